@@ -1,0 +1,279 @@
+//! A file's bytes as readers see them: inflated, in UTF-8 if they were UTF-16, and simply ending where they break off.
+
+use std::cell::Cell;
+use std::fs::File;
+use std::io::{self, BufRead, ErrorKind, Read, Write};
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use tempfile::NamedTempFile;
+
+use super::Original;
+use crate::limits::LimitExceeded;
+use crate::model::{Diagnostic, Recorder};
+
+/// How much of a file is looked at to tell its format.
+pub const HEAD_BYTES: usize = 1 << 20;
+const READ_BYTES: usize = 256 << 10;
+const COMMIT_INTERVAL: Duration = Duration::from_millis(750);
+/// Compression inside compression is undone this many times.
+const MAX_WRAPPERS: usize = 3;
+const MAX_ZSTD_WINDOW_LOG: u32 = 27;
+
+/// The start of a file.
+pub struct Head<'a> {
+    /// Up to [`HEAD_BYTES`], and fewer from a slow pipe. It may end in the middle of anything.
+    pub bytes: &'a [u8],
+    /// The file ends where `bytes` does.
+    pub is_whole: bool,
+}
+
+/// Reading never fails. A dropped connection, damaged compression or a limit ends the input early and is reported as
+/// a loss, so a reader has one case to handle: the bytes stop.
+///
+/// A source that has nothing yet returns [`ErrorKind::WouldBlock`] now and then. The input uses those moments to
+/// commit what the reader has recorded, which keeps a slow pipe visible while it runs.
+pub struct Input {
+    name: Option<String>,
+    source: Box<dyn Read>,
+    recorder: Recorder,
+    buffer: Vec<u8>,
+    start: usize,
+    end: usize,
+    offset: u64,
+    has_ended: bool,
+    fault: Option<String>,
+    last_commit: Instant,
+    /// Shared by the files of one upload.
+    inflated_bytes: Rc<Cell<u64>>,
+    pub(super) original: Original,
+}
+
+impl Input {
+    pub(super) fn open(
+        name: Option<String>,
+        source: Box<dyn Read>,
+        recorder: &Recorder,
+        inflated_bytes: Rc<Cell<u64>>,
+    ) -> io::Result<Self> {
+        let mut input = Self {
+            name,
+            source,
+            recorder: recorder.clone(),
+            buffer: Vec::new(),
+            start: 0,
+            end: 0,
+            offset: 0,
+            has_ended: false,
+            fault: None,
+            last_commit: Instant::now(),
+            inflated_bytes,
+            original: Original::AsSent,
+        };
+        for _ in 0..MAX_WRAPPERS {
+            match input.peek(4) {
+                [0x1f, 0x8b, 0x08, ..] => input.wrap(|raw| Ok(Box::new(flate2::read::MultiGzDecoder::new(raw))))?,
+                // The second is a skippable frame, which pzstd starts with.
+                [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => input.wrap(|raw| {
+                    let mut decoder = zstd::Decoder::new(raw)?;
+                    decoder.window_log_max(MAX_ZSTD_WINDOW_LOG)?;
+                    Ok(Box::new(decoder))
+                })?,
+                _ => break,
+            }
+        }
+        match input.peek(4) {
+            [0xef, 0xbb, 0xbf, ..] => input.consume(3),
+            [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => {
+                input.wrap(|raw| {
+                    Ok(Box::new(encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).build(raw)))
+                })?;
+            }
+            _ => {}
+        }
+        Ok(input)
+    }
+
+    fn wrap(&mut self, decoder: impl FnOnce(Box<dyn Read>) -> io::Result<Box<dyn Read>>) -> io::Result<()> {
+        let seen = io::Cursor::new(self.buffer[self.start..self.end].to_vec());
+        let rest = std::mem::replace(&mut self.source, Box::new(io::empty()));
+        self.source = decoder(if self.has_ended { Box::new(seen) } else { Box::new(seen.chain(rest)) })?;
+        (self.start, self.end, self.has_ended) = (0, 0, false);
+        Ok(())
+    }
+
+    /// The name that the file came with. It may say which process wrote the file, but never decides its format.
+    pub fn name(&self) -> Option<&str> {
+        self.name.as_deref()
+    }
+
+    /// How many bytes have been consumed.
+    pub fn offset(&self) -> u64 {
+        self.offset
+    }
+
+    /// The unconsumed bytes: at least `bytes` of them unless the input ends first, and often more.
+    ///
+    /// The buffer grows only as bytes arrive, so a lying length costs nothing. The caller bounds `bytes`.
+    #[inline]
+    pub fn peek(&mut self, bytes: usize) -> &[u8] {
+        while self.end - self.start < bytes && !self.has_ended {
+            self.read_more();
+        }
+        self.buffered()
+    }
+
+    /// The unconsumed bytes that have arrived, without waiting for more.
+    #[inline]
+    pub fn buffered(&self) -> &[u8] {
+        &self.buffer[self.start..self.end]
+    }
+
+    /// Whether no more bytes will arrive beyond those that are buffered.
+    pub fn has_ended(&self) -> bool {
+        self.has_ended
+    }
+
+    /// Reads until the head is full, or until a slow source has sent enough to satisfy `is_enough`.
+    pub fn head(&mut self, is_enough: impl Fn(&Head) -> bool) -> Head<'_> {
+        let mut last_look = Instant::now();
+        while self.end - self.start < HEAD_BYTES && !self.has_ended {
+            self.read_more();
+            if last_look.elapsed() >= COMMIT_INTERVAL {
+                if is_enough(&Head { bytes: self.buffered(), is_whole: false }) {
+                    break;
+                }
+                last_look = Instant::now();
+            }
+        }
+        let bytes = self.buffered();
+        Head { bytes: &bytes[..bytes.len().min(HEAD_BYTES)], is_whole: self.has_ended && bytes.len() <= HEAD_BYTES }
+    }
+
+    /// Stops the recording if one record of `bytes` is more than a reader may hold, and says whether it may.
+    pub fn admits_record(&self, bytes: u64) -> bool {
+        let limit = self.recorder.limits().max_record_size;
+        if bytes > limit {
+            let what = format!("the record at byte {}", self.offset);
+            self.recorder.stop(LimitExceeded::bytes(what, limit, "max-record-size"));
+        }
+        bytes <= limit
+    }
+
+    /// Reads the next line into `line`, without its LF or CRLF. Gives whether it had one, or `None` at the end.
+    pub fn next_line(&mut self, line: &mut Vec<u8>) -> Option<bool> {
+        line.clear();
+        let mut searched = 0;
+        loop {
+            let bytes = self.peek(searched + 1);
+            if let Some(length) = memchr::memchr(b'\n', &bytes[searched..]).map(|index| searched + index) {
+                line.extend_from_slice(bytes[..length].strip_suffix(b"\r").unwrap_or(&bytes[..length]));
+                self.consume(length + 1);
+                return Some(true);
+            }
+            if bytes.len() == searched {
+                line.extend_from_slice(bytes);
+                self.consume(searched);
+                return (searched > 0).then_some(false);
+            }
+            searched = bytes.len();
+            if !self.admits_record(searched as u64) {
+                (self.start, self.has_ended) = (self.end, true);
+                return None;
+            }
+        }
+    }
+
+    /// Copies the rest into a temporary file, for a format that cannot be read from front to back.
+    pub fn spool(&mut self) -> io::Result<NamedTempFile> {
+        let mut file = NamedTempFile::new()?;
+        self.copy_to(file.as_file_mut())?;
+        Ok(file)
+    }
+
+    fn copy_to(&mut self, file: &mut File) -> io::Result<()> {
+        while !self.peek(1).is_empty() {
+            file.write_all(self.buffered())?;
+            self.consume(self.buffered().len());
+        }
+        io::Seek::rewind(file)
+    }
+
+    /// Keeps the upload's own bytes out of the store, for a file that may hold secrets beside its profile.
+    pub fn withhold_original(&mut self, instead: Option<(String, NamedTempFile)>) {
+        self.original = instead.map_or(Original::Withheld, |(name, file)| Original::Replaced { name, file });
+    }
+
+    /// Why the bytes stopped early, if they did.
+    pub fn fault(&self) -> Option<&str> {
+        self.fault.as_deref()
+    }
+
+    #[cold]
+    fn read_more(&mut self) {
+        if self.last_commit.elapsed() >= COMMIT_INTERVAL {
+            if self.recorder.has_content() {
+                self.recorder.commit();
+            }
+            self.last_commit = Instant::now();
+        }
+        if self.recorder.stopped().is_some() {
+            self.has_ended = true;
+            return;
+        }
+        if self.buffer.len() - self.end < READ_BYTES / 2 {
+            self.buffer.copy_within(self.start..self.end, 0);
+            (self.start, self.end) = (0, self.end - self.start);
+            self.buffer.resize(self.buffer.len().max(self.end + READ_BYTES), 0);
+        }
+        match self.source.read(&mut self.buffer[self.end..]) {
+            Ok(0) => self.has_ended = true,
+            Ok(bytes) => {
+                self.end += bytes;
+                self.count_inflated(bytes as u64);
+            }
+            Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}
+            Err(error) => {
+                let file = self.name().unwrap_or("the input");
+                let fault =
+                    format!("{file} broke off after {} bytes: {error}", self.offset + self.buffered().len() as u64);
+                self.recorder.report(Diagnostic::loss("truncated", &fault));
+                (self.fault, self.has_ended) = (Some(fault), true);
+            }
+        }
+    }
+
+    fn count_inflated(&self, bytes: u64) {
+        let limit = self.recorder.limits().max_inflated_size;
+        self.inflated_bytes.set(self.inflated_bytes.get() + bytes);
+        if self.inflated_bytes.get() > limit {
+            self.recorder.stop(LimitExceeded::bytes("the upload's inflated size", limit, "max-inflated-size"));
+        }
+    }
+
+    /// Moves past bytes that [`Self::peek`] showed.
+    #[inline]
+    pub fn consume(&mut self, bytes: usize) {
+        assert!(bytes <= self.end - self.start, "only buffered bytes can be consumed");
+        self.start += bytes;
+        self.offset += bytes as u64;
+    }
+}
+
+impl Read for Input {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        let bytes = self.peek(1).read(out)?;
+        self.consume(bytes);
+        Ok(bytes)
+    }
+}
+
+impl BufRead for Input {
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        Ok(self.peek(1))
+    }
+
+    fn consume(&mut self, bytes: usize) {
+        Input::consume(self, bytes);
+    }
+}

@@ -1,0 +1,87 @@
+//! Readers and writers of file formats. They know nothing of tokio, HTTP or SQL.
+//!
+//! A new format is one module that implements [`Format`] and one line in [`FORMATS`].
+
+mod input;
+#[cfg(test)]
+pub mod testing;
+mod upload;
+
+use std::io;
+
+pub use input::{Head, Input};
+pub use upload::{Original, Outcome, UploadedFile, read_files, read_stream};
+
+use crate::model::{Recorder, Recording};
+
+/// Every reader. The first one that recognises a file reads it, so the specific come before the general.
+pub static FORMATS: &[&dyn Format] = &[
+    // Formats with a magic number.
+
+    // Tools whose output also passes for a common format.
+
+    // Common formats.
+
+    // Text with no header.
+];
+
+pub trait Format: Sync {
+    /// The session's `format`, and what the `format` parameter of an upload takes.
+    fn name(&self) -> &'static str;
+
+    /// Whether a file that starts like this is of this format. File names play no part.
+    fn recognises(&self, head: &Head) -> bool;
+
+    /// Reads one file to its end. Damage is reported through the recorder; an error means that the rest of the file is
+    /// unreadable. The upload is then `partial` if events were recorded, and refused if none were.
+    fn read(&self, input: &mut Input, recorder: &Recorder) -> Result<(), ReadError>;
+
+    /// Reads the files of this format that came as one run. A format whose files overlap or refer to each other
+    /// overrides this.
+    fn read_run(&self, files: &[UploadedFile], recorder: &Recorder) -> Result<(), ReadError> {
+        upload::read_each(files, recorder, |input| self.read(input, recorder))
+    }
+}
+
+/// Why a file, or the rest of it, cannot be read: what was found, where, and what to do about it.
+#[derive(Debug, thiserror::Error)]
+pub enum ReadError {
+    #[error("{0}")]
+    Unreadable(String),
+    /// Scratch space failed. Faults in the input itself never surface as I/O errors: see [`Input`].
+    #[error("a temporary file failed: {0}")]
+    Io(#[from] io::Error),
+}
+
+impl ReadError {
+    pub fn unreadable(message: impl Into<String>) -> Self {
+        Self::Unreadable(message.into())
+    }
+}
+
+/// Every download format but `original`.
+pub static EXPORTS: &[Export] = &[
+    // Timelines.
+
+    // Profiles.
+
+    // Tables.
+];
+
+pub struct Export {
+    /// What the `format` parameter of a download takes.
+    pub name: &'static str,
+    pub content_type: &'static str,
+    /// How the file's name ends, without the first dot.
+    pub extension: &'static str,
+    /// Whether the session holds anything that this format can carry.
+    pub suits: fn(&dyn Recording) -> bool,
+    /// Streams the file, in memory that does not grow with the number of events.
+    pub write: fn(&dyn Recording, &ExportOptions, &mut dyn io::Write) -> io::Result<()>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct ExportOptions {
+    /// The metric, for a format that carries only one.
+    pub metric: Option<String>,
+}

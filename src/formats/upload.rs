@@ -1,0 +1,166 @@
+//! From the files of one upload to events: finds each file's format and runs its reader.
+
+use std::cell::{Cell, RefCell};
+use std::fs::File;
+use std::io::{self, Read};
+use std::rc::Rc;
+
+use tempfile::{NamedTempFile, TempPath};
+
+use super::{FORMATS, Format, Head, Input, ReadError};
+use crate::model::{Diagnostic, Recorder};
+
+pub struct Outcome {
+    pub format: &'static str,
+    pub original: Original,
+}
+
+/// What `download?format=original` may give back.
+#[derive(Default)]
+pub enum Original {
+    #[default]
+    AsSent,
+    /// The upload may hold secrets, and this part of it is kept instead.
+    Replaced { name: String, file: NamedTempFile },
+    /// The upload may hold secrets, and nothing of it is kept.
+    Withheld,
+}
+
+/// One file of a run. It is on disk, so a reader may open it more than once.
+#[derive(Clone)]
+pub struct UploadedFile {
+    name: Option<String>,
+    path: Rc<TempPath>,
+    run: Rc<Run>,
+}
+
+/// What the files of one upload share.
+#[derive(Default)]
+struct Run {
+    inflated_bytes: Rc<Cell<u64>>,
+    original: RefCell<Original>,
+}
+
+impl UploadedFile {
+    pub fn name(&self) -> &str {
+        self.name.as_deref().unwrap_or("a file with no name")
+    }
+
+    pub fn open(&self, recorder: &Recorder) -> io::Result<Input> {
+        Input::open(self.name.clone(), Box::new(File::open(&*self.path)?), recorder, self.run.inflated_bytes.clone())
+    }
+}
+
+/// Reads an upload of one file as it arrives. `announce` learns the format before the first event is recorded.
+///
+/// An error means that nothing was recorded and the upload is refused.
+pub fn read_stream(
+    name: Option<String>,
+    source: Box<dyn Read>,
+    hint: Option<&'static dyn Format>,
+    recorder: &Recorder,
+    announce: &dyn Fn(&'static str),
+) -> Result<Outcome, ReadError> {
+    let mut input = Input::open(name, source, recorder, Rc::default())?;
+    let format = identify(&mut input, hint)?;
+    announce(format.name());
+    keep_what_was_read(format.read(&mut input, recorder), recorder)?;
+    Ok(Outcome { format: format.name(), original: input.original })
+}
+
+/// Reads the files of one run. One that cannot be read is named in a diagnostic and spoils nothing.
+pub fn read_files(
+    files: Vec<(Option<String>, TempPath)>,
+    hint: Option<&'static dyn Format>,
+    recorder: &Recorder,
+    announce: &dyn Fn(&'static str),
+) -> Result<Outcome, ReadError> {
+    let run = Rc::new(Run::default());
+    let mut groups: Vec<(&dyn Format, Vec<UploadedFile>)> = Vec::new();
+    let mut refusals = Vec::new();
+    for (name, path) in files {
+        let file = UploadedFile { name, path: Rc::new(path), run: run.clone() };
+        match identify(&mut file.open(recorder)?, hint) {
+            Ok(format) => match groups.iter_mut().find(|(known, _)| known.name() == format.name()) {
+                Some((_, group)) => group.push(file),
+                None => groups.push((format, vec![file])),
+            },
+            Err(error) => refusals.push(format!("{}: {error}", file.name())),
+        }
+    }
+    groups.sort_by_key(|(format, _)| FORMATS.iter().position(|known| known.name() == format.name()));
+    for refusal in &refusals {
+        recorder.report(Diagnostic::warning("unknown_file", refusal));
+    }
+
+    let mut first_read = None;
+    for (format, group) in groups {
+        announce(first_read.unwrap_or(format.name()));
+        match format.read_run(&group, recorder) {
+            Ok(()) => first_read = first_read.or(Some(format.name())),
+            Err(ReadError::Unreadable(reason)) => {
+                recorder.report(Diagnostic::loss("unreadable_data", &reason));
+                first_read = first_read.or(recorder.has_content().then_some(format.name()));
+                refusals.push(reason);
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    match first_read {
+        Some(format) => Ok(Outcome { format, original: run.original.take() }),
+        None if refusals.is_empty() => Err(ReadError::unreadable("the upload holds no files")),
+        None => Err(ReadError::unreadable(refusals[..refusals.len().min(5)].join("; "))),
+    }
+}
+
+/// Runs `read` on each file. It fails only if every file does.
+pub fn read_each(
+    files: &[UploadedFile],
+    recorder: &Recorder,
+    mut read: impl FnMut(&mut Input) -> Result<(), ReadError>,
+) -> Result<(), ReadError> {
+    let mut failures = Vec::new();
+    for file in files {
+        let mut input = file.open(recorder)?;
+        let result = read(&mut input);
+        if !matches!(input.original, Original::AsSent) {
+            file.run.original.replace(Original::Withheld);
+        }
+        match result {
+            Ok(()) => {}
+            Err(ReadError::Unreadable(reason)) => failures.push(format!("{}: {reason}", file.name())),
+            Err(error) => return Err(error),
+        }
+    }
+    let last = if failures.len() == files.len() { failures.pop() } else { None };
+    failures.into_iter().for_each(|reason| recorder.report(Diagnostic::loss("unreadable_data", reason)));
+    last.map_or(Ok(()), |reason| Err(ReadError::Unreadable(reason)))
+}
+
+fn keep_what_was_read(result: Result<(), ReadError>, recorder: &Recorder) -> Result<(), ReadError> {
+    match result {
+        Err(error) if recorder.has_content() => {
+            recorder.report(Diagnostic::loss("unreadable_data", error.to_string()));
+            Ok(())
+        }
+        other => other,
+    }
+}
+
+fn identify(input: &mut Input, hint: Option<&'static dyn Format>) -> Result<&'static dyn Format, ReadError> {
+    if let Some(format) = hint {
+        return Ok(format);
+    }
+    let recognise = |head: &Head| FORMATS.iter().copied().find(|format| format.recognises(head));
+    let head = input.head(|head| recognise(head).is_some());
+    recognise(&head).ok_or_else(|| ReadError::Unreadable(describe_unknown(&head)))
+}
+
+fn describe_unknown(head: &Head) -> String {
+    if head.bytes.is_empty() {
+        return "the file is empty".to_owned();
+    }
+    let formats: Vec<_> = FORMATS.iter().map(|format| format.name()).collect();
+    let start = head.bytes[..head.bytes.len().min(48)].escape_ascii();
+    format!("the file starts with \"{start}\", which is none of the formats read here: {}", formats.join(", "))
+}

@@ -1,0 +1,12 @@
+//! Tracedock, a profiling capture server. `docs/architecture.md` describes how the modules fit together.
+
+mod formats;
+mod limits;
+mod model;
+
+/// Property tests run the same cases every time, so that a failure repeats.
+#[cfg(test)]
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { cases, rng_seed: RngSeed::Fixed(8470), failure_persistence: None, ..Config::default() }
+}

@@ -1,0 +1,86 @@
+//! The ceilings that keep memory bounded whatever a sender does. Each is a flag of `tracedock serve`.
+
+use bytesize::ByteSize;
+use clap::{Args, Parser};
+
+#[derive(Args, Clone, Debug)]
+#[command(next_help_heading = "Limits")]
+pub struct Limits {
+    /// Largest upload, as sent
+    #[arg(long, env = "TRACEDOCK_MAX_UPLOAD_SIZE", default_value = "16GiB", value_parser = parse_size, value_name = "SIZE")]
+    pub max_upload_size: u64,
+
+    /// Most bytes that one upload may inflate to
+    #[arg(long, env = "TRACEDOCK_MAX_INFLATED_SIZE", default_value = "128GiB", value_parser = parse_size, value_name = "SIZE")]
+    pub max_inflated_size: u64,
+
+    /// Largest batch, both as sent and inflated
+    #[arg(long, env = "TRACEDOCK_MAX_BATCH_SIZE", default_value = "32MiB", value_parser = parse_size, value_name = "SIZE")]
+    pub max_batch_size: u64,
+
+    /// Largest single record of a file: a line, a JSON value, a protobuf message
+    #[arg(long, env = "TRACEDOCK_MAX_RECORD_SIZE", default_value = "64MiB", value_parser = parse_size, value_name = "SIZE")]
+    pub max_record_size: u64,
+
+    /// Most memory for the tables that one reader must keep until the end of its file
+    #[arg(long, env = "TRACEDOCK_MAX_READER_MEMORY", default_value = "1GiB", value_parser = parse_size, value_name = "SIZE")]
+    pub max_reader_memory: u64,
+
+    /// Longest name of a span, function, file, track, counter or metric
+    #[arg(long, env = "TRACEDOCK_MAX_NAME_LENGTH", default_value = "64KiB", value_parser = parse_size, value_name = "SIZE")]
+    pub max_name_length: u64,
+
+    /// Deepest nesting of spans
+    #[arg(long, env = "TRACEDOCK_MAX_DEPTH", default_value_t = 65_000, value_name = "N")]
+    pub max_depth: u16,
+
+    /// Most distinct sites in a session; tracks, counters and metrics have the same limit each
+    #[arg(long, env = "TRACEDOCK_MAX_SITES", default_value_t = 1_000_000, value_name = "N")]
+    pub max_sites: u32,
+
+    /// Most files in one archive or multipart upload
+    #[arg(long, env = "TRACEDOCK_MAX_ARCHIVE_MEMBERS", default_value_t = 10_000, value_name = "N")]
+    pub max_archive_members: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        #[derive(Parser)]
+        struct Defaults {
+            #[command(flatten)]
+            limits: Limits,
+        }
+        use clap::{CommandFactory, FromArgMatches};
+        let flags = Defaults::command().mut_args(|flag| flag.env(None)).get_matches_from(["tracedock"]);
+        Defaults::from_arg_matches(&flags).expect("every limit has a default").limits
+    }
+}
+
+pub fn parse_size(text: &str) -> Result<u64, String> {
+    text.parse::<ByteSize>().map(|size| size.as_u64())
+}
+
+/// Input that went past a limit.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{what} exceeds the limit of {limit}{}", .flag.map(|flag| format!("; raise it with --{flag}")).unwrap_or_default())]
+pub struct LimitExceeded {
+    what: String,
+    limit: String,
+    flag: Option<&'static str>,
+}
+
+impl LimitExceeded {
+    /// `flag` is the limit's flag without its dashes.
+    pub fn bytes(what: impl Into<String>, limit: u64, flag: &'static str) -> Self {
+        Self { what: what.into(), limit: ByteSize(limit).to_string(), flag: Some(flag) }
+    }
+
+    pub fn count(what: impl Into<String>, limit: u64, flag: &'static str) -> Self {
+        Self { what: what.into(), limit: limit.to_string(), flag: Some(flag) }
+    }
+
+    /// A limit that is part of a format or protocol, so that no flag raises it.
+    pub fn fixed(what: impl Into<String>, limit: impl ToString) -> Self {
+        Self { what: what.into(), limit: limit.to_string(), flag: None }
+    }
+}

@@ -1,0 +1,114 @@
+//! Free-form key-value pairs on an event.
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::value::RawValue;
+use serde_json::{Map, Value};
+
+/// A JSON object kept as text: one allocation per event, and numbers keep every digit.
+///
+/// The text is either empty or a valid, non-empty JSON object.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Attributes(String);
+
+impl Attributes {
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Checks that `text` is a JSON object. Empty text and `null` mean no attributes.
+    pub fn from_json(text: &str) -> Result<Self, String> {
+        let text = text.trim_ascii();
+        if text.is_empty() || text == "null" {
+            return Ok(Self::new());
+        }
+        serde_json::from_str::<&RawValue>(text).map_err(|error| format!("attributes are not JSON: {error}"))?;
+        match text.strip_prefix('{') {
+            None => Err("attributes must be a JSON object".to_owned()),
+            Some(rest) if rest.trim_ascii_start() == "}" => Ok(Self::new()),
+            Some(_) => Ok(Self(text.to_owned())),
+        }
+    }
+
+    /// Takes back what [`Self::as_json`] gave, without parsing it again.
+    pub fn from_stored(text: String) -> Self {
+        Self(text)
+    }
+
+    /// The object's text, or `""` when there are no attributes.
+    pub fn as_json(&self) -> &str {
+        &self.0
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Appends a pair. A value with no JSON form, such as NaN, becomes `null`.
+    pub fn push(&mut self, key: &str, value: impl Serialize) {
+        let value = serde_json::to_string(&value).unwrap_or_else(|_| "null".to_owned());
+        self.reopen();
+        self.0.push_str(&Value::from(key).to_string());
+        self.0.push(':');
+        self.0.push_str(&value);
+        self.0.push('}');
+    }
+
+    pub fn with(mut self, key: &str, value: impl Serialize) -> Self {
+        self.push(key, value);
+        self
+    }
+
+    /// Appends every pair of `other`. Where a key repeats, the last one counts.
+    pub fn extend(&mut self, other: &Self) {
+        if let Some(pairs) = other.0.strip_prefix('{') {
+            self.reopen();
+            self.0.push_str(pairs);
+        }
+    }
+
+    /// The pairs, parsed. An object that is too deep for a [`Value`] comes back as text under `json`.
+    pub fn to_map(&self) -> Map<String, Value> {
+        if self.is_empty() {
+            return Map::new();
+        }
+        serde_json::from_str(&self.0).unwrap_or_else(|_| Map::from_iter([("json".to_owned(), self.0.as_str().into())]))
+    }
+
+    fn reopen(&mut self) {
+        let separator = if self.0.pop().is_some() { ',' } else { '{' };
+        self.0.push(separator);
+    }
+}
+
+impl Serialize for Attributes {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let text = if self.is_empty() { "{}" } else { &self.0 };
+        serde_json::from_str::<&RawValue>(text).map_err(serde::ser::Error::custom)?.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Attributes {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Self::from_json(Box::<RawValue>::deserialize(deserializer)?.get()).map_err(serde::de::Error::custom)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pairs_are_appended_as_valid_json() {
+        let mut attributes = Attributes::from_json(r#" {"id": 18446744073709551615 } "#).unwrap();
+        attributes.extend(&Attributes::new().with("a\"b", "x").with("nan", f64::NAN));
+        assert_eq!(attributes.as_json(), r#"{"id": 18446744073709551615 ,"a\"b":"x","nan":null}"#);
+        assert_eq!(attributes.to_map()["id"], u64::MAX);
+    }
+
+    #[test]
+    fn only_objects_are_accepted() {
+        assert!(Attributes::from_json("{ }").unwrap().is_empty());
+        assert!(Attributes::from_json("[1]").is_err());
+        assert!(Attributes::from_json("{\"a\":").is_err());
+    }
+}

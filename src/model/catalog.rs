@@ -1,0 +1,376 @@
+//! A session's definitions under dense ids, and the translation of each source's own ids into those.
+//!
+//! Dense ids keep the site column small and let summaries be arrays, whatever ids a sender picks. They also let
+//! several files share one session.
+
+use std::collections::BTreeSet;
+use std::hash::Hash;
+
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+
+use super::{Batch, Counter, CounterId, Metric, MetricId, Site, SiteId, Track, TrackId, Visitor};
+use crate::limits::{LimitExceeded, Limits};
+
+/// A chain of inlined frames ends here even if a sender made it a loop.
+const MAX_INLINED_FRAMES: usize = 256;
+
+#[derive(Clone, Debug, Default)]
+pub struct Catalog {
+    tracks: Table<Track>,
+    sites: Table<Site>,
+    counters: Table<Counter>,
+    metrics: Table<Metric>,
+    /// The ids of the session's numbered batches, which outlive any one request.
+    stream_ids: SourceIds,
+}
+
+/// How one source's ids map to the catalog's: tracks, sites, counters and metrics.
+#[derive(Clone, Debug, Default)]
+pub struct SourceIds([IdMap; 4]);
+
+/// The entries that changed, in the form that is stored.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CatalogChanges {
+    tracks: Vec<(u32, Entry<Track>)>,
+    sites: Vec<(u32, Entry<Site>)>,
+    counters: Vec<(u32, Entry<Counter>)>,
+    metrics: Vec<(u32, Entry<Metric>)>,
+}
+
+impl Catalog {
+    pub fn track(&self, id: TrackId) -> &Track {
+        self.tracks.get(id.0)
+    }
+
+    pub fn site(&self, id: SiteId) -> &Site {
+        self.sites.get(id.0)
+    }
+
+    pub fn counter(&self, id: CounterId) -> &Counter {
+        self.counters.get(id.0)
+    }
+
+    pub fn metric(&self, id: MetricId) -> &Metric {
+        self.metrics.get(id.0)
+    }
+
+    pub fn tracks(&self) -> impl ExactSizeIterator<Item = (TrackId, &Track)> {
+        self.tracks.iter().map(|(id, track)| (TrackId(id), track))
+    }
+
+    pub fn sites(&self) -> impl ExactSizeIterator<Item = (SiteId, &Site)> {
+        self.sites.iter().map(|(id, site)| (SiteId(id), site))
+    }
+
+    pub fn counters(&self) -> impl ExactSizeIterator<Item = (CounterId, &Counter)> {
+        self.counters.iter().map(|(id, counter)| (CounterId(id), counter))
+    }
+
+    pub fn metrics(&self) -> impl ExactSizeIterator<Item = (MetricId, &Metric)> {
+        self.metrics.iter().map(|(id, metric)| (MetricId(id), metric))
+    }
+
+    /// A stack's frames, leaf first, with each inlined frame followed by those that it was inlined into.
+    pub fn frames<'a>(&'a self, stack: &'a [SiteId]) -> impl Iterator<Item = SiteId> + 'a {
+        let chain = |&id| std::iter::successors(Some(id), |&id| self.site(id).inlined_into).take(MAX_INLINED_FRAMES);
+        stack.iter().flat_map(chain)
+    }
+
+    /// The size of the largest table.
+    pub fn len(&self) -> usize {
+        let sizes = [self.tracks().len(), self.sites().len(), self.counters().len(), self.metrics().len()];
+        sizes.into_iter().max().unwrap_or(0)
+    }
+
+    pub fn check_size(&self, limits: &Limits) -> Result<(), LimitExceeded> {
+        if self.len() <= limits.max_sites as usize {
+            return Ok(());
+        }
+        let what = "the session's number of distinct sites, tracks, counters or metrics";
+        Err(LimitExceeded::count(what, limits.max_sites.into(), "max-sites"))
+    }
+
+    /// Takes the definitions out of a file's or a capture's batch and rewrites its events to the catalog's ids.
+    pub fn adopt(&mut self, batch: &mut Batch, ids: &mut SourceIds) {
+        self.translate(batch, ids, None);
+    }
+
+    /// The same for batch `number` of the session's stream. Of two definitions of an id, the higher number's wins.
+    pub fn adopt_numbered(&mut self, batch: &mut Batch, number: u64) {
+        let mut ids = std::mem::take(&mut self.stream_ids);
+        self.translate(batch, &mut ids, Some(number));
+        self.stream_ids = ids;
+    }
+
+    fn translate(&mut self, batch: &mut Batch, ids: &mut SourceIds, number: Option<u64>) {
+        let by_content = std::mem::take(&mut batch.self_contained);
+        let mut batch_ids = SourceIds::default();
+        let (ids, number) = if by_content { (&mut batch_ids, None) } else { (ids, number) };
+        let [tracks, sites, counters, metrics] = &mut ids.0;
+        let mut ids = Translation {
+            tracks: Mapping { table: &mut self.tracks, ids: tracks, number, by_content },
+            sites: Mapping { table: &mut self.sites, ids: sites, number, by_content },
+            counters: Mapping { table: &mut self.counters, ids: counters, number, by_content },
+            metrics: Mapping { table: &mut self.metrics, ids: metrics, number, by_content },
+        };
+        batch.tracks.drain(..).for_each(|(id, track)| ids.tracks.define(id.0, track));
+        batch.counters.drain(..).for_each(|(id, counter)| ids.counters.define(id.0, counter));
+        batch.metrics.drain(..).for_each(|(id, metric)| ids.metrics.define(id.0, metric));
+        for (id, mut site) in batch.sites.drain(..) {
+            site.inlined_into.iter_mut().for_each(|caller| ids.site(caller));
+            ids.sites.define(id.0, site);
+        }
+        batch.visit_events(&mut ids);
+    }
+
+    /// What changed since the last call, or with `everything` the whole catalog. `None` if that is nothing.
+    pub fn take_changes(&mut self, everything: bool) -> Option<CatalogChanges> {
+        let changes = CatalogChanges {
+            tracks: self.tracks.take_changes(everything),
+            sites: self.sites.take_changes(everything),
+            counters: self.counters.take_changes(everything),
+            metrics: self.metrics.take_changes(everything),
+        };
+        let entries = changes.tracks.len() + changes.sites.len() + changes.counters.len() + changes.metrics.len();
+        (entries > 0).then_some(changes)
+    }
+
+    /// Replays stored changes, which must come in the order that they were taken.
+    pub fn restore(&mut self, changes: CatalogChanges) {
+        let [tracks, sites, counters, metrics] = &mut self.stream_ids.0;
+        self.tracks.restore(changes.tracks, tracks);
+        self.sites.restore(changes.sites, sites);
+        self.counters.restore(changes.counters, counters);
+        self.metrics.restore(changes.metrics, metrics);
+    }
+}
+
+trait Definition: Clone + Default + Eq + Hash {
+    /// Stands in for an id that events used and nothing has defined.
+    fn unnamed(id: u32) -> Self;
+}
+
+impl Definition for Track {
+    fn unnamed(id: u32) -> Self {
+        Self { name: format!("(track {id})"), ..Self::default() }
+    }
+}
+
+impl Definition for Site {
+    fn unnamed(id: u32) -> Self {
+        Self::named(format!("(site {id})"))
+    }
+}
+
+impl Definition for Counter {
+    fn unnamed(id: u32) -> Self {
+        Self::new(format!("(counter {id})"), "")
+    }
+}
+
+impl Definition for Metric {
+    fn unnamed(id: u32) -> Self {
+        Self::sum(format!("(metric {id})"), "count")
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+struct Entry<T> {
+    definition: T,
+    /// Its id in the session's numbered batches.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    stream_id: Option<u32>,
+    /// The numbered batch that defined it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    defined_in: Option<u64>,
+    /// It came from a self-contained batch, so others may share it and none redefines it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    shared: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+struct Table<T> {
+    entries: Vec<Entry<T>>,
+    shared: HashMap<T, u32>,
+    changed: BTreeSet<u32>,
+    unknown: T,
+}
+
+impl<T: Definition> Table<T> {
+    fn get(&self, id: u32) -> &T {
+        self.entries.get(id as usize).map_or(&self.unknown, |entry| &entry.definition)
+    }
+
+    fn iter(&self) -> impl ExactSizeIterator<Item = (u32, &T)> {
+        self.entries.iter().enumerate().map(|(id, entry)| (id as u32, &entry.definition))
+    }
+
+    fn push(&mut self, entry: Entry<T>) -> u32 {
+        let id = self.entries.len() as u32;
+        self.entries.push(entry);
+        self.changed.insert(id);
+        id
+    }
+
+    fn take_changes(&mut self, everything: bool) -> Vec<(u32, Entry<T>)> {
+        let changed = std::mem::take(&mut self.changed);
+        if everything {
+            return (0..).zip(self.entries.iter().cloned()).collect();
+        }
+        changed.into_iter().map(|id| (id, self.entries[id as usize].clone())).collect()
+    }
+
+    fn restore(&mut self, changes: Vec<(u32, Entry<T>)>, stream_ids: &mut IdMap) {
+        for (id, entry) in changes {
+            if let Some(stream_id) = entry.stream_id {
+                stream_ids.insert(stream_id, id);
+            }
+            if entry.shared {
+                self.shared.insert(entry.definition.clone(), id);
+            }
+            match self.entries.get_mut(id as usize) {
+                Some(known) => *known = entry,
+                None => self.entries.push(entry),
+            }
+        }
+    }
+}
+
+/// Most sources count their ids from 0, and those are looked up in an array.
+#[derive(Clone, Debug, Default)]
+struct IdMap {
+    low: Vec<Option<u32>>,
+    high: HashMap<u32, u32>,
+}
+
+impl IdMap {
+    const LOW_IDS: u32 = 1 << 16;
+
+    #[inline]
+    fn get(&self, id: u32) -> Option<u32> {
+        match self.low.get(id as usize) {
+            Some(&mapped) => mapped,
+            None => self.high.get(&id).copied(),
+        }
+    }
+
+    fn insert(&mut self, id: u32, mapped: u32) {
+        if id < Self::LOW_IDS {
+            self.low.resize(self.low.len().max(id as usize + 1), None);
+            self.low[id as usize] = Some(mapped);
+        } else {
+            self.high.insert(id, mapped);
+        }
+    }
+}
+
+struct Mapping<'a, T> {
+    table: &'a mut Table<T>,
+    ids: &'a mut IdMap,
+    number: Option<u64>,
+    by_content: bool,
+}
+
+impl<T: Definition> Mapping<'_, T> {
+    #[inline]
+    fn translate(&mut self, id: u32) -> u32 {
+        self.ids.get(id).unwrap_or_else(|| self.add(id, T::unnamed(id)))
+    }
+
+    #[cold]
+    fn add(&mut self, id: u32, definition: T) -> u32 {
+        let table = &mut *self.table;
+        let mapped = if !self.by_content {
+            table.push(Entry { definition, stream_id: self.number.map(|_| id), ..Entry::default() })
+        } else if let Some(&known) = table.shared.get(&definition) {
+            known
+        } else {
+            table.shared.insert(definition.clone(), table.entries.len() as u32);
+            table.push(Entry { definition, shared: true, ..Entry::default() })
+        };
+        self.ids.insert(id, mapped);
+        mapped
+    }
+
+    fn define(&mut self, id: u32, definition: T) {
+        if self.by_content {
+            self.add(id, definition);
+            return;
+        }
+        let mapped = self.translate(id);
+        let entry = &mut self.table.entries[mapped as usize];
+        if self.number >= entry.defined_in && (entry.defined_in != self.number || entry.definition != definition) {
+            (entry.definition, entry.defined_in) = (definition, self.number);
+            self.table.changed.insert(mapped);
+        }
+    }
+}
+
+struct Translation<'a> {
+    tracks: Mapping<'a, Track>,
+    sites: Mapping<'a, Site>,
+    counters: Mapping<'a, Counter>,
+    metrics: Mapping<'a, Metric>,
+}
+
+impl Visitor for Translation<'_> {
+    #[inline]
+    fn track(&mut self, id: &mut TrackId) {
+        id.0 = self.tracks.translate(id.0);
+    }
+
+    #[inline]
+    fn site(&mut self, id: &mut SiteId) {
+        id.0 = self.sites.translate(id.0);
+    }
+
+    fn counter(&mut self, id: &mut CounterId) {
+        id.0 = self.counters.translate(id.0);
+    }
+
+    fn metric(&mut self, id: &mut MetricId) {
+        id.0 = self.metrics.translate(id.0);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Span;
+
+    fn using(site: u32, name: Option<&str>) -> Batch {
+        Batch {
+            sites: name.map(|name| (SiteId(site), Site::named(name))).into_iter().collect(),
+            spans: vec![Span::new(TrackId(7), SiteId(site), 0, 1)],
+            ..Batch::default()
+        }
+    }
+
+    #[test]
+    fn the_highest_batch_names_an_id_across_a_restore() {
+        let mut first = Catalog::default();
+        let mut early = using(4_000_000_000, None);
+        first.adopt_numbered(&mut early, 0);
+        assert_eq!(first.site(early.spans[0].site).name, "(site 4000000000)");
+        first.adopt_numbered(&mut using(4_000_000_000, Some("newer")), 5);
+
+        let mut second = Catalog::default();
+        second.restore(first.take_changes(false).unwrap());
+        second.adopt_numbered(&mut using(4_000_000_000, Some("older")), 3);
+        assert_eq!(second.sites().len(), 1);
+        assert_eq!(second.site(early.spans[0].site).name, "newer");
+    }
+
+    #[test]
+    fn self_contained_batches_share_equal_definitions() {
+        let mut catalog = Catalog::default();
+        for (number, (id, name)) in (0..).zip([(0, "a"), (0, "b"), (9, "a")]) {
+            let mut batch = Batch { self_contained: true, ..using(id, Some(name)) };
+            catalog.adopt_numbered(&mut batch, number);
+            assert_eq!(catalog.site(batch.spans[0].site).name, name);
+        }
+        assert_eq!(catalog.sites().len(), 2);
+    }
+}

@@ -1,0 +1,123 @@
+//! The things that events refer to by id. A source may define an id before or after it uses it, or again.
+
+use serde::{Deserialize, Serialize};
+
+use super::Attributes;
+
+macro_rules! ids {
+    ($($name:ident),*) => {$(
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        pub struct $name(pub u32);
+    )*};
+}
+ids!(TrackId, SiteId, CounterId, MetricId);
+
+/// One line of a timeline. Spans nest within a track and never across tracks.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Track {
+    pub name: String,
+    pub kind: TrackKind,
+    /// The name of the process or device that the track belongs to, or `""`.
+    pub process: String,
+    pub pid: Option<i64>,
+    pub tid: Option<i64>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, utoipa::ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum TrackKind {
+    #[default]
+    Thread,
+    Fiber,
+    /// A GPU queue or copy engine.
+    Gpu,
+    /// Work that belongs to no thread, such as Chrome's async events.
+    Async,
+}
+
+impl Track {
+    pub fn new(name: impl Into<String>, kind: TrackKind) -> Self {
+        Self { name: name.into(), kind, ..Self::default() }
+    }
+}
+
+/// A place in a program: what a span is an instance of, or one frame of a stack.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Site {
+    /// What statistics and profiles group by. For a stack frame it is the function's name.
+    pub name: String,
+    /// The enclosing function where that differs from the name, or `""`.
+    pub function: String,
+    /// A label. It is never opened, resolved or normalised.
+    pub file: String,
+    /// From 1; 0 is unknown.
+    pub line: u32,
+    pub category: String,
+    /// In a stack this frame is followed by that one. It lets an address that was sent as one frame resolve to
+    /// several afterwards.
+    pub inlined_into: Option<SiteId>,
+    pub attributes: Attributes,
+}
+
+impl Site {
+    pub fn named(name: impl Into<String>) -> Self {
+        Self { name: name.into(), ..Self::default() }
+    }
+
+    pub fn at(name: impl Into<String>, file: impl Into<String>, line: u32) -> Self {
+        Self { file: file.into(), line, ..Self::named(name) }
+    }
+}
+
+/// A series of values over time, or a hardware counter of GPU dispatches. Queries merge counters of one name.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Counter {
+    pub name: String,
+    /// `bytes`, `percent`, `ns`, another word, or `""`.
+    pub unit: String,
+}
+
+impl Counter {
+    pub fn new(name: impl Into<String>, unit: impl Into<String>) -> Self {
+        Self { name: name.into(), unit: unit.into() }
+    }
+}
+
+/// What the values of samples measure. Queries merge metrics of one name.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Metric {
+    pub name: String,
+    /// `ns`, `bytes`, `count` or another word.
+    pub unit: String,
+    pub kind: MetricKind,
+    /// Shown when a query names no metric.
+    pub is_default: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, utoipa::ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum MetricKind {
+    /// Values add up over time.
+    #[default]
+    Sum,
+    /// The samples that share one time are one picture, such as a heap. Pictures are never added together.
+    Snapshot,
+}
+
+impl Metric {
+    pub fn sum(name: impl Into<String>, unit: impl Into<String>) -> Self {
+        Self { name: name.into(), unit: unit.into(), ..Self::default() }
+    }
+
+    pub fn snapshot(name: impl Into<String>, unit: impl Into<String>) -> Self {
+        Self { kind: MetricKind::Snapshot, ..Self::sum(name, unit) }
+    }
+
+    pub fn shown_by_default(self) -> Self {
+        Self { is_default: true, ..self }
+    }
+}

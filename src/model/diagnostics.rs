@@ -1,0 +1,134 @@
+//! What went wrong in a capture, in words for the person who reads it.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, utoipa::ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Severity {
+    Info,
+    #[default]
+    Warning,
+    Error,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
+pub struct Diagnostic {
+    #[serde(default)]
+    pub severity: Severity,
+    /// A stable word for the kind of trouble.
+    pub code: String,
+    /// What happened, where and how much.
+    pub message: String,
+    #[serde(default = "one")]
+    pub count: u64,
+    /// Events are missing because of it, which makes the session `partial`.
+    #[serde(default)]
+    pub data_lost: bool,
+}
+
+fn one() -> u64 {
+    1
+}
+
+impl Diagnostic {
+    pub fn info(code: &str, message: impl Into<String>) -> Self {
+        Self { severity: Severity::Info, ..Self::warning(code, message) }
+    }
+
+    pub fn warning(code: &str, message: impl Into<String>) -> Self {
+        Self { severity: Severity::Warning, code: code.to_owned(), message: message.into(), count: 1, data_lost: false }
+    }
+
+    pub fn error(code: &str, message: impl Into<String>) -> Self {
+        Self { severity: Severity::Error, ..Self::warning(code, message) }
+    }
+
+    /// Makes the session `partial`. The first loss's code is its `end_reason`, unless the source gives another.
+    pub fn loss(code: &str, message: impl Into<String>) -> Self {
+        Self { data_lost: true, ..Self::warning(code, message) }
+    }
+
+    pub fn times(self, count: u64) -> Self {
+        Self { count, ..self }
+    }
+}
+
+/// A bounded list. Repeats are counted, and no loss is ever dropped from it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Diagnostics(Vec<Diagnostic>);
+
+impl Diagnostics {
+    const MAX_MESSAGES_PER_CODE: usize = 8;
+    const MAX_ENTRIES: usize = 100;
+    const MAX_CODE_BYTES: usize = 64;
+    const MAX_MESSAGE_BYTES: usize = 2048;
+
+    pub fn push(&mut self, mut new: Diagnostic) {
+        shorten(&mut new.code, Self::MAX_CODE_BYTES);
+        shorten(&mut new.message, Self::MAX_MESSAGE_BYTES);
+        let is_alike = |known: &Diagnostic| known.code == new.code && known.data_lost == new.data_lost;
+        let is_full = self.0.len() >= Self::MAX_ENTRIES;
+        let mut place = self.0.iter().position(|known| is_alike(known) && known.message == new.message);
+        if place.is_none()
+            && (is_full || self.0.iter().filter(|known| is_alike(known)).count() >= Self::MAX_MESSAGES_PER_CODE)
+        {
+            place = self.0.iter().rposition(is_alike);
+        }
+        match place {
+            Some(index) => self.0[index].count = self.0[index].count.saturating_add(new.count),
+            None if is_full && new.code != "more_diagnostics" => self.push(Diagnostic {
+                code: "more_diagnostics".to_owned(),
+                message: format!("the list is full; the first one left out was {}: {}", new.code, new.message),
+                ..new
+            }),
+            None => self.0.push(new),
+        }
+    }
+
+    pub fn first_loss(&self) -> Option<&Diagnostic> {
+        self.0.iter().find(|diagnostic| diagnostic.data_lost)
+    }
+}
+
+impl std::ops::Deref for Diagnostics {
+    type Target = [Diagnostic];
+
+    fn deref(&self) -> &[Diagnostic] {
+        &self.0
+    }
+}
+
+impl Extend<Diagnostic> for Diagnostics {
+    fn extend<I: IntoIterator<Item = Diagnostic>>(&mut self, diagnostics: I) {
+        diagnostics.into_iter().for_each(|diagnostic| self.push(diagnostic));
+    }
+}
+
+fn shorten(text: &mut String, max_bytes: usize) {
+    if text.len() > max_bytes {
+        text.truncate(text.floor_char_boundary(max_bytes - '…'.len_utf8()));
+        text.push('…');
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn many_messages_of_one_code_are_counted_in_a_few_entries() {
+        let mut list = Diagnostics::default();
+        list.extend((0..1000).map(|line| Diagnostic::warning("bad_line", format!("line {line}"))));
+        assert_eq!(list.len(), 8);
+        assert_eq!(list.iter().map(|entry| entry.count).sum::<u64>(), 1000);
+    }
+
+    #[test]
+    fn a_loss_survives_a_full_list() {
+        let mut list = Diagnostics::default();
+        list.extend((0..1000).map(|code| Diagnostic::warning(&format!("code_{code}"), "noise")));
+        list.push(Diagnostic::loss("cut", "the file ends early"));
+        assert_eq!(list.len(), 102);
+        assert!(list.first_loss().unwrap().message.contains("the file ends early"));
+    }
+}

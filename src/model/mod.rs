@@ -1,0 +1,27 @@
+//! What a capture is, whichever way it arrived: definitions, events, batches, summaries and sessions.
+
+mod attributes;
+mod batch;
+mod catalog;
+mod definitions;
+mod diagnostics;
+mod events;
+mod histogram;
+mod recorder;
+mod recording;
+mod summary;
+
+pub use attributes::Attributes;
+pub(crate) use batch::for_each_kind;
+pub use batch::{Batch, Counts, Event, Kind, Metadata, Visitor};
+pub use catalog::{Catalog, CatalogChanges, SourceIds};
+pub use definitions::{Counter, CounterId, Metric, MetricId, MetricKind, Site, SiteId, Track, TrackId, TrackKind};
+pub use diagnostics::{Diagnostic, Diagnostics, Severity};
+pub use events::{
+    Allocation, Dispatch, Flow, FlowEnd, Interval, IntervalKind, Level, Message, Point, Sample, Source, Span,
+    SpanDetail, Step,
+};
+pub use histogram::Histogram;
+pub use recorder::{Recorder, Sink, Stopped};
+pub use recording::{About, Recording};
+pub use summary::{CounterStats, Durations, SiteStats, Summary, TimeRange, TrackStats};

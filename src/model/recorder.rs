@@ -1,0 +1,312 @@
+//! Turns a reader's events into batches: it picks ids, moves times to the session's origin and passes on full batches.
+
+use std::cell::RefCell;
+use std::hash::Hash;
+use std::rc::Rc;
+
+use foldhash::HashMap;
+
+use super::{
+    Batch, Counter, CounterId, Diagnostic, Event, Metric, MetricId, Site, SiteId, Span, Track, TrackId, Visitor,
+};
+use crate::limits::{LimitExceeded, Limits};
+
+/// Where a source's batches go.
+pub trait Sink {
+    /// Takes a batch, and blocks while the way is full. It need not be durable until [`Self::commit`].
+    ///
+    /// The batch is left empty, with its capacity, for the source to fill again.
+    fn write(&mut self, batch: &mut Batch) -> Result<(), Stopped>;
+
+    /// Makes all that was written durable and visible. A live source calls this once a second.
+    fn commit(&mut self) -> Result<(), Stopped>;
+
+    /// How much memory the source should fill before it writes. Sinks that share a budget lower it as they multiply.
+    fn batch_bytes(&self) -> usize {
+        (1 << 16) * size_of::<Span>()
+    }
+}
+
+/// Why nothing more is taken.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Stopped {
+    #[error(transparent)]
+    Limit(#[from] LimitExceeded),
+    /// The sink cannot go on: its store failed, or its session is gone.
+    #[error("{0}")]
+    Sink(String),
+}
+
+/// A handle on the batch that is being filled. Clones share it, so the input can commit while a reader waits for bytes.
+///
+/// Nothing here fails. After a limit or a sink failure events are dropped, [`Self::stopped`] says why, and the input
+/// ends, so readers have no errors to pass up.
+///
+/// Times are on the source's own clock. The earliest one in the first batch becomes the session's start.
+#[derive(Clone)]
+pub struct Recorder {
+    state: Rc<RefCell<State>>,
+    limits: Rc<Limits>,
+}
+
+struct State {
+    sink: Box<dyn Sink>,
+    batch: Batch,
+    batch_bytes: usize,
+    max_batch_bytes: usize,
+    retained_bytes: u64,
+    tracks: Ids<Track>,
+    sites: Ids<Site>,
+    counters: Ids<Counter>,
+    metrics: Ids<Metric>,
+    origin_ns: Option<i64>,
+    clock_zero_unix_ns: Option<i64>,
+    has_content: bool,
+    stopped: Option<Stopped>,
+}
+
+impl Recorder {
+    pub fn new(sink: Box<dyn Sink>, limits: Limits) -> Self {
+        let state = State {
+            max_batch_bytes: sink.batch_bytes(),
+            sink,
+            batch: Batch::default(),
+            batch_bytes: 0,
+            retained_bytes: 0,
+            tracks: Ids::default(),
+            sites: Ids::default(),
+            counters: Ids::default(),
+            metrics: Ids::default(),
+            origin_ns: None,
+            clock_zero_unix_ns: None,
+            has_content: false,
+            stopped: None,
+        };
+        Self { state: Rc::new(RefCell::new(state)), limits: Rc::new(limits) }
+    }
+
+    pub fn limits(&self) -> &Limits {
+        &self.limits
+    }
+
+    /// The id of this track. Equal tracks share one.
+    pub fn track(&self, track: &Track) -> TrackId {
+        let (id, is_new) = self.state.borrow_mut().tracks.intern(track);
+        if is_new {
+            self.define_track(TrackId(id), track.clone());
+        }
+        TrackId(id)
+    }
+
+    /// A track that is shared with no other, for [`Self::define_track`] to describe now or later.
+    pub fn new_track(&self) -> TrackId {
+        TrackId(self.state.borrow_mut().tracks.fresh())
+    }
+
+    pub fn define_track(&self, id: TrackId, track: Track) {
+        if self.admits("tracks", id.0, &[&track.name, &track.process]) {
+            self.state.borrow_mut().batch.tracks.push((id, track));
+        }
+    }
+
+    /// The id of this site. Equal sites share one.
+    pub fn site(&self, site: &Site) -> SiteId {
+        let (id, is_new) = self.state.borrow_mut().sites.intern(site);
+        if is_new {
+            self.define_site(SiteId(id), site.clone());
+        }
+        SiteId(id)
+    }
+
+    /// A site that is shared with no other, for [`Self::define_site`] to describe now or later.
+    pub fn new_site(&self) -> SiteId {
+        SiteId(self.state.borrow_mut().sites.fresh())
+    }
+
+    pub fn define_site(&self, id: SiteId, site: Site) {
+        if self.admits("sites", id.0, &[&site.name, &site.function, &site.file, &site.category]) {
+            self.state.borrow_mut().batch.sites.push((id, site));
+        }
+    }
+
+    pub fn counter(&self, counter: &Counter) -> CounterId {
+        let (id, is_new) = self.state.borrow_mut().counters.intern(counter);
+        if is_new && self.admits("counters", id, &[&counter.name, &counter.unit]) {
+            self.state.borrow_mut().batch.counters.push((CounterId(id), counter.clone()));
+        }
+        CounterId(id)
+    }
+
+    pub fn metric(&self, metric: &Metric) -> MetricId {
+        let (id, is_new) = self.state.borrow_mut().metrics.intern(metric);
+        if is_new && self.admits("metrics", id, &[&metric.name, &metric.unit]) {
+            self.state.borrow_mut().batch.metrics.push((MetricId(id), metric.clone()));
+        }
+        MetricId(id)
+    }
+
+    fn admits(&self, what: &str, id: u32, names: &[&String]) -> bool {
+        let Limits { max_sites, max_name_length, .. } = *self.limits;
+        if id >= max_sites {
+            self.stop(LimitExceeded::count(format!("the number of distinct {what}"), max_sites.into(), "max-sites"));
+            return false;
+        }
+        if let Some(name) = names.iter().find(|name| name.len() as u64 > max_name_length) {
+            let what = format!("a name of {} bytes", name.len());
+            self.stop(LimitExceeded::bytes(what, max_name_length, "max-name-length"));
+            return false;
+        }
+        self.retain(names.iter().map(|name| name.len()).sum())
+    }
+
+    /// Records an event of any kind.
+    #[inline]
+    pub fn push<E: Event>(&self, event: E) {
+        let state = &mut *self.state.borrow_mut();
+        if state.stopped.is_some() {
+            return;
+        }
+        state.batch_bytes += size_of::<E>() + event.heap_bytes();
+        E::of_mut(&mut state.batch).push(event);
+        if state.batch_bytes >= state.max_batch_bytes {
+            state.flush();
+        }
+    }
+
+    /// Says which spans are running now, in place of the last such list. A span that will never end is pushed instead.
+    pub fn set_open_spans(&self, spans: Vec<Span>) {
+        self.state.borrow_mut().batch.open_spans = Some(spans);
+    }
+
+    pub fn report(&self, diagnostic: Diagnostic) {
+        self.state.borrow_mut().batch.diagnostics.push(diagnostic);
+    }
+
+    pub fn set_metadata(&self, key: &str, value: impl Into<serde_json::Value>) {
+        self.state.borrow_mut().batch.metadata.insert(key.to_owned(), value.into());
+    }
+
+    /// Keeps a file that holds only facts, such as a list of devices, from being `empty`.
+    pub fn count_metadata_as_content(&self) {
+        self.state.borrow_mut().batch.metadata_is_content = true;
+    }
+
+    /// How long the run lasted, where the source knows more than its events show.
+    pub fn set_duration(&self, duration_ns: i64) {
+        self.state.borrow_mut().batch.duration_ns = Some(duration_ns);
+    }
+
+    /// The wall-clock time, in nanoseconds since 1970, at which the source's clock read 0. It may come at any point.
+    pub fn set_clock_zero(&self, unix_ns: i64) {
+        self.state.borrow_mut().clock_zero_unix_ns = Some(unix_ns);
+    }
+
+    /// Makes this time on the source's clock the session's start, unless that is settled already.
+    pub fn set_origin(&self, origin_ns: i64) {
+        self.state.borrow_mut().origin_ns.get_or_insert(origin_ns);
+    }
+
+    pub fn origin_ns(&self) -> Option<i64> {
+        self.state.borrow().origin_ns
+    }
+
+    /// Accounts for memory that a reader holds on to. Past the limit it stops the recording and returns `false`.
+    pub fn retain(&self, bytes: usize) -> bool {
+        let limit = self.limits.max_reader_memory;
+        let fits = {
+            let retained_bytes = &mut self.state.borrow_mut().retained_bytes;
+            *retained_bytes = retained_bytes.saturating_add(bytes as u64);
+            *retained_bytes <= limit
+        };
+        if !fits {
+            self.stop(LimitExceeded::bytes("the memory needed to read this file", limit, "max-reader-memory"));
+        }
+        fits
+    }
+
+    /// Gives back what [`Self::retain`] counted.
+    pub fn release(&self, bytes: usize) {
+        let retained_bytes = &mut self.state.borrow_mut().retained_bytes;
+        *retained_bytes = retained_bytes.saturating_sub(bytes as u64);
+    }
+
+    /// Ends the recording at a limit. What was recorded so far is kept.
+    pub fn stop(&self, limit: LimitExceeded) {
+        self.state.borrow_mut().stopped.get_or_insert(limit.into());
+    }
+
+    pub fn stopped(&self) -> Option<Stopped> {
+        self.state.borrow().stopped.clone()
+    }
+
+    /// Whether anything was recorded that keeps a session from being `empty`.
+    pub fn has_content(&self) -> bool {
+        let state = self.state.borrow();
+        state.has_content || state.batch.has_content()
+    }
+
+    /// Writes what has been recorded to the sink.
+    pub fn flush(&self) {
+        self.state.borrow_mut().flush();
+    }
+
+    /// Makes what has been recorded durable and visible.
+    pub fn commit(&self) {
+        let state = &mut *self.state.borrow_mut();
+        state.flush();
+        if let Err(stopped) = state.sink.commit() {
+            state.stopped = Some(stopped);
+        }
+    }
+}
+
+impl State {
+    fn flush(&mut self) {
+        if self.origin_ns.is_none() {
+            self.origin_ns = self.batch.time_range().bounds().map(|(first_ns, _)| first_ns);
+        }
+        let origin_ns = self.origin_ns.unwrap_or(0);
+        if origin_ns != 0 {
+            self.batch.visit_events(&mut MoveOrigin(origin_ns));
+        }
+        self.batch.started_at_unix_ns = self.clock_zero_unix_ns.map(|zero| zero.saturating_add(origin_ns));
+        self.has_content |= self.batch.has_content();
+        if let Err(stopped) = self.sink.write(&mut self.batch) {
+            self.batch = Batch::default();
+            self.stopped = Some(stopped);
+        }
+        self.batch_bytes = 0;
+        self.max_batch_bytes = self.sink.batch_bytes();
+    }
+}
+
+struct MoveOrigin(i64);
+
+impl Visitor for MoveOrigin {
+    fn time(&mut self, time_ns: &mut i64) {
+        *time_ns = time_ns.saturating_sub(self.0);
+    }
+}
+
+#[derive(Default)]
+struct Ids<T> {
+    known: HashMap<T, u32>,
+    next: u32,
+}
+
+impl<T: Clone + Eq + Hash> Ids<T> {
+    fn intern(&mut self, definition: &T) -> (u32, bool) {
+        if let Some(&id) = self.known.get(definition) {
+            return (id, false);
+        }
+        let id = self.fresh();
+        self.known.insert(definition.clone(), id);
+        (id, true)
+    }
+
+    fn fresh(&mut self) -> u32 {
+        let id = self.next;
+        self.next = id.saturating_add(1);
+        id
+    }
+}

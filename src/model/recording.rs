@@ -1,0 +1,37 @@
+//! A session as the export writers see it.
+
+use std::io;
+
+use super::{Batch, Catalog, Counts, Event, Kind, Metadata, Span, TimeRange};
+
+#[derive(Clone, Debug, Default)]
+pub struct About {
+    pub name: String,
+    /// The wall-clock time of offset 0, in nanoseconds since 1970.
+    pub started_at_unix_ns: i64,
+    /// Of the whole session, also when the recording is a slice of it.
+    pub counts: Counts,
+    /// Likewise.
+    pub range: TimeRange,
+    pub metadata: Metadata,
+}
+
+/// A session, or a time slice of one, that can be read any number of times in bounded memory.
+pub trait Recording {
+    fn about(&self) -> &About;
+
+    fn catalog(&self) -> &Catalog;
+
+    /// Hands over the events of one kind, a batch at a time and in no particular order. Open spans are among them.
+    fn scan(&self, kind: Kind, visit: &mut dyn FnMut(Batch) -> io::Result<()>) -> io::Result<()>;
+
+    /// Hands over every span in [`Span::order`], open ones too. It costs a sort that may spill to disk.
+    fn scan_spans_in_order(&self, visit: &mut dyn FnMut(Span) -> io::Result<()>) -> io::Result<()>;
+}
+
+impl dyn Recording + '_ {
+    /// [`Recording::scan`], one event at a time.
+    pub fn each<E: Event>(&self, mut visit: impl FnMut(E) -> io::Result<()>) -> io::Result<()> {
+        self.scan(E::KIND, &mut |mut batch| E::of_mut(&mut batch).drain(..).try_for_each(&mut visit))
+    }
+}

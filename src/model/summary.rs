@@ -1,0 +1,240 @@
+//! Running totals over a session's events, so that whole-session questions read no blocks.
+//!
+//! They go by id, since names may come later. The ids are the catalog's, which are dense.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Batch, CounterId, Event, Histogram, IntervalKind, SiteId, Span, for_each_kind};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Summary {
+    /// Completed spans, indexed by site id.
+    pub sites: Vec<SiteStats>,
+    /// Indexed by track id.
+    pub tracks: Vec<TrackStats>,
+    /// Ended intervals.
+    pub intervals: BTreeMap<IntervalKind, BTreeMap<SiteId, Durations>>,
+    /// Points and hardware counters.
+    pub counters: BTreeMap<CounterId, CounterStats>,
+    /// While any span awaits the nesting pass, no self time can be trusted.
+    pub spans_awaiting_nesting: u64,
+}
+
+impl Summary {
+    pub fn add(&mut self, batch: &Batch) {
+        self.add_spans(&batch.spans);
+        for interval in &batch.intervals {
+            let durations = self.intervals.entry(interval.kind).or_default().entry(interval.site).or_default();
+            interval.duration_ns.into_iter().for_each(|duration_ns| durations.record(duration_ns));
+        }
+        for point in &batch.points {
+            self.counters.entry(point.counter).or_default().record(point.value).builtin = point.builtin;
+        }
+        for &(counter, value) in batch.dispatches.iter().flat_map(|dispatch| &dispatch.counters) {
+            self.counters.entry(counter).or_default().record(value).hardware = true;
+        }
+        for_each_kind!(E => if E::KIND != Span::KIND {
+            for event in E::of(batch) {
+                if let Some(track) = event.track_id() {
+                    slot(&mut self.tracks, track.0).range.cover_event(event);
+                }
+            }
+        });
+    }
+
+    pub fn add_spans(&mut self, spans: &[Span]) {
+        for run in spans.chunk_by(|a, b| a.track == b.track) {
+            let mut track = *slot(&mut self.tracks, run[0].track.0);
+            for span in run {
+                track.range.cover_event(span);
+                track.max_depth = track.max_depth.max(span.depth.unwrap_or(0));
+                if span.open {
+                    continue;
+                }
+                track.spans += 1;
+                if span.awaits_nesting() {
+                    self.spans_awaiting_nesting += 1;
+                    track.nesting_is_inferred = true;
+                }
+                slot(&mut self.sites, span.site.0).record(span);
+            }
+            self.tracks[run[0].track.0 as usize] = track;
+        }
+    }
+
+    /// Takes the spans out, so that the nesting pass can add them again.
+    pub fn forget_spans(&mut self) {
+        self.sites.clear();
+        self.spans_awaiting_nesting = 0;
+        for track in &mut self.tracks {
+            (track.spans, track.max_depth) = (0, 0);
+        }
+    }
+}
+
+#[inline]
+fn slot<T: Default>(table: &mut Vec<T>, id: u32) -> &mut T {
+    let index = id as usize;
+    if index >= table.len() {
+        table.resize_with(index + 1, T::default);
+    }
+    &mut table[index]
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SiteStats {
+    /// Completed spans, with or without a duration.
+    pub count: u64,
+    pub self_ns: i64,
+    pub durations: Durations,
+}
+
+impl SiteStats {
+    #[inline]
+    pub fn record(&mut self, span: &Span) {
+        self.count += 1;
+        self.self_ns = self.self_ns.saturating_add(span.self_ns.unwrap_or(0));
+        if let Some(duration_ns) = span.duration_ns {
+            self.durations.record(duration_ns);
+        }
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        self.count += other.count;
+        self.self_ns = self.self_ns.saturating_add(other.self_ns);
+        self.durations.merge(&other.durations);
+    }
+}
+
+/// The distribution of some durations, none of them negative.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Durations {
+    pub count: u64,
+    pub total_ns: i64,
+    min_ns: i64,
+    max_ns: i64,
+    pub histogram: Histogram,
+}
+
+impl Default for Durations {
+    fn default() -> Self {
+        Self { count: 0, total_ns: 0, min_ns: i64::MAX, max_ns: 0, histogram: Histogram::default() }
+    }
+}
+
+impl Durations {
+    #[inline]
+    pub fn record(&mut self, duration_ns: i64) {
+        self.count += 1;
+        self.total_ns = self.total_ns.saturating_add(duration_ns);
+        self.min_ns = self.min_ns.min(duration_ns);
+        self.max_ns = self.max_ns.max(duration_ns);
+        self.histogram.record(duration_ns as u64);
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        self.count += other.count;
+        self.total_ns = self.total_ns.saturating_add(other.total_ns);
+        self.min_ns = self.min_ns.min(other.min_ns);
+        self.max_ns = self.max_ns.max(other.max_ns);
+        self.histogram.merge(&other.histogram);
+    }
+
+    pub fn min_ns(&self) -> Option<i64> {
+        (self.count > 0).then_some(self.min_ns)
+    }
+
+    pub fn max_ns(&self) -> Option<i64> {
+        (self.count > 0).then_some(self.max_ns)
+    }
+
+    pub fn quantiles_ns<const N: usize>(&self, fractions: [f64; N]) -> [Option<i64>; N] {
+        let within = |value: u64| (value.min(self.max_ns as u64) as i64).max(self.min_ns);
+        self.histogram.quantiles(fractions).map(|value| value.map(within))
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TrackStats {
+    /// Completed spans.
+    pub spans: u64,
+    pub max_depth: u16,
+    /// Of all the track's events.
+    pub range: TimeRange,
+    /// Its depths and self times come from the nesting pass.
+    pub nesting_is_inferred: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CounterStats {
+    pub count: u64,
+    pub min: f64,
+    pub max: f64,
+    pub sum: f64,
+    pub builtin: bool,
+    pub hardware: bool,
+}
+
+impl CounterStats {
+    pub fn record(&mut self, value: f64) -> &mut Self {
+        self.merge(&Self { count: 1, min: value, max: value, sum: value, ..Self::default() });
+        self
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        if self.count == 0 {
+            *self = *other;
+        } else if other.count > 0 {
+            self.count += other.count;
+            self.min = self.min.min(other.min);
+            self.max = self.max.max(other.max);
+            // JSON has no infinity to store.
+            self.sum = (self.sum + other.sum).clamp(f64::MIN, f64::MAX);
+            self.builtin &= other.builtin;
+            self.hardware |= other.hardware;
+        }
+    }
+}
+
+/// The smallest range that holds some times, both ends included. It starts out holding none.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TimeRange {
+    first_ns: i64,
+    last_ns: i64,
+}
+
+impl Default for TimeRange {
+    fn default() -> Self {
+        Self { first_ns: i64::MAX, last_ns: i64::MIN }
+    }
+}
+
+impl TimeRange {
+    /// The first and the last time.
+    pub fn bounds(&self) -> Option<(i64, i64)> {
+        (self.first_ns <= self.last_ns).then_some((self.first_ns, self.last_ns))
+    }
+
+    #[inline]
+    pub fn cover(&mut self, first_ns: i64, last_ns: i64) {
+        self.first_ns = self.first_ns.min(first_ns);
+        self.last_ns = self.last_ns.max(last_ns);
+    }
+
+    #[inline]
+    pub fn cover_event(&mut self, event: &impl Event) {
+        if let Some(time_ns) = event.time_ns() {
+            self.cover(time_ns, time_ns.saturating_add(event.length_ns().unwrap_or(0)));
+        }
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        self.cover(other.first_ns, other.last_ns);
+    }
+}
