@@ -3,6 +3,7 @@
 //! A new format is one module that implements [`Format`] and one line in [`FORMATS`].
 
 mod input;
+mod protobuf;
 #[cfg(test)]
 pub mod testing;
 mod upload;
