@@ -107,6 +107,10 @@ impl Input {
         self.name.as_deref()
     }
 
+    pub(super) fn recorder(&self) -> &Recorder {
+        &self.recorder
+    }
+
     /// How many bytes have been consumed.
     pub fn offset(&self) -> u64 {
         self.offset

@@ -2,7 +2,9 @@
 //!
 //! A new format is one module that implements [`Format`] and one line in [`FORMATS`].
 
+mod decimal;
 mod input;
+mod json;
 mod protobuf;
 #[cfg(test)]
 pub mod testing;

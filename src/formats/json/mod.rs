@@ -1,0 +1,419 @@
+//! A pull parser for JSON as profilers write it: too large to hold, often cut short, and not always valid.
+//!
+//! ```text
+//! let mut json = Json::new(input);
+//! json.begin_object()?;
+//! while let Some(key) = json.next_key()? {
+//!     match key {
+//!         "title" => title = json.string()?.to_owned(),
+//!         "rows" => json.each_element(|json| Ok(rows.push(json.deserialize()?)))?,
+//!         _ => json.skip()?,
+//!     }
+//! }
+//! ```
+//!
+//! Each key and each element must be followed by one call that takes its value.
+//!
+//! Beyond JSON it accepts trailing commas, NaN and infinities, and control characters in strings. It keeps an unknown
+//! escape as written and replaces invalid UTF-8 and lone surrogates, with one warning for the file.
+
+mod strings;
+#[cfg(test)]
+mod tests;
+mod values;
+
+use std::ops::Range;
+
+use super::{Head, Input, ReadError, decimal};
+use crate::model::{Diagnostic, Recorder};
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    /// The bytes stop inside a value. A limit ends the input in this way too.
+    #[error("the JSON is cut short at byte {offset}")]
+    Cut { offset: u64 },
+    /// The text is not JSON, or not of the kind asked for.
+    #[error("expected {expected} at byte {offset}, found '{}'", .found.escape_ascii())]
+    Syntax { offset: u64, expected: &'static str, found: u8 },
+    /// A whole value was taken and is not what the format has there. The parser can go on.
+    #[error("the value at byte {offset} is not valid: {reason}")]
+    Invalid { offset: u64, reason: Box<str> },
+}
+
+impl Error {
+    /// What a reader returns for this error, once it has recorded all that it could.
+    pub fn settle(self, recorder: &Recorder) -> std::result::Result<(), ReadError> {
+        match self {
+            Self::Cut { .. } if recorder.stopped().is_some() => {}
+            Self::Cut { .. } if recorder.has_content() => {
+                recorder.report(Diagnostic::loss("truncated", self.to_string()));
+            }
+            _ => return Err(self.into()),
+        }
+        Ok(())
+    }
+}
+
+impl From<Error> for ReadError {
+    fn from(error: Error) -> Self {
+        Self::Unreadable(error.to_string())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Object,
+    Array,
+    String,
+    Number,
+    Bool,
+    Null,
+}
+
+/// What can be parsed: an [`Input`], or bytes in memory.
+pub trait Source {
+    fn buffered(&self) -> &[u8];
+    fn consume(&mut self, bytes: usize);
+    /// Waits for more than is buffered, and says whether it came.
+    fn extend(&mut self) -> bool;
+    fn offset(&self) -> u64;
+    /// Whether one value may take this much memory.
+    fn admits(&self, bytes: usize) -> bool;
+    fn report(&self, diagnostic: Diagnostic);
+}
+
+impl Source for Input {
+    #[inline]
+    fn buffered(&self) -> &[u8] {
+        self.buffered()
+    }
+
+    fn consume(&mut self, bytes: usize) {
+        self.consume(bytes);
+    }
+
+    fn extend(&mut self) -> bool {
+        let buffered = self.buffered().len();
+        self.peek(buffered + 1).len() > buffered
+    }
+
+    fn offset(&self) -> u64 {
+        self.offset()
+    }
+
+    fn admits(&self, bytes: usize) -> bool {
+        self.admits_record(bytes as u64)
+    }
+
+    fn report(&self, diagnostic: Diagnostic) {
+        self.recorder().report(diagnostic);
+    }
+}
+
+impl Source for &[u8] {
+    fn buffered(&self) -> &[u8] {
+        self
+    }
+
+    fn consume(&mut self, bytes: usize) {
+        *self = &self[bytes..];
+    }
+
+    fn extend(&mut self) -> bool {
+        false
+    }
+
+    fn offset(&self) -> u64 {
+        0
+    }
+
+    fn admits(&self, _: usize) -> bool {
+        true
+    }
+
+    fn report(&self, _: Diagnostic) {}
+}
+
+/// Dropping it leaves the source just past what was parsed, and reports the strings that needed repair.
+pub struct Json<'a, S: Source = Input> {
+    source: &'a mut S,
+    /// The offset of the source's first buffered byte.
+    base: u64,
+    /// How many of the buffered bytes have been parsed.
+    position: usize,
+    /// A value has just ended, so a comma or a closing bracket is due.
+    is_after_value: bool,
+    /// A string that cannot be borrowed from the source, and the same before its UTF-8 is checked.
+    decoded: String,
+    undecoded: Vec<u8>,
+    /// The text of the last value that was taken whole.
+    copy: Vec<u8>,
+    /// The brackets that are open within a value that is being skipped or copied.
+    nesting: Vec<Kind>,
+    repairs: u64,
+    first_repair_offset: u64,
+}
+
+impl<'a, S: Source> Json<'a, S> {
+    pub fn new(source: &'a mut S) -> Self {
+        Self {
+            base: source.offset(),
+            source,
+            position: 0,
+            is_after_value: false,
+            decoded: String::new(),
+            undecoded: Vec::new(),
+            copy: Vec::new(),
+            nesting: Vec::new(),
+            repairs: 0,
+            first_repair_offset: 0,
+        }
+    }
+
+    pub fn offset(&self) -> u64 {
+        self.base + self.position as u64
+    }
+
+    /// Whether nothing but white space is left.
+    pub fn is_at_end(&mut self) -> bool {
+        self.peek_byte().is_err()
+    }
+
+    /// The kind of the next value, which stays unread.
+    #[inline]
+    pub fn peek(&mut self) -> Result<Kind> {
+        Ok(match self.peek_byte()? {
+            b'"' => Kind::String,
+            b'0'..=b'9' | b'-' | b'+' | b'.' | b'N' | b'I' | b'i' => Kind::Number,
+            b'{' => Kind::Object,
+            b'[' => Kind::Array,
+            b't' | b'f' => Kind::Bool,
+            b'n' if self.look_ahead(2).starts_with(b"na") => Kind::Number,
+            b'n' => Kind::Null,
+            _ => return Err(self.expected("a value")),
+        })
+    }
+
+    #[inline]
+    pub fn begin_object(&mut self) -> Result<()> {
+        self.is_after_value = false;
+        self.take(b'{', "an object")
+    }
+
+    /// The next key of the innermost object, or `None` once it has ended.
+    #[inline]
+    pub fn next_key(&mut self) -> Result<Option<&str>> {
+        if !self.next_member(b'}', "',' or '}'")? {
+            return Ok(None);
+        }
+        let key = self.take_key()?;
+        Ok(Some(self.text_of(key)))
+    }
+
+    #[inline]
+    pub fn begin_array(&mut self) -> Result<()> {
+        self.is_after_value = false;
+        self.take(b'[', "an array")
+    }
+
+    /// Whether the innermost array has another element.
+    #[inline]
+    pub fn next_element(&mut self) -> Result<bool> {
+        self.next_member(b']', "',' or ']'")
+    }
+
+    /// Calls `take` at each element of an array. `null` counts as an empty one.
+    pub fn each_element(&mut self, mut take: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {
+        if self.peek()? == Kind::Null {
+            return self.skip();
+        }
+        self.begin_array()?;
+        while self.next_element()? {
+            take(self)?;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub fn string(&mut self) -> Result<&str> {
+        let string = self.take_string()?;
+        Ok(self.text_of(string))
+    }
+
+    /// A number as it is written, for [`decimal::scaled`] or [`str::parse`].
+    pub fn number(&mut self) -> Result<&str> {
+        if self.peek()? != Kind::Number {
+            return Err(self.expected("a number"));
+        }
+        let word = self.take_word()?;
+        Ok(self.text_of(Text::Buffered(word)))
+    }
+
+    /// Takes any value. Gives the text of a string, a number or a boolean.
+    #[inline]
+    pub fn scalar(&mut self) -> Result<Option<&str>> {
+        Ok(self.take_scalar()?.map(|text| self.text_of(text)))
+    }
+
+    /// Takes any value. Gives a number, quoted or not, as [`decimal::scaled`] does.
+    #[inline]
+    pub fn scaled(&mut self, scale: u32) -> Result<Option<i64>> {
+        Ok(self.take_scalar()?.and_then(|text| decimal::scaled(self.bytes_of(text), scale)))
+    }
+
+    /// Takes any value. Gives a number, quoted or not, rounded to an integer.
+    pub fn integer(&mut self) -> Result<Option<i64>> {
+        self.scaled(0)
+    }
+
+    /// Takes any value. Gives a number, quoted or not, which may be NaN or infinite.
+    pub fn float(&mut self) -> Result<Option<f64>> {
+        Ok(self.scalar()?.and_then(|text| text.trim_ascii().parse().ok()))
+    }
+
+    #[inline]
+    fn take_scalar(&mut self) -> Result<Option<Text>> {
+        match self.peek()? {
+            Kind::String => self.take_string().map(Some),
+            Kind::Number | Kind::Bool => self.take_word().map(|word| Some(Text::Buffered(word))),
+            Kind::Object | Kind::Array | Kind::Null => self.skip().map(|()| None),
+        }
+    }
+
+    #[inline]
+    fn next_member(&mut self, closer: u8, expected: &'static str) -> Result<bool> {
+        let mut byte = self.peek_byte()?;
+        if self.is_after_value && byte != closer {
+            self.take(b',', expected)?;
+            byte = self.peek_byte()?;
+        }
+        self.is_after_value = byte == closer;
+        self.position += usize::from(byte == closer);
+        Ok(byte != closer)
+    }
+
+    /// Takes a number, `true`, `false` or `null`. One that touches the end of the input may be incomplete.
+    #[inline]
+    fn take_word(&mut self) -> Result<Range<usize>> {
+        let mut length = 0;
+        loop {
+            let rest = self.rest();
+            length += rest[length..].iter().take_while(|&&byte| values::is_in_word(byte)).count();
+            if length < rest.len() {
+                if !values::is_word(&rest[..length]) {
+                    return Err(self.expected("a value"));
+                }
+                self.position += length;
+                self.is_after_value = true;
+                return Ok(self.position - length..self.position);
+            }
+            self.refill()?;
+        }
+    }
+
+    #[inline]
+    fn take(&mut self, byte: u8, expected: &'static str) -> Result<()> {
+        if self.peek_byte()? != byte {
+            return Err(self.expected(expected));
+        }
+        self.position += 1;
+        Ok(())
+    }
+
+    /// Moves past white space and shows the byte after it.
+    #[inline]
+    fn peek_byte(&mut self) -> Result<u8> {
+        loop {
+            match self.source.buffered().get(self.position) {
+                Some(b' ' | b'\n' | b'\r' | b'\t') => self.position += 1,
+                Some(&byte) => return Ok(byte),
+                None => self.refill()?,
+            }
+        }
+    }
+
+    /// The bytes that have arrived and are not parsed yet.
+    #[inline]
+    fn rest(&self) -> &[u8] {
+        &self.source.buffered()[self.position..]
+    }
+
+    /// [`Self::rest`], with at least `bytes` in it unless the input ends first.
+    fn look_ahead(&mut self, bytes: usize) -> &[u8] {
+        while self.rest().len() < bytes && self.refill().is_ok() {}
+        self.rest()
+    }
+
+    /// Lets go of what is parsed and waits for more. It moves `position`, and so spoils every [`Text::Buffered`].
+    #[cold]
+    fn refill(&mut self) -> Result<()> {
+        self.source.consume(self.position);
+        (self.base, self.position) = (self.offset(), 0);
+        if self.source.admits(self.source.buffered().len()) && self.source.extend() { Ok(()) } else { Err(self.cut()) }
+    }
+
+    #[cold]
+    fn cut(&self) -> Error {
+        Error::Cut { offset: self.base + self.source.buffered().len() as u64 }
+    }
+
+    #[cold]
+    fn expected(&self, expected: &'static str) -> Error {
+        match self.rest().first() {
+            Some(&found) => Error::Syntax { offset: self.offset(), expected, found },
+            None => self.cut(),
+        }
+    }
+
+    #[inline]
+    fn bytes_of(&self, text: Text) -> &[u8] {
+        match text {
+            Text::Buffered(range) => &self.source.buffered()[range],
+            Text::Decoded => self.decoded.as_bytes(),
+        }
+    }
+
+    #[inline]
+    fn text_of(&self, text: Text) -> &str {
+        match text {
+            Text::Buffered(range) => str::from_utf8(&self.source.buffered()[range]).expect("borrowed text is ASCII"),
+            Text::Decoded => &self.decoded,
+        }
+    }
+}
+
+impl<S: Source> Drop for Json<'_, S> {
+    fn drop(&mut self) {
+        self.source.consume(self.position);
+        if self.repairs > 0 {
+            let message = format!(
+                "strings hold invalid UTF-8, which was replaced, or unknown escapes, which were kept as written; \
+                 the first is at byte {}",
+                self.first_repair_offset
+            );
+            self.source.report(Diagnostic::warning("invalid_text", message).times(self.repairs));
+        }
+    }
+}
+
+/// Where the text that was just taken lies.
+enum Text {
+    /// In the source's buffer. It is ASCII.
+    Buffered(Range<usize>),
+    Decoded,
+}
+
+/// The keys of the object that a file starts with, as far as its head shows them. Empty for any other file.
+pub fn top_level_keys(head: &Head) -> Vec<String> {
+    let mut bytes = head.bytes;
+    let mut json = Json::new(&mut bytes);
+    let mut keys = Vec::new();
+    let mut is_sound = json.begin_object().is_ok();
+    while is_sound && let Ok(Some(key)) = json.next_key() {
+        keys.push(key.to_owned());
+        is_sound = json.skip().is_ok();
+    }
+    keys
+}

@@ -1,0 +1,136 @@
+use std::io::{self, Read};
+
+use serde_json::{Value, json};
+
+use super::*;
+use crate::formats::testing::{self, Loaded};
+use crate::limits::Limits;
+
+/// Gives one byte at a time, so that every token straddles a refill.
+struct Trickle(std::vec::IntoIter<u8>);
+
+impl Read for Trickle {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        Ok(self.0.next().map(|byte| out[0] = byte).map_or(0, |()| 1))
+    }
+}
+
+fn trickle(text: &[u8], limits: Limits, parse: impl FnOnce(&mut Json)) -> std::result::Result<Loaded, ReadError> {
+    testing::record(limits, |recorder| {
+        let source = Box::new(Trickle(Vec::from(text).into_iter()));
+        parse(&mut Json::new(&mut Input::open(None, source, recorder, Default::default())?));
+        Ok("json")
+    })
+}
+
+/// The value as strict JSON, which must not depend on how the bytes arrive.
+fn raw(mut text: &[u8]) -> Result<String> {
+    let mut trickled = None;
+    trickle(text, Limits::default(), |json| trickled = Some(json.raw().map(str::to_owned))).unwrap();
+    let whole = Json::new(&mut text).raw().map(str::to_owned);
+    assert_eq!(Some(&whole), trickled.as_ref());
+    whole
+}
+
+const DOCUMENT: &str =
+    r#" { "a" : [1, -2.5e+3, true, null, {}], "long enough for two words": "é\n\"\ud83d\ude00", "c":{"d":[[]]} }"#;
+
+#[test]
+fn a_copy_means_what_the_original_does() {
+    let copy = raw(DOCUMENT.as_bytes()).unwrap();
+    assert_eq!(serde_json::from_str::<Value>(&copy).unwrap(), serde_json::from_str::<Value>(DOCUMENT).unwrap());
+}
+
+#[test]
+fn keys_and_elements_are_walked() {
+    let text = br#"{"skip": {"x": ["\"]"]}, "ts" : "1.0005", "list": [1, 2,], "name": "n", "n": 1e3, "f": -inf}"#;
+    trickle(text, Limits::default(), |json| {
+        let mut list = Vec::new();
+        json.begin_object().unwrap();
+        while let Some(key) = json.next_key().unwrap() {
+            match key {
+                "skip" => json.skip().unwrap(),
+                "ts" => assert_eq!(json.scaled(3), Ok(Some(1001))),
+                "list" => json.each_element(|json| json.integer().map(|value| list.extend(value))).unwrap(),
+                "name" => assert_eq!(json.string(), Ok("n")),
+                "n" => assert_eq!(json.number(), Ok("1e3")),
+                _ => assert_eq!(json.float(), Ok(Some(f64::NEG_INFINITY))),
+            }
+        }
+        assert_eq!(list, [1, 2]);
+        assert!(json.is_at_end());
+    })
+    .unwrap();
+}
+
+#[test]
+fn every_prefix_is_a_cut_at_its_end() {
+    for length in 0..DOCUMENT.len() {
+        let mut prefix = &DOCUMENT.as_bytes()[..length];
+        assert_eq!(raw(prefix), Err(Error::Cut { offset: length as u64 }));
+        assert_eq!(Json::new(&mut prefix).skip(), Err(Error::Cut { offset: length as u64 }));
+    }
+}
+
+#[test]
+fn a_syntax_error_gives_its_byte() {
+    assert_eq!(raw(b"[1 2]").unwrap_err().to_string(), "expected ',' or ']' at byte 3, found '2'");
+    assert_eq!(raw(b"{\"a\": 1.2.3}").unwrap_err().to_string(), "expected a value at byte 6, found '1'");
+    assert_eq!(raw(b"{\"a\": [}").unwrap_err().to_string(), "expected a value at byte 7, found '}'");
+}
+
+#[test]
+fn damaged_strings_are_repaired_with_one_warning() {
+    let text = b"[\"ok\", \"C:\\dir\\users\", \"\xff\", \"\\ud800\\u0041\", \"a\tb\"]";
+    let loaded = trickle(text, Limits::default(), |json| {
+        assert_eq!(json.deserialize(), Ok(json!(["ok", "C:\\dir\\users", "\u{fffd}", "\u{fffd}A", "a\tb"])));
+    });
+    let diagnostics = loaded.unwrap().diagnostics;
+    assert_eq!((diagnostics.len(), diagnostics[0].count), (1, 3));
+    assert!(diagnostics[0].message.ends_with("at byte 7"));
+    assert_eq!(raw(b"[\"a\tb\"]").unwrap(), r#"["a\tb"]"#);
+}
+
+#[test]
+fn numbers_that_json_lacks_are_accepted() {
+    assert_eq!(raw(b"[NaN, -Infinity, nan, inf, .5, 007]").unwrap(), "[null,null,null,null,0.5,7.0]");
+    assert_eq!(Json::new(&mut &b"{\"loss\": NaN}"[..]).attributes().unwrap().as_json(), r#"{"loss":"NaN"}"#);
+}
+
+#[test]
+fn a_value_of_the_wrong_shape_is_passed_over() {
+    let mut text = &b"[\"x\", 2]"[..];
+    let mut results = Vec::new();
+    Json::new(&mut text)
+        .each_element(|json| {
+            results.push(json.deserialize::<u8>().map_err(|error| error.to_string()));
+            Ok(())
+        })
+        .unwrap();
+    assert_eq!(
+        results,
+        [Err("the value at byte 1 is not valid: invalid type: string \"x\", expected u8".into()), Ok(2)]
+    );
+}
+
+#[test]
+fn only_what_is_kept_counts_against_the_record_limit() {
+    let limits = Limits { max_record_size: 100, ..Limits::default() };
+    for text in [format!("\"{}\"", "x".repeat(200)), format!("[{}]", "1,".repeat(200))] {
+        assert!(trickle(text.as_bytes(), limits.clone(), |json| json.skip().unwrap()).is_ok());
+        let refusal = trickle(text.as_bytes(), limits.clone(), |json| assert!(json.raw().is_err())).err().unwrap();
+        assert!(refusal.to_string().contains("--max-record-size"));
+    }
+}
+
+#[test]
+fn endless_nesting_is_an_error() {
+    assert!(matches!(Json::new(&mut &vec![b'['; 100_000][..]).skip(), Err(Error::Syntax { offset: 65_536, .. })));
+}
+
+#[test]
+fn a_head_shows_the_keys_that_start_in_it() {
+    let keys = |bytes| top_level_keys(&Head { bytes, is_whole: false });
+    assert_eq!(keys(br#"{"a": {"inner": 1}, "b": [1, 2"#), ["a", "b"]);
+    assert!(keys(b"[1]").is_empty());
+}
