@@ -3,6 +3,7 @@
 mod formats;
 mod limits;
 mod model;
+mod spill;
 
 /// Property tests run the same cases every time, so that a failure repeats.
 #[cfg(test)]
