@@ -3,11 +3,15 @@
 //! A new format is one module that implements [`Format`] and one line in [`FORMATS`].
 
 mod decimal;
+mod folded;
 mod input;
 mod json;
+mod perf_script;
+mod pprof;
 mod protobuf;
 #[cfg(test)]
 pub mod testing;
+mod text;
 mod upload;
 
 use std::io;
@@ -24,8 +28,11 @@ pub static FORMATS: &[&dyn Format] = &[
     // Tools whose output also passes for a common format.
 
     // Common formats.
-
+    &pprof::Pprof,
     // Text with no header.
+    &perf_script::PerfScript,
+    // Any line that ends in a number passes for a folded stack, so this stays last.
+    &folded::Folded,
 ];
 
 pub trait Format: Sync {

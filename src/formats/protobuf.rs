@@ -102,6 +102,19 @@ impl<'a> Iterator for Fields<'a> {
     }
 }
 
+/// The varint fields of `message` with these numbers. One that is absent is 0.
+pub fn varints<const N: usize>(message: &[u8], wanted: [u32; N]) -> Result<[u64; N], WireError> {
+    let mut values = [0; N];
+    for field in fields(message) {
+        if let (number, Value::Varint(value)) = field?
+            && let Some(index) = wanted.iter().position(|&wanted| wanted == number)
+        {
+            values[index] = value;
+        }
+    }
+    Ok(values)
+}
+
 /// The whole size of the field that `bytes` starts with. Its first [`MAX_HEADER_BYTES`] are enough to tell.
 pub fn field_size(bytes: &[u8]) -> Result<u64, WireError> {
     let mut rest = bytes;

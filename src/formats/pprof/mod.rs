@@ -1,0 +1,152 @@
+//! pprof's `profile.proto` (<https://github.com/google/pprof/blob/main/proto/profile.proto>).
+
+mod profile;
+mod samples;
+#[cfg(test)]
+mod tests;
+
+use profile::Profile;
+
+use super::protobuf::{Value, WireError, fields};
+use super::{Format, Head, Input, ReadError};
+use crate::model::{Attributes, Diagnostic, Recorder};
+
+/// How the text formats that came before `profile.proto` start.
+const LEGACY_HEADERS: [&str; 8] = [
+    "heap profile:",
+    "heap_v2/",
+    "--- heapz",
+    "--- contention",
+    "--- mutex:",
+    "--- threadz",
+    "goroutine profile:",
+    "threadcreate profile:",
+];
+
+pub struct Pprof;
+
+impl Format for Pprof {
+    fn name(&self) -> &'static str {
+        "pprof"
+    }
+
+    /// There is no magic number and no order of fields, and the string table may lie beyond the head.
+    fn recognises(&self, head: &Head) -> bool {
+        let mut numbers_only = true;
+        let mut has_strings = false;
+        for field in fields(head.bytes) {
+            match field {
+                Ok((number @ (1..=5 | 11), Value::Bytes(message))) if has_shape(number, message) => {
+                    numbers_only &= message.is_empty();
+                }
+                Ok((6, Value::Bytes(string))) if has_strings || string.is_empty() => has_strings = true,
+                Ok((7..=10 | 12..=15, Value::Varint(_)) | (13, Value::Bytes(_))) => {}
+                Err(WireError::Truncated) => break,
+                // Damage, or a field from a later version, after what can only be a profile.
+                _ if has_strings => break,
+                _ => return is_legacy_text(head.bytes),
+            }
+        }
+        !numbers_only || is_legacy_text(head.bytes)
+    }
+
+    fn read(&self, input: &mut Input, recorder: &Recorder) -> Result<(), ReadError> {
+        if is_legacy_text(input.peek(32)) {
+            return Err(ReadError::unreadable(
+                "this is pprof's old text format; convert it with `go tool pprof -proto PROGRAM FILE`, or fetch the \
+                 profile without the debug parameter",
+            ));
+        }
+        // Samples may precede the tables that give them meaning, so the message is held whole.
+        let mut retained_bytes = 0;
+        loop {
+            let arrived_bytes = input.peek(retained_bytes + 1).len() - retained_bytes;
+            retained_bytes += arrived_bytes;
+            if !recorder.retain(arrived_bytes) || arrived_bytes == 0 {
+                break;
+            }
+        }
+        let summary = record(input.buffered(), recorder, &Placement::default());
+        recorder.release(retained_bytes);
+        summary.map(|summary| summary.describe_session(recorder))
+    }
+}
+
+fn is_legacy_text(bytes: &[u8]) -> bool {
+    LEGACY_HEADERS.iter().any(|header| bytes.starts_with(header.as_bytes()))
+}
+
+/// Whether `message` has the fields of what a profile keeps in field `number`.
+fn has_shape(number: u32, message: &[u8]) -> bool {
+    fields(message).all(|field| {
+        matches!(
+            (number, field),
+            (1 | 11, Ok((1 | 2, Value::Varint(_))))
+                | (2, Ok((1 | 2, Value::Varint(_)) | (1..=3, Value::Bytes(_))))
+                | (3 | 5, Ok((1..=15, Value::Varint(_))))
+                | (4, Ok((1..=3 | 5, Value::Varint(_)) | (4, Value::Bytes(_))))
+        )
+    })
+}
+
+/// What the sender of a profile knows about it beyond its bytes.
+#[derive(Clone, Debug, Default)]
+pub struct Placement {
+    /// The time of every sample, on the recorder's clock. Without it, that is the profile's own time since 1970.
+    pub time_ns: Option<i64>,
+    /// Added to every sample. A sample's own label of the same name wins.
+    pub labels: Attributes,
+}
+
+/// A measure and its unit, both as the profile spells them.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ValueType {
+    pub name: String,
+    pub unit: String,
+}
+
+/// What a profile says about itself.
+#[derive(Clone, Debug, Default)]
+pub struct Summary {
+    pub sample_types: Vec<ValueType>,
+    pub period_type: Option<ValueType>,
+    pub period: i64,
+    pub time_unix_ns: Option<i64>,
+    pub duration_ns: Option<i64>,
+    pub comments: Vec<String>,
+    /// How many samples were recorded.
+    pub samples: u64,
+}
+
+impl Summary {
+    fn describe_session(self, recorder: &Recorder) {
+        if self.time_unix_ns.is_some() {
+            recorder.set_clock_zero(0);
+        }
+        if let Some(duration_ns) = self.duration_ns {
+            recorder.set_duration(duration_ns);
+        }
+        if let Some(ValueType { name, unit }) = self.period_type {
+            recorder.set_metadata("period", serde_json::json!({"type": name, "unit": unit, "value": self.period}));
+        }
+        if !self.comments.is_empty() {
+            recorder.set_metadata("comments", self.comments);
+        }
+        if self.samples == 0 {
+            let types: Vec<_> = self.sample_types.into_iter().map(|sample_type| sample_type.name).collect();
+            let message = format!("the profile of {} holds no samples", types.join(", "));
+            recorder.report(Diagnostic::warning("no_samples", message));
+        }
+    }
+}
+
+/// Records the samples of one uncompressed profile, with a metric for each sample type.
+pub fn record(bytes: &[u8], recorder: &Recorder, placement: &Placement) -> Result<Summary, ReadError> {
+    let profile = Profile::index(bytes, recorder);
+    let summary = profile.summary().map_err(ReadError::Unreadable).map(|summary| {
+        let time_ns = placement.time_ns.or(summary.time_unix_ns);
+        Summary { samples: samples::record(&profile, &summary.sample_types, time_ns, &placement.labels), ..summary }
+    });
+    recorder.release(profile.retained_bytes);
+    summary
+}

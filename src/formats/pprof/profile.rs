@@ -1,0 +1,146 @@
+//! The tables of a profile, indexed where they lie. Ids are keys, and strings are positions in the string table.
+
+use std::borrow::Cow;
+
+use foldhash::HashMap;
+
+use super::{Summary, ValueType};
+use crate::formats::protobuf::Value::{Bytes, Varint};
+use crate::formats::protobuf::{WireError, fields, varints};
+use crate::formats::text::lossy;
+use crate::model::{Diagnostic, Recorder};
+
+/// The most that indexing one field takes, with the slack of a growing table.
+const ENTRY_BYTES: usize = 64;
+const MAX_COMMENTS: usize = 100;
+const MAX_SAMPLE_TYPES: usize = 1024;
+
+pub struct Profile<'a> {
+    pub recorder: &'a Recorder,
+    /// The fields that precede any damage.
+    pub intact: &'a [u8],
+    pub locations: HashMap<u64, &'a [u8]>,
+    /// Name, system name and file.
+    pub functions: HashMap<u64, [u64; 3]>,
+    /// The file of each mapping.
+    pub mappings: HashMap<u64, u64>,
+    pub default_sample_type: u64,
+    pub retained_bytes: usize,
+    strings: Vec<&'a [u8]>,
+    sample_types: Vec<[u64; 2]>,
+    period_type: Option<[u64; 2]>,
+    comments: Vec<u64>,
+    period: i64,
+    time_unix_ns: i64,
+    duration_ns: i64,
+    damage: Option<String>,
+}
+
+impl<'a> Profile<'a> {
+    pub fn index(bytes: &'a [u8], recorder: &'a Recorder) -> Self {
+        let mut profile = Self {
+            recorder,
+            intact: &[],
+            locations: HashMap::default(),
+            functions: HashMap::default(),
+            mappings: HashMap::default(),
+            default_sample_type: 0,
+            retained_bytes: 0,
+            strings: Vec::new(),
+            sample_types: Vec::new(),
+            period_type: None,
+            comments: Vec::new(),
+            period: 0,
+            time_unix_ns: 0,
+            duration_ns: 0,
+            damage: None,
+        };
+        if let Err(error) = profile.index_fields(bytes) {
+            let (offset, size) = (profile.intact.len(), bytes.len());
+            let damage = format!("the profile is unreadable from byte {offset} of {size}: {error}");
+            let code = if error == WireError::Truncated { "truncated" } else { "unreadable_data" };
+            recorder.report(Diagnostic::loss(code, &damage));
+            profile.damage = Some(damage);
+        }
+        profile
+    }
+
+    fn index_fields(&mut self, bytes: &'a [u8]) -> Result<(), WireError> {
+        let mut walk = fields(bytes);
+        while let Some(field) = walk.next() {
+            let (number, value) = field?;
+            match (number, value) {
+                (1, Bytes(value_type)) => self.sample_types.push(varints(value_type, [1, 2])?),
+                (3, Bytes(mapping)) => {
+                    let [id, file] = varints(mapping, [1, 5])?;
+                    self.mappings.insert(id, file);
+                }
+                (4, Bytes(location)) => {
+                    let [id] = varints(location, [1])?;
+                    self.locations.insert(id, location);
+                }
+                (5, Bytes(function)) => {
+                    let [id, strings @ ..] = varints(function, [1, 2, 3, 4])?;
+                    self.functions.insert(id, strings);
+                }
+                (6, Bytes(string)) => self.strings.push(string),
+                (9, Varint(time_ns)) => self.time_unix_ns = time_ns as i64,
+                (10, Varint(duration_ns)) => self.duration_ns = duration_ns as i64,
+                (11, Bytes(value_type)) => self.period_type = Some(varints(value_type, [1, 2])?),
+                (12, Varint(period)) => self.period = period as i64,
+                (13, comments) => comments.each_varint(|comment| {
+                    if self.comments.len() < MAX_COMMENTS {
+                        self.comments.push(comment);
+                    }
+                })?,
+                (14, Varint(name)) => self.default_sample_type = name,
+                _ => {}
+            }
+            self.intact = &bytes[..walk.offset()];
+            if matches!(number, 1 | 3..=6) {
+                self.retained_bytes += ENTRY_BYTES;
+                if !self.recorder.retain(ENTRY_BYTES) {
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// `None` if the table is too short. A string that is too long for a name is cut just past the limit, so that one
+    /// huge string with many users costs little and is still refused as a name.
+    pub fn string(&self, index: u64) -> Option<Cow<'a, str>> {
+        let string = self.strings.get(usize::try_from(index).ok()?)?;
+        let max_bytes = self.recorder.limits().max_name_length.saturating_add(1);
+        Some(lossy(&string[..(string.len() as u64).min(max_bytes) as usize], self.recorder))
+    }
+
+    /// Fails if the values have no names, since they then mean nothing.
+    pub fn summary(&self) -> Result<Summary, String> {
+        let value_type = |&[name, unit]: &[u64; 2]| {
+            Some(ValueType { name: self.string(name)?.into(), unit: self.string(unit)?.into() })
+        };
+        let fault = |what: &str| match (self.recorder.stopped(), &self.damage) {
+            (Some(stopped), _) => stopped.to_string(),
+            (None, Some(damage)) => format!("{damage}; {what}"),
+            (None, None) => what.to_owned(),
+        };
+        if self.sample_types.is_empty() {
+            return Err(fault("the profile has no sample types"));
+        }
+        if self.sample_types.len() > MAX_SAMPLE_TYPES {
+            let types = self.sample_types.len();
+            return Err(format!("the profile has {types} sample types, and the limit is {MAX_SAMPLE_TYPES}"));
+        }
+        let sample_types: Option<_> = self.sample_types.iter().map(value_type).collect();
+        Ok(Summary {
+            sample_types: sample_types.ok_or_else(|| fault("the string table lacks the names of the sample types"))?,
+            period_type: self.period_type.as_ref().and_then(value_type).filter(|period| !period.name.is_empty()),
+            period: self.period,
+            time_unix_ns: Some(self.time_unix_ns).filter(|&time_ns| time_ns > 0),
+            duration_ns: Some(self.duration_ns).filter(|&duration_ns| duration_ns > 0),
+            comments: self.comments.iter().filter_map(|&comment| self.string(comment)).map(String::from).collect(),
+            samples: 0,
+        })
+    }
+}

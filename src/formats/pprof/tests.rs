@@ -1,0 +1,124 @@
+use std::collections::BTreeMap;
+
+use super::*;
+use crate::formats::protobuf::Encoder;
+use crate::formats::testing::{self, fixture, read, read_run, read_within};
+use crate::limits::Limits;
+use crate::model::{Metric, Site};
+
+/// A profile of `goroutine` counts. Location 70 is in function `work`, and 80 has only an address in `libc.so`.
+fn profile(samples: &[(&[u64], &[i64])]) -> Encoder {
+    let mut profile = Encoder::default();
+    for string in ["", "goroutine", "count", "work", "/lib/libc.so", "size"] {
+        profile.bytes(6, string);
+    }
+    profile.message(1, |sample_type| sample_type.uint(1, 1).uint(2, 2));
+    profile.message(3, |mapping| mapping.uint(1, 9).uint(5, 4));
+    profile.message(5, |function| function.uint(1, 50).uint(3, 3));
+    profile.message(4, |location| location.uint(1, 70).message(4, |line| line.uint(1, 50)));
+    profile.message(4, |location| location.uint(1, 80).uint(2, 9).uint(3, 0x1234));
+    for (stack, values) in samples {
+        let values = values.iter().map(|&value| value as u64);
+        profile.message(2, |sample| sample.packed(1, stack.iter().copied()).packed(2, values));
+    }
+    profile
+}
+
+fn sums<const N: usize>(stacks: [(&str, i64); N]) -> BTreeMap<String, i64> {
+    stacks.map(|(stack, value)| (stack.to_owned(), value)).into()
+}
+
+#[test]
+fn a_go_cpu_profile_matches_go_tool_pprof() {
+    let loaded = read(fixture("pprof/go-cpu.pb.gz")).unwrap();
+    assert_eq!((loaded.format, loaded.state()), ("pprof", "complete"));
+    let expected = sums([
+        ("runtime.main;main.main;main.price;main.mix", 50_000_000),
+        ("runtime.main;main.main;runtime/pprof.Do;main.main.func1;main.price", 10_000_000),
+        ("runtime.main;main.main;runtime/pprof.Do;main.main.func1;main.price;main.mix", 100_000_000),
+    ]);
+    assert_eq!(loaded.folded("cpu"), expected);
+    let metrics: Vec<_> = loaded.catalog.metrics().map(|(_, metric)| metric.clone()).collect();
+    assert_eq!(metrics, [Metric::sum("samples", "count"), Metric::sum("cpu", "ns").shown_by_default()]);
+    let first = &loaded.events.samples[0];
+    assert_eq!(first.labels.as_json(), r#"{"route":"/price"}"#);
+    assert_eq!(loaded.catalog.site(first.stack[0]), &Site::at("main.mix", "shop/main.go", 13));
+    assert_eq!(loaded.about.started_at_unix_ns, 1_798_174_958_174_234_463);
+}
+
+#[test]
+fn memory_in_use_is_a_snapshot_and_the_profile_chooses_its_default() {
+    let loaded = read(fixture("pprof/go-heap.pb.gz")).unwrap();
+    let metrics: Vec<_> = loaded.catalog.metrics().map(|(_, metric)| metric.clone()).collect();
+    assert_eq!(metrics[1], Metric::sum("alloc_space", "bytes").shown_by_default());
+    assert_eq!(metrics[3], Metric::snapshot("inuse_space", "bytes"));
+    assert_eq!(loaded.folded("inuse_space")["runtime.main;main.main;main.retain"], 8_388_800);
+    assert_eq!(loaded.folded("inuse_space").values().sum::<i64>(), 8_390_784);
+}
+
+#[test]
+fn frames_without_symbols_empty_stacks_and_negative_values_are_kept() {
+    let loaded = read(profile(&[(&[80, 70], &[-3]), (&[], &[2]), (&[99], &[1])]).as_bytes()).unwrap();
+    assert_eq!(loaded.folded("goroutine"), sums([("work;[libc.so]", -3), ("", 2), ("[unknown]", 1)]));
+    assert_eq!((loaded.state(), loaded.reported("unknown_frame")), ("complete", 1));
+}
+
+#[test]
+fn the_caller_places_and_labels_the_samples() {
+    let mut bytes = profile(&[]);
+    bytes.message(2, |sample| {
+        sample.uint(1, 70).uint(2, 4);
+        sample.message(3, |label| label.uint(1, 5).uint(3, 16)).message(3, |label| label.uint(1, 5).uint(3, 32))
+    });
+    bytes.message(11, |period_type| period_type.uint(1, 1).uint(2, 2)).uint(9, 5000);
+    let loaded = testing::record(Limits::default(), |recorder| {
+        recorder.set_origin(0);
+        let placement = Placement { time_ns: Some(77), labels: Attributes::new().with("host", "a") };
+        let summary = record(bytes.as_bytes(), recorder, &placement)?;
+        let goroutines = ValueType { name: "goroutine".into(), unit: "count".into() };
+        assert_eq!((summary.sample_types, summary.period_type), (vec![goroutines.clone()], Some(goroutines)));
+        Ok("pprof")
+    });
+    let sample = &loaded.unwrap().events.samples[0];
+    assert_eq!((sample.time_ns, sample.labels.as_json()), (Some(77), r#"{"host":"a","size":[16,32]}"#));
+}
+
+#[test]
+fn profiles_of_one_run_keep_their_own_times() {
+    let [early, late] = [1000, 4000].map(|time_ns| profile(&[(&[70], &[1])]).uint(9, time_ns).clone());
+    let loaded = read_run(&[("a", early.as_bytes()), ("b", late.as_bytes())]).unwrap();
+    assert_eq!(loaded.events.samples.iter().map(|sample| sample.time_ns).collect::<Vec<_>>(), [Some(0), Some(3000)]);
+}
+
+#[test]
+fn damage_loses_only_the_samples_that_it_touches() {
+    let whole = profile(&[(&[70], &[5]), (&[70], &[1, 1]), (&[80], &[7])]);
+    let loaded = read(&whole.as_bytes()[..whole.as_bytes().len() - 1]).unwrap();
+    assert_eq!(loaded.folded("goroutine"), sums([("work", 5)]));
+    assert_eq!((loaded.state(), loaded.reported("truncated"), loaded.reported("bad_sample")), ("partial", 1, 1));
+}
+
+#[test]
+fn what_cannot_be_named_is_refused_with_the_reason() {
+    let mut cut = Encoder::default();
+    cut.message(1, |sample_type| sample_type.uint(1, 1).uint(2, 2));
+    let error = read([cut.as_bytes(), b"\x12\x09\x08"].concat()).err().unwrap().to_string();
+    assert!(error.contains("from byte 6 of 9") && error.contains("string table"), "{error}");
+
+    let error = read("heap profile: 1: 8 [1: 8] @ heap/1048576\n").err().unwrap().to_string();
+    assert!(error.contains("go tool pprof -proto"), "{error}");
+}
+
+#[test]
+fn a_profile_without_samples_is_empty() {
+    let loaded = read(profile(&[]).as_bytes()).unwrap();
+    assert_eq!((loaded.state(), loaded.reported("no_samples")), ("empty", 1));
+}
+
+#[test]
+fn limits_name_their_flags() {
+    let deep = profile(&[(&[70; 4], &[1])]);
+    let refusal = |limits| read_within(limits, deep.as_bytes()).err().unwrap().to_string();
+    assert!(refusal(Limits { max_depth: 3, ..Limits::default() }).contains("--max-depth"));
+    assert!(refusal(Limits { max_reader_memory: 20, ..Limits::default() }).contains("--max-reader-memory"));
+}
