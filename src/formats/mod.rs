@@ -2,6 +2,7 @@
 //!
 //! A new format is one module that implements [`Format`] and one line in [`FORMATS`].
 
+mod chrome;
 mod decimal;
 mod folded;
 mod input;
@@ -29,6 +30,7 @@ pub static FORMATS: &[&dyn Format] = &[
 
     // Common formats.
     &pprof::Pprof,
+    &chrome::ChromeJson,
     // Text with no header.
     &perf_script::PerfScript,
     // Any line that ends in a number passes for a folded stack, so this stays last.
@@ -72,7 +74,7 @@ impl ReadError {
 /// Every download format but `original`.
 pub static EXPORTS: &[Export] = &[
     // Timelines.
-
+    chrome::EXPORT,
     // Profiles.
 
     // Tables.

@@ -17,6 +17,7 @@
 //! Beyond JSON it accepts trailing commas, NaN and infinities, and control characters in strings. It keeps an unknown
 //! escape as written and replaces invalid UTF-8 and lone surrogates, with one warning for the file.
 
+mod recovery;
 mod strings;
 #[cfg(test)]
 mod tests;
@@ -29,7 +30,7 @@ use crate::model::{Diagnostic, Recorder};
 
 pub type Result<T> = std::result::Result<T, Error>;
 
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
     /// The bytes stop inside a value. A limit ends the input in this way too.
     #[error("the JSON is cut short at byte {offset}")]
@@ -143,6 +144,10 @@ pub struct Json<'a, S: Source = Input> {
     base: u64,
     /// How many of the buffered bytes have been parsed.
     position: usize,
+    /// The start of a record that may have to be searched again, among the buffered bytes.
+    held: Option<usize>,
+    /// How many bytes have been gone back over.
+    rewound_bytes: u64,
     /// A value has just ended, so a comma or a closing bracket is due.
     is_after_value: bool,
     /// A string that cannot be borrowed from the source, and the same before its UTF-8 is checked.
@@ -162,6 +167,8 @@ impl<'a, S: Source> Json<'a, S> {
             base: source.offset(),
             source,
             position: 0,
+            held: None,
+            rewound_bytes: 0,
             is_after_value: false,
             decoded: String::new(),
             undecoded: Vec::new(),
@@ -212,6 +219,16 @@ impl<'a, S: Source> Json<'a, S> {
         Ok(Some(self.text_of(key)))
     }
 
+    /// [`Self::next_key`] for a hot loop, where it pays to match bytes.
+    #[inline]
+    pub fn next_key_bytes(&mut self) -> Result<Option<&[u8]>> {
+        if !self.next_member(b'}', "',' or '}'")? {
+            return Ok(None);
+        }
+        let key = self.take_key()?;
+        Ok(Some(self.bytes_of(key)))
+    }
+
     #[inline]
     pub fn begin_array(&mut self) -> Result<()> {
         self.is_after_value = false;
@@ -255,6 +272,12 @@ impl<'a, S: Source> Json<'a, S> {
     #[inline]
     pub fn scalar(&mut self) -> Result<Option<&str>> {
         Ok(self.take_scalar()?.map(|text| self.text_of(text)))
+    }
+
+    /// [`Self::scalar`] for a hot loop. The bytes are UTF-8.
+    #[inline]
+    pub fn scalar_bytes(&mut self) -> Result<Option<&[u8]>> {
+        Ok(self.take_scalar()?.map(|text| self.bytes_of(text)))
     }
 
     /// Takes any value. Gives a number, quoted or not, as [`decimal::scaled`] does.
@@ -349,8 +372,11 @@ impl<'a, S: Source> Json<'a, S> {
     /// Lets go of what is parsed and waits for more. It moves `position`, and so spoils every [`Text::Buffered`].
     #[cold]
     fn refill(&mut self) -> Result<()> {
-        self.source.consume(self.position);
-        (self.base, self.position) = (self.offset(), 0);
+        let parsed = self.held.unwrap_or(self.position);
+        self.source.consume(parsed);
+        self.base += parsed as u64;
+        self.position -= parsed;
+        self.held = self.held.and(Some(0));
         if self.source.admits(self.source.buffered().len()) && self.source.extend() { Ok(()) } else { Err(self.cut()) }
     }
 

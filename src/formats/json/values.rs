@@ -21,7 +21,7 @@ enum Walk {
 impl<S: Source> Json<'_, S> {
     /// Moves past a value of any size.
     pub fn skip(&mut self) -> Result<()> {
-        self.walk(Walk::Skip)
+        self.walk(Walk::Skip, usize::MAX)
     }
 
     /// Takes a value as valid, compact JSON text, within the limit on a record. NaN and infinities become `null`.
@@ -49,18 +49,29 @@ impl<S: Source> Json<'_, S> {
         })
     }
 
+    /// Takes a value, and gives it only if its text is at most `max_bytes` long.
+    pub fn small_value(&mut self, max_bytes: usize) -> Result<Option<serde_json::Value>> {
+        self.copy.clear();
+        self.walk(Walk::Copy, max_bytes)?;
+        Ok((self.copy.len() <= max_bytes).then(|| serde_json::from_slice(&self.copy).ok()).flatten())
+    }
+
     fn copy_value(&mut self, walk: Walk) -> Result<&str> {
         self.copy.clear();
-        self.walk(walk)?;
+        self.walk(walk, usize::MAX)?;
         Ok(str::from_utf8(&self.copy).expect("strings are repaired as they are copied"))
     }
 
-    fn walk(&mut self, walk: Walk) -> Result<()> {
+    /// A copy that outgrows `max_bytes` is left unfinished.
+    fn walk(&mut self, mut walk: Walk, max_bytes: usize) -> Result<()> {
         self.nesting.clear();
         loop {
             self.walk_token(walk)?;
             if walk != Walk::Skip && !self.source.admits(self.copy.len()) {
                 return Err(self.cut());
+            }
+            if self.copy.len() > max_bytes {
+                walk = Walk::Skip;
             }
             if !self.walk_to_next_value(walk)? {
                 return Ok(());

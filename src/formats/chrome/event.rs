@@ -1,0 +1,146 @@
+//! One trace event. Its buffers are reused, so an event with no `args` allocates nothing.
+
+use std::hash::{BuildHasher, Hash};
+
+use foldhash::quality::FixedState;
+
+use crate::formats::decimal::MICROSECONDS;
+use crate::formats::json::{self, Json, Kind};
+use crate::model::Attributes;
+
+/// Text fields hold UTF-8, and are empty where the event lacks them.
+#[derive(Default)]
+pub struct Event {
+    /// Where it starts in the file.
+    pub offset: u64,
+    /// `?` stands for a `ph` that is not one character.
+    pub phase: Option<u8>,
+    pub name: Vec<u8>,
+    pub category: Vec<u8>,
+    pub pid: Vec<u8>,
+    pub tid: Vec<u8>,
+    pub time_ns: Option<i64>,
+    pub duration_ns: Option<i64>,
+    pub args: Attributes,
+    pub id: Vec<u8>,
+    pub id_reach: IdReach,
+    pub scope: Vec<u8>,
+    /// `"bp": "e"`: a flow ends in the enclosing span, and not in the next one.
+    pub binds_to_enclosing: bool,
+    pub bind_id: Vec<u8>,
+    pub flows_in: bool,
+    pub flows_out: bool,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum IdReach {
+    /// A plain `id`, which holds within a process for async events and everywhere for flows.
+    #[default]
+    Unstated,
+    Process,
+    Global,
+}
+
+impl Event {
+    pub fn parse(&mut self, json: &mut Json) -> json::Result<()> {
+        self.clear();
+        self.offset = json.offset();
+        json.begin_object()?;
+        while let Some(key) = json.next_key_bytes()? {
+            match key {
+                b"ph" => self.phase = json.scalar_bytes()?.map(|phase| if let &[phase] = phase { phase } else { b'?' }),
+                b"name" => take_text(json, &mut self.name)?,
+                b"cat" => take_text(json, &mut self.category)?,
+                b"pid" => take_text(json, &mut self.pid)?,
+                b"tid" => take_text(json, &mut self.tid)?,
+                b"ts" => self.time_ns = json.scaled(MICROSECONDS)?,
+                b"dur" => self.duration_ns = json.scaled(MICROSECONDS)?,
+                b"args" => self.args = json.attributes()?,
+                b"id" => take_text(json, &mut self.id)?,
+                b"id2" => self.parse_id2(json)?,
+                b"scope" => take_text(json, &mut self.scope)?,
+                b"bp" => self.binds_to_enclosing = json.scalar_bytes()? == Some(b"e"),
+                b"bind_id" => take_text(json, &mut self.bind_id)?,
+                b"flow_in" => self.flows_in = take_flag(json)?,
+                b"flow_out" => self.flows_out = take_flag(json)?,
+                _ => json.skip()?,
+            }
+        }
+        Ok(())
+    }
+
+    fn parse_id2(&mut self, json: &mut Json) -> json::Result<()> {
+        if json.peek()? != Kind::Object {
+            return json.skip();
+        }
+        json.begin_object()?;
+        while let Some(key) = json.next_key()? {
+            self.id_reach = if key == "global" { IdReach::Global } else { IdReach::Process };
+            take_text(json, &mut self.id)?;
+        }
+        Ok(())
+    }
+
+    fn clear(&mut self) {
+        let Self { name, category, pid, tid, id, scope, bind_id, .. } = self;
+        [name, category, pid, tid, id, scope, bind_id].into_iter().for_each(Vec::clear);
+        (self.phase, self.time_ns, self.duration_ns, self.id_reach) = (None, None, None, IdReach::Unstated);
+        (self.binds_to_enclosing, self.flows_in, self.flows_out) = (false, false, false);
+        self.args = Attributes::new();
+    }
+
+    /// What the async events of one operation share.
+    pub fn operation_key(&self) -> u128 {
+        let process = (self.id_reach != IdReach::Global).then_some(&self.pid);
+        fingerprint((process, &self.category, &self.scope, Id::of(&self.id)))
+    }
+
+    /// What the `s`, `t` and `f` events of one flow share.
+    pub fn flow_key(&self) -> u128 {
+        let process = (self.id_reach == IdReach::Process).then_some(&self.pid);
+        fingerprint((process, &self.category, &self.name, &self.scope, Id::of(&self.id)))
+    }
+
+    /// What the spans of one flow share.
+    pub fn bind_key(&self) -> u128 {
+        fingerprint(Id::of(&self.bind_id))
+    }
+}
+
+/// `31`, `"31"` and `"0x1F"` are one id.
+#[derive(Hash)]
+enum Id<'a> {
+    Number(u64),
+    Text(&'a [u8]),
+}
+
+impl<'a> Id<'a> {
+    fn of(bytes: &'a [u8]) -> Self {
+        let number = str::from_utf8(bytes).ok().and_then(|text| match text.strip_prefix("0x") {
+            Some(digits) => u64::from_str_radix(digits, 16).ok(),
+            None => text.parse().ok(),
+        });
+        number.map_or(Self::Text(bytes), Self::Number)
+    }
+}
+
+/// Stands in for a key of any length, so that ids need no table. At 128 bits two keys never share one by chance.
+pub fn fingerprint(key: impl Hash) -> u128 {
+    let half = |seed| u128::from(FixedState::with_seed(seed).hash_one(&key));
+    half(0x9e37_79b9_7f4a_7c15) << 64 | half(0xc2b2_ae3d_27d4_eb4f)
+}
+
+pub fn text(field: &[u8]) -> String {
+    String::from_utf8_lossy(field).into_owned()
+}
+
+#[inline]
+fn take_text(json: &mut Json, field: &mut Vec<u8>) -> json::Result<()> {
+    field.clear();
+    field.extend_from_slice(json.scalar_bytes()?.unwrap_or_default());
+    Ok(())
+}
+
+fn take_flag(json: &mut Json) -> json::Result<bool> {
+    Ok(matches!(json.scalar_bytes()?, Some(b"true" | b"1")))
+}

@@ -1,0 +1,287 @@
+//! Writes a session as Chrome JSON, one event on each line.
+//!
+//! Two habits of Perfetto's trace processor shape it: it drops events with a negative `ts`, and spans that overlap on
+//! one thread without nesting.
+
+use std::fmt;
+use std::io::{self, BufWriter, Write};
+
+use foldhash::{HashMap, HashSet};
+use serde_json::{Value, json};
+
+use super::BUILTIN_CATEGORY;
+use crate::formats::{Export, ExportOptions};
+use crate::model::{Attributes, Catalog, Flow, Message, Point, Recording, Span, TrackId, TrackKind};
+
+pub const EXPORT: Export =
+    Export { name: "chrome-json", content_type: "application/json", extension: "trace.json", suits, write };
+
+/// Overlapping spans spread over this many threads for each track. Beyond that they are written as async events.
+const MAX_LANES: usize = 32;
+/// Made-up process and thread ids start above any that Linux gives out.
+const FIRST_SPARE_ID: i64 = 1 << 23;
+
+fn suits(recording: &dyn Recording) -> bool {
+    let counts = recording.about().counts;
+    counts.spans + counts.open_spans + counts.messages + counts.counter_points + counts.flows > 0
+}
+
+fn write(recording: &dyn Recording, _: &ExportOptions, out: &mut dyn Write) -> io::Result<()> {
+    let about = recording.about();
+    let zero_ns = about.range.bounds().map_or(0, |(first_ns, _)| first_ns.min(0));
+    let mut writer = Writer {
+        out: BufWriter::with_capacity(64 << 10, out),
+        catalog: recording.catalog(),
+        zero_ns,
+        separator: "\n",
+        process_ids: Ids::default(),
+        thread_ids: Ids::default(),
+        threads: Vec::new(),
+        site_fields: vec![None; recording.catalog().sites().len()],
+        lanes: Lanes::default(),
+        last_id: 0,
+    };
+    write!(
+        writer.out,
+        r#"{{"displayTimeUnit":"ns","baseTimeNanoseconds":{},"otherData":{},"traceEvents":["#,
+        about.started_at_unix_ns.saturating_add(zero_ns),
+        json!({"session": about.name}),
+    )?;
+    writer.write_tracks()?;
+    recording.scan_spans_in_order(&mut |span| writer.write_span(span))?;
+    recording.each(|message| writer.write_message(message))?;
+    recording.each(|point| writer.write_point(&point))?;
+    recording.each(|flow| writer.write_flow(&flow))?;
+    writer.out.write_all(b"\n]}\n")?;
+    writer.out.flush()
+}
+
+struct Writer<'a> {
+    out: BufWriter<&'a mut dyn Write>,
+    catalog: &'a Catalog,
+    /// The session's time at which `ts` is 0.
+    zero_ns: i64,
+    separator: &'static str,
+    process_ids: Ids,
+    thread_ids: Ids,
+    /// By track.
+    threads: Vec<Thread>,
+    /// By site: its name and category as JSON.
+    site_fields: Vec<Option<Box<str>>>,
+    lanes: Lanes,
+    /// Of the flows and async spans.
+    last_id: u64,
+}
+
+#[derive(Clone, Copy)]
+struct Thread {
+    pid: i64,
+    tid: i64,
+}
+
+/// The threads that the current track's spans are spread over.
+#[derive(Default)]
+struct Lanes {
+    track: Option<TrackId>,
+    /// Each thread, with the start and end of the spans that enclose the present there.
+    stacks: Vec<(Thread, Vec<(i64, i64)>)>,
+    /// Spans with no start are laid end to end, and this is where the next one goes.
+    untimed_ns: i64,
+}
+
+impl Writer<'_> {
+    fn write_tracks(&mut self) -> io::Result<()> {
+        let mut pids = HashMap::default();
+        for (_, track) in self.catalog.tracks() {
+            let process = (track.pid, &track.process);
+            let pid = match pids.get(&process) {
+                Some(&pid) => pid,
+                None => {
+                    let pid = *pids.entry(process).or_insert(self.process_ids.take(track.pid));
+                    if !track.process.is_empty() {
+                        self.write_name("process_name", Thread { pid, tid: 0 }, json!({"name": track.process}))?;
+                    }
+                    pid
+                }
+            };
+            let thread = Thread { pid, tid: self.thread_ids.take(track.tid) };
+            self.write_thread_name(thread, &track.name, track.kind)?;
+            self.threads.push(thread);
+        }
+        Ok(())
+    }
+
+    fn write_thread_name(&mut self, thread: Thread, name: &str, kind: TrackKind) -> io::Result<()> {
+        self.write_name("thread_name", thread, json!({"name": name, "kind": kind}))
+    }
+
+    fn write_name(&mut self, what: &str, thread: Thread, args: Value) -> io::Result<()> {
+        self.begin('M', Some(thread), None)?;
+        write!(self.out, r#","name":"{what}","args":{args}}}"#)
+    }
+
+    fn write_span(&mut self, mut span: Span) -> io::Result<()> {
+        if self.lanes.track != Some(span.track) {
+            let stacks = vec![(self.thread(span.track), Vec::new())];
+            self.lanes = Lanes { track: Some(span.track), stacks, untimed_ns: self.zero_ns };
+        }
+        let args = self.args_of(&mut span);
+        let duration_ns = span.duration_ns.unwrap_or(0);
+        let start_ns = span.start_ns.unwrap_or(self.lanes.untimed_ns);
+        if span.start_ns.is_none() {
+            self.lanes.untimed_ns = start_ns.saturating_add(duration_ns.max(1000));
+        }
+        let end_ns = if span.open { i64::MAX } else { start_ns.saturating_add(duration_ns) };
+
+        if let Some(thread) = self.find_lane(&span, start_ns, end_ns)? {
+            self.begin(if span.open { 'B' } else { 'X' }, Some(thread), Some(start_ns))?;
+            if !span.open {
+                write!(self.out, r#","dur":{}"#, Micros(duration_ns))?;
+            }
+            self.write_site(&span)?;
+            return self.end(&args);
+        }
+        self.last_id += 1;
+        let edges = [('b', start_ns, args), ('e', end_ns, Attributes::new())];
+        for (phase, time_ns, args) in &edges[..if span.open { 1 } else { 2 }] {
+            self.begin(*phase, Some(self.thread(span.track)), Some(*time_ns))?;
+            write!(self.out, r#","id2":{{"local":"{:#x}"}}"#, self.last_id)?;
+            self.write_site(&span)?;
+            self.end(args)?;
+        }
+        Ok(())
+    }
+
+    /// The span's attributes, and what the format has no field for.
+    fn args_of(&self, span: &mut Span) -> Attributes {
+        let (mut args, site) = (Attributes::new(), self.catalog.site(span.site));
+        if !site.file.is_empty() && !site.name.contains(&site.file) {
+            args.push("source", format_args!("{}:{}", site.file, site.line));
+        }
+        if span.start_ns.is_none() {
+            args.push("start_unknown", true);
+        }
+        if span.duration_ns.is_none() && !span.open {
+            args.push("duration_unknown", true);
+        }
+        if let Some(detail) = span.detail.take() {
+            detail.name.iter().for_each(|name| args.push("name", name));
+            args.extend(&detail.attributes);
+        }
+        args
+    }
+
+    /// The thread where the span nests most tightly, or else a free one.
+    fn find_lane(&mut self, span: &Span, start_ns: i64, end_ns: i64) -> io::Result<Option<Thread>> {
+        let stacks = &mut self.lanes.stacks;
+        let (mut tightest, mut free) = (None, None);
+        for (lane, (_, stack)) in stacks.iter_mut().enumerate() {
+            while stack.pop_if(|&mut (_, end_ns)| end_ns <= start_ns).is_some() {}
+            match stack.last() {
+                None => free = free.or(Some(lane)),
+                // A span at depth 0 is part of no other, even of one that covers it.
+                Some(&(from_ns, to_ns)) if from_ns <= start_ns && end_ns <= to_ns && span.depth != Some(0) => {
+                    tightest = tightest.max(Some((from_ns, lane)));
+                }
+                Some(_) => {}
+            }
+        }
+        let lane = tightest.map(|(_, lane)| lane).or(free).unwrap_or(stacks.len());
+        if lane == MAX_LANES {
+            return Ok(None);
+        }
+        if lane == stacks.len() {
+            let thread = Thread { tid: self.thread_ids.take(None), ..stacks[0].0 };
+            stacks.push((thread, Vec::new()));
+            let track = self.catalog.track(span.track);
+            self.write_thread_name(thread, &format!("{} ({})", track.name, lane + 1), track.kind)?;
+        }
+        let (thread, stack) = &mut self.lanes.stacks[lane];
+        stack.push((start_ns, end_ns));
+        Ok(Some(*thread))
+    }
+
+    fn write_site(&mut self, span: &Span) -> io::Result<()> {
+        let site = self.catalog.site(span.site);
+        let describe = || format!(r#","name":{},"cat":{}"#, json!(site.name), json!(site.category)).into();
+        match self.site_fields.get_mut(span.site.0 as usize) {
+            Some(fields) => self.out.write_all(fields.get_or_insert_with(describe).as_bytes()),
+            None => self.out.write_all(describe().as_bytes()),
+        }
+    }
+
+    fn write_message(&mut self, mut message: Message) -> io::Result<()> {
+        let thread = message.track.map(|track| self.thread(track));
+        self.begin('i', thread, Some(message.time_ns.unwrap_or(self.zero_ns)))?;
+        write!(self.out, r#","s":"{}","name":{}"#, if thread.is_some() { 't' } else { 'g' }, json!(message.text))?;
+        message.level.iter().for_each(|level| message.attributes.push("level", level));
+        if message.time_ns.is_none() {
+            message.attributes.push("time_unknown", true);
+        }
+        self.end(&message.attributes)
+    }
+
+    fn write_point(&mut self, point: &Point) -> io::Result<()> {
+        // A reader joins the event's name and the key with a dot, or takes the name alone if the key is empty.
+        let series = self.catalog.counter(point.counter).name.as_str();
+        let (name, key) = series.rsplit_once('.').filter(|(_, key)| !key.is_empty()).unwrap_or((series, ""));
+        self.begin('C', Some(self.thread(TrackId(0))), Some(point.time_ns.unwrap_or(self.zero_ns)))?;
+        write!(self.out, r#","name":{}"#, json!(name))?;
+        if point.builtin {
+            write!(self.out, r#","cat":"{BUILTIN_CATEGORY}""#)?;
+        }
+        self.end(&Attributes::new().with(key, point.value))
+    }
+
+    fn write_flow(&mut self, flow: &Flow) -> io::Result<()> {
+        self.last_id += 1;
+        for (phase, end) in [('s', flow.from), ('f', flow.to)] {
+            self.begin(phase, Some(self.thread(end.track)), Some(end.time_ns))?;
+            write!(self.out, r#","id":{},"bp":"e","cat":"flow","name":{}}}"#, self.last_id, json!(flow.name))?;
+        }
+        Ok(())
+    }
+
+    fn begin(&mut self, phase: char, thread: Option<Thread>, time_ns: Option<i64>) -> io::Result<()> {
+        write!(self.out, r#"{}{{"ph":"{phase}""#, std::mem::replace(&mut self.separator, ",\n"))?;
+        if let Some(Thread { pid, tid }) = thread {
+            write!(self.out, r#","pid":{pid},"tid":{tid}"#)?;
+        }
+        time_ns.map_or(Ok(()), |time_ns| write!(self.out, r#","ts":{}"#, Micros(time_ns.saturating_sub(self.zero_ns))))
+    }
+
+    fn end(&mut self, args: &Attributes) -> io::Result<()> {
+        if args.is_empty() { self.out.write_all(b"}") } else { write!(self.out, r#","args":{}}}"#, args.as_json()) }
+    }
+
+    /// Counters belong to no track and are shown in the first one's process, which a session need not have.
+    fn thread(&self, track: TrackId) -> Thread {
+        self.threads.get(track.0 as usize).copied().unwrap_or(Thread { pid: 1, tid: 1 })
+    }
+}
+
+/// Gives out each id once: the source's own where viewers can take it, and otherwise a spare one.
+#[derive(Default)]
+struct Ids {
+    taken: HashSet<i64>,
+    spares: i64,
+}
+
+impl Ids {
+    fn take(&mut self, own: Option<i64>) -> i64 {
+        own.filter(|&id| (1..FIRST_SPARE_ID).contains(&id) && self.taken.insert(id)).unwrap_or_else(|| {
+            self.spares += 1;
+            FIRST_SPARE_ID + self.spares
+        })
+    }
+}
+
+/// Nanoseconds, shown exactly as microseconds.
+struct Micros(i64);
+
+impl fmt::Display for Micros {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let (sign, ns) = (if self.0 < 0 { "-" } else { "" }, self.0.unsigned_abs());
+        write!(formatter, "{sign}{}.{:03}", ns / 1000, ns % 1000)
+    }
+}

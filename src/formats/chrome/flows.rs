@@ -1,0 +1,185 @@
+//! Flow events, linked after a sort by flow and time, so that ids which never meet a partner take no memory.
+
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
+
+use bytes::{Buf, BufMut};
+use tempfile::SpooledTempFile;
+
+use crate::model::{Diagnostic, Flow, FlowEnd, Recorder, TrackId};
+use crate::spill::{Sorter, Spill};
+
+const SORT_BYTES: usize = 8 << 20;
+const SPAN_STARTS_IN_MEMORY_BYTES: usize = 1 << 20;
+
+/// One event of a flow.
+pub struct Mark {
+    pub flow: u128,
+    pub role: Role,
+    pub at: FlowEnd,
+    pub name: String,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    Start,
+    Step,
+    End,
+    /// An `f` without `"bp": "e"`, which belongs to the next span that starts on its thread.
+    EndAtNextSpan,
+    /// A span with `flow_in` alone. Its cause may have more effects.
+    Branch,
+}
+
+impl Role {
+    const ALL: [Self; 5] = [Self::Start, Self::Step, Self::End, Self::EndAtNextSpan, Self::Branch];
+}
+
+pub struct Flows {
+    marks: Sorter<Mark>,
+    /// The track and time of every span on a thread. The spans themselves are gone by the time that a flow asks.
+    span_starts: BufWriter<SpooledTempFile>,
+}
+
+impl Flows {
+    pub fn new() -> Self {
+        let span_starts = BufWriter::with_capacity(64 << 10, SpooledTempFile::new(SPAN_STARTS_IN_MEMORY_BYTES));
+        Self { marks: Sorter::new(SORT_BYTES), span_starts }
+    }
+
+    pub fn push(&mut self, mark: &Mark) -> io::Result<()> {
+        self.marks.push(mark)
+    }
+
+    #[inline]
+    pub fn note_span_start(&mut self, track: TrackId, time_ns: i64) -> io::Result<()> {
+        self.span_starts.write_all(&track.0.to_le_bytes())?;
+        self.span_starts.write_all(&time_ns.to_le_bytes())
+    }
+
+    pub fn finish(self, recorder: &Recorder) -> io::Result<()> {
+        let mut linker = Linker { recorder, cause: None, early_end: None, waiting: Vec::new(), unmatched: 0 };
+        let mut flow = None;
+        for mark in self.marks.finish()? {
+            let mark = mark?;
+            if flow.replace(mark.flow) != Some(mark.flow) {
+                linker.end_flow();
+            }
+            linker.take(mark);
+        }
+        linker.end_flow();
+        if linker.unmatched > 0 {
+            let message = "flow events with no partner were skipped";
+            recorder.report(Diagnostic::info("unmatched_flow", message).times(linker.unmatched));
+        }
+        if !linker.waiting.is_empty() {
+            move_to_next_spans(&mut linker.waiting, self.span_starts.into_inner()?)?;
+        }
+        for flow in linker.waiting {
+            recorder.release(size_of::<Flow>() + flow.name.len());
+            recorder.push(flow);
+        }
+        Ok(())
+    }
+}
+
+/// Walks the marks of one flow after another.
+struct Linker<'a> {
+    recorder: &'a Recorder,
+    /// Where the next link comes from, and whether a link touches it already.
+    cause: Option<(Mark, bool)>,
+    /// An end that no start came before. A GPU's clock can run behind the CPU's, so its start may yet follow.
+    early_end: Option<Mark>,
+    /// Links whose effect is the next span.
+    waiting: Vec<Flow>,
+    unmatched: u64,
+}
+
+impl Linker<'_> {
+    fn take(&mut self, mark: Mark) {
+        match (mark.role, self.cause.take()) {
+            (Role::Start, cause) => {
+                self.unmatched += u64::from(cause.is_some_and(|(_, is_linked)| !is_linked));
+                self.cause = Some((mark, false));
+            }
+            (Role::Step, None) => self.cause = Some((mark, false)),
+            (_, None) => self.unmatched += u64::from(self.early_end.replace(mark).is_some()),
+            (role, Some((cause, _))) => {
+                self.link(&cause, &mark);
+                self.cause = match role {
+                    Role::Step => Some((mark, true)),
+                    Role::Branch => Some((cause, true)),
+                    _ => None,
+                };
+            }
+        }
+    }
+
+    fn end_flow(&mut self) {
+        match (self.cause.take().filter(|(_, is_linked)| !is_linked), self.early_end.take()) {
+            (Some((cause, _)), Some(end)) => self.link(&cause, &end),
+            (None, None) => {}
+            _ => self.unmatched += 1,
+        }
+    }
+
+    fn link(&mut self, cause: &Mark, effect: &Mark) {
+        let flow = Flow { name: cause.name.clone(), from: cause.at, to: effect.at };
+        if effect.role != Role::EndAtNextSpan {
+            self.recorder.push(flow);
+        } else if self.recorder.retain(size_of::<Flow>() + flow.name.len()) {
+            self.waiting.push(flow);
+        }
+    }
+}
+
+/// Moves each flow's end to the first span that starts on its track at that time or later, if there is one.
+fn move_to_next_spans(flows: &mut [Flow], mut span_starts: SpooledTempFile) -> io::Result<()> {
+    let place = |flow: &Flow| (flow.to.track, flow.to.time_ns);
+    flows.sort_by_key(place);
+    // Each start is offered only to the last flow before it. The earlier flows get it in the pass backwards.
+    let mut offers: Vec<Option<(TrackId, i64)>> = vec![None; flows.len()];
+    span_starts.rewind()?;
+    let mut span_starts = BufReader::new(span_starts);
+    while !span_starts.fill_buf()?.is_empty() {
+        let (mut track, mut time_ns) = ([0; 4], [0; 8]);
+        span_starts.read_exact(&mut track)?;
+        span_starts.read_exact(&mut time_ns)?;
+        let start = (TrackId(u32::from_le_bytes(track)), i64::from_le_bytes(time_ns));
+        if let Some(index) = flows.partition_point(|flow| place(flow) <= start).checked_sub(1) {
+            offers[index] = Some(offers[index].map_or(start, |known| known.min(start)));
+        }
+    }
+    let mut next = None;
+    for (flow, offer) in flows.iter_mut().zip(offers).rev() {
+        next = offer.or(next);
+        if let Some((_, time_ns)) = next.filter(|&(track, _)| track == flow.to.track) {
+            flow.to.time_ns = time_ns;
+        }
+    }
+    Ok(())
+}
+
+impl Spill for Mark {
+    type Key = (u128, i64);
+
+    fn key(&self) -> Self::Key {
+        (self.flow, self.at.time_ns)
+    }
+
+    fn encode(&self, out: &mut Vec<u8>) {
+        out.put_u128_le(self.flow);
+        out.put_u8(self.role as u8);
+        out.put_u32_le(self.at.track.0);
+        out.put_i64_le(self.at.time_ns);
+        out.put_slice(self.name.as_bytes());
+    }
+
+    fn decode(mut bytes: &[u8]) -> Option<Self> {
+        Some(Self {
+            flow: bytes.try_get_u128_le().ok()?,
+            role: *Role::ALL.get(usize::from(bytes.try_get_u8().ok()?))?,
+            at: FlowEnd::at(TrackId(bytes.try_get_u32_le().ok()?), bytes.try_get_i64_le().ok()?),
+            name: str::from_utf8(bytes).ok()?.to_owned(),
+        })
+    }
+}

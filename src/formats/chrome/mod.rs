@@ -1,0 +1,324 @@
+//! Chrome's Trace Event Format, as written by Chromium, node, clang, Bazel, PyTorch, VizTracer and many more.
+//!
+//! This file finds the events in a document. `event` parses one and `timeline` records it. Those that mean something
+//! only in pairs wait in `pairs` and `flows` until the file ends, since the order of a file means nothing.
+
+mod event;
+mod export;
+mod flows;
+mod pairs;
+#[cfg(test)]
+mod tests;
+mod threads;
+mod timeline;
+
+use serde_json::Value;
+
+use self::event::Event;
+pub use self::export::EXPORT;
+use self::timeline::Timeline;
+use super::input::HEAD_BYTES;
+use super::json::{self, Json, Kind};
+use super::{Format, Head, Input, ReadError, UploadedFile, decimal, upload};
+use crate::model::{Diagnostic, Recorder, Source};
+
+/// Keys that come ahead of `traceEvents` and whose values can fill a file's head.
+const BULKY_KEYS: [&str; 4] = ["metadata", "otherData", "stackFrames", "systemTraceEvents"];
+/// Keys that hold events in a form that is not read.
+const UNREAD_KEYS: [&str; 3] = ["systemTraceEvents", "samples", "powerTraceAsString"];
+const MAX_METADATA_KEYS: usize = 32;
+const MAX_METADATA_VALUE_BYTES: usize = 16 << 10;
+/// The category under which the export writes the points that a profiler made itself.
+const BUILTIN_CATEGORY: &str = "tracedock.builtin";
+
+pub struct ChromeJson;
+
+impl Format for ChromeJson {
+    fn name(&self) -> &'static str {
+        "chrome-json"
+    }
+
+    fn recognises(&self, head: &Head) -> bool {
+        let keys = json::top_level_keys(head);
+        let is_full = head.bytes.len() >= HEAD_BYTES;
+        keys.iter().any(|key| key == "traceEvents" || key == "ph")
+            || is_full && keys.last().is_some_and(|key| BULKY_KEYS.contains(&key.as_str()))
+            || starts_event_array(head).unwrap_or(false)
+    }
+
+    fn read(&self, input: &mut Input, recorder: &Recorder) -> Result<(), ReadError> {
+        read_file(input, recorder, None)
+    }
+
+    /// The files of one build or one job each count from their own zero, so they are moved onto the earliest one's clock.
+    fn read_run(&self, files: &[UploadedFile], recorder: &Recorder) -> Result<(), ReadError> {
+        let mut zeros = Vec::new();
+        for file in files {
+            // A fault is reported when the file is read.
+            zeros.push(find_clock_zero(&mut file.open(recorder)?).unwrap_or(None));
+        }
+        let earliest = zeros.iter().flatten().copied().min();
+        let mut shifts = zeros.iter().map(|&zero| zero?.checked_sub(earliest?));
+        upload::read_each(files, recorder, |input| read_file(input, recorder, shifts.next().flatten()))
+    }
+}
+
+fn starts_event_array(head: &Head) -> json::Result<bool> {
+    let mut bytes = head.bytes;
+    let mut json = Json::new(&mut bytes);
+    json.begin_array()?;
+    if json.is_at_end() {
+        return Ok(head.is_whole);
+    }
+    let mut is_empty = true;
+    while json.skip_separators()? != b']' {
+        json.begin_object()?;
+        while let Some(key) = json.next_key()? {
+            if key == "ph" {
+                return Ok(true);
+            }
+            is_empty = false;
+            json.skip()?;
+        }
+    }
+    json.end_array()?;
+    Ok(is_empty && json.is_at_end())
+}
+
+fn find_clock_zero(input: &mut Input) -> json::Result<Option<i64>> {
+    let mut json = Json::new(input);
+    json.begin_object()?;
+    while let Some(key) = json.next_key()?.map(str::to_owned) {
+        let value = json.small_value(MAX_METADATA_VALUE_BYTES)?;
+        if let Some(zero) = value.and_then(|value| clock_zero(&key, &value)) {
+            return Ok(Some(zero));
+        }
+    }
+    Ok(None)
+}
+
+/// The Unix time in nanoseconds at which `ts` was 0, if this top-level key gives it.
+fn clock_zero(key: &str, value: &Value) -> Option<i64> {
+    let (value, scale) = match key {
+        "baseTimeNanoseconds" => (value, decimal::NANOSECONDS),
+        "viztracer_metadata" => (value.get("baseTimeNanoseconds")?, decimal::NANOSECONDS),
+        "beginningOfTime" => (value, decimal::MICROSECONDS),
+        _ => return None,
+    };
+    decimal::scaled(value.to_string().trim_matches('"'), scale)
+}
+
+fn read_file(input: &mut Input, recorder: &Recorder, shift_ns: Option<i64>) -> Result<(), ReadError> {
+    // Some writers leave out both brackets, and put one event on each line.
+    let head = Head { bytes: input.peek(1), is_whole: false };
+    let is_bare_list = json::top_level_keys(&head).iter().any(|key| key == "ph");
+    let mut reader = Reader {
+        json: Json::new(input),
+        recorder,
+        timeline: Timeline::new(recorder),
+        event: Event::default(),
+        shift_ns: shift_ns.unwrap_or(0),
+        clock_zero_unix_ns: None,
+        metadata_keys: 0,
+        first_damage: None,
+    };
+    let result = if is_bare_list { reader.read_events().map(drop) } else { reader.read_documents() };
+    let has_events = reader.timeline.finish(reader.clock_zero_unix_ns)?;
+    match (result, reader.first_damage) {
+        (Err(Failure::Scratch(error)), _) => Err(error.into()),
+        (Err(Failure::NoEvents), _) => Err(ReadError::unreadable("the JSON object has no traceEvents")),
+        (_, Some(damage)) if !has_events => Err(damage.into()),
+        (Err(Failure::Json(error)), _) => error.settle(recorder),
+        (Ok(()), _) => {
+            if !has_events {
+                recorder.report(Diagnostic::warning("no_events", "the trace holds no spans, instants or counters"));
+            }
+            Ok(())
+        }
+    }
+}
+
+enum Failure {
+    Json(json::Error),
+    NoEvents,
+    Scratch(std::io::Error),
+}
+
+impl From<json::Error> for Failure {
+    fn from(error: json::Error) -> Self {
+        Self::Json(error)
+    }
+}
+
+/// How a list of events ended.
+#[derive(PartialEq)]
+enum Ending {
+    Bracket,
+    /// The input ended between events, which the array form allows.
+    Unclosed,
+    /// The input ended in the search for an event after some damage, which has been reported.
+    Damaged,
+}
+
+struct Reader<'a> {
+    json: Json<'a>,
+    recorder: &'a Recorder,
+    timeline: Timeline<'a>,
+    event: Event,
+    /// Added to every time.
+    shift_ns: i64,
+    clock_zero_unix_ns: Option<i64>,
+    metadata_keys: usize,
+    first_damage: Option<json::Error>,
+}
+
+impl Reader<'_> {
+    /// A file is one document, or several where runs were appended to it.
+    fn read_documents(&mut self) -> Result<(), Failure> {
+        let mut result = self.read_document();
+        loop {
+            let damage = match result {
+                Err(Failure::Json(error @ json::Error::Syntax { .. })) => error,
+                Ok(()) if !self.json.is_at_end() => {
+                    let offset = self.json.offset();
+                    if let Ok(Kind::Object | Kind::Array) = self.json.peek() {
+                        result = self.read_document();
+                        continue;
+                    }
+                    if !self.seek_event() {
+                        let message = format!("the text after the trace, from byte {offset}, holds no events");
+                        self.recorder.report(Diagnostic::warning("trailing_text", message));
+                        return Ok(());
+                    }
+                    self.report_damage(json::Error::Invalid { offset, reason: "events follow the trace's end".into() });
+                    result = self.record_event().and_then(|()| self.read_events()).map(drop);
+                    continue;
+                }
+                result => return result,
+            };
+            result = if self.recover(damage)? { self.read_events().map(drop) } else { Ok(()) };
+        }
+    }
+
+    fn read_document(&mut self) -> Result<(), Failure> {
+        if self.json.peek()? == Kind::Array {
+            self.json.begin_array()?;
+            return self.read_events().map(drop);
+        }
+        let mut has_events = false;
+        self.json.begin_object()?;
+        while let Some(key) = self.json.next_key()?.map(str::to_owned) {
+            match (key.as_str(), self.json.peek()?) {
+                ("traceEvents", Kind::Array) => {
+                    has_events = true;
+                    self.json.begin_array()?;
+                    if self.read_events()? == Ending::Damaged {
+                        return Ok(());
+                    }
+                }
+                // Go writes a list with nothing in it as null.
+                ("traceEvents", Kind::Null) => {
+                    has_events = true;
+                    self.json.skip()?;
+                }
+                ("file_info", Kind::Object) => read_sources(&mut self.json, self.recorder)?,
+                (key, _) if UNREAD_KEYS.contains(&key) => self.skip_unread(key)?,
+                (key, _) => self.read_metadata(key)?,
+            }
+        }
+        if has_events { Ok(()) } else { Err(Failure::NoEvents) }
+    }
+
+    fn read_events(&mut self) -> Result<Ending, Failure> {
+        loop {
+            match self.json.skip_separators() {
+                Ok(b']') => return Ok(self.json.end_array().map(|()| Ending::Bracket)?),
+                Ok(_) => {}
+                Err(_) => return Ok(Ending::Unclosed),
+            }
+            match self.json.attempt(|json| self.event.parse(json).map(|()| true)) {
+                Ok(_) => self.record_event()?,
+                Err(cut @ json::Error::Cut { .. }) => return Err(cut.into()),
+                Err(damage) => {
+                    if !self.recover(damage)? {
+                        return Ok(Ending::Damaged);
+                    }
+                }
+            }
+        }
+    }
+
+    fn record_event(&mut self) -> Result<(), Failure> {
+        self.event.time_ns = self.event.time_ns.map(|time_ns| time_ns.saturating_add(self.shift_ns));
+        self.timeline.record(&mut self.event).map_err(Failure::Scratch)
+    }
+
+    /// Records the first whole event after some damage, and says whether there was one.
+    fn recover(&mut self, damage: json::Error) -> Result<bool, Failure> {
+        let is_found = self.seek_event();
+        self.report_damage(damage);
+        if is_found {
+            self.record_event()?;
+        }
+        Ok(is_found)
+    }
+
+    fn seek_event(&mut self) -> bool {
+        while self.json.seek_object().is_ok() {
+            if self.json.attempt(|json| self.event.parse(json).map(|()| self.event.phase.is_some())) == Ok(true) {
+                return true;
+            }
+        }
+        self.event.offset = self.json.offset();
+        false
+    }
+
+    fn report_damage(&mut self, damage: json::Error) {
+        let message = format!("{damage}; skipped to byte {}", self.event.offset);
+        self.recorder.report(Diagnostic::loss("invalid_json", message));
+        self.first_damage.get_or_insert(damage);
+    }
+
+    fn skip_unread(&mut self, key: &str) -> json::Result<()> {
+        let start = self.json.offset();
+        self.json.skip()?;
+        if self.json.offset() - start > "null".len() as u64 {
+            self.recorder.report(Diagnostic::warning("skipped_events", format!("the trace's {key} are not read")));
+        }
+        Ok(())
+    }
+
+    fn read_metadata(&mut self, key: &str) -> json::Result<()> {
+        let Some(value) = self.json.small_value(MAX_METADATA_VALUE_BYTES)? else { return Ok(()) };
+        if let Some(zero) = clock_zero(key, &value) {
+            self.clock_zero_unix_ns = Some(zero.saturating_sub(self.shift_ns));
+        }
+        if key == "viztracer_metadata" && value["overflow"] == true {
+            let message = "VizTracer's buffer overflowed and dropped the oldest events; raise --tracer_entries";
+            self.recorder.report(Diagnostic::warning("buffer_overflow", message));
+        }
+        if self.metadata_keys < MAX_METADATA_KEYS && key.len() <= MAX_METADATA_VALUE_BYTES {
+            self.metadata_keys += 1;
+            self.recorder.set_metadata(key, value);
+        }
+        Ok(())
+    }
+}
+
+/// VizTracer's `file_info`, where `files` maps each path to its text and its number of lines.
+fn read_sources(json: &mut Json, recorder: &Recorder) -> json::Result<()> {
+    json.begin_object()?;
+    while let Some(key) = json.next_key()? {
+        if key != "files" || json.peek()? != Kind::Object {
+            json.skip()?;
+            continue;
+        }
+        json.begin_object()?;
+        while let Some(file) = json.next_key()?.map(str::to_owned) {
+            if let Ok((text, _lines)) = serde_json::from_str::<(String, u64)>(json.raw()?) {
+                recorder.push(Source { file, text });
+            }
+        }
+    }
+    Ok(())
+}

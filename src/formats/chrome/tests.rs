@@ -1,0 +1,260 @@
+use proptest::prelude::*;
+
+use super::EXPORT;
+use crate::formats::testing::{self, Loaded, fixture, read};
+use crate::limits::Limits;
+use crate::model::{Counter, Flow, FlowEnd, Message, Point, Site, Span, Track, TrackKind};
+
+/// Reads events that are written with single quotes.
+fn events(list: &str) -> Loaded {
+    read(format!("[{}]", list.replace('\'', "\""))).unwrap()
+}
+
+/// The name, start and duration of each span, in that order.
+fn spans(loaded: &Loaded) -> Vec<(&str, i64, Option<i64>)> {
+    let describe = |span: &Span| (&*loaded.catalog.site(span.site).name, span.start_ns.unwrap(), span.duration_ns);
+    let mut spans: Vec<_> = loaded.events.spans.iter().map(describe).collect();
+    spans.sort();
+    spans
+}
+
+fn totals(loaded: &Loaded) -> Vec<(&str, u64, i64)> {
+    let mut totals = std::collections::BTreeMap::<_, (u64, i64)>::new();
+    for span in loaded.events.spans.iter().filter(|span| !span.open) {
+        let (count, total_ns) = totals.entry(&*loaded.catalog.site(span.site).name).or_default();
+        *count += 1;
+        *total_ns += span.duration_ns.unwrap_or(0);
+    }
+    totals.into_iter().map(|(name, (count, total_ns))| (name, count, total_ns)).collect()
+}
+
+fn links(loaded: &Loaded) -> Vec<(i64, i64)> {
+    let mut links: Vec<_> = loaded.events.flows.iter().map(|flow| (flow.from.time_ns, flow.to.time_ns)).collect();
+    links.sort();
+    links
+}
+
+#[test]
+fn viztracer_gives_calls_with_their_files_and_the_wall_clock() {
+    let loaded = read(fixture("chrome-json/viztracer.json")).unwrap();
+    assert_eq!((loaded.format, loaded.state()), ("chrome-json", "complete"));
+    assert!(totals(&loaded).contains(&("fib (app.py:2)", 25, 52_728)));
+    assert!(loaded.catalog.sites().any(|(_, site)| site.file == "app.py" && site.line == 2));
+    assert_eq!(loaded.about.started_at_unix_ns, 1_798_173_410_056_466_495 + 1_937_347_375_191);
+    assert!(loaded.events.sources.iter().any(|source| source.file == "app.py" && source.text.contains("def fib(n)")));
+}
+
+#[test]
+fn node_gives_pairs_counters_and_names_that_come_last() {
+    let loaded = read(fixture("chrome-json/node.json")).unwrap();
+    assert_eq!(loaded.state(), "complete");
+    assert!(totals(&loaded).contains(&("time::work", 1, 62_598_000)));
+    assert_eq!(loaded.events.points.iter().map(|point| point.value).collect::<Vec<_>>(), [1.0, 2.0]);
+    assert_eq!(loaded.catalog.counter(loaded.events.points[0].counter).name, "count::reads.data");
+    assert!(loaded.catalog.tracks().any(|(_, track)| track.name == "JavaScriptMainThread"));
+    assert!(loaded.catalog.tracks().all(|(_, track)| track.process == "node"));
+}
+
+#[test]
+fn begins_and_ends_pair_by_time_and_keep_every_nanosecond() {
+    let loaded = events(
+        "{'ph':'E','ts':1790000000000009.001,'args':{'b':2}},
+         {'ph':'B','name':'inner','ts':'1790000000000001.003','args':{'a':1}},
+         {'ph':'B','name':'outer','ts':1.79e15},
+         {'ph':'E','tid':2,'ts':1790000000000005}",
+    );
+    assert_eq!(spans(&loaded), [("inner", 1003, Some(7998)), ("outer", 0, None)]);
+    assert_eq!(loaded.events.spans[0].detail.as_ref().unwrap().attributes.as_json(), r#"{"a":1,"b":2}"#);
+    assert_eq!(loaded.about.started_at_unix_ns, 1_790_000_000_000_000_000);
+    assert_eq!((loaded.state(), loaded.reported("unmatched_end"), loaded.counts().open_spans), ("complete", 1, 1));
+}
+
+#[test]
+fn a_span_with_no_usable_duration_is_open() {
+    let loaded = events("{'ph':'X','name':'a','ts':0},{'ph':'X','name':'b','ts':1,'dur':-1}");
+    assert_eq!((loaded.counts().spans, loaded.counts().open_spans), (0, 2));
+}
+
+#[test]
+fn async_spans_pair_by_id_and_name_across_threads() {
+    let loaded = events(
+        "{'ph':'b','name':'get','id':'0x1f','tid':1,'ts':0}, {'ph':'b','name':'dns','id':31,'ts':1},
+         {'ph':'b','name':'get','id':2,'ts':2}, {'ph':'e','name':'get','id':31,'pid':9,'ts':3},
+         {'ph':'e','name':'get','id':31,'tid':2,'ts':4}, {'ph':'e','name':'dns','id':31,'ts':5},
+         {'ph':'b','name':'get','id2':{'global':3},'pid':'','ts':6}, {'ph':'e','id2':{'global':3},'pid':9,'ts':9}",
+    );
+    let expected = [("dns", 1000, Some(4000)), ("get", 0, Some(4000)), ("get", 2000, None), ("get", 6000, Some(3000))];
+    assert_eq!(spans(&loaded), expected);
+    assert_eq!(loaded.catalog.tracks().filter(|(_, track)| track.kind == TrackKind::Async).count(), 2);
+}
+
+#[test]
+fn many_async_operations_at_once_share_a_bounded_number_of_tracks() {
+    let edges = (0..500).map(|id| format!("{{'ph':'b','id':{id},'ts':{id}}},{{'ph':'e','id':{id},'ts':1000}}"));
+    let loaded = events(&edges.collect::<Vec<_>>().join(","));
+    assert_eq!((loaded.counts().spans, loaded.catalog.tracks().len()), (500, 65));
+    assert_eq!(loaded.events.spans.iter().filter(|span| !span.awaits_nesting()).count(), 436);
+}
+
+#[test]
+fn flows_link_consecutive_events_of_one_id() {
+    let loaded = events(
+        "{'ph':'f','bp':'e','id':1,'ts':3}, {'ph':'s','id':1,'ts':0}, {'ph':'t','id':1,'ts':2},
+         {'ph':'f','bp':'e','id':2,'ts':4}, {'ph':'s','id':2,'cat':'other','ts':1},
+         {'ph':'f','bp':'e','id':3,'ts':5}, {'ph':'s','id':3,'ts':6}",
+    );
+    assert_eq!(links(&loaded), [(0, 2000), (2000, 3000), (6000, 5000)]);
+    assert_eq!(loaded.reported("unmatched_flow"), 2);
+}
+
+#[test]
+fn a_flow_end_binds_to_the_next_span_unless_it_says_otherwise() {
+    let loaded = events(
+        "{'ph':'X','tid':2,'ts':9,'dur':1}, {'ph':'X','tid':2,'ts':7,'dur':1}, {'ph':'X','tid':1,'ts':0,'dur':9},
+         {'ph':'s','id':1,'tid':1,'ts':1}, {'ph':'f','id':1,'tid':2,'ts':3},
+         {'ph':'s','id':2,'tid':1,'ts':2}, {'ph':'f','id':2,'tid':2,'ts':4},
+         {'ph':'s','id':3,'tid':1,'ts':3}, {'ph':'f','id':3,'tid':2,'ts':20}",
+    );
+    assert_eq!(links(&loaded), [(1000, 7000), (2000, 7000), (3000, 20_000)]);
+}
+
+#[test]
+fn one_span_can_cause_many() {
+    let loaded = events(
+        "{'ph':'X','ts':0,'dur':1,'bind_id':'a','flow_out':true},
+         {'ph':'X','ts':2,'dur':1,'bind_id':'a','flow_in':true}, {'ph':'B','ts':4,'bind_id':'a','flow_in':true}",
+    );
+    assert_eq!(links(&loaded), [(0, 2000), (0, 4000)]);
+}
+
+#[test]
+fn what_is_not_read_is_counted() {
+    let loaded = events("{'ph':'C','name':'m','ts':0,'args':{'a':'1.5','b':NaN}},{'ph':'O','ts':0},{'ph':'O'},{}");
+    assert_eq!((loaded.state(), loaded.counts().counter_points), ("complete", 1));
+    assert_eq!((loaded.reported("skipped_events"), loaded.reported("skipped_values")), (2, 1));
+}
+
+const SPAN: &str = r#"{"ph":"X","name":"a","ts":1,"dur":2,"args":{"k":{"x":1}}}"#;
+
+#[test]
+fn the_shape_of_a_file_decides_its_state() {
+    for (text, state, spans) in [
+        ("[@,@", "complete", 2),
+        ("[@,@,\n", "complete", 2),
+        ("@\n@\n", "complete", 2),
+        ("[@][@]", "complete", 2),
+        ("[@]\ndone\n", "complete", 1),
+        ("[@,{\"ph\":", "partial", 1),
+        ("[@],@]", "partial", 2),
+        (r#"{"traceEvents":[@,@"#, "partial", 2),
+        (r#"{"traceEvents":[@]"#, "partial", 1),
+        (r#"{"a":1,"traceEvents":[@],"b":oops}"#, "partial", 1),
+        (r#"{"traceEvents":[]}"#, "empty", 0),
+        ("[]", "empty", 0),
+    ] {
+        let loaded = read(text.replace('@', SPAN)).unwrap();
+        assert_eq!((loaded.state(), loaded.counts().spans), (state, spans), "{text}");
+        assert!(state == "complete" || !loaded.diagnostics.is_empty(), "{text}");
+    }
+}
+
+#[test]
+fn a_file_with_no_whole_event_is_refused_with_the_byte() {
+    let refusal = |text: &str| read(text).err().unwrap().to_string();
+    assert_eq!(refusal(r#"{"traceEvents":[{"ph":"X""#), "the JSON is cut short at byte 25");
+    assert_eq!(refusal(r#"{"traceEvents":[{"ph" "X"}]}"#), "expected ':' at byte 22, found '\\\"'");
+    assert!(refusal("[1, 2]").contains("none of the formats"));
+}
+
+#[test]
+fn damage_costs_only_the_event_that_it_is_in() {
+    for damaged in [r#"{"ph":"X","name":"open"#, r#"{"ph":"X","args":{"a":{"b":1}"#, "\0\0\0", "printed {text}"] {
+        let text = format!(r#"{{"traceEvents":[{SPAN},{damaged},{SPAN},{SPAN}],"beginningOfTime":5}}"#);
+        let loaded = read(text).unwrap();
+        assert_eq!((loaded.state(), loaded.counts().spans), ("partial", 3), "{damaged}");
+        assert_eq!((loaded.reported("invalid_json"), loaded.about.started_at_unix_ns), (1, 6000), "{damaged}");
+    }
+}
+
+#[test]
+fn recovery_from_deep_damage_ends() {
+    let loaded = read(format!("[{SPAN},{}!,{SPAN}]", r#"{"a":"#.repeat(20_000))).unwrap();
+    assert_eq!(loaded.counts().spans, 2);
+}
+
+#[test]
+fn begins_that_never_end_are_bounded() {
+    let text = format!("[{SPAN},{}]", r#"{"ph":"B","ts":1},"#.repeat(1000));
+    let loaded = testing::read_within(Limits { max_reader_memory: 10_000, ..Limits::default() }, text).unwrap();
+    assert!(loaded.diagnostics.first_loss().unwrap().message.contains("--max-reader-memory"));
+}
+
+#[test]
+fn the_files_of_a_run_share_one_clock() {
+    let file = |zero| format!(r#"{{"traceEvents":[{SPAN}],"beginningOfTime":{zero}}}"#);
+    let loaded = testing::read_run(&[("a", file(100).as_bytes()), ("b", file(150).as_bytes())]).unwrap();
+    assert_eq!(spans(&loaded), [("a", 0, Some(2000)), ("a", 50_000, Some(2000))]);
+    assert_eq!((loaded.about.started_at_unix_ns, loaded.catalog.tracks().len()), (101_000, 2));
+}
+
+#[test]
+fn an_export_reads_back_the_same() {
+    let example = include_bytes!("../../../examples/trace.json").to_vec();
+    for file in [fixture("chrome-json/viztracer.json"), fixture("chrome-json/node.json"), example] {
+        let loaded = read(file).unwrap();
+        let again = read(loaded.export(&EXPORT)).unwrap();
+        assert_eq!((again.state(), spans(&again)), ("complete", spans(&loaded)));
+        assert_eq!(again.counts(), crate::model::Counts { sources: 0, ..loaded.counts() });
+        assert_eq!(again.about.started_at_unix_ns, loaded.about.started_at_unix_ns);
+    }
+}
+
+#[test]
+fn an_export_carries_what_the_format_has_no_field_for() {
+    let loaded = testing::record(Limits::default(), |recorder| {
+        recorder.set_origin(0);
+        let track = recorder.track(&Track::new("queue \"0\"", TrackKind::Gpu));
+        let site = recorder.site(&Site::at("a\\b", "<string>", 3));
+        recorder.push(Span::new(track, site, -1500, 1));
+        recorder.push(Span { track, site, duration_ns: Some(7), ..Span::default() });
+        recorder.push(Span::open(track, site, None));
+        recorder.push(Message { text: "line\n".into(), ..Message::default() });
+        recorder.push(Flow { name: "f".into(), from: FlowEnd::at(track, 5), to: FlowEnd::at(track, 2) });
+        for (name, builtin) in [("plain", false), ("a.b.c", false), ("dot.", true)] {
+            recorder.push(Point { builtin, ..Point::new(recorder.counter(&Counter::new(name, "")), 0, 0.1) });
+        }
+        Ok("test")
+    })
+    .unwrap();
+    let text = String::from_utf8(loaded.export(&EXPORT)).unwrap();
+    assert!(text.contains(r#""source":"<string>:3""#) && !text.contains(r#""ts":-"#));
+    serde_json::from_str::<serde_json::Value>(&text).unwrap();
+
+    let again = read(text).unwrap();
+    assert_eq!((again.counts(), totals(&again)), (loaded.counts(), totals(&loaded)));
+    assert!(again.catalog.counters().eq(loaded.catalog.counters()));
+    assert!(again.catalog.tracks().any(|(_, track)| track.name == "queue \"0\"" && track.kind == TrackKind::Gpu));
+}
+
+proptest! {
+    #![proptest_config(crate::seeded(24))]
+
+    #[test]
+    fn exported_spans_nest_on_every_thread(times in prop::collection::vec((0i64..200, 0i64..900), 1..300)) {
+        let loaded = testing::record(Limits::default(), |recorder| {
+            let (track, site) = (recorder.track(&Track::default()), recorder.site(&Site::named("a")));
+            times.iter().for_each(|&(start, extra)| recorder.push(Span::new(track, site, start, extra / 100 * extra)));
+            Ok("test")
+        });
+        let loaded = loaded.unwrap();
+        let again = read(loaded.export(&EXPORT)).unwrap();
+        prop_assert_eq!(spans(&again), spans(&loaded));
+
+        let on_threads = again.events.spans.iter().filter(|span| again.catalog.track(span.track).kind == TrackKind::Thread);
+        let bounds = |span: &Span| (span.track, span.start_ns.unwrap(), span.start_ns.unwrap() + span.duration_ns.unwrap());
+        let bounds: Vec<_> = on_threads.map(bounds).collect();
+        for (track, start, end) in &bounds {
+            prop_assert!(!bounds.iter().any(|other| other.0 == *track && start < &other.1 && other.1 < *end && *end < other.2));
+        }
+    }
+}

@@ -1,0 +1,206 @@
+//! What each phase means.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::mem::take;
+
+use foldhash::HashMap;
+
+use super::BUILTIN_CATEGORY;
+use super::event::{Event, fingerprint, text};
+use super::flows::{Flows, Mark, Role};
+use super::pairs::{Edge, Pairs, Place};
+use super::threads::Threads;
+use crate::formats::json::{self, Json};
+use crate::model::{Counter, Diagnostic, FlowEnd, Message, Point, Recorder, Site, SiteId, Span, TrackId};
+
+/// Times in this range, the years 2001 to 2096, are taken to count from 1970.
+const UNIX_TIMES_NS: std::ops::Range<i64> = 1_000_000_000_000_000_000..4_000_000_000_000_000_000;
+
+pub struct Timeline<'a> {
+    recorder: &'a Recorder,
+    threads: Threads<'a>,
+    /// By name and category, with a byte between them that UTF-8 never holds.
+    sites: HashMap<Box<[u8]>, SiteId>,
+    site_key: Vec<u8>,
+    pairs: Pairs,
+    flows: Flows,
+    first_ns: Option<i64>,
+    has_events: bool,
+    skipped_by_phase: BTreeMap<u8, u64>,
+    skipped_values: u64,
+}
+
+impl<'a> Timeline<'a> {
+    pub fn new(recorder: &'a Recorder) -> Self {
+        Self {
+            recorder,
+            threads: Threads::new(recorder),
+            sites: HashMap::default(),
+            site_key: Vec::new(),
+            pairs: Pairs::new(),
+            flows: Flows::new(),
+            first_ns: None,
+            has_events: false,
+            skipped_by_phase: BTreeMap::new(),
+            skipped_values: 0,
+        }
+    }
+
+    pub fn record(&mut self, event: &mut Event) -> io::Result<()> {
+        match (event.phase, event.time_ns) {
+            (Some(b'X'), _) => self.record_span(event)?,
+            (Some(b'i' | b'I' | b'n' | b'R'), _) => self.record_message(event),
+            (Some(b'C'), _) => self.record_points(event).expect("attributes are a JSON object"),
+            (Some(phase @ (b'B' | b'E' | b'b' | b'e')), Some(time_ns)) => self.record_edge(event, phase, time_ns)?,
+            (Some(phase @ (b's' | b't' | b'f')), Some(time_ns)) => self.record_mark(event, phase, time_ns)?,
+            (Some(b'B' | b'E' | b'b' | b'e' | b's' | b't' | b'f'), None) => {
+                let message = format!("the event at byte {} has no readable ts, so it cannot be paired", event.offset);
+                self.recorder.report(Diagnostic::loss("invalid_event", message));
+            }
+            (Some(b'M'), _) => self.threads.describe(event),
+            // Writers end a list with `{}` to spare themselves the last comma.
+            (None, None) if event.name.is_empty() => {}
+            (phase, _) => *self.skipped_by_phase.entry(phase.unwrap_or(b'?')).or_default() += 1,
+        }
+        Ok(())
+    }
+
+    /// Records what had to wait for the end of the file, and says whether the file held any event.
+    pub fn finish(self, clock_zero_unix_ns: Option<i64>) -> io::Result<bool> {
+        let recorder = self.recorder;
+        if let Some(first_ns) = self.first_ns {
+            recorder.set_origin(first_ns);
+            if let Some(zero) = UNIX_TIMES_NS.contains(&first_ns).then_some(0).or(clock_zero_unix_ns) {
+                recorder.set_clock_zero(zero);
+            }
+        }
+        let name_of: HashMap<_, _> = self.sites.iter().map(|(key, &site)| (site, key)).collect();
+        self.pairs.finish(recorder, |process, site| {
+            let name = name_of[&site].split(|&byte| byte == 0xff).next().unwrap_or_default();
+            self.threads.async_track(process, text(name))
+        })?;
+        self.flows.finish(recorder)?;
+        self.threads.finish();
+        for (phase, count) in self.skipped_by_phase {
+            let message = format!("events of phase '{}' are not read", phase.escape_ascii());
+            recorder.report(Diagnostic::warning("skipped_events", message).times(count));
+        }
+        if self.skipped_values > 0 {
+            let message = "counter values that are not finite numbers were skipped";
+            recorder.report(Diagnostic::warning("skipped_values", message).times(self.skipped_values));
+        }
+        Ok(self.has_events)
+    }
+
+    fn record_span(&mut self, event: &mut Event) -> io::Result<()> {
+        let (track, site) = (self.threads.track(event), self.site(event));
+        let span = match (event.time_ns, event.duration_ns.filter(|&duration_ns| duration_ns >= 0)) {
+            (Some(start_ns), Some(duration_ns)) => Span::new(track, site, start_ns, duration_ns),
+            (None, duration_ns @ Some(_)) => Span { track, site, duration_ns, ..Span::default() }.flat(),
+            (start_ns, None) => Span::open(track, site, start_ns),
+        };
+        self.recorder.push(span.with_attributes(take(&mut event.args)));
+        self.note(event);
+        event.time_ns.map_or(Ok(()), |time_ns| self.bind_flows(event, track, time_ns))
+    }
+
+    fn record_edge(&mut self, event: &mut Event, phase: u8, time_ns: i64) -> io::Result<()> {
+        let site = matches!(phase, b'B' | b'b').then(|| self.site(event));
+        let place = if phase.is_ascii_uppercase() {
+            let track = self.threads.track(event);
+            if site.is_some() {
+                self.bind_flows(event, track, time_ns)?;
+            }
+            Place::Thread(track)
+        } else {
+            let name = if event.name.is_empty() { 0 } else { fingerprint(&event.name) as u64 };
+            Place::Async { process: self.threads.process(event), operation: event.operation_key(), name }
+        };
+        if site.is_some() {
+            self.note(event);
+        }
+        self.pairs.push(&Edge { time_ns, place, site, attributes: take(&mut event.args) })
+    }
+
+    fn record_mark(&mut self, event: &Event, phase: u8, time_ns: i64) -> io::Result<()> {
+        let role = match phase {
+            b's' => Role::Start,
+            b't' => Role::Step,
+            _ if event.binds_to_enclosing => Role::End,
+            _ => Role::EndAtNextSpan,
+        };
+        let at = FlowEnd::at(self.threads.track(event), time_ns);
+        self.flows.push(&Mark { flow: event.flow_key(), role, at, name: text(&event.name) })
+    }
+
+    /// Tells the flows of a span that starts on a thread.
+    #[inline]
+    fn bind_flows(&mut self, event: &Event, track: TrackId, time_ns: i64) -> io::Result<()> {
+        self.flows.note_span_start(track, time_ns)?;
+        let role = match (event.flows_in, event.flows_out) {
+            (false, false) => return Ok(()),
+            (false, true) => Role::Start,
+            (true, true) => Role::Step,
+            (true, false) => Role::Branch,
+        };
+        let at = FlowEnd::at(track, time_ns);
+        self.flows.push(&Mark { flow: event.bind_key(), role, at, name: text(&event.name) })
+    }
+
+    fn record_message(&mut self, event: &mut Event) {
+        let track = (!event.pid.is_empty() || !event.tid.is_empty()).then(|| self.threads.track(event));
+        let (text, attributes) = (text(&event.name), take(&mut event.args));
+        self.recorder.push(Message { time_ns: event.time_ns, track, text, attributes, ..Message::default() });
+        self.note(event);
+    }
+
+    fn record_points(&mut self, event: &Event) -> json::Result<()> {
+        if event.args.is_empty() {
+            return Ok(());
+        }
+        let (name, builtin) = (text(&event.name), event.category == BUILTIN_CATEGORY.as_bytes());
+        let mut args = event.args.as_json().as_bytes();
+        let mut json = Json::new(&mut args);
+        json.begin_object()?;
+        while let Some(key) = json.next_key()? {
+            let series = if key.is_empty() { name.clone() } else { format!("{name}.{key}") };
+            let Some(value) = json.float()?.filter(|value| value.is_finite()) else {
+                self.skipped_values += 1;
+                continue;
+            };
+            let counter = self.recorder.counter(&Counter::new(series, ""));
+            self.recorder.push(Point { counter, time_ns: event.time_ns, value, builtin });
+            self.note(event);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn note(&mut self, event: &Event) {
+        self.has_events = true;
+        self.first_ns = self.first_ns.into_iter().chain(event.time_ns).min();
+    }
+
+    #[inline]
+    fn site(&mut self, event: &Event) -> SiteId {
+        self.site_key.clone_from(&event.name);
+        self.site_key.push(0xff);
+        self.site_key.extend_from_slice(&event.category);
+        if let Some(&site) = self.sites.get(self.site_key.as_slice()) {
+            return site;
+        }
+        let mut site = Site { category: text(&event.category), ..Site::named(text(&event.name)) };
+        // VizTracer names a call `function (file:line)`, in the category for function entry and exit.
+        if site.category.eq_ignore_ascii_case("fee")
+            && let Some((_, place)) = site.name.strip_suffix(')').and_then(|name| name.split_once(" ("))
+            && let Some((file, line)) = place.rsplit_once(':')
+            && let Ok(line) = line.parse()
+        {
+            (site.file, site.line) = (file.to_owned(), line);
+        }
+        let id = self.recorder.site(&site);
+        self.sites.insert(self.site_key.as_slice().into(), id);
+        id
+    }
+}
