@@ -10,6 +10,7 @@ mod json;
 mod perf_script;
 mod pprof;
 mod protobuf;
+mod strace;
 #[cfg(test)]
 pub mod testing;
 mod text;
@@ -32,6 +33,7 @@ pub static FORMATS: &[&dyn Format] = &[
     &pprof::Pprof,
     &chrome::ChromeJson,
     // Text with no header.
+    &strace::Strace,
     &perf_script::PerfScript,
     // Any line that ends in a number passes for a folded stack, so this stays last.
     &folded::Folded,

@@ -82,6 +82,34 @@ pub fn read_within(limits: Limits, bytes: impl AsRef<[u8]>) -> Result<Loaded, Re
     record(limits, |recorder| super::read_stream(None, source, None, recorder, &|_| {}).map(format_of))
 }
 
+/// Reads a file that arrives in pieces. Also gives the counts that were visible while it waited after each piece.
+pub fn read_growing(format: &'static dyn super::Format, pieces: &[&[u8]]) -> (Vec<Counts>, Loaded) {
+    struct Pipe<F>(F);
+    impl<F: FnMut(&mut [u8]) -> io::Result<usize>> io::Read for Pipe<F> {
+        fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+            self.0(out)
+        }
+    }
+    let (loaded, seen) = (Rc::new(RefCell::new(Loaded::default())), Rc::new(RefCell::new(Vec::new())));
+    let recorder = Recorder::new(Box::new(loaded.clone()), Limits::default());
+    let mut pieces: Vec<_> = pieces.iter().rev().map(|piece| Cursor::new(piece.to_vec())).collect();
+    let (so_far, counts, waiting) = (loaded.clone(), seen.clone(), recorder.clone());
+    let pipe = Pipe(move |out: &mut [u8]| {
+        while let Some(piece) = pieces.last_mut() {
+            if let bytes @ 1.. = io::Read::read(piece, out)? {
+                return Ok(bytes);
+            }
+            pieces.pop();
+            waiting.flush();
+            counts.borrow_mut().push(so_far.borrow().counts());
+        }
+        Ok(0)
+    });
+    super::read_stream(None, Box::new(pipe), Some(format), &recorder, &|_| {}).unwrap();
+    recorder.flush();
+    (seen.take(), loaded.take())
+}
+
 /// Reads named files as one run.
 pub fn read_run(files: &[(&str, &[u8])]) -> Result<Loaded, ReadError> {
     let spool = |&(name, bytes): &(&str, &[u8])| {

@@ -1,0 +1,51 @@
+//! Turns the time prefixes of a run into one timeline.
+
+use super::line::Stamp;
+
+const HOUR_NS: i64 = 3_600_000_000_000;
+const DAY_NS: i64 = 24 * HOUR_NS;
+/// A time of day may step back this far (daylight saving, a sibling's file) without being on the next day.
+const MAX_STEP_BACK_NS: i64 = 2 * HOUR_NS;
+/// `-r` starts at 0, or at a short gap in an excerpt. A board with no clock also counts `-ttt` from 0, but is older.
+const MAX_FIRST_GAP_NS: i64 = 10_000_000_000;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    TimeOfDay,
+    Unix,
+    Relative,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Clock {
+    /// Settled by the first stamp.
+    pub kind: Option<Kind>,
+    /// The time of the latest line.
+    pub now_ns: Option<i64>,
+    first_ns: Option<i64>,
+}
+
+impl Clock {
+    pub fn advance(&mut self, stamp: Stamp) -> i64 {
+        let kind = *self.kind.get_or_insert(match stamp {
+            Stamp::TimeOfDay(_) => Kind::TimeOfDay,
+            Stamp::Seconds(ns) if ns < MAX_FIRST_GAP_NS => Kind::Relative,
+            Stamp::Seconds(_) => Kind::Unix,
+        });
+        let now_ns = match (stamp, self.now_ns) {
+            (Stamp::TimeOfDay(ns), Some(last_ns)) => {
+                let earliest_ns = last_ns - MAX_STEP_BACK_NS;
+                earliest_ns.saturating_add(ns.saturating_sub(earliest_ns).rem_euclid(DAY_NS))
+            }
+            (Stamp::Seconds(ns), Some(last_ns)) if kind == Kind::Relative => last_ns.saturating_add(ns),
+            (Stamp::TimeOfDay(ns) | Stamp::Seconds(ns), _) => ns,
+        };
+        self.first_ns.get_or_insert(now_ns);
+        *self.now_ns.insert(now_ns)
+    }
+
+    /// Goes back to the start of the run, for its next file.
+    pub fn rewind(&mut self) {
+        self.now_ns = self.first_ns;
+    }
+}

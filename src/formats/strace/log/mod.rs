@@ -1,0 +1,457 @@
+//! Follows a log line by line, and puts together the calls that span several.
+
+mod authorship;
+
+use foldhash::HashMap;
+
+use super::clock::{self, Clock};
+use super::line::{self, Body, Ending, Entry, Return};
+use super::output::{self, Write};
+use super::table::{self, Columns};
+use super::tasks::{Call, Tasks};
+use crate::formats::{Input, text};
+use crate::model::{Attributes, Diagnostic, Level, Message, Recorder, Site, SiteId, Span, TrackId};
+
+/// A line that is still being written shows as an open call only up to this length.
+const MAX_PREVIEW_BYTES: usize = 4096;
+const MAX_STACK_FRAMES: usize = 1024;
+
+/// The latest event, which `-k` frames may still follow.
+enum Held {
+    Span(Span),
+    Message(Message),
+}
+
+/// What the lines of one file have shown so far.
+#[derive(Default)]
+struct File {
+    /// What follows a line's number in diagnostics: nothing, or ` of trace.7`.
+    suffix: String,
+    line_number: u64,
+    /// Of the latest entry: its indentation, and whether it was marked.
+    style: Option<(usize, bool)>,
+    /// A call whose line was broken by other text, and its task.
+    broken: Option<(i64, Call)>,
+    table: Option<Columns>,
+    has_calls: bool,
+}
+
+pub struct Log {
+    recorder: Recorder,
+    tasks: Tasks,
+    clock: Clock,
+    sites: HashMap<String, SiteId>,
+    file: File,
+    held: Option<Held>,
+    has_stacks: bool,
+    has_calls: bool,
+    has_durations: bool,
+}
+
+impl Log {
+    pub fn new(recorder: &Recorder) -> Self {
+        Self {
+            recorder: recorder.clone(),
+            tasks: Tasks::new(recorder),
+            clock: Clock::default(),
+            sites: HashMap::default(),
+            file: File::default(),
+            held: None,
+            has_stacks: false,
+            has_calls: false,
+            has_durations: false,
+        }
+    }
+
+    pub fn read(&mut self, input: &mut Input) {
+        self.file =
+            File { suffix: input.name().map(|name| format!(" of {name}")).unwrap_or_default(), ..File::default() };
+        self.tasks.assume(input.name().and_then(super::task_of_file));
+        self.clock.rewind();
+        let mut bytes = Vec::new();
+        loop {
+            self.await_line(input);
+            let Some(has_newline) = input.next_line(&mut bytes) else { break };
+            self.file.line_number += 1;
+            let text = text::lossy(&bytes, &self.recorder);
+            if !has_newline && self.is_torn(&text) {
+                self.report_loss("truncated", "is cut short, so the log ends early");
+            } else {
+                self.line(&text);
+            }
+        }
+        self.end_file();
+    }
+
+    /// Says what the whole run lacks.
+    pub fn finish(self, files: usize) {
+        let info = |code, message: &str| self.recorder.report(Diagnostic::info(code, message));
+        if !self.recorder.has_content() {
+            let message = "the log has no system calls; the program may never have started";
+            self.recorder.report(Diagnostic::warning("no_events", message));
+        }
+        if self.has_calls && self.clock.kind.is_none() {
+            info("no_timestamps", "the calls have an order but no start times; run strace with -ttt to record them");
+        }
+        if self.has_calls && !self.has_durations {
+            info("no_durations", "the calls have no durations; run strace with -T to record them");
+        }
+        if files > 1 && self.clock.kind == Some(clock::Kind::Relative) {
+            let message = "-r times cannot place the files of a run against each other; run strace with -ttt";
+            self.recorder.report(Diagnostic::warning("relative_times", message));
+        }
+    }
+
+    /// While the next line has yet to arrive, shows the calls in progress: a hung program is in one of them.
+    fn await_line(&mut self, input: &mut Input) {
+        while !input.has_ended() && memchr::memchr(b'\n', input.buffered()).is_none() {
+            let arrived = input.buffered();
+            if arrived.len() > MAX_PREVIEW_BYTES {
+                return;
+            }
+            // With `-k` the frames are still to come.
+            if !self.has_stacks && !arrived.starts_with(b" >") {
+                self.release();
+            }
+            let started = self.preview(&String::from_utf8_lossy(arrived));
+            let calls = self.tasks.unfinished_calls().chain(self.file.broken.iter().map(|(_, call)| call));
+            self.recorder.set_open_spans(calls.chain(&started).map(Call::open_span).collect());
+            let wanted = arrived.len() + 1;
+            input.peek(wanted);
+        }
+    }
+
+    /// The call that a line with no end yet starts.
+    fn preview(&mut self, text: &str) -> Option<Call> {
+        let entry = line::entry(text).filter(|entry| self.file.broken.is_none() && self.is_genuine(entry))?;
+        let Body::Call { name, is_resumed: false, rest } = entry.body else { return None };
+        let start_ns = entry.stamp.map(|stamp| { self.clock }.advance(stamp));
+        let key = self.tasks.resolve(entry.task, None);
+        let track = self.tasks.get(key)?.track;
+        Some(Call { args: rest.to_owned(), ..self.start_call(name, track, start_ns) })
+    }
+
+    fn line(&mut self, text: &str) {
+        if text.trim_ascii().is_empty() || self.table_line(text) {
+            return;
+        }
+        let entry = line::entry(text).filter(|entry| self.is_genuine(entry));
+        if entry.is_none() && self.file.broken.is_some() {
+            return self.continue_broken(text);
+        }
+        if let Some(entry) = entry {
+            return self.entry(entry);
+        }
+        if let Some((function, binary)) = line::frame(text).filter(|_| self.held.is_some())
+            && (self.has_stacks || !binary.is_empty())
+        {
+            return self.frame(function, binary);
+        }
+        if let Some((before, notice)) = line::notice(text) {
+            self.output(before);
+            return self.notice(notice);
+        }
+        if let Some(columns) = Columns::from_header(text) {
+            self.file.table = Some(columns);
+            return;
+        }
+        match self.entry_after_output(text) {
+            Some((at, entry)) => {
+                self.output(&text[..at]);
+                self.entry(entry);
+            }
+            None => self.output(text),
+        }
+    }
+
+    fn entry(&mut self, entry: Entry) {
+        self.release();
+        if let Some((_, call)) = self.file.broken.take() {
+            self.lose(&call);
+        }
+        self.file.style = Some((entry.indent, entry.is_marked));
+        let is_first_stamp = self.clock.kind.is_none();
+        let time_ns = entry.stamp.map(|stamp| self.clock.advance(stamp));
+        if let Some(time_ns) = time_ns.filter(|_| is_first_stamp) {
+            self.recorder.set_origin(time_ns);
+            if self.clock.kind == Some(clock::Kind::Unix) {
+                self.recorder.set_clock_zero(0);
+            }
+        }
+        let resumed = match entry.body {
+            Body::Call { name, is_resumed: true, .. } => Some(name),
+            _ => None,
+        };
+        let key = self.tasks.resolve(entry.task, resumed);
+        if let Some(command) = entry.command {
+            self.tasks.set_command(key, command);
+        }
+        let Some(track) = self.tasks.get(key).map(|task| task.track) else { return };
+        let message = |text: &str, level| Message {
+            time_ns,
+            track: Some(track),
+            text: text.to_owned(),
+            level: Some(level),
+            ..Message::default()
+        };
+        match entry.body {
+            Body::Call { name, is_resumed, rest } => {
+                let call = match self.take_unfinished(key) {
+                    Some(call) if is_resumed && call.name == name => call,
+                    other => {
+                        other.inspect(|call| self.lose(call));
+                        self.start_call(name, track, time_ns)
+                    }
+                };
+                self.call(key, call, rest, is_resumed);
+            }
+            Body::Signal(text) => self.held = Some(Held::Message(message(text, Level::Info))),
+            Body::Exit(text) => {
+                let level = match text {
+                    "exited with 0" => Level::Info,
+                    _ if text.starts_with("superseded") => Level::Info,
+                    _ if text.starts_with("exited") => Level::Warning,
+                    _ => Level::Error,
+                };
+                self.held = Some(Held::Message(message(text, level)));
+                self.exit(key, text);
+            }
+        }
+    }
+
+    fn start_call(&mut self, name: &str, track: TrackId, start_ns: Option<i64>) -> Call {
+        let site = self.sites.get(name).copied().unwrap_or_else(|| {
+            *self.sites.entry(name.to_owned()).or_insert(self.recorder.site(&super::syscall_site(name)))
+        });
+        Call { name: name.to_owned(), args: String::new(), track, site, start_ns }
+    }
+
+    fn call(&mut self, key: i64, mut call: Call, text: &str, is_resumed: bool) {
+        (self.has_calls, self.file.has_calls) = (true, true);
+        if let Some((args, ending)) = line::ending(text) {
+            let write = Write::parse(&call.name, args);
+            // Output such as `f(x) = 5` ends the line like a result, and leaves the call's own bracket open.
+            let is_closed = !matches!(ending, Ending::Returned(_))
+                || write.as_ref().is_some_and(|write| write.is_whole)
+                || line::open_brackets(args) <= 0;
+            if is_closed {
+                let is_exact =
+                    matches!(&ending, Ending::Returned(result) if args.ends_with(&format!(" {}", result.value)));
+                let (args, printed) =
+                    write.filter(|_| !is_exact).map_or((args, ""), |write| (write.args, write.output));
+                self.output(printed);
+                if is_resumed && call.args.is_empty() {
+                    self.backdate(&mut call, &ending);
+                }
+                call.args.push_str(args);
+                return self.end_call(key, call, ending);
+            }
+        }
+        let args = match line::notice(text) {
+            Some((args, notice)) => {
+                self.notice(notice);
+                args
+            }
+            None => {
+                let (args, printed) = output::split_open_call(&call.name, text);
+                self.output(printed);
+                args
+            }
+        };
+        call.args.push_str(args);
+        self.file.broken = Some((key, call));
+    }
+
+    /// A log that starts in mid-run resumes calls that it never saw start. Such a line's time is the call's end.
+    fn backdate(&self, call: &mut Call, ending: &Ending) {
+        if let Ending::Returned(Return { duration_ns: Some(duration_ns), .. }) = ending
+            && call.start_ns == self.clock.now_ns
+        {
+            call.start_ns = call.start_ns.map(|end_ns| end_ns - duration_ns);
+        }
+    }
+
+    fn continue_broken(&mut self, text: &str) {
+        let Some((key, mut call)) = self.file.broken.take() else { return };
+        match line::ending(text) {
+            Some((printed, Ending::Unfinished)) => {
+                self.output(printed);
+                return self.end_call(key, call, Ending::Unfinished);
+            }
+            // Nothing of a `write` is left to print but its result.
+            Some((printed, ending)) if call.name == "write" && line::open_brackets(printed) <= 0 => {
+                self.output(printed);
+                return self.end_call(key, call, ending);
+            }
+            Some((args, ending)) if line::open_brackets(args) <= 0 => {
+                call.args.push_str(args);
+                return self.end_call(key, call, ending);
+            }
+            _ => {}
+        }
+        match line::notice(text) {
+            Some((before, notice)) => {
+                self.output(before);
+                self.notice(notice);
+            }
+            None => self.output(text),
+        }
+        self.file.broken = Some((key, call));
+    }
+
+    fn end_call(&mut self, key: i64, call: Call, ending: Ending) {
+        let Some(task) = self.tasks.get(key) else { return self.recorder.push(call.open_span()) };
+        match ending {
+            Ending::Unfinished => {
+                self.recorder.retain(call.bytes());
+                task.unfinished = Some(call);
+            }
+            Ending::NeverReturned => {
+                task.is_exiting = true;
+                self.held = Some(never_returned(&call));
+            }
+            Ending::Returned(Return { value, errno, note, duration_ns }) => {
+                self.has_durations |= duration_ns.is_some();
+                let mut attributes = Attributes::new().with("args", &call.args);
+                // A leading 0 marks octal, which stays as it was written.
+                let number = value.parse::<i64>().ok().filter(|_| value == "0" || !value.starts_with('0'));
+                match number {
+                    Some(number) => attributes.push("ret", number),
+                    None => attributes.push("ret", value),
+                }
+                if let Some(errno) = errno {
+                    attributes.push("errno", errno);
+                } else if let Some(number) = number {
+                    self.tasks.learn(key, &call, number);
+                }
+                if !note.is_empty() {
+                    attributes.push("note", note);
+                }
+                let Call { track, site, start_ns, .. } = call;
+                let span = Span { track, site, start_ns, duration_ns, ..Span::default() };
+                self.held = Some(Held::Span(span.flat().with_attributes(attributes)));
+            }
+        }
+    }
+
+    fn take_unfinished(&mut self, key: i64) -> Option<Call> {
+        self.tasks.get(key)?.unfinished.take().inspect(|call| self.recorder.release(call.bytes()))
+    }
+
+    fn exit(&mut self, key: i64, text: &str) {
+        if let Some(call) = self.take_unfinished(key) {
+            self.push(never_returned(&call));
+        }
+        match text.strip_prefix("superseded by execve in pid ").and_then(|id| id.parse().ok()) {
+            Some(thread) if thread != key => {
+                let execve = self.tasks.remove(thread).and_then(|thread| thread.unfinished);
+                if let Some(leader) = self.tasks.get(key) {
+                    (leader.unfinished, leader.is_exiting) = (execve, false);
+                }
+            }
+            _ => drop(self.tasks.remove(key)),
+        }
+    }
+
+    fn notice(&mut self, notice: &str) {
+        match line::attachment(notice) {
+            Some((id, true)) => self.tasks.attach(id),
+            Some((id, false)) => {
+                if let Some(call) = self.take_unfinished(id) {
+                    self.recorder.push(call.open_span());
+                }
+                self.tasks.remove(id);
+            }
+            None => self.recorder.report(Diagnostic::warning("strace_notice", format!("strace said: {notice}"))),
+        }
+    }
+
+    fn frame(&mut self, function: &str, binary: &str) {
+        self.has_stacks = true;
+        let stack = match &mut self.held {
+            Some(Held::Span(span)) => &mut span.detail_mut().stack,
+            Some(Held::Message(message)) => &mut message.stack,
+            None => return,
+        };
+        if stack.len() < MAX_STACK_FRAMES {
+            let name = if function.is_empty() { format!("[{binary}]") } else { function.to_owned() };
+            stack.push(self.recorder.site(&Site::at(name, binary, 0)));
+        }
+    }
+
+    /// Takes the line if it belongs to a table of totals.
+    fn table_line(&mut self, text: &str) -> bool {
+        let Some(line) = self.file.table.as_ref().and_then(|columns| columns.parse(text)) else { return false };
+        match line {
+            // After `-C` the calls themselves are there, and the table would count them twice.
+            table::Line::Row(row) if !self.file.has_calls => row.record(&self.recorder),
+            table::Line::Row(_) | table::Line::Rule => {}
+            table::Line::Total => self.file.table = None,
+        }
+        true
+    }
+
+    fn output(&mut self, text: &str) {
+        if text.trim_ascii().is_empty() {
+            return;
+        }
+        // A span may wait on, since `-e read=` dumps come between a call and its frames.
+        if matches!(self.held, Some(Held::Message(_))) {
+            self.release();
+        }
+        let time_ns = self.clock.now_ns;
+        self.recorder.push(Message { time_ns, text: text.to_owned(), is_output: true, ..Message::default() });
+    }
+
+    fn release(&mut self) {
+        if let Some(held) = self.held.take() {
+            self.push(held);
+        }
+    }
+
+    fn push(&self, event: Held) {
+        match event {
+            Held::Span(span) => self.recorder.push(span),
+            Held::Message(message) => self.recorder.push(message),
+        }
+    }
+
+    fn lose(&self, call: &Call) {
+        self.report_loss("missing_result", &format!("comes while a {} call has no result", call.name));
+        self.recorder.push(call.open_span());
+    }
+
+    fn end_file(&mut self) {
+        self.release();
+        let unfinished = self.tasks.remove_all().into_iter().filter_map(|task| task.unfinished);
+        let open: Vec<_> = unfinished.chain(self.file.broken.take().map(|(_, call)| call)).collect();
+        if let Some(first) = open.first() {
+            let what = format!("ends the log with calls in progress: {}, the first a {}", open.len(), first.name);
+            self.report_loss("truncated", &what);
+        }
+        if self.file.table.is_some() && !self.file.has_calls {
+            self.report_loss("truncated", "ends the log before the last row of its table");
+        }
+        self.recorder.set_open_spans(Vec::new());
+        open.iter().for_each(|call| self.recorder.push(call.open_span()));
+    }
+
+    fn report_loss(&self, code: &str, what: &str) {
+        self.recorder
+            .report(Diagnostic::loss(code, format!("line {}{} {what}", self.file.line_number, self.file.suffix)));
+    }
+}
+
+/// An exit is an instant. Any other call that never returned shows where its task was when it died.
+fn never_returned(call: &Call) -> Held {
+    if !matches!(&*call.name, "exit" | "exit_group") {
+        return Held::Span(call.open_span());
+    }
+    Held::Message(Message {
+        time_ns: call.start_ns,
+        track: Some(call.track),
+        text: format!("{}({})", call.name, call.args),
+        level: Some(Level::Debug),
+        ..Message::default()
+    })
+}

@@ -1,0 +1,76 @@
+//! Logs of `strace`, with any mix of options and with the program's output among the lines.
+
+mod clock;
+mod line;
+mod log;
+mod output;
+mod table;
+mod tasks;
+#[cfg(test)]
+mod tests;
+
+use self::line::Body;
+use self::log::Log;
+use super::{Format, Head, Input, ReadError, UploadedFile};
+use crate::model::{Recorder, Site};
+
+pub struct Strace;
+
+impl Format for Strace {
+    fn name(&self) -> &'static str {
+        "strace"
+    }
+
+    /// A log has no header, and may follow a prompt or a page of other text.
+    fn recognises(&self, head: &Head) -> bool {
+        /// Among more lines than this, a single one that fits is taken for chance.
+        const FEW_LINES: usize = 20;
+        // An archive or a database may hold a log without being one.
+        if head.bytes.iter().take(512).any(|&byte| byte == 0) {
+            return false;
+        }
+        let text = String::from_utf8_lossy(head.bytes);
+        let needed = if text.lines().nth(FEW_LINES).is_some() { 2 } else { 1 };
+        text.lines().filter(|line| is_from_strace(line)).take(needed).count() == needed
+            || text.lines().any(|line| table::Columns::from_header(line).is_some())
+    }
+
+    fn read(&self, input: &mut Input, recorder: &Recorder) -> Result<(), ReadError> {
+        let mut log = Log::new(recorder);
+        log.read(input);
+        log.finish(1);
+        Ok(())
+    }
+
+    /// `-ff` writes a file for each task. Parents have the lower ids, and name their children's processes.
+    fn read_run(&self, files: &[UploadedFile], recorder: &Recorder) -> Result<(), ReadError> {
+        let mut files: Vec<_> = files.iter().collect();
+        files.sort_by_key(|file| task_of_file(file.name()));
+        let mut log = Log::new(recorder);
+        for file in &files {
+            log.read(&mut file.open(recorder)?);
+        }
+        log.finish(files.len());
+        Ok(())
+    }
+}
+
+fn is_from_strace(text: &str) -> bool {
+    let Some(entry) = line::entry(text) else { return line::notice(text).is_some() };
+    match entry.body {
+        Body::Call { name, rest, .. } => {
+            line::is_syscall(name) && (entry.is_marked || entry.task.is_some() || line::ending(rest).is_some())
+        }
+        Body::Signal(_) | Body::Exit(_) => true,
+    }
+}
+
+/// The id in the name that `-ff -o NAME` gives a file, `NAME.1234`, also if it was compressed afterwards.
+fn task_of_file(name: &str) -> Option<i64> {
+    let name = name.trim_end_matches(".gz").trim_end_matches(".zst");
+    name.rsplit_once('.')?.1.parse::<u32>().ok().map(i64::from)
+}
+
+fn syscall_site(name: &str) -> Site {
+    Site { category: "syscall".to_owned(), ..Site::named(name) }
+}
