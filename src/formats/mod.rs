@@ -8,6 +8,7 @@ mod folded;
 mod input;
 mod json;
 mod perf_script;
+mod perfetto;
 mod pprof;
 mod protobuf;
 mod strace;
@@ -31,6 +32,7 @@ pub static FORMATS: &[&dyn Format] = &[
 
     // Common formats.
     &pprof::Pprof,
+    &perfetto::Perfetto,
     &chrome::ChromeJson,
     // Text with no header.
     &strace::Strace,

@@ -1,0 +1,84 @@
+//! Links the events that share a flow id. Most ids are never closed, so they are sorted on disk, not kept in a table.
+
+use std::io;
+
+use bytes::{Buf, BufMut};
+
+use super::tracks::{TrackIndex, Tracks};
+use crate::model::{Flow, FlowEnd, Recorder};
+use crate::spill::{Sorter, Spill};
+
+/// One event's part in one flow.
+pub struct FlowStep {
+    /// Keeps apart the kinds of id that may collide.
+    pub scope: u64,
+    pub id: u64,
+    pub time_ns: i64,
+    pub track: TrackIndex,
+    pub role: Role,
+    pub name: String,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    /// Begins the flow anew, even if its id is in use.
+    Start,
+    /// Continues the flow, or begins it.
+    Step,
+    /// Is an effect of the last step, which may have others too.
+    Effect,
+    End,
+}
+
+impl Role {
+    const ALL: [Self; 4] = [Self::Start, Self::Step, Self::Effect, Self::End];
+}
+
+impl Spill for FlowStep {
+    type Key = (u64, u64, i64, bool);
+
+    /// An effect may be written ahead of a cause that has the same time.
+    fn key(&self) -> Self::Key {
+        (self.scope, self.id, self.time_ns, self.role == Role::Effect)
+    }
+
+    fn encode(&self, out: &mut Vec<u8>) {
+        out.put_u64_le(self.scope);
+        out.put_u64_le(self.id);
+        out.put_i64_le(self.time_ns);
+        out.put_u32_le(self.track);
+        out.put_u8(self.role as u8);
+        out.put_slice(self.name.as_bytes());
+    }
+
+    fn decode(mut bytes: &[u8]) -> Option<Self> {
+        Some(Self {
+            scope: bytes.try_get_u64_le().ok()?,
+            id: bytes.try_get_u64_le().ok()?,
+            time_ns: bytes.try_get_i64_le().ok()?,
+            track: bytes.try_get_u32_le().ok()?,
+            role: *Role::ALL.get(usize::from(bytes.try_get_u8().ok()?))?,
+            name: str::from_utf8(bytes).ok()?.to_owned(),
+        })
+    }
+}
+
+/// A link is named after its cause.
+pub fn link(steps: Sorter<FlowStep>, tracks: &mut Tracks, recorder: &Recorder) -> io::Result<()> {
+    let mut last: Option<FlowStep> = None;
+    for step in steps.finish()? {
+        let step = step?;
+        let cause =
+            last.take().filter(|last| (last.scope, last.id) == (step.scope, step.id) && step.role != Role::Start);
+        if let Some(cause) = &cause {
+            let [from, to] = [cause, &step].map(|end| FlowEnd::at(tracks.track_id(end.track), end.time_ns));
+            recorder.push(Flow { name: cause.name.clone(), from, to });
+        }
+        last = match step.role {
+            Role::Start | Role::Step => Some(step),
+            Role::Effect => cause,
+            Role::End => None,
+        };
+    }
+    Ok(())
+}

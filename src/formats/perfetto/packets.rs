@@ -1,0 +1,287 @@
+//! Applies packets, in the order of the file, to their sequences.
+
+use std::collections::BTreeMap;
+use std::io::{self, Read};
+
+use foldhash::HashMap;
+
+use super::clocks::Clocks;
+use super::event::{Event, Events};
+use super::schema::{TRACE_PACKET, UNREAD_PAYLOADS, buffer_stats, clock_id, packet, sequence_flag, stats};
+use super::sequence::Sequence;
+use super::tracks::TrackKey;
+use super::{flows, timeline};
+use crate::formats::ReadError;
+use crate::formats::protobuf::Value::{Bytes, Varint};
+use crate::formats::protobuf::{WireError, fields, varints};
+use crate::model::{Diagnostic, Recorder};
+
+/// Why one packet is lost.
+#[derive(Debug, thiserror::Error)]
+pub enum Fault {
+    #[error(transparent)]
+    Wire(#[from] WireError),
+    #[error("it expands to more than a record may hold; raise the limit with --max-record-size")]
+    TooLarge,
+    #[error("the trace inflates to more than the limit; raise it with --max-inflated-size")]
+    TooMuchInflated,
+    #[error("its compressed packets are damaged: {0}")]
+    Compression(io::Error),
+    #[error("it is compressed twice")]
+    CompressedTwice,
+    #[error("its clock has no snapshot")]
+    UnknownClock,
+    /// The only fault that is not the packet's.
+    #[error(transparent)]
+    Scratch(#[from] io::Error),
+}
+
+/// The fields of a packet, which must be applied in another order than they are written in.
+#[derive(Default)]
+struct Packet<'a> {
+    sequence: u64,
+    timestamp: Option<u64>,
+    clock: Option<u64>,
+    flags: u64,
+    follows_loss: bool,
+    is_first: bool,
+    defaults: Option<&'a [u8]>,
+    interned: Vec<&'a [u8]>,
+    snapshot: Option<&'a [u8]>,
+    payloads: Vec<(u32, &'a [u8])>,
+}
+
+impl<'a> Packet<'a> {
+    fn decode(message: &'a [u8]) -> Result<Self, WireError> {
+        let mut decoded = Self::default();
+        for field in fields(message) {
+            match field? {
+                (packet::SEQUENCE_ID, Varint(id)) => decoded.sequence = id,
+                (packet::TIMESTAMP, Varint(timestamp)) => decoded.timestamp = Some(timestamp),
+                (packet::CLOCK_ID, Varint(id)) => decoded.clock = Some(id),
+                (packet::SEQUENCE_FLAGS, Varint(flags)) => decoded.flags |= flags,
+                (packet::INCREMENTAL_STATE_CLEARED, Varint(1..)) => decoded.flags |= sequence_flag::STATE_CLEARED,
+                (packet::PREVIOUS_PACKET_DROPPED, Varint(1..)) => decoded.follows_loss = true,
+                (packet::FIRST_ON_SEQUENCE, Varint(1..)) => decoded.is_first = true,
+                (packet::DEFAULTS, Bytes(defaults)) => decoded.defaults = Some(defaults),
+                (packet::INTERNED_DATA, Bytes(interned)) => decoded.interned.push(interned),
+                (packet::CLOCK_SNAPSHOT, Bytes(snapshot)) => decoded.snapshot = Some(snapshot),
+                (number, Bytes(payload)) => decoded.payloads.push((number, payload)),
+                _ => {}
+            }
+        }
+        Ok(decoded)
+    }
+}
+
+pub struct Packets<'a> {
+    recorder: &'a Recorder,
+    sequences: HashMap<u64, Sequence>,
+    clocks: Clocks,
+    events: Events<'a>,
+    has_events: bool,
+    /// Stands in for the time of an event that has none.
+    latest_ns: i64,
+    inflated_bytes: u64,
+    /// The last figure that the tracing service gave, which counts from the start.
+    lost_chunks: u64,
+    /// How many packets held each kind of data that is not read.
+    unread: BTreeMap<&'static str, u64>,
+    /// How often bytes of the file were skipped.
+    gaps: u64,
+}
+
+impl<'a> Packets<'a> {
+    pub fn new(recorder: &'a Recorder) -> Self {
+        Self {
+            recorder,
+            sequences: HashMap::default(),
+            clocks: Clocks::default(),
+            events: Events::new(recorder),
+            has_events: false,
+            latest_ns: 0,
+            inflated_bytes: 0,
+            lost_chunks: 0,
+            unread: BTreeMap::new(),
+            gaps: 0,
+        }
+    }
+
+    /// A fault in the packet is reported as a loss. Only the sort's files can fail.
+    pub fn read(&mut self, message: &[u8], offset: u64) -> io::Result<()> {
+        self.read_or_report(message, offset, false)
+    }
+
+    /// Skipped bytes may have held any sequence's names, or deltas of its clock.
+    pub fn note_gap(&mut self) {
+        self.gaps += 1;
+    }
+
+    fn read_or_report(&mut self, message: &[u8], offset: u64, is_inflated: bool) -> io::Result<()> {
+        match self.apply(message, offset, is_inflated) {
+            Ok(()) => {}
+            Err(Fault::Scratch(error)) => return Err(error),
+            Err(fault) => {
+                let place = if is_inflated { "a packet inside the one" } else { "the packet" };
+                let message = format!("{place} at byte {offset} is lost: {fault}");
+                self.recorder.report(Diagnostic::loss("unreadable_data", message));
+            }
+        }
+        Ok(())
+    }
+
+    fn apply(&mut self, message: &[u8], offset: u64, is_inflated: bool) -> Result<(), Fault> {
+        let packet = Packet::decode(message)?;
+        let time_ns = self.update_sequence(&packet)?;
+        for &(number, payload) in &packet.payloads {
+            match number {
+                packet::TRACK_EVENT => self.read_event(payload, &packet, time_ns)?,
+                packet::TRACK_DESCRIPTOR => self.events.tracks.read_descriptor(payload)?,
+                packet::THREAD_DESCRIPTOR => {
+                    let (pid, tid) = self.sequences.entry(packet.sequence).or_default().read_thread(payload)?;
+                    let track = self.events.tracks.index(TrackKey::Thread { pid, tid });
+                    self.events.tracks.read_thread(track, payload)?;
+                }
+                packet::TRACE_STATS => self.lost_chunks = lost_chunks(payload)?,
+                packet::COMPRESSED_PACKETS | packet::ZSTD_COMPRESSED_PACKETS if is_inflated => {
+                    return Err(Fault::CompressedTwice);
+                }
+                packet::COMPRESSED_PACKETS => {
+                    self.read_compressed(flate2::bufread::ZlibDecoder::new(payload), offset)?
+                }
+                packet::ZSTD_COMPRESSED_PACKETS => {
+                    self.read_compressed(zstd::Decoder::with_buffer(payload)?, offset)?
+                }
+                _ => {
+                    if let Some((_, kind)) = UNREAD_PAYLOADS.iter().find(|(unread, _)| *unread == number) {
+                        *self.unread.entry(kind).or_default() += 1;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns the packet's time, if it has one on a known clock.
+    fn update_sequence(&mut self, packet: &Packet) -> Result<Option<i64>, WireError> {
+        let recorder = self.recorder;
+        let mut is_first = packet.is_first;
+        let sequence = self.sequences.entry(packet.sequence).or_insert_with(|| {
+            is_first = true;
+            recorder.retain(2 * size_of::<Sequence>());
+            Sequence { gaps_seen: self.gaps, ..Sequence::default() }
+        });
+        // The service sets the flag on the first packet that it passes on, whether or not any came before.
+        if packet.follows_loss && !is_first {
+            let message = "the producer dropped packets while recording, as it does when its buffer is full";
+            recorder.report(Diagnostic::warning("producer_lost_data", message));
+        }
+        sequence.is_broken |= (packet.follows_loss && !packet.is_first) || sequence.gaps_seen != self.gaps;
+        sequence.gaps_seen = self.gaps;
+        if packet.flags & sequence_flag::STATE_CLEARED != 0 {
+            sequence.clear_state(recorder);
+        }
+        if let Some(defaults) = packet.defaults {
+            sequence.state.read_defaults(defaults, recorder)?;
+        }
+        for interned in &packet.interned {
+            sequence.state.read_interned(interned, recorder)?;
+        }
+        if let Some(snapshot) = packet.snapshot {
+            recorder.retain(self.clocks.read_snapshot(snapshot, &mut sequence.clocks)?);
+        }
+        let clock = packet.clock.or(sequence.state.defaults.clock);
+        Ok(packet.timestamp.and_then(|timestamp| self.clocks.resolve(clock, timestamp, &mut sequence.clocks)))
+    }
+
+    fn read_event(&mut self, message: &[u8], packet: &Packet, time_ns: Option<i64>) -> Result<(), Fault> {
+        let sequence = self.sequences.entry(packet.sequence).or_default();
+        if sequence.is_broken && packet.flags & sequence_flag::NEEDS_STATE != 0 {
+            let message = "an event was skipped, because the names or the time that it builds on were lost";
+            self.recorder.report(Diagnostic::warning("skipped_event", message));
+            return Ok(());
+        }
+        let event = Event::decode(message, &sequence.state, self.recorder)?;
+        if let Some(delta_us) = event.delta_us {
+            sequence.legacy_time_us = sequence.legacy_time_us.saturating_add(delta_us);
+        }
+        let time_ns = match (event.delta_us.map(|_| sequence.legacy_time_us).or(event.absolute_us), packet.timestamp) {
+            (Some(time_us), _) => {
+                let time_ns = u64::try_from(time_us.saturating_mul(1000)).unwrap_or(0);
+                self.clocks.resolve(Some(clock_id::MONOTONIC), time_ns, &mut sequence.clocks)
+            }
+            (None, Some(_)) => time_ns,
+            (None, None) => Some(self.latest_ns),
+        };
+        let time_ns = time_ns.ok_or(Fault::UnknownClock)?;
+        (self.latest_ns, self.has_events) = (self.latest_ns.max(time_ns), true);
+        Ok(self.events.add(event, time_ns, sequence)?)
+    }
+
+    fn read_compressed(&mut self, decoder: impl Read, offset: u64) -> Result<(), Fault> {
+        let limits = self.recorder.limits();
+        if self.inflated_bytes > limits.max_inflated_size {
+            return Err(Fault::TooMuchInflated);
+        }
+        let mut inflated = Vec::new();
+        let inflation = decoder.take(limits.max_record_size.saturating_add(1)).read_to_end(&mut inflated);
+        self.inflated_bytes += inflated.len() as u64;
+        let mut ending = Ok(());
+        for field in fields(&inflated).take_while(|_| self.recorder.stopped().is_none()) {
+            match field {
+                Ok((TRACE_PACKET, Bytes(packet))) => self.read_or_report(packet, offset, true)?,
+                Ok(_) => {}
+                Err(error) => ending = Err(error.into()),
+            }
+        }
+        if inflated.len() as u64 > limits.max_record_size {
+            ending = Err(Fault::TooLarge);
+        }
+        inflation.map_err(Fault::Compression).and(ending).inspect_err(|_| self.note_gap())
+    }
+
+    pub fn finish(self) -> Result<(), ReadError> {
+        let Self { recorder, clocks, events: Events { mut tracks, timeline, flows, .. }, .. } = self;
+        let unread: Vec<_> = self.unread.iter().map(|(kind, packets)| format!("{kind} ({packets} packets)")).collect();
+        let unread = unread.join(", ");
+        match (self.has_events, unread.is_empty()) {
+            (true, true) => {}
+            (true, false) => recorder
+                .report(Diagnostic::warning("unread_data", format!("only track events are read, and not {unread}"))),
+            (false, true) => recorder.report(Diagnostic::warning("no_events", "the trace holds no track events")),
+            (false, false) => {
+                return Err(ReadError::Unreadable(format!(
+                    "only track events are read, and this Perfetto trace holds none, but {unread}; Perfetto's \
+                     `traceconv json` and `traceconv profile` convert it"
+                )));
+            }
+        }
+        if self.lost_chunks > 0 {
+            let message =
+                format!("the tracing service lost {} chunks of events for lack of buffer space", self.lost_chunks);
+            recorder.report(Diagnostic::warning("producer_lost_data", message));
+        }
+        if let Some(clock) = clocks.unrelated_clock() {
+            let message =
+                format!("no snapshot relates clock {clock} to the trace's, so its events may be out of place");
+            recorder.report(Diagnostic::warning("unknown_clock", message));
+        }
+        if let Some(unix_ns) = clocks.zero_unix_ns() {
+            recorder.set_clock_zero(unix_ns);
+        }
+        timeline::record(timeline, &mut tracks, recorder)?;
+        Ok(flows::link(flows, &mut tracks, recorder)?)
+    }
+}
+
+fn lost_chunks(message: &[u8]) -> Result<u64, WireError> {
+    use buffer_stats::*;
+    let mut lost = 0;
+    for field in fields(message) {
+        if let (stats::BUFFERS, Bytes(buffer)) = field? {
+            let counts = varints(buffer, [CHUNKS_OVERWRITTEN, CHUNKS_DISCARDED, WRITER_PACKET_LOSS])?;
+            lost = counts.into_iter().fold(lost, u64::saturating_add);
+        }
+    }
+    Ok(lost)
+}

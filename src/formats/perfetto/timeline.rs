@@ -1,0 +1,201 @@
+//! Turns events, in the order of time, into spans, messages and points.
+
+use std::io;
+
+use bytes::{Buf, BufMut};
+use foldhash::HashMap;
+
+use super::tracks::{TrackIndex, Tracks};
+use crate::limits::LimitExceeded;
+use crate::model::{Attributes, Diagnostic, Dispatch, Level, Message, Point, Recorder, SiteId, Span};
+use crate::spill::{Sorter, Spill};
+
+/// An event that no longer depends on its sequence.
+pub struct Timed {
+    pub time_ns: i64,
+    pub track: TrackIndex,
+    pub what: What,
+    pub attributes: Attributes,
+}
+
+pub enum What {
+    /// An end follows. Where the begin states the duration, that end only shows that the slice is over.
+    Begin(Slice),
+    /// No end follows, and a slice without a duration is open.
+    Whole(Slice),
+    End,
+    Instant {
+        text: String,
+        level: Option<Level>,
+    },
+    Value(f64),
+}
+
+#[derive(Clone, Copy)]
+pub struct Slice {
+    pub site: SiteId,
+    pub duration_ns: Option<i64>,
+    pub work: Work,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Work {
+    Host,
+    Kernel,
+    Copy,
+}
+
+impl Spill for Timed {
+    type Key = i64;
+
+    fn key(&self) -> i64 {
+        self.time_ns
+    }
+
+    fn encode(&self, out: &mut Vec<u8>) {
+        out.put_i64_le(self.time_ns);
+        out.put_u32_le(self.track);
+        match &self.what {
+            What::Begin(slice) | What::Whole(slice) => {
+                out.put_u8(matches!(self.what, What::Whole(_)).into());
+                out.put_u32_le(slice.site.0);
+                out.put_i64_le(slice.duration_ns.unwrap_or(-1));
+                out.put_u8(slice.work as u8);
+            }
+            What::End => out.put_u8(2),
+            What::Instant { text, level } => {
+                out.put_u8(3);
+                out.put_u8(level.map_or(u8::MAX, |level| level as u8));
+                out.put_u64_le(text.len() as u64);
+                out.put_slice(text.as_bytes());
+            }
+            What::Value(value) => {
+                out.put_u8(4);
+                out.put_f64_le(*value);
+            }
+        }
+        out.put_slice(self.attributes.as_json().as_bytes());
+    }
+
+    fn decode(mut bytes: &[u8]) -> Option<Self> {
+        let (time_ns, track) = (bytes.try_get_i64_le().ok()?, bytes.try_get_u32_le().ok()?);
+        let what = match bytes.try_get_u8().ok()? {
+            tag @ (0 | 1) => {
+                let slice = Slice {
+                    site: SiteId(bytes.try_get_u32_le().ok()?),
+                    duration_ns: Some(bytes.try_get_i64_le().ok()?).filter(|&duration_ns| duration_ns >= 0),
+                    work: *[Work::Host, Work::Kernel, Work::Copy].get(usize::from(bytes.try_get_u8().ok()?))?,
+                };
+                if tag == 0 { What::Begin(slice) } else { What::Whole(slice) }
+            }
+            2 => What::End,
+            3 => {
+                let level = Level::ALL.get(usize::from(bytes.try_get_u8().ok()?)).copied();
+                let length = bytes.try_get_u64_le().ok()? as usize;
+                What::Instant { text: str::from_utf8(bytes.split_off(..length)?).ok()?.to_owned(), level }
+            }
+            _ => What::Value(bytes.try_get_f64_le().ok()?),
+        };
+        Some(Self { time_ns, track, what, attributes: Attributes::from_stored(str::from_utf8(bytes).ok()?.to_owned()) })
+    }
+}
+
+struct Begun {
+    start_ns: i64,
+    slice: Slice,
+    attributes: Attributes,
+}
+
+impl Begun {
+    fn bytes(&self) -> usize {
+        2 * size_of::<Self>() + self.attributes.as_json().len()
+    }
+}
+
+pub fn record(events: Sorter<Timed>, tracks: &mut Tracks, recorder: &Recorder) -> io::Result<()> {
+    let max_depth = recorder.limits().max_depth;
+    let mut stacks: HashMap<TrackIndex, Vec<Begun>> = HashMap::default();
+    let mut unmatched_ends = 0;
+    for event in events.finish()? {
+        let Timed { time_ns, track, what, attributes } = event?;
+        recorder.set_origin(time_ns);
+        match what {
+            What::Begin(slice) => {
+                let (stack, begun) = (stacks.entry(track).or_default(), Begun { start_ns: time_ns, slice, attributes });
+                if stack.len() == usize::from(max_depth) {
+                    recorder.stop(LimitExceeded::count("the nesting of slices", max_depth.into(), "max-depth"));
+                }
+                if !recorder.retain(begun.bytes()) || stack.len() == usize::from(max_depth) {
+                    break;
+                }
+                stack.push(begun);
+            }
+            What::Whole(slice) => record_span(Begun { start_ns: time_ns, slice, attributes }, track, tracks, recorder),
+            What::End => match stacks.get_mut(&track).and_then(Vec::pop) {
+                Some(mut begun) => {
+                    recorder.release(begun.bytes());
+                    begun.slice.duration_ns.get_or_insert(time_ns.saturating_sub(begun.start_ns));
+                    begun.attributes.extend(&attributes);
+                    record_span(begun, track, tracks, recorder);
+                }
+                None => unmatched_ends += 1,
+            },
+            What::Instant { text, level } => {
+                let track = Some(tracks.track_id(track));
+                recorder.push(Message { time_ns: Some(time_ns), track, text, level, attributes, ..Message::default() });
+            }
+            What::Value(raw) => {
+                let counter = &tracks.get(track).counter;
+                let (value, builtin) = (raw * counter.multiplier.unwrap_or(1) as f64, counter.is_builtin);
+                if value.is_finite() {
+                    recorder.push(Point { builtin, ..Point::new(tracks.counter_id(track), time_ns, value) });
+                } else {
+                    recorder.report(Diagnostic::warning("bad_value", "a counter's value is not a finite number"));
+                }
+            }
+        }
+    }
+
+    let mut stacks: Vec<_> = stacks.into_iter().collect();
+    stacks.sort_unstable_by_key(|(track, _)| *track);
+    for (track, stack) in stacks {
+        for begun in stack {
+            recorder.release(begun.bytes());
+            record_span(begun, track, tracks, recorder);
+        }
+    }
+    if unmatched_ends > 0 {
+        let message = "a slice ends that was not seen to begin, as when it began before the recording";
+        recorder.report(Diagnostic::warning("unmatched_end", message).times(unmatched_ends));
+    }
+    Ok(())
+}
+
+fn record_span(
+    Begun { start_ns, slice, attributes }: Begun,
+    track: TrackIndex,
+    tracks: &mut Tracks,
+    recorder: &Recorder,
+) {
+    let (track, Slice { site, duration_ns, work }) = (tracks.track_id(track), slice);
+    if work == Work::Kernel {
+        let launch = attributes.to_map();
+        let size = |name| launch.get(name).and_then(serde_json::Value::as_i64).into_iter().collect();
+        recorder.push(Dispatch {
+            site,
+            track: Some(track),
+            start_ns: Some(start_ns),
+            duration_ns,
+            grid: size("grid_size"),
+            workgroup: size("workgroup_size"),
+            attributes: attributes.clone(),
+            ..Dispatch::default()
+        });
+    }
+    let span = match duration_ns {
+        Some(duration_ns) if work == Work::Host => Span::new(track, site, start_ns, duration_ns),
+        Some(duration_ns) => Span::new(track, site, start_ns, duration_ns).flat(),
+        None => Span::open(track, site, Some(start_ns)),
+    };
+    recorder.push(span.with_attributes(attributes));
+}
