@@ -2,6 +2,7 @@
 //!
 //! A new format is one module that implements [`Format`] and one line in [`FORMATS`].
 
+mod amd_counters;
 mod chrome;
 mod decimal;
 mod folded;
@@ -11,7 +12,9 @@ mod perf_script;
 mod perfetto;
 mod pprof;
 mod protobuf;
+mod rcp;
 mod strace;
+mod table;
 #[cfg(test)]
 pub mod testing;
 mod text;
@@ -29,7 +32,7 @@ pub static FORMATS: &[&dyn Format] = &[
     // Formats with a magic number.
 
     // Tools whose output also passes for a common format.
-
+    &rcp::Rcp,
     // Common formats.
     &pprof::Pprof,
     &perfetto::Perfetto,

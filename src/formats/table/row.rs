@@ -1,0 +1,176 @@
+//! The cells of one row, and the numbers in them.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use serde_json::Value;
+
+/// Longer than any `{x; y; z}` size.
+const MAX_BRACED_BYTES: usize = 80;
+
+/// Accessors take the column as [`super::Header::column`] gives it: one that the table lacks reads as an empty cell.
+#[derive(Clone, Debug, Default)]
+pub struct Row {
+    /// From 1, or 0 for a row that was not read from text.
+    pub line: u64,
+    /// The file ends with this row, and without a line end.
+    pub may_be_cut: bool,
+    text: String,
+    cells: Vec<Range<usize>>,
+    is_comma_separated: bool,
+}
+
+impl Row {
+    pub fn clear(&mut self) {
+        self.text.clear();
+        self.cells.clear();
+    }
+
+    pub fn push(&mut self, cell: &str) {
+        let start = self.text.len();
+        self.text.push_str(cell);
+        self.cells.push(start..self.text.len());
+    }
+
+    pub fn cells(&self) -> impl Iterator<Item = &str> {
+        self.cells.iter().map(|range| &self.text[range.clone()])
+    }
+
+    pub fn text(&self, column: impl Into<Option<usize>>) -> &str {
+        column.into().and_then(|column| self.cells.get(column)).map_or("", |range| &self.text[range.clone()])
+    }
+
+    /// Whether the cell is empty or says that it has no value.
+    pub fn is_missing(&self, column: impl Into<Option<usize>>) -> bool {
+        let text = self.text(column);
+        ["", "NA", "N/A", "NULL", "nan", "-nan"].iter().any(|word| text.eq_ignore_ascii_case(word))
+    }
+
+    /// A whole number with all its digits: `8.1097E+14` has lost some, and is not one.
+    pub fn integer(&self, column: impl Into<Option<usize>>) -> Option<i64> {
+        let text = self.text(column);
+        text.parse().ok().or_else(|| {
+            let text = self.plain_number(text);
+            let (whole, fraction) = text.split_once('.').unwrap_or((&text, ""));
+            fraction.bytes().all(|digit| digit == b'0').then(|| whole.parse().ok())?
+        })
+    }
+
+    pub fn number(&self, column: impl Into<Option<usize>>) -> Option<f64> {
+        self.decimal(column).parse().ok().filter(|number: &f64| number.is_finite())
+    }
+
+    /// The cell's number with a decimal point and no grouping marks, however the file spells it.
+    pub fn decimal(&self, column: impl Into<Option<usize>>) -> Cow<'_, str> {
+        self.plain_number(self.text(column))
+    }
+
+    /// The cell as an attribute: a whole number if it is one, or else text.
+    pub fn value(&self, column: usize) -> Option<Value> {
+        let value = || self.integer(column).map_or_else(|| self.text(column).into(), Value::from);
+        (!self.is_missing(column)).then(value)
+    }
+
+    fn plain_number<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        let is_space = |c| matches!(c, ' ' | '\'' | '\u{a0}' | '\u{202f}');
+        let (commas, points) = (text.matches(',').count(), text.matches('.').count());
+        if commas == 0 && points <= 1 && !text.contains(is_space) {
+            return text.into();
+        }
+        let has_three_digits_after_comma = text.rsplit(',').next().is_some_and(|digits| digits.len() == 3);
+        let has_decimal_comma = match (commas, points) {
+            (1, 0) => !(self.is_comma_separated && has_three_digits_after_comma && !text.starts_with('0')),
+            (1, _) => text.rfind(',') > text.rfind('.'),
+            (0, 2..) => true,
+            _ => false,
+        };
+        let (mark, grouping) = if has_decimal_comma { (',', '.') } else { ('.', ',') };
+        let (whole, fraction) = text.split_once(mark).unwrap_or((text, "0"));
+        let groups = whole.split(|c| c == grouping || is_space(c));
+        if groups.clone().skip(1).any(|group| group.len() != 3) {
+            return text.into();
+        }
+        groups.chain([".", fraction]).collect::<String>().into()
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.cells.len()
+    }
+
+    /// Drops empty cells from the end, down to `width`.
+    pub(super) fn trim_to(&mut self, width: usize) {
+        while self.cells.len() > width && self.cells.pop_if(|cell| cell.start == cell.end).is_some() {}
+    }
+
+    pub(super) fn insert_empty(&mut self, column: usize) {
+        self.cells.insert(column.min(self.cells.len()), 0..0);
+    }
+
+    /// Says whether every quote was closed.
+    pub(super) fn split(&mut self, line: &str, separator: char) -> bool {
+        self.clear();
+        self.is_comma_separated = separator == ',';
+        let mut rest = Some(line);
+        while let Some(text) = rest {
+            let Some(after) = self.take_cell(text, separator) else { return false };
+            rest = after.strip_prefix(separator);
+        }
+        true
+    }
+
+    /// Counts cells from both ends and gives what is between them to `column`. Says whether that is plausible.
+    pub(super) fn split_around(&mut self, line: &str, separator: char, column: usize, width: usize) -> bool {
+        self.clear();
+        let mut rest = line;
+        for _ in 0..column {
+            match self.take_cell(rest, separator).and_then(|after| after.strip_prefix(separator)) {
+                Some(after) => rest = after,
+                None => return false,
+            }
+        }
+        let mut cells: Vec<_> = rest.rsplitn(width - column, separator).map(str::trim).collect();
+        let Some(text) = cells.pop().filter(|_| column + 1 + cells.len() == width) else { return false };
+        match unquoted(text) {
+            Some(text) => self.push(text),
+            // A name does not end in a number of its own: that is one cell too many.
+            None if text.rsplit(separator).next().is_some_and(|last| last.trim().parse::<f64>().is_ok()) => {
+                return false;
+            }
+            None if text.starts_with('"') => return false,
+            None => self.push(text),
+        }
+        cells.iter().rev().for_each(|cell| self.push(unquoted(cell).unwrap_or(cell)));
+        true
+    }
+
+    /// Takes the cell that `text` starts with and gives the rest, from its separator on. `None` if a quote stays open.
+    fn take_cell<'a>(&mut self, text: &'a str, separator: char) -> Option<&'a str> {
+        let text = text.trim_start_matches(' ');
+        let Some(quoted) = text.strip_prefix('"') else {
+            let braced = text.starts_with('{').then(|| text.bytes().take(MAX_BRACED_BYTES).position(|b| b == b'}'));
+            let from = braced.flatten().unwrap_or(0);
+            let end = text[from..].find(separator).map_or(text.len(), |index| from + index);
+            self.push(text[..end].trim());
+            return Some(&text[end..]);
+        };
+        let mut searched = 0;
+        loop {
+            let quote = searched + quoted[searched..].find('"')?;
+            let after = quoted[quote + 1..].trim_start_matches(' ');
+            if after.is_empty() || after.starts_with(separator) {
+                let cell = quoted[..quote].trim();
+                if searched == 0 {
+                    self.push(cell)
+                } else {
+                    self.push(&cell.replace("\"\"", "\""))
+                }
+                return Some(after);
+            }
+            searched = quote + if quoted[quote + 1..].starts_with('"') { 2 } else { 1 };
+        }
+    }
+}
+
+fn unquoted(text: &str) -> Option<&str> {
+    text.strip_prefix('"')?.strip_suffix('"')
+}
