@@ -4,6 +4,7 @@ mod formats;
 mod limits;
 mod model;
 mod spill;
+mod tracy;
 
 /// Property tests run the same cases every time, so that a failure repeats.
 #[cfg(test)]

@@ -1,0 +1,174 @@
+//! Drives the decoder over a blocking socket. Every wait has a deadline, and every way out closes the socket, which
+//! alone is enough to let the program exit.
+
+use std::io::{self, ErrorKind, Read, Write};
+use std::net::TcpStream;
+use std::time::{Duration, Instant};
+
+use super::decoder::Decoder;
+use super::ending::{Ending, Stop};
+use super::framing::Frames;
+use super::greeting::Welcome;
+use super::protocol::Protocol;
+use super::queries::Query;
+use crate::limits::Limits;
+use crate::model::Sink;
+
+/// With [`Stop::POLL`] on top, a commit begins at least every 750 ms.
+const COMMIT_INTERVAL: Duration = Duration::from_millis(700);
+/// How long an exiting program may go without a word. Its first stack frame makes it load its debug information.
+const GOODBYE_SILENCE: Duration = Duration::from_secs(15);
+/// How long it may take in all, since its other threads can keep raising new questions.
+const GOODBYE_TIMEOUT: Duration = Duration::from_secs(60);
+/// How long a stop waits for the answers that are due.
+const STOP_TIMEOUT: Duration = Duration::from_millis(600);
+/// How long a released program has to close its end.
+const RELEASE_TIMEOUT: Duration = Duration::from_millis(300);
+
+/// A client that has accepted us. Dropping it loses what the client has recorded.
+#[derive(Debug)]
+pub struct Connection {
+    pub(super) socket: TcpStream,
+    pub welcome: Welcome,
+}
+
+#[derive(Debug)]
+pub struct Outcome {
+    pub ending: Ending,
+    /// The program may still run, and connecting to it again could hang it: see [`Welcome::may_hang_on_reconnect`].
+    pub must_not_reconnect: bool,
+}
+
+impl Connection {
+    /// Records the program until it ends, `stop` is requested, or it is silent for `stall_timeout`.
+    ///
+    /// Unless the sink itself failed, all is committed on return, the diagnostic of the ending included.
+    pub fn capture(self, sink: &mut dyn Sink, limits: &Limits, stall_timeout: Duration, stop: &Stop) -> Outcome {
+        let mut capture = Capture {
+            socket: self.socket,
+            protocol: self.welcome.protocol,
+            frames: Frames::new(),
+            decoder: Decoder::new(&self.welcome, limits.clone()),
+            sink,
+            unsent: Vec::new(),
+            heard_at: Instant::now(),
+            committed_at: Instant::now(),
+            has_news: true,
+        };
+        let ending = capture.run(stall_timeout, stop).unwrap_or_else(|ending| ending);
+        let Capture { socket, decoder, sink, .. } = capture;
+        drop(socket);
+
+        let is_safe = decoder.said_goodbye() || decoder.has_resolved_an_address();
+        let must_not_reconnect = self.welcome.may_hang_on_reconnect() && !is_safe;
+        Outcome { ending: decoder.finish(ending, sink), must_not_reconnect }
+    }
+}
+
+struct Capture<'a> {
+    socket: TcpStream,
+    protocol: Protocol,
+    frames: Frames,
+    decoder: Decoder,
+    sink: &'a mut dyn Sink,
+    /// Queries that the socket has not taken yet.
+    unsent: Vec<u8>,
+    heard_at: Instant,
+    committed_at: Instant,
+    has_news: bool,
+}
+
+impl Capture<'_> {
+    /// An `Err` is an ending after which the client cannot be spoken to.
+    fn run(&mut self, stall_timeout: Duration, stop: &Stop) -> Result<Ending, Ending> {
+        while !self.decoder.said_goodbye() && stop.reason().is_none() {
+            if !self.exchange()? && self.heard_at.elapsed() >= stall_timeout {
+                return Err(Ending::Silent(stall_timeout));
+            }
+        }
+        let ending = self.settle(stall_timeout.min(GOODBYE_SILENCE), stop)?;
+        self.release()?;
+        Ok(ending)
+    }
+
+    /// Waits for the answers to our last questions, but not for open zones or missing GPU times.
+    fn settle(&mut self, max_silence: Duration, stop: &Stop) -> Result<Ending, Ending> {
+        self.decoder.wind_down();
+        let (started, mut stopped_at) = (Instant::now(), None);
+        loop {
+            let is_settled = self.decoder.open_queries() == 0;
+            if is_settled && self.decoder.said_goodbye() {
+                return Ok(Ending::Finished);
+            }
+            if let Some(reason) = stop.reason()
+                && (is_settled || stopped_at.get_or_insert_with(Instant::now).elapsed() >= STOP_TIMEOUT)
+            {
+                return Ok(Ending::Stopped(reason));
+            }
+            if started.elapsed() >= GOODBYE_TIMEOUT || (!self.exchange()? && self.heard_at.elapsed() >= max_silence) {
+                return Ok(Ending::Unanswered);
+            }
+        }
+    }
+
+    /// Tells the client that we are done, and takes what it had already sent.
+    fn release(&mut self) -> Result<(), Ending> {
+        Query::Terminate.encode(self.protocol, 0, &mut self.unsent);
+        let started = Instant::now();
+        while started.elapsed() < RELEASE_TIMEOUT {
+            self.send();
+            match self.receive() {
+                Err(Ending::Vanished) => break,
+                received => received?,
+            };
+        }
+        Ok(())
+    }
+
+    /// One round of asking, listening and committing. Says whether anything came.
+    fn exchange(&mut self) -> Result<bool, Ending> {
+        if self.unsent.is_empty() {
+            self.decoder.encode_queries(&mut self.unsent);
+        }
+        self.send();
+        let heard = self.receive()?;
+        if self.has_news && self.committed_at.elapsed() >= COMMIT_INTERVAL {
+            (self.has_news, self.committed_at) = (false, Instant::now());
+            self.decoder.commit(self.sink)?;
+        }
+        Ok(heard)
+    }
+
+    fn send(&mut self) {
+        // After a failed write there may be frames left to read, and reading then finds the connection closed.
+        if !self.unsent.is_empty()
+            && let Ok(count) = self.socket.write(&self.unsent)
+        {
+            self.unsent.drain(..count);
+        }
+    }
+
+    fn receive(&mut self) -> Result<bool, Ending> {
+        match self.socket.read(self.frames.space()) {
+            Err(error) if is_timeout(&error) => return Ok(false),
+            Ok(0) | Err(_) => return Err(Ending::Vanished),
+            Ok(count) => self.frames.filled(count),
+        }
+        self.has_news = true;
+        loop {
+            let offset = self.frames.offset();
+            let invalid = |cause| Ending::Invalid(format!("the frame at byte {offset} of the stream is bad: {cause}"));
+            let Some(frame) = self.frames.next().map_err(invalid)? else { break };
+            match self.decoder.feed(frame, self.sink) {
+                Err(Ending::Invalid(cause)) => return Err(invalid(cause)),
+                fed => fed?,
+            }
+        }
+        self.heard_at = Instant::now();
+        Ok(true)
+    }
+}
+
+pub(super) fn is_timeout(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut | ErrorKind::Interrupted)
+}

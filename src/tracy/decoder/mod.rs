@@ -1,0 +1,250 @@
+//! The protocol as a state machine: frames go in, batches and queries come out.
+
+mod items;
+
+use super::ending::Ending;
+use super::gpu::Gpu;
+use super::greeting::{Clock, Welcome};
+use super::intervals::{FrameSets, Sections};
+use super::locks::Locks;
+use super::memory::{Discarded, Memory};
+use super::messages::{Crash, Messages};
+use super::names::Names;
+use super::output::Output;
+use super::plots::Plots;
+use super::protocol::{Fields, Item, Protocol, Shape};
+use super::stacks::{Samples, Stacks};
+use super::zones::Threads;
+use crate::limits::Limits;
+use crate::model::{Diagnostic, Sink, SiteId, Stopped};
+
+/// Most times are deltas on one of these, in ticks. An item moves its reference even when it is then dropped.
+#[derive(Default)]
+struct References {
+    /// There is one for all threads, and each `ThreadContext` zeroes it.
+    thread: i64,
+    serial: i64,
+    scheduler: i64,
+    gpu: i64,
+}
+
+/// A payload waits here for the item that follows it, which may be in the next frame.
+#[derive(Default)]
+struct Payloads {
+    first_string: String,
+    second_string: String,
+    location: Option<SiteId>,
+    pool: u64,
+}
+
+impl Payloads {
+    fn string(&mut self) -> String {
+        std::mem::take(&mut self.first_string)
+    }
+}
+
+pub struct Decoder {
+    protocol: Protocol,
+    layout: Box<[Option<Shape>; 256]>,
+    clock: Clock,
+    references: References,
+    payloads: Payloads,
+    out: Output,
+    max_unwritten_bytes: usize,
+    names: Names,
+    threads: Threads,
+    gpu: Gpu,
+    memory: Memory,
+    discarded: Option<Discarded>,
+    locks: Locks,
+    frames: FrameSets,
+    sections: Sections,
+    plots: Plots,
+    stacks: Stacks,
+    samples: Samples,
+    messages: Messages,
+    crash: Option<Crash>,
+    has_crashed: bool,
+    said_goodbye: bool,
+}
+
+impl Decoder {
+    pub fn new(welcome: &Welcome, limits: Limits) -> Self {
+        let mut out = Output::new(limits);
+        out.batch.metadata = welcome.metadata();
+        out.batch.started_at_unix_ns = welcome.started_at_unix_ns;
+        Self {
+            protocol: welcome.protocol,
+            layout: welcome.protocol.layout(),
+            clock: welcome.clock,
+            references: References::default(),
+            payloads: Payloads::default(),
+            out,
+            max_unwritten_bytes: 0,
+            names: Names::default(),
+            threads: Threads::new(welcome),
+            gpu: Gpu::default(),
+            memory: Memory::new(welcome.misses_allocations),
+            discarded: None,
+            locks: Locks::default(),
+            frames: FrameSets::new(welcome.clock.ns(welcome.first_frame_ticks), welcome.on_demand),
+            sections: Sections::default(),
+            plots: Plots::default(),
+            stacks: Stacks::default(),
+            samples: Samples::new(welcome),
+            messages: Messages::default(),
+            crash: None,
+            has_crashed: false,
+            said_goodbye: false,
+        }
+    }
+
+    /// Takes one decompressed frame, and writes each batch that it fills.
+    ///
+    /// After an error no more queries may be sent: the client dereferences whatever pointer it is given.
+    pub fn feed(&mut self, frame: &[u8], sink: &mut dyn Sink) -> Result<(), Ending> {
+        self.max_unwritten_bytes = sink.batch_bytes();
+        let mut rest = frame;
+        while let Some((&index, after_index)) = rest.split_first() {
+            let (protocol, offset) = (self.protocol, frame.len() - rest.len());
+            let Some(shape) = self.layout[usize::from(index)] else {
+                return Err(invalid_item(protocol, index, offset, "is unknown"));
+            };
+            let cut = || invalid_item(protocol, index, offset, "runs past the frame's end");
+            let (fields, after_fields) = after_index.split_at_checked(shape.field_bytes.into()).ok_or_else(cut)?;
+            let mut fields = Fields(fields);
+            rest = after_fields;
+
+            match shape.item {
+                Item::ZoneBegin(delta) => {
+                    let start_ns = self.clock.advance(&mut self.references.thread, fields.delta(delta));
+                    let site = self.names.location(fields.u64(), &mut self.out)?;
+                    self.threads.lane(&mut self.out)?.begin(site, start_ns, &mut self.out);
+                }
+                Item::ZoneEnd(delta) => {
+                    let end_ns = self.clock.advance(&mut self.references.thread, fields.delta(delta));
+                    self.threads.lane(&mut self.out)?.end(end_ns, &mut self.out);
+                }
+                item => {
+                    let mut after_tail = Fields(rest);
+                    let tail = after_tail.tail(shape.tail).ok_or_else(cut)?;
+                    rest = after_tail.0;
+                    self.apply(item, fields, tail)?;
+                    self.free_discarded(sink)?;
+                }
+            }
+            if self.is_full() {
+                self.write(sink)?;
+            }
+        }
+        Ok(self.out.check_memory(self.threads.open_bytes)?)
+    }
+
+    fn is_full(&self) -> bool {
+        self.out.unwritten_bytes >= self.max_unwritten_bytes
+    }
+
+    fn free_discarded(&mut self, sink: &mut dyn Sink) -> Result<(), Stopped> {
+        let Some(mut discarded) = self.discarded.take() else { return Ok(()) };
+        while discarded.free_next(&mut self.out) {
+            if self.is_full() {
+                self.write(sink)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Appends the queries that are due. Call it between frames.
+    pub fn encode_queries(&mut self, bytes: &mut Vec<u8>) {
+        self.out.queries.encode(self.protocol, bytes);
+    }
+
+    /// Asks the last questions before the connection closes.
+    pub fn wind_down(&mut self) {
+        self.threads.ask_all_names_again(&mut self.out);
+    }
+
+    /// The client is exiting. It goes on answering, and waits without limit until it is released.
+    pub fn said_goodbye(&self) -> bool {
+        self.said_goodbye
+    }
+
+    pub fn open_queries(&self) -> usize {
+        self.out.queries.open_names() + self.out.queries.open_addresses()
+    }
+
+    pub fn has_resolved_an_address(&self) -> bool {
+        self.stacks.has_resolved
+    }
+
+    fn write(&mut self, sink: &mut dyn Sink) -> Result<(), Stopped> {
+        self.release_messages(false, sink)?;
+        self.names.define(&mut self.out);
+        self.locks.define(&mut self.out);
+        self.messages.define(&mut self.out);
+        if let Some(crash) = &self.crash {
+            self.out.batch.metadata.insert("crash".to_owned(), crash.describe(&self.names, &self.out));
+        }
+        self.threads.drain(&mut self.gpu.spans, &mut self.out);
+        self.out.report_trouble();
+        self.out.unwritten_bytes = 0;
+        sink.write(&mut self.out.batch)
+    }
+
+    /// One answer may give a long text to many messages, so these can fill batches of their own.
+    fn release_messages(&mut self, is_end: bool, sink: &mut dyn Sink) -> Result<(), Stopped> {
+        let mut max_bytes = self.out.unwritten_bytes + sink.batch_bytes();
+        for message in self.messages.take_ready(&self.names, is_end) {
+            message.record(&mut self.out);
+            if self.out.unwritten_bytes >= max_bytes {
+                sink.write(&mut self.out.batch)?;
+                max_bytes = self.out.unwritten_bytes + sink.batch_bytes();
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes everything so far durable, with a snapshot of the open zones.
+    pub fn commit(&mut self, sink: &mut dyn Sink) -> Result<(), Stopped> {
+        self.threads.ask_new_names_again(&mut self.out);
+        self.out.batch.open_spans = Some(self.threads.open_spans().chain(self.gpu.open_spans()).collect());
+        self.write(sink)?;
+        sink.commit()
+    }
+
+    /// Commits what was still waiting, with the diagnostics of the ending. A crash outranks what followed from it.
+    pub fn finish(mut self, ending: Ending, sink: &mut dyn Sink) -> Ending {
+        let ending = match ending {
+            Ending::Refused(Stopped::Sink(_)) => return ending,
+            Ending::Invalid(_) | Ending::Refused(_) => ending,
+            _ if self.has_crashed => {
+                Ending::Crashed(self.crash.as_ref().and_then(|crash| crash.reason(&self.names)).map(str::to_owned))
+            }
+            _ => ending,
+        };
+        self.gpu.finish(&mut self.out);
+        self.locks.finish(&mut self.out);
+        self.frames.finish(&mut self.out);
+        self.sections.finish(&mut self.out);
+        self.samples.finish(&mut self.out);
+
+        let diagnostics = &mut self.out.batch.diagnostics;
+        diagnostics.extend(ending.diagnostic());
+        let queries = &self.out.queries;
+        for (count, what) in [(queries.open_names(), "names"), (queries.open_addresses(), "stack frames")] {
+            if count > 0 {
+                let message = format!("the capture ended before the program gave some {what}; placeholders stand in");
+                diagnostics.push(Diagnostic::warning("unresolved_names", message).times(count as u64));
+            }
+        }
+        match self.release_messages(true, sink).and_then(|()| self.commit(sink)) {
+            Ok(()) => ending,
+            Err(stopped) => stopped.into(),
+        }
+    }
+}
+
+#[cold]
+fn invalid_item(protocol: Protocol, index: u8, offset: usize, fault: &str) -> Ending {
+    Ending::Invalid(format!("item type {index} of protocol {}, at its byte {offset}, {fault}", protocol.number()))
+}

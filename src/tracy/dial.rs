@@ -1,0 +1,165 @@
+//! Connects to a client and finds its protocol.
+//!
+//! A client does not say which protocol it speaks, but a wrong guess costs it nothing, so each is tried in turn.
+//! A right guess is a commitment: most clients can be captured only once.
+
+use std::io::{self, ErrorKind, Read, Write};
+use std::net::{SocketAddr, TcpStream};
+use std::time::{Duration, Instant};
+
+use super::capture::{Connection, is_timeout};
+use super::ending::{Ending, Stop, StopReason};
+use super::greeting::Welcome;
+use super::protocol::{Protocol, SUPPORTED_RELEASES};
+use crate::model::Diagnostic;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
+/// The least time that a client gets to reply, however little of the wait is left.
+const REPLY_TIMEOUT: Duration = Duration::from_secs(2);
+/// The pause between attempts doubles from the first of these to the second.
+const RETRY_PAUSES: (Duration, Duration) = (Duration::from_millis(5), Duration::from_millis(200));
+
+#[derive(Debug, thiserror::Error)]
+pub enum DialError {
+    #[error("no Tracy client could be reached: {0}; check that the program runs and was built with TRACY_ENABLE")]
+    Unreachable(#[from] io::Error),
+    #[error("the port is open, but nothing answered the handshake; another profiler may be connected to the program")]
+    Busy,
+    #[error("the program has been captured before, and only one built with TRACY_ON_DEMAND can be captured again")]
+    AlreadyCaptured,
+    #[error("the program speaks an unknown Tracy protocol; the supported releases are {SUPPORTED_RELEASES}")]
+    UnknownProtocol,
+    #[error("what listens on that port is not a Tracy client")]
+    NotTracy,
+    #[error("dialling was stopped before a program answered")]
+    Stopped(StopReason),
+}
+
+impl DialError {
+    /// The `end_reason` of the session that was waiting.
+    pub fn reason(&self) -> &'static str {
+        match self {
+            Self::Unreachable(_) => "client_not_found",
+            Self::Busy => "client_busy",
+            Self::AlreadyCaptured => "client_already_captured",
+            Self::UnknownProtocol => "unknown_protocol",
+            Self::NotTracy => "not_a_tracy_client",
+            Self::Stopped(reason) => Ending::Stopped(*reason).reason(),
+        }
+    }
+
+    pub fn diagnostic(&self) -> Diagnostic {
+        Diagnostic::error(self.reason(), self.to_string())
+    }
+}
+
+/// Dials the addresses of one program until it answers or `wait` is over. `likely` is tried first.
+pub fn dial(
+    addresses: &[SocketAddr],
+    likely: Option<Protocol>,
+    wait: Duration,
+    stop: &Stop,
+) -> Result<Connection, DialError> {
+    let started = Instant::now();
+    let mut pause = RETRY_PAUSES.0;
+    loop {
+        let error = match probe(addresses, likely, wait.saturating_sub(started.elapsed()), stop) {
+            // A program that was captured before may be about to make way for its next run.
+            Err(error @ (DialError::Unreachable(_) | DialError::AlreadyCaptured)) => error,
+            settled => return settled,
+        };
+        if started.elapsed() >= wait {
+            return Err(error);
+        }
+        std::thread::sleep(pause);
+        pause = (pause * 2).min(RETRY_PAUSES.1);
+    }
+}
+
+/// Whether every address refuses connections, so that the program there has gone. Asking does a client no harm.
+pub fn is_closed(addresses: &[SocketAddr]) -> bool {
+    let refuses = |error: io::Error| error.kind() != ErrorKind::TimedOut && error.kind() != ErrorKind::HostUnreachable;
+    addresses.iter().all(|address| connect(address).is_err_and(refuses))
+}
+
+fn connect(address: &SocketAddr) -> io::Result<TcpStream> {
+    let socket = TcpStream::connect_timeout(address, CONNECT_TIMEOUT)?;
+    // Dialling a free local port often enough ends with the kernel connecting the socket to itself.
+    if socket.local_addr()? == *address {
+        // A reset leaves the port free at once for the program that we are waiting for.
+        rustix::net::sockopt::set_socket_linger(&socket, Some(Duration::ZERO))?;
+        return Err(ErrorKind::ConnectionRefused.into());
+    }
+    Ok(socket)
+}
+
+fn connect_any(addresses: &[SocketAddr], stop: &Stop) -> Result<TcpStream, DialError> {
+    let mut failure = None;
+    for address in addresses {
+        check(stop)?;
+        match connect(address) {
+            Ok(socket) => return Ok(socket),
+            Err(error) => failure = failure.or(Some(error)),
+        }
+    }
+    Err(failure.unwrap_or_else(|| ErrorKind::AddrNotAvailable.into()).into())
+}
+
+fn probe(
+    addresses: &[SocketAddr],
+    likely: Option<Protocol>,
+    wait: Duration,
+    stop: &Stop,
+) -> Result<Connection, DialError> {
+    let others = Protocol::NEWEST_FIRST.into_iter().filter(|&protocol| Some(protocol) != likely);
+    let started = Instant::now();
+    for protocol in likely.into_iter().chain(others) {
+        let mut socket = connect_any(addresses, stop)?;
+        socket.set_nodelay(true)?;
+        socket.set_read_timeout(Some(Stop::POLL))?;
+        // Writing must never hold up reading: the client does both on one thread.
+        socket.set_write_timeout(Some(Duration::from_millis(1)))?;
+        socket.write_all(&[b"TracyPrf".as_slice(), &protocol.number().to_le_bytes()].concat())?;
+
+        // A handshake that we abandoned would still be served later and use up the client, so we stay on this one.
+        let patience = wait.saturating_sub(started.elapsed()).max(REPLY_TIMEOUT);
+        match read(&mut socket, 1, patience, stop)?[0] {
+            1 => return greet(socket, protocol),
+            2 => {}
+            3 => return Err(DialError::AlreadyCaptured),
+            _ => return Err(DialError::NotTracy),
+        }
+    }
+    Err(DialError::UnknownProtocol)
+}
+
+fn greet(mut socket: TcpStream, protocol: Protocol) -> Result<Connection, DialError> {
+    // The client is ours now, so even a stop waits for the welcome and then takes what the client has.
+    let mut read = |count| read(&mut socket, count, REPLY_TIMEOUT, &Stop::default());
+    let mut welcome = Welcome::parse(protocol, &read(Welcome::size(protocol))?).ok_or(DialError::NotTracy)?;
+    if welcome.on_demand {
+        welcome.connected_on_demand(&read(Welcome::ON_DEMAND_BYTES)?);
+    }
+    Ok(Connection { socket, welcome })
+}
+
+fn read(socket: &mut TcpStream, count: usize, patience: Duration, stop: &Stop) -> Result<Vec<u8>, DialError> {
+    let started = Instant::now();
+    let (mut bytes, mut filled) = (vec![0; count], 0);
+    while filled < count {
+        if started.elapsed() >= patience {
+            return Err(DialError::Busy);
+        }
+        match socket.read(&mut bytes[filled..]) {
+            Ok(0) => return Err(io::Error::other("the connection closed during the handshake").into()),
+            Ok(more) => filled += more,
+            Err(error) if is_timeout(&error) => check(stop)?,
+            Err(error) => return Err(error.into()),
+        }
+    }
+    Ok(bytes)
+}
+
+fn check(stop: &Stop) -> Result<(), DialError> {
+    stop.reason().map_or(Ok(()), |reason| Err(DialError::Stopped(reason)))
+}

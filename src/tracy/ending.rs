@@ -1,0 +1,93 @@
+//! How a capture ends, and how another thread ends it.
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use crate::model::{Diagnostic, Stopped};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StopReason {
+    Request,
+    Shutdown,
+}
+
+/// Ends dialling or capturing within about a second. Clones share the signal, and the first reason counts.
+#[derive(Clone, Debug, Default)]
+pub struct Stop(Arc<OnceLock<StopReason>>);
+
+impl Stop {
+    /// The longest that a wait goes without looking at the signal.
+    pub(super) const POLL: Duration = Duration::from_millis(50);
+
+    pub fn request(&self, reason: StopReason) {
+        self.0.get_or_init(|| reason);
+    }
+
+    pub fn reason(&self) -> Option<StopReason> {
+        self.0.get().copied()
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Ending {
+    /// The program said goodbye and answered every query.
+    Finished,
+    /// With the reason that the program gave.
+    Crashed(Option<String>),
+    /// The connection closed without a goodbye.
+    Vanished,
+    /// Nothing came for this long.
+    Silent(Duration),
+    /// The program said goodbye and then left queries unanswered for too long.
+    Unanswered,
+    Stopped(StopReason),
+    /// The stream is not valid from some point on.
+    Invalid(String),
+    /// A limit was reached, or the sink failed.
+    Refused(Stopped),
+}
+
+impl Ending {
+    /// The session's `end_reason`.
+    pub fn reason(&self) -> &'static str {
+        match self {
+            Self::Finished => "finished",
+            Self::Crashed(_) => "client_crashed",
+            Self::Vanished => "client_vanished",
+            Self::Silent(_) | Self::Unanswered => "client_stalled",
+            Self::Stopped(StopReason::Request) => "stopped_by_request",
+            Self::Stopped(StopReason::Shutdown) => "server_stopped",
+            Self::Invalid(_) => "protocol_error",
+            Self::Refused(Stopped::Limit(_)) => "limit_exceeded",
+            Self::Refused(Stopped::Sink(_)) => "storage_failed",
+        }
+    }
+
+    /// What was lost, if anything.
+    pub fn diagnostic(&self) -> Option<Diagnostic> {
+        let message = match self {
+            Self::Finished => return None,
+            Self::Crashed(Some(reason)) => format!("the program crashed: {reason}"),
+            Self::Crashed(None) => "the program crashed".to_owned(),
+            Self::Vanished => "the connection closed before the program had finished, so its last events are \
+                missing; it was killed, exited without running destructors, or lost its network"
+                .to_owned(),
+            Self::Silent(time) => format!(
+                "the program sent nothing for {}, so the connection was closed; it is suspended or unreachable",
+                humantime::format_duration(*time)
+            ),
+            Self::Unanswered => "the program stopped answering while it exited, and was released".to_owned(),
+            Self::Stopped(StopReason::Request) => "the capture was stopped while the program ran on".to_owned(),
+            Self::Stopped(StopReason::Shutdown) => "Tracedock shut down while the program ran on".to_owned(),
+            Self::Invalid(cause) => cause.clone(),
+            Self::Refused(stopped) => stopped.to_string(),
+        };
+        Some(Diagnostic::loss(self.reason(), message))
+    }
+}
+
+impl<T: Into<Stopped>> From<T> for Ending {
+    fn from(stopped: T) -> Self {
+        Self::Refused(stopped.into())
+    }
+}

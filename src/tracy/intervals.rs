@@ -1,0 +1,146 @@
+//! Frames and sections.
+
+use std::collections::hash_map::Entry;
+
+use foldhash::HashMap;
+
+use super::names::{Names, Unnamed};
+use super::output::{ENTRY_BYTES, Limited, Output, Trouble};
+use super::queries::Query;
+use crate::model::{Interval, IntervalKind, Site, SiteId};
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum SetId {
+    /// The pointer to the set's name, or 0 for the default set.
+    Named(u64),
+    /// A display's vertical syncs.
+    Vsync(u32),
+}
+
+#[derive(Clone, Copy)]
+pub enum FrameEdge {
+    /// One frame ends and the next begins.
+    Boundary,
+    Start,
+    End,
+}
+
+struct FrameSet {
+    site: SiteId,
+    last_boundary_ns: Option<i64>,
+    started_ns: Option<i64>,
+}
+
+pub struct FrameSets {
+    sets: HashMap<SetId, FrameSet>,
+    first_frame_ns: i64,
+    on_demand: bool,
+}
+
+impl FrameSets {
+    pub fn new(first_frame_ns: i64, on_demand: bool) -> Self {
+        Self { sets: HashMap::default(), first_frame_ns, on_demand }
+    }
+
+    pub fn mark(&mut self, id: SetId, edge: FrameEdge, time_ns: i64, names: &mut Names, out: &mut Output) -> Limited {
+        // An on-demand capture may begin in the middle of a frame.
+        let may_lack_start = self.on_demand && !self.sets.contains_key(&id);
+        let set = match self.sets.entry(id) {
+            Entry::Occupied(set) => set.into_mut(),
+            Entry::Vacant(place) => {
+                let site = out.new_site()?;
+                match id {
+                    SetId::Named(0) => out.define_site(site, Site::named("Frame")),
+                    SetId::Named(pointer) => names.name_later((Query::FrameName, pointer), Unnamed::Site(site), out),
+                    SetId::Vsync(display) => out.define_site(site, Site::named(format!("Vsync {display}"))),
+                }
+                let last_boundary_ns = (id == SetId::Named(0)).then_some(self.first_frame_ns);
+                place.insert(FrameSet { site, last_boundary_ns, started_ns: None })
+            }
+        };
+        let (start_ns, end_ns) = match edge {
+            FrameEdge::Boundary => (set.last_boundary_ns.replace(time_ns), Some(time_ns)),
+            FrameEdge::Start => (set.started_ns.replace(time_ns), None),
+            FrameEdge::End => (set.started_ns.take(), Some(time_ns)),
+        };
+        match (edge, start_ns) {
+            (FrameEdge::Start, Some(_)) => out.count(Trouble::UnpairedFrame),
+            (FrameEdge::End, None) if !may_lack_start => out.count(Trouble::UnpairedFrame),
+            _ => {}
+        }
+        if let Some(start_ns) = start_ns {
+            record(IntervalKind::Frame, set.site, start_ns, end_ns, out);
+        }
+        Ok(())
+    }
+
+    pub fn finish(&mut self, out: &mut Output) {
+        for set in self.sets.values_mut() {
+            if let Some(start_ns) = set.started_ns.take() {
+                record(IntervalKind::Frame, set.site, start_ns, None, out);
+            }
+        }
+    }
+}
+
+/// One thread may leave a section that another entered, and then either half can come first.
+enum Half {
+    Entered(SiteId, i64),
+    Left(i64),
+}
+
+#[derive(Default)]
+pub struct Sections {
+    halves: HashMap<u32, Half>,
+    categories: HashMap<u16, String>,
+}
+
+impl Sections {
+    pub fn name_category(&mut self, category: u16, name: String, out: &mut Output) {
+        out.retain(name.len());
+        let old = self.categories.insert(category, name);
+        out.release(old.map_or(0, |old| old.len()));
+    }
+
+    pub fn enter(&mut self, id: u32, category: u16, name: String, time_ns: i64, out: &mut Output) -> Limited {
+        let category = self.categories.get(&category).cloned().unwrap_or_default();
+        let site = out.intern_site(Site { category, ..Site::named(name) })?;
+        self.pair(id, Half::Entered(site, time_ns), out);
+        Ok(())
+    }
+
+    pub fn leave(&mut self, id: u32, time_ns: i64, out: &mut Output) {
+        self.pair(id, Half::Left(time_ns), out);
+    }
+
+    fn pair(&mut self, id: u32, new: Half, out: &mut Output) {
+        match (self.halves.remove(&id), new) {
+            (Some(Half::Entered(site, start_ns)), Half::Left(end_ns))
+            | (Some(Half::Left(end_ns)), Half::Entered(site, start_ns)) => {
+                out.release(ENTRY_BYTES);
+                record(IntervalKind::Section, site, start_ns, Some(end_ns), out);
+            }
+            (old, new) => {
+                match old {
+                    Some(_) => out.count(Trouble::UnpairedSection),
+                    None => out.retain(ENTRY_BYTES),
+                }
+                self.halves.insert(id, new);
+            }
+        }
+    }
+
+    pub fn finish(&mut self, out: &mut Output) {
+        for (_, half) in self.halves.drain() {
+            match half {
+                Half::Entered(site, start_ns) => record(IntervalKind::Section, site, start_ns, None, out),
+                Half::Left(_) => out.count(Trouble::UnpairedSection),
+            }
+        }
+    }
+}
+
+fn record(kind: IntervalKind, site: SiteId, start_ns: i64, end_ns: Option<i64>, out: &mut Output) {
+    let duration_ns = end_ns.map(|end_ns| out.duration(start_ns, end_ns));
+    out.push(Interval { kind, site, start_ns, duration_ns, ..Interval::default() });
+}

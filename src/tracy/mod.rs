@@ -1,0 +1,33 @@
+//! Live capture of Tracy clients, 0.10.0 to 0.15.0. The profiled program listens and we connect.
+//!
+//! [`dial`] and [`Connection::capture`] are the only code that touches a socket. Beneath them `decoder` turns the
+//! client's bytes into batches and queries, with a module for each kind of event.
+//!
+//! The wire format is that of `public/common/TracyProtocol.hpp` and `TracyQueue.hpp` in Tracy's repository.
+
+mod capture;
+mod decoder;
+mod dial;
+mod ending;
+mod framing;
+mod gpu;
+mod greeting;
+mod intervals;
+mod locks;
+mod memory;
+mod messages;
+mod names;
+mod output;
+mod plots;
+mod protocol;
+mod queries;
+mod stacks;
+#[cfg(test)]
+mod tests;
+mod zones;
+
+pub use capture::{Connection, Outcome};
+pub use dial::{DialError, dial, is_closed};
+pub use ending::{Ending, Stop, StopReason};
+pub use greeting::{Announcement, Welcome};
+pub use protocol::{Protocol, SUPPORTED_RELEASES};

@@ -1,0 +1,93 @@
+//! What we ask the client. Its events carry pointers, and only it can say what they point to.
+//!
+//! Every build of every client settles each of these queries with exactly one item. Tracy's other queries (source
+//! files, machine code, other processes' names) go unanswered by some builds, which is what hangs a program at exit.
+
+use std::collections::VecDeque;
+
+use super::protocol::Protocol;
+
+/// The client's symbol queue holds 8192, and overfilling it during exit wedges the program for good.
+const MAX_UNSETTLED: usize = 4000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Query {
+    Terminate,
+    String,
+    ThreadName,
+    Location,
+    PlotName,
+    FrameName,
+    FiberName,
+    Address,
+}
+
+impl Query {
+    pub fn encode(self, protocol: Protocol, argument: u64, bytes: &mut Vec<u8>) {
+        bytes.push(match self {
+            Self::Terminate => 0,
+            Self::String => 1,
+            Self::ThreadName => 2,
+            Self::Location => 3,
+            Self::PlotName => 4,
+            Self::FrameName => 5,
+            Self::FiberName => 7,
+            Self::Address if protocol.number() == 64 => 9,
+            Self::Address => 10,
+        });
+        bytes.extend(argument.to_le_bytes());
+        bytes.extend([0; 4]);
+    }
+}
+
+#[derive(Default)]
+pub struct Queries {
+    names: VecDeque<(Query, u64)>,
+    addresses: VecDeque<u64>,
+    unsettled_names: usize,
+    unsettled_addresses: usize,
+    lacks_symbols: bool,
+}
+
+impl Queries {
+    pub fn ask(&mut self, query: Query, argument: u64) {
+        match query {
+            Query::Address if self.lacks_symbols => {}
+            Query::Address => self.addresses.push_back(argument),
+            _ => self.names.push_back((query, argument)),
+        }
+    }
+
+    pub fn settle_name(&mut self) {
+        self.unsettled_names = self.unsettled_names.saturating_sub(1);
+    }
+
+    pub fn settle_address(&mut self) {
+        self.unsettled_addresses = self.unsettled_addresses.saturating_sub(1);
+    }
+
+    /// The client cannot resolve addresses, so it is asked about no more of them.
+    pub fn give_up_on_addresses(&mut self) {
+        self.lacks_symbols = true;
+        self.addresses.clear();
+    }
+
+    /// Appends the queries that the client has room for. Half the room is kept for names, since addresses are slow.
+    pub fn encode(&mut self, protocol: Protocol, bytes: &mut Vec<u8>) {
+        let names = self.names.len().min(MAX_UNSETTLED / 2 - self.unsettled_names);
+        self.names.drain(..names).for_each(|(query, argument)| query.encode(protocol, argument, bytes));
+        self.unsettled_names += names;
+
+        let addresses = self.addresses.len().min(MAX_UNSETTLED / 2 - self.unsettled_addresses);
+        self.addresses.drain(..addresses).for_each(|address| Query::Address.encode(protocol, address, bytes));
+        self.unsettled_addresses += addresses;
+    }
+
+    pub fn open_names(&self) -> usize {
+        self.names.len() + self.unsettled_names
+    }
+
+    pub fn open_addresses(&self) -> usize {
+        self.addresses.len() + self.unsettled_addresses
+    }
+}

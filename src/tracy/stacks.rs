@@ -1,0 +1,165 @@
+//! Call stacks and samples. An address is a site at once, named `0x…` until the client has resolved it.
+
+use foldhash::HashMap;
+
+use super::greeting::Welcome;
+use super::output::{ENTRY_BYTES, Limited, Output, Trouble};
+use super::protocol::{Fields, Tail, text};
+use super::queries::Query;
+use crate::model::{Attributes, Metric, MetricId, Sample, Site, SiteId, TrackId};
+
+/// Well above what any client's unwinder gives.
+const MAX_FRAMES: usize = 512;
+
+/// An answer about an address whose frames are still coming: inlined callees first, the real function last.
+struct Resolving {
+    address: u64,
+    image: String,
+    expected: usize,
+    frames: Vec<Site>,
+}
+
+#[derive(Default)]
+pub struct Stacks {
+    addresses: HashMap<u64, SiteId>,
+    /// The stack that the next item takes, or moves to one of the slots below.
+    pub payload: Vec<SiteId>,
+    pub serial: Vec<SiteId>,
+    by_thread: HashMap<u32, Vec<SiteId>>,
+    resolving: Option<Resolving>,
+    /// The client has shown that it has a symbol thread.
+    pub has_resolved: bool,
+}
+
+impl Stacks {
+    pub fn read_native(&mut self, payload: &[u8], out: &mut Output) -> Limited {
+        let (addresses, _) = payload.as_chunks();
+        if addresses.len() > MAX_FRAMES {
+            out.count(Trouble::StackTooDeep);
+        }
+        let addresses = addresses.iter().take(MAX_FRAMES).map(|&bytes| u64::from_le_bytes(bytes));
+        let sites = addresses.filter(|&address| address != 0).map(|address| self.site(address, out));
+        self.payload = sites.collect::<Limited<_>>()?;
+        Ok(())
+    }
+
+    fn site(&mut self, address: u64, out: &mut Output) -> Limited<SiteId> {
+        if let Some(&site) = self.addresses.get(&address) {
+            return Ok(site);
+        }
+        let site = out.new_site()?;
+        out.define_site(site, Site::named(format!("{address:#x}")));
+        out.queries.ask(Query::Address, address);
+        self.addresses.insert(address, site);
+        Ok(site)
+    }
+
+    /// A Lua stack: a count, then each frame's line, function and file. It goes on top of the native stack.
+    pub fn read_script(&mut self, payload: &[u8], out: &mut Output) -> Limited {
+        let mut fields = Fields(payload);
+        let mut stack = Vec::new();
+        for _ in 0..fields.u8() {
+            let line = fields.u32();
+            let Some((function, file)) = fields.tail(Tail::U16).zip(fields.tail(Tail::U16)) else { break };
+            stack.push(out.intern_site(Site::at(text(function), text(file), line))?);
+        }
+        stack.append(&mut self.payload);
+        stack.truncate(MAX_FRAMES);
+        self.payload = stack;
+        Ok(())
+    }
+
+    /// Keeps the payload for the thread's next zone, message or crash.
+    pub fn keep_for(&mut self, thread: u32, out: &mut Output) {
+        self.take_from(thread, out);
+        out.retain(ENTRY_BYTES + size_of_val(&*self.payload));
+        self.by_thread.insert(thread, std::mem::take(&mut self.payload));
+    }
+
+    pub fn take_from(&mut self, thread: u32, out: &mut Output) -> Vec<SiteId> {
+        let stack = self.by_thread.remove(&thread);
+        stack.inspect(|stack| out.release(ENTRY_BYTES + size_of_val(&**stack))).unwrap_or_default()
+    }
+
+    pub fn begin_answer(&mut self, address: u64, frames: u8, image: String, out: &mut Output) -> Limited {
+        self.has_resolved = true;
+        self.resolving = Some(Resolving { address, image, expected: frames.into(), frames: Vec::new() });
+        self.complete_answer(out)
+    }
+
+    pub fn add_frame(&mut self, function: &str, file: &str, line: u32, out: &mut Output) -> Limited {
+        if let Some(resolving) = &mut self.resolving {
+            // Without debug information the client appends the offset, which would split one function into many.
+            let offset = function.rsplit_once(" + ").filter(|(_, offset)| offset.parse::<i64>().is_ok());
+            let function = known(offset.map_or(function, |(function, _)| function));
+            let name = function.map_or_else(|| format!("{:#x}", resolving.address), str::to_owned);
+            resolving.frames.push(Site::at(name, known(file).unwrap_or_default(), line));
+        }
+        self.complete_answer(out)
+    }
+
+    fn complete_answer(&mut self, out: &mut Output) -> Limited {
+        let Some(answer) = self.resolving.take_if(|answer| answer.frames.len() == answer.expected) else {
+            return Ok(());
+        };
+        out.queries.settle_address();
+        let mut frames = answer.frames.into_iter();
+        let Some((&id, innermost)) = self.addresses.get(&answer.address).zip(frames.next()) else { return Ok(()) };
+        let mut inlined_into = None;
+        for caller in frames.rev() {
+            inlined_into = Some(out.intern_site(Site { inlined_into, ..caller })?);
+        }
+        let attributes = known(&answer.image).map(|image| Attributes::new().with("image", image)).unwrap_or_default();
+        out.define_site(id, Site { inlined_into, attributes, ..innermost });
+        Ok(())
+    }
+}
+
+fn known(text: &str) -> Option<&str> {
+    (!["", "[unknown]", "[unresolved]", "[error]"].contains(&text)).then_some(text)
+}
+
+pub struct Samples {
+    metrics: Vec<(MetricId, Metric)>,
+    /// What each sample weighs.
+    values: Vec<(MetricId, i64)>,
+    are_split: bool,
+    /// Samples whose other half may follow.
+    first_halves: HashMap<TrackId, Sample>,
+}
+
+impl Samples {
+    pub fn new(welcome: &Welcome) -> Self {
+        let mut weights = vec![(Metric::sum("samples", "count"), 1)];
+        if welcome.sampling_period_ns > 0 {
+            weights.insert(0, (Metric::sum("cpu", "ns"), welcome.sampling_period_ns));
+        }
+        weights[0].0.is_default = true;
+        let numbered = (0..).map(MetricId).zip(weights);
+        let (metrics, values) = numbered.map(|(id, (metric, weight))| ((id, metric), (id, weight))).unzip();
+        Self { metrics, values, are_split: welcome.splits_samples, first_halves: HashMap::default() }
+    }
+
+    pub fn add(&mut self, track: TrackId, time_ns: Option<i64>, stack: Vec<SiteId>, out: &mut Output) {
+        out.batch.metrics.append(&mut self.metrics);
+        let mut sample =
+            Sample { time_ns, track: Some(track), stack, values: self.values.clone(), ..Sample::default() };
+        if !self.are_split || time_ns.is_none() {
+            return out.push(sample);
+        }
+        if let Some(mut first) = self.first_halves.remove(&track) {
+            out.release(size_of_val(&*first.stack));
+            if first.time_ns == time_ns {
+                first.stack.append(&mut sample.stack);
+                return out.push(first);
+            }
+            out.push(first);
+        }
+        out.retain(size_of_val(&*sample.stack));
+        self.first_halves.insert(track, sample);
+    }
+
+    pub fn finish(&mut self, out: &mut Output) {
+        self.first_halves.drain().for_each(|(_, sample)| out.push(sample));
+    }
+}

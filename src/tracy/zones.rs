@@ -1,0 +1,330 @@
+//! Threads, fibers and the zones on them. This is the hot path: a plain zone allocates nothing.
+
+use foldhash::HashMap;
+
+use super::greeting::Welcome;
+use super::names::{Names, Unnamed};
+use super::output::{Limited, Output, Trouble};
+use super::queries::Query;
+use crate::model::{Attributes, SiteId, Span, SpanDetail, Track, TrackId, TrackKind};
+
+/// How far below the innermost zone we look for one that is ended out of turn.
+const MAX_MISNESTING: usize = 256;
+
+/// A zone's place is reserved when it begins, so a lane's rows are in order of start with no sorting.
+struct Row {
+    start_ns: i64,
+    duration_ns: i64,
+    self_ns: i64,
+    site: SiteId,
+    depth: u16,
+    detail: Option<Box<SpanDetail>>,
+}
+
+struct OpenZone {
+    row: usize,
+    children_ns: i64,
+    /// The C API numbers its zones, and says which one each later item means.
+    id: Option<u32>,
+    notes: Option<Box<Notes>>,
+}
+
+/// What a program adds to a zone while it is open.
+#[derive(Default)]
+pub struct Notes {
+    pub name: Option<String>,
+    pub text: Option<String>,
+    pub value: Option<u64>,
+    pub color: Option<String>,
+    stack: Vec<SiteId>,
+}
+
+impl Notes {
+    fn detail(&self) -> Box<SpanDetail> {
+        let mut attributes = Attributes::new();
+        self.text.iter().for_each(|text| attributes.push("text", text));
+        self.value.iter().for_each(|value| attributes.push("value", value));
+        self.color.iter().for_each(|color| attributes.push("color", color));
+        Box::new(SpanDetail { name: self.name.clone(), attributes, stack: self.stack.clone(), ..SpanDetail::default() })
+    }
+
+    fn bytes(&self) -> usize {
+        let texts = [&self.name, &self.text].into_iter().flatten();
+        size_of::<Self>() + texts.map(String::len).sum::<usize>() + size_of_val(&*self.stack)
+    }
+}
+
+/// The zones of one track that are open, or not yet written.
+#[derive(Default)]
+pub struct Lane {
+    rows: Vec<Row>,
+    open: Vec<OpenZone>,
+    /// Open zones past the depth limit, which have no rows.
+    too_deep: u64,
+    /// The id of the zone that the next item means.
+    pub next_id: Option<u32>,
+}
+
+impl Lane {
+    #[inline]
+    pub fn begin(&mut self, site: SiteId, start_ns: i64, out: &mut Output) {
+        let id = self.next_id.take();
+        if self.open.len() >= out.limits.max_depth.into() {
+            self.too_deep += 1;
+            return out.count(Trouble::ZoneTooDeep);
+        }
+        let depth = self.open.len() as u16;
+        self.open.push(OpenZone { row: self.rows.len(), children_ns: 0, id, notes: None });
+        self.rows.push(Row { start_ns, duration_ns: 0, self_ns: 0, site, depth, detail: None });
+        out.unwritten_bytes += size_of::<Span>();
+    }
+
+    pub fn begin_with_stack(&mut self, site: SiteId, start_ns: i64, stack: Vec<SiteId>, out: &mut Output) {
+        self.begin(site, start_ns, out);
+        if let (0, Some(zone)) = (self.too_deep, self.open.last_mut()) {
+            out.unwritten_bytes += size_of_val(&*stack);
+            zone.notes = Some(Box::new(Notes { stack, ..Notes::default() }));
+        }
+    }
+
+    #[inline]
+    pub fn end(&mut self, end_ns: i64, out: &mut Output) {
+        let id = self.next_id.take();
+        if self.too_deep == 0
+            && let Some(zone) = self.open.pop_if(|zone| zone.id == id)
+        {
+            return self.close(zone, self.open.len(), end_ns, out);
+        }
+        self.end_out_of_turn(id, end_ns, out);
+    }
+
+    #[cold]
+    fn end_out_of_turn(&mut self, id: Option<u32>, end_ns: i64, out: &mut Output) {
+        if self.too_deep > 0 {
+            self.too_deep -= 1;
+        } else if let Some(position) = self.find(id, out) {
+            out.count(Trouble::MisnestedZone);
+            let zone = self.open.remove(position);
+            self.close(zone, position, end_ns, out);
+        }
+    }
+
+    fn find(&self, id: Option<u32>, out: &mut Output) -> Option<usize> {
+        let position = (0..self.open.len()).rev().take(MAX_MISNESTING).find(|&position| self.open[position].id == id);
+        if position.is_none() {
+            out.count(Trouble::ZoneNotOpen);
+        }
+        position
+    }
+
+    /// `position` is where the zone was among the open ones.
+    #[inline]
+    fn close(&mut self, zone: OpenZone, position: usize, end_ns: i64, out: &mut Output) {
+        let row = &mut self.rows[zone.row];
+        row.duration_ns = out.duration(row.start_ns, end_ns);
+        row.self_ns = (row.duration_ns - zone.children_ns).max(0);
+        if let Some(notes) = zone.notes {
+            out.unwritten_bytes += size_of::<SpanDetail>();
+            row.detail = Some(notes.detail());
+        }
+        if let Some(parent) = self.open.get_mut(position.wrapping_sub(1)) {
+            parent.children_ns = parent.children_ns.saturating_add(row.duration_ns);
+        }
+    }
+
+    /// The notes of the zone that the current item means.
+    pub fn notes(&mut self, out: &mut Output) -> Option<&mut Notes> {
+        let id = self.next_id.take();
+        if self.too_deep > 0 {
+            return None;
+        }
+        let position = self.find(id, out)?;
+        Some(self.open[position].notes.get_or_insert_default())
+    }
+
+    /// Moves the ended zones to `spans`, and gives the size of those that stay.
+    fn drain(&mut self, track: TrackId, spans: &mut Vec<Span>) -> usize {
+        let ended = |row: &mut Row| Span {
+            detail: row.detail.take(),
+            ..Span::new(track, row.site, row.start_ns, row.duration_ns).nested(row.depth, row.self_ns)
+        };
+        let (mut next, mut open_bytes) = (0, 0);
+        for (position, zone) in self.open.iter_mut().enumerate() {
+            spans.extend(self.rows[next..zone.row].iter_mut().map(ended));
+            self.rows.swap(position, zone.row);
+            (next, zone.row) = (zone.row + 1, position);
+            open_bytes += size_of::<(Row, OpenZone)>() + zone.notes.as_deref().map_or(0, Notes::bytes);
+        }
+        spans.extend(self.rows[next..].iter_mut().map(ended));
+
+        // A thread that has gone quiet gives its room back.
+        let used = self.rows.len();
+        self.rows.truncate(self.open.len());
+        if self.rows.capacity() > used * 8 {
+            self.rows.shrink_to(used);
+            self.open.shrink_to(used);
+        }
+        open_bytes
+    }
+}
+
+struct Thread {
+    track: TrackId,
+    /// The fiber that it is running.
+    fiber: Option<TrackId>,
+}
+
+pub struct Threads {
+    /// What all the tracks have in common.
+    process: Track,
+    /// Indexed by track id. The lanes of GPU tracks stay empty.
+    lanes: Vec<Lane>,
+    threads: HashMap<u32, Thread>,
+    fibers: HashMap<u64, TrackId>,
+    /// The thread that the client's items are from.
+    current: u32,
+    /// Where its zones go. It is looked up on first use, so the profiler's own threads get no track.
+    current_track: Option<TrackId>,
+    /// Threads first seen since the last call of [`Self::ask_new_names_again`], and in the interval before.
+    new_threads: [Vec<u32>; 2],
+    /// The size of the zones that were open at the last [`Self::drain`].
+    pub open_bytes: usize,
+}
+
+impl Threads {
+    pub fn new(welcome: &Welcome) -> Self {
+        Self {
+            process: Track { process: welcome.program.clone(), pid: welcome.pid.try_into().ok(), ..Track::default() },
+            lanes: Vec::new(),
+            threads: HashMap::default(),
+            fibers: HashMap::default(),
+            current: 0,
+            current_track: None,
+            new_threads: Default::default(),
+            open_bytes: 0,
+        }
+    }
+
+    pub fn describe(&self, name: String, kind: TrackKind) -> Track {
+        Track { name, kind, ..self.process.clone() }
+    }
+
+    fn describe_thread(&self, thread: u32, name: String) -> Track {
+        Track { tid: Some(thread.into()), ..self.describe(name, TrackKind::Thread) }
+    }
+
+    fn new_track(&mut self, track: Track, out: &mut Output) -> Limited<TrackId> {
+        let id = out.new_track()?;
+        out.define_track(id, track);
+        out.retain(size_of::<Lane>());
+        self.lanes.resize_with(id.0 as usize + 1, Lane::default);
+        Ok(id)
+    }
+
+    /// The track of an operating system thread, whatever fiber it is running.
+    pub fn track(&mut self, thread: u32, out: &mut Output) -> Limited<TrackId> {
+        if let Some(known) = self.threads.get(&thread) {
+            return Ok(known.track);
+        }
+        let track = self.new_track(self.describe_thread(thread, thread.to_string()), out)?;
+        self.threads.insert(thread, Thread { track, fiber: None });
+        self.new_threads[0].push(thread);
+        ask_name(thread, out);
+        Ok(track)
+    }
+
+    /// A thread may name itself after its first event, so each is asked once more when it has run for a while.
+    pub fn ask_new_names_again(&mut self, out: &mut Output) {
+        self.new_threads[1].drain(..).for_each(|thread| ask_name(thread, out));
+        self.new_threads.swap(0, 1);
+    }
+
+    pub fn ask_all_names_again(&self, out: &mut Output) {
+        self.threads.keys().for_each(|&thread| ask_name(thread, out));
+    }
+
+    pub fn answer_name(&self, thread: u32, name: String, out: &mut Output) {
+        out.queries.settle_name();
+        // The client answers with the id when it knows no name, as it may for a thread that has since ended.
+        if let Some(known) = self.threads.get(&thread).filter(|_| name != thread.to_string()) {
+            out.define_track(known.track, self.describe_thread(thread, name));
+        }
+    }
+
+    pub fn switch_to(&mut self, thread: u32) {
+        (self.current, self.current_track) = (thread, None);
+    }
+
+    pub fn current(&self) -> u32 {
+        self.current
+    }
+
+    /// The current thread's track, or that of the fiber that it is running.
+    #[inline]
+    pub fn current_track(&mut self, out: &mut Output) -> Limited<TrackId> {
+        match self.current_track {
+            Some(track) => Ok(track),
+            None => self.find_current_track(out),
+        }
+    }
+
+    #[cold]
+    fn find_current_track(&mut self, out: &mut Output) -> Limited<TrackId> {
+        let own = self.track(self.current, out)?;
+        Ok(*self.current_track.insert(self.threads[&self.current].fiber.unwrap_or(own)))
+    }
+
+    #[inline]
+    pub fn lane(&mut self, out: &mut Output) -> Limited<&mut Lane> {
+        let track = self.current_track(out)?;
+        Ok(&mut self.lanes[track.0 as usize])
+    }
+
+    pub fn enter_fiber(&mut self, thread: u32, fiber: u64, names: &mut Names, out: &mut Output) -> Limited {
+        self.track(thread, out)?;
+        if !self.fibers.contains_key(&fiber) {
+            let described = self.describe(format!("fiber {fiber:#x}"), TrackKind::Fiber);
+            let track = self.new_track(described.clone(), out)?;
+            names.name_later((Query::FiberName, fiber), Unnamed::Track(track, described), out);
+            self.fibers.insert(fiber, track);
+        }
+        self.threads.entry(thread).and_modify(|thread| thread.fiber = Some(self.fibers[&fiber]));
+        self.current_track = None;
+        Ok(())
+    }
+
+    pub fn leave_fiber(&mut self, thread: u32, out: &mut Output) {
+        if self.threads.get_mut(&thread).and_then(|thread| thread.fiber.take()).is_none() {
+            out.count(Trouble::FiberNotEntered);
+        }
+        self.current_track = None;
+    }
+
+    /// Moves the ended zones to the batch in [`Span::order`], with the GPU's among them.
+    pub fn drain(&mut self, gpu_spans: &mut Vec<Span>, out: &mut Output) {
+        gpu_spans.sort_by_key(Span::order);
+        let mut gpu_spans = gpu_spans.drain(..).peekable();
+        self.open_bytes = 0;
+        for (track, lane) in (0..).map(TrackId).zip(&mut self.lanes) {
+            out.batch.spans.extend(std::iter::from_fn(|| gpu_spans.next_if(|span| span.track == track)));
+            self.open_bytes += lane.drain(track, &mut out.batch.spans);
+        }
+        out.batch.spans.extend(gpu_spans);
+    }
+
+    pub fn open_spans(&self) -> impl Iterator<Item = Span> {
+        (0..).map(TrackId).zip(&self.lanes).flat_map(|(track, lane)| {
+            lane.open.iter().map(move |zone| {
+                let row = &lane.rows[zone.row];
+                let detail = zone.notes.as_deref().map(Notes::detail);
+                Span { depth: Some(row.depth), detail, ..Span::open(track, row.site, Some(row.start_ns)) }
+            })
+        })
+    }
+}
+
+fn ask_name(thread: u32, out: &mut Output) {
+    if thread != 0 {
+        out.queries.ask(Query::ThreadName, thread.into());
+    }
+}
