@@ -8,6 +8,7 @@ mod decimal;
 mod folded;
 mod input;
 mod json;
+mod lanes;
 mod perf_script;
 mod perfetto;
 mod pprof;

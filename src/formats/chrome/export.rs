@@ -10,14 +10,13 @@ use foldhash::{HashMap, HashSet};
 use serde_json::{Value, json};
 
 use super::BUILTIN_CATEGORY;
+use crate::formats::lanes::{Lanes, Place};
 use crate::formats::{Export, ExportOptions};
 use crate::model::{Attributes, Catalog, Flow, Message, Point, Recording, Span, TrackId, TrackKind};
 
 pub const EXPORT: Export =
     Export { name: "chrome-json", content_type: "application/json", extension: "trace.json", suits, write };
 
-/// Overlapping spans spread over this many threads for each track. Beyond that they are written as async events.
-const MAX_LANES: usize = 32;
 /// Made-up process and thread ids start above any that Linux gives out.
 const FIRST_SPARE_ID: i64 = 1 << 23;
 
@@ -38,7 +37,9 @@ fn write(recording: &dyn Recording, _: &ExportOptions, out: &mut dyn Write) -> i
         thread_ids: Ids::default(),
         threads: Vec::new(),
         site_fields: vec![None; recording.catalog().sites().len()],
-        lanes: Lanes::default(),
+        track: None,
+        lanes: Lanes::new(zero_ns),
+        lane_threads: Vec::new(),
         last_id: 0,
     };
     write!(
@@ -68,7 +69,10 @@ struct Writer<'a> {
     threads: Vec<Thread>,
     /// By site: its name and category as JSON.
     site_fields: Vec<Option<Box<str>>>,
+    /// The track whose spans are being written, and the threads that they are spread over.
+    track: Option<TrackId>,
     lanes: Lanes,
+    lane_threads: Vec<Thread>,
     /// Of the flows and async spans.
     last_id: u64,
 }
@@ -77,16 +81,6 @@ struct Writer<'a> {
 struct Thread {
     pid: i64,
     tid: i64,
-}
-
-/// The threads that the current track's spans are spread over.
-#[derive(Default)]
-struct Lanes {
-    track: Option<TrackId>,
-    /// Each thread, with the start and end of the spans that enclose the present there.
-    stacks: Vec<(Thread, Vec<(i64, i64)>)>,
-    /// Spans with no start are laid end to end, and this is where the next one goes.
-    untimed_ns: i64,
 }
 
 impl Writer<'_> {
@@ -121,26 +115,22 @@ impl Writer<'_> {
     }
 
     fn write_span(&mut self, mut span: Span) -> io::Result<()> {
-        if self.lanes.track != Some(span.track) {
-            let stacks = vec![(self.thread(span.track), Vec::new())];
-            self.lanes = Lanes { track: Some(span.track), stacks, untimed_ns: self.zero_ns };
+        if self.track.replace(span.track) != Some(span.track) {
+            (self.lanes, self.lane_threads) = (Lanes::new(self.zero_ns), vec![self.thread(span.track)]);
         }
         let args = self.args_of(&mut span);
-        let duration_ns = span.duration_ns.unwrap_or(0);
-        let start_ns = span.start_ns.unwrap_or(self.lanes.untimed_ns);
-        if span.start_ns.is_none() {
-            self.lanes.untimed_ns = start_ns.saturating_add(duration_ns.max(1000));
-        }
-        let end_ns = if span.open { i64::MAX } else { start_ns.saturating_add(duration_ns) };
+        let Place { lane, start_ns, end_ns } = self.lanes.place(&span);
 
-        if let Some(thread) = self.find_lane(&span, start_ns, end_ns)? {
+        if let Some(lane) = lane {
+            let thread = self.lane_thread(span.track, lane)?;
             self.begin(if span.open { 'B' } else { 'X' }, Some(thread), Some(start_ns))?;
             if !span.open {
-                write!(self.out, r#","dur":{}"#, Micros(duration_ns))?;
+                write!(self.out, r#","dur":{}"#, Micros(span.duration_ns.unwrap_or(0)))?;
             }
             self.write_site(&span)?;
             return self.end(&args);
         }
+        // With every lane taken, the span is written as async events.
         self.last_id += 1;
         let edges = [('b', start_ns, args), ('e', end_ns, Attributes::new())];
         for (phase, time_ns, args) in &edges[..if span.open { 1 } else { 2 }] {
@@ -171,34 +161,14 @@ impl Writer<'_> {
         args
     }
 
-    /// The thread where the span nests most tightly, or else a free one.
-    fn find_lane(&mut self, span: &Span, start_ns: i64, end_ns: i64) -> io::Result<Option<Thread>> {
-        let stacks = &mut self.lanes.stacks;
-        let (mut tightest, mut free) = (None, None);
-        for (lane, (_, stack)) in stacks.iter_mut().enumerate() {
-            while stack.pop_if(|&mut (_, end_ns)| end_ns <= start_ns).is_some() {}
-            match stack.last() {
-                None => free = free.or(Some(lane)),
-                // A span at depth 0 is part of no other, even of one that covers it.
-                Some(&(from_ns, to_ns)) if from_ns <= start_ns && end_ns <= to_ns && span.depth != Some(0) => {
-                    tightest = tightest.max(Some((from_ns, lane)));
-                }
-                Some(_) => {}
-            }
-        }
-        let lane = tightest.map(|(_, lane)| lane).or(free).unwrap_or(stacks.len());
-        if lane == MAX_LANES {
-            return Ok(None);
-        }
-        if lane == stacks.len() {
-            let thread = Thread { tid: self.thread_ids.take(None), ..stacks[0].0 };
-            stacks.push((thread, Vec::new()));
-            let track = self.catalog.track(span.track);
+    fn lane_thread(&mut self, track: TrackId, lane: usize) -> io::Result<Thread> {
+        if lane == self.lane_threads.len() {
+            let thread = Thread { tid: self.thread_ids.take(None), ..self.thread(track) };
+            self.lane_threads.push(thread);
+            let track = self.catalog.track(track);
             self.write_thread_name(thread, &format!("{} ({})", track.name, lane + 1), track.kind)?;
         }
-        let (thread, stack) = &mut self.lanes.stacks[lane];
-        stack.push((start_ns, end_ns));
-        Ok(Some(*thread))
+        Ok(self.lane_threads[lane])
     }
 
     fn write_site(&mut self, span: &Span) -> io::Result<()> {
