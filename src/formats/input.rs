@@ -127,6 +127,18 @@ impl Input {
         self.buffered()
     }
 
+    /// Waits like [`Self::peek`], but says `false` once a slow source has kept it waiting for `patience`.
+    pub fn wait_for(&mut self, bytes: usize, patience: Duration) -> bool {
+        let began = Instant::now();
+        while self.end - self.start < bytes && !self.has_ended {
+            if began.elapsed() >= patience {
+                return false;
+            }
+            self.read_more();
+        }
+        true
+    }
+
     /// The unconsumed bytes that have arrived, without waiting for more.
     #[inline]
     pub fn buffered(&self) -> &[u8] {

@@ -15,6 +15,11 @@ impl Attributes {
         Self::default()
     }
 
+    /// With room for this much JSON text.
+    pub fn with_capacity(bytes: usize) -> Self {
+        Self(String::with_capacity(bytes))
+    }
+
     /// Checks that `text` is a JSON object. Empty text and `null` mean no attributes.
     pub fn from_json(text: &str) -> Result<Self, String> {
         let text = text.trim_ascii();
@@ -51,6 +56,21 @@ impl Attributes {
         self.0.push(':');
         self.0.push_str(&value);
         self.0.push('}');
+    }
+
+    /// Appends a pair of strings. It allocates nothing of its own unless one needs escapes.
+    pub fn push_text(&mut self, key: &str, value: &str) {
+        self.reopen();
+        for (text, after) in [(key, ':'), (value, '}')] {
+            if text.bytes().fold(true, |is_plain, byte| is_plain & (byte >= b' ') & (byte != b'"') & (byte != b'\\')) {
+                self.0.push('"');
+                self.0.push_str(text);
+                self.0.push('"');
+            } else {
+                self.0.push_str(&serde_json::to_string(text).expect("every string has a JSON form"));
+            }
+            self.0.push(after);
+        }
     }
 
     pub fn with(mut self, key: &str, value: impl Serialize) -> Self {
@@ -103,6 +123,14 @@ mod tests {
         attributes.extend(&Attributes::new().with("a\"b", "x").with("nan", f64::NAN));
         assert_eq!(attributes.as_json(), r#"{"id": 18446744073709551615 ,"a\"b":"x","nan":null}"#);
         assert_eq!(attributes.to_map()["id"], u64::MAX);
+    }
+
+    #[test]
+    fn text_pairs_are_escaped_like_any_other() {
+        let mut attributes = Attributes::new();
+        attributes.push_text("café", "plain");
+        attributes.push_text("a\"b", "c\\d\n");
+        assert_eq!(attributes, Attributes::new().with("café", "plain").with("a\"b", "c\\d\n"));
     }
 
     #[test]
