@@ -13,6 +13,7 @@ mod perf_script;
 mod perfetto;
 mod pprof;
 mod protobuf;
+mod pycrunch;
 mod rcp;
 mod strace;
 mod table;
@@ -31,7 +32,7 @@ use crate::model::{Recorder, Recording};
 /// Every reader. The first one that recognises a file reads it, so the specific come before the general.
 pub static FORMATS: &[&dyn Format] = &[
     // Formats with a magic number.
-
+    &pycrunch::Pycrunch,
     // Tools whose output also passes for a common format.
     &rcp::Rcp,
     // Common formats.
