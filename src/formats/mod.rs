@@ -20,6 +20,7 @@ mod table;
 #[cfg(test)]
 pub mod testing;
 mod text;
+mod tracy_file;
 mod upload;
 
 use std::io;
@@ -33,6 +34,7 @@ use crate::model::{Recorder, Recording};
 pub static FORMATS: &[&dyn Format] = &[
     // Formats with a magic number.
     &pycrunch::Pycrunch,
+    &tracy_file::TracyFile,
     // Tools whose output also passes for a common format.
     &rcp::Rcp,
     // Common formats.
@@ -84,6 +86,7 @@ impl ReadError {
 pub static EXPORTS: &[Export] = &[
     // Timelines.
     chrome::EXPORT,
+    tracy_file::EXPORT,
     // Profiles.
 
     // Tables.

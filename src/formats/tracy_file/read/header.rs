@@ -1,0 +1,100 @@
+//! The facts about the run that a file starts with.
+
+use serde_json::{Map, Value, json};
+
+use super::payload::{Fault, Result};
+use super::{OLDEST, Reader, Version, dotted};
+use crate::model::{Diagnostic, Site};
+
+#[derive(Default)]
+pub struct Header {
+    pub version: Version,
+    pub program: String,
+    /// 0 in a file that Tracy imported or merged.
+    pub pid: u64,
+    pub sampling_period_ns: i64,
+    pub is_on_demand: bool,
+    /// How many CPU zones the file says it has, and how many of those are still to come.
+    pub zones: u64,
+    pub unread_zones: u64,
+    crash: Option<Crash>,
+}
+
+struct Crash {
+    tid: u64,
+    time_ns: Option<i64>,
+    reason_key: u64,
+    stack: u32,
+}
+
+impl Reader<'_> {
+    pub(super) fn read_header(&mut self) -> Result {
+        self.payload.open()?;
+        if self.payload.array()? != *b"tracy" {
+            return Err(Fault::Damaged("the inflated bytes do not start with \"tracy\"".to_owned()));
+        }
+        let version = self.payload.array()?;
+        if version < OLDEST {
+            let (version, oldest) = (dotted(version), dotted(OLDEST));
+            return Err(Fault::Damaged(format!(
+                "version {version} is older than {oldest}; convert it with tracy-update"
+            )));
+        }
+        self.header.version = version;
+        self.recorder.set_metadata("tracy_version", dotted(version));
+
+        // The queue's delay, which went in 0.12.3, and the timer's resolution and multiplier. Times are scaled already.
+        self.payload.skip(if version < [0, 12, 3] { 24 } else { 16 })?;
+        let (last_time_ns, earlier_frames) = (self.payload.i64()?, self.payload.u64()?);
+        (self.header.pid, self.header.sampling_period_ns) = (self.payload.u64()?, self.payload.i64()?);
+        // The CPU's architecture, id and maker.
+        self.payload.skip(17)?;
+        self.header.is_on_demand = if version < [0, 9, 2] { earlier_frames != 0 } else { self.payload.u8()? != 0 };
+        let _capture_name = self.read_long_text()?;
+        self.header.program = self.read_long_text()?;
+        let (captured_at_s, _built_at_s) = (self.payload.i64()?, self.payload.u64()?);
+        let host_info = self.read_long_text()?;
+
+        self.recorder.set_duration(last_time_ns.max(0));
+        if let Some(unix_ns) = captured_at_s.checked_mul(1_000_000_000).filter(|&unix_ns| unix_ns > 0) {
+            self.recorder.set_clock_zero(unix_ns);
+        }
+        self.recorder.set_metadata("program", self.header.program.as_str());
+        if self.header.pid != 0 {
+            self.recorder.set_metadata("pid", self.header.pid);
+        }
+        let facts = host_info.lines().filter_map(|line| line.split_once(": "));
+        let host: Map<_, _> = facts.map(|(key, value)| (key.to_owned(), value.into())).collect();
+        if !host.is_empty() {
+            self.recorder.set_metadata("host", host);
+        }
+        Ok(())
+    }
+
+    fn read_long_text(&mut self) -> Result<String> {
+        let length = self.payload.u64()?;
+        self.read_text(length)
+    }
+
+    pub(super) fn read_crash(&mut self) -> Result {
+        let (tid, time_ns) = (self.payload.u64()?, self.payload.i64()?);
+        let (reason_key, stack) = (self.payload.u64()?, self.payload.u32()?);
+        // A client built with fibers writes the thread's id over half of the time (`QueueCrashReportThread`).
+        let time_ns = (time_ns >= 0).then_some(time_ns);
+        self.header.crash = (tid != 0).then_some(Crash { tid, time_ns, reason_key, stack });
+        Ok(())
+    }
+
+    pub(super) fn record_crash(&mut self) -> Result {
+        let Some(Crash { tid, time_ns, reason_key, stack }) = self.header.crash.take() else { return Ok(()) };
+        let (reason, thread) = (self.text_by_key(reason_key)?, self.thread_name(tid)?);
+        let reason = reason.trim_end();
+        let message = format!("the program crashed on thread \"{thread}\": {}", reason.replace('\n', " "));
+        self.recorder.report(Diagnostic::warning("client_crashed", message));
+        let describe = |site: Site| json!({"name": site.name, "file": site.file, "line": site.line});
+        let stack: Vec<Value> = self.stack_frames(stack)?.into_iter().map(describe).collect();
+        let crash = json!({"reason": reason, "thread": tid, "time_ns": time_ns, "stack": stack});
+        self.recorder.set_metadata("crash", crash);
+        Ok(())
+    }
+}

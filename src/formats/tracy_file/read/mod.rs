@@ -1,0 +1,214 @@
+//! Reads a file from front to back, once.
+//!
+//! Most events are recorded as they are read. The rest wait in [`Pending`] for something that comes later in the file:
+//! their names, their threads or their call stacks. They are recorded at the end, also when the file breaks off.
+
+mod header;
+mod locks;
+mod names;
+mod payload;
+mod pending;
+mod stacks;
+mod unkept;
+mod zones;
+
+use header::Header;
+use names::Names;
+use payload::{Fault, Payload, Result};
+use pending::Pending;
+use stacks::Stacks;
+
+use super::scratch::Tape;
+use super::{CPU_COUNTER, CPU_PLOT, PLOT_UNITS, USER_PLOT};
+use crate::formats::{Input, ReadError};
+use crate::model::{Counter, Diagnostic, Point, Recorder, Source};
+
+/// Major, minor and patch. Builds between releases write versions of their own, which is where the layout changes.
+type Version = [u8; 3];
+const OLDEST: Version = [0, 9, 0];
+/// A newer file is read as this version, and must then end on its last byte.
+const NEWEST: Version = [0, 14, 0];
+
+struct Reader<'a> {
+    payload: Payload<'a>,
+    recorder: &'a Recorder,
+    header: Header,
+    names: Names,
+    /// The call stack, text, name and colour of each zone that has any.
+    extras: Tape,
+    stacks: Stacks,
+    pending: Pending,
+    tally: Tally,
+}
+
+/// What is reported once, with its count.
+#[derive(Default)]
+struct Tally {
+    invalid_text: u64,
+    unknown_names: u64,
+    reversed_zones: u64,
+    unmatched_releases: u64,
+}
+
+type Section<'a> = (&'static str, fn(&mut Reader<'a>) -> Result);
+
+pub fn read(input: &mut Input, recorder: &Recorder) -> std::result::Result<(), ReadError> {
+    let mut reader = Reader {
+        payload: Payload::new(input, recorder),
+        recorder,
+        header: Header::default(),
+        names: Names::default(),
+        extras: Tape::default(),
+        stacks: Stacks::default(),
+        pending: Pending::default(),
+        tally: Tally::default(),
+    };
+    recorder.set_origin(0);
+    let walked = reader.walk();
+    let recorded = reader.record_pending();
+    reader.report_tally();
+    match walked.and(recorded.map_err(|fault| ("end", fault))) {
+        Ok(()) if recorder.has_content() => Ok(()),
+        Ok(()) => {
+            let message = "the Tracy file holds no zones, messages, plots or other events of the program";
+            recorder.report(Diagnostic::warning("no_events", message));
+            Ok(())
+        }
+        Err((section, fault)) => reader.explain(section, fault),
+    }
+}
+
+impl<'a> Reader<'a> {
+    fn walk(&mut self) -> std::result::Result<(), (&'static str, Fault)> {
+        let sections: [Section<'a>; 22] = [
+            ("header", Self::read_header),
+            ("CPU topology", Self::skip_topology),
+            ("crash record", Self::read_crash),
+            ("frames", Self::read_frames),
+            ("sections", Self::read_sections),
+            ("strings", Self::read_strings),
+            ("thread tables", Self::read_thread_tables),
+            ("source locations", Self::read_locations),
+            ("locks", Self::read_locks),
+            ("messages", Self::read_messages),
+            ("zone details", Self::read_extras),
+            ("zones", Self::read_threads),
+            ("GPU zones", Self::read_gpu_contexts),
+            ("plots", Self::read_plots),
+            ("memory events", Self::read_memory),
+            ("call stacks", Self::read_stacks),
+            ("app info", Self::read_app_info),
+            ("frame images", Self::skip_frame_images),
+            ("context switches", Self::skip_context_switches),
+            ("symbols", Self::skip_symbols),
+            ("source files", Self::read_sources),
+            ("end", Self::read_end),
+        ];
+        sections.into_iter().try_for_each(|(section, read)| read(self).map_err(|fault| (section, fault)))
+    }
+
+    fn explain(&self, section: &str, fault: Fault) -> std::result::Result<(), ReadError> {
+        let offset = self.payload.file_offset();
+        let mut message = match &fault {
+            Fault::Cut => format!("the Tracy file is cut short in its {section}, after byte {offset}"),
+            Fault::Damaged(why) => format!("the Tracy file cannot be read in its {section}, near byte {offset}: {why}"),
+            Fault::Stopped | Fault::Scratch(_) => String::new(),
+        };
+        if self.header.unread_zones > 0 {
+            message += &format!("; {} of its {} zones are missing", self.header.unread_zones, self.header.zones);
+        }
+        if self.header.version > NEWEST {
+            let (version, newest) = (dotted(self.header.version), dotted(NEWEST));
+            message += &format!("; it is of version {version}, and the newest known layout is that of {newest}");
+        }
+        match fault {
+            Fault::Stopped => Ok(()),
+            Fault::Scratch(error) => Err(error.into()),
+            // A limit ends the input, which looks like a cut.
+            Fault::Cut if self.recorder.stopped().is_some() => Ok(()),
+            Fault::Cut if self.recorder.has_content() => {
+                self.recorder.report(Diagnostic::loss("truncated", message));
+                Ok(())
+            }
+            Fault::Cut | Fault::Damaged(_) => Err(ReadError::Unreadable(message)),
+        }
+    }
+
+    fn report_tally(&self) {
+        let Tally { invalid_text, unknown_names, reversed_zones, unmatched_releases } = self.tally;
+        for (count, code, message) in [
+            (invalid_text, "invalid_utf8", "text that is not UTF-8 was kept with replacement characters"),
+            (unknown_names, "unresolved_names", "the capture ended before the program sent some names; they read ???"),
+            (reversed_zones, "negative_duration", "zones that end before they start were kept with no length"),
+            (unmatched_releases, "lock_not_held", "a lock was released that was not held"),
+        ] {
+            if count > 0 {
+                self.recorder.report(Diagnostic::warning(code, message).times(count));
+            }
+        }
+    }
+
+    fn read_plots(&mut self) -> Result {
+        for _ in 0..self.payload.u64()? {
+            let [kind, format, _steps, _fill] = self.payload.array()?;
+            let (_color, name) = (self.payload.u32()?, self.payload.u64()?);
+            // The least value, the greatest and the sum.
+            self.payload.skip(24)?;
+            let name = if kind == CPU_PLOT { CPU_COUNTER.to_owned() } else { self.text_by_key(name)? };
+            let unit = PLOT_UNITS.get(usize::from(format)).copied().unwrap_or_default();
+            let counter = self.recorder.counter(&Counter::new(name, unit));
+            let mut time_ns = 0;
+            for _ in 0..self.payload.u64()? {
+                let point = Point::new(counter, self.payload.time(&mut time_ns)?, self.payload.f64()?);
+                self.recorder.push(Point { builtin: kind != USER_PLOT, ..point });
+            }
+        }
+        Ok(())
+    }
+
+    fn read_app_info(&mut self) -> Result {
+        let mut lines = Vec::new();
+        for _ in 0..self.payload.u64()? {
+            let reference = self.read_reference()?;
+            let line = self.text_by_reference(reference)?;
+            self.payload.retain(size_of::<serde_json::Value>() + line.len())?;
+            lines.push(line);
+        }
+        if !lines.is_empty() {
+            self.recorder.set_metadata("app_info", lines);
+        }
+        Ok(())
+    }
+
+    fn read_sources(&mut self) -> Result {
+        for _ in 0..self.payload.u64()? {
+            let length = self.payload.u32()?;
+            let file = self.read_text(length.into())?;
+            let length = self.payload.u32()?;
+            let text = self.read_text(length.into())?;
+            self.recorder.push(Source { file, text });
+        }
+        Ok(())
+    }
+
+    fn read_end(&mut self) -> Result {
+        if self.payload.is_at_end() {
+            return Ok(());
+        }
+        let message = "more bytes follow the last section";
+        if self.header.version > NEWEST {
+            return Err(Fault::Damaged(message.to_owned()));
+        }
+        self.recorder.report(Diagnostic::warning("trailing_data", format!("{message} of the Tracy file")));
+        Ok(())
+    }
+}
+
+fn dotted([major, minor, patch]: Version) -> String {
+    format!("{major}.{minor}.{patch}")
+}
+
+/// The value of a `color` attribute. The file has red in the low byte.
+fn color_text(color: u32) -> String {
+    format!("#{:06x}", color.swap_bytes() >> 8)
+}

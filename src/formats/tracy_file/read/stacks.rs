@@ -1,0 +1,110 @@
+//! Call stacks: lists of addresses, and the functions that each address resolved to.
+
+use foldhash::HashMap;
+
+use super::super::scratch::Blobs;
+use super::Reader;
+use super::names::ENTRY_BYTES;
+use super::payload::Result;
+use crate::model::{Site, SiteId};
+
+const MAX_SPELLED_FRAMES: usize = 256;
+
+#[derive(Default)]
+pub struct Stacks {
+    /// Each is the ids of its frames, leaf first.
+    lists: Blobs,
+    /// The functions at a frame, inlined ones first.
+    functions: HashMap<u64, Vec<Function>>,
+    sites: HashMap<u64, SiteId>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Function {
+    name: u32,
+    file: u32,
+    line: u32,
+    /// Only the first function of a frame has it.
+    image: u32,
+}
+
+impl Reader<'_> {
+    pub(super) fn read_stacks(&mut self) -> Result {
+        for _ in 0..self.payload.u64()? {
+            let frames = u64::from(self.payload.u16()?);
+            self.stacks.lists.push(&self.payload.bytes(frames * 8)?)?;
+        }
+        for _ in 0..self.payload.u64()? {
+            let (id, count, mut image) = (self.payload.u64()?, self.payload.u8()?, self.payload.u24()?);
+            self.payload.retain(ENTRY_BYTES + usize::from(count) * size_of::<Function>())?;
+            let mut functions = Vec::with_capacity(count.into());
+            for _ in 0..count {
+                let (name, file) = (self.payload.u24()?, self.payload.u24()?);
+                let (line, _symbol) = (self.payload.u32()?, self.payload.u64()?);
+                functions.push(Function { name, file, line, image: std::mem::take(&mut image) });
+            }
+            self.stacks.functions.insert(id, functions);
+        }
+        Ok(())
+    }
+
+    /// Stacks are numbered from 1. Number 0, and one that the file broke off before, is empty.
+    fn frame_ids(&mut self, number: u32) -> Result<Vec<u64>> {
+        let Some(position) = number.checked_sub(1) else { return Ok(Vec::new()) };
+        let bytes = self.stacks.lists.get(position.into())?.unwrap_or_default();
+        self.payload.count_inflated(bytes.len())?;
+        Ok(bytes.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect())
+    }
+
+    pub(super) fn stack(&mut self, number: u32) -> Result<Vec<SiteId>> {
+        self.frame_ids(number)?.into_iter().map(|id| self.frame_site(id)).collect()
+    }
+
+    /// The innermost frames of a stack, with every inlined function spelled out.
+    pub(super) fn stack_frames(&mut self, number: u32) -> Result<Vec<Site>> {
+        let mut frames = Vec::new();
+        for id in self.frame_ids(number)?.into_iter().take(MAX_SPELLED_FRAMES) {
+            frames.extend(self.describe_frame(id)?);
+            frames.truncate(MAX_SPELLED_FRAMES);
+        }
+        Ok(frames)
+    }
+
+    fn frame_site(&mut self, id: u64) -> Result<SiteId> {
+        if let Some(&site) = self.stacks.sites.get(&id) {
+            return Ok(site);
+        }
+        self.payload.retain(ENTRY_BYTES)?;
+        let recorder = self.recorder;
+        let link = |inlined_into, site| Some(recorder.site(&Site { inlined_into, ..site }));
+        let site = self.describe_frame(id)?.into_iter().rev().fold(None, link).expect("a frame has a function");
+        self.stacks.sites.insert(id, site);
+        Ok(site)
+    }
+
+    /// Never empty: what is not resolved is named by its address.
+    fn describe_frame(&mut self, id: u64) -> Result<Vec<Site>> {
+        let functions = self.stacks.functions.get(&id).filter(|functions| !functions.is_empty());
+        let mut sites = Vec::new();
+        for Function { name, file, line, image } in functions.cloned().unwrap_or_else(|| vec![Function::default()]) {
+            let is_known = |text: &String| !matches!(text.as_str(), "" | "[unknown]" | "[unresolved]" | "[error]");
+            // An id is the low 62 bits of an address, whose top bits repeat the ones below.
+            let address = || format!("{:#x}", ((id << 2) as i64 >> 2) as u64);
+            let name = self.text_by_index(name)?.map(without_offset).filter(is_known).unwrap_or_else(address);
+            let mut site = Site::at(name, self.text_by_index(file)?.filter(is_known).unwrap_or_default(), line);
+            if let Some(image) = self.text_by_index(image)?.filter(is_known) {
+                site.attributes.push("image", image);
+            }
+            sites.push(site);
+        }
+        Ok(sites)
+    }
+}
+
+/// Without debug information a function is named like `main + 47`, which would split it into many.
+fn without_offset(name: String) -> String {
+    match name.rsplit_once(" + ") {
+        Some((function, offset)) if offset.parse::<i64>().is_ok() => function.to_owned(),
+        _ => name,
+    }
+}

@@ -1,0 +1,92 @@
+//! Walks past what the model has no place for, and counts it.
+
+use super::super::CPU_LISTS;
+use super::Reader;
+use super::payload::Result;
+use crate::model::Diagnostic;
+
+impl Reader<'_> {
+    pub(super) fn report_unkept(&self, what: &str, count: u64) {
+        if count > 0 {
+            let message = format!("{what} are not stored; the original file still has them");
+            self.recorder.report(Diagnostic::info("not_stored", message).times(count));
+        }
+    }
+
+    /// Packages, dies (from 0.11.2), cores and threads.
+    pub(super) fn skip_topology(&mut self) -> Result {
+        self.skip_cpu_groups(if self.header.version < [0, 11, 2] { 2 } else { 3 })
+    }
+
+    fn skip_cpu_groups(&mut self, levels: u8) -> Result {
+        if levels == 0 {
+            return self.payload.skip_list(4).map(drop);
+        }
+        for _ in 0..self.payload.u64()? {
+            let _id = self.payload.u32()?;
+            self.skip_cpu_groups(levels - 1)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn skip_gpu_notes(&mut self) -> Result {
+        let mut notes = 0;
+        for _ in 0..self.payload.u64()? {
+            let _query = self.payload.u16()?;
+            notes += self.payload.skip_list(16)?;
+        }
+        self.report_unkept("annotations of GPU zones", notes);
+        Ok(())
+    }
+
+    pub(super) fn skip_frame_images(&mut self) -> Result {
+        let dictionary_bytes = self.payload.u32()?;
+        self.payload.skip(dictionary_bytes.into())?;
+        let images = self.payload.u64()?;
+        for _ in 0..images {
+            let (width, height, _is_flipped) = (self.payload.u16()?, self.payload.u16()?, self.payload.u8()?);
+            self.payload.skip(u64::from(width) * u64::from(height) / 2)?;
+        }
+        self.report_unkept("frame images", images);
+        Ok(())
+    }
+
+    /// They are listed by thread for the program, fibers included, and again by CPU for the whole machine.
+    pub(super) fn skip_context_switches(&mut self) -> Result {
+        let (mut by_thread, mut by_cpu) = (0, 0);
+        for _ in 0..self.payload.u64()? {
+            let _tid = self.payload.u64()?;
+            by_thread += self.payload.skip_list(if self.header.version < [0, 11, 3] { 35 } else { 36 })?;
+        }
+        let _total = self.payload.u64()?;
+        for _ in 0..CPU_LISTS {
+            by_cpu += self.payload.skip_list(18)?;
+        }
+        self.report_unkept("context switches", by_thread.max(by_cpu));
+        // Each thread's process, and its running time.
+        self.payload.skip_list(16)?;
+        self.payload.skip_list(24).map(drop)
+    }
+
+    pub(super) fn skip_symbols(&mut self) -> Result {
+        let (_plain, _inlined) = (self.payload.u64()?, self.payload.u64()?);
+        self.payload.skip_list(32)?;
+        let functions = self.payload.u64()?;
+        for _ in 0..functions {
+            let (_address, length) = (self.payload.u64()?, self.payload.u32()?);
+            self.payload.skip(length.into())?;
+        }
+        self.report_unkept("copies of the machine code of functions", functions);
+        // The symbol of each address.
+        self.payload.skip_list(16)?;
+        let mut hardware_samples = 0;
+        for _ in 0..self.payload.u64()? {
+            let _address = self.payload.u64()?;
+            for _ in 0..6 {
+                hardware_samples += self.payload.skip_list(8)?;
+            }
+        }
+        self.report_unkept("hardware samples", hardware_samples);
+        Ok(())
+    }
+}

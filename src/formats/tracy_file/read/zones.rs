@@ -1,0 +1,212 @@
+//! The trees of zones, one for each thread and GPU queue. This is nearly all of a large file.
+
+use super::super::TIME_LIMIT_NS;
+use super::payload::{Fault, Result, u24};
+use super::{Reader, color_text};
+use crate::limits::LimitExceeded;
+use crate::model::{SiteId, Span, TrackId, TrackKind};
+
+const EXTRA_BYTES: usize = 12;
+const GPU_APIS: [&str; 11] =
+    ["GPU", "OpenGL", "Vulkan", "OpenCL", "Direct3D 12", "Direct3D 11", "Metal", "GPU", "CUDA", "ROCm", "WebGPU"];
+
+/// A zone as the file has it. A negative time is one that never came.
+#[derive(Clone, Copy)]
+pub struct Zone {
+    pub track: TrackId,
+    pub site: SiteId,
+    pub start_ns: i64,
+    pub end_ns: i64,
+    pub children_ns: i64,
+    pub depth: u16,
+    /// A position in the extras, or 0.
+    pub extra: u32,
+    /// The number of a call stack, or 0.
+    pub stack: u32,
+}
+
+/// A zone whose children are being read.
+struct Parent {
+    zone: Zone,
+    later_siblings: u64,
+    /// How far its children reach. On a GPU they can overlap, and no time is taken off twice.
+    covered_until_ns: i64,
+}
+
+impl Reader<'_> {
+    pub(super) fn read_extras(&mut self) -> Result {
+        for _ in 0..self.payload.u64()? {
+            self.extras.append(&self.payload.array::<EXTRA_BYTES>()?)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn read_threads(&mut self) -> Result {
+        self.header.zones = self.payload.u64()?;
+        self.header.unread_zones = self.header.zones;
+        let _parents = self.payload.u64()?;
+        for _ in 0..self.payload.u64()? {
+            let (tid, _zones, _kernel_samples) = (self.payload.u64()?, self.payload.u64()?, self.payload.u64()?);
+            if self.payload.u8()? != 0 {
+                self.mark_as_fiber(tid)?;
+            }
+            if self.header.version >= [0, 11, 1] {
+                let _group = self.payload.u32()?;
+            }
+            let roots = self.payload.u32()?;
+            if roots > 0 {
+                let track = self.track(tid)?;
+                self.read_tree::<false>(track, roots.into())?;
+            }
+            self.read_messages_of(tid)?;
+            self.read_samples_of(tid)?;
+        }
+        self.header.unread_zones = 0;
+        Ok(())
+    }
+
+    pub(super) fn read_gpu_contexts(&mut self) -> Result {
+        let has_notes = self.header.version >= [0, 12, 4];
+        let (_zones, _parents) = (self.payload.u64()?, self.payload.u64()?);
+        for number in 0..self.payload.u64()? {
+            // Its thread, whether it is calibrated, its number of zones and its timer's period.
+            self.payload.skip(21)?;
+            let (api, name, _overflow) = (self.payload.u8()?, self.payload.u24()?, self.payload.u64()?);
+            let api = GPU_APIS.get(usize::from(api)).unwrap_or(&GPU_APIS[0]);
+            let context = self.text_by_index(name)?.unwrap_or_else(|| format!("{api} context {number}"));
+            if has_notes {
+                self.payload.skip_list(11)?;
+            }
+            for _ in 0..self.payload.u64()? {
+                let (tid, roots) = (self.payload.u64()?, self.payload.u64()?);
+                let name = if tid == 0 { context.clone() } else { format!("{context} (thread {tid})") };
+                // Contexts that share a name are still apart.
+                let track = self.recorder.new_track();
+
+                self.recorder.define_track(track, self.in_program(name, TrackKind::Gpu));
+                self.read_tree::<true>(track, roots)?;
+            }
+            if has_notes {
+                self.skip_gpu_notes()?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Zones that the file breaks off in are recorded as open.
+    fn read_tree<const GPU: bool>(&mut self, track: TrackId, roots: u64) -> Result {
+        let mut parents = Vec::new();
+        let walked = self.walk_tree::<GPU>(track, roots, &mut parents);
+        parents.into_iter().try_for_each(|parent| self.record_zone(parent.zone)).and(walked)
+    }
+
+    fn walk_tree<const GPU: bool>(&mut self, track: TrackId, roots: u64, parents: &mut Vec<Parent>) -> Result {
+        let max_depth = self.recorder.limits().max_depth;
+        let (mut siblings, mut time_ns) = (roots, 0);
+        loop {
+            if siblings > 0 {
+                if parents.len() > usize::from(max_depth) {
+                    self.recorder.stop(LimitExceeded::count("the nesting of zones", max_depth.into(), "max-depth"));
+                    return Err(Fault::Stopped);
+                }
+                let (zone, children) = self.read_zone_start::<GPU>(track, parents.len() as u16, &mut time_ns)?;
+                parents.push(Parent { zone, later_siblings: siblings - 1, covered_until_ns: zone.start_ns });
+                siblings = children;
+                continue;
+            }
+            let Some(&Parent { zone, later_siblings, .. }) = parents.last() else { return Ok(()) };
+            let zone = Zone { end_ns: self.read_zone_end::<GPU>(&mut time_ns)?, ..zone };
+            parents.pop();
+            if let Some(parent) = parents.last_mut().filter(|_| zone.start_ns >= 0) {
+                parent.zone.children_ns += (zone.end_ns - zone.start_ns.max(parent.covered_until_ns)).max(0);
+                parent.covered_until_ns = parent.covered_until_ns.max(zone.end_ns);
+            }
+            self.record_zone(zone)?;
+            siblings = later_siblings;
+        }
+    }
+
+    /// Gives the zone and its number of children. Of a GPU zone's two clocks, only the GPU's is kept.
+    #[inline]
+    fn read_zone_start<const GPU: bool>(&mut self, track: TrackId, depth: u16, time: &mut i64) -> Result<(Zone, u64)> {
+        let (location, start_ns, extra, stack, children);
+        if GPU {
+            let _cpu_start = self.payload.i64()?;
+            (start_ns, location, stack) = (self.zone_time(time)?, self.payload.i16()?, self.payload.u24()?);
+            let _thread = self.payload.u16()?;
+            (extra, children) = (0, self.payload.u64()?);
+        } else {
+            (location, start_ns, extra) = (self.payload.i16()?, self.zone_time(time)?, self.payload.u32()?);
+            (stack, children) = (0, self.payload.u32()?.into());
+            self.header.unread_zones = self.header.unread_zones.saturating_sub(1);
+        }
+        let site = self.site(location)?;
+        Ok((Zone { track, site, start_ns, end_ns: -1, children_ns: 0, depth, extra, stack }, children))
+    }
+
+    #[inline]
+    fn read_zone_end<const GPU: bool>(&mut self, time: &mut i64) -> Result<i64> {
+        if GPU {
+            let _cpu_end = self.payload.i64()?;
+        }
+        let end_ns = self.zone_time(time)?;
+        if GPU && self.header.version >= [0, 12, 4] {
+            let _query = self.payload.u16()?;
+        }
+        Ok(end_ns)
+    }
+
+    #[inline]
+    fn zone_time(&mut self, running_ns: &mut i64) -> Result<i64> {
+        match self.payload.time(running_ns)? {
+            time_ns if (-TIME_LIMIT_NS..TIME_LIMIT_NS).contains(&time_ns) => Ok(time_ns),
+            time_ns => Err(Fault::Damaged(format!("a zone's time is {time_ns} ns, which Tracy cannot have written"))),
+        }
+    }
+
+    #[inline]
+    fn record_zone(&mut self, zone: Zone) -> Result {
+        if zone.extra == 0 && zone.stack == 0 {
+            let span = self.plain_span(zone);
+            self.recorder.push(span);
+            return Ok(());
+        }
+        match zone.stack | self.extra(zone.extra)?[0] {
+            0 => self.record_detailed_zone(zone),
+            _ => Ok(self.pending.hold_zone(zone)?),
+        }
+    }
+
+    #[inline]
+    fn plain_span(&mut self, Zone { track, site, start_ns, end_ns, children_ns, depth, .. }: Zone) -> Span {
+        // A start of -1 is a GPU time that never came. Other negative ones are from before the profiler started.
+        if end_ns < 0 || start_ns == -1 {
+            return Span { depth: Some(depth), ..Span::open(track, site, (start_ns != -1).then_some(start_ns)) };
+        }
+        self.tally.reversed_zones += u64::from(end_ns < start_ns);
+        let duration_ns = (end_ns - start_ns).max(0);
+        Span::new(track, site, start_ns, duration_ns).nested(depth, (duration_ns - children_ns).max(0))
+    }
+
+    /// The call stack, text, name and colour. Each is 0 for none.
+    fn extra(&mut self, position: u32) -> Result<[u32; 4]> {
+        let entry = self.extras.entry::<EXTRA_BYTES>(position.into())?.unwrap_or_default();
+        Ok(std::array::from_fn(|field| u24(entry.as_chunks().0[field])))
+    }
+
+    pub(super) fn record_detailed_zone(&mut self, zone: Zone) -> Result {
+        let [stack, text, name, color] = self.extra(zone.extra)?;
+        let mut span = self.plain_span(zone);
+        let detail = span.detail_mut();
+        detail.name = self.text_by_index(name)?;
+        detail.stack = self.stack(zone.stack.max(stack))?;
+        if let Some(text) = self.text_by_index(text)? {
+            detail.attributes.push("text", text);
+        }
+        if color != 0 {
+            detail.attributes.push("color", color_text(color));
+        }
+        self.recorder.push(span);
+        Ok(())
+    }
+}
