@@ -5,7 +5,7 @@ use crate::model::Span;
 /// Beyond this many, an export has to give a span a place of its own.
 const MAX_LANES: usize = 32;
 /// What a span of no length takes up among those that are laid end to end.
-const MIN_UNTIMED_NS: i64 = 1000;
+pub const MIN_UNTIMED_NS: i64 = 1000;
 
 /// Takes the spans of one track in [`Span::order`].
 pub struct Lanes {

@@ -201,7 +201,7 @@ impl Reader<'_> {
         detail.name = self.text_by_index(name)?;
         detail.stack = self.stack(zone.stack.max(stack))?;
         if let Some(text) = self.text_by_index(text)? {
-            detail.attributes.push("text", text);
+            detail.attributes.push_text("text", &text);
         }
         if color != 0 {
             detail.attributes.push("color", color_text(color));

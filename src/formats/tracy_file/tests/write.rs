@@ -137,18 +137,23 @@ fn times_that_the_format_cannot_hold_are_moved_or_refused() {
 }
 
 #[test]
-fn spans_without_times_are_noted_and_refused_if_there_are_no_others() {
-    let mut original = session(|recorder, track| {
+fn spans_without_a_start_are_laid_end_to_end_on_a_thread_of_their_own() {
+    let back = round_trip(&session(|recorder, track| {
         let site = recorder.site(&Site::named("read"));
-        recorder.push(Span { track, site, ..Span::default() });
-        recorder.push(Span { track, site, start_ns: Some(5), ..Span::default() });
+        for (start_ns, duration_ns) in [(None, Some(3000)), (None, None), (None, Some(7)), (Some(5), None)] {
+            recorder.push(Span { track, site, start_ns, duration_ns, ..Span::default() });
+        }
         recorder.push(Span::open(track, site, Some(9)));
-    });
-    let back = round_trip(&original);
-    assert_eq!(places(&back), [("main", 5, Some(0), 0), ("main", 9, None, 0)]);
-    assert_eq!(back.about.metadata["app_info"][1], "Tracedock export: spans with no start time left out: 1");
-    original.events.spans.truncate(1);
-    assert!(refusal(&original).starts_with("none of the 1 spans has a start time"));
+    }));
+    let expected = [
+        ("main", 5, Some(0), 0),
+        ("main", 9, None, 0),
+        ("main (untimed)", 5, Some(3000), 0),
+        ("main (untimed)", 3005, Some(0), 0),
+        ("main (untimed)", 4005, Some(7), 0),
+    ];
+    assert_eq!(places(&back), expected);
+    assert_eq!(back.about.metadata["app_info"][1], "Tracedock export: spans with no start laid end to end: 3");
 }
 
 #[test]

@@ -233,13 +233,13 @@ impl Tables<'_> {
         if let Some(&thread) = self.threads.by_track.get(&track) {
             return Ok(thread);
         }
-        let thread = self.add_thread(track, 0)?;
+        let thread = self.add_thread(track, None)?;
         self.threads.by_track.insert(track, thread);
         Ok(thread)
     }
 
-    /// A track has one lane, and more if its spans overlap.
-    pub(super) fn add_thread(&mut self, track: Option<TrackId>, lane: usize) -> io::Result<usize> {
+    /// A track's further threads say in `purpose` what they are for.
+    pub(super) fn add_thread(&mut self, track: Option<TrackId>, purpose: Option<&str>) -> io::Result<usize> {
         if self.threads.list.len() == MAX_THREADS {
             let why = format!("the tracks and overlapping spans need more than Tracy's limit of {MAX_THREADS} threads");
             return Err(refusal(why));
@@ -250,11 +250,11 @@ impl Tables<'_> {
         if self.threads.has_many_processes && !track.process.is_empty() {
             name = format!("{}/{name}", track.process);
         }
-        if lane > 0 {
-            name = format!("{name} (overlap {lane})");
+        if let Some(purpose) = purpose {
+            name = format!("{name} ({purpose})");
         }
         let thread = Thread {
-            tid: self.threads.unique_tid(track.tid.filter(|_| lane == 0 && track.kind == TrackKind::Thread)),
+            tid: self.threads.unique_tid(track.tid.filter(|_| purpose.is_none() && track.kind == TrackKind::Thread)),
             name: self.strings.index(&name)?,
             is_fiber: track.kind == TrackKind::Fiber,
             is_gpu: track.kind == TrackKind::Gpu && self.threads.has_gpu_contexts,

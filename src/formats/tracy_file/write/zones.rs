@@ -12,6 +12,7 @@ use super::events::{Messages, Samples};
 use super::out::Out;
 use super::tables::{MAX_INDEX, Thread, Threads};
 use super::{Tables, parse_color, plain_text, refusal};
+use crate::formats::lanes::MIN_UNTIMED_NS;
 use crate::model::{Recording, Span, SpanDetail, TrackId};
 
 /// How many lanes of a track are searched for a parent. Of the rest, only the one that was used last is.
@@ -65,6 +66,8 @@ impl Zone {
 #[derive(Default)]
 struct Lanes {
     track: Option<TrackId>,
+    /// Spans with no start are laid end to end on a thread of their own, and this is where the next one goes.
+    made_up_ns: Option<i64>,
     lanes: Vec<Lane>,
     last_used: usize,
     /// When each lane beyond the searched ones falls idle.
@@ -79,25 +82,29 @@ struct Lane {
 
 impl Zones {
     pub fn gather(recording: &dyn Recording, tables: &mut Tables) -> io::Result<Self> {
-        let (mut zones, mut lanes, mut untimed) = (Self::default(), Lanes::default(), 0_u64);
+        let (mut zones, mut lanes) = (Self::default(), Lanes::default());
+        let first_ns = recording.about().range.bounds().map_or(0, |(first_ns, _)| first_ns);
         recording.scan_spans_in_order(&mut |span| {
-            let Some(start_ns) = span.start_ns else {
-                untimed += 1;
-                tables.note("spans with no start time left out");
+            if span.open && span.start_ns.is_none() {
+                tables.note("spans with neither a start nor an end left out");
                 return Ok(());
-            };
-            if lanes.track != Some(span.track) {
+            }
+            if lanes.track != Some(span.track) || lanes.made_up_ns.is_some() != span.start_ns.is_none() {
                 zones.end_track(tables, &mut lanes)?;
-                lanes.track = Some(span.track);
-                lanes.lanes.push(Lane { thread: tables.first_thread(lanes.track)?, running: Vec::new() });
+                (lanes.track, lanes.made_up_ns) = (Some(span.track), span.start_ns.is_none().then_some(first_ns));
+                let thread = match span.start_ns {
+                    Some(_) => tables.first_thread(lanes.track)?,
+                    None => tables.add_thread(lanes.track, Some("untimed"))?,
+                };
+                lanes.lanes.push(Lane { thread, running: Vec::new() });
+            }
+            let start_ns = span.start_ns.or(lanes.made_up_ns).unwrap_or(first_ns);
+            if let Some(next_ns) = &mut lanes.made_up_ns {
+                tables.note("spans with no start laid end to end");
+                *next_ns = start_ns.saturating_add(span.duration_ns.unwrap_or(0).max(MIN_UNTIMED_NS));
             }
             zones.add(tables, &mut lanes, &span, start_ns)
         })?;
-        if untimed > 0 && lanes.track.is_none() {
-            let why =
-                format!("none of the {untimed} spans has a start time, which Tracy needs; download another format");
-            return Err(io::Error::new(io::ErrorKind::InvalidInput, why));
-        }
         zones.end_track(tables, &mut lanes)?;
         Ok(zones)
     }
@@ -164,7 +171,8 @@ impl Zones {
         if idle.is_some() {
             self.make_room(tables, &mut lanes.lanes[index], zone, depth)?;
         } else {
-            lanes.lanes.push(Lane { thread: tables.add_thread(lanes.track, index)?, running: Vec::new() });
+            let thread = tables.add_thread(lanes.track, Some(&format!("overlap {index}")))?;
+            lanes.lanes.push(Lane { thread, running: Vec::new() });
         }
         if index >= SEARCHED_LANES {
             lanes.idle_from.push(Reverse((zone.end_ns, index)));
