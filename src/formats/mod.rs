@@ -15,6 +15,7 @@ mod pprof;
 mod protobuf;
 mod pycrunch;
 mod rcp;
+mod scalene;
 mod strace;
 mod table;
 #[cfg(test)]
@@ -36,6 +37,7 @@ pub static FORMATS: &[&dyn Format] = &[
     &pycrunch::Pycrunch,
     &tracy_file::TracyFile,
     // Tools whose output also passes for a common format.
+    &scalene::Scalene,
     &rcp::Rcp,
     // Common formats.
     &pprof::Pprof,

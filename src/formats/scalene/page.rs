@@ -1,0 +1,120 @@
+//! Finds a profile inside other text: the viewer's HTML page, or a program's output.
+
+use std::io::{self, BufWriter, Write};
+use std::sync::LazyLock;
+
+use regex::bytes::Regex;
+use tempfile::NamedTempFile;
+
+use super::profile::Profile;
+use crate::formats::json::{self, Json, Source};
+use crate::formats::{Input, ReadError};
+use crate::model::{Diagnostic, Recorder};
+
+/// How near the start of a page its first tag is. No match of the patterns below is longer.
+pub const START_BYTES: usize = 4096;
+
+fn pattern(text: &str) -> Regex {
+    Regex::new(text).expect("the pattern is valid")
+}
+
+static HTML: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i-u)\A\s*<[!?a-z]|<(!doctype html|html|script)\b"));
+static EMBEDDED: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?-u)const profile = \s{0,64}(\{)\s{0,64}["}]"#));
+static PRINTED: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r#"(?-u)(\{)\s{0,64}"(alloc_samples|elapsed_time_sec)":\s{0,64}[0-9]"#));
+/// The viewer's title, and the heading of the table that `--cli --html` renders.
+static SCALENE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?-u)<title>\s*Scalene|: % of time = "));
+
+pub fn is_page(head: &[u8]) -> bool {
+    !head.trim_ascii_start().starts_with(b"{")
+        && (HTML.is_match(&head[..head.len().min(START_BYTES)]) || EMBEDDED.is_match(head))
+}
+
+/// For a file that does not start as JSON.
+pub fn holds_profile(head: &[u8]) -> bool {
+    if is_page(head) {
+        return SCALENE.is_match(head) || (EMBEDDED.is_match(head) && PRINTED.is_match(head));
+    }
+    // Other formats quote JSON too, but not at the start of a line of plain text.
+    PRINTED
+        .find(head)
+        .is_some_and(|found| head[..found.start()].ends_with(b"\n") && !head[..found.start()].contains(&0))
+}
+
+/// Reads the profile of a page, and has only that kept: the viewer fills in API keys from its author's environment.
+pub fn read(input: &mut Input, recorder: &Recorder) -> Result<(Profile, json::Result<()>), ReadError> {
+    input.withhold_original(None);
+    if !skip_to(&EMBEDDED, input) {
+        return Err(ReadError::unreadable(
+            "this HTML page has no Scalene profile inside, as is the case with the table from --cli --html; send the \
+             JSON file, from `scalene run` or from --cli --json",
+        ));
+    }
+    let mut tee = Tee { input, copy: Ok(BufWriter::new(NamedTempFile::new()?)) };
+    let (profile, parsed) = Profile::parse(&mut Json::new(&mut tee), recorder);
+    // Broken JSON may have run on into the page.
+    if parsed.is_ok() {
+        let mut file = tee.copy?.into_inner().map_err(io::IntoInnerError::into_error)?;
+        io::Seek::rewind(&mut file)?;
+        input.withhold_original(Some(("scalene-profile.json".to_owned(), file)));
+    }
+    Ok((profile, parsed))
+}
+
+pub fn skip_to_printed_profile(input: &mut Input) -> bool {
+    skip_to(&PRINTED, input)
+}
+
+/// Consumes the input up to the first group of `pattern`, or to its end if that never matches.
+fn skip_to(pattern: &Regex, input: &mut Input) -> bool {
+    loop {
+        let bytes = input.peek(2 * START_BYTES);
+        let available = bytes.len();
+        if let Some(start) = pattern.captures(bytes).and_then(|found| found.get(1)).map(|group| group.start()) {
+            input.consume(start);
+            return true;
+        }
+        if input.has_ended() {
+            input.consume(available);
+            return false;
+        }
+        input.consume(available - START_BYTES);
+    }
+}
+
+/// Copies what the parser consumes.
+struct Tee<'a> {
+    input: &'a mut Input,
+    copy: io::Result<BufWriter<NamedTempFile>>,
+}
+
+impl Source for Tee<'_> {
+    fn buffered(&self) -> &[u8] {
+        self.input.buffered()
+    }
+
+    fn consume(&mut self, bytes: usize) {
+        if let Ok(copy) = &mut self.copy
+            && let Err(error) = copy.write_all(&self.input.buffered()[..bytes])
+        {
+            self.copy = Err(error);
+        }
+        self.input.consume(bytes);
+    }
+
+    fn extend(&mut self) -> bool {
+        Source::extend(self.input)
+    }
+
+    fn offset(&self) -> u64 {
+        self.input.offset()
+    }
+
+    fn admits(&self, bytes: usize) -> bool {
+        Source::admits(self.input, bytes)
+    }
+
+    fn report(&self, diagnostic: Diagnostic) {
+        Source::report(self.input, diagnostic);
+    }
+}
