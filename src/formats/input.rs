@@ -19,6 +19,7 @@ const COMMIT_INTERVAL: Duration = Duration::from_millis(750);
 /// Compression inside compression is undone this many times.
 const MAX_WRAPPERS: usize = 3;
 const MAX_ZSTD_WINDOW_LOG: u32 = 27;
+const UTF16_SAMPLE_BYTES: usize = 64;
 
 /// The start of a file.
 pub struct Head<'a> {
@@ -44,9 +45,29 @@ pub struct Input {
     has_ended: bool,
     fault: Option<String>,
     last_commit: Instant,
-    /// Shared by the files of one upload.
-    inflated_bytes: Rc<Cell<u64>>,
+    account: Rc<Account>,
     pub(super) original: Original,
+}
+
+/// What is known of one file, however often it is opened.
+#[derive(Default)]
+pub(super) struct Account {
+    /// How far it has been read, so that no byte counts twice.
+    counted_bytes: Cell<u64>,
+    totals: Rc<Totals>,
+}
+
+/// What the files of one upload add up to.
+#[derive(Default)]
+pub(super) struct Totals {
+    inflated_bytes: Cell<u64>,
+    pub may_hold_secrets: Cell<bool>,
+}
+
+impl Account {
+    pub fn within(totals: &Rc<Totals>) -> Rc<Self> {
+        Rc::new(Self { counted_bytes: Cell::new(0), totals: totals.clone() })
+    }
 }
 
 impl Input {
@@ -54,7 +75,7 @@ impl Input {
         name: Option<String>,
         source: Box<dyn Read>,
         recorder: &Recorder,
-        inflated_bytes: Rc<Cell<u64>>,
+        account: Rc<Account>,
     ) -> io::Result<Self> {
         let mut input = Self {
             name,
@@ -67,7 +88,7 @@ impl Input {
             has_ended: false,
             fault: None,
             last_commit: Instant::now(),
-            inflated_bytes,
+            account,
             original: Original::AsSent,
         };
         for _ in 0..MAX_WRAPPERS {
@@ -88,6 +109,14 @@ impl Input {
                 input.wrap(|raw| {
                     Ok(Box::new(encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).build(raw)))
                 })?;
+            }
+            [0, 1..=0x7f, 0, _, ..] | [1..=0x7f, 0, _, 0, ..] => {
+                if let Some(encoding) = unmarked_utf16(input.peek(UTF16_SAMPLE_BYTES)) {
+                    input.wrap(|raw| {
+                        let mut builder = encoding_rs_io::DecodeReaderBytesBuilder::new();
+                        Ok(Box::new(builder.encoding(Some(encoding)).bom_sniffing(false).build(raw)))
+                    })?;
+                }
             }
             _ => {}
         }
@@ -217,6 +246,7 @@ impl Input {
 
     /// Keeps the upload's own bytes out of the store, for a file that may hold secrets beside its profile.
     pub fn withhold_original(&mut self, instead: Option<(String, NamedTempFile)>) {
+        self.account.totals.may_hold_secrets.set(true);
         self.original = instead.map_or(Original::Withheld, |(name, file)| Original::Replaced { name, file });
     }
 
@@ -246,7 +276,10 @@ impl Input {
             Ok(0) => self.has_ended = true,
             Ok(bytes) => {
                 self.end += bytes;
-                self.count_inflated(bytes as u64);
+                let reached = self.offset + self.buffered().len() as u64;
+                let counted = self.account.counted_bytes.get();
+                self.account.counted_bytes.set(counted.max(reached));
+                self.count_inflated(reached.saturating_sub(counted));
             }
             Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}
             Err(error) => {
@@ -259,12 +292,15 @@ impl Input {
         }
     }
 
-    fn count_inflated(&self, bytes: u64) {
-        let limit = self.recorder.limits().max_inflated_size;
-        self.inflated_bytes.set(self.inflated_bytes.get() + bytes);
-        if self.inflated_bytes.get() > limit {
+    /// Counts bytes against the limit on the inflated size, and says whether they fit. A reader calls this for what it
+    /// expands itself.
+    pub fn count_inflated(&self, bytes: u64) -> bool {
+        let (total, limit) = (&self.account.totals.inflated_bytes, self.recorder.limits().max_inflated_size);
+        total.set(total.get().saturating_add(bytes));
+        if total.get() > limit {
             self.recorder.stop(LimitExceeded::bytes("the upload's inflated size", limit, "max-inflated-size"));
         }
+        total.get() <= limit
     }
 
     /// Moves past bytes that [`Self::peek`] showed.
@@ -274,6 +310,17 @@ impl Input {
         self.start += bytes;
         self.offset += bytes as u64;
     }
+}
+
+/// Tells UTF-16 that has no byte order mark by its start, which in every text format read here is mostly ASCII.
+fn unmarked_utf16(bytes: &[u8]) -> Option<&'static encoding_rs::Encoding> {
+    let (units, _) = bytes[..bytes.len().min(UTF16_SAMPLE_BYTES)].as_chunks::<2>();
+    let is_text = |decode: fn([u8; 2]) -> u16| {
+        let ascii = units.iter().filter(|&&unit| matches!(decode(unit), 0x09 | 0x0a | 0x0d | 0x20..0x7f)).count();
+        !units.contains(&[0, 0]) && ascii * 4 >= units.len() * 3
+    };
+    let little_endian = is_text(u16::from_le_bytes).then_some(encoding_rs::UTF_16LE);
+    little_endian.or(is_text(u16::from_be_bytes).then_some(encoding_rs::UTF_16BE))
 }
 
 impl Read for Input {

@@ -3,6 +3,7 @@
 //! A new format is one module that implements [`Format`] and one line in [`FORMATS`].
 
 mod amd_counters;
+mod archive;
 mod chrome;
 mod decimal;
 mod folded;
@@ -22,6 +23,7 @@ mod table;
 pub mod testing;
 mod text;
 mod tracy_file;
+mod unread;
 mod upload;
 
 use std::io;

@@ -1,13 +1,14 @@
 //! From the files of one upload to events: finds each file's format and runs its reader.
 
-use std::cell::{Cell, RefCell};
 use std::fs::File;
 use std::io::{self, Read};
 use std::rc::Rc;
 
 use tempfile::{NamedTempFile, TempPath};
 
-use super::{FORMATS, Format, Head, Input, ReadError};
+use super::archive::{Archive, Unpacker};
+use super::input::{Account, Totals};
+use super::{FORMATS, Format, Head, Input, ReadError, unread};
 use crate::model::{Diagnostic, Recorder};
 
 pub struct Outcome {
@@ -31,14 +32,7 @@ pub enum Original {
 pub struct UploadedFile {
     name: Option<String>,
     path: Rc<TempPath>,
-    run: Rc<Run>,
-}
-
-/// What the files of one upload share.
-#[derive(Default)]
-struct Run {
-    inflated_bytes: Rc<Cell<u64>>,
-    original: RefCell<Original>,
+    account: Rc<Account>,
 }
 
 impl UploadedFile {
@@ -47,11 +41,11 @@ impl UploadedFile {
     }
 
     pub fn open(&self, recorder: &Recorder) -> io::Result<Input> {
-        Input::open(self.name.clone(), Box::new(File::open(&*self.path)?), recorder, self.run.inflated_bytes.clone())
+        Input::open(self.name.clone(), Box::new(File::open(&*self.path)?), recorder, self.account.clone())
     }
 }
 
-/// Reads an upload of one file as it arrives. `announce` learns the format before the first event is recorded.
+/// Reads an upload of one file as it arrives, or of an archive once it has. `announce` learns the format before the first event is recorded.
 ///
 /// An error means that nothing was recorded and the upload is refused.
 pub fn read_stream(
@@ -62,25 +56,49 @@ pub fn read_stream(
     announce: &dyn Fn(&'static str),
 ) -> Result<Outcome, ReadError> {
     let mut input = Input::open(name, source, recorder, Rc::default())?;
-    let format = identify(&mut input, hint)?;
+    let head = input.head(|head| hint.is_some() || Archive::of(head.bytes).is_some() || recognise(head).is_some());
+    if let Some(archive) = Archive::of(head.bytes) {
+        let mut unpacker = Unpacker::new(recorder);
+        unpacker.add_archive(archive, &mut input)?;
+        return read_run(unpacker, hint, recorder, announce);
+    }
+    let format = identify(&head, hint).map_err(|reason| refusal(&input, reason))?;
     announce(format.name());
     keep_what_was_read(format.read(&mut input, recorder), recorder)?;
     Ok(Outcome { format: format.name(), original: input.original })
 }
 
-/// Reads the files of one run. One that cannot be read is named in a diagnostic and spoils nothing.
+/// Reads the files of one run, any of which may be an archive. One that cannot be read is named in a diagnostic and
+/// spoils nothing.
 pub fn read_files(
     files: Vec<(Option<String>, TempPath)>,
     hint: Option<&'static dyn Format>,
     recorder: &Recorder,
     announce: &dyn Fn(&'static str),
 ) -> Result<Outcome, ReadError> {
-    let run = Rc::new(Run::default());
+    let mut unpacker = Unpacker::new(recorder);
+    for (name, path) in files {
+        unpacker.add_file(name, path)?;
+    }
+    read_run(unpacker, hint, recorder, announce)
+}
+
+fn read_run(
+    unpacker: Unpacker,
+    hint: Option<&'static dyn Format>,
+    recorder: &Recorder,
+    announce: &dyn Fn(&'static str),
+) -> Result<Outcome, ReadError> {
+    if let Some(stopped) = recorder.stopped() {
+        return Err(ReadError::unreadable(stopped.to_string()));
+    }
+    let totals = Rc::new(Totals::default());
     let mut groups: Vec<(&dyn Format, Vec<UploadedFile>)> = Vec::new();
     let mut refusals = Vec::new();
-    for (name, path) in files {
-        let file = UploadedFile { name, path: Rc::new(path), run: run.clone() };
-        match identify(&mut file.open(recorder)?, hint) {
+    for (name, path) in unpacker.files {
+        let file = UploadedFile { name, path: Rc::new(path), account: Account::within(&totals) };
+        let mut input = file.open(recorder)?;
+        match identify(&input.head(|_| false), hint).map_err(|reason| refusal(&input, reason)) {
             Ok(format) => match groups.iter_mut().find(|(known, _)| known.name() == format.name()) {
                 Some((_, group)) => group.push(file),
                 None => groups.push((format, vec![file])),
@@ -106,8 +124,12 @@ pub fn read_files(
             Err(error) => return Err(error),
         }
     }
+    // After a stop, a file with secrets may not have reached the reader that would say so.
+    let is_withheld = totals.may_hold_secrets.get() || recorder.stopped().is_some();
+    let original = if is_withheld { Original::Withheld } else { Original::AsSent };
+    refusals.splice(..0, unpacker.faults);
     match first_read {
-        Some(format) => Ok(Outcome { format, original: run.original.take() }),
+        Some(format) => Ok(Outcome { format, original }),
         None if refusals.is_empty() => Err(ReadError::unreadable("the upload holds no files")),
         None => Err(ReadError::unreadable(refusals[..refusals.len().min(5)].join("; "))),
     }
@@ -121,12 +143,7 @@ pub fn read_each(
 ) -> Result<(), ReadError> {
     let mut failures = Vec::new();
     for file in files {
-        let mut input = file.open(recorder)?;
-        let result = read(&mut input);
-        if !matches!(input.original, Original::AsSent) {
-            file.run.original.replace(Original::Withheld);
-        }
-        match result {
+        match read(&mut file.open(recorder)?) {
             Ok(()) => {}
             Err(ReadError::Unreadable(reason)) => failures.push(format!("{}: {reason}", file.name())),
             Err(error) => return Err(error),
@@ -147,13 +164,27 @@ fn keep_what_was_read(result: Result<(), ReadError>, recorder: &Recorder) -> Res
     }
 }
 
-fn identify(input: &mut Input, hint: Option<&'static dyn Format>) -> Result<&'static dyn Format, ReadError> {
+fn recognise(head: &Head) -> Option<&'static dyn Format> {
+    FORMATS.iter().copied().find(|format| format.recognises(head))
+}
+
+fn identify(head: &Head, hint: Option<&'static dyn Format>) -> Result<&'static dyn Format, String> {
     if let Some(format) = hint {
         return Ok(format);
     }
-    let recognise = |head: &Head| FORMATS.iter().copied().find(|format| format.recognises(head));
-    let head = input.head(|head| recognise(head).is_some());
-    recognise(&head).ok_or_else(|| ReadError::Unreadable(describe_unknown(&head)))
+    if let Some(reason) = unread::lookalike(head) {
+        return Err(reason);
+    }
+    recognise(head).ok_or_else(|| unread::describe(head).unwrap_or_else(|| describe_unknown(head)))
+}
+
+/// Bytes that broke off are the likelier cause that a file is not recognised, so they are named first.
+fn refusal(input: &Input, reason: String) -> ReadError {
+    ReadError::Unreadable(match input.fault() {
+        Some(fault) if input.buffered().is_empty() => fault.to_owned(),
+        Some(fault) => format!("{fault}; {reason}"),
+        None => reason,
+    })
 }
 
 fn describe_unknown(head: &Head) -> String {

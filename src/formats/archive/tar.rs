@@ -1,0 +1,70 @@
+//! Tar archives.
+
+use std::cell::Cell;
+use std::io::{self, Read};
+
+use tar::EntryType;
+
+use super::{Unpacker, label, member_name};
+use crate::formats::Input;
+use crate::model::Diagnostic;
+
+/// The `tar` crate holds long names and extended headers in memory, whatever size they claim.
+const MAX_HEADER_BYTES: u64 = 1 << 20;
+
+pub fn unpack(input: &mut Input, unpacker: &mut Unpacker) -> io::Result<()> {
+    let label = label(input);
+    let (allowance, has_run_out) = (Cell::new(MAX_HEADER_BYTES), Cell::new(false));
+    let mut archive = tar::Archive::new(Rationed { input, allowance: &allowance, has_run_out: &has_run_out });
+    let (mut fault, mut last_name) = (None, None);
+    for entry in archive.entries()? {
+        let mut entry = match entry {
+            Ok(entry) if !unpacker.has_stopped() => entry,
+            result => {
+                fault = result.err();
+                break;
+            }
+        };
+        allowance.set(u64::MAX);
+        let name = member_name(&entry.path_bytes());
+        match entry.header().entry_type() {
+            EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse if !name.ends_with('/') => {
+                let member = unpacker.copy(&mut entry)?;
+                unpacker.add_member(name.clone(), member)?;
+            }
+            EntryType::Symlink => {
+                let message = format!("{name}: it is a link, and links are not followed");
+                unpacker.recorder.report(Diagnostic::warning("unknown_file", message));
+            }
+            _ => {}
+        }
+        allowance.set(MAX_HEADER_BYTES);
+        last_name = Some(name);
+    }
+
+    // A whole archive ends with a block of zeros, so reading it never meets the end of the input.
+    let place = last_name.map_or_else(|| "before its first file".to_owned(), |name| format!("in or after {name}"));
+    let offset = input.offset();
+    if has_run_out.get() {
+        unpacker.lose("truncated", format!("{label} is cut short at byte {offset}, {place}"));
+    } else if let Some(error) = fault {
+        unpacker.lose("unreadable_data", format!("{label} is damaged at byte {offset}, {place}: {error}"));
+    }
+    Ok(())
+}
+
+struct Rationed<'a> {
+    input: &'a mut Input,
+    allowance: &'a Cell<u64>,
+    has_run_out: &'a Cell<bool>,
+}
+
+impl Read for Rationed<'_> {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        let bytes = self.input.read(out)?;
+        self.has_run_out.set(self.has_run_out.get() || bytes == 0 && !out.is_empty());
+        let left = self.allowance.get().checked_sub(bytes as u64);
+        self.allowance.set(left.ok_or_else(|| io::Error::other("a header is larger than 1 MiB"))?);
+        Ok(bytes)
+    }
+}

@@ -1,0 +1,100 @@
+//! Formats that are known and not read. Each is refused by name, with a way to get a file that is read.
+
+use super::{Head, json};
+
+const UNPACK: &str = "unpack it, or pack it with gzip, zstd, zip or tar";
+
+/// How a file starts, what it is, and what to do.
+const SIGNATURES: &[(&[u8], &str, &str)] = &[
+    (b"PERFILE2", "a perf.data recording", "upload the output of `perf script -i perf.data`"),
+    (b"2ELIFREP", "a perf.data recording", "upload the output of `perf script -i perf.data`"),
+    (b"FLR\0", "a Java Flight Recorder recording", "convert it with async-profiler's `jfrconv -o collapsed`"),
+    (b"NVIDIA Tegra Profiler Report", "an Nsight Systems report", "record with a profiler that writes Chrome JSON"),
+    (b"NVR\0", "an Nsight Compute report", "open it in Nsight Compute"),
+    (b"Nettrace", "a .NET trace", "convert it with `dotnet-trace convert --format Chromium`"),
+    (b"gmon\x01", "a gprof profile", "open it with `gprof`, which needs the program as well"),
+    (b"memray\0", "a Memray capture", "open it with `memray`"),
+    (b"\x17\x08\x44tracing", "a trace-cmd recording", "open it with `trace-cmd report`"),
+    (b"\x7fELF", "a program or a core dump", "upload the file that its profiler wrote"),
+    (b"\xfd7zXZ\0", "compressed with xz", UNPACK),
+    (b"\x04\x22\x4d\x18", "compressed with LZ4", UNPACK),
+    (b"7z\xbc\xaf\x27\x1c", "a 7z archive", UNPACK),
+    (b"Rar!\x1a\x07", "a RAR archive", UNPACK),
+];
+
+/// For text that a reader would take for its own and misread. It is asked before any reader is.
+pub fn lookalike(head: &Head) -> Option<String> {
+    let mut lines = head.bytes.split(|&byte| byte == b'\n').take(20);
+    let is_callgrind =
+        lines.any(|line| line.starts_with(b"# callgrind format") || line.starts_with(b"creator: callgrind"));
+    is_callgrind.then(|| refuse("a Callgrind profile", "open it with `callgrind_annotate` or KCachegrind"))
+}
+
+/// For a file that no reader recognised.
+pub fn describe(head: &Head) -> Option<String> {
+    let signed = SIGNATURES.iter().find(|(signature, ..)| head.bytes.starts_with(signature));
+    let (what, advice) = signed.map(|&(_, what, advice)| (what, advice)).or_else(|| by_shape(head))?;
+    Some(refuse(what, advice))
+}
+
+fn by_shape(head: &Head) -> Option<(&'static str, &'static str)> {
+    let start = &head.bytes[..head.bytes.len().min(1024)];
+    let keys = json::top_level_keys(head);
+    let has = |key: &str| keys.iter().any(|known| known == key);
+    Some(match start {
+        [b'B', b'Z', b'h', b'1'..=b'9', b'1', b'A', b'Y', ..] => ("compressed with bzip2", UNPACK),
+        [0x80, 4 | 5, 0x95, ..] | [0x80, 2..=5, b'c' | b'}' | b']' | b'(', ..] => {
+            ("a Python pickle", "loading one can run any code, so record again in another format")
+        }
+        // A marshalled dictionary whose first key is a tuple of three: file, line and function.
+        [b'{' | 0xfb, b')' | 0xa9 | b'(' | 0xa8, 3, ..] => {
+            ("a cProfile (pstats) file", "convert it to folded stacks with `flameprof --format=log`")
+        }
+        [b'g', b'o', b' ', b'1', b'.', _, _, b' ', b't', b'r', b'a', b'c', b'e', 0, ..] => {
+            ("a Go execution trace", "take a profile from it with `go tool trace -pprof=sched`")
+        }
+        // ETL has no signature, but its header names the time zone by this library's resources.
+        _ if memchr::memmem::find(start, b"t\0z\0r\0e\0s\0.\0d\0l\0l\0").is_some() => {
+            ("a Windows event trace (ETL)", "export it from PerfView as speedscope JSON")
+        }
+        _ if has("head") && (has("timestamps") || has("startTime")) => {
+            ("a V8 CPU profile in the old nested layout", "open it in speedscope and export it from there")
+        }
+        _ if has("head") && memchr::memmem::find(start, b"\"selfSize\"").is_some() => {
+            ("a V8 heap profile", "open it in speedscope and export it from there")
+        }
+        _ if has("snapshot") => ("a V8 heap snapshot", "open it in the Memory panel of Chrome's developer tools"),
+        _ if has("meta") && (has("libs") || has("threads")) => {
+            ("a Firefox Profiler or samply profile", "open it at profiler.firefox.com")
+        }
+        _ => return None,
+    })
+}
+
+fn refuse(what: &str, advice: &str) -> String {
+    format!("the file is {what}, which is not read here; {advice}")
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::formats::testing::read;
+
+    #[test]
+    fn known_formats_are_refused_by_name() {
+        let files: [(&[u8], &str); 9] = [
+            (b"PERFILE2h\0\0\0\0\0\0\0", "perf script -i perf.data"),
+            (b"FLR\0\0\x02\0\x01", "Java Flight Recorder"),
+            (b"\x80\x04\x95\n\0\0\0\0\0\0\0}\x94\x8c\x01a\x94K\x01s.", "pickle"),
+            (b"\xfb\xa9\x03\xfa\x01~\xe9\0\0\0\0", "pstats"),
+            (b"\xfd7zXZ\0\0\x04", "xz"),
+            (b"BZh91AY&SY\x19\x93", "bzip2"),
+            (b"version: 1\ncreator: callgrind-3.19.0\npid: 7\n", "Callgrind"),
+            (br#"{"head": {"functionName": "(root)", "children": []}, "timestamps": []}"#, "old nested layout"),
+            (br#"{"meta": {"version": 24}, "libs": [], "threads": []}"#, "Firefox"),
+        ];
+        for (bytes, name) in files {
+            let refusal = read(bytes).err().unwrap().to_string();
+            assert!(refusal.contains(name), "{refusal}");
+        }
+    }
+}
