@@ -4,7 +4,9 @@
 
 mod amd_counters;
 mod archive;
+mod call_tree;
 mod chrome;
+mod cpuprofile;
 mod decimal;
 mod folded;
 mod input;
@@ -17,6 +19,7 @@ mod protobuf;
 mod pycrunch;
 mod rcp;
 mod scalene;
+mod speedscope;
 mod strace;
 mod table;
 #[cfg(test)]
@@ -45,6 +48,8 @@ pub static FORMATS: &[&dyn Format] = &[
     &pprof::Pprof,
     &perfetto::Perfetto,
     &chrome::ChromeJson,
+    &speedscope::Speedscope,
+    &cpuprofile::CpuProfile,
     // Text with no header.
     &strace::Strace,
     &perf_script::PerfScript,

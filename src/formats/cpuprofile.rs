@@ -1,0 +1,248 @@
+//! V8's `.cpuprofile`: `Profiler.Profile` of the Chrome DevTools protocol.
+
+use foldhash::HashMap;
+use memchr::memmem;
+use serde::Deserialize;
+
+use super::call_tree::{self, Node};
+use super::decimal::MICROSECONDS;
+use super::json::{self, Json};
+use super::{Format, Head, Input, ReadError};
+use crate::model::{Diagnostic, Metric, Recorder, Sample, Site, Track, TrackKind};
+
+/// What a node takes in the tables.
+const NODE_BYTES: usize = 96;
+
+pub struct CpuProfile;
+
+impl Format for CpuProfile {
+    fn name(&self) -> &'static str {
+        "cpuprofile"
+    }
+
+    fn recognises(&self, head: &Head) -> bool {
+        let keys = json::top_level_keys(head);
+        let has = |key: &str| keys.iter().any(|known| known == key);
+        let mentions = |text: &str| memmem::find(head.bytes, text.as_bytes()).is_some();
+        has("timeDeltas") || (has("nodes") || has("profile") && mentions("\"nodes\"")) && mentions("\"callFrame\"")
+    }
+
+    fn read(&self, input: &mut Input, recorder: &Recorder) -> Result<(), ReadError> {
+        let mut profile = Profile::default();
+        let result = profile.parse(&mut Json::new(input), recorder, true);
+        let retained_bytes = profile.retained_bytes;
+        if result.is_ok() && profile.nodes.is_empty() && !profile.samples.is_empty() {
+            return Err(ReadError::unreadable("the profile has samples and no nodes"));
+        }
+        if profile.record(input, recorder, result.is_ok()) == 0 && result.is_ok() {
+            recorder.report(Diagnostic::warning("no_events", "the profile holds no samples"));
+        }
+        recorder.release(retained_bytes);
+        result.or_else(|error| error.settle(recorder))
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct NodeRecord {
+    id: i64,
+    call_frame: CallFrame,
+    hit_count: Option<u32>,
+    children: Option<Vec<i64>>,
+    parent: Option<i64>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct CallFrame {
+    function_name: Option<String>,
+    url: Option<String>,
+    /// From 0; -1 is unknown.
+    line_number: Option<i64>,
+}
+
+#[derive(Default)]
+struct Profile {
+    nodes: Vec<Node>,
+    hit_counts: Vec<u32>,
+    index_of: HashMap<i64, usize>,
+    /// The ids of a parent and a child.
+    links: Vec<(i64, i64)>,
+    /// Node ids.
+    samples: Vec<i64>,
+    /// The gap before each sample.
+    deltas_ns: Vec<i64>,
+    start_ns: Option<i64>,
+    end_ns: Option<i64>,
+    retained_bytes: usize,
+}
+
+impl Profile {
+    fn parse(&mut self, json: &mut Json, recorder: &Recorder, is_outermost: bool) -> json::Result<()> {
+        json.begin_object()?;
+        while let Some(key) = json.next_key()? {
+            match key {
+                // The reply to `Profiler.stop`, saved as it came.
+                "profile" if is_outermost => self.parse(json, recorder, false)?,
+                "nodes" => json.each_element(|json| json.deserialize().map(|node| self.add_node(node, recorder)))?,
+                "samples" => {
+                    json.each_element(|json| self.take_number(json, 0, recorder).map(|id| self.samples.push(id)))?
+                }
+                "timeDeltas" => json.each_element(|json| {
+                    self.take_number(json, MICROSECONDS, recorder).map(|delta_ns| self.deltas_ns.push(delta_ns))
+                })?,
+                "startTime" => self.start_ns = json.scaled(MICROSECONDS)?,
+                "endTime" => self.end_ns = json.scaled(MICROSECONDS)?,
+                _ => json.skip()?,
+            }
+        }
+        Ok(())
+    }
+
+    fn add_node(&mut self, node: NodeRecord, recorder: &Recorder) {
+        let CallFrame { function_name, url, line_number } = node.call_frame;
+        let name = function_name.filter(|name| !name.is_empty()).unwrap_or_else(|| "(anonymous)".to_owned());
+        let line = line_number.and_then(|line| u32::try_from(line).ok()?.checked_add(1)).unwrap_or(0);
+        let site = (name != "(root)").then(|| recorder.site(&Site::at(name, url.unwrap_or_default(), line)));
+        let children = node.children.unwrap_or_default();
+        self.retain(NODE_BYTES + 2 * size_of_val(children.as_slice()), recorder);
+        self.index_of.insert(node.id, self.nodes.len());
+        self.nodes.push(Node { parent: None, site });
+        self.hit_counts.push(node.hit_count.unwrap_or(0));
+        self.links.extend(children.into_iter().map(|child| (node.id, child)));
+        self.links.extend(node.parent.map(|parent| (parent, node.id)));
+    }
+
+    fn take_number(&mut self, json: &mut Json, scale: u32, recorder: &Recorder) -> json::Result<i64> {
+        self.retain(size_of::<i64>(), recorder);
+        let offset = json.offset();
+        json.scaled(scale)?.ok_or_else(|| json::Error::Invalid { offset, reason: "it is not a number".into() })
+    }
+
+    fn retain(&mut self, bytes: usize, recorder: &Recorder) {
+        self.retained_bytes += bytes;
+        recorder.retain(bytes);
+    }
+
+    /// Gives how many samples it recorded.
+    fn record(mut self, input: &Input, recorder: &Recorder, is_whole: bool) -> usize {
+        for (parent, child) in &self.links {
+            if let Some(&child) = self.index_of.get(child) {
+                self.nodes[child].parent = self.index_of.get(parent).copied();
+            }
+        }
+        let track = Some(recorder.track(&Track::new(input.name().unwrap_or("JavaScript"), TrackKind::Thread)));
+        let count = recorder.metric(&Metric::sum("samples", "count"));
+        // The two disagree where a profile has both, so the counts on nodes serve only one that kept no samples.
+        if self.samples.is_empty() && is_whole {
+            let hit_nodes = self.hit_counts.iter().enumerate().filter(|&(_, &hits)| hits > 0);
+            for (node, &hits) in hit_nodes.clone() {
+                let Some(stack) = call_tree::stack(&self.nodes, node, input) else { break };
+                recorder.push(Sample { track, stack, values: vec![(count, hits.into())], ..Sample::default() });
+            }
+            return hit_nodes.count();
+        }
+
+        let wall = (!self.deltas_ns.is_empty()).then(|| recorder.metric(&Metric::sum("wall", "ns").shown_by_default()));
+        let start_ns = self.start_ns.unwrap_or(0);
+        recorder.set_origin(start_ns);
+        if let Some(duration_ns) =
+            self.end_ns.and_then(|end_ns| end_ns.checked_sub(self.start_ns?)).filter(|&ns| ns > 0)
+        {
+            recorder.set_duration(duration_ns);
+        }
+        // A delta can be negative. It stays in the sum, and time stands still until the sum has caught up.
+        let mut times_ns = self
+            .deltas_ns
+            .iter()
+            .scan((start_ns, i64::MIN), |(sum_ns, latest_ns), &delta_ns| {
+                *sum_ns = sum_ns.saturating_add(delta_ns);
+                *latest_ns = (*latest_ns).max(*sum_ns);
+                Some(*latest_ns)
+            })
+            .peekable();
+        let mut unknown_nodes = 0;
+        for id in &self.samples {
+            let node = self.index_of.get(id);
+            unknown_nodes += u64::from(node.is_none());
+            let Some(stack) = node.map_or(Some(Vec::new()), |&node| call_tree::stack(&self.nodes, node, input)) else {
+                break;
+            };
+            let time_ns = times_ns.next();
+            let lasted_ns =
+                times_ns.peek().zip(time_ns).map_or(0, |(next_ns, time_ns)| next_ns.saturating_sub(time_ns));
+            let values = [(count, 1)].into_iter().chain(wall.map(|wall| (wall, lasted_ns))).collect();
+            recorder.push(Sample { time_ns, track, stack, values, ..Sample::default() });
+        }
+        if unknown_nodes > 0 {
+            let message = "samples name nodes that the profile lacks, so they count in no function";
+            recorder.report(Diagnostic::loss("missing_frames", message).times(unknown_nodes));
+        }
+        if is_whole && wall.is_some() && self.deltas_ns.len() != self.samples.len() {
+            let message =
+                format!("the profile has {} samples and {} time deltas", self.samples.len(), self.deltas_ns.len());
+            recorder.report(Diagnostic::loss("missing_weights", message));
+        }
+        self.samples.len()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use crate::formats::testing::{Loaded, fixture, read};
+
+    fn node(id: i64, name: &str, mut links: Value) -> Value {
+        links["id"] = id.into();
+        links["callFrame"] = json!({"functionName": name, "url": "a.js", "lineNumber": 0});
+        links
+    }
+
+    fn nodes() -> Value {
+        let root = node(1, "(root)", json!({"children": [9]}));
+        json!([node(4, "", json!({"parent": 9, "hitCount": 5})), root, node(9, "main", json!({}))])
+    }
+
+    fn folded(loaded: &Loaded, metric: &str) -> Value {
+        json!(loaded.folded(metric))
+    }
+
+    #[test]
+    fn node_gives_samples_and_wall_time() {
+        let loaded = read(fixture("cpuprofile/node.cpuprofile")).unwrap();
+        assert_eq!((loaded.format, loaded.state(), loaded.counts().samples), ("cpuprofile", "complete", 63));
+        let wall = loaded.folded("wall");
+        assert_eq!(wall.values().sum::<i64>(), 70_498_000);
+        assert_eq!(wall.iter().filter(|(stack, _)| stack.ends_with(";fib")).map(|(_, ns)| ns).sum::<i64>(), 45_355_000);
+        assert!(loaded.catalog.sites().any(|(_, site)| site.name == "fib" && site.line == 2));
+    }
+
+    #[test]
+    fn a_sample_lasts_until_the_next_and_time_never_runs_backwards() {
+        let profile = json!({"nodes": nodes(), "samples": [9, 4, 9, 1], "timeDeltas": [50, 10, -3, 8], "startTime": 7});
+        let loaded = read(json!({"profile": profile}).to_string()).unwrap();
+        assert_eq!(folded(&loaded, "wall"), json!({"": 0, "main": 15_000, "main;(anonymous)": 0}));
+        let times: Vec<_> = loaded.events.samples.iter().filter_map(|sample| sample.time_ns).collect();
+        assert_eq!(times, [50_000, 60_000, 60_000, 65_000]);
+    }
+
+    #[test]
+    fn hit_counts_serve_a_profile_with_no_samples() {
+        let loaded = read(json!({"nodes": nodes()}).to_string()).unwrap();
+        assert_eq!(folded(&loaded, "samples"), json!({"main;(anonymous)": 5}));
+    }
+
+    #[test]
+    fn a_cut_keeps_the_samples_before_it() {
+        let loaded = read(format!(r#"{{"nodes": {}, "samples": [9, 77, 9, 4"#, nodes())).unwrap();
+        assert_eq!((loaded.state(), folded(&loaded, "samples")), ("partial", json!({"": 1, "main": 2})));
+        assert_eq!((loaded.reported("truncated"), loaded.reported("missing_frames")), (1, 1));
+    }
+
+    #[test]
+    fn a_loop_of_parents_is_refused() {
+        let profile = json!({"nodes": [node(1, "a", json!({"parent": 1}))], "samples": [1]});
+        assert!(read(profile.to_string()).err().unwrap().to_string().contains("--max-depth"));
+    }
+}

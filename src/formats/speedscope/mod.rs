@@ -1,0 +1,195 @@
+//! speedscope's own file format (speedscope.app/file-format-schema.json).
+
+mod document;
+#[cfg(test)]
+mod tests;
+
+use foldhash::HashMap;
+
+use self::document::{Document, Profile};
+use super::call_tree::{self, Node};
+use super::json::{self, Json};
+use super::{Format, Head, Input, ReadError, decimal};
+use crate::model::{Diagnostic, Metric, MetricId, Recorder, Sample, Site, SiteId, Span, Track, TrackId, TrackKind};
+
+/// What a distinct stack of an evented profile takes in the tables.
+const NODE_BYTES: usize = 80;
+
+pub struct Speedscope;
+
+impl Format for Speedscope {
+    fn name(&self) -> &'static str {
+        "speedscope"
+    }
+
+    fn recognises(&self, head: &Head) -> bool {
+        let keys = json::top_level_keys(head);
+        let has = |key: &str| keys.iter().any(|known| known == key);
+        let mentions = |text: &str| memchr::memmem::find(head.bytes, text.as_bytes()).is_some();
+        has("$schema") && mentions("speedscope")
+            || has("profiles") && (has("shared") || mentions("\"startValue\"") || mentions("\"endValue\""))
+            || has("shared") && mentions("\"frames\"")
+    }
+
+    fn read(&self, input: &mut Input, recorder: &Recorder) -> Result<(), ReadError> {
+        let mut document = Document::new(recorder);
+        let result = document.parse(&mut Json::new(input));
+        let mut reader = Reader { input, recorder, frames: &document.frames, lacks_frames: false, has_events: false };
+        let mut faults = Vec::new();
+        for (index, profile) in document.profiles.iter().enumerate() {
+            let name = profile.name.clone().unwrap_or_else(|| format!("profile {}", index + 1));
+            // A cut is the whole reason that the profile it falls in lacks something.
+            if let Err(fault) = reader.record(profile, &name)
+                && (profile.is_whole || result.is_ok())
+            {
+                faults.push(format!("in \"{name}\", {fault}"));
+            }
+        }
+        if reader.lacks_frames {
+            let message = "stacks refer to frames that the file lacks, which are shown by number";
+            recorder.report(Diagnostic::loss("missing_frames", message));
+        }
+        if !reader.has_events && !faults.is_empty() {
+            return Err(ReadError::Unreadable(faults.swap_remove(0)));
+        }
+        if !reader.has_events && result.is_ok() {
+            recorder.report(Diagnostic::warning("no_events", "the file holds no samples or events"));
+        }
+        faults.into_iter().for_each(|fault| recorder.report(Diagnostic::loss("unreadable_data", fault)));
+        result.or_else(|error| error.settle(recorder))
+    }
+}
+
+struct Unit {
+    metric: MetricId,
+    scale: u32,
+    is_time: bool,
+}
+
+struct Reader<'a> {
+    input: &'a Input,
+    recorder: &'a Recorder,
+    frames: &'a [SiteId],
+    lacks_frames: bool,
+    has_events: bool,
+}
+
+impl Reader<'_> {
+    fn record(&mut self, profile: &Profile, name: &str) -> Result<(), String> {
+        if profile.events.is_empty() && profile.stack_ends.is_empty() {
+            return Ok(());
+        }
+        // Threads may share a name, and the spans of one must not nest in another's.
+        let track = self.recorder.new_track();
+        self.recorder.define_track(track, Track::new(name, TrackKind::Thread));
+        if profile.events.is_empty() { self.record_samples(profile, track) } else { self.record_events(profile, track) }
+    }
+
+    fn unit(&self, profile: &Profile) -> Result<Unit, String> {
+        let (name, unit, scale) = match profile.unit.as_deref() {
+            Some("nanoseconds") => ("time", "ns", decimal::NANOSECONDS),
+            Some("microseconds") => ("time", "ns", decimal::MICROSECONDS),
+            Some("milliseconds") => ("time", "ns", decimal::MILLISECONDS),
+            Some("seconds") => ("time", "ns", decimal::SECONDS),
+            Some("bytes") => ("bytes", "bytes", 0),
+            Some("none") => ("weight", "count", 0),
+            Some(other) => return Err(format!("the unit \"{other}\" is not one of speedscope's")),
+            None => return Err("the unit is missing".to_owned()),
+        };
+        let metric = self.recorder.metric(&Metric::sum(name, unit).shown_by_default());
+        Ok(Unit { metric, scale, is_time: unit == "ns" })
+    }
+
+    /// The samples are counted even where their weights are unusable.
+    fn record_samples(&mut self, profile: &Profile, track: TrackId) -> Result<(), String> {
+        let count = self.recorder.metric(&Metric::sum("samples", "count"));
+        let unit =
+            if profile.weights.is_empty() { Err("the weights are missing".to_owned()) } else { self.unit(profile) };
+        let (mut weights, mut start, mut unweighted) = (profile.weights.split_terminator(' '), 0, 0);
+        for &end in &profile.stack_ends {
+            let stack = profile.stacks[start..end].iter().rev().map(|&frame| self.site(frame)).collect();
+            let weigh = |(unit, text): (&Unit, _)| Some((unit.metric, decimal::scaled(text, unit.scale)?));
+            let weight = unit.as_ref().ok().zip(weights.next()).and_then(weigh);
+            unweighted += usize::from(weight.is_none());
+            let values = [(count, 1)].into_iter().chain(weight).collect();
+            self.recorder.push(Sample { track: Some(track), stack, values, ..Sample::default() });
+            (start, self.has_events) = (end, true);
+        }
+        unit?;
+        if unweighted > 0 { Err(format!("{unweighted} samples have no readable weight")) } else { Ok(()) }
+    }
+
+    fn record_events(&mut self, profile: &Profile, track: TrackId) -> Result<(), String> {
+        let unit = self.unit(profile)?;
+        let times = || profile.times.split_terminator(' ').map(|text| decimal::scaled(text, unit.scale));
+        check_events(profile, times(), self.recorder.limits().max_depth)?;
+        if let Some(first) = times().flatten().next().filter(|_| unit.is_time) {
+            self.recorder.set_origin(first);
+        }
+
+        let (mut nodes, mut own_values, mut node_of) = (Vec::new(), Vec::<i64>::new(), HashMap::default());
+        // Each open frame's node, its span, and the span's own time so far.
+        let mut open = Vec::<(usize, Span, i64)>::new();
+        let mut last_at = 0;
+        for (event, at) in profile.events.iter().zip(times().flatten()) {
+            if let Some((node, _, own)) = open.last_mut() {
+                let gap = at.saturating_sub(last_at);
+                (*own, own_values[*node]) = (own.saturating_add(gap), own_values[*node].saturating_add(gap));
+            }
+            last_at = at;
+            if event.opens {
+                let (parent, site) = (open.last().map(|&(node, ..)| node), self.site(event.frame));
+                let node = *node_of.entry((parent, site)).or_insert(nodes.len());
+                if node == nodes.len() {
+                    nodes.push(Node { parent, site: Some(site) });
+                    own_values.push(0);
+                    if !self.recorder.retain(NODE_BYTES) {
+                        break;
+                    }
+                }
+                open.push((node, Span { depth: Some(open.len() as u16), ..Span::open(track, site, Some(at)) }, 0));
+            } else if let Some((_, span, own)) = open.pop().filter(|_| unit.is_time) {
+                let duration_ns = span.start_ns.map(|start_ns| at.saturating_sub(start_ns));
+                self.recorder.push(Span { duration_ns, self_ns: Some(own), open: false, ..span });
+            }
+        }
+        open.into_iter().filter(|_| unit.is_time).for_each(|(_, span, _)| self.recorder.push(span));
+        for (node, &own) in own_values.iter().enumerate().filter(|&(_, &own)| own > 0) {
+            let Some(stack) = call_tree::stack(&nodes, node, self.input) else { break };
+            let values = vec![(unit.metric, own)];
+            self.recorder.push(Sample { track: Some(track), stack, values, ..Sample::default() });
+            self.has_events = true;
+        }
+        self.has_events |= unit.is_time;
+        self.recorder.release(nodes.len() * NODE_BYTES);
+        Ok(())
+    }
+
+    fn site(&mut self, frame: u32) -> SiteId {
+        self.frames.get(frame as usize).copied().unwrap_or_else(|| {
+            self.lacks_frames = true;
+            self.recorder.site(&Site::named(format!("(frame {frame})")))
+        })
+    }
+}
+
+/// Events that do not nest have no one meaning, so none of them is recorded. speedscope refuses them too.
+fn check_events(profile: &Profile, times: impl Iterator<Item = Option<i64>>, max_depth: u16) -> Result<(), String> {
+    let (mut open, mut last_at) = (Vec::new(), i64::MIN);
+    for (index, (event, at)) in profile.events.iter().zip(times).enumerate() {
+        match at {
+            None => return Err(format!("event {index} has no readable `at`")),
+            Some(at) if at < last_at => return Err(format!("event {index} is earlier than the one before it")),
+            Some(at) => last_at = at,
+        }
+        if event.opens {
+            open.push(event.frame);
+        } else if open.pop() != Some(event.frame) {
+            return Err(format!("event {index} closes frame {}, which is not the innermost open one", event.frame));
+        }
+        if open.len() > max_depth.into() {
+            return Err(format!("event {index} nests deeper than the limit of {max_depth}; raise it with --max-depth"));
+        }
+    }
+    Ok(())
+}
