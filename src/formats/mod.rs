@@ -7,6 +7,8 @@ mod archive;
 mod call_tree;
 mod chrome;
 mod cpuprofile;
+#[cfg(test)]
+mod damage_tests;
 mod decimal;
 mod folded;
 mod input;
