@@ -56,7 +56,11 @@ pub fn read_stream(
     announce: &dyn Fn(&'static str),
 ) -> Result<Outcome, ReadError> {
     let mut input = Input::open(name, source, recorder, Rc::default())?;
-    let head = input.head(|head| hint.is_some() || Archive::of(head.bytes).is_some() || recognise(head).is_some());
+    let head = match hint {
+        // A pipe whose format is known is read from its first bytes on.
+        Some(_) => Head { bytes: input.peek(1), is_whole: false },
+        None => input.head(|head| Archive::of(head.bytes).is_some() || recognise(head).is_some()),
+    };
     if let Some(archive) = Archive::of(head.bytes) {
         let mut unpacker = Unpacker::new(recorder);
         unpacker.add_archive(archive, &mut input)?;
