@@ -21,6 +21,7 @@ mod output;
 mod plots;
 mod protocol;
 mod queries;
+mod runs;
 mod stacks;
 #[cfg(test)]
 mod tests;

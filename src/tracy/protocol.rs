@@ -55,6 +55,17 @@ pub enum Delta {
     U16,
 }
 
+impl Delta {
+    /// What is added to a delta that is not negative.
+    pub fn bias(self) -> i64 {
+        match self {
+            Self::Plain | Self::U16 => 0,
+            Self::U32 => 1 << 16,
+            Self::Wide => (1 << 16) + (1 << 32),
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Item {
     ZoneBegin(Delta),
@@ -384,15 +395,12 @@ impl<'a> Fields<'a> {
 
     #[inline]
     pub fn delta(&mut self, delta: Delta) -> i64 {
-        match delta {
+        let written = match delta {
             Delta::U16 => self.u16().into(),
-            Delta::U32 => i64::from(self.u32()) + (1 << 16),
-            Delta::Plain => self.i64(),
-            Delta::Wide => match self.i64() {
-                backwards @ ..0 => backwards,
-                forwards => forwards.wrapping_add((1 << 16) + (1 << 32)),
-            },
-        }
+            Delta::U32 => self.u32().into(),
+            Delta::Plain | Delta::Wide => self.i64(),
+        };
+        if written < 0 { written } else { written.wrapping_add(delta.bias()) }
     }
 
     /// As `#rrggbb`, from the bytes blue, green, red.

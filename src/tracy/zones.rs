@@ -2,23 +2,24 @@
 
 use foldhash::HashMap;
 
-use super::greeting::Welcome;
+use super::greeting::{Clock, Welcome};
 use super::names::{Names, Unnamed};
 use super::output::{Limited, Output, Trouble};
 use super::queries::Query;
+use super::runs::Runs;
 use crate::model::{Attributes, SiteId, Span, SpanDetail, Track, TrackId, TrackKind};
 
 /// How far below the innermost zone we look for one that is ended out of turn.
 const MAX_MISNESTING: usize = 256;
 
 /// A zone's place is reserved when it begins, so a lane's rows are in order of start with no sorting.
-struct Row {
-    start_ns: i64,
-    duration_ns: i64,
-    self_ns: i64,
-    site: SiteId,
-    depth: u16,
-    detail: Option<Box<SpanDetail>>,
+#[derive(Clone, Copy, Default)]
+pub struct Row {
+    pub start_ns: i64,
+    pub duration_ns: i64,
+    pub self_ns: i64,
+    pub site: SiteId,
+    pub depth: u16,
 }
 
 struct OpenZone {
@@ -58,6 +59,8 @@ impl Notes {
 #[derive(Default)]
 pub struct Lane {
     rows: Vec<Row>,
+    /// For some of the ended rows.
+    details: Vec<(usize, Box<SpanDetail>)>,
     open: Vec<OpenZone>,
     /// Open zones past the depth limit, which have no rows.
     too_deep: u64,
@@ -75,8 +78,32 @@ impl Lane {
         }
         let depth = self.open.len() as u16;
         self.open.push(OpenZone { row: self.rows.len(), children_ns: 0, id, notes: None });
-        self.rows.push(Row { start_ns, duration_ns: 0, self_ns: 0, site, depth, detail: None });
+        self.rows.push(Row { start_ns, duration_ns: 0, self_ns: 0, site, depth });
         out.unwritten_bytes += size_of::<Span>();
+    }
+
+    /// Takes the plain zones at the front of `input`, and says how many bytes they were.
+    pub fn take_run(
+        &mut self,
+        runs: &mut Runs,
+        input: &[u8],
+        clock: Clock,
+        ticks: &mut i64,
+        out: &mut Output,
+    ) -> usize {
+        let depth = self.open.len() as u16;
+        let max_rows = if self.too_deep > 0 { 0 } else { (out.limits.max_depth - depth).min(u8::MAX.into()) as u8 };
+        let run = runs.decode(input, clock, ticks, depth, max_rows);
+        if let Some(parent) = self.open.last_mut() {
+            parent.children_ns = parent.children_ns.saturating_add(run.outermost_ns);
+        }
+        for zone in run.unended {
+            let row = self.rows.len() + usize::from(zone.row);
+            self.open.push(OpenZone { row, children_ns: zone.children_ns, id: None, notes: None });
+        }
+        self.rows.extend_from_slice(run.rows);
+        out.unwritten_bytes += run.rows.len() * size_of::<Span>();
+        run.bytes
     }
 
     pub fn begin_with_stack(&mut self, site: SiteId, start_ns: i64, stack: Vec<SiteId>, out: &mut Output) {
@@ -125,7 +152,7 @@ impl Lane {
         row.self_ns = (row.duration_ns - zone.children_ns).max(0);
         if let Some(notes) = zone.notes {
             out.unwritten_bytes += size_of::<SpanDetail>();
-            row.detail = Some(notes.detail());
+            self.details.push((zone.row, notes.detail()));
         }
         if let Some(parent) = self.open.get_mut(position.wrapping_sub(1)) {
             parent.children_ns = parent.children_ns.saturating_add(row.duration_ns);
@@ -144,19 +171,25 @@ impl Lane {
 
     /// Moves the ended zones to `spans`, and gives the size of those that stay.
     fn drain(&mut self, track: TrackId, spans: &mut Vec<Span>) -> usize {
-        let ended = |row: &mut Row| Span {
-            detail: row.detail.take(),
-            ..Span::new(track, row.site, row.start_ns, row.duration_ns).nested(row.depth, row.self_ns)
-        };
-        let (mut next, mut open_bytes) = (0, 0);
+        let first = spans.len();
+        let ended =
+            |row: &Row| Span::new(track, row.site, row.start_ns, row.duration_ns).nested(row.depth, row.self_ns);
+        let mut next = 0;
+        for zone in &self.open {
+            spans.extend(self.rows[next..zone.row].iter().map(ended));
+            next = zone.row + 1;
+        }
+        spans.extend(self.rows[next..].iter().map(ended));
+        for (row, detail) in std::mem::take(&mut self.details) {
+            let open_before = self.open.partition_point(|zone| zone.row < row);
+            spans[first + row - open_before].detail = Some(detail);
+        }
+
+        let mut open_bytes = 0;
         for (position, zone) in self.open.iter_mut().enumerate() {
-            spans.extend(self.rows[next..zone.row].iter_mut().map(ended));
-            self.rows.swap(position, zone.row);
-            (next, zone.row) = (zone.row + 1, position);
+            self.rows[position] = self.rows[std::mem::replace(&mut zone.row, position)];
             open_bytes += size_of::<(Row, OpenZone)>() + zone.notes.as_deref().map_or(0, Notes::bytes);
         }
-        spans.extend(self.rows[next..].iter_mut().map(ended));
-
         // A thread that has gone quiet gives its room back.
         let used = self.rows.len();
         self.rows.truncate(self.open.len());

@@ -14,12 +14,19 @@ use crate::tracy::protocol::{Delta, Fields, Item, text};
 use crate::tracy::queries::Query;
 
 impl Decoder {
-    /// Kept out of line, so that the loop over plain zones stays small.
-    #[inline(never)]
     pub(super) fn apply(&mut self, item: Item, mut fields: Fields, tail: &[u8]) -> Limited {
         let Self { out, names, clock, references, .. } = self;
         match item {
-            Item::ZoneBegin(_) | Item::ZoneEnd(_) => unreachable!("`feed` handles plain zones"),
+            Item::ZoneBegin(delta) => {
+                let (start_ns, pointer) = (clock.advance(&mut references.thread, fields.delta(delta)), fields.u64());
+                let site = names.location(pointer, out)?;
+                self.runs.remember(pointer, site);
+                self.threads.lane(out)?.begin(site, start_ns, out);
+            }
+            Item::ZoneEnd(delta) => {
+                let end_ns = clock.advance(&mut references.thread, fields.delta(delta));
+                self.threads.lane(out)?.end(end_ns, out);
+            }
             Item::ZoneBeginWithStack(delta) => {
                 let start_ns = clock.advance(&mut references.thread, fields.delta(delta));
                 let site = names.location(fields.u64(), out)?;

@@ -13,6 +13,7 @@ use super::names::Names;
 use super::output::Output;
 use super::plots::Plots;
 use super::protocol::{Fields, Item, Protocol, Shape};
+use super::runs::Runs;
 use super::stacks::{Samples, Stacks};
 use super::zones::Threads;
 use crate::limits::Limits;
@@ -46,6 +47,7 @@ impl Payloads {
 pub struct Decoder {
     protocol: Protocol,
     layout: Box<[Option<Shape>; 256]>,
+    runs: Box<Runs>,
     clock: Clock,
     references: References,
     payloads: Payloads,
@@ -70,12 +72,14 @@ pub struct Decoder {
 
 impl Decoder {
     pub fn new(welcome: &Welcome, limits: Limits) -> Self {
+        let layout = welcome.protocol.layout();
         let mut out = Output::new(limits);
         out.batch.metadata = welcome.metadata();
         out.batch.started_at_unix_ns = welcome.started_at_unix_ns;
         Self {
             protocol: welcome.protocol,
-            layout: welcome.protocol.layout(),
+            runs: Box::new(Runs::new(&layout)),
+            layout,
             clock: welcome.clock,
             references: References::default(),
             payloads: Payloads::default(),
@@ -104,34 +108,22 @@ impl Decoder {
     /// After an error no more queries may be sent: the client dereferences whatever pointer it is given.
     pub fn feed(&mut self, frame: &[u8], sink: &mut dyn Sink) -> Result<(), Ending> {
         self.max_unwritten_bytes = sink.batch_bytes();
-        let mut rest = frame;
-        while let Some((&index, after_index)) = rest.split_first() {
-            let (protocol, offset) = (self.protocol, frame.len() - rest.len());
-            let Some(shape) = self.layout[usize::from(index)] else {
-                return Err(invalid_item(protocol, index, offset, "is unknown"));
-            };
-            let cut = || invalid_item(protocol, index, offset, "runs past the frame's end");
-            let (fields, after_fields) = after_index.split_at_checked(shape.field_bytes.into()).ok_or_else(cut)?;
-            let mut fields = Fields(fields);
-            rest = after_fields;
+        let mut rest = Fields(frame);
+        while !rest.0.is_empty() {
+            let (protocol, offset, index) = (self.protocol, frame.len() - rest.0.len(), rest.u8());
+            let invalid = |fault| invalid_item(protocol, index, offset, fault);
+            let shape = self.layout[usize::from(index)].ok_or_else(|| invalid("is unknown"))?;
+            let parts = rest.bytes(shape.field_bytes.into()).zip(rest.tail(shape.tail));
+            let (fields, tail) = parts.ok_or_else(|| invalid("runs past the frame's end"))?;
+            self.apply(shape.item, Fields(fields), tail)?;
 
             match shape.item {
-                Item::ZoneBegin(delta) => {
-                    let start_ns = self.clock.advance(&mut self.references.thread, fields.delta(delta));
-                    let site = self.names.location(fields.u64(), &mut self.out)?;
-                    self.threads.lane(&mut self.out)?.begin(site, start_ns, &mut self.out);
+                Item::ZoneBegin(_) | Item::ZoneEnd(_) => {
+                    let (lane, ticks) = (self.threads.lane(&mut self.out)?, &mut self.references.thread);
+                    rest.bytes(lane.take_run(&mut self.runs, rest.0, self.clock, ticks, &mut self.out));
                 }
-                Item::ZoneEnd(delta) => {
-                    let end_ns = self.clock.advance(&mut self.references.thread, fields.delta(delta));
-                    self.threads.lane(&mut self.out)?.end(end_ns, &mut self.out);
-                }
-                item => {
-                    let mut after_tail = Fields(rest);
-                    let tail = after_tail.tail(shape.tail).ok_or_else(cut)?;
-                    rest = after_tail.0;
-                    self.apply(item, fields, tail)?;
-                    self.free_discarded(sink)?;
-                }
+                Item::Discard => self.free_discarded(sink)?,
+                _ => {}
             }
             if self.is_full() {
                 self.write(sink)?;

@@ -248,6 +248,40 @@ proptest! {
     #![proptest_config(crate::seeded(48))]
 
     #[test]
+    fn zones_in_runs_equal_zones_taken_one_at_a_time(
+        number in prop::sample::select(&[76, 83]),
+        max_depth in prop::sample::select(&[6, 65_000]),
+        begins_in_32 in 14..28u8,
+        picks in prop::collection::vec(any::<(u8, u16)>(), 0..900),
+    ) {
+        let widths: &[_] = if number == 76 { &[Delta::Plain] } else { &[Delta::U16, Delta::U32, Delta::Wide] };
+        let (mut items, mut ends) = (Items::new(number), Vec::new());
+        for (kind, value) in picks {
+            let width = widths[usize::from(value) % widths.len()];
+            let delta = if value < 200 { -9 } else { i64::from(value) }.to_le_bytes();
+            let delta = &delta[..match width { Delta::U16 => 2, Delta::U32 => 4, _ => 8 }];
+            // The second and third pointers share a cache slot.
+            let pointer = [0, 0x40, 0x20040].get(usize::from(value >> 8)).unwrap_or(&0x60u64);
+            match kind {
+                0 if value % 2 == 0 => items.item(Item::ZoneValue, fields![value]),
+                _ if kind % 32 < begins_in_32 => items.item(Item::ZoneBegin(width), &[delta, fields![pointer]].concat()),
+                _ => items.item(Item::ZoneEnd(width), delta),
+            };
+            ends.push(items.bytes.len());
+        }
+        let [in_runs, singly] = [&[items.bytes.len()][..], &ends].map(|ends| {
+            let mut decoder = items.decoder(0, Limits { max_depth, ..Limits::default() });
+            let (mut loaded, mut start) = (Loaded::default(), 0);
+            for &end in ends {
+                decoder.feed(&items.bytes[std::mem::replace(&mut start, end)..end], &mut loaded).unwrap();
+            }
+            decoder.finish(Ending::Finished, &mut loaded);
+            (loaded.events, loaded.diagnostics)
+        });
+        prop_assert_eq!(in_runs, singly);
+    }
+
+    #[test]
     fn any_well_formed_items_are_taken(items in arbitrary_items()) {
         let (_, ending) = items.decode_with(8, Limits::default());
         prop_assert!(matches!(ending, Ending::Finished | Ending::Crashed(_)), "{ending:?}");
