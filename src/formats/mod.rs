@@ -22,6 +22,8 @@ mod pycrunch;
 mod rcp;
 mod scalene;
 mod speedscope;
+#[cfg(test)]
+mod stack_export_tests;
 mod strace;
 mod table;
 #[cfg(test)]
@@ -98,8 +100,10 @@ pub static EXPORTS: &[Export] = &[
     // Timelines.
     chrome::EXPORT,
     tracy_file::EXPORT,
+    perfetto::EXPORT,
     // Profiles.
-
+    pprof::EXPORT,
+    folded::EXPORT,
     // Tables.
 ];
 

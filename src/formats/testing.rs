@@ -72,6 +72,16 @@ pub fn record(
     Ok(Loaded { format: format?, ..loaded.take() })
 }
 
+/// Loads events that a test records by hand. Their times stay as they are.
+pub fn recorded(fill: impl FnOnce(&Recorder)) -> Loaded {
+    let fill = |recorder: &Recorder| {
+        recorder.set_origin(0);
+        fill(recorder);
+        Ok("test")
+    };
+    record(Limits::default(), fill).unwrap()
+}
+
 /// Reads one file as an upload with no name and no format hint.
 pub fn read(bytes: impl AsRef<[u8]>) -> Result<Loaded, ReadError> {
     read_within(Limits::default(), bytes)

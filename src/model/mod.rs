@@ -9,6 +9,7 @@ mod events;
 mod histogram;
 mod recorder;
 mod recording;
+mod stacks;
 mod summary;
 
 pub use attributes::Attributes;
@@ -24,4 +25,5 @@ pub use events::{
 pub use histogram::Histogram;
 pub use recorder::{Recorder, Sink, Stopped};
 pub use recording::{About, Recording};
+pub use stacks::{Grouping, Stack, Stacks, WeightedStack};
 pub use summary::{CounterStats, Durations, SiteStats, Summary, TimeRange, TrackStats};

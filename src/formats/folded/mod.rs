@@ -1,7 +1,10 @@
 //! Folded stacks, as Brendan Gregg's FlameGraph scripts write them: `root;caller;leaf COUNT` on each line.
 
+mod export;
 #[cfg(test)]
 mod tests;
+
+pub use export::EXPORT;
 
 use super::text::lossy;
 use super::{Format, Head, Input, ReadError, decimal};

@@ -7,13 +7,17 @@
 mod annotations;
 mod clocks;
 mod event;
+mod export;
 mod flows;
 mod packets;
 mod schema;
 mod sequence;
+#[cfg(test)]
+mod tests;
 mod timeline;
 mod tracks;
 
+pub use export::EXPORT;
 use packets::Packets;
 use schema::{TRACE_PACKET, packet};
 

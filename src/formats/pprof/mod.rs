@@ -1,10 +1,12 @@
 //! pprof's `profile.proto` (<https://github.com/google/pprof/blob/main/proto/profile.proto>).
 
+mod export;
 mod profile;
 mod samples;
 #[cfg(test)]
 mod tests;
 
+pub use export::EXPORT;
 use profile::Profile;
 
 use super::protobuf::{Value, WireError, fields};

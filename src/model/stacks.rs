@@ -1,0 +1,256 @@
+//! A recording as weighted call stacks: its samples, or else the self time of its spans by nesting.
+
+use std::io;
+
+use foldhash::HashMap;
+
+use super::{Attributes, Catalog, Metric, MetricId, MetricKind, Recording, Sample, SiteId, Span, TrackId};
+
+/// The distinct stacks that are held before they are handed over.
+const CHUNK_BYTES: usize = 32 << 20;
+
+pub struct Stacks<'a> {
+    recording: &'a dyn Recording,
+    metrics: Vec<Metric>,
+    chosen: usize,
+    from_spans: bool,
+}
+
+/// What keeps stacks with the same frames apart.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Grouping {
+    Frames,
+    Tracks,
+    TracksAndLabels,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Stack {
+    pub track: Option<TrackId>,
+    /// Root first, with inlined frames expanded. May be empty.
+    pub frames: Vec<SiteId>,
+    pub labels: Attributes,
+}
+
+/// A stack with a value for each of [`Stacks::metrics`].
+pub type WeightedStack = (Stack, Vec<i64>);
+
+#[derive(Debug, thiserror::Error)]
+#[error("the session has no metric named {name:?}; it has {}", .known.join(", "))]
+pub struct UnknownMetric {
+    name: String,
+    known: Vec<String>,
+}
+
+impl From<UnknownMetric> for io::Error {
+    fn from(error: UnknownMetric) -> Self {
+        Self::new(io::ErrorKind::InvalidInput, error)
+    }
+}
+
+impl<'a> Stacks<'a> {
+    pub fn exist_in(recording: &dyn Recording) -> bool {
+        let counts = recording.about().counts;
+        counts.samples + counts.spans > 0
+    }
+
+    /// Chooses `metric`, or else the default one. Spans give `calls` and `time`, unless samples have those names.
+    pub fn new(recording: &'a dyn Recording, metric: Option<&str>) -> Result<Self, UnknownMetric> {
+        let counts = recording.about().counts;
+        let of_samples = (counts.samples > 0).then(|| sample_metrics(recording.catalog()));
+        let of_spans = (counts.spans > 0 || of_samples.is_none())
+            .then(|| vec![Metric::sum("calls", "count"), Metric::sum("time", "ns").shown_by_default()]);
+        let mut known = Vec::new();
+        for (metrics, from_spans) in [(of_samples, false), (of_spans, true)] {
+            let metrics = metrics.unwrap_or_default();
+            let chosen = match metric {
+                Some(name) => metrics.iter().position(|metric| metric.name == name),
+                None => metrics.iter().position(|metric| metric.is_default).or(metrics.first().map(|_| 0)),
+            };
+            match chosen {
+                Some(chosen) => return Ok(Self { recording, metrics, chosen, from_spans }),
+                None => known.extend(metrics.into_iter().map(|metric| metric.name)),
+            }
+        }
+        Err(UnknownMetric { name: metric.unwrap_or_default().to_owned(), known })
+    }
+
+    /// Leaves out every metric but the chosen one.
+    pub fn only_chosen(mut self) -> Self {
+        Self { metrics: vec![self.metrics.swap_remove(self.chosen)], chosen: 0, ..self }
+    }
+
+    pub fn metrics(&self) -> &[Metric] {
+        &self.metrics
+    }
+
+    pub fn chosen(&self) -> &Metric {
+        &self.metrics[self.chosen]
+    }
+
+    /// Hands over the stacks in chunks, each sorted by track and frames and with equal stacks added up. A stack comes
+    /// again only in another chunk, and only a session with very many distinct stacks has more than one.
+    ///
+    /// Of a snapshot metric only the latest picture counts.
+    pub fn scan(&self, grouping: Grouping, visit: impl FnMut(&[WeightedStack]) -> io::Result<()>) -> io::Result<()> {
+        let mut sums = Sums { sums: HashMap::default(), bytes: 0, visit };
+        let mut add = |stack: &Stack, values: &[i64]| sums.add(stack, values);
+        if self.from_spans { self.scan_spans(grouping, &mut add) } else { self.scan_samples(grouping, &mut add) }?;
+        sums.flush()
+    }
+
+    fn scan_samples(&self, grouping: Grouping, add: &mut Add) -> io::Result<()> {
+        let catalog = self.recording.catalog();
+        let by_name: HashMap<_, _> =
+            self.metrics.iter().enumerate().map(|(index, metric)| (&metric.name, index)).collect();
+        let columns: Vec<_> = catalog.metrics().map(|(_, metric)| by_name.get(&metric.name).copied()).collect();
+        let column = |&(metric, value): &(MetricId, i64)| Some(((*columns.get(metric.0 as usize)?)?, value));
+        let is_snapshot = |column: usize| self.metrics[column].kind == MetricKind::Snapshot;
+
+        let mut latest_ns = vec![None; self.metrics.len()];
+        if (0..self.metrics.len()).any(is_snapshot) {
+            self.recording.each(|sample: Sample| {
+                for (column, _) in sample.values.iter().filter_map(column) {
+                    latest_ns[column] = latest_ns[column].max(sample.time_ns);
+                }
+                Ok(())
+            })?;
+        }
+
+        let (mut stack, mut values) = (Stack::default(), vec![0i64; self.metrics.len()]);
+        self.recording.each(|sample: Sample| {
+            values.fill(0);
+            for (column, value) in sample.values.iter().filter_map(column) {
+                if !is_snapshot(column) || sample.time_ns == latest_ns[column] {
+                    values[column] = values[column].saturating_add(value);
+                }
+            }
+            if values.iter().all(|&value| value == 0) {
+                return Ok(());
+            }
+            stack.frames.clear();
+            stack.frames.extend(catalog.frames(&sample.stack));
+            stack.frames.reverse();
+            stack.track = sample.track.filter(|_| grouping != Grouping::Frames);
+            if grouping == Grouping::TracksAndLabels {
+                stack.labels = sample.labels;
+            }
+            add(&stack, &values)
+        })
+    }
+
+    fn scan_spans(&self, grouping: Grouping, add: &mut Add) -> io::Result<()> {
+        let mut stack = Stack::default();
+        let mut enclosing: Vec<Enclosing> = Vec::new();
+        let mut values = Vec::new();
+        let mut unwind_to = |next: Option<&Span>| {
+            while let Some(ended) = enclosing.pop_if(|outer| !next.is_some_and(|next| outer.encloses(next))) {
+                // An open span is a frame of its children and has no weight of its own.
+                if !ended.span.open {
+                    values.clear();
+                    values.extend(
+                        self.metrics.iter().map(|metric| if metric.unit == "ns" { ended.self_ns() } else { 1 }),
+                    );
+                    add(&stack, &values)?;
+                }
+                stack.frames.pop();
+            }
+            if let Some(span) = next {
+                enclosing.last_mut().into_iter().for_each(|parent| parent.add_child(span));
+                enclosing.push(Enclosing::new(span));
+                stack.track = Some(span.track).filter(|_| grouping != Grouping::Frames);
+                stack.frames.push(span.site);
+            }
+            Ok(())
+        };
+        self.recording.scan_spans_in_order(&mut |span| unwind_to(Some(&span)))?;
+        unwind_to(None)
+    }
+}
+
+type Add<'a> = dyn FnMut(&Stack, &[i64]) -> io::Result<()> + 'a;
+
+/// Metrics of one name are one metric.
+fn sample_metrics(catalog: &Catalog) -> Vec<Metric> {
+    let (mut metrics, mut positions) = (Vec::new(), HashMap::default());
+    for (_, metric) in catalog.metrics() {
+        let position = *positions.entry(&metric.name).or_insert_with(|| {
+            metrics.push(metric.clone());
+            metrics.len() - 1
+        });
+        metrics[position].is_default |= metric.is_default;
+    }
+    metrics
+}
+
+/// A span that later ones may be part of. Until the nesting pass has run, depth and self time come from the times.
+struct Enclosing {
+    span: Span,
+    children_ns: i64,
+    children_end_ns: i64,
+}
+
+impl Enclosing {
+    fn new(span: &Span) -> Self {
+        Self { span: Span { detail: None, ..*span }, children_ns: 0, children_end_ns: i64::MIN }
+    }
+
+    fn encloses(&self, inner: &Span) -> bool {
+        let (Some((_, outer_end_ns)), Some((start_ns, end_ns))) = (extent(&self.span), extent(inner)) else {
+            return false;
+        };
+        self.span.track == inner.track
+            && match (self.span.depth, inner.depth) {
+                // The parent may be missing, as it is from a slice of a session.
+                (Some(outer_depth), Some(depth)) => outer_depth < depth && start_ns <= outer_end_ns,
+                (None, Some(0)) => false,
+                _ => start_ns < outer_end_ns && end_ns <= outer_end_ns,
+            }
+    }
+
+    fn add_child(&mut self, child: &Span) {
+        let Some((start_ns, end_ns)) = extent(child) else { return };
+        let uncovered_ns = end_ns.saturating_sub(start_ns.max(self.children_end_ns)).max(0);
+        self.children_ns = self.children_ns.saturating_add(uncovered_ns);
+        self.children_end_ns = self.children_end_ns.max(end_ns);
+    }
+
+    fn self_ns(&self) -> i64 {
+        let by_times = || self.span.duration_ns.unwrap_or(0).saturating_sub(self.children_ns).max(0);
+        self.span.self_ns.unwrap_or_else(by_times)
+    }
+}
+
+fn extent(span: &Span) -> Option<(i64, i64)> {
+    let start_ns = span.start_ns?;
+    Some((start_ns, if span.open { i64::MAX } else { start_ns.saturating_add(span.duration_ns.unwrap_or(0)) }))
+}
+
+struct Sums<F> {
+    sums: HashMap<Stack, Vec<i64>>,
+    bytes: usize,
+    visit: F,
+}
+
+impl<F: FnMut(&[WeightedStack]) -> io::Result<()>> Sums<F> {
+    fn add(&mut self, stack: &Stack, values: &[i64]) -> io::Result<()> {
+        if let Some(sums) = self.sums.get_mut(stack) {
+            sums.iter_mut().zip(values).for_each(|(sum, value)| *sum = sum.saturating_add(*value));
+            return Ok(());
+        }
+        self.sums.insert(stack.clone(), values.to_vec());
+        self.bytes += 3 * size_of::<WeightedStack>();
+        self.bytes += size_of_val(&*stack.frames) + stack.labels.as_json().len() + size_of_val(values);
+        if self.bytes >= CHUNK_BYTES { self.flush() } else { Ok(()) }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        fn order((stack, _): &WeightedStack) -> impl Ord {
+            (stack.track, &stack.frames, stack.labels.as_json())
+        }
+        let mut chunk: Vec<_> = self.sums.drain().collect();
+        chunk.sort_unstable_by(|left, right| order(left).cmp(&order(right)));
+        self.bytes = 0;
+        (self.visit)(&chunk)
+    }
+}
