@@ -20,6 +20,7 @@ mod pprof;
 mod protobuf;
 mod pycrunch;
 mod rcp;
+mod rocprof;
 mod scalene;
 mod speedscope;
 #[cfg(test)]
@@ -48,6 +49,7 @@ pub static FORMATS: &[&dyn Format] = &[
     // Tools whose output also passes for a common format.
     &scalene::Scalene,
     &rcp::Rcp,
+    &rocprof::Rocprof,
     // Common formats.
     &pprof::Pprof,
     &perfetto::Perfetto,

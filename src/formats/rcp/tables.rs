@@ -79,8 +79,8 @@ fn read_header_alone(input: &mut Input, recorder: &Recorder) -> Result<(), ReadE
 }
 
 fn setting<'a>(table: &'a Table, key: &str) -> Option<&'a str> {
-    let settings = table.preamble.iter().filter_map(|line| line.split_once('='));
-    settings.into_iter().find(|(name, _)| name.trim_start_matches('#').trim() == key).map(|(_, value)| value.trim())
+    let mut settings = table.preamble.iter().filter_map(|line| line.split_once('='));
+    settings.find(|(name, _)| name.trim_start_matches('#').trim() == key).map(|(_, value)| value.trim())
 }
 
 struct Columns {

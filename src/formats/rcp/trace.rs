@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use super::{Dispatches, dimensions, record_setting, unescape};
 use crate::formats::Input;
+use crate::formats::text::lossy;
 use crate::model::{
     Attributes, Diagnostic, Dispatch, Flow, FlowEnd, Recorder, Site, SiteId, Span, Track, TrackId, TrackKind,
 };
@@ -48,7 +49,7 @@ struct Reader<'a> {
     file: String,
     line: u64,
     section: Section,
-    /// The first word of the section's title that names an API: `ocl` or `hsa`.
+    /// `ocl` or `hsa`, from the section's title.
     api: &'static str,
     thread: i64,
     /// Between a block's thread id and its number of rows.
@@ -75,10 +76,7 @@ pub fn read(input: &mut Input, recorder: &Recorder, dispatches: &mut Dispatches)
     let mut bytes = Vec::new();
     while let Some(has_end) = input.next_line(&mut bytes) {
         reader.line += 1;
-        let line = String::from_utf8_lossy(&bytes);
-        if line.as_bytes() != bytes {
-            reader.report(Diagnostic::warning, "invalid_utf8", "is not UTF-8; the bad bytes were replaced");
-        }
+        let line = lossy(&bytes, recorder);
         // An editor may drop the last line end, but only the last row that a block announces can be whole without it.
         if has_end || reader.rows_left == 1 || reader.section == Section::Settings || line.trim().is_empty() {
             reader.read_line(line.trim(), has_end);

@@ -11,6 +11,7 @@ use std::io::{BufRead, Read};
 
 pub use row::Row;
 
+use super::text::lossy;
 use super::{Head, Input};
 use crate::model::{Diagnostic, Recorder};
 
@@ -230,15 +231,8 @@ impl<'a> Table<'a> {
             return None;
         }
         self.lines_read += 1;
-        let mut line =
-            Line { text: String::new(), number: self.lines_read, has_end: bytes.ends_with(&[self.line_end]) };
-        line.text = String::from_utf8(bytes).unwrap_or_else(|error| {
-            let message = format!("{} is not UTF-8; the bad bytes were replaced", self.place(&line));
-            self.recorder.report(Diagnostic::warning("invalid_utf8", message));
-            String::from_utf8_lossy(error.as_bytes()).into_owned()
-        });
-        line.text.truncate(line.text.trim_end_matches(['\r', '\n']).len());
-        Some(line)
+        let text = lossy(&bytes, self.recorder).trim_end_matches(['\r', '\n']).to_owned();
+        Some(Line { text, number: self.lines_read, has_end: bytes.ends_with(&[self.line_end]) })
     }
 
     fn report_bad_row(&mut self, line: &Line) {

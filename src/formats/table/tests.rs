@@ -47,7 +47,7 @@ fn quotes_and_line_breaks_survive_whether_or_not_they_were_escaped() {
 fn a_bad_row_is_reported_and_costs_no_other() {
     let (rows, loaded) = read(b"Id,KernelName,Time\n1,\"torn\n2,g\xff,6\n3,h,7,5\n4,\"f(a, b, c");
     assert_eq!(rows, ["2|g\u{fffd}|6"]);
-    assert_eq!(["bad_row", "truncated", "invalid_utf8"].map(|code| loaded.reported(code)), [2, 1, 1]);
+    assert_eq!(["bad_row", "truncated", "invalid_text"].map(|code| loaded.reported(code)), [2, 1, 1]);
 }
 
 #[test]

@@ -1,0 +1,273 @@
+//! Rows to records, by the names of their columns. v1's JSON and SQLite use the names of its CSV.
+
+use std::borrow::Cow;
+
+use super::record::{HardwareCounter, Kind, Link, Record, Times, agent_name, copy_device};
+use super::run::Run;
+use crate::formats::table::{Header, Row};
+use crate::model::{Diagnostic, Recorder};
+
+const KERNEL_NAME: &[&str] = &["kernelname"];
+const NAME: &[&str] = &["function", "message", "direction", "operation", "name"];
+const START: &[&str] = &["starttimestamp", "beginns", "timestamp"];
+const END: &[&str] = &["endtimestamp", "stoptimestamp", "endns", "timestamp"];
+const PID: &[&str] = &["procid", "processid", "pid"];
+const TID: &[&str] = &["threadid", "tid"];
+const GPU: &[&str] = &["gpuid", "devid"];
+const AGENT: &[&str] = &["agentid"];
+const SOURCE: &[&str] = &["sourceagentid"];
+const DESTINATION: &[&str] = &["destinationagentid"];
+const QUEUE: &[&str] = &["queueid"];
+const DOMAIN: &[&str] = &["domain"];
+const DISPATCH_ID: &[&str] = &["dispatchid", "index"];
+const CORRELATION: &[&str] = &["correlationid"];
+const DISPATCHED: &[&str] = &["dispatchns"];
+const GRID: &[&str] = &["gridsizex", "gridsizey", "gridsizez", "gridsize", "grd"];
+const WORKGROUP: &[&str] = &["workgroupsizex", "workgroupsizey", "workgroupsizez", "workgroupsize", "wgr"];
+const COUNTER_NAME: &[&str] = &["countername"];
+const COUNTER_VALUE: &[&str] = &["countervalue"];
+const CHIPLET: &[&str] = &["xccindex"];
+/// Handles, and what follows from other columns. `Unnamed: 0` is the index that pandas adds.
+const UNUSED: &[&str] = &[
+    "",
+    "kind",
+    "guid",
+    "kernelid",
+    "sig",
+    "obj",
+    "fbar",
+    "completens",
+    "durationns",
+    "duration",
+    "section",
+    "lane",
+    "unnamed0",
+];
+
+const ATTRIBUTES: &[(&str, &[&str])] = &[
+    ("stream", &["streamid"]),
+    ("queue_index", &["queueindex"]),
+    ("lds_bytes", &["lds", "ldsperworkgroup", "ldsblocksize", "groupsegmentsize"]),
+    ("scratch_bytes", &["scr", "scratchperworkitem", "scratchsize", "privatesegmentsize"]),
+    ("vgprs", &["vgpr", "archvgpr", "vgprcount"]),
+    ("accum_vgprs", &["accumvgpr", "accumvgprcount"]),
+    ("sgprs", &["sgpr", "sgprcount"]),
+    ("wave_size", &["wavesize"]),
+    ("bytes", &["allocationsize", "bytes", "size"]),
+    ("address", &["address"]),
+    ("flags", &["allocflags"]),
+    ("arguments", &["args"]),
+    ("data", &["data"]),
+    ("range_id", &["roctxid"]),
+    ("range", &["roctxrange"]),
+];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Layout {
+    Totals,
+    Agents,
+    Calls,
+    Markers,
+    Kernels,
+    /// Kernels, copies and barriers together.
+    Operations,
+    Copies,
+    Memory,
+}
+
+impl Layout {
+    pub fn of(header: &Header) -> Option<Self> {
+        let has = |keys: &[&str]| keys.iter().all(|key| header.has(&[key]));
+        let is_timed = header.has(START) && header.has(END);
+        let identifies_kernels =
+            header.has(&["dispatchid", "gpuid", "agentid"]) || header.keys() == ["index", "kernelname"];
+        Some(match () {
+            () if has(&["name", "calls", "totaldurationns"]) => Self::Totals,
+            () if has(&["nodeid", "agenttype"]) => Self::Agents,
+            () if has(&["domain", "function"]) && is_timed => Self::Calls,
+            () if has(&["domain", "roctxid"]) => Self::Markers,
+            () if has(&["domain", "operation", "kernelname"]) && is_timed => Self::Operations,
+            () if has(&["domain", "operation", "correlationid"]) && is_timed => Self::Copies,
+            () if has(&["direction", "sourceagentid"]) && is_timed => Self::Copies,
+            () if has(&["operation", "agentid"]) && is_timed => Self::Memory,
+            () if header.has(KERNEL_NAME) && identifies_kernels => Self::Kernels,
+            () => return None,
+        })
+    }
+}
+
+pub fn has_counters(header: &Header) -> bool {
+    header.has(COUNTER_NAME) || (has_counter_columns(header) && unknown_columns(header).next().is_some())
+}
+
+/// v1 and v2 give each counter a column. v3, which calls devices agents, gives it a row.
+fn has_counter_columns(header: &Header) -> bool {
+    header.has(KERNEL_NAME) && !header.has(AGENT) && !header.has(DOMAIN)
+}
+
+fn unknown_columns(header: &Header) -> impl Iterator<Item = usize> {
+    let is_known = |key: &str| {
+        let roles = [KERNEL_NAME, NAME, START, END, PID, TID, GPU, AGENT, SOURCE, DESTINATION, QUEUE, DOMAIN];
+        let more =
+            [DISPATCH_ID, CORRELATION, DISPATCHED, GRID, WORKGROUP, COUNTER_NAME, COUNTER_VALUE, CHIPLET, UNUSED];
+        roles.iter().chain(&more).chain(ATTRIBUTES.iter().map(|(_, keys)| keys)).any(|keys| keys.contains(&key))
+    };
+    (0..header.keys().len()).filter(move |&column| !is_known(&header.keys()[column]))
+}
+
+/// Where a table keeps each thing.
+pub struct Columns {
+    layout: Layout,
+    kernel_name: Option<usize>,
+    name: Option<usize>,
+    start: Option<usize>,
+    end: Option<usize>,
+    pid: Option<usize>,
+    tid: Option<usize>,
+    gpu: Option<usize>,
+    agent: Option<usize>,
+    source: Option<usize>,
+    destination: Option<usize>,
+    queue: Option<usize>,
+    domain: Option<usize>,
+    dispatch_id: Option<usize>,
+    correlation: Option<usize>,
+    dispatched: Option<usize>,
+    grid: Vec<usize>,
+    workgroup: Vec<usize>,
+    counter_name: Option<usize>,
+    counter_value: Option<usize>,
+    has_parts: bool,
+    counters: Vec<(HardwareCounter, usize)>,
+    attributes: Vec<(Cow<'static, str>, usize)>,
+}
+
+impl Columns {
+    pub fn new(header: &Header, layout: Layout, recorder: &Recorder) -> Self {
+        let shape = |keys: &[&str]| match keys[..3].iter().map(|key| header.column(&[key])).collect() {
+            Some(dimensions) => dimensions,
+            None => Vec::from_iter(header.column(&keys[3..])),
+        };
+        let named = ATTRIBUTES.iter().filter_map(|(name, keys)| Some((Cow::from(*name), header.column(keys)?)));
+        let (mut attributes, mut counters) = (Vec::from_iter(named), Vec::new());
+        for column in unknown_columns(header) {
+            let name = &header.names()[column];
+            if has_counter_columns(header) {
+                counters.push((HardwareCounter::named(name, recorder), column));
+            } else {
+                attributes.push((name.clone().into(), column));
+            }
+        }
+        Self {
+            layout,
+            kernel_name: header.column(KERNEL_NAME),
+            name: header.column(NAME),
+            start: header.column(START),
+            end: header.column(END),
+            pid: header.column(PID),
+            tid: header.column(TID),
+            gpu: header.column(GPU),
+            agent: header.column(AGENT),
+            source: header.column(SOURCE),
+            destination: header.column(DESTINATION),
+            queue: header.column(QUEUE),
+            domain: header.column(DOMAIN),
+            dispatch_id: header.column(DISPATCH_ID).filter(|_| layout == Layout::Kernels),
+            correlation: header.column(CORRELATION),
+            dispatched: header.column(DISPATCHED),
+            grid: shape(GRID),
+            workgroup: shape(WORKGROUP),
+            counter_name: header.column(COUNTER_NAME),
+            counter_value: header.column(COUNTER_VALUE),
+            has_parts: header.has(COUNTER_NAME) || header.has(CHIPLET),
+            counters,
+            attributes,
+        }
+    }
+
+    /// The column whose text the writers do not escape.
+    pub fn text_column(&self) -> Option<usize> {
+        self.kernel_name.or(self.name)
+    }
+
+    pub fn record(&self, row: &Row, run: &Run) -> Record {
+        let name = Some(row.text(self.kernel_name)).filter(|name| !name.is_empty()).unwrap_or(row.text(self.name));
+        let domain = row.text(self.domain);
+        let kind = match self.layout {
+            Layout::Markers => Kind::Marker,
+            Layout::Kernels => Kind::Kernel,
+            Layout::Operations if self.kernel_name.is_some() && name == row.text(self.kernel_name) => Kind::Kernel,
+            Layout::Operations => Kind::of_operation(name),
+            Layout::Copies => Kind::Copy,
+            Layout::Memory => Kind::Memory,
+            Layout::Calls | Layout::Totals | Layout::Agents => Kind::of_domain(domain),
+        };
+        let shape = |columns: &[usize]| columns.iter().map(|&column| row.integer(column)).collect::<Option<_>>();
+        let dispatched_ns = row.integer(self.dispatched).filter(|&time_ns| time_ns > 0);
+        let mut record = Record {
+            kind,
+            name: name.to_owned(),
+            domain: domain.to_owned(),
+            pid: row.integer(self.pid),
+            tid: row.integer(self.tid),
+            times: self.times(row, run),
+            link: Link::correlation(row.integer(self.correlation)).or(dispatched_ns.map(Link::DispatchedAt)),
+            device: row.integer(self.gpu).map_or_else(|| agent(row, self.agent), |gpu| format!("GPU {gpu}")),
+            queue: row.integer(self.queue).map(|queue| queue.to_string()).unwrap_or_default(),
+            dispatch_id: row.integer(self.dispatch_id),
+            grid: shape(&self.grid).unwrap_or_default(),
+            workgroup: shape(&self.workgroup).unwrap_or_default(),
+            counters: self.counters(row, run),
+            is_part: self.has_parts,
+            attributes: self.attributes.iter().filter_map(|(key, at)| Some((key.clone(), row.value(*at)?))).collect(),
+        };
+        if self.source.is_some() {
+            let (source, destination) = (agent(row, self.source), agent(row, self.destination));
+            record.device = copy_device(name, &source, &destination);
+            record.set("source", source);
+            record.set("destination", destination);
+        }
+        if let Some(((start_ns, _), dispatched_ns)) = record.times.sound().zip(dispatched_ns)
+            && start_ns < dispatched_ns
+        {
+            let (file, early_ns) = (run.file_name(), dispatched_ns - start_ns);
+            let message =
+                format!("{file} has a kernel begin {early_ns} ns before its dispatch, so its duration is suspect");
+            run.recorder.report(Diagnostic::warning("begins_before_dispatch", message));
+        }
+        record
+    }
+
+    fn times(&self, row: &Row, run: &Run) -> Times {
+        let times = Times::new(row.integer(self.start), row.integer(self.end));
+        if row.may_be_cut && self.end.is_some() && times.sound().is_none() && row.integer(self.start) > Some(0) {
+            let message = format!("line {} of {} breaks off in its times", row.line, run.file_name());
+            run.recorder.report(Diagnostic::loss("truncated", message));
+        }
+        let is_unreadable = |column: &Option<usize>| !row.is_missing(*column) && row.integer(*column).is_none();
+        let unreadable = [self.start, self.end].into_iter().find(is_unreadable);
+        unreadable.map_or(times, |column| Times::Unreadable(row.text(column).chars().take(40).collect()))
+    }
+
+    fn counters(&self, row: &Row, run: &Run) -> Vec<(HardwareCounter, f64)> {
+        let named = self.counter_name.map(|column| HardwareCounter::named(row.text(column), &run.recorder));
+        let mut counters = Vec::new();
+        for (counter, column) in self.counters.iter().copied().chain(named.zip(self.counter_value)) {
+            match row.number(column) {
+                Some(value) => counters.push((counter, value)),
+                None if row.is_missing(column) => {}
+                None => {
+                    let (file, text) = (run.file_name(), row.text(column));
+                    let message = format!("column {} of {file} has {text:?} in place of a counter's value", column + 1);
+                    run.recorder.report(Diagnostic::warning("bad_value", message));
+                }
+            }
+        }
+        counters
+    }
+}
+
+/// A cell holds `1`, `Agent 1` or `GPU 0`.
+fn agent(row: &Row, column: Option<usize>) -> String {
+    row.integer(column).map_or_else(|| row.text(column).chars().take(40).collect(), agent_name)
+}

@@ -1,0 +1,71 @@
+//! The CSV files of all three versions.
+
+use super::columns::{Columns, Layout};
+use super::processes::Agent;
+use super::run::Run;
+use crate::formats::table::Table;
+use crate::formats::{Input, ReadError};
+use crate::model::Diagnostic;
+
+pub fn read(input: &mut Input, run: &mut Run) -> Result<(), ReadError> {
+    let recorder = run.recorder.clone();
+    let table = Table::open(input, &recorder, |header| Layout::of(header).is_some());
+    let Some((layout, mut table)) = table.and_then(|table| Some((Layout::of(&table.header)?, table))) else {
+        return Err(ReadError::unreadable(
+            "the file is none of the CSV, JSON, SQLite or Perfetto files of rocprofiler",
+        ));
+    };
+    match layout {
+        Layout::Totals => read_totals(&mut table, run),
+        Layout::Agents => read_agents(&mut table, run),
+        _ => {
+            let columns = Columns::new(&table.header, layout, &recorder);
+            table.text_column = columns.text_column();
+            // `rocprofv2 --plugin-version 1` of ROCm 6.1 names these two and writes neither.
+            table.omitted_columns = ["sig", "obj"].iter().filter_map(|key| table.header.column(&[key])).collect();
+            while let Some(row) = table.next_row() {
+                run.add(columns.record(row, run));
+            }
+        }
+    }
+    Ok(())
+}
+
+fn read_totals(table: &mut Table, run: &mut Run) {
+    let [name, calls, time] = ["name", "calls", "totaldurationns"].map(|key| table.header.column(&[key]));
+    table.text_column = name;
+    while let Some(row) = table.next_row() {
+        match (row.integer(calls), row.integer(time)) {
+            (Some(calls @ 0..), Some(time_ns @ 0..)) => run.totals.add(row.text(name), calls, time_ns, &run.recorder),
+            _ => {
+                let (line, file, calls, time) = (row.line, run.file_name(), row.text(calls), row.text(time));
+                let message =
+                    format!("line {line} of {file} has {calls:?} calls and {time:?} ns, which are not counts");
+                run.recorder.report(Diagnostic::loss("bad_value", message));
+            }
+        }
+    }
+}
+
+fn read_agents(table: &mut Table, run: &mut Run) {
+    let node = table.header.column(&["logicalnodeid", "nodeid"]);
+    let [kind, name, product, compute_units] =
+        ["agenttype", "name", "productname", "cucount"].map(|key| table.header.column(&[key]));
+    while let Some(row) = table.next_row() {
+        let Some(logical_node_id) = row.integer(node) else {
+            let message = format!("line {} of {} has no node id", row.line, run.file_name());
+            run.recorder.report(Diagnostic::loss("bad_value", message));
+            continue;
+        };
+        run.processes.add_agent(&Agent {
+            logical_node_id,
+            is_gpu: row.text(kind).eq_ignore_ascii_case("GPU"),
+            name: row.text(name),
+            product: row.text(product),
+            compute_units: row.integer(compute_units),
+        });
+    }
+    if run.is_one_file() && run.processes.has_agents() {
+        run.recorder.count_metadata_as_content();
+    }
+}
