@@ -136,6 +136,14 @@ fn a_damaged_or_encrypted_member_spoils_no_other() {
 }
 
 #[test]
+fn an_empty_member_needs_no_deflate_stream() {
+    let stored = SimpleFileOptions::default().compression_method(CompressionMethod::Stored);
+    let mut archive = zip_with(&[("folder/", b""), ("a", &trace(1))], stored, false);
+    archive[8] = 8;
+    assert_eq!(read(archive).unwrap().state(), "complete");
+}
+
+#[test]
 fn a_members_name_is_only_a_label() {
     let folder = tempfile::tempdir().unwrap();
     let name = format!("../..{}/escaped", folder.path().display());

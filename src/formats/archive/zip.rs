@@ -99,8 +99,10 @@ fn take_member(input: &mut Input, header: Header, unpacker: &mut Unpacker) -> io
     let start = input.offset();
     let (member, crc) = match (method, has_descriptor) {
         (STORED, true) => copy(UntilDescriptor { input, start }, unpacker)?,
-        (STORED, false) => copy(input.take(packed_bytes), unpacker)?,
-        _ => copy(DeflateDecoder::new(&mut *input), unpacker)?,
+        (_, true) => copy(DeflateDecoder::new(&mut *input), unpacker)?,
+        // Some writers call an empty file deflated and write no stream for it.
+        (DEFLATED, false) if packed_bytes > 0 => copy(DeflateDecoder::new(input.take(packed_bytes)), unpacker)?,
+        (_, false) => copy(input.take(packed_bytes), unpacker)?,
     };
     let stated_crc = if has_descriptor { take_descriptor(input, start, member.bytes) } else { Some(header.crc) };
     let is_sound = member.error.is_none() && stated_crc == Some(crc);

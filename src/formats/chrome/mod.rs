@@ -53,7 +53,7 @@ impl Format for ChromeJson {
     /// The files of one build or one job each count from their own zero, so they are moved onto the earliest one's clock.
     fn read_run(&self, files: &[UploadedFile], recorder: &Recorder) -> Result<(), ReadError> {
         let mut zeros = Vec::new();
-        for file in files {
+        for file in files.iter().filter(|_| files.len() > 1) {
             // A fault is reported when the file is read.
             zeros.push(find_clock_zero(&mut file.open(recorder)?).unwrap_or(None));
         }
@@ -122,7 +122,7 @@ fn read_file(input: &mut Input, recorder: &Recorder, shift_ns: Option<i64>) -> R
         metadata_keys: 0,
         first_damage: None,
     };
-    let result = if is_bare_list { reader.read_events().map(drop) } else { reader.read_documents() };
+    let result = reader.read_documents(is_bare_list);
     let has_events = reader.timeline.finish(reader.clock_zero_unix_ns)?;
     match (result, reader.first_damage) {
         (Err(Failure::Scratch(error)), _) => Err(error.into()),
@@ -174,8 +174,8 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     /// A file is one document, or several where runs were appended to it.
-    fn read_documents(&mut self) -> Result<(), Failure> {
-        let mut result = self.read_document();
+    fn read_documents(&mut self, is_bare_list: bool) -> Result<(), Failure> {
+        let mut result = if is_bare_list { self.read_events().map(drop) } else { self.read_document() };
         loop {
             let damage = match result {
                 Err(Failure::Json(error @ json::Error::Syntax { .. })) => error,

@@ -142,6 +142,7 @@ fn the_shape_of_a_file_decides_its_state() {
         ("[@,@", "complete", 2),
         ("[@,@,\n", "complete", 2),
         ("@\n@\n", "complete", 2),
+        ("@],@", "partial", 2),
         ("[@][@]", "complete", 2),
         ("[@]\ndone\n", "complete", 1),
         ("[@,{\"ph\":", "partial", 1),
