@@ -106,6 +106,7 @@ pub static EXPORTS: &[Export] = &[
     // Profiles.
     pprof::EXPORT,
     folded::EXPORT,
+    speedscope::EXPORT,
     // Tables.
 ];
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::testing::{Loaded, fixture, read, recorded};
-use super::{Export, ExportOptions, folded, pprof};
+use super::{Export, ExportOptions, folded, pprof, speedscope};
 use crate::model::{Attributes, Metric, Sample, Site, Span, Track, TrackKind};
 
 fn export(loaded: &Loaded, export: &Export, metric: Option<&str>) -> std::io::Result<Vec<u8>> {
@@ -13,7 +13,9 @@ fn export(loaded: &Loaded, export: &Export, metric: Option<&str>) -> std::io::Re
 
 /// Checks that each format, uploaded again, gives these stacks for the metric, which is in nanoseconds.
 fn assert_stacks(loaded: &Loaded, metric: &str, expected: &BTreeMap<String, i64>) {
-    for (format, metric_there) in [(&pprof::EXPORT, metric), (&folded::EXPORT, "samples")] {
+    for (format, metric_there) in
+        [(&pprof::EXPORT, metric), (&folded::EXPORT, "samples"), (&speedscope::EXPORT, "time")]
+    {
         let again = read(export(loaded, format, Some(metric)).unwrap()).unwrap();
         assert_eq!((again.format, again.state()), (format.name, "complete"));
         // In pprof every stack has a value for every metric.

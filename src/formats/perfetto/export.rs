@@ -16,9 +16,7 @@ use super::tracks::DESCRIPTIONS;
 use crate::formats::lanes::{Lanes, Place};
 use crate::formats::protobuf::Encoder;
 use crate::formats::{Export, ExportOptions};
-use crate::model::{
-    Attributes, Catalog, CounterId, Flow, Message, Point, Recording, SiteId, Span, Track, TrackId, TrackKind,
-};
+use crate::model::{Attributes, Catalog, CounterId, Flow, Message, Point, Recording, SiteId, Span, TrackId, TrackKind};
 use crate::spill::{Sorted, Sorter, Spill};
 
 pub const EXPORT: Export =
@@ -34,6 +32,7 @@ fn suits(recording: &dyn Recording) -> bool {
 fn write(recording: &dyn Recording, _: &ExportOptions, out: &mut dyn Write) -> io::Result<()> {
     let about = recording.about();
     let zero_ns = about.range.bounds().map_or(0, |(first_ns, _)| first_ns.min(0));
+    let (flow_ends, tracks_with_flows) = sort_flow_ends(recording)?;
     let mut writer = Writer {
         out: BufWriter::with_capacity(64 << 10, out),
         buffer: Encoder::default(),
@@ -48,7 +47,8 @@ fn write(recording: &dyn Recording, _: &ExportOptions, out: &mut dyn Write) -> i
         track: None,
         lanes: Lanes::new(zero_ns),
         lane_uuids: Vec::new(),
-        flow_ends: sort_flow_ends(recording)?.peekable(),
+        flow_ends: flow_ends.peekable(),
+        tracks_with_flows,
     };
     writer.write_clocks(about.started_at_unix_ns.saturating_add(zero_ns))?;
     recording.scan_spans_in_order(&mut |span| writer.write_span(span))?;
@@ -77,10 +77,11 @@ impl Spill for ByPlace {
     }
 }
 
-fn sort_flow_ends(recording: &dyn Recording) -> io::Result<Sorted<ByPlace>> {
-    let (mut ends, mut id) = (Sorter::new(SORT_BYTES), 0);
+fn sort_flow_ends(recording: &dyn Recording) -> io::Result<(Sorted<ByPlace>, HashSet<TrackId>)> {
+    let (mut ends, mut tracks, mut id) = (Sorter::new(SORT_BYTES), HashSet::default(), 0);
     recording.each(|Flow { name, from, to }| {
         id += 1;
+        tracks.extend([from.track, to.track]);
         // Perfetto's flows cannot run backwards.
         let (from, to) = if from.time_ns <= to.time_ns { (from, to) } else { (to, from) };
         [(from, Role::Start), (to, Role::Effect)].into_iter().try_for_each(|(end, role)| {
@@ -88,7 +89,7 @@ fn sort_flow_ends(recording: &dyn Recording) -> io::Result<Sorted<ByPlace>> {
             ends.push(&ByPlace(FlowStep { scope: 0, id, time_ns, track, role, name }))
         })
     })?;
-    ends.finish()
+    Ok((ends.finish()?, tracks))
 }
 
 struct Writer<'a> {
@@ -112,6 +113,7 @@ struct Writer<'a> {
     lanes: Lanes,
     lane_uuids: Vec<u64>,
     flow_ends: Peekable<Sorted<ByPlace>>,
+    tracks_with_flows: HashSet<TrackId>,
 }
 
 impl<'a> Writer<'a> {
@@ -229,12 +231,11 @@ impl<'a> Writer<'a> {
         Ok(())
     }
 
-    /// Perfetto draws sibling tracks of one name as one.
     fn lane_uuid(&mut self, track: TrackId, lane: Option<usize>) -> io::Result<u64> {
         if let Some(&uuid) = lane.and_then(|lane| self.lane_uuids.get(lane)) {
             return Ok(uuid);
         }
-        let uuid = self.describe_track(self.catalog.track(track))?;
+        let uuid = self.describe_track(track)?;
         self.lane_uuids.extend(lane.map(|_| uuid));
         Ok(uuid)
     }
@@ -244,14 +245,15 @@ impl<'a> Writer<'a> {
             return Ok(uuid);
         }
         let uuid = match track {
-            Some(track) => self.describe_track(self.catalog.track(track))?,
+            Some(track) => self.describe_track(track)?,
             None => self.write_descriptor(None, |out| out.bytes(descriptor::NAME, "Messages"))?,
         };
         self.tracks.insert(track, uuid);
         Ok(uuid)
     }
 
-    fn describe_track(&mut self, track: &'a Track) -> io::Result<u64> {
+    fn describe_track(&mut self, id: TrackId) -> io::Result<u64> {
+        let (track, has_flows) = (self.catalog.track(id), self.tracks_with_flows.contains(&id));
         let (pid, tid) = (track.pid.filter(is_system_id), track.tid.filter(is_system_id));
         let parent = self.process_uuid(pid, &track.process)?;
         let ids = pid.zip(tid).filter(|&ids| track.kind == TrackKind::Thread && self.threads.insert(ids));
@@ -260,6 +262,10 @@ impl<'a> Writer<'a> {
                 out.int(thread::PID, pid).int(thread::TID, tid).bytes(thread::NAME, &track.name)
             }),
             None => {
+                // Perfetto draws sibling tracks of one name as one, but drops a flow of the old style on such a track.
+                if has_flows {
+                    out.uint(descriptor::SIBLING_MERGE_BEHAVIOR, merge_behavior::NONE);
+                }
                 let description = DESCRIPTIONS.iter().find(|(kind, _)| *kind == track.kind).map_or("", |known| known.1);
                 out.bytes(descriptor::NAME, &track.name).bytes(descriptor::DESCRIPTION, description)
             }

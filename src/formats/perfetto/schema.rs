@@ -121,7 +121,9 @@ numbers! {
         STATIC_NAME = 10,
         ATRACE_NAME = 13,
         DESCRIPTION = 14,
+        SIBLING_MERGE_BEHAVIOR = 15,
     }
+    merge_behavior: u64 { NONE = 2 }
     process: u32 { PID = 1, CMDLINE = 2, NAME = 6 }
     thread: u32 { PID = 1, TID = 2, NAME = 5, REFERENCE_TIMESTAMP_US = 6 }
     /// `CounterDescriptor`.

@@ -1,12 +1,14 @@
 //! speedscope's own file format (speedscope.app/file-format-schema.json).
 
 mod document;
+mod export;
 #[cfg(test)]
 mod tests;
 
 use foldhash::HashMap;
 
 use self::document::{Document, Profile};
+pub use self::export::EXPORT;
 use super::call_tree::{self, Node};
 use super::json::{self, Json};
 use super::{Format, Head, Input, ReadError, decimal};
