@@ -7,7 +7,8 @@ use foldhash::HashSet;
 use crate::formats::decimal;
 
 const NS_PER_SECOND: i64 = 1_000_000_000;
-const MAX_NAME_BYTES: usize = 40;
+/// No name, time or address is longer.
+const MAX_WORD_BYTES: usize = 40;
 /// Linux hands out ids below 2^22, so a longer number is a time in whole seconds.
 const MAX_TASK_DIGITS: usize = 7;
 /// A command's 15 bytes may each be a four-character escape.
@@ -22,6 +23,8 @@ pub struct Entry<'a> {
     pub stamp: Option<Stamp>,
     /// It has `[pid N]`, a time, a syscall number or an address, none of which programs print before a call.
     pub is_marked: bool,
+    /// It starts with a plain number, as every line does with `-f -o` and many of a program's do.
+    pub is_numbered: bool,
     pub body: Body<'a>,
 }
 
@@ -80,7 +83,7 @@ pub fn entry(line: &str) -> Option<Entry<'_>> {
     }
 
     rest = rest.trim_ascii_start();
-    let (word, after) = split_while(rest, |byte| byte.is_ascii_digit() || matches!(byte, b'.' | b':'));
+    let (word, after) = split_word(rest, |byte| byte.is_ascii_digit() || matches!(byte, b'.' | b':'));
     let mut stamp = None;
     if !word.is_empty() {
         stamp = Some(time_of_day(word).map(Stamp::TimeOfDay).or_else(|| seconds_ns(word).map(Stamp::Seconds))?);
@@ -90,15 +93,16 @@ pub fn entry(line: &str) -> Option<Entry<'_>> {
     // The `-r` time beside an absolute one, the `-n` number and the `-i` address.
     for (open, close) in [("(+", ") "), ("[", "] "), ("[", "] ")] {
         if let Some(inside) = rest.strip_prefix(open) {
-            let (_, after) = split_while(inside, |byte| byte.is_ascii_hexdigit() || b" .?".contains(&byte));
+            let (_, after) = split_word(inside, |byte| byte.is_ascii_hexdigit() || b" .?".contains(&byte));
             (is_marked, rest) = (true, after.strip_prefix(close)?);
         }
     }
-    Some(Entry { indent, task, command, stamp, is_marked, body: body(rest)? })
+    let is_numbered = if task.is_some() { !line[indent..].starts_with('[') } else { stamp.is_some() && !is_marked };
+    Some(Entry { indent, task, command, stamp, is_marked, is_numbered, body: body(rest)? })
 }
 
 fn task_id(text: &str) -> Option<(i64, Option<&str>, &str)> {
-    let (digits, rest) = split_while(text, |byte| byte.is_ascii_digit());
+    let (digits, rest) = split_word(text, |byte| byte.is_ascii_digit());
     let id = digits.parse().ok().filter(|_| digits.len() <= MAX_TASK_DIGITS)?;
     let Some(inside) = rest.strip_prefix('<') else { return Some((id, None, rest)) };
     let length = inside.bytes().take(MAX_COMMAND_BYTES + 1).position(|byte| byte == b'>')?;
@@ -117,9 +121,9 @@ fn body(text: &str) -> Option<Body<'_>> {
     }
     let resumed = text.strip_prefix("<... ");
     let is_in_name = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || matches!(byte, b'_' | b'?');
-    let (name, rest) = split_while(resumed.unwrap_or(text), is_in_name);
+    let (name, rest) = split_word(resumed.unwrap_or(text), is_in_name);
     let rest = rest.strip_prefix(if resumed.is_some() { " resumed>" } else { "(" })?;
-    (1..=MAX_NAME_BYTES).contains(&name.len()).then_some(Body::Call { name, is_resumed: resumed.is_some(), rest })
+    (!name.is_empty()).then_some(Body::Call { name, is_resumed: resumed.is_some(), rest })
 }
 
 /// Splits the text of a call into its arguments and its ending, if it has one.
@@ -224,7 +228,8 @@ pub fn frame(line: &str) -> Option<(&str, &str)> {
 fn time_of_day(word: &str) -> Option<i64> {
     let (hours, rest) = word.split_once(':')?;
     let (minutes, seconds) = rest.split_once(':')?;
-    let minutes = i64::from(hours.parse::<u8>().ok()?) * 60 + i64::from(minutes.parse::<u8>().ok()?);
+    let minutes =
+        i64::from(hours.parse::<u8>().ok().filter(|_| hours.len() == 2)?) * 60 + i64::from(minutes.parse::<u8>().ok()?);
     seconds_ns(seconds)?.checked_add(minutes * 60 * NS_PER_SECOND)
 }
 
@@ -232,7 +237,11 @@ pub fn seconds_ns(word: &str) -> Option<i64> {
     decimal::scaled(word, decimal::SECONDS).filter(|ns| *ns >= 0)
 }
 
-/// `test` must hold for ASCII bytes only, or for all others too.
+fn split_word(text: &str, test: impl Fn(u8) -> bool) -> (&str, &str) {
+    text.split_at(text.bytes().take(MAX_WORD_BYTES).take_while(|&byte| test(byte)).count())
+}
+
+/// `test` must hold for ASCII bytes only.
 pub fn split_while(text: &str, test: impl Fn(u8) -> bool) -> (&str, &str) {
     text.split_at(text.bytes().position(|byte| !test(byte)).unwrap_or(text.len()))
 }

@@ -123,6 +123,10 @@ impl Tasks {
         self.live.is_empty()
     }
 
+    pub fn are_several(&self) -> bool {
+        self.live.len() > 1
+    }
+
     pub fn unfinished_calls(&self) -> impl Iterator<Item = &Call> {
         self.live.values().filter_map(|task| task.unfinished.as_ref())
     }

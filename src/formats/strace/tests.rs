@@ -96,6 +96,21 @@ fn output_between_calls_is_never_a_call() {
 }
 
 #[test]
+fn a_number_before_output_does_not_make_it_the_line_of_a_task() {
+    let log = read("close(3) = 0\n7 read(the manual\n1[pid 9] close(4) = 0\n").unwrap();
+    assert_eq!((log.state(), messages(&log, true)), ("complete", vec!["7 read(the manual", "1"]));
+    assert_eq!(tracks(&log), [("task 9", Some(9))]);
+}
+
+#[test]
+fn a_call_may_have_output_both_before_it_and_inside_it() {
+    let log =
+        read("[pid 7] close(3) = 0\n[pid 8] close(3) = 0\nopen(x\n7open(y[pid 7] close(4inside\n) = 0\n").unwrap();
+    assert_eq!((log.state(), log.counts().spans), ("complete", 3));
+    assert_eq!(messages(&log, true), ["open(x", "7open(y", "inside"]);
+}
+
+#[test]
 fn the_files_of_each_task_are_one_run() {
     let files = ["task.22108", "task.22106", "task.22107"].map(|name| (name, fixture(&format!("strace/{name}"))));
     let log = read_run(&files.each_ref().map(|(name, bytes)| (*name, &bytes[..]))).unwrap();

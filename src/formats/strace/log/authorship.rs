@@ -6,6 +6,21 @@ use crate::formats::strace::table;
 
 /// How far into a line an entry is looked for, after output that had no newline.
 const MAX_LEADING_OUTPUT_BYTES: usize = 1024;
+const MAX_CANDIDATES: usize = 4;
+
+/// How the latest entry was laid out.
+#[derive(Clone, Copy)]
+pub struct Style {
+    indent: usize,
+    is_marked: bool,
+    is_numbered: bool,
+}
+
+impl Style {
+    pub fn of(entry: &Entry) -> Self {
+        Self { indent: entry.indent, is_marked: entry.is_marked, is_numbered: entry.is_numbered }
+    }
+}
 
 impl Log {
     /// Whether a last line with no newline lacks more than that.
@@ -31,7 +46,11 @@ impl Log {
     /// Whether strace wrote this line, and not a program that prints something like it.
     pub(super) fn is_genuine(&self, entry: &Entry) -> bool {
         let Body::Call { name, is_resumed: false, rest } = entry.body else { return true };
-        if entry.is_marked && (entry.task.is_some() || self.file.style.is_some_and(|(_, is_marked)| is_marked)) {
+        // Only a whole call may bring numbers into a log that had none: a second log may follow the first.
+        if entry.is_numbered && self.file.style.is_some_and(|style| !style.is_numbered) {
+            return self.file.broken.is_none() && line::is_syscall(name) && line::ending(rest).is_some();
+        }
+        if entry.is_marked && (entry.task.is_some() || self.file.style.is_some_and(|style| style.is_marked)) {
             return true;
         }
         let has_prefix = entry.is_marked || entry.task.is_some() || entry.stamp.is_some();
@@ -46,30 +65,38 @@ impl Log {
         if has_prefix {
             return true;
         }
+        // While several tasks are traced, each of strace's lines starts with `[pid N]`.
+        let is_id_due = self.tasks.are_several() && self.file.style.is_some_and(|style| style.is_marked);
+        if is_id_due && rest.split('"').next().is_some_and(|unquoted| unquoted.contains("[pid ")) {
+            return false;
+        }
         // A traceback quotes lines such as `open(path,`, and indents them.
         let may_be_open = self.file.broken.is_none()
-            && self.file.style.is_none_or(|(indent, _)| indent == entry.indent)
+            && !is_id_due
+            && self.file.style.is_none_or(|style| style.indent == entry.indent)
             && (name == "write" || name == "wait4" || line::open_brackets(rest) >= 0);
         self.clock.kind.is_none() && (may_be_open || line::ending(rest).is_some())
     }
 
     pub(super) fn entry_after_output<'a>(&self, text: &'a str) -> Option<(usize, Entry<'a>)> {
-        let (_, was_marked) = self.file.style?;
-        if !text.ends_with(" ---") && !text.ends_with(" +++") {
-            line::ending(text)?;
-        }
+        let style = self.file.style?;
+        let has_ending = text.ends_with(" ---") || text.ends_with(" +++") || line::ending(text).is_some();
         // Only the start of the line is searched, which bounds the work that a long one takes.
         let window = &text[..text.floor_char_boundary(MAX_LEADING_OUTPUT_BYTES)];
         let starts_entry = |at: &usize| {
             line::entry(&window[*at..]).is_some_and(|entry| {
                 let is_known = !matches!(entry.body, Body::Call { name, .. } if !line::is_syscall(name));
-                is_known && entry.is_marked == was_marked && (entry.is_marked || entry.task.is_none())
+                // `[pid N]` comes and goes with the number of tasks.
+                let is_marked_alike = entry.is_marked == style.is_marked || self.clock.kind.is_none();
+                is_known && (has_ending || entry.is_marked) && is_marked_alike && entry.is_numbered == style.is_numbered
             })
         };
-        let at = window.char_indices().map(|(at, _)| at).skip(1).find(starts_entry)?;
-        let entry = line::entry(text[at..].trim_ascii_start())?;
         // `reopen(x) = 1` is not an `open` after the output `re`.
-        let is_inside_word = !entry.is_marked && line::entry(text).is_some();
-        (!is_inside_word && self.is_genuine(&entry)).then_some((at, entry))
+        let starts_like_entry = line::entry(text).is_some();
+        let places = window.char_indices().skip(1).filter(|(_, c)| c.is_ascii_graphic()).map(|(at, _)| at);
+        places.filter(starts_entry).take(MAX_CANDIDATES).find_map(|at| {
+            let entry = line::entry(&text[at..])?;
+            ((entry.is_marked || !starts_like_entry) && self.is_genuine(&entry)).then_some((at, entry))
+        })
     }
 }

@@ -4,6 +4,7 @@ mod authorship;
 
 use foldhash::HashMap;
 
+use self::authorship::Style;
 use super::clock::{self, Clock};
 use super::line::{self, Body, Ending, Entry, Return};
 use super::output::{self, Write};
@@ -28,8 +29,7 @@ struct File {
     /// What follows a line's number in diagnostics: nothing, or ` of trace.7`.
     suffix: String,
     line_number: u64,
-    /// Of the latest entry: its indentation, and whether it was marked.
-    style: Option<(usize, bool)>,
+    style: Option<Style>,
     /// A call whose line was broken by other text, and its task.
     broken: Option<(i64, Call)>,
     table: Option<Columns>,
@@ -169,7 +169,7 @@ impl Log {
         if let Some((_, call)) = self.file.broken.take() {
             self.lose(&call);
         }
-        self.file.style = Some((entry.indent, entry.is_marked));
+        self.file.style = Some(Style::of(&entry));
         let is_first_stamp = self.clock.kind.is_none();
         let time_ns = entry.stamp.map(|stamp| self.clock.advance(stamp));
         if let Some(time_ns) = time_ns.filter(|_| is_first_stamp) {
