@@ -106,7 +106,12 @@ impl<'a> Annotations<'a> {
         Ok(lossy(bytes, self.recorder).into_owned())
     }
 
-    fn spend(&mut self, bytes: usize) -> Result<(), Fault> {
+    pub fn spent_bytes(&self) -> u64 {
+        self.recorder.limits().max_record_size - self.bytes_left
+    }
+
+    /// Counts memory against what one event may take.
+    pub fn spend(&mut self, bytes: usize) -> Result<(), Fault> {
         self.bytes_left = self.bytes_left.checked_sub(bytes as u64).ok_or(Fault::TooLarge)?;
         Ok(())
     }

@@ -24,8 +24,13 @@ const BIND_IDS: u64 = 1;
 /// How much of an event's name is repeated for each of its flows or counters, of which it may have any number.
 const MAX_REPEATED_NAME_BYTES: usize = 1024;
 
+/// A scope, an id and the event's role.
+type Flow = (u64, u64, Role);
+
 #[derive(Default)]
 pub struct Event {
+    /// About how much the event comes to with its interned strings spelt out.
+    pub expanded_bytes: u64,
     pub absolute_us: Option<i64>,
     pub delta_us: Option<i64>,
     event_type: u64,
@@ -36,7 +41,7 @@ pub struct Event {
     value: f64,
     /// The tracks and values of the extra counters: integers first, then doubles.
     extra_counters: [(Vec<u64>, Vec<f64>); 2],
-    flows: Vec<(u64, u64, Role)>,
+    flows: Vec<Flow>,
     legacy: Legacy,
 }
 
@@ -54,13 +59,31 @@ struct Legacy {
 impl Event {
     pub fn decode(message: &[u8], state: &State, recorder: &Recorder) -> Result<Self, Fault> {
         use track_event::*;
+        /// Each byte of these may become an item of a list.
+        const PACKED_FIELDS: [u32; 9] = [
+            CATEGORY_IIDS,
+            EXTRA_COUNTER_TRACKS,
+            EXTRA_COUNTER_VALUES,
+            EXTRA_DOUBLE_COUNTER_TRACKS,
+            EXTRA_DOUBLE_COUNTER_VALUES,
+            FLOW_IDS_OLD,
+            FLOW_IDS,
+            TERMINATING_FLOW_IDS_OLD,
+            TERMINATING_FLOW_IDS,
+        ];
         let mut event = Self::default();
         let mut strings = Annotations::new(state, recorder);
         let (mut categories, mut category_iids) = (Vec::new(), Vec::new());
         for field in fields(message) {
             let [(tracks, values), (double_tracks, double_values)] = &mut event.extra_counters;
             let flows = &mut event.flows;
-            match field? {
+            let field = field?;
+            if let (number, Bytes(packed)) = field
+                && PACKED_FIELDS.contains(&number)
+            {
+                strings.spend(packed.len().saturating_mul(size_of::<Flow>()))?;
+            }
+            match field {
                 (TYPE, Varint(event_type)) => event.event_type = event_type,
                 (TRACK_UUID, Varint(uuid)) => event.track = Some(uuid),
                 (NAME, Bytes(name)) => event.site.name = strings.text(name)?,
@@ -101,6 +124,8 @@ impl Event {
             categories.push(strings.interned(interned::CATEGORIES, iid)?);
         }
         event.site.category = if categories.len() == 1 { categories.remove(0) } else { categories.join(",") };
+        let repeats = event.flows.len() * event.site.name.len().min(MAX_REPEATED_NAME_BYTES);
+        event.expanded_bytes = strings.spent_bytes() + repeats as u64;
         Ok(event)
     }
 

@@ -16,6 +16,10 @@ use crate::formats::protobuf::Value::{Bytes, Varint};
 use crate::formats::protobuf::{WireError, fields, varints};
 use crate::model::{Diagnostic, Recorder};
 
+/// A real packet has one payload, and its defaults or snapshot take some dozen bytes.
+const MAX_PARTS: usize = 1024;
+const MAX_SETTINGS_BYTES: usize = 64 << 10;
+
 /// Why one packet is lost.
 #[derive(Debug, thiserror::Error)]
 pub enum Fault {
@@ -27,6 +31,8 @@ pub enum Fault {
     TooMuchInflated,
     #[error("its compressed packets are damaged: {0}")]
     Compression(io::Error),
+    #[error("it has more than {MAX_PARTS} parts, or {MAX_SETTINGS_BYTES} bytes of defaults or clocks")]
+    Implausible,
     #[error("it is compressed twice")]
     CompressedTwice,
     #[error("its clock has no snapshot")]
@@ -52,7 +58,7 @@ struct Packet<'a> {
 }
 
 impl<'a> Packet<'a> {
-    fn decode(message: &'a [u8]) -> Result<Self, WireError> {
+    fn decode(message: &'a [u8]) -> Result<Self, Fault> {
         let mut decoded = Self::default();
         for field in fields(message) {
             match field? {
@@ -63,6 +69,10 @@ impl<'a> Packet<'a> {
                 (packet::INCREMENTAL_STATE_CLEARED, Varint(1..)) => decoded.flags |= sequence_flag::STATE_CLEARED,
                 (packet::PREVIOUS_PACKET_DROPPED, Varint(1..)) => decoded.follows_loss = true,
                 (packet::FIRST_ON_SEQUENCE, Varint(1..)) => decoded.is_first = true,
+                (packet::DEFAULTS | packet::CLOCK_SNAPSHOT, Bytes(settings)) if settings.len() > MAX_SETTINGS_BYTES => {
+                    return Err(Fault::Implausible);
+                }
+                _ if decoded.interned.len() + decoded.payloads.len() > MAX_PARTS => return Err(Fault::Implausible),
                 (packet::DEFAULTS, Bytes(defaults)) => decoded.defaults = Some(defaults),
                 (packet::INTERNED_DATA, Bytes(interned)) => decoded.interned.push(interned),
                 (packet::CLOCK_SNAPSHOT, Bytes(snapshot)) => decoded.snapshot = Some(snapshot),
@@ -82,6 +92,7 @@ pub struct Packets<'a> {
     has_events: bool,
     /// Stands in for the time of an event that has none.
     latest_ns: i64,
+    /// What compressed packets and interned strings have come to, which bounds the sorts' files.
     inflated_bytes: u64,
     /// The last figure that the tracing service gave, which counts from the start.
     lost_chunks: u64,
@@ -131,6 +142,9 @@ impl<'a> Packets<'a> {
     }
 
     fn apply(&mut self, message: &[u8], offset: u64, is_inflated: bool) -> Result<(), Fault> {
+        if self.inflated_bytes > self.recorder.limits().max_inflated_size {
+            return Err(Fault::TooMuchInflated);
+        }
         let packet = Packet::decode(message)?;
         let time_ns = self.update_sequence(&packet)?;
         for &(number, payload) in &packet.payloads {
@@ -202,6 +216,7 @@ impl<'a> Packets<'a> {
             return Ok(());
         }
         let event = Event::decode(message, &sequence.state, self.recorder)?;
+        self.inflated_bytes += event.expanded_bytes;
         if let Some(delta_us) = event.delta_us {
             sequence.legacy_time_us = sequence.legacy_time_us.saturating_add(delta_us);
         }
@@ -220,9 +235,6 @@ impl<'a> Packets<'a> {
 
     fn read_compressed(&mut self, decoder: impl Read, offset: u64) -> Result<(), Fault> {
         let limits = self.recorder.limits();
-        if self.inflated_bytes > limits.max_inflated_size {
-            return Err(Fault::TooMuchInflated);
-        }
         let mut inflated = Vec::new();
         let inflation = decoder.take(limits.max_record_size.saturating_add(1)).read_to_end(&mut inflated);
         self.inflated_bytes += inflated.len() as u64;

@@ -186,6 +186,22 @@ fn overlapping_rocprofv3_kernels_keep_their_own_ends_and_are_dispatches() {
 }
 
 #[test]
+fn what_interned_strings_expand_to_is_limited() {
+    let mut trace = Trace::default();
+    trace.packet(|out| {
+        out.message(packet::INTERNED_DATA, |out| {
+            out.message(interned::EVENT_NAMES, |out| out.uint(entry::IID, 1).bytes(entry::TEXT, [b'a'; 1000]))
+        })
+    });
+    for time_ns in 0..10 {
+        trace.event(time_ns, |out| out.uint(track_event::TYPE, event_type::INSTANT).uint(track_event::NAME_IID, 1));
+    }
+    let loaded = read_within(Limits { max_inflated_size: 3500, ..Limits::default() }, trace.bytes()).unwrap();
+    assert_eq!((loaded.state(), loaded.counts().messages), ("partial", 4));
+    assert!(loaded.diagnostics[0].message.contains("--max-inflated-size"));
+}
+
+#[test]
 fn data_that_is_not_read_is_named() {
     let mut trace = Trace::default();
     trace.packet(|out| out.message(packet::FTRACE_EVENTS, |bundle| bundle.uint(1, 0)));
