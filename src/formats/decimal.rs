@@ -51,7 +51,23 @@ fn split_sign(text: &[u8]) -> (bool, &[u8]) {
 }
 
 fn split_digits(text: &[u8]) -> (&[u8], &[u8]) {
-    text.split_at(text.iter().position(|byte| !byte.is_ascii_digit()).unwrap_or(text.len()))
+    text.split_at(count_digits(text))
+}
+
+/// How many digits `text` starts with. It tests eight bytes at a time, since times run to twenty digits.
+#[inline]
+pub fn count_digits(text: &[u8]) -> usize {
+    const ONES: u64 = u64::from_le_bytes([1; 8]);
+    let (words, tail) = text.as_chunks::<8>();
+    for (index, word) in words.iter().enumerate() {
+        // Digits become 0 to 9. Any other byte has its top bit set, or gets it from the addition.
+        let values = u64::from_le_bytes(*word) ^ (ONES * u64::from(b'0'));
+        let others = (values | values.wrapping_add(ONES * (0x80 - 10))) & (ONES << 7);
+        if others != 0 {
+            return index * 8 + others.trailing_zeros() as usize / 8;
+        }
+    }
+    words.len() * 8 + tail.iter().take_while(|byte| byte.is_ascii_digit()).count()
 }
 
 fn append_digits(value: u64, digits: &[u8]) -> Option<u64> {
@@ -97,6 +113,13 @@ mod tests {
     fn other_text_and_overflow_give_nothing() {
         for text in ["", "-", ".", "e3", "1e", "1e+", "1.2.3", " 1", "0x10", "NaN", "9223372036854775808", "1e400"] {
             assert_eq!(scaled(text, NANOSECONDS), None, "{text}");
+        }
+    }
+
+    #[test]
+    fn digits_end_at_any_other_byte() {
+        for (other, digits) in (0..=u8::MAX).filter(|byte| !byte.is_ascii_digit()).zip((0..20).cycle()) {
+            assert_eq!(count_digits(&[&b"90123456789012345678"[..digits], &[other], b"123"].concat()), digits);
         }
     }
 

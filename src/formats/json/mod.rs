@@ -189,7 +189,7 @@ impl<'a, S: Source> Json<'a, S> {
     }
 
     /// The kind of the next value, which stays unread.
-    #[inline]
+    #[inline(always)]
     pub fn peek(&mut self) -> Result<Kind> {
         Ok(match self.peek_byte()? {
             b'"' => Kind::String,
@@ -220,7 +220,7 @@ impl<'a, S: Source> Json<'a, S> {
     }
 
     /// [`Self::next_key`] for a hot loop, where it pays to match bytes.
-    #[inline]
+    #[inline(always)]
     pub fn next_key_bytes(&mut self) -> Result<Option<&[u8]>> {
         if !self.next_member(b'}', "',' or '}'")? {
             return Ok(None);
@@ -296,7 +296,7 @@ impl<'a, S: Source> Json<'a, S> {
         Ok(self.scalar()?.and_then(|text| text.trim_ascii().parse().ok()))
     }
 
-    #[inline]
+    #[inline(always)]
     fn take_scalar(&mut self) -> Result<Option<Text>> {
         match self.peek()? {
             Kind::String => self.take_string().map(Some),
@@ -305,7 +305,7 @@ impl<'a, S: Source> Json<'a, S> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn next_member(&mut self, closer: u8, expected: &'static str) -> Result<bool> {
         let mut byte = self.peek_byte()?;
         if self.is_after_value && byte != closer {
@@ -320,23 +320,25 @@ impl<'a, S: Source> Json<'a, S> {
     /// Takes a number, `true`, `false` or `null`. One that touches the end of the input may be incomplete.
     #[inline]
     fn take_word(&mut self) -> Result<Range<usize>> {
+        let length = values::plain_number_length(self.rest()).map_or_else(|| self.word_length(), Ok)?;
+        self.position += length;
+        self.is_after_value = true;
+        Ok(self.position - length..self.position)
+    }
+
+    fn word_length(&mut self) -> Result<usize> {
         let mut length = 0;
         loop {
             let rest = self.rest();
             length += rest[length..].iter().take_while(|&&byte| values::is_in_word(byte)).count();
             if length < rest.len() {
-                if !values::is_word(&rest[..length]) {
-                    return Err(self.expected("a value"));
-                }
-                self.position += length;
-                self.is_after_value = true;
-                return Ok(self.position - length..self.position);
+                return if values::is_word(&rest[..length]) { Ok(length) } else { Err(self.expected("a value")) };
             }
             self.refill()?;
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn take(&mut self, byte: u8, expected: &'static str) -> Result<()> {
         if self.peek_byte()? != byte {
             return Err(self.expected(expected));
@@ -346,7 +348,7 @@ impl<'a, S: Source> Json<'a, S> {
     }
 
     /// Moves past white space and shows the byte after it.
-    #[inline]
+    #[inline(always)]
     fn peek_byte(&mut self) -> Result<u8> {
         loop {
             match self.source.buffered().get(self.position) {

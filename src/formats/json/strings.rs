@@ -8,7 +8,7 @@ use super::{Json, Result, Source, Text};
 const LONGEST_ESCAPE: usize = 12;
 
 impl<S: Source> Json<'_, S> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn take_string(&mut self) -> Result<Text> {
         self.take(b'"', "a string")?;
         self.is_after_value = true;
@@ -23,7 +23,7 @@ impl<S: Source> Json<'_, S> {
     }
 
     /// Takes a key and its colon.
-    #[inline]
+    #[inline(always)]
     pub(super) fn take_key(&mut self) -> Result<Text> {
         let mut key = self.take_string()?;
         self.is_after_value = false;

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use serde::de::DeserializeOwned;
 
 use super::{Error, Json, Kind, Result, Source, Text};
+use crate::formats::decimal::count_digits;
 use crate::model::Attributes;
 
 const MAX_NESTING: usize = 1 << 16;
@@ -159,6 +160,16 @@ impl<S: Source> Json<'_, S> {
     }
 }
 
+/// The length of the digits, with at most one point, that `bytes` starts with, if a word ends there. Most words are such.
+#[inline]
+pub(super) fn plain_number_length(bytes: &[u8]) -> Option<usize> {
+    let mut length = count_digits(bytes);
+    if length > 0 && bytes.get(length) == Some(&b'.') {
+        length += 1 + count_digits(&bytes[length + 1..]);
+    }
+    (length > 0 && !is_in_word(*bytes.get(length)?)).then_some(length)
+}
+
 #[inline]
 pub(super) fn is_in_word(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || matches!(byte, b'.' | b'-' | b'+')
@@ -175,7 +186,7 @@ pub(super) fn is_word(word: &[u8]) -> bool {
 #[inline]
 fn is_strict_number(word: &[u8]) -> bool {
     fn after_digits(text: &[u8]) -> Option<&[u8]> {
-        let digits = text.iter().take_while(|byte| byte.is_ascii_digit()).count();
+        let digits = count_digits(text);
         (digits > 0).then(|| &text[digits..])
     }
     let rest = match word.strip_prefix(b"-").unwrap_or(word) {
