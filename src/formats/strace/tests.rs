@@ -108,6 +108,8 @@ fn a_call_may_have_output_both_before_it_and_inside_it() {
         read("[pid 7] close(3) = 0\n[pid 8] close(3) = 0\nopen(x\n7open(y[pid 7] close(4inside\n) = 0\n").unwrap();
     assert_eq!((log.state(), log.counts().spans), ("complete", 3));
     assert_eq!(messages(&log, true), ["open(x", "7open(y", "inside"]);
+    let log = read("[pid 7] close(3) = 0\n50%[pid 7] close(4strace: Process 8 attached\n) = 0\n").unwrap();
+    assert_eq!((log.counts().spans, messages(&log, true)), (2, vec!["50%"]));
 }
 
 #[test]

@@ -147,20 +147,16 @@ impl Log {
         {
             return self.frame(function, binary);
         }
-        if let Some((before, notice)) = line::notice(text) {
+        if let Some((at, entry)) = self.entry_after_output(text) {
+            self.output(&text[..at]);
+            self.entry(entry);
+        } else if let Some((before, notice)) = line::notice(text) {
             self.output(before);
-            return self.notice(notice);
-        }
-        if let Some(columns) = Columns::from_header(text) {
+            self.notice(notice);
+        } else if let Some(columns) = Columns::from_header(text) {
             self.file.table = Some(columns);
-            return;
-        }
-        match self.entry_after_output(text) {
-            Some((at, entry)) => {
-                self.output(&text[..at]);
-                self.entry(entry);
-            }
-            None => self.output(text),
+        } else {
+            self.output(text);
         }
     }
 
