@@ -53,7 +53,9 @@ pub fn read(input: &mut Input, recorder: &Recorder, dispatches: &mut Dispatches)
     let mut rows = 0;
     while let Some(row) = table.next_row() {
         rows += 1;
-        columns.record(row, &file, recorder, dispatches);
+        if !row.is_labelled_total() || !row.is_missing(columns.grid) {
+            columns.record(row, &file, recorder, dispatches);
+        }
     }
     if let Some(promised) = promised.filter(|&promised| rows < promised) {
         recorder
@@ -124,7 +126,7 @@ impl Columns {
         let check = |column: Option<usize>, is_read: bool| {
             if !is_read && !row.is_missing(column) {
                 let message = format!("line {} of {file} has {:?} in place of a number", row.line, row.text(column));
-                recorder.report(Diagnostic::loss("bad_value", message));
+                recorder.report(Diagnostic::warning("bad_value", message));
             }
         };
         let duration_ns = decimal::scaled(&*row.decimal(self.time_ms), decimal::MILLISECONDS).filter(|&ns| ns >= 0);

@@ -24,7 +24,9 @@ pub fn read(input: &mut Input, run: &mut Run) -> Result<(), ReadError> {
             // `rocprofv2 --plugin-version 1` of ROCm 6.1 names these two and writes neither.
             table.omitted_columns = ["sig", "obj"].iter().filter_map(|key| table.header.column(&[key])).collect();
             while let Some(row) = table.next_row() {
-                run.add(columns.record(row, run));
+                if !row.is_labelled_total() || columns.text_column() == Some(0) {
+                    run.add(columns.record(row, run));
+                }
             }
         }
     }
@@ -34,9 +36,15 @@ pub fn read(input: &mut Input, run: &mut Run) -> Result<(), ReadError> {
 fn read_totals(table: &mut Table, run: &mut Run) {
     let [name, calls, time] = ["name", "calls", "totaldurationns"].map(|key| table.header.column(&[key]));
     table.text_column = name;
+    let mut sums = (0i64, 0i64);
     while let Some(row) = table.next_row() {
         match (row.integer(calls), row.integer(time)) {
-            (Some(calls @ 0..), Some(time_ns @ 0..)) => run.totals.add(row.text(name), calls, time_ns, &run.recorder),
+            // A marker may be named "total" too, so the numbers decide.
+            (Some(calls), Some(time_ns)) if row.is_labelled_total() && (calls, time_ns) == sums => {}
+            (Some(calls @ 0..), Some(time_ns @ 0..)) => {
+                sums = (sums.0.saturating_add(calls), sums.1.saturating_add(time_ns));
+                run.totals.add(row.text(name), calls, time_ns, &run.recorder);
+            }
             _ => {
                 let (line, file, calls, time) = (row.line, run.file_name(), row.text(calls), row.text(time));
                 let message =

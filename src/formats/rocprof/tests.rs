@@ -348,3 +348,11 @@ fn nothing_that_a_database_defines_is_run() {
     assert_eq!((loaded.state(), spans(&loaded)), ("complete", spans(&run_of(&["v1.db"]))));
     assert_eq!(counters(&loaded), ["Wavefronts 64"]);
 }
+
+#[test]
+fn a_row_of_sums_from_a_spreadsheet_is_not_counted() {
+    let kernels = read("Index,KernelName,gpu-id,BeginNs,EndNs\n0,f,0,10,20\nTotal,,,10,20\n").unwrap();
+    assert_eq!((kernels.state(), kernels.counts().dispatches), ("complete", 1));
+    let stats = read("Name,Calls,TotalDurationNs\ntotal,1,50\nf,2,30\nTotal,3,80\n").unwrap();
+    assert_eq!(Vec::from_iter(stats.folded("time")), [("f".into(), 30), ("total".into(), 50)]);
+}

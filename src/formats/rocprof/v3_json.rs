@@ -333,7 +333,13 @@ impl Process {
         for Reading { counter_id, value } in entry.records {
             let name = self.counters.get(&counter_id.get()).cloned();
             let name = name.unwrap_or_else(|| format!("counter {}", counter_id.get()));
-            record.counters.extend(value.map(|value| (HardwareCounter::named(&name, &run.recorder), value)));
+            match value {
+                Some(value) => record.counters.push((HardwareCounter::named(&name, &run.recorder), value)),
+                None => {
+                    let message = format!("a reading of {name} is not a finite number and was left out");
+                    run.recorder.report(Diagnostic::warning("bad_value", message));
+                }
+            }
         }
         run.add(record);
     }

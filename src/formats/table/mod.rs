@@ -105,7 +105,7 @@ fn is_filler(c: char) -> bool {
 }
 
 fn is_blank_or_comment(line: &str) -> bool {
-    line.chars().find(|&c| !is_filler(c)).is_none_or(|first| first == '#')
+    line.chars().find(|&c| !is_filler(c)).is_none_or(|first| first == '#' || line.starts_with("```"))
 }
 
 pub struct Table<'a> {

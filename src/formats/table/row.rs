@@ -18,6 +18,8 @@ pub struct Row {
     text: String,
     cells: Vec<Range<usize>>,
     is_comma_separated: bool,
+    /// Some cell shows that the row was saved in a locale where `4.096` is a whole number.
+    groups_with_points: bool,
 }
 
 impl Row {
@@ -44,6 +46,11 @@ impl Row {
     pub fn is_missing(&self, column: impl Into<Option<usize>>) -> bool {
         let text = self.text(column);
         ["", "NA", "N/A", "NULL", "nan", "-nan"].iter().any(|word| text.eq_ignore_ascii_case(word))
+    }
+
+    /// Whether it is labelled like a row of sums that someone added in a spreadsheet.
+    pub fn is_labelled_total(&self) -> bool {
+        ["total", "totals", "grand total", "sum"].iter().any(|word| self.text(0).eq_ignore_ascii_case(word))
     }
 
     /// A whole number with all its digits: `8.1097E+14` has lost some, and is not one.
@@ -74,14 +81,15 @@ impl Row {
     fn plain_number<'a>(&self, text: &'a str) -> Cow<'a, str> {
         let is_space = |c| matches!(c, ' ' | '\'' | '\u{a0}' | '\u{202f}');
         let (commas, points) = (text.matches(',').count(), text.matches('.').count());
-        if commas == 0 && points <= 1 && !text.contains(is_space) {
+        let is_grouped = self.groups_with_points && is_grouped_with_points(text);
+        if commas == 0 && points <= 1 && !is_grouped && !text.contains(is_space) {
             return text.into();
         }
         let has_three_digits_after_comma = text.rsplit(',').next().is_some_and(|digits| digits.len() == 3);
         let has_decimal_comma = match (commas, points) {
             (1, 0) => !(self.is_comma_separated && has_three_digits_after_comma && !text.starts_with('0')),
             (1, _) => text.rfind(',') > text.rfind('.'),
-            (0, 2..) => true,
+            (0, 1..) => is_grouped || points > 1,
             _ => false,
         };
         let (mark, grouping) = if has_decimal_comma { (',', '.') } else { ('.', ',') };
@@ -115,6 +123,11 @@ impl Row {
             let Some(after) = self.take_cell(text, separator) else { return false };
             rest = after.strip_prefix(separator);
         }
+        let shows_locale = |cell: &str| match cell.split_once(',') {
+            Some((whole, fraction)) => is_digits(fraction) && (is_digits(whole) || is_grouped_with_points(whole)),
+            None => cell.matches('.').count() > 1 && is_grouped_with_points(cell),
+        };
+        self.groups_with_points = separator == ';' && self.cells().any(shows_locale);
         true
     }
 
@@ -169,6 +182,16 @@ impl Row {
             searched = quote + if quoted[quote + 1..].starts_with('"') { 2 } else { 1 };
         }
     }
+}
+
+fn is_digits(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+fn is_grouped_with_points(text: &str) -> bool {
+    text.split_once('.').is_some_and(|(first, rest)| {
+        matches!(first.parse::<u16>(), Ok(1..=999)) && rest.split('.').all(|group| group.len() == 3 && is_digits(group))
+    })
 }
 
 fn unquoted(text: &str) -> Option<&str> {

@@ -27,6 +27,7 @@ fn a_table_reads_the_same_however_it_was_saved() {
         "Id,Kernel_Name,Time\n1,f(a, b),5\n",
         "\"ID\";\"KERNEL NAME\";\"TIME\"\r\n\"1\";\"f(a, b)\";\"5\"\r\n",
         "sep=;\nNightly run;;\n;;\nid;kernel-name;time;;\n\n1;f(a, b);5;;\n;;\n",
+        "```csv\nId,KernelName,Time\n1,\"f(a, b)\",5\n```\n",
         "Id\tKernelName\tTime\r1\tf(a, b)\t5\r",
         "Id! KernelName! Time\n1! f(a, b)!    5",
         "Id,KernelName,Time\n1;f(a, b);5\n# a note\nId;KernelName;Time\n",
@@ -56,6 +57,10 @@ fn numbers_are_read_in_any_locale_and_rounded_integers_are_refused() {
     row.split("0,410;1.234,5;1 234,5;1,234.5;1.00000000e-01;1,2,3;NA", ';');
     let numbers: Vec<_> = (0..7).map(|column| row.number(column)).collect();
     assert_eq!(numbers, [Some(0.41), Some(1234.5), Some(1234.5), Some(1234.5), Some(0.1), None, None]);
+    for (line, number) in [("4.096;61,5", 4096.0), ("4.096;1.000.000", 4096.0), ("4.096;61.5", 4.096)] {
+        row.split(line, ';');
+        assert_eq!(row.number(0), Some(number), "{line}");
+    }
     row.split("9007199254740993.0,\"1,234\",\"1.234.567\",8.1097E+14,1.5", ',');
     let integers: Vec<_> = (0..5).map(|column| row.integer(column)).collect();
     assert_eq!(integers, [Some(9_007_199_254_740_993), Some(1234), Some(1_234_567), None, None]);
