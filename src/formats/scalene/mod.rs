@@ -61,7 +61,7 @@ fn read_unless_seen(input: &mut Input, recorder: &Recorder, seen: &mut Vec<i64>)
         }
         None if parsed.is_ok() && profile.has_keys => {
             return Err(ReadError::unreadable(
-                "the profile has no elapsed_time_sec, which its shares of time refer to",
+                "the profile has no number for elapsed_time_sec, which its shares of time refer to",
             ));
         }
         None => {}

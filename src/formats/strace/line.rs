@@ -1,8 +1,10 @@
 //! The syntax of one line of a log: optional prefixes in a fixed order, then a body.
 
+use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use foldhash::HashSet;
+use regex::Regex;
 
 use crate::formats::decimal;
 
@@ -65,6 +67,15 @@ pub struct Return<'a> {
 pub fn is_syscall(name: &str) -> bool {
     static NAMES: LazyLock<HashSet<&str>> = LazyLock::new(|| include_str!("syscalls.txt").split_whitespace().collect());
     NAMES.contains(name) || name.starts_with("syscall_")
+}
+
+/// Undoes what terminals and web pages add: colours and no-break spaces. In a call's strings strace escapes both.
+pub fn plain(text: &str) -> Cow<'_, str> {
+    static COLOUR: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\x1b\[[0-9;]*[mK]").expect("the pattern is valid"));
+    if memchr::memchr2(0x1b, 0xa0, text.as_bytes()).is_none() {
+        return text.into();
+    }
+    COLOUR.replace_all(text, "").replace('\u{a0}', " ").into()
 }
 
 pub fn entry(line: &str) -> Option<Entry<'_>> {

@@ -30,9 +30,11 @@ impl Format for Strace {
             return false;
         }
         let text = String::from_utf8_lossy(head.bytes);
-        let needed = if text.lines().nth(FEW_LINES).is_some() { 2 } else { 1 };
-        text.lines().filter(|line| is_from_strace(line)).take(needed).count() == needed
-            || text.lines().any(|line| table::Columns::from_header(line).is_some())
+        let text = line::plain(&text);
+        let lines = || text.split(['\n', '\r']).filter(|line| !line.is_empty());
+        let needed = if lines().nth(FEW_LINES).is_some() { 2 } else { 1 };
+        lines().filter(|line| is_from_strace(line)).take(needed).count() == needed
+            || lines().any(|line| table::Columns::from_header(line).is_some())
     }
 
     fn read(&self, input: &mut Input, recorder: &Recorder) -> Result<(), ReadError> {

@@ -113,6 +113,16 @@ fn a_call_may_have_output_both_before_it_and_inside_it() {
 }
 
 #[test]
+fn colours_no_break_spaces_and_carriage_returns_change_nothing() {
+    let text = String::from_utf8(fixture("strace/threads.strace")).unwrap();
+    let coloured = text.replace("read", "\x1b[32mread\x1b[0m");
+    for copied in [coloured, text.replace(' ', "\u{a0}"), text.replace('\n', "\r")] {
+        let log = read(copied).unwrap();
+        assert_eq!((log.state(), log.events.spans), ("complete", load("threads").events.spans));
+    }
+}
+
+#[test]
 fn the_files_of_each_task_are_one_run() {
     let files = ["task.22108", "task.22106", "task.22107"].map(|name| (name, fixture(&format!("strace/{name}"))));
     let log = read_run(&files.each_ref().map(|(name, bytes)| (*name, &bytes[..]))).unwrap();

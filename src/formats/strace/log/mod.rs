@@ -74,10 +74,14 @@ impl Log {
             let Some(has_newline) = input.next_line(&mut bytes) else { break };
             self.file.line_number += 1;
             let text = text::lossy(&bytes, &self.recorder);
-            if !has_newline && self.is_torn(&text) {
+            let text = line::plain(&text);
+            // A lone carriage return ends a line too, as after a progress bar.
+            let (earlier, last) = text.rsplit_once('\r').unwrap_or(("", &text));
+            earlier.split('\r').for_each(|text| self.line(text));
+            if !has_newline && !last.is_empty() && self.is_torn(last) {
                 self.report_loss("truncated", "is cut short, so the log ends early");
             } else {
-                self.line(&text);
+                self.line(last);
             }
         }
         self.end_file();
