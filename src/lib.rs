@@ -1,5 +1,8 @@
 //! Tracedock, a profiling capture server. `docs/architecture.md` describes how the modules fit together.
 
+mod error;
+mod store;
+mod wire;
 mod formats;
 mod limits;
 mod model;

@@ -43,6 +43,23 @@ pub struct Limits {
     pub max_archive_members: usize,
 }
 
+impl Limits {
+    pub fn check_name(&self, name: &str) -> Result<(), LimitExceeded> {
+        if name.len() as u64 <= self.max_name_length {
+            return Ok(());
+        }
+        Err(LimitExceeded::bytes(format!("a name of {} bytes", name.len()), self.max_name_length, "max-name-length"))
+    }
+
+    pub fn check_definitions(&self, definitions: usize) -> Result<(), LimitExceeded> {
+        if definitions <= self.max_sites as usize {
+            return Ok(());
+        }
+        let what = "the number of distinct sites, tracks, counters or metrics";
+        Err(LimitExceeded::count(what, self.max_sites.into(), "max-sites"))
+    }
+}
+
 impl Default for Limits {
     fn default() -> Self {
         #[derive(Parser)]

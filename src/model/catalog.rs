@@ -10,7 +10,6 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::{Batch, Counter, CounterId, Metric, MetricId, Site, SiteId, Track, TrackId, Visitor};
-use crate::limits::{LimitExceeded, Limits};
 
 /// A chain of inlined frames ends here even if a sender made it a loop.
 const MAX_INLINED_FRAMES: usize = 256;
@@ -82,14 +81,6 @@ impl Catalog {
     pub fn len(&self) -> usize {
         let sizes = [self.tracks().len(), self.sites().len(), self.counters().len(), self.metrics().len()];
         sizes.into_iter().max().unwrap_or(0)
-    }
-
-    pub fn check_size(&self, limits: &Limits) -> Result<(), LimitExceeded> {
-        if self.len() <= limits.max_sites as usize {
-            return Ok(());
-        }
-        let what = "the session's number of distinct sites, tracks, counters or metrics";
-        Err(LimitExceeded::count(what, limits.max_sites.into(), "max-sites"))
     }
 
     /// Takes the definitions out of a file's or a capture's batch and rewrites its events to the catalog's ids.

@@ -36,6 +36,13 @@ pub struct SpanDetail {
     pub parent_id: Option<u64>,
 }
 
+impl SpanDetail {
+    /// What goes in [`Span::detail`]: nothing, if this says nothing.
+    pub fn boxed(self) -> Option<Box<Self>> {
+        (self != Self::default()).then(|| Box::new(self))
+    }
+}
+
 impl Span {
     /// A finished span whose nesting is left to the nesting pass.
     pub fn new(track: TrackId, site: SiteId, start_ns: i64, duration_ns: i64) -> Self {

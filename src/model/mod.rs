@@ -1,6 +1,12 @@
 //! What a capture is, whichever way it arrived: definitions, events, batches, summaries and sessions.
 
+#[cfg(test)]
+pub mod arbitrary;
 mod attributes;
+mod contents;
+mod repair;
+mod selector;
+mod session;
 mod batch;
 mod catalog;
 mod definitions;
@@ -22,6 +28,9 @@ pub use events::{
     Allocation, Dispatch, Flow, FlowEnd, Interval, IntervalKind, Level, Message, Point, Sample, Source, Span,
     SpanDetail, Step,
 };
+pub use contents::{Contents, OriginalFile};
+pub use selector::{Matcher, Selector};
+pub use session::{Ending, FINISHED, Labels, Lease, SERVER_STOPPED, STREAM_TIMED_OUT, Session, SessionId, State, Tail, Totals};
 pub use histogram::Histogram;
 pub use recorder::{Recorder, Sink, Stopped};
 pub use recording::{About, Recording};

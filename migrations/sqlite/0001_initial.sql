@@ -1,0 +1,96 @@
+-- docs/storage.md describes these tables. The Postgres migration must define the same ones.
+
+-- `record` is the session; the other columns repeat what is searched for.
+CREATE TABLE sessions (
+    key INTEGER PRIMARY KEY AUTOINCREMENT,
+    id TEXT NOT NULL UNIQUE,
+    state TEXT NOT NULL,
+    created_ms BIGINT NOT NULL,
+    first_ms BIGINT NOT NULL,
+    last_ms BIGINT NOT NULL,
+    stored_bytes BIGINT NOT NULL,
+    writer BIGINT,
+    due_ms BIGINT,
+    record TEXT NOT NULL,
+    metadata TEXT NOT NULL
+);
+CREATE INDEX sessions_by_state ON sessions (state, key);
+CREATE INDEX sessions_by_writer ON sessions (writer) WHERE writer IS NOT NULL;
+CREATE INDEX sessions_by_due ON sessions (due_ms) WHERE due_ms IS NOT NULL;
+
+CREATE TABLE labels (
+    session BIGINT NOT NULL REFERENCES sessions ON DELETE CASCADE,
+    name TEXT NOT NULL,
+    value TEXT NOT NULL,
+    PRIMARY KEY (session, name)
+) WITHOUT ROWID;
+CREATE INDEX labels_by_value ON labels (name, value, session);
+
+-- Every batch that was ever acknowledged, so that a retry is recognised after compaction too.
+CREATE TABLE batches (
+    session BIGINT NOT NULL REFERENCES sessions ON DELETE CASCADE,
+    number BIGINT NOT NULL,
+    digest BLOB NOT NULL,
+    PRIMARY KEY (session, number)
+) WITHOUT ROWID;
+
+-- Batches as received, until they become blocks.
+CREATE TABLE tail (
+    session BIGINT NOT NULL REFERENCES sessions ON DELETE CASCADE,
+    arrival BIGINT NOT NULL,
+    number BIGINT NOT NULL,
+    weight BIGINT NOT NULL,
+    checksum BIGINT NOT NULL,
+    body BLOB NOT NULL,
+    PRIMARY KEY (session, arrival)
+);
+
+CREATE TABLE catalogs (
+    session BIGINT NOT NULL REFERENCES sessions ON DELETE CASCADE,
+    revision BIGINT NOT NULL,
+    data BLOB NOT NULL,
+    PRIMARY KEY (session, revision)
+);
+
+CREATE TABLE summaries (
+    session INTEGER PRIMARY KEY REFERENCES sessions ON DELETE CASCADE,
+    data BLOB NOT NULL
+);
+
+-- Blocks outlive their session until they are purged, a few at a time. One with `expires_ms` is not part of the session.
+CREATE TABLE blocks (
+    session BIGINT NOT NULL,
+    seq BIGINT NOT NULL,
+    kind TEXT NOT NULL,
+    version BIGINT NOT NULL,
+    checksum BIGINT NOT NULL,
+    bytes BIGINT NOT NULL,
+    row_count BIGINT NOT NULL,
+    first_position BIGINT NOT NULL,
+    last_position BIGINT NOT NULL,
+    end_ns BIGINT NOT NULL,
+    max_duration_ns BIGINT NOT NULL,
+    first_track BIGINT NOT NULL,
+    last_track BIGINT NOT NULL,
+    expires_ms BIGINT,
+    PRIMARY KEY (session, seq)
+) WITHOUT ROWID;
+CREATE INDEX blocks_by_expiry ON blocks (expires_ms) WHERE expires_ms IS NOT NULL;
+
+CREATE TABLE blobs (
+    session BIGINT NOT NULL,
+    seq BIGINT NOT NULL,
+    data BLOB NOT NULL,
+    PRIMARY KEY (session, seq)
+);
+
+-- The servers that are alive. A lease whose holder is not here is free.
+CREATE TABLE servers (
+    id BIGINT PRIMARY KEY,
+    seen_ms BIGINT NOT NULL
+);
+
+CREATE TABLE leases (
+    name TEXT PRIMARY KEY,
+    server BIGINT NOT NULL
+);

@@ -1,0 +1,91 @@
+//! The one error that crosses the server's layers: a code from a small set, and a sentence for a person.
+
+use std::io;
+
+use crate::limits::LimitExceeded;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Code {
+    InvalidRequest,
+    Forbidden,
+    NotFound,
+    MethodNotAllowed,
+    Conflict,
+    LimitExceeded,
+    Unreadable,
+    Overloaded,
+    Internal,
+    DamagedData,
+    Unavailable,
+    Timeout,
+    StorageFull,
+}
+
+impl Code {
+    /// The `code` of a problem document, and its HTTP status.
+    pub fn describe(self) -> (&'static str, u16) {
+        match self {
+            Self::InvalidRequest => ("invalid_request", 400),
+            Self::Forbidden => ("forbidden", 403),
+            Self::NotFound => ("not_found", 404),
+            Self::MethodNotAllowed => ("method_not_allowed", 405),
+            Self::Conflict => ("conflict", 409),
+            Self::LimitExceeded => ("limit_exceeded", 413),
+            Self::Unreadable => ("unreadable", 422),
+            Self::Overloaded => ("overloaded", 429),
+            Self::Internal => ("internal", 500),
+            Self::DamagedData => ("damaged_data", 500),
+            Self::Unavailable => ("unavailable", 503),
+            Self::Timeout => ("timeout", 504),
+            Self::StorageFull => ("storage_full", 507),
+        }
+    }
+
+    pub fn with(self, detail: impl Into<String>) -> Error {
+        Error { code: self, detail: detail.into() }
+    }
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{detail}")]
+pub struct Error {
+    pub code: Code,
+    /// Names the cause and, where there is one, the remedy.
+    pub detail: String,
+}
+
+impl From<LimitExceeded> for Error {
+    fn from(limit: LimitExceeded) -> Self {
+        Code::LimitExceeded.with(limit.to_string())
+    }
+}
+
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        match error.downcast::<Self>() {
+            Ok(error) => error,
+            Err(error) => match error.kind() {
+                io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
+                    Code::StorageFull.with("the server's disk is full; delete sessions or add space")
+                }
+                io::ErrorKind::InvalidInput | io::ErrorKind::Unsupported => Code::Unreadable.with(error.to_string()),
+                _ => Code::Internal.with(error.to_string()),
+            },
+        }
+    }
+}
+
+/// Lets an error pass through code that speaks `io::Result` and come out as it went in.
+impl From<Error> for io::Error {
+    fn from(error: Error) -> Self {
+        Self::other(error)
+    }
+}
+
+impl From<tokio::task::JoinError> for Error {
+    fn from(error: tokio::task::JoinError) -> Self {
+        Code::Internal.with(format!("a worker failed: {error}"))
+    }
+}

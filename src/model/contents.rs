@@ -1,0 +1,49 @@
+//! All that is known of a session's events without reading a block.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Batch, Catalog, SourceIds, Span, Summary};
+
+/// A writer keeps it up to date and commits it with the blocks that it covers. A query adds the tail to it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Contents {
+    /// Stored apart, as a log of changes.
+    #[serde(skip)]
+    pub catalog: Catalog,
+    pub summary: Summary,
+    /// The latest snapshot of open spans, and the numbered batch that it is from.
+    pub running: Vec<Span>,
+    running_batch: u64,
+    /// The time on the files' clock that is offset 0, so that files added later line up with the first.
+    pub file_origin_ns: Option<i64>,
+    pub originals: Vec<OriginalFile>,
+}
+
+/// An uploaded file's own bytes, kept in consecutive blocks.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct OriginalFile {
+    pub name: Option<String>,
+    pub bytes: u64,
+    pub blocks: std::ops::Range<i64>,
+}
+
+impl Contents {
+    /// Takes in a file's or a capture's batch, and leaves its events under the catalog's ids.
+    pub fn absorb(&mut self, batch: &mut Batch, ids: &mut SourceIds) {
+        self.catalog.adopt(batch, ids);
+        self.summary.add(batch);
+        if let Some(running) = batch.open_spans.take() {
+            self.running = running;
+        }
+    }
+
+    /// The same for a batch of the session's stream.
+    pub fn absorb_numbered(&mut self, batch: &mut Batch, number: u64) {
+        self.catalog.adopt_numbered(batch, number);
+        self.summary.add(batch);
+        if let Some(running) = batch.open_spans.take().filter(|_| number >= self.running_batch) {
+            (self.running, self.running_batch) = (running, number);
+        }
+    }
+}

@@ -1,0 +1,315 @@
+//! A session's own record: who it is, how much it holds and how it ended. Its state follows from those.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::str::FromStr;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::{Batch, Counts, Diagnostic, Diagnostics, Metadata, TimeRange};
+
+pub type Labels = BTreeMap<String, String>;
+
+/// The label that defaults to the session's name.
+pub const SERVICE_NAME: &str = "service_name";
+/// The `end_reason` of a source that ended properly. Any other makes a session `partial`.
+pub const FINISHED: &str = "finished";
+pub const STREAM_TIMED_OUT: &str = "stream_timed_out";
+pub const SERVER_STOPPED: &str = "server_stopped";
+const BATCHES_MISSING: &str = "batches_missing";
+const MAX_METADATA_BYTES: usize = 1 << 20;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct SessionId(pub Uuid);
+
+impl SessionId {
+    pub fn random() -> Self {
+        Self(Uuid::new_v4())
+    }
+}
+
+impl fmt::Display for SessionId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl FromStr for SessionId {
+    type Err = uuid::Error;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        text.parse().map(Self)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, utoipa::ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    /// Still receiving. Every query works.
+    Live,
+    /// The source ended properly and nothing is known to be lost.
+    Complete,
+    /// Something is lost. `end_reason` and the diagnostics say what.
+    Partial,
+    /// It ended with no events. The diagnostics say why.
+    Empty,
+}
+
+impl State {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Live => "live",
+            Self::Complete => "complete",
+            Self::Partial => "partial",
+            Self::Empty => "empty",
+        }
+    }
+}
+
+/// Stored as JSON, so a new field needs only a default.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Session {
+    /// The database's number for it, rising with creation.
+    #[serde(skip)]
+    pub key: i64,
+    pub id: SessionId,
+    pub name: String,
+    pub labels: Labels,
+    pub format: String,
+    pub created_at: Timestamp,
+    /// Retention leaves it alone.
+    pub pinned: bool,
+    /// Of its blocks and of the batches that wait to become blocks.
+    pub totals: Totals,
+    /// Lists leave it empty, since it can be large.
+    #[serde(skip)]
+    pub metadata: Metadata,
+    pub ending: Option<Ending>,
+    pub stream: Stream,
+    pub storage: Storage,
+    /// The idempotency keys of the uploads that it holds.
+    pub upload_keys: Vec<String>,
+}
+
+/// What a session's record takes from its batches.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Totals {
+    pub counts: Counts,
+    /// The size of the latest snapshot of open spans.
+    pub running_spans: Option<u64>,
+    pub range: TimeRange,
+    pub has_content: bool,
+    pub diagnostics: Diagnostics,
+    pub started_at_unix_ns: Option<i64>,
+    pub duration_ns: Option<i64>,
+}
+
+impl Totals {
+    pub fn of(batch: &Batch) -> Self {
+        Self {
+            counts: batch.counts(),
+            running_spans: batch.open_spans.as_ref().map(|spans| spans.len() as u64),
+            range: batch.time_range(),
+            has_content: batch.has_content(),
+            diagnostics: batch.diagnostics.clone(),
+            started_at_unix_ns: batch.started_at_unix_ns,
+            duration_ns: batch.duration_ns,
+        }
+    }
+
+    pub fn merge(&mut self, later: &Self) {
+        self.counts += later.counts;
+        self.running_spans = later.running_spans.or(self.running_spans);
+        self.range.merge(later.range);
+        self.has_content |= later.has_content;
+        self.diagnostics.extend(later.diagnostics.iter().cloned());
+        self.started_at_unix_ns = later.started_at_unix_ns.or(self.started_at_unix_ns);
+        self.duration_ns = later.duration_ns.max(self.duration_ns);
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Ending {
+    pub reason: String,
+    pub at: Timestamp,
+    pub exit_status: Option<i32>,
+    pub exit_signal: Option<i32>,
+}
+
+impl Ending {
+    pub fn now(reason: &str) -> Self {
+        Self { reason: reason.to_owned(), at: Timestamp::now(), ..Self::default() }
+    }
+}
+
+/// The numbered batches that have arrived.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Stream {
+    pub received: u64,
+    /// One more than the highest number.
+    pub end: u64,
+    /// How many there are by the sender's last word.
+    pub declared: Option<u64>,
+    /// Some of the missing numbers, for the diagnostic.
+    pub some_missing: Vec<u64>,
+    /// The batch that the snapshot of open spans is from.
+    pub snapshot_batch: u64,
+    pub last_heard: Timestamp,
+    pub tail: Tail,
+}
+
+impl Stream {
+    pub fn expected(&self) -> u64 {
+        self.end.max(self.declared.unwrap_or(0))
+    }
+
+    pub fn missing(&self) -> u64 {
+        self.expected() - self.received
+    }
+}
+
+/// The batches that are stored as they came and wait to become blocks.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Tail {
+    pub batches: u64,
+    /// About how much memory they take once decoded.
+    pub weight: u64,
+    pub since: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Storage {
+    pub bytes: u64,
+    pub summary_bytes: u64,
+    /// The size of the catalog's largest table.
+    pub definitions: u64,
+    /// Counts the writers' commits.
+    pub revision: u64,
+    pub next_block: i64,
+    /// Some stored spans await the nesting pass.
+    pub awaits_nesting: bool,
+    pub has_original: bool,
+    pub lease: Option<Lease>,
+    /// When background work next looks at the session.
+    pub due: Option<Timestamp>,
+}
+
+/// The right to add blocks and rewrite the summary, which one writer holds at a time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Lease {
+    pub server: i64,
+    pub token: Uuid,
+    /// The holder is the session's source (a Tracy connection, an upload), so the session ends if the holder dies.
+    pub is_source: bool,
+}
+
+impl Session {
+    pub fn state(&self) -> State {
+        match self.end_reason() {
+            None => State::Live,
+            Some(_) if !self.totals.has_content => State::Empty,
+            Some(FINISHED) if self.totals.diagnostics.first_loss().is_none() => State::Complete,
+            Some(_) => State::Partial,
+        }
+    }
+
+    pub fn end_reason(&self) -> Option<&str> {
+        Some(match &*self.ending.as_ref()?.reason {
+            FINISHED if self.stream.missing() > 0 => BATCHES_MISSING,
+            FINISHED => self.totals.diagnostics.first_loss().map_or(FINISHED, |loss| &loss.code),
+            reason => reason,
+        })
+    }
+
+    pub fn counts(&self) -> Counts {
+        let Totals { counts, running_spans, .. } = self.totals;
+        Counts { open_spans: counts.open_spans + running_spans.unwrap_or(0), ..counts }
+    }
+
+    /// The wall-clock time of offset 0. Where the source has no clock, the time of creation stands in.
+    pub fn started_at(&self) -> Timestamp {
+        let given = self.totals.started_at_unix_ns.and_then(|unix_ns| Timestamp::from_nanosecond(unix_ns.into()).ok());
+        given.unwrap_or(self.created_at)
+    }
+
+    /// From the session's start, or from its first event if that is earlier, to the end of its last.
+    pub fn duration_ns(&self) -> Option<i64> {
+        let events = self.totals.range.bounds().map(|(first_ns, last_ns)| last_ns.saturating_sub(first_ns.min(0)));
+        events.max(self.totals.duration_ns)
+    }
+
+    /// The wall-clock times, in milliseconds since 1970, that enclose its start and all its events.
+    pub fn wall_clock_ms(&self) -> (i64, i64) {
+        let (first_ns, last_ns) = self.totals.range.bounds().unwrap_or_default();
+        let at = |offset_ns: i64| (self.started_at().as_nanosecond() + i128::from(offset_ns)).div_euclid(1_000_000) as i64;
+        (at(first_ns.min(0)), at(last_ns.max(self.totals.duration_ns.unwrap_or(0))))
+    }
+
+    pub fn label(&self, name: &str) -> Option<&str> {
+        self.labels.get(name).or((name == SERVICE_NAME).then_some(&self.name)).map(String::as_str)
+    }
+
+    /// The labels that selectors see.
+    pub fn effective_labels(&self) -> Labels {
+        let mut labels = self.labels.clone();
+        labels.entry(SERVICE_NAME.to_owned()).or_insert_with(|| self.name.clone());
+        labels
+    }
+
+    pub fn add_metadata(&mut self, metadata: &Metadata) {
+        if metadata.is_empty() {
+            return;
+        }
+        let size = |key: &String, value: &serde_json::Value| key.len() + value.to_string().len();
+        let kept = self.metadata.iter().filter(|(key, _)| !metadata.contains_key(*key));
+        let mut room = MAX_METADATA_BYTES.saturating_sub(kept.map(|(key, value)| size(key, value)).sum());
+        for (key, value) in metadata {
+            if let Some(left) = room.checked_sub(size(key, value)) {
+                room = left;
+                self.metadata.insert(key.clone(), value.clone());
+            } else {
+                let message = format!("{key:?} is left out, since metadata is limited to {MAX_METADATA_BYTES} bytes");
+                self.totals.diagnostics.push(Diagnostic::warning("metadata_too_large", message));
+            }
+        }
+    }
+
+    /// What was reported, and what follows from the ending. A session that is not complete always has a reason here.
+    ///
+    /// The second sort is not stored, because a late batch or a finish can make it untrue.
+    pub fn diagnostics(&self) -> Vec<Diagnostic> {
+        let mut all = self.totals.diagnostics.to_vec();
+        let Some(Ending { reason, .. }) = &self.ending else { return all };
+        if reason != FINISHED && all.iter().all(|known| known.code != *reason) {
+            let message = match &**reason {
+                STREAM_TIMED_OUT => "the sender went quiet without finishing; it can still send batches and finish".into(),
+                SERVER_STOPPED => "the server stopped during the capture; what it had committed is kept".into(),
+                _ => format!("the source ended early: {reason}"),
+            };
+            all.push(Diagnostic::loss(reason, message));
+        }
+        let Stream { declared, end, some_missing, .. } = &self.stream;
+        let (missing, expected) = (self.stream.missing(), self.stream.expected());
+        if missing > 0 {
+            let among = if some_missing.is_empty() { String::new() } else { format!(", among them {some_missing:?}") };
+            let message = format!("{missing} of {expected} batches never arrived{among}; they can still be sent");
+            all.push(Diagnostic::loss(BATCHES_MISSING, message).times(missing));
+        }
+        if let Some(declared) = declared.filter(|declared| declared < end) {
+            let message = format!("the sender declared {declared} batches and sent number {}, which is kept", end - 1);
+            all.push(Diagnostic::warning("undeclared_batches", message));
+        }
+        if !self.totals.has_content && all.is_empty() {
+            all.push(Diagnostic::warning("no_events", "the source ended without recording any event"));
+        }
+        all
+    }
+}

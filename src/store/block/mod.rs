@@ -1,0 +1,123 @@
+//! Blocks: events of one kind as a Parquet file, or a piece of an uploaded file under zstd.
+
+mod columns;
+mod layouts;
+mod spans;
+#[cfg(test)]
+mod tests;
+
+use bytes::Bytes;
+pub use layouts::Stored;
+pub use spans::sorter as span_sorter;
+
+use crate::error::{Code, Error, Result};
+
+/// The encoding that this release writes.
+const VERSION: i64 = 1;
+const ORIGINAL: &str = "original";
+/// A block holds about this many rows, and fewer where they are large or the source is slow.
+pub const TARGET_ROWS: usize = 1 << 16;
+/// The position of an event that has no time. It sorts first.
+pub const NO_POSITION: i64 = i64::MIN;
+
+/// A block's entry in the index. Each bound lets a query pass over the block unread.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct BlockInfo {
+    /// Its number within the session.
+    pub seq: i64,
+    pub kind: String,
+    pub version: i64,
+    pub checksum: i64,
+    pub bytes: i64,
+    pub rows: i64,
+    /// The least and the greatest [`Stored::position`].
+    pub first_position: i64,
+    pub last_position: i64,
+    /// When the last event ends. An open span never does.
+    pub end_ns: i64,
+    pub max_duration_ns: i64,
+    pub first_track: i64,
+    pub last_track: i64,
+}
+
+impl BlockInfo {
+    /// The bounds of some events, stored or not.
+    pub fn describe<E: Stored>(seq: i64, events: &[E]) -> Self {
+        let (mut first_position, mut last_position, mut end_ns) = (i64::MAX, i64::MIN, i64::MIN);
+        let (mut first_track, mut last_track, mut max_duration_ns) = (i64::MAX, -1, -1);
+        for event in events {
+            let (position, track) = (event.position(), event.track_id().map_or(-1, |track| track.0.into()));
+            (first_position, last_position) = (first_position.min(position), last_position.max(position));
+            (first_track, last_track) = (first_track.min(track), last_track.max(track));
+            end_ns = end_ns.max(event.end_ns());
+            max_duration_ns = max_duration_ns.max(event.length_ns().unwrap_or(-1));
+        }
+        let info = Self::new(seq, E::NAME, events.len());
+        Self { first_position, last_position, end_ns, max_duration_ns, first_track, last_track, ..info }
+    }
+
+    fn new(seq: i64, kind: &str, rows: usize) -> Self {
+        Self { seq, kind: kind.to_owned(), version: VERSION, rows: rows as i64, ..Self::default() }
+    }
+
+    pub fn holds<E: Stored>(&self) -> bool {
+        self.kind == E::NAME
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Block {
+    pub info: BlockInfo,
+    pub data: Bytes,
+}
+
+impl Block {
+    /// Uses up the events: they are left sorted and changed.
+    pub fn encode<E: Stored>(seq: i64, events: &mut [E]) -> Result<Self> {
+        E::pack(events);
+        let data = columns::write(events).map_err(|error| Code::Internal.with(format!("cannot encode a block: {error}")))?;
+        Ok(Self::new(BlockInfo::describe(seq, events), data))
+    }
+
+    /// Replaces the contents of `events`, whose room is used again.
+    pub fn decode<E: Stored>(&self, events: &mut Vec<E>) -> Result<()> {
+        self.check(E::NAME)?;
+        columns::read(self.data.clone(), self.info.rows as usize, events).map_err(|error| self.damaged(error))?;
+        E::unpack(events);
+        Ok(())
+    }
+
+    /// `packed` is one zstd frame that holds `plain_bytes` of an uploaded file.
+    pub fn original(seq: i64, packed: Vec<u8>, plain_bytes: usize) -> Self {
+        Self::new(BlockInfo::new(seq, ORIGINAL, plain_bytes), packed)
+    }
+
+    pub fn decode_original(&self) -> Result<Vec<u8>> {
+        self.check(ORIGINAL)?;
+        match zstd::decode_all(&*self.data) {
+            Ok(plain) if plain.len() as i64 == self.info.rows => Ok(plain),
+            Ok(_) => Err(self.damaged("its length is not the one in the index")),
+            Err(error) => Err(self.damaged(error)),
+        }
+    }
+
+    fn new(info: BlockInfo, data: Vec<u8>) -> Self {
+        let info = BlockInfo { checksum: crc32fast::hash(&data).into(), bytes: data.len() as i64, ..info };
+        Self { info, data: data.into() }
+    }
+
+    fn check(&self, kind: &str) -> Result<()> {
+        if self.info.version != VERSION || self.info.kind != kind {
+            return Err(self.damaged(format!("it is not {kind} of version {VERSION}, but version {}", self.info.version)));
+        }
+        if self.info.checksum != i64::from(crc32fast::hash(&self.data)) {
+            return Err(self.damaged("its checksum does not match"));
+        }
+        Ok(())
+    }
+
+    fn damaged(&self, how: impl std::fmt::Display) -> Error {
+        let BlockInfo { seq, kind, .. } = &self.info;
+        Code::DamagedData.with(format!("block {seq} ({kind}) is damaged: {how}; restore it from a backup"))
+    }
+}

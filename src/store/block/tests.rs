@@ -1,0 +1,55 @@
+use proptest::prelude::*;
+
+use super::*;
+use crate::model::{Event, SiteId, Span, TrackId, arbitrary, for_each_kind};
+
+proptest! {
+    #![proptest_config(crate::seeded(64))]
+
+    #[test]
+    fn a_block_gives_back_exactly_its_events(batch in arbitrary::batch()) {
+        for_each_kind!(E => if !E::of(&batch).is_empty() {
+            let mut expected = E::of(&batch).clone();
+            let block = Block::encode(0, &mut expected.clone()).unwrap();
+            let mut decoded: Vec<E> = Vec::new();
+            block.decode(&mut decoded).unwrap();
+            E::sort(&mut expected);
+            prop_assert_eq!(&decoded, &expected);
+            let positions = block.info.first_position..=block.info.last_position;
+            prop_assert!(decoded.iter().all(|event| positions.contains(&event.position())));
+        });
+    }
+
+    #[test]
+    fn a_damaged_block_is_a_named_error(batch in arbitrary::batch(), at: prop::sample::Index, flip in 1..=255u8) {
+        prop_assume!(!batch.spans.is_empty());
+        let block = Block::encode(7, &mut batch.spans.clone()).unwrap();
+        let (mut flipped, at) = (block.data.to_vec(), at.index(block.data.len()));
+        flipped[at] ^= flip;
+        for data in [flipped.into(), block.data.slice(..at)] {
+            let error = Block { data, ..block.clone() }.decode::<Span>(&mut Vec::new()).unwrap_err();
+            prop_assert_eq!(error.code, Code::DamagedData);
+            prop_assert!(error.detail.starts_with("block 7 (spans) is damaged"));
+        }
+    }
+
+    #[test]
+    fn the_sorter_keeps_spans_whole(batch in arbitrary::batch()) {
+        let mut sorter = span_sorter();
+        batch.spans.iter().for_each(|span| sorter.push(span).unwrap());
+        let mut expected = batch.spans;
+        expected.sort_by_key(Span::order);
+        prop_assert_eq!(sorter.finish().unwrap().map(Result::unwrap).collect::<Vec<_>>(), expected);
+    }
+}
+
+#[test]
+fn self_time_of_nested_spans_is_stored_as_zeros() {
+    let span = |start_ns, duration_ns, depth, self_ns| {
+        Span::new(TrackId(0), SiteId(0), start_ns, duration_ns).nested(depth, self_ns)
+    };
+    let mut spans = [span(10, 5, 1, 3), span(11, 2, 2, 2), span(20, 7, 1, 7), span(0, 100, 0, 80)];
+    Span::pack(&mut spans);
+    // The root has 8 ns of children in some other block.
+    assert_eq!(spans.map(|span| span.self_ns.unwrap()), [-8, 0, 0, 0]);
+}

@@ -1,0 +1,123 @@
+//! Which servers are alive. Leases name their holder, and are free once it has left the `servers` table.
+//!
+//! SQLite has one server, which a lock file enforces. On Postgres each server has a heartbeat, and holds an advisory
+//! lock by which its successor can tell at once that it died.
+
+use std::fs::{File, TryLockError};
+use std::time::{Duration, Instant};
+
+use sqlx::postgres::PgConnectOptions;
+use sqlx::{ConnectOptions, PgConnection};
+
+use super::{Database, Store};
+use crate::error::{Code, Result};
+
+/// A server that has not been heard of for this long is taken for dead.
+const SILENCE: Duration = Duration::from_secs(10);
+const HEARTBEAT_TIMEOUT: Duration = Duration::from_secs(5);
+
+macro_rules! now_ms {
+    () => {
+        "CAST(extract(epoch FROM clock_timestamp()) * 1000 AS BIGINT)"
+    };
+}
+
+/// This server's place among those that share the database.
+pub struct Membership {
+    id: i64,
+    store: Store,
+    /// Held for as long as the server runs.
+    _lock_file: Option<File>,
+    /// The connection that holds the advisory lock, and since when it has worked.
+    link: Option<(PgConnection, Instant)>,
+}
+
+impl Store {
+    pub async fn join(&self) -> Result<Membership> {
+        let id = (uuid::Uuid::new_v4().as_u64_pair().0 >> 11) as i64;
+        let mut member = Membership { id, store: self.clone(), _lock_file: None, link: None };
+        match &self.database {
+            Database::Sqlite(path) => {
+                let file = File::create(path.with_added_extension("lock"))?;
+                file.try_lock().map_err(|error| match error {
+                    TryLockError::Error(error) => error.into(),
+                    TryLockError::WouldBlock => Code::Conflict
+                        .with(format!("another server is using {}; stop it, or use Postgres to run several", self.database)),
+                })?;
+                member._lock_file = Some(file);
+                with_pool!(self.writer, |pool| {
+                    sqlx::query("DELETE FROM servers").execute(pool).await?;
+                    sqlx::query("INSERT INTO servers VALUES ($1, 0)").bind(id).execute(pool).await?;
+                });
+            }
+            Database::Postgres(options) => {
+                let connection = member.beat(options).await?;
+                // A server that held its lock since Postgres last started, and holds it no more, has died.
+                let sql = "DELETE FROM servers WHERE CASE \
+                           WHEN id <> $1 AND seen_ms > extract(epoch FROM pg_postmaster_start_time()) * 1000 \
+                           THEN pg_try_advisory_xact_lock(id) ELSE false END";
+                sqlx::query(sql).bind(id).execute(connection).await?;
+            }
+        }
+        Ok(member)
+    }
+
+    /// Takes or keeps the named lease for `server`, unless another live server has it.
+    pub async fn hold_lease(&self, name: &str, server: i64) -> Result<bool> {
+        let sql = "SELECT server FROM leases WHERE name = $1 AND server IN (SELECT id FROM servers)";
+        let holder: Option<i64> = with_pool!(self.reader, |pool| sqlx::query_scalar(sql).bind(name).fetch_optional(pool).await?);
+        if let Some(holder) = holder {
+            return Ok(holder == server);
+        }
+        let sql = "INSERT INTO leases VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET server = excluded.server \
+                   WHERE leases.server NOT IN (SELECT id FROM servers)";
+        Ok(with_pool!(self.writer, |pool| sqlx::query(sql).bind(name).bind(server).execute(pool).await?.rows_affected()) > 0)
+    }
+}
+
+impl Membership {
+    pub fn id(&self) -> i64 {
+        self.id
+    }
+
+    /// Says that this server is alive, and removes those that are not. Call it every second or so.
+    pub async fn heartbeat(&mut self) -> Result<()> {
+        let Database::Postgres(options) = self.store.database.clone() else { return Ok(()) };
+        let beat = tokio::time::timeout(HEARTBEAT_TIMEOUT, async {
+            // After an outage of the database every server looks silent, so none judges before the others could speak.
+            let may_judge = self.link.as_ref().is_some_and(|(_, since)| since.elapsed() > SILENCE);
+            let connection = self.beat(&options).await?;
+            if may_judge {
+                let remove = sqlx::query(concat!("DELETE FROM servers WHERE seen_ms < ", now_ms!(), " - $1"));
+                remove.bind(SILENCE.as_millis() as i64).execute(connection).await?;
+            }
+            Ok(())
+        });
+        let result = beat.await.unwrap_or_else(|_| Err(Code::Unavailable.with("the database does not answer")));
+        if result.is_err() {
+            self.link = None;
+        }
+        result
+    }
+
+    async fn beat(&mut self, options: &PgConnectOptions) -> Result<&mut PgConnection> {
+        let (connection, _) = match &mut self.link {
+            Some(link) => link,
+            unlinked => {
+                let mut connection = options.connect().await?;
+                sqlx::query("SELECT pg_try_advisory_lock($1)").bind(self.id).execute(&mut connection).await?;
+                unlinked.insert((connection, Instant::now()))
+            }
+        };
+        let sql = concat!("INSERT INTO servers VALUES ($1, ", now_ms!(), ") ON CONFLICT (id) DO UPDATE SET seen_ms = excluded.seen_ms");
+        sqlx::query(sql).bind(self.id).execute(&mut *connection).await?;
+        Ok(connection)
+    }
+
+    /// Frees this server's leases for the others at once.
+    pub async fn leave(self) -> Result<()> {
+        let sql = "DELETE FROM servers WHERE id = $1";
+        with_pool!(self.store.writer, |pool| sqlx::query(sql).bind(self.id).execute(pool).await.map(drop))?;
+        Ok(())
+    }
+}

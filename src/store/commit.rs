@@ -1,0 +1,254 @@
+//! The one transaction that changes sessions. Many changes share it, and so share one wait for the disk.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use jiff::Timestamp;
+use sqlx::QueryBuilder;
+
+use super::block::Block;
+use super::sessions::{COLUMNS, SessionRow, bind_session, from_row, insert_labels};
+use super::{Dialect, Store, no_such_session};
+use crate::error::{Code, Result};
+use crate::model::{Session, SessionId};
+
+/// How long a replaced block stays readable for the queries that listed it.
+const RETIRED_FOR: Duration = Duration::from_secs(15 * 60);
+/// How long a block that was never published is kept, in case its writer is still at work.
+const STAGED_FOR: Duration = Duration::from_secs(24 * 3600);
+
+/// Looks at the locked session and edits it. `Ok(false)` means that there is nothing to do.
+///
+/// It runs again if the transaction is retried.
+type Edit = Box<dyn Fn(&mut Session) -> Result<bool> + Send + Sync>;
+
+pub struct Change {
+    session: SessionId,
+    edit: Edit,
+    pub batch: Option<NewBatch>,
+    pub writes: Writes,
+}
+
+impl Change {
+    pub fn new(session: SessionId, edit: impl Fn(&mut Session) -> Result<bool> + Send + Sync + 'static) -> Self {
+        Self { session, edit: Box::new(edit), batch: None, writes: Writes::default() }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.writes.bytes() + self.batch.as_ref().map_or(0, |batch| batch.body.len())
+    }
+}
+
+/// A batch for the tail. If its number is taken, the change is a repeat or a conflict and its edit does not run.
+pub struct NewBatch {
+    pub number: u64,
+    pub digest: Vec<u8>,
+    pub weight: u64,
+    pub body: Bytes,
+}
+
+/// What a session's writer commits.
+#[derive(Default)]
+pub struct Writes {
+    pub blocks: Vec<Block>,
+    /// The blocks stay out of the session until a later commit publishes them.
+    pub staged: bool,
+    pub publish: Option<Range<i64>>,
+    pub retire: Vec<i64>,
+    /// Sealed changes, and whether they replace all earlier ones.
+    pub catalog: Option<(Vec<u8>, bool)>,
+    /// Sealed contents.
+    pub summary: Option<Vec<u8>>,
+    /// The tail up to and including this arrival is in the blocks now.
+    pub compacted_through: Option<i64>,
+}
+
+impl Writes {
+    pub fn bytes(&self) -> usize {
+        let catalog = self.catalog.as_ref().map_or(0, |(data, _)| data.len());
+        self.blocks.iter().map(|block| block.data.len()).sum::<usize>() + catalog + self.summary.as_ref().map_or(0, Vec::len)
+    }
+}
+
+pub struct Committed {
+    /// As this change left it.
+    pub session: Session,
+    /// `false` if there was nothing to do, as for a repeated batch.
+    pub applied: bool,
+}
+
+/// A session that the transaction has locked.
+struct Locked {
+    session: Session,
+    is_changed: bool,
+    is_relabelled: bool,
+}
+
+impl Locked {
+    fn apply(&mut self, change: &Change, known_digest: Option<&[u8]>) -> Result<Committed> {
+        if let (Some(batch), Some(digest)) = (&change.batch, known_digest) {
+            if batch.digest != digest {
+                let detail = format!("batch {} is stored with other bytes; give new data a new number", batch.number);
+                return Err(Code::Conflict.with(detail));
+            }
+            return Ok(Committed { session: self.session.clone(), applied: false });
+        }
+        let mut session = self.session.clone();
+        if !(change.edit)(&mut session)? {
+            return Ok(Committed { session: self.session.clone(), applied: false });
+        }
+        if let Some(batch) = &change.batch {
+            session.stream.received += 1;
+            session.stream.end = session.stream.end.max(batch.number + 1);
+        }
+        self.is_changed = true;
+        self.is_relabelled |= session.labels != self.session.labels || session.name != self.session.name;
+        self.session.clone_from(&session);
+        Ok(Committed { session, applied: true })
+    }
+}
+
+macro_rules! apply_writes {
+    ($transaction:ident, $session:expr, $writes:expr) => {{
+        let (key, writes): (i64, &Writes) = ($session.key, $writes);
+        let after = |time: Duration| (Timestamp::now() + time).as_millisecond();
+        for Block { info, data } in &writes.blocks {
+            sqlx::query("INSERT INTO blocks VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)")
+                .bind(key)
+                .bind(info.seq)
+                .bind(&info.kind)
+                .bind(info.version)
+                .bind(info.checksum)
+                .bind(info.bytes)
+                .bind(info.rows)
+                .bind(info.first_position)
+                .bind(info.last_position)
+                .bind(info.end_ns)
+                .bind(info.max_duration_ns)
+                .bind(info.first_track)
+                .bind(info.last_track)
+                .bind(writes.staged.then(|| after(STAGED_FOR)))
+                .execute(&mut *$transaction)
+                .await?;
+            let insert = sqlx::query("INSERT INTO blobs VALUES ($1, $2, $3)").bind(key).bind(info.seq).bind(&data[..]);
+            insert.execute(&mut *$transaction).await?;
+        }
+        if let Some(Range { start, end }) = writes.publish {
+            let publish = sqlx::query("UPDATE blocks SET expires_ms = NULL WHERE session = $1 AND seq >= $2 AND seq < $3");
+            let published = publish.bind(key).bind(start).bind(end).execute(&mut *$transaction).await?.rows_affected();
+            if published != (end - start) as u64 {
+                return Err(Code::Timeout.with("the upload took so long that its first blocks expired"));
+            }
+        }
+        for seq in &writes.retire {
+            let retire = sqlx::query("UPDATE blocks SET expires_ms = $1 WHERE session = $2 AND seq = $3");
+            retire.bind(after(RETIRED_FOR)).bind(key).bind(seq).execute(&mut *$transaction).await?;
+        }
+        if let Some((data, is_whole)) = &writes.catalog {
+            if *is_whole {
+                sqlx::query("DELETE FROM catalogs WHERE session = $1").bind(key).execute(&mut *$transaction).await?;
+            }
+            let insert = sqlx::query("INSERT INTO catalogs VALUES ($1, $2, $3)");
+            insert.bind(key).bind($session.storage.revision as i64).bind(data).execute(&mut *$transaction).await?;
+        }
+        if let Some(data) = &writes.summary {
+            let sql = "INSERT INTO summaries VALUES ($1, $2) ON CONFLICT (session) DO UPDATE SET data = excluded.data";
+            sqlx::query(sql).bind(key).bind(data).execute(&mut *$transaction).await?;
+        }
+        if let Some(arrival) = writes.compacted_through {
+            let delete = sqlx::query("DELETE FROM tail WHERE session = $1 AND arrival <= $2");
+            delete.bind(key).bind(arrival).execute(&mut *$transaction).await?;
+        }
+    }};
+}
+
+impl Store {
+    /// Applies the changes in order and makes them durable. Each has its own result; an error here is the whole group's.
+    ///
+    /// However many batches the group holds, they cost four statements.
+    pub async fn commit(&self, changes: &[Arc<Change>]) -> Result<Vec<Result<Committed>>> {
+        with_pool!(self.writer, |pool| {
+            let mut transaction = pool.begin_with(Db::BEGIN_WRITE).await?;
+
+            // In key order, so that two servers cannot deadlock.
+            let mut select = QueryBuilder::<Db>::new("SELECT key, record, metadata FROM sessions WHERE id IN (");
+            let mut ids = select.separated(", ");
+            for change in changes {
+                ids.push_bind(change.session.to_string());
+            }
+            select.push(") ORDER BY key").push(Db::LOCK_ROWS);
+            let rows: Vec<SessionRow> = select.build_query_as().fetch_all(&mut *transaction).await?;
+            let mut locked = BTreeMap::new();
+            for row in rows {
+                let session = from_row(row)?;
+                locked.insert(session.id, Locked { session, is_changed: false, is_relabelled: false });
+            }
+
+            let mut results = Vec::with_capacity(changes.len());
+            let mut batches: BTreeMap<(i64, u64), (i64, &NewBatch)> = BTreeMap::new();
+            for change in changes {
+                let Some(entry) = locked.get_mut(&change.session) else {
+                    results.push(Err(no_such_session(change.session)));
+                    continue;
+                };
+                let key = entry.session.key;
+                // A sender that counts upwards never needs the look-up.
+                let known_digest = match change.batch.as_ref().filter(|batch| batch.number < entry.session.stream.end) {
+                    None => None,
+                    Some(batch) => match batches.get(&(key, batch.number)) {
+                        Some((_, pending)) => Some(pending.digest.clone()),
+                        None => {
+                            let find = sqlx::query_scalar("SELECT digest FROM batches WHERE session = $1 AND number = $2");
+                            find.bind(key).bind(batch.number as i64).fetch_optional(&mut *transaction).await?
+                        }
+                    },
+                };
+                let result = entry.apply(change, known_digest.as_deref());
+                if let Ok(Committed { session, applied: true }) = &result {
+                    let arrival = session.stream.received as i64;
+                    batches.extend(change.batch.as_ref().map(|batch| ((key, batch.number), (arrival, batch))));
+                    apply_writes!(transaction, session, &change.writes);
+                }
+                results.push(result);
+            }
+
+            if !batches.is_empty() {
+                let mut insert = QueryBuilder::<Db>::new("INSERT INTO batches ");
+                insert.push_values(&batches, |mut row, (&(key, number), (_, batch))| {
+                    row.push_bind(key).push_bind(number as i64).push_bind(&batch.digest);
+                });
+                insert.build().execute(&mut *transaction).await?;
+                let mut insert = QueryBuilder::<Db>::new("INSERT INTO tail ");
+                insert.push_values(&batches, |mut row, (&(key, number), &(arrival, batch))| {
+                    row.push_bind(key).push_bind(arrival).push_bind(number as i64).push_bind(batch.weight as i64);
+                    row.push_bind(i64::from(crc32fast::hash(&batch.body))).push_bind(&batch.body[..]);
+                });
+                insert.build().execute(&mut *transaction).await?;
+            }
+
+            let changed: Vec<_> = locked.values().filter(|entry| entry.is_changed).collect();
+            if !changed.is_empty() {
+                // The rows exist. An upsert is the update of many rows that both databases spell alike.
+                let mut update = QueryBuilder::<Db>::new(format!("INSERT INTO sessions (key, {COLUMNS}) "));
+                update.push_values(&changed, |mut row, entry| bind_session!(row.push_bind(entry.session.key), &entry.session));
+                update.push(
+                    " ON CONFLICT (key) DO UPDATE SET state = excluded.state, first_ms = excluded.first_ms, \
+                     last_ms = excluded.last_ms, stored_bytes = excluded.stored_bytes, writer = excluded.writer, \
+                     due_ms = excluded.due_ms, record = excluded.record, metadata = excluded.metadata",
+                );
+                update.build().execute(&mut *transaction).await?;
+            }
+            for Locked { session, is_relabelled, .. } in changed {
+                if *is_relabelled {
+                    sqlx::query("DELETE FROM labels WHERE session = $1").bind(session.key).execute(&mut *transaction).await?;
+                    insert_labels!(&mut *transaction, session.key, session).await?;
+                }
+            }
+            transaction.commit().await?;
+            Ok(results)
+        })
+    }
+}

@@ -1,0 +1,139 @@
+//! All SQL, the migrations and the encoding of blocks. Driver errors stop here.
+
+/// Expands one block for both databases, so that each query is written once and checked against each driver.
+///
+/// `$pool` is the pool to read from or to write to, and `Db` names the driver.
+macro_rules! with_pool {
+    ($pools:expr, |$pool:ident| $body:expr) => {
+        match &$pools {
+            $crate::store::Pool::Sqlite($pool) => {
+                #[allow(dead_code, reason = "only some queries name their driver")]
+                type Db = sqlx::Sqlite;
+                $body
+            }
+            $crate::store::Pool::Postgres($pool) => {
+                #[allow(dead_code, reason = "only some queries name their driver")]
+                type Db = sqlx::Postgres;
+                $body
+            }
+        }
+    };
+}
+
+pub mod block;
+mod blocks;
+mod cluster;
+mod commit;
+mod connect;
+mod sealed;
+mod sessions;
+mod snapshot;
+
+pub use cluster::Membership;
+pub use commit::{Change, Committed, NewBatch, Writes};
+pub use connect::Database;
+pub use sealed::seal;
+pub use sessions::SessionFilter;
+pub use snapshot::{Snapshot, TailBatch};
+use sqlx::{PgPool, SqlitePool};
+
+use crate::error::{Code, Error, Result};
+use crate::model::SessionId;
+
+/// A handle on the database. Reads and writes have a pool each, so that heavy queries cannot hold up an acknowledgement.
+#[derive(Clone, Debug)]
+pub struct Store {
+    reader: Pool,
+    writer: Pool,
+    database: Database,
+}
+
+#[derive(Clone, Debug)]
+enum Pool {
+    Sqlite(SqlitePool),
+    Postgres(PgPool),
+}
+
+/// The little SQL that differs between the databases.
+trait Dialect {
+    /// On SQLite the write lock is taken at once: a reader that upgrades would fail instead of waiting.
+    const BEGIN_WRITE: &'static str;
+    const BEGIN_SNAPSHOT: &'static str;
+    const LOCK_ROWS: &'static str;
+}
+
+impl Dialect for sqlx::Sqlite {
+    const BEGIN_WRITE: &'static str = "BEGIN IMMEDIATE";
+    const BEGIN_SNAPSHOT: &'static str = "BEGIN";
+    const LOCK_ROWS: &'static str = "";
+}
+
+impl Dialect for sqlx::Postgres {
+    const BEGIN_WRITE: &'static str = "BEGIN ISOLATION LEVEL READ COMMITTED";
+    const BEGIN_SNAPSHOT: &'static str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
+    const LOCK_ROWS: &'static str = " FOR UPDATE";
+}
+
+impl Store {
+    pub fn database(&self) -> &Database {
+        &self.database
+    }
+
+    pub async fn ping(&self) -> Result<()> {
+        with_pool!(self.reader, |pool| sqlx::query("SELECT 1 FROM servers LIMIT 1").execute(pool).await.map(drop))?;
+        Ok(())
+    }
+
+    /// Moves SQLite's write-ahead log into the database and gives its space back. Postgres sees to that itself.
+    pub async fn checkpoint(&self) -> Result<()> {
+        if let Pool::Sqlite(pool) = &self.writer {
+            // Truncating waits for readers while it holds the write lock, so it is done only if none is behind.
+            let passive = sqlx::query_as("PRAGMA wal_checkpoint(PASSIVE)").fetch_one(pool).await?;
+            let (_, frames, moved): (i64, i64, i64) = passive;
+            if frames > 0 && frames == moved {
+                sqlx::query("PRAGMA wal_checkpoint(TRUNCATE)").execute(pool).await?;
+            }
+        }
+        Ok(())
+    }
+
+    pub async fn close(&self) {
+        with_pool!(self.reader, |pool| pool.close().await);
+        with_pool!(self.writer, |pool| pool.close().await);
+    }
+}
+
+pub fn no_such_session(id: SessionId) -> Error {
+    Code::NotFound.with(format!("there is no session {id}; GET /api/v1/sessions lists them"))
+}
+
+impl From<sqlx::Error> for Error {
+    fn from(error: sqlx::Error) -> Self {
+        let unavailable = || Code::Unavailable.with(format!("the database is unavailable ({error}); try again shortly"));
+        let full = || Code::StorageFull.with("the database's disk is full; delete sessions or add space");
+        let damaged = || Code::DamagedData.with(format!("the database is damaged: {error}"));
+        let failed = || Code::Internal.with(format!("the database failed: {error}"));
+        let sqlx::Error::Database(cause) = &error else {
+            use sqlx::Error::{Io, PoolClosed, PoolTimedOut, Protocol, Tls, WorkerCrashed};
+            let is_passing = matches!(error, Io(_) | Tls(_) | Protocol(_) | PoolTimedOut | PoolClosed | WorkerCrashed);
+            return if is_passing { unavailable() } else { failed() };
+        };
+        let code = cause.code().unwrap_or_default();
+        if cause.try_downcast_ref::<sqlx::sqlite::SqliteError>().is_some() {
+            // The low byte of an extended result code is the primary one: BUSY, LOCKED, IOERR, FULL, CORRUPT.
+            return match code.parse::<u32>().map(|code| code & 0xff) {
+                Ok(5 | 6 | 10) => unavailable(),
+                Ok(13) => full(),
+                Ok(11) => damaged(),
+                _ => failed(),
+            };
+        }
+        // SQLSTATE classes: connection, rollback, resources, operator intervention; 25006 is a demoted primary.
+        match code.as_bytes() {
+            b"53100" => full(),
+            b"XX001" | b"XX002" => damaged(),
+            b"25006" | [b'0', b'8', ..] | [b'4', b'0', ..] | [b'5', b'3' | b'7', ..] => unavailable(),
+            _ => failed(),
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! Reading a session as it stood at one moment.
+
+use bytes::Bytes;
+
+use super::block::BlockInfo;
+use super::blocks::{BlockRow, SELECT_EVENT_BLOCKS};
+use super::sealed::unseal;
+use super::sessions::from_row;
+use super::{Dialect, Store, no_such_session};
+use crate::error::{Code, Result};
+use crate::model::{Batch, Contents, Session, SessionId};
+use crate::wire;
+
+/// The blocks, the summary that covers exactly them, and the tail that is in neither.
+pub struct Snapshot {
+    pub session: Session,
+    /// The blocks of events, oldest first.
+    pub blocks: Vec<BlockInfo>,
+    /// In the order of arrival.
+    pub tail: Vec<TailBatch>,
+    summary: Option<Vec<u8>>,
+    catalog: Vec<Vec<u8>>,
+}
+
+pub struct TailBatch {
+    pub arrival: i64,
+    pub number: u64,
+    pub weight: u64,
+    checksum: i64,
+    body: Bytes,
+}
+
+impl TailBatch {
+    pub fn stored_bytes(&self) -> u64 {
+        self.body.len() as u64
+    }
+
+    pub fn decode(&self) -> Result<Batch> {
+        if i64::from(crc32fast::hash(&self.body)) != self.checksum {
+            return Err(Code::DamagedData.with(format!("stored batch {} fails its checksum", self.number)));
+        }
+        wire::decode(&wire::inflate(&self.body, u64::MAX)?)
+    }
+}
+
+impl Snapshot {
+    /// A session that has just been created.
+    pub fn of_new(session: Session) -> Self {
+        Self { session, blocks: Vec::new(), tail: Vec::new(), summary: None, catalog: Vec::new() }
+    }
+
+    /// Decodes the summary and the catalog, which is work for a blocking thread.
+    pub fn contents(&self) -> Result<Contents> {
+        let mut contents: Contents = self.summary.as_ref().map(|data| unseal(data, "summary")).transpose()?.unwrap_or_default();
+        for changes in &self.catalog {
+            contents.catalog.restore(unseal(changes, "catalog")?);
+        }
+        Ok(contents)
+    }
+
+    /// How many rows the catalog's log has.
+    pub fn catalog_rows(&self) -> usize {
+        self.catalog.len()
+    }
+}
+
+impl Store {
+    pub async fn snapshot(&self, id: SessionId) -> Result<Snapshot> {
+        with_pool!(self.reader, |pool| {
+            let mut transaction = pool.begin_with(Db::BEGIN_SNAPSHOT).await?;
+            let sql = "SELECT key, record, metadata, data FROM sessions LEFT JOIN summaries ON session = key WHERE id = $1";
+            let row = sqlx::query_as(sql).bind(id.to_string()).fetch_optional(&mut *transaction).await?;
+            let (key, record, metadata, summary) = row.ok_or_else(|| no_such_session(id))?;
+            let session = from_row((key, record, metadata))?;
+
+            let catalog = sqlx::query_scalar("SELECT data FROM catalogs WHERE session = $1 ORDER BY revision");
+            let catalog = catalog.bind(key).fetch_all(&mut *transaction).await?;
+            let blocks: Vec<BlockRow> = sqlx::query_as(SELECT_EVENT_BLOCKS).bind(key).fetch_all(&mut *transaction).await?;
+            let mut rows: Vec<(i64, i64, i64, i64, Vec<u8>)> = Vec::new();
+            if session.stream.tail.batches > 0 {
+                let sql = "SELECT arrival, number, weight, checksum, body FROM tail WHERE session = $1 ORDER BY arrival";
+                rows = sqlx::query_as(sql).bind(key).fetch_all(&mut *transaction).await?;
+            }
+            transaction.commit().await?;
+
+            let tail = rows.into_iter().map(|(arrival, number, weight, checksum, body)| TailBatch {
+                arrival,
+                number: number as u64,
+                weight: weight as u64,
+                checksum,
+                body: body.into(),
+            });
+            let blocks = blocks.into_iter().map(BlockInfo::from).collect();
+            Ok(Snapshot { session, blocks, tail: tail.collect(), summary, catalog })
+        })
+    }
+
+    /// The lowest few batch numbers below `expected` that have not arrived.
+    pub async fn missing_batches(&self, session: i64, expected: u64) -> Result<Vec<u64>> {
+        const WANTED: usize = 10;
+        // Each gap starts at 0 or just after a stored number, and ends at the next stored one.
+        let sql = "SELECT gap, (SELECT min(number) FROM batches WHERE session = $1 AND number >= gap) \
+                   FROM (SELECT CAST(0 AS BIGINT) AS gap UNION ALL SELECT number + 1 FROM batches WHERE session = $1) AS gaps \
+                   WHERE NOT EXISTS (SELECT 1 FROM batches WHERE session = $1 AND number = gap) ORDER BY gap LIMIT $2";
+        let gaps: Vec<(i64, Option<i64>)> =
+            with_pool!(self.reader, |pool| sqlx::query_as(sql).bind(session).bind(WANTED as i64).fetch_all(pool).await?);
+        let numbers = gaps.into_iter().flat_map(|(start, end)| start as u64..end.map_or(expected, |end| end as u64));
+        Ok(numbers.take(WANTED).collect())
+    }
+}

@@ -1,0 +1,128 @@
+//! A batch as bytes: protobuf or JSON, plain, gzip or zstd. The bytes themselves say which.
+
+mod decode;
+mod encode;
+mod json;
+
+use std::io::Read;
+
+use bytes::Bytes;
+pub use encode::encode;
+
+use crate::error::{Code, Error, Result};
+use crate::limits::{LimitExceeded, Limits};
+use crate::model::Batch;
+
+mod proto {
+    include!(concat!(env!("OUT_DIR"), "/tracedock.v1.rs"));
+}
+
+/// The most events and definitions in one batch.
+pub const MAX_RECORDS: usize = 1 << 20;
+/// About what one record takes in memory, as parsed and as an event together.
+const RECORD_BYTES: usize = 400;
+
+/// Undoes gzip or zstd, if `body` starts like either.
+pub fn inflate(body: &Bytes, max_bytes: u64) -> Result<Bytes> {
+    let decoder: Box<dyn Read> = match &**body {
+        [0x1f, 0x8b, ..] => Box::new(flate2::read::MultiGzDecoder::new(&**body)),
+        [0x28, 0xb5, 0x2f, 0xfd, ..] => Box::new(zstd::Decoder::with_buffer(&**body)?),
+        _ => return Ok(body.clone()),
+    };
+    let mut plain = Vec::new();
+    let inflated = decoder.take(max_bytes.saturating_add(1)).read_to_end(&mut plain);
+    inflated.map_err(|error| Code::Unreadable.with(format!("the body's compression is damaged: {error}")))?;
+    if plain.len() as u64 > max_bytes {
+        return Err(LimitExceeded::bytes("the inflated body", max_bytes, "max-batch-size").into());
+    }
+    Ok(plain.into())
+}
+
+/// At most how much memory [`decode`] needs for these inflated bytes.
+pub fn decoded_bytes(plain: &[u8]) -> Result<usize> {
+    let records = match as_json(plain) {
+        Some(text) => json::count_records(text),
+        None => decode::count_records(plain)?,
+    };
+    check_records(records)?;
+    // A one-byte varint becomes eight bytes, and then part of an event.
+    Ok(records * RECORD_BYTES + plain.len() * 24)
+}
+
+/// Reads inflated bytes. The batch comes back [repaired](Batch::repair).
+pub fn decode(plain: &[u8]) -> Result<Batch> {
+    let mut batch = match as_json(plain) {
+        Some(text) => json::decode(text)?,
+        None => decode::decode(plain)?,
+    };
+    check_records(batch.len())?;
+    batch.check().map_err(unreadable)?;
+    batch.repair();
+    Ok(batch)
+}
+
+/// Checks a new batch against the server's limits. A stored one is past this, since limits can be lowered.
+pub fn check_limits(batch: &Batch, limits: &Limits) -> Result<(), LimitExceeded> {
+    let tracks = batch.tracks.iter().flat_map(|(_, track)| [&track.name, &track.process]);
+    let sites = batch.sites.iter().flat_map(|(_, site)| [&site.name, &site.function, &site.file, &site.category]);
+    let counters = batch.counters.iter().flat_map(|(_, counter)| [&counter.name, &counter.unit]);
+    let metrics = batch.metrics.iter().flat_map(|(_, metric)| [&metric.name, &metric.unit]);
+    tracks.chain(sites).chain(counters).chain(metrics).try_for_each(|name| limits.check_name(name))?;
+    limits.check_definitions(batch.sites.len().max(batch.tracks.len()))?;
+    match batch.spans.iter().filter_map(|span| span.depth).max() {
+        Some(depth) if depth > limits.max_depth => {
+            Err(LimitExceeded::count(format!("a span's depth of {depth}"), limits.max_depth.into(), "max-depth"))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn as_json(plain: &[u8]) -> Option<&[u8]> {
+    let text = plain.strip_prefix(b"\xef\xbb\xbf").unwrap_or(plain);
+    matches!(text.trim_ascii_start(), [b'{' | b'[', ..]).then_some(text)
+}
+
+fn check_records(records: usize) -> Result<(), LimitExceeded> {
+    if records > MAX_RECORDS {
+        return Err(LimitExceeded::fixed(format!("a batch of {records} records"), MAX_RECORDS));
+    }
+    Ok(())
+}
+
+fn unreadable(reason: impl std::fmt::Display) -> Error {
+    Code::Unreadable.with(format!("the batch is not valid: {reason}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::model::{Span, arbitrary};
+
+    proptest! {
+        #![proptest_config(crate::seeded(64))]
+
+        #[test]
+        fn protobuf_carries_everything_in_a_batch(mut batch in arbitrary::batch()) {
+            let mut decoded = decode(&encode(&batch)).unwrap();
+            for spans in [&mut batch.spans, &mut decoded.spans] {
+                spans.sort_by_cached_key(|span: &Span| format!("{span:?}"));
+            }
+            prop_assert_eq!(decoded, batch);
+        }
+
+        #[test]
+        fn damaged_protobuf_never_yields_more_than_its_estimate(batch in arbitrary::batch(), at: prop::sample::Index, byte: u8) {
+            let mut bytes = encode(&batch);
+            bytes.push(0x08);
+            let at = at.index(bytes.len());
+            bytes[at] = byte;
+            for damaged in [&bytes[..at], &bytes[..bytes.len() - 1]] {
+                if let Ok(decoded) = decode(damaged) {
+                    prop_assert!(decoded.len() * size_of::<Span>() <= decoded_bytes(damaged).unwrap());
+                }
+            }
+        }
+    }
+}
