@@ -1,5 +1,11 @@
 //! Tracedock, a profiling capture server. `docs/architecture.md` describes how the modules fit together.
 
+mod api;
+pub mod cli;
+mod ingest;
+mod metrics;
+mod query;
+mod server;
 mod error;
 mod store;
 mod wire;

@@ -70,6 +70,13 @@ impl Batch {
         events
     }
 
+    /// About how much memory its events take.
+    pub fn weight(&self) -> usize {
+        let mut bytes = 0;
+        for_each_kind!(E => bytes += E::weight(E::of(self)));
+        bytes
+    }
+
     /// Whether it says nothing at all.
     pub fn is_empty(&self) -> bool {
         self.len() == 0 && *self == Self { self_contained: self.self_contained, ..Self::default() }
@@ -207,6 +214,11 @@ pub trait Event: Clone + Default + Send + 'static {
     /// About how much memory it holds beyond its own size.
     fn heap_bytes(&self) -> usize {
         0
+    }
+
+    /// About how much memory these events take.
+    fn weight(events: &[Self]) -> usize {
+        size_of_val(events) + events.iter().map(Self::heap_bytes).sum::<usize>()
     }
 }
 

@@ -30,7 +30,7 @@ pub use events::{
 };
 pub use contents::{Contents, OriginalFile};
 pub use selector::{Matcher, Selector};
-pub use session::{Ending, FINISHED, Labels, Lease, SERVER_STOPPED, STREAM_TIMED_OUT, Session, SessionId, State, Tail, Totals};
+pub use session::{Ending, FINISHED, Labels, Lease, SERVER_STOPPED, STORAGE_FAILED, STREAM_TIMED_OUT, Session, SessionId, State, Tail, Totals};
 pub use histogram::Histogram;
 pub use recorder::{Recorder, Sink, Stopped};
 pub use recording::{About, Recording};

@@ -18,6 +18,7 @@ pub const SERVICE_NAME: &str = "service_name";
 pub const FINISHED: &str = "finished";
 pub const STREAM_TIMED_OUT: &str = "stream_timed_out";
 pub const SERVER_STOPPED: &str = "server_stopped";
+pub const STORAGE_FAILED: &str = "storage_failed";
 const BATCHES_MISSING: &str = "batches_missing";
 const MAX_METADATA_BYTES: usize = 1 << 20;
 
@@ -80,6 +81,9 @@ pub struct Session {
     pub labels: Labels,
     pub format: String,
     pub created_at: Timestamp,
+    /// It takes numbered batches and files until its sender finishes it. Other sessions have one source, which the
+    /// server reads itself.
+    pub is_stream: bool,
     /// Retention leaves it alone.
     pub pinned: bool,
     /// Of its blocks and of the batches that wait to become blocks.
@@ -179,20 +183,36 @@ impl Stream {
 #[serde(default)]
 pub struct Tail {
     pub batches: u64,
+    pub bytes: u64,
     /// About how much memory they take once decoded.
     pub weight: u64,
     pub since: Option<Timestamp>,
 }
 
+impl Tail {
+    /// Takes away the part that has become blocks. What is left arrived while that happened.
+    pub fn remove(&mut self, compacted: &Self) {
+        if compacted.batches > 0 {
+            self.batches -= compacted.batches;
+            self.bytes -= compacted.bytes;
+            self.weight -= compacted.weight;
+            self.since = (self.batches > 0).then(Timestamp::now);
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Storage {
-    pub bytes: u64,
+    pub block_bytes: u64,
+    pub catalog_bytes: u64,
     pub summary_bytes: u64,
     /// The size of the catalog's largest table.
     pub definitions: u64,
     /// Counts the writers' commits.
     pub revision: u64,
+    /// Lets a writer that lost the answer to its commit see that it went through.
+    pub last_commit: Uuid,
     pub next_block: i64,
     /// Some stored spans await the nesting pass.
     pub awaits_nesting: bool,
@@ -253,6 +273,15 @@ impl Session {
         (at(first_ns.min(0)), at(last_ns.max(self.totals.duration_ns.unwrap_or(0))))
     }
 
+    pub fn stored_bytes(&self) -> u64 {
+        self.storage.block_bytes + self.storage.catalog_bytes + self.storage.summary_bytes + self.stream.tail.bytes
+    }
+
+    /// Whether its sender has yet to finish it. Timing out is only the server's guess, so that does not count.
+    pub fn is_unfinished(&self) -> bool {
+        self.ending.as_ref().is_none_or(|ending| ending.reason == STREAM_TIMED_OUT)
+    }
+
     pub fn label(&self, name: &str) -> Option<&str> {
         self.labels.get(name).or((name == SERVICE_NAME).then_some(&self.name)).map(String::as_str)
     }
@@ -292,6 +321,7 @@ impl Session {
             let message = match &**reason {
                 STREAM_TIMED_OUT => "the sender went quiet without finishing; it can still send batches and finish".into(),
                 SERVER_STOPPED => "the server stopped during the capture; what it had committed is kept".into(),
+                STORAGE_FAILED => "the server could not store the rest of the capture; its log says why".into(),
                 _ => format!("the source ended early: {reason}"),
             };
             all.push(Diagnostic::loss(reason, message));

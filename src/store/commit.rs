@@ -78,6 +78,8 @@ pub struct Committed {
     pub session: Session,
     /// `false` if there was nothing to do, as for a repeated batch.
     pub applied: bool,
+    /// The session was live before this change and is not after it.
+    pub has_just_ended: bool,
 }
 
 /// A session that the transaction has locked.
@@ -94,11 +96,11 @@ impl Locked {
                 let detail = format!("batch {} is stored with other bytes; give new data a new number", batch.number);
                 return Err(Code::Conflict.with(detail));
             }
-            return Ok(Committed { session: self.session.clone(), applied: false });
+            return Ok(self.unchanged());
         }
         let mut session = self.session.clone();
         if !(change.edit)(&mut session)? {
-            return Ok(Committed { session: self.session.clone(), applied: false });
+            return Ok(self.unchanged());
         }
         if let Some(batch) = &change.batch {
             session.stream.received += 1;
@@ -106,8 +108,13 @@ impl Locked {
         }
         self.is_changed = true;
         self.is_relabelled |= session.labels != self.session.labels || session.name != self.session.name;
+        let has_just_ended = self.session.ending.is_none() && session.ending.is_some();
         self.session.clone_from(&session);
-        Ok(Committed { session, applied: true })
+        Ok(Committed { session, applied: true, has_just_ended })
+    }
+
+    fn unchanged(&self) -> Committed {
+        Committed { session: self.session.clone(), applied: false, has_just_ended: false }
     }
 }
 
@@ -207,7 +214,7 @@ impl Store {
                     },
                 };
                 let result = entry.apply(change, known_digest.as_deref());
-                if let Ok(Committed { session, applied: true }) = &result {
+                if let Ok(Committed { session, applied: true, .. }) = &result {
                     let arrival = session.stream.received as i64;
                     batches.extend(change.batch.as_ref().map(|batch| ((key, batch.number), (arrival, batch))));
                     apply_writes!(transaction, session, &change.writes);

@@ -28,7 +28,7 @@ macro_rules! bind_session {
             .push_bind(session.created_at.as_millisecond())
             .push_bind(first_ms)
             .push_bind(last_ms)
-            .push_bind(session.storage.bytes as i64)
+            .push_bind(session.stored_bytes() as i64)
             .push_bind(session.storage.lease.map(|lease| lease.server))
             .push_bind(session.storage.due.map(|due| due.as_millisecond()))
             .push_bind(serde_json::to_string(session).expect("a session is plain data"))

@@ -22,11 +22,18 @@ pub const MAX_RECORDS: usize = 1 << 20;
 /// About what one record takes in memory, as parsed and as an event together.
 const RECORD_BYTES: usize = 400;
 
+const GZIP: &[u8] = &[0x1f, 0x8b];
+const ZSTD: &[u8] = &[0x28, 0xb5, 0x2f, 0xfd];
+
+pub fn is_compressed(body: &[u8]) -> bool {
+    body.starts_with(GZIP) || body.starts_with(ZSTD)
+}
+
 /// Undoes gzip or zstd, if `body` starts like either.
 pub fn inflate(body: &Bytes, max_bytes: u64) -> Result<Bytes> {
     let decoder: Box<dyn Read> = match &**body {
-        [0x1f, 0x8b, ..] => Box::new(flate2::read::MultiGzDecoder::new(&**body)),
-        [0x28, 0xb5, 0x2f, 0xfd, ..] => Box::new(zstd::Decoder::with_buffer(&**body)?),
+        packed if packed.starts_with(GZIP) => Box::new(flate2::read::MultiGzDecoder::new(packed)),
+        packed if packed.starts_with(ZSTD) => Box::new(zstd::Decoder::with_buffer(packed)?),
         _ => return Ok(body.clone()),
     };
     let mut plain = Vec::new();

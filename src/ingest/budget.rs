@@ -1,0 +1,52 @@
+//! The memory that all sessions share. A sender that finds it spent waits, which slows it down.
+
+use std::sync::Arc;
+
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use crate::model::Span;
+use crate::store::block::TARGET_ROWS;
+
+const UNIT_BYTES: usize = 1 << 10;
+/// The memory of the events in a full block.
+pub const BLOCK_WEIGHT: usize = TARGET_ROWS * size_of::<Span>();
+
+/// A request takes from these in the order that they are listed, so two requests cannot deadlock.
+pub struct Budget {
+    pub bodies: Pool,
+    /// What a body inflates to is unknown beforehand, so only a few are inflated at once.
+    pub inflating: Arc<Semaphore>,
+    pub decoding: Pool,
+    writer_bytes: usize,
+}
+
+impl Budget {
+    pub fn new(bytes: u64) -> Self {
+        let bytes = usize::try_from(bytes).unwrap_or(usize::MAX);
+        let inflating = Arc::new(Semaphore::new(std::thread::available_parallelism().map_or(2, usize::from).clamp(2, 8)));
+        Self { bodies: Pool::new(bytes / 4), inflating, decoding: Pool::new(bytes / 4), writer_bytes: bytes / 2 }
+    }
+
+    /// How much each of this many writers may gather before it encodes a block. It holds about twice that in all.
+    pub fn share(&self, writers: usize) -> usize {
+        (self.writer_bytes / 2 / writers.max(1)).clamp(BLOCK_WEIGHT / 16, BLOCK_WEIGHT)
+    }
+}
+
+pub struct Pool {
+    free: Arc<Semaphore>,
+    units: u32,
+}
+
+impl Pool {
+    fn new(bytes: usize) -> Self {
+        let units = (bytes / UNIT_BYTES).clamp(1, 1 << 28);
+        Self { free: Arc::new(Semaphore::new(units)), units: units as u32 }
+    }
+
+    /// A need that is larger than the pool takes all of it, and so runs alone.
+    pub async fn reserve(&self, bytes: usize) -> OwnedSemaphorePermit {
+        let units = bytes.div_ceil(UNIT_BYTES).min(self.units as usize) as u32;
+        self.free.clone().acquire_many_owned(units).await.expect("the pool is never closed")
+    }
+}

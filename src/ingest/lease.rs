@@ -1,0 +1,115 @@
+//! One writer at a time for each session.
+//!
+//! The lease in the session's record keeps other servers out, and fences a writer that has lost it. The set here keeps
+//! this server's own tasks in line, and tells a lease that is in use from one that a failed task left behind.
+
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+use tokio::sync::Notify;
+use tokio::time::Instant;
+use uuid::Uuid;
+
+use super::Ingest;
+use crate::error::{Code, Error, Result};
+use crate::model::{Ending, Lease, SERVER_STOPPED, STORAGE_FAILED, Session, SessionId};
+
+/// How often a lease that another server holds is asked for again.
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+
+#[derive(Default)]
+pub struct LocalLeases {
+    held: Mutex<HashSet<SessionId>>,
+    freed: Notify,
+}
+
+impl LocalLeases {
+    fn held(&self) -> MutexGuard<'_, HashSet<SessionId>> {
+        self.held.lock().expect("nothing panics while it holds this lock")
+    }
+
+    pub fn len(&self) -> usize {
+        self.held().len()
+    }
+}
+
+/// This server's claim on a session. If it is dropped with the lease still in the record, the janitor clears that.
+pub struct Claim {
+    pub ingest: Arc<Ingest>,
+    pub session: SessionId,
+    pub lease: Lease,
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        self.ingest.leases.held().remove(&self.session);
+        self.ingest.leases.freed.notify_waiters();
+        self.ingest.metrics.writers.dec();
+    }
+}
+
+impl Ingest {
+    fn try_claim(self: &Arc<Self>, session: SessionId, is_source: bool) -> Option<Claim> {
+        if !self.leases.held().insert(session) {
+            return None;
+        }
+        self.metrics.writers.inc();
+        Some(Claim { ingest: self.clone(), session, lease: Lease { server: self.server, token: Uuid::new_v4(), is_source } })
+    }
+
+    /// Waits for this server's other tasks to let go of the session. The record is not touched.
+    pub(super) async fn claim(self: &Arc<Self>, session: SessionId, is_source: bool, deadline: Instant) -> Result<Claim> {
+        loop {
+            let freed = self.leases.freed.notified();
+            if let Some(claim) = self.try_claim(session, is_source) {
+                return Ok(claim);
+            }
+            tokio::time::timeout_at(deadline, freed).await.map_err(|_| busy(session))?;
+        }
+    }
+
+    /// Puts the claim's lease into the record, once no other server has one there.
+    pub(super) async fn take_lease(&self, claim: &Claim, deadline: Instant) -> Result<()> {
+        let lease = claim.lease;
+        loop {
+            let taken = self.edit(claim.session, move |session| match session.storage.lease {
+                Some(held) if held.server != lease.server => Err(busy(session.id)),
+                _ => Ok(session.storage.lease.replace(lease) != Some(lease)),
+            });
+            match taken.await {
+                Err(error) if error.code == Code::Overloaded && Instant::now() < deadline => {
+                    tokio::time::sleep(POLL_INTERVAL).await;
+                }
+                other => return other.map(drop),
+            }
+        }
+    }
+
+    /// Frees the leases of dead servers and of this server's failed tasks. A session that lost its source ends.
+    pub(super) async fn free_abandoned_leases(self: &Arc<Self>) -> Result<()> {
+        let leased = self.store.leased_sessions(self.server).await?;
+        let abandoned = leased.into_iter().filter_map(|(id, holder)| Some((self.try_claim(id, false)?, holder)));
+        let free = |(claim, holder): (Claim, i64)| async move {
+            let reason = if holder == self.server { STORAGE_FAILED } else { SERVER_STOPPED };
+            let schedule = self.schedule();
+            let edit = move |session: &mut Session| {
+                let Some(lease) = session.storage.lease.take_if(|lease| lease.server == holder) else { return Ok(false) };
+                if lease.is_source {
+                    session.ending.get_or_insert_with(|| Ending::now(reason));
+                }
+                session.storage.due = schedule.next_due(session);
+                Ok(true)
+            };
+            match self.edit(claim.session, edit).await {
+                Err(error) if error.code != Code::NotFound => Err(error),
+                _ => Ok(()),
+            }
+        };
+        futures_util::future::join_all(abandoned.map(free)).await.into_iter().collect()
+    }
+}
+
+fn busy(session: SessionId) -> Error {
+    Code::Overloaded.with(format!("something else is writing to session {session}; try again shortly"))
+}

@@ -1,0 +1,134 @@
+//! Everything that changes a session: its life cycle, batches, uploads, nesting, compaction and the group commit.
+
+mod budget;
+mod committer;
+mod janitor;
+mod lease;
+mod nesting;
+mod original;
+mod rewrite;
+mod sessions;
+mod stream;
+mod upload;
+mod writer;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use clap::Args;
+use jiff::Timestamp;
+pub use sessions::{NewSession, SessionPatch};
+pub use stream::Finish;
+use tokio::sync::{Notify, Semaphore};
+use tokio::task::JoinHandle;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+pub use upload::{Destination, Upload, UploadBody};
+pub use writer::Writer;
+
+use crate::error::{Code, Error, Result};
+use crate::limits::{Limits, parse_size};
+use crate::metrics::Metrics;
+use crate::store::{Membership, Store};
+
+#[derive(Args, Clone, Debug)]
+#[command(next_help_heading = "Ingest")]
+pub struct IngestOptions {
+    /// A stream that sends no batch for this long ends as partial; it can still resume
+    #[arg(long, env = "TRACEDOCK_STREAM_TIMEOUT", default_value = "2m", value_parser = humantime::parse_duration, value_name = "TIME")]
+    pub stream_timeout: Duration,
+
+    /// Memory that all sessions share for events on their way to the database
+    #[arg(long, env = "TRACEDOCK_BUFFER_SIZE", default_value = "256MiB", value_parser = parse_size, value_name = "SIZE")]
+    pub buffer_size: u64,
+
+    /// Most uploads that are read at once; others wait their turn
+    #[arg(long, env = "TRACEDOCK_MAX_UPLOADS", default_value_t = 32, value_name = "N")]
+    pub max_uploads: u16,
+}
+
+pub struct Ingest {
+    pub store: Store,
+    pub limits: Limits,
+    pub metrics: Arc<Metrics>,
+    /// This server's name in leases.
+    pub server: i64,
+    /// Cancelled when the server begins to stop. Every source then commits what it has and ends.
+    pub stopping: CancellationToken,
+    /// The work that a stopping server waits for.
+    pub tasks: TaskTracker,
+    options: IngestOptions,
+    started_at: Timestamp,
+    committer: committer::Committer,
+    budget: budget::Budget,
+    upload_slots: Arc<Semaphore>,
+    leases: lease::LocalLeases,
+    /// Tells the janitor not to wait for its next round.
+    work_is_due: Notify,
+}
+
+/// The background work of a running [`Ingest`].
+pub struct Running {
+    ingest: Arc<Ingest>,
+    stop_heartbeat: CancellationToken,
+    heartbeat: JoinHandle<Membership>,
+}
+
+impl Ingest {
+    /// Joins the database, and ends the captures that a dead server left behind before any request can see them.
+    pub async fn start(
+        store: Store,
+        options: IngestOptions,
+        limits: Limits,
+        metrics: Arc<Metrics>,
+    ) -> Result<(Arc<Self>, Running)> {
+        let membership = store.join().await?;
+        let ingest = Arc::new(Self {
+            server: membership.id(),
+            stopping: CancellationToken::new(),
+            tasks: TaskTracker::new(),
+            started_at: Timestamp::now(),
+            committer: committer::Committer::start(store.clone(), metrics.clone()),
+            budget: budget::Budget::new(options.buffer_size),
+            upload_slots: Arc::new(Semaphore::new(options.max_uploads.max(1).into())),
+            leases: lease::LocalLeases::default(),
+            work_is_due: Notify::new(),
+            store,
+            limits,
+            metrics,
+            options,
+        });
+        ingest.free_abandoned_leases().await?;
+        let stop_heartbeat = CancellationToken::new();
+        let heartbeat = tokio::spawn(janitor::heartbeat(membership, stop_heartbeat.clone()));
+        ingest.tasks.spawn(janitor::tend_sessions(ingest.clone()));
+        ingest.tasks.spawn(janitor::tend_store(ingest.clone()));
+        Ok((ingest.clone(), Running { ingest, stop_heartbeat, heartbeat }))
+    }
+
+    /// Runs blocking work to its end, also if the caller goes away or the server is told to stop.
+    pub async fn run_blocking<T: Send + 'static>(&self, work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+        self.tasks.spawn_blocking(work).await?
+    }
+
+    pub fn check_running(&self) -> Result<()> {
+        if self.stopping.is_cancelled() { Err(server_is_stopping()) } else { Ok(()) }
+    }
+}
+
+impl Running {
+    /// Waits for every source to commit, then leaves the database. The caller sets the deadline.
+    pub async fn stop(self) -> Result<()> {
+        self.ingest.stopping.cancel();
+        self.ingest.tasks.close();
+        self.ingest.tasks.wait().await;
+        self.stop_heartbeat.cancel();
+        self.heartbeat.await?.leave().await?;
+        self.ingest.store.close().await;
+        Ok(())
+    }
+}
+
+pub fn server_is_stopping() -> Error {
+    Code::Unavailable.with("the server is stopping; try again shortly")
+}

@@ -1,0 +1,79 @@
+//! Keeping an upload's own bytes. They wait compressed in a temporary file until its reader has had its say, because a
+//! file that holds secrets must never reach the database.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, Write};
+
+use super::Writer;
+use crate::error::Result;
+use crate::model::OriginalFile;
+use crate::store::block::Block;
+
+const CHUNK_BYTES: usize = 1 << 20;
+
+#[derive(Default)]
+pub struct OriginalSpool {
+    chunk: Vec<u8>,
+    /// Full chunks, each a zstd frame, and their packed sizes.
+    file: Option<File>,
+    packed_sizes: Vec<usize>,
+}
+
+impl Write for OriginalSpool {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let taken = bytes.len().min(CHUNK_BYTES - self.chunk.len());
+        self.chunk.extend_from_slice(&bytes[..taken]);
+        if self.chunk.len() == CHUNK_BYTES {
+            let packed = pack(&self.chunk)?;
+            let file = match &mut self.file {
+                Some(file) => file,
+                none => none.insert(tempfile::tempfile()?),
+            };
+            file.write_all(&packed)?;
+            self.packed_sizes.push(packed.len());
+            self.chunk.clear();
+        }
+        Ok(taken)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl OriginalSpool {
+    pub fn copy_of(mut file: impl Read) -> io::Result<Self> {
+        let mut spool = Self::default();
+        io::copy(&mut file, &mut spool)?;
+        Ok(spool)
+    }
+}
+
+fn pack(chunk: &[u8]) -> io::Result<Vec<u8>> {
+    zstd::bulk::compress(chunk, 1)
+}
+
+impl Writer {
+    /// The file becomes part of the session with the next commit.
+    pub(super) fn keep_original(&mut self, name: Option<String>, spool: OriginalSpool) -> Result<()> {
+        let first = self.next_block();
+        if let Some(mut file) = spool.file {
+            file.rewind()?;
+            for &size in &spool.packed_sizes {
+                self.ingest().check_running()?;
+                let mut packed = vec![0; size];
+                file.read_exact(&mut packed)?;
+                self.add_original_chunk(packed, CHUNK_BYTES)?;
+            }
+        }
+        self.add_original_chunk(pack(&spool.chunk)?, spool.chunk.len())?;
+        let bytes = (spool.packed_sizes.len() * CHUNK_BYTES + spool.chunk.len()) as u64;
+        self.contents.originals.push(OriginalFile { name, bytes, blocks: first..self.next_block() });
+        Ok(())
+    }
+
+    fn add_original_chunk(&mut self, packed: Vec<u8>, plain_bytes: usize) -> Result<()> {
+        self.add_block(Block::original(self.next_block(), packed, plain_bytes));
+        if self.is_heavy() { self.stage() } else { Ok(()) }
+    }
+}

@@ -1,0 +1,116 @@
+//! Replacing stored blocks: the nesting pass, and merging the small blocks that a slow source leaves.
+//!
+//! The new blocks are published and the old ones retired in one commit, so a query sees one set or the other.
+
+use super::Writer;
+use super::nesting::Nester;
+use super::writer::Pending;
+use crate::error::{Code, Result};
+use crate::model::{Diagnostic, Event, Sink, Span};
+use crate::store::block::{BlockInfo, Stored, TARGET_ROWS, span_sorter};
+
+const SMALL_ROWS: i64 = TARGET_ROWS as i64 / 32;
+const SMALL_BYTES: i64 = 16 << 10;
+const MERGE_COUNT: usize = 16;
+
+impl Writer {
+    /// Works out depth and self time for the spans whose source did not know them.
+    ///
+    /// A server that is stopping gives up on a long pass. The session then still awaits nesting, and the janitor of the
+    /// next server does it.
+    pub fn nest(&mut self) -> Result<()> {
+        if self.contents.summary.spans_awaiting_nesting == 0 {
+            return Ok(());
+        }
+        if !self.blocks.iter().any(BlockInfo::holds::<Span>) {
+            return self.rewrite_spans(&[]);
+        }
+        self.commit_with(|_| {})?;
+        let before = self.blocks.clone();
+        let old: Vec<_> = before.iter().filter(|info| info.holds::<Span>()).cloned().collect();
+        match self.rewrite_spans(&old) {
+            Err(error) if error.code != Code::NotFound => {
+                tracing::warn!(session = %self.session().id, %error, "the nesting pass is put off");
+                (self.blocks, self.pending) = (before, Pending::default());
+                Ok(())
+            }
+            result => result,
+        }
+    }
+
+    fn rewrite_spans(&mut self, old: &[BlockInfo]) -> Result<()> {
+        let mut sorter = span_sorter();
+        let mut spans = self.take_buffered::<Span>();
+        spans.iter().try_for_each(|span| sorter.push(span))?;
+        for info in old {
+            self.ingest().check_running()?;
+            self.read_block(info, &mut spans)?;
+            spans.iter().try_for_each(|span| sorter.push(span))?;
+        }
+        spans.clear();
+
+        let mut summary = self.contents.summary.clone();
+        summary.forget_spans();
+        let mut nester = Nester::new(self.ingest().limits.max_depth);
+        let (mut weight, share) = (0, self.batch_bytes());
+        for span in sorter.finish()? {
+            let span = span?;
+            weight += Span::weight(std::slice::from_ref(&span));
+            if summary.tracks[span.track.0 as usize].nesting_is_inferred {
+                nester.push(span, &mut spans);
+            } else {
+                spans.push(span);
+            }
+            if weight >= share && !old.is_empty() {
+                self.ingest().check_running()?;
+                summary.add_spans(&spans);
+                self.add_blocks(&mut spans)?;
+                if self.is_heavy() {
+                    self.stage()?;
+                }
+                weight = 0;
+            }
+        }
+        let too_deep = nester.finish(&mut spans);
+        summary.add_spans(&spans);
+        self.add_blocks(&mut spans)?;
+
+        self.retire(old);
+        self.contents.summary = summary;
+        if too_deep > 0 {
+            let limit = self.ingest().limits.max_depth;
+            let message = format!("spans nested deeper than {limit} (--max-depth) are shown side by side, with inexact self time");
+            self.report(Diagnostic::warning("nesting_too_deep", message).times(too_deep));
+        }
+        Ok(())
+    }
+
+    /// A live source commits every second. This keeps that from leaving a block for every second.
+    ///
+    /// Only the newest blocks of a kind are merged, so events that have no time keep their order.
+    pub(super) fn merge_small_blocks<E: Stored>(&mut self) -> Result<()> {
+        if E::of(&self.buffer).is_empty() {
+            return Ok(());
+        }
+        let stored = self.session().storage.next_block.min(self.pending.writes.publish.as_ref().map_or(i64::MAX, |staged| staged.start));
+        let is_small = |info: &&BlockInfo| info.rows < SMALL_ROWS && info.bytes < SMALL_BYTES && info.seq < stored;
+        let newest = self.blocks.iter().rev().filter(|info| info.holds::<E>()).take_while(is_small).take(MERGE_COUNT);
+        let mut small: Vec<_> = newest.cloned().collect();
+        if small.len() < MERGE_COUNT {
+            return Ok(());
+        }
+        small.reverse();
+        let (mut merged, mut events) = (Vec::new(), Vec::new());
+        for info in &small {
+            if let Err(error) = self.read_block::<E>(info, &mut events) {
+                // Merging only saves space, so trouble with it must not end a capture.
+                tracing::warn!(session = %self.session().id, %error, "small blocks are left unmerged");
+                return Ok(());
+            }
+            merged.append(&mut events);
+        }
+        E::of_mut(&mut self.buffer).splice(..0, merged);
+        self.retire(&small);
+        Ok(())
+    }
+}

@@ -1,0 +1,194 @@
+//! Numbered batches. One is acknowledged when its row in the tail is durable; turning it into blocks comes later.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use jiff::Timestamp;
+use ring::digest::{SHA256, digest};
+use tokio::runtime::Handle;
+use tokio::sync::OwnedSemaphorePermit;
+
+use super::Ingest;
+use super::budget::BLOCK_WEIGHT;
+use super::sessions::check_text;
+use crate::error::{Code, Error, Result};
+use crate::limits::Limits;
+use crate::model::{Diagnostic, Ending, Metadata, Session, SessionId, Totals};
+use crate::store::{Change, Committed, NewBatch};
+use crate::wire;
+
+/// Every query decodes the tail, so a sender that outruns compaction waits for it at these sizes.
+const MAX_TAIL_WEIGHT: u64 = 6 * BLOCK_WEIGHT as u64;
+const MAX_TAIL_BATCHES: u64 = 4096;
+/// JavaScript can count this far exactly.
+const MAX_BATCHES: u64 = 1 << 53;
+/// A plain batch of this size is decoded in less time than a trip to another thread takes.
+const INLINE_BYTES: usize = 16 << 10;
+/// Up to this many spans, a late batch is answered only when the nesting pass has run again.
+const INLINE_NESTING_SPANS: u64 = 50_000;
+pub(super) const LEASE_WAIT: Duration = Duration::from_secs(30);
+
+pub struct Finish {
+    /// How many batches were sent. `None` trusts that the last one arrived.
+    pub batches: Option<u64>,
+    pub ending: Ending,
+    pub diagnostics: Vec<Diagnostic>,
+    pub metadata: Metadata,
+}
+
+/// What the session's record needs to know of a batch.
+struct Inspected {
+    digest: Vec<u8>,
+    totals: Totals,
+    metadata: Metadata,
+    events: u64,
+    weight: u64,
+}
+
+impl Inspected {
+    fn new(plain: &[u8], limits: &Limits) -> Result<Self> {
+        let batch = wire::decode(plain)?;
+        wire::check_limits(&batch, limits)?;
+        Ok(Self {
+            // Of the inflated bytes, since gzip stamps each attempt with the time.
+            digest: digest(&SHA256, plain).as_ref()[..16].to_vec(),
+            totals: Totals::of(&batch),
+            events: batch.len() as u64,
+            weight: batch.weight().max(plain.len()) as u64,
+            metadata: batch.metadata,
+        })
+    }
+}
+
+impl Ingest {
+    /// Waits until there is room to receive a body of this size. The room is taken until the permit is dropped.
+    pub async fn reserve_body(&self, bytes: u64) -> OwnedSemaphorePermit {
+        self.budget.bodies.reserve(bytes.try_into().unwrap_or(usize::MAX)).await
+    }
+
+    /// Stores batch `number` durably. `applied` is false if it was there already.
+    pub async fn put_batch(self: &Arc<Self>, id: SessionId, number: u64, body: Bytes) -> Result<Committed> {
+        check_batch_count(number)?;
+        self.metrics.received_bytes.inc_by(body.len() as u64);
+        let batch = self.inspect(&body).await?;
+        let events = batch.events;
+        let change = Arc::new(self.accept(id, number, body, batch));
+        let committed = match self.committer.commit(change.clone()).await {
+            Err(error) if error.code == Code::Overloaded => {
+                self.settle(id, LEASE_WAIT).await?;
+                self.committer.commit(change).await?
+            }
+            result => result?,
+        };
+        if !committed.applied {
+            return Ok(committed);
+        }
+        self.metrics.events.inc_by(events);
+        let session = &committed.session;
+        if session.ending.is_some() && session.totals.counts.spans <= INLINE_NESTING_SPANS {
+            // The batch is durable whatever happens here, and the janitor does what is left undone.
+            drop(self.settle(id, Duration::ZERO).await);
+        } else if session.storage.due.is_some_and(|due| due <= session.stream.last_heard) {
+            self.work_is_due.notify_one();
+        }
+        Ok(committed)
+    }
+
+    async fn inspect(self: &Arc<Self>, body: &Bytes) -> Result<Inspected> {
+        if body.len() <= INLINE_BYTES && !wire::is_compressed(body) {
+            return Inspected::new(body, &self.limits);
+        }
+        let inflating = self.budget.inflating.clone().acquire_owned().await;
+        let (ingest, body) = (self.clone(), body.clone());
+        let inspect = move || {
+            let _inflating = inflating;
+            let plain = wire::inflate(&body, ingest.limits.max_batch_size)?;
+            let _decoding = Handle::current().block_on(ingest.budget.decoding.reserve(wire::decoded_bytes(&plain)?));
+            Inspected::new(&plain, &ingest.limits)
+        };
+        tokio::task::spawn_blocking(inspect).await?
+    }
+
+    fn accept(&self, id: SessionId, number: u64, body: Bytes, batch: Inspected) -> Change {
+        let Inspected { digest, totals, metadata, weight, .. } = batch;
+        let (bytes, schedule, limits) = (body.len() as u64, self.schedule(), self.limits.clone());
+        let mut change = Change::new(id, move |session| {
+            check_is_stream(session)?;
+            limits.check_definitions(session.storage.definitions as usize)?;
+            let now = Timestamp::now();
+            let stream = &mut session.stream;
+            if stream.tail.weight >= MAX_TAIL_WEIGHT || stream.tail.batches >= MAX_TAIL_BATCHES {
+                return Err(Code::Overloaded.with("batches arrive faster than they are stored; try again shortly"));
+            }
+            stream.tail.batches += 1;
+            stream.tail.bytes += bytes;
+            stream.tail.weight += weight;
+            stream.tail.since.get_or_insert(now);
+            stream.last_heard = now;
+            stream.some_missing.retain(|missing| *missing != number);
+
+            let running_spans = session.totals.running_spans;
+            session.totals.merge(&totals);
+            match totals.running_spans {
+                Some(_) if number < stream.snapshot_batch => session.totals.running_spans = running_spans,
+                Some(_) => stream.snapshot_batch = number,
+                None => {}
+            }
+            session.add_metadata(&metadata);
+            // Only ever earlier: the janitor works out a later time when it gets there, and the index stays still.
+            session.storage.due = session.storage.due.into_iter().chain(schedule.next_due(session)).min();
+            Ok(true)
+        });
+        change.batch = Some(NewBatch { number, digest, weight, body });
+        change
+    }
+
+    /// Ends a stream. Doing it again changes nothing, but that the number of batches may rise.
+    pub async fn finish(self: &Arc<Self>, id: SessionId, finish: Finish) -> Result<Session> {
+        let Finish { batches, ending, diagnostics, metadata } = finish;
+        check_batch_count(batches.unwrap_or(0))?;
+        check_text("end_reason", &ending.reason, 64)?;
+        let session = self.store.session(id).await?;
+        check_is_stream(&session)?;
+        let some_missing = self.some_missing(&session, batches).await?;
+        let opening = self.open_writer(id, LEASE_WAIT).await?;
+        self.run_blocking(move || {
+            let mut writer = opening.into_writer()?;
+            writer.nest()?;
+            writer.close(move |session| {
+                session.stream.declared = session.stream.declared.max(batches);
+                session.stream.some_missing.clone_from(&some_missing);
+                if session.is_unfinished() {
+                    session.totals.diagnostics.extend(diagnostics.iter().cloned());
+                    session.add_metadata(&metadata);
+                    session.ending = Some(ending.clone());
+                }
+            })
+        })
+        .await
+    }
+
+    pub(super) async fn some_missing(&self, session: &Session, declared: Option<u64>) -> Result<Vec<u64>> {
+        let expected = session.stream.expected().max(declared.unwrap_or(0));
+        if expected == session.stream.received {
+            return Ok(Vec::new());
+        }
+        self.store.missing_batches(session.key, expected).await
+    }
+}
+
+fn check_batch_count(number: u64) -> Result<()> {
+    if number >= MAX_BATCHES {
+        return Err(Code::InvalidRequest.with(format!("batches are numbered from 0 and below {MAX_BATCHES}")));
+    }
+    Ok(())
+}
+
+pub(super) fn check_is_stream(session: &Session) -> Result<(), Error> {
+    if session.is_stream {
+        return Ok(());
+    }
+    let Session { id, format, .. } = session;
+    Err(Code::Conflict.with(format!("session {id} is read from one {format} source; POST /api/v1/sessions makes one to send to")))
+}

@@ -1,0 +1,296 @@
+//! Files: runs a format's reader over an upload and writes what it finds to a session.
+
+use std::cell::{Cell, RefCell};
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use ring::digest::{SHA256, digest};
+use tempfile::TempPath;
+use tokio::runtime::Handle;
+use tokio::sync::OwnedSemaphorePermit;
+
+use super::original::OriginalSpool;
+use super::sessions::check_text;
+use super::stream::{LEASE_WAIT, check_is_stream};
+use super::{Ingest, NewSession, Writer};
+use crate::error::{Code, Error, Result};
+use crate::formats::{self, Format, Original, Outcome, ReadError};
+use crate::model::{Batch, Diagnostic, Ending, FINISHED, Recorder, SERVER_STOPPED, Session, SessionId, Sink, Stopped};
+
+pub struct Upload {
+    pub destination: Destination,
+    /// Found from the content if not given.
+    pub format: Option<&'static dyn Format>,
+    /// Makes a retry harmless. An upload that has one is stored whole or not at all.
+    pub key: Option<String>,
+    pub body: UploadBody,
+    pub slot: OwnedSemaphorePermit,
+}
+
+#[derive(Clone)]
+pub enum Destination {
+    /// Its format comes from the file, and so does its name if it has none.
+    New(NewSession),
+    Existing(SessionId),
+}
+
+pub enum UploadBody {
+    /// Read as it arrives. It returns [`io::ErrorKind::WouldBlock`] now and then while it has nothing.
+    Stream { name: Option<String>, source: Box<dyn Read + Send> },
+    /// The files of one run, and why the last of them is cut short, if it is.
+    Files { files: Vec<(Option<String>, TempPath)>, fault: Option<String> },
+}
+
+impl Ingest {
+    /// Waits for a turn to upload.
+    pub async fn upload_slot(&self) -> Result<OwnedSemaphorePermit> {
+        self.check_running()?;
+        let slot = tokio::time::timeout(LEASE_WAIT, self.upload_slots.clone().acquire_owned()).await;
+        let limit = self.options.max_uploads;
+        let full = || Code::Overloaded.with(format!("{limit} uploads are under way (--max-uploads); try again shortly"));
+        slot.map_err(|_| full())?.map_err(|_| full())
+    }
+
+    pub async fn upload(self: &Arc<Self>, mut upload: Upload) -> Result<Session> {
+        check_text("the idempotency key", upload.key.as_deref().unwrap_or_default(), 256)?;
+        match &mut upload.destination {
+            Destination::New(new) => {
+                new.check()?;
+                new.id = upload.key.as_deref().map(session_id_for);
+            }
+            Destination::Existing(id) => {
+                let session = self.store.session(*id).await?;
+                check_is_stream(&session)?;
+                if !session.is_unfinished() && !holds(&session, upload.key.as_ref()) {
+                    return Err(Code::Conflict.with(format!("session {id} is finished; send files before finishing it")));
+                }
+            }
+        }
+        let ingest = self.clone();
+        self.run_blocking(move || run(ingest, upload)).await
+    }
+}
+
+/// Every attempt at one upload arrives at the same session, on any server.
+fn session_id_for(key: &str) -> SessionId {
+    let bytes = digest(&SHA256, key.as_bytes()).as_ref()[..16].try_into().expect("the digest is longer than a UUID");
+    SessionId(uuid::Builder::from_custom_bytes(bytes).into_uuid())
+}
+
+fn holds(session: &Session, key: Option<&String>) -> bool {
+    key.is_some_and(|key| session.upload_keys.contains(key))
+}
+
+fn run(ingest: Arc<Ingest>, upload: Upload) -> Result<Session> {
+    let Upload { destination, format: hint, key, body, slot: _slot } = upload;
+    let is_new = matches!(destination, Destination::New(_));
+    let target = Rc::new(Target { ingest: ingest.clone(), destination, key, format: Cell::new(""), writer: RefCell::new(Ok(None)) });
+    let recorder = Recorder::new(Box::new(target.clone()), ingest.limits.clone());
+    if !is_new {
+        target.with_writer(|writer| writer.contents.file_origin_ns.inspect(|&origin_ns| recorder.set_origin(origin_ns)))?;
+    }
+
+    let read = read(body, hint, &recorder, &target).and_then(|read| {
+        let stopped = recorder.stopped();
+        match (&stopped, &read.fault) {
+            (Some(Stopped::Limit(limit)), _) if !recorder.has_content() => return Err(limit.clone().into()),
+            (Some(Stopped::Limit(limit)), _) => recorder.report(Diagnostic::loss("limit_exceeded", limit.to_string())),
+            (Some(Stopped::Sink(reason)), _) | (None, Some(reason)) if target.key.is_some() => {
+                return Err(Code::Unavailable.with(format!("the upload broke off and nothing of it is stored: {reason}")));
+            }
+            _ => {}
+        }
+        target.format.set(read.outcome.format);
+        recorder.flush();
+        Ok((stopped.is_some() || read.fault.is_some(), read))
+    });
+
+    let writer = target.writer.replace(Ok(None));
+    let (writer, (is_cut, read)) = match (writer, read) {
+        (Ok(Some(writer)), _) if holds(writer.session(), target.key.as_ref()) => {
+            return if is_new { writer.end(Ending::now(FINISHED)) } else { writer.close(|_| {}) };
+        }
+        (Ok(Some(writer)), Ok(read)) if writer.failure().is_none() => (writer, read),
+        (Ok(Some(writer)), read) => return Err(abandon(writer, is_new, read.err())),
+        (Err(error), _) | (Ok(None), Err(error)) => return Err(error),
+        (Ok(None), Ok(_)) => unreachable!("the last flush opens the writer"),
+    };
+    let reason = if is_cut && ingest.stopping.is_cancelled() { SERVER_STOPPED } else { FINISHED };
+    store(writer, read, recorder.origin_ns(), is_new.then(|| Ending::now(reason)))
+}
+
+/// Gives up the lease, and removes a session that was made for this upload and got no events.
+fn abandon(writer: Writer, is_new: bool, error: Option<Error>) -> Error {
+    let error = writer.failure().cloned().or(error).expect("an upload is abandoned for a reason");
+    let (ingest, session) = (writer.ingest().clone(), writer.session());
+    if is_new && !session.totals.has_content {
+        // If this fails too, the janitor ends the session as empty.
+        drop(Handle::current().block_on(ingest.delete(session.id)));
+    }
+    error
+}
+
+struct Finished {
+    outcome: Outcome,
+    originals: Vec<(Option<String>, OriginalSpool)>,
+    /// Why the body ended early.
+    fault: Option<String>,
+}
+
+fn read(body: UploadBody, hint: Option<&'static dyn Format>, recorder: &Recorder, target: &Target) -> Result<Finished> {
+    let announce = |format| target.format.set(format);
+    let (outcome, originals, fault) = match body {
+        UploadBody::Stream { name, source } => {
+            let tee = Rc::new(RefCell::new(Tee { source, copy: OriginalSpool::default(), fault: None }));
+            let outcome = formats::read_stream(name.clone(), Box::new(SharedTee(tee.clone())), hint, recorder, &announce);
+            let tee = &mut *tee.borrow_mut();
+            if outcome.is_ok() && recorder.stopped().is_none() && tee.fault.is_none() {
+                // The reader may be done before the body is. What follows belongs to the original.
+                tee.drain(recorder);
+            }
+            (outcome, vec![(name, std::mem::take(&mut tee.copy))], tee.fault.take())
+        }
+        UploadBody::Files { files, fault } => {
+            let copy = |(name, path): &(Option<String>, TempPath)| Ok((name.clone(), OriginalSpool::copy_of(File::open(path)?)?));
+            let originals = files.iter().map(copy).collect::<io::Result<_>>()?;
+            fault.iter().for_each(|fault| recorder.report(Diagnostic::loss("truncated", fault)));
+            (formats::read_files(files, hint, recorder, &announce), originals, fault)
+        }
+    };
+    match (outcome, recorder.stopped()) {
+        (Ok(outcome), _) => Ok(Finished { outcome, originals, fault }),
+        (Err(_), Some(Stopped::Limit(limit))) => Err(limit.into()),
+        (Err(ReadError::Io(error)), _) => Err(error.into()),
+        (Err(ReadError::Unreadable(reason)), _) => {
+            target.ingest.check_running()?;
+            Err(Code::Unreadable.with(reason))
+        }
+    }
+}
+
+fn store(mut writer: Writer, read: Finished, origin_ns: Option<i64>, ending: Option<Ending>) -> Result<Session> {
+    writer.contents.file_origin_ns = origin_ns;
+    if writer.upload_key.is_none() && writer.ingest().stopping.is_cancelled() {
+        // There may be no time for the original.
+        writer.commit_with(|_| {})?;
+    }
+    let originals = match read.outcome.original {
+        Original::AsSent => read.originals,
+        Original::Replaced { name, file } => vec![(Some(name), OriginalSpool::copy_of(file.reopen()?)?)],
+        Original::Withheld => Vec::new(),
+    };
+    for (name, spool) in originals {
+        writer.keep_original(name, spool)?;
+    }
+    let format = read.outcome.format;
+    match ending {
+        Some(ending) => writer.end(ending),
+        None => writer.close(move |session| {
+            session.stream.last_heard = Timestamp::now();
+            if session.format == "stream" && session.stream.received == 0 {
+                format.clone_into(&mut session.format);
+            }
+        }),
+    }
+}
+
+/// The session that an upload goes to. It is opened by the first batch, so a refused upload never makes one.
+struct Target {
+    ingest: Arc<Ingest>,
+    destination: Destination,
+    key: Option<String>,
+    format: Cell<&'static str>,
+    writer: RefCell<Result<Option<Writer>>>,
+}
+
+impl Target {
+    fn with_writer<T>(&self, work: impl FnOnce(&mut Writer) -> T) -> Result<T> {
+        let slot = &mut *self.writer.borrow_mut();
+        if matches!(slot, Ok(None)) {
+            *slot = self.open().map(Some);
+        }
+        Ok(work(slot.as_mut().map_err(|error| error.clone())?.as_mut().expect("it was just opened")))
+    }
+
+    fn open(&self) -> Result<Writer> {
+        let opening = match self.destination.clone() {
+            Destination::Existing(id) => Handle::current().block_on(self.ingest.open_writer(id, LEASE_WAIT)),
+            Destination::New(new) => {
+                let format = self.format.get().to_owned();
+                let name = if new.name.is_empty() { format.clone() } else { new.name };
+                Handle::current().block_on(self.ingest.create_writer(NewSession { name, format, ..new }, LEASE_WAIT))
+            }
+        };
+        let mut writer = opening?.into_writer()?;
+        writer.upload_key = self.key.clone().filter(|key| !holds(writer.session(), Some(key)));
+        Ok(writer)
+    }
+
+    fn as_sink(&self, work: impl FnOnce(&mut Writer) -> Result<(), Stopped>) -> Result<(), Stopped> {
+        let worked = self.with_writer(|writer| {
+            if holds(writer.session(), self.key.as_ref()) {
+                return Err(Stopped::Sink("an earlier attempt stored this upload".to_owned()));
+            }
+            work(writer)
+        });
+        worked.and_then(|result| self.ingest.check_running().map(|()| result)).map_err(|error| Stopped::Sink(error.detail))?
+    }
+}
+
+impl Sink for Rc<Target> {
+    fn write(&mut self, batch: &mut Batch) -> Result<(), Stopped> {
+        if matches!(self.destination, Destination::Existing(_)) && self.with_writer(|writer| writer.session().totals.has_content).unwrap_or(false) {
+            // The session's start is settled, whatever this file's clock says.
+            batch.started_at_unix_ns = None;
+        }
+        self.as_sink(|writer| writer.write(batch))
+    }
+
+    fn commit(&mut self) -> Result<(), Stopped> {
+        self.as_sink(Sink::commit)
+    }
+
+    fn batch_bytes(&self) -> usize {
+        self.ingest.budget.share(self.ingest.leases.len())
+    }
+}
+
+/// Copies a body as the reader takes it.
+struct Tee {
+    source: Box<dyn Read + Send>,
+    copy: OriginalSpool,
+    fault: Option<String>,
+}
+
+impl Tee {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let read = self.source.read(buffer).and_then(|bytes| self.copy.write_all(&buffer[..bytes]).map(|()| bytes));
+        if let Some(error) = read.as_ref().err().filter(|error| error.kind() != io::ErrorKind::WouldBlock) {
+            self.fault = Some(error.to_string());
+        }
+        read
+    }
+
+    fn drain(&mut self, recorder: &Recorder) {
+        let mut buffer = vec![0; 64 << 10];
+        while self.fault.is_none() {
+            match self.read(&mut buffer) {
+                Ok(0) => return,
+                Err(_) if recorder.has_content() => recorder.commit(),
+                _ => {}
+            }
+        }
+        self.fault.iter().for_each(|fault| recorder.report(Diagnostic::loss("truncated", format!("the upload broke off: {fault}"))));
+    }
+}
+
+struct SharedTee(Rc<RefCell<Tee>>);
+
+impl Read for SharedTee {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.borrow_mut().read(buffer)
+    }
+}

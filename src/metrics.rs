@@ -1,0 +1,55 @@
+//! What `/metrics` reports. Every label's values come from a fixed set.
+
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::{Metric, Registry};
+
+type By<const N: usize, M> = Family<[(&'static str, String); N], M>;
+
+pub struct Metrics {
+    pub events: Counter,
+    pub received_bytes: Counter,
+    pub commit_seconds: Histogram,
+    pub commit_queue_depth: Gauge,
+    pub writers: Gauge,
+    pub sessions_ended: By<1, Counter>,
+    pub refusals: By<1, Counter>,
+    pub requests: By<3, Counter>,
+    pub request_seconds: By<1, Histogram>,
+    registry: Registry,
+}
+
+impl Default for Metrics {
+    fn default() -> Self {
+        fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
+            registry.register(name, help, metric.clone());
+            metric
+        }
+        let seconds: fn() -> Histogram = || Histogram::new(exponential_buckets(0.001, 2.0, 15));
+        let mut registry = Registry::with_prefix("tracedock");
+        let r = &mut registry;
+        Self {
+            events: add(r, "ingested_events", "Events taken in", Counter::default()),
+            received_bytes: add(r, "received_bytes", "Bytes of batches and uploads", Counter::default()),
+            commit_seconds: add(r, "commit_duration_seconds", "Time that a group commit takes", seconds()),
+            commit_queue_depth: add(r, "commit_queue_depth", "Changes that wait to be committed", Gauge::default()),
+            writers: add(r, "writers", "Captures, uploads and compactions under way", Gauge::default()),
+            sessions_ended: add(r, "sessions_ended", "Sessions that ended, by state", By::default()),
+            refusals: add(r, "refusals", "Requests answered with an error, by its code", By::default()),
+            requests: add(r, "http_requests", "Requests, by method, route and status", By::default()),
+            request_seconds: add(r, "http_request_duration_seconds", "Time to answer", By::new_with_constructor(seconds)),
+            registry,
+        }
+    }
+}
+
+impl Metrics {
+    /// In the OpenMetrics text format.
+    pub fn render(&self) -> String {
+        let mut text = String::new();
+        prometheus_client::encoding::text::encode(&mut text, &self.registry).expect("a string takes any text");
+        text
+    }
+}
