@@ -44,6 +44,15 @@ pub enum UploadBody {
     Files { files: Vec<(Option<String>, TempPath)>, fault: Option<String> },
 }
 
+impl UploadBody {
+    pub fn first_name(&self) -> Option<&str> {
+        match self {
+            Self::Stream { name, .. } => name.as_deref(),
+            Self::Files { files, .. } => files.first()?.0.as_deref(),
+        }
+    }
+}
+
 impl Ingest {
     /// Waits for a turn to upload.
     pub async fn upload_slot(&self) -> Result<OwnedSemaphorePermit> {

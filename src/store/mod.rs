@@ -75,10 +75,6 @@ impl Dialect for sqlx::Postgres {
 }
 
 impl Store {
-    pub fn database(&self) -> &Database {
-        &self.database
-    }
-
     pub async fn ping(&self) -> Result<()> {
         with_pool!(self.reader, |pool| sqlx::query("SELECT 1 FROM servers LIMIT 1").execute(pool).await.map(drop))?;
         Ok(())

@@ -54,6 +54,8 @@ pub struct SessionFilter {
     pub selector: Selector,
     pub state: Option<State>,
     pub format: Option<String>,
+    /// Text that the name or a label's value contains, in any case.
+    pub search: Option<String>,
     pub id_prefix: Option<String>,
     /// Created at or after this.
     pub created_from: Option<Timestamp>,
@@ -61,6 +63,19 @@ pub struct SessionFilter {
     pub created_to: Option<Timestamp>,
     /// Has events between these wall-clock times, in milliseconds since 1970 with both included.
     pub active_between_ms: Option<(i64, i64)>,
+}
+
+impl SessionFilter {
+    /// The part of the filter that SQL does not see to.
+    fn admits(&self, session: &Session) -> bool {
+        let mentions = |text: &String| {
+            let text = text.to_lowercase();
+            session.labels.values().chain([&session.name]).any(|value| value.to_lowercase().contains(&text))
+        };
+        self.format.as_ref().is_none_or(|format| *format == session.format)
+            && self.selector.matches(|name| session.label(name))
+            && self.search.as_ref().is_none_or(mentions)
+    }
 }
 
 impl Store {
@@ -100,8 +115,7 @@ impl Store {
             for (key, record) in rows {
                 before = key;
                 let session = from_row((key, record, "{}".to_owned()))?;
-                let has_format = filter.format.as_ref().is_none_or(|format| *format == session.format);
-                if has_format && filter.selector.matches(|name| session.label(name)) {
+                if filter.admits(&session) {
                     found.push(session);
                 }
                 if found.len() >= limit {

@@ -13,6 +13,7 @@ use crate::model::{
 pub trait Stored: Event + Sync {
     /// The `kind` of its blocks.
     const NAME: &'static str;
+    const POSITION_IS_TIME: bool = true;
 
     fn layout(columns: &mut impl Columns<Self>);
 
@@ -242,6 +243,7 @@ impl Stored for Flow {
 
 impl Stored for Step {
     const NAME: &'static str = "steps";
+    const POSITION_IS_TIME: bool = false;
 
     fn layout(columns: &mut impl Columns<Self>) {
         columns! { columns:

@@ -1,0 +1,93 @@
+//! Streams a download from the blocking thread that writes it.
+
+use std::io::{self, BufWriter, Write};
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::extract::State;
+use axum::http::header::{CONTENT_DISPOSITION, CONTENT_LENGTH, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
+use axum::response::Response;
+use bytes::Bytes;
+use futures_util::{StreamExt, stream};
+use tokio::runtime::Handle;
+use tokio::sync::{mpsc, oneshot};
+use utoipa_axum::routes;
+
+use super::extract::{Id, Query};
+use super::{App, Routes};
+use crate::error::{Code, Error, Result};
+use crate::query::{Download, DownloadParams, Scope, View};
+
+const CHUNK_BYTES: usize = 128 << 10;
+/// A reader that takes nothing for this long loses its download, and frees its slot.
+const STALL_TIMEOUT: Duration = Duration::from_secs(60);
+
+pub fn routes() -> Routes {
+    Routes::new().routes(routes!(download))
+}
+
+/// Download the uploaded bytes, or convert the session or a slice of it.
+///
+/// A conversion that makes no sense is refused with the formats that do.
+#[utoipa::path(get, path = "/sessions/{id}/download", tag = "queries", params(Id, DownloadParams, Scope),
+    responses((status = OK, description = "The file", content_type = "application/octet-stream")))]
+async fn download(
+    State(app): State<App>,
+    Id(id): Id,
+    Query(params): Query<DownloadParams>,
+    Query(scope): Query<Scope>,
+) -> Result<Response> {
+    let (head_sender, head) = oneshot::channel();
+    let (sender, mut chunks) = mpsc::channel(4);
+    let write = move |view: &View| {
+        let download = Download::new(view, params, &scope)?;
+        // If the client has gone, the first write finds out.
+        drop(head_sender.send(head_of(&download)));
+        let mut out = BufWriter::with_capacity(CHUNK_BYTES, ChunkWriter(sender));
+        let written = download.write(&mut out).and_then(|()| Ok(out.flush()?));
+        // Dropping it would send what it holds of a download that failed.
+        drop(out.into_parts());
+        written
+    };
+    let mut work = Some(app.queries.start_download(id, write).await?);
+
+    // An error before the first chunk is still a problem document. After it, the body breaks off unfinished.
+    let first = chunks.recv().await;
+    if let Some(work) = work.take_if(|_| first.is_none()) {
+        work.await??;
+    }
+    let outcome = stream::iter(work).filter_map(async |work| {
+        let error = work.await.map_err(Error::from).flatten().err()?;
+        tracing::warn!(%error, "a download broke off");
+        Some(Err(error))
+    });
+    let body = stream::iter(first).chain(stream::poll_fn(move |context| chunks.poll_recv(context))).map(Ok).chain(outcome);
+    let failed = |error: &dyn std::fmt::Display| Code::Internal.with(format!("cannot start the download: {error}"));
+    head.await.map_err(|error| failed(&error))?.body(Body::from_stream(body)).map_err(|error| failed(&error))
+}
+
+fn head_of(download: &Download) -> axum::http::response::Builder {
+    // The name came from outside, and goes into a header and then onto someone's disk.
+    let base_name = download.file_name.rsplit(['/', '\\']).next().unwrap_or_default().trim_start_matches('.');
+    let tame = |c: char| if c.is_ascii_alphanumeric() || "._-+".contains(c) { c } else { '_' };
+    let file_name: String = base_name.chars().map(tame).collect();
+    let head = Response::builder()
+        .header(CONTENT_TYPE, download.content_type)
+        .header(X_CONTENT_TYPE_OPTIONS, "nosniff")
+        .header(CONTENT_DISPOSITION, format!("attachment; filename=\"{}\"", &file_name[file_name.len().saturating_sub(200)..]));
+    download.length.into_iter().fold(head, |head, length| head.header(CONTENT_LENGTH, length))
+}
+
+struct ChunkWriter(mpsc::Sender<Bytes>);
+
+impl Write for ChunkWriter {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let chunk = &bytes[..bytes.len().min(CHUNK_BYTES)];
+        let sent = Handle::current().block_on(self.0.send_timeout(Bytes::copy_from_slice(chunk), STALL_TIMEOUT));
+        sent.map(|()| chunk.len()).map_err(|_| io::Error::new(io::ErrorKind::BrokenPipe, "the client stopped reading"))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,84 @@
+//! The HTTP API. A handler extracts, calls one function of ingest or query, and responds.
+//!
+//! Each module's `routes` lists its handlers, whose attributes make the OpenAPI document.
+
+mod body;
+mod download;
+mod extract;
+mod guard;
+mod observe;
+mod operations;
+mod problem;
+mod queries;
+mod sessions;
+mod streams;
+mod time;
+mod uploads;
+
+use std::sync::Arc;
+
+use axum::extract::DefaultBodyLimit;
+use axum::http::{Method, Uri};
+use axum::middleware::{from_fn, from_fn_with_state};
+use axum::response::IntoResponse;
+use axum::{Router, routing};
+use tower_http::catch_panic::CatchPanicLayer;
+use utoipa::OpenApi;
+use utoipa_axum::router::OpenApiRouter;
+
+use crate::error::{Code, Error};
+use crate::ingest::Ingest;
+use crate::query::Queries;
+
+/// What every handler can reach.
+#[derive(Clone)]
+pub struct App {
+    pub ingest: Arc<Ingest>,
+    pub queries: Arc<Queries>,
+}
+
+type Routes = OpenApiRouter<App>;
+
+#[derive(OpenApi)]
+#[openapi(
+    info(title = "Tracedock", description = "A profiling capture server. Times named `*_ns` are offsets from a session's start."),
+    components(schemas(problem::Problem))
+)]
+struct Document;
+
+pub fn router(app: App) -> Router {
+    let version_1 = Routes::new()
+        .merge(download::routes())
+        .merge(queries::routes())
+        .merge(sessions::routes())
+        .merge(streams::routes())
+        .merge(uploads::routes());
+    let (router, mut document) = Routes::with_openapi(Document::openapi())
+        .nest("/api/v1", version_1)
+        .merge(operations::routes())
+        .split_for_parts();
+    problem::document_errors(&mut document);
+    let parameters = Arc::new(extract::KnownParameters::of(&document));
+    let document = axum::body::Bytes::from(document.to_json().expect("the document is plain data"));
+
+    router
+        .route_layer(from_fn_with_state(parameters, extract::refuse_unknown_parameters))
+        .route("/api/openapi.json", routing::get(async move || ([("content-type", "application/json")], document)))
+        .fallback(no_such_route)
+        .method_not_allowed_fallback(no_such_method)
+        // Each route that takes a body has its own limit.
+        .layer(DefaultBodyLimit::disable())
+        .layer(from_fn(guard::refuse_foreign_requests))
+        .layer(CatchPanicLayer::custom(|_| Code::Internal.with("the server failed; its log says why").into_response()))
+        .layer(from_fn(body::drain_unread_body))
+        .layer(from_fn_with_state(app.ingest.metrics.clone(), observe::observe))
+        .with_state(app)
+}
+
+async fn no_such_route(uri: Uri) -> Error {
+    Code::NotFound.with(format!("there is no route {}; /api/openapi.json lists them", uri.path()))
+}
+
+async fn no_such_method(method: Method, uri: Uri) -> Error {
+    Code::MethodNotAllowed.with(format!("{} does not take {method}; /api/openapi.json lists what does", uri.path()))
+}

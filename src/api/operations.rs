@@ -1,0 +1,33 @@
+//! What orchestrators and Prometheus ask.
+
+use axum::extract::State;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::IntoResponse;
+use utoipa_axum::routes;
+
+use super::{App, Routes};
+use crate::error::Result;
+
+pub fn routes() -> Routes {
+    Routes::new().routes(routes!(get_health)).routes(routes!(get_readiness)).routes(routes!(get_metrics))
+}
+
+/// Whether the process is up.
+#[utoipa::path(get, path = "/healthz", tag = "operations", responses((status = OK, body = String)))]
+async fn get_health() -> &'static str {
+    "ok\n"
+}
+
+/// Whether the database answers and the server is not stopping.
+#[utoipa::path(get, path = "/readyz", tag = "operations", responses((status = OK, body = String)))]
+async fn get_readiness(State(app): State<App>) -> Result<&'static str> {
+    app.ingest.check_running()?;
+    app.ingest.store.ping().await?;
+    Ok("ok\n")
+}
+
+/// Metrics for Prometheus.
+#[utoipa::path(get, path = "/metrics", tag = "operations", responses((status = OK, body = String)))]
+async fn get_metrics(State(app): State<App>) -> impl IntoResponse {
+    ([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], app.ingest.metrics.render())
+}

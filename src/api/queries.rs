@@ -1,0 +1,107 @@
+//! The lists within one session. All of them work while it is live.
+
+use axum::Json;
+use axum::extract::State;
+use utoipa_axum::routes;
+
+use super::extract::{Id, Query};
+use super::{App, Routes};
+use crate::error::Result;
+use crate::query::{
+    self, CounterFilter, CounterItem, FlowItem, MessageFilter, MessageItem, Page, Paging, PointItem, Scope, SpanFilter,
+    SpanItem, StatsItem, StatsParams, TrackItem,
+};
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(get_stats))
+        .routes(routes!(list_spans))
+        .routes(routes!(list_tracks))
+        .routes(routes!(list_messages))
+        .routes(routes!(list_counters))
+        .routes(routes!(list_points))
+        .routes(routes!(list_flows))
+}
+
+/// Statistics of the completed spans, one item for each name or site.
+#[utoipa::path(get, path = "/sessions/{id}/stats", tag = "queries", params(Id, StatsParams, Scope, Paging),
+    responses((status = OK, body = Page<StatsItem>)))]
+async fn get_stats(
+    State(app): State<App>,
+    Id(id): Id,
+    Query(params): Query<StatsParams>,
+    Query(scope): Query<Scope>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Page<StatsItem>>> {
+    app.queries.run(id, move |view| query::stats(view, &params, &scope, &paging)).await.map(Json)
+}
+
+/// List spans, open ones included.
+#[utoipa::path(get, path = "/sessions/{id}/spans", tag = "queries", params(Id, SpanFilter, Scope, Paging),
+    responses((status = OK, body = Page<SpanItem>)))]
+async fn list_spans(
+    State(app): State<App>,
+    Id(id): Id,
+    Query(filter): Query<SpanFilter>,
+    Query(scope): Query<Scope>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Page<SpanItem>>> {
+    app.queries.run(id, move |view| query::spans(view, &filter, &scope, &paging)).await.map(Json)
+}
+
+/// List threads, fibers and GPU queues.
+#[utoipa::path(get, path = "/sessions/{id}/tracks", tag = "queries", params(Id, Paging),
+    responses((status = OK, body = Page<TrackItem>)))]
+async fn list_tracks(State(app): State<App>, Id(id): Id, Query(paging): Query<Paging>) -> Result<Json<Page<TrackItem>>> {
+    app.queries.run(id, move |view| query::tracks(view, &paging)).await.map(Json)
+}
+
+/// List messages and instants.
+#[utoipa::path(get, path = "/sessions/{id}/messages", tag = "queries", params(Id, MessageFilter, Scope, Paging),
+    responses((status = OK, body = Page<MessageItem>)))]
+async fn list_messages(
+    State(app): State<App>,
+    Id(id): Id,
+    Query(filter): Query<MessageFilter>,
+    Query(scope): Query<Scope>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Page<MessageItem>>> {
+    app.queries.run(id, move |view| query::messages(view, &filter, &scope, &paging)).await.map(Json)
+}
+
+/// List counters by name, hardware counters included.
+#[utoipa::path(get, path = "/sessions/{id}/counters", tag = "queries", params(Id, CounterFilter, Paging),
+    responses((status = OK, body = Page<CounterItem>)))]
+async fn list_counters(
+    State(app): State<App>,
+    Id(id): Id,
+    Query(filter): Query<CounterFilter>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Page<CounterItem>>> {
+    app.queries.run(id, move |view| query::counters(view, &filter, &paging)).await.map(Json)
+}
+
+/// List the points of one counter, or of all.
+#[utoipa::path(get, path = "/sessions/{id}/counters/points", tag = "queries", params(Id, CounterFilter, Scope, Paging),
+    responses((status = OK, body = Page<PointItem>)))]
+async fn list_points(
+    State(app): State<App>,
+    Id(id): Id,
+    Query(filter): Query<CounterFilter>,
+    Query(scope): Query<Scope>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Page<PointItem>>> {
+    app.queries.run(id, move |view| query::points(view, &filter, &scope, &paging)).await.map(Json)
+}
+
+/// List the flows that have either end on the tracks and in the range.
+#[utoipa::path(get, path = "/sessions/{id}/flows", tag = "queries", params(Id, Scope, Paging),
+    responses((status = OK, body = Page<FlowItem>)))]
+async fn list_flows(
+    State(app): State<App>,
+    Id(id): Id,
+    Query(scope): Query<Scope>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Page<FlowItem>>> {
+    app.queries.run(id, move |view| query::flows(view, &scope, &paging)).await.map(Json)
+}

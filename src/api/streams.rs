@@ -1,0 +1,108 @@
+//! The streaming protocol: create a session, send numbered batches, finish.
+
+use axum::Json;
+use axum::body::{Body, HttpBody};
+use axum::extract::State;
+use axum::http::StatusCode;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+use utoipa_axum::routes;
+
+use super::body::read_body;
+use super::extract::{Id, JsonBody, Path};
+use super::sessions::{Created, SessionBody, created};
+use super::{App, Routes};
+use crate::error::Result;
+use crate::ingest::{Finish, NewSession};
+use crate::limits::LimitExceeded;
+use crate::model::{Diagnostic, Ending, FINISHED, Labels, Metadata, SessionId};
+
+pub fn routes() -> Routes {
+    Routes::new().routes(routes!(create_session)).routes(routes!(put_batch)).routes(routes!(finish_session))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Create {
+    name: Option<String>,
+    #[serde(default)]
+    #[schema(value_type = std::collections::BTreeMap<String, String>)]
+    labels: Labels,
+    /// A UUID of the sender's choosing. Creating it again is harmless.
+    #[schema(value_type = Option<String>)]
+    id: Option<SessionId>,
+    /// What the events were made from. `stream` if not given.
+    format: Option<String>,
+    /// The time of day of offset 0. Now if not given.
+    #[schema(value_type = Option<String>, format = DateTime)]
+    started_at: Option<Timestamp>,
+}
+
+/// Create a live session to send batches and files to.
+#[utoipa::path(post, path = "/sessions", tag = "streams", request_body = Create, responses((status = CREATED, body = SessionBody)))]
+async fn create_session(State(app): State<App>, JsonBody(create): JsonBody<Create>) -> Result<Created> {
+    let Create { name, labels, id, format, started_at } = create;
+    let format = format.unwrap_or_else(|| "stream".to_owned());
+    let name = name.unwrap_or_else(|| format.clone());
+    app.ingest.create_stream(NewSession { id, name, labels, format, started_at }).await.map(created)
+}
+
+#[derive(Deserialize)]
+struct BatchNumber {
+    n: u64,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Acknowledgement {
+    batch: u64,
+    /// The batch was there already.
+    repeated: bool,
+}
+
+/// Store batch `n`, counted from 0 and sent in any order.
+///
+/// Success means that it is durable. The same bytes again change nothing, and other bytes give 409.
+#[utoipa::path(put, path = "/sessions/{id}/batches/{n}", tag = "streams", params(Id, ("n" = u64, Path)),
+    request_body(description = "A `tracedock.v1.Batch` or a JSON batch: plain, gzip or zstd",
+        content(("application/x-protobuf"), (Object = "application/json"))),
+    responses((status = CREATED, body = Acknowledgement), (status = OK, body = Acknowledgement)))]
+async fn put_batch(
+    State(App { ingest, .. }): State<App>,
+    Id(id): Id,
+    Path(BatchNumber { n }): Path<BatchNumber>,
+    body: Body,
+) -> Result<(StatusCode, Json<Acknowledgement>)> {
+    let limit = ingest.limits.max_batch_size;
+    let _room = ingest.reserve_body(body.size_hint().upper()).await;
+    let body = read_body(body, limit, LimitExceeded::bytes("the batch", limit, "max-batch-size")).await?;
+    let repeated = !ingest.put_batch(id, n, body).await?.applied;
+    Ok((if repeated { StatusCode::OK } else { StatusCode::CREATED }, Json(Acknowledgement { batch: n, repeated })))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct FinishBody {
+    /// How many batches were sent. The session is `partial` while one of them is missing.
+    batches: Option<u64>,
+    /// Anything but `finished` makes the session `partial`.
+    end_reason: Option<String>,
+    #[serde(default)]
+    diagnostics: Vec<Diagnostic>,
+    /// The profiled program's.
+    exit_status: Option<i32>,
+    exit_signal: Option<i32>,
+    #[serde(default)]
+    #[schema(value_type = Object)]
+    metadata: Metadata,
+}
+
+/// End a session. Doing it again is harmless.
+#[utoipa::path(post, path = "/sessions/{id}/finish", tag = "streams", params(Id), request_body = FinishBody,
+    responses((status = OK, body = SessionBody)))]
+async fn finish_session(State(app): State<App>, Id(id): Id, JsonBody(body): JsonBody<FinishBody>) -> Result<Json<SessionBody>> {
+    let FinishBody { batches, end_reason, diagnostics, exit_status, exit_signal, metadata } = body;
+    let reason = end_reason.as_deref().filter(|reason| !reason.is_empty()).unwrap_or(FINISHED);
+    let ending = Ending { exit_status, exit_signal, ..Ending::now(reason) };
+    Ok(Json(app.ingest.finish(id, Finish { batches, ending, diagnostics, metadata }).await?.into()))
+}

@@ -1,0 +1,175 @@
+//! Uploading files: one as the body, or the files of one run as multipart.
+
+use axum::extract::multipart::MultipartError;
+use axum::extract::{FromRequest, Multipart, Request, State};
+use axum::http::header::CONTENT_TYPE;
+use axum::routing::put;
+use serde::Deserialize;
+use tempfile::{NamedTempFile, TempPath};
+use tokio::io::AsyncWriteExt;
+use utoipa::IntoParams;
+use utoipa_axum::routes;
+
+use super::body::UploadStream;
+use super::extract::{Id, Path, Query};
+use super::sessions::{Created, SessionBody, created};
+use super::{App, Routes};
+use crate::error::{Code, Result};
+use crate::formats::{FORMATS, Format};
+use crate::ingest::{Destination, NewSession, Upload, UploadBody};
+use crate::limits::{LimitExceeded, Limits};
+use crate::model::Session;
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(upload))
+        .routes(routes!(upload_named))
+        .routes(routes!(add_files))
+        // `curl -T -` has no file name to add to the URL.
+        .route("/uploads", put(upload))
+        .route("/uploads/", put(upload).post(upload))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Naming {
+    /// The session's name. The file's name if not given.
+    name: Option<String>,
+    /// `key=value`. It may repeat.
+    #[serde(default)]
+    #[param(required = false)]
+    label: Vec<String>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct FileParams {
+    /// Found from the content if not given.
+    format: Option<String>,
+    /// The name that a download of the original gets. It never decides the format.
+    filename: Option<String>,
+}
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Header)]
+struct Idempotency {
+    /// Makes a retry harmless. An upload that has one is stored whole or not at all.
+    #[param(rename = "Idempotency-Key")]
+    key: Option<String>,
+}
+
+/// Upload a file as the body, or the files of one run as multipart or an archive.
+///
+/// The answer is the ended session, also when it is `partial` or `empty`. If nothing is readable it is 422, and
+/// nothing is stored. The session of a slow upload can be queried while it arrives.
+#[utoipa::path(post, path = "/uploads", tag = "uploads", params(Naming, FileParams, Idempotency),
+    request_body(content(("application/octet-stream"), ("multipart/form-data"))), responses((status = CREATED, body = SessionBody)))]
+async fn upload(
+    State(app): State<App>,
+    Query(naming): Query<Naming>,
+    Query(file): Query<FileParams>,
+    request: Request,
+) -> Result<Created> {
+    let label = |pair: &String| match pair.split_once('=') {
+        Some((name, value)) => Ok((name.to_owned(), value.to_owned())),
+        None => Err(Code::InvalidRequest.with(format!("the label {pair:?} has no value; write label=key=value"))),
+    };
+    let labels = naming.label.iter().map(label).collect::<Result<_>>()?;
+    let new = NewSession { name: naming.name.unwrap_or_default(), labels, ..NewSession::default() };
+    receive(app, Destination::New(new), file, request).await.map(created)
+}
+
+/// Upload a file with `curl -T`.
+#[utoipa::path(put, path = "/uploads/{filename}", tag = "uploads", params(("filename" = String, Path), Naming, FileParams, Idempotency),
+    request_body(content(("application/octet-stream"))), responses((status = CREATED, body = SessionBody)))]
+async fn upload_named(
+    app: State<App>,
+    Path(filename): Path<String>,
+    naming: Query<Naming>,
+    Query(file): Query<FileParams>,
+    request: Request,
+) -> Result<Created> {
+    upload(app, naming, Query(FileParams { filename: file.filename.or(Some(filename)), ..file }), request).await
+}
+
+/// Upload files into a live session, which stays live.
+#[utoipa::path(post, path = "/sessions/{id}/files", tag = "uploads", params(Id, FileParams, Idempotency),
+    request_body(content(("application/octet-stream"), ("multipart/form-data"))), responses((status = CREATED, body = SessionBody)))]
+async fn add_files(State(app): State<App>, Id(id): Id, Query(file): Query<FileParams>, request: Request) -> Result<Created> {
+    receive(app, Destination::Existing(id), file, request).await.map(created)
+}
+
+async fn receive(app: App, mut destination: Destination, file: FileParams, request: Request) -> Result<Session> {
+    let format = file.format.as_deref().map(format_named).transpose()?;
+    let (parts, body) = request.into_parts();
+    let header = |name| parts.headers.get(name).map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned());
+    let Idempotency { key } = Idempotency { key: header("idempotency-key").filter(|key| !key.is_empty()) };
+    let is_multipart = header(CONTENT_TYPE.as_str()).is_some_and(|kind| kind.to_lowercase().starts_with("multipart/form-data"));
+
+    let stream = UploadStream::new(body, app.ingest.clone())?;
+    let slot = app.ingest.upload_slot().await?;
+    let body = if is_multipart {
+        let multipart = Multipart::from_request(Request::from_parts(parts, stream.into_body()), &()).await;
+        spool(multipart.map_err(|error| Code::InvalidRequest.with(error.body_text()))?, &app.ingest.limits).await?
+    } else {
+        UploadBody::Stream { name: file.filename, source: Box::new(stream.into_reader()) }
+    };
+    if let Destination::New(new) = &mut destination
+        && new.name.is_empty()
+    {
+        new.name = body.first_name().unwrap_or_default().to_owned();
+    }
+    app.ingest.upload(Upload { destination, format, key, body, slot }).await
+}
+
+fn format_named(name: &str) -> Result<&'static dyn Format> {
+    FORMATS.iter().copied().find(|format| format.name() == name).ok_or_else(|| {
+        let names: std::collections::BTreeSet<_> = FORMATS.iter().map(|format| format.name()).collect();
+        Code::InvalidRequest.with(format!("there is no format {name:?}; leave it out, or choose from {names:?}"))
+    })
+}
+
+/// A reader may need to see all files of a run before it reads one, so they go to disk first.
+async fn spool(mut multipart: Multipart, limits: &Limits) -> Result<UploadBody> {
+    let mut files = Vec::new();
+    let fault = spool_parts(&mut multipart, &mut files, limits).await?.err();
+    let fault = fault.map(|error| format!("the multipart body broke off: {}", root_cause(&error)));
+    match fault {
+        Some(fault) if files.is_empty() => Err(Code::InvalidRequest.with(fault)),
+        fault => Ok(UploadBody::Files { files, fault }),
+    }
+}
+
+/// The inner error is the body's, after which the files so far are still worth reading.
+async fn spool_parts(
+    multipart: &mut Multipart,
+    files: &mut Vec<(Option<String>, TempPath)>,
+    limits: &Limits,
+) -> Result<Result<(), MultipartError>> {
+    loop {
+        let mut part = match multipart.next_field().await {
+            Ok(Some(part)) => part,
+            end => return Ok(end.map(drop)),
+        };
+        if files.len() == limits.max_archive_members {
+            return Err(LimitExceeded::count("the number of files", files.len() as u64, "max-archive-members").into());
+        }
+        let (file, path) = NamedTempFile::new()?.into_parts();
+        files.push((part.file_name().or(part.name()).map(str::to_owned), path));
+        let mut file = tokio::fs::File::from_std(file);
+        let ended = loop {
+            match part.chunk().await {
+                Ok(Some(chunk)) => file.write_all(&chunk).await?,
+                end => break end.map(drop),
+            }
+        };
+        file.flush().await?;
+        if ended.is_err() {
+            return Ok(ended);
+        }
+    }
+}
+
+fn root_cause(error: &dyn std::error::Error) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
+}

@@ -1,0 +1,33 @@
+//! The `tracedock` command.
+
+mod database;
+mod serve;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// A profiling capture server: many programs stream traces in, curl gets answers out.
+#[derive(Parser)]
+#[command(name = "tracedock", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the server
+    Serve(Box<serve::Serve>),
+}
+
+/// Runs the command that the process's arguments name.
+pub fn main() -> ExitCode {
+    let result = match Cli::parse().command {
+        Command::Serve(serve) => serve.run(),
+    };
+    result.unwrap_or_else(|error| {
+        eprintln!("tracedock: {error:#}");
+        ExitCode::FAILURE
+    })
+}

@@ -1,0 +1,102 @@
+//! `tracedock serve`.
+
+use std::io::{IsTerminal, Write};
+use std::process::ExitCode;
+
+use anyhow::{Context, bail};
+use clap::{Args, ValueEnum};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::net::{TcpListener, TcpSocket};
+use tokio::signal::unix::{SignalKind, signal};
+use tracing_subscriber::EnvFilter;
+
+use super::database::DatabaseFlag;
+use crate::server::{Server, ServerOptions};
+use crate::store::Store;
+
+/// Each Tracy capture, upload and query has a blocking thread, and their own limits bound them.
+const MAX_BLOCKING_THREADS: usize = 8192;
+/// A thousand streams may all connect in the same moment after a restart.
+const BACKLOG: u32 = 4096;
+
+#[derive(Args)]
+pub struct Serve {
+    /// Address and port to listen on
+    #[arg(long, env = "TRACEDOCK_LISTEN", default_value = "127.0.0.1:8470", value_name = "ADDRESS")]
+    listen: String,
+
+    #[command(flatten)]
+    database: DatabaseFlag,
+
+    /// What to log: a level, or filters such as tracedock::api=debug
+    #[arg(long, env = "TRACEDOCK_LOG", default_value = "info", value_name = "FILTER")]
+    log: String,
+
+    /// How log lines are written to standard error
+    #[arg(long, env = "TRACEDOCK_LOG_FORMAT", default_value = "text", value_name = "FORMAT")]
+    log_format: LogFormat,
+
+    #[command(flatten)]
+    options: ServerOptions,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum LogFormat {
+    Text,
+    Json,
+}
+
+impl Serve {
+    pub fn run(self) -> anyhow::Result<ExitCode> {
+        self.start_logging()?;
+        // The usual soft limit of 1024 files is fewer than the clients of a busy server. If it stays, so be it.
+        let most = getrlimit(Resource::Nofile).maximum;
+        setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most }).ok();
+
+        let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().max_blocking_threads(MAX_BLOCKING_THREADS).build()?;
+        let result = runtime.block_on(self.serve());
+        // What is still running has had its time.
+        runtime.shutdown_background();
+        result.map(|()| ExitCode::SUCCESS)
+    }
+
+    async fn serve(self) -> anyhow::Result<()> {
+        let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        let database = self.database.resolve()?;
+        let listener = bind(&self.listen).await.with_context(|| format!("cannot listen on {} (--listen)", self.listen))?;
+        let address = listener.local_addr()?;
+        if !address.ip().is_loopback() {
+            bail!("with no token the server listens on loopback only");
+        }
+        let server = Server::start(Store::open(&database).await?, self.options).await?;
+        // A closed standard output is no reason not to serve.
+        writeln!(std::io::stdout(), "Tracedock is listening on http://{address}\nIts data is in {database}").ok();
+
+        let stop = async {
+            tokio::select! {
+                _ = terminate.recv() => {}
+                _ = interrupt.recv() => {}
+            }
+        };
+        Ok(server.serve(listener, stop).await?)
+    }
+
+    fn start_logging(&self) -> anyhow::Result<()> {
+        // Postgres has something to say about every migration that is already done.
+        let filter = EnvFilter::try_new(format!("sqlx=warn,{}", self.log)).context("bad --log")?;
+        let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
+        match self.log_format {
+            LogFormat::Text => logs.with_ansi(std::io::stderr().is_terminal()).with_target(false).init(),
+            LogFormat::Json => logs.json().flatten_event(true).init(),
+        }
+        Ok(())
+    }
+}
+
+async fn bind(address: &str) -> anyhow::Result<TcpListener> {
+    let address = tokio::net::lookup_host(address).await?.next().context("the name has no address")?;
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    Ok(socket.listen(BACKLOG)?)
+}

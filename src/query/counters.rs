@@ -1,0 +1,79 @@
+//! Counters and their points.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use super::page::{Order, page};
+use super::{Page, Paging, Scope, View};
+use crate::error::{Code, Result};
+use crate::model::{CounterId, CounterStats, Point};
+
+#[derive(Clone, Debug, Default, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct CounterFilter {
+    /// Only the counter with exactly this name.
+    pub name: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct CounterItem {
+    pub name: String,
+    /// Empty where the source gives none.
+    pub unit: String,
+    pub count: u64,
+    pub min: f64,
+    pub max: f64,
+    pub mean: f64,
+    pub sum: f64,
+    /// The profiler made it, not the program: CPU usage, or the size of a memory pool.
+    pub builtin: bool,
+    /// Its values belong to GPU dispatches, so it has no points.
+    pub hardware: bool,
+}
+
+pub fn counters(view: &View, filter: &CounterFilter, paging: &Paging) -> Result<Page<CounterItem>> {
+    let mut by_name = BTreeMap::<&str, (&str, CounterStats)>::new();
+    for (&id, stats) in &view.summary().counters {
+        let counter = view.catalog().counter(id);
+        if filter.name.as_ref().is_none_or(|name| *name == counter.name) {
+            by_name.entry(&counter.name).or_insert((&counter.unit, CounterStats::default())).1.merge(stats);
+        }
+    }
+    Ok(paging.slice(by_name)?.map(|(name, (unit, CounterStats { count, min, max, sum, builtin, hardware }))| CounterItem {
+        name: name.to_owned(),
+        unit: unit.to_owned(),
+        count,
+        min,
+        max,
+        mean: sum / count as f64,
+        sum,
+        builtin,
+        hardware,
+    }))
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct PointItem {
+    pub name: String,
+    pub time_ns: Option<i64>,
+    pub value: f64,
+}
+
+/// The ids of the counters with this name, of which there is at least one.
+pub fn counters_named(view: &View, name: &str) -> Result<Vec<CounterId>> {
+    let ids: Vec<_> = view.catalog().counters().filter(|(_, counter)| counter.name == name).map(|(id, _)| id).collect();
+    if ids.is_empty() {
+        return Err(Code::NotFound.with(format!("the session has no counter {name:?}; .../counters lists them")));
+    }
+    Ok(ids)
+}
+
+pub fn points(view: &View, filter: &CounterFilter, scope: &Scope, paging: &Paging) -> Result<Page<PointItem>> {
+    let window = scope.resolve(view)?;
+    let ids = filter.name.as_deref().map(|name| counters_named(view, name)).transpose()?;
+    let keep = |point: &Point| window.admits(point) && ids.as_ref().is_none_or(|ids| ids.contains(&point.counter));
+    let found = page(view, paging, Order::Time, |block| window.touches::<Point>(block), keep)?;
+    Ok(found.map(|Point { counter, time_ns, value, .. }| PointItem { name: view.catalog().counter(counter).name.clone(), time_ns, value }))
+}

@@ -1,0 +1,131 @@
+//! Listing tracks, messages and flows.
+
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use super::page::{Order, page};
+use super::spans::hex_id;
+use super::view::{StackFrame, known};
+use super::{Page, Paging, Scope, View};
+use crate::error::Result;
+use crate::model::{Attributes, Flow, FlowEnd, Level, Message, Track, TrackId, TrackKind};
+use crate::store::block::BlockInfo;
+
+#[derive(Serialize, ToSchema)]
+pub struct TrackItem {
+    /// Its name, with `#` and a number added where tracks share a name.
+    pub id: String,
+    pub name: String,
+    pub kind: TrackKind,
+    /// The name of its process or device.
+    pub process: Option<String>,
+    pub pid: Option<i64>,
+    pub tid: Option<i64>,
+    /// Completed spans.
+    pub spans: u64,
+    pub max_depth: u16,
+    pub first_ns: Option<i64>,
+    pub last_ns: Option<i64>,
+}
+
+pub fn tracks(view: &View, paging: &Paging) -> Result<Page<TrackItem>> {
+    let mut tracks: Vec<_> = view.catalog().tracks().collect();
+    tracks.sort_by_key(|(_, track)| (track.pid, track.kind as u8, track.tid));
+    Ok(paging.slice(tracks)?.map(|(id, track)| TrackItem::new(view, id, track)))
+}
+
+impl TrackItem {
+    fn new(view: &View, id: TrackId, track: &Track) -> Self {
+        let stats = view.summary().tracks.get(id.0 as usize).copied().unwrap_or_default();
+        let (first_ns, last_ns) = stats.range.bounds().unzip();
+        Self {
+            id: view.track_id(id).to_owned(),
+            name: track.name.clone(),
+            kind: track.kind,
+            process: known(&track.process),
+            pid: track.pid,
+            tid: track.tid,
+            spans: stats.spans,
+            max_depth: stats.max_depth,
+            first_ns,
+            last_ns,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct MessageFilter {
+    /// Only messages that contain this text, in any case.
+    pub search: Option<String>,
+    /// Only messages of this level or a graver one.
+    #[param(inline)]
+    pub level: Option<Level>,
+    #[param(inline)]
+    pub order: Option<Order>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct MessageItem {
+    pub text: String,
+    pub time_ns: Option<i64>,
+    pub track: Option<String>,
+    pub level: Option<Level>,
+    /// The program printed it, as opposed to the profiler recording it.
+    pub is_output: bool,
+    #[schema(value_type = Object)]
+    pub attributes: Attributes,
+    /// Leaf first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub stack: Vec<StackFrame>,
+}
+
+pub fn messages(view: &View, filter: &MessageFilter, scope: &Scope, paging: &Paging) -> Result<Page<MessageItem>> {
+    let window = scope.resolve(view)?;
+    let search = filter.search.as_ref().map(|text| text.to_lowercase());
+    let keep = |message: &Message| {
+        window.admits(message)
+            && message.level >= filter.level
+            && search.as_ref().is_none_or(|text| message.text.to_lowercase().contains(text))
+    };
+    let found = page(view, paging, filter.order.unwrap_or_default(), |block| window.touches::<Message>(block), keep)?;
+    Ok(found.map(|message| MessageItem::new(view, message)))
+}
+
+impl MessageItem {
+    pub fn new(view: &View, message: Message) -> Self {
+        let Message { time_ns, track, text, level, is_output, attributes, stack } = message;
+        let track = track.map(|track| view.track_id(track).to_owned());
+        Self { text, time_ns, track, level, is_output, attributes, stack: view.stack(&stack) }
+    }
+}
+
+/// One link from a cause to an effect.
+#[derive(Serialize, ToSchema)]
+pub struct FlowItem {
+    pub name: String,
+    pub from: FlowEndItem,
+    pub to: FlowEndItem,
+}
+
+/// It belongs to the span with `span_id`, or else to the innermost span on the track at that time.
+#[derive(Serialize, ToSchema)]
+pub struct FlowEndItem {
+    pub track: String,
+    pub time_ns: i64,
+    pub span_id: Option<String>,
+}
+
+/// The flows that have either end in the scope.
+pub fn flows(view: &View, scope: &Scope, paging: &Paging) -> Result<Page<FlowItem>> {
+    let window = scope.resolve(view)?;
+    let admits = |end: FlowEnd| window.admits_time(Some(end.time_ns)) && window.admits_track(Some(end.track));
+    let may_hold = |block: &BlockInfo| window.touches_time::<Flow>(&BlockInfo { last_position: block.end_ns, ..block.clone() });
+    let found = page(view, paging, Order::Time, may_hold, |flow: &Flow| admits(flow.from) || admits(flow.to))?;
+    let item = |FlowEnd { track, time_ns, span_id }| FlowEndItem {
+        track: view.track_id(track).to_owned(),
+        time_ns,
+        span_id: hex_id(span_id),
+    };
+    Ok(found.map(|flow| FlowItem { name: flow.name, from: item(flow.from), to: item(flow.to) }))
+}

@@ -1,0 +1,198 @@
+//! Downloads: the uploaded bytes, or a session or a slice of it through one of the export writers.
+
+use std::io::{self, Read, Write};
+
+use serde::Deserialize;
+use utoipa::IntoParams;
+
+use super::scope::Window;
+use super::{Scope, View};
+use crate::error::{Code, Result};
+use crate::formats::{EXPORTS, Export, ExportOptions};
+use crate::model::{About, Batch, Catalog, Event, Kind, OriginalFile, Recording, Source, Span, for_each_kind};
+use crate::store::block::{BlockInfo, Stored, span_sorter};
+
+const ORIGINAL: &str = "original";
+
+#[derive(Clone, Debug, Default, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct DownloadParams {
+    /// `original` (the default for an upload), `chrome-json`, `perfetto`, `tracy`, `pprof`, `folded`, `speedscope`,
+    /// `parquet` or `csv`.
+    pub format: Option<String>,
+    /// The metric, for a format that carries only one.
+    pub metric: Option<String>,
+    /// One file of an original that has several. Without it they come as a tar archive.
+    pub file: Option<String>,
+}
+
+/// A download that makes sense, before its first byte is written.
+pub struct Download<'a> {
+    pub content_type: &'static str,
+    pub file_name: String,
+    /// Where it is known beforehand.
+    pub length: Option<u64>,
+    view: &'a View,
+    body: Body<'a>,
+}
+
+enum Body<'a> {
+    Original(&'a OriginalFile),
+    Archive,
+    Export(&'static Export, Box<Slice<'a>>, ExportOptions),
+}
+
+impl<'a> Download<'a> {
+    pub fn new(view: &'a View, params: DownloadParams, scope: &Scope) -> Result<Self> {
+        let slice = Slice::new(view, scope)?;
+        let has_original = !view.contents.originals.is_empty() && slice.window.is_everything();
+        let suitable = || EXPORTS.iter().filter(|export| (export.suits)(&slice)).map(|export| export.name);
+        let choices = || has_original.then_some(ORIGINAL).into_iter().chain(suitable()).collect::<Vec<_>>();
+        let refuse = |code: Code, why: String| match choices().join(", ") {
+            choices if choices.is_empty() => code.with(format!("{why}, and it has nothing to download")),
+            choices => code.with(format!("{why}; choose from: {choices}")),
+        };
+
+        let format = params.format.as_deref().or(choices().first().copied()).unwrap_or(ORIGINAL);
+        if format == ORIGINAL {
+            if !has_original {
+                let why = if slice.window.is_everything() { "the session has no uploaded file" } else { "an original cannot be sliced" };
+                return Err(refuse(Code::Unreadable, why.to_owned()));
+            }
+            return Self::original(view, params.file.as_deref());
+        }
+        let export = EXPORTS.iter().find(|export| export.name == format);
+        let export = export.ok_or_else(|| refuse(Code::InvalidRequest, format!("there is no download format {format:?}")))?;
+        if !(export.suits)(&slice) {
+            return Err(refuse(Code::Unreadable, format!("the session holds nothing that {format} can carry")));
+        }
+        let file_name = format!("{}.{}", view.session.name, export.extension);
+        let body = Body::Export(export, Box::new(slice), ExportOptions { metric: params.metric });
+        Ok(Self { content_type: export.content_type, file_name, length: None, view, body })
+    }
+
+    fn original(view: &'a View, wanted: Option<&str>) -> Result<Self> {
+        let session_name = &view.session.name;
+        let file = match (wanted, &view.contents.originals[..]) {
+            (None, [only]) => only,
+            (None, _) => {
+                let file_name = format!("{session_name}.tar");
+                return Ok(Self { content_type: "application/x-tar", file_name, length: None, view, body: Body::Archive });
+            }
+            (Some(_), files) => files.iter().find(|file| file.name.as_deref() == wanted).ok_or_else(|| {
+                let names: Vec<_> = files.iter().filter_map(|file| file.name.as_deref()).take(20).collect();
+                Code::NotFound.with(format!("the upload has no such file; it has {names:?}"))
+            })?,
+        };
+        let file_name = file.name.as_ref().unwrap_or(session_name).clone();
+        Ok(Self { content_type: "application/octet-stream", file_name, length: Some(file.bytes), view, body: Body::Original(file) })
+    }
+
+    pub fn write(self, out: &mut dyn Write) -> Result<()> {
+        match self.body {
+            Body::Export(export, slice, options) => (export.write)(&*slice, &options, out)?,
+            Body::Original(file) => drop(io::copy(&mut OriginalReader::new(self.view, file)?, out)?),
+            Body::Archive => {
+                let mut archive = tar::Builder::new(out);
+                for (index, file) in self.view.contents.originals.iter().enumerate() {
+                    let mut header = tar::Header::new_gnu();
+                    header.set_size(file.bytes);
+                    header.set_mode(0o644);
+                    header.set_mtime(self.view.session.created_at.as_second() as u64);
+                    archive.append_data(&mut header, member_name(file, index), OriginalReader::new(self.view, file)?)?;
+                }
+                archive.finish()?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A name came from outside, and must not lead whoever unpacks the archive out of their folder.
+fn member_name(file: &OriginalFile, index: usize) -> String {
+    let parts = file.name.iter().flat_map(|name| name.split(['/', '\\', '\0']));
+    let name = parts.filter(|part| !matches!(*part, "" | "." | "..")).collect::<Vec<_>>().join("/");
+    if name.is_empty() { format!("file-{index}") } else { name }
+}
+
+struct OriginalReader<'a> {
+    view: &'a View,
+    blocks: std::vec::IntoIter<BlockInfo>,
+    chunk: io::Cursor<Vec<u8>>,
+}
+
+impl<'a> OriginalReader<'a> {
+    fn new(view: &'a View, file: &OriginalFile) -> Result<Self> {
+        let blocks = view.stored_blocks(file.blocks.clone())?;
+        if blocks.iter().map(|block| block.rows as u64).sum::<u64>() != file.bytes {
+            return Err(Code::DamagedData.with("some blocks of the uploaded file are missing"));
+        }
+        Ok(Self { view, blocks: blocks.into_iter(), chunk: io::Cursor::default() })
+    }
+}
+
+impl Read for OriginalReader<'_> {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        while self.chunk.position() == self.chunk.get_ref().len() as u64
+            && let Some(block) = self.blocks.next()
+        {
+            self.chunk = io::Cursor::new(self.view.fetch(&block)?.decode_original()?);
+        }
+        self.chunk.read(out)
+    }
+}
+
+/// The part of a session that a scope admits.
+pub struct Slice<'a> {
+    view: &'a View,
+    window: Window,
+    about: About,
+}
+
+impl<'a> Slice<'a> {
+    pub fn new(view: &'a View, scope: &Scope) -> Result<Self> {
+        let session = &view.session;
+        let about = About {
+            name: session.name.clone(),
+            started_at_unix_ns: session.started_at().as_nanosecond() as i64,
+            counts: session.counts(),
+            range: session.totals.range,
+            metadata: session.metadata.clone(),
+        };
+        Ok(Self { view, window: scope.resolve(view)?, about })
+    }
+
+    fn scan_kind<E: Stored>(&self, visit: &mut dyn FnMut(Batch) -> io::Result<()>) -> Result<()> {
+        // Sources have neither time nor track, and belong to every slice.
+        let everything = Window::default();
+        let window = if E::KIND == Source::KIND { &everything } else { &self.window };
+        let hand_over = |events: &mut Vec<E>| {
+            let mut batch = Batch::default();
+            events.retain(|event| window.admits(event));
+            std::mem::swap(E::of_mut(&mut batch), events);
+            Ok(visit(batch)?)
+        };
+        self.view.scan(|block| window.touches::<E>(block), hand_over)
+    }
+}
+
+impl Recording for Slice<'_> {
+    fn about(&self) -> &About {
+        &self.about
+    }
+
+    fn catalog(&self) -> &Catalog {
+        self.view.catalog()
+    }
+
+    fn scan(&self, kind: Kind, visit: &mut dyn FnMut(Batch) -> io::Result<()>) -> io::Result<()> {
+        for_each_kind!(E => if E::KIND == kind { self.scan_kind::<E>(visit)? });
+        Ok(())
+    }
+
+    fn scan_spans_in_order(&self, visit: &mut dyn FnMut(Span) -> io::Result<()>) -> io::Result<()> {
+        let mut sorter = span_sorter();
+        self.scan(Kind::Span, &mut |batch| batch.spans.iter().try_for_each(|span| sorter.push(span)))?;
+        sorter.finish()?.try_for_each(|span| visit(span?))
+    }
+}

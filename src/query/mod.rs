@@ -1,0 +1,105 @@
+//! Answers about sessions. Each is a plain function of a [`View`], run on a blocking thread.
+//!
+//! The parameter and answer types here are the API's own, and their doc comments go into the OpenAPI document.
+
+mod counters;
+mod events;
+mod export;
+mod page;
+mod scope;
+mod spans;
+mod stats;
+mod view;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use clap::Args;
+pub use counters::{CounterFilter, CounterItem, PointItem, counters, points};
+pub use events::{FlowItem, MessageFilter, MessageItem, TrackItem, flows, messages, tracks};
+pub use export::{Download, DownloadParams};
+pub use page::{Page, Paging};
+pub use scope::Scope;
+pub use spans::{SpanFilter, SpanItem, spans};
+pub use stats::{StatsItem, StatsParams, stats};
+use tokio::sync::Semaphore;
+use tokio::task::JoinHandle;
+use tokio_util::sync::CancellationToken;
+pub use view::View;
+
+use crate::error::{Code, Result};
+use crate::model::{Session, SessionId};
+use crate::store::{SessionFilter, Store};
+
+#[derive(Args, Clone, Debug)]
+#[command(next_help_heading = "Queries")]
+pub struct QueryOptions {
+    /// Most queries that run at once, and most downloads; others wait their turn
+    #[arg(long, env = "TRACEDOCK_MAX_SCANS", default_value_t = 16, value_name = "N")]
+    pub max_scans: u16,
+
+    /// A query that takes longer than this is stopped; downloads are exempt
+    #[arg(long, env = "TRACEDOCK_QUERY_TIMEOUT", default_value = "2m", value_parser = humantime::parse_duration, value_name = "TIME")]
+    pub query_timeout: Duration,
+}
+
+pub struct Queries {
+    pub store: Store,
+    timeout: Duration,
+    scans: Arc<Semaphore>,
+    /// Apart from `scans`, because a download goes only as fast as its reader.
+    downloads: Arc<Semaphore>,
+}
+
+impl Queries {
+    pub fn new(store: Store, options: &QueryOptions) -> Self {
+        let slots = || Arc::new(Semaphore::new(options.max_scans.max(1).into()));
+        Self { store, timeout: options.query_timeout, scans: slots(), downloads: slots() }
+    }
+
+    /// Newest first, and without their metadata.
+    pub async fn sessions(&self, filter: &SessionFilter, paging: &Paging) -> Result<Page<Session>> {
+        let (limit, before) = (paging.limit()?, paging.after()?.map(|[key]| key));
+        let mut items = self.store.sessions(filter, before, limit + 1).await?;
+        let next_cursor = (items.len() > limit).then(|| page::cursor([items[limit - 1].key]));
+        items.truncate(limit);
+        Ok(Page { items, next_cursor })
+    }
+
+    /// Runs `query` on the session as it is now. It stops at its next block if the caller goes away or time runs out.
+    pub async fn run<T: Send + 'static>(
+        &self,
+        id: SessionId,
+        query: impl FnOnce(&View) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let abandoned = CancellationToken::new();
+        let _on_drop = abandoned.clone().drop_guard();
+        let deadline = Instant::now().checked_add(self.timeout);
+        self.spawn(&self.scans, id, view::Patience { deadline, abandoned }, query).await?.await?
+    }
+
+    /// Starts work that streams its answer, and so ends when its reader does.
+    pub async fn start_download(
+        &self,
+        id: SessionId,
+        download: impl FnOnce(&View) -> Result<()> + Send + 'static,
+    ) -> Result<JoinHandle<Result<()>>> {
+        self.spawn(&self.downloads, id, view::Patience::default(), download).await
+    }
+
+    async fn spawn<T: Send + 'static>(
+        &self,
+        slots: &Arc<Semaphore>,
+        id: SessionId,
+        patience: view::Patience,
+        work: impl FnOnce(&View) -> Result<T> + Send + 'static,
+    ) -> Result<JoinHandle<Result<T>>> {
+        let slot = tokio::time::timeout(self.timeout, slots.clone().acquire_owned()).await;
+        let slot = slot.map_err(|_| Code::Overloaded.with("too many queries are running (--max-scans); try again shortly"))?;
+        let (store, snapshot) = (self.store.clone(), self.store.snapshot(id).await?);
+        Ok(tokio::task::spawn_blocking(move || {
+            let _slot = slot;
+            work(&View::new(store, snapshot, patience)?)
+        }))
+    }
+}

@@ -1,0 +1,148 @@
+//! Pages of a list. A page of events reads only the blocks that can hold it, and keeps only itself in memory.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use super::View;
+use crate::error::{Code, Result};
+use crate::store::block::{BlockInfo, Stored};
+
+const DEFAULT_LIMIT: usize = 100;
+const MAX_LIMIT: usize = 10_000;
+/// A page of very large events ends early, and its cursor leads on from there.
+const MAX_PAGE_BYTES: usize = 64 << 20;
+
+#[derive(Clone, Debug, Default, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Paging {
+    /// The most items to return.
+    #[param(default = 100, minimum = 1, maximum = 10000)]
+    pub limit: Option<usize>,
+    /// The `next_cursor` of the page before.
+    pub cursor: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Page<T> {
+    pub items: Vec<T>,
+    /// Null on the last page.
+    pub next_cursor: Option<String>,
+}
+
+impl<T> Page<T> {
+    pub fn map<U>(self, convert: impl FnMut(T) -> U) -> Page<U> {
+        Page { items: self.items.into_iter().map(convert).collect(), next_cursor: self.next_cursor }
+    }
+}
+
+impl Paging {
+    pub fn limit(&self) -> Result<usize> {
+        match self.limit.unwrap_or(DEFAULT_LIMIT) {
+            limit @ 1..=MAX_LIMIT => Ok(limit),
+            limit => Err(Code::InvalidRequest.with(format!("limit is {limit}, and must be from 1 to {MAX_LIMIT}"))),
+        }
+    }
+
+    /// The numbers that [`cursor`] was given.
+    pub fn after<const N: usize>(&self) -> Result<Option<[i64; N]>> {
+        let Some(text) = &self.cursor else { return Ok(None) };
+        let numbers = text.split('.').map(|number| number.parse().ok()).collect::<Option<Vec<i64>>>();
+        let numbers = numbers.and_then(|numbers| numbers.try_into().ok());
+        numbers.map(Some).ok_or_else(|| Code::InvalidRequest.with("the cursor is not a next_cursor of this list"))
+    }
+
+    /// A page of a list that is already in memory and in order.
+    pub fn slice<T>(&self, all: impl IntoIterator<Item = T>) -> Result<Page<T>> {
+        let (skipped, limit) = (self.after()?.map_or(0, |[skipped]| skipped as usize), self.limit()?);
+        let mut rest = all.into_iter().skip(skipped);
+        let items = rest.by_ref().take(limit).collect();
+        Ok(Page { items, next_cursor: rest.next().map(|_| cursor([(skipped + limit) as i64])) })
+    }
+}
+
+pub fn cursor<const N: usize>(numbers: [i64; N]) -> String {
+    numbers.map(|number| number.to_string()).join(".")
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Order {
+    /// Earliest first.
+    #[default]
+    Time,
+    /// Latest first.
+    Latest,
+    /// Longest first.
+    Slowest,
+}
+
+/// Where an event stands in an order. The last two are its block and row, which settle ties.
+type Key = [i64; 5];
+
+impl Order {
+    #[inline]
+    fn key<E: Stored>(self, event: &E, block: i64, row: usize) -> Key {
+        let (position, duration_ns) = (event.position(), event.length_ns().unwrap_or(-1));
+        let track = event.track_id().map_or(-1, |track| track.0.into());
+        // A parent comes before a child that starts with it. Events with no time stay in the order that they came in.
+        let nesting = event.time_ns().map_or(0, |time_ns| time_ns.saturating_sub(event.end_ns()));
+        match self {
+            Self::Time => [position, nesting, track, block, row as i64],
+            Self::Latest => [position, nesting, track, block, row as i64].map(|part| !part),
+            Self::Slowest => [!duration_ns, position, track, block, row as i64],
+        }
+    }
+
+    /// The least and the greatest first part of a key in this block.
+    fn bounds(self, block: &BlockInfo) -> (i64, i64) {
+        match self {
+            Self::Time => (block.first_position, block.last_position),
+            Self::Latest => (!block.last_position, !block.first_position),
+            Self::Slowest => (!block.max_duration_ns, i64::MAX),
+        }
+    }
+}
+
+/// The next page of the events that pass `keep`, from the blocks that pass `may_hold`.
+pub fn page<E: Stored>(
+    view: &View,
+    paging: &Paging,
+    order: Order,
+    may_hold: impl Fn(&BlockInfo) -> bool,
+    keep: impl Fn(&E) -> bool,
+) -> Result<Page<E>> {
+    let (limit, after) = (paging.limit()?, paging.after::<5>()?);
+    let is_ahead = |block: &BlockInfo| after.is_none_or(|after| order.bounds(block).1 >= after[0]);
+    let mut blocks: Vec<_> = view.blocks::<E>().filter(|block| may_hold(block) && is_ahead(block)).collect();
+    blocks.sort_by_key(|block| order.bounds(block).0);
+
+    let mut best = BTreeMap::<Key, E>::new();
+    let mut bytes = 0;
+    // The first event that is known to belong to a later page.
+    let mut cut: Option<Key> = None;
+    let mut events = Vec::new();
+    for block in blocks {
+        if cut.is_some_and(|cut| order.bounds(block).0 > cut[0]) {
+            break;
+        }
+        view.read(block, &mut events)?;
+        for (row, event) in events.drain(..).enumerate() {
+            let key = order.key(&event, block.seq, row);
+            if after.is_some_and(|after| key <= after) || cut.is_some_and(|cut| key > cut) || !keep(&event) {
+                continue;
+            }
+            bytes += event.heap_bytes();
+            best.insert(key, event);
+            while (best.len() > limit || (bytes > MAX_PAGE_BYTES && best.len() > 1))
+                && let Some((key, event)) = best.pop_last()
+            {
+                bytes -= event.heap_bytes();
+                cut = Some(key);
+            }
+        }
+    }
+    let next_cursor = cut.and(best.last_key_value()).map(|(key, _)| cursor(*key));
+    Ok(Page { items: best.into_values().collect(), next_cursor })
+}

@@ -1,0 +1,98 @@
+//! Narrowing a query to some tracks and a range of time.
+
+use serde::Deserialize;
+use utoipa::IntoParams;
+
+use super::View;
+use crate::error::{Code, Result};
+use crate::model::{Event, TrackId};
+use crate::store::block::{BlockInfo, Stored};
+
+#[derive(Clone, Debug, Default, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Scope {
+    /// A track's id or name. It may repeat.
+    #[serde(default)]
+    #[param(required = false)]
+    pub track: Vec<String>,
+    /// Only events that start at or after this offset. They are not clipped.
+    pub from_ns: Option<i64>,
+    /// Only events that start before this offset.
+    pub to_ns: Option<i64>,
+}
+
+/// A [`Scope`] with its tracks looked up.
+#[derive(Clone, Debug, Default)]
+pub struct Window {
+    /// Sorted. Empty means all.
+    tracks: Vec<TrackId>,
+    /// The first and the last start, both included.
+    starts: Option<(i64, i64)>,
+}
+
+impl Scope {
+    pub fn resolve(&self, view: &View) -> Result<Window> {
+        let mut tracks = Vec::new();
+        for wanted in &self.track {
+            let before = tracks.len();
+            let matches = view.catalog().tracks().filter(|(id, track)| track.name == *wanted || view.track_id(*id) == wanted);
+            tracks.extend(matches.map(|(id, _)| id));
+            if tracks.len() == before {
+                return Err(Code::NotFound.with(format!("the session has no track {wanted:?}; .../tracks lists them")));
+            }
+        }
+        tracks.sort_unstable();
+        let starts = match (self.from_ns, self.to_ns) {
+            (None, None) => None,
+            (Some(from_ns), Some(to_ns)) if from_ns > to_ns => {
+                return Err(Code::InvalidRequest.with(format!("from_ns ({from_ns}) is after to_ns ({to_ns})")));
+            }
+            (from_ns, to_ns) => Some((from_ns.unwrap_or(i64::MIN), to_ns.map_or(i64::MAX, |to_ns| to_ns.saturating_sub(1)))),
+        };
+        Ok(Window { tracks, starts })
+    }
+}
+
+impl Window {
+    pub fn is_everything(&self) -> bool {
+        self.tracks.is_empty() && self.starts.is_none()
+    }
+
+    /// An event with no time is in no range, and one with no track is on none.
+    #[inline]
+    pub fn admits(&self, event: &impl Event) -> bool {
+        self.admits_time(event.time_ns()) && self.admits_track(event.track_id())
+    }
+
+    #[inline]
+    pub fn admits_time(&self, time_ns: Option<i64>) -> bool {
+        self.starts.is_none_or(|(first, last)| time_ns.is_some_and(|time_ns| (first..=last).contains(&time_ns)))
+    }
+
+    #[inline]
+    pub fn admits_track(&self, track: Option<TrackId>) -> bool {
+        self.tracks.is_empty() || track.is_some_and(|track| self.tracks.binary_search(&track).is_ok())
+    }
+
+    /// Whether a block may hold events that it admits.
+    pub fn touches<E: Stored>(&self, block: &BlockInfo) -> bool {
+        let is_in_block = |track: &TrackId| (block.first_track..=block.last_track).contains(&track.0.into());
+        self.touches_time::<E>(block) && (self.tracks.is_empty() || self.tracks.iter().any(is_in_block))
+    }
+
+    pub fn touches_time<E: Stored>(&self, block: &BlockInfo) -> bool {
+        let overlaps = |(first, last)| block.first_position <= last && block.last_position >= first;
+        !E::POSITION_IS_TIME || self.starts.is_none_or(overlaps)
+    }
+
+    /// Shows `visit` every event that it admits.
+    pub fn each<E: Stored>(&self, view: &View, mut visit: impl FnMut(&E)) -> Result<()> {
+        view.scan::<E>(
+            |block| self.touches::<E>(block),
+            |events| {
+                events.iter().filter(|event| self.admits(*event)).for_each(&mut visit);
+                Ok(())
+            },
+        )
+    }
+}

@@ -1,0 +1,129 @@
+//! Listing spans.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use utoipa::{IntoParams, ToSchema};
+
+use super::page::{Order, page};
+use super::stats::Place;
+use super::view::{StackFrame, known};
+use super::{Page, Paging, Scope, View};
+use crate::error::Result;
+use crate::model::{Attributes, Span, SpanDetail};
+use crate::store::block::BlockInfo;
+
+#[derive(Clone, Debug, Default, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct SpanFilter {
+    /// Only spans with exactly this name, their own or their site's.
+    pub name: Option<String>,
+    /// Only spans whose name contains this text, in any case.
+    pub search: Option<String>,
+    pub min_duration_ns: Option<i64>,
+    pub max_duration_ns: Option<i64>,
+    /// Only the spans that have not ended, or only those that have.
+    pub open: Option<bool>,
+    /// `key` for spans that have the attribute, or `key=value`, as in `errno=ENOENT`. It may repeat.
+    #[serde(default)]
+    #[param(required = false)]
+    pub attribute: Vec<String>,
+    #[param(inline)]
+    pub order: Option<Order>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct SpanItem {
+    pub name: String,
+    /// The name that statistics count it under, where the span has one of its own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub site_name: Option<String>,
+    /// The track's id.
+    pub track: String,
+    pub start_ns: Option<i64>,
+    pub duration_ns: Option<i64>,
+    pub self_ns: Option<i64>,
+    pub depth: Option<u16>,
+    /// It began and has not ended.
+    pub open: bool,
+    #[serde(flatten)]
+    pub place: Place,
+    pub category: Option<String>,
+    #[schema(value_type = Object)]
+    pub attributes: Attributes,
+    /// Leaf first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub stack: Vec<StackFrame>,
+    /// In hexadecimal, where the source gives one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parent_id: Option<String>,
+}
+
+pub fn spans(view: &View, filter: &SpanFilter, scope: &Scope, paging: &Paging) -> Result<Page<SpanItem>> {
+    let window = scope.resolve(view)?;
+    let search = filter.search.as_ref().map(|text| text.to_lowercase());
+    let fits = |name: &str| {
+        filter.name.as_ref().is_none_or(|wanted| wanted == name)
+            && search.as_ref().is_none_or(|text| name.to_lowercase().contains(text))
+    };
+    let site_fits: Vec<bool> = view.catalog().sites().map(|(_, site)| fits(&site.name)).collect();
+    let keep = |span: &Span| {
+        let detail = span.detail.as_deref();
+        let is_named = site_fits.get(span.site.0 as usize) == Some(&true)
+            || detail.and_then(|detail| detail.name.as_deref()).is_some_and(fits);
+        is_named
+            && window.admits(span)
+            && filter.min_duration_ns.is_none_or(|least| span.duration_ns.is_some_and(|ns| ns >= least))
+            && filter.max_duration_ns.is_none_or(|most| span.duration_ns.is_some_and(|ns| ns <= most))
+            && filter.open.is_none_or(|open| open == span.open)
+            && (filter.attribute.is_empty() || detail.is_some_and(|detail| has_all(&detail.attributes, &filter.attribute)))
+    };
+    let may_hold = |block: &BlockInfo| {
+        window.touches::<Span>(block) && filter.min_duration_ns.is_none_or(|least| block.max_duration_ns >= least)
+    };
+    Ok(page(view, paging, filter.order.unwrap_or_default(), may_hold, keep)?.map(|span| SpanItem::new(view, span)))
+}
+
+/// Each of `wanted` is `key` or `key=value`. A value that is not text is compared as it is written in JSON.
+pub fn has_all(attributes: &Attributes, wanted: &[String]) -> bool {
+    let pairs = attributes.to_map();
+    wanted.iter().all(|wanted| match wanted.split_once('=') {
+        None => pairs.contains_key(wanted),
+        Some((key, text)) => pairs.get(key).is_some_and(|value| match value {
+            Value::String(value) => value == text,
+            value => text.parse::<Value>().is_ok_and(|parsed| parsed == *value),
+        }),
+    })
+}
+
+pub fn hex_id(id: Option<u64>) -> Option<String> {
+    id.map(|id| format!("{id:016x}"))
+}
+
+impl SpanItem {
+    pub fn new(view: &View, span: Span) -> Self {
+        let site = view.catalog().site(span.site);
+        let SpanDetail { name, attributes, stack, id, parent_id } = span.detail.map(|detail| *detail).unwrap_or_default();
+        // A late span may turn out to be this one's child or parent.
+        let summary = view.summary();
+        let is_unsettled = summary.spans_awaiting_nesting > 0
+            && summary.tracks.get(span.track.0 as usize).is_some_and(|track| track.nesting_is_inferred);
+        Self {
+            site_name: name.as_ref().map(|_| site.name.clone()),
+            name: name.unwrap_or_else(|| site.name.clone()),
+            track: view.track_id(span.track).to_owned(),
+            start_ns: span.start_ns,
+            duration_ns: span.duration_ns,
+            self_ns: span.self_ns.filter(|_| !is_unsettled),
+            depth: span.depth.filter(|_| !is_unsettled),
+            open: span.open,
+            place: Place::new(&site.function, &site.file, site.line),
+            category: known(&site.category),
+            attributes,
+            stack: view.stack(&stack),
+            id: hex_id(id),
+            parent_id: hex_id(parent_id),
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! Statistics of spans: from the summary for a whole session, from the blocks for a part of one.
+
+use std::borrow::Cow;
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use super::scope::Window;
+use super::view::known;
+use super::{Page, Paging, Scope, View};
+use crate::error::Result;
+use crate::model::{Durations, SiteStats, Span};
+
+#[derive(Clone, Debug, Default, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct StatsParams {
+    /// Only spans with exactly this name.
+    pub name: Option<String>,
+    #[param(inline)]
+    pub by: Option<Grouping>,
+    /// Largest first, but for `name`.
+    #[param(inline)]
+    pub sort: Option<StatsOrder>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Grouping {
+    #[default]
+    Name,
+    /// By name, function, file and line.
+    Site,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum StatsOrder {
+    #[default]
+    Total,
+    #[serde(rename = "self")]
+    Own,
+    Count,
+    Max,
+    Name,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct StatsItem {
+    pub name: String,
+    /// With `by=site`.
+    #[serde(flatten)]
+    pub place: Option<Place>,
+    /// Completed spans.
+    pub count: u64,
+    /// Null until the nesting pass has run, for a source that does not know its nesting.
+    pub self_ns: Option<i64>,
+    #[serde(flatten)]
+    pub times: Times,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Place {
+    pub function: Option<String>,
+    pub file: Option<String>,
+    pub line: Option<u32>,
+}
+
+/// Quantiles are within 1% and the rest is exact. All are null where no duration is known.
+#[derive(Serialize, ToSchema)]
+pub struct Times {
+    pub total_ns: Option<i64>,
+    pub mean_ns: Option<i64>,
+    pub min_ns: Option<i64>,
+    pub max_ns: Option<i64>,
+    pub p50_ns: Option<i64>,
+    pub p90_ns: Option<i64>,
+    pub p99_ns: Option<i64>,
+}
+
+impl From<&Durations> for Times {
+    fn from(durations: &Durations) -> Self {
+        let [p50_ns, p90_ns, p99_ns] = durations.quantiles_ns([0.5, 0.9, 0.99]);
+        Self {
+            total_ns: (durations.count > 0).then_some(durations.total_ns),
+            mean_ns: durations.total_ns.checked_div(durations.count as i64),
+            min_ns: durations.min_ns(),
+            max_ns: durations.max_ns(),
+            p50_ns,
+            p90_ns,
+            p99_ns,
+        }
+    }
+}
+
+/// The completed spans in the window, indexed by site id.
+pub fn by_site<'a>(view: &'a View, window: &Window) -> Result<Cow<'a, [SiteStats]>> {
+    if window.is_everything() {
+        return Ok(Cow::Borrowed(&view.summary().sites));
+    }
+    let mut sites = vec![SiteStats::default(); view.catalog().sites().len()];
+    window.each(view, |span: &Span| {
+        if let Some(site) = sites.get_mut(span.site.0 as usize).filter(|_| !span.open) {
+            site.record(span);
+        }
+    })?;
+    Ok(Cow::Owned(sites))
+}
+
+pub fn stats(view: &View, params: &StatsParams, scope: &Scope, paging: &Paging) -> Result<Page<StatsItem>> {
+    let sites = by_site(view, &scope.resolve(view)?)?;
+    let is_by_site = params.by == Some(Grouping::Site);
+    let mut groups = BTreeMap::<_, Cow<SiteStats>>::new();
+    for ((_, site), stats) in view.catalog().sites().zip(sites.iter()) {
+        if stats.count > 0 && params.name.as_ref().is_none_or(|name| *name == site.name) {
+            let key = (&site.name, is_by_site.then_some((&site.function, &site.file, site.line)));
+            groups.entry(key).and_modify(|group| group.to_mut().merge(stats)).or_insert(Cow::Borrowed(stats));
+        }
+    }
+
+    let mut groups: Vec<_> = groups.into_iter().collect();
+    groups.sort_by_key(|(_, stats)| {
+        Reverse(match params.sort.unwrap_or_default() {
+            StatsOrder::Total => (stats.durations.total_ns, stats.count),
+            StatsOrder::Own => (stats.self_ns, stats.count),
+            StatsOrder::Count => (0, stats.count),
+            StatsOrder::Max => (stats.durations.max_ns().unwrap_or(-1), stats.count),
+            StatsOrder::Name => (0, 0),
+        })
+    });
+    let knows_nesting = view.summary().spans_awaiting_nesting == 0;
+    Ok(paging.slice(groups)?.map(|((name, place), stats)| StatsItem {
+        name: name.clone(),
+        place: place.map(|(function, file, line)| Place::new(function, file, line)),
+        count: stats.count,
+        self_ns: (knows_nesting && stats.durations.count > 0).then_some(stats.self_ns),
+        times: Times::from(&stats.durations),
+    }))
+}
+
+impl Place {
+    pub fn new(function: &str, file: &str, line: u32) -> Self {
+        Self { function: known(function), file: known(file), line: (line > 0).then_some(line) }
+    }
+}

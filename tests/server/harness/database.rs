@@ -1,0 +1,98 @@
+use std::io::{BufRead, BufReader, Write};
+use std::path::PathBuf;
+use std::process::{Child, ChildStdout, Command, Stdio};
+use std::sync::LazyLock;
+
+use sqlx::{AssertSqlSafe, Connection, PgConnection, SqliteConnection};
+use tempfile::TempDir;
+
+/// Runs `test` with an empty database of each kind.
+pub fn on_both_databases(test: impl Fn(&Database)) {
+    for make in [Database::sqlite, Database::postgres] {
+        let database = make();
+        println!("--- on {}", database.url);
+        test(&database);
+    }
+}
+
+/// A throw-away Postgres. It goes when this is dropped or the process ends, since that closes its standard input.
+pub struct Postgres {
+    script: Child,
+    answers: BufReader<ChildStdout>,
+    url: String,
+}
+
+impl Postgres {
+    pub fn start() -> Self {
+        // The tests kill processes and never the machine, so what reached the kernel is safe.
+        let mut command = Command::new(super::path("scripts/postgres"));
+        let mut script = command.arg("fsync=off").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let mut postgres = Self { answers: BufReader::new(script.stdout.take().unwrap()), script, url: String::new() };
+        postgres.url = postgres.answer();
+        postgres
+    }
+
+    /// `stop` or `start`.
+    pub fn control(&mut self, command: &str) {
+        writeln!(self.script.stdin.as_ref().unwrap(), "{command}").unwrap();
+        assert_eq!(self.answer(), "ok");
+    }
+
+    pub fn database(&self) -> Database {
+        let name = format!("test_{}", uuid::Uuid::new_v4().simple());
+        count(&format!("{}/postgres", self.url), &format!("CREATE DATABASE {name}"));
+        Database { url: format!("{}/{name}", self.url), folder: TempDir::new().unwrap() }
+    }
+
+    fn answer(&mut self) -> String {
+        let mut line = String::new();
+        assert!(self.answers.read_line(&mut line).unwrap() > 0, "scripts/postgres failed");
+        line.trim().to_owned()
+    }
+}
+
+impl Drop for Postgres {
+    fn drop(&mut self) {
+        self.script.wait().unwrap();
+    }
+}
+
+pub struct Database {
+    pub url: String,
+    /// Holds the SQLite file, and is there for a test's own files too.
+    pub folder: TempDir,
+}
+
+impl Database {
+    pub fn sqlite() -> Self {
+        let folder = TempDir::new().unwrap();
+        Self { url: format!("sqlite://{}", folder.path().join("test.db").display()), folder }
+    }
+
+    pub fn postgres() -> Self {
+        static SHARED: LazyLock<Postgres> = LazyLock::new(Postgres::start);
+        SHARED.database()
+    }
+
+    pub fn sqlite_file(&self) -> Option<PathBuf> {
+        self.url.strip_prefix("sqlite://").map(PathBuf::from)
+    }
+
+    /// Runs one statement behind the server's back. Gives the first column of its first row, or 0 if it has no rows.
+    pub fn sql(&self, sql: &str) -> i64 {
+        count(&self.url, sql)
+    }
+}
+
+fn count(url: &str, sql: &str) -> i64 {
+    macro_rules! run {
+        ($connection:ty) => {{
+            let mut connection = <$connection>::connect(url).await.unwrap();
+            let number = sqlx::query_scalar(AssertSqlSafe(sql)).fetch_optional(&mut connection).await.unwrap();
+            connection.close().await.unwrap();
+            number.unwrap_or(0)
+        }};
+    }
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    runtime.block_on(async { if url.starts_with("sqlite") { run!(SqliteConnection) } else { run!(PgConnection) } })
+}

@@ -1,0 +1,8 @@
+//! Tests of the real `tracedock` binary, through HTTP. Each runs on SQLite and on Postgres unless it says otherwise.
+
+mod durability;
+mod harness;
+mod queries;
+mod sessions;
+mod streams;
+mod uploads;
