@@ -2,18 +2,18 @@
 
 mod api;
 pub mod cli;
+mod error;
+mod formats;
 mod ingest;
+mod limits;
 mod metrics;
+mod model;
 mod query;
 mod server;
-mod error;
-mod store;
-mod wire;
-mod formats;
-mod limits;
-mod model;
 mod spill;
+mod store;
 mod tracy;
+mod wire;
 
 /// Property tests run the same cases every time, so that a failure repeats.
 #[cfg(test)]

@@ -39,7 +39,12 @@ impl Default for Metrics {
             sessions_ended: add(r, "sessions_ended", "Sessions that ended, by state", By::default()),
             refusals: add(r, "refusals", "Requests answered with an error, by its code", By::default()),
             requests: add(r, "http_requests", "Requests, by method, route and status", By::default()),
-            request_seconds: add(r, "http_request_duration_seconds", "Time to answer", By::new_with_constructor(seconds)),
+            request_seconds: add(
+                r,
+                "http_request_duration_seconds",
+                "Time to answer",
+                By::new_with_constructor(seconds),
+            ),
             registry,
         }
     }

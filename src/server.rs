@@ -57,7 +57,9 @@ impl Server {
         if timeout(REQUEST_GRACE, http).await.is_err() {
             tracing::warn!("some requests are cut off");
         }
-        let late = || Code::Timeout.with("some sources could not commit in time; the next server ends their sessions as partial");
+        let late = || {
+            Code::Timeout.with("some sources could not commit in time; the next server ends their sessions as partial")
+        };
         timeout(INGEST_GRACE, self.running.stop()).await.map_err(|_| late())?
     }
 }

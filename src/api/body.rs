@@ -35,7 +35,9 @@ pub async fn read_body(body: Body, max_bytes: u64, too_large: LimitExceeded) -> 
     let read = async {
         let (mut chunks, mut bytes) = (body.into_data_stream(), Vec::new());
         while let Some(chunk) = chunks.next().await {
-            bytes.extend_from_slice(&chunk.map_err(|error| Code::InvalidRequest.with(format!("the body broke off: {error}")))?);
+            bytes.extend_from_slice(
+                &chunk.map_err(|error| Code::InvalidRequest.with(format!("the body broke off: {error}")))?,
+            );
             if bytes.len() as u64 > max_bytes {
                 return Err(Error::from(too_large));
             }
@@ -127,7 +129,10 @@ impl HttpBody for Draining {
     type Data = Bytes;
     type Error = axum::Error;
 
-    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, axum::Error>>> {
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, axum::Error>>> {
         let Some(body) = &mut self.0 else { return Poll::Ready(None) };
         let frame = ready!(Pin::new(body).poll_frame(context));
         if !matches!(frame, Some(Ok(_))) {
@@ -145,7 +150,9 @@ impl Drop for Draining {
     fn drop(&mut self) {
         if let (Some(body), Ok(runtime)) = (self.0.take().filter(|body| !body.is_end_stream()), Handle::try_current()) {
             let mut chunks = body.into_data_stream();
-            runtime.spawn(async move { timeout(DRAIN_TIMEOUT, async { while let Some(Ok(_)) = chunks.next().await {} }).await });
+            runtime.spawn(async move {
+                timeout(DRAIN_TIMEOUT, async { while let Some(Ok(_)) = chunks.next().await {} }).await
+            });
         }
     }
 }

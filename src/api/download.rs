@@ -61,7 +61,8 @@ async fn download(
         tracing::warn!(%error, "a download broke off");
         Some(Err(error))
     });
-    let body = stream::iter(first).chain(stream::poll_fn(move |context| chunks.poll_recv(context))).map(Ok).chain(outcome);
+    let body =
+        stream::iter(first).chain(stream::poll_fn(move |context| chunks.poll_recv(context))).map(Ok).chain(outcome);
     let failed = |error: &dyn std::fmt::Display| Code::Internal.with(format!("cannot start the download: {error}"));
     head.await.map_err(|error| failed(&error))?.body(Body::from_stream(body)).map_err(|error| failed(&error))
 }
@@ -74,7 +75,10 @@ fn head_of(download: &Download) -> axum::http::response::Builder {
     let head = Response::builder()
         .header(CONTENT_TYPE, download.content_type)
         .header(X_CONTENT_TYPE_OPTIONS, "nosniff")
-        .header(CONTENT_DISPOSITION, format!("attachment; filename=\"{}\"", &file_name[file_name.len().saturating_sub(200)..]));
+        .header(
+            CONTENT_DISPOSITION,
+            format!("attachment; filename=\"{}\"", &file_name[file_name.len().saturating_sub(200)..]),
+        );
     download.length.into_iter().fold(head, |head, length| head.header(CONTENT_LENGTH, length))
 }
 

@@ -92,11 +92,19 @@ impl KnownParameters {
         let paths = serde_json::to_value(&document.paths).expect("the document is plain data");
         let operation = |(method, operation): (&String, &serde_json::Value)| {
             let parameters = operation["parameters"].as_array().into_iter().flatten();
-            let names = parameters.filter(|parameter| parameter["in"] == "query").filter_map(|parameter| parameter["name"].as_str());
+            let names = parameters
+                .filter(|parameter| parameter["in"] == "query")
+                .filter_map(|parameter| parameter["name"].as_str());
             Some((method.to_uppercase().parse().ok()?, names.map(str::to_owned).collect()))
         };
         let paths = paths.as_object().into_iter().flatten().filter(|(path, _)| path.starts_with("/api/v1/"));
-        Self(paths.map(|(path, item)| (path.clone(), item.as_object().into_iter().flatten().filter_map(operation).collect())).collect())
+        Self(
+            paths
+                .map(|(path, item)| {
+                    (path.clone(), item.as_object().into_iter().flatten().filter_map(operation).collect())
+                })
+                .collect(),
+        )
     }
 }
 
@@ -110,11 +118,13 @@ pub async fn refuse_unknown_parameters(
     let method = if request.method() == Method::HEAD { &Method::GET } else { request.method() };
     let mut operations = known.0.get(route.as_str()).into_iter().flatten();
     if let (Some(query), Some((_, names))) = (request.uri().query(), operations.find(|(known, _)| known == method)) {
-        let given: Vec<(String, String)> =
-            serde_html_form::from_str(query).map_err(|error| Code::InvalidRequest.with(format!("bad query: {error}")))?;
+        let given: Vec<(String, String)> = serde_html_form::from_str(query)
+            .map_err(|error| Code::InvalidRequest.with(format!("bad query: {error}")))?;
         if let Some((unknown, _)) = given.iter().find(|(name, _)| !names.contains(name)) {
             let takes = if names.is_empty() { "none".to_owned() } else { names.join(", ") };
-            return Err(Code::InvalidRequest.with(format!("unknown query parameter {unknown:?}; this route takes {takes}")));
+            return Err(
+                Code::InvalidRequest.with(format!("unknown query parameter {unknown:?}; this route takes {takes}"))
+            );
         }
     }
     Ok(next.run(request).await)

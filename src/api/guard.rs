@@ -16,7 +16,9 @@ pub async fn refuse_foreign_requests(request: Request, next: Next) -> Result<Res
     let header = |name| headers.get(name).map(|value| value.to_str().unwrap_or("?"));
     let host = header(HOST);
     if let Some(host) = host.filter(|host| !is_loopback(host)) {
-        return Err(Code::Forbidden.with(format!("with no token the server answers only to localhost, not to {host:?}")));
+        return Err(
+            Code::Forbidden.with(format!("with no token the server answers only to localhost, not to {host:?}"))
+        );
     }
     if let Some(origin) = header(ORIGIN).filter(|origin| origin.split_once("://").map(|(_, host)| host) != host) {
         return Err(Code::Forbidden.with(format!("with no token the server refuses requests from the page {origin:?}")));

@@ -41,7 +41,10 @@ type Routes = OpenApiRouter<App>;
 
 #[derive(OpenApi)]
 #[openapi(
-    info(title = "Tracedock", description = "A profiling capture server. Times named `*_ns` are offsets from a session's start."),
+    info(
+        title = "Tracedock",
+        description = "A profiling capture server. Times named `*_ns` are offsets from a session's start."
+    ),
     components(schemas(problem::Problem))
 )]
 struct Document;

@@ -27,7 +27,8 @@ impl IntoResponse for Error {
         let (code, status) = self.code.describe();
         let status_code = StatusCode::from_u16(status).expect("every code has a real status");
         let title = status_code.canonical_reason().unwrap_or_default();
-        let mut response = (status_code, Json(Problem { status, title, code, detail: self.detail.clone() })).into_response();
+        let mut response =
+            (status_code, Json(Problem { status, title, code, detail: self.detail.clone() })).into_response();
         response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(CONTENT_TYPE));
         if matches!(self.code, Code::Overloaded | Code::Unavailable | Code::StorageFull) {
             response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("1"));

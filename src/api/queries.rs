@@ -52,7 +52,11 @@ async fn list_spans(
 /// List threads, fibers and GPU queues.
 #[utoipa::path(get, path = "/sessions/{id}/tracks", tag = "queries", params(Id, Paging),
     responses((status = OK, body = Page<TrackItem>)))]
-async fn list_tracks(State(app): State<App>, Id(id): Id, Query(paging): Query<Paging>) -> Result<Json<Page<TrackItem>>> {
+async fn list_tracks(
+    State(app): State<App>,
+    Id(id): Id,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Page<TrackItem>>> {
     app.queries.run(id, move |view| query::tracks(view, &paging)).await.map(Json)
 }
 

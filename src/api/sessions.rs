@@ -183,7 +183,11 @@ struct Update {
 /// Rename, relabel or pin a session.
 #[utoipa::path(patch, path = "/sessions/{id}", tag = "sessions", params(Id), request_body = Update,
     responses((status = OK, body = SessionBody)))]
-async fn update_session(State(app): State<App>, Id(id): Id, JsonBody(update): JsonBody<Update>) -> Result<Json<SessionBody>> {
+async fn update_session(
+    State(app): State<App>,
+    Id(id): Id,
+    JsonBody(update): JsonBody<Update>,
+) -> Result<Json<SessionBody>> {
     let Update { name, labels, pinned } = update;
     Ok(Json(app.ingest.update(id, SessionPatch { name, labels, pinned }).await?.into()))
 }

@@ -100,7 +100,11 @@ struct FinishBody {
 /// End a session. Doing it again is harmless.
 #[utoipa::path(post, path = "/sessions/{id}/finish", tag = "streams", params(Id), request_body = FinishBody,
     responses((status = OK, body = SessionBody)))]
-async fn finish_session(State(app): State<App>, Id(id): Id, JsonBody(body): JsonBody<FinishBody>) -> Result<Json<SessionBody>> {
+async fn finish_session(
+    State(app): State<App>,
+    Id(id): Id,
+    JsonBody(body): JsonBody<FinishBody>,
+) -> Result<Json<SessionBody>> {
     let FinishBody { batches, end_reason, diagnostics, exit_status, exit_signal, metadata } = body;
     let reason = end_reason.as_deref().filter(|reason| !reason.is_empty()).unwrap_or(FINISHED);
     let ending = Ending { exit_status, exit_signal, ..Ending::now(reason) };

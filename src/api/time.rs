@@ -10,7 +10,8 @@ pub struct TimeOfDay(pub Timestamp);
 impl<'de> Deserialize<'de> for TimeOfDay {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let text = String::deserialize(deserializer)?;
-        let expected = || format!("{text:?} is not a time; write 2026-01-31T12:00:00Z, milliseconds since 1970, or now-6h");
+        let expected =
+            || format!("{text:?} is not a time; write 2026-01-31T12:00:00Z, milliseconds since 1970, or now-6h");
         parse(&text, Timestamp::now()).map(Self).ok_or_else(|| serde::de::Error::custom(expected()))
     }
 }

@@ -95,7 +95,12 @@ async fn upload_named(
 /// Upload files into a live session, which stays live.
 #[utoipa::path(post, path = "/sessions/{id}/files", tag = "uploads", params(Id, FileParams, Idempotency),
     request_body(content(("application/octet-stream"), ("multipart/form-data"))), responses((status = CREATED, body = SessionBody)))]
-async fn add_files(State(app): State<App>, Id(id): Id, Query(file): Query<FileParams>, request: Request) -> Result<Created> {
+async fn add_files(
+    State(app): State<App>,
+    Id(id): Id,
+    Query(file): Query<FileParams>,
+    request: Request,
+) -> Result<Created> {
     receive(app, Destination::Existing(id), file, request).await.map(created)
 }
 
@@ -104,7 +109,8 @@ async fn receive(app: App, mut destination: Destination, file: FileParams, reque
     let (parts, body) = request.into_parts();
     let header = |name| parts.headers.get(name).map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned());
     let Idempotency { key } = Idempotency { key: header("idempotency-key").filter(|key| !key.is_empty()) };
-    let is_multipart = header(CONTENT_TYPE.as_str()).is_some_and(|kind| kind.to_lowercase().starts_with("multipart/form-data"));
+    let is_multipart =
+        header(CONTENT_TYPE.as_str()).is_some_and(|kind| kind.to_lowercase().starts_with("multipart/form-data"));
 
     let stream = UploadStream::new(body, app.ingest.clone())?;
     let slot = app.ingest.upload_slot().await?;

@@ -53,7 +53,10 @@ impl Serve {
         let most = getrlimit(Resource::Nofile).maximum;
         setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most }).ok();
 
-        let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().max_blocking_threads(MAX_BLOCKING_THREADS).build()?;
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .enable_all()
+            .max_blocking_threads(MAX_BLOCKING_THREADS)
+            .build()?;
         let result = runtime.block_on(self.serve());
         // What is still running has had its time.
         runtime.shutdown_background();
@@ -63,7 +66,8 @@ impl Serve {
     async fn serve(self) -> anyhow::Result<()> {
         let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
         let database = self.database.resolve()?;
-        let listener = bind(&self.listen).await.with_context(|| format!("cannot listen on {} (--listen)", self.listen))?;
+        let listener =
+            bind(&self.listen).await.with_context(|| format!("cannot listen on {} (--listen)", self.listen))?;
         let address = listener.local_addr()?;
         if !address.ip().is_loopback() {
             bail!("with no token the server listens on loopback only");

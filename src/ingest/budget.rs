@@ -23,7 +23,8 @@ pub struct Budget {
 impl Budget {
     pub fn new(bytes: u64) -> Self {
         let bytes = usize::try_from(bytes).unwrap_or(usize::MAX);
-        let inflating = Arc::new(Semaphore::new(std::thread::available_parallelism().map_or(2, usize::from).clamp(2, 8)));
+        let inflating =
+            Arc::new(Semaphore::new(std::thread::available_parallelism().map_or(2, usize::from).clamp(2, 8)));
         Self { bodies: Pool::new(bytes / 4), inflating, decoding: Pool::new(bytes / 4), writer_bytes: bytes / 2 }
     }
 

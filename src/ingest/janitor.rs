@@ -93,7 +93,10 @@ impl Ingest {
         if is_due(&self.store.session(id).await?) {
             match self.settle(id, Duration::ZERO).await {
                 // The nesting pass was put off, and would be again if it were retried at once.
-                Ok(session) if session.ending.is_some() && session.storage.awaits_nesting && session.stream.tail.batches == 0 => {}
+                Ok(session)
+                    if session.ending.is_some()
+                        && session.storage.awaits_nesting
+                        && session.stream.tail.batches == 0 => {}
                 Ok(_) => return Ok(()),
                 Err(error) if matches!(error.code, Code::Overloaded | Code::NotFound) => return Err(error),
                 Err(error) => tracing::error!(session = %id, %error, "cannot compact a session"),
@@ -113,7 +116,8 @@ impl Ingest {
         let due = self.store.due_sessions(SESSIONS_PER_ROUND).await?;
         // One that fails is busy or gone, or stays due for the next round.
         let tend = |id| async move { !self.stopping.is_cancelled() && self.tend(id).await.is_ok() };
-        let tended: Vec<bool> = futures_util::stream::iter(due).map(tend).buffer_unordered(SESSIONS_AT_ONCE).collect().await;
+        let tended: Vec<bool> =
+            futures_util::stream::iter(due).map(tend).buffer_unordered(SESSIONS_AT_ONCE).collect().await;
         Ok(tended.len() == SESSIONS_PER_ROUND && tended.contains(&true))
     }
 }

@@ -55,11 +55,20 @@ impl Ingest {
             return None;
         }
         self.metrics.writers.inc();
-        Some(Claim { ingest: self.clone(), session, lease: Lease { server: self.server, token: Uuid::new_v4(), is_source } })
+        Some(Claim {
+            ingest: self.clone(),
+            session,
+            lease: Lease { server: self.server, token: Uuid::new_v4(), is_source },
+        })
     }
 
     /// Waits for this server's other tasks to let go of the session. The record is not touched.
-    pub(super) async fn claim(self: &Arc<Self>, session: SessionId, is_source: bool, deadline: Instant) -> Result<Claim> {
+    pub(super) async fn claim(
+        self: &Arc<Self>,
+        session: SessionId,
+        is_source: bool,
+        deadline: Instant,
+    ) -> Result<Claim> {
         loop {
             let freed = self.leases.freed.notified();
             if let Some(claim) = self.try_claim(session, is_source) {
@@ -94,7 +103,9 @@ impl Ingest {
             let reason = if holder == self.server { STORAGE_FAILED } else { SERVER_STOPPED };
             let schedule = self.schedule();
             let edit = move |session: &mut Session| {
-                let Some(lease) = session.storage.lease.take_if(|lease| lease.server == holder) else { return Ok(false) };
+                let Some(lease) = session.storage.lease.take_if(|lease| lease.server == holder) else {
+                    return Ok(false);
+                };
                 if lease.is_source {
                     session.ending.get_or_insert_with(|| Ending::now(reason));
                 }

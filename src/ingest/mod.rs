@@ -107,7 +107,10 @@ impl Ingest {
     }
 
     /// Runs blocking work to its end, also if the caller goes away or the server is told to stop.
-    pub async fn run_blocking<T: Send + 'static>(&self, work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    pub async fn run_blocking<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         self.tasks.spawn_blocking(work).await?
     }
 

@@ -31,11 +31,13 @@ impl Nester {
         let end_ns = start_ns.saturating_add(duration_ns);
 
         // A span that this one outlasts is finished: whatever later lies inside that lies inside this one too.
-        let contains = |parent: &Parent| parent.span.track == span.track && start_ns < parent.end_ns && end_ns <= parent.end_ns;
+        let contains =
+            |parent: &Parent| parent.span.track == span.track && start_ns < parent.end_ns && end_ns <= parent.end_ns;
         while let Some(finished) = self.stack.pop_if(|parent| !contains(parent)) {
             done.push(finished.span);
         }
-        if let Some(Parent { span: Span { self_ns: Some(self_ns), .. }, covered_until_ns, .. }) = self.stack.last_mut() {
+        if let Some(Parent { span: Span { self_ns: Some(self_ns), .. }, covered_until_ns, .. }) = self.stack.last_mut()
+        {
             *self_ns -= end_ns.saturating_sub(start_ns.max(*covered_until_ns)).max(0);
             *covered_until_ns = end_ns.max(*covered_until_ns);
         }
@@ -76,7 +78,8 @@ mod tests {
         let nesting = |index: usize| {
             let depth = std::iter::successors(parent_of(index), |&parent| parent_of(parent)).count();
             let children: Vec<_> = (0..spans.len()).filter(|&child| parent_of(child) == Some(index)).collect();
-            let uncovered = range(&spans[index]).filter(|ns| !children.iter().any(|&child| range(&spans[child]).contains(ns)));
+            let uncovered =
+                range(&spans[index]).filter(|ns| !children.iter().any(|&child| range(&spans[child]).contains(ns)));
             (depth as u16, uncovered.count() as i64)
         };
         (0..spans.len()).map(nesting).collect()

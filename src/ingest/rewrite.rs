@@ -79,7 +79,9 @@ impl Writer {
         self.contents.summary = summary;
         if too_deep > 0 {
             let limit = self.ingest().limits.max_depth;
-            let message = format!("spans nested deeper than {limit} (--max-depth) are shown side by side, with inexact self time");
+            let message = format!(
+                "spans nested deeper than {limit} (--max-depth) are shown side by side, with inexact self time"
+            );
             self.report(Diagnostic::warning("nesting_too_deep", message).times(too_deep));
         }
         Ok(())
@@ -92,7 +94,11 @@ impl Writer {
         if E::of(&self.buffer).is_empty() {
             return Ok(());
         }
-        let stored = self.session().storage.next_block.min(self.pending.writes.publish.as_ref().map_or(i64::MAX, |staged| staged.start));
+        let stored = self
+            .session()
+            .storage
+            .next_block
+            .min(self.pending.writes.publish.as_ref().map_or(i64::MAX, |staged| staged.start));
         let is_small = |info: &&BlockInfo| info.rows < SMALL_ROWS && info.bytes < SMALL_BYTES && info.seq < stored;
         let newest = self.blocks.iter().rev().filter(|info| info.holds::<E>()).take_while(is_small).take(MERGE_COUNT);
         let mut small: Vec<_> = newest.cloned().collect();

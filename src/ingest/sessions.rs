@@ -44,7 +44,9 @@ impl Ingest {
     pub async fn create_stream(&self, new: NewSession) -> Result<Session> {
         let (session, _) = self.create(new, None).await?;
         if !session.is_stream {
-            return Err(Code::Conflict.with(format!("session {} exists and takes no batches; use another id", session.id)));
+            return Err(
+                Code::Conflict.with(format!("session {} exists and takes no batches; use another id", session.id))
+            );
         }
         Ok(session)
     }
@@ -54,9 +56,10 @@ impl Ingest {
         new.check()?;
         let NewSession { id, name, labels, format, started_at } = new;
         let started_at_unix_ns = started_at.map(|time| time.as_nanosecond().try_into()).transpose();
-        let mut session = Session { id: id.unwrap_or_else(SessionId::random), name, labels, format, ..Session::default() };
-        session.totals.started_at_unix_ns =
-            started_at_unix_ns.map_err(|_| Code::InvalidRequest.with("started_at must be between the years 1678 and 2261"))?;
+        let mut session =
+            Session { id: id.unwrap_or_else(SessionId::random), name, labels, format, ..Session::default() };
+        session.totals.started_at_unix_ns = started_at_unix_ns
+            .map_err(|_| Code::InvalidRequest.with("started_at must be between the years 1678 and 2261"))?;
         session.created_at = Timestamp::now();
         session.stream.last_heard = session.created_at;
         session.is_stream = lease.is_none();
@@ -104,7 +107,9 @@ impl Ingest {
 fn check_naming(name: &str, labels: &Labels) -> Result<()> {
     check_text("the name", name, MAX_LABEL_VALUE_BYTES)?;
     if labels.len() > MAX_LABELS {
-        return Err(Code::InvalidRequest.with(format!("there are {} labels, and the limit is {MAX_LABELS}", labels.len())));
+        return Err(
+            Code::InvalidRequest.with(format!("there are {} labels, and the limit is {MAX_LABELS}", labels.len()))
+        );
     }
     for (name, value) in labels {
         if name.is_empty() {

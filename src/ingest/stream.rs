@@ -193,5 +193,6 @@ pub(super) fn check_is_stream(session: &Session) -> Result<(), Error> {
         return Ok(());
     }
     let Session { id, format, .. } = session;
-    Err(Code::Conflict.with(format!("session {id} is read from one {format} source; POST /api/v1/sessions makes one to send to")))
+    Err(Code::Conflict
+        .with(format!("session {id} is read from one {format} source; POST /api/v1/sessions makes one to send to")))
 }

@@ -59,7 +59,8 @@ impl Ingest {
         self.check_running()?;
         let slot = tokio::time::timeout(LEASE_WAIT, self.upload_slots.clone().acquire_owned()).await;
         let limit = self.options.max_uploads;
-        let full = || Code::Overloaded.with(format!("{limit} uploads are under way (--max-uploads); try again shortly"));
+        let full =
+            || Code::Overloaded.with(format!("{limit} uploads are under way (--max-uploads); try again shortly"));
         slot.map_err(|_| full())?.map_err(|_| full())
     }
 
@@ -74,7 +75,9 @@ impl Ingest {
                 let session = self.store.session(*id).await?;
                 check_is_stream(&session)?;
                 if !session.is_unfinished() && !holds(&session, upload.key.as_ref()) {
-                    return Err(Code::Conflict.with(format!("session {id} is finished; send files before finishing it")));
+                    return Err(
+                        Code::Conflict.with(format!("session {id} is finished; send files before finishing it"))
+                    );
                 }
             }
         }
@@ -96,10 +99,18 @@ fn holds(session: &Session, key: Option<&String>) -> bool {
 fn run(ingest: Arc<Ingest>, upload: Upload) -> Result<Session> {
     let Upload { destination, format: hint, key, body, slot: _slot } = upload;
     let is_new = matches!(destination, Destination::New(_));
-    let target = Rc::new(Target { ingest: ingest.clone(), destination, key, format: Cell::new(""), writer: RefCell::new(Ok(None)) });
+    let target = Rc::new(Target {
+        ingest: ingest.clone(),
+        destination,
+        key,
+        format: Cell::new(""),
+        writer: RefCell::new(Ok(None)),
+    });
     let recorder = Recorder::new(Box::new(target.clone()), ingest.limits.clone());
     if !is_new {
-        target.with_writer(|writer| writer.contents.file_origin_ns.inspect(|&origin_ns| recorder.set_origin(origin_ns)))?;
+        target.with_writer(|writer| {
+            writer.contents.file_origin_ns.inspect(|&origin_ns| recorder.set_origin(origin_ns))
+        })?;
     }
 
     let read = read(body, hint, &recorder, &target).and_then(|read| {
@@ -108,7 +119,9 @@ fn run(ingest: Arc<Ingest>, upload: Upload) -> Result<Session> {
             (Some(Stopped::Limit(limit)), _) if !recorder.has_content() => return Err(limit.clone().into()),
             (Some(Stopped::Limit(limit)), _) => recorder.report(Diagnostic::loss("limit_exceeded", limit.to_string())),
             (Some(Stopped::Sink(reason)), _) | (None, Some(reason)) if target.key.is_some() => {
-                return Err(Code::Unavailable.with(format!("the upload broke off and nothing of it is stored: {reason}")));
+                return Err(
+                    Code::Unavailable.with(format!("the upload broke off and nothing of it is stored: {reason}"))
+                );
             }
             _ => {}
         }
@@ -154,7 +167,8 @@ fn read(body: UploadBody, hint: Option<&'static dyn Format>, recorder: &Recorder
     let (outcome, originals, fault) = match body {
         UploadBody::Stream { name, source } => {
             let tee = Rc::new(RefCell::new(Tee { source, copy: OriginalSpool::default(), fault: None }));
-            let outcome = formats::read_stream(name.clone(), Box::new(SharedTee(tee.clone())), hint, recorder, &announce);
+            let outcome =
+                formats::read_stream(name.clone(), Box::new(SharedTee(tee.clone())), hint, recorder, &announce);
             let tee = &mut *tee.borrow_mut();
             if outcome.is_ok() && recorder.stopped().is_none() && tee.fault.is_none() {
                 // The reader may be done before the body is. What follows belongs to the original.
@@ -163,7 +177,9 @@ fn read(body: UploadBody, hint: Option<&'static dyn Format>, recorder: &Recorder
             (outcome, vec![(name, std::mem::take(&mut tee.copy))], tee.fault.take())
         }
         UploadBody::Files { files, fault } => {
-            let copy = |(name, path): &(Option<String>, TempPath)| Ok((name.clone(), OriginalSpool::copy_of(File::open(path)?)?));
+            let copy = |(name, path): &(Option<String>, TempPath)| {
+                Ok((name.clone(), OriginalSpool::copy_of(File::open(path)?)?))
+            };
             let originals = files.iter().map(copy).collect::<io::Result<_>>()?;
             fault.iter().for_each(|fault| recorder.report(Diagnostic::loss("truncated", fault)));
             (formats::read_files(files, hint, recorder, &announce), originals, fault)
@@ -245,13 +261,17 @@ impl Target {
             }
             work(writer)
         });
-        worked.and_then(|result| self.ingest.check_running().map(|()| result)).map_err(|error| Stopped::Sink(error.detail))?
+        worked
+            .and_then(|result| self.ingest.check_running().map(|()| result))
+            .map_err(|error| Stopped::Sink(error.detail))?
     }
 }
 
 impl Sink for Rc<Target> {
     fn write(&mut self, batch: &mut Batch) -> Result<(), Stopped> {
-        if matches!(self.destination, Destination::Existing(_)) && self.with_writer(|writer| writer.session().totals.has_content).unwrap_or(false) {
+        if matches!(self.destination, Destination::Existing(_))
+            && self.with_writer(|writer| writer.session().totals.has_content).unwrap_or(false)
+        {
             // The session's start is settled, whatever this file's clock says.
             batch.started_at_unix_ns = None;
         }
@@ -292,7 +312,9 @@ impl Tee {
                 _ => {}
             }
         }
-        self.fault.iter().for_each(|fault| recorder.report(Diagnostic::loss("truncated", format!("the upload broke off: {fault}"))));
+        self.fault
+            .iter()
+            .for_each(|fault| recorder.report(Diagnostic::loss("truncated", format!("the upload broke off: {fault}"))));
     }
 }
 

@@ -253,7 +253,8 @@ impl Writer {
             self.merge_small_blocks::<E>()?;
             self.flush_kind::<E>()?;
         });
-        let Pending { mut writes, totals, metadata, compacted, block_bytes, has_news } = std::mem::take(&mut self.pending);
+        let Pending { mut writes, totals, metadata, compacted, block_bytes, has_news } =
+            std::mem::take(&mut self.pending);
         let is_whole = self.catalog_rows >= MAX_CATALOG_ROWS;
         if let Some(changes) = self.contents.catalog.take_changes(is_whole) {
             writes.catalog = Some((seal(&changes)?, is_whole));
@@ -278,7 +279,8 @@ impl Writer {
                 storage.catalog_bytes = bytes + if is_whole { 0 } else { storage.catalog_bytes };
             }
             storage.summary_bytes = summary_bytes.unwrap_or(storage.summary_bytes);
-            (storage.definitions, storage.awaits_nesting, storage.has_original) = (definitions, awaits_nesting, has_original);
+            (storage.definitions, storage.awaits_nesting, storage.has_original) =
+                (definitions, awaits_nesting, has_original);
             edit(session);
         })
     }

@@ -36,7 +36,8 @@ fn text() -> impl Strategy<Value = String> {
 }
 
 fn attributes() -> impl Strategy<Value = Attributes> {
-    vec((text(), any::<i64>()), 0..2).prop_map(|pairs| pairs.iter().fold(Attributes::new(), |all, (k, v)| all.with(k, v)))
+    vec((text(), any::<i64>()), 0..2)
+        .prop_map(|pairs| pairs.iter().fold(Attributes::new(), |all, (k, v)| all.with(k, v)))
 }
 
 prop_compose! {

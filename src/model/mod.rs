@@ -3,18 +3,18 @@
 #[cfg(test)]
 pub mod arbitrary;
 mod attributes;
-mod contents;
-mod repair;
-mod selector;
-mod session;
 mod batch;
 mod catalog;
+mod contents;
 mod definitions;
 mod diagnostics;
 mod events;
 mod histogram;
 mod recorder;
 mod recording;
+mod repair;
+mod selector;
+mod session;
 mod stacks;
 mod summary;
 
@@ -22,17 +22,20 @@ pub use attributes::Attributes;
 pub(crate) use batch::for_each_kind;
 pub use batch::{Batch, Counts, Event, Kind, Metadata, Visitor};
 pub use catalog::{Catalog, CatalogChanges, SourceIds};
+pub use contents::{Contents, OriginalFile};
 pub use definitions::{Counter, CounterId, Metric, MetricId, MetricKind, Site, SiteId, Track, TrackId, TrackKind};
 pub use diagnostics::{Diagnostic, Diagnostics, Severity};
 pub use events::{
     Allocation, Dispatch, Flow, FlowEnd, Interval, IntervalKind, Level, Message, Point, Sample, Source, Span,
     SpanDetail, Step,
 };
-pub use contents::{Contents, OriginalFile};
-pub use selector::{Matcher, Selector};
-pub use session::{Ending, FINISHED, Labels, Lease, SERVER_STOPPED, STORAGE_FAILED, STREAM_TIMED_OUT, Session, SessionId, State, Tail, Totals};
 pub use histogram::Histogram;
 pub use recorder::{Recorder, Sink, Stopped};
 pub use recording::{About, Recording};
+pub use selector::{Matcher, Selector};
+pub use session::{
+    Ending, FINISHED, Labels, Lease, SERVER_STOPPED, STORAGE_FAILED, STREAM_TIMED_OUT, Session, SessionId, State, Tail,
+    Totals,
+};
 pub use stacks::{Grouping, Stack, Stacks, WeightedStack};
 pub use summary::{CounterStats, Durations, SiteStats, Summary, TimeRange, TrackStats};

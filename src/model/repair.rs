@@ -73,7 +73,9 @@ impl Span {
                 self.depth.get_or_insert(0);
             }
             // With no start, nothing can be inside it.
-            (Some(duration_ns), None) if self.start_ns.is_none() => (self.self_ns, self.depth) = (Some(duration_ns), Some(0)),
+            (Some(duration_ns), None) if self.start_ns.is_none() => {
+                (self.self_ns, self.depth) = (Some(duration_ns), Some(0))
+            }
             (Some(_), None) => {}
         }
     }

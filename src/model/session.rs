@@ -269,7 +269,8 @@ impl Session {
     /// The wall-clock times, in milliseconds since 1970, that enclose its start and all its events.
     pub fn wall_clock_ms(&self) -> (i64, i64) {
         let (first_ns, last_ns) = self.totals.range.bounds().unwrap_or_default();
-        let at = |offset_ns: i64| (self.started_at().as_nanosecond() + i128::from(offset_ns)).div_euclid(1_000_000) as i64;
+        let at =
+            |offset_ns: i64| (self.started_at().as_nanosecond() + i128::from(offset_ns)).div_euclid(1_000_000) as i64;
         (at(first_ns.min(0)), at(last_ns.max(self.totals.duration_ns.unwrap_or(0))))
     }
 
@@ -319,7 +320,9 @@ impl Session {
         let Some(Ending { reason, .. }) = &self.ending else { return all };
         if reason != FINISHED && all.iter().all(|known| known.code != *reason) {
             let message = match &**reason {
-                STREAM_TIMED_OUT => "the sender went quiet without finishing; it can still send batches and finish".into(),
+                STREAM_TIMED_OUT => {
+                    "the sender went quiet without finishing; it can still send batches and finish".into()
+                }
                 SERVER_STOPPED => "the server stopped during the capture; what it had committed is kept".into(),
                 STORAGE_FAILED => "the server could not store the rest of the capture; its log says why".into(),
                 _ => format!("the source ended early: {reason}"),

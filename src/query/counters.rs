@@ -41,16 +41,18 @@ pub fn counters(view: &View, filter: &CounterFilter, paging: &Paging) -> Result<
             by_name.entry(&counter.name).or_insert((&counter.unit, CounterStats::default())).1.merge(stats);
         }
     }
-    Ok(paging.slice(by_name)?.map(|(name, (unit, CounterStats { count, min, max, sum, builtin, hardware }))| CounterItem {
-        name: name.to_owned(),
-        unit: unit.to_owned(),
-        count,
-        min,
-        max,
-        mean: sum / count as f64,
-        sum,
-        builtin,
-        hardware,
+    Ok(paging.slice(by_name)?.map(|(name, (unit, CounterStats { count, min, max, sum, builtin, hardware }))| {
+        CounterItem {
+            name: name.to_owned(),
+            unit: unit.to_owned(),
+            count,
+            min,
+            max,
+            mean: sum / count as f64,
+            sum,
+            builtin,
+            hardware,
+        }
     }))
 }
 
@@ -75,5 +77,9 @@ pub fn points(view: &View, filter: &CounterFilter, scope: &Scope, paging: &Pagin
     let ids = filter.name.as_deref().map(|name| counters_named(view, name)).transpose()?;
     let keep = |point: &Point| window.admits(point) && ids.as_ref().is_none_or(|ids| ids.contains(&point.counter));
     let found = page(view, paging, Order::Time, |block| window.touches::<Point>(block), keep)?;
-    Ok(found.map(|Point { counter, time_ns, value, .. }| PointItem { name: view.catalog().counter(counter).name.clone(), time_ns, value }))
+    Ok(found.map(|Point { counter, time_ns, value, .. }| PointItem {
+        name: view.catalog().counter(counter).name.clone(),
+        time_ns,
+        value,
+    }))
 }

@@ -120,7 +120,8 @@ pub struct FlowEndItem {
 pub fn flows(view: &View, scope: &Scope, paging: &Paging) -> Result<Page<FlowItem>> {
     let window = scope.resolve(view)?;
     let admits = |end: FlowEnd| window.admits_time(Some(end.time_ns)) && window.admits_track(Some(end.track));
-    let may_hold = |block: &BlockInfo| window.touches_time::<Flow>(&BlockInfo { last_position: block.end_ns, ..block.clone() });
+    let may_hold =
+        |block: &BlockInfo| window.touches_time::<Flow>(&BlockInfo { last_position: block.end_ns, ..block.clone() });
     let found = page(view, paging, Order::Time, may_hold, |flow: &Flow| admits(flow.from) || admits(flow.to))?;
     let item = |FlowEnd { track, time_ns, span_id }| FlowEndItem {
         track: view.track_id(track).to_owned(),

@@ -56,13 +56,18 @@ impl<'a> Download<'a> {
         let format = params.format.as_deref().or(choices().first().copied()).unwrap_or(ORIGINAL);
         if format == ORIGINAL {
             if !has_original {
-                let why = if slice.window.is_everything() { "the session has no uploaded file" } else { "an original cannot be sliced" };
+                let why = if slice.window.is_everything() {
+                    "the session has no uploaded file"
+                } else {
+                    "an original cannot be sliced"
+                };
                 return Err(refuse(Code::Unreadable, why.to_owned()));
             }
             return Self::original(view, params.file.as_deref());
         }
         let export = EXPORTS.iter().find(|export| export.name == format);
-        let export = export.ok_or_else(|| refuse(Code::InvalidRequest, format!("there is no download format {format:?}")))?;
+        let export =
+            export.ok_or_else(|| refuse(Code::InvalidRequest, format!("there is no download format {format:?}")))?;
         if !(export.suits)(&slice) {
             return Err(refuse(Code::Unreadable, format!("the session holds nothing that {format} can carry")));
         }
@@ -77,7 +82,13 @@ impl<'a> Download<'a> {
             (None, [only]) => only,
             (None, _) => {
                 let file_name = format!("{session_name}.tar");
-                return Ok(Self { content_type: "application/x-tar", file_name, length: None, view, body: Body::Archive });
+                return Ok(Self {
+                    content_type: "application/x-tar",
+                    file_name,
+                    length: None,
+                    view,
+                    body: Body::Archive,
+                });
             }
             (Some(_), files) => files.iter().find(|file| file.name.as_deref() == wanted).ok_or_else(|| {
                 let names: Vec<_> = files.iter().filter_map(|file| file.name.as_deref()).take(20).collect();
@@ -85,7 +96,13 @@ impl<'a> Download<'a> {
             })?,
         };
         let file_name = file.name.as_ref().unwrap_or(session_name).clone();
-        Ok(Self { content_type: "application/octet-stream", file_name, length: Some(file.bytes), view, body: Body::Original(file) })
+        Ok(Self {
+            content_type: "application/octet-stream",
+            file_name,
+            length: Some(file.bytes),
+            view,
+            body: Body::Original(file),
+        })
     }
 
     pub fn write(self, out: &mut dyn Write) -> Result<()> {
@@ -99,7 +116,11 @@ impl<'a> Download<'a> {
                     header.set_size(file.bytes);
                     header.set_mode(0o644);
                     header.set_mtime(self.view.session.created_at.as_second() as u64);
-                    archive.append_data(&mut header, member_name(file, index), OriginalReader::new(self.view, file)?)?;
+                    archive.append_data(
+                        &mut header,
+                        member_name(file, index),
+                        OriginalReader::new(self.view, file)?,
+                    )?;
                 }
                 archive.finish()?;
             }

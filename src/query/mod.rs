@@ -95,7 +95,8 @@ impl Queries {
         work: impl FnOnce(&View) -> Result<T> + Send + 'static,
     ) -> Result<JoinHandle<Result<T>>> {
         let slot = tokio::time::timeout(self.timeout, slots.clone().acquire_owned()).await;
-        let slot = slot.map_err(|_| Code::Overloaded.with("too many queries are running (--max-scans); try again shortly"))?;
+        let slot =
+            slot.map_err(|_| Code::Overloaded.with("too many queries are running (--max-scans); try again shortly"))?;
         let (store, snapshot) = (self.store.clone(), self.store.snapshot(id).await?);
         Ok(tokio::task::spawn_blocking(move || {
             let _slot = slot;

@@ -35,7 +35,8 @@ impl Scope {
         let mut tracks = Vec::new();
         for wanted in &self.track {
             let before = tracks.len();
-            let matches = view.catalog().tracks().filter(|(id, track)| track.name == *wanted || view.track_id(*id) == wanted);
+            let matches =
+                view.catalog().tracks().filter(|(id, track)| track.name == *wanted || view.track_id(*id) == wanted);
             tracks.extend(matches.map(|(id, _)| id));
             if tracks.len() == before {
                 return Err(Code::NotFound.with(format!("the session has no track {wanted:?}; .../tracks lists them")));
@@ -47,7 +48,9 @@ impl Scope {
             (Some(from_ns), Some(to_ns)) if from_ns > to_ns => {
                 return Err(Code::InvalidRequest.with(format!("from_ns ({from_ns}) is after to_ns ({to_ns})")));
             }
-            (from_ns, to_ns) => Some((from_ns.unwrap_or(i64::MIN), to_ns.map_or(i64::MAX, |to_ns| to_ns.saturating_sub(1)))),
+            (from_ns, to_ns) => {
+                Some((from_ns.unwrap_or(i64::MIN), to_ns.map_or(i64::MAX, |to_ns| to_ns.saturating_sub(1))))
+            }
         };
         Ok(Window { tracks, starts })
     }

@@ -77,7 +77,8 @@ pub fn spans(view: &View, filter: &SpanFilter, scope: &Scope, paging: &Paging) -
             && filter.min_duration_ns.is_none_or(|least| span.duration_ns.is_some_and(|ns| ns >= least))
             && filter.max_duration_ns.is_none_or(|most| span.duration_ns.is_some_and(|ns| ns <= most))
             && filter.open.is_none_or(|open| open == span.open)
-            && (filter.attribute.is_empty() || detail.is_some_and(|detail| has_all(&detail.attributes, &filter.attribute)))
+            && (filter.attribute.is_empty()
+                || detail.is_some_and(|detail| has_all(&detail.attributes, &filter.attribute)))
     };
     let may_hold = |block: &BlockInfo| {
         window.touches::<Span>(block) && filter.min_duration_ns.is_none_or(|least| block.max_duration_ns >= least)
@@ -104,7 +105,8 @@ pub fn hex_id(id: Option<u64>) -> Option<String> {
 impl SpanItem {
     pub fn new(view: &View, span: Span) -> Self {
         let site = view.catalog().site(span.site);
-        let SpanDetail { name, attributes, stack, id, parent_id } = span.detail.map(|detail| *detail).unwrap_or_default();
+        let SpanDetail { name, attributes, stack, id, parent_id } =
+            span.detail.map(|detail| *detail).unwrap_or_default();
         // A late span may turn out to be this one's child or parent.
         let summary = view.summary();
         let is_unsettled = summary.spans_awaiting_nesting > 0

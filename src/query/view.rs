@@ -58,7 +58,16 @@ impl View {
         for_each_kind!(E => if !E::of(&tail).is_empty() {
             blocks.push(BlockInfo::describe(session.storage.next_block, E::of(&tail)));
         });
-        Ok(Self { session, contents, blocks, tail, track_ids: OnceLock::new(), store, runtime: Handle::current(), patience })
+        Ok(Self {
+            session,
+            contents,
+            blocks,
+            tail,
+            track_ids: OnceLock::new(),
+            store,
+            runtime: Handle::current(),
+            patience,
+        })
     }
 
     pub fn catalog(&self) -> &Catalog {

@@ -53,8 +53,11 @@ impl Store {
 
     pub async fn read_block(&self, session: i64, info: &BlockInfo) -> Result<Block> {
         let sql = "SELECT data FROM blobs WHERE session = $1 AND seq = $2";
-        let data: Option<Vec<u8>> =
-            with_pool!(self.reader, |pool| sqlx::query_scalar(sql).bind(session).bind(info.seq).fetch_optional(pool).await?);
+        let data: Option<Vec<u8>> = with_pool!(self.reader, |pool| sqlx::query_scalar(sql)
+            .bind(session)
+            .bind(info.seq)
+            .fetch_optional(pool)
+            .await?);
         let gone = || format!("block {} is gone: the session is damaged, or was deleted during the query", info.seq);
         Ok(Block { info: info.clone(), data: data.ok_or_else(|| Code::DamagedData.with(gone()))?.into() })
     }
@@ -63,7 +66,8 @@ impl Store {
     pub async fn purge_blocks(&self) -> Result<bool> {
         let sql = "SELECT session, seq FROM blocks WHERE expires_ms <= $1 ORDER BY expires_ms LIMIT 16";
         let now_ms = Timestamp::now().as_millisecond();
-        let expired: Vec<(i64, i64)> = with_pool!(self.reader, |pool| sqlx::query_as(sql).bind(now_ms).fetch_all(pool).await?);
+        let expired: Vec<(i64, i64)> =
+            with_pool!(self.reader, |pool| sqlx::query_as(sql).bind(now_ms).fetch_all(pool).await?);
         if expired.is_empty() {
             return Ok(false);
         }

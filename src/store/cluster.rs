@@ -41,8 +41,10 @@ impl Store {
                 let file = File::create(path.with_added_extension("lock"))?;
                 file.try_lock().map_err(|error| match error {
                     TryLockError::Error(error) => error.into(),
-                    TryLockError::WouldBlock => Code::Conflict
-                        .with(format!("another server is using {}; stop it, or use Postgres to run several", self.database)),
+                    TryLockError::WouldBlock => Code::Conflict.with(format!(
+                        "another server is using {}; stop it, or use Postgres to run several",
+                        self.database
+                    )),
                 })?;
                 member._lock_file = Some(file);
                 with_pool!(self.writer, |pool| {
@@ -65,13 +67,20 @@ impl Store {
     /// Takes or keeps the named lease for `server`, unless another live server has it.
     pub async fn hold_lease(&self, name: &str, server: i64) -> Result<bool> {
         let sql = "SELECT server FROM leases WHERE name = $1 AND server IN (SELECT id FROM servers)";
-        let holder: Option<i64> = with_pool!(self.reader, |pool| sqlx::query_scalar(sql).bind(name).fetch_optional(pool).await?);
+        let holder: Option<i64> =
+            with_pool!(self.reader, |pool| sqlx::query_scalar(sql).bind(name).fetch_optional(pool).await?);
         if let Some(holder) = holder {
             return Ok(holder == server);
         }
         let sql = "INSERT INTO leases VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET server = excluded.server \
                    WHERE leases.server NOT IN (SELECT id FROM servers)";
-        Ok(with_pool!(self.writer, |pool| sqlx::query(sql).bind(name).bind(server).execute(pool).await?.rows_affected()) > 0)
+        Ok(with_pool!(self.writer, |pool| sqlx::query(sql)
+            .bind(name)
+            .bind(server)
+            .execute(pool)
+            .await?
+            .rows_affected())
+            > 0)
     }
 }
 
@@ -109,7 +118,11 @@ impl Membership {
                 unlinked.insert((connection, Instant::now()))
             }
         };
-        let sql = concat!("INSERT INTO servers VALUES ($1, ", now_ms!(), ") ON CONFLICT (id) DO UPDATE SET seen_ms = excluded.seen_ms");
+        let sql = concat!(
+            "INSERT INTO servers VALUES ($1, ",
+            now_ms!(),
+            ") ON CONFLICT (id) DO UPDATE SET seen_ms = excluded.seen_ms"
+        );
         sqlx::query(sql).bind(self.id).execute(&mut *connection).await?;
         Ok(connection)
     }

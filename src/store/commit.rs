@@ -69,7 +69,9 @@ pub struct Writes {
 impl Writes {
     pub fn bytes(&self) -> usize {
         let catalog = self.catalog.as_ref().map_or(0, |(data, _)| data.len());
-        self.blocks.iter().map(|block| block.data.len()).sum::<usize>() + catalog + self.summary.as_ref().map_or(0, Vec::len)
+        self.blocks.iter().map(|block| block.data.len()).sum::<usize>()
+            + catalog
+            + self.summary.as_ref().map_or(0, Vec::len)
     }
 }
 
@@ -144,7 +146,8 @@ macro_rules! apply_writes {
             insert.execute(&mut *$transaction).await?;
         }
         if let Some(Range { start, end }) = writes.publish {
-            let publish = sqlx::query("UPDATE blocks SET expires_ms = NULL WHERE session = $1 AND seq >= $2 AND seq < $3");
+            let publish =
+                sqlx::query("UPDATE blocks SET expires_ms = NULL WHERE session = $1 AND seq >= $2 AND seq < $3");
             let published = publish.bind(key).bind(start).bind(end).execute(&mut *$transaction).await?.rows_affected();
             if published != (end - start) as u64 {
                 return Err(Code::Timeout.with("the upload took so long that its first blocks expired"));
@@ -208,7 +211,8 @@ impl Store {
                     Some(batch) => match batches.get(&(key, batch.number)) {
                         Some((_, pending)) => Some(pending.digest.clone()),
                         None => {
-                            let find = sqlx::query_scalar("SELECT digest FROM batches WHERE session = $1 AND number = $2");
+                            let find =
+                                sqlx::query_scalar("SELECT digest FROM batches WHERE session = $1 AND number = $2");
                             find.bind(key).bind(batch.number as i64).fetch_optional(&mut *transaction).await?
                         }
                     },
@@ -240,7 +244,9 @@ impl Store {
             if !changed.is_empty() {
                 // The rows exist. An upsert is the update of many rows that both databases spell alike.
                 let mut update = QueryBuilder::<Db>::new(format!("INSERT INTO sessions (key, {COLUMNS}) "));
-                update.push_values(&changed, |mut row, entry| bind_session!(row.push_bind(entry.session.key), &entry.session));
+                update.push_values(&changed, |mut row, entry| {
+                    bind_session!(row.push_bind(entry.session.key), &entry.session)
+                });
                 update.push(
                     " ON CONFLICT (key) DO UPDATE SET state = excluded.state, first_ms = excluded.first_ms, \
                      last_ms = excluded.last_ms, stored_bytes = excluded.stored_bytes, writer = excluded.writer, \
@@ -250,7 +256,10 @@ impl Store {
             }
             for Locked { session, is_relabelled, .. } in changed {
                 if *is_relabelled {
-                    sqlx::query("DELETE FROM labels WHERE session = $1").bind(session.key).execute(&mut *transaction).await?;
+                    sqlx::query("DELETE FROM labels WHERE session = $1")
+                        .bind(session.key)
+                        .execute(&mut *transaction)
+                        .await?;
                     insert_labels!(&mut *transaction, session.key, session).await?;
                 }
             }

@@ -58,7 +58,9 @@ impl FromStr for Database {
 impl fmt::Display for Database {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Sqlite(path) => write!(f, "sqlite://{}", std::path::absolute(path).as_ref().unwrap_or(path).display()),
+            Self::Sqlite(path) => {
+                write!(f, "sqlite://{}", std::path::absolute(path).as_ref().unwrap_or(path).display())
+            }
             Self::Postgres(options) => {
                 let (user, host, port) = (options.get_username(), options.get_host(), options.get_port());
                 write!(f, "postgres://{user}@{host}:{port}/{}", options.get_database().unwrap_or(user))
@@ -118,9 +120,12 @@ async fn open_postgres(options: &PgConnectOptions) -> Result<(Pool, Pool)> {
     connection.close().await?;
 
     // An acknowledgement means durable even on a server that is set to commit asynchronously.
-    let durable = "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
+    let durable =
+        "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
     let writer = pool::<sqlx::Postgres>(6)
-        .after_connect(move |connection, _| Box::pin(async move { sqlx::query(durable).execute(connection).await.map(drop) }))
+        .after_connect(move |connection, _| {
+            Box::pin(async move { sqlx::query(durable).execute(connection).await.map(drop) })
+        })
         .connect_lazy_with(options.clone());
     Ok((Pool::Postgres(pool(8).connect_lazy_with(options.clone())), Pool::Postgres(writer)))
 }
@@ -131,7 +136,13 @@ fn pool<Db: sqlx::Database>(connections: u32) -> PoolOptions<Db> {
 
 fn migrator(sql: fn(&Version) -> &'static str) -> Migrator {
     let migration = |(number, version): (i64, &Version)| {
-        Migration::new(number, version.description.into(), MigrationType::Simple, SqlStr::from_static(sql(version)), false)
+        Migration::new(
+            number,
+            version.description.into(),
+            MigrationType::Simple,
+            SqlStr::from_static(sql(version)),
+            false,
+        )
     };
     Migrator::with_migrations((1..).zip(VERSIONS).map(migration).collect())
 }

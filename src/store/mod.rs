@@ -105,7 +105,8 @@ pub fn no_such_session(id: SessionId) -> Error {
 
 impl From<sqlx::Error> for Error {
     fn from(error: sqlx::Error) -> Self {
-        let unavailable = || Code::Unavailable.with(format!("the database is unavailable ({error}); try again shortly"));
+        let unavailable =
+            || Code::Unavailable.with(format!("the database is unavailable ({error}); try again shortly"));
         let full = || Code::StorageFull.with("the database's disk is full; delete sessions or add space");
         let damaged = || Code::DamagedData.with(format!("the database is damaged: {error}"));
         let failed = || Code::Internal.with(format!("the database failed: {error}"));

@@ -14,7 +14,8 @@ pub fn seal(value: &impl Serialize) -> Result<Vec<u8>> {
 
 /// `what` names the value in an error.
 pub fn unseal<T: DeserializeOwned>(sealed: &[u8], what: &str) -> Result<T> {
-    let damaged = |how: &dyn std::fmt::Display| Code::DamagedData.with(format!("the session's {what} is damaged: {how}"));
+    let damaged =
+        |how: &dyn std::fmt::Display| Code::DamagedData.with(format!("the session's {what} is damaged: {how}"));
     let Some(([VERSION, checksum @ ..], packed)) = sealed.split_first_chunk::<5>() else {
         return Err(damaged(&"its version is unknown"));
     };

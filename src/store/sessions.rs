@@ -17,7 +17,8 @@ pub(super) fn from_row((key, record, metadata): SessionRow) -> Result<Session> {
 }
 
 /// The columns that [`bind_session`] fills, in its order.
-pub(super) const COLUMNS: &str = "id, state, created_ms, first_ms, last_ms, stored_bytes, writer, due_ms, record, metadata";
+pub(super) const COLUMNS: &str =
+    "id, state, created_ms, first_ms, last_ms, stored_bytes, writer, due_ms, record, metadata";
 
 macro_rules! bind_session {
     ($row:expr, $session:expr) => {{
@@ -178,7 +179,10 @@ impl Store {
             let mut transaction = pool.begin_with(Db::BEGIN_WRITE).await?;
             let delete = sqlx::query_scalar("DELETE FROM sessions WHERE id = $1 RETURNING key").bind(id.to_string());
             let key: i64 = delete.fetch_optional(&mut *transaction).await?.ok_or_else(|| no_such_session(id))?;
-            sqlx::query("UPDATE blocks SET expires_ms = 0 WHERE session = $1").bind(key).execute(&mut *transaction).await?;
+            sqlx::query("UPDATE blocks SET expires_ms = 0 WHERE session = $1")
+                .bind(key)
+                .execute(&mut *transaction)
+                .await?;
             Ok(transaction.commit().await?)
         })
     }
@@ -187,7 +191,11 @@ impl Store {
     pub async fn due_sessions(&self, limit: usize) -> Result<Vec<SessionId>> {
         let sql = "SELECT id FROM sessions WHERE due_ms <= $1 AND writer IS NULL ORDER BY due_ms LIMIT $2";
         let now_ms = Timestamp::now().as_millisecond();
-        let ids = with_pool!(self.reader, |pool| sqlx::query_scalar(sql).bind(now_ms).bind(limit as i64).fetch_all(pool).await?);
+        let ids = with_pool!(self.reader, |pool| sqlx::query_scalar(sql)
+            .bind(now_ms)
+            .bind(limit as i64)
+            .fetch_all(pool)
+            .await?);
         Ok(parse_ids(ids))
     }
 
@@ -195,7 +203,8 @@ impl Store {
     pub async fn leased_sessions(&self, server: i64) -> Result<Vec<(SessionId, i64)>> {
         let sql = "SELECT id, writer FROM sessions \
                    WHERE writer IS NOT NULL AND (writer = $1 OR writer NOT IN (SELECT id FROM servers))";
-        let rows: Vec<(String, i64)> = with_pool!(self.reader, |pool| sqlx::query_as(sql).bind(server).fetch_all(pool).await?);
+        let rows: Vec<(String, i64)> =
+            with_pool!(self.reader, |pool| sqlx::query_as(sql).bind(server).fetch_all(pool).await?);
         Ok(rows.into_iter().filter_map(|(id, holder)| Some((id.parse().ok()?, holder))).collect())
     }
 }

@@ -51,7 +51,8 @@ impl Snapshot {
 
     /// Decodes the summary and the catalog, which is work for a blocking thread.
     pub fn contents(&self) -> Result<Contents> {
-        let mut contents: Contents = self.summary.as_ref().map(|data| unseal(data, "summary")).transpose()?.unwrap_or_default();
+        let mut contents: Contents =
+            self.summary.as_ref().map(|data| unseal(data, "summary")).transpose()?.unwrap_or_default();
         for changes in &self.catalog {
             contents.catalog.restore(unseal(changes, "catalog")?);
         }
@@ -68,17 +69,20 @@ impl Store {
     pub async fn snapshot(&self, id: SessionId) -> Result<Snapshot> {
         with_pool!(self.reader, |pool| {
             let mut transaction = pool.begin_with(Db::BEGIN_SNAPSHOT).await?;
-            let sql = "SELECT key, record, metadata, data FROM sessions LEFT JOIN summaries ON session = key WHERE id = $1";
+            let sql =
+                "SELECT key, record, metadata, data FROM sessions LEFT JOIN summaries ON session = key WHERE id = $1";
             let row = sqlx::query_as(sql).bind(id.to_string()).fetch_optional(&mut *transaction).await?;
             let (key, record, metadata, summary) = row.ok_or_else(|| no_such_session(id))?;
             let session = from_row((key, record, metadata))?;
 
             let catalog = sqlx::query_scalar("SELECT data FROM catalogs WHERE session = $1 ORDER BY revision");
             let catalog = catalog.bind(key).fetch_all(&mut *transaction).await?;
-            let blocks: Vec<BlockRow> = sqlx::query_as(SELECT_EVENT_BLOCKS).bind(key).fetch_all(&mut *transaction).await?;
+            let blocks: Vec<BlockRow> =
+                sqlx::query_as(SELECT_EVENT_BLOCKS).bind(key).fetch_all(&mut *transaction).await?;
             let mut rows: Vec<(i64, i64, i64, i64, Vec<u8>)> = Vec::new();
             if session.stream.tail.batches > 0 {
-                let sql = "SELECT arrival, number, weight, checksum, body FROM tail WHERE session = $1 ORDER BY arrival";
+                let sql =
+                    "SELECT arrival, number, weight, checksum, body FROM tail WHERE session = $1 ORDER BY arrival";
                 rows = sqlx::query_as(sql).bind(key).fetch_all(&mut *transaction).await?;
             }
             transaction.commit().await?;
@@ -102,8 +106,11 @@ impl Store {
         let sql = "SELECT gap, (SELECT min(number) FROM batches WHERE session = $1 AND number >= gap) \
                    FROM (SELECT CAST(0 AS BIGINT) AS gap UNION ALL SELECT number + 1 FROM batches WHERE session = $1) AS gaps \
                    WHERE NOT EXISTS (SELECT 1 FROM batches WHERE session = $1 AND number = gap) ORDER BY gap LIMIT $2";
-        let gaps: Vec<(i64, Option<i64>)> =
-            with_pool!(self.reader, |pool| sqlx::query_as(sql).bind(session).bind(WANTED as i64).fetch_all(pool).await?);
+        let gaps: Vec<(i64, Option<i64>)> = with_pool!(self.reader, |pool| sqlx::query_as(sql)
+            .bind(session)
+            .bind(WANTED as i64)
+            .fetch_all(pool)
+            .await?);
         let numbers = gaps.into_iter().flat_map(|(start, end)| start as u64..end.map_or(expected, |end| end as u64));
         Ok(numbers.take(WANTED).collect())
     }

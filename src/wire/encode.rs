@@ -116,7 +116,8 @@ fn metric((id, metric): &(MetricId, Metric)) -> proto::Metric {
 }
 
 fn span(span: &Span) -> proto::Span {
-    let SpanDetail { name, attributes, stack: sites, id, parent_id } = span.detail.as_deref().cloned().unwrap_or_default();
+    let SpanDetail { name, attributes, stack: sites, id, parent_id } =
+        span.detail.as_deref().cloned().unwrap_or_default();
     proto::Span {
         track: span.track.0,
         site: span.site.0,

@@ -184,7 +184,8 @@ impl Names {
     }
 
     fn span(&mut self, span: JsonSpan) -> Span {
-        let site = Site { function: span.function, category: span.category, ..Site::at(span.name, span.file, span.line) };
+        let site =
+            Site { function: span.function, category: span.category, ..Site::at(span.name, span.file, span.line) };
         let detail =
             SpanDetail { attributes: span.attributes, id: span.id, parent_id: span.parent_id, ..SpanDetail::default() };
         Span {
@@ -200,7 +201,8 @@ impl Names {
     }
 
     fn sample(&mut self, sample: JsonSample) -> Sample {
-        let metric = Metric::sum(sample.metric.as_deref().unwrap_or("samples"), sample.unit.as_deref().unwrap_or("count"));
+        let metric =
+            Metric::sum(sample.metric.as_deref().unwrap_or("samples"), sample.unit.as_deref().unwrap_or("count"));
         let metric = MetricId(self.metrics.id(Metric { kind: sample.kind, ..metric }));
         Sample {
             time_ns: sample.time_ns,

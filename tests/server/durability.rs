@@ -23,7 +23,8 @@ fn batch(client: usize, number: usize) -> Vec<u8> {
         return json!({"spans": starts.map(span).collect::<Vec<_>>()}).to_string().into();
     }
     let site = number as u32;
-    let span = |start_ns| proto::Span { site, start_ns: Some(start_ns), duration_ns: Some(duration_ns), ..Default::default() };
+    let span =
+        |start_ns| proto::Span { site, start_ns: Some(start_ns), duration_ns: Some(duration_ns), ..Default::default() };
     let sites = vec![proto::Site { id: site, name, ..Default::default() }];
     proto::Batch { sites, span_rows: starts.map(span).collect(), ..Default::default() }.encode_to_vec()
 }
@@ -58,11 +59,16 @@ fn fifty_clients_with_shuffled_and_repeated_batches_lose_nothing_to_kill_9() {
         };
         let sessions = std::thread::scope(|scope| {
             let clients: Vec<_> = (0..CLIENTS).map(|number| scope.spawn(move || client(number))).collect();
-            wait_for("a third of the batches", || (acknowledged.load(Ordering::Relaxed) > CLIENTS * BATCHES / 2).then_some(()));
+            wait_for("a third of the batches", || {
+                (acknowledged.load(Ordering::Relaxed) > CLIENTS * BATCHES / 2).then_some(())
+            });
             // Holding the lock keeps clients off the old port, which another test's server may get.
             let mut api = api.write().unwrap();
             server.stop(Signal::KILL);
-            assert!(acknowledged.load(Ordering::Relaxed) < CLIENTS * BATCHES * 3 / 2, "the kill came too late to test anything");
+            assert!(
+                acknowledged.load(Ordering::Relaxed) < CLIENTS * BATCHES * 3 / 2,
+                "the kill came too late to test anything"
+            );
             server = Server::start(database, &[]);
             *api = Api::clone(&server);
             drop(api);
@@ -76,7 +82,10 @@ fn fifty_clients_with_shuffled_and_repeated_batches_lose_nothing_to_kill_9() {
             let row = |number| json!({"name": format!("batch {number:02}"), "count": SPANS, "total_ns": total_ns, "self_ns": total_ns});
             // From the summary, and from the blocks.
             for query in ["", "&from_ns=0"] {
-                assert_has(&json!(server.items(&format!("{session}/stats?sort=name{query}"))), (0..BATCHES).map(row).collect());
+                assert_has(
+                    &json!(server.items(&format!("{session}/stats?sort=name{query}"))),
+                    (0..BATCHES).map(row).collect(),
+                );
             }
         }
     });
@@ -95,7 +104,10 @@ fn a_stopped_or_killed_server_keeps_an_upload_as_partial_and_a_stream_live() {
             assert_eq!(server.stop(signal).success(), signal == Signal::TERM, "{}", server.log());
 
             let server = Server::start(database, &[]);
-            assert_has(&server.get(&upload), json!({"state": "partial", "end_reason": "server_stopped", "counts": {"spans": 4}}));
+            assert_has(
+                &server.get(&upload),
+                json!({"state": "partial", "end_reason": "server_stopped", "counts": {"spans": 4}}),
+            );
             wait_for("the nesting pass", || server.items(&format!("{upload}/stats"))[0]["self_ns"].as_i64());
             assert_has(&server.get(&stream), json!({"state": "live", "counts": {"spans": SPANS}}));
             server.put_batch(&stream, 1, batch(0, 1));

@@ -38,7 +38,10 @@ fn spans_and_statistics_are_narrowed_by_name_track_time_and_duration() {
 
         let whole = json!([{"name": "load", "total_ns": 80}, {"name": "parse"}, {"name": "untimed", "count": 1, "total_ns": null}]);
         assert_has(&json!(list("stats?limit=2")), whole);
-        assert_has(&json!(list("stats?by=site&name=load")), json!([{"file": "a.rs", "line": 1}, {"file": "b.rs", "total_ns": 30}]));
+        assert_has(
+            &json!(list("stats?by=site&name=load")),
+            json!([{"file": "a.rs", "line": 1}, {"file": "b.rs", "total_ns": 30}]),
+        );
         assert_eq!(column(&list("stats?track=io"), "total_ns"), json!([50]));
         assert_eq!(column(&list("stats?from_ns=0&to_ns=1"), "total_ns"), json!([30]));
         assert_has(&json!(list("tracks")), json!([{"id": "io", "name": "io", "spans": 1}, {"id": "main", "spans": 3}]));
@@ -64,7 +67,8 @@ fn messages_counters_and_flows_come_back() {
         assert_has(&json!(list("counters")), json!([{"name": "load", "min": 0.1}, queue]));
         assert_eq!(column(&list("counters/points?name=queue"), "value"), json!([-1.0, 2.5]));
         assert_eq!(column(&list("counters/points?from_ns=2"), "name"), json!(["load", "queue"]));
-        let flow = json!([{"name": "launch", "from": {"track": "main"}, "to": {"time_ns": 8, "span_id": "00000000000000ff"}}]);
+        let flow =
+            json!([{"name": "launch", "from": {"track": "main"}, "to": {"time_ns": 8, "span_id": "00000000000000ff"}}]);
         assert_has(&json!(list("flows?track=gpu&from_ns=8")), flow);
         assert!(list("flows?track=gpu&to_ns=8").is_empty());
     });
@@ -75,16 +79,24 @@ fn pages_over_many_blocks_hold_every_span_once_and_quantiles_are_within_one_perc
     on_both(|server| {
         let (session, mut random, mut sent) = (server.create(json!({})), Random(7), Vec::new());
         for number in 0..5 {
-            let shapes: Vec<_> = (0..200).map(|_| (random.below(50) as i64, 1 << random.below(30) | random.below(9) as i64)).collect();
+            let shapes: Vec<_> =
+                (0..200).map(|_| (random.below(50) as i64, 1 << random.below(30) | random.below(9) as i64)).collect();
             let span = |&(start, ns): &(i64, i64)| json!({"name": "a", "start_ns": start, "duration_ns": ns, "depth": 0, "self_ns": ns});
-            server.put_batch(&session, number, json!({"spans": shapes.iter().map(span).collect::<Vec<_>>()}).to_string());
+            server.put_batch(
+                &session,
+                number,
+                json!({"spans": shapes.iter().map(span).collect::<Vec<_>>()}).to_string(),
+            );
             sent.extend(shapes);
             // Each finish makes a block.
             server.finish(&session, number + 1);
         }
         let listed = |order: &str| -> Vec<(i64, i64)> {
             let spans = server.items(&format!("{session}/spans?limit=37&order={order}"));
-            spans.iter().map(|span| (span["start_ns"].as_i64().unwrap(), span["duration_ns"].as_i64().unwrap())).collect()
+            spans
+                .iter()
+                .map(|span| (span["start_ns"].as_i64().unwrap(), span["duration_ns"].as_i64().unwrap()))
+                .collect()
         };
         sent.sort_by_key(|&(start, ns)| (start, -ns));
         assert_eq!(listed("time"), sent);

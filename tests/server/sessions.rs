@@ -27,7 +27,8 @@ fn a_database_from_a_newer_release_is_refused_untouched() {
         );
         let bytes = || database.sqlite_file().map(|file| std::fs::read(file).unwrap());
         let before = bytes();
-        let output = Server::command().args(["serve", "--listen", "127.0.0.1:0", "--database", &database.url]).output().unwrap();
+        let output =
+            Server::command().args(["serve", "--listen", "127.0.0.1:0", "--database", &database.url]).output().unwrap();
         assert_eq!(output.status.code(), Some(1));
         assert!(String::from_utf8_lossy(&output.stderr).contains("from a newer release"), "{output:?}");
         assert!(bytes() == before);
@@ -39,7 +40,8 @@ fn a_database_from_a_newer_release_is_refused_untouched() {
 fn a_second_server_on_one_sqlite_file_is_refused() {
     let database = Database::sqlite();
     let _first = Server::start(&database, &[]);
-    let output = Server::command().args(["serve", "--listen", "127.0.0.1:0", "--database", &database.url]).output().unwrap();
+    let output =
+        Server::command().args(["serve", "--listen", "127.0.0.1:0", "--database", &database.url]).output().unwrap();
     assert!(String::from_utf8_lossy(&output.stderr).contains("another server is using"), "{output:?}");
 }
 
@@ -47,7 +49,8 @@ fn a_second_server_on_one_sqlite_file_is_refused() {
 fn sessions_are_listed_by_selector_state_and_time() {
     on_both(|server| {
         for number in 0..7 {
-            let labels = json!({"branch": if number % 2 == 0 { "main" } else { "dev" }, "host": format!("ci-{number}")});
+            let labels =
+                json!({"branch": if number % 2 == 0 { "main" } else { "dev" }, "host": format!("ci-{number}")});
             let session = server.create(json!({"name": format!("run {number}"), "labels": labels}));
             if number < 2 {
                 server.finish(&session, 0);
@@ -71,7 +74,11 @@ fn sessions_are_listed_by_selector_state_and_time() {
 
         let newest = &server.items("sessions")[0];
         assert_eq!(numbers(&format!("id_prefix={}", &newest["id"].as_str().unwrap()[..13])), "6");
-        server.fetch("sessions?selector={branch=main}").expect_problem(400, "invalid_request", "a quoted value at byte 8");
+        server.fetch("sessions?selector={branch=main}").expect_problem(
+            400,
+            "invalid_request",
+            "a quoted value at byte 8",
+        );
     });
 }
 
@@ -112,7 +119,11 @@ fn every_mistake_gets_a_problem_document_that_names_it() {
     server.fetch("nothing").expect_problem(404, "not_found", "no route /api/v1/nothing");
     server.fetch("sessions/12").expect_problem(404, "not_found", "an id is a UUID");
     server.send("PUT", "sessions", "").expect_problem(405, "method_not_allowed", "does not take PUT");
-    server.fetch(&format!("{session}/stats?nmae=a")).expect_problem(400, "invalid_request", r#""nmae"; this route takes name"#);
+    server.fetch(&format!("{session}/stats?nmae=a")).expect_problem(
+        400,
+        "invalid_request",
+        r#""nmae"; this route takes name"#,
+    );
     server.fetch(&format!("{session}?x=1")).expect_problem(400, "invalid_request", "takes none");
     server.fetch(&format!("{session}/spans?from_ns=soon")).expect_problem(400, "invalid_request", "from_ns");
     server.fetch("sessions?limit=10001").expect_problem(400, "invalid_request", "from 1 to 10000");
@@ -146,7 +157,8 @@ fn metrics_and_logs_tell_what_happened() {
     ] {
         assert!(metrics.contains(line), "{line} is not in\n{metrics}");
     }
-    let line = wait_for("the log", || server.log().lines().find(|line| line.contains("session ended")).map(str::to_owned));
+    let line =
+        wait_for("the log", || server.log().lines().find(|line| line.contains("session ended")).map(str::to_owned));
     assert_has(&line.parse().unwrap(), json!({"level": "INFO", "state": "complete", "reason": "finished"}));
 }
 

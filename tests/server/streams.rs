@@ -25,14 +25,24 @@ fn batches_come_in_any_order_and_encoding_and_repeats_change_nothing() {
         server.put_batch(&session, 0, span("child", 50, 20));
         server.put_batch(&session, 1, zstd::encode_all(span("parent", 0, 100).as_bytes(), 1).unwrap());
         let stats = || json!(server.items(&format!("{session}/stats")));
-        assert_has(&stats(), json!([{"name": "parent", "self_ns": null}, {"name": "child", "count": 2, "total_ns": 50}]));
+        assert_has(
+            &stats(),
+            json!([{"name": "parent", "self_ns": null}, {"name": "child", "count": 2, "total_ns": 50}]),
+        );
 
         // Before and after compaction.
         for _ in 0..2 {
             let repeat = server.send("PUT", &format!("{session}/batches/2"), span("child", 10, 30));
             assert_eq!(repeat.expect(200), json!({"batch": 2, "repeated": true}));
-            server.send("PUT", &format!("{session}/batches/0"), span("x", 1, 1)).expect_problem(409, "conflict", "other bytes");
-            assert_has(&server.finish(&session, 3), json!({"state": "complete", "end_reason": "finished", "counts": {"spans": 3}}));
+            server.send("PUT", &format!("{session}/batches/0"), span("x", 1, 1)).expect_problem(
+                409,
+                "conflict",
+                "other bytes",
+            );
+            assert_has(
+                &server.finish(&session, 3),
+                json!({"state": "complete", "end_reason": "finished", "counts": {"spans": 3}}),
+            );
         }
         let child = json!({"count": 2, "self_ns": 50, "min_ns": 20, "max_ns": 30, "p50_ns": 20, "p99_ns": 30});
         assert_has(&stats(), json!([{"name": "parent", "self_ns": 50}, child]));
@@ -89,16 +99,22 @@ fn a_quiet_stream_ends_as_partial_and_still_takes_a_late_batch() {
 fn finishing_records_how_it_ended_once() {
     on_both(|server| {
         let session = server.create(json!({}));
-        let diagnostic = json!({"severity": "error", "code": "no_output", "message": "nothing was written", "count": 1});
+        let diagnostic =
+            json!({"severity": "error", "code": "no_output", "message": "nothing was written", "count": 1});
         let finish = json!({"batches": 0, "exit_status": 127, "diagnostics": [diagnostic], "metadata": {"output": "not\u{0} found"}});
         for _ in 0..2 {
             let ended = server.send("POST", &format!("{session}/finish"), finish.to_string()).expect(200);
-            assert_has(&ended, json!({"state": "empty", "exit_status": 127, "diagnostics": [diagnostic], "metadata": finish["metadata"]}));
+            assert_has(
+                &ended,
+                json!({"state": "empty", "exit_status": 127, "diagnostics": [diagnostic], "metadata": finish["metadata"]}),
+            );
         }
 
         let crashed = server.create(json!({}));
         server.put_batch(&crashed, 0, span("a", 0, 1));
-        server.send("POST", &format!("{crashed}/finish"), r#"{"batches": 1, "end_reason": "client_crashed"}"#).expect(200);
+        server
+            .send("POST", &format!("{crashed}/finish"), r#"{"batches": 1, "end_reason": "client_crashed"}"#)
+            .expect(200);
         assert_has(&server.finish(&crashed, 1), json!({"state": "partial", "end_reason": "client_crashed"}));
     });
 }
@@ -107,7 +123,8 @@ fn finishing_records_how_it_ended_once() {
 fn protobuf_names_may_follow_their_events_and_the_highest_snapshot_wins() {
     on_both(|server| {
         let session = server.create(json!({}));
-        let running = |start_ns| proto::Span { track: 9, site: 4_000_000_000, start_ns: Some(start_ns), ..Default::default() };
+        let running =
+            |start_ns| proto::Span { track: 9, site: 4_000_000_000, start_ns: Some(start_ns), ..Default::default() };
         let events = proto::Batch {
             spans: Some(proto::SpanColumns {
                 track: vec![9, 9],
@@ -155,8 +172,11 @@ fn a_bad_batch_is_refused_with_the_cause_and_stores_nothing() {
         put(br#"{"spans": [{"name": "a", "dur": 1}]}"#.into()).expect_problem(422, "unreadable", "unknown field `dur`");
         put(span("a", 0, -5).into()).expect_problem(422, "unreadable", "duration_ns of -5");
         put(b"hello".into()).expect_problem(422, "unreadable", "neither a JSON object nor");
-        put(proto::Batch { spans: Some(uneven), ..Default::default() }.encode_to_vec())
-            .expect_problem(422, "unreadable", "spans.site has 1 entries, not 2");
+        put(proto::Batch { spans: Some(uneven), ..Default::default() }.encode_to_vec()).expect_problem(
+            422,
+            "unreadable",
+            "spans.site has 1 entries, not 2",
+        );
         put(gzip(span("a", 0, 1).as_bytes())[..30].into()).expect_problem(422, "unreadable", "compression is damaged");
         put(vec![b' '; 4 << 20]).expect_problem(413, "limit_exceeded", "--max-batch-size");
         put(gzip(&vec![b' '; 4 << 20])).expect_problem(413, "limit_exceeded", "--max-batch-size");
@@ -177,14 +197,22 @@ fn a_long_stream_is_compacted_while_live_and_nested_across_blocks() {
             start_delta_ns[0] = (number * SPANS * 10) as i64;
             let (track, site, duration_ns) = (vec![0; SPANS], vec![0; SPANS], vec![7; SPANS]);
             let spans = proto::SpanColumns { track, site, start_delta_ns, duration_ns, ..Default::default() };
-            server.put_batch(&session, number, proto::Batch { spans: Some(spans), ..Default::default() }.encode_to_vec());
+            server.put_batch(
+                &session,
+                number,
+                proto::Batch { spans: Some(spans), ..Default::default() }.encode_to_vec(),
+            );
         }
         wait_for("compaction", || (database.sql("SELECT count(*) FROM blocks") > 0).then_some(()));
         let leaves = (BATCHES * SPANS) as i64;
         assert_has(&server.items(&format!("{session}/stats"))[0], json!({"count": leaves, "total_ns": leaves * 7}));
 
         let root = proto::Span { site: 1, start_ns: Some(0), duration_ns: Some(leaves * 10), ..Default::default() };
-        server.put_batch(&session, BATCHES, proto::Batch { span_rows: vec![root], ..Default::default() }.encode_to_vec());
+        server.put_batch(
+            &session,
+            BATCHES,
+            proto::Batch { span_rows: vec![root], ..Default::default() }.encode_to_vec(),
+        );
         server.finish(&session, BATCHES + 1);
         assert_eq!(column(&server.items(&format!("{session}/stats")), "self_ns"), json!([leaves * 3, leaves * 7]));
         // Only the root and the first leaf start here, and the root's children are in every block.

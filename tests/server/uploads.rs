@@ -10,7 +10,9 @@ use crate::harness::{Api, Reply, Server, assert_has, column, on_both, on_both_da
 use crate::streams::gzip;
 
 pub fn events(numbers: std::ops::Range<usize>) -> String {
-    numbers.map(|n| format!(r#"{{"ph":"X","name":"step {}","pid":1,"tid":1,"ts":{},"dur":2.5}},"#, n % 3, 1000 + n * 10)).collect()
+    numbers
+        .map(|n| format!(r#"{{"ph":"X","name":"step {}","pid":1,"tid":1,"ts":{},"dur":2.5}},"#, n % 3, 1000 + n * 10))
+        .collect()
 }
 
 pub fn trace(spans: usize) -> String {
@@ -23,7 +25,11 @@ pub struct Pipe(TcpStream);
 impl Pipe {
     pub fn open(server: &Api, headers: &str) -> Self {
         let mut socket = TcpStream::connect(server.url.trim_start_matches("http://")).unwrap();
-        write!(socket, "PUT /api/v1/uploads HTTP/1.1\r\nHost: localhost\r\nTransfer-Encoding: chunked\r\n{headers}\r\n").unwrap();
+        write!(
+            socket,
+            "PUT /api/v1/uploads HTTP/1.1\r\nHost: localhost\r\nTransfer-Encoding: chunked\r\n{headers}\r\n"
+        )
+        .unwrap();
         Self(socket)
     }
 
@@ -35,7 +41,9 @@ impl Pipe {
 
 /// Waits until the newest session has this many spans.
 pub fn wait_for_spans(server: &Api, spans: usize) -> String {
-    wait_for("the spans", || server.items("sessions").first().filter(|session| session["counts"]["spans"] == spans).map(Api::path_of))
+    wait_for("the spans", || {
+        server.items("sessions").first().filter(|session| session["counts"]["spans"] == spans).map(Api::path_of)
+    })
 }
 
 #[test]
@@ -72,7 +80,10 @@ fn an_unreadable_file_is_refused_with_what_was_found_and_stores_nothing() {
 fn a_cut_file_keeps_what_was_readable_and_a_file_with_no_events_is_empty() {
     on_both(|server| {
         let cut = format!(r#"{{"traceEvents":[{}{{"ph":"X","na"#, events(0..5));
-        assert_has(&server.get(&server.upload(cut)), json!({"state": "partial", "counts": {"spans": 5}, "diagnostics": [{"data_lost": true}]}));
+        assert_has(
+            &server.get(&server.upload(cut)),
+            json!({"state": "partial", "counts": {"spans": 5}, "diagnostics": [{"data_lost": true}]}),
+        );
         assert_has(&server.get(&server.upload(trace(0))), json!({"state": "empty", "diagnostics": [{}]}));
     });
 }
@@ -88,7 +99,10 @@ fn a_pipe_is_queried_while_it_runs_and_a_dropped_connection_keeps_what_came() {
 
         pipe.send(&events(4..6));
         drop(pipe);
-        assert_has(&server.wait_until_ended(&session), json!({"state": "partial", "end_reason": "truncated", "counts": {"spans": 6}}));
+        assert_has(
+            &server.wait_until_ended(&session),
+            json!({"state": "partial", "end_reason": "truncated", "counts": {"spans": 6}}),
+        );
         assert_eq!(column(&server.items(&format!("{session}/stats")), "self_ns"), json!([5000, 5000, 5000]));
         assert_eq!(server.fetch(&format!("{session}/download")).text(), format!("[{}", events(0..6)));
     });
@@ -100,7 +114,9 @@ fn a_retry_with_an_idempotency_key_adds_nothing() {
         let mut broken = Pipe::open(server, "Idempotency-Key: one\r\n");
         broken.send(&format!("[{}", events(0..2)));
         drop(broken);
-        let send = |path: &str, key: &str| Reply::from(server.request("POST", path).header("Idempotency-Key", key).body(trace(3))).expect(201);
+        let send = |path: &str, key: &str| {
+            Reply::from(server.request("POST", path).header("Idempotency-Key", key).body(trace(3))).expect(201)
+        };
         let first = send("uploads", "one");
         assert_has(&first, json!({"state": "complete", "counts": {"spans": 3}}));
         assert_has(&send("uploads", "one"), json!({"id": first["id"], "state": "complete", "counts": {"spans": 3}}));
@@ -117,9 +133,14 @@ fn the_files_of_a_run_join_a_live_session_on_one_clock() {
     on_both(|server| {
         let session = server.create(json!({}));
         let part = |name: &'static str, text: String| Part::text(text).file_name(name);
-        let form = Form::new().part("file", part("../a.json", trace(2))).part("file", part("notes.txt", "Dear diary".to_owned()));
+        let form = Form::new()
+            .part("file", part("../a.json", trace(2)))
+            .part("file", part("notes.txt", "Dear diary".to_owned()));
         let reply = Reply::from(server.request("POST", &format!("{session}/files")).multipart(form)).expect(201);
-        assert_has(&reply, json!({"state": "live", "format": "chrome-json", "diagnostics": [{"code": "unknown_file"}]}));
+        assert_has(
+            &reply,
+            json!({"state": "live", "format": "chrome-json", "diagnostics": [{"code": "unknown_file"}]}),
+        );
         server.send("POST", &format!("{session}/files?filename=b.json"), format!("[{}", events(7..8))).expect(201);
         assert_eq!(server.finish(&session, 0)["state"], "complete");
         assert_eq!(column(&server.items(&format!("{session}/spans")), "start_ns"), json!([0, 10_000, 70_000]));
@@ -128,7 +149,8 @@ fn the_files_of_a_run_join_a_live_session_on_one_clock() {
         assert_eq!(server.fetch(&format!("{session}/download?file=notes.txt")).text(), "Dear diary");
         let archive = server.fetch(&format!("{session}/download")).body;
         let mut archive = tar::Archive::new(&archive[..]);
-        let names: Vec<_> = archive.entries().unwrap().map(|entry| entry.unwrap().path().unwrap().display().to_string()).collect();
+        let names: Vec<_> =
+            archive.entries().unwrap().map(|entry| entry.unwrap().path().unwrap().display().to_string()).collect();
         assert_eq!(names, ["a.json", "notes.txt", "b.json"]);
     });
 }
@@ -137,8 +159,16 @@ fn the_files_of_a_run_join_a_live_session_on_one_clock() {
 fn an_upload_takes_no_batches() {
     on_both(|server| {
         let session = server.upload(trace(1));
-        server.send("PUT", &format!("{session}/batches/0"), "{}").expect_problem(409, "conflict", "one chrome-json source");
-        server.send("POST", &format!("{session}/finish"), "{}").expect_problem(409, "conflict", "one chrome-json source");
+        server.send("PUT", &format!("{session}/batches/0"), "{}").expect_problem(
+            409,
+            "conflict",
+            "one chrome-json source",
+        );
+        server.send("POST", &format!("{session}/finish"), "{}").expect_problem(
+            409,
+            "conflict",
+            "one chrome-json source",
+        );
     });
 }
 
@@ -151,11 +181,19 @@ fn any_session_or_slice_downloads_as_chrome_json() {
             {"name": "hang", "start_ns": 2000, "open": true},
         ]);
         let session = server.record(json!({}), json!({"spans": spans, "messages": [{"text": "hi", "time_ns": 1}]}));
-        let again = |query: &str| server.upload(server.fetch(&format!("{session}/download?format=chrome-json{query}")).body);
+        let again =
+            |query: &str| server.upload(server.fetch(&format!("{session}/download?format=chrome-json{query}")).body);
         let copy = again("");
         assert_eq!(server.get(&copy)["counts"], server.get(&session)["counts"]);
         assert_eq!(server.items(&format!("{copy}/stats")), server.items(&format!("{session}/stats")));
-        assert_has(&server.get(&again("&from_ns=400&to_ns=600")), json!({"counts": {"spans": 1, "open_spans": 0, "messages": 0}}));
-        server.fetch(&format!("{session}/download?format=original")).expect_problem(422, "unreadable", "choose from: chrome-json");
+        assert_has(
+            &server.get(&again("&from_ns=400&to_ns=600")),
+            json!({"counts": {"spans": 1, "open_spans": 0, "messages": 0}}),
+        );
+        server.fetch(&format!("{session}/download?format=original")).expect_problem(
+            422,
+            "unreadable",
+            "choose from: chrome-json",
+        );
     });
 }

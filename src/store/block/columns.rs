@@ -53,7 +53,13 @@ pub trait Columns<E> {
     /// Whether a layout must go on to columns that only the rows that pass `has_any` would fill.
     fn wants(&self, has_any: impl Fn(&E) -> bool) -> bool;
 
-    fn value<V: Value>(&mut self, name: &str, encoding: Encoding, get: impl Fn(&E) -> Option<V>, set: impl Fn(&mut E, V));
+    fn value<V: Value>(
+        &mut self,
+        name: &str,
+        encoding: Encoding,
+        get: impl Fn(&E) -> Option<V>,
+        set: impl Fn(&mut E, V),
+    );
 
     fn text(&mut self, name: &str, get: impl Fn(&E) -> Option<&str>, set: impl Fn(&mut E, String));
 
@@ -151,7 +157,13 @@ impl<E> Columns<E> for Gathered<'_, E> {
         self.rows.iter().any(has_any)
     }
 
-    fn value<V: Value>(&mut self, name: &str, encoding: Encoding, get: impl Fn(&E) -> Option<V>, _: impl Fn(&mut E, V)) {
+    fn value<V: Value>(
+        &mut self,
+        name: &str,
+        encoding: Encoding,
+        get: impl Fn(&E) -> Option<V>,
+        _: impl Fn(&mut E, V),
+    ) {
         let mut values = Vec::with_capacity(self.rows.len());
         values.extend(self.rows.iter().filter_map(&get).map(V::store));
         let levels = self.nulls(values.len(), |row| get(row).is_some());

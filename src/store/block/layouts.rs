@@ -101,7 +101,8 @@ fn pairs<E, K: Value + Copy, V: Value + Copy + Default>(
 ) {
     let add_key = |row: &mut E, _, key| get_mut(row).push((key, V::default()));
     columns.list(keys, |row, add| get(row).iter().for_each(|pair| add(pair.0)), add_key);
-    let add_value = |row: &mut E, index: usize, value| get_mut(row).get_mut(index).into_iter().for_each(|pair| pair.1 = value);
+    let add_value =
+        |row: &mut E, index: usize, value| get_mut(row).get_mut(index).into_iter().for_each(|pair| pair.1 = value);
     columns.list(values, |row, add| get(row).iter().for_each(|pair| add(pair.1)), add_value);
 }
 
@@ -121,7 +122,11 @@ impl Stored for Span {
             return;
         }
         columns! { columns: flag open; }
-        columns.text("name", |span| span.detail.as_ref()?.name.as_deref(), |span, name| span.detail_mut().name = Some(name));
+        columns.text(
+            "name",
+            |span| span.detail.as_ref()?.name.as_deref(),
+            |span, name| span.detail_mut().name = Some(name),
+        );
         columns.text(
             "attributes",
             |span| json(&span.detail.as_ref()?.attributes),
@@ -167,7 +172,8 @@ impl Stored for Interval {
     const NAME: &'static str = "intervals";
 
     fn layout(columns: &mut impl Columns<Self>) {
-        let set_kind = |row: &mut Self, kind: u32| row.kind = IntervalKind::ALL.get(kind as usize).copied().unwrap_or_default();
+        let set_kind =
+            |row: &mut Self, kind: u32| row.kind = IntervalKind::ALL.get(kind as usize).copied().unwrap_or_default();
         columns.value("kind", SPLIT, |row| Some(row.kind as u32), set_kind);
         columns! { columns:
             always site by SPLIT;
@@ -214,7 +220,12 @@ impl Stored for Sample {
 
     fn layout(columns: &mut impl Columns<Self>) {
         // A Parquet file needs a column to have rows, and every other one here may be absent.
-        columns.value("frames", SPLIT, |row| Some(row.stack.len() as u32), |row, frames| row.stack.reserve_exact(frames as usize));
+        columns.value(
+            "frames",
+            SPLIT,
+            |row| Some(row.stack.len() as u32),
+            |row, frames| row.stack.reserve_exact(frames as usize),
+        );
         columns! { columns:
             maybe time_ns by DELTA;
             maybe track by SPLIT;

@@ -75,7 +75,8 @@ impl Block {
     /// Uses up the events: they are left sorted and changed.
     pub fn encode<E: Stored>(seq: i64, events: &mut [E]) -> Result<Self> {
         E::pack(events);
-        let data = columns::write(events).map_err(|error| Code::Internal.with(format!("cannot encode a block: {error}")))?;
+        let data =
+            columns::write(events).map_err(|error| Code::Internal.with(format!("cannot encode a block: {error}")))?;
         Ok(Self::new(BlockInfo::describe(seq, events), data))
     }
 
@@ -108,7 +109,9 @@ impl Block {
 
     fn check(&self, kind: &str) -> Result<()> {
         if self.info.version != VERSION || self.info.kind != kind {
-            return Err(self.damaged(format!("it is not {kind} of version {VERSION}, but version {}", self.info.version)));
+            return Err(
+                self.damaged(format!("it is not {kind} of version {VERSION}, but version {}", self.info.version))
+            );
         }
         if self.info.checksum != i64::from(crc32fast::hash(&self.data)) {
             return Err(self.damaged("its checksum does not match"));

@@ -16,8 +16,9 @@ pub fn add_predicted_self(spans: &mut [Span], sign: i64) {
     // The latest span at each depth: its index, its track and when it ends.
     let mut latest: Vec<Option<(usize, TrackId, i64)>> = Vec::new();
     for index in 0..spans.len() {
-        let Span { track, start_ns, duration_ns: Some(duration_ns), self_ns: Some(self_ns), depth: Some(depth), .. } =
-            &mut spans[index]
+        let Span {
+            track, start_ns, duration_ns: Some(duration_ns), self_ns: Some(self_ns), depth: Some(depth), ..
+        } = &mut spans[index]
         else {
             continue;
         };
@@ -54,7 +55,9 @@ impl Spill for Span {
         let numbers = [self.start_ns, self.duration_ns, self.self_ns, self.depth.map(i64::from)];
         out.put_u32_le(self.track.0);
         out.put_u32_le(self.site.0);
-        out.put_u8(numbers.iter().rev().fold(self.open.into(), |flags, number| flags << 1 | u8::from(number.is_some())));
+        out.put_u8(
+            numbers.iter().rev().fold(self.open.into(), |flags, number| flags << 1 | u8::from(number.is_some())),
+        );
         numbers.into_iter().flatten().for_each(|number| out.put_i64_le(number));
         if let Some(detail) = &self.detail {
             serde_json::to_writer(out, detail).expect("a span's detail is plain data");

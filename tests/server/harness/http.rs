@@ -23,7 +23,11 @@ pub struct Reply {
 impl Reply {
     pub fn try_from(request: RequestBuilder) -> reqwest::Result<Self> {
         let response = request.send()?;
-        Ok(Self { status: response.status().as_u16(), headers: response.headers().clone(), body: response.bytes()?.into() })
+        Ok(Self {
+            status: response.status().as_u16(),
+            headers: response.headers().clone(),
+            body: response.bytes()?.into(),
+        })
     }
 
     #[track_caller]

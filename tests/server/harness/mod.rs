@@ -19,6 +19,13 @@ pub fn path(relative: &str) -> std::path::PathBuf {
     std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join(relative)
 }
 
+/// Runs `scripts/tool`, which installs an outside program if it must, and gives the path that it printed.
+pub fn tool(arguments: &[&str]) -> std::path::PathBuf {
+    let output = std::process::Command::new(path("scripts/tool")).args(arguments).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap().trim().into()
+}
+
 /// Runs `test` against a fresh server on each database.
 pub fn on_both(test: impl Fn(&Server)) {
     on_both_databases(|database| test(&Server::start(database, &[])));
@@ -48,8 +55,12 @@ pub fn assert_has(actual: &serde_json::Value, expected: serde_json::Value) {
     fn has(actual: &serde_json::Value, expected: &serde_json::Value) -> bool {
         use serde_json::Value::{Array, Object};
         match (actual, expected) {
-            (Object(actual), Object(expected)) => expected.iter().all(|(key, value)| actual.get(key).is_some_and(|got| has(got, value))),
-            (Array(actual), Array(expected)) => actual.len() == expected.len() && actual.iter().zip(expected).all(|(a, e)| has(a, e)),
+            (Object(actual), Object(expected)) => {
+                expected.iter().all(|(key, value)| actual.get(key).is_some_and(|got| has(got, value)))
+            }
+            (Array(actual), Array(expected)) => {
+                actual.len() == expected.len() && actual.iter().zip(expected).all(|(a, e)| has(a, e))
+            }
             _ => actual == expected,
         }
     }

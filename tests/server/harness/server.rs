@@ -38,7 +38,8 @@ impl Server {
         let logger = std::thread::spawn(move || {
             stderr.lines().map_while(Result::ok).for_each(|line| *kept.lock().unwrap() += &(line + "\n"));
         });
-        let printed: Vec<_> = BufReader::new(process.stdout.take().unwrap()).lines().take(2).map(Result::unwrap).collect();
+        let printed: Vec<_> =
+            BufReader::new(process.stdout.take().unwrap()).lines().take(2).map(Result::unwrap).collect();
         let Some(url) = printed.first().and_then(|line| line.split(' ').next_back()) else {
             logger.join().unwrap();
             panic!("the server ended with {}:\n{}", process.wait().unwrap(), log.lock().unwrap());
