@@ -5,7 +5,7 @@
 //! json.begin_object()?;
 //! while let Some(key) = json.next_key()? {
 //!     match key {
-//!         "title" => title = json.string()?.to_owned(),
+//!         "title" => title = json.scalar()?.map(str::to_owned),
 //!         "rows" => json.each_element(|json| Ok(rows.push(json.deserialize()?)))?,
 //!         _ => json.skip()?,
 //!     }
@@ -253,22 +253,7 @@ impl<'a, S: Source> Json<'a, S> {
         Ok(())
     }
 
-    #[inline]
-    pub fn string(&mut self) -> Result<&str> {
-        let string = self.take_string()?;
-        Ok(self.text_of(string))
-    }
-
-    /// A number as it is written, for [`decimal::scaled`] or [`str::parse`].
-    pub fn number(&mut self) -> Result<&str> {
-        if self.peek()? != Kind::Number {
-            return Err(self.expected("a number"));
-        }
-        let word = self.take_word()?;
-        Ok(self.text_of(Text::Buffered(word)))
-    }
-
-    /// Takes any value. Gives the text of a string, a number or a boolean.
+    /// Takes any value. Gives a string's text, or a number or a boolean as it is written.
     #[inline]
     pub fn scalar(&mut self) -> Result<Option<&str>> {
         Ok(self.take_scalar()?.map(|text| self.text_of(text)))

@@ -52,8 +52,8 @@ fn keys_and_elements_are_walked() {
                 "skip" => json.skip().unwrap(),
                 "ts" => assert_eq!(json.scaled(3), Ok(Some(1001))),
                 "list" => json.each_element(|json| json.integer().map(|value| list.extend(value))).unwrap(),
-                "name" => assert_eq!(json.string(), Ok("n")),
-                "n" => assert_eq!(json.number(), Ok("1e3")),
+                "name" => assert_eq!(json.scalar(), Ok(Some("n"))),
+                "n" => assert_eq!(json.scalar(), Ok(Some("1e3"))),
                 _ => assert_eq!(json.float(), Ok(Some(f64::NEG_INFINITY))),
             }
         }
