@@ -76,10 +76,10 @@ pub fn dial(
     }
 }
 
-/// Whether every address refuses connections, so that the program there has gone. Asking does a client no harm.
+/// Whether the host answers and nothing listens there, so that the program has gone. Asking does a client no harm.
 pub fn is_closed(addresses: &[SocketAddr]) -> bool {
-    let refuses = |error: io::Error| error.kind() != ErrorKind::TimedOut && error.kind() != ErrorKind::HostUnreachable;
-    addresses.iter().all(|address| connect(address).is_err_and(refuses))
+    let failures: Option<Vec<_>> = addresses.iter().map(|address| Some(connect(address).err()?.kind())).collect();
+    failures.is_some_and(|kinds| kinds.contains(&ErrorKind::ConnectionRefused))
 }
 
 fn connect(address: &SocketAddr) -> io::Result<TcpStream> {
@@ -105,7 +105,8 @@ fn connect_any(addresses: &[SocketAddr], stop: &Stop) -> Result<TcpStream, DialE
     Err(failure.unwrap_or_else(|| ErrorKind::AddrNotAvailable.into()).into())
 }
 
-fn probe(
+/// One attempt. It waits up to `wait` only for a program that has the port open and does not answer yet.
+pub fn probe(
     addresses: &[SocketAddr],
     likely: Option<Protocol>,
     wait: Duration,

@@ -13,8 +13,8 @@ pub struct Announcement {
     /// Version 2 of the announcement leaves it out.
     pub pid: Option<u64>,
     pub program: String,
-    /// The client is exiting, or has accepted a connection.
-    pub is_withdrawn: bool,
+    /// How long the program has run. `None` withdraws the announcement: it is exiting, or has accepted a connection.
+    pub age_seconds: Option<u32>,
 }
 
 impl Announcement {
@@ -29,9 +29,9 @@ impl Announcement {
             3 => Some(Fields(rest.bytes(8)?).u64()),
             _ => return None,
         };
-        let is_withdrawn = Fields(rest.bytes(4)?).i32() < 0;
+        let age_seconds = Fields(rest.bytes(4)?).i32().try_into().ok();
         let program = Fields(&rest.0[..rest.0.len().min(Self::MAX_PROGRAM_BYTES)]).c_string();
-        Some(Self { port: head.u16(), protocol: head.u32(), pid, program, is_withdrawn })
+        Some(Self { port: head.u16(), protocol: head.u32(), pid, program, age_seconds })
     }
 }
 

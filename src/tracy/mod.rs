@@ -28,7 +28,7 @@ mod tests;
 mod zones;
 
 pub use capture::{Connection, Outcome};
-pub use dial::{DialError, dial, is_closed};
+pub use dial::{DialError, dial, is_closed, probe};
 pub use ending::{Ending, Stop, StopReason};
 pub use greeting::{Announcement, Welcome};
 pub use protocol::{Protocol, SUPPORTED_RELEASES};

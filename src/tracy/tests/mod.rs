@@ -147,10 +147,10 @@ fn items_have_the_numbers_that_each_release_gives_them() {
 #[test]
 fn announcements_are_read_and_anything_shorter_is_not() {
     let datagram = [fields![3u16, 8087u16, 76u32, 42u64, -1i32], &b"game\0"[..]].concat();
-    let expected = Announcement { port: 8087, protocol: 76, pid: Some(42), program: "game".into(), is_withdrawn: true };
+    let expected = Announcement { port: 8087, protocol: 76, pid: Some(42), program: "game".into(), age_seconds: None };
     assert_eq!(Announcement::parse(&datagram), Some(expected));
     assert!((0..20).all(|length| Announcement::parse(&datagram[..length]).is_none()));
 
     let old = Announcement::parse(&[fields![2u16, 8086u16, 57u32, 9i32], &b"old"[..]].concat()).unwrap();
-    assert_eq!((old.protocol, old.pid, &*old.program, old.is_withdrawn), (57, None, "old", false));
+    assert_eq!((old.protocol, old.pid, &*old.program, old.age_seconds), (57, None, "old", Some(9)));
 }
