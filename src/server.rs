@@ -11,6 +11,7 @@ use tokio::time::timeout;
 
 use crate::api::{self, App};
 use crate::error::{Code, Result};
+use crate::ingest::tracy::{Tracy, TracyOptions};
 use crate::ingest::{Ingest, IngestOptions, Running};
 use crate::limits::Limits;
 use crate::query::{Queries, QueryOptions};
@@ -24,6 +25,8 @@ const INGEST_GRACE: Duration = Duration::from_secs(5);
 pub struct ServerOptions {
     #[command(flatten)]
     pub ingest: IngestOptions,
+    #[command(flatten)]
+    pub tracy: TracyOptions,
     #[command(flatten)]
     pub queries: QueryOptions,
     #[command(flatten)]
@@ -39,7 +42,8 @@ impl Server {
     pub async fn start(store: Store, options: ServerOptions) -> Result<Self> {
         let queries = Arc::new(Queries::new(store.clone(), &options.queries));
         let (ingest, running) = Ingest::start(store, options.ingest, options.limits, Arc::default()).await?;
-        Ok(Self { app: App { ingest, queries }, running })
+        let tracy = Tracy::start(ingest.clone(), options.tracy)?;
+        Ok(Self { app: App { ingest, queries, tracy }, running })
     }
 
     /// When `stop` resolves, every source commits what it has and ends, and this returns within 10 s.

@@ -94,3 +94,21 @@ CREATE TABLE leases (
     name TEXT PRIMARY KEY,
     server BIGINT NOT NULL
 );
+
+CREATE TABLE tracy_targets (
+    id TEXT PRIMARY KEY,
+    address TEXT NOT NULL UNIQUE,
+    record TEXT NOT NULL,
+    status TEXT NOT NULL
+);
+
+-- Captures that were told to stop, perhaps through another server than the one that makes them.
+CREATE TABLE tracy_stops (
+    session BIGINT PRIMARY KEY REFERENCES sessions ON DELETE CASCADE
+);
+
+-- Running programs that targets and discovery must not capture again.
+CREATE TABLE tracy_left_alone (
+    client TEXT PRIMARY KEY,
+    since_ms BIGINT NOT NULL
+);

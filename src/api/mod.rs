@@ -13,6 +13,7 @@ mod queries;
 mod sessions;
 mod streams;
 mod time;
+mod tracy;
 mod uploads;
 
 use std::sync::Arc;
@@ -28,6 +29,7 @@ use utoipa_axum::router::OpenApiRouter;
 
 use crate::error::{Code, Error};
 use crate::ingest::Ingest;
+use crate::ingest::tracy::Tracy;
 use crate::query::Queries;
 
 /// What every handler can reach.
@@ -35,6 +37,7 @@ use crate::query::Queries;
 pub struct App {
     pub ingest: Arc<Ingest>,
     pub queries: Arc<Queries>,
+    pub tracy: Arc<Tracy>,
 }
 
 type Routes = OpenApiRouter<App>;
@@ -55,6 +58,7 @@ pub fn router(app: App) -> Router {
         .merge(queries::routes())
         .merge(sessions::routes())
         .merge(streams::routes())
+        .merge(tracy::routes())
         .merge(uploads::routes());
     let (router, mut document) = Routes::with_openapi(Document::openapi())
         .nest("/api/v1", version_1)

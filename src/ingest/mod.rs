@@ -9,6 +9,7 @@ mod original;
 mod rewrite;
 mod sessions;
 mod stream;
+pub mod tracy;
 mod upload;
 mod writer;
 

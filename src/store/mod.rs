@@ -28,6 +28,7 @@ mod connect;
 mod sealed;
 mod sessions;
 mod snapshot;
+mod tracy;
 
 pub use cluster::Membership;
 pub use commit::{Change, Committed, NewBatch, Writes};
@@ -36,6 +37,7 @@ pub use sealed::seal;
 pub use sessions::SessionFilter;
 pub use snapshot::{Snapshot, TailBatch};
 use sqlx::{PgPool, SqlitePool};
+pub use tracy::{Target, TargetStatus};
 
 use crate::error::{Code, Error, Result};
 use crate::model::SessionId;

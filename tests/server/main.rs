@@ -5,4 +5,7 @@ mod harness;
 mod queries;
 mod sessions;
 mod streams;
+mod tracy_endings;
+mod tracy_events;
+mod tracy_finding;
 mod uploads;

@@ -3,6 +3,7 @@
 mod database;
 mod http;
 mod server;
+pub mod tracy;
 
 use std::time::{Duration, Instant};
 

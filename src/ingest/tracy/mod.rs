@@ -1,0 +1,110 @@
+//! Live Tracy in the server: captures on request, standing targets, and discovery.
+
+mod addresses;
+mod attempt;
+mod captures;
+mod discovery;
+mod targets;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use clap::Args;
+pub use discovery::{ClientState, SeenClient};
+use ipnet::IpNet;
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
+
+use super::{Ingest, NewSession};
+use crate::error::{Code, Result};
+use crate::model::Labels;
+
+const FORMAT: &str = "tracy";
+
+#[derive(Args, Clone, Debug)]
+#[command(next_help_heading = "Tracy")]
+pub struct TracyOptions {
+    /// The networks or addresses at which programs may be dialled
+    #[arg(long, env = "TRACEDOCK_TRACY_ALLOW", default_value = "127.0.0.0/8,::1", value_delimiter = ',', value_parser = addresses::parse_network, value_name = "CIDR")]
+    pub tracy_allow: Vec<IpNet>,
+
+    /// Most captures at once; standing targets have the same limit of their own
+    #[arg(long, env = "TRACEDOCK_TRACY_MAX_CAPTURES", default_value_t = 256, value_name = "N")]
+    pub tracy_max_captures: u16,
+
+    /// A program that sends nothing for this long is released; raise it to sit at a breakpoint for longer
+    #[arg(long, env = "TRACEDOCK_TRACY_STALL_TIMEOUT", default_value = "1m", value_parser = humantime::parse_duration, value_name = "TIME")]
+    pub tracy_stall_timeout: Duration,
+
+    /// Capture the programs that announce themselves by UDP from inside --tracy-allow
+    #[arg(long, env = "TRACEDOCK_TRACY_DISCOVER", value_parser = clap::builder::BoolishValueParser::new())]
+    pub tracy_discover: bool,
+
+    /// The names of the programs to discover
+    #[arg(
+        long,
+        env = "TRACEDOCK_TRACY_DISCOVER_NAME",
+        default_value = "*",
+        value_delimiter = ',',
+        value_name = "GLOB"
+    )]
+    pub tracy_discover_name: Vec<glob::Pattern>,
+
+    /// Where to listen for announcements
+    #[arg(long, env = "TRACEDOCK_TRACY_DISCOVER_LISTEN", default_value = "0.0.0.0:8086", value_name = "ADDRESS")]
+    pub tracy_discover_listen: SocketAddr,
+}
+
+/// What a capture's session is to be called.
+#[derive(Clone, Debug, Default)]
+pub struct Naming {
+    /// The program's own name stands in for `None`.
+    pub name: Option<String>,
+    pub labels: Labels,
+}
+
+impl Naming {
+    fn session(&self, default_name: &str) -> NewSession {
+        let name = self.name.as_deref().unwrap_or(default_name).to_owned();
+        NewSession { name, labels: self.labels.clone(), format: FORMAT.to_owned(), ..NewSession::default() }
+    }
+}
+
+pub struct Tracy {
+    ingest: Arc<Ingest>,
+    options: TracyOptions,
+    slots: Arc<Semaphore>,
+    attempts: attempt::Attempts,
+    clients: discovery::Clients,
+    /// Spares a change made through this server the wait for the next look at the database.
+    targets_changed: Notify,
+}
+
+impl Tracy {
+    /// Its background work ends with the ingest's.
+    pub fn start(ingest: Arc<Ingest>, options: TracyOptions) -> Result<Arc<Self>> {
+        let socket = options.tracy_discover.then(|| discovery::bind(options.tracy_discover_listen)).transpose()?;
+        let tracy = Arc::new(Self {
+            slots: Arc::new(Semaphore::new(options.tracy_max_captures.into())),
+            attempts: attempt::Attempts::default(),
+            clients: discovery::Clients::default(),
+            targets_changed: Notify::new(),
+            ingest,
+            options,
+        });
+        let tasks = &tracy.ingest.tasks;
+        tasks.spawn(tracy.clone().pass_on_stops());
+        tasks.spawn(tracy.clone().tend_targets());
+        if let Some(socket) = socket {
+            tasks.spawn(tracy.clone().discover(socket));
+        }
+        Ok(tracy)
+    }
+
+    fn slot(&self) -> Result<OwnedSemaphorePermit> {
+        self.slots.clone().try_acquire_owned().map_err(|_| {
+            let limit = self.options.tracy_max_captures;
+            Code::Overloaded.with(format!("{limit} captures are under way (--tracy-max-captures); try again shortly"))
+        })
+    }
+}

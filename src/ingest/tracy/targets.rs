@@ -1,0 +1,175 @@
+//! Standing targets. They are kept in the database, and a lease gives each to one server.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tokio_util::sync::{CancellationToken, DropGuard};
+use uuid::Uuid;
+
+use super::attempt::Attempt;
+use super::{Naming, Tracy, addresses};
+use crate::error::{Code, Result};
+use crate::store::{Target, TargetStatus};
+use crate::tracy::{DialError, probe};
+
+const ROUND: Duration = Duration::from_secs(1);
+/// The pause between attempts doubles from the first of these to the second.
+const PAUSES: (Duration, Duration) = (Duration::from_millis(50), Duration::from_secs(1));
+/// While a run is left alone. The next is noticed only if the port is seen closed in between.
+const WATCH_PAUSE: Duration = Duration::from_millis(100);
+/// How long a handshake waits behind another profiler.
+const PATIENCE: Duration = Duration::from_secs(600);
+
+/// Names a target's lease, and its note in the list of programs to leave alone.
+fn key(id: &str) -> String {
+    format!("tracy-target:{id}")
+}
+
+impl Tracy {
+    pub async fn add_target(&self, address: &str, naming: Naming) -> Result<Target> {
+        let address = addresses::normalize(address)?;
+        naming.session(&address).check()?;
+        // A name that does not resolve yet may do so later, and is checked before every attempt.
+        if let Some(refusal) = self.resolve(&address).await.err().filter(|error| error.code == Code::Forbidden) {
+            return Err(refusal);
+        }
+        let limit = self.options.tracy_max_captures;
+        if self.targets().await?.len() >= limit.into() {
+            return Err(
+                Code::Conflict.with(format!("there are {limit} targets (--tracy-max-captures); delete one first"))
+            );
+        }
+        let Naming { name, labels } = naming;
+        let (id, created_at) = (Uuid::new_v4().to_string(), Timestamp::now());
+        let target = Target { id, address, name, labels, created_at, status: TargetStatus::default() };
+        if !self.ingest.store.add_target(&target).await? {
+            return Err(Code::Conflict.with(format!("{} has a target; delete that one first", target.address)));
+        }
+        self.targets_changed.notify_one();
+        Ok(target)
+    }
+
+    pub async fn targets(&self) -> Result<Vec<Target>> {
+        self.ingest.store.targets().await
+    }
+
+    /// Also stops the capture that it is making.
+    pub async fn delete_target(&self, id: &str) -> Result<()> {
+        let store = &self.ingest.store;
+        if id.parse::<Uuid>().is_err() || !store.delete_target(id).await? {
+            return Err(Code::NotFound.with("there is no such target; GET /api/v1/tracy/targets lists them"));
+        }
+        self.targets_changed.notify_one();
+        store.drop_lease(&key(id)).await
+    }
+
+    /// Keeps one task running for each target whose lease this server holds.
+    pub(super) async fn tend_targets(self: Arc<Self>) {
+        let mut watched = HashMap::new();
+        let tend = async {
+            loop {
+                if let Err(error) = self.assign_targets(&mut watched).await {
+                    tracing::warn!(%error, "the Tracy targets could not be read");
+                }
+                // Running out of time is the ordinary way to begin a round.
+                drop(tokio::time::timeout(ROUND, self.targets_changed.notified()).await);
+            }
+        };
+        self.ingest.stopping.run_until_cancelled(tend).await;
+    }
+
+    async fn assign_targets(self: &Arc<Self>, watched: &mut HashMap<String, DropGuard>) -> Result<()> {
+        let mut held = Vec::new();
+        for target in self.targets().await? {
+            if self.ingest.store.hold_lease(&key(&target.id), self.ingest.server).await? {
+                held.push(target);
+            }
+        }
+        watched.retain(|id, _| held.iter().any(|target| target.id == *id));
+        for target in held {
+            watched.entry(target.id.clone()).or_insert_with(|| {
+                let cancel = self.ingest.stopping.child_token();
+                self.ingest.tasks.spawn(Watcher { tracy: self.clone(), target, cancel: cancel.clone() }.run());
+                cancel.drop_guard()
+            });
+        }
+        Ok(())
+    }
+}
+
+struct Watcher {
+    tracy: Arc<Tracy>,
+    target: Target,
+    cancel: CancellationToken,
+}
+
+/// How an attempt went.
+enum Round {
+    Captured,
+    LeftAlone,
+    Failed(String),
+}
+
+impl Watcher {
+    async fn run(mut self) {
+        let mut backoff = PAUSES.0;
+        self.report(false, None).await;
+        while let Some(addresses) = self.cancel.run_until_cancelled(self.tracy.resolve(&self.target.address)).await {
+            // It lives through the pause too, which keeps discovery away from this address.
+            let attempt = addresses.map(|addresses| Attempt::new(&self.tracy, addresses, &self.cancel));
+            let round = match &attempt {
+                Ok(attempt) => self.attempt(attempt).await,
+                Err(error) => Err(error.clone()),
+            };
+            let (pause, detail) = match round.unwrap_or_else(|error| Round::Failed(error.detail)) {
+                Round::Captured => (PAUSES.0, None),
+                Round::LeftAlone => (WATCH_PAUSE, Some("this run is left alone; the next will be captured".to_owned())),
+                Round::Failed(cause) => ((backoff * 2).min(PAUSES.1), Some(cause)),
+            };
+            backoff = pause;
+            self.report(false, detail.filter(|_| !self.cancel.is_cancelled())).await;
+            if self.cancel.run_until_cancelled(tokio::time::sleep(pause)).await.is_none() {
+                break;
+            }
+        }
+    }
+
+    async fn attempt(&mut self, attempt: &Attempt) -> Result<Round> {
+        let (store, key) = (self.tracy.ingest.store.clone(), key(&self.target.id));
+        // This also proves that the database is there before a program commits itself to us.
+        if store.left_alone_since(&key).await?.is_some() {
+            if !attempt.is_closed().await? {
+                return Ok(Round::LeftAlone);
+            }
+            store.stop_leaving_alone(&key).await?;
+        }
+        let naming = Naming { name: self.target.name.clone(), labels: self.target.labels.clone() };
+        match attempt.on_thread(|addresses, stop| probe(addresses, None, PATIENCE, stop)).await? {
+            Ok(connection) => {
+                self.target.status.last_session = Some(attempt.id);
+                self.report(true, None).await;
+                attempt.record_unasked(connection, &naming, &key).await?;
+                Ok(Round::Captured)
+            }
+            Err(DialError::UnknownProtocol) => {
+                store.leave_alone(&key).await?;
+                attempt.report_unknown_protocol(naming.session(&self.target.address), None).await?;
+                self.target.status.last_session = Some(attempt.id);
+                Ok(Round::LeftAlone)
+            }
+            Err(error) => Ok(Round::Failed(error.to_string())),
+        }
+    }
+
+    async fn report(&mut self, is_capturing: bool, detail: Option<String>) {
+        let status = TargetStatus { is_capturing, detail, ..self.target.status };
+        // If the write fails, the status still differs at the next report.
+        if status != self.target.status
+            && self.tracy.ingest.store.set_target_status(&self.target.id, &status).await.is_ok()
+        {
+            self.target.status = status;
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! What servers must remember or tell each other about Tracy clients: standing targets, stops, and programs to leave alone.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::Store;
+use crate::error::{Code, Result};
+use crate::model::{Labels, SessionId};
+
+/// An address at which every new run of a program is captured.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Target {
+    pub id: String,
+    pub address: String,
+    /// For its sessions. The program's own name stands in for `None`.
+    pub name: Option<String>,
+    pub labels: Labels,
+    pub created_at: Timestamp,
+    #[serde(skip)]
+    pub status: TargetStatus,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TargetStatus {
+    pub is_capturing: bool,
+    /// Why it is not capturing.
+    pub detail: Option<String>,
+    pub last_session: Option<SessionId>,
+}
+
+fn json(value: &impl Serialize) -> String {
+    serde_json::to_string(value).expect("a target is plain data")
+}
+
+impl Store {
+    /// Says whether it was added, which it is not if its address has a target.
+    pub async fn add_target(&self, target: &Target) -> Result<bool> {
+        let sql = "INSERT INTO tracy_targets (id, address, record, status) VALUES ($1, $2, $3, '{}') \
+                   ON CONFLICT (address) DO NOTHING";
+        Ok(with_pool!(self.writer, |pool| {
+            let insert = sqlx::query(sql).bind(&target.id).bind(&target.address).bind(json(target));
+            insert.execute(pool).await?.rows_affected() > 0
+        }))
+    }
+
+    /// Oldest first.
+    pub async fn targets(&self) -> Result<Vec<Target>> {
+        let sql = "SELECT record, status FROM tracy_targets";
+        let rows: Vec<(String, String)> = with_pool!(self.reader, |pool| sqlx::query_as(sql).fetch_all(pool).await?);
+        let parse = |(record, status): &(String, String)| {
+            Ok(Target { status: serde_json::from_str(status)?, ..serde_json::from_str(record)? })
+        };
+        let targets: serde_json::Result<Vec<_>> = rows.iter().map(parse).collect();
+        let mut targets =
+            targets.map_err(|error| Code::DamagedData.with(format!("a Tracy target is damaged: {error}")))?;
+        targets.sort_by_key(|target| target.created_at);
+        Ok(targets)
+    }
+
+    pub async fn set_target_status(&self, id: &str, status: &TargetStatus) -> Result<()> {
+        let sql = "UPDATE tracy_targets SET status = $1 WHERE id = $2";
+        with_pool!(self.writer, |pool| sqlx::query(sql).bind(json(status)).bind(id).execute(pool).await.map(drop))?;
+        Ok(())
+    }
+
+    /// Says whether it existed.
+    pub async fn delete_target(&self, id: &str) -> Result<bool> {
+        let sql = "DELETE FROM tracy_targets WHERE id = $1";
+        Ok(with_pool!(self.writer, |pool| sqlx::query(sql).bind(id).execute(pool).await?.rows_affected()) > 0)
+    }
+
+    /// Tells whichever server writes this session to stop.
+    pub async fn request_stop(&self, session_key: i64) -> Result<()> {
+        let sql = "INSERT INTO tracy_stops SELECT key FROM sessions WHERE key = $1 ON CONFLICT (session) DO NOTHING";
+        with_pool!(self.writer, |pool| sqlx::query(sql).bind(session_key).execute(pool).await.map(drop))?;
+        Ok(())
+    }
+
+    /// The sessions that `server` writes and that nobody has stopped.
+    pub async fn wanted_sessions(&self, server: i64) -> Result<Vec<String>> {
+        let sql =
+            "SELECT id FROM sessions WHERE writer = $1 AND NOT EXISTS (SELECT 1 FROM tracy_stops WHERE session = key)";
+        Ok(with_pool!(self.reader, |pool| sqlx::query_scalar(sql).bind(server).fetch_all(pool).await?))
+    }
+
+    /// Notes that the program that `client` names must not be captured again while it runs.
+    pub async fn leave_alone(&self, client: &str) -> Result<()> {
+        let sql = "INSERT INTO tracy_left_alone VALUES ($1, $2) ON CONFLICT (client) DO UPDATE SET since_ms = excluded.since_ms";
+        let now_ms = Timestamp::now().as_millisecond();
+        with_pool!(self.writer, |pool| sqlx::query(sql).bind(client).bind(now_ms).execute(pool).await.map(drop))?;
+        Ok(())
+    }
+
+    /// In milliseconds since 1970.
+    pub async fn left_alone_since(&self, client: &str) -> Result<Option<i64>> {
+        let sql = "SELECT since_ms FROM tracy_left_alone WHERE client = $1";
+        Ok(with_pool!(self.reader, |pool| sqlx::query_scalar(sql).bind(client).fetch_optional(pool).await?))
+    }
+
+    pub async fn stop_leaving_alone(&self, client: &str) -> Result<()> {
+        let sql = "DELETE FROM tracy_left_alone WHERE client = $1";
+        with_pool!(self.writer, |pool| sqlx::query(sql).bind(client).execute(pool).await.map(drop))?;
+        Ok(())
+    }
+
+    pub async fn drop_lease(&self, name: &str) -> Result<()> {
+        let sql = "DELETE FROM leases WHERE name = $1";
+        with_pool!(self.writer, |pool| sqlx::query(sql).bind(name).execute(pool).await.map(drop))?;
+        Ok(())
+    }
+}
