@@ -2,6 +2,7 @@
 
 mod api;
 pub mod cli;
+pub mod client;
 mod error;
 mod formats;
 mod ingest;

@@ -1,6 +1,8 @@
 //! The `tracedock` command.
 
 mod database;
+mod print;
+mod remote;
 mod serve;
 
 use std::process::ExitCode;

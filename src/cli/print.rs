@@ -1,0 +1,143 @@
+//! Output for people: aligned tables and human units.
+
+use std::fmt::{self, Display};
+use std::io::{self, ErrorKind, Write};
+
+use bytesize::ByteSize;
+use serde::Serialize;
+
+/// What stands in a table for a value that is not known.
+pub const UNKNOWN: &str = "-";
+
+/// Writes a line to standard output. A reader that has had enough (`| head`) is not an error.
+pub fn line(text: impl Display) -> io::Result<()> {
+    match writeln!(io::stdout(), "{text}") {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        written => written,
+    }
+}
+
+pub fn json(value: &impl Serialize) -> io::Result<()> {
+    line(serde_json::to_string_pretty(value)?)
+}
+
+/// Writes a line to standard error. If that fails there is nobody left to tell.
+pub fn note(text: impl Display) {
+    io::stderr().write_all(format!("tracedock: {text}\n").as_bytes()).ok();
+}
+
+/// Text from a trace, without the control characters that a terminal would obey.
+pub fn plain(text: &str) -> String {
+    text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() }).collect()
+}
+
+pub struct Table {
+    is_right_aligned: Vec<bool>,
+    rows: Vec<Vec<String>>,
+}
+
+impl Table {
+    /// A heading that starts with `>` makes its column right-aligned.
+    pub fn new(headings: &[&str]) -> Self {
+        Self {
+            is_right_aligned: headings.iter().map(|heading| heading.starts_with('>')).collect(),
+            rows: vec![headings.iter().map(|heading| heading.trim_start_matches('>').to_owned()).collect()],
+        }
+    }
+
+    pub fn row(&mut self, cells: impl IntoIterator<Item = String>) {
+        self.rows.push(cells.into_iter().map(|cell| plain(&cell)).collect());
+    }
+}
+
+impl Display for Table {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        /// One very long cell should not push every row off the screen.
+        const MAX_WIDTH: usize = 60;
+        let width = |column: usize| {
+            let widest = self.rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count()).max();
+            widest.unwrap_or(0).min(MAX_WIDTH)
+        };
+        let columns: Vec<_> = (0..).map(width).zip(&self.is_right_aligned).collect();
+        let lines = self.rows.iter().map(|row| {
+            let cells = row.iter().zip(&columns).map(|(cell, &(width, &is_right_aligned))| {
+                if is_right_aligned { format!("{cell:>width$}") } else { format!("{cell:<width$}") }
+            });
+            cells.collect::<Vec<_>>().join("  ").trim_end().to_owned()
+        });
+        f.write_str(&lines.collect::<Vec<_>>().join("\n"))
+    }
+}
+
+/// Three digits and a unit: `812 ns`, `1.25 ms`, `4m 05s`.
+pub fn duration(ns: i64) -> String {
+    let (sign, ns) = (if ns < 0 { "-" } else { "" }, ns.unsigned_abs());
+    if ns < 1000 {
+        return format!("{sign}{ns} ns");
+    }
+    for (unit, unit_ns, most) in [("µs", 1_000, 1000), ("ms", 1_000_000, 1000), ("s", 1_000_000_000, 100)] {
+        for decimals in [2, 1, 0] {
+            let scale = 10_u64.pow(decimals);
+            let digits = (ns + unit_ns / scale / 2) / (unit_ns / scale);
+            if digits < 1000 && digits / scale < most {
+                return match decimals as usize {
+                    0 => format!("{sign}{digits} {unit}"),
+                    decimals => format!("{sign}{}.{:0decimals$} {unit}", digits / scale, digits % scale),
+                };
+            }
+        }
+    }
+    match (ns + 500_000_000) / 1_000_000_000 {
+        seconds @ ..3600 => format!("{sign}{}m {:02}s", seconds / 60, seconds % 60),
+        seconds => format!("{sign}{}h {:02}m", seconds / 3600, seconds / 60 % 60),
+    }
+}
+
+pub fn size(bytes: u64) -> String {
+    ByteSize(bytes).to_string()
+}
+
+/// `1,234,567`.
+pub fn count(number: u64) -> String {
+    indicatif::HumanCount(number).to_string()
+}
+
+/// A value of a metric that has this unit.
+pub fn quantity(value: f64, unit: &str) -> String {
+    let sign = if value < 0.0 { "-" } else { "" };
+    match unit {
+        "ns" | "nanoseconds" => duration(value as i64),
+        "bytes" => format!("{sign}{}", size(value.abs() as u64)),
+        _ if value.fract() == 0.0 => format!("{sign}{}", count(value.abs() as u64)),
+        _ => format!("{value:.2}"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_duration_that_rounds_up_takes_the_next_unit() {
+        let cases = [
+            (999, "999 ns"),
+            (1_005, "1.01 µs"),
+            (-12_340, "-12.3 µs"),
+            (999_499, "999 µs"),
+            (999_500, "1.00 ms"),
+            (99_940_000_000, "99.9 s"),
+            (99_950_000_000, "1m 40s"),
+            (i64::MIN, "-2562047h 47m"),
+        ];
+        for (ns, text) in cases {
+            assert_eq!(duration(ns), text);
+        }
+    }
+
+    #[test]
+    fn a_table_aligns_its_columns_and_disarms_escape_sequences() {
+        let mut table = Table::new(&[">TOTAL", "NAME"]);
+        table.row(["1.00 µs".to_owned(), "a\x1b[2J".to_owned()]);
+        assert_eq!(table.to_string(), "  TOTAL  NAME\n1.00 µs  a\\u{1b}[2J");
+    }
+}

@@ -1,0 +1,84 @@
+//! Why a call failed, and whether trying again can help.
+
+use std::io;
+use std::time::Duration;
+
+use reqwest::blocking::Response;
+use reqwest::header::{LOCATION, RETRY_AFTER};
+use serde::Deserialize;
+
+/// Why a call failed. The message names the cause and, where there is one, the remedy.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The request got no answer, or only part of one.
+    #[error("cannot reach {url}: {cause}; start `tracedock serve`, or set TRACEDOCK_URL to your server")]
+    #[non_exhaustive]
+    Unreachable {
+        /// The server's URL.
+        url: String,
+        /// What the network said.
+        cause: String,
+    },
+    /// The server, or a proxy before it, answered with an error.
+    #[error("{detail}")]
+    #[non_exhaustive]
+    Refused {
+        /// The HTTP status.
+        status: u16,
+        /// The problem document's stable word, such as `not_found`. Empty if something else than Tracedock answered.
+        code: String,
+        /// The cause and the remedy.
+        detail: String,
+        /// How long the server asked to be left alone.
+        retry_after: Option<Duration>,
+    },
+    /// An argument or an answer makes no sense.
+    #[error("{0}")]
+    Invalid(String),
+    /// A local file could not be read or written.
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+impl Error {
+    /// Whether the same request may succeed later.
+    pub fn is_transient(&self) -> bool {
+        matches!(self, Self::Unreachable { .. } | Self::Refused { status: 408 | 429 | 500 | 502..=504 | 507, .. })
+    }
+
+    pub(super) fn refusal(response: Response) -> Self {
+        #[derive(Deserialize)]
+        struct Problem {
+            code: String,
+            detail: String,
+        }
+        const MAX_PROBLEM_BYTES: u64 = 1 << 20;
+
+        let (status, url) = (response.status(), response.url().clone());
+        let header = |name| response.headers().get(name).and_then(|value| value.to_str().ok());
+        let retry_after = header(RETRY_AFTER).and_then(parse_retry_after);
+        let redirect = header(LOCATION).map(|target| format!(" and points to {target}")).unwrap_or_default();
+        let Problem { code, mut detail } = serde_json::from_reader(io::Read::take(response, MAX_PROBLEM_BYTES))
+            .unwrap_or_else(|_| Problem {
+                code: String::new(),
+                detail: format!("{url} answers {status}{redirect}; check TRACEDOCK_URL and any proxy on the way"),
+            });
+        if status == 401 && !detail.contains("TRACEDOCK_TOKEN") {
+            detail += " (set TRACEDOCK_TOKEN)";
+        }
+        Self::Refused { status: status.as_u16(), code, detail, retry_after }
+    }
+}
+
+/// Seconds, or a date (RFC 9110, section 10.2.3).
+fn parse_retry_after(text: &str) -> Option<Duration> {
+    text.parse().map(Duration::from_secs).ok().or_else(|| {
+        let date = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(text).ok()?;
+        date.duration_since(jiff::Timestamp::now()).try_into().ok()
+    })
+}
+
+pub(super) fn root_cause(error: &dyn std::error::Error) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
+}

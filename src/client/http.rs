@@ -1,0 +1,152 @@
+//! Requests to one server.
+
+use std::fmt;
+use std::net::IpAddr;
+use std::time::Duration;
+
+use reqwest::blocking::{RequestBuilder, Response};
+use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
+use reqwest::{Method, Url, redirect};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use super::error::root_cause;
+use super::{Error, Session};
+
+pub(crate) const DEFAULT_URL: &str = "http://127.0.0.1:8470";
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// For an answer to begin, and then for each part of it.
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(300);
+
+/// A connection to a Tracedock server. Its calls block. Clones are cheap and share their connections.
+#[derive(Clone)]
+pub struct Client {
+    http: reqwest::blocking::Client,
+    url: String,
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Client").field("url", &self.url).finish_non_exhaustive()
+    }
+}
+
+impl Client {
+    /// `url` is where the server's web page is, with its path prefix if it has one. Nothing is sent yet.
+    pub fn new(url: &str, token: Option<&str>) -> Result<Self, Error> {
+        // The URL is not repeated in errors, since it may hold a password.
+        let invalid = |why: &str| Error::Invalid(format!("the server's URL {why}; it should look like {DEFAULT_URL}"));
+        let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let url = url.ok_or_else(|| invalid("is not an http or https URL"))?;
+        if !url.username().is_empty() || url.password().is_some() {
+            return Err(invalid("holds a password, which belongs in TRACEDOCK_TOKEN"));
+        }
+        if url.query().is_some() || url.fragment().is_some() {
+            return Err(invalid("has something after its path"));
+        }
+
+        let mut headers = HeaderMap::new();
+        if let Some(token) = token.map(str::trim).filter(|token| !token.is_empty()) {
+            let mut value = HeaderValue::try_from(format!("Bearer {token}"))
+                .map_err(|_| Error::Invalid("the token holds a control character; copy it again".to_owned()))?;
+            value.set_sensitive(true);
+            headers.insert(AUTHORIZATION, value);
+        }
+        // It fails if the process has chosen its provider already, and that one serves as well.
+        rustls::crypto::ring::default_provider().install_default().ok();
+        let mut builder = reqwest::blocking::Client::builder()
+            .user_agent(concat!("tracedock/", env!("CARGO_PKG_VERSION")))
+            .default_headers(headers)
+            // A redirect would turn an upload into a GET.
+            .redirect(redirect::Policy::none())
+            .connect_timeout(CONNECT_TIMEOUT)
+            .timeout(ANSWER_TIMEOUT);
+        if url.scheme() == "http" {
+            // Loading the system's certificates takes time, and fails in a container that has none.
+            builder = builder.tls_certs_only([]);
+        }
+        if is_loopback(&url) {
+            builder = builder.no_proxy();
+        }
+        let http =
+            builder.build().map_err(|error| Error::Invalid(format!("cannot set up HTTP: {}", root_cause(&error))))?;
+        Ok(Self { http, url: url.as_str().trim_end_matches('/').to_owned() })
+    }
+
+    /// Reads `TRACEDOCK_URL` (by default `http://127.0.0.1:8470`) and `TRACEDOCK_TOKEN`, as the commands do.
+    pub fn from_env() -> Result<Self, Error> {
+        let variable = |name| std::env::var(name).ok();
+        Self::new(variable("TRACEDOCK_URL").as_deref().unwrap_or(DEFAULT_URL), variable("TRACEDOCK_TOKEN").as_deref())
+    }
+
+    /// The server's URL, without a slash at the end.
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
+    /// The web page of the session with this id.
+    pub fn page_url(&self, id: &str) -> String {
+        format!("{}/sessions/{id}", self.url)
+    }
+
+    /// Asks any route that answers with JSON. `path` is what follows `/api/v1/`, such as `sessions/ID/stats`.
+    pub fn get<T: DeserializeOwned>(&self, path: &str, query: &[(&str, &str)]) -> Result<T, Error> {
+        self.json(self.request(Method::GET, path).query(query))
+    }
+
+    /// The session with this id, or the only one whose id starts like this.
+    pub fn session(&self, id: &str) -> Result<Session, Error> {
+        self.get(&format!("sessions/{}", self.resolve(id)?), &[])
+    }
+
+    /// The whole id of the only session whose id starts like this. The URL of a session's page does too.
+    pub(crate) fn resolve(&self, prefix: &str) -> Result<String, Error> {
+        #[derive(Deserialize)]
+        struct Page {
+            items: Vec<Session>,
+        }
+        let prefix =
+            prefix.rsplit_once("/sessions/").and_then(|(_, rest)| rest.split(['/', '?', '#']).next()).unwrap_or(prefix);
+        if let Ok(id) = prefix.parse::<uuid::Uuid>() {
+            return Ok(id.to_string());
+        }
+        let unknown = || Error::Invalid(format!("no session's id starts with {prefix:?}; `tracedock ls` lists them"));
+        if prefix.is_empty() {
+            return Err(unknown());
+        }
+        match &*self.get::<Page>("sessions", &[("id_prefix", prefix), ("limit", "3")])?.items {
+            [] => Err(unknown()),
+            [only] => Ok(only.id.clone()),
+            several => {
+                let ids = several.iter().map(|session| &*session.id).collect::<Vec<_>>().join(", ");
+                Err(Error::Invalid(format!("several ids start with {prefix:?}, among them {ids}; give more of the id")))
+            }
+        }
+    }
+
+    pub(crate) fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        self.http.request(method, format!("{}/api/v1/{path}", self.url))
+    }
+
+    /// Any status but success is an error.
+    pub(crate) fn send(&self, request: RequestBuilder) -> Result<Response, Error> {
+        let response = request.send().map_err(|error| self.unreachable(&error))?;
+        if response.status().is_success() { Ok(response) } else { Err(Error::refusal(response)) }
+    }
+
+    pub(crate) fn json<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T, Error> {
+        let body = self.send(request)?.bytes().map_err(|error| self.unreachable(&error))?;
+        serde_json::from_slice(&body).map_err(|error| {
+            Error::Invalid(format!("{} does not answer like Tracedock ({error}); check TRACEDOCK_URL", self.url))
+        })
+    }
+
+    fn unreachable(&self, error: &reqwest::Error) -> Error {
+        Error::Unreachable { url: self.url.clone(), cause: root_cause(error) }
+    }
+}
+
+fn is_loopback(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
+}

@@ -1,0 +1,73 @@
+//! A session as the server describes it.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::Deserialize;
+
+/// One capture or upload. `Client::get` gives the fields that are not here.
+#[derive(Clone, Debug, Deserialize)]
+#[non_exhaustive]
+pub struct Session {
+    /// A UUID.
+    pub id: String,
+    /// What lists call it.
+    pub name: String,
+    /// What selectors match.
+    pub labels: BTreeMap<String, String>,
+    /// `tracy`, `stream`, or the format of the uploaded file.
+    pub format: String,
+    /// Whether all of it is there.
+    pub state: State,
+    /// `finished` for a source that ended properly. `None` while it is live.
+    pub end_reason: Option<String>,
+    /// RFC 3339.
+    pub created_at: String,
+    /// `None` where the source has no times.
+    pub duration_ns: Option<i64>,
+    /// The room that it takes on the server.
+    pub stored_bytes: u64,
+    /// How many events of each kind it holds: `spans`, `messages`, `samples` and so on.
+    pub counts: BTreeMap<String, u64>,
+    /// What went wrong. A session that is partial or empty has at least one.
+    pub diagnostics: Vec<Diagnostic>,
+}
+
+/// Whether a session holds all that its source recorded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    /// Still receiving. Every query works.
+    Live,
+    /// The source ended properly and nothing is known to be lost.
+    Complete,
+    /// Something is lost. The diagnostics say what.
+    Partial,
+    /// It ended with no events. The diagnostics say why.
+    Empty,
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Live => "live",
+            Self::Complete => "complete",
+            Self::Partial => "partial",
+            Self::Empty => "empty",
+        })
+    }
+}
+
+/// Something that went wrong in a capture.
+#[derive(Clone, Debug, Deserialize)]
+#[non_exhaustive]
+pub struct Diagnostic {
+    /// `info`, `warning` or `error`.
+    pub severity: String,
+    /// A stable word for the kind of trouble.
+    pub code: String,
+    /// What happened, where and how much.
+    pub message: String,
+    /// How often it happened.
+    pub count: u64,
+}
