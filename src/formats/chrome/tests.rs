@@ -72,7 +72,7 @@ fn begins_and_ends_pair_by_time_and_keep_every_nanosecond() {
 #[test]
 fn a_span_with_no_usable_duration_is_open() {
     let loaded = events("{'ph':'X','name':'a','ts':0},{'ph':'X','name':'b','ts':1,'dur':-1}");
-    assert_eq!((loaded.counts().spans, loaded.counts().open_spans), (0, 2));
+    assert_eq!((loaded.counts().spans, loaded.counts().open_spans, loaded.reported("missing_time")), (0, 2, 2));
 }
 
 #[test]

@@ -29,6 +29,7 @@ pub struct Timeline<'a> {
     has_events: bool,
     skipped_by_phase: BTreeMap<u8, u64>,
     skipped_values: u64,
+    untimed_spans: u64,
 }
 
 impl<'a> Timeline<'a> {
@@ -44,6 +45,7 @@ impl<'a> Timeline<'a> {
             has_events: false,
             skipped_by_phase: BTreeMap::new(),
             skipped_values: 0,
+            untimed_spans: 0,
         }
     }
 
@@ -90,6 +92,10 @@ impl<'a> Timeline<'a> {
             let message = "counter values that are not finite numbers were skipped";
             recorder.report(Diagnostic::warning("skipped_values", message).times(self.skipped_values));
         }
+        if self.untimed_spans > 0 {
+            let message = "X events lack a usable ts or dur; those with no dur are shown as open";
+            recorder.report(Diagnostic::warning("missing_time", message).times(self.untimed_spans));
+        }
         Ok(self.has_events)
     }
 
@@ -100,6 +106,7 @@ impl<'a> Timeline<'a> {
             (None, duration_ns @ Some(_)) => Span { track, site, duration_ns, ..Span::default() }.flat(),
             (start_ns, None) => Span::open(track, site, start_ns),
         };
+        self.untimed_spans += u64::from(span.open || span.start_ns.is_none());
         self.recorder.push(span.with_attributes(take(&mut event.args)));
         self.note(event);
         event.time_ns.map_or(Ok(()), |time_ns| self.bind_flows(event, track, time_ns))
