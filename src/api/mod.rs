@@ -3,6 +3,7 @@
 //! Each module's `routes` lists its handlers, whose attributes make the OpenAPI document.
 
 mod body;
+mod code;
 mod download;
 mod extract;
 mod guard;
@@ -10,6 +11,7 @@ mod observe;
 mod operations;
 mod problem;
 mod queries;
+mod resources;
 mod sessions;
 mod streams;
 mod time;
@@ -54,8 +56,10 @@ struct Document;
 
 pub fn router(app: App) -> Router {
     let version_1 = Routes::new()
+        .merge(code::routes())
         .merge(download::routes())
         .merge(queries::routes())
+        .merge(resources::routes())
         .merge(sessions::routes())
         .merge(streams::routes())
         .merge(tracy::routes())

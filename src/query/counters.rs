@@ -41,8 +41,12 @@ pub fn counters(view: &View, filter: &CounterFilter, paging: &Paging) -> Result<
             by_name.entry(&counter.name).or_insert((&counter.unit, CounterStats::default())).1.merge(stats);
         }
     }
-    Ok(paging.slice(by_name)?.map(|(name, (unit, CounterStats { count, min, max, sum, builtin, hardware }))| {
-        CounterItem {
+    Ok(paging.slice(by_name)?.map(|(name, (unit, stats))| CounterItem::new(name, unit, stats)))
+}
+
+impl CounterItem {
+    pub fn new(name: &str, unit: &str, CounterStats { count, min, max, sum, builtin, hardware }: CounterStats) -> Self {
+        Self {
             name: name.to_owned(),
             unit: unit.to_owned(),
             count,
@@ -53,7 +57,7 @@ pub fn counters(view: &View, filter: &CounterFilter, paging: &Paging) -> Result<
             builtin,
             hardware,
         }
-    }))
+    }
 }
 
 #[derive(Serialize, ToSchema)]

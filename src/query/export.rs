@@ -9,7 +9,9 @@ use super::scope::Window;
 use super::{Scope, View};
 use crate::error::{Code, Result};
 use crate::formats::{EXPORTS, Export, ExportOptions};
-use crate::model::{About, Batch, Catalog, Event, Kind, OriginalFile, Recording, Source, Span, for_each_kind};
+use crate::model::{
+    About, Attributes, Batch, Catalog, Event, Kind, OriginalFile, Recording, Selector, Source, Span, for_each_kind,
+};
 use crate::store::block::{BlockInfo, Stored, span_sorter};
 
 const ORIGINAL: &str = "original";
@@ -167,6 +169,7 @@ impl Read for OriginalReader<'_> {
 pub struct Slice<'a> {
     view: &'a View,
     window: Window,
+    samples: Selector,
     about: About,
 }
 
@@ -180,7 +183,27 @@ impl<'a> Slice<'a> {
             range: session.totals.range,
             metadata: session.metadata.clone(),
         };
-        Ok(Self { view, window: scope.resolve(view)?, about })
+        Ok(Self { view, window: scope.resolve(view)?, samples: Selector::default(), about })
+    }
+
+    /// Keeps only the samples whose labels match. Other events have no labels, so they match as an empty set does.
+    pub fn with_samples(self, samples: Selector) -> Self {
+        Self { samples, ..self }
+    }
+
+    fn keep_matching_samples(&self, batch: &mut Batch) {
+        // Labels repeat from one sample to the next.
+        let mut last = (Attributes::new(), self.samples.matches(|_| None));
+        if !last.1 {
+            batch.spans.clear();
+        }
+        batch.samples.retain(|sample| {
+            if !self.samples.matchers.is_empty() && sample.labels != last.0 {
+                let labels = sample.labels.to_labels();
+                last = (sample.labels.clone(), self.samples.matches(|name| labels.get(name).map(String::as_str)));
+            }
+            last.1
+        });
     }
 
     fn scan_kind<E: Stored>(&self, visit: &mut dyn FnMut(Batch) -> io::Result<()>) -> Result<()> {
@@ -191,6 +214,7 @@ impl<'a> Slice<'a> {
             let mut batch = Batch::default();
             events.retain(|event| window.admits(event));
             std::mem::swap(E::of_mut(&mut batch), events);
+            self.keep_matching_samples(&mut batch);
             Ok(visit(batch)?)
         };
         self.view.scan(|block| window.touches::<E>(block), hand_over)

@@ -5,8 +5,13 @@
 mod counters;
 mod events;
 mod export;
+mod intervals;
+mod kernels;
+mod memory;
 mod page;
+mod profile;
 mod scope;
+mod sources;
 mod spans;
 mod stats;
 mod view;
@@ -18,8 +23,15 @@ use clap::Args;
 pub use counters::{CounterFilter, CounterItem, PointItem, counters, points};
 pub use events::{FlowItem, MessageFilter, MessageItem, TrackItem, flows, messages, tracks};
 pub use export::{Download, DownloadParams};
+pub use intervals::{FrameSetItem, IntervalFilter, IntervalItem, LockItem, SlowestParams, frames, intervals, locks};
+pub use kernels::{DispatchItem, KernelFilter, KernelItem, dispatches, kernels};
+pub use memory::{MemoryParams, PoolItem, memory};
 pub use page::{Page, Paging};
+pub use profile::{
+    FunctionItem, LineItem, LineParams, MetricItem, Profile, ProfileParams, TopParams, lines, metrics, top,
+};
 pub use scope::Scope;
+pub use sources::{SourceItem, SourceParams, SourceText, StepFilter, StepItem, source, sources, steps};
 pub use spans::{SpanFilter, SpanItem, spans};
 pub use stats::{StatsItem, StatsParams, stats};
 use tokio::sync::Semaphore;

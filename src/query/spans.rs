@@ -1,7 +1,6 @@
 //! Listing spans.
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use utoipa::{IntoParams, ToSchema};
 
 use super::page::{Order, page};
@@ -78,24 +77,12 @@ pub fn spans(view: &View, filter: &SpanFilter, scope: &Scope, paging: &Paging) -
             && filter.max_duration_ns.is_none_or(|most| span.duration_ns.is_some_and(|ns| ns <= most))
             && filter.open.is_none_or(|open| open == span.open)
             && (filter.attribute.is_empty()
-                || detail.is_some_and(|detail| has_all(&detail.attributes, &filter.attribute)))
+                || detail.is_some_and(|detail| detail.attributes.has_all(&filter.attribute)))
     };
     let may_hold = |block: &BlockInfo| {
         window.touches::<Span>(block) && filter.min_duration_ns.is_none_or(|least| block.max_duration_ns >= least)
     };
     Ok(page(view, paging, filter.order.unwrap_or_default(), may_hold, keep)?.map(|span| SpanItem::new(view, span)))
-}
-
-/// Each of `wanted` is `key` or `key=value`. A value that is not text is compared as it is written in JSON.
-pub fn has_all(attributes: &Attributes, wanted: &[String]) -> bool {
-    let pairs = attributes.to_map();
-    wanted.iter().all(|wanted| match wanted.split_once('=') {
-        None => pairs.contains_key(wanted),
-        Some((key, text)) => pairs.get(key).is_some_and(|value| match value {
-            Value::String(value) => value == text,
-            value => text.parse::<Value>().is_ok_and(|parsed| parsed == *value),
-        }),
-    })
 }
 
 pub fn hex_id(id: Option<u64>) -> Option<String> {

@@ -2,6 +2,7 @@
 
 mod durability;
 mod harness;
+mod profiles;
 mod queries;
 mod sessions;
 mod streams;

@@ -1,0 +1,97 @@
+//! Queries about the program's code: functions, lines, sources and steps.
+
+use axum::Json;
+use axum::extract::State;
+use utoipa_axum::routes;
+
+use super::extract::{Id, Query};
+use super::{App, Routes};
+use crate::error::Result;
+use crate::query::{
+    self, FunctionItem, LineItem, LineParams, MetricItem, Page, Paging, Profile, ProfileParams, Scope, SourceItem,
+    SourceParams, SourceText, StepFilter, StepItem, TopParams,
+};
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(list_metrics))
+        .routes(routes!(list_functions))
+        .routes(routes!(list_lines))
+        .routes(routes!(list_sources))
+        .routes(routes!(get_source))
+        .routes(routes!(list_steps))
+}
+
+/// List the metrics that `top`, `lines` and `flamegraph` can show.
+#[utoipa::path(get, path = "/sessions/{id}/metrics", tag = "queries", params(Id, Paging),
+    responses((status = OK, body = Page<MetricItem>)))]
+async fn list_metrics(
+    State(app): State<App>,
+    Id(id): Id,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Page<MetricItem>>> {
+    app.queries.run(id, move |view| query::metrics(view, &paging)).await.map(Json)
+}
+
+/// The cost of each function, by name.
+#[utoipa::path(get, path = "/sessions/{id}/top", tag = "queries", params(Id, ProfileParams, TopParams, Scope, Paging),
+    responses((status = OK, body = Profile<FunctionItem>)))]
+async fn list_functions(
+    State(app): State<App>,
+    Id(id): Id,
+    Query(profile): Query<ProfileParams>,
+    Query(params): Query<TopParams>,
+    Query(scope): Query<Scope>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Profile<FunctionItem>>> {
+    app.queries.run(id, move |view| query::top(view, &profile, &params, &scope, &paging)).await.map(Json)
+}
+
+/// The cost of each source line, with its text where the session holds that.
+#[utoipa::path(get, path = "/sessions/{id}/lines", tag = "queries", params(Id, ProfileParams, LineParams, Scope, Paging),
+    responses((status = OK, body = Profile<LineItem>)))]
+async fn list_lines(
+    State(app): State<App>,
+    Id(id): Id,
+    Query(profile): Query<ProfileParams>,
+    Query(params): Query<LineParams>,
+    Query(scope): Query<Scope>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Profile<LineItem>>> {
+    app.queries.run(id, move |view| query::lines(view, &profile, &params, &scope, &paging)).await.map(Json)
+}
+
+/// List the source files that the session holds.
+#[utoipa::path(get, path = "/sessions/{id}/sources", tag = "queries", params(Id, Paging),
+    responses((status = OK, body = Page<SourceItem>)))]
+async fn list_sources(
+    State(app): State<App>,
+    Id(id): Id,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Page<SourceItem>>> {
+    app.queries.run(id, move |view| query::sources(view, &paging)).await.map(Json)
+}
+
+/// Get the text of one source file.
+#[utoipa::path(get, path = "/sessions/{id}/source", tag = "queries", params(Id, SourceParams),
+    responses((status = OK, body = SourceText)))]
+async fn get_source(
+    State(app): State<App>,
+    Id(id): Id,
+    Query(params): Query<SourceParams>,
+) -> Result<Json<SourceText>> {
+    app.queries.run(id, move |view| query::source(view, params)).await.map(Json)
+}
+
+/// List the lines that ran, with their variables, forward or backward from any of them.
+#[utoipa::path(get, path = "/sessions/{id}/steps", tag = "queries", params(Id, StepFilter, Scope, Paging),
+    responses((status = OK, body = Page<StepItem>)))]
+async fn list_steps(
+    State(app): State<App>,
+    Id(id): Id,
+    Query(filter): Query<StepFilter>,
+    Query(scope): Query<Scope>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Page<StepItem>>> {
+    app.queries.run(id, move |view| query::steps(view, &filter, &scope, &paging)).await.map(Json)
+}

@@ -1,0 +1,100 @@
+//! Queries about what the program used: frames, locks, memory and GPU kernels.
+
+use axum::Json;
+use axum::extract::State;
+use utoipa_axum::routes;
+
+use super::extract::{Id, Query};
+use super::{App, Routes};
+use crate::error::Result;
+use crate::query::{
+    self, DispatchItem, FrameSetItem, IntervalFilter, IntervalItem, KernelFilter, KernelItem, LockItem, MemoryParams,
+    Page, Paging, PoolItem, Scope, SlowestParams,
+};
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(list_frame_sets))
+        .routes(routes!(list_locks))
+        .routes(routes!(list_intervals))
+        .routes(routes!(list_pools))
+        .routes(routes!(list_kernels))
+        .routes(routes!(list_dispatches))
+}
+
+/// The count, the quantiles and the slowest frames of each frame set.
+#[utoipa::path(get, path = "/sessions/{id}/frames", tag = "queries", params(Id, SlowestParams, Scope, Paging),
+    responses((status = OK, body = Page<FrameSetItem>)))]
+async fn list_frame_sets(
+    State(app): State<App>,
+    Id(id): Id,
+    Query(params): Query<SlowestParams>,
+    Query(scope): Query<Scope>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Page<FrameSetItem>>> {
+    app.queries.run(id, move |view| query::frames(view, &params, &scope, &paging)).await.map(Json)
+}
+
+/// The waits and holds of each lock, the most waited for first.
+#[utoipa::path(get, path = "/sessions/{id}/locks", tag = "queries", params(Id, SlowestParams, Scope, Paging),
+    responses((status = OK, body = Page<LockItem>)))]
+async fn list_locks(
+    State(app): State<App>,
+    Id(id): Id,
+    Query(params): Query<SlowestParams>,
+    Query(scope): Query<Scope>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Page<LockItem>>> {
+    app.queries.run(id, move |view| query::locks(view, &params, &scope, &paging)).await.map(Json)
+}
+
+/// List single frames, lock waits, lock holds and sections.
+#[utoipa::path(get, path = "/sessions/{id}/intervals", tag = "queries", params(Id, IntervalFilter, Scope, Paging),
+    responses((status = OK, body = Page<IntervalItem>)))]
+async fn list_intervals(
+    State(app): State<App>,
+    Id(id): Id,
+    Query(filter): Query<IntervalFilter>,
+    Query(scope): Query<Scope>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Page<IntervalItem>>> {
+    app.queries.run(id, move |view| query::intervals(view, &filter, &scope, &paging)).await.map(Json)
+}
+
+/// The peak and the totals of each memory pool, and what was never freed.
+#[utoipa::path(get, path = "/sessions/{id}/memory", tag = "queries", params(Id, MemoryParams, Paging),
+    responses((status = OK, body = Page<PoolItem>)))]
+async fn list_pools(
+    State(app): State<App>,
+    Id(id): Id,
+    Query(params): Query<MemoryParams>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Page<PoolItem>>> {
+    app.queries.run(id, move |view| query::memory(view, &params, &paging)).await.map(Json)
+}
+
+/// The calls, time, launch shapes and hardware counters of each GPU kernel, by total time.
+#[utoipa::path(get, path = "/sessions/{id}/kernels", tag = "queries", params(Id, KernelFilter, Scope, Paging),
+    responses((status = OK, body = Page<KernelItem>)))]
+async fn list_kernels(
+    State(app): State<App>,
+    Id(id): Id,
+    Query(filter): Query<KernelFilter>,
+    Query(scope): Query<Scope>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Page<KernelItem>>> {
+    app.queries.run(id, move |view| query::kernels(view, &filter, &scope, &paging)).await.map(Json)
+}
+
+/// List single launches of GPU kernels, with their hardware counters.
+#[utoipa::path(get, path = "/sessions/{id}/dispatches", tag = "queries", params(Id, KernelFilter, Scope, Paging),
+    responses((status = OK, body = Page<DispatchItem>)))]
+async fn list_dispatches(
+    State(app): State<App>,
+    Id(id): Id,
+    Query(filter): Query<KernelFilter>,
+    Query(scope): Query<Scope>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Page<DispatchItem>>> {
+    app.queries.run(id, move |view| query::dispatches(view, &filter, &scope, &paging)).await.map(Json)
+}

@@ -1,0 +1,134 @@
+//! GPU kernels and their dispatches.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use super::counters::CounterItem;
+use super::page::{Order, page};
+use super::stats::Times;
+use super::{Page, Paging, Scope, View};
+use crate::error::Result;
+use crate::model::{Attributes, CounterStats, Dispatch, Durations};
+
+/// A kernel that is launched in more shapes than this has only its first ones listed.
+const MAX_SHAPES: usize = 32;
+
+#[derive(Clone, Debug, Default, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct KernelFilter {
+    /// Only the kernel with exactly this name.
+    pub name: Option<String>,
+}
+
+impl KernelFilter {
+    fn admits(&self, view: &View, dispatch: &Dispatch) -> bool {
+        self.name.as_ref().is_none_or(|name| *name == view.catalog().site(dispatch.site).name)
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct KernelItem {
+    pub name: String,
+    /// Dispatches, with or without times.
+    pub calls: u64,
+    #[serde(flatten)]
+    pub times: Times,
+    /// Most used first, and at most 32.
+    pub shapes: Vec<LaunchShape>,
+    /// Hardware counters. The `sum` of a percentage means nothing.
+    pub counters: Vec<CounterItem>,
+    /// Of its first dispatch: registers, LDS and the like.
+    #[schema(value_type = Object)]
+    pub attributes: Attributes,
+}
+
+/// Work items in each dimension, or their product alone where the source gives no more. Empty if unknown.
+#[derive(Serialize, ToSchema)]
+pub struct LaunchShape {
+    pub grid: Vec<i64>,
+    pub workgroup: Vec<i64>,
+    pub calls: u64,
+}
+
+#[derive(Default)]
+struct Kernel<'a> {
+    calls: u64,
+    durations: Durations,
+    shapes: Vec<LaunchShape>,
+    counters: BTreeMap<(&'a str, &'a str), CounterStats>,
+    attributes: Attributes,
+}
+
+impl<'a> Kernel<'a> {
+    fn add(&mut self, view: &'a View, dispatch: &Dispatch) {
+        let Dispatch { grid, workgroup, attributes, .. } = dispatch;
+        self.calls += 1;
+        dispatch.duration_ns.into_iter().for_each(|duration_ns| self.durations.record(duration_ns));
+        if self.attributes.is_empty() {
+            self.attributes.clone_from(attributes);
+        }
+        match self.shapes.iter().position(|shape| shape.grid == *grid && shape.workgroup == *workgroup) {
+            Some(index) => self.shapes[index].calls += 1,
+            None if self.shapes.len() == MAX_SHAPES => {}
+            None => self.shapes.push(LaunchShape { grid: grid.clone(), workgroup: workgroup.clone(), calls: 1 }),
+        }
+        for &(counter, value) in &dispatch.counters {
+            let counter = view.catalog().counter(counter);
+            self.counters.entry((&counter.name, &counter.unit)).or_default().record(value).hardware = true;
+        }
+    }
+}
+
+pub fn kernels(view: &View, filter: &KernelFilter, scope: &Scope, paging: &Paging) -> Result<Page<KernelItem>> {
+    let mut kernels = BTreeMap::<&str, Kernel>::new();
+    scope.resolve(view)?.each(view, |dispatch: &Dispatch| {
+        if filter.admits(view, dispatch) {
+            kernels.entry(&view.catalog().site(dispatch.site).name).or_default().add(view, dispatch);
+        }
+    })?;
+    let mut kernels: Vec<_> = kernels.into_iter().collect();
+    kernels.sort_by_key(|(_, kernel)| Reverse((kernel.durations.total_ns, kernel.calls)));
+    Ok(paging.slice(kernels)?.map(|(name, Kernel { calls, durations, mut shapes, counters, attributes })| {
+        shapes.sort_by_key(|shape| Reverse(shape.calls));
+        let counters = counters.into_iter().map(|((name, unit), stats)| CounterItem::new(name, unit, stats)).collect();
+        KernelItem { name: name.to_owned(), calls, times: Times::from(&durations), shapes, counters, attributes }
+    }))
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct DispatchItem {
+    /// The kernel's.
+    pub name: String,
+    pub track: Option<String>,
+    pub start_ns: Option<i64>,
+    pub duration_ns: Option<i64>,
+    pub grid: Vec<i64>,
+    pub workgroup: Vec<i64>,
+    pub counters: BTreeMap<String, f64>,
+    #[schema(value_type = Object)]
+    pub attributes: Attributes,
+}
+
+pub fn dispatches(view: &View, filter: &KernelFilter, scope: &Scope, paging: &Paging) -> Result<Page<DispatchItem>> {
+    let window = scope.resolve(view)?;
+    let keep = |dispatch: &Dispatch| window.admits(dispatch) && filter.admits(view, dispatch);
+    let found = page(view, paging, Order::Time, |block| window.touches::<Dispatch>(block), keep)?;
+    Ok(found.map(|Dispatch { site, track, start_ns, duration_ns, grid, workgroup, counters, attributes }| {
+        DispatchItem {
+            name: view.catalog().site(site).name.clone(),
+            track: track.map(|track| view.track_id(track).to_owned()),
+            start_ns,
+            duration_ns,
+            grid,
+            workgroup,
+            counters: counters
+                .into_iter()
+                .map(|(counter, value)| (view.catalog().counter(counter).name.clone(), value))
+                .collect(),
+            attributes,
+        }
+    }))
+}

@@ -1,0 +1,271 @@
+//! A session as a profile: the cost of each function and of each source line, from samples or from nested spans.
+
+use std::cmp::Reverse;
+use std::hash::Hash;
+
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use super::export::Slice;
+use super::sources::source_texts;
+use super::view::known;
+use super::{Page, Paging, Scope, View};
+use crate::error::{Code, Result};
+use crate::model::{Attributes, Grouping, Metric, MetricKind, Site, SiteId, Stacks, Step};
+
+/// How often each line ran. It is there for a session that has steps.
+const STEPS: &str = "steps";
+
+#[derive(Clone, Debug, Default, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct ProfileParams {
+    /// One of `.../metrics`. The session's default if not given.
+    pub metric: Option<String>,
+    /// Only the samples whose own labels match this selector, such as `{phase="hot"}`.
+    pub sample_selector: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct MetricItem {
+    pub name: String,
+    pub unit: String,
+    pub kind: MetricKind,
+    pub is_default: bool,
+}
+
+/// The metrics of the session's samples, then those that its spans and steps give.
+pub fn metrics(view: &View, paging: &Paging) -> Result<Page<MetricItem>> {
+    let (slice, counts) = (Slice::new(view, &Scope::default())?, view.session.counts());
+    let sampled = view.catalog().metrics().map(|(_, metric)| metric.name.as_str()).filter(|_| counts.samples > 0);
+    let of_spans = ["time", "calls"].into_iter().filter(|_| counts.spans > 0);
+    let default = Stacks::new(&slice, None).ok().map(|stacks| stacks.chosen().name.clone());
+    let mut seen = foldhash::HashSet::default();
+    let names = sampled.chain(of_spans).chain((counts.steps > 0).then_some(STEPS)).filter(|name| seen.insert(*name));
+    Ok(paging.slice(names)?.map(|name| {
+        let metric = Stacks::new(&slice, Some(name)).map_or_else(|_| step_metric(), |stacks| stacks.chosen().clone());
+        MetricItem {
+            is_default: default.as_deref() == Some(name),
+            name: metric.name,
+            unit: metric.unit,
+            kind: metric.kind,
+        }
+    }))
+}
+
+fn step_metric() -> Metric {
+    Metric::sum(STEPS, "count")
+}
+
+/// Shows `visit` the session's stacks, root first, each with its value. One stack may come several times.
+pub fn weighted_stacks(
+    view: &View,
+    params: &ProfileParams,
+    scope: &Scope,
+    visit: &mut dyn FnMut(&[SiteId], i64),
+) -> Result<Metric> {
+    if params.metric.as_deref() == Some(STEPS) && view.session.counts().steps > 0 {
+        scope.resolve(view)?.each(view, |step: &Step| visit(&[step.site], 1))?;
+        return Ok(step_metric());
+    }
+    let selector = params.sample_selector.as_deref().unwrap_or_default().parse();
+    let slice =
+        Slice::new(view, scope)?.with_samples(selector.map_err(|reason: String| Code::InvalidRequest.with(reason))?);
+    let stacks =
+        Stacks::new(&slice, params.metric.as_deref()).map_err(|error| Code::NotFound.with(error.to_string()))?;
+    let stacks = stacks.only_chosen();
+    stacks.scan(Grouping::Frames, |chunk| {
+        chunk.iter().for_each(|(stack, values)| visit(&stack.frames, values[0]));
+        Ok(())
+    })?;
+    Ok(stacks.chosen().clone())
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Profile<T> {
+    pub metric: String,
+    pub unit: String,
+    /// Of the whole profile. A sample with no stack counts here and in no item.
+    pub total: i64,
+    pub items: Vec<T>,
+    pub next_cursor: Option<String>,
+}
+
+#[derive(Clone, Copy, Default, Serialize, ToSchema)]
+pub struct Cost {
+    /// Where it is the leaf.
+    #[serde(rename = "self")]
+    pub own: i64,
+    /// Where it is on the stack, counted once however often it recurses.
+    pub total: i64,
+}
+
+/// Costs added up by some property of a frame's site.
+struct Costs {
+    metric: Metric,
+    total: i64,
+    /// For each group that has a cost, its first site.
+    groups: Vec<(SiteId, Cost)>,
+}
+
+impl Costs {
+    fn by<'a, K: Eq + Hash>(
+        view: &'a View,
+        params: &ProfileParams,
+        scope: &Scope,
+        key: impl Fn(&'a Site) -> K,
+    ) -> Result<Self> {
+        let mut firsts = HashMap::default();
+        let first_alike: Vec<_> =
+            view.catalog().sites().map(|(id, site)| *firsts.entry(key(site)).or_insert(id)).collect();
+        // With the number of the last stack that each group was counted in.
+        let mut groups = vec![(Cost::default(), 0u64); first_alike.len()];
+        let (mut total, mut stacks) = (0i64, 0);
+        let metric = weighted_stacks(view, params, scope, &mut |frames, value| {
+            total = total.saturating_add(value);
+            stacks += 1;
+            for (height, frame) in frames.iter().rev().enumerate() {
+                let (cost, counted_in) = &mut groups[first_alike[frame.0 as usize].0 as usize];
+                if std::mem::replace(counted_in, stacks) != stacks {
+                    cost.total = cost.total.saturating_add(value);
+                }
+                if height == 0 {
+                    cost.own = cost.own.saturating_add(value);
+                }
+            }
+        })?;
+        let seen = (0..).map(SiteId).zip(groups).filter(|(_, (_, counted_in))| *counted_in > 0);
+        Ok(Self { metric, total, groups: seen.map(|(site, (cost, _))| (site, cost)).collect() })
+    }
+
+    fn into_profile<T>(
+        self,
+        paging: &Paging,
+        items: impl FnOnce(Vec<(SiteId, Cost)>) -> Result<Vec<T>>,
+    ) -> Result<Profile<T>> {
+        let page = paging.slice(self.groups)?;
+        let Metric { name: metric, unit, .. } = self.metric;
+        Ok(Profile { metric, unit, total: self.total, items: items(page.items)?, next_cursor: page.next_cursor })
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct TopParams {
+    /// Only the function with exactly this name.
+    pub name: Option<String>,
+    #[param(inline)]
+    pub sort: Option<CostOrder>,
+}
+
+/// Largest first.
+#[derive(Clone, Copy, Debug, Default, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum CostOrder {
+    #[default]
+    #[serde(rename = "self")]
+    Own,
+    Total,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct FunctionItem {
+    pub name: String,
+    /// The first, where functions in several files share the name.
+    pub file: Option<String>,
+    #[serde(flatten)]
+    pub cost: Cost,
+}
+
+pub fn top(
+    view: &View,
+    profile: &ProfileParams,
+    params: &TopParams,
+    scope: &Scope,
+    paging: &Paging,
+) -> Result<Profile<FunctionItem>> {
+    let site = |id: SiteId| view.catalog().site(id);
+    let mut costs = Costs::by(view, profile, scope, |site| &site.name)?;
+    costs.groups.retain(|(id, _)| params.name.as_ref().is_none_or(|name| *name == site(*id).name));
+    costs.groups.sort_by_key(|&(id, Cost { own, total })| match params.sort.unwrap_or_default() {
+        CostOrder::Own => (Reverse((own, total)), &site(id).name),
+        CostOrder::Total => (Reverse((total, own)), &site(id).name),
+    });
+    let item = |(id, cost)| FunctionItem { name: site(id).name.clone(), file: known(&site(id).file), cost };
+    costs.into_profile(paging, |groups| Ok(groups.into_iter().map(item).collect()))
+}
+
+#[derive(Clone, Debug, Default, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct LineParams {
+    /// Only this file's lines, in their order. Otherwise the costliest come first.
+    pub file: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct LineItem {
+    pub file: String,
+    pub line: u32,
+    pub function: String,
+    #[serde(flatten)]
+    pub cost: Cost,
+    /// Where the session holds the source.
+    pub text: Option<String>,
+    /// The profiler's own figures for the line that do not add up, such as its peak memory.
+    #[schema(value_type = Object)]
+    pub attributes: Attributes,
+}
+
+pub fn lines(
+    view: &View,
+    profile: &ProfileParams,
+    params: &LineParams,
+    scope: &Scope,
+    paging: &Paging,
+) -> Result<Profile<LineItem>> {
+    // A span knows only the line that its function starts on, so steps say more.
+    let counts = view.session.counts();
+    let metric = profile.metric.clone().or((counts.steps > 0 && counts.samples == 0).then(|| STEPS.to_owned()));
+    let profile = ProfileParams { metric, ..profile.clone() };
+
+    let site = |id: SiteId| view.catalog().site(id);
+    let mut costs = Costs::by(view, &profile, scope, |site| (&site.file, site.line))?;
+    costs
+        .groups
+        .retain(|(id, _)| site(*id).line > 0 && params.file.as_ref().is_none_or(|file| *file == site(*id).file));
+    costs.groups.sort_by_key(|&(id, Cost { own, total })| {
+        (params.file.is_none().then_some(Reverse((own, total))), &site(id).file, site(id).line)
+    });
+    costs.into_profile(paging, |groups| {
+        let mut items: Vec<_> = groups.into_iter().map(|(id, cost)| LineItem::new(site(id), cost)).collect();
+        add_details(view, &mut items)?;
+        Ok(items)
+    })
+}
+
+impl LineItem {
+    fn new(site: &Site, cost: Cost) -> Self {
+        let (file, function) = (site.file.clone(), site.name.clone());
+        Self { file, line: site.line, function, cost, text: None, attributes: Attributes::new() }
+    }
+}
+
+fn add_details(view: &View, items: &mut [LineItem]) -> Result<()> {
+    let mut files = HashMap::<String, HashMap<u32, &mut LineItem>>::default();
+    for item in items {
+        files.entry(item.file.clone()).or_default().insert(item.line, item);
+    }
+    for (_, site) in view.catalog().sites().filter(|(_, site)| !site.attributes.is_empty()) {
+        if let Some(item) = files.get_mut(&site.file).and_then(|lines| lines.get_mut(&site.line)) {
+            item.attributes.clone_from(&site.attributes);
+        }
+    }
+    source_texts(view, |file, text| {
+        let Some(lines) = files.get_mut(file) else { return };
+        for (number, line) in (1..).zip(text.lines()) {
+            if let Some(item) = lines.get_mut(&number) {
+                item.text = Some(line.to_owned());
+            }
+        }
+    })
+}
