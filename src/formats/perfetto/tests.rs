@@ -116,6 +116,14 @@ fn compressed_packets_are_read_up_to_the_limit() {
 }
 
 #[test]
+fn of_two_slices_with_the_same_times_the_first_is_the_outer_one() {
+    let trace = Trace::default().event(1, |out| begin(out, "outer")).slice("inner", 1, 5).end(5).bytes();
+    let Loaded { mut events, catalog, .. } = read(trace).unwrap();
+    events.spans.sort_by_key(Span::order);
+    assert_eq!(events.spans.iter().map(|span| &catalog.site(span.site).name).collect::<Vec<_>>(), ["outer", "inner"]);
+}
+
+#[test]
 fn a_cut_keeps_every_whole_packet() {
     let trace = Trace::default().slice("a", 1, 2).slice("b", 3, 4).bytes();
     let loaded = read(&trace[..trace.len() - 1]).unwrap();

@@ -102,6 +102,8 @@ impl Spill for Timed {
 
 struct Begun {
     start_ns: i64,
+    /// How many slices were open around it. Of two spans with the same times, it tells the nesting pass the outer one.
+    depth: Option<u16>,
     slice: Slice,
     attributes: Attributes,
 }
@@ -121,7 +123,8 @@ pub fn record(events: Sorter<Timed>, tracks: &mut Tracks, recorder: &Recorder) -
         recorder.set_origin(time_ns);
         match what {
             What::Begin(slice) => {
-                let (stack, begun) = (stacks.entry(track).or_default(), Begun { start_ns: time_ns, slice, attributes });
+                let stack = stacks.entry(track).or_default();
+                let begun = Begun { start_ns: time_ns, depth: stack.len().try_into().ok(), slice, attributes };
                 if stack.len() == usize::from(max_depth) {
                     recorder.stop(LimitExceeded::count("the nesting of slices", max_depth.into(), "max-depth"));
                 }
@@ -130,7 +133,9 @@ pub fn record(events: Sorter<Timed>, tracks: &mut Tracks, recorder: &Recorder) -
                 }
                 stack.push(begun);
             }
-            What::Whole(slice) => record_span(Begun { start_ns: time_ns, slice, attributes }, track, tracks, recorder),
+            What::Whole(slice) => {
+                record_span(Begun { start_ns: time_ns, depth: None, slice, attributes }, track, tracks, recorder)
+            }
             What::End => match stacks.get_mut(&track).and_then(Vec::pop) {
                 Some(mut begun) => {
                     recorder.release(begun.bytes());
@@ -172,7 +177,7 @@ pub fn record(events: Sorter<Timed>, tracks: &mut Tracks, recorder: &Recorder) -
 }
 
 fn record_span(
-    Begun { start_ns, slice, attributes }: Begun,
+    Begun { start_ns, depth, slice, attributes }: Begun,
     track: TrackIndex,
     tracks: &mut Tracks,
     recorder: &Recorder,
@@ -193,7 +198,7 @@ fn record_span(
         });
     }
     let span = match duration_ns {
-        Some(duration_ns) if work == Work::Host => Span::new(track, site, start_ns, duration_ns),
+        Some(duration_ns) if work == Work::Host => Span { depth, ..Span::new(track, site, start_ns, duration_ns) },
         Some(duration_ns) => Span::new(track, site, start_ns, duration_ns).flat(),
         None => Span::open(track, site, Some(start_ns)),
     };
