@@ -2,7 +2,27 @@
 
 use std::borrow::Cow;
 
+use super::Input;
 use crate::model::{Diagnostic, Recorder};
+
+/// Visits each line with its offset and whether it was terminated. LF, CRLF and a lone CR all end a line.
+pub fn each_line(input: &mut Input, mut visit: impl FnMut(&[u8], u64, bool)) {
+    let mut bytes = Vec::new();
+    while let (mut offset, Some(has_line_feed)) = (input.offset(), input.next_line(&mut bytes)) {
+        if bytes.is_empty() {
+            visit(&[], offset, has_line_feed);
+        }
+        for piece in bytes.split_inclusive(|&byte| byte == b'\r') {
+            let line = piece.strip_suffix(b"\r");
+            visit(line.unwrap_or(piece), offset, has_line_feed || line.is_some());
+            offset += piece.len() as u64;
+        }
+    }
+}
+
+pub fn is_line_break(byte: &u8) -> bool {
+    matches!(byte, b'\n' | b'\r')
+}
 
 /// The text with whatever is not UTF-8 replaced, which costs a warning.
 pub fn lossy<'a>(bytes: &'a [u8], recorder: &Recorder) -> Cow<'a, str> {

@@ -6,7 +6,7 @@ mod tests;
 
 pub use export::EXPORT;
 
-use super::text::lossy;
+use super::text::{each_line, is_line_break, lossy};
 use super::{Format, Head, Input, ReadError, decimal};
 use crate::limits::LimitExceeded;
 use crate::model::{Diagnostic, Metric, MetricId, Recorder, Sample, Site};
@@ -21,8 +21,9 @@ impl Format for Folded {
     }
 
     fn recognises(&self, head: &Head) -> bool {
-        let whole_lines = if head.is_whole { Some(head.bytes.len()) } else { memchr::memrchr(b'\n', head.bytes) };
-        let lines = head.bytes[..whole_lines.unwrap_or(0)].split(|&byte| byte == b'\n');
+        let whole_lines =
+            if head.is_whole { Some(head.bytes.len()) } else { head.bytes.iter().rposition(is_line_break) };
+        let lines = head.bytes[..whole_lines.unwrap_or(0)].split(is_line_break);
         let (mut stacks, mut deep_stacks, mut others) = (0, 0, 0);
         for line in lines.filter(|line| !is_blank_or_comment(line)).take(LINES_TO_RECOGNISE) {
             match split_count(line) {
@@ -39,12 +40,14 @@ impl Format for Folded {
     fn read(&self, input: &mut Input, recorder: &Recorder) -> Result<(), ReadError> {
         let metric = recorder.metric(&Metric::sum("samples", "count").shown_by_default());
         let mut lines = FoldedLines::new(recorder, metric, Sample::default());
-        let mut line = Vec::new();
-        while let Some(is_terminated) = input.next_line(&mut line) {
-            // Where the input broke off, the count may lack its last digits.
-            if is_terminated || input.fault().is_none() {
-                lines.record(&line);
-            }
+        let mut unterminated = Vec::new();
+        each_line(
+            input,
+            |line, _, is_terminated| if is_terminated { lines.record(line) } else { unterminated = line.to_vec() },
+        );
+        // Where the input broke off, the last count may lack digits.
+        if input.fault().is_none() {
+            lines.record(&unterminated);
         }
         lines.finish()
     }

@@ -21,6 +21,11 @@ fn the_count_follows_the_last_space() {
 }
 
 #[test]
+fn a_lone_carriage_return_ends_a_line() {
+    assert_eq!(stacks("a;b 1\ra;c 2\r"), ["a;b=1", "a;c=2"]);
+}
+
+#[test]
 fn a_title_and_bad_bytes_cost_warnings() {
     let loaded = read(b"Profile of the night's run\nmain;caf\xe9 3\n").unwrap();
     assert_eq!(loaded.folded("samples")["main;caf\u{fffd}"], 3);

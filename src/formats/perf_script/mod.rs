@@ -6,7 +6,7 @@ mod tests;
 
 use lines::{Frame, Header, event_name, parse_source_line};
 
-use super::text::lossy;
+use super::text::{each_line, is_line_break, lossy};
 use super::{Format, Head, Input, ReadError};
 use crate::limits::LimitExceeded;
 use crate::model::{Attributes, Diagnostic, Metric, MetricId, Recorder, Sample, Site, Track};
@@ -22,7 +22,7 @@ impl Format for PerfScript {
     }
 
     fn recognises(&self, head: &Head) -> bool {
-        let lines = head.bytes.split(|&byte| byte == b'\n');
+        let lines = head.bytes.split(is_line_break);
         let lines = lines.filter(|line| !line.trim_ascii().is_empty() && !line.starts_with(b"#"));
         let lines: Vec<_> = lines.take(LINES_TO_RECOGNISE).map(String::from_utf8_lossy).collect();
         let is_frame = |line: &str| line.starts_with(['\t', ' ']) && Frame::parse(line).is_some();
@@ -38,17 +38,15 @@ impl Format for PerfScript {
 
     fn read(&self, input: &mut Input, recorder: &Recorder) -> Result<(), ReadError> {
         let mut reader = Reader::new(recorder);
-        let mut bytes = Vec::new();
-        while let (offset, Some(is_terminated)) = (input.offset(), input.next_line(&mut bytes)) {
-            let line = lossy(&bytes, recorder);
+        each_line(input, |bytes, offset, is_terminated| {
+            let line = lossy(bytes, recorder);
             // An editor may have taken the last line break, but not the bracket that ends a frame.
-            if !is_terminated && !line.trim().is_empty() && !line.ends_with(')') && !reader.is_plain(&line) {
-                let message = format!("the text stops inside the line that starts at byte {offset}");
-                recorder.report(Diagnostic::loss("truncated", message));
-                break;
+            if is_terminated || line.trim().is_empty() || line.ends_with(')') || reader.is_plain(&line) {
+                return reader.read_line(&line);
             }
-            reader.read_line(&line);
-        }
+            let message = format!("the text stops inside the line that starts at byte {offset}");
+            recorder.report(Diagnostic::loss("truncated", message));
+        });
         reader.finish()
     }
 }

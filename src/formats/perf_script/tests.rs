@@ -86,7 +86,10 @@ fn a_tracepoint_keeps_its_fields_and_lost_records_are_a_warning() {
 #[test]
 fn text_that_stops_inside_a_line_is_partial() {
     let text = "sh 5 7.000001: 10 cycles:\n\t1a leaf (/a)\n\t1b main (/a)";
-    assert_eq!(read(text).unwrap().state(), "complete");
+    for whole in [text.to_owned(), text.replace('\n', "\r")] {
+        let loaded = read(whole).unwrap();
+        assert_eq!((loaded.state(), loaded.folded("cycles")["main;leaf"]), ("complete", 10));
+    }
     let cut = read(&text[..text.len() - 7]).unwrap();
     assert_eq!((cut.state(), cut.folded("cycles")["leaf"]), ("partial", 10));
 }
