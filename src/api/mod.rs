@@ -15,6 +15,7 @@ mod resources;
 mod sessions;
 mod streams;
 mod time;
+mod timeline;
 mod tracy;
 mod uploads;
 
@@ -63,6 +64,7 @@ pub fn router(app: App) -> Router {
         .merge(sessions::routes())
         .merge(streams::routes())
         .merge(tracy::routes())
+        .merge(timeline::routes())
         .merge(uploads::routes());
     let (router, mut document) = Routes::with_openapi(Document::openapi())
         .nest("/api/v1", version_1)

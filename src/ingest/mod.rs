@@ -6,6 +6,7 @@ mod janitor;
 mod lease;
 mod nesting;
 mod original;
+mod overview;
 mod rewrite;
 mod sessions;
 mod stream;

@@ -1,5 +1,6 @@
 //! Turns a session's events into blocks, and commits them together with the summary that covers them.
 
+use std::any::Any;
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -8,6 +9,7 @@ use tokio::runtime::Handle;
 use uuid::Uuid;
 
 use super::lease::Claim;
+use super::overview::take_long_spans;
 use super::{Ingest, NewSession};
 use crate::error::{Code, Error, Result};
 use crate::model::{
@@ -170,6 +172,7 @@ impl Writer {
     fn buffer_events(&mut self, batch: &mut Batch) -> Result<()> {
         let share = self.batch_bytes();
         for_each_kind!(E => self.buffer_kind::<E>(E::of_mut(batch), share)?);
+        self.start_overview();
         Ok(())
     }
 
@@ -199,6 +202,13 @@ impl Writer {
 
     /// Encodes the events and leaves the vector empty.
     pub(super) fn add_blocks<E: Stored>(&mut self, events: &mut Vec<E>) -> Result<()> {
+        if let Some(spans) = (events as &mut dyn Any).downcast_mut() {
+            self.encode_blocks(&mut take_long_spans(spans))?;
+        }
+        self.encode_blocks(events)
+    }
+
+    fn encode_blocks<E: Stored>(&mut self, events: &mut Vec<E>) -> Result<()> {
         let blocks = events.len().div_ceil(TARGET_ROWS * 5 / 4).max(1);
         let rows = events.len().div_ceil(blocks).max(1);
         for chunk in events.chunks_mut(rows) {

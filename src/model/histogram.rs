@@ -72,6 +72,12 @@ impl Histogram {
         exact.chain(buckets.map(|(bucket, &count)| (middle_of(bucket), count))).collect()
     }
 
+    /// The least value of the bucket that holds `value`. No bucket lies on both sides of it.
+    pub fn bucket_start(value: u64) -> u64 {
+        let shift = shift_of(value);
+        value >> shift << shift
+    }
+
     /// The nearest-rank quantiles, for fractions from 0 to 1. `None` if nothing was recorded.
     pub fn quantiles<const N: usize>(&self, fractions: [f64; N]) -> [Option<u64>; N] {
         let values = self.values();
@@ -89,8 +95,13 @@ impl Histogram {
 }
 
 #[inline]
+fn shift_of(value: u64) -> u32 {
+    (value | 1 << BUCKET_BITS).ilog2() - BUCKET_BITS
+}
+
+#[inline]
 fn bucket_of(value: u64) -> usize {
-    let shift = (value | 1 << BUCKET_BITS).ilog2() - BUCKET_BITS;
+    let shift = shift_of(value);
     ((u64::from(shift) << BUCKET_BITS) + (value >> shift)) as usize
 }
 

@@ -10,6 +10,7 @@ mod definitions;
 mod diagnostics;
 mod events;
 mod histogram;
+mod overview;
 mod recorder;
 mod recording;
 mod repair;
@@ -30,6 +31,7 @@ pub use events::{
     SpanDetail, Step,
 };
 pub use histogram::Histogram;
+pub use overview::{Bar, NEVER, Overview};
 pub use recorder::{Recorder, Sink, Stopped};
 pub use recording::{About, Recording};
 pub use selector::{Matcher, Selector};

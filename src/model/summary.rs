@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Batch, CounterId, Event, Histogram, IntervalKind, SiteId, Span, for_each_kind};
+use super::{Batch, CounterId, Event, Histogram, IntervalKind, Overview, SiteId, Span, for_each_kind};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -21,6 +21,9 @@ pub struct Summary {
     pub counters: BTreeMap<CounterId, CounterStats>,
     /// While any span awaits the nesting pass, no self time can be trusted.
     pub spans_awaiting_nesting: u64,
+    /// Of every span but the running ones. The writer starts it at [`Overview::MIN_SPANS`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub overview: Option<Overview>,
 }
 
 impl Summary {
@@ -46,6 +49,9 @@ impl Summary {
     }
 
     pub fn add_spans(&mut self, spans: &[Span]) {
+        if let Some(overview) = &mut self.overview {
+            overview.add_spans(spans);
+        }
         for run in spans.chunk_by(|a, b| a.track == b.track) {
             let mut track = *slot(&mut self.tracks, run[0].track.0);
             for span in run {
@@ -68,6 +74,7 @@ impl Summary {
     /// Takes the spans out, so that the nesting pass can add them again.
     pub fn forget_spans(&mut self) {
         self.sites.clear();
+        self.overview = self.overview.take().map(|_| Overview::for_session());
         self.spans_awaiting_nesting = 0;
         for track in &mut self.tracks {
             (track.spans, track.max_depth) = (0, 0);

@@ -29,13 +29,17 @@ pub struct TrackItem {
 }
 
 pub fn tracks(view: &View, paging: &Paging) -> Result<Page<TrackItem>> {
+    Ok(paging.slice(tracks_in_order(view))?.map(|(id, track)| TrackItem::new(view, id, track)))
+}
+
+pub fn tracks_in_order(view: &View) -> Vec<(TrackId, &Track)> {
     let mut tracks: Vec<_> = view.catalog().tracks().collect();
     tracks.sort_by_key(|(_, track)| (track.pid, track.kind as u8, track.tid));
-    Ok(paging.slice(tracks)?.map(|(id, track)| TrackItem::new(view, id, track)))
+    tracks
 }
 
 impl TrackItem {
-    fn new(view: &View, id: TrackId, track: &Track) -> Self {
+    pub fn new(view: &View, id: TrackId, track: &Track) -> Self {
         let stats = view.summary().tracks.get(id.0 as usize).copied().unwrap_or_default();
         let (first_ns, last_ns) = stats.range.bounds().unzip();
         Self {

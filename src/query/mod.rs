@@ -14,6 +14,7 @@ mod scope;
 mod sources;
 mod spans;
 mod stats;
+pub mod timeline;
 mod view;
 
 use std::sync::Arc;

@@ -6,6 +6,7 @@ mod profiles;
 mod queries;
 mod sessions;
 mod streams;
+mod timeline;
 mod tracy_endings;
 mod tracy_events;
 mod tracy_finding;

@@ -1,0 +1,292 @@
+//! Spans as seen from afar: those shorter than a bucket merged, in bounded memory however many there are.
+//!
+//! A large session keeps one in its summary, and a timeline tile is one whose buckets are pixels.
+
+use std::cmp::Reverse;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use prost::Message;
+use serde::{Deserialize, Serialize};
+
+use super::{SiteId, Span, TrackId};
+
+/// The end of a bar that holds an open span.
+pub const NEVER: i64 = i64::MAX;
+/// Of the long spans that start in one bucket of one row, this many stay apart.
+const MAX_APART: usize = 32;
+const RECENT_ROWS: usize = 512;
+
+/// One span, or several of one track and depth.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Bar {
+    pub track: TrackId,
+    /// 0 where it is not known.
+    pub depth: u16,
+    pub start_ns: i64,
+    pub end_ns: i64,
+    pub count: u64,
+    /// The sum of the known durations.
+    pub busy_ns: i64,
+    /// The longest duration, or -1 if none is known.
+    pub longest_ns: i64,
+    /// Of the longest span.
+    pub site: SiteId,
+    /// The first span's own name, which only tiles keep.
+    pub name: Option<Box<str>>,
+}
+
+impl Bar {
+    /// A span with no start has no place on a timeline.
+    #[inline]
+    pub fn of(span: &Span) -> Option<Self> {
+        let (start_ns, busy_ns) = (span.start_ns?, span.duration_ns.unwrap_or(0));
+        Some(Self {
+            track: span.track,
+            depth: span.depth.unwrap_or(0),
+            start_ns,
+            end_ns: if span.open { NEVER } else { start_ns.saturating_add(busy_ns).min(NEVER - 1) },
+            count: 1,
+            busy_ns,
+            longest_ns: span.duration_ns.unwrap_or(-1),
+            site: span.site,
+            name: None,
+        })
+    }
+
+    #[inline]
+    pub fn merge(&mut self, other: &Self) {
+        self.start_ns = self.start_ns.min(other.start_ns);
+        self.end_ns = self.end_ns.max(other.end_ns);
+        self.count += other.count;
+        self.busy_ns = self.busy_ns.saturating_add(other.busy_ns);
+        if other.longest_ns > self.longest_ns {
+            (self.longest_ns, self.site) = (other.longest_ns, other.site);
+        }
+    }
+
+    /// Whether it is one span that is at least a bucket long.
+    #[inline]
+    pub fn stands_apart(&self, bucket_ns: i64) -> bool {
+        self.count == 1 && (self.longest_ns >= bucket_ns || self.end_ns == NEVER)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(into = "Packed", try_from = "Packed")]
+pub struct Overview {
+    /// Buckets start at its multiples. It doubles whenever the bars would be too many.
+    bucket_ns: i64,
+    max_bars: usize,
+    bars: Vec<Bar>,
+    /// It does not cover every span, as when there are more tracks and depths than bars.
+    gave_up: bool,
+    /// For each hash of a track and depth, the bar that short spans last went to. Spans mostly come in time order, so
+    /// this is where the next one goes too.
+    recent: Vec<Recent>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Recent {
+    bar: usize,
+    bucket_start_ns: i64,
+}
+
+const NO_RECENT: Recent = Recent { bar: usize::MAX, bucket_start_ns: 0 };
+
+impl Overview {
+    /// A session with fewer spans has no overview, since reading them all takes a few milliseconds.
+    pub const MIN_SPANS: u64 = 1 << 18;
+
+    /// The one in a session's summary. A bar takes about 16 bytes there.
+    pub fn for_session() -> Self {
+        Self::new(1, 1 << 14)
+    }
+
+    pub fn new(bucket_ns: i64, max_bars: usize) -> Self {
+        let recent = vec![NO_RECENT; RECENT_ROWS];
+        Self { bucket_ns: bucket_ns.max(1), max_bars, bars: Vec::new(), gave_up: false, recent }
+    }
+
+    pub fn bucket_ns(&self) -> i64 {
+        self.bucket_ns
+    }
+
+    /// In no particular order, and `None` if it has given up.
+    pub fn bars(&self) -> Option<&[Bar]> {
+        (!self.gave_up).then_some(&self.bars)
+    }
+
+    pub fn add_spans(&mut self, spans: &[Span]) {
+        if !self.gave_up {
+            spans.iter().filter_map(Bar::of).for_each(|bar| self.add(bar));
+        }
+    }
+
+    #[inline]
+    pub fn add(&mut self, bar: Bar) {
+        let slot = (bar.track.0 as usize * 37 + usize::from(bar.depth)) % RECENT_ROWS;
+        let recent = self.recent[slot];
+        if let Some(merged) = self.bars.get_mut(recent.bar)
+            && (merged.track, merged.depth) == (bar.track, bar.depth)
+            && (bar.start_ns.wrapping_sub(recent.bucket_start_ns) as u64) < self.bucket_ns as u64
+            && !bar.stands_apart(self.bucket_ns)
+        {
+            merged.merge(&bar);
+        } else {
+            self.push(slot, bar);
+        }
+    }
+
+    #[cold]
+    fn push(&mut self, slot: usize, bar: Bar) {
+        if self.gave_up {
+            return;
+        }
+        if !bar.stands_apart(self.bucket_ns)
+            && let Some(bucket_start_ns) = bar.start_ns.checked_sub(bar.start_ns.rem_euclid(self.bucket_ns))
+            && bucket_start_ns.checked_add(self.bucket_ns).is_some()
+        {
+            self.recent[slot] = Recent { bar: self.bars.len(), bucket_start_ns };
+        }
+        self.bars.push(bar);
+        if self.bars.len() >= self.max_bars {
+            self.settle();
+        }
+    }
+
+    /// Merges what belongs together, and widens the buckets until there is room for more.
+    pub fn settle(&mut self) {
+        self.recent.fill(NO_RECENT);
+        self.bars.sort_by_key(|bar| (bar.track, bar.depth, bar.start_ns, Reverse(bar.end_ns)));
+        self.merge_buckets();
+        while self.bars.len() > self.max_bars / 4 * 3 {
+            let Some(wider_ns) = self.bucket_ns.checked_mul(2) else { return self.give_up() };
+            self.bucket_ns = wider_ns;
+            self.merge_buckets();
+        }
+    }
+
+    pub fn give_up(&mut self) {
+        (self.bars, self.gave_up) = (Vec::new(), true);
+    }
+
+    /// The bars must be sorted, and stay so.
+    fn merge_buckets(&mut self) {
+        let mut kept = Vec::<Bar>::with_capacity(self.bars.len());
+        let (mut bucket, mut apart, mut merged) = (None, 0, None::<usize>);
+        for bar in self.bars.drain(..) {
+            let this_bucket = Some((bar.track, bar.depth, bar.start_ns.div_euclid(self.bucket_ns)));
+            if this_bucket != bucket {
+                (bucket, apart, merged) = (this_bucket, 0, None);
+            }
+            if bar.stands_apart(self.bucket_ns) && apart < MAX_APART {
+                apart += 1;
+            } else if let Some(index) = merged {
+                kept[index].merge(&bar);
+                continue;
+            } else {
+                merged = Some(kept.len());
+            }
+            kept.push(bar);
+        }
+        self.bars.append(&mut kept);
+    }
+}
+
+/// Every query decodes the summary, and varints take a fraction of the time and space that JSON numbers would.
+#[derive(Serialize, Deserialize)]
+struct Packed {
+    bucket_ns: i64,
+    gave_up: bool,
+    /// [`Numbers`] in base64.
+    bars: String,
+}
+
+/// Eight for each bar. Its start is given from the start of the bar before it.
+#[derive(Message)]
+struct Numbers {
+    #[prost(sint64, repeated, tag = "1")]
+    all: Vec<i64>,
+}
+
+impl From<Overview> for Packed {
+    fn from(overview: Overview) -> Self {
+        let (mut all, mut previous_ns) = (Vec::with_capacity(overview.bars.len() * 8), 0);
+        for Bar { track, depth, start_ns, end_ns, count, busy_ns, longest_ns, site, .. } in overview.bars {
+            all.extend([track.0.into(), depth.into(), site.0.into(), count as i64, longest_ns]);
+            all.push(start_ns.wrapping_sub(previous_ns));
+            all.extend([end_ns.wrapping_sub(start_ns), busy_ns].map(|length_ns| length_ns.wrapping_sub(longest_ns)));
+            previous_ns = start_ns;
+        }
+        let bars = STANDARD.encode(Numbers { all }.encode_to_vec());
+        Self { bucket_ns: overview.bucket_ns, gave_up: overview.gave_up, bars }
+    }
+}
+
+impl TryFrom<Packed> for Overview {
+    type Error = String;
+
+    fn try_from(packed: Packed) -> Result<Self, String> {
+        let bytes = STANDARD.decode(packed.bars).map_err(|error| error.to_string())?;
+        let numbers = Numbers::decode(&*bytes).map_err(|error| error.to_string())?;
+        let mut start_ns = 0i64;
+        let bar = |&[track, depth, site, count, longest_ns, step_ns, length_ns, busy_ns]: &[i64; 8]| {
+            start_ns = start_ns.wrapping_add(step_ns);
+            Bar {
+                track: TrackId(track as u32),
+                depth: depth as u16,
+                start_ns,
+                end_ns: start_ns.wrapping_add(length_ns).wrapping_add(longest_ns),
+                count: count as u64,
+                busy_ns: busy_ns.wrapping_add(longest_ns),
+                longest_ns,
+                site: SiteId(site as u32),
+                name: None,
+            }
+        };
+        let bars = numbers.all.as_chunks().0.iter().map(bar).collect();
+        Ok(Self { bucket_ns: packed.bucket_ns.max(1), bars, gave_up: packed.gave_up, ..Self::for_session() })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded(100))]
+
+        #[test]
+        fn bars_are_bounded_cover_every_span_and_survive_storage(
+            shapes in prop::collection::vec((0..2u32, any::<i64>(), 0..64u32, 0..i64::MAX, 0..64u32), 1..400),
+        ) {
+            let span = |(track, start, start_shift, duration, shift): (u32, i64, u32, i64, u32)| match shift {
+                0 => Span::open(TrackId(track), SiteId(shift), Some(start >> start_shift)),
+                _ => Span::new(TrackId(track), SiteId(shift), start >> start_shift, duration >> shift),
+            };
+            let spans: Vec<_> = shapes.into_iter().map(span).collect();
+            let mut overview = Overview::new(1, 200);
+            overview.add_spans(&spans);
+
+            let bars = overview.bars().unwrap();
+            prop_assert!(bars.len() < 200);
+            prop_assert_eq!(bars.iter().map(|bar| bar.count).sum::<u64>(), spans.len() as u64);
+            for span in spans.iter().filter_map(Bar::of) {
+                let covers = |bar: &Bar| bar.track == span.track && bar.start_ns <= span.start_ns && span.end_ns <= bar.end_ns;
+                prop_assert!(bars.iter().any(covers));
+            }
+            let stored: Overview = serde_json::from_str(&serde_json::to_string(&overview).unwrap()).unwrap();
+            prop_assert_eq!((stored.bars(), stored.bucket_ns()), (Some(bars), overview.bucket_ns()));
+        }
+    }
+
+    #[test]
+    fn more_tracks_than_bars_leave_no_overview_instead_of_a_wrong_one() {
+        let mut overview = Overview::new(1, 16);
+        overview.add_spans(&(0..40).map(|track| Span::new(TrackId(track), SiteId(0), 0, 1)).collect::<Vec<_>>());
+        assert_eq!(overview.bars(), None);
+    }
+}

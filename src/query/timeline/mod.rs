@@ -1,0 +1,64 @@
+//! What a viewer draws at some zoom: tiles of spans, downsampled counters and histograms of durations.
+
+mod histogram;
+mod series;
+mod tile;
+
+pub use histogram::{DurationHistogram, HistogramParams, histogram};
+use serde::{Deserialize, Serialize};
+pub use series::{Series, SeriesParams, series};
+pub use tile::{Tile, TileParams, tile};
+use utoipa::{IntoParams, ToSchema};
+
+use super::View;
+use crate::error::{Code, Result};
+
+#[derive(Clone, Debug, Default, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Zoom {
+    /// The left edge. It defaults to the start of the session's first event.
+    pub from_ns: Option<i64>,
+    /// The right edge, which is not included. It defaults to just after the end of the session's last event.
+    pub to_ns: Option<i64>,
+    /// In pixels.
+    #[param(default = 1000, minimum = 1, maximum = 8192)]
+    pub width: Option<u16>,
+}
+
+/// A [`Zoom`] with its defaults filled in.
+#[derive(Clone, Copy, Serialize, ToSchema)]
+pub struct Viewport {
+    pub from_ns: i64,
+    pub to_ns: i64,
+    /// What is closer together than this is merged. It is one pixel, or more in a tile of a very large session.
+    pub resolution_ns: i64,
+}
+
+impl Zoom {
+    fn resolve(&self, view: &View) -> Result<Viewport> {
+        let width = within("width", self.width.unwrap_or(1000), 8192)?;
+        let (first_ns, last_ns) = view.session.totals.range.bounds().unwrap_or_default();
+        let from_ns = self.from_ns.unwrap_or(first_ns.min(self.to_ns.unwrap_or(i64::MAX)));
+        let to_ns = self.to_ns.unwrap_or(last_ns.max(from_ns).saturating_add(1));
+        if from_ns > to_ns {
+            return Err(Code::InvalidRequest.with(format!("from_ns ({from_ns}) is after to_ns ({to_ns})")));
+        }
+        let resolution_ns = to_ns.abs_diff(from_ns).div_ceil(width.into()).clamp(1, i64::MAX as u64) as i64;
+        Ok(Viewport { from_ns, to_ns, resolution_ns })
+    }
+}
+
+impl Viewport {
+    /// Something of no length overlaps it by starting in it.
+    #[inline]
+    fn overlaps(&self, start_ns: i64, end_ns: i64) -> bool {
+        start_ns < self.to_ns && (end_ns > self.from_ns || start_ns >= self.from_ns)
+    }
+}
+
+fn within(name: &str, value: u16, most: u16) -> Result<u16> {
+    if (1..=most).contains(&value) {
+        return Ok(value);
+    }
+    Err(Code::InvalidRequest.with(format!("{name} is {value}, and must be from 1 to {most}")))
+}

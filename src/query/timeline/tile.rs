@@ -1,0 +1,221 @@
+//! A tile: the spans that overlap a range, merged down to its pixels and laid out in rows.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use super::{Viewport, Zoom, within};
+use crate::error::{Code, Result};
+use crate::model::{Bar, NEVER, Overview, Span, TrackId};
+use crate::query::events::tracks_in_order;
+use crate::query::{Paging, Scope, TrackItem, View};
+use crate::store::block::BlockInfo;
+
+/// A tile with more bars than fit is made coarser.
+const MAX_BARS: usize = 1 << 18;
+/// No bar is wide enough to show more of a name.
+const MAX_NAME_BYTES: usize = 200;
+/// Reading this many spans takes a few tens of milliseconds. To avoid more, bars may be [`BLUR_PIXELS`] wide.
+const QUICK_SPANS: u64 = 1 << 20;
+const BLUR_PIXELS: i64 = 4;
+/// Reading more than this would hold a viewer up, so an overview with [`FEWEST_BUCKETS`] across the tile will do.
+const TOLERABLE_SPANS: u64 = 5 << 20;
+const FEWEST_BUCKETS: u64 = 8;
+
+#[derive(Clone, Debug, Default, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct TileParams {
+    /// A track's id or name. It may repeat.
+    #[serde(default)]
+    #[param(required = false)]
+    pub track: Vec<String>,
+    /// The most rows that a track gets. What lies deeper is merged into the last.
+    #[param(default = 32, minimum = 1, maximum = 256)]
+    pub rows: Option<u16>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Tile {
+    #[serde(flatten)]
+    pub viewport: Viewport,
+    /// What the bars' `name` is an index into.
+    pub names: Vec<String>,
+    pub items: Vec<TileTrack>,
+    /// Leads to more tracks. Null on the last page.
+    pub next_cursor: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct TileTrack {
+    #[serde(flatten)]
+    pub track: TrackItem,
+    /// From the top. A span is in the row of its depth, or else the first free one below. A row's bars are in time
+    /// order and never overlap.
+    pub rows: Vec<Vec<TileBar>>,
+}
+
+/// One span, or several that are merged. It is not clipped.
+#[derive(Serialize, ToSchema)]
+pub struct TileBar {
+    pub start_ns: i64,
+    /// Null if it is open, or one span of unknown length.
+    pub duration_ns: Option<i64>,
+    /// The index in `names` of the longest span's name.
+    pub name: usize,
+    pub count: u64,
+    /// The sum of its spans' durations.
+    pub busy_ns: i64,
+    /// It holds a span that has not ended.
+    pub open: bool,
+}
+
+pub fn tile(view: &View, zoom: &Zoom, params: TileParams, paging: &Paging) -> Result<Tile> {
+    let viewport = zoom.resolve(view)?;
+    let max_rows = within("rows", params.rows.unwrap_or(32), 256)?;
+    let window = Scope { track: params.track, ..Scope::default() }.resolve(view)?;
+    let tracks = paging.slice(tracks_in_order(view).into_iter().filter(|(id, _)| window.admits_track(Some(*id))))?;
+
+    let mut is_wanted = vec![false; view.catalog().tracks().len()];
+    tracks.items.iter().for_each(|(id, _)| is_wanted[id.0 as usize] = true);
+    let merged = Wanted { viewport, tracks: is_wanted, last_row: max_rows - 1 }.gather(view)?;
+    let too_many = || Code::LimitExceeded.with(format!("the tile has over {MAX_BARS} bars; lower limit or rows"));
+    let bars = merged.bars().ok_or_else(too_many)?;
+    let by_track: HashMap<TrackId, &[Bar]> =
+        bars.chunk_by(|a, b| a.track == b.track).map(|bars| (bars[0].track, bars)).collect();
+
+    let mut names = Names::default();
+    let page = tracks.map(|(id, track)| {
+        let rows = lay_out(by_track.get(&id).copied().unwrap_or_default(), max_rows.into(), merged.bucket_ns());
+        let rows = rows.iter().map(|row| row.iter().map(|bar| TileBar::new(view, bar, &mut names)).collect());
+        TileTrack { track: TrackItem::new(view, id, track), rows: rows.collect() }
+    });
+    let viewport = Viewport { resolution_ns: merged.bucket_ns(), ..viewport };
+    Ok(Tile { viewport, names: names.list, items: page.items, next_cursor: page.next_cursor })
+}
+
+struct Wanted {
+    viewport: Viewport,
+    /// Indexed by track id.
+    tracks: Vec<bool>,
+    last_row: u16,
+}
+
+impl Wanted {
+    /// The bars come sorted by track.
+    fn gather(&self, view: &View) -> Result<Overview> {
+        let spans_to_read = view.blocks::<Span>().filter(|block| self.touches(block)).map(|block| block.rows as u64);
+        let spans_to_read = spans_to_read.sum();
+        let overview = view.summary().overview.as_ref().filter(|overview| self.will_do(overview, spans_to_read));
+        let mut tile =
+            Overview::new(self.viewport.resolution_ns.max(overview.map_or(0, Overview::bucket_ns)), MAX_BARS);
+        if let Some(bars) = overview.and_then(Overview::bars) {
+            bars.iter().filter_map(|bar| self.admit(bar.clone())).for_each(|bar| tile.add(bar));
+            self.add_spans(&view.contents.running, &mut tile);
+        } else {
+            let add = |spans: &mut Vec<Span>| {
+                self.add_spans(spans, &mut tile);
+                Ok(())
+            };
+            view.scan(|block| self.touches(block), add)?;
+        }
+        tile.settle();
+        Ok(tile)
+    }
+
+    /// Whether to answer from the session's overview instead of reading that many spans.
+    fn will_do(&self, overview: &Overview, spans: u64) -> bool {
+        let Viewport { from_ns, to_ns, resolution_ns } = self.viewport;
+        let widest_ns = if spans < Overview::MIN_SPANS {
+            0
+        } else if spans <= QUICK_SPANS {
+            resolution_ns
+        } else if spans <= TOLERABLE_SPANS {
+            resolution_ns.saturating_mul(BLUR_PIXELS)
+        } else {
+            resolution_ns.max((to_ns.abs_diff(from_ns) / FEWEST_BUCKETS) as i64)
+        };
+        overview.bars().is_some() && overview.bucket_ns() <= widest_ns
+    }
+
+    fn touches(&self, block: &BlockInfo) -> bool {
+        let mut tracks = self.tracks.iter().take(block.last_track as usize + 1).skip(block.first_track as usize);
+        block.first_position < self.viewport.to_ns && block.end_ns >= self.viewport.from_ns && tracks.any(|is| *is)
+    }
+
+    #[inline]
+    fn admit(&self, mut bar: Bar) -> Option<Bar> {
+        bar.depth = bar.depth.min(self.last_row);
+        let is_on_track = self.tracks.get(bar.track.0 as usize) == Some(&true);
+        (is_on_track && self.viewport.overlaps(bar.start_ns, bar.end_ns)).then_some(bar)
+    }
+
+    fn add_spans(&self, spans: &[Span], tile: &mut Overview) {
+        for span in spans {
+            let Some(mut bar) = Bar::of(span).and_then(|bar| self.admit(bar)) else { continue };
+            if let Some(name) = span.detail.as_ref().and_then(|detail| detail.name.as_deref()) {
+                bar.name = Some(shortened(name).into());
+            }
+            tile.add(bar);
+        }
+    }
+}
+
+/// Gives each of one track's bars the first free row from its depth down. Where depths are not known yet, that is the
+/// depth: the rows above are taken by the spans that enclose it.
+fn lay_out(bars: &[Bar], max_rows: usize, bucket_ns: i64) -> Vec<Vec<Bar>> {
+    let mut bars: Vec<_> = bars.iter().collect();
+    bars.sort_by_key(|bar| (bar.start_ns, Reverse(bar.end_ns), bar.depth));
+    let mut rows = Vec::<Vec<Bar>>::new();
+    for bar in bars {
+        let is_in_the_way = |last: &Bar| last.end_ns > bar.start_ns;
+        let is_free = |row: &usize| !rows.get(*row).and_then(|row| row.last()).is_some_and(is_in_the_way);
+        let row = (bar.depth.into()..max_rows).find(is_free).unwrap_or(max_rows - 1);
+        rows.resize_with(rows.len().max(row + 1), Vec::new);
+        let shares_bucket = |last: &Bar| {
+            last.start_ns.div_euclid(bucket_ns) == bar.start_ns.div_euclid(bucket_ns) && !bar.stands_apart(bucket_ns)
+        };
+        match rows[row].last_mut() {
+            Some(last) if is_in_the_way(last) || shares_bucket(last) => last.merge(bar),
+            _ => rows[row].push(bar.clone()),
+        }
+    }
+    rows
+}
+
+fn shortened(name: &str) -> &str {
+    &name[..name.floor_char_boundary(MAX_NAME_BYTES)]
+}
+
+#[derive(Default)]
+struct Names {
+    list: Vec<String>,
+    indexes: foldhash::HashMap<String, usize>,
+}
+
+impl Names {
+    fn index(&mut self, name: &str) -> usize {
+        self.indexes.get(name).copied().unwrap_or_else(|| {
+            self.indexes.insert(name.to_owned(), self.list.len());
+            self.list.push(name.to_owned());
+            self.list.len() - 1
+        })
+    }
+}
+
+impl TileBar {
+    fn new(view: &View, bar: &Bar, names: &mut Names) -> Self {
+        let own_name = bar.name.as_deref().filter(|_| bar.count == 1);
+        let open = bar.end_ns == NEVER;
+        let has_length = !open && (bar.count > 1 || bar.longest_ns >= 0);
+        Self {
+            start_ns: bar.start_ns,
+            duration_ns: has_length.then(|| bar.end_ns.saturating_sub(bar.start_ns)),
+            name: names.index(own_name.unwrap_or_else(|| shortened(&view.catalog().site(bar.site).name))),
+            count: bar.count,
+            busy_ns: bar.busy_ns,
+            open,
+        }
+    }
+}
