@@ -2,6 +2,7 @@
 //!
 //! Each module's `routes` lists its handlers, whose attributes make the OpenAPI document.
 
+mod analysis;
 mod body;
 mod code;
 mod download;
@@ -57,6 +58,7 @@ struct Document;
 
 pub fn router(app: App) -> Router {
     let version_1 = Routes::new()
+        .merge(analysis::routes())
         .merge(code::routes())
         .merge(download::routes())
         .merge(queries::routes())

@@ -4,6 +4,7 @@
 pub mod arbitrary;
 mod attributes;
 mod batch;
+mod call_tree;
 mod catalog;
 mod contents;
 mod definitions;
@@ -22,6 +23,7 @@ mod summary;
 pub use attributes::Attributes;
 pub(crate) use batch::for_each_kind;
 pub use batch::{Batch, Counts, Event, Kind, Metadata, Visitor};
+pub use call_tree::{CallNode, CallTree, Weight};
 pub use catalog::{Catalog, CatalogChanges, SourceIds};
 pub use contents::{Contents, OriginalFile};
 pub use definitions::{Counter, CounterId, Metric, MetricId, MetricKind, Site, SiteId, Track, TrackId, TrackKind};

@@ -2,9 +2,11 @@
 //!
 //! The parameter and answer types here are the API's own, and their doc comments go into the OpenAPI document.
 
+mod across;
 mod counters;
 mod events;
 mod export;
+mod flamegraph;
 mod intervals;
 mod kernels;
 mod memory;
@@ -20,10 +22,12 @@ mod view;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+pub use across::{Reader, Selection, SessionLimit};
 use clap::Args;
 pub use counters::{CounterFilter, CounterItem, PointItem, counters, points};
 pub use events::{FlowItem, MessageFilter, MessageItem, TrackItem, flows, messages, tracks};
 pub use export::{Download, DownloadParams};
+pub use flamegraph::{Drawing, FlameDiff, FlameGraph, FlameParams, FlameQuery, flame_diff, flamegraph};
 pub use intervals::{FrameSetItem, IntervalFilter, IntervalItem, LockItem, SlowestParams, frames, intervals, locks};
 pub use kernels::{DispatchItem, KernelFilter, KernelItem, dispatches, kernels};
 pub use memory::{MemoryParams, PoolItem, memory};
@@ -35,7 +39,7 @@ pub use scope::Scope;
 pub use sources::{SourceItem, SourceParams, SourceText, StepFilter, StepItem, source, sources, steps};
 pub use spans::{SpanFilter, SpanItem, spans};
 pub use stats::{StatsItem, StatsParams, stats};
-use tokio::sync::Semaphore;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 pub use view::View;
@@ -91,6 +95,23 @@ impl Queries {
         self.spawn(&self.scans, id, view::Patience { deadline, abandoned }, query).await?.await?
     }
 
+    /// Like [`Self::run`], for a query that opens its own sessions.
+    pub async fn across<T: Send + 'static>(
+        &self,
+        query: impl FnOnce(&Reader) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let abandoned = CancellationToken::new();
+        let _on_drop = abandoned.clone().drop_guard();
+        let patience = view::Patience { deadline: Instant::now().checked_add(self.timeout), abandoned };
+        let slot = self.take_slot(&self.scans).await?;
+        let reader = Reader { store: self.store.clone(), runtime: tokio::runtime::Handle::current(), patience };
+        let work = move || {
+            let _slot = slot;
+            query(&reader)
+        };
+        tokio::task::spawn_blocking(work).await?
+    }
+
     /// Starts work that streams its answer, and so ends when its reader does.
     pub async fn start_download(
         &self,
@@ -107,13 +128,17 @@ impl Queries {
         patience: view::Patience,
         work: impl FnOnce(&View) -> Result<T> + Send + 'static,
     ) -> Result<JoinHandle<Result<T>>> {
-        let slot = tokio::time::timeout(self.timeout, slots.clone().acquire_owned()).await;
-        let slot =
-            slot.map_err(|_| Code::Overloaded.with("too many queries are running (--max-scans); try again shortly"))?;
+        let slot = self.take_slot(slots).await?;
         let (store, snapshot) = (self.store.clone(), self.store.snapshot(id).await?);
         Ok(tokio::task::spawn_blocking(move || {
             let _slot = slot;
             work(&View::new(store, snapshot, patience)?)
         }))
+    }
+
+    async fn take_slot(&self, slots: &Arc<Semaphore>) -> Result<OwnedSemaphorePermit> {
+        let slot = tokio::time::timeout(self.timeout, slots.clone().acquire_owned()).await;
+        let busy = || Code::Overloaded.with("too many queries are running (--max-scans); try again shortly");
+        slot.ok().and_then(Result::ok).ok_or_else(busy)
     }
 }

@@ -14,10 +14,19 @@ use crate::model::{Batch, Catalog, Contents, Event, Session, SiteId, Summary, Tr
 use crate::store::block::{Block, BlockInfo, Stored};
 use crate::store::{Snapshot, Store};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Patience {
     pub deadline: Option<Instant>,
     pub abandoned: CancellationToken,
+}
+
+impl Patience {
+    pub fn check(&self) -> Result<()> {
+        if self.abandoned.is_cancelled() || self.deadline.is_some_and(|deadline| Instant::now() > deadline) {
+            return Err(Code::Timeout.with("the query ran past --query-timeout; narrow it by time or track"));
+        }
+        Ok(())
+    }
 }
 
 /// Its methods block.
@@ -108,10 +117,7 @@ impl View {
     }
 
     pub(super) fn fetch(&self, info: &BlockInfo) -> Result<Block> {
-        let Patience { deadline, abandoned } = &self.patience;
-        if abandoned.is_cancelled() || deadline.is_some_and(|deadline| Instant::now() > deadline) {
-            return Err(Code::Timeout.with("the query ran past --query-timeout; narrow it by time or track"));
-        }
+        self.patience.check()?;
         self.runtime.block_on(self.store.read_block(self.session.key, info))
     }
 

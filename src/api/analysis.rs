@@ -1,0 +1,119 @@
+//! Flame graphs, and the answers that span sessions: comparison, trends and the regression gate.
+
+use axum::Json;
+use axum::extract::{FromRequestParts, State};
+use axum::http::header::{CONTENT_SECURITY_POLICY, CONTENT_TYPE};
+use axum::http::request::Parts;
+use axum::response::{IntoResponse, Response};
+use serde::{Deserialize, Serialize};
+use utoipa::IntoParams;
+use utoipa_axum::routes;
+
+use super::extract::{Id, Query};
+use super::sessions::{SessionParams, parse_selector};
+use super::{App, Routes};
+use crate::error::{Code, Error, Result};
+use crate::query::{
+    self, Drawing, FlameDiff, FlameGraph, FlameParams, FlameQuery, ProfileParams, Scope, Selection, SessionLimit,
+};
+use crate::store::SessionFilter;
+
+const MERGED_SESSIONS: usize = 100;
+const COMPARED_SESSIONS: usize = 20;
+/// The drawing's own script and style may run, and can load nothing.
+const SVG_POLICY: &str = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'";
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(get_flamegraph))
+        .routes(routes!(merge_flamegraphs))
+        .routes(routes!(compare_flamegraphs))
+}
+
+impl<T: Serialize> IntoResponse for Drawing<T> {
+    fn into_response(self) -> Response {
+        match self {
+            Self::Json(graph) => Json(graph).into_response(),
+            Self::Svg(svg) => {
+                ([(CONTENT_TYPE, "image/svg+xml"), (CONTENT_SECURITY_POLICY, SVG_POLICY)], svg).into_response()
+            }
+        }
+    }
+}
+
+impl<S: Sync> FromRequestParts<S> for FlameQuery {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
+        Ok(Self {
+            profile: Query::from_request_parts(parts, state).await?.0,
+            scope: Query::from_request_parts(parts, state).await?.0,
+            shape: Query::from_request_parts(parts, state).await?.0,
+        })
+    }
+}
+
+/// A session's flame graph, from its samples or its nested spans.
+#[utoipa::path(get, path = "/sessions/{id}/flamegraph", tag = "analysis", params(Id, ProfileParams, FlameParams, Scope),
+    responses((status = OK, content((FlameGraph = "application/json"), (String = "image/svg+xml")))))]
+async fn get_flamegraph(State(app): State<App>, Id(id): Id, flame: FlameQuery) -> Result<Drawing<FlameGraph>> {
+    app.queries.across(move |reader| query::flamegraph(reader, &Selection::One(id), &flame)).await
+}
+
+/// The sum of the flame graphs of the sessions that match.
+#[utoipa::path(get, path = "/flamegraph", tag = "analysis",
+    params(SessionParams, SessionLimit, ProfileParams, FlameParams, Scope),
+    responses((status = OK, content((FlameGraph = "application/json"), (String = "image/svg+xml")))))]
+async fn merge_flamegraphs(
+    State(app): State<App>,
+    Query(sessions): Query<SessionParams>,
+    Query(limit): Query<SessionLimit>,
+    flame: FlameQuery,
+) -> Result<Drawing<FlameGraph>> {
+    let selection = Selection::Newest(sessions.into_filter()?.into(), limit.or(MERGED_SESSIONS)?);
+    app.queries.across(move |reader| query::flamegraph(reader, &selection, &flame)).await
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Sides {
+    /// Before: a session's id, or a selector.
+    base: String,
+    /// After: a session's id, or a selector.
+    head: String,
+}
+
+impl Sides {
+    fn select(&self, limit: &SessionLimit) -> Result<[Selection; 2]> {
+        let limit = limit.or(COMPARED_SESSIONS)?;
+        let side = |name: &str, text: &str| match text.parse() {
+            Ok(id) => Ok(Selection::One(id)),
+            Err(_) => Ok::<_, Error>(Selection::Newest(matching(name, text, "a session's id or a selector")?, limit)),
+        };
+        Ok([side("base", &self.base)?, side("head", &self.head)?])
+    }
+}
+
+/// Blank text is refused. It is what an unset shell variable gives, and as a selector it would match every session.
+fn matching(parameter: &str, text: &str, expected: &str) -> Result<Box<SessionFilter>> {
+    let invalid = |why: &str| Code::InvalidRequest.with(format!("{parameter} must be {expected}: {why}"));
+    if text.trim().is_empty() {
+        return Err(invalid("it is empty"));
+    }
+    let selector = parse_selector(text).map_err(|error| invalid(&error.detail))?;
+    Ok(Box::new(SessionFilter { selector, ..SessionFilter::default() }))
+}
+
+/// A differential flame graph. The SVG has the widths of head, coloured by the change in each frame's own value.
+#[utoipa::path(get, path = "/compare/flamegraph", tag = "analysis",
+    params(Sides, SessionLimit, ProfileParams, FlameParams, Scope),
+    responses((status = OK, content((FlameDiff = "application/json"), (String = "image/svg+xml")))))]
+async fn compare_flamegraphs(
+    State(app): State<App>,
+    Query(sides): Query<Sides>,
+    Query(limit): Query<SessionLimit>,
+    flame: FlameQuery,
+) -> Result<Drawing<FlameDiff>> {
+    let [base, head] = sides.select(&limit)?;
+    app.queries.across(move |reader| query::flame_diff(reader, &base, &head, &flame)).await
+}

@@ -1,0 +1,137 @@
+//! Reading many sessions for one answer.
+
+use serde::{Deserialize, Serialize};
+use tokio::runtime::Handle;
+use utoipa::{IntoParams, ToSchema};
+
+use super::View;
+use super::view::Patience;
+use crate::error::{Code, Error, Result};
+use crate::model::{Metric, MetricKind, Session, SessionId};
+use crate::store::{SessionFilter, Store};
+
+const MAX_SESSIONS: usize = 10_000;
+
+/// Opens sessions one after another, all under one deadline. Its methods block.
+pub struct Reader {
+    pub(super) store: Store,
+    pub(super) runtime: Handle,
+    pub(super) patience: Patience,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct SessionLimit {
+    /// The most sessions to take for a selector, newest first. The default is 100 for a merged flame graph, 20 for a
+    /// comparison and 1000 for a trend.
+    #[param(minimum = 1, maximum = 10000)]
+    pub max_sessions: Option<usize>,
+}
+
+impl SessionLimit {
+    pub fn or(&self, default: usize) -> Result<usize> {
+        match self.max_sessions.unwrap_or(default) {
+            limit @ 1..=MAX_SESSIONS => Ok(limit),
+            limit => {
+                Err(Code::InvalidRequest.with(format!("max_sessions is {limit}, and must be from 1 to {MAX_SESSIONS}")))
+            }
+        }
+    }
+}
+
+/// Which sessions an answer is about.
+pub enum Selection {
+    One(SessionId),
+    /// The newest so many that match.
+    Newest(Box<SessionFilter>, usize),
+}
+
+/// How many sessions went into an answer.
+#[derive(Clone, Copy, Debug, Default, Serialize, ToSchema)]
+pub struct Coverage {
+    pub used: usize,
+    /// They match, and lack the name, metric or track that was asked for.
+    pub skipped: usize,
+    /// More than `max_sessions` match, and the older ones are left out.
+    pub truncated: bool,
+}
+
+impl Coverage {
+    /// A sum over the used sessions as a mean per session, to the nearest whole number.
+    pub(super) fn mean(self, sum: i64) -> i64 {
+        let sessions = self.used.max(1) as i128;
+        (2 * i128::from(sum) + sessions).div_euclid(2 * sessions) as i64
+    }
+}
+
+pub(super) fn no_session_on(side: &str) -> Error {
+    Code::NotFound.with(format!("no session matches {side}; GET /api/v1/sessions?selector= tries a selector"))
+}
+
+pub(super) fn check_comparable(base: &Metric, head: &Metric) -> Result<()> {
+    if base.unit == head.unit {
+        return Ok(());
+    }
+    Err(Code::Unreadable.with(format!("{:?} is in {:?} in base and in {:?} in head", head.name, base.unit, head.unit)))
+}
+
+impl Reader {
+    pub fn view(&self, id: SessionId) -> Result<View> {
+        self.patience.check()?;
+        View::new(self.store.clone(), self.runtime.block_on(self.store.snapshot(id))?, self.patience.clone())
+    }
+
+    /// Newest first, and whether there are more.
+    pub(super) fn select(&self, selection: &Selection) -> Result<(Vec<Session>, bool)> {
+        match selection {
+            Selection::One(id) => Ok((vec![self.runtime.block_on(self.store.session(*id))?], false)),
+            Selection::Newest(filter, limit) => {
+                let mut sessions = self.runtime.block_on(self.store.sessions(filter, None, limit + 1))?;
+                let truncated = sessions.len() > *limit;
+                sessions.truncate(*limit);
+                Ok((sessions, truncated))
+            }
+        }
+    }
+
+    /// Hands `add` what `read` makes of each session, newest first. The metric is `None` if no session matches.
+    ///
+    /// `read` is given the name of the metric, which is `wanted` or else the first session's default. A session for
+    /// which it finds nothing is skipped, unless all are. A snapshot metric takes one session alone, since adding the
+    /// next would add pictures over time.
+    pub(super) fn gather<T>(
+        &self,
+        selection: &Selection,
+        wanted: Option<&str>,
+        read: impl Fn(&View, Option<&str>) -> Result<(Metric, T)>,
+        mut add: impl FnMut(T),
+    ) -> Result<(Option<Metric>, Coverage)> {
+        let (sessions, truncated) = self.select(selection)?;
+        let mut coverage = Coverage { truncated, ..Coverage::default() };
+        let (mut chosen, mut first_lack) = (None::<Metric>, None);
+        for session in sessions {
+            let name = chosen.as_ref().map(|metric| &*metric.name).or(wanted);
+            let (metric, part) = match self.view(session.id).and_then(|view| read(&view, name)) {
+                Err(error) if error.code == Code::NotFound => {
+                    coverage.skipped += 1;
+                    first_lack.get_or_insert(error);
+                    continue;
+                }
+                Err(error) => return Err(error.code.with(format!("session {}: {error}", session.id))),
+                Ok(read) => read,
+            };
+            let chosen = chosen.get_or_insert_with(|| metric.clone());
+            if (&metric.unit, metric.kind) != (&chosen.unit, chosen.kind) {
+                coverage.skipped += 1;
+                continue;
+            }
+            add(part);
+            coverage.used += 1;
+            if metric.kind == MetricKind::Snapshot {
+                coverage.truncated = false;
+                break;
+            }
+        }
+        first_lack.filter(|_| chosen.is_none()).map_or(Ok((chosen, coverage)), Err)
+    }
+}
