@@ -1,5 +1,6 @@
 //! Tracedock, a profiling capture server. `docs/architecture.md` describes how the modules fit together.
 
+mod access;
 mod api;
 pub mod cli;
 pub mod client;

@@ -9,6 +9,7 @@ use clap::Args;
 use tokio::net::TcpListener;
 use tokio::time::timeout;
 
+use crate::access::Access;
 use crate::api::{self, App};
 use crate::error::{Code, Result};
 use crate::ingest::tracy::{Tracy, TracyOptions};
@@ -39,11 +40,11 @@ pub struct Server {
 }
 
 impl Server {
-    pub async fn start(store: Store, options: ServerOptions) -> Result<Self> {
+    pub async fn start(store: Store, access: Arc<Access>, options: ServerOptions) -> Result<Self> {
         let queries = Arc::new(Queries::new(store.clone(), &options.queries));
         let (ingest, running) = Ingest::start(store, options.ingest, options.limits, Arc::default()).await?;
         let tracy = Tracy::start(ingest.clone(), options.tracy)?;
-        Ok(Self { app: App { ingest, queries, tracy }, running })
+        Ok(Self { app: App { access, ingest, queries, tracy }, running })
     }
 
     /// When `stop` resolves, every source commits what it has and ends, and this returns within 10 s.

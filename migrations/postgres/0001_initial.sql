@@ -118,3 +118,21 @@ CREATE TABLE tracy_left_alone (
     client TEXT PRIMARY KEY,
     since_ms BIGINT NOT NULL
 );
+
+-- `digest` is the secret's SHA-256. A revoked token stays, so that revoking the last one does not open the server.
+CREATE TABLE tokens (
+    digest TEXT PRIMARY KEY,
+    name TEXT NOT NULL,
+    scopes TEXT NOT NULL,
+    created_ms BIGINT NOT NULL,
+    revoked_ms BIGINT
+);
+
+-- Share links. `maker` is the digest of the token that made one.
+CREATE TABLE shares (
+    digest TEXT PRIMARY KEY,
+    session TEXT COLLATE "C" NOT NULL REFERENCES sessions (id) ON DELETE CASCADE,
+    maker TEXT NOT NULL,
+    expires_ms BIGINT NOT NULL
+);
+CREATE INDEX shares_by_session ON shares (session);

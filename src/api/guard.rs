@@ -1,18 +1,98 @@
-//! Keeps web pages away from a server that has no token. Such a server listens on loopback, which a browser can reach.
+//! Lets a request in, or not. Handlers find the [`Caller`] among the request's extensions.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 
-use axum::extract::Request;
-use axum::http::header::{HOST, ORIGIN};
+use axum::body::Body;
+use axum::extract::{FromRequestParts, MatchedPath, Request, State};
+use axum::http::header::{AUTHORIZATION, CONTENT_TYPE, HOST, ORIGIN};
+use axum::http::request::Parts;
 use axum::http::uri::Authority;
+use axum::http::{HeaderMap, Method, Uri};
 use axum::middleware::Next;
 use axum::response::Response;
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use futures_util::StreamExt;
 
+use super::extract::Id;
+use super::policy::Need;
+use crate::access::{Access, Caller, is_share};
 use crate::error::{Code, Result};
 
-/// A foreign `Host` is DNS rebinding, and a foreign `Origin` is another site's script or form.
-pub async fn refuse_foreign_requests(request: Request, next: Next) -> Result<Response> {
-    let headers = request.headers();
+pub async fn authorize(State(access): State<Arc<Access>>, request: Request, next: Next) -> Result<Response> {
+    let (mut parts, body) = request.into_parts();
+    let route = parts.extensions.get::<MatchedPath>();
+    let need = route.map_or(Need::Token, |route| Need::of(&parts.method, route.as_str()));
+    let shared = if need == Need::ReadSession { take_share_parameter(&mut parts.uri) } else { None };
+    let secret = shared.or_else(|| secret_in(&parts.headers));
+    let caller = access.identify(secret.as_deref()).await?;
+    check(&access, &caller, need, &mut parts).await?;
+    parts.extensions.insert(caller);
+
+    let response = next.run(Request::from_parts(parts, body)).await;
+    if response.headers().get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream")) {
+        // A live tail has no end of its own, and must not outlast its token.
+        return Ok(response.map(|body| Body::from_stream(body.into_data_stream().take_until(access.lapse(secret)))));
+    }
+    Ok(response)
+}
+
+async fn check(access: &Access, caller: &Caller, need: Need, parts: &mut Parts) -> Result<()> {
+    match (caller, need) {
+        (Caller::Local, _) => refuse_foreign_request(&parts.headers),
+        (_, Need::Nothing) => Ok(()),
+        (Caller::Stranger, _) if parts.headers.contains_key(AUTHORIZATION) => {
+            Err(Code::Unauthorized.with("the token or share link is unknown, revoked or expired"))
+        }
+        (Caller::Stranger, _) => Err(Code::Unauthorized.with(
+            "this needs a token, as `Authorization: Bearer TOKEN` or the Basic password; \
+             `tracedock token create` makes one",
+        )),
+        (Caller::Guest(share), _) => {
+            if need == Need::ReadSession && Id::from_request_parts(parts, &()).await?.0 == share.session {
+                return Ok(());
+            }
+            Err(Code::Forbidden.with(format!("this share link only reads session {}", share.session)))
+        }
+        (Caller::Token(token), _) => {
+            if let Some(scope) = need.scope().filter(|scope| !caller.has(*scope)) {
+                let (scope, name, has) = (scope.as_str(), &token.name, token.scope_names());
+                return Err(
+                    Code::Forbidden.with(format!("this needs the {scope} scope, and the token {name:?} has {has}"))
+                );
+            }
+            if need == Need::SendToSession {
+                let Id(id) = Id::from_request_parts(parts, &()).await?;
+                access.check_sender(caller, id, parts.method == Method::PUT).await?;
+            }
+            Ok(())
+        }
+    }
+}
+
+fn secret_in(headers: &HeaderMap) -> Option<String> {
+    let (scheme, value) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    if scheme.eq_ignore_ascii_case("basic") {
+        let pair = String::from_utf8(BASE64_STANDARD.decode(value.trim()).ok()?).ok()?;
+        return Some(pair.split_once(':')?.1.to_owned());
+    }
+    scheme.eq_ignore_ascii_case("bearer").then(|| value.trim().to_owned())
+}
+
+/// A link in a page can send no header. Only a share link's secret is taken from a URL, since proxies log URLs.
+fn take_share_parameter(uri: &mut Uri) -> Option<String> {
+    let secret_of = |pair: &str| pair.strip_prefix("share=").filter(|secret| is_share(secret)).map(str::to_owned);
+    let pairs = uri.query()?.split('&');
+    let secret = pairs.clone().find_map(secret_of)?;
+    let others: Vec<_> = pairs.filter(|pair| secret_of(pair).is_none()).collect();
+    *uri = format!("{}?{}", uri.path(), others.join("&")).parse().ok()?;
+    Some(secret)
+}
+
+/// A server that has no token listens on loopback, which a browser can reach. A foreign `Host` is DNS rebinding, and a
+/// foreign `Origin` is another site's script or form. Neither has a token, which no browser sends unasked.
+fn refuse_foreign_request(headers: &HeaderMap) -> Result<()> {
     let header = |name| headers.get(name).map(|value| value.to_str().unwrap_or("?"));
     let host = header(HOST);
     if let Some(host) = host.filter(|host| !is_loopback(host)) {
@@ -23,7 +103,7 @@ pub async fn refuse_foreign_requests(request: Request, next: Next) -> Result<Res
     if let Some(origin) = header(ORIGIN).filter(|origin| origin.split_once("://").map(|(_, host)| host) != host) {
         return Err(Code::Forbidden.with(format!("with no token the server refuses requests from the page {origin:?}")));
     }
-    Ok(next.run(request).await)
+    Ok(())
 }
 
 fn is_loopback(host: &str) -> bool {

@@ -10,6 +10,7 @@ mod extract;
 mod guard;
 mod observe;
 mod operations;
+mod policy;
 mod problem;
 mod queries;
 mod resources;
@@ -17,6 +18,7 @@ mod sessions;
 mod streams;
 mod time;
 mod timeline;
+mod tokens;
 mod tracy;
 mod uploads;
 
@@ -31,6 +33,7 @@ use tower_http::catch_panic::CatchPanicLayer;
 use utoipa::OpenApi;
 use utoipa_axum::router::OpenApiRouter;
 
+use crate::access::Access;
 use crate::error::{Code, Error};
 use crate::ingest::Ingest;
 use crate::ingest::tracy::Tracy;
@@ -39,6 +42,7 @@ use crate::query::Queries;
 /// What every handler can reach.
 #[derive(Clone)]
 pub struct App {
+    pub access: Arc<Access>,
     pub ingest: Arc<Ingest>,
     pub queries: Arc<Queries>,
     pub tracy: Arc<Tracy>,
@@ -65,6 +69,7 @@ pub fn router(app: App) -> Router {
         .merge(resources::routes())
         .merge(sessions::routes())
         .merge(streams::routes())
+        .merge(tokens::routes())
         .merge(tracy::routes())
         .merge(timeline::routes())
         .merge(uploads::routes());
@@ -73,6 +78,7 @@ pub fn router(app: App) -> Router {
         .merge(operations::routes())
         .split_for_parts();
     problem::document_errors(&mut document);
+    policy::document_scopes(&mut document);
     let parameters = Arc::new(extract::KnownParameters::of(&document));
     let document = axum::body::Bytes::from(document.to_json().expect("the document is plain data"));
 
@@ -83,7 +89,7 @@ pub fn router(app: App) -> Router {
         .method_not_allowed_fallback(no_such_method)
         // Each route that takes a body has its own limit.
         .layer(DefaultBodyLimit::disable())
-        .layer(from_fn(guard::refuse_foreign_requests))
+        .layer(from_fn_with_state(app.access.clone(), guard::authorize))
         .layer(CatchPanicLayer::custom(|_| Code::Internal.with("the server failed; its log says why").into_response()))
         .layer(from_fn(body::drain_unread_body))
         .layer(from_fn_with_state(app.ingest.metrics.clone(), observe::observe))

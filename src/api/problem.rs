@@ -33,6 +33,12 @@ impl IntoResponse for Error {
         if matches!(self.code, Code::Overloaded | Code::Unavailable | Code::StorageFull) {
             response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
         }
+        if self.code == Code::Unauthorized {
+            // Not Basic, which would make a browser ask for the token and then add it to other sites' requests.
+            response
+                .headers_mut()
+                .insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer realm=\"tracedock\""));
+        }
         // For the log and the metrics.
         response.extensions_mut().insert(self);
         response

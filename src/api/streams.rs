@@ -1,9 +1,9 @@
 //! The streaming protocol: create a session, send numbered batches, finish.
 
-use axum::Json;
 use axum::body::{Body, HttpBody};
 use axum::extract::State;
 use axum::http::StatusCode;
+use axum::{Extension, Json};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -13,6 +13,7 @@ use super::body::read_body;
 use super::extract::{Id, JsonBody, Path};
 use super::sessions::{Created, SessionBody, created};
 use super::{App, Routes};
+use crate::access::Caller;
 use crate::error::Result;
 use crate::ingest::{Finish, NewSession};
 use crate::limits::LimitExceeded;
@@ -41,11 +42,17 @@ struct Create {
 
 /// Create a live session to send batches and files to.
 #[utoipa::path(post, path = "/sessions", tag = "streams", request_body = Create, responses((status = CREATED, body = SessionBody)))]
-async fn create_session(State(app): State<App>, JsonBody(create): JsonBody<Create>) -> Result<Created> {
+async fn create_session(
+    State(app): State<App>,
+    Extension(caller): Extension<Caller>,
+    JsonBody(create): JsonBody<Create>,
+) -> Result<Created> {
     let Create { name, labels, id, format, started_at } = create;
     let format = format.unwrap_or_else(|| "stream".to_owned());
     let name = name.unwrap_or_else(|| format.clone());
-    app.ingest.create_stream(NewSession { id, name, labels, format, started_at }).await.map(created)
+    let new = NewSession { id, name, labels, format, started_at, owner: caller.name() };
+    let session = app.ingest.create_stream(new).await?;
+    caller.check_may_send_to(&session).map(|()| created(session))
 }
 
 #[derive(Deserialize)]

@@ -14,6 +14,7 @@ use super::body::UploadStream;
 use super::extract::{Id, Path, Query};
 use super::sessions::{Created, SessionBody, created};
 use super::{App, Routes};
+use crate::access::Caller;
 use crate::error::{Code, Result};
 use crate::formats::{FORMATS, Format};
 use crate::ingest::{Destination, NewSession, Upload, UploadBody};
@@ -75,7 +76,8 @@ async fn upload(
         None => Err(Code::InvalidRequest.with(format!("the label {pair:?} has no value; write label=key=value"))),
     };
     let labels = naming.label.iter().map(label).collect::<Result<_>>()?;
-    let new = NewSession { name: naming.name.unwrap_or_default(), labels, ..NewSession::default() };
+    let owner = request.extensions().get().and_then(Caller::name);
+    let new = NewSession { name: naming.name.unwrap_or_default(), labels, owner, ..NewSession::default() };
     receive(app, Destination::New(new), file, request).await.map(created)
 }
 

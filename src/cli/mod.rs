@@ -4,6 +4,7 @@ mod database;
 mod print;
 mod remote;
 mod serve;
+mod token;
 
 use std::process::ExitCode;
 
@@ -21,12 +22,15 @@ struct Cli {
 enum Command {
     /// Run the server
     Serve(Box<serve::Serve>),
+    /// Create, list and revoke tokens
+    Token(token::Tokens),
 }
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Serve(serve) => serve.run(),
+        Command::Token(tokens) => tokens.run(),
     };
     result.unwrap_or_else(|error| {
         eprintln!("tracedock: {error:#}");

@@ -1,6 +1,7 @@
 //! `tracedock serve`.
 
 use std::io::{IsTerminal, Write};
+use std::net::SocketAddr;
 use std::process::ExitCode;
 
 use anyhow::{Context, bail};
@@ -11,6 +12,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 
 use super::database::DatabaseFlag;
+use crate::access::{Access, AccessOptions};
 use crate::server::{Server, ServerOptions};
 use crate::store::Store;
 
@@ -35,6 +37,9 @@ pub struct Serve {
     /// How log lines are written to standard error
     #[arg(long, env = "TRACEDOCK_LOG_FORMAT", default_value = "text", value_name = "FORMAT")]
     log_format: LogFormat,
+
+    #[command(flatten)]
+    access: AccessOptions,
 
     #[command(flatten)]
     options: ServerOptions,
@@ -66,13 +71,20 @@ impl Serve {
     async fn serve(self) -> anyhow::Result<()> {
         let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
         let database = self.database.resolve()?;
-        let listener =
-            bind(&self.listen).await.with_context(|| format!("cannot listen on {} (--listen)", self.listen))?;
-        let address = listener.local_addr()?;
-        if !address.ip().is_loopback() {
-            bail!("with no token the server listens on loopback only");
+        let cannot_listen = || format!("cannot listen on {} (--listen)", self.listen);
+        let address = resolve(&self.listen).await.with_context(cannot_listen)?;
+        let is_loopback = address.ip().to_canonical().is_loopback();
+        let store = Store::open(&database).await?;
+        let access = Access::start(store.clone(), self.access, is_loopback).await?;
+        if !is_loopback && !access.has_token() {
+            bail!(
+                "with no token the server listens on loopback only, not on {address}; set TRACEDOCK_ADMIN_TOKEN or \
+                 --admin-token-file, or make a token:\n  tracedock token create --database {database} --name admin --scope admin"
+            );
         }
-        let server = Server::start(Store::open(&database).await?, self.options).await?;
+        let listener = bind(address).with_context(cannot_listen)?;
+        let address = listener.local_addr()?;
+        let server = Server::start(store, access, self.options).await?;
         // A closed standard output is no reason not to serve.
         writeln!(std::io::stdout(), "Tracedock is listening on http://{address}\nIts data is in {database}").ok();
 
@@ -97,8 +109,11 @@ impl Serve {
     }
 }
 
-async fn bind(address: &str) -> anyhow::Result<TcpListener> {
-    let address = tokio::net::lookup_host(address).await?.next().context("the name has no address")?;
+async fn resolve(address: &str) -> anyhow::Result<SocketAddr> {
+    tokio::net::lookup_host(address).await?.next().context("the name has no address")
+}
+
+fn bind(address: SocketAddr) -> anyhow::Result<TcpListener> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
     socket.set_reuseaddr(true)?;
     socket.bind(address)?;

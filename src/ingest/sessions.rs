@@ -22,6 +22,8 @@ pub struct NewSession {
     pub labels: Labels,
     pub format: String,
     pub started_at: Option<Timestamp>,
+    /// The name of the sender's token.
+    pub owner: Option<String>,
 }
 
 impl NewSession {
@@ -54,10 +56,10 @@ impl Ingest {
     /// With a lease the session belongs to that one source; without, it is a stream. Says whether it is new.
     pub(super) async fn create(&self, new: NewSession, lease: Option<Lease>) -> Result<(Session, bool)> {
         new.check()?;
-        let NewSession { id, name, labels, format, started_at } = new;
+        let NewSession { id, name, labels, format, started_at, owner } = new;
         let started_at_unix_ns = started_at.map(|time| time.as_nanosecond().try_into()).transpose();
         let mut session =
-            Session { id: id.unwrap_or_else(SessionId::random), name, labels, format, ..Session::default() };
+            Session { id: id.unwrap_or_else(SessionId::random), name, labels, format, owner, ..Session::default() };
         session.totals.started_at_unix_ns = started_at_unix_ns
             .map_err(|_| Code::InvalidRequest.with("started_at must be between the years 1678 and 2261"))?;
         session.created_at = Timestamp::now();

@@ -69,7 +69,7 @@ impl Ingest {
         match &mut upload.destination {
             Destination::New(new) => {
                 new.check()?;
-                new.id = upload.key.as_deref().map(session_id_for);
+                new.id = upload.key.as_deref().map(|key| session_id_for(new.owner.as_deref(), key));
             }
             Destination::Existing(id) => {
                 let session = self.store.session(*id).await?;
@@ -86,8 +86,9 @@ impl Ingest {
     }
 }
 
-/// Every attempt at one upload arrives at the same session, on any server.
-fn session_id_for(key: &str) -> SessionId {
+/// Every attempt at one upload arrives at the same session, on any server. Another sender's key never does.
+fn session_id_for(owner: Option<&str>, key: &str) -> SessionId {
+    let key = owner.map_or_else(|| key.to_owned(), |owner| format!("{owner}\0{key}"));
     let bytes = digest(&SHA256, key.as_bytes()).as_ref()[..16].try_into().expect("the digest is longer than a UUID");
     SessionId(uuid::Builder::from_custom_bytes(bytes).into_uuid())
 }

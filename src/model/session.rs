@@ -84,6 +84,8 @@ pub struct Session {
     /// It takes numbered batches and files until its sender finishes it. Other sessions have one source, which the
     /// server reads itself.
     pub is_stream: bool,
+    /// The name of the token that created it.
+    pub owner: Option<String>,
     /// Retention leaves it alone.
     pub pinned: bool,
     /// Of its blocks and of the batches that wait to become blocks.

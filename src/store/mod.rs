@@ -28,6 +28,7 @@ mod connect;
 mod sealed;
 mod sessions;
 mod snapshot;
+mod tokens;
 mod tracy;
 
 pub use cluster::Membership;
@@ -37,6 +38,7 @@ pub use sealed::seal;
 pub use sessions::SessionFilter;
 pub use snapshot::{Snapshot, TailBatch};
 use sqlx::{PgPool, SqlitePool};
+pub use tokens::{Share, TokenRow};
 pub use tracy::{Target, TargetStatus};
 
 use crate::error::{Code, Error, Result};

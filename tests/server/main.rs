@@ -1,5 +1,6 @@
 //! Tests of the real `tracedock` binary, through HTTP. Each runs on SQLite and on Postgres unless it says otherwise.
 
+mod access;
 mod durability;
 mod harness;
 mod profiles;

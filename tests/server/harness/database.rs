@@ -78,6 +78,14 @@ impl Database {
         self.url.strip_prefix("sqlite://").map(PathBuf::from)
     }
 
+    /// Makes a token with `tracedock token create`.
+    pub fn token(&self, name: &str, scopes: &str) -> String {
+        let arguments = ["token", "create", "--database", &self.url, "--name", name, "--scope", scopes];
+        let output = super::Server::command().args(arguments).output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout).unwrap().strip_suffix('\n').unwrap().to_owned()
+    }
+
     /// Runs one statement behind the server's back. Gives the first column of its first row, or 0 if it has no rows.
     pub fn sql(&self, sql: &str) -> i64 {
         count(&self.url, sql)

@@ -12,6 +12,7 @@ use super::wait_for;
 #[derive(Clone)]
 pub struct Api {
     pub url: String,
+    token: Option<String>,
 }
 
 pub struct Reply {
@@ -58,7 +59,11 @@ impl Reply {
 
 impl Api {
     pub fn new(url: &str) -> Self {
-        Self { url: url.to_owned() }
+        Self { url: url.to_owned(), token: None }
+    }
+
+    pub fn with_token(&self, token: &str) -> Self {
+        Self { url: self.url.clone(), token: Some(token.to_owned()) }
     }
 
     pub fn request(&self, method: &str, path: &str) -> RequestBuilder {
@@ -67,7 +72,9 @@ impl Api {
             Client::builder().no_proxy().tls_certs_only([]).timeout(Duration::from_secs(120)).build().unwrap()
         });
         let prefix = if path.starts_with('/') { "" } else { "/api/v1/" };
-        CLIENT.request(Method::from_bytes(method.as_bytes()).unwrap(), format!("{}{prefix}{path}", self.url))
+        let request =
+            CLIENT.request(Method::from_bytes(method.as_bytes()).unwrap(), format!("{}{prefix}{path}", self.url));
+        self.token.iter().fold(request, RequestBuilder::bearer_auth)
     }
 
     #[track_caller]

@@ -1,0 +1,193 @@
+//! Tokens and share links: tells who a secret belongs to. `api::policy` says what each route needs.
+//!
+//! A server keeps every token in memory and rereads them twice a second, so checking one costs no query, and what a
+//! command or another server changes takes effect without a restart.
+
+mod caller;
+mod token;
+
+use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+pub use caller::Caller;
+use clap::Args;
+use jiff::Timestamp;
+pub use token::{Scope, Token};
+use token::{TOKEN_PREFIX, digest_of, new_secret};
+use tokio::sync::{Notify, watch};
+use tokio::time::timeout;
+
+use crate::error::{Code, Result};
+use crate::model::SessionId;
+use crate::store::{Share, Store};
+
+const SHARE_PREFIX: &str = "tds_";
+const REREAD_INTERVAL: Duration = Duration::from_millis(500);
+const REREAD_WAIT: Duration = Duration::from_secs(15);
+const MIN_ADMIN_TOKEN_BYTES: usize = 16;
+const MAX_SHARES_OF_A_TOKEN: i64 = 10_000;
+const MAX_KNOWN_SENDERS: usize = 1 << 16;
+
+#[derive(Args)]
+#[command(next_help_heading = "Access")]
+pub struct AccessOptions {
+    /// A token with the admin scope that holds while this is set. Prefer the variable: `ps` shows flags
+    #[arg(
+        long,
+        env = "TRACEDOCK_ADMIN_TOKEN",
+        hide_env_values = true,
+        allow_hyphen_values = true,
+        value_name = "TOKEN"
+    )]
+    admin_token: Option<String>,
+
+    /// A file that holds such a token
+    #[arg(long, env = "TRACEDOCK_ADMIN_TOKEN_FILE", conflicts_with = "admin_token", value_name = "FILE")]
+    admin_token_file: Option<PathBuf>,
+}
+
+impl AccessOptions {
+    fn admin_token(self) -> Result<Option<Token>> {
+        let unreadable = |error| Code::InvalidRequest.with(format!("cannot read --admin-token-file: {error}"));
+        let from_file = self.admin_token_file.map(std::fs::read_to_string).transpose().map_err(unreadable)?;
+        let Some(text) = from_file.or(self.admin_token) else { return Ok(None) };
+        let secret = text.trim();
+        if secret.len() < MIN_ADMIN_TOKEN_BYTES || !secret.bytes().all(|byte| byte.is_ascii_graphic()) {
+            return Err(Code::InvalidRequest.with(format!(
+                "the admin token must be at least {MIN_ADMIN_TOKEN_BYTES} ASCII characters with no space; \
+                 `openssl rand -hex 24` makes one"
+            )));
+        }
+        Ok(Some(Token::new(digest_of(secret), "admin".to_owned(), [Scope::Admin].into(), Timestamp::now())))
+    }
+}
+
+pub struct Access {
+    store: Store,
+    known: watch::Receiver<Known>,
+    reread: Arc<Notify>,
+    /// Which token's name was seen to own which session, so that a batch costs no query.
+    senders: Mutex<HashSet<(SessionId, Option<String>)>>,
+}
+
+struct Known {
+    by_digest: HashMap<String, Arc<Token>>,
+    /// There is no token, and none was ever revoked.
+    is_open: bool,
+    /// What was committed before this is here.
+    as_of: Instant,
+}
+
+impl Known {
+    async fn read(store: &Store, admin: Option<&Token>, may_be_open: bool) -> Result<Self> {
+        let as_of = Instant::now();
+        let rows = store.tokens().await?;
+        let is_open = may_be_open && rows.is_empty() && admin.is_none();
+        let tokens = rows.into_iter().filter_map(Token::from_row).chain(admin.cloned());
+        Ok(Self { by_digest: tokens.map(|token| (token.digest.clone(), Arc::new(token))).collect(), is_open, as_of })
+    }
+}
+
+impl Access {
+    /// Only a server that listens on loopback ever answers without a token.
+    pub async fn start(store: Store, options: AccessOptions, is_loopback: bool) -> Result<Arc<Self>> {
+        let admin = options.admin_token()?;
+        let (sender, known) = watch::channel(Known::read(&store, admin.as_ref(), is_loopback).await?);
+        let reread = Arc::new(Notify::new());
+        let access = Self { store: store.clone(), known, reread: reread.clone(), senders: Mutex::default() };
+        tokio::spawn(async move {
+            while !sender.is_closed() {
+                timeout(REREAD_INTERVAL, reread.notified()).await.ok();
+                // While the database is away the last tokens hold. The requests that need it report the outage.
+                if let Ok(known) = Known::read(&store, admin.as_ref(), is_loopback).await {
+                    sender.send_replace(known);
+                }
+            }
+        });
+        Ok(Arc::new(access))
+    }
+
+    pub fn has_token(&self) -> bool {
+        !self.known.borrow().by_digest.is_empty()
+    }
+
+    /// Waits until every change so far is in effect. Callers share one query, however many they are.
+    pub async fn catch_up(&self) -> Result<()> {
+        let (now, mut known) = (Instant::now(), self.known.clone());
+        self.reread.notify_one();
+        let has_caught_up = async { known.wait_for(|known| known.as_of >= now).await.is_ok() };
+        match timeout(REREAD_WAIT, has_caught_up).await {
+            Ok(true) => Ok(()),
+            _ => Err(Code::Unavailable.with("the tokens cannot be read from the database; try again shortly")),
+        }
+    }
+
+    pub async fn identify(&self, secret: Option<&str>) -> Result<Caller> {
+        if let Some(secret) = secret {
+            let digest = digest_of(secret);
+            if secret.starts_with(TOKEN_PREFIX) && self.token(&digest).is_none() {
+                // It may have been made a moment ago.
+                self.catch_up().await?;
+            }
+            if let Some(token) = self.token(&digest) {
+                return Ok(Caller::Token(token));
+            }
+            if is_share(secret)
+                && let Some(share) = self.store.share(&digest).await?
+                && self.token(&share.maker).is_some()
+            {
+                return Ok(Caller::Guest(share));
+            }
+        }
+        Ok(if self.known.borrow().is_open { Caller::Local } else { Caller::Stranger })
+    }
+
+    fn token(&self, digest: &str) -> Option<Arc<Token>> {
+        self.known.borrow().by_digest.get(digest).cloned()
+    }
+
+    /// Resolves once this secret, or the lack of one, lets nobody in any more.
+    pub async fn lapse(self: Arc<Self>, secret: Option<String>) {
+        while !matches!(self.identify(secret.as_deref()).await, Ok(Caller::Stranger)) {
+            tokio::time::sleep(REREAD_INTERVAL).await;
+        }
+    }
+
+    /// Gives the link's secret. It ends early if its maker is revoked.
+    pub async fn share(&self, maker: &Caller, session: SessionId, expires_at: Timestamp) -> Result<String> {
+        let Caller::Token(maker) = maker else {
+            return Err(Code::Conflict.with("the server has no token, so the session's own URL needs no share link"));
+        };
+        self.store.session(session).await?;
+        let (secret, share) = (new_secret(SHARE_PREFIX)?, Share { session, maker: maker.digest.clone(), expires_at });
+        if !self.store.add_share(&digest_of(&secret), &share, MAX_SHARES_OF_A_TOKEN).await? {
+            let detail = format!("this token has {MAX_SHARES_OF_A_TOKEN} share links; wait for some to expire");
+            return Err(Code::Overloaded.with(detail));
+        }
+        tracing::info!(%session, token = maker.id, %expires_at, "share link created");
+        Ok(secret)
+    }
+
+    /// [`Caller::check_may_send_to`] by id. An id can be used again after a deletion, so `may_recall` is only for
+    /// requests whose answer says nothing of the session.
+    pub async fn check_sender(&self, caller: &Caller, id: SessionId, may_recall: bool) -> Result<()> {
+        let senders = || self.senders.lock().unwrap_or_else(PoisonError::into_inner);
+        let sender = (id, caller.name());
+        if caller.has(Scope::Read) || (may_recall && senders().contains(&sender)) {
+            return Ok(());
+        }
+        caller.check_may_send_to(&self.store.session(id).await?)?;
+        let mut senders = senders();
+        if senders.len() >= MAX_KNOWN_SENDERS {
+            senders.clear();
+        }
+        senders.insert(sender);
+        Ok(())
+    }
+}
+
+pub fn is_share(secret: &str) -> bool {
+    secret.starts_with(SHARE_PREFIX)
+}

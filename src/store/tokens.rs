@@ -1,0 +1,88 @@
+//! Tokens and share links. Only the digests of their secrets come here.
+
+use jiff::Timestamp;
+
+use super::{Dialect, Store};
+use crate::error::Result;
+use crate::model::SessionId;
+
+pub struct TokenRow {
+    pub digest: String,
+    pub name: String,
+    /// Separated by commas.
+    pub scopes: String,
+    pub created_at: Timestamp,
+    pub is_revoked: bool,
+}
+
+#[derive(Clone)]
+pub struct Share {
+    pub session: SessionId,
+    /// The digest of the token that made it.
+    pub maker: String,
+    pub expires_at: Timestamp,
+}
+
+impl Store {
+    pub async fn add_token(&self, token: &TokenRow) -> Result<()> {
+        let sql = "INSERT INTO tokens (digest, name, scopes, created_ms) VALUES ($1, $2, $3, $4)";
+        with_pool!(self.writer, |pool| {
+            let insert = sqlx::query(sql).bind(&token.digest).bind(&token.name).bind(&token.scopes);
+            insert.bind(token.created_at.as_millisecond()).execute(pool).await?;
+        });
+        Ok(())
+    }
+
+    /// Oldest first, the revoked ones too.
+    pub async fn tokens(&self) -> Result<Vec<TokenRow>> {
+        let sql = "SELECT digest, name, scopes, created_ms, revoked_ms FROM tokens ORDER BY created_ms, digest";
+        let rows: Vec<(String, String, String, i64, Option<i64>)> =
+            with_pool!(self.reader, |pool| sqlx::query_as(sql).fetch_all(pool).await?);
+        let tokens = rows.into_iter().map(|(digest, name, scopes, created_ms, revoked_ms)| {
+            let created_at = Timestamp::from_millisecond(created_ms).unwrap_or_default();
+            TokenRow { digest, name, scopes, created_at, is_revoked: revoked_ms.is_some() }
+        });
+        Ok(tokens.collect())
+    }
+
+    pub async fn revoke_token(&self, digest: &str) -> Result<()> {
+        let (sql, now_ms) = ("UPDATE tokens SET revoked_ms = $1 WHERE digest = $2", Timestamp::now().as_millisecond());
+        with_pool!(self.writer, |pool| sqlx::query(sql).bind(now_ms).bind(digest).execute(pool).await.map(drop))?;
+        Ok(())
+    }
+
+    /// Removes the links that have expired. Says whether this one was added, which it is not if its maker has `most`.
+    pub async fn add_share(&self, digest: &str, share: &Share, most: i64) -> Result<bool> {
+        let sql = "INSERT INTO shares SELECT $1, $2, $3, $4 WHERE (SELECT count(*) FROM shares WHERE maker = $3) < $5";
+        with_pool!(self.writer, |pool| {
+            let mut transaction = pool.begin_with(Db::BEGIN_WRITE).await?;
+            let purge = sqlx::query("DELETE FROM shares WHERE expires_ms <= $1");
+            purge.bind(Timestamp::now().as_millisecond()).execute(&mut *transaction).await?;
+            let insert = sqlx::query(sql).bind(digest).bind(share.session.to_string()).bind(&share.maker);
+            let added = insert.bind(share.expires_at.as_millisecond()).bind(most).execute(&mut *transaction).await?;
+            transaction.commit().await?;
+            Ok(added.rows_affected() > 0)
+        })
+    }
+
+    /// `None` also for one that has expired.
+    pub async fn share(&self, digest: &str) -> Result<Option<Share>> {
+        let sql = "SELECT session, maker, expires_ms FROM shares WHERE digest = $1 AND expires_ms > $2";
+        let now_ms = Timestamp::now().as_millisecond();
+        let row: Option<(String, String, i64)> =
+            with_pool!(self.reader, |pool| sqlx::query_as(sql).bind(digest).bind(now_ms).fetch_optional(pool).await?);
+        Ok(row.and_then(|(session, maker, expires_ms)| {
+            Some(Share {
+                session: session.parse().ok()?,
+                maker,
+                expires_at: Timestamp::from_millisecond(expires_ms).ok()?,
+            })
+        }))
+    }
+
+    pub async fn delete_shares(&self, session: SessionId) -> Result<()> {
+        let sql = "DELETE FROM shares WHERE session = $1";
+        with_pool!(self.writer, |pool| sqlx::query(sql).bind(session.to_string()).execute(pool).await.map(drop))?;
+        Ok(())
+    }
+}
