@@ -30,5 +30,5 @@ mod zones;
 pub use capture::{Connection, Outcome};
 pub use dial::{DialError, dial, is_closed, probe};
 pub use ending::{Ending, Stop, StopReason};
-pub use greeting::{Announcement, Welcome};
-pub use protocol::{Protocol, SUPPORTED_RELEASES};
+pub use greeting::Announcement;
+pub use protocol::Protocol;

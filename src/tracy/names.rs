@@ -113,6 +113,10 @@ impl Names {
         Ok(site)
     }
 
+    pub fn unanswered(&self) -> usize {
+        self.asked_locations.len() + self.texts.values().filter(|text| text.is_none()).count()
+    }
+
     /// Defines whatever has got its name since the last call.
     pub fn define(&mut self, out: &mut Output) {
         for location in std::mem::take(&mut self.unnamed_locations) {

@@ -83,8 +83,8 @@ impl Queries {
         self.unsettled_addresses += addresses;
     }
 
-    pub fn open_names(&self) -> usize {
-        self.names.len() + self.unsettled_names
+    pub fn open(&self) -> usize {
+        self.names.len() + self.unsettled_names + self.open_addresses()
     }
 
     pub fn open_addresses(&self) -> usize {

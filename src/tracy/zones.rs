@@ -205,6 +205,7 @@ struct Thread {
     track: TrackId,
     /// The fiber that it is running.
     fiber: Option<TrackId>,
+    is_answered: bool,
 }
 
 pub struct Threads {
@@ -260,7 +261,7 @@ impl Threads {
             return Ok(known.track);
         }
         let track = self.new_track(self.describe_thread(thread, thread.to_string()), out)?;
-        self.threads.insert(thread, Thread { track, fiber: None });
+        self.threads.insert(thread, Thread { track, fiber: None, is_answered: thread == 0 });
         self.new_threads[0].push(thread);
         ask_name(thread, out);
         Ok(track)
@@ -276,12 +277,18 @@ impl Threads {
         self.threads.keys().for_each(|&thread| ask_name(thread, out));
     }
 
-    pub fn answer_name(&self, thread: u32, name: String, out: &mut Output) {
+    pub fn answer_name(&mut self, thread: u32, name: String, out: &mut Output) {
         out.queries.settle_name();
+        self.threads.entry(thread).and_modify(|known| known.is_answered = true);
         // The client answers with the id when it knows no name, as it may for a thread that has since ended.
         if let Some(known) = self.threads.get(&thread).filter(|_| name != thread.to_string()) {
             out.define_track(known.track, self.describe_thread(thread, name));
         }
+    }
+
+    /// The threads about which not even the first question was answered.
+    pub fn unanswered(&self) -> usize {
+        self.threads.values().filter(|thread| !thread.is_answered).count()
     }
 
     pub fn switch_to(&mut self, thread: u32) {

@@ -5,8 +5,6 @@ use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use tokio::runtime::Handle;
-use tokio::sync::oneshot;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
@@ -91,18 +89,13 @@ impl Attempt {
         Self { tracy: tracy.clone(), id, addresses, stop, cancel: cancel.clone() }
     }
 
-    /// Runs blocking work to its end on a thread of its own. It may take days, so it stays out of the shared pool.
+    /// Runs blocking work to its end, and passes a cancellation on to it as a stop.
     pub async fn on_thread<T: Send + 'static>(
         &self,
         work: impl FnOnce(&[SocketAddr], &Stop) -> T + Send + 'static,
     ) -> Result<T> {
-        let (sender, mut result) = oneshot::channel();
-        let (runtime, addresses, stop) = (Handle::current(), self.addresses.clone(), self.stop.clone());
-        std::thread::Builder::new().name("tracy".to_owned()).spawn(move || {
-            let _entered = runtime.enter();
-            // The receiver goes only with the runtime.
-            drop(sender.send(work(&addresses, &stop)));
-        })?;
+        let (addresses, stop) = (self.addresses.clone(), self.stop.clone());
+        let mut result = self.tracy.ingest.tasks.spawn_blocking(move || work(&addresses, &stop));
         let result = match self.cancel.run_until_cancelled(&mut result).await {
             Some(result) => result,
             None => {
@@ -111,7 +104,7 @@ impl Attempt {
                 result.await
             }
         };
-        result.map_err(|_| Code::Internal.with("a capture's thread failed"))
+        Ok(result?)
     }
 
     pub async fn create_session(&self, new: NewSession) -> Result<Opening> {

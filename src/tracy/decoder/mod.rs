@@ -162,7 +162,7 @@ impl Decoder {
     }
 
     pub fn open_queries(&self) -> usize {
-        self.out.queries.open_names() + self.out.queries.open_addresses()
+        self.out.queries.open()
     }
 
     pub fn has_resolved_an_address(&self) -> bool {
@@ -206,12 +206,16 @@ impl Decoder {
 
     /// Commits what was still waiting, with the diagnostics of the ending. A crash outranks what followed from it.
     pub fn finish(mut self, ending: Ending, sink: &mut dyn Sink) -> Ending {
+        let (names, addresses) =
+            (self.names.unanswered() + self.threads.unanswered(), self.out.queries.open_addresses());
         let ending = match ending {
             Ending::Refused(Stopped::Sink(_)) => return ending,
             Ending::Invalid(_) | Ending::Refused(_) => ending,
             _ if self.has_crashed => {
                 Ending::Crashed(self.crash.as_ref().and_then(|crash| crash.reason(&self.names)).map(str::to_owned))
             }
+            // A goodbye follows the last event, so with every name known nothing is lost.
+            Ending::Vanished | Ending::Unanswered if self.said_goodbye && names + addresses == 0 => Ending::Finished,
             _ => ending,
         };
         self.gpu.finish(&mut self.out);
@@ -222,8 +226,7 @@ impl Decoder {
 
         let diagnostics = &mut self.out.batch.diagnostics;
         diagnostics.extend(ending.diagnostic());
-        let queries = &self.out.queries;
-        for (count, what) in [(queries.open_names(), "names"), (queries.open_addresses(), "stack frames")] {
+        for (count, what) in [(names, "names"), (addresses, "stack frames")] {
             if count > 0 {
                 let message = format!("the capture ended before the program gave some {what}; placeholders stand in");
                 diagnostics.push(Diagnostic::warning("unresolved_names", message).times(count as u64));

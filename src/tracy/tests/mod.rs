@@ -4,8 +4,9 @@ mod events;
 mod socket;
 
 use super::decoder::Decoder;
+use super::greeting::Welcome;
 use super::protocol::{Delta, Item, Shape, Tail};
-use super::{Announcement, Ending, Protocol, Welcome};
+use super::{Announcement, Ending, Protocol};
 use crate::formats::testing::Loaded;
 use crate::limits::Limits;
 use crate::model::{Batch, Sink, Span, Stopped};

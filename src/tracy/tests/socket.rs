@@ -125,3 +125,23 @@ fn a_stop_releases_a_client_that_never_answers() {
     .unwrap();
     assert_eq!((outcome.ending.reason(), loaded.counts().spans), ("server_stopped", 1));
 }
+
+#[test]
+fn a_thread_that_names_itself_late_is_asked_again_and_may_then_hang_up() {
+    for last_name in [Some("renamed"), None] {
+        let (loaded, outcome) = capture(83, LONG, |mut socket, _| {
+            let name =
+                |name: &str| Items::new(83).with_tail(Item::ThreadNameAnswer, fields![7u64], name.as_bytes()).clone();
+            for items in [Items::new(83).thread(7).begin("zone", 1).end(1), name("first").item(Item::Terminate, &[])] {
+                socket.write_all(&frame(items)).unwrap();
+                let mut query = [0; 13];
+                socket.read_exact(&mut query).unwrap();
+                assert_eq!(query[..2], [2, 7]);
+            }
+            last_name.into_iter().for_each(|last_name| socket.write_all(&frame(&name(last_name))).unwrap());
+        })
+        .unwrap();
+        assert_eq!((outcome.ending.reason(), loaded.diagnostics.len()), ("finished", 0));
+        assert_eq!(loaded.catalog.tracks().next().unwrap().1.name, last_name.unwrap_or("first"));
+    }
+}
