@@ -48,6 +48,7 @@ fn the_features_workload_is_exact_on_every_protocol() {
         check_zones(api, session);
         check_gpu(api, session);
         check_counters(api, session);
+        check_frames_memory_and_locks(api, session);
         check_messages(api, session);
     });
 }
@@ -120,12 +121,29 @@ fn check_counters(api: &Api, session: &str) {
         "memory.arena": {"unit": "bytes", "count": 9, "max": 5000.0},
     });
     assert_has(&by("name", api.items(&format!("{session}/counters"))), expected);
-    for (pool, leaked) in [("default", 35200.0), ("arena", 1000.0)] {
-        assert_eq!(
-            api.items(&format!("{session}/counters/points?name=memory.{pool}")).last().unwrap()["value"],
-            leaked
-        );
+}
+
+fn check_frames_memory_and_locks(api: &Api, session: &str) {
+    let sets = by("name", api.items(&format!("{session}/frames")));
+    assert_has(&sets, json!({"Frame": {"count": 10, "open": 0}, "physics": {"count": 10, "open": 0}}));
+
+    let pools = json!({
+        "default": {"allocations": 100, "allocated_bytes": 323200, "peak_bytes": 323200, "frees": 90,
+            "live_blocks": 10, "live_bytes": 35200},
+        "arena": {"allocations": 5, "allocated_bytes": 5000, "frees": 4, "live_blocks": 1, "live_bytes": 1000},
+    });
+    assert_has(&by("name", api.items(&format!("{session}/memory"))), pools);
+
+    let lock = json!({"name": "shared-counter", "function": "std::mutex g_lock",
+        "waits": {"count": 121, "open": 0}, "holds": {"count": 121, "open": 0}});
+    assert_has(&api.items(&format!("{session}/locks")).into(), json!([lock]));
+    let holds = api.items(&format!("{session}/intervals?kind=lock_hold"));
+    for (track, count) in [("Main thread", 1), ("worker-0", 40), ("worker-1", 40), ("worker-2", 40)] {
+        assert_eq!(holds.iter().filter(|hold| hold["track"] == track).count(), count, "{track}");
     }
+    // The main thread sleeps for 50 ms while it holds the lock, by another clock than the profiler's.
+    assert!(holds[0]["track"] == "Main thread" && number(&holds[0], "duration_ns") > 45_000_000, "{}", holds[0]);
+    assert!(holds.is_sorted_by(|a, b| number(a, "start_ns") + number(a, "duration_ns") <= number(b, "start_ns")));
 }
 
 fn check_messages(api: &Api, session: &str) {
@@ -161,7 +179,17 @@ fn stacks_samples_calibration_and_bad_instrumentation_work_on_every_protocol() {
         });
         assert_has(&spans, expected);
         assert_has(&api.items(&format!("{session}/counters?name=heap"))[0], json!({"unit": "bytes", "count": 1}));
-        for event in [&spans["with_stack"], &api.items(&format!("{session}/messages"))[0]] {
+
+        let holds = api.items(&format!("{session}/intervals?kind=lock_hold&name=table"));
+        assert_eq!(column(&holds, "attributes"), json!([{"shared": true}, {"shared": true}, {}]));
+        let sections = api.items(&format!("{session}/intervals?kind=section"));
+        assert!(sections.iter().all(|section| section["name"] == "loading" && section["duration_ns"].is_i64()));
+
+        let functions = json!({"sampled_leaf": {"self": 5, "total": 5}, "sampled_root": {"self": 0, "total": 5}});
+        assert_has(&by("name", api.items(&format!("{session}/top?metric=samples"))), functions);
+        let leaks = &by("name", api.items(&format!("{session}/memory")))["leaky"]["leaks"];
+        assert_has(leaks, json!([{"blocks": 3, "bytes": 300}]));
+        for event in [&spans["with_stack"], &api.items(&format!("{session}/messages"))[0], &leaks[0]] {
             let frames = by("name", event["stack"].as_array().unwrap().clone());
             assert!(frames["record_stacks"]["file"].as_str().unwrap().ends_with("extras.cpp"), "{event}");
         }
