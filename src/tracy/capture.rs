@@ -16,9 +16,8 @@ use crate::model::Sink;
 
 /// With [`Stop::POLL`] on top, a commit begins at least every 750 ms.
 const COMMIT_INTERVAL: Duration = Duration::from_millis(700);
-/// How long an exiting program may go without a word. Its first stack frame makes it load its debug information.
-const GOODBYE_SILENCE: Duration = Duration::from_secs(15);
-/// How long it may take in all, since its other threads can keep raising new questions.
+/// How long an exiting program has for its answers. The first stack frame makes it load its debug information, which
+/// can be slow, and its other threads can keep raising new questions.
 const GOODBYE_TIMEOUT: Duration = Duration::from_secs(60);
 /// How long a stop waits for the answers that are due.
 const STOP_TIMEOUT: Duration = Duration::from_millis(600);
@@ -86,7 +85,7 @@ impl Capture<'_> {
                 return Err(Ending::Silent(stall_timeout));
             }
         }
-        let ending = self.settle(stall_timeout.min(GOODBYE_SILENCE), stop)?;
+        let ending = self.settle(stall_timeout, stop)?;
         self.release()?;
         Ok(ending)
     }

@@ -72,11 +72,17 @@ impl Queries {
         self.addresses.clear();
     }
 
-    /// Appends the queries that the client has room for. Half the room is kept for names, since addresses are slow.
+    /// Appends the queries that the client has room for.
+    ///
+    /// Addresses get only half the room, and wait until every name is known: an exiting client answers in order, and
+    /// can take many seconds over one address.
     pub fn encode(&mut self, protocol: Protocol, bytes: &mut Vec<u8>) {
         let names = self.names.len().min(MAX_UNSETTLED / 2 - self.unsettled_names);
         self.names.drain(..names).for_each(|(query, argument)| query.encode(protocol, argument, bytes));
         self.unsettled_names += names;
+        if self.unsettled_names > 0 {
+            return;
+        }
 
         let addresses = self.addresses.len().min(MAX_UNSETTLED / 2 - self.unsettled_addresses);
         self.addresses.drain(..addresses).for_each(|address| Query::Address.encode(protocol, address, bytes));

@@ -208,13 +208,18 @@ fn frames_run_between_marks_and_a_section_may_be_left_first() {
 }
 
 #[test]
-fn queries_are_windowed_and_stop_once_the_client_cannot_resolve() {
+fn addresses_wait_for_names_are_windowed_and_stop_once_the_client_cannot_resolve() {
     let mut items = Items::new(64);
+    items.item(Item::PlotInt, fields![7u64]);
     for address in 1..=9000u64 {
         items.with_tail(Item::StackPayload, &[], fields![address]);
     }
     let (mut decoder, mut loaded, mut queries) = (items.decoder(0, Limits::default()), Loaded::default(), Vec::new());
     decoder.feed(&items.bytes, &mut loaded).unwrap();
+    decoder.encode_queries(&mut queries);
+    assert_eq!(std::mem::take(&mut queries), *fields![4u8, 7u64, 0u32]);
+
+    decoder.feed(&Items::new(64).item(Item::PlotNameAnswer, fields![7u64]).bytes, &mut loaded).unwrap();
     decoder.encode_queries(&mut queries);
     assert_eq!((queries.len(), queries[0]), (2000 * 13, 9));
 
