@@ -1,5 +1,7 @@
 //! The ceilings that keep memory bounded whatever a sender does. Each is a flag of `tracedock serve`.
 
+use std::time::Duration;
+
 use bytesize::ByteSize;
 use clap::{Args, Parser};
 
@@ -41,6 +43,14 @@ pub struct Limits {
     /// Most files in one archive or multipart upload
     #[arg(long, env = "TRACEDOCK_MAX_ARCHIVE_MEMBERS", default_value_t = 10_000, value_name = "N")]
     pub max_archive_members: usize,
+
+    /// How long a batch or a JSON body may take to arrive
+    #[arg(long, env = "TRACEDOCK_BODY_TIMEOUT", default_value = "2m", value_parser = humantime::parse_duration, value_name = "TIME")]
+    pub body_timeout: Duration,
+
+    /// How long an upload may send nothing; a pipe from an idle program is quiet for a long time
+    #[arg(long, env = "TRACEDOCK_UPLOAD_IDLE_TIMEOUT", default_value = "1h", value_parser = humantime::parse_duration, value_name = "TIME")]
+    pub upload_idle_timeout: Duration,
 }
 
 impl Limits {

@@ -1,11 +1,14 @@
 //! Puts the parts together, serves until told to stop, and stops in order.
 
-use std::net::SocketAddr;
+mod connections;
+mod tls;
+
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::serve::ListenerExt;
 use clap::Args;
+use connections::{ConnectionOptions, Connections};
+pub use tls::{Tls, TlsOptions};
 use tokio::net::TcpListener;
 use tokio::time::timeout;
 
@@ -25,6 +28,8 @@ const INGEST_GRACE: Duration = Duration::from_secs(5);
 #[derive(Args, Clone, Debug)]
 pub struct ServerOptions {
     #[command(flatten)]
+    pub connections: ConnectionOptions,
+    #[command(flatten)]
     pub ingest: IngestOptions,
     #[command(flatten)]
     pub tracy: TracyOptions,
@@ -37,6 +42,7 @@ pub struct ServerOptions {
 pub struct Server {
     app: App,
     running: Running,
+    connections: ConnectionOptions,
 }
 
 impl Server {
@@ -44,17 +50,17 @@ impl Server {
         let queries = Arc::new(Queries::new(store.clone(), &options.queries));
         let (ingest, running) = Ingest::start(store, options.ingest, options.limits, Arc::default()).await?;
         let tracy = Tracy::start(ingest.clone(), options.tracy)?;
-        Ok(Self { app: App { access, ingest, queries, tracy }, running })
+        Ok(Self { app: App { access, ingest, queries, tracy }, running, connections: options.connections })
     }
 
     /// When `stop` resolves, every source commits what it has and ends, and this returns within 10 s.
-    pub async fn serve(self, listener: TcpListener, stop: impl Future<Output = ()>) -> Result<()> {
+    pub async fn serve(self, listener: TcpListener, tls: Option<Tls>, stop: impl Future<Output = ()>) -> Result<()> {
         let stopping = self.app.ingest.stopping.clone();
-        // Without it, an answer can wait 40 ms for an acknowledgement. Failing to set it costs only that.
-        let listener = listener.tap_io(|socket| drop(socket.set_nodelay(true)));
-        let service = api::router(self.app).into_make_service_with_connect_info::<SocketAddr>();
-        let http = axum::serve(listener, service).with_graceful_shutdown(stopping.clone().cancelled_owned());
-        let http = tokio::spawn(http.into_future());
+        let most = self.connections.max_connections;
+        let full = Code::Overloaded.with(format!("{most} connections are open (--max-connections); try again shortly"));
+        let (refusal, router) = (api::refusing(&self.app, full), api::router(self.app));
+        let connections = Connections { options: self.connections, router, refusal, stopping: stopping.clone() };
+        let http = tokio::spawn(connections.serve(listener, tls));
 
         stop.await;
         tracing::info!("stopping");

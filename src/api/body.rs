@@ -12,39 +12,101 @@ use axum::middleware::Next;
 use axum::response::Response;
 use bytes::{Buf, Bytes};
 use futures_util::StreamExt;
+use humantime::format_duration;
 use hyper::body::{Frame, SizeHint};
+use tokio::io::{AsyncReadExt, AsyncSeekExt, AsyncWriteExt};
 use tokio::runtime::Handle;
+use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::timeout;
 
-use crate::error::{Code, Error, Result};
+use crate::error::{Code, Result};
 use crate::ingest::Ingest;
 use crate::limits::LimitExceeded;
 
-/// How long a body that is held in memory may take to arrive.
-const BODY_TIMEOUT: Duration = Duration::from_secs(120);
-/// How long an upload may send nothing. A pipe from an idle program is quiet for a long time.
-const UPLOAD_IDLE_TIMEOUT: Duration = Duration::from_secs(3600);
+/// Any connection may gather this much of a body before it has room in the buffer.
+const SMALL_BODY_BYTES: usize = 64 << 10;
+/// The room that is asked for a body of unknown size.
+const USUAL_BODY_BYTES: u64 = 4 << 20;
+/// How long a body may take up room while it is still arriving.
+const ARRIVAL_GRACE: Duration = Duration::from_secs(1);
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// The whole body, or `too_large` as soon as it is known to pass `max_bytes`.
-pub async fn read_body(body: Body, max_bytes: u64, too_large: LimitExceeded) -> Result<Bytes> {
+/// The whole body and its room in the shared buffer, or `too_large` as soon as it is known to pass `max_bytes`.
+///
+/// A body that is slow, or finds no room, waits in a temporary file, so that a few slow senders cannot starve the rest.
+pub async fn read_batch(
+    ingest: &Ingest,
+    body: Body,
+    max_bytes: u64,
+    too_large: LimitExceeded,
+) -> Result<(Bytes, OwnedSemaphorePermit)> {
     if body.size_hint().lower() > max_bytes {
         return Err(too_large.into());
     }
-    let read = async {
-        let (mut chunks, mut bytes) = (body.into_data_stream(), Vec::new());
-        while let Some(chunk) = chunks.next().await {
-            bytes.extend_from_slice(
-                &chunk.map_err(|error| Code::InvalidRequest.with(format!("the body broke off: {error}")))?,
-            );
-            if bytes.len() as u64 > max_bytes {
-                return Err(Error::from(too_large));
-            }
-        }
-        Ok(bytes.into())
+    let expected = body.size_hint().upper().unwrap_or(USUAL_BODY_BYTES) as usize;
+    let (chunks, patience) = (body.into_data_stream(), ingest.limits.body_timeout);
+    let mut body =
+        Arriving { chunks, held: Vec::new(), bytes: 0, max_bytes, too_large, started: Instant::now(), patience };
+    if body.gather(SMALL_BODY_BYTES).await? {
+        let room = ingest.reserve_body(body.held.len()).await;
+        return Ok((body.held.into(), room));
+    }
+    let room = ingest.try_reserve_body(expected);
+    let has_ended = room.is_some() && timeout(ARRIVAL_GRACE, body.gather(expected)).await.unwrap_or(Ok(false))?;
+    let room = match room {
+        Some(room) if has_ended => return Ok((body.held.into(), room)),
+        room => room,
     };
-    timeout(BODY_TIMEOUT, read).await.map_err(|_| Code::Unavailable.with("the body took too long to arrive"))?
+
+    let mut file = tokio::fs::File::from_std(tempfile::tempfile()?);
+    file.write_all(&std::mem::take(&mut body.held)).await?;
+    drop(room);
+    loop {
+        let has_ended = body.gather(SMALL_BODY_BYTES).await?;
+        file.write_all(&std::mem::take(&mut body.held)).await?;
+        if has_ended {
+            break;
+        }
+    }
+    file.flush().await?;
+    file.rewind().await?;
+    let room = ingest.reserve_body(body.bytes).await;
+    let mut bytes = vec![0; body.bytes];
+    file.read_exact(&mut bytes).await?;
+    Ok((bytes.into(), room))
+}
+
+struct Arriving {
+    chunks: BodyDataStream,
+    held: Vec<u8>,
+    /// With those that have moved to disk.
+    bytes: usize,
+    max_bytes: u64,
+    too_large: LimitExceeded,
+    started: Instant,
+    patience: Duration,
+}
+
+impl Arriving {
+    /// Reads until more than `most` bytes are held. Says whether the body ended first. Cancelling it loses nothing.
+    async fn gather(&mut self, most: usize) -> Result<bool> {
+        let late = |_| {
+            let patience = format_duration(self.patience);
+            Code::Unavailable.with(format!("the body took more than {patience} to arrive (--body-timeout)"))
+        };
+        while self.held.len() <= most {
+            let left = self.patience.saturating_sub(self.started.elapsed());
+            let Some(chunk) = timeout(left, self.chunks.next()).await.map_err(late)? else { return Ok(true) };
+            let chunk = chunk.map_err(|error| Code::InvalidRequest.with(format!("the body broke off: {error}")))?;
+            self.bytes += chunk.len();
+            if self.bytes as u64 > self.max_bytes {
+                return Err(self.too_large.clone().into());
+            }
+            self.held.extend_from_slice(&chunk);
+        }
+        Ok(false)
+    }
 }
 
 /// An upload's body, which ends with an error at the size limit, after a long silence, or when the server stops.
@@ -65,8 +127,10 @@ impl UploadStream {
     async fn poll(&mut self) -> io::Result<Option<Bytes>> {
         self.ingest.check_running()?;
         let Ok(chunk) = timeout(POLL_INTERVAL, self.chunks.next()).await else {
-            if self.last_heard.elapsed() > UPLOAD_IDLE_TIMEOUT {
-                return Err(io::Error::other(format!("nothing arrived for {} s", UPLOAD_IDLE_TIMEOUT.as_secs())));
+            let patience = self.ingest.limits.upload_idle_timeout;
+            if self.last_heard.elapsed() > patience {
+                let silence = format!("nothing arrived for {} (--upload-idle-timeout)", format_duration(patience));
+                return Err(io::Error::other(silence));
             }
             return Err(io::ErrorKind::WouldBlock.into());
         };

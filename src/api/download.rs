@@ -1,7 +1,6 @@
 //! Streams a download from the blocking thread that writes it.
 
 use std::io::{self, BufWriter, Write};
-use std::time::Duration;
 
 use axum::body::Body;
 use axum::extract::State;
@@ -9,7 +8,6 @@ use axum::http::header::{CONTENT_DISPOSITION, CONTENT_LENGTH, CONTENT_TYPE, X_CO
 use axum::response::Response;
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
-use tokio::runtime::Handle;
 use tokio::sync::{mpsc, oneshot};
 use utoipa_axum::routes;
 
@@ -19,8 +17,6 @@ use crate::error::{Code, Error, Result};
 use crate::query::{Download, DownloadParams, Scope, View};
 
 const CHUNK_BYTES: usize = 128 << 10;
-/// A reader that takes nothing for this long loses its download, and frees its slot.
-const STALL_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(download))
@@ -87,7 +83,8 @@ struct ChunkWriter(mpsc::Sender<Bytes>);
 impl Write for ChunkWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let chunk = &bytes[..bytes.len().min(CHUNK_BYTES)];
-        let sent = Handle::current().block_on(self.0.send_timeout(Bytes::copy_from_slice(chunk), STALL_TIMEOUT));
+        // A reader that stalls loses its connection (--write-timeout), which ends this wait.
+        let sent = self.0.blocking_send(Bytes::copy_from_slice(chunk));
         sent.map(|()| chunk.len()).map_err(|_| io::Error::new(io::ErrorKind::BrokenPipe, "the client stopped reading"))
     }
 

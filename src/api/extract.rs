@@ -13,7 +13,8 @@ use serde::de::DeserializeOwned;
 use utoipa::IntoParams;
 use utoipa::openapi::OpenApi;
 
-use super::body::read_body;
+use super::App;
+use super::body::read_batch;
 use crate::error::{Code, Error, Result};
 use crate::limits::LimitExceeded;
 use crate::model::SessionId;
@@ -70,12 +71,12 @@ impl<S: Send + Sync> FromRequestParts<S> for Id {
 /// A JSON body, whatever its `Content-Type`, since `curl -d` sends another. No body is `{}`.
 pub struct JsonBody<T>(pub T);
 
-impl<T: DeserializeOwned, S: Sync> FromRequest<S> for JsonBody<T> {
+impl<T: DeserializeOwned> FromRequest<App> for JsonBody<T> {
     type Rejection = Error;
 
-    async fn from_request(request: Request, _: &S) -> Result<Self> {
+    async fn from_request(request: Request, app: &App) -> Result<Self> {
         let too_large = LimitExceeded::fixed("a JSON body", format!("{MAX_JSON_BYTES} bytes"));
-        let body = read_body(request.into_body(), MAX_JSON_BYTES, too_large).await?;
+        let (body, _room) = read_batch(&app.ingest, request.into_body(), MAX_JSON_BYTES, too_large).await?;
         let text = if body.trim_ascii().is_empty() { b"{}" } else { &*body };
         let invalid = |error: &dyn std::fmt::Display| Code::InvalidRequest.with(format!("bad JSON body: {error}"));
         let mut json = serde_json::Deserializer::from_slice(text);

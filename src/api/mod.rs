@@ -11,6 +11,7 @@ mod guard;
 mod observe;
 mod operations;
 mod policy;
+mod prefix;
 mod problem;
 mod queries;
 mod resources;
@@ -29,6 +30,7 @@ use axum::http::{Method, Uri};
 use axum::middleware::{from_fn, from_fn_with_state};
 use axum::response::IntoResponse;
 use axum::{Router, routing};
+pub use prefix::PathPrefix;
 use tower_http::catch_panic::CatchPanicLayer;
 use utoipa::OpenApi;
 use utoipa_axum::router::OpenApiRouter;
@@ -94,6 +96,11 @@ pub fn router(app: App) -> Router {
         .layer(from_fn(body::drain_unread_body))
         .layer(from_fn_with_state(app.ingest.metrics.clone(), observe::observe))
         .with_state(app)
+}
+
+/// Answers every request with this error.
+pub fn refusing(app: &App, error: Error) -> Router {
+    Router::new().fallback(async move || error).layer(from_fn_with_state(app.ingest.metrics.clone(), observe::observe))
 }
 
 async fn no_such_route(uri: Uri) -> Error {

@@ -1,6 +1,6 @@
 //! The streaming protocol: create a session, send numbered batches, finish.
 
-use axum::body::{Body, HttpBody};
+use axum::body::Body;
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::{Extension, Json};
@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use super::body::read_body;
+use super::body::read_batch;
 use super::extract::{Id, JsonBody, Path};
 use super::sessions::{Created, SessionBody, created};
 use super::{App, Routes};
@@ -81,8 +81,8 @@ async fn put_batch(
     body: Body,
 ) -> Result<(StatusCode, Json<Acknowledgement>)> {
     let limit = ingest.limits.max_batch_size;
-    let _room = ingest.reserve_body(body.size_hint().upper()).await;
-    let body = read_body(body, limit, LimitExceeded::bytes("the batch", limit, "max-batch-size")).await?;
+    let too_large = LimitExceeded::bytes("the batch", limit, "max-batch-size");
+    let (body, _room) = read_batch(&ingest, body, limit, too_large).await?;
     let repeated = !ingest.put_batch(id, n, body).await?.applied;
     Ok((if repeated { StatusCode::OK } else { StatusCode::CREATED }, Json(Acknowledgement { batch: n, repeated })))
 }

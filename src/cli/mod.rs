@@ -1,6 +1,7 @@
 //! The `tracedock` command.
 
 mod database;
+mod health;
 mod print;
 mod remote;
 mod serve;
@@ -24,6 +25,8 @@ enum Command {
     Serve(Box<serve::Serve>),
     /// Create, list and revoke tokens
     Token(token::Tokens),
+    /// Exit with 0 if the server is ready
+    Health(health::Health),
 }
 
 /// Runs the command that the process's arguments name.
@@ -31,6 +34,7 @@ pub fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Serve(serve) => serve.run(),
         Command::Token(tokens) => tokens.run(),
+        Command::Health(health) => health.run(),
     };
     result.unwrap_or_else(|error| {
         eprintln!("tracedock: {error:#}");

@@ -13,7 +13,7 @@ use tracing_subscriber::EnvFilter;
 
 use super::database::DatabaseFlag;
 use crate::access::{Access, AccessOptions};
-use crate::server::{Server, ServerOptions};
+use crate::server::{Server, ServerOptions, Tls, TlsOptions};
 use crate::store::Store;
 
 /// Each Tracy capture, upload and query has a blocking thread, and their own limits bound them.
@@ -40,6 +40,9 @@ pub struct Serve {
 
     #[command(flatten)]
     access: AccessOptions,
+
+    #[command(flatten)]
+    tls: TlsOptions,
 
     #[command(flatten)]
     options: ServerOptions,
@@ -71,6 +74,7 @@ impl Serve {
     async fn serve(self) -> anyhow::Result<()> {
         let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
         let database = self.database.resolve()?;
+        let tls = Tls::open(self.tls)?;
         let cannot_listen = || format!("cannot listen on {} (--listen)", self.listen);
         let address = resolve(&self.listen).await.with_context(cannot_listen)?;
         let is_loopback = address.ip().to_canonical().is_loopback();
@@ -85,8 +89,9 @@ impl Serve {
         let listener = bind(address).with_context(cannot_listen)?;
         let address = listener.local_addr()?;
         let server = Server::start(store, access, self.options).await?;
+        let scheme = if tls.is_some() { "https" } else { "http" };
         // A closed standard output is no reason not to serve.
-        writeln!(std::io::stdout(), "Tracedock is listening on http://{address}\nIts data is in {database}").ok();
+        writeln!(std::io::stdout(), "Tracedock is listening on {scheme}://{address}\nIts data is in {database}").ok();
 
         let stop = async {
             tokio::select! {
@@ -94,7 +99,7 @@ impl Serve {
                 _ = interrupt.recv() => {}
             }
         };
-        Ok(server.serve(listener, stop).await?)
+        Ok(server.serve(listener, tls, stop).await?)
     }
 
     fn start_logging(&self) -> anyhow::Result<()> {

@@ -45,9 +45,16 @@ impl Pool {
         Self { free: Arc::new(Semaphore::new(units)), units: units as u32 }
     }
 
-    /// A need that is larger than the pool takes all of it, and so runs alone.
     pub async fn reserve(&self, bytes: usize) -> OwnedSemaphorePermit {
-        let units = bytes.div_ceil(UNIT_BYTES).min(self.units as usize) as u32;
-        self.free.clone().acquire_many_owned(units).await.expect("the pool is never closed")
+        self.free.clone().acquire_many_owned(self.units_for(bytes)).await.expect("the pool is never closed")
+    }
+
+    pub fn try_reserve(&self, bytes: usize) -> Option<OwnedSemaphorePermit> {
+        self.free.clone().try_acquire_many_owned(self.units_for(bytes)).ok()
+    }
+
+    /// A need that is larger than the pool takes all of it, and so runs alone.
+    fn units_for(&self, bytes: usize) -> u32 {
+        bytes.div_ceil(UNIT_BYTES).min(self.units as usize) as u32
     }
 }

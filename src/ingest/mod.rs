@@ -47,6 +47,10 @@ pub struct IngestOptions {
     /// Most uploads that are read at once; others wait their turn
     #[arg(long, env = "TRACEDOCK_MAX_UPLOADS", default_value_t = 32, value_name = "N")]
     pub max_uploads: u16,
+
+    /// A new stream is refused while the database has this many live sessions
+    #[arg(long, env = "TRACEDOCK_MAX_STREAMS", default_value_t = 10_000, value_name = "N")]
+    pub max_streams: u32,
 }
 
 pub struct Ingest {

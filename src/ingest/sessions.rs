@@ -44,6 +44,10 @@ pub struct SessionPatch {
 impl Ingest {
     /// A session for numbered batches. Creating it again gives it back as it is now.
     pub async fn create_stream(&self, new: NewSession) -> Result<Session> {
+        let most = self.options.max_streams;
+        if self.store.live_sessions_besides(new.id).await?.is_some_and(|live| live >= most.into()) {
+            return Err(Code::Overloaded.with(format!("{most} sessions are live (--max-streams); try again shortly")));
+        }
         let (session, _) = self.create(new, None).await?;
         if !session.is_stream {
             return Err(

@@ -62,12 +62,14 @@ impl Inspected {
 }
 
 impl Ingest {
-    /// Waits until there is room to receive a body of this size. The room is taken until the permit is dropped.
-    ///
-    /// A body of unknown size is counted as a large batch. The largest would let only two be received at once.
-    pub async fn reserve_body(&self, bytes: Option<u64>) -> OwnedSemaphorePermit {
-        let bytes = bytes.unwrap_or(1 << 20).min(self.limits.max_batch_size);
-        self.budget.bodies.reserve(bytes.try_into().unwrap_or(usize::MAX)).await
+    /// Waits until there is room to hold a body of this size. The room is taken until the permit is dropped.
+    pub async fn reserve_body(&self, bytes: usize) -> OwnedSemaphorePermit {
+        self.budget.bodies.reserve(bytes).await
+    }
+
+    /// `None` if it would have to wait.
+    pub fn try_reserve_body(&self, bytes: usize) -> Option<OwnedSemaphorePermit> {
+        self.budget.bodies.try_reserve(bytes)
     }
 
     /// Stores batch `number` durably. `applied` is false if it was there already.

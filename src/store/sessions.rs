@@ -105,6 +105,14 @@ impl Store {
         from_row(row.ok_or_else(|| no_such_session(id))?)
     }
 
+    /// How many sessions are live, or `None` if the session `id` exists already.
+    pub async fn live_sessions_besides(&self, id: Option<SessionId>) -> Result<Option<i64>> {
+        let sql = "SELECT (SELECT count(*) FROM sessions WHERE state = 'live') \
+                   WHERE NOT EXISTS (SELECT 1 FROM sessions WHERE id = $1)";
+        let id = id.map(|id| id.to_string());
+        Ok(with_pool!(self.reader, |pool| sqlx::query_scalar(sql).bind(id).fetch_optional(pool).await?))
+    }
+
     /// Up to `limit` sessions with keys below `before`, newest first and without their metadata.
     pub async fn sessions(&self, filter: &SessionFilter, before: Option<i64>, limit: usize) -> Result<Vec<Session>> {
         let mut found = Vec::new();

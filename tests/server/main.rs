@@ -1,6 +1,7 @@
 //! Tests of the real `tracedock` binary, through HTTP. Each runs on SQLite and on Postgres unless it says otherwise.
 
 mod access;
+mod connections;
 mod durability;
 mod harness;
 mod profiles;

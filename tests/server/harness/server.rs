@@ -53,6 +53,12 @@ impl Server {
         wait_for("the server to exit", || self.process.try_wait().unwrap())
     }
 
+    pub fn peak_memory_bytes(&self) -> u64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.process.id())).unwrap();
+        let kibibytes = status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap();
+        kibibytes.parse::<u64>().unwrap() << 10
+    }
+
     /// Its standard error so far.
     pub fn log(&self) -> String {
         self.log.lock().unwrap().clone()
