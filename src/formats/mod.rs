@@ -27,6 +27,7 @@ mod speedscope;
 mod stack_export_tests;
 mod strace;
 mod table;
+mod tabular;
 #[cfg(test)]
 pub mod testing;
 mod text;
@@ -108,6 +109,8 @@ pub static EXPORTS: &[Export] = &[
     folded::EXPORT,
     speedscope::EXPORT,
     // Tables.
+    tabular::parquet::EXPORT,
+    tabular::csv::EXPORT,
 ];
 
 pub struct Export {
@@ -126,4 +129,6 @@ pub struct Export {
 pub struct ExportOptions {
     /// The metric, for a format that carries only one.
     pub metric: Option<String>,
+    /// The kind of event, for a format that is one table.
+    pub table: Option<String>,
 }

@@ -8,7 +8,7 @@ use crate::model::{Attributes, Metric, Sample, Site, Span, Track, TrackKind};
 
 fn export(loaded: &Loaded, export: &Export, metric: Option<&str>) -> std::io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    (export.write)(loaded, &ExportOptions { metric: metric.map(String::from) }, &mut bytes).map(|()| bytes)
+    (export.write)(loaded, &ExportOptions { metric: metric.map(String::from), table: None }, &mut bytes).map(|()| bytes)
 }
 
 /// Checks that each format, uploaded again, gives these stacks for the metric, which is in nanoseconds.

@@ -24,6 +24,9 @@ pub struct DownloadParams {
     pub format: Option<String>,
     /// The metric, for a format that carries only one.
     pub metric: Option<String>,
+    /// For `parquet` and `csv`: `spans`, `dispatches`, `steps`, `samples`, `counters`, `allocations`, `intervals`,
+    /// `flows` or `messages`. The default is the first of these that the session has.
+    pub table: Option<String>,
     /// One file of an original that has several. Without it they come as a tar archive.
     pub file: Option<String>,
 }
@@ -74,7 +77,7 @@ impl<'a> Download<'a> {
             return Err(refuse(Code::Unreadable, format!("the session holds nothing that {format} can carry")));
         }
         let file_name = format!("{}.{}", view.session.name, export.extension);
-        let body = Body::Export(export, Box::new(slice), ExportOptions { metric: params.metric });
+        let body = Body::Export(export, Box::new(slice), ExportOptions { metric: params.metric, table: params.table });
         Ok(Self { content_type: export.content_type, file_name, length: None, view, body })
     }
 

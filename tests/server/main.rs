@@ -3,6 +3,7 @@
 mod access;
 mod connections;
 mod durability;
+mod exports;
 mod harness;
 mod profiles;
 mod queries;

@@ -1,0 +1,58 @@
+//! Writes a table as CSV (RFC 4180) that is safe to open in a spreadsheet.
+
+use std::io::{self, BufWriter, Write};
+
+use super::{Cell, Row, Sheet, choose, suits};
+use crate::formats::{Export, ExportOptions};
+use crate::model::Recording;
+
+pub const EXPORT: Export =
+    Export { name: "csv", content_type: "text/csv; charset=utf-8", extension: "csv", suits, write };
+
+fn write(recording: &dyn Recording, options: &ExportOptions, out: &mut dyn Write) -> io::Result<()> {
+    let table = choose(recording, options)?;
+    let mut sheet = Csv(BufWriter::with_capacity(64 << 10, out));
+    (table.write)(recording, &mut sheet)?;
+    sheet.0.flush()
+}
+
+struct Csv<W>(W);
+
+impl<W: Write> Sheet for Csv<W> {
+    fn start(&mut self, columns: &Row) -> io::Result<()> {
+        let names: Vec<_> = columns.0.iter().map(|(name, _)| *name).collect();
+        write!(self.0, "{}\r\n", names.join(","))
+    }
+
+    fn add(&mut self, row: &Row) -> io::Result<()> {
+        let out = &mut self.0;
+        for (index, (_, cell)) in row.0.iter().enumerate() {
+            if index > 0 {
+                out.write_all(b",")?;
+            }
+            match cell {
+                Cell::Integer(None) | Cell::Text(None) => {}
+                Cell::Integer(Some(value)) => out.write_all(itoa::Buffer::new().format(*value).as_bytes())?,
+                Cell::Float(value) => write!(out, "{value:?}")?,
+                Cell::Flag(value) => write!(out, "{value}")?,
+                Cell::Text(Some(text)) => write_text(out, text)?,
+            }
+        }
+        out.write_all(b"\r\n")
+    }
+}
+
+/// Text that a spreadsheet would take for a formula gets an apostrophe in front. All text is quoted, so that a reader
+/// that also splits at semicolons or tabs finds no new cell inside it.
+fn write_text(out: &mut impl Write, text: &str) -> io::Result<()> {
+    let is_formula = text.starts_with(['\t', '\r', '\n'])
+        || text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
+    out.write_all(if is_formula { b"\"'" } else { b"\"" })?;
+    for piece in text.split_inclusive('"') {
+        out.write_all(piece.as_bytes())?;
+        if piece.ends_with('"') {
+            out.write_all(b"\"")?;
+        }
+    }
+    out.write_all(b"\"")
+}

@@ -1,0 +1,143 @@
+//! Writes a table as Parquet, holding one row group at a time.
+
+use std::io::{self, Write};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use parquet::basic::{Compression, LogicalType, Repetition, Type as Physical, ZstdLevel};
+use parquet::data_type::{ByteArray, ByteArrayType};
+use parquet::errors::Result;
+use parquet::file::metadata::KeyValue;
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::file::writer::{SerializedColumnWriter, SerializedFileWriter};
+use parquet::schema::types::Type;
+
+use super::{Cell, Row, Sheet, choose, suits};
+use crate::formats::{Export, ExportOptions};
+use crate::model::{About, Recording};
+
+pub const EXPORT: Export =
+    Export { name: "parquet", content_type: "application/vnd.apache.parquet", extension: "parquet", suits, write };
+
+/// A row group ends at whichever comes first.
+const GROUP_ROWS: usize = 1 << 16;
+const GROUP_TEXT_BYTES: usize = 16 << 20;
+
+fn write(recording: &dyn Recording, options: &ExportOptions, out: &mut dyn Write) -> io::Result<()> {
+    let table = choose(recording, options)?;
+    let about = recording.about();
+    let mut sheet = Parquet { out, table: table.name, about, file: None, columns: Vec::new(), rows: 0, text_bytes: 0 };
+    (table.write)(recording, &mut sheet)?;
+    sheet.end_group()?;
+    let footer = sheet.file.expect("every table starts its sheet").into_inner()?;
+    sheet.out.write_all(&footer)
+}
+
+struct Parquet<'a> {
+    out: &'a mut dyn Write,
+    table: &'static str,
+    about: &'a About,
+    /// The library wants a writer that is `Send`, so it gets a buffer that is emptied after each row group.
+    file: Option<SerializedFileWriter<Vec<u8>>>,
+    columns: Vec<Column>,
+    rows: usize,
+    text_bytes: usize,
+}
+
+impl Sheet for Parquet<'_> {
+    fn start(&mut self, columns: &Row) -> io::Result<()> {
+        let fields = columns.0.iter().map(|(name, cell)| field(name, cell).map(Arc::new)).collect::<Result<_>>()?;
+        let schema = Type::group_type_builder(self.table).with_fields(fields).build()?;
+        let facts = vec![
+            KeyValue::new("tracedock.session_name".to_owned(), self.about.name.clone()),
+            KeyValue::new("tracedock.started_at_unix_ns".to_owned(), self.about.started_at_unix_ns.to_string()),
+        ];
+        // Indexes of pages would stay in memory until the footer.
+        let properties = WriterProperties::builder()
+            .set_compression(Compression::ZSTD(ZstdLevel::try_new(1)?))
+            .set_statistics_enabled(EnabledStatistics::Chunk)
+            .set_offset_index_disabled(true)
+            .set_key_value_metadata(Some(facts))
+            .set_created_by("tracedock".to_owned());
+        self.file = Some(SerializedFileWriter::new(Vec::new(), Arc::new(schema), Arc::new(properties.build()))?);
+        self.columns.resize_with(columns.0.len(), Column::default);
+        Ok(())
+    }
+
+    fn add(&mut self, row: &Row) -> io::Result<()> {
+        for (column, (_, cell)) in self.columns.iter_mut().zip(&row.0) {
+            column.defined.push((!matches!(cell, Cell::Integer(None) | Cell::Text(None))).into());
+            match cell {
+                Cell::Integer(value) => column.integers.extend(value),
+                Cell::Float(value) => column.floats.push(*value),
+                Cell::Flag(value) => column.flags.push(*value),
+                Cell::Text(None) => {}
+                Cell::Text(Some(text)) => {
+                    column.text.extend_from_slice(text.as_bytes());
+                    column.text_lengths.push(text.len());
+                    self.text_bytes += text.len();
+                }
+            }
+        }
+        self.rows += 1;
+        if self.rows >= GROUP_ROWS || self.text_bytes >= GROUP_TEXT_BYTES { self.end_group() } else { Ok(()) }
+    }
+}
+
+impl Parquet<'_> {
+    fn end_group(&mut self) -> io::Result<()> {
+        let Some(file) = self.file.as_mut().filter(|_| self.rows > 0) else { return Ok(()) };
+        (self.rows, self.text_bytes) = (0, 0);
+        let mut group = file.next_row_group()?;
+        for column in &mut self.columns {
+            let mut writer = group.next_column()?.expect("the schema was made from these columns");
+            std::mem::take(column).write(&mut writer)?;
+            writer.close()?;
+        }
+        group.close()?;
+        self.out.write_all(&std::mem::take(file.inner_mut()))
+    }
+}
+
+fn field(name: &str, cell: &Cell) -> Result<Type> {
+    let (physical, logical) = match cell {
+        Cell::Integer(_) => (Physical::INT64, None),
+        Cell::Float(_) => (Physical::DOUBLE, None),
+        Cell::Flag(_) => (Physical::BOOLEAN, None),
+        Cell::Text(_) => (Physical::BYTE_ARRAY, Some(LogicalType::String)),
+    };
+    Type::primitive_type_builder(name, physical)
+        .with_logical_type(logical)
+        .with_repetition(Repetition::OPTIONAL)
+        .build()
+}
+
+/// One column of a row group. Only the values of its own type are in use.
+#[derive(Default)]
+struct Column {
+    /// 0 for each null and 1 for each value.
+    defined: Vec<i16>,
+    integers: Vec<i64>,
+    floats: Vec<f64>,
+    flags: Vec<bool>,
+    text: Vec<u8>,
+    text_lengths: Vec<usize>,
+}
+
+impl Column {
+    fn write(self, writer: &mut SerializedColumnWriter) -> Result<usize> {
+        use parquet::column::writer::ColumnWriter::{BoolColumnWriter, DoubleColumnWriter, Int64ColumnWriter};
+        let defined = Some(&self.defined[..]);
+        match writer.untyped() {
+            Int64ColumnWriter(writer) => writer.write_batch(&self.integers, defined, None),
+            DoubleColumnWriter(writer) => writer.write_batch(&self.floats, defined, None),
+            BoolColumnWriter(writer) => writer.write_batch(&self.flags, defined, None),
+            _ => {
+                let mut text = Bytes::from(self.text);
+                let values: Vec<ByteArray> =
+                    self.text_lengths.iter().map(|&bytes| text.split_to(bytes).into()).collect();
+                writer.typed::<ByteArrayType>().write_batch(&values, defined, None)
+            }
+        }
+    }
+}
