@@ -8,6 +8,7 @@ mod code;
 mod download;
 mod extract;
 mod guard;
+mod live;
 mod observe;
 mod operations;
 mod policy;
@@ -67,6 +68,7 @@ pub fn router(app: App) -> Router {
         .merge(analysis::routes())
         .merge(code::routes())
         .merge(download::routes())
+        .merge(live::routes())
         .merge(queries::routes())
         .merge(resources::routes())
         .merge(sessions::routes())

@@ -18,6 +18,15 @@ pub struct Contents {
     /// The time on the files' clock that is offset 0, so that files added later line up with the first.
     pub file_origin_ns: Option<i64>,
     pub originals: Vec<OriginalFile>,
+    /// Where the messages came from, in the order that they are stored in.
+    pub message_runs: Vec<MessageRun>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct MessageRun {
+    /// They came in numbered batches, not from a file or a capture.
+    pub is_numbered: bool,
+    pub count: u64,
 }
 
 /// An uploaded file's own bytes, kept in consecutive blocks.
@@ -32,6 +41,7 @@ impl Contents {
     /// Takes in a file's or a capture's batch, and leaves its events under the catalog's ids.
     pub fn absorb(&mut self, batch: &mut Batch, ids: &mut SourceIds) {
         self.catalog.adopt(batch, ids);
+        self.count_messages(batch, false);
         self.summary.add(batch);
         if let Some(running) = batch.open_spans.take() {
             self.running = running;
@@ -41,9 +51,19 @@ impl Contents {
     /// The same for a batch of the session's stream.
     pub fn absorb_numbered(&mut self, batch: &mut Batch, number: u64) {
         self.catalog.adopt_numbered(batch, number);
+        self.count_messages(batch, true);
         self.summary.add(batch);
         if let Some(running) = batch.open_spans.take().filter(|_| number >= self.running_batch) {
             (self.running, self.running_batch) = (running, number);
+        }
+    }
+
+    fn count_messages(&mut self, batch: &Batch, is_numbered: bool) {
+        let count = batch.messages.len() as u64;
+        match self.message_runs.last_mut() {
+            Some(run) if run.is_numbered == is_numbered => run.count += count,
+            _ if count > 0 => self.message_runs.push(MessageRun { is_numbered, count }),
+            _ => {}
         }
     }
 }

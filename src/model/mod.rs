@@ -25,7 +25,7 @@ pub(crate) use batch::for_each_kind;
 pub use batch::{Batch, Counts, Event, Kind, Metadata, Visitor};
 pub use call_tree::{CallNode, CallTree, Weight};
 pub use catalog::{Catalog, CatalogChanges, SourceIds};
-pub use contents::{Contents, OriginalFile};
+pub use contents::{Contents, MessageRun, OriginalFile};
 pub use definitions::{Counter, CounterId, Metric, MetricId, MetricKind, Site, SiteId, Track, TrackId, TrackKind};
 pub use diagnostics::{Diagnostic, Diagnostics, Severity};
 pub use events::{

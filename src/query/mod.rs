@@ -3,6 +3,7 @@
 //! The parameter and answer types here are the API's own, and their doc comments go into the OpenAPI document.
 
 mod across;
+pub mod arrivals;
 mod counters;
 mod events;
 mod export;
@@ -58,6 +59,10 @@ pub struct QueryOptions {
     /// A query that takes longer than this is stopped; downloads are exempt
     #[arg(long, env = "TRACEDOCK_QUERY_TIMEOUT", default_value = "2m", value_parser = humantime::parse_duration, value_name = "TIME")]
     pub query_timeout: Duration,
+
+    /// Most streams of server-sent events that are open at once
+    #[arg(long, env = "TRACEDOCK_MAX_FOLLOWERS", default_value_t = 256, value_name = "N")]
+    pub max_followers: u16,
 }
 
 pub struct Queries {
@@ -66,12 +71,20 @@ pub struct Queries {
     scans: Arc<Semaphore>,
     /// Apart from `scans`, because a download goes only as fast as its reader.
     downloads: Arc<Semaphore>,
+    followers: Arc<Semaphore>,
 }
 
 impl Queries {
     pub fn new(store: Store, options: &QueryOptions) -> Self {
         let slots = || Arc::new(Semaphore::new(options.max_scans.max(1).into()));
-        Self { store, timeout: options.query_timeout, scans: slots(), downloads: slots() }
+        let followers = Arc::new(Semaphore::new(options.max_followers.into()));
+        Self { store, timeout: options.query_timeout, scans: slots(), downloads: slots(), followers }
+    }
+
+    /// Room for one stream of events, until the permit is dropped.
+    pub fn follower_slot(&self) -> Result<OwnedSemaphorePermit> {
+        let full = |_| Code::Overloaded.with("too many streams of events are open (--max-followers); try again later");
+        self.followers.clone().try_acquire_owned().map_err(full)
     }
 
     /// Newest first, and without their metadata.

@@ -25,6 +25,7 @@ mod blocks;
 mod cluster;
 mod commit;
 mod connect;
+mod new_sessions;
 mod sealed;
 mod sessions;
 mod snapshot;
@@ -64,18 +65,26 @@ trait Dialect {
     const BEGIN_WRITE: &'static str;
     const BEGIN_SNAPSHOT: &'static str;
     const LOCK_ROWS: &'static str;
+    /// The two sides of the lock that [`new_sessions`] describes. SQLite has one writer, and needs none.
+    const MARK_CREATING: Option<&'static str>;
+    const NONE_IS_CREATING: &'static str;
 }
 
 impl Dialect for sqlx::Sqlite {
     const BEGIN_WRITE: &'static str = "BEGIN IMMEDIATE";
     const BEGIN_SNAPSHOT: &'static str = "BEGIN";
     const LOCK_ROWS: &'static str = "";
+    const MARK_CREATING: Option<&'static str> = None;
+    const NONE_IS_CREATING: &'static str = "SELECT TRUE";
 }
 
 impl Dialect for sqlx::Postgres {
     const BEGIN_WRITE: &'static str = "BEGIN ISOLATION LEVEL READ COMMITTED";
     const BEGIN_SNAPSHOT: &'static str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
     const LOCK_ROWS: &'static str = " FOR UPDATE";
+    // Locks named by two numbers never clash with the servers' own, which are named by one.
+    const MARK_CREATING: Option<&'static str> = Some("SELECT pg_advisory_xact_lock_shared(8470, 1)");
+    const NONE_IS_CREATING: &'static str = "SELECT pg_try_advisory_xact_lock(8470, 1)";
 }
 
 impl Store {

@@ -84,6 +84,9 @@ impl Store {
     pub async fn create_session(&self, mut session: Session) -> Result<(Session, bool)> {
         let key: Option<i64> = with_pool!(self.writer, |pool| {
             let mut transaction = pool.begin_with(Db::BEGIN_WRITE).await?;
+            if let Some(sql) = Db::MARK_CREATING {
+                sqlx::query(sql).execute(&mut *transaction).await?;
+            }
             let mut insert = QueryBuilder::<Db>::new(format!("INSERT INTO sessions ({COLUMNS}) "));
             insert.push_values([&session], |mut row, session| bind_session!(row, session));
             insert.push(" ON CONFLICT (id) DO NOTHING RETURNING key");

@@ -5,6 +5,7 @@ mod connections;
 mod durability;
 mod exports;
 mod harness;
+mod live;
 mod profiles;
 mod queries;
 mod sessions;

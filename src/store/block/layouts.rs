@@ -200,6 +200,9 @@ impl Stored for Message {
         let set_level = |row: &mut Self, level: u32| row.level = Level::ALL.get(level as usize).copied();
         columns.value("level", SPLIT, |row| row.level.map(|level| level as u32), set_level);
     }
+
+    /// They stay in the order that they arrived in, which is what lets a live tail resume.
+    fn sort(_: &mut [Self]) {}
 }
 
 impl Stored for Point {

@@ -1,0 +1,40 @@
+//! Sessions in the order of their keys, for a reader that must not pass one by.
+//!
+//! Postgres gives out keys before it commits, so a gap among them is either a deleted session or one that is about to
+//! appear. Whoever creates a session shares a lock until its commit, and a reader that can take it knows that none is.
+
+use super::sessions::from_row;
+use super::{Dialect, Store};
+use crate::error::Result;
+use crate::model::Session;
+
+impl Store {
+    /// 0 if there is no session.
+    pub async fn newest_key(&self) -> Result<i64> {
+        let sql = "SELECT coalesce(max(key), 0) FROM sessions";
+        Ok(with_pool!(self.reader, |pool| sqlx::query_scalar(sql).fetch_one(pool).await?))
+    }
+
+    /// Up to `limit` sessions with keys above `after`, without their metadata. None will ever appear among them.
+    pub async fn sessions_after(&self, after: i64, limit: usize) -> Result<Vec<Session>> {
+        let mut rows = self.records_between(after, i64::MAX, limit).await?;
+        let unbroken = (1..).zip(&rows).take_while(|(step, (key, _))| key.abs_diff(after) == *step).count();
+        if let Some(&(last, _)) = rows[unbroken..].last() {
+            let is_quiet =
+                with_pool!(self.reader, |pool| sqlx::query_scalar(Db::NONE_IS_CREATING).fetch_one(pool).await?);
+            if is_quiet {
+                rows = self.records_between(after, last, limit).await?;
+            } else {
+                rows.truncate(unbroken);
+            }
+        }
+        rows.into_iter().map(|(key, record)| from_row((key, record, "{}".to_owned()))).collect()
+    }
+
+    async fn records_between(&self, after: i64, last: i64, limit: usize) -> Result<Vec<(i64, String)>> {
+        let sql = "SELECT key, record FROM sessions WHERE key > $1 AND key <= $2 ORDER BY key LIMIT $3";
+        Ok(with_pool!(self.reader, |pool| {
+            sqlx::query_as(sql).bind(after).bind(last).bind(limit as i64).fetch_all(pool).await?
+        }))
+    }
+}
