@@ -27,6 +27,9 @@ pub async fn authorize(State(access): State<Arc<Access>>, request: Request, next
     let shared = if need == Need::ReadSession { take_share_parameter(&mut parts.uri) } else { None };
     let secret = shared.or_else(|| secret_in(&parts.headers));
     let caller = access.identify(secret.as_deref()).await?;
+    if matches!(caller, Caller::Stranger) && secret.is_some() && need != Need::Nothing {
+        return Err(Code::Unauthorized.with("the token or share link is unknown, revoked or expired"));
+    }
     check(&access, &caller, need, &mut parts).await?;
     parts.extensions.insert(caller);
 
@@ -42,9 +45,6 @@ async fn check(access: &Access, caller: &Caller, need: Need, parts: &mut Parts) 
     match (caller, need) {
         (Caller::Local, _) => refuse_foreign_request(&parts.headers),
         (_, Need::Nothing) => Ok(()),
-        (Caller::Stranger, _) if parts.headers.contains_key(AUTHORIZATION) => {
-            Err(Code::Unauthorized.with("the token or share link is unknown, revoked or expired"))
-        }
         (Caller::Stranger, _) => Err(Code::Unauthorized.with(
             "this needs a token, as `Authorization: Bearer TOKEN` or the Basic password; \
              `tracedock token create` makes one",

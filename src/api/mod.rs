@@ -102,7 +102,10 @@ pub fn router(app: App) -> Router {
 
 /// Answers every request with this error.
 pub fn refusing(app: &App, error: Error) -> Router {
-    Router::new().fallback(async move || error).layer(from_fn_with_state(app.ingest.metrics.clone(), observe::observe))
+    Router::new()
+        .fallback(async move || error)
+        .layer(from_fn(body::drain_unread_body))
+        .layer(from_fn_with_state(app.ingest.metrics.clone(), observe::observe))
 }
 
 async fn no_such_route(uri: Uri) -> Error {

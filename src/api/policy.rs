@@ -6,13 +6,21 @@ use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, Secur
 
 use crate::access::Scope;
 
+/// The routes under a session that a share link opens. One that also reads other sessions, as `check` does, stays out.
+#[rustfmt::skip]
+const SHARED_PARTS: &[&str] = &[
+    "calls", "counters", "dispatches", "download", "events", "flamegraph", "flows", "frames", "histogram", "intervals",
+    "kernels", "lines", "locks", "memory", "messages", "metrics", "source", "sources", "spans", "stats", "steps",
+    "timeline", "top", "tracks",
+];
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Need {
     Nothing,
     /// Any token will do to be told that there is no such route.
     Token,
     Scope(Scope),
-    /// The read scope, or a share link to the session `{id}`. Such a route must read no other session.
+    /// The read scope, or a share link to the session `{id}`.
     ReadSession,
     /// The ingest scope, and the right to send to the session `{id}`.
     SendToSession,
@@ -29,7 +37,8 @@ impl Need {
 
             (_, ["api", "v1", "tokens", ..]) => Self::Scope(Scope::Admin),
 
-            ("GET", ["api", "v1", "sessions", "{id}", ..]) => Self::ReadSession,
+            ("GET", ["api", "v1", "sessions", "{id}"]) => Self::ReadSession,
+            ("GET", ["api", "v1", "sessions", "{id}", part, ..]) if SHARED_PARTS.contains(part) => Self::ReadSession,
             ("GET", ["api", "v1", ..] | ["metrics"])
             | ("POST", ["api", "v1", "sessions", "{id}", "shares"] | ["querier.v1.QuerierService", _]) => {
                 Self::Scope(Scope::Read)

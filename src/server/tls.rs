@@ -78,9 +78,11 @@ fn load([certificates, key]: &[PathBuf; 2]) -> Result<TlsAcceptor> {
         .map_err(|error| unreadable("--tls-cert", "certificate", error))?;
     let key =
         PrivateKeyDer::from_pem_file(key).map_err(|error| unreadable("--tls-key", "unencrypted private key", error))?;
-    let mut config = ServerConfig::builder()
-        .with_no_client_auth()
-        .with_single_cert(chain, key)
+    #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds with a C compiler alone")]
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let mut config = ServerConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()
+        .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key))
         .map_err(|error| Code::InvalidRequest.with(format!("cannot use --tls-key with --tls-cert: {error}")))?;
     config.alpn_protocols = vec![b"http/1.1".to_vec()];
     Ok(Arc::new(config).into())

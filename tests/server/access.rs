@@ -67,6 +67,15 @@ fn every_route_refuses_no_token_and_each_wrong_scope() {
                 let is_allowed = scope == needed || scope == "admin";
                 assert!(status != 401 && (status != 403) == is_allowed, "{method} {route} with {scope}: {status}");
             }
+            if let Some(rest) = path.strip_prefix(&format!("/api/v1/sessions/{NO_SESSION}")) {
+                let names = column(operation["parameters"].as_array().unwrap(), "name");
+                let reads_others = ["baseline", "base", "selector"]
+                    .iter()
+                    .any(|name| names.as_array().unwrap().contains(&json!(name)));
+                // Only the head is awaited, since a live tail need not end.
+                let answer = server.with_token(&link).request(&method, &format!("{shared}{rest}")).send().unwrap();
+                assert_eq!(answer.status() != 403, method == "GET" && !reads_others, "{method} {route} with its link");
+            }
         }
     }
     assert!(walked > 30, "{walked}");
@@ -141,6 +150,23 @@ fn the_server_does_not_start_beyond_loopback_with_no_token_or_with_a_weak_one() 
 }
 
 #[test]
+fn the_database_s_password_is_in_no_output() {
+    let database = Database::postgres();
+    let database = Database { url: database.url.replace("postgres@", &format!("postgres:{ADMIN}@")), ..database };
+    let mut command = Server::command();
+    command.args(["serve", "--listen", "127.0.0.1:0", "--log", "trace", "--database", &database.url]);
+    let (server, printed) = Server::spawn(&mut command);
+    server.record(json!({}), batch());
+    assert!(!(printed + &server.log()).contains(ADMIN));
+
+    let no_token = refusal_to_serve(&database, &["--listen", "0.0.0.0:0"]);
+    let missing = Database { url: format!("{}_missing", database.url), ..database };
+    let no_database = refusal_to_serve(&missing, &["--listen", "127.0.0.1:0"]);
+    assert!(no_token.contains("token create") && no_database.contains("does not exist"), "{no_token}{no_database}");
+    assert!(!(no_token + &no_database).contains(ADMIN));
+}
+
+#[test]
 fn help_shows_no_secret_from_the_environment() {
     for arguments in [&["serve"][..], &["token", "create"]] {
         let mut command = Server::command();
@@ -208,6 +234,7 @@ fn a_share_link_reads_one_session_until_it_expires_or_is_ended() {
 
         let brief = share(&admin, &session, json!({"expires_in_seconds": 1}));
         wait_for("the link to expire", || (status(&brief, &session) == 401).then_some(()));
+        server.fetch(&format!("{session}?share={brief}")).expect_problem(401, "unauthorized", "expired");
         let [first, second] = [&session, &another].map(|session| share(&admin, session, json!({})));
         assert_eq!(admin.send("DELETE", "tokens/alice", "").status, 204);
         assert_eq!([status(&secret, &session), status(&first, &session)], [401, 200]);

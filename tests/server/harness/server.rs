@@ -53,8 +53,12 @@ impl Server {
         wait_for("the server to exit", || self.process.try_wait().unwrap())
     }
 
+    pub fn pid(&self) -> u32 {
+        self.process.id()
+    }
+
     pub fn peak_memory_bytes(&self) -> u64 {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.process.id())).unwrap();
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
         let kibibytes = status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap();
         kibibytes.parse::<u64>().unwrap() << 10
     }
