@@ -91,7 +91,7 @@ def run_search(options: Options) -> list[Row]:
             list(pool.map(add, range(sessions)))
         selectors = ['{branch="main"}', '{branch="main",host=~"ci-1.*"}', '{branch=~"topic-49[0-2]"}', '{branch="main",host="ci-1"}']
         list_ms = max(server.time_ms(f"sessions?selector={selector}") for selector in selectors)
-        trend = 'trend?selector={service_name="service-0"}&name=step_7&stat=p50&limit=1000'
+        trend = 'trend?selector={service_name="service-0"}&name=step_7&stat=p50'
         points, trend_ms = len(server.get(trend)["items"]), server.time_ms(trend)
     return [
         Row(f"List by selector among {sessions:,} sessions, the slowest of four", f"{list_ms:.0f} ms", "20 ms", list_ms < 20),

@@ -52,8 +52,10 @@ CREATE TABLE catalogs (
     PRIMARY KEY (session, revision)
 );
 
+-- An ended session has a `digest`. It comes first, so that reading it does not walk the pages of `data`.
 CREATE TABLE summaries (
     session BIGINT PRIMARY KEY REFERENCES sessions ON DELETE CASCADE,
+    digest BYTEA,
     data BYTEA NOT NULL
 );
 
@@ -87,7 +89,7 @@ CREATE TABLE blobs (
 -- These are compressed already, or short-lived.
 ALTER TABLE blobs ALTER data SET STORAGE EXTERNAL;
 ALTER TABLE catalogs ALTER data SET STORAGE EXTERNAL;
-ALTER TABLE summaries ALTER data SET STORAGE EXTERNAL;
+ALTER TABLE summaries ALTER data SET STORAGE EXTERNAL, ALTER digest SET STORAGE EXTERNAL;
 ALTER TABLE tail ALTER body SET STORAGE EXTERNAL;
 
 -- The servers that are alive. A lease whose holder is not here is free.

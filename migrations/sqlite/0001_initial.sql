@@ -52,8 +52,10 @@ CREATE TABLE catalogs (
     PRIMARY KEY (session, revision)
 );
 
+-- An ended session has a `digest`. It comes first, so that reading it does not walk the pages of `data`.
 CREATE TABLE summaries (
     session INTEGER PRIMARY KEY REFERENCES sessions ON DELETE CASCADE,
+    digest BLOB,
     data BLOB NOT NULL
 );
 

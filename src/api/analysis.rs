@@ -13,13 +13,16 @@ use super::extract::{Id, Query};
 use super::sessions::{SessionParams, parse_selector};
 use super::{App, Routes};
 use crate::error::{Code, Error, Result};
+use crate::model::{self, SessionId};
 use crate::query::{
-    self, Drawing, FlameDiff, FlameGraph, FlameParams, FlameQuery, ProfileParams, Scope, Selection, SessionLimit,
+    self, Calls, CallsParams, CompareParams, Comparison, Drawing, FlameDiff, FlameGraph, FlameParams, FlameQuery, Gate,
+    GateParams, Paging, ProfileParams, Scope, Selection, SessionLimit, Trend, TrendParams,
 };
 use crate::store::SessionFilter;
 
 const MERGED_SESSIONS: usize = 100;
 const COMPARED_SESSIONS: usize = 20;
+const TREND_SESSIONS: usize = 1000;
 /// The drawing's own script and style may run, and can load nothing.
 const SVG_POLICY: &str = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'";
 
@@ -28,6 +31,10 @@ pub fn routes() -> Routes {
         .routes(routes!(get_flamegraph))
         .routes(routes!(merge_flamegraphs))
         .routes(routes!(compare_flamegraphs))
+        .routes(routes!(get_calls))
+        .routes(routes!(compare_sessions))
+        .routes(routes!(get_trend))
+        .routes(routes!(check_session))
 }
 
 impl<T: Serialize> IntoResponse for Drawing<T> {
@@ -81,27 +88,33 @@ struct Sides {
     base: String,
     /// After: a session's id, or a selector.
     head: String,
+    /// A selector takes only sessions in this state.
+    #[param(inline)]
+    state: Option<model::State>,
 }
 
 impl Sides {
     fn select(&self, limit: &SessionLimit) -> Result<[Selection; 2]> {
         let limit = limit.or(COMPARED_SESSIONS)?;
-        let side = |name: &str, text: &str| match text.parse() {
-            Ok(id) => Ok(Selection::One(id)),
-            Err(_) => Ok::<_, Error>(Selection::Newest(matching(name, text, "a session's id or a selector")?, limit)),
+        let side = |name: &str, text: &str| -> Result<Selection> {
+            if let Ok(id) = text.parse() {
+                return Ok(Selection::One(id));
+            }
+            let filter = matching(name, text, "a session's id or a selector")?;
+            Ok(Selection::Newest(SessionFilter { state: self.state, ..filter }.into(), limit))
         };
         Ok([side("base", &self.base)?, side("head", &self.head)?])
     }
 }
 
 /// Blank text is refused. It is what an unset shell variable gives, and as a selector it would match every session.
-fn matching(parameter: &str, text: &str, expected: &str) -> Result<Box<SessionFilter>> {
+fn matching(parameter: &str, text: &str, expected: &str) -> Result<SessionFilter> {
     let invalid = |why: &str| Code::InvalidRequest.with(format!("{parameter} must be {expected}: {why}"));
     if text.trim().is_empty() {
         return Err(invalid("it is empty"));
     }
     let selector = parse_selector(text).map_err(|error| invalid(&error.detail))?;
-    Ok(Box::new(SessionFilter { selector, ..SessionFilter::default() }))
+    Ok(SessionFilter { selector, ..SessionFilter::default() })
 }
 
 /// A differential flame graph. The SVG has the widths of head, coloured by the change in each frame's own value.
@@ -116,4 +129,69 @@ async fn compare_flamegraphs(
 ) -> Result<Drawing<FlameDiff>> {
     let [base, head] = sides.select(&limit)?;
     app.queries.across(move |reader| query::flame_diff(reader, &base, &head, &flame)).await
+}
+
+/// The direct callers and callees of one function.
+#[utoipa::path(get, path = "/sessions/{id}/calls", tag = "analysis", params(Id, CallsParams, ProfileParams, Scope, Paging),
+    responses((status = OK, body = Calls)))]
+async fn get_calls(
+    State(app): State<App>,
+    Id(id): Id,
+    Query(params): Query<CallsParams>,
+    Query(profile): Query<ProfileParams>,
+    Query(scope): Query<Scope>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Calls>> {
+    app.queries.run(id, move |view| query::calls(view, &profile, params, &scope, &paging)).await.map(Json)
+}
+
+/// Compare the spans or functions of two sides, name by name.
+#[utoipa::path(get, path = "/compare", tag = "analysis", params(Sides, SessionLimit, CompareParams, Scope, Paging),
+    responses((status = OK, body = Comparison)))]
+async fn compare_sessions(
+    State(app): State<App>,
+    Query(sides): Query<Sides>,
+    Query(limit): Query<SessionLimit>,
+    Query(params): Query<CompareParams>,
+    Query(scope): Query<Scope>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Comparison>> {
+    let sides = sides.select(&limit)?;
+    app.queries.across(move |reader| query::compare(reader, &sides, &params, &scope, &paging)).await.map(Json)
+}
+
+/// One statistic of a span, function or counter in each session that matches.
+#[utoipa::path(get, path = "/trend", tag = "analysis", params(SessionParams, SessionLimit, TrendParams),
+    responses((status = OK, body = Trend)))]
+async fn get_trend(
+    State(app): State<App>,
+    Query(sessions): Query<SessionParams>,
+    Query(limit): Query<SessionLimit>,
+    Query(params): Query<TrendParams>,
+) -> Result<Json<Trend>> {
+    let selection = Selection::Newest(sessions.into_filter()?.into(), limit.or(TREND_SESSIONS)?);
+    app.queries.across(move |reader| query::trend(reader, &selection, params)).await.map(Json)
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Checked {
+    /// The id of the session to judge.
+    #[param(value_type = String)]
+    session: SessionId,
+    /// A selector for the sessions to compare with. The session itself is never one of them.
+    baseline: String,
+}
+
+// Not under `/sessions/{id}`, where a share link for the one session would reveal the baselines.
+/// Judge whether a session's spans are slower than in recent baseline sessions.
+#[utoipa::path(get, path = "/check", tag = "analysis", params(Checked, GateParams),
+    responses((status = OK, body = Gate)))]
+async fn check_session(
+    State(app): State<App>,
+    Query(Checked { session, baseline }): Query<Checked>,
+    Query(params): Query<GateParams>,
+) -> Result<Json<Gate>> {
+    let baseline = matching("baseline", &baseline, "a selector")?;
+    app.queries.across(move |reader| query::gate(reader, session, baseline, &params)).await.map(Json)
 }

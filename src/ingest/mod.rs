@@ -2,6 +2,7 @@
 
 mod budget;
 mod committer;
+mod digest;
 mod janitor;
 mod lease;
 mod nesting;

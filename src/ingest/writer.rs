@@ -17,7 +17,7 @@ use crate::model::{
     Totals, for_each_kind,
 };
 use crate::store::block::{Block, BlockInfo, Stored, TARGET_ROWS};
-use crate::store::{Change, Snapshot, TailBatch, Writes, seal};
+use crate::store::{Change, SealedDigest, Snapshot, TailBatch, Writes, seal};
 
 /// How long a commit is retried while the database is away. A profiled program may be waiting, so it is not long.
 const RETRY_FOR: Duration = Duration::from_secs(30);
@@ -273,7 +273,8 @@ impl Writer {
         writes.summary = has_news.then(|| seal(&self.contents)).transpose()?;
 
         let catalog_bytes = writes.catalog.as_ref().map(|(data, _)| data.len() as u64);
-        let summary_bytes = writes.summary.as_ref().map(|data| data.len() as u64);
+        let digest_bytes = writes.digest.as_ref().map_or(0, SealedDigest::bytes);
+        let summary_bytes = writes.summary.as_ref().map(|data| (data.len() + digest_bytes) as u64);
         let definitions = self.contents.catalog.len() as u64;
         let awaits_nesting = self.contents.summary.spans_awaiting_nesting > 0;
         let has_original = !self.contents.originals.is_empty();
@@ -299,6 +300,12 @@ impl Writer {
     pub fn close(mut self, edit: impl Fn(&mut Session) + Send + Sync + 'static) -> Result<Session> {
         if let Some(failure) = self.failure {
             return Err(failure);
+        }
+        let mut edited = self.session.clone();
+        edit(&mut edited);
+        if edited.ending.is_some() {
+            self.pending.writes.digest = Some(SealedDigest::new(&self.digest())?);
+            self.pending.has_news = true;
         }
         let schedule = self.ingest().schedule();
         self.commit_with(move |session| {

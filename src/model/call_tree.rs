@@ -49,6 +49,8 @@ pub struct CallTree<W = i64> {
     children: HashMap<(u32, u32), u32>,
     names: Vec<Arc<str>>,
     name_ids: HashMap<Arc<str>, u32>,
+    /// The nodes of the stack that was added last, until the tree folds.
+    path: Vec<u32>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -77,6 +79,7 @@ impl<W: Weight> Default for CallTree<W> {
             children: HashMap::default(),
             names: FIXED_NAMES.map(Arc::from).into(),
             name_ids: HashMap::default(),
+            path: Vec::new(),
         }
     }
 }
@@ -84,10 +87,18 @@ impl<W: Weight> Default for CallTree<W> {
 impl<W: Weight> CallTree<W> {
     /// `stack` is root first. The value of an empty one is the root's own.
     pub fn add<'a>(&mut self, stack: impl IntoIterator<Item = &'a str>, value: W) {
-        let leaf = stack.into_iter().fold(0, |parent, name| {
+        self.add_sharing(0, stack, value);
+    }
+
+    /// For a stack that starts with the first `shared` frames of the one added last. Those are not looked up again.
+    pub fn add_sharing<'a>(&mut self, shared: usize, stack: impl IntoIterator<Item = &'a str>, value: W) {
+        self.path.truncate(shared);
+        let mut leaf = self.path.last().copied().unwrap_or(0);
+        for name in stack.into_iter().skip(self.path.len()) {
             let name = self.name_id(name);
-            self.child(parent, name)
-        });
+            leaf = self.child(leaf, name);
+            self.path.push(leaf);
+        }
         self.credit(leaf, value);
         self.bound();
     }

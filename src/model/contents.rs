@@ -1,8 +1,11 @@
 //! All that is known of a session's events without reading a block.
 
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
-use super::{Batch, Catalog, SourceIds, Span, Summary};
+use super::{Batch, Catalog, CounterStats, SiteStats, SourceIds, Span, Summary};
 
 /// A writer keeps it up to date and commits it with the blocks that it covers. A query adds the tail to it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -38,6 +41,25 @@ pub struct OriginalFile {
 }
 
 impl Contents {
+    /// Merges statistics that are indexed by site id. Names with no spans are left out.
+    pub fn by_name<'a>(&'a self, sites: &'a [SiteStats]) -> BTreeMap<&'a str, Cow<'a, SiteStats>> {
+        let mut names = BTreeMap::<&str, Cow<SiteStats>>::new();
+        for ((_, site), stats) in self.catalog.sites().zip(sites).filter(|(_, stats)| stats.count > 0) {
+            names.entry(&site.name).and_modify(|sum| sum.to_mut().merge(stats)).or_insert(Cow::Borrowed(stats));
+        }
+        names
+    }
+
+    /// Each with its unit.
+    pub fn counters_by_name(&self) -> BTreeMap<&str, (&str, CounterStats)> {
+        let mut names = BTreeMap::new();
+        for (&id, stats) in &self.summary.counters {
+            let counter = self.catalog.counter(id);
+            names.entry(&*counter.name).or_insert((&*counter.unit, CounterStats::default())).1.merge(stats);
+        }
+        names
+    }
+
     /// Takes in a file's or a capture's batch, and leaves its events under the catalog's ids.
     pub fn absorb(&mut self, batch: &mut Batch, ids: &mut SourceIds) {
         self.catalog.adopt(batch, ids);

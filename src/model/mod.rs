@@ -9,6 +9,7 @@ mod catalog;
 mod contents;
 mod definitions;
 mod diagnostics;
+mod digest;
 mod events;
 mod histogram;
 mod overview;
@@ -17,8 +18,10 @@ mod recording;
 mod repair;
 mod selector;
 mod session;
+mod span_stacks;
 mod stacks;
 mod summary;
+mod track_order;
 
 pub use attributes::Attributes;
 pub(crate) use batch::for_each_kind;
@@ -28,6 +31,7 @@ pub use catalog::{Catalog, CatalogChanges, SourceIds};
 pub use contents::{Contents, MessageRun, OriginalFile};
 pub use definitions::{Counter, CounterId, Metric, MetricId, MetricKind, Site, SiteId, Track, TrackId, TrackKind};
 pub use diagnostics::{Diagnostic, Diagnostics, Severity};
+pub use digest::{CounterRow, Digest, FunctionCosts, FunctionRow, Names, SpanRow};
 pub use events::{
     Allocation, Dispatch, Flow, FlowEnd, Interval, IntervalKind, Level, Message, Point, Sample, Source, Span,
     SpanDetail, Step,

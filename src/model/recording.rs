@@ -22,7 +22,8 @@ pub trait Recording {
 
     fn catalog(&self) -> &Catalog;
 
-    /// Hands over the events of one kind, a batch at a time and in no particular order. Open spans are among them.
+    /// Hands over the events of one kind, a batch at a time, unsorted but in the same order every time. Open spans are
+    /// among them.
     fn scan(&self, kind: Kind, visit: &mut dyn FnMut(Batch) -> io::Result<()>) -> io::Result<()>;
 
     /// Hands over every span in [`Span::order`], open ones too. It costs a sort that may spill to disk.

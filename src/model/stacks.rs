@@ -4,7 +4,7 @@ use std::io;
 
 use foldhash::HashMap;
 
-use super::{Attributes, Catalog, Metric, MetricId, MetricKind, Recording, Sample, SiteId, Span, TrackId};
+use super::{Attributes, Catalog, Metric, MetricId, MetricKind, Recording, Sample, SiteId, TrackId, span_stacks};
 
 /// The distinct stacks that are held before they are handed over.
 const CHUNK_BYTES: usize = 32 << 20;
@@ -140,31 +140,10 @@ impl<'a> Stacks<'a> {
     }
 
     fn scan_spans(&self, grouping: Grouping, add: &mut Add) -> io::Result<()> {
-        let mut stack = Stack::default();
-        let mut enclosing: Vec<Enclosing> = Vec::new();
-        let mut values = Vec::new();
-        let mut unwind_to = |next: Option<&Span>| {
-            while let Some(ended) = enclosing.pop_if(|outer| !next.is_some_and(|next| outer.encloses(next))) {
-                // An open span is a frame of its children and has no weight of its own.
-                if !ended.span.open {
-                    values.clear();
-                    values.extend(
-                        self.metrics.iter().map(|metric| if metric.unit == "ns" { ended.self_ns() } else { 1 }),
-                    );
-                    add(&stack, &values)?;
-                }
-                stack.frames.pop();
-            }
-            if let Some(span) = next {
-                enclosing.last_mut().into_iter().for_each(|parent| parent.add_child(span));
-                enclosing.push(Enclosing::new(span));
-                stack.track = Some(span.track).filter(|_| grouping != Grouping::Frames);
-                stack.frames.push(span.site);
-            }
-            Ok(())
-        };
-        self.recording.scan_spans_in_order(&mut |span| unwind_to(Some(&span)))?;
-        unwind_to(None)
+        span_stacks::scan(self.recording, grouping != Grouping::Frames, |stack, calls, self_ns| {
+            let values = self.metrics.iter().map(|metric| if metric.unit == "ns" { self_ns } else { calls });
+            add(stack, &values.collect::<Vec<_>>())
+        })
     }
 }
 
@@ -181,49 +160,6 @@ fn sample_metrics(catalog: &Catalog) -> Vec<Metric> {
         metrics[position].is_default |= metric.is_default;
     }
     metrics
-}
-
-/// A span that later ones may be part of. Until the nesting pass has run, depth and self time come from the times.
-struct Enclosing {
-    span: Span,
-    children_ns: i64,
-    children_end_ns: i64,
-}
-
-impl Enclosing {
-    fn new(span: &Span) -> Self {
-        Self { span: Span { detail: None, ..*span }, children_ns: 0, children_end_ns: i64::MIN }
-    }
-
-    fn encloses(&self, inner: &Span) -> bool {
-        let (Some((_, outer_end_ns)), Some((start_ns, end_ns))) = (extent(&self.span), extent(inner)) else {
-            return false;
-        };
-        self.span.track == inner.track
-            && match (self.span.depth, inner.depth) {
-                // The parent may be missing, as it is from a slice of a session.
-                (Some(outer_depth), Some(depth)) => outer_depth < depth && start_ns <= outer_end_ns,
-                (None, Some(0)) => false,
-                _ => start_ns < outer_end_ns && end_ns <= outer_end_ns,
-            }
-    }
-
-    fn add_child(&mut self, child: &Span) {
-        let Some((start_ns, end_ns)) = extent(child) else { return };
-        let uncovered_ns = end_ns.saturating_sub(start_ns.max(self.children_end_ns)).max(0);
-        self.children_ns = self.children_ns.saturating_add(uncovered_ns);
-        self.children_end_ns = self.children_end_ns.max(end_ns);
-    }
-
-    fn self_ns(&self) -> i64 {
-        let by_times = || self.span.duration_ns.unwrap_or(0).saturating_sub(self.children_ns).max(0);
-        self.span.self_ns.unwrap_or_else(by_times)
-    }
-}
-
-fn extent(span: &Span) -> Option<(i64, i64)> {
-    let start_ns = span.start_ns?;
-    Some((start_ns, if span.open { i64::MAX } else { start_ns.saturating_add(span.duration_ns.unwrap_or(0)) }))
 }
 
 struct Sums<F> {

@@ -1,10 +1,13 @@
 //! Reading many sessions for one answer.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 use tokio::runtime::Handle;
 use utoipa::{IntoParams, ToSchema};
 
 use super::View;
+use super::stack_cache::StackCache;
 use super::view::Patience;
 use crate::error::{Code, Error, Result};
 use crate::model::{Metric, MetricKind, Session, SessionId};
@@ -17,6 +20,7 @@ pub struct Reader {
     pub(super) store: Store,
     pub(super) runtime: Handle,
     pub(super) patience: Patience,
+    pub(super) stack_cache: Arc<StackCache>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, IntoParams)]
@@ -65,7 +69,9 @@ impl Coverage {
 }
 
 pub(super) fn no_session_on(side: &str) -> Error {
-    Code::NotFound.with(format!("no session matches {side}; GET /api/v1/sessions?selector= tries a selector"))
+    Code::NotFound.with(format!(
+        "no session with spans or samples matches {side}; GET /api/v1/sessions?selector= tries a selector"
+    ))
 }
 
 pub(super) fn check_comparable(base: &Metric, head: &Metric) -> Result<()> {
@@ -78,7 +84,12 @@ pub(super) fn check_comparable(base: &Metric, head: &Metric) -> Result<()> {
 impl Reader {
     pub fn view(&self, id: SessionId) -> Result<View> {
         self.patience.check()?;
-        View::new(self.store.clone(), self.runtime.block_on(self.store.snapshot(id))?, self.patience.clone())
+        View::new(
+            self.store.clone(),
+            self.runtime.block_on(self.store.snapshot(id))?,
+            self.patience.clone(),
+            self.stack_cache.clone(),
+        )
     }
 
     /// Newest first, and whether there are more.
@@ -104,12 +115,17 @@ impl Reader {
         selection: &Selection,
         wanted: Option<&str>,
         read: impl Fn(&View, Option<&str>) -> Result<(Metric, T)>,
-        mut add: impl FnMut(T),
+        mut add: impl FnMut(T) -> Result<()>,
     ) -> Result<(Option<Metric>, Coverage)> {
         let (sessions, truncated) = self.select(selection)?;
         let mut coverage = Coverage { truncated, ..Coverage::default() };
         let (mut chosen, mut first_lack) = (None::<Metric>, None);
         for session in sessions {
+            let counts = session.counts();
+            if counts.samples + counts.spans + counts.steps == 0 && matches!(selection, Selection::Newest(..)) {
+                coverage.skipped += 1;
+                continue;
+            }
             let name = chosen.as_ref().map(|metric| &*metric.name).or(wanted);
             let (metric, part) = match self.view(session.id).and_then(|view| read(&view, name)) {
                 Err(error) if error.code == Code::NotFound => {
@@ -125,7 +141,7 @@ impl Reader {
                 coverage.skipped += 1;
                 continue;
             }
-            add(part);
+            add(part)?;
             coverage.used += 1;
             if metric.kind == MetricKind::Snapshot {
                 coverage.truncated = false;

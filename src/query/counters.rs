@@ -1,7 +1,5 @@
 //! Counters and their points.
 
-use std::collections::BTreeMap;
-
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
@@ -34,13 +32,8 @@ pub struct CounterItem {
 }
 
 pub fn counters(view: &View, filter: &CounterFilter, paging: &Paging) -> Result<Page<CounterItem>> {
-    let mut by_name = BTreeMap::<&str, (&str, CounterStats)>::new();
-    for (&id, stats) in &view.summary().counters {
-        let counter = view.catalog().counter(id);
-        if filter.name.as_ref().is_none_or(|name| *name == counter.name) {
-            by_name.entry(&counter.name).or_insert((&counter.unit, CounterStats::default())).1.merge(stats);
-        }
-    }
+    let mut by_name = view.contents.counters_by_name();
+    by_name.retain(|name, _| filter.name.as_ref().is_none_or(|wanted| wanted == name));
     Ok(paging.slice(by_name)?.map(|(name, (unit, stats))| CounterItem::new(name, unit, stats)))
 }
 

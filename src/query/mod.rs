@@ -4,10 +4,13 @@
 
 mod across;
 pub mod arrivals;
+mod calls;
+mod compare;
 mod counters;
 mod events;
 mod export;
 mod flamegraph;
+mod gate;
 mod intervals;
 mod kernels;
 mod memory;
@@ -16,19 +19,24 @@ mod profile;
 mod scope;
 mod sources;
 mod spans;
+mod stack_cache;
 mod stats;
 pub mod timeline;
+mod trend;
 mod view;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub use across::{Reader, Selection, SessionLimit};
+pub use calls::{Calls, CallsParams, calls};
 use clap::Args;
+pub use compare::{CompareParams, Comparison, compare};
 pub use counters::{CounterFilter, CounterItem, PointItem, counters, points};
 pub use events::{FlowItem, MessageFilter, MessageItem, TrackItem, flows, messages, tracks};
 pub use export::{Download, DownloadParams};
 pub use flamegraph::{Drawing, FlameDiff, FlameGraph, FlameParams, FlameQuery, flame_diff, flamegraph};
+pub use gate::{Gate, GateParams, gate};
 pub use intervals::{FrameSetItem, IntervalFilter, IntervalItem, LockItem, SlowestParams, frames, intervals, locks};
 pub use kernels::{DispatchItem, KernelFilter, KernelItem, dispatches, kernels};
 pub use memory::{MemoryParams, PoolItem, memory};
@@ -43,6 +51,7 @@ pub use stats::{StatsItem, StatsParams, stats};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
+pub use trend::{Trend, TrendParams, trend};
 pub use view::View;
 
 use crate::error::{Code, Result};
@@ -72,13 +81,21 @@ pub struct Queries {
     /// Apart from `scans`, because a download goes only as fast as its reader.
     downloads: Arc<Semaphore>,
     followers: Arc<Semaphore>,
+    stack_cache: Arc<stack_cache::StackCache>,
 }
 
 impl Queries {
     pub fn new(store: Store, options: &QueryOptions) -> Self {
         let slots = || Arc::new(Semaphore::new(options.max_scans.max(1).into()));
         let followers = Arc::new(Semaphore::new(options.max_followers.into()));
-        Self { store, timeout: options.query_timeout, scans: slots(), downloads: slots(), followers }
+        Self {
+            store,
+            timeout: options.query_timeout,
+            scans: slots(),
+            downloads: slots(),
+            followers,
+            stack_cache: Arc::default(),
+        }
     }
 
     /// Room for one stream of events, until the permit is dropped.
@@ -117,7 +134,12 @@ impl Queries {
         let _on_drop = abandoned.clone().drop_guard();
         let patience = view::Patience { deadline: Instant::now().checked_add(self.timeout), abandoned };
         let slot = self.take_slot(&self.scans).await?;
-        let reader = Reader { store: self.store.clone(), runtime: tokio::runtime::Handle::current(), patience };
+        let reader = Reader {
+            store: self.store.clone(),
+            runtime: tokio::runtime::Handle::current(),
+            patience,
+            stack_cache: self.stack_cache.clone(),
+        };
         let work = move || {
             let _slot = slot;
             query(&reader)
@@ -143,9 +165,10 @@ impl Queries {
     ) -> Result<JoinHandle<Result<T>>> {
         let slot = self.take_slot(slots).await?;
         let (store, snapshot) = (self.store.clone(), self.store.snapshot(id).await?);
+        let stack_cache = self.stack_cache.clone();
         Ok(tokio::task::spawn_blocking(move || {
             let _slot = slot;
-            work(&View::new(store, snapshot, patience)?)
+            work(&View::new(store, snapshot, patience, stack_cache)?)
         }))
     }
 

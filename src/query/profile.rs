@@ -9,6 +9,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::export::Slice;
 use super::sources::source_texts;
+use super::stack_cache::{Entry, Key};
 use super::view::known;
 use super::{Page, Paging, Scope, View};
 use crate::error::{Code, Result};
@@ -74,10 +75,22 @@ pub fn weighted_stacks(
     let stacks =
         Stacks::new(&slice, params.metric.as_deref()).map_err(|error| Code::NotFound.with(error.to_string()))?;
     let stacks = stacks.only_chosen();
+    let key = Key::new(&view.session, &stacks.chosen().name);
+    let is_whole = params.sample_selector.is_none() && scope.resolve(view)?.is_everything();
+    if let Some(entry) = is_whole.then(|| view.stack_cache.get(&key)).flatten() {
+        entry.replay(visit);
+        return Ok(stacks.chosen().clone());
+    }
+    let mut entry = (is_whole && view.session.ending.is_some()).then(Entry::default);
     stacks.scan(Grouping::Frames, |chunk| {
+        view.patience.check()?;
         chunk.iter().for_each(|(stack, values)| visit(&stack.frames, values[0]));
+        entry = entry.take().and_then(|entry| entry.with(chunk));
         Ok(())
     })?;
+    if let Some(entry) = entry {
+        view.stack_cache.insert(key, entry);
+    }
     Ok(stacks.chosen().clone())
 }
 
@@ -147,6 +160,11 @@ impl Costs {
         let Metric { name: metric, unit, .. } = self.metric;
         Ok(Profile { metric, unit, total: self.total, items: items(page.items)?, next_cursor: page.next_cursor })
     }
+}
+
+pub fn function_costs(view: &View, params: &ProfileParams, scope: &Scope) -> Result<(Metric, Vec<(String, Cost)>)> {
+    let Costs { metric, groups, .. } = Costs::by(view, params, scope, |site| &site.name)?;
+    Ok((metric, groups.into_iter().map(|(id, cost)| (view.catalog().site(id).name.clone(), cost)).collect()))
 }
 
 #[derive(Clone, Debug, Default, Deserialize, IntoParams)]

@@ -1,7 +1,7 @@
 //! A session at one moment: its blocks, its uncompacted tail and its running spans, read as one.
 
 use std::collections::HashMap;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use serde::Serialize;
@@ -9,6 +9,7 @@ use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 use utoipa::ToSchema;
 
+use super::stack_cache::StackCache;
 use crate::error::{Code, Result};
 use crate::model::{Batch, Catalog, Contents, Event, Session, SiteId, Summary, TrackId, for_each_kind};
 use crate::store::block::{Block, BlockInfo, Stored};
@@ -41,7 +42,8 @@ pub struct View {
     track_ids: OnceLock<Vec<String>>,
     store: Store,
     runtime: Handle,
-    patience: Patience,
+    pub(super) patience: Patience,
+    pub(super) stack_cache: Arc<StackCache>,
 }
 
 /// One frame of a stack.
@@ -53,7 +55,12 @@ pub struct StackFrame {
 }
 
 impl View {
-    pub(super) fn new(store: Store, snapshot: Snapshot, patience: Patience) -> Result<Self> {
+    pub(super) fn new(
+        store: Store,
+        snapshot: Snapshot,
+        patience: Patience,
+        stack_cache: Arc<StackCache>,
+    ) -> Result<Self> {
         let mut contents = snapshot.contents()?;
         let mut tail = Batch::default();
         for stored in &snapshot.tail {
@@ -76,6 +83,7 @@ impl View {
             store,
             runtime: Handle::current(),
             patience,
+            stack_cache,
         })
     }
 

@@ -11,7 +11,7 @@ use sqlx::QueryBuilder;
 
 use super::block::Block;
 use super::sessions::{COLUMNS, SessionRow, bind_session, from_row, insert_labels};
-use super::{Dialect, Store, no_such_session};
+use super::{Dialect, SealedDigest, Store, no_such_session};
 use crate::error::{Code, Result};
 use crate::model::{Session, SessionId};
 
@@ -62,6 +62,8 @@ pub struct Writes {
     pub catalog: Option<(Vec<u8>, bool)>,
     /// Sealed contents.
     pub summary: Option<Vec<u8>>,
+    /// Goes with the summary. A summary without one removes the one before.
+    pub digest: Option<SealedDigest>,
     /// The tail up to and including this arrival is in the blocks now.
     pub compacted_through: Option<i64>,
 }
@@ -165,8 +167,10 @@ macro_rules! apply_writes {
             insert.bind(key).bind($session.storage.revision as i64).bind(data).execute(&mut *$transaction).await?;
         }
         if let Some(data) = &writes.summary {
-            let sql = "INSERT INTO summaries VALUES ($1, $2) ON CONFLICT (session) DO UPDATE SET data = excluded.data";
-            sqlx::query(sql).bind(key).bind(data).execute(&mut *$transaction).await?;
+            let sql = "INSERT INTO summaries VALUES ($1, $2, $3) \
+                       ON CONFLICT (session) DO UPDATE SET digest = excluded.digest, data = excluded.data";
+            let digest = writes.digest.as_ref().map(|digest| &digest.0);
+            sqlx::query(sql).bind(key).bind(digest).bind(data).execute(&mut *$transaction).await?;
         }
         if let Some(arrival) = writes.compacted_through {
             let delete = sqlx::query("DELETE FROM tail WHERE session = $1 AND arrival <= $2");

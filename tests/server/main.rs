@@ -1,9 +1,12 @@
 //! Tests of the real `tracedock` binary, through HTTP. Each runs on SQLite and on Postgres unless it says otherwise.
 
 mod access;
+mod across;
 mod connections;
 mod durability;
 mod exports;
+mod flamegraphs;
+mod gate;
 mod harness;
 mod live;
 mod profiles;

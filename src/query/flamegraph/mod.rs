@@ -124,7 +124,7 @@ pub fn call_tree(view: &View, profile: &ProfileParams, scope: &Scope) -> Result<
 fn shaped_tree(view: &View, profile: &ProfileParams, scope: &Scope, shape: &FlameParams) -> Result<(Metric, CallTree)> {
     let name = |site: &SiteId| view.catalog().site(*site).name.as_str();
     let is_inverted = shape.invert == Some(true);
-    let mut tree = CallTree::default();
+    let (mut tree, mut previous) = (CallTree::default(), Vec::new());
     let metric = weighted_stacks(view, profile, scope, &mut |frames, value| {
         let is_focus = |site: &SiteId| shape.focus.as_deref() == Some(name(site));
         let frames = match shape.focus {
@@ -134,7 +134,11 @@ fn shaped_tree(view: &View, profile: &ProfileParams, scope: &Scope, shape: &Flam
         };
         match frames {
             Some(frames) if is_inverted => tree.add(frames.iter().rev().map(name), value),
-            Some(frames) => tree.add(frames.iter().map(name), value),
+            Some(frames) => {
+                let shared = frames.iter().zip(&previous).take_while(|(frame, before)| frame == before).count();
+                tree.add_sharing(shared, frames.iter().map(name), value);
+                frames.clone_into(&mut previous);
+            }
             None => {}
         }
     })?;
@@ -153,7 +157,10 @@ impl FlameQuery {
             shaped_tree(view, &profile, &self.scope, &self.shape)
         };
         let mut merged = CallTree::default();
-        let (metric, coverage) = reader.gather(selection, metric, read, |tree| merged.merge(&tree, |value| value))?;
+        let (metric, coverage) = reader.gather(selection, metric, read, |tree| {
+            merged.merge(&tree, |value| value);
+            Ok(())
+        })?;
         Ok((metric, coverage, merged))
     }
 }

@@ -1,0 +1,37 @@
+//! Making the digest of a session that has ended.
+
+use super::writer::Writer;
+use crate::error::Result;
+use crate::model::{Digest, FunctionCosts, Names, Sample};
+
+/// The digest of a session with more samples has no functions, so that ending it stays quick.
+const MAX_SAMPLES: i64 = 1 << 20;
+
+impl Writer {
+    pub(super) fn digest(&self) -> Digest {
+        // A digest only saves time, so trouble with it must not keep a session from ending.
+        let functions = self.function_costs().unwrap_or_else(|error| {
+            tracing::warn!(session = %self.session().id, %error, "the digest is left without functions");
+            None
+        });
+        Digest::new(&self.contents, functions, Names::All)
+    }
+
+    fn function_costs(&self) -> Result<Option<FunctionCosts<'_>>> {
+        let blocks = self.blocks.iter().filter(|info| info.holds::<Sample>());
+        let is_affordable = blocks.clone().map(|info| info.rows).sum::<i64>() <= MAX_SAMPLES;
+        let Some(mut costs) = FunctionCosts::new(&self.contents.catalog, Names::All).filter(|_| is_affordable) else {
+            return Ok(None);
+        };
+        let mut samples = Vec::new();
+        for info in blocks {
+            match self.pending.writes.blocks.iter().find(|block| block.info.seq == info.seq) {
+                Some(unsent) => unsent.decode(&mut samples)?,
+                None => self.read_block(info, &mut samples)?,
+            }
+            costs.add(&samples);
+        }
+        costs.add(&self.buffer.samples);
+        Ok(Some(costs))
+    }
+}

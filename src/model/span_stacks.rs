@@ -1,0 +1,171 @@
+//! The stacks that nested spans imply, each with its number of calls and its self time.
+
+use std::io;
+
+use foldhash::HashMap;
+
+use super::track_order::scan_lanes;
+use super::{Recording, SiteId, Span, Stack, TrackId};
+
+/// After so many new stacks, those that are held are handed over.
+const MAX_PATHS: usize = 1 << 18;
+
+/// Shows `visit` each stack with its calls and self time. Where there are very many, one may come again.
+pub fn scan(
+    recording: &dyn Recording,
+    by_track: bool,
+    mut visit: impl FnMut(&Stack, i64, i64) -> io::Result<()>,
+) -> io::Result<()> {
+    let mut walk = Walk { lanes: Vec::new(), paths: Paths { by_track, ..Paths::default() }, limit: MAX_PATHS };
+    scan_lanes(recording, |lane, span| {
+        walk.enter(lane, span);
+        if walk.paths.nodes.len() < walk.limit { Ok(()) } else { walk.hand_over(&mut visit) }
+    })?;
+    for enclosing in walk.lanes.iter().flatten() {
+        walk.paths.credit(enclosing);
+    }
+    walk.paths.drain(&mut visit)
+}
+
+struct Walk {
+    /// The spans that later ones may be part of, outermost first.
+    lanes: Vec<Vec<Enclosing>>,
+    paths: Paths,
+    limit: usize,
+}
+
+impl Walk {
+    #[inline]
+    fn enter(&mut self, lane: usize, span: &Span) {
+        if lane >= self.lanes.len() {
+            self.lanes.resize_with(lane + 1, Vec::new);
+        }
+        let lane = &mut self.lanes[lane];
+        while let Some(ended) = lane.pop_if(|outer| !outer.encloses(span)) {
+            self.paths.credit(&ended);
+        }
+        let parent = lane.last_mut().map(|parent| {
+            parent.add_child(span);
+            parent.path
+        });
+        lane.push(Enclosing::new(span, self.paths.extend(parent, span)));
+    }
+
+    fn hand_over(&mut self, visit: &mut impl FnMut(&Stack, i64, i64) -> io::Result<()>) -> io::Result<()> {
+        self.paths.drain(visit)?;
+        for lane in &mut self.lanes {
+            let mut parent = None;
+            for enclosing in lane {
+                enclosing.path = self.paths.extend(parent, &enclosing.span);
+                parent = Some(enclosing.path);
+            }
+        }
+        self.limit = 2 * self.paths.nodes.len() + MAX_PATHS;
+        Ok(())
+    }
+}
+
+/// Stacks as a trie, so that a span costs one look-up however deep it is.
+#[derive(Default)]
+struct Paths {
+    by_track: bool,
+    nodes: Vec<Path>,
+    /// By site, and by parent or, for an outermost span, the complement of its track.
+    index: HashMap<(u32, SiteId), u32>,
+}
+
+struct Path {
+    parent: Option<u32>,
+    depth: usize,
+    track: Option<TrackId>,
+    site: SiteId,
+    calls: i64,
+    self_ns: i64,
+}
+
+impl Paths {
+    #[inline]
+    fn extend(&mut self, parent: Option<u32>, span: &Span) -> u32 {
+        let (track, site) = (self.by_track.then_some(span.track), span.site);
+        *self.index.entry((parent.unwrap_or(!track.unwrap_or_default().0), site)).or_insert_with(|| {
+            let depth = parent.map_or(0, |parent| self.nodes[parent as usize].depth + 1);
+            self.nodes.push(Path { parent, depth, track, site, calls: 0, self_ns: 0 });
+            self.nodes.len() as u32 - 1
+        })
+    }
+
+    /// An open span is a frame of its children and has no weight of its own.
+    #[inline]
+    fn credit(&mut self, ended: &Enclosing) {
+        if !ended.span.open {
+            let path = &mut self.nodes[ended.path as usize];
+            path.calls += 1;
+            path.self_ns = path.self_ns.saturating_add(ended.self_ns());
+        }
+    }
+
+    fn drain(&mut self, visit: &mut impl FnMut(&Stack, i64, i64) -> io::Result<()>) -> io::Result<()> {
+        // The node of each frame, so that only the frames that differ from the stack before are looked up.
+        let (mut stack, mut shown) = (Stack::default(), Vec::new());
+        for (leaf, path) in (0..).zip(&self.nodes).filter(|(_, path)| path.calls > 0) {
+            stack.track = path.track;
+            stack.frames.resize(path.depth + 1, path.site);
+            shown.resize(path.depth + 1, None);
+            let mut next = Some(leaf);
+            while let Some(node) = next.map(|index| &self.nodes[index as usize])
+                && shown[node.depth] != next
+            {
+                (shown[node.depth], stack.frames[node.depth]) = (next, node.site);
+                next = node.parent;
+            }
+            visit(&stack, path.calls, path.self_ns)?;
+        }
+        self.nodes.clear();
+        self.index.clear();
+        Ok(())
+    }
+}
+
+/// A span that later ones may be part of. Until the nesting pass has run, depth and self time come from the times.
+struct Enclosing {
+    span: Span,
+    path: u32,
+    children_ns: i64,
+    children_end_ns: i64,
+}
+
+impl Enclosing {
+    fn new(span: &Span, path: u32) -> Self {
+        Self { span: Span { detail: None, ..*span }, path, children_ns: 0, children_end_ns: i64::MIN }
+    }
+
+    fn encloses(&self, inner: &Span) -> bool {
+        let (Some((_, outer_end_ns)), Some((start_ns, end_ns))) = (extent(&self.span), extent(inner)) else {
+            return false;
+        };
+        self.span.track == inner.track
+            && match (self.span.depth, inner.depth) {
+                // The parent may be missing, as it is from a slice of a session.
+                (Some(outer_depth), Some(depth)) => outer_depth < depth && start_ns <= outer_end_ns,
+                (None, Some(0)) => false,
+                _ => start_ns < outer_end_ns && end_ns <= outer_end_ns,
+            }
+    }
+
+    fn add_child(&mut self, child: &Span) {
+        let Some((start_ns, end_ns)) = extent(child) else { return };
+        let uncovered_ns = end_ns.saturating_sub(start_ns.max(self.children_end_ns)).max(0);
+        self.children_ns = self.children_ns.saturating_add(uncovered_ns);
+        self.children_end_ns = self.children_end_ns.max(end_ns);
+    }
+
+    fn self_ns(&self) -> i64 {
+        let by_times = || self.span.duration_ns.unwrap_or(0).saturating_sub(self.children_ns).max(0);
+        self.span.self_ns.unwrap_or_else(by_times)
+    }
+}
+
+fn extent(span: &Span) -> Option<(i64, i64)> {
+    let start_ns = span.start_ns?;
+    Some((start_ns, if span.open { i64::MAX } else { start_ns.saturating_add(span.duration_ns.unwrap_or(0)) }))
+}

@@ -1,0 +1,238 @@
+//! The regression gate: a session's medians against those of recent baseline sessions.
+//!
+//! On a shared machine a few spans are interrupted, which moves a mean a long way and a median hardly at all. Whole
+//! runs are disturbed too, so the baseline is the median of the sessions' medians, and their spread is measured by the
+//! median absolute deviation. One bad baseline then neither hides a regression nor causes one.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use super::across::{Reader, Selection};
+use super::compare::change;
+use crate::error::{Code, Result};
+use crate::model::{Names, Session, SessionId, SpanRow, State};
+use crate::store::SessionFilter;
+
+const DEFAULT_BASELINES: usize = 10;
+const MAX_BASELINES: usize = 100;
+const DEFAULT_MAX_REGRESSION: f64 = 0.1;
+/// A change must exceed this many deviations. For normal noise that is three standard deviations.
+const DEVIATIONS: f64 = 3.0 * 1.4826;
+/// The median of fewer spans than this is at the mercy of one interruption, and gets twice the deviations.
+const FEW_SPANS: u64 = 10;
+/// With fewer, an interruption that no baseline happened to suffer would pass for a regression.
+const DEFAULT_MIN_COUNT: u64 = 5;
+
+#[derive(Clone, Debug, Default, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct GateParams {
+    /// How many of the newest complete baseline sessions to take.
+    #[param(default = 10, minimum = 1, maximum = 100)]
+    pub last: Option<usize>,
+    /// The fraction by which a median may grow. Where the baselines spread more widely, more is allowed.
+    #[param(default = 0.1, minimum = 0)]
+    pub max_regression: Option<f64>,
+    /// Judge only these span names, and cannot tell unless every one can be judged. It may repeat.
+    #[serde(default)]
+    #[param(required = false)]
+    pub name: Vec<String>,
+    /// Leave out this span name. It may repeat.
+    #[serde(default)]
+    #[param(required = false)]
+    pub ignore: Vec<String>,
+    /// Do not judge a name that has fewer spans in the session. The default is 5, or 1 if `name` is given or no name
+    /// in common has 5.
+    pub min_count: Option<u64>,
+    /// Do not judge a name whose medians are both shorter.
+    pub min_duration_ns: Option<i64>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Gate {
+    pub verdict: Verdict,
+    /// The verdict's grounds, in a sentence.
+    pub reason: String,
+    pub session: String,
+    /// Their ids, newest first.
+    pub baselines: Vec<String>,
+    /// In the order that the verdicts are listed in, and then by the size of the change.
+    pub items: Vec<GateItem>,
+}
+
+#[derive(Clone, Copy, Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Pass,
+    Regression,
+    CannotTell,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum NameVerdict {
+    Regressed,
+    /// It grew by more than `max_regression`, and by no more than the baselines' spread allows.
+    Noisy,
+    Improved,
+    Appeared,
+    Vanished,
+    Unchanged,
+    /// It is below `min_count` or `min_duration_ns`.
+    Unjudged,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct GateItem {
+    pub name: String,
+    pub verdict: NameVerdict,
+    /// Its spans in the session.
+    pub count: u64,
+    /// How many baselines have it.
+    pub baselines: usize,
+    pub base_p50_ns: Option<i64>,
+    pub head_p50_ns: Option<i64>,
+    /// A fraction of the base, as is `allowed`.
+    pub change: Option<f64>,
+    pub allowed: Option<f64>,
+}
+
+/// What is known of one name.
+#[derive(Default)]
+struct Medians {
+    count: u64,
+    head_ns: Option<i64>,
+    baselines_ns: Vec<i64>,
+}
+
+pub fn gate(reader: &Reader, id: SessionId, baseline: SessionFilter, params: &GateParams) -> Result<Gate> {
+    let (last, max_regression) = params.limits()?;
+    let mut names = BTreeMap::<String, Medians>::new();
+    let view = reader.view(id)?;
+    for row in SpanRow::all(&view.contents, Names::All).into_iter().filter(|row| params.admits(row)) {
+        names.insert(row.name, Medians { count: row.count, head_ns: row.p50_ns, baselines_ns: Vec::new() });
+    }
+
+    let filter = SessionFilter { state: Some(State::Complete), ..baseline };
+    let (candidates, _) = reader.select(&Selection::Newest(filter.into(), last + 1))?;
+    let mut baselines = Vec::new();
+    for session in candidates.iter().filter(|session| session.id != id).take(last) {
+        let contents = match reader.view(session.id) {
+            // It was deleted after it was listed.
+            Err(error) if error.code == Code::NotFound => continue,
+            view => view?.contents,
+        };
+        for row in SpanRow::all(&contents, Names::All).into_iter().filter(|row| params.admits(row)) {
+            // What vanished is told from the newest baseline alone, which keeps the number of names bounded.
+            if baselines.is_empty() || names.contains_key(&row.name) {
+                names.entry(row.name).or_default().baselines_ns.extend(row.p50_ns);
+            }
+        }
+        baselines.push(session.id.to_string());
+    }
+
+    let is_frequent = |medians: &Medians| medians.count >= DEFAULT_MIN_COUNT && !medians.baselines_ns.is_empty();
+    let can_choose = params.name.is_empty() && names.values().any(is_frequent);
+    let min_count = params.min_count.unwrap_or(if can_choose { DEFAULT_MIN_COUNT } else { 1 });
+    let mut items: Vec<_> =
+        names.into_iter().map(|(name, medians)| params.judge(name, medians, max_regression, min_count)).collect();
+    let size = |item: &GateItem| item.change.map_or(f64::INFINITY, f64::abs);
+    items.sort_by(|left, right| left.verdict.cmp(&right.verdict).then(size(right).total_cmp(&size(left))));
+    let (verdict, reason) = params.conclude(&view.session, baselines.len(), &items);
+    Ok(Gate { verdict, reason, session: id.to_string(), baselines, items })
+}
+
+impl GateParams {
+    fn limits(&self) -> Result<(usize, f64)> {
+        let last = self.last.unwrap_or(DEFAULT_BASELINES);
+        if !(1..=MAX_BASELINES).contains(&last) {
+            return Err(Code::InvalidRequest.with(format!("last is {last}, and must be from 1 to {MAX_BASELINES}")));
+        }
+        let fraction = self.max_regression.unwrap_or(DEFAULT_MAX_REGRESSION);
+        if !(0.0..f64::INFINITY).contains(&fraction) {
+            let detail = format!("max_regression is {fraction}, and must be a fraction such as 0.1");
+            return Err(Code::InvalidRequest.with(detail));
+        }
+        Ok((last, fraction))
+    }
+
+    fn admits(&self, row: &SpanRow) -> bool {
+        row.p50_ns.is_some()
+            && (self.name.is_empty() || self.name.contains(&row.name))
+            && !self.ignore.contains(&row.name)
+    }
+
+    fn judge(&self, name: String, medians: Medians, max_regression: f64, min_count: u64) -> GateItem {
+        let Medians { count, head_ns, baselines_ns } = medians;
+        let base_ns = median(baselines_ns.iter().copied());
+        let (verdict, allowed) = match (base_ns, head_ns) {
+            (None, _) => (NameVerdict::Appeared, None),
+            (_, None) => (NameVerdict::Vanished, None),
+            (Some(base_ns), Some(head_ns))
+                if count < min_count || base_ns.max(head_ns) < self.min_duration_ns.unwrap_or(0) =>
+            {
+                (NameVerdict::Unjudged, None)
+            }
+            (Some(base_ns), Some(head_ns)) => {
+                let fraction = |time_ns: i64| time_ns as f64 / base_ns.max(1) as f64;
+                let deviation_ns =
+                    median(baselines_ns.iter().map(|median_ns| (median_ns - base_ns).abs())).unwrap_or(0);
+                let deviations = if count < FEW_SPANS { 2.0 * DEVIATIONS } else { DEVIATIONS };
+                let allowed = max_regression.max(deviations * fraction(deviation_ns));
+                let verdict = match fraction(head_ns - base_ns) {
+                    growth if growth > allowed => NameVerdict::Regressed,
+                    growth if growth > max_regression => NameVerdict::Noisy,
+                    growth if growth < -allowed => NameVerdict::Improved,
+                    _ => NameVerdict::Unchanged,
+                };
+                (verdict, Some(allowed))
+            }
+        };
+        let (baselines, change) = (baselines_ns.len(), change(base_ns, head_ns));
+        GateItem { name, verdict, count, baselines, base_p50_ns: base_ns, head_p50_ns: head_ns, change, allowed }
+    }
+
+    fn conclude(&self, session: &Session, baselines: usize, items: &[GateItem]) -> (Verdict, String) {
+        let cannot_tell = |why: String| (Verdict::CannotTell, why);
+        let is_judged = |item: &&GateItem| item.allowed.is_some();
+        let judged = items.iter().filter(is_judged).count();
+        let with = |verdict| items.iter().filter(|item| item.verdict == verdict).count();
+        let against = format!("against {baselines} baseline{}", if baselines == 1 { "" } else { "s" });
+        let of_all = format!("of {judged} span name{}", if judged == 1 { "" } else { "s" });
+
+        if session.state() != State::Complete {
+            let why = session.end_reason().map(|reason| format!(" ({reason})")).unwrap_or_default();
+            return cannot_tell(format!("the session is {}{why}, not complete", session.state().as_str()));
+        }
+        if baselines == 0 {
+            return cannot_tell("no other complete session matches the baseline selector".to_owned());
+        }
+        if let regressed @ 1.. = with(NameVerdict::Regressed) {
+            return (Verdict::Regression, format!("{regressed} {of_all} regressed {against}"));
+        }
+        if let Some(name) =
+            self.name.iter().find(|name| !items.iter().filter(is_judged).any(|item| item.name == **name))
+        {
+            return cannot_tell(format!("the span name {name:?} is missing from one side, or is not judged"));
+        }
+        match (judged, with(NameVerdict::Unjudged), with(NameVerdict::Noisy)) {
+            (0, 0, _) => cannot_tell("the session and its baselines have no timed span name in common".to_owned()),
+            (0, _, _) => cannot_tell("every span name in common is below the least count or duration".to_owned()),
+            (_, unjudged, noisy) => {
+                let remark =
+                    |names: usize, what: &str| if names > 0 { format!("; {names} {what}") } else { String::new() };
+                let noisy = remark(noisy, "grew within the baselines' spread");
+                let unjudged = remark(unjudged, "had too few or too short spans to judge");
+                (Verdict::Pass, format!("none {of_all} regressed {against}{noisy}{unjudged}"))
+            }
+        }
+    }
+}
+
+fn median(values: impl Iterator<Item = i64>) -> Option<i64> {
+    let mut values: Vec<_> = values.collect();
+    values.sort_unstable();
+    let upper = *values.get(values.len() / 2)?;
+    Some(upper.midpoint(values[(values.len() - 1) / 2]))
+}

@@ -1,0 +1,43 @@
+//! The digests of ended sessions. Each is a column beside the summary that it was made from, and changes with it.
+
+use std::collections::HashMap;
+
+use prost::Message;
+use sqlx::QueryBuilder;
+
+use super::Store;
+use super::sealed::{damaged, seal_bytes, unseal_bytes};
+use crate::error::Result;
+use crate::model::Digest;
+
+pub struct SealedDigest(pub(super) Vec<u8>);
+
+impl SealedDigest {
+    pub fn new(digest: &Digest) -> Result<Self> {
+        seal_bytes(&digest.encode_to_vec()).map(Self)
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn open(&self) -> Result<Digest> {
+        Digest::decode(bytes::Bytes::from(unseal_bytes(&self.0, "digest")?)).map_err(|error| damaged("digest", error))
+    }
+}
+
+impl Store {
+    /// By key, for those of the sessions that have one. `keys` must not be empty.
+    pub async fn digests(&self, keys: &[i64]) -> Result<HashMap<i64, SealedDigest>> {
+        let rows: Vec<(i64, Vec<u8>)> = with_pool!(self.reader, |pool| {
+            let sql = "SELECT session, digest FROM summaries WHERE digest IS NOT NULL AND session IN (";
+            let mut select = QueryBuilder::<Db>::new(sql);
+            let mut list = select.separated(", ");
+            for key in keys {
+                list.push_bind(key);
+            }
+            select.push(")").build_query_as().fetch_all(pool).await?
+        });
+        Ok(rows.into_iter().map(|(key, digest)| (key, SealedDigest(digest))).collect())
+    }
+}

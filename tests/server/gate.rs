@@ -1,0 +1,82 @@
+//! The regression gate.
+
+use serde_json::{Value, json};
+
+use crate::across::{id, timed};
+use crate::harness::{Server, assert_has, on_both};
+
+const MAIN: &str = r#"{branch="main"}"#;
+
+/// One span of each name is interrupted for longer than all the others take together.
+fn record(server: &Server, branch: &str, medians: &[(&str, i64)]) -> String {
+    let durations: Vec<_> = medians.iter().map(|&(_, median)| [vec![median; 11], vec![1_000_000]].concat()).collect();
+    let spans: Vec<_> = medians.iter().zip(&durations).map(|((name, _), durations)| (*name, &durations[..])).collect();
+    server.record(json!({"labels": {"branch": branch}}), timed(&spans))
+}
+
+fn check(server: &Server, session: &str, query: &str) -> Value {
+    server.get(&format!("check?session={}&baseline={MAIN}&{query}", id(session)))
+}
+
+#[test]
+fn the_gate_compares_medians_and_allows_for_the_spread_of_baselines() {
+    on_both(|server| {
+        for (steady, jumpy) in [(1000, 800), (5000, 900), (990, 1000), (1010, 1100), (1000, 1200)] {
+            record(server, "main", &[("steady", steady), ("jumpy", jumpy), ("old", 1)]);
+        }
+        let slower = record(server, "topic", &[("steady", 1200), ("jumpy", 1200), ("new", 1)]);
+        let items = json!([
+            {"name": "steady", "verdict": "regressed", "base_p50_ns": 1000, "head_p50_ns": 1200, "change": 0.2, "allowed": 0.1},
+            {"name": "jumpy", "verdict": "noisy", "count": 12, "baselines": 5},
+            {"name": "new", "verdict": "appeared"},
+            {"name": "old", "verdict": "vanished"},
+        ]);
+        assert_has(&check(server, &slower, ""), json!({"verdict": "regression", "items": items}));
+        for query in ["max_regression=0.25", "ignore=steady", "name=jumpy"] {
+            assert_eq!(check(server, &slower, query)["verdict"], "pass", "{query}");
+        }
+        for query in ["name=jumpy&name=misspelt", "min_count=13", "min_duration_ns=2000"] {
+            assert_eq!(check(server, &slower, query)["verdict"], "cannot_tell", "{query}");
+        }
+
+        let newest = record(server, "main", &[("steady", 2000)]);
+        let itself = check(server, &newest, "last=1");
+        assert_has(&itself, json!({"verdict": "regression"}));
+        assert_has(&itself["items"][0], json!({"baselines": 1, "base_p50_ns": 1000}));
+    });
+}
+
+#[test]
+fn rare_spans_are_judged_only_on_request_or_when_there_is_nothing_else() {
+    on_both(|server| {
+        let run =
+            |branch: &str, spans: &[(&str, &[i64])]| server.record(json!({"labels": {"branch": branch}}), timed(spans));
+        run("main", &[("load", &[100]), ("draw", &[10; 5])]);
+        let both = run("topic", &[("load", &[300]), ("draw", &[10; 5])]);
+        assert_has(&check(server, &both, ""), json!({"verdict": "pass", "items": [{}, {"verdict": "unjudged"}]}));
+        assert_eq!(check(server, &both, "name=load")["verdict"], "regression");
+        assert_eq!(check(server, &run("topic", &[("load", &[300])]), "")["verdict"], "regression");
+    });
+}
+
+#[test]
+fn the_gate_never_passes_by_default() {
+    on_both(|server| {
+        let cannot_tell = |session: &str, mention: &str| {
+            let gate = check(server, session, "");
+            assert!(gate["verdict"] == "cannot_tell" && gate["reason"].as_str().unwrap().contains(mention), "{gate}");
+        };
+        let unfinished = server.create(json!({"labels": {"branch": "main"}}));
+        server.put_batch(&unfinished, 0, timed(&[("draw", &[1000; 12])]).to_string());
+        let only = record(server, "main", &[("draw", 1000)]);
+        cannot_tell(&unfinished, "is live");
+        server.finish(&unfinished, 2);
+        cannot_tell(&unfinished, "is partial");
+        cannot_tell(&only, "no other complete session");
+        cannot_tell(&record(server, "topic", &[("paint", 1000)]), "in common");
+
+        server.fetch(&format!("check?session={}&baseline=", id(&only))).expect_problem(400, "invalid_request", "empty");
+        let endless = format!("check?session={}&baseline={MAIN}&max_regression=NaN", id(&only));
+        server.fetch(&endless).expect_problem(400, "invalid_request", "fraction");
+    });
+}
