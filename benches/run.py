@@ -8,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import flood
+import relay
 import streams
 import upload
 from common import ROOT, Options, Row
@@ -15,6 +16,7 @@ from common import ROOT, Options, Row
 SUBJECTS: dict[str, Callable[[Options], list[Row]]] = {
     "flood": flood.run,
     "long": flood.run_long,
+    "relay": relay.run,
     "upload": upload.run,
     "streams": streams.run,
     "clients": flood.run_many,

@@ -1,15 +1,23 @@
 //! The `tracedock` command.
 
 mod database;
+mod download;
+mod flush;
+mod follow;
 mod health;
 mod print;
+mod push;
+mod read;
 mod remote;
+mod run;
+mod sending;
 mod serve;
+mod signals;
 mod token;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 /// A profiling capture server: many programs stream traces in, curl gets answers out.
 #[derive(Parser)]
@@ -27,6 +35,30 @@ enum Command {
     Token(token::Tokens),
     /// Exit with 0 if the server is ready
     Health(health::Health),
+    /// Run a program and capture it: Tracy live, any other profiler by its files
+    #[command(
+        after_help = "Exits with the program's status if that is not 0. Otherwise with 3 if nothing was captured, \
+        4 if the capture is partial, 5 if it is only spooled, and else 0."
+    )]
+    Run(run::Run),
+    /// Upload the files of one run as a session
+    Push(push::Push),
+    /// Send what earlier commands left in the spool
+    Flush(flush::Flush),
+    /// List sessions, newest first
+    Ls(read::Ls),
+    /// Describe a session
+    Show(read::Show),
+    /// Print the times of a session's spans
+    Stats(read::Stats),
+    /// Print a session's costliest functions
+    Top(read::Top),
+    /// Save a session's original file, or convert it
+    Download(download::Download),
+    /// Delete sessions
+    Rm(read::Rm),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
 }
 
 /// Runs the command that the process's arguments name.
@@ -35,9 +67,26 @@ pub fn main() -> ExitCode {
         Command::Serve(serve) => serve.run(),
         Command::Token(tokens) => tokens.run(),
         Command::Health(health) => health.run(),
+        Command::Run(run) => run.run(),
+        Command::Push(push) => push.run(),
+        Command::Flush(flush) => flush.run(),
+        Command::Ls(ls) => ls.run(),
+        Command::Show(show) => show.run(),
+        Command::Stats(stats) => stats.run(),
+        Command::Top(top) => top.run(),
+        Command::Download(download) => download.run(),
+        Command::Rm(rm) => rm.run(),
+        Command::Completions { shell } => print_completions(shell),
     };
     result.unwrap_or_else(|error| {
-        eprintln!("tracedock: {error:#}");
+        print::note(format!("{error:#}"));
         ExitCode::FAILURE
     })
+}
+
+fn print_completions(shell: clap_complete::Shell) -> anyhow::Result<ExitCode> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "tracedock", &mut script);
+    print::line(String::from_utf8(script)?)?;
+    Ok(ExitCode::SUCCESS)
 }

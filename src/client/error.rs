@@ -47,6 +47,11 @@ impl Error {
         matches!(self, Self::Unreachable { .. } | Self::Refused { status: 408 | 429 | 500 | 502..=504 | 507, .. })
     }
 
+    /// Whether Tracedock itself refused, with one of these codes.
+    pub(crate) fn has_code(&self, codes: &[&str]) -> bool {
+        matches!(self, Self::Refused { code, .. } if codes.contains(&code.as_str()))
+    }
+
     pub(super) fn refusal(response: Response) -> Self {
         #[derive(Deserialize)]
         struct Problem {

@@ -53,6 +53,7 @@ impl Client {
             headers.insert(AUTHORIZATION, value);
         }
         // It fails if the process has chosen its provider already, and that one serves as well.
+        #[expect(deprecated, reason = "the other provider needs more than a C compiler to build")]
         rustls::crypto::ring::default_provider().install_default().ok();
         let mut builder = reqwest::blocking::Client::builder()
             .user_agent(concat!("tracedock/", env!("CARGO_PKG_VERSION")))
@@ -99,6 +100,16 @@ impl Client {
         self.get(&format!("sessions/{}", self.resolve(id)?), &[])
     }
 
+    /// Deletes the session with this id, or the only one whose id starts like this.
+    pub fn delete(&self, id: &str) -> Result<(), Error> {
+        self.send(self.request(Method::DELETE, &format!("sessions/{}", self.resolve(id)?))).map(drop)
+    }
+
+    /// Tells a server that is busy with a long request from one that hangs.
+    pub(super) fn check_health(&self) -> Result<(), Error> {
+        self.send(self.http.get(format!("{}/healthz", self.url)).timeout(Duration::from_secs(3))).map(drop)
+    }
+
     /// The whole id of the only session whose id starts like this. The URL of a session's page does too.
     pub(crate) fn resolve(&self, prefix: &str) -> Result<String, Error> {
         #[derive(Deserialize)]
@@ -142,7 +153,12 @@ impl Client {
     }
 
     fn unreachable(&self, error: &reqwest::Error) -> Error {
-        Error::Unreachable { url: self.url.clone(), cause: root_cause(error) }
+        let cause = root_cause(error);
+        // rustls's error is wrapped in ways that hide its type.
+        if cause.contains("certificate") {
+            return Error::Invalid(format!("cannot trust {}: {cause}; SSL_CERT_FILE names a private CA", self.url));
+        }
+        Error::Unreachable { url: self.url.clone(), cause }
     }
 }
 

@@ -1,9 +1,32 @@
-//! A session as the server describes it.
+//! A session as we ask for it, and as the server describes it.
 
 use std::collections::BTreeMap;
 use std::fmt;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
+
+use super::Error;
+
+/// The name and labels that a session starts with.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct NewSession {
+    pub(crate) name: Option<String>,
+    pub(crate) labels: BTreeMap<String, String>,
+}
+
+impl NewSession {
+    /// With this name. The default is named after its first file, or `stream`.
+    pub fn named(name: impl Into<String>) -> Self {
+        Self { name: Some(name.into()), ..Self::default() }
+    }
+
+    /// Adds a label, for selectors such as `{branch="main"}`.
+    #[must_use]
+    pub fn label(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.labels.insert(name.into(), value.into());
+        self
+    }
+}
 
 /// One capture or upload. `Client::get` gives the fields that are not here.
 #[derive(Clone, Debug, Deserialize)]
@@ -31,6 +54,12 @@ pub struct Session {
     pub counts: BTreeMap<String, u64>,
     /// What went wrong. A session that is partial or empty has at least one.
     pub diagnostics: Vec<Diagnostic>,
+}
+
+impl Session {
+    pub(crate) fn from_answer(answer: &serde_json::Value) -> Result<Self, Error> {
+        Self::deserialize(answer).map_err(|error| Error::Invalid(format!("the server's answer is no session: {error}")))
+    }
 }
 
 /// Whether a session holds all that its source recorded.

@@ -3,3 +3,4 @@
 #[allow(dead_code, unused_imports, reason = "the first tier uses the rest of it")]
 #[path = "../server/harness/mod.rs"]
 mod harness;
+mod profilers;

@@ -2,6 +2,9 @@
 
 mod access;
 mod across;
+mod client_commands;
+mod client_outages;
+mod client_run;
 mod connections;
 mod durability;
 mod exports;

@@ -1,0 +1,82 @@
+//! `tracedock download`.
+
+use std::fs::{File, Permissions};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, ensure};
+use clap::Args;
+use indicatif::{ProgressBar, ProgressStyle};
+use reqwest::Method;
+use reqwest::blocking::Response;
+use reqwest::header::CONTENT_DISPOSITION;
+use serde_json::json;
+
+use super::print;
+use super::read::Target;
+
+#[derive(Args)]
+pub struct Download {
+    #[command(flatten)]
+    target: Target,
+
+    /// original, chrome-json, perfetto, tracy, pprof, folded, speedscope, parquet or csv [default: an upload's original]
+    #[arg(short, long, env = "TRACEDOCK_DOWNLOAD_FORMAT")]
+    format: Option<String>,
+
+    /// The metric, for a format that carries only one
+    #[arg(long, env = "TRACEDOCK_METRIC")]
+    metric: Option<String>,
+
+    /// Where to write; - is standard output [default: a new file, named by the server]
+    #[arg(short, long, env = "TRACEDOCK_OUTPUT", value_name = "FILE")]
+    output: Option<PathBuf>,
+}
+
+impl Download {
+    pub fn run(self) -> anyhow::Result<ExitCode> {
+        const BROKE_OFF: &str = "the download broke off; try again";
+        let (client, id) = self.target.open()?;
+        let request = client.request(Method::GET, &format!("sessions/{id}/download"));
+        let mut response = client.send(request.query(&[("format", &self.format), ("metric", &self.metric)]))?;
+        let path = self.output.clone().unwrap_or_else(|| offered_name(&response).unwrap_or(id).into());
+        if path == Path::new("-") {
+            return match io::copy(&mut response, &mut io::stdout().lock()) {
+                Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error).context(BROKE_OFF),
+                _ => Ok(ExitCode::SUCCESS),
+            };
+        }
+        ensure!(self.output.is_some() || !path.exists(), "{} exists; say where to write with --output", path.display());
+
+        let unwritable = || format!("cannot write {}", path.display());
+        let progress = ProgressBar::no_length().with_style(ProgressStyle::with_template("{bytes}, {bytes_per_sec}")?);
+        let mut copy = |file: &mut File| io::copy(&mut progress.wrap_read(&mut response), file).context(BROKE_OFF);
+        let bytes = if path.symlink_metadata().is_ok_and(|metadata| !metadata.is_file()) {
+            // A device, a pipe or a link must not be replaced.
+            copy(&mut File::create(&path).with_context(unwritable)?)?
+        } else {
+            // A download that breaks off leaves no file that could be taken for whole.
+            let folder = path.parent().unwrap_or(Path::new("."));
+            let file = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder);
+            let mut file = file.with_context(unwritable)?;
+            let bytes = copy(file.as_file_mut())?;
+            file.persist(&path).with_context(unwritable)?;
+            bytes
+        };
+        progress.finish_and_clear();
+        if self.target.remote.json {
+            print::json(&json!({"path": path.to_string_lossy(), "bytes": bytes}))?;
+        } else {
+            print::line(format!("Wrote {} ({})", path.display(), print::size(bytes)))?;
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// Only a plain name is taken, so that a server cannot choose where the file goes.
+fn offered_name(response: &Response) -> Option<String> {
+    let name = response.headers().get(CONTENT_DISPOSITION)?.to_str().ok()?.split('"').nth(1)?;
+    (!name.is_empty() && !name.starts_with(['.', '-']) && !name.contains('/')).then(|| name.to_owned())
+}

@@ -1,0 +1,47 @@
+//! Both ends of a program's output. A profiler's real complaint is as often its first line as its last.
+
+use std::collections::BTreeSet;
+
+use super::causes::{self, KNOWN};
+use crate::model::{Diagnostic, Metadata};
+
+const END_BYTES: usize = 32 << 10;
+/// A known message may be split between two reads. This is more than the longest.
+const OVERLAP_BYTES: usize = 512;
+
+#[derive(Default)]
+pub struct Output {
+    head: Vec<u8>,
+    /// At least the last [`END_BYTES`], which may be in the head too.
+    recent: Vec<u8>,
+    bytes: u64,
+    /// Indexes into [`KNOWN`].
+    messages: BTreeSet<usize>,
+}
+
+impl Output {
+    pub fn record(&mut self, bytes: &[u8]) {
+        self.bytes += bytes.len() as u64;
+        self.head.extend_from_slice(&bytes[..bytes.len().min(END_BYTES - self.head.len())]);
+        let unseen = self.recent.len().saturating_sub(OVERLAP_BYTES);
+        self.recent.extend_from_slice(bytes);
+        self.messages.extend(causes::find(&self.recent[unseen..]));
+        if self.recent.len() > 2 * END_BYTES {
+            self.recent.drain(..self.recent.len() - END_BYTES);
+        }
+    }
+
+    pub fn causes(&self) -> Vec<Diagnostic> {
+        self.messages.iter().map(|&index| KNOWN[index].diagnostic()).collect()
+    }
+
+    pub fn metadata(&self) -> Metadata {
+        let tail_bytes = (self.bytes - self.head.len() as u64).min(END_BYTES as u64) as usize;
+        let ends = [("output_head", &self.head[..]), ("output_tail", &self.recent[self.recent.len() - tail_bytes..])];
+        let ends = ends.into_iter().filter(|(_, text)| !text.is_empty());
+        let mut metadata: Metadata =
+            ends.map(|(key, text)| (key.to_owned(), String::from_utf8_lossy(text).into())).collect();
+        metadata.extend((self.bytes > 0).then(|| ("output_bytes".to_owned(), self.bytes.into())));
+        metadata
+    }
+}

@@ -1,0 +1,81 @@
+//! The requests that put something into a server. Each is harmless to repeat, and can be written to the spool.
+
+use jiff::Timestamp;
+use reqwest::Method;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::upload::LONG_TIMEOUT;
+use super::{Client, Error, NewSession, Upload};
+use crate::model::{Diagnostic, Metadata, SessionId};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Request {
+    Create {
+        id: SessionId,
+        session: NewSession,
+        format: Option<String>,
+        started_at: Timestamp,
+    },
+    /// The only one with a body.
+    Batch {
+        id: SessionId,
+        number: u64,
+    },
+    Files {
+        id: SessionId,
+        upload: Upload,
+    },
+    Finish {
+        id: SessionId,
+        finish: Finish,
+    },
+    Upload {
+        session: NewSession,
+        upload: Upload,
+    },
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Finish {
+    pub batches: Option<u64>,
+    pub end_reason: Option<String>,
+    pub diagnostics: Vec<Diagnostic>,
+    pub exit_status: Option<i32>,
+    pub exit_signal: Option<i32>,
+    pub metadata: Metadata,
+}
+
+impl Finish {
+    pub fn because(loss: Diagnostic) -> Self {
+        Self { end_reason: Some(loss.code.clone()), diagnostics: vec![loss], ..Self::default() }
+    }
+}
+
+impl Request {
+    /// Makes one attempt and gives the server's answer.
+    pub fn send(&self, client: &Client, body: &[u8]) -> Result<Value, Error> {
+        let post = |path: &str| client.request(Method::POST, path);
+        match self {
+            Self::Create { id, session: NewSession { name, labels }, format, started_at } => {
+                let body =
+                    json!({"id": id, "name": name, "labels": labels, "format": format, "started_at": started_at});
+                client.json(post("sessions").json(&body))
+            }
+            Self::Batch { id, number } => {
+                client.json(client.request(Method::PUT, &format!("sessions/{id}/batches/{number}")).body(body.to_vec()))
+            }
+            Self::Files { id, upload } => upload.send(client, post(&format!("sessions/{id}/files"))),
+            // The answer waits for the nesting pass, which takes as long as the session is large.
+            Self::Finish { id, finish } => {
+                client.json(post(&format!("sessions/{id}/finish")).json(finish).timeout(LONG_TIMEOUT))
+            }
+            Self::Upload { session: NewSession { name, labels }, upload } => {
+                let labels = labels.iter().map(|(name, value)| ("label", format!("{name}={value}")));
+                let query: Vec<_> = labels.chain(name.clone().map(|name| ("name", name))).collect();
+                upload.send(client, post("uploads").query(&query))
+            }
+        }
+    }
+}

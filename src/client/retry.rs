@@ -1,0 +1,45 @@
+//! When to try again.
+
+use std::time::{Duration, Instant};
+
+use super::Error;
+
+/// How long the public calls keep trying.
+pub(super) const PATIENCE: Duration = Duration::from_secs(30);
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(4);
+
+#[derive(Default)]
+pub(crate) struct Backoff {
+    failures: u32,
+}
+
+impl Backoff {
+    /// The pause after one more failure: never less than the server asked for.
+    pub fn pause(&mut self, error: &Error) -> Duration {
+        let doubled = (FIRST_PAUSE * (1 << self.failures.min(16))).min(LONGEST_PAUSE);
+        self.failures = self.failures.saturating_add(1);
+        // Jitter keeps the clients of a restarted server from all coming back at once.
+        let pause = doubled / 2 + doubled * u32::from(uuid::Uuid::new_v4().as_bytes()[0]) / 512;
+        match error {
+            Error::Refused { retry_after: Some(asked), .. } => pause.max(*asked),
+            _ => pause,
+        }
+    }
+}
+
+/// Repeats `attempt` while it fails in a way that may pass, for at most `patience` after its first failure.
+pub(crate) fn retry<T>(patience: Duration, mut attempt: impl FnMut() -> Result<T, Error>) -> Result<T, Error> {
+    let (mut backoff, mut failing_since) = (Backoff::default(), None);
+    loop {
+        let error = match attempt() {
+            Err(error) if error.is_transient() => error,
+            settled => return settled,
+        };
+        let pause = backoff.pause(&error);
+        if failing_since.get_or_insert_with(Instant::now).elapsed().saturating_add(pause) > patience {
+            return Err(error);
+        }
+        std::thread::sleep(pause);
+    }
+}

@@ -1,0 +1,139 @@
+//! Requests that wait on disk.
+//!
+//! Each command has a folder of its own, which it keeps locked while it lives. There a file `NAME.request` holds a line
+//! of JSON and then the body, and the requests are sent in the order of their names.
+
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use super::{LocalFile, Request, Upload};
+
+/// The file that is locked. It holds the URL of the server that the requests were meant for.
+const OWNER: &str = "server";
+const REQUEST: &str = ".request";
+
+pub(crate) struct Spool {
+    folder: PathBuf,
+    pub url: String,
+    _lock: File,
+}
+
+impl Spool {
+    pub fn create(root: &Path, url: &str) -> io::Result<Self> {
+        let name = format!("{}-{}", jiff::Timestamp::now().as_millisecond(), uuid::Uuid::new_v4().simple());
+        let folder = std::path::absolute(root)?.join(name);
+        // Captures can hold secrets.
+        DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
+        // A flush must never find the file before it is locked.
+        let mut owner = tempfile::NamedTempFile::new_in(&folder)?;
+        owner.as_file().lock()?;
+        owner.write_all(url.as_bytes())?;
+        Ok(Self { _lock: owner.persist(folder.join(OWNER))?, folder, url: url.to_owned() })
+    }
+
+    /// Every command's folder, oldest first.
+    pub fn folders(root: &Path) -> io::Result<Vec<PathBuf>> {
+        // The root may be a folder that is used for other things too, and those must never be removed.
+        let is_ours = |name: &str| {
+            name.split_once('-')
+                .is_some_and(|(time, id)| time.parse::<i64>().is_ok() && id.parse::<uuid::Uuid>().is_ok())
+        };
+        match names_in(root) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
+            names => Ok(names?.iter().filter(|name| is_ours(name)).map(|name| root.join(name)).collect()),
+        }
+    }
+
+    /// Takes over one of [`Self::folders`], unless a command that still runs has it.
+    pub fn claim(folder: PathBuf) -> io::Result<Option<Self>> {
+        let lock = match File::options().read(true).write(true).open(folder.join(OWNER)) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+            opened => opened?,
+        };
+        match lock.try_lock() {
+            Ok(()) if folder.exists() => Ok(Some(Self { url: io::read_to_string(&lock)?, folder, _lock: lock })),
+            Ok(()) | Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(error),
+        }
+    }
+
+    /// How much all commands have there. What vanishes while it is counted takes no room.
+    pub fn bytes_in(root: &Path) -> u64 {
+        let folders = Self::folders(root).unwrap_or_default();
+        let files = folders.iter().filter_map(|folder| folder.read_dir().ok()).flatten();
+        files.filter_map(|file| Some(file.ok()?.metadata().ok()?.len())).sum()
+    }
+
+    pub(super) fn names(&self) -> io::Result<Vec<String>> {
+        Ok(names_in(&self.folder)?.iter().filter_map(|name| name.strip_suffix(REQUEST)).map(str::to_owned).collect())
+    }
+
+    /// The request appears whole or not at all, whenever the process is killed.
+    pub fn write(&self, name: &str, request: &Request, body: &[u8]) -> io::Result<()> {
+        let mut head = serde_json::to_vec(request)?;
+        head.push(b'\n');
+        let mut file = tempfile::NamedTempFile::new_in(&self.folder)?;
+        file.write_all(&head)?;
+        file.write_all(body)?;
+        file.persist(self.path(name))?;
+        Ok(())
+    }
+
+    pub(super) fn read(&self, name: &str) -> io::Result<(Request, Vec<u8>)> {
+        let mut head = fs::read(self.path(name))?;
+        let body = head.split_off(memchr::memchr(b'\n', &head).map_or(0, |end| end + 1));
+        Ok((serde_json::from_slice(&head)?, body))
+    }
+
+    pub(super) fn remove(&self, name: &str) {
+        // One that stays is sent again, which is harmless.
+        fs::remove_file(self.path(name)).ok();
+    }
+
+    /// Copies the files here as far as `room` goes, so that the next run may overwrite them. The others are sent from
+    /// where they are, if they have not changed by then. Says whether all were copied.
+    pub fn adopt(&self, upload: &mut Upload, room: &mut u64) -> bool {
+        let mut adopt = |file: &mut LocalFile| {
+            let copy = self.folder.join(format!("{}.file", uuid::Uuid::new_v4().simple()));
+            match (file.bytes <= *room).then(|| fs::copy(&file.path, &copy)) {
+                Some(Ok(bytes)) => {
+                    (file.path, file.bytes, *room) = (copy, bytes, room.saturating_sub(bytes));
+                    true
+                }
+                _ => {
+                    // A copy that failed may have left a part, or nothing.
+                    fs::remove_file(copy).ok();
+                    file.modified = file.path.metadata().and_then(|metadata| metadata.modified()).ok();
+                    false
+                }
+            }
+        };
+        upload.files.iter_mut().map(&mut adopt).filter(|is_copied| !is_copied).count() == 0
+    }
+
+    /// Makes what is here outlast a power cut.
+    pub fn sync(&self) -> io::Result<()> {
+        for name in names_in(&self.folder)? {
+            File::open(self.folder.join(name))?.sync_all()?;
+        }
+        File::open(&self.folder)?.sync_all()
+    }
+
+    pub fn discard(&self) {
+        // The next flush removes what stays.
+        fs::remove_dir_all(&self.folder).ok();
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.folder.join(format!("{name}{REQUEST}"))
+    }
+}
+
+fn names_in(folder: &Path) -> io::Result<Vec<String>> {
+    let names = folder.read_dir()?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()));
+    let mut names = names.collect::<io::Result<Vec<_>>>()?;
+    names.sort();
+    Ok(names)
+}

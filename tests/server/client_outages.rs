@@ -1,0 +1,203 @@
+//! The client against a server that is away, dies, hangs or loses its answers.
+
+use std::io::{self, Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::process::Stdio;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+use rustix::process::Signal;
+use serde_json::json;
+
+use crate::harness::commands::{Running, User};
+use crate::harness::tracy::{Port, build};
+use crate::harness::{Api, Database, Server, assert_has, column, on_both_databases, path, wait_for};
+
+fn flood() -> String {
+    build("0.15.0", "flood", &[]).to_str().unwrap().to_owned()
+}
+
+fn user_of(port: &Port) -> User {
+    User::new(&format!("http://{}", port.address()))
+}
+
+fn serve(database: &Database, port: &Port) -> Server {
+    Server::start(database, &["--listen", &port.address()])
+}
+
+/// Gives the URL of a server that handles each connection like this.
+fn mock(handle: impl Fn(TcpStream) + Clone + Send + 'static) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        for (connection, handle) in listener.incoming().flatten().zip(std::iter::repeat(handle)) {
+            std::thread::spawn(move || handle(connection));
+        }
+    });
+    url
+}
+
+#[test]
+fn a_server_killed_in_the_middle_of_a_run_ends_with_exactly_the_emitted_zones() {
+    on_both_databases(|database| {
+        let port = Port::reserve();
+        let (user, mut server) = (user_of(&port), serve(database, &port));
+        let script = format!("FLOOD_COUNTS=1 {} 300000 2; read _; true", flood());
+        let mut run = Running::start(user.command(&["run", "sh", "-c", &script]).stdin(Stdio::piped()));
+        wait_for("some zones", || server.items("sessions").pop().filter(|session| session["counts"]["spans"] != 0));
+        server.stop(Signal::KILL);
+        run.wait_for_stdout("zones 300000");
+        drop(run.process.stdin.take());
+
+        let server = serve(database, &port);
+        let printed = run.expect(0);
+        let [session] = server.items("sessions").try_into().unwrap();
+        assert_has(&session, json!({"state": "complete", "counts": {"spans": 300_000, "open_spans": 0}}));
+        let stats = server.items(&format!("{}/stats?sort=name", Api::path_of(&session)));
+        let stored: Vec<_> =
+            stats.iter().map(|item| format!("{} {}", item["name"].as_str().unwrap(), item["count"])).collect();
+        let emitted: Vec<_> =
+            printed.stdout.lines().filter(|line| line.starts_with("zone_") && !line.ends_with(" 0")).collect();
+        assert_eq!(stored, emitted);
+    });
+}
+
+#[test]
+fn with_no_server_captures_are_spooled_and_flush_sends_each_once() {
+    let (database, port) = (Database::sqlite(), Port::reserve());
+    let user = user_of(&port);
+    let spooled = user.run(5, &["run", "--json", "--wait", "0s", &flood(), "1000", "1"]);
+    spooled.says("cannot reach").says("tracedock flush");
+    user.run(5, &["run", "--wait", "0s", "--collect", "out", "sh", "-c", "echo 'main;a 1' > out"]);
+    user.write("out", "main;b 1\nmain;c 1\n");
+    user.run(5, &["push", "--wait", "0s", "out"]);
+    std::fs::remove_file(user.path("out")).unwrap();
+    user.run(3, &["run", "--wait", "0s", "true"]).says("nothing was captured");
+    user.run(5, &["flush", "--wait", "0s"]).says("stays in the spool");
+
+    let server = serve(&database, &port);
+    let flushed = user.run(0, &["flush", "--json"]).json();
+    let expected = json!([
+        {"id": spooled.session()["id"], "state": "complete", "counts": {"spans": 1000}},
+        {"state": "complete", "counts": {"samples": 1}},
+        {"state": "complete", "counts": {"samples": 2}},
+        {"state": "empty"},
+    ]);
+    assert_has(&flushed["items"], expected);
+    user.run(0, &["flush"]).says("nothing waits");
+    assert_eq!((server.items("sessions").len(), user.spooled()), (4, vec![]));
+}
+
+#[test]
+fn a_full_spool_keeps_the_names_and_counts_what_it_drops() {
+    let (database, port) = (Database::sqlite(), Port::reserve());
+    let user = user_of(&port);
+    let printed = user.run(4, &["run", "--wait", "0s", "--spool-size", "600KiB", &flood(), "300000", "1"]);
+    assert_eq!(printed.stdout, "zones 300000\n");
+    assert!(user.spooled().iter().sum::<u64>() < 640 << 10);
+
+    let server = serve(&database, &port);
+    let session = user.run(0, &["flush", "--json"]).says("the spool was full").json()["items"][0].take();
+    assert_has(&session, json!({"state": "partial", "end_reason": "spool_full"}));
+    let (kept, dropped) =
+        (session["counts"]["spans"].as_u64().unwrap(), session["diagnostics"][0]["count"].as_u64().unwrap());
+    assert!(kept < 300_000 && kept + dropped >= 300_000, "{session}");
+    let stats = server.items(&format!("{}/stats", Api::path_of(&session)));
+    assert!(stats.iter().all(|item| item["name"].as_str().unwrap().starts_with("zone_")));
+}
+
+#[test]
+fn a_spool_that_cannot_be_written_costs_nothing_while_the_server_works() {
+    let (database, port) = (Database::sqlite(), Port::reserve());
+    let user = user_of(&port);
+    user.write("spool", "a file in the way");
+    user.run(4, &["run", "--wait", "0s", "--collect", "out", "sh", "-c", "echo 'a;b 1' > out"]).says("is lost");
+    let _server = serve(&database, &port);
+    assert_eq!(user.run(0, &["run", "--json", &flood(), "1000", "1"]).session()["counts"]["spans"], 1000);
+}
+
+#[test]
+fn flush_leaves_a_running_command_alone_and_ends_the_session_of_a_killed_one() {
+    let (database, port) = (Database::sqlite(), Port::reserve());
+    let (user, server) = (user_of(&port), serve(&database, &port));
+    let script = format!("{} 1000 1; read _", flood());
+    let mut run = Running::start(user.command(&["run", "sh", "-c", &script]).stdin(Stdio::piped()));
+    wait_for("the zones", || server.items("sessions").pop().filter(|session| session["counts"]["spans"] == 1000));
+    user.run(0, &["flush"]).says("nothing waits");
+    run.signal(Signal::KILL);
+    run.process.wait().unwrap();
+    let flushed = user.run(0, &["flush", "--json"]).json();
+    assert_has(
+        &flushed["items"],
+        json!([{"state": "partial", "end_reason": "relay_stopped", "counts": {"spans": 1000}}]),
+    );
+}
+
+#[test]
+fn a_server_that_never_answers_does_not_hold_the_run() {
+    let user = User::new(&mock(|mut connection| drop(io::copy(&mut connection, &mut io::sink()))));
+    user.run(5, &["run", "--wait", "0s", &flood(), "1000", "1"]).says("timed out");
+}
+
+#[test]
+fn retry_after_is_honoured() {
+    let requests = Arc::new(AtomicUsize::new(0));
+    let counted = requests.clone();
+    let user = User::new(&mock(move |mut connection| {
+        counted.fetch_add(connection.read(&mut [0]).unwrap(), SeqCst);
+        let answer = "HTTP/1.1 503 Busy\r\nRetry-After: 3600\r\nConnection: close\r\nContent-Length: 0\r\n\r\n";
+        connection.write_all(answer.as_bytes()).unwrap();
+        drop(io::copy(&mut connection, &mut io::sink()));
+    }));
+    user.run(3, &["run", "--wait", "1s", "true"]).says("answers 503");
+    assert_eq!(requests.load(SeqCst), 1);
+}
+
+#[test]
+fn requests_whose_answers_are_lost_are_repeated_and_store_nothing_twice() {
+    let database = Database::sqlite();
+    let server = Server::start(&database, &[]);
+    let (address, answers) = (server.url.replace("http://", ""), Arc::new(AtomicUsize::new(0)));
+    let user = User::new(&mock(move |mut client| {
+        let mut upstream = TcpStream::connect(&address).unwrap();
+        let (mut from, mut to) = (client.try_clone().unwrap(), upstream.try_clone().unwrap());
+        std::thread::spawn(move || io::copy(&mut from, &mut to));
+        let mut answer = [0; 1 << 16];
+        while let Ok(count @ 1..) = upstream.read(&mut answer) {
+            let is_lost = answer.starts_with(b"HTTP/") && answers.fetch_add(1, SeqCst).is_multiple_of(2);
+            if is_lost || client.write_all(&answer[..count]).is_err() {
+                break;
+            }
+        }
+        client.shutdown(Shutdown::Both).ok();
+    }));
+    let script = format!("{} 1000 1; echo 'main;a 1' > out", flood());
+    user.run(0, &["run", "--collect", "out", "sh", "-c", &script]);
+    user.run(0, &["push", "out"]);
+    let counts = column(&server.items("sessions"), "counts");
+    assert_has(&counts, json!([{"samples": 1}, {"samples": 1}, {"spans": 1000}]));
+}
+
+#[test]
+fn a_followed_file_can_be_queried_while_it_grows_and_outlasts_a_restart() {
+    let (database, port) = (Database::sqlite(), Port::reserve());
+    let (user, mut server) = (user_of(&port), serve(&database, &port));
+    let log = std::fs::read(path("tests/fixtures/strace/threads.strace")).unwrap();
+    let mut push = user.start(&["push", "--json", "--follow", "log"]);
+    let mut file = std::fs::File::create(user.path("log")).unwrap();
+    let (first, rest) = log.split_at(log.len() / 2);
+    file.write_all(first).unwrap();
+    wait_for("live spans", || {
+        server.items("sessions?state=live").pop().filter(|session| session["counts"]["spans"] != 0)
+    });
+
+    server.stop(Signal::KILL);
+    file.write_all(rest).unwrap();
+    let server = serve(&database, &port);
+    wait_for("a new session", || (push.printed().stderr.matches("following at").count() > 1).then_some(()));
+    push.signal(Signal::INT);
+    let session = push.expect(0).json();
+    assert_eq!(server.items("sessions").len(), 1);
+    let counts = server.get(&server.upload(log))["counts"].take();
+    assert_has(&session, json!({"name": "log", "format": "strace", "state": "complete", "counts": counts}));
+}
