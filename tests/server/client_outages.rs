@@ -201,3 +201,15 @@ fn a_followed_file_can_be_queried_while_it_grows_and_outlasts_a_restart() {
     let counts = server.get(&server.upload(log))["counts"].take();
     assert_has(&session, json!({"name": "log", "format": "strace", "state": "complete", "counts": counts}));
 }
+
+#[test]
+fn a_refused_token_keeps_the_capture_for_a_better_one() {
+    let database = Database::sqlite();
+    let create = ["token", "create", "--database", &database.url, "--name", "ci", "--scope", "ingest"];
+    let token = Running::start(Server::command().args(create)).expect(0).stdout;
+    let server = Server::start(&database, &[]);
+    let user = User::new(&server.url);
+    user.run(5, &["run", "--collect", "out", "sh", "-c", "echo 'main;a 1' > out"]).says("TRACEDOCK_TOKEN");
+    user.run(1, &["push", "out"]).says("TRACEDOCK_TOKEN");
+    assert_has(&user.run(0, &["flush", "--json", "--token", &token]).json()["items"], json!([{"state": "complete"}]));
+}
