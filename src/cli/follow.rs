@@ -167,10 +167,9 @@ fn withdraw(client: &Client, id: SessionId) -> Result<(), Error> {
 
 impl Source {
     fn has_ended(&self, quiet: Duration) -> bool {
-        let is_gone = |pid| test_kill_process(pid) == Err(Errno::SRCH);
         self.is_stopped.load(SeqCst)
             || self.ends.idle.is_some_and(|idle| quiet >= idle)
-            || self.ends.pid.and_then(Pid::from_raw).is_some_and(is_gone)
+            || self.ends.pid.and_then(Pid::from_raw).is_some_and(has_exited)
             || (quiet >= Duration::from_secs(1) && self.is_finished_recording())
     }
 
@@ -178,6 +177,12 @@ impl Source {
         self.path.extension().is_some_and(|extension| extension == "pycrunch-trace")
             && self.path.with_file_name(PYCRUNCH_END).exists()
     }
+}
+
+/// A process keeps its number until its parent asks how it ended. Only Linux tells such a zombie from the living.
+fn has_exited(pid: Pid) -> bool {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", pid.as_raw_nonzero())).unwrap_or_default();
+    test_kill_process(pid) == Err(Errno::SRCH) || (status.contains("\nState:\tZ") && status.contains("\nThreads:\t1\n"))
 }
 
 struct Tail {

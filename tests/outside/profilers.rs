@@ -60,11 +60,13 @@ fn pycrunch_trace_needs_no_flag_and_can_be_followed() {
     assert_has(&collected, json!({"format": "pycrunch-trace", "state": "complete"}));
     assert_eq!(calls(&collected), 1000);
 
-    let user = User::new(&server.url);
-    user.write("app.py", RECORDED);
+    std::fs::remove_dir_all(user.path("pycrunch-recordings")).unwrap();
     let mut push =
         user.start(&["push", "--json", "--follow", "pycrunch-recordings/squares/session.chunked.pycrunch-trace"]);
-    let mut app = Running::start(Command::new(&python).arg("app.py").current_dir(user.path("")).stdin(Stdio::piped()));
+    // The tracer compiles itself into the home folder when it is first imported, which is slow.
+    let mut app = Running::start(
+        Command::new(&python).env("HOME", user.path("")).arg("app.py").current_dir(user.path("")).stdin(Stdio::piped()),
+    );
     wait_for("live steps", || {
         server.items("sessions?state=live").pop().filter(|session| session["counts"]["steps"] != 0)
     });

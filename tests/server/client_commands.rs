@@ -3,12 +3,13 @@
 use std::fs::File;
 use std::process::Command;
 
+use rustix::process::Signal;
 use serde_json::json;
 use tracedock::client::{Batch, Client, Error, NewSession, State};
 
 use crate::harness::commands::{Running, User, with_user};
 use crate::harness::tracy::Port;
-use crate::harness::{assert_has, column, path};
+use crate::harness::{assert_has, column, path, wait_for};
 
 #[test]
 fn push_takes_files_a_folder_or_a_pipe() {
@@ -31,7 +32,9 @@ fn push_takes_files_a_folder_or_a_pipe() {
             assert_has(&pushed.json(), json!({"name": "piped", "format": "folded", "state": "complete"}));
         }
         user.run(0, &["push", "--follow", "--idle", "1ms", "run/a.txt"]).says("1 sample");
-        assert_eq!(server.items("sessions").len(), 5);
+        let writer = Running::start(&mut Command::new("true"));
+        user.run(0, &["push", "--follow", "--pid", &writer.process.id().to_string(), "run/a.txt"]).says("1 sample");
+        assert_eq!(server.items("sessions").len(), 6);
     });
 }
 
@@ -81,6 +84,24 @@ COUNT    TOTAL     SELF     MEAN      MIN      P50      P90      P99      MAX  N
         user.run(1, &["rm", "abcd1", "ffff"]).says("`tracedock ls` lists them");
         user.run(0, &["rm", "abcd2"]);
         assert_eq!(column(&server.items("sessions"), "labels"), json!([{"branch": "main"}]));
+    });
+}
+
+#[test]
+fn a_followed_file_that_is_replaced_keeps_its_session_and_gets_another() {
+    with_user(|server, user| {
+        user.write("cpu.txt", "main;a 1\n");
+        let mut push = user.start(&["push", "--follow", "cpu.txt"]);
+        let wait_for_sessions =
+            |count| wait_for("a session", || (server.items("sessions").len() == count).then_some(()));
+        wait_for_sessions(1);
+        user.write("next.txt", "main;b 1\nmain;c 1\n");
+        std::fs::rename(user.path("next.txt"), user.path("cpu.txt")).unwrap();
+        wait_for_sessions(2);
+        push.signal(Signal::TERM);
+        push.expect(0);
+        let complete = |samples| json!({"state": "complete", "counts": {"samples": samples}});
+        assert_has(&server.items("sessions").into(), json!([complete(2), complete(1)]));
     });
 }
 
