@@ -5,7 +5,7 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -149,8 +149,14 @@ impl Follower {
         broken.retain(|&id| withdraw(client, id).is_err_and(|error| error.is_transient()));
         broken.push(id);
         print::note(format!("following at {}", client.page_url(&id.to_string())));
-        let tail =
-            Tail { source: self.source.clone(), file, position: 0, grew_at: Instant::now(), is_last_pass: false };
+        let tail = Tail {
+            source: self.source.clone(),
+            file,
+            position: 0,
+            landmark: Vec::new(),
+            grew_at: Instant::now(),
+            is_last_pass: false,
+        };
         client.stream_file(id, self.file_name().as_deref(), format, tail)?;
         retry(FINISH_PATIENCE, || Request::Finish { id, finish: Finish::default() }.send(client, &[]))
     }
@@ -189,28 +195,46 @@ struct Tail {
     source: Arc<Source>,
     file: File,
     position: u64,
+    /// The bytes just before `position`.
+    landmark: Vec<u8>,
     grew_at: Instant,
     /// The end has been seen, and what was written before it is still to be read.
     is_last_pass: bool,
 }
 
 impl Tail {
-    fn is_replaced(&self) -> io::Result<bool> {
-        let ours = self.file.metadata()?;
-        Ok(ours.len() < self.position || self.source.path.metadata().is_ok_and(|named| named.ino() != ours.ino()))
+    const LANDMARK_BYTES: usize = 256;
+
+    /// The length alone would miss a file that was truncated and has grown past us again.
+    fn is_rewritten(&self) -> bool {
+        let mut found = vec![0; self.landmark.len()];
+        let offset = self.position - found.len() as u64;
+        self.file.read_exact_at(&mut found, offset).is_err() || found != self.landmark
+    }
+
+    fn has_lost_its_name(&self) -> io::Result<bool> {
+        let ours = self.file.metadata()?.ino();
+        Ok(self.source.path.metadata().is_ok_and(|named| named.ino() != ours))
     }
 }
 
 impl Read for Tail {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         loop {
+            if self.is_rewritten() {
+                self.source.is_replaced.store(true, SeqCst);
+                return Ok(0);
+            }
             let count = self.file.read(buffer)?;
-            if count > 0 || self.is_last_pass {
+            if count > 0 {
                 (self.position, self.grew_at) = (self.position + count as u64, Instant::now());
+                self.landmark = buffer[count.saturating_sub(Self::LANDMARK_BYTES)..count].to_vec();
+            }
+            if count > 0 || self.is_last_pass {
                 return Ok(count);
             }
             std::thread::sleep(POLL);
-            let is_replaced = self.is_replaced()?;
+            let is_replaced = self.has_lost_its_name()?;
             self.source.is_replaced.store(is_replaced, SeqCst);
             self.is_last_pass = is_replaced || self.source.has_ended(self.grew_at.elapsed());
         }
