@@ -2,8 +2,9 @@
 
 use parquet::data_type::Int32Type;
 
-use super::NO_POSITION;
-use super::columns::{Columns, DELTA, PLAIN, SPLIT, Value};
+use super::columns::{Columns, Value};
+use super::file::{Column, DELTA, PLAIN, SPLIT};
+use super::{BlockInfo, NO_POSITION};
 use crate::model::{
     Allocation, Attributes, CounterId, Dispatch, Event, Flow, Interval, IntervalKind, Level, Message, MetricId, Point,
     Sample, SiteId, Source, Span, Step, TrackId,
@@ -36,6 +37,11 @@ pub trait Stored: Event + Sync {
     /// Puts a block's events into the order and form in which they are written.
     fn pack(events: &mut [Self]) {
         Self::sort(events);
+    }
+
+    /// The columns and bounds of a block, where there is a shorter way to them than packing and the layout.
+    fn gather_quickly(_seq: i64, _events: &[Self]) -> Option<(Vec<Column>, BlockInfo)> {
+        None
     }
 
     /// Undoes what [`Self::pack`] did to their form.
@@ -161,6 +167,10 @@ impl Stored for Span {
     fn pack(spans: &mut [Self]) {
         Self::sort(spans);
         super::spans::add_predicted_self(spans, -1);
+    }
+
+    fn gather_quickly(seq: i64, spans: &[Self]) -> Option<(Vec<Column>, BlockInfo)> {
+        super::plain::gather(seq, spans)
     }
 
     fn unpack(spans: &mut [Self]) {

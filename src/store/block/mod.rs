@@ -1,16 +1,24 @@
 //! Blocks: events of one kind as a Parquet file, or a piece of an uploaded file under zstd.
 
 mod columns;
+mod file;
 mod layouts;
+mod pages;
+mod plain;
 mod spans;
 #[cfg(test)]
 mod tests;
+
+use std::any::Any;
 
 use bytes::Bytes;
 pub use layouts::Stored;
 pub use spans::sorter as span_sorter;
 
+use self::file::File;
+use self::plain::PlainSpans;
 use crate::error::{Code, Error, Result};
+use crate::model::Span;
 
 /// The encoding that this release writes.
 const VERSION: i64 = 1;
@@ -72,18 +80,46 @@ pub struct Block {
 }
 
 impl Block {
-    /// Uses up the events: they are left sorted and changed.
+    /// Uses up the events: they may be left sorted and changed.
     pub fn encode<E: Stored>(seq: i64, events: &mut [E]) -> Result<Self> {
-        E::pack(events);
-        let data =
-            columns::write(events).map_err(|error| Code::Internal.with(format!("cannot encode a block: {error}")))?;
-        Ok(Self::new(BlockInfo::describe(seq, events), data))
+        let (columns, info) = E::gather_quickly(seq, events).unwrap_or_else(|| {
+            E::pack(events);
+            (columns::gather(events), BlockInfo::describe(seq, events))
+        });
+        let data = file::write(E::NAME, columns)
+            .map_err(|error| Code::Internal.with(format!("cannot encode a block: {error}")))?;
+        Ok(Self::new(info, data))
     }
 
     /// Replaces the contents of `events`, whose room is used again.
     pub fn decode<E: Stored>(&self, events: &mut Vec<E>) -> Result<()> {
+        events.clear();
+        if let Some(spans) = (events as &mut dyn Any).downcast_mut::<Vec<Span>>() {
+            return self.each_span(|span| spans.push(span));
+        }
+        self.decode_rows(&self.open::<E>()?, events)
+    }
+
+    /// Faster than [`Self::decode`] for a caller that keeps few of the spans.
+    pub fn each_span(&self, visit: impl FnMut(Span)) -> Result<()> {
+        let file = self.open::<Span>()?;
+        if let Some(spans) = PlainSpans::read(&file).map_err(|error| self.damaged(error))? {
+            spans.iter().for_each(visit);
+        } else {
+            let mut spans = Vec::new();
+            self.decode_rows(&file, &mut spans)?;
+            spans.into_iter().for_each(visit);
+        }
+        Ok(())
+    }
+
+    fn open<E: Stored>(&self) -> Result<File> {
         self.check(E::NAME)?;
-        columns::read(self.data.clone(), self.info.rows as usize, events).map_err(|error| self.damaged(error))?;
+        File::open(self.data.clone(), self.info.rows as usize).map_err(|error| self.damaged(error))
+    }
+
+    fn decode_rows<E: Stored>(&self, file: &File, events: &mut Vec<E>) -> Result<()> {
+        columns::scatter(file, events).map_err(|error| self.damaged(error))?;
         E::unpack(events);
         Ok(())
     }

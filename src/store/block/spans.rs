@@ -11,27 +11,40 @@ use crate::spill::{Sorter, Spill};
 
 const SORT_BYTES: usize = 24 << 20;
 
-/// Adds `sign` times the predicted self time to each known one. The prediction uses no field that this changes.
+/// Finds the parent that the prediction assumes for each span of a block, from fields that it does not change.
+#[derive(Default)]
+pub struct Parents {
+    /// One more than each depth holds the latest span there: its row, its track and when it ends.
+    latest: Vec<(usize, Option<TrackId>, i64)>,
+}
+
+impl Parents {
+    /// Takes the spans that have a self time in order, and gives the row of each one's parent.
+    #[inline]
+    pub fn add(&mut self, row: usize, track: TrackId, depth: u16, end_ns: i64) -> Option<usize> {
+        let depth = usize::from(depth);
+        if depth + 2 > self.latest.len() {
+            self.latest.resize(depth + 2, (0, None, 0));
+        }
+        let (parent, parent_track, parent_end_ns) = self.latest[depth];
+        self.latest[depth + 1] = (row, Some(track), end_ns);
+        ((parent_track == Some(track)) & (end_ns <= parent_end_ns)).then_some(parent)
+    }
+}
+
+/// Adds `sign` times the predicted self time to each known one.
 pub fn add_predicted_self(spans: &mut [Span], sign: i64) {
-    // The latest span at each depth: its index, its track and when it ends.
-    let mut latest: Vec<Option<(usize, TrackId, i64)>> = Vec::new();
-    for index in 0..spans.len() {
+    let mut parents = Parents::default();
+    for row in 0..spans.len() {
         let Span {
             track, start_ns, duration_ns: Some(duration_ns), self_ns: Some(self_ns), depth: Some(depth), ..
-        } = &mut spans[index]
+        } = &mut spans[row]
         else {
             continue;
         };
-        let (track, depth, change) = (*track, usize::from(*depth), duration_ns.wrapping_mul(sign));
+        let (change, end_ns) = (duration_ns.wrapping_mul(sign), start_ns.unwrap_or(0).saturating_add(*duration_ns));
         *self_ns = self_ns.wrapping_add(change);
-        let end_ns = start_ns.unwrap_or(0).saturating_add(*duration_ns);
-        if depth >= latest.len() {
-            latest.resize(depth + 1, None);
-        }
-        latest[depth] = Some((index, track, end_ns));
-        if let Some(&Some((parent, parent_track, parent_end_ns))) = latest.get(depth.wrapping_sub(1))
-            && parent_track == track
-            && end_ns <= parent_end_ns
+        if let Some(parent) = parents.add(row, *track, *depth, end_ns)
             && let Some(parent_self_ns) = &mut spans[parent].self_ns
         {
             *parent_self_ns = parent_self_ns.wrapping_sub(change);

@@ -1,0 +1,158 @@
+//! Parquet pages of integer columns that have no nulls, which is nearly all that a fast capture writes.
+//!
+//! The library's encoders serve every case, and cost a third of a capture's CPU. These write the same standard
+//! encodings and use the freedom that the standard leaves: zstd gets whole bytes, one kind at a time, so its entropy
+//! coder does the packing. That is both faster and smaller.
+
+use bytes::Bytes;
+use parquet::basic::{Compression, Encoding, ZstdLevel};
+use parquet::column::page::{CompressedPage, Page, PageWriter};
+use parquet::column::writer::ColumnCloseResult;
+use parquet::errors::Result;
+use parquet::file::metadata::ColumnChunkMetaData;
+use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
+use parquet::schema::types::ColumnDescPtr;
+use prost::encoding::encode_varint;
+use zstd::bulk::Compressor;
+
+const BLOCK_VALUES: usize = 128;
+const MINIBLOCK_VALUES: usize = 32;
+
+/// `i32` or `i64`.
+pub trait Integer: Copy + Default + Into<i64> + std::ops::BitOr<Output = Self> + std::ops::BitOrAssign {
+    fn byte(self, index: usize) -> u8;
+    fn from_byte(byte: u8, index: usize) -> Self;
+    /// The wrapping difference, as an unsigned number of this width.
+    fn since(self, earlier: Self) -> u64;
+}
+
+macro_rules! integers {
+    ($($signed:ty: $unsigned:ty),*) => {$(
+        impl Integer for $signed {
+            #[inline]
+            fn byte(self, index: usize) -> u8 {
+                (self as $unsigned >> (8 * index)) as u8
+            }
+
+            #[inline]
+            fn from_byte(byte: u8, index: usize) -> Self {
+                Self::from(byte) << (8 * index)
+            }
+
+            #[inline]
+            fn since(self, earlier: Self) -> u64 {
+                (self.wrapping_sub(earlier) as $unsigned).into()
+            }
+        }
+    )*};
+}
+integers!(i32: u32, i64: u64);
+
+/// A column chunk of one page, to append to a row group. `encoding` is delta-packed or byte-stream-split.
+pub fn write<I: Integer>(
+    values: &[I],
+    encoding: Encoding,
+    column: ColumnDescPtr,
+    zstd: &mut Compressor,
+) -> Result<(Bytes, ColumnCloseResult)> {
+    let (packed, plain_bytes) = if encoding == Encoding::DELTA_BINARY_PACKED {
+        let plain = delta_pack(values);
+        (zstd.compress(&plain)?, plain.len())
+    } else {
+        (split_and_compress(values, zstd)?, size_of_val(values))
+    };
+    let page = Page::DataPage {
+        buf: packed.into(),
+        num_values: values.len() as u32,
+        encoding,
+        def_level_encoding: Encoding::RLE,
+        rep_level_encoding: Encoding::RLE,
+        statistics: None,
+    };
+    let mut chunk = TrackedWrite::new(Vec::new());
+    let written = SerializedPageWriter::new(&mut chunk).write_page(CompressedPage::new(page, plain_bytes))?;
+    let metadata = ColumnChunkMetaData::builder(column)
+        .set_compression(Compression::ZSTD(ZstdLevel::default()))
+        .set_encodings(vec![Encoding::RLE, encoding])
+        .set_num_values(values.len() as i64)
+        .set_total_compressed_size(written.compressed_size as i64)
+        .set_total_uncompressed_size(written.uncompressed_size as i64)
+        .set_data_page_offset(0)
+        .build()?;
+    let (bytes_written, rows_written) = (written.bytes_written, values.len() as u64);
+    let closed = ColumnCloseResult {
+        bytes_written,
+        rows_written,
+        metadata,
+        bloom_filter: None,
+        column_index: None,
+        offset_index: None,
+    };
+    Ok((chunk.into_inner()?.into(), closed))
+}
+
+/// Each stream of a long column is a zstd frame with tables of its own. Frames in a row are one valid zstd stream.
+fn split_and_compress<I: Integer>(values: &[I], zstd: &mut Compressor) -> Result<Vec<u8>> {
+    let used = values.iter().fold(I::default(), |used, &value| used | value);
+    let (mut packed, mut streams) = (Vec::new(), Vec::with_capacity(size_of_val(values)));
+    for index in 0..size_of::<I>() {
+        if used.byte(index) == 0 {
+            streams.resize(streams.len() + values.len(), 0);
+        } else {
+            streams.extend(values.iter().map(|value| value.byte(index)));
+        }
+        if index + 1 == size_of::<I>() || (used.byte(index) != 0 && values.len() >= 1024) {
+            packed.append(&mut zstd.compress(&streams)?);
+            streams.clear();
+        }
+    }
+    Ok(packed)
+}
+
+/// Undoes byte-stream-split. `None` if the page does not hold exactly that many values.
+pub fn join<I: Integer>(page: &[u8], rows: usize) -> Option<Vec<I>> {
+    if rows == 0 || page.len() != rows * size_of::<I>() {
+        return None;
+    }
+    let mut values: Vec<I> = page[..rows].iter().map(|&byte| I::from_byte(byte, 0)).collect();
+    for (index, stream) in page.chunks(rows).enumerate().skip(1) {
+        if stream.iter().fold(0, |used, byte| used | byte) != 0 {
+            values.iter_mut().zip(stream).for_each(|(value, &byte)| *value |= I::from_byte(byte, index));
+        }
+    }
+    Some(values)
+}
+
+/// `DELTA_BINARY_PACKED`, with every block's minimum given as 0 and every width a whole number of bytes.
+fn delta_pack<I: Integer>(values: &[I]) -> Vec<u8> {
+    let mut out = Vec::with_capacity(values.len() * 2);
+    let first: i64 = values.first().copied().unwrap_or_default().into();
+    let zigzag_first = ((first << 1) ^ (first >> 63)) as u64;
+    for number in [BLOCK_VALUES as u64, (BLOCK_VALUES / MINIBLOCK_VALUES) as u64, values.len() as u64, zigzag_first] {
+        encode_varint(number, &mut out);
+    }
+    let mut widths_at = 0;
+    let (later, earlier) =
+        (values.get(1..).unwrap_or_default().chunks(MINIBLOCK_VALUES), values.chunks(MINIBLOCK_VALUES));
+    for (miniblock, (later, earlier)) in later.zip(earlier).enumerate() {
+        let place = miniblock % (BLOCK_VALUES / MINIBLOCK_VALUES);
+        if place == 0 {
+            widths_at = out.len() + 1;
+            out.extend([0; 1 + BLOCK_VALUES / MINIBLOCK_VALUES]);
+        }
+        let mut deltas = [0u64; MINIBLOCK_VALUES];
+        for ((delta, later), &earlier) in deltas.iter_mut().zip(later).zip(earlier) {
+            *delta = later.since(earlier);
+        }
+        let bytes =
+            (u64::BITS - deltas.iter().fold(0, |used, delta| used | delta).leading_zeros()).div_ceil(8) as usize;
+        out[widths_at + place] = 8 * bytes as u8;
+        match bytes {
+            0 => {}
+            1 => out.extend(deltas.map(|delta| delta as u8)),
+            2 => out.extend(deltas.map(|delta| (delta as u16).to_le_bytes()).as_flattened()),
+            _ => deltas.iter().for_each(|delta| out.extend(&delta.to_le_bytes()[..bytes])),
+        }
+    }
+    out
+}

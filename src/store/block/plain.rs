@@ -1,0 +1,110 @@
+//! Blocks of plain spans (finished, timed, nested and with no detail), moved between rows and columns in one pass.
+//!
+//! A block's rows do not fit the cache, so each further pass over them costs as much as compressing a column. The file
+//! is the same that the general layout writes, and either side reads the other's.
+
+use parquet::data_type::{Int32Type, Int64Type};
+use parquet::errors::Result;
+
+use super::file::{Column, DELTA, File, SPLIT};
+use super::spans::Parents;
+use super::{BlockInfo, Stored};
+use crate::model::{SiteId, Span, TrackId};
+
+const NAMES: [&str; 6] = ["track", "start_ns", "duration_ns", "site", "depth", "self_correction_ns"];
+
+/// One span at each index.
+pub struct PlainSpans {
+    track: Vec<i32>,
+    start_ns: Vec<i64>,
+    duration_ns: Vec<i64>,
+    site: Vec<i32>,
+    depth: Vec<i32>,
+    /// The correction while it is on its way to or from the file.
+    self_ns: Vec<i64>,
+}
+
+/// The columns and the bounds of a block, if the spans are all plain and already in order.
+pub(super) fn gather(seq: i64, spans: &[Span]) -> Option<(Vec<Column>, BlockInfo)> {
+    let rows = spans.len();
+    let (mut tracks, mut sites, mut depths) = (vec![0; rows], vec![0; rows], vec![0; rows]);
+    let (mut starts, mut durations, mut corrections) = (vec![0; rows], vec![0; rows], vec![0i64; rows]);
+    let (mut parents, mut previous) = (Parents::default(), (TrackId(0), i64::MIN));
+    let (mut first_position, mut last_position, mut end_ns, mut max_duration_ns) = (i64::MAX, i64::MIN, i64::MIN, -1);
+    for (row, span) in spans.iter().enumerate() {
+        let Span { start_ns: Some(start_ns), duration_ns: Some(duration_ns), self_ns: Some(self_ns), .. } = *span
+        else {
+            return None;
+        };
+        let Span { track, site, depth: Some(depth), open: false, detail: None, .. } = *span else { return None };
+        let is_later = track == previous.0 && start_ns > previous.1;
+        if !is_later && row > 0 && span.order() < spans[row - 1].order() {
+            return None;
+        }
+        previous = (track, start_ns);
+        (tracks[row], sites[row], depths[row]) = (track.0 as i32, site.0 as i32, depth.into());
+        (starts[row], durations[row], corrections[row]) = (start_ns, duration_ns, self_ns.wrapping_sub(duration_ns));
+        let ends_ns = start_ns.saturating_add(duration_ns);
+        credit(&mut corrections, parents.add(row, track, depth, ends_ns), duration_ns);
+        (first_position, last_position) = (first_position.min(start_ns), last_position.max(start_ns));
+        (end_ns, max_duration_ns) = (end_ns.max(ends_ns), max_duration_ns.max(duration_ns));
+    }
+    let (first_track, last_track) = (spans.first()?.track.0.into(), spans.last()?.track.0.into());
+    let info = BlockInfo::new(seq, Span::NAME, rows);
+    let info = BlockInfo { first_position, last_position, end_ns, max_duration_ns, first_track, last_track, ..info };
+    let [track, start, duration, site, depth, correction] = NAMES;
+    let columns = vec![
+        Column::integers::<Int32Type>(track, DELTA, tracks),
+        Column::integers::<Int64Type>(start, DELTA, starts),
+        Column::integers::<Int64Type>(duration, SPLIT, durations),
+        Column::integers::<Int32Type>(site, SPLIT, sites),
+        Column::integers::<Int32Type>(depth, SPLIT, depths),
+        Column::integers::<Int64Type>(correction, DELTA, corrections),
+    ];
+    Some((columns, info))
+}
+
+/// Adds to the parent's value. Which spans have one is unpredictable, so those with none add 0 instead of branching.
+#[inline]
+fn credit(values: &mut [i64], parent: Option<usize>, amount: i64) {
+    let (row, amount) = std::hint::select_unpredictable(parent.is_some(), (parent.unwrap_or(0), amount), (0, 0));
+    values[row] = values[row].wrapping_add(amount);
+}
+
+impl PlainSpans {
+    /// `None` if the block has nulls or other columns.
+    pub(super) fn read(file: &File) -> Result<Option<Self>> {
+        if !file.has_only_required(&NAMES) {
+            return Ok(None);
+        }
+        let [track, start, duration, site, depth, correction] = NAMES;
+        let mut spans = Self {
+            track: file.integers::<Int32Type>(track)?,
+            start_ns: file.integers::<Int64Type>(start)?,
+            duration_ns: file.integers::<Int64Type>(duration)?,
+            site: file.integers::<Int32Type>(site)?,
+            depth: file.integers::<Int32Type>(depth)?,
+            self_ns: file.integers::<Int64Type>(correction)?,
+        };
+        let Self { track, start_ns, duration_ns, depth, self_ns, .. } = &mut spans;
+        let mut parents = Parents::default();
+        for (row, (((track, start_ns), &duration_ns), depth)) in
+            track.iter().zip(&*start_ns).zip(&*duration_ns).zip(&*depth).enumerate()
+        {
+            self_ns[row] = self_ns[row].wrapping_add(duration_ns);
+            let parent = parents.add(row, TrackId(*track as u32), *depth as u16, start_ns.saturating_add(duration_ns));
+            credit(self_ns, parent, duration_ns.wrapping_neg());
+        }
+        Ok(Some(spans))
+    }
+
+    /// A consumer that is inlined here pays only for the fields that it looks at.
+    #[inline]
+    pub fn iter(&self) -> impl Iterator<Item = Span> {
+        let places = self.track.iter().zip(&self.site).zip(&self.depth);
+        let times = self.start_ns.iter().zip(&self.duration_ns).zip(&self.self_ns);
+        places.zip(times).map(|(((&track, &site), &depth), ((&start_ns, &duration_ns), &self_ns))| {
+            Span::new(TrackId(track as u32), SiteId(site as u32), start_ns, duration_ns).nested(depth as u16, self_ns)
+        })
+    }
+}
