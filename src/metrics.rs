@@ -10,6 +10,7 @@ type By<const N: usize, M> = Family<[(&'static str, String); N], M>;
 
 pub struct Metrics {
     pub events: Counter,
+    pub compacted_events: Counter,
     pub received_bytes: Counter,
     pub commit_seconds: Histogram,
     pub commit_queue_depth: Gauge,
@@ -32,6 +33,7 @@ impl Default for Metrics {
         let r = &mut registry;
         Self {
             events: add(r, "ingested_events", "Events taken in", Counter::default()),
+            compacted_events: add(r, "compacted_events", "Events moved from batches into blocks", Counter::default()),
             received_bytes: add(r, "received_bytes", "Bytes of batches and uploads", Counter::default()),
             commit_seconds: add(r, "commit_duration_seconds", "Time that a group commit takes", seconds()),
             commit_queue_depth: add(r, "commit_queue_depth", "Changes that wait to be committed", Gauge::default()),

@@ -2,6 +2,7 @@
 
 mod budget;
 mod committer;
+mod cuts;
 mod digest;
 mod janitor;
 mod lease;

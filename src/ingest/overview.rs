@@ -1,15 +1,9 @@
-//! What a writer does so that timeline tiles read few blocks.
+//! Starting the overview that zoomed-out timeline tiles are made from.
 
 use super::Writer;
 use crate::error::Result;
 use crate::model::{Overview, Span};
-use crate::store::block::{BlockInfo, Stored, TARGET_ROWS};
-
-/// Fewer spans than this are read so quickly that a second block is not worth its space.
-const MIN_SPLIT_ROWS: usize = TARGET_ROWS / 4;
-const MAX_LONG_SPANS: usize = 1024;
-/// How many spans are looked at to tell how much time the others cover.
-const PROBES: usize = 64;
+use crate::store::block::BlockInfo;
 
 impl Writer {
     /// Gives the summary an overview once the session is large enough to need one, from the spans so far.
@@ -37,22 +31,4 @@ impl Writer {
         overview.add_spans(&self.buffer.spans);
         self.contents.summary.overview = Some(overview);
     }
-}
-
-/// Takes out the few spans that outlast all the others together, to be a small block of their own. Left in, one such
-/// span would have its whole block read for every tile that it crosses.
-pub(super) fn take_long_spans(spans: &mut Vec<Span>) -> Vec<Span> {
-    if spans.len() < MIN_SPLIT_ROWS {
-        return Vec::new();
-    }
-    let mut starts: Vec<_> = spans.iter().step_by(spans.len() / PROBES).filter_map(|span| span.start_ns).collect();
-    starts.sort_unstable();
-    // The earliest are left out, since the long spans may be among them.
-    let Some((first_ns, last_ns)) = starts.get(PROBES / 8).zip(starts.last()) else { return Vec::new() };
-    let long_ns = last_ns.saturating_sub(*first_ns).saturating_mul(2);
-    let is_long = |span: &Span| Stored::end_ns(span).saturating_sub(span.position()) > long_ns;
-    if !(1..=MAX_LONG_SPANS).contains(&spans.iter().filter(|span| is_long(span)).count()) {
-        return Vec::new();
-    }
-    spans.extract_if(.., |span| is_long(span)).collect()
 }

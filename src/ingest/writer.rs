@@ -1,6 +1,5 @@
 //! Turns a session's events into blocks, and commits them together with the summary that covers them.
 
-use std::any::Any;
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -8,15 +7,15 @@ use std::time::{Duration, Instant};
 use tokio::runtime::Handle;
 use uuid::Uuid;
 
+use super::cuts;
 use super::lease::Claim;
-use super::overview::take_long_spans;
 use super::{Ingest, NewSession};
 use crate::error::{Code, Error, Result};
 use crate::model::{
     Batch, Contents, Diagnostic, Ending, Event, Kind, Metadata, Session, SessionId, Sink, SourceIds, Stopped, Tail,
     Totals, for_each_kind,
 };
-use crate::store::block::{Block, BlockInfo, Stored, TARGET_ROWS};
+use crate::store::block::{Block, BlockInfo, Stored};
 use crate::store::{Change, SealedDigest, Snapshot, TailBatch, Writes, seal};
 
 /// How long a commit is retried while the database is away. A profiled program may be waiting, so it is not long.
@@ -150,6 +149,7 @@ impl Writer {
     fn compact(&mut self, stored: &TailBatch) -> Result<()> {
         match stored.decode() {
             Ok(mut batch) => {
+                self.ingest().metrics.compacted_events.inc_by(batch.len() as u64);
                 self.contents.absorb_numbered(&mut batch, stored.number);
                 self.buffer_events(&mut batch)?;
             }
@@ -202,16 +202,7 @@ impl Writer {
 
     /// Encodes the events and leaves the vector empty.
     pub(super) fn add_blocks<E: Stored>(&mut self, events: &mut Vec<E>) -> Result<()> {
-        if let Some(spans) = (events as &mut dyn Any).downcast_mut() {
-            self.encode_blocks(&mut take_long_spans(spans))?;
-        }
-        self.encode_blocks(events)
-    }
-
-    fn encode_blocks<E: Stored>(&mut self, events: &mut Vec<E>) -> Result<()> {
-        let blocks = events.len().div_ceil(TARGET_ROWS * 5 / 4).max(1);
-        let rows = events.len().div_ceil(blocks).max(1);
-        for chunk in events.chunks_mut(rows) {
+        for chunk in cuts::into_blocks(events) {
             let block = Block::encode(self.next_block, chunk)?;
             self.blocks.push(block.info.clone());
             self.add_block(block);

@@ -12,6 +12,11 @@ use super::view::known;
 use super::{Page, Paging, Scope, View};
 use crate::error::Result;
 use crate::model::{Durations, SiteStats, Span};
+use crate::store::block::BlockInfo;
+
+/// Each thread of a scan has a table of all the sites.
+const MAX_THREADS: usize = 4;
+const MIN_BLOCKS_PER_THREAD: usize = 4;
 
 #[derive(Clone, Debug, Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -99,13 +104,30 @@ pub fn by_site<'a>(view: &'a View, window: &Window) -> Result<Cow<'a, [SiteStats
     if window.is_everything() {
         return Ok(Cow::Borrowed(&view.summary().sites));
     }
-    let mut sites = vec![SiteStats::default(); view.catalog().sites().len()];
-    window.each(view, |span: &Span| {
-        if let Some(site) = sites.get_mut(span.site.0 as usize).filter(|_| !span.open) {
-            site.record(span);
+    let blocks: Vec<_> = view.blocks::<Span>().filter(|block| window.touches::<Span>(block)).collect();
+    let gather = |blocks: &[&BlockInfo]| {
+        let mut sites = vec![SiteStats::default(); view.catalog().sites().len()];
+        for block in blocks {
+            view.each_span(block, |span| {
+                if let Some(site) = sites.get_mut(span.site.0 as usize).filter(|_| !span.open && window.admits(&span)) {
+                    site.record(&span);
+                }
+            })?;
         }
-    })?;
-    Ok(Cow::Owned(sites))
+        Result::<_>::Ok(sites)
+    };
+    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
+    let mut shares = blocks.chunks(blocks.len().div_ceil(threads).max(MIN_BLOCKS_PER_THREAD));
+    std::thread::scope(|scope| {
+        let own = shares.next().unwrap_or_default();
+        let others: Vec<_> = shares.map(|share| scope.spawn(move || gather(share))).collect();
+        let mut sites = gather(own)?;
+        for other in others {
+            let other = other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+            sites.iter_mut().zip(&other).for_each(|(site, other)| site.merge(other));
+        }
+        Ok(Cow::Owned(sites))
+    })
 }
 
 pub fn stats(view: &View, params: &StatsParams, scope: &Scope, paging: &Paging) -> Result<Page<StatsItem>> {

@@ -11,7 +11,7 @@ use utoipa::ToSchema;
 
 use super::stack_cache::StackCache;
 use crate::error::{Code, Result};
-use crate::model::{Batch, Catalog, Contents, Event, Session, SiteId, Summary, TrackId, for_each_kind};
+use crate::model::{Batch, Catalog, Contents, Event, Session, SiteId, Span, Summary, TrackId, for_each_kind};
 use crate::store::block::{Block, BlockInfo, Stored};
 use crate::store::{Snapshot, Store};
 
@@ -107,6 +107,15 @@ impl View {
         }
         events.clone_from(E::of(&self.tail));
         E::sort(events);
+        Ok(())
+    }
+
+    /// Faster than [`Self::read`] for a caller that keeps few of the spans.
+    pub fn each_span(&self, info: &BlockInfo, visit: impl FnMut(Span)) -> Result<()> {
+        if info.seq < self.session.storage.next_block {
+            return self.fetch(info)?.each_span(visit);
+        }
+        self.tail.spans.iter().cloned().for_each(visit);
         Ok(())
     }
 

@@ -5,7 +5,7 @@ use sqlx::QueryBuilder;
 
 use super::{Dialect, Store, no_such_session};
 use crate::error::{Code, Result};
-use crate::model::{Selector, Session, SessionId, State};
+use crate::model::{Session, SessionId};
 
 /// `key`, `record` and `metadata`.
 pub(super) type SessionRow = (i64, String, String);
@@ -50,35 +50,6 @@ macro_rules! insert_labels {
 }
 pub(super) use insert_labels;
 
-#[derive(Clone, Debug, Default)]
-pub struct SessionFilter {
-    pub selector: Selector,
-    pub state: Option<State>,
-    pub format: Option<String>,
-    /// Text that the name or a label's value contains, in any case.
-    pub search: Option<String>,
-    pub id_prefix: Option<String>,
-    /// Created at or after this.
-    pub created_from: Option<Timestamp>,
-    /// Created before this.
-    pub created_to: Option<Timestamp>,
-    /// Has events between these wall-clock times, in milliseconds since 1970 with both included.
-    pub active_between_ms: Option<(i64, i64)>,
-}
-
-impl SessionFilter {
-    /// The part of the filter that SQL does not see to.
-    fn admits(&self, session: &Session) -> bool {
-        let mentions = |text: &String| {
-            let text = text.to_lowercase();
-            session.labels.values().chain([&session.name]).any(|value| value.to_lowercase().contains(&text))
-        };
-        self.format.as_ref().is_none_or(|format| *format == session.format)
-            && self.selector.matches(|name| session.label(name))
-            && self.search.as_ref().is_none_or(mentions)
-    }
-}
-
 impl Store {
     /// Gives the stored session, and whether this call created it.
     pub async fn create_session(&self, mut session: Session) -> Result<(Session, bool)> {
@@ -114,74 +85,6 @@ impl Store {
                    WHERE NOT EXISTS (SELECT 1 FROM sessions WHERE id = $1)";
         let id = id.map(|id| id.to_string());
         Ok(with_pool!(self.reader, |pool| sqlx::query_scalar(sql).bind(id).fetch_optional(pool).await?))
-    }
-
-    /// Up to `limit` sessions with keys below `before`, newest first and without their metadata.
-    pub async fn sessions(&self, filter: &SessionFilter, before: Option<i64>, limit: usize) -> Result<Vec<Session>> {
-        let mut found = Vec::new();
-        let mut before = before.unwrap_or(i64::MAX);
-        let mut page = limit.clamp(1, 1000);
-        loop {
-            let rows = self.candidates(filter, before, page).await?;
-            let is_last = rows.len() < page;
-            for (key, record) in rows {
-                before = key;
-                let session = from_row((key, record, "{}".to_owned()))?;
-                if filter.admits(&session) {
-                    found.push(session);
-                }
-                if found.len() >= limit {
-                    return Ok(found);
-                }
-            }
-            if is_last {
-                return Ok(found);
-            }
-            page = 1000;
-        }
-    }
-
-    /// SQL narrows by the labels that must equal something. The first of them drives the scan, in key order.
-    async fn candidates(&self, filter: &SessionFilter, before: i64, limit: usize) -> Result<Vec<(i64, String)>> {
-        let mut equalities = Vec::new();
-        for matcher in &filter.selector.matchers {
-            // No label holds a NUL, and Postgres refuses to be asked for one.
-            let is_storable = |value: &&str| !value.is_empty() && !value.contains('\0') && !matcher.name.contains('\0');
-            equalities.extend(matcher.only_value().filter(is_storable).map(|value| (&*matcher.name, value)));
-        }
-        with_pool!(self.reader, |pool| {
-            let mut sql = QueryBuilder::<Db>::new("SELECT s.key, s.record FROM ");
-            let key = if let Some(&(name, value)) = equalities.first() {
-                sql.push("labels l JOIN sessions s ON s.key = l.session WHERE l.name = ").push_bind(name);
-                sql.push(" AND l.value = ").push_bind(value).push(" AND ");
-                "l.session"
-            } else {
-                sql.push("sessions s WHERE ");
-                "s.key"
-            };
-            sql.push(key).push(" < ").push_bind(before);
-            for &(name, value) in equalities.iter().skip(1) {
-                sql.push(" AND EXISTS (SELECT 1 FROM labels m WHERE m.session = ").push(key);
-                sql.push(" AND m.name = ").push_bind(name).push(" AND m.value = ").push_bind(value).push(")");
-            }
-            if let Some(state) = filter.state {
-                sql.push(" AND s.state = ").push_bind(state.as_str());
-            }
-            if let Some(prefix) = &filter.id_prefix {
-                sql.push(" AND s.id >= ").push_bind(prefix).push(" AND s.id < ").push_bind(format!("{prefix}~"));
-            }
-            if let Some(from) = filter.created_from {
-                sql.push(" AND s.created_ms >= ").push_bind(from.as_millisecond());
-            }
-            if let Some(to) = filter.created_to {
-                sql.push(" AND s.created_ms < ").push_bind(to.as_millisecond());
-            }
-            if let Some((from_ms, to_ms)) = filter.active_between_ms {
-                sql.push(" AND s.last_ms >= ").push_bind(from_ms).push(" AND s.first_ms <= ").push_bind(to_ms);
-            }
-            sql.push(" ORDER BY ").push(key).push(" DESC LIMIT ").push_bind(limit as i64);
-            Ok(sql.build_query_as().fetch_all(pool).await?)
-        })
     }
 
     /// The session goes at once. Its blocks follow, a few at a time, through [`Self::purge_blocks`].

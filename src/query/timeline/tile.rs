@@ -112,13 +112,11 @@ impl Wanted {
             Overview::new(self.viewport.resolution_ns.max(overview.map_or(0, Overview::bucket_ns)), MAX_BARS);
         if let Some(bars) = overview.and_then(Overview::bars) {
             bars.iter().filter_map(|bar| self.admit(bar.clone())).for_each(|bar| tile.add(bar));
-            self.add_spans(&view.contents.running, &mut tile);
+            view.contents.running.iter().for_each(|span| self.add_span(span, &mut tile));
         } else {
-            let add = |spans: &mut Vec<Span>| {
-                self.add_spans(spans, &mut tile);
-                Ok(())
-            };
-            view.scan(|block| self.touches(block), add)?;
+            for block in view.blocks::<Span>().filter(|block| self.touches(block)) {
+                view.each_span(block, |span| self.add_span(&span, &mut tile))?;
+            }
         }
         tile.settle();
         Ok(tile)
@@ -151,14 +149,13 @@ impl Wanted {
         (is_on_track && self.viewport.overlaps(bar.start_ns, bar.end_ns)).then_some(bar)
     }
 
-    fn add_spans(&self, spans: &[Span], tile: &mut Overview) {
-        for span in spans {
-            let Some(mut bar) = Bar::of(span).and_then(|bar| self.admit(bar)) else { continue };
-            if let Some(name) = span.detail.as_ref().and_then(|detail| detail.name.as_deref()) {
-                bar.name = Some(shortened(name).into());
-            }
-            tile.add(bar);
+    #[inline]
+    fn add_span(&self, span: &Span, tile: &mut Overview) {
+        let Some(mut bar) = Bar::of(span).and_then(|bar| self.admit(bar)) else { return };
+        if let Some(name) = span.detail.as_ref().and_then(|detail| detail.name.as_deref()) {
+            bar.name = Some(shortened(name).into());
         }
+        tile.add(bar);
     }
 }
 

@@ -82,7 +82,11 @@ pub struct Block {
 impl Block {
     /// Uses up the events: they may be left sorted and changed.
     pub fn encode<E: Stored>(seq: i64, events: &mut [E]) -> Result<Self> {
-        let (columns, info) = E::gather_quickly(seq, events).unwrap_or_else(|| {
+        let quickly = E::gather_quickly(seq, events).or_else(|| {
+            E::sort(events);
+            E::gather_quickly(seq, events)
+        });
+        let (columns, info) = quickly.unwrap_or_else(|| {
             E::pack(events);
             (columns::gather(events), BlockInfo::describe(seq, events))
         });

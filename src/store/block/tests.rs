@@ -21,6 +21,29 @@ proptest! {
     }
 
     #[test]
+    fn plain_spans_are_the_same_by_the_short_way_and_the_general_one(
+        batches in prop::collection::vec(arbitrary::batch(), 1..12),
+    ) {
+        let is_plain = |span: &Span| span.start_ns.is_some() && span.self_ns.is_some() && span.detail.is_none();
+        let mut spans: Vec<_> = batches.into_iter().flat_map(|batch| batch.spans).filter(is_plain).collect();
+        // Past a whole block of deltas, and with every width of them.
+        spans.extend((0..1100).map(|n| Span::new(TrackId(3), SiteId(n), 1 << (n / 18), n.into()).flat()));
+        Span::sort(&mut spans);
+        let (columns, info) = Span::gather_quickly(0, &spans).unwrap();
+        prop_assert_eq!(&info, &BlockInfo::describe(0, &spans));
+        let quick = Block::new(info.clone(), file::write(Span::NAME, columns).unwrap());
+        let mut packed = spans.clone();
+        Span::pack(&mut packed);
+        let general = Block::new(info, file::write(Span::NAME, columns::gather(&packed)).unwrap());
+        for block in [quick, general] {
+            let (mut short, mut long) = (Vec::<Span>::new(), Vec::<Span>::new());
+            block.decode(&mut short).unwrap();
+            block.decode_rows(&block.open::<Span>().unwrap(), &mut long).unwrap();
+            prop_assert!(short == spans && long == spans);
+        }
+    }
+
+    #[test]
     fn a_damaged_block_is_a_named_error(batch in arbitrary::batch(), at: prop::sample::Index, flip in 1..=255u8) {
         prop_assume!(!batch.spans.is_empty());
         let block = Block::encode(7, &mut batch.spans.clone()).unwrap();

@@ -1,0 +1,100 @@
+//! Where to cut events into blocks, so that a query for a short time reads few of them.
+
+use std::any::Any;
+
+use crate::model::Span;
+use crate::store::block::{Stored, TARGET_ROWS};
+
+/// Fewer spans than this are read so quickly that a block of their own is not worth its space.
+const MIN_ROWS: usize = TARGET_ROWS / 16;
+const MAX_LONG_SPANS: usize = 1024;
+/// How many spans are looked at to tell how much time the others cover.
+const PROBES: usize = 64;
+
+/// The events in pieces, none of them empty. Any way of cutting is correct; some are only slower to query.
+pub fn into_blocks<E: Stored>(events: &mut Vec<E>) -> Vec<&mut [E]> {
+    let lengths = match (events as &mut dyn Any).downcast_mut::<Vec<Span>>() {
+        Some(spans) => span_lengths(spans),
+        None => vec![events.len()],
+    };
+    let (mut rest, mut blocks) = (&mut events[..], Vec::new());
+    for length in lengths.into_iter().filter(|length| *length > 0) {
+        let piece = rest.split_off_mut(..length).expect("the lengths add up to the whole");
+        blocks.extend(piece.chunks_mut(length.div_ceil(length.div_ceil(TARGET_ROWS * 5 / 4))));
+    }
+    blocks
+}
+
+/// One thread's events can arrive seconds behind another's, and a block of both would cover all the time between.
+/// Fast sources hand spans over by track, so a search finds the boundaries without a pass over them.
+fn span_lengths(mut spans: &mut [Span]) -> Vec<usize> {
+    let mut lengths = Vec::new();
+    while !spans.is_empty() {
+        let track = spans[spans.len().min(MIN_ROWS) - 1].track;
+        let end = spans.partition_point(|span| span.track <= track);
+        // A track of few spans that precedes one of many is not left to stretch that one's block.
+        let start = spans[..end].partition_point(|span| span.track < track);
+        let length = match (start, end) {
+            (1.., _) if end - start >= MIN_ROWS => start,
+            (_, MIN_ROWS..) => end,
+            _ => spans.len(),
+        };
+        let piece = spans.split_off_mut(..length).expect("it is within the spans");
+        let long = put_long_spans_first(piece);
+        lengths.extend([long, length - long]);
+    }
+    lengths
+}
+
+/// Counts the few spans that outlast all the others together. Left in, one such span would have its whole block read for
+/// every tile that it crosses.
+fn put_long_spans_first(spans: &mut [Span]) -> usize {
+    if spans.len() < MIN_ROWS {
+        return 0;
+    }
+    let mut starts: Vec<_> = spans.iter().step_by(spans.len() / PROBES).filter_map(|span| span.start_ns).collect();
+    starts.sort_unstable();
+    // The earliest are left out, since the long spans may be among them.
+    let Some((first_ns, last_ns)) = starts.get(PROBES / 8).zip(starts.last()) else { return 0 };
+    let long_ns = last_ns.saturating_sub(*first_ns).saturating_mul(2);
+    let is_long = |span: &Span| span.open || span.duration_ns.is_some_and(|duration_ns| duration_ns > long_ns);
+    let long = spans.iter().filter(|span| is_long(span)).count();
+    if long > MAX_LONG_SPANS {
+        return 0;
+    }
+    if !spans[..long].iter().all(is_long) {
+        spans.sort_by_key(|span| !is_long(span));
+    }
+    long
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{SiteId, TrackId};
+
+    fn lengths(mut spans: Vec<Span>) -> Vec<usize> {
+        into_blocks(&mut spans).iter().map(|block| block.len()).collect()
+    }
+
+    fn run(track: u32, count: i64) -> Vec<Span> {
+        (0..count).map(|start_ns| Span::new(TrackId(track), SiteId(0), start_ns, 1)).collect()
+    }
+
+    #[test]
+    fn busy_tracks_get_their_own_blocks_and_quiet_ones_share() {
+        assert_eq!(
+            lengths([run(0, 10), run(1, 10), run(2, 9000), run(3, 5000), run(4, 7)].concat()),
+            [20, 9000, 5000, 7]
+        );
+        assert_eq!(lengths([run(0, 3000), run(1, 3000), run(2, 100)].concat()), [6000, 100]);
+        assert_eq!(lengths(run(0, 100_000)), [50_000, 50_000]);
+    }
+
+    #[test]
+    fn a_span_that_outlasts_its_block_gets_another() {
+        let mut spans = run(0, 9000);
+        spans[4000].duration_ns = Some(1_000_000);
+        assert_eq!(lengths(spans), [1, 8999]);
+    }
+}

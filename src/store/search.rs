@@ -1,0 +1,213 @@
+//! Finding sessions. SQL narrows by the index of labels, and the selector then has the last word.
+
+use jiff::Timestamp;
+use sqlx::QueryBuilder;
+
+use super::Store;
+use super::sessions::from_row;
+use crate::error::Result;
+use crate::model::{Matcher, Selector, Session, State};
+
+/// A pattern is tried against each value of its label. With more values than this, it is tried against sessions.
+const MAX_VALUES: usize = 1000;
+/// A condition that this many sessions meet finds a page of them quickly by any route.
+const COMMON: i64 = 4000;
+
+#[derive(Clone, Debug, Default)]
+pub struct SessionFilter {
+    pub selector: Selector,
+    pub state: Option<State>,
+    pub format: Option<String>,
+    /// Text that the name or a label's value contains, in any case.
+    pub search: Option<String>,
+    pub id_prefix: Option<String>,
+    /// Created at or after this.
+    pub created_from: Option<Timestamp>,
+    /// Created before this.
+    pub created_to: Option<Timestamp>,
+    /// Has events between these wall-clock times, in milliseconds since 1970 with both included.
+    pub active_between_ms: Option<(i64, i64)>,
+}
+
+impl SessionFilter {
+    /// The part of the filter that SQL may not have seen to.
+    fn admits(&self, session: &Session) -> bool {
+        let mentions = |text: &String| {
+            let text = text.to_lowercase();
+            session.labels.values().chain([&session.name]).any(|value| value.to_lowercase().contains(&text))
+        };
+        self.format.as_ref().is_none_or(|format| *format == session.format)
+            && self.selector.matches(|name| session.label(name))
+            && self.search.as_ref().is_none_or(mentions)
+    }
+}
+
+/// The label must have one of these values, or with `is_excluded` none of them.
+struct Condition<'a> {
+    name: &'a str,
+    values: Vec<String>,
+    is_excluded: bool,
+}
+
+macro_rules! push_condition {
+    ($sql:expr, $table:literal, $condition:expr) => {{
+        $sql.push(concat!($table, ".name = ")).push_bind($condition.name).push(concat!(" AND ", $table, ".value IN ("));
+        let mut values = $sql.separated(", ");
+        for value in &$condition.values {
+            values.push_bind(value);
+        }
+        $sql.push(")");
+    }};
+}
+
+/// The condition whose index entries are scanned, if any is better than the sessions themselves, and the rest.
+#[derive(Default)]
+struct Plan<'a> {
+    driver: Option<Condition<'a>>,
+    others: Vec<Condition<'a>>,
+}
+
+impl Store {
+    /// Up to `limit` sessions with keys below `before`, newest first and without their metadata.
+    pub async fn sessions(&self, filter: &SessionFilter, before: Option<i64>, limit: usize) -> Result<Vec<Session>> {
+        let mut found = Vec::new();
+        let Some(plan) = self.plan(&filter.selector).await? else { return Ok(found) };
+        let mut before = before.unwrap_or(i64::MAX);
+        let mut page = limit.clamp(1, 1000);
+        loop {
+            let rows = self.candidates(filter, &plan, before, page).await?;
+            let is_last = rows.len() < page;
+            for (key, record) in rows {
+                before = key;
+                let session = from_row((key, record, "{}".to_owned()))?;
+                if filter.admits(&session) {
+                    found.push(session);
+                }
+                if found.len() >= limit {
+                    return Ok(found);
+                }
+            }
+            if is_last {
+                return Ok(found);
+            }
+            page = 1000;
+        }
+    }
+
+    /// `None` if no session can match.
+    async fn plan<'a>(&self, selector: &'a Selector) -> Result<Option<Plan<'a>>> {
+        let mut others = Vec::new();
+        for matcher in &selector.matchers {
+            match self.condition(matcher).await? {
+                Some(Condition { values, is_excluded: false, .. }) if values.is_empty() => return Ok(None),
+                condition => others.extend(condition.filter(|condition| !condition.values.is_empty())),
+            }
+        }
+        let mut best = None;
+        for (index, condition) in others.iter().enumerate().filter(|(_, condition)| !condition.is_excluded) {
+            // The entries of one value are in key order. Those of several have to be sorted, so they must be few.
+            let is_ordered = condition.values.len() == 1;
+            let count = if is_ordered && others.len() == 1 { 0 } else { self.count_up_to_common(condition).await? };
+            if is_ordered || count < COMMON {
+                best = best.into_iter().chain([(count, index)]).min();
+            }
+        }
+        Ok(Some(Plan { driver: best.map(|(_, index)| others.remove(index)), others }))
+    }
+
+    /// `None` for a matcher that SQL cannot help with.
+    async fn condition<'a>(&self, matcher: &'a Matcher) -> Result<Option<Condition<'a>>> {
+        let (name, is_excluded) = (&*matcher.name, matcher.accepts(""));
+        let mut values = match matcher.only_value().filter(|value| !value.is_empty()) {
+            // No label holds a NUL, and Postgres refuses to be asked for one.
+            value if name.contains('\0') || value.is_some_and(|value| value.contains('\0')) => Vec::new(),
+            Some(value) => vec![value.to_owned()],
+            None => self.values_of_label(name, MAX_VALUES + 1).await?,
+        };
+        if values.len() > MAX_VALUES {
+            return Ok(None);
+        }
+        values.retain(|value| matcher.accepts(value) != is_excluded);
+        Ok(Some(Condition { name, values, is_excluded }))
+    }
+
+    /// In order. It hops through the index from one value to the next, however many sessions each has.
+    pub async fn values_of_label(&self, name: &str, limit: usize) -> Result<Vec<String>> {
+        let sql = "WITH RECURSIVE found (value) AS (SELECT min(value) FROM labels WHERE name = $1 UNION ALL \
+                   SELECT (SELECT min(value) FROM labels WHERE name = $1 AND value > found.value) \
+                   FROM found WHERE found.value IS NOT NULL) SELECT value FROM found WHERE value IS NOT NULL LIMIT $2";
+        Ok(with_pool!(self.reader, |pool| sqlx::query_scalar(sql)
+            .bind(name)
+            .bind(limit as i64)
+            .fetch_all(pool)
+            .await?))
+    }
+
+    async fn count_up_to_common(&self, condition: &Condition<'_>) -> Result<i64> {
+        with_pool!(self.reader, |pool| {
+            let mut sql = QueryBuilder::<Db>::new("SELECT count(*) FROM (SELECT 1 FROM labels l WHERE ");
+            push_condition!(sql, "l", condition);
+            sql.push(" LIMIT ").push_bind(COMMON).push(") AS few");
+            Ok(sql.build_query_scalar().fetch_one(pool).await?)
+        })
+    }
+
+    async fn candidates(
+        &self,
+        filter: &SessionFilter,
+        plan: &Plan<'_>,
+        before: i64,
+        limit: usize,
+    ) -> Result<Vec<(i64, String)>> {
+        with_pool!(self.reader, |pool| {
+            // Keys first, so that no record is read only to be sorted away.
+            let mut sql = QueryBuilder::<Db>::new("SELECT key, record FROM sessions WHERE key IN (SELECT ");
+            let key = if let Some(driver) = &plan.driver {
+                sql.push("l.session FROM labels l WHERE ");
+                push_condition!(sql, "l", driver);
+                sql.push(" AND ");
+                "l.session"
+            } else {
+                sql.push("k.key FROM sessions k WHERE ");
+                "k.key"
+            };
+            sql.push(key).push(" < ").push_bind(before);
+            for condition in &plan.others {
+                sql.push(if condition.is_excluded { " AND NOT" } else { " AND" });
+                sql.push(" EXISTS (SELECT 1 FROM labels m WHERE m.session = ").push(key).push(" AND ");
+                push_condition!(sql, "m", condition);
+                sql.push(")");
+            }
+
+            let (first_ms, last_ms) = filter.active_between_ms.unzip();
+            let [from_ms, to_ms] =
+                [filter.created_from, filter.created_to].map(|time| time.map(Timestamp::as_millisecond));
+            let times = [
+                ("created_ms >=", from_ms),
+                ("created_ms <", to_ms),
+                ("last_ms >=", first_ms),
+                ("first_ms <=", last_ms),
+            ];
+            let texts = [
+                ("state =", filter.state.map(|state| state.as_str().to_owned())),
+                ("id >=", filter.id_prefix.clone()),
+                ("id <", filter.id_prefix.as_ref().map(|prefix| format!("{prefix}~"))),
+            ];
+            let has_tests =
+                times.iter().any(|(_, time)| time.is_some()) || texts.iter().any(|(_, text)| text.is_some());
+            let is_nested = has_tests && plan.driver.is_some();
+            if is_nested {
+                sql.push(" AND EXISTS (SELECT 1 FROM sessions k WHERE k.key = l.session");
+            }
+            for (test, time) in times.into_iter().filter(|(_, time)| time.is_some()) {
+                sql.push(format_args!(" AND k.{test} ")).push_bind(time);
+            }
+            for (test, text) in texts.into_iter().filter(|(_, text)| text.is_some()) {
+                sql.push(format_args!(" AND k.{test} ")).push_bind(text);
+            }
+            sql.push(if is_nested { ")" } else { "" });
+            sql.push(" ORDER BY ").push(key).push(" DESC LIMIT ").push_bind(limit as i64).push(") ORDER BY key DESC");
+            Ok(sql.build_query_as().fetch_all(pool).await?)
+        })
+    }
+}
