@@ -53,7 +53,8 @@ fn every_route_refuses_no_token_and_each_wrong_scope() {
     for (route, item) in server.get("/api/openapi.json")["paths"].as_object().unwrap() {
         for (method, operation) in item.as_object().unwrap() {
             let (method, path) = (method.to_uppercase(), route.replace("{id}", NO_SESSION).replace(['{', '}'], ""));
-            let status = |api: &Api| Reply::from(api.request(&method, &path)).status;
+            // Only the head is awaited, since a live tail does not end.
+            let status = |api: &Api| api.request(&method, &path).send().unwrap().status().as_u16();
             let needed = needed_scope(&method, route);
             assert_eq!(operation["security"][0]["bearer"][0].as_str(), needed, "{method} {route}");
             walked += 1;
@@ -72,7 +73,6 @@ fn every_route_refuses_no_token_and_each_wrong_scope() {
                 let reads_others = ["baseline", "base", "selector"]
                     .iter()
                     .any(|name| names.as_array().unwrap().contains(&json!(name)));
-                // Only the head is awaited, since a live tail need not end.
                 let answer = server.with_token(&link).request(&method, &format!("{shared}{rest}")).send().unwrap();
                 assert_eq!(answer.status() != 403, method == "GET" && !reads_others, "{method} {route} with its link");
             }
@@ -244,4 +244,18 @@ fn a_share_link_reads_one_session_until_it_expires_or_is_ended() {
         assert_eq!(status(&second, &another), 401);
         assert!(!server.log().contains(&secret) && !server.log().contains(ADMIN));
     });
+}
+
+#[test]
+fn a_live_tail_ends_when_its_token_is_revoked() {
+    let database = Database::sqlite();
+    let viewer = database.token("viewer", "read");
+    let server = Server::start(&database, &["--admin-token", ADMIN]);
+    let admin = server.with_token(ADMIN);
+    let session = admin.create(json!({}));
+    let tail = server.with_token(&viewer).request("GET", &format!("{session}/events")).send().unwrap();
+    assert_eq!(tail.status(), 200);
+    assert_eq!(admin.send("DELETE", "tokens/viewer", "").status, 204);
+    assert!(!tail.text().unwrap().contains("event: end"));
+    assert_eq!(admin.get(&session)["state"], "live");
 }
