@@ -20,6 +20,11 @@ pub fn each_line(input: &mut Input, mut visit: impl FnMut(&[u8], u64, bool)) {
     }
 }
 
+/// For the formats whose readers take a frame with no name for no frame, or for one that is not symbolised.
+pub fn name_or_unnamed(name: &str) -> &str {
+    if name.is_empty() { "[unnamed]" } else { name }
+}
+
 pub fn is_line_break(byte: &u8) -> bool {
     matches!(byte, b'\n' | b'\r')
 }

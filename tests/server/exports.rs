@@ -99,6 +99,17 @@ fn profiles_uploaded_again_have_the_same_totals() {
 }
 
 #[test]
+fn a_frame_with_no_name_keeps_its_own_value() {
+    let database = Database::sqlite();
+    let server = Server::start(&database, &[]);
+    let session = server.record(json!({}), json!({"samples": [{"stack": ["", "main"], "value": 3}]}));
+    for format in ["pprof", "folded"] {
+        let top = server.get(&format!("{}/top", copy(&server, &session, &format!("format={format}"))));
+        assert_has(&top["items"], json!([{"name": "[unnamed]", "self": 3}, {"name": "main", "self": 0}]));
+    }
+}
+
+#[test]
 fn csv_keeps_every_digit_and_no_cell_can_run_as_a_formula() {
     let names = ["=1+1", "+1", "-1", "@SUM(A1)", "\tx", " =1", "a,\"b\"\n;=1"];
     let span = |(start_ns, name)| json!({"name": name, "track": "=t", "start_ns": start_ns, "duration_ns": 1});

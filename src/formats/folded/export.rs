@@ -2,6 +2,7 @@
 
 use std::io::{self, BufWriter, Write};
 
+use crate::formats::text::name_or_unnamed;
 use crate::formats::{Export, ExportOptions};
 use crate::model::{Grouping, Recording, Stacks};
 
@@ -22,7 +23,7 @@ fn write(recording: &dyn Recording, options: &ExportOptions, out: &mut dyn Write
             line.clear();
             for (index, &frame) in stack.frames.iter().enumerate() {
                 line.extend((index > 0).then_some(';'));
-                line.extend(recording.catalog().site(frame).name.chars().map(plain));
+                line.extend(name_or_unnamed(&recording.catalog().site(frame).name).chars().map(plain));
             }
             // It would be a comment otherwise.
             let indent = if line.starts_with('#') { " " } else { "" };

@@ -10,6 +10,7 @@ use foldhash::{HashMap, HashSet};
 use serde_json::Value;
 
 use crate::formats::protobuf::Encoder;
+use crate::formats::text::name_or_unnamed;
 use crate::formats::{Export, ExportOptions};
 use crate::model::{Catalog, Grouping, Recording, SiteId, Stack, Stacks};
 
@@ -116,7 +117,7 @@ impl Writer<'_> {
             let new_id = self.functions.len() as u64 + 1;
             let function_id = *self.functions.entry((&site.name, &site.file)).or_insert(new_id);
             if function_id == new_id {
-                let (name, file) = (self.string(&site.name), self.string(&site.file));
+                let (name, file) = (self.string(name_or_unnamed(&site.name)), self.string(&site.file));
                 self.profile.message(5, |function| function.uint(1, function_id).uint(2, name).uint(4, file));
             }
             self.profile.message(4, |location| {
