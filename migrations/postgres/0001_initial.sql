@@ -11,12 +11,16 @@ CREATE TABLE sessions (
     stored_bytes BIGINT NOT NULL,
     writer BIGINT,
     due_ms BIGINT,
+    idle_ms BIGINT,
+    exported BIGINT NOT NULL DEFAULT 0,
     record TEXT NOT NULL,
     metadata TEXT NOT NULL
 );
 CREATE INDEX sessions_by_state ON sessions (state, key);
 CREATE INDEX sessions_by_writer ON sessions (writer) WHERE writer IS NOT NULL;
 CREATE INDEX sessions_by_due ON sessions (due_ms) WHERE due_ms IS NOT NULL;
+CREATE INDEX sessions_by_idle ON sessions (idle_ms) WHERE idle_ms IS NOT NULL;
+CREATE INDEX sessions_to_export ON sessions (key) WHERE exported = 0;
 
 CREATE TABLE labels (
     session BIGINT NOT NULL REFERENCES sessions ON DELETE CASCADE,
@@ -79,11 +83,21 @@ CREATE TABLE blocks (
 );
 CREATE INDEX blocks_by_expiry ON blocks (expires_ms) WHERE expires_ms IS NOT NULL;
 
+-- A block's bytes, or their key in the blob store once they have moved there.
 CREATE TABLE blobs (
     session BIGINT NOT NULL,
     seq BIGINT NOT NULL,
-    data BYTEA NOT NULL,
+    object TEXT,
+    data BYTEA,
     PRIMARY KEY (session, seq)
+);
+
+-- One row if the database has a blob store. `owner` and `turn` are repeated there.
+CREATE TABLE blob_store (
+    one BIGINT PRIMARY KEY CHECK (one = 1),
+    url TEXT NOT NULL,
+    owner TEXT NOT NULL,
+    turn BIGINT NOT NULL
 );
 
 -- These are compressed already, or short-lived.

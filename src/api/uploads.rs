@@ -17,8 +17,8 @@ use super::{App, Routes};
 use crate::access::Caller;
 use crate::error::{Code, Result};
 use crate::formats::{FORMATS, Format};
-use crate::ingest::{Destination, NewSession, Upload, UploadBody};
-use crate::limits::{LimitExceeded, Limits};
+use crate::ingest::{Destination, Ingest, NewSession, Upload, UploadBody};
+use crate::limits::LimitExceeded;
 use crate::model::Session;
 
 pub fn routes() -> Routes {
@@ -118,7 +118,7 @@ async fn receive(app: App, mut destination: Destination, file: FileParams, reque
     let slot = app.ingest.upload_slot().await?;
     let body = if is_multipart {
         let multipart = Multipart::from_request(Request::from_parts(parts, stream.into_body()), &()).await;
-        spool(multipart.map_err(|error| Code::InvalidRequest.with(error.body_text()))?, &app.ingest.limits).await?
+        spool(multipart.map_err(|error| Code::InvalidRequest.with(error.body_text()))?, &app.ingest).await?
     } else {
         UploadBody::Stream { name: file.filename, source: Box::new(stream.into_reader()) }
     };
@@ -138,9 +138,9 @@ fn format_named(name: &str) -> Result<&'static dyn Format> {
 }
 
 /// A reader may need to see all files of a run before it reads one, so they go to disk first.
-async fn spool(mut multipart: Multipart, limits: &Limits) -> Result<UploadBody> {
+async fn spool(mut multipart: Multipart, ingest: &Ingest) -> Result<UploadBody> {
     let mut files = Vec::new();
-    let fault = spool_parts(&mut multipart, &mut files, limits).await?.err();
+    let fault = spool_parts(&mut multipart, &mut files, ingest).await?.err();
     let fault = fault.map(|error| format!("the multipart body broke off: {}", root_cause(&error)));
     match fault {
         Some(fault) if files.is_empty() => Err(Code::InvalidRequest.with(fault)),
@@ -152,14 +152,14 @@ async fn spool(mut multipart: Multipart, limits: &Limits) -> Result<UploadBody> 
 async fn spool_parts(
     multipart: &mut Multipart,
     files: &mut Vec<(Option<String>, TempPath)>,
-    limits: &Limits,
+    ingest: &Ingest,
 ) -> Result<Result<(), MultipartError>> {
     loop {
         let mut part = match multipart.next_field().await {
             Ok(Some(part)) => part,
             end => return Ok(end.map(drop)),
         };
-        if files.len() == limits.max_archive_members {
+        if files.len() == ingest.limits.max_archive_members {
             return Err(LimitExceeded::count("the number of files", files.len() as u64, "max-archive-members").into());
         }
         let (file, path) = NamedTempFile::new()?.into_parts();
@@ -167,7 +167,10 @@ async fn spool_parts(
         let mut file = tokio::fs::File::from_std(file);
         let ended = loop {
             match part.chunk().await {
-                Ok(Some(chunk)) => file.write_all(&chunk).await?,
+                Ok(Some(chunk)) => {
+                    ingest.space.check_for_files()?;
+                    file.write_all(&chunk).await?;
+                }
                 end => break end.map(drop),
             }
         };

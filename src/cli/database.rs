@@ -1,9 +1,9 @@
-//! The `--database` flag.
+//! The `--database` and `--blob-store` flags.
 
 use anyhow::{Context, anyhow};
 use clap::Args;
 
-use crate::store::Database;
+use crate::store::{BucketUrl, Database};
 
 #[derive(Args)]
 pub struct DatabaseFlag {
@@ -20,5 +20,20 @@ impl DatabaseFlag {
         }
         let folder = dirs::data_local_dir().context("this user has no data directory; give --database")?;
         Ok(Database::Sqlite(folder.join("tracedock").join("tracedock.db")))
+    }
+}
+
+#[derive(Args)]
+pub struct BlobStoreFlag {
+    /// s3://BUCKET/PREFIX, to keep blocks and originals there; credentials and the endpoint come from AWS_* variables
+    // Text for the same reason.
+    #[arg(long, env = "TRACEDOCK_BLOB_STORE", hide_env_values = true, value_name = "URL")]
+    blob_store: Option<String>,
+}
+
+impl BlobStoreFlag {
+    pub fn resolve(&self) -> anyhow::Result<Option<BucketUrl>> {
+        let url = self.blob_store.as_deref().filter(|url| !url.is_empty());
+        url.map(str::parse).transpose().map_err(|reason: String| anyhow!(reason))
     }
 }

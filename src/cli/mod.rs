@@ -13,6 +13,7 @@ mod run;
 mod sending;
 mod serve;
 mod signals;
+mod storage;
 mod token;
 
 use std::process::ExitCode;
@@ -59,6 +60,12 @@ enum Command {
     Rm(read::Rm),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
+    /// Write the whole database to one SQLite file, while servers go on
+    Backup(storage::Backup),
+    /// Check every checksum, summary and count in the database; exits 1 on a fault
+    Verify(storage::Verify),
+    /// Copy an SQLite database or a backup into an empty Postgres database
+    Copy(storage::Copy),
 }
 
 /// Runs the command that the process's arguments name.
@@ -77,6 +84,9 @@ pub fn main() -> ExitCode {
         Command::Download(download) => download.run(),
         Command::Rm(rm) => rm.run(),
         Command::Completions { shell } => print_completions(shell),
+        Command::Backup(backup) => backup.run(),
+        Command::Verify(verify) => verify.run(),
+        Command::Copy(copy) => copy.run(),
     };
     result.unwrap_or_else(|error| {
         print::note(format!("{error:#}"));

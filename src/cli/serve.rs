@@ -11,7 +11,7 @@ use tokio::net::{TcpListener, TcpSocket};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 
-use super::database::DatabaseFlag;
+use super::database::{BlobStoreFlag, DatabaseFlag};
 use crate::access::{Access, AccessOptions};
 use crate::server::{Server, ServerOptions, Tls, TlsOptions};
 use crate::store::Store;
@@ -29,6 +29,9 @@ pub struct Serve {
 
     #[command(flatten)]
     database: DatabaseFlag,
+
+    #[command(flatten)]
+    blob_store: BlobStoreFlag,
 
     /// What to log: a level, or filters such as tracedock::api=debug
     #[arg(long, env = "TRACEDOCK_LOG", default_value = "info", value_name = "FILTER")]
@@ -78,7 +81,7 @@ impl Serve {
         let cannot_listen = || format!("cannot listen on {} (--listen)", self.listen);
         let address = resolve(&self.listen).await.with_context(cannot_listen)?;
         let is_loopback = address.ip().to_canonical().is_loopback();
-        let store = Store::open(&database).await?;
+        let store = Store::open(&database).await?.with_bucket(self.blob_store.resolve()?.as_ref()).await?;
         let access = Access::start(store.clone(), self.access, is_loopback).await?;
         if !is_loopback && !access.has_token() {
             bail!(

@@ -1,4 +1,4 @@
-//! Background work: compaction, timeouts, put-off nesting passes, abandoned leases and expired blocks.
+//! Background work: compaction, timeouts, put-off nesting passes and abandoned leases.
 //!
 //! All of it is found in the database, so any server does it for any session and a restart forgets nothing.
 
@@ -131,19 +131,6 @@ pub async fn tend_sessions(ingest: Arc<Ingest>) {
         }
         let woken = tokio::time::timeout(ROUND, ingest.work_is_due.notified());
         ingest.stopping.run_until_cancelled(woken).await;
-    }
-}
-
-pub async fn tend_store(ingest: Arc<Ingest>) {
-    let store = &ingest.store;
-    while ingest.stopping.run_until_cancelled(tokio::time::sleep(ROUND)).await.is_some() {
-        let round = async {
-            while !ingest.stopping.is_cancelled() && store.purge_blocks().await? {}
-            if ingest.leases.len() == 0 { store.checkpoint().await } else { Ok(()) }
-        };
-        if let Err(error) = round.await {
-            tracing::warn!(%error, "cannot give space back");
-        }
     }
 }
 

@@ -13,7 +13,7 @@ use uuid::Uuid;
 
 use super::Ingest;
 use crate::error::{Code, Error, Result};
-use crate::model::{Ending, Lease, SERVER_STOPPED, STORAGE_FAILED, Session, SessionId};
+use crate::model::{Diagnostic, Ending, Lease, SERVER_STOPPED, STORAGE_FAILED, Session, SessionId};
 
 /// How often a lease that another server holds is asked for again.
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
@@ -84,7 +84,12 @@ impl Ingest {
         loop {
             let taken = self.edit(claim.session, move |session| match session.storage.lease {
                 Some(held) if held.server != lease.server => Err(busy(session.id)),
-                _ => Ok(session.storage.lease.replace(lease) != Some(lease)),
+                Some(held) if held == lease => Ok(false),
+                _ => {
+                    report_unfinished_file(session);
+                    session.storage.lease = Some(lease);
+                    Ok(true)
+                }
             });
             match taken.await {
                 Err(error) if error.code == Code::Overloaded && Instant::now() < deadline => {
@@ -101,7 +106,7 @@ impl Ingest {
         let abandoned = leased.into_iter().filter_map(|(id, holder)| Some((self.try_claim(id, false)?, holder)));
         let free = |(claim, holder): (Claim, i64)| async move {
             let reason = if holder == self.server { STORAGE_FAILED } else { SERVER_STOPPED };
-            let schedule = self.schedule();
+            let (schedule, server) = (self.schedule(), self.server);
             let edit = move |session: &mut Session| {
                 let Some(lease) = session.storage.lease.take_if(|lease| lease.server == holder) else {
                     return Ok(false);
@@ -109,7 +114,10 @@ impl Ingest {
                 if lease.is_source {
                     session.ending.get_or_insert_with(|| Ending::now(reason));
                 }
-                session.storage.due = schedule.next_due(session);
+                report_unfinished_file(session);
+                // Work that failed here was put off, and would fail again if it were retried at once.
+                let put_off = session.storage.due.filter(|_| holder == server);
+                session.storage.due = schedule.next_due(session).map(|due| put_off.map_or(due, |later| due.max(later)));
                 Ok(true)
             };
             match self.edit(claim.session, edit).await {
@@ -118,6 +126,14 @@ impl Ingest {
             }
         };
         futures_util::future::join_all(abandoned.map(free)).await.into_iter().collect()
+    }
+}
+
+/// The stream goes on without the writer that was adding the file, and must not end as complete.
+fn report_unfinished_file(session: &mut Session) {
+    if std::mem::take(&mut session.storage.file_is_partway) {
+        let message = "the server stopped or failed while it added a file, so only the start of that is stored";
+        session.totals.diagnostics.push(Diagnostic::loss("truncated", message));
     }
 }
 

@@ -4,19 +4,23 @@ mod budget;
 mod committer;
 mod cuts;
 mod digest;
+mod housekeeping;
 mod janitor;
 mod lease;
 mod nesting;
 mod original;
 mod overview;
+mod retention;
 mod rewrite;
 mod sessions;
+mod space;
 mod stream;
 pub mod tracy;
 mod upload;
 mod writer;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use clap::Args;
@@ -53,6 +57,14 @@ pub struct IngestOptions {
     /// A new stream is refused while the database has this many live sessions
     #[arg(long, env = "TRACEDOCK_MAX_STREAMS", default_value_t = 10_000, value_name = "N")]
     pub max_streams: u32,
+
+    /// New data is refused while SQLite's disk has less free space than this, and uploads while the temporary folder
+    /// has [default: 256MiB, or a tenth of a smaller disk]
+    #[arg(long, env = "TRACEDOCK_MIN_FREE_SPACE", value_parser = parse_size, value_name = "SIZE")]
+    pub min_free_space: Option<u64>,
+
+    #[command(flatten)]
+    pub retention: retention::RetentionOptions,
 }
 
 pub struct Ingest {
@@ -65,6 +77,7 @@ pub struct Ingest {
     pub stopping: CancellationToken,
     /// The work that a stopping server waits for.
     pub tasks: TaskTracker,
+    pub space: space::Space,
     options: IngestOptions,
     started_at: Timestamp,
     committer: committer::Committer,
@@ -73,6 +86,8 @@ pub struct Ingest {
     leases: lease::LocalLeases,
     /// Tells the janitor not to wait for its next round.
     work_is_due: Notify,
+    /// A session was deleted, and its space has yet to go back to the file system.
+    has_deleted: AtomicBool,
 }
 
 /// The background work of a running [`Ingest`].
@@ -90,7 +105,10 @@ impl Ingest {
         limits: Limits,
         metrics: Arc<Metrics>,
     ) -> Result<(Arc<Self>, Running)> {
+        let space = space::Space::new(store.database(), options.min_free_space);
+        space.tend_reserve();
         let membership = store.join().await?;
+        store.adopt_bucket().await?;
         let ingest = Arc::new(Self {
             server: membership.id(),
             stopping: CancellationToken::new(),
@@ -101,6 +119,9 @@ impl Ingest {
             upload_slots: Arc::new(Semaphore::new(options.max_uploads.max(1).into())),
             leases: lease::LocalLeases::default(),
             work_is_due: Notify::new(),
+            // Perhaps by the server before this one.
+            has_deleted: AtomicBool::new(true),
+            space,
             store,
             limits,
             metrics,
@@ -110,7 +131,9 @@ impl Ingest {
         let stop_heartbeat = CancellationToken::new();
         let heartbeat = tokio::spawn(janitor::heartbeat(membership, stop_heartbeat.clone()));
         ingest.tasks.spawn(janitor::tend_sessions(ingest.clone()));
-        ingest.tasks.spawn(janitor::tend_store(ingest.clone()));
+        ingest.tasks.spawn(housekeeping::give_space_back(ingest.clone()));
+        ingest.tasks.spawn(housekeeping::fill_blob_store(ingest.clone()));
+        ingest.tasks.spawn(retention::enforce(ingest.clone()));
         Ok((ingest.clone(), Running { ingest, stop_heartbeat, heartbeat }))
     }
 

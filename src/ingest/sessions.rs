@@ -1,6 +1,7 @@
 //! Creating, relabelling and deleting sessions.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::Ordering;
 
 use jiff::Timestamp;
 
@@ -60,6 +61,11 @@ impl Ingest {
     /// With a lease the session belongs to that one source; without, it is a stream. Says whether it is new.
     pub(super) async fn create(&self, new: NewSession, lease: Option<Lease>) -> Result<(Session, bool)> {
         new.check()?;
+        if let Err(full) = self.space.check_database() {
+            // Creating a session again takes no space, and its sender may only want to finish it.
+            let Some(id) = new.id else { return Err(full) };
+            return self.store.session(id).await.map(|session| (session, false)).map_err(|_| full);
+        }
         let NewSession { id, name, labels, format, started_at, owner } = new;
         let started_at_unix_ns = started_at.map(|time| time.as_nanosecond().try_into()).transpose();
         let mut session =
@@ -105,6 +111,7 @@ impl Ingest {
     /// A source that is still writing to the session stops at its next commit.
     pub async fn delete(&self, id: SessionId) -> Result<()> {
         self.store.delete_session(id).await?;
+        self.has_deleted.store(true, Ordering::Relaxed);
         tracing::info!(session = %id, "session deleted");
         Ok(())
     }

@@ -118,8 +118,11 @@ impl Ingest {
     fn accept(&self, id: SessionId, number: u64, body: Bytes, batch: Inspected) -> Change {
         let Inspected { digest, totals, metadata, weight, .. } = batch;
         let (bytes, schedule, limits) = (body.len() as u64, self.schedule(), self.limits.clone());
+        let room = self.space.check_database();
         let mut change = Change::new(id, move |session| {
             check_is_stream(session)?;
+            // Only here, so that a batch that is stored already is acknowledged on a full disk too.
+            room.clone()?;
             limits.check_definitions(session.storage.definitions as usize)?;
             let now = Timestamp::now();
             let stream = &mut session.stream;

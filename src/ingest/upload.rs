@@ -57,6 +57,7 @@ impl Ingest {
     /// Waits for a turn to upload.
     pub async fn upload_slot(&self) -> Result<OwnedSemaphorePermit> {
         self.check_running()?;
+        self.space.check_for_files()?;
         let slot = tokio::time::timeout(LEASE_WAIT, self.upload_slots.clone().acquire_owned()).await;
         let limit = self.options.max_uploads;
         let full =
@@ -120,6 +121,7 @@ fn run(ingest: Arc<Ingest>, upload: Upload) -> Result<Session> {
             (Some(Stopped::Limit(limit)), _) if !recorder.has_content() => return Err(limit.clone().into()),
             (Some(Stopped::Limit(limit)), _) => recorder.report(Diagnostic::loss("limit_exceeded", limit.to_string())),
             (Some(Stopped::Sink(reason)), _) | (None, Some(reason)) if target.key.is_some() => {
+                ingest.space.check_for_files()?;
                 return Err(
                     Code::Unavailable.with(format!("the upload broke off and nothing of it is stored: {reason}"))
                 );
@@ -132,7 +134,7 @@ fn run(ingest: Arc<Ingest>, upload: Upload) -> Result<Session> {
     });
 
     let writer = target.writer.replace(Ok(None));
-    let (writer, (is_cut, read)) = match (writer, read) {
+    let (mut writer, (is_cut, read)) = match (writer, read) {
         (Ok(Some(writer)), _) if holds(writer.session(), target.key.as_ref()) => {
             return if is_new { writer.end(Ending::now(FINISHED)) } else { writer.close(|_| {}) };
         }
@@ -142,6 +144,9 @@ fn run(ingest: Arc<Ingest>, upload: Upload) -> Result<Session> {
         (Ok(None), Ok(_)) => unreachable!("the last flush opens the writer"),
     };
     let reason = if is_cut && ingest.stopping.is_cancelled() { SERVER_STOPPED } else { FINISHED };
+    if reason == SERVER_STOPPED && !is_new {
+        writer.report(Diagnostic::loss(SERVER_STOPPED, "the server stopped while it added a file"));
+    }
     store(writer, read, recorder.origin_ns(), is_new.then(|| Ending::now(reason)))
 }
 
@@ -209,7 +214,9 @@ fn store(mut writer: Writer, read: Finished, origin_ns: Option<i64>, ending: Opt
         Original::Withheld => Vec::new(),
     };
     for (name, spool) in originals {
-        writer.keep_original(name, spool)?;
+        if let Err(error) = writer.keep_original(name, spool) {
+            return Err(abandon(writer, ending.is_some(), Some(error)));
+        }
     }
     let format = read.outcome.format;
     match ending {
@@ -251,6 +258,7 @@ impl Target {
             }
         };
         let mut writer = opening?.into_writer()?;
+        writer.is_adding_file = matches!(self.destination, Destination::Existing(_));
         writer.upload_key = self.key.clone().filter(|key| !holds(writer.session(), Some(key)));
         Ok(writer)
     }
@@ -276,7 +284,7 @@ impl Sink for Rc<Target> {
             // The session's start is settled, whatever this file's clock says.
             batch.started_at_unix_ns = None;
         }
-        self.as_sink(|writer| writer.write(batch))
+        self.as_sink(|writer| writer.write(batch).and_then(|()| writer.require(self.ingest.space.check_for_files())))
     }
 
     fn commit(&mut self) -> Result<(), Stopped> {

@@ -12,8 +12,8 @@ use super::lease::Claim;
 use super::{Ingest, NewSession};
 use crate::error::{Code, Error, Result};
 use crate::model::{
-    Batch, Contents, Diagnostic, Ending, Event, Kind, Metadata, Session, SessionId, Sink, SourceIds, Stopped, Tail,
-    Totals, for_each_kind,
+    Batch, Contents, Counts, Diagnostic, Ending, Event, Kind, Metadata, STORAGE_FAILED, Session, SessionId, Sink,
+    SourceIds, Stopped, Tail, Totals, for_each_kind,
 };
 use crate::store::block::{Block, BlockInfo, Stored};
 use crate::store::{Change, SealedDigest, Snapshot, TailBatch, Writes, seal};
@@ -44,6 +44,10 @@ pub struct Writer {
     pub(super) upload_key: Option<String>,
     /// Why it stopped taking batches as a [`Sink`].
     failure: Option<Error>,
+    /// It has asked its source to stop because a disk is nearly full. What it has can still be committed.
+    shortage: Option<Error>,
+    /// Its source is a file that is being added to a stream.
+    pub(super) is_adding_file: bool,
 }
 
 /// What the next commit will do.
@@ -53,6 +57,8 @@ pub(super) struct Pending {
     pub totals: Totals,
     metadata: Metadata,
     compacted: Tail,
+    /// Events that the record counts and that are gone.
+    lost: Counts,
     block_bytes: i64,
     has_news: bool,
 }
@@ -111,8 +117,16 @@ impl Opening {
             pending: Pending::default(),
             upload_key: None,
             failure: None,
+            shortage: None,
+            is_adding_file: false,
         };
-        snapshot.tail.into_iter().try_for_each(|stored| writer.compact(&stored))?;
+        let mut is_intact = true;
+        for stored in snapshot.tail {
+            is_intact &= writer.compact(&stored)?;
+        }
+        if !is_intact {
+            writer.recount()?;
+        }
         Ok(writer)
     }
 }
@@ -146,8 +160,12 @@ impl Writer {
     }
 
     /// The session's record has counted the batch since it was acknowledged, so only its events move.
-    fn compact(&mut self, stored: &TailBatch) -> Result<()> {
-        match stored.decode() {
+    ///
+    /// Says whether it could be read.
+    fn compact(&mut self, stored: &TailBatch) -> Result<bool> {
+        let decoded = stored.decode();
+        let is_intact = decoded.is_ok();
+        match decoded {
             Ok(mut batch) => {
                 self.ingest().metrics.compacted_events.inc_by(batch.len() as u64);
                 self.contents.absorb_numbered(&mut batch, stored.number);
@@ -161,6 +179,20 @@ impl Writer {
         compacted.weight += stored.weight;
         writes.compacted_through = Some(stored.arrival);
         *has_news = true;
+        Ok(is_intact)
+    }
+
+    /// Nobody knows what a damaged batch held, so it is found as what the record counts beyond all that is left.
+    fn recount(&mut self) -> Result<()> {
+        let mut left = self.buffer.counts();
+        for info in &self.blocks {
+            let block = match self.pending.writes.blocks.iter().find(|block| block.info.seq == info.seq) {
+                Some(block) => block.clone(),
+                None => self.runtime.block_on(self.ingest().store.read_block(self.session.key, info))?,
+            };
+            left += block.decode_any()?.counts();
+        }
+        self.pending.lost = self.session.totals.counts.zip(left, u64::saturating_sub);
         Ok(())
     }
 
@@ -241,6 +273,7 @@ impl Writer {
 
     /// Moves the encoded blocks to the database, where they stay out of the session until the next commit.
     pub(super) fn stage(&mut self) -> Result<()> {
+        self.ingest().space.check_database()?;
         let Writes { blocks, publish, .. } = &mut self.pending.writes;
         let Some(first) = blocks.first() else { return Ok(()) };
         *publish = Some(publish.as_ref().map_or(first.info.seq, |staged| staged.start)..self.next_block);
@@ -254,7 +287,7 @@ impl Writer {
             self.merge_small_blocks::<E>()?;
             self.flush_kind::<E>()?;
         });
-        let Pending { mut writes, totals, metadata, compacted, block_bytes, has_news } =
+        let Pending { mut writes, totals, metadata, compacted, lost, block_bytes, has_news } =
             std::mem::take(&mut self.pending);
         let is_whole = self.catalog_rows >= MAX_CATALOG_ROWS;
         if let Some(changes) = self.contents.catalog.take_changes(is_whole) {
@@ -269,13 +302,15 @@ impl Writer {
         let definitions = self.contents.catalog.len() as u64;
         let awaits_nesting = self.contents.summary.spans_awaiting_nesting > 0;
         let has_original = !self.contents.originals.is_empty();
-        let upload_key = self.upload_key.take();
+        let (upload_key, file_is_partway) = (self.upload_key.take(), self.is_adding_file);
         self.send(writes, move |session| {
             session.totals.merge(&totals);
+            session.totals.counts = session.totals.counts.zip(lost, u64::saturating_sub);
             session.add_metadata(&metadata);
             session.stream.tail.remove(&compacted);
             session.upload_keys.extend(upload_key.clone());
             let storage = &mut session.storage;
+            storage.file_is_partway = file_is_partway;
             storage.block_bytes = storage.block_bytes.saturating_add_signed(block_bytes);
             if let Some(bytes) = catalog_bytes {
                 storage.catalog_bytes = bytes + if is_whole { 0 } else { storage.catalog_bytes };
@@ -298,6 +333,7 @@ impl Writer {
             self.pending.writes.digest = Some(SealedDigest::new(&self.digest())?);
             self.pending.has_news = true;
         }
+        self.is_adding_file = false;
         let schedule = self.ingest().schedule();
         self.commit_with(move |session| {
             edit(session);
@@ -309,6 +345,9 @@ impl Writer {
 
     /// Ends the session, after the nesting pass if it needs one.
     pub fn end(mut self, ending: Ending) -> Result<Session> {
+        if let Some(shortage) = self.shortage.take() {
+            self.report(Diagnostic::loss(STORAGE_FAILED, shortage.detail));
+        }
         if self.failure.is_none() {
             self.nest()?;
         }
@@ -353,13 +392,20 @@ impl Writer {
 
     /// Why it stopped taking batches, if the database is the reason.
     pub fn failure(&self) -> Option<&Error> {
-        self.failure.as_ref()
+        self.failure.as_ref().or(self.shortage.as_ref())
+    }
+
+    /// Stops the source for good once `room` is an error.
+    pub(super) fn require(&mut self, room: Result<()>) -> Result<(), Stopped> {
+        self.shortage = self.shortage.take().or(room.err());
+        self.shortage.as_ref().map_or(Ok(()), |shortage| Err(Stopped::Sink(shortage.detail.clone())))
     }
 }
 
 impl Sink for Writer {
     fn write(&mut self, batch: &mut Batch) -> Result<(), Stopped> {
         self.attempt(|writer| writer.add(batch))?;
+        self.require(self.ingest().space.check_database())?;
         Ok(self.ingest().limits.check_definitions(self.contents.catalog.len())?)
     }
 

@@ -158,13 +158,20 @@ pub struct Counts {
     pub sources: u64,
 }
 
+impl Counts {
+    /// Applies `combine` to each pair of counts.
+    pub fn zip(self, other: Self, combine: impl Fn(u64, u64) -> u64) -> Self {
+        macro_rules! each {
+            ($($field:ident)*) => { Self { $($field: combine(self.$field, other.$field)),* } };
+        }
+        each!(spans open_spans messages samples counter_points flows steps dispatches frames lock_waits lock_holds
+            sections allocations sources)
+    }
+}
+
 impl std::ops::AddAssign for Counts {
     fn add_assign(&mut self, other: Self) {
-        macro_rules! sum {
-            ($($field:ident)*) => { *self = Self { $($field: self.$field + other.$field),* } };
-        }
-        sum!(spans open_spans messages samples counter_points flows steps dispatches frames lock_waits lock_holds
-            sections allocations sources);
+        *self = self.zip(other, |ours, theirs| ours + theirs);
     }
 }
 

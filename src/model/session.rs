@@ -219,6 +219,8 @@ pub struct Storage {
     /// Some stored spans await the nesting pass.
     pub awaits_nesting: bool,
     pub has_original: bool,
+    /// The lease's holder has committed part of a file that it is adding to a stream.
+    pub file_is_partway: bool,
     pub lease: Option<Lease>,
     /// When background work next looks at the session.
     pub due: Option<Timestamp>,
@@ -278,6 +280,11 @@ impl Session {
 
     pub fn stored_bytes(&self) -> u64 {
         self.storage.block_bytes + self.storage.catalog_bytes + self.storage.summary_bytes + self.stream.tail.bytes
+    }
+
+    /// When it ended or last got a batch. `None` while it is live or pinned, and so safe from retention.
+    pub fn idle_since(&self) -> Option<Timestamp> {
+        self.ending.as_ref().filter(|_| !self.pinned).map(|ending| ending.at.max(self.stream.last_heard))
     }
 
     /// Whether its sender has yet to finish it. Timing out is only the server's guess, so that does not count.

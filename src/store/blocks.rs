@@ -1,11 +1,14 @@
 //! Reading and purging stored blocks.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
+use bytes::Bytes;
 use jiff::Timestamp;
 
 use super::block::{Block, BlockInfo};
-use super::{Dialect, Pool, Store};
+use super::commit::RETIRED_FOR;
+use super::{Dialect, Store};
 use crate::error::{Code, Result};
 
 macro_rules! select_blocks {
@@ -52,28 +55,73 @@ impl Store {
     }
 
     pub async fn read_block(&self, session: i64, info: &BlockInfo) -> Result<Block> {
-        let sql = "SELECT data FROM blobs WHERE session = $1 AND seq = $2";
-        let data: Option<Vec<u8>> = with_pool!(self.reader, |pool| sqlx::query_scalar(sql)
-            .bind(session)
-            .bind(info.seq)
-            .fetch_optional(pool)
-            .await?);
-        let gone = || format!("block {} is gone: the session is damaged, or was deleted during the query", info.seq);
-        Ok(Block { info: info.clone(), data: data.ok_or_else(|| Code::DamagedData.with(gone()))?.into() })
+        Ok(Block { info: info.clone(), data: self.read_blob(session, info.seq).await? })
+    }
+
+    pub(super) async fn read_blob(&self, session: i64, seq: i64) -> Result<Bytes> {
+        let sql = "SELECT object, data FROM blobs WHERE session = $1 AND seq = $2";
+        // An object is renamed when its block is replaced, which may happen between reading the row and the object.
+        for _ in 0..2 {
+            let row: Option<(Option<String>, Option<Vec<u8>>)> = with_pool!(self.reader, |pool| sqlx::query_as(sql)
+                .bind(session)
+                .bind(seq)
+                .fetch_optional(pool)
+                .await?);
+            match row {
+                Some((_, Some(data))) => return Ok(data.into()),
+                Some((Some(object), None)) => {
+                    if let Some(data) = self.bucket()?.get(&object).await? {
+                        return Ok(data);
+                    }
+                }
+                _ => break,
+            }
+        }
+        Err(if self.has_session(session).await? {
+            Code::DamagedData.with(format!("block {seq} is missing; restore the session from a backup"))
+        } else {
+            Code::NotFound.with("the session was deleted while it was being read")
+        })
+    }
+
+    /// Lets the staged blocks of writers that are gone expire now. Nobody else can publish them.
+    pub async fn expire_abandoned_blocks(&self) -> Result<()> {
+        macro_rules! abandoned {
+            () => {
+                "expires_ms > $1 AND NOT EXISTS (SELECT 1 FROM sessions WHERE key = session AND writer IS NOT NULL)"
+            };
+        }
+        // Later than any replaced block expires, with room for clocks that differ.
+        let staged_ms = (Timestamp::now() + 2 * RETIRED_FOR).as_millisecond();
+        let find = concat!("SELECT 1 FROM blocks WHERE ", abandoned!(), " LIMIT 1");
+        if with_pool!(self.reader, |pool| sqlx::query(find).bind(staged_ms).fetch_optional(pool).await?.is_some()) {
+            let expire = concat!("UPDATE blocks SET expires_ms = 0 WHERE ", abandoned!());
+            with_pool!(self.writer, |pool| sqlx::query(expire).bind(staged_ms).execute(pool).await.map(drop))?;
+        }
+        Ok(())
     }
 
     /// Deletes a few expired blocks in one short transaction, and says whether there were any.
+    ///
+    /// Those in the blob store are left to [`Self::export`].
     pub async fn purge_blocks(&self) -> Result<bool> {
-        let sql = "SELECT session, seq FROM blocks WHERE expires_ms <= $1 ORDER BY expires_ms LIMIT 16";
+        let sql = "SELECT session, seq FROM blocks LEFT JOIN blobs USING (session, seq) \
+                   WHERE expires_ms <= $1 AND object IS NULL ORDER BY expires_ms LIMIT 16";
         let now_ms = Timestamp::now().as_millisecond();
         let expired: Vec<(i64, i64)> =
             with_pool!(self.reader, |pool| sqlx::query_as(sql).bind(now_ms).fetch_all(pool).await?);
-        if expired.is_empty() {
-            return Ok(false);
+        if !expired.is_empty() {
+            self.delete_expired(&expired, now_ms).await?;
         }
+        Ok(!expired.is_empty())
+    }
+
+    /// Each block is a session's key and a `seq`.
+    pub(super) async fn delete_expired(&self, blocks: &[(i64, i64)], now_ms: i64) -> Result<()> {
         with_pool!(self.writer, |pool| {
             let mut transaction = pool.begin_with(Db::BEGIN_WRITE).await?;
-            for (session, seq) in expired {
+            // In one order, so that two servers cannot deadlock.
+            for (session, seq) in BTreeSet::from_iter(blocks) {
                 // A staged block may have been published since it was listed.
                 let delete = sqlx::query("DELETE FROM blocks WHERE session = $1 AND seq = $2 AND expires_ms <= $3");
                 if delete.bind(session).bind(seq).bind(now_ms).execute(&mut *transaction).await?.rows_affected() > 0 {
@@ -81,12 +129,7 @@ impl Store {
                     delete.bind(session).bind(seq).execute(&mut *transaction).await?;
                 }
             }
-            transaction.commit().await?;
-        });
-        if let Pool::Sqlite(pool) = &self.writer {
-            // It frees one page for each row that is fetched. The count covers what was just deleted.
-            sqlx::query("PRAGMA incremental_vacuum(4096)").fetch_all(pool).await?;
-        }
-        Ok(true)
+            Ok(transaction.commit().await?)
+        })
     }
 }

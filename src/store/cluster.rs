@@ -4,6 +4,7 @@
 //! lock by which its successor can tell at once that it died.
 
 use std::fs::{File, TryLockError};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use sqlx::postgres::PgConnectOptions;
@@ -32,21 +33,29 @@ pub struct Membership {
     link: Option<(PgConnection, Instant)>,
 }
 
+/// No server can start on the SQLite file while the result is held. `None` if one is running.
+pub(super) fn lock_out_servers(database: &Path) -> Result<Option<File>> {
+    // Through any symbolic link, since SQLite follows it too.
+    let file = File::create(database.canonicalize()?.with_added_extension("lock"))?;
+    match file.try_lock() {
+        Ok(()) => Ok(Some(file)),
+        Err(TryLockError::WouldBlock) => Ok(None),
+        Err(TryLockError::Error(error)) => Err(error.into()),
+    }
+}
+
 impl Store {
     pub async fn join(&self) -> Result<Membership> {
         let id = (uuid::Uuid::new_v4().as_u64_pair().0 >> 11) as i64;
         let mut member = Membership { id, store: self.clone(), _lock_file: None, link: None };
         match &self.database {
             Database::Sqlite(path) => {
-                let file = File::create(path.with_added_extension("lock"))?;
-                file.try_lock().map_err(|error| match error {
-                    TryLockError::Error(error) => error.into(),
-                    TryLockError::WouldBlock => Code::Conflict.with(format!(
-                        "another server is using {}; stop it, or use Postgres to run several",
-                        self.database
-                    )),
-                })?;
-                member._lock_file = Some(file);
+                let busy = || {
+                    let database = &self.database;
+                    Code::Conflict
+                        .with(format!("another server is using {database}; stop it, or use Postgres to run several"))
+                };
+                member._lock_file = Some(lock_out_servers(path)?.ok_or_else(busy)?);
                 with_pool!(self.writer, |pool| {
                     sqlx::query("DELETE FROM servers").execute(pool).await?;
                     sqlx::query("INSERT INTO servers VALUES ($1, 0)").bind(id).execute(pool).await?;

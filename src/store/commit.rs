@@ -16,7 +16,7 @@ use crate::error::{Code, Result};
 use crate::model::{Session, SessionId};
 
 /// How long a replaced block stays readable for the queries that listed it.
-const RETIRED_FOR: Duration = Duration::from_secs(15 * 60);
+pub(super) const RETIRED_FOR: Duration = Duration::from_secs(15 * 60);
 /// How long a block that was never published is kept, in case its writer is still at work.
 const STAGED_FOR: Duration = Duration::from_secs(24 * 3600);
 
@@ -144,8 +144,8 @@ macro_rules! apply_writes {
                 .bind(writes.staged.then(|| after(STAGED_FOR)))
                 .execute(&mut *$transaction)
                 .await?;
-            let insert = sqlx::query("INSERT INTO blobs VALUES ($1, $2, $3)").bind(key).bind(info.seq).bind(&data[..]);
-            insert.execute(&mut *$transaction).await?;
+            let insert = sqlx::query("INSERT INTO blobs (session, seq, data) VALUES ($1, $2, $3)");
+            insert.bind(key).bind(info.seq).bind(&data[..]).execute(&mut *$transaction).await?;
         }
         if let Some(Range { start, end }) = writes.publish {
             let publish =
@@ -254,7 +254,8 @@ impl Store {
                 update.push(
                     " ON CONFLICT (key) DO UPDATE SET state = excluded.state, first_ms = excluded.first_ms, \
                      last_ms = excluded.last_ms, stored_bytes = excluded.stored_bytes, writer = excluded.writer, \
-                     due_ms = excluded.due_ms, record = excluded.record, metadata = excluded.metadata",
+                     due_ms = excluded.due_ms, idle_ms = excluded.idle_ms, exported = 0, \
+                     record = excluded.record, metadata = excluded.metadata",
                 );
                 update.build().execute(&mut *transaction).await?;
             }

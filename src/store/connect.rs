@@ -28,7 +28,7 @@ const VERSIONS: &[Version] = &[Version {
 }];
 
 /// How long a request waits for a connection or a lock before it is told that the database is unavailable.
-const PATIENCE: Duration = Duration::from_secs(10);
+pub(super) const PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
 pub enum Database {
@@ -83,7 +83,19 @@ impl Store {
             Database::Postgres(options) => open_postgres(options).await,
         };
         let (reader, writer) = pools.map_err(|error| error.code.with(format!("cannot open {database}: {error}")))?;
-        Ok(Self { reader, writer, database: database.clone() })
+        Ok(Self { reader, writer, database: database.clone(), bucket: None })
+    }
+
+    /// For commands that would otherwise answer a mistyped name by reporting on a new, empty database.
+    pub async fn open_existing(database: &Database) -> Result<Self> {
+        let exists = match database {
+            Database::Sqlite(path) => Ok(path.metadata().is_ok_and(|file| file.len() > 0)),
+            Database::Postgres(options) => has_tables(options).await,
+        };
+        if !exists.map_err(|error| error.code.with(format!("cannot open {database}: {error}")))? {
+            return Err(Code::NotFound.with(format!("there is no Tracedock database at {database}")));
+        }
+        Self::open(database).await
     }
 }
 
@@ -113,9 +125,20 @@ async fn open_sqlite(path: &Path) -> Result<(Pool, Pool)> {
     Ok((Pool::Sqlite(reader), Pool::Sqlite(writer)))
 }
 
-async fn open_postgres(options: &PgConnectOptions) -> Result<(Pool, Pool)> {
+async fn connect_postgres(options: &PgConnectOptions) -> Result<sqlx::PgConnection> {
     let connected = tokio::time::timeout(PATIENCE, options.connect()).await;
-    let mut connection = connected.map_err(|_| Code::Unavailable.with("it does not answer"))??;
+    Ok(connected.map_err(|_| Code::Unavailable.with("it does not answer"))??)
+}
+
+async fn has_tables(options: &PgConnectOptions) -> Result<bool> {
+    let mut connection = connect_postgres(options).await?;
+    let found = sqlx::query_scalar("SELECT to_regclass('blocks') IS NOT NULL").fetch_one(&mut connection).await?;
+    connection.close().await?;
+    Ok(found)
+}
+
+async fn open_postgres(options: &PgConnectOptions) -> Result<(Pool, Pool)> {
+    let mut connection = connect_postgres(options).await?;
     migrator(|version| version.postgres).run_direct(None, &mut connection, false).await.map_err(migration_failed)?;
     connection.close().await?;
 

@@ -20,12 +20,17 @@ macro_rules! with_pool {
     };
 }
 
+mod backup;
 pub mod block;
 mod blocks;
+mod bucket;
 mod cluster;
 mod commit;
 mod connect;
+mod copy;
 mod digests;
+mod export;
+mod names;
 mod new_sessions;
 mod sealed;
 mod search;
@@ -33,7 +38,10 @@ mod sessions;
 mod snapshot;
 mod tokens;
 mod tracy;
+mod vacuum;
+mod verify;
 
+pub use bucket::BucketUrl;
 pub use cluster::Membership;
 pub use commit::{Change, Committed, NewBatch, Writes};
 pub use connect::Database;
@@ -54,6 +62,7 @@ pub struct Store {
     reader: Pool,
     writer: Pool,
     database: Database,
+    bucket: Option<bucket::Bucket>,
 }
 
 #[derive(Clone, Debug)]
@@ -96,17 +105,8 @@ impl Store {
         Ok(())
     }
 
-    /// Moves SQLite's write-ahead log into the database and gives its space back. Postgres sees to that itself.
-    pub async fn checkpoint(&self) -> Result<()> {
-        if let Pool::Sqlite(pool) = &self.writer {
-            // Truncating waits for readers while it holds the write lock, so it is done only if none is behind.
-            let passive = sqlx::query_as("PRAGMA wal_checkpoint(PASSIVE)").fetch_one(pool).await?;
-            let (_, frames, moved): (i64, i64, i64) = passive;
-            if frames > 0 && frames == moved {
-                sqlx::query("PRAGMA wal_checkpoint(TRUNCATE)").execute(pool).await?;
-            }
-        }
-        Ok(())
+    pub fn database(&self) -> &Database {
+        &self.database
     }
 
     pub async fn close(&self) {

@@ -18,7 +18,7 @@ pub(super) fn from_row((key, record, metadata): SessionRow) -> Result<Session> {
 
 /// The columns that [`bind_session`] fills, in its order.
 pub(super) const COLUMNS: &str =
-    "id, state, created_ms, first_ms, last_ms, stored_bytes, writer, due_ms, record, metadata";
+    "id, state, created_ms, first_ms, last_ms, stored_bytes, writer, due_ms, idle_ms, record, metadata";
 
 macro_rules! bind_session {
     ($row:expr, $session:expr) => {{
@@ -32,6 +32,7 @@ macro_rules! bind_session {
             .push_bind(session.stored_bytes() as i64)
             .push_bind(session.storage.lease.map(|lease| lease.server))
             .push_bind(session.storage.due.map(|due| due.as_millisecond()))
+            .push_bind(session.idle_since().map(|since| since.as_millisecond()))
             .push_bind(serde_json::to_string(session).expect("a session is plain data"))
             .push_bind(serde_json::to_string(&session.metadata).expect("metadata is JSON"));
     }};
@@ -49,6 +50,12 @@ macro_rules! insert_labels {
     };
 }
 pub(super) use insert_labels;
+
+pub struct IdleSession {
+    pub id: SessionId,
+    pub since_ms: i64,
+    pub stored_bytes: u64,
+}
 
 impl Store {
     /// Gives the stored session, and whether this call created it.
@@ -89,16 +96,49 @@ impl Store {
 
     /// The session goes at once. Its blocks follow, a few at a time, through [`Self::purge_blocks`].
     pub async fn delete_session(&self, id: SessionId) -> Result<()> {
+        if self.delete(id, None).await? { Ok(()) } else { Err(no_such_session(id)) }
+    }
+
+    /// Deletes it unless it was pinned, added to or taken by a writer since it was listed. Says whether it did.
+    pub async fn delete_if_still_idle(&self, session: &IdleSession) -> Result<bool> {
+        self.delete(session.id, Some(session.since_ms)).await
+    }
+
+    async fn delete(&self, id: SessionId, idle_ms: Option<i64>) -> Result<bool> {
+        let sql =
+            "DELETE FROM sessions WHERE id = $1 AND ($2 IS NULL OR idle_ms = $2 AND writer IS NULL) RETURNING key";
         with_pool!(self.writer, |pool| {
             let mut transaction = pool.begin_with(Db::BEGIN_WRITE).await?;
-            let delete = sqlx::query_scalar("DELETE FROM sessions WHERE id = $1 RETURNING key").bind(id.to_string());
-            let key: i64 = delete.fetch_optional(&mut *transaction).await?.ok_or_else(|| no_such_session(id))?;
-            sqlx::query("UPDATE blocks SET expires_ms = 0 WHERE session = $1")
-                .bind(key)
-                .execute(&mut *transaction)
-                .await?;
-            Ok(transaction.commit().await?)
-        })
+            let delete = sqlx::query_scalar::<_, i64>(sql).bind(id.to_string()).bind(idle_ms);
+            let Some(key) = delete.fetch_optional(&mut *transaction).await? else { return Ok(false) };
+            let expire = sqlx::query("UPDATE blocks SET expires_ms = 0 WHERE session = $1");
+            expire.bind(key).execute(&mut *transaction).await?;
+            transaction.commit().await?;
+        });
+        Ok(true)
+    }
+
+    /// The sessions that retention may delete, longest idle first.
+    pub async fn idle_sessions(&self, limit: usize) -> Result<Vec<IdleSession>> {
+        let sql = "SELECT id, idle_ms, stored_bytes FROM sessions WHERE idle_ms IS NOT NULL AND writer IS NULL \
+                   ORDER BY idle_ms, key LIMIT $1";
+        let rows: Vec<(String, i64, i64)> =
+            with_pool!(self.reader, |pool| sqlx::query_as(sql).bind(limit as i64).fetch_all(pool).await?);
+        let idle = |(id, since_ms, bytes): (String, i64, i64)| {
+            Some(IdleSession { id: id.parse().ok()?, since_ms, stored_bytes: bytes as u64 })
+        };
+        Ok(rows.into_iter().filter_map(idle).collect())
+    }
+
+    /// The sum of every session's `stored_bytes`.
+    pub async fn total_stored_bytes(&self) -> Result<u64> {
+        let sql = "SELECT CAST(coalesce(sum(stored_bytes), 0) AS BIGINT) FROM sessions";
+        Ok(with_pool!(self.reader, |pool| sqlx::query_scalar::<_, i64>(sql).fetch_one(pool).await?) as u64)
+    }
+
+    pub(super) async fn has_session(&self, key: i64) -> Result<bool> {
+        let sql = "SELECT 1 FROM sessions WHERE key = $1";
+        Ok(with_pool!(self.reader, |pool| sqlx::query(sql).bind(key).fetch_optional(pool).await?.is_some()))
     }
 
     /// Sessions that no writer holds and that background work should look at now, most overdue first.

@@ -19,6 +19,8 @@ pub struct Snapshot {
     /// In the order of arrival.
     pub tail: Vec<TailBatch>,
     summary: Option<Vec<u8>>,
+    /// The record counts the digest as part of the summary.
+    digest_bytes: usize,
     catalog: Vec<Vec<u8>>,
 }
 
@@ -46,17 +48,35 @@ impl TailBatch {
 impl Snapshot {
     /// A session that has just been created.
     pub fn of_new(session: Session) -> Self {
-        Self { session, blocks: Vec::new(), tail: Vec::new(), summary: None, catalog: Vec::new() }
+        Self { session, blocks: Vec::new(), tail: Vec::new(), summary: None, digest_bytes: 0, catalog: Vec::new() }
     }
 
     /// Decodes the summary and the catalog, which is work for a blocking thread.
     pub fn contents(&self) -> Result<Contents> {
+        self.check_is_whole()?;
         let mut contents: Contents =
             self.summary.as_ref().map(|data| unseal(data, "summary")).transpose()?.unwrap_or_default();
         for changes in &self.catalog {
             contents.catalog.restore(unseal(changes, "catalog")?);
         }
         Ok(contents)
+    }
+
+    /// A checksum cannot tell that a whole row is gone, and an answer without it would be silently short.
+    fn check_is_whole(&self) -> Result<()> {
+        let Session { storage, stream, .. } = &self.session;
+        let sizes = [
+            ("summary", "bytes", self.summary.as_ref().map_or(0, Vec::len) + self.digest_bytes, storage.summary_bytes),
+            ("catalog", "bytes", self.catalog.iter().map(Vec::len).sum(), storage.catalog_bytes),
+            ("tail", "batches", self.tail.len(), stream.tail.batches),
+        ];
+        for (what, unit, found, expected) in sizes {
+            if found as u64 != expected {
+                let detail = format!("the session's {what} is damaged: it has {found} {unit} and not {expected}");
+                return Err(Code::DamagedData.with(detail));
+            }
+        }
+        Ok(())
     }
 
     /// How many rows the catalog's log has.
@@ -69,10 +89,11 @@ impl Store {
     pub async fn snapshot(&self, id: SessionId) -> Result<Snapshot> {
         with_pool!(self.reader, |pool| {
             let mut transaction = pool.begin_with(Db::BEGIN_SNAPSHOT).await?;
-            let sql =
-                "SELECT key, record, metadata, data FROM sessions LEFT JOIN summaries ON session = key WHERE id = $1";
+            let sql = "SELECT key, record, metadata, data, CAST(coalesce(length(digest), 0) AS BIGINT) \
+                       FROM sessions LEFT JOIN summaries ON session = key WHERE id = $1";
             let row = sqlx::query_as(sql).bind(id.to_string()).fetch_optional(&mut *transaction).await?;
-            let (key, record, metadata, summary) = row.ok_or_else(|| no_such_session(id))?;
+            let (key, record, metadata, summary, digest_bytes): (_, _, _, _, i64) =
+                row.ok_or_else(|| no_such_session(id))?;
             let session = from_row((key, record, metadata))?;
 
             let catalog = sqlx::query_scalar("SELECT data FROM catalogs WHERE session = $1 ORDER BY revision");
@@ -95,7 +116,14 @@ impl Store {
                 body: body.into(),
             });
             let blocks = blocks.into_iter().map(BlockInfo::from).collect();
-            Ok(Snapshot { session, blocks, tail: tail.collect(), summary, catalog })
+            Ok(Snapshot {
+                session,
+                blocks,
+                tail: tail.collect(),
+                summary,
+                digest_bytes: digest_bytes as usize,
+                catalog,
+            })
         })
     }
 

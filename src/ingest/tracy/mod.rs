@@ -102,6 +102,8 @@ impl Tracy {
     }
 
     fn slot(&self) -> Result<OwnedSemaphorePermit> {
+        // Most programs accept one connection, which must not be spent on a capture that cannot be stored.
+        self.ingest.space.check_database()?;
         self.slots.clone().try_acquire_owned().map_err(|_| {
             let limit = self.options.tracy_max_captures;
             Code::Overloaded.with(format!("{limit} captures are under way (--tracy-max-captures); try again shortly"))

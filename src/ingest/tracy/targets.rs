@@ -138,6 +138,7 @@ impl Watcher {
 
     async fn attempt(&mut self, attempt: &Attempt) -> Result<Round> {
         let (store, key) = (self.tracy.ingest.store.clone(), key(&self.target.id));
+        self.tracy.ingest.space.check_database()?;
         // This also proves that the database is there before a program commits itself to us.
         if store.left_alone_since(&key).await?.is_some() {
             if !attempt.is_closed().await? {

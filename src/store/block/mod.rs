@@ -18,11 +18,11 @@ pub use spans::sorter as span_sorter;
 use self::file::File;
 use self::plain::PlainSpans;
 use crate::error::{Code, Error, Result};
-use crate::model::Span;
+use crate::model::{Batch, Event, Span, for_each_kind};
 
 /// The encoding that this release writes.
 const VERSION: i64 = 1;
-const ORIGINAL: &str = "original";
+pub(super) const ORIGINAL: &str = "original";
 /// A block holds about this many rows, and fewer where they are large or the source is slow.
 pub const TARGET_ROWS: usize = 1 << 16;
 /// The position of an event that has no time. It sorts first.
@@ -126,6 +126,20 @@ impl Block {
         columns::scatter(file, events).map_err(|error| self.damaged(error))?;
         E::unpack(events);
         Ok(())
+    }
+
+    /// Its events, whatever their kind, after checking that the index describes them.
+    pub fn decode_any(&self) -> Result<Batch> {
+        let (mut batch, mut described) = (Batch::default(), None);
+        for_each_kind!(E => if self.info.holds::<E>() {
+            self.decode(E::of_mut(&mut batch))?;
+            described = Some(BlockInfo::describe(self.info.seq, E::of(&batch)));
+        });
+        let BlockInfo { checksum, bytes, .. } = self.info;
+        if described.is_none_or(|described| BlockInfo { checksum, bytes, ..described } != self.info) {
+            return Err(self.damaged("the index does not describe its events"));
+        }
+        Ok(batch)
     }
 
     /// `packed` is one zstd frame that holds `plain_bytes` of an uploaded file.

@@ -1,0 +1,92 @@
+//! `tracedock backup`, `verify` and `copy`, which work on a database directly.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, anyhow};
+use bytesize::ByteSize;
+use clap::Args;
+
+use super::database::{BlobStoreFlag, DatabaseFlag};
+use crate::store::{Database, Store};
+
+#[derive(Args)]
+struct Source {
+    #[command(flatten)]
+    database: DatabaseFlag,
+
+    #[command(flatten)]
+    blob_store: BlobStoreFlag,
+}
+
+impl Source {
+    async fn open(&self) -> anyhow::Result<Store> {
+        let store = Store::open_existing(&self.database.resolve()?).await?;
+        Ok(store.with_bucket(self.blob_store.resolve()?.as_ref()).await?)
+    }
+}
+
+#[derive(Args)]
+pub struct Backup {
+    /// The SQLite file to write. To restore it, serve it or copy it to Postgres
+    file: PathBuf,
+
+    #[command(flatten)]
+    source: Source,
+}
+
+impl Backup {
+    #[tokio::main(flavor = "current_thread")]
+    pub async fn run(self) -> anyhow::Result<ExitCode> {
+        let (store, file) = (self.source.open().await?, self.file.display());
+        let sessions = store.back_up(&self.file).await.with_context(|| format!("cannot back up to {file}"))?;
+        store.close().await;
+        println!("Backed up {sessions} sessions to {file} ({})", ByteSize(self.file.metadata()?.len()));
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+#[derive(Args)]
+pub struct Verify {
+    #[command(flatten)]
+    source: Source,
+}
+
+impl Verify {
+    #[tokio::main(flavor = "current_thread")]
+    pub async fn run(self) -> anyhow::Result<ExitCode> {
+        let store = self.source.open().await?;
+        let verified = store.verify(|fault| println!("{fault}")).await?;
+        store.close().await;
+        let (sessions, blocks, size) = (verified.sessions, verified.blocks, ByteSize(verified.bytes));
+        println!("Checked {sessions} sessions and {blocks} blocks ({size}): {} faults", verified.faults);
+        Ok(if verified.faults == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    }
+}
+
+#[derive(Args)]
+pub struct Copy {
+    #[command(flatten)]
+    database: DatabaseFlag,
+
+    /// The empty database to fill: postgres://USER:PASSWORD@HOST/NAME
+    // Text, because clap would repeat a value that fails to parse, password and all.
+    #[arg(long, env = "TRACEDOCK_COPY_TO", hide_env_values = true, value_name = "URL")]
+    to: String,
+}
+
+impl Copy {
+    #[tokio::main(flavor = "current_thread")]
+    pub async fn run(self) -> anyhow::Result<ExitCode> {
+        let to: Database = self.to.parse().map_err(|reason: String| anyhow!(reason))?;
+        let source = Store::open_existing(&self.database.resolve()?).await?;
+        let target = source.copy_to_postgres(&to).await?;
+        println!("Copied {} sessions to {to}", target.count_sessions().await?);
+        if let Some(url) = target.bucket_url().await? {
+            println!("Their blocks stay in {url}, so serve the copy with --blob-store {url} and the original no more");
+        }
+        source.close().await;
+        target.close().await;
+        Ok(ExitCode::SUCCESS)
+    }
+}

@@ -1,0 +1,89 @@
+//! Refusing new data before a disk is full, so that reading, deleting and finishing still have room.
+//!
+//! Every check asks the file system, so there is no state to recover from.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use bytesize::ByteSize;
+use rustix::fs::{FallocateFlags, fallocate, statvfs};
+
+use crate::error::{Code, Result};
+use crate::store::Database;
+
+const DEFAULT_FLOOR_BYTES: u64 = 256 << 20;
+const MAX_RESERVE_BYTES: u64 = 32 << 20;
+/// The reserve is set aside once free space is down to this many floors.
+const RESERVE_WITHIN_FLOORS: u64 = 16;
+
+pub struct Space {
+    /// Postgres's disk cannot be seen from here. It reports a full one itself.
+    sqlite_file: Option<PathBuf>,
+    temporary_folder: PathBuf,
+    floor_bytes: Option<u64>,
+}
+
+struct Disk {
+    free_bytes: u64,
+    total_bytes: u64,
+    floor_bytes: u64,
+}
+
+impl Space {
+    pub fn new(database: &Database, floor_bytes: Option<u64>) -> Self {
+        let sqlite_file = match database {
+            Database::Sqlite(path) => Some(path.canonicalize().unwrap_or_else(|_| path.clone())),
+            Database::Postgres(_) => None,
+        };
+        Self { sqlite_file, temporary_folder: std::env::temp_dir(), floor_bytes }
+    }
+
+    pub fn check_database(&self) -> Result<()> {
+        self.sqlite_file.as_ref().map_or(Ok(()), |file| self.check(file, "the database's disk"))
+    }
+
+    /// Files pass through the temporary folder on their way to the database.
+    pub fn check_for_files(&self) -> Result<()> {
+        self.check_database()?;
+        self.check(&self.temporary_folder, "the disk of the server's temporary folder")
+    }
+
+    fn check(&self, path: &Path, what: &str) -> Result<()> {
+        let Some(disk) = self.measure(path).filter(|disk| disk.free_bytes < disk.floor_bytes) else { return Ok(()) };
+        Err(Code::StorageFull.with(format!(
+            "{what} is nearly full: {} is free, and new data needs {} (--min-free-space); delete sessions or add space",
+            ByteSize(disk.free_bytes),
+            ByteSize(disk.floor_bytes),
+        )))
+    }
+
+    /// `None` where the file system does not say. A write then finds out.
+    fn measure(&self, path: &Path) -> Option<Disk> {
+        let disk = statvfs(path).ok().filter(|disk| disk.f_blocks > 0)?;
+        let [free_bytes, total_bytes] = [disk.f_bavail, disk.f_blocks].map(|count| count.saturating_mul(disk.f_frsize));
+        let floor_bytes = self.floor_bytes.unwrap_or(DEFAULT_FLOOR_BYTES.min(total_bytes / 10));
+        Some(Disk { free_bytes, total_bytes, floor_bytes })
+    }
+
+    /// Other programs do not stop at the floor, and SQLite needs room even to delete. So a file holds some room while
+    /// the disk gets tight, and is given up when it is full.
+    pub(super) fn tend_reserve(&self) {
+        let Some((file, disk)) = self.sqlite_file.as_ref().and_then(|file| Some((file, self.measure(file)?))) else {
+            return;
+        };
+        let (path, bytes) = (file.with_added_extension("reserve"), MAX_RESERVE_BYTES.min(disk.total_bytes / 16));
+        let is_tight = |more_bytes: u64| {
+            disk.free_bytes.saturating_add(more_bytes) < disk.floor_bytes.saturating_mul(RESERVE_WITHIN_FLOORS)
+        };
+        let tended = match path.exists() {
+            true if disk.free_bytes < bytes / 2 || !is_tight(0) => std::fs::remove_file(&path),
+            false if is_tight(bytes) && disk.free_bytes > disk.floor_bytes.saturating_add(2 * bytes) => {
+                File::create(&path).and_then(|file| Ok(fallocate(file, FallocateFlags::empty(), 0, bytes)?))
+            }
+            _ => Ok(()),
+        };
+        if let Err(error) = tended {
+            tracing::debug!(%error, "cannot keep space in reserve");
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! A backup is an SQLite database that needs nothing else, whichever database and blob store it was taken from.
+
+use std::fs::File;
+use std::path::Path;
+
+use super::{Database, Store};
+use crate::error::{Code, Result};
+
+impl Store {
+    /// Writes the database as it is at one moment, while servers go on. The file appears only when it is whole.
+    ///
+    /// Gives the number of sessions in it.
+    pub async fn back_up(&self, file: &Path) -> Result<u64> {
+        let file = std::path::absolute(file)?;
+        if file.symlink_metadata().is_ok() {
+            return Err(Code::Conflict.with(format!("{} exists; a backup replaces nothing", file.display())));
+        }
+        let folder = file.parent().unwrap_or(&file);
+        let scratch = tempfile::Builder::new().prefix(".tracedock-backup-").tempdir_in(folder)?;
+        let unfinished = scratch.path().join("backup.db");
+        let backup = Self::open(&Database::Sqlite(unfinished.clone())).await?;
+        self.copy_into(&backup).await?;
+        backup.drop_expiring_blocks().await?;
+        self.fetch_objects_into(&backup).await?;
+        let sessions = backup.count_sessions().await?;
+        while backup.shrink(0).await? {}
+        backup.checkpoint().await?;
+        backup.close().await;
+        if unfinished.with_file_name("backup.db-wal").metadata().is_ok_and(|log| log.len() > 0) {
+            return Err(Code::Internal.with("the backup's write-ahead log could not be merged into it"));
+        }
+        File::open(&unfinished)?.sync_all()?;
+        std::fs::rename(&unfinished, &file)?;
+        File::open(folder)?.sync_all()?;
+        Ok(sessions)
+    }
+
+    pub async fn count_sessions(&self) -> Result<u64> {
+        let sql = "SELECT count(*) FROM sessions";
+        Ok(with_pool!(self.reader, |pool| sqlx::query_scalar::<_, i64>(sql).fetch_one(pool).await?) as u64)
+    }
+
+    /// They belong to no session, and a backup has no queries or writers that wait for them.
+    async fn drop_expiring_blocks(&self) -> Result<()> {
+        let sql = "DELETE FROM blobs WHERE (session, seq) IN (SELECT session, seq FROM blocks WHERE expires_ms IS NOT NULL); \
+                   DELETE FROM blocks WHERE expires_ms IS NOT NULL";
+        Ok(with_pool!(self.writer, |pool| sqlx::raw_sql(sql).execute(pool).await.map(drop))?)
+    }
+
+    async fn fetch_objects_into(&self, backup: &Self) -> Result<()> {
+        let sql = "SELECT session, seq, id FROM blobs JOIN sessions ON key = session WHERE object IS NOT NULL";
+        let moved: Vec<(i64, i64, String)> =
+            with_pool!(backup.reader, |pool| sqlx::query_as(sql).fetch_all(pool).await?);
+        for (session, seq, id) in moved {
+            match self.read_blob(session, seq).await {
+                Ok(data) => with_pool!(backup.writer, |pool| {
+                    let fill = sqlx::query("UPDATE blobs SET object = NULL, data = $1 WHERE session = $2 AND seq = $3");
+                    fill.bind(&data[..]).bind(session).bind(seq).execute(pool).await?;
+                }),
+                // It was deleted during the backup, so the backup goes without it too.
+                Err(error) if error.code == Code::NotFound => with_pool!(backup.writer, |pool| {
+                    sqlx::query("DELETE FROM sessions WHERE key = $1").bind(session).execute(pool).await?;
+                    sqlx::query("UPDATE blocks SET expires_ms = 0 WHERE session = $1")
+                        .bind(session)
+                        .execute(pool)
+                        .await?;
+                }),
+                Err(error) => return Err(error.code.with(format!("session {id}: {error}"))),
+            }
+        }
+        backup.drop_expiring_blocks().await?;
+        let unbind = "DELETE FROM blob_store; UPDATE sessions SET exported = 0 WHERE exported <> 0";
+        Ok(with_pool!(backup.writer, |pool| sqlx::raw_sql(unbind).execute(pool).await.map(drop))?)
+    }
+}

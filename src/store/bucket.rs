@@ -1,0 +1,177 @@
+//! The blob store: a prefix in an S3 bucket that belongs to one database.
+//!
+//! Objects that the database does not know are deleted, so no other database may ever work on the prefix, and neither
+//! may an older copy of this one. The object `owner` names the database and the last turn of work that it began.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
+use object_store::aws::AmazonS3Builder;
+use object_store::path::Path;
+use object_store::prefix::PrefixStore;
+use object_store::{ObjectStore, ObjectStoreExt, RetryConfig};
+
+use super::Store;
+use crate::error::{Code, Error, Result};
+
+const OWNER: &str = "owner";
+
+#[derive(Clone, Debug)]
+pub struct BucketUrl {
+    bucket: String,
+    prefix: Path,
+}
+
+impl FromStr for BucketUrl {
+    type Err = String;
+
+    fn from_str(url: &str) -> Result<Self, String> {
+        let expected = "the blob store must be s3://BUCKET or s3://BUCKET/PREFIX";
+        let place = url.strip_prefix("s3://").ok_or(expected)?;
+        let (bucket, prefix) = place.split_once('/').unwrap_or((place, ""));
+        if bucket.is_empty() || !bucket.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c)) {
+            return Err(format!("{expected}; credentials and the endpoint go in AWS_* variables"));
+        }
+        Ok(Self { bucket: bucket.to_owned(), prefix: Path::parse(prefix).map_err(|_| expected)? })
+    }
+}
+
+impl fmt::Display for BucketUrl {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(format!("s3://{}/{}", self.bucket, self.prefix).trim_end_matches('/'))
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Bucket {
+    url: BucketUrl,
+    objects: Arc<dyn ObjectStore>,
+}
+
+impl Bucket {
+    fn new(url: &BucketUrl) -> Result<Self> {
+        // An error means that one is installed already.
+        #[expect(deprecated, reason = "the other provider needs more than a C compiler to build")]
+        rustls::crypto::ring::default_provider().install_default().ok();
+        // A query may be waiting, and background work comes round again.
+        let retry = RetryConfig { max_retries: 3, retry_timeout: Duration::from_secs(15), ..RetryConfig::default() };
+        let s3 = AmazonS3Builder::from_env().with_bucket_name(&url.bucket).with_retry(retry).build();
+        let s3 = s3.map_err(|error| Code::InvalidRequest.with(format!("cannot use {url}: {error}")))?;
+        Ok(Self { url: url.clone(), objects: Arc::new(PrefixStore::new(s3, url.prefix.clone())) })
+    }
+
+    pub(super) async fn get(&self, key: &str) -> Result<Option<Bytes>> {
+        match self.objects.get(&key.into()).await {
+            Err(object_store::Error::NotFound { .. }) => Ok(None),
+            found => Ok(Some(found?.bytes().await?)),
+        }
+    }
+
+    pub(super) async fn put(&self, key: &str, data: Bytes) -> Result<()> {
+        self.objects.put(&key.into(), data.into()).await?;
+        Ok(())
+    }
+
+    /// Those that are not there count as deleted.
+    pub(super) async fn delete(&self, keys: Vec<String>) -> Result<()> {
+        let mut results = self.objects.delete_stream(stream::iter(keys).map(|key| Ok(key.into())).boxed());
+        while let Some(result) = results.next().await {
+            if !matches!(result, Err(object_store::Error::NotFound { .. })) {
+                result?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn keys(&self) -> impl Stream<Item = Result<String>> + use<> {
+        self.objects.list(None).map_ok(|object| object.location.to_string()).map_err(Error::from)
+    }
+}
+
+impl From<object_store::Error> for Error {
+    fn from(error: object_store::Error) -> Self {
+        Code::Unavailable.with(format!("the blob store is unavailable ({error})"))
+    }
+}
+
+impl Store {
+    /// Lets it read the blocks that are in the blob store. `url` must be the database's own, if that has one.
+    pub async fn with_bucket(mut self, url: Option<&BucketUrl>) -> Result<Self> {
+        if let Some(known) = self.bucket_url().await?.filter(|known| url.is_none_or(|url| url.to_string() != *known)) {
+            let database = &self.database;
+            return Err(
+                Code::Conflict.with(format!("{database} keeps its blocks in {known}; give --blob-store {known}"))
+            );
+        }
+        self.bucket = url.map(Bucket::new).transpose()?;
+        Ok(self)
+    }
+
+    pub async fn bucket_url(&self) -> Result<Option<String>> {
+        let sql = "SELECT url FROM blob_store";
+        Ok(with_pool!(self.reader, |pool| sqlx::query_scalar(sql).fetch_optional(pool).await?))
+    }
+
+    pub fn has_bucket(&self) -> bool {
+        self.bucket.is_some()
+    }
+
+    pub(super) fn bucket(&self) -> Result<&Bucket> {
+        let missing = "the database has been given a blob store; start this again with --blob-store";
+        self.bucket.as_ref().ok_or_else(|| Code::Unavailable.with(missing))
+    }
+
+    /// Binds the database to its blob store, for good. One that is bound already does not need it to be up.
+    pub async fn adopt_bucket(&self) -> Result<()> {
+        let Some(bucket) = &self.bucket else { return Ok(()) };
+        if self.bucket_url().await?.is_some() {
+            return match self.check_owner(bucket).await {
+                Err(error) if error.code == Code::Unavailable => Ok(()),
+                checked => checked,
+            };
+        }
+        self.check_owner(bucket).await?;
+        // A wrong name or key must show before the database is bound to it.
+        bucket.put("probe", Bytes::new()).await?;
+        bucket.delete(vec!["probe".to_owned()]).await?;
+        let sql = "INSERT INTO blob_store VALUES (1, $1, $2, 0) ON CONFLICT DO NOTHING";
+        let (url, owner) = (bucket.url.to_string(), uuid::Uuid::new_v4().to_string());
+        with_pool!(self.writer, |pool| sqlx::query(sql).bind(url).bind(owner).execute(pool).await.map(drop))?;
+        self.begin_turn().await.map(drop)
+    }
+
+    /// Comes before any change to the blob store. Copies of the database from before now are locked out by it.
+    pub(super) async fn begin_turn(&self) -> Result<&Bucket> {
+        let bucket = self.bucket()?;
+        self.check_owner(bucket).await?;
+        let sql = "UPDATE blob_store SET turn = turn + 1 WHERE url = $1 RETURNING owner, turn";
+        let url = bucket.url.to_string();
+        let turns: Vec<(String, i64)> =
+            with_pool!(self.writer, |pool| sqlx::query_as(sql).bind(url).fetch_all(pool).await?);
+        let (owner, turn) = turns.first().ok_or_else(|| Code::Conflict.with("the database has another blob store"))?;
+        bucket.put(OWNER, format!("{owner} {turn}\n").into()).await?;
+        Ok(bucket)
+    }
+
+    async fn check_owner(&self, bucket: &Bucket) -> Result<()> {
+        // The object is read first, since the database is always the one that is ahead.
+        let Some(mark) = bucket.get(OWNER).await? else { return Ok(()) };
+        let sql = "SELECT owner, turn FROM blob_store";
+        let ours: Option<(String, i64)> =
+            with_pool!(self.reader, |pool| sqlx::query_as(sql).fetch_optional(pool).await?);
+        let mark = String::from_utf8_lossy(&mark);
+        let (owner, turn) = mark.trim().split_once(' ').unwrap_or_default();
+        let url = &bucket.url;
+        match ours.filter(|(ours, _)| ours == owner) {
+            None => Err(Code::Conflict.with(format!("{url} belongs to another database; give this one its own prefix"))),
+            Some((_, ours)) if turn.parse().is_ok_and(|turn: i64| turn <= ours) => Ok(()),
+            Some(_) => Err(Code::Conflict.with(format!(
+                "a newer copy of this database has used {url}; to give up that copy and its newer blocks, delete {url}/{OWNER}"
+            ))),
+        }
+    }
+}

@@ -1,0 +1,221 @@
+//! Moving blocks from the database to the blob store, and deleting them there.
+//!
+//! Every block is committed to the database first, so no acknowledgement waits for the blob store and an outage of it
+//! ends no capture. It also means that a block's row is older than its object, and numbers are never used again, so an
+//! object without a row is an orphan for certain, whatever other servers are doing.
+
+use std::collections::BTreeSet;
+use std::pin::pin;
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+use jiff::Timestamp;
+use sqlx::QueryBuilder;
+
+use super::block::ORIGINAL;
+use super::bucket::Bucket;
+use super::{Store, names};
+use crate::error::{Code, Result};
+use crate::model::SessionId;
+
+const BLOCKS_AT_ONCE: usize = 4;
+/// A live session's smaller blocks may yet be merged, so they wait for its end.
+const MIN_LIVE_BYTES: i64 = 16 << 10;
+/// Where a replaced block waits to expire, out of the way of other engines that would count its events twice.
+const RETIRED: &str = "retired";
+
+/// `TABLE/session=ID/KEY-SEQ.EXTENSION` for a block, and `TABLE/session=ID/KEY.json` for names.
+///
+/// The session's key is there because an id can be deleted and used again.
+#[derive(Clone, Copy)]
+struct ObjectKey<'a> {
+    table: &'a str,
+    id: SessionId,
+    session: i64,
+    seq: Option<i64>,
+}
+
+impl<'a> ObjectKey<'a> {
+    /// `None` for whatever Tracedock did not write.
+    fn parse(text: &'a str) -> Option<Self> {
+        let (table, rest) = text.split_once("/session=").filter(|(table, _)| !table.contains('/'))?;
+        let (id, file) = rest.split_once('/')?;
+        let mut numbers = file.split_once('.')?.0.split('-').map(|number| number.parse().ok());
+        let key = Self { table, id: id.parse().ok()?, session: numbers.next()??, seq: numbers.next().flatten() };
+        (key.text() == text).then_some(key)
+    }
+
+    fn text(self) -> String {
+        let Self { table, id, session, seq } = self;
+        match seq {
+            None => format!("{table}/session={id}/{session}.json"),
+            Some(seq) if table == ORIGINAL => format!("{table}/session={id}/{session}-{seq}.zst"),
+            Some(seq) => format!("{table}/session={id}/{session}-{seq}.parquet"),
+        }
+    }
+
+    fn names(self) -> impl Iterator<Item = String> {
+        names::TABLES.into_iter().map(move |table| ObjectKey { table, seq: None, ..self }.text())
+    }
+}
+
+/// Begins a turn when the first change is about to be made, so that a round with nothing to do costs no request.
+struct Turn<'a> {
+    store: &'a Store,
+    bucket: Option<&'a Bucket>,
+}
+
+impl<'a> Turn<'a> {
+    async fn bucket(&mut self) -> Result<&'a Bucket> {
+        match self.bucket {
+            Some(bucket) => Ok(bucket),
+            None => Ok(self.bucket.insert(self.store.begin_turn().await?)),
+        }
+    }
+}
+
+impl Store {
+    /// Brings the blob store up to date with the sessions that changed. One server at a time should call it.
+    pub async fn export(&self, with_live: bool) -> Result<()> {
+        let mut turn = Turn { store: self, bucket: None };
+        while self.purge_objects(&mut turn).await? {}
+        let sql = "SELECT key, id, state, record FROM sessions \
+                   WHERE exported = 0 AND key > $1 AND ($2 OR state <> 'live') ORDER BY key LIMIT 64";
+        let mut after = 0;
+        loop {
+            let changed: Vec<(i64, String, String, String)> =
+                with_pool!(self.reader, |pool| sqlx::query_as(sql).bind(after).bind(with_live).fetch_all(pool).await?);
+            if changed.is_empty() {
+                return Ok(());
+            }
+            for (session, id, state, record) in changed {
+                after = session;
+                // An id that does not parse was not written by Tracedock.
+                let Ok(id) = id.parse() else { continue };
+                let place = ObjectKey { table: "", id, session, seq: None };
+                match self.export_session(&mut turn, place, state != "live").await {
+                    Err(error) if error.code == Code::NotFound => {}
+                    Err(error) if error.code == Code::DamagedData => {
+                        tracing::error!(session = %id, %error, "a session is not wholly in the blob store");
+                    }
+                    result => result?,
+                }
+                // If it has changed meanwhile, it comes round again.
+                let done = "UPDATE sessions SET exported = 1 WHERE key = $1 AND record = $2";
+                with_pool!(self.writer, |pool| sqlx::query(done)
+                    .bind(session)
+                    .bind(record)
+                    .execute(pool)
+                    .await
+                    .map(drop))?;
+            }
+        }
+    }
+
+    async fn export_session(&self, turn: &mut Turn<'_>, place: ObjectKey<'_>, has_ended: bool) -> Result<()> {
+        let sql = "SELECT seq, kind, bytes, expires_ms, object FROM blocks JOIN blobs USING (session, seq) \
+                   WHERE session = $1 ORDER BY seq";
+        type Row = (i64, String, i64, Option<i64>, Option<String>);
+        let blocks: Vec<Row> =
+            with_pool!(self.reader, |pool| sqlx::query_as(sql).bind(place.session).fetch_all(pool).await?);
+        let (mut replaced, mut new) = (Vec::new(), Vec::new());
+        for (seq, kind, bytes, expires_ms, object) in &blocks {
+            match (expires_ms, object) {
+                (Some(_), Some(object)) if !object.starts_with(RETIRED) => replaced.push((*seq, object.clone())),
+                (None, None) if has_ended || *bytes >= MIN_LIVE_BYTES => new.push((*seq, kind.clone())),
+                _ => {}
+            }
+        }
+        for (seq, object) in replaced {
+            let bucket = turn.bucket().await?;
+            self.move_block(bucket, ObjectKey { table: RETIRED, ..place }, seq).await?;
+            bucket.delete(vec![object]).await?;
+        }
+        if !new.is_empty() {
+            let bucket = turn.bucket().await?;
+            let moves = stream::iter(new).map(|(seq, kind)| async move {
+                self.move_block(bucket, ObjectKey { table: &kind, ..place }, seq).await
+            });
+            moves.buffer_unordered(BLOCKS_AT_ONCE).try_collect::<()>().await?;
+        }
+        // Names go when the session's blocks do, so a session without blocks gets none.
+        if has_ended && blocks.iter().any(|block| block.3.is_none()) {
+            let snapshot = self.snapshot(place.id).await?;
+            let tables = tokio::task::spawn_blocking(move || names::tables(&snapshot)).await??;
+            let bucket = turn.bucket().await?;
+            for (key, lines) in place.names().zip(tables).filter(|(_, lines)| !lines.is_empty()) {
+                bucket.put(&key, lines.into()).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn move_block(&self, bucket: &Bucket, place: ObjectKey<'_>, seq: i64) -> Result<()> {
+        let key = ObjectKey { seq: Some(seq), ..place }.text();
+        bucket.put(&key, self.read_blob(place.session, seq).await?).await?;
+        let sql = "UPDATE blobs SET object = $1, data = NULL WHERE session = $2 AND seq = $3";
+        let moved = with_pool!(self.writer, |pool| {
+            sqlx::query(sql).bind(&key).bind(place.session).bind(seq).execute(pool).await?.rows_affected()
+        });
+        if moved == 0 { bucket.delete(vec![key]).await } else { Ok(()) }
+    }
+
+    /// Deletes some expired blocks' objects and then their rows, and says whether there were any.
+    async fn purge_objects(&self, turn: &mut Turn<'_>) -> Result<bool> {
+        let sql = "SELECT session, seq, object, key FROM blocks JOIN blobs USING (session, seq) \
+                   LEFT JOIN sessions ON key = session WHERE expires_ms <= $1 AND object IS NOT NULL LIMIT 256";
+        let now_ms = Timestamp::now().as_millisecond();
+        let expired: Vec<(i64, i64, String, Option<i64>)> =
+            with_pool!(self.reader, |pool| sqlx::query_as(sql).bind(now_ms).fetch_all(pool).await?);
+        if expired.is_empty() {
+            return Ok(false);
+        }
+        let (mut keys, mut blocks) = (BTreeSet::new(), Vec::new());
+        for (session, seq, object, owner) in expired {
+            keys.extend(ObjectKey::parse(&object).filter(|_| owner.is_none()).into_iter().flat_map(ObjectKey::names));
+            keys.insert(object);
+            blocks.push((session, seq));
+        }
+        turn.bucket().await?.delete(keys.into_iter().collect()).await?;
+        self.delete_expired(&blocks, now_ms).await?;
+        Ok(true)
+    }
+
+    /// Deletes what a crash left behind in the blob store, and says how many objects that was.
+    pub async fn collect_orphans(&self) -> Result<usize> {
+        let bucket = self.begin_turn().await?;
+        let (mut pages, mut collected) = (pin!(bucket.keys().chunks(500)), 0);
+        while let Some(page) = pages.next().await {
+            let page = page.into_iter().collect::<Result<Vec<_>>>()?;
+            let orphans = self.orphans_among(page.iter().filter_map(|text| ObjectKey::parse(text)).collect()).await?;
+            collected += orphans.len();
+            bucket.delete(orphans).await?;
+        }
+        Ok(collected)
+    }
+
+    async fn orphans_among(&self, keys: Vec<ObjectKey<'_>>) -> Result<Vec<String>> {
+        if keys.is_empty() {
+            return Ok(Vec::new());
+        }
+        // Of each key: whether its session is there, whether its block is, and where the block's row says that it is.
+        let found: Vec<(i64, Option<i64>, Option<i64>, Option<String>)> = with_pool!(self.reader, |pool| {
+            let mut sql = QueryBuilder::<Db>::new("WITH listed (place, session, seq) AS (");
+            sql.push_values(keys.iter().enumerate(), |mut row, (position, key)| {
+                row.push_bind(position as i64).push_bind(key.session).push_bind(key.seq);
+            });
+            sql.push(
+                ") SELECT place, key, blobs.seq, object FROM listed LEFT JOIN sessions ON key = listed.session \
+                 LEFT JOIN blobs ON blobs.session = listed.session AND blobs.seq = listed.seq",
+            );
+            sql.build_query_as().fetch_all(pool).await?
+        });
+        let mut orphans = Vec::new();
+        for (position, session, block, object) in found {
+            let key = keys[position as usize];
+            let has_moved_on = key.table != RETIRED && object.is_some_and(|object| object != key.text());
+            let is_orphan = if key.seq.is_some() { block.is_none() || has_moved_on } else { session.is_none() };
+            orphans.extend(is_orphan.then(|| key.text()));
+        }
+        Ok(orphans)
+    }
+}

@@ -1,0 +1,157 @@
+//! Checking every checksum, and everything that is derived from the events against the events.
+
+use super::block::ORIGINAL;
+use super::{Pool, Snapshot, Store};
+use crate::error::{Code, Result};
+use crate::model::{Contents, Counts, Durations, Summary};
+
+#[derive(Default)]
+pub struct Verified {
+    pub sessions: u64,
+    pub blocks: u64,
+    pub bytes: u64,
+    pub faults: u64,
+}
+
+impl Store {
+    /// Reports each fault and goes on. Servers may be at work meanwhile. It decodes on the calling thread.
+    pub async fn verify(&self, mut report: impl FnMut(&str)) -> Result<Verified> {
+        let mut verified = Verified::default();
+        if let Pool::Sqlite(pool) = &self.reader {
+            let faults: Vec<String> = sqlx::query_scalar("PRAGMA integrity_check").fetch_all(pool).await?;
+            for fault in faults.iter().filter(|fault| *fault != "ok") {
+                verified.faults += 1;
+                report(&format!("the database file: {fault}"));
+            }
+        }
+        let sql = "SELECT key, id FROM sessions ORDER BY key";
+        let sessions: Vec<(i64, String)> = with_pool!(self.reader, |pool| sqlx::query_as(sql).fetch_all(pool).await?);
+        for (key, id) in sessions {
+            let mut faults = Vec::new();
+            let checked = self.verify_session(&id, &mut verified, &mut faults).await;
+            note_damage(checked, &mut faults)
+                .or_else(|error| if error.code == Code::NotFound { Ok(None) } else { Err(error) })?;
+            // One that was deleted meanwhile has lost its parts for a good reason.
+            if self.has_session(key).await? {
+                verified.sessions += 1;
+                verified.faults += faults.len() as u64;
+                faults.iter().for_each(|fault| report(&format!("session {id}: {fault}")));
+            }
+        }
+        Ok(verified)
+    }
+
+    async fn verify_session(&self, id: &str, verified: &mut Verified, faults: &mut Vec<String>) -> Result<()> {
+        let snapshot = self.snapshot(id.parse().map_err(|_| Code::DamagedData.with("its id is not a UUID"))?).await?;
+        let session = &snapshot.session;
+        let contents = note_damage(snapshot.contents(), faults)?;
+        let (mut summary, mut counts, mut block_bytes) = (Summary::default(), Counts::default(), 0);
+        for info in &snapshot.blocks {
+            let batch = self.read_block(session.key, info).await.and_then(|block| block.decode_any());
+            if let Some(batch) = note_damage(batch, faults)? {
+                summary.add(&batch);
+                counts += batch.counts();
+            }
+            verified.blocks += 1;
+            block_bytes += info.bytes as u64;
+        }
+        for stored in &snapshot.tail {
+            counts += note_damage(stored.decode(), faults)?.map(|batch| batch.counts()).unwrap_or_default();
+        }
+        for digest in self.digests(&[session.key]).await?.values() {
+            note_damage(digest.open(), faults)?;
+        }
+        let Some(contents) = contents else { return Ok(()) };
+        block_bytes += self.verify_originals(session.key, &contents, verified, faults).await?;
+        verified.bytes += session.stored_bytes();
+        // With a part unread, the totals would only repeat that.
+        if !faults.is_empty() {
+            return Ok(());
+        }
+        if counts != session.totals.counts {
+            faults.push(format!("its record has {:?}, and its events are {counts:?}", session.totals.counts));
+        }
+        if block_bytes != session.storage.block_bytes {
+            faults.push(format!(
+                "its record has {} bytes of blocks, and there are {block_bytes}",
+                session.storage.block_bytes
+            ));
+        }
+        let differs = differences(&contents.summary, &summary);
+        faults.extend(differs.map(|part| format!("its summary of {part} does not match its blocks")));
+        self.verify_batch_list(&snapshot, faults).await
+    }
+
+    /// Gives the bytes that they take.
+    async fn verify_originals(
+        &self,
+        session: i64,
+        contents: &Contents,
+        verified: &mut Verified,
+        faults: &mut Vec<String>,
+    ) -> Result<u64> {
+        let mut stored_bytes = 0;
+        for original in &contents.originals {
+            let mut plain_bytes = 0;
+            for info in self.blocks_in(session, original.blocks.clone()).await? {
+                note_damage(self.read_block(session, &info).await.and_then(|block| block.decode_original()), faults)?;
+                verified.blocks += 1;
+                stored_bytes += info.bytes as u64;
+                plain_bytes += info.rows as u64;
+            }
+            if plain_bytes != original.bytes {
+                faults.push(format!("its {ORIGINAL} has {plain_bytes} bytes and not {}", original.bytes));
+            }
+        }
+        Ok(stored_bytes)
+    }
+
+    /// A batch whose digest is gone would be stored twice if it were sent again.
+    async fn verify_batch_list(&self, Snapshot { session, .. }: &Snapshot, faults: &mut Vec<String>) -> Result<()> {
+        let sql = "SELECT count(*) FROM batches WHERE session = $1";
+        let digests: i64 =
+            with_pool!(self.reader, |pool| sqlx::query_scalar(sql).bind(session.key).fetch_one(pool).await?);
+        // More may have arrived since the snapshot.
+        if (digests as u64) < session.stream.received {
+            faults.push(format!("it has received {} batches, and {digests} are listed", session.stream.received));
+        }
+        Ok(())
+    }
+}
+
+/// Any other error means that the check could not be made, which says nothing about the data.
+fn note_damage<T>(result: Result<T>, faults: &mut Vec<String>) -> Result<Option<T>> {
+    match result {
+        Err(error) if error.code == Code::DamagedData => {
+            faults.push(error.detail);
+            Ok(None)
+        }
+        result => result.map(Some),
+    }
+}
+
+/// Leaves out what depends on the order of adding: sums of floats, and the overview.
+fn differences(stored: &Summary, rebuilt: &Summary) -> impl Iterator<Item = &'static str> + use<> {
+    let shape = |of: &Durations| (of.count, of.total_ns, of.min_ns(), of.max_ns(), of.histogram.values());
+    let sites = |summary: &Summary| -> Vec<_> {
+        summary.sites.iter().map(|site| (site.count, site.self_ns, shape(&site.durations))).collect()
+    };
+    let tracks = |summary: &Summary| -> Vec<_> {
+        summary.tracks.iter().map(|track| (track.spans, track.max_depth, track.range)).collect()
+    };
+    let intervals = |summary: &Summary| -> Vec<_> {
+        let kinds = summary.intervals.iter();
+        kinds.flat_map(|(&kind, sites)| sites.iter().map(move |(&site, of)| (kind, site, shape(of)))).collect()
+    };
+    let counters = |summary: &Summary| -> Vec<_> {
+        summary.counters.iter().map(|(&id, stats)| (id, stats.count, stats.min, stats.max)).collect()
+    };
+    let parts = [
+        ("spans", sites(stored) == sites(rebuilt)),
+        ("nesting", stored.spans_awaiting_nesting == rebuilt.spans_awaiting_nesting),
+        ("tracks", tracks(stored) == tracks(rebuilt)),
+        ("intervals", intervals(stored) == intervals(rebuilt)),
+        ("counters", counters(stored) == counters(rebuilt)),
+    ];
+    parts.into_iter().filter(|(_, is_same)| !is_same).map(|(part, _)| part)
+}
