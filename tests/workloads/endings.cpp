@@ -6,6 +6,7 @@
 //   open     returns while another thread is inside the zone "never_ends".
 //   exit     calls exit(0) inside the zone "exiting".
 //   crash    dereferences null inside the zone "crashing".
+//   steady   emits a zone "tick" every 10 ms, and returns once the server has hung up.
 //   stuck    sleeps for 60 s inside the zone "stuck": kill it, stop it, or kill the server.
 //
 // Under Tracy's own server, "sample" hangs at exit when built with
@@ -44,6 +45,11 @@ int main(int argc, char** argv) {
 
     if (mode == "sample") {
         SendStackSample();
+    } else if (mode == "steady") {
+        while (TracyIsConnected) {
+            ZoneScopedN("tick");
+            usleep(10000);
+        }
     } else if (mode == "open") {
         std::thread([] {
             ZoneScopedN("never_ends");

@@ -86,6 +86,26 @@ impl Database {
         String::from_utf8(output.stdout).unwrap().strip_suffix('\n').unwrap().to_owned()
     }
 
+    /// Runs a command that takes `--database`. Gives whether it succeeded, and all that it printed.
+    pub fn run(&self, arguments: &[&str]) -> (bool, String) {
+        let output = super::Server::command().args(arguments).args(["--database", &self.url]).output().unwrap();
+        (output.status.success(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+    }
+
+    /// Asserts that the command fails and prints `mention`.
+    #[track_caller]
+    pub fn expect_failure(&self, arguments: &[&str], mention: &str) {
+        let (succeeded, printed) = self.run(arguments);
+        assert!(!succeeded && printed.contains(mention), "{printed}");
+    }
+
+    #[track_caller]
+    pub fn expect_success(&self, arguments: &[&str]) -> String {
+        let (succeeded, printed) = self.run(arguments);
+        assert!(succeeded, "{printed}");
+        printed
+    }
+
     /// Runs one statement behind the server's back. Gives the first column of its first row, or 0 if it has no rows.
     pub fn sql(&self, sql: &str) -> i64 {
         count(&self.url, sql)

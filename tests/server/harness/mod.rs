@@ -3,6 +3,7 @@
 pub mod commands;
 mod database;
 mod http;
+mod proxy;
 mod server;
 pub mod tracy;
 
@@ -10,6 +11,7 @@ use std::time::{Duration, Instant};
 
 pub use database::{Database, Postgres, on_both_databases};
 pub use http::{Api, Reply};
+pub use proxy::Proxy;
 pub use server::Server;
 
 pub mod proto {
