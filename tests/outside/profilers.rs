@@ -51,21 +51,30 @@ fn scalene_needs_no_flag_and_a_run_too_short_for_it_says_so() {
 #[test]
 fn pycrunch_trace_needs_no_flag_and_can_be_followed() {
     let (python, database) = (program("pycrunch-trace", "python"), Database::sqlite());
+    // The tracer compiles itself into the home folder when it is first imported. That is slow, so the result is kept.
+    let home = tool(&["python", "pycrunch-trace"]);
+    let import = Command::new(&python)
+        .args(["-c", "import pycrunch_trace.client.api"])
+        .env("HOME", &home)
+        .current_dir(&home)
+        .output()
+        .unwrap();
+    assert!(import.status.success(), "{}", String::from_utf8_lossy(&import.stderr));
     let server = Server::start(&database, &[]);
     let calls = |session| server.items(&format!("{}/stats?name=square", Api::path_of(session)))[0]["count"].take();
 
     let user = User::new(&server.url);
     user.write("app.py", RECORDED);
-    let collected = user.run(0, &["run", "--json", &python, "app.py"]).session();
+    let collected =
+        Running::start(user.command(&["run", "--json", &python, "app.py"]).env("HOME", &home)).expect(0).session();
     assert_has(&collected, json!({"format": "pycrunch-trace", "state": "complete"}));
     assert_eq!(calls(&collected), 1000);
 
     std::fs::remove_dir_all(user.path("pycrunch-recordings")).unwrap();
     let mut push =
         user.start(&["push", "--json", "--follow", "pycrunch-recordings/squares/session.chunked.pycrunch-trace"]);
-    // The tracer compiles itself into the home folder when it is first imported, which is slow.
     let mut app = Running::start(
-        Command::new(&python).env("HOME", user.path("")).arg("app.py").current_dir(user.path("")).stdin(Stdio::piped()),
+        Command::new(&python).env("HOME", &home).arg("app.py").current_dir(user.path("")).stdin(Stdio::piped()),
     );
     wait_for("live steps", || {
         server.items("sessions?state=live").pop().filter(|session| session["counts"]["steps"] != 0)
