@@ -23,6 +23,7 @@ mod timeline;
 mod tokens;
 mod tracy;
 mod uploads;
+mod web;
 
 use std::sync::Arc;
 
@@ -89,6 +90,7 @@ pub fn router(app: App) -> Router {
     router
         .route_layer(from_fn_with_state(parameters, extract::refuse_unknown_parameters))
         .route("/api/openapi.json", routing::get(async move || ([("content-type", "application/json")], document)))
+        .merge(web::routes())
         .fallback(no_such_route)
         .method_not_allowed_fallback(no_such_method)
         // Each route that takes a body has its own limit.

@@ -5,3 +5,5 @@ mod exports;
 #[path = "../server/harness/mod.rs"]
 mod harness;
 mod profilers;
+
+mod web;

@@ -29,3 +29,4 @@ mod tracy_events;
 mod tracy_finding;
 mod upgrade;
 mod uploads;
+mod web;

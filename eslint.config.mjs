@@ -1,0 +1,9 @@
+import js from "@eslint/js";
+import globals from "globals";
+
+export default [
+  js.configs.recommended,
+  { rules: { eqeqeq: "error", "no-var": "error", "prefer-const": ["error", { destructuring: "all" }] } },
+  { files: ["web/**", "tests/outside/web/**"], languageOptions: { globals: globals.browser } },
+  { ignores: ["web/**"], languageOptions: { globals: globals.node } },
+];

@@ -1,0 +1,98 @@
+// The list of sessions, the states of a session, and the pages that span several. The server starts empty.
+
+import assert from "node:assert/strict";
+import { readFile } from "node:fs/promises";
+import { SERVER, onTimeline, openTab, path, record, scenario, sees, send, settled, tabsOf } from "./browser.mjs";
+
+/** @param {string} name @param {number} start_ns @param {number} duration_ns */
+const span = (name, start_ns, duration_ns) => ({ name, track: "main", start_ns, duration_ns });
+
+scenario("an empty server says how to begin, and a dropped file becomes a session", async (page) => {
+  await page.goto("./");
+  await sees(page, ".card", "No sessions yet", `curl -T trace.json ${SERVER}api/v1/uploads/`);
+  const text = await readFile(path("examples/trace.json"), "utf8");
+  const dataTransfer = await page.evaluateHandle((text) => {
+    const transfer = new DataTransfer();
+    transfer.items.add(new File([text], "dropped.json"));
+    return transfer;
+  }, text);
+  await page.dispatchEvent("main", "drop", { dataTransfer });
+  await sees(page, ".title", "dropped.json", "complete", "chrome-json");
+});
+
+scenario(
+  "a file that cannot be read, and a session that does not exist, get the server's words",
+  async (page) => {
+    await page.goto("./");
+    const file = { name: "noise.bin", mimeType: "application/octet-stream", buffer: Buffer.from([1, 0, 255, 3]) };
+    await page.locator("[type=file]").setInputFiles(file);
+    await sees(page, "[role=alert]", "noise.bin", "format");
+    await page.goto("sessions/00000000-0000-4000-8000-000000000000");
+    await sees(page, "[role=alert]", "no session", "Try again");
+  },
+  /status of (404|422)/,
+);
+
+scenario("the list and the timeline follow a live session", async (page) => {
+  await page.goto("./");
+  await settled(page);
+  const session = await send("POST", "sessions", { name: "running" });
+  await page.locator("tr", { hasText: "live" }).getByText("running").click();
+  await sees(page, ".lead", "The capture is running");
+  await send("PUT", `${session}/batches/0`, { spans: [span("first", 0, 1000)] });
+  await page.getByLabel("Follow").waitFor();
+  await Promise.all([
+    page.waitForResponse((response) => Number(new URL(response.url()).searchParams.get("to_ns")) > 10_000),
+    send("PUT", `${session}/batches/1`, { spans: [span("second", 1000, 9000)] }),
+  ]);
+  await settled(page);
+  await page.getByRole("img", { name: "Timeline" }).hover(onTimeline(0.9, 0));
+  await sees(page, "[role=tooltip]", "second");
+  await send("POST", `${session}/finish`, { batches: 2 });
+  await sees(page, ".title", "complete", "2 spans");
+});
+
+scenario("an empty or partial session says what happened, with the program's output", async (page) => {
+  const metadata = { command: ["./bench", "--fast"], output_head: "cannot open the device" };
+  await page.goto(await record({ name: "nothing" }, { metadata }, { exit_status: 2 }));
+  await sees(page, ".lead", "Nothing was captured", "exited with status 2");
+  await sees(page, "section", "Output", "cannot open the device");
+  assert.deepEqual(await tabsOf(page), ["Overview"]);
+
+  await page.goto(await record({ name: "torn" }, { spans: [span("a", 0, 5)], metadata }, { batches: 3 }));
+  await sees(page, ".notice", "Part of this capture is missing");
+  await page.getByText("Details and output").click();
+  await sees(page, ".prose", "batches_missing", "cannot open the device", "./bench --fast");
+});
+
+scenario("sessions are found by name and label, compared, and followed in a trend", async (page) => {
+  const before = await record(
+    { name: "bench", labels: { branch: "main" } },
+    { spans: [span("draw", 0, 1000), span("old", 1000, 10)] },
+  );
+  await record({ name: "bench", labels: { branch: "slow" } }, { spans: [span("draw", 0, 1500)] });
+  await page.goto("./");
+  await page.getByRole("link", { name: "branch=slow" }).click();
+  await page.waitForURL(/q=/);
+  await settled(page);
+  assert.equal(await page.locator("tbody tr").count(), 1);
+  await page.getByRole("searchbox").fill("BENCH");
+  await settled(page);
+  assert.equal(await page.locator("tbody tr").count(), 2);
+
+  for (const box of await page.getByRole("checkbox").all()) await box.check();
+  await page.getByRole("button", { name: "Compare" }).click();
+  await sees(page, "tr", "draw", "+50.0%");
+  await sees(page, "tr", "old", "vanished");
+  await openTab(page, "Flame graph");
+  await page.keyboard.press("ArrowDown");
+  await sees(page, ".status", "draw", "+50.0%", "Head 1.50 µs");
+
+  await openTab(page, "Trend");
+  await page.getByLabel("Name").fill("draw");
+  await page.keyboard.press("Enter");
+  await sees(page, ".row", "p50 of draw", "2 sessions");
+  await page.locator(".trend a").first().click();
+  await page.waitForURL(SERVER + before);
+  await sees(page, ".title", "branch=main");
+});

@@ -1,0 +1,189 @@
+// Each view of one session.
+
+import assert from "node:assert/strict";
+import { readFile, readdir } from "node:fs/promises";
+import { onTimeline, openTab, param, path, record, scenario, sees, settled, tabsOf, upload } from "./browser.mjs";
+
+const TRACY = String(process.env.TRACY_SESSION);
+const MARKUP = "<img src=x onerror=alert(1)>";
+
+scenario("a Tracy capture offers the views that it has data for", async (page) => {
+  await page.goto(TRACY);
+  await settled(page);
+  const tabs = await tabsOf(page);
+  for (const tab of ["Timeline", "Flame graph", "Statistics", "Frames", "Memory", "Locks", "Messages"]) {
+    assert.ok(tabs.includes(tab), tab);
+  }
+  assert.ok(!tabs.includes("Steps") && !tabs.includes("Kernels"));
+  await page.getByRole("searchbox").fill("gpu_kernel");
+  await page.keyboard.press("Enter");
+  await sees(page, ".details", "gpu_kernel", "600 ns", "fake-gpu");
+
+  await openTab(page, "Memory");
+  await sees(page, "section", "Pool default", "316 KiB", "34.4 KiB in 10 blocks");
+  await openTab(page, "Frames");
+  await page.getByRole("button", { name: "Only" }).click();
+  await sees(page, "section", "physics", /Frames10/);
+  await openTab(page, "Locks");
+  await page.locator("tr", { hasText: "shared-counter" }).filter({ hasText: "121" }).click();
+  await sees(page, ".side section", "Longest waits", "worker-");
+  await openTab(page, "Messages");
+  await page.getByRole("searchbox").fill("done");
+  await settled(page);
+  assert.equal(await page.locator("tbody tr").count(), 3);
+});
+
+scenario("statistics sort, a row opens its calls, and a call opens on the timeline", async (page) => {
+  await page.goto(`${TRACY}?view=stats`);
+  await page.getByRole("button", { name: "Count" }).click();
+  await sees(page, "tbody tr:first-child", "inner", "600");
+  await page.locator("tr", { hasText: "outer" }).press("Enter");
+  await page.getByRole("img", { name: "Histogram" }).waitFor();
+  await page.locator(".side tbody a").first().click();
+  await sees(page, ".details", "outer", /item \d+/, "features.cpp");
+  await page.goBack();
+  await sees(page, ".side h2", "outer");
+  await sees(page, "tbody tr:first-child", "inner");
+});
+
+scenario("the timeline hovers, selects, zooms and pans, and keeps its range in the URL", async (page) => {
+  const spans = [
+    { name: "request", track: "a", start_ns: 0, duration_ns: 1_000_000 },
+    { name: "parse", track: "a", start_ns: 400_000, duration_ns: 200_000, attributes: { size: 7 } },
+    { name: "store", track: "b", start_ns: 700_000, duration_ns: 100_000 },
+    { name: "stuck", track: "b", start_ns: 900_000, open: true },
+  ];
+  const flows = [{ name: "handover", from: { track: "a", time_ns: 500_000 }, to: { track: "b", time_ns: 700_000 } }];
+  await page.goto(await record({ name: "flows" }, { spans, flows }));
+  await settled(page);
+  const canvas = page.getByRole("img", { name: "Timeline" });
+  await canvas.hover(onTimeline(0.95, 2.6));
+  await sees(page, "[role=tooltip]", "stuck", "Open");
+  await canvas.click(onTimeline(0.5, 1));
+  await sees(page, ".details", "parse", "200 µs", "size7", "handover", "b at 700 µs");
+
+  await page.keyboard.press("f");
+  assert.deepEqual([param(page, "from_ns"), param(page, "to_ns")], ["300000", "700000"]);
+  await page.keyboard.press("d");
+  await page.waitForURL(({ searchParams }) => Number(searchParams.get("from_ns")) > 300_000);
+  await page.keyboard.press("w");
+  await page.waitForURL(({ searchParams: got }) => Number(got.get("to_ns")) - Number(got.get("from_ns")) < 300_000);
+  await page.reload();
+  await sees(page, ".details", "parse");
+  await page.goBack();
+  await settled(page);
+  assert.equal(param(page, "from_ns"), null);
+
+  await canvas.dragTo(canvas, {
+    sourcePosition: onTimeline(0.5, -1.5).position,
+    targetPosition: onTimeline(0.75, -1.5).position,
+  });
+  assert.deepEqual([param(page, "from_ns"), param(page, "to_ns")], ["500000", "750001"]);
+  await openTab(page, "Statistics");
+  assert.deepEqual(await page.locator("td.name").allTextContents(), ["store"]);
+});
+
+scenario("a flame graph zooms, searches and changes its metric", async (page) => {
+  await page.goto(await upload("tests/fixtures/pprof/go-cpu.pb.gz"));
+  await sees(page, ".status", "all", "100.0%", /Total [\d.]+ m?s/);
+  assert.deepEqual(await tabsOf(page), ["Flame graph", "Functions", "Source", "Overview"]);
+  await page.getByRole("img", { name: "Flame graph" }).click({ position: { x: 600, y: 28 } });
+  await sees(page, ".status", "runtime.main");
+  assert.ok(param(page, "zoom"));
+  await page.keyboard.press("ArrowDown");
+  await sees(page, ".status", "main.main");
+  await page.keyboard.press("/");
+  await page.keyboard.type("no such function");
+  await sees(page, ".status", "0.0% matches");
+  await page.getByLabel("Metric").selectOption("samples");
+  await sees(page, ".status", /Total \d+ \(/);
+  await openTab(page, "Functions");
+  await page
+    .locator("tr", { has: page.getByTitle("main.main", { exact: true }) })
+    .getByText("callers")
+    .click();
+  await sees(page, "button", "Callers of main.main");
+  await openTab(page, "Source");
+  await sees(page, ".listing", "does not hold", "main.");
+});
+
+scenario("source lines show their cost", async (page) => {
+  await page.goto(`${await upload("tests/fixtures/scalene/memory.json.gz")}?view=source`);
+  await page.locator(".listing [aria-current] .meter").first().waitFor();
+  await sees(page, ".listing .code", "def ");
+  await page.locator(".side tbody tr").nth(1).click();
+  await page.locator(`.listing [aria-current][data-line="${param(page, "line")}"]`).waitFor();
+});
+
+scenario("steps go forwards and backwards with their variables", async (page) => {
+  const session = await upload("tests/fixtures/pycrunch-trace/short.pycrunch-trace");
+  /** @type {{items: {line: number, variables: object}[]}} */
+  const { items } = await (await page.request.get(`api/v1/${session}/steps`)).json();
+  const index = items.findIndex(({ variables }, index) => index > 0 && Object.keys(variables).length > 0);
+  await page.goto(`${session}?step=${index - 1}`);
+  await sees(page, "[role=status]", `Step ${index} of`);
+  for (const key of ["ArrowRight", "ArrowRight", "ArrowRight"]) await page.keyboard.press(key);
+  await sees(page, "[role=status]", `Step ${index + 3} of`);
+  await page.keyboard.press("ArrowLeft");
+  await page.getByRole("button", { name: "Back", exact: true }).click();
+  await sees(page, "[role=status]", `Step ${index + 1} of`);
+  assert.equal(await page.locator(".listing [aria-current]").getAttribute("data-line"), String(items[index].line));
+  assert.deepEqual(await page.locator(".side dt").allTextContents(), Object.keys(items[index].variables));
+});
+
+scenario("a kernel opens its launch shapes and hardware counters", async (page) => {
+  const names = (await readdir(path("tests/fixtures/rocprof"))).filter((name) => /^4100_.*csv$/.test(name));
+  await page.goto(`${await upload(...names.map((name) => `tests/fixtures/rocprof/${name}`))}?view=kernels`);
+  await page.locator("tbody tr").first().click();
+  await sees(page, ".side", "Launch shapes", /\d+ × \d+/, "Hardware counters");
+});
+
+scenario("the original downloads, and Perfetto is handed the range in view", async (page) => {
+  const session = await upload("examples/trace.json");
+  await page.goto(`${session}?from_ns=0&to_ns=5000000`);
+  await page.getByRole("button", { name: "Download" }).click();
+  const [download] = await Promise.all([page.waitForEvent("download"), page.getByText("Original file").click()]);
+  assert.deepEqual(await readFile(await download.path()), await readFile(path("examples/trace.json")));
+
+  // Perfetto's side of the handshake, answered within the browser.
+  const body = `<script>onmessage = ({ data, source }) => data === "PING"
+    ? source.postMessage("PONG", "*")
+    : (document.body.textContent = data.perfetto.buffer.byteLength + " bytes")</script><body>`;
+  await page
+    .context()
+    .route("https://ui.perfetto.dev/**", (route) => route.fulfill({ contentType: "text/html", body }));
+  const [viewer] = await Promise.all([page.waitForEvent("popup"), page.getByText("Open in Perfetto").click()]);
+  const slice = await page.request.get(`api/v1/${session}/download?format=perfetto&from_ns=0&to_ns=5000000`);
+  await sees(viewer, "body", `${(await slice.body()).length} bytes`);
+});
+
+scenario("markup in a name is shown as text in every view", async (page) => {
+  const batch = {
+    spans: [{ name: MARKUP, track: MARKUP, start_ns: 0, duration_ns: 1000, attributes: { [MARKUP]: MARKUP } }],
+    messages: [{ text: MARKUP, time_ns: 0 }],
+    samples: [{ stack: [MARKUP] }],
+    steps: [{ index: 0, function: MARKUP, file: MARKUP, line: 1, variables: { x: MARKUP } }],
+    sources: [{ file: MARKUP, text: MARKUP }],
+    diagnostics: [{ code: "odd", message: MARKUP }],
+  };
+  const session = await record({ name: MARKUP, labels: { tag: MARKUP } }, batch);
+  const [id, name] = [session.split("/")[1], encodeURIComponent(MARKUP)];
+  const places = {
+    [`${session}?view=timeline&track=${name}&start_ns=0`]: ".details h2",
+    [`${session}?view=stats&name=${name}`]: "td.name",
+    [`${session}?view=functions`]: "td.name",
+    [`${session}?view=steps`]: ".listing .code",
+    [`${session}?view=messages`]: "td.wrap",
+    [`${session}?view=overview`]: "td.wrap",
+    [`${session}?view=flame&zoom=1`]: ".status",
+    [`compare?base=${id}&head=${id}`]: "td.name",
+    [`trend?name=${name}&group_by=tag`]: "h2",
+    ["./"]: ".label",
+  };
+  for (const [url, selector] of Object.entries(places)) {
+    await page.goto(url);
+    await sees(page, selector, MARKUP);
+    await settled(page);
+    assert.equal(await page.locator("main img").count(), 0, url);
+  }
+});

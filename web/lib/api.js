@@ -1,0 +1,91 @@
+// The server's public API, and the token that goes with each request.
+
+import { ROOT, href } from "./url.js";
+
+/** Servers under different prefixes of one host share the browser's storage. */
+const TOKEN_KEY = `tracedock.token ${ROOT.pathname}`;
+const UNREACHABLE = "cannot reach the server; check that it is running";
+
+/** What the visitor may do. @type {Access} */
+export let access = { token_required: false, name: null, scopes: [], session: null };
+
+/** A share link has its secret in the fragment, which no server or proxy sees. */
+export const shareSecret = () => new URLSearchParams(location.hash.slice(1)).get("share");
+
+/** @param {string | null} token */
+export function keepToken(token) {
+  if (token) localStorage.setItem(TOKEN_KEY, token);
+  else localStorage.removeItem(TOKEN_KEY);
+}
+
+/** @returns {Record<string, string>} */
+function credentials() {
+  const secret = shareSecret() ?? localStorage.getItem(TOKEN_KEY);
+  return secret ? { authorization: `Bearer ${encodeURIComponent(secret)}` } : {};
+}
+
+/** @param {number} status @param {string} body */
+function refusal(status, body) {
+  try {
+    return new Error(JSON.parse(body).detail);
+  } catch {
+    // A proxy's answer is no problem document.
+    return new Error(`the server answered with status ${status}`);
+  }
+}
+
+/** @param {string} route @param {Query} query @param {RequestInit} init */
+export async function request(route, query, init = {}) {
+  const response = await fetch(href(`api/v1/${route}`, query), { ...init, headers: credentials() }).catch((error) => {
+    throw error instanceof TypeError ? new Error(UNREACHABLE) : error;
+  });
+  if (response.ok) return response;
+  throw refusal(response.status, await response.text());
+}
+
+/**
+ * Keeps the digits of an address or an id that a double would round.
+ * @param {string} key @param {unknown} value @param {{source?: string}} [context]
+ */
+function exactly(key, value, context) {
+  const isRounded = Number.isInteger(value) && !Number.isSafeInteger(value);
+  return isRounded && !key.endsWith("_ns") ? (context?.source ?? value) : value;
+}
+
+/** @template T @param {string} route @param {Query} query @param {AbortSignal} [signal] @returns {Promise<T>} */
+export async function get(route, query, signal) {
+  const text = await (await request(route, query, { signal })).text();
+  signal?.throwIfAborted();
+  return JSON.parse(text, /\/(spans|steps)$/.test(route) ? exactly : undefined);
+}
+
+export async function learnAccess() {
+  access = await get("access", {});
+}
+
+/** @param {Session} session @param {number} seconds @returns {Promise<{secret: string, path: string}>} */
+export async function share({ id }, seconds) {
+  const body = new Blob([JSON.stringify({ expires_in_seconds: seconds })], { type: "application/json" });
+  return (await request(`sessions/${id}/shares`, {}, { method: "POST", body })).json();
+}
+
+/**
+ * Uploads the files of one run. Unlike fetch, XMLHttpRequest reports progress.
+ * @param {File[]} files @param {(fraction: number) => void} onProgress @returns {Promise<Session>}
+ */
+export function upload(files, onProgress) {
+  const form = new FormData();
+  for (const file of files) form.append("file", file);
+  const sender = new XMLHttpRequest();
+  sender.open("POST", href("api/v1/uploads", { name: files[0].name }));
+  for (const [name, value] of Object.entries(credentials())) sender.setRequestHeader(name, value);
+  sender.upload.onprogress = ({ loaded, total }) => onProgress(loaded / total);
+  return new Promise((resolve, reject) => {
+    sender.onerror = () => reject(new Error("the upload broke off; check the server, and that no folder was dropped"));
+    sender.onload = () => {
+      if (sender.status === 201) resolve(JSON.parse(sender.responseText));
+      else reject(refusal(sender.status, sender.responseText));
+    };
+    sender.send(form);
+  });
+}

@@ -1,0 +1,80 @@
+// Asynchronous work, and what the user sees while it runs and when it fails.
+
+import { fill, h } from "./dom.js";
+
+/** @param {unknown} error */
+export const isAbort = (error) => error instanceof DOMException && error.name === "AbortError";
+
+/** @param {unknown} error */
+export function describe(error) {
+  const text = error instanceof Error ? error.message : String(error);
+  return text.charAt(0).toUpperCase() + text.slice(1);
+}
+
+/** @param {unknown} error @param {() => void} retry */
+export function failure(error, retry) {
+  const button = h("button", { onclick: retry }, "Try again");
+  return h("div", { class: "notice error", role: "alert" }, h("span", {}, describe(error)), button);
+}
+
+/**
+ * Runs `work` once at a time. Calls that come meanwhile become one more run, so a slow server never gets a queue.
+ * @param {() => Promise<void>} work @param {(error: unknown) => void} onError
+ */
+export function coalesce(work, onError) {
+  let [isRunning, isWanted] = [false, false];
+  return async () => {
+    isWanted = true;
+    if (isRunning) return;
+    isRunning = true;
+    while (isWanted) {
+      isWanted = false;
+      await work().catch((error) => isAbort(error) || onError(error));
+    }
+    isRunning = false;
+  };
+}
+
+/**
+ * An element that shows what `render` gives, or its error. What it shows stays until a reload has its answer.
+ * @param {string} className @param {() => Promise<Child>} render
+ */
+export function loader(className, render) {
+  const element = h("div", { class: className });
+  const run = coalesce(
+    async () => fill(element, await render()),
+    (error) => fill(element, failure(error, reload)),
+  );
+  let waiting = 0;
+  async function reload() {
+    element.ariaBusy = String(++waiting > 0);
+    await run();
+    element.ariaBusy = String(--waiting > 0);
+  }
+  void reload();
+  return { element, reload };
+}
+
+/**
+ * A loader that keeps up with a live session.
+ * @param {Context} context @param {string} className @param {() => Promise<Child>} render
+ */
+export function liveLoader(context, className, render) {
+  const made = loader(className, render);
+  context.onChange(made.reload);
+  return made;
+}
+
+/**
+ * Repeats `work` while the tab is in sight. It rests at least as long as it worked, to spare the server.
+ * @param {AbortSignal} signal @param {number} pauseMs @param {() => Promise<void>} work
+ */
+export async function poll(signal, pauseMs, work) {
+  for (let workedMs = 0; ;) {
+    await new Promise((resolve) => setTimeout(resolve, Math.max(pauseMs, workedMs)));
+    if (signal.aborted) return;
+    const began = performance.now();
+    if (!document.hidden) await work();
+    workedMs = performance.now() - began;
+  }
+}

@@ -1,0 +1,69 @@
+// The URL is the page's state: a view reads it when it opens and writes to it as the user works.
+
+/** Where the server is mounted, which may be under a path prefix. */
+export const ROOT = new URL("../..", import.meta.url);
+
+/** @param {URL} url @param {Query} query An empty value removes its parameter. */
+function withQuery(url, query) {
+  for (const [name, value] of Object.entries(query)) {
+    url.searchParams.delete(name);
+    if (value === null || value === undefined || value === false || value === "") continue;
+    for (const each of [value].flat()) url.searchParams.append(name, String(each));
+  }
+  return url.href;
+}
+
+/** @param {string} path @param {Query} query */
+export const href = (path, query = {}) => withQuery(new URL(path, ROOT), query);
+
+/** The present URL with some parameters changed. @param {Query} changes */
+export const here = (changes) => withQuery(new URL(location.href), changes);
+
+/**
+ * Another view of the session that is open.
+ * @param {string} view @param {Query} query
+ */
+export const viewHref = (view, query = {}) =>
+  withQuery(new URL(location.pathname + location.hash, ROOT), { view, ...query });
+
+/** @param {string} name */
+export const param = (name) => new URLSearchParams(location.search).get(name) ?? "";
+
+/** @param {string} name */
+export const integerParam = (name) => (/^-?\d+$/.test(param(name)) ? Number(param(name)) : null);
+
+/** The time range that the timeline was left at, in the API's words. */
+export function range() {
+  const [from_ns, to_ns] = [integerParam("from_ns"), integerParam("to_ns")];
+  return from_ns !== null && to_ns !== null && from_ns < to_ns ? { from_ns, to_ns } : null;
+}
+
+/**
+ * The selector of the sessions that have a label.
+ * @param {string} name @param {string} value
+ */
+export const selectorOf = (name, value) => `{${name}=${JSON.stringify(value)}}`;
+
+/** Notes a change that the view has made itself. @param {Query} changes */
+export const remember = (changes) => history.replaceState(null, "", here(changes));
+
+/** The same, as a step that the back button undoes. @param {Query} changes */
+export function advance(changes) {
+  if (here(changes) !== location.href) history.pushState(null, "", here(changes));
+}
+
+/** Opens a URL of this page without loading the page again. @param {string} url */
+export function go(url) {
+  if (url !== location.href) history.pushState(null, "", url);
+  dispatchEvent(new PopStateEvent("popstate"));
+}
+
+/**
+ * The timeline around a span or an interval.
+ * @param {{track: string | null, start_ns: number, duration_ns: number | null}} event
+ */
+export function timelineHref({ track, start_ns, duration_ns }, select = false) {
+  const margin = Math.ceil(Math.max((duration_ns ?? 1e6) / 2, 50));
+  const around = { from_ns: start_ns - margin, to_ns: start_ns + (duration_ns ?? 0) + margin, track };
+  return viewHref("timeline", select ? { ...around, start_ns, duration_ns } : around);
+}

@@ -1,0 +1,138 @@
+// Two sessions, or two groups of them, side by side: as a table and as a differential flame graph.
+
+import { get } from "../lib/api.js";
+import { tint } from "../lib/canvas.js";
+import { fill, h } from "../lib/dom.js";
+import { MOST_NODES, flameGraph } from "../lib/flame.js";
+import * as format from "../lib/format.js";
+import { amount, cutNote, table } from "../lib/table.js";
+import { loader } from "../lib/tasks.js";
+import { go, here, href, param } from "../lib/url.js";
+import * as ui from "../lib/widgets.js";
+
+const [RED, BLUE] = [25, 250];
+/** A change smaller than this is not coloured, since two runs of one program differ by as much. */
+const NOISE = 0.02;
+const sides = () => ({ base: param("base"), head: param("head"), metric: param("metric") });
+
+/**
+ * @param {string} title
+ * @param {(row: Difference) => number | null} value
+ * @returns {import("../lib/table.js").Column<Difference>}
+ */
+function changeColumn(title, value) {
+  /** @param {Difference} row */
+  const show = (row) => {
+    const fraction = value(row);
+    if (fraction === null) return ui.muted(row.status === "both" ? "–" : row.status);
+    return h(
+      "span",
+      { class: fraction > NOISE ? "bad" : fraction < -NOISE ? "good" : "muted" },
+      format.change(fraction),
+    );
+  };
+  return { title, value, show };
+}
+
+/** @param {Comparison} comparison */
+function differences(comparison) {
+  const { items, unit, kind } = comparison;
+  const matches = ui.searchTest();
+  const ofSpans = [
+    amount("Base median", (/** @type {Difference} */ row) => row.base_p50, unit),
+    amount("Head median", (/** @type {Difference} */ row) => row.head_p50, unit),
+    changeColumn("Median change", (row) => row.p50_change),
+    amount("Base count", (/** @type {Difference} */ row) => row.base_count),
+    amount("Head count", (/** @type {Difference} */ row) => row.head_count),
+  ];
+  return [
+    table(
+      items.filter(({ name }) => matches(name)),
+      [
+        { title: kind === "span" ? "Span" : "Function", kind: "name", value: (row) => row.name },
+        amount("Base total", (row) => row.base_total, unit),
+        amount("Head total", (row) => row.head_total, unit),
+        amount("Difference", (row) => (row.head_total ?? 0) - (row.base_total ?? 0), unit),
+        changeColumn("Total change", (row) => row.total_change),
+        changeColumn("Self change", (row) => row.self_change),
+        ...(kind === "span" ? ofSpans : []),
+      ],
+      { sortParam: "sort" },
+    ),
+    cutNote(comparison, "largest changes"),
+  ];
+}
+
+/** @param {AbortSignal} signal */
+function tableView(signal) {
+  /** @type {Comparison | undefined} */
+  let comparison;
+  const { element } = loader("scroll", async () => {
+    comparison = /** @type {Comparison} */ (await get("compare", { ...sides(), limit: 5000 }, signal));
+    return differences(comparison);
+  });
+  const search = ui.searchBox("Filter names", () => comparison && fill(element, differences(comparison)));
+  return [ui.toolbar(search, ui.spacer(), ui.hint("Totals and counts are means per session")), element];
+}
+
+/** @param {AbortSignal} signal */
+function flameView(signal) {
+  const graph = flameGraph(signal);
+  const { element } = loader("fill", async () => {
+    /** @type {Flame<{base_total: number, head_total: number}>} */
+    const { items, unit } = await get("compare/flamegraph", { ...sides(), max_nodes: MOST_NODES }, signal);
+    if (items.length < 2) return ui.nothing("These sessions have no stacks to compare.");
+    graph.show(
+      items.map(({ base_total: base, head_total: head, ...node }) => {
+        const fraction = (head - base) / Math.abs(base);
+        const strength = Math.abs(fraction) > NOISE ? Math.min(2, 0.3 + 3 * Math.abs(fraction)) : 0;
+        const change = base === 0 ? "Appeared" : head === 0 ? "Vanished" : format.change(fraction);
+        return {
+          ...node,
+          // The sum gives room to what vanished as well as to what appeared.
+          weight: base + head,
+          color: () => tint(fraction > 0 ? RED : BLUE, strength),
+          lines: () => [change, `Base ${format.quantity(base, unit)}`, `Head ${format.quantity(head, unit)}`],
+        };
+      }),
+    );
+    return graph.parts;
+  });
+  const legend = ui.hint("Red costs more in head, blue less · width is base plus head");
+  return [ui.toolbar(ui.searchBox("Search functions", graph.refresh), ui.spacer(), legend), element];
+}
+
+/** @param {AbortSignal} signal */
+export async function comparePage(signal) {
+  /** @type {Page<Session>} */
+  const { items: recent } = await get("sessions", { limit: 100 }, signal);
+  const { base, head } = sides();
+  const choices = recent.map(({ id, name, created_at }) =>
+    h("option", { value: id }, `${name}, ${format.ago(created_at)}`),
+  );
+  /** @param {string} label @param {string} name */
+  const side = (label, name) => {
+    const known = recent.find(({ id }) => id === param(name));
+    const properties = { list: "recent", required: true, class: "wide", placeholder: 'A session, or {branch="main"}' };
+    return [ui.field(label, name, properties), known && ui.link(href(`sessions/${known.id}`), known.name)];
+  };
+  const form = ui.urlForm(
+    side("Base", "base"),
+    side("Head", "head"),
+    ui.field("Metric", "metric", { placeholder: "default", size: 10 }),
+    h("datalist", { id: "recent" }, choices),
+    h("button", { class: "primary" }, "Compare"),
+    base && head && ui.button("Swap", "Exchange base and head", () => go(here({ base: head, head: base }))),
+  );
+  if (!base || !head) {
+    return [
+      form,
+      ui.nothing("Choose two sessions, or tick two in the list. A selector stands for its newest 20 sessions."),
+    ];
+  }
+  const view = param("view") === "flame" ? "flame" : "table";
+  const entries = Object.entries({ table: "Table", flame: "Flame graph" }).map(([name, title]) => {
+    return { name, title, url: () => here({ view: name }) };
+  });
+  return [form, ui.tabs("Views", entries, view), view === "flame" ? flameView(signal) : tableView(signal)];
+}

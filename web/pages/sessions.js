@@ -1,0 +1,135 @@
+// The list of sessions.
+
+import { access, get } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import * as format from "../lib/format.js";
+import { amount, table } from "../lib/table.js";
+import { loader, poll } from "../lib/tasks.js";
+import { ROOT, go, href, param, remember, selectorOf } from "../lib/url.js";
+import { badge, button, link, muted, nothing, picker, searchBox, spacer, toolbar } from "../lib/widgets.js";
+import { uploader } from "./uploads.js";
+
+const PAGE_SIZE = 100;
+const REFRESH_MS = 2000;
+const STATES = ["live", "complete", "partial", "empty"];
+const CONTENTS = ["span", "sample", "step", "message", "counter_point", "open_span"];
+
+/** Each leads to the sessions that have the same label. @param {Session} session */
+export function labelChips({ labels, name }) {
+  const telling = Object.entries(labels).filter(([key, value]) => key !== "service_name" || value !== name);
+  return telling.map(([key, value]) => {
+    const url = href("", { q: selectorOf(key, value) });
+    return h("a", { class: "label", href: access.scopes.includes("read") && url }, muted(`${key}=`), value);
+  });
+}
+
+/** @param {Session} session */
+export function contents({ counts }) {
+  const kind = CONTENTS.find((noun) => counts[`${noun}s`] > 0);
+  return kind ? format.plural(counts[`${kind}s`], format.words(kind)) : "";
+}
+
+function firstSteps() {
+  const token = access.token_required ? ' -H "Authorization: Bearer $TRACEDOCK_TOKEN"' : "";
+  const server = ROOT.href.replace(/\/$/, "");
+  return h(
+    "div",
+    { class: "card" },
+    h("h1", {}, "No sessions yet"),
+    h("p", {}, "Drop a trace or a profile on this page, or send one:"),
+    h("pre", {}, `curl${token} -T trace.json ${server}/api/v1/uploads/`),
+    h("p", {}, "Or capture a program that is built with Tracy, or that writes a profile:"),
+    h("pre", {}, `export TRACEDOCK_URL=${server}\ntracedock run -- ./program`),
+  );
+}
+
+/** @param {AbortSignal} signal */
+export function sessionsPage(signal) {
+  let limit = PAGE_SIZE;
+  /** Those ticked for a comparison. @type {Map<string, Session>} */
+  const ticked = new Map();
+  const compare = button("Compare", "Tick two sessions to compare them", () => {
+    const [base, head] = [...ticked.values()].sort((a, b) => Date.parse(a.created_at) - Date.parse(b.created_at));
+    go(href("compare", { base: base.id, head: head.id }));
+  });
+  compare.disabled = true;
+
+  /** @param {Session} session */
+  function tickBox(session) {
+    const onchange = () => {
+      if (!ticked.delete(session.id)) ticked.set(session.id, session);
+      compare.disabled = ticked.size !== 2;
+    };
+    const naming = { "data-key": session.id, "aria-label": `Compare ${session.name}` };
+    return h("input", { type: "checkbox", checked: ticked.has(session.id), onchange, ...naming });
+  }
+
+  /** @type {import("../lib/table.js").Column<Session>[]} */
+  const columns = [
+    { title: "", kind: "text", value: () => null, show: tickBox },
+    {
+      title: "Name",
+      kind: "name",
+      value: (row) => row.name,
+      show: (row) => link(href(`sessions/${row.id}`), row.name),
+    },
+    {
+      title: "State",
+      kind: "text",
+      value: (row) => row.state,
+      show: ({ state, end_reason: why }) => [badge(state), why && why !== "finished" && muted(" ", format.words(why))],
+    },
+    { title: "Labels", kind: "name", value: () => null, show: labelChips },
+    { title: "Format", kind: "text", value: (row) => row.format },
+    { title: "Holds", value: contents },
+    amount("Duration", (row) => row.duration_ns, "ns"),
+    amount("Stored", (row) => row.stored_bytes, "bytes"),
+    {
+      title: "Created",
+      value: (row) => row.created_at,
+      show: (row) => h("time", { title: format.date(row.created_at) }, format.ago(row.created_at)),
+    },
+  ];
+
+  /** @type {{key: string, content: Child}} */
+  let drawn = { key: "", content: null };
+  const list = loader("scroll", async () => {
+    const [text, state] = [param("q").trim(), param("state")];
+    if (text.startsWith("{") && !text.endsWith("}")) return nothing('A selector looks like {branch="main"}.');
+    const filter = text.startsWith("{") ? { selector: text } : { search: text };
+    /** @type {Page<Session>} */
+    const page = await get("sessions", { ...filter, state, limit }, signal);
+    const key = JSON.stringify([page, text, state, new Date().getMinutes()]);
+    if (key !== drawn.key) drawn = { key, content: draw(page, Boolean(text || state)) };
+    return drawn.content;
+  });
+
+  /** @param {Page<Session>} page @param {boolean} isFiltered */
+  function draw({ items, next_cursor }, isFiltered) {
+    if (items.length === 0) return isFiltered ? nothing("No session matches.") : firstSteps();
+    const older = button("Show older sessions", "", () => {
+      limit += PAGE_SIZE;
+      void list.reload();
+    });
+    return [table(items, columns, { rowsAtOnce: limit }), next_cursor && nothing(older)];
+  }
+
+  void poll(signal, REFRESH_MS, list.reload);
+  /** @type {[string, string][]} */
+  const states = ["", ...STATES].map((state) => [state, state || "any"]);
+  const uploads = access.scopes.includes("ingest") ? uploader(signal) : null;
+  return [
+    toolbar(
+      searchBox('Search names and labels, or {branch="main"}', list.reload),
+      picker("State", states, param("state"), (state) => {
+        remember({ state });
+        void list.reload();
+      }),
+      spacer(),
+      compare,
+      uploads?.controls,
+    ),
+    uploads?.notices,
+    list.element,
+  ];
+}

@@ -1,0 +1,127 @@
+// One figure across many sessions. Each point opens its session.
+
+import { get } from "../lib/api.js";
+import { tooltip } from "../lib/canvas.js";
+import { fill, h, svg } from "../lib/dom.js";
+import * as format from "../lib/format.js";
+import { amount, table } from "../lib/table.js";
+import { loader } from "../lib/tasks.js";
+import { href, param } from "../lib/url.js";
+import * as ui from "../lib/widgets.js";
+
+const HEIGHT = 300;
+const MARGIN = { left: 80, right: 24, top: 14, bottom: 28 };
+const STATS = ["", "p50", "p90", "p99", "mean", "min", "max", "total", "self", "count"];
+
+/** @param {number} index */
+const groupColor = (index) => `oklch(0.62 0.15 ${(255 + index * 137.5) % 360})`;
+
+/** @param {TrendPoint} point */
+const sessionHref = ({ session }) => href(`sessions/${session}`);
+
+/**
+ * Sessions are spaced evenly, since they come in bursts.
+ * @param {Trend} trend @param {number} width
+ */
+function chart({ items, unit }, width) {
+  const values = items.map(({ value }) => value);
+  const [least, most] = [Math.min(0, ...values), Math.max(0, ...values)];
+  const step = format.roundStep((most - least || 1) / 5);
+  const [low, high] = [Math.floor(least / step), Math.ceil(most / step) || 1];
+  const plot = { width: width - MARGIN.left - MARGIN.right, height: HEIGHT - MARGIN.top - MARGIN.bottom };
+  const x = (/** @type {number} */ index) => MARGIN.left + (plot.width * (index + 0.5)) / items.length;
+  const y = (/** @type {number} */ value) => MARGIN.top + (plot.height * (high - value / step)) / (high - low);
+
+  const grid = Array.from({ length: high - low + 1 }, (_, index) => (low + index) * step).map((value) => [
+    svg("line", { x1: MARGIN.left, x2: width - MARGIN.right, y1: y(value), y2: y(value) }),
+    svg("text", { x: MARGIN.left - 8, y: y(value) + 4, "text-anchor": "end" }, format.quantity(value, unit)),
+  ]);
+  const ends = [
+    svg("text", { x: MARGIN.left, y: HEIGHT - 8 }, format.date(items[0].time)),
+    svg(
+      "text",
+      { x: width - MARGIN.right, y: HEIGHT - 8, "text-anchor": "end" },
+      format.date(items[items.length - 1].time),
+    ),
+  ];
+  const placed = items.map((point, index) => ({ ...point, cx: x(index), cy: y(point.value) }));
+  const lines = [...Map.groupBy(placed, ({ group }) => group).values()].map((points, index) => {
+    const color = groupColor(index);
+    const dots = points.map((point) => {
+      const lines = [
+        format.quantity(point.value, unit),
+        point.session_name,
+        point.group ?? "",
+        format.date(point.time),
+      ];
+      const onpointermove = (/** @type {PointerEvent} */ event) => tooltip(event, lines);
+      const paint = { stroke: color, fill: point.state === "complete" ? color : "var(--page)" };
+      return svg(
+        "a",
+        { href: sessionHref(point), "aria-label": lines.join(" "), onpointermove, onpointerleave: () => tooltip(null) },
+        svg("circle", { cx: point.cx, cy: point.cy, r: items.length > 200 ? 2 : 4, ...paint }),
+      );
+    });
+    return [svg("polyline", { points: points.map(({ cx, cy }) => `${cx},${cy}`).join(" "), stroke: color }), dots];
+  });
+  return svg("svg", { class: "trend", width, height: HEIGHT, "aria-label": "Trend" }, grid, ends, lines);
+}
+
+/** @param {AbortSignal} signal @param {Trend} trend */
+function results(signal, trend) {
+  const { items, unit, sessions } = trend;
+  if (items.length === 0) return ui.nothing(`No session that matches has ${trend.name}.`);
+  const figure = h("div");
+  const observer = new ResizeObserver(() => figure.clientWidth && fill(figure, chart(trend, figure.clientWidth)));
+  figure.style.height = `${HEIGHT}px`;
+  observer.observe(figure);
+  signal.addEventListener("abort", () => observer.disconnect());
+  const legend = [...new Set(items.map(({ group }) => group))].map((group, index) => {
+    const dot = svg("svg", { width: 10, height: 10 }, svg("circle", { cx: 5, cy: 5, r: 4, fill: groupColor(index) }));
+    return param("group_by") && h("span", {}, dot, " ", group ?? "none");
+  });
+  const notes = [
+    format.plural(items.length, "session"),
+    sessions.skipped > 0 && `${format.number(sessions.skipped)} more lack the name`,
+    sessions.truncated && "older ones are left out",
+    items.some(({ state }) => state !== "complete") && "hollow points are not complete",
+  ];
+  return [
+    h(
+      "div",
+      { class: "row" },
+      h("h2", {}, `${trend.stat} of ${trend.name}`),
+      legend,
+      ui.muted(notes.filter(Boolean).join(" · ")),
+    ),
+    figure,
+    table(items.toReversed(), [
+      {
+        title: "Session",
+        kind: "name",
+        value: (row) => row.session_name,
+        show: (row) => ui.link(sessionHref(row), row.session_name),
+      },
+      { title: param("group_by"), kind: "name", value: (row) => row.group },
+      { title: "State", kind: "text", value: (row) => row.state, show: (row) => ui.badge(row.state) },
+      amount(trend.stat, (row) => row.value, unit),
+      { title: "Created", value: (row) => format.date(row.time) },
+    ]),
+  ];
+}
+
+/** @param {AbortSignal} signal */
+export function trendPage(signal) {
+  const stats = STATS.map((value) => h("option", { value, selected: value === param("stat") }, value || "default"));
+  const form = ui.urlForm(
+    ui.field("Name", "name", { required: true, placeholder: "A span, function or counter", size: 26 }),
+    ui.field("Sessions", "selector", { class: "wide", placeholder: 'All, or {branch="main"}' }),
+    h("label", {}, ui.muted("Figure"), h("select", { name: "stat" }, stats)),
+    ui.field("A line for each", "group_by", { placeholder: "label", size: 10 }),
+    h("button", { class: "primary" }, "Show"),
+  );
+  if (!param("name")) return [form, ui.nothing("Name a span, a function or a counter to see it across sessions.")];
+  const names = ["name", "selector", "stat", "group_by", "kind", "metric"];
+  const query = Object.fromEntries(names.map((name) => [name, param(name)]));
+  return [form, loader("scroll prose", async () => results(signal, await get("trend", query, signal))).element];
+}

@@ -1,0 +1,53 @@
+// Uploading files by a button, or by dropping them on the page.
+
+import { upload } from "../lib/api.js";
+import { fill, h } from "../lib/dom.js";
+import { describe } from "../lib/tasks.js";
+import { go, href } from "../lib/url.js";
+import { button, muted } from "../lib/widgets.js";
+
+/** @param {AbortSignal} signal */
+export function uploader(signal) {
+  const notices = h("div");
+
+  /** @param {File[]} files */
+  async function send(files) {
+    if (files.length === 0) return;
+    const names = files.map(({ name }) => name).join(", ");
+    const [bar, stage] = [h("progress", { max: 1, value: 0, "aria-label": "Upload" }), muted("Sending")];
+    const notice = h("div", { class: "notice" }, h("span", {}, names), stage, bar);
+    notices.append(notice);
+    try {
+      const session = await upload(files, (fraction) => {
+        bar.value = fraction;
+        if (fraction === 1) stage.textContent = "Reading";
+      });
+      notice.remove();
+      if (!signal.aborted && notices.childElementCount === 0) go(href(`sessions/${session.id}`));
+    } catch (error) {
+      Object.assign(notice, { className: "notice error", role: "alert" });
+      const dismiss = button("Dismiss", "", () => notice.remove());
+      fill(notice, h("span", {}, `${names}: ${describe(error)}`), dismiss);
+    }
+  }
+
+  const input = h("input", { type: "file", multiple: true, hidden: true });
+  input.addEventListener("change", () => {
+    void send([...(input.files ?? [])]);
+    input.value = "";
+  });
+
+  /** @param {DragEvent} event */
+  function drag(event) {
+    if (!event.dataTransfer?.types.includes("Files")) return;
+    event.preventDefault();
+    document.body.classList.toggle("dropping", event.type === "dragover");
+    if (event.type === "drop") void send([...event.dataTransfer.files]);
+  }
+  for (const type of /** @type {const} */ (["dragover", "dragleave", "drop"])) {
+    document.addEventListener(type, drag, { signal });
+  }
+
+  const choose = button("Upload…", "Or drop files on the page. Several files make one session.", () => input.click());
+  return { controls: [choose, input], notices };
+}

@@ -1,0 +1,131 @@
+// What can be done with a session besides looking at it: download, open in Perfetto, share.
+
+import { access, request, share, shareSecret } from "../lib/api.js";
+import { fill, h } from "../lib/dom.js";
+import * as format from "../lib/format.js";
+import { href, param, range } from "../lib/url.js";
+import { button, muted } from "../lib/widgets.js";
+
+const PERFETTO = "https://ui.perfetto.dev";
+const PERFETTO_PINGS = 600;
+/** Perfetto holds a trace in a tab's memory, of which there is about 2 GB. */
+const PERFETTO_SPANS = 10_000_000;
+const PING_MS = 100;
+const SHARE_SECONDS = 7 * 24 * 3600;
+const EVENTS = ["spans", "open_spans", "messages", "counter_points", "flows"];
+const STACKS = ["spans", "samples"];
+const ROWS = [...EVENTS, "samples", "steps", "dispatches"];
+
+/** Each format, with the counts of which a session needs one for it. @type {[string, string, string[]][]} */
+const FORMATS = [
+  ["perfetto", "Perfetto trace", EVENTS],
+  ["chrome-json", "Chrome trace JSON", EVENTS],
+  ["tracy", "Tracy", ["spans", "open_spans"]],
+  ["speedscope", "speedscope", STACKS],
+  ["pprof", "pprof", STACKS],
+  ["folded", "Folded stacks", STACKS],
+  ["parquet", "Parquet", ROWS],
+  ["csv", "CSV", ROWS],
+];
+
+/** @param {Session} session @param {string[]} kinds */
+const hasAny = ({ counts }, kinds) => kinds.some((kind) => counts[kind] > 0);
+
+/**
+ * A browser saves a link's answer as it streams, but sends no token with it.
+ * @param {Session} session @param {Query} query
+ */
+async function download(session, query) {
+  const secret = access.token_required ? (shareSecret() ?? (await share(session, 60)).secret) : null;
+  h("a", { href: href(`api/v1/sessions/${session.id}/download`, { ...query, share: secret }), download: true }).click();
+}
+
+/**
+ * The trace goes from tab to tab, not over the network: perfetto.dev/docs/visualization/deep-linking-to-perfetto-ui
+ * @param {Session} session
+ */
+async function openInPerfetto(session) {
+  if (session.counts.spans > PERFETTO_SPANS && !range()) {
+    throw new Error(
+      `${format.plural(session.counts.spans, "span")} are too many for Perfetto; zoom in on the timeline first`,
+    );
+  }
+  // A window opens only during the click, so this comes before the download.
+  const viewer = window.open(PERFETTO);
+  if (!viewer) throw new Error("the browser blocked Perfetto's window; allow pop-ups for this page");
+  let isReady = false;
+  const listening = new AbortController();
+  /** @param {MessageEvent} event */
+  const listen = ({ source, origin, data }) =>
+    (isReady ||= source === viewer && origin === PERFETTO && data === "PONG");
+  addEventListener("message", listen, { signal: listening.signal });
+  try {
+    const response = await request(`sessions/${session.id}/download`, { format: "perfetto", ...range() });
+    const buffer = await response.arrayBuffer();
+    for (let pings = 0; !isReady; pings++) {
+      if (viewer.closed) return;
+      if (pings === PERFETTO_PINGS) throw new Error(`${PERFETTO} did not answer; download the Perfetto trace instead`);
+      // The window has no origin of its own until it has loaded, and this word gives nothing away.
+      viewer.postMessage("PING", "*");
+      await new Promise((resolve) => setTimeout(resolve, PING_MS));
+    }
+    viewer.postMessage({ perfetto: { buffer, title: session.name } }, PERFETTO, [buffer]);
+  } finally {
+    listening.abort();
+  }
+}
+
+/**
+ * A button that opens a panel.
+ * @param {string} title
+ * @param {(close: () => void) => Child | Promise<Child>} content
+ * @param {(error: unknown) => void} report
+ */
+function menu(title, content, report) {
+  const panel = h("div", { class: "menu", popover: "auto" });
+  const opener = h("button", { popovertarget: (panel.id = `menu-${title}`) }, `${title} ▾`);
+  panel.addEventListener("beforetoggle", ({ newState }) => {
+    if (newState !== "open") return;
+    const { bottom, right } = opener.getBoundingClientRect();
+    Object.assign(panel.style, { top: `${bottom + 4}px`, right: `${innerWidth - right}px` });
+    Promise.resolve(content(() => panel.hidePopover())).then((children) => fill(panel, children), report);
+  });
+  return [opener, panel];
+}
+
+/** @param {Context} context @param {(error: unknown) => void} report */
+export function actions(context, report) {
+  /** @param {() => void} close */
+  function downloads(close) {
+    const [{ session }, part] = [context, range()];
+    /** @param {string} title @param {Query} query */
+    const entry = (title, query) =>
+      button(title, "", () => {
+        close();
+        download(session, query).catch(report);
+      });
+    const conversions = FORMATS.filter(([, , needs]) => hasAny(session, needs)).map(([name, title, needs]) =>
+      entry(title, { format: name, ...part, metric: needs === STACKS && param("metric") }),
+    );
+    const scope = part ? `The ${format.duration(part.to_ns - part.from_ns)} in view, as` : "The whole session as";
+    return [
+      session.has_original && entry("Original file", { format: "original" }),
+      conversions.length > 0 ? [muted(scope), conversions] : muted("No events to convert"),
+    ];
+  }
+
+  async function sharing() {
+    const url = new URL(href((await share(context.session, SHARE_SECONDS)).path));
+    url.search = location.search;
+    const input = h("input", { readonly: true, value: url.href, "aria-label": "Link", onfocus: () => input.select() });
+    return [muted("Anyone with this link can read this session for 7 days"), input];
+  }
+
+  const perfetto = () => void openInPerfetto(context.session).catch(report);
+  return [
+    access.token_required && access.scopes.includes("read") && menu("Share", sharing, report),
+    hasAny(context.session, EVENTS) &&
+      button("Open in Perfetto", "Hand the range in view to ui.perfetto.dev", perfetto),
+    menu("Download", downloads, report),
+  ];
+}

@@ -1,0 +1,51 @@
+// The session's messages, searched on the server.
+
+import * as format from "../lib/format.js";
+import { table } from "../lib/table.js";
+import { liveLoader } from "../lib/tasks.js";
+import { go, here, param, range, timelineHref } from "../lib/url.js";
+import * as ui from "../lib/widgets.js";
+
+const PAGE_SIZE = 500;
+const MOST = 10000;
+
+/** @type {import("../lib/table.js").Column<Message>[]} */
+const COLUMNS = [
+  {
+    title: "Time",
+    value: (row) => row.time_ns,
+    show: ({ time_ns, track }) =>
+      time_ns !== null &&
+      ui.link(timelineHref({ track, start_ns: time_ns, duration_ns: null }), format.offset(time_ns)),
+  },
+  { title: "Track", kind: "text", value: (row) => row.track, show: (row) => ui.muted(row.track) },
+  { title: "Level", kind: "text", value: (row) => row.level, show: (row) => row.level && ui.badge(row.level) },
+  { title: "Message", kind: "wrap", value: (row) => row.text },
+];
+
+/** @param {Context} context */
+export function messagesView(context) {
+  const order = param("order") || (context.session.state === "live" ? "latest" : "time");
+  let limit = PAGE_SIZE;
+  const list = liveLoader(context, "scroll", async () => {
+    /** @type {Page<Message>} */
+    const { items, next_cursor } = await context.get("messages", { search: param("q"), order, limit, ...range() });
+    if (items.length === 0) return ui.nothing("No message matches.");
+    const more = ui.button("Show more", "", () => {
+      limit = Math.min(MOST, limit * 2);
+      void list.reload();
+    });
+    const columns = COLUMNS.filter(({ value }) => items.some((row) => value(row) !== null));
+    const rest = limit < MOST ? more : "There are more. Search, or pick a range on the timeline.";
+    return [table(items, columns, { rowsAtOnce: limit }), next_cursor && ui.nothing(rest)];
+  });
+  const orders = /** @type {[string, string][]} */ (Object.entries({ time: "oldest first", latest: "newest first" }));
+  return [
+    ui.toolbar(
+      ui.searchBox("Search messages", list.reload),
+      ui.picker("Order", orders, order, (order) => go(here({ order }))),
+      ui.rangeChip(),
+    ),
+    list.element,
+  ];
+}

@@ -1,0 +1,89 @@
+// What happened to a session, in words, with its diagnostics, the program's output and its other facts.
+
+import { h } from "../lib/dom.js";
+import * as format from "../lib/format.js";
+import { table } from "../lib/table.js";
+import { liveLoader } from "../lib/tasks.js";
+import { badge, facts, muted, pairs, section, stack } from "../lib/widgets.js";
+
+const OUTPUT_LINES = 200;
+
+/** The state in a sentence or two, and whether it should be said above every view. @param {Session} session */
+export function standing({ state, end_reason, diagnostics, exit_status, exit_signal }) {
+  const grave = diagnostics.filter(({ severity }) => severity !== "info");
+  const cause = diagnostics.find(({ code }) => code === end_reason) ?? grave.at(0);
+  const reason = cause?.message ?? (end_reason && end_reason !== "finished" ? format.words(end_reason) : null);
+  const why = reason ? `: ${reason}.` : ".";
+  const sentence = {
+    live: "The capture is running, and this page follows it.",
+    complete: reason ? `The capture is complete, with a warning${why}` : "The capture is complete. Nothing was lost.",
+    partial: `Part of this capture is missing${why}`,
+    empty: `Nothing was captured${why}`,
+  }[state];
+  const exit = exit_signal ? `was killed by signal ${exit_signal}` : exit_status && `exited with status ${exit_status}`;
+  const isTrouble = state === "partial" || state === "empty" || (state === "complete" && Boolean(reason || exit));
+  return { text: exit ? `${sentence} The program ${exit}.` : sentence, isTrouble };
+}
+
+/**
+ * What the program or the tool printed: kept by `tracedock run`, or found among a file's events.
+ * @param {Context} context
+ */
+async function outputOf({ session, get }) {
+  const { output_head, output_tail } = session.metadata ?? {};
+  if (output_head || output_tail) return [output_head, output_tail].filter(Boolean).join("\n[…]\n");
+  if (session.counts.messages === 0) return "";
+  /** @type {Page<Message & {is_output: boolean}>} */
+  const { items } = await get("messages", { order: "latest", limit: OUTPUT_LINES });
+  const printed = items.filter((message) => message.is_output).reverse();
+  return printed.map(({ text }) => text).join("\n");
+}
+
+/** @param {unknown} value @returns {Child} */
+function nested(value) {
+  if (value === null || typeof value !== "object") return format.text(value);
+  if (Array.isArray(value)) return value.map((each) => h("div", {}, format.text(each)));
+  return facts(pairs(/** @type {Attributes} */ (value)));
+}
+
+/** @param {Session["diagnostics"]} diagnostics */
+function diagnosticsTable(diagnostics) {
+  return table(diagnostics, [
+    { title: "Severity", kind: "text", value: (row) => row.severity, show: (row) => badge(row.severity) },
+    { title: "What happened", kind: "wrap", value: (row) => row.message },
+    { title: "Code", kind: "text", value: (row) => row.code, show: (row) => muted(row.code) },
+    { title: "Times", value: (row) => format.number(row.count) },
+  ]);
+}
+
+/** @param {Context} context */
+export function overviewView(context) {
+  return liveLoader(context, "scroll prose", async () => {
+    const { session } = context;
+    const output = await outputOf(context);
+    const { crash, command, ...rest } = session.metadata ?? {};
+    const crashStack = /** @type {{stack?: unknown} | undefined} */ (crash)?.stack;
+    const others = Object.entries(rest).filter(([key]) => !key.startsWith("output_"));
+    const counts = Object.entries(session.counts).filter(([, count]) => count > 0);
+    return [
+      h("p", { class: "lead" }, standing(session).text),
+      session.diagnostics.length > 0 && section("Diagnostics", diagnosticsTable(session.diagnostics)),
+      Array.isArray(crashStack) && section("Where it crashed", stack(crashStack)),
+      output && section("Output", h("pre", {}, output)),
+      section(
+        "Session",
+        facts([
+          ["Id", session.id],
+          ["Command", command !== undefined && h("code", {}, [command].flat().map(format.text).join(" "))],
+          ["Started", format.date(session.started_at)],
+          ["Duration", session.duration_ns !== null && format.duration(session.duration_ns)],
+          ["Exit status", session.exit_status],
+          ["Stored", format.bytes(session.stored_bytes)],
+          ["Holds", counts.map(([kind, count]) => `${format.words(kind)}: ${format.number(count)}`).join(" · ")],
+        ]),
+      ),
+      others.length > 0 &&
+        section("About the run", facts(others.map(([key, value]) => [format.words(key), nested(value)]))),
+    ];
+  }).element;
+}

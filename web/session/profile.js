@@ -1,0 +1,81 @@
+// Where the cost is, by call stack and by function.
+
+import { colorOf, tint } from "../lib/canvas.js";
+import { h } from "../lib/dom.js";
+import { FLAME_HELP, MOST_NODES, flameGraph } from "../lib/flame.js";
+import * as format from "../lib/format.js";
+import { cutNote, table } from "../lib/table.js";
+import { liveLoader } from "../lib/tasks.js";
+import { go, here, param, range, viewHref } from "../lib/url.js";
+import * as ui from "../lib/widgets.js";
+
+/** @param {string} metric */
+const showMetric = (metric) => go(here({ metric, zoom: null }));
+
+/** @param {Context} context */
+export async function flameView(context) {
+  const graph = flameGraph(context.signal);
+  const [focus, invert] = [param("focus"), param("invert") === "true"];
+  const query = { metric: param("metric"), focus, invert, max_nodes: MOST_NODES, ...range() };
+  const { element } = liveLoader(context, "fill", async () => {
+    /** @type {Flame<{self: number, total: number}>} */
+    const { items, unit } = await context.get("flamegraph", query);
+    if (items.length < 2) return ui.nothing("There are no stacks for this metric and range.");
+    const cost = (/** @type {number} */ value) =>
+      `${format.quantity(value, unit)} (${format.percent(value / items[0].total)})`;
+    graph.show(
+      items.map((node) => ({
+        ...node,
+        weight: node.total,
+        color: () => (node.folded || node.parent === null ? tint(0, 0) : colorOf(node.name)),
+        lines: () => [`Total ${cost(node.total)}`, `Self ${cost(node.self)}`],
+      })),
+    );
+    return graph.parts;
+  });
+  const onchange = () => go(here({ invert: !invert, zoom: null }));
+  const controls = ui.toolbar(
+    ui.searchBox("Search functions", graph.refresh),
+    await ui.metricPicker(context, showMetric),
+    h("label", {}, h("input", { type: "checkbox", checked: invert, "data-key": "invert", onchange }), "Leaves first"),
+    focus &&
+      ui.chip(`${invert ? "Callers" : "Callees"} of ${focus}`, "Show all functions", { focus: null, zoom: null }),
+    ui.rangeChip(),
+    ui.spacer(),
+    ui.hint(FLAME_HELP),
+  );
+  return [controls, element];
+}
+
+/** @param {Context} context */
+export async function functionsView(context) {
+  const metric = param("metric");
+  const list = ui.searchable(context, "Filter functions", async () => {
+    /** @type {Profile<Frame>} */
+    const top = await context.get("top", { metric, limit: 5000, ...range() });
+    const share = (/** @type {number} */ value) =>
+      ui.meter([format.quantity(value, top.unit), ui.muted(format.percent(value / top.total))], value / top.total);
+    const flame = (/** @type {string} */ focus, invert = false) =>
+      viewHref("flame", { ...range(), metric, focus, invert });
+    return (matches) => [
+      table(
+        top.items.filter(({ name }) => matches(name)),
+        [
+          { title: "Function", kind: "name", value: (row) => row.name },
+          { title: "Self", value: (row) => row.self, show: (row) => share(row.self) },
+          { title: "Total", value: (row) => row.total, show: (row) => share(row.total) },
+          { title: "File", kind: "name", value: (row) => row.file ?? null, show: (row) => ui.muted(row.file) },
+          {
+            title: "Flame graph",
+            kind: "text",
+            value: () => null,
+            show: ({ name }) => [ui.link(flame(name, true), "callers"), " · ", ui.link(flame(name), "callees")],
+          },
+        ],
+        { sortParam: "sort" },
+      ),
+      cutNote(top, "functions that cost most"),
+    ];
+  });
+  return [ui.toolbar(list.search, await ui.metricPicker(context, showMetric), ui.rangeChip()), list.element];
+}
