@@ -7,3 +7,4 @@ mod harness;
 mod profilers;
 
 mod web;
+mod deployment;
