@@ -8,6 +8,8 @@ use crate::model::{Attributes, Recorder, SiteId, Span, Track, TrackId};
 
 /// Stands for the id of a task whose lines have had none so far.
 const UNNAMED: i64 = -1;
+/// A line with no id is matched against this many tasks, so that the time to read a log stays linear.
+const MAX_TASKS_SEARCHED: usize = 1024;
 
 /// A call that has started.
 #[derive(Clone)]
@@ -84,7 +86,8 @@ impl Tasks {
     pub fn resolve(&mut self, id: Option<i64>, resumed: Option<&str>) -> i64 {
         let is_resumed_by = |task: &Task| task.unfinished.as_ref().map(|call| &*call.name) == resumed;
         let key = id.or(self.sole).unwrap_or_else(|| {
-            let likeliest = self.live.iter().min_by_key(|(_, task)| (!is_resumed_by(task), task.is_exiting));
+            let tasks = self.live.iter().take(MAX_TASKS_SEARCHED);
+            let likeliest = tasks.min_by_key(|(_, task)| (!is_resumed_by(task), task.is_exiting));
             likeliest.map_or(UNNAMED, |(key, _)| *key)
         });
         self.sole = id.is_none().then_some(key);

@@ -205,3 +205,9 @@ fn a_growing_log_shows_its_calls_and_where_the_program_waits() {
     );
     assert_eq!((log.state(), log.counts().open_spans), ("complete", 0));
 }
+
+#[test]
+fn the_longest_duration_before_the_earliest_time_does_not_overflow() {
+    let log = read("00:00:01 close(3) = 0 <0.1>\n23:59:00 <... read resumed>) = 0 <9223372036.8>\n").unwrap();
+    assert_eq!(calls(&log, "read")[0].duration_ns, Some(9_223_372_036_800_000_000));
+}

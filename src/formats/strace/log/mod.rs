@@ -267,7 +267,7 @@ impl Log {
         if let Ending::Returned(Return { duration_ns: Some(duration_ns), .. }) = ending
             && call.start_ns == self.clock.now_ns
         {
-            call.start_ns = call.start_ns.map(|end_ns| end_ns - duration_ns);
+            call.start_ns = call.start_ns.map(|end_ns| end_ns.saturating_sub(*duration_ns));
         }
     }
 
