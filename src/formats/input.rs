@@ -81,7 +81,7 @@ impl Input {
             name,
             source,
             recorder: recorder.clone(),
-            buffer: Vec::new(),
+            buffer: vec![0; READ_BYTES],
             start: 0,
             end: 0,
             offset: 0,
