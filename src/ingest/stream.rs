@@ -48,8 +48,8 @@ struct Inspected {
 
 impl Inspected {
     fn new(plain: &[u8], limits: &Limits) -> Result<Self> {
-        let batch = wire::decode(plain)?;
-        wire::check_limits(&batch, limits)?;
+        let mut batch = wire::decode(plain)?;
+        wire::check_limits(&mut batch, limits)?;
         Ok(Self {
             // Of the inflated bytes, since gzip stamps each attempt with the time.
             digest: digest(&SHA256, plain).as_ref()[..16].to_vec(),

@@ -4,6 +4,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
+use crate::limits::check_json_tree;
+
 /// A JSON object kept as text: one allocation per event, and numbers keep every digit.
 ///
 /// The text is either empty or a valid, non-empty JSON object.
@@ -27,6 +29,7 @@ impl Attributes {
             return Ok(Self::new());
         }
         serde_json::from_str::<&RawValue>(text).map_err(|error| format!("attributes are not JSON: {error}"))?;
+        check_json_tree(text).map_err(|limit| limit.to_string())?;
         match text.strip_prefix('{') {
             None => Err("attributes must be a JSON object".to_owned()),
             Some(rest) if rest.trim_ascii_start() == "}" => Ok(Self::new()),

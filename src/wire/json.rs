@@ -10,8 +10,8 @@ use serde::Deserialize;
 use super::unreadable;
 use crate::error::Result;
 use crate::model::{
-    Attributes, Batch, Counter, CounterId, Diagnostic, Flow, FlowEnd, Level, Message, Metadata, Metric, MetricId,
-    MetricKind, Point, Sample, Site, SiteId, Source, Span, SpanDetail, Step, Track, TrackId, TrackKind,
+    Attributes, Batch, Counter, CounterId, Diagnostic, Flow, FlowEnd, Level, Message, Metric, MetricId, MetricKind,
+    Point, Sample, Site, SiteId, Source, Span, SpanDetail, Step, Track, TrackId, TrackKind,
 };
 
 #[derive(Default, Deserialize)]
@@ -26,7 +26,7 @@ struct JsonBatch {
     steps: Vec<JsonStep>,
     sources: Vec<JsonSource>,
     diagnostics: Vec<Diagnostic>,
-    metadata: Metadata,
+    metadata: Attributes,
 }
 
 #[derive(Deserialize)]
@@ -141,7 +141,8 @@ pub fn decode(text: &[u8]) -> Result<Batch> {
     }
     let json: JsonBatch = serde_json::from_slice(text).map_err(unreadable)?;
     let mut names = Names::default();
-    let mut batch = Batch { self_contained: true, metadata: json.metadata, ..Batch::default() };
+    let metadata = json.metadata.to_map().into_iter().collect();
+    let mut batch = Batch { self_contained: true, metadata, ..Batch::default() };
     batch.spans = json.spans.into_iter().map(|span| names.span(span)).collect();
     batch.open_spans = json.open_spans.map(|spans| spans.into_iter().map(|span| names.span(span)).collect());
     batch.diagnostics.extend(json.diagnostics);

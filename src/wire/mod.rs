@@ -8,10 +8,11 @@ use std::io::Read;
 
 use bytes::Bytes;
 pub use encode::encode;
+use foldhash::HashSet;
 
 use crate::error::{Code, Error, Result};
 use crate::limits::{LimitExceeded, Limits};
-use crate::model::Batch;
+use crate::model::{Batch, CounterId, MetricId, SiteId, TrackId, Visitor};
 
 mod proto {
     include!(concat!(env!("OUT_DIR"), "/tracedock.v1.rs"));
@@ -69,18 +70,75 @@ pub fn decode(plain: &[u8]) -> Result<Batch> {
 }
 
 /// Checks a new batch against the server's limits. A stored one is past this, since limits can be lowered.
-pub fn check_limits(batch: &Batch, limits: &Limits) -> Result<(), LimitExceeded> {
+pub fn check_limits(batch: &mut Batch, limits: &Limits) -> Result<(), LimitExceeded> {
     let tracks = batch.tracks.iter().flat_map(|(_, track)| [&track.name, &track.process]);
     let sites = batch.sites.iter().flat_map(|(_, site)| [&site.name, &site.function, &site.file, &site.category]);
     let counters = batch.counters.iter().flat_map(|(_, counter)| [&counter.name, &counter.unit]);
     let metrics = batch.metrics.iter().flat_map(|(_, metric)| [&metric.name, &metric.unit]);
     tracks.chain(sites).chain(counters).chain(metrics).try_for_each(|name| limits.check_name(name))?;
-    limits.check_definitions(batch.sites.len().max(batch.tracks.len()))?;
+    let defined = [batch.tracks.len(), batch.sites.len(), batch.counters.len(), batch.metrics.len()];
+    let mut used = UsedIds { max: limits.max_sites as usize, sets: Default::default() };
+    batch.visit_events(&mut used);
+    let used = used.sets.iter().map(IdSet::len);
+    defined.into_iter().chain(used).try_for_each(|count| limits.check_definitions(count))?;
     match batch.spans.iter().filter_map(|span| span.depth).max() {
         Some(depth) if depth > limits.max_depth => {
             Err(LimitExceeded::count(format!("a span's depth of {depth}"), limits.max_depth.into(), "max-depth"))
         }
         _ => Ok(()),
+    }
+}
+
+/// The distinct ids that events refer to, up to one more than `max` of each kind. An id that was never defined costs
+/// a byte or two to send and gets a whole entry in the catalog.
+struct UsedIds {
+    max: usize,
+    sets: [IdSet; 4],
+}
+
+/// Senders count from 0, so nearly every id is a bit in `low`.
+#[derive(Default)]
+struct IdSet {
+    low: Vec<u64>,
+    high: HashSet<u32>,
+}
+
+impl IdSet {
+    const LOW_IDS: u32 = 1 << 16;
+
+    #[inline]
+    fn insert(&mut self, id: u32, max: usize) {
+        if id < Self::LOW_IDS {
+            let word = id as usize / 64;
+            if word >= self.low.len() {
+                self.low.resize(word + 1, 0);
+            }
+            self.low[word] |= 1 << (id % 64);
+        } else if self.high.len() <= max {
+            self.high.insert(id);
+        }
+    }
+
+    fn len(&self) -> usize {
+        self.low.iter().map(|word| word.count_ones() as usize).sum::<usize>() + self.high.len()
+    }
+}
+
+impl Visitor for UsedIds {
+    fn track(&mut self, id: &mut TrackId) {
+        self.sets[0].insert(id.0, self.max);
+    }
+
+    fn site(&mut self, id: &mut SiteId) {
+        self.sets[1].insert(id.0, self.max);
+    }
+
+    fn counter(&mut self, id: &mut CounterId) {
+        self.sets[2].insert(id.0, self.max);
+    }
+
+    fn metric(&mut self, id: &mut MetricId) {
+        self.sets[3].insert(id.0, self.max);
     }
 }
 
@@ -105,7 +163,23 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::model::{Span, arbitrary};
+    use crate::model::{Counter, Sample, Span, arbitrary};
+
+    #[test]
+    fn every_kind_of_definition_counts_against_the_limit_and_so_do_undefined_ids() {
+        let check = |mut batch| check_limits(&mut batch, &Limits { max_sites: 2, ..Limits::default() }).is_ok();
+        let sample = |ids: [u32; 3]| Sample { stack: ids.map(SiteId).into(), ..Sample::default() };
+        assert!(check(Batch { samples: vec![sample([7, u32::MAX, 7])], ..Batch::default() }));
+        assert!(!check(Batch { samples: vec![sample([7, u32::MAX, 8])], ..Batch::default() }));
+        let counters = (0..3).map(|id| (CounterId(id), Counter::default())).collect();
+        assert!(!check(Batch { counters, ..Batch::default() }));
+    }
+
+    #[test]
+    fn metadata_with_too_many_parts_is_refused() {
+        let body = format!(r#"{{"metadata": {{"list": [{}0]}}}}"#, "{},".repeat(100_000));
+        assert!(decode(body.as_bytes()).unwrap_err().detail.contains("one JSON value exceeds the limit"));
+    }
 
     proptest! {
         #![proptest_config(crate::seeded(64))]

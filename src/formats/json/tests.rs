@@ -134,3 +134,11 @@ fn a_head_shows_the_keys_that_start_in_it() {
     assert_eq!(keys(br#"{"a": {"inner": 1}, "b": [1, 2"#), ["a", "b"]);
     assert!(keys(b"[1]").is_empty());
 }
+
+#[test]
+fn a_value_with_too_many_parts_is_not_copied_but_such_text_in_a_string_is() {
+    let objects = "{},".repeat(100_000);
+    let copy = |text: String| Json::new(&mut text.as_bytes()).raw().map(drop).map_err(|error| error.to_string());
+    assert!(copy(format!("[{objects}0]")).unwrap_err().contains("one JSON value exceeds the limit of 64.0 MiB"));
+    assert_eq!(copy(format!(r#"["\"{objects}"]"#)), Ok(()));
+}

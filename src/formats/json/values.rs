@@ -6,6 +6,7 @@ use serde::de::DeserializeOwned;
 
 use super::{Error, Json, Kind, Result, Source, Text};
 use crate::formats::decimal::count_digits;
+use crate::limits::check_json_tree;
 use crate::model::Attributes;
 
 const MAX_NESTING: usize = 1 << 16;
@@ -58,9 +59,12 @@ impl<S: Source> Json<'_, S> {
     }
 
     fn copy_value(&mut self, walk: Walk) -> Result<&str> {
+        let offset = self.offset();
         self.copy.clear();
         self.walk(walk, usize::MAX)?;
-        Ok(str::from_utf8(&self.copy).expect("strings are repaired as they are copied"))
+        let text = str::from_utf8(&self.copy).expect("strings are repaired as they are copied");
+        check_json_tree(text).map_err(|limit| Error::Invalid { offset, reason: limit.to_string().into() })?;
+        Ok(text)
     }
 
     /// A copy that outgrows `max_bytes` is left unfinished.

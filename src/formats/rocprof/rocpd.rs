@@ -4,6 +4,7 @@
 
 use foldhash::HashMap;
 use rusqlite::{Rows, Statement};
+use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::database::{Cell, Database, cells};
@@ -38,6 +39,11 @@ pub fn read(input: &mut Input, run: &mut Run) -> Result<(), ReadError> {
         tables.read_allocations(run);
     }
     database.finish()
+}
+
+#[derive(Deserialize)]
+struct MarkerData {
+    message: String,
 }
 
 struct Symbol {
@@ -153,9 +159,8 @@ impl<'a> Tables<'a> {
                 record.domain = look_up(&self.strings, category).map_or("", String::as_str).chars().take(64).collect();
                 if Kind::of_domain(&record.domain) == Kind::Marker {
                     record.kind = Kind::Marker;
-                    let extra = serde_json::from_str::<Value>(&extra.text()).unwrap_or_default();
-                    if let Some(text) = extra["message"].as_str() {
-                        text.clone_into(&mut record.name);
+                    if let Ok(MarkerData { message }) = serde_json::from_str(&extra.text()) {
+                        record.name = message;
                     }
                 }
             }
