@@ -1,0 +1,49 @@
+//! Does with a source's batches what the server does, short of storing them.
+
+use std::cell::RefCell;
+use std::io::{self, ErrorKind};
+use std::rc::Rc;
+
+use crate::formats::{EXPORTS, ExportOptions};
+use crate::model::{Batch, Overview, Sink, Stopped, Summary};
+use crate::testing::Loaded;
+
+#[derive(Clone, Default)]
+pub struct Session(Rc<RefCell<Loaded>>);
+
+impl Sink for Session {
+    fn write(&mut self, batch: &mut Batch) -> Result<(), Stopped> {
+        batch.repair();
+        self.0.write(batch)
+    }
+
+    fn commit(&mut self) -> Result<(), Stopped> {
+        Ok(())
+    }
+
+    /// Few enough that a short input fills several batches.
+    fn batch_bytes(&self) -> usize {
+        4 << 10
+    }
+}
+
+impl Session {
+    pub fn summarise(&self) {
+        let events = &self.0.borrow().events;
+        Summary::default().add(events);
+        let mut overview = Overview::for_session();
+        overview.add_spans(&events.spans);
+        overview.settle();
+    }
+
+    pub fn export(&self) {
+        let recording = &*self.0.borrow();
+        for export in EXPORTS.iter().filter(|export| (export.suits)(recording)) {
+            // These two kinds say that the format cannot carry the session. Any other is the server's own failure.
+            if let Err(error) = (export.write)(recording, &ExportOptions::default(), &mut io::sink()) {
+                let is_refusal = matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::Unsupported);
+                assert!(is_refusal, "{}: {error}", export.name);
+            }
+        }
+    }
+}
