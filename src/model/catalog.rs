@@ -239,14 +239,6 @@ struct IdMap {
 impl IdMap {
     const LOW_IDS: u32 = 1 << 16;
 
-    #[inline]
-    fn get(&self, id: u32) -> Option<u32> {
-        match self.low.get(id as usize) {
-            Some(&mapped) => mapped,
-            None => self.high.get(&id).copied(),
-        }
-    }
-
     fn insert(&mut self, id: u32, mapped: u32) {
         if id < Self::LOW_IDS {
             self.low.resize(self.low.len().max(id as usize + 1), None);
@@ -265,9 +257,17 @@ struct Mapping<'a, T> {
 }
 
 impl<T: Definition> Mapping<'_, T> {
-    #[inline]
+    #[inline(always)]
     fn translate(&mut self, id: u32) -> u32 {
-        self.ids.get(id).unwrap_or_else(|| self.add(id, T::unnamed(id)))
+        match self.ids.low.get(id as usize) {
+            Some(&Some(mapped)) => mapped,
+            _ => self.translate_slowly(id),
+        }
+    }
+
+    #[inline(never)]
+    fn translate_slowly(&mut self, id: u32) -> u32 {
+        self.ids.high.get(&id).copied().unwrap_or_else(|| self.add(id, T::unnamed(id)))
     }
 
     #[cold]
@@ -306,15 +306,24 @@ struct Translation<'a> {
     metrics: Mapping<'a, Metric>,
 }
 
+/// A session's only source mostly numbers things as the catalog does, and a batch that is only read leaves the cache
+/// without being written back.
+#[inline]
+fn replace_if_other(mapped: u32, id: &mut u32) {
+    if *id != mapped {
+        *id = mapped;
+    }
+}
+
 impl Visitor for Translation<'_> {
     #[inline]
     fn track(&mut self, id: &mut TrackId) {
-        id.0 = self.tracks.translate(id.0);
+        replace_if_other(self.tracks.translate(id.0), &mut id.0);
     }
 
     #[inline]
     fn site(&mut self, id: &mut SiteId) {
-        id.0 = self.sites.translate(id.0);
+        replace_if_other(self.sites.translate(id.0), &mut id.0);
     }
 
     fn counter(&mut self, id: &mut CounterId) {

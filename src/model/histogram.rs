@@ -14,12 +14,12 @@ pub struct Histogram {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     exact: Vec<u64>,
     first_bucket: usize,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(skip_serializing_if = "Vec::is_empty", with = "packed")]
     buckets: Vec<u64>,
 }
 
 impl Histogram {
-    #[inline]
+    #[inline(always)]
     pub fn record(&mut self, value: u64) {
         match self.buckets.get_mut(bucket_of(value).wrapping_sub(self.first_bucket)) {
             Some(count) => *count += 1,
@@ -110,6 +110,43 @@ fn middle_of(bucket: usize) -> u64 {
     ((bucket as u64 - (shift << BUCKET_BITS)) << shift) + (1 << shift >> 1)
 }
 
+/// Counts as base64 of varints, where a 0 is followed by how many more zeros there are. As a JSON array they would be
+/// most of the time that reading or writing a summary takes.
+mod packed {
+    use base64::prelude::{BASE64_STANDARD, Engine};
+    use prost::encoding::{decode_varint, encode_varint};
+    use serde::de::Error;
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    const MAX_BUCKETS: u64 = 64 << super::BUCKET_BITS;
+
+    pub fn serialize<S: Serializer>(counts: &[u64], serializer: S) -> Result<S::Ok, S::Error> {
+        let mut bytes = Vec::with_capacity(counts.len());
+        for run in counts.chunk_by(|a, b| a | b == 0) {
+            encode_varint(run[0], &mut bytes);
+            if run[0] == 0 {
+                encode_varint(run.len() as u64 - 1, &mut bytes);
+            }
+        }
+        serializer.serialize_str(&BASE64_STANDARD.encode(bytes))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u64>, D::Error> {
+        let bytes = BASE64_STANDARD.decode(String::deserialize(deserializer)?).map_err(Error::custom)?;
+        let (mut rest, mut counts) = (&bytes[..], Vec::new());
+        while !rest.is_empty() {
+            let count = decode_varint(&mut rest).map_err(Error::custom)?;
+            counts.push(count);
+            if count == 0 {
+                let more = decode_varint(&mut rest).map_err(Error::custom)?.min(MAX_BUCKETS);
+                counts.resize(counts.len() + more as usize, 0);
+            }
+        }
+        counts.shrink_to_fit();
+        Ok(counts)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -131,7 +168,9 @@ mod tests {
                     histogram.record(bits >> shift);
                     all.push(bits >> shift);
                 }
-                merged.merge(&histogram);
+                let stored: Histogram = serde_json::from_str(&serde_json::to_string(&histogram).unwrap()).unwrap();
+                prop_assert_eq!(&stored, &histogram);
+                merged.merge(&stored);
             }
             all.sort_unstable();
             for (got, percent) in merged.quantiles([0.5, 0.9, 0.99]).into_iter().zip([50, 90, 99]) {

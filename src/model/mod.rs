@@ -27,7 +27,7 @@ pub use attributes::Attributes;
 pub(crate) use batch::for_each_kind;
 pub use batch::{Batch, Counts, Event, Kind, Metadata, Visitor};
 pub use call_tree::{CallNode, CallTree, Weight};
-pub use catalog::{Catalog, CatalogChanges, SourceIds};
+pub use catalog::{Catalog, SourceIds};
 pub use contents::{Contents, MessageRun, OriginalFile};
 pub use definitions::{Counter, CounterId, Metric, MetricId, MetricKind, Site, SiteId, Track, TrackId, TrackKind};
 pub use diagnostics::{Diagnostic, Diagnostics, Severity};
@@ -46,4 +46,4 @@ pub use session::{
     Totals,
 };
 pub use stacks::{Grouping, Stack, Stacks, WeightedStack};
-pub use summary::{CounterStats, Durations, SiteStats, Summary, TimeRange, TrackStats};
+pub use summary::{CounterStats, Durations, SiteStats, Summary, TimeRange};

@@ -38,7 +38,7 @@ pub struct Bar {
 
 impl Bar {
     /// A span with no start has no place on a timeline.
-    #[inline]
+    #[inline(always)]
     pub fn of(span: &Span) -> Option<Self> {
         let (start_ns, busy_ns) = (span.start_ns?, span.duration_ns.unwrap_or(0));
         Some(Self {
@@ -119,11 +119,16 @@ impl Overview {
 
     pub fn add_spans(&mut self, spans: &[Span]) {
         if !self.gave_up {
-            spans.iter().filter_map(Bar::of).for_each(|bar| self.add(bar));
+            for span in spans {
+                if let Some(bar) = Bar::of(span) {
+                    self.add(bar);
+                }
+            }
         }
     }
 
-    #[inline]
+    /// Left to itself the compiler makes this a call, and building its argument then costs more than the work.
+    #[inline(always)]
     pub fn add(&mut self, bar: Bar) {
         let slot = (bar.track.0 as usize * 37 + usize::from(bar.depth)) % RECENT_ROWS;
         let recent = self.recent[slot];
@@ -134,7 +139,8 @@ impl Overview {
         {
             merged.merge(&bar);
         } else {
-            self.push(slot, bar);
+            // Rebuilt field by field, which lets the common case keep the bar in registers.
+            self.push(slot, Bar { ..bar });
         }
     }
 

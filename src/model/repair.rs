@@ -33,8 +33,11 @@ impl Batch {
             negative += u64::from(duration_ns.take_if(|duration_ns| *duration_ns < 0).is_some());
         };
         for span in &mut self.spans {
-            drop_if_negative(&mut span.duration_ns);
-            span.complete_nesting();
+            // Writing to a span that needs nothing would cost more than all the looking.
+            if !span.is_nested_soundly() {
+                drop_if_negative(&mut span.duration_ns);
+                span.complete_nesting();
+            }
         }
         self.intervals.iter_mut().for_each(|interval| drop_if_negative(&mut interval.duration_ns));
         self.dispatches.iter_mut().for_each(|dispatch| drop_if_negative(&mut dispatch.duration_ns));
@@ -64,6 +67,11 @@ impl Batch {
 }
 
 impl Span {
+    #[inline]
+    fn is_nested_soundly(&self) -> bool {
+        matches!((self.duration_ns, self.self_ns, self.depth), (Some(ns), Some(self_ns), Some(_)) if (0..=ns).contains(&self_ns))
+    }
+
     #[inline]
     fn complete_nesting(&mut self) {
         match (self.duration_ns, self.self_ns) {

@@ -8,6 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Batch, CounterId, Event, Histogram, IntervalKind, Overview, SiteId, Span, for_each_kind};
 
+/// This many spans stay in the nearest cache from one pass over them to the next.
+const CACHED_SPANS: usize = 256;
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Summary {
@@ -49,25 +52,31 @@ impl Summary {
     }
 
     pub fn add_spans(&mut self, spans: &[Span]) {
-        if let Some(overview) = &mut self.overview {
-            overview.add_spans(spans);
-        }
-        for run in spans.chunk_by(|a, b| a.track == b.track) {
-            let mut track = *slot(&mut self.tracks, run[0].track.0);
-            for span in run {
-                track.range.cover_event(span);
-                track.max_depth = track.max_depth.max(span.depth.unwrap_or(0));
-                if span.open {
-                    continue;
-                }
-                track.spans += 1;
-                if span.awaits_nesting() {
-                    self.spans_awaiting_nesting += 1;
-                    track.nesting_is_inferred = true;
-                }
-                slot(&mut self.sites, span.site.0).record(span);
+        for chunk in spans.chunks(CACHED_SPANS) {
+            if let Some(overview) = &mut self.overview {
+                overview.add_spans(chunk);
             }
-            self.tracks[run[0].track.0 as usize] = track;
+            chunk.chunk_by(|a, b| a.track == b.track).for_each(|run| self.add_run(run));
+        }
+    }
+
+    /// The spans are of one track.
+    fn add_run(&mut self, run: &[Span]) {
+        let track = slot(&mut self.tracks, run[0].track.0);
+        let (mut range, mut max_depth, mut open, mut awaiting) = (track.range, track.max_depth, 0, 0);
+        for span in run {
+            range.cover_event(span);
+            max_depth = max_depth.max(span.depth.unwrap_or(0));
+            open += u64::from(span.open);
+            awaiting += u64::from(span.awaits_nesting());
+        }
+        (track.range, track.max_depth) = (range, max_depth);
+        track.spans += run.len() as u64 - open;
+        track.nesting_is_inferred |= awaiting > 0;
+        self.spans_awaiting_nesting += awaiting;
+        // A short loop of its own lets the processor wait for many histograms' cache misses at once.
+        for span in run.iter().filter(|span| !span.open) {
+            slot(&mut self.sites, span.site.0).record(span);
         }
     }
 
@@ -101,7 +110,7 @@ pub struct SiteStats {
 }
 
 impl SiteStats {
-    #[inline]
+    #[inline(always)]
     pub fn record(&mut self, span: &Span) {
         self.count += 1;
         self.self_ns = self.self_ns.saturating_add(span.self_ns.unwrap_or(0));
@@ -134,7 +143,7 @@ impl Default for Durations {
 }
 
 impl Durations {
-    #[inline]
+    #[inline(always)]
     pub fn record(&mut self, duration_ns: i64) {
         self.count += 1;
         self.total_ns = self.total_ns.saturating_add(duration_ns);

@@ -108,11 +108,17 @@ pub fn by_site<'a>(view: &'a View, window: &Window) -> Result<Cow<'a, [SiteStats
     let gather = |blocks: &[&BlockInfo]| {
         let mut sites = vec![SiteStats::default(); view.catalog().sites().len()];
         for block in blocks {
-            view.each_span(block, |span| {
-                if let Some(site) = sites.get_mut(span.site.0 as usize).filter(|_| !span.open && window.admits(&span)) {
-                    site.record(&span);
-                }
-            })?;
+            view.each_span(
+                block,
+                #[inline(always)]
+                |span| {
+                    if let Some(site) =
+                        sites.get_mut(span.site.0 as usize).filter(|_| !span.open && window.admits(&span))
+                    {
+                        site.record(&span);
+                    }
+                },
+            )?;
         }
         Result::<_>::Ok(sites)
     };

@@ -115,7 +115,11 @@ impl Wanted {
             view.contents.running.iter().for_each(|span| self.add_span(span, &mut tile));
         } else {
             for block in view.blocks::<Span>().filter(|block| self.touches(block)) {
-                view.each_span(block, |span| self.add_span(&span, &mut tile))?;
+                view.each_span(
+                    block,
+                    #[inline(always)]
+                    |span| self.add_span(&span, &mut tile),
+                )?;
             }
         }
         tile.settle();

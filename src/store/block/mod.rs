@@ -105,10 +105,12 @@ impl Block {
     }
 
     /// Faster than [`Self::decode`] for a caller that keeps few of the spans.
-    pub fn each_span(&self, visit: impl FnMut(Span)) -> Result<()> {
+    pub fn each_span(&self, mut visit: impl FnMut(Span)) -> Result<()> {
         let file = self.open::<Span>()?;
         if let Some(spans) = PlainSpans::read(&file).map_err(|error| self.damaged(error))? {
-            spans.iter().for_each(visit);
+            for span in spans.iter() {
+                visit(span);
+            }
         } else {
             let mut spans = Vec::new();
             self.decode_rows(&file, &mut spans)?;

@@ -103,8 +103,12 @@ impl PlainSpans {
     pub fn iter(&self) -> impl Iterator<Item = Span> {
         let places = self.track.iter().zip(&self.site).zip(&self.depth);
         let times = self.start_ns.iter().zip(&self.duration_ns).zip(&self.self_ns);
-        places.zip(times).map(|(((&track, &site), &depth), ((&start_ns, &duration_ns), &self_ns))| {
-            Span::new(TrackId(track as u32), SiteId(site as u32), start_ns, duration_ns).nested(depth as u16, self_ns)
-        })
+        places.zip(times).map(
+            #[inline(always)]
+            |(((&track, &site), &depth), ((&start_ns, &duration_ns), &self_ns))| {
+                Span::new(TrackId(track as u32), SiteId(site as u32), start_ns, duration_ns)
+                    .nested(depth as u16, self_ns)
+            },
+        )
     }
 }
