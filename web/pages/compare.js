@@ -114,7 +114,8 @@ export async function comparePage(signal) {
   const side = (label, name) => {
     const known = recent.find(({ id }) => id === param(name));
     const properties = { list: "recent", required: true, class: "wide", placeholder: 'A session, or {branch="main"}' };
-    return [ui.field(label, name, properties), known && ui.link(href(`sessions/${known.id}`), known.name)];
+    const session = known && ui.link(href(`sessions/${known.id}`), known.name);
+    return h("div", { class: "row group" }, ui.field(label, name, properties), session);
   };
   const form = ui.urlForm(
     side("Base", "base"),

@@ -9,8 +9,8 @@ import { loader } from "../lib/tasks.js";
 import { href, param } from "../lib/url.js";
 import * as ui from "../lib/widgets.js";
 
-const HEIGHT = 300;
-const MARGIN = { left: 80, right: 24, top: 14, bottom: 28 };
+const HEIGHT = 320;
+const MARGIN = { left: 80, right: 24, top: 20, bottom: 44 };
 const STATS = ["", "p50", "p90", "p99", "mean", "min", "max", "total", "self", "count"];
 
 /** @param {number} index */
@@ -37,10 +37,10 @@ function chart({ items, unit }, width) {
     svg("text", { x: MARGIN.left - 8, y: y(value) + 4, "text-anchor": "end" }, format.quantity(value, unit)),
   ]);
   const ends = [
-    svg("text", { x: MARGIN.left, y: HEIGHT - 8 }, format.date(items[0].time)),
+    svg("text", { x: MARGIN.left, y: HEIGHT - 24 }, format.date(items[0].time)),
     svg(
       "text",
-      { x: width - MARGIN.right, y: HEIGHT - 8, "text-anchor": "end" },
+      { x: width - MARGIN.right, y: HEIGHT - 24, "text-anchor": "end" },
       format.date(items[items.length - 1].time),
     ),
   ];
