@@ -198,7 +198,8 @@ impl Store {
             return Ok(Vec::new());
         }
         // Of each key: whether its session is there, whether its block is, and where the block's row says that it is.
-        let found: Vec<(i64, Option<i64>, Option<i64>, Option<String>)> = with_pool!(self.reader, |pool| {
+        type Row = (i64, Option<i64>, Option<i64>, Option<String>);
+        let found: Vec<Row> = with_pool!(self.reader, |pool| {
             let mut sql = QueryBuilder::<Db>::new("WITH listed (place, session, seq) AS (");
             sql.push_values(keys.iter().enumerate(), |mut row, (position, key)| {
                 row.push_bind(position as i64).push_bind(key.session).push_bind(key.seq);

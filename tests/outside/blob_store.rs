@@ -1,0 +1,254 @@
+//! `--blob-store` against a real SeaweedFS, and its blocks read by DuckDB with the SQL in docs/storage.md.
+
+use std::io::Write;
+use std::process::{Child, Command, Stdio};
+
+use futures_util::TryStreamExt;
+use object_store::aws::{AmazonS3, AmazonS3Builder};
+use object_store::{ObjectStore, ObjectStoreExt, RetryConfig};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::harness::tracy::Port;
+use crate::harness::{Api, Database, Proxy, Server, assert_has, on_both_databases, path, tool, wait_for};
+
+const BUCKET: &str = "profiles";
+const KEY: &str = "tracedock-test";
+
+struct Seaweed {
+    process: Child,
+    address: String,
+    /// The servers reach it through this, so that a test can cut them off.
+    proxy: Proxy,
+    s3: AmazonS3,
+    runtime: tokio::runtime::Runtime,
+    folder: TempDir,
+    _ports: Vec<Port>,
+}
+
+impl Seaweed {
+    fn start() -> Self {
+        let folder = TempDir::new().unwrap();
+        let identity =
+            json!({"name": KEY, "credentials": [{"accessKey": KEY, "secretKey": KEY}], "actions": ["Admin"]});
+        std::fs::write(folder.path().join("s3.json"), json!({"identities": [identity]}).to_string()).unwrap();
+        let mut command = Command::new(tool(&["conda", "weed", "seaweedfs=4.18"]));
+        command.args(["server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false"]);
+        command.args(["-master.peers=none", "-master.volumeSizeLimitMB=64", "-volume.max=32"]);
+        command.args(["-s3", "-s3.config=s3.json", "-s3.port.iceberg=0"]);
+        command.args(["-s3.localSocket=s3.sock", "-filer.localSocket=filer.sock"]);
+        let mut ports = Vec::new();
+        for flag in ["s3", "master", "volume", "filer"]
+            .iter()
+            .flat_map(|part| ["port", "port.grpc"].map(|port| format!("-{part}.{port}")))
+        {
+            let port = Port::reserve();
+            command.arg(format!("{flag}={}", port.number));
+            ports.push(port);
+        }
+        command.current_dir(folder.path()).env_clear().env("HOME", folder.path());
+        let process = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+
+        // The filer makes a bucket of each folder under /buckets.
+        let make_bucket =
+            || Api::new(&format!("http://{}", ports[6].address())).request("POST", &format!("/buckets/{BUCKET}/"));
+        // The first request also installs the TLS provider, without which no S3 client can be built.
+        drop(make_bucket());
+        let address = ports[0].address();
+        let s3 = AmazonS3Builder::new().with_endpoint(format!("http://{address}")).with_allow_http(true);
+        let s3 = s3.with_access_key_id(KEY).with_secret_access_key(KEY).with_bucket_name(BUCKET);
+        let s3 = s3.with_retry(RetryConfig { max_retries: 0, ..RetryConfig::default() }).build().unwrap();
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        let request = make_bucket();
+        let seaweed = Self {
+            process,
+            proxy: Proxy::start(std::slice::from_ref(&address)),
+            address,
+            s3,
+            runtime,
+            folder,
+            _ports: ports,
+        };
+        wait_for("the filer", || request.try_clone().unwrap().send().ok()?.error_for_status().ok());
+        wait_for("S3", || seaweed.runtime.block_on(seaweed.s3.put(&"ready".into(), vec![0; 1 << 16].into())).ok());
+        seaweed
+    }
+
+    /// With explicit credentials and a loopback endpoint, so that nothing looks for a cloud.
+    fn command(&self, database: &Database, prefix: &str) -> Command {
+        let mut command = Server::command();
+        command.env_clear().envs([
+            ("AWS_ACCESS_KEY_ID", KEY),
+            ("AWS_SECRET_ACCESS_KEY", KEY),
+            ("AWS_ALLOW_HTTP", "true"),
+        ]);
+        command.env("AWS_ENDPOINT", format!("http://{}", self.proxy.address)).env("TRACEDOCK_LISTEN", "127.0.0.1:0");
+        command.env("TRACEDOCK_DATABASE", &database.url).env("TRACEDOCK_BLOB_STORE", format!("s3://{BUCKET}/{prefix}"));
+        command
+    }
+
+    fn serve(&self, database: &Database, prefix: &str) -> Server {
+        Server::spawn(self.command(database, prefix).arg("serve")).0
+    }
+
+    #[track_caller]
+    fn expect(&self, database: &Database, prefix: &str, arguments: &[&str], (succeeds, mention): (bool, &str)) {
+        let output = self.command(database, prefix).args(arguments).output().unwrap();
+        let printed = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+        assert!(output.status.success() == succeeds && printed.contains(mention), "{printed}");
+    }
+
+    fn keys(&self, prefix: &str) -> Vec<String> {
+        let keys = self.s3.list(Some(&prefix.into())).map_ok(|object| object.location.to_string());
+        self.runtime.block_on(keys.try_collect()).unwrap()
+    }
+
+    fn put(&self, key: &str) {
+        self.runtime.block_on(self.s3.put(&key.into(), "other bytes".into())).unwrap();
+    }
+
+    /// Runs the example in the docs, and gives the rows of its last statement.
+    fn fleet_query(&self, prefix: &str) -> Value {
+        let docs = std::fs::read_to_string(path("docs/storage.md")).unwrap();
+        let example = docs.split("```sql").nth(1).unwrap().split("```").next().unwrap();
+        let mut command = Command::new(tool(&["python", "duckdb-s3"]).join("bin/python"));
+        command.arg(path("tests/outside/duckdb_s3.py")).arg(format!("http://{}", self.address)).arg(KEY);
+        command.env_clear().env("HOME", self.folder.path()).env("AWS_EC2_METADATA_DISABLED", "true");
+        let mut duckdb = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let example = example.replace("s3://profiles/tracedock", &format!("s3://{BUCKET}/{prefix}"));
+        write!(duckdb.stdin.take().unwrap(), "{example}").unwrap();
+        serde_json::from_slice(&duckdb.wait_with_output().unwrap().stdout).unwrap()
+    }
+}
+
+impl Drop for Seaweed {
+    fn drop(&mut self) {
+        self.process.kill().unwrap();
+        self.process.wait().unwrap();
+    }
+}
+
+fn wait_for_export(database: &Database) {
+    let waiting = "SELECT count(*) FROM sessions WHERE exported = 0";
+    wait_for("the export", || (database.sql(waiting) == 0).then_some(()));
+    // A block that was replaced before its turn came stays where it is until it expires.
+    let unmoved = "SELECT count(data) FROM blobs JOIN blocks USING (session, seq) WHERE expires_ms IS NULL";
+    assert_eq!(database.sql(unmoved), 0);
+}
+
+fn draw(duration_ns: i64) -> Value {
+    json!({"spans": [{"name": "draw", "track": "main", "start_ns": 0, "duration_ns": duration_ns}]})
+}
+
+/// One test, because SeaweedFS takes long to start.
+#[test]
+fn blocks_live_in_s3() {
+    let seaweed = Seaweed::start();
+    on_both_databases(|database| {
+        let prefix = if database.sqlite_file().is_some() { "team/sqlite" } else { "team/postgres" };
+        moves_reads_and_deletes(&seaweed, database, prefix);
+    });
+    survives_an_outage_and_notices_damage(&seaweed);
+    collects_orphans_while_another_server_writes(&seaweed);
+    belongs_to_one_database(&seaweed);
+}
+
+fn moves_reads_and_deletes(seaweed: &Seaweed, database: &Database, prefix: &str) {
+    let file = std::fs::read(path("tests/fixtures/chrome-json/viztracer.json")).unwrap();
+    let server = Server::start(database, &[]);
+    let upload = server.upload(file.clone());
+    let spans = server.items(&format!("{upload}/spans"));
+    drop(server);
+
+    let server = seaweed.serve(database, prefix);
+    let [late, relabelled] =
+        [5, 7].map(|duration_ns| server.record(json!({"labels": {"branch": "main"}}), draw(duration_ns)));
+    wait_for_export(database);
+    // The nesting pass replaces a block, which other engines must not count twice.
+    server.put_batch(&late, 1, draw(100).to_string());
+    server.send("PATCH", &relabelled, r#"{"labels": {"branch": "fix"}}"#).expect(200);
+    wait_for_export(database);
+    assert!(!seaweed.keys(&format!("{prefix}/retired")).is_empty());
+    assert_eq!(seaweed.fleet_query(prefix), json!([["fix", "main", "draw", 1, 7], ["main", "main", "draw", 2, 105]]));
+    assert_eq!(server.items(&format!("{upload}/spans")), spans);
+    assert!(server.fetch(&format!("{upload}/download")).body == file);
+    seaweed.expect(database, prefix, &["verify"], (true, "3 sessions"));
+    database.expect_failure(&["verify"], &format!("give --blob-store s3://{BUCKET}/{prefix}"));
+
+    let backup = Database::sqlite();
+    seaweed.expect(
+        database,
+        prefix,
+        &["backup", backup.sqlite_file().unwrap().to_str().unwrap()],
+        (true, "3 sessions"),
+    );
+    for session in [&upload, &late, &relabelled] {
+        assert_eq!(server.send("DELETE", session, "").status, 204);
+    }
+    wait_for("the purge", || (database.sql("SELECT count(*) FROM blobs") == 0).then_some(()));
+    assert_eq!(seaweed.keys(prefix), [format!("{prefix}/owner")]);
+    backup.expect_success(&["verify"]);
+    assert!(Server::start(&backup, &[]).fetch(&format!("{upload}/download")).body == file);
+}
+
+fn survives_an_outage_and_notices_damage(seaweed: &Seaweed) {
+    let database = Database::sqlite();
+    let server = seaweed.serve(&database, "outage");
+    let before = server.record(json!({}), draw(1));
+    wait_for_export(&database);
+    seaweed.proxy.route_to(&[]);
+    let during = server.record(json!({}), draw(2));
+    assert_has(&server.items(&format!("{during}/spans")).into(), json!([{"duration_ns": 2}]));
+    assert_has(&server.items(&format!("{before}/stats")).into(), json!([{"total_ns": 1}]));
+    server.fetch(&format!("{before}/spans")).expect_problem(503, "unavailable", "the blob store");
+    seaweed.proxy.route_to(std::slice::from_ref(&seaweed.address));
+    wait_for_export(&database);
+    seaweed.expect(&database, "outage", &["verify"], (true, "2 blocks"));
+
+    seaweed.keys("outage/spans").iter().for_each(|key| seaweed.put(key));
+    server.fetch(&format!("{before}/spans")).expect_problem(500, "damaged_data", "checksum");
+    seaweed.expect(&database, "outage", &["verify"], (false, "2 faults"));
+}
+
+fn collects_orphans_while_another_server_writes(seaweed: &Seaweed) {
+    let database = Database::postgres();
+    let mut collector = seaweed.serve(&database, "orphans");
+    wait_for("a collection", || collector.log().contains("orphans collected").then_some(()));
+    let writer = seaweed.serve(&database, "orphans");
+    let id = uuid::Uuid::new_v4();
+    let orphans = [format!("orphans/spans/session={id}/900-0.parquet"), format!("orphans/sites/session={id}/900.json")];
+    let foreign = ["orphans/notes.txt".to_owned(), format!("orphans/inner/spans/session={id}/900-0.parquet")];
+    orphans.iter().chain(&foreign).for_each(|key| seaweed.put(key));
+
+    // The server that takes over the lease begins with a collection.
+    let mut sessions = (0..5).map(|_| writer.record(json!({}), draw(1))).count();
+    collector.stop(rustix::process::Signal::TERM);
+    wait_for("another collection", || {
+        writer.record(json!({}), draw(1));
+        sessions += 1;
+        writer.log().contains("orphans collected").then_some(())
+    });
+    wait_for_export(&database);
+    let keys = seaweed.keys("orphans");
+    assert!(foreign.iter().all(|key| keys.contains(key)) && !orphans.iter().any(|key| keys.contains(key)), "{keys:?}");
+    seaweed.expect(&database, "orphans", &["verify"], (true, &format!("{sessions} sessions and {sessions} blocks")));
+}
+
+fn belongs_to_one_database(seaweed: &Seaweed) {
+    let (original, copy) = (Database::sqlite(), Database::postgres());
+    let session = {
+        let server = seaweed.serve(&original, "owned");
+        let session = server.record(json!({}), draw(1));
+        wait_for_export(&original);
+        session
+    };
+    seaweed.expect(&Database::sqlite(), "owned", &["serve"], (false, "belongs to another database"));
+    seaweed.expect(&original, "elsewhere", &["serve"], (false, "keeps its blocks in s3://profiles/owned"));
+    seaweed.expect(&original, "owned", &["copy", "--to", &copy.url], (true, "blocks stay in s3://profiles/owned"));
+
+    let server = seaweed.serve(&copy, "owned");
+    assert_eq!(server.items(&format!("{session}/spans")).len(), 1);
+    server.record(json!({}), draw(2));
+    wait_for_export(&copy);
+    seaweed.expect(&original, "owned", &["serve"], (false, "a newer copy of this database"));
+}
