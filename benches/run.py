@@ -8,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import flood
+import gate
 import relay
 import streams
 import upload
@@ -21,6 +22,7 @@ SUBJECTS: dict[str, Callable[[Options], list[Row]]] = {
     "streams": streams.run,
     "clients": flood.run_many,
     "search": streams.run_search,
+    "gate": gate.run,
 }
 
 

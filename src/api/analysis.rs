@@ -183,7 +183,6 @@ struct Checked {
     baseline: String,
 }
 
-// Not under `/sessions/{id}`, where a share link for the one session would reveal the baselines.
 /// Judge whether a session's spans are slower than in recent baseline sessions.
 #[utoipa::path(get, path = "/check", tag = "analysis", params(Checked, GateParams),
     responses((status = OK, body = Gate)))]

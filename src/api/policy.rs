@@ -6,7 +6,7 @@ use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, Secur
 
 use crate::access::Scope;
 
-/// The routes under a session that a share link opens. One that also reads other sessions, as `check` does, stays out.
+/// The routes under a session that a share link opens. One that also reads other sessions must stay out.
 #[rustfmt::skip]
 const SHARED_PARTS: &[&str] = &[
     "calls", "counters", "dispatches", "download", "events", "flamegraph", "flows", "frames", "histogram", "intervals",

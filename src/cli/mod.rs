@@ -1,5 +1,7 @@
 //! The `tracedock` command.
 
+mod analysis;
+mod check;
 mod database;
 mod download;
 mod flush;
@@ -54,6 +56,17 @@ enum Command {
     Stats(read::Stats),
     /// Print a session's costliest functions
     Top(read::Top),
+    /// Print a function's callers and callees
+    Calls(analysis::Calls),
+    /// Draw a flame graph of a session, of many, or of a change
+    Flamegraph(Box<analysis::Flamegraph>),
+    /// Compare two sessions, or two selections of them
+    Compare(analysis::Compare),
+    /// Print one statistic of a span, function or counter in each session
+    Trend(analysis::Trend),
+    /// Judge whether a session is slower than its baseline
+    #[command(after_help = "Exits with 1 on a regression, 2 if it cannot tell, and else 0.")]
+    Check(check::Check),
     /// Save a session's original file, or convert it
     Download(download::Download),
     /// Delete sessions
@@ -81,6 +94,11 @@ pub fn main() -> ExitCode {
         Command::Show(show) => show.run(),
         Command::Stats(stats) => stats.run(),
         Command::Top(top) => top.run(),
+        Command::Calls(calls) => calls.run(),
+        Command::Flamegraph(flamegraph) => flamegraph.run(),
+        Command::Compare(compare) => compare.run(),
+        Command::Trend(trend) => trend.run(),
+        Command::Check(check) => check.run(),
         Command::Download(download) => download.run(),
         Command::Rm(rm) => rm.run(),
         Command::Completions { shell } => print_completions(shell),

@@ -13,7 +13,7 @@ use super::sending::contents;
 use crate::client::{Client, Session};
 
 /// Short enough to type, and long enough to be unique among thousands.
-const SHORT_ID: usize = 8;
+pub const SHORT_ID: usize = 8;
 
 #[derive(Args)]
 pub struct Target {
@@ -34,7 +34,7 @@ impl Target {
 }
 
 #[derive(Args)]
-struct Rows {
+pub struct Rows {
     /// The most rows to print
     #[arg(short = 'n', long, env = "TRACEDOCK_LIMIT", default_value_t = 30, value_parser = clap::value_parser!(u64).range(1..), value_name = "N")]
     limit: u64,
@@ -42,7 +42,7 @@ struct Rows {
 
 impl Rows {
     /// One page of up to `limit` items, made of as many of the server's as that takes.
-    fn fetch(&self, client: &Client, path: &str, filters: &[(&str, &Option<String>)]) -> anyhow::Result<Value> {
+    pub fn fetch(&self, client: &Client, path: &str, filters: &[(&str, &Option<String>)]) -> anyhow::Result<Value> {
         const MAX_PAGE: u64 = 10_000;
         let (mut items, mut cursor) = (Vec::new(), None);
         loop {
@@ -60,15 +60,15 @@ impl Rows {
     }
 }
 
-fn items(page: &Value) -> &[Value] {
+pub fn items(page: &Value) -> &[Value] {
     page["items"].as_array().map_or(&[], Vec::as_slice)
 }
 
-fn text(value: &Value) -> String {
+pub fn text(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
-fn print_page(remote: &Remote, page: &Value, table: &Table, if_empty: &str) -> anyhow::Result<ExitCode> {
+pub fn print_page(remote: &Remote, page: &Value, table: &Table, if_empty: &str) -> anyhow::Result<ExitCode> {
     if remote.json {
         print::json(page)?;
     } else if items(page).is_empty() {

@@ -169,3 +169,84 @@ fn extent(span: &Span) -> Option<(i64, i64)> {
     let start_ns = span.start_ns?;
     Some((start_ns, if span.open { i64::MAX } else { start_ns.saturating_add(span.duration_ns.unwrap_or(0)) }))
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::model::{About, Batch, Catalog, Kind, SourceIds, Track};
+
+    /// Spans in the order given. Their site ids are never looked up.
+    struct Spans(About, Catalog, Vec<Span>);
+
+    impl Recording for Spans {
+        fn about(&self) -> &About {
+            &self.0
+        }
+
+        fn catalog(&self) -> &Catalog {
+            &self.1
+        }
+
+        fn scan(&self, _: Kind, visit: &mut dyn FnMut(Batch) -> io::Result<()>) -> io::Result<()> {
+            self.2.chunks(7).try_for_each(|spans| visit(Batch { spans: spans.to_vec(), ..Batch::default() }))
+        }
+
+        fn scan_spans_in_order(&self, visit: &mut dyn FnMut(Span) -> io::Result<()>) -> io::Result<()> {
+            let mut spans = self.2.clone();
+            spans.sort_by_key(Span::order);
+            spans.into_iter().try_for_each(visit)
+        }
+    }
+
+    fn recording(tracks: u32, spans: Vec<Span>) -> Spans {
+        let tracks = (0..tracks).map(|id| (TrackId(id), Track { name: id.to_string(), ..Track::default() })).collect();
+        let mut catalog = Catalog::default();
+        catalog.adopt(&mut Batch { tracks, ..Batch::default() }, &mut SourceIds::default());
+        Spans(About::default(), catalog, spans)
+    }
+
+    fn sums(recording: &Spans) -> BTreeMap<(Option<TrackId>, Vec<SiteId>), (i64, i64)> {
+        let mut sums = BTreeMap::new();
+        let add = |stack: &Stack, calls: i64, self_ns: i64| {
+            let sum = sums.entry((stack.track, stack.frames.clone())).or_insert((0, 0));
+            *sum = (sum.0 + calls, sum.1 + self_ns);
+            Ok(())
+        };
+        scan(recording, true, add).unwrap();
+        sums
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(60))]
+
+        #[test]
+        fn merging_stragglers_gives_the_stacks_that_sorting_does(
+            shapes in prop::collection::vec((0..3u32, 0..3u32, 0..30i64, 0..25i64), 0..40),
+        ) {
+            let span = |(track, site, start, duration)| Span::new(TrackId(track), SiteId(site), start, duration);
+            let spans: Vec<_> = shapes.into_iter().map(span).collect();
+            // So many tracks are sorted.
+            prop_assert_eq!(sums(&recording(3, spans.clone())), sums(&recording(4097, spans)));
+        }
+    }
+
+    #[test]
+    fn a_span_keeps_its_children_when_stacks_are_handed_over_within_it() {
+        let children = MAX_PATHS as u32 + 10;
+        let mut spans: Vec<_> = (1..=children).map(|n| Span::new(TrackId(0), SiteId(n), n.into(), 1)).collect();
+        spans.push(Span::new(TrackId(0), SiteId(0), 0, i64::from(children) + 5));
+        let mut by_depth = [(0, 0); 2];
+        let add = |stack: &Stack, calls: i64, self_ns: i64| {
+            assert_eq!(stack.frames[0], SiteId(0));
+            let sum = &mut by_depth[stack.frames.len() - 1];
+            *sum = (sum.0 + calls, sum.1 + self_ns);
+            Ok(())
+        };
+        scan(&recording(1, spans), false, add).unwrap();
+        assert_eq!(by_depth, [(1, 5), (children.into(), children.into())]);
+    }
+}

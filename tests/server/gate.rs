@@ -80,3 +80,60 @@ fn the_gate_never_passes_by_default() {
         server.fetch(&endless).expect_problem(400, "invalid_request", "fraction");
     });
 }
+
+/// Gives the exit status and the standard output.
+fn run(url: &str, arguments: &[&str]) -> (i32, String) {
+    let output = Server::command().args(arguments).env("TRACEDOCK_URL", url).output().unwrap();
+    (output.status.code().unwrap(), String::from_utf8(output.stdout).unwrap())
+}
+
+#[test]
+fn check_exits_by_its_verdict_and_keeps_names_as_text() {
+    let hostile = "a|b `c` <img src=x>\n[d](e)";
+    on_both(|server| {
+        record(server, "main", &[("draw", 1000), (hostile, 1000)]);
+        let slower = record(server, "topic", &[("draw", 1200), (hostile, 1000)]);
+        let check = |flags: &[&str]| run(&server.url, &[&["check", id(&slower), "--baseline", MAIN], flags].concat());
+
+        let (status, table) = check(&[]);
+        assert!(status == 1 && table.contains("+20.0%") && table.contains("Regression: 1 of 2 span names"), "{table}");
+        let (status, json) = check(&["--max-regression", "25%", "--json"]);
+        assert_eq!((status, &serde_json::from_str::<Value>(&json).unwrap()["verdict"]), (0, &json!("pass")));
+        let (_, markdown) = check(&["--format", "markdown"]);
+        assert!(
+            markdown.contains("| **regressed** | 1.00 µs | 1.20 µs | +20.0% | +10.0% | 12 | `draw` |\n"),
+            "{markdown}"
+        );
+        let as_text = "| <code>a&#124;b &#96;c&#96; &#60;img src=x&#62;&#92;n&#91;d&#93;(e)</code> |\n";
+        assert!(markdown.contains(as_text), "{markdown}");
+
+        assert_eq!(check(&["--span", "misspelt"]).0, 2);
+        assert_eq!(check(&["--max-regression", "10"]).0, 2);
+        let (status, printed) = run(&server.url, &["check", "nonesuch", "--baseline", MAIN]);
+        assert!(status == 2 && printed.starts_with("Cannot tell: no session"), "{printed}");
+    });
+}
+
+#[test]
+fn the_other_commands_show_what_changed() {
+    on_both(|server| {
+        record(server, "main", &[("draw", 1000)]);
+        let slower = record(server, "topic", &[("draw", 1200), ("new", 1)]);
+        let nested = json!([{"name": "frame", "start_ns": 0, "duration_ns": 9}, {"name": "paint", "start_ns": 1, "duration_ns": 5}]);
+        let nested = server.record(json!({}), json!({"spans": nested}));
+        let expect = |arguments: &[&str], parts: &[&str]| {
+            let (status, printed) = run(&server.url, arguments);
+            assert!(status == 0 && parts.iter().all(|part| printed.contains(part)), "{arguments:?}: {printed}");
+        };
+        expect(&["compare", MAIN, &id(&slower)[..8]], &["1.20 µs", "+20.0%", "appeared"]);
+        expect(&["trend", "draw", "--group-by", "branch"], &["BRANCH", "P50", "topic", "1.00 µs", "1.20 µs"]);
+        expect(&["calls", id(&nested), "paint"], &["caller", "5 ns", "frame"]);
+        expect(&["flamegraph", MAIN, "--json"], &[r#""total":1011000"#]);
+        expect(&["flamegraph", id(&slower), "--base", MAIN, "-o", "-"], &["<title>draw (1,013,200 ns", "Red grew"]);
+
+        let folder = tempfile::tempdir().unwrap();
+        let file = folder.path().join("nested.svg");
+        expect(&["flamegraph", id(&nested), "--focus", "paint", "-o", file.to_str().unwrap()], &[]);
+        assert!(std::fs::read_to_string(file).unwrap().contains("<title>all (5 ns"));
+    });
+}

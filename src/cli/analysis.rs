@@ -1,0 +1,321 @@
+//! `tracedock flamegraph`, `calls`, `compare` and `trend`.
+
+use std::io::{self, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, ensure};
+use clap::Args;
+use clap::builder::FalseyValueParser;
+use reqwest::Method;
+use serde_json::Value;
+
+use super::print::{self, Table, UNKNOWN};
+use super::read::{Rows, Target, items, print_page, text};
+use super::remote::Remote;
+use crate::client::Client;
+
+fn is_selector(side: &str) -> bool {
+    side.starts_with('{') || side.contains('"')
+}
+
+/// A selector as it is, or a session's whole id.
+fn resolve_side(client: &Client, side: &str) -> anyhow::Result<Option<String>> {
+    Ok(Some(if is_selector(side) { side.to_owned() } else { client.resolve(side)? }))
+}
+
+fn quantity(value: &Value, unit: &str) -> String {
+    value.as_f64().map_or(UNKNOWN.to_owned(), |value| print::quantity(value, unit))
+}
+
+/// A fraction as `+12.5%`.
+pub fn signed_percent(fraction: &Value) -> String {
+    fraction.as_f64().map_or(UNKNOWN.to_owned(), |fraction| format!("{:+.1}%", 100.0 * fraction))
+}
+
+fn note_truncation(sessions: &Value) {
+    if sessions["truncated"] == true {
+        print::note("older sessions match too and are left out; raise --max-sessions to take them");
+    }
+}
+
+#[derive(Args)]
+struct Period {
+    /// Of a selector's sessions, only those created since this time: RFC 3339, or such as now-7d
+    #[arg(long, env = "TRACEDOCK_FROM", value_name = "TIME")]
+    from: Option<String>,
+
+    /// Likewise, only those created before this time
+    #[arg(long, env = "TRACEDOCK_TO", value_name = "TIME")]
+    to: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Flamegraph {
+    /// A session, or a selector such as '{branch="main"}' whose sessions are merged
+    sessions: String,
+
+    /// Colour by the change since this session or selector
+    #[arg(long, env = "TRACEDOCK_BASE", conflicts_with_all = ["from", "to"])]
+    base: Option<String>,
+
+    /// What to add up [default: the session's main metric]
+    #[arg(long, env = "TRACEDOCK_METRIC")]
+    metric: Option<String>,
+
+    /// Only this thread or queue
+    #[arg(long, env = "TRACEDOCK_TRACK")]
+    track: Option<String>,
+
+    /// Only what starts at or after this offset from the session's start
+    #[arg(long, env = "TRACEDOCK_FROM_NS", allow_negative_numbers = true, value_name = "NS")]
+    from_ns: Option<String>,
+
+    /// Only what starts before this offset
+    #[arg(long, env = "TRACEDOCK_TO_NS", allow_negative_numbers = true, value_name = "NS")]
+    to_ns: Option<String>,
+
+    /// Only the samples whose own labels match
+    #[arg(long, env = "TRACEDOCK_SAMPLE_SELECTOR", value_name = "SELECTOR")]
+    sample_selector: Option<String>,
+
+    /// Only this function and what it calls
+    #[arg(long, env = "TRACEDOCK_FOCUS", value_name = "NAME")]
+    focus: Option<String>,
+
+    /// Put leaves first; with --focus, show the function's callers
+    #[arg(long, env = "TRACEDOCK_INVERT", value_parser = FalseyValueParser::new())]
+    invert: bool,
+
+    /// Fold the smallest calls into "other" until so many are left [default: 2048]
+    #[arg(long, env = "TRACEDOCK_MAX_NODES", value_name = "N")]
+    max_nodes: Option<String>,
+
+    #[command(flatten)]
+    period: Period,
+
+    /// The most sessions to take for a selector [default: 100, or 20 with --base]
+    #[arg(long, env = "TRACEDOCK_MAX_SESSIONS", value_name = "N")]
+    max_sessions: Option<String>,
+
+    /// Where to write; - is standard output [default: flamegraph.svg, or standard output for --json]
+    #[arg(short, long, env = "TRACEDOCK_OUTPUT", value_name = "FILE")]
+    output: Option<PathBuf>,
+
+    #[command(flatten)]
+    remote: Remote,
+}
+
+impl Flamegraph {
+    pub fn run(self) -> anyhow::Result<ExitCode> {
+        let client = self.remote.connect()?;
+        let Period { from, to } = self.period;
+        let (path, mut query) = if let Some(base) = &self.base {
+            let (base, head) = (resolve_side(&client, base)?, resolve_side(&client, &self.sessions)?);
+            ("compare/flamegraph".to_owned(), vec![("base", base), ("head", head), ("max_sessions", self.max_sessions)])
+        } else if is_selector(&self.sessions) {
+            let query =
+                [("selector", Some(self.sessions)), ("from", from), ("to", to), ("max_sessions", self.max_sessions)];
+            ("flamegraph".to_owned(), query.into())
+        } else {
+            ensure!(from.or(to).is_none(), "--from and --to choose sessions; within one, use --from-ns and --to-ns");
+            (format!("sessions/{}/flamegraph", client.resolve(&self.sessions)?), Vec::new())
+        };
+        query.extend([
+            ("format", Some(if self.remote.json { "json" } else { "svg" }.to_owned())),
+            ("metric", self.metric),
+            ("track", self.track),
+            ("from_ns", self.from_ns),
+            ("to_ns", self.to_ns),
+            ("sample_selector", self.sample_selector),
+            ("focus", self.focus),
+            ("invert", Some(self.invert.to_string())),
+            ("max_nodes", self.max_nodes),
+        ]);
+        let drawing = client.send(client.request(Method::GET, &path).query(&query))?.bytes()?;
+
+        let output = self.output.unwrap_or_else(|| if self.remote.json { "-" } else { "flamegraph.svg" }.into());
+        if output == Path::new("-") {
+            return match io::stdout().write_all(&drawing) {
+                Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
+                _ => Ok(ExitCode::SUCCESS),
+            };
+        }
+        std::fs::write(&output, &drawing).with_context(|| format!("cannot write {}", output.display()))?;
+        print::note(format!("wrote {} ({})", output.display(), print::size(drawing.len() as u64)));
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+#[derive(Args)]
+pub struct Calls {
+    #[command(flatten)]
+    target: Target,
+
+    /// The function, as `tracedock top` names it
+    function: String,
+
+    /// What to add up [default: the session's main metric]
+    #[arg(long, env = "TRACEDOCK_METRIC")]
+    metric: Option<String>,
+
+    #[command(flatten)]
+    rows: Rows,
+}
+
+impl Calls {
+    pub fn run(self) -> anyhow::Result<ExitCode> {
+        let (client, id) = self.target.open()?;
+        let filters = [("name", &Some(self.function)), ("metric", &self.metric)];
+        let page = self.rows.fetch(&client, &format!("sessions/{id}/calls"), &filters)?;
+        let mut table = Table::new(&["RELATION", ">VALUE", "FUNCTION"]);
+        for relation in ["caller", "callee"] {
+            for item in items(&page).iter().filter(|item| item["relation"] == relation) {
+                table.row([relation.to_owned(), quantity(&item["value"], &text(&page["unit"])), text(&item["name"])]);
+            }
+        }
+        print_page(&self.target.remote, &page, &table, "it has neither callers nor callees in this metric")
+    }
+}
+
+#[derive(Args)]
+pub struct Compare {
+    /// Before: a session, or a selector such as '{branch="main"}'
+    base: String,
+
+    /// After: a session or a selector
+    head: String,
+
+    /// Compare functions in this metric [default: spans, if both sides have them]
+    #[arg(long, env = "TRACEDOCK_METRIC")]
+    metric: Option<String>,
+
+    /// Of a selector's sessions, only those in this state
+    #[arg(long, env = "TRACEDOCK_STATE", value_parser = ["live", "complete", "partial"])]
+    state: Option<String>,
+
+    /// The most sessions to take for a selector [default: 20]
+    #[arg(long, env = "TRACEDOCK_MAX_SESSIONS", value_name = "N")]
+    max_sessions: Option<String>,
+
+    #[command(flatten)]
+    rows: Rows,
+
+    #[command(flatten)]
+    remote: Remote,
+}
+
+impl Compare {
+    pub fn run(self) -> anyhow::Result<ExitCode> {
+        let client = self.remote.connect()?;
+        let filters = [
+            ("base", &resolve_side(&client, &self.base)?),
+            ("head", &resolve_side(&client, &self.head)?),
+            ("metric", &self.metric),
+            ("state", &self.state),
+            ("max_sessions", &self.max_sessions),
+        ];
+        let page = self.rows.fetch(&client, "compare", &filters)?;
+        let (unit, is_spans) = (text(&page["unit"]), page["kind"] == "span");
+        let mut table = Table::new(if is_spans {
+            &[">BASE COUNT", ">COUNT", ">BASE TOTAL", ">TOTAL", ">CHANGE", ">BASE P50", ">P50", ">CHANGE", "NAME"][..]
+        } else {
+            &[">BASE TOTAL", ">TOTAL", ">CHANGE", ">BASE SELF", ">SELF", ">CHANGE", "FUNCTION"]
+        });
+        for item in items(&page) {
+            let sides =
+                |field: &str, unit| ["base", "head"].map(|side| quantity(&item[format!("{side}_{field}")], unit));
+            let mut row = if is_spans { sides("count", "count").into() } else { Vec::new() };
+            for field in ["total", if is_spans { "p50" } else { "self" }] {
+                row.extend(sides(field, &unit));
+                row.push(if item["status"] == "both" {
+                    signed_percent(&item[format!("{field}_change")])
+                } else {
+                    text(&item["status"])
+                });
+            }
+            table.row(row.into_iter().chain([text(&item["name"])]));
+        }
+        let (base, head) = (&page["base"], &page["head"]);
+        if !self.remote.json && (base["used"] != 1 || head["used"] != 1) {
+            print::line(format!("Means per session, of {} in base and {} in head", base["used"], head["used"]))?;
+        }
+        note_truncation(if base["truncated"] == true { base } else { head });
+        print_page(&self.remote, &page, &table, "neither side has anything to compare")
+    }
+}
+
+#[derive(Args)]
+pub struct Trend {
+    /// A span, a sampled function or a counter
+    name: String,
+
+    /// Only sessions whose labels match, such as '{branch="main"}'
+    #[arg(short, long, env = "TRACEDOCK_SELECTOR")]
+    selector: Option<String>,
+
+    /// The statistic [default: p50 of a span, total of a function, mean of a counter]
+    #[arg(long, env = "TRACEDOCK_STAT", value_parser = ["count", "total", "self", "mean", "min", "max", "p50", "p90", "p99"])]
+    stat: Option<String>,
+
+    /// What the name is, if it is several of these
+    #[arg(long, env = "TRACEDOCK_KIND", value_parser = ["span", "function", "counter"])]
+    kind: Option<String>,
+
+    /// The metric of a function [default: the newest session's main metric]
+    #[arg(long, env = "TRACEDOCK_METRIC")]
+    metric: Option<String>,
+
+    /// Keep sessions apart by the value of this label
+    #[arg(long, env = "TRACEDOCK_GROUP_BY", value_name = "LABEL")]
+    group_by: Option<String>,
+
+    #[command(flatten)]
+    period: Period,
+
+    /// The most sessions to look at, newest first [default: 1000]
+    #[arg(long, env = "TRACEDOCK_MAX_SESSIONS", value_name = "N")]
+    max_sessions: Option<String>,
+
+    #[command(flatten)]
+    remote: Remote,
+}
+
+impl Trend {
+    pub fn run(self) -> anyhow::Result<ExitCode> {
+        const BAR_WIDTH: f64 = 30.0;
+        let client = self.remote.connect()?;
+        let query = [
+            ("name", Some(self.name)),
+            ("selector", self.selector),
+            ("stat", self.stat),
+            ("kind", self.kind),
+            ("metric", self.metric),
+            ("group_by", self.group_by.clone()),
+            ("from", self.period.from),
+            ("to", self.period.to),
+            ("max_sessions", self.max_sessions),
+        ];
+        let trend: Value = client.json(client.request(Method::GET, "trend").query(&query))?;
+        let mut points: Vec<_> = items(&trend).iter().collect();
+        points.sort_by_key(|point| point["group"].as_str());
+        let largest = points.iter().filter_map(|point| point["value"].as_f64()).fold(f64::MIN_POSITIVE, f64::max);
+
+        let stat = format!(">{}", text(&trend["stat"]).to_uppercase());
+        let group = self.group_by.as_ref().map(|label| label.to_uppercase());
+        let mut table =
+            Table::new(&group.as_deref().into_iter().chain(["CREATED", "ID", "STATE", &stat, ""]).collect::<Vec<_>>());
+        for point in points {
+            let group = group.as_ref().map(|_| point["group"].as_str().unwrap_or(UNKNOWN).to_owned());
+            table.row(group.into_iter().chain([
+                text(&point["time"]).chars().take("2026-01-31T12:00:00".len()).chain(['Z']).collect(),
+                text(&point["session"]).chars().take(super::read::SHORT_ID).collect(),
+                text(&point["state"]),
+                quantity(&point["value"], &text(&trend["unit"])),
+                "█".repeat((point["value"].as_f64().unwrap_or(0.0) / largest * BAR_WIDTH).round() as usize),
+            ]));
+        }
+        note_truncation(&trend["sessions"]);
+        print_page(&self.remote, &trend, &table, "no session that matches has this name")
+    }
+}
