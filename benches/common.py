@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 ROOT = Path(__file__).resolve().parent.parent
 Json = Any
@@ -84,7 +84,9 @@ def database(kind: str = "sqlite") -> Iterator[str]:
         with tempfile.TemporaryDirectory(prefix="bench-", dir=ROOT / "target") as folder:
             yield f"sqlite://{folder}/bench.db"
         return
-    with subprocess.Popen([ROOT / "scripts/postgres"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as postgres:
+    with subprocess.Popen(
+        [ROOT / "scripts/postgres"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as postgres:
         assert postgres.stdout is not None
         yield postgres.stdout.readline().strip() + "/postgres"
 
@@ -104,7 +106,7 @@ class Server:
         self.url = self.process.stdout.readline().decode().split()[-1]
         self.port = int(self.url.rsplit(":", 1)[1])
 
-    def __enter__(self) -> "Server":
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:

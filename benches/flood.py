@@ -55,7 +55,9 @@ def measure_peer(tracy_capture: Path, zones: int) -> tuple[dict[str, str], float
 
 def run(options: Options) -> list[Row]:
     zones = options.scaled(20_000_000)
-    peer, peer_cpu_s, peer_stats_ms = measure_peer(options.tracy_capture, zones) if options.tracy_capture else ({}, None, None)
+    peer, peer_cpu_s, peer_stats_ms = (
+        measure_peer(options.tracy_capture, zones) if options.tracy_capture else ({}, None, None)
+    )
     with database() as url:
         with Server(options, url) as server:
             session, flood = capture(server, zones)
@@ -70,7 +72,9 @@ def run(options: Options) -> list[Row]:
             tile_ms = server.time_ms(f"{path}/timeline?width=2000&from_ns={at[1]}&to_ns={at[2]}")
 
     ratio = used.cpu_s / flood.cpu_s
-    cpu = f"{used.cpu_s:.2f} s, {ratio:.2f} times flood's" + (f", {used.cpu_s / peer_cpu_s:.2f} times the peer's" if peer_cpu_s else "")
+    cpu = f"{used.cpu_s:.2f} s, {ratio:.2f} times flood's" + (
+        f", {used.cpu_s / peer_cpu_s:.2f} times the peer's" if peer_cpu_s else ""
+    )
     stats = f"{stats_ms:.1f} ms" + (f", {peer_stats_ms / stats_ms:.0f} times faster" if peer_stats_ms else "")
     return [
         Row(f"Capture {zones:,} zones: CPU", cpu, "0.6 times flood's", ratio <= 0.6, peer.get("cpu", "")),
@@ -100,10 +104,19 @@ def run_many(options: Options) -> list[Row]:
         ports.add(10_000 + free_port() % 10_000)
     with database() as url, Server(options, url) as server:
         floods = [start_flood(port, zones, threads=1, seed=port, wait=True) for port in ports]
-        sessions = server.post_all([("tracy/captures", {"address": f"127.0.0.1:{port}", "wait_seconds": 300}) for port in ports])
-        for flood, session in zip(floods, sessions):
+        sessions = server.post_all(
+            [("tracy/captures", {"address": f"127.0.0.1:{port}", "wait_seconds": 300}) for port in ports]
+        )
+        for flood, session in zip(floods, sessions, strict=True):
             finish(flood)
             check_whole(server.ended(session), zones)
         used = server.usage()
     measured = f"every zone, {used.peak_mib:.0f} MiB, {used.cpu_s:.1f} CPU s"
-    return [Row(f"{clients} Tracy clients at once, {zones:,} zones each", measured, "every zone, 512 MiB", used.peak_mib < 512)]
+    return [
+        Row(
+            f"{clients} Tracy clients at once, {zones:,} zones each",
+            measured,
+            "every zone, 512 MiB",
+            used.peak_mib < 512,
+        )
+    ]

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Builds Tracedock for release, measures it, and prints a Markdown table. It needs Linux, g++ and Postgres."""
+"""Builds Tracedock for release, measures it, and prints a Markdown table. It needs Linux, Python 3.11, g++ and Postgres."""
 
 import argparse
 import subprocess
@@ -29,7 +29,9 @@ SUBJECTS: dict[str, Callable[[Options], list[Row]]] = {
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("subjects", nargs="*", metavar="SUBJECT", help=f"any of {', '.join(SUBJECTS)} (default: all)")
-    parser.add_argument("--tracy-capture", type=Path, help="run this tracy-capture 0.13.1, and a tracy-csvexport beside it, too")
+    parser.add_argument(
+        "--tracy-capture", type=Path, help="run this tracy-capture 0.13.1, and a tracy-csvexport beside it, too"
+    )
     parser.add_argument("--binary", type=Path, help="measure this tracedock and build nothing")
     parser.add_argument("--scale", type=float, default=1.0, help="multiply the amount of work; the targets hold for 1")
     args = parser.parse_args()

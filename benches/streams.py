@@ -51,7 +51,9 @@ async def stream(port: int, path: str, batches: list[bytes], start: float, waits
 
 async def stream_all(port: int, paths: list[str], batches: list[bytes]) -> list[float]:
     start, waits = time.monotonic() + 1, list[float]()
-    await asyncio.gather(*(stream(port, path, batches, start + index / len(paths), waits) for index, path in enumerate(paths)))
+    await asyncio.gather(
+        *(stream(port, path, batches, start + index / len(paths), waits) for index, path in enumerate(paths))
+    )
     return sorted(waits)
 
 
@@ -89,11 +91,21 @@ def run_search(options: Options) -> list[Row]:
     with database() as url, Server(options, url, "--stream-timeout", "1d") as server:
         with ThreadPoolExecutor(32) as pool:
             list(pool.map(add, range(sessions)))
-        selectors = ['{branch="main"}', '{branch="main",host=~"ci-1.*"}', '{branch=~"topic-49[0-2]"}', '{branch="main",host="ci-1"}']
+        selectors = [
+            '{branch="main"}',
+            '{branch="main",host=~"ci-1.*"}',
+            '{branch=~"topic-49[0-2]"}',
+            '{branch="main",host="ci-1"}',
+        ]
         list_ms = max(server.time_ms(f"sessions?selector={selector}") for selector in selectors)
         trend = 'trend?selector={service_name="service-0"}&name=step_7&stat=p50'
         points, trend_ms = len(server.get(trend)["items"]), server.time_ms(trend)
     return [
-        Row(f"List by selector among {sessions:,} sessions, the slowest of four", f"{list_ms:.0f} ms", "20 ms", list_ms < 20),
+        Row(
+            f"List by selector among {sessions:,} sessions, the slowest of four",
+            f"{list_ms:.0f} ms",
+            "20 ms",
+            list_ms < 20,
+        ),
         Row(f"A trend over {points:,} of them", f"{trend_ms:.0f} ms", "100 ms", trend_ms < 100),
     ]

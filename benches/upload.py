@@ -53,7 +53,16 @@ def run(options: Options) -> list[Row]:
     size, cpu_s, peak_mib = load(options, spans)
     large_size, large_cpu_s, large_peak_mib = load(options, spans * 10)
     return [
-        Row(f"Load {size:.0f} MB of Chrome JSON, {spans:,} spans", f"{cpu_s:.2f} CPU s, {peak_mib:.0f} MiB", "1.6 CPU s, 150 MiB",
-            cpu_s <= 1.6 and peak_mib < 150),
-        Row(f"The same at {large_size:,.0f} MB", f"{large_cpu_s:.1f} CPU s, {large_peak_mib:.0f} MiB", "150 MiB", large_peak_mib < 150),
+        Row(
+            f"Load {size:.0f} MB of Chrome JSON, {spans:,} spans",
+            f"{cpu_s:.2f} CPU s, {peak_mib:.0f} MiB",
+            "1.6 CPU s, 150 MiB",
+            cpu_s <= 1.6 and peak_mib < 150,
+        ),
+        Row(
+            f"The same at {large_size:,.0f} MB",
+            f"{large_cpu_s:.1f} CPU s, {large_peak_mib:.0f} MiB",
+            "150 MiB",
+            large_peak_mib < 150,
+        ),
     ]

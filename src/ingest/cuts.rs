@@ -12,6 +12,7 @@ const MAX_LONG_SPANS: usize = 1024;
 const PROBES: usize = 64;
 
 /// The events in pieces, none of them empty. Any way of cutting is correct; some are only slower to query.
+#[expect(clippy::ptr_arg, reason = "a slice cannot be downcast")]
 pub fn into_blocks<E: Stored>(events: &mut Vec<E>) -> Vec<&mut [E]> {
     let lengths = match (events as &mut dyn Any).downcast_mut::<Vec<Span>>() {
         Some(spans) => span_lengths(spans),

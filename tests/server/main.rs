@@ -16,6 +16,7 @@ mod flamegraphs;
 mod full_disk;
 mod gate;
 mod harness;
+mod layout;
 mod live;
 mod load;
 mod profiles;

@@ -68,6 +68,7 @@ impl Api {
 
     pub fn request(&self, method: &str, path: &str) -> RequestBuilder {
         static CLIENT: LazyLock<Client> = LazyLock::new(|| {
+            #[expect(deprecated, reason = "the other provider needs more than a C compiler to build")]
             rustls::crypto::ring::default_provider().install_default().ok();
             Client::builder().no_proxy().tls_certs_only([]).timeout(Duration::from_secs(120)).build().unwrap()
         });
