@@ -1,7 +1,7 @@
 //! The second tier: the real server against heavy outside programs, which `scripts/tool` installs on first use.
 
-mod deployment;
 mod blob_store;
+mod deployment;
 mod exports;
 #[allow(dead_code, unused_imports, reason = "the first tier uses the rest of it")]
 #[path = "../server/harness/mod.rs"]
