@@ -117,7 +117,12 @@ pub async fn refuse_unknown_parameters(
     next: Next,
 ) -> Result<Response> {
     let method = if request.method() == Method::HEAD { &Method::GET } else { request.method() };
-    let mut operations = known.0.get(route.as_str()).into_iter().flatten();
+    // The spellings that `curl -T -` needs are one operation in the document.
+    let (route, method) = match route.as_str() {
+        "/api/v1/uploads" | "/api/v1/uploads/" => ("/api/v1/uploads", &Method::POST),
+        route => (route, method),
+    };
+    let mut operations = known.0.get(route).into_iter().flatten();
     if let (Some(query), Some((_, names))) = (request.uri().query(), operations.find(|(known, _)| known == method)) {
         let given: Vec<(String, String)> = serde_html_form::from_str(query)
             .map_err(|error| Code::InvalidRequest.with(format!("bad query: {error}")))?;

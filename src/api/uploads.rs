@@ -19,7 +19,7 @@ use crate::error::{Code, Result};
 use crate::formats::{FORMATS, Format};
 use crate::ingest::{Destination, Ingest, NewSession, Upload, UploadBody};
 use crate::limits::LimitExceeded;
-use crate::model::Session;
+use crate::model::{Labels, Session};
 
 pub fn routes() -> Routes {
     Routes::new()
@@ -71,11 +71,14 @@ async fn upload(
     Query(file): Query<FileParams>,
     request: Request,
 ) -> Result<Created> {
-    let label = |pair: &String| match pair.split_once('=') {
-        Some((name, value)) => Ok((name.to_owned(), value.to_owned())),
-        None => Err(Code::InvalidRequest.with(format!("the label {pair:?} has no value; write label=key=value"))),
-    };
-    let labels = naming.label.iter().map(label).collect::<Result<_>>()?;
+    let mut labels = Labels::new();
+    for pair in &naming.label {
+        let no_value = || Code::InvalidRequest.with(format!("the label {pair:?} has no value; write label=key=value"));
+        let (name, value) = pair.split_once('=').ok_or_else(no_value)?;
+        if labels.insert(name.to_owned(), value.to_owned()).is_some_and(|earlier| earlier != value) {
+            return Err(Code::InvalidRequest.with(format!("the label {name:?} is given two values")));
+        }
+    }
     let owner = request.extensions().get().and_then(Caller::name);
     let new = NewSession { name: naming.name.unwrap_or_default(), labels, owner, ..NewSession::default() };
     receive(app, Destination::New(new), file, request).await.map(created)

@@ -17,12 +17,14 @@ pub struct OriginalSpool {
     /// Full chunks, each a zstd frame, and their packed sizes.
     file: Option<File>,
     packed_sizes: Vec<usize>,
+    checksum: crc32fast::Hasher,
 }
 
 impl Write for OriginalSpool {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let taken = bytes.len().min(CHUNK_BYTES - self.chunk.len());
         self.chunk.extend_from_slice(&bytes[..taken]);
+        self.checksum.update(&bytes[..taken]);
         if self.chunk.len() == CHUNK_BYTES {
             let packed = pack(&self.chunk)?;
             let file = match &mut self.file {
@@ -42,6 +44,15 @@ impl Write for OriginalSpool {
 }
 
 impl OriginalSpool {
+    pub fn bytes(&self) -> u64 {
+        (self.packed_sizes.len() * CHUNK_BYTES + self.chunk.len()) as u64
+    }
+
+    /// Tells files apart that differ by mistake. It is no defence against a sender who means to collide.
+    pub fn fingerprint(&self) -> (u64, u32) {
+        (self.bytes(), self.checksum.clone().finalize())
+    }
+
     pub fn copy_of(mut file: impl Read) -> io::Result<Self> {
         let mut spool = Self::default();
         io::copy(&mut file, &mut spool)?;
@@ -56,7 +67,7 @@ fn pack(chunk: &[u8]) -> io::Result<Vec<u8>> {
 impl Writer {
     /// The file becomes part of the session with the next commit.
     pub(super) fn keep_original(&mut self, name: Option<String>, spool: OriginalSpool) -> Result<()> {
-        let first = self.next_block();
+        let (first, bytes) = (self.next_block(), spool.bytes());
         if let Some(mut file) = spool.file {
             file.rewind()?;
             for &size in &spool.packed_sizes {
@@ -67,7 +78,6 @@ impl Writer {
             }
         }
         self.add_original_chunk(pack(&spool.chunk)?, spool.chunk.len())?;
-        let bytes = (spool.packed_sizes.len() * CHUNK_BYTES + spool.chunk.len()) as u64;
         self.contents.originals.push(OriginalFile { name, bytes, blocks: first..self.next_block() });
         Ok(())
     }

@@ -14,7 +14,7 @@ use super::budget::BLOCK_WEIGHT;
 use super::sessions::check_text;
 use crate::error::{Code, Error, Result};
 use crate::limits::Limits;
-use crate::model::{Diagnostic, Ending, Metadata, Session, SessionId, Totals};
+use crate::model::{Diagnostic, Ending, FINISHED, Metadata, Session, SessionId, State, Totals};
 use crate::store::{Change, Committed, NewBatch};
 use crate::wire;
 
@@ -152,7 +152,8 @@ impl Ingest {
         change
     }
 
-    /// Ends a stream. Doing it again changes nothing, but that the number of batches may rise.
+    /// Ends a stream. Doing it again changes nothing, but that the number of batches may rise, and that word of a loss
+    /// is never ignored for a session that looks complete.
     pub async fn finish(self: &Arc<Self>, id: SessionId, finish: Finish) -> Result<Session> {
         let Finish { batches, ending, diagnostics, metadata } = finish;
         check_batch_count(batches.unwrap_or(0))?;
@@ -167,7 +168,8 @@ impl Ingest {
             writer.close(move |session| {
                 session.stream.declared = session.stream.declared.max(batches);
                 session.stream.some_missing.clone_from(&some_missing);
-                if session.is_unfinished() {
+                let is_loss = ending.reason != FINISHED || diagnostics.iter().any(|diagnostic| diagnostic.data_lost);
+                if session.is_unfinished() || (is_loss && session.state() == State::Complete) {
                     session.totals.diagnostics.extend(diagnostics.iter().cloned());
                     session.add_metadata(&metadata);
                     session.ending = Some(ending.clone());

@@ -106,6 +106,7 @@ fn run(ingest: Arc<Ingest>, upload: Upload) -> Result<Session> {
         destination,
         key,
         format: Cell::new(""),
+        fingerprint: Cell::new(None),
         writer: RefCell::new(Ok(None)),
     });
     let recorder = Recorder::new(Box::new(target.clone()), ingest.limits.clone());
@@ -136,18 +137,32 @@ fn run(ingest: Arc<Ingest>, upload: Upload) -> Result<Session> {
     let writer = target.writer.replace(Ok(None));
     let (mut writer, (is_cut, read)) = match (writer, read) {
         (Ok(Some(writer)), _) if holds(writer.session(), target.key.as_ref()) => {
-            return if is_new { writer.end(Ending::now(FINISHED)) } else { writer.close(|_| {}) };
+            let session = if is_new { writer.end(Ending::now(FINISHED)) } else { writer.close(|_| {}) }?;
+            return check_is_the_same_upload(session, &target);
         }
         (Ok(Some(writer)), Ok(read)) if writer.failure().is_none() => (writer, read),
         (Ok(Some(writer)), read) => return Err(abandon(writer, is_new, read.err())),
         (Err(error), _) | (Ok(None), Err(error)) => return Err(error),
         (Ok(None), Ok(_)) => unreachable!("the last flush opens the writer"),
     };
+    writer.upload_fingerprint = target.fingerprint.take();
     let reason = if is_cut && ingest.stopping.is_cancelled() { SERVER_STOPPED } else { FINISHED };
     if reason == SERVER_STOPPED && !is_new {
         writer.report(Diagnostic::loss(SERVER_STOPPED, "the server stopped while it added a file"));
     }
     store(writer, read, recorder.origin_ns(), is_new.then(|| Ending::now(reason)))
+}
+
+/// Answering "stored" for other bytes under a used key would lose them in silence.
+fn check_is_the_same_upload(session: Session, target: &Target) -> Result<Session> {
+    let stored = target.key.as_ref().and_then(|key| session.upload_fingerprints.get(key));
+    match (stored, target.fingerprint.take()) {
+        (Some(stored), Some(sent)) if *stored != sent => Err(Code::Conflict.with(format!(
+            "session {} holds other bytes under this Idempotency-Key; give each upload a key of its own",
+            session.id
+        ))),
+        _ => Ok(session),
+    }
 }
 
 /// Gives up the lease, and removes a session that was made for this upload and got no events.
@@ -170,27 +185,40 @@ struct Finished {
 
 fn read(body: UploadBody, hint: Option<&'static dyn Format>, recorder: &Recorder, target: &Target) -> Result<Finished> {
     let announce = |format| target.format.set(format);
-    let (outcome, originals, fault) = match body {
+    let (outcome, originals, fault, is_whole) = match body {
         UploadBody::Stream { name, source } => {
-            let tee = Rc::new(RefCell::new(Tee { source, copy: OriginalSpool::default(), fault: None }));
+            let tee = Rc::new(RefCell::new(Tee { source, copy: OriginalSpool::default(), fault: None, refusal: None }));
             let outcome =
                 formats::read_stream(name.clone(), Box::new(SharedTee(tee.clone())), hint, recorder, &announce);
             let tee = &mut *tee.borrow_mut();
-            if outcome.is_ok() && recorder.stopped().is_none() && tee.fault.is_none() {
-                // The reader may be done before the body is. What follows belongs to the original.
+            // The reader may be done before the body is. What follows belongs to the original.
+            let wants_the_rest = (outcome.is_ok() && recorder.stopped().is_none()) || target.is_repeat();
+            if wants_the_rest && tee.fault.is_none() {
                 tee.drain(recorder);
             }
-            (outcome, vec![(name, std::mem::take(&mut tee.copy))], tee.fault.take())
+            if let Some(refusal) = tee.refusal.take().filter(|_| target.key.is_some()) {
+                return Err(refusal);
+            }
+            let is_whole = wants_the_rest && tee.fault.is_none();
+            (outcome, vec![(name, std::mem::take(&mut tee.copy))], tee.fault.take(), is_whole)
         }
         UploadBody::Files { files, fault } => {
             let copy = |(name, path): &(Option<String>, TempPath)| {
                 Ok((name.clone(), OriginalSpool::copy_of(File::open(path)?)?))
             };
-            let originals = files.iter().map(copy).collect::<io::Result<_>>()?;
+            let originals = files.iter().map(copy).collect::<io::Result<Vec<_>>>()?;
+            report_twins(&originals, recorder);
+            let is_whole = fault.is_none();
             fault.iter().for_each(|fault| recorder.report(Diagnostic::loss("truncated", fault)));
-            (formats::read_files(files, hint, recorder, &announce), originals, fault)
+            (formats::read_files(files, hint, recorder, &announce), originals, fault, is_whole)
         }
     };
+    if is_whole {
+        let mut files: Vec<_> = originals.iter().map(|(_, spool)| spool.fingerprint()).collect();
+        files.sort_unstable();
+        let bytes: u64 = files.iter().map(|(bytes, _)| bytes).sum();
+        target.fingerprint.set(Some(format!("{bytes}-{:08x}", crc32fast::hash(format!("{files:?}").as_bytes()))));
+    }
     match (outcome, recorder.stopped()) {
         (Ok(outcome), _) => Ok(Finished { outcome, originals, fault }),
         (Err(_), Some(Stopped::Limit(limit))) => Err(limit.into()),
@@ -198,6 +226,18 @@ fn read(body: UploadBody, hint: Option<&'static dyn Format>, recorder: &Recorder
         (Err(ReadError::Unreadable(reason)), _) => {
             target.ingest.check_running()?;
             Err(Code::Unreadable.with(reason))
+        }
+    }
+}
+
+/// Overlapping globs send a file twice. Two processes may also write the same profile, so both are kept.
+fn report_twins(files: &[(Option<String>, OriginalSpool)], recorder: &Recorder) {
+    let mut seen = std::collections::HashMap::new();
+    for (name, spool) in files.iter().filter(|(_, spool)| spool.bytes() > 0) {
+        let name = name.as_deref().unwrap_or("a file with no name");
+        if let Some(twin) = seen.insert(spool.fingerprint(), name) {
+            let message = format!("{name} has the same bytes as {twin}, so its events may be counted twice");
+            recorder.report(Diagnostic::warning("duplicate_file", message));
         }
     }
 }
@@ -236,6 +276,8 @@ struct Target {
     destination: Destination,
     key: Option<String>,
     format: Cell<&'static str>,
+    /// Of the whole body, once that has been read.
+    fingerprint: Cell<Option<String>>,
     writer: RefCell<Result<Option<Writer>>>,
 }
 
@@ -246,6 +288,11 @@ impl Target {
             *slot = self.open().map(Some);
         }
         Ok(work(slot.as_mut().map_err(|error| error.clone())?.as_mut().expect("it was just opened")))
+    }
+
+    /// Whether the session is open, and an earlier attempt has stored this upload in it.
+    fn is_repeat(&self) -> bool {
+        matches!(&*self.writer.borrow(), Ok(Some(writer)) if holds(writer.session(), self.key.as_ref()))
     }
 
     fn open(&self) -> Result<Writer> {
@@ -301,6 +348,8 @@ struct Tee {
     source: Box<dyn Read + Send>,
     copy: OriginalSpool,
     fault: Option<String>,
+    /// The fault, if it is a limit that a retry would meet again.
+    refusal: Option<Error>,
 }
 
 impl Tee {
@@ -308,6 +357,8 @@ impl Tee {
         let read = self.source.read(buffer).and_then(|bytes| self.copy.write_all(&buffer[..bytes]).map(|()| bytes));
         if let Some(error) = read.as_ref().err().filter(|error| error.kind() != io::ErrorKind::WouldBlock) {
             self.fault = Some(error.to_string());
+            let cause = error.get_ref().and_then(|cause| cause.downcast_ref::<Error>());
+            self.refusal = cause.filter(|cause| cause.code == Code::LimitExceeded).cloned();
         }
         read
     }

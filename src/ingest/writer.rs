@@ -42,6 +42,7 @@ pub struct Writer {
     pub(super) pending: Pending,
     /// While this is set nothing is published but by [`Self::commit_with`], so that an upload is stored whole or not at all.
     pub(super) upload_key: Option<String>,
+    pub(super) upload_fingerprint: Option<String>,
     /// Why it stopped taking batches as a [`Sink`].
     failure: Option<Error>,
     /// It has asked its source to stop because a disk is nearly full. What it has can still be committed.
@@ -116,6 +117,7 @@ impl Opening {
             buffer_weights: HashMap::new(),
             pending: Pending::default(),
             upload_key: None,
+            upload_fingerprint: None,
             failure: None,
             shortage: None,
             is_adding_file: false,
@@ -302,6 +304,7 @@ impl Writer {
         let definitions = self.contents.catalog.len() as u64;
         let awaits_nesting = self.contents.summary.spans_awaiting_nesting > 0;
         let has_original = !self.contents.originals.is_empty();
+        let fingerprint = self.upload_key.clone().zip(self.upload_fingerprint.take());
         let (upload_key, file_is_partway) = (self.upload_key.take(), self.is_adding_file);
         self.send(writes, move |session| {
             session.totals.merge(&totals);
@@ -309,6 +312,7 @@ impl Writer {
             session.add_metadata(&metadata);
             session.stream.tail.remove(&compacted);
             session.upload_keys.extend(upload_key.clone());
+            session.upload_fingerprints.extend(fingerprint.clone());
             let storage = &mut session.storage;
             storage.file_is_partway = file_is_partway;
             storage.block_bytes = storage.block_bytes.saturating_add_signed(block_bytes);

@@ -22,6 +22,21 @@ pub struct Catalog {
     metrics: Table<Metric>,
     /// The ids of the session's numbered batches, which outlive any one request.
     stream_ids: SourceIds,
+    counter_units: Units,
+    metric_units: Units,
+}
+
+/// The first unit of each name. Queries add up what shares a name, which must then share a unit too.
+#[derive(Clone, Debug, Default)]
+struct Units(HashMap<String, String>);
+
+impl Units {
+    /// Adds the unit to a name that is taken by another.
+    fn tell_apart(&mut self, name: &mut String, unit: &str) {
+        if !unit.is_empty() && self.0.entry(name.clone()).or_insert_with(|| unit.to_owned()) != unit {
+            *name = format!("{name} ({unit})");
+        }
+    }
 }
 
 /// How one source's ids map to the catalog's: tracks, sites, counters and metrics.
@@ -96,6 +111,12 @@ impl Catalog {
     }
 
     fn translate(&mut self, batch: &mut Batch, ids: &mut SourceIds, number: Option<u64>) {
+        for (_, Counter { name, unit }) in &mut batch.counters {
+            self.counter_units.tell_apart(name, unit);
+        }
+        for (_, Metric { name, unit, .. }) in &mut batch.metrics {
+            self.metric_units.tell_apart(name, unit);
+        }
         let by_content = std::mem::take(&mut batch.self_contained);
         let mut batch_ids = SourceIds::default();
         let (ids, number) = if by_content { (&mut batch_ids, None) } else { (ids, number) };
@@ -130,6 +151,12 @@ impl Catalog {
 
     /// Replays stored changes, which must come in the order that they were taken.
     pub fn restore(&mut self, changes: CatalogChanges) {
+        for (_, Entry { definition, .. }) in &changes.counters {
+            self.counter_units.tell_apart(&mut definition.name.clone(), &definition.unit);
+        }
+        for (_, Entry { definition, .. }) in &changes.metrics {
+            self.metric_units.tell_apart(&mut definition.name.clone(), &definition.unit);
+        }
         let [tracks, sites, counters, metrics] = &mut self.stream_ids.0;
         self.tracks.restore(changes.tracks, tracks);
         self.sites.restore(changes.sites, sites);

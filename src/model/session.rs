@@ -98,6 +98,8 @@ pub struct Session {
     pub storage: Storage,
     /// The idempotency keys of the uploads that it holds.
     pub upload_keys: Vec<String>,
+    /// The size and checksum of what was sent under each key, where all of it was read.
+    pub upload_fingerprints: BTreeMap<String, String>,
 }
 
 /// What a session's record takes from its batches.

@@ -78,20 +78,23 @@ pub enum Order {
     Slowest,
 }
 
-/// Where an event stands in an order. The last two are its block and row, which settle ties.
-type Key = [i64; 5];
+/// Where an event stands in an order. Events that tie stay in the order that they are read in.
+///
+/// A cursor is a key and how many events with that key have been given out. A block and a row would not do, since they
+/// change as a tail grows and as blocks are rewritten.
+type Key = [i64; 3];
 
 impl Order {
     #[inline]
-    fn key<E: Stored>(self, event: &E, block: i64, row: usize) -> Key {
+    fn key<E: Stored>(self, event: &E) -> Key {
         let (position, duration_ns) = (event.position(), event.length_ns().unwrap_or(-1));
         let track = event.track_id().map_or(-1, |track| track.0.into());
         // A parent comes before a child that starts with it. Events with no time stay in the order that they came in.
         let nesting = event.time_ns().map_or(0, |time_ns| time_ns.saturating_sub(event.end_ns()));
         match self {
-            Self::Time => [position, nesting, track, block, row as i64],
-            Self::Latest => [position, nesting, track, block, row as i64].map(|part| !part),
-            Self::Slowest => [!duration_ns, position, track, block, row as i64],
+            Self::Time => [position, nesting, track],
+            Self::Latest => [position, nesting, track].map(|part| !part),
+            Self::Slowest => [!duration_ns, position, track],
         }
     }
 
@@ -113,14 +116,19 @@ pub fn page<E: Stored>(
     may_hold: impl Fn(&BlockInfo) -> bool,
     keep: impl Fn(&E) -> bool,
 ) -> Result<Page<E>> {
-    let (limit, after) = (paging.limit()?, paging.after::<5>()?);
+    let (after, given) = match paging.after()? {
+        None => (None, 0),
+        Some([of_order, a, b, c, given]) if of_order == order as i64 => (Some([a, b, c]), given),
+        Some(_) => return Err(Code::InvalidRequest.with("the cursor is from a list in another order")),
+    };
+    let (limit, is_backward) = (paging.limit()?, order == Order::Latest);
     let is_ahead = |block: &BlockInfo| after.is_none_or(|after| order.bounds(block).1 >= after[0]);
     let mut blocks: Vec<_> = view.blocks::<E>().filter(|block| may_hold(block) && is_ahead(block)).collect();
-    blocks.sort_by_key(|block| order.bounds(block).0);
+    blocks.sort_by_key(|block| (order.bounds(block).0, if is_backward { !block.seq } else { block.seq }));
 
-    let mut best = BTreeMap::<Key, E>::new();
-    let mut bytes = 0;
-    // The first event that is known to belong to a later page.
+    let mut best = BTreeMap::<(Key, u64), E>::new();
+    let (mut bytes, mut read, mut to_skip) = (0, 0, given);
+    // The key of the first event that is known to belong to a later page.
     let mut cut: Option<Key> = None;
     let mut events = Vec::new();
     for block in blocks {
@@ -128,21 +136,31 @@ pub fn page<E: Stored>(
             break;
         }
         view.read(block, &mut events)?;
-        for (row, event) in events.drain(..).enumerate() {
-            let key = order.key(&event, block.seq, row);
-            if after.is_some_and(|after| key <= after) || cut.is_some_and(|cut| key > cut) || !keep(&event) {
+        if is_backward {
+            events.reverse();
+        }
+        for event in events.drain(..) {
+            let key = order.key(&event);
+            if Some(key) < after || cut.is_some_and(|cut| key >= cut) || !keep(&event) {
                 continue;
             }
-            bytes += event.heap_bytes();
-            best.insert(key, event);
+            if Some(key) == after && to_skip > 0 {
+                to_skip -= 1;
+                continue;
+            }
+            (bytes, read) = (bytes + event.heap_bytes(), read + 1);
+            best.insert((key, read), event);
             while (best.len() > limit || (bytes > MAX_PAGE_BYTES && best.len() > 1))
-                && let Some((key, event)) = best.pop_last()
+                && let Some(((key, _), event)) = best.pop_last()
             {
                 bytes -= event.heap_bytes();
                 cut = Some(key);
             }
         }
     }
-    let next_cursor = cut.and(best.last_key_value()).map(|(key, _)| cursor(*key));
+    let next_cursor = cut.and(best.last_key_value()).map(|(&(last @ [a, b, c], _), _)| {
+        let ties = best.range((last, 0)..).count() as i64;
+        cursor([order as i64, a, b, c, ties.saturating_add(if after == Some(last) { given } else { 0 })])
+    });
     Ok(Page { items: best.into_values().collect(), next_cursor })
 }

@@ -111,3 +111,41 @@ fn pages_over_many_blocks_hold_every_span_once_and_quantiles_are_within_one_perc
         }
     });
 }
+
+#[test]
+fn a_cursor_outlives_new_batches_and_the_nesting_pass() {
+    on_both(|server| {
+        let session = server.create(json!({}));
+        let span = |(name, start_ns): (&str, i64)| json!({"name": name, "start_ns": start_ns, "duration_ns": 1});
+        server.put_batch(&session, 0, json!({"spans": ([("a", 10), ("b", 20), ("c", 30)].map(span))}).to_string());
+        let cursor = server.get(&format!("{session}/spans?limit=2"))["next_cursor"].clone();
+        let next = format!("{session}/spans?cursor={}", cursor.as_str().unwrap());
+        server.put_batch(&session, 1, json!({"spans": [span(("early", 0))]}).to_string());
+        for _ in ["live", "ended"] {
+            assert_eq!(column(&server.items(&next), "name"), json!(["c"]));
+            server.finish(&session, 2);
+        }
+        server.fetch(&format!("{next}&order=slowest")).expect_problem(400, "invalid_request", "another order");
+    });
+}
+
+#[test]
+fn events_that_all_tie_page_in_their_order_both_ways() {
+    let texts: Vec<_> = (0..7).map(|number| json!({"text": number.to_string()})).collect();
+    live_and_ended(json!({"messages": texts}), |list, _, _| {
+        assert_eq!(column(&list("messages?limit=2"), "text"), json!(["0", "1", "2", "3", "4", "5", "6"]));
+        assert_eq!(column(&list("messages?limit=3&order=latest"), "text"), json!(["6", "5", "4", "3", "2", "1", "0"]));
+    });
+}
+
+#[test]
+fn values_of_one_name_in_different_units_are_never_added() {
+    let sample = |unit: &str, value: i64| json!({"stack": ["a"], "metric": "m", "unit": unit, "value": value});
+    let point = |unit: &str, value: i64| json!({"name": "c", "unit": unit, "value": value});
+    let batch = json!({"samples": [sample("ms", 1), sample("ns", 5)], "counters": [point("kB", 1), point("B", 1000)]});
+    live_and_ended(batch, |list, _, _| {
+        assert_has(&json!(list("counters")), json!([{"name": "c", "max": 1.0}, {"name": "c (B)", "max": 1000.0}]));
+        assert_eq!(column(&list("metrics"), "name"), json!(["m", "m (ns)"]));
+        assert_eq!(column(&list("top?metric=m"), "self"), json!([1]));
+    });
+}

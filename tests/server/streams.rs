@@ -220,3 +220,12 @@ fn a_long_stream_is_compacted_while_live_and_nested_across_blocks() {
         assert_eq!(database.sql("SELECT count(*) FROM tail"), 0);
     });
 }
+
+#[test]
+fn a_second_finish_that_tells_of_a_loss_counts() {
+    on_both(|server| {
+        let session = server.record(json!({}), span("a", 0, 1).parse().unwrap());
+        let again = server.send("POST", &format!("{session}/finish"), r#"{"end_reason": "client_crashed"}"#);
+        assert_has(&again.expect(200), json!({"state": "partial", "end_reason": "client_crashed"}));
+    });
+}

@@ -197,3 +197,37 @@ fn any_session_or_slice_downloads_as_chrome_json() {
         );
     });
 }
+
+#[test]
+fn other_bytes_under_a_used_idempotency_key_are_a_conflict() {
+    on_both(|server| {
+        for path in ["uploads".to_owned(), format!("{}/files", server.create(json!({})))] {
+            let send =
+                |spans| Reply::from(server.request("POST", &path).header("Idempotency-Key", "k").body(trace(spans)));
+            send(2).expect(201);
+            send(3).expect_problem(409, "conflict", "a key of its own");
+            assert_eq!(send(2).expect(201)["counts"]["spans"], 2);
+        }
+    });
+}
+
+#[test]
+fn mistakes_in_naming_an_upload_are_never_silent() {
+    on_both(|server| {
+        for (method, path) in [("PUT", "uploads"), ("PUT", "uploads/"), ("POST", "uploads/")] {
+            server.send(method, &format!("{path}?labels=a=b"), trace(1)).expect_problem(
+                400,
+                "invalid_request",
+                "labels",
+            );
+        }
+        server.send("POST", "uploads?label=a=1&label=a=2", trace(1)).expect_problem(
+            400,
+            "invalid_request",
+            "two values",
+        );
+        let twice = Form::new().text("a.json", trace(1)).text("b.json", trace(1));
+        let session = Reply::from(server.request("POST", "uploads").multipart(twice)).expect(201);
+        assert_has(&session, json!({"diagnostics": [{"code": "duplicate_file"}]}));
+    });
+}
