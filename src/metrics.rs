@@ -15,8 +15,13 @@ pub struct Metrics {
     pub commit_seconds: Histogram,
     pub commit_queue_depth: Gauge,
     pub writers: Gauge,
+    pub tracy_captures: Gauge,
+    pub live_sessions: Gauge,
+    pub stored_bytes: Gauge,
+    pub database_up: Gauge,
     pub sessions_ended: By<1, Counter>,
     pub refusals: By<1, Counter>,
+    pub rejections: Counter,
     pub requests: By<3, Counter>,
     pub request_seconds: By<1, Histogram>,
     registry: Registry,
@@ -31,15 +36,20 @@ impl Default for Metrics {
         let seconds: fn() -> Histogram = || Histogram::new(exponential_buckets(0.001, 2.0, 15));
         let mut registry = Registry::with_prefix("tracedock");
         let r = &mut registry;
-        Self {
+        let metrics = Self {
             events: add(r, "ingested_events", "Events taken in", Counter::default()),
             compacted_events: add(r, "compacted_events", "Events moved from batches into blocks", Counter::default()),
-            received_bytes: add(r, "received_bytes", "Bytes of batches and uploads", Counter::default()),
+            received_bytes: add(r, "received_bytes", "Bytes of batches, pushes and uploads", Counter::default()),
             commit_seconds: add(r, "commit_duration_seconds", "Time that a group commit takes", seconds()),
             commit_queue_depth: add(r, "commit_queue_depth", "Changes that wait to be committed", Gauge::default()),
             writers: add(r, "writers", "Captures, uploads and compactions under way", Gauge::default()),
+            tracy_captures: add(r, "tracy_captures", "Tracy programs that this server is capturing", Gauge::default()),
+            live_sessions: add(r, "live_sessions", "Live sessions in the database", Gauge::default()),
+            stored_bytes: add(r, "stored_bytes", "Size of all sessions in the database", Gauge::default()),
+            database_up: add(r, "database_up", "Whether the database answered this scrape", Gauge::default()),
             sessions_ended: add(r, "sessions_ended", "Sessions that ended, by state", By::default()),
             refusals: add(r, "refusals", "Requests answered with an error, by its code", By::default()),
+            rejections: add(r, "rejections", "Uploads, batches and pushes that were refused", Counter::default()),
             requests: add(r, "http_requests", "Requests, by method, route and status", By::default()),
             request_seconds: add(
                 r,
@@ -48,15 +58,34 @@ impl Default for Metrics {
                 By::new_with_constructor(seconds),
             ),
             registry,
+        };
+        // Prometheus cannot see the increase of a counter that is born with it.
+        for state in ["complete", "partial", "empty"] {
+            drop(metrics.sessions_ended.get_or_create(&[("state", state.to_owned())]));
         }
+        for code in [
+            "invalid_request",
+            "unauthorized",
+            "limit_exceeded",
+            "unreadable",
+            "overloaded",
+            "internal",
+            "damaged_data",
+            "unavailable",
+            "storage_full",
+        ] {
+            drop(metrics.refusals.get_or_create(&[("code", code.to_owned())]));
+        }
+        metrics
     }
 }
 
 impl Metrics {
-    /// In the OpenMetrics text format.
+    /// In Prometheus's text format, which every scraper reads.
     pub fn render(&self) -> String {
         let mut text = String::new();
-        prometheus_client::encoding::text::encode(&mut text, &self.registry).expect("a string takes any text");
+        prometheus_client::encoding::prometheus_text::encode(&mut text, &self.registry)
+            .expect("a string takes any text");
         text
     }
 }

@@ -14,7 +14,8 @@ CREATE TABLE sessions (
     idle_ms BIGINT,
     exported BIGINT NOT NULL DEFAULT 0,
     record TEXT NOT NULL,
-    metadata TEXT NOT NULL
+    metadata TEXT NOT NULL,
+    series TEXT
 );
 CREATE INDEX sessions_by_state ON sessions (state, key);
 CREATE INDEX sessions_by_writer ON sessions (writer) WHERE writer IS NOT NULL;
@@ -146,3 +147,13 @@ CREATE TABLE shares (
     expires_ms BIGINT NOT NULL
 );
 CREATE INDEX shares_by_session ON shares (session);
+
+-- For a rolling session, the hash of its label set.
+CREATE UNIQUE INDEX sessions_by_series ON sessions (series) WHERE series IS NOT NULL AND state = 'live';
+
+-- Every push that was acknowledged, so that a repeat is recognised after its rolling session has ended too.
+CREATE TABLE pushes (
+    digest BLOB PRIMARY KEY,
+    session BIGINT NOT NULL REFERENCES sessions ON DELETE CASCADE
+) WITHOUT ROWID;
+CREATE INDEX pushes_by_session ON pushes (session);

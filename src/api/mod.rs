@@ -2,11 +2,13 @@
 //!
 //! Each module's `routes` lists its handlers, whose attributes make the OpenAPI document.
 
+mod agents;
 mod analysis;
 mod body;
 mod code;
 mod download;
 mod extract;
+mod grafana;
 mod guard;
 mod live;
 mod observe;
@@ -15,7 +17,10 @@ mod policy;
 mod prefix;
 mod problem;
 mod queries;
+mod rejections;
 mod resources;
+mod rows;
+mod rpc;
 mod sessions;
 mod streams;
 mod time;
@@ -50,6 +55,7 @@ pub struct App {
     pub ingest: Arc<Ingest>,
     pub queries: Arc<Queries>,
     pub tracy: Arc<Tracy>,
+    pub rejections: Arc<rejections::Rejections>,
 }
 
 type Routes = OpenApiRouter<App>;
@@ -71,6 +77,7 @@ pub fn router(app: App) -> Router {
         .merge(download::routes())
         .merge(live::routes())
         .merge(queries::routes())
+        .merge(rejections::routes())
         .merge(resources::routes())
         .merge(sessions::routes())
         .merge(streams::routes())
@@ -80,14 +87,18 @@ pub fn router(app: App) -> Router {
         .merge(uploads::routes());
     let (router, mut document) = Routes::with_openapi(Document::openapi())
         .nest("/api/v1", version_1)
+        .merge(agents::routes())
+        .merge(grafana::routes())
         .merge(operations::routes())
         .split_for_parts();
     problem::document_errors(&mut document);
     policy::document_scopes(&mut document);
+    let lists = Arc::new(rows::ListRoutes::find(&mut document));
     let parameters = Arc::new(extract::KnownParameters::of(&document));
     let document = axum::body::Bytes::from(document.to_json().expect("the document is plain data"));
 
     router
+        .route_layer(from_fn_with_state(lists, rows::flatten_lists))
         .route_layer(from_fn_with_state(parameters, extract::refuse_unknown_parameters))
         .route("/api/openapi.json", routing::get(async move || ([("content-type", "application/json")], document)))
         .merge(web::routes())
@@ -97,6 +108,8 @@ pub fn router(app: App) -> Router {
         .layer(DefaultBodyLimit::disable())
         .layer(from_fn_with_state(app.access.clone(), guard::authorize))
         .layer(CatchPanicLayer::custom(|_| Code::Internal.with("the server failed; its log says why").into_response()))
+        .layer(from_fn(rpc::reshape_errors))
+        .layer(from_fn_with_state(app.clone(), rejections::record))
         .layer(from_fn(body::drain_unread_body))
         .layer(from_fn_with_state(app.ingest.metrics.clone(), observe::observe))
         .with_state(app)
@@ -106,6 +119,8 @@ pub fn router(app: App) -> Router {
 pub fn refusing(app: &App, error: Error) -> Router {
     Router::new()
         .fallback(async move || error)
+        .layer(from_fn(rpc::reshape_errors))
+        .layer(from_fn_with_state(app.clone(), rejections::record))
         .layer(from_fn(body::drain_unread_body))
         .layer(from_fn_with_state(app.ingest.metrics.clone(), observe::observe))
 }

@@ -29,5 +29,6 @@ async fn get_readiness(State(app): State<App>) -> Result<&'static str> {
 /// Metrics for Prometheus.
 #[utoipa::path(get, path = "/metrics", tag = "operations", responses((status = OK, body = String)))]
 async fn get_metrics(State(app): State<App>) -> impl IntoResponse {
-    ([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], app.ingest.metrics.render())
+    app.ingest.measure_store().await;
+    ([(CONTENT_TYPE, prometheus_client::encoding::prometheus_text::CONTENT_TYPE)], app.ingest.metrics.render())
 }

@@ -5,6 +5,7 @@ use axum::extract::State;
 use utoipa_axum::routes;
 
 use super::extract::{Id, Query};
+use super::time::TimesOfDay;
 use super::{App, Routes};
 use crate::error::Result;
 use crate::query::{
@@ -24,16 +25,20 @@ pub fn routes() -> Routes {
 }
 
 /// Statistics of the completed spans, one item for each name or site.
-#[utoipa::path(get, path = "/sessions/{id}/stats", tag = "queries", params(Id, StatsParams, Scope, Paging),
+#[utoipa::path(get, path = "/sessions/{id}/stats", tag = "queries", params(Id, StatsParams, Scope, TimesOfDay, Paging),
     responses((status = OK, body = Page<StatsItem>)))]
 async fn get_stats(
     State(app): State<App>,
     Id(id): Id,
     Query(params): Query<StatsParams>,
     Query(scope): Query<Scope>,
+    Query(times): Query<TimesOfDay>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<StatsItem>>> {
-    app.queries.run(id, move |view| query::stats(view, &params, &scope, &paging)).await.map(Json)
+    app.queries
+        .run(id, move |view| query::stats(view, &params, &times.narrow(scope, &view.session), &paging))
+        .await
+        .map(Json)
 }
 
 /// List spans, open ones included.

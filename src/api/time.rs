@@ -2,6 +2,10 @@
 
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer};
+use utoipa::IntoParams;
+
+use crate::model::Session;
+use crate::query::Scope;
 
 /// RFC 3339, a date, milliseconds since 1970, `now` or `now-6h`.
 #[derive(Clone, Copy, Debug)]
@@ -13,6 +17,29 @@ impl<'de> Deserialize<'de> for TimeOfDay {
         let expected =
             || format!("{text:?} is not a time; write 2026-01-31T12:00:00Z, milliseconds since 1970, or now-6h");
         parse(&text, Timestamp::now()).map(Self).ok_or_else(|| serde::de::Error::custom(expected()))
+    }
+}
+
+/// A range within one session, for callers that know no offsets.
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct TimesOfDay {
+    /// Like `from_ns`, as a time of day: RFC 3339, milliseconds since 1970, or `now-6h`.
+    #[param(value_type = Option<String>)]
+    from: Option<TimeOfDay>,
+    /// Like `to_ns`, as a time of day.
+    #[param(value_type = Option<String>)]
+    to: Option<TimeOfDay>,
+}
+
+impl TimesOfDay {
+    /// A bound that leaves nothing out is dropped, so that a range around the whole session is answered from its summary.
+    pub fn narrow(&self, scope: Scope, session: &Session) -> Scope {
+        let offset_ns = |time: Option<TimeOfDay>| time.map(|time| session.offset_ns(time.0.as_nanosecond()));
+        let (first_ns, last_ns) = session.totals.range.bounds().unwrap_or_default();
+        let from_ns = offset_ns(self.from).filter(|from_ns| *from_ns > first_ns);
+        let to_ns = offset_ns(self.to).filter(|to_ns| *to_ns <= last_ns);
+        Scope { from_ns: scope.from_ns.max(from_ns), to_ns: scope.to_ns.into_iter().chain(to_ns).min(), ..scope }
     }
 }
 

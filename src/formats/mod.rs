@@ -18,6 +18,7 @@ mod perf_script;
 mod perfetto;
 mod pprof;
 mod protobuf;
+pub mod push;
 mod pycrunch;
 mod rcp;
 mod rocprof;
@@ -38,6 +39,7 @@ mod upload;
 use std::io;
 
 pub use input::{Head, Input};
+pub use tabular::csv::write_text as write_csv_text;
 pub use upload::{Original, Outcome, UploadedFile, read_files, read_stream};
 
 use crate::model::{Recorder, Recording};

@@ -11,8 +11,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::Ingest;
 use super::budget::BLOCK_WEIGHT;
+use super::stream::INLINE_NESTING_SPANS;
 use crate::error::{Code, Result};
-use crate::model::{Ending, STREAM_TIMED_OUT, Session, SessionId};
+use crate::model::{Ending, FINISHED, STREAM_TIMED_OUT, Session, SessionId};
 use crate::store::Membership;
 
 const ROUND: Duration = Duration::from_millis(500);
@@ -28,6 +29,9 @@ const COMPACT_AGE: Duration = Duration::from_secs(40);
 #[derive(Clone, Copy)]
 pub(super) struct Schedule {
     stream_timeout: Duration,
+    push_session_age: Duration,
+    push_session_silence: Duration,
+    max_sites: u64,
     /// A sender cannot be blamed for the time when there was no server to hear it.
     listening_since: Timestamp,
 }
@@ -52,7 +56,16 @@ impl Schedule {
 
     fn times_out_at(&self, session: &Session) -> Option<Timestamp> {
         let quiet_since = session.stream.last_heard.max(self.listening_since);
-        quiet_since.checked_add(self.stream_timeout).ok().filter(|_| session.is_stream && session.ending.is_none())
+        if session.ending.is_some() {
+            return None;
+        }
+        if session.series.is_none() {
+            return quiet_since.checked_add(self.stream_timeout).ok().filter(|_| session.is_stream);
+        }
+        // A rolling session makes way for a new one well before it would have to refuse a push for its names.
+        let age = if session.storage.definitions > self.max_sites / 2 { Duration::ZERO } else { self.push_session_age };
+        let ends = [session.created_at.checked_add(age), quiet_since.checked_add(self.push_session_silence)];
+        ends.into_iter().flatten().min()
     }
 
     fn has_timed_out(&self, session: &Session) -> bool {
@@ -62,7 +75,13 @@ impl Schedule {
 
 impl Ingest {
     pub(super) fn schedule(&self) -> Schedule {
-        Schedule { stream_timeout: self.options.stream_timeout, listening_since: self.started_at }
+        Schedule {
+            stream_timeout: self.options.stream_timeout,
+            push_session_age: self.options.push_session_age,
+            push_session_silence: self.options.push_session_silence,
+            max_sites: self.limits.max_sites.into(),
+            listening_since: self.started_at,
+        }
     }
 
     /// Turns a session's tail into blocks, ends it if it has timed out, and nests it if it has ended.
@@ -71,17 +90,24 @@ impl Ingest {
         let schedule = self.schedule();
         let has_timed_out = schedule.has_timed_out(opening.session());
         let some_missing = if has_timed_out { self.some_missing(opening.session(), None).await? } else { Vec::new() };
+        let end = move |session: &mut Session| {
+            if has_timed_out && schedule.has_timed_out(session) {
+                // Agents never say goodbye, so silence is how they end properly.
+                session.ending = Some(Ending::now(if session.series.is_some() { FINISHED } else { STREAM_TIMED_OUT }));
+                session.stream.some_missing.clone_from(&some_missing);
+            }
+        };
         self.run_blocking(move || {
             let mut writer = opening.into_writer()?;
+            let session = writer.session();
+            if has_timed_out && session.series.is_some() && session.totals.counts.spans > INLINE_NESTING_SPANS {
+                // Pushes would pile up in the tail during a long pass. Once it has ended they go to the next session.
+                writer.commit_with(end.clone())?;
+            }
             if has_timed_out || writer.session().ending.is_some() {
                 writer.nest()?;
             }
-            writer.close(move |session| {
-                if has_timed_out && schedule.has_timed_out(session) {
-                    session.ending = Some(Ending::now(STREAM_TIMED_OUT));
-                    session.stream.some_missing.clone_from(&some_missing);
-                }
-            })
+            writer.close(end)
         })
         .await
     }

@@ -4,6 +4,7 @@ mod budget;
 mod committer;
 mod cuts;
 mod digest;
+mod gauges;
 mod housekeeping;
 mod janitor;
 mod lease;
@@ -12,6 +13,7 @@ mod original;
 mod overview;
 mod retention;
 mod rewrite;
+mod rolling;
 mod sessions;
 mod space;
 mod stream;
@@ -45,6 +47,14 @@ pub struct IngestOptions {
     /// A stream that sends no batch for this long ends as partial; it can still resume
     #[arg(long, env = "TRACEDOCK_STREAM_TIMEOUT", default_value = "2m", value_parser = humantime::parse_duration, value_name = "TIME")]
     pub stream_timeout: Duration,
+
+    /// A rolling session of agents' pushes ends at this age, and the next push begins another
+    #[arg(long, env = "TRACEDOCK_PUSH_SESSION_AGE", default_value = "1h", value_parser = humantime::parse_duration, value_name = "TIME")]
+    pub push_session_age: Duration,
+
+    /// A rolling session ends when it has had no push for this long
+    #[arg(long, env = "TRACEDOCK_PUSH_SESSION_SILENCE", default_value = "5m", value_parser = humantime::parse_duration, value_name = "TIME")]
+    pub push_session_silence: Duration,
 
     /// Memory that all sessions share for events on their way to the database
     #[arg(long, env = "TRACEDOCK_BUFFER_SIZE", default_value = "256MiB", value_parser = parse_size, value_name = "SIZE")]
@@ -88,6 +98,7 @@ pub struct Ingest {
     work_is_due: Notify,
     /// A session was deleted, and its space has yet to go back to the file system.
     has_deleted: AtomicBool,
+    sum_is_due: gauges::SumIsDue,
 }
 
 /// The background work of a running [`Ingest`].
@@ -122,6 +133,7 @@ impl Ingest {
             // Perhaps by the server before this one.
             has_deleted: AtomicBool::new(true),
             space,
+            sum_is_due: gauges::SumIsDue::default(),
             store,
             limits,
             metrics,

@@ -6,7 +6,7 @@ use super::Writer;
 use super::nesting::Nester;
 use super::writer::Pending;
 use crate::error::{Code, Result};
-use crate::model::{Diagnostic, Event, Sink, Span};
+use crate::model::{Diagnostic, Event, Linker, Sink, Span, Summary, TrackKind};
 use crate::store::block::{BlockInfo, Stored, TARGET_ROWS, span_sorter};
 
 const SMALL_ROWS: i64 = TARGET_ROWS as i64 / 32;
@@ -52,26 +52,39 @@ impl Writer {
         let mut summary = self.contents.summary.clone();
         summary.forget_spans();
         let mut nester = Nester::new(self.ingest().limits.max_depth);
-        let (mut weight, share) = (0, self.batch_bytes());
+        let mut linker = Linker::default();
+        let (mut weight, share) = (0, if old.is_empty() { usize::MAX } else { self.batch_bytes() });
+        let mut is_full_after = |span: &Span| {
+            weight += Span::weight(std::slice::from_ref(span));
+            weight >= share && std::mem::take(&mut weight) > 0
+        };
         for span in sorter.finish()? {
             let span = span?;
-            weight += Span::weight(std::slice::from_ref(&span));
-            if summary.tracks[span.track.0 as usize].nesting_is_inferred {
-                nester.push(span, &mut spans);
-            } else {
+            let is_full = is_full_after(&span);
+            if !summary.tracks[span.track.0 as usize].nesting_is_inferred {
                 spans.push(span);
+            } else if self.contents.catalog.track(span.track).kind == TrackKind::Linked {
+                linker.push(Span { self_ns: None, ..span })?;
+            } else {
+                nester.push(span, &mut spans);
             }
-            if weight >= share && !old.is_empty() {
-                self.ingest().check_running()?;
-                summary.add_spans(&spans);
-                self.add_blocks(&mut spans)?;
-                if self.is_heavy() {
-                    self.stage()?;
-                }
-                weight = 0;
+            if is_full {
+                self.write_nested(&mut spans, &mut summary)?;
             }
         }
         let too_deep = nester.finish(&mut spans);
+
+        // Traces come in the order of their ids, and blocks must each cover little time.
+        let mut linked = span_sorter();
+        let cuts = linker.finish(&mut |span, _| linked.push(&span))?;
+        for span in linked.finish()? {
+            let span = span?;
+            let is_full = is_full_after(&span);
+            spans.push(span);
+            if is_full {
+                self.write_nested(&mut spans, &mut summary)?;
+            }
+        }
         summary.add_spans(&spans);
         self.add_blocks(&mut spans)?;
 
@@ -84,7 +97,18 @@ impl Writer {
             );
             self.report(Diagnostic::warning("nesting_too_deep", message).times(too_deep));
         }
+        if cuts > 0 {
+            let message = "a very large or deep trace is linked in parts, so some of its spans may be shown as roots";
+            self.report(Diagnostic::warning("trace_too_large", message).times(cuts));
+        }
         Ok(())
+    }
+
+    fn write_nested(&mut self, spans: &mut Vec<Span>, summary: &mut Summary) -> Result<()> {
+        self.ingest().check_running()?;
+        summary.add_spans(spans);
+        self.add_blocks(spans)?;
+        if self.is_heavy() { self.stage() } else { Ok(()) }
     }
 
     /// A live source commits every second. This keeps that from leaving a block for every second.

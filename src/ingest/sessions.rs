@@ -32,6 +32,19 @@ impl NewSession {
         check_naming(&self.name, &self.labels)?;
         check_text("the format", &self.format, MAX_LABEL_NAME_BYTES)
     }
+
+    pub(super) fn into_session(self) -> Result<Session> {
+        self.check()?;
+        let Self { id, name, labels, format, started_at, owner } = self;
+        let started_at_unix_ns = started_at.map(|time| time.as_nanosecond().try_into()).transpose();
+        let mut session =
+            Session { id: id.unwrap_or_else(SessionId::random), name, labels, format, owner, ..Session::default() };
+        session.totals.started_at_unix_ns = started_at_unix_ns
+            .map_err(|_| Code::InvalidRequest.with("started_at must be between the years 1678 and 2261"))?;
+        session.created_at = Timestamp::now();
+        session.stream.last_heard = session.created_at;
+        Ok(session)
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -66,16 +79,13 @@ impl Ingest {
             let Some(id) = new.id else { return Err(full) };
             return self.store.session(id).await.map(|session| (session, false)).map_err(|_| full);
         }
-        let NewSession { id, name, labels, format, started_at, owner } = new;
-        let started_at_unix_ns = started_at.map(|time| time.as_nanosecond().try_into()).transpose();
-        let mut session =
-            Session { id: id.unwrap_or_else(SessionId::random), name, labels, format, owner, ..Session::default() };
-        session.totals.started_at_unix_ns = started_at_unix_ns
-            .map_err(|_| Code::InvalidRequest.with("started_at must be between the years 1678 and 2261"))?;
-        session.created_at = Timestamp::now();
-        session.stream.last_heard = session.created_at;
+        let mut session = new.into_session()?;
         session.is_stream = lease.is_none();
         session.storage.lease = lease;
+        self.insert(session).await
+    }
+
+    pub(super) async fn insert(&self, mut session: Session) -> Result<(Session, bool)> {
         session.storage.due = self.schedule().next_due(&session);
         let (session, is_new) = self.store.create_session(session).await?;
         if is_new {

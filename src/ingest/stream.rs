@@ -26,7 +26,7 @@ const MAX_BATCHES: u64 = 1 << 53;
 /// A plain batch of this size is decoded in less time than a trip to another thread takes.
 const INLINE_BYTES: usize = 16 << 10;
 /// Up to this many spans, a late batch is answered only when the nesting pass has run again.
-const INLINE_NESTING_SPANS: u64 = 50_000;
+pub(super) const INLINE_NESTING_SPANS: u64 = 50_000;
 pub(super) const LEASE_WAIT: Duration = Duration::from_secs(30);
 
 pub struct Finish {
@@ -38,8 +38,8 @@ pub struct Finish {
 }
 
 /// What the session's record needs to know of a batch.
-struct Inspected {
-    digest: Vec<u8>,
+pub(super) struct Inspected {
+    pub digest: Vec<u8>,
     totals: Totals,
     metadata: Metadata,
     events: u64,
@@ -47,7 +47,7 @@ struct Inspected {
 }
 
 impl Inspected {
-    fn new(plain: &[u8], limits: &Limits) -> Result<Self> {
+    pub fn new(plain: &[u8], limits: &Limits) -> Result<Self> {
         let mut batch = wire::decode(plain)?;
         wire::check_limits(&mut batch, limits)?;
         Ok(Self {
@@ -77,6 +77,17 @@ impl Ingest {
         check_batch_count(number)?;
         self.metrics.received_bytes.inc_by(body.len() as u64);
         let batch = self.inspect(&body).await?;
+        self.append(id, Some(number), body, batch).await
+    }
+
+    /// Adds a batch to the tail. One with no number is a push.
+    pub(super) async fn append(
+        self: &Arc<Self>,
+        id: SessionId,
+        number: Option<u64>,
+        body: Bytes,
+        batch: Inspected,
+    ) -> Result<Committed> {
         let events = batch.events;
         let change = Arc::new(self.accept(id, number, body, batch));
         let committed = match self.committer.commit(change.clone()).await {
@@ -115,12 +126,17 @@ impl Ingest {
         tokio::task::spawn_blocking(inspect).await?
     }
 
-    fn accept(&self, id: SessionId, number: u64, body: Bytes, batch: Inspected) -> Change {
+    fn accept(&self, id: SessionId, number: Option<u64>, body: Bytes, batch: Inspected) -> Change {
         let Inspected { digest, totals, metadata, weight, .. } = batch;
         let (bytes, schedule, limits) = (body.len() as u64, self.schedule(), self.limits.clone());
         let room = self.space.check_database();
         let mut change = Change::new(id, move |session| {
-            check_is_stream(session)?;
+            match number {
+                Some(_) => check_is_stream(session)?,
+                None if session.ending.is_some() => return Err(Code::Conflict.with("the rolling session has ended")),
+                None => {}
+            }
+            let number = number.unwrap_or(session.stream.end);
             // Only here, so that a batch that is stored already is acknowledged on a full disk too.
             room.clone()?;
             limits.check_definitions(session.storage.definitions as usize)?;
@@ -152,14 +168,16 @@ impl Ingest {
         change
     }
 
-    /// Ends a stream. Doing it again changes nothing, but that the number of batches may rise, and that word of a loss
-    /// is never ignored for a session that looks complete.
+    /// Ends a stream or a rolling session. Doing it again changes nothing, but that the number of batches may rise, and
+    /// that word of a loss is never ignored for a session that looks complete.
     pub async fn finish(self: &Arc<Self>, id: SessionId, finish: Finish) -> Result<Session> {
         let Finish { batches, ending, diagnostics, metadata } = finish;
         check_batch_count(batches.unwrap_or(0))?;
         check_text("end_reason", &ending.reason, 64)?;
         let session = self.store.session(id).await?;
-        check_is_stream(&session)?;
+        if session.series.is_none() {
+            check_is_stream(&session)?;
+        }
         let some_missing = self.some_missing(&session, batches).await?;
         let opening = self.open_writer(id, LEASE_WAIT).await?;
         self.run_blocking(move || {

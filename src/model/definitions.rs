@@ -34,6 +34,8 @@ pub enum TrackKind {
     Gpu,
     /// Work that belongs to no thread, such as Chrome's async events.
     Async,
+    /// Distributed traces. Spans nest by parent id and not by time, among those with the same `trace_id` attribute.
+    Linked,
 }
 
 impl Track {

@@ -12,10 +12,12 @@ mod diagnostics;
 mod digest;
 mod events;
 mod histogram;
+mod links;
 mod overview;
 mod recorder;
 mod recording;
 mod repair;
+mod sample_index;
 mod selector;
 mod session;
 mod span_stacks;
@@ -37,13 +39,15 @@ pub use events::{
     SpanDetail, Step,
 };
 pub use histogram::Histogram;
+pub use links::Linker;
 pub use overview::{Bar, NEVER, Overview};
 pub use recorder::{Recorder, Sink, Stopped};
 pub use recording::{About, Recording};
+pub use sample_index::SampleIndex;
 pub use selector::{Matcher, Selector};
 pub use session::{
-    Ending, FINISHED, Labels, Lease, SERVER_STOPPED, STORAGE_FAILED, STREAM_TIMED_OUT, Session, SessionId, State, Tail,
-    Totals,
+    Ending, FINISHED, Labels, Lease, SERVER_STOPPED, SERVICE_NAME, STORAGE_FAILED, STREAM_TIMED_OUT, Session,
+    SessionId, State, Tail, Totals,
 };
 pub use stacks::{Grouping, Stack, Stacks, WeightedStack};
 pub use summary::{CounterStats, Durations, SiteStats, Summary, TimeRange};

@@ -16,6 +16,8 @@ pub struct Selector {
 #[derive(Clone, Debug)]
 pub struct Matcher {
     pub name: String,
+    /// As it was written.
+    pub text: String,
     test: Test,
     negated: bool,
 }
@@ -97,6 +99,7 @@ impl Parser<'_> {
 
     fn matcher(&mut self) -> Result<Matcher, String> {
         self.rest = self.rest.trim_start();
+        let from = self.rest;
         let bare = self.rest.find(|c: char| !c.is_alphanumeric() && !"_.-".contains(c)).unwrap_or(self.rest.len());
         let name = match self.rest.split_at(bare) {
             ("", _) => self.string().map_err(|_| "a label name")?,
@@ -109,7 +112,8 @@ impl Parser<'_> {
         let operator = operator.ok_or("one of =, !=, =~ and !~")?;
         let value = self.string()?;
         let test = if operator.ends_with('~') { Test::Pattern(anchored(&value)?) } else { Test::Equals(value) };
-        Ok(Matcher { name, test, negated: operator.starts_with('!') })
+        let text = from[..from.len() - self.rest.len()].to_owned();
+        Ok(Matcher { name, text, test, negated: operator.starts_with('!') })
     }
 
     /// A string with Go's quotes and escapes.

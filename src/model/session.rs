@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Batch, Counts, Diagnostic, Diagnostics, Metadata, TimeRange};
+use super::{Batch, Counts, Diagnostic, Diagnostics, Metadata, SampleIndex, TimeRange};
 
 pub type Labels = BTreeMap<String, String>;
 
@@ -86,6 +86,9 @@ pub struct Session {
     pub is_stream: bool,
     /// The name of the token that created it.
     pub owner: Option<String>,
+    /// A rolling session takes the pushes of one label set, of which this is the hash.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub series: Option<String>,
     /// Retention leaves it alone.
     pub pinned: bool,
     /// Of its blocks and of the batches that wait to become blocks.
@@ -111,6 +114,7 @@ pub struct Totals {
     pub running_spans: Option<u64>,
     pub range: TimeRange,
     pub has_content: bool,
+    pub samples: SampleIndex,
     pub diagnostics: Diagnostics,
     pub started_at_unix_ns: Option<i64>,
     pub duration_ns: Option<i64>,
@@ -123,6 +127,7 @@ impl Totals {
             running_spans: batch.open_spans.as_ref().map(|spans| spans.len() as u64),
             range: batch.time_range(),
             has_content: batch.has_content(),
+            samples: SampleIndex::of(batch),
             diagnostics: batch.diagnostics.clone(),
             started_at_unix_ns: batch.started_at_unix_ns,
             duration_ns: batch.duration_ns,
@@ -134,6 +139,7 @@ impl Totals {
         self.running_spans = later.running_spans.or(self.running_spans);
         self.range.merge(later.range);
         self.has_content |= later.has_content;
+        self.samples.merge(&later.samples);
         self.diagnostics.extend(later.diagnostics.iter().cloned());
         self.started_at_unix_ns = later.started_at_unix_ns.or(self.started_at_unix_ns);
         self.duration_ns = later.duration_ns.max(self.duration_ns);
@@ -264,6 +270,11 @@ impl Session {
     pub fn started_at(&self) -> Timestamp {
         let given = self.totals.started_at_unix_ns.and_then(|unix_ns| Timestamp::from_nanosecond(unix_ns.into()).ok());
         given.unwrap_or(self.created_at)
+    }
+
+    /// The offset of a wall-clock time that is given in nanoseconds since 1970.
+    pub fn offset_ns(&self, unix_ns: i128) -> i64 {
+        (unix_ns - self.started_at().as_nanosecond()).clamp(i64::MIN.into(), i64::MAX.into()) as i64
     }
 
     /// From the session's start, or from its first event if that is earlier, to the end of its last.

@@ -5,7 +5,7 @@ use std::io;
 use foldhash::HashMap;
 
 use super::track_order::scan_lanes;
-use super::{Recording, SiteId, Span, Stack, TrackId};
+use super::{Linker, Recording, SiteId, Span, Stack, TrackId, TrackKind};
 
 /// After so many new stacks, those that are held are handed over.
 const MAX_PATHS: usize = 1 << 18;
@@ -17,14 +17,31 @@ pub fn scan(
     mut visit: impl FnMut(&Stack, i64, i64) -> io::Result<()>,
 ) -> io::Result<()> {
     let mut walk = Walk { lanes: Vec::new(), paths: Paths { by_track, ..Paths::default() }, limit: MAX_PATHS };
+    let is_linked: Vec<_> = recording.catalog().tracks().map(|(_, track)| track.kind == TrackKind::Linked).collect();
+    let is_on_linked_track = |span: &Span| is_linked.get(span.track.0 as usize) == Some(&true);
     scan_lanes(recording, |lane, span| {
+        if is_on_linked_track(span) {
+            return Ok(());
+        }
         walk.enter(lane, span);
         if walk.paths.nodes.len() < walk.limit { Ok(()) } else { walk.hand_over(&mut visit) }
     })?;
     for enclosing in walk.lanes.iter().flatten() {
         walk.paths.credit(enclosing);
     }
-    walk.paths.drain(&mut visit)
+    walk.paths.drain(&mut visit)?;
+
+    // A pass of its own, since lanes may leave out the ids.
+    let (mut linker, mut stack) = (Linker::default(), Stack::default());
+    if is_linked.contains(&true) {
+        recording.each(|span: Span| if is_on_linked_track(&span) { linker.push(span) } else { Ok(()) })?;
+    }
+    let visit_linked = &mut |span: Span, frames: &[SiteId]| {
+        stack.track = by_track.then_some(span.track);
+        frames.clone_into(&mut stack.frames);
+        if span.open { Ok(()) } else { visit(&stack, 1, span.self_ns.unwrap_or(0)) }
+    };
+    linker.finish(visit_linked).map(drop)
 }
 
 struct Walk {

@@ -16,6 +16,7 @@ mod kernels;
 mod memory;
 mod page;
 mod profile;
+pub mod pyroscope;
 mod scope;
 mod sources;
 mod spans;

@@ -50,7 +50,8 @@ impl Server {
         let queries = Arc::new(Queries::new(store.clone(), &options.queries));
         let (ingest, running) = Ingest::start(store, options.ingest, options.limits, Arc::default()).await?;
         let tracy = Tracy::start(ingest.clone(), options.tracy)?;
-        Ok(Self { app: App { access, ingest, queries, tracy }, running, connections: options.connections })
+        let app = App { access, ingest, queries, tracy, rejections: Arc::default() };
+        Ok(Self { app, running, connections: options.connections })
     }
 
     /// When `stop` resolves, every source commits what it has and ends, and this returns within 10 s.

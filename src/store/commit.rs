@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use sqlx::QueryBuilder;
 
 use super::block::Block;
+use super::rolling::FIND_PUSH;
 use super::sessions::{COLUMNS, SessionRow, bind_session, from_row, insert_labels};
 use super::{Dialect, SealedDigest, Store, no_such_session};
 use crate::error::{Code, Result};
@@ -44,7 +45,8 @@ impl Change {
 
 /// A batch for the tail. If its number is taken, the change is a repeat or a conflict and its edit does not run.
 pub struct NewBatch {
-    pub number: u64,
+    /// `None` for a push, which takes the next number and is a repeat if any session has its digest.
+    pub number: Option<u64>,
     pub digest: Vec<u8>,
     pub weight: u64,
     pub body: Bytes,
@@ -96,8 +98,8 @@ struct Locked {
 impl Locked {
     fn apply(&mut self, change: &Change, known_digest: Option<&[u8]>) -> Result<Committed> {
         if let (Some(batch), Some(digest)) = (&change.batch, known_digest) {
-            if batch.digest != digest {
-                let detail = format!("batch {} is stored with other bytes; give new data a new number", batch.number);
+            if let Some(number) = batch.number.filter(|_| batch.digest != digest) {
+                let detail = format!("batch {number} is stored with other bytes; give new data a new number");
                 return Err(Code::Conflict.with(detail));
             }
             return Ok(self.unchanged());
@@ -108,7 +110,7 @@ impl Locked {
         }
         if let Some(batch) = &change.batch {
             session.stream.received += 1;
-            session.stream.end = session.stream.end.max(batch.number + 1);
+            session.stream.end = session.stream.end.max(batch.number.unwrap_or(session.stream.end) + 1);
         }
         self.is_changed = true;
         self.is_relabelled |= session.labels != self.session.labels || session.name != self.session.name;
@@ -182,7 +184,7 @@ macro_rules! apply_writes {
 impl Store {
     /// Applies the changes in order and makes them durable. Each has its own result; an error here is the whole group's.
     ///
-    /// However many batches the group holds, they cost four statements.
+    /// However many batches the group holds, they cost four statements. Pushes add one, and a look-up each.
     pub async fn commit(&self, changes: &[Arc<Change>]) -> Result<Vec<Result<Committed>>> {
         with_pool!(self.writer, |pool| {
             let mut transaction = pool.begin_with(Db::BEGIN_WRITE).await?;
@@ -209,22 +211,30 @@ impl Store {
                     continue;
                 };
                 let key = entry.session.key;
-                // A sender that counts upwards never needs the look-up.
-                let known_digest = match change.batch.as_ref().filter(|batch| batch.number < entry.session.stream.end) {
-                    None => None,
-                    Some(batch) => match batches.get(&(key, batch.number)) {
+                let end = entry.session.stream.end;
+                let number = change.batch.as_ref().and_then(|batch| batch.number).unwrap_or(end);
+                let known_digest = match &change.batch {
+                    Some(NewBatch { number: None, digest, .. }) => {
+                        let find = sqlx::query_scalar::<Db, i64>(FIND_PUSH).bind(digest);
+                        let is_known = find.fetch_optional(&mut *transaction).await?.is_some()
+                            || batches.values().any(|(_, pending)| pending.digest == *digest);
+                        is_known.then(|| digest.clone())
+                    }
+                    // A sender that counts upwards never needs the look-up.
+                    _ if number >= end => None,
+                    _ => match batches.get(&(key, number)) {
                         Some((_, pending)) => Some(pending.digest.clone()),
                         None => {
                             let find =
                                 sqlx::query_scalar("SELECT digest FROM batches WHERE session = $1 AND number = $2");
-                            find.bind(key).bind(batch.number as i64).fetch_optional(&mut *transaction).await?
+                            find.bind(key).bind(number as i64).fetch_optional(&mut *transaction).await?
                         }
                     },
                 };
                 let result = entry.apply(change, known_digest.as_deref());
                 if let Ok(Committed { session, applied: true, .. }) = &result {
                     let arrival = session.stream.received as i64;
-                    batches.extend(change.batch.as_ref().map(|batch| ((key, batch.number), (arrival, batch))));
+                    batches.extend(change.batch.as_ref().map(|batch| ((key, number), (arrival, batch))));
                     apply_writes!(transaction, session, &change.writes);
                 }
                 results.push(result);
@@ -240,6 +250,15 @@ impl Store {
                 insert.push_values(&batches, |mut row, (&(key, number), &(arrival, batch))| {
                     row.push_bind(key).push_bind(arrival).push_bind(number as i64).push_bind(batch.weight as i64);
                     row.push_bind(i64::from(crc32fast::hash(&batch.body))).push_bind(&batch.body[..]);
+                });
+                insert.build().execute(&mut *transaction).await?;
+            }
+
+            let pushes: Vec<_> = batches.iter().filter(|(_, (_, batch))| batch.number.is_none()).collect();
+            if !pushes.is_empty() {
+                let mut insert = QueryBuilder::<Db>::new("INSERT INTO pushes ");
+                insert.push_values(pushes, |mut row, (&(key, _), (_, batch))| {
+                    row.push_bind(&batch.digest).push_bind(key);
                 });
                 insert.build().execute(&mut *transaction).await?;
             }

@@ -18,7 +18,7 @@ pub(super) fn from_row((key, record, metadata): SessionRow) -> Result<Session> {
 
 /// The columns that [`bind_session`] fills, in its order.
 pub(super) const COLUMNS: &str =
-    "id, state, created_ms, first_ms, last_ms, stored_bytes, writer, due_ms, idle_ms, record, metadata";
+    "id, state, created_ms, first_ms, last_ms, stored_bytes, writer, due_ms, idle_ms, record, metadata, series";
 
 macro_rules! bind_session {
     ($row:expr, $session:expr) => {{
@@ -34,7 +34,8 @@ macro_rules! bind_session {
             .push_bind(session.storage.due.map(|due| due.as_millisecond()))
             .push_bind(session.idle_since().map(|since| since.as_millisecond()))
             .push_bind(serde_json::to_string(session).expect("a session is plain data"))
-            .push_bind(serde_json::to_string(&session.metadata).expect("metadata is JSON"));
+            .push_bind(serde_json::to_string(&session.metadata).expect("metadata is JSON"))
+            .push_bind(session.series.clone());
     }};
 }
 pub(super) use bind_session;
@@ -58,7 +59,7 @@ pub struct IdleSession {
 }
 
 impl Store {
-    /// Gives the stored session, and whether this call created it.
+    /// Gives the stored session, and whether this call created it. It is not found if its series has a live session.
     pub async fn create_session(&self, mut session: Session) -> Result<(Session, bool)> {
         let key: Option<i64> = with_pool!(self.writer, |pool| {
             let mut transaction = pool.begin_with(Db::BEGIN_WRITE).await?;
@@ -67,7 +68,7 @@ impl Store {
             }
             let mut insert = QueryBuilder::<Db>::new(format!("INSERT INTO sessions ({COLUMNS}) "));
             insert.push_values([&session], |mut row, session| bind_session!(row, session));
-            insert.push(" ON CONFLICT (id) DO NOTHING RETURNING key");
+            insert.push(" ON CONFLICT DO NOTHING RETURNING key");
             let key = insert.build_query_scalar().fetch_optional(&mut *transaction).await?;
             if let Some(key) = key {
                 insert_labels!(&mut *transaction, key, session).await?;

@@ -12,7 +12,8 @@ use crate::model::{
 };
 
 /// In the order of their numbers in the schema.
-pub const TRACK_KINDS: [TrackKind; 4] = [TrackKind::Thread, TrackKind::Fiber, TrackKind::Gpu, TrackKind::Async];
+pub const TRACK_KINDS: [TrackKind; 5] =
+    [TrackKind::Thread, TrackKind::Fiber, TrackKind::Gpu, TrackKind::Async, TrackKind::Linked];
 pub const SEVERITIES: [Severity; 3] = [Severity::Warning, Severity::Info, Severity::Error];
 
 /// Two bytes on the wire can be a whole record in memory, so they are counted before any is built.

@@ -1,8 +1,10 @@
 //! The second tier: the real server against heavy outside programs, which `scripts/tool` installs on first use.
 
+mod agents;
 mod blob_store;
 mod deployment;
 mod exports;
+mod grafana;
 #[allow(dead_code, unused_imports, reason = "the first tier uses the rest of it")]
 #[path = "../server/harness/mod.rs"]
 mod harness;

@@ -2,6 +2,7 @@
 
 mod access;
 mod across;
+mod agents;
 mod backup;
 mod client_commands;
 mod client_outages;
@@ -15,6 +16,7 @@ mod faults;
 mod flamegraphs;
 mod full_disk;
 mod gate;
+mod grafana;
 mod harness;
 mod layout;
 mod live;

@@ -39,7 +39,7 @@ impl Format for Folded {
 
     fn read(&self, input: &mut Input, recorder: &Recorder) -> Result<(), ReadError> {
         let metric = recorder.metric(&Metric::sum("samples", "count").shown_by_default());
-        let mut lines = FoldedLines::new(recorder, metric, Sample::default());
+        let mut lines = FoldedLines::new(recorder, metric);
         let mut unterminated = Vec::new();
         each_line(
             input,
@@ -57,7 +57,6 @@ impl Format for Folded {
 pub struct FoldedLines<'a> {
     recorder: &'a Recorder,
     metric: MetricId,
-    template: Sample,
     site: Site,
     lines: u64,
     stacks: u64,
@@ -65,9 +64,9 @@ pub struct FoldedLines<'a> {
 }
 
 impl<'a> FoldedLines<'a> {
-    /// Counts become values of `metric`. Each sample takes its time, track and labels from `template`.
-    pub fn new(recorder: &'a Recorder, metric: MetricId, template: Sample) -> Self {
-        Self { recorder, metric, template, site: Site::default(), lines: 0, stacks: 0, skipped: 0 }
+    /// Counts become values of `metric`.
+    pub fn new(recorder: &'a Recorder, metric: MetricId) -> Self {
+        Self { recorder, metric, site: Site::default(), lines: 0, stacks: 0, skipped: 0 }
     }
 
     pub fn record(&mut self, line: &[u8]) {
@@ -91,7 +90,7 @@ impl<'a> FoldedLines<'a> {
             stack.push(self.recorder.site(&self.site));
         }
         self.stacks += 1;
-        self.recorder.push(Sample { stack, values: vec![(self.metric, count)], ..self.template.clone() });
+        self.recorder.push(Sample { stack, values: vec![(self.metric, count)], ..Sample::default() });
     }
 
     /// Fails if there was text and none of it was a stack.

@@ -8,10 +8,11 @@ mod tests;
 
 pub use export::EXPORT;
 use profile::Profile;
+pub use samples::metric;
 
 use super::protobuf::{Value, WireError, fields};
 use super::{Format, Head, Input, ReadError};
-use crate::model::{Attributes, Diagnostic, Recorder};
+use crate::model::{Diagnostic, Recorder};
 
 /// How the text formats that came before `profile.proto` start.
 const LEGACY_HEADERS: [&str; 8] = [
@@ -68,7 +69,7 @@ impl Format for Pprof {
                 break;
             }
         }
-        let summary = record(input.buffered(), recorder, &Placement::default());
+        let summary = record(input.buffered(), recorder);
         recorder.release(retained_bytes);
         summary.map(|summary| summary.describe_session(recorder))
     }
@@ -89,15 +90,6 @@ fn has_shape(number: u32, message: &[u8]) -> bool {
                 | (4, Ok((1..=3 | 5, Value::Varint(_)) | (4, Value::Bytes(_))))
         )
     })
-}
-
-/// What the sender of a profile knows about it beyond its bytes.
-#[derive(Clone, Debug, Default)]
-pub struct Placement {
-    /// The time of every sample, on the recorder's clock. Without it, that is the profile's own time since 1970.
-    pub time_ns: Option<i64>,
-    /// Added to every sample. A sample's own label of the same name wins.
-    pub labels: Attributes,
 }
 
 /// A measure and its unit, both as the profile spells them.
@@ -143,11 +135,11 @@ impl Summary {
 }
 
 /// Records the samples of one uncompressed profile, with a metric for each sample type.
-pub fn record(bytes: &[u8], recorder: &Recorder, placement: &Placement) -> Result<Summary, ReadError> {
+pub fn record(bytes: &[u8], recorder: &Recorder) -> Result<Summary, ReadError> {
     let profile = Profile::index(bytes, recorder);
-    let summary = profile.summary().map_err(ReadError::Unreadable).map(|summary| {
-        let time_ns = placement.time_ns.or(summary.time_unix_ns);
-        Summary { samples: samples::record(&profile, &summary.sample_types, time_ns, &placement.labels), ..summary }
+    let summary = profile.summary().map_err(ReadError::Unreadable).map(|summary| Summary {
+        samples: samples::record(&profile, &summary.sample_types, summary.time_unix_ns),
+        ..summary
     });
     recorder.release(profile.retained_bytes);
     summary

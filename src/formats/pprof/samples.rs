@@ -14,7 +14,7 @@ use crate::model::{Attributes, Diagnostic, Metric, MetricId, Sample, Site, SiteI
 const UNKNOWN: &str = "[unknown]";
 
 /// Returns how many samples were recorded.
-pub fn record(profile: &Profile, types: &[ValueType], time_ns: Option<i64>, labels: &Attributes) -> u64 {
+pub fn record(profile: &Profile, types: &[ValueType], time_ns: Option<i64>) -> u64 {
     let recorder = profile.recorder;
     let default_name = profile.string(profile.default_sample_type).unwrap_or_default();
     let default_type = types.iter().find(|known| known.name == default_name).or(types.last());
@@ -25,7 +25,7 @@ pub fn record(profile: &Profile, types: &[ValueType], time_ns: Option<i64>, labe
     let mut walk = fields(profile.intact);
     while let (offset, Some(Ok(field))) = (walk.offset(), walk.next()) {
         let (2, Bytes(message)) = field else { continue };
-        let mut sample = Sample { time_ns, labels: labels.clone(), ..Sample::default() };
+        let mut sample = Sample { time_ns, ..Sample::default() };
         match resolver.fill(&mut sample, message) {
             Ok(()) => {
                 recorder.push(sample);
@@ -44,7 +44,7 @@ pub fn record(profile: &Profile, types: &[ValueType], time_ns: Option<i64>, labe
     recorded
 }
 
-fn metric(ValueType { name, unit }: &ValueType) -> Metric {
+pub fn metric(ValueType { name, unit }: &ValueType) -> Metric {
     let unit = if unit == "nanoseconds" { "ns" } else { unit };
     // Go's runtime profiles of what exists now, and the heap profile of Node's pprof package.
     let is_snapshot = name.starts_with("inuse_")

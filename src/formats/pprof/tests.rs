@@ -64,7 +64,7 @@ fn frames_without_symbols_empty_stacks_and_negative_values_are_kept() {
 }
 
 #[test]
-fn the_caller_places_and_labels_the_samples() {
+fn a_sample_has_the_profiles_time_and_every_value_of_a_label() {
     let mut bytes = profile(&[]);
     bytes.message(2, |sample| {
         sample.uint(1, 70).uint(2, 4);
@@ -73,14 +73,13 @@ fn the_caller_places_and_labels_the_samples() {
     bytes.message(11, |period_type| period_type.uint(1, 1).uint(2, 2)).uint(9, 5000);
     let loaded = testing::record(Limits::default(), |recorder| {
         recorder.set_origin(0);
-        let placement = Placement { time_ns: Some(77), labels: Attributes::new().with("host", "a") };
-        let summary = record(bytes.as_bytes(), recorder, &placement)?;
+        let summary = record(bytes.as_bytes(), recorder)?;
         let goroutines = ValueType { name: "goroutine".into(), unit: "count".into() };
         assert_eq!((summary.sample_types, summary.period_type), (vec![goroutines.clone()], Some(goroutines)));
         Ok("pprof")
     });
     let sample = &loaded.unwrap().events.samples[0];
-    assert_eq!((sample.time_ns, sample.labels.as_json()), (Some(77), r#"{"host":"a","size":[16,32]}"#));
+    assert_eq!((sample.time_ns, sample.labels.as_json()), (Some(5000), r#"{"size":[16,32]}"#));
 }
 
 #[test]

@@ -44,7 +44,7 @@ impl<W: Write> Sheet for Csv<W> {
 
 /// Text that a spreadsheet would take for a formula gets an apostrophe in front. All text is quoted, so that a reader
 /// that also splits at semicolons or tabs finds no new cell inside it.
-fn write_text(out: &mut impl Write, text: &str) -> io::Result<()> {
+pub fn write_text(out: &mut impl Write, text: &str) -> io::Result<()> {
     let is_formula = text.starts_with(['\t', '\r', '\n'])
         || text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
     out.write_all(if is_formula { b"\"'" } else { b"\"" })?;

@@ -121,8 +121,10 @@ impl Attempt {
         tracing::info!(session = %id, ?program, protocol, "capturing a Tracy client");
         let record = move |_: &[_], stop: &Stop| {
             let mut writer = opening.into_writer()?;
+            tracy.ingest.metrics.tracy_captures.inc();
             let outcome =
                 connection.capture(&mut writer, &tracy.ingest.limits, tracy.options.tracy_stall_timeout, stop);
+            tracy.ingest.metrics.tracy_captures.dec();
             if let Err(error) = writer.end(model::Ending::now(outcome.ending.reason())) {
                 tracing::warn!(session = %id, %error, "a Tracy capture could not be stored to its end");
             }

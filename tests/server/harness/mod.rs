@@ -4,6 +4,7 @@ pub mod commands;
 mod database;
 mod http;
 mod proxy;
+pub mod pyroscope;
 mod server;
 pub mod tracy;
 

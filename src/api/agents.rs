@@ -1,0 +1,132 @@
+//! Where Pyroscope's and OpenTelemetry's SDKs send. The paths and shapes are theirs.
+
+use axum::body::Body;
+use axum::extract::{FromRequest, Multipart, Request, State};
+use axum::http::HeaderMap;
+use axum::http::header::{CONTENT_ENCODING, CONTENT_TYPE};
+use axum::response::{IntoResponse, Response};
+use axum::routing::post;
+use bytes::Bytes;
+use prost::Message;
+use serde_json::json;
+use tokio::sync::OwnedSemaphorePermit;
+use utoipa_axum::routes;
+
+use super::body::read_batch;
+use super::extract::Query;
+use super::rpc::{self, OTLP_PROTOBUF, Proto, has_type, is_json};
+use super::{App, Routes};
+use crate::error::{Code, Result};
+use crate::formats::push::otlp;
+use crate::formats::push::pyroscope::{self, IngestBody, IngestParams};
+use crate::ingest::Ingest;
+use crate::limits::LimitExceeded;
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(push_profiles))
+        .routes(routes!(ingest_profile))
+        .routes(routes!(export_traces))
+        .route("/pyroscope/ingest", post(ingest_profile))
+}
+
+/// The body, and the room that it takes.
+async fn receive(ingest: &Ingest, headers: &HeaderMap, body: Body) -> Result<(Bytes, OwnedSemaphorePermit)> {
+    if let Some(encoding) = headers.get(CONTENT_ENCODING)
+        && !["gzip", "zstd", "identity", ""]
+            .iter()
+            .any(|known| encoding.as_bytes().eq_ignore_ascii_case(known.as_bytes()))
+    {
+        return Err(Code::InvalidRequest.with(format!("the Content-Encoding is {encoding:?}; send gzip, zstd or none")));
+    }
+    let limit = ingest.limits.max_batch_size;
+    let (body, room) =
+        read_batch(ingest, body, limit, LimitExceeded::bytes("the request", limit, "max-batch-size")).await?;
+    ingest.metrics.received_bytes.inc_by(body.len() as u64);
+    Ok((body, room))
+}
+
+/// Pyroscope's `Push` call. Success means that the profiles are durable.
+#[utoipa::path(post, path = "/push.v1.PusherService/Push", tag = "agents",
+    request_body(content(("application/proto"))), responses((status = OK, content_type = "application/proto")))]
+async fn push_profiles(State(App { ingest, .. }): State<App>, headers: HeaderMap, body: Body) -> Result<Proto<()>> {
+    rpc::check_codec(&headers)?;
+    let (body, _room) = receive(&ingest, &headers, body).await?;
+    ingest.push(move |pushes| pyroscope::read_push(pushes, &body)).await.map(|_| Proto(()))
+}
+
+/// Pyroscope's `/ingest`: one pprof profile or folded stacks. Success means that it is durable.
+#[utoipa::path(post, path = "/ingest", tag = "agents", params(IngestParams),
+    request_body(content(("application/octet-stream"), ("multipart/form-data"))), responses((status = OK)))]
+async fn ingest_profile(
+    State(App { ingest, .. }): State<App>,
+    Query(params): Query<IngestParams>,
+    request: Request,
+) -> Result<()> {
+    let (parts, body) = request.into_parts();
+    let (profile, _room) = receive(&ingest, &parts.headers, body).await?;
+    let body = if has_type(&parts.headers, "multipart/form-data") {
+        let (body, limit) = (profile, ingest.limits.max_batch_size);
+        let plain = tokio::task::spawn_blocking(move || crate::wire::inflate(&body, limit)).await??;
+        read_parts(Request::from_parts(parts, plain.into())).await?
+    } else {
+        IngestBody { profile, ..IngestBody::default() }
+    };
+    ingest.push(move |pushes| pyroscope::read_ingest(pushes, &params, &body)).await.map(drop)
+}
+
+async fn read_parts(request: Request) -> Result<IngestBody> {
+    let invalid = |reason: String| Code::InvalidRequest.with(format!("bad multipart body: {reason}"));
+    let mut parts = Multipart::from_request(request, &()).await.map_err(|error| invalid(error.body_text()))?;
+    let (mut profile, mut sample_type_config) = (None, Bytes::new());
+    while let Some(part) = parts.next_field().await.map_err(|error| invalid(error.body_text()))? {
+        let name = part.name().unwrap_or_default().to_owned();
+        let bytes = part.bytes().await.map_err(|error| invalid(error.body_text()))?;
+        match &*name {
+            "profile" | "jfr" => profile = Some(bytes),
+            "sample_type_config" => sample_type_config = bytes,
+            "prev_profile" if !bytes.is_empty() => {
+                return Err(Code::Unreadable.with("the profile holds running totals (prev_profile); upgrade the SDK"));
+            }
+            _ => {}
+        }
+    }
+    let profile = profile.ok_or_else(|| invalid("it has no part named profile".to_owned()))?;
+    Ok(IngestBody { profile, is_multipart: true, sample_type_config })
+}
+
+#[derive(Message)]
+struct ExportResponse {
+    #[prost(message, optional, tag = "1")]
+    partial_success: Option<PartialSuccess>,
+}
+
+#[derive(Message)]
+struct PartialSuccess {
+    #[prost(uint64, tag = "1")]
+    rejected_spans: u64,
+    #[prost(string, tag = "2")]
+    error_message: String,
+}
+
+/// OpenTelemetry traces over OTLP/HTTP. Success means that they are durable.
+#[utoipa::path(post, path = "/v1/traces", tag = "agents",
+    request_body(content(("application/x-protobuf"), (Object = "application/json"))), responses((status = OK)))]
+async fn export_traces(State(App { ingest, .. }): State<App>, headers: HeaderMap, body: Body) -> Result<Response> {
+    let ((body, _room), is_json) = (receive(&ingest, &headers, body).await?, is_json(&headers));
+    let mut losses = ingest.push(move |pushes| otlp::read(pushes, &body, is_json)).await?;
+    losses.retain(|loss| loss.code == otlp::BAD_SPAN);
+    let partial_success = losses.first().map(|first| PartialSuccess {
+        rejected_spans: losses.iter().map(|loss| loss.count).sum(),
+        error_message: first.message.clone(),
+    });
+    if !is_json {
+        return Ok(
+            ([(CONTENT_TYPE, OTLP_PROTOBUF)], ExportResponse { partial_success }.encode_to_vec()).into_response()
+        );
+    }
+    let answer = partial_success.map_or(json!({}), |PartialSuccess { rejected_spans, error_message }| {
+        json!({"partialSuccess": {"rejectedSpans": rejected_spans.to_string(), "errorMessage": error_message}})
+    });
+    Ok(axum::Json(answer).into_response())
+}

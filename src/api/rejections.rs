@@ -1,0 +1,110 @@
+//! The uploads and pushes that this server refused lately. Agents drop such answers without a word.
+//!
+//! The list is in memory, because a database that is full or away is one of the causes that it must show.
+
+use std::collections::VecDeque;
+use std::net::SocketAddr;
+use std::sync::Mutex;
+
+use axum::Json;
+use axum::extract::{ConnectInfo, MatchedPath, Request, State};
+use axum::http::Method;
+use axum::http::header::USER_AGENT;
+use axum::middleware::Next;
+use axum::response::Response;
+use jiff::Timestamp;
+use serde::Serialize;
+use utoipa::ToSchema;
+use utoipa_axum::routes;
+
+use super::extract::Query;
+use super::policy::Need;
+use super::{App, Routes};
+use crate::access::Scope;
+use crate::error::{Error, Result};
+use crate::query::{Page, Paging};
+
+const MAX_REJECTIONS: usize = 1000;
+const MAX_TEXT_BYTES: usize = 512;
+
+pub fn routes() -> Routes {
+    Routes::new().routes(routes!(list_rejections))
+}
+
+/// Newest first.
+#[derive(Default)]
+pub struct Rejections(Mutex<VecDeque<Rejection>>);
+
+#[derive(Clone, Serialize, ToSchema)]
+struct Rejection {
+    /// Of the latest such refusal.
+    #[schema(value_type = String, format = DateTime)]
+    time: Timestamp,
+    #[schema(value_type = String, format = DateTime)]
+    first_time: Timestamp,
+    count: u64,
+    #[serde(flatten)]
+    case: Case,
+}
+
+/// Refusals that agree in all this are counted as one item, so that one sender cannot push the others out.
+#[derive(Clone, PartialEq, Serialize, ToSchema)]
+struct Case {
+    /// The IP address that the request came from.
+    sender: Option<String>,
+    user_agent: Option<String>,
+    /// The request's `name` parameter.
+    name: Option<String>,
+    path: String,
+    status: u16,
+    code: &'static str,
+    detail: String,
+}
+
+impl Rejections {
+    fn add(&self, case: Case) {
+        let time = Timestamp::now();
+        let mut list = self.0.lock().expect("nothing panics with the lock held");
+        let earlier = list.iter().position(|known| known.case == case).and_then(|index| list.remove(index));
+        let (first_time, count) = earlier.map_or((time, 0), |earlier| (earlier.first_time, earlier.count));
+        list.push_front(Rejection { time, first_time, count: count + 1, case });
+        list.truncate(MAX_REJECTIONS);
+    }
+}
+
+pub async fn record(State(app): State<App>, request: Request, next: Next) -> Response {
+    let is_sending = match request.extensions().get::<MatchedPath>() {
+        Some(route) => Need::of(request.method(), route.as_str()).scope() == Some(Scope::Ingest),
+        // An agent with a wrong URL.
+        None => matches!(*request.method(), Method::POST | Method::PUT),
+    };
+    if !is_sending {
+        return next.run(request).await;
+    }
+    let (uri, user_agent) = (request.uri().clone(), request.headers().get(USER_AGENT).cloned());
+    let sender = request.extensions().get::<ConnectInfo<SocketAddr>>().map(|address| address.ip().to_canonical());
+    let response = next.run(request).await;
+    if let Some(error) = response.extensions().get::<Error>() {
+        let short = |text: &str| text[..text.floor_char_boundary(MAX_TEXT_BYTES)].to_owned();
+        let query: Vec<(String, String)> =
+            serde_html_form::from_str(uri.query().unwrap_or_default()).unwrap_or_default();
+        app.ingest.metrics.rejections.inc();
+        app.rejections.add(Case {
+            sender: sender.map(|address| address.to_string()),
+            user_agent: user_agent.map(|agent| short(&String::from_utf8_lossy(agent.as_bytes()))),
+            name: query.iter().find(|(key, _)| key == "name").map(|(_, name)| short(name)),
+            path: short(uri.path()),
+            status: response.status().as_u16(),
+            code: error.code.describe().0,
+            detail: short(&error.detail),
+        });
+    }
+    response
+}
+
+/// List the uploads, batches and pushes that this server has refused since it started: the latest 1000, newest first.
+#[utoipa::path(get, path = "/rejections", tag = "agents", params(Paging), responses((status = OK, body = Page<Rejection>)))]
+async fn list_rejections(State(app): State<App>, Query(paging): Query<Paging>) -> Result<Json<Page<Rejection>>> {
+    let list = app.rejections.0.lock().expect("nothing panics with the lock held");
+    Ok(Json(paging.slice(list.iter())?.map(Rejection::clone)))
+}

@@ -1,0 +1,152 @@
+//! What agents push without end: Pyroscope profiles and OpenTelemetry traces. Each becomes a self-contained batch.
+
+pub mod otlp;
+mod otlp_schema;
+pub mod pyroscope;
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+use bytes::Bytes;
+use ring::digest::{Context, SHA256};
+
+use super::ReadError;
+use crate::error::{Code, Error, Result};
+use crate::limits::{LimitExceeded, Limits};
+use crate::model::{Batch, Labels, Recorder, Sink, Stopped};
+use crate::wire;
+
+const MAX_PUSHES: usize = 4096;
+/// The events of a request may take this many times the largest batch's size in memory.
+const EXPANSION: u64 = 4;
+
+/// One profile, or the spans of one service instance.
+pub struct Push {
+    pub format: &'static str,
+    pub name: String,
+    pub labels: Labels,
+    /// The same when it is sent again.
+    pub digest: [u8; 16],
+    /// Its times are nanoseconds since 1970.
+    pub batch: Batch,
+}
+
+/// The pushes of one request, which share its limits.
+pub struct Pushes {
+    pub read: Vec<Push>,
+    /// Why the first part that is not among them was refused.
+    pub refusal: Option<Error>,
+    limits: Limits,
+    inflated_bytes: u64,
+    weight: usize,
+}
+
+impl Pushes {
+    pub fn new(limits: Limits) -> Self {
+        Self { read: Vec::new(), refusal: None, limits, inflated_bytes: 0, weight: 0 }
+    }
+
+    /// About how much memory they take.
+    pub fn weight(&self) -> usize {
+        self.weight
+    }
+
+    fn add(&mut self, push: Result<Push>) {
+        let too_many = || LimitExceeded::fixed("the number of profiles or resources in a request", MAX_PUSHES).into();
+        match push.and_then(|push| if self.read.len() < MAX_PUSHES { Ok(push) } else { Err(too_many()) }) {
+            Ok(push) => self.read.push(push),
+            Err(error) => drop(self.refusal.get_or_insert(error)),
+        }
+    }
+
+    /// Senders compress a request, what is inside it, or both, and not all of them say so.
+    fn inflate(&mut self, bytes: &Bytes) -> Result<Bytes> {
+        if !wire::is_compressed(bytes) {
+            return Ok(bytes.clone());
+        }
+        let limit = self.limits.max_batch_size;
+        if self.inflated_bytes > limit {
+            return Err(LimitExceeded::bytes("the inflated request", limit, "max-batch-size").into());
+        }
+        let plain = wire::inflate(bytes, limit);
+        self.inflated_bytes += plain.as_ref().map_or(limit, |plain| plain.len() as u64);
+        plain
+    }
+
+    /// Gathers all that `read` records into one batch.
+    fn record(&mut self, read: impl FnOnce(&Recorder) -> Result<(), ReadError>) -> Result<Batch> {
+        let limit = self.limits.max_batch_size.saturating_mul(EXPANSION);
+        let room = usize::try_from(limit).unwrap_or(usize::MAX).saturating_sub(self.weight);
+        let batch = Rc::new(Cell::new(Batch::default()));
+        let limits = Limits { max_reader_memory: limit.min(self.limits.max_reader_memory), ..self.limits.clone() };
+        let recorder = Recorder::new(Box::new(OneBatch { batch: batch.clone(), room, limit }), limits);
+        recorder.set_origin(0);
+        let outcome = read(&recorder);
+        recorder.flush();
+        if let Some(stopped) = recorder.stopped() {
+            self.weight += room;
+            return Err(Code::LimitExceeded.with(stopped.to_string()));
+        }
+        outcome.map_err(|error| Code::Unreadable.with(error.to_string()))?;
+        let batch = Batch { self_contained: true, ..batch.take() };
+        self.weight += batch.weight();
+        Ok(batch)
+    }
+}
+
+/// A recorder writes before its end only when it has filled the room.
+struct OneBatch {
+    batch: Rc<Cell<Batch>>,
+    room: usize,
+    limit: u64,
+}
+
+impl Sink for OneBatch {
+    fn write(&mut self, batch: &mut Batch) -> Result<(), Stopped> {
+        if batch.weight() >= self.room {
+            return Err(LimitExceeded::bytes("the decoded request", self.limit, "max-batch-size").into());
+        }
+        self.batch.set(std::mem::take(batch));
+        Ok(())
+    }
+
+    fn commit(&mut self) -> Result<(), Stopped> {
+        Ok(())
+    }
+
+    fn batch_bytes(&self) -> usize {
+        self.room
+    }
+}
+
+/// A hash that tells any two lists apart.
+pub fn digest_of<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> [u8; 16] {
+    let mut context = Context::new(&SHA256);
+    for part in parts {
+        context.update(&(part.len() as u64).to_le_bytes());
+        context.update(part);
+    }
+    *context.finish().as_ref().first_chunk().expect("SHA-256 has 32 bytes")
+}
+
+/// The occurrences of a repeated message field. Taking them one at a time keeps a hostile request from being
+/// expanded in memory as a whole.
+fn messages(message: &[u8], wanted: u32) -> impl Iterator<Item = Result<&[u8], ReadError>> {
+    use super::protobuf::{Value, fields};
+    fields(message).filter_map(move |field| match field {
+        Ok((number, Value::Bytes(bytes))) if number == wanted => Some(Ok(bytes)),
+        Ok((number, _)) if number == wanted => Some(Err(invalid(format!("field {number} is not a message")))),
+        Ok(_) => None,
+        Err(error) => Some(Err(invalid(error))),
+    })
+}
+
+fn invalid(reason: impl std::fmt::Display) -> ReadError {
+    ReadError::Unreadable(format!("the request is not valid: {reason}"))
+}
+
+impl From<ReadError> for Error {
+    fn from(error: ReadError) -> Self {
+        Code::Unreadable.with(error.to_string())
+    }
+}

@@ -1,0 +1,206 @@
+//! An `ExportTraceServiceRequest` of OTLP (<https://opentelemetry.io/docs/specs/otlp/>), as protobuf or JSON.
+
+use bytes::Bytes;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
+use serde_json::{Map, Value, json};
+
+use super::otlp_schema::{self as schema, to_map};
+use super::{Push, Pushes, digest_of, invalid, messages};
+use crate::error::Result;
+use crate::formats::ReadError;
+use crate::model::{
+    Attributes, Diagnostic, Labels, Level, Message, Recorder, SERVICE_NAME, Site, Span, SpanDetail, Track, TrackId,
+    TrackKind,
+};
+
+const FORMAT: &str = "otlp";
+/// The code of the diagnostic that counts the spans left out.
+pub const BAD_SPAN: &str = "bad_span";
+/// Of one span or resource. Decoded, it can take a hundred times as much.
+const MAX_MESSAGE_BYTES: usize = 1 << 20;
+const MAX_LABELS: usize = 48;
+const MAX_LABEL_NAME_BYTES: usize = 128;
+const MAX_LABEL_VALUE_BYTES: usize = 256;
+const KINDS: [&str; 5] = ["internal", "server", "client", "producer", "consumer"];
+
+/// A message that is yet to be decoded.
+#[derive(Clone, Copy)]
+enum Raw<'a> {
+    Protobuf(&'a [u8]),
+    Json(&'a [u8]),
+}
+
+/// The fields that lead from a request to its spans.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Envelope<'a> {
+    #[serde(borrow)]
+    resource: Option<&'a RawValue>,
+    #[serde(borrow)]
+    scope: Option<&'a RawValue>,
+    #[serde(borrow, alias = "resourceSpans", alias = "scopeSpans")]
+    spans: Option<Vec<&'a RawValue>>,
+}
+
+type Members<'a> = Box<dyn Iterator<Item = Result<Raw<'a>, ReadError>> + 'a>;
+
+impl<'a> Raw<'a> {
+    fn bytes(self) -> &'a [u8] {
+        let (Self::Protobuf(bytes) | Self::Json(bytes)) = self;
+        bytes
+    }
+
+    fn decode<T: prost::Message + DeserializeOwned + Default>(self) -> Result<T, String> {
+        match self {
+            _ if self.bytes().len() > MAX_MESSAGE_BYTES => {
+                Err(format!("a message has {} bytes, and the limit is {MAX_MESSAGE_BYTES}", self.bytes().len()))
+            }
+            Self::Protobuf(bytes) => T::decode(bytes).map_err(|error| error.to_string()),
+            Self::Json(bytes) => serde_json::from_slice(bytes).map_err(|error| error.to_string()),
+        }
+    }
+
+    /// The members of one level: in protobuf, the field with this number.
+    fn members(self, number: u32) -> Result<Members<'a>, ReadError> {
+        Ok(match self {
+            Self::Protobuf(bytes) => Box::new(messages(bytes, number).map(|member| member.map(Self::Protobuf))),
+            Self::Json(bytes) => {
+                let Envelope { spans, .. } = serde_json::from_slice(bytes).map_err(invalid)?;
+                Box::new(spans.into_iter().flatten().map(|member| Ok(Self::Json(member.get().as_bytes()))))
+            }
+        })
+    }
+
+    /// The resource or the scope that the members belong to.
+    fn head<T: prost::Message + DeserializeOwned + Default>(self) -> Result<T, ReadError> {
+        let head = match self {
+            Self::Protobuf(bytes) => messages(bytes, 1).next().transpose()?.map(Self::Protobuf),
+            Self::Json(bytes) => {
+                let Envelope { resource, scope, .. } = serde_json::from_slice(bytes).map_err(invalid)?;
+                resource.or(scope).map(|head| Self::Json(head.get().as_bytes()))
+            }
+        };
+        head.map_or_else(|| Ok(T::default()), |head| head.decode().map_err(invalid))
+    }
+}
+
+pub fn read(pushes: &mut Pushes, body: &Bytes, is_json: bool) -> Result<()> {
+    let body = pushes.inflate(body)?;
+    for resource_spans in if is_json { Raw::Json(&body) } else { Raw::Protobuf(&body) }.members(1)? {
+        if let Some(push) = read_resource(pushes, resource_spans?).transpose() {
+            pushes.add(push);
+        }
+    }
+    Ok(())
+}
+
+/// `None` if it has no spans.
+fn read_resource(pushes: &mut Pushes, resource_spans: Raw) -> Result<Option<Push>> {
+    let resource = to_map(resource_spans.head::<schema::Resource>()?.attributes);
+    let mut batch = pushes.record(|recorder| {
+        let track = recorder.track(&Track::new("traces", TrackKind::Linked));
+        for scope_spans in resource_spans.members(2)? {
+            let scope_spans = scope_spans?;
+            let scope: schema::Scope = scope_spans.head()?;
+            for span in scope_spans.members(2)?.take_while(|_| recorder.stopped().is_none()) {
+                match span?.decode() {
+                    Ok(span) => record(recorder, track, &scope.name, span),
+                    Err(reason) => recorder.report(Diagnostic::loss(BAD_SPAN, format!("a span is lost: {reason}"))),
+                }
+            }
+        }
+        Ok(())
+    })?;
+    if batch.spans.is_empty() && batch.diagnostics.is_empty() {
+        return Ok(None);
+    }
+    batch.repair();
+    let name = resource.get("service.name").and_then(Value::as_str).unwrap_or("unknown_service").to_owned();
+    let mut labels = labels(&resource);
+    labels.insert(SERVICE_NAME.to_owned(), name.clone());
+    batch.metadata.insert("resource".to_owned(), resource.into());
+    Ok(Some(Push { format: FORMAT, name, labels, digest: digest_of([resource_spans.bytes()]), batch }))
+}
+
+/// The short, plain attributes. Those that name the instance come first, so that they always fit.
+fn labels(resource: &Map<String, Value>) -> Labels {
+    let mut labels: Vec<_> = resource
+        .iter()
+        .filter(|(name, _)| !name.is_empty() && !name.starts_with("telemetry.") && *name != "service.name")
+        .filter_map(|(name, value)| match value {
+            Value::String(text) => Some((name.clone(), text.clone())),
+            Value::Number(_) | Value::Bool(_) => Some((name.clone(), value.to_string())),
+            _ => None,
+        })
+        .filter(|(name, value)| {
+            name.len() <= MAX_LABEL_NAME_BYTES && (1..=MAX_LABEL_VALUE_BYTES).contains(&value.len())
+        })
+        .filter(|(name, value)| !name.contains('\0') && !value.contains('\0'))
+        .collect();
+    labels.sort_by_key(|(name, _)| !name.starts_with("service."));
+    labels.into_iter().take(MAX_LABELS).collect()
+}
+
+fn record(recorder: &Recorder, track: TrackId, scope: &str, span: schema::Span) {
+    let (trace_id, span_id) = (hex(&span.trace_id), hex(&span.span_id));
+    for event in span.events {
+        let mut attributes = to_map(event.attributes);
+        attributes.insert("trace_id".to_owned(), trace_id.as_str().into());
+        attributes.insert("span_id".to_owned(), span_id.as_str().into());
+        recorder.push(Message {
+            time_ns: time_ns(event.time_unix_nano),
+            track: Some(track),
+            level: (event.name == "exception").then_some(Level::Error),
+            text: event.name,
+            attributes: to_attributes(attributes),
+            ..Message::default()
+        });
+    }
+
+    // The names that OpenTelemetry gives these facts where a format has no field for them.
+    let mut attributes = to_map(span.attributes);
+    let mut add = |name: &str, value: Value| attributes.insert(name.to_owned(), value);
+    add("trace_id", trace_id.into());
+    if let Some(kind) = (span.kind as usize).checked_sub(1).and_then(|index| KINDS.get(index)) {
+        add("span.kind", (*kind).into());
+    }
+    if let Some(schema::Status { code: code @ (1 | 2), message }) = span.status {
+        add("otel.status_code", if code == 1 { "OK" } else { "ERROR" }.into());
+        if !message.is_empty() {
+            add("otel.status_description", message.into());
+        }
+    }
+    if !span.links.is_empty() {
+        let link = |schema::Link { trace_id, span_id, attributes }| json!({"trace_id": hex(&trace_id), "span_id": hex(&span_id), "attributes": to_map(attributes)});
+        add("otel.links", span.links.into_iter().map(link).collect());
+    }
+
+    let start_ns = time_ns(span.start_time_unix_nano);
+    let id = |bytes: Vec<u8>| bytes.try_into().ok().map(u64::from_be_bytes).filter(|id| *id != 0);
+    let (id, parent_id, attributes) = (id(span.span_id), id(span.parent_span_id), to_attributes(attributes));
+    recorder.push(Span {
+        track,
+        site: recorder.site(&Site { category: scope.to_owned(), ..Site::named(span.name) }),
+        start_ns,
+        duration_ns: start_ns.zip(time_ns(span.end_time_unix_nano)).map(|(start_ns, end_ns)| end_ns - start_ns),
+        detail: SpanDetail { id, parent_id, attributes, ..SpanDetail::default() }.boxed(),
+        ..Span::default()
+    });
+}
+
+/// 0 is a time that was not set.
+fn time_ns(unix_ns: u64) -> Option<i64> {
+    i64::try_from(unix_ns).ok().filter(|unix_ns| *unix_ns > 0)
+}
+
+fn to_attributes(pairs: Map<String, Value>) -> Attributes {
+    Attributes::from_stored(if pairs.is_empty() { String::new() } else { Value::Object(pairs).to_string() })
+}
+
+/// An id has at most 16 bytes. A longer one is cut, since every event of its span repeats it.
+fn hex(id: &[u8]) -> String {
+    let digits = id.iter().take(16).flat_map(|byte| [byte >> 4, byte & 15]);
+    digits.map(|digit| char::from(b"0123456789abcdef"[usize::from(digit)])).collect()
+}

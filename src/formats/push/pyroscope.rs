@@ -1,0 +1,240 @@
+//! The two ways in which Pyroscope's SDKs send a profile: the `Push` call and `/ingest`.
+
+use bytes::Bytes;
+use jiff::Timestamp;
+use prost::Message;
+use serde::Deserialize;
+use utoipa::IntoParams;
+
+use super::{Push, Pushes, digest_of, invalid, messages};
+use crate::error::{Code, Result};
+use crate::formats::folded::FoldedLines;
+use crate::formats::pprof::{self, ValueType};
+use crate::formats::text::is_line_break;
+use crate::model::{Batch, Labels, Metric, MetricKind, SERVICE_NAME, Sample};
+
+pub const FORMAT: &str = "pyroscope";
+const MAX_LABELS: usize = 1024;
+/// An earlier time is a clock that was never set.
+const YEAR_1971_NS: i64 = 365 * 86_400 * 1_000_000_000;
+/// What may follow the last dot in the name of an application that sends folded stacks.
+const FOLDED_TYPES: [&str; 13] = [
+    "cpu",
+    "itimer",
+    "wall",
+    "alloc_objects",
+    "alloc_space",
+    "inuse_objects",
+    "inuse_space",
+    "goroutines",
+    "mutex_count",
+    "mutex_duration",
+    "block_count",
+    "block_duration",
+    "exceptions",
+];
+
+#[derive(Clone, PartialEq, Message)]
+pub struct LabelPair {
+    #[prost(string, tag = "1")]
+    pub name: String,
+    #[prost(string, tag = "2")]
+    pub value: String,
+}
+
+#[derive(Message)]
+struct RawSample {
+    #[prost(bytes = "bytes", tag = "1")]
+    profile: Bytes,
+    /// A UUID.
+    #[prost(string, tag = "2")]
+    id: String,
+}
+
+/// Reads a `push.v1.PushRequest`: series (1) of labels (1) and samples (2).
+pub fn read_push(pushes: &mut Pushes, body: &Bytes) -> Result<()> {
+    let request = pushes.inflate(body)?;
+    for series in messages(&request, 1) {
+        let series = series?;
+        let mut labels = Labels::new();
+        for pair in messages(series, 1).take(MAX_LABELS) {
+            let LabelPair { name, value } = LabelPair::decode(pair?).map_err(invalid)?;
+            labels.insert(name, value);
+        }
+        let family = labels.get("__name__").cloned().unwrap_or_default();
+        for sample in messages(series, 2) {
+            let RawSample { profile, id } = RawSample::decode(request.slice_ref(sample?)).map_err(invalid)?;
+            let push = pushes.inflate(&profile).and_then(|profile| {
+                let batch = read_pprof(pushes, &profile, None, &family)?;
+                Ok(new_push(labels.clone(), digest_of([&*profile, id.as_bytes(), family.as_bytes()]), batch))
+            });
+            pushes.add(push);
+        }
+    }
+    Ok(())
+}
+
+/// SDKs send further parameters, which say nothing that the profile does not.
+#[derive(Deserialize, IntoParams)]
+#[serde(rename_all = "camelCase")]
+#[into_params(parameter_in = Query)]
+pub struct IngestParams {
+    /// The service and its labels: `app{env=ci,region=eu}`.
+    name: String,
+    /// When the profile began, in seconds, milliseconds, microseconds or nanoseconds since 1970.
+    from: Option<u64>,
+    /// `pprof`, `folded` or `lines`. If not given, multipart is pprof and any other body is folded stacks.
+    format: Option<String>,
+    /// Samples a second, for folded stacks. 100 if not given.
+    sample_rate: Option<u32>,
+    /// What folded stacks count, where that is not `samples`.
+    units: Option<String>,
+    /// Becomes the label `pyroscope_spy`.
+    spy_name: Option<String>,
+}
+
+/// The body of an `/ingest` request, or its parts.
+#[derive(Default)]
+pub struct IngestBody {
+    pub profile: Bytes,
+    pub is_multipart: bool,
+    pub sample_type_config: Bytes,
+}
+
+pub fn read_ingest(pushes: &mut Pushes, params: &IngestParams, body: &IngestBody) -> Result<()> {
+    let (mut service, mut labels) = parse_name(&params.name)?;
+    let from_ns = params.from.map(unix_ns).transpose()?.filter(|from_ns| *from_ns >= YEAR_1971_NS);
+    let profile = pushes.inflate(&body.profile)?;
+    let profile = pushes.inflate(&profile)?;
+    let (batch, family) = match params.format.as_deref().unwrap_or(if body.is_multipart { "pprof" } else { "" }) {
+        "pprof" => {
+            // Go's mutex and block profiles have the same sample types, and only their display names differ.
+            let config = String::from_utf8_lossy(&body.sample_type_config);
+            let family = ["mutex", "block"].into_iter().find(|name| config.contains(&format!("\"{name}_")));
+            (read_pprof(pushes, &profile, from_ns, family.unwrap_or_default())?, family.unwrap_or_default())
+        }
+        format @ ("" | "folded" | "collapsed" | "groups" | "lines") => {
+            let kind;
+            (service, kind) =
+                service.rsplit_once('.').filter(|(_, kind)| FOLDED_TYPES.contains(kind)).unwrap_or((service, "cpu"));
+            (read_folded(pushes, &profile, from_ns, folded_metric(kind, params), format == "lines")?, kind)
+        }
+        format => {
+            let detail = format!("/ingest does not read the format {format:?}; send pprof, folded or lines");
+            return Err(Code::Unreadable.with(detail));
+        }
+    };
+    labels.entry(SERVICE_NAME.to_owned()).or_insert_with(|| service.to_owned());
+    labels.extend(params.spy_name.clone().map(|spy| ("pyroscope_spy".to_owned(), spy)));
+    // With no time of its own, the same text again is the next profile and not a repeat.
+    let time_ns = batch.time_range().bounds().map(|(first_ns, _)| first_ns).or(from_ns).unwrap_or(0);
+    pushes.add(Ok(new_push(labels, digest_of([&*profile, &time_ns.to_le_bytes(), family.as_bytes()]), batch)));
+    Ok(())
+}
+
+fn new_push(mut labels: Labels, digest: [u8; 16], batch: Batch) -> Push {
+    // The session id is what tells two processes with the same tags apart.
+    labels.retain(|name, value| !value.is_empty() && (!name.starts_with("__") || name == "__session_id__"));
+    let name = labels.entry(SERVICE_NAME.to_owned()).or_insert_with(|| "unspecified".to_owned()).clone();
+    Push { format: FORMAT, name, labels, digest, batch }
+}
+
+fn parse_name(text: &str) -> Result<(&str, Labels)> {
+    let bad = || Code::InvalidRequest.with(format!("the name {text:.200} is not like app or app{{env=ci,region=eu}}"));
+    let (service, pairs) = text.trim().split_once('{').unwrap_or((text, "}"));
+    let pairs = pairs.strip_suffix('}').filter(|_| !service.trim().is_empty()).ok_or_else(bad)?;
+    let pair = |pair: &str| pair.split_once('=').map(|(name, value)| (name.trim().to_owned(), value.trim().to_owned()));
+    let labels: Option<Labels> = pairs.split(',').filter(|pair| !pair.trim().is_empty()).map(pair).collect();
+    Ok((service.trim(), labels.ok_or_else(bad)?))
+}
+
+/// The number of digits gives the unit.
+fn unix_ns(time: u64) -> Result<i64> {
+    let unit_ns = match time.checked_ilog10().map(|log| log + 1) {
+        Some(19) => 1,
+        Some(16) => 1000,
+        Some(13) => 1_000_000,
+        _ => 1_000_000_000,
+    };
+    let time_ns = time.checked_mul(unit_ns).and_then(|time_ns| time_ns.try_into().ok());
+    time_ns.ok_or_else(|| Code::InvalidRequest.with(format!("from ({time}) is not a time before the year 2262")))
+}
+
+fn now_ns() -> i64 {
+    Timestamp::now().as_nanosecond() as i64
+}
+
+/// `from_ns` wins over the profile's own time, since Node's SDK puts the end of the window there.
+fn read_pprof(pushes: &mut Pushes, profile: &[u8], from_ns: Option<i64>, family: &str) -> Result<Batch> {
+    let mut own_ns = None;
+    let mut batch = pushes.record(|recorder| {
+        own_ns = pprof::record(profile, recorder)?.time_unix_ns;
+        Ok(())
+    })?;
+    for (_, metric) in &mut batch.metrics {
+        if matches!(family, "mutex" | "block") {
+            metric.name = format!("{family}_{}", metric.name);
+        }
+        // A session holds several kinds of profile, and which came first must not decide what it shows.
+        metric.is_default = matches!(&*metric.name, "cpu" | "wall");
+    }
+    place(&mut batch, from_ns.or(own_ns.filter(|own_ns| *own_ns >= YEAR_1971_NS)));
+    Ok(batch)
+}
+
+/// The metric, and what one count is worth in its unit.
+fn folded_metric(kind: &str, params: &IngestParams) -> (Metric, i64) {
+    let period_ns = 1_000_000_000 / i64::from(params.sample_rate.filter(|rate| *rate > 0).unwrap_or(100));
+    let (name, unit, scale) = match (kind, params.units.as_deref().unwrap_or("samples")) {
+        ("cpu" | "itimer", "samples") => ("cpu", "ns", period_ns.max(1)),
+        ("wall", "samples") => ("wall", "ns", period_ns.max(1)),
+        ("cpu" | "wall", "nanoseconds") => (kind, "ns", 1),
+        ("cpu" | "itimer" | "wall", "bytes") => ("bytes", "bytes", 1),
+        ("cpu" | "itimer" | "wall", units) => (units, "count", 1),
+        ("alloc_space" | "inuse_space", _) => (kind, "bytes", 1),
+        ("mutex_count", _) => ("mutex_contentions", "count", 1),
+        ("block_count", _) => ("block_contentions", "count", 1),
+        ("mutex_duration", _) => ("mutex_delay", "ns", 1),
+        ("block_duration", _) => ("block_delay", "ns", 1),
+        _ => (kind, "count", 1),
+    };
+    let metric = pprof::metric(&ValueType { name: name.to_owned(), unit: unit.to_owned() });
+    (Metric { is_default: matches!(name, "cpu" | "wall"), ..metric }, scale)
+}
+
+/// In the `lines` format a line is one sample and has no count.
+fn read_folded(
+    pushes: &mut Pushes,
+    text: &[u8],
+    from_ns: Option<i64>,
+    (metric, scale): (Metric, i64),
+    is_lines: bool,
+) -> Result<Batch> {
+    let mut batch = pushes.record(|recorder| {
+        let mut lines = FoldedLines::new(recorder, recorder.metric(&metric));
+        for line in text.split(is_line_break).take_while(|_| recorder.stopped().is_none()) {
+            if is_lines && !line.trim_ascii().is_empty() {
+                lines.record(&[line, b" 1"].concat());
+            } else {
+                lines.record(line);
+            }
+        }
+        lines.finish()
+    })?;
+    for (_, value) in batch.samples.iter_mut().flat_map(|sample| &mut sample.values) {
+        *value = value.saturating_mul(scale);
+    }
+    place(&mut batch, from_ns);
+    Ok(batch)
+}
+
+fn place(batch: &mut Batch, time_ns: Option<i64>) {
+    // An empty heap is a picture too. Without a sample, the one before would pass for the latest.
+    let snapshots = batch.metrics.iter().filter(|(_, metric)| metric.kind == MetricKind::Snapshot);
+    let values: Vec<_> = snapshots.map(|(id, _)| (*id, 0)).collect();
+    if batch.samples.is_empty() && !values.is_empty() {
+        batch.samples.push(Sample { values, ..Sample::default() });
+    }
+    let time_ns = time_ns.unwrap_or_else(now_ns);
+    batch.samples.iter_mut().for_each(|sample| sample.time_ns = Some(time_ns));
+}

@@ -1,0 +1,43 @@
+//! The metrics that come from the database. A scrape must be answered also while that is slow or away.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio::sync::Mutex;
+use tokio::time::timeout;
+
+use super::Ingest;
+
+const PATIENCE: Duration = Duration::from_secs(3);
+/// A sum that takes longer than this is kept for a while, so that it costs the database a thousandth of its time.
+const CHEAP_SUM: Duration = Duration::from_millis(20);
+const MAX_SUM_AGE: Duration = Duration::from_secs(300);
+
+/// When the stored bytes may be added up again. It is locked while they are.
+pub type SumIsDue = Arc<Mutex<Option<Instant>>>;
+
+impl Ingest {
+    pub async fn measure_store(self: &Arc<Self>) {
+        let Ok(Ok(live)) = timeout(PATIENCE, self.store.count_live_sessions()).await else {
+            self.metrics.database_up.set(0);
+            return;
+        };
+        self.metrics.database_up.set(1);
+        self.metrics.live_sessions.set(live);
+
+        let started = Instant::now();
+        let due = self.sum_is_due.clone().try_lock_owned().ok();
+        let Some(mut due) = due.filter(|due| due.is_none_or(|due| due <= started)) else { return };
+        let ingest = self.clone();
+        let sum = tokio::spawn(async move {
+            // After a failure the last figure stands, and `database_up` tells of the trouble.
+            if let Ok(bytes) = ingest.store.sum_stored_bytes().await {
+                ingest.metrics.stored_bytes.set(bytes);
+            }
+            let took = started.elapsed();
+            *due = (took > CHEAP_SUM).then(|| Instant::now() + (took * 1000).min(MAX_SUM_AGE));
+        });
+        // A slow sum goes on, for the next scrape.
+        drop(timeout(PATIENCE, sum).await);
+    }
+}

@@ -1,0 +1,117 @@
+//! Pushes from agents. Those with one label set are a series, and join that series' one live session.
+//!
+//! A push is stored like a numbered batch, but that the commit gives it its number and knows a repeat by its digest.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures_util::StreamExt;
+use jiff::Timestamp;
+
+use super::{Ingest, NewSession};
+use crate::error::{Code, Result};
+use crate::formats::push::{Push, Pushes, digest_of};
+use crate::model::{Batch, Diagnostic, Session, Visitor};
+use crate::wire;
+
+const PUSHES_AT_ONCE: usize = 16;
+/// A push tries again when its session ends, is deleted or is created by another server under its hands.
+const ATTEMPTS: usize = 8;
+
+impl Ingest {
+    /// Stores all that `read` finds in a request, and then fails if any part was refused. Gives what was lost within
+    /// the stored parts.
+    pub async fn push(
+        self: &Arc<Self>,
+        read: impl FnOnce(&mut Pushes) -> Result<()> + Send + 'static,
+    ) -> Result<Vec<Diagnostic>> {
+        let inflating = self.budget.inflating.clone().acquire_owned().await;
+        let mut pushes = Pushes::new(self.limits.clone());
+        let (pushes, outcome, inflating) = tokio::task::spawn_blocking(move || {
+            let outcome = read(&mut pushes);
+            (pushes, outcome, inflating)
+        })
+        .await?;
+        let room = self.budget.decoding.reserve(pushes.weight() * 3).await;
+        drop(inflating);
+
+        let diagnostics = pushes.read.iter().flat_map(|push| push.batch.diagnostics.iter());
+        let losses = diagnostics.filter(|diagnostic| diagnostic.data_lost).cloned().collect();
+        let (ingest, refusal) = (self.clone(), pushes.refusal);
+        // A task of its own: these senders hang up after a short wait and never send again.
+        let stored = self.tasks.spawn(async move {
+            let _room = room;
+            let stores = futures_util::stream::iter(pushes.read).map(|push| ingest.clone().store_push(push));
+            stores.buffer_unordered(PUSHES_AT_ONCE).fold(Ok(()), async |all: Result<()>, one| all.and(one)).await
+        });
+        stored.await?.and(outcome)?;
+        refusal.map_or(Ok(losses), Err)
+    }
+
+    async fn store_push(self: Arc<Self>, push: Push) -> Result<()> {
+        let Push { format, name, labels, digest, mut batch } = push;
+        let pairs = labels.iter().flat_map(|(name, value)| [name.as_bytes(), value.as_bytes()]);
+        let series = digest_of([format.as_bytes()].into_iter().chain(pairs));
+        let digest = digest_of([&series[..], &digest]);
+        let series = format!("{:032x}", u128::from_be_bytes(series));
+        let first_ns = batch.time_range().bounds().map(|(first_ns, _)| first_ns);
+        let started_at = first_ns.and_then(|first_ns| Timestamp::from_nanosecond(first_ns.into()).ok());
+        let new = NewSession { name, labels, format: format.to_owned(), started_at, ..NewSession::default() };
+
+        let mut origin_ns = 0;
+        for _ in 0..ATTEMPTS {
+            let session = match self.store.live_session_of(&series).await? {
+                Some(session) => session,
+                // Otherwise a repeat that comes after its session has ended would leave an empty one.
+                None if self.store.has_push(&digest).await? => return Ok(()),
+                None => match self.create_rolling(&new, &series).await {
+                    Err(error) if error.code == Code::NotFound => continue,
+                    created => created?,
+                },
+            };
+            let started_ns = session.started_at().as_nanosecond() as i64;
+            let shift = Shift(started_ns - std::mem::replace(&mut origin_ns, started_ns));
+            match self.append_push(&session, digest, &mut batch, shift).await {
+                Err(error) if matches!(error.code, Code::Conflict | Code::NotFound) => {}
+                result => return result,
+            }
+        }
+        Err(Code::Overloaded.with("the sessions of this label set end as fast as they begin; raise --push-session-age"))
+    }
+
+    async fn create_rolling(&self, new: &NewSession, series: &str) -> Result<Session> {
+        self.space.check_database()?;
+        let session = Session { series: Some(series.to_owned()), ..new.clone().into_session()? };
+        Ok(self.insert(session).await?.0)
+    }
+
+    async fn append_push(
+        self: &Arc<Self>,
+        session: &Session,
+        digest: [u8; 16],
+        batch: &mut Batch,
+        mut shift: Shift,
+    ) -> Result<()> {
+        let (ingest, mut moved) = (self.clone(), std::mem::take(batch));
+        let (moved, body, inspected) = tokio::task::spawn_blocking(move || {
+            moved.visit_events(&mut shift);
+            let body = Bytes::from(wire::encode(&moved));
+            // Reading it back proves that what is acknowledged can be compacted.
+            let inspected = super::stream::Inspected::new(&body, &ingest.limits);
+            (moved, body, inspected)
+        })
+        .await?;
+        *batch = moved;
+        let mut inspected = inspected?;
+        inspected.digest = digest.to_vec();
+        self.append(session.id, None, body, inspected).await.map(drop)
+    }
+}
+
+struct Shift(i64);
+
+impl Visitor for Shift {
+    fn time(&mut self, time_ns: &mut i64) {
+        *time_ns = time_ns.saturating_sub(self.0);
+    }
+}

@@ -1,0 +1,255 @@
+//! Nesting by parent id, for the spans on a [`TrackKind::Linked`](super::TrackKind::Linked) track.
+//!
+//! Spans are sorted by trace, on disk if need be, and each trace is then linked in memory. A span whose parent is not
+//! among them is a root.
+
+use std::io;
+
+use bytes::{Buf, BufMut};
+use foldhash::HashMap;
+use serde::Deserialize;
+
+use super::{Event, SiteId, Span};
+use crate::spill::{Sorter, Spill};
+
+const SORT_BYTES: usize = 24 << 20;
+/// A trace that is larger is linked in parts. The spans that are still running carry over from one to the next.
+const TRACE_BYTES: usize = 32 << 20;
+/// A span that would lie deeper starts again as a root.
+const MAX_DEPTH: usize = 4096;
+
+/// Takes a span that has its depth and self time, with its stack from the root down to itself.
+type Visit<'a> = dyn FnMut(Span, &[SiteId]) -> io::Result<()> + 'a;
+
+pub struct Linker {
+    sorter: Sorter<Traced>,
+    trace_bytes: usize,
+}
+
+impl Default for Linker {
+    fn default() -> Self {
+        Self { sorter: Sorter::new(SORT_BYTES), trace_bytes: TRACE_BYTES }
+    }
+}
+
+impl Linker {
+    /// A self time that the span has already is kept.
+    pub fn push(&mut self, span: Span) -> io::Result<()> {
+        #[derive(Deserialize)]
+        struct Named<'a> {
+            trace_id: &'a str,
+        }
+        let named = span.detail.as_ref().and_then(|detail| serde_json::from_str(detail.attributes.as_json()).ok());
+        let trace = named.and_then(|Named { trace_id }| u128::from_str_radix(trace_id, 16).ok());
+        self.sorter.push(&Traced(trace.unwrap_or(0), span))
+    }
+
+    /// Gives the number of times that a trace was too large or too deep to be linked in one piece.
+    pub fn finish(self, visit: &mut Visit) -> io::Result<u64> {
+        let (mut trace, mut current) = (Trace::default(), None);
+        for traced in self.sorter.finish()? {
+            let Traced(id, span) = traced?;
+            if current.replace(id) != Some(id) {
+                trace.release(None, visit)?;
+            } else if trace.bytes >= self.trace_bytes {
+                trace.cuts += 1;
+                trace.release(span.start_ns, visit)?;
+                if trace.bytes >= self.trace_bytes / 2 {
+                    trace.release(None, visit)?;
+                }
+            }
+            trace.add(Node { span, children_ns: 0, covered_until_ns: i64::MIN, is_counted: false });
+        }
+        trace.release(None, visit)?;
+        Ok(trace.cuts)
+    }
+}
+
+#[derive(Default)]
+struct Trace {
+    /// In the order of their starts.
+    nodes: Vec<Node>,
+    bytes: usize,
+    cuts: u64,
+}
+
+struct Node {
+    span: Span,
+    /// The union of its children so far, within its own time, and where that ends.
+    children_ns: i64,
+    covered_until_ns: i64,
+    /// It is in its parent's `children_ns`.
+    is_counted: bool,
+}
+
+impl Node {
+    fn extent(&self) -> Option<(i64, i64)> {
+        let start_ns = self.span.start_ns?;
+        Some((start_ns, start_ns.saturating_add(self.span.duration_ns?)))
+    }
+
+    fn cover(&mut self, (start_ns, end_ns): (i64, i64)) {
+        let Some((own_start_ns, own_end_ns)) = self.extent() else { return };
+        let (start_ns, end_ns) = (start_ns.max(own_start_ns).max(self.covered_until_ns), end_ns.min(own_end_ns));
+        if start_ns < end_ns {
+            self.children_ns += end_ns - start_ns;
+            self.covered_until_ns = end_ns;
+        }
+    }
+}
+
+impl Trace {
+    fn add(&mut self, node: Node) {
+        self.bytes += size_of::<Node>() + node.span.heap_bytes();
+        self.nodes.push(node);
+    }
+
+    /// Finds each span's parent, and takes the span out of that one's self time.
+    fn link(&mut self) -> Vec<Option<usize>> {
+        let ids =
+            self.nodes.iter().enumerate().filter_map(|(index, node)| Some((node.span.detail.as_ref()?.id?, index)));
+        let by_id: HashMap<u64, usize> = ids.collect();
+        let mut parents = Vec::with_capacity(self.nodes.len());
+        for index in 0..self.nodes.len() {
+            let child = &mut self.nodes[index];
+            let parent = child.span.detail.as_ref().and_then(|detail| by_id.get(&detail.parent_id?).copied());
+            let parent = parent.filter(|parent| *parent != index);
+            if let (Some(parent), Some(extent)) = (parent, child.extent())
+                && !std::mem::replace(&mut child.is_counted, true)
+            {
+                self.nodes[parent].cover(extent);
+            }
+            parents.push(parent);
+        }
+        parents
+    }
+
+    /// Hands over every span but those that are running at `now_ns`, and their ancestors.
+    fn release(&mut self, now_ns: Option<i64>, visit: &mut Visit) -> io::Result<()> {
+        let parents = self.link();
+        let mut children = vec![Vec::new(); parents.len()];
+        let mut stays = vec![false; parents.len()];
+        for (index, node) in self.nodes.iter().enumerate() {
+            parents[index].into_iter().for_each(|parent| children[parent].push(index));
+            let is_running = now_ns.zip(node.extent()).is_some_and(|(now_ns, (_, end_ns))| end_ns > now_ns);
+            let mut next = is_running.then_some(index);
+            while let Some(index) = next.filter(|index| !stays[*index]) {
+                (stays[index], next) = (true, parents[index]);
+            }
+        }
+
+        let mut is_seen = vec![false; parents.len()];
+        let (mut stack, mut waiting) = (Vec::new(), Vec::new());
+        // What no root leads to lies too deep, or in a loop of parents.
+        for root in (0..parents.len()).filter(|index| parents[*index].is_none()).chain(0..parents.len()) {
+            waiting.push((root, 0));
+            while let Some((index, depth)) = waiting.pop() {
+                if std::mem::replace(&mut is_seen[index], true) {
+                    continue;
+                }
+                let Node { span, children_ns, .. } = &mut self.nodes[index];
+                stack.truncate(depth);
+                stack.push(span.site);
+                if depth + 1 < MAX_DEPTH {
+                    waiting.extend(children[index].iter().map(|&child| (child, depth + 1)));
+                } else {
+                    self.cuts += children[index].len() as u64;
+                }
+                if !stays[index] {
+                    let self_ns = span.self_ns.or(span.duration_ns.map(|duration_ns| duration_ns - *children_ns));
+                    visit(Span { self_ns, depth: Some(depth as u16), ..std::mem::take(span) }, &stack)?;
+                }
+            }
+        }
+
+        self.bytes = 0;
+        let nodes = std::mem::take(&mut self.nodes).into_iter().zip(stays);
+        nodes.filter(|(_, stays)| *stays).for_each(|(node, _)| self.add(node));
+        Ok(())
+    }
+}
+
+struct Traced(u128, Span);
+
+impl Spill for Traced {
+    type Key = (u128, Option<i64>, i64);
+
+    fn key(&self) -> Self::Key {
+        let (_, start_ns, longest_first, _) = self.1.order();
+        (self.0, start_ns, longest_first)
+    }
+
+    fn encode(&self, out: &mut Vec<u8>) {
+        out.put_u128_le(self.0);
+        self.1.encode(out);
+    }
+
+    fn decode(mut bytes: &[u8]) -> Option<Self> {
+        Some(Self(bytes.try_get_u128_le().ok()?, Span::decode(bytes)?))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::model::{Attributes, TrackId};
+
+    fn span(trace: u8, id: usize, parent: Option<usize>, start_ns: i64, duration_ns: i64) -> Span {
+        let mut span = Span::new(TrackId(0), SiteId(id as u32), start_ns, duration_ns)
+            .with_attributes(Attributes::new().with("trace_id", format!("{trace:032x}")));
+        (span.detail_mut().id, span.detail_mut().parent_id) = (Some(id as u64), parent.map(|parent| parent as u64));
+        span
+    }
+
+    /// Each span's stack and self time, in the order of their ids.
+    fn link(spans: impl IntoIterator<Item = Span>, trace_bytes: usize) -> (Vec<(Vec<u32>, i64)>, u64) {
+        let (mut linker, mut linked) = (Linker { trace_bytes, ..Linker::default() }, Vec::new());
+        spans.into_iter().for_each(|span| linker.push(span).unwrap());
+        let cuts = linker.finish(&mut |span, stack| {
+            assert_eq!(span.depth, Some(stack.len() as u16 - 1));
+            linked.push((stack.iter().map(|site| site.0).collect::<Vec<_>>(), span.self_ns.unwrap()));
+            Ok(())
+        });
+        linked.sort_by_key(|(stack, _)| stack.last().copied());
+        (linked, cuts.unwrap())
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(200))]
+
+        #[test]
+        fn self_time_is_duration_less_the_union_of_the_children_in_the_same_trace(
+            shapes in prop::collection::vec((0..2u8, 0..20usize, -10..30i64, 0..25i64), 0..20),
+        ) {
+            let named = |id: usize| Some(shapes[id].1).filter(|parent| *parent < id);
+            let parent = |id: usize| named(id).filter(|parent| shapes[*parent].0 == shapes[id].0);
+            let times = |id: usize| shapes[id].2..shapes[id].2 + shapes[id].3;
+            let expected = (0..shapes.len()).map(|id| {
+                let mut stack: Vec<_> = std::iter::successors(Some(id), |id| parent(*id)).map(|id| id as u32).collect();
+                stack.reverse();
+                let is_covered = |ns: &i64| (0..shapes.len()).any(|child| parent(child) == Some(id) && times(child).contains(ns));
+                (stack, times(id).filter(|ns| !is_covered(ns)).count() as i64)
+            });
+            let spans = (0..shapes.len()).map(|id| span(shapes[id].0, id, named(id), shapes[id].2, shapes[id].3));
+            prop_assert_eq!(link(spans, TRACE_BYTES), (expected.collect(), 0));
+        }
+    }
+
+    #[test]
+    fn a_trace_that_outgrows_memory_keeps_its_running_ancestors() {
+        let outer = [span(1, 0, None, 0, 10_000), span(1, 1, Some(0), 1, 5000)];
+        let leaves = (2..502).map(|id| span(1, id, Some(1), id as i64 * 5, 3));
+        let (linked, cuts) = link(outer.into_iter().chain(leaves), 4000);
+        assert!(cuts > 10);
+        assert_eq!(linked[..2], [(vec![0], 5000), (vec![0, 1], 3500)]);
+        assert_eq!(linked[2..], (2..502).map(|id| (vec![0, 1, id], 3)).collect::<Vec<_>>());
+    }
+
+    #[test]
+    fn a_loop_of_parents_loses_no_span() {
+        let spans = [span(1, 0, Some(1), 0, 5), span(1, 1, Some(0), 10, 5), span(1, 2, Some(2), 0, 5)];
+        assert_eq!(link(spans, TRACE_BYTES).0, [(vec![0], 5), (vec![0, 1], 5), (vec![2], 5)]);
+    }
+}

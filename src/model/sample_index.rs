@@ -1,0 +1,67 @@
+//! What a session's samples measure and how they are labelled, small enough to keep in the session's record.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use foldhash::HashSet;
+use serde::{Deserialize, Serialize};
+
+use super::{Batch, Metric};
+
+const MAX_METRICS: usize = 64;
+const MAX_LABELS: usize = 16;
+const MAX_VALUES: usize = 16;
+const MAX_TEXT_BYTES: usize = 128;
+/// Of one batch. Parsing every set would slow an upload whose samples all differ.
+const MAX_LABEL_SETS: usize = 256;
+
+/// Lets a query over many sessions offer choices and rule sessions out without opening them.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SampleIndex {
+    pub metrics: Vec<Metric>,
+    pub has_labels: bool,
+    /// The first few names, each with its first few values.
+    pub labels: BTreeMap<String, BTreeSet<String>>,
+}
+
+impl SampleIndex {
+    pub fn of(batch: &Batch) -> Self {
+        let mut index = Self::default();
+        batch.metrics.iter().for_each(|(_, metric)| index.add_metric(metric));
+        let mut seen = HashSet::default();
+        let sets = batch.samples.iter().map(|sample| &sample.labels).filter(|set| !set.is_empty() && seen.insert(*set));
+        for set in sets.take(MAX_LABEL_SETS) {
+            index.has_labels = true;
+            set.to_labels().iter().for_each(|(name, value)| index.add_label(name, value));
+        }
+        index
+    }
+
+    pub fn merge(&mut self, later: &Self) {
+        later.metrics.iter().for_each(|metric| self.add_metric(metric));
+        self.has_labels |= later.has_labels;
+        for (name, values) in &later.labels {
+            values.iter().for_each(|value| self.add_label(name, value));
+        }
+    }
+
+    fn add_metric(&mut self, metric: &Metric) {
+        if self.metrics.len() < MAX_METRICS
+            && metric.name.len().max(metric.unit.len()) <= MAX_TEXT_BYTES
+            && self.metrics.iter().all(|known| known.name != metric.name)
+        {
+            self.metrics.push(metric.clone());
+        }
+    }
+
+    fn add_label(&mut self, name: &str, value: &str) {
+        if name.len().max(value.len()) <= MAX_TEXT_BYTES
+            && (self.labels.len() < MAX_LABELS || self.labels.contains_key(name))
+        {
+            let values = self.labels.entry(name.to_owned()).or_default();
+            if values.len() < MAX_VALUES {
+                values.insert(value.to_owned());
+            }
+        }
+    }
+}

@@ -1,0 +1,201 @@
+//! All sessions as Grafana's Pyroscope data source sees them: profile types, labels, series and flame graphs.
+
+mod levels;
+mod series;
+mod types;
+
+use std::collections::{BTreeSet, HashSet};
+
+pub use levels::Levels;
+pub use series::{SeriesQuery, series};
+use types::{Offer, Source, offers};
+
+use super::flamegraph::call_tree;
+use super::{ProfileParams, Reader, Scope, View};
+use crate::error::{Code, Result};
+use crate::model::{CallTree, SERVICE_NAME, Selector, Session};
+use crate::store::SessionFilter;
+
+/// Every session has this label here, so that a dashboard can pick one.
+const SESSION_ID: &str = "session_id";
+const SESSIONS_PER_PAGE: usize = 1000;
+const MAX_SESSIONS: usize = 10_000;
+const MAX_NAMES: usize = 10_000;
+/// A snapshot that is this much older than the newest is of a process that has gone. SDKs push at least once a minute.
+const SNAPSHOT_LIFE_MS: i64 = 120_000;
+
+/// Some sessions and samples, by their labels and their times of day.
+pub struct Target {
+    pub selector: Selector,
+    /// Milliseconds since 1970, both included.
+    pub from_ms: i64,
+    pub to_ms: i64,
+}
+
+/// A session that a target takes, as one profile type.
+struct Chosen {
+    session: Session,
+    id: String,
+    offer: Offer,
+    /// The part of the selector that is left to each sample's own labels.
+    samples: Selector,
+}
+
+impl Chosen {
+    fn label(&self, name: &str) -> Option<&str> {
+        self.offer.label(name).or(self.session.label(name)).or((name == SESSION_ID).then_some(&self.id))
+    }
+
+    fn has_labelled_samples(&self) -> bool {
+        self.offer.metric().is_some() && self.session.totals.samples.has_labels
+    }
+
+    /// `None` if the selector rules it out.
+    fn narrowed(mut self, selector: &Selector) -> Option<Self> {
+        for matcher in &selector.matchers {
+            match self.label(&matcher.name) {
+                None if self.has_labelled_samples() => self.samples.matchers.push(matcher.clone()),
+                value if matcher.accepts(value.unwrap_or_default()) => {}
+                _ => return None,
+            }
+        }
+        Some(self)
+    }
+
+    /// `None` if it has been deleted meanwhile.
+    fn open(&self, reader: &Reader) -> Result<Option<View>> {
+        match reader.view(self.session.id) {
+            Err(error) if error.code == Code::NotFound => Ok(None),
+            view => view.map(Some),
+        }
+    }
+
+    fn profile(&self) -> ProfileParams {
+        let of_spans = if matches!(self.offer.source, Source::SpanCalls) { "calls" } else { "time" };
+        let matchers: Vec<_> = self.samples.matchers.iter().map(|matcher| &*matcher.text).collect();
+        ProfileParams {
+            metric: Some(self.offer.metric().map_or(of_spans, |metric| &metric.name).to_owned()),
+            sample_selector: (!matchers.is_empty()).then(|| matchers.join(",")),
+        }
+    }
+}
+
+impl Target {
+    pub fn everything() -> Self {
+        Self { selector: Selector::default(), from_ms: i64::MIN, to_ms: i64::MAX }
+    }
+
+    /// Shows `visit` each session, newest first, once for each of its types that is wanted and matches.
+    fn each(
+        &self,
+        reader: &Reader,
+        is_wanted: impl Fn(&Offer) -> bool,
+        mut visit: impl FnMut(Chosen) -> Result<()>,
+    ) -> Result<()> {
+        // Any other label may be the samples' own, so the database cannot go by it.
+        let matchers = self.selector.matchers.iter().filter(|matcher| matcher.name == SERVICE_NAME).cloned().collect();
+        let active_between_ms = Some((self.from_ms, self.to_ms));
+        let filter = SessionFilter { selector: Selector { matchers }, active_between_ms, ..SessionFilter::default() };
+        let mut before = None;
+        loop {
+            reader.patience.check()?;
+            let page = reader.runtime.block_on(reader.store.sessions(&filter, before, SESSIONS_PER_PAGE))?;
+            for session in &page {
+                for offer in offers(session).into_iter().filter(&is_wanted) {
+                    let (id, samples) = (session.id.to_string(), Selector::default());
+                    let chosen = Chosen { session: session.clone(), id, offer, samples };
+                    chosen.narrowed(&self.selector).map_or(Ok(()), &mut visit)?;
+                }
+            }
+            match page.last() {
+                Some(last) if page.len() == SESSIONS_PER_PAGE => before = Some(last.key),
+                _ => return Ok(()),
+            }
+        }
+    }
+
+    fn choose(&self, reader: &Reader, profile_type: &str) -> Result<Vec<Chosen>> {
+        let parts: Vec<_> = profile_type.split(':').collect();
+        // Pyroscope tolerates a sixth part.
+        let (5 | 6, Some(parts)) = (parts.len(), parts.get(..5)) else {
+            let detail = format!("the profile type {profile_type:?} is not name:type:unit:period_type:period_unit");
+            return Err(Code::InvalidRequest.with(detail));
+        };
+        let (id, mut all) = (parts.join(":"), Vec::new());
+        let add = |chosen| {
+            if all.len() == MAX_SESSIONS {
+                let detail = format!("more than {MAX_SESSIONS} sessions match; narrow the time range or the selector");
+                return Err(Code::LimitExceeded.with(detail));
+            }
+            all.push(chosen);
+            Ok(())
+        };
+        self.each(reader, |offer| offer.id == id, add)?;
+        Ok(all)
+    }
+
+    /// Events with no time count as happening at the session's start.
+    fn scope(&self, session: &Session) -> Scope {
+        let (first_ms, last_ms) = session.wall_clock_ms();
+        if session.totals.range.bounds().is_none() || (self.from_ms <= first_ms && last_ms <= self.to_ms) {
+            return Scope::default();
+        }
+        let offset_ns = |time_ms: i64| Some(session.offset_ns(i128::from(time_ms) * 1_000_000));
+        Scope { from_ns: offset_ns(self.from_ms), to_ns: offset_ns(self.to_ms.saturating_add(1)), track: Vec::new() }
+    }
+
+    /// What `add` finds in the matching sessions, sorted.
+    fn names(&self, reader: &Reader, add: impl Fn(&Chosen, &mut dyn FnMut(&str))) -> Result<Vec<String>> {
+        let mut names = BTreeSet::new();
+        let visit = |chosen| {
+            add(&chosen, &mut |name| {
+                if names.len() < MAX_NAMES && !names.contains(name) {
+                    names.insert(name.to_owned());
+                }
+            });
+            Ok(())
+        };
+        self.each(reader, |_| true, visit)?;
+        Ok(names.into_iter().collect())
+    }
+}
+
+pub fn label_names(reader: &Reader, target: &Target) -> Result<Vec<String>> {
+    target.names(reader, |Chosen { session, .. }, add| {
+        let names = session.labels.keys().chain(session.totals.samples.labels.keys());
+        names.map(String::as_str).chain([SERVICE_NAME, SESSION_ID]).for_each(add);
+    })
+}
+
+pub fn label_values(reader: &Reader, target: &Target, name: &str) -> Result<Vec<String>> {
+    target.names(reader, |chosen, add| match chosen.label(name) {
+        Some(value) => add(value),
+        None => chosen.session.totals.samples.labels.get(name).into_iter().flatten().for_each(|value| add(value)),
+    })
+}
+
+/// The sum of the stacks in the range. Of a snapshot it adds only the latest pictures of processes that ran together.
+pub fn flame_graph(reader: &Reader, target: &Target, profile_type: &str, max_nodes: usize) -> Result<Option<Levels>> {
+    let mut all = target.choose(reader, profile_type)?;
+    let last_ms = |chosen: &Chosen| chosen.session.wall_clock_ms().1.min(target.to_ms);
+    all.sort_by_key(|chosen| std::cmp::Reverse(last_ms(chosen)));
+    let (mut merged, mut pictured, mut newest_ms) = (CallTree::default(), HashSet::new(), None::<i64>);
+    for chosen in &all {
+        let is_outdated = pictured.contains(&chosen.session.series)
+            || newest_ms.is_some_and(|newest_ms| last_ms(chosen) < newest_ms - SNAPSHOT_LIFE_MS);
+        let has_stacks = chosen.offer.metric().is_some() || chosen.session.counts().spans > 0;
+        if is_outdated || !has_stacks {
+            continue;
+        }
+        let Some(view) = chosen.open(reader)? else { continue };
+        let scope = target.scope(&view.session);
+        let (_, tree) = call_tree(&view, &chosen.profile(), &scope)?;
+        // A part of a session may hold no picture.
+        if chosen.offer.is_snapshot() && (scope.from_ns.is_none() || tree.total() != 0) {
+            pictured.insert(&chosen.session.series);
+            newest_ms.get_or_insert(last_ms(chosen));
+        }
+        merged.merge(&tree, |value: i64| value);
+    }
+    Ok(Levels::of(merged, max_nodes))
+}

@@ -1,0 +1,193 @@
+//! A profile type's values over time, with one series for each combination of some labels.
+
+use std::collections::BTreeMap;
+
+use foldhash::{HashMap, HashSet};
+
+use super::types::Source;
+use super::{Chosen, SNAPSHOT_LIFE_MS, Target};
+use crate::error::{Code, Result};
+use crate::model::{Attributes, Labels, Metric, Sample};
+use crate::query::profile::weighted_stacks;
+use crate::query::{Reader, Scope, View};
+
+const MAX_SERIES: usize = 10_000;
+const MAX_POINTS: usize = 1_000_000;
+
+pub struct SeriesQuery {
+    pub profile_type: String,
+    pub group_by: Vec<String>,
+    /// At least 1.
+    pub step_ms: i64,
+    /// Only so many series, those with the largest totals.
+    pub limit: Option<usize>,
+}
+
+/// Each series' labels, and its values by time in milliseconds since 1970.
+pub type Series = BTreeMap<Labels, BTreeMap<i64, i64>>;
+
+/// As in Pyroscope, the point at `from + k * step` covers the step that ends there. A type with one point for each
+/// session has it at the session's start whatever the step, since any merging would make it change with the zoom.
+pub fn series(reader: &Reader, target: Target, query: &SeriesQuery) -> Result<Series> {
+    let from_ms = target.from_ms;
+    let wider = Target { from_ms: from_ms.saturating_sub(query.step_ms - 1), ..target };
+    let step_end_ms = |time_ms: i64| {
+        let steps = (time_ms.saturating_sub(from_ms).saturating_add(query.step_ms - 1)).div_euclid(query.step_ms);
+        from_ms.saturating_add(steps.saturating_mul(query.step_ms))
+    };
+    let all = wider.choose(reader, &query.profile_type)?;
+    let (mut points, mut taken) = (Points::default(), HashSet::default());
+    for chosen in all.iter().rev() {
+        let group = points.group(query, |name| chosen.label(name))?;
+        if let Source::Steps(metric) = &chosen.offer.source {
+            let Some(view) = chosen.open(reader)? else { continue };
+            points.add_samples(query, (chosen, &view, metric), &wider.scope(&view.session), step_end_ms)?;
+            continue;
+        }
+        let (first_ms, last_ms) = chosen.session.wall_clock_ms();
+        if last_ms < from_ms {
+            continue;
+        }
+        // Runs that began in the same millisecond are set side by side.
+        let mut point_ms = first_ms.max(from_ms);
+        while !taken.insert((group, point_ms)) {
+            point_ms += 1;
+        }
+        let value = match &chosen.offer.source {
+            Source::Duration => chosen.session.duration_ns().unwrap_or(0),
+            Source::SpanCalls => chosen.session.counts().spans as i64,
+            _ => {
+                let Some(view) = chosen.open(reader)? else { continue };
+                if let Some(metric) = chosen.offer.metric() {
+                    points.add_samples(query, (chosen, &view, metric), &Scope::default(), |_| point_ms)?;
+                    continue;
+                }
+                span_time_ns(chosen, &view)?
+            }
+        };
+        points.sums.insert((group, point_ms), value);
+    }
+    Ok(points.into_series(query.limit))
+}
+
+fn span_time_ns(chosen: &Chosen, view: &View) -> Result<i64> {
+    if view.summary().spans_awaiting_nesting == 0 {
+        return Ok(view.summary().sites.iter().fold(0, |total, site| site.self_ns.saturating_add(total)));
+    }
+    let mut total = 0i64;
+    weighted_stacks(view, &chosen.profile(), &Scope::default(), &mut |_, value| total = total.saturating_add(value))?;
+    Ok(total)
+}
+
+/// The index of a series' labels.
+type Group = usize;
+
+#[derive(Default)]
+struct Points<'a> {
+    groups: HashMap<Labels, Group>,
+    sums: HashMap<(Group, i64), i64>,
+    /// Of a snapshot metric: by the sessions' group and the point, the latest picture of each process. Sessions that
+    /// are not rolling count as one process.
+    pictures: HashMap<(Group, i64), HashMap<Option<&'a str>, Picture>>,
+    picture_values: usize,
+}
+
+#[derive(Default)]
+struct Picture {
+    /// In nanoseconds since 1970, and which session it is from.
+    taken: (i128, i64),
+    values: HashMap<Group, i64>,
+}
+
+impl<'a> Points<'a> {
+    fn group<'b>(&mut self, query: &SeriesQuery, label: impl Fn(&str) -> Option<&'b str>) -> Result<Group> {
+        let labels = query.group_by.iter().filter_map(|name| Some((name.clone(), label(name)?.to_owned())));
+        let next = self.groups.len();
+        if next > MAX_SERIES {
+            return Err(Code::LimitExceeded.with(format!("there are more than {MAX_SERIES} series; group by less")));
+        }
+        Ok(*self.groups.entry(labels.filter(|(_, value)| !value.is_empty()).collect()).or_insert(next))
+    }
+
+    fn add_samples(
+        &mut self,
+        query: &SeriesQuery,
+        (chosen, view, metric): (&'a Chosen, &View, &Metric),
+        scope: &Scope,
+        point_ms: impl Fn(i64) -> i64,
+    ) -> Result<()> {
+        let is_wanted: Vec<bool> = view.catalog().metrics().map(|(_, known)| known.name == metric.name).collect();
+        let (window, started_ns) = (scope.resolve(view)?, view.session.started_at().as_nanosecond());
+        let own_group = self.group(query, |name| chosen.label(name))?;
+        let mut last: Option<(Attributes, Option<Group>)> = None;
+        let add = |samples: &mut Vec<Sample>| {
+            for sample in samples.iter().filter(|sample| window.admits(*sample)) {
+                let values = sample.values.iter().filter(|(id, _)| is_wanted.get(id.0 as usize) == Some(&true));
+                let Some(value) = values.map(|(_, value)| *value).reduce(i64::saturating_add) else { continue };
+                // Labels repeat from one sample to the next.
+                let group = match &last {
+                    Some((labels, group)) if *labels == sample.labels => *group,
+                    _ => {
+                        let labels = sample.labels.to_labels();
+                        let label = |name: &str| chosen.label(name).or(labels.get(name).map(String::as_str));
+                        let group = chosen.samples.matches(label).then(|| self.group(query, label)).transpose()?;
+                        last.insert((sample.labels.clone(), group)).1
+                    }
+                };
+                let time_ns = started_ns + i128::from(sample.time_ns.unwrap_or(0));
+                let point_ms = point_ms(time_ns.div_euclid(1_000_000) as i64);
+                let sum = if chosen.offer.is_snapshot() {
+                    let processes = self.pictures.entry((own_group, point_ms)).or_default();
+                    let picture = processes.entry(chosen.session.series.as_deref()).or_insert_with(|| {
+                        self.picture_values += 1;
+                        Picture { taken: (i128::MIN, 0), ..Picture::default() }
+                    });
+                    let taken = (time_ns, chosen.session.key);
+                    if taken > picture.taken {
+                        self.picture_values -= picture.values.len();
+                        *picture = Picture { taken, ..Picture::default() };
+                    }
+                    let Some(group) = group.filter(|_| taken == picture.taken) else { continue };
+                    picture.values.entry(group).or_insert_with(|| {
+                        self.picture_values += 1;
+                        0
+                    })
+                } else {
+                    let Some(group) = group else { continue };
+                    self.sums.entry((group, point_ms)).or_default()
+                };
+                *sum = sum.saturating_add(value);
+            }
+            if self.sums.len() + self.picture_values > MAX_POINTS {
+                return Err(
+                    Code::LimitExceeded.with(format!("there are more than {MAX_POINTS} points; raise the step"))
+                );
+            }
+            Ok(())
+        };
+        view.scan(|block| window.touches::<Sample>(block), add)
+    }
+
+    fn into_series(self, limit: Option<usize>) -> Series {
+        let mut by_group = vec![BTreeMap::<i64, i64>::new(); self.groups.len()];
+        let mut add = |group: Group, point_ms: i64, value: i64| {
+            let sum = by_group[group].entry(point_ms).or_default();
+            *sum = sum.saturating_add(value);
+        };
+        self.sums.into_iter().for_each(|((group, point_ms), value)| add(group, point_ms, value));
+        for ((_, point_ms), processes) in self.pictures {
+            let newest_ns = processes.values().map(|picture| picture.taken.0).max().unwrap_or(0);
+            let is_current =
+                |picture: &Picture| newest_ns - picture.taken.0 <= i128::from(SNAPSHOT_LIFE_MS) * 1_000_000;
+            let values = processes.into_values().filter(is_current).flat_map(|picture| picture.values);
+            values.for_each(|(group, value)| add(group, point_ms, value));
+        }
+
+        let labelled = self.groups.into_iter().map(|(labels, group)| (labels, std::mem::take(&mut by_group[group])));
+        let mut all: Vec<_> = labelled.filter(|(_, points)| !points.is_empty()).collect();
+        all.sort_by_cached_key(|(labels, points)| {
+            (-points.values().map(|value| i128::from(*value)).sum::<i128>(), labels.clone())
+        });
+        all.into_iter().take(limit.unwrap_or(usize::MAX)).collect()
+    }
+}
