@@ -88,7 +88,8 @@ struct Sides {
     base: String,
     /// After: a session's id, or a selector.
     head: String,
-    /// A selector takes only sessions in this state.
+    /// A selector takes only sessions in this state. The default is `complete`, since a session that lacks events
+    /// would pass for a faster one.
     #[param(inline)]
     state: Option<model::State>,
 }
@@ -101,7 +102,10 @@ impl Sides {
                 return Ok(Selection::One(id));
             }
             let filter = matching(name, text, "a session's id or a selector")?;
-            Ok(Selection::Newest(SessionFilter { state: self.state, ..filter }.into(), limit))
+            Ok(Selection::Newest(
+                SessionFilter { state: self.state.or(Some(model::State::Complete)), ..filter }.into(),
+                limit,
+            ))
         };
         Ok([side("base", &self.base)?, side("head", &self.head)?])
     }

@@ -105,7 +105,10 @@ impl Read for Contents {
 }
 
 impl Upload {
-    pub fn new(files: Vec<LocalFile>, format: Option<String>) -> Self {
+    pub fn new(mut files: Vec<LocalFile>, format: Option<String>) -> Self {
+        // A link such as `latest.json` beside its target would otherwise double every event.
+        let mut seen = std::collections::HashSet::new();
+        files.retain(|file| seen.insert(file.path.canonicalize().unwrap_or_else(|_| file.path.clone())));
         Self { files, format, key: Uuid::new_v4(), progress: ProgressBar::hidden() }
     }
 

@@ -24,6 +24,10 @@ const DEVIATIONS: f64 = 3.0 * 1.4826;
 const FEW_SPANS: u64 = 10;
 /// With fewer, an interruption that no baseline happened to suffer would pass for a regression.
 const DEFAULT_MIN_COUNT: u64 = 5;
+/// No interruption explains a span that takes twice its slowest baseline and this much longer, however few there are.
+const GLARING_NS: i64 = 50_000_000;
+/// Baselines that vary enough to hide this much growth vouch for nothing.
+const MAX_NOISY_GROWTH: f64 = 0.5;
 
 #[derive(Clone, Debug, Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -166,11 +170,13 @@ impl GateParams {
     fn judge(&self, name: String, medians: Medians, max_regression: f64, min_count: u64) -> GateItem {
         let Medians { count, head_ns, baselines_ns } = medians;
         let base_ns = median(baselines_ns.iter().copied());
+        let is_glaring = |(slowest_ns, head_ns): (&i64, i64)| head_ns - slowest_ns > GLARING_NS.max(*slowest_ns);
+        let is_glaring = self.min_count.is_none() && baselines_ns.iter().max().zip(head_ns).is_some_and(is_glaring);
         let (verdict, allowed) = match (base_ns, head_ns) {
             (None, _) => (NameVerdict::Appeared, None),
             (_, None) => (NameVerdict::Vanished, None),
             (Some(base_ns), Some(head_ns))
-                if count < min_count || base_ns.max(head_ns) < self.min_duration_ns.unwrap_or(0) =>
+                if (count < min_count && !is_glaring) || base_ns.max(head_ns) < self.min_duration_ns.unwrap_or(0) =>
             {
                 (NameVerdict::Unjudged, None)
             }
@@ -215,6 +221,12 @@ impl GateParams {
             self.name.iter().find(|name| !items.iter().filter(is_judged).any(|item| item.name == **name))
         {
             return cannot_tell(format!("the span name {name:?} is missing from one side, or is not judged"));
+        }
+        let is_hidden = |item: &&GateItem| item.verdict == NameVerdict::Noisy && item.change > Some(MAX_NOISY_GROWTH);
+        if let Some(GateItem { name, .. }) = items.iter().find(is_hidden) {
+            return cannot_tell(format!(
+                "{name:?} grew by more than half, and its baselines vary too much to judge it"
+            ));
         }
         match (judged, with(NameVerdict::Unjudged), with(NameVerdict::Noisy)) {
             (0, 0, _) => cannot_tell("the session and its baselines have no timed span name in common".to_owned()),

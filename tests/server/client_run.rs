@@ -240,3 +240,14 @@ fn the_cause_of_a_rocprof_failure_is_found_wherever_it_was_printed() {
         }
     });
 }
+
+#[test]
+fn collecting_takes_each_new_file_once_and_json_starts_its_own_line() {
+    with_user(|_, user| {
+        user.write("out/old.txt", "main;old 1\n");
+        let script = "echo 'main;new 1' > out/run.txt; ln -s run.txt out/latest.txt; chmod 600 out/old.txt; printf x";
+        let printed = user.run(0, &["run", "--json", "--collect", "out/*", "--", "sh", "-c", script]);
+        let session: Value = printed.stdout.lines().last().unwrap().parse().unwrap();
+        assert_has(&session, json!({"state": "complete", "counts": {"samples": 1}}));
+    });
+}

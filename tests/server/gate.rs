@@ -137,3 +137,30 @@ fn the_other_commands_show_what_changed() {
         assert!(std::fs::read_to_string(file).unwrap().contains("<title>all (5 ns"));
     });
 }
+
+#[test]
+fn neither_few_spans_nor_wild_baselines_let_a_large_regression_pass() {
+    on_both(|server| {
+        let run = |branch: &str, load_ns: i64, wild_ns: i64| {
+            server
+                .record(json!({"labels": {"branch": branch}}), timed(&[("load", &[load_ns]), ("wild", &[wild_ns; 12])]))
+        };
+        run("main", 1_000_000_000, 1000);
+        run("main", 1_000_000_000, 2000);
+        assert_eq!(check(server, &run("topic", 1_500_000_000, 1500), "")["verdict"], "pass");
+        assert_eq!(check(server, &run("topic", 10_000_000_000, 1500), "")["verdict"], "regression");
+        assert_eq!(check(server, &run("topic", 1_000_000_000, 3600), "")["verdict"], "cannot_tell");
+    });
+}
+
+#[test]
+fn a_comparison_leaves_partial_sessions_out_of_a_selector() {
+    on_both(|server| {
+        let whole = server.record(json!({"labels": {"branch": "main"}}), timed(&[("work", &[10; 8])]));
+        let cut = server.create(json!({"labels": {"branch": "main"}}));
+        server.put_batch(&cut, 0, timed(&[("work", &[10])]).to_string());
+        server.finish(&cut, 2);
+        let compared = server.get(&format!("compare?base={MAIN}&head={}", id(&whole)));
+        assert_has(&compared, json!({"base": {"used": 1}, "items": [{"total_change": 0.0}]}));
+    });
+}

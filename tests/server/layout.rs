@@ -10,7 +10,7 @@ const LEAVES: &[&str] = &["error", "limits", "metrics", "spill"];
 const LAYERS: &[(&str, &[&str])] = &[
     ("model", &[]),
     ("wire", &["model"]),
-    ("formats", &["model"]),
+    ("formats", &["model", "wire"]),
     ("tracy", &["model"]),
     ("store", &["model", "wire"]),
     ("ingest", &["model", "wire", "formats", "tracy", "store"]),

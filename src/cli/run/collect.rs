@@ -15,8 +15,8 @@ pub fn parse_glob(text: &str) -> Result<String, glob::PatternError> {
     Pattern::new(text).map(|_| text.to_owned())
 }
 
-/// Changes with any write. Comparing two of these needs no agreement between our clock and the file system's.
-type Stamp = (u64, u64, [i64; 4]);
+/// Changes with any write, and not with `chmod`. Comparing two of these needs no agreement between our clock and the file system's.
+type Stamp = (u64, u64, [i64; 2]);
 
 pub struct Collector {
     patterns: Vec<String>,
@@ -56,7 +56,7 @@ fn scan(patterns: &[String]) -> BTreeMap<PathBuf, (Stamp, LocalFile)> {
     for path in patterns.iter().filter_map(|pattern| glob::glob(pattern).ok()).flatten().flatten() {
         for file in LocalFile::find(&path).unwrap_or_default() {
             let Ok(meta) = file.path.metadata() else { continue };
-            let stamp = (meta.ino(), meta.len(), [meta.mtime(), meta.mtime_nsec(), meta.ctime(), meta.ctime_nsec()]);
+            let stamp = (meta.ino(), meta.len(), [meta.mtime(), meta.mtime_nsec()]);
             // The folders tell the passes of one rocprof run apart, and the recordings of pycrunch-trace.
             let name = file.name.map(|name| path.with_file_name(name).to_string_lossy().into_owned());
             files.insert(file.path.clone(), (stamp, LocalFile { name, ..file }));

@@ -116,6 +116,10 @@ impl Run {
             outbox.finish(capture.id, finish.clone());
         }
         let report = outbox.close(self.delivery.wait, || ended.is_interrupted());
+        if self.remote.json && (self.no_output || !ended.output.is_empty()) {
+            // The program may have left its last line open. The exit status matters more than a failure here.
+            print::line("").ok();
+        }
         let status = self.report(&client, &captures, &report);
         Ok(ExitCode::from(ended.failure().unwrap_or(status as u8)))
     }
@@ -142,6 +146,9 @@ impl Run {
         }
         if statuses.iter().all(|status| *status == Status::Empty) {
             return Status::Empty;
+        }
+        if statuses.contains(&Status::Empty) {
+            return Status::Partial;
         }
         [Status::Partial, Status::Spooled].into_iter().find(|worst| statuses.contains(worst)).unwrap_or(Status::Stored)
     }

@@ -31,6 +31,10 @@ impl Output {
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.bytes == 0
+    }
+
     pub fn causes(&self) -> Vec<Diagnostic> {
         self.messages.iter().map(|&index| KNOWN[index].diagnostic()).collect()
     }
