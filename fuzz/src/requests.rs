@@ -3,13 +3,35 @@
 use bytes::Bytes;
 
 use crate::error::Result;
+use crate::formats::push::pyroscope::{self, IngestBody};
+use crate::formats::push::{Pushes, otlp};
 use crate::model::{Batch, Selector, Sink};
 use crate::sink::Session;
-use crate::{small_limits, wire};
+use crate::{parts, small_limits, wire};
 
-/// Reads a batch of either encoding. What is accepted must come back from protobuf, which is how it is stored.
+/// Reads a batch of either encoding.
 pub fn batch(body: &[u8]) {
-    let Ok(mut batch) = decode(body) else { return };
+    decode(body).into_iter().for_each(store);
+}
+
+/// Reads a body as each route for pushes does. A second part holds the parameters of `/ingest`, as JSON.
+pub fn push(input: &[u8]) {
+    let mut parts = parts(input);
+    let body = Bytes::copy_from_slice(parts.next().unwrap_or_default());
+    let params = serde_json::from_slice(parts.next().unwrap_or(br#"{"name": "app", "format": "pprof"}"#));
+    let mut pushes = Pushes::new(small_limits());
+    // A refusal is no finding, and what was read before it is still stored.
+    drop(otlp::read(&mut pushes, &body, false));
+    drop(otlp::read(&mut pushes, &body, true));
+    drop(pyroscope::read_push(&mut pushes, &body));
+    if let Ok(params) = params {
+        drop(pyroscope::read_ingest(&mut pushes, &params, &IngestBody { profile: body, ..IngestBody::default() }));
+    }
+    pushes.read.into_iter().for_each(|push| store(push.batch));
+}
+
+/// What is accepted must come back from protobuf, which is how it is stored.
+fn store(mut batch: Batch) {
     let stored = wire::decode(&wire::encode(&batch)).expect("an accepted batch can be read back");
     assert_eq!(stored.counts(), batch.counts());
     let mut session = Session::default();

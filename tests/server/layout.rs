@@ -36,7 +36,7 @@ fn modules_depend_one_way_and_only_the_store_knows_sql() {
                 continue;
             }
             let code = text.split("#[cfg(test)]\nmod tests {").next().unwrap();
-            for used in code.split("crate::").skip(1).filter_map(|rest| rest.split("::").next()) {
+            for used in code.split("crate::").skip(1).filter_map(|rest| rest.split([':', ';']).next()) {
                 assert!(used == *module || LEAVES.contains(&used) || allowed.contains(&used), "{file:?} uses {used}");
             }
             assert!(*module == "store" || !code.contains("sqlx::"), "{file:?} uses sqlx");
