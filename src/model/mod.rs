@@ -21,6 +21,7 @@ mod sample_index;
 mod selector;
 mod session;
 mod span_stacks;
+mod spilling;
 mod stacks;
 mod summary;
 mod track_order;

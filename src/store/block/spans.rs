@@ -4,10 +4,8 @@
 //! in the same block, so only the difference from that is stored. The difference is 0 but for the few spans with
 //! children in another block or overlapping ones, and the round trip is exact whatever the spans are.
 
-use bytes::{Buf, BufMut};
-
-use crate::model::{SiteId, Span, TrackId};
-use crate::spill::{Sorter, Spill};
+use crate::model::{Span, TrackId};
+use crate::spill::Sorter;
 
 const SORT_BYTES: usize = 24 << 20;
 
@@ -55,38 +53,4 @@ pub fn add_predicted_self(spans: &mut [Span], sign: i64) {
 /// Sorts any number of spans into [`Span::order`].
 pub fn sorter() -> Sorter<Span> {
     Sorter::new(SORT_BYTES)
-}
-
-impl Spill for Span {
-    type Key = (TrackId, Option<i64>, i64, Option<u16>);
-
-    fn key(&self) -> Self::Key {
-        self.order()
-    }
-
-    fn encode(&self, out: &mut Vec<u8>) {
-        let numbers = [self.start_ns, self.duration_ns, self.self_ns, self.depth.map(i64::from)];
-        out.put_u32_le(self.track.0);
-        out.put_u32_le(self.site.0);
-        out.put_u8(
-            numbers.iter().rev().fold(self.open.into(), |flags, number| flags << 1 | u8::from(number.is_some())),
-        );
-        numbers.into_iter().flatten().for_each(|number| out.put_i64_le(number));
-        if let Some(detail) = &self.detail {
-            serde_json::to_writer(out, detail).expect("a span's detail is plain data");
-        }
-    }
-
-    fn decode(mut bytes: &[u8]) -> Option<Self> {
-        let (track, site) = (TrackId(bytes.try_get_u32_le().ok()?), SiteId(bytes.try_get_u32_le().ok()?));
-        let flags = bytes.try_get_u8().ok()?;
-        let mut numbers = [None; 4];
-        for (_, number) in numbers.iter_mut().enumerate().filter(|(bit, _)| flags >> bit & 1 == 1) {
-            *number = Some(bytes.try_get_i64_le().ok()?);
-        }
-        let [start_ns, duration_ns, self_ns, depth] = numbers;
-        let detail = if bytes.is_empty() { None } else { Some(serde_json::from_slice(bytes).ok()?) };
-        let depth = depth.map(|depth| depth as u16);
-        Some(Self { track, site, start_ns, duration_ns, self_ns, depth, open: flags >> 4 == 1, detail })
-    }
 }
