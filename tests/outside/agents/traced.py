@@ -10,7 +10,9 @@ provider = sdk.TracerProvider()
 provider.add_span_processor(export.SimpleSpanProcessor(otlp.OTLPSpanExporter()))
 tracer = provider.get_tracer("shop")
 for order in range(3):
-    with tracer.start_as_current_span("request", attributes={"order": order}):
-        with tracer.start_as_current_span("query") as query:
-            query.add_event("retry", {"attempt": 2})
+    with (
+        tracer.start_as_current_span("request", attributes={"order": order}),
+        tracer.start_as_current_span("query") as query,
+    ):
+        query.add_event("retry", {"attempt": 2})
 provider.shutdown()
