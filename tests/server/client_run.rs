@@ -212,7 +212,7 @@ fn amd_profilers_have_their_usual_files_found_but_not_their_programs() {
 fn rcprof_that_exits_0_with_no_result_is_a_failure_with_a_cause() {
     with_user(|_, user| {
         user.write("result.csv", std::fs::read(path("tests/fixtures/rcp/ocl.csv")).unwrap());
-        user.write_script("rcprof", "echo 'Failed to generate profile result /work/result.csv.'");
+        user.write_script("rcprof", "echo 'Failed to generate profile result /srv/job/result.csv.'");
         let printed = user.run(3, &["run", "--json", "./rcprof", "-o", "result.atp", "-p", "-w", ".", "run.sh"]);
         printed.says("-p and -t see only OpenCL").says("stale files");
         assert_eq!(printed.session()["state"], "empty");
