@@ -4,6 +4,7 @@ import os
 import subprocess
 import tempfile
 import time
+from contextlib import ExitStack
 from pathlib import Path
 
 from common import Json, Options, Row, Server, Usage, database, disk_bytes, finish, free_port, tracy_program
@@ -96,17 +97,20 @@ def run_long(options: Options) -> list[Row]:
 
 
 def run_many(options: Options) -> list[Row]:
-    """Every program waits at exit for its capture, so all are running when the first is dialled."""
+    """Every capture is dialling before the programs start, since Tracy clients spin and leave the server little CPU."""
     clients, zones = options.scaled(200), 100_000
     ports: set[int] = set()
     while len(ports) < clients:
         # Below the ports that the kernel gives to outgoing connections.
         ports.add(10_000 + free_port() % 10_000)
-    with database() as url, Server(options, url) as server:
-        floods = [start_flood(port, zones, threads=1, seed=port, wait=True) for port in ports]
+    with database() as url, Server(options, url) as server, ExitStack() as cleanup:
         sessions = server.post_all(
             [("tracy/captures", {"address": f"127.0.0.1:{port}", "wait_seconds": 300}) for port in ports]
         )
+        floods = [start_flood(port, zones, threads=1, seed=port, wait=True) for port in ports]
+        for flood in floods:
+            # One that is never captured would wait for ever.
+            cleanup.callback(flood.kill)
         for flood, session in zip(floods, sessions, strict=True):
             finish(flood)
             check_whole(server.ended(session), zones)
