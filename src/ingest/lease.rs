@@ -103,8 +103,13 @@ impl Ingest {
     /// Frees the leases of dead servers and of this server's failed tasks. A session that lost its source ends.
     pub(super) async fn free_abandoned_leases(self: &Arc<Self>) -> Result<()> {
         let leased = self.store.leased_sessions(self.server).await?;
-        let abandoned = leased.into_iter().filter_map(|(id, holder)| Some((self.try_claim(id, false)?, holder)));
-        let free = |(claim, holder): (Claim, i64)| async move {
+        // A dead server's lease needs no claim, and must not wait for one: the task that has the claim is waiting for it.
+        let abandoned = leased.into_iter().filter_map(|(id, holder)| {
+            let claim = if holder == self.server { Some(self.try_claim(id, false)?) } else { None };
+            Some((id, holder, claim))
+        });
+        let free = |(id, holder, claim): (SessionId, i64, Option<Claim>)| async move {
+            let _claim = claim;
             let reason = if holder == self.server { STORAGE_FAILED } else { SERVER_STOPPED };
             let (schedule, server) = (self.schedule(), self.server);
             let edit = move |session: &mut Session| {
@@ -120,7 +125,7 @@ impl Ingest {
                 session.storage.due = schedule.next_due(session).map(|due| put_off.map_or(due, |later| due.max(later)));
                 Ok(true)
             };
-            match self.edit(claim.session, edit).await {
+            match self.edit(id, edit).await {
                 Err(error) if error.code != Code::NotFound => Err(error),
                 _ => Ok(()),
             }
