@@ -88,7 +88,7 @@ def run_search(options: Options) -> list[Row]:
             server.send("PUT", f"sessions/{session['id']}/batches/0", body)
             server.send("POST", f"sessions/{session['id']}/finish", json.dumps({"batches": 1}).encode())
 
-    with database() as url, Server(options, url, "--stream-timeout", "1d") as server:
+    with database() as url, Server(options, url, "--stream-timeout", "1d", "--max-streams", "1000000") as server:
         with ThreadPoolExecutor(32) as pool:
             list(pool.map(add, range(sessions)))
         selectors = [
