@@ -27,6 +27,10 @@ struct Lock {
     owner: Option<TrackId>,
     /// The client reports a release after unlocking, so the next owner's obtain can overtake it.
     overtaken_releases: usize,
+    /// The last release that was taken for an overtaken one while the owner held the lock. It may have been the owner's.
+    doubtful_release_ns: Option<i64>,
+    /// Its owner was seen to obtain it again while surely holding it.
+    is_recursive: bool,
 }
 
 impl Lock {
@@ -46,6 +50,22 @@ impl Lock {
             self.holds.remove(&access);
         }
         start_ns.map(|start_ns| self.record(IntervalKind::LockHold, access, start_ns, Some(end_ns), out)).is_some()
+    }
+
+    /// Ends the holds that must be over for `track` to have obtained the lock. Their releases are still to come.
+    fn end_overtaken_holds(&mut self, track: TrackId, time_ns: i64, out: &mut Output) {
+        let doubtful_release_ns = self.doubtful_release_ns.take();
+        let Some(owner) = self.owner else { return };
+        let held = Access { track: owner, shared: false };
+        if owner != track {
+            while self.end_hold(held, time_ns, out) {
+                self.overtaken_releases += 1;
+            }
+        } else if let Some(release_ns) = doubtful_release_ns.filter(|_| !self.is_recursive) {
+            self.overtaken_releases += usize::from(self.end_hold(held, release_ns, out));
+        } else {
+            self.is_recursive |= self.holds.contains_key(&held);
+        }
     }
 
     fn record_unended(&self, out: &mut Output) {
@@ -115,11 +135,7 @@ impl Locks {
         if let Some(start_ns) = lock.waits.remove(&access) {
             lock.record(IntervalKind::LockWait, access, start_ns, Some(time_ns), out);
         }
-        if let Some(track) = lock.owner.filter(|&owner| owner != access.track) {
-            while lock.end_hold(Access { track, shared: false }, time_ns, out) {
-                lock.overtaken_releases += 1;
-            }
-        }
+        lock.end_overtaken_holds(access.track, time_ns, out);
         if !access.shared {
             lock.owner = Some(access.track);
         }
@@ -133,6 +149,7 @@ impl Locks {
         let was_held = self.locks.get_mut(&id).is_some_and(|lock| {
             if sharer.is_none() && lock.overtaken_releases > 0 {
                 lock.overtaken_releases -= 1;
+                lock.doubtful_release_ns = Some(time_ns);
                 return true;
             }
             let access = sharer.or(lock.owner).map(|track| Access { track, shared: sharer.is_some() });

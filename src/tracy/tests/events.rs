@@ -196,6 +196,33 @@ fn a_release_that_the_next_owner_overtook_does_not_end_its_hold() {
 }
 
 #[test]
+fn an_owner_that_comes_back_before_an_overtaken_release_arrives_had_released() {
+    let (obtain, release) = (Item::LockObtain { shared: false }, Item::LockRelease { shared: false });
+    let mut items = Items::new(83);
+    items.item(obtain, fields![1u32, 5u32, 10i64]).item(obtain, fields![2u32, 5u32, 10i64]);
+    for _ in 0..2 {
+        items.item(release, fields![5u32, 3i64]).item(obtain, fields![2u32, 5u32, 7i64]);
+    }
+    items.item(release, fields![5u32, 1i64]).item(release, fields![5u32, 2i64]);
+    let loaded = items.decode();
+    let holds = [(10, Some(10)), (20, Some(3)), (30, Some(3)), (40, Some(3))];
+    assert_eq!((intervals(&loaded, IntervalKind::LockHold), loaded.reported("lock_not_held")), (holds.into(), 0));
+}
+
+#[test]
+fn a_lock_that_is_known_to_be_recursive_stays_held_through_an_overtaken_release() {
+    let (obtain, release) = (Item::LockObtain { shared: false }, Item::LockRelease { shared: false });
+    let mut items = Items::new(83);
+    items.item(obtain, fields![1u32, 5u32, 10i64]).item(obtain, fields![1u32, 5u32, 1i64]);
+    items.item(release, fields![5u32, 1i64]).item(obtain, fields![2u32, 5u32, 8i64]);
+    items.item(release, fields![5u32, 1i64]).item(obtain, fields![2u32, 5u32, 1i64]);
+    items.item(release, fields![5u32, 1i64]).item(release, fields![5u32, 7i64]);
+    let mut holds = intervals(&items.decode(), IntervalKind::LockHold);
+    holds.sort_unstable();
+    assert_eq!(holds, [(10, Some(10)), (11, Some(1)), (20, Some(10)), (22, Some(1))]);
+}
+
+#[test]
 fn frames_run_between_marks_and_a_section_may_be_left_first() {
     let mut items = Items::new(83);
     for (time, set) in [(20i64, 0u64), (30, 7), (50, 0), (70, 7)] {
