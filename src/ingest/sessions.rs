@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use super::Ingest;
 use crate::error::{Code, Result};
 use crate::model::{Labels, Lease, Session, SessionId};
-use crate::store::Change;
+use crate::store::{Change, Committed};
 
 const MAX_LABELS: usize = 64;
 const MAX_LABEL_NAME_BYTES: usize = 128;
@@ -87,7 +87,7 @@ impl Ingest {
 
     pub(super) async fn insert(&self, mut session: Session) -> Result<(Session, bool)> {
         session.storage.due = self.schedule().next_due(&session);
-        let (session, is_new) = self.store.create_session(session).await?;
+        let Committed { session, applied: is_new, .. } = self.committer.commit(Change::create(session)).await?;
         if is_new {
             tracing::info!(session = %session.id, name = ?session.name, format = ?session.format, "session created");
         }

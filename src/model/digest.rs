@@ -17,7 +17,7 @@ const MAX_LIST_BYTES: usize = 96 << 10;
 /// A table of more functions times metrics than this is not built.
 const MAX_COSTS: usize = 1 << 20;
 
-#[derive(Clone, Message)]
+#[derive(Clone, PartialEq, Message)]
 pub struct Digest {
     #[prost(message, required, tag = 1)]
     pub spans: List,
@@ -32,7 +32,7 @@ pub struct Digest {
 }
 
 /// Rows stay encoded, since a reader wants only one of them.
-#[derive(Clone, Message)]
+#[derive(Clone, PartialEq, Message)]
 pub struct List {
     #[prost(bytes = "bytes", repeated, tag = 1)]
     rows: Vec<Bytes>,
@@ -90,7 +90,7 @@ pub struct CounterRow {
     pub sum: f64,
 }
 
-#[derive(Clone, Message)]
+#[derive(Clone, PartialEq, Message)]
 pub struct MetricRow {
     #[prost(string, tag = 1)]
     pub name: String,
@@ -154,6 +154,11 @@ impl Digest {
         });
         let (functions, metrics) = functions.map(FunctionCosts::finish).unwrap_or_default();
         Self { spans: List::of(spans.into_iter()), functions, counters: List::of(counters), metrics }
+    }
+
+    /// Whether it was made with the costs of functions.
+    pub fn has_functions(&self) -> bool {
+        self.functions != List::default()
     }
 }
 
@@ -255,7 +260,7 @@ impl<'a> FunctionCosts<'a> {
         let mut on_stack = Vec::new();
         for sample in samples {
             self.samples += 1;
-            let function = |site: SiteId| self.function_of[site.0 as usize];
+            let function = |site: SiteId| *self.function_of.get(site.0 as usize)?;
             let leaf = self.catalog.frames(&sample.stack).next().and_then(function);
             on_stack.clear();
             on_stack.extend(
@@ -264,7 +269,8 @@ impl<'a> FunctionCosts<'a> {
                 }),
             );
             for &(metric, value) in &sample.values {
-                let column = &mut self.columns[self.column_of[metric.0 as usize]];
+                let Some(&column) = self.column_of.get(metric.0 as usize) else { continue };
+                let column = &mut self.columns[column];
                 if column.metric.kind == MetricKind::Snapshot {
                     column.picture_ns = column.picture_ns.max(sample.time_ns);
                     if sample.time_ns < column.picture_ns {

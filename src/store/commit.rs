@@ -1,4 +1,4 @@
-//! The one transaction that changes sessions. Many changes share it, and so share one wait for the disk.
+//! The one transaction that creates and changes sessions. Many changes share it, and so share one wait for the disk.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -11,7 +11,7 @@ use sqlx::QueryBuilder;
 
 use super::block::Block;
 use super::rolling::FIND_PUSH;
-use super::sessions::{COLUMNS, SessionRow, bind_session, from_row, insert_labels};
+use super::sessions::{COLUMNS, SessionRow, bind_session, from_row};
 use super::{Dialect, SealedDigest, Store, no_such_session};
 use crate::error::{Code, Result};
 use crate::model::{Session, SessionId};
@@ -28,6 +28,8 @@ type Edit = Box<dyn Fn(&mut Session) -> Result<bool> + Send + Sync>;
 
 pub struct Change {
     session: SessionId,
+    /// Stored first, unless its id is taken or its series has a live session.
+    new: Option<Box<Session>>,
     edit: Edit,
     pub batch: Option<NewBatch>,
     pub writes: Writes,
@@ -35,7 +37,13 @@ pub struct Change {
 
 impl Change {
     pub fn new(session: SessionId, edit: impl Fn(&mut Session) -> Result<bool> + Send + Sync + 'static) -> Self {
-        Self { session, edit: Box::new(edit), batch: None, writes: Writes::default() }
+        Self { session, new: None, edit: Box::new(edit), batch: None, writes: Writes::default() }
+    }
+
+    /// It is applied if the session is new, and not found if its series has a live session.
+    pub fn create(session: Session) -> Self {
+        let id = session.id;
+        Self { new: Some(Box::new(session)), ..Self::new(id, |_| Ok(false)) }
     }
 
     pub fn bytes(&self) -> usize {
@@ -91,12 +99,17 @@ pub struct Committed {
 /// A session that the transaction has locked.
 struct Locked {
     session: Session,
+    /// This transaction inserted it, and has not yet said so to the change that asked.
+    is_new: bool,
     is_changed: bool,
     is_relabelled: bool,
 }
 
 impl Locked {
     fn apply(&mut self, change: &Change, known_digest: Option<&[u8]>) -> Result<Committed> {
+        if change.new.is_some() {
+            return Ok(Committed { applied: std::mem::take(&mut self.is_new), ..self.unchanged() });
+        }
         if let (Some(batch), Some(digest)) = (&change.batch, known_digest) {
             if let Some(number) = batch.number.filter(|_| batch.digest != digest) {
                 let detail = format!("batch {number} is stored with other bytes; give new data a new number");
@@ -122,6 +135,38 @@ impl Locked {
     fn unchanged(&self) -> Committed {
         Committed { session: self.session.clone(), applied: false, has_just_ended: false }
     }
+}
+
+/// Gives the keys of those that were not there.
+macro_rules! insert_sessions {
+    ($transaction:ident, $changes:expr) => {{
+        let mut new: Vec<&Session> = $changes.iter().filter_map(|change| change.new.as_deref()).collect();
+        let mut keys = Vec::<i64>::new();
+        if !new.is_empty() {
+            if let Some(sql) = Db::MARK_CREATING {
+                sqlx::query(sql).execute(&mut *$transaction).await?;
+            }
+            // In the order of both unique indexes, so that two servers cannot deadlock.
+            new.sort_by_key(|session| (&session.series, session.id));
+            let mut insert = QueryBuilder::<Db>::new(format!("INSERT INTO sessions ({COLUMNS}) "));
+            insert.push_values(new, |mut row, session| bind_session!(row, session));
+            insert.push(" ON CONFLICT DO NOTHING RETURNING key");
+            keys = insert.build_query_scalar().fetch_all(&mut *$transaction).await?;
+        }
+        keys
+    }};
+}
+
+macro_rules! replace_labels {
+    ($transaction:ident, $session:expr) => {{
+        let session: &Session = $session;
+        sqlx::query("DELETE FROM labels WHERE session = $1").bind(session.key).execute(&mut *$transaction).await?;
+        let mut insert = QueryBuilder::<Db>::new("INSERT INTO labels (session, name, value) ");
+        insert.push_values(session.effective_labels(), |mut row, (name, value)| {
+            row.push_bind(session.key).push_bind(name).push_bind(value);
+        });
+        insert.build().execute(&mut *$transaction).await?;
+    }};
 }
 
 macro_rules! apply_writes {
@@ -188,6 +233,7 @@ impl Store {
     pub async fn commit(&self, changes: &[Arc<Change>]) -> Result<Vec<Result<Committed>>> {
         with_pool!(self.writer, |pool| {
             let mut transaction = pool.begin_with(Db::BEGIN_WRITE).await?;
+            let new_keys = insert_sessions!(transaction, changes);
 
             // In key order, so that two servers cannot deadlock.
             let mut select = QueryBuilder::<Db>::new("SELECT key, record, metadata FROM sessions WHERE id IN (");
@@ -200,7 +246,8 @@ impl Store {
             let mut locked = BTreeMap::new();
             for row in rows {
                 let session = from_row(row)?;
-                locked.insert(session.id, Locked { session, is_changed: false, is_relabelled: false });
+                let is_new = new_keys.contains(&session.key);
+                locked.insert(session.id, Locked { session, is_new, is_changed: false, is_relabelled: is_new });
             }
 
             let mut results = Vec::with_capacity(changes.len());
@@ -278,14 +325,8 @@ impl Store {
                 );
                 update.build().execute(&mut *transaction).await?;
             }
-            for Locked { session, is_relabelled, .. } in changed {
-                if *is_relabelled {
-                    sqlx::query("DELETE FROM labels WHERE session = $1")
-                        .bind(session.key)
-                        .execute(&mut *transaction)
-                        .await?;
-                    insert_labels!(&mut *transaction, session.key, session).await?;
-                }
+            for entry in locked.values().filter(|entry| entry.is_relabelled) {
+                replace_labels!(transaction, &entry.session);
             }
             transaction.commit().await?;
             Ok(results)

@@ -1,7 +1,6 @@
-//! Creating, finding and deleting sessions. Changing one is a [commit](super::commit).
+//! Finding and deleting sessions. Creating or changing one is a [commit](super::commit).
 
 use jiff::Timestamp;
-use sqlx::QueryBuilder;
 
 use super::{Dialect, Store, no_such_session};
 use crate::error::{Code, Result};
@@ -40,18 +39,6 @@ macro_rules! bind_session {
 }
 pub(super) use bind_session;
 
-macro_rules! insert_labels {
-    ($connection:expr, $key:expr, $session:expr) => {
-        sqlx::QueryBuilder::<Db>::new("INSERT INTO labels (session, name, value) ")
-            .push_values($session.effective_labels(), |mut row, (name, value)| {
-                row.push_bind($key).push_bind(name).push_bind(value);
-            })
-            .build()
-            .execute($connection)
-    };
-}
-pub(super) use insert_labels;
-
 pub struct IdleSession {
     pub id: SessionId,
     pub since_ms: i64,
@@ -59,28 +46,6 @@ pub struct IdleSession {
 }
 
 impl Store {
-    /// Gives the stored session, and whether this call created it. It is not found if its series has a live session.
-    pub async fn create_session(&self, mut session: Session) -> Result<(Session, bool)> {
-        let key: Option<i64> = with_pool!(self.writer, |pool| {
-            let mut transaction = pool.begin_with(Db::BEGIN_WRITE).await?;
-            if let Some(sql) = Db::MARK_CREATING {
-                sqlx::query(sql).execute(&mut *transaction).await?;
-            }
-            let mut insert = QueryBuilder::<Db>::new(format!("INSERT INTO sessions ({COLUMNS}) "));
-            insert.push_values([&session], |mut row, session| bind_session!(row, session));
-            insert.push(" ON CONFLICT DO NOTHING RETURNING key");
-            let key = insert.build_query_scalar().fetch_optional(&mut *transaction).await?;
-            if let Some(key) = key {
-                insert_labels!(&mut *transaction, key, session).await?;
-            }
-            transaction.commit().await?;
-            key
-        });
-        let Some(key) = key else { return Ok((self.session(session.id).await?, false)) };
-        session.key = key;
-        Ok((session, true))
-    }
-
     pub async fn session(&self, id: SessionId) -> Result<Session> {
         let sql = "SELECT key, record, metadata FROM sessions WHERE id = $1";
         let row = with_pool!(self.reader, |pool| sqlx::query_as(sql).bind(id.to_string()).fetch_optional(pool).await?);

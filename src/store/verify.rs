@@ -1,9 +1,11 @@
 //! Checking every checksum, and everything that is derived from the events against the events.
 
+use std::collections::BTreeMap;
+
 use super::block::ORIGINAL;
 use super::{Pool, Snapshot, Store};
 use crate::error::{Code, Result};
-use crate::model::{Contents, Counts, Durations, Summary};
+use crate::model::{Bar, Contents, Counts, Digest, Durations, FunctionCosts, Names, Summary, TrackId};
 
 #[derive(Default)]
 pub struct Verified {
@@ -46,11 +48,16 @@ impl Store {
         let session = &snapshot.session;
         let contents = note_damage(snapshot.contents(), faults)?;
         let (mut summary, mut counts, mut block_bytes) = (Summary::default(), Counts::default(), 0);
+        let overview = contents.as_ref().and_then(|contents| contents.summary.overview.as_ref()?.bars());
+        let mut timeline = overview.map(|_| TimelineRows::default());
+        let mut costs = contents.as_ref().and_then(|contents| FunctionCosts::new(&contents.catalog, Names::All));
         for info in &snapshot.blocks {
             let batch = self.read_block(session.key, info).await.and_then(|block| block.decode_any());
             if let Some(batch) = note_damage(batch, faults)? {
                 summary.add(&batch);
                 counts += batch.counts();
+                timeline.iter_mut().for_each(|rows| rows.add(batch.spans.iter().filter_map(Bar::of)));
+                costs.iter_mut().for_each(|costs| costs.add(&batch.samples));
             }
             verified.blocks += 1;
             block_bytes += info.bytes as u64;
@@ -58,11 +65,10 @@ impl Store {
         for stored in &snapshot.tail {
             counts += note_damage(stored.decode(), faults)?.map(|batch| batch.counts()).unwrap_or_default();
         }
-        for digest in self.digests(&[session.key]).await?.values() {
-            note_damage(digest.open(), faults)?;
-        }
-        let Some(contents) = contents else { return Ok(()) };
-        block_bytes += self.verify_originals(session.key, &contents, verified, faults).await?;
+        let digest = self.digests(&[session.key]).await?.remove(&session.key);
+        let digest = note_damage(digest.map(|digest| digest.open()).transpose(), faults)?.flatten();
+        let Some(contents) = &contents else { return Ok(()) };
+        block_bytes += self.verify_originals(session.key, contents, verified, faults).await?;
         verified.bytes += session.stored_bytes();
         // With a part unread, the totals would only repeat that.
         if !faults.is_empty() {
@@ -79,6 +85,16 @@ impl Store {
         }
         let differs = differences(&contents.summary, &summary);
         faults.extend(differs.map(|part| format!("its summary of {part} does not match its blocks")));
+        if timeline != overview.map(TimelineRows::of) {
+            faults.push("its timeline's overview does not match its blocks".to_owned());
+        }
+        // A digest that was read after a later commit belongs to another summary.
+        if let Some(digest) = digest
+            && digest != Digest::new(contents, costs.filter(|_| digest.has_functions()), Names::All)
+            && self.session(session.id).await?.storage.revision == session.storage.revision
+        {
+            faults.push("its digest does not match its summary and samples".to_owned());
+        }
         self.verify_batch_list(&snapshot, faults).await
     }
 
@@ -130,7 +146,26 @@ fn note_damage<T>(result: Result<T>, faults: &mut Vec<String>) -> Result<Option<
     }
 }
 
-/// Leaves out what depends on the order of adding: sums of floats, and the overview.
+/// The start, end, count and busy time of each track and depth, which no way of merging bars changes.
+#[derive(Default, PartialEq)]
+struct TimelineRows(BTreeMap<(TrackId, u16), (i64, i64, u64, i64)>);
+
+impl TimelineRows {
+    fn of(bars: &[Bar]) -> Self {
+        let mut rows = Self::default();
+        rows.add(bars.iter().cloned());
+        rows
+    }
+
+    fn add(&mut self, bars: impl Iterator<Item = Bar>) {
+        for bar in bars {
+            let row = self.0.entry((bar.track, bar.depth)).or_insert((bar.start_ns, bar.end_ns, 0, 0));
+            *row = (row.0.min(bar.start_ns), row.1.max(bar.end_ns), row.2 + bar.count, row.3.saturating_add(bar.busy_ns));
+        }
+    }
+}
+
+/// Leaves out sums of floats, which depend on the order of adding.
 fn differences(stored: &Summary, rebuilt: &Summary) -> impl Iterator<Item = &'static str> + use<> {
     let shape = |of: &Durations| (of.count, of.total_ns, of.min_ns(), of.max_ns(), of.histogram.values());
     let sites = |summary: &Summary| -> Vec<_> {
@@ -154,4 +189,22 @@ fn differences(stored: &Summary, rebuilt: &Summary) -> impl Iterator<Item = &'st
         ("counters", counters(stored) == counters(rebuilt)),
     ];
     parts.into_iter().filter(|(_, is_same)| !is_same).map(|(part, _)| part)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{Overview, SiteId, Span};
+
+    #[test]
+    fn an_overview_has_the_rows_of_its_spans_and_of_no_others() {
+        let span = |at: i64| Span::new(TrackId(at as u32 % 3), SiteId(0), at * 10, at % 7).nested(at as u16 % 2, 0);
+        let mut spans: Vec<_> = (0..1000).map(span).collect();
+        let mut overview = Overview::new(1, 64);
+        overview.add_spans(&spans);
+        let rows = |spans: &[Span]| TimelineRows::of(&spans.iter().filter_map(Bar::of).collect::<Vec<_>>());
+        assert!(TimelineRows::of(overview.bars().unwrap()) == rows(&spans));
+        spans[500].duration_ns = Some(9);
+        assert!(TimelineRows::of(overview.bars().unwrap()) != rows(&spans));
+    }
 }

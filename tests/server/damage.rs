@@ -102,7 +102,10 @@ fn verify_finds_what_has_a_good_checksum_and_is_wrong() {
         );
         let same_size = "UPDATE sessions SET record = (SELECT replace(record, id, s.id) FROM sessions WHERE key = 1) \
                          FROM sessions s WHERE s.key = sessions.key AND s.key > 1";
-        let cases: [(&[String], _); 5] = [
+        let others_digest =
+            format!("UPDATE summaries SET digest = (SELECT digest FROM summaries WHERE session = 1) WHERE {NEWEST}");
+        let cases: [(&[String], _); 6] = [
+            (&[others_digest], "its digest does not match"),
             (&[others_summary, same_size.to_owned()], "its summary of spans does not match"),
             (
                 &[r#"UPDATE sessions SET record = replace(record, '"spans":1', '"spans":2') WHERE key > 1"#.into()],
