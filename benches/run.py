@@ -10,6 +10,7 @@ from pathlib import Path
 import flood
 import gate
 import relay
+import search
 import streams
 import upload
 from common import ROOT, Options, Row
@@ -21,7 +22,7 @@ SUBJECTS: dict[str, Callable[[Options], list[Row]]] = {
     "upload": upload.run,
     "streams": streams.run,
     "clients": flood.run_many,
-    "search": streams.run_search,
+    "search": search.run,
     "gate": gate.run,
 }
 

@@ -1,13 +1,11 @@
-"""Many senders that each stream one protobuf batch a second, and many sessions to search."""
+"""Many senders that each stream one protobuf batch a second."""
 
 import asyncio
-import json
 import random
 import time
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
 
-from common import Json, Options, Row, Server, database
+from common import Options, Row, Server, database
 
 SPANS, NAMES, SECONDS = 1000, 200, 60
 
@@ -75,37 +73,3 @@ def measure(options: Options, kind: str) -> Row:
 
 def run(options: Options) -> list[Row]:
     return [measure(options, kind) for kind in ("sqlite", "postgres")]
-
-
-def run_search(options: Options) -> list[Row]:
-    """One session in a hundred has spans, and is in the trend. The others only have to be searched past."""
-    sessions, body = options.scaled(100_000), batch(0)
-
-    def add(number: int) -> None:
-        labels = {"branch": "main" if number % 2 == 0 else f"topic-{number % 499}", "host": f"ci-{number % 40}"}
-        session: Json = server.post("sessions", {"name": f"service-{number % 100}", "labels": labels})
-        if number % 100 == 0:
-            server.send("PUT", f"sessions/{session['id']}/batches/0", body)
-            server.send("POST", f"sessions/{session['id']}/finish", json.dumps({"batches": 1}).encode())
-
-    with database() as url, Server(options, url, "--stream-timeout", "1d", "--max-streams", "1000000") as server:
-        with ThreadPoolExecutor(32) as pool:
-            list(pool.map(add, range(sessions)))
-        selectors = [
-            '{branch="main"}',
-            '{branch="main",host=~"ci-1.*"}',
-            '{branch=~"topic-49[0-2]"}',
-            '{branch="main",host="ci-1"}',
-        ]
-        list_ms = max(server.time_ms(f"sessions?selector={selector}") for selector in selectors)
-        trend = 'trend?selector={service_name="service-0"}&name=step_7&stat=p50'
-        points, trend_ms = len(server.get(trend)["items"]), server.time_ms(trend)
-    return [
-        Row(
-            f"List by selector among {sessions:,} sessions, the slowest of four",
-            f"{list_ms:.0f} ms",
-            "20 ms",
-            list_ms < 20,
-        ),
-        Row(f"A trend over {points:,} of them", f"{trend_ms:.0f} ms", "100 ms", trend_ms < 100),
-    ]

@@ -6,7 +6,7 @@ use crate::model::Span;
 use crate::store::block::{Stored, TARGET_ROWS};
 
 /// Fewer spans than this are read so quickly that a block of their own is not worth its space.
-const MIN_ROWS: usize = TARGET_ROWS / 16;
+pub const MIN_ROWS: usize = TARGET_ROWS / 16;
 const MAX_LONG_SPANS: usize = 1024;
 /// How many spans are looked at to tell how much time the others cover.
 const PROBES: usize = 64;
@@ -21,9 +21,14 @@ pub fn into_blocks<E: Stored>(events: &mut Vec<E>) -> Vec<&mut [E]> {
     let (mut rest, mut blocks) = (&mut events[..], Vec::new());
     for length in lengths.into_iter().filter(|length| *length > 0) {
         let piece = rest.split_off_mut(..length).expect("the lengths add up to the whole");
-        blocks.extend(piece.chunks_mut(length.div_ceil(length.div_ceil(TARGET_ROWS * 5 / 4))));
+        blocks.extend(evenly(piece));
     }
     blocks
+}
+
+/// Cuts some events into the fewest blocks that hold them.
+pub fn evenly<E>(events: &mut [E]) -> impl Iterator<Item = &mut [E]> {
+    events.chunks_mut(events.len().div_ceil(events.len().div_ceil(TARGET_ROWS * 5 / 4)))
 }
 
 /// One thread's events can arrive seconds behind another's, and a block of both would cover all the time between.

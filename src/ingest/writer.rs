@@ -12,8 +12,8 @@ use super::lease::Claim;
 use super::{Ingest, NewSession};
 use crate::error::{Code, Error, Result};
 use crate::model::{
-    Batch, Contents, Counts, Diagnostic, Ending, Event, Kind, Metadata, STORAGE_FAILED, Session, SessionId, Sink,
-    SourceIds, Stopped, Tail, Totals, for_each_kind,
+    Batch, Contents, Counts, Diagnostic, Ending, Event, Kind, Metadata, PlainSpan, STORAGE_FAILED, Session, SessionId,
+    Sink, SourceIds, Stopped, Tail, Totals, TrackId, for_each_kind,
 };
 use crate::store::block::{Block, BlockInfo, Stored};
 use crate::store::{Change, SealedDigest, Snapshot, TailBatch, Writes, seal};
@@ -159,6 +159,23 @@ impl Writer {
         } else {
             self.commit_with(|_| {})
         }
+    }
+
+    /// Nothing is committed here, so the spans become durable together with the batch that names them.
+    fn add_plain(&mut self, track: TrackId, spans: &mut [PlainSpan]) -> Result<()> {
+        self.ingest().metrics.events.inc_by(spans.len() as u64);
+        let track = self.contents.catalog.adopt_plain(track, spans, &mut self.ids);
+        self.contents.summary.add_plain(track, spans);
+        for chunk in cuts::evenly(spans) {
+            let block = Block::encode_plain(self.next_block, track, chunk)?;
+            let totals = &mut self.pending.totals;
+            totals.has_content = true;
+            totals.counts.spans += chunk.len() as u64;
+            totals.range.cover(block.info.first_position, block.info.end_ns);
+            self.blocks.push(block.info.clone());
+            self.add_block(block);
+        }
+        Ok(())
     }
 
     /// The session's record has counted the batch since it was acknowledged, so only its events move.
@@ -411,6 +428,13 @@ impl Sink for Writer {
         self.attempt(|writer| writer.add(batch))?;
         self.require(self.ingest().space.check_database())?;
         Ok(self.ingest().limits.check_definitions(self.contents.catalog.len())?)
+    }
+
+    fn take_plain(&mut self, track: TrackId, spans: &mut [PlainSpan]) -> Result<bool, Stopped> {
+        if spans.len() < cuts::MIN_ROWS {
+            return Ok(false);
+        }
+        self.attempt(|writer| writer.add_plain(track, spans)).map(|()| true)
     }
 
     fn commit(&mut self) -> Result<(), Stopped> {

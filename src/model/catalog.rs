@@ -9,7 +9,7 @@ use std::hash::Hash;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use super::{Batch, Counter, CounterId, Metric, MetricId, Site, SiteId, Track, TrackId, Visitor};
+use super::{Batch, Counter, CounterId, Metric, MetricId, PlainSpan, Site, SiteId, Track, TrackId, Visitor};
 
 /// A chain of inlined frames ends here even if a sender made it a loop.
 const MAX_INLINED_FRAMES: usize = 256;
@@ -103,6 +103,13 @@ impl Catalog {
         self.translate(batch, ids, None);
     }
 
+    /// The same for plain spans. Gives the catalog's id of their track.
+    pub fn adopt_plain(&mut self, track: TrackId, spans: &mut [PlainSpan], ids: &mut SourceIds) -> TrackId {
+        let mut ids = self.translation(ids, None, false);
+        spans.iter_mut().for_each(|span| ids.site(&mut span.site));
+        TrackId(ids.tracks.translate(track.0))
+    }
+
     /// The same for batch `number` of the session's stream. Of two definitions of an id, the higher number's wins.
     pub fn adopt_numbered(&mut self, batch: &mut Batch, number: u64) {
         let mut ids = std::mem::take(&mut self.stream_ids);
@@ -120,13 +127,7 @@ impl Catalog {
         let by_content = std::mem::take(&mut batch.self_contained);
         let mut batch_ids = SourceIds::default();
         let (ids, number) = if by_content { (&mut batch_ids, None) } else { (ids, number) };
-        let [tracks, sites, counters, metrics] = &mut ids.0;
-        let mut ids = Translation {
-            tracks: Mapping { table: &mut self.tracks, ids: tracks, number, by_content },
-            sites: Mapping { table: &mut self.sites, ids: sites, number, by_content },
-            counters: Mapping { table: &mut self.counters, ids: counters, number, by_content },
-            metrics: Mapping { table: &mut self.metrics, ids: metrics, number, by_content },
-        };
+        let mut ids = self.translation(ids, number, by_content);
         batch.tracks.drain(..).for_each(|(id, track)| ids.tracks.define(id.0, track));
         batch.counters.drain(..).for_each(|(id, counter)| ids.counters.define(id.0, counter));
         batch.metrics.drain(..).for_each(|(id, metric)| ids.metrics.define(id.0, metric));
@@ -135,6 +136,16 @@ impl Catalog {
             ids.sites.define(id.0, site);
         }
         batch.visit_events(&mut ids);
+    }
+
+    fn translation<'a>(&'a mut self, ids: &'a mut SourceIds, number: Option<u64>, by_content: bool) -> Translation<'a> {
+        let [tracks, sites, counters, metrics] = &mut ids.0;
+        Translation {
+            tracks: Mapping { table: &mut self.tracks, ids: tracks, number, by_content },
+            sites: Mapping { table: &mut self.sites, ids: sites, number, by_content },
+            counters: Mapping { table: &mut self.counters, ids: counters, number, by_content },
+            metrics: Mapping { table: &mut self.metrics, ids: metrics, number, by_content },
+        }
     }
 
     /// What changed since the last call, or with `everything` the whole catalog. `None` if that is nothing.

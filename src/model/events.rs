@@ -85,6 +85,26 @@ impl Span {
     }
 }
 
+/// A finished span with no detail, whose source knows its nesting. A fast capture has little else, and this is less than
+/// half the size of a [`Span`].
+#[derive(Clone, Copy, Debug, Default)]
+pub struct PlainSpan {
+    pub start_ns: i64,
+    pub duration_ns: i64,
+    /// From 0 to the duration.
+    pub self_ns: i64,
+    pub site: SiteId,
+    pub depth: u16,
+}
+
+impl PlainSpan {
+    /// Code for spans that this is inlined into pays only for the fields that it looks at.
+    #[inline(always)]
+    pub fn on(&self, track: TrackId) -> Span {
+        Span::new(track, self.site, self.start_ns, self.duration_ns).nested(self.depth, self.self_ns)
+    }
+}
+
 /// A stretch of time that is not work, and so stays out of span statistics.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Interval {

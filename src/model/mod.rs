@@ -36,7 +36,7 @@ pub use definitions::{Counter, CounterId, Metric, MetricId, MetricKind, Site, Si
 pub use diagnostics::{Diagnostic, Diagnostics, Severity};
 pub use digest::{CounterRow, Digest, FunctionCosts, FunctionRow, Names, SpanRow};
 pub use events::{
-    Allocation, Dispatch, Flow, FlowEnd, Interval, IntervalKind, Level, Message, Point, Sample, Source, Span,
+    Allocation, Dispatch, Flow, FlowEnd, Interval, IntervalKind, Level, Message, PlainSpan, Point, Sample, Source, Span,
     SpanDetail, Step,
 };
 pub use histogram::Histogram;

@@ -2,6 +2,7 @@
 //!
 //! A large session keeps one in its summary, and a timeline tile is one whose buckets are pixels.
 
+use std::borrow::Borrow;
 use std::cmp::Reverse;
 
 use base64::Engine;
@@ -117,10 +118,11 @@ impl Overview {
         (!self.gave_up).then_some(&self.bars)
     }
 
-    pub fn add_spans(&mut self, spans: &[Span]) {
+    #[inline]
+    pub fn add_spans(&mut self, spans: impl IntoIterator<Item: Borrow<Span>>) {
         if !self.gave_up {
             for span in spans {
-                if let Some(bar) = Bar::of(span) {
+                if let Some(bar) = Bar::of(span.borrow()) {
                     self.add(bar);
                 }
             }
@@ -292,7 +294,7 @@ mod tests {
     #[test]
     fn more_tracks_than_bars_leave_no_overview_instead_of_a_wrong_one() {
         let mut overview = Overview::new(1, 16);
-        overview.add_spans(&(0..40).map(|track| Span::new(TrackId(track), SiteId(0), 0, 1)).collect::<Vec<_>>());
+        overview.add_spans((0..40).map(|track| Span::new(TrackId(track), SiteId(0), 0, 1)));
         assert_eq!(overview.bars(), None);
     }
 }

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use foldhash::HashMap;
 
 use super::{
-    Batch, Counter, CounterId, Diagnostic, Event, Metric, MetricId, Site, SiteId, Span, Track, TrackId, Visitor,
+    Batch, Counter, CounterId, Diagnostic, Event, Metric, MetricId, PlainSpan, Site, SiteId, Span, Track, TrackId, Visitor,
 };
 use crate::limits::{LimitExceeded, Limits};
 
@@ -17,6 +17,11 @@ pub trait Sink {
     ///
     /// The batch is left empty, with its capacity, for the source to fill again.
     fn write(&mut self, batch: &mut Batch) -> Result<(), Stopped>;
+
+    /// Offers spans that would otherwise be in the next batch, and says whether it took them. It may change those it takes.
+    fn take_plain(&mut self, _track: TrackId, _spans: &mut [PlainSpan]) -> Result<bool, Stopped> {
+        Ok(false)
+    }
 
     /// Makes all that was written durable and visible. A live source calls this once a second.
     fn commit(&mut self) -> Result<(), Stopped>;

@@ -2,11 +2,14 @@
 //!
 //! They go by id, since names may come later. The ids are the catalog's, which are dense.
 
+use std::borrow::Borrow;
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Batch, CounterId, Event, Histogram, IntervalKind, Overview, SiteId, Span, for_each_kind};
+use super::{
+    Batch, CounterId, Event, Histogram, IntervalKind, Overview, PlainSpan, SiteId, Span, TrackId, for_each_kind,
+};
 
 /// This many spans stay in the nearest cache from one pass over them to the next.
 const CACHED_SPANS: usize = 256;
@@ -52,19 +55,26 @@ impl Summary {
     }
 
     pub fn add_spans(&mut self, spans: &[Span]) {
-        for chunk in spans.chunks(CACHED_SPANS) {
-            if let Some(overview) = &mut self.overview {
-                overview.add_spans(chunk);
-            }
-            chunk.chunk_by(|a, b| a.track == b.track).for_each(|run| self.add_run(run));
+        for run in spans.chunks(CACHED_SPANS).flat_map(|chunk| chunk.chunk_by(|a, b| a.track == b.track)) {
+            self.add_run(run[0].track, run.iter());
         }
     }
 
-    /// The spans are of one track.
-    fn add_run(&mut self, run: &[Span]) {
-        let track = slot(&mut self.tracks, run[0].track.0);
+    pub fn add_plain(&mut self, track: TrackId, spans: &[PlainSpan]) {
+        for run in spans.chunks(CACHED_SPANS) {
+            self.add_run(track, run.iter().map(|span| span.on(track)));
+        }
+    }
+
+    /// The spans are all of this track.
+    fn add_run(&mut self, track: TrackId, run: impl ExactSizeIterator<Item: Borrow<Span>> + Clone) {
+        if let Some(overview) = &mut self.overview {
+            overview.add_spans(run.clone());
+        }
+        let track = slot(&mut self.tracks, track.0);
         let (mut range, mut max_depth, mut open, mut awaiting) = (track.range, track.max_depth, 0, 0);
-        for span in run {
+        for span in run.clone() {
+            let span: &Span = span.borrow();
             range.cover_event(span);
             max_depth = max_depth.max(span.depth.unwrap_or(0));
             open += u64::from(span.open);
@@ -75,8 +85,11 @@ impl Summary {
         track.nesting_is_inferred |= awaiting > 0;
         self.spans_awaiting_nesting += awaiting;
         // A short loop of its own lets the processor wait for many histograms' cache misses at once.
-        for span in run.iter().filter(|span| !span.open) {
-            slot(&mut self.sites, span.site.0).record(span);
+        for span in run {
+            let span: &Span = span.borrow();
+            if !span.open {
+                slot(&mut self.sites, span.site.0).record(span);
+            }
         }
     }
 

@@ -16,6 +16,8 @@ use crate::model::Diagnostic;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 /// The least time that a client gets to reply, however little of the wait is left.
 const REPLY_TIMEOUT: Duration = Duration::from_secs(2);
+/// How long a client that has accepted us gets for its welcome. Giving up loses its capture, and its machine may be busy.
+const WELCOME_TIMEOUT: Duration = Duration::from_secs(60);
 /// The pause between attempts doubles from the first of these to the second.
 const RETRY_PAUSES: (Duration, Duration) = (Duration::from_millis(5), Duration::from_millis(200));
 
@@ -124,8 +126,8 @@ pub fn probe(
 
         // A handshake that we abandoned would still be served later and use up the client, so we stay on this one.
         let patience = wait.saturating_sub(started.elapsed()).max(REPLY_TIMEOUT);
-        match read(&mut socket, 1, patience, stop)?[0] {
-            1 => return greet(socket, protocol),
+        match read(&mut socket, 1, patience, || check(stop))?[0] {
+            1 => return greet(socket, protocol, stop),
             2 => {}
             3 => return Err(DialError::AlreadyCaptured),
             _ => return Err(DialError::NotTracy),
@@ -134,9 +136,11 @@ pub fn probe(
     Err(DialError::UnknownProtocol)
 }
 
-fn greet(mut socket: TcpStream, protocol: Protocol) -> Result<Connection, DialError> {
-    // The client is ours now, so even a stop waits for the welcome and then takes what the client has.
-    let mut read = |count| read(&mut socket, count, REPLY_TIMEOUT, &Stop::default());
+fn greet(mut socket: TcpStream, protocol: Protocol, stop: &Stop) -> Result<Connection, DialError> {
+    // The client is ours now, so even a stop waits a while for the welcome, and then takes what the client has.
+    let started = Instant::now();
+    let go_on = || if started.elapsed() < REPLY_TIMEOUT { Ok(()) } else { check(stop) };
+    let mut read = |count| read(&mut socket, count, WELCOME_TIMEOUT, go_on);
     let mut welcome = Welcome::parse(protocol, &read(Welcome::size(protocol))?).ok_or(DialError::NotTracy)?;
     if welcome.on_demand {
         welcome.connected_on_demand(&read(Welcome::ON_DEMAND_BYTES)?);
@@ -144,7 +148,12 @@ fn greet(mut socket: TcpStream, protocol: Protocol) -> Result<Connection, DialEr
     Ok(Connection { socket, welcome })
 }
 
-fn read(socket: &mut TcpStream, count: usize, patience: Duration, stop: &Stop) -> Result<Vec<u8>, DialError> {
+fn read(
+    socket: &mut TcpStream,
+    count: usize,
+    patience: Duration,
+    go_on: impl Fn() -> Result<(), DialError>,
+) -> Result<Vec<u8>, DialError> {
     let started = Instant::now();
     let (mut bytes, mut filled) = (vec![0; count], 0);
     while filled < count {
@@ -154,7 +163,7 @@ fn read(socket: &mut TcpStream, count: usize, patience: Duration, stop: &Stop) -
         match socket.read(&mut bytes[filled..]) {
             Ok(0) => return Err(io::Error::other("the connection closed during the handshake").into()),
             Ok(more) => filled += more,
-            Err(error) if is_timeout(&error) => check(stop)?,
+            Err(error) if is_timeout(&error) => go_on()?,
             Err(error) => return Err(error.into()),
         }
     }

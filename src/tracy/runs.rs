@@ -6,8 +6,7 @@
 
 use super::greeting::Clock;
 use super::protocol::{Delta, Item, Shape};
-use super::zones::Row;
-use crate::model::SiteId;
+use crate::model::{PlainSpan, SiteId};
 
 /// More than the longest zone item, so that its fields are read with no further checks.
 const WINDOW_BYTES: usize = 24;
@@ -51,7 +50,7 @@ pub struct Unended {
 pub struct Run<'a> {
     /// How much of the input it took.
     pub bytes: usize,
-    pub rows: &'a [Row],
+    pub rows: &'a [PlainSpan],
     /// Outermost first.
     pub unended: &'a [Unended],
     /// The time in its outermost zones that ended.
@@ -62,7 +61,7 @@ pub struct Runs {
     recipes: [Recipe; 256],
     /// Source locations seen lately, in the slot that their pointer picks.
     sites: [(u64, SiteId); CACHED_SITES],
-    rows: [Row; 256],
+    rows: [PlainSpan; 256],
     /// Entry 0 stands for whatever encloses the run.
     stack: [Unended; 256],
 }
@@ -78,7 +77,7 @@ impl Runs {
             recipes: layout.map(Recipe::of),
             // An empty slot holds a pointer that belongs in another, and so matches nothing.
             sites: std::array::from_fn(|slot| ((slot as u64 + 1) << 5, SiteId(0))),
-            rows: [Row::default(); 256],
+            rows: [PlainSpan::default(); 256],
             stack: [Unended::default(); 256],
         }
     }

@@ -7,20 +7,10 @@ use super::names::{Names, Unnamed};
 use super::output::{Limited, Output, Trouble};
 use super::queries::Query;
 use super::runs::Runs;
-use crate::model::{Attributes, SiteId, Span, SpanDetail, Track, TrackId, TrackKind};
+use crate::model::{Attributes, PlainSpan, Sink, SiteId, Span, SpanDetail, Stopped, Track, TrackId, TrackKind};
 
 /// How far below the innermost zone we look for one that is ended out of turn.
 const MAX_MISNESTING: usize = 256;
-
-/// A zone's place is reserved when it begins, so a lane's rows are in order of start with no sorting.
-#[derive(Clone, Copy, Default)]
-pub struct Row {
-    pub start_ns: i64,
-    pub duration_ns: i64,
-    pub self_ns: i64,
-    pub site: SiteId,
-    pub depth: u16,
-}
 
 struct OpenZone {
     row: usize,
@@ -58,7 +48,10 @@ impl Notes {
 /// The zones of one track that are open, or not yet written.
 #[derive(Default)]
 pub struct Lane {
-    rows: Vec<Row>,
+    /// A zone's place is reserved when it begins, so these are in order of start with no sorting.
+    rows: Vec<PlainSpan>,
+    /// The first so many rows were open at the last drain.
+    carried: usize,
     /// For some of the ended rows.
     details: Vec<(usize, Box<SpanDetail>)>,
     open: Vec<OpenZone>,
@@ -78,7 +71,7 @@ impl Lane {
         }
         let depth = self.open.len() as u16;
         self.open.push(OpenZone { row: self.rows.len(), children_ns: 0, id, notes: None });
-        self.rows.push(Row { start_ns, duration_ns: 0, self_ns: 0, site, depth });
+        self.rows.push(PlainSpan { start_ns, duration_ns: 0, self_ns: 0, site, depth });
         out.unwritten_bytes += size_of::<Span>();
     }
 
@@ -169,17 +162,18 @@ impl Lane {
         Some(self.open[position].notes.get_or_insert_default())
     }
 
-    /// Moves the ended zones to `spans`, and gives the size of those that stay.
-    fn drain(&mut self, track: TrackId, spans: &mut Vec<Span>) -> usize {
-        let first = spans.len();
-        let ended =
-            |row: &Row| Span::new(track, row.site, row.start_ns, row.duration_ns).nested(row.depth, row.self_ns);
-        let mut next = 0;
-        for zone in &self.open {
-            spans.extend(self.rows[next..zone.row].iter().map(ended));
-            next = zone.row + 1;
+    /// Moves the ended zones to the sink or else to `spans`, and gives the size of those that stay.
+    fn drain(&mut self, track: TrackId, spans: &mut Vec<Span>, sink: &mut dyn Sink) -> Result<usize, Stopped> {
+        let (first, mut start) = (spans.len(), 0);
+        for end in self.open.iter().map(|zone| zone.row).chain([self.rows.len()]) {
+            // A carried zone may be far longer than the rest, and would stretch the time that their block covers.
+            let (carried, recent) = self.rows[start..end].split_at_mut(self.carried.clamp(start, end) - start);
+            spans.extend(carried.iter().map(|row| row.on(track)));
+            if !(self.details.is_empty() && sink.take_plain(track, recent)?) {
+                spans.extend(recent.iter().map(|row| row.on(track)));
+            }
+            start = end + 1;
         }
-        spans.extend(self.rows[next..].iter().map(ended));
         for (row, detail) in std::mem::take(&mut self.details) {
             let open_before = self.open.partition_point(|zone| zone.row < row);
             spans[first + row - open_before].detail = Some(detail);
@@ -188,16 +182,17 @@ impl Lane {
         let mut open_bytes = 0;
         for (position, zone) in self.open.iter_mut().enumerate() {
             self.rows[position] = self.rows[std::mem::replace(&mut zone.row, position)];
-            open_bytes += size_of::<(Row, OpenZone)>() + zone.notes.as_deref().map_or(0, Notes::bytes);
+            open_bytes += size_of::<(PlainSpan, OpenZone)>() + zone.notes.as_deref().map_or(0, Notes::bytes);
         }
         // A thread that has gone quiet gives its room back.
         let used = self.rows.len();
-        self.rows.truncate(self.open.len());
+        self.carried = self.open.len();
+        self.rows.truncate(self.carried);
         if self.rows.capacity() > used * 8 {
             self.rows.shrink_to(used);
             self.open.shrink_to(used);
         }
-        open_bytes
+        Ok(open_bytes)
     }
 }
 
@@ -340,16 +335,17 @@ impl Threads {
         self.current_track = None;
     }
 
-    /// Moves the ended zones to the batch in [`Span::order`], with the GPU's among them.
-    pub fn drain(&mut self, gpu_spans: &mut Vec<Span>, out: &mut Output) {
+    /// Moves the ended zones that the sink does not take to the batch, in [`Span::order`] and with the GPU's among them.
+    pub fn drain(&mut self, gpu_spans: &mut Vec<Span>, out: &mut Output, sink: &mut dyn Sink) -> Result<(), Stopped> {
         gpu_spans.sort_by_key(Span::order);
         let mut gpu_spans = gpu_spans.drain(..).peekable();
         self.open_bytes = 0;
         for (track, lane) in (0..).map(TrackId).zip(&mut self.lanes) {
             out.batch.spans.extend(std::iter::from_fn(|| gpu_spans.next_if(|span| span.track == track)));
-            self.open_bytes += lane.drain(track, &mut out.batch.spans);
+            self.open_bytes += lane.drain(track, &mut out.batch.spans, sink)?;
         }
         out.batch.spans.extend(gpu_spans);
+        Ok(())
     }
 
     pub fn open_spans(&self) -> impl Iterator<Item = Span> {

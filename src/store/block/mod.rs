@@ -15,10 +15,10 @@ use bytes::Bytes;
 pub use layouts::Stored;
 pub use spans::sorter as span_sorter;
 
-use self::file::File;
+use self::file::{Column, File};
 use self::plain::PlainSpans;
 use crate::error::{Code, Error, Result};
-use crate::model::{Batch, Event, Span, for_each_kind};
+use crate::model::{Batch, Event, PlainSpan, Span, TrackId, for_each_kind};
 
 /// The encoding that this release writes.
 const VERSION: i64 = 1;
@@ -90,7 +90,22 @@ impl Block {
             E::pack(events);
             (columns::gather(events), BlockInfo::describe(seq, events))
         });
-        let data = file::write(E::NAME, columns)
+        Self::write(info, columns)
+    }
+
+    /// The same for plain spans, of which there must be some.
+    pub fn encode_plain(seq: i64, track: TrackId, spans: &mut [PlainSpan]) -> Result<Self> {
+        let gather = |spans: &[PlainSpan]| plain::gather(seq, spans, |span| span.on(track));
+        let gathered = gather(spans).or_else(|| {
+            spans.sort_by_key(|span| span.on(track).order());
+            gather(spans)
+        });
+        let (columns, info) = gathered.expect("they are plain and sorted");
+        Self::write(info, columns)
+    }
+
+    fn write(info: BlockInfo, columns: Vec<Column>) -> Result<Self> {
+        let data = file::write(&info.kind, columns)
             .map_err(|error| Code::Internal.with(format!("cannot encode a block: {error}")))?;
         Ok(Self::new(info, data))
     }

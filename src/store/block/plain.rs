@@ -3,6 +3,8 @@
 //! A block's rows do not fit the cache, so each further pass over them costs as much as compressing a column. The file
 //! is the same that the general layout writes, and either side reads the other's.
 
+use std::borrow::Borrow;
+
 use parquet::data_type::{Int32Type, Int64Type};
 use parquet::errors::Result;
 
@@ -25,20 +27,25 @@ pub struct PlainSpans {
 }
 
 /// The columns and the bounds of a block, if the spans are all plain and already in order.
-pub(super) fn gather(seq: i64, spans: &[Span]) -> Option<(Vec<Column>, BlockInfo)> {
+pub(super) fn gather<'a, T, S: Borrow<Span>>(
+    seq: i64,
+    spans: &'a [T],
+    as_span: impl Fn(&'a T) -> S,
+) -> Option<(Vec<Column>, BlockInfo)> {
     let rows = spans.len();
     let (mut tracks, mut sites, mut depths) = (vec![0; rows], vec![0; rows], vec![0; rows]);
     let (mut starts, mut durations, mut corrections) = (vec![0; rows], vec![0; rows], vec![0i64; rows]);
     let (mut parents, mut previous) = (Parents::default(), (TrackId(0), i64::MIN));
     let (mut first_position, mut last_position, mut end_ns, mut max_duration_ns) = (i64::MAX, i64::MIN, i64::MIN, -1);
-    for (row, span) in spans.iter().enumerate() {
+    for (row, span) in spans.iter().map(&as_span).enumerate() {
+        let span: &Span = span.borrow();
         let Span { start_ns: Some(start_ns), duration_ns: Some(duration_ns), self_ns: Some(self_ns), .. } = *span
         else {
             return None;
         };
         let Span { track, site, depth: Some(depth), open: false, detail: None, .. } = *span else { return None };
         let is_later = track == previous.0 && start_ns > previous.1;
-        if !is_later && row > 0 && span.order() < spans[row - 1].order() {
+        if !is_later && row > 0 && span.order() < as_span(&spans[row - 1]).borrow().order() {
             return None;
         }
         previous = (track, start_ns);
@@ -49,7 +56,7 @@ pub(super) fn gather(seq: i64, spans: &[Span]) -> Option<(Vec<Column>, BlockInfo
         (first_position, last_position) = (first_position.min(start_ns), last_position.max(start_ns));
         (end_ns, max_duration_ns) = (end_ns.max(ends_ns), max_duration_ns.max(duration_ns));
     }
-    let (first_track, last_track) = (spans.first()?.track.0.into(), spans.last()?.track.0.into());
+    let (first_track, last_track) = (i64::from(*tracks.first()? as u32), i64::from(*tracks.last()? as u32));
     let info = BlockInfo::new(seq, Span::NAME, rows);
     let info = BlockInfo { first_position, last_position, end_ns, max_duration_ns, first_track, last_track, ..info };
     let [track, start, duration, site, depth, correction] = NAMES;

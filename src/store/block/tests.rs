@@ -44,6 +44,19 @@ proptest! {
     }
 
     #[test]
+    fn plain_spans_in_any_order_give_the_block_that_full_ones_do(
+        shapes in prop::collection::vec((0..50i64, 0..9i64, 0..9i64, 0..5u32, 0..3u16), 1..200),
+    ) {
+        let plain = |(start_ns, self_ns, children_ns, site, depth)| {
+            PlainSpan { start_ns, duration_ns: self_ns + children_ns, self_ns, site: SiteId(site), depth }
+        };
+        let mut plain: Vec<_> = shapes.into_iter().map(plain).collect();
+        let full = Block::encode(0, &mut plain.iter().map(|span| span.on(TrackId(2))).collect::<Vec<_>>()).unwrap();
+        let short = Block::encode_plain(0, TrackId(2), &mut plain).unwrap();
+        prop_assert_eq!((short.info, short.data), (full.info, full.data));
+    }
+
+    #[test]
     fn a_damaged_block_is_a_named_error(batch in arbitrary::batch(), at: prop::sample::Index, flip in 1..=255u8) {
         prop_assume!(!batch.spans.is_empty());
         let block = Block::encode(7, &mut batch.spans.clone()).unwrap();

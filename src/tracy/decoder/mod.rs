@@ -177,7 +177,7 @@ impl Decoder {
         if let Some(crash) = &self.crash {
             self.out.batch.metadata.insert("crash".to_owned(), crash.describe(&self.names, &self.out));
         }
-        self.threads.drain(&mut self.gpu.spans, &mut self.out);
+        self.threads.drain(&mut self.gpu.spans, &mut self.out, sink)?;
         self.out.report_trouble();
         self.out.unwritten_bytes = 0;
         sink.write(&mut self.out.batch)

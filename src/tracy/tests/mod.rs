@@ -9,7 +9,7 @@ use super::protocol::{Delta, Item, Shape, Tail};
 use super::{Announcement, Ending, Protocol};
 use crate::formats::testing::Loaded;
 use crate::limits::Limits;
-use crate::model::{Batch, Sink, Span, Stopped};
+use crate::model::{Batch, PlainSpan, Sink, Span, Stopped, TrackId};
 
 /// Packs numbers as the client does.
 macro_rules! fields {
@@ -115,6 +115,14 @@ impl Sink for SmallBatches {
             assert!((0..=span.duration_ns.unwrap()).contains(&span.self_ns.unwrap()));
         }
         self.0.write(batch)
+    }
+
+    fn take_plain(&mut self, track: TrackId, spans: &mut [PlainSpan]) -> Result<bool, Stopped> {
+        if spans.len() < 2 {
+            return Ok(false);
+        }
+        let spans = spans.iter().map(|span| span.on(track)).collect();
+        self.write(&mut Batch { spans, ..Batch::default() }).map(|()| true)
     }
 
     fn commit(&mut self) -> Result<(), Stopped> {
