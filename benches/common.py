@@ -26,6 +26,8 @@ class Options:
     #: Multiplies the amount of work. The targets hold for 1.
     scale: float
     tracy_capture: Path | None
+    #: The folder of Perfetto's WebAssembly build.
+    trace_processor: Path | None
 
     def scaled(self, amount: int) -> int:
         return max(1, round(amount * self.scale))

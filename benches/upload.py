@@ -2,11 +2,16 @@
 
 import json
 import random
+import subprocess
+import tempfile
 from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 
-from common import Options, Row, Server, database
+from common import ROOT, Options, Row, Server, Usage, database, finish
 
 SPANS_PER_CHUNK = 10_000
+SEND_BYTES = 1 << 20
 
 
 def events(spans: int) -> Iterator[bytes]:
@@ -30,39 +35,58 @@ def events(spans: int) -> Iterator[bytes]:
     yield b'],"viztracer_metadata":{"version":"1.1.1"}}'
 
 
-def load(options: Options, spans: int) -> tuple[float, float, float]:
-    """The size in MB, the server's CPU time and its peak memory."""
-    size = 0
+@contextmanager
+def trace_file(spans: int) -> Iterator[Path]:
+    # Not in /tmp, which may be memory.
+    (ROOT / "target").mkdir(exist_ok=True)
+    with tempfile.NamedTemporaryFile(prefix="bench-", suffix=".json", dir=ROOT / "target") as file:
+        file.writelines(events(spans))
+        file.flush()
+        yield Path(file.name)
 
-    def counted() -> Iterator[bytes]:
-        nonlocal size
-        for chunk in events(spans):
-            size += len(chunk)
-            yield chunk
 
-    with database() as url, Server(options, url) as server:
-        session = json.loads(server.send("POST", "uploads", counted()))
+def load(options: Options, trace: Path, spans: int) -> Usage:
+    with database() as url, Server(options, url) as server, trace.open("rb") as file:
+        session = json.loads(server.send("POST", "uploads", iter(lambda: file.read(SEND_BYTES), b"")))
         if (session["state"], session["counts"]["spans"]) != ("complete", spans):
             raise RuntimeError(f"wanted {spans} spans, got {session}")
-        used = server.usage()
-    return size / 1e6, used.cpu_s, used.peak_mib
+        return server.usage()
+
+
+def load_in_peer(folder: Path, trace: Path, spans: int) -> Usage:
+    script = ROOT / "tests/outside/trace_processor.mjs"
+    command = ["node", str(script), str(folder), str(trace), "SELECT CAST(count(*) AS TEXT) FROM slice"]
+    with tempfile.TemporaryFile() as answer:
+        used = finish(subprocess.Popen(command, stdout=answer))
+        answer.seek(0)
+        if (slices := int(answer.read())) != spans:
+            raise RuntimeError(f"wanted {spans} slices from the trace processor, got {slices}")
+    return used
 
 
 def run(options: Options) -> list[Row]:
     spans = options.scaled(1_500_000)
-    size, cpu_s, peak_mib = load(options, spans)
-    large_size, large_cpu_s, large_peak_mib = load(options, spans * 10)
+    with trace_file(spans) as trace:
+        size, used = trace.stat().st_size / 1e6, load(options, trace, spans)
+        peer = load_in_peer(options.trace_processor, trace, spans) if options.trace_processor else None
+    with trace_file(spans * 10) as trace:
+        large_size, large = trace.stat().st_size / 1e6, load(options, trace, spans * 10)
+
+    work, cpu = f"Load {size:.0f} MB of Chrome JSON, {spans:,} spans: CPU", f"{used.cpu_s:.2f} s"
+    if peer:
+        ratio = used.cpu_s / peer.cpu_s
+        measured, column = f"{cpu}, {ratio:.2f} times the peer's", f"trace processor: {peer.cpu_s:.2f} s"
+        cpu_row = Row(work, measured, "a third of the peer's", ratio <= 1 / 3, column)
+    else:
+        cpu_row = Row(work, cpu, "1.6 s", used.cpu_s <= 1.6)
+    peer_memory = f"{peer.peak_mib:.0f} MiB" if peer else ""
     return [
-        Row(
-            f"Load {size:.0f} MB of Chrome JSON, {spans:,} spans",
-            f"{cpu_s:.2f} CPU s, {peak_mib:.0f} MiB",
-            "1.6 CPU s, 150 MiB",
-            cpu_s <= 1.6 and peak_mib < 150,
-        ),
+        cpu_row,
+        Row("Peak memory for it", f"{used.peak_mib:.0f} MiB", "150 MiB", used.peak_mib < 150, peer_memory),
         Row(
             f"The same at {large_size:,.0f} MB",
-            f"{large_cpu_s:.1f} CPU s, {large_peak_mib:.0f} MiB",
+            f"{large.cpu_s:.1f} CPU s, {large.peak_mib:.0f} MiB",
             "150 MiB",
-            large_peak_mib < 150,
+            large.peak_mib < 150,
         ),
     ]
