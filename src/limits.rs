@@ -87,33 +87,35 @@ pub fn parse_size(text: &str) -> Result<u64, String> {
     text.parse::<ByteSize>().map(|size| size.as_u64())
 }
 
+// About what `serde_json::Value` takes: an object's first node has room for eleven entries.
+const JSON_OBJECT_BYTES: usize = 640;
+const JSON_ENTRY_BYTES: usize = 64;
+
 /// Refuses JSON that is too intricate to parse into a tree, which can take a hundred times the memory of its text.
 pub fn check_json_tree(text: &str) -> Result<(), LimitExceeded> {
     const MAX_TREE_BYTES: usize = 64 << 20;
-    // About what `serde_json::Value` takes: an object's first node has room for eleven entries.
-    const OBJECT_BYTES: usize = 640;
-    const ENTRY_BYTES: usize = 64;
-
-    if text.len() <= MAX_TREE_BYTES / OBJECT_BYTES {
-        return Ok(());
-    }
-    let (mut bytes, mut is_in_string, mut tree_bytes) = (text.bytes(), false, 0);
-    while let Some(byte) = bytes.next() {
-        match (byte, is_in_string) {
-            (b'\\', _) => drop(bytes.next()),
-            (b'"', _) => is_in_string = !is_in_string,
-            (b'{', false) => tree_bytes += OBJECT_BYTES,
-            (b'[' | b',', false) => tree_bytes += ENTRY_BYTES,
-            _ => {}
-        }
-    }
-    if tree_bytes > MAX_TREE_BYTES {
+    if text.len() > MAX_TREE_BYTES / JSON_OBJECT_BYTES && json_tree_bytes(text) > MAX_TREE_BYTES {
         return Err(LimitExceeded::fixed(
             "the memory for the parts of one JSON value",
             ByteSize(MAX_TREE_BYTES as u64),
         ));
     }
     Ok(())
+}
+
+/// About how much memory JSON takes as a tree, beside its strings.
+pub fn json_tree_bytes(text: &str) -> usize {
+    let (mut bytes, mut is_in_string, mut tree_bytes) = (text.bytes(), false, 0);
+    while let Some(byte) = bytes.next() {
+        match (byte, is_in_string) {
+            (b'\\', _) => drop(bytes.next()),
+            (b'"', _) => is_in_string = !is_in_string,
+            (b'{', false) => tree_bytes += JSON_OBJECT_BYTES,
+            (b'[' | b',', false) => tree_bytes += JSON_ENTRY_BYTES,
+            _ => {}
+        }
+    }
+    tree_bytes
 }
 
 /// Input that went past a limit.

@@ -69,7 +69,7 @@ impl Format for Pprof {
                 break;
             }
         }
-        let summary = record(input.buffered(), recorder);
+        let summary = record(input.buffered(), recorder, |bytes| input.count_inflated(bytes));
         recorder.release(retained_bytes);
         summary.map(|summary| summary.describe_session(recorder))
     }
@@ -135,10 +135,12 @@ impl Summary {
 }
 
 /// Records the samples of one uncompressed profile, with a metric for each sample type.
-pub fn record(bytes: &[u8], recorder: &Recorder) -> Result<Summary, ReadError> {
+///
+/// A sample of a few bytes can name deep stacks and long labels, so `admits` is asked about the size of each.
+pub fn record(bytes: &[u8], recorder: &Recorder, admits: impl Fn(u64) -> bool) -> Result<Summary, ReadError> {
     let profile = Profile::index(bytes, recorder);
     let summary = profile.summary().map_err(ReadError::Unreadable).map(|summary| Summary {
-        samples: samples::record(&profile, &summary.sample_types, summary.time_unix_ns),
+        samples: samples::record(&profile, &summary.sample_types, summary.time_unix_ns, admits),
         ..summary
     });
     recorder.release(profile.retained_bytes);

@@ -14,7 +14,7 @@ use crate::model::{Attributes, Diagnostic, Metric, MetricId, Sample, Site, SiteI
 const UNKNOWN: &str = "[unknown]";
 
 /// Returns how many samples were recorded.
-pub fn record(profile: &Profile, types: &[ValueType], time_ns: Option<i64>) -> u64 {
+pub fn record(profile: &Profile, types: &[ValueType], time_ns: Option<i64>, admits: impl Fn(u64) -> bool) -> u64 {
     let recorder = profile.recorder;
     let default_name = profile.string(profile.default_sample_type).unwrap_or_default();
     let default_type = types.iter().find(|known| known.name == default_name).or(types.last());
@@ -25,9 +25,14 @@ pub fn record(profile: &Profile, types: &[ValueType], time_ns: Option<i64>) -> u
     let mut walk = fields(profile.intact);
     while let (offset, Some(Ok(field))) = (walk.offset(), walk.next()) {
         let (2, Bytes(message)) = field else { continue };
-        let mut sample = Sample { time_ns, ..Sample::default() };
-        match resolver.fill(&mut sample, message) {
+        let (mut sample, mut labels) = (Sample { time_ns, ..Sample::default() }, Labels::default());
+        let filled = resolver.fill(&mut sample, &mut labels, message);
+        if !admits(size_of_val(sample.stack.as_slice()) as u64 + labels.bytes) {
+            break;
+        }
+        match filled {
             Ok(()) => {
+                labels.append_to(&mut sample.labels);
                 recorder.push(sample);
                 recorded += 1;
             }
@@ -70,11 +75,10 @@ struct Resolver<'a> {
 }
 
 impl Resolver<'_> {
-    fn fill(&mut self, sample: &mut Sample, message: &[u8]) -> Result<(), Fault> {
+    fn fill(&mut self, sample: &mut Sample, labels: &mut Labels, message: &[u8]) -> Result<(), Fault> {
         let limits = self.profile.recorder.limits();
         let max_depth = usize::from(limits.max_depth);
         let mut values = 0;
-        let mut labels = Labels::default();
         for field in fields(message) {
             match field? {
                 (1, locations) => locations.each_varint(|location| {
@@ -96,7 +100,6 @@ impl Resolver<'_> {
         if values != self.metrics.len() {
             return Err(Fault::Values { values, types: self.metrics.len() });
         }
-        labels.append_to(&mut sample.labels);
         Ok(())
     }
 

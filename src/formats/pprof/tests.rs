@@ -73,7 +73,7 @@ fn a_sample_has_the_profiles_time_and_every_value_of_a_label() {
     bytes.message(11, |period_type| period_type.uint(1, 1).uint(2, 2)).uint(9, 5000);
     let loaded = testing::record(Limits::default(), |recorder| {
         recorder.set_origin(0);
-        let summary = record(bytes.as_bytes(), recorder)?;
+        let summary = record(bytes.as_bytes(), recorder, |_| true)?;
         let goroutines = ValueType { name: "goroutine".into(), unit: "count".into() };
         assert_eq!((summary.sample_types, summary.period_type), (vec![goroutines.clone()], Some(goroutines)));
         Ok("pprof")
@@ -120,4 +120,17 @@ fn limits_name_their_flags() {
     let refusal = |limits| read_within(limits, deep.as_bytes()).err().unwrap().to_string();
     assert!(refusal(Limits { max_depth: 3, ..Limits::default() }).contains("--max-depth"));
     assert!(refusal(Limits { max_reader_memory: 20, ..Limits::default() }).contains("--max-reader-memory"));
+}
+
+#[test]
+fn what_stacks_expand_to_counts_as_inflated() {
+    let mut bytes = profile(&[(&[60u64][..], &[1i64][..]); 10]);
+    bytes.message(4, |location| {
+        (0..100).fold(location.uint(1, 60), |location, _| location.message(4, |line| line.uint(1, 50)))
+    });
+    let stack_bytes = 100 * size_of::<crate::model::SiteId>();
+    let max_inflated_size = (bytes.as_bytes().len() + 3 * stack_bytes) as u64;
+    let loaded = read_within(Limits { max_inflated_size, ..Limits::default() }, bytes.as_bytes()).unwrap();
+    assert_eq!((loaded.state(), loaded.counts().samples), ("partial", 3));
+    assert!(loaded.diagnostics[0].message.contains("--max-inflated-size"));
 }

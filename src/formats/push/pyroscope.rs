@@ -168,7 +168,8 @@ fn now_ns() -> i64 {
 fn read_pprof(pushes: &mut Pushes, profile: &[u8], from_ns: Option<i64>, family: &str) -> Result<Batch> {
     let mut own_ns = None;
     let mut batch = pushes.record(|recorder| {
-        own_ns = pprof::record(profile, recorder)?.time_unix_ns;
+        // The room for the request's batch bounds what its samples expand to.
+        own_ns = pprof::record(profile, recorder, |_| true)?.time_unix_ns;
         Ok(())
     })?;
     for (_, metric) in &mut batch.metrics {

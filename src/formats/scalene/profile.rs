@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use crate::formats::decimal;
 use crate::formats::json::{Json, Kind, Result, Source};
+use crate::limits::json_tree_bytes;
 use crate::model::Recorder;
 
 /// Top-level values that become the session's metadata.
@@ -109,7 +110,12 @@ impl<S: Source> Parser<'_, '_, S> {
                 "stacks" => this.stacks(&mut profile.stacks)?,
                 "combined_stacks" => this.stacks(&mut profile.combined_stacks)?,
                 "memory_stacks" => this.stacks(&mut profile.memory_stacks)?,
-                _ if FACTS.contains(&&*key) => drop(profile.facts.insert(key, this.json.deserialize()?)),
+                _ if FACTS.contains(&&*key) => {
+                    let fact = this.json.deserialize()?;
+                    // The session's metadata gets a copy.
+                    this.retain::<Value>(2 * heap_bytes(&fact));
+                    profile.facts.insert(key, fact);
+                }
                 _ => this.json.skip()?,
             }
             Ok(())
@@ -266,6 +272,12 @@ impl<S: Source> Parser<'_, '_, S> {
         self.retained_bytes += size_of::<T>() + heap_bytes;
         self.recorder.retain(size_of::<T>() + heap_bytes);
     }
+}
+
+/// About how much memory a value of the session's metadata holds.
+pub fn heap_bytes(value: &Value) -> usize {
+    let text = value.to_string();
+    text.len() + json_tree_bytes(&text)
 }
 
 /// `file function:line;`, read from the right since a path may hold spaces and a drive's colon.

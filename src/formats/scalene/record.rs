@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use serde_json::{Value, json};
 
 use super::functions;
-use super::profile::{Figures, File, Frame, Profile, Stack};
+use super::profile::{Figures, File, Frame, Profile, Stack, heap_bytes};
 use crate::model::{Attributes, Counter, Diagnostic, Metric, MetricId, Point, Recorder, Sample, Site, SiteId, Source};
 
 const BYTES_PER_MB: f64 = (1 << 20) as f64;
@@ -57,12 +57,12 @@ fn record_leaks(profile: &Profile, recorder: &Recorder) {
     let mut leaks = Vec::new();
     for (name, file) in &profile.files {
         for (line, figures) in &file.leaks {
-            // The copies of a long name add up.
-            if !recorder.retain(name.len()) {
+            let [likelihood, velocity] = ["leak_likelihood", "leak_velocity_mb_s"].map(|key| figure(figures, key));
+            let leak = json!({"file": name, "line": line, "likelihood": likelihood, "velocity_mb_s": velocity});
+            if !recorder.retain(heap_bytes(&leak)) {
                 return;
             }
-            let [likelihood, velocity] = ["leak_likelihood", "leak_velocity_mb_s"].map(|key| figure(figures, key));
-            leaks.push(json!({"file": name, "line": line, "likelihood": likelihood, "velocity_mb_s": velocity}));
+            leaks.push(leak);
         }
     }
     if !leaks.is_empty() {

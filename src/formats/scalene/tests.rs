@@ -2,7 +2,7 @@ use std::io::{Cursor, Read};
 
 use serde_json::{Value, json};
 
-use crate::formats::testing::{Loaded, fixture, read, read_run, record};
+use crate::formats::testing::{Loaded, fixture, read, read_run, read_within, record};
 use crate::formats::{Original, read_stream};
 use crate::limits::Limits;
 
@@ -192,4 +192,15 @@ fn a_profile_is_counted_once_however_often_it_comes() {
     assert_eq!((with_page.state(), sums(&with_page, "time")), ("complete", once.clone()));
     let printed = format!("result: 7\n{{\"elapsed_time_sec\": 0.5, \"files\": {{}}}}\nresult: 8\n{text}done\n");
     assert_eq!(sums(&read(printed).unwrap(), "time"), once);
+}
+
+#[test]
+fn metadata_counts_as_the_readers_memory() {
+    let leaks: serde_json::Map<_, _> = (1..=1000).map(|line| (line.to_string(), json!({}))).collect();
+    for (key, value) in [("args", json!(vec![json!({"a": 0}); 1000])), ("files", json!({"a.py": {"leaks": leaks}}))] {
+        let text = json!({"alloc_samples": 0, "elapsed_time_sec": 1, key: value}).to_string();
+        let within = |max_reader_memory| read_within(Limits { max_reader_memory, ..Limits::default() }, &text);
+        assert!(within(100_000).err().unwrap().to_string().contains("--max-reader-memory"), "{key}");
+        assert!(within(10_000_000).is_ok(), "{key}");
+    }
 }
