@@ -13,8 +13,8 @@ use tokio::sync::OwnedSemaphorePermit;
 use utoipa_axum::routes;
 
 use super::body::read_batch;
-use super::extract::Query;
-use super::rpc::{self, OTLP_PROTOBUF, Proto, has_type, is_json};
+use super::extract::{Query, has_type};
+use super::rpc::{self, OTLP_PROTOBUF, Proto, is_json};
 use super::{App, Routes};
 use crate::error::{Code, Result};
 use crate::formats::push::otlp;

@@ -13,6 +13,7 @@ mod guard;
 mod live;
 mod observe;
 mod operations;
+mod parameters;
 mod policy;
 mod prefix;
 mod problem;
@@ -94,12 +95,12 @@ pub fn router(app: App) -> Router {
     problem::document_errors(&mut document);
     policy::document_scopes(&mut document);
     let lists = Arc::new(rows::ListRoutes::find(&mut document));
-    let parameters = Arc::new(extract::KnownParameters::of(&document));
+    let parameters = Arc::new(parameters::KnownParameters::of(&document));
     let document = axum::body::Bytes::from(document.to_json().expect("the document is plain data"));
 
     router
         .route_layer(from_fn_with_state(lists, rows::flatten_lists))
-        .route_layer(from_fn_with_state(parameters, extract::refuse_unknown_parameters))
+        .route_layer(from_fn_with_state(parameters, parameters::refuse_unknown_parameters))
         .route("/api/openapi.json", routing::get(async move || ([("content-type", "application/json")], document)))
         .merge(web::routes())
         .fallback(no_such_route)

@@ -11,6 +11,7 @@ use serde_json::json;
 
 use super::App;
 use super::body::read_batch;
+use super::extract::has_type;
 use crate::error::{Code, Error, Result};
 use crate::limits::LimitExceeded;
 
@@ -39,11 +40,6 @@ impl<T: Message> IntoResponse for Proto<T> {
     fn into_response(self) -> Response {
         ([(CONTENT_TYPE, CONNECT_PROTOBUF)], self.0.encode_to_vec()).into_response()
     }
-}
-
-pub fn has_type(headers: &HeaderMap, wanted: &str) -> bool {
-    let given = headers.get(CONTENT_TYPE).and_then(|given| given.as_bytes().get(..wanted.len()));
-    given.is_some_and(|given| given.eq_ignore_ascii_case(wanted.as_bytes()))
 }
 
 pub fn is_json(headers: &HeaderMap) -> bool {

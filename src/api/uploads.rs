@@ -2,7 +2,6 @@
 
 use axum::extract::multipart::MultipartError;
 use axum::extract::{FromRequest, Multipart, Request, State};
-use axum::http::header::CONTENT_TYPE;
 use axum::routing::put;
 use serde::Deserialize;
 use tempfile::{NamedTempFile, TempPath};
@@ -11,7 +10,7 @@ use utoipa::IntoParams;
 use utoipa_axum::routes;
 
 use super::body::UploadStream;
-use super::extract::{Id, Path, Query};
+use super::extract::{Id, Path, Query, has_type};
 use super::sessions::{Created, SessionBody, created};
 use super::{App, Routes};
 use crate::access::Caller;
@@ -112,14 +111,12 @@ async fn add_files(
 async fn receive(app: App, mut destination: Destination, file: FileParams, request: Request) -> Result<Session> {
     let format = file.format.as_deref().map(format_named).transpose()?;
     let (parts, body) = request.into_parts();
-    let header = |name| parts.headers.get(name).map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned());
-    let Idempotency { key } = Idempotency { key: header("idempotency-key").filter(|key| !key.is_empty()) };
-    let is_multipart =
-        header(CONTENT_TYPE.as_str()).is_some_and(|kind| kind.to_lowercase().starts_with("multipart/form-data"));
+    let key = parts.headers.get("idempotency-key").filter(|key| !key.is_empty());
+    let Idempotency { key } = Idempotency { key: key.map(|key| String::from_utf8_lossy(key.as_bytes()).into_owned()) };
 
     let stream = UploadStream::new(body, app.ingest.clone())?;
     let slot = app.ingest.upload_slot().await?;
-    let body = if is_multipart {
+    let body = if has_type(&parts.headers, "multipart/form-data") {
         let multipart = Multipart::from_request(Request::from_parts(parts, stream.into_body()), &()).await;
         spool(multipart.map_err(|error| Code::InvalidRequest.with(error.body_text()))?, &app.ingest).await?
     } else {

@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 use tokio::runtime::Handle;
 use utoipa::{IntoParams, ToSchema};
 
-use super::View;
 use super::stack_cache::StackCache;
 use super::view::Patience;
+use super::{View, within};
 use crate::error::{Code, Error, Result};
 use crate::model::{Metric, MetricKind, Session, SessionId};
 use crate::store::{SessionFilter, Store};
@@ -34,12 +34,7 @@ pub struct SessionLimit {
 
 impl SessionLimit {
     pub fn or(&self, default: usize) -> Result<usize> {
-        match self.max_sessions.unwrap_or(default) {
-            limit @ 1..=MAX_SESSIONS => Ok(limit),
-            limit => {
-                Err(Code::InvalidRequest.with(format!("max_sessions is {limit}, and must be from 1 to {MAX_SESSIONS}")))
-            }
-        }
+        within("max_sessions", self.max_sessions.unwrap_or(default), 1..=MAX_SESSIONS)
     }
 }
 
@@ -82,7 +77,7 @@ pub(super) fn check_comparable(base: &Metric, head: &Metric) -> Result<()> {
 }
 
 impl Reader {
-    pub fn view(&self, id: SessionId) -> Result<View> {
+    pub(super) fn view(&self, id: SessionId) -> Result<View> {
         self.patience.check()?;
         View::new(
             self.store.clone(),
@@ -90,6 +85,14 @@ impl Reader {
             self.patience.clone(),
             self.stack_cache.clone(),
         )
+    }
+
+    /// `None` if it has been deleted since it was listed.
+    pub(super) fn view_listed(&self, session: &Session) -> Result<Option<View>> {
+        match self.view(session.id) {
+            Err(error) if error.code == Code::NotFound => Ok(None),
+            view => view.map(Some),
+        }
     }
 
     /// Newest first, and whether there are more.

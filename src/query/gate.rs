@@ -11,6 +11,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::across::{Reader, Selection};
 use super::compare::change;
+use super::{View, within};
 use crate::error::{Code, Result};
 use crate::model::{Names, Session, SessionId, SpanRow, State};
 use crate::store::SessionFilter;
@@ -122,11 +123,7 @@ pub fn gate(reader: &Reader, id: SessionId, baseline: SessionFilter, params: &Ga
     let (candidates, _) = reader.select(&Selection::Newest(filter.into(), last + 1))?;
     let mut baselines = Vec::new();
     for session in candidates.iter().filter(|session| session.id != id).take(last) {
-        let contents = match reader.view(session.id) {
-            // It was deleted after it was listed.
-            Err(error) if error.code == Code::NotFound => continue,
-            view => view?.contents,
-        };
+        let Some(View { contents, .. }) = reader.view_listed(session)? else { continue };
         for row in SpanRow::all(&contents, Names::All).into_iter().filter(|row| params.admits(row)) {
             // What vanished is told from the newest baseline alone, which keeps the number of names bounded.
             if baselines.is_empty() || names.contains_key(&row.name) {
@@ -149,10 +146,7 @@ pub fn gate(reader: &Reader, id: SessionId, baseline: SessionFilter, params: &Ga
 
 impl GateParams {
     fn limits(&self) -> Result<(usize, f64)> {
-        let last = self.last.unwrap_or(DEFAULT_BASELINES);
-        if !(1..=MAX_BASELINES).contains(&last) {
-            return Err(Code::InvalidRequest.with(format!("last is {last}, and must be from 1 to {MAX_BASELINES}")));
-        }
+        let last = within("last", self.last.unwrap_or(DEFAULT_BASELINES), 1..=MAX_BASELINES)?;
         let fraction = self.max_regression.unwrap_or(DEFAULT_MAX_REGRESSION);
         if !(0.0..f64::INFINITY).contains(&fraction) {
             let detail = format!("max_regression is {fraction}, and must be a fraction such as 0.1");

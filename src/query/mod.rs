@@ -7,8 +7,8 @@ pub mod arrivals;
 mod calls;
 mod compare;
 mod counters;
+mod download;
 mod events;
-mod export;
 mod flamegraph;
 mod gate;
 mod intervals;
@@ -18,6 +18,7 @@ mod page;
 mod profile;
 pub mod pyroscope;
 mod scope;
+mod slice;
 mod sources;
 mod spans;
 mod stack_cache;
@@ -26,6 +27,8 @@ pub mod timeline;
 mod trend;
 mod view;
 
+use std::fmt::Display;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -34,8 +37,8 @@ pub use calls::{Calls, CallsParams, calls};
 use clap::Args;
 pub use compare::{CompareParams, Comparison, compare};
 pub use counters::{CounterFilter, CounterItem, PointItem, counters, points};
+pub use download::{Download, DownloadParams};
 pub use events::{FlowItem, MessageFilter, MessageItem, TrackItem, flows, messages, tracks};
-pub use export::{Download, DownloadParams};
 pub use flamegraph::{Drawing, FlameDiff, FlameGraph, FlameParams, FlameQuery, flame_diff, flamegraph};
 pub use gate::{Gate, GateParams, gate};
 pub use intervals::{FrameSetItem, IntervalFilter, IntervalItem, LockItem, SlowestParams, frames, intervals, locks};
@@ -49,6 +52,7 @@ pub use scope::Scope;
 pub use sources::{SourceItem, SourceParams, SourceText, StepFilter, StepItem, source, sources, steps};
 pub use spans::{SpanFilter, SpanItem, spans};
 pub use stats::{StatsItem, StatsParams, stats};
+use tokio::runtime::Handle;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
@@ -120,10 +124,7 @@ impl Queries {
         id: SessionId,
         query: impl FnOnce(&View) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let abandoned = CancellationToken::new();
-        let _on_drop = abandoned.clone().drop_guard();
-        let deadline = Instant::now().checked_add(self.timeout);
-        self.spawn(&self.scans, id, view::Patience { deadline, abandoned }, query).await?.await?
+        self.across(move |reader| query(&reader.view(id)?)).await
     }
 
     /// Like [`Self::run`], for a query that opens its own sessions.
@@ -134,18 +135,7 @@ impl Queries {
         let abandoned = CancellationToken::new();
         let _on_drop = abandoned.clone().drop_guard();
         let patience = view::Patience { deadline: Instant::now().checked_add(self.timeout), abandoned };
-        let slot = self.take_slot(&self.scans).await?;
-        let reader = Reader {
-            store: self.store.clone(),
-            runtime: tokio::runtime::Handle::current(),
-            patience,
-            stack_cache: self.stack_cache.clone(),
-        };
-        let work = move || {
-            let _slot = slot;
-            query(&reader)
-        };
-        tokio::task::spawn_blocking(work).await?
+        self.spawn(&self.scans, patience, query).await?.await?
     }
 
     /// Starts work that streams its answer, and so ends when its reader does.
@@ -154,28 +144,32 @@ impl Queries {
         id: SessionId,
         download: impl FnOnce(&View) -> Result<()> + Send + 'static,
     ) -> Result<JoinHandle<Result<()>>> {
-        self.spawn(&self.downloads, id, view::Patience::default(), download).await
+        self.spawn(&self.downloads, view::Patience::default(), move |reader| download(&reader.view(id)?)).await
     }
 
     async fn spawn<T: Send + 'static>(
         &self,
         slots: &Arc<Semaphore>,
-        id: SessionId,
         patience: view::Patience,
-        work: impl FnOnce(&View) -> Result<T> + Send + 'static,
+        work: impl FnOnce(&Reader) -> Result<T> + Send + 'static,
     ) -> Result<JoinHandle<Result<T>>> {
-        let slot = self.take_slot(slots).await?;
-        let (store, snapshot) = (self.store.clone(), self.store.snapshot(id).await?);
-        let stack_cache = self.stack_cache.clone();
-        Ok(tokio::task::spawn_blocking(move || {
-            let _slot = slot;
-            work(&View::new(store, snapshot, patience, stack_cache)?)
-        }))
-    }
-
-    async fn take_slot(&self, slots: &Arc<Semaphore>) -> Result<OwnedSemaphorePermit> {
         let slot = tokio::time::timeout(self.timeout, slots.clone().acquire_owned()).await;
         let busy = || Code::Overloaded.with("too many queries are running (--max-scans); try again shortly");
-        slot.ok().and_then(Result::ok).ok_or_else(busy)
+        let slot = slot.ok().and_then(Result::ok).ok_or_else(busy)?;
+        let (store, stack_cache) = (self.store.clone(), self.stack_cache.clone());
+        let reader = Reader { store, runtime: Handle::current(), patience, stack_cache };
+        Ok(tokio::task::spawn_blocking(move || {
+            let _slot = slot;
+            work(&reader)
+        }))
     }
+}
+
+/// The value of a parameter, if it is one of those allowed.
+fn within<T: PartialOrd + Display>(name: &str, value: T, allowed: RangeInclusive<T>) -> Result<T> {
+    if allowed.contains(&value) {
+        return Ok(value);
+    }
+    let (least, most) = allowed.into_inner();
+    Err(Code::InvalidRequest.with(format!("{name} is {value}, and must be from {least} to {most}")))
 }

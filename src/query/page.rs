@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::View;
+use super::{View, within};
 use crate::error::{Code, Result};
 use crate::store::block::{BlockInfo, Stored};
 
@@ -39,10 +39,7 @@ impl<T> Page<T> {
 
 impl Paging {
     pub fn limit(&self) -> Result<usize> {
-        match self.limit.unwrap_or(DEFAULT_LIMIT) {
-            limit @ 1..=MAX_LIMIT => Ok(limit),
-            limit => Err(Code::InvalidRequest.with(format!("limit is {limit}, and must be from 1 to {MAX_LIMIT}"))),
-        }
+        within("limit", self.limit.unwrap_or(DEFAULT_LIMIT), 1..=MAX_LIMIT)
     }
 
     /// The numbers that [`cursor`] was given.

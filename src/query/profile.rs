@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::export::Slice;
+use super::slice::Slice;
 use super::sources::source_texts;
 use super::stack_cache::{Entry, Key};
 use super::view::known;

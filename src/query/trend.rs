@@ -99,11 +99,7 @@ pub fn trend(reader: &Reader, selection: &Selection, params: TrendParams) -> Res
         let keys: Vec<_> = sessions.iter().map(|session| session.key).collect();
         let digests = reader.runtime.block_on(reader.store.digests(&keys))?;
         for session in sessions {
-            let found = match trend.look_up(reader, session, digests.get(&session.key)) {
-                // It was deleted after it was listed.
-                Err(error) if error.code == Code::NotFound => Found::Nothing,
-                found => found?,
-            };
+            let found = trend.look_up(reader, session, digests.get(&session.key))?;
             trend.add(session, found, group_by.as_deref())?;
         }
     }
@@ -120,7 +116,8 @@ impl Trend {
             None | Some(Found::Unknown(_)) => {}
             Some(found) => return Ok(found),
         }
-        let (view, names) = (reader.view(session.id)?, Names::Only(&self.name));
+        let Some(view) = reader.view_listed(session)? else { return Ok(Found::Nothing) };
+        let names = Names::Only(&self.name);
         match self.find(&Digest::new(&view.contents, None, names)) {
             Found::Unknown(Subject::Function) => {}
             found => return Ok(found),

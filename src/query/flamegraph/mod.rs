@@ -7,8 +7,8 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::across::{Coverage, Reader, Selection, check_comparable, no_session_on};
 use super::profile::weighted_stacks;
-use super::{ProfileParams, Scope, View};
-use crate::error::{Code, Result};
+use super::{ProfileParams, Scope, View, within};
+use crate::error::Result;
 use crate::model::{CallNode, CallTree, Metric, MetricKind, SiteId};
 
 const DEFAULT_NODES: usize = 2048;
@@ -38,10 +38,7 @@ pub enum FlameFormat {
 
 impl FlameParams {
     fn max_nodes(&self) -> Result<usize> {
-        match self.max_nodes.unwrap_or(DEFAULT_NODES) {
-            nodes @ 2..=MAX_NODES => Ok(nodes),
-            nodes => Err(Code::InvalidRequest.with(format!("max_nodes is {nodes}, and must be from 2 to {MAX_NODES}"))),
-        }
+        within("max_nodes", self.max_nodes.unwrap_or(DEFAULT_NODES), 2..=MAX_NODES)
     }
 }
 

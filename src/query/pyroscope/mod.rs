@@ -11,7 +11,7 @@ pub use series::{SeriesQuery, series};
 use types::{Offer, Source, offers};
 
 use super::flamegraph::call_tree;
-use super::{ProfileParams, Reader, Scope, View};
+use super::{ProfileParams, Reader, Scope};
 use crate::error::{Code, Result};
 use crate::model::{CallTree, SERVICE_NAME, Selector, Session};
 use crate::store::SessionFilter;
@@ -60,14 +60,6 @@ impl Chosen {
             }
         }
         Some(self)
-    }
-
-    /// `None` if it has been deleted meanwhile.
-    fn open(&self, reader: &Reader) -> Result<Option<View>> {
-        match reader.view(self.session.id) {
-            Err(error) if error.code == Code::NotFound => Ok(None),
-            view => view.map(Some),
-        }
     }
 
     fn profile(&self) -> ProfileParams {
@@ -187,7 +179,7 @@ pub fn flame_graph(reader: &Reader, target: &Target, profile_type: &str, max_nod
         if is_outdated || !has_stacks {
             continue;
         }
-        let Some(view) = chosen.open(reader)? else { continue };
+        let Some(view) = reader.view_listed(&chosen.session)? else { continue };
         let scope = target.scope(&view.session);
         let (_, tree) = call_tree(&view, &chosen.profile(), &scope)?;
         // A part of a session may hold no picture.

@@ -40,7 +40,7 @@ pub fn series(reader: &Reader, target: Target, query: &SeriesQuery) -> Result<Se
     for chosen in all.iter().rev() {
         let group = points.group(query, |name| chosen.label(name))?;
         if let Source::Steps(metric) = &chosen.offer.source {
-            let Some(view) = chosen.open(reader)? else { continue };
+            let Some(view) = reader.view_listed(&chosen.session)? else { continue };
             points.add_samples(query, (chosen, &view, metric), &wider.scope(&view.session), step_end_ms)?;
             continue;
         }
@@ -57,7 +57,7 @@ pub fn series(reader: &Reader, target: Target, query: &SeriesQuery) -> Result<Se
             Source::Duration => chosen.session.duration_ns().unwrap_or(0),
             Source::SpanCalls => chosen.session.counts().spans as i64,
             _ => {
-                let Some(view) = chosen.open(reader)? else { continue };
+                let Some(view) = reader.view_listed(&chosen.session)? else { continue };
                 if let Some(metric) = chosen.offer.metric() {
                     points.add_samples(query, (chosen, &view, metric), &Scope::default(), |_| point_ms)?;
                     continue;

@@ -40,7 +40,7 @@ pub struct DurationBucket {
 
 pub fn histogram(view: &View, params: HistogramParams, scope: &Scope) -> Result<DurationHistogram> {
     let HistogramParams { name, buckets } = params;
-    let buckets = within("buckets", buckets.unwrap_or(50), 1000)?;
+    let buckets = within("buckets", buckets.unwrap_or(50), 1..=1000)?;
     if !view.catalog().sites().any(|(_, site)| site.name == name) {
         return Err(Code::NotFound.with(format!("the session has no span named {name:?}; .../stats lists them")));
     }

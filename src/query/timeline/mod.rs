@@ -10,7 +10,7 @@ pub use series::{Series, SeriesParams, series};
 pub use tile::{Tile, TileParams, tile};
 use utoipa::{IntoParams, ToSchema};
 
-use super::View;
+use super::{View, within};
 use crate::error::{Code, Result};
 
 #[derive(Clone, Debug, Default, Deserialize, IntoParams)]
@@ -36,7 +36,7 @@ pub struct Viewport {
 
 impl Zoom {
     fn resolve(&self, view: &View) -> Result<Viewport> {
-        let width = within("width", self.width.unwrap_or(1000), 8192)?;
+        let width = within("width", self.width.unwrap_or(1000), 1..=8192)?;
         let (first_ns, last_ns) = view.session.totals.range.bounds().unwrap_or_default();
         let from_ns = self.from_ns.unwrap_or(first_ns.min(self.to_ns.unwrap_or(i64::MAX)));
         let to_ns = self.to_ns.unwrap_or(last_ns.max(from_ns).saturating_add(1));
@@ -54,11 +54,4 @@ impl Viewport {
     fn overlaps(&self, start_ns: i64, end_ns: i64) -> bool {
         start_ns < self.to_ns && (end_ns > self.from_ns || start_ns >= self.from_ns)
     }
-}
-
-fn within(name: &str, value: u16, most: u16) -> Result<u16> {
-    if (1..=most).contains(&value) {
-        return Ok(value);
-    }
-    Err(Code::InvalidRequest.with(format!("{name} is {value}, and must be from 1 to {most}")))
 }

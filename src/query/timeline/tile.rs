@@ -73,7 +73,7 @@ pub struct TileBar {
 
 pub fn tile(view: &View, zoom: &Zoom, params: TileParams, paging: &Paging) -> Result<Tile> {
     let viewport = zoom.resolve(view)?;
-    let max_rows = within("rows", params.rows.unwrap_or(32), 256)?;
+    let max_rows = within("rows", params.rows.unwrap_or(32), 1..=256)?;
     let window = Scope { track: params.track, ..Scope::default() }.resolve(view)?;
     let tracks = paging.slice(tracks_in_order(view).into_iter().filter(|(id, _)| window.admits_track(Some(*id))))?;
 

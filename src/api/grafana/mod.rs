@@ -1,9 +1,12 @@
-//! The calls of Pyroscope's `querier.v1.QuerierService` that Grafana's data source makes. The numbers of the fields are
-//! Pyroscope's. Times are milliseconds since 1970.
+//! The calls of Pyroscope's `querier.v1.QuerierService` that Grafana's data source makes.
+
+mod schema;
 
 use axum::extract::State;
-use bytes::Bytes;
-use prost::Message;
+use schema::{
+    FlameGraph, LabelNamesRequest, LabelValuesRequest, Level, Names, Point, ProfileType, ProfileTypes, Series,
+    SeriesRequest, SeriesResponse, StacktracesRequest, StacktracesResponse,
+};
 use utoipa_axum::routes;
 
 use super::rpc::Proto;
@@ -53,28 +56,6 @@ fn refuse_if(is_given: bool, what: &str) -> Result<()> {
     if is_given { Err(Code::InvalidRequest.with(format!("Tracedock does not support {what}"))) } else { Ok(()) }
 }
 
-#[derive(Message)]
-struct ProfileTypes {
-    #[prost(message, repeated, tag = "1")]
-    types: Vec<ProfileType>,
-}
-
-#[derive(Message)]
-struct ProfileType {
-    #[prost(string, tag = "1")]
-    id: String,
-    #[prost(string, tag = "2")]
-    name: String,
-    #[prost(string, tag = "4")]
-    sample_type: String,
-    #[prost(string, tag = "5")]
-    sample_unit: String,
-    #[prost(string, tag = "6")]
-    period_type: String,
-    #[prost(string, tag = "7")]
-    period_unit: String,
-}
-
 /// The profile types of all sessions. The range is ignored, since Grafana often asks about the last hour alone.
 #[utoipa::path(post, path = "/querier.v1.QuerierService/ProfileTypes", tag = "grafana",
     request_body(content(("application/proto"))), responses((status = OK, content_type = "application/proto")))]
@@ -89,40 +70,12 @@ async fn profile_types(State(app): State<App>, _: Proto<()>) -> Result<Proto<Pro
     Ok(Proto(ProfileTypes { types: ids.await?.into_iter().map(describe).collect() }))
 }
 
-#[derive(Message)]
-struct LabelNamesRequest {
-    #[prost(string, repeated, tag = "1")]
-    matchers: Vec<String>,
-    #[prost(int64, tag = "2")]
-    start: i64,
-    #[prost(int64, tag = "3")]
-    end: i64,
-}
-
-#[derive(Message)]
-struct Names {
-    #[prost(string, repeated, tag = "1")]
-    names: Vec<String>,
-}
-
 /// The names of the labels of sessions and of their samples.
 #[utoipa::path(post, path = "/querier.v1.QuerierService/LabelNames", tag = "grafana",
     request_body(content(("application/proto"))), responses((status = OK, content_type = "application/proto")))]
 async fn label_names(State(app): State<App>, Proto(request): Proto<LabelNamesRequest>) -> Result<Proto<Names>> {
     let target = target(&request.matchers, request.start, request.end)?;
     Ok(Proto(Names { names: app.queries.across(move |reader| pyroscope::label_names(reader, &target)).await? }))
-}
-
-#[derive(Message)]
-struct LabelValuesRequest {
-    #[prost(string, tag = "1")]
-    name: String,
-    #[prost(string, repeated, tag = "2")]
-    matchers: Vec<String>,
-    #[prost(int64, tag = "3")]
-    start: i64,
-    #[prost(int64, tag = "4")]
-    end: i64,
 }
 
 /// The values of one label.
@@ -132,51 +85,6 @@ async fn label_values(State(app): State<App>, Proto(request): Proto<LabelValuesR
     let target = target(&request.matchers, request.start, request.end)?;
     let names = app.queries.across(move |reader| pyroscope::label_values(reader, &target, &request.name)).await?;
     Ok(Proto(Names { names }))
-}
-
-#[derive(Message)]
-struct SeriesRequest {
-    #[prost(string, tag = "1")]
-    profile_type: String,
-    #[prost(string, tag = "2")]
-    label_selector: String,
-    #[prost(int64, tag = "3")]
-    start: i64,
-    #[prost(int64, tag = "4")]
-    end: i64,
-    #[prost(string, repeated, tag = "5")]
-    group_by: Vec<String>,
-    #[prost(double, tag = "6")]
-    step_seconds: f64,
-    /// 0 is the sum.
-    #[prost(int32, tag = "7")]
-    aggregation: i32,
-    #[prost(bytes = "bytes", tag = "8")]
-    stack_trace_selector: Bytes,
-    #[prost(int64, tag = "9")]
-    limit: i64,
-}
-
-#[derive(Message)]
-struct SeriesResponse {
-    #[prost(message, repeated, tag = "1")]
-    series: Vec<Series>,
-}
-
-#[derive(Message)]
-struct Series {
-    #[prost(message, repeated, tag = "1")]
-    labels: Vec<LabelPair>,
-    #[prost(message, repeated, tag = "2")]
-    points: Vec<Point>,
-}
-
-#[derive(Message)]
-struct Point {
-    #[prost(double, tag = "1")]
-    value: f64,
-    #[prost(int64, tag = "2")]
-    timestamp: i64,
 }
 
 /// A profile type's values over time.
@@ -197,57 +105,6 @@ async fn select_series(State(app): State<App>, Proto(request): Proto<SeriesReque
         points: points.into_iter().map(|(timestamp, value)| Point { value: value as f64, timestamp }).collect(),
     });
     Ok(Proto(SeriesResponse { series: series.collect() }))
-}
-
-#[derive(Message)]
-struct StacktracesRequest {
-    #[prost(string, tag = "1")]
-    profile_type: String,
-    #[prost(string, tag = "2")]
-    label_selector: String,
-    #[prost(int64, tag = "3")]
-    start: i64,
-    #[prost(int64, tag = "4")]
-    end: i64,
-    /// A negative number asks for all.
-    #[prost(int64, tag = "5")]
-    max_nodes: i64,
-    /// 0 and 1 are the flame graph.
-    #[prost(int32, tag = "6")]
-    format: i32,
-    #[prost(bytes = "bytes", tag = "7")]
-    stack_trace_selector: Bytes,
-    #[prost(string, repeated, tag = "8")]
-    profile_id_selector: Vec<String>,
-    #[prost(string, repeated, tag = "10")]
-    trace_id_selector: Vec<String>,
-    #[prost(string, repeated, tag = "11")]
-    span_selector: Vec<String>,
-}
-
-#[derive(Message)]
-struct StacktracesResponse {
-    /// Grafana takes an absent one for no data, and fails on an empty one.
-    #[prost(message, optional, tag = "1")]
-    flame_graph: Option<FlameGraph>,
-}
-
-#[derive(Message)]
-struct FlameGraph {
-    #[prost(string, repeated, tag = "1")]
-    names: Vec<String>,
-    #[prost(message, repeated, tag = "2")]
-    levels: Vec<Level>,
-    #[prost(int64, tag = "3")]
-    total: i64,
-    #[prost(int64, tag = "4")]
-    max_self: i64,
-}
-
-#[derive(Message)]
-struct Level {
-    #[prost(int64, repeated, tag = "1")]
-    values: Vec<i64>,
 }
 
 /// The merged flame graph of all that matches.

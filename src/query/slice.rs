@@ -1,0 +1,86 @@
+//! A session, or a part of it, as the [`Recording`] that stacks and exports are made from.
+
+use std::io;
+
+use super::scope::Window;
+use super::{Scope, View};
+use crate::error::Result;
+use crate::model::{About, Attributes, Batch, Catalog, Event, Kind, Recording, Selector, Source, Span, for_each_kind};
+use crate::store::block::{Stored, span_sorter};
+
+/// The part of a session that a scope admits.
+pub struct Slice<'a> {
+    view: &'a View,
+    pub window: Window,
+    samples: Selector,
+    about: About,
+}
+
+impl<'a> Slice<'a> {
+    pub fn new(view: &'a View, scope: &Scope) -> Result<Self> {
+        let session = &view.session;
+        let about = About {
+            name: session.name.clone(),
+            started_at_unix_ns: session.started_at().as_nanosecond() as i64,
+            counts: session.counts(),
+            range: session.totals.range,
+            metadata: session.metadata.clone(),
+        };
+        Ok(Self { view, window: scope.resolve(view)?, samples: Selector::default(), about })
+    }
+
+    /// Keeps only the samples whose labels match. Other events have no labels, so they match as an empty set does.
+    pub fn with_samples(self, samples: Selector) -> Self {
+        Self { samples, ..self }
+    }
+
+    fn keep_matching_samples(&self, batch: &mut Batch) {
+        // Labels repeat from one sample to the next.
+        let mut last = (Attributes::new(), self.samples.matches(|_| None));
+        if !last.1 {
+            batch.spans.clear();
+        }
+        batch.samples.retain(|sample| {
+            if !self.samples.matchers.is_empty() && sample.labels != last.0 {
+                let labels = sample.labels.to_labels();
+                last = (sample.labels.clone(), self.samples.matches(|name| labels.get(name).map(String::as_str)));
+            }
+            last.1
+        });
+    }
+
+    fn scan_kind<E: Stored>(&self, visit: &mut dyn FnMut(Batch) -> io::Result<()>) -> Result<()> {
+        // Sources have neither time nor track, and belong to every slice.
+        let everything = Window::default();
+        let window = if E::KIND == Source::KIND { &everything } else { &self.window };
+        let hand_over = |events: &mut Vec<E>| {
+            let mut batch = Batch::default();
+            events.retain(|event| window.admits(event));
+            std::mem::swap(E::of_mut(&mut batch), events);
+            self.keep_matching_samples(&mut batch);
+            Ok(visit(batch)?)
+        };
+        self.view.scan(|block| window.touches::<E>(block), hand_over)
+    }
+}
+
+impl Recording for Slice<'_> {
+    fn about(&self) -> &About {
+        &self.about
+    }
+
+    fn catalog(&self) -> &Catalog {
+        self.view.catalog()
+    }
+
+    fn scan(&self, kind: Kind, visit: &mut dyn FnMut(Batch) -> io::Result<()>) -> io::Result<()> {
+        for_each_kind!(E => if E::KIND == kind { self.scan_kind::<E>(visit)? });
+        Ok(())
+    }
+
+    fn scan_spans_in_order(&self, visit: &mut dyn FnMut(Span) -> io::Result<()>) -> io::Result<()> {
+        let mut sorter = span_sorter();
+        self.scan(Kind::Span, &mut |batch| batch.spans.iter().try_for_each(|span| sorter.push(span)))?;
+        sorter.finish()?.try_for_each(|span| visit(span?))
+    }
+}
