@@ -4,6 +4,7 @@ mod access;
 mod api;
 pub mod cli;
 pub mod client;
+mod crypto;
 mod error;
 mod formats;
 mod ingest;

@@ -35,6 +35,7 @@ mod product {
         mod stacks;
         #[path = "../../fuzz/src/tracy_stream.rs"]
         pub mod stream;
+        pub mod vocabulary;
         mod zones;
     }
 

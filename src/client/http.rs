@@ -52,9 +52,7 @@ impl Client {
             value.set_sensitive(true);
             headers.insert(AUTHORIZATION, value);
         }
-        // It fails if the process has chosen its provider already, and that one serves as well.
-        #[expect(deprecated, reason = "the other provider needs more than a C compiler to build")]
-        rustls::crypto::ring::default_provider().install_default().ok();
+        crate::crypto::install_provider();
         let mut builder = reqwest::blocking::Client::builder()
             .user_agent(concat!("tracedock/", env!("CARGO_PKG_VERSION")))
             .default_headers(headers)

@@ -127,6 +127,11 @@ pub struct Export {
     pub write: fn(&dyn Recording, &ExportOptions, &mut dyn io::Write) -> io::Result<()>,
 }
 
+fn has_timeline(recording: &dyn Recording) -> bool {
+    let counts = recording.about().counts;
+    counts.spans + counts.open_spans + counts.messages + counts.counter_points + counts.flows > 0
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct ExportOptions {
     /// The metric, for a format that carries only one.

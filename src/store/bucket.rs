@@ -54,9 +54,7 @@ pub struct Bucket {
 
 impl Bucket {
     fn new(url: &BucketUrl) -> Result<Self> {
-        // An error means that one is installed already.
-        #[expect(deprecated, reason = "the other provider needs more than a C compiler to build")]
-        rustls::crypto::ring::default_provider().install_default().ok();
+        crate::crypto::install_provider();
         // A query may be waiting, and background work comes round again.
         let retry = RetryConfig { max_retries: 3, retry_timeout: Duration::from_secs(15), ..RetryConfig::default() };
         let s3 = AmazonS3Builder::from_env().with_bucket_name(&url.bucket).with_retry(retry).build();

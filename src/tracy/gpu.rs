@@ -8,11 +8,9 @@ use foldhash::HashMap;
 use super::greeting::Clock;
 use super::output::{ENTRY_BYTES, Limited, Output, Trouble};
 use super::protocol::Fields;
+use super::vocabulary::gpu_context_name;
 use super::zones::Threads;
 use crate::model::{Event, SiteId, Span, TrackId, TrackKind};
-
-const APIS: [&str; 11] =
-    ["GPU", "OpenGL", "Vulkan", "OpenCL", "Direct3D 12", "Direct3D 11", "Metal", "GPU", "CUDA", "ROCm", "WebGPU"];
 
 /// What the begin and the end of a zone both say.
 pub struct Mark {
@@ -102,7 +100,7 @@ impl Gpu {
         let (id, _flags, api) = (fields.u8(), fields.u8(), fields.u8());
         // An on-demand client may declare a context twice.
         self.contexts.entry(id).or_insert_with(|| Context {
-            name: format!("{} context {id}", APIS.get(usize::from(api)).unwrap_or(&APIS[0])),
+            name: gpu_context_name(api, id.into()),
             clock: GpuClock::new(ticks, cpu.ns(cpu_ticks), period.into()),
             per_thread: thread == 0,
             queues: HashMap::default(),

@@ -25,6 +25,7 @@ mod runs;
 mod stacks;
 #[cfg(test)]
 mod tests;
+pub mod vocabulary;
 mod zones;
 
 pub use capture::{Connection, Outcome};

@@ -6,6 +6,7 @@ use super::greeting::Welcome;
 use super::output::{ENTRY_BYTES, Limited, Output, Trouble};
 use super::protocol::{Fields, Tail, text};
 use super::queries::Query;
+use super::vocabulary::{frame_name, known};
 use crate::model::{Attributes, Metric, MetricId, Sample, Site, SiteId, TrackId};
 
 /// Well above what any client's unwinder gives.
@@ -89,10 +90,7 @@ impl Stacks {
 
     pub fn add_frame(&mut self, function: &str, file: &str, line: u32, out: &mut Output) -> Limited {
         if let Some(resolving) = &mut self.resolving {
-            // Without debug information the client appends the offset, which would split one function into many.
-            let offset = function.rsplit_once(" + ").filter(|(_, offset)| offset.parse::<i64>().is_ok());
-            let function = known(offset.map_or(function, |(function, _)| function));
-            let name = function.map_or_else(|| format!("{:#x}", resolving.address), str::to_owned);
+            let name = frame_name(function, resolving.address);
             resolving.frames.push(Site::at(name, known(file).unwrap_or_default(), line));
         }
         self.complete_answer(out)
@@ -113,10 +111,6 @@ impl Stacks {
         out.define_site(id, Site { inlined_into, attributes, ..innermost });
         Ok(())
     }
-}
-
-fn known(text: &str) -> Option<&str> {
-    (!["", "[unknown]", "[unresolved]", "[error]"].contains(&text)).then_some(text)
 }
 
 pub struct Samples {

@@ -4,14 +4,14 @@ use std::path::PathBuf;
 
 use crate::harness::path;
 
-const LEAVES: &[&str] = &["error", "limits", "metrics", "spill"];
+const LEAVES: &[&str] = &["crypto", "error", "limits", "metrics", "spill"];
 
 /// What each module may use besides the leaves. docs/architecture.md gives the reasons.
 const LAYERS: &[(&str, &[&str])] = &[
     ("model", &[]),
     ("wire", &["model"]),
-    ("formats", &["model", "wire"]),
     ("tracy", &["model"]),
+    ("formats", &["model", "wire", "tracy"]),
     ("store", &["model", "wire"]),
     ("ingest", &["model", "wire", "formats", "tracy", "store"]),
     ("query", &["model", "formats", "store"]),

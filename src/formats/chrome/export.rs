@@ -11,19 +11,19 @@ use serde_json::{Value, json};
 
 use super::BUILTIN_CATEGORY;
 use crate::formats::lanes::{Lanes, Place};
-use crate::formats::{Export, ExportOptions};
+use crate::formats::{Export, ExportOptions, has_timeline};
 use crate::model::{Attributes, Catalog, Flow, Message, Point, Recording, Span, TrackId, TrackKind};
 
-pub const EXPORT: Export =
-    Export { name: "chrome-json", content_type: "application/json", extension: "trace.json", suits, write };
+pub const EXPORT: Export = Export {
+    name: "chrome-json",
+    content_type: "application/json",
+    extension: "trace.json",
+    suits: has_timeline,
+    write,
+};
 
 /// Made-up process and thread ids start above any that Linux gives out.
 const FIRST_SPARE_ID: i64 = 1 << 23;
-
-fn suits(recording: &dyn Recording) -> bool {
-    let counts = recording.about().counts;
-    counts.spans + counts.open_spans + counts.messages + counts.counter_points + counts.flows > 0
-}
 
 fn write(recording: &dyn Recording, _: &ExportOptions, out: &mut dyn Write) -> io::Result<()> {
     let about = recording.about();

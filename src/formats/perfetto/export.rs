@@ -15,19 +15,19 @@ use super::schema::*;
 use super::tracks::DESCRIPTIONS;
 use crate::formats::lanes::{Lanes, Place};
 use crate::formats::protobuf::Encoder;
-use crate::formats::{Export, ExportOptions};
+use crate::formats::{Export, ExportOptions, has_timeline};
 use crate::model::{Attributes, Catalog, CounterId, Flow, Message, Point, Recording, SiteId, Span, TrackId, TrackKind};
 use crate::spill::{Sorted, Sorter, Spill};
 
-pub const EXPORT: Export =
-    Export { name: "perfetto", content_type: "application/octet-stream", extension: "pftrace", suits, write };
+pub const EXPORT: Export = Export {
+    name: "perfetto",
+    content_type: "application/octet-stream",
+    extension: "pftrace",
+    suits: has_timeline,
+    write,
+};
 
 const SEQUENCE_ID: u64 = 1;
-
-fn suits(recording: &dyn Recording) -> bool {
-    let counts = recording.about().counts;
-    counts.spans + counts.open_spans + counts.messages + counts.counter_points + counts.flows > 0
-}
 
 fn write(recording: &dyn Recording, _: &ExportOptions, out: &mut dyn Write) -> io::Result<()> {
     let about = recording.about();

@@ -7,6 +7,7 @@ use super::Reader;
 use super::names::ENTRY_BYTES;
 use super::payload::Result;
 use crate::model::{Site, SiteId};
+use crate::tracy::vocabulary::{frame_name, known};
 
 const MAX_SPELLED_FRAMES: usize = 256;
 
@@ -87,24 +88,16 @@ impl Reader<'_> {
         let functions = self.stacks.functions.get(&id).filter(|functions| !functions.is_empty());
         let mut sites = Vec::new();
         for Function { name, file, line, image } in functions.cloned().unwrap_or_else(|| vec![Function::default()]) {
-            let is_known = |text: &String| !matches!(text.as_str(), "" | "[unknown]" | "[unresolved]" | "[error]");
+            let [name, file, image] =
+                [name, file, image].map(|index| self.text_by_index(index).map(Option::unwrap_or_default));
             // An id is the low 62 bits of an address, whose top bits repeat the ones below.
-            let address = || format!("{:#x}", ((id << 2) as i64 >> 2) as u64);
-            let name = self.text_by_index(name)?.map(without_offset).filter(is_known).unwrap_or_else(address);
-            let mut site = Site::at(name, self.text_by_index(file)?.filter(is_known).unwrap_or_default(), line);
-            if let Some(image) = self.text_by_index(image)?.filter(is_known) {
+            let name = frame_name(&name?, ((id << 2) as i64 >> 2) as u64);
+            let mut site = Site::at(name, known(&file?).unwrap_or_default(), line);
+            if let Some(image) = known(&image?) {
                 site.attributes.push("image", image);
             }
             sites.push(site);
         }
         Ok(sites)
-    }
-}
-
-/// Without debug information a function is named like `main + 47`, which would split it into many.
-fn without_offset(name: String) -> String {
-    match name.rsplit_once(" + ") {
-        Some((function, offset)) if offset.parse::<i64>().is_ok() => function.to_owned(),
-        _ => name,
     }
 }

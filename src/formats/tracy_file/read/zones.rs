@@ -7,8 +7,7 @@ use crate::limits::LimitExceeded;
 use crate::model::{SiteId, Span, TrackId, TrackKind};
 
 const EXTRA_BYTES: usize = 12;
-const GPU_APIS: [&str; 11] =
-    ["GPU", "OpenGL", "Vulkan", "OpenCL", "Direct3D 12", "Direct3D 11", "Metal", "GPU", "CUDA", "ROCm", "WebGPU"];
+use crate::tracy::vocabulary::gpu_context_name;
 
 /// A zone as the file has it. A negative time is one that never came.
 #[derive(Clone, Copy)]
@@ -72,8 +71,7 @@ impl Reader<'_> {
             // Its thread, whether it is calibrated, its number of zones and its timer's period.
             self.payload.skip(21)?;
             let (api, name, _overflow) = (self.payload.u8()?, self.payload.u24()?, self.payload.u64()?);
-            let api = GPU_APIS.get(usize::from(api)).unwrap_or(&GPU_APIS[0]);
-            let context = self.text_by_index(name)?.unwrap_or_else(|| format!("{api} context {number}"));
+            let context = self.text_by_index(name)?.unwrap_or_else(|| gpu_context_name(api, number));
             if has_notes {
                 self.payload.skip_list(11)?;
             }
