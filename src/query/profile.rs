@@ -13,7 +13,7 @@ use super::stack_cache::{Entry, Key};
 use super::view::known;
 use super::{Page, Paging, Scope, View};
 use crate::error::{Code, Result};
-use crate::model::{Attributes, Grouping, Metric, MetricKind, Site, SiteId, Stacks, Step};
+use crate::model::{Attributes, Grouping, Metric, MetricKind, Recording, Site, SiteId, Stacks, Step};
 
 /// How often each line ran. It is there for a session that has steps.
 const STEPS: &str = "steps";
@@ -65,18 +65,21 @@ pub fn weighted_stacks(
     scope: &Scope,
     visit: &mut dyn FnMut(&[SiteId], i64),
 ) -> Result<Metric> {
-    if params.metric.as_deref() == Some(STEPS) && view.session.counts().steps > 0 {
-        scope.resolve(view)?.each(view, |step: &Step| visit(&[step.site], 1))?;
-        return Ok(step_metric());
-    }
     let selector = params.sample_selector.as_deref().unwrap_or_default().parse();
     let slice =
         Slice::new(view, scope)?.with_samples(selector.map_err(|reason: String| Code::InvalidRequest.with(reason))?);
+    if params.metric.as_deref() == Some(STEPS) && view.session.counts().steps > 0 {
+        (&slice as &dyn Recording).each(|step: Step| {
+            visit(&[step.site], 1);
+            Ok(())
+        })?;
+        return Ok(step_metric());
+    }
     let stacks =
         Stacks::new(&slice, params.metric.as_deref()).map_err(|error| Code::NotFound.with(error.to_string()))?;
     let stacks = stacks.only_chosen();
     let key = Key::new(&view.session, &stacks.chosen().name);
-    let is_whole = params.sample_selector.is_none() && scope.resolve(view)?.is_everything();
+    let is_whole = params.sample_selector.is_none() && slice.window.is_everything();
     if let Some(entry) = is_whole.then(|| view.stack_cache.get(&key)).flatten() {
         entry.replay(visit);
         return Ok(stacks.chosen().clone());

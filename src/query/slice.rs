@@ -39,6 +39,7 @@ impl<'a> Slice<'a> {
         let mut last = (Attributes::new(), self.samples.matches(|_| None));
         if !last.1 {
             batch.spans.clear();
+            batch.steps.clear();
         }
         batch.samples.retain(|sample| {
             if !self.samples.matchers.is_empty() && sample.labels != last.0 {
@@ -47,6 +48,20 @@ impl<'a> Slice<'a> {
             }
             last.1
         });
+    }
+
+    /// The nesting pass will go by times alone on a track where any span lacks its nesting. Until it has run, what the
+    /// other spans there say of theirs leaves those spans out, and so counts their time twice.
+    fn forget_provisional_nesting(&self, spans: &mut [Span]) {
+        let summary = self.view.summary();
+        if summary.spans_awaiting_nesting == 0 {
+            return;
+        }
+        for span in spans.iter_mut().filter(|span| span.start_ns.is_some() && span.duration_ns.is_some()) {
+            if summary.tracks.get(span.track.0 as usize).is_some_and(|track| track.nesting_is_inferred) {
+                (span.depth, span.self_ns) = (None, None);
+            }
+        }
     }
 
     fn scan_kind<E: Stored>(&self, visit: &mut dyn FnMut(Batch) -> io::Result<()>) -> Result<()> {
@@ -58,6 +73,7 @@ impl<'a> Slice<'a> {
             events.retain(|event| window.admits(event));
             std::mem::swap(E::of_mut(&mut batch), events);
             self.keep_matching_samples(&mut batch);
+            self.forget_provisional_nesting(&mut batch.spans);
             Ok(visit(batch)?)
         };
         self.view.scan(|block| window.touches::<E>(block), hand_over)

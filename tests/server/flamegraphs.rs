@@ -79,6 +79,22 @@ fn nested_spans_make_a_flame_graph_that_a_late_batch_changes() {
 }
 
 #[test]
+fn a_track_that_mixes_given_and_inferred_nesting_counts_no_time_twice() {
+    let spans = json!([
+        {"name": "frame", "start_ns": 0, "duration_ns": 100, "depth": 0, "self_ns": 100},
+        {"name": "draw", "start_ns": 10, "duration_ns": 60},
+        {"name": "paint", "start_ns": 20, "duration_ns": 10, "depth": 0, "self_ns": 10},
+        {"name": "kernel", "track": "gpu", "start_ns": 0, "duration_ns": 9, "depth": 0, "self_ns": 9},
+        {"name": "kernel", "track": "gpu", "start_ns": 1, "duration_ns": 2, "depth": 0, "self_ns": 2},
+    ]);
+    live_and_ended(json!({"spans": spans}), |_, server, session| {
+        let graph = server.get(&format!("{session}/flamegraph"));
+        assert_eq!(outline(&graph), "all=111 .frame=100 ..draw=60 ...paint=10 .kernel=11");
+        assert_eq!(server.get(&format!("{session}/top"))["total"], 111);
+    });
+}
+
+#[test]
 fn a_deep_stack_stays_a_flat_list() {
     let spans: Vec<_> =
         (0..1500).map(|level| json!({"name": "recurse", "start_ns": level, "duration_ns": 3000 - 2 * level})).collect();

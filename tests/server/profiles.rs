@@ -57,6 +57,7 @@ fn steps_page_both_ways_and_file_names_are_labels() {
         let main = "file=C:%5Capp%5Cmain.py";
         let lines = json!([{"file": files[0], "line": 1, "self": 2, "text": "a = 1"}, {"text": "b = 2"}, {"line": 3, "text": null}]);
         assert_has(&json!(list(&format!("lines?{main}"))), lines);
+        assert!(list(r#"lines?sample_selector={phase="hot"}"#).is_empty());
         assert_eq!(json!(list("sources")), json!([{"file": files[0], "lines": 2}]));
         assert_eq!(server.get(&format!("{session}/source?{main}"))["text"], "a = 1\r\nb = 2\n");
         server.fetch(&format!("{session}/source?file=/etc/passwd")).expect_problem(404, "not_found", "holds no source");
