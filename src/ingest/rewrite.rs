@@ -6,7 +6,7 @@ use super::Writer;
 use super::nesting::Nester;
 use super::writer::Pending;
 use crate::error::{Code, Result};
-use crate::model::{Diagnostic, Event, Linker, Sink, Span, Summary, TrackKind};
+use crate::model::{Diagnostic, Event, Linked, Linker, Sink, Span, Summary, TrackKind};
 use crate::store::block::{BlockInfo, Stored, TARGET_ROWS, span_sorter};
 
 const SMALL_ROWS: i64 = TARGET_ROWS as i64 / 32;
@@ -76,7 +76,7 @@ impl Writer {
 
         // Traces come in the order of their ids, and blocks must each cover little time.
         let mut linked = span_sorter();
-        let cuts = linker.finish(&mut |span, _| linked.push(&span))?;
+        let Linked { cuts, repeats } = linker.finish(&mut |span, _| linked.push(&span))?;
         for span in linked.finish()? {
             let span = span?;
             let is_full = is_full_after(&span);
@@ -96,6 +96,11 @@ impl Writer {
                 "spans nested deeper than {limit} (--max-depth) are shown side by side, with inexact self time"
             );
             self.report(Diagnostic::warning("nesting_too_deep", message).times(too_deep));
+        }
+        if repeats > 0 {
+            self.pending.lost.spans += repeats;
+            let message = "spans that were sent again in another request count once, but their events are listed again";
+            self.report(Diagnostic::warning("repeated_span", message).times(repeats));
         }
         if cuts > 0 {
             let message = "a very large or deep trace is linked in parts, so some of its spans may be shown as roots";

@@ -59,7 +59,7 @@ pub(super) struct Pending {
     metadata: Metadata,
     compacted: Tail,
     /// Events that the record counts and that are gone.
-    lost: Counts,
+    pub lost: Counts,
     block_bytes: i64,
     has_news: bool,
 }

@@ -1,7 +1,7 @@
 //! Nesting by parent id, for the spans on a [`TrackKind::Linked`](super::TrackKind::Linked) track.
 //!
 //! Spans are sorted by trace, on disk if need be, and each trace is then linked in memory. A span whose parent is not
-//! among them is a root.
+//! among them is a root. One with the trace, the id and the times of another was sent twice, and is left out.
 
 use std::io;
 
@@ -26,6 +26,13 @@ pub struct Linker {
     trace_bytes: usize,
 }
 
+pub struct Linked {
+    /// How often a trace was too large or too deep to be linked in one piece.
+    pub cuts: u64,
+    /// The completed spans that were left out as repeats.
+    pub repeats: u64,
+}
+
 impl Default for Linker {
     fn default() -> Self {
         Self { sorter: Sorter::new(SORT_BYTES), trace_bytes: TRACE_BYTES }
@@ -44,12 +51,17 @@ impl Linker {
         self.sorter.push(&Traced(trace.unwrap_or(0), span))
     }
 
-    /// Gives the number of times that a trace was too large or too deep to be linked in one piece.
-    pub fn finish(self, visit: &mut Visit) -> io::Result<u64> {
-        let (mut trace, mut current) = (Trace::default(), None);
+    pub fn finish(self, visit: &mut Visit) -> io::Result<Linked> {
+        let (mut trace, mut previous, mut repeats) = (Trace::default(), None, 0);
         for traced in self.sorter.finish()? {
-            let Traced(id, span) = traced?;
-            if current.replace(id) != Some(id) {
+            let traced = traced?;
+            let (key @ (id, _, _, span_id), Traced(_, span)) = (traced.key(), traced);
+            let before = previous.replace(key);
+            if before == Some(key) && span_id.is_some() && !span.open {
+                repeats += 1;
+                continue;
+            }
+            if before.is_none_or(|(before, ..)| before != id) {
                 trace.release(None, visit)?;
             } else if trace.bytes >= self.trace_bytes {
                 trace.cuts += 1;
@@ -61,7 +73,7 @@ impl Linker {
             trace.add(Node { span, children_ns: 0, covered_until_ns: i64::MIN, is_counted: false });
         }
         trace.release(None, visit)?;
-        Ok(trace.cuts)
+        Ok(Linked { cuts: trace.cuts, repeats })
     }
 }
 
@@ -172,11 +184,11 @@ impl Trace {
 struct Traced(u128, Span);
 
 impl Spill for Traced {
-    type Key = (u128, Option<i64>, i64);
+    type Key = (u128, Option<i64>, i64, Option<u64>);
 
     fn key(&self) -> Self::Key {
         let (_, start_ns, longest_first, _) = self.1.order();
-        (self.0, start_ns, longest_first)
+        (self.0, start_ns, longest_first, self.1.detail.as_ref().and_then(|detail| detail.id))
     }
 
     fn encode(&self, out: &mut Vec<u8>) {
@@ -207,13 +219,13 @@ mod tests {
     fn link(spans: impl IntoIterator<Item = Span>, trace_bytes: usize) -> (Vec<(Vec<u32>, i64)>, u64) {
         let (mut linker, mut linked) = (Linker { trace_bytes, ..Linker::default() }, Vec::new());
         spans.into_iter().for_each(|span| linker.push(span).unwrap());
-        let cuts = linker.finish(&mut |span, stack| {
+        let outcome = linker.finish(&mut |span, stack| {
             assert_eq!(span.depth, Some(stack.len() as u16 - 1));
             linked.push((stack.iter().map(|site| site.0).collect::<Vec<_>>(), span.self_ns.unwrap()));
             Ok(())
         });
         linked.sort_by_key(|(stack, _)| stack.last().copied());
-        (linked, cuts.unwrap())
+        (linked, outcome.unwrap().cuts)
     }
 
     proptest! {

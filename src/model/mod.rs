@@ -40,7 +40,7 @@ pub use events::{
     SpanDetail, Step,
 };
 pub use histogram::Histogram;
-pub use links::Linker;
+pub use links::{Linked, Linker};
 pub use overview::{Bar, NEVER, Overview};
 pub use recorder::{Recorder, Sink, Stopped};
 pub use recording::{About, Recording};

@@ -203,6 +203,30 @@ fn traces_nest_by_parent_and_not_by_time() {
 }
 
 #[test]
+fn a_span_that_is_resent_in_another_request_counts_once() {
+    on_both_databases(|database| {
+        let server = Server::start(database, &[]);
+        let (request, query) = (span(1, 1, 0, "request", 0, 100), span(1, 2, 1, "query", 10, 50));
+        // These have the times of `query`, and either another id or another trace.
+        let (twin, other) = (span(1, 3, 1, "query", 10, 50), span(2, 2, 0, "query", 10, 50));
+        for spans in [json!([query, twin]), json!([other, query, request]), json!([request])] {
+            send_traces(&server, "one", spans).expect(200);
+        }
+        let session = only_session(&server);
+        let calls = || server.get(&format!("{session}/top?metric=calls"))["total"].take();
+        assert_eq!(calls(), 4);
+        let diagnostics = json!([{"code": "repeated_span", "count": 2}]);
+        let ended = json!({"state": "complete", "counts": {"spans": 4}, "diagnostics": diagnostics});
+        assert_has(&server.finish(&session, 0), ended);
+        assert_eq!(calls(), 4);
+        let stats =
+            json!([{"name": "query", "count": 3, "total_ns": 120}, {"name": "request", "count": 1, "self_ns": 60}]);
+        assert_has(&server.items(&format!("{session}/stats")).into(), stats);
+        database.expect_success(&["verify"]);
+    });
+}
+
+#[test]
 fn a_span_keeps_its_attributes_events_and_links_and_a_bad_one_is_reported() {
     let database = Database::sqlite();
     let server = Server::start(&database, &[]);
