@@ -183,7 +183,8 @@ struct Checked {
     /// The id of the session to judge.
     #[param(value_type = String)]
     session: SessionId,
-    /// A selector for the sessions to compare with. The session itself is never one of them.
+    /// A selector for the sessions to compare with. The session itself is never one of them. Unless it names
+    /// `service_name`, it takes those of the session's own service, if there are any.
     baseline: String,
 }
 

@@ -35,6 +35,11 @@ impl Selector {
 }
 
 impl Matcher {
+    pub fn equals(name: &str, value: &str) -> Self {
+        let text = format!("{}={}", serde_json::json!(name), serde_json::json!(value));
+        Self { name: name.to_owned(), text, test: Test::Equals(value.to_owned()), negated: false }
+    }
+
     pub fn accepts(&self, value: &str) -> bool {
         let passes = match &self.test {
             Test::Equals(wanted) => value == wanted,

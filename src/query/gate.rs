@@ -13,11 +13,13 @@ use super::across::{Reader, Selection};
 use super::compare::change;
 use super::{View, within};
 use crate::error::{Code, Result};
-use crate::model::{Names, Session, SessionId, SpanRow, State};
+use crate::model::{Matcher, Names, SERVICE_NAME, Session, SessionId, SpanRow, State};
 use crate::store::SessionFilter;
 
 const DEFAULT_BASELINES: usize = 10;
 const MAX_BASELINES: usize = 100;
+/// Baselines are looked for among so many of the newest sessions that match.
+const MAX_CANDIDATES: usize = 1000;
 const DEFAULT_MAX_REGRESSION: f64 = 0.1;
 /// A change must exceed this many deviations. For normal noise that is three standard deviations.
 const DEVIATIONS: f64 = 3.0 * 1.4826;
@@ -119,10 +121,9 @@ pub fn gate(reader: &Reader, id: SessionId, baseline: SessionFilter, params: &Ga
         names.insert(row.name, Medians { count: row.count, head_ns: row.p50_ns, baselines_ns: Vec::new() });
     }
 
-    let filter = SessionFilter { state: Some(State::Complete), ..baseline };
-    let (candidates, _) = reader.select(&Selection::Newest(filter.into(), last + 1))?;
+    let (candidates, are_of_other_services) = candidates(reader, &view.session, baseline)?;
     let mut baselines = Vec::new();
-    for session in candidates.iter().filter(|session| session.id != id).take(last) {
+    for session in candidates.iter().take(last) {
         let Some(View { contents, .. }) = reader.view_listed(session)? else { continue };
         for row in SpanRow::all(&contents, Names::All).into_iter().filter(|row| params.admits(row)) {
             // What vanished is told from the newest baseline alone, which keeps the number of names bounded.
@@ -140,8 +141,36 @@ pub fn gate(reader: &Reader, id: SessionId, baseline: SessionFilter, params: &Ga
         names.into_iter().map(|(name, medians)| params.judge(name, medians, max_regression, min_count)).collect();
     let size = |item: &GateItem| item.change.map_or(f64::INFINITY, f64::abs);
     items.sort_by(|left, right| left.verdict.cmp(&right.verdict).then(size(right).total_cmp(&size(left))));
-    let (verdict, reason) = params.conclude(&view.session, baselines.len(), &items);
+    let (verdict, mut reason) = params.conclude(&view.session, baselines.len(), &items);
+    if are_of_other_services {
+        reason += "; no baseline has the session's service_name";
+    }
     Ok(Gate { verdict, reason, session: id.to_string(), baselines, items })
+}
+
+/// The sessions that may be baselines, newest first, and whether the selector has let in other programs' alone.
+///
+/// Programs share span names such as `frame`, so a selector that does not name the service gives the session's own
+/// where it can. A profile of samples has no medians, and must not take a baseline's place.
+fn candidates(reader: &Reader, head: &Session, baseline: SessionFilter) -> Result<(Vec<Session>, bool)> {
+    let find = |filter: SessionFilter| {
+        let filter = SessionFilter { state: Some(State::Complete), ..filter };
+        let (mut sessions, _) = reader.select(&Selection::Newest(filter.into(), MAX_CANDIDATES))?;
+        sessions.retain(|session| session.id != head.id && session.counts().spans > 0);
+        Result::<_>::Ok(sessions)
+    };
+    if baseline.selector.matchers.iter().any(|matcher| matcher.name == SERVICE_NAME) {
+        return Ok((find(baseline)?, false));
+    }
+    let mut narrower = baseline.clone();
+    narrower.selector.matchers.push(Matcher::equals(SERVICE_NAME, head.label(SERVICE_NAME).unwrap_or_default()));
+    let own = find(narrower)?;
+    if !own.is_empty() {
+        return Ok((own, false));
+    }
+    let others = find(baseline)?;
+    let has_any = !others.is_empty();
+    Ok((others, has_any))
 }
 
 impl GateParams {
@@ -206,7 +235,7 @@ impl GateParams {
             return cannot_tell(format!("the session is {}{why}, not complete", session.state().as_str()));
         }
         if baselines == 0 {
-            return cannot_tell("no other complete session matches the baseline selector".to_owned());
+            return cannot_tell("no other complete session with spans matches the baseline selector".to_owned());
         }
         if let regressed @ 1.. = with(NameVerdict::Regressed) {
             return (Verdict::Regression, format!("{regressed} {of_all} regressed {against}"));

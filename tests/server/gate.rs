@@ -81,6 +81,25 @@ fn the_gate_never_passes_by_default() {
     });
 }
 
+#[test]
+fn a_broad_selector_prefers_the_sessions_own_service_and_passes_over_profiles_without_spans() {
+    on_both(|server| {
+        let of = |name: &str, branch: &str| json!({"name": name, "labels": {"branch": branch}});
+        let run = |name, branch, median_ns| server.record(of(name, branch), timed(&[("frame", &[median_ns; 12])]));
+        let own = run("game", "main", 1000);
+        let editor = run("editor", "main", 9000);
+        server.record(of("game", "main"), json!({"samples": [{"stack": ["main"]}]}));
+        let slower = run("game", "topic", 2000);
+        assert_has(&check(server, &slower, "last=1"), json!({"verdict": "regression", "baselines": [id(&own)]}));
+
+        let chosen = format!(r#"check?session={}&baseline={{service_name="editor"}}"#, id(&slower));
+        assert_has(&server.get(&chosen), json!({"verdict": "pass", "baselines": [id(&editor)]}));
+        let stranger = check(server, &run("tool", "topic", 1000), "");
+        assert_eq!(stranger["baselines"], json!([id(&editor), id(&own)]));
+        assert!(stranger["reason"].as_str().unwrap().ends_with("no baseline has the session's service_name"));
+    });
+}
+
 /// Gives the exit status and the standard output.
 fn run(url: &str, arguments: &[&str]) -> (i32, String) {
     let output = Server::command().args(arguments).env("TRACEDOCK_URL", url).output().unwrap();

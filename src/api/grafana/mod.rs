@@ -14,7 +14,7 @@ use super::sessions::parse_selector;
 use super::{App, Routes};
 use crate::error::{Code, Result};
 use crate::formats::push::pyroscope::LabelPair;
-use crate::model::Selector;
+use crate::model::{Matcher, Selector};
 use crate::query::pyroscope::{self, Levels, SeriesQuery, Target};
 
 const DEFAULT_MAX_NODES: usize = 8192;
@@ -38,9 +38,7 @@ fn target(selectors: &[String], start: i64, end: i64) -> Result<Target> {
         // For a dashboard's variables, some versions of Grafana put the profile type where a metric's name would be.
         let (profile_type, labels) = text.split_at(text.find('{').filter(|at| !text[..*at].contains('=')).unwrap_or(0));
         if !profile_type.trim().is_empty() {
-            selector
-                .matchers
-                .append(&mut parse_selector(&format!("__profile_type__=`{}`", profile_type.trim()))?.matchers);
+            selector.matchers.push(Matcher::equals("__profile_type__", profile_type.trim()));
         }
         selector.matchers.append(&mut parse_selector(labels)?.matchers);
     }
