@@ -68,6 +68,8 @@ async fn get_flamegraph(State(app): State<App>, Id(id): Id, flame: FlameQuery) -
 }
 
 /// The sum of the flame graphs of the sessions that match.
+///
+/// Of a rolling session, `from` and `to` take the events between them, whenever it was created.
 #[utoipa::path(get, path = "/flamegraph", tag = "analysis",
     params(SessionParams, SessionLimit, ProfileParams, FlameParams, Scope),
     responses((status = OK, content((FlameGraph = "application/json"), (String = "image/svg+xml")))))]
@@ -77,7 +79,7 @@ async fn merge_flamegraphs(
     Query(limit): Query<SessionLimit>,
     flame: FlameQuery,
 ) -> Result<Drawing<FlameGraph>> {
-    let selection = Selection::Newest(sessions.into_filter()?.into(), limit.or(MERGED_SESSIONS)?);
+    let selection = Selection::During(sessions.into_filter()?.into(), limit.or(MERGED_SESSIONS)?);
     app.queries.across(move |reader| query::flamegraph(reader, &selection, &flame)).await
 }
 

@@ -33,13 +33,8 @@ pub struct TimesOfDay {
 }
 
 impl TimesOfDay {
-    /// A bound that leaves nothing out is dropped, so that a range around the whole session is answered from its summary.
     pub fn narrow(&self, scope: Scope, session: &Session) -> Scope {
-        let offset_ns = |time: Option<TimeOfDay>| time.map(|time| session.offset_ns(time.0.as_nanosecond()));
-        let (first_ns, last_ns) = session.totals.range.bounds().unwrap_or_default();
-        let from_ns = offset_ns(self.from).filter(|from_ns| *from_ns > first_ns);
-        let to_ns = offset_ns(self.to).filter(|to_ns| *to_ns <= last_ns);
-        Scope { from_ns: scope.from_ns.max(from_ns), to_ns: scope.to_ns.into_iter().chain(to_ns).min(), ..scope }
+        scope.between(session, self.from.map(|time| time.0), self.to.map(|time| time.0))
     }
 }
 

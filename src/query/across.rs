@@ -1,5 +1,6 @@
 //! Reading many sessions for one answer.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -8,7 +9,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::stack_cache::StackCache;
 use super::view::Patience;
-use super::{View, within};
+use super::{Scope, View, within};
 use crate::error::{Code, Error, Result};
 use crate::model::{Metric, MetricKind, Session, SessionId};
 use crate::store::{SessionFilter, Store};
@@ -43,6 +44,21 @@ pub enum Selection {
     One(SessionId),
     /// The newest so many that match.
     Newest(Box<SessionFilter>, usize),
+    /// The same, but that the filter's times of creation apply to the events of a rolling session, which goes on for
+    /// long after it is created.
+    During(Box<SessionFilter>, usize),
+}
+
+impl Selection {
+    /// The part of `scope` that it takes of one of its sessions.
+    pub(super) fn narrow(&self, scope: Scope, session: &Session) -> Scope {
+        match self {
+            Self::During(filter, _) if session.series.is_some() => {
+                scope.between(session, filter.created_from, filter.created_to)
+            }
+            _ => scope,
+        }
+    }
 }
 
 /// How many sessions went into an answer.
@@ -97,15 +113,25 @@ impl Reader {
 
     /// Newest first, and whether there are more.
     pub(super) fn select(&self, selection: &Selection) -> Result<(Vec<Session>, bool)> {
-        match selection {
-            Selection::One(id) => Ok((vec![self.runtime.block_on(self.store.session(*id))?], false)),
-            Selection::Newest(filter, limit) => {
-                let mut sessions = self.runtime.block_on(self.store.sessions(filter, None, limit + 1))?;
-                let truncated = sessions.len() > *limit;
-                sessions.truncate(*limit);
-                Ok((sessions, truncated))
+        let list =
+            |filter: &SessionFilter, limit: usize| self.runtime.block_on(self.store.sessions(filter, None, limit + 1));
+        let (mut sessions, limit) = match selection {
+            Selection::One(id) => (vec![self.runtime.block_on(self.store.session(*id))?], 1),
+            Selection::During(filter, limit) if filter.created_from.or(filter.created_to).is_some() => {
+                let runs = SessionFilter { is_rolling: Some(false), ..(**filter).clone() };
+                let mut rolling = SessionFilter { is_rolling: Some(true), ..(**filter).clone() };
+                let from_ms = rolling.created_from.take().map_or(i64::MIN, |from| from.as_millisecond());
+                let to_ms = rolling.created_to.take().map_or(i64::MAX, |to| to.as_millisecond());
+                rolling.active_between_ms = Some((from_ms, to_ms));
+                let mut sessions = [list(&runs, *limit)?, list(&rolling, *limit)?].concat();
+                sessions.sort_by_key(|session| Reverse(session.key));
+                (sessions, *limit)
             }
-        }
+            Selection::Newest(filter, limit) | Selection::During(filter, limit) => (list(filter, *limit)?, *limit),
+        };
+        let truncated = sessions.len() > limit;
+        sessions.truncate(limit);
+        Ok((sessions, truncated))
     }
 
     /// Hands `add` what `read` makes of each session, newest first. The metric is `None` if no session matches.
@@ -125,7 +151,7 @@ impl Reader {
         let (mut chosen, mut first_lack) = (None::<Metric>, None);
         for session in sessions {
             let counts = session.counts();
-            if counts.samples + counts.spans + counts.steps == 0 && matches!(selection, Selection::Newest(..)) {
+            if counts.samples + counts.spans + counts.steps == 0 && !matches!(selection, Selection::One(_)) {
                 coverage.skipped += 1;
                 continue;
             }

@@ -1,11 +1,12 @@
 //! Narrowing a query to some tracks and a range of time.
 
+use jiff::Timestamp;
 use serde::Deserialize;
 use utoipa::IntoParams;
 
 use super::View;
 use crate::error::{Code, Result};
-use crate::model::{Event, TrackId};
+use crate::model::{Event, Session, TrackId};
 use crate::store::block::{BlockInfo, Stored};
 
 #[derive(Clone, Debug, Default, Deserialize, IntoParams)]
@@ -31,6 +32,18 @@ pub struct Window {
 }
 
 impl Scope {
+    /// Narrows it to what starts at or after one time of day, and before another.
+    ///
+    /// A bound that leaves nothing out is dropped, so that a range around the whole session is answered from its summary.
+    pub fn between(self, session: &Session, from: Option<Timestamp>, to: Option<Timestamp>) -> Self {
+        let offset_ns = |time: Timestamp| session.offset_ns(time.as_nanosecond());
+        let (first_ns, last_ns) = session.totals.range.bounds().unwrap_or_default();
+        let from_ns = from.map(offset_ns).filter(|from_ns| *from_ns > first_ns);
+        let to_ns = to.map(offset_ns).filter(|to_ns| *to_ns <= last_ns);
+        let (from_ns, to_ns) = (self.from_ns.max(from_ns), self.to_ns.into_iter().chain(to_ns).min());
+        Self { from_ns, to_ns, ..self }
+    }
+
     pub fn resolve(&self, view: &View) -> Result<Window> {
         let mut tracks = Vec::new();
         for wanted in &self.track {

@@ -18,6 +18,8 @@ pub struct SessionFilter {
     pub selector: Selector,
     pub state: Option<State>,
     pub format: Option<String>,
+    /// Agents push to it.
+    pub is_rolling: Option<bool>,
     /// Text that the name or a label's value contains, in any case.
     pub search: Option<String>,
     pub id_prefix: Option<String>,
@@ -37,6 +39,7 @@ impl SessionFilter {
             session.labels.values().chain([&session.name]).any(|value| value.to_lowercase().contains(&text))
         };
         self.format.as_ref().is_none_or(|format| *format == session.format)
+            && self.is_rolling.is_none_or(|is_rolling| is_rolling == session.series.is_some())
             && self.selector.matches(|name| session.label(name))
             && self.search.as_ref().is_none_or(mentions)
     }

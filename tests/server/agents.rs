@@ -104,6 +104,22 @@ fn pushes_of_one_label_set_share_a_session_and_keep_their_times() {
 }
 
 #[test]
+fn a_merged_flame_graph_takes_the_pushes_in_its_range_whenever_their_session_began() {
+    on_both(|server| {
+        for (pod, second, count) in [("a", 0, 1), ("a", 10, 2), ("a", 20, 4), ("b", 15, 8), ("c", 30, 16)] {
+            push_folded(server, &format!("app{{pod={pod}}}"), NOON + second, &format!("main {count}"));
+        }
+        let samples = json!({"samples": [{"metric": "cpu", "unit": "ns", "stack": ["main"], "value": 5}]});
+        server.record(json!({"started_at": "2001-01-01T00:00:00Z"}), samples);
+        let merged = |range: &str| server.get(&format!("flamegraph?{range}"));
+        let range = format!("from={}&to={}", (NOON + 10) * 1000, (NOON + 20) * 1000);
+        assert_has(&merged(&range), json!({"total": 100_000_000, "sessions": {"used": 2}}));
+        assert_has(&merged("from=now-1h"), json!({"total": 5, "sessions": {"used": 1}}));
+        assert_eq!(merged("")["total"], 310_000_005);
+    });
+}
+
+#[test]
 fn a_session_ends_by_silence_or_age_and_a_repeat_is_known_afterwards() {
     on_both_databases(|database| {
         for flag in ["--push-session-silence", "--push-session-age"] {

@@ -151,7 +151,7 @@ impl FlameQuery {
     ) -> Result<(Option<Metric>, Coverage, CallTree)> {
         let read = |view: &View, metric: Option<&str>| {
             let profile = ProfileParams { metric: metric.map(str::to_owned), ..self.profile.clone() };
-            shaped_tree(view, &profile, &self.scope, &self.shape)
+            shaped_tree(view, &profile, &selection.narrow(self.scope.clone(), &view.session), &self.shape)
         };
         let mut merged = CallTree::default();
         let (metric, coverage) = reader.gather(selection, metric, read, |tree| {
