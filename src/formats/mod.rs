@@ -42,7 +42,7 @@ pub use input::{Head, Input};
 pub use tabular::csv::write_text as write_csv_text;
 pub use upload::{Original, Outcome, UploadedFile, read_files, read_stream};
 
-use crate::model::{Recorder, Recording};
+use crate::model::{Recorder, Recording, Stacks};
 
 /// Every reader. The first one that recognises a file reads it, so the specific come before the general.
 pub static FORMATS: &[&dyn Format] = &[
@@ -138,4 +138,14 @@ pub struct ExportOptions {
     pub metric: Option<String>,
     /// The kind of event, for a format that is one table.
     pub table: Option<String>,
+}
+
+impl ExportOptions {
+    /// Says what they name that does not exist.
+    pub fn check(&self, recording: &dyn Recording) -> Result<(), String> {
+        if let Some(metric) = &self.metric {
+            Stacks::new(recording, Some(metric)).map_err(|error| error.to_string())?;
+        }
+        tabular::choose(recording, self).map(drop).map_err(|error| error.to_string())
+    }
 }

@@ -74,8 +74,10 @@ impl<'a> Download<'a> {
         if !(export.suits)(&slice) {
             return Err(refuse(Code::Unreadable, format!("the session holds nothing that {format} can carry")));
         }
+        let options = ExportOptions { metric: params.metric, table: params.table };
+        options.check(&slice).map_err(|reason| Code::InvalidRequest.with(reason))?;
         let file_name = format!("{}.{}", view.session.name, export.extension);
-        let body = Body::Export(export, Box::new(slice), ExportOptions { metric: params.metric, table: params.table });
+        let body = Body::Export(export, Box::new(slice), options);
         Ok(Self { content_type: export.content_type, file_name, length: None, view, body })
     }
 

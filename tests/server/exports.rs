@@ -146,7 +146,18 @@ fn a_conversion_that_makes_no_sense_is_refused_with_those_that_do() {
             refusal(&profile, &format!("format={format}")).expect_problem(422, "unreadable", choices);
         }
         refusal(&profile, "format=xml").expect_problem(400, "invalid_request", choices);
-        refusal(&profile, "format=csv&table=zones").expect_problem(422, "unreadable", "choose from: spans, dispatches");
+        refusal(&profile, "format=csv&table=zones").expect_problem(
+            400,
+            "invalid_request",
+            "choose from: spans, dispatches",
+        );
+        for format in PROFILES {
+            refusal(&profile, &format!("format={format}&metric=cpu")).expect_problem(
+                400,
+                "invalid_request",
+                "it has samples",
+            );
+        }
         assert!(csv_rows(&download(server, &profile, "format=csv"))[0]["stack"].as_str().unwrap().starts_with('['));
 
         let log = server.record(json!({}), json!({"messages": [{"text": "hello", "time_ns": 0}]}));

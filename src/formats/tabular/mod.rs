@@ -58,7 +58,7 @@ trait Sheet {
     fn add(&mut self, row: &Row) -> io::Result<()>;
 }
 
-struct Table {
+pub struct Table {
     /// What the `table` parameter of a download takes.
     name: &'static str,
     events: fn(&Counts) -> u64,
@@ -90,7 +90,7 @@ fn suits(recording: &dyn Recording) -> bool {
     first_with_events(recording).is_some()
 }
 
-fn choose(recording: &dyn Recording, options: &ExportOptions) -> io::Result<&'static Table> {
+pub fn choose(recording: &dyn Recording, options: &ExportOptions) -> io::Result<&'static Table> {
     let Some(name) = &options.table else { return Ok(first_with_events(recording).unwrap_or(&tables::ALL[0])) };
     tables::ALL.iter().find(|table| table.name == name).ok_or_else(|| {
         let names: Vec<_> = tables::ALL.iter().map(|table| table.name).collect();
