@@ -8,7 +8,7 @@ use axum::extract::{FromRequestParts, MatchedPath, Request, State};
 use axum::http::header::{AUTHORIZATION, CONTENT_TYPE, HOST, ORIGIN};
 use axum::http::request::Parts;
 use axum::http::uri::Authority;
-use axum::http::{HeaderMap, Method, Uri};
+use axum::http::{HeaderMap, Uri};
 use axum::middleware::Next;
 use axum::response::Response;
 use base64::Engine;
@@ -64,7 +64,9 @@ async fn check(access: &Access, caller: &Caller, need: Need, parts: &mut Parts) 
             }
             if need == Need::SendToSession {
                 let Id(id) = Id::from_request_parts(parts, &()).await?;
-                access.check_sender(caller, id, parts.method == Method::PUT).await?;
+                let is_batch =
+                    parts.extensions.get::<MatchedPath>().is_some_and(|route| route.as_str().contains("/batches/"));
+                access.check_sender(caller, id, is_batch).await?;
             }
             Ok(())
         }

@@ -46,6 +46,7 @@ pub async fn refuse_unknown_parameters(
     // The spellings that `curl -T -` needs are one operation in the document.
     let (route, method) = match route.as_str() {
         "/api/v1/uploads" | "/api/v1/uploads/" => ("/api/v1/uploads", &Method::POST),
+        route @ "/api/v1/sessions/{id}/files" => (route, &Method::POST),
         route => (route, method),
     };
     let mut operations = known.0.get(route).into_iter().flatten();

@@ -44,7 +44,7 @@ impl Need {
                 Self::Scope(Scope::Read)
             }
 
-            ("PUT", ["api", "v1", "sessions", "{id}", "batches", _])
+            ("PUT", ["api", "v1", "sessions", "{id}", "batches" | "files", ..])
             | ("POST", ["api", "v1", "sessions", "{id}", "finish" | "files"]) => Self::SendToSession,
             ("POST" | "PUT", ["api", "v1", "uploads", ..])
             | ("POST", ["api", "v1", "sessions"] | ["ingest"] | ["pyroscope", "ingest"] | ["v1", "traces"])

@@ -25,9 +25,11 @@ pub fn routes() -> Routes {
         .routes(routes!(upload))
         .routes(routes!(upload_named))
         .routes(routes!(add_files))
+        .routes(routes!(add_named_file))
         // `curl -T -` has no file name to add to the URL.
         .route("/uploads", put(upload))
         .route("/uploads/", put(upload).post(upload))
+        .route("/sessions/{id}/files", put(add_files))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -48,6 +50,12 @@ struct FileParams {
     format: Option<String>,
     /// The name that a download of the original gets. It never decides the format.
     filename: Option<String>,
+}
+
+impl FileParams {
+    fn or_named(self, filename: String) -> Self {
+        Self { filename: self.filename.or(Some(filename)), ..self }
+    }
 }
 
 #[derive(IntoParams)]
@@ -93,7 +101,7 @@ async fn upload_named(
     Query(file): Query<FileParams>,
     request: Request,
 ) -> Result<Created> {
-    upload(app, naming, Query(FileParams { filename: file.filename.or(Some(filename)), ..file }), request).await
+    upload(app, naming, Query(file.or_named(filename)), request).await
 }
 
 /// Upload files into a live session, which stays live.
@@ -106,6 +114,25 @@ async fn add_files(
     request: Request,
 ) -> Result<Created> {
     receive(app, Destination::Existing(id), file, request).await.map(created)
+}
+
+#[derive(Deserialize)]
+struct FileName {
+    filename: String,
+}
+
+/// Upload a file into a live session with `curl -T`.
+#[utoipa::path(put, path = "/sessions/{id}/files/{filename}", tag = "uploads",
+    params(Id, ("filename" = String, Path), FileParams, Idempotency),
+    request_body(content(("application/octet-stream"))), responses((status = CREATED, body = SessionBody)))]
+async fn add_named_file(
+    app: State<App>,
+    id: Id,
+    Path(FileName { filename }): Path<FileName>,
+    Query(file): Query<FileParams>,
+    request: Request,
+) -> Result<Created> {
+    add_files(app, id, Query(file.or_named(filename)), request).await
 }
 
 async fn receive(app: App, mut destination: Destination, file: FileParams, request: Request) -> Result<Session> {

@@ -192,6 +192,8 @@ fn an_ingest_token_learns_only_of_the_sessions_that_its_name_created() {
             other.send("POST", "sessions", json!({"id": NO_SESSION}).to_string()),
             other.send("PUT", &format!("{session}/batches/1"), batch().to_string()),
             other.send("POST", &format!("{session}/files"), trace.clone()),
+            other.send("PUT", &format!("{session}/files"), trace.clone()),
+            other.send("PUT", &format!("{session}/files/a.json"), trace.clone()),
             other.send("POST", &format!("{session}/finish"), ""),
         ] {
             reply.expect_problem(409, "conflict", "not created by a token of this name");

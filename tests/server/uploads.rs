@@ -156,6 +156,17 @@ fn the_files_of_a_run_join_a_live_session_on_one_clock() {
 }
 
 #[test]
+fn a_live_session_takes_files_as_curl_puts_them() {
+    on_both(|server| {
+        let session = server.create(json!({}));
+        server.send("PUT", &format!("{session}/files/a.json"), trace(1)).expect(201);
+        assert_eq!(server.send("PUT", &format!("{session}/files"), trace(2)).expect(201)["counts"]["spans"], 3);
+        server.send("PUT", &format!("{session}/files?name=b"), trace(1)).expect_problem(400, "invalid_request", "name");
+        assert_eq!(server.fetch(&format!("{session}/download?file=a.json")).text(), trace(1));
+    });
+}
+
+#[test]
 fn an_upload_takes_no_batches() {
     on_both(|server| {
         let session = server.upload(trace(1));
