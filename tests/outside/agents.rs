@@ -1,46 +1,31 @@
 //! The real Pyroscope and OpenTelemetry SDKs, sending with a token.
 
-use std::process::{Child, Command};
+use std::process::Command;
 
 use serde_json::json;
 
 use crate::harness::pyroscope::Select;
 use crate::harness::{Api, Database, Server, assert_has, column, path, tool, wait_for};
-
-/// It is killed when dropped.
-pub struct Running(pub Child);
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        self.0.kill().unwrap();
-        self.0.wait().unwrap();
-    }
-}
-
-/// With none of the user's proxies or exporter settings, so that it talks only to the test's own server.
-pub fn isolated(program: impl AsRef<std::ffi::OsStr>) -> Command {
-    let mut command = Command::new(program);
-    command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
-    command
-}
+use crate::programs::{Background, isolated};
 
 fn python() -> Command {
     isolated(tool(&["python", "agents"]).join("bin/python"))
 }
 
-/// Gives `test` an API that may do anything, and a token that may only send.
-fn with_server(test: impl FnOnce(&Api, &str)) {
+/// Gives `test` an API that may do anything, and a token that may only send. What it returns lives until the
+/// rejections are checked, since killing an agent in the middle of a request makes one.
+fn with_server<T>(test: impl FnOnce(&Api, &str) -> T) {
     let database = Database::sqlite();
     let (admin, agent) = (database.token("admin", "admin"), database.token("agent", "ingest"));
     let server = Server::start(&database, &[]);
     let api = server.with_token(&admin);
-    test(&api, &agent);
+    let _agent = test(&api, &agent);
     assert_eq!(api.get("rejections")["items"], json!([]));
 }
 
 fn check_profiler(mut command: Command, service: &str) {
     with_server(|api, token| {
-        let _program = Running(command.args([&api.url, token]).spawn().unwrap());
+        let program = Background(command.args([&api.url, token]).spawn().unwrap());
         let selector = format!(r#"{{service_name="{service}", env="ci", phase="hot"}}"#);
         let cpu = Select::new("process_cpu:cpu:nanoseconds:cpu:nanoseconds", &selector, 0, 0);
         wait_for("two CPU profiles and a heap profile", || {
@@ -50,6 +35,7 @@ fn check_profiler(mut command: Command, service: &str) {
         let stacks = api.merged_stacks(&cpu);
         assert!(stacks.keys().any(|stack| stack.contains("burn")), "{stacks:?}");
         assert_has(&api.get("sessions")["items"], json!([{"name": service, "format": "pyroscope", "state": "live"}]));
+        program
     });
 }
 

@@ -1,7 +1,7 @@
 //! `--blob-store` against a real SeaweedFS, and its blocks read by DuckDB with the SQL in docs/storage.md.
 
 use std::io::Write;
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 
 use futures_util::TryStreamExt;
 use object_store::aws::{AmazonS3, AmazonS3Builder};
@@ -11,12 +11,13 @@ use tempfile::TempDir;
 
 use crate::harness::tracy::Port;
 use crate::harness::{Api, Database, Proxy, Server, assert_has, on_both_databases, path, tool, wait_for};
+use crate::programs::Background;
 
 const BUCKET: &str = "profiles";
 const KEY: &str = "tracedock-test";
 
 struct Seaweed {
-    process: Child,
+    _process: Background,
     address: String,
     /// The servers reach it through this, so that a test can cut them off.
     proxy: Proxy,
@@ -47,7 +48,7 @@ impl Seaweed {
             ports.push(port);
         }
         command.current_dir(folder.path()).env_clear().env("HOME", folder.path());
-        let process = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+        let process = Background(command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
 
         // The filer makes a bucket of each folder under /buckets.
         let make_bucket =
@@ -61,7 +62,7 @@ impl Seaweed {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
         let request = make_bucket();
         let seaweed = Self {
-            process,
+            _process: process,
             proxy: Proxy::start(std::slice::from_ref(&address)),
             address,
             s3,
@@ -118,13 +119,6 @@ impl Seaweed {
         let example = example.replace("s3://profiles/tracedock", &format!("s3://{BUCKET}/{prefix}"));
         write!(duckdb.stdin.take().unwrap(), "{example}").unwrap();
         serde_json::from_slice(&duckdb.wait_with_output().unwrap().stdout).unwrap()
-    }
-}
-
-impl Drop for Seaweed {
-    fn drop(&mut self) {
-        self.process.kill().unwrap();
-        self.process.wait().unwrap();
     }
 }
 

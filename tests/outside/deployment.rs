@@ -4,12 +4,13 @@
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixStream;
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 
 use rustix::process::{Signal, geteuid};
 use serde_json::{Value, json};
 
 use crate::harness::{Database, Postgres, Server, assert_has, path, tool, wait_for};
+use crate::programs::Background;
 
 const BINARY: &str = env!("CARGO_BIN_EXE_tracedock");
 const TOKEN: &str = "a-token-for-this-test-only";
@@ -232,7 +233,7 @@ fn the_documented_nginx_settings_carry_large_uploads_pipes_and_tokens_under_a_pr
     );
     std::fs::write(folder.join("nginx.conf"), settings).unwrap();
     let mut nginx = Command::new("/usr/sbin/nginx");
-    let _nginx = Killed(nginx.args(["-e", "stderr", "-c", "nginx.conf", "-p"]).arg(folder).spawn().unwrap());
+    let _nginx = Background(nginx.args(["-e", "stderr", "-c", "nginx.conf", "-p"]).arg(folder).spawn().unwrap());
     wait_for("nginx", || UnixStream::connect(&socket).ok());
 
     let mut curl = Command::new("curl");
@@ -251,13 +252,4 @@ fn the_documented_nginx_settings_carry_large_uploads_pipes_and_tokens_under_a_pr
         answer.contains("location: /tracedock/api/v1/sessions/") && answer.contains(r#""state":"complete""#),
         "{answer}"
     );
-}
-
-struct Killed(Child);
-
-impl Drop for Killed {
-    fn drop(&mut self) {
-        self.0.kill().unwrap();
-        self.0.wait().unwrap();
-    }
 }

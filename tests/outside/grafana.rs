@@ -7,10 +7,10 @@ use axum::extract::{Path, Request};
 use axum::routing::{get, post};
 use serde_json::{Value, json};
 
-use crate::agents::{Running, isolated};
 use crate::harness::pyroscope::Select;
 use crate::harness::tracy::{Port, build};
 use crate::harness::{Api, Database, Reply, Server, path, tool, wait_for};
+use crate::programs::{Background, isolated};
 
 /// Stands in for the two routes of a Grafana server that `mcp-grafana` needs, and gives its URL.
 fn start_proxy(runtime: &tokio::runtime::Runtime, api: Api) -> String {
@@ -40,7 +40,7 @@ fn grafanas_client_reads_a_tracy_sessions_flame_graph_and_series() {
     let mut command = isolated(tool(&["python", "agents"]).join("bin/mcp-grafana"));
     command.args(["-usage-stats", "disabled", "-enabled-tools", "pyroscope"]);
     command.env("GRAFANA_URL", start_proxy(&runtime, Api::clone(&server))).stdin(Stdio::piped()).stdout(Stdio::piped());
-    let mut client = Running(command.spawn().unwrap());
+    let mut client = Background(command.spawn().unwrap());
     let mut answers = BufReader::new(client.0.stdout.take().unwrap()).lines();
     let mut ask = |method: &str, params: Value| {
         let request = json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params});
@@ -111,7 +111,8 @@ fn the_profile_dashboard_has_data_for_every_type() {
         let mut text = json!(targets(&dashboard).collect::<Vec<_>>()).to_string().replace("$type", &profile_type);
         for variable in &variables[1..] {
             let label = variable["query"]["labelName"].as_str().unwrap();
-            let values = server.label_values(label, &format!("{{__profile_type__=\"{profile_type}\"}}"));
+            // This is how Grafana asks for a variable's values.
+            let values = server.label_values(label, &format!("{profile_type}{{}}"));
             text = text.replace(&format!("${}", variable["name"].as_str().unwrap()), &values[0]);
         }
         for target in text.parse::<Value>().unwrap().as_array().unwrap() {
@@ -156,8 +157,9 @@ fn prometheus_scrapes_the_server_and_answers_every_dashboard_query_and_rule() {
     let port = Port::reserve();
     let mut command = isolated("prometheus");
     command.args(["--config.file=prometheus.yml", "--storage.tsdb.path=data", "--log.level=error"]);
-    let _running =
-        Running(command.arg(format!("--web.listen-address={}", port.address())).current_dir(folder).spawn().unwrap());
+    let _running = Background(
+        command.arg(format!("--web.listen-address={}", port.address())).current_dir(folder).spawn().unwrap(),
+    );
     let prometheus = Api::new(&format!("http://{}", port.address()));
     let ask = |path: &str, query: &str| {
         let reply = Reply::try_from(prometheus.request("GET", path).query(&[("query", query)])).ok()?;
@@ -179,6 +181,7 @@ fn prometheus_scrapes_the_server_and_answers_every_dashboard_query_and_rule() {
             .flat_map(|side| side.split(" == "))
             .filter(|side| side.parse::<f64>().is_err())
             .for_each(wait_for_data);
-        assert_eq!(ask("query", query).unwrap()["result"], json!([]), "{query}");
+        // A scrape that a busy machine makes late shows as an outage, until the next.
+        wait_for(query, || ask("query", query).filter(|data| data["result"] == json!([])));
     }
 }

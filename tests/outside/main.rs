@@ -9,4 +9,5 @@ mod grafana;
 #[path = "../server/harness/mod.rs"]
 mod harness;
 mod profilers;
+mod programs;
 mod web;

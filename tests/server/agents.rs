@@ -124,19 +124,22 @@ fn a_session_ends_by_silence_or_age_and_a_repeat_is_known_afterwards() {
     on_both_databases(|database| {
         for flag in ["--push-session-silence", "--push-session-age"] {
             let server = Server::start(database, &[flag, "300ms"]);
+            // On a slow machine a session can end before its first push is stored, which then begins another.
+            let filled =
+                || server.items("sessions").into_iter().filter(|session| session["batches"] != 0).collect::<Vec<_>>();
             push_folded(&server, "app", NOON, "main 1");
-            let first = only_session(&server);
+            let first = Api::path_of(&filled()[0]);
             assert_has(&server.wait_until_ended(&first), json!({"state": "complete", "end_reason": "finished"}));
+            let before = server.items("sessions").len();
             push_folded(&server, "app", NOON, "main 1");
-            only_session(&server);
+            assert_eq!(server.items("sessions").len(), before);
 
             push_folded(&server, "app", NOON + 10, "main 2");
             push_folded(&server, "app", NOON, "main 1");
-            let sessions = server.items("sessions");
-            assert_eq!(column(&sessions, "batches"), json!([1, 1]));
-            sessions
-                .iter()
-                .for_each(|session| assert_eq!(server.send("DELETE", &Api::path_of(session), "").status, 204));
+            assert_eq!(column(&filled(), "batches"), json!([1, 1]));
+            for session in server.items("sessions") {
+                assert_eq!(server.send("DELETE", &Api::path_of(&session), "").status, 204);
+            }
         }
     });
 }

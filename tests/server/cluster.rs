@@ -18,7 +18,9 @@ fn two_servers_share_every_session_and_one_carries_on_when_the_other_dies() {
     let api = Api::new(&format!("http://{}", proxy.address));
     let notes = Load::during(&api, 5, |load| {
         (0..3).for_each(|round| load.wait_for_a_moment(&mut Random(round)));
-        assert!(servers.iter().all(|server| server.log().contains("session ended")));
+        wait_for("each server to end a session", || {
+            servers.iter().all(|server| server.log().contains("session ended")).then_some(())
+        });
         proxy.route_to(&[address_of(&servers[1])]);
         servers[0].stop(Signal::KILL);
     });

@@ -1,12 +1,12 @@
 //! What survives a killed or stopped server.
 
-use std::sync::RwLock;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use prost::Message;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
+use crate::harness::tracy::Port;
 use crate::harness::{Api, Random, Reply, Server, assert_has, on_both_databases, proto, wait_for};
 use crate::uploads::{Pipe, events, wait_for_spans};
 
@@ -30,9 +30,9 @@ fn batch(client: usize, number: usize) -> Vec<u8> {
 }
 
 /// Sends until some server answers with success, as a real client does.
-fn insist(api: &RwLock<Api>, method: &str, path: &str, body: Vec<u8>) -> Value {
+fn insist(api: &Api, method: &str, path: &str, body: Vec<u8>) -> Value {
     wait_for(path, || {
-        let request = api.read().unwrap().request(method, path).body(body.clone());
+        let request = api.request(method, path).body(body.clone());
         let reply = Reply::try_from(request).ok().filter(|reply| ![429, 503].contains(&reply.status))?;
         assert!(reply.status < 300, "{}", reply.text());
         Some(reply.expect(reply.status))
@@ -42,15 +42,19 @@ fn insist(api: &RwLock<Api>, method: &str, path: &str, body: Vec<u8>) -> Value {
 #[test]
 fn fifty_clients_with_shuffled_and_repeated_batches_lose_nothing_to_kill_9() {
     on_both_databases(|database| {
-        let mut server = Server::start(database, &[]);
-        let (api, acknowledged) = (RwLock::new(Api::clone(&server)), AtomicUsize::new(0));
+        let port = Port::reserve();
+        let start = || Server::start(database, &["--listen", &port.address()]);
+        let mut server = start();
+        let (api, acknowledged, was_killed) = (Api::clone(&server), AtomicUsize::new(0), AtomicBool::new(false));
         let client = |client: usize| {
             let create = json!({"id": uuid::Uuid::new_v4()}).to_string();
             let session = Api::path_of(&insist(&api, "POST", "sessions", create.into()));
             let mut random = Random(client as u64);
             let mut numbers: Vec<_> = (0..BATCHES).chain((0..BATCHES / 2).map(|_| random.below(BATCHES))).collect();
             random.shuffle(&mut numbers);
-            for number in numbers {
+            for (sent, number) in numbers.into_iter().enumerate() {
+                // However late the kill comes, every client has more to send after it.
+                wait_for("the kill", || (sent < BATCHES || was_killed.load(Ordering::Relaxed)).then_some(()));
                 insist(&api, "PUT", &format!("{session}/batches/{number}"), batch(client, number));
                 acknowledged.fetch_add(1, Ordering::Relaxed);
             }
@@ -62,16 +66,9 @@ fn fifty_clients_with_shuffled_and_repeated_batches_lose_nothing_to_kill_9() {
             wait_for("a third of the batches", || {
                 (acknowledged.load(Ordering::Relaxed) > CLIENTS * BATCHES / 2).then_some(())
             });
-            // Holding the lock keeps clients off the old port, which another test's server may get.
-            let mut api = api.write().unwrap();
             server.stop(Signal::KILL);
-            assert!(
-                acknowledged.load(Ordering::Relaxed) < CLIENTS * BATCHES * 3 / 2,
-                "the kill came too late to test anything"
-            );
-            server = Server::start(database, &[]);
-            *api = Api::clone(&server);
-            drop(api);
+            was_killed.store(true, Ordering::Relaxed);
+            server = start();
             clients.into_iter().map(|client| client.join().unwrap()).collect::<Vec<_>>()
         });
 

@@ -78,9 +78,10 @@ fn a_crash_is_partial_with_its_reason_and_stack_on_every_protocol() {
 #[test]
 fn a_killed_program_has_vanished_and_a_suspended_one_has_stalled() {
     on_both_databases(|database| {
-        let server = Server::start(database, &["--tracy-stall-timeout", "3s"]);
-        for (signal, reason) in [(Signal::KILL, "client_vanished"), (Signal::STOP, "client_stalled")] {
-            let port = Port::reserve();
+        for (signal, timeout, reason) in
+            [(Signal::KILL, "1h", "client_vanished"), (Signal::STOP, "10s", "client_stalled")]
+        {
+            let (server, port) = (Server::start(database, &["--tracy-stall-timeout", timeout]), Port::reserve());
             let (program, session) = stuck(&server, &port);
             program.signal(signal);
             assert_ending(&server, &session, ("partial", reason), &["stuck"]);

@@ -1,6 +1,6 @@
 //! Real Tracy clients. They listen on loopback only and never broadcast.
 
-use std::net::{TcpListener, UdpSocket};
+use std::net::{Ipv4Addr, UdpSocket};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 
@@ -37,7 +37,10 @@ impl Port {
     pub fn reserve() -> Self {
         let claim = |number| {
             let claim = UdpSocket::bind(("127.0.0.1", number)).ok()?;
-            TcpListener::bind(("127.0.0.1", number)).ok().map(|_| Self { number, _claim: claim })
+            // It must not listen: another test's new process may hold a copy of the socket for a moment longer.
+            let probe = tokio::net::TcpSocket::new_v4().unwrap();
+            probe.set_reuseaddr(true).unwrap();
+            probe.bind((Ipv4Addr::LOCALHOST, number).into()).ok().map(|()| Self { number, _claim: claim })
         };
         let random = || 20_000 + (uuid::Uuid::new_v4().as_u128() % 10_000) as u16;
         std::iter::repeat_with(random).find_map(claim).unwrap()
