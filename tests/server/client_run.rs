@@ -60,9 +60,17 @@ fn a_script_gets_a_session_for_each_tracy_program_in_turn_or_on_a_port_of_its_ow
 fn a_tracy_program_that_finds_its_port_taken_is_reported() {
     with_user(|server, user| {
         let endings = workload("0.15.0", "endings", &[]);
-        let script = format!("{endings} stuck & a=$!; read _; {endings} stuck & sleep 3; kill $a $!; wait");
+        let script = format!(
+            "{endings} stuck & a=$!; read _; {endings} stuck & echo \"(process $!)\"; read _; kill $a $!; wait"
+        );
         let mut run = Running::start(user.command(&["run", "--json", "sh", "-c", &script]).stdin(Stdio::piped()));
-        wait_for("the first capture", || server.items("sessions").pop());
+        wait_for("the first capture", || {
+            server.items("sessions").pop().filter(|session| session["counts"]["spans"] == 100)
+        });
+        writeln!(run.process.stdin.as_ref().unwrap()).unwrap();
+        run.wait_for_stdout(")\n");
+        let notice = format!("{} is waiting for its Tracy port", run.printed().stdout.trim());
+        wait_for("the notice", || run.printed().stderr.contains(&notice).then_some(()));
         drop(run.process.stdin.take());
         let printed = run.expect(4);
         printed.says("because its port was taken");

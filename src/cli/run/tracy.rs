@@ -169,6 +169,17 @@ impl Shared {
         if matches!(ending, Ending::Invalid(_) | Ending::Refused(_)) { TROUBLE_PAUSE } else { DIAL_PAUSE }
     }
 
+    /// It is told at once, because the program will wait at its exit until it gets the port.
+    fn note_portless(&self, pid: u32) {
+        let mut seen = self.seen();
+        if !seen.portless.contains_key(&pid) && !seen.captured.contains(&pid.into()) {
+            let name = processes::name(pid);
+            let notice = format!("{} (process {pid}) is waiting for its Tracy port", print::plain(&name));
+            seen.portless.insert(pid, name);
+            spawn(move || print::note(notice));
+        }
+    }
+
     /// Looks for the programs that a script gave another port, and for those that lost the race for theirs.
     fn scan(self: Arc<Self>, root: u32, our_port: u16) {
         let (mut placed, mut were_portless) = (BTreeSet::new(), BTreeSet::new());
@@ -183,7 +194,7 @@ impl Shared {
                 let Some(port) = processes::tracy_port(pid) else {
                     // At the first sight it may be about to listen.
                     if were_portless.contains(&pid) {
-                        self.seen().portless.entry(pid).or_insert_with(|| processes::name(pid));
+                        self.note_portless(pid);
                     }
                     portless.insert(pid);
                     continue;
