@@ -36,8 +36,8 @@ pub use definitions::{Counter, CounterId, Metric, MetricId, MetricKind, Site, Si
 pub use diagnostics::{Diagnostic, Diagnostics, Severity};
 pub use digest::{CounterRow, Digest, FunctionCosts, FunctionRow, Names, SpanRow};
 pub use events::{
-    Allocation, Dispatch, Flow, FlowEnd, Interval, IntervalKind, Level, Message, PlainSpan, Point, Sample, Source, Span,
-    SpanDetail, Step,
+    Allocation, Dispatch, Flow, FlowEnd, Interval, IntervalKind, Level, Message, PlainSpan, Point, Sample, Source,
+    Span, SpanDetail, Step,
 };
 pub use histogram::Histogram;
 pub use links::{Linked, Linker};

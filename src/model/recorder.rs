@@ -7,7 +7,8 @@ use std::rc::Rc;
 use foldhash::HashMap;
 
 use super::{
-    Batch, Counter, CounterId, Diagnostic, Event, Metric, MetricId, PlainSpan, Site, SiteId, Span, Track, TrackId, Visitor,
+    Batch, Counter, CounterId, Diagnostic, Event, Metric, MetricId, PlainSpan, Site, SiteId, Span, Track, TrackId,
+    Visitor,
 };
 use crate::limits::{LimitExceeded, Limits};
 

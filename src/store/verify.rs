@@ -160,7 +160,8 @@ impl TimelineRows {
     fn add(&mut self, bars: impl Iterator<Item = Bar>) {
         for bar in bars {
             let row = self.0.entry((bar.track, bar.depth)).or_insert((bar.start_ns, bar.end_ns, 0, 0));
-            *row = (row.0.min(bar.start_ns), row.1.max(bar.end_ns), row.2 + bar.count, row.3.saturating_add(bar.busy_ns));
+            *row =
+                (row.0.min(bar.start_ns), row.1.max(bar.end_ns), row.2 + bar.count, row.3.saturating_add(bar.busy_ns));
         }
     }
 }
