@@ -3,17 +3,20 @@
 //! A span's parent is the latest span on its track that contains it. Spans may overlap without nesting: they are then
 //! siblings, and their parent's self time loses their union.
 
-use crate::model::Span;
+use crate::model::{Span, TrackId};
 
 pub struct Nester {
-    /// The spans that may still get children, outermost first.
+    /// In the order that they came, which is the one that a block needs.
+    rows: Vec<Span>,
+    /// The rows that may still get children, outermost first.
     stack: Vec<Parent>,
     max_depth: u16,
     too_deep: u64,
 }
 
 struct Parent {
-    span: Span,
+    row: usize,
+    track: TrackId,
     end_ns: i64,
     /// Where the union of its children so far ends.
     covered_until_ns: i64,
@@ -21,40 +24,53 @@ struct Parent {
 
 impl Nester {
     pub fn new(max_depth: u16) -> Self {
-        Self { stack: Vec::new(), max_depth, too_deep: 0 }
+        Self { rows: Vec::new(), stack: Vec::new(), max_depth, too_deep: 0 }
     }
 
-    /// Takes spans in [`Span::order`], and puts each in `done` once it can get no more children.
-    pub fn push(&mut self, mut span: Span, done: &mut Vec<Span>) {
+    /// Takes spans in [`Span::order`].
+    pub fn push(&mut self, span: Span) {
         // An open span has no end to contain anything by.
-        let (Some(start_ns), Some(duration_ns)) = (span.start_ns, span.duration_ns) else { return done.push(span) };
+        let (Some(start_ns), Some(duration_ns)) = (span.start_ns, span.duration_ns) else { return self.pass(span) };
         let end_ns = start_ns.saturating_add(duration_ns);
 
         // A span that this one outlasts is finished: whatever later lies inside that lies inside this one too.
         let contains =
-            |parent: &Parent| parent.span.track == span.track && start_ns < parent.end_ns && end_ns <= parent.end_ns;
-        while let Some(finished) = self.stack.pop_if(|parent| !contains(parent)) {
-            done.push(finished.span);
-        }
-        if let Some(Parent { span: Span { self_ns: Some(self_ns), .. }, covered_until_ns, .. }) = self.stack.last_mut()
+            |parent: &Parent| parent.track == span.track && start_ns < parent.end_ns && end_ns <= parent.end_ns;
+        while self.stack.pop_if(|parent| !contains(parent)).is_some() {}
+        if let Some(Parent { row, covered_until_ns, .. }) = self.stack.last_mut()
+            && let Some(self_ns) = &mut self.rows[*row].self_ns
         {
             *self_ns -= end_ns.saturating_sub(start_ns.max(*covered_until_ns)).max(0);
             *covered_until_ns = end_ns.max(*covered_until_ns);
         }
 
-        span = span.nested(self.stack.len() as u16, duration_ns);
-        if self.stack.len() < self.max_depth.into() {
-            self.stack.push(Parent { span, end_ns, covered_until_ns: start_ns });
+        let depth = self.stack.len() as u16;
+        if depth < self.max_depth {
+            self.stack.push(Parent { row: self.rows.len(), track: span.track, end_ns, covered_until_ns: start_ns });
         } else {
             self.too_deep += 1;
-            done.push(span);
         }
+        self.rows.push(span.nested(depth, duration_ns));
     }
 
-    /// Gives the number of spans that were too deep to be parents.
-    pub fn finish(self, done: &mut Vec<Span>) -> u64 {
-        done.extend(self.stack.into_iter().rev().map(|parent| parent.span));
-        self.too_deep
+    /// Takes a span that is to stay as it is.
+    pub fn pass(&mut self, span: Span) {
+        self.rows.push(span);
+    }
+
+    /// Replaces the contents of `done` with the spans that can get no more children.
+    pub fn drain(&mut self, done: &mut Vec<Span>) {
+        std::mem::swap(&mut self.rows, done);
+        self.rows.clear();
+        let (mut rows, mut parents) = (0.., self.stack.iter().peekable());
+        let is_parent = |_: &mut Span| rows.next().is_some_and(|row| parents.next_if(|it| it.row == row).is_some());
+        self.rows.extend(done.extract_if(.., is_parent));
+        self.stack.iter_mut().enumerate().for_each(|(row, parent)| parent.row = row);
+    }
+
+    /// The spans that are left, and how many of all were too deep to be parents.
+    pub fn finish(self) -> (Vec<Span>, u64) {
+        (self.rows, self.too_deep)
     }
 }
 
@@ -63,7 +79,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::model::{SiteId, TrackId};
+    use crate::model::SiteId;
 
     /// Each span's depth and self time straight from the definition, a nanosecond at a time.
     fn by_definition(spans: &[Span]) -> Vec<(u16, i64)> {
@@ -91,15 +107,23 @@ mod tests {
         #[test]
         fn self_time_is_duration_less_the_union_of_direct_children(
             shapes in prop::collection::vec((0..2u32, -10..30i64, 0..25i64), 0..25),
+            drain_every in 1..30usize,
         ) {
             let mut spans: Vec<_> =
                 shapes.into_iter().map(|(track, start, duration)| Span::new(TrackId(track), SiteId(0), start, duration)).collect();
             spans.sort_by_key(Span::order);
             (0..).zip(&mut spans).for_each(|(index, span)| span.site = SiteId(index));
 
-            let (mut nester, mut done) = (Nester::new(100), Vec::new());
-            spans.iter().for_each(|span| nester.push(span.clone(), &mut done));
-            prop_assert_eq!(nester.finish(&mut done), 0);
+            let (mut nester, mut done, mut drained) = (Nester::new(100), Vec::new(), Vec::new());
+            for some in spans.chunks(drain_every) {
+                some.iter().for_each(|span| nester.push(span.clone()));
+                nester.drain(&mut drained);
+                prop_assert!(drained.is_sorted_by_key(Span::order));
+                done.extend(drained.iter().cloned());
+            }
+            let (rest, too_deep) = nester.finish();
+            prop_assert_eq!(too_deep, 0);
+            done.extend(rest);
             done.sort_by_key(|span| span.site);
             let got: Vec<_> = done.iter().map(|span| (span.depth.unwrap(), span.self_ns.unwrap())).collect();
             prop_assert_eq!(got, by_definition(&spans));
@@ -108,9 +132,10 @@ mod tests {
 
     #[test]
     fn spans_past_the_depth_limit_are_kept_and_counted() {
-        let (mut nester, mut done) = (Nester::new(2), Vec::new());
-        (0..5).for_each(|level| nester.push(Span::new(TrackId(0), SiteId(0), level, 100 - 2 * level), &mut done));
-        assert_eq!(nester.finish(&mut done), 3);
-        assert_eq!(done.iter().map(|span| span.depth.unwrap()).collect::<Vec<_>>(), [2, 2, 2, 1, 0]);
+        let mut nester = Nester::new(2);
+        (0..5).for_each(|level| nester.push(Span::new(TrackId(0), SiteId(0), level, 100 - 2 * level)));
+        let (done, too_deep) = nester.finish();
+        assert_eq!(too_deep, 3);
+        assert_eq!(done.iter().map(|span| span.depth.unwrap()).collect::<Vec<_>>(), [0, 1, 2, 2, 2]);
     }
 }

@@ -7,7 +7,7 @@ use super::nesting::Nester;
 use super::writer::Pending;
 use crate::error::{Code, Result};
 use crate::model::{Diagnostic, Event, Linked, Linker, Sink, Span, Summary, TrackKind};
-use crate::store::block::{BlockInfo, Stored, TARGET_ROWS, span_sorter};
+use crate::store::block::{BlockInfo, SpanMerge, Stored, TARGET_ROWS, span_sorter};
 
 const SMALL_ROWS: i64 = TARGET_ROWS as i64 / 32;
 const SMALL_BYTES: i64 = 16 << 10;
@@ -39,16 +39,7 @@ impl Writer {
     }
 
     fn rewrite_spans(&mut self, old: &[BlockInfo]) -> Result<()> {
-        let mut sorter = span_sorter();
-        let mut spans = self.take_buffered::<Span>();
-        spans.iter().try_for_each(|span| sorter.push(span))?;
-        for info in old {
-            self.ingest().check_running()?;
-            self.read_block(info, &mut spans)?;
-            spans.iter().try_for_each(|span| sorter.push(span))?;
-        }
-        spans.clear();
-
+        let (mut merge, mut spans) = (SpanMerge::new(old, self.take_buffered::<Span>()), Vec::new());
         let mut summary = self.contents.summary.clone();
         summary.forget_spans();
         let mut nester = Nester::new(self.ingest().limits.max_depth);
@@ -58,21 +49,22 @@ impl Writer {
             weight += Span::weight(std::slice::from_ref(span));
             weight >= share && std::mem::take(&mut weight) > 0
         };
-        for span in sorter.finish()? {
-            let span = span?;
+        while let Some(span) = merge.next(|info| self.read_spans(info))? {
             let is_full = is_full_after(&span);
             if !summary.tracks[span.track.0 as usize].nesting_is_inferred {
-                spans.push(span);
+                nester.pass(span);
             } else if self.contents.catalog.track(span.track).kind == TrackKind::Linked {
                 linker.push(Span { self_ns: None, ..span })?;
             } else {
-                nester.push(span, &mut spans);
+                nester.push(span);
             }
             if is_full {
+                nester.drain(&mut spans);
                 self.write_nested(&mut spans, &mut summary)?;
             }
         }
-        let too_deep = nester.finish(&mut spans);
+        drop((merge, spans));
+        let (mut spans, too_deep) = nester.finish();
 
         // Traces come in the order of their ids, and blocks must each cover little time.
         let mut linked = span_sorter();
@@ -107,6 +99,12 @@ impl Writer {
             self.report(Diagnostic::warning("trace_too_large", message).times(cuts));
         }
         Ok(())
+    }
+
+    fn read_spans(&self, info: &BlockInfo) -> Result<Vec<Span>> {
+        self.ingest().check_running()?;
+        let mut spans = Vec::new();
+        self.read_block(info, &mut spans).map(|()| spans)
     }
 
     fn write_nested(&mut self, spans: &mut Vec<Span>, summary: &mut Summary) -> Result<()> {

@@ -3,6 +3,7 @@
 mod columns;
 mod file;
 mod layouts;
+mod merge;
 mod pages;
 mod plain;
 mod spans;
@@ -13,6 +14,7 @@ use std::any::Any;
 
 use bytes::Bytes;
 pub use layouts::Stored;
+pub use merge::SpanMerge;
 pub use spans::sorter as span_sorter;
 
 use self::file::{Column, File};

@@ -70,6 +70,27 @@ proptest! {
     }
 
     #[test]
+    fn merged_blocks_are_a_stable_sort_whatever_the_memory(
+        shapes in prop::collection::vec(prop::collection::vec((0..2u32, prop::option::of(0..12i64), 0..2i64), 1..9), 1..9),
+        max_open_bytes in 0..2000usize,
+    ) {
+        let mut sites = (0..).map(SiteId);
+        let mut span = |(track, start_ns, duration_ns)| {
+            Span { start_ns, ..Span::new(TrackId(track), sites.next().unwrap(), 0, duration_ns) }
+        };
+        let mut groups: Vec<Vec<_>> = shapes.into_iter().map(|group| group.into_iter().map(&mut span).collect()).collect();
+        let mut expected = groups.concat();
+        expected.sort_by_key(Span::order);
+
+        let loose = groups.pop().unwrap();
+        groups.iter_mut().for_each(|spans| Span::sort(spans));
+        let blocks: Vec<_> = (0..).zip(&groups).map(|(seq, spans)| BlockInfo::describe(seq, spans)).collect();
+        let mut merge = SpanMerge::within(max_open_bytes, &blocks, loose);
+        let mut read = |info: &BlockInfo| Ok(std::mem::take(&mut groups[info.seq as usize]));
+        prop_assert_eq!(std::iter::from_fn(|| merge.next(&mut read).unwrap()).collect::<Vec<_>>(), expected);
+    }
+
+    #[test]
     fn the_sorter_keeps_spans_whole(batch in arbitrary::batch()) {
         let mut sorter = span_sorter();
         batch.spans.iter().for_each(|span| sorter.push(span).unwrap());
