@@ -236,7 +236,7 @@ fn a_span_that_is_resent_in_another_request_counts_once() {
         assert_eq!(calls(), 4);
         let diagnostics = json!([{"code": "repeated_span", "count": 2}]);
         let ended = json!({"state": "complete", "counts": {"spans": 4}, "diagnostics": diagnostics});
-        assert_has(&server.finish(&session, 0), ended);
+        assert_has(&server.finish(&session, 3), ended);
         assert_eq!(calls(), 4);
         let stats =
             json!([{"name": "query", "count": 3, "total_ns": 120}, {"name": "request", "count": 1, "self_ns": 60}]);

@@ -134,7 +134,7 @@ fn a_follower_sees_what_another_server_writes_and_waits_for_a_slow_creation() {
     let (writing, reading) = (Server::start(&database, &[]), Server::start(&database, &[]));
     let mut follower = Follower::new(&reading, "events", "");
 
-    // The first session gets its key and then stalls before its commit, while the second is created whole.
+    // The first session gets its key and then stalls before its commit, while the other server creates the second.
     database.sql(
         "CREATE FUNCTION stall() RETURNS trigger LANGUAGE plpgsql \
          AS 'BEGIN PERFORM pg_advisory_xact_lock(1, 1); RETURN NEW; END'",
@@ -152,7 +152,7 @@ fn a_follower_sees_what_another_server_writes_and_waits_for_a_slow_creation() {
         (database.sql(&sql) > 0).then_some(())
     };
     wait_for("the creation to stall", || backends("wait_event = 'advisory'"));
-    let quick = writing.create(json!({"name": "quick"}));
+    let quick = reading.create(json!({"name": "quick"}));
     wait_for("the follower to find the gap", || backends("query LIKE 'SELECT pg_try_advisory_xact_lock(8470%'"));
     runtime.block_on(holder.close()).unwrap();
     slow.join().unwrap();
