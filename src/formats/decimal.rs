@@ -12,7 +12,24 @@ pub const SECONDS: u32 = 9;
 /// `None`.
 #[inline]
 pub fn scaled(text: impl AsRef<[u8]>, scale: u32) -> Option<i64> {
-    scale_bytes(text.as_ref(), scale)
+    let text = text.as_ref();
+    scale_short(text, scale).or_else(|| scale_bytes(text, scale))
+}
+
+/// The usual case: digits and perhaps a point, with nothing to round and too few to overflow.
+#[inline]
+fn scale_short(text: &[u8], scale: u32) -> Option<i64> {
+    const MAX_DIGITS: usize = 18;
+    let (whole, fraction) = match split_digits(text) {
+        (whole @ [_, ..], fraction @ [] | [b'.', fraction @ ..]) => (whole, fraction),
+        _ => return None,
+    };
+    let zeros = scale.checked_sub(fraction.len().try_into().ok()?)?;
+    if whole.len() + scale as usize > MAX_DIGITS || !fraction.iter().all(u8::is_ascii_digit) {
+        return None;
+    }
+    let append = |value, digits: &[u8]| digits.iter().fold(value, |value, digit| value * 10 + i64::from(digit - b'0'));
+    Some(append(append(0, whole), fraction) * 10i64.pow(zeros))
 }
 
 fn scale_bytes(text: &[u8], scale: u32) -> Option<i64> {
@@ -125,6 +142,11 @@ mod tests {
 
     proptest! {
         #![proptest_config(crate::seeded(256))]
+
+        #[test]
+        fn the_short_way_agrees_with_the_general_one(text in "[0-9]{0,20}\\.?[0-9.e]{0,5}", scale in 0u32..10) {
+            prop_assert_eq!(scaled(&text, scale), scale_bytes(text.as_bytes(), scale));
+        }
 
         #[test]
         fn an_exponent_undoes_a_scale(value: i64, scale in 0u32..30) {

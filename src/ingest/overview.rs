@@ -29,6 +29,6 @@ impl Writer {
             overview.give_up();
         }
         overview.add_spans(&self.buffer.spans);
-        self.contents.summary.overview = Some(overview);
+        self.contents.summary.overview = Some(overview.into());
     }
 }

@@ -1,9 +1,15 @@
 //! A mergeable record of durations that gives quantiles within 1%.
 
-use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use prost::encoding::{decode_varint, encode_varint};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// Each power of two is cut into 2^6 buckets, so a bucket's middle is within 1/128 of every value in it.
 const BUCKET_BITS: u32 = 6;
+const MAX_BUCKETS: u64 = 64 << BUCKET_BITS;
 /// Most sites see few spans. Keeping those as they are is smaller than buckets, and exact.
 const MAX_EXACT_VALUES: usize = 64;
 
@@ -14,21 +20,21 @@ pub struct Histogram {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     exact: Vec<u64>,
     first_bucket: usize,
-    #[serde(skip_serializing_if = "Vec::is_empty", with = "packed")]
-    buckets: Vec<u64>,
+    #[serde(skip_serializing_if = "Buckets::is_empty")]
+    buckets: Buckets,
 }
 
 impl Histogram {
     #[inline(always)]
     pub fn record(&mut self, value: u64) {
-        match self.buckets.get_mut(bucket_of(value).wrapping_sub(self.first_bucket)) {
-            Some(count) => *count += 1,
-            None => self.record_outside_buckets(value),
+        match self.buckets.low.get_mut(bucket_of(value).wrapping_sub(self.first_bucket)) {
+            Some(count) if *count < u16::MAX => *count += 1,
+            _ => self.record_slowly(value),
         }
     }
 
     #[cold]
-    fn record_outside_buckets(&mut self, value: u64) {
+    fn record_slowly(&mut self, value: u64) {
         if self.buckets.is_empty() && self.exact.len() < MAX_EXACT_VALUES {
             self.exact.push(value);
         } else {
@@ -41,16 +47,15 @@ impl Histogram {
             self.first_bucket = bucket;
         }
         if bucket < self.first_bucket {
-            self.buckets.reserve_exact(self.first_bucket - bucket);
-            self.buckets.splice(..0, std::iter::repeat_n(0, self.first_bucket - bucket));
+            self.buckets.prepend(self.first_bucket - bucket);
             self.first_bucket = bucket;
         }
-        let index = bucket - self.first_bucket;
-        if index >= self.buckets.len() {
-            self.buckets.reserve_exact(index + 1 - self.buckets.len());
-            self.buckets.resize(index + 1, 0);
+        let (index, low) = (bucket - self.first_bucket, &mut self.buckets.low);
+        if index >= low.len() {
+            low.reserve_exact(index + 1 - low.len());
+            low.resize(index + 1, 0);
         }
-        self.buckets[index] += count;
+        self.buckets.add(index, count);
         for value in std::mem::take(&mut self.exact) {
             self.add_to_bucket(bucket_of(value), 1);
         }
@@ -58,9 +63,15 @@ impl Histogram {
 
     pub fn merge(&mut self, other: &Self) {
         other.exact.iter().for_each(|&value| self.record(value));
-        for (index, &count) in other.buckets.iter().enumerate().rev().filter(|(_, count)| **count > 0) {
-            self.add_to_bucket(other.first_bucket + index, count);
+        if let Some(last) = other.buckets.low.len().checked_sub(1) {
+            // Room for all of them is made at once.
+            self.add_to_bucket(other.first_bucket + last, 0);
         }
+        other.filled_buckets().for_each(|(bucket, count)| self.add_to_bucket(bucket, count));
+    }
+
+    fn filled_buckets(&self) -> impl Iterator<Item = (usize, u64)> {
+        (self.first_bucket..).zip(self.buckets.counts()).filter(|(_, count)| *count > 0)
     }
 
     /// Each distinct value or bucket's middle with its count, ascending.
@@ -68,8 +79,7 @@ impl Histogram {
         let mut exact = self.exact.clone();
         exact.sort_unstable();
         let exact = exact.chunk_by(u64::eq).map(|run| (run[0], run.len() as u64));
-        let buckets = (self.first_bucket..).zip(&self.buckets).filter(|(_, count)| **count > 0);
-        exact.chain(buckets.map(|(bucket, &count)| (middle_of(bucket), count))).collect()
+        exact.chain(self.filled_buckets().map(|(bucket, count)| (middle_of(bucket), count))).collect()
     }
 
     /// The least value of the bucket that holds `value`. No bucket lies on both sides of it.
@@ -110,40 +120,78 @@ fn middle_of(bucket: usize) -> u64 {
     ((bucket as u64 - (shift << BUCKET_BITS)) << shift) + (1 << shift >> 1)
 }
 
-/// Counts as base64 of varints, where a 0 is followed by how many more zeros there are. As a JSON array they would be
-/// most of the time that reading or writing a summary takes.
-mod packed {
-    use base64::prelude::{BASE64_STANDARD, Engine};
-    use prost::encoding::{decode_varint, encode_varint};
-    use serde::de::Error;
-    use serde::{Deserialize, Deserializer, Serializer};
+/// A count for each bucket from the first on.
+///
+/// Recording a span waits for the cache line that holds its bucket, so the counts that change are kept small.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+struct Buckets {
+    /// Each count's lowest 16 bits.
+    low: Vec<u16>,
+    /// The rest of the counts that have more, by index.
+    high: BTreeMap<usize, u64>,
+}
 
-    const MAX_BUCKETS: u64 = 64 << super::BUCKET_BITS;
+impl Buckets {
+    fn is_empty(&self) -> bool {
+        self.low.is_empty()
+    }
 
-    pub fn serialize<S: Serializer>(counts: &[u64], serializer: S) -> Result<S::Ok, S::Error> {
-        let mut bytes = Vec::with_capacity(counts.len());
-        for run in counts.chunk_by(|a, b| a | b == 0) {
-            encode_varint(run[0], &mut bytes);
-            if run[0] == 0 {
-                encode_varint(run.len() as u64 - 1, &mut bytes);
+    fn counts(&self) -> impl Iterator<Item = u64> {
+        let mut high = self.high.iter().peekable();
+        self.low.iter().enumerate().map(move |(index, &low)| {
+            u64::from(low) + high.next_if(|(at, _)| **at == index).map_or(0, |(_, high)| high << u16::BITS)
+        })
+    }
+
+    fn add(&mut self, index: usize, count: u64) {
+        let (low, carry) = self.low[index].overflowing_add(count as u16);
+        self.low[index] = low;
+        let high = (count >> u16::BITS) + u64::from(carry);
+        if high > 0 {
+            *self.high.entry(index).or_default() += high;
+        }
+    }
+
+    /// Adds empty buckets before the first.
+    fn prepend(&mut self, buckets: usize) {
+        self.low.reserve_exact(buckets);
+        self.low.splice(..0, std::iter::repeat_n(0, buckets));
+        self.high = self.high.iter().map(|(index, &high)| (index + buckets, high)).collect();
+    }
+}
+
+/// Base64 of varints, where a 0 is followed by how many more zeros there are. As a JSON array the counts would be most of
+/// the time that reading or writing a summary takes.
+impl Serialize for Buckets {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let (mut bytes, mut counts) = (Vec::with_capacity(self.low.len() * 2), self.counts().peekable());
+        while let Some(count) = counts.next() {
+            encode_varint(count, &mut bytes);
+            if count == 0 {
+                encode_varint(std::iter::from_fn(|| counts.next_if_eq(&0)).count() as u64, &mut bytes);
             }
         }
         serializer.serialize_str(&BASE64_STANDARD.encode(bytes))
     }
+}
 
-    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u64>, D::Error> {
+impl<'de> Deserialize<'de> for Buckets {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let bytes = BASE64_STANDARD.decode(String::deserialize(deserializer)?).map_err(Error::custom)?;
-        let (mut rest, mut counts) = (&bytes[..], Vec::new());
+        let (mut rest, mut low, mut high) = (&bytes[..], Vec::with_capacity(bytes.len()), BTreeMap::new());
         while !rest.is_empty() {
             let count = decode_varint(&mut rest).map_err(Error::custom)?;
-            counts.push(count);
+            if count >> u16::BITS > 0 {
+                high.insert(low.len(), count >> u16::BITS);
+            }
+            low.push(count as u16);
             if count == 0 {
                 let more = decode_varint(&mut rest).map_err(Error::custom)?.min(MAX_BUCKETS);
-                counts.resize(counts.len() + more as usize, 0);
+                low.resize(low.len() + more as usize, 0);
             }
         }
-        counts.shrink_to_fit();
-        Ok(counts)
+        low.shrink_to_fit();
+        Ok(Self { low, high })
     }
 }
 
@@ -152,6 +200,19 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+
+    #[test]
+    fn counts_past_16_bits_survive_growing_merging_and_storage() {
+        let mut histogram = Histogram::default();
+        for (value, count) in [(20, 65_536), (30, 200_000), (10, 65_535)] {
+            (0..count).for_each(|_| histogram.record(value));
+        }
+        assert_eq!(histogram.values(), [(10, 65_535), (20, 65_536), (30, 200_000)]);
+        let stored: Histogram = serde_json::from_str(&serde_json::to_string(&histogram).unwrap()).unwrap();
+        assert_eq!(stored, histogram);
+        histogram.merge(&stored);
+        assert_eq!(histogram.values(), [(10, 131_070), (20, 131_072), (30, 400_000)]);
+    }
 
     proptest! {
         #![proptest_config(crate::seeded(200))]

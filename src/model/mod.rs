@@ -41,7 +41,7 @@ pub use events::{
 };
 pub use histogram::Histogram;
 pub use links::{Linked, Linker};
-pub use overview::{Bar, NEVER, Overview};
+pub use overview::{Bar, NEVER, Overview, StoredOverview};
 pub use recorder::{Recorder, Sink, Stopped};
 pub use recording::{About, Recording};
 pub use sample_index::SampleIndex;

@@ -2,13 +2,13 @@
 //!
 //! They go by id, since names may come later. The ids are the catalog's, which are dense.
 
-use std::borrow::Borrow;
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Batch, CounterId, Event, Histogram, IntervalKind, Overview, PlainSpan, SiteId, Span, TrackId, for_each_kind,
+    Batch, CounterId, Event, Histogram, IntervalKind, Overview, PlainSpan, SiteId, Span, StoredOverview, TrackId,
+    for_each_kind,
 };
 
 /// This many spans stay in the nearest cache from one pass over them to the next.
@@ -29,10 +29,14 @@ pub struct Summary {
     pub spans_awaiting_nesting: u64,
     /// Of every span but the running ones. The writer starts it at [`Overview::MIN_SPANS`].
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub overview: Option<Overview>,
+    pub overview: Option<StoredOverview>,
 }
 
 impl Summary {
+    pub fn overview(&self) -> Option<&Overview> {
+        self.overview.as_ref().map(StoredOverview::get)
+    }
+
     pub fn add(&mut self, batch: &Batch) {
         self.add_spans(&batch.spans);
         for interval in &batch.intervals {
@@ -56,25 +60,33 @@ impl Summary {
 
     pub fn add_spans(&mut self, spans: &[Span]) {
         for run in spans.chunks(CACHED_SPANS).flat_map(|chunk| chunk.chunk_by(|a, b| a.track == b.track)) {
-            self.add_run(run[0].track, run.iter());
+            self.add_run(run);
         }
     }
 
     pub fn add_plain(&mut self, track: TrackId, spans: &[PlainSpan]) {
-        for run in spans.chunks(CACHED_SPANS) {
-            self.add_run(track, run.iter().map(|span| span.on(track)));
-        }
-    }
-
-    /// The spans are all of this track.
-    fn add_run(&mut self, track: TrackId, run: impl ExactSizeIterator<Item: Borrow<Span>> + Clone) {
         if let Some(overview) = &mut self.overview {
-            overview.add_spans(run.clone());
+            overview.get_mut().add_plain(track, spans);
         }
         let track = slot(&mut self.tracks, track.0);
+        let (mut range, mut max_depth) = (track.range, track.max_depth);
+        for &PlainSpan { start_ns, duration_ns, self_ns, site, depth } in spans {
+            range.cover(start_ns, start_ns.saturating_add(duration_ns));
+            max_depth = max_depth.max(depth);
+            slot(&mut self.sites, site.0).record_times(self_ns, Some(duration_ns));
+        }
+        (track.range, track.max_depth) = (range, max_depth);
+        track.spans += spans.len() as u64;
+    }
+
+    /// The spans are all of one track.
+    fn add_run(&mut self, run: &[Span]) {
+        if let Some(overview) = &mut self.overview {
+            overview.get_mut().add_spans(run);
+        }
+        let track = slot(&mut self.tracks, run[0].track.0);
         let (mut range, mut max_depth, mut open, mut awaiting) = (track.range, track.max_depth, 0, 0);
-        for span in run.clone() {
-            let span: &Span = span.borrow();
+        for span in run {
             range.cover_event(span);
             max_depth = max_depth.max(span.depth.unwrap_or(0));
             open += u64::from(span.open);
@@ -85,18 +97,15 @@ impl Summary {
         track.nesting_is_inferred |= awaiting > 0;
         self.spans_awaiting_nesting += awaiting;
         // A short loop of its own lets the processor wait for many histograms' cache misses at once.
-        for span in run {
-            let span: &Span = span.borrow();
-            if !span.open {
-                slot(&mut self.sites, span.site.0).record(span);
-            }
+        for span in run.iter().filter(|span| !span.open) {
+            slot(&mut self.sites, span.site.0).record(span);
         }
     }
 
     /// Takes the spans out, so that the nesting pass can add them again.
     pub fn forget_spans(&mut self) {
         self.sites.clear();
-        self.overview = self.overview.take().map(|_| Overview::for_session());
+        self.overview = self.overview.take().map(|_| Overview::for_session().into());
         self.spans_awaiting_nesting = 0;
         for track in &mut self.tracks {
             (track.spans, track.max_depth) = (0, 0);
@@ -125,9 +134,14 @@ pub struct SiteStats {
 impl SiteStats {
     #[inline(always)]
     pub fn record(&mut self, span: &Span) {
+        self.record_times(span.self_ns.unwrap_or(0), span.duration_ns);
+    }
+
+    #[inline(always)]
+    fn record_times(&mut self, self_ns: i64, duration_ns: Option<i64>) {
         self.count += 1;
-        self.self_ns = self.self_ns.saturating_add(span.self_ns.unwrap_or(0));
-        if let Some(duration_ns) = span.duration_ns {
+        self.self_ns = self.self_ns.saturating_add(self_ns);
+        if let Some(duration_ns) = duration_ns {
             self.durations.record(duration_ns);
         }
     }

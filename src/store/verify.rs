@@ -48,7 +48,7 @@ impl Store {
         let session = &snapshot.session;
         let contents = note_damage(snapshot.contents(), faults)?;
         let (mut summary, mut counts, mut block_bytes) = (Summary::default(), Counts::default(), 0);
-        let overview = contents.as_ref().and_then(|contents| contents.summary.overview.as_ref()?.bars());
+        let overview = contents.as_ref().and_then(|contents| contents.summary.overview()?.bars());
         let mut timeline = overview.map(|_| TimelineRows::default());
         let mut costs = contents.as_ref().and_then(|contents| FunctionCosts::new(&contents.catalog, Names::All));
         for info in &snapshot.blocks {

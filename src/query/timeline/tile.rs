@@ -107,7 +107,7 @@ impl Wanted {
     fn gather(&self, view: &View) -> Result<Overview> {
         let spans_to_read = view.blocks::<Span>().filter(|block| self.touches(block)).map(|block| block.rows as u64);
         let spans_to_read = spans_to_read.sum();
-        let overview = view.summary().overview.as_ref().filter(|overview| self.will_do(overview, spans_to_read));
+        let overview = view.summary().overview().filter(|overview| self.will_do(overview, spans_to_read));
         let mut tile =
             Overview::new(self.viewport.resolution_ns.max(overview.map_or(0, Overview::bucket_ns)), MAX_BARS);
         if let Some(bars) = overview.and_then(Overview::bars) {

@@ -15,7 +15,7 @@ use parquet::file::writer::{SerializedFileWriter, SerializedRowGroupWriter};
 use parquet::schema::types::{ColumnDescPtr, Type};
 use zstd::bulk::Compressor;
 
-use super::pages::{self, Integer};
+use super::pages::{self, Integer, Search};
 
 /// For values that mostly rise or repeat.
 pub const DELTA: Encoding = Encoding::DELTA_BINARY_PACKED;
@@ -60,9 +60,14 @@ impl Column {
     }
 
     /// A column with no nulls, by [`DELTA`] or [`SPLIT`].
-    pub fn integers<T: DataType<T: Integer>>(name: &str, encoding: Encoding, values: Vec<T::T>) -> Self {
+    pub fn integers<T: DataType<T: Integer>>(
+        name: &str,
+        encoding: Encoding,
+        search: Search,
+        values: Vec<T::T>,
+    ) -> Self {
         let write: WriteColumn = Box::new(move |group, column, zstd| {
-            let (chunk, closed) = pages::write(&values, encoding, column, zstd)?;
+            let (chunk, closed) = pages::write(&values, encoding, search, column, zstd)?;
             group.append_column(&chunk, closed)
         });
         Self { write, ..Self::new::<T>(name, encoding, Vec::new(), Levels::default()) }

@@ -160,7 +160,7 @@ impl Stored for Span {
     fn sort(spans: &mut [Self]) {
         // The sort allocates before it looks, and fast sources hand their spans over in order.
         if !spans.is_sorted_by_key(Self::order) {
-            spans.sort_by_cached_key(Self::order);
+            super::spans::sort(spans);
         }
     }
 

@@ -14,9 +14,34 @@ use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
 use prost::encoding::encode_varint;
 use zstd::bulk::Compressor;
+use zstd::zstd_safe::{CParameter, ParamSwitch};
 
 const BLOCK_VALUES: usize = 128;
 const MINIBLOCK_VALUES: usize = 32;
+
+/// A column with fewer values is one zstd frame, and is searched thoroughly.
+const MANY_VALUES: usize = 1024;
+
+/// How hard zstd looks for repeats.
+#[derive(Clone, Copy)]
+pub enum Search {
+    Thorough,
+    /// For measured values, whose repeats are short and by chance. It halves the time and still finds the long ones.
+    Sparse,
+}
+
+impl Search {
+    fn set(self, zstd: &mut Compressor) -> std::io::Result<()> {
+        // 0 leaves each to the compression level.
+        let (step, hash_log) = match self {
+            Self::Thorough => (0, 0),
+            Self::Sparse => (32, 8),
+        };
+        zstd.set_parameter(CParameter::LiteralCompressionMode(ParamSwitch::Enable))?;
+        zstd.set_parameter(CParameter::TargetLength(step))?;
+        zstd.set_parameter(CParameter::HashLog(hash_log))
+    }
+}
 
 /// `i32` or `i64`.
 pub trait Integer: Copy + Default + Into<i64> + std::ops::BitOr<Output = Self> + std::ops::BitOrAssign {
@@ -52,9 +77,11 @@ integers!(i32: u32, i64: u64);
 pub fn write<I: Integer>(
     values: &[I],
     encoding: Encoding,
+    search: Search,
     column: ColumnDescPtr,
     zstd: &mut Compressor,
 ) -> Result<(Bytes, ColumnCloseResult)> {
+    if values.len() < MANY_VALUES { Search::Thorough } else { search }.set(zstd)?;
     let (packed, plain_bytes) = if encoding == Encoding::DELTA_BINARY_PACKED {
         let plain = delta_pack(values);
         (zstd.compress(&plain)?, plain.len())
@@ -93,20 +120,35 @@ pub fn write<I: Integer>(
 
 /// Each stream of a long column is a zstd frame with tables of its own. Frames in a row are one valid zstd stream.
 fn split_and_compress<I: Integer>(values: &[I], zstd: &mut Compressor) -> Result<Vec<u8>> {
-    let used = values.iter().fold(I::default(), |used, &value| used | value);
-    let (mut packed, mut streams) = (Vec::new(), Vec::with_capacity(size_of_val(values)));
-    for index in 0..size_of::<I>() {
-        if used.byte(index) == 0 {
-            streams.resize(streams.len() + values.len(), 0);
-        } else {
-            streams.extend(values.iter().map(|value| value.byte(index)));
-        }
-        if index + 1 == size_of::<I>() || (used.byte(index) != 0 && values.len() >= 1024) {
-            packed.append(&mut zstd.compress(&streams)?);
-            streams.clear();
-        }
+    let stream = |index| values.iter().map(move |value| value.byte(index));
+    if values.len() < MANY_VALUES {
+        return Ok(zstd.compress(&Vec::from_iter((0..size_of::<I>()).flat_map(stream)))?);
     }
+    let used = values.iter().fold(I::default(), |used, &value| used | value);
+    let streams = (0..size_of::<I>()).rfind(|&index| used.byte(index) != 0).map_or(0, |last| last + 1);
+    let mut packed = Vec::with_capacity(values.len() * streams);
+    for index in 0..streams {
+        packed.append(&mut zstd.compress(&Vec::from_iter(stream(index)))?);
+    }
+    append_zeros(&mut packed, values.len() * (size_of::<I>() - streams));
     Ok(packed)
+}
+
+/// A zstd frame of run-length blocks (RFC 8878, 3.1.1). Most of a column's bytes are these, and zstd would read them all.
+fn append_zeros(packed: &mut Vec<u8>, mut zeros: usize) {
+    const MAX_BLOCK_BYTES: usize = 128 << 10;
+    const RUN_LENGTH: usize = 1 << 1;
+    if zeros > 0 {
+        // The magic number, then "one segment, with its size in four bytes".
+        packed.extend([0x28, 0xb5, 0x2f, 0xfd, 0xa0]);
+        packed.extend((zeros as u32).to_le_bytes());
+    }
+    while zeros > 0 {
+        let size = zeros.min(MAX_BLOCK_BYTES);
+        zeros -= size;
+        // Three bytes of header. The fourth is the byte to repeat.
+        packed.extend(((size << 3 | RUN_LENGTH | usize::from(zeros == 0)) as u32).to_le_bytes());
+    }
 }
 
 /// Undoes byte-stream-split. `None` if the page does not hold exactly that many values.

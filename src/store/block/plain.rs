@@ -9,6 +9,7 @@ use parquet::data_type::{Int32Type, Int64Type};
 use parquet::errors::Result;
 
 use super::file::{Column, DELTA, File, SPLIT};
+use super::pages::Search::{Sparse, Thorough};
 use super::spans::Parents;
 use super::{BlockInfo, Stored};
 use crate::model::{SiteId, Span, TrackId};
@@ -61,12 +62,12 @@ pub(super) fn gather<'a, T, S: Borrow<Span>>(
     let info = BlockInfo { first_position, last_position, end_ns, max_duration_ns, first_track, last_track, ..info };
     let [track, start, duration, site, depth, correction] = NAMES;
     let columns = vec![
-        Column::integers::<Int32Type>(track, DELTA, tracks),
-        Column::integers::<Int64Type>(start, DELTA, starts),
-        Column::integers::<Int64Type>(duration, SPLIT, durations),
-        Column::integers::<Int32Type>(site, SPLIT, sites),
-        Column::integers::<Int32Type>(depth, SPLIT, depths),
-        Column::integers::<Int64Type>(correction, DELTA, corrections),
+        Column::integers::<Int32Type>(track, DELTA, Thorough, tracks),
+        Column::integers::<Int64Type>(start, DELTA, Sparse, starts),
+        Column::integers::<Int64Type>(duration, SPLIT, Sparse, durations),
+        Column::integers::<Int32Type>(site, SPLIT, Thorough, sites),
+        Column::integers::<Int32Type>(depth, SPLIT, Sparse, depths),
+        Column::integers::<Int64Type>(correction, DELTA, Thorough, corrections),
     ];
     Some((columns, info))
 }

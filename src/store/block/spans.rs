@@ -1,4 +1,4 @@
-//! What is special about storing spans: their self time, and sorting more of them than fit in memory.
+//! What is special about storing spans: their self time, and sorting them.
 //!
 //! Self time stored as it is would be as large as the duration. It nearly always equals the duration less the children
 //! in the same block, so only the difference from that is stored. The difference is 0 but for the few spans with
@@ -46,6 +46,44 @@ pub fn add_predicted_self(spans: &mut [Span], sign: i64) {
             && let Some(parent_self_ns) = &mut spans[parent].self_ns
         {
             *parent_self_ns = parent_self_ns.wrapping_sub(change);
+        }
+    }
+}
+
+/// A stable sort into [`Span::order`].
+///
+/// Where track, start and row fit one word, as in nearly every block, it sorts those words. That is three times as fast.
+pub fn sort(spans: &mut [Span]) {
+    let (mut first_ns, mut last_ns, mut tracks, mut all_start) = (i64::MAX, i64::MIN, 0, true);
+    for span in &*spans {
+        let start_ns = span.start_ns.unwrap_or(0);
+        (first_ns, last_ns, tracks) = (first_ns.min(start_ns), last_ns.max(start_ns), tracks | span.track.0);
+        all_start &= span.start_ns.is_some();
+    }
+    let bits = |number: u64| u64::BITS - number.leading_zeros();
+    let (row_bits, time_bits) = (bits(spans.len() as u64), bits(last_ns.abs_diff(first_ns)));
+    if !all_start || row_bits + time_bits + bits(tracks.into()) >= u64::BITS {
+        return spans.sort_by_cached_key(Span::order);
+    }
+    let word = |(row, span): (u64, &Span)| {
+        (u64::from(span.track.0) << time_bits | span.start_ns.unwrap_or(0).abs_diff(first_ns)) << row_bits | row
+    };
+    let mut words: Vec<_> = (0..).zip(&*spans).map(word).collect();
+    words.sort_unstable();
+    let row_of = |word: u64| (word & ((1 << row_bits) - 1)) as usize;
+    for tied in words.chunk_by_mut(|a, b| a >> row_bits == b >> row_bits).filter(|tied| tied.len() > 1) {
+        tied.sort_by_key(|&word| spans[row_of(word)].order());
+    }
+    // Each place takes its span in turn, around every cycle of the permutation. A word that is done names its own place.
+    for first in 0..words.len() {
+        let mut place = first;
+        loop {
+            let source = row_of(std::mem::replace(&mut words[place], place as u64));
+            if source == first {
+                break;
+            }
+            spans.swap(place, source);
+            place = source;
         }
     }
 }

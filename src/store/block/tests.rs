@@ -70,6 +70,19 @@ proptest! {
     }
 
     #[test]
+    fn sorting_spans_is_stable_however_wide_their_times(
+        shapes in prop::collection::vec((0..3u32, -4..4i64, 0..3i64), 0..80),
+        shift in 0..61u32,
+    ) {
+        let span = |(site, (track, start, duration_ns))| Span::new(TrackId(track), SiteId(site), start << shift, duration_ns);
+        let mut spans: Vec<_> = (0..).zip(shapes).map(span).collect();
+        let mut expected = spans.clone();
+        expected.sort_by_key(Span::order);
+        Span::sort(&mut spans);
+        prop_assert_eq!(spans, expected);
+    }
+
+    #[test]
     fn merged_blocks_are_a_stable_sort_whatever_the_memory(
         shapes in prop::collection::vec(prop::collection::vec((0..2u32, prop::option::of(0..12i64), 0..2i64), 1..9), 1..9),
         max_open_bytes in 0..2000usize,
@@ -98,6 +111,16 @@ proptest! {
         expected.sort_by_key(Span::order);
         prop_assert_eq!(sorter.finish().unwrap().map(Result::unwrap).collect::<Vec<_>>(), expected);
     }
+}
+
+#[test]
+fn a_full_block_of_small_numbers_comes_back() {
+    // Its columns end in more zeros than one zstd block holds.
+    let spans: Vec<_> =
+        (0..TARGET_ROWS as i64).map(|n| Span::new(TrackId(0), SiteId(0), 9 * n, n % 7).flat()).collect();
+    let mut decoded = Vec::<Span>::new();
+    Block::encode(0, &mut spans.clone()).unwrap().decode(&mut decoded).unwrap();
+    assert!(decoded == spans);
 }
 
 #[test]

@@ -2,15 +2,13 @@
 //!
 //! A large session keeps one in its summary, and a timeline tile is one whose buckets are pixels.
 
-use std::borrow::Borrow;
+mod stored;
+
 use std::cmp::Reverse;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
-use prost::Message;
-use serde::{Deserialize, Serialize};
+pub use stored::StoredOverview;
 
-use super::{SiteId, Span, TrackId};
+use super::{PlainSpan, SiteId, Span, TrackId};
 
 /// The end of a bar that holds an open span.
 pub const NEVER: i64 = i64::MAX;
@@ -55,7 +53,7 @@ impl Bar {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn merge(&mut self, other: &Self) {
         self.start_ns = self.start_ns.min(other.start_ns);
         self.end_ns = self.end_ns.max(other.end_ns);
@@ -73,8 +71,7 @@ impl Bar {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(into = "Packed", try_from = "Packed")]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Overview {
     /// Buckets start at its multiples. It doubles whenever the bars would be too many.
     bucket_ns: i64,
@@ -118,14 +115,34 @@ impl Overview {
         (!self.gave_up).then_some(&self.bars)
     }
 
-    #[inline]
-    pub fn add_spans(&mut self, spans: impl IntoIterator<Item: Borrow<Span>>) {
+    pub fn add_spans(&mut self, spans: &[Span]) {
         if !self.gave_up {
-            for span in spans {
-                if let Some(bar) = Bar::of(span.borrow()) {
-                    self.add(bar);
+            spans.iter().filter_map(Bar::of).for_each(|bar| self.add(bar));
+        }
+    }
+
+    /// The same, but faster: the short spans of a bucket are merged by depth before their bars are looked up.
+    pub fn add_plain(&mut self, track: TrackId, mut spans: &[PlainSpan]) {
+        let bar_of = |span: &PlainSpan| Bar::of(&span.on(track)).expect("a plain span has a start");
+        let mut by_depth = Vec::<Option<Bar>>::new();
+        while let Some(first) = spans.first().filter(|_| !self.gave_up) {
+            let bucket_ns = self.bucket_ns;
+            let offset_ns = first.start_ns.rem_euclid(bucket_ns);
+            let bucket =
+                first.start_ns.saturating_sub(offset_ns)..=first.start_ns.saturating_add(bucket_ns - 1 - offset_ns);
+            while let Some((span, rest)) = spans.split_first().filter(|(span, _)| bucket.contains(&span.start_ns)) {
+                let depth = usize::from(span.depth);
+                match by_depth.get_mut(depth) {
+                    _ if span.duration_ns >= bucket_ns => self.add(bar_of(span)),
+                    Some(Some(merged)) => merged.merge(&bar_of(span)),
+                    _ => {
+                        by_depth.resize(by_depth.len().max(depth + 1), None);
+                        by_depth[depth] = Some(bar_of(span));
+                    }
                 }
+                spans = rest;
             }
+            by_depth.drain(..).flatten().for_each(|bar| self.add(bar));
         }
     }
 
@@ -202,62 +219,6 @@ impl Overview {
     }
 }
 
-/// Every query decodes the summary, and varints take a fraction of the time and space that JSON numbers would.
-#[derive(Serialize, Deserialize)]
-struct Packed {
-    bucket_ns: i64,
-    gave_up: bool,
-    /// [`Numbers`] in base64.
-    bars: String,
-}
-
-/// Eight for each bar. Its start is given from the start of the bar before it.
-#[derive(Message)]
-struct Numbers {
-    #[prost(sint64, repeated, tag = "1")]
-    all: Vec<i64>,
-}
-
-impl From<Overview> for Packed {
-    fn from(overview: Overview) -> Self {
-        let (mut all, mut previous_ns) = (Vec::with_capacity(overview.bars.len() * 8), 0);
-        for Bar { track, depth, start_ns, end_ns, count, busy_ns, longest_ns, site, .. } in overview.bars {
-            all.extend([track.0.into(), depth.into(), site.0.into(), count as i64, longest_ns]);
-            all.push(start_ns.wrapping_sub(previous_ns));
-            all.extend([end_ns.wrapping_sub(start_ns), busy_ns].map(|length_ns| length_ns.wrapping_sub(longest_ns)));
-            previous_ns = start_ns;
-        }
-        let bars = STANDARD.encode(Numbers { all }.encode_to_vec());
-        Self { bucket_ns: overview.bucket_ns, gave_up: overview.gave_up, bars }
-    }
-}
-
-impl TryFrom<Packed> for Overview {
-    type Error = String;
-
-    fn try_from(packed: Packed) -> Result<Self, String> {
-        let bytes = STANDARD.decode(packed.bars).map_err(|error| error.to_string())?;
-        let numbers = Numbers::decode(&*bytes).map_err(|error| error.to_string())?;
-        let mut start_ns = 0i64;
-        let bar = |&[track, depth, site, count, longest_ns, step_ns, length_ns, busy_ns]: &[i64; 8]| {
-            start_ns = start_ns.wrapping_add(step_ns);
-            Bar {
-                track: TrackId(track as u32),
-                depth: depth as u16,
-                start_ns,
-                end_ns: start_ns.wrapping_add(length_ns).wrapping_add(longest_ns),
-                count: count as u64,
-                busy_ns: busy_ns.wrapping_add(longest_ns),
-                longest_ns,
-                site: SiteId(site as u32),
-                name: None,
-            }
-        };
-        let bars = numbers.all.as_chunks().0.iter().map(bar).collect();
-        Ok(Self { bucket_ns: packed.bucket_ns.max(1), bars, gave_up: packed.gave_up, ..Self::for_session() })
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -286,15 +247,39 @@ mod tests {
                 let covers = |bar: &Bar| bar.track == span.track && bar.start_ns <= span.start_ns && span.end_ns <= bar.end_ns;
                 prop_assert!(bars.iter().any(covers));
             }
-            let stored: Overview = serde_json::from_str(&serde_json::to_string(&overview).unwrap()).unwrap();
-            prop_assert_eq!((stored.bars(), stored.bucket_ns()), (Some(bars), overview.bucket_ns()));
+            let json = serde_json::to_string(&StoredOverview::from(overview.clone())).unwrap();
+            let stored: StoredOverview = serde_json::from_str(&json).unwrap();
+            prop_assert_eq!(serde_json::to_string(&stored).unwrap(), json);
+            prop_assert_eq!((stored.get().bars(), stored.get().bucket_ns()), (Some(bars), overview.bucket_ns()));
+        }
+
+        #[test]
+        fn plain_spans_give_the_bars_that_full_ones_do(
+            shapes in prop::collection::vec((-2..9i64, 0..50i64, 0..4u16), 1..300),
+            mut start_ns in prop::sample::select(vec![i64::MIN + 600, -500, i64::MAX - 2400]),
+        ) {
+            // The site follows from the duration, so that it does not matter which of two equal spans is the longest.
+            let span = |(step_ns, duration_ns, depth)| {
+                start_ns += step_ns;
+                PlainSpan { start_ns, duration_ns, self_ns: 0, site: SiteId(duration_ns as u32), depth }
+            };
+            let spans: Vec<_> = shapes.into_iter().map(span).collect();
+            let (mut plain, mut full) = (Overview::new(40, 1000), Overview::new(40, 1000));
+            plain.add_plain(TrackId(1), &spans);
+            full.add_spans(&spans.iter().map(|span| span.on(TrackId(1))).collect::<Vec<_>>());
+            let [plain, full] = [plain, full].map(|mut overview| {
+                overview.settle();
+                overview.bars.sort_by_key(|bar| (bar.depth, bar.start_ns, bar.longest_ns));
+                overview.bars
+            });
+            prop_assert_eq!(plain, full);
         }
     }
 
     #[test]
     fn more_tracks_than_bars_leave_no_overview_instead_of_a_wrong_one() {
         let mut overview = Overview::new(1, 16);
-        overview.add_spans((0..40).map(|track| Span::new(TrackId(track), SiteId(0), 0, 1)));
+        overview.add_spans(&Vec::from_iter((0..40).map(|track| Span::new(TrackId(track), SiteId(0), 0, 1))));
         assert_eq!(overview.bars(), None);
     }
 }
