@@ -7,7 +7,11 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
-from common import Json, Options, Row, Server, Usage, database, disk_bytes, finish, free_port, tracy_program
+from common import Json, Options, Row, Server, Usage, database, disk_bytes, finish, free_port, tracy_program, wait_for
+from streams import batch
+
+#: What a database may still take once its one large session is gone.
+EMPTIED_BYTES = 48 << 20
 
 
 def start_flood(port: int, zones: int, threads: int, seed: int = 1, wait: bool = False) -> subprocess.Popen[bytes]:
@@ -88,12 +92,30 @@ def run(options: Options) -> list[Row]:
     ]
 
 
+def delete_under_ingest(server: Server, url: str, session: Json) -> Row:
+    stream, body, waits = server.post("sessions", {}), batch(0), list[float]()
+    size_mb, began = disk_bytes(url) / 1e6, time.monotonic()
+    server.send("DELETE", f"sessions/{session['id']}")
+
+    def send_until_emptied() -> bool | None:
+        started = time.monotonic()
+        server.send("PUT", f"sessions/{stream['id']}/batches/{len(waits)}", body)
+        waits.append(time.monotonic() - started)
+        return disk_bytes(url) < EMPTIED_BYTES or None
+
+    wait_for("the file to shrink", send_until_emptied)
+    slowest_ms, seconds = max(waits) * 1000, time.monotonic() - began
+    measured = f"{slowest_ms:.0f} ms; the space is back in {seconds:.0f} s"
+    return Row(f"Slowest acknowledgement while its {size_mb:.0f} MB are deleted", measured, "250 ms", slowest_ms < 250)
+
+
 def run_long(options: Options) -> list[Row]:
     zones = options.scaled(200_000_000)
     with database() as url, Server(options, url) as server:
-        capture(server, zones)
+        session, _ = capture(server, zones)
         peak_mib = server.usage().peak_mib
-    return [Row(f"Peak memory for {zones:,} zones", f"{peak_mib:.0f} MiB", "100 MiB", peak_mib < 100)]
+        deletion = delete_under_ingest(server, url, session)
+    return [Row(f"Peak memory for {zones:,} zones", f"{peak_mib:.0f} MiB", "100 MiB", peak_mib < 100), deletion]
 
 
 def run_many(options: Options) -> list[Row]:
