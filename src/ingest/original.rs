@@ -4,6 +4,9 @@
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
 
+use zstd::bulk::Compressor;
+use zstd::zstd_safe::{CParameter, ParamSwitch};
+
 use super::Writer;
 use crate::error::Result;
 use crate::model::OriginalFile;
@@ -61,7 +64,11 @@ impl OriginalSpool {
 }
 
 fn pack(chunk: &[u8]) -> io::Result<Vec<u8>> {
-    zstd::bulk::compress(chunk, 1)
+    // Looking for matches at every third byte is faster, and loses little of a trace.
+    let mut zstd = Compressor::new(1)?;
+    zstd.set_parameter(CParameter::TargetLength(3))?;
+    zstd.set_parameter(CParameter::LiteralCompressionMode(ParamSwitch::Enable))?;
+    zstd.compress(chunk)
 }
 
 impl Writer {

@@ -78,8 +78,10 @@ impl Histogram {
     pub fn values(&self) -> Vec<(u64, u64)> {
         let mut exact = self.exact.clone();
         exact.sort_unstable();
-        let exact = exact.chunk_by(u64::eq).map(|run| (run[0], run.len() as u64));
-        exact.chain(self.filled_buckets().map(|(bucket, count)| (middle_of(bucket), count))).collect()
+        let mut values = Vec::with_capacity(exact.len() + self.buckets.low.len());
+        values.extend(exact.chunk_by(u64::eq).map(|run| (run[0], run.len() as u64)));
+        self.filled_buckets().for_each(|(bucket, count)| values.push((middle_of(bucket), count)));
+        values
     }
 
     /// The least value of the bucket that holds `value`. No bucket lies on both sides of it.
@@ -90,16 +92,16 @@ impl Histogram {
 
     /// The nearest-rank quantiles, for fractions from 0 to 1. `None` if nothing was recorded.
     pub fn quantiles<const N: usize>(&self, fractions: [f64; N]) -> [Option<u64>; N] {
-        let values = self.values();
-        let total: u64 = values.iter().map(|(_, count)| count).sum();
+        let mut values = self.values();
+        let mut total = 0;
+        for (_, count) in &mut values {
+            total += *count;
+            *count = total;
+        }
         fractions.map(|fraction| {
             // The allowance keeps 0.9 * 10 at rank 9, whichever way the product rounds.
             let rank = (fraction * total as f64 - 1e-9).ceil() as u64;
-            let mut seen = 0;
-            values.iter().find_map(|&(value, count)| {
-                seen += count;
-                (seen >= rank).then_some(value)
-            })
+            values.get(values.partition_point(|&(_, so_far)| so_far < rank)).map(|&(value, _)| value)
         })
     }
 }
@@ -137,10 +139,8 @@ impl Buckets {
     }
 
     fn counts(&self) -> impl Iterator<Item = u64> {
-        let mut high = self.high.iter().peekable();
-        self.low.iter().enumerate().map(move |(index, &low)| {
-            u64::from(low) + high.next_if(|(at, _)| **at == index).map_or(0, |(_, high)| high << u16::BITS)
-        })
+        let high = |index| self.high.get(&index).map_or(0, |high| high << u16::BITS);
+        self.low.iter().enumerate().map(move |(index, &low)| u64::from(low) + high(index))
     }
 
     fn add(&mut self, index: usize, count: u64) {

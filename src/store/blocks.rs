@@ -8,50 +8,58 @@ use jiff::Timestamp;
 
 use super::block::{Block, BlockInfo};
 use super::commit::RETIRED_FOR;
+use super::sealed::damaged;
 use super::{Dialect, Store};
 use crate::error::{Code, Result};
 
+/// The index comes as one text with a line for each block. Every query reads it, and a row for each takes far longer.
 macro_rules! select_blocks {
     ($condition:literal) => {
         concat!(
-            "SELECT seq, kind, version, checksum, bytes, row_count, first_position, last_position, end_ns, ",
-            "max_duration_ns, first_track, last_track FROM blocks WHERE session = $1 AND expires_ms IS NULL AND ",
-            $condition,
-            " ORDER BY seq"
+            "SELECT coalesce(string_agg(concat_ws(' ', kind, seq, version, checksum, bytes, row_count, first_position, ",
+            "last_position, end_ns, max_duration_ns, first_track, last_track), '\n'), '') ",
+            "FROM blocks WHERE session = $1 AND expires_ms IS NULL AND ",
+            $condition
         )
     };
 }
 
 pub(super) const SELECT_EVENT_BLOCKS: &str = select_blocks!("kind <> 'original'");
 
-pub(super) type BlockRow = (i64, String, i64, i64, i64, i64, i64, i64, i64, i64, i64, i64);
-
-impl From<BlockRow> for BlockInfo {
-    fn from(row: BlockRow) -> Self {
-        Self {
-            seq: row.0,
-            kind: row.1,
-            version: row.2,
-            checksum: row.3,
-            bytes: row.4,
-            rows: row.5,
-            first_position: row.6,
-            last_position: row.7,
-            end_ns: row.8,
-            max_duration_ns: row.9,
-            first_track: row.10,
-            last_track: row.11,
-        }
-    }
+/// Oldest first.
+pub(super) fn parse_index(text: &str) -> Result<Vec<BlockInfo>> {
+    let parse = |line: &str| {
+        let mut fields = line.split(' ');
+        let kind = fields.next()?.to_owned();
+        let mut number = || fields.next()?.parse().ok();
+        Some(BlockInfo {
+            kind,
+            seq: number()?,
+            version: number()?,
+            checksum: number()?,
+            bytes: number()?,
+            rows: number()?,
+            first_position: number()?,
+            last_position: number()?,
+            end_ns: number()?,
+            max_duration_ns: number()?,
+            first_track: number()?,
+            last_track: number()?,
+        })
+    };
+    let entry = |line| parse(line).ok_or_else(|| damaged("index of blocks", format!("it has the entry {line:?}")));
+    let mut blocks = text.lines().map(entry).collect::<Result<Vec<_>>>()?;
+    blocks.sort_by_key(|info| info.seq);
+    Ok(blocks)
 }
 
 impl Store {
     pub async fn blocks_in(&self, session: i64, seqs: Range<i64>) -> Result<Vec<BlockInfo>> {
         let sql = select_blocks!("seq >= $2 AND seq < $3");
-        let rows: Vec<BlockRow> = with_pool!(self.reader, |pool| {
-            sqlx::query_as(sql).bind(session).bind(seqs.start).bind(seqs.end).fetch_all(pool).await?
+        let index: String = with_pool!(self.reader, |pool| {
+            sqlx::query_scalar(sql).bind(session).bind(seqs.start).bind(seqs.end).fetch_one(pool).await?
         });
-        Ok(rows.into_iter().map(BlockInfo::from).collect())
+        parse_index(&index)
     }
 
     pub async fn read_block(&self, session: i64, info: &BlockInfo) -> Result<Block> {

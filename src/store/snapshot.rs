@@ -3,7 +3,7 @@
 use bytes::Bytes;
 
 use super::block::BlockInfo;
-use super::blocks::{BlockRow, SELECT_EVENT_BLOCKS};
+use super::blocks::{SELECT_EVENT_BLOCKS, parse_index};
 use super::sealed::unseal;
 use super::sessions::from_row;
 use super::{Dialect, Store, no_such_session};
@@ -98,8 +98,7 @@ impl Store {
 
             let catalog = sqlx::query_scalar("SELECT data FROM catalogs WHERE session = $1 ORDER BY revision");
             let catalog = catalog.bind(key).fetch_all(&mut *transaction).await?;
-            let blocks: Vec<BlockRow> =
-                sqlx::query_as(SELECT_EVENT_BLOCKS).bind(key).fetch_all(&mut *transaction).await?;
+            let index: String = sqlx::query_scalar(SELECT_EVENT_BLOCKS).bind(key).fetch_one(&mut *transaction).await?;
             let mut rows: Vec<(i64, i64, i64, i64, Vec<u8>)> = Vec::new();
             if session.stream.tail.batches > 0 {
                 let sql =
@@ -115,7 +114,7 @@ impl Store {
                 checksum,
                 body: body.into(),
             });
-            let blocks = blocks.into_iter().map(BlockInfo::from).collect();
+            let blocks = parse_index(&index)?;
             Ok(Snapshot {
                 session,
                 blocks,

@@ -5,7 +5,7 @@
 // FOLDER has the WebAssembly build that Perfetto's web page runs in a worker. The field numbers are those of
 // protos/perfetto/trace_processor/trace_processor.proto.
 
-import { readFileSync } from "node:fs";
+import { createReadStream, readFileSync } from "node:fs";
 import { join } from "node:path";
 import process from "node:process";
 import { setTimeout } from "node:timers/promises";
@@ -74,7 +74,11 @@ function call(method, argument) {
   return Buffer.concat(replies.splice(0));
 }
 
-const appended = call(METHOD.append, bytesField(101, readFileSync(trace)));
+const answers = [];
+for await (const chunk of createReadStream(trace, { highWaterMark: 1 << 20 })) {
+  answers.push(call(METHOD.append, bytesField(101, chunk)));
+}
+const appended = Buffer.concat(answers);
 call(METHOD.finalize, Buffer.alloc(0));
 const answer = call(METHOD.query, bytesField(103, bytesField(1, Buffer.from(sql))));
 const error = [...valuesAt(appended, [1, 201, 2]), ...valuesAt(answer, [1, 203, 2])].join("");

@@ -4,7 +4,7 @@ use std::hash::{BuildHasher, Hash};
 
 use foldhash::quality::FixedState;
 
-use crate::formats::decimal::MICROSECONDS;
+use crate::formats::decimal::{self, MICROSECONDS};
 use crate::formats::json::{self, Json, Kind};
 use crate::model::Attributes;
 
@@ -41,32 +41,83 @@ pub enum IdReach {
     Global,
 }
 
+/// A key whose value is a string, a number or a boolean.
+#[derive(Clone, Copy)]
+enum Field {
+    Phase,
+    Name,
+    Category,
+    Pid,
+    Tid,
+    Time,
+    Duration,
+    Id,
+    Scope,
+    BindingPoint,
+    BindId,
+    FlowIn,
+    FlowOut,
+}
+
+impl Field {
+    #[inline(always)]
+    fn named(key: &[u8]) -> Option<Self> {
+        Some(match key {
+            b"ph" => Self::Phase,
+            b"name" => Self::Name,
+            b"cat" => Self::Category,
+            b"pid" => Self::Pid,
+            b"tid" => Self::Tid,
+            b"ts" => Self::Time,
+            b"dur" => Self::Duration,
+            b"id" => Self::Id,
+            b"scope" => Self::Scope,
+            b"bp" => Self::BindingPoint,
+            b"bind_id" => Self::BindId,
+            b"flow_in" => Self::FlowIn,
+            b"flow_out" => Self::FlowOut,
+            _ => return None,
+        })
+    }
+}
+
 impl Event {
     pub fn parse(&mut self, json: &mut Json) -> json::Result<()> {
         self.clear();
         self.offset = json.offset();
         json.begin_object()?;
-        while let Some(key) = json.next_key_bytes()? {
-            match key {
-                b"ph" => self.phase = json.scalar_bytes()?.map(|phase| if let &[phase] = phase { phase } else { b'?' }),
-                b"name" => take_text(json, &mut self.name)?,
-                b"cat" => take_text(json, &mut self.category)?,
-                b"pid" => take_text(json, &mut self.pid)?,
-                b"tid" => take_text(json, &mut self.tid)?,
-                b"ts" => self.time_ns = json.scaled(MICROSECONDS)?,
-                b"dur" => self.duration_ns = json.scaled(MICROSECONDS)?,
-                b"args" => self.args = json.attributes()?,
-                b"id" => take_text(json, &mut self.id)?,
-                b"id2" => self.parse_id2(json)?,
-                b"scope" => take_text(json, &mut self.scope)?,
-                b"bp" => self.binds_to_enclosing = json.scalar_bytes()? == Some(b"e"),
-                b"bind_id" => take_text(json, &mut self.bind_id)?,
-                b"flow_in" => self.flows_in = take_flag(json)?,
-                b"flow_out" => self.flows_out = take_flag(json)?,
-                _ => json.skip()?,
+        loop {
+            json.take_plain_members(|key, value| Field::named(key).map(|field| self.set(field, Some(value))).is_some());
+            let Some(key) = json.next_key_bytes()? else { return Ok(()) };
+            match (Field::named(key), key) {
+                (Some(field), _) => self.set(field, json.scalar_bytes()?),
+                (None, b"args") => self.args = json.attributes()?,
+                (None, b"id2") => self.parse_id2(json)?,
+                (None, _) => json.skip()?,
             }
         }
-        Ok(())
+    }
+
+    /// `value` is `None` where it is no string, number or boolean.
+    #[inline(always)]
+    fn set(&mut self, field: Field, value: Option<&[u8]>) {
+        let nanoseconds = || decimal::scaled(value?, MICROSECONDS);
+        let is_set = || matches!(value, Some(b"true" | b"1"));
+        match field {
+            Field::Phase => self.phase = value.map(|phase| if let &[phase] = phase { phase } else { b'?' }),
+            Field::Name => set_text(&mut self.name, value),
+            Field::Category => set_text(&mut self.category, value),
+            Field::Pid => set_text(&mut self.pid, value),
+            Field::Tid => set_text(&mut self.tid, value),
+            Field::Time => self.time_ns = nanoseconds(),
+            Field::Duration => self.duration_ns = nanoseconds(),
+            Field::Id => set_text(&mut self.id, value),
+            Field::Scope => set_text(&mut self.scope, value),
+            Field::BindingPoint => self.binds_to_enclosing = value == Some(b"e"),
+            Field::BindId => set_text(&mut self.bind_id, value),
+            Field::FlowIn => self.flows_in = is_set(),
+            Field::FlowOut => self.flows_out = is_set(),
+        }
     }
 
     fn parse_id2(&mut self, json: &mut Json) -> json::Result<()> {
@@ -76,7 +127,7 @@ impl Event {
         json.begin_object()?;
         while let Some(key) = json.next_key()? {
             self.id_reach = if key == "global" { IdReach::Global } else { IdReach::Process };
-            take_text(json, &mut self.id)?;
+            set_text(&mut self.id, json.scalar_bytes()?);
         }
         Ok(())
     }
@@ -135,12 +186,7 @@ pub fn text(field: &[u8]) -> String {
 }
 
 #[inline]
-fn take_text(json: &mut Json, field: &mut Vec<u8>) -> json::Result<()> {
+fn set_text(field: &mut Vec<u8>, value: Option<&[u8]>) {
     field.clear();
-    field.extend_from_slice(json.scalar_bytes()?.unwrap_or_default());
-    Ok(())
-}
-
-fn take_flag(json: &mut Json) -> json::Result<bool> {
-    Ok(matches!(json.scalar_bytes()?, Some(b"true" | b"1")))
+    field.extend_from_slice(value.unwrap_or_default());
 }

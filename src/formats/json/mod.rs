@@ -17,6 +17,7 @@
 //! Beyond JSON it accepts trailing commas, NaN and infinities, and control characters in strings. It keeps an unknown
 //! escape as written and replaces invalid UTF-8 and lone surrogates, with one warning for the file.
 
+mod members;
 mod recovery;
 mod strings;
 #[cfg(test)]

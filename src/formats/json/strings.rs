@@ -126,8 +126,8 @@ fn unicode_escape(text: &[u8]) -> (std::result::Result<char, char>, usize) {
 /// How many bytes come before the first quote, backslash or byte outside ASCII.
 ///
 /// Most strings are a few bytes long, so testing eight at a time beats the set-up of a vector search.
-#[inline]
-fn plain_length(bytes: &[u8]) -> usize {
+#[inline(always)]
+pub(super) fn plain_length(bytes: &[u8]) -> usize {
     const ONES: u64 = u64::from_le_bytes([1; 8]);
     let (words, tail) = bytes.as_chunks::<8>();
     for (index, word) in words.iter().enumerate() {

@@ -42,6 +42,36 @@ fn a_copy_means_what_the_original_does() {
 }
 
 #[test]
+fn the_short_way_through_members_agrees_with_the_general_one_wherever_the_text_is_cut() {
+    let members = |mut text: &[u8], is_short: bool| {
+        let (mut json, mut members) = (Json::new(&mut text), Vec::new());
+        let ending = (|| -> Result<u64> {
+            json.begin_object()?;
+            loop {
+                json.take_plain_members(|key, value| {
+                    let is_taken = is_short && key != b"no";
+                    members.extend(is_taken.then(|| (key.to_vec(), Some(value.to_vec()))));
+                    is_taken
+                });
+                let Some(key) = json.next_key_bytes()?.map(Vec::from) else { return Ok(json.offset()) };
+                members.push((key, json.scalar_bytes()?.map(Vec::from)));
+            }
+        })();
+        (members, ending)
+    };
+    for text in [
+        r#"{"a":1,"b": "x", "no":2,"c":1.50,"d":-1,"e":1e3,"f":"\"","é":"é","g":[1], "h" : 7 ,"":"",} "#,
+        r#"{"a":1"b":2}"#,
+        r#"{,"a":1}"#,
+        r#"{"a":12x,"b":2}"#,
+    ] {
+        for text in (0..=text.len()).map(|length| &text.as_bytes()[..length]) {
+            assert_eq!(members(text, true), members(text, false), "{}", text.escape_ascii());
+        }
+    }
+}
+
+#[test]
 fn keys_and_elements_are_walked() {
     let text = br#"{"skip": {"x": ["\"]"]}, "ts" : "1.0005", "list": [1, 2,], "name": "n", "n": 1e3, "f": -inf}"#;
     trickle(text, Limits::default(), |json| {

@@ -165,7 +165,7 @@ impl<S: Source> Json<'_, S> {
 }
 
 /// The length of the digits, with at most one point, that `bytes` starts with, if a word ends there. Most words are such.
-#[inline]
+#[inline(always)]
 pub(super) fn plain_number_length(bytes: &[u8]) -> Option<usize> {
     let mut length = count_digits(bytes);
     if length > 0 && bytes.get(length) == Some(&b'.') {

@@ -115,10 +115,14 @@ impl Block {
     /// Replaces the contents of `events`, whose room is used again.
     pub fn decode<E: Stored>(&self, events: &mut Vec<E>) -> Result<()> {
         events.clear();
-        if let Some(spans) = (events as &mut dyn Any).downcast_mut::<Vec<Span>>() {
-            return self.each_span(|span| spans.push(span));
+        let file = self.open::<E>()?;
+        if let Some(spans) = (events as &mut dyn Any).downcast_mut::<Vec<Span>>()
+            && let Some(plain) = PlainSpans::read(&file).map_err(|error| self.damaged(error))?
+        {
+            spans.extend(plain.iter());
+            return Ok(());
         }
-        self.decode_rows(&self.open::<E>()?, events)
+        self.decode_rows(&file, events)
     }
 
     /// Faster than [`Self::decode`] for a caller that keeps few of the spans.

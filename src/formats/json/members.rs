@@ -1,0 +1,45 @@
+//! A short way through the members of an object, for files that are millions of small objects.
+
+use super::strings::plain_length;
+use super::values::plain_number_length;
+use super::{Json, Source};
+
+impl<S: Source> Json<'_, S> {
+    /// Offers `take` the next members of the innermost object, as [`Self::next_key_bytes`] and [`Self::scalar_bytes`] would
+    /// give them. It stops before one that `take` refuses, and before any that is unusual or has not arrived whole.
+    #[inline(always)]
+    pub fn take_plain_members(&mut self, mut take: impl FnMut(&[u8], &[u8]) -> bool) {
+        let (mut rest, mut is_after_value) = (self.rest(), self.is_after_value);
+        while let Some((key, value, after)) = plain_member(rest, is_after_value)
+            && take(key, value)
+        {
+            (rest, is_after_value) = (after, true);
+        }
+        (self.position, self.is_after_value) = (self.source.buffered().len() - rest.len(), is_after_value);
+    }
+}
+
+/// Its key, its value and what follows.
+#[inline(always)]
+fn plain_member(text: &[u8], is_after_value: bool) -> Option<(&[u8], &[u8], &[u8])> {
+    let (key, rest) = plain_string(if is_after_value { after(b',', text)? } else { text })?;
+    let rest = after(b':', rest)?;
+    let (value, rest) =
+        if rest.first() == Some(&b'"') { plain_string(rest)? } else { rest.split_at(plain_number_length(rest)?) };
+    Some((key, value, rest))
+}
+
+#[inline(always)]
+fn after(separator: u8, text: &[u8]) -> Option<&[u8]> {
+    match text {
+        [first, b' ', rest @ ..] | [first, rest @ ..] if *first == separator => Some(rest),
+        _ => None,
+    }
+}
+
+#[inline(always)]
+fn plain_string(text: &[u8]) -> Option<(&[u8], &[u8])> {
+    let text = text.strip_prefix(b"\"")?;
+    let (string, rest) = text.split_at(plain_length(text));
+    Some((string, rest.strip_prefix(b"\"")?))
+}
