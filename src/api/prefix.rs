@@ -1,5 +1,6 @@
 //! Serving under a path prefix, whether the proxy strips it or passes it on.
 
+use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
@@ -26,6 +27,12 @@ impl FromStr for PathPrefix {
             return Ok(Self(path.into()));
         }
         Err("it must be a path such as /tracedock, of letters, digits and -._~")
+    }
+}
+
+impl fmt::Display for PathPrefix {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
     }
 }
 

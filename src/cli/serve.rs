@@ -91,10 +91,15 @@ impl Serve {
         }
         let listener = bind(address).with_context(cannot_listen)?;
         let address = listener.local_addr()?;
+        let prefix = self.options.connections.path_prefix.clone();
         let server = Server::start(store, access, self.options).await?;
         let scheme = if tls.is_some() { "https" } else { "http" };
         // A closed standard output is no reason not to serve.
-        writeln!(std::io::stdout(), "Tracedock is listening on {scheme}://{address}\nIts data is in {database}").ok();
+        writeln!(
+            std::io::stdout(),
+            "Tracedock is listening on {scheme}://{address}{prefix}\nIts data is in {database}"
+        )
+        .ok();
 
         let stop = async {
             tokio::select! {

@@ -8,7 +8,8 @@ use clap::{Args, Subcommand};
 use super::database::DatabaseFlag;
 use super::print::{self, Table};
 use crate::access::{Scope, Token};
-use crate::store::Store;
+use crate::error::Code;
+use crate::store::{Database, Store};
 
 #[derive(Args)]
 pub struct Tokens {
@@ -56,7 +57,7 @@ impl Tokens {
             &self.action;
         let database = database.resolve()?;
         tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-            let store = Store::open(&database).await?;
+            let store = self.action.open(&database).await?;
             let result = self.action.run(&store).await;
             store.close().await;
             result.map(|()| ExitCode::SUCCESS)
@@ -65,6 +66,20 @@ impl Tokens {
 }
 
 impl Action {
+    /// The first token may come before the server's first start, so only `create` makes a database.
+    async fn open(&self, database: &Database) -> anyhow::Result<Store> {
+        match Store::open_existing(database).await {
+            Err(error) if error.code == Code::NotFound && matches!(self, Self::Create { .. }) => {
+                let store = Store::open(database).await?;
+                print::note(format!(
+                    "made a new database at {database}; the token works only on a server that has this --database"
+                ));
+                Ok(store)
+            }
+            opened => Ok(opened?),
+        }
+    }
+
     async fn run(self, store: &Store) -> anyhow::Result<()> {
         match self {
             Self::Create { name, scope, .. } => {

@@ -143,8 +143,11 @@ fn a_compression_bomb_stops_at_the_limit_in_bounded_memory() {
 
 #[test]
 fn under_a_prefix_it_answers_whether_or_not_the_proxy_strips_it() {
-    let (server, _database) = start(&["--path-prefix", "/tools/tracedock/"]);
+    let database = Database::sqlite();
+    let flags = ["--listen", "127.0.0.1:0", "--database", &database.url, "--path-prefix", "/tools/tracedock/"];
+    let (server, printed) = Server::spawn(Server::command().arg("serve").args(flags));
     let prefixed = Api::new(&format!("{}/tools/tracedock", server.url));
+    assert!(printed.starts_with(&format!("Tracedock is listening on {}\n", prefixed.url)), "{printed}");
     for api in [&prefixed, &server] {
         let location = api.send("POST", "uploads?name=a", trace(1)).headers["location"].to_str().unwrap().to_owned();
         assert!(location.starts_with("/tools/tracedock/api/v1/sessions/"), "{location}");

@@ -44,7 +44,8 @@ impl Server {
             logger.join().unwrap();
             panic!("the server ended with {}:\n{}", process.wait().unwrap(), log.lock().unwrap());
         };
-        (Self { process, api: Api::new(url), log }, printed.join("\n"))
+        let without_prefix = url.split('/').take(3).collect::<Vec<_>>().join("/");
+        (Self { process, api: Api::new(&without_prefix), log }, printed.join("\n"))
     }
 
     /// Sends the signal and waits for the process to end.
