@@ -144,8 +144,13 @@ fn retry_after_is_honoured() {
     let requests = Arc::new(AtomicUsize::new(0));
     let counted = requests.clone();
     let user = User::new(&mock(move |mut connection| {
-        counted.fetch_add(connection.read(&mut [0]).unwrap(), SeqCst);
-        let answer = "HTTP/1.1 503 Busy\r\nRetry-After: 3600\r\nConnection: close\r\nContent-Length: 0\r\n\r\n";
+        let mut method = [0; 4];
+        connection.read_exact(&mut method).unwrap();
+        // A client whose request is slow to be answered asks whether the server is alive.
+        let is_health_check = method == *b"GET ";
+        counted.fetch_add((!is_health_check).into(), SeqCst);
+        let status = if is_health_check { "200 OK" } else { "503 Busy\r\nRetry-After: 3600" };
+        let answer = format!("HTTP/1.1 {status}\r\nConnection: close\r\nContent-Length: 0\r\n\r\n");
         connection.write_all(answer.as_bytes()).unwrap();
         drop(io::copy(&mut connection, &mut io::sink()));
     }));
