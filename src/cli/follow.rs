@@ -7,24 +7,25 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use clap::Args;
-use rustix::io::Errno;
-use rustix::process::{Pid, Signal, test_kill_process};
+use rustix::process::{Pid, Signal};
 use serde_json::Value;
 use tempfile::{NamedTempFile, TempPath};
 use tokio::runtime::Runtime;
 
-use super::{print, signals};
+use super::{print, signals, writers};
 use crate::client::{Backoff, Client, Error, Finish, LocalFile, NewSession, Request, retry};
 use crate::model::{Diagnostic, SessionId};
 
 const POLL: Duration = Duration::from_millis(50);
 /// pycrunch-trace writes this beside a recording when that ends.
 const PYCRUNCH_END: &str = "pycrunch-trace.meta.json";
+/// How long a writer has for its last lines once an end is reached. Ctrl-C, for one, stops it and us together.
+const GRACE: Duration = Duration::from_secs(1);
 /// How long the last small request of a session is tried.
 const FINISH_PATIENCE: Duration = Duration::from_secs(10);
 
@@ -49,8 +50,12 @@ pub struct Follower {
 struct Source {
     path: PathBuf,
     ends: Ends,
+    is_pipe: bool,
+    is_pipe_drained: AtomicBool,
     is_stopped: AtomicBool,
     is_replaced: AtomicBool,
+    /// Set if the end came while the writer was still there.
+    loss: OnceLock<Diagnostic>,
 }
 
 impl Follower {
@@ -60,7 +65,10 @@ impl Follower {
         let source = Arc::new(Source {
             path: copy.as_deref().unwrap_or(path).to_owned(),
             ends: ends.clone(),
+            is_pipe: pipe.is_some(),
+            is_pipe_drained: AtomicBool::new(false),
             is_stopped: AtomicBool::new(false),
+            loss: OnceLock::new(),
             is_replaced: AtomicBool::new(false),
         });
         let (runtime, stopped) = (signals::runtime()?, source.clone());
@@ -78,7 +86,7 @@ impl Follower {
                     // Ending the session properly would call a cut trace complete.
                     std::process::exit(1);
                 }
-                source.is_stopped.store(true, SeqCst);
+                source.is_pipe_drained.store(true, SeqCst);
             });
         }
         if !source.path.exists() {
@@ -87,6 +95,9 @@ impl Follower {
         let started = Instant::now();
         while !source.path.exists() && !source.has_ended(started.elapsed()) {
             std::thread::sleep(POLL);
+        }
+        if !source.path.exists() {
+            return Err(io::Error::new(io::ErrorKind::NotFound, format!("{} never appeared", path.display())));
         }
         let follower = Self { source, copy, _signals: runtime };
         follower.whole_file().map(|_| follower)
@@ -99,6 +110,10 @@ impl Follower {
     pub fn whole_file(&self) -> io::Result<LocalFile> {
         let file = LocalFile::find(&self.source.path)?.pop().ok_or(io::ErrorKind::NotFound)?;
         Ok(LocalFile { name: self.file_name(), ..file })
+    }
+
+    pub fn loss(&self) -> Option<Diagnostic> {
+        self.source.loss.get().cloned()
     }
 
     /// Whether the last session ended because another file took the name.
@@ -158,7 +173,8 @@ impl Follower {
             is_last_pass: false,
         };
         client.stream_file(id, self.file_name().as_deref(), format, tail)?;
-        retry(FINISH_PATIENCE, || Request::Finish { id, finish: Finish::default() }.send(client, &[]))
+        let request = Request::Finish { id, finish: self.loss().map(Finish::because).unwrap_or_default() };
+        retry(FINISH_PATIENCE, || request.send(client, &[]))
     }
 }
 
@@ -173,22 +189,46 @@ fn withdraw(client: &Client, id: SessionId) -> Result<(), Error> {
 
 impl Source {
     fn has_ended(&self, quiet: Duration) -> bool {
-        self.is_stopped.load(SeqCst)
-            || self.ends.idle.is_some_and(|idle| quiet >= idle)
-            || self.ends.pid.and_then(Pid::from_raw).is_some_and(has_exited)
-            || (quiet >= Duration::from_secs(1) && self.is_finished_recording())
+        if self.is_pipe_drained.load(SeqCst) || (quiet >= GRACE && self.is_finished_recording()) {
+            return true;
+        }
+        if self.is_stopped.load(SeqCst) {
+            self.writer_stays();
+            return true;
+        }
+        let cause = if let Some(pid) = self.ends.pid.filter(|pid| Pid::from_raw(*pid).is_some_and(writers::has_exited))
+        {
+            // Whoever started that process may keep the file open, and write nothing.
+            (self.writer_stays() && self.is_pipe).then(|| format!("process {pid} exited (--pid)"))
+        } else if let Some(idle) = self.ends.idle.filter(|idle| quiet >= *idle) {
+            self.writer_stays().then(|| format!("nothing came for {} (--idle)", humantime::format_duration(idle)))
+        } else {
+            return false;
+        };
+        if let Some(cause) = cause {
+            let what = if self.is_pipe { "the pipe".to_owned() } else { self.path.display().to_string() };
+            let message = format!("{cause}, but {what} was still open for writing; what was written later is missing");
+            self.loss.get_or_init(|| Diagnostic::loss("writer_still_running", message));
+        }
+        true
+    }
+
+    /// Waits a little for the writer to close its end.
+    fn writer_stays(&self) -> bool {
+        let started = Instant::now();
+        while if self.is_pipe { !self.is_pipe_drained.load(SeqCst) } else { writers::is_open_for_writing(&self.path) } {
+            if started.elapsed() >= GRACE {
+                return true;
+            }
+            std::thread::sleep(POLL);
+        }
+        false
     }
 
     fn is_finished_recording(&self) -> bool {
         self.path.extension().is_some_and(|extension| extension == "pycrunch-trace")
             && self.path.with_file_name(PYCRUNCH_END).exists()
     }
-}
-
-/// A process keeps its number until its parent asks how it ended. Only Linux tells such a zombie from the living.
-fn has_exited(pid: Pid) -> bool {
-    let status = std::fs::read_to_string(format!("/proc/{}/status", pid.as_raw_nonzero())).unwrap_or_default();
-    test_kill_process(pid) == Err(Errno::SRCH) || (status.contains("\nState:\tZ") && status.contains("\nThreads:\t1\n"))
 }
 
 struct Tail {

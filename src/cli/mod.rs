@@ -17,6 +17,7 @@ mod serve;
 mod signals;
 mod storage;
 mod token;
+mod writers;
 
 use std::process::ExitCode;
 

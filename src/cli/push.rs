@@ -63,7 +63,8 @@ impl Push {
                         Some(mut pipe) => {
                             let mut copy = NamedTempFile::new()?;
                             let bytes = io::copy(&mut pipe, &mut copy).context("cannot copy the pipe to a file")?;
-                            files.push(LocalFile { name: None, path: copy.path().to_owned(), bytes, modified: None });
+                            let path = copy.path().to_owned();
+                            files.push(LocalFile { name: None, path, offset: 0, bytes, modified: None });
                             copies.push(copy);
                         }
                         None => files.extend(LocalFile::find(path)?),
@@ -88,7 +89,13 @@ impl Push {
             let outcome = match follower.stream(client, &session, self.format.as_deref()) {
                 Ok(answer) => self.report(client, &answer)?,
                 Err(error) if error.has_code(&["unreadable", "invalid_request"]) => return Err(error.into()),
-                Err(_) => return self.upload(client, session, vec![follower.whole_file()?]),
+                Err(_) => {
+                    let (file, loss) = (follower.whole_file()?, follower.loss());
+                    let status = self.upload(client, session, vec![file])?;
+                    let Some(loss) = loss else { return Ok(status) };
+                    print::note(print::plain(&loss.message));
+                    return Ok(if status == Status::Empty { status } else { Status::Partial });
+                }
             };
             status = if status == Status::Stored { outcome } else { status };
             if !follower.take_replacement() {

@@ -4,7 +4,7 @@
 //! of JSON and then the body, and the requests are sent in the order of their names.
 
 use std::fs::{self, DirBuilder, File, TryLockError};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind, Seek, SeekFrom, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
@@ -97,9 +97,9 @@ impl Spool {
     pub fn adopt(&self, upload: &mut Upload, room: &mut u64) -> bool {
         let mut adopt = |file: &mut LocalFile| {
             let copy = self.folder.join(format!("{}.file", uuid::Uuid::new_v4().simple()));
-            match (file.bytes <= *room).then(|| fs::copy(&file.path, &copy)) {
+            match (file.bytes <= *room).then(|| copy_from_offset(file, &copy)) {
                 Some(Ok(bytes)) => {
-                    (file.path, file.bytes, *room) = (copy, bytes, room.saturating_sub(bytes));
+                    (file.path, file.offset, file.bytes, *room) = (copy, 0, bytes, room.saturating_sub(bytes));
                     true
                 }
                 _ => {
@@ -129,6 +129,12 @@ impl Spool {
     fn path(&self, name: &str) -> PathBuf {
         self.folder.join(format!("{name}{REQUEST}"))
     }
+}
+
+fn copy_from_offset(file: &LocalFile, target: &Path) -> io::Result<u64> {
+    let mut source = File::open(&file.path)?;
+    source.seek(SeekFrom::Start(file.offset))?;
+    io::copy(&mut source, &mut File::create(target)?)
 }
 
 fn names_in(folder: &Path) -> io::Result<Vec<String>> {

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Read};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -35,6 +36,9 @@ pub(crate) struct LocalFile {
     /// What the server is told.
     pub name: Option<String>,
     pub path: PathBuf,
+    /// Where the `bytes` that are sent begin.
+    #[serde(default)]
+    pub offset: u64,
     pub bytes: u64,
     /// Set where the file is sent later, by when another run may have overwritten it.
     pub modified: Option<SystemTime>,
@@ -43,16 +47,23 @@ pub(crate) struct LocalFile {
 impl LocalFile {
     /// The regular file at `path`, or all below the folder at `path`. Their names start at its last component.
     pub fn find(path: &Path) -> io::Result<Vec<Self>> {
-        let mut files = Vec::new();
-        Self::walk(path, path.file_name().map(PathBuf::from).unwrap_or_default(), &mut files)?;
-        Ok(files)
+        let (files, faults) = Self::find_readable(path);
+        faults.into_iter().next().map_or(Ok(files), Err)
     }
 
-    fn walk(path: &Path, name: PathBuf, files: &mut Vec<Self>) -> io::Result<()> {
+    /// Like [`Self::find`], but it goes on past what it cannot read, and gives those errors too.
+    pub fn find_readable(path: &Path) -> (Vec<Self>, Vec<io::Error>) {
+        let (mut files, mut faults) = (Vec::new(), Vec::new());
+        let fault = Self::walk(path, path.file_name().map(PathBuf::from).unwrap_or_default(), &mut files, &mut faults);
+        faults.extend(fault.err());
+        (files, faults)
+    }
+
+    fn walk(path: &Path, name: PathBuf, files: &mut Vec<Self>, faults: &mut Vec<io::Error>) -> io::Result<()> {
         let metadata = path.metadata().map_err(unreadable(path))?;
         if metadata.is_file() {
             let (name, path) = (Some(name.to_string_lossy().into_owned()), std::path::absolute(path)?);
-            files.push(Self { name, path, bytes: metadata.len(), modified: None });
+            files.push(Self { name, path, offset: 0, bytes: metadata.len(), modified: None });
         } else if metadata.is_dir() {
             let mut entries =
                 path.read_dir().and_then(Iterator::collect::<io::Result<Vec<_>>>).map_err(unreadable(path))?;
@@ -61,7 +72,8 @@ impl LocalFile {
                 // A link to a folder could lead in a circle.
                 let is_wanted = entry.path().is_file() || entry.file_type()?.is_dir();
                 if is_wanted && !entry.file_name().as_encoded_bytes().starts_with(b".") {
-                    Self::walk(&entry.path(), name.join(entry.file_name()), files)?;
+                    let fault = Self::walk(&entry.path(), name.join(entry.file_name()), files, faults);
+                    faults.extend(fault.err());
                 }
             }
         }
@@ -70,7 +82,9 @@ impl LocalFile {
 
     fn check(&self) -> io::Result<()> {
         let metadata = File::open(&self.path).and_then(|file| file.metadata()).map_err(unreadable(&self.path))?;
-        if metadata.len() < self.bytes || self.modified.is_some_and(|then| metadata.modified().ok() != Some(then)) {
+        if metadata.len() < self.offset + self.bytes
+            || self.modified.is_some_and(|then| metadata.modified().ok() != Some(then))
+        {
             return Err(io::Error::other(format!("{} changed before it could be sent", self.path.display())));
         }
         Ok(())
@@ -85,6 +99,7 @@ fn unreadable(path: &Path) -> impl Fn(io::Error) -> io::Error {
 struct Contents {
     path: PathBuf,
     file: Option<File>,
+    offset: u64,
     bytes_left: u64,
 }
 
@@ -94,10 +109,12 @@ impl Read for Contents {
             return Ok(0);
         }
         let file = self.file.take().map_or_else(|| File::open(&self.path), Ok)?;
-        let count = (&file).take(self.bytes_left).read(buffer)?;
+        let wanted = self.bytes_left.min(buffer.len() as u64) as usize;
+        let count = file.read_at(&mut buffer[..wanted], self.offset)?;
         if count == 0 {
             return Err(io::Error::other(format!("{} shrank while it was sent", self.path.display())));
         }
+        self.offset += count as u64;
         self.bytes_left -= count as u64;
         self.file = (self.bytes_left > 0).then_some(file);
         Ok(count)
@@ -117,7 +134,12 @@ impl Upload {
         self.progress.reset();
         self.progress.set_length(self.files.iter().map(|file| file.bytes).sum());
         let contents = |file: &LocalFile| {
-            self.progress.wrap_read(Contents { path: file.path.clone(), file: None, bytes_left: file.bytes })
+            self.progress.wrap_read(Contents {
+                path: file.path.clone(),
+                file: None,
+                offset: file.offset,
+                bytes_left: file.bytes,
+            })
         };
         let request = request.header("Idempotency-Key", self.key.to_string()).query(&[("format", &self.format)]);
         let request = match &*self.files {

@@ -1,7 +1,8 @@
 //! `push`, the commands that read, the public Rust client and the Python example.
 
 use std::fs::File;
-use std::process::Command;
+use std::io::Write;
+use std::process::{Command, Stdio};
 
 use rustix::process::Signal;
 use serde_json::json;
@@ -31,7 +32,9 @@ fn push_takes_files_a_folder_or_a_pipe() {
                 Running::start(user.command(flags).stdin(File::open(user.path("run/a.txt")).unwrap())).expect(0);
             assert_has(&pushed.json(), json!({"name": "piped", "format": "folded", "state": "complete"}));
         }
-        user.run(0, &["push", "--follow", "--idle", "1ms", "run/a.txt"]).says("1 sample");
+        // A sibling test's fork can hold a file that this process wrote open, and would pass for its writer.
+        Running::start(Command::new("cp").args([user.path("run/a.txt"), user.path("closed.txt")])).expect(0);
+        user.run(0, &["push", "--follow", "--idle", "1ms", "closed.txt"]).says("1 sample");
         let writer = Running::start(&mut Command::new("true"));
         user.run(0, &["push", "--follow", "--pid", &writer.process.id().to_string(), "run/a.txt"]).says("1 sample");
         assert_eq!(server.items("sessions").len(), 6);
@@ -50,6 +53,7 @@ fn the_status_of_push_tells_what_became_of_the_file() {
         user.run(1, &["push", "junk"]).says("none of the formats");
         user.run(1, &["push", "--follow", "--idle", "1ms", "junk"]).says("none of the formats");
         user.run(1, &["push", "absent"]).says("cannot read absent");
+        user.run(1, &["push", "--follow", "--idle", "1ms", "absent"]).says("absent never appeared");
         assert_eq!((server.items("sessions").len(), user.spooled()), (2, vec![]));
     });
 }
@@ -103,6 +107,38 @@ fn a_followed_file_that_is_replaced_keeps_its_session_and_gets_another() {
         let complete = |samples| json!({"state": "complete", "counts": {"samples": samples}});
         assert_has(&server.items("sessions").into(), json!([complete(2), complete(1)]));
     });
+}
+
+#[test]
+fn following_that_ends_while_the_writer_is_still_there_is_partial() {
+    with_user(|_, user| {
+        let cut = json!({"state": "partial", "end_reason": "writer_still_running", "counts": {"samples": 1}});
+        let mut file = File::create(user.path("cpu.txt")).unwrap();
+        file.write_all(b"main;a 1\n").unwrap();
+        let printed = user.run(4, &["push", "--json", "--follow", "--idle", "1ms", "cpu.txt"]);
+        assert_has(&printed.says("(--idle), but cpu.txt was still open for writing").json(), cut.clone());
+
+        let mut writer = Running::start(Command::new("cat").stdin(Stdio::piped()));
+        let (pid, (reader, mut pipe)) = (writer.process.id().to_string(), std::io::pipe().unwrap());
+        let mut push = Running::start(user.command(&["push", "--json", "--follow", "--pid", &pid]).stdin(reader));
+        // This is more than a pipe holds, so the first line has been taken when it returns.
+        pipe.write_all(format!("main;a 1{}", "\n".repeat(2 << 20)).as_bytes()).unwrap();
+        drop(writer.process.stdin.take());
+        assert_has(&push.expect(4).says("(--pid), but the pipe was still open").json(), cut);
+    });
+}
+
+#[test]
+fn a_mistyped_database_is_made_only_for_a_new_token_and_never_in_silence() {
+    let user = User::new("");
+    let token =
+        |status, words: &[&str]| user.run(status, &[&["token"], words, &["--database", "sqlite://typo.db"]].concat());
+    token(1, &["list"]).says("there is no Tracedock database at");
+    token(1, &["revoke", "ci"]).says("there is no Tracedock database at");
+    assert!(!user.path("typo.db").exists());
+    let create = ["create", "--name", "ci", "--scope", "read"];
+    assert_eq!(token(0, &create).says("made a new database at sqlite:///").stdout.lines().count(), 1);
+    assert_eq!(token(0, &create).stderr, "");
 }
 
 #[test]

@@ -69,7 +69,7 @@ fn a_tracy_program_that_finds_its_port_taken_is_reported() {
         });
         writeln!(run.process.stdin.as_ref().unwrap()).unwrap();
         run.wait_for_stdout(")\n");
-        let notice = format!("{} is waiting for its Tracy port", run.printed().stdout.trim());
+        let notice = format!("{} has not opened its Tracy port", run.printed().stdout.trim());
         wait_for("the notice", || run.printed().stderr.contains(&notice).then_some(()));
         drop(run.process.stdin.take());
         let printed = run.expect(4);
@@ -175,6 +175,61 @@ fn only_the_files_that_the_run_wrote_are_collected() {
 
         user.run(3, &["run", "--collect", "out/*", "true"]).says("stale files from before the run were left out: 3");
         user.run(3, &["run", "--collect", "junk", "sh", "-c", "echo '%%' > junk"]).says("none of the formats");
+    });
+}
+
+#[test]
+fn a_glob_may_end_in_two_stars_or_be_a_name_with_brackets() {
+    with_user(|_, user| {
+        let script = "mkdir -p out/sub; echo 'a 1' > out/a; echo 'b 1' > out/sub/b; echo 'c 1' > 'c[1]'";
+        let printed = user.run(0, &["run", "--json", "--collect", "out/**", "--collect", "c[1]", "sh", "-c", script]);
+        assert_has(&printed.session(), json!({"counts": {"samples": 3}, "diagnostics": []}));
+    });
+}
+
+#[test]
+fn a_file_that_is_empty_or_unreadable_is_named() {
+    with_user(|_, user| {
+        let collect = |status, script| user.run(status, &["run", "--json", "--collect", "*.txt", "sh", "-c", script]);
+        let printed = collect(3, ": > a.txt");
+        printed.says("the run left a.txt empty").says("wrote only empty files that match *.txt;");
+        assert_eq!(codes(&printed.session()), json!(["empty_file", "nothing_captured"]));
+
+        let printed = collect(0, ": > b.txt; echo 'main;c 1' > c.txt");
+        assert_eq!(codes(&printed.says("the run left b.txt empty").session()), json!(["empty_file"]));
+
+        let printed = collect(4, "ln -s circle.txt circle.txt; echo 'main;d 1' > d.txt");
+        let session = printed.says("cannot read circle.txt").session();
+        assert_has(&session, json!({"state": "partial", "end_reason": "unreadable_file", "counts": {"samples": 1}}));
+    });
+}
+
+#[test]
+fn what_a_file_held_before_the_run_is_left_out_if_the_command_appends_and_else_reported() {
+    with_user(|_, user| {
+        let collect = |flags: &[&str], script| {
+            user.run(0, &[&["run", "--json", "--collect", "log"], flags, &["sh", "-c", script]].concat()).session()
+        };
+        let outcome = |samples, code| json!({"counts": {"samples": samples}, "diagnostics": [{"code": code}]});
+        user.write("log", "main;a 1\nmain;b 1\n");
+        assert_has(&collect(&[], "echo 'main;c 1' >> ./log"), outcome(1, "appended_file"));
+        // With no room in the spool the file is sent from where it is.
+        assert_has(&collect(&["--spool-size", "1B"], "echo 'main;d 1' >> log"), outcome(1, "appended_file"));
+        assert_has(&collect(&[], "echo 'main;e 1' | tee -a log"), outcome(5, "earlier_contents"));
+        let anew = collect(&[], "seq 9 | sed 's/.*/main;f& 1/' > log");
+        assert_has(&anew, json!({"counts": {"samples": 9}, "diagnostics": []}));
+    });
+}
+
+#[test]
+fn real_strace_that_appends_gives_each_run_its_own_calls_and_one_with_no_file_is_told_so() {
+    tool(&["apt", "strace"]);
+    with_user(|server, user| {
+        for _ in 0..2 {
+            let session = user.run(0, &["run", "--json", "strace", "-ttt", "-TAolog", "true"]).session();
+            assert_eq!(server.items(&format!("{}/stats?name=execve", Api::path_of(&session)))[0]["count"], 1);
+        }
+        user.run(3, &["run", "strace", "true"]).says("strace writes a file only when it is given one");
     });
 }
 

@@ -73,7 +73,7 @@ pub fn find(output: &[u8]) -> impl Iterator<Item = usize> + use<> {
 }
 
 /// `files` says which files the run did not write.
-pub fn of_empty_run(ended: &Ended, files: &str) -> Option<Diagnostic> {
+pub fn of_empty_run(ended: &Ended, files: &str, remedy: &str) -> Option<Diagnostic> {
     let ending = match (ended.status.code(), ended.status.signal()) {
         _ if ended.trouble.is_some() => return None,
         (Some(127), _) => {
@@ -84,8 +84,7 @@ pub fn of_empty_run(ended: &Ended, files: &str) -> Option<Diagnostic> {
         (None, signal) => format!("was killed by signal {}", signal.unwrap_or_default()),
     };
     let message = format!(
-        "nothing was captured: no Tracy client was reached and the run wrote {files}; the program {ending}; \
-        build it with TRACY_ENABLE, or name its profiler's output with --collect"
+        "nothing was captured: no Tracy client was reached and the run wrote {files}; the program {ending}; {remedy}"
     );
     Some(Diagnostic::error("nothing_captured", message))
 }

@@ -4,9 +4,11 @@ mod causes;
 mod collect;
 mod context;
 mod output;
+mod outputs;
 mod processes;
 mod program;
 mod tracy;
+mod words;
 
 use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt;
@@ -19,7 +21,7 @@ use clap::{Args, ValueHint};
 use jiff::Timestamp;
 use serde_json::json;
 
-use self::collect::Collector;
+use self::collect::{Collected, Collector};
 use self::program::{Ended, Program};
 use self::tracy::Listener;
 use super::remote::Remote;
@@ -83,7 +85,7 @@ impl Run {
             Err(error) => Ended::never_started(&words[0], &error),
         };
         let (mut captures, mut notes) = listener.finish();
-        let files = collector.written();
+        let Collected { files, diagnostics, absence } = collector.collect();
 
         notes.extend(ended.trouble.clone());
         if captures.is_empty() || !files.is_empty() {
@@ -91,15 +93,19 @@ impl Run {
             let id = outbox.create(NewSession { name: session.name.or(name), ..session }, None, started_at);
             let mut finish = Finish { diagnostics: ended.output.causes(), ..Finish::default() };
             finish.metadata.insert("host".to_owned(), context::host().into());
+            finish.diagnostics.extend(diagnostics);
             let expected = if files.is_empty() { Status::Empty } else { Status::Spooled };
             if files.is_empty() {
-                finish.diagnostics.extend(causes::of_empty_run(&ended, &collector.describe()));
+                finish.diagnostics.extend(causes::of_empty_run(&ended, &absence, collector.remedy()));
             } else {
                 outbox.files(id, Upload::new(files, None));
             }
             captures.push(Capture { id, finish, expected });
-        } else if !self.collect.is_empty() {
-            notes.push(Diagnostic::warning("nothing_collected", format!("the run wrote {}", collector.describe())));
+        } else {
+            notes.extend(diagnostics);
+            if !self.collect.is_empty() {
+                notes.push(Diagnostic::warning("nothing_collected", format!("the run wrote {absence}")));
+            }
         }
 
         let facts = Metadata::from_iter(
@@ -110,7 +116,7 @@ impl Run {
             (finish.exit_status, finish.exit_signal) = (ended.status.code(), ended.status.signal());
             finish.metadata.extend(facts.clone());
             finish.diagnostics.extend(notes.iter().cloned());
-            if capture.expected == Status::Spooled && notes.iter().any(|note| note.data_lost) {
+            if capture.expected == Status::Spooled && finish.diagnostics.iter().any(|note| note.data_lost) {
                 capture.expected = Status::Partial;
             }
             outbox.finish(capture.id, finish.clone());

@@ -169,12 +169,13 @@ impl Shared {
         if matches!(ending, Ending::Invalid(_) | Ending::Refused(_)) { TROUBLE_PAUSE } else { DIAL_PAUSE }
     }
 
-    /// It is told at once, because the program will wait at its exit until it gets the port.
+    /// Tracy tries its port only once, so it is told now, while the user can still stop a long run.
     fn note_portless(&self, pid: u32) {
         let mut seen = self.seen();
         if !seen.portless.contains_key(&pid) && !seen.captured.contains(&pid.into()) {
             let name = processes::name(pid);
-            let notice = format!("{} (process {pid}) is waiting for its Tracy port", print::plain(&name));
+            let notice =
+                format!("{} (process {pid}) has not opened its Tracy port, which may be taken", print::plain(&name));
             seen.portless.insert(pid, name);
             spawn(move || print::note(notice));
         }
