@@ -11,7 +11,7 @@ use reqwest::Method;
 use serde_json::Value;
 
 use super::print::{self, Table, UNKNOWN};
-use super::read::{Rows, Target, items, print_page, text};
+use super::read::{Rows, Target, items, print_page, resolve_for_events, text};
 use super::remote::Remote;
 use crate::client::Client;
 
@@ -21,7 +21,7 @@ fn is_selector(side: &str) -> bool {
 
 /// A selector as it is, or a session's whole id.
 fn resolve_side(client: &Client, side: &str) -> anyhow::Result<Option<String>> {
-    Ok(Some(if is_selector(side) { side.to_owned() } else { client.resolve(side)? }))
+    Ok(Some(if is_selector(side) { side.to_owned() } else { resolve_for_events(client, side)? }))
 }
 
 fn quantity(value: &Value, unit: &str) -> String {
@@ -119,7 +119,7 @@ impl Flamegraph {
             ("flamegraph".to_owned(), query.into())
         } else {
             ensure!(from.or(to).is_none(), "--from and --to choose sessions; within one, use --from-ns and --to-ns");
-            (format!("sessions/{}/flamegraph", client.resolve(&self.sessions)?), Vec::new())
+            (format!("sessions/{}/flamegraph", resolve_for_events(&client, &self.sessions)?), Vec::new())
         };
         query.extend([
             ("format", Some(if self.remote.json { "json" } else { "svg" }.to_owned())),
@@ -165,7 +165,7 @@ pub struct Calls {
 
 impl Calls {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        let (client, id) = self.target.open()?;
+        let (client, id) = self.target.open_for_events()?;
         let filters = [("name", &Some(self.function)), ("metric", &self.metric)];
         let page = self.rows.fetch(&client, &format!("sessions/{id}/calls"), &filters)?;
         let mut table = Table::new(&["RELATION", ">VALUE", "FUNCTION"]);

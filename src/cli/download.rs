@@ -38,7 +38,7 @@ pub struct Download {
 impl Download {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         const BROKE_OFF: &str = "the download broke off; try again";
-        let (client, id) = self.target.open()?;
+        let (client, id) = self.target.open_for_events()?;
         let request = client.request(Method::GET, &format!("sessions/{id}/download"));
         let mut response = client.send(request.query(&[("format", &self.format), ("metric", &self.metric)]))?;
         let path = self.output.clone().unwrap_or_else(|| offered_name(&response).unwrap_or(id).into());

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::print::{self, Table, UNKNOWN};
 use super::remote::Remote;
 use super::sending::contents;
-use crate::client::{Client, Session};
+use crate::client::{Client, Session, State};
 
 /// Short enough to type, and long enough to be unique among thousands.
 pub const SHORT_ID: usize = 8;
@@ -31,6 +31,21 @@ impl Target {
         let id = client.resolve(&self.session)?;
         Ok((client, id))
     }
+
+    pub fn open_for_events(&self) -> anyhow::Result<(Client, String)> {
+        let client = self.remote.connect()?;
+        let id = resolve_for_events(&client, &self.session)?;
+        Ok((client, id))
+    }
+}
+
+/// A session's whole id. It warns of a loss, which the events themselves would not show.
+pub fn resolve_for_events(client: &Client, prefix: &str) -> anyhow::Result<String> {
+    let Session { id, state, name, .. } = client.session(prefix)?;
+    if matches!(state, State::Partial | State::Empty) {
+        print::note(format!("{} is {state}; `tracedock show {id}` says what is missing", print::plain(&name)));
+    }
+    Ok(id)
 }
 
 #[derive(Args)]
@@ -195,14 +210,19 @@ impl Show {
                 diagnostic.severity, diagnostic.code, diagnostic.message
             )))?;
         }
-        for (key, heading) in [("output_head", "\nOutput"), ("output_tail", "[...]")] {
-            if let Some(output) = metadata[key].as_str().filter(|_| self.output) {
-                print::line(heading)?;
-                output.lines().try_for_each(|line| print::line(print::plain(&line.replace('\t', "    "))))?;
-            }
+        if let Some(output) = recorded_output(metadata).filter(|_| self.output) {
+            print::line("\nOutput")?;
+            output.lines().try_for_each(|line| print::line(print::plain(&line.replace('\t', "    "))))?;
         }
         Ok(ExitCode::SUCCESS)
     }
+}
+
+fn recorded_output(metadata: &Value) -> Option<String> {
+    let (head, tail) = (metadata["output_head"].as_str(), metadata["output_tail"].as_str());
+    let is_whole = metadata["output_bytes"].as_u64().is_some_and(|bytes| bytes <= super::run::KEPT_OUTPUT_BYTES);
+    let ends: Vec<_> = head.into_iter().chain(tail).collect();
+    (!ends.is_empty()).then(|| ends.join(if is_whole { "" } else { "\n[...]\n" }))
 }
 
 #[derive(Args)]
@@ -228,7 +248,7 @@ pub struct Stats {
 
 impl Stats {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        let (client, id) = self.target.open()?;
+        let (client, id) = self.target.open_for_events()?;
         let filters = [("name", &self.span), ("track", &self.track), ("sort", &self.sort)];
         let page = self.rows.fetch(&client, &format!("sessions/{id}/stats"), &filters)?;
         let mut table =
@@ -267,7 +287,7 @@ pub struct Top {
 
 impl Top {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        let (client, id) = self.target.open()?;
+        let (client, id) = self.target.open_for_events()?;
         let page = self.rows.fetch(
             &client,
             &format!("sessions/{id}/top"),

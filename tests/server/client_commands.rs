@@ -48,7 +48,10 @@ fn the_status_of_push_tells_what_became_of_the_file() {
         user.write("cut.json", &trace[..trace.len() / 2]);
         user.write("short.json", "{}\n");
         user.write("junk", "%%\n");
-        user.run(4, &["push", "cut.json"]).says("is partial");
+        let page = user.run(4, &["push", "cut.json"]).says("is partial").stdout.trim().to_owned();
+        for command in [&["stats"][..], &["top"], &["flamegraph"], &["compare", &page], &["download", "-o", "-"]] {
+            user.run(0, &[command, &[&page]].concat()).says("cut.json is partial; `tracedock show ");
+        }
         user.run(3, &["push", "short.json"]).says("is empty");
         user.run(1, &["push", "junk"]).says("none of the formats");
         user.run(1, &["push", "--follow", "--idle", "1ms", "junk"]).says("none of the formats");

@@ -122,6 +122,19 @@ fn input_output_and_status_pass_through_and_both_ends_of_the_output_are_kept() {
 }
 
 #[test]
+fn recorded_output_is_shown_with_a_gap_only_where_some_is_left_out() {
+    with_user(|_, user| {
+        let shown = |lines| {
+            let printed = user.run(3, &["run", "--json", "seq", lines]);
+            let shown = user.run(0, &["show", "--output", printed.session()["id"].as_str().unwrap()]).stdout;
+            shown.split_once("\nOutput\n").unwrap().1.to_owned()
+        };
+        assert!(shown("10000") == (1..=10_000).map(|n| format!("{n}\n")).collect::<String>());
+        assert_eq!(shown("20000").matches("\n[...]\n").count(), 1);
+    });
+}
+
+#[test]
 fn a_signal_reaches_the_program() {
     with_user(|_, user| {
         let mut run = user.start(&["run", "--json", "sh", "-c", "echo ready; exec sleep 600"]);

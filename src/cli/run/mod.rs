@@ -22,6 +22,7 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use self::collect::{Collected, Collector};
+pub use self::output::KEPT_OUTPUT_BYTES;
 use self::program::{Ended, Program};
 use self::tracy::Listener;
 use super::remote::Remote;

@@ -6,6 +6,7 @@ use super::causes::{self, KNOWN};
 use crate::model::{Diagnostic, Metadata};
 
 const END_BYTES: usize = 32 << 10;
+pub const KEPT_OUTPUT_BYTES: u64 = 2 * END_BYTES as u64;
 /// A known message may be split between two reads. This is more than the longest.
 const OVERLAP_BYTES: usize = 512;
 
