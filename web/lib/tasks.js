@@ -2,6 +2,20 @@
 
 import { fill, h } from "./dom.js";
 
+/** Not every press has an end that the page hears of: one may open a menu. */
+const LONGEST_CLICK_MS = 2000;
+
+/** Resolves once the click that is under way has been delivered. Replacing its target sooner would swallow it. */
+let click = Promise.resolve();
+addEventListener("pointerdown", () => {
+  click = new Promise((resolve) => {
+    const signal = AbortSignal.timeout(LONGEST_CLICK_MS);
+    signal.addEventListener("abort", () => resolve());
+    for (const type of ["click", "change", "pointercancel"])
+      addEventListener(type, () => setTimeout(resolve), { signal });
+  });
+});
+
 /** @param {unknown} error */
 export const isAbort = (error) => error instanceof DOMException && error.name === "AbortError";
 
@@ -42,7 +56,11 @@ export function coalesce(work, onError) {
 export function loader(className, render) {
   const element = h("div", { class: className });
   const run = coalesce(
-    async () => fill(element, await render()),
+    async () => {
+      const content = await render();
+      if (element.matches(":active")) await click;
+      fill(element, content);
+    },
     (error) => fill(element, failure(error, reload)),
   );
   let waiting = 0;

@@ -9,6 +9,7 @@ import { amount, cutNote, table } from "../lib/table.js";
 import { loader } from "../lib/tasks.js";
 import { go, here, href, param } from "../lib/url.js";
 import * as ui from "../lib/widgets.js";
+import { standing } from "../session/overview.js";
 
 const [RED, BLUE] = [25, 250];
 /** A change smaller than this is not coloured, since two runs of one program differ by as much. */
@@ -102,24 +103,45 @@ function flameView(signal) {
   return [ui.toolbar(ui.searchBox("Search functions", graph.refresh), ui.spacer(), legend), element];
 }
 
+/**
+ * The session that a side names, unless it is a selector or names none.
+ * @param {string} side @param {AbortSignal} signal @returns {Promise<Session | undefined>}
+ */
+async function sessionOf(side, signal) {
+  if (!/^[0-9a-f-]{36}$/i.test(side)) return undefined;
+  /** @type {Page<Session>} */
+  const { items } = await get("sessions", { id_prefix: side }, signal);
+  return items.at(0);
+}
+
+/** Events that a side lacks would pass for a change. @param {string} label @param {Session | undefined} session */
+function caution(label, session) {
+  if (!session || session.state === "complete") return null;
+  const why = session.state === "live" ? "The capture is still running." : standing(session).text;
+  return h("div", { class: "notice warning" }, h("span", {}, `${label} is ${session.state}. ${why}`));
+}
+
 /** @param {AbortSignal} signal */
 export async function comparePage(signal) {
-  /** @type {Page<Session>} */
-  const { items: recent } = await get("sessions", { limit: 100 }, signal);
   const { base, head } = sides();
+  /** @type {[Page<Session>, Session | undefined, Session | undefined]} */
+  const [{ items: recent }, baseSession, headSession] = await Promise.all([
+    get("sessions", { limit: 100 }, signal),
+    sessionOf(base, signal),
+    sessionOf(head, signal),
+  ]);
   const choices = recent.map(({ id, name, created_at }) =>
     h("option", { value: id }, `${name}, ${format.ago(created_at)}`),
   );
-  /** @param {string} label @param {string} name */
-  const side = (label, name) => {
-    const known = recent.find(({ id }) => id === param(name));
+  /** @param {string} label @param {string} name @param {Session | undefined} known */
+  const side = (label, name, known) => {
     const properties = { list: "recent", required: true, class: "wide", placeholder: 'A session, or {branch="main"}' };
     const session = known && ui.link(href(`sessions/${known.id}`), known.name);
     return h("div", { class: "row group" }, ui.field(label, name, properties), session);
   };
   const form = ui.urlForm(
-    side("Base", "base"),
-    side("Head", "head"),
+    side("Base", "base", baseSession),
+    side("Head", "head", headSession),
     ui.field("Metric", "metric", { placeholder: "default", size: 10 }),
     h("datalist", { id: "recent" }, choices),
     h("button", { class: "primary" }, "Compare"),
@@ -128,12 +150,15 @@ export async function comparePage(signal) {
   if (!base || !head) {
     return [
       form,
-      ui.nothing("Choose two sessions, or tick two in the list. A selector stands for its newest 20 sessions."),
+      ui.nothing(
+        "Choose two sessions, or tick two in the list. A selector stands for its newest 20 complete sessions.",
+      ),
     ];
   }
   const view = param("view") === "flame" ? "flame" : "table";
   const entries = Object.entries({ table: "Table", flame: "Flame graph" }).map(([name, title]) => {
     return { name, title, url: () => here({ view: name }) };
   });
-  return [form, ui.tabs("Views", entries, view), view === "flame" ? flameView(signal) : tableView(signal)];
+  const cautions = [caution("Base", baseSession), caution("Head", headSession)];
+  return [form, cautions, ui.tabs("Views", entries, view), view === "flame" ? flameView(signal) : tableView(signal)];
 }

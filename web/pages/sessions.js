@@ -12,6 +12,8 @@ import { uploader } from "./uploads.js";
 const PAGE_SIZE = 100;
 const REFRESH_MS = 2000;
 const STATES = ["live", "complete", "partial", "empty"];
+/** A whole commit id would push the other labels out of sight. */
+const HASH = /^[0-9a-f]{40,}$/;
 const CONTENTS = ["span", "sample", "step", "message", "counter_point", "open_span"];
 
 /** Each leads to the sessions that have the same label. @param {Session} session */
@@ -19,7 +21,9 @@ export function labelChips({ labels, name }) {
   const telling = Object.entries(labels).filter(([key, value]) => key !== "service_name" || value !== name);
   return telling.map(([key, value]) => {
     const url = href("", { q: selectorOf(key, value) });
-    return h("a", { class: "label", href: access.scopes.includes("read") && url }, muted(`${key}=`), value);
+    const shown = HASH.test(value) ? value.slice(0, 8) : value;
+    const properties = { class: "label", href: access.scopes.includes("read") && url, title: `${key}=${value}` };
+    return h("a", properties, muted(`${key}=`), shown);
   });
 }
 
@@ -32,14 +36,23 @@ export function contents({ counts }) {
 function firstSteps() {
   const token = access.token_required ? ' -H "Authorization: Bearer $TRACEDOCK_TOKEN"' : "";
   const server = ROOT.href.replace(/\/$/, "");
+  const canDrop = access.scopes.includes("ingest");
   return h(
     "div",
     { class: "card" },
     h("h1", {}, "No sessions yet"),
-    h("p", {}, "Drop a trace or a profile on this page, or send one:"),
+    access.token_required && [
+      h("p", {}, "Sending needs a token with the scope ingest:"),
+      h("pre", {}, "export TRACEDOCK_TOKEN=…"),
+    ],
+    h("p", {}, canDrop ? "Drop a trace or a profile on this page, or send one:" : "Send a trace or a profile:"),
     h("pre", {}, `curl${token} -T trace.json ${server}/api/v1/uploads/`),
     h("p", {}, "Or capture a program that is built with Tracy, or that writes a profile:"),
-    h("pre", {}, `export TRACEDOCK_URL=${server}\ntracedock run -- ./program`),
+    h(
+      "pre",
+      {},
+      `export TRACEDOCK_URL=${server}\ntracedock run -- ./tracy_program\ntracedock run --collect 'out/*' -- ./program`,
+    ),
   );
 }
 
@@ -99,7 +112,7 @@ export function sessionsPage(signal) {
     const filter = text.startsWith("{") ? { selector: text } : { search: text };
     /** @type {Page<Session>} */
     const page = await get("sessions", { ...filter, state, limit }, signal);
-    const key = JSON.stringify([page, text, state, new Date().getMinutes()]);
+    const key = JSON.stringify([page, text, state, page.items.map((row) => format.ago(row.created_at))]);
     if (key !== drawn.key) drawn = { key, content: draw(page, Boolean(text || state)) };
     return drawn.content;
   });
@@ -120,7 +133,7 @@ export function sessionsPage(signal) {
   const uploads = access.scopes.includes("ingest") ? uploader(signal) : null;
   return [
     toolbar(
-      searchBox('Search names and labels, or {branch="main"}', list.reload),
+      searchBox('Name, label or {branch="main"}', list.reload),
       picker("State", states, param("state"), (state) => {
         remember({ state });
         void list.reload();

@@ -7,7 +7,8 @@ import { go } from "../lib/url.js";
 
 export function signInPage() {
   document.title = "Sign in · Tracedock";
-  const input = h("input", { type: "password", required: true, autofocus: true, "aria-label": "Token" });
+  const naming = { placeholder: "Token", "aria-label": "Token" };
+  const input = h("input", { type: "password", required: true, autofocus: true, ...naming });
   const problem = h("p", { class: "bad", role: "alert" }, shareSecret() && "This link has expired or was withdrawn.");
 
   async function signIn() {
@@ -28,9 +29,10 @@ export function signInPage() {
     "form",
     { class: "card", onsubmit },
     h("h1", {}, "Sign in"),
-    h("p", {}, "This server needs a token. Whoever runs it can make one:"),
-    h("pre", {}, "tracedock token create --name NAME --scope read"),
+    h("p", {}, "This server needs a token. Your browser keeps it until you sign out."),
     h("div", { class: "row" }, input, h("button", { class: "primary" }, "Sign in")),
     problem,
+    h("p", { class: "muted" }, "Whoever runs the server can make one, given its database:"),
+    h("pre", {}, "tracedock token create --database URL --name NAME --scope read"),
   );
 }

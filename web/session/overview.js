@@ -7,13 +7,17 @@ import { liveLoader } from "../lib/tasks.js";
 import { badge, facts, muted, pairs, section, stack } from "../lib/widgets.js";
 
 const OUTPUT_LINES = 200;
+/** `tracedock run` keeps half of this from each end of the output. */
+const KEPT_OUTPUT_BYTES = 64 * 1024;
+/** What sets a terminal's colours, moves its cursor or makes a link (ECMA-48's CSI and OSC). */
+const TERMINAL_CODES = /(?!\s)\p{Cc}(?:\[[0-?]*[ -/]*[@-~]|\]\P{Cc}*(?!\s)\p{Cc}\\?)/gu;
 
 /** The state in a sentence or two, and whether it should be said above every view. @param {Session} session */
 export function standing({ state, end_reason, diagnostics, exit_status, exit_signal }) {
   const grave = diagnostics.filter(({ severity }) => severity !== "info");
   const cause = diagnostics.find(({ code }) => code === end_reason) ?? grave.at(0);
   const reason = cause?.message ?? (end_reason && end_reason !== "finished" ? format.words(end_reason) : null);
-  const why = reason ? `: ${reason}.` : ".";
+  const why = reason ? `: ${reason.replace(/^nothing was captured: /, "")}.` : ".";
   const sentence = {
     live: "The capture is running, and this page follows it.",
     complete: reason ? `The capture is complete, with a warning${why}` : "The capture is complete. Nothing was lost.",
@@ -22,7 +26,7 @@ export function standing({ state, end_reason, diagnostics, exit_status, exit_sig
   }[state];
   const exit = exit_signal ? `was killed by signal ${exit_signal}` : exit_status && `exited with status ${exit_status}`;
   const isTrouble = state === "partial" || state === "empty" || (state === "complete" && Boolean(reason || exit));
-  return { text: exit ? `${sentence} The program ${exit}.` : sentence, isTrouble };
+  return { text: exit && !reason?.includes(exit) ? `${sentence} The program ${exit}.` : sentence, isTrouble };
 }
 
 /**
@@ -30,8 +34,9 @@ export function standing({ state, end_reason, diagnostics, exit_status, exit_sig
  * @param {Context} context
  */
 async function outputOf({ session, get }) {
-  const { output_head, output_tail } = session.metadata ?? {};
-  if (output_head || output_tail) return [output_head, output_tail].filter(Boolean).join("\n[…]\n");
+  const { output_head, output_tail, output_bytes } = session.metadata ?? {};
+  const gap = Number(output_bytes) <= KEPT_OUTPUT_BYTES ? "" : "\n[…]\n";
+  if (output_head || output_tail) return [output_head, output_tail].filter(Boolean).join(gap);
   if (session.counts.messages === 0) return "";
   /** @type {Page<Message & {is_output: boolean}>} */
   const { items } = await get("messages", { order: "latest", limit: OUTPUT_LINES });
@@ -60,7 +65,7 @@ function diagnosticsTable(diagnostics) {
 export function overviewView(context) {
   return liveLoader(context, "scroll prose", async () => {
     const { session } = context;
-    const output = await outputOf(context);
+    const output = (await outputOf(context)).replace(TERMINAL_CODES, "");
     const { crash, command, ...rest } = session.metadata ?? {};
     const crashStack = /** @type {{stack?: unknown} | undefined} */ (crash)?.stack;
     const others = Object.entries(rest).filter(([key]) => !key.startsWith("output_"));

@@ -152,7 +152,7 @@ export async function stepsView(context) {
       variables,
       h("h2", {}, step.function),
       ui.muted(format.place(step)),
-      ui.section("Variables", h("div", { class: "code" }, values)),
+      ui.section("Variables", values.hasChildNodes() ? h("div", { class: "code" }, values) : ui.muted("None")),
     );
     slider.value = String(step.index);
     position.textContent = `Step ${format.number(step.index + 1)} of ${format.number(Number(slider.max) + 1)}`;

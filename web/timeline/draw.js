@@ -39,7 +39,8 @@ export function drawTimeline(paint, scene) {
   pen.fillRect(scene.gutter - 1, 0, 1, height);
   for (const { x } of ticks) pen.fillRect(x, 0, 1, RULER);
   pen.fillStyle = paint.muted;
-  for (const { x, text } of ticks) pen.fillText(text, x + 5, RULER / 2);
+  for (const { x, text } of ticks)
+    if (x + 5 + pen.measureText(text).width <= width) pen.fillText(text, x + 5, RULER / 2);
   const shown = scene.brush ?? scene.view;
   const verb = scene.brush ? "selected" : "in view";
   pen.fillText(`${format.duration(Math.abs(shown.to_ns - shown.from_ns))} ${verb}`, 10, RULER / 2);
@@ -111,6 +112,8 @@ function drawBars(paint, scene, lane, { names, rows }, from, to) {
   const [colors, bold] = [false, true].map((isBold) => names.map((name) => colorOf(name, isBold)));
   const matches = names.map(searchTest());
   const choice = scene.choice?.track === lane.id ? scene.choice : null;
+  /** @type {{bar: Bar, x: number, y: number, width: number}[]} */
+  const placed = [];
   rows.slice(0, scene.lanes.rowsOf(lane)).forEach((bars, row) => {
     const y = scene.y(rowTop(lane, row));
     if (y < 0 || y > paint.height) return;
@@ -118,30 +121,35 @@ function drawBars(paint, scene, lane, { names, rows }, from, to) {
       const [start, end] = [scene.x(bar.start_ns), scene.x(scene.endOf(bar))];
       if (end < from || start > to) continue;
       const x = Math.max(start, from);
-      const width = Math.max(1, Math.min(end, to) - x - (end - start > 4 ? 0.5 : 0));
+      placed.push({ bar, x, y, width: Math.max(1, Math.min(end, to) - x - (end - start > 4 ? 0.5 : 0)) });
+    }
+  });
+  // Setting a colour costs more than filling a bar does.
+  for (const [color, alike] of Map.groupBy(placed, ({ bar, width }) => (width < 3 ? bold : colors)[bar.name])) {
+    pen.fillStyle = color;
+    for (const { bar, x, y, width } of alike) {
       const density = bar.count > 1 && width >= 3 ? Math.min(1, 0.5 + bar.busy_ns / (bar.duration_ns || 1) / 2) : 1;
       pen.globalAlpha = matches[bar.name] ? density : 0.18;
-      pen.fillStyle = (width < 3 ? bold : colors)[bar.name];
       // Merged spans are lower than single ones, so that a run of them is not taken for one long span.
       if (bar.count > 1) pen.fillRect(x, y + 3, width, ROW - 7);
       else pen.fillRect(x, y, width, ROW - 1);
-      if (bar.count > 1) continue;
-      pen.globalAlpha = matches[bar.name] ? 1 : 0.4;
-      if (width > 24) {
-        pen.fillStyle = paint.text;
-        label(pen, bar.open ? `${names[bar.name]} (open)` : names[bar.name], x + 4, y + ROW / 2, width - 8);
-      }
-      const isChosen =
-        choice?.start_ns === bar.start_ns &&
-        choice.duration_ns === bar.duration_ns &&
-        (choice.name ?? names[bar.name]) === names[bar.name];
-      if (!isChosen && !bar.open) continue;
-      pen.setLineDash(isChosen ? [] : [3, 3]);
-      pen.lineWidth = isChosen ? 2 : 1;
-      pen.strokeStyle = isChosen ? paint.text : paint.bad;
-      pen.strokeRect(x + 0.5, y + 0.5, Math.max(1, width - 1), ROW - 2);
     }
-  });
+  }
+  pen.fillStyle = paint.text;
+  for (const { bar, x, y, width } of placed) {
+    if (bar.count > 1) continue;
+    pen.globalAlpha = matches[bar.name] ? 1 : 0.4;
+    if (width > 24) label(pen, bar.open ? `${names[bar.name]} (open)` : names[bar.name], x + 4, y + ROW / 2, width - 8);
+    const isChosen =
+      choice?.start_ns === bar.start_ns &&
+      choice.duration_ns === bar.duration_ns &&
+      (choice.name ?? names[bar.name]) === names[bar.name];
+    if (!isChosen && !bar.open) continue;
+    pen.setLineDash(isChosen ? [] : [3, 3]);
+    pen.lineWidth = isChosen ? 2 : 1;
+    pen.strokeStyle = isChosen ? paint.text : paint.bad;
+    pen.strokeRect(x + 0.5, y + 0.5, Math.max(1, width - 1), ROW - 2);
+  }
   pen.setLineDash([]);
   pen.globalAlpha = pen.lineWidth = 1;
 }

@@ -111,8 +111,11 @@ export async function openTab(page, name) {
 /** @param {Page} page */
 export const tabsOf = (page) => page.getByLabel("Views").getByRole("link").allTextContents();
 
-/** @param {Page} page @param {string} name */
-export const param = (page, name) => new URL(page.url()).searchParams.get(name);
+/**
+ * Asks the page itself, since `page.url()` may learn of a change only after the input that made it has returned.
+ * @param {Page} page @param {string} name
+ */
+export const param = (page, name) => page.evaluate((name) => new URLSearchParams(location.search).get(name), name);
 
 /**
  * The place of a row of the timeline's first lane, a share of the way across.

@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { readFile } from "node:fs/promises";
-import { SERVER, onTimeline, openTab, path, record, scenario, sees, send, settled, tabsOf } from "./browser.mjs";
+import { SERVER, onTimeline, openTab, param, path, record, scenario, sees, send, settled, tabsOf } from "./browser.mjs";
 
 /** @param {string} name @param {number} start_ns @param {number} duration_ns */
 const span = (name, start_ns, duration_ns) => ({ name, track: "main", start_ns, duration_ns });
@@ -63,6 +63,41 @@ scenario("an empty or partial session says what happened, with the program's out
   await sees(page, ".notice", "Part of this capture is missing");
   await page.getByText("Details and output").click();
   await sees(page, ".prose", "batches_missing", "cannot open the device", "./bench --fast");
+});
+
+scenario("an empty run says each thing once, and its output is whole and free of terminal codes", async (page) => {
+  const message = "nothing was captured: no Tracy client was reached; the program exited with status 2";
+  const output_head = "\x1b[1;31mfail\x1b[0m\n[ok] \x1b]8;;file:///a\x1b\\li";
+  const metadata = { output_head, output_tail: "ne", output_bytes: 40_000 };
+  const ending = { exit_status: 2, diagnostics: [{ severity: "error", code: "nothing_captured", message }] };
+  await page.goto(await record({ name: "quiet" }, { metadata }, ending));
+  assert.equal(await page.locator(".lead").textContent(), `N${message.slice(1)}.`);
+  assert.equal(await page.locator("pre").textContent(), "fail\n[ok] line");
+});
+
+scenario("a comparison warns of a side that is not complete", async (page) => {
+  const batch = { spans: [span("a", 0, 5)] };
+  const [base, head] = [await record({ name: "whole" }, batch), await record({ name: "cut" }, batch, { batches: 2 })];
+  await page.goto(`compare?base=${base.split("/")[1]}&head=${head.split("/")[1]}`);
+  await sees(page, ".notice", "Head is partial. Part of this capture is missing");
+  assert.equal(await page.locator(".notice").count(), 1);
+});
+
+scenario("a click on the list lands although the list changes under it", async (page) => {
+  const commit = "0123456789".repeat(4);
+  await record({ name: "pressed", labels: { commit } }, {});
+  // The page would give up on a press that a slow machine draws out.
+  await page.addInitScript(() => (AbortSignal.timeout = () => new AbortController().signal));
+  await page.goto("./?q=pressed");
+  await page.getByRole("link", { name: "commit=01234567", exact: true }).hover();
+  await page.mouse.down();
+  await Promise.all([
+    page.waitForResponse(async (response) => (await response.text()).includes("pressed too")),
+    record({ name: "pressed too" }, {}),
+  ]);
+  await page.evaluate(() => new Promise(requestAnimationFrame));
+  await page.mouse.up();
+  assert.equal(await param(page, "q"), `{commit="${commit}"}`);
 });
 
 scenario("sessions are found by name and label, compared, and followed in a trend", async (page) => {

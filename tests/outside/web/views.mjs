@@ -63,7 +63,7 @@ scenario("the timeline hovers, selects, zooms and pans, and keeps its range in t
   await sees(page, ".details", "parse", "200 µs", "size7", "handover", "b at 700 µs");
 
   await page.keyboard.press("f");
-  assert.deepEqual([param(page, "from_ns"), param(page, "to_ns")], ["300000", "700000"]);
+  assert.deepEqual([await param(page, "from_ns"), await param(page, "to_ns")], ["300000", "700000"]);
   await page.keyboard.press("d");
   await page.waitForURL(({ searchParams }) => Number(searchParams.get("from_ns")) > 300_000);
   await page.keyboard.press("w");
@@ -72,13 +72,13 @@ scenario("the timeline hovers, selects, zooms and pans, and keeps its range in t
   await sees(page, ".details", "parse");
   await page.goBack();
   await settled(page);
-  assert.equal(param(page, "from_ns"), null);
+  assert.equal(await param(page, "from_ns"), null);
 
   await canvas.dragTo(canvas, {
     sourcePosition: onTimeline(0.5, -1.5).position,
     targetPosition: onTimeline(0.75, -1.5).position,
   });
-  assert.deepEqual([param(page, "from_ns"), param(page, "to_ns")], ["500000", "750001"]);
+  assert.deepEqual([await param(page, "from_ns"), await param(page, "to_ns")], ["500000", "750001"]);
   await openTab(page, "Statistics");
   assert.deepEqual(await page.locator("td.name").allTextContents(), ["store"]);
 });
@@ -89,7 +89,7 @@ scenario("a flame graph zooms, searches and changes its metric", async (page) =>
   assert.deepEqual(await tabsOf(page), ["Flame graph", "Functions", "Source", "Overview"]);
   await page.getByRole("img", { name: "Flame graph" }).click({ position: { x: 600, y: 28 } });
   await sees(page, ".status", "runtime.main");
-  assert.ok(param(page, "zoom"));
+  assert.ok(await param(page, "zoom"));
   await page.keyboard.press("ArrowDown");
   await sees(page, ".status", "main.main");
   await page.keyboard.press("/");
@@ -112,7 +112,7 @@ scenario("source lines show their cost", async (page) => {
   await page.locator(".listing [aria-current] .meter").first().waitFor();
   await sees(page, ".listing .code", "def ");
   await page.locator(".side tbody tr").nth(1).click();
-  await page.locator(`.listing [aria-current][data-line="${param(page, "line")}"]`).waitFor();
+  await page.locator(`.listing [aria-current][data-line="${await param(page, "line")}"]`).waitFor();
 });
 
 scenario("steps go forwards and backwards with their variables", async (page) => {
