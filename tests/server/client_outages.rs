@@ -134,6 +134,26 @@ fn flush_leaves_a_running_command_alone_and_ends_the_session_of_a_killed_one() {
 }
 
 #[test]
+fn only_a_second_signal_after_the_program_has_ended_stops_the_sending() {
+    let (database, port) = (Database::sqlite(), Port::reserve());
+    let [impatient, patient] = [user_of(&port), user_of(&port)];
+    let interrupt = |user: &User| {
+        let run = user.start(&["run", "--collect", "out", "sh", "-c", "echo 'main;a 1' > out"]);
+        wait_for("the spooled file", || (user.spooled().len() > 3).then_some(()));
+        run.signal(Signal::INT);
+        wait_for("the notice", || run.printed().stderr.contains("interrupt again").then_some(()));
+        run
+    };
+    let mut run = interrupt(&impatient);
+    run.signal(Signal::INT);
+    run.expect(5).says("sending was interrupted");
+
+    let mut run = interrupt(&patient);
+    let _server = serve(&database, &port);
+    run.expect(0).says("is complete: 1 sample");
+}
+
+#[test]
 fn a_server_that_never_answers_does_not_hold_the_run() {
     let user = User::new(&mock(|mut connection| drop(io::copy(&mut connection, &mut io::sink()))));
     user.run(5, &["run", "--wait", "0s", &flood(), "1000", "1"]).says("timed out");

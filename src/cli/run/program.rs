@@ -6,7 +6,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
@@ -29,7 +29,7 @@ pub struct Program {
     child: Child,
     /// `None` once the number could be another process's.
     signal_target: Arc<Mutex<Option<Pid>>>,
-    is_interrupted: Arc<AtomicBool>,
+    late_signals: Arc<AtomicU32>,
     exited: CancellationToken,
     pumps: Vec<JoinHandle<Option<Child>>>,
     output: Arc<Mutex<Output>>,
@@ -39,7 +39,8 @@ pub struct Ended {
     pub status: ExitStatus,
     pub output: Output,
     pub trouble: Option<Diagnostic>,
-    is_interrupted: Arc<AtomicBool>,
+    /// How often we were asked to stop after the program had ended.
+    late_signals: Arc<AtomicU32>,
 }
 
 impl Program {
@@ -51,14 +52,19 @@ impl Program {
 
         // Catching a signal before the start would undo, for the program, that `nohup` or a shell had it ignored.
         let signal_target = Arc::new(Mutex::new(Some(Pid::from_child(&child))));
-        let is_interrupted = Arc::new(AtomicBool::new(false));
-        let (target, interrupted) = (signal_target.clone(), is_interrupted.clone());
+        let late_signals = Arc::<AtomicU32>::default();
+        let (target, late) = (signal_target.clone(), late_signals.clone());
         let caught = signals::catch(runtime, FORWARDED, move |signal| {
             match *target.lock().unwrap_or_else(PoisonError::into_inner) {
                 Some(_) if is_from_keyboard(signal) => {}
                 // A program that has become another user's cannot be signalled.
                 Some(pid) => drop(kill_process(pid, signal)),
-                None => drop(interrupted.fetch_or(signal == Signal::INT || signal == Signal::TERM, SeqCst)),
+                None if signal != Signal::INT && signal != Signal::TERM => {}
+                None => {
+                    if late.fetch_add(1, SeqCst) == 0 {
+                        print::note("sending the capture; interrupt again to leave it in the spool");
+                    }
+                }
             }
         });
         if let Err(error) = caught {
@@ -72,7 +78,7 @@ impl Program {
             // An error closes the pipe, and the program finds its output closed as it would have without us.
             std::thread::spawn(move || pump.run(source, &runtime, &exited).ok().flatten())
         });
-        Ok(Self { pumps: pumps.collect(), child, signal_target, is_interrupted, exited, output })
+        Ok(Self { pumps: pumps.collect(), child, signal_target, late_signals, exited, output })
     }
 
     pub fn pid(&self) -> u32 {
@@ -92,7 +98,7 @@ impl Program {
             std::thread::sleep(Duration::from_millis(5));
         }
         let output = std::mem::take(&mut *self.output.lock().unwrap_or_else(PoisonError::into_inner));
-        Ok(Ended { status, output, trouble: None, is_interrupted: self.is_interrupted })
+        Ok(Ended { status, output, trouble: None, late_signals: self.late_signals })
     }
 }
 
@@ -105,7 +111,7 @@ impl Ended {
             status: ExitStatus::from_raw(code << 8),
             output: Output::default(),
             trouble,
-            is_interrupted: Arc::default(),
+            late_signals: Arc::default(),
         }
     }
 
@@ -118,9 +124,9 @@ impl Ended {
             .map(|code| code as u8)
     }
 
-    /// Whether we were asked to stop after the program had ended.
+    /// The first signal does not count. It may be the very Ctrl-C that ended the program, since that reaches us both.
     pub fn is_interrupted(&self) -> bool {
-        self.is_interrupted.load(SeqCst)
+        self.late_signals.load(SeqCst) > 1
     }
 }
 
