@@ -84,7 +84,9 @@ export class Lanes {
     const known = new Map(this.all.map((lane) => [`${lane.kind} ${lane.title}`, lane]));
     this.all = lanes.map((lane) => {
       const old = known.get(`${lane.kind} ${lane.title}`);
-      return old ? Object.assign(old, lane.kind === "counter" && { counter: lane.counter }) : lane;
+      // The rows that spans took while they were open are given back once the session has ended.
+      const shrunk = lane.kind === "spans" && session.state !== "live" && { rows: lane.rows };
+      return old ? Object.assign(old, lane.kind === "counter" && { counter: lane.counter }, shrunk) : lane;
     });
     this.#revision++;
     this.layOut();
@@ -169,7 +171,7 @@ export class Lanes {
       for (const lane of lanes) {
         lane.fine = { ...range, names, rows: items.find(({ id }) => id === lane.id)?.rows ?? [] };
         if (!lane.coarse || length(range) >= length(lane.coarse)) lane.coarse = lane.fine;
-        // A lane never shrinks, so that those below it stay still while the user pans.
+        // A lane does not shrink here, so that those below it stay still while the user pans.
         lane.rows = Math.max(lane.rows, lane.fine.rows.length);
       }
     });

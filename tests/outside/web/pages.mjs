@@ -52,6 +52,19 @@ scenario("the list and the timeline follow a live session", async (page) => {
   await sees(page, ".title", "complete", "2 spans");
 });
 
+scenario("a lane gives back the rows of open spans when the session ends", async (page) => {
+  const session = await send("POST", "sessions", { name: "shrinking" });
+  const open_spans = [1, 2, 3].map((start_ns) => ({ name: "busy", track: "main", start_ns }));
+  await send("PUT", `${session}/batches/0`, { spans: [span("done", 0, 1000)], open_spans });
+  await page.goto(session);
+  /** @param {number} rows */
+  const shows = (rows) => page.locator(`.surface > [style="height: ${34 + rows * 18}px;"]`).waitFor();
+  await shows(4);
+  await send("PUT", `${session}/batches/1`, { open_spans: [] });
+  await send("POST", `${session}/finish`, { batches: 2 });
+  await shows(1);
+});
+
 scenario("an empty or partial session says what happened, with the program's output", async (page) => {
   const metadata = { command: ["./bench", "--fast"], output_head: "cannot open the device" };
   await page.goto(await record({ name: "nothing" }, { metadata }, { exit_status: 2 }));
