@@ -14,8 +14,6 @@ use super::spans::Parents;
 use super::{BlockInfo, Stored};
 use crate::model::{SiteId, Span, TrackId};
 
-/// This many rows stay in the nearest cache from one pass over them to the next.
-const CACHED_ROWS: usize = 256;
 const NAMES: [&str; 6] = ["track", "start_ns", "duration_ns", "site", "depth", "self_correction_ns"];
 
 /// One span at each index.
@@ -36,37 +34,28 @@ pub(super) fn gather<'a, T, S: Borrow<Span>>(
     as_span: impl Fn(&'a T) -> S,
 ) -> Option<(Vec<Column>, BlockInfo)> {
     let rows = spans.len();
-    let [mut tracks, mut sites, mut depths] = [(); 3].map(|()| Vec::with_capacity(rows));
-    let [mut starts, mut durations, mut corrections] = [(); 3].map(|()| Vec::<i64>::with_capacity(rows));
+    let (mut tracks, mut sites, mut depths) = (vec![0; rows], vec![0; rows], vec![0; rows]);
+    let (mut starts, mut durations, mut corrections) = (vec![0; rows], vec![0; rows], vec![0i64; rows]);
     let (mut parents, mut previous) = (Parents::default(), (TrackId(0), i64::MIN));
     let (mut first_position, mut last_position, mut end_ns, mut max_duration_ns) = (i64::MAX, i64::MIN, i64::MIN, -1);
-    for chunk in spans.chunks(CACHED_ROWS) {
-        let (first_row, chunk) = (tracks.len(), || chunk.iter().map(&as_span));
-        // A span with a null ends the attempt below, so the zeros here are never stored.
-        tracks.extend(chunk().map(|span| span.borrow().track.0 as i32));
-        sites.extend(chunk().map(|span| span.borrow().site.0 as i32));
-        depths.extend(chunk().map(|span| i32::from(span.borrow().depth.unwrap_or(0))));
-        starts.extend(chunk().map(|span| span.borrow().start_ns.unwrap_or(0)));
-        durations.extend(chunk().map(|span| span.borrow().duration_ns.unwrap_or(0)));
-        let own = chunk().map(|span| span.borrow().self_ns.unwrap_or(0));
-        corrections.extend(own.zip(&durations[first_row..]).map(|(self_ns, &all_ns)| self_ns.wrapping_sub(all_ns)));
-
-        for (row, span) in (first_row..).zip(chunk()) {
-            let span: &Span = span.borrow();
-            let Span { start_ns: Some(start_ns), duration_ns: Some(duration_ns), self_ns: Some(_), .. } = *span else {
-                return None;
-            };
-            let Span { track, depth: Some(depth), open: false, detail: None, .. } = *span else { return None };
-            let is_later = track == previous.0 && start_ns > previous.1;
-            if !is_later && row > 0 && span.order() < as_span(&spans[row - 1]).borrow().order() {
-                return None;
-            }
-            previous = (track, start_ns);
-            let ends_ns = start_ns.saturating_add(duration_ns);
-            credit(&mut corrections, parents.add(row, track, depth, ends_ns), duration_ns);
-            (first_position, last_position) = (first_position.min(start_ns), last_position.max(start_ns));
-            (end_ns, max_duration_ns) = (end_ns.max(ends_ns), max_duration_ns.max(duration_ns));
+    for (row, span) in spans.iter().map(&as_span).enumerate() {
+        let span: &Span = span.borrow();
+        let Span { start_ns: Some(start_ns), duration_ns: Some(duration_ns), self_ns: Some(self_ns), .. } = *span
+        else {
+            return None;
+        };
+        let Span { track, site, depth: Some(depth), open: false, detail: None, .. } = *span else { return None };
+        let is_later = track == previous.0 && start_ns > previous.1;
+        if !is_later && row > 0 && span.order() < as_span(&spans[row - 1]).borrow().order() {
+            return None;
         }
+        previous = (track, start_ns);
+        (tracks[row], sites[row], depths[row]) = (track.0 as i32, site.0 as i32, depth.into());
+        (starts[row], durations[row], corrections[row]) = (start_ns, duration_ns, self_ns.wrapping_sub(duration_ns));
+        let ends_ns = start_ns.saturating_add(duration_ns);
+        credit(&mut corrections, parents.add(row, track, depth, ends_ns), duration_ns);
+        (first_position, last_position) = (first_position.min(start_ns), last_position.max(start_ns));
+        (end_ns, max_duration_ns) = (end_ns.max(ends_ns), max_duration_ns.max(duration_ns));
     }
     let (first_track, last_track) = (i64::from(*tracks.first()? as u32), i64::from(*tracks.last()? as u32));
     let info = BlockInfo::new(seq, Span::NAME, rows);

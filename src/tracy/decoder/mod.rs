@@ -177,6 +177,8 @@ impl Decoder {
         if let Some(crash) = &self.crash {
             self.out.batch.metadata.insert("crash".to_owned(), crash.describe(&self.names, &self.out));
         }
+        // With every batch, or a zone that ended in this one would be shown as still running too.
+        self.out.batch.open_spans = Some(self.threads.open_spans().chain(self.gpu.open_spans()).collect());
         self.threads.drain(&mut self.gpu.spans, &mut self.out, sink)?;
         self.out.report_trouble();
         self.out.unwritten_bytes = 0;
@@ -196,10 +198,9 @@ impl Decoder {
         Ok(())
     }
 
-    /// Makes everything so far durable, with a snapshot of the open zones.
+    /// Makes everything so far durable.
     pub fn commit(&mut self, sink: &mut dyn Sink) -> Result<(), Stopped> {
         self.threads.ask_new_names_again(&mut self.out);
-        self.out.batch.open_spans = Some(self.threads.open_spans().chain(self.gpu.open_spans()).collect());
         self.write(sink)?;
         sink.commit()
     }

@@ -135,6 +135,19 @@ impl Sink for SmallBatches {
 }
 
 #[test]
+fn a_zone_stops_running_in_the_batch_that_ends_it() {
+    let (mut begins, mut ends) = (Items::new(76), Items::new(76));
+    begins.thread(1).begin("outer", 10);
+    ends.end(5).begin("next", 1).begin("inner", 1).begin("innermost", 1);
+    let (mut decoder, mut sink) = (begins.decoder(0, Limits::default()), SmallBatches::default());
+    decoder.feed(&begins.bytes, &mut sink).unwrap();
+    decoder.commit(&mut sink).unwrap();
+    decoder.feed(&ends.bytes, &mut sink).unwrap();
+    let starts = |spans: &[Span]| Vec::from_iter(spans.iter().map(|span| span.start_ns.unwrap()));
+    assert_eq!((starts(&sink.0.events.spans), starts(sink.0.events.open_spans.as_ref().unwrap())), (vec![10], vec![16, 17, 18]));
+}
+
+#[test]
 fn items_have_the_numbers_that_each_release_gives_them() {
     // From `QueueType` in each release: how many there are, then Terminate, ThreadContext and StringData.
     let expected = [
