@@ -7,13 +7,14 @@ use crate::store::block::BlockInfo;
 
 impl Writer {
     /// Gives the summary an overview once the session is large enough to need one, from the spans so far.
-    pub(super) fn start_overview(&mut self) {
-        let blocks = || self.blocks.iter().filter(|info| info.holds::<Span>());
+    pub(super) fn start_overview(&mut self) -> Result<()> {
+        let holds_spans = |info: &&BlockInfo| info.holds::<Span>();
         if self.contents.summary.overview.is_some()
-            || blocks().map(|info| info.rows as u64).sum::<u64>() < Overview::MIN_SPANS
+            || self.blocks.iter().filter(holds_spans).map(|info| info.rows as u64).sum::<u64>() < Overview::MIN_SPANS
         {
-            return;
+            return Ok(());
         }
+        self.wait_for_commit()?;
         let (mut overview, mut spans) = (Overview::for_session(), Vec::new());
         let read = |info: &BlockInfo| -> Result<()> {
             match self.pending.writes.blocks.iter().find(|block| block.info.seq == info.seq) {
@@ -23,12 +24,13 @@ impl Writer {
             overview.add_spans(&spans);
             Ok(())
         };
-        if let Err(error) = blocks().try_for_each(read) {
+        if let Err(error) = self.blocks.iter().filter(holds_spans).try_for_each(read) {
             // Tiles can do without it, so trouble here must not end a capture.
             tracing::warn!(session = %self.session().id, %error, "the session gets no overview");
             overview.give_up();
         }
         overview.add_spans(&self.buffer.spans);
         self.contents.summary.overview = Some(overview.into());
+        Ok(())
     }
 }

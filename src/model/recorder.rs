@@ -24,8 +24,18 @@ pub trait Sink {
         Ok(false)
     }
 
-    /// Makes all that was written durable and visible. A live source calls this once a second.
+    /// Makes all that was written durable and visible. A live source commits once a second.
     fn commit(&mut self) -> Result<(), Stopped>;
+
+    /// The same, but it need not wait for the outcome. Only the commit before holds it up.
+    fn begin_commit(&mut self) -> Result<(), Stopped> {
+        self.commit()
+    }
+
+    /// Whether the commit that was begun last is still under way. It is an error if that failed.
+    fn is_committing(&mut self) -> Result<bool, Stopped> {
+        Ok(false)
+    }
 
     /// How much memory the source should fill before it writes. Sinks that share a budget lower it as they multiply.
     fn batch_bytes(&self) -> usize {

@@ -14,11 +14,13 @@ use super::queries::Query;
 use crate::limits::Limits;
 use crate::model::Sink;
 
-/// With [`Stop::POLL`] on top, a commit begins at least every 750 ms.
+/// With [`Stop::POLL`] on top, a commit begins every 750 ms if the one before is done.
 const COMMIT_INTERVAL: Duration = Duration::from_millis(700);
 /// How long an exiting program has for its answers. The first stack frame makes it load its debug information, which
 /// can be slow, and its other threads can keep raising new questions.
 const GOODBYE_TIMEOUT: Duration = Duration::from_secs(60);
+/// A round that takes this long was held up on our side, since listening takes only [`Stop::POLL`].
+const SLOW_ROUND: Duration = Duration::from_secs(1);
 /// How long a stop waits for the answers that are due.
 const STOP_TIMEOUT: Duration = Duration::from_millis(600);
 /// How long a released program has to close its end.
@@ -52,6 +54,7 @@ impl Connection {
             unsent: Vec::new(),
             heard_at: Instant::now(),
             committed_at: Instant::now(),
+            held_up: Duration::ZERO,
             has_news: true,
         };
         let ending = capture.run(stall_timeout, stop).unwrap_or_else(|ending| ending);
@@ -74,6 +77,8 @@ struct Capture<'a> {
     unsent: Vec<u8>,
     heard_at: Instant,
     committed_at: Instant,
+    /// The time in slow rounds, which is not counted against the client.
+    held_up: Duration,
     has_news: bool,
 }
 
@@ -94,6 +99,7 @@ impl Capture<'_> {
     fn settle(&mut self, max_silence: Duration, stop: &Stop) -> Result<Ending, Ending> {
         self.decoder.wind_down();
         let (started, mut stopped_at) = (Instant::now(), None);
+        self.held_up = Duration::ZERO;
         loop {
             let is_settled = self.decoder.open_queries() == 0;
             if is_settled && self.decoder.said_goodbye() {
@@ -104,7 +110,8 @@ impl Capture<'_> {
             {
                 return Ok(Ending::Stopped(reason));
             }
-            if started.elapsed() >= GOODBYE_TIMEOUT || (!self.exchange()? && self.heard_at.elapsed() >= max_silence) {
+            let is_late = started.elapsed() >= GOODBYE_TIMEOUT + self.held_up;
+            if is_late || (!self.exchange()? && self.heard_at.elapsed() >= max_silence) {
                 return Ok(Ending::Unanswered);
             }
         }
@@ -125,15 +132,21 @@ impl Capture<'_> {
     }
 
     /// One round of asking, listening and committing. Says whether anything came.
+    ///
+    /// It does not wait for the commit, so a slow store does not keep a program from getting its questions and exiting.
     fn exchange(&mut self) -> Result<bool, Ending> {
+        let started = Instant::now();
         if self.unsent.is_empty() {
             self.decoder.encode_queries(&mut self.unsent);
         }
         self.send();
         let heard = self.receive()?;
-        if self.has_news && self.committed_at.elapsed() >= COMMIT_INTERVAL {
+        if !self.sink.is_committing()? && self.has_news && self.committed_at.elapsed() >= COMMIT_INTERVAL {
             (self.has_news, self.committed_at) = (false, Instant::now());
             self.decoder.commit(self.sink)?;
+        }
+        if started.elapsed() >= SLOW_ROUND {
+            (self.held_up, self.heard_at) = (self.held_up + started.elapsed(), Instant::now());
         }
         Ok(heard)
     }

@@ -4,7 +4,6 @@ use std::io::{BufRead, BufReader, Lines};
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
-use sqlx::{Connection, PgConnection};
 
 use crate::harness::{Api, Database, Reply, Server, assert_has, on_both, on_both_databases, wait_for};
 
@@ -142,19 +141,15 @@ fn a_follower_sees_what_another_server_writes_and_waits_for_a_slow_creation() {
     database.sql(
         "CREATE TRIGGER stall BEFORE INSERT ON labels FOR EACH ROW WHEN (NEW.value = 'slow') EXECUTE FUNCTION stall()",
     );
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-    let mut holder = runtime.block_on(PgConnection::connect(&database.url)).unwrap();
-    runtime.block_on(sqlx::query("SELECT pg_advisory_lock(1, 1)").execute(&mut holder)).unwrap();
     let api = Api::clone(&writing);
-    let slow = std::thread::spawn(move || api.create(json!({"name": "slow"})));
-    let backends = |condition: &str| {
-        let sql = format!("SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND {condition}");
-        (database.sql(&sql) > 0).then_some(())
-    };
-    wait_for("the creation to stall", || backends("wait_event = 'advisory'"));
-    let quick = reading.create(json!({"name": "quick"}));
-    wait_for("the follower to find the gap", || backends("query LIKE 'SELECT pg_try_advisory_xact_lock(8470%'"));
-    runtime.block_on(holder.close()).unwrap();
+    let (slow, quick) = database.holding("SELECT pg_advisory_lock(1, 1)", || {
+        let slow = std::thread::spawn(move || api.create(json!({"name": "slow"})));
+        database.wait_for_backend("wait_event = 'advisory'");
+        let quick = reading.create(json!({"name": "quick"}));
+        // The follower has found the gap.
+        database.wait_for_backend("query LIKE 'SELECT pg_try_advisory_xact_lock(8470%'");
+        (slow, quick)
+    });
     slow.join().unwrap();
     assert_eq!([(); 2].map(|()| follower.next_named("session")["name"].clone()), ["slow", "quick"]);
 

@@ -110,6 +110,22 @@ fn a_stopped_capture_keeps_its_zones_and_lets_the_program_run_on() {
     });
 }
 
+#[test]
+fn a_program_exits_while_the_database_holds_up_its_commit() {
+    let (database, port) = (Database::postgres(), Port::reserve());
+    let server = Server::start(&database, &[]);
+    let session = server.start_capture(&port);
+    let binary = build("0.13.1", "endings", &[]);
+    database.holding("BEGIN; LOCK TABLE blocks IN EXCLUSIVE MODE", || {
+        let mut program = port.run(&binary, &["signal"]);
+        database.wait_for_backend("wait_event = 'relation' AND query LIKE 'INSERT INTO blocks%'");
+        program.signal(Signal::USR1);
+        assert!(program.wait().success());
+        assert_has(&server.get(&session), json!({"state": "live", "counts": {"spans": 0}}));
+    });
+    assert_ending(&server, &session, ("complete", "finished"), &[]);
+}
+
 /// Only Postgres has several servers.
 #[test]
 fn any_server_can_stop_a_capture() {

@@ -7,6 +7,7 @@
 //   exit     calls exit(0) inside the zone "exiting".
 //   crash    dereferences null inside the zone "crashing".
 //   steady   emits a zone "tick" every 10 ms, and returns once the server has hung up.
+//   signal   returns once it has had SIGUSR1.
 //   stuck    sleeps for 60 s inside the zone "stuck": kill it, stop it, or kill the server.
 //
 // Under Tracy's own server, "sample" hangs at exit when built with
@@ -14,6 +15,8 @@
 
 #include <unistd.h>
 
+#include <atomic>
+#include <csignal>
 #include <cstdlib>
 #include <string>
 #include <thread>
@@ -37,6 +40,8 @@ static void SendStackSample() {
 int main(int argc, char** argv) {
     if (argc != 2) return 2;
     const std::string mode = argv[1];
+    static std::atomic<bool> signalled;
+    signal(SIGUSR1, [](int) { signalled = true; });
     for (int i = 0; i < 3000 && !TracyIsConnected; i++) usleep(10000);
     usleep(100000);
     for (int i = 0; i < 100; i++) {
@@ -62,6 +67,8 @@ int main(int argc, char** argv) {
     } else if (mode == "crash") {
         ZoneScopedN("crashing");
         *static_cast<volatile int*>(nullptr) = 1;
+    } else if (mode == "signal") {
+        while (!signalled) usleep(10000);
     } else if (mode == "stuck") {
         ZoneScopedN("stuck");
         sleep(60);

@@ -198,11 +198,11 @@ impl Decoder {
         Ok(())
     }
 
-    /// Makes everything so far durable.
+    /// Begins to make everything so far durable.
     pub fn commit(&mut self, sink: &mut dyn Sink) -> Result<(), Stopped> {
         self.threads.ask_new_names_again(&mut self.out);
         self.write(sink)?;
-        sink.commit()
+        sink.begin_commit()
     }
 
     /// Commits what was still waiting, with the diagnostics of the ending. A crash outranks what followed from it.
@@ -233,7 +233,7 @@ impl Decoder {
                 diagnostics.push(Diagnostic::warning("unresolved_names", message).times(count as u64));
             }
         }
-        match self.release_messages(true, sink).and_then(|()| self.commit(sink)) {
+        match self.release_messages(true, sink).and_then(|()| self.write(sink)).and_then(|()| sink.commit()) {
             Ok(()) => ending,
             Err(stopped) => stopped.into(),
         }

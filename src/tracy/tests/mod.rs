@@ -144,7 +144,10 @@ fn a_zone_stops_running_in_the_batch_that_ends_it() {
     decoder.commit(&mut sink).unwrap();
     decoder.feed(&ends.bytes, &mut sink).unwrap();
     let starts = |spans: &[Span]| Vec::from_iter(spans.iter().map(|span| span.start_ns.unwrap()));
-    assert_eq!((starts(&sink.0.events.spans), starts(sink.0.events.open_spans.as_ref().unwrap())), (vec![10], vec![16, 17, 18]));
+    assert_eq!(
+        (starts(&sink.0.events.spans), starts(sink.0.events.open_spans.as_ref().unwrap())),
+        (vec![10], vec![16, 17, 18])
+    );
 }
 
 #[test]

@@ -110,6 +110,23 @@ impl Database {
     pub fn sql(&self, sql: &str) -> i64 {
         count(&self.url, sql)
     }
+
+    /// Does `work` while a connection to Postgres holds the locks that `sql` takes.
+    pub fn holding<T>(&self, sql: &str, work: impl FnOnce() -> T) -> T {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        let mut holder = runtime.block_on(PgConnection::connect(&self.url)).unwrap();
+        runtime.block_on(sqlx::raw_sql(AssertSqlSafe(sql)).execute(&mut holder)).unwrap();
+        let result = work();
+        runtime.block_on(holder.close()).unwrap();
+        result
+    }
+
+    /// Waits until a connection to Postgres meets a condition on `pg_stat_activity`.
+    #[track_caller]
+    pub fn wait_for_backend(&self, condition: &str) {
+        let sql = format!("SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND {condition}");
+        super::wait_for(condition, || (self.sql(&sql) > 0).then_some(()));
+    }
 }
 
 fn count(url: &str, sql: &str) -> i64 {

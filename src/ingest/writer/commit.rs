@@ -1,0 +1,152 @@
+//! Committing a writer's blocks together with the summary that covers them.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use uuid::Uuid;
+
+use super::{Pending, Writer};
+use crate::error::{Code, Result};
+use crate::model::{Diagnostic, Ending, STORAGE_FAILED, Session, for_each_kind};
+use crate::store::{Change, SealedDigest, Writes, seal};
+
+/// How long a commit is retried while the database is away. A profiled program may be waiting, so it is not long.
+const RETRY_FOR: Duration = Duration::from_secs(30);
+const RETRY_INTERVAL: Duration = Duration::from_millis(250);
+/// The catalog's log is rewritten as one row when it has this many.
+const MAX_CATALOG_ROWS: usize = 64;
+
+impl Writer {
+    /// Moves the encoded blocks to the database, where they stay out of the session until the next commit.
+    pub fn stage(&mut self) -> Result<()> {
+        self.ingest().space.check_database()?;
+        let Writes { blocks, publish, .. } = &mut self.pending.writes;
+        let Some(first) = blocks.first() else { return Ok(()) };
+        *publish = Some(publish.as_ref().map_or(first.info.seq, |staged| staged.start)..self.next_block);
+        let writes = Writes { blocks: std::mem::take(blocks), staged: true, ..Writes::default() };
+        self.send(writes, |_| {})?;
+        self.wait_for_commit()
+    }
+
+    /// Makes everything so far durable and visible, in one transaction with `edit`.
+    pub fn commit_with(&mut self, edit: impl Fn(&mut Session) + Send + Sync + 'static) -> Result<()> {
+        self.begin_commit_with(edit)?;
+        self.wait_for_commit()
+    }
+
+    pub(super) fn begin_commit_with(&mut self, edit: impl Fn(&mut Session) + Send + Sync + 'static) -> Result<()> {
+        self.wait_for_commit()?;
+        for_each_kind!(E => {
+            self.merge_small_blocks::<E>()?;
+            self.flush_kind::<E>()?;
+        });
+        let Pending { mut writes, totals, metadata, compacted, lost, block_bytes, has_news } =
+            std::mem::take(&mut self.pending);
+        let is_whole = self.catalog_rows >= MAX_CATALOG_ROWS;
+        if let Some(changes) = self.contents.catalog.take_changes(is_whole) {
+            writes.catalog = Some((seal(&changes)?, is_whole));
+            self.catalog_rows = if is_whole { 1 } else { self.catalog_rows + 1 };
+        }
+        writes.summary = has_news.then(|| seal(&self.contents)).transpose()?;
+
+        let catalog_bytes = writes.catalog.as_ref().map(|(data, _)| data.len() as u64);
+        let digest_bytes = writes.digest.as_ref().map_or(0, SealedDigest::bytes);
+        let summary_bytes = writes.summary.as_ref().map(|data| (data.len() + digest_bytes) as u64);
+        let definitions = self.contents.catalog.len() as u64;
+        let awaits_nesting = self.contents.summary.spans_awaiting_nesting > 0;
+        let has_original = !self.contents.originals.is_empty();
+        let fingerprint = self.upload_key.clone().zip(self.upload_fingerprint.take());
+        let (upload_key, file_is_partway) = (self.upload_key.take(), self.is_adding_file);
+        self.send(writes, move |session| {
+            session.totals.merge(&totals);
+            session.totals.counts = session.totals.counts.zip(lost, u64::saturating_sub);
+            session.add_metadata(&metadata);
+            session.stream.tail.remove(&compacted);
+            session.upload_keys.extend(upload_key.clone());
+            session.upload_fingerprints.extend(fingerprint.clone());
+            let storage = &mut session.storage;
+            storage.file_is_partway = file_is_partway;
+            storage.block_bytes = storage.block_bytes.saturating_add_signed(block_bytes);
+            if let Some(bytes) = catalog_bytes {
+                storage.catalog_bytes = bytes + if is_whole { 0 } else { storage.catalog_bytes };
+            }
+            storage.summary_bytes = summary_bytes.unwrap_or(storage.summary_bytes);
+            (storage.definitions, storage.awaits_nesting, storage.has_original) =
+                (definitions, awaits_nesting, has_original);
+            edit(session);
+        })
+    }
+
+    /// Commits and gives up the lease.
+    pub fn close(mut self, edit: impl Fn(&mut Session) + Send + Sync + 'static) -> Result<Session> {
+        if let Some(failure) = self.failure {
+            return Err(failure);
+        }
+        self.wait_for_commit()?;
+        let mut edited = self.session.clone();
+        edit(&mut edited);
+        if edited.ending.is_some() {
+            self.pending.writes.digest = Some(SealedDigest::new(&self.digest())?);
+            self.pending.has_news = true;
+        }
+        self.is_adding_file = false;
+        let schedule = self.ingest().schedule();
+        self.commit_with(move |session| {
+            edit(session);
+            session.storage.lease = None;
+            session.storage.due = schedule.next_due(session);
+        })?;
+        Ok(self.session)
+    }
+
+    /// Ends the session, after the nesting pass if it needs one.
+    pub fn end(mut self, ending: Ending) -> Result<Session> {
+        if let Some(shortage) = self.shortage.take() {
+            self.report(Diagnostic::loss(STORAGE_FAILED, shortage.detail));
+        }
+        if self.failure.is_none() {
+            self.nest()?;
+        }
+        self.close(move |session| session.ending = Some(ending.clone()))
+    }
+
+    /// Starts a transaction, after the one before it.
+    fn send(&mut self, writes: Writes, edit: impl Fn(&mut Session) + Send + Sync + 'static) -> Result<()> {
+        self.wait_for_commit()?;
+        let (lease, commit, next_block) = (self.claim.lease, Uuid::new_v4(), self.next_block);
+        let mut change = Change::new(self.session.id, move |session| {
+            if session.storage.last_commit == commit {
+                return Ok(false);
+            }
+            if session.storage.lease != Some(lease) {
+                return Err(Code::Overloaded.with("another server took this one for dead and took the session over"));
+            }
+            session.storage.revision += 1;
+            (session.storage.last_commit, session.storage.next_block) = (commit, next_block);
+            edit(session);
+            Ok(true)
+        });
+        change.writes = writes;
+        let (change, ingest, started) = (Arc::new(change), self.ingest().clone(), Instant::now());
+        self.under_way = Some(self.runtime.spawn(async move {
+            loop {
+                match ingest.committer.commit(change.clone()).await {
+                    Err(error) if error.code == Code::Unavailable && started.elapsed() < RETRY_FOR => {
+                        ingest.check_running()?;
+                        tokio::time::sleep(RETRY_INTERVAL).await;
+                    }
+                    result => return Ok(result?.session),
+                }
+            }
+        }));
+        Ok(())
+    }
+
+    /// Until this has returned, the blocks of the last commit may be neither pending nor stored.
+    pub fn wait_for_commit(&mut self) -> Result<()> {
+        if let Some(commit) = self.under_way.take() {
+            self.session = self.runtime.block_on(commit)??;
+        }
+        Ok(())
+    }
+}

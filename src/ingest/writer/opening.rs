@@ -1,0 +1,123 @@
+//! Taking a session's lease, and picking up where its last writer left off.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::runtime::Handle;
+
+use super::{Pending, Writer};
+use crate::error::Result;
+use crate::ingest::lease::Claim;
+use crate::ingest::{Ingest, NewSession};
+use crate::model::{Batch, Diagnostic, Session, SessionId, SourceIds};
+use crate::store::{Snapshot, TailBatch};
+
+impl Ingest {
+    /// Creates a session for a source that the server reads itself. If the writer is dropped, or the server dies, the
+    /// session ends as partial.
+    ///
+    /// If a session has the id already, this waits for its writer and then takes over.
+    pub async fn create_writer(self: &Arc<Self>, mut new: NewSession, wait: Duration) -> Result<Opening> {
+        let deadline = tokio::time::Instant::now() + wait;
+        let claim = self.claim(*new.id.get_or_insert_with(SessionId::random), true, deadline).await?;
+        match self.create(new, Some(claim.lease)).await? {
+            (session, true) => Ok(Opening { claim, snapshot: Snapshot::of_new(session) }),
+            (_, false) => self.open_claimed(claim, deadline).await,
+        }
+    }
+
+    /// Takes the lease of an existing session, waiting for it up to `wait`.
+    pub async fn open_writer(self: &Arc<Self>, id: SessionId, wait: Duration) -> Result<Opening> {
+        let deadline = tokio::time::Instant::now() + wait;
+        self.open_claimed(self.claim(id, false, deadline).await?, deadline).await
+    }
+
+    async fn open_claimed(&self, claim: Claim, deadline: tokio::time::Instant) -> Result<Opening> {
+        self.take_lease(&claim, deadline).await?;
+        Ok(Opening { snapshot: self.store.snapshot(claim.session).await?, claim })
+    }
+}
+
+/// A lease, and what its writer will start from.
+pub struct Opening {
+    claim: Claim,
+    snapshot: Snapshot,
+}
+
+impl Opening {
+    pub fn session(&self) -> &Session {
+        &self.snapshot.session
+    }
+
+    /// Call it on a blocking thread of the runtime. The writer starts by turning the session's tail into blocks.
+    pub fn into_writer(self) -> Result<Writer> {
+        let Self { claim, snapshot } = self;
+        let mut writer = Writer {
+            claim,
+            runtime: Handle::current(),
+            contents: snapshot.contents()?,
+            ids: SourceIds::default(),
+            catalog_rows: snapshot.catalog_rows(),
+            blocks: snapshot.blocks,
+            next_block: snapshot.session.storage.next_block,
+            session: snapshot.session,
+            buffer: Batch::default(),
+            buffer_weights: HashMap::new(),
+            pending: Pending::default(),
+            upload_key: None,
+            upload_fingerprint: None,
+            under_way: None,
+            failure: None,
+            shortage: None,
+            is_adding_file: false,
+        };
+        let mut is_intact = true;
+        for stored in snapshot.tail {
+            is_intact &= writer.compact(&stored)?;
+        }
+        if !is_intact {
+            writer.recount()?;
+        }
+        Ok(writer)
+    }
+}
+
+impl Writer {
+    /// The session's record has counted the batch since it was acknowledged, so only its events move.
+    ///
+    /// Says whether it could be read.
+    fn compact(&mut self, stored: &TailBatch) -> Result<bool> {
+        let decoded = stored.decode();
+        let is_intact = decoded.is_ok();
+        match decoded {
+            Ok(mut batch) => {
+                self.ingest().metrics.compacted_events.inc_by(batch.len() as u64);
+                self.contents.absorb_numbered(&mut batch, stored.number);
+                self.buffer_events(&mut batch)?;
+            }
+            Err(error) => self.report(Diagnostic::loss("damaged_batch", error.detail)),
+        }
+        let Pending { compacted, writes, has_news, .. } = &mut self.pending;
+        compacted.batches += 1;
+        compacted.bytes += stored.stored_bytes();
+        compacted.weight += stored.weight;
+        writes.compacted_through = Some(stored.arrival);
+        *has_news = true;
+        Ok(is_intact)
+    }
+
+    /// Nobody knows what a damaged batch held, so it is found as what the record counts beyond all that is left.
+    fn recount(&mut self) -> Result<()> {
+        let mut left = self.buffer.counts();
+        for info in &self.blocks {
+            let block = match self.pending.writes.blocks.iter().find(|block| block.info.seq == info.seq) {
+                Some(block) => block.clone(),
+                None => self.runtime.block_on(self.ingest().store.read_block(self.session.key, info))?,
+            };
+            left += block.decode_any()?.counts();
+        }
+        self.pending.lost = self.session.totals.counts.zip(left, u64::saturating_sub);
+        Ok(())
+    }
+}
