@@ -73,6 +73,14 @@ impl Span {
         self.detail.get_or_insert_default()
     }
 
+    #[inline]
+    pub fn as_plain(&self) -> Option<PlainSpan> {
+        let Self { site, start_ns, duration_ns, self_ns, depth, open: false, detail: None, .. } = *self else {
+            return None;
+        };
+        Some(PlainSpan { start_ns: start_ns?, duration_ns: duration_ns?, self_ns: self_ns?, site, depth: depth? })
+    }
+
     pub fn awaits_nesting(&self) -> bool {
         self.duration_ns.is_some() && self.self_ns.is_none()
     }

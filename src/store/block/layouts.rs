@@ -170,7 +170,7 @@ impl Stored for Span {
     }
 
     fn gather_quickly(seq: i64, spans: &[Self]) -> Option<(Vec<Column>, BlockInfo)> {
-        super::plain::gather(seq, spans, |span| span)
+        super::plain::gather(seq, spans, |span| Some((span.track, span.as_plain()?)))
     }
 
     fn unpack(spans: &mut [Self]) {

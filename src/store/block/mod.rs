@@ -97,7 +97,7 @@ impl Block {
 
     /// The same for plain spans, of which there must be some.
     pub fn encode_plain(seq: i64, track: TrackId, spans: &mut [PlainSpan]) -> Result<Self> {
-        let gather = |spans: &[PlainSpan]| plain::gather(seq, spans, |span| span.on(track));
+        let gather = |spans: &[PlainSpan]| plain::gather(seq, spans, |span| Some((track, *span)));
         let gathered = gather(spans).or_else(|| {
             spans.sort_by_key(|span| span.on(track).order());
             gather(spans)

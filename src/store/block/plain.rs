@@ -3,8 +3,6 @@
 //! A block's rows do not fit the cache, so each further pass over them costs as much as compressing a column. The file
 //! is the same that the general layout writes, and either side reads the other's.
 
-use std::borrow::Borrow;
-
 use parquet::data_type::{Int32Type, Int64Type};
 use parquet::errors::Result;
 
@@ -12,7 +10,7 @@ use super::file::{Column, DELTA, File, SPLIT};
 use super::pages::Search::{Sparse, Thorough};
 use super::spans::Parents;
 use super::{BlockInfo, Stored};
-use crate::model::{SiteId, Span, TrackId};
+use crate::model::{PlainSpan, SiteId, Span, TrackId};
 
 const NAMES: [&str; 6] = ["track", "start_ns", "duration_ns", "site", "depth", "self_correction_ns"];
 
@@ -28,25 +26,22 @@ pub struct PlainSpans {
 }
 
 /// The columns and the bounds of a block, if the spans are all plain and already in order.
-pub(super) fn gather<'a, T, S: Borrow<Span>>(
+pub(super) fn gather<T>(
     seq: i64,
-    spans: &'a [T],
-    as_span: impl Fn(&'a T) -> S,
+    spans: &[T],
+    as_plain: impl Fn(&T) -> Option<(TrackId, PlainSpan)>,
 ) -> Option<(Vec<Column>, BlockInfo)> {
-    let rows = spans.len();
+    // Most blocks that are not plain show it at once, and need no room.
+    let (rows, _) = (spans.len(), as_plain(spans.first()?)?);
     let (mut tracks, mut sites, mut depths) = (vec![0; rows], vec![0; rows], vec![0; rows]);
     let (mut starts, mut durations, mut corrections) = (vec![0; rows], vec![0; rows], vec![0i64; rows]);
     let (mut parents, mut previous) = (Parents::default(), (TrackId(0), i64::MIN));
     let (mut first_position, mut last_position, mut end_ns, mut max_duration_ns) = (i64::MAX, i64::MIN, i64::MIN, -1);
-    for (row, span) in spans.iter().map(&as_span).enumerate() {
-        let span: &Span = span.borrow();
-        let Span { start_ns: Some(start_ns), duration_ns: Some(duration_ns), self_ns: Some(self_ns), .. } = *span
-        else {
-            return None;
-        };
-        let Span { track, site, depth: Some(depth), open: false, detail: None, .. } = *span else { return None };
+    let order = |row: usize| as_plain(&spans[row]).map(|(track, span)| span.on(track).order());
+    for (row, span) in spans.iter().enumerate() {
+        let (track, PlainSpan { start_ns, duration_ns, self_ns, site, depth }) = as_plain(span)?;
         let is_later = track == previous.0 && start_ns > previous.1;
-        if !is_later && row > 0 && span.order() < as_span(&spans[row - 1]).borrow().order() {
+        if !is_later && row > 0 && order(row) < order(row - 1) {
             return None;
         }
         previous = (track, start_ns);
