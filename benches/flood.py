@@ -80,12 +80,17 @@ def run(options: Options) -> list[Row]:
     cpu = f"{used.cpu_s:.2f} s, {ratio:.2f} times flood's" + (
         f", {used.cpu_s / peer_cpu_s:.2f} times the peer's" if peer_cpu_s else ""
     )
-    stats = f"{stats_ms:.1f} ms" + (f", {peer_stats_ms / stats_ms:.0f} times faster" if peer_stats_ms else "")
+    work, stats = "Its statistics, first request after a restart", f"{stats_ms:.1f} ms"
+    if peer_stats_ms:
+        times = peer_stats_ms / stats_ms
+        stats_row = Row(work, f"{stats}, {times:.0f} times faster", "100 times", times >= 100, peer["stats"])
+    else:
+        stats_row = Row(work, stats, "18 ms", stats_ms <= 18)
     return [
         Row(f"Capture {zones:,} zones: CPU", cpu, "0.6 times flood's", ratio <= 0.6, peer.get("cpu", "")),
         Row("Peak memory for it", f"{used.peak_mib:.0f} MiB", "100 MiB", used.peak_mib < 100, peer.get("memory", "")),
         Row("Disk for it, bytes a zone", f"{per_zone:.2f}", "3.3", per_zone <= 3.3, peer.get("disk", "")),
-        Row("Its statistics, first request after a restart", stats, "18 ms", stats_ms <= 18, peer.get("stats", "")),
+        stats_row,
         Row("Statistics of half its time", f"{half_ms:.0f} ms", "300 ms", half_ms < 300),
         Row("Its whole timeline", f"{timeline_ms:.0f} ms", "300 ms", timeline_ms < 300),
         Row("A tile of 1/10,000 of it", f"{tile_ms:.0f} ms", "30 ms", tile_ms < 30),

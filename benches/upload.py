@@ -57,7 +57,7 @@ def load_in_peer(folder: Path, trace: Path, spans: int) -> Usage:
     script = ROOT / "tests/outside/trace_processor.mjs"
     command = ["node", str(script), str(folder), str(trace), "SELECT CAST(count(*) AS TEXT) FROM slice"]
     with tempfile.TemporaryFile() as answer:
-        used = finish(subprocess.Popen(command, stdout=answer))
+        used = finish(subprocess.Popen(command, stdout=answer, stderr=subprocess.DEVNULL))
         answer.seek(0)
         if (slices := int(answer.read())) != spans:
             raise RuntimeError(f"wanted {spans} slices from the trace processor, got {slices}")

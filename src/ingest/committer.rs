@@ -12,6 +12,9 @@ use crate::store::{Change, Committed, Store};
 const QUEUE_LENGTH: usize = 4096;
 const MAX_GROUP_CHANGES: usize = 256;
 const MAX_GROUP_BYTES: usize = 16 << 20;
+/// While senders overlap, transactions start at least this far apart. Many small ones would spend the CPU that is needed
+/// to catch up after the disk stalls. A lone sender never waits.
+const BUSY_INTERVAL: Duration = Duration::from_millis(5);
 /// Past this the database is taken to be gone, whatever became of the transaction.
 const COMMIT_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -56,11 +59,15 @@ impl Worker {
                 group.push(next);
             }
             self.metrics.commit_queue_depth.set((waiting.len() + group.len()) as i64);
+            let (started, is_busy) = (tokio::time::Instant::now(), (2..MAX_GROUP_CHANGES).contains(&group.len()));
             // A task of its own, so that a panic fails one group and not every later one.
             if let Err(error) = tokio::spawn(self.clone().commit_group(group)).await {
                 tracing::error!(%error, "a group commit failed");
             }
             self.metrics.commit_queue_depth.set(waiting.len() as i64);
+            if is_busy {
+                tokio::time::sleep_until(started + BUSY_INTERVAL).await;
+            }
         }
     }
 

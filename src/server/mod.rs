@@ -46,9 +46,8 @@ fn keep_block_buffers_in_the_heap() {
 }
 
 pub struct Server {
-    app: App,
     running: Running,
-    connections: ConnectionOptions,
+    connections: Connections,
 }
 
 impl Server {
@@ -58,17 +57,17 @@ impl Server {
         let (ingest, running) = Ingest::start(store, options.ingest, options.limits, Arc::default()).await?;
         let tracy = Tracy::start(ingest.clone(), options.tracy)?;
         let app = App { access, ingest, queries, tracy, rejections: Arc::default() };
-        Ok(Self { app, running, connections: options.connections })
+        let (options, stopping) = (options.connections, app.ingest.stopping.clone());
+        let most = options.max_connections;
+        let full = Code::Overloaded.with(format!("{most} connections are open (--max-connections); try again shortly"));
+        let (refusal, router) = (api::refusing(&app, full), api::router(app));
+        Ok(Self { running, connections: Connections { options, router, refusal, stopping } })
     }
 
     /// When `stop` resolves, every source commits what it has and ends, and this returns within 10 s.
     pub async fn serve(self, listener: TcpListener, tls: Option<Tls>, stop: impl Future<Output = ()>) -> Result<()> {
-        let stopping = self.app.ingest.stopping.clone();
-        let most = self.connections.max_connections;
-        let full = Code::Overloaded.with(format!("{most} connections are open (--max-connections); try again shortly"));
-        let (refusal, router) = (api::refusing(&self.app, full), api::router(self.app));
-        let connections = Connections { options: self.connections, router, refusal, stopping: stopping.clone() };
-        let http = tokio::spawn(connections.serve(listener, tls));
+        let stopping = self.connections.stopping.clone();
+        let http = tokio::spawn(self.connections.serve(listener, tls));
 
         stop.await;
         tracing::info!("stopping");
