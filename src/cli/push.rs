@@ -9,6 +9,7 @@ use anyhow::{Context, anyhow, bail, ensure};
 use clap::Args;
 use clap::builder::FalseyValueParser;
 use indicatif::{ProgressBar, ProgressStyle};
+use jiff::Timestamp;
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
@@ -16,7 +17,8 @@ use super::follow::{Ends, Follower};
 use super::print;
 use super::remote::Remote;
 use super::sending::{Delivery, Naming, SpoolSize, Status, summarise};
-use crate::client::{Client, Error, LocalFile, NewSession, Request, Spool, Upload, retry};
+use crate::client::{Client, Error, Finish, LocalFile, NewSession, Request, Spool, Upload, retry};
+use crate::model::Diagnostic;
 
 #[derive(Args)]
 pub struct Push {
@@ -90,11 +92,11 @@ impl Push {
                 Ok(answer) => self.report(client, &answer)?,
                 Err(error) if error.has_code(&["unreadable", "invalid_request"]) => return Err(error.into()),
                 Err(_) => {
-                    let (file, loss) = (follower.whole_file()?, follower.loss());
-                    let status = self.upload(client, session, vec![file])?;
-                    let Some(loss) = loss else { return Ok(status) };
-                    print::note(print::plain(&loss.message));
-                    return Ok(if status == Status::Empty { status } else { Status::Partial });
+                    let files = vec![follower.whole_file()?];
+                    return match follower.loss() {
+                        Some(loss) => self.upload_cut(client, session, files, loss),
+                        None => self.upload(client, session, files),
+                    };
                 }
             };
             status = if status == Status::Stored { outcome } else { status };
@@ -126,6 +128,30 @@ impl Push {
             }
             Err(error) => Err(error.into()),
         }
+    }
+
+    /// One request could not say that the files are cut short, so this takes three, as a run does.
+    fn upload_cut(
+        &self,
+        client: &Client,
+        session: NewSession,
+        files: Vec<LocalFile>,
+        loss: Diagnostic,
+    ) -> anyhow::Result<Status> {
+        let outbox = self.delivery.open_outbox(client, &self.spool_size);
+        let id = outbox.create(session, None, Timestamp::now());
+        outbox.files(id, Upload::new(files, self.format.clone()));
+        outbox.finish(id, Finish::because(loss.clone()));
+        let report = outbox.close(self.delivery.wait, || false);
+        self.delivery.explain(&report);
+        if let Some(answer) = report.sessions.first() {
+            return self.report(client, answer);
+        }
+        print::note(print::plain(&loss.message));
+        if self.remote.json {
+            print::json(&json!({"id": id, "state": "spooled"}))?;
+        }
+        Ok(Status::Partial)
     }
 
     fn spool(&self, client: &Client, session: NewSession, mut upload: Upload, needs_copy: bool) -> Result<(), String> {

@@ -8,7 +8,7 @@ use clap::Args;
 use serde_json::Value;
 
 use super::print;
-use crate::client::{Client, NewSession, Session, State};
+use crate::client::{Client, NewSession, Outbox, Report, Session, Spool, State};
 use crate::ingest;
 use crate::limits::parse_size;
 
@@ -54,6 +54,26 @@ impl Delivery {
         self.spool.clone().unwrap_or_else(data)
     }
 
+    /// A spool that cannot be written is no reason not to go on.
+    pub fn open_outbox(&self, client: &Client, size: &SpoolSize) -> Outbox {
+        let (root, room) = (self.spool_root(), size.room(self));
+        let spool = Spool::create(&root, client.url()).inspect_err(|error| {
+            let root = root.display();
+            print::note(format!("cannot write the spool {root} ({error}), so an outage loses events; set --spool"));
+        });
+        Outbox::new(client.clone(), spool.ok(), room)
+    }
+
+    /// Says what an outbox could not send, and what became of it.
+    pub fn explain(&self, report: &Report) {
+        report.failures.iter().chain(&report.held_up_by).for_each(print::note);
+        if report.has_loss {
+            print::note("part of the capture is lost, since neither the server nor the spool took it");
+        } else if report.held_up_by.is_some() {
+            print::note(format!("the capture is spooled; {}", self.flush_advice()));
+        }
+    }
+
     /// How to send what is left.
     pub fn flush_advice(&self) -> String {
         match &self.spool {
@@ -72,7 +92,7 @@ pub struct SpoolSize {
 
 impl SpoolSize {
     pub fn room(&self, delivery: &Delivery) -> u64 {
-        self.spool_size.saturating_sub(crate::client::Spool::bytes_in(&delivery.spool_root()))
+        self.spool_size.saturating_sub(Spool::bytes_in(&delivery.spool_root()))
     }
 }
 

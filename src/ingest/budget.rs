@@ -28,7 +28,7 @@ impl Budget {
         Self { bodies: Pool::new(bytes / 4), inflating, decoding: Pool::new(bytes / 4), writer_bytes: bytes / 2 }
     }
 
-    /// How much each of this many writers may gather before it encodes a block. It holds about twice that in all.
+    /// How much each of this many writers may gather before it encodes a block. It holds two or three times that in all.
     pub fn share(&self, writers: usize) -> usize {
         (self.writer_bytes / 2 / writers.max(1)).clamp(BLOCK_WEIGHT / 16, BLOCK_WEIGHT)
     }

@@ -7,14 +7,16 @@ use crate::store::block::BlockInfo;
 
 impl Writer {
     /// Gives the summary an overview once the session is large enough to need one, from the spans so far.
-    pub(super) fn start_overview(&mut self) -> Result<()> {
+    ///
+    /// It leaves that for later while a commit is under way, whose blocks cannot be read.
+    pub(super) fn start_overview(&mut self) {
         let holds_spans = |info: &&BlockInfo| info.holds::<Span>();
         if self.contents.summary.overview.is_some()
+            || self.under_way.is_some()
             || self.blocks.iter().filter(holds_spans).map(|info| info.rows as u64).sum::<u64>() < Overview::MIN_SPANS
         {
-            return Ok(());
+            return;
         }
-        self.wait_for_commit()?;
         let (mut overview, mut spans) = (Overview::for_session(), Vec::new());
         let read = |info: &BlockInfo| -> Result<()> {
             match self.pending.writes.blocks.iter().find(|block| block.info.seq == info.seq) {
@@ -31,6 +33,5 @@ impl Writer {
         }
         overview.add_spans(&self.buffer.spans);
         self.contents.summary.overview = Some(overview.into());
-        Ok(())
     }
 }

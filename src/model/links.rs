@@ -57,7 +57,8 @@ impl Linker {
             let traced = traced?;
             let (key @ (id, _, _, span_id), Traced(_, span)) = (traced.key(), traced);
             let before = previous.replace(key);
-            if before == Some(key) && span_id.is_some() && !span.open {
+            // Only within a trace is an id known to be unique.
+            if before == Some(key) && id != 0 && span_id.is_some() && !span.open {
                 repeats += 1;
                 continue;
             }
@@ -257,6 +258,12 @@ mod tests {
         assert!(cuts > 10);
         assert_eq!(linked[..2], [(vec![0], 5000), (vec![0, 1], 3500)]);
         assert_eq!(linked[2..], (2..502).map(|id| (vec![0, 1, id], 3)).collect::<Vec<_>>());
+    }
+
+    #[test]
+    fn a_span_is_a_repeat_only_within_a_trace() {
+        let kept = |trace| link([span(trace, 0, None, 0, 5), span(trace, 0, None, 0, 5)], TRACE_BYTES).0.len();
+        assert_eq!([kept(1), kept(0)], [1, 2]);
     }
 
     #[test]

@@ -229,7 +229,7 @@ macro_rules! apply_writes {
 impl Store {
     /// Applies the changes in order and makes them durable. Each has its own result; an error here is the whole group's.
     ///
-    /// However many batches the group holds, they cost four statements. Pushes add one, and a look-up each.
+    /// However many batches the group holds, they cost four statements. Pushes and new sessions add a few.
     pub async fn commit(&self, changes: &[Arc<Change>]) -> Result<Vec<Result<Committed>>> {
         with_pool!(self.writer, |pool| {
             let mut transaction = pool.begin_with(Db::BEGIN_WRITE).await?;

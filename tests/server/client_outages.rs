@@ -38,6 +38,20 @@ fn mock(handle: impl Fn(TcpStream) + Clone + Send + 'static) -> String {
 }
 
 #[test]
+fn a_file_that_is_cut_short_while_the_server_is_away_is_partial_once_flushed() {
+    let (database, port) = (Database::sqlite(), Port::reserve());
+    let user = user_of(&port);
+    let mut file = std::fs::File::create(user.path("cpu.txt")).unwrap();
+    file.write_all(b"main;a 1\n").unwrap();
+    user.run(4, &["push", "--follow", "--idle", "1ms", "--wait", "0s", "cpu.txt"]).says("the capture is spooled");
+
+    let server = serve(&database, &port);
+    user.run(0, &["flush"]).says("is partial");
+    let cut = json!({"state": "partial", "end_reason": "writer_still_running", "counts": {"samples": 1}});
+    assert_has(&server.items("sessions").into(), json!([cut]));
+}
+
+#[test]
 fn a_server_killed_in_the_middle_of_a_run_ends_with_exactly_the_emitted_zones() {
     on_both_databases(|database| {
         let port = Port::reserve();

@@ -44,7 +44,9 @@ impl SmallDisk {
 fn start_capture(api: &Api, port: &Port) -> (Program, String) {
     let program = port.run(&build("0.15.0", "endings", &[]), &["steady"]);
     let session = api.start_capture(port);
-    api.wait_until(&session, "zones", |session| session["counts"]["spans"].as_u64() > Some(100));
+    // A name may be stored a commit later than its zones.
+    let is_named = || !api.items(&format!("{session}/stats?name=plain")).is_empty();
+    api.wait_until(&session, "zones", |session| session["counts"]["spans"].as_u64() > Some(100) && is_named());
     (program, session)
 }
 

@@ -28,7 +28,7 @@ use self::tracy::Listener;
 use super::remote::Remote;
 use super::sending::{Delivery, Naming, SpoolSize, Status, summarise};
 use super::{print, signals};
-use crate::client::{Client, Finish, NewSession, Outbox, Report, Spool, Upload};
+use crate::client::{Client, Finish, NewSession, Report, Upload};
 use crate::model::{Diagnostic, Metadata, SessionId};
 
 #[derive(Args)]
@@ -70,7 +70,7 @@ impl Run {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let (client, session) = (self.remote.connect()?, self.naming.session(context::labels())?);
         let words: Vec<_> = self.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
-        let (runtime, outbox) = (signals::runtime()?, self.open_outbox(&client));
+        let (runtime, outbox) = (signals::runtime()?, self.delivery.open_outbox(&client, &self.spool_size));
         let collector = Collector::new(&self.collect, &words);
         let listener =
             Listener::new(client.clone(), outbox.clone(), session.clone()).context("cannot find a free port")?;
@@ -131,26 +131,9 @@ impl Run {
         Ok(ExitCode::from(ended.failure().unwrap_or(status as u8)))
     }
 
-    /// A spool that cannot be written is no reason not to run the program.
-    fn open_outbox(&self, client: &Client) -> Outbox {
-        let (root, room) = (self.delivery.spool_root(), self.spool_size.room(&self.delivery));
-        let spool = Spool::create(&root, client.url()).inspect_err(|error| {
-            print::note(format!(
-                "cannot write the spool {} ({error}), so an outage loses events; set --spool",
-                root.display()
-            ));
-        });
-        Outbox::new(client.clone(), spool.ok(), room)
-    }
-
     fn report(&self, client: &Client, captures: &[Capture], report: &Report) -> Status {
         let statuses: Vec<_> = captures.iter().map(|capture| self.report_capture(client, capture, report)).collect();
-        report.failures.iter().chain(&report.held_up_by).for_each(print::note);
-        if report.has_loss {
-            print::note("part of the capture is lost, since neither the server nor the spool took it");
-        } else if report.held_up_by.is_some() {
-            print::note(format!("the capture is spooled; {}", self.delivery.flush_advice()));
-        }
+        self.delivery.explain(report);
         if statuses.iter().all(|status| *status == Status::Empty) {
             return Status::Empty;
         }

@@ -45,6 +45,12 @@ impl Outputs {
                 _ => {}
             }
         }
+        // A command that names the file in some other way too may empty it first.
+        let appended = outputs.appended.clone();
+        outputs.appended.retain(|path| {
+            let mentions = words.iter().filter(|word| Pattern::escape(word) == *path).count();
+            mentions <= appended.iter().filter(|other| *other == path).count()
+        });
         outputs.patterns.extend(UNMISTAKABLE.map(str::to_owned));
         outputs
     }
@@ -209,6 +215,7 @@ mod tests {
     #[test]
     fn only_what_the_command_says_is_taken_for_appended() {
         assert_eq!(outputs("strace -fAo log true >out 2>>errors").appended, ["log.[0-9]*", "log", "errors"]);
+        assert_eq!(outputs("a >>kept; b >>kept; a >log; b >>log").appended, ["kept", "kept"]);
         assert!(outputs("strace -EA=1 -o log true -A").appended.is_empty());
     }
 }

@@ -36,6 +36,7 @@ impl Writer {
 
     pub(super) fn begin_commit_with(&mut self, edit: impl Fn(&mut Session) + Send + Sync + 'static) -> Result<()> {
         self.wait_for_commit()?;
+        self.start_overview();
         for_each_kind!(E => {
             self.merge_small_blocks::<E>()?;
             self.flush_kind::<E>()?;
@@ -143,7 +144,7 @@ impl Writer {
     }
 
     /// Until this has returned, the blocks of the last commit may be neither pending nor stored.
-    pub fn wait_for_commit(&mut self) -> Result<()> {
+    pub(super) fn wait_for_commit(&mut self) -> Result<()> {
         if let Some(commit) = self.under_way.take() {
             self.session = self.runtime.block_on(commit)??;
         }

@@ -37,7 +37,7 @@ pub struct Writer {
     buffer_weights: HashMap<Kind, usize>,
     pub(super) pending: Pending,
     /// A commit that has begun and has not been waited for.
-    under_way: Option<JoinHandle<Result<Session>>>,
+    pub(super) under_way: Option<JoinHandle<Result<Session>>>,
     /// While this is set nothing is published but by [`Self::commit_with`], so that an upload is stored whole or not at all.
     pub(super) upload_key: Option<String>,
     pub(super) upload_fingerprint: Option<String>,
@@ -115,7 +115,8 @@ impl Writer {
     fn buffer_events(&mut self, batch: &mut Batch) -> Result<()> {
         let share = self.batch_bytes();
         for_each_kind!(E => self.buffer_kind::<E>(E::of_mut(batch), share)?);
-        self.start_overview()
+        self.start_overview();
+        Ok(())
     }
 
     /// A source that fills a block by itself has it encoded where it lies.
