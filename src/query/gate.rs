@@ -1,8 +1,8 @@
 //! The regression gate: a session's medians against those of recent baseline sessions.
 //!
 //! On a shared machine a few spans are interrupted, which moves a mean a long way and a median hardly at all. Whole
-//! runs are disturbed too, so the baseline is the median of the sessions' medians, and their spread is measured by the
-//! median absolute deviation. One bad baseline then neither hides a regression nor causes one.
+//! runs are disturbed too, so the baseline is the median of the sessions' medians, and their spread is the median of
+//! their differences from one another. One bad baseline then neither hides a regression nor causes one.
 
 use std::collections::BTreeMap;
 
@@ -21,9 +21,10 @@ const MAX_BASELINES: usize = 100;
 /// Baselines are looked for among so many of the newest sessions that match.
 const MAX_CANDIDATES: usize = 1000;
 const DEFAULT_MAX_REGRESSION: f64 = 0.1;
-/// A change must exceed this many deviations. For normal noise that is three standard deviations.
-const DEVIATIONS: f64 = 3.0 * 1.4826;
-/// The median of fewer spans than this is at the mercy of one interruption, and gets twice the deviations.
+/// A change must exceed this many spreads. For normal noise that is four standard deviations, which when estimated from
+/// ten baselines are passed about as seldom as three known ones.
+const SPREADS: f64 = 4.0 * 1.048;
+/// The median of fewer spans than this is at the mercy of one interruption, and gets twice the spreads.
 const FEW_SPANS: u64 = 10;
 /// With fewer, an interruption that no baseline happened to suffer would pass for a regression.
 const DEFAULT_MIN_COUNT: u64 = 5;
@@ -205,10 +206,8 @@ impl GateParams {
             }
             (Some(base_ns), Some(head_ns)) => {
                 let fraction = |time_ns: i64| time_ns as f64 / base_ns.max(1) as f64;
-                let deviation_ns =
-                    median(baselines_ns.iter().map(|median_ns| (median_ns - base_ns).abs())).unwrap_or(0);
-                let deviations = if count < FEW_SPANS { 2.0 * DEVIATIONS } else { DEVIATIONS };
-                let allowed = max_regression.max(deviations * fraction(deviation_ns));
+                let spreads = if count < FEW_SPANS { 2.0 * SPREADS } else { SPREADS };
+                let allowed = max_regression.max(spreads * fraction(spread(&baselines_ns)));
                 let verdict = match fraction(head_ns - base_ns) {
                     growth if growth > allowed => NameVerdict::Regressed,
                     growth if growth > max_regression => NameVerdict::Noisy,
@@ -265,9 +264,33 @@ impl GateParams {
     }
 }
 
+/// The median difference between two of the values (Shamos's estimator). With ten values the median absolute deviation
+/// is so often too low by chance that it doubles the false alarms.
+fn spread(values: &[i64]) -> i64 {
+    let pairs = |count: usize| count * count.saturating_sub(1) / 2;
+    let mut differences: Vec<_> =
+        (0..values.len()).flat_map(|at| values[..at].iter().map(move |value| (value - values[at]).abs())).collect();
+    differences.sort_unstable();
+    // Of three values, the median pair would include a bad one.
+    let rank = differences.len().div_ceil(2).min(pairs(values.len().saturating_sub(1)));
+    differences.get(rank.saturating_sub(1)).copied().unwrap_or(0)
+}
+
 fn median(values: impl Iterator<Item = i64>) -> Option<i64> {
     let mut values: Vec<_> = values.collect();
     values.sort_unstable();
     let upper = *values.get(values.len() / 2)?;
     Some(upper.midpoint(values[(values.len() - 1) / 2]))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_bad_baseline_does_not_widen_the_spread() {
+        let values = [100, 9000, 103, 105, 110, 98];
+        assert_eq!([0, 1, 3, 4, 5, 6].map(|count| spread(&values[..count])), [0, 0, 3, 5, 7, 7]);
+        assert_eq!(spread(&[100, 104]), 4);
+    }
 }
