@@ -3,6 +3,9 @@
 //! On a shared machine a few spans are interrupted, which moves a mean a long way and a median hardly at all. Whole
 //! runs are disturbed too, so the baseline is the median of the sessions' medians, and their spread is the median of
 //! their differences from one another. One bad baseline then neither hides a regression nor causes one.
+//!
+//! Neighbours that share a cache can slow most of a run, and so its median. They seldom slow all of it, as slower code
+//! does, so a name's fastest span is the second witness.
 
 use std::collections::BTreeMap;
 
@@ -30,8 +33,10 @@ const FEW_SPANS: u64 = 10;
 const DEFAULT_MIN_COUNT: u64 = 5;
 /// No interruption explains a span that takes twice its slowest baseline and this much longer, however few there are.
 const GLARING_NS: i64 = 50_000_000;
-/// Baselines that vary enough to hide this much growth vouch for nothing.
+/// Baselines that vary enough to hide this much growth, in the median and the fastest span alike, vouch for nothing.
 const MAX_NOISY_GROWTH: f64 = 0.5;
+/// The same, in the median alone.
+const MAX_NOISY_MEDIAN_GROWTH: f64 = 2.0;
 
 #[derive(Clone, Debug, Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -104,22 +109,55 @@ pub struct GateItem {
     /// A fraction of the base, as is `allowed`.
     pub change: Option<f64>,
     pub allowed: Option<f64>,
+    /// The change of its fastest span, from the median of the baselines' fastest.
+    pub fastest_change: Option<f64>,
+}
+
+impl GateItem {
+    /// Whether it passes only because its baselines vary too much to show even a large growth.
+    fn may_hide_a_regression(&self) -> bool {
+        let both_grew = self.change > Some(MAX_NOISY_GROWTH) && self.fastest_change > Some(MAX_NOISY_GROWTH);
+        self.verdict == NameVerdict::Noisy && (both_grew || self.change > Some(MAX_NOISY_MEDIAN_GROWTH))
+    }
 }
 
 /// What is known of one name.
 #[derive(Default)]
-struct Medians {
+struct Timings {
     count: u64,
+    median: Statistic,
+    fastest: Statistic,
+}
+
+/// One statistic of a name, in the session and in each baseline that has the name.
+#[derive(Default)]
+struct Statistic {
     head_ns: Option<i64>,
     baselines_ns: Vec<i64>,
 }
 
+impl Statistic {
+    fn base_ns(&self) -> Option<i64> {
+        median(self.baselines_ns.iter().copied())
+    }
+
+    /// A fraction of the base, as is `relative_spread`.
+    fn growth(&self) -> Option<f64> {
+        self.base_ns().zip(self.head_ns).map(|(base_ns, head_ns)| (head_ns - base_ns) as f64 / base_ns.max(1) as f64)
+    }
+
+    fn relative_spread(&self) -> f64 {
+        spread(&self.baselines_ns) as f64 / self.base_ns().unwrap_or(0).max(1) as f64
+    }
+}
+
 pub fn gate(reader: &Reader, id: SessionId, baseline: SessionFilter, params: &GateParams) -> Result<Gate> {
     let (last, max_regression) = params.limits()?;
-    let mut names = BTreeMap::<String, Medians>::new();
+    let mut names = BTreeMap::<String, Timings>::new();
     let view = reader.view(id)?;
     for row in SpanRow::all(&view.contents, Names::All).into_iter().filter(|row| params.admits(row)) {
-        names.insert(row.name, Medians { count: row.count, head_ns: row.p50_ns, baselines_ns: Vec::new() });
+        let [median, fastest] = [row.p50_ns, row.min_ns].map(|head_ns| Statistic { head_ns, baselines_ns: Vec::new() });
+        names.insert(row.name, Timings { count: row.count, median, fastest });
     }
 
     let (candidates, are_of_other_services) = candidates(reader, &view.session, baseline)?;
@@ -129,17 +167,19 @@ pub fn gate(reader: &Reader, id: SessionId, baseline: SessionFilter, params: &Ga
         for row in SpanRow::all(&contents, Names::All).into_iter().filter(|row| params.admits(row)) {
             // What vanished is told from the newest baseline alone, which keeps the number of names bounded.
             if baselines.is_empty() || names.contains_key(&row.name) {
-                names.entry(row.name).or_default().baselines_ns.extend(row.p50_ns);
+                let timings = names.entry(row.name).or_default();
+                timings.median.baselines_ns.extend(row.p50_ns);
+                timings.fastest.baselines_ns.extend(row.min_ns);
             }
         }
         baselines.push(session.id.to_string());
     }
 
-    let is_frequent = |medians: &Medians| medians.count >= DEFAULT_MIN_COUNT && !medians.baselines_ns.is_empty();
+    let is_frequent = |timings: &Timings| timings.count >= DEFAULT_MIN_COUNT && !timings.median.baselines_ns.is_empty();
     let can_choose = params.name.is_empty() && names.values().any(is_frequent);
     let min_count = params.min_count.unwrap_or(if can_choose { DEFAULT_MIN_COUNT } else { 1 });
     let mut items: Vec<_> =
-        names.into_iter().map(|(name, medians)| params.judge(name, medians, max_regression, min_count)).collect();
+        names.into_iter().map(|(name, timings)| params.judge(name, &timings, max_regression, min_count)).collect();
     let size = |item: &GateItem| item.change.map_or(f64::INFINITY, f64::abs);
     items.sort_by(|left, right| left.verdict.cmp(&right.verdict).then(size(right).total_cmp(&size(left))));
     let (verdict, mut reason) = params.conclude(&view.session, baselines.len(), &items);
@@ -191,9 +231,9 @@ impl GateParams {
             && !self.ignore.contains(&row.name)
     }
 
-    fn judge(&self, name: String, medians: Medians, max_regression: f64, min_count: u64) -> GateItem {
-        let Medians { count, head_ns, baselines_ns } = medians;
-        let base_ns = median(baselines_ns.iter().copied());
+    fn judge(&self, name: String, timings: &Timings, max_regression: f64, min_count: u64) -> GateItem {
+        let &Timings { count, ref median, ref fastest } = timings;
+        let (base_ns, head_ns, baselines_ns) = (median.base_ns(), median.head_ns, &median.baselines_ns);
         let is_glaring = |(slowest_ns, head_ns): (&i64, i64)| head_ns - slowest_ns > GLARING_NS.max(*slowest_ns);
         let is_glaring = self.min_count.is_none() && baselines_ns.iter().max().zip(head_ns).is_some_and(is_glaring);
         let (verdict, allowed) = match (base_ns, head_ns) {
@@ -204,11 +244,13 @@ impl GateParams {
             {
                 (NameVerdict::Unjudged, None)
             }
-            (Some(base_ns), Some(head_ns)) => {
-                let fraction = |time_ns: i64| time_ns as f64 / base_ns.max(1) as f64;
-                let spreads = if count < FEW_SPANS { 2.0 * SPREADS } else { SPREADS };
-                let allowed = max_regression.max(spreads * fraction(spread(&baselines_ns)));
-                let verdict = match fraction(head_ns - base_ns) {
+            (Some(_), Some(_)) => {
+                let growth = median.growth().unwrap_or(0.0);
+                let fastest_allowed = max_regression.max(SPREADS * fastest.relative_spread());
+                let fastest_agrees = fastest.growth().is_some_and(|its| its * growth.signum() > fastest_allowed);
+                let spreads = if count >= FEW_SPANS && fastest_agrees { SPREADS } else { 2.0 * SPREADS };
+                let allowed = max_regression.max(spreads * median.relative_spread());
+                let verdict = match growth {
                     growth if growth > allowed => NameVerdict::Regressed,
                     growth if growth > max_regression => NameVerdict::Noisy,
                     growth if growth < -allowed => NameVerdict::Improved,
@@ -217,8 +259,17 @@ impl GateParams {
                 (verdict, Some(allowed))
             }
         };
-        let (baselines, change) = (baselines_ns.len(), change(base_ns, head_ns));
-        GateItem { name, verdict, count, baselines, base_p50_ns: base_ns, head_p50_ns: head_ns, change, allowed }
+        GateItem {
+            name,
+            verdict,
+            count,
+            baselines: baselines_ns.len(),
+            base_p50_ns: base_ns,
+            head_p50_ns: head_ns,
+            change: change(base_ns, head_ns),
+            allowed,
+            fastest_change: change(fastest.base_ns(), fastest.head_ns),
+        }
     }
 
     fn conclude(&self, session: &Session, baselines: usize, items: &[GateItem]) -> (Verdict, String) {
@@ -244,8 +295,7 @@ impl GateParams {
         {
             return cannot_tell(format!("the span name {name:?} is missing from one side, or is not judged"));
         }
-        let is_hidden = |item: &&GateItem| item.verdict == NameVerdict::Noisy && item.change > Some(MAX_NOISY_GROWTH);
-        if let Some(GateItem { name, .. }) = items.iter().find(is_hidden) {
+        if let Some(GateItem { name, .. }) = items.iter().find(|item| item.may_hide_a_regression()) {
             return cannot_tell(format!(
                 "{name:?} grew by more than half, and its baselines vary too much to judge it"
             ));

@@ -47,6 +47,35 @@ fn the_gate_compares_medians_and_allows_for_the_spread_of_baselines() {
 }
 
 #[test]
+fn a_median_that_grows_without_the_fastest_span_needs_twice_the_spread() {
+    on_both(|server| {
+        let run = |name: &str, branch: &str, fastest_ns: i64, median_ns: i64| {
+            let durations = [vec![fastest_ns], vec![median_ns; 11]].concat();
+            server.record(json!({"name": name, "labels": {"branch": branch}}), timed(&[("mix", &durations)]))
+        };
+        // The spreads are none, 10% and 60%.
+        for (name, medians) in [("steady", [1000; 3]), ("jumpy", [900, 1000, 1100]), ("wild", [400, 1000, 1600])] {
+            for median_ns in medians {
+                run(name, "main", 100, median_ns);
+            }
+        }
+        for (name, fastest_ns, median_ns, verdict, of_name) in [
+            ("steady", 100, 1150, "regression", "regressed"),
+            ("jumpy", 160, 1600, "regression", "regressed"),
+            ("jumpy", 100, 1600, "pass", "noisy"),
+            ("jumpy", 100, 2000, "regression", "regressed"),
+            ("wild", 100, 2000, "pass", "noisy"),
+            ("wild", 200, 2000, "cannot_tell", "noisy"),
+            ("wild", 100, 4000, "cannot_tell", "noisy"),
+        ] {
+            let item = json!({"verdict": of_name, "fastest_change": (fastest_ns - 100) as f64 / 100.0});
+            let gate = check(server, &run(name, "topic", fastest_ns, median_ns), "");
+            assert_has(&gate, json!({"verdict": verdict, "items": [item]}));
+        }
+    });
+}
+
+#[test]
 fn rare_spans_are_judged_only_on_request_or_when_there_is_nothing_else() {
     on_both(|server| {
         let run =
