@@ -141,13 +141,9 @@ impl Statistic {
         median(self.baselines_ns.iter().copied())
     }
 
-    /// A fraction of the base, as is `relative_spread`.
-    fn growth(&self) -> Option<f64> {
-        self.base_ns().zip(self.head_ns).map(|(base_ns, head_ns)| (head_ns - base_ns) as f64 / base_ns.max(1) as f64)
-    }
-
-    fn relative_spread(&self) -> f64 {
-        spread(&self.baselines_ns) as f64 / self.base_ns().unwrap_or(0).max(1) as f64
+    /// Both as fractions of the base. A base of zero, for which there is no `change`, counts as 1 ns and can be judged.
+    fn growth_and_spread(&self, base_ns: i64, head_ns: i64) -> [f64; 2] {
+        [head_ns - base_ns, spread(&self.baselines_ns)].map(|time_ns| time_ns as f64 / base_ns.max(1) as f64)
     }
 }
 
@@ -234,6 +230,7 @@ impl GateParams {
     fn judge(&self, name: String, timings: &Timings, max_regression: f64, min_count: u64) -> GateItem {
         let &Timings { count, ref median, ref fastest } = timings;
         let (base_ns, head_ns, baselines_ns) = (median.base_ns(), median.head_ns, &median.baselines_ns);
+        let fastest_base_ns = fastest.base_ns();
         let is_glaring = |(slowest_ns, head_ns): (&i64, i64)| head_ns - slowest_ns > GLARING_NS.max(*slowest_ns);
         let is_glaring = self.min_count.is_none() && baselines_ns.iter().max().zip(head_ns).is_some_and(is_glaring);
         let (verdict, allowed) = match (base_ns, head_ns) {
@@ -244,12 +241,15 @@ impl GateParams {
             {
                 (NameVerdict::Unjudged, None)
             }
-            (Some(_), Some(_)) => {
-                let growth = median.growth().unwrap_or(0.0);
-                let fastest_allowed = max_regression.max(SPREADS * fastest.relative_spread());
-                let fastest_agrees = fastest.growth().is_some_and(|its| its * growth.signum() > fastest_allowed);
+            (Some(base_ns), Some(head_ns)) => {
+                let allowance = |spreads: f64, spread: f64| max_regression.max(spreads * spread);
+                let [growth, spread] = median.growth_and_spread(base_ns, head_ns);
+                let fastest_agrees = fastest_base_ns.zip(fastest.head_ns).is_some_and(|(base_ns, head_ns)| {
+                    let [its_growth, its_spread] = fastest.growth_and_spread(base_ns, head_ns);
+                    its_growth * growth.signum() > allowance(SPREADS, its_spread)
+                });
                 let spreads = if count >= FEW_SPANS && fastest_agrees { SPREADS } else { 2.0 * SPREADS };
-                let allowed = max_regression.max(spreads * median.relative_spread());
+                let allowed = allowance(spreads, spread);
                 let verdict = match growth {
                     growth if growth > allowed => NameVerdict::Regressed,
                     growth if growth > max_regression => NameVerdict::Noisy,
@@ -268,7 +268,7 @@ impl GateParams {
             head_p50_ns: head_ns,
             change: change(base_ns, head_ns),
             allowed,
-            fastest_change: change(fastest.base_ns(), fastest.head_ns),
+            fastest_change: change(fastest_base_ns, fastest.head_ns),
         }
     }
 
