@@ -1,0 +1,1 @@
+//! `tracedock run` with more than one process.

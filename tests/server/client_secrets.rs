@@ -1,0 +1,1 @@
+//! What `tracedock run` keeps out of a session.

@@ -1,0 +1,1 @@
+//! A Postgres standby takes over from its primary.

@@ -1,0 +1,1 @@
+//! Input and queries that ask for more memory than there is.

@@ -1,0 +1,1 @@
+//! What a share link may read.
