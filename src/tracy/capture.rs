@@ -2,7 +2,7 @@
 //! alone is enough to let the program exit.
 
 use std::io::{self, ErrorKind, Read, Write};
-use std::net::TcpStream;
+use std::net::{Shutdown, TcpStream};
 use std::time::{Duration, Instant};
 
 use super::decoder::Decoder;
@@ -25,12 +25,15 @@ const SLOW_ROUND: Duration = Duration::from_secs(1);
 const STOP_TIMEOUT: Duration = Duration::from_millis(600);
 /// How long a released program has to close its end.
 const RELEASE_TIMEOUT: Duration = Duration::from_millis(300);
+/// How long the socket of a dead program must be silent before all that the kernel held is taken to have arrived.
+const DRAIN_TIMEOUT: Duration = Duration::from_millis(500);
 
 /// A client that has accepted us. Dropping it loses what the client has recorded.
 #[derive(Debug)]
 pub struct Connection {
     pub(super) socket: TcpStream,
     pub welcome: Welcome,
+    pub(super) is_shared: bool,
 }
 
 #[derive(Debug)]
@@ -41,12 +44,22 @@ pub struct Outcome {
 }
 
 impl Connection {
+    /// Gives a copy of the socket, for [`hold_until_exit`](super::hold_until_exit) to go on with. A capture that ends
+    /// while the program runs on then leaves it connected.
+    pub fn share(&mut self) -> io::Result<TcpStream> {
+        let copy = self.socket.try_clone()?;
+        self.is_shared = true;
+        Ok(copy)
+    }
+
     /// Records the program until it ends, `stop` is requested, or it is silent for `stall_timeout`.
     ///
     /// Unless the sink itself failed, all is committed on return, the diagnostic of the ending included.
     pub fn capture(self, sink: &mut dyn Sink, limits: &Limits, stall_timeout: Duration, stop: &Stop) -> Outcome {
         let mut capture = Capture {
             socket: self.socket,
+            is_shared: self.is_shared,
+            stop,
             protocol: self.welcome.protocol,
             frames: Frames::new(),
             decoder: Decoder::new(&self.welcome, limits.clone()),
@@ -57,8 +70,12 @@ impl Connection {
             held_up: Duration::ZERO,
             has_news: true,
         };
-        let ending = capture.run(stall_timeout, stop).unwrap_or_else(|ending| ending);
+        let ending = capture.run(stall_timeout).unwrap_or_else(|ending| ending);
         let Capture { socket, decoder, sink, .. } = capture;
+        if decoder.said_goodbye() {
+            // A copy of the socket must not keep the program waiting. This fails only if the program has closed it.
+            socket.shutdown(Shutdown::Both).ok();
+        }
         drop(socket);
 
         let is_safe = decoder.said_goodbye() || decoder.has_resolved_an_address();
@@ -69,6 +86,8 @@ impl Connection {
 
 struct Capture<'a> {
     socket: TcpStream,
+    is_shared: bool,
+    stop: &'a Stop,
     protocol: Protocol,
     frames: Frames,
     decoder: Decoder,
@@ -84,19 +103,21 @@ struct Capture<'a> {
 
 impl Capture<'_> {
     /// An `Err` is an ending after which the client cannot be spoken to.
-    fn run(&mut self, stall_timeout: Duration, stop: &Stop) -> Result<Ending, Ending> {
-        while !self.decoder.said_goodbye() && stop.reason().is_none() {
+    fn run(&mut self, stall_timeout: Duration) -> Result<Ending, Ending> {
+        while !self.decoder.said_goodbye() && self.stop.reason().is_none() {
             if !self.exchange()? && self.heard_at.elapsed() >= stall_timeout {
                 return Err(Ending::Silent(stall_timeout));
             }
         }
-        let ending = self.settle(stall_timeout, stop)?;
-        self.release()?;
+        let ending = self.settle(stall_timeout)?;
+        if !self.is_shared || self.decoder.said_goodbye() {
+            self.release()?;
+        }
         Ok(ending)
     }
 
     /// Waits for the answers to our last questions, but not for open zones or missing GPU times.
-    fn settle(&mut self, max_silence: Duration, stop: &Stop) -> Result<Ending, Ending> {
+    fn settle(&mut self, max_silence: Duration) -> Result<Ending, Ending> {
         self.decoder.wind_down();
         let (started, mut stopped_at) = (Instant::now(), None);
         self.held_up = Duration::ZERO;
@@ -105,7 +126,7 @@ impl Capture<'_> {
             if is_settled && self.decoder.said_goodbye() {
                 return Ok(Ending::Finished);
             }
-            if let Some(reason) = stop.reason()
+            if let Some(reason) = self.stop.reason()
                 && (is_settled || stopped_at.get_or_insert_with(Instant::now).elapsed() >= STOP_TIMEOUT)
             {
                 return Ok(Ending::Stopped(reason));
@@ -141,6 +162,9 @@ impl Capture<'_> {
         }
         self.send();
         let heard = self.receive()?;
+        if !heard && self.stop.is_program_gone() && self.heard_at.elapsed() >= DRAIN_TIMEOUT {
+            return Err(Ending::Vanished);
+        }
         if !self.sink.is_committing()? && self.has_news && self.committed_at.elapsed() >= COMMIT_INTERVAL {
             (self.has_news, self.committed_at) = (false, Instant::now());
             self.decoder.commit(self.sink)?;

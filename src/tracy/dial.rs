@@ -84,7 +84,8 @@ pub fn is_closed(addresses: &[SocketAddr]) -> bool {
     failures.is_some_and(|kinds| kinds.contains(&ErrorKind::ConnectionRefused))
 }
 
-fn connect(address: &SocketAddr) -> io::Result<TcpStream> {
+/// Connects without a handshake, which does a client no harm.
+pub fn connect(address: &SocketAddr) -> io::Result<TcpStream> {
     let socket = TcpStream::connect_timeout(address, CONNECT_TIMEOUT)?;
     // Dialling a free local port often enough ends with the kernel connecting the socket to itself.
     if socket.local_addr()? == *address {
@@ -114,10 +115,20 @@ pub fn probe(
     wait: Duration,
     stop: &Stop,
 ) -> Result<Connection, DialError> {
+    probe_through(|| connect_any(addresses, stop), likely, wait, stop)
+}
+
+/// Like [`probe`], for a program that takes more than an address to reach. `connect` is called for each protocol.
+pub fn probe_through(
+    connect: impl Fn() -> Result<TcpStream, DialError>,
+    likely: Option<Protocol>,
+    wait: Duration,
+    stop: &Stop,
+) -> Result<Connection, DialError> {
     let others = Protocol::NEWEST_FIRST.into_iter().filter(|&protocol| Some(protocol) != likely);
     let started = Instant::now();
     for protocol in likely.into_iter().chain(others) {
-        let mut socket = connect_any(addresses, stop)?;
+        let mut socket = connect()?;
         socket.set_nodelay(true)?;
         socket.set_read_timeout(Some(Stop::POLL))?;
         // Writing must never hold up reading: the client does both on one thread.
@@ -145,7 +156,7 @@ fn greet(mut socket: TcpStream, protocol: Protocol, stop: &Stop) -> Result<Conne
     if welcome.on_demand {
         welcome.connected_on_demand(&read(Welcome::ON_DEMAND_BYTES)?);
     }
-    Ok(Connection { socket, welcome })
+    Ok(Connection { socket, welcome, is_shared: false })
 }
 
 fn read(
@@ -171,5 +182,8 @@ fn read(
 }
 
 fn check(stop: &Stop) -> Result<(), DialError> {
+    if stop.is_program_gone() {
+        return Err(io::Error::other("the program ended before it answered").into());
+    }
     stop.reason().map_or(Ok(()), |reason| Err(DialError::Stopped(reason)))
 }

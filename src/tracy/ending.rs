@@ -1,5 +1,6 @@
 //! How a capture ends, and how another thread ends it.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -13,18 +14,31 @@ pub enum StopReason {
 
 /// Ends dialling or capturing within about a second. Clones share the signal, and the first reason counts.
 #[derive(Clone, Debug, Default)]
-pub struct Stop(Arc<OnceLock<StopReason>>);
+pub struct Stop {
+    reason: Arc<OnceLock<StopReason>>,
+    is_program_gone: Arc<AtomicBool>,
+}
 
 impl Stop {
     /// The longest that a wait goes without looking at the signal.
     pub(super) const POLL: Duration = Duration::from_millis(50);
 
     pub fn request(&self, reason: StopReason) {
-        self.0.get_or_init(|| reason);
+        self.reason.get_or_init(|| reason);
     }
 
     pub fn reason(&self) -> Option<StopReason> {
-        self.0.get().copied()
+        self.reason.get().copied()
+    }
+
+    /// Says that the program has died. Its sockets stay open and silent for as long as a process that inherited them
+    /// lives, so the capture cannot find that out by itself. What the program had sent is still read.
+    pub fn report_program_gone(&self) {
+        self.is_program_gone.store(true, Relaxed);
+    }
+
+    pub fn is_program_gone(&self) -> bool {
+        self.is_program_gone.load(Relaxed)
     }
 }
 

@@ -1,6 +1,6 @@
 //! Live capture of Tracy clients, 0.10.0 to 0.15.0. The profiled program listens and we connect.
 //!
-//! [`dial`] and [`Connection::capture`] are the only code that touches a socket. Beneath them `decoder` turns the
+//! The modules `dial`, `capture` and `release` are the only code that touches a socket. Beneath them `decoder` turns the
 //! client's bytes into batches and queries, with a module for each kind of event.
 //!
 //! The wire format is that of `public/common/TracyProtocol.hpp` and `TracyQueue.hpp` in Tracy's repository.
@@ -21,6 +21,7 @@ mod output;
 mod plots;
 mod protocol;
 mod queries;
+mod release;
 mod runs;
 mod stacks;
 #[cfg(test)]
@@ -29,7 +30,8 @@ pub mod vocabulary;
 mod zones;
 
 pub use capture::{Connection, Outcome};
-pub use dial::{DialError, dial, is_closed, probe};
+pub use dial::{DialError, connect, dial, is_closed, probe, probe_through};
 pub use ending::{Ending, Stop, StopReason};
 pub use greeting::Announcement;
 pub use protocol::Protocol;
+pub use release::{hold_until_exit, release_unknown};

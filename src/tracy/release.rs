@@ -1,0 +1,62 @@
+//! Lets a program exit that waits for a profiler (`TRACY_NO_EXIT`) and is not being captured.
+
+use std::io::{self, ErrorKind, Read, Write};
+use std::net::{Shutdown, TcpStream};
+use std::time::Duration;
+
+use memchr::memmem;
+
+use super::protocol::{Item, Protocol};
+
+/// A connected client sends something at least every 5 s, until it has said goodbye.
+const MAX_SILENCE: Duration = Duration::from_secs(10);
+
+/// Discards what an on-demand program sends, and closes the connection when the program exits.
+///
+/// Closing any sooner would make it wait at exit for a new connection, which
+/// [can hang it](super::Outcome::must_not_reconnect).
+///
+/// The stream may be taken over at any byte, so it cannot be decoded. But the goodbye has a frame to itself, which is
+/// always the same six bytes. Should an earlier reader have taken them, the silence after them ends the wait.
+pub fn hold_until_exit(mut socket: TcpStream, protocol: Protocol) -> io::Result<()> {
+    let goodbye = goodbye_frame(protocol);
+    let mut buffer = vec![0; 64 << 10];
+    let mut kept = 0;
+    socket.set_read_timeout(Some(MAX_SILENCE))?;
+    loop {
+        let filled = match socket.read(&mut buffer[kept..]) {
+            Err(error) if error.kind() == ErrorKind::Interrupted => continue,
+            Ok(0) | Err(_) => break,
+            Ok(count) => kept + count,
+        };
+        if memmem::find(&buffer[..filled], &goodbye).is_some() {
+            break;
+        }
+        kept = filled.min(goodbye.len() - 1);
+        buffer.copy_within(filled - kept..filled, 0);
+    }
+    socket.shutdown(Shutdown::Both)
+}
+
+/// The frame's length, and an LZ4 block of one literal byte.
+fn goodbye_frame(protocol: Protocol) -> [u8; 6] {
+    let index = protocol.layout().iter().position(|shape| shape.is_some_and(|shape| shape.item == Item::Terminate));
+    [2, 0, 0, 0, 0x10, index.expect("every protocol has a goodbye") as u8]
+}
+
+/// Releases a program of an unsupported release. It takes a matching handshake as its capture, whatever follows.
+pub fn release_unknown(connect: impl Fn() -> io::Result<TcpStream>) -> io::Result<()> {
+    const MISMATCH: u8 = 2;
+    const LAST_GUESS: u32 = 255;
+    for protocol in 1..=LAST_GUESS {
+        let mut socket = connect()?;
+        let mut reply = [0];
+        socket.set_read_timeout(Some(Duration::from_secs(5)))?;
+        socket.write_all(&[b"TracyPrf".as_slice(), &protocol.to_le_bytes()].concat())?;
+        socket.read_exact(&mut reply)?;
+        if reply != [MISMATCH] {
+            break;
+        }
+    }
+    Ok(())
+}
