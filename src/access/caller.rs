@@ -27,6 +27,14 @@ impl Caller {
         }
     }
 
+    /// Whether it may see a session's command, output and original, if it may read the session at all.
+    pub fn reads_private(&self) -> bool {
+        match self {
+            Self::Guest(share) => share.include_private,
+            _ => self.has(Scope::Read),
+        }
+    }
+
     /// The token's name. Sessions belong to a name, so that a token can be replaced while its streams are under way.
     pub fn name(&self) -> Option<String> {
         match self {

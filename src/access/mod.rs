@@ -156,17 +156,24 @@ impl Access {
     }
 
     /// Gives the link's secret. It ends early if its maker is revoked.
-    pub async fn share(&self, maker: &Caller, session: SessionId, expires_at: Timestamp) -> Result<String> {
+    pub async fn share(
+        &self,
+        maker: &Caller,
+        session: SessionId,
+        expires_at: Timestamp,
+        include_private: bool,
+    ) -> Result<String> {
         let Caller::Token(maker) = maker else {
             return Err(Code::Conflict.with("the server has no token, so the session's own URL needs no share link"));
         };
         self.store.session(session).await?;
-        let (secret, share) = (new_secret(SHARE_PREFIX)?, Share { session, maker: maker.digest.clone(), expires_at });
+        let secret = new_secret(SHARE_PREFIX)?;
+        let share = Share { session, maker: maker.digest.clone(), expires_at, include_private };
         if !self.store.add_share(&digest_of(&secret), &share, MAX_SHARES_OF_A_TOKEN).await? {
             let detail = format!("this token has {MAX_SHARES_OF_A_TOKEN} share links; wait for some to expire");
             return Err(Code::Overloaded.with(detail));
         }
-        tracing::info!(%session, token = maker.id, %expires_at, "share link created");
+        tracing::info!(%session, token = maker.id, %expires_at, include_private, "share link created");
         Ok(secret)
     }
 

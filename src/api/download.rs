@@ -35,7 +35,9 @@ async fn download(
 ) -> Result<Response> {
     let (head_sender, head) = oneshot::channel();
     let (sender, mut chunks) = mpsc::channel(4);
+    let store = app.queries.store.clone();
     let write = move |view: &View| {
+        let _reading = store.keep_replaced_blocks(Some(view.session.key));
         let download = Download::new(view, params, &scope)?;
         // If the client has gone, the first write finds out.
         drop(head_sender.send(head_of(&download)));

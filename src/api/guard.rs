@@ -20,6 +20,23 @@ use super::policy::Need;
 use crate::access::{Access, Caller, is_share};
 use crate::error::{Code, Result};
 
+/// The headers by which proxies pass on who asked, besides those that start with `x-forwarded`.
+const PROXY_HEADERS: &[&str] = &[
+    "cf-connecting-ip",
+    "client-ip",
+    "fastly-client-ip",
+    "fly-client-ip",
+    "forwarded",
+    "forwarded-for",
+    "true-client-ip",
+    "via",
+    "x-client-ip",
+    "x-cluster-client-ip",
+    "x-envoy-external-address",
+    "x-original-forwarded-for",
+    "x-real-ip",
+];
+
 pub async fn authorize(State(access): State<Arc<Access>>, request: Request, next: Next) -> Result<Response> {
     let (mut parts, body) = request.into_parts();
     let route = parts.extensions.get::<MatchedPath>();
@@ -43,7 +60,9 @@ pub async fn authorize(State(access): State<Arc<Access>>, request: Request, next
 
 async fn check(access: &Access, caller: &Caller, need: Need, parts: &mut Parts) -> Result<()> {
     match (caller, need) {
-        (Caller::Local, _) => refuse_foreign_request(&parts.headers),
+        (Caller::Local, _) => {
+            refuse_proxied_request(&parts.headers).and_then(|()| refuse_foreign_request(&parts.headers))
+        }
         (_, Need::Nothing) => Ok(()),
         (Caller::Stranger, _) => Err(Code::Unauthorized.with(
             "this needs a token, as `Authorization: Bearer TOKEN` or the Basic password; \
@@ -90,6 +109,16 @@ fn take_share_parameter(uri: &mut Uri) -> Option<String> {
     let others: Vec<_> = pairs.filter(|pair| secret_of(pair).is_none()).collect();
     *uri = format!("{}?{}", uri.path(), others.join("&")).parse().ok()?;
     Some(secret)
+}
+
+/// A proxy on the same machine makes anyone's request come from loopback, and may rewrite its `Host` too.
+fn refuse_proxied_request(headers: &HeaderMap) -> Result<()> {
+    let is_from_proxy = |name: &&str| name.starts_with("x-forwarded") || PROXY_HEADERS.contains(name);
+    let Some(name) = headers.keys().map(|name| name.as_str()).find(is_from_proxy) else { return Ok(()) };
+    Err(Code::Forbidden.with(format!(
+        "with no token the server refuses requests that came through a proxy, as the header {name} shows; on the \
+         server's machine, run `tracedock token create --name admin --scope admin`, and then send that token"
+    )))
 }
 
 /// A server that has no token listens on loopback, which a browser can reach. A foreign `Host` is DNS rebinding, and a

@@ -71,7 +71,7 @@ type Routes = OpenApiRouter<App>;
 )]
 struct Document;
 
-pub fn router(app: App) -> Router {
+fn documented_routes() -> Routes {
     let version_1 = Routes::new()
         .merge(analysis::routes())
         .merge(code::routes())
@@ -86,12 +86,15 @@ pub fn router(app: App) -> Router {
         .merge(tracy::routes())
         .merge(timeline::routes())
         .merge(uploads::routes());
-    let (router, mut document) = Routes::with_openapi(Document::openapi())
+    Routes::with_openapi(Document::openapi())
         .nest("/api/v1", version_1)
         .merge(agents::routes())
         .merge(grafana::routes())
         .merge(operations::routes())
-        .split_for_parts();
+}
+
+pub fn router(app: App) -> Router {
+    let (router, mut document) = documented_routes().split_for_parts();
     problem::document_errors(&mut document);
     policy::document_scopes(&mut document);
     let lists = Arc::new(rows::ListRoutes::find(&mut document));

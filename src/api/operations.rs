@@ -18,7 +18,7 @@ async fn get_health() -> &'static str {
     "ok\n"
 }
 
-/// Whether the database answers and the server is not stopping.
+/// Whether the database takes writes and the server is not stopping.
 #[utoipa::path(get, path = "/readyz", tag = "operations", responses((status = OK, body = String)))]
 async fn get_readiness(State(app): State<App>) -> Result<&'static str> {
     app.ingest.check_running()?;

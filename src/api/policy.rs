@@ -1,20 +1,13 @@
-//! What each route needs of its caller. This is the only place that decides it, and what it does not name needs admin.
+//! What each route needs of its caller. This is the only place that decides it, and every route is named here.
 
 use axum::http::Method;
 use utoipa::openapi::OpenApi;
+use utoipa::openapi::path::{Operation, PathItem};
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
 
 use crate::access::Scope;
 
-/// The routes under a session that a share link opens. One that also reads other sessions must stay out.
-#[rustfmt::skip]
-const SHARED_PARTS: &[&str] = &[
-    "calls", "counters", "dispatches", "download", "events", "flamegraph", "flows", "frames", "histogram", "intervals",
-    "kernels", "lines", "locks", "memory", "messages", "metrics", "source", "sources", "spans", "stats", "steps",
-    "timeline", "top", "tracks",
-];
-
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Need {
     Nothing,
     /// Any token will do to be told that there is no such route.
@@ -26,32 +19,131 @@ pub enum Need {
     SendToSession,
 }
 
+/// Each need, with the method and pattern of its routes.
+const ROUTES: &[(Need, &[(&str, &str)])] = &[
+    (
+        Need::Nothing,
+        &[
+            ("GET", "/"),
+            ("GET", "/compare"),
+            ("GET", "/trend"),
+            ("GET", "/sessions/{id}"),
+            ("GET", "/healthz"),
+            ("GET", "/readyz"),
+            ("GET", "/api/openapi.json"),
+            ("GET", "/api/v1/access"),
+        ],
+    ),
+    // A route that also reads other sessions must stay out of this group, and one that gives metadata, messages or the
+    // attributes of spans must heed the caller's `Audience`.
+    (
+        Need::ReadSession,
+        &[
+            ("GET", "/api/v1/sessions/{id}"),
+            ("GET", "/api/v1/sessions/{id}/calls"),
+            ("GET", "/api/v1/sessions/{id}/counters"),
+            ("GET", "/api/v1/sessions/{id}/counters/points"),
+            ("GET", "/api/v1/sessions/{id}/counters/series"),
+            ("GET", "/api/v1/sessions/{id}/dispatches"),
+            ("GET", "/api/v1/sessions/{id}/download"),
+            ("GET", "/api/v1/sessions/{id}/events"),
+            ("GET", "/api/v1/sessions/{id}/flamegraph"),
+            ("GET", "/api/v1/sessions/{id}/flows"),
+            ("GET", "/api/v1/sessions/{id}/frames"),
+            ("GET", "/api/v1/sessions/{id}/histogram"),
+            ("GET", "/api/v1/sessions/{id}/intervals"),
+            ("GET", "/api/v1/sessions/{id}/kernels"),
+            ("GET", "/api/v1/sessions/{id}/lines"),
+            ("GET", "/api/v1/sessions/{id}/locks"),
+            ("GET", "/api/v1/sessions/{id}/memory"),
+            ("GET", "/api/v1/sessions/{id}/messages"),
+            ("GET", "/api/v1/sessions/{id}/metrics"),
+            ("GET", "/api/v1/sessions/{id}/source"),
+            ("GET", "/api/v1/sessions/{id}/sources"),
+            ("GET", "/api/v1/sessions/{id}/spans"),
+            ("GET", "/api/v1/sessions/{id}/stats"),
+            ("GET", "/api/v1/sessions/{id}/steps"),
+            ("GET", "/api/v1/sessions/{id}/timeline"),
+            ("GET", "/api/v1/sessions/{id}/top"),
+            ("GET", "/api/v1/sessions/{id}/tracks"),
+        ],
+    ),
+    (
+        Need::Scope(Scope::Read),
+        &[
+            ("GET", "/metrics"),
+            ("GET", "/api/v1/check"),
+            ("GET", "/api/v1/compare"),
+            ("GET", "/api/v1/compare/flamegraph"),
+            ("GET", "/api/v1/events"),
+            ("GET", "/api/v1/flamegraph"),
+            ("GET", "/api/v1/rejections"),
+            ("GET", "/api/v1/sessions"),
+            ("GET", "/api/v1/tracy/clients"),
+            ("GET", "/api/v1/tracy/targets"),
+            ("GET", "/api/v1/trend"),
+            ("POST", "/api/v1/sessions/{id}/shares"),
+            ("POST", "/querier.v1.QuerierService/LabelNames"),
+            ("POST", "/querier.v1.QuerierService/LabelValues"),
+            ("POST", "/querier.v1.QuerierService/ProfileTypes"),
+            ("POST", "/querier.v1.QuerierService/SelectMergeStacktraces"),
+            ("POST", "/querier.v1.QuerierService/SelectSeries"),
+        ],
+    ),
+    (
+        Need::SendToSession,
+        &[
+            ("PUT", "/api/v1/sessions/{id}/batches/{n}"),
+            ("POST", "/api/v1/sessions/{id}/files"),
+            ("PUT", "/api/v1/sessions/{id}/files"),
+            ("PUT", "/api/v1/sessions/{id}/files/{filename}"),
+            ("POST", "/api/v1/sessions/{id}/finish"),
+        ],
+    ),
+    (
+        Need::Scope(Scope::Ingest),
+        &[
+            ("POST", "/api/v1/sessions"),
+            ("POST", "/api/v1/uploads"),
+            ("PUT", "/api/v1/uploads"),
+            ("POST", "/api/v1/uploads/"),
+            ("PUT", "/api/v1/uploads/"),
+            ("PUT", "/api/v1/uploads/{filename}"),
+            ("POST", "/ingest"),
+            ("POST", "/pyroscope/ingest"),
+            ("POST", "/push.v1.PusherService/Push"),
+            ("POST", "/v1/traces"),
+        ],
+    ),
+    (
+        Need::Scope(Scope::Admin),
+        &[
+            ("PATCH", "/api/v1/sessions/{id}"),
+            ("DELETE", "/api/v1/sessions/{id}"),
+            ("DELETE", "/api/v1/sessions/{id}/shares"),
+            ("GET", "/api/v1/tokens"),
+            ("POST", "/api/v1/tokens"),
+            ("DELETE", "/api/v1/tokens/{id}"),
+            ("POST", "/api/v1/tracy/captures"),
+            ("POST", "/api/v1/tracy/captures/{id}/stop"),
+            ("POST", "/api/v1/tracy/targets"),
+            ("DELETE", "/api/v1/tracy/targets/{id}"),
+        ],
+    ),
+];
+
 impl Need {
-    /// `route` is the pattern that the request matched.
+    /// `route` is the pattern that the request matched. A route that was left out of [`ROUTES`] needs admin.
     pub fn of(method: &Method, route: &str) -> Self {
-        let segments: Vec<_> = route.split('/').skip(1).collect();
+        Self::named(method, route).unwrap_or(Self::Scope(Scope::Admin))
+    }
+
+    fn named(method: &Method, route: &str) -> Option<Self> {
         let method = if method == Method::HEAD { "GET" } else { method.as_str() };
-        match (method, &*segments) {
-            ("GET", ["" | "compare" | "trend" | "favicon.ico"] | ["sessions", _] | ["assets", ..]) => Self::Nothing,
-            ("GET", ["healthz" | "readyz"] | ["api", "openapi.json"] | ["api", "v1", "access"]) => Self::Nothing,
-
-            (_, ["api", "v1", "tokens", ..]) => Self::Scope(Scope::Admin),
-
-            ("GET", ["api", "v1", "sessions", "{id}"]) => Self::ReadSession,
-            ("GET", ["api", "v1", "sessions", "{id}", part, ..]) if SHARED_PARTS.contains(part) => Self::ReadSession,
-            ("GET", ["api", "v1", ..] | ["metrics"])
-            | ("POST", ["api", "v1", "sessions", "{id}", "shares"] | ["querier.v1.QuerierService", _]) => {
-                Self::Scope(Scope::Read)
-            }
-
-            ("PUT", ["api", "v1", "sessions", "{id}", "batches" | "files", ..])
-            | ("POST", ["api", "v1", "sessions", "{id}", "finish" | "files"]) => Self::SendToSession,
-            ("POST" | "PUT", ["api", "v1", "uploads", ..])
-            | ("POST", ["api", "v1", "sessions"] | ["ingest"] | ["pyroscope", "ingest"] | ["v1", "traces"])
-            | ("POST", ["push.v1.PusherService", "Push"]) => Self::Scope(Scope::Ingest),
-
-            _ => Self::Scope(Scope::Admin),
+        if method == "GET" && route.starts_with("/assets/") {
+            return Some(Self::Nothing);
         }
+        ROUTES.iter().find(|(_, routes)| routes.contains(&(method, route))).map(|(need, _)| *need)
     }
 
     pub fn scope(self) -> Option<Scope> {
@@ -70,18 +162,53 @@ pub fn document_scopes(document: &mut OpenApi) {
     components.add_security_scheme("bearer", SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)));
     components.add_security_scheme("basic", SecurityScheme::Http(Http::new(HttpAuthScheme::Basic)));
     for (route, item) in &mut document.paths.paths {
-        let operations = [
-            (Method::GET, &mut item.get),
-            (Method::PUT, &mut item.put),
-            (Method::POST, &mut item.post),
-            (Method::PATCH, &mut item.patch),
-            (Method::DELETE, &mut item.delete),
-        ];
-        for (method, operation) in operations {
-            if let (Some(operation), Some(scope)) = (operation, Need::of(&method, route).scope()) {
+        for (method, operation) in operations(item) {
+            if let Some(scope) = Need::of(&method, route).scope() {
                 let schemes = ["bearer", "basic"].map(|scheme| SecurityRequirement::new(scheme, [scope.as_str()]));
                 operation.security = Some(schemes.into());
             }
+        }
+    }
+}
+
+fn operations(item: &mut PathItem) -> impl Iterator<Item = (Method, &mut Operation)> {
+    let all = [
+        (Method::GET, &mut item.get),
+        (Method::PUT, &mut item.put),
+        (Method::POST, &mut item.post),
+        (Method::PATCH, &mut item.patch),
+        (Method::DELETE, &mut item.delete),
+    ];
+    all.into_iter().filter_map(|(method, operation)| Some((method, operation.as_mut()?)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_route_names_its_scope() {
+        let mut document = crate::api::documented_routes().into_openapi();
+        assert!(document.paths.paths.len() > 50);
+        for (route, item) in &mut document.paths.paths {
+            for (method, _) in operations(item) {
+                assert!(Need::named(&method, route).is_some(), "add {method} {route} to ROUTES");
+            }
+        }
+    }
+
+    #[test]
+    fn no_route_is_named_twice() {
+        let mut seen = std::collections::HashSet::new();
+        for route in ROUTES.iter().flat_map(|(_, routes)| *routes) {
+            assert!(seen.insert(route), "{route:?}");
+        }
+    }
+
+    #[test]
+    fn a_route_that_is_not_named_needs_admin() {
+        for route in ["/api/v1/new", "/api/v1/sessions/{id}/new", "/api/v1/sessions/{id}/spans/new"] {
+            assert_eq!(Need::of(&Method::GET, route), Need::Scope(Scope::Admin), "{route}");
         }
     }
 }

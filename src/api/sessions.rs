@@ -53,7 +53,7 @@ pub struct SessionBody {
     diagnostics: Vec<Diagnostic>,
     /// How many numbered batches have arrived.
     batches: u64,
-    /// Retention never deletes it.
+    /// Retention never deletes it, and a request only with `force`.
     pinned: bool,
     /// The uploaded bytes can be downloaded.
     has_original: bool,
@@ -192,8 +192,21 @@ async fn update_session(
     Ok(Json(app.ingest.update(id, SessionPatch { name, labels, pinned }).await?.into()))
 }
 
-/// Delete a session. A capture that is still running stops.
-#[utoipa::path(delete, path = "/sessions/{id}", tag = "sessions", params(Id), responses((status = NO_CONTENT)))]
-async fn delete_session(State(app): State<App>, Id(id): Id) -> Result<StatusCode> {
-    app.ingest.delete(id).await.map(|()| StatusCode::NO_CONTENT)
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct DeleteParams {
+    /// Delete it even if it is pinned.
+    force: Option<bool>,
+}
+
+/// Delete a session. A capture that is still running stops. A pinned session gives 409 unless the request forces it.
+#[utoipa::path(delete, path = "/sessions/{id}", tag = "sessions", params(Id, DeleteParams),
+    responses((status = NO_CONTENT)))]
+async fn delete_session(State(app): State<App>, Id(id): Id, Query(params): Query<DeleteParams>) -> Result<StatusCode> {
+    if params.force == Some(true) {
+        app.ingest.delete(id).await?;
+    } else {
+        app.ingest.delete_unless_pinned(id).await?;
+    }
+    Ok(StatusCode::NO_CONTENT)
 }

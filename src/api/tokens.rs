@@ -41,6 +41,8 @@ struct AccessBody {
     /// When a share link ends.
     #[schema(value_type = Option<String>, format = DateTime)]
     expires_at: Option<Timestamp>,
+    /// Whether a share link also reads the command, the output and the original.
+    include_private: Option<bool>,
 }
 
 /// Whether the server needs a token, and what the one that was sent may do.
@@ -53,6 +55,7 @@ async fn get_access(Extension(caller): Extension<Caller>) -> Json<AccessBody> {
         scopes: [Scope::Ingest, Scope::Read, Scope::Admin].into_iter().filter(|scope| caller.has(*scope)).collect(),
         session: share.map(|share| share.session.to_string()),
         expires_at: share.map(|share| share.expires_at),
+        include_private: share.map(|share| share.include_private),
     })
 }
 
@@ -108,6 +111,9 @@ async fn revoke_token(State(app): State<App>, Path(id): Path<String>) -> Result<
 struct NewShare {
     #[schema(default = 604800, minimum = 1, maximum = 7776000)]
     expires_in_seconds: Option<u64>,
+    /// The link also reads the command, the output and the original, any of which may hold secrets.
+    #[serde(default)]
+    include_private: bool,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -118,6 +124,7 @@ struct CreatedShare {
     path: String,
     #[schema(value_type = String, format = DateTime)]
     expires_at: Timestamp,
+    include_private: bool,
 }
 
 /// Make a link that reads this session, and nothing else, until it expires.
@@ -134,10 +141,10 @@ async fn create_share(
         return Err(Code::InvalidRequest.with(format!("expires_in_seconds must be from 1 to {MAX_SHARE_SECONDS}")));
     }
     let expires_at = Timestamp::now() + Duration::from_secs(seconds);
-    let secret = app.access.share(&caller, id, expires_at).await?;
+    let secret = app.access.share(&caller, id, expires_at, new.include_private).await?;
     // A browser sends the fragment to nobody.
     let path = format!("sessions/{id}#share={secret}");
-    Ok((StatusCode::CREATED, Json(CreatedShare { secret, path, expires_at })))
+    Ok((StatusCode::CREATED, Json(CreatedShare { secret, path, expires_at, include_private: new.include_private })))
 }
 
 /// End every share link to this session.

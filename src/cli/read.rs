@@ -316,6 +316,10 @@ pub struct Rm {
     #[arg(required = true, value_name = "SESSION")]
     sessions: Vec<String>,
 
+    /// Delete pinned sessions too
+    #[arg(long)]
+    force: bool,
+
     #[command(flatten)]
     remote: Remote,
 }
@@ -323,11 +327,17 @@ pub struct Rm {
 impl Rm {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let client = self.remote.connect()?;
-        // One that is mistyped stops the command before any is deleted.
-        let ids = self.sessions.iter().map(|prefix| client.session(prefix).map(|session| session.id));
-        let ids = ids.collect::<Result<std::collections::BTreeSet<_>, _>>()?;
+        // One that is mistyped or pinned stops the command before any is deleted.
+        let mut ids = std::collections::BTreeSet::new();
+        for prefix in &self.sessions {
+            let id = client.resolve(prefix)?;
+            let session: Value = client.get(&format!("sessions/{id}"), &[])?;
+            anyhow::ensure!(self.force || session["pinned"] != true, "session {id} is pinned; --force deletes it");
+            ids.insert(id);
+        }
+        let query = if self.force { "?force=true" } else { "" };
         for id in &ids {
-            client.delete(id)?;
+            client.send(client.request(reqwest::Method::DELETE, &format!("sessions/{id}{query}")))?;
             if !self.remote.json {
                 print::line(format!("Deleted {id}"))?;
             }

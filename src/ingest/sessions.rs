@@ -120,7 +120,15 @@ impl Ingest {
 
     /// A source that is still writing to the session stops at its next commit.
     pub async fn delete(&self, id: SessionId) -> Result<()> {
-        self.store.delete_session(id).await?;
+        self.remove(id, true).await
+    }
+
+    pub async fn delete_unless_pinned(&self, id: SessionId) -> Result<()> {
+        self.remove(id, false).await
+    }
+
+    async fn remove(&self, id: SessionId, even_if_pinned: bool) -> Result<()> {
+        self.store.delete_session(id, even_if_pinned).await?;
         self.has_deleted.store(true, Ordering::Relaxed);
         tracing::info!(session = %id, "session deleted");
         Ok(())

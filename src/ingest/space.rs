@@ -2,14 +2,13 @@
 //!
 //! Every check asks the file system, so there is no state to recover from.
 
-use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use bytesize::ByteSize;
 use rustix::fs::{FallocateFlags, fallocate, statvfs};
 
 use crate::error::{Code, Result};
-use crate::store::Database;
+use crate::store::{Database, create_private};
 
 const DEFAULT_FLOOR_BYTES: u64 = 256 << 20;
 const MAX_RESERVE_BYTES: u64 = 32 << 20;
@@ -78,7 +77,7 @@ impl Space {
         let tended = match path.exists() {
             true if disk.free_bytes < bytes / 2 || !is_tight(0) => std::fs::remove_file(&path),
             false if is_tight(bytes) && disk.free_bytes > disk.floor_bytes.saturating_add(2 * bytes) => {
-                File::create(&path).and_then(|file| Ok(fallocate(file, FallocateFlags::empty(), 0, bytes)?))
+                create_private(&path).and_then(|file| Ok(fallocate(file, FallocateFlags::empty(), 0, bytes)?))
             }
             _ => Ok(()),
         };

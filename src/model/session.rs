@@ -69,7 +69,7 @@ impl State {
     }
 }
 
-/// Stored as JSON, so a new field needs only a default.
+/// Stored as JSON, so a new field needs only a default. A server that does not know a field keeps it as it is.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Session {

@@ -3,7 +3,11 @@
 use std::fs::File;
 use std::path::Path;
 
-use super::{Database, Store};
+use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous};
+use sqlx::{ConnectOptions, Sqlite};
+
+use super::connect::{migrate_sqlite, pool};
+use super::{Database, Pool, Store, unnamed_file};
 use crate::error::{Code, Result};
 
 impl Store {
@@ -15,24 +19,37 @@ impl Store {
         if file.symlink_metadata().is_ok() {
             return Err(Code::Conflict.with(format!("{} exists; a backup replaces nothing", file.display())));
         }
-        let folder = file.parent().unwrap_or(&file);
-        let scratch = tempfile::Builder::new().prefix(".tracedock-backup-").tempdir_in(folder)?;
-        let unfinished = scratch.path().join("backup.db");
-        let backup = Self::open(&Database::Sqlite(unfinished.clone())).await?;
+        let (backup, unfinished) = Self::open_unnamed(file.parent().unwrap_or(&file)).await?;
+        // Blocks in a blob store are fetched long after the moment that lists them.
+        let reading = self.has_bucket().then(|| self.keep_replaced_blocks(None));
         self.copy_into(&backup).await?;
         backup.drop_expiring_blocks().await?;
         self.fetch_objects_into(&backup).await?;
+        if let Some(reading) = reading {
+            reading.end().await;
+        }
         let sessions = backup.count_sessions().await?;
         while backup.shrink(0).await? {}
-        backup.checkpoint().await?;
         backup.close().await;
-        if unfinished.with_file_name("backup.db-wal").metadata().is_ok_and(|log| log.len() > 0) {
-            return Err(Code::Internal.with("the backup's write-ahead log could not be merged into it"));
-        }
-        File::open(&unfinished)?.sync_all()?;
-        std::fs::rename(&unfinished, &file)?;
-        File::open(folder)?.sync_all()?;
+        unnamed_file::move_to(&unfinished, &file)?;
         Ok(sessions)
+    }
+
+    /// An empty database in a file that has no name, and so vanishes however this process ends.
+    async fn open_unnamed(folder: &Path) -> Result<(Self, File)> {
+        // SQLite opens files only by name, so the file has one while it is still empty. That allows one connection and
+        // no journal, which a database that is thrown away after any failure does not need.
+        let (file, name) = tempfile::Builder::new().prefix(".tracedock-backup-").tempfile_in(folder)?.into_parts();
+        let options = SqliteConnectOptions::new()
+            .filename(&name)
+            .journal_mode(SqliteJournalMode::Off)
+            .synchronous(SqliteSynchronous::Off)
+            .disable_statement_logging();
+        let pool = pool::<Sqlite>(1).idle_timeout(None).max_lifetime(None).connect_with(options).await?;
+        let database = Database::Sqlite(name.to_path_buf());
+        name.close()?;
+        migrate_sqlite(&mut *pool.acquire().await?).await?;
+        Ok((Self { reader: Pool::Sqlite(pool.clone()), writer: Pool::Sqlite(pool), database, bucket: None }, file))
     }
 
     pub async fn count_sessions(&self) -> Result<u64> {

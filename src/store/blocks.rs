@@ -8,9 +8,10 @@ use jiff::Timestamp;
 
 use super::block::{Block, BlockInfo};
 use super::commit::RETIRED_FOR;
+use super::readers::has_no_reader;
 use super::sealed::damaged;
 use super::{Dialect, Store};
-use crate::error::{Code, Result};
+use crate::error::{Code, Error, Result};
 
 /// The index comes as one text with a line for each block. Every query reads it, and a row for each takes far longer.
 macro_rules! select_blocks {
@@ -59,6 +60,10 @@ impl Store {
         let index: String = with_pool!(self.reader, |pool| {
             sqlx::query_scalar(sql).bind(session).bind(seqs.start).bind(seqs.end).fetch_one(pool).await?
         });
+        // Deleting a session takes all its blocks out of the index at once.
+        if index.is_empty() {
+            self.check_not_deleted(session).await?;
+        }
         parse_index(&index)
     }
 
@@ -85,11 +90,30 @@ impl Store {
                 _ => break,
             }
         }
-        Err(if self.has_session(session).await? {
-            Code::DamagedData.with(format!("block {seq} is missing; restore the session from a backup"))
-        } else {
-            Code::NotFound.with("the session was deleted while it was being read")
-        })
+        Err(self.why_block_is_missing(session, seq).await?)
+    }
+
+    /// Only a block that its session's index still lists has been lost.
+    async fn why_block_is_missing(&self, session: i64, seq: i64) -> Result<Error> {
+        let sql = "SELECT 1 FROM blocks WHERE session = $1 AND seq = $2 AND expires_ms IS NULL";
+        if with_pool!(self.reader, |pool| sqlx::query(sql)
+            .bind(session)
+            .bind(seq)
+            .fetch_optional(pool)
+            .await?
+            .is_some())
+        {
+            return Ok(Code::DamagedData.with(format!("block {seq} is missing; restore the session from a backup")));
+        }
+        self.check_not_deleted(session).await?;
+        Ok(Code::Timeout.with(format!("the read took so long that block {seq} was replaced and purged; try again")))
+    }
+
+    async fn check_not_deleted(&self, session: i64) -> Result<()> {
+        if self.has_session(session).await? {
+            return Ok(());
+        }
+        Err(Code::NotFound.with("the session was deleted while it was being read"))
     }
 
     /// Lets the staged blocks of writers that are gone expire now. Nobody else can publish them.
@@ -113,8 +137,12 @@ impl Store {
     ///
     /// Those in the blob store are left to [`Self::export`].
     pub async fn purge_blocks(&self) -> Result<bool> {
-        let sql = "SELECT session, seq FROM blocks LEFT JOIN blobs USING (session, seq) \
-                   WHERE expires_ms <= $1 AND object IS NULL ORDER BY expires_ms LIMIT 16";
+        let sql = concat!(
+            "SELECT session, seq FROM blocks LEFT JOIN blobs USING (session, seq) ",
+            "WHERE expires_ms <= $1 AND object IS NULL AND ",
+            has_no_reader!(),
+            " ORDER BY expires_ms LIMIT 16"
+        );
         let now_ms = Timestamp::now().as_millisecond();
         let expired: Vec<(i64, i64)> =
             with_pool!(self.reader, |pool| sqlx::query_as(sql).bind(now_ms).fetch_all(pool).await?);

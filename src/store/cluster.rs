@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use sqlx::postgres::PgConnectOptions;
 use sqlx::{ConnectOptions, PgConnection};
 
-use super::{Database, Store};
+use super::{Database, Store, create_private};
 use crate::error::{Code, Result};
 
 /// A server that has not been heard of for this long is taken for dead.
@@ -36,7 +36,7 @@ pub struct Membership {
 /// No server can start on the SQLite file while the result is held. `None` if one is running.
 pub(super) fn lock_out_servers(database: &Path) -> Result<Option<File>> {
     // Through any symbolic link, since SQLite follows it too.
-    let file = File::create(database.canonicalize()?.with_added_extension("lock"))?;
+    let file = create_private(&database.canonicalize()?.with_added_extension("lock"))?;
     match file.try_lock() {
         Ok(()) => Ok(Some(file)),
         Err(TryLockError::WouldBlock) => Ok(None),

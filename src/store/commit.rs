@@ -12,11 +12,11 @@ use sqlx::QueryBuilder;
 use super::block::Block;
 use super::rolling::FIND_PUSH;
 use super::sessions::{COLUMNS, SessionRow, bind_session, from_row};
-use super::{Dialect, SealedDigest, Store, no_such_session};
+use super::{Dialect, SealedDigest, Store, newer_fields, no_such_session};
 use crate::error::{Code, Result};
 use crate::model::{Session, SessionId};
 
-/// How long a replaced block stays readable for the queries that listed it.
+/// How long a replaced block stays readable for the queries that listed it. [`super::readers`] can prolong that.
 pub(super) const RETIRED_FOR: Duration = Duration::from_secs(15 * 60);
 /// How long a block that was never published is kept, in case its writer is still at work.
 const STAGED_FOR: Duration = Duration::from_secs(24 * 3600);
@@ -99,6 +99,8 @@ pub struct Committed {
 /// A session that the transaction has locked.
 struct Locked {
     session: Session,
+    /// The JSON that the session was read from.
+    stored_record: String,
     /// This transaction inserted it, and has not yet said so to the change that asked.
     is_new: bool,
     is_changed: bool,
@@ -149,7 +151,9 @@ macro_rules! insert_sessions {
             // In the order of both unique indexes, so that two servers cannot deadlock.
             new.sort_by_key(|session| (&session.series, session.id));
             let mut insert = QueryBuilder::<Db>::new(format!("INSERT INTO sessions ({COLUMNS}) "));
-            insert.push_values(new, |mut row, session| bind_session!(row, session));
+            insert.push_values(new, |mut row, session| {
+                bind_session!(row, session, serde_json::to_string(session).expect("a session is plain data"))
+            });
             insert.push(" ON CONFLICT DO NOTHING RETURNING key");
             keys = insert.build_query_scalar().fetch_all(&mut *$transaction).await?;
         }
@@ -245,9 +249,11 @@ impl Store {
             let rows: Vec<SessionRow> = select.build_query_as().fetch_all(&mut *transaction).await?;
             let mut locked = BTreeMap::new();
             for row in rows {
+                let stored_record = row.1.clone();
                 let session = from_row(row)?;
                 let is_new = new_keys.contains(&session.key);
-                locked.insert(session.id, Locked { session, is_new, is_changed: false, is_relabelled: is_new });
+                let entry = Locked { session, stored_record, is_new, is_changed: false, is_relabelled: is_new };
+                locked.insert(entry.session.id, entry);
             }
 
             let mut results = Vec::with_capacity(changes.len());
@@ -315,7 +321,8 @@ impl Store {
                 // The rows exist. An upsert is the update of many rows that both databases spell alike.
                 let mut update = QueryBuilder::<Db>::new(format!("INSERT INTO sessions (key, {COLUMNS}) "));
                 update.push_values(&changed, |mut row, entry| {
-                    bind_session!(row.push_bind(entry.session.key), &entry.session)
+                    let record = newer_fields::rewrite(&entry.stored_record, &entry.session);
+                    bind_session!(row.push_bind(entry.session.key), &entry.session, record)
                 });
                 update.push(
                     " ON CONFLICT (key) DO UPDATE SET state = excluded.state, first_ms = excluded.first_ms, \

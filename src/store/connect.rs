@@ -9,9 +9,9 @@ use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
 use sqlx::pool::PoolOptions;
 use sqlx::postgres::PgConnectOptions;
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous};
-use sqlx::{ConnectOptions, Connection, SqlStr};
+use sqlx::{ConnectOptions, Connection, SqlStr, SqliteConnection};
 
-use super::{Pool, Store};
+use super::{Pool, Store, postgres_pool, private_files};
 use crate::error::{Code, Error, Result};
 
 struct Version {
@@ -21,11 +21,18 @@ struct Version {
 }
 
 /// A released version is never edited.
-const VERSIONS: &[Version] = &[Version {
-    description: "initial",
-    sqlite: include_str!("../../migrations/sqlite/0001_initial.sql"),
-    postgres: include_str!("../../migrations/postgres/0001_initial.sql"),
-}];
+const VERSIONS: &[Version] = &[
+    Version {
+        description: "initial",
+        sqlite: include_str!("../../migrations/sqlite/0001_initial.sql"),
+        postgres: include_str!("../../migrations/postgres/0001_initial.sql"),
+    },
+    Version {
+        description: "safe defaults",
+        sqlite: include_str!("../../migrations/sqlite/0002_safe_defaults.sql"),
+        postgres: include_str!("../../migrations/postgres/0002_safe_defaults.sql"),
+    },
+];
 
 /// How long a request waits for a connection or a lock before it is told that the database is unavailable.
 pub(super) const PATIENCE: Duration = Duration::from_secs(10);
@@ -100,29 +107,33 @@ impl Store {
 }
 
 async fn open_sqlite(path: &Path) -> Result<(Pool, Pool)> {
-    if let Some(folder) = path.parent() {
-        std::fs::create_dir_all(folder)?;
-    }
+    private_files::create_database(path)?;
     let options = SqliteConnectOptions::new()
         .filename(path)
         .busy_timeout(PATIENCE)
         .synchronous(SqliteSynchronous::Full)
         .disable_statement_logging();
 
+    // The file is still missing if the path is a symbolic link to nothing.
     let mut connection = options.clone().create_if_missing(true).connect().await?;
-    let tables: i64 = sqlx::query_scalar("SELECT count(*) FROM sqlite_master").fetch_one(&mut connection).await?;
-    if tables == 0 {
-        // These hold only when they come before the first table.
-        sqlx::query("PRAGMA page_size = 8192; PRAGMA auto_vacuum = INCREMENTAL").execute(&mut connection).await?;
-    }
-    let migrated = migrator(|version| version.sqlite).run_direct(None, &mut connection, false).await;
+    let migrated = migrate_sqlite(&mut connection).await;
     connection.close().await?;
-    migrated.map_err(migration_failed)?;
+    migrated?;
+    private_files::restrict_database(path)?;
 
     let writing = options.clone().journal_mode(SqliteJournalMode::Wal).pragma("journal_size_limit", "16777216");
     let writer = pool(1).test_before_acquire(false).connect_with(writing).await?;
     let reader = pool(4).test_before_acquire(false).connect_lazy_with(options.pragma("query_only", "true"));
     Ok((Pool::Sqlite(reader), Pool::Sqlite(writer)))
+}
+
+pub(super) async fn migrate_sqlite(connection: &mut SqliteConnection) -> Result<()> {
+    let tables: i64 = sqlx::query_scalar("SELECT count(*) FROM sqlite_master").fetch_one(&mut *connection).await?;
+    if tables == 0 {
+        // These hold only when they come before the first table.
+        sqlx::query("PRAGMA page_size = 8192; PRAGMA auto_vacuum = INCREMENTAL").execute(&mut *connection).await?;
+    }
+    migrator(|version| version.sqlite).run_direct(None, connection, false).await.map_err(migration_failed)
 }
 
 async fn connect_postgres(options: &PgConnectOptions) -> Result<sqlx::PgConnection> {
@@ -141,19 +152,10 @@ async fn open_postgres(options: &PgConnectOptions) -> Result<(Pool, Pool)> {
     let mut connection = connect_postgres(options).await?;
     migrator(|version| version.postgres).run_direct(None, &mut connection, false).await.map_err(migration_failed)?;
     connection.close().await?;
-
-    // An acknowledgement means durable even on a server that is set to commit asynchronously.
-    let durable =
-        "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
-    let writer = pool::<sqlx::Postgres>(6)
-        .after_connect(move |connection, _| {
-            Box::pin(async move { sqlx::query(durable).execute(connection).await.map(drop) })
-        })
-        .connect_lazy_with(options.clone());
-    Ok((Pool::Postgres(pool(8).connect_lazy_with(options.clone())), Pool::Postgres(writer)))
+    Ok((Pool::Postgres(postgres_pool::for_reading(options)), Pool::Postgres(postgres_pool::for_writing(options))))
 }
 
-fn pool<Db: sqlx::Database>(connections: u32) -> PoolOptions<Db> {
+pub(super) fn pool<Db: sqlx::Database>(connections: u32) -> PoolOptions<Db> {
     PoolOptions::new().max_connections(connections).acquire_timeout(PATIENCE)
 }
 

@@ -207,7 +207,8 @@ impl Store {
 /// In the order of creation, which puts each after those that it refers to. Who was running is not part of a copy.
 async fn tables(schema: &SqlitePool) -> Result<Vec<Table>> {
     let sql = "SELECT name, sql LIKE '%AUTOINCREMENT%' FROM sqlite_master WHERE type = 'table' \
-               AND name NOT LIKE 'sqlite%' AND name NOT IN ('_sqlx_migrations', 'servers', 'leases') ORDER BY rowid";
+               AND name NOT LIKE 'sqlite%' AND name NOT IN ('_sqlx_migrations', 'servers', 'leases', 'readers') \
+               ORDER BY rowid";
     let mut tables = Vec::new();
     for (name, has_serial) in sqlx::query_as::<_, (String, bool)>(sql).fetch_all(schema).await? {
         let mut table = Table { name, columns: Vec::new(), serial: None };

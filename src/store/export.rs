@@ -13,6 +13,7 @@ use sqlx::QueryBuilder;
 
 use super::block::ORIGINAL;
 use super::bucket::Bucket;
+use super::readers::has_no_reader;
 use super::{Store, names};
 use crate::error::{Code, Result};
 use crate::model::SessionId;
@@ -94,7 +95,7 @@ impl Store {
                 let place = ObjectKey { table: "", id, session, seq: None };
                 match self.export_session(&mut turn, place, state != "live").await {
                     Err(error) if error.code == Code::NotFound => {}
-                    Err(error) if error.code == Code::DamagedData => {
+                    Err(error) if matches!(error.code, Code::DamagedData | Code::Timeout) => {
                         tracing::error!(session = %id, %error, "a session is not wholly in the blob store");
                     }
                     result => result?,
@@ -161,8 +162,12 @@ impl Store {
 
     /// Deletes some expired blocks' objects and then their rows, and says whether there were any.
     async fn purge_objects(&self, turn: &mut Turn<'_>) -> Result<bool> {
-        let sql = "SELECT session, seq, object, key FROM blocks JOIN blobs USING (session, seq) \
-                   LEFT JOIN sessions ON key = session WHERE expires_ms <= $1 AND object IS NOT NULL LIMIT 256";
+        let sql = concat!(
+            "SELECT session, seq, object, key FROM blocks JOIN blobs USING (session, seq) ",
+            "LEFT JOIN sessions ON key = session WHERE expires_ms <= $1 AND object IS NOT NULL AND ",
+            has_no_reader!(),
+            " LIMIT 256"
+        );
         let now_ms = Timestamp::now().as_millisecond();
         let expired: Vec<(i64, i64, String, Option<i64>)> =
             with_pool!(self.reader, |pool| sqlx::query_as(sql).bind(now_ms).fetch_all(pool).await?);

@@ -32,6 +32,10 @@ mod digests;
 mod export;
 mod names;
 mod new_sessions;
+mod newer_fields;
+mod postgres_pool;
+mod private_files;
+mod readers;
 mod rolling;
 mod sealed;
 mod search;
@@ -40,6 +44,7 @@ mod snapshot;
 mod tokens;
 mod totals;
 mod tracy;
+mod unnamed_file;
 mod vacuum;
 mod verify;
 
@@ -48,6 +53,7 @@ pub use cluster::Membership;
 pub use commit::{Change, Committed, NewBatch, Writes};
 pub use connect::Database;
 pub use digests::SealedDigest;
+pub use private_files::create_private;
 pub use sealed::seal;
 pub use search::SessionFilter;
 pub use snapshot::{Snapshot, TailBatch};
@@ -102,8 +108,14 @@ impl Dialect for sqlx::Postgres {
 }
 
 impl Store {
+    /// Fails unless the database answers and takes writes.
     pub async fn ping(&self) -> Result<()> {
         with_pool!(self.reader, |pool| sqlx::query("SELECT 1 FROM servers LIMIT 1").execute(pool).await.map(drop))?;
+        if let Pool::Postgres(pool) = &self.reader
+            && !sqlx::query_scalar::<_, bool>(postgres_pool::TAKES_WRITES).fetch_one(pool).await?
+        {
+            return Err(Code::Unavailable.with("the database is read-only; its address must lead to the primary"));
+        }
         Ok(())
     }
 

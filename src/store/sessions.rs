@@ -20,7 +20,7 @@ pub(super) const COLUMNS: &str =
     "id, state, created_ms, first_ms, last_ms, stored_bytes, writer, due_ms, idle_ms, record, metadata, series";
 
 macro_rules! bind_session {
-    ($row:expr, $session:expr) => {{
+    ($row:expr, $session:expr, $record:expr) => {{
         let session: &$crate::model::Session = $session;
         let (first_ms, last_ms) = session.wall_clock_ms();
         $row.push_bind(session.id.to_string())
@@ -32,7 +32,7 @@ macro_rules! bind_session {
             .push_bind(session.storage.lease.map(|lease| lease.server))
             .push_bind(session.storage.due.map(|due| due.as_millisecond()))
             .push_bind(session.idle_since().map(|since| since.as_millisecond()))
-            .push_bind(serde_json::to_string(session).expect("a session is plain data"))
+            .push_bind($record)
             .push_bind(serde_json::to_string(&session.metadata).expect("metadata is JSON"))
             .push_bind(session.series.clone());
     }};
@@ -61,22 +61,33 @@ impl Store {
     }
 
     /// The session goes at once. Its blocks follow, a few at a time, through [`Self::purge_blocks`].
-    pub async fn delete_session(&self, id: SessionId) -> Result<()> {
-        if self.delete(id, None).await? { Ok(()) } else { Err(no_such_session(id)) }
+    pub async fn delete_session(&self, id: SessionId, even_if_pinned: bool) -> Result<()> {
+        let refuse_pinned = |record: &str| {
+            // A damaged record counts as not pinned, since deleting is the remedy for damage.
+            let is_pinned = serde_json::from_str::<Session>(record).is_ok_and(|session| session.pinned);
+            if is_pinned && !even_if_pinned {
+                let detail = format!("session {id} is pinned; unpin it, or delete it with ?force=true or `rm --force`");
+                return Err(Code::Conflict.with(detail));
+            }
+            Ok(())
+        };
+        if self.delete(id, None, refuse_pinned).await? { Ok(()) } else { Err(no_such_session(id)) }
     }
 
     /// Deletes it unless it was pinned, added to or taken by a writer since it was listed. Says whether it did.
     pub async fn delete_if_still_idle(&self, session: &IdleSession) -> Result<bool> {
-        self.delete(session.id, Some(session.since_ms)).await
+        self.delete(session.id, Some(session.since_ms), |_| Ok(())).await
     }
 
-    async fn delete(&self, id: SessionId, idle_ms: Option<i64>) -> Result<bool> {
-        let sql =
-            "DELETE FROM sessions WHERE id = $1 AND ($2 IS NULL OR idle_ms = $2 AND writer IS NULL) RETURNING key";
+    /// `check` sees the record as it was deleted, and an error from it undoes the deletion.
+    async fn delete(&self, id: SessionId, idle_ms: Option<i64>, check: impl Fn(&str) -> Result<()>) -> Result<bool> {
+        let sql = "DELETE FROM sessions WHERE id = $1 AND ($2 IS NULL OR idle_ms = $2 AND writer IS NULL) \
+                   RETURNING key, record";
         with_pool!(self.writer, |pool| {
             let mut transaction = pool.begin_with(Db::BEGIN_WRITE).await?;
-            let delete = sqlx::query_scalar::<_, i64>(sql).bind(id.to_string()).bind(idle_ms);
-            let Some(key) = delete.fetch_optional(&mut *transaction).await? else { return Ok(false) };
+            let delete = sqlx::query_as::<_, (i64, String)>(sql).bind(id.to_string()).bind(idle_ms);
+            let Some((key, record)) = delete.fetch_optional(&mut *transaction).await? else { return Ok(false) };
+            check(&record)?;
             let expire = sqlx::query("UPDATE blocks SET expires_ms = 0 WHERE session = $1");
             expire.bind(key).execute(&mut *transaction).await?;
             transaction.commit().await?;

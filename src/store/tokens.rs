@@ -21,6 +21,8 @@ pub struct Share {
     /// The digest of the token that made it.
     pub maker: String,
     pub expires_at: Timestamp,
+    /// It also reads the command, the output and the original.
+    pub include_private: bool,
 }
 
 impl Store {
@@ -53,13 +55,15 @@ impl Store {
 
     /// Removes the links that have expired. Says whether this one was added, which it is not if its maker has `most`.
     pub async fn add_share(&self, digest: &str, share: &Share, most: i64) -> Result<bool> {
-        let sql = "INSERT INTO shares SELECT $1, $2, $3, $4 WHERE (SELECT count(*) FROM shares WHERE maker = $3) < $5";
+        let sql =
+            "INSERT INTO shares SELECT $1, $2, $3, $4, $5 WHERE (SELECT count(*) FROM shares WHERE maker = $3) < $6";
         with_pool!(self.writer, |pool| {
             let mut transaction = pool.begin_with(Db::BEGIN_WRITE).await?;
             let purge = sqlx::query("DELETE FROM shares WHERE expires_ms <= $1");
             purge.bind(Timestamp::now().as_millisecond()).execute(&mut *transaction).await?;
             let insert = sqlx::query(sql).bind(digest).bind(share.session.to_string()).bind(&share.maker);
-            let added = insert.bind(share.expires_at.as_millisecond()).bind(most).execute(&mut *transaction).await?;
+            let insert = insert.bind(share.expires_at.as_millisecond()).bind(i64::from(share.include_private));
+            let added = insert.bind(most).execute(&mut *transaction).await?;
             transaction.commit().await?;
             Ok(added.rows_affected() > 0)
         })
@@ -67,15 +71,17 @@ impl Store {
 
     /// `None` also for one that has expired.
     pub async fn share(&self, digest: &str) -> Result<Option<Share>> {
-        let sql = "SELECT session, maker, expires_ms FROM shares WHERE digest = $1 AND expires_ms > $2";
+        let sql =
+            "SELECT session, maker, expires_ms, include_private FROM shares WHERE digest = $1 AND expires_ms > $2";
         let now_ms = Timestamp::now().as_millisecond();
-        let row: Option<(String, String, i64)> =
+        let row: Option<(String, String, i64, i64)> =
             with_pool!(self.reader, |pool| sqlx::query_as(sql).bind(digest).bind(now_ms).fetch_optional(pool).await?);
-        Ok(row.and_then(|(session, maker, expires_ms)| {
+        Ok(row.and_then(|(session, maker, expires_ms, include_private)| {
             Some(Share {
                 session: session.parse().ok()?,
                 maker,
                 expires_at: Timestamp::from_millisecond(expires_ms).ok()?,
+                include_private: include_private != 0,
             })
         }))
     }

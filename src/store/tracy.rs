@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Store;
+use super::{Store, newer_fields};
 use crate::error::{Code, Result};
 use crate::model::{Labels, SessionId};
 
@@ -59,8 +59,14 @@ impl Store {
     }
 
     pub async fn set_target_status(&self, id: &str, status: &TargetStatus) -> Result<()> {
-        let sql = "UPDATE tracy_targets SET status = $1 WHERE id = $2";
-        with_pool!(self.writer, |pool| sqlx::query(sql).bind(json(status)).bind(id).execute(pool).await.map(drop))?;
+        // Only the holder of the target's lease writes its status, so nothing changes between the two statements.
+        let select = "SELECT status FROM tracy_targets WHERE id = $1";
+        let update = "UPDATE tracy_targets SET status = $1 WHERE id = $2";
+        with_pool!(self.writer, |pool| {
+            let stored: Option<String> = sqlx::query_scalar(select).bind(id).fetch_optional(pool).await?;
+            let status = newer_fields::rewrite(&stored.unwrap_or_default(), status);
+            sqlx::query(update).bind(status).bind(id).execute(pool).await?;
+        });
         Ok(())
     }
 

@@ -28,6 +28,7 @@ impl Store {
         }
         let sql = "SELECT key, id FROM sessions ORDER BY key";
         let sessions: Vec<(i64, String)> = with_pool!(self.reader, |pool| sqlx::query_as(sql).fetch_all(pool).await?);
+        let reading = self.keep_replaced_blocks(None);
         for (key, id) in sessions {
             let mut faults = Vec::new();
             let checked = self.verify_session(&id, &mut verified, &mut faults).await;
@@ -40,6 +41,7 @@ impl Store {
                 faults.iter().for_each(|fault| report(&format!("session {id}: {fault}")));
             }
         }
+        reading.end().await;
         Ok(verified)
     }
 

@@ -204,3 +204,16 @@ fn the_python_example_streams_a_whole_session() {
         assert_has(&server.items("sessions")[0], json!({"state": "complete", "counts": {"spans": 20}}));
     });
 }
+
+#[test]
+fn rm_deletes_nothing_if_a_session_is_pinned_unless_it_is_forced() {
+    with_user(|server, user| {
+        let sessions = [(); 2].map(|()| server.create(json!({})));
+        server.send("PATCH", &sessions[1], r#"{"pinned": true}"#).expect(200);
+        let [plain, pinned] = sessions.each_ref().map(|session| session.trim_start_matches("sessions/"));
+        user.run(1, &["rm", plain, pinned]).says("is pinned; --force deletes it");
+        assert_eq!(server.items("sessions").len(), 2);
+        user.run(0, &["rm", "--force", plain, pinned]);
+        assert_eq!(server.items("sessions").len(), 0);
+    });
+}

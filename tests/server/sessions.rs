@@ -3,7 +3,7 @@
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::harness::{Database, Reply, Server, assert_has, column, on_both, on_both_databases, wait_for};
+use crate::harness::{Api, Database, Reply, Server, assert_has, column, on_both, on_both_databases, wait_for};
 
 #[test]
 fn with_no_database_given_it_uses_the_data_directory_and_says_so() {
@@ -140,6 +140,67 @@ fn with_no_token_foreign_hosts_and_pages_are_refused() {
     with("host", "rebound.example:8470").expect_problem(403, "forbidden", "rebound.example");
     with("origin", "https://other.example").expect_problem(403, "forbidden", "other.example");
     assert_eq!((with("host", "localhost:1").status, with("origin", &server.url).status), (200, 200));
+}
+
+#[test]
+fn a_request_through_a_proxy_needs_a_token() {
+    let database = Database::sqlite();
+    let server = Server::start(&database, &[]);
+    let headers = [
+        ("Forwarded", "for=127.0.0.1"),
+        ("X-Forwarded-For", "127.0.0.1"),
+        ("X-Forwarded-For", ""),
+        ("X-Forwarded-Proto", "https"),
+        ("X-Real-IP", "127.0.0.1"),
+        ("Via", "1.1 proxy"),
+    ];
+    let create_token = |api: &Api, (name, value)| {
+        let body = json!({"name": "new", "scopes": ["admin"]}).to_string();
+        Reply::from(api.request("POST", "tokens").header(name, value).body(body))
+    };
+    for header in headers {
+        create_token(&server, header).expect_problem(403, "forbidden", "tracedock token create");
+    }
+    assert_eq!(database.sql("SELECT count(*) FROM tokens"), 0);
+
+    let admin = server.with_token(&database.token("admin", "admin"));
+    for header in headers {
+        create_token(&admin, header).expect(201);
+    }
+}
+
+#[test]
+fn a_pinned_session_is_deleted_only_by_force() {
+    on_both(|server| {
+        let session = server.record(json!({}), json!({"messages": [{"text": "kept"}]}));
+        server.send("PATCH", &session, r#"{"pinned": true}"#).expect(200);
+        for query in ["", "?force=false"] {
+            server.send("DELETE", &format!("{session}{query}"), "").expect_problem(409, "conflict", "force=true");
+        }
+        assert_eq!(server.items(&format!("{session}/messages"))[0]["text"], "kept");
+        assert_eq!(server.send("DELETE", &format!("{session}?force=true"), "").status, 204);
+        assert_eq!(server.fetch(&session).status, 404);
+    });
+}
+
+/// SQLite has one writer at a time, so only on Postgres can the two overlap.
+#[test]
+fn a_deletion_sees_a_pin_that_is_committed_while_it_waits() {
+    let database = Database::postgres();
+    let server = Server::start(&database, &[]);
+    let session = server.record(json!({}), json!({"messages": [{"text": "kept"}]}));
+    // The lock on `labels` holds up the edit after it has taken the session's row.
+    std::thread::scope(|scope| {
+        let (pinning, deleting) = database.holding("BEGIN; LOCK TABLE labels IN EXCLUSIVE MODE", || {
+            let pinning = scope.spawn(|| server.send("PATCH", &session, r#"{"pinned": true, "name": "new"}"#));
+            database.wait_for_backend("wait_event = 'relation'");
+            let deleting = scope.spawn(|| server.send("DELETE", &session, ""));
+            database.wait_for_backend("wait_event = 'transactionid'");
+            (pinning, deleting)
+        });
+        pinning.join().unwrap().expect(200);
+        deleting.join().unwrap().expect_problem(409, "conflict", "pinned");
+    });
 }
 
 #[test]

@@ -6,7 +6,8 @@ use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
 
-use crate::harness::{Api, Database, Server, assert_has, on_both_databases, path};
+use crate::harness::tracy::{Port, build};
+use crate::harness::{Api, Database, Server, assert_has, on_both_databases, path, wait_for};
 
 fn read(file: &Path) -> Vec<u8> {
     let mut bytes = Vec::new();
@@ -56,4 +57,61 @@ fn the_database_of_every_storage_version_gives_the_answers_that_it_gave() {
             database.expect_success(&["verify"]);
         });
     }
+}
+
+#[test]
+fn the_fields_that_a_newer_server_wrote_outlast_every_change_to_the_record() {
+    let additions = [
+        (r#"{"id":"#, r#"{"newer_top":{"n":18446744073709551615},"id":"#),
+        (r#""storage":{"#, r#""storage":{"newer_nested":[1,2],"#),
+        (r#""counts":{"#, r#""counts":{"newer_deep":7,"#),
+        (r#""diagnostics":[{"#, r#""diagnostics":[{"newer_in_list":"x","#),
+    ];
+    on_both_databases(|database| {
+        let server = Server::start(database, &[]);
+        let session = server.create(json!({"labels": {"old": "1"}}));
+        let batch = json!({"spans": [{"name": "a", "start_ns": 0, "duration_ns": 5}],
+            "diagnostics": [{"code": "note", "message": "again"}]});
+        server.put_batch(&session, 0, batch.to_string());
+        for (old, new) in additions {
+            database.sql(&format!("UPDATE sessions SET record = replace(record, '{old}', '{new}')"));
+        }
+
+        server.send("PATCH", &session, r#"{"labels": {"old": null, "new": "2"}}"#).expect(200);
+        server.put_batch(&session, 1, batch.to_string());
+        let finished = server.finish(&session, 2);
+        assert_has(&finished, json!({"state": "complete", "counts": {"spans": 2}, "diagnostics": [{"count": 2}]}));
+        assert_eq!(finished["labels"], json!({"new": "2"}));
+        let kept = [
+            ("newer_top,n", "18446744073709551615"),
+            ("storage,newer_nested,1", "2"),
+            ("totals,counts,newer_deep", "7"),
+            ("totals,diagnostics,0,newer_in_list", r#""x""#),
+        ];
+        for (steps, value) in kept {
+            let step =
+                |step: &str| if step.parse::<u8>().is_ok() { format!(" -> {step}") } else { format!(" -> '{step}'") };
+            let record = if database.sqlite_file().is_some() { "record" } else { "CAST(record AS json)" };
+            let field = format!("{record}{}", steps.split(',').map(step).collect::<String>());
+            assert_eq!(
+                database.sql(&format!("SELECT count(*) FROM sessions WHERE CAST({field} AS TEXT) = '{value}'")),
+                1,
+                "{steps}"
+            );
+        }
+    });
+}
+
+#[test]
+fn so_do_those_in_the_status_of_a_target() {
+    on_both_databases(|database| {
+        let server = Server::start(database, &[]);
+        let port = Port::reserve();
+        server.send("POST", "tracy/targets", json!({"address": port.address()}).to_string()).expect(201);
+        wait_for("a status", || server.items("tracy/targets")[0]["detail"].as_str().map(drop));
+        database.sql(r#"UPDATE tracy_targets SET status = '{"newer":1}'"#);
+        assert!(port.run(&build("0.15.0", "endings", &[]), &["return"]).wait().success());
+        wait_for("the next status", || server.items("tracy/targets")[0]["session"].as_str().map(drop));
+        assert_eq!(database.sql(r#"SELECT count(*) FROM tracy_targets WHERE status LIKE '%"newer":1%'"#), 1);
+    });
 }

@@ -19,7 +19,7 @@ pub fn on_both_databases(test: impl Fn(&Database)) {
 pub struct Postgres {
     script: Child,
     answers: BufReader<ChildStdout>,
-    url: String,
+    pub url: String,
 }
 
 impl Postgres {
@@ -32,10 +32,15 @@ impl Postgres {
         postgres
     }
 
-    /// `stop` or `start`.
+    /// One of the commands that `scripts/postgres` lists.
     pub fn control(&mut self, command: &str) {
         writeln!(self.script.stdin.as_ref().unwrap(), "{command}").unwrap();
         assert_eq!(self.answer(), "ok");
+    }
+
+    /// `HOST:PORT`.
+    pub fn address(&self) -> String {
+        self.url.rsplit('@').next().unwrap().to_owned()
     }
 
     pub fn database(&self) -> Database {
@@ -76,6 +81,12 @@ impl Database {
 
     pub fn sqlite_file(&self) -> Option<PathBuf> {
         self.url.strip_prefix("sqlite://").map(PathBuf::from)
+    }
+
+    /// The same Postgres database, reached at another `HOST:PORT`.
+    pub fn at(&self, address: &str) -> Self {
+        let name = self.url.rsplit('/').next().unwrap();
+        Self { url: format!("postgres://postgres@{address}/{name}"), folder: TempDir::new().unwrap() }
     }
 
     /// Makes a token with `tracedock token create`.

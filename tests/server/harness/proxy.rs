@@ -36,6 +36,11 @@ impl Proxy {
         proxy
     }
 
+    /// New connections go to `backends`, and those that are open stay where they are, as after a change in DNS.
+    pub fn route_new_connections_to(&self, backends: &[String]) {
+        self.state.lock().unwrap().backends = backends.to_vec();
+    }
+
     /// Drops every connection, wherever it has got to. New ones go to `backends`.
     pub fn route_to(&self, backends: &[String]) {
         let mut state = self.state.lock().unwrap();

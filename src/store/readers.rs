@@ -1,0 +1,80 @@
+//! Keeps replaced blocks for the reads that may outlast their ordinary stay: downloads, backups and `verify`.
+//!
+//! A reader has a row that it renews while it runs, and no server purges the blocks that such a row covers. Blocks stay
+//! for [`RETIRED_FOR`] in any case, so a read does not wait for its row, and goes on if that cannot be written.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tokio::task::JoinHandle;
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use super::Store;
+use super::commit::RETIRED_FOR;
+use crate::error::Result;
+
+const RENEW_EVERY: Duration = Duration::from_secs(60);
+
+/// A condition on a row of `blocks`, with the time in `$1`. The blocks of a deleted session are kept for nobody.
+macro_rules! has_no_reader {
+    () => {
+        "NOT EXISTS (SELECT 1 FROM readers JOIN sessions AS owners ON owners.key = blocks.session \
+         WHERE readers.expires_ms > $1 AND (readers.session IS NULL OR readers.session = blocks.session))"
+    };
+}
+pub(super) use has_no_reader;
+
+/// The blocks are let go when this is dropped.
+pub struct Reading {
+    stop: DropGuard,
+    renewing: JoinHandle<()>,
+}
+
+impl Reading {
+    /// Waits for the row to go, which a process that is about to exit must do.
+    pub async fn end(self) {
+        drop(self.stop);
+        // A row that stays behind expires.
+        self.renewing.await.ok();
+    }
+}
+
+impl Store {
+    /// For the session with this key, or for all. Call it within the runtime.
+    pub fn keep_replaced_blocks(&self, session: Option<i64>) -> Reading {
+        let stop = CancellationToken::new();
+        let renewing = tokio::spawn(self.clone().renew_until(stop.clone(), session));
+        Reading { stop: stop.drop_guard(), renewing }
+    }
+
+    async fn renew_until(self, stop: CancellationToken, session: Option<i64>) {
+        let id = uuid::Uuid::new_v4().to_string();
+        while !stop.is_cancelled() {
+            if let Err(error) = self.renew_reader(&id, session).await {
+                tracing::debug!(%error, "cannot keep replaced blocks for a reader");
+            }
+            stop.run_until_cancelled(tokio::time::sleep(RENEW_EVERY)).await;
+        }
+        if let Err(error) = self.remove_reader(&id).await {
+            tracing::debug!(%error, "a reader's row is left to expire");
+        }
+    }
+
+    async fn renew_reader(&self, id: &str, session: Option<i64>) -> Result<()> {
+        let sql =
+            "INSERT INTO readers VALUES ($1, $2, $3) ON CONFLICT (id) DO UPDATE SET expires_ms = excluded.expires_ms";
+        let expires_ms = (Timestamp::now() + RETIRED_FOR).as_millisecond();
+        with_pool!(self.writer, |pool| {
+            sqlx::query(sql).bind(id).bind(session).bind(expires_ms).execute(pool).await?;
+        });
+        Ok(())
+    }
+
+    /// Also removes the rows of readers that died.
+    async fn remove_reader(&self, id: &str) -> Result<()> {
+        let sql = "DELETE FROM readers WHERE id = $1 OR expires_ms <= $2";
+        let now_ms = Timestamp::now().as_millisecond();
+        with_pool!(self.writer, |pool| sqlx::query(sql).bind(id).bind(now_ms).execute(pool).await.map(drop))?;
+        Ok(())
+    }
+}
