@@ -43,21 +43,25 @@ struct NewCapture {
     /// How long to keep dialling before the session ends as `empty`.
     #[schema(default = 30, minimum = 0, maximum = 86400)]
     wait_seconds: Option<f64>,
+    /// Connect even to a run that was captured before and that a second connection may hang.
+    #[serde(default)]
+    force: bool,
 }
 
 /// Capture the Tracy program at an address.
 ///
-/// The live session is returned at once. The program may start before or after this request.
+/// The live session is returned at once. The program may start before or after this request. A run that a
+/// second connection may hang gives 409 unless the request forces it.
 #[utoipa::path(post, path = "/tracy/captures", tag = "tracy", request_body = NewCapture,
     responses((status = CREATED, body = SessionBody)))]
 async fn start_capture(State(app): State<App>, JsonBody(new): JsonBody<NewCapture>) -> Result<Created> {
-    let NewCapture { address, name, labels, wait_seconds } = new;
+    let NewCapture { address, name, labels, wait_seconds, force } = new;
     let seconds = wait_seconds.unwrap_or(DEFAULT_WAIT_SECONDS);
     if !(0.0..=MAX_WAIT_SECONDS).contains(&seconds) {
         let detail = format!("wait_seconds must be from 0 to {MAX_WAIT_SECONDS}; a standing target waits for ever");
         return Err(Code::InvalidRequest.with(detail));
     }
-    app.tracy.capture(&address, Naming { name, labels }, Duration::from_secs_f64(seconds)).await.map(created)
+    app.tracy.capture(&address, Naming { name, labels }, Duration::from_secs_f64(seconds), force).await.map(created)
 }
 
 /// Stop a capture, and let its program run on. Doing it again is harmless.

@@ -13,6 +13,7 @@ impl Writer {
         let holds_spans = |info: &&BlockInfo| info.holds::<Span>();
         if self.contents.summary.overview.is_some()
             || self.under_way.is_some()
+            || self.is_overview_postponed()
             || self.blocks.iter().filter(holds_spans).map(|info| info.rows as u64).sum::<u64>() < Overview::MIN_SPANS
         {
             return;
@@ -27,6 +28,9 @@ impl Writer {
             Ok(())
         };
         if let Err(error) = self.blocks.iter().filter(holds_spans).try_for_each(read) {
+            if self.postpone_overview() {
+                return;
+            }
             // Tiles can do without it, so trouble here must not end a capture.
             tracing::warn!(session = %self.session().id, %error, "the session gets no overview");
             overview.give_up();

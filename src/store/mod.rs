@@ -59,7 +59,7 @@ pub use search::SessionFilter;
 pub use snapshot::{Snapshot, TailBatch};
 use sqlx::{PgPool, SqlitePool};
 pub use tokens::{Share, TokenRow};
-pub use tracy::{Target, TargetStatus};
+pub use tracy::{LeftAlone, Target, TargetStatus};
 
 use crate::error::{Code, Error, Result};
 use crate::model::SessionId;

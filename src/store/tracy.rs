@@ -1,7 +1,10 @@
 //! What servers must remember or tell each other about Tracy clients: standing targets, stops, and programs to leave alone.
 
+use std::collections::HashMap;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use sqlx::QueryBuilder;
 
 use super::{Store, newer_fields};
 use crate::error::{Code, Result};
@@ -27,6 +30,15 @@ pub struct TargetStatus {
     /// Why it is not capturing.
     pub detail: Option<String>,
     pub last_session: Option<SessionId>,
+}
+
+/// A note that a running program must not be captured again.
+#[derive(Clone, Debug, PartialEq)]
+pub struct LeftAlone {
+    /// In milliseconds since 1970.
+    pub since_ms: i64,
+    /// The inodes of the sockets that listened on its port, with commas between, if it runs on the server's machine.
+    pub listeners: Option<String>,
 }
 
 fn json(value: &impl Serialize) -> String {
@@ -83,30 +95,42 @@ impl Store {
         Ok(())
     }
 
-    /// The sessions that `server` writes and that nobody has stopped.
-    pub async fn wanted_sessions(&self, server: i64) -> Result<Vec<String>> {
+    /// Those of the sessions that exist and that nobody has stopped. `ids` must not be empty.
+    pub async fn wanted_sessions(&self, ids: &[SessionId]) -> Result<Vec<String>> {
         let sql =
-            "SELECT id FROM sessions WHERE writer = $1 AND NOT EXISTS (SELECT 1 FROM tracy_stops WHERE session = key)";
-        Ok(with_pool!(self.reader, |pool| sqlx::query_scalar(sql).bind(server).fetch_all(pool).await?))
+            "SELECT id FROM sessions WHERE NOT EXISTS (SELECT 1 FROM tracy_stops WHERE session = key) AND id IN (";
+        Ok(with_pool!(self.reader, |pool| {
+            let mut select = QueryBuilder::<Db>::new(sql);
+            let mut list = select.separated(", ");
+            for id in ids {
+                list.push_bind(id.to_string());
+            }
+            select.push(")").build_query_scalar().fetch_all(pool).await?
+        }))
     }
 
     /// Notes that the program that `client` names must not be captured again while it runs.
-    pub async fn leave_alone(&self, client: &str) -> Result<()> {
-        let sql = "INSERT INTO tracy_left_alone VALUES ($1, $2) ON CONFLICT (client) DO UPDATE SET since_ms = excluded.since_ms";
-        let now_ms = Timestamp::now().as_millisecond();
-        with_pool!(self.writer, |pool| sqlx::query(sql).bind(client).bind(now_ms).execute(pool).await.map(drop))?;
+    pub async fn leave_alone(&self, client: &str, note: &LeftAlone) -> Result<()> {
+        let sql = "INSERT INTO tracy_left_alone VALUES ($1, $2, $3) \
+                   ON CONFLICT (client) DO UPDATE SET since_ms = excluded.since_ms, listeners = excluded.listeners";
+        with_pool!(self.writer, |pool| {
+            sqlx::query(sql).bind(client).bind(note.since_ms).bind(&note.listeners).execute(pool).await?;
+        });
         Ok(())
     }
 
-    /// In milliseconds since 1970.
-    pub async fn left_alone_since(&self, client: &str) -> Result<Option<i64>> {
-        let sql = "SELECT since_ms FROM tracy_left_alone WHERE client = $1";
-        Ok(with_pool!(self.reader, |pool| sqlx::query_scalar(sql).bind(client).fetch_optional(pool).await?))
+    /// By client.
+    pub async fn left_alone(&self) -> Result<HashMap<String, LeftAlone>> {
+        let sql = "SELECT client, since_ms, listeners FROM tracy_left_alone";
+        let rows: Vec<(String, i64, Option<String>)> =
+            with_pool!(self.reader, |pool| sqlx::query_as(sql).fetch_all(pool).await?);
+        Ok(rows.into_iter().map(|(client, since_ms, listeners)| (client, LeftAlone { since_ms, listeners })).collect())
     }
 
-    pub async fn stop_leaving_alone(&self, client: &str) -> Result<()> {
-        let sql = "DELETE FROM tracy_left_alone WHERE client = $1";
-        with_pool!(self.writer, |pool| sqlx::query(sql).bind(client).execute(pool).await.map(drop))?;
+    /// A note that is newer than `since_ms` is about a later run, and stays.
+    pub async fn stop_leaving_alone(&self, client: &str, since_ms: i64) -> Result<()> {
+        let sql = "DELETE FROM tracy_left_alone WHERE client = $1 AND since_ms <= $2";
+        with_pool!(self.writer, |pool| sqlx::query(sql).bind(client).bind(since_ms).execute(pool).await.map(drop))?;
         Ok(())
     }
 

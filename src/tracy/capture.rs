@@ -2,7 +2,7 @@
 //! alone is enough to let the program exit.
 
 use std::io::{self, ErrorKind, Read, Write};
-use std::net::{Shutdown, TcpStream};
+use std::net::{Shutdown, SocketAddr, TcpStream};
 use std::time::{Duration, Instant};
 
 use super::decoder::Decoder;
@@ -44,6 +44,11 @@ pub struct Outcome {
 }
 
 impl Connection {
+    /// Where the program listens. It fails once the program has reset the connection.
+    pub fn address(&self) -> io::Result<SocketAddr> {
+        self.socket.peer_addr()
+    }
+
     /// Gives a copy of the socket, for [`hold_until_exit`](super::hold_until_exit) to go on with. A capture that ends
     /// while the program runs on then leaves it connected.
     pub fn share(&mut self) -> io::Result<TcpStream> {
@@ -54,7 +59,7 @@ impl Connection {
 
     /// Records the program until it ends, `stop` is requested, or it is silent for `stall_timeout`.
     ///
-    /// Unless the sink itself failed, all is committed on return, the diagnostic of the ending included.
+    /// Unless the sink itself failed, it has been told to commit all on return, the diagnostic of the ending included.
     pub fn capture(self, sink: &mut dyn Sink, limits: &Limits, stall_timeout: Duration, stop: &Stop) -> Outcome {
         let mut capture = Capture {
             socket: self.socket,

@@ -29,6 +29,11 @@ pub enum DialError {
     Busy,
     #[error("the program has been captured before, and only one built with TRACY_ON_DEMAND can be captured again")]
     AlreadyCaptured,
+    #[error(
+        "this run of the program has been captured before, and a second connection hangs it for good if it was built with \
+         Tracy 0.13, TRACY_ON_DEMAND and TRACY_NO_CALLSTACK; start it again, or connect anyway with \"force\": true"
+    )]
+    MayHang,
     #[error("the program speaks an unknown Tracy protocol; the supported releases are {SUPPORTED_RELEASES}")]
     UnknownProtocol,
     #[error("what listens on that port is not a Tracy client")]
@@ -43,7 +48,7 @@ impl DialError {
         match self {
             Self::Unreachable(_) => "client_not_found",
             Self::Busy => "client_busy",
-            Self::AlreadyCaptured => "client_already_captured",
+            Self::AlreadyCaptured | Self::MayHang => "client_already_captured",
             Self::UnknownProtocol => "unknown_protocol",
             Self::NotTracy => "not_a_tracy_client",
             Self::Stopped(reason) => Ending::Stopped(*reason).reason(),
@@ -55,19 +60,14 @@ impl DialError {
     }
 }
 
-/// Dials the addresses of one program until it answers or `wait` is over. `likely` is tried first.
-pub fn dial(
-    addresses: &[SocketAddr],
-    likely: Option<Protocol>,
-    wait: Duration,
-    stop: &Stop,
-) -> Result<Connection, DialError> {
+/// Probes until a program answers or `wait` is over. `probe` is given the time that is left.
+pub fn dial<T>(wait: Duration, probe: impl Fn(Duration) -> Result<T, DialError>) -> Result<T, DialError> {
     let started = Instant::now();
     let mut pause = RETRY_PAUSES.0;
     loop {
-        let error = match probe(addresses, likely, wait.saturating_sub(started.elapsed()), stop) {
+        let error = match probe(wait.saturating_sub(started.elapsed())) {
             // A program that was captured before may be about to make way for its next run.
-            Err(error @ (DialError::Unreachable(_) | DialError::AlreadyCaptured)) => error,
+            Err(error @ (DialError::Unreachable(_) | DialError::AlreadyCaptured | DialError::MayHang)) => error,
             settled => return settled,
         };
         if started.elapsed() >= wait {
@@ -108,7 +108,8 @@ fn connect_any(addresses: &[SocketAddr], stop: &Stop) -> Result<TcpStream, DialE
     Err(failure.unwrap_or_else(|| ErrorKind::AddrNotAvailable.into()).into())
 }
 
-/// One attempt. It waits up to `wait` only for a program that has the port open and does not answer yet.
+/// One attempt, which tries `likely` first. It waits up to `wait` only for a program that has the port open and does
+/// not answer yet.
 pub fn probe(
     addresses: &[SocketAddr],
     likely: Option<Protocol>,
@@ -118,6 +119,17 @@ pub fn probe(
     probe_through(|| connect_any(addresses, stop), likely, wait, stop)
 }
 
+/// Like [`probe`], but `permit` is asked before each protocol is tried, and its error ends the attempt.
+pub fn probe_if(
+    addresses: &[SocketAddr],
+    likely: Option<Protocol>,
+    wait: Duration,
+    stop: &Stop,
+    permit: impl Fn(Protocol) -> Result<(), DialError>,
+) -> Result<Connection, DialError> {
+    try_protocols(|protocol| permit(protocol).and_then(|()| connect_any(addresses, stop)), likely, wait, stop)
+}
+
 /// Like [`probe`], for a program that takes more than an address to reach. `connect` is called for each protocol.
 pub fn probe_through(
     connect: impl Fn() -> Result<TcpStream, DialError>,
@@ -125,10 +137,19 @@ pub fn probe_through(
     wait: Duration,
     stop: &Stop,
 ) -> Result<Connection, DialError> {
+    try_protocols(|_| connect(), likely, wait, stop)
+}
+
+fn try_protocols(
+    connect: impl Fn(Protocol) -> Result<TcpStream, DialError>,
+    likely: Option<Protocol>,
+    wait: Duration,
+    stop: &Stop,
+) -> Result<Connection, DialError> {
     let others = Protocol::NEWEST_FIRST.into_iter().filter(|&protocol| Some(protocol) != likely);
     let started = Instant::now();
     for protocol in likely.into_iter().chain(others) {
-        let mut socket = connect()?;
+        let mut socket = connect(protocol)?;
         socket.set_nodelay(true)?;
         socket.set_read_timeout(Some(Stop::POLL))?;
         // Writing must never hold up reading: the client does both on one thread.

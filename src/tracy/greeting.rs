@@ -97,7 +97,7 @@ impl Welcome {
     /// Whether a second connection could wedge the client for good. An on-demand 0.13 client built with
     /// `TRACY_NO_CALLSTACK` waits for a symbol thread that it lacks, and its welcome does not reveal that build.
     pub fn may_hang_on_reconnect(&self) -> bool {
-        self.on_demand && self.protocol.number() == 76
+        self.on_demand && self.protocol.may_hang_on_reconnect()
     }
 
     pub(super) fn metadata(&self) -> Metadata {
@@ -110,6 +110,13 @@ impl Welcome {
             ("tracy_protocol", self.protocol.number().into()),
         ];
         pairs.into_iter().map(|(key, value)| (key.to_owned(), value)).collect()
+    }
+}
+
+impl Protocol {
+    /// Whether [`Welcome::may_hang_on_reconnect`] can be true of a client that speaks this.
+    pub fn may_hang_on_reconnect(self) -> bool {
+        self.number() == 76
     }
 }
 

@@ -37,6 +37,8 @@ mod timeline;
 mod tracy_endings;
 mod tracy_events;
 mod tracy_finding;
+mod tracy_outages;
+mod tracy_reconnect;
 mod upgrade;
 mod uploads;
 mod web;

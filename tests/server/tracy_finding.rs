@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::harness::tracy::{FRAGILE, Port, build};
 use crate::harness::{Api, Database, Server, assert_has, on_both_databases, wait_for};
 
-fn add_target(api: &Api, port: &Port) -> String {
+pub fn add_target(api: &Api, port: &Port) -> String {
     let request = json!({"address": port.address(), "labels": {"rig": "one"}});
     format!(
         "tracy/targets/{}",
@@ -24,12 +24,12 @@ fn wait_for_item(api: &Api, list: &str, condition: impl Fn(&Value) -> bool) -> V
 
 /// Waits until this many sessions have ended, and gives all sessions, newest first.
 #[track_caller]
-fn ended_sessions(api: &Api, count: usize) -> Value {
+pub fn ended_sessions(api: &Api, count: usize) -> Value {
     let ended = |sessions: &Vec<Value>| sessions.iter().filter(|session| session["state"] != "live").count();
     wait_for("sessions to end", || Some(api.items("sessions")).filter(|sessions| ended(sessions) >= count)).into()
 }
 
-fn is_left_alone(target: &Value) -> bool {
+pub fn is_left_alone(target: &Value) -> bool {
     target["detail"].as_str().is_some_and(|detail| detail.contains("left alone"))
 }
 
@@ -122,7 +122,7 @@ fn a_target_passes_to_another_server_when_its_own_stops() {
 }
 
 /// A server that discovers programs named `end*` on 127.0.0.1, and the address at which it listens for them.
-fn discovering(database: &Database) -> (Server, String) {
+pub fn discovering(database: &Database) -> (Server, String) {
     let flags =
         "--tracy-discover --tracy-discover-listen 127.0.0.1:0 --tracy-discover-name end* --tracy-allow 127.0.0.1";
     let server = Server::start(database, &flags.split(' ').collect::<Vec<_>>());
@@ -132,18 +132,18 @@ fn discovering(database: &Database) -> (Server, String) {
     (server, address)
 }
 
-struct Announcement<'a> {
-    from: &'a str,
-    port: &'a Port,
-    protocol: u32,
-    pid: u32,
-    program: &'a str,
+pub struct Announcement<'a> {
+    pub from: &'a str,
+    pub port: &'a Port,
+    pub protocol: u32,
+    pub pid: u32,
+    pub program: &'a str,
 }
 
 impl Announcement<'_> {
     /// Repeats it, as a client does, until the server lists the client in this state.
     #[track_caller]
-    fn send_until(&self, (server, address): &(Server, String), state: &str) -> Value {
+    pub fn send_until(&self, (server, address): &(Server, String), state: &str) -> Value {
         let age_seconds = 3600i32;
         let datagram = [
             &3u16.to_le_bytes()[..],

@@ -1,23 +1,25 @@
-//! One attempt to capture one program, from dialling to the end of its session, however it came about.
+//! One attempt to capture one program, from dialling to the release of the program, however it came about.
 
 use std::collections::HashMap;
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use tokio::time::Instant;
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use tokio::runtime::Handle;
+use tokio::sync::{OwnedSemaphorePermit, oneshot};
 use tokio_util::sync::CancellationToken;
 
+use super::reconnect::Greeted;
 use super::{Naming, Tracy};
 use crate::error::{Code, Result};
 use crate::ingest::NewSession;
 use crate::ingest::writer::Opening;
-use crate::model::{self, Diagnostic, SessionId};
-use crate::tracy::{self, Connection, DialError, Ending, Outcome, Stop, StopReason};
+use crate::model::{self, Diagnostic, Session, SessionId};
+use crate::tracy::{self, DialError, Ending, Outcome, Protocol, Stop, StopReason};
 
 const STOP_POLL: Duration = Duration::from_millis(250);
-/// How long a connected program is kept waiting for a database that is away.
-const CREATE_TIMEOUT: Duration = Duration::from_secs(30);
 
 struct Entry {
     addresses: Vec<SocketAddr>,
@@ -38,6 +40,10 @@ impl Attempts {
         self.lock().values().any(|entry| entry.addresses.contains(&address))
     }
 
+    fn note_session(&self, id: SessionId) {
+        self.lock().entry(id).and_modify(|entry| entry.has_session = true);
+    }
+
     pub fn stop(&self, id: SessionId) {
         self.lock().get(&id).inspect(|entry| entry.stop.request(StopReason::Request));
     }
@@ -54,8 +60,7 @@ impl Tracy {
                 continue;
             }
             // While the database is away nobody can have stopped anything, and the captures report its absence.
-            let Some(Ok(wanted)) =
-                ingest.stopping.run_until_cancelled(ingest.store.wanted_sessions(ingest.server)).await
+            let Some(Ok(wanted)) = ingest.stopping.run_until_cancelled(ingest.store.wanted_sessions(&running)).await
             else {
                 continue;
             };
@@ -71,6 +76,8 @@ pub struct Attempt {
     stop: Stop,
     /// The server's own `stopping`, or a child of it.
     cancel: CancellationToken,
+    /// A capture keeps its place until it is stored, which bounds those that wait for the database.
+    slot: Arc<OwnedSemaphorePermit>,
 }
 
 impl Drop for Attempt {
@@ -80,63 +87,107 @@ impl Drop for Attempt {
 }
 
 impl Attempt {
-    pub fn new(tracy: &Arc<Tracy>, addresses: Vec<SocketAddr>, cancel: &CancellationToken) -> Self {
-        let (id, stop) = (SessionId::random(), Stop::default());
-        tracy
-            .attempts
-            .lock()
-            .insert(id, Entry { addresses: addresses.clone(), stop: stop.clone(), has_session: false });
-        Self { tracy: tracy.clone(), id, addresses, stop, cancel: cancel.clone() }
+    pub fn new(
+        tracy: &Arc<Tracy>,
+        addresses: Vec<SocketAddr>,
+        cancel: &CancellationToken,
+        slot: OwnedSemaphorePermit,
+    ) -> Self {
+        let id = SessionId::random();
+        let stop = Stop::default();
+        let entry = Entry { addresses: addresses.clone(), stop: stop.clone(), has_session: false };
+        tracy.attempts.lock().insert(id, entry);
+        Self { tracy: tracy.clone(), id, addresses, stop, cancel: cancel.clone(), slot: Arc::new(slot) }
     }
 
-    /// Runs blocking work to its end, and passes a cancellation on to it as a stop.
+    /// Runs blocking work to its end.
     pub async fn on_thread<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&[SocketAddr], &Stop) -> T + Send + 'static,
+        work: impl FnOnce(&Tracy, &[SocketAddr], &Stop) -> T + Send + 'static,
     ) -> Result<T> {
-        let (addresses, stop) = (self.addresses.clone(), self.stop.clone());
-        let mut result = self.tracy.ingest.tasks.spawn_blocking(move || work(&addresses, &stop));
-        let result = match self.cancel.run_until_cancelled(&mut result).await {
-            Some(result) => result,
-            None => {
-                let is_shutdown = self.tracy.ingest.stopping.is_cancelled();
-                self.stop.request(if is_shutdown { StopReason::Shutdown } else { StopReason::Request });
-                result.await
+        let tracy = self.tracy.clone();
+        let addresses = self.addresses.clone();
+        let stop = self.stop.clone();
+        Ok(self.wait_for(self.tracy.ingest.tasks.spawn_blocking(move || work(&tracy, &addresses, &stop))).await?)
+    }
+
+    /// Waits for the work of a thread, and passes a cancellation on to that as a stop.
+    async fn wait_for<T>(&self, mut work: impl Future<Output = T> + Unpin) -> T {
+        if let Some(result) = self.cancel.run_until_cancelled(&mut work).await {
+            return result;
+        }
+        let is_shutdown = self.tracy.ingest.stopping.is_cancelled();
+        self.stop.request(if is_shutdown { StopReason::Shutdown } else { StopReason::Request });
+        work.await
+    }
+
+    /// Tries once to connect, unless that could hang the program.
+    pub async fn probe(&self, likely: Option<Protocol>, wait: Duration) -> Result<Result<Greeted, DialError>> {
+        self.on_thread(move |tracy, addresses, stop| {
+            if tracy.has_noted_run(addresses) {
+                return Err(DialError::MayHang);
             }
-        };
-        Ok(result?)
+            tracy.probe(addresses, likely, wait, false, stop)
+        })
+        .await
     }
 
     pub async fn create_session(&self, new: NewSession) -> Result<Opening> {
         let new = NewSession { id: Some(self.id), ..new };
         let opening = self.tracy.ingest.create_writer(new, Duration::ZERO).await?;
-        self.tracy.attempts.lock().entry(self.id).and_modify(|entry| entry.has_session = true);
+        self.tracy.attempts.note_session(self.id);
         Ok(opening)
     }
 
-    /// Records the program into the session, and ends that.
-    pub async fn record(&self, opening: Opening, connection: Connection) -> Result<Outcome> {
-        let (id, tracy) = (self.id, self.tracy.clone());
-        let (program, protocol) = (&connection.welcome.program, connection.welcome.protocol.number());
-        tracing::info!(session = %id, ?program, protocol, "capturing a Tracy client");
-        let record = move |_: &[_], stop: &Stop| {
-            let mut writer = opening.into_writer()?;
+    /// Records the program until it is released. Its session is stored and ended afterwards, whenever the database
+    /// allows. `first_change` is made to the session's record ahead of the first commit.
+    pub async fn record(
+        &self,
+        opening: Opening,
+        Greeted { connection, run }: Greeted,
+        first_change: Option<BoxFuture<'static, Result<Session>>>,
+    ) -> Result<Ending> {
+        let id = self.id;
+        let welcome = &connection.welcome;
+        tracing::info!(session = %id, program = ?welcome.program, protocol = welcome.protocol.number(), "capturing a Tracy client");
+        let tracy = self.tracy.clone();
+        let stop = self.stop.clone();
+        let slot = self.slot.clone();
+        let (release, released) = oneshot::channel();
+        self.tracy.ingest.tasks.spawn_blocking(move || {
+            let _slot = slot;
+            let mut writer = match opening.into_writer() {
+                Ok(writer) => writer,
+                Err(error) => return drop(release.send(Err(error))),
+            };
+            writer.go_live(tracy.backlog_space.clone());
+            if let Some(change) = first_change {
+                writer.begin_with(change);
+            }
             tracy.ingest.metrics.tracy_captures.inc();
-            let outcome =
-                connection.capture(&mut writer, &tracy.ingest.limits, tracy.options.tracy_stall_timeout, stop);
+            let Outcome { ending, must_not_reconnect } =
+                connection.capture(&mut writer, &tracy.ingest.limits, tracy.options.tracy_stall_timeout, &stop);
             tracy.ingest.metrics.tracy_captures.dec();
-            if let Err(error) = writer.end(model::Ending::now(outcome.ending.reason())) {
+            let session_ending = model::Ending::now(ending.reason());
+            if let Some(run) = run {
+                Handle::current().block_on(tracy.settle_run(run, must_not_reconnect));
+            }
+            // The capture is stored whether or not the attempt still waits.
+            drop(release.send(Ok(ending)));
+            if let Err(error) = writer.end(session_ending) {
                 tracing::warn!(session = %id, %error, "a Tracy capture could not be stored to its end");
             }
-            Ok(outcome)
-        };
-        self.on_thread(record).await?
+        });
+        self.wait_for(released).await.map_err(|_| Code::Internal.with("the thread of a Tracy capture failed"))?
     }
 
     /// Ends the session as empty.
     pub async fn give_up(&self, opening: Opening, diagnostic: Diagnostic) -> Result<()> {
+        let space = self.tracy.backlog_space.clone();
         let end = move || {
-            let (mut writer, ending) = (opening.into_writer()?, model::Ending::now(&diagnostic.code));
+            let ending = model::Ending::now(&diagnostic.code);
+            let mut writer = opening.into_writer()?;
+            writer.go_live(space);
             writer.report(diagnostic);
             writer.end(ending).map(drop)
         };
@@ -152,36 +203,33 @@ impl Attempt {
 
     /// Records a program that nobody asked for in particular, into a new session.
     ///
-    /// If it must not be captured again while it runs, that is noted under `client`. The note is written beforehand,
-    /// so that it is there even if this server is killed.
-    pub async fn record_unasked(&self, connection: Connection, naming: &Naming, client: &str) -> Result<()> {
-        let store = &self.tracy.ingest.store;
-        let (new, deadline) = (naming.session(&connection.welcome.program), Instant::now() + CREATE_TIMEOUT);
-        let (on_demand, may_hang) = (connection.welcome.on_demand, connection.welcome.may_hang_on_reconnect());
-        let opening = loop {
-            let noted = if may_hang { store.leave_alone(client).await } else { Ok(()) };
-            match async { noted.map(|()| self.create_session(new.clone()))?.await }.await {
-                Err(error) if error.code == Code::Unavailable && Instant::now() < deadline => {
-                    self.tracy.ingest.check_running()?;
-                    tokio::time::sleep(STOP_POLL).await;
-                }
-                result => break result?,
-            }
+    /// If it should not be captured again while it runs, that is noted under `client`.
+    pub async fn record_unasked(&self, greeted: Greeted, naming: &Naming, client: &str) -> Result<()> {
+        let welcome = &greeted.connection.welcome;
+        let on_demand = welcome.on_demand;
+        let new = NewSession { id: Some(self.id), ..naming.session(&welcome.program) };
+        let opening = self.tracy.ingest.open_unstored(new).await?;
+        let tracy = self.tracy.clone();
+        let unstored = opening.session().clone();
+        let create = async move {
+            let (session, _) = tracy.ingest.retry(Duration::MAX, || tracy.ingest.insert(unstored.clone())).await?;
+            tracy.attempts.note_session(session.id);
+            Ok(session)
         };
-        let Outcome { ending, must_not_reconnect } = self.record(opening, connection).await?;
+        let ending = self.record(opening, greeted, Some(create.boxed())).await?;
 
         // Capturing these again at once would undo a stop, or repeat a failure without end. Only an on-demand
         // client would let us.
         let is_unwanted =
             matches!(ending, Ending::Stopped(StopReason::Request) | Ending::Invalid(_) | Ending::Refused(_));
-        if on_demand && (must_not_reconnect || is_unwanted) && !self.is_closed().await? {
-            store.leave_alone(client).await
-        } else {
-            store.stop_leaving_alone(client).await
+        if on_demand && is_unwanted && !self.is_closed().await? {
+            self.tracy.notes.add(client, None);
+            self.tracy.sync_notes_briefly().await;
         }
+        Ok(())
     }
 
     pub async fn is_closed(&self) -> Result<bool> {
-        self.on_thread(|addresses, _| tracy::is_closed(addresses)).await
+        self.on_thread(|_, addresses, _| tracy::is_closed(addresses)).await
     }
 }

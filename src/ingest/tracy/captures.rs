@@ -3,32 +3,45 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use tokio::time::Instant;
 
 use super::attempt::Attempt;
 use super::{FORMAT, Naming, Tracy, addresses};
 use crate::error::{Code, Result};
+use crate::ingest::Ingest;
 use crate::ingest::writer::Opening;
 use crate::model::{Session, SessionId};
-use crate::tracy::dial;
+use crate::tracy::{DialError, dial};
 
 const STOP_TIMEOUT: Duration = Duration::from_secs(10);
 const STOP_POLL: Duration = Duration::from_millis(25);
 
 impl Tracy {
-    /// Gives the live session at once, and dials for up to `wait`.
-    pub async fn capture(self: &Arc<Self>, address: &str, naming: Naming, wait: Duration) -> Result<Session> {
+    /// Gives the live session at once, and dials for up to `wait`. Only by force does it risk hanging the program.
+    pub async fn capture(
+        self: &Arc<Self>,
+        address: &str,
+        naming: Naming,
+        wait: Duration,
+        is_forced: bool,
+    ) -> Result<Session> {
         self.ingest.check_running()?;
         let address = addresses::normalize(address)?;
-        let attempt = Attempt::new(self, self.resolve(&address).await?, &self.ingest.stopping);
-        let slot = self.slot()?;
+        let attempt = Attempt::new(self, self.resolve(&address).await?, &self.ingest.stopping, self.slot()?);
+        if !is_forced {
+            self.notes.sync(&self.ingest.store).await?;
+            if attempt.on_thread(|tracy, addresses, _| tracy.has_noted_run(addresses)).await? {
+                return Err(Code::Conflict.with(format!("{address}: {}", DialError::MayHang)));
+            }
+        }
         let opening = attempt.create_session(naming.session(&address)).await?;
-        let (session, tracy) = (opening.session().clone(), self.clone());
+        let session = opening.session().clone();
+        let tracy = self.clone();
         self.ingest.tasks.spawn(async move {
-            if let Err(error) = tracy.dial_and_record(&attempt, opening, naming.name.is_none(), wait).await {
+            if let Err(error) = tracy.dial_and_record(&attempt, opening, naming.name.is_none(), wait, is_forced).await {
                 tracing::warn!(session = %attempt.id, %error, "a Tracy capture failed");
             }
-            drop(slot);
         });
         Ok(session)
     }
@@ -39,24 +52,19 @@ impl Tracy {
         opening: Opening,
         is_unnamed: bool,
         wait: Duration,
+        is_forced: bool,
     ) -> Result<()> {
-        let connection = match attempt.on_thread(move |addresses, stop| dial(addresses, None, wait, stop)).await? {
-            Ok(connection) => connection,
+        let dialled = attempt.on_thread(move |tracy, addresses, stop| {
+            dial(wait, |time_left| tracy.probe(addresses, None, time_left, is_forced, stop))
+        });
+        let greeted = match dialled.await? {
+            Ok(greeted) => greeted,
             Err(error) => return attempt.give_up(opening, error.diagnostic()).await,
         };
-        let (placeholder, program) = (opening.session().name.clone(), connection.welcome.program.clone());
-        if is_unnamed && !program.is_empty() {
-            let rename = move |session: &mut Session| {
-                let is_placeholder = session.name == placeholder;
-                if is_placeholder {
-                    session.name.clone_from(&program);
-                }
-                Ok(is_placeholder)
-            };
-            // The capture matters more than its name, and reports a failing database itself.
-            drop(self.ingest.edit(attempt.id, rename).await);
-        }
-        attempt.record(opening, connection).await.map(drop)
+        let program = greeted.connection.welcome.program.clone();
+        let rename = (is_unnamed && !program.is_empty())
+            .then(|| name_after(self.ingest.clone(), opening.session().clone(), program).boxed());
+        attempt.record(opening, greeted, rename).await.map(drop)
     }
 
     /// Releases the program and gives the ended session. Stopping a capture that has ended changes nothing.
@@ -79,4 +87,17 @@ impl Tracy {
         }
         Ok(session)
     }
+}
+
+/// Gives the session its program's name, unless someone has renamed it since it was created.
+async fn name_after(ingest: Arc<Ingest>, created: Session, program: String) -> Result<Session> {
+    let placeholder = created.name;
+    let rename = move |session: &mut Session| {
+        let is_placeholder = session.name == placeholder;
+        if is_placeholder {
+            session.name.clone_from(&program);
+        }
+        Ok(is_placeholder)
+    };
+    ingest.retry(Duration::MAX, || ingest.edit(created.id, rename.clone())).await
 }

@@ -17,7 +17,7 @@ use super::attempt::Attempt;
 use super::{Naming, Tracy};
 use crate::error::{Code, Result};
 use crate::model::SessionId;
-use crate::tracy::{Announcement, DialError, Protocol, probe};
+use crate::tracy::{Announcement, DialError, Protocol};
 
 const MAX_CLIENTS: usize = 1024;
 /// A failed handshake makes a client announce itself again at once, so attempts are spaced.
@@ -143,11 +143,12 @@ impl Tracy {
             Err((state, detail)) => (client.state, client.detail) = (state, Some(detail)),
             Ok(slot) => {
                 (client.state, client.detail, client.tried_at) = (ClientState::Capturing, None, Some(Instant::now()));
-                let (attempt, tracy) = (Attempt::new(self, vec![address], &self.ingest.stopping), self.clone());
+                let attempt = Attempt::new(self, vec![address], &self.ingest.stopping, slot);
+                let tracy = self.clone();
                 self.ingest.tasks.spawn(async move {
                     let verdict = tracy.capture_announced(&attempt, key, announcement).await;
                     let verdict = verdict.unwrap_or_else(|error| (ClientState::Failed, Some(error.detail)));
-                    drop((attempt, slot));
+                    drop(attempt);
                     tracy.clients.update(key, |client| (client.state, client.detail) = verdict);
                 });
             }
@@ -171,17 +172,23 @@ impl Tracy {
         let name = format!("tracy-client:{}:{}", key.0, key.1.unwrap_or(0));
         // A container's program has the same address and pid in every run, so its age tells the runs apart.
         let started_ms = Timestamp::now().as_millisecond() - i64::from(heard.age_seconds.unwrap_or(0)) * 1000;
-        if store.left_alone_since(&name).await?.is_some_and(|since_ms| started_ms <= since_ms + AGE_TOLERANCE_MS) {
-            let detail = "this run was captured before, and that capture was stopped or a second one could hang it";
-            return Ok((ClientState::LeftAlone, Some(detail.to_owned())));
+        self.sync_notes_briefly().await;
+        self.forget_run_before(key.0, started_ms - AGE_TOLERANCE_MS);
+        if let Some(note) = self.notes.get(&name) {
+            if started_ms <= note.since_ms + AGE_TOLERANCE_MS {
+                let detail = "this run was captured before, and that capture was stopped or failed";
+                return Ok((ClientState::LeftAlone, Some(detail.to_owned())));
+            }
+            self.notes.remove(&name, &note);
         }
-        if !store.hold_lease(&name, self.ingest.server).await? {
+        // While the database is away every server dials, and the program accepts one of them.
+        if self.ask_briefly(store.hold_lease(&name, self.ingest.server)).await == Some(false) {
             return Ok((ClientState::Taken, Some("another server is capturing it".to_owned())));
         }
         let verdict = self.capture_leased(attempt, key, heard, &name).await;
         // Keeping this lease keeps the other servers from reporting the same client.
         if !matches!(verdict, Ok((ClientState::UnknownProtocol, _))) {
-            store.drop_lease(&name).await?;
+            self.ask_briefly(store.drop_lease(&name)).await;
         }
         verdict
     }
@@ -195,13 +202,13 @@ impl Tracy {
     ) -> Result<Verdict> {
         let dialled = match Protocol::from_number(heard.protocol) {
             None => Err(DialError::UnknownProtocol),
-            known => attempt.on_thread(move |addresses, stop| probe(addresses, known, PATIENCE, stop)).await?,
+            known => attempt.probe(known, PATIENCE).await?,
         };
         let note_session = || self.clients.update(key, |client| client.session = Some(attempt.id));
         match dialled {
-            Ok(connection) => {
+            Ok(greeted) => {
                 note_session();
-                attempt.record_unasked(connection, &Naming::default(), name).await?;
+                attempt.record_unasked(greeted, &Naming::default(), name).await?;
                 Ok((ClientState::Captured, None))
             }
             Err(error @ DialError::UnknownProtocol) => {
@@ -211,6 +218,7 @@ impl Tracy {
                 note_session();
                 Ok((ClientState::UnknownProtocol, Some(error.to_string())))
             }
+            Err(error @ DialError::MayHang) => Ok((ClientState::LeftAlone, Some(error.to_string()))),
             Err(error) => Ok((ClientState::Failed, Some(error.to_string()))),
         }
     }

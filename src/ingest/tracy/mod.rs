@@ -4,6 +4,8 @@ mod addresses;
 mod attempt;
 mod captures;
 mod discovery;
+mod notes;
+mod reconnect;
 mod targets;
 
 use std::net::SocketAddr;
@@ -15,8 +17,10 @@ pub use discovery::{ClientState, SeenClient};
 use ipnet::IpNet;
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 
+use super::writer::BacklogSpace;
 use super::{Ingest, NewSession};
 use crate::error::{Code, Result};
+use crate::limits::parse_size;
 use crate::model::Labels;
 
 const FORMAT: &str = "tracy";
@@ -35,6 +39,10 @@ pub struct TracyOptions {
     /// A program that sends nothing for this long is released; raise it to sit at a breakpoint for longer
     #[arg(long, env = "TRACEDOCK_TRACY_STALL_TIMEOUT", default_value = "1m", value_parser = humantime::parse_duration, value_name = "TIME")]
     pub tracy_stall_timeout: Duration,
+
+    /// Room in the temporary folder for what all captures receive while the database is away
+    #[arg(long, env = "TRACEDOCK_TRACY_BACKLOG_SIZE", default_value = "4GiB", value_parser = parse_size, value_name = "SIZE")]
+    pub tracy_backlog_size: u64,
 
     /// Capture the programs that announce themselves by UDP from inside --tracy-allow
     #[arg(long, env = "TRACEDOCK_TRACY_DISCOVER", value_parser = clap::builder::BoolishValueParser::new())]
@@ -74,7 +82,12 @@ pub struct Tracy {
     ingest: Arc<Ingest>,
     options: TracyOptions,
     slots: Arc<Semaphore>,
+    /// One for each target, and as many again for captures that targets have released and not yet stored.
+    target_slots: Arc<Semaphore>,
+    backlog_space: BacklogSpace,
     attempts: attempt::Attempts,
+    notes: notes::Notes,
+    handshakes: reconnect::Handshakes,
     clients: discovery::Clients,
     /// Spares a change made through this server the wait for the next look at the database.
     targets_changed: Notify,
@@ -86,7 +99,11 @@ impl Tracy {
         let socket = options.tracy_discover.then(|| discovery::bind(options.tracy_discover_listen)).transpose()?;
         let tracy = Arc::new(Self {
             slots: Arc::new(Semaphore::new(options.tracy_max_captures.into())),
+            target_slots: Arc::new(Semaphore::new(2 * usize::from(options.tracy_max_captures))),
+            backlog_space: BacklogSpace::new(options.tracy_backlog_size),
             attempts: attempt::Attempts::default(),
+            notes: notes::Notes::default(),
+            handshakes: reconnect::Handshakes::default(),
             clients: discovery::Clients::default(),
             targets_changed: Notify::new(),
             ingest,
@@ -94,6 +111,7 @@ impl Tracy {
         });
         let tasks = &tracy.ingest.tasks;
         tasks.spawn(tracy.clone().pass_on_stops());
+        tasks.spawn(tracy.clone().keep_notes_in_sync());
         tasks.spawn(tracy.clone().tend_targets());
         if let Some(socket) = socket {
             tasks.spawn(tracy.clone().discover(socket));

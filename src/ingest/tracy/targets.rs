@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use tokio::sync::OwnedSemaphorePermit;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use uuid::Uuid;
 
@@ -12,7 +13,7 @@ use super::attempt::Attempt;
 use super::{Naming, Tracy, addresses};
 use crate::error::{Code, Result};
 use crate::store::{Target, TargetStatus};
-use crate::tracy::{DialError, probe};
+use crate::tracy::DialError;
 
 const ROUND: Duration = Duration::from_secs(1);
 /// The pause between attempts doubles from the first of these to the second.
@@ -91,7 +92,10 @@ impl Tracy {
         for target in held {
             watched.entry(target.id.clone()).or_insert_with(|| {
                 let cancel = self.ingest.stopping.child_token();
-                self.ingest.tasks.spawn(Watcher { tracy: self.clone(), target, cancel: cancel.clone() }.run());
+                let reported = target.status.clone();
+                self.ingest
+                    .tasks
+                    .spawn(Watcher { tracy: self.clone(), target, reported, cancel: cancel.clone() }.run());
                 cancel.drop_guard()
             });
         }
@@ -102,6 +106,8 @@ impl Tracy {
 struct Watcher {
     tracy: Arc<Tracy>,
     target: Target,
+    /// The status that the database has.
+    reported: TargetStatus,
     cancel: CancellationToken,
 }
 
@@ -115,10 +121,13 @@ enum Round {
 impl Watcher {
     async fn run(mut self) {
         let mut backoff = PAUSES.0;
+        // The server that had the target before may have just left a note.
+        self.tracy.sync_notes_briefly().await;
         self.report(false, None).await;
         while let Some(addresses) = self.cancel.run_until_cancelled(self.tracy.resolve(&self.target.address)).await {
             // It lives through the pause too, which keeps discovery away from this address.
-            let attempt = addresses.map(|addresses| Attempt::new(&self.tracy, addresses, &self.cancel));
+            let attempt =
+                addresses.and_then(|addresses| Ok(Attempt::new(&self.tracy, addresses, &self.cancel, self.slot()?)));
             let round = match &attempt {
                 Ok(attempt) => self.attempt(attempt).await,
                 Err(error) => Err(error.clone()),
@@ -136,26 +145,40 @@ impl Watcher {
         }
     }
 
+    fn slot(&self) -> Result<OwnedSemaphorePermit> {
+        let full = |_| Code::Overloaded.with("too many captures wait for the database (--tracy-max-captures)");
+        self.tracy.target_slots.clone().try_acquire_owned().map_err(full)
+    }
+
     async fn attempt(&mut self, attempt: &Attempt) -> Result<Round> {
-        let (store, key) = (self.tracy.ingest.store.clone(), key(&self.target.id));
+        let key = key(&self.target.id);
         self.tracy.ingest.space.check_database()?;
-        // This also proves that the database is there before a program commits itself to us.
-        if store.left_alone_since(&key).await?.is_some() {
+        if let Some(note) = self.tracy.notes.get(&key) {
             if !attempt.is_closed().await? {
                 return Ok(Round::LeftAlone);
             }
-            store.stop_leaving_alone(&key).await?;
+            self.tracy.notes.remove(&key, &note);
         }
         let naming = Naming { name: self.target.name.clone(), labels: self.target.labels.clone() };
-        match attempt.on_thread(|addresses, stop| probe(addresses, None, PATIENCE, stop)).await? {
-            Ok(connection) => {
+        match attempt.probe(None, PATIENCE).await? {
+            Ok(greeted) => {
                 self.target.status.last_session = Some(attempt.id);
-                self.report(true, None).await;
-                attempt.record_unasked(connection, &naming, &key).await?;
+                // A status that could not be written is tried again for as long as the capture lasts.
+                let keep_reporting = async {
+                    loop {
+                        self.report(true, None).await;
+                        tokio::time::sleep(ROUND).await;
+                    }
+                };
+                tokio::select! {
+                    recorded = attempt.record_unasked(greeted, &naming, &key) => recorded?,
+                    () = keep_reporting => {}
+                }
                 Ok(Round::Captured)
             }
+            Err(DialError::MayHang) => Ok(Round::LeftAlone),
             Err(DialError::UnknownProtocol) => {
-                store.leave_alone(&key).await?;
+                self.tracy.notes.add(&key, None);
                 attempt.report_unknown_protocol(naming.session(&self.target.address), None).await?;
                 self.target.status.last_session = Some(attempt.id);
                 Ok(Round::LeftAlone)
@@ -166,11 +189,12 @@ impl Watcher {
 
     async fn report(&mut self, is_capturing: bool, detail: Option<String>) {
         let status = TargetStatus { is_capturing, detail, ..self.target.status };
+        let store = &self.tracy.ingest.store;
         // If the write fails, the status still differs at the next report.
-        if status != self.target.status
-            && self.tracy.ingest.store.set_target_status(&self.target.id, &status).await.is_ok()
+        if status != self.reported
+            && self.tracy.ask_briefly(store.set_target_status(&self.target.id, &status)).await.is_some()
         {
-            self.target.status = status;
+            self.reported = status;
         }
     }
 }

@@ -1,18 +1,10 @@
 //! Committing a writer's blocks together with the summary that covers them.
 
-use std::sync::Arc;
-use std::time::{Duration, Instant};
-
-use uuid::Uuid;
-
 use super::{Pending, Writer};
-use crate::error::{Code, Result};
+use crate::error::Result;
 use crate::model::{Diagnostic, Ending, STORAGE_FAILED, Session, for_each_kind};
-use crate::store::{Change, SealedDigest, Writes, seal};
+use crate::store::{SealedDigest, Writes, seal};
 
-/// How long a commit is retried while the database is away. A profiled program may be waiting, so it is not long.
-const RETRY_FOR: Duration = Duration::from_secs(30);
-const RETRY_INTERVAL: Duration = Duration::from_millis(250);
 /// The catalog's log is rewritten as one row when it has this many.
 const MAX_CATALOG_ROWS: usize = 64;
 
@@ -105,49 +97,10 @@ impl Writer {
         if let Some(shortage) = self.shortage.take() {
             self.report(Diagnostic::loss(STORAGE_FAILED, shortage.detail));
         }
+        self.catch_up()?;
         if self.failure.is_none() {
             self.nest()?;
         }
         self.close(move |session| session.ending = Some(ending.clone()))
-    }
-
-    /// Starts a transaction, after the one before it.
-    fn send(&mut self, writes: Writes, edit: impl Fn(&mut Session) + Send + Sync + 'static) -> Result<()> {
-        self.wait_for_commit()?;
-        let (lease, commit, next_block) = (self.claim.lease, Uuid::new_v4(), self.next_block);
-        let mut change = Change::new(self.session.id, move |session| {
-            if session.storage.last_commit == commit {
-                return Ok(false);
-            }
-            if session.storage.lease != Some(lease) {
-                return Err(Code::Overloaded.with("another server took this one for dead and took the session over"));
-            }
-            session.storage.revision += 1;
-            (session.storage.last_commit, session.storage.next_block) = (commit, next_block);
-            edit(session);
-            Ok(true)
-        });
-        change.writes = writes;
-        let (change, ingest, started) = (Arc::new(change), self.ingest().clone(), Instant::now());
-        self.under_way = Some(self.runtime.spawn(async move {
-            loop {
-                match ingest.committer.commit(change.clone()).await {
-                    Err(error) if error.code == Code::Unavailable && started.elapsed() < RETRY_FOR => {
-                        ingest.check_running()?;
-                        tokio::time::sleep(RETRY_INTERVAL).await;
-                    }
-                    result => return Ok(result?.session),
-                }
-            }
-        }));
-        Ok(())
-    }
-
-    /// Until this has returned, the blocks of the last commit may be neither pending nor stored.
-    pub(super) fn wait_for_commit(&mut self) -> Result<()> {
-        if let Some(commit) = self.under_way.take() {
-            self.session = self.runtime.block_on(commit)??;
-        }
-        Ok(())
     }
 }

@@ -1,11 +1,15 @@
 //! Turns a session's events into blocks.
 
+mod backlog;
 mod commit;
+mod live;
 mod opening;
+mod transaction;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
+pub use backlog::BacklogSpace;
 pub use opening::Opening;
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
@@ -47,6 +51,8 @@ pub struct Writer {
     shortage: Option<Error>,
     /// Its source is a file that is being added to a stream.
     pub(super) is_adding_file: bool,
+    /// Its source is a running program.
+    live: Option<live::Live>,
 }
 
 /// What the next commit will do.
@@ -86,7 +92,7 @@ impl Writer {
         } else if self.upload_key.is_some() {
             self.stage()
         } else {
-            self.commit_with(|_| {})
+            self.unload()
         }
     }
 
@@ -174,7 +180,7 @@ impl Writer {
     }
 
     pub(super) fn read_block<E: Stored>(&self, info: &BlockInfo, events: &mut Vec<E>) -> Result<()> {
-        self.runtime.block_on(self.ingest().store.read_block(self.session.key, info))?.decode(events)
+        self.read_block_in_time(info)?.decode(events)
     }
 
     /// Whether the encoded blocks have used up this writer's share of memory.
@@ -217,6 +223,9 @@ impl Sink for Writer {
     }
 
     fn commit(&mut self) -> Result<(), Stopped> {
+        if self.live.is_some() {
+            return self.is_committing().map(drop);
+        }
         self.begin_commit()?;
         self.attempt(Self::wait_for_commit)
     }

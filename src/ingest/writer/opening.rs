@@ -27,6 +27,15 @@ impl Ingest {
         }
     }
 
+    /// Like [`Self::create_writer`] with a fresh id, but without the database. The caller stores the opening's session
+    /// through [`Writer::begin_with`].
+    pub async fn open_unstored(self: &Arc<Self>, new: NewSession) -> Result<Opening> {
+        let mut session = new.into_session()?;
+        let claim = self.claim(session.id, true, tokio::time::Instant::now()).await?;
+        session.storage.lease = Some(claim.lease);
+        Ok(Opening { claim, snapshot: Snapshot::of_new(session) })
+    }
+
     /// Takes the lease of an existing session, waiting for it up to `wait`.
     pub async fn open_writer(self: &Arc<Self>, id: SessionId, wait: Duration) -> Result<Opening> {
         let deadline = tokio::time::Instant::now() + wait;
@@ -71,6 +80,7 @@ impl Opening {
             failure: None,
             shortage: None,
             is_adding_file: false,
+            live: None,
         };
         let mut is_intact = true;
         for stored in snapshot.tail {

@@ -5,7 +5,7 @@ use std::net::{TcpListener, TcpStream};
 use std::time::Duration;
 
 use super::*;
-use crate::tracy::{DialError, Outcome, Stop, StopReason, dial};
+use crate::tracy::{DialError, Outcome, Stop, StopReason, dial, probe};
 
 const LONG: Duration = Duration::from_secs(60);
 
@@ -34,7 +34,7 @@ fn capture(
                 socket.write_all(&[2]).unwrap();
             }
         });
-        let connection = dial(&[listener.local_addr().unwrap()], None, LONG, &stop)?;
+        let connection = dial(LONG, |wait| probe(&[listener.local_addr().unwrap()], None, wait, &stop))?;
         let mut loaded = Loaded::default();
         let outcome = connection.capture(&mut loaded, &Limits::default(), stall_timeout, &stop);
         Ok((loaded, outcome))

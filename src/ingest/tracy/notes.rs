@@ -1,0 +1,122 @@
+//! The notes on programs to leave alone, kept in memory and brought into step with the database.
+//!
+//! A program may be waiting at its exit to be captured, so deciding to dial it must not depend on the database.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tokio::time::{sleep, timeout};
+
+use super::Tracy;
+use crate::error::{Code, Result};
+use crate::store::{LeftAlone, Store};
+
+const SYNC_INTERVAL: Duration = Duration::from_secs(1);
+const SYNC_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long the database may hold up the dialling of a program.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+#[derive(Clone, PartialEq)]
+enum Edit {
+    Add(LeftAlone),
+    Remove { since_ms: i64 },
+}
+
+#[derive(Default)]
+struct State {
+    stored: HashMap<String, LeftAlone>,
+    /// What the database has yet to hear. It outranks `stored`.
+    unsent: HashMap<String, Edit>,
+}
+
+#[derive(Default)]
+pub struct Notes {
+    state: Mutex<State>,
+    /// One sync runs at a time, so that edits reach the database in order.
+    syncing: tokio::sync::Mutex<()>,
+    /// The database has failed to answer in time, and no sync has succeeded since.
+    is_database_away: AtomicBool,
+}
+
+impl Notes {
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().expect("nothing panics while it holds this lock")
+    }
+
+    pub fn get(&self, client: &str) -> Option<LeftAlone> {
+        let state = self.state();
+        match state.unsent.get(client) {
+            Some(Edit::Add(note)) => Some(note.clone()),
+            Some(Edit::Remove { .. }) => None,
+            None => state.stored.get(client).cloned(),
+        }
+    }
+
+    pub fn add(&self, client: &str, listeners: Option<String>) -> LeftAlone {
+        let note = LeftAlone { since_ms: Timestamp::now().as_millisecond(), listeners };
+        self.state().unsent.insert(client.to_owned(), Edit::Add(note.clone()));
+        note
+    }
+
+    /// A later note on the same client stays.
+    pub fn remove(&self, client: &str, note: &LeftAlone) {
+        let unsent = &mut self.state().unsent;
+        if !matches!(unsent.get(client), Some(Edit::Add(added)) if added.since_ms > note.since_ms) {
+            unsent.insert(client.to_owned(), Edit::Remove { since_ms: note.since_ms });
+        }
+    }
+
+    /// Writes this server's edits, and reads those of the others.
+    pub async fn sync(&self, store: &Store) -> Result<()> {
+        let _turn = self.syncing.lock().await;
+        let edits = self.state().unsent.clone();
+        for (client, edit) in &edits {
+            match edit {
+                Edit::Add(note) => store.leave_alone(client, note).await?,
+                Edit::Remove { since_ms } => store.stop_leaving_alone(client, *since_ms).await?,
+            }
+        }
+        let stored = store.left_alone().await?;
+        let mut state = self.state();
+        state.stored = stored;
+        state.unsent.retain(|client, edit| edits.get(client) != Some(edit));
+        self.is_database_away.store(false, Ordering::Relaxed);
+        Ok(())
+    }
+}
+
+impl Tracy {
+    pub(super) async fn keep_notes_in_sync(self: Arc<Self>) {
+        let keep = async {
+            loop {
+                if !matches!(timeout(SYNC_TIMEOUT, self.notes.sync(&self.ingest.store)).await, Ok(Ok(()))) {
+                    self.notes.is_database_away.store(true, Ordering::Relaxed);
+                }
+                sleep(SYNC_INTERVAL).await;
+            }
+        };
+        self.ingest.stopping.run_until_cancelled(keep).await;
+    }
+
+    /// Gives the database a moment for `query`, unless it is known to be away. The caller goes on without an answer.
+    pub(super) async fn ask_briefly<T>(&self, query: impl Future<Output = Result<T>>) -> Option<T> {
+        if self.notes.is_database_away.load(Ordering::Relaxed) {
+            return None;
+        }
+        let late = |_| Err(Code::Unavailable.with("the database does not answer in time"));
+        let error = match timeout(PATIENCE, query).await.unwrap_or_else(late) {
+            Ok(answer) => return Some(answer),
+            Err(error) => error,
+        };
+        tracing::warn!(%error, "Tracy programs are dialled without the database for now");
+        self.notes.is_database_away.store(true, Ordering::Relaxed);
+        None
+    }
+
+    pub(super) async fn sync_notes_briefly(&self) {
+        self.ask_briefly(self.notes.sync(&self.ingest.store)).await;
+    }
+}

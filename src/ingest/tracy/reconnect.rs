@@ -1,0 +1,180 @@
+//! The one rule against a second connection that could hang a program, for requests, targets and discovery alike.
+//!
+//! Such a run is noted by its address as soon as it has greeted us. The note goes when the capture shows that the
+//! program is safe, or when the run is over: its port was seen closed, or another socket listens there.
+
+use std::cell::OnceCell;
+use std::collections::HashSet;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+use tokio::runtime::Handle;
+use tokio::time::{sleep, timeout};
+
+use super::Tracy;
+use crate::store::LeftAlone;
+use crate::tracy::{self, Connection, DialError, Protocol, Stop};
+
+/// The next run on another machine is noticed only if the port is seen closed in between.
+const WATCH_PAUSE: Duration = Duration::from_millis(100);
+/// A machine that has gone never refuses a connection, so the watch on a port has an end of its own.
+const WATCH_FOR: Duration = Duration::from_secs(24 * 3600);
+
+/// The note on a run that this server has connected to.
+pub struct NotedRun {
+    address: SocketAddr,
+    note: LeftAlone,
+}
+
+/// A program that has accepted us.
+pub struct Greeted {
+    pub connection: Connection,
+    /// `None` unless a second connection could hang it.
+    pub run: Option<NotedRun>,
+}
+
+/// The addresses at which one of this server's attempts may be about to connect to such a program.
+#[derive(Default)]
+pub struct Handshakes(Mutex<HashSet<String>>);
+
+struct Handshake<'a> {
+    all: &'a Handshakes,
+    keys: Vec<String>,
+}
+
+impl Handshakes {
+    fn lock(&self) -> MutexGuard<'_, HashSet<String>> {
+        self.0.lock().expect("nothing panics while it holds this lock")
+    }
+
+    /// `None` while another is under way, since the program would serve the two in turn.
+    fn begin(&self, addresses: &[SocketAddr]) -> Option<Handshake<'_>> {
+        let keys: Vec<_> = addresses.iter().copied().map(key).collect();
+        let mut under_way = self.lock();
+        if keys.iter().any(|key| under_way.contains(key)) {
+            return None;
+        }
+        under_way.extend(keys.clone());
+        Some(Handshake { all: self, keys })
+    }
+}
+
+impl Drop for Handshake<'_> {
+    fn drop(&mut self) {
+        self.all.lock().retain(|key| !self.keys.contains(key));
+    }
+}
+
+impl Tracy {
+    /// One attempt to connect, which keeps to the rule unless it is forced. It blocks.
+    pub(super) fn probe(
+        &self,
+        addresses: &[SocketAddr],
+        likely: Option<Protocol>,
+        wait: Duration,
+        is_forced: bool,
+        stop: &Stop,
+    ) -> Result<Greeted, DialError> {
+        let runtime = Handle::current();
+        let handshake = OnceCell::new();
+        // Another capture may have come and gone while the protocols before this one waited for their answers.
+        let permit = |protocol: Protocol| {
+            if !protocol.may_hang_on_reconnect() {
+                return Ok(());
+            }
+            runtime.block_on(self.sync_notes_briefly());
+            let is_alone = handshake.get_or_init(|| self.handshakes.begin(addresses)).is_some();
+            if is_alone && !self.has_noted_run(addresses) { Ok(()) } else { Err(DialError::MayHang) }
+        };
+        let connection = if is_forced {
+            tracy::probe(addresses, likely, wait, stop)?
+        } else {
+            tracy::probe_if(addresses, likely, wait, stop, permit)?
+        };
+        // A program whose address cannot be told has gone already.
+        let address = connection.address().ok().filter(|_| connection.welcome.may_hang_on_reconnect());
+        let run = address.map(|address| NotedRun { address, note: self.notes.add(&key(address), listeners(address)) });
+        if run.is_some() {
+            // The note is stored before the capture, so that it is there even if this server is killed.
+            runtime.block_on(self.sync_notes_briefly());
+        }
+        Ok(Greeted { connection, run })
+    }
+
+    /// Whether a noted run is still at one of the addresses. Notes on runs that are over are removed. It blocks.
+    pub(super) fn has_noted_run(&self, addresses: &[SocketAddr]) -> bool {
+        addresses.iter().any(|&address| {
+            let Some(note) = self.notes.get(&key(address)) else { return false };
+            let is_over = has_other_listeners(address, &note) || tracy::is_closed(addresses);
+            if is_over {
+                self.notes.remove(&key(address), &note);
+            }
+            !is_over
+        })
+    }
+
+    /// An announcement tells a program's age, which shows when a note is about an earlier run.
+    pub(super) fn forget_run_before(&self, address: SocketAddr, started_ms: i64) {
+        if let Some(note) = self.notes.get(&key(address)).filter(|note| note.since_ms < started_ms) {
+            self.notes.remove(&key(address), &note);
+        }
+    }
+
+    /// Removes the note if the capture showed the program to be safe, and otherwise once the run is over.
+    pub(super) async fn settle_run(self: &Arc<Self>, NotedRun { address, note }: NotedRun, must_not_reconnect: bool) {
+        if !must_not_reconnect {
+            self.notes.remove(&key(address), &note);
+            return self.sync_notes_briefly().await;
+        }
+        let tracy = self.clone();
+        self.ingest.tasks.spawn(async move {
+            let watch = timeout(WATCH_FOR, tracy.watch_port(address, &note));
+            tracy.ingest.stopping.run_until_cancelled(watch).await;
+        });
+    }
+
+    async fn watch_port(&self, address: SocketAddr, note: &LeftAlone) {
+        while self.notes.get(&key(address)).as_ref() == Some(note) {
+            if tokio::task::spawn_blocking(move || tracy::is_closed(&[address])).await.unwrap_or(false) {
+                self.notes.remove(&key(address), note);
+                return self.sync_notes_briefly().await;
+            }
+            sleep(WATCH_PAUSE).await;
+        }
+    }
+}
+
+/// A loopback address means another program on each machine, and its two spellings mean the same one.
+fn key(mut address: SocketAddr) -> String {
+    if address.ip() == Ipv6Addr::LOCALHOST {
+        address.set_ip(Ipv4Addr::LOCALHOST.into());
+    }
+    if address.ip().is_loopback() {
+        format!("tracy-run:{address}@{}", rustix::system::uname().nodename().to_string_lossy())
+    } else {
+        format!("tracy-run:{address}")
+    }
+}
+
+/// A client keeps one listening socket for its whole run.
+fn has_other_listeners(address: SocketAddr, note: &LeftAlone) -> bool {
+    let Some((noted, present)) = note.listeners.as_ref().zip(listeners(address)) else { return false };
+    present.split(',').all(|inode| noted.split(',').all(|known| known != inode))
+}
+
+/// The inodes of the sockets that listen on a loopback address's port, where Linux tells them. See proc_net(5).
+fn listeners(address: SocketAddr) -> Option<String> {
+    const LISTEN: &str = "0A";
+    if !address.ip().is_loopback() {
+        return None;
+    }
+    let port = format!(":{:04X}", address.port());
+    let inode = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
+        [_, local, _, LISTEN, _, _, _, _, _, inode, ..] if local.ends_with(&port) => Some(inode.to_owned()),
+        _ => None,
+    };
+    let tables = ["/proc/net/tcp", "/proc/net/tcp6"].map(|table| std::fs::read_to_string(table).unwrap_or_default());
+    let inodes: Vec<_> = tables.iter().flat_map(|table| table.lines()).filter_map(inode).collect();
+    (!inodes.is_empty()).then(|| inodes.join(","))
+}
