@@ -4,6 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use clap::Args;
+use clap::builder::FalseyValueParser;
 use serde_json::json;
 
 use super::print;
@@ -13,6 +14,10 @@ use crate::client::{Outbox, Spool};
 
 #[derive(Args)]
 pub struct Flush {
+    /// Also send the captures that were meant for another server
+    #[arg(long, env = "TRACEDOCK_ANY_SERVER", value_parser = FalseyValueParser::new())]
+    any_server: bool,
+
     #[command(flatten)]
     delivery: Delivery,
 
@@ -25,10 +30,21 @@ impl Flush {
         let (client, root) = (self.remote.connect()?, self.delivery.spool_root());
         let unreadable = || format!("cannot read the spool {}", root.display());
         let (mut sessions, mut found, mut left, mut has_failure) = (Vec::new(), 0, 0, false);
+        let mut for_others = Vec::new();
         let mut patience = self.delivery.wait;
         for folder in Spool::folders(&root).with_context(unreadable)? {
             let Some(spool) = Spool::claim(folder.clone()).with_context(unreadable)? else { continue };
             found += 1;
+            if spool.url != client.url() && !self.any_server && !spool.is_empty().with_context(unreadable)? {
+                let url = print::plain(&spool.url);
+                print::note(format!(
+                    "{} stays in the spool: it was meant for {url}; give that as --url, or send it here with --any-server",
+                    folder.display()
+                ));
+                for_others.push(json!({"folder": folder.to_string_lossy(), "url": spool.url}));
+                left += 1;
+                continue;
+            }
             let report = Outbox::resume(client.clone(), spool).with_context(unreadable)?.close(patience, || false);
             for session in report.sessions {
                 let (_, page) = summarise(&client, &session)?;
@@ -46,7 +62,7 @@ impl Flush {
             }
         }
         if self.remote.json {
-            print::json(&json!({"items": sessions, "still_spooled": left}))?;
+            print::json(&json!({"items": sessions, "still_spooled": left, "for_other_servers": for_others}))?;
         } else if found == 0 {
             print::note(format!("nothing waits in {}", root.display()));
         }

@@ -80,6 +80,11 @@ enum Command {
     Verify(storage::Verify),
     /// Copy an SQLite database or a backup into an empty Postgres database
     Copy(storage::Copy),
+    // `run` starts these itself.
+    #[command(hide = true)]
+    Supervise,
+    #[command(hide = true)]
+    OpenSocket(run::OpenSocket),
 }
 
 /// Runs the command that the process's arguments name.
@@ -106,6 +111,8 @@ pub fn main() -> ExitCode {
         Command::Backup(backup) => backup.run(),
         Command::Verify(verify) => verify.run(),
         Command::Copy(copy) => copy.run(),
+        Command::Supervise => run::supervise(),
+        Command::OpenSocket(helper) => helper.run(),
     };
     result.unwrap_or_else(|error| {
         print::note(format!("{error:#}"));

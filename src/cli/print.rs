@@ -26,6 +26,11 @@ pub fn note(text: impl Display) {
     io::stderr().write_all(format!("tracedock: {text}\n").as_bytes()).ok();
 }
 
+/// Like [`note`], for a caller that must not wait when standard error is a full pipe.
+pub fn note_later(text: String) {
+    std::thread::spawn(move || note(text));
+}
+
 /// Text from a trace, without the control characters that a terminal would obey.
 pub fn plain(text: &str) -> String {
     text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() }).collect()

@@ -66,7 +66,7 @@ impl Push {
                             let mut copy = NamedTempFile::new()?;
                             let bytes = io::copy(&mut pipe, &mut copy).context("cannot copy the pipe to a file")?;
                             let path = copy.path().to_owned();
-                            files.push(LocalFile { name: None, path, offset: 0, bytes, modified: None });
+                            files.push(LocalFile::whole(None, path, bytes));
                             copies.push(copy);
                         }
                         None => files.extend(LocalFile::find(path)?),

@@ -21,6 +21,10 @@ pub struct Remote {
 }
 
 impl Remote {
+    pub fn token(&self) -> Option<&str> {
+        self.token.as_deref().map(str::trim)
+    }
+
     pub fn connect(&self) -> anyhow::Result<Client> {
         Ok(Client::new(&self.url, self.token.as_deref())?)
     }

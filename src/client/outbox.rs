@@ -1,7 +1,8 @@
-//! A queue of requests that a thread of its own sends in order. Adding to it never waits for the server.
+//! A queue of requests that a thread of its own sends in order.
 //!
 //! Every request goes through the spool, so a command that is killed loses nothing that it had queued. Where the spool
-//! has no room or cannot be written, a little memory stands in while the server takes what it is sent.
+//! has no room or cannot be written, a little memory stands in, and a source that outruns the server waits for it. No
+//! source waits for a server that has stopped taking requests.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::io;
@@ -16,6 +17,10 @@ use super::{Backoff, Client, Finish, NewSession, Request, Spool, Upload};
 use crate::model::{Diagnostic, SessionId};
 
 const MAX_MEMORY_BYTES: u64 = 16 << 20;
+/// With no room left, how long a source waits for a request that the server is working on, and for one that has failed.
+/// The source may be a program that is exiting.
+const MAX_WAIT_FOR_ANSWER: Duration = Duration::from_secs(10);
+const MAX_WAIT_FOR_RETRY: Duration = Duration::from_secs(3);
 /// The least that a file takes on disk. Counting it also bounds the length of the queue.
 const MIN_ENTRY_BYTES: u64 = 4096;
 /// Well within the two minutes after which the server gives up on a quiet stream.
@@ -36,6 +41,8 @@ struct Queue {
     entries: VecDeque<Entry>,
     added: u64,
     settled: u64,
+    /// Since when a source has waited for room without the server taking anything.
+    stalled_since: Option<Instant>,
     disk_room: u64,
     memory_bytes: u64,
     /// How many batches each unfinished session has.
@@ -104,7 +111,24 @@ impl Outbox {
 
     /// Says whether there was room. A vital batch always has room, so it must be one of few.
     pub(super) fn batch(&self, id: SessionId, body: &[u8], is_vital: bool) -> bool {
-        self.0.add_batch(&mut self.0.lock(), id, body, is_vital)
+        let mut queue = self.0.lock();
+        while !self.0.add_batch(&mut queue, id, body, is_vital) {
+            let patience = match queue.trouble {
+                _ if queue.is_closed => return false,
+                None => MAX_WAIT_FOR_ANSWER,
+                Some((_, may_pass)) if may_pass => MAX_WAIT_FOR_RETRY,
+                Some(_) => return false,
+            };
+            if queue.stalled_since.get_or_insert_with(Instant::now).elapsed() >= patience {
+                return false;
+            }
+            queue = self.0.wait(queue, Duration::from_millis(50));
+        }
+        true
+    }
+
+    pub(super) fn has_spool(&self) -> bool {
+        self.0.spool.is_some()
     }
 
     pub fn files(&self, id: SessionId, mut upload: Upload) {
@@ -193,7 +217,7 @@ impl Shared {
             bytes = bytes.min(queue.disk_room);
             queue.disk_room -= bytes;
             None
-        } else if is_vital || (queue.trouble.is_none() && queue.memory_bytes + bytes <= MAX_MEMORY_BYTES) {
+        } else if is_vital || self.has_memory_for(queue, bytes) {
             queue.memory_bytes += bytes;
             Some(Arc::new((request, body.to_vec())))
         } else {
@@ -203,6 +227,12 @@ impl Shared {
         queue.entries.push_back(Entry { name, bytes, held });
         self.changed.notify_all();
         true
+    }
+
+    fn has_memory_for(&self, queue: &Queue, bytes: u64) -> bool {
+        // What is held for a server that stays away is lost unseen, and what is spooled after it would lack its names.
+        let is_safe = queue.trouble.is_none() || self.spool.is_none();
+        is_safe && (queue.memory_bytes + bytes <= MAX_MEMORY_BYTES || queue.entries.is_empty())
     }
 
     fn send_all(&self) {
@@ -267,6 +297,7 @@ impl Shared {
         queue.entries.pop_front();
         queue.settled += 1;
         queue.trouble = None;
+        queue.stalled_since = None;
         match settled {
             Settled::Quietly => {}
             Settled::Ended(session) => queue.report.sessions.push(session),

@@ -1,23 +1,26 @@
 //! Turns a source's batches into requests.
 
 use std::mem::take;
+use std::sync::Arc;
 
-use super::Outbox;
+use super::{Outbox, Secrets};
 use crate::model::{Batch, Diagnostic, SessionId, Sink, Stopped};
 use crate::wire;
 
 const ZSTD_LEVEL: i32 = 1;
 
-/// A sink that never waits. What finds no room in the outbox is dropped and counted, and the source goes on, so that
-/// the capture resumes when the server does.
+/// A sink that waits only for a server that is taking what it is sent. What finds no room in the outbox otherwise is
+/// dropped and counted, and the source goes on, so that the capture resumes when the server does.
 pub(crate) struct Relay {
     outbox: Outbox,
     id: SessionId,
+    secrets: Arc<Secrets>,
     /// All but the events of the batches that were dropped. Events that were not dropped may need these names.
     owed: Batch,
     dropped_events: u64,
     has_content: bool,
     has_loss: bool,
+    has_masked: bool,
 }
 
 /// What a relay knows of its session without asking the server.
@@ -27,17 +30,26 @@ pub(crate) struct Relayed {
 }
 
 impl Relay {
-    pub fn new(outbox: Outbox, id: SessionId) -> Self {
-        Self { outbox, id, owed: Batch::default(), dropped_events: 0, has_content: false, has_loss: false }
+    pub fn new(outbox: Outbox, id: SessionId, secrets: Arc<Secrets>) -> Self {
+        let owed = Batch::default();
+        Self { outbox, id, secrets, owed, dropped_events: 0, has_content: false, has_loss: false, has_masked: false }
     }
 
     pub fn close(mut self) -> Relayed {
         if self.dropped_events > 0 {
-            let message = format!(
-                "the spool was full, so {} events were dropped; raise --spool-size, or run `tracedock flush` to empty it",
-                self.dropped_events
-            );
+            let (cause, remedy) = if self.outbox.has_spool() {
+                ("the spool was full", "raise --spool-size, or run `tracedock flush` to empty it")
+            } else {
+                ("there was no spool", "give --spool a folder that can be written")
+            };
+            let count = self.dropped_events;
+            let message = format!("{cause} while the server took nothing, so {count} events were dropped; {remedy}");
             self.owed.diagnostics.push(Diagnostic::loss("spool_full", message).times(self.dropped_events));
+        }
+        if self.has_masked {
+            self.owed
+                .diagnostics
+                .push(Diagnostic::info("secrets_masked", "secrets in the events were replaced by stars"));
         }
         let last = take(&mut self.owed);
         if !last.is_empty() {
@@ -47,7 +59,8 @@ impl Relay {
     }
 
     fn offer(&mut self, batch: &Batch, is_vital: bool) -> bool {
-        let plain = wire::encode(batch);
+        let mut plain = wire::encode(batch);
+        self.has_masked |= self.secrets.mask_data(&mut plain);
         let body = zstd::bulk::compress(&plain, ZSTD_LEVEL).unwrap_or(plain);
         let is_taken = self.outbox.batch(self.id, &body, is_vital);
         self.has_content |= is_taken && batch.has_content();

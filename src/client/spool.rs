@@ -4,7 +4,7 @@
 //! of JSON and then the body, and the requests are sent in the order of their names.
 
 use std::fs::{self, DirBuilder, File, TryLockError};
-use std::io::{self, ErrorKind, Seek, SeekFrom, Write};
+use std::io::{self, BufReader, ErrorKind, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
@@ -66,6 +66,10 @@ impl Spool {
         files.filter_map(|file| Some(file.ok()?.metadata().ok()?.len())).sum()
     }
 
+    pub fn is_empty(&self) -> io::Result<bool> {
+        Ok(self.names()?.is_empty())
+    }
+
     pub(super) fn names(&self) -> io::Result<Vec<String>> {
         Ok(names_in(&self.folder)?.iter().filter_map(|name| name.strip_suffix(REQUEST)).map(str::to_owned).collect())
     }
@@ -97,9 +101,10 @@ impl Spool {
     pub fn adopt(&self, upload: &mut Upload, room: &mut u64) -> bool {
         let mut adopt = |file: &mut LocalFile| {
             let copy = self.folder.join(format!("{}.file", uuid::Uuid::new_v4().simple()));
-            match (file.bytes <= *room).then(|| copy_from_offset(file, &copy)) {
+            match (file.bytes <= *room).then(|| copy_contents(file, &copy)) {
                 Some(Ok(bytes)) => {
-                    (file.path, file.offset, file.bytes, *room) = (copy, 0, bytes, room.saturating_sub(bytes));
+                    *file = LocalFile::whole(file.name.take(), copy, bytes);
+                    *room = room.saturating_sub(bytes);
                     true
                 }
                 _ => {
@@ -131,10 +136,8 @@ impl Spool {
     }
 }
 
-fn copy_from_offset(file: &LocalFile, target: &Path) -> io::Result<u64> {
-    let mut source = File::open(&file.path)?;
-    source.seek(SeekFrom::Start(file.offset))?;
-    io::copy(&mut source, &mut File::create(target)?)
+fn copy_contents(file: &LocalFile, target: &Path) -> io::Result<u64> {
+    io::copy(&mut BufReader::with_capacity(1 << 20, file.contents()), &mut File::create(target)?)
 }
 
 fn names_in(folder: &Path) -> io::Result<Vec<String>> {

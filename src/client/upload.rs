@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Read};
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -42,9 +43,16 @@ pub(crate) struct LocalFile {
     pub bytes: u64,
     /// Set where the file is sent later, by when another run may have overwritten it.
     pub modified: Option<SystemTime>,
+    /// The secrets that are sent as stars, in order and counted from `offset`.
+    #[serde(default)]
+    pub masked: Vec<Range<u64>>,
 }
 
 impl LocalFile {
+    pub fn whole(name: Option<String>, path: PathBuf, bytes: u64) -> Self {
+        Self { name, path, offset: 0, bytes, modified: None, masked: Vec::new() }
+    }
+
     /// The regular file at `path`, or all below the folder at `path`. Their names start at its last component.
     pub fn find(path: &Path) -> io::Result<Vec<Self>> {
         let (files, faults) = Self::find_readable(path);
@@ -63,7 +71,7 @@ impl LocalFile {
         let metadata = path.metadata().map_err(unreadable(path))?;
         if metadata.is_file() {
             let (name, path) = (Some(name.to_string_lossy().into_owned()), std::path::absolute(path)?);
-            files.push(Self { name, path, offset: 0, bytes: metadata.len(), modified: None });
+            files.push(Self::whole(name, path, metadata.len()));
         } else if metadata.is_dir() {
             let mut entries =
                 path.read_dir().and_then(Iterator::collect::<io::Result<Vec<_>>>).map_err(unreadable(path))?;
@@ -78,6 +86,11 @@ impl LocalFile {
             }
         }
         Ok(())
+    }
+
+    /// The bytes that are sent.
+    pub(super) fn contents(&self) -> impl Read + use<> {
+        Contents { source: self.clone(), file: None, position: 0 }
     }
 
     fn check(&self) -> io::Result<()> {
@@ -97,26 +110,32 @@ fn unreadable(path: &Path) -> impl Fn(io::Error) -> io::Error {
 
 /// Has its file open only while it is read, since a run may have more files than a process may hold open.
 struct Contents {
-    path: PathBuf,
+    source: LocalFile,
     file: Option<File>,
-    offset: u64,
-    bytes_left: u64,
+    /// How many bytes have been read.
+    position: u64,
 }
 
 impl Read for Contents {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.bytes_left == 0 || buffer.is_empty() {
+        let LocalFile { path, offset, bytes, masked, .. } = &self.source;
+        let start = self.position;
+        if start == *bytes || buffer.is_empty() {
             return Ok(0);
         }
-        let file = self.file.take().map_or_else(|| File::open(&self.path), Ok)?;
-        let wanted = self.bytes_left.min(buffer.len() as u64) as usize;
-        let count = file.read_at(&mut buffer[..wanted], self.offset)?;
+        let file = self.file.take().map_or_else(|| File::open(path), Ok)?;
+        let wanted = (bytes - start).min(buffer.len() as u64) as usize;
+        let count = file.read_at(&mut buffer[..wanted], offset + start)?;
         if count == 0 {
-            return Err(io::Error::other(format!("{} shrank while it was sent", self.path.display())));
+            return Err(io::Error::other(format!("{} shrank while it was sent", path.display())));
         }
-        self.offset += count as u64;
-        self.bytes_left -= count as u64;
-        self.file = (self.bytes_left > 0).then_some(file);
+        let end = start + count as u64;
+        let ahead = &masked[masked.partition_point(|secret| secret.end <= start)..];
+        for secret in ahead.iter().take_while(|secret| secret.start < end) {
+            buffer[secret.start.saturating_sub(start) as usize..(secret.end.min(end) - start) as usize].fill(b'*');
+        }
+        self.position = end;
+        self.file = (end < *bytes).then_some(file);
         Ok(count)
     }
 }
@@ -133,14 +152,7 @@ impl Upload {
         self.files.iter().try_for_each(LocalFile::check)?;
         self.progress.reset();
         self.progress.set_length(self.files.iter().map(|file| file.bytes).sum());
-        let contents = |file: &LocalFile| {
-            self.progress.wrap_read(Contents {
-                path: file.path.clone(),
-                file: None,
-                offset: file.offset,
-                bytes_left: file.bytes,
-            })
-        };
+        let contents = |file: &LocalFile| self.progress.wrap_read(file.contents());
         let request = request.header("Idempotency-Key", self.key.to_string()).query(&[("format", &self.format)]);
         let request = match &*self.files {
             // The server reads a plain body as it arrives, where multipart goes to its disk first.

@@ -131,6 +131,50 @@ fn a_spool_that_cannot_be_written_costs_nothing_while_the_server_works() {
 }
 
 #[test]
+fn with_no_spool_a_program_that_outruns_the_server_loses_nothing() {
+    let database = Database::sqlite();
+    let server = Server::start(&database, &[]);
+    let address = server.url.replace("http://", "");
+    let program_ended = Arc::new(std::sync::OnceLock::new());
+    let is_at_full_speed = program_ended.clone();
+    let user = User::new(&mock(move |mut client| {
+        let mut upstream = TcpStream::connect(&address).unwrap();
+        let (mut from, mut to) = (upstream.try_clone().unwrap(), client.try_clone().unwrap());
+        std::thread::spawn(move || io::copy(&mut from, &mut to));
+        let mut request = [0; 1 << 16];
+        while let Ok(count @ 1..) = client.read(&mut request) {
+            upstream.write_all(&request[..count]).unwrap();
+            if is_at_full_speed.get().is_none() {
+                std::thread::sleep(std::time::Duration::from_millis(30));
+            }
+        }
+    }));
+    user.write("spool", "a file in the way");
+    let program = build("0.13.1", "processes", &[]);
+    let mut run =
+        user.start(&["run", "--json", "sh", "-c", "\"$0\" noise 1000; echo ended", program.to_str().unwrap()]);
+    run.wait_for_stdout("ended");
+    program_ended.set(()).unwrap();
+    assert_has(&run.expect(0).session(), json!({"state": "complete", "counts": {"messages": 1000}}));
+}
+
+#[test]
+fn flush_sends_only_what_was_meant_for_its_server_unless_told_otherwise() {
+    let (database, port, other_port) = (Database::sqlite(), Port::reserve(), Port::reserve());
+    let (user, other_url) = (user_of(&port), format!("http://{}", other_port.address()));
+    user.write("out", "main;a 1\n");
+    user.run(5, &["push", "--wait", "0s", "--name", "theirs", "--url", &other_url, "out"]);
+    user.run(5, &["push", "--wait", "0s", "--name", "ours", "out"]);
+
+    let server = serve(&database, &port);
+    let flushed = user.run(5, &["flush", "--json"]).says(&format!("it was meant for {other_url}")).json();
+    let left = json!({"items": [{"name": "ours"}], "still_spooled": 1, "for_other_servers": [{"url": other_url}]});
+    assert_has(&flushed, left);
+    assert_eq!(column(&server.items("sessions"), "name"), json!(["ours"]));
+    assert_has(&user.run(0, &["flush", "--json", "--any-server"]).json()["items"], json!([{"name": "theirs"}]));
+}
+
+#[test]
 fn flush_leaves_a_running_command_alone_and_ends_the_session_of_a_killed_one() {
     let (database, port) = (Database::sqlite(), Port::reserve());
     let (user, server) = (user_of(&port), serve(&database, &port));

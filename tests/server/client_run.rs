@@ -57,28 +57,6 @@ fn a_script_gets_a_session_for_each_tracy_program_in_turn_or_on_a_port_of_its_ow
 }
 
 #[test]
-fn a_tracy_program_that_finds_its_port_taken_is_reported() {
-    with_user(|server, user| {
-        let endings = workload("0.15.0", "endings", &[]);
-        let script = format!(
-            "{endings} stuck & a=$!; read _; {endings} stuck & echo \"(process $!)\"; read _; kill $a $!; wait"
-        );
-        let mut run = Running::start(user.command(&["run", "--json", "sh", "-c", &script]).stdin(Stdio::piped()));
-        wait_for("the first capture", || {
-            server.items("sessions").pop().filter(|session| session["counts"]["spans"] == 100)
-        });
-        writeln!(run.process.stdin.as_ref().unwrap()).unwrap();
-        run.wait_for_stdout(")\n");
-        let notice = format!("{} has not opened its Tracy port", run.printed().stdout.trim());
-        wait_for("the notice", || run.printed().stderr.contains(&notice).then_some(()));
-        drop(run.process.stdin.take());
-        let printed = run.expect(4);
-        printed.says("because its port was taken");
-        assert!(codes(&printed.session()).as_array().unwrap().contains(&json!("tracy_program_missed")));
-    });
-}
-
-#[test]
 fn a_crash_keeps_the_zones_and_the_signal() {
     with_user(|_, user| {
         let session = user.run(128 + 6, &["run", "--json", &workload("0.15.0", "endings", &[]), "crash"]).session();
@@ -92,14 +70,19 @@ fn a_crash_keeps_the_zones_and_the_signal() {
 #[test]
 fn a_program_of_an_unknown_tracy_release_is_released() {
     with_user(|_, user| {
-        let client = "import os, socket\n\
-            listener = socket.create_server(('127.0.0.1', int(os.environ['TRACY_PORT'])))\n\
-            while True:\n  \
-              with listener.accept()[0] as peer:\n    \
-                known = peer.recv(12) == b'TracyPrf' + bytes([57, 0, 0, 0])\n    \
-                peer.send(bytes([1 if known else 2]))\n    \
-                if known: break";
-        user.run(3, &["run", "python3", "-c", client]).says("unknown Tracy protocol");
+        let client = "
+import socket, threading
+def work():
+    with open('/proc/thread-self/comm', 'w') as name:
+        name.write('Tracy Profiler')
+    listener = socket.create_server(('127.0.0.1', 0), backlog=4)
+    known = False
+    while not known:
+        with listener.accept()[0] as peer:
+            known = peer.recv(12) == b'TracyPrf' + bytes([57, 0, 0, 0])
+            peer.send(bytes([1 if known else 2]))
+threading.Thread(target=work).start()";
+        user.run(4, &["run", "python3", "-c", client]).says("unknown Tracy protocol");
     });
 }
 

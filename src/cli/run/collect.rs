@@ -10,7 +10,7 @@ use glob::Pattern;
 
 use super::outputs::Outputs;
 use crate::cli::print;
-use crate::client::LocalFile;
+use crate::client::{LocalFile, Secrets};
 use crate::model::Diagnostic;
 
 pub fn parse_glob(text: &str) -> Result<String, glob::PatternError> {
@@ -61,7 +61,7 @@ impl Collector {
         self.outputs.remedy.unwrap_or("build it with TRACY_ENABLE, or name its profiler's output with --collect")
     }
 
-    pub fn collect(&self) -> Collected {
+    pub fn collect(&self, secrets: &Secrets) -> Collected {
         let (after, appended) = (Scan::of(&self.outputs.patterns), Scan::of(&self.outputs.appended));
         let appended: BTreeSet<_> = appended.files.values().map(|(stamp, _)| stamp.inode).collect();
         let (mut files, mut diagnostics, mut stale, mut empty) = (Vec::new(), Vec::new(), 0, 0);
@@ -91,6 +91,14 @@ impl Collector {
                     );
                     Diagnostic::warning("earlier_contents", message)
                 });
+            }
+            if let Err(error) = secrets.mask_file(&mut file) {
+                diagnostics.push(Diagnostic::loss("unreadable_file", format!("cannot read {name}: {error}")));
+                continue;
+            }
+            if !file.masked.is_empty() {
+                diagnostics
+                    .push(Diagnostic::info("secrets_masked", format!("secrets in {name} were replaced by stars")));
             }
             files.push(file);
         }

@@ -1,6 +1,9 @@
-//! Where a run happens and what it runs. Of the environment only the variables named here are read.
+//! Where a run happens and what it runs. Of the environment only the variables named here are recorded.
 
 use std::process::{Command, Stdio};
+
+use super::words;
+use crate::client::{KnownSecrets, Secrets};
 
 /// GitHub Actions, GitLab, Buildkite, CircleCI, Azure Pipelines, Bitbucket, Travis and Jenkins.
 const COMMIT_VARIABLES: &[&str] = &[
@@ -49,6 +52,17 @@ fn git(arguments: &[&str]) -> Option<String> {
 
 fn variable(names: &[&str]) -> Option<String> {
     names.iter().filter_map(|name| std::env::var(name).ok()).find(|value| !value.is_empty())
+}
+
+/// The secrets in the environment and on the command line, which the program may repeat.
+pub fn secrets(token: Option<&str>, command: &[String]) -> Secrets {
+    let mut known = KnownSecrets::default();
+    token.into_iter().for_each(|token| known.add_token(token));
+    for (name, value) in std::env::vars_os() {
+        known.add_variable(&name.to_string_lossy(), &value.to_string_lossy());
+    }
+    known.add_arguments(&words::of(command));
+    known.build()
 }
 
 /// The command as one would type it into a shell, cut where it would crowd out the rest of the metadata.

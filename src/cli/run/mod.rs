@@ -1,35 +1,44 @@
 //! `tracedock run`.
 
 mod causes;
+mod channel;
 mod collect;
 mod context;
+mod destination;
+mod interrupts;
 mod output;
 mod outputs;
-mod processes;
 mod program;
+mod pumps;
+mod supervisor;
+mod system;
 mod tracy;
 mod words;
 
 use std::ffi::OsString;
-use std::os::unix::process::ExitStatusExt;
-use std::path::Path;
-use std::process::{Command, ExitCode};
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Context;
 use clap::builder::FalseyValueParser;
 use clap::{Args, ValueHint};
 use jiff::Timestamp;
+use rustix::process::Signal;
 use serde_json::json;
 
-use self::collect::{Collected, Collector};
+use self::collect::Collector;
+use self::destination::{Capture, Destination};
 pub use self::output::KEPT_OUTPUT_BYTES;
-use self::program::{Ended, Program};
-use self::tracy::Listener;
+use self::program::Program;
+pub use self::supervisor::supervise;
+pub use self::system::OpenSocket;
+use self::tracy::{Captures, Settings, existing_sockets};
 use super::remote::Remote;
 use super::sending::{Delivery, Naming, SpoolSize, Status, summarise};
 use super::{print, signals};
-use crate::client::{Client, Finish, NewSession, Report, Upload};
-use crate::model::{Diagnostic, Metadata, SessionId};
+use crate::client::{Client, Report};
+use crate::model::Diagnostic;
 
 #[derive(Args)]
 pub struct Run {
@@ -43,6 +52,15 @@ pub struct Run {
     /// Record none of the program's output, and give it the terminal in place of a pipe
     #[arg(long, env = "TRACEDOCK_NO_OUTPUT", value_parser = FalseyValueParser::new())]
     no_output: bool,
+
+    /// How long to go on capturing the processes that the program leaves in the background
+    #[arg(long, env = "TRACEDOCK_LINGER", default_value = "2s", value_parser = humantime::parse_duration, value_name = "TIME")]
+    linger: Duration,
+
+    /// Put this port in TRACY_PORT and dial it, for a Tracy program in a container or behind a forwarded port
+    /// [default: a port for each program]
+    #[arg(long, env = "TRACEDOCK_TRACY_PORT", value_parser = clap::value_parser!(u16).range(1..), value_name = "PORT")]
+    tracy_port: Option<u16>,
 
     #[command(flatten)]
     delivery: Delivery,
@@ -58,77 +76,63 @@ pub struct Run {
     command: Vec<OsString>,
 }
 
-/// A session of this run, before the server has had its say.
-struct Capture {
-    id: SessionId,
-    finish: Finish,
-    /// [`Status::Spooled`] unless it is known to be empty or partial.
-    expected: Status,
-}
-
 impl Run {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        let (client, session) = (self.remote.connect()?, self.naming.session(context::labels())?);
+        let client = self.remote.connect()?;
         let words: Vec<_> = self.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
-        let (runtime, outbox) = (signals::runtime()?, self.delivery.open_outbox(&client, &self.spool_size));
+        let secrets = Arc::new(context::secrets(self.remote.token(), &words));
+        let mut session = self.naming.session(context::labels())?;
+        for text in session.name.iter_mut().chain(session.labels.values_mut()) {
+            *text = secrets.mask_label(text);
+        }
+        let runtime = signals::runtime()?;
+        let outbox = self.delivery.open_outbox(&client, &self.spool_size);
         let collector = Collector::new(&self.collect, &words);
-        let listener =
-            Listener::new(client.clone(), outbox.clone(), session.clone()).context("cannot find a free port")?;
+        let settings = Settings::new(self.tracy_port).context("cannot find a free port")?;
 
+        let old_sockets = existing_sockets();
         let started_at = Timestamp::now();
-        let mut command = Command::new(&self.command[0]);
-        command.args(&self.command[1..]).envs(listener.environment());
-        let ended = match Program::start(command, !self.no_output, &runtime) {
-            Ok(program) => {
-                listener.start(program.pid());
-                program.wait()?
-            }
-            Err(error) => Ended::never_started(&words[0], &error),
-        };
-        let (mut captures, mut notes) = listener.finish();
-        let Collected { files, diagnostics, absence } = collector.collect();
+        let program = Program::start(&self.command, &settings.environment(), !self.no_output, &runtime)
+            .context("cannot start the process that supervises the program")?;
+        let destination = Destination { client: client.clone(), outbox: outbox.clone(), session, secrets };
+        let tracy = Captures::start(program.supervisor.clone(), &settings, old_sockets, destination.clone());
+        let ended = program.wait();
+        let left_running = program.linger(self.linger, || tracy.is_capturing());
+        let (mut captures, findings) = tracy.finish();
+        let interrupts = program.interrupts.clone();
+        let output = program.finish();
 
-        notes.extend(ended.trouble.clone());
-        if captures.is_empty() || !files.is_empty() {
-            let name = Path::new(&words[0]).file_name().map(|name| name.to_string_lossy().into_owned());
-            let id = outbox.create(NewSession { name: session.name.or(name), ..session }, None, started_at);
-            let mut finish = Finish { diagnostics: ended.output.causes(), ..Finish::default() };
-            finish.metadata.insert("host".to_owned(), context::host().into());
-            finish.diagnostics.extend(diagnostics);
-            let expected = if files.is_empty() { Status::Empty } else { Status::Spooled };
-            if files.is_empty() {
-                finish.diagnostics.extend(causes::of_empty_run(&ended, &absence, collector.remedy()));
-            } else {
-                outbox.files(id, Upload::new(files, None));
+        let mut notes: Vec<_> = findings.diagnostics.iter().cloned().chain(ended.trouble.clone()).collect();
+        notes.extend(left_running);
+        let mut collected = collector.collect(&destination.secrets);
+        if captures.is_empty() || !collected.files.is_empty() {
+            let mut causes = output.causes();
+            causes.append(&mut collected.diagnostics);
+            if collected.files.is_empty() && findings.diagnostics.is_empty() {
+                causes.extend(causes::of_empty_run(&ended, &collected.absence, collector.remedy()));
             }
-            captures.push(Capture { id, finish, expected });
+            captures.push(destination.add_files(&words[0], started_at, collected.files, causes));
         } else {
-            notes.extend(diagnostics);
+            notes.extend(collected.diagnostics);
             if !self.collect.is_empty() {
-                notes.push(Diagnostic::warning("nothing_collected", format!("the run wrote {absence}")));
+                notes.push(Diagnostic::warning("nothing_collected", format!("the run wrote {}", collected.absence)));
             }
         }
 
-        let facts = Metadata::from_iter(
-            ended.output.metadata().into_iter().chain([("command".to_owned(), context::quote(&words).into())]),
-        );
+        let mut facts = output.metadata(&destination.secrets);
+        facts.insert("command".to_owned(), context::quote(&destination.secrets.mask_arguments(&words)).into());
         for capture in &mut captures {
-            let finish = &mut capture.finish;
-            (finish.exit_status, finish.exit_signal) = (ended.status.code(), ended.status.signal());
-            finish.metadata.extend(facts.clone());
-            finish.diagnostics.extend(notes.iter().cloned());
-            if capture.expected == Status::Spooled && finish.diagnostics.iter().any(|note| note.data_lost) {
-                capture.expected = Status::Partial;
-            }
-            outbox.finish(capture.id, finish.clone());
+            destination.finish(capture, ended.status, &facts, &notes);
         }
-        let report = outbox.close(self.delivery.wait, || ended.is_interrupted());
-        if self.remote.json && (self.no_output || !ended.output.is_empty()) {
+        let report = outbox.close(self.delivery.wait, || interrupts.is_out_of_time());
+        if self.remote.json && (self.no_output || !output.is_empty()) {
             // The program may have left its last line open. The exit status matters more than a failure here.
             print::line("").ok();
         }
-        let status = self.report(&client, &captures, &report);
-        Ok(ExitCode::from(ended.failure().unwrap_or(status as u8)))
+        let stored = self.report(&client, &captures, &report);
+        let status = if findings.diagnostics.is_empty() { stored } else { Status::Partial };
+        let is_our_doing = |failure: &u8| findings.has_killed && i32::from(*failure) == 128 + Signal::KILL.as_raw();
+        Ok(ExitCode::from(ended.failure().filter(|failure| !is_our_doing(failure)).unwrap_or(status as u8)))
     }
 
     fn report(&self, client: &Client, captures: &[Capture], report: &Report) -> Status {

@@ -3,17 +3,21 @@
 use std::collections::BTreeSet;
 
 use super::causes::{self, KNOWN};
+use crate::client::Secrets;
 use crate::model::{Diagnostic, Metadata};
 
 const END_BYTES: usize = 32 << 10;
 pub const KEPT_OUTPUT_BYTES: u64 = 2 * END_BYTES as u64;
+/// This much more is kept beside each end, to recognise a secret that the cut goes through.
+const MARGIN_BYTES: usize = 16 << 10;
+const HELD_BYTES: usize = END_BYTES + MARGIN_BYTES;
 /// A known message may be split between two reads. This is more than the longest.
 const OVERLAP_BYTES: usize = 512;
 
 #[derive(Default)]
 pub struct Output {
     head: Vec<u8>,
-    /// At least the last [`END_BYTES`], which may be in the head too.
+    /// At least the last [`HELD_BYTES`], which may be in the head too.
     recent: Vec<u8>,
     bytes: u64,
     /// Indexes into [`KNOWN`].
@@ -23,12 +27,12 @@ pub struct Output {
 impl Output {
     pub fn record(&mut self, bytes: &[u8]) {
         self.bytes += bytes.len() as u64;
-        self.head.extend_from_slice(&bytes[..bytes.len().min(END_BYTES - self.head.len())]);
+        self.head.extend_from_slice(&bytes[..bytes.len().min(HELD_BYTES - self.head.len())]);
         let unseen = self.recent.len().saturating_sub(OVERLAP_BYTES);
         self.recent.extend_from_slice(bytes);
         self.messages.extend(causes::find(&self.recent[unseen..]));
-        if self.recent.len() > 2 * END_BYTES {
-            self.recent.drain(..self.recent.len() - END_BYTES);
+        if self.recent.len() > 2 * HELD_BYTES {
+            self.recent.drain(..self.recent.len() - HELD_BYTES);
         }
     }
 
@@ -40,12 +44,15 @@ impl Output {
         self.messages.iter().map(|&index| KNOWN[index].diagnostic()).collect()
     }
 
-    pub fn metadata(&self) -> Metadata {
-        let tail_bytes = (self.bytes - self.head.len() as u64).min(END_BYTES as u64) as usize;
-        let ends = [("output_head", &self.head[..]), ("output_tail", &self.recent[self.recent.len() - tail_bytes..])];
+    pub fn metadata(&self, secrets: &Secrets) -> Metadata {
+        let head_bytes = self.head.len().min(END_BYTES);
+        let tail_bytes = (self.bytes - head_bytes as u64).min(END_BYTES as u64) as usize;
+        let ends = [
+            ("output_head", secrets.mask_part(&self.head, 0..head_bytes)),
+            ("output_tail", secrets.mask_part(&self.recent, self.recent.len() - tail_bytes..self.recent.len())),
+        ];
         let ends = ends.into_iter().filter(|(_, text)| !text.is_empty());
-        let mut metadata: Metadata =
-            ends.map(|(key, text)| (key.to_owned(), String::from_utf8_lossy(text).into())).collect();
+        let mut metadata: Metadata = ends.map(|(key, text)| (key.to_owned(), text.into())).collect();
         metadata.extend((self.bytes > 0).then(|| ("output_bytes".to_owned(), self.bytes.into())));
         metadata
     }

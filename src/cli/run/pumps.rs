@@ -1,0 +1,118 @@
+//! Passes the program's output on, and records it.
+
+use std::fs::File;
+use std::io::{self, ErrorKind, PipeReader, Read, Write};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::fs::MetadataExt;
+use std::process::{Command, Stdio};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use tokio::io::AsyncReadExt;
+use tokio::net::unix::pipe::Receiver;
+use tokio::runtime::{Handle, Runtime};
+use tokio_util::sync::CancellationToken;
+
+use super::output::Output;
+
+#[derive(Default)]
+pub struct Pumps {
+    threads: Vec<JoinHandle<io::Result<()>>>,
+    exited: CancellationToken,
+    output: Arc<Mutex<Output>>,
+}
+
+impl Pumps {
+    /// Gives the program's standard output and error. Unless they are recorded, they are our own.
+    pub fn start(records_output: bool, runtime: &Runtime) -> io::Result<(Self, [OwnedFd; 2])> {
+        let out = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+        let err = File::from(io::stderr().as_fd().try_clone_to_owned()?);
+        let identity = |file: &File| file.metadata().map(|metadata| (metadata.dev(), metadata.ino()));
+        let mut pumps = Self::default();
+        let streams = if !records_output {
+            [out.into(), err.into()]
+        } else if identity(&out)? == identity(&err)? {
+            // Streams that go to one place share a pipe, which keeps their order.
+            let both = pumps.add(out, runtime)?;
+            [both.try_clone()?, both]
+        } else {
+            [pumps.add(out, runtime)?, pumps.add(err, runtime)?]
+        };
+        Ok((pumps, streams))
+    }
+
+    fn add(&mut self, target: File, runtime: &Runtime) -> io::Result<OwnedFd> {
+        let (source, writer) = io::pipe()?;
+        let mut pump = Pump { target, output: self.output.clone() };
+        let runtime = runtime.handle().clone();
+        let exited = self.exited.clone();
+        // An error closes the pipe, and the program finds its output closed as it would have without us.
+        self.threads.push(std::thread::spawn(move || pump.run(source, &runtime, &exited)));
+        Ok(writer.into())
+    }
+
+    /// Waits until what was written so far has been passed on. A reader that takes nothing can hold that up.
+    pub fn finish(self, is_interrupted: impl Fn() -> bool) -> Output {
+        self.exited.cancel();
+        while !self.threads.iter().all(JoinHandle::is_finished) && !is_interrupted() {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        std::mem::take(&mut *self.output.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+}
+
+struct Pump {
+    target: File,
+    output: Arc<Mutex<Output>>,
+}
+
+impl Pump {
+    /// Copies all that the program wrote before it exited.
+    ///
+    /// A process that it left in the background may hold the pipe for ever, and closing it would kill that process at
+    /// its next write. So a `cat` inherits the pipe.
+    fn run(&mut self, source: PipeReader, runtime: &Handle, exited: &CancellationToken) -> io::Result<()> {
+        let _context = runtime.enter();
+        let (mut source, mut buffer) = (Receiver::from_owned_fd(source.into())?, vec![0; 64 << 10]);
+        while !exited.is_cancelled() {
+            match runtime.block_on(exited.run_until_cancelled(source.read(&mut buffer))).transpose()? {
+                Some(0) => return Ok(()),
+                Some(count) => self.write_all(&buffer[..count])?,
+                None => {}
+            }
+        }
+        let mut source = File::from(source.into_nonblocking_fd()?);
+        io::copy(&mut (&source).take(rustix::io::ioctl_fionread(&source)?), self)?;
+        match source.read(&mut buffer) {
+            Ok(0) => return Ok(()),
+            Ok(count) => self.write_all(&buffer[..count])?,
+            Err(_) => {}
+        }
+        rustix::io::ioctl_fionbio(&source, false)?;
+        let mut cat = Command::new("cat");
+        cat.stdin(OwnedFd::from(source)).stdout(self.target.try_clone()?).stderr(Stdio::null()).spawn().map(drop)
+    }
+}
+
+impl Write for Pump {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let count = loop {
+            match self.target.write(bytes) {
+                Ok(count) => break count,
+                Err(error) if error.kind() == ErrorKind::BrokenPipe => return Err(error),
+                Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {
+                    std::thread::sleep(Duration::from_millis(1));
+                }
+                // A full disk or a lost terminal would not have killed the program either.
+                Err(_) => break bytes.len(),
+            }
+        };
+        self.output.lock().unwrap_or_else(PoisonError::into_inner).record(&bytes[..count]);
+        Ok(count)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

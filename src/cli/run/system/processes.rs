@@ -1,0 +1,155 @@
+//! Processes and threads, as Linux's `/proc` shows them.
+//!
+//! They come and go while they are looked at, so whatever cannot be read is taken to be gone.
+
+use std::collections::HashSet;
+use std::fs;
+use std::io;
+use std::path::Path;
+
+use super::Network;
+
+/// What a supervisor calls itself. A name has at most 15 bytes.
+const SUPERVISOR_NAME: &str = "tracedock-super";
+
+/// They order by age.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Thread {
+    /// In clock ticks since boot. With it, a thread is not mistaken for a later one of the same number.
+    started_at: u64,
+    tid: u32,
+    pub pid: u32,
+}
+
+impl Thread {
+    /// Gives the thread with its state's letter.
+    fn read(pid: u32, tid: u32) -> Option<(Self, char)> {
+        let stat = read(pid, &format!("task/{tid}/stat"));
+        // The name comes before these fields, and may hold spaces and brackets.
+        let mut fields = stat.rsplit_once(") ")?.1.split(' ');
+        let state = fields.next()?.chars().next()?;
+        Some((Self { started_at: fields.nth(18)?.parse().ok()?, tid, pid }, state))
+    }
+
+    fn state(self) -> Option<char> {
+        Self::read(self.pid, self.tid).filter(|(now, _)| *now == self).map(|(_, state)| state)
+    }
+
+    pub fn is_alive(self) -> bool {
+        self.state().is_some_and(|state| !matches!(state, 'Z' | 'X'))
+    }
+
+    /// Whether another thread waits for this one to end, while it is not stopped by a signal or a debugger.
+    ///
+    /// `pthread_join` waits on a futex that holds the thread's number, and that is the call's third argument.
+    pub fn is_being_joined(self) -> bool {
+        let Some(number) = status_field(self.pid, &format!("task/{}/status", self.tid), "NSpid") else { return false };
+        let number = format!("{number:#x}");
+        let is_waiting = |tid| read(self.pid, &format!("task/{tid}/syscall")).split(' ').nth(3) == Some(&number);
+        matches!(self.state(), Some('R' | 'S')) && thread_ids(self.pid).any(is_waiting)
+    }
+}
+
+pub fn can_list_children() -> bool {
+    let is_our_namespace = |own: &Path| own.as_os_str() == std::process::id().to_string().as_str();
+    Path::new("/proc/thread-self/children").exists()
+        && fs::read_link("/proc/self").is_ok_and(|own| is_our_namespace(&own))
+}
+
+/// Keeps the `tracedock run` that this one may be running under from taking our programs.
+pub fn call_self_supervisor() {
+    // Without `/proc` no other run can find them either.
+    fs::write("/proc/self/comm", SUPERVISOR_NAME).ok();
+}
+
+/// Every process below `root`, but for those that another supervisor looks after.
+pub fn descendants(root: u32) -> Vec<u32> {
+    let mut found = Vec::new();
+    let mut unvisited = children(root);
+    while let Some(pid) = unvisited.pop() {
+        if name(pid) != SUPERVISOR_NAME {
+            found.push(pid);
+            unvisited.extend(children(pid));
+        }
+    }
+    found
+}
+
+fn children(pid: u32) -> Vec<u32> {
+    let lists: String = thread_ids(pid).map(|tid| read(pid, &format!("task/{tid}/children"))).collect();
+    lists.split_whitespace().filter_map(|child| child.parse().ok()).collect()
+}
+
+/// The main thread is left out, since a forked process inherits the name of the thread that forked.
+pub fn threads_named(pid: u32, name: &str) -> impl Iterator<Item = Thread> {
+    let has_name = move |tid: &u32| *tid != pid && read(pid, &format!("task/{tid}/comm")).trim_end() == name;
+    thread_ids(pid).filter(has_name).filter_map(move |tid| Thread::read(pid, tid)).map(|(thread, _)| thread)
+}
+
+/// The number that the newest process or thread got. While it stays the same, nothing has started.
+pub fn newest_pid() -> Option<u32> {
+    fs::read_to_string("/proc/loadavg").ok()?.split_whitespace().last()?.parse().ok()
+}
+
+pub fn name(pid: u32) -> String {
+    read(pid, "comm").trim_end().to_owned()
+}
+
+/// The number that a process has in its own PID namespace.
+pub fn inner_pid(pid: u32) -> u32 {
+    status_field(pid, "status", "NSpid").unwrap_or(pid)
+}
+
+/// The user that owns the sockets which the process makes.
+pub fn uid(pid: u32) -> Option<u32> {
+    status_field(pid, "status", "Uid")
+}
+
+/// A variable as it was when the process started its program.
+pub fn variable(pid: u32, name: &str) -> Option<String> {
+    let environment = read(pid, "environ");
+    environment.split('\0').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('=')).map(str::to_owned)
+}
+
+/// The inodes of a process's sockets. A process with more privileges than ours does not show them.
+pub fn sockets(pid: u32) -> io::Result<HashSet<u32>> {
+    // Listing the folder is allowed more widely than reading its links, which takes the same right as this one.
+    fs::read_link(format!("/proc/{pid}/ns/net"))?;
+    let targets = fs::read_dir(format!("/proc/{pid}/fd"))?.flatten().filter_map(|link| link.path().read_link().ok());
+    let inode = |target: &Path| target.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?.parse().ok();
+    Ok(targets.filter_map(|target| inode(&target)).collect())
+}
+
+/// A process that does not show its namespace is taken to be in ours.
+pub fn network(pid: u32) -> Network {
+    match (fs::read_link("/proc/self/ns/net"), fs::read_link(format!("/proc/{pid}/ns/net"))) {
+        (Ok(ours), Ok(theirs)) if ours != theirs => Network::Of(pid),
+        _ => Network::Ours,
+    }
+}
+
+/// The file descriptors of this process.
+pub fn open_files() -> Vec<u32> {
+    let mut listed: Vec<_> = numbers_in("/proc/self/fd".to_owned()).collect();
+    // The listing had one of its own, which is closed by now.
+    listed.retain(|file| fs::symlink_metadata(format!("/proc/self/fd/{file}")).is_ok());
+    listed
+}
+
+fn thread_ids(pid: u32) -> impl Iterator<Item = u32> {
+    numbers_in(format!("/proc/{pid}/task"))
+}
+
+fn numbers_in(folder: String) -> impl Iterator<Item = u32> {
+    fs::read_dir(folder).into_iter().flatten().flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+}
+
+/// The last number on a line of a `status` file.
+fn status_field(pid: u32, file: &str, field: &str) -> Option<u32> {
+    let status = read(pid, file);
+    status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'))?.split_whitespace().last()?.parse().ok()
+}
+
+fn read(pid: u32, file: &str) -> String {
+    String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/{file}")).unwrap_or_default()).into_owned()
+}

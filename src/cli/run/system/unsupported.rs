@@ -1,0 +1,28 @@
+//! Stands in for `linux` on other systems.
+
+use std::io::{self, ErrorKind};
+use std::net::{SocketAddr, TcpStream};
+use std::process::ExitCode;
+
+use super::{Listener, Network};
+
+pub fn adopt_orphans() -> io::Result<()> {
+    Err(ErrorKind::Unsupported.into())
+}
+
+pub fn listeners(_: Network) -> io::Result<Vec<Listener>> {
+    Err(ErrorKind::Unsupported.into())
+}
+
+pub fn connect(_: Network, address: &SocketAddr) -> io::Result<TcpStream> {
+    crate::tracy::connect(address)
+}
+
+#[derive(clap::Args)]
+pub struct OpenSocket {}
+
+impl OpenSocket {
+    pub fn run(self) -> anyhow::Result<ExitCode> {
+        anyhow::bail!("only Linux has network namespaces")
+    }
+}

@@ -1,0 +1,192 @@
+//! One Tracy client among the command's processes: which socket is its own, and why it was missed.
+
+use std::io::{self, ErrorKind};
+use std::ops::RangeInclusive;
+use std::time::{Duration, Instant};
+
+use rustix::process::{Pid, Signal, kill_process};
+
+use super::settings::ANY_PORT;
+use crate::cli::run::system::processes::{self, Thread};
+use crate::cli::run::system::{self, Listener, Network};
+use crate::model::Diagnostic;
+use crate::tracy::{Connection, DialError, Stop};
+
+/// Every release gives its network thread this name.
+pub const THREAD_NAME: &str = "Tracy Profiler";
+/// Every release listens with this backlog, and few other servers do. It tells Tracy's socket from the program's own.
+const BACKLOG: u32 = 4;
+/// Without `TRACY_PORT` a client takes the first of these that is free.
+const DEFAULT_PORTS: RangeInclusive<u16> = 8086..=8105;
+/// A client listens within milliseconds of naming its thread. After this long it is not where we expected it.
+const START_TIME: Duration = Duration::from_millis(250);
+/// After this long, a new socket that cannot be traced to the client is surely another program's.
+const GUESSING_TIME: Duration = Duration::from_secs(10);
+/// When the user is told of a client that has not been reached, so that a long run can still be stopped.
+const NOTICE_AGE: Duration = Duration::from_secs(1);
+const MAX_SEARCH_PAUSE: Duration = Duration::from_secs(1);
+/// How long a client that cannot be reached may wait at exit.
+const MAX_EXIT_WAIT: Duration = Duration::from_secs(2);
+
+/// It lives as long as its thread, which also ends when the process runs another program or unloads Tracy.
+pub struct TracyClient {
+    thread: Thread,
+    name: String,
+    /// The number that its welcome gives.
+    inner_pid: u32,
+    pub stop: Stop,
+    /// It waits to be connected to.
+    pub is_waiting: bool,
+    pub was_captured: bool,
+    /// How many connections to it are being made.
+    pub dials: usize,
+    /// Why it could not be captured, if that is known.
+    trouble: Option<String>,
+    was_noticed: bool,
+    found_at: Instant,
+    search_at: Instant,
+    exiting_since: Option<Instant>,
+}
+
+/// A socket that may be a client's.
+pub struct Candidate {
+    pub network: Network,
+    pub listener: Listener,
+    /// The process does not show its sockets, so only a welcome can tell whose this one is.
+    pub is_guess: bool,
+}
+
+impl TracyClient {
+    pub fn new(thread: Thread) -> Self {
+        Self {
+            thread,
+            name: processes::name(thread.pid),
+            inner_pid: processes::inner_pid(thread.pid),
+            stop: Stop::default(),
+            is_waiting: true,
+            was_captured: false,
+            dials: 0,
+            trouble: None,
+            was_noticed: false,
+            found_at: Instant::now(),
+            search_at: Instant::now(),
+            exiting_since: None,
+        }
+    }
+
+    fn age(&self) -> Duration {
+        self.found_at.elapsed()
+    }
+
+    /// Whether the welcome on this connection is from the client's process.
+    pub fn has_sent(&self, connection: &Connection) -> bool {
+        u64::from(self.inner_pid) == connection.welcome.pid
+    }
+
+    /// Says whether it is time to look for its socket. The longer that has been in vain, the more rarely.
+    pub fn is_search_due(&mut self) -> bool {
+        let is_due = self.is_waiting && Instant::now() >= self.search_at;
+        if is_due {
+            self.search_at = Instant::now() + (self.age() / 4).min(MAX_SEARCH_PAUSE);
+        }
+        is_due
+    }
+
+    /// A process also holds the sockets that it inherited, so some of these may be dead or another client's.
+    pub fn candidates(&mut self) -> Vec<Candidate> {
+        self.list_candidates().unwrap_or_else(|error| {
+            if self.thread.is_alive() {
+                self.trouble = Some(error.to_string());
+            }
+            Vec::new()
+        })
+    }
+
+    fn list_candidates(&self) -> io::Result<Vec<Candidate>> {
+        let pid = self.thread.pid;
+        let network = processes::network(pid);
+        let mut listeners = system::listeners(network)?;
+        listeners.retain(|listener| listener.backlog == BACKLOG && self.may_use(listener.address.port()));
+        let is_guess = match processes::sockets(pid) {
+            Ok(held) => {
+                listeners.retain(|listener| held.contains(&listener.inode));
+                false
+            }
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+                let uid = processes::uid(pid).filter(|_| self.age() < GUESSING_TIME);
+                listeners.retain(|listener| Some(listener.uid) == uid);
+                true
+            }
+            Err(error) => return Err(error),
+        };
+        Ok(listeners.into_iter().map(|listener| Candidate { network, listener, is_guess }).collect())
+    }
+
+    /// A program may set `TRACY_PORT` itself, which cannot be seen from outside. But the port that its environment
+    /// asks for is tried first, so that a socket of the program's own with Tracy's backlog is left alone.
+    fn may_use(&self, port: u16) -> bool {
+        /// Linux hands out ports from here up, unless it is configured otherwise.
+        const FIRST_EPHEMERAL_PORT: u16 = 32768;
+        if self.age() >= START_TIME {
+            return true;
+        }
+        match processes::variable(self.thread.pid, "TRACY_PORT") {
+            Some(chosen) if chosen != ANY_PORT => chosen == port.to_string(),
+            None if processes::sockets(self.thread.pid).is_ok() => DEFAULT_PORTS.contains(&port),
+            _ => port >= FIRST_EPHEMERAL_PORT,
+        }
+    }
+
+    /// The last resort for a program that has finished and waits for a connection which we cannot make. Nothing else
+    /// ends that wait. Says whether it was killed.
+    pub fn kill_if_stuck(&mut self) -> bool {
+        if self.dials > 0 || self.age() < START_TIME || !self.thread.is_being_joined() {
+            return false;
+        }
+        let is_stuck = self.exiting_since.get_or_insert_with(Instant::now).elapsed() >= MAX_EXIT_WAIT;
+        let pid = Pid::from_raw(self.thread.pid as i32);
+        if !(is_stuck && pid.is_some_and(|pid| kill_process(pid, Signal::KILL).is_ok())) {
+            return false;
+        }
+        self.trouble = Some(format!("{}; it waited at exit for a profiler, and was killed", self.cause()));
+        self.is_waiting = false;
+        true
+    }
+
+    pub fn note_failure(&mut self, error: &DialError, is_guess: bool) {
+        self.trouble = Some(match error {
+            _ if is_guess => return,
+            DialError::NotTracy => return,
+            DialError::Unreachable(cause) => format!("it could not be reached: {cause}"),
+            DialError::Stopped(_) => "it had not answered when the run ended".to_owned(),
+            DialError::AlreadyCaptured => "another profiler had connected to it".to_owned(),
+            other => other.to_string(),
+        });
+    }
+
+    /// What to tell the user now, once.
+    pub fn notice(&mut self) -> Option<String> {
+        let is_due = !self.was_captured && !self.was_noticed && self.dials == 0 && self.age() >= NOTICE_AGE;
+        self.was_noticed |= is_due;
+        is_due.then(|| format!("{self} is not being captured: {}", self.cause()))
+    }
+
+    /// What the run's sessions say of it, once it is gone or the run ends.
+    pub fn missed(&self) -> Option<Diagnostic> {
+        let message = || format!("the Tracy program {self} was not captured: {}", self.cause());
+        (!self.was_captured).then(|| Diagnostic::loss("tracy_program_missed", message()))
+    }
+
+    fn cause(&self) -> &str {
+        self.trouble.as_deref().unwrap_or(
+            "it was never found listening; it may have ended too soon, or its port was taken, as when programs that \
+            run at the same time set the same TRACY_PORT",
+        )
+    }
+}
+
+impl std::fmt::Display for TracyClient {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} (process {})", self.name, self.thread.pid)
+    }
+}

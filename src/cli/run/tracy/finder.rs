@@ -1,0 +1,289 @@
+//! Finds the Tracy clients below a process, connects to each, and knows which ones it missed.
+
+use std::collections::{BTreeMap, HashSet};
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread::{sleep, spawn};
+use std::time::Duration;
+
+use super::client::{Candidate, THREAD_NAME, TracyClient};
+use super::pace::Pace;
+use crate::cli::print;
+use crate::cli::run::system::processes::{self, Thread};
+use crate::cli::run::system::{self, Network};
+use crate::model::{Diagnostic, Diagnostics};
+use crate::tracy::{Connection, DialError, Stop, StopReason, probe_through, release_unknown};
+
+const FIXED_PORT_PAUSE: Duration = Duration::from_millis(10);
+/// After something answered on the fixed port that could not be captured.
+const TROUBLE_PAUSE: Duration = Duration::from_millis(500);
+
+/// What is done with a client that has answered. It has a thread of its own.
+type Serve = dyn Fn(Connection, &Stop) + Send + Sync;
+
+pub struct Search {
+    /// The process whose descendants are searched.
+    pub root: u32,
+    /// A loopback port that is dialled too, whoever listens there.
+    pub fixed_port: Option<u16>,
+    /// From [`existing_sockets`], before the command started.
+    pub old_sockets: HashSet<u32>,
+    /// The shortest time between two looks.
+    pub pause: Duration,
+}
+
+/// These are not the command's, even if it inherits them.
+pub fn existing_sockets() -> HashSet<u32> {
+    system::listeners(Network::Ours).unwrap_or_default().iter().map(|listener| listener.inode).collect()
+}
+
+pub struct Finder {
+    root: u32,
+    fixed_port: Option<u16>,
+    serve: Box<Serve>,
+    /// For the connections that belong to no known client.
+    stop: Stop,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// Oldest first, so that a socket goes to the client that made it and not to one that inherited it.
+    clients: BTreeMap<Thread, TracyClient>,
+    /// The sockets that are not to be dialled now.
+    taken: HashSet<u32>,
+    /// How many threads are dialling or serving, and how many of them are serving.
+    threads: usize,
+    connections: usize,
+    findings: Findings,
+}
+
+#[derive(Default)]
+pub struct Findings {
+    /// Each program that was missed is a loss.
+    pub diagnostics: Diagnostics,
+    /// A program was killed because it could be neither captured nor released.
+    pub has_killed: bool,
+}
+
+impl Finder {
+    pub fn start(search: Search, serve: impl Fn(Connection, &Stop) + Send + Sync + 'static) -> Arc<Self> {
+        let Search { root, fixed_port, old_sockets, pause } = search;
+        let state = Mutex::new(State { taken: old_sockets, ..State::default() });
+        let finder = Arc::new(Self { root, fixed_port, serve: Box::new(serve), stop: Stop::default(), state });
+        if let Some(port) = fixed_port {
+            finder.spawn(&mut finder.state(), move |finder| finder.dial_fixed_port(port));
+        }
+        let watcher = finder.clone();
+        spawn(move || {
+            let mut pace = Pace::new(pause);
+            while watcher.look() {
+                pace.wait();
+            }
+        });
+        finder
+    }
+
+    pub fn is_serving(&self) -> bool {
+        self.state().connections > 0
+    }
+
+    /// Stops the clients that still run, and waits for what the others had sent.
+    pub fn finish(&self) -> Findings {
+        let mut state = self.state();
+        self.update_clients(&mut state);
+        self.stop.request(StopReason::Request);
+        for client in state.clients.values().filter(|client| !client.stop.is_program_gone()) {
+            client.stop.request(StopReason::Request);
+        }
+        while state.threads > 0 {
+            drop(state);
+            sleep(Duration::from_millis(2));
+            state = self.state();
+        }
+        let missed: Vec<_> = state.clients.values().filter_map(TracyClient::missed).collect();
+        state.findings.diagnostics.extend(missed);
+        std::mem::take(&mut state.findings)
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn spawn(self: &Arc<Self>, state: &mut State, work: impl FnOnce(&Self) + Send + 'static) {
+        /// Counts a thread out even if it panics.
+        struct Running(Arc<Finder>);
+        impl Drop for Running {
+            fn drop(&mut self) {
+                self.0.state().threads -= 1;
+            }
+        }
+        state.threads += 1;
+        let finder = self.clone();
+        spawn(move || work(&Running(finder).0));
+    }
+
+    /// Says whether to look again.
+    fn look(self: &Arc<Self>) -> bool {
+        let state = &mut *self.state();
+        if self.stop.reason().is_some() {
+            return false;
+        }
+        self.update_clients(state);
+        let due = state.clients.iter_mut().filter_map(|(thread, client)| client.is_search_due().then_some(*thread));
+        for thread in due.collect::<Vec<_>>() {
+            self.search(state, thread);
+        }
+        true
+    }
+
+    fn update_clients(&self, state: &mut State) {
+        if self.stop.reason().is_some() {
+            return;
+        }
+        for pid in processes::descendants(self.root) {
+            for thread in processes::threads_named(pid, THREAD_NAME).filter(|thread| thread.is_alive()) {
+                state.clients.entry(thread).or_insert_with(|| TracyClient::new(thread));
+            }
+        }
+        let mut gone = Vec::new();
+        for (thread, client) in state.clients.iter().filter(|(thread, _)| !thread.is_alive()) {
+            client.stop.report_program_gone();
+            // A dial that is under way may yet have an answer.
+            gone.extend((client.dials == 0).then_some(*thread));
+        }
+        for thread in gone {
+            let missed = state.clients.remove(&thread).and_then(|client| client.missed());
+            state.findings.diagnostics.extend(missed);
+        }
+    }
+
+    /// Dials the sockets that may be this client's.
+    fn search(self: &Arc<Self>, state: &mut State, thread: Thread) {
+        let client = state.clients.get_mut(&thread).expect("it was just listed");
+        let mut candidates = client.candidates();
+        let has_fixed_port = |found: &Candidate| {
+            found.network == Network::Ours && Some(found.listener.address.port()) == self.fixed_port
+        };
+        if candidates.extract_if(.., |found| has_fixed_port(found)).count() == 0 {
+            state.findings.has_killed |= client.kill_if_stuck();
+        }
+        if let Some(notice) = client.notice() {
+            print::note_later(print::plain(&notice));
+        }
+        candidates.retain(|found| client.is_waiting && state.taken.insert(found.listener.inode));
+        client.dials += candidates.len();
+        let stop = client.stop.clone();
+        for candidate in candidates {
+            // Another client may answer a guess, and its capture must not depend on the life of this one.
+            let stop = if candidate.is_guess { self.stop.clone() } else { stop.clone() };
+            self.spawn(state, move |finder| finder.dial(thread, &candidate, &stop));
+        }
+    }
+
+    fn dial(&self, thread: Thread, candidate: &Candidate, stop: &Stop) {
+        let answer = greet(candidate.network, candidate.listener.address, stop);
+        let mut state = self.state();
+        let client = state.clients.get_mut(&thread).expect("a client is kept while it is dialled");
+        client.dials -= 1;
+        let may_answer_again = match answer {
+            Ok(connection) => {
+                let owner =
+                    if client.has_sent(&connection) { Some(thread) } else { self.identify(&mut state, &connection) };
+                // Under Wine the welcome has a Windows process's number, which matches no client.
+                let owner = owner.or((!candidate.is_guess).then_some(thread));
+                if owner.is_none() {
+                    state.findings.diagnostics.push(stranger(&connection));
+                }
+                let is_on_demand = connection.welcome.on_demand;
+                self.serve(state, owner, connection);
+                is_on_demand && owner.is_some()
+            }
+            Err(error) => {
+                client.note_failure(&error, candidate.is_guess);
+                drop(state);
+                matches!(error, DialError::Unreachable(_))
+            }
+        };
+        if may_answer_again {
+            self.state().taken.remove(&candidate.listener.inode);
+        }
+    }
+
+    fn dial_fixed_port(&self, port: u16) {
+        while self.stop.reason().is_none() {
+            sleep(match greet(Network::Ours, (Ipv6Addr::UNSPECIFIED, port).into(), &self.stop) {
+                Ok(connection) => {
+                    let mut state = self.state();
+                    let owner = self.identify(&mut state, &connection);
+                    self.serve(state, owner, connection);
+                    FIXED_PORT_PAUSE
+                }
+                Err(DialError::Unreachable(_) | DialError::AlreadyCaptured | DialError::Stopped(_)) => FIXED_PORT_PAUSE,
+                Err(error) => {
+                    self.state().findings.diagnostics.push(Diagnostic { data_lost: true, ..error.diagnostic() });
+                    TROUBLE_PAUSE
+                }
+            });
+        }
+    }
+
+    /// Finds the client that has answered by the process number in its welcome.
+    fn identify(&self, state: &mut State, connection: &Connection) -> Option<Thread> {
+        self.update_clients(state);
+        state
+            .clients
+            .iter()
+            .find(|(_, client)| client.is_waiting && client.has_sent(connection))
+            .map(|(thread, _)| *thread)
+    }
+
+    fn serve(&self, mut state: MutexGuard<State>, owner: Option<Thread>, connection: Connection) {
+        let mut stop = self.stop.clone();
+        if let Some(client) = owner.and_then(|owner| state.clients.get_mut(&owner)) {
+            client.is_waiting = false;
+            client.was_captured = true;
+            stop = client.stop.clone();
+        }
+        state.connections += 1;
+        drop(state);
+
+        let is_on_demand = connection.welcome.on_demand;
+        (self.serve)(connection, &stop);
+
+        let mut state = self.state();
+        state.connections -= 1;
+        if let Some(client) = owner.and_then(|owner| state.clients.get_mut(&owner)) {
+            // Such a client goes back to waiting whenever a connection ends before it exits.
+            client.is_waiting = is_on_demand;
+        }
+    }
+}
+
+/// Makes the handshake. A client of an unsupported release is released.
+fn greet(network: Network, listening: SocketAddr, stop: &Stop) -> Result<Connection, DialError> {
+    let at = |host: IpAddr| system::connect(network, &SocketAddr::new(host, listening.port()));
+    let connect = || -> io::Result<_> {
+        match listening.ip() {
+            host if !host.is_unspecified() => at(host),
+            IpAddr::V4(_) => at(Ipv4Addr::LOCALHOST.into()),
+            IpAddr::V6(_) => at(Ipv4Addr::LOCALHOST.into()).or_else(|_| at(Ipv6Addr::LOCALHOST.into())),
+        }
+    };
+    // A handshake that is given up would still use up the client, so there is no time limit.
+    let answer = probe_through(|| Ok(connect()?), None, Duration::MAX, stop);
+    if matches!(answer, Err(DialError::UnknownProtocol)) {
+        release_unknown(connect)?;
+    }
+    answer
+}
+
+fn stranger(connection: &Connection) -> Diagnostic {
+    let message = format!(
+        "{} (process {}) was captured although the command did not start it: a privileged program does not show which \
+        port is its own; name that with --tracy-port",
+        connection.welcome.program, connection.welcome.pid
+    );
+    Diagnostic::loss("tracy_program_mistaken", message)
+}

@@ -1,0 +1,92 @@
+//! Recognises secrets in text by what stands before them: a telling name, or the start of a URL.
+
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use regex::bytes::Regex;
+
+/// A name with a word that ends in one of these is a secret's, as in `PGPASSWORD` and `SECRET_KEY_BASE`.
+const SECRET_WORDS: &[&str] =
+    &["password", "passwd", "passphrase", "secret", "token", "apikey", "credential", "credentials", "authorization"];
+/// These have everyday meanings too, so they count only as a name's last word.
+const SECRET_LAST_WORDS: &[&str] = &["key", "pass", "pwd", "pw", "auth", "pat", "cookie", "webhook"];
+/// A name that ends in one of these says something about a secret, and does not hold it.
+const PLAIN_LAST_WORDS: &[&str] = &[
+    "file", "path", "dir", "stdin", "env", "url", "name", "id", "ids", "type", "count", "length", "len", "limit",
+    "size", "ttl", "budget", "ms", "ns",
+];
+/// As in `--no-auth` and `--sort-key`.
+const PLAIN_FIRST_WORDS: &[&str] = &["no", "ask", "max", "min", "num", "per", "sort", "primary", "public"];
+
+/// Whether a variable, flag, header or key of this name looks as if it holds a secret.
+pub fn is_secret_name(name: &str) -> bool {
+    let words = words(name);
+    let (Some(first), Some(last)) = (words.first(), words.last()) else { return false };
+    if name == "PWD" || PLAIN_FIRST_WORDS.contains(&first.as_str()) || PLAIN_LAST_WORDS.contains(&last.as_str()) {
+        return false;
+    }
+    let is_telling = |word: &String| SECRET_WORDS.iter().any(|secret| word.ends_with(secret));
+    words.iter().any(is_telling) || SECRET_LAST_WORDS.contains(&last.as_str())
+}
+
+/// Splits `db_password`, `db-password` and `dbPassword` alike, into lower case.
+fn words(name: &str) -> Vec<String> {
+    let mut spaced = String::new();
+    let mut previous = ' ';
+    for letter in name.chars() {
+        if previous.is_lowercase() && letter.is_uppercase() {
+            spaced.push(' ');
+        }
+        spaced.push(if letter.is_alphabetic() { letter.to_ascii_lowercase() } else { ' ' });
+        previous = letter;
+    }
+    spaced.split_whitespace().map(str::to_owned).collect()
+}
+
+/// A secret, and where the text that gives it away begins.
+pub struct Found {
+    pub context_start: usize,
+    pub secret: Range<usize>,
+}
+
+fn regex(pattern: &str) -> Regex {
+    Regex::new(&format!("(?-u){pattern}")).expect("the expression is valid")
+}
+
+/// Finds the passwords of `scheme://user:password@host` and of `--user user:password`.
+pub fn passwords(text: &[u8]) -> impl Iterator<Item = Found> {
+    static PASSWORD: LazyLock<Regex> = LazyLock::new(|| {
+        regex(r#"://[^\s:/?#"']*:([^\s/"']+)@|(?:^|\s)(?:-u|--user)[ =]['"]?[^\s:'"]*[A-Za-z][^\s:'"]*:([^\s'"]+)"#)
+    });
+    PASSWORD.captures_iter(text).filter_map(|found| {
+        Some(Found { context_start: found.get_match().start(), secret: found.get(1).or(found.get(2))?.range() })
+    })
+}
+
+/// Finds the values of `name=value`, `--name value`, `Name: value` and `"name": "value"` where the name is a secret's.
+pub fn named_values(text: &[u8]) -> impl Iterator<Item = Found> {
+    static NAME: LazyLock<Regex> = LazyLock::new(|| regex(r#"([A-Za-z_-][\w.-]*)(=|["']?: *| +)"#));
+    static VALUE: LazyLock<Regex> =
+        LazyLock::new(|| regex(r#"^(?:(?i:bearer|basic|token) +)?(?:"([^"\n]*)"|'([^'\n]*)'|["']?([^\s&;"']+))"#));
+    NAME.captures_iter(text).filter_map(|found| {
+        let name = str::from_utf8(&found[1]).ok()?;
+        let rest = &text[found.get_match().end()..];
+        let is_label = match found[2][0] {
+            b' ' => name.starts_with('-') && !rest.starts_with(b"-"),
+            // Prose such as "unexpected token: }" has a colon too, and so has `token::parse`.
+            b':' => !rest.starts_with(b":") && (words(name).len() > 1 || !is_everyday_word(name)),
+            _ => true,
+        };
+        if !is_label || !is_secret_name(name) {
+            return None;
+        }
+        let value = VALUE.captures(rest)?.iter().skip(1).flatten().next()?.range();
+        let offset = found.get_match().end();
+        let secret = offset + value.start..offset + value.end;
+        (!secret.is_empty()).then_some(Found { context_start: found.get_match().start(), secret })
+    })
+}
+
+fn is_everyday_word(name: &str) -> bool {
+    ["token"].iter().chain(SECRET_LAST_WORDS).any(|word| name.eq_ignore_ascii_case(word))
+}
