@@ -2,7 +2,8 @@
 
 use std::io::{IsTerminal, Write};
 use std::net::SocketAddr;
-use std::process::ExitCode;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, ExitCode};
 
 use anyhow::{Context, bail};
 use clap::{Args, ValueEnum};
@@ -20,6 +21,8 @@ use crate::store::Store;
 const MAX_BLOCKING_THREADS: usize = 8192;
 /// A thousand streams may all connect in the same moment after a restart.
 const BACKLOG: u32 = 4096;
+const ARENA_VARIABLE: &str = "MALLOC_ARENA_MAX";
+const MAX_ARENAS: &str = "4";
 
 #[derive(Args)]
 pub struct Serve {
@@ -59,7 +62,11 @@ enum LogFormat {
 
 impl Serve {
     pub fn run(self) -> anyhow::Result<ExitCode> {
+        let arenas = bound_malloc_arenas();
         self.start_logging()?;
+        if let Err(error) = arenas {
+            tracing::warn!(%error, "memory may be slow to come back; set {ARENA_VARIABLE}={MAX_ARENAS}");
+        }
         // The usual soft limit of 1024 files is fewer than the clients of a busy server. If it stays, so be it.
         let most = getrlimit(Resource::Nofile).maximum;
         setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most }).ok();
@@ -120,6 +127,21 @@ impl Serve {
         }
         Ok(())
     }
+}
+
+/// Starts this program again, in the same process, with a bound on glibc's arenas. It returns only if there is no need.
+///
+/// By default glibc makes eight arenas for each core. Each takes 64 MiB of address space and keeps much of what its
+/// threads have freed, so large queries that take turns on different threads would add up after all. glibc reads the
+/// variable only at the start, and its other way to set this, `mallopt`, needs unsafe code.
+fn bound_malloc_arenas() -> std::io::Result<()> {
+    if cfg!(not(all(target_os = "linux", target_env = "gnu"))) || std::env::var_os(ARENA_VARIABLE).is_some() {
+        return Ok(());
+    }
+    let mut arguments = std::env::args_os();
+    let mut again = Command::new(std::env::current_exe()?);
+    again.arg0(arguments.next().unwrap_or_default()).args(arguments).env(ARENA_VARIABLE, MAX_ARENAS);
+    Err(again.exec())
 }
 
 async fn resolve(address: &str) -> anyhow::Result<SocketAddr> {
