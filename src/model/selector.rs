@@ -5,7 +5,10 @@ use std::str::FromStr;
 use regex::{Regex, RegexBuilder};
 
 const MAX_MATCHERS: usize = 64;
-const MAX_REGEX_BYTES: usize = 1 << 20;
+/// A pattern counts as the first of these sizes that it can be compiled within. A few bytes of text can take the last.
+const PATTERN_SIZES: [usize; 3] = [16 << 10, 128 << 10, 1 << 20];
+/// What the patterns of one selector may count for together.
+const MAX_PATTERN_BYTES: usize = 8 << 20;
 
 /// Matches when all of its matchers do. A missing label equals `""`.
 #[derive(Clone, Debug, Default)]
@@ -25,10 +28,20 @@ pub struct Matcher {
 #[derive(Clone, Debug)]
 enum Test {
     Equals(String),
-    Pattern(Regex),
+    /// With the memory that it counts for.
+    Pattern(Regex, usize),
 }
 
 impl Selector {
+    /// Whether its regular expressions take more memory than one request may.
+    pub fn is_too_large(&self) -> bool {
+        let bytes = |matcher: &Matcher| match matcher.test {
+            Test::Equals(_) => 0,
+            Test::Pattern(_, bytes) => bytes,
+        };
+        self.matchers.iter().map(bytes).sum::<usize>() > MAX_PATTERN_BYTES
+    }
+
     pub fn matches<'a>(&self, label: impl Fn(&str) -> Option<&'a str>) -> bool {
         self.matchers.iter().all(|matcher| matcher.accepts(label(&matcher.name).unwrap_or("")))
     }
@@ -43,7 +56,7 @@ impl Matcher {
     pub fn accepts(&self, value: &str) -> bool {
         let passes = match &self.test {
             Test::Equals(wanted) => value == wanted,
-            Test::Pattern(pattern) => pattern.is_match(value),
+            Test::Pattern(pattern, _) => pattern.is_match(value),
         };
         passes != self.negated
     }
@@ -83,12 +96,15 @@ impl Parser<'_> {
 
     fn selector(&mut self) -> Result<Selector, String> {
         let has_braces = self.take("{");
-        let mut matchers = Vec::new();
+        let mut selector = Selector::default();
         while !matches!(self.rest.trim_start().as_bytes(), [] | [b'}', ..]) {
-            if matchers.len() == MAX_MATCHERS {
+            if selector.matchers.len() == MAX_MATCHERS {
                 return Err(format!("to end after {MAX_MATCHERS} matchers"));
             }
-            matchers.push(self.matcher()?);
+            selector.matchers.push(self.matcher()?);
+            if selector.is_too_large() {
+                return Err("fewer or simpler regular expressions".to_owned());
+            }
             if !self.take(",") {
                 break;
             }
@@ -99,7 +115,7 @@ impl Parser<'_> {
         if !self.rest.trim_start().is_empty() {
             return Err("to end".to_owned());
         }
-        Ok(Selector { matchers })
+        Ok(selector)
     }
 
     fn matcher(&mut self) -> Result<Matcher, String> {
@@ -116,7 +132,7 @@ impl Parser<'_> {
         let operator = ["=~", "!~", "!=", "="].into_iter().find(|operator| self.take(operator));
         let operator = operator.ok_or("one of =, !=, =~ and !~")?;
         let value = self.string()?;
-        let test = if operator.ends_with('~') { Test::Pattern(anchored(&value)?) } else { Test::Equals(value) };
+        let test = if operator.ends_with('~') { anchored(&value)? } else { Test::Equals(value) };
         let text = from[..from.len() - self.rest.len()].to_owned();
         Ok(Matcher { name, text, test, negated: operator.starts_with('!') })
     }
@@ -163,10 +179,14 @@ impl Parser<'_> {
     }
 }
 
-fn anchored(pattern: &str) -> Result<Regex, String> {
-    let build = |pattern: &str| RegexBuilder::new(pattern).size_limit(MAX_REGEX_BYTES).build();
-    // On its own first, so that `a)|(b` cannot slip out of the anchors.
-    build(pattern).and_then(|_| build(&format!("^(?s:{pattern})$"))).map_err(|error| {
+fn anchored(pattern: &str) -> Result<Test, String> {
+    let build = |bytes: usize| {
+        let build = |pattern: &str| RegexBuilder::new(pattern).size_limit(bytes).build();
+        // On its own first, so that `a)|(b` cannot slip out of the anchors.
+        build(pattern).and_then(|_| build(&format!("^(?s:{pattern})$"))).map(|regex| Test::Pattern(regex, bytes))
+    };
+    let [small, medium, large] = PATTERN_SIZES;
+    build(small).or_else(|_| build(medium)).or_else(|_| build(large)).map_err(|error| {
         let error = error.to_string();
         format!("a valid regular expression ({})", error.lines().last().unwrap_or_default())
     })

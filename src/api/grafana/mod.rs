@@ -41,6 +41,7 @@ fn target(selectors: &[String], start: i64, end: i64) -> Result<Target> {
             selector.matchers.push(Matcher::equals("__profile_type__", profile_type.trim()));
         }
         selector.matchers.append(&mut parse_selector(labels)?.matchers);
+        refuse_if(selector.is_too_large(), "selectors whose regular expressions are this large together")?;
     }
     let to_ms = if end == 0 { i64::MAX } else { end };
     if start > to_ms {
@@ -81,7 +82,8 @@ async fn label_names(State(app): State<App>, Proto(request): Proto<LabelNamesReq
     request_body(content(("application/proto"))), responses((status = OK, content_type = "application/proto")))]
 async fn label_values(State(app): State<App>, Proto(request): Proto<LabelValuesRequest>) -> Result<Proto<Names>> {
     let target = target(&request.matchers, request.start, request.end)?;
-    let names = app.queries.across(move |reader| pyroscope::label_values(reader, &target, &request.name)).await?;
+    let name = request.name;
+    let names = app.queries.across(move |reader| pyroscope::label_values(reader, &target, &name)).await?;
     Ok(Proto(Names { names }))
 }
 
