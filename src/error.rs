@@ -60,7 +60,8 @@ pub struct Error {
 
 impl From<LimitExceeded> for Error {
     fn from(limit: LimitExceeded) -> Self {
-        Code::LimitExceeded.with(limit.to_string())
+        let code = if limit.is_shared() { Code::Overloaded } else { Code::LimitExceeded };
+        code.with(limit.to_string())
     }
 }
 

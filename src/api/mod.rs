@@ -19,6 +19,7 @@ mod prefix;
 mod problem;
 mod queries;
 mod rejections;
+mod replies;
 mod resources;
 mod rows;
 mod rpc;
@@ -102,12 +103,13 @@ pub fn router(app: App) -> Router {
     let document = axum::body::Bytes::from(document.to_json().expect("the document is plain data"));
 
     router
-        .route_layer(from_fn_with_state(lists, rows::flatten_lists))
+        .route_layer(from_fn_with_state((lists, app.queries.clone()), rows::flatten_lists))
         .route_layer(from_fn_with_state(parameters, parameters::refuse_unknown_parameters))
         .route("/api/openapi.json", routing::get(async move || ([("content-type", "application/json")], document)))
         .merge(web::routes())
         .fallback(no_such_route)
         .method_not_allowed_fallback(no_such_method)
+        .layer(from_fn_with_state(app.queries.budget.clone(), replies::count_until_sent))
         // Each route that takes a body has its own limit.
         .layer(DefaultBodyLimit::disable())
         .layer(from_fn_with_state(app.access.clone(), guard::authorize))

@@ -19,13 +19,17 @@ use utoipa::IntoParams;
 use utoipa::openapi::OpenApi;
 
 use super::extract::Query;
+use super::replies::counted;
 use crate::error::{Code, Result};
 use crate::formats::write_csv_text;
+use crate::query::{Account, Queries};
 
 /// Items with attributes of their own could otherwise make a table of any width.
 const MAX_COLUMNS: usize = 1000;
 /// Deeper objects stay JSON text in one cell.
 const MAX_DEPTH: usize = 2;
+/// The length of `,"":null`.
+const EMPTY_CELL_BYTES: usize = 8;
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -72,7 +76,7 @@ fn has_items(schema: &Value) -> bool {
 }
 
 pub async fn flatten_lists(
-    State(lists): State<Arc<ListRoutes>>,
+    State((lists, queries)): State<(Arc<ListRoutes>, Arc<Queries>)>,
     route: MatchedPath,
     request: Request,
     next: Next,
@@ -88,7 +92,8 @@ pub async fn flatten_lists(
     };
     let (mut parts, body) = response.into_parts();
     let page = axum::body::to_bytes(body, usize::MAX).await.map_err(|error| Code::Internal.with(error.to_string()))?;
-    let (body, next_cursor) = tokio::task::spawn_blocking(move || convert(&page, format)).await??;
+    let page = counted(&queries.budget, page);
+    let (body, next_cursor) = queries.across(move |reader| convert(&page, format, &reader.memory)).await?;
     let content_type = if matches!(format, Format::Csv) { "text/csv; charset=utf-8" } else { "application/json" };
     parts.headers.insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
     parts.headers.remove(CONTENT_LENGTH);
@@ -98,21 +103,25 @@ pub async fn flatten_lists(
     Ok(Response::from_parts(parts, body.into()))
 }
 
-fn convert(page: &[u8], format: Format) -> Result<(Vec<u8>, Option<String>)> {
+fn convert(page: &[u8], format: Format, memory: &Account) -> Result<(Vec<u8>, Option<String>)> {
     #[derive(Deserialize)]
     struct Page<'a> {
         #[serde(borrow, default)]
-        items: Vec<Fields<'a>>,
+        items: Vec<&'a RawValue>,
         next_cursor: Option<String>,
     }
     // The answer to HEAD has no body.
     let page = if page.is_empty() { b"{}" } else { page };
     let Page { items, next_cursor } = serde_json::from_slice(page).map_err(std::io::Error::other)?;
-    let mut table = Table::default();
+    let mut table = Table { memory, columns: Vec::new(), positions: HashMap::default(), rows: Vec::new() };
     for item in items {
         table.rows.push(Vec::new());
-        table.add("", item, 1)?;
+        table.add("", serde_json::from_str(item.get()).map_err(std::io::Error::other)?, 1)?;
     }
+    // Every row has every column, and as an object it repeats their names. Cells may double when they are quoted again.
+    let names = if matches!(format, Format::Csv) { 0 } else { table.columns.iter().map(String::len).sum() };
+    let row_bytes = names + table.columns.len() * EMPTY_CELL_BYTES;
+    memory.keep(2 * (page.len() + table.rows.len() * row_bytes))?;
     let mut out = Vec::new();
     if matches!(format, Format::Csv) { table.write_csv(&mut out) } else { table.write_rows(&mut out) }?;
     Ok((out, next_cursor))
@@ -139,8 +148,8 @@ impl<'de: 'a, 'a> Deserialize<'de> for Fields<'a> {
     }
 }
 
-#[derive(Default)]
 struct Table<'a> {
+    memory: &'a Account,
     columns: Vec<String>,
     positions: HashMap<String, usize>,
     /// Each cell's JSON. A row may lack the last columns.
@@ -168,6 +177,9 @@ impl<'a> Table<'a> {
                 return Err(Code::LimitExceeded.with(detail));
             }
             let row = self.rows.last_mut().expect("the caller began a row");
+            if position >= row.len() {
+                self.memory.keep((position + 1 - row.len()) * size_of::<&str>())?;
+            }
             row.resize(row.len().max(position + 1), "null");
             row[position] = value.get();
         }

@@ -21,7 +21,7 @@ impl<'de> Deserialize<'de> for TimeOfDay {
 }
 
 /// A range within one session, for callers that know no offsets.
-#[derive(Deserialize, IntoParams)]
+#[derive(Clone, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct TimesOfDay {
     /// Like `from_ns`, as a time of day: RFC 3339, milliseconds since 1970, or `now-6h`.

@@ -132,6 +132,9 @@ impl Check {
             ]
         };
         let more = match items(gate).len().saturating_sub(self.limit) {
+            more if gate["next_cursor"].is_string() => {
+                format!("\nand over {more} more, too many for one reply; choose among them with --span\n")
+            }
             0 => String::new(),
             more => format!("\nand {more} more; raise --limit to see them\n"),
         };

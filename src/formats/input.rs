@@ -19,6 +19,10 @@ const COMMIT_INTERVAL: Duration = Duration::from_millis(750);
 /// Compression inside compression is undone this many times.
 const MAX_WRAPPERS: usize = 3;
 const MAX_ZSTD_WINDOW_LOG: u32 = 27;
+/// The longest header of a zstd frame, with its magic number.
+const ZSTD_HEADER_BYTES: usize = 18;
+/// A record is held in the buffer, as the reader's copy, as an event and as the columns of its block.
+const RECORD_COPIES: usize = 4;
 const UTF16_SAMPLE_BYTES: usize = 64;
 
 /// The start of a file.
@@ -39,6 +43,8 @@ pub struct Input {
     source: Box<dyn Read>,
     recorder: Recorder,
     buffer: Vec<u8>,
+    /// What the buffer and the decoders count for among the readers' shared memory.
+    occupied_bytes: usize,
     start: usize,
     end: usize,
     offset: u64,
@@ -82,6 +88,7 @@ impl Input {
             source,
             recorder: recorder.clone(),
             buffer: vec![0; READ_BYTES],
+            occupied_bytes: 0,
             start: 0,
             end: 0,
             offset: 0,
@@ -95,11 +102,15 @@ impl Input {
             match input.peek(4) {
                 [0x1f, 0x8b, 0x08, ..] => input.wrap(|raw| Ok(Box::new(flate2::read::MultiGzDecoder::new(raw))))?,
                 // The second is a skippable frame, which pzstd starts with.
-                [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => input.wrap(|raw| {
-                    let mut decoder = zstd::Decoder::new(raw)?;
-                    decoder.window_log_max(MAX_ZSTD_WINDOW_LOG)?;
-                    Ok(Box::new(decoder))
-                })?,
+                [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
+                    let window_bytes = zstd_window_bytes(input.peek(ZSTD_HEADER_BYTES));
+                    input.occupy(window_bytes);
+                    input.wrap(|raw| {
+                        let mut decoder = zstd::Decoder::new(raw)?;
+                        decoder.window_log_max(MAX_ZSTD_WINDOW_LOG)?;
+                        Ok(Box::new(decoder))
+                    })?;
+                }
                 _ => break,
             }
         }
@@ -255,6 +266,11 @@ impl Input {
         self.fault.as_deref()
     }
 
+    fn occupy(&mut self, bytes: usize) -> bool {
+        self.occupied_bytes += bytes;
+        self.recorder.occupy(bytes)
+    }
+
     #[cold]
     fn read_more(&mut self) {
         if self.last_commit.elapsed() >= COMMIT_INTERVAL {
@@ -270,7 +286,12 @@ impl Input {
         if self.buffer.len() - self.end < READ_BYTES / 2 {
             self.buffer.copy_within(self.start..self.end, 0);
             (self.start, self.end) = (0, self.end - self.start);
-            self.buffer.resize(self.buffer.len().max(self.end + READ_BYTES), 0);
+            let growth = (self.end + READ_BYTES).saturating_sub(self.buffer.len());
+            if !self.occupy(RECORD_COPIES * growth) {
+                self.has_ended = true;
+                return;
+            }
+            self.buffer.resize(self.buffer.len() + growth, 0);
         }
         match self.source.read(&mut self.buffer[self.end..]) {
             Ok(0) => self.has_ended = true,
@@ -310,6 +331,26 @@ impl Input {
         self.start += bytes;
         self.offset += bytes as u64;
     }
+}
+
+impl Drop for Input {
+    fn drop(&mut self) {
+        self.recorder.vacate(self.occupied_bytes);
+    }
+}
+
+/// How much a decoder of this frame remembers (RFC 8878, 3.1.1.1). A skippable frame says nothing of the next.
+fn zstd_window_bytes(frame: &[u8]) -> usize {
+    const SINGLE_SEGMENT: u8 = 1 << 5;
+    let [0x28, 0xb5, 0x2f, 0xfd, flags, window, ..] = *frame else { return 0 };
+    let bytes = if flags & SINGLE_SEGMENT == 0 {
+        let base = 1u64 << (10 + (window >> 3));
+        base + base / 8 * u64::from(window & 7)
+    } else {
+        // A header that cannot be read fails in the decoder, which says why.
+        zstd::zstd_safe::get_frame_content_size(frame).ok().flatten().unwrap_or(0)
+    };
+    bytes.min(1 << MAX_ZSTD_WINDOW_LOG) as usize
 }
 
 /// Tells UTF-16 that has no byte order mark by its start, which in every text format read here is mostly ASCII.

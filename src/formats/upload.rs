@@ -69,7 +69,7 @@ pub fn read_stream(
     let format = identify(&head, hint).map_err(|reason| refusal(&input, reason))?;
     announce(format.name());
     keep_what_was_read(format.read(&mut input, recorder), recorder)?;
-    Ok(Outcome { format: format.name(), original: input.original })
+    Ok(Outcome { format: format.name(), original: std::mem::take(&mut input.original) })
 }
 
 /// Reads the files of one run, any of which may be an archive. One that cannot be read is named in a diagnostic and

@@ -1,15 +1,20 @@
 //! The memory that all sessions share. A sender that finds it spent waits, which slows it down.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use crate::error::{Code, Result};
 use crate::model::Span;
 use crate::store::block::TARGET_ROWS;
 
 const UNIT_BYTES: usize = 1 << 10;
 /// The memory of the events in a full block.
 pub const BLOCK_WEIGHT: usize = TARGET_ROWS * size_of::<Span>();
+/// A writer opens a session of up to this weight without asking, so an ordinary stream never waits behind a large one.
+const ORDINARY_SESSION_BYTES: usize = 8 * BLOCK_WEIGHT;
+const OPENING_WAIT: Duration = Duration::from_secs(30);
 
 /// A request takes from these in the order that they are listed, so two requests cannot deadlock.
 pub struct Budget {
@@ -17,6 +22,8 @@ pub struct Budget {
     /// What a body inflates to is unknown beforehand, so only a few are inflated at once.
     pub inflating: Arc<Semaphore>,
     pub decoding: Pool,
+    /// For the names and statistics of large sessions, while they are compacted, nested or finished.
+    opening: Pool,
     writer_bytes: usize,
 }
 
@@ -25,7 +32,23 @@ impl Budget {
         let bytes = usize::try_from(bytes).unwrap_or(usize::MAX);
         let inflating =
             Arc::new(Semaphore::new(std::thread::available_parallelism().map_or(2, usize::from).clamp(2, 8)));
-        Self { bodies: Pool::new(bytes / 4), inflating, decoding: Pool::new(bytes / 4), writer_bytes: bytes / 2 }
+        Self {
+            bodies: Pool::new(bytes / 4),
+            inflating,
+            decoding: Pool::new(bytes / 4),
+            opening: Pool::new(bytes),
+            writer_bytes: bytes / 2,
+        }
+    }
+
+    /// Waits until a writer may decode a session of this weight.
+    pub async fn room_to_open(&self, bytes: usize) -> Result<Option<OwnedSemaphorePermit>> {
+        if bytes <= ORDINARY_SESSION_BYTES {
+            return Ok(None);
+        }
+        let busy =
+            |_| Code::Overloaded.with("other large sessions are being written (--buffer-size); try again shortly");
+        tokio::time::timeout(OPENING_WAIT, self.opening.reserve(bytes)).await.map(Some).map_err(busy)
     }
 
     /// How much each of this many writers may gather before it encodes a block. It holds two or three times that in all.

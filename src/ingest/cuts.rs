@@ -7,6 +7,8 @@ use crate::store::block::{Stored, TARGET_ROWS};
 
 /// Fewer spans than this are read so quickly that a block of their own is not worth its space.
 pub const MIN_ROWS: usize = TARGET_ROWS / 16;
+/// A block ends once the texts, attributes and stacks of its events take this much memory.
+const MAX_HEAP_BYTES: usize = 16 << 20;
 const MAX_LONG_SPANS: usize = 1024;
 /// How many spans are looked at to tell how much time the others cover.
 const PROBES: usize = 64;
@@ -21,7 +23,7 @@ pub fn into_blocks<E: Stored>(events: &mut Vec<E>) -> Vec<&mut [E]> {
     let (mut rest, mut blocks) = (&mut events[..], Vec::new());
     for length in lengths.into_iter().filter(|length| *length > 0) {
         let piece = rest.split_off_mut(..length).expect("the lengths add up to the whole");
-        blocks.extend(evenly(piece));
+        blocks.extend(evenly(piece).flat_map(by_weight));
     }
     blocks
 }
@@ -29,6 +31,19 @@ pub fn into_blocks<E: Stored>(events: &mut Vec<E>) -> Vec<&mut [E]> {
 /// Cuts some events into the fewest blocks that hold them.
 pub fn evenly<E>(events: &mut [E]) -> impl Iterator<Item = &mut [E]> {
     events.chunks_mut(events.len().div_ceil(events.len().div_ceil(TARGET_ROWS * 5 / 4)))
+}
+
+/// A batch of deep stacks or long texts is far heavier than its number of events says, and a query holds a whole block.
+fn by_weight<E: Stored>(mut events: &mut [E]) -> impl Iterator<Item = &mut [E]> {
+    std::iter::from_fn(move || {
+        let mut bytes = 0;
+        let is_last = |event: &E| {
+            bytes += event.heap_bytes();
+            bytes >= MAX_HEAP_BYTES
+        };
+        let length = events.iter().position(is_last).map_or(events.len(), |last| last + 1);
+        events.split_off_mut(..length).filter(|piece| !piece.is_empty())
+    })
 }
 
 /// One thread's events can arrive seconds behind another's, and a block of both would cover all the time between.
@@ -95,6 +110,13 @@ mod tests {
         );
         assert_eq!(lengths([run(0, 3000), run(1, 3000), run(2, 100)].concat()), [6000, 100]);
         assert_eq!(lengths(run(0, 100_000)), [50_000, 50_000]);
+    }
+
+    #[test]
+    fn deep_stacks_make_smaller_blocks() {
+        let mut spans = run(0, 150);
+        spans.iter_mut().for_each(|span| span.detail_mut().stack = vec![SiteId(0); 1 << 16]);
+        assert_eq!(lengths(spans), [64, 64, 22]);
     }
 
     #[test]

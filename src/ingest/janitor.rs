@@ -32,6 +32,7 @@ pub(super) struct Schedule {
     push_session_age: Duration,
     push_session_silence: Duration,
     max_sites: u64,
+    max_session_names: u64,
     /// A sender cannot be blamed for the time when there was no server to hear it.
     listening_since: Timestamp,
 }
@@ -63,7 +64,9 @@ impl Schedule {
             return quiet_since.checked_add(self.stream_timeout).ok().filter(|_| session.is_stream);
         }
         // A rolling session makes way for a new one well before it would have to refuse a push for its names.
-        let age = if session.storage.definitions > self.max_sites / 2 { Duration::ZERO } else { self.push_session_age };
+        let storage = &session.storage;
+        let is_half_full = storage.definitions > self.max_sites / 2 || storage.name_bytes > self.max_session_names / 2;
+        let age = if is_half_full { Duration::ZERO } else { self.push_session_age };
         let ends = [session.created_at.checked_add(age), quiet_since.checked_add(self.push_session_silence)];
         ends.into_iter().flatten().min()
     }
@@ -80,6 +83,7 @@ impl Ingest {
             push_session_age: self.options.push_session_age,
             push_session_silence: self.options.push_session_silence,
             max_sites: self.limits.max_sites.into(),
+            max_session_names: self.limits.max_session_names,
             listening_since: self.started_at,
         }
     }

@@ -3,7 +3,11 @@
 //! A span's parent is the latest span on its track that contains it. Spans may overlap without nesting: they are then
 //! siblings, and their parent's self time loses their union.
 
-use crate::model::{Span, TrackId};
+use crate::model::{Event, Span, TrackId};
+
+/// A span is held until its last child has come. One that would take the held spans' attributes and stacks past this
+/// size is treated as too deep.
+pub const MAX_PARENT_BYTES: usize = 128 << 20;
 
 pub struct Nester {
     /// In the order that they came, which is the one that a block needs.
@@ -20,6 +24,8 @@ struct Parent {
     end_ns: i64,
     /// Where the union of its children so far ends.
     covered_until_ns: i64,
+    /// What it and its own parents hold.
+    heap_bytes: usize,
 }
 
 impl Nester {
@@ -45,8 +51,10 @@ impl Nester {
         }
 
         let depth = self.stack.len() as u16;
-        if depth < self.max_depth {
-            self.stack.push(Parent { row: self.rows.len(), track: span.track, end_ns, covered_until_ns: start_ns });
+        let heap_bytes = self.stack.last().map_or(0, |parent| parent.heap_bytes) + span.heap_bytes();
+        if depth < self.max_depth && heap_bytes <= MAX_PARENT_BYTES {
+            let row = self.rows.len();
+            self.stack.push(Parent { row, track: span.track, end_ns, covered_until_ns: start_ns, heap_bytes });
         } else {
             self.too_deep += 1;
         }
@@ -128,6 +136,19 @@ mod tests {
             let got: Vec<_> = done.iter().map(|span| (span.depth.unwrap(), span.self_ns.unwrap())).collect();
             prop_assert_eq!(got, by_definition(&spans));
         }
+    }
+
+    #[test]
+    fn parents_that_are_too_large_to_hold_count_as_too_deep() {
+        let mut nester = Nester::new(100);
+        for level in 0..4 {
+            let mut span = Span::new(TrackId(0), SiteId(0), level, 100 - 2 * level);
+            span.detail_mut().name = Some("x".repeat(MAX_PARENT_BYTES * 2 / 5));
+            nester.push(span);
+        }
+        let (done, too_deep) = nester.finish();
+        assert_eq!(too_deep, 2);
+        assert_eq!(done.iter().map(|span| span.depth.unwrap()).collect::<Vec<_>>(), [0, 1, 2, 2]);
     }
 
     #[test]

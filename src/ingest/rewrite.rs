@@ -3,7 +3,8 @@
 //! The new blocks are published and the old ones retired in one commit, so a query sees one set or the other.
 
 use super::Writer;
-use super::nesting::Nester;
+use super::budget::BLOCK_WEIGHT;
+use super::nesting::{MAX_PARENT_BYTES, Nester};
 use super::writer::Pending;
 use crate::error::{Code, Result};
 use crate::model::{Diagnostic, Event, Linked, Linker, Sink, Span, Summary, TrackKind};
@@ -12,6 +13,7 @@ use crate::store::block::{BlockInfo, SpanMerge, Stored, TARGET_ROWS, span_sorter
 const SMALL_ROWS: i64 = TARGET_ROWS as i64 / 32;
 const SMALL_BYTES: i64 = 16 << 10;
 const MERGE_COUNT: usize = 16;
+const MAX_MERGED_WEIGHT: usize = 4 * BLOCK_WEIGHT;
 
 impl Writer {
     /// Works out depth and self time for the spans whose source did not know them.
@@ -40,8 +42,7 @@ impl Writer {
 
     fn rewrite_spans(&mut self, old: &[BlockInfo]) -> Result<()> {
         let (mut merge, mut spans) = (SpanMerge::new(old, self.take_buffered::<Span>()), Vec::new());
-        let mut summary = self.contents.summary.clone();
-        summary.forget_spans();
+        let mut summary = self.contents.summary.without_spans();
         let mut nester = Nester::new(self.ingest().limits.max_depth);
         let mut linker = Linker::default();
         let (mut weight, share) = (0, if old.is_empty() { usize::MAX } else { self.batch_bytes() });
@@ -85,7 +86,9 @@ impl Writer {
         if too_deep > 0 {
             let limit = self.ingest().limits.max_depth;
             let message = format!(
-                "spans nested deeper than {limit} (--max-depth) are shown side by side, with inexact self time"
+                "spans nested deeper than {limit} (--max-depth), or within more than {} MiB of attributes and stacks, \
+                 are shown side by side, with inexact self time",
+                MAX_PARENT_BYTES >> 20
             );
             self.report(Diagnostic::warning("nesting_too_deep", message).times(too_deep));
         }
@@ -141,6 +144,10 @@ impl Writer {
                 return Ok(());
             }
             merged.append(&mut events);
+            // A block that is small as stored may hold megabytes of one repeated text.
+            if E::weight(&merged) > MAX_MERGED_WEIGHT {
+                return Ok(());
+            }
         }
         E::of_mut(&mut self.buffer).splice(..0, merged);
         self.retire(&small);

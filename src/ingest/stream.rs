@@ -21,6 +21,8 @@ use crate::wire;
 /// Every query decodes the tail, so a sender that outruns compaction waits for it at these sizes.
 const MAX_TAIL_WEIGHT: u64 = 6 * BLOCK_WEIGHT as u64;
 const MAX_TAIL_BATCHES: u64 = 4096;
+/// An id costs a few bytes to send and becomes a whole entry of the catalog, so it has a weight of its own.
+const ENTRY_WEIGHT: usize = 128;
 /// JavaScript can count this far exactly.
 const MAX_BATCHES: u64 = 1 << 53;
 /// A plain batch of this size is decoded in less time than a trip to another thread takes.
@@ -43,19 +45,21 @@ pub(super) struct Inspected {
     totals: Totals,
     metadata: Metadata,
     events: u64,
+    has_names: bool,
     weight: u64,
 }
 
 impl Inspected {
     pub fn new(plain: &[u8], limits: &Limits) -> Result<Self> {
         let mut batch = wire::decode(plain)?;
-        wire::check_limits(&mut batch, limits)?;
+        let entries = wire::check_limits(&mut batch, limits)?;
         Ok(Self {
             // Of the inflated bytes, since gzip stamps each attempt with the time.
             digest: digest(&SHA256, plain).as_ref()[..16].to_vec(),
             totals: Totals::of(&batch),
             events: batch.len() as u64,
-            weight: batch.weight().max(plain.len()) as u64,
+            has_names: batch.name_bytes() > 0,
+            weight: batch.weight().max(plain.len()).max(entries * ENTRY_WEIGHT) as u64,
             metadata: batch.metadata,
         })
     }
@@ -127,7 +131,7 @@ impl Ingest {
     }
 
     fn accept(&self, id: SessionId, number: Option<u64>, body: Bytes, batch: Inspected) -> Change {
-        let Inspected { digest, totals, metadata, weight, .. } = batch;
+        let Inspected { digest, totals, metadata, has_names, weight, .. } = batch;
         let (bytes, schedule, limits) = (body.len() as u64, self.schedule(), self.limits.clone());
         let room = self.space.check_database();
         let mut change = Change::new(id, move |session| {
@@ -140,6 +144,9 @@ impl Ingest {
             // Only here, so that a batch that is stored already is acknowledged on a full disk too.
             room.clone()?;
             limits.check_definitions(session.storage.definitions as usize)?;
+            if has_names {
+                limits.check_session_names(session.storage.name_bytes)?;
+            }
             let now = Timestamp::now();
             let stream = &mut session.stream;
             if stream.tail.weight >= MAX_TAIL_WEIGHT || stream.tail.batches >= MAX_TAIL_BATCHES {

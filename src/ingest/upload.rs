@@ -112,7 +112,11 @@ fn run(ingest: Arc<Ingest>, upload: Upload) -> Result<Session> {
     let recorder = Recorder::new(Box::new(target.clone()), ingest.limits.clone());
     if !is_new {
         target.with_writer(|writer| {
-            writer.contents.file_origin_ns.inspect(|&origin_ns| recorder.set_origin(origin_ns))
+            writer.contents.file_origin_ns.inspect(|&origin_ns| recorder.set_origin(origin_ns));
+            // A pipe may last for hours, and must not hold up the compaction of other large sessions. So the session
+            // counts among the readers' memory instead.
+            recorder.occupy(writer.contents.weight());
+            writer.room = None;
         })?;
     }
 
@@ -120,6 +124,10 @@ fn run(ingest: Arc<Ingest>, upload: Upload) -> Result<Session> {
         let stopped = recorder.stopped();
         match (&stopped, &read.fault) {
             (Some(Stopped::Limit(limit)), _) if !recorder.has_content() => return Err(limit.clone().into()),
+            // A retry may find the memory free, and a key promises that the upload is stored whole or not at all.
+            (Some(Stopped::Limit(limit)), _) if limit.is_shared() && target.key.is_some() => {
+                return Err(limit.clone().into());
+            }
             (Some(Stopped::Limit(limit)), _) => recorder.report(Diagnostic::loss("limit_exceeded", limit.to_string())),
             (Some(Stopped::Sink(reason)), _) | (None, Some(reason)) if target.key.is_some() => {
                 ingest.space.check_for_files()?;

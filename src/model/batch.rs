@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Allocation, Counter, CounterId, Diagnostics, Dispatch, Flow, Interval, IntervalKind, Message, Metric, MetricId,
-    Point, Sample, Site, SiteId, Source, Span, Step, TimeRange, Track, TrackId,
+    Allocation, Counter, CounterId, Definition, Diagnostics, Dispatch, Flow, Interval, IntervalKind, Message, Metric,
+    MetricId, Point, Sample, Site, SiteId, Source, Span, Step, TimeRange, Track, TrackId,
 };
 
 /// Facts about a run that are not events: the program, the host, a device.
@@ -75,6 +75,21 @@ impl Batch {
         let mut bytes = 0;
         for_each_kind!(E => bytes += E::weight(E::of(self)));
         bytes
+    }
+
+    /// The bytes of all the names that it defines.
+    pub fn name_bytes(&self) -> usize {
+        fn sum<Id>(definitions: &[(Id, impl Definition)]) -> usize {
+            definitions.iter().map(|(_, definition)| definition.name_bytes()).sum()
+        }
+        sum(&self.tracks) + sum(&self.sites) + sum(&self.counters) + sum(&self.metrics)
+    }
+
+    /// The number of frames in its deepest stack.
+    pub fn deepest_stack(&self) -> usize {
+        let mut deepest = self.open_spans.iter().flatten().map(|span| span.stack().len()).max();
+        for_each_kind!(E => deepest = deepest.max(E::of(self).iter().map(|event| event.stack().len()).max()));
+        deepest.unwrap_or(0)
     }
 
     /// Whether it says nothing at all.
@@ -218,6 +233,11 @@ pub trait Event: Clone + Default + Send + 'static {
         None
     }
 
+    /// Leaf first. It is empty for an event that has none.
+    fn stack(&self) -> &[SiteId] {
+        &[]
+    }
+
     /// About how much memory it holds beyond its own size.
     fn heap_bytes(&self) -> usize {
         0
@@ -270,6 +290,7 @@ impl Event for Span {
         time_ns -> Option<i64> = span.start_ns;
         length_ns -> Option<i64> = span.duration_ns;
         track_id -> Option<TrackId> = Some(span.track);
+        stack -> &[SiteId] = span.detail.as_deref().map_or(&[], |detail| &detail.stack);
         heap_bytes -> usize = span.detail.as_deref().map_or(0, |detail| {
             let name_bytes = detail.name.as_ref().map_or(0, String::len);
             size_of_val(detail) + name_bytes + detail.attributes.as_json().len() + size_of_val(&*detail.stack)
@@ -306,6 +327,7 @@ impl Event for Message {
     accessors! { message:
         time_ns -> Option<i64> = message.time_ns;
         track_id -> Option<TrackId> = message.track;
+        stack -> &[SiteId] = &message.stack;
         heap_bytes -> usize = message.text.len() + message.attributes.as_json().len() + size_of_val(&*message.stack);
     }
 
@@ -332,6 +354,7 @@ impl Event for Sample {
     accessors! { sample:
         time_ns -> Option<i64> = sample.time_ns;
         track_id -> Option<TrackId> = sample.track;
+        stack -> &[SiteId] = &sample.stack;
         heap_bytes -> usize = size_of_val(&*sample.stack) + size_of_val(&*sample.values) + sample.labels.as_json().len();
     }
 
@@ -392,6 +415,7 @@ impl Event for Allocation {
     accessors! { allocation:
         time_ns -> Option<i64> = Some(allocation.time_ns);
         track_id -> Option<TrackId> = allocation.track;
+        stack -> &[SiteId] = &allocation.stack;
         heap_bytes -> usize = size_of_val(&*allocation.stack);
     }
 

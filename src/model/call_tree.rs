@@ -13,6 +13,8 @@ const MAX_NAME_BYTES: usize = 1024;
 /// The names that every tree has. They are not in the index of names, so a function called `other` stays apart.
 const FIXED_NAMES: [&str; 2] = ["all", "other"];
 const OTHER: u32 = 1;
+/// A node, its entries in the indexes, and its part in a walk.
+const NODE_BYTES: usize = 200;
 
 /// What a node holds: one value, or one for each side of a comparison.
 pub trait Weight: Copy + Default {
@@ -49,6 +51,7 @@ pub struct CallTree<W = i64> {
     children: HashMap<(u32, u32), u32>,
     names: Vec<Arc<str>>,
     name_ids: HashMap<Arc<str>, u32>,
+    name_bytes: usize,
     /// The nodes of the stack that was added last, until the tree folds.
     path: Vec<u32>,
 }
@@ -79,6 +82,7 @@ impl<W: Weight> Default for CallTree<W> {
             children: HashMap::default(),
             names: FIXED_NAMES.map(Arc::from).into(),
             name_ids: HashMap::default(),
+            name_bytes: 0,
             path: Vec::new(),
         }
     }
@@ -137,6 +141,11 @@ impl<W: Weight> CallTree<W> {
         }
         let whole = std::mem::take(self);
         self.absorb(&whole, |index| is_kept[index], |value| value);
+    }
+
+    /// About how much memory it takes at most, which is while it folds into a second tree or is walked.
+    pub fn weight(&self) -> usize {
+        self.nodes.len() * NODE_BYTES + 2 * self.name_bytes
     }
 
     pub fn total(&self) -> W {
@@ -213,6 +222,7 @@ impl<W: Weight> CallTree<W> {
             return id;
         }
         let (name, id) = (Arc::<str>::from(name), self.names.len() as u32);
+        self.name_bytes += name.len();
         self.names.push(name.clone());
         self.name_ids.insert(name, id);
         id

@@ -4,15 +4,21 @@
 //! several files share one session.
 
 use std::collections::BTreeSet;
-use std::hash::Hash;
+use std::hash::BuildHasher;
 
 use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
 use serde::{Deserialize, Serialize};
 
-use super::{Batch, Counter, CounterId, Metric, MetricId, PlainSpan, Site, SiteId, Track, TrackId, Visitor};
+use super::{
+    Batch, Counter, CounterId, Definition, Metric, MetricId, PlainSpan, Site, SiteId, Track, TrackId, Visitor,
+};
 
 /// A chain of inlined frames ends here even if a sender made it a loop.
 const MAX_INLINED_FRAMES: usize = 256;
+/// About what the allocator and the indexes add to each entry.
+const ALLOCATION_BYTES: usize = 40;
 
 #[derive(Clone, Debug, Default)]
 pub struct Catalog {
@@ -43,8 +49,17 @@ impl Units {
 #[derive(Clone, Debug, Default)]
 pub struct SourceIds([IdMap; 4]);
 
-/// The entries that changed, in the form that is stored.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+/// The entries that changed, on their way to the store. They are borrowed, since they may be all of a large catalog.
+#[derive(Serialize)]
+pub struct NewChanges<'a> {
+    tracks: Vec<(u32, &'a Entry<Track>)>,
+    sites: Vec<(u32, &'a Entry<Site>)>,
+    counters: Vec<(u32, &'a Entry<Counter>)>,
+    metrics: Vec<(u32, &'a Entry<Metric>)>,
+}
+
+/// [`NewChanges`] as they come back from the store.
+#[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct CatalogChanges {
     tracks: Vec<(u32, Entry<Track>)>,
@@ -98,6 +113,21 @@ impl Catalog {
         sizes.into_iter().max().unwrap_or(0)
     }
 
+    /// The bytes of all its names.
+    pub fn name_bytes(&self) -> usize {
+        self.tracks.name_bytes + self.sites.name_bytes + self.counters.name_bytes + self.metrics.name_bytes
+    }
+
+    /// About how much memory it takes. The names of counters and metrics are kept a second time, beside their units.
+    pub fn weight(&self) -> usize {
+        self.tracks.weight() + self.sites.weight() + 2 * (self.counters.weight() + self.metrics.weight())
+    }
+
+    /// The bytes of names in a stack, with each frame counted as often as it occurs.
+    pub fn stack_name_bytes(&self, stack: &[SiteId]) -> usize {
+        self.frames(stack).map(|site| self.site(site).name.len()).sum()
+    }
+
     /// Takes the definitions out of a file's or a capture's batch and rewrites its events to the catalog's ids.
     pub fn adopt(&mut self, batch: &mut Batch, ids: &mut SourceIds) {
         self.translate(batch, ids, None);
@@ -149,8 +179,8 @@ impl Catalog {
     }
 
     /// What changed since the last call, or with `everything` the whole catalog. `None` if that is nothing.
-    pub fn take_changes(&mut self, everything: bool) -> Option<CatalogChanges> {
-        let changes = CatalogChanges {
+    pub fn take_changes(&mut self, everything: bool) -> Option<NewChanges<'_>> {
+        let changes = NewChanges {
             tracks: self.tracks.take_changes(everything),
             sites: self.sites.take_changes(everything),
             counters: self.counters.take_changes(everything),
@@ -176,35 +206,6 @@ impl Catalog {
     }
 }
 
-trait Definition: Clone + Default + Eq + Hash {
-    /// Stands in for an id that events used and nothing has defined.
-    fn unnamed(id: u32) -> Self;
-}
-
-impl Definition for Track {
-    fn unnamed(id: u32) -> Self {
-        Self { name: format!("(track {id})"), ..Self::default() }
-    }
-}
-
-impl Definition for Site {
-    fn unnamed(id: u32) -> Self {
-        Self::named(format!("(site {id})"))
-    }
-}
-
-impl Definition for Counter {
-    fn unnamed(id: u32) -> Self {
-        Self::new(format!("(counter {id})"), "")
-    }
-}
-
-impl Definition for Metric {
-    fn unnamed(id: u32) -> Self {
-        Self::sum(format!("(metric {id})"), "count")
-    }
-}
-
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 struct Entry<T> {
     definition: T,
@@ -222,7 +223,10 @@ struct Entry<T> {
 #[derive(Clone, Debug, Default)]
 struct Table<T> {
     entries: Vec<Entry<T>>,
-    shared: HashMap<T, u32>,
+    /// The ids of the shared entries, by the hash of their definitions.
+    shared: HashTable<u32>,
+    hasher: RandomState,
+    name_bytes: usize,
     changed: BTreeSet<u32>,
     unknown: T,
 }
@@ -236,32 +240,58 @@ impl<T: Definition> Table<T> {
         self.entries.iter().enumerate().map(|(id, entry)| (id as u32, &entry.definition))
     }
 
+    fn weight(&self) -> usize {
+        size_of_val(&self.entries[..]) + self.entries.len() * ALLOCATION_BYTES + self.name_bytes
+    }
+
+    fn find_shared(&self, definition: &T) -> Option<u32> {
+        self.shared.find(self.hasher.hash_one(definition), |&id| self.get(id) == definition).copied()
+    }
+
     fn push(&mut self, entry: Entry<T>) -> u32 {
-        let id = self.entries.len() as u32;
-        self.entries.push(entry);
+        let id = self.append(entry);
         self.changed.insert(id);
         id
     }
 
-    fn take_changes(&mut self, everything: bool) -> Vec<(u32, Entry<T>)> {
+    fn append(&mut self, entry: Entry<T>) -> u32 {
+        let id = self.entries.len() as u32;
+        let is_shared = entry.shared;
+        self.name_bytes += entry.definition.name_bytes();
+        self.entries.push(entry);
+        if is_shared {
+            let hash = |id: &u32| self.hasher.hash_one(&self.entries[*id as usize].definition);
+            self.shared.insert_unique(hash(&id), id, hash);
+        }
+        id
+    }
+
+    /// A shared entry is never given another definition, so its place in the index stays right.
+    fn replace(&mut self, id: u32, entry: Entry<T>) {
+        self.name_bytes += entry.definition.name_bytes();
+        let replaced = std::mem::replace(&mut self.entries[id as usize], entry);
+        self.name_bytes -= replaced.definition.name_bytes();
+    }
+
+    fn take_changes(&mut self, everything: bool) -> Vec<(u32, &Entry<T>)> {
         let changed = std::mem::take(&mut self.changed);
         if everything {
-            return (0..).zip(self.entries.iter().cloned()).collect();
+            return (0..).zip(&self.entries).collect();
         }
-        changed.into_iter().map(|id| (id, self.entries[id as usize].clone())).collect()
+        changed.into_iter().map(|id| (id, &self.entries[id as usize])).collect()
     }
 
     fn restore(&mut self, changes: Vec<(u32, Entry<T>)>, stream_ids: &mut IdMap) {
+        let known = self.entries.len();
+        self.entries.reserve_exact(changes.iter().filter(|(id, _)| *id as usize >= known).count());
         for (id, entry) in changes {
             if let Some(stream_id) = entry.stream_id {
                 stream_ids.insert(stream_id, id);
             }
-            if entry.shared {
-                self.shared.insert(entry.definition.clone(), id);
-            }
-            match self.entries.get_mut(id as usize) {
-                Some(known) => *known = entry,
-                None => self.entries.push(entry),
+            if (id as usize) < self.entries.len() {
+                self.replace(id, entry);
+            } else {
+                self.append(entry);
             }
         }
     }
@@ -313,10 +343,9 @@ impl<T: Definition> Mapping<'_, T> {
         let table = &mut *self.table;
         let mapped = if !self.by_content {
             table.push(Entry { definition, stream_id: self.number.map(|_| id), ..Entry::default() })
-        } else if let Some(&known) = table.shared.get(&definition) {
+        } else if let Some(known) = table.find_shared(&definition) {
             known
         } else {
-            table.shared.insert(definition.clone(), table.entries.len() as u32);
             table.push(Entry { definition, shared: true, ..Entry::default() })
         };
         self.ids.insert(id, mapped);
@@ -329,9 +358,10 @@ impl<T: Definition> Mapping<'_, T> {
             return;
         }
         let mapped = self.translate(id);
-        let entry = &mut self.table.entries[mapped as usize];
+        let entry = &self.table.entries[mapped as usize];
         if self.number >= entry.defined_in && (entry.defined_in != self.number || entry.definition != definition) {
-            (entry.definition, entry.defined_in) = (definition, self.number);
+            let entry = Entry { definition, defined_in: self.number, stream_id: entry.stream_id, shared: entry.shared };
+            self.table.replace(mapped, entry);
             self.table.changed.insert(mapped);
         }
     }
@@ -395,10 +425,12 @@ mod tests {
         first.adopt_numbered(&mut using(4_000_000_000, Some("newer")), 5);
 
         let mut second = Catalog::default();
-        second.restore(first.take_changes(false).unwrap());
+        let stored = serde_json::to_string(&first.take_changes(false)).unwrap();
+        second.restore(serde_json::from_str(&stored).unwrap());
         second.adopt_numbered(&mut using(4_000_000_000, Some("older")), 3);
         assert_eq!(second.sites().len(), 1);
         assert_eq!(second.site(early.spans[0].site).name, "newer");
+        assert_eq!((first.name_bytes(), second.name_bytes()), ("(track 7)newer".len(), "(track 7)newer".len()));
     }
 
     #[test]

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Batch, Catalog, CounterStats, SiteStats, SourceIds, Span, Summary};
+use super::{Batch, Catalog, CounterStats, Event, SiteStats, SourceIds, Span, Summary};
 
 /// A writer keeps it up to date and commits it with the blocks that it covers. A query adds the tail to it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -41,13 +41,30 @@ pub struct OriginalFile {
 }
 
 impl Contents {
-    /// Merges statistics that are indexed by site id. Names with no spans are left out.
-    pub fn by_name<'a>(&'a self, sites: &'a [SiteStats]) -> BTreeMap<&'a str, Cow<'a, SiteStats>> {
-        let mut names = BTreeMap::<&str, Cow<SiteStats>>::new();
-        for ((_, site), stats) in self.catalog.sites().zip(sites).filter(|(_, stats)| stats.count > 0) {
-            names.entry(&site.name).and_modify(|sum| sum.to_mut().merge(stats)).or_insert(Cow::Borrowed(stats));
-        }
-        names
+    /// About how much memory it takes.
+    pub fn weight(&self) -> usize {
+        self.catalog.weight() + self.summary.weight() + Span::weight(&self.running)
+    }
+
+    /// Merges statistics that are indexed by site id, in order of name. Names with no spans are left out, and so are
+    /// those that are not wanted.
+    pub fn by_name<'a>(
+        &'a self,
+        sites: &'a [SiteStats],
+        is_wanted: impl Fn(&str) -> bool,
+    ) -> impl Iterator<Item = (&'a str, Cow<'a, SiteStats>)> {
+        let named = self.catalog.sites().zip(sites).map(|((_, site), stats)| (site.name.as_str(), stats));
+        let mut named: Vec<_> = named.filter(|(name, stats)| stats.count > 0 && is_wanted(name)).collect();
+        named.sort_unstable_by_key(|(name, _)| *name);
+        let mut named = named.into_iter().peekable();
+        std::iter::from_fn(move || {
+            let (name, first) = named.next()?;
+            let mut sum = Cow::Borrowed(first);
+            while let Some((_, stats)) = named.next_if(|(other, _)| *other == name) {
+                sum.to_mut().merge(stats);
+            }
+            Some((name, sum))
+        })
     }
 
     /// Each with its unit.

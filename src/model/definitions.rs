@@ -1,5 +1,7 @@
 //! The things that events refer to by id. A source may define an id before or after it uses it, or again.
 
+use std::hash::Hash;
+
 use serde::{Deserialize, Serialize};
 
 use super::Attributes;
@@ -121,5 +123,63 @@ impl Metric {
 
     pub fn shown_by_default(self) -> Self {
         Self { is_default: true, ..self }
+    }
+}
+
+/// What tracks, sites, counters and metrics have in common.
+pub trait Definition: Clone + Default + Eq + Hash {
+    /// Stands in for an id that events used and nothing has defined.
+    fn unnamed(id: u32) -> Self;
+
+    /// Its texts, each of which may be as long as `--max-name-length`.
+    fn names(&self) -> impl Iterator<Item = &String>;
+
+    /// What it counts for against `--max-session-names`.
+    fn name_bytes(&self) -> usize {
+        self.names().map(String::len).sum()
+    }
+}
+
+impl Definition for Track {
+    fn unnamed(id: u32) -> Self {
+        Self { name: format!("(track {id})"), ..Self::default() }
+    }
+
+    fn names(&self) -> impl Iterator<Item = &String> {
+        [&self.name, &self.process].into_iter()
+    }
+}
+
+impl Definition for Site {
+    fn unnamed(id: u32) -> Self {
+        Self::named(format!("(site {id})"))
+    }
+
+    fn names(&self) -> impl Iterator<Item = &String> {
+        [&self.name, &self.function, &self.file, &self.category].into_iter()
+    }
+
+    fn name_bytes(&self) -> usize {
+        self.names().map(String::len).sum::<usize>() + self.attributes.as_json().len()
+    }
+}
+
+impl Definition for Counter {
+    fn unnamed(id: u32) -> Self {
+        Self::new(format!("(counter {id})"), "")
+    }
+
+    fn names(&self) -> impl Iterator<Item = &String> {
+        [&self.name, &self.unit].into_iter()
+    }
+}
+
+impl Definition for Metric {
+    fn unnamed(id: u32) -> Self {
+        Self::sum(format!("(metric {id})"), "count")
+    }
+
+    fn names(&self) -> impl Iterator<Item = &String> {
+        [&self.name, &self.unit].into_iter()
     }
 }

@@ -3,13 +3,14 @@
 //! It is derived from the summary and the samples, and it may leave out the smallest names. Whoever misses a name in a
 //! list that is not whole asks the session itself.
 
+use std::borrow::Cow;
 use std::cmp::Reverse;
 
 use bytes::Bytes;
 use foldhash::HashMap;
 use prost::Message;
 
-use super::{Catalog, Contents, Metric, MetricKind, Sample, SiteId};
+use super::{Catalog, Contents, Metric, MetricKind, Sample, SiteId, SiteStats};
 
 /// A stored list keeps its largest rows, within both of these.
 const MAX_ROWS: usize = 1000;
@@ -141,8 +142,7 @@ impl Names<'_> {
 impl Digest {
     /// Without `functions`, that list is empty and not whole.
     pub fn new(contents: &Contents, functions: Option<FunctionCosts>, names: Names) -> Self {
-        let mut spans = SpanRow::all(contents, names);
-        spans.sort_by_key(|row| Reverse(row.total_ns));
+        let spans = SpanRow::largest(contents, names);
         let counters = contents.counters_by_name().into_iter().filter(|(name, _)| names.admits(name));
         let counters = counters.map(|(name, (unit, stats))| CounterRow {
             name: name.to_owned(),
@@ -153,7 +153,7 @@ impl Digest {
             sum: stats.sum,
         });
         let (functions, metrics) = functions.map(FunctionCosts::finish).unwrap_or_default();
-        Self { spans: List::of(spans.into_iter()), functions, counters: List::of(counters), metrics }
+        Self { spans: List::of(spans), functions, counters: List::of(counters), metrics }
     }
 
     /// Whether it was made with the costs of functions.
@@ -164,26 +164,43 @@ impl Digest {
 
 impl SpanRow {
     /// In order of name.
-    pub fn all(contents: &Contents, names: Names) -> Vec<Self> {
-        let knows_nesting = contents.summary.spans_awaiting_nesting == 0;
-        let by_name = contents.by_name(&contents.summary.sites).into_iter().filter(|(name, _)| names.admits(name));
-        let rows = by_name.map(|(name, stats)| {
-            let durations = &stats.durations;
-            let [p50_ns, p90_ns, p99_ns] = durations.quantiles_ns([0.5, 0.9, 0.99]);
-            Self {
-                name: name.to_owned(),
-                count: stats.count,
-                total_ns: (durations.count > 0).then_some(durations.total_ns),
-                self_ns: (knows_nesting && durations.count > 0).then_some(stats.self_ns),
-                mean_ns: durations.total_ns.checked_div(durations.count as i64),
-                min_ns: durations.min_ns(),
-                max_ns: durations.max_ns(),
-                p50_ns,
-                p90_ns,
-                p99_ns,
+    pub fn all(contents: &Contents) -> impl Iterator<Item = Self> {
+        contents.by_name(&contents.summary.sites, |_| true).map(|(name, stats)| Self::new(contents, name, &stats))
+    }
+
+    /// Largest first, and at most one more than a list keeps, so that the list can tell that it is not whole.
+    fn largest(contents: &Contents, names: Names) -> impl Iterator<Item = Self> {
+        let cut = |largest: &mut Vec<(&str, Cow<SiteStats>)>| {
+            largest.sort_by_key(|(_, stats)| Reverse((stats.durations.count > 0, stats.durations.total_ns)));
+            largest.truncate(MAX_ROWS + 1);
+        };
+        let mut largest = Vec::new();
+        for named in contents.by_name(&contents.summary.sites, move |name| names.admits(name)) {
+            largest.push(named);
+            if largest.len() > 4 * MAX_ROWS {
+                cut(&mut largest);
             }
-        });
-        rows.collect()
+        }
+        cut(&mut largest);
+        largest.into_iter().map(|(name, stats)| Self::new(contents, name, &stats))
+    }
+
+    fn new(contents: &Contents, name: &str, stats: &SiteStats) -> Self {
+        let knows_nesting = contents.summary.spans_awaiting_nesting == 0;
+        let durations = &stats.durations;
+        let [p50_ns, p90_ns, p99_ns] = durations.quantiles_ns([0.5, 0.9, 0.99]);
+        Self {
+            name: name.to_owned(),
+            count: stats.count,
+            total_ns: (durations.count > 0).then_some(durations.total_ns),
+            self_ns: (knows_nesting && durations.count > 0).then_some(stats.self_ns),
+            mean_ns: durations.total_ns.checked_div(durations.count as i64),
+            min_ns: durations.min_ns(),
+            max_ns: durations.max_ns(),
+            p50_ns,
+            p90_ns,
+            p99_ns,
+        }
     }
 }
 

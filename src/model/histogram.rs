@@ -70,6 +70,11 @@ impl Histogram {
         other.filled_buckets().for_each(|(bucket, count)| self.add_to_bucket(bucket, count));
     }
 
+    /// About how much memory it holds beyond its own size.
+    pub fn heap_bytes(&self) -> usize {
+        self.exact.capacity() * size_of::<u64>() + self.buckets.low.capacity() * size_of::<u16>()
+    }
+
     fn filled_buckets(&self) -> impl Iterator<Item = (usize, u64)> {
         (self.first_bucket..).zip(self.buckets.counts()).filter(|(_, count)| *count > 0)
     }

@@ -32,7 +32,9 @@ pub use batch::{Batch, Counts, Event, Kind, Metadata, Visitor};
 pub use call_tree::{CallNode, CallTree, Weight};
 pub use catalog::{Catalog, SourceIds};
 pub use contents::{Contents, MessageRun, OriginalFile};
-pub use definitions::{Counter, CounterId, Metric, MetricId, MetricKind, Site, SiteId, Track, TrackId, TrackKind};
+pub use definitions::{
+    Counter, CounterId, Definition, Metric, MetricId, MetricKind, Site, SiteId, Track, TrackId, TrackKind,
+};
 pub use diagnostics::{Diagnostic, Diagnostics, Severity};
 pub use digest::{CounterRow, Digest, FunctionCosts, FunctionRow, Names, SpanRow};
 pub use events::{

@@ -1,16 +1,21 @@
 //! Turns a reader's events into batches: it picks ids, moves times to the session's origin and passes on full batches.
 
 use std::cell::RefCell;
-use std::hash::Hash;
 use std::rc::Rc;
+use std::time::Duration;
 
 use foldhash::HashMap;
 
 use super::{
-    Batch, Counter, CounterId, Diagnostic, Event, Metric, MetricId, PlainSpan, Site, SiteId, Span, Track, TrackId,
-    Visitor,
+    Batch, Counter, CounterId, Definition, Diagnostic, Event, Metric, MetricId, PlainSpan, Site, SiteId, Span, Track,
+    TrackId, Visitor,
 };
-use crate::limits::{LimitExceeded, Limits};
+use crate::limits::{LimitExceeded, Limits, ReaderShare};
+
+/// About what a definition takes beside its names: here, and in the catalog and the summary of the session's writer.
+const DEFINITION_BYTES: usize = 600;
+/// How long a reader that has recorded nothing waits for memory. Refusing it loses nothing, so the wait is short.
+const FIRST_WAIT: Duration = Duration::from_secs(30);
 
 /// Where a source's batches go.
 pub trait Sink {
@@ -71,6 +76,10 @@ struct State {
     batch_bytes: usize,
     max_batch_bytes: usize,
     retained_bytes: u64,
+    /// Memory that counts among the other readers', but not against this reader's own limit.
+    occupied_bytes: u64,
+    share: ReaderShare,
+    name_bytes: u64,
     tracks: Ids<Track>,
     sites: Ids<Site>,
     counters: Ids<Counter>,
@@ -89,6 +98,9 @@ impl Recorder {
             batch: Batch::default(),
             batch_bytes: 0,
             retained_bytes: 0,
+            occupied_bytes: 0,
+            share: ReaderShare::new(&limits.upload_memory, limits.max_reader_memory),
+            name_bytes: 0,
             tracks: Ids::default(),
             sites: Ids::default(),
             counters: Ids::default(),
@@ -107,11 +119,12 @@ impl Recorder {
 
     /// The id of this track. Equal tracks share one.
     pub fn track(&self, track: &Track) -> TrackId {
-        let (id, is_new) = self.state.borrow_mut().tracks.intern(track);
-        if is_new {
-            self.define_track(TrackId(id), track.clone());
-        }
-        TrackId(id)
+        TrackId(self.intern(
+            "tracks",
+            track,
+            |state| &mut state.tracks,
+            |batch, id, it| batch.tracks.push((TrackId(id), it)),
+        ))
     }
 
     /// A track that is shared with no other, for [`Self::define_track`] to describe now or later.
@@ -120,18 +133,14 @@ impl Recorder {
     }
 
     pub fn define_track(&self, id: TrackId, track: Track) {
-        if self.admits("tracks", id.0, &[&track.name, &track.process]) {
+        if self.admits("tracks", id.0, &track) {
             self.state.borrow_mut().batch.tracks.push((id, track));
         }
     }
 
     /// The id of this site. Equal sites share one.
     pub fn site(&self, site: &Site) -> SiteId {
-        let (id, is_new) = self.state.borrow_mut().sites.intern(site);
-        if is_new {
-            self.define_site(SiteId(id), site.clone());
-        }
-        SiteId(id)
+        SiteId(self.intern("sites", site, |state| &mut state.sites, |batch, id, it| batch.sites.push((SiteId(id), it))))
     }
 
     /// A site that is shared with no other, for [`Self::define_site`] to describe now or later.
@@ -140,39 +149,59 @@ impl Recorder {
     }
 
     pub fn define_site(&self, id: SiteId, site: Site) {
-        if self.admits("sites", id.0, &[&site.name, &site.function, &site.file, &site.category]) {
+        if self.admits("sites", id.0, &site) {
             self.state.borrow_mut().batch.sites.push((id, site));
         }
     }
 
     pub fn counter(&self, counter: &Counter) -> CounterId {
-        let (id, is_new) = self.state.borrow_mut().counters.intern(counter);
-        if is_new && self.admits("counters", id, &[&counter.name, &counter.unit]) {
-            self.state.borrow_mut().batch.counters.push((CounterId(id), counter.clone()));
-        }
-        CounterId(id)
+        let define = |batch: &mut Batch, id, counter| batch.counters.push((CounterId(id), counter));
+        CounterId(self.intern("counters", counter, |state| &mut state.counters, define))
     }
 
     pub fn metric(&self, metric: &Metric) -> MetricId {
-        let (id, is_new) = self.state.borrow_mut().metrics.intern(metric);
-        if is_new && self.admits("metrics", id, &[&metric.name, &metric.unit]) {
-            self.state.borrow_mut().batch.metrics.push((MetricId(id), metric.clone()));
-        }
-        MetricId(id)
+        let define = |batch: &mut Batch, id, metric| batch.metrics.push((MetricId(id), metric));
+        MetricId(self.intern("metrics", metric, |state| &mut state.metrics, define))
     }
 
-    fn admits(&self, what: &str, id: u32, names: &[&String]) -> bool {
-        let Limits { max_sites, max_name_length, .. } = *self.limits;
+    /// A definition is copied only once it has passed the limits.
+    fn intern<T: Definition>(
+        &self,
+        what: &str,
+        definition: &T,
+        ids: impl Fn(&mut State) -> &mut Ids<T>,
+        define: impl FnOnce(&mut Batch, u32, T),
+    ) -> u32 {
+        if let Some(&id) = ids(&mut self.state.borrow_mut()).known.get(definition) {
+            return id;
+        }
+        let id = ids(&mut self.state.borrow_mut()).fresh();
+        if self.admits(what, id, definition) {
+            let state = &mut *self.state.borrow_mut();
+            ids(state).known.insert(Box::new(definition.clone()), id);
+            define(&mut state.batch, id, definition.clone());
+        }
+        id
+    }
+
+    fn admits(&self, what: &str, id: u32, definition: &impl Definition) -> bool {
+        let name_bytes = definition.name_bytes();
+        let all_name_bytes = self.state.borrow().name_bytes + name_bytes as u64;
+        if let Err(limit) = self.check(what, id, definition, all_name_bytes) {
+            self.stop(limit);
+            return false;
+        }
+        self.state.borrow_mut().name_bytes = all_name_bytes;
+        self.occupy(DEFINITION_BYTES + name_bytes) && self.retain(name_bytes)
+    }
+
+    fn check(&self, what: &str, id: u32, definition: &impl Definition, name_bytes: u64) -> Result<(), LimitExceeded> {
+        let max_sites = self.limits.max_sites;
         if id >= max_sites {
-            self.stop(LimitExceeded::count(format!("the number of distinct {what}"), max_sites.into(), "max-sites"));
-            return false;
+            return Err(LimitExceeded::count(format!("the number of distinct {what}"), max_sites.into(), "max-sites"));
         }
-        if let Some(name) = names.iter().find(|name| name.len() as u64 > max_name_length) {
-            let what = format!("a name of {} bytes", name.len());
-            self.stop(LimitExceeded::bytes(what, max_name_length, "max-name-length"));
-            return false;
-        }
-        self.retain(names.iter().map(|name| name.len()).sum())
+        definition.names().try_for_each(|name| self.limits.check_name(name))?;
+        self.limits.check_session_names(name_bytes)
     }
 
     /// Records an event of any kind.
@@ -180,6 +209,10 @@ impl Recorder {
     pub fn push<E: Event>(&self, event: E) {
         let state = &mut *self.state.borrow_mut();
         if state.stopped.is_some() {
+            return;
+        }
+        if let Err(limit) = self.limits.check_stack(event.stack().len()) {
+            state.stopped = Some(limit.into());
             return;
         }
         state.batch_bytes += size_of::<E>() + event.heap_bytes();
@@ -237,13 +270,39 @@ impl Recorder {
         if !fits {
             self.stop(LimitExceeded::bytes("the memory needed to read this file", limit, "max-reader-memory"));
         }
-        fits
+        fits && self.settle_share()
     }
 
     /// Gives back what [`Self::retain`] counted.
     pub fn release(&self, bytes: usize) {
         let retained_bytes = &mut self.state.borrow_mut().retained_bytes;
         *retained_bytes = retained_bytes.saturating_sub(bytes as u64);
+    }
+
+    /// Accounts for memory that another limit bounds for one reader, such as the buffer of a record, so that many
+    /// readers cannot multiply it. It waits for the others if it must. Returns `false` if it stopped the recording.
+    pub fn occupy(&self, bytes: usize) -> bool {
+        self.state.borrow_mut().occupied_bytes += bytes as u64;
+        self.settle_share()
+    }
+
+    /// Gives back what [`Self::occupy`] counted.
+    pub fn vacate(&self, bytes: usize) {
+        self.state.borrow_mut().occupied_bytes -= bytes as u64;
+    }
+
+    /// Brings the reader's part of the shared memory into line with what it holds.
+    fn settle_share(&self) -> bool {
+        let State { share, retained_bytes, occupied_bytes, batch, has_content, stopped, .. } =
+            &mut *self.state.borrow_mut();
+        let patience = || match self.limits.upload_idle_timeout {
+            _ if stopped.is_some() => Duration::ZERO,
+            patience if *has_content || batch.len() > 0 => patience,
+            patience => patience.min(FIRST_WAIT),
+        };
+        let Err(limit) = share.wait_to_cover(*retained_bytes + *occupied_bytes, patience) else { return true };
+        stopped.get_or_insert(limit.into());
+        false
     }
 
     /// Ends the recording at a limit. What was recorded so far is kept.
@@ -268,6 +327,8 @@ impl Recorder {
 
     /// Makes what has been recorded durable and visible.
     pub fn commit(&self) {
+        // An idle reader asks for nothing, so this is where what it has released goes back to the others.
+        self.settle_share();
         let state = &mut *self.state.borrow_mut();
         state.flush();
         if let Err(stopped) = state.sink.commit() {
@@ -306,20 +367,12 @@ impl Visitor for MoveOrigin {
 
 #[derive(Default)]
 struct Ids<T> {
-    known: HashMap<T, u32>,
+    /// Boxed, because a hash table has room for up to twice its entries, and a site is large.
+    known: HashMap<Box<T>, u32>,
     next: u32,
 }
 
-impl<T: Clone + Eq + Hash> Ids<T> {
-    fn intern(&mut self, definition: &T) -> (u32, bool) {
-        if let Some(&id) = self.known.get(definition) {
-            return (id, false);
-        }
-        let id = self.fresh();
-        self.known.insert(definition.clone(), id);
-        (id, true)
-    }
-
+impl<T> Ids<T> {
     fn fresh(&mut self) -> u32 {
         let id = self.next;
         self.next = id.saturating_add(1);

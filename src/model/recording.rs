@@ -28,6 +28,11 @@ pub trait Recording {
 
     /// Hands over every span in [`Span::order`], open ones too. It costs a sort that may spill to disk.
     fn scan_spans_in_order(&self, visit: &mut dyn FnMut(Span) -> io::Result<()>) -> io::Result<()>;
+
+    /// Asks for about this much working memory beside the events. The largest request counts, until the reading ends.
+    fn make_room(&self, _bytes: usize) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 impl dyn Recording + '_ {

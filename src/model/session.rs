@@ -219,6 +219,8 @@ pub struct Storage {
     pub summary_bytes: u64,
     /// The size of the catalog's largest table.
     pub definitions: u64,
+    /// The bytes of all the catalog's names.
+    pub name_bytes: u64,
     /// Counts the writers' commits.
     pub revision: u64,
     /// Lets a writer that lost the answer to its commit see that it went through.

@@ -5,9 +5,15 @@ use std::io;
 use foldhash::HashMap;
 
 use super::{Attributes, Catalog, Metric, MetricId, MetricKind, Recording, Sample, SiteId, TrackId, span_stacks};
+use crate::error::Error;
+use crate::limits::LimitExceeded;
 
 /// The distinct stacks that are held before they are handed over.
 const CHUNK_BYTES: usize = 32 << 20;
+/// Each frame may stand for a chain of inlined ones, so `--max-depth` alone does not bound a stack that is spelt out.
+const MAX_FRAMES: usize = 1 << 18;
+/// An error lists no more of the metrics that there are.
+const MAX_LISTED_METRICS: usize = 32;
 
 pub struct Stacks<'a> {
     recording: &'a dyn Recording,
@@ -72,6 +78,10 @@ impl<'a> Stacks<'a> {
                 None => known.extend(metrics.into_iter().map(|metric| metric.name)),
             }
         }
+        if known.len() > MAX_LISTED_METRICS {
+            let more = known.drain(MAX_LISTED_METRICS..).len();
+            known.push(format!("and {more} more"));
+        }
         Err(UnknownMetric { name: metric.unwrap_or_default().to_owned(), known })
     }
 
@@ -94,7 +104,14 @@ impl<'a> Stacks<'a> {
     /// Of a snapshot metric only the latest picture counts.
     pub fn scan(&self, grouping: Grouping, visit: impl FnMut(&[WeightedStack]) -> io::Result<()>) -> io::Result<()> {
         let mut sums = Sums { sums: HashMap::default(), bytes: 0, visit };
-        let mut add = |stack: &Stack, values: &[i64]| sums.add(stack, values);
+        let mut room = 0;
+        let mut add = |stack: &Stack, values: &[i64]| {
+            if sums.bytes > room {
+                room = (2 * sums.bytes).min(CHUNK_BYTES);
+                self.recording.make_room(room)?;
+            }
+            sums.add(stack, values)
+        };
         if self.from_spans { self.scan_spans(grouping, &mut add) } else { self.scan_samples(grouping, &mut add) }?;
         sums.flush()
     }
@@ -129,7 +146,11 @@ impl<'a> Stacks<'a> {
                 return Ok(());
             }
             stack.frames.clear();
-            stack.frames.extend(catalog.frames(&sample.stack));
+            stack.frames.extend(catalog.frames(&sample.stack).take(MAX_FRAMES + 1));
+            if stack.frames.len() > MAX_FRAMES {
+                let limit = LimitExceeded::fixed("the depth of a stack with its inlined calls", MAX_FRAMES);
+                return Err(Error::from(limit).into());
+            }
             stack.frames.reverse();
             stack.track = sample.track.filter(|_| grouping != Grouping::Frames);
             if grouping == Grouping::TracksAndLabels {

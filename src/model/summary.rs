@@ -37,6 +37,15 @@ impl Summary {
         self.overview.as_ref().map(StoredOverview::get)
     }
 
+    /// About how much memory it takes. A B-tree's nodes are about half full.
+    pub fn weight(&self) -> usize {
+        let sites = self.sites.iter().map(SiteStats::weight).sum::<usize>();
+        let intervals = self.intervals.values().flat_map(BTreeMap::values);
+        let intervals = intervals.map(|durations| 2 * size_of::<Durations>() + durations.histogram.heap_bytes());
+        let counters = 2 * size_of::<CounterStats>() * self.counters.len();
+        sites + intervals.sum::<usize>() + counters + size_of_val(&self.tracks[..])
+    }
+
     pub fn add(&mut self, batch: &Batch) {
         self.add_spans(&batch.spans);
         for interval in &batch.intervals {
@@ -102,13 +111,15 @@ impl Summary {
         }
     }
 
-    /// Takes the spans out, so that the nesting pass can add them again.
-    pub fn forget_spans(&mut self) {
-        self.sites.clear();
-        self.overview = self.overview.take().map(|_| Overview::for_session().into());
-        self.spans_awaiting_nesting = 0;
-        for track in &mut self.tracks {
-            (track.spans, track.max_depth) = (0, 0);
+    /// A copy with the spans taken out, so that the nesting pass can add them again.
+    pub fn without_spans(&self) -> Self {
+        Self {
+            sites: Vec::new(),
+            tracks: self.tracks.iter().map(|track| TrackStats { spans: 0, max_depth: 0, ..*track }).collect(),
+            intervals: self.intervals.clone(),
+            counters: self.counters.clone(),
+            spans_awaiting_nesting: 0,
+            overview: self.overview.as_ref().map(|_| Overview::for_session().into()),
         }
     }
 }
@@ -132,6 +143,11 @@ pub struct SiteStats {
 }
 
 impl SiteStats {
+    /// About how much memory it takes.
+    pub fn weight(&self) -> usize {
+        size_of::<Self>() + self.durations.histogram.heap_bytes()
+    }
+
     #[inline(always)]
     pub fn record(&mut self, span: &Span) {
         self.record_times(span.self_ns.unwrap_or(0), span.duration_ns);

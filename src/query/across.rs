@@ -1,12 +1,14 @@
 //! Reading many sessions for one answer.
 
 use std::cmp::Reverse;
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use tokio::runtime::Handle;
 use utoipa::{IntoParams, ToSchema};
 
+use super::budget::Account;
 use super::stack_cache::StackCache;
 use super::view::Patience;
 use super::{Scope, View, within};
@@ -15,6 +17,8 @@ use crate::model::{Metric, MetricKind, Session, SessionId};
 use crate::store::{SessionFilter, Store};
 
 const MAX_SESSIONS: usize = 10_000;
+/// A session takes about this many times the length of its record, as itself and as a part of an answer.
+pub(super) const RECORD_COPIES: usize = 3;
 
 /// Opens sessions one after another, all under one deadline. Its methods block.
 pub struct Reader {
@@ -22,6 +26,7 @@ pub struct Reader {
     pub(super) runtime: Handle,
     pub(super) patience: Patience,
     pub(super) stack_cache: Arc<StackCache>,
+    pub memory: Arc<Account>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, IntoParams)]
@@ -40,6 +45,7 @@ impl SessionLimit {
 }
 
 /// Which sessions an answer is about.
+#[derive(Clone)]
 pub enum Selection {
     One(SessionId),
     /// The newest so many that match.
@@ -95,12 +101,25 @@ pub(super) fn check_comparable(base: &Metric, head: &Metric) -> Result<()> {
 impl Reader {
     pub(super) fn view(&self, id: SessionId) -> Result<View> {
         self.patience.check()?;
-        View::new(
-            self.store.clone(),
-            self.runtime.block_on(self.store.snapshot(id))?,
-            self.patience.clone(),
-            self.stack_cache.clone(),
-        )
+        View::open(self, id)
+    }
+
+    /// Up to `limit` sessions with keys below `before`, newest first. `take` is told the memory that each needs.
+    pub(super) fn list(
+        &self,
+        filter: &SessionFilter,
+        before: Option<i64>,
+        limit: usize,
+        mut take: impl FnMut(usize) -> Result<()>,
+    ) -> Result<Vec<Session>> {
+        let mut sessions = Vec::new();
+        let add = |session, record_bytes| {
+            take(RECORD_COPIES * record_bytes)?;
+            sessions.push(session);
+            Ok(ControlFlow::Continue(()))
+        };
+        self.runtime.block_on(self.store.each_session(filter, before, limit, add))?;
+        Ok(sessions)
     }
 
     /// `None` if it has been deleted since it was listed.
@@ -114,7 +133,7 @@ impl Reader {
     /// Newest first, and whether there are more.
     pub(super) fn select(&self, selection: &Selection) -> Result<(Vec<Session>, bool)> {
         let list =
-            |filter: &SessionFilter, limit: usize| self.runtime.block_on(self.store.sessions(filter, None, limit + 1));
+            |filter: &SessionFilter, limit: usize| self.list(filter, None, limit + 1, |bytes| self.memory.keep(bytes));
         let (mut sessions, limit) = match selection {
             Selection::One(id) => (vec![self.runtime.block_on(self.store.session(*id))?], 1),
             Selection::During(filter, limit) if filter.created_from.or(filter.created_to).is_some() => {
@@ -123,7 +142,8 @@ impl Reader {
                 let from_ms = rolling.created_from.take().map_or(i64::MIN, |from| from.as_millisecond());
                 let to_ms = rolling.created_to.take().map_or(i64::MAX, |to| to.as_millisecond());
                 rolling.active_between_ms = Some((from_ms, to_ms));
-                let mut sessions = [list(&runs, *limit)?, list(&rolling, *limit)?].concat();
+                let mut sessions = list(&runs, *limit)?;
+                sessions.append(&mut list(&rolling, *limit)?);
                 sessions.sort_by_key(|session| Reverse(session.key));
                 (sessions, *limit)
             }
@@ -144,7 +164,7 @@ impl Reader {
         selection: &Selection,
         wanted: Option<&str>,
         read: impl Fn(&View, Option<&str>) -> Result<(Metric, T)>,
-        mut add: impl FnMut(T) -> Result<()>,
+        mut add: impl FnMut(&View, T) -> Result<()>,
     ) -> Result<(Option<Metric>, Coverage)> {
         let (sessions, truncated) = self.select(selection)?;
         let mut coverage = Coverage { truncated, ..Coverage::default() };
@@ -156,7 +176,7 @@ impl Reader {
                 continue;
             }
             let name = chosen.as_ref().map(|metric| &*metric.name).or(wanted);
-            let (metric, part) = match self.view(session.id).and_then(|view| read(&view, name)) {
+            let ((metric, part), view) = match self.view(session.id).and_then(|view| Ok((read(&view, name)?, view))) {
                 Err(error) if error.code == Code::NotFound => {
                     coverage.skipped += 1;
                     first_lack.get_or_insert(error);
@@ -170,7 +190,7 @@ impl Reader {
                 coverage.skipped += 1;
                 continue;
             }
-            add(part)?;
+            add(&view, part)?;
             coverage.used += 1;
             if metric.kind == MetricKind::Snapshot {
                 coverage.truncated = false;

@@ -6,9 +6,10 @@
 use std::fmt;
 use std::str::FromStr;
 
+use super::reply::{REPLY_COPIES, json_bytes};
 use super::{MessageItem, View};
 use crate::error::{Code, Result};
-use crate::model::{Event, Message, MessageRun};
+use crate::model::{Message, MessageRun};
 
 /// One call gives this much at most, and always one message.
 const MAX_MESSAGES: usize = 4096;
@@ -64,10 +65,18 @@ pub fn messages_after(view: &View, mut position: Position) -> Result<Arrivals> {
             if found.messages.len() >= MAX_MESSAGES || bytes >= MAX_BYTES {
                 return Ok(Arrivals { has_more: true, ..found });
             }
-            let message = stored.take(run_start + offset)?;
-            bytes += message.heap_bytes();
+            let item = MessageItem::new(view, stored.take(run_start + offset)?).and_then(|item| {
+                let item_bytes = json_bytes(&item)?;
+                bytes += item_bytes;
+                view.memory.keep(REPLY_COPIES * item_bytes).map(|()| item)
+            });
+            // A large message goes alone, so that it never waits in memory behind others for a slow reader.
+            let is_large = item.as_ref().map_or_else(|error| error.code == Code::LimitExceeded, |_| bytes > MAX_BYTES);
+            if is_large && !found.messages.is_empty() {
+                return Ok(Arrivals { has_more: true, ..found });
+            }
             position.0[origin] += 1;
-            found.messages.push((position, MessageItem::new(view, message)));
+            found.messages.push((position, item?));
         }
         passed[origin] += count;
     }

@@ -57,13 +57,15 @@ pub fn calls(
     if !is_named.contains(&true) {
         return Err(Code::NotFound.with(format!("the session has no function {name:?}; .../top lists them")));
     }
+    // Every site may be a caller and a callee.
+    let _edges = view.memory.hold(is_named.len() * 2 * size_of::<CallItem>())?;
     let is_it = |site: &SiteId| is_named[site.0 as usize];
     // With the number of the last stack that each was counted in.
     let mut edges = BTreeMap::<(Relation, &str), (i64, u64)>::new();
     let (mut cost, mut stacks) = (Cost::default(), 0);
     let metric = weighted_stacks(view, profile, scope, &mut |frames, value| {
         if !frames.iter().any(is_it) {
-            return;
+            return Ok(());
         }
         stacks += 1;
         cost.total = cost.total.saturating_add(value);
@@ -80,12 +82,13 @@ pub fn calls(
                 }
             }
         }
+        Ok(())
     })?;
 
     let mut edges: Vec<_> = edges.into_iter().collect();
     edges.sort_by_key(|(_, (value, _))| Reverse(*value));
-    let page =
-        paging.slice(edges)?.map(|((relation, name), (value, _))| CallItem { relation, name: name.into(), value });
+    let item = |((relation, name), (value, _)): ((_, &str), _)| CallItem { relation, name: name.into(), value };
+    let page = paging.draft(edges)?.fill(&view.memory, item)?;
     let Metric { name: metric, unit, .. } = metric;
     Ok(Calls { metric, unit, name, cost, items: page.items, next_cursor: page.next_cursor })
 }

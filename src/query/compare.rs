@@ -1,20 +1,19 @@
 //! Two sides, each of one session or several, name by name.
 
+use std::borrow::Cow;
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::across::{Coverage, Reader, Selection, check_comparable, no_session_on};
+use super::budget::Held;
+use super::name_table::NameTable;
 use super::profile::{Cost, function_costs};
 use super::stats::by_site;
 use super::{Paging, ProfileParams, Scope, View};
 use crate::error::{Code, Error, Result};
-use crate::limits::LimitExceeded;
-use crate::model::{Metric, SiteStats};
-
-const MAX_NAMES: usize = 1_000_000;
+use crate::model::{Metric, SiteId, SiteStats};
 
 #[derive(Clone, Debug, Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -88,7 +87,33 @@ struct Figures {
 struct Side {
     metric: Metric,
     coverage: Coverage,
-    figures: BTreeMap<String, Figures>,
+    /// By the index of the name. The other side's names may lie beyond its end.
+    figures: Vec<Option<Figures>>,
+    _held: Held,
+}
+
+impl Side {
+    fn new(
+        reader: &Reader,
+        metric: Metric,
+        coverage: Coverage,
+        figures: impl ExactSizeIterator<Item = Option<Figures>>,
+    ) -> Result<Self> {
+        let held = reader.memory.hold(figures.len() * size_of::<Option<Figures>>())?;
+        Ok(Self { metric, coverage, figures: figures.collect(), _held: held })
+    }
+
+    fn of(&self, name: usize) -> Option<&Figures> {
+        self.figures.get(name)?.as_ref()
+    }
+}
+
+/// What the two sides are read with. They share one table of names, since most names are on both.
+struct Sides<'a> {
+    reader: &'a Reader,
+    params: &'a CompareParams,
+    scope: &'a Scope,
+    names: NameTable,
 }
 
 pub fn compare(
@@ -98,26 +123,30 @@ pub fn compare(
     scope: &Scope,
     paging: &Paging,
 ) -> Result<Comparison> {
+    let begin = || NameTable::new(&reader.memory).map(|names| Sides { reader, params, scope, names });
     let spans = || {
-        let head = span_side(reader, head, "head", scope)?;
-        Ok((Subject::Span, span_side(reader, base, "base", scope)?, head))
+        let mut sides = begin()?;
+        let head = sides.spans(head, "head")?;
+        let base = sides.spans(base, "base")?;
+        Ok((Subject::Span, sides.names, base, head))
     };
     let functions = || {
-        let head = function_side(reader, head, "head", params.metric.as_deref(), scope)?;
-        let base = function_side(reader, base, "base", Some(&head.metric.name), scope)?;
-        check_comparable(&base.metric, &head.metric).map(|()| (Subject::Function, base, head))
+        let mut sides = begin()?;
+        let head = sides.functions(head, "head", params.metric.as_deref())?;
+        let base = sides.functions(base, "base", Some(&head.metric.name))?;
+        check_comparable(&base.metric, &head.metric).map(|()| (Subject::Function, sides.names, base, head))
     };
-    let (kind, base, head) = match params.metric.is_none().then(spans) {
+    let (kind, names, base, head) = match params.metric.is_none().then(spans) {
         Some(Err(Error { code: Code::NotFound, .. })) | None => functions()?,
         Some(spans) => spans?,
     };
 
-    let names: BTreeSet<_> = base.figures.keys().chain(head.figures.keys()).collect();
-    let mut names: Vec<_> =
-        names.into_iter().filter(|name| params.name.as_ref().is_none_or(|wanted| wanted == *name)).collect();
-    let total = |side: &Side, name: &str| side.figures.get(name).and_then(|figures| figures.total).unwrap_or(0);
-    names.sort_by_cached_key(|name| Reverse(total(&head, name).abs_diff(total(&base, name))));
-    let page = paging.slice(names)?.map(|name| item(name, base.figures.get(name), head.figures.get(name)));
+    let total = |side: &Side, name: usize| side.of(name).and_then(|figures| figures.total).unwrap_or(0);
+    let mut order: Vec<_> =
+        (0..names.len()).map(|name| (total(&head, name).abs_diff(total(&base, name)), name)).collect();
+    order.sort_unstable_by_key(|&(change, name)| (Reverse(change), names.name(name)));
+    let page =
+        paging.draft(order)?.fill(&reader.memory, |(_, name)| item(names.name(name), base.of(name), head.of(name)))?;
     let Metric { name: metric, unit, .. } = head.metric;
     let (items, next_cursor) = (page.items, page.next_cursor);
     Ok(Comparison { kind, metric, unit, base: base.coverage, head: head.coverage, items, next_cursor })
@@ -161,62 +190,78 @@ pub fn change(base: Option<i64>, head: Option<i64>) -> Option<f64> {
     }
 }
 
-fn span_side(reader: &Reader, selection: &Selection, side: &str, scope: &Scope) -> Result<Side> {
-    let read = |view: &View, _: Option<&str>| {
-        if view.session.counts().spans == 0 {
-            return Err(Code::NotFound.with("the session has no spans"));
-        }
-        let sites = by_site(view, &scope.resolve(view)?)?;
-        let names =
-            view.contents.by_name(&sites).into_iter().map(|(name, stats)| (name.to_owned(), stats.into_owned()));
-        Ok((Metric::sum("time", "ns"), (names.collect::<Vec<_>>(), view.summary().spans_awaiting_nesting == 0)))
-    };
-    let (mut sums, mut knows_nesting) = (BTreeMap::<String, SiteStats>::new(), true);
-    let (metric, coverage) = reader.gather(selection, None, read, |(names, is_nested)| {
-        knows_nesting &= is_nested;
-        names.into_iter().for_each(|(name, stats)| sums.entry(name).or_default().merge(&stats));
-        check_names(sums.len())
-    })?;
-    let figures = sums.into_iter().map(|(name, SiteStats { count, self_ns, durations })| {
-        let is_timed = durations.count > 0;
-        let figures = Figures {
-            count: Some(count as f64 / coverage.used as f64),
-            total: is_timed.then(|| coverage.mean(durations.total_ns)),
-            own: (is_timed && knows_nesting).then(|| coverage.mean(self_ns)),
-            quantiles: durations.quantiles_ns([0.5, 0.9, 0.99]),
+impl Sides<'_> {
+    fn spans(&mut self, selection: &Selection, side: &str) -> Result<Side> {
+        let Self { reader, params, scope, names } = self;
+        // It gives `None` where the session's own summary has the statistics.
+        let read = |view: &View, _: Option<&str>| {
+            if view.session.counts().spans == 0 {
+                return Err(Code::NotFound.with("the session has no spans"));
+            }
+            let scanned = match by_site(view, &scope.resolve(view)?)? {
+                Cow::Borrowed(_) => None,
+                Cow::Owned(sites) => Some(sites),
+            };
+            Ok((Metric::sum("time", "ns"), scanned))
         };
-        (name, figures)
-    });
-    Ok(Side { metric: metric.ok_or_else(|| no_session_on(side))?, coverage, figures: figures.collect() })
-}
-
-fn function_side(
-    reader: &Reader,
-    selection: &Selection,
-    side: &str,
-    metric: Option<&str>,
-    scope: &Scope,
-) -> Result<Side> {
-    let read = |view: &View, metric: Option<&str>| {
-        function_costs(view, &ProfileParams { metric: metric.map(str::to_owned), sample_selector: None }, scope)
-    };
-    let mut sums = BTreeMap::<String, Cost>::new();
-    let (metric, coverage) = reader.gather(selection, metric, read, |costs| {
-        for (name, cost) in costs {
-            let sum = sums.entry(name).or_default();
-            *sum = Cost { own: sum.own.saturating_add(cost.own), total: sum.total.saturating_add(cost.total) };
-        }
-        check_names(sums.len())
-    })?;
-    let figures = sums.into_iter().map(|(name, Cost { own, total })| {
-        (name, Figures { total: Some(coverage.mean(total)), own: Some(coverage.mean(own)), ..Figures::default() })
-    });
-    Ok(Side { metric: metric.ok_or_else(|| no_session_on(side))?, coverage, figures: figures.collect() })
-}
-
-fn check_names(names: usize) -> Result<()> {
-    if names > MAX_NAMES {
-        return Err(LimitExceeded::fixed("the number of names on one side of a comparison", MAX_NAMES).into());
+        let mut sums = Vec::<SiteStats>::new();
+        let mut held = reader.memory.hold(0)?;
+        let mut knows_nesting = true;
+        let add = |view: &View, scanned: Option<Vec<SiteStats>>| {
+            knows_nesting &= view.summary().spans_awaiting_nesting == 0;
+            let sites = scanned.as_deref().unwrap_or(&view.summary().sites);
+            for (name, stats) in view.contents.by_name(sites, |name| params.admits(name)) {
+                let index = names.insert(name, 0)?;
+                let new_sums = names.len() - sums.len();
+                sums.resize_with(names.len(), SiteStats::default);
+                let before = sums[index].weight();
+                sums[index].merge(&stats);
+                held.add(new_sums * size_of::<SiteStats>() + sums[index].weight().saturating_sub(before))?;
+            }
+            Ok(())
+        };
+        let (metric, coverage) = reader.gather(selection, None, read, add)?;
+        let figures = sums.iter().map(|&SiteStats { count, self_ns, ref durations }| {
+            let is_timed = durations.count > 0;
+            (count > 0).then(|| Figures {
+                count: Some(count as f64 / coverage.used as f64),
+                total: is_timed.then(|| coverage.mean(durations.total_ns)),
+                own: (is_timed && knows_nesting).then(|| coverage.mean(self_ns)),
+                quantiles: durations.quantiles_ns([0.5, 0.9, 0.99]),
+            })
+        });
+        Side::new(reader, metric.ok_or_else(|| no_session_on(side))?, coverage, figures)
     }
-    Ok(())
+
+    fn functions(&mut self, selection: &Selection, side: &str, metric: Option<&str>) -> Result<Side> {
+        let Self { reader, params, scope, names } = self;
+        let read = |view: &View, metric: Option<&str>| {
+            function_costs(view, &ProfileParams { metric: metric.map(str::to_owned), sample_selector: None }, scope)
+        };
+        let mut sums = Vec::<Option<Cost>>::new();
+        let add = |view: &View, costs: Vec<(SiteId, Cost)>| {
+            let named = costs.into_iter().map(|(site, cost)| (&view.catalog().site(site).name, cost));
+            for (name, cost) in named.filter(|(name, _)| params.admits(name)) {
+                let index = names.insert(name, size_of::<Option<Cost>>())?;
+                sums.resize(names.len(), None);
+                let sum = sums[index].get_or_insert_default();
+                *sum = Cost { own: sum.own.saturating_add(cost.own), total: sum.total.saturating_add(cost.total) };
+            }
+            Ok(())
+        };
+        let (metric, coverage) = reader.gather(selection, metric, read, add)?;
+        let figures = |Cost { own, total }| Figures {
+            total: Some(coverage.mean(total)),
+            own: Some(coverage.mean(own)),
+            ..Figures::default()
+        };
+        let figures = sums.into_iter().map(|sum| sum.map(figures));
+        Side::new(reader, metric.ok_or_else(|| no_session_on(side))?, coverage, figures)
+    }
+}
+
+impl CompareParams {
+    fn admits(&self, name: &str) -> bool {
+        self.name.as_ref().is_none_or(|wanted| wanted == name)
+    }
 }

@@ -32,9 +32,10 @@ pub struct CounterItem {
 }
 
 pub fn counters(view: &View, filter: &CounterFilter, paging: &Paging) -> Result<Page<CounterItem>> {
+    view.make_room(view.summary().counters.len() * 2 * size_of::<CounterItem>())?;
     let mut by_name = view.contents.counters_by_name();
     by_name.retain(|name, _| filter.name.as_ref().is_none_or(|wanted| wanted == name));
-    Ok(paging.slice(by_name)?.map(|(name, (unit, stats))| CounterItem::new(name, unit, stats)))
+    paging.draft(by_name)?.fill(&view.memory, |(name, (unit, stats))| CounterItem::new(name, unit, stats))
 }
 
 impl CounterItem {
@@ -74,9 +75,9 @@ pub fn points(view: &View, filter: &CounterFilter, scope: &Scope, paging: &Pagin
     let ids = filter.name.as_deref().map(|name| counters_named(view, name)).transpose()?;
     let keep = |point: &Point| window.admits(point) && ids.as_ref().is_none_or(|ids| ids.contains(&point.counter));
     let found = page(view, paging, Order::Time, |block| window.touches::<Point>(block), keep)?;
-    Ok(found.map(|Point { counter, time_ns, value, .. }| PointItem {
+    found.fill(&view.memory, |Point { counter, time_ns, value, .. }| PointItem {
         name: view.catalog().counter(counter).name.clone(),
         time_ns,
         value,
-    }))
+    })
 }

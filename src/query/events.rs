@@ -29,7 +29,7 @@ pub struct TrackItem {
 }
 
 pub fn tracks(view: &View, paging: &Paging) -> Result<Page<TrackItem>> {
-    Ok(paging.slice(tracks_in_order(view))?.map(|(id, track)| TrackItem::new(view, id, track)))
+    paging.draft(tracks_in_order(view))?.fill(&view.memory, |(id, track)| TrackItem::new(view, id, track))
 }
 
 pub fn tracks_in_order(view: &View) -> Vec<(TrackId, &Track)> {
@@ -93,14 +93,14 @@ pub fn messages(view: &View, filter: &MessageFilter, scope: &Scope, paging: &Pag
             && search.as_ref().is_none_or(|text| message.text.to_lowercase().contains(text))
     };
     let found = page(view, paging, filter.order.unwrap_or_default(), |block| window.touches::<Message>(block), keep)?;
-    Ok(found.map(|message| MessageItem::new(view, message)))
+    found.try_fill(&view.memory, |message| MessageItem::new(view, message))
 }
 
 impl MessageItem {
-    pub fn new(view: &View, message: Message) -> Self {
+    pub fn new(view: &View, message: Message) -> Result<Self> {
         let Message { time_ns, track, text, level, is_output, attributes, stack } = message;
         let track = track.map(|track| view.track_id(track).to_owned());
-        Self { text, time_ns, track, level, is_output, attributes, stack: view.stack(&stack) }
+        Ok(Self { text, time_ns, track, level, is_output, attributes, stack: view.stack(&stack)? })
     }
 }
 
@@ -132,5 +132,5 @@ pub fn flows(view: &View, scope: &Scope, paging: &Paging) -> Result<Page<FlowIte
         time_ns,
         span_id: hex_id(span_id),
     };
-    Ok(found.map(|flow| FlowItem { name: flow.name, from: item(flow.from), to: item(flow.to) }))
+    found.fill(&view.memory, |flow| FlowItem { name: flow.name, from: item(flow.from), to: item(flow.to) })
 }

@@ -7,16 +7,15 @@
 //! Neighbours that share a cache can slow most of a run, and so its median. They seldom slow all of it, as slower code
 //! does, so a name's fastest span is the second witness.
 
-use std::collections::BTreeMap;
-
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::across::{Reader, Selection};
 use super::compare::change;
-use super::{View, within};
+use super::name_table::NameTable;
+use super::{Page, Paging, within};
 use crate::error::{Code, Result};
-use crate::model::{Matcher, Names, SERVICE_NAME, Session, SessionId, SpanRow, State};
+use crate::model::{Matcher, SERVICE_NAME, Session, SessionId, SpanRow, State};
 use crate::store::SessionFilter;
 
 const DEFAULT_BASELINES: usize = 10;
@@ -60,6 +59,8 @@ pub struct GateParams {
     pub min_count: Option<u64>,
     /// Do not judge a name whose medians are both shorter.
     pub min_duration_ns: Option<i64>,
+    /// The `next_cursor` of the answer before.
+    pub cursor: Option<String>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -72,6 +73,8 @@ pub struct Gate {
     pub baselines: Vec<String>,
     /// In the order that the verdicts are listed in, and then by the size of the change.
     pub items: Vec<GateItem>,
+    /// Null unless the items are too many for one reply. The verdict always rests on all of them.
+    pub next_cursor: Option<String>,
 }
 
 #[derive(Clone, Copy, Serialize, ToSchema)]
@@ -137,6 +140,12 @@ struct Statistic {
 }
 
 impl Statistic {
+    /// `baselines` is how many there can be.
+    fn add_baseline(&mut self, time_ns: Option<i64>, baselines: usize) {
+        self.baselines_ns.reserve_exact(baselines - self.baselines_ns.len());
+        self.baselines_ns.extend(time_ns);
+    }
+
     fn base_ns(&self) -> Option<i64> {
         median(self.baselines_ns.iter().copied())
     }
@@ -149,40 +158,57 @@ impl Statistic {
 
 pub fn gate(reader: &Reader, id: SessionId, baseline: SessionFilter, params: &GateParams) -> Result<Gate> {
     let (last, max_regression) = params.limits()?;
-    let mut names = BTreeMap::<String, Timings>::new();
+    let mut names = NameTable::new(&reader.memory)?;
+    let mut timings = Vec::<Timings>::new();
+    // With two lists that have room for a value from each baseline.
+    let timings_bytes = size_of::<Timings>() + 2 * (last + 2) * size_of::<i64>();
+    // Only one session is open at a time, since each may take most of the query's memory.
     let view = reader.view(id)?;
-    for row in SpanRow::all(&view.contents, Names::All).into_iter().filter(|row| params.admits(row)) {
+    for row in SpanRow::all(&view.contents).filter(|row| params.admits(row)) {
         let [median, fastest] = [row.p50_ns, row.min_ns].map(|head_ns| Statistic { head_ns, baselines_ns: Vec::new() });
-        names.insert(row.name, Timings { count: row.count, median, fastest });
+        names.insert(&row.name, timings_bytes)?;
+        timings.push(Timings { count: row.count, median, fastest });
     }
+    let session = view.session.clone();
+    drop(view);
 
-    let (candidates, are_of_other_services) = candidates(reader, &view.session, baseline)?;
+    let (candidates, are_of_other_services) = candidates(reader, &session, baseline)?;
     let mut baselines = Vec::new();
-    for session in candidates.iter().take(last) {
-        let Some(View { contents, .. }) = reader.view_listed(session)? else { continue };
-        for row in SpanRow::all(&contents, Names::All).into_iter().filter(|row| params.admits(row)) {
+    for candidate in candidates.iter().take(last) {
+        let Some(view) = reader.view_listed(candidate)? else { continue };
+        for row in SpanRow::all(&view.contents).filter(|row| params.admits(row)) {
             // What vanished is told from the newest baseline alone, which keeps the number of names bounded.
-            if baselines.is_empty() || names.contains_key(&row.name) {
-                let timings = names.entry(row.name).or_default();
-                timings.median.baselines_ns.extend(row.p50_ns);
-                timings.fastest.baselines_ns.extend(row.min_ns);
-            }
+            let index = if baselines.is_empty() {
+                Some(names.insert(&row.name, timings_bytes)?)
+            } else {
+                names.find(&row.name)
+            };
+            let Some(index) = index else { continue };
+            timings.resize_with(names.len(), Timings::default);
+            timings[index].median.add_baseline(row.p50_ns, last);
+            timings[index].fastest.add_baseline(row.min_ns, last);
         }
-        baselines.push(session.id.to_string());
+        baselines.push(candidate.id.to_string());
     }
 
     let is_frequent = |timings: &Timings| timings.count >= DEFAULT_MIN_COUNT && !timings.median.baselines_ns.is_empty();
-    let can_choose = params.name.is_empty() && names.values().any(is_frequent);
+    let can_choose = params.name.is_empty() && timings.iter().any(is_frequent);
     let min_count = params.min_count.unwrap_or(if can_choose { DEFAULT_MIN_COUNT } else { 1 });
-    let mut items: Vec<_> =
-        names.into_iter().map(|(name, timings)| params.judge(name, &timings, max_regression, min_count)).collect();
+    reader.memory.keep(timings.len() * size_of::<GateItem>() + names.name_bytes())?;
+    let judge = |(index, timings)| params.judge(names.name(index).to_owned(), &timings, max_regression, min_count);
+    let mut items: Vec<_> = timings.into_iter().enumerate().map(judge).collect();
     let size = |item: &GateItem| item.change.map_or(f64::INFINITY, f64::abs);
-    items.sort_by(|left, right| left.verdict.cmp(&right.verdict).then(size(right).total_cmp(&size(left))));
-    let (verdict, mut reason) = params.conclude(&view.session, baselines.len(), &items);
+    items.sort_unstable_by(|left, right| {
+        let by_size = size(right).total_cmp(&size(left));
+        left.verdict.cmp(&right.verdict).then(by_size).then_with(|| left.name.cmp(&right.name))
+    });
+    let (verdict, mut reason) = params.conclude(&session, baselines.len(), &items);
     if are_of_other_services {
         reason += "; no baseline has the session's service_name";
     }
-    Ok(Gate { verdict, reason, session: id.to_string(), baselines, items })
+    let paging = Paging { limit: None, cursor: params.cursor.clone() };
+    let Page { items, next_cursor } = paging.draft_up_to(items, usize::MAX)?.fill(&reader.memory, |item| item)?;
+    Ok(Gate { verdict, reason, session: id.to_string(), baselines, items, next_cursor })
 }
 
 /// The sessions that may be baselines, newest first, and whether the selector has let in other programs' alone.

@@ -10,7 +10,7 @@ use super::page::{Order, page};
 use super::stats::{Place, Times};
 use super::{Page, Paging, Scope, View};
 use crate::error::{Code, Result};
-use crate::model::{Attributes, Durations, Interval, IntervalKind, Site};
+use crate::model::{Attributes, Durations, Event, Interval, IntervalKind, Site};
 
 const MAX_SLOWEST: usize = 1000;
 
@@ -39,10 +39,10 @@ pub struct IntervalItem {
 }
 
 impl IntervalItem {
-    fn new(view: &View, Interval { kind, site, track, start_ns, duration_ns, attributes }: Interval) -> Self {
-        let (name, track) =
-            (view.catalog().site(site).name.clone(), track.map(|track| view.track_id(track).to_owned()));
-        Self { kind, name, track, start_ns, duration_ns, attributes }
+    fn new(view: &View, Interval { kind, site, track, start_ns, duration_ns, attributes }: Interval) -> Result<Self> {
+        let name = view.copy(&view.catalog().site(site).name)?;
+        let track = track.map(|track| view.copy(view.track_id(track))).transpose()?;
+        Ok(Self { kind, name, track, start_ns, duration_ns, attributes })
     }
 }
 
@@ -65,19 +65,29 @@ struct Gathered {
 }
 
 impl Gathered {
-    fn add(&mut self, interval: &Interval, keep: usize) {
-        let Some(duration_ns) = interval.duration_ns else { return self.open += 1 };
+    /// Gives the change in the memory that it holds.
+    fn add(&mut self, interval: &Interval, keep: usize) -> isize {
+        let Some(duration_ns) = interval.duration_ns else {
+            self.open += 1;
+            return 0;
+        };
+        let mut freed = self.durations.histogram.heap_bytes();
         self.durations.record(duration_ns);
+        let mut taken = self.durations.histogram.heap_bytes();
         let rank = self.slowest.partition_point(|slower| slower.duration_ns >= interval.duration_ns);
         if rank < keep {
+            freed += Interval::weight(self.slowest.get(keep - 1..).unwrap_or_default());
+            taken += Interval::weight(std::slice::from_ref(interval));
             self.slowest.truncate(keep - 1);
             self.slowest.insert(rank, interval.clone());
         }
+        taken as isize - freed as isize
     }
 
-    fn finish(self, view: &View) -> (IntervalStats, Vec<IntervalItem>) {
+    fn finish(self, view: &View) -> Result<(IntervalStats, Vec<IntervalItem>)> {
         let stats = IntervalStats { count: self.durations.count, open: self.open, times: Times::from(&self.durations) };
-        (stats, self.slowest.into_iter().map(|interval| IntervalItem::new(view, interval)).collect())
+        let slowest = self.slowest.into_iter().map(|interval| IntervalItem::new(view, interval));
+        Ok((stats, slowest.collect::<Result<_>>()?))
     }
 }
 
@@ -93,14 +103,19 @@ fn gather<'a, const N: usize>(
         return Err(Code::InvalidRequest.with(format!("slowest is {keep}, and must be at most {MAX_SLOWEST}")));
     }
     let mut groups = BTreeMap::new();
-    scope.resolve(view)?.each(view, |interval: &Interval| {
+    scope.resolve(view)?.gather(view, |interval: &Interval| {
         let site = view.catalog().site(interval.site);
-        if let Some(index) = kinds.iter().position(|kind| *kind == interval.kind)
-            && params.name.as_ref().is_none_or(|name| *name == site.name)
-        {
-            let group = groups.entry((&site.name, &site.file, site.line));
-            group.or_insert_with(|| (site, kinds.map(|_| Gathered::default()))).1[index].add(interval, keep);
+        let Some(index) = kinds.iter().position(|kind| *kind == interval.kind) else { return 0 };
+        if params.name.as_ref().is_some_and(|name| *name != site.name) {
+            return 0;
         }
+        let mut bytes = 0;
+        let (_, group) = groups.entry((&site.name, &site.file, site.line)).or_insert_with(|| {
+            // A group is in a half-full tree, and then in a list.
+            bytes = 3 * size_of::<[Gathered; N]>() as isize;
+            (site, kinds.map(|_| Gathered::default()))
+        });
+        bytes + group[index].add(interval, keep)
     })?;
     Ok(groups.into_values().collect())
 }
@@ -114,10 +129,11 @@ pub struct FrameSetItem {
 }
 
 pub fn frames(view: &View, params: &SlowestParams, scope: &Scope, paging: &Paging) -> Result<Page<FrameSetItem>> {
-    Ok(paging.slice(gather(view, params, scope, [IntervalKind::Frame])?)?.map(|(site, [frames])| {
-        let (stats, slowest) = frames.finish(view);
-        FrameSetItem { name: site.name.clone(), stats, slowest }
-    }))
+    let sets = gather(view, params, scope, [IntervalKind::Frame])?;
+    paging.draft(sets)?.try_fill(&view.memory, |(site, [frames])| {
+        let (stats, slowest) = frames.finish(view)?;
+        Ok(FrameSetItem { name: site.name.clone(), stats, slowest })
+    })
 }
 
 /// Locks that share a name and a declaration are one item.
@@ -136,11 +152,12 @@ pub struct LockItem {
 pub fn locks(view: &View, params: &SlowestParams, scope: &Scope, paging: &Paging) -> Result<Page<LockItem>> {
     let mut locks = gather(view, params, scope, [IntervalKind::LockWait, IntervalKind::LockHold])?;
     locks.sort_by_key(|(_, [waits, _])| Reverse((waits.open, waits.durations.total_ns)));
-    Ok(paging.slice(locks)?.map(|(site, [waits, holds])| {
-        let ((waits, longest_waits), (holds, longest_holds)) = (waits.finish(view), holds.finish(view));
+    paging.draft(locks)?.try_fill(&view.memory, |(site, [waits, holds])| {
+        let (waits, longest_waits) = waits.finish(view)?;
+        let (holds, longest_holds) = holds.finish(view)?;
         let place = Place::new(&site.function, &site.file, site.line);
-        LockItem { name: site.name.clone(), place, waits, holds, longest_waits, longest_holds }
-    }))
+        Ok(LockItem { name: site.name.clone(), place, waits, holds, longest_waits, longest_holds })
+    })
 }
 
 #[derive(Clone, Debug, Default, Deserialize, IntoParams)]
@@ -162,5 +179,5 @@ pub fn intervals(view: &View, filter: &IntervalFilter, scope: &Scope, paging: &P
             && filter.name.as_ref().is_none_or(|name| *name == view.catalog().site(interval.site).name)
     };
     let found = page(view, paging, filter.order.unwrap_or_default(), |block| window.touches::<Interval>(block), keep)?;
-    Ok(found.map(|interval| IntervalItem::new(view, interval)))
+    found.try_fill(&view.memory, |interval| IntervalItem::new(view, interval))
 }

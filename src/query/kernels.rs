@@ -63,6 +63,15 @@ struct Kernel<'a> {
 }
 
 impl<'a> Kernel<'a> {
+    /// About how much memory it takes. It and its counters are in half-full trees, and then in lists.
+    fn weight(&self) -> usize {
+        let shape =
+            |shape: &LaunchShape| size_of_val(shape) + size_of_val(&*shape.grid) + size_of_val(&*shape.workgroup);
+        let parts = size_of::<Self>() + self.counters.len() * size_of::<CounterItem>();
+        let texts = self.durations.histogram.heap_bytes() + self.attributes.as_json().len();
+        3 * parts + self.shapes.iter().map(shape).sum::<usize>() + texts
+    }
+
     fn add(&mut self, view: &'a View, dispatch: &Dispatch) {
         let Dispatch { grid, workgroup, attributes, .. } = dispatch;
         self.calls += 1;
@@ -84,18 +93,26 @@ impl<'a> Kernel<'a> {
 
 pub fn kernels(view: &View, filter: &KernelFilter, scope: &Scope, paging: &Paging) -> Result<Page<KernelItem>> {
     let mut kernels = BTreeMap::<&str, Kernel>::new();
-    scope.resolve(view)?.each(view, |dispatch: &Dispatch| {
-        if filter.admits(view, dispatch) {
-            kernels.entry(&view.catalog().site(dispatch.site).name).or_default().add(view, dispatch);
+    scope.resolve(view)?.gather(view, |dispatch: &Dispatch| {
+        if !filter.admits(view, dispatch) {
+            return 0;
         }
+        let kernel = kernels.entry(&view.catalog().site(dispatch.site).name).or_default();
+        let before = if kernel.calls == 0 { 0 } else { kernel.weight() };
+        kernel.add(view, dispatch);
+        kernel.weight() as isize - before as isize
     })?;
     let mut kernels: Vec<_> = kernels.into_iter().collect();
     kernels.sort_by_key(|(_, kernel)| Reverse((kernel.durations.total_ns, kernel.calls)));
-    Ok(paging.slice(kernels)?.map(|(name, Kernel { calls, durations, mut shapes, counters, attributes })| {
-        shapes.sort_by_key(|shape| Reverse(shape.calls));
-        let counters = counters.into_iter().map(|((name, unit), stats)| CounterItem::new(name, unit, stats)).collect();
-        KernelItem { name: name.to_owned(), calls, times: Times::from(&durations), shapes, counters, attributes }
-    }))
+    paging.draft(kernels)?.fill(
+        &view.memory,
+        |(name, Kernel { calls, durations, mut shapes, counters, attributes })| {
+            shapes.sort_by_key(|shape| Reverse(shape.calls));
+            let counters =
+                counters.into_iter().map(|((name, unit), stats)| CounterItem::new(name, unit, stats)).collect();
+            KernelItem { name: name.to_owned(), calls, times: Times::from(&durations), shapes, counters, attributes }
+        },
+    )
 }
 
 #[derive(Serialize, ToSchema)]
@@ -116,19 +133,20 @@ pub fn dispatches(view: &View, filter: &KernelFilter, scope: &Scope, paging: &Pa
     let window = scope.resolve(view)?;
     let keep = |dispatch: &Dispatch| window.admits(dispatch) && filter.admits(view, dispatch);
     let found = page(view, paging, Order::Time, |block| window.touches::<Dispatch>(block), keep)?;
-    Ok(found.map(|Dispatch { site, track, start_ns, duration_ns, grid, workgroup, counters, attributes }| {
-        DispatchItem {
-            name: view.catalog().site(site).name.clone(),
-            track: track.map(|track| view.track_id(track).to_owned()),
-            start_ns,
-            duration_ns,
-            grid,
-            workgroup,
-            counters: counters
-                .into_iter()
-                .map(|(counter, value)| (view.catalog().counter(counter).name.clone(), value))
-                .collect(),
-            attributes,
-        }
-    }))
+    found.try_fill(
+        &view.memory,
+        |Dispatch { site, track, start_ns, duration_ns, grid, workgroup, counters, attributes }| {
+            let named = |(counter, value)| Ok((view.copy(&view.catalog().counter(counter).name)?, value));
+            Ok(DispatchItem {
+                name: view.catalog().site(site).name.clone(),
+                track: track.map(|track| view.track_id(track).to_owned()),
+                start_ns,
+                duration_ns,
+                grid,
+                workgroup,
+                counters: counters.into_iter().map(named).collect::<Result<_>>()?,
+                attributes,
+            })
+        },
+    )
 }

@@ -8,14 +8,16 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::view::StackFrame;
-use super::{Page, Paging, View};
+use super::{Page, Paging, Scope, View};
 use crate::error::Result;
-use crate::limits::LimitExceeded;
 use crate::model::{Allocation, SiteId};
 
 /// A pool's counter is named with this before the pool's name.
 const COUNTER_PREFIX: &str = "memory.";
-const MAX_LIVE_STACKS: usize = 500_000;
+/// About what a stack takes in a table beside its frames.
+const STACK_BYTES: usize = 128;
+/// Stacks with nothing live are dropped whenever a table has doubled, from this size on.
+const MIN_SWEEP_BYTES: usize = 16 << 20;
 
 #[derive(Clone, Debug, Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -71,40 +73,54 @@ struct Pool {
     freed: Amount,
     /// A free carries its allocation's stack, so this needs no table of addresses.
     live: HashMap<Vec<SiteId>, Amount>,
+    live_bytes: usize,
+    /// What `live_bytes` was after the last sweep.
+    swept_bytes: usize,
 }
 
 impl Pool {
-    fn add(&mut self, Allocation { bytes, is_free, stack, .. }: Allocation) -> Result<()> {
-        if is_free { &mut self.freed } else { &mut self.allocated }.add(1, bytes);
-        self.live.entry(stack).or_default().add(if is_free { -1 } else { 1 }, bytes);
-        if self.live.len() > 2 * MAX_LIVE_STACKS {
-            self.live.retain(|_, amount| *amount != Amount::default());
-            if self.live.len() > MAX_LIVE_STACKS {
-                return Err(LimitExceeded::fixed("the number of call stacks with live memory", MAX_LIVE_STACKS).into());
-            }
+    fn add(&mut self, Allocation { bytes, is_free, stack, .. }: &Allocation) {
+        if *is_free { &mut self.freed } else { &mut self.allocated }.add(1, *bytes);
+        let blocks = if *is_free { -1 } else { 1 };
+        if let Some(amount) = self.live.get_mut(stack) {
+            return amount.add(blocks, *bytes);
         }
-        Ok(())
+        self.live.entry(stack.clone()).or_default().add(blocks, *bytes);
+        self.live_bytes += stack_bytes(stack);
+        if self.live_bytes > MIN_SWEEP_BYTES.max(2 * self.swept_bytes) {
+            self.live.retain(|_, amount| *amount != Amount::default());
+            self.live_bytes = self.live.keys().map(|stack| stack_bytes(stack)).sum();
+            self.swept_bytes = self.live_bytes;
+        }
     }
+}
+
+fn stack_bytes(stack: &[SiteId]) -> usize {
+    STACK_BYTES + size_of_val(stack)
 }
 
 pub fn memory(view: &View, params: &MemoryParams, paging: &Paging) -> Result<Page<PoolItem>> {
     let catalog = view.catalog();
     let mut pools = BTreeMap::<&str, Pool>::new();
-    let add = |allocations: &mut Vec<Allocation>| {
-        allocations
-            .drain(..)
-            .try_for_each(|event| pools.entry(&catalog.counter(event.pool).name).or_default().add(event))
-    };
-    view.scan(|_| true, add)?;
+    Scope::default().resolve(view)?.gather(view, |event: &Allocation| {
+        let mut bytes = 0;
+        let pool = pools.entry(&catalog.counter(event.pool).name).or_insert_with(|| {
+            bytes = 4 * size_of::<Pool>() as isize;
+            Pool::default()
+        });
+        bytes -= pool.live_bytes as isize;
+        pool.add(event);
+        bytes + pool.live_bytes as isize
+    })?;
 
-    Ok(paging.slice(pools)?.map(|(counter, Pool { allocated, freed, live })| {
+    paging.draft(pools)?.try_fill(&view.memory, |(counter, Pool { allocated, freed, live, .. })| {
         let sizes = view.summary().counters.iter().filter(|(id, _)| catalog.counter(**id).name == counter);
         let mut leaks: Vec<_> = live.into_iter().filter(|(_, amount)| amount.blocks > 0).collect();
         leaks.sort_by(|a, b| (Reverse(a.1.bytes), &a.0).cmp(&(Reverse(b.1.bytes), &b.0)));
         leaks.truncate(params.stacks.unwrap_or(100).into());
         let leak =
-            |(stack, Amount { blocks, bytes }): (Vec<_>, _)| LeakItem { blocks, bytes, stack: view.stack(&stack) };
-        PoolItem {
+            |(stack, Amount { blocks, bytes }): (Vec<_>, _)| Ok(LeakItem { blocks, bytes, stack: view.stack(&stack)? });
+        Ok(PoolItem {
             name: counter.strip_prefix(COUNTER_PREFIX).unwrap_or(counter).to_owned(),
             counter: counter.to_owned(),
             peak_bytes: sizes.map(|(_, stats)| stats.max as i64).max(),
@@ -114,7 +130,7 @@ pub fn memory(view: &View, params: &MemoryParams, paging: &Paging) -> Result<Pag
             freed_bytes: freed.bytes,
             live_blocks: allocated.blocks - freed.blocks,
             live_bytes: allocated.bytes.saturating_sub(freed.bytes),
-            leaks: leaks.into_iter().map(leak).collect(),
-        }
-    }))
+            leaks: leaks.into_iter().map(leak).collect::<Result<_>>()?,
+        })
+    })
 }

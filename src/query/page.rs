@@ -5,19 +5,18 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
+use super::reply::Draft;
 use super::{View, within};
 use crate::error::{Code, Result};
 use crate::store::block::{BlockInfo, Stored};
 
 const DEFAULT_LIMIT: usize = 100;
 const MAX_LIMIT: usize = 10_000;
-/// A page of very large events ends early, and its cursor leads on from there.
-const MAX_PAGE_BYTES: usize = 64 << 20;
 
 #[derive(Clone, Debug, Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct Paging {
-    /// The most items to return.
+    /// The most items to return. A page of large items has fewer, and its `next_cursor` leads on.
     #[param(default = 100, minimum = 1, maximum = 10000)]
     pub limit: Option<usize>,
     /// The `next_cursor` of the page before.
@@ -50,12 +49,28 @@ impl Paging {
         numbers.map(Some).ok_or_else(|| Code::InvalidRequest.with("the cursor is not a next_cursor of this list"))
     }
 
-    /// A page of a list that is already in memory and in order.
+    /// A page of a list that is in memory and in order, and whose items are small whatever was sent to the server.
     pub fn slice<T>(&self, all: impl IntoIterator<Item = T>) -> Result<Page<T>> {
-        let (skipped, limit) = (self.after()?.map_or(0, |[skipped]| skipped as usize), self.limit()?);
+        let (items, skipped, has_more) = self.cut(all, self.limit()?)?;
+        Ok(Page { next_cursor: has_more.then(|| cursor([(skipped + items.len()) as i64])), items })
+    }
+
+    /// The draft of a page of a list that is in memory and in order.
+    pub(super) fn draft<T>(&self, all: impl IntoIterator<Item = T>) -> Result<Draft<T>> {
+        self.draft_up_to(all, self.limit()?)
+    }
+
+    pub(super) fn draft_up_to<T>(&self, all: impl IntoIterator<Item = T>, limit: usize) -> Result<Draft<T>> {
+        let (items, skipped, has_more) = self.cut(all, limit)?;
+        Ok(Draft::new(items, has_more, move |taken| cursor([(skipped + taken) as i64])))
+    }
+
+    /// The items after the cursor, how many came before them, and whether more follow.
+    fn cut<T>(&self, all: impl IntoIterator<Item = T>, limit: usize) -> Result<(Vec<T>, usize, bool)> {
+        let skipped = self.after()?.map_or(0, |[skipped]| skipped as usize);
         let mut rest = all.into_iter().skip(skipped);
         let items = rest.by_ref().take(limit).collect();
-        Ok(Page { items, next_cursor: rest.next().map(|_| cursor([(skipped + limit) as i64])) })
+        Ok((items, skipped, rest.next().is_some()))
     }
 }
 
@@ -105,14 +120,14 @@ impl Order {
     }
 }
 
-/// The next page of the events that pass `keep`, from the blocks that pass `may_hold`.
+/// The draft of the next page of the events that pass `keep`, from the blocks that pass `may_hold`.
 pub fn page<E: Stored>(
     view: &View,
     paging: &Paging,
     order: Order,
     may_hold: impl Fn(&BlockInfo) -> bool,
     keep: impl Fn(&E) -> bool,
-) -> Result<Page<E>> {
+) -> Result<Draft<E>> {
     let (after, given) = match paging.after()? {
         None => (None, 0),
         Some([of_order, a, b, c, given]) if of_order == order as i64 => (Some([a, b, c]), given),
@@ -128,6 +143,8 @@ pub fn page<E: Stored>(
     // The key of the first event that is known to belong to a later page.
     let mut cut: Option<Key> = None;
     let mut events = Vec::new();
+    let max_bytes = view.memory.max_reply_bytes();
+    let mut held = view.memory.hold(0)?;
     for block in blocks {
         if cut.is_some_and(|cut| order.bounds(block).0 > cut[0]) {
             break;
@@ -147,17 +164,20 @@ pub fn page<E: Stored>(
             }
             (bytes, read) = (bytes + event.heap_bytes(), read + 1);
             best.insert((key, read), event);
-            while (best.len() > limit || (bytes > MAX_PAGE_BYTES && best.len() > 1))
+            while (best.len() > limit || (bytes > max_bytes && best.len() > 1))
                 && let Some(((key, _), event)) = best.pop_last()
             {
                 bytes -= event.heap_bytes();
                 cut = Some(key);
             }
         }
+        held.raise_to(bytes)?;
     }
-    let next_cursor = cut.and(best.last_key_value()).map(|(&(last @ [a, b, c], _), _)| {
-        let ties = best.range((last, 0)..).count() as i64;
+    let keys: Vec<Key> = best.keys().map(|(key, _)| *key).collect();
+    let cursor_after = move |taken: usize| {
+        let last @ [a, b, c] = keys[taken - 1];
+        let ties = keys[..taken].iter().rev().take_while(|key| **key == last).count() as i64;
         cursor([order as i64, a, b, c, ties.saturating_add(if after == Some(last) { given } else { 0 })])
-    });
-    Ok(Page { items: best.into_values().collect(), next_cursor })
+    };
+    Ok(Draft::new(best.into_values().collect(), cut.is_some(), cursor_after))
 }

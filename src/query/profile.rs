@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
+use super::reply::Draft;
 use super::slice::Slice;
 use super::sources::source_texts;
 use super::stack_cache::{Entry, Key};
@@ -43,7 +44,7 @@ pub fn metrics(view: &View, paging: &Paging) -> Result<Page<MetricItem>> {
     let default = Stacks::new(&slice, None).ok().map(|stacks| stacks.chosen().name.clone());
     let mut seen = foldhash::HashSet::default();
     let names = sampled.chain(of_spans).chain((counts.steps > 0).then_some(STEPS)).filter(|name| seen.insert(*name));
-    Ok(paging.slice(names)?.map(|name| {
+    paging.draft(names)?.fill(&view.memory, |name| {
         let metric = Stacks::new(&slice, Some(name)).map_or_else(|_| step_metric(), |stacks| stacks.chosen().clone());
         MetricItem {
             is_default: default.as_deref() == Some(name),
@@ -51,7 +52,7 @@ pub fn metrics(view: &View, paging: &Paging) -> Result<Page<MetricItem>> {
             unit: metric.unit,
             kind: metric.kind,
         }
-    }))
+    })
 }
 
 fn step_metric() -> Metric {
@@ -63,16 +64,13 @@ pub fn weighted_stacks(
     view: &View,
     params: &ProfileParams,
     scope: &Scope,
-    visit: &mut dyn FnMut(&[SiteId], i64),
+    visit: &mut dyn FnMut(&[SiteId], i64) -> Result<()>,
 ) -> Result<Metric> {
     let selector = params.sample_selector.as_deref().unwrap_or_default().parse();
     let slice =
         Slice::new(view, scope)?.with_samples(selector.map_err(|reason: String| Code::InvalidRequest.with(reason))?);
     if params.metric.as_deref() == Some(STEPS) && view.session.counts().steps > 0 {
-        (&slice as &dyn Recording).each(|step: Step| {
-            visit(&[step.site], 1);
-            Ok(())
-        })?;
+        (&slice as &dyn Recording).each(|step: Step| Ok(visit(&[step.site], 1)?))?;
         return Ok(step_metric());
     }
     let stacks =
@@ -81,13 +79,13 @@ pub fn weighted_stacks(
     let key = Key::new(&view.session, &stacks.chosen().name);
     let is_whole = params.sample_selector.is_none() && slice.window.is_everything();
     if let Some(entry) = is_whole.then(|| view.stack_cache.get(&key)).flatten() {
-        entry.replay(visit);
+        entry.replay(visit)?;
         return Ok(stacks.chosen().clone());
     }
     let mut entry = (is_whole && view.session.ending.is_some()).then(Entry::default);
     stacks.scan(Grouping::Frames, |chunk| {
         view.patience.check()?;
-        chunk.iter().for_each(|(stack, values)| visit(&stack.frames, values[0]));
+        chunk.iter().try_for_each(|(stack, values)| visit(&stack.frames, values[0]))?;
         entry = entry.take().and_then(|entry| entry.with(chunk));
         Ok(())
     })?;
@@ -131,6 +129,8 @@ impl Costs {
         scope: &Scope,
         key: impl Fn(&'a Site) -> K,
     ) -> Result<Self> {
+        // A hash table has room for up to twice its entries, and half as many again while it grows.
+        let _firsts = view.memory.hold(view.catalog().sites().len() * 3 * size_of::<(K, SiteId)>())?;
         let mut firsts = HashMap::default();
         let first_alike: Vec<_> =
             view.catalog().sites().map(|(id, site)| *firsts.entry(key(site)).or_insert(id)).collect();
@@ -149,6 +149,7 @@ impl Costs {
                     cost.own = cost.own.saturating_add(value);
                 }
             }
+            Ok(())
         })?;
         let seen = (0..).map(SiteId).zip(groups).filter(|(_, (_, counted_in))| *counted_in > 0);
         Ok(Self { metric, total, groups: seen.map(|(site, (cost, _))| (site, cost)).collect() })
@@ -157,17 +158,18 @@ impl Costs {
     fn into_profile<T>(
         self,
         paging: &Paging,
-        items: impl FnOnce(Vec<(SiteId, Cost)>) -> Result<Vec<T>>,
+        fill: impl FnOnce(Draft<(SiteId, Cost)>) -> Result<Page<T>>,
     ) -> Result<Profile<T>> {
-        let page = paging.slice(self.groups)?;
+        let Page { items, next_cursor } = fill(paging.draft(self.groups)?)?;
         let Metric { name: metric, unit, .. } = self.metric;
-        Ok(Profile { metric, unit, total: self.total, items: items(page.items)?, next_cursor: page.next_cursor })
+        Ok(Profile { metric, unit, total: self.total, items, next_cursor })
     }
 }
 
-pub fn function_costs(view: &View, params: &ProfileParams, scope: &Scope) -> Result<(Metric, Vec<(String, Cost)>)> {
+/// Each function is given by one of its sites.
+pub fn function_costs(view: &View, params: &ProfileParams, scope: &Scope) -> Result<(Metric, Vec<(SiteId, Cost)>)> {
     let Costs { metric, groups, .. } = Costs::by(view, params, scope, |site| &site.name)?;
-    Ok((metric, groups.into_iter().map(|(id, cost)| (view.catalog().site(id).name.clone(), cost)).collect()))
+    Ok((metric, groups))
 }
 
 #[derive(Clone, Debug, Default, Deserialize, IntoParams)]
@@ -213,7 +215,7 @@ pub fn top(
         CostOrder::Total => (Reverse((total, own)), &site(id).name),
     });
     let item = |(id, cost)| FunctionItem { name: site(id).name.clone(), file: known(&site(id).file), cost };
-    costs.into_profile(paging, |groups| Ok(groups.into_iter().map(item).collect()))
+    costs.into_profile(paging, |draft| draft.fill(&view.memory, item))
 }
 
 #[derive(Clone, Debug, Default, Deserialize, IntoParams)]
@@ -257,17 +259,20 @@ pub fn lines(
     costs.groups.sort_by_key(|&(id, Cost { own, total })| {
         (params.file.is_none().then_some(Reverse((own, total))), &site(id).file, site(id).line)
     });
-    costs.into_profile(paging, |groups| {
-        let mut items: Vec<_> = groups.into_iter().map(|(id, cost)| LineItem::new(site(id), cost)).collect();
+    let describe = |groups: Vec<(SiteId, Cost)>| {
+        let items = groups.into_iter().map(|(id, cost)| LineItem::new(view, site(id), cost));
+        let mut items = items.collect::<Result<Vec<_>>>()?;
         add_details(view, &mut items)?;
         Ok(items)
-    })
+    };
+    costs.into_profile(paging, |draft| draft.with_items(describe)?.fill(&view.memory, |item| item))
 }
 
 impl LineItem {
-    fn new(site: &Site, cost: Cost) -> Self {
-        let (file, function) = (site.file.clone(), site.name.clone());
-        Self { file, line: site.line, function, cost, text: None, attributes: Attributes::new() }
+    fn new(view: &View, site: &Site, cost: Cost) -> Result<Self> {
+        let file = view.copy(&site.file)?;
+        let function = view.copy(&site.name)?;
+        Ok(Self { file, line: site.line, function, cost, text: None, attributes: Attributes::new() })
     }
 }
 
@@ -278,15 +283,19 @@ fn add_details(view: &View, items: &mut [LineItem]) -> Result<()> {
     }
     for (_, site) in view.catalog().sites().filter(|(_, site)| !site.attributes.is_empty()) {
         if let Some(item) = files.get_mut(&site.file).and_then(|lines| lines.get_mut(&site.line)) {
+            view.memory.keep(site.attributes.as_json().len())?;
             item.attributes.clone_from(&site.attributes);
         }
     }
     source_texts(view, |file, text| {
-        let Some(lines) = files.get_mut(file) else { return };
+        let Some(lines) = files.get_mut(file) else { return 0 };
+        let mut bytes = 0;
         for (number, line) in (1..).zip(text.lines()) {
             if let Some(item) = lines.get_mut(&number) {
-                item.text = Some(line.to_owned());
+                let replaced = item.text.replace(line.to_owned());
+                bytes += line.len().saturating_sub(replaced.map_or(0, |text| text.len()));
             }
         }
+        bytes
     })
 }

@@ -101,12 +101,18 @@ impl Window {
         !E::POSITION_IS_TIME || self.starts.is_none_or(overlaps)
     }
 
-    /// Shows `visit` every event that it admits.
-    pub fn each<E: Stored>(&self, view: &View, mut visit: impl FnMut(&E)) -> Result<()> {
+    /// Shows `visit` every event that it admits. `visit` says how many more bytes it keeps for each, or how many fewer.
+    pub fn gather<E: Stored>(&self, view: &View, mut visit: impl FnMut(&E) -> isize) -> Result<()> {
+        let mut kept_bytes = 0;
+        let mut charged_bytes = 0;
         view.scan::<E>(
             |block| self.touches::<E>(block),
             |events| {
-                events.iter().filter(|event| self.admits(*event)).for_each(&mut visit);
+                kept_bytes += events.iter().filter(|event| self.admits(*event)).map(&mut visit).sum::<isize>();
+                if kept_bytes > charged_bytes {
+                    view.memory.keep(kept_bytes.abs_diff(charged_bytes))?;
+                    charged_bytes = kept_bytes;
+                }
                 Ok(())
             },
         )

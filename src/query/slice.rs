@@ -94,6 +94,10 @@ impl Recording for Slice<'_> {
         Ok(())
     }
 
+    fn make_room(&self, bytes: usize) -> io::Result<()> {
+        Ok(self.view.make_room(bytes)?)
+    }
+
     fn scan_spans_in_order(&self, visit: &mut dyn FnMut(Span) -> io::Result<()>) -> io::Result<()> {
         let mut sorter = span_sorter();
         self.scan(Kind::Span, &mut |batch| batch.spans.iter().try_for_each(|span| sorter.push(span)))?;

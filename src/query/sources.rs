@@ -6,14 +6,16 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::page::{Order, page};
+use super::reply::REPLY_COPIES;
 use super::{Page, Paging, Scope, View};
 use crate::error::{Code, Result};
 use crate::model::{Attributes, Site, Source, Step};
 use crate::store::block::BlockInfo;
 
-/// Shows `visit` each stored file's name and text. Of two with one name, the later counts.
-pub fn source_texts(view: &View, mut visit: impl FnMut(&str, &str)) -> Result<()> {
-    Scope::default().resolve(view)?.each(view, |source: &Source| visit(&source.file, &source.text))
+/// Shows `visit` each stored file's name and text, and takes the bytes that it says it has kept of them. Of two files with
+/// one name, the later counts.
+pub fn source_texts(view: &View, mut visit: impl FnMut(&str, &str) -> usize) -> Result<()> {
+    Scope::default().resolve(view)?.gather(view, |source: &Source| visit(&source.file, &source.text) as isize)
 }
 
 #[derive(Serialize, ToSchema)]
@@ -24,8 +26,11 @@ pub struct SourceItem {
 
 pub fn sources(view: &View, paging: &Paging) -> Result<Page<SourceItem>> {
     let mut files = BTreeMap::new();
-    source_texts(view, |file, text| files.extend([(file.to_owned(), text.lines().count())]))?;
-    Ok(paging.slice(files)?.map(|(file, lines)| SourceItem { file, lines }))
+    source_texts(view, |file, text| match files.insert(file.to_owned(), text.lines().count()) {
+        Some(_) => 0,
+        None => 2 * size_of::<SourceItem>() + file.len(),
+    })?;
+    paging.draft(files)?.fill(&view.memory, |(file, lines)| SourceItem { file, lines })
 }
 
 #[derive(Clone, Debug, Deserialize, IntoParams)]
@@ -44,7 +49,13 @@ pub struct SourceText {
 
 pub fn source(view: &View, SourceParams { file }: SourceParams) -> Result<SourceText> {
     let mut found = None;
-    source_texts(view, |name, text| found = (name == file).then(|| text.to_owned()).or(found.take()))?;
+    source_texts(view, |name, text| {
+        if name != file {
+            return 0;
+        }
+        let replaced = found.replace(text.to_owned());
+        REPLY_COPIES * text.len().saturating_sub(replaced.map_or(0, |text| text.len()))
+    })?;
     let missing =
         || Code::NotFound.with(format!("the session holds no source of {file:?}; .../sources lists those it does"));
     Ok(SourceText { text: found.ok_or_else(missing)?, file })
@@ -116,8 +127,9 @@ pub fn steps(view: &View, filter: &StepFilter, scope: &Scope, paging: &Paging) -
             && block.last_position >= *indexes.start()
             && window.touches::<Step>(block)
     };
-    Ok(page(view, paging, order, may_hold, keep)?.map(|Step { index, time_ns, track, site, depth, variables }| {
+    let found = page(view, paging, order, may_hold, keep)?;
+    found.fill(&view.memory, |Step { index, time_ns, track, site, depth, variables }| {
         let Site { name: function, file, line, .. } = view.catalog().site(site).clone();
         StepItem { index, time_ns, track: view.track_id(track).to_owned(), function, file, line, depth, variables }
-    }))
+    })
 }

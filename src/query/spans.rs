@@ -82,7 +82,8 @@ pub fn spans(view: &View, filter: &SpanFilter, scope: &Scope, paging: &Paging) -
     let may_hold = |block: &BlockInfo| {
         window.touches::<Span>(block) && filter.min_duration_ns.is_none_or(|least| block.max_duration_ns >= least)
     };
-    Ok(page(view, paging, filter.order.unwrap_or_default(), may_hold, keep)?.map(|span| SpanItem::new(view, span)))
+    let found = page(view, paging, filter.order.unwrap_or_default(), may_hold, keep)?;
+    found.try_fill(&view.memory, |span| SpanItem::new(view, span))
 }
 
 pub fn hex_id(id: Option<u64>) -> Option<String> {
@@ -90,7 +91,7 @@ pub fn hex_id(id: Option<u64>) -> Option<String> {
 }
 
 impl SpanItem {
-    pub fn new(view: &View, span: Span) -> Self {
+    pub fn new(view: &View, span: Span) -> Result<Self> {
         let site = view.catalog().site(span.site);
         let SpanDetail { name, attributes, stack, id, parent_id } =
             span.detail.map(|detail| *detail).unwrap_or_default();
@@ -98,7 +99,7 @@ impl SpanItem {
         let summary = view.summary();
         let is_unsettled = summary.spans_awaiting_nesting > 0
             && summary.tracks.get(span.track.0 as usize).is_some_and(|track| track.nesting_is_inferred);
-        Self {
+        Ok(Self {
             site_name: name.as_ref().map(|_| site.name.clone()),
             name: name.unwrap_or_else(|| site.name.clone()),
             track: view.track_id(span.track).to_owned(),
@@ -110,9 +111,9 @@ impl SpanItem {
             place: Place::new(&site.function, &site.file, site.line),
             category: known(&site.category),
             attributes,
-            stack: view.stack(&stack),
+            stack: view.stack(&stack)?,
             id: hex_id(id),
             parent_id: hex_id(parent_id),
-        }
+        })
     }
 }

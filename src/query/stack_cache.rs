@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use crate::error::Result;
 use crate::model::{Session, SiteId, WeightedStack};
 
 const MAX_BYTES: usize = 32 << 20;
@@ -45,13 +46,14 @@ impl Entry {
         Some(self)
     }
 
-    pub fn replay(&self, visit: &mut dyn FnMut(&[SiteId], i64)) {
+    pub fn replay(&self, visit: &mut dyn FnMut(&[SiteId], i64) -> Result<()>) -> Result<()> {
         let mut rest = &self.frames[..];
         for &(length, value) in &self.stacks {
             let (frames, later) = rest.split_at(length);
-            visit(frames, value);
+            visit(frames, value)?;
             rest = later;
         }
+        Ok(())
     }
 
     fn bytes(&self) -> usize {

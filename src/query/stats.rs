@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -11,11 +10,13 @@ use super::scope::Window;
 use super::view::known;
 use super::{Page, Paging, Scope, View};
 use crate::error::Result;
-use crate::model::{Durations, SiteStats, Span};
+use crate::model::{Durations, SiteId, SiteStats, Span};
 use crate::store::block::BlockInfo;
 
 /// Each thread of a scan has a table of all the sites.
 const MAX_THREADS: usize = 4;
+/// A session whose table is larger than this is scanned by one thread.
+const MAX_SHARED_TABLE_BYTES: usize = 16 << 20;
 const MIN_BLOCKS_PER_THREAD: usize = 4;
 
 #[derive(Clone, Debug, Default, Deserialize, IntoParams)]
@@ -122,8 +123,14 @@ pub fn by_site<'a>(view: &'a View, window: &Window) -> Result<Cow<'a, [SiteStats
         }
         Result::<_>::Ok(sites)
     };
-    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
+    // No table outgrows that of the whole session.
+    let table_bytes = view.summary().weight().max(view.catalog().sites().len() * size_of::<SiteStats>());
+    let max_threads = if table_bytes > MAX_SHARED_TABLE_BYTES { 1 } else { MAX_THREADS };
+    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(max_threads);
     let mut shares = blocks.chunks(blocks.len().div_ceil(threads).max(MIN_BLOCKS_PER_THREAD));
+    let threads = shares.len().max(1);
+    view.share_among(threads);
+    view.make_room(threads * table_bytes)?;
     std::thread::scope(|scope| {
         let own = shares.next().unwrap_or_default();
         let others: Vec<_> = shares.map(|share| scope.spawn(move || gather(share))).collect();
@@ -139,16 +146,26 @@ pub fn by_site<'a>(view: &'a View, window: &Window) -> Result<Cow<'a, [SiteStats
 pub fn stats(view: &View, params: &StatsParams, scope: &Scope, paging: &Paging) -> Result<Page<StatsItem>> {
     let sites = by_site(view, &scope.resolve(view)?)?;
     let is_by_site = params.by == Some(Grouping::Site);
-    let mut groups = BTreeMap::<_, Cow<SiteStats>>::new();
-    for ((_, site), stats) in view.catalog().sites().zip(sites.iter()) {
-        if stats.count > 0 && params.name.as_ref().is_none_or(|name| *name == site.name) {
-            let key = (&site.name, is_by_site.then_some((&site.function, &site.file, site.line)));
-            groups.entry(key).and_modify(|group| group.to_mut().merge(stats)).or_insert(Cow::Borrowed(stats));
-        }
-    }
-
-    let mut groups: Vec<_> = groups.into_iter().collect();
-    groups.sort_by_key(|(_, stats)| {
+    let key = |id: &SiteId| {
+        let site = view.catalog().site(*id);
+        (&site.name, is_by_site.then_some((&site.function, &site.file, site.line)))
+    };
+    let sum = |group: &[SiteId]| {
+        let mut sum = Cow::Borrowed(&sites[group[0].0 as usize]);
+        group[1..].iter().for_each(|id| sum.to_mut().merge(&sites[id.0 as usize]));
+        sum
+    };
+    // Only ids are sorted and grouped. A map of the statistics themselves would be as large as the session's summary.
+    let wanted = view
+        .catalog()
+        .sites()
+        .zip(sites.iter())
+        .filter(|((_, site), stats)| stats.count > 0 && params.name.as_ref().is_none_or(|name| *name == site.name));
+    let mut ids: Vec<SiteId> = wanted.map(|((id, _), _)| id).collect();
+    ids.sort_unstable_by_key(key);
+    let mut groups: Vec<&[SiteId]> = ids.chunk_by(|left, right| key(left) == key(right)).collect();
+    groups.sort_by_cached_key(|group| {
+        let stats = sum(group);
         Reverse(match params.sort.unwrap_or_default() {
             StatsOrder::Total => (stats.durations.total_ns, stats.count),
             StatsOrder::Own => (stats.self_ns, stats.count),
@@ -158,13 +175,17 @@ pub fn stats(view: &View, params: &StatsParams, scope: &Scope, paging: &Paging) 
         })
     });
     let knows_nesting = view.summary().spans_awaiting_nesting == 0;
-    Ok(paging.slice(groups)?.map(|((name, place), stats)| StatsItem {
-        name: name.clone(),
-        place: place.map(|(function, file, line)| Place::new(function, file, line)),
-        count: stats.count,
-        self_ns: (knows_nesting && stats.durations.count > 0).then_some(stats.self_ns),
-        times: Times::from(&stats.durations),
-    }))
+    paging.draft(groups)?.fill(&view.memory, |group| {
+        let (name, place) = key(&group[0]);
+        let stats = sum(group);
+        StatsItem {
+            name: name.clone(),
+            place: place.map(|(function, file, line)| Place::new(function, file, line)),
+            count: stats.count,
+            self_ns: (knows_nesting && stats.durations.count > 0).then_some(stats.self_ns),
+            times: Times::from(&stats.durations),
+        }
+    })
 }
 
 impl Place {

@@ -98,6 +98,7 @@ pub fn trend(reader: &Reader, selection: &Selection, params: TrendParams) -> Res
     for sessions in sessions.chunks(DIGESTS_AT_ONCE) {
         let keys: Vec<_> = sessions.iter().map(|session| session.key).collect();
         let digests = reader.runtime.block_on(reader.store.digests(&keys))?;
+        let _digests = reader.memory.hold(digests.values().map(SealedDigest::bytes).sum())?;
         for session in sessions {
             let found = trend.look_up(reader, session, digests.get(&session.key))?;
             trend.add(session, found, group_by.as_deref())?;

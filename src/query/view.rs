@@ -1,7 +1,7 @@
 //! A session at one moment: its blocks, its uncompacted tail and its running spans, read as one.
 
 use std::collections::HashMap;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Instant;
 
 use serde::Serialize;
@@ -9,11 +9,20 @@ use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 use utoipa::ToSchema;
 
+use super::Reader;
+use super::budget::{Account, Held};
 use super::stack_cache::StackCache;
 use crate::error::{Code, Result};
-use crate::model::{Batch, Catalog, Contents, Event, Session, SiteId, Span, Summary, TrackId, for_each_kind};
+use crate::model::{
+    Batch, Catalog, Contents, Event, Session, SessionId, SiteId, Span, Summary, TrackId, for_each_kind,
+};
 use crate::store::block::{Block, BlockInfo, Stored};
 use crate::store::{Snapshot, Store};
+
+/// Any query may keep this much for each site or track without asking: an index, a few sums, a place in a sorted list.
+const NAME_WORK_BYTES: usize = 72;
+/// Any query may keep as much as it has read without asking, up to this: a page of events, a sorter's buffer, a tile.
+const SCAN_WORK_BYTES: usize = 32 << 20;
 
 #[derive(Clone, Default)]
 pub(super) struct Patience {
@@ -44,6 +53,27 @@ pub struct View {
     runtime: Handle,
     pub(super) patience: Patience,
     pub(super) stack_cache: Arc<StackCache>,
+    pub(super) memory: Arc<Account>,
+    /// For the contents and the tail.
+    _held: Held,
+    scanning: Mutex<Scanning>,
+}
+
+/// The memory for reading blocks, which a view holds until it is dropped.
+struct Scanning {
+    held: Held,
+    heaviest_block_bytes: usize,
+    read_bytes: usize,
+    /// How many blocks are decoded at once.
+    threads: usize,
+    /// The most that was asked for through [`View::make_room`].
+    room_bytes: usize,
+}
+
+impl Scanning {
+    fn charge(&mut self) -> Result<()> {
+        self.held.raise_to(self.threads * self.heaviest_block_bytes + self.read_bytes + self.room_bytes)
+    }
 }
 
 /// One frame of a stack.
@@ -55,12 +85,15 @@ pub struct StackFrame {
 }
 
 impl View {
-    pub(super) fn new(
-        store: Store,
-        snapshot: Snapshot,
-        patience: Patience,
-        stack_cache: Arc<StackCache>,
-    ) -> Result<Self> {
+    pub(super) fn open(reader: &Reader, id: SessionId) -> Result<Self> {
+        let memory = &reader.memory;
+        let mut held = memory.hold(0)?;
+        let snapshot = reader.runtime.block_on(reader.store.snapshot_within(id, |bytes| held.resize(bytes)))?;
+        // The tail is held once as it is and once as the block that a query reads.
+        let tail_bytes = 2 * snapshot.session.stream.tail.weight as usize;
+        let work_bytes = NAME_WORK_BYTES * snapshot.session.storage.definitions as usize;
+        held.resize(snapshot.weight() + tail_bytes + work_bytes)?;
+
         let mut contents = snapshot.contents()?;
         let mut tail = Batch::default();
         for stored in &snapshot.tail {
@@ -74,16 +107,26 @@ impl View {
         for_each_kind!(E => if !E::of(&tail).is_empty() {
             blocks.push(BlockInfo::describe(session.storage.next_block, E::of(&tail)));
         });
+        // Now the contents can be weighed. The ids of tracks are a copy of their names.
+        let catalog = &contents.catalog;
+        let track_bytes = catalog.tracks().map(|(_, track)| size_of::<String>() + track.name.len()).sum::<usize>();
+        let work_bytes = NAME_WORK_BYTES * catalog.len() + track_bytes;
+        held.resize(contents.weight() + size_of_val(&blocks[..]) + tail_bytes + work_bytes)?;
+        let scanning =
+            Scanning { held: memory.hold(0)?, heaviest_block_bytes: 0, read_bytes: 0, threads: 1, room_bytes: 0 };
         Ok(Self {
             session,
             contents,
             blocks,
             tail,
             track_ids: OnceLock::new(),
-            store,
-            runtime: Handle::current(),
-            patience,
-            stack_cache,
+            store: reader.store.clone(),
+            runtime: reader.runtime.clone(),
+            patience: reader.patience.clone(),
+            stack_cache: reader.stack_cache.clone(),
+            memory: memory.clone(),
+            _held: held,
+            scanning: Mutex::new(scanning),
         })
     }
 
@@ -95,6 +138,11 @@ impl View {
         &self.contents.summary
     }
 
+    /// How many events it has, of all kinds.
+    pub(super) fn events(&self) -> usize {
+        self.blocks.iter().map(|info| info.rows as usize).sum()
+    }
+
     /// The index of the blocks that hold this kind of event, oldest first.
     pub fn blocks<E: Stored>(&self) -> impl Iterator<Item = &BlockInfo> {
         self.blocks.iter().filter(|info| info.holds::<E>())
@@ -103,7 +151,7 @@ impl View {
     /// Replaces the contents of `events` with one of [`Self::blocks`], in [`Stored::sort`] order.
     pub fn read<E: Stored>(&self, info: &BlockInfo, events: &mut Vec<E>) -> Result<()> {
         if info.seq < self.session.storage.next_block {
-            return self.fetch(info)?.decode(events);
+            return self.fetch(info)?.decode_within(events, |bytes| self.admit_block(bytes));
         }
         events.clone_from(E::of(&self.tail));
         E::sort(events);
@@ -113,7 +161,7 @@ impl View {
     /// Faster than [`Self::read`] for a caller that keeps few of the spans.
     pub fn each_span(&self, info: &BlockInfo, visit: impl FnMut(Span)) -> Result<()> {
         if info.seq < self.session.storage.next_block {
-            return self.fetch(info)?.each_span(visit);
+            return self.fetch(info)?.each_span(|bytes| self.admit_block(bytes), visit);
         }
         self.tail.spans.iter().cloned().for_each(visit);
         Ok(())
@@ -135,7 +183,32 @@ impl View {
 
     pub(super) fn fetch(&self, info: &BlockInfo) -> Result<Block> {
         self.patience.check()?;
+        // The driver holds a copy of the block's bytes.
+        self.admit_block(2 * info.bytes as usize)?;
         self.runtime.block_on(self.store.read_block(self.session.key, info))
+    }
+
+    /// Says that so many threads read blocks at once from now on.
+    pub(super) fn share_among(&self, threads: usize) {
+        self.scanning().threads = threads;
+    }
+
+    fn admit_block(&self, bytes: usize) -> Result<()> {
+        let scanning = &mut *self.scanning();
+        scanning.heaviest_block_bytes = scanning.heaviest_block_bytes.max(bytes);
+        scanning.read_bytes = (scanning.read_bytes + bytes).min(SCAN_WORK_BYTES);
+        scanning.charge()
+    }
+
+    /// Asks for working memory for as long as the view is open. The largest request counts.
+    pub(super) fn make_room(&self, bytes: usize) -> Result<()> {
+        let scanning = &mut *self.scanning();
+        scanning.room_bytes = scanning.room_bytes.max(bytes);
+        scanning.charge()
+    }
+
+    fn scanning(&self) -> MutexGuard<'_, Scanning> {
+        self.scanning.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(super) fn stored_blocks(&self, seqs: std::ops::Range<i64>) -> Result<Vec<BlockInfo>> {
@@ -156,14 +229,23 @@ impl View {
         ids.get(track.0 as usize).map_or("", String::as_str)
     }
 
-    pub fn frame(&self, site: SiteId) -> StackFrame {
+    fn frame(&self, site: SiteId) -> StackFrame {
         let site = self.catalog().site(site);
         StackFrame { name: site.name.clone(), file: known(&site.file), line: Some(site.line).filter(|line| *line > 0) }
     }
 
-    /// Leaf first, with inlined frames spelt out.
-    pub fn stack(&self, stack: &[SiteId]) -> Vec<StackFrame> {
-        self.catalog().frames(stack).map(|site| self.frame(site)).collect()
+    /// Leaf first, with inlined frames spelt out. A stack of a few bytes can repeat a long name thousands of times, so the
+    /// memory is asked for first.
+    pub fn stack(&self, stack: &[SiteId]) -> Result<Vec<StackFrame>> {
+        let frames = || self.catalog().frames(stack);
+        let sites = frames().map(|site| self.catalog().site(site));
+        self.memory.keep(sites.map(|site| size_of::<StackFrame>() + site.name.len() + site.file.len()).sum())?;
+        Ok(frames().map(|site| self.frame(site)).collect())
+    }
+
+    /// A copy of a name, for an item that may repeat it many times.
+    pub fn copy(&self, name: &str) -> Result<String> {
+        self.memory.keep(name.len()).map(|()| name.to_owned())
     }
 }
 

@@ -1,36 +1,120 @@
 //! How summaries, catalogs and digests are stored: a version byte, a CRC-32, then JSON or protobuf under zstd.
 
+use std::io::{self, BufReader, BufWriter, Write};
+
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::error::{Code, Error, Result};
 
 const VERSION: u8 = 1;
+const LEVEL: i32 = 1;
+/// Longer JSON is streamed through zstd. That is slower, but the text of a million names is never in memory as a whole.
+const MAX_HELD_BYTES: usize = 16 << 20;
+const BUFFER_BYTES: usize = 128 << 10;
 
 pub fn seal(value: &impl Serialize) -> Result<Vec<u8>> {
-    seal_bytes(&serde_json::to_vec(value).map_err(std::io::Error::from)?)
+    let mut text = ShortText::default();
+    serde_json::to_writer(&mut text, value).map_err(io::Error::from)?;
+    if text.length <= MAX_HELD_BYTES {
+        return seal_bytes(&text.bytes);
+    }
+    let mut encoder = zstd::Encoder::new(Vec::new(), LEVEL)?;
+    // This puts the length into the frame's header, where `plain_bytes` finds it.
+    encoder.set_pledged_src_size(Some(text.length as u64))?;
+    drop(text);
+    let mut out = BufWriter::with_capacity(BUFFER_BYTES, encoder);
+    serde_json::to_writer(&mut out, value).map_err(io::Error::from)?;
+    Ok(with_header(out.into_inner().map_err(io::IntoInnerError::into_error)?.finish()?))
 }
 
 pub fn seal_bytes(plain: &[u8]) -> Result<Vec<u8>> {
-    let packed = zstd::bulk::compress(plain, 1)?;
-    Ok([&[VERSION][..], &crc32fast::hash(&packed).to_le_bytes(), &packed].concat())
+    Ok(with_header(zstd::bulk::compress(plain, LEVEL)?))
+}
+
+fn with_header(mut packed: Vec<u8>) -> Vec<u8> {
+    let checksum = crc32fast::hash(&packed).to_le_bytes();
+    packed.splice(..0, [VERSION].into_iter().chain(checksum));
+    packed.shrink_to_fit();
+    packed
+}
+
+/// Counts all that is written, and keeps it only while it is short.
+#[derive(Default)]
+struct ShortText {
+    bytes: Vec<u8>,
+    length: usize,
+}
+
+impl Write for ShortText {
+    #[inline]
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.length += bytes.len();
+        if self.length <= MAX_HELD_BYTES {
+            self.bytes.extend_from_slice(bytes);
+        }
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// The length of what was sealed. It is 0 for a damaged value, which fails when it is unsealed.
+pub fn plain_bytes(sealed: &[u8]) -> usize {
+    checked(sealed, "value").map_or(0, frame_content_bytes)
+}
+
+fn frame_content_bytes(packed: &[u8]) -> usize {
+    zstd::zstd_safe::get_frame_content_size(packed).ok().flatten().unwrap_or(0) as usize
 }
 
 /// `what` names the value in an error.
 pub fn unseal<T: DeserializeOwned>(sealed: &[u8], what: &str) -> Result<T> {
-    serde_json::from_slice(&unseal_bytes(sealed, what)?).map_err(|error| damaged(what, error))
+    let packed = checked(sealed, what)?;
+    let parsed = if frame_content_bytes(packed) <= MAX_HELD_BYTES {
+        serde_json::from_slice(&inflate(packed, what)?)
+    } else {
+        serde_json::from_reader(BufReader::with_capacity(BUFFER_BYTES, zstd::Decoder::with_buffer(packed)?))
+    };
+    parsed.map_err(|error| damaged(what, error))
 }
 
 pub fn unseal_bytes(sealed: &[u8], what: &str) -> Result<Vec<u8>> {
+    inflate(checked(sealed, what)?, what)
+}
+
+fn inflate(packed: &[u8], what: &str) -> Result<Vec<u8>> {
+    zstd::decode_all(packed).map_err(|error| damaged(what, error))
+}
+
+/// The zstd frame within.
+fn checked<'a>(sealed: &'a [u8], what: &str) -> Result<&'a [u8]> {
     let Some(([VERSION, checksum @ ..], packed)) = sealed.split_first_chunk::<5>() else {
         return Err(damaged(what, "its version is unknown"));
     };
     if crc32fast::hash(packed) != u32::from_le_bytes(*checksum) {
         return Err(damaged(what, "its checksum does not match"));
     }
-    zstd::decode_all(packed).map_err(|error| damaged(what, error))
+    Ok(packed)
 }
 
 pub fn damaged(what: &str, how: impl std::fmt::Display) -> Error {
     Code::DamagedData.with(format!("the session's {what} is damaged: {how}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn short_and_long_values_come_back_and_tell_their_length() {
+        for length in [0, MAX_HELD_BYTES - 2, MAX_HELD_BYTES - 1] {
+            let text = "x".repeat(length);
+            let sealed = seal(&text).unwrap();
+            assert_eq!(plain_bytes(&sealed), length + 2);
+            assert!(unseal::<String>(&sealed, "text").unwrap() == text);
+        }
+    }
 }

@@ -1,5 +1,8 @@
 //! Finding sessions. SQL narrows by the index of labels, and the selector then has the last word.
 
+use std::ops::ControlFlow;
+
+use futures_util::TryStreamExt;
 use jiff::Timestamp;
 use sqlx::QueryBuilder;
 
@@ -10,6 +13,10 @@ use crate::model::{Matcher, Selector, Session, State};
 
 /// A pattern is tried against each value of its label. With more values than this, it is tried against sessions.
 const MAX_VALUES: usize = 1000;
+/// A statement has at most so many conditions, with so many values in all. SQLite takes 32,766 parameters and an
+/// expression 1,000 deep. The matchers that are left out are tried against sessions.
+const MAX_CONDITIONS: usize = 16;
+const MAX_PARAMETERS: usize = 8 * MAX_VALUES;
 /// A condition that this many sessions meet finds a page of them quickly by any route.
 const COMMON: i64 = 4000;
 
@@ -70,28 +77,46 @@ struct Plan<'a> {
     others: Vec<Condition<'a>>,
 }
 
+/// Drops the conditions with the most values, which narrow the least, until one statement can hold the rest.
+fn keep_what_fits(conditions: &mut Vec<Condition>) {
+    let parameters = |conditions: &[Condition]| conditions.iter().map(|it| it.values.len()).sum::<usize>();
+    while conditions.len() > MAX_CONDITIONS || parameters(conditions) > MAX_PARAMETERS {
+        conditions.sort_by_key(|condition| (condition.values.len(), condition.is_excluded));
+        conditions.pop();
+    }
+}
+
 impl Store {
-    /// Up to `limit` sessions with keys below `before`, newest first and without their metadata.
-    pub async fn sessions(&self, filter: &SessionFilter, before: Option<i64>, limit: usize) -> Result<Vec<Session>> {
-        let mut found = Vec::new();
-        let Some(plan) = self.plan(&filter.selector).await? else { return Ok(found) };
+    /// Shows `visit` up to `limit` sessions with keys below `before`, newest first and without their metadata, until it
+    /// has had enough. Each comes with the length of its record.
+    pub async fn each_session(
+        &self,
+        filter: &SessionFilter,
+        before: Option<i64>,
+        limit: usize,
+        mut visit: impl FnMut(Session, usize) -> Result<ControlFlow<()>>,
+    ) -> Result<()> {
+        let Some(plan) = self.plan(&filter.selector).await? else { return Ok(()) };
         let mut before = before.unwrap_or(i64::MAX);
         let mut page = limit.clamp(1, 1000);
+        let mut found = 0;
         loop {
-            let rows = self.candidates(filter, &plan, before, page).await?;
-            let is_last = rows.len() < page;
-            for (key, record) in rows {
+            let mut rows = 0;
+            let page_start = before;
+            let take = |key, record: String| {
+                rows += 1;
                 before = key;
+                let record_bytes = record.len();
                 let session = from_row((key, record, "{}".to_owned()))?;
-                if filter.admits(&session) {
-                    found.push(session);
+                if !filter.admits(&session) {
+                    return Ok(ControlFlow::Continue(()));
                 }
-                if found.len() >= limit {
-                    return Ok(found);
-                }
-            }
-            if is_last {
-                return Ok(found);
+                found += 1;
+                let is_done = visit(session, record_bytes)?.is_break() || found >= limit;
+                Ok(if is_done { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+            };
+            if self.each_candidate(filter, &plan, page_start, page, take).await?.is_break() || rows < page {
+                return Ok(());
             }
             page = 1000;
         }
@@ -105,6 +130,7 @@ impl Store {
                 Some(Condition { values, is_excluded: false, .. }) if values.is_empty() => return Ok(None),
                 condition => others.extend(condition.filter(|condition| !condition.values.is_empty())),
             }
+            keep_what_fits(&mut others);
         }
         let mut best = None;
         for (index, condition) in others.iter().enumerate().filter(|(_, condition)| !condition.is_excluded) {
@@ -155,13 +181,15 @@ impl Store {
         })
     }
 
-    async fn candidates(
+    /// Rows are taken as they come, since a thousand large records would be hundreds of megabytes.
+    async fn each_candidate(
         &self,
         filter: &SessionFilter,
         plan: &Plan<'_>,
         before: i64,
         limit: usize,
-    ) -> Result<Vec<(i64, String)>> {
+        mut visit: impl FnMut(i64, String) -> Result<ControlFlow<()>>,
+    ) -> Result<ControlFlow<()>> {
         with_pool!(self.reader, |pool| {
             // Keys first, so that no record is read only to be sorted away.
             let mut sql = QueryBuilder::<Db>::new("SELECT key, record FROM sessions WHERE key IN (SELECT ");
@@ -210,7 +238,13 @@ impl Store {
             }
             sql.push(if is_nested { ")" } else { "" });
             sql.push(" ORDER BY ").push(key).push(" DESC LIMIT ").push_bind(limit as i64).push(") ORDER BY key DESC");
-            Ok(sql.build_query_as().fetch_all(pool).await?)
+            let mut rows = sql.build_query_as().fetch(pool);
+            while let Some((key, record)) = rows.try_next().await? {
+                if visit(key, record)?.is_break() {
+                    return Ok(ControlFlow::Break(()));
+                }
+            }
+            Ok(ControlFlow::Continue(()))
         })
     }
 }

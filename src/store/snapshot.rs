@@ -4,12 +4,19 @@ use bytes::Bytes;
 
 use super::block::BlockInfo;
 use super::blocks::{SELECT_EVENT_BLOCKS, parse_index};
-use super::sealed::unseal;
+use super::sealed::{plain_bytes, unseal};
 use super::sessions::from_row;
 use super::{Dialect, Store, no_such_session};
 use crate::error::{Code, Result};
-use crate::model::{Batch, Contents, Session, SessionId};
+use crate::model::{Batch, Catalog, Contents, Session, SessionId};
 use crate::wire;
+
+/// About what an entry of the catalog and its statistics take in memory beyond the length of their JSON.
+const ENTRY_BYTES: usize = 100;
+/// A batch's weight leaves out what it takes while it is parsed, which is up to this many times as much.
+const DECODING_FACTOR: usize = 4;
+/// A longer summary is read only once its reader has agreed to hold it.
+const EAGER_SUMMARY_BYTES: i64 = 1 << 20;
 
 /// The blocks, the summary that covers exactly them, and the tail that is in neither.
 pub struct Snapshot {
@@ -53,13 +60,31 @@ impl Snapshot {
 
     /// Decodes the summary and the catalog, which is work for a blocking thread.
     pub fn contents(&self) -> Result<Contents> {
-        self.check_is_whole()?;
+        // The catalog comes first, so that the memory which its rows pass through is free again for the summary.
+        let catalog = self.catalog()?;
         let mut contents: Contents =
             self.summary.as_ref().map(|data| unseal(data, "summary")).transpose()?.unwrap_or_default();
-        for changes in &self.catalog {
-            contents.catalog.restore(unseal(changes, "catalog")?);
-        }
+        contents.catalog = catalog;
         Ok(contents)
+    }
+
+    /// Decodes the catalog alone.
+    pub fn catalog(&self) -> Result<Catalog> {
+        self.check_is_whole()?;
+        let mut catalog = Catalog::default();
+        for changes in &self.catalog {
+            catalog.restore(unseal(changes, "catalog")?);
+        }
+        Ok(catalog)
+    }
+
+    /// About how much memory it takes to decode the contents, and then each batch of the tail in turn.
+    pub fn weight(&self) -> usize {
+        let sealed = self.catalog.iter().chain(&self.summary).map(|sealed| sealed.len() + plain_bytes(sealed));
+        let heaviest_batch = self.tail.iter().map(|batch| batch.weight as usize).max().unwrap_or(0);
+        sealed.sum::<usize>()
+            + self.session.storage.definitions as usize * ENTRY_BYTES
+            + DECODING_FACTOR * heaviest_batch
     }
 
     /// A checksum cannot tell that a whole row is gone, and an answer without it would be silently short.
@@ -87,15 +112,29 @@ impl Snapshot {
 
 impl Store {
     pub async fn snapshot(&self, id: SessionId) -> Result<Snapshot> {
+        self.snapshot_within(id, |_| Ok(())).await
+    }
+
+    /// `admit` learns how much memory the stored rows will take, and may refuse before the large ones are read.
+    pub async fn snapshot_within(&self, id: SessionId, admit: impl FnOnce(usize) -> Result<()>) -> Result<Snapshot> {
         with_pool!(self.reader, |pool| {
             let mut transaction = pool.begin_with(Db::BEGIN_SNAPSHOT).await?;
-            let sql = "SELECT key, record, metadata, data, CAST(coalesce(length(digest), 0) AS BIGINT) \
+            let sql = "SELECT key, record, metadata, CASE WHEN length(data) <= $2 THEN data END, \
+                       CAST(coalesce(length(digest), 0) AS BIGINT) \
                        FROM sessions LEFT JOIN summaries ON session = key WHERE id = $1";
-            let row = sqlx::query_as(sql).bind(id.to_string()).fetch_optional(&mut *transaction).await?;
-            let (key, record, metadata, summary, digest_bytes): (_, _, _, _, i64) =
+            let select = sqlx::query_as(sql).bind(id.to_string()).bind(EAGER_SUMMARY_BYTES);
+            let row = select.fetch_optional(&mut *transaction).await?;
+            let (key, record, metadata, mut summary, digest_bytes): (_, _, _, Option<Vec<u8>>, i64) =
                 row.ok_or_else(|| no_such_session(id))?;
             let session = from_row((key, record, metadata))?;
 
+            // The driver holds a copy of each row.
+            let storage = &session.storage;
+            admit(2 * (storage.catalog_bytes + storage.summary_bytes + session.stream.tail.bytes) as usize)?;
+            if summary.is_none() && storage.summary_bytes > 0 {
+                let select = sqlx::query_scalar("SELECT data FROM summaries WHERE session = $1");
+                summary = select.bind(key).fetch_optional(&mut *transaction).await?;
+            }
             let catalog = sqlx::query_scalar("SELECT data FROM catalogs WHERE session = $1 ORDER BY revision");
             let catalog = catalog.bind(key).fetch_all(&mut *transaction).await?;
             let index: String = sqlx::query_scalar(SELECT_EVENT_BLOCKS).bind(key).fetch_one(&mut *transaction).await?;

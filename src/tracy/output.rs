@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 
 use super::queries::Queries;
-use crate::limits::{LimitExceeded, Limits};
+use crate::limits::{LimitExceeded, Limits, ReaderShare};
 use crate::model::{Batch, Counter, CounterId, Diagnostic, Event, Site, SiteId, Track, TrackId};
 
 /// What an entry of a table is taken to cost, apart from what it points to.
@@ -20,6 +20,7 @@ pub struct Output {
     pub queries: Queries,
     pub limits: Limits,
     retained_bytes: usize,
+    share: ReaderShare,
     /// Indexed by id, and `None` until defined.
     sites: Vec<Option<Box<Site>>>,
     interned_sites: HashMap<Site, SiteId>,
@@ -34,6 +35,7 @@ impl Output {
             batch: Batch::default(),
             unwritten_bytes: 0,
             queries: Queries::default(),
+            share: ReaderShare::new(&limits.capture_memory, limits.max_reader_memory),
             limits,
             retained_bytes: 0,
             sites: Vec::new(),
@@ -133,13 +135,14 @@ impl Output {
     }
 
     /// `other_bytes` is retained too, and counted elsewhere.
-    pub fn check_memory(&self, other_bytes: usize) -> Limited {
+    pub fn check_memory(&mut self, other_bytes: usize) -> Limited {
         let max = self.limits.max_reader_memory;
-        if (self.retained_bytes + other_bytes) as u64 > max {
+        let held_bytes = (self.retained_bytes + other_bytes) as u64;
+        if held_bytes > max {
             let what = "the memory for this program's names, open zones and live allocations";
             return Err(LimitExceeded::bytes(what, max, "max-reader-memory"));
         }
-        Ok(())
+        self.share.try_to_cover(held_bytes)
     }
 
     #[cold]

@@ -12,7 +12,7 @@ use foldhash::HashSet;
 
 use crate::error::{Code, Error, Result};
 use crate::limits::{LimitExceeded, Limits};
-use crate::model::{Batch, CounterId, MetricId, SiteId, TrackId, Visitor};
+use crate::model::{Batch, CounterId, Definition, MetricId, SiteId, TrackId, Visitor};
 
 mod proto {
     include!(concat!(env!("OUT_DIR"), "/tracedock.v1.rs"));
@@ -70,22 +70,26 @@ pub fn decode(plain: &[u8]) -> Result<Batch> {
 }
 
 /// Checks a new batch against the server's limits. A stored one is past this, since limits can be lowered.
-pub fn check_limits(batch: &mut Batch, limits: &Limits) -> Result<(), LimitExceeded> {
-    let tracks = batch.tracks.iter().flat_map(|(_, track)| [&track.name, &track.process]);
-    let sites = batch.sites.iter().flat_map(|(_, site)| [&site.name, &site.function, &site.file, &site.category]);
-    let counters = batch.counters.iter().flat_map(|(_, counter)| [&counter.name, &counter.unit]);
-    let metrics = batch.metrics.iter().flat_map(|(_, metric)| [&metric.name, &metric.unit]);
+///
+/// Gives the most entries that the batch can add to a catalog.
+pub fn check_limits(batch: &mut Batch, limits: &Limits) -> Result<usize, LimitExceeded> {
+    let tracks = batch.tracks.iter().flat_map(|(_, track)| track.names());
+    let sites = batch.sites.iter().flat_map(|(_, site)| site.names());
+    let counters = batch.counters.iter().flat_map(|(_, counter)| counter.names());
+    let metrics = batch.metrics.iter().flat_map(|(_, metric)| metric.names());
     tracks.chain(sites).chain(counters).chain(metrics).try_for_each(|name| limits.check_name(name))?;
+    limits.check_session_names(batch.name_bytes() as u64)?;
+    limits.check_stack(batch.deepest_stack())?;
     let defined = [batch.tracks.len(), batch.sites.len(), batch.counters.len(), batch.metrics.len()];
     let mut used = UsedIds { max: limits.max_sites as usize, sets: Default::default() };
     batch.visit_events(&mut used);
-    let used = used.sets.iter().map(IdSet::len);
-    defined.into_iter().chain(used).try_for_each(|count| limits.check_definitions(count))?;
+    let entries = defined.into_iter().zip(&used.sets).map(|(defined, used)| defined.max(used.len()));
+    entries.clone().try_for_each(|count| limits.check_definitions(count))?;
     match batch.spans.iter().filter_map(|span| span.depth).max() {
         Some(depth) if depth > limits.max_depth => {
             Err(LimitExceeded::count(format!("a span's depth of {depth}"), limits.max_depth.into(), "max-depth"))
         }
-        _ => Ok(()),
+        _ => Ok(entries.sum()),
     }
 }
 

@@ -17,17 +17,23 @@ pub const EXPORT: Export = Export {
 fn write(recording: &dyn Recording, options: &ExportOptions, out: &mut dyn Write) -> io::Result<()> {
     let stacks = Stacks::new(recording, options.metric.as_deref())?.only_chosen();
     let mut out = BufWriter::with_capacity(64 << 10, out);
-    let mut line = String::new();
+    let mut piece = String::new();
     stacks.scan(Grouping::Frames, |chunk| {
         chunk.iter().try_for_each(|(stack, values)| {
-            line.clear();
+            // A whole line may be gigabytes of one long name, so it is written a frame at a time.
             for (index, &frame) in stack.frames.iter().enumerate() {
-                line.extend((index > 0).then_some(';'));
-                line.extend(name_or_unnamed(&recording.catalog().site(frame).name).chars().map(plain));
+                let name = name_or_unnamed(&recording.catalog().site(frame).name);
+                piece.clear();
+                if index > 0 {
+                    piece.push(';');
+                } else if name.starts_with('#') {
+                    // The line would be a comment otherwise.
+                    piece.push(' ');
+                }
+                piece.extend(name.chars().map(plain));
+                out.write_all(piece.as_bytes())?;
             }
-            // It would be a comment otherwise.
-            let indent = if line.starts_with('#') { " " } else { "" };
-            writeln!(out, "{indent}{line} {}", values[0])
+            writeln!(out, " {}", values[0])
         })
     })?;
     out.flush()

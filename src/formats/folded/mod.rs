@@ -86,6 +86,9 @@ impl<'a> FoldedLines<'a> {
                 let what = format!("the depth of the stack on line {}", self.lines);
                 return self.recorder.stop(LimitExceeded::count(what, max_depth.into(), "max-depth"));
             }
+            if let Err(limit) = self.recorder.limits().check_name(frame) {
+                return self.recorder.stop(limit);
+            }
             frame.clone_into(&mut self.site.name);
             stack.push(self.recorder.site(&self.site));
         }

@@ -16,6 +16,9 @@ use crate::formats::protobuf::Value::{Bytes, Varint};
 use crate::formats::protobuf::{WireError, fields, varints};
 use crate::model::{Diagnostic, Recorder};
 
+/// Compressed packets are inflated this much at a time. Each step counts twice, for the events that it becomes.
+const INFLATE_BYTES: usize = 1 << 20;
+
 /// A real packet has one payload, and its defaults or snapshot take some dozen bytes.
 const MAX_PARTS: usize = 1024;
 const MAX_SETTINGS_BYTES: usize = 64 << 10;
@@ -236,7 +239,18 @@ impl<'a> Packets<'a> {
     fn read_compressed(&mut self, decoder: impl Read, offset: u64) -> Result<(), Fault> {
         let limits = self.recorder.limits();
         let mut inflated = Vec::new();
-        let inflation = decoder.take(limits.max_record_size.saturating_add(1)).read_to_end(&mut inflated);
+        let mut decoder = decoder.take(limits.max_record_size.saturating_add(1));
+        let mut occupied_bytes = 0;
+        let inflation = loop {
+            occupied_bytes += 2 * INFLATE_BYTES;
+            if !self.recorder.occupy(2 * INFLATE_BYTES) {
+                break Ok(0);
+            }
+            match decoder.by_ref().take(INFLATE_BYTES as u64).read_to_end(&mut inflated) {
+                Ok(INFLATE_BYTES) => {}
+                end => break end,
+            }
+        };
         self.inflated_bytes += inflated.len() as u64;
         let mut ending = Ok(());
         for field in fields(&inflated).take_while(|_| self.recorder.stopped().is_none()) {
@@ -246,6 +260,7 @@ impl<'a> Packets<'a> {
                 Err(error) => ending = Err(error.into()),
             }
         }
+        self.recorder.vacate(occupied_bytes);
         if inflated.len() as u64 > limits.max_record_size {
             ending = Err(Fault::TooLarge);
         }

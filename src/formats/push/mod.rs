@@ -78,7 +78,12 @@ impl Pushes {
         let limit = self.limits.max_batch_size.saturating_mul(EXPANSION);
         let room = usize::try_from(limit).unwrap_or(usize::MAX).saturating_sub(self.weight);
         let batch = Rc::new(Cell::new(Batch::default()));
-        let limits = Limits { max_reader_memory: limit.min(self.limits.max_reader_memory), ..self.limits.clone() };
+        let limits = Limits {
+            max_reader_memory: limit.min(self.limits.max_reader_memory),
+            // Only a few pushes are read at once, and none may wait for an upload, so they stay out of that pool.
+            upload_memory: Default::default(),
+            ..self.limits.clone()
+        };
         let recorder = Recorder::new(Box::new(OneBatch { batch: batch.clone(), room, limit }), limits);
         recorder.set_origin(0);
         let outcome = read(&recorder);
@@ -89,7 +94,7 @@ impl Pushes {
         }
         outcome.map_err(|error| Code::Unreadable.with(error.to_string()))?;
         let batch = Batch { self_contained: true, ..batch.take() };
-        self.weight += batch.weight();
+        self.weight += batch.weight() + batch.name_bytes() + size_of_val(&batch.sites[..]);
         Ok(batch)
     }
 }

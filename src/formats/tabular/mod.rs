@@ -10,6 +10,9 @@ use std::io;
 use super::ExportOptions;
 use crate::model::{Catalog, Counts, Event, Recording};
 
+/// A cell is held as text, in its column, in its page and compressed.
+const CELL_COPIES: usize = 4;
+
 /// It knows its type even when it is null, so any row gives the table's schema.
 enum Cell<'a> {
     Integer(Option<i64>),
@@ -49,6 +52,11 @@ trait Tabular: Event {
     fn rows(&self) -> usize {
         1
     }
+
+    /// The bytes of the names that a row lists in one cell, which may be far more than the event's own.
+    fn listed_bytes(&self, catalog: &Catalog) -> usize {
+        catalog.stack_name_bytes(self.stack())
+    }
 }
 
 /// What writes a table in some format.
@@ -69,9 +77,15 @@ fn write_table<E: Tabular>(recording: &dyn Recording, sheet: &mut dyn Sheet) -> 
     let (catalog, blank, mut columns) = (recording.catalog(), E::default(), Row::default());
     blank.fill(0, catalog, &mut columns);
     sheet.start(&columns)?;
+    let mut room = 0;
     recording.scan(E::KIND, &mut |batch| {
         let mut row = Row::default();
         for event in E::of(&batch) {
+            let row_bytes = CELL_COPIES * event.listed_bytes(catalog);
+            if row_bytes > room {
+                room = row_bytes;
+                recording.make_room(room)?;
+            }
             for part in 0..event.rows() {
                 row.0.clear();
                 event.fill(part, catalog, &mut row);

@@ -85,6 +85,10 @@ impl Tabular for Span {
 }
 
 impl Tabular for Dispatch {
+    fn listed_bytes(&self, catalog: &Catalog) -> usize {
+        self.counters.iter().map(|&(id, _)| catalog.counter(id).name.len()).sum()
+    }
+
     fn fill<'a>(&'a self, _: usize, catalog: &'a Catalog, row: &mut Row<'a>) {
         row.text("name", &catalog.site(self.site).name);
         row.integer("start_ns", self.start_ns);

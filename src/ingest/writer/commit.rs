@@ -46,6 +46,7 @@ impl Writer {
         let digest_bytes = writes.digest.as_ref().map_or(0, SealedDigest::bytes);
         let summary_bytes = writes.summary.as_ref().map(|data| (data.len() + digest_bytes) as u64);
         let definitions = self.contents.catalog.len() as u64;
+        let name_bytes = self.contents.catalog.name_bytes() as u64;
         let awaits_nesting = self.contents.summary.spans_awaiting_nesting > 0;
         let has_original = !self.contents.originals.is_empty();
         let fingerprint = self.upload_key.clone().zip(self.upload_fingerprint.take());
@@ -59,6 +60,7 @@ impl Writer {
             session.upload_fingerprints.extend(fingerprint.clone());
             let storage = &mut session.storage;
             storage.file_is_partway = file_is_partway;
+            storage.name_bytes = name_bytes;
             storage.block_bytes = storage.block_bytes.saturating_add_signed(block_bytes);
             if let Some(bytes) = catalog_bytes {
                 storage.catalog_bytes = bytes + if is_whole { 0 } else { storage.catalog_bytes };

@@ -12,6 +12,7 @@ use std::sync::Arc;
 pub use backlog::BacklogSpace;
 pub use opening::Opening;
 use tokio::runtime::Handle;
+use tokio::sync::OwnedSemaphorePermit;
 use tokio::task::JoinHandle;
 
 use super::lease::Claim;
@@ -53,6 +54,8 @@ pub struct Writer {
     pub(super) is_adding_file: bool,
     /// Its source is a running program.
     live: Option<live::Live>,
+    /// Its part of the memory for opening large sessions.
+    pub(super) room: Option<OwnedSemaphorePermit>,
 }
 
 /// What the next commit will do.
@@ -212,6 +215,7 @@ impl Sink for Writer {
     fn write(&mut self, batch: &mut Batch) -> Result<(), Stopped> {
         self.attempt(|writer| writer.add(batch))?;
         self.require(self.ingest().space.check_database())?;
+        self.ingest().limits.check_session_names(self.contents.catalog.name_bytes() as u64)?;
         Ok(self.ingest().limits.check_definitions(self.contents.catalog.len())?)
     }
 

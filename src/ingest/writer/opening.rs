@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::runtime::Handle;
+use tokio::sync::OwnedSemaphorePermit;
 
 use super::{Pending, Writer};
 use crate::error::Result;
@@ -22,7 +23,7 @@ impl Ingest {
         let deadline = tokio::time::Instant::now() + wait;
         let claim = self.claim(*new.id.get_or_insert_with(SessionId::random), true, deadline).await?;
         match self.create(new, Some(claim.lease)).await? {
-            (session, true) => Ok(Opening { claim, snapshot: Snapshot::of_new(session) }),
+            (session, true) => Ok(Opening { claim, snapshot: Snapshot::of_new(session), room: None }),
             (_, false) => self.open_claimed(claim, deadline).await,
         }
     }
@@ -33,7 +34,7 @@ impl Ingest {
         let mut session = new.into_session()?;
         let claim = self.claim(session.id, true, tokio::time::Instant::now()).await?;
         session.storage.lease = Some(claim.lease);
-        Ok(Opening { claim, snapshot: Snapshot::of_new(session) })
+        Ok(Opening { claim, snapshot: Snapshot::of_new(session), room: None })
     }
 
     /// Takes the lease of an existing session, waiting for it up to `wait`.
@@ -44,7 +45,8 @@ impl Ingest {
 
     async fn open_claimed(&self, claim: Claim, deadline: tokio::time::Instant) -> Result<Opening> {
         self.take_lease(&claim, deadline).await?;
-        Ok(Opening { snapshot: self.store.snapshot(claim.session).await?, claim })
+        let snapshot = self.store.snapshot(claim.session).await?;
+        Ok(Opening { room: self.budget.room_to_open(snapshot.weight()).await?, snapshot, claim })
     }
 }
 
@@ -52,6 +54,7 @@ impl Ingest {
 pub struct Opening {
     claim: Claim,
     snapshot: Snapshot,
+    room: Option<OwnedSemaphorePermit>,
 }
 
 impl Opening {
@@ -61,7 +64,7 @@ impl Opening {
 
     /// Call it on a blocking thread of the runtime. The writer starts by turning the session's tail into blocks.
     pub fn into_writer(self) -> Result<Writer> {
-        let Self { claim, snapshot } = self;
+        let Self { claim, snapshot, room } = self;
         let mut writer = Writer {
             claim,
             runtime: Handle::current(),
@@ -81,6 +84,7 @@ impl Opening {
             shortage: None,
             is_adding_file: false,
             live: None,
+            room,
         };
         let mut is_intact = true;
         for stored in snapshot.tail {

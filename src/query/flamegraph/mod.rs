@@ -6,10 +6,12 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::across::{Coverage, Reader, Selection, check_comparable, no_session_on};
+use super::budget::Held;
 use super::profile::weighted_stacks;
+use super::reply::REPLY_COPIES;
 use super::{ProfileParams, Scope, View, within};
 use crate::error::Result;
-use crate::model::{CallNode, CallTree, Metric, MetricKind, SiteId};
+use crate::model::{CallNode, CallTree, Metric, MetricKind, SiteId, Weight};
 
 const DEFAULT_NODES: usize = 2048;
 const MAX_NODES: usize = 50_000;
@@ -43,6 +45,7 @@ impl FlameParams {
 }
 
 /// Everything that chooses and shapes a flame graph's stacks.
+#[derive(Clone)]
 pub struct FlameQuery {
     pub profile: ProfileParams,
     pub scope: Scope,
@@ -122,6 +125,7 @@ fn shaped_tree(view: &View, profile: &ProfileParams, scope: &Scope, shape: &Flam
     let name = |site: &SiteId| view.catalog().site(*site).name.as_str();
     let is_inverted = shape.invert == Some(true);
     let (mut tree, mut previous) = (CallTree::default(), Vec::new());
+    let mut held = view.memory.hold(0)?;
     let metric = weighted_stacks(view, profile, scope, &mut |frames, value| {
         let is_focus = |site: &SiteId| shape.focus.as_deref() == Some(name(site));
         let frames = match shape.focus {
@@ -138,8 +142,23 @@ fn shaped_tree(view: &View, profile: &ProfileParams, scope: &Scope, shape: &Flam
             }
             None => {}
         }
+        held.raise_to(tree.weight())
     })?;
     Ok((metric, tree))
+}
+
+/// Adds a tree to a sum of trees, whose memory `held` stands for.
+pub fn add_tree(sum: &mut CallTree, tree: &CallTree, held: &mut Held) -> Result<()> {
+    held.resize(sum.weight() + 2 * tree.weight())?;
+    sum.merge(tree, |value| value);
+    held.resize(sum.weight())
+}
+
+/// The nodes of a tree that is about to become a reply, in which each spells out its name.
+fn walk_for_reply<'a, W: Weight>(reader: &Reader, tree: &'a CallTree<W>) -> Result<Vec<CallNode<'a, W>>> {
+    let nodes = tree.walk();
+    let bytes = nodes.iter().map(|node| size_of::<FlameDiffItem>() + node.name.len()).sum::<usize>();
+    reader.memory.keep(REPLY_COPIES * bytes).map(|()| nodes)
 }
 
 impl FlameQuery {
@@ -154,10 +173,11 @@ impl FlameQuery {
             shaped_tree(view, &profile, &selection.narrow(self.scope.clone(), &view.session), &self.shape)
         };
         let mut merged = CallTree::default();
-        let (metric, coverage) = reader.gather(selection, metric, read, |tree| {
-            merged.merge(&tree, |value| value);
-            Ok(())
-        })?;
+        let mut held = reader.memory.hold(0)?;
+        let add = |_: &View, tree| add_tree(&mut merged, &tree, &mut held);
+        let (metric, coverage) = reader.gather(selection, metric, read, add)?;
+        drop(held);
+        reader.memory.keep(merged.weight())?;
         Ok((metric, coverage, merged))
     }
 }
@@ -169,10 +189,10 @@ pub fn flamegraph(reader: &Reader, selection: &Selection, query: &FlameQuery) ->
     tree.fold(max_nodes);
     if query.shape.format == Some(FlameFormat::Svg) {
         let subtitle = (sessions.used > 1).then(|| format!("The sum of {}", describe(sessions)));
-        return svg::draw(tree, &metric, subtitle).map(Drawing::Svg);
+        return svg::draw(&reader.memory, tree, &metric, subtitle).map(Drawing::Svg);
     }
     let item = |node: &CallNode| FlameItem { position: node.into(), own: node.own, total: node.total };
-    let (Metric { name, unit, kind, .. }, items) = (metric, tree.walk().iter().map(item).collect());
+    let (Metric { name, unit, kind, .. }, items) = (metric, walk_for_reply(reader, &tree)?.iter().map(item).collect());
     Ok(Drawing::Json(FlameGraph { metric: name, unit, kind, total: tree.total(), sessions, items }))
 }
 
@@ -188,6 +208,7 @@ pub fn flame_diff(
     let (base_metric, base, base_tree) = query.merge(reader, base, Some(&metric.name))?;
     check_comparable(&base_metric.ok_or_else(|| no_session_on("base"))?, &metric)?;
 
+    reader.memory.keep(base_tree.weight() + head_tree.weight())?;
     let mut sums = CallTree::default();
     sums.merge(&base_tree, |value| [value, 0]);
     sums.merge(&head_tree, |value| [0, value]);
@@ -198,13 +219,13 @@ pub fn flame_diff(
 
     if query.shape.format == Some(FlameFormat::Svg) {
         let subtitle = format!("Red grew and blue shrank. Base: {}. Head: {}", describe(base), describe(head));
-        return svg::draw(tree, &metric, Some(subtitle)).map(Drawing::Svg);
+        return svg::draw(&reader.memory, tree, &metric, Some(subtitle)).map(Drawing::Svg);
     }
     let item = |node: &CallNode<[i64; 2]>| {
         let ([base_self, head_self], [base_total, head_total]) = (node.own, node.total);
         FlameDiffItem { position: node.into(), base_self, base_total, head_self, head_total }
     };
-    let (Metric { name, unit, kind, .. }, items) = (metric, tree.walk().iter().map(item).collect());
+    let (Metric { name, unit, kind, .. }, items) = (metric, walk_for_reply(reader, &tree)?.iter().map(item).collect());
     Ok(Drawing::Json(FlameDiff { metric: name, unit, kind, base, head, items }))
 }
 

@@ -4,6 +4,7 @@ use inferno::flamegraph::{Options, from_lines};
 
 use crate::error::Result;
 use crate::model::{CallNode, CallTree, Metric, Weight};
+use crate::query::Account;
 
 /// In a folded line, a semicolon ends a frame and a number after a space is a value. Within names these two control
 /// characters stand in for them, and are swapped back in the finished SVG.
@@ -11,6 +12,10 @@ const SEMICOLON: u8 = 1;
 const SPACE: u8 = 2;
 /// Each line spells out its whole stack, so a deep tree of long names is folded further until it fits in this.
 const MAX_TEXT_BYTES: usize = 32 << 20;
+/// A name is held in the lines, and twice in the drawing, whose buffer grows by doubling.
+const TEXT_COPIES: usize = 4;
+/// About what the markup of a frame takes.
+const FRAME_BYTES: usize = 600;
 /// inferno adds and multiplies values without checking, so larger totals are scaled down to this.
 const MAX_TOTAL: i128 = 1 << 53;
 const NOTHING: &str = r#"<svg xmlns="http://www.w3.org/2000/svg" width="1200" height="60"><text x="50%" y="34" text-anchor="middle" font-family="monospace">There are no stacks to draw</text></svg>"#;
@@ -33,13 +38,19 @@ impl Columns for [i64; 2] {
 }
 
 /// A negative value has no width.
-pub fn draw<W: Columns>(mut tree: CallTree<W>, metric: &Metric, subtitle: Option<String>) -> Result<Vec<u8>> {
+pub fn draw<W: Columns>(
+    memory: &Account,
+    mut tree: CallTree<W>,
+    metric: &Metric,
+    subtitle: Option<String>,
+) -> Result<Vec<u8>> {
     let mut nodes = tree.walk();
     while text_bytes(&nodes) > MAX_TEXT_BYTES {
         let fewer = nodes.len() / 2;
         tree.fold(fewer);
         nodes = tree.walk();
     }
+    memory.keep(TEXT_COPIES * text_bytes(&nodes) + FRAME_BYTES * nodes.len())?;
     let total: i128 = nodes.iter().flat_map(|node| node.own.columns()).map(|&value| i128::from(value.max(0))).sum();
     let scale = (total / MAX_TOTAL + 1) as i64;
     if !nodes.iter().filter_map(|node| node.own.columns().last()).any(|&width| width >= scale) {

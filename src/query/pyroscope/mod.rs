@@ -10,7 +10,9 @@ pub use levels::Levels;
 pub use series::{SeriesQuery, series};
 use types::{Offer, Source, offers};
 
-use super::flamegraph::call_tree;
+use super::across::RECORD_COPIES;
+use super::flamegraph::{add_tree, call_tree};
+use super::reply::json_bytes;
 use super::{ProfileParams, Reader, Scope};
 use crate::error::{Code, Result};
 use crate::model::{CallTree, SERVICE_NAME, Selector, Session};
@@ -25,6 +27,7 @@ const MAX_NAMES: usize = 10_000;
 const SNAPSHOT_LIFE_MS: i64 = 120_000;
 
 /// Some sessions and samples, by their labels and their times of day.
+#[derive(Clone)]
 pub struct Target {
     pub selector: Selector,
     /// Milliseconds since 1970, both included.
@@ -91,7 +94,8 @@ impl Target {
         let mut before = None;
         loop {
             reader.patience.check()?;
-            let page = reader.runtime.block_on(reader.store.sessions(&filter, before, SESSIONS_PER_PAGE))?;
+            let mut held = reader.memory.hold(0)?;
+            let page = reader.list(&filter, before, SESSIONS_PER_PAGE, |bytes| held.add(bytes))?;
             for session in &page {
                 for offer in offers(session).into_iter().filter(&is_wanted) {
                     let (id, samples) = (session.id.to_string(), Selector::default());
@@ -114,11 +118,12 @@ impl Target {
             return Err(Code::InvalidRequest.with(detail));
         };
         let (id, mut all) = (parts.join(":"), Vec::new());
-        let add = |chosen| {
+        let add = |chosen: Chosen| {
             if all.len() == MAX_SESSIONS {
                 let detail = format!("more than {MAX_SESSIONS} sessions match; narrow the time range or the selector");
                 return Err(Code::LimitExceeded.with(detail));
             }
+            reader.memory.keep(RECORD_COPIES * json_bytes(&chosen.session)?)?;
             all.push(chosen);
             Ok(())
         };
@@ -172,6 +177,7 @@ pub fn flame_graph(reader: &Reader, target: &Target, profile_type: &str, max_nod
     let last_ms = |chosen: &Chosen| chosen.session.wall_clock_ms().1.min(target.to_ms);
     all.sort_by_key(|chosen| std::cmp::Reverse(last_ms(chosen)));
     let (mut merged, mut pictured, mut newest_ms) = (CallTree::default(), HashSet::new(), None::<i64>);
+    let mut held = reader.memory.hold(0)?;
     for chosen in &all {
         let is_outdated = pictured.contains(&chosen.session.series)
             || newest_ms.is_some_and(|newest_ms| last_ms(chosen) < newest_ms - SNAPSHOT_LIFE_MS);
@@ -187,7 +193,7 @@ pub fn flame_graph(reader: &Reader, target: &Target, profile_type: &str, max_nod
             pictured.insert(&chosen.session.series);
             newest_ms.get_or_insert(last_ms(chosen));
         }
-        merged.merge(&tree, |value: i64| value);
+        add_tree(&mut merged, &tree, &mut held)?;
     }
     Ok(Levels::of(merged, max_nodes))
 }

@@ -8,12 +8,17 @@ use super::types::Source;
 use super::{Chosen, SNAPSHOT_LIFE_MS, Target};
 use crate::error::{Code, Result};
 use crate::model::{Attributes, Labels, Metric, Sample};
+use crate::query::budget::Held;
 use crate::query::profile::weighted_stacks;
+use crate::query::reply::REPLY_COPIES;
 use crate::query::{Reader, Scope, View};
 
 const MAX_SERIES: usize = 10_000;
 const MAX_POINTS: usize = 1_000_000;
+/// About what a point takes: in a table, in its series, and in the reply.
+const POINT_BYTES: usize = 160;
 
+#[derive(Clone)]
 pub struct SeriesQuery {
     pub profile_type: String,
     pub group_by: Vec<String>,
@@ -37,11 +42,13 @@ pub fn series(reader: &Reader, target: Target, query: &SeriesQuery) -> Result<Se
     };
     let all = wider.choose(reader, &query.profile_type)?;
     let (mut points, mut taken) = (Points::default(), HashSet::default());
+    let mut held = reader.memory.hold(0)?;
     for chosen in all.iter().rev() {
+        held.raise_to(points.weight())?;
         let group = points.group(query, |name| chosen.label(name))?;
         if let Source::Steps(metric) = &chosen.offer.source {
             let Some(view) = reader.view_listed(&chosen.session)? else { continue };
-            points.add_samples(query, (chosen, &view, metric), &wider.scope(&view.session), step_end_ms)?;
+            points.add_samples(query, (chosen, &view, metric), &wider.scope(&view.session), step_end_ms, &mut held)?;
             continue;
         }
         let (first_ms, last_ms) = chosen.session.wall_clock_ms();
@@ -59,7 +66,7 @@ pub fn series(reader: &Reader, target: Target, query: &SeriesQuery) -> Result<Se
             _ => {
                 let Some(view) = reader.view_listed(&chosen.session)? else { continue };
                 if let Some(metric) = chosen.offer.metric() {
-                    points.add_samples(query, (chosen, &view, metric), &Scope::default(), |_| point_ms)?;
+                    points.add_samples(query, (chosen, &view, metric), &Scope::default(), |_| point_ms, &mut held)?;
                     continue;
                 }
                 span_time_ns(chosen, &view)?
@@ -75,7 +82,10 @@ fn span_time_ns(chosen: &Chosen, view: &View) -> Result<i64> {
         return Ok(view.summary().sites.iter().fold(0, |total, site| site.self_ns.saturating_add(total)));
     }
     let mut total = 0i64;
-    weighted_stacks(view, &chosen.profile(), &Scope::default(), &mut |_, value| total = total.saturating_add(value))?;
+    weighted_stacks(view, &chosen.profile(), &Scope::default(), &mut |_, value| {
+        total = total.saturating_add(value);
+        Ok(())
+    })?;
     Ok(total)
 }
 
@@ -90,6 +100,7 @@ struct Points<'a> {
     /// are not rolling count as one process.
     pictures: HashMap<(Group, i64), HashMap<Option<&'a str>, Picture>>,
     picture_values: usize,
+    label_bytes: usize,
 }
 
 #[derive(Default)]
@@ -100,13 +111,22 @@ struct Picture {
 }
 
 impl<'a> Points<'a> {
+    /// About how much memory it takes, up to the reply.
+    fn weight(&self) -> usize {
+        (self.sums.len() + self.picture_values) * POINT_BYTES + REPLY_COPIES * self.label_bytes
+    }
+
     fn group<'b>(&mut self, query: &SeriesQuery, label: impl Fn(&str) -> Option<&'b str>) -> Result<Group> {
         let labels = query.group_by.iter().filter_map(|name| Some((name.clone(), label(name)?.to_owned())));
         let next = self.groups.len();
         if next > MAX_SERIES {
             return Err(Code::LimitExceeded.with(format!("there are more than {MAX_SERIES} series; group by less")));
         }
-        Ok(*self.groups.entry(labels.filter(|(_, value)| !value.is_empty()).collect()).or_insert(next))
+        let group = self.groups.entry(labels.filter(|(_, value)| !value.is_empty()).collect());
+        Ok(*group.or_insert_with_key(|labels| {
+            self.label_bytes += labels.iter().map(|(name, value)| name.len() + value.len()).sum::<usize>();
+            next
+        }))
     }
 
     fn add_samples(
@@ -115,6 +135,7 @@ impl<'a> Points<'a> {
         (chosen, view, metric): (&'a Chosen, &View, &Metric),
         scope: &Scope,
         point_ms: impl Fn(i64) -> i64,
+        held: &mut Held,
     ) -> Result<()> {
         let is_wanted: Vec<bool> = view.catalog().metrics().map(|(_, known)| known.name == metric.name).collect();
         let (window, started_ns) = (scope.resolve(view)?, view.session.started_at().as_nanosecond());
@@ -163,7 +184,7 @@ impl<'a> Points<'a> {
                     Code::LimitExceeded.with(format!("there are more than {MAX_POINTS} points; raise the step"))
                 );
             }
-            Ok(())
+            held.raise_to(self.weight())
         };
         view.scan(|block| window.touches::<Sample>(block), add)
     }

@@ -15,6 +15,8 @@ use crate::store::block::BlockInfo;
 
 /// A tile with more bars than fit is made coarser.
 const MAX_BARS: usize = 1 << 18;
+/// About what a bar takes: in its row, as an item, and as JSON.
+const BAR_BYTES: usize = 400;
 /// No bar is wide enough to show more of a name.
 const MAX_NAME_BYTES: usize = 200;
 /// Reading this many spans takes a few tens of milliseconds. To avoid more, bars may be [`BLUR_PIXELS`] wide.
@@ -75,13 +77,15 @@ pub fn tile(view: &View, zoom: &Zoom, params: TileParams, paging: &Paging) -> Re
     let viewport = zoom.resolve(view)?;
     let max_rows = within("rows", params.rows.unwrap_or(32), 1..=256)?;
     let window = Scope { track: params.track, ..Scope::default() }.resolve(view)?;
-    let tracks = paging.slice(tracks_in_order(view).into_iter().filter(|(id, _)| window.admits_track(Some(*id))))?;
+    let tracks = paging.draft(tracks_in_order(view).into_iter().filter(|(id, _)| window.admits_track(Some(*id))))?;
+    let tracks = tracks.fill(&view.memory, |(id, track)| (id, TrackItem::new(view, id, track)))?;
 
     let mut is_wanted = vec![false; view.catalog().tracks().len()];
     tracks.items.iter().for_each(|(id, _)| is_wanted[id.0 as usize] = true);
     let merged = Wanted { viewport, tracks: is_wanted, last_row: max_rows - 1 }.gather(view)?;
     let too_many = || Code::LimitExceeded.with(format!("the tile has over {MAX_BARS} bars; lower limit or rows"));
     let bars = merged.bars().ok_or_else(too_many)?;
+    view.memory.keep(bars.len() * BAR_BYTES)?;
     let by_track: HashMap<TrackId, &[Bar]> =
         bars.chunk_by(|a, b| a.track == b.track).map(|bars| (bars[0].track, bars)).collect();
 
@@ -89,7 +93,7 @@ pub fn tile(view: &View, zoom: &Zoom, params: TileParams, paging: &Paging) -> Re
     let page = tracks.map(|(id, track)| {
         let rows = lay_out(by_track.get(&id).copied().unwrap_or_default(), max_rows.into(), merged.bucket_ns());
         let rows = rows.iter().map(|row| row.iter().map(|bar| TileBar::new(view, bar, &mut names)).collect());
-        TileTrack { track: TrackItem::new(view, id, track), rows: rows.collect() }
+        TileTrack { track, rows: rows.collect() }
     });
     let viewport = Viewport { resolution_ns: merged.bucket_ns(), ..viewport };
     Ok(Tile { viewport, names: names.list, items: page.items, next_cursor: page.next_cursor })

@@ -120,6 +120,15 @@ impl File {
         self.reader.metadata().row_group(0).columns()
     }
 
+    /// About how much memory its values take while they are read: as pages, as a column with levels, and in rows.
+    pub fn weight(&self) -> usize {
+        let column = |column: &ColumnChunkMetaData| {
+            let listed = if column.column_descr().max_rep_level() > 0 { column.num_values() } else { 0 };
+            3 * column.uncompressed_size() as usize + 2 * size_of::<i16>() * listed as usize
+        };
+        self.columns().iter().map(column).sum()
+    }
+
     fn position(&self, name: &str) -> Option<usize> {
         self.columns().iter().position(|column| column.column_descr().name() == name)
     }

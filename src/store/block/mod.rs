@@ -27,6 +27,8 @@ const VERSION: i64 = 1;
 pub(super) const ORIGINAL: &str = "original";
 /// A block holds about this many rows, and fewer where they are large or the source is slow.
 pub const TARGET_ROWS: usize = 1 << 16;
+/// About what the allocations of a decoded event add to its own size and its values.
+const ROW_BYTES: usize = 64;
 /// The position of an event that has no time. It sorts first.
 pub const NO_POSITION: i64 = i64::MIN;
 
@@ -114,8 +116,13 @@ impl Block {
 
     /// Replaces the contents of `events`, whose room is used again.
     pub fn decode<E: Stored>(&self, events: &mut Vec<E>) -> Result<()> {
+        self.decode_within(events, |_| Ok(()))
+    }
+
+    /// The same, once `admit` has agreed to about how much memory that takes.
+    pub fn decode_within<E: Stored>(&self, events: &mut Vec<E>, admit: impl FnOnce(usize) -> Result<()>) -> Result<()> {
         events.clear();
-        let file = self.open::<E>()?;
+        let file = self.open::<E>(admit)?;
         if let Some(spans) = (events as &mut dyn Any).downcast_mut::<Vec<Span>>()
             && let Some(plain) = PlainSpans::read(&file).map_err(|error| self.damaged(error))?
         {
@@ -125,9 +132,9 @@ impl Block {
         self.decode_rows(&file, events)
     }
 
-    /// Faster than [`Self::decode`] for a caller that keeps few of the spans.
-    pub fn each_span(&self, mut visit: impl FnMut(Span)) -> Result<()> {
-        let file = self.open::<Span>()?;
+    /// Faster than [`Self::decode_within`] for a caller that keeps few of the spans.
+    pub fn each_span(&self, admit: impl FnOnce(usize) -> Result<()>, mut visit: impl FnMut(Span)) -> Result<()> {
+        let file = self.open::<Span>(admit)?;
         if let Some(spans) = PlainSpans::read(&file).map_err(|error| self.damaged(error))? {
             for span in spans.iter() {
                 visit(span);
@@ -140,9 +147,11 @@ impl Block {
         Ok(())
     }
 
-    fn open<E: Stored>(&self) -> Result<File> {
+    fn open<E: Stored>(&self, admit: impl FnOnce(usize) -> Result<()>) -> Result<File> {
         self.check(E::NAME)?;
-        File::open(self.data.clone(), self.info.rows as usize).map_err(|error| self.damaged(error))
+        let file = File::open(self.data.clone(), self.info.rows as usize).map_err(|error| self.damaged(error))?;
+        admit(self.data.len() + file.weight() + file.rows * (size_of::<E>() + ROW_BYTES))?;
+        Ok(file)
     }
 
     fn decode_rows<E: Stored>(&self, file: &File, events: &mut Vec<E>) -> Result<()> {

@@ -38,7 +38,7 @@ proptest! {
         for block in [quick, general] {
             let (mut short, mut long) = (Vec::<Span>::new(), Vec::<Span>::new());
             block.decode(&mut short).unwrap();
-            block.decode_rows(&block.open::<Span>().unwrap(), &mut long).unwrap();
+            block.decode_rows(&block.open::<Span>(|_| Ok(())).unwrap(), &mut long).unwrap();
             prop_assert!(short == spans && long == spans);
         }
     }

@@ -235,6 +235,14 @@ impl Decoder {
         }
         match self.release_messages(true, sink).and_then(|()| self.write(sink)).and_then(|()| sink.commit()) {
             Ok(()) => ending,
+            Err(stopped @ Stopped::Limit(_)) if !matches!(ending, Ending::Refused(_)) => {
+                // The last batch met the limit, so no diagnostic names it yet. A sink takes a batch before it refuses
+                // more, and its second refusal says nothing new.
+                let ending = Ending::from(stopped);
+                self.out.batch.diagnostics.extend(ending.diagnostic());
+                sink.write(&mut self.out.batch).ok();
+                ending
+            }
             Err(stopped) => stopped.into(),
         }
     }

@@ -1,9 +1,14 @@
 //! The ceilings that keep memory bounded whatever a sender does. Each is a flag of `tracedock serve`.
 
+mod readers;
+
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytesize::ByteSize;
 use clap::{Args, Parser};
+use readers::ReaderPool;
+pub use readers::ReaderShare;
 
 #[derive(Args, Clone, Debug)]
 #[command(next_help_heading = "Limits")]
@@ -24,7 +29,7 @@ pub struct Limits {
     #[arg(long, env = "TRACEDOCK_MAX_RECORD_SIZE", default_value = "64MiB", value_parser = parse_size, value_name = "SIZE")]
     pub max_record_size: u64,
 
-    /// Most memory for the tables that one reader must keep until the end of its file
+    /// Most memory for the tables that one reader must keep until the end of its file; concurrent readers share it
     #[arg(long, env = "TRACEDOCK_MAX_READER_MEMORY", default_value = "1GiB", value_parser = parse_size, value_name = "SIZE")]
     pub max_reader_memory: u64,
 
@@ -32,7 +37,11 @@ pub struct Limits {
     #[arg(long, env = "TRACEDOCK_MAX_NAME_LENGTH", default_value = "64KiB", value_parser = parse_size, value_name = "SIZE")]
     pub max_name_length: u64,
 
-    /// Deepest nesting of spans
+    /// Most bytes of names in a session: those of its sites, tracks, counters and metrics together
+    #[arg(long, env = "TRACEDOCK_MAX_SESSION_NAMES", default_value = "128MiB", value_parser = parse_size, value_name = "SIZE")]
+    pub max_session_names: u64,
+
+    /// Deepest nesting of spans, and most frames in a stack
     #[arg(long, env = "TRACEDOCK_MAX_DEPTH", default_value_t = 65_000, value_name = "N")]
     pub max_depth: u16,
 
@@ -51,6 +60,14 @@ pub struct Limits {
     /// How long an upload may send nothing; a pipe from an idle program is quiet for a long time
     #[arg(long, env = "TRACEDOCK_UPLOAD_IDLE_TIMEOUT", default_value = "1h", value_parser = humantime::parse_duration, value_name = "TIME")]
     pub upload_idle_timeout: Duration,
+
+    /// Clones share it, so all the uploads of a server draw on one pool.
+    #[arg(skip)]
+    pub upload_memory: Arc<ReaderPool>,
+
+    /// The same for Tracy captures. They have a pool of their own, because they cannot wait for an upload to end.
+    #[arg(skip)]
+    pub capture_memory: Arc<ReaderPool>,
 }
 
 impl Limits {
@@ -59,6 +76,21 @@ impl Limits {
             return Ok(());
         }
         Err(LimitExceeded::bytes(format!("a name of {} bytes", name.len()), self.max_name_length, "max-name-length"))
+    }
+
+    pub fn check_session_names(&self, bytes: u64) -> Result<(), LimitExceeded> {
+        if bytes <= self.max_session_names {
+            return Ok(());
+        }
+        Err(LimitExceeded::bytes("the size of the session's names", self.max_session_names, "max-session-names"))
+    }
+
+    #[inline]
+    pub fn check_stack(&self, frames: usize) -> Result<(), LimitExceeded> {
+        if frames <= self.max_depth.into() {
+            return Ok(());
+        }
+        Err(LimitExceeded::count(format!("a stack of {frames} frames"), self.max_depth.into(), "max-depth"))
     }
 
     pub fn check_definitions(&self, definitions: usize) -> Result<(), LimitExceeded> {
@@ -125,20 +157,31 @@ pub struct LimitExceeded {
     what: String,
     limit: String,
     flag: Option<&'static str>,
+    is_shared: bool,
 }
 
 impl LimitExceeded {
     /// `flag` is the limit's flag without its dashes.
     pub fn bytes(what: impl Into<String>, limit: u64, flag: &'static str) -> Self {
-        Self { what: what.into(), limit: ByteSize(limit).to_string(), flag: Some(flag) }
+        Self { what: what.into(), limit: ByteSize(limit).to_string(), flag: Some(flag), is_shared: false }
     }
 
     pub fn count(what: impl Into<String>, limit: u64, flag: &'static str) -> Self {
-        Self { what: what.into(), limit: limit.to_string(), flag: Some(flag) }
+        Self { what: what.into(), limit: limit.to_string(), flag: Some(flag), is_shared: false }
     }
 
     /// A limit that is part of a format or protocol, so that no flag raises it.
     pub fn fixed(what: impl Into<String>, limit: impl ToString) -> Self {
-        Self { what: what.into(), limit: limit.to_string(), flag: None }
+        Self { what: what.into(), limit: limit.to_string(), flag: None, is_shared: false }
+    }
+
+    /// A limit on what concurrent work holds together.
+    pub fn shared(what: impl Into<String>, limit: u64, flag: &'static str) -> Self {
+        Self { is_shared: true, ..Self::bytes(what, limit, flag) }
+    }
+
+    /// Whether the same request may succeed later, when the server has less to do.
+    pub fn is_shared(&self) -> bool {
+        self.is_shared
     }
 }

@@ -1,0 +1,144 @@
+//! The memory that concurrent readers share, so that `--max-reader-memory` is not multiplied by their number.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use super::LimitExceeded;
+
+/// A reader holds this fraction of the limit without asking, so an ordinary one never meets the others.
+const OWN_PARTS: u64 = 64;
+/// A share changes in steps of this fraction of the limit, which keeps the lock out of a reader's inner loop.
+const STEP_PARTS: u64 = 1024;
+/// All uploads but the largest hold at most this fraction of the limit together.
+const OTHERS_PARTS: u64 = 4;
+
+/// What each of some readers holds beyond its own part.
+#[derive(Debug, Default)]
+pub struct ReaderPool {
+    shares: Mutex<HashMap<u64, u64>>,
+    next_id: AtomicU64,
+    freed: Condvar,
+}
+
+impl ReaderPool {
+    fn shares(&self) -> MutexGuard<'_, HashMap<u64, u64>> {
+        self.shares.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// One reader's part of a pool, which goes back when this is dropped.
+pub struct ReaderShare {
+    pool: Arc<ReaderPool>,
+    id: u64,
+    limit: u64,
+    bytes: u64,
+}
+
+impl ReaderShare {
+    /// `limit` is `--max-reader-memory`.
+    pub fn new(pool: &Arc<ReaderPool>, limit: u64) -> Self {
+        Self { pool: pool.clone(), id: pool.next_id.fetch_add(1, Ordering::Relaxed), limit, bytes: 0 }
+    }
+
+    /// Covers an upload that holds `held_bytes`, and waits for the other uploads if it must.
+    ///
+    /// The largest upload is left out of the sum. It therefore never waits, and uploads cannot deadlock.
+    pub fn wait_to_cover(&mut self, held_bytes: u64, patience: impl FnOnce() -> Duration) -> Result<(), LimitExceeded> {
+        let Some(wanted) = self.share_for(held_bytes) else { return Ok(()) };
+        let most = self.limit / OTHERS_PARTS;
+        let must_wait = |shares: &mut HashMap<u64, u64>| {
+            let all = self.others(shares).chain([wanted]);
+            all.clone().sum::<u64>() - all.max().unwrap_or(0) > most
+        };
+        let waited = self.pool.freed.wait_timeout_while(self.pool.shares(), patience(), must_wait);
+        let (mut shares, wait) = waited.unwrap_or_else(PoisonError::into_inner);
+        if wait.timed_out() {
+            return Err(LimitExceeded::shared("the memory of concurrent uploads", self.limit, "max-reader-memory"));
+        }
+        self.bytes = self.record(&mut shares, wanted);
+        Ok(())
+    }
+
+    /// Covers a capture that holds `held_bytes`. A capture must not keep its program waiting, so it is refused at once.
+    pub fn try_to_cover(&mut self, held_bytes: u64) -> Result<(), LimitExceeded> {
+        let Some(wanted) = self.share_for(held_bytes) else { return Ok(()) };
+        let mut shares = self.pool.shares();
+        if wanted > self.bytes && self.others(&shares).sum::<u64>() + wanted > self.limit {
+            return Err(LimitExceeded::shared("the memory of concurrent captures", self.limit, "max-reader-memory"));
+        }
+        self.bytes = self.record(&mut shares, wanted);
+        Ok(())
+    }
+
+    /// The share that covers `held_bytes`, or `None` if the present one does and is not much too large.
+    #[inline]
+    fn share_for(&self, held_bytes: u64) -> Option<u64> {
+        let needed = held_bytes.saturating_sub(self.limit / OWN_PARTS);
+        let step = (self.limit / STEP_PARTS).max(1);
+        let is_covered = needed <= self.bytes && self.bytes - needed <= 2 * step;
+        (!is_covered).then(|| needed.next_multiple_of(step))
+    }
+
+    fn others<'a>(&'a self, shares: &'a HashMap<u64, u64>) -> impl Iterator<Item = u64> + Clone {
+        shares.iter().filter(|(id, _)| **id != self.id).map(|(_, bytes)| *bytes)
+    }
+
+    fn record(&self, shares: &mut HashMap<u64, u64>, bytes: u64) -> u64 {
+        if bytes == 0 {
+            shares.remove(&self.id);
+        } else {
+            shares.insert(self.id, bytes);
+        }
+        if bytes < self.bytes {
+            self.pool.freed.notify_all();
+        }
+        bytes
+    }
+}
+
+impl Drop for ReaderShare {
+    fn drop(&mut self) {
+        if self.bytes > 0 {
+            self.record(&mut self.pool.shares(), 0);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const LIMIT: u64 = 1024;
+    const OWN: u64 = LIMIT / OWN_PARTS;
+
+    #[test]
+    fn the_largest_upload_never_waits_and_the_others_share_a_quarter() {
+        let pool = Arc::default();
+        let [mut first, mut second, mut third] = [(); 3].map(|()| ReaderShare::new(&pool, LIMIT));
+        let at_once = || Duration::ZERO;
+        first.wait_to_cover(OWN + 300, at_once).unwrap();
+        second.wait_to_cover(OWN + 256, at_once).unwrap();
+        third.wait_to_cover(OWN, at_once).unwrap();
+        assert!(third.wait_to_cover(OWN + 1, at_once).unwrap_err().is_shared());
+        first.wait_to_cover(LIMIT, at_once).unwrap();
+
+        std::thread::scope(|scope| {
+            let waiting = scope.spawn(|| second.wait_to_cover(LIMIT, || Duration::from_secs(90)));
+            drop(first);
+            waiting.join().unwrap().unwrap();
+        });
+    }
+
+    #[test]
+    fn captures_share_the_limit_and_give_back_what_they_free() {
+        let pool = Arc::default();
+        let [mut first, mut second] = [(); 2].map(|()| ReaderShare::new(&pool, LIMIT));
+        first.try_to_cover(OWN + 1000).unwrap();
+        second.try_to_cover(OWN + 24).unwrap();
+        assert!(second.try_to_cover(OWN + 25).unwrap_err().to_string().contains("--max-reader-memory"));
+        first.try_to_cover(0).unwrap();
+        second.try_to_cover(LIMIT).unwrap();
+    }
+}

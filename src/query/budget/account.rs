@@ -1,0 +1,125 @@
+//! What one query holds of the budget.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use tokio::runtime::Handle;
+
+use super::{Budget, Reservation};
+use crate::error::Result;
+
+/// The engine charges it for each session and block that a query reads, and for each page that it fills. A query charges
+/// it only for what it gathers itself beyond a few numbers for each name.
+///
+/// The amounts are estimates. The reservation follows the most that was held at once, and lasts until the query ends.
+pub struct Account {
+    budget: Arc<Budget>,
+    state: Mutex<State>,
+}
+
+struct State {
+    reservation: Reservation,
+    held_bytes: usize,
+    /// What the query needed when the budget had no room for it.
+    shortfall: Option<usize>,
+    /// How long the query waits for room. It is set once the query cannot start again.
+    patience: Option<Duration>,
+}
+
+impl Account {
+    pub fn new(reservation: Reservation) -> Arc<Self> {
+        let budget = reservation.budget.clone();
+        Arc::new(Self {
+            budget,
+            state: Mutex::new(State { reservation, held_bytes: 0, shortfall: None, patience: None }),
+        })
+    }
+
+    pub fn max_reply_bytes(&self) -> usize {
+        self.budget.max_reply_bytes
+    }
+
+    /// Takes memory until the query ends.
+    pub fn keep(&self, bytes: usize) -> Result<()> {
+        let mut state = self.state();
+        let needed = state.held_bytes.saturating_add(bytes);
+        if needed > self.budget.max_query_bytes() {
+            return Err(self.budget.exceeded(needed));
+        }
+        if needed > state.reservation.bytes && !state.reservation.try_to_grow(needed) {
+            let Some(patience) = state.patience else {
+                state.shortfall = state.shortfall.max(Some(needed));
+                return Err(self.budget.spent());
+            };
+            self.wait_for(&mut state.reservation, needed, patience)?;
+        }
+        state.held_bytes = needed;
+        Ok(())
+    }
+
+    /// Takes memory until the result is dropped.
+    pub fn hold(self: &Arc<Self>, bytes: usize) -> Result<Held> {
+        self.keep(bytes).map(|()| Held { account: self.clone(), bytes })
+    }
+
+    /// Set if the query was refused memory that it could have on another attempt.
+    pub fn shortfall(&self) -> Option<usize> {
+        self.state().shortfall
+    }
+
+    /// From now on the query blocks while there is no room. This is for a download, whose first bytes cannot be taken back.
+    pub fn wait_when_short(&self, patience: Duration) {
+        self.state().patience = Some(patience);
+    }
+
+    /// A download waits only if all that wait would fit together, so none waits for another that waits.
+    fn wait_for(&self, reservation: &mut Reservation, needed: usize, patience: Duration) -> Result<()> {
+        {
+            let mut used = self.budget.used();
+            if used.awaited + needed > self.budget.max_query_bytes() {
+                return Err(self.budget.spent());
+            }
+            used.awaited += needed;
+        }
+        let waited = Handle::current()
+            .block_on(async { tokio::time::timeout(patience, reservation.wait_to_grow(needed)).await });
+        self.budget.used().awaited -= needed;
+        waited.map_err(|_| self.budget.spent())
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Memory that a query holds for a while.
+pub struct Held {
+    account: Arc<Account>,
+    bytes: usize,
+}
+
+impl Held {
+    pub fn resize(&mut self, bytes: usize) -> Result<()> {
+        match bytes.checked_sub(self.bytes) {
+            Some(more) => self.account.keep(more)?,
+            None => self.account.state().held_bytes -= self.bytes - bytes,
+        }
+        self.bytes = bytes;
+        Ok(())
+    }
+
+    /// Like [`Self::resize`], but it never shrinks.
+    pub fn raise_to(&mut self, bytes: usize) -> Result<()> {
+        if bytes > self.bytes { self.resize(bytes) } else { Ok(()) }
+    }
+
+    pub fn add(&mut self, bytes: usize) -> Result<()> {
+        self.resize(self.bytes + bytes)
+    }
+}
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        self.account.state().held_bytes -= self.bytes;
+    }
+}

@@ -1,0 +1,213 @@
+//! The memory that all queries share.
+//!
+//! A query asks for memory as it goes, through its [`Account`]. If there is none to be had, it gives back all that it
+//! holds, waits in a queue for what it has learnt that it needs, and starts again. A query that waits therefore holds
+//! nothing, so queries cannot deadlock. Large ones have a queue of their own and never take the last part of the
+//! budget, so they cannot starve the others.
+
+mod account;
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+pub use account::{Account, Held};
+use bytesize::ByteSize;
+use tokio::sync::Notify;
+
+use crate::error::{Code, Error};
+
+/// A query is large if it needs more than this fraction of the budget, and large ones leave that fraction free.
+const ORDINARY_PARTS: usize = 8;
+/// A query that starts again gets twice what it lacked, but at most this fraction of the budget more.
+const MARGIN_PARTS: usize = 16;
+
+pub struct Budget {
+    total_bytes: usize,
+    /// The size at which a page ends early.
+    pub max_reply_bytes: usize,
+    used: Mutex<Used>,
+    freed: Notify,
+    /// Tokio's locks are fair, so each is a queue, and its holder is next in turn.
+    ordinary_queue: tokio::sync::Mutex<()>,
+    large_queue: tokio::sync::Mutex<()>,
+}
+
+#[derive(Default)]
+struct Used {
+    all: usize,
+    /// The part of `all` that large queries and slow readers hold.
+    large: usize,
+    /// What the downloads that wait for more will hold once they have it.
+    awaited: usize,
+}
+
+/// How long a reservation may last.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Term {
+    /// Until a query ends, which `--query-timeout` bounds.
+    Brief,
+    /// Until a client has read something. It counts as large whatever its size, so slow clients starve no query.
+    Lasting,
+}
+
+impl Budget {
+    pub fn new(total_bytes: u64, max_reply_bytes: u64) -> Self {
+        let size = |bytes: u64| usize::try_from(bytes).unwrap_or(usize::MAX).min(usize::MAX / 4);
+        Self {
+            total_bytes: size(total_bytes),
+            max_reply_bytes: size(max_reply_bytes),
+            used: Mutex::default(),
+            freed: Notify::new(),
+            ordinary_queue: tokio::sync::Mutex::default(),
+            large_queue: tokio::sync::Mutex::default(),
+        }
+    }
+
+    /// The most that one query may hold.
+    pub fn max_query_bytes(&self) -> usize {
+        self.total_bytes - self.max_ordinary_bytes()
+    }
+
+    fn max_ordinary_bytes(&self) -> usize {
+        self.total_bytes / ORDINARY_PARTS
+    }
+
+    pub fn nothing(self: &Arc<Self>, term: Term) -> Reservation {
+        Reservation { budget: self.clone(), term, bytes: 0 }
+    }
+
+    /// Waits its turn for `needed_bytes` and a margin.
+    pub async fn reserve(self: &Arc<Self>, term: Term, needed_bytes: usize) -> Reservation {
+        let mut reservation = self.nothing(term);
+        let (queue, most) = if reservation.is_large_at(needed_bytes) {
+            (&self.large_queue, self.max_query_bytes())
+        } else {
+            (&self.ordinary_queue, self.max_ordinary_bytes())
+        };
+        let margin = needed_bytes.min(self.total_bytes / MARGIN_PARTS);
+        let _turn = queue.lock().await;
+        reservation.wait_to_grow((needed_bytes + margin).min(most)).await;
+        reservation
+    }
+
+    /// Counts a reply that exists already, whether or not it fits. Queries then wait until its client has read it.
+    pub fn count_reply(self: &Arc<Self>, bytes: usize) -> Reservation {
+        let mut reservation = self.nothing(Term::Lasting);
+        reservation.set(&mut self.used(), bytes);
+        reservation
+    }
+
+    /// The answer to a query that has waited as long as it may.
+    pub fn spent(&self) -> Error {
+        let total = ByteSize(self.total_bytes as u64);
+        Code::Overloaded
+            .with(format!("other queries hold the {total} that all share (--query-memory); try again shortly"))
+    }
+
+    fn exceeded(&self, needed_bytes: usize) -> Error {
+        let needed = ByteSize(needed_bytes as u64);
+        let most = ByteSize(self.max_query_bytes() as u64);
+        Code::LimitExceeded.with(format!(
+            "the query needs at least {needed} of memory and may have {most}; narrow it, or raise --query-memory"
+        ))
+    }
+
+    fn used(&self) -> MutexGuard<'_, Used> {
+        self.used.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// A part of the budget, which goes back when this is dropped.
+pub struct Reservation {
+    budget: Arc<Budget>,
+    term: Term,
+    bytes: usize,
+}
+
+impl Reservation {
+    fn is_large_at(&self, bytes: usize) -> bool {
+        self.term == Term::Lasting || bytes > self.budget.max_ordinary_bytes()
+    }
+
+    /// What it would count for among the large reservations at that size.
+    fn large_part(&self, bytes: usize) -> usize {
+        if self.is_large_at(bytes) { bytes } else { 0 }
+    }
+
+    /// Grows at once or not at all. One that becomes large may not pass those that wait for the same.
+    fn try_to_grow(&mut self, bytes: usize) -> bool {
+        let most_ordinary = self.budget.max_ordinary_bytes();
+        let becomes_large = self.bytes <= most_ordinary && bytes > most_ordinary;
+        let would_pass_others = becomes_large && self.budget.large_queue.try_lock().is_err();
+        !would_pass_others && self.grow_if_free(bytes)
+    }
+
+    async fn wait_to_grow(&mut self, bytes: usize) {
+        let budget = self.budget.clone();
+        loop {
+            // It is made before the attempt, so that memory which is freed in between still ends the wait.
+            let freed = budget.freed.notified();
+            if self.grow_if_free(bytes) {
+                return;
+            }
+            freed.await;
+        }
+    }
+
+    fn grow_if_free(&mut self, bytes: usize) -> bool {
+        let budget = self.budget.clone();
+        let mut used = budget.used();
+        let all = used.all - self.bytes + bytes;
+        let large = used.large - self.large_part(self.bytes) + bytes;
+        let fits = all <= budget.total_bytes && (!self.is_large_at(bytes) || large <= budget.max_query_bytes());
+        if fits {
+            self.set(&mut used, bytes);
+        }
+        fits
+    }
+
+    fn set(&mut self, used: &mut Used, bytes: usize) {
+        used.all = used.all - self.bytes + bytes;
+        used.large = used.large - self.large_part(self.bytes) + self.large_part(bytes);
+        self.bytes = bytes;
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        if self.bytes > 0 {
+            let budget = self.budget.clone();
+            self.set(&mut budget.used(), 0);
+            budget.freed.notify_waiters();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    #[test]
+    fn large_queries_wait_in_turn_and_ordinary_ones_pass_them() {
+        let budget = Arc::new(Budget::new(800, 100));
+        let running = budget.reserve(Term::Brief, 450).now_or_never().unwrap();
+        let mut waiting = Box::pin(budget.reserve(Term::Brief, 450));
+        assert!(waiting.as_mut().now_or_never().is_none());
+
+        let mut newcomer = budget.nothing(Term::Brief);
+        assert!(newcomer.try_to_grow(100));
+        assert!(!newcomer.try_to_grow(101), "it would pass the one that waits");
+        drop(running);
+        assert_eq!(waiting.now_or_never().unwrap().bytes, 500);
+        assert!(newcomer.try_to_grow(700));
+    }
+
+    #[test]
+    fn slow_clients_leave_a_part_to_queries() {
+        let budget = Arc::new(Budget::new(800, 100));
+        let _reply = budget.count_reply(700);
+        assert!(!budget.nothing(Term::Lasting).try_to_grow(1));
+        assert!(budget.nothing(Term::Brief).try_to_grow(100));
+    }
+}

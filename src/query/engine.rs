@@ -1,0 +1,211 @@
+//! Running queries: their turns, their deadlines and their memory.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use clap::Args;
+use tokio::runtime::Handle;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::task::JoinHandle;
+use tokio_util::sync::CancellationToken;
+
+use super::across::RECORD_COPIES;
+use super::budget::{Account, Budget, Term};
+use super::page::cursor;
+use super::stack_cache::StackCache;
+use super::view::Patience;
+use super::{Page, Paging, Reader, View};
+use crate::error::{Code, Result};
+use crate::limits::parse_size;
+use crate::model::{Session, SessionId};
+use crate::store::{SessionFilter, Store};
+
+/// What a download of a large session sets aside for its blocks, so that it seldom has to wait once it has begun.
+const DOWNLOAD_BYTES: usize = 48 << 20;
+/// Up to that, it sets aside this much for each event.
+const DOWNLOAD_EVENT_BYTES: usize = 1 << 10;
+/// Most formats have a table of strings, with a copy of each name and about this much beside it.
+const DOWNLOAD_NAME_BYTES: usize = 128;
+
+#[derive(Args, Clone, Debug)]
+#[command(next_help_heading = "Queries")]
+pub struct QueryOptions {
+    /// Most queries that run at once, and most downloads; others wait their turn
+    #[arg(long, env = "TRACEDOCK_MAX_SCANS", default_value_t = 16, value_name = "N")]
+    pub max_scans: u16,
+
+    /// Memory that all queries, downloads and unsent replies share; one query may have seven eighths of it
+    #[arg(long, env = "TRACEDOCK_QUERY_MEMORY", default_value = "1GiB", value_parser = parse_size, value_name = "SIZE")]
+    pub query_memory: u64,
+
+    /// A page ends early at this size, and its cursor leads on; a larger item gets a page to itself
+    #[arg(long, env = "TRACEDOCK_MAX_REPLY_SIZE", default_value = "16MiB", value_parser = parse_size, value_name = "SIZE")]
+    pub max_reply_size: u64,
+
+    /// A query that takes longer than this is stopped; downloads are exempt
+    #[arg(long, env = "TRACEDOCK_QUERY_TIMEOUT", default_value = "2m", value_parser = humantime::parse_duration, value_name = "TIME")]
+    pub query_timeout: Duration,
+
+    /// Most streams of server-sent events that are open at once
+    #[arg(long, env = "TRACEDOCK_MAX_FOLLOWERS", default_value_t = 256, value_name = "N")]
+    pub max_followers: u16,
+}
+
+pub struct Queries {
+    pub store: Store,
+    pub budget: Arc<Budget>,
+    timeout: Duration,
+    scans: Arc<Semaphore>,
+    /// Apart from `scans`, because a download goes only as fast as its reader.
+    downloads: Arc<Semaphore>,
+    followers: Arc<Semaphore>,
+    stack_cache: Arc<StackCache>,
+}
+
+impl Queries {
+    pub fn new(store: Store, options: &QueryOptions) -> Self {
+        let slots = || Arc::new(Semaphore::new(options.max_scans.max(1).into()));
+        let followers = Arc::new(Semaphore::new(options.max_followers.into()));
+        Self {
+            store,
+            budget: Arc::new(Budget::new(options.query_memory, options.max_reply_size)),
+            timeout: options.query_timeout,
+            scans: slots(),
+            downloads: slots(),
+            followers,
+            stack_cache: Arc::default(),
+        }
+    }
+
+    /// Room for one stream of events, until the permit is dropped.
+    pub fn follower_slot(&self) -> Result<OwnedSemaphorePermit> {
+        let full = |_| Code::Overloaded.with("too many streams of events are open (--max-followers); try again later");
+        self.followers.clone().try_acquire_owned().map_err(full)
+    }
+
+    /// Newest first, and without their metadata.
+    pub async fn sessions(&self, filter: &SessionFilter, paging: &Paging) -> Result<Page<Session>> {
+        self.within_budget(Term::Brief, |memory| self.list_sessions(filter, paging, memory)).await
+    }
+
+    async fn list_sessions(
+        &self,
+        filter: &SessionFilter,
+        paging: &Paging,
+        memory: Arc<Account>,
+    ) -> Result<Page<Session>> {
+        let limit = paging.limit()?;
+        let before = paging.after()?.map(|[key]| key);
+        let mut page = Page::<Session> { items: Vec::new(), next_cursor: None };
+        let mut bytes = 0;
+        let add = |session, record_bytes| {
+            bytes += record_bytes;
+            let is_full = page.items.len() == limit || bytes > memory.max_reply_bytes();
+            if let Some(last) = page.items.last().filter(|_| is_full) {
+                page.next_cursor = Some(cursor([last.key]));
+                return Ok(ControlFlow::Break(()));
+            }
+            memory.keep(RECORD_COPIES * record_bytes)?;
+            page.items.push(session);
+            Ok(ControlFlow::Continue(()))
+        };
+        self.store.each_session(filter, before, limit + 1, add).await?;
+        Ok(page)
+    }
+
+    /// Runs `query` on the session as it is now. It stops at its next block if the caller goes away or time runs out.
+    ///
+    /// A query that finds the shared memory spent is stopped, and a clone of it runs when its turn has come.
+    pub async fn run<T: Send + 'static>(
+        &self,
+        id: SessionId,
+        query: impl FnOnce(&View) -> Result<T> + Clone + Send + 'static,
+    ) -> Result<T> {
+        self.across(move |reader| query(&reader.view(id)?)).await
+    }
+
+    /// Like [`Self::run`], for a query that opens its own sessions.
+    pub async fn across<T: Send + 'static>(
+        &self,
+        query: impl FnOnce(&Reader) -> Result<T> + Clone + Send + 'static,
+    ) -> Result<T> {
+        let abandoned = CancellationToken::new();
+        let _on_drop = abandoned.clone().drop_guard();
+        let attempt = move |memory| {
+            let query = query.clone();
+            let patience =
+                Patience { deadline: Instant::now().checked_add(self.timeout), abandoned: abandoned.clone() };
+            async move {
+                let slot = self.slot(&self.scans).await?;
+                let reader = self.reader(patience, memory);
+                let work = move || {
+                    let _slot = slot;
+                    query(&reader)
+                };
+                tokio::task::spawn_blocking(work).await?
+            }
+        };
+        self.within_budget(Term::Brief, attempt).await
+    }
+
+    /// Starts work that streams its answer, and so ends when its reader does.
+    pub async fn start_download(
+        &self,
+        id: SessionId,
+        download: impl FnOnce(&View) -> Result<()> + Send + 'static,
+    ) -> Result<JoinHandle<Result<()>>> {
+        let (view, slot) = self.within_budget(Term::Lasting, |memory| self.open_for_download(id, memory)).await?;
+        view.memory.wait_when_short(self.timeout);
+        Ok(tokio::task::spawn_blocking(move || {
+            let _slot = slot;
+            download(&view)
+        }))
+    }
+
+    async fn open_for_download(&self, id: SessionId, memory: Arc<Account>) -> Result<(View, OwnedSemaphorePermit)> {
+        let slot = self.slot(&self.downloads).await?;
+        let reader = self.reader(Patience::default(), memory);
+        let most = DOWNLOAD_BYTES.min(self.budget.max_query_bytes() / 16);
+        let open = move || {
+            let view = reader.view(id)?;
+            let catalog = view.catalog();
+            view.memory.keep(catalog.name_bytes() + catalog.len() * DOWNLOAD_NAME_BYTES)?;
+            // The reservation stays as large as the most that was held.
+            drop(view.memory.hold(view.events().saturating_mul(DOWNLOAD_EVENT_BYTES).min(most))?);
+            Ok((view, slot))
+        };
+        tokio::task::spawn_blocking(open).await?
+    }
+
+    /// Makes attempts until one has had all the memory that it asked for. Between them it holds no slot and no thread.
+    async fn within_budget<T, F: Future<Output = Result<T>>>(
+        &self,
+        term: Term,
+        mut attempt: impl FnMut(Arc<Account>) -> F,
+    ) -> Result<T> {
+        let started = Instant::now();
+        let mut reservation = self.budget.nothing(term);
+        loop {
+            let memory = Account::new(reservation);
+            let outcome = attempt(memory.clone()).await;
+            // An answer is dropped too, so that a query which passed over the refusal cannot be silently short.
+            let Some(needed_bytes) = memory.shortfall() else { return outcome };
+            drop((outcome, memory));
+            let patience = self.timeout.checked_sub(started.elapsed()).ok_or_else(|| self.budget.spent())?;
+            let turn = tokio::time::timeout(patience, self.budget.reserve(term, needed_bytes));
+            reservation = turn.await.map_err(|_| self.budget.spent())?;
+        }
+    }
+
+    async fn slot(&self, slots: &Arc<Semaphore>) -> Result<OwnedSemaphorePermit> {
+        let slot = tokio::time::timeout(self.timeout, slots.clone().acquire_owned()).await;
+        let busy = || Code::Overloaded.with("too many queries are running (--max-scans); try again shortly");
+        slot.ok().and_then(Result::ok).ok_or_else(busy)
+    }
+
+    fn reader(&self, patience: Patience, memory: Arc<Account>) -> Reader {
+        let store = self.store.clone();
+        Reader { store, runtime: Handle::current(), patience, stack_cache: self.stack_cache.clone(), memory }
+    }
+}

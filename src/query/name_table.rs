@@ -1,0 +1,48 @@
+//! Names that outlive the sessions they came from, numbered in the order that they were met.
+
+use std::sync::Arc;
+
+use foldhash::fast::RandomState;
+use indexmap::IndexSet;
+
+use super::budget::{Account, Held};
+use crate::error::Result;
+
+/// About what a name takes beside its text: its entry, its place in the index, and the allocator's share.
+const ENTRY_BYTES: usize = 56;
+
+pub struct NameTable {
+    names: IndexSet<Box<str>, RandomState>,
+    held: Held,
+}
+
+impl NameTable {
+    pub fn new(memory: &Arc<Account>) -> Result<Self> {
+        Ok(Self { names: IndexSet::default(), held: memory.hold(0)? })
+    }
+
+    pub fn len(&self) -> usize {
+        self.names.len()
+    }
+
+    pub fn name(&self, index: usize) -> &str {
+        &self.names[index]
+    }
+
+    pub fn name_bytes(&self) -> usize {
+        self.names.iter().map(|name| name.len()).sum()
+    }
+
+    pub fn find(&self, name: &str) -> Option<usize> {
+        self.names.get_index_of(name)
+    }
+
+    /// The name's index. A new name is charged to the query, with `value_bytes` for what the caller keeps under it.
+    pub fn insert(&mut self, name: &str, value_bytes: usize) -> Result<usize> {
+        if let Some(index) = self.find(name) {
+            return Ok(index);
+        }
+        self.held.add(ENTRY_BYTES + name.len() + value_bytes)?;
+        Ok(self.names.insert_full(name.into()).0)
+    }
+}

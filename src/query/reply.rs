@@ -1,0 +1,87 @@
+//! Filling a page: no further than `--max-reply-size`, and within the query's memory.
+
+use std::io;
+
+use serde::Serialize;
+
+use super::Page;
+use super::budget::Account;
+use crate::error::{Code, Result};
+
+/// An item is held as itself, as JSON, and as the room that the JSON's buffer grows into.
+pub const REPLY_COPIES: usize = 3;
+
+/// What a page is made from. Its names are not spelt out yet, so its size is not known.
+pub struct Draft<T> {
+    pub items: Vec<T>,
+    /// There are more after these.
+    has_more: bool,
+    /// The cursor that leads on from a page of the first so many items.
+    cursor_after: Box<dyn Fn(usize) -> String>,
+}
+
+impl<T> Draft<T> {
+    pub fn new(items: Vec<T>, has_more: bool, cursor_after: impl Fn(usize) -> String + 'static) -> Self {
+        Self { items, has_more, cursor_after: Box::new(cursor_after) }
+    }
+
+    /// The same with other items, one for each of these.
+    pub fn with_items<U>(self, convert: impl FnOnce(Vec<T>) -> Result<Vec<U>>) -> Result<Draft<U>> {
+        Ok(Draft { items: convert(self.items)?, has_more: self.has_more, cursor_after: self.cursor_after })
+    }
+
+    /// Converts items until the page is full. It always takes the first, so that paging gets on.
+    pub fn fill<U: Serialize>(self, memory: &Account, mut convert: impl FnMut(T) -> U) -> Result<Page<U>> {
+        self.try_fill(memory, |item| Ok(convert(item)))
+    }
+
+    /// The same, where converting an item takes memory of its own.
+    pub fn try_fill<U: Serialize>(self, memory: &Account, mut convert: impl FnMut(T) -> Result<U>) -> Result<Page<U>> {
+        let drafted = self.items.len();
+        let mut items = Vec::new();
+        let mut page_bytes = 0;
+        for item in self.items {
+            let taken = convert(item).and_then(|item| {
+                let bytes = json_bytes(&item)? + 1;
+                page_bytes += bytes;
+                if page_bytes > memory.max_reply_bytes() && !items.is_empty() {
+                    return Ok(None);
+                }
+                memory.keep(REPLY_COPIES * bytes).map(|()| Some(item))
+            });
+            match taken {
+                Ok(Some(item)) => items.push(item),
+                Ok(None) => break,
+                // The item may fit at the start of the next page, and is refused there if it does not.
+                Err(error) if error.code == Code::LimitExceeded && !items.is_empty() => break,
+                Err(error) => return Err(error),
+            }
+            if page_bytes >= memory.max_reply_bytes() {
+                break;
+            }
+        }
+        let has_more = self.has_more || items.len() < drafted;
+        Ok(Page { next_cursor: has_more.then(|| (self.cursor_after)(items.len())), items })
+    }
+}
+
+/// The length of a value's JSON, which is not kept.
+pub fn json_bytes(value: &impl Serialize) -> Result<usize> {
+    struct Length(usize);
+
+    impl io::Write for Length {
+        #[inline]
+        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+            self.0 += bytes.len();
+            Ok(bytes.len())
+        }
+
+        fn flush(&mut self) -> io::Result<()> {
+            Ok(())
+        }
+    }
+
+    let mut length = Length(0);
+    serde_json::to_writer(&mut length, value).map_err(io::Error::other)?;
+    Ok(length.0)
+}
