@@ -101,8 +101,11 @@ def disk_bytes(url: str) -> int:
 class Server:
     """A running `tracedock serve`, for a `with` statement."""
 
-    def __init__(self, options: Options, url: str, *flags: str) -> None:
+    def __init__(self, options: Options, url: str, *flags: str, address_space: int | None = None) -> None:
+        """`address_space` caps the bytes that it may map."""
         command = [str(options.binary), "serve", "--listen", "127.0.0.1:0", "--database", url, "--log", "warn", *flags]
+        if address_space is not None:
+            command = ["sh", "-c", f'ulimit -v {address_space // 1024} && exec "$@"', "sh", *command]
         self.process = subprocess.Popen(command, stdout=subprocess.PIPE)
         assert self.process.stdout is not None
         self.url = self.process.stdout.readline().decode().split()[-1]
@@ -119,19 +122,27 @@ class Server:
         """Since it started."""
         folder = Path(f"/proc/{self.process.pid}")
         user, system = (folder / "stat").read_text().rsplit(")", 1)[1].split()[11:13]
-        peak_kib = (folder / "status").read_text().split("VmHWM:")[1].split()[0]
-        return Usage((int(user) + int(system)) / os.sysconf("SC_CLK_TCK"), int(peak_kib) / 1024)
+        return Usage((int(user) + int(system)) / os.sysconf("SC_CLK_TCK"), self.status_mib("VmHWM"))
 
-    def send(self, method: str, path: str, body: bytes | Iterable[bytes] | None = None) -> bytes:
+    def status_mib(self, name: str) -> float:
+        """One of the sizes in /proc/PID/status."""
+        return int(Path(f"/proc/{self.process.pid}/status").read_text().split(f"{name}:")[1].split()[0]) / 1024
+
+    def exchange(self, method: str, path: str, body: bytes | Iterable[bytes] | None = None) -> tuple[int, bytes]:
+        """The status and the body of the reply, whatever they are."""
         connection = http.client.HTTPConnection("127.0.0.1", self.port)
         try:
             connection.request(method, path if path.startswith("/") else f"/api/v1/{path}", body)
             reply = connection.getresponse()
-            if reply.status >= 300:
-                raise RuntimeError(f"{method} {path}: {reply.status} {reply.read()!r}")
-            return reply.read()
+            return reply.status, reply.read()
         finally:
             connection.close()
+
+    def send(self, method: str, path: str, body: bytes | Iterable[bytes] | None = None) -> bytes:
+        status, reply = self.exchange(method, path, body)
+        if status >= 300:
+            raise RuntimeError(f"{method} {path}: {status} {reply!r}")
+        return reply
 
     def get(self, path: str) -> Json:
         return json.loads(self.send("GET", path))

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import flood
 import gate
+import memory
 import relay
 import search
 import streams
@@ -24,6 +25,7 @@ SUBJECTS: dict[str, Callable[[Options], list[Row]]] = {
     "clients": flood.run_many,
     "search": search.run,
     "gate": gate.run,
+    "memory": memory.run,
 }
 
 
