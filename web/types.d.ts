@@ -8,7 +8,13 @@ type Frame = Place & { name: string };
 type Times = Record<`${"total" | "mean" | "min" | "max" | "p50" | "p90" | "p99"}_ns`, number | null>;
 type Used = { used: number; skipped: number; truncated: boolean };
 
-type Access = { token_required: boolean; name: string | null; scopes: string[]; session: string | null };
+interface Access {
+  token_required: boolean;
+  name: string | null;
+  scopes: string[];
+  session: string | null;
+  include_private: boolean | null;
+}
 
 interface Session {
   id: string;

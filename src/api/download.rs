@@ -14,7 +14,7 @@ use utoipa_axum::routes;
 use super::extract::{Id, Query};
 use super::{App, Routes};
 use crate::error::{Code, Error, Result};
-use crate::query::{Download, DownloadParams, Scope, View};
+use crate::query::{Audience, Download, DownloadParams, Scope, View};
 
 const CHUNK_BYTES: usize = 128 << 10;
 
@@ -32,6 +32,7 @@ async fn download(
     Id(id): Id,
     Query(params): Query<DownloadParams>,
     Query(scope): Query<Scope>,
+    audience: Audience,
 ) -> Result<Response> {
     let (head_sender, head) = oneshot::channel();
     let (sender, mut chunks) = mpsc::channel(4);
@@ -47,7 +48,7 @@ async fn download(
         drop(out.into_parts());
         written
     };
-    let mut work = Some(app.queries.start_download(id, write).await?);
+    let mut work = Some(app.queries.start_download(audience, id, write).await?);
 
     // An error before the first chunk is still a problem document. After it, the body breaks off unfinished.
     let first = chunks.recv().await;

@@ -1,5 +1,7 @@
 //! Extractors whose refusals are problem documents that name the field at fault.
 
+use std::convert::Infallible;
+
 use axum::extract::{FromRequest, FromRequestParts, Request};
 use axum::http::HeaderMap;
 use axum::http::header::CONTENT_TYPE;
@@ -10,9 +12,11 @@ use utoipa::IntoParams;
 
 use super::App;
 use super::body::read_batch;
+use crate::access::Caller;
 use crate::error::{Code, Error, Result};
 use crate::limits::LimitExceeded;
 use crate::model::SessionId;
+use crate::query::Audience;
 
 const MAX_JSON_BYTES: u64 = 2 << 20;
 
@@ -60,6 +64,14 @@ impl<S: Send + Sync> FromRequestParts<S> for Id {
         }
         let Path(Text { id }) = Path::from_request_parts(parts, state).await?;
         id.parse().map(Self).map_err(|_| Code::NotFound.with(format!("there is no session {id:?}; an id is a UUID")))
+    }
+}
+
+impl<S: Sync> FromRequestParts<S> for Audience {
+    type Rejection = Infallible;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Infallible> {
+        Ok(if parts.extensions.get().is_some_and(Caller::reads_private) { Self::Private } else { Self::Public })
     }
 }
 

@@ -21,8 +21,8 @@ use super::sessions::{SessionBody, parse_selector};
 use super::{App, Routes};
 use crate::error::{Code, Result};
 use crate::model::{Selector, SessionId};
-use crate::query::Queries;
 use crate::query::arrivals::{Arrivals, Position, messages_after};
+use crate::query::{Audience, Queries};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 const SESSIONS_AT_ONCE: usize = 200;
@@ -50,6 +50,7 @@ async fn follow_session(
     State(app): State<App>,
     Id(id): Id,
     Query(params): Query<FollowParams>,
+    audience: Audience,
     headers: HeaderMap,
 ) -> Result<Response> {
     let slot = app.queries.follower_slot()?;
@@ -59,7 +60,7 @@ async fn follow_session(
         (None, Some(last)) => app.queries.run(id, move |view| Ok(Position::before_last(view, last))).await?,
         (None, None) => Position::default(),
     };
-    Ok(respond(app, slot, OneSession { id, position, counted_messages: 0, described: String::new() }))
+    Ok(respond(app, slot, OneSession { id, audience, position, counted_messages: 0, described: String::new() }))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -154,6 +155,7 @@ fn to_json(data: impl Serialize) -> String {
 
 struct OneSession {
     id: SessionId,
+    audience: Audience,
     position: Position,
     /// What the session's record counted when every message had been sent. Most polls read only that record.
     counted_messages: u64,
@@ -163,7 +165,7 @@ struct OneSession {
 
 impl Feed for OneSession {
     async fn poll(&mut self, queries: &Queries) -> Result<(Vec<Event>, Next)> {
-        let session = queries.store.session(self.id).await?;
+        let session = self.audience.filter_session(queries.store.session(self.id).await?);
         let (messages, has_ended, position) = (session.counts().messages, session.ending.is_some(), self.position);
         let mut arrivals = Arrivals::default();
         if messages != self.counted_messages {
@@ -177,7 +179,10 @@ impl Feed for OneSession {
             self.described = described;
         }
         for (position, message) in arrivals.messages {
-            events.push(event("message", message).id(position.to_string()));
+            // A position counts every message, so output is left out here and not where the blocks are read.
+            if self.audience == Audience::Private || !message.is_output {
+                events.push(event("message", message).id(position.to_string()));
+            }
             self.position = position;
         }
         if arrivals.has_more {

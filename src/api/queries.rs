@@ -9,8 +9,8 @@ use super::time::TimesOfDay;
 use super::{App, Routes};
 use crate::error::Result;
 use crate::query::{
-    self, CounterFilter, CounterItem, FlowItem, MessageFilter, MessageItem, Page, Paging, PointItem, Scope, SpanFilter,
-    SpanItem, StatsItem, StatsParams, TrackItem,
+    self, Audience, CounterFilter, CounterItem, FlowItem, MessageFilter, MessageItem, Page, Paging, PointItem, Scope,
+    SpanFilter, SpanItem, StatsItem, StatsParams, TrackItem,
 };
 
 pub fn routes() -> Routes {
@@ -50,8 +50,9 @@ async fn list_spans(
     Query(filter): Query<SpanFilter>,
     Query(scope): Query<Scope>,
     Query(paging): Query<Paging>,
+    audience: Audience,
 ) -> Result<Json<Page<SpanItem>>> {
-    app.queries.run(id, move |view| query::spans(view, &filter, &scope, &paging)).await.map(Json)
+    app.queries.run_for(audience, id, move |view| query::spans(view, &filter, &scope, &paging)).await.map(Json)
 }
 
 /// List threads, fibers and GPU queues.
@@ -74,8 +75,9 @@ async fn list_messages(
     Query(filter): Query<MessageFilter>,
     Query(scope): Query<Scope>,
     Query(paging): Query<Paging>,
+    audience: Audience,
 ) -> Result<Json<Page<MessageItem>>> {
-    app.queries.run(id, move |view| query::messages(view, &filter, &scope, &paging)).await.map(Json)
+    app.queries.run_for(audience, id, move |view| query::messages(view, &filter, &scope, &paging)).await.map(Json)
 }
 
 /// List counters by name, hardware counters included.

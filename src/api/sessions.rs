@@ -17,7 +17,7 @@ use super::{App, Routes};
 use crate::error::{Code, Result};
 use crate::ingest::SessionPatch;
 use crate::model::{self, Counts, Diagnostic, Labels, Metadata, Selector, Session};
-use crate::query::{Page, Paging};
+use crate::query::{Audience, Page, Paging};
 use crate::store::SessionFilter;
 
 pub fn routes() -> Routes {
@@ -166,8 +166,8 @@ async fn list_sessions(
 
 /// Get a session.
 #[utoipa::path(get, path = "/sessions/{id}", tag = "sessions", params(Id), responses((status = OK, body = SessionBody)))]
-async fn get_session(State(app): State<App>, Id(id): Id) -> Result<Json<SessionBody>> {
-    Ok(Json(app.queries.store.session(id).await?.into()))
+async fn get_session(State(app): State<App>, Id(id): Id, audience: Audience) -> Result<Json<SessionBody>> {
+    Ok(Json(audience.filter_session(app.queries.store.session(id).await?).into()))
 }
 
 #[derive(Deserialize, ToSchema)]

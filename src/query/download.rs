@@ -6,7 +6,7 @@ use serde::Deserialize;
 use utoipa::IntoParams;
 
 use super::slice::Slice;
-use super::{Scope, View};
+use super::{Audience, Scope, View};
 use crate::error::{Code, Result};
 use crate::formats::{EXPORTS, Export, ExportOptions};
 use crate::model::OriginalFile;
@@ -57,6 +57,10 @@ impl<'a> Download<'a> {
         };
 
         let format = params.format.as_deref().or(choices().first().copied()).unwrap_or(ORIGINAL);
+        if params.format.as_deref() == Some(ORIGINAL) && view.audience == Audience::Public {
+            let why = "only a link that was made with include_private reads the original";
+            return Err(refuse(Code::Forbidden, why.to_owned()));
+        }
         if format == ORIGINAL {
             if !has_original {
                 let why = if slice.window.is_everything() {

@@ -15,7 +15,7 @@ use super::budget::{Account, Budget, Term};
 use super::page::cursor;
 use super::stack_cache::StackCache;
 use super::view::Patience;
-use super::{Page, Paging, Reader, View};
+use super::{Audience, Page, Paging, Reader, View};
 use crate::error::{Code, Result};
 use crate::limits::parse_size;
 use crate::model::{Session, SessionId};
@@ -152,6 +152,7 @@ impl Queries {
     /// Starts work that streams its answer, and so ends when its reader does.
     pub async fn start_download(
         &self,
+        audience: Audience,
         id: SessionId,
         download: impl FnOnce(&View) -> Result<()> + Send + 'static,
     ) -> Result<JoinHandle<Result<()>>> {
@@ -159,7 +160,7 @@ impl Queries {
         view.memory.wait_when_short(self.timeout);
         Ok(tokio::task::spawn_blocking(move || {
             let _slot = slot;
-            download(&view)
+            download(&view.seen_by(audience))
         }))
     }
 

@@ -4,6 +4,7 @@
 
 mod across;
 pub mod arrivals;
+mod audience;
 mod budget;
 mod calls;
 mod compare;
@@ -35,6 +36,7 @@ use std::fmt::Display;
 use std::ops::RangeInclusive;
 
 pub use across::{Reader, Selection, SessionLimit};
+pub use audience::Audience;
 pub use budget::{Account, Budget, Reservation};
 pub use calls::{Calls, CallsParams, calls};
 pub use compare::{CompareParams, Comparison, compare};

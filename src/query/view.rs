@@ -9,9 +9,9 @@ use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 use utoipa::ToSchema;
 
-use super::Reader;
 use super::budget::{Account, Held};
 use super::stack_cache::StackCache;
+use super::{Audience, Reader};
 use crate::error::{Code, Result};
 use crate::model::{
     Batch, Catalog, Contents, Event, Session, SessionId, SiteId, Span, Summary, TrackId, for_each_kind,
@@ -44,6 +44,7 @@ pub struct View {
     pub session: Session,
     /// With the tail added.
     pub contents: Contents,
+    pub(super) audience: Audience,
     /// The tail is listed here as one more block of each kind, numbered as the next stored block will be.
     blocks: Vec<BlockInfo>,
     /// With the running spans.
@@ -117,6 +118,7 @@ impl View {
         Ok(Self {
             session,
             contents,
+            audience: Audience::Private,
             blocks,
             tail,
             track_ids: OnceLock::new(),
@@ -151,15 +153,21 @@ impl View {
     /// Replaces the contents of `events` with one of [`Self::blocks`], in [`Stored::sort`] order.
     pub fn read<E: Stored>(&self, info: &BlockInfo, events: &mut Vec<E>) -> Result<()> {
         if info.seq < self.session.storage.next_block {
-            return self.fetch(info)?.decode_within(events, |bytes| self.admit_block(bytes));
+            self.fetch(info)?.decode_within(events, |bytes| self.admit_block(bytes))?;
+        } else {
+            events.clone_from(E::of(&self.tail));
+            E::sort(events);
         }
-        events.clone_from(E::of(&self.tail));
-        E::sort(events);
+        self.audience.filter_events(self.catalog(), events);
         Ok(())
     }
 
     /// Faster than [`Self::read`] for a caller that keeps few of the spans.
-    pub fn each_span(&self, info: &BlockInfo, visit: impl FnMut(Span)) -> Result<()> {
+    pub fn each_span(&self, info: &BlockInfo, mut visit: impl FnMut(Span)) -> Result<()> {
+        let visit = |mut span| {
+            self.audience.filter_span(self.catalog(), &mut span);
+            visit(span);
+        };
         if info.seq < self.session.storage.next_block {
             return self.fetch(info)?.each_span(|bytes| self.admit_block(bytes), visit);
         }

@@ -1,10 +1,15 @@
-//! Keeps the fields that a newer release put into a JSON record when this one rewrites it.
+//! The fields that a newer release put into stored JSON, which this one must not erase.
 //!
-//! Servers of two releases share a database while they are upgraded one by one, and a field is no reason for a migration.
+//! Servers of two releases share a database while they are upgraded one by one. A record keeps such fields when it is
+//! rewritten. In a summary or a catalog they describe the events, and would be wrong once more were added, so there the
+//! older server steps aside.
 
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
+
+use super::sealed::unseal;
+use crate::error::{Code, Result};
 
 /// The JSON of `value`, with the fields of the record that it replaces which `T` does not have, at any depth.
 pub(super) fn rewrite<T: Serialize + DeserializeOwned>(stored: &str, value: &T) -> String {
@@ -37,5 +42,45 @@ fn carry_over(stored: &Value, known: &Value, rewritten: &mut Value) {
             }
         }
         _ => {}
+    }
+}
+
+/// Why a summary or a catalog is decoded.
+#[derive(Clone, Copy)]
+pub(super) enum Purpose {
+    Read,
+    /// An unknown field is an error. So a field that was ever released stays in the code, or else nothing could be
+    /// added to the sessions that have it.
+    Rewrite,
+}
+
+impl Purpose {
+    /// `what` names the value in an error.
+    pub fn unseal<T: DeserializeOwned>(self, sealed: &[u8], what: &str) -> Result<T> {
+        if let Self::Read = self {
+            return unseal(sealed, what);
+        }
+        let Checked { value, unknown_field } = unseal(sealed, what)?;
+        let Some(field) = unknown_field else { return Ok(value) };
+        Err(Code::Unavailable.with(format!(
+            "the session's {what} has the field {field} from a newer release, so this server cannot add to it; \
+             send to a newer server, or upgrade this one"
+        )))
+    }
+}
+
+/// A value, and the path of the first field in its JSON that `T` does not have.
+struct Checked<T> {
+    value: T,
+    unknown_field: Option<String>,
+}
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Checked<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut unknown_field = None;
+        let value = serde_ignored::deserialize(deserializer, |path| {
+            unknown_field.get_or_insert_with(|| path.to_string());
+        })?;
+        Ok(Self { value, unknown_field })
     }
 }

@@ -4,7 +4,8 @@ use bytes::Bytes;
 
 use super::block::BlockInfo;
 use super::blocks::{SELECT_EVENT_BLOCKS, parse_index};
-use super::sealed::{plain_bytes, unseal};
+use super::newer_fields::Purpose;
+use super::sealed::plain_bytes;
 use super::sessions::from_row;
 use super::{Dialect, Store, no_such_session};
 use crate::error::{Code, Result};
@@ -60,20 +61,33 @@ impl Snapshot {
 
     /// Decodes the summary and the catalog, which is work for a blocking thread.
     pub fn contents(&self) -> Result<Contents> {
-        // The catalog comes first, so that the memory which its rows pass through is free again for the summary.
-        let catalog = self.catalog()?;
-        let mut contents: Contents =
-            self.summary.as_ref().map(|data| unseal(data, "summary")).transpose()?.unwrap_or_default();
-        contents.catalog = catalog;
-        Ok(contents)
+        self.decode_contents(Purpose::Read)
+    }
+
+    /// The same for a writer. It is refused if a newer release has stored fields that the writer would erase.
+    pub fn contents_to_rewrite(&self) -> Result<Contents> {
+        self.decode_contents(Purpose::Rewrite)
     }
 
     /// Decodes the catalog alone.
     pub fn catalog(&self) -> Result<Catalog> {
+        self.decode_catalog(Purpose::Read)
+    }
+
+    fn decode_contents(&self, purpose: Purpose) -> Result<Contents> {
+        // The catalog comes first, so that the memory which its rows pass through is free again for the summary.
+        let catalog = self.decode_catalog(purpose)?;
+        let mut contents: Contents =
+            self.summary.as_ref().map(|data| purpose.unseal(data, "summary")).transpose()?.unwrap_or_default();
+        contents.catalog = catalog;
+        Ok(contents)
+    }
+
+    fn decode_catalog(&self, purpose: Purpose) -> Result<Catalog> {
         self.check_is_whole()?;
         let mut catalog = Catalog::default();
         for changes in &self.catalog {
-            catalog.restore(unseal(changes, "catalog")?);
+            catalog.restore(purpose.unseal(changes, "catalog")?);
         }
         Ok(catalog)
     }

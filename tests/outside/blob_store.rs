@@ -145,6 +145,7 @@ fn blocks_live_in_s3() {
     survives_an_outage_and_notices_damage(&seaweed);
     collects_orphans_while_another_server_writes(&seaweed);
     belongs_to_one_database(&seaweed);
+    keeps_replaced_blocks_for_a_download(&seaweed);
 }
 
 fn moves_reads_and_deletes(seaweed: &Seaweed, database: &Database, prefix: &str) {
@@ -245,4 +246,35 @@ fn belongs_to_one_database(seaweed: &Seaweed) {
     server.record(json!({}), draw(2));
     wait_for_export(&copy);
     seaweed.expect(&original, "owned", &["serve"], (false, "a newer copy of this database"));
+}
+
+fn keeps_replaced_blocks_for_a_download(seaweed: &Seaweed) {
+    let database = Database::sqlite();
+    let server = seaweed.serve(&database, "download");
+    // The download is far more than the sockets can hold for a reader that has paused.
+    let session = server.create(json!({}));
+    let padding = "x".repeat(50_000);
+    for number in 0..30 {
+        let span = |at| json!({"name": "a", "start_ns": at * 10, "duration_ns": 5, "attributes": {"text": padding}});
+        let spans: Vec<_> = (number * 20..(number + 1) * 20).map(span).collect();
+        server.put_batch(&session, number, json!({"spans": spans}).to_string());
+    }
+    server.finish(&session, 30);
+    wait_for_export(&database);
+    let path = format!("{session}/download?format=csv");
+    let download = server.request("GET", &path).send().unwrap();
+    let whole = server.fetch(&path).body;
+
+    server.put_batch(&session, 30, draw(1).to_string());
+    wait_for("the nesting pass", || (database.sql("SELECT count(due_ms) FROM sessions") == 0).then_some(()));
+    wait_for_export(&database);
+    database.sql("UPDATE blocks SET expires_ms = 1 WHERE expires_ms IS NOT NULL");
+    // A round of the export begins with a purge, so one has been past the blocks when another session is exported.
+    for _ in 0..2 {
+        server.record(json!({}), draw(1));
+        wait_for_export(&database);
+    }
+    assert!(!seaweed.keys("download/retired").is_empty());
+    assert!(download.bytes().unwrap() == whole);
+    wait_for("the purge", || seaweed.keys("download/retired").is_empty().then_some(()));
 }

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use crate::harness::tracy::{Port, build};
 use crate::harness::{Api, Database, Server, assert_has, on_both_databases, path, wait_for};
+use crate::uploads::trace;
 
 fn read(file: &Path) -> Vec<u8> {
     let mut bytes = Vec::new();
@@ -15,7 +16,7 @@ fn read(file: &Path) -> Vec<u8> {
     bytes
 }
 
-fn restore(folder: &Path, database: &Database) {
+pub fn restore(folder: &Path, database: &Database) {
     if let Some(file) = database.sqlite_file() {
         return std::fs::write(file, read(&folder.join("sqlite.db.gz"))).unwrap();
     }
@@ -54,6 +55,10 @@ fn the_database_of_every_storage_version_gives_the_answers_that_it_gave() {
                 json!({"spans": [{"name": "new", "start_ns": 0, "duration_ns": 1}]}).to_string(),
             );
             assert_has(&server.finish(&live, 2), json!({"state": "complete", "counts": {"spans": 3}}));
+            // This one has a summary and a catalog of that version, which a late batch makes the server rewrite.
+            let finished = Api::path_of(&server.items("sessions?search=finished")[0]);
+            server.put_batch(&finished, 1, json!({"messages": [{"text": "late"}]}).to_string());
+            wait_for("its compaction", || (database.sql("SELECT count(*) FROM tail") == 0).then_some(()));
             database.expect_success(&["verify"]);
         });
     }
@@ -114,4 +119,43 @@ fn so_do_those_in_the_status_of_a_target() {
         wait_for("the next status", || server.items("tracy/targets")[0]["session"].as_str().map(drop));
         assert_eq!(database.sql(r#"SELECT count(*) FROM tracy_targets WHERE status LIKE '%"newer":1%'"#), 1);
     });
+}
+
+/// Adds a field to the sealed JSON in a column, as `docs/storage.md` describes that, and corrects the record's count.
+fn add_sealed_field(database: &Database, table: &str, size_field: &str, after: &str) {
+    let connection = rusqlite::Connection::open(database.sqlite_file().unwrap()).unwrap();
+    let old: Vec<u8> = connection.query_row(&format!("SELECT data FROM {table}"), [], |row| row.get(0)).unwrap();
+    let text = String::from_utf8(zstd::decode_all(&old[5..]).unwrap()).unwrap();
+    assert!(text.contains(after), "{text}");
+    let packed = zstd::bulk::compress(text.replacen(after, &format!(r#"{after}"newer":1,"#), 1).as_bytes(), 1).unwrap();
+    let new = [&[1][..], &crc32fast::hash(&packed).to_le_bytes(), &packed].concat();
+    let size = format!("'$.storage.{size_field}'");
+    let growth = new.len() as i64 - old.len() as i64;
+    database.sql(&format!("UPDATE sessions SET record = json_set(record, {size}, (record ->> {size}) + {growth})"));
+    connection.execute(&format!("UPDATE {table} SET data = ?1"), [new]).unwrap();
+}
+
+/// Such a field may be derived from the events, so it would be wrong if it were kept while events are added.
+#[test]
+fn a_summary_or_catalog_with_newer_fields_is_read_and_not_rewritten() {
+    let places = [("summaries", "summary_bytes", r#""sites":[{"#), ("catalogs", "catalog_bytes", r#""sites":[[0,{"#)];
+    for (table, size_field, after) in places {
+        let database = Database::sqlite();
+        let server = Server::start(&database, &[]);
+        let session = server.create(json!({}));
+        server.send("POST", &format!("{session}/files"), trace(3)).expect(201);
+        add_sealed_field(&database, table, size_field, after);
+        let revision = || database.sql("SELECT record ->> '$.storage.revision' FROM sessions");
+        let before = revision();
+
+        server.send("POST", &format!("{session}/files"), trace(3)).expect_problem(
+            503,
+            "unavailable",
+            "a newer release",
+        );
+        server.send("PATCH", &session, r#"{"pinned": true}"#).expect(200);
+        assert_eq!(server.items(&format!("{session}/spans")).len(), 3);
+        assert_has(&server.get(&session), json!({"state": "live", "diagnostics": []}));
+        assert_eq!(revision(), before);
+    }
 }

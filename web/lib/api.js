@@ -7,7 +7,7 @@ const TOKEN_KEY = `tracedock.token ${ROOT.pathname}`;
 const UNREACHABLE = "cannot reach the server; check that it is running";
 
 /** What the visitor may do. @type {Access} */
-export let access = { token_required: false, name: null, scopes: [], session: null };
+export let access = { token_required: false, name: null, scopes: [], session: null, include_private: null };
 
 /** A share link has its secret in the fragment, which no server or proxy sees. */
 export const shareSecret = () => new URLSearchParams(location.hash.slice(1)).get("share");
@@ -63,9 +63,14 @@ export async function learnAccess() {
   access = await get("access", {});
 }
 
-/** @param {Session} session @param {number} seconds @returns {Promise<{secret: string, path: string}>} */
-export async function share({ id }, seconds) {
-  const body = new Blob([JSON.stringify({ expires_in_seconds: seconds })], { type: "application/json" });
+/**
+ * @param {Session} session @param {number} seconds
+ * @param {boolean} includePrivate Whether the link also reads the command, the output and the original.
+ * @returns {Promise<{secret: string, path: string}>}
+ */
+export async function share({ id }, seconds, includePrivate) {
+  const link = { expires_in_seconds: seconds, include_private: includePrivate };
+  const body = new Blob([JSON.stringify(link)], { type: "application/json" });
   return (await request(`sessions/${id}/shares`, {}, { method: "POST", body })).json();
 }
 

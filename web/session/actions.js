@@ -36,7 +36,7 @@ const hasAny = ({ counts }, kinds) => kinds.some((kind) => counts[kind] > 0);
  * @param {Session} session @param {Query} query
  */
 async function download(session, query) {
-  const secret = access.token_required ? (shareSecret() ?? (await share(session, 60)).secret) : null;
+  const secret = access.token_required ? (shareSecret() ?? (await share(session, 60, true)).secret) : null;
   h("a", { href: href(`api/v1/sessions/${session.id}/download`, { ...query, share: secret }), download: true }).click();
 }
 
@@ -115,10 +115,22 @@ export function actions(context, report) {
   }
 
   async function sharing() {
-    const url = new URL(href((await share(context.session, SHARE_SECONDS)).path));
-    url.search = location.search;
-    const input = h("input", { readonly: true, value: url.href, "aria-label": "Link", onfocus: () => input.select() });
-    return [muted("Anyone with this link can read this session for 7 days"), input];
+    const input = h("input", { readonly: true, "aria-label": "Link", onfocus: () => input.select() });
+    const includePrivate = h("input", { type: "checkbox", onchange: () => void makeLink().catch(report) });
+    async function makeLink() {
+      const wanted = includePrivate.checked;
+      // The link that is shown must never give more than the box says, also while the next one is on its way.
+      input.value = "";
+      const url = new URL(href((await share(context.session, SHARE_SECONDS, wanted)).path));
+      url.search = location.search;
+      if (wanted === includePrivate.checked) input.value = url.href;
+    }
+    await makeLink();
+    return [
+      muted("Anyone with this link can read this session for 7 days"),
+      input,
+      h("label", {}, includePrivate, "Include the command, the output and the original file"),
+    ];
   }
 
   const perfetto = () => void openInPerfetto(context.session).catch(report);

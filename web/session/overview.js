@@ -1,5 +1,6 @@
 // What happened to a session, in words, with its diagnostics, the program's output and its other facts.
 
+import { access } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { table } from "../lib/table.js";
@@ -72,6 +73,7 @@ export function overviewView(context) {
     const counts = Object.entries(session.counts).filter(([, count]) => count > 0);
     return [
       h("p", { class: "lead" }, standing(session).text),
+      access.include_private === false && muted("This link leaves out the command, the output and the original file."),
       session.diagnostics.length > 0 && section("Diagnostics", diagnosticsTable(session.diagnostics)),
       Array.isArray(crashStack) && section("Where it crashed", stack(crashStack)),
       output && section("Output", h("pre", {}, output)),

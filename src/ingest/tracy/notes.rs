@@ -10,12 +10,11 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::time::{sleep, timeout};
 
-use super::Tracy;
+use super::{ROUND_TIMEOUT, Tracy};
 use crate::error::{Code, Result};
 use crate::store::{LeftAlone, Store};
 
 const SYNC_INTERVAL: Duration = Duration::from_secs(1);
-const SYNC_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long the database may hold up the dialling of a program.
 const PATIENCE: Duration = Duration::from_secs(1);
 
@@ -92,7 +91,7 @@ impl Tracy {
     pub(super) async fn keep_notes_in_sync(self: Arc<Self>) {
         let keep = async {
             loop {
-                if !matches!(timeout(SYNC_TIMEOUT, self.notes.sync(&self.ingest.store)).await, Ok(Ok(()))) {
+                if !matches!(timeout(ROUND_TIMEOUT, self.notes.sync(&self.ingest.store)).await, Ok(Ok(()))) {
                     self.notes.is_database_away.store(true, Ordering::Relaxed);
                 }
                 sleep(SYNC_INTERVAL).await;

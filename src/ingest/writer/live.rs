@@ -69,12 +69,12 @@ impl Writer {
         self.live.as_ref().filter(|live| !live.is_released)
     }
 
-    pub(in crate::ingest) fn is_overview_postponed(&self) -> bool {
+    pub fn is_overview_postponed(&self) -> bool {
         self.holding_program().is_some_and(|live| live.postpones_overview)
     }
 
     /// Says whether the overview can be tried again later, which is so only while a program is being captured.
-    pub(in crate::ingest) fn postpone_overview(&mut self) -> bool {
+    pub fn postpone_overview(&mut self) -> bool {
         self.live.iter_mut().for_each(|live| live.postpones_overview = true);
         self.is_overview_postponed()
     }

@@ -68,7 +68,7 @@ impl Opening {
         let mut writer = Writer {
             claim,
             runtime: Handle::current(),
-            contents: snapshot.contents()?,
+            contents: snapshot.contents_to_rewrite()?,
             ids: SourceIds::default(),
             catalog_rows: snapshot.catalog_rows(),
             blocks: snapshot.blocks,

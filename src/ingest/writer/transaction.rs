@@ -20,11 +20,7 @@ const RETRY_INTERVAL: Duration = Duration::from_millis(250);
 
 impl Ingest {
     /// Tries again while the database is away, for up to `limit` or until the server stops.
-    pub(in crate::ingest) async fn retry<T, F: Future<Output = Result<T>>>(
-        &self,
-        limit: Duration,
-        attempt: impl Fn() -> F,
-    ) -> Result<T> {
+    pub async fn retry<T, F: Future<Output = Result<T>>>(&self, limit: Duration, attempt: impl Fn() -> F) -> Result<T> {
         let started = Instant::now();
         loop {
             match attempt().await {

@@ -1,0 +1,134 @@
+//! What a share link leaves out of a session unless its maker asks: the command, the output and the original.
+//!
+//! Metadata and diagnostics come from any sender and any file, so only those that are known to be harmless are given.
+
+use super::{Queries, View};
+use crate::error::Result;
+use crate::model::{Attributes, Batch, Catalog, Diagnostic, Event, Session, SessionId, Span};
+
+const PUBLIC_METADATA: &[&str] = &[
+    "alloc_samples",
+    "crash",
+    "devices",
+    "exporter",
+    "gpu",
+    "gpu_device",
+    "growth_rate",
+    "host",
+    "leaks",
+    "max_footprint_fname",
+    "max_footprint_lineno",
+    "max_footprint_mb",
+    "memory",
+    "native_allocations_mb",
+    "os",
+    "period",
+    "pid",
+    "profiler_version",
+    "program",
+    "tracy_protocol",
+    "tracy_version",
+];
+
+/// The codes whose messages quote nothing that a program printed or was given.
+const PUBLIC_DIAGNOSTICS: &[&str] = &[
+    "client_already_captured",
+    "client_busy",
+    "client_crashed",
+    "client_not_found",
+    "client_stalled",
+    "client_vanished",
+    "no_symbols",
+    "not_stored",
+    "server_stopped",
+    "stopped_by_request",
+    "truncated",
+    "unresolved_names",
+];
+const WITHHELD_MESSAGE: &str = "this link leaves out the message, which may quote the command or its output";
+
+/// OpenTelemetry's resource attributes become labels, and those that start like this hold the command.
+const COMMAND_LABELS: &str = "process.command";
+
+/// The starts of the names of the system calls whose arguments, in a log of strace, hold a command or data in transit.
+const REVEALING_CALLS: &[&str] =
+    &["exec", "pread", "process_vm_", "pwrite", "read", "recv", "send", "vmsplice", "write"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Audience {
+    /// Sees all of a session.
+    Private,
+    /// Holds an ordinary share link.
+    Public,
+}
+
+impl Audience {
+    /// The session's record as this audience may see it.
+    pub fn filter_session(self, mut session: Session) -> Session {
+        if self == Self::Private {
+            return session;
+        }
+        session.metadata.retain(|key, _| PUBLIC_METADATA.contains(&key.as_str()));
+        session.labels.retain(|name, _| !name.starts_with(COMMAND_LABELS));
+        session.storage.has_original = false;
+        let diagnostics = std::mem::take(&mut session.totals.diagnostics);
+        session.totals.diagnostics.extend(diagnostics.iter().map(public_diagnostic));
+        session
+    }
+
+    pub(super) fn filter_events<E: Event>(self, catalog: &Catalog, events: &mut Vec<E>) {
+        if self == Self::Private {
+            return;
+        }
+        let mut batch = Batch::default();
+        std::mem::swap(E::of_mut(&mut batch), events);
+        batch.messages.retain(|message| !message.is_output);
+        batch.spans.iter_mut().for_each(|span| self.filter_span(catalog, span));
+        std::mem::swap(E::of_mut(&mut batch), events);
+    }
+
+    #[inline]
+    pub(super) fn filter_span(self, catalog: &Catalog, span: &mut Span) {
+        if self == Self::Public
+            && let Some(detail) = &mut span.detail
+            && let site = catalog.site(span.site)
+            && site.category == "syscall"
+            && REVEALING_CALLS.iter().any(|start| site.name.starts_with(start))
+        {
+            let others = detail.attributes.to_map().into_iter().filter(|(key, _)| key != "args");
+            detail.attributes = others.fold(Attributes::new(), |kept, (key, value)| kept.with(&key, value));
+        }
+    }
+}
+
+fn public_diagnostic(diagnostic: &Diagnostic) -> Diagnostic {
+    let mut public = diagnostic.clone();
+    if !PUBLIC_DIAGNOSTICS.contains(&public.code.as_str()) {
+        public.message = format!("{} ({WITHHELD_MESSAGE})", public.code.replace('_', " "));
+    }
+    public
+}
+
+impl View {
+    /// Events are filtered as they are read, so that no search or order can reveal what was left out.
+    pub(super) fn seen_by(mut self, audience: Audience) -> Self {
+        self.audience = audience;
+        self.session = audience.filter_session(self.session);
+        if audience == Audience::Public {
+            self.contents.originals.clear();
+        }
+        self
+    }
+}
+
+impl Queries {
+    /// Like [`Self::run`], for an answer that has messages or the attributes of spans in it.
+    pub async fn run_for<T: Send + 'static>(
+        &self,
+        audience: Audience,
+        id: SessionId,
+        query: impl FnOnce(&View) -> Result<T> + Clone + Send + 'static,
+    ) -> Result<T> {
+        self.across(move |reader| query(&reader.view(id)?.seen_by(audience))).await
+    }
+}
