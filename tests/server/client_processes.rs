@@ -158,6 +158,17 @@ fn a_program_that_finds_its_chosen_port_taken_is_reported() {
 }
 
 #[test]
+fn a_short_program_that_finds_its_chosen_port_taken_is_reported() {
+    with_user(|_, user| {
+        let port = Port::reserve();
+        let text =
+            format!("export OWN_PORT={}; $P until go >first & until [ -s first ]; do sleep 0.05; done", port.number);
+        let printed = run_script(user, 4, &format!("{text}; $P one; :>go; wait"));
+        assert!(has_diagnostic(&printed.says("its port was taken").session(), "tracy_program_missed"));
+    });
+}
+
+#[test]
 fn a_program_that_starts_after_the_run_has_ended_exits_and_nothing_is_left_behind() {
     with_user(|_, user| {
         let fragile = processes("0.13.1", FRAGILE);

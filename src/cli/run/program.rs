@@ -8,7 +8,7 @@ use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rustix::process::Signal;
+use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
 use tokio::runtime::Runtime;
 
 use super::interrupts::Interrupts;
@@ -46,6 +46,9 @@ impl Program {
         let supervisor = Supervisor::start(command, variables, [io::stdin().as_fd(), output.as_fd(), error.as_fd()])?;
         let supervisor = Arc::new(supervisor);
         let interrupts = Interrupts::default();
+        // Each capture takes a few files. The program has its own limit by now, and ours may as well stay if it must.
+        let most = getrlimit(Resource::Nofile).maximum;
+        setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most }).ok();
 
         // Catching a signal before the start would undo, for the program, that `nohup` or a shell had it ignored.
         let (receiver, forwarder) = (interrupts.clone(), supervisor.clone());

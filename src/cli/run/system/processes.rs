@@ -3,8 +3,9 @@
 //! They come and go while they are looked at, so whatever cannot be read is taken to be gone.
 
 use std::collections::HashSet;
-use std::fs;
+use std::fs::{self, File};
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use super::Network;
@@ -31,24 +32,32 @@ impl Thread {
         Some((Self { started_at: fields.nth(18)?.parse().ok()?, tid, pid }, state))
     }
 
-    fn state(self) -> Option<char> {
-        Self::read(self.pid, self.tid).filter(|(now, _)| *now == self).map(|(_, state)| state)
-    }
-
     pub fn is_alive(self) -> bool {
-        self.state().is_some_and(|state| !matches!(state, 'Z' | 'X'))
+        Self::read(self.pid, self.tid).is_some_and(|(now, state)| now == self && !matches!(state, 'Z' | 'X'))
     }
 
-    /// Whether another thread waits for this one to end, while it is not stopped by a signal or a debugger.
+    /// Whether another thread waits for this one to end.
     ///
     /// `pthread_join` waits on a futex that holds the thread's number, and that is the call's third argument.
     pub fn is_being_joined(self) -> bool {
-        let Some(number) = status_field(self.pid, &format!("task/{}/status", self.tid), "NSpid") else { return false };
+        let Some(number) = self.status_field("NSpid") else { return false };
         let number = format!("{number:#x}");
-        let is_waiting = |tid| read(self.pid, &format!("task/{tid}/syscall")).split(' ').nth(3) == Some(&number);
-        matches!(self.state(), Some('R' | 'S')) && thread_ids(self.pid).any(is_waiting)
+        thread_ids(self.pid)
+            .any(|tid| read(self.pid, &format!("task/{tid}/syscall")).split(' ').nth(3) == Some(&number))
+    }
+
+    /// How often it has gone to sleep.
+    pub fn sleeps(self) -> Option<u32> {
+        self.status_field("voluntary_ctxt_switches")
+    }
+
+    fn status_field(self, field: &str) -> Option<u32> {
+        status_field(self.pid, &format!("task/{}/status", self.tid), field)
     }
 }
+
+/// A device and an inode.
+pub type FileId = (u64, u64);
 
 pub fn can_list_children() -> bool {
     let is_our_namespace = |own: &Path| own.as_os_str() == std::process::id().to_string().as_str();
@@ -93,6 +102,22 @@ pub fn newest_pid() -> Option<u32> {
 
 pub fn name(pid: u32) -> String {
     read(pid, "comm").trim_end().to_owned()
+}
+
+pub fn exists(pid: u32) -> bool {
+    Path::new(&format!("/proc/{pid}")).exists()
+}
+
+pub fn open_executable(pid: u32) -> Option<File> {
+    File::open(format!("/proc/{pid}/exe")).ok()
+}
+
+/// The executable of a process that has started one, and is not just a fork of its parent.
+pub fn started_executable(pid: u32) -> Option<FileId> {
+    const PF_FORKNOEXEC: u32 = 0x40;
+    let flags: u32 = read(pid, "stat").rsplit_once(") ")?.1.split(' ').nth(6)?.parse().ok()?;
+    let executable = fs::metadata(format!("/proc/{pid}/exe")).ok()?;
+    (flags & PF_FORKNOEXEC == 0).then(|| (executable.dev(), executable.ino()))
 }
 
 /// The number that a process has in its own PID namespace.

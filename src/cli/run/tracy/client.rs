@@ -22,11 +22,17 @@ const DEFAULT_PORTS: RangeInclusive<u16> = 8086..=8105;
 const START_TIME: Duration = Duration::from_millis(250);
 /// After this long, a new socket that cannot be traced to the client is surely another program's.
 const GUESSING_TIME: Duration = Duration::from_secs(10);
-/// When the user is told of a client that has not been reached, so that a long run can still be stopped.
-const NOTICE_AGE: Duration = Duration::from_secs(1);
 const MAX_SEARCH_PAUSE: Duration = Duration::from_secs(1);
-/// How long a client that cannot be reached may wait at exit.
-const MAX_EXIT_WAIT: Duration = Duration::from_secs(2);
+/// A client that is not connected sleeps 10 ms at a time. Counting those spares one that is stopped, or slow to start on
+/// a busy machine. After this many the user is told that it is missed, while a long run can still be stopped.
+const POLLS_BEFORE_NOTICE: u32 = 100;
+/// How many more it may spend waiting at exit.
+const MAX_POLLS_AT_EXIT: u32 = 200;
+/// Linux hands out ports from here up, unless it is configured otherwise.
+const FIRST_EPHEMERAL_PORT: u16 = 32768;
+
+pub const NEVER_LISTENED: &str = "it was not found listening; it may have ended too soon, or its port was taken, as when \
+    programs that run at the same time set the same TRACY_PORT";
 
 /// It lives as long as its thread, which also ends when the process runs another program or unloads Tracy.
 pub struct TracyClient {
@@ -37,7 +43,7 @@ pub struct TracyClient {
     pub stop: Stop,
     /// It waits to be connected to.
     pub is_waiting: bool,
-    pub was_captured: bool,
+    was_captured: bool,
     /// How many connections to it are being made.
     pub dials: usize,
     /// Why it could not be captured, if that is known.
@@ -45,7 +51,8 @@ pub struct TracyClient {
     was_noticed: bool,
     found_at: Instant,
     search_at: Instant,
-    exiting_since: Option<Instant>,
+    /// How often its thread had slept when the program was first seen waiting at exit.
+    sleeps_at_exit: Option<u32>,
 }
 
 /// A socket that may be a client's.
@@ -70,7 +77,7 @@ impl TracyClient {
             was_noticed: false,
             found_at: Instant::now(),
             search_at: Instant::now(),
-            exiting_since: None,
+            sleeps_at_exit: None,
         }
     }
 
@@ -102,6 +109,16 @@ impl TracyClient {
         })
     }
 
+    pub fn note_connected(&mut self) {
+        self.is_waiting = false;
+        self.was_captured = true;
+    }
+
+    /// Whether this port of its own was not the kernel's choice. One that it set itself shows only in being unusual.
+    pub fn has_chosen(&self, port: u16) -> bool {
+        port < FIRST_EPHEMERAL_PORT || processes::variable(self.thread.pid, "TRACY_PORT") == Some(port.to_string())
+    }
+
     fn list_candidates(&self) -> io::Result<Vec<Candidate>> {
         let pid = self.thread.pid;
         let network = processes::network(pid);
@@ -125,8 +142,6 @@ impl TracyClient {
     /// A program may set `TRACY_PORT` itself, which cannot be seen from outside. But the port that its environment
     /// asks for is tried first, so that a socket of the program's own with Tracy's backlog is left alone.
     fn may_use(&self, port: u16) -> bool {
-        /// Linux hands out ports from here up, unless it is configured otherwise.
-        const FIRST_EPHEMERAL_PORT: u16 = 32768;
         if self.age() >= START_TIME {
             return true;
         }
@@ -143,7 +158,8 @@ impl TracyClient {
         if self.dials > 0 || self.age() < START_TIME || !self.thread.is_being_joined() {
             return false;
         }
-        let is_stuck = self.exiting_since.get_or_insert_with(Instant::now).elapsed() >= MAX_EXIT_WAIT;
+        let Some(sleeps) = self.thread.sleeps() else { return false };
+        let is_stuck = sleeps.saturating_sub(*self.sleeps_at_exit.get_or_insert(sleeps)) >= MAX_POLLS_AT_EXIT;
         let pid = Pid::from_raw(self.thread.pid as i32);
         if !(is_stuck && pid.is_some_and(|pid| kill_process(pid, Signal::KILL).is_ok())) {
             return false;
@@ -166,27 +182,27 @@ impl TracyClient {
 
     /// What to tell the user now, once.
     pub fn notice(&mut self) -> Option<String> {
-        let is_due = !self.was_captured && !self.was_noticed && self.dials == 0 && self.age() >= NOTICE_AGE;
+        let is_due = !self.was_captured && !self.was_noticed && self.dials == 0;
+        let is_due = is_due && self.thread.sleeps().is_some_and(|sleeps| sleeps >= POLLS_BEFORE_NOTICE);
         self.was_noticed |= is_due;
-        is_due.then(|| format!("{self} is not being captured: {}", self.cause()))
+        is_due.then(|| {
+            format!("{} (process {}) is not being captured so far: {}", self.name, self.thread.pid, self.cause())
+        })
     }
 
     /// What the run's sessions say of it, once it is gone or the run ends.
     pub fn missed(&self) -> Option<Diagnostic> {
-        let message = || format!("the Tracy program {self} was not captured: {}", self.cause());
-        (!self.was_captured).then(|| Diagnostic::loss("tracy_program_missed", message()))
+        (!self.was_captured).then(|| missed(&self.name, self.thread.pid, self.cause()))
     }
 
     fn cause(&self) -> &str {
-        self.trouble.as_deref().unwrap_or(
-            "it was never found listening; it may have ended too soon, or its port was taken, as when programs that \
-            run at the same time set the same TRACY_PORT",
-        )
+        self.trouble.as_deref().unwrap_or(NEVER_LISTENED)
     }
 }
 
-impl std::fmt::Display for TracyClient {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} (process {})", self.name, self.thread.pid)
-    }
+pub fn missed(name: &str, pid: u32, cause: &str) -> Diagnostic {
+    Diagnostic::loss(
+        "tracy_program_missed",
+        format!("the Tracy program {name} (process {pid}) was not captured: {cause}"),
+    )
 }

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use super::client::{Candidate, THREAD_NAME, TracyClient};
 use super::pace::Pace;
+use super::twins::Twins;
 use crate::cli::print;
 use crate::cli::run::system::processes::{self, Thread};
 use crate::cli::run::system::{self, Network};
@@ -51,6 +52,7 @@ pub struct Finder {
 struct State {
     /// Oldest first, so that a socket goes to the client that made it and not to one that inherited it.
     clients: BTreeMap<Thread, TracyClient>,
+    twins: Twins,
     /// The sockets that are not to be dialled now.
     taken: HashSet<u32>,
     /// How many threads are dialling or serving, and how many of them are serving.
@@ -102,7 +104,8 @@ impl Finder {
             sleep(Duration::from_millis(2));
             state = self.state();
         }
-        let missed: Vec<_> = state.clients.values().filter_map(TracyClient::missed).collect();
+        let mut missed = std::mem::take(&mut state.twins).missed();
+        missed.extend(state.clients.values().filter_map(TracyClient::missed));
         state.findings.diagnostics.extend(missed);
         std::mem::take(&mut state.findings)
     }
@@ -142,11 +145,13 @@ impl Finder {
         if self.stop.reason().is_some() {
             return;
         }
-        for pid in processes::descendants(self.root) {
+        let pids = processes::descendants(self.root);
+        for &pid in &pids {
             for thread in processes::threads_named(pid, THREAD_NAME).filter(|thread| thread.is_alive()) {
                 state.clients.entry(thread).or_insert_with(|| TracyClient::new(thread));
             }
         }
+        state.twins.update(&pids, state.clients.keys().map(|thread| thread.pid));
         let mut gone = Vec::new();
         for (thread, client) in state.clients.iter().filter(|(thread, _)| !thread.is_alive()) {
             client.stop.report_program_gone();
@@ -169,11 +174,11 @@ impl Finder {
         if candidates.extract_if(.., |found| has_fixed_port(found)).count() == 0 {
             state.findings.has_killed |= client.kill_if_stuck();
         }
+        candidates.retain(|found| client.is_waiting && state.taken.insert(found.listener.inode));
+        client.dials += candidates.len();
         if let Some(notice) = client.notice() {
             print::note_later(print::plain(&notice));
         }
-        candidates.retain(|found| client.is_waiting && state.taken.insert(found.listener.inode));
-        client.dials += candidates.len();
         let stop = client.stop.clone();
         for candidate in candidates {
             // Another client may answer a guess, and its capture must not depend on the life of this one.
@@ -197,7 +202,7 @@ impl Finder {
                     state.findings.diagnostics.push(stranger(&connection));
                 }
                 let is_on_demand = connection.welcome.on_demand;
-                self.serve(state, owner, connection);
+                self.serve(state, owner, candidate.listener.address.port(), connection);
                 is_on_demand && owner.is_some()
             }
             Err(error) => {
@@ -217,7 +222,7 @@ impl Finder {
                 Ok(connection) => {
                     let mut state = self.state();
                     let owner = self.identify(&mut state, &connection);
-                    self.serve(state, owner, connection);
+                    self.serve(state, owner, port, connection);
                     FIXED_PORT_PAUSE
                 }
                 Err(DialError::Unreachable(_) | DialError::AlreadyCaptured | DialError::Stopped(_)) => FIXED_PORT_PAUSE,
@@ -239,12 +244,16 @@ impl Finder {
             .map(|(thread, _)| *thread)
     }
 
-    fn serve(&self, mut state: MutexGuard<State>, owner: Option<Thread>, connection: Connection) {
+    fn serve(&self, mut state: MutexGuard<State>, owner: Option<Thread>, port: u16, connection: Connection) {
         let mut stop = self.stop.clone();
-        if let Some(client) = owner.and_then(|owner| state.clients.get_mut(&owner)) {
-            client.is_waiting = false;
-            client.was_captured = true;
+        if let Some(owner) = owner
+            && let Some(client) = state.clients.get_mut(&owner)
+        {
+            client.note_connected();
             stop = client.stop.clone();
+            if client.has_chosen(port) {
+                state.twins.note_chosen_port(owner.pid);
+            }
         }
         state.connections += 1;
         drop(state);

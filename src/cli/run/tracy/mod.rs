@@ -7,6 +7,7 @@ mod client;
 mod finder;
 mod pace;
 mod settings;
+mod twins;
 
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, PoisonError};
