@@ -101,8 +101,7 @@ impl Access {
             while !sender.is_closed() {
                 timeout(REREAD_INTERVAL, reread.notified()).await.ok();
                 // While the database is away the last tokens hold. The requests that need it report the outage.
-                // A query to a node that has vanished never ends, and must not keep revocations from being read.
-                if let Ok(Ok(known)) = timeout(REREAD_WAIT, Known::read(&store, admin.as_ref(), is_loopback)).await {
+                if let Ok(known) = store.unless_link_is_lost(Known::read(&store, admin.as_ref(), is_loopback)).await {
                     sender.send_replace(known);
                 }
             }

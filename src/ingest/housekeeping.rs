@@ -27,7 +27,7 @@ pub async fn give_space_back(ingest: Arc<Ingest>) {
             _ => {}
         }
         was_full = room.is_err();
-        if let Err(error) = ingest.purge_and_shrink(was_full).await {
+        if let Err(error) = ingest.store.unless_link_is_lost(ingest.purge_and_shrink(was_full)).await {
             ingest.has_deleted.store(true, Ordering::Relaxed);
             tracing::warn!(%error, "cannot give space back");
         }
@@ -76,7 +76,7 @@ pub async fn fill_blob_store(ingest: Arc<Ingest>) {
         Ok(())
     };
     // Any step may be cut off, as it would be by a crash.
-    while let Some(result) = ingest.stopping.run_until_cancelled(round()).await {
+    while let Some(result) = ingest.stopping.run_until_cancelled(store.unless_link_is_lost(round())).await {
         let pause = result.map_or_else(
             |error| {
                 tracing::error!(%error, "blocks stay in the database for now");

@@ -154,7 +154,7 @@ impl Ingest {
 
 pub async fn tend_sessions(ingest: Arc<Ingest>) {
     while !ingest.stopping.is_cancelled() {
-        match ingest.tend_due_sessions().await {
+        match ingest.store.unless_link_is_lost(ingest.tend_due_sessions()).await {
             Ok(true) => continue,
             Ok(false) => {}
             Err(error) => tracing::warn!(%error, "background work waits for the database"),

@@ -52,7 +52,7 @@ pub async fn enforce(ingest: Arc<Ingest>) {
     }
     while !ingest.stopping.is_cancelled() {
         let started = Instant::now();
-        match ingest.delete_oldest(retention_age, retention_size).await {
+        match ingest.store.unless_link_is_lost(ingest.delete_oldest(retention_age, retention_size)).await {
             Ok(true) => continue,
             Ok(false) => {}
             Err(error) => tracing::warn!(%error, "retention waits for the database"),

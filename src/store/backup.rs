@@ -49,7 +49,8 @@ impl Store {
         let database = Database::Sqlite(name.to_path_buf());
         name.close()?;
         migrate_sqlite(&mut *pool.acquire().await?).await?;
-        Ok((Self { reader: Pool::Sqlite(pool.clone()), writer: Pool::Sqlite(pool), database, bucket: None }, file))
+        let pool = Pool::Sqlite(pool);
+        Ok((Self { reader: pool.clone(), writer: pool, database, bucket: None, link_lost: Default::default() }, file))
     }
 
     pub async fn count_sessions(&self) -> Result<u64> {

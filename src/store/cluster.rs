@@ -73,6 +73,15 @@ impl Store {
         Ok(member)
     }
 
+    /// Runs a round of background work, and gives it up if the heartbeat fails meanwhile. A query to a node that has
+    /// vanished never ends, and would keep that work from ever reaching the node that took over.
+    pub async fn unless_link_is_lost<T>(&self, round: impl Future<Output = Result<T>>) -> Result<T> {
+        tokio::select! {
+            result = round => result,
+            () = self.link_lost.notified() => Err(Code::Unavailable.with("the link to the database was lost")),
+        }
+    }
+
     /// Takes or keeps the named lease for `server`, unless another live server has it.
     pub async fn hold_lease(&self, name: &str, server: i64) -> Result<bool> {
         let sql = "SELECT server FROM leases WHERE name = $1 AND server IN (SELECT id FROM servers)";
@@ -114,6 +123,7 @@ impl Membership {
         let result = beat.await.unwrap_or_else(|_| Err(Code::Unavailable.with("the database does not answer")));
         if result.is_err() {
             self.link = None;
+            self.store.link_lost.notify_waiters();
         }
         result
     }

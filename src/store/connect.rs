@@ -90,7 +90,7 @@ impl Store {
             Database::Postgres(options) => open_postgres(options).await,
         };
         let (reader, writer) = pools.map_err(|error| error.code.with(format!("cannot open {database}: {error}")))?;
-        Ok(Self { reader, writer, database: database.clone(), bucket: None })
+        Ok(Self { reader, writer, database: database.clone(), bucket: None, link_lost: Default::default() })
     }
 
     /// For commands that would otherwise answer a mistyped name by reporting on a new, empty database.

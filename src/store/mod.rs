@@ -48,6 +48,8 @@ mod unnamed_file;
 mod vacuum;
 mod verify;
 
+use std::sync::Arc;
+
 pub use bucket::BucketUrl;
 pub use cluster::Membership;
 pub use commit::{Change, Committed, NewBatch, Writes};
@@ -59,6 +61,7 @@ pub use search::SessionFilter;
 pub use snapshot::{Snapshot, TailBatch};
 use sqlx::{PgPool, SqlitePool};
 pub use tokens::{Share, TokenRow};
+use tokio::sync::Notify;
 pub use tracy::{LeftAlone, Target, TargetStatus};
 
 use crate::error::{Code, Error, Result};
@@ -71,6 +74,8 @@ pub struct Store {
     writer: Pool,
     database: Database,
     bucket: Option<bucket::Bucket>,
+    /// Notified each time that the heartbeat fails.
+    link_lost: Arc<Notify>,
 }
 
 #[derive(Clone, Debug)]

@@ -70,9 +70,27 @@ fn the_server_leaves_a_primary_that_came_back_as_a_standby() {
 #[test]
 fn the_server_leaves_a_primary_that_went_silent() {
     let mut pair = Pair::start();
-    pair.primary.control("freeze");
+    // The locks keep a query of each kind of background work under way at the moment of the failure.
+    pair.database.holding("BEGIN; LOCK TABLE sessions, blocks, tokens", || {
+        for query in ["SELECT id, writer FROM sessions%", "SELECT 1 FROM blocks%", "%FROM tokens%"] {
+            pair.database.wait_for_backend(&format!("wait_event = 'relation' AND query LIKE '{query}'"));
+        }
+        pair.primary.control("freeze");
+    });
     pair.standby.control("promote");
     pair.proxy.route_new_connections_to(&[pair.standby.address()]);
     wait_for("readiness", || (pair.server.fetch("/readyz").status == 200).then_some(()));
     pair.assert_recovers();
+
+    let promoted = pair.database.at(&pair.standby.address());
+    let wait_until_empty = |table| {
+        wait_for(table, || (promoted.sql(&format!("SELECT count(*) FROM {table}")) == 0).then_some(()));
+    };
+    let sessions: Vec<_> = pair.server.items("sessions").iter().map(Api::path_of).collect();
+    pair.server.put_batch(&sessions[0], 1, json!({"messages": [{"text": "late"}]}).to_string());
+    wait_until_empty("tail");
+    sessions.iter().for_each(|session| assert_eq!(pair.server.send("DELETE", session, "").status, 204));
+    wait_until_empty("blocks");
+    promoted.token("admin", "admin");
+    wait_for("the token to close the server", || (pair.server.fetch("sessions").status == 401).then_some(()));
 }

@@ -8,7 +8,7 @@ use crate::harness::{Api, Database, Reply, Server, assert_has, on_both, on_both_
 use crate::tracy_finding::{add_target, is_left_alone};
 
 fn request(api: &Api, address: &str, force: bool) -> Reply {
-    api.send("POST", "tracy/captures", json!({"address": address, "force": force, "wait_seconds": 5}).to_string())
+    api.send("POST", "tracy/captures", json!({"address": address, "force": force, "wait_seconds": 20}).to_string())
 }
 
 #[track_caller]

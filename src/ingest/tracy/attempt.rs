@@ -12,7 +12,7 @@ use tokio::sync::{OwnedSemaphorePermit, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use super::reconnect::Greeted;
-use super::{Naming, ROUND_TIMEOUT, Tracy};
+use super::{Naming, Tracy};
 use crate::error::{Code, Result};
 use crate::ingest::NewSession;
 use crate::ingest::writer::Opening;
@@ -60,8 +60,8 @@ impl Tracy {
                 continue;
             }
             // While the database is away nobody can have stopped anything, and the captures report its absence.
-            let wanted = tokio::time::timeout(ROUND_TIMEOUT, ingest.store.wanted_sessions(&running));
-            let Some(Ok(Ok(wanted))) = ingest.stopping.run_until_cancelled(wanted).await else { continue };
+            let wanted = ingest.store.unless_link_is_lost(ingest.store.wanted_sessions(&running));
+            let Some(Ok(wanted)) = ingest.stopping.run_until_cancelled(wanted).await else { continue };
             running.into_iter().filter(|id| !wanted.contains(&id.to_string())).for_each(|id| self.attempts.stop(id));
         }
     }

@@ -24,8 +24,6 @@ use crate::limits::parse_size;
 use crate::model::Labels;
 
 const FORMAT: &str = "tracy";
-/// Background work gives up a round after this long, since a query to a database node that has vanished never ends.
-const ROUND_TIMEOUT: Duration = Duration::from_secs(15);
 
 #[derive(Args, Clone, Debug)]
 #[command(next_help_heading = "Tracy")]

@@ -10,7 +10,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::time::{sleep, timeout};
 
-use super::{ROUND_TIMEOUT, Tracy};
+use super::Tracy;
 use crate::error::{Code, Result};
 use crate::store::{LeftAlone, Store};
 
@@ -89,9 +89,10 @@ impl Notes {
 
 impl Tracy {
     pub(super) async fn keep_notes_in_sync(self: Arc<Self>) {
+        let store = &self.ingest.store;
         let keep = async {
             loop {
-                if !matches!(timeout(ROUND_TIMEOUT, self.notes.sync(&self.ingest.store)).await, Ok(Ok(()))) {
+                if store.unless_link_is_lost(self.notes.sync(store)).await.is_err() {
                     self.notes.is_database_away.store(true, Ordering::Relaxed);
                 }
                 sleep(SYNC_INTERVAL).await;

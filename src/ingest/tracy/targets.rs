@@ -10,7 +10,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use uuid::Uuid;
 
 use super::attempt::Attempt;
-use super::{Naming, ROUND_TIMEOUT, Tracy, addresses};
+use super::{Naming, Tracy, addresses};
 use crate::error::{Code, Result};
 use crate::store::{Target, TargetStatus};
 use crate::tracy::DialError;
@@ -71,10 +71,8 @@ impl Tracy {
         let mut watched = HashMap::new();
         let tend = async {
             loop {
-                match tokio::time::timeout(ROUND_TIMEOUT, self.assign_targets(&mut watched)).await {
-                    Ok(Ok(())) => {}
-                    Ok(Err(error)) => tracing::warn!(%error, "the Tracy targets could not be read"),
-                    Err(_) => tracing::warn!("the Tracy targets could not be read in time"),
+                if let Err(error) = self.ingest.store.unless_link_is_lost(self.assign_targets(&mut watched)).await {
+                    tracing::warn!(%error, "the Tracy targets could not be read");
                 }
                 // Running out of time is the ordinary way to begin a round.
                 drop(tokio::time::timeout(ROUND, self.targets_changed.notified()).await);
