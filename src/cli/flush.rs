@@ -45,7 +45,7 @@ impl Flush {
                 left += 1;
                 continue;
             }
-            let report = Outbox::resume(client.clone(), spool).with_context(unreadable)?.close(patience, || false);
+            let report = Outbox::resume(client.clone(), spool).with_context(unreadable)?.close(patience, |_| false);
             for session in report.sessions {
                 let (_, page) = summarise(&client, &session)?;
                 if !self.remote.json {

@@ -142,7 +142,7 @@ impl Push {
         let id = outbox.create(session, None, Timestamp::now());
         outbox.files(id, Upload::new(files, self.format.clone()));
         outbox.finish(id, Finish::because(loss.clone()));
-        let report = outbox.close(self.delivery.wait, || false);
+        let report = outbox.close(self.delivery.wait, |_| false);
         self.delivery.explain(&report);
         if let Some(answer) = report.sessions.first() {
             return self.report(client, answer);

@@ -149,19 +149,22 @@ impl Outbox {
         }
     }
 
-    /// Waits until all is sent, the server has taken nothing for `patience`, or `is_interrupted` says so.
-    pub fn close(&self, patience: Duration, is_interrupted: impl Fn() -> bool) -> Report {
+    /// Waits until all is sent, the server has taken nothing for `patience`, or `is_interrupted` says so. That is told
+    /// for how long the server has taken nothing.
+    pub fn close(&self, patience: Duration, is_interrupted: impl Fn(Duration) -> bool) -> Report {
         let mut queue = self.0.lock();
         let (mut settled, mut progress_at) = (queue.settled, Instant::now());
+        let mut settled_at = progress_at;
         let held_up_by = loop {
             if settled != queue.settled {
                 (settled, progress_at) = (queue.settled, Instant::now());
+                settled_at = progress_at;
             }
             let is_late = progress_at.elapsed() >= patience;
             match &queue.trouble {
                 _ if queue.entries.is_empty() => break None,
                 Some((cause, may_pass)) if is_late || !may_pass => break Some(cause.clone()),
-                _ if is_interrupted() => break Some("sending was interrupted".to_owned()),
+                _ if is_interrupted(settled_at.elapsed()) => break Some("sending was interrupted".to_owned()),
                 None if is_late => {
                     drop(queue);
                     let health = self.0.client.check_health();

@@ -169,6 +169,96 @@ fn a_short_program_that_finds_its_chosen_port_taken_is_reported() {
 }
 
 #[test]
+fn a_program_that_leaves_at_once_without_its_destructors_is_reported() {
+    with_user(|_, user| {
+        run_script(user, 4, "$P quit").says("Tracy program processes").says("was not captured");
+        // Another program that sleeps as Tracy does at its start is not taken for one.
+        assert_whole(&run_script(user, 0, "sleep 0.2; $P one"), 1);
+    });
+}
+
+#[test]
+fn a_program_whose_main_thread_has_ended_is_captured() {
+    with_user(|_, user| assert_whole(&run_script(user, 0, "$P headless"), 1));
+}
+
+#[test]
+fn an_on_demand_program_that_outlives_the_run_exits_after_a_long_stop() {
+    with_user(|_, user| {
+        let fragile = processes("0.13.1", FRAGILE);
+        let text = format!("({fragile} until go & echo $! >program; wait $!; echo $? >status) & read _; true");
+        let mut run = Running::start(script(user, &["--linger", "0s"], &text).stdin(Stdio::piped()));
+        run.wait_for_stdout("waiting");
+        drop(run.process.stdin.take());
+        run.process.wait().unwrap();
+        let program = pid_in(user, "program");
+        kill_process(program, Signal::STOP).unwrap();
+        // This is longer than the silence after which a program is taken to have said goodbye.
+        std::thread::sleep(std::time::Duration::from_secs(12));
+        kill_process(program, Signal::CONT).unwrap();
+        user.write("go", "");
+        assert_eq!(wait_for_line(user, "status"), "0");
+    });
+}
+
+#[test]
+fn the_status_is_the_programs_whatever_it_or_the_runs_parent_does_with_signals() {
+    with_user(|_, user| {
+        let tracedock = env!("CARGO_BIN_EXE_tracedock");
+        let launch = |wrapper: &[&str], text: &str| {
+            let mut command = Command::new(wrapper[0]);
+            command.args(&wrapper[1..]).args([tracedock, "run", "--url", &user.url, "--spool"]).arg(user.path("spool"));
+            Running::start(command.args(["sh", "-c", text]).current_dir(user.path("")).stdin(Stdio::null()))
+        };
+        for _ in 0..10 {
+            launch(&["setsid"], "trap '' TERM; kill 0; exit 7").expect(7);
+        }
+        launch(&["env", "--ignore-signal=CHLD"], "exit 7").expect(7);
+        launch(&["env", "--ignore-signal=HUP"], "kill -HUP $$; exit 7").expect(7);
+    });
+}
+
+#[test]
+fn ctrl_c_reaches_a_program_once_also_in_a_process_group_of_its_own() {
+    const TERMINAL: &str = "
+import os, pty, sys
+pid, terminal = pty.fork()
+if pid == 0:
+    os.execv(sys.argv[1], sys.argv[1:])
+seen = b''
+while b'ready' not in seen:
+    seen += os.read(terminal, 100)
+os.write(terminal, b'\\x03')
+sys.exit(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))";
+    const PROGRAM: &str = "
+import os, signal, sys
+if sys.argv[1] == 'own':
+    os.setpgid(0, 0)
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+print('ready', flush=True)
+signal.sigwait([signal.SIGINT])
+sys.exit(8 if signal.sigtimedwait([signal.SIGINT], 1) else 7)";
+    with_user(|_, user| {
+        for group in ["ours", "own"] {
+            let mut command = Command::new("python3");
+            command.args(["-c", TERMINAL, env!("CARGO_BIN_EXE_tracedock"), "run", "--url", &user.url, "--spool"]);
+            command.arg(user.path("spool")).args(["python3", "-c", PROGRAM, group]).current_dir(user.path(""));
+            Running::start(&mut command).expect(7);
+        }
+    });
+}
+
+#[test]
+fn one_term_ends_the_program_and_the_run_while_the_server_is_away() {
+    let port = Port::reserve();
+    let user = User::new(&format!("http://{}", port.address()));
+    let mut run = Running::start(&mut script(&user, &["--wait", "1h"], "exec $P until go"));
+    run.wait_for_stdout("waiting");
+    run.signal(Signal::TERM);
+    run.expect(128 + 15).says("the capture is spooled");
+}
+
+#[test]
 fn a_program_that_starts_after_the_run_has_ended_exits_and_nothing_is_left_behind() {
     with_user(|_, user| {
         let fragile = processes("0.13.1", FRAGILE);
@@ -295,14 +385,10 @@ fn a_signal_ends_a_run_that_waits_for_background_processes_and_for_the_server() 
 #[test]
 fn a_signal_ends_a_run_whose_output_nobody_reads() {
     with_user(|_, user| {
-        let mut command = script(user, &[], "head -c 100000 /dev/zero; echo $$ >shell");
+        let mut command = script(user, &[], "head -c 100000 /dev/zero; echo $$ >shell; exec sleep 600");
         let mut run = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
-        let shell = pid_in(user, "shell");
-        wait_for("the program to end", || test_kill_process(shell).err());
-        let status = wait_for("the run to end", || {
-            kill_process(Pid::from_child(&run), Signal::TERM).unwrap();
-            run.try_wait().unwrap()
-        });
-        assert_eq!(status.code(), Some(128 + 15));
+        pid_in(user, "shell");
+        kill_process(Pid::from_child(&run), Signal::TERM).unwrap();
+        assert_eq!(wait_for("the run to end", || run.try_wait().unwrap()).code(), Some(128 + 15));
     });
 }

@@ -2,6 +2,8 @@
 // Each records one zone named "work", and then:
 //
 //   one                   returns.
+//   quit                  calls _exit, without having waited for a server.
+//   headless              ends its main thread, and another thread ends the program once it has been connected to.
 //   helper return|kill    has started a helper that inherits its sockets, and returns or is killed.
 //   exec PROGRAM...       becomes that program, which inherits its sockets.
 //   until FILE            prints "waiting", and returns once the file exists.
@@ -20,6 +22,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <string>
+#include <thread>
 
 #include "tracy/Tracy.hpp"
 
@@ -37,12 +40,22 @@ __attribute__((constructor(101))) static void before_tracy(int argc, char** argv
 
 int main(int argc, char** argv) {
     const std::string mode = argc > 1 ? argv[1] : "";
-    if (mode != "one" && mode != "say") {
+    if (mode == "headless") {
+        std::thread([] {
+            while (!TracyIsConnected) usleep(1000);
+            { ZoneScopedN("work"); }
+            exit(0);
+        }).detach();
+        pthread_exit(nullptr);
+    }
+    if (mode != "one" && mode != "say" && mode != "quit") {
         while (!TracyIsConnected) usleep(1000);
     }
     { ZoneScopedN("work"); }
 
-    if (mode == "helper" && argc == 3) {
+    if (mode == "quit") {
+        _exit(0);
+    } else if (mode == "helper" && argc == 3) {
         if (system("sleep 60 >/dev/null 2>&1 & echo $! >>helpers")) return 1;
         usleep(600000);
         if (strcmp(argv[2], "kill") == 0) raise(SIGTERM);

@@ -4,29 +4,34 @@ use std::fs::File;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use rustix::process::{Signal, getpgrp};
+use rustix::process::Signal;
 
 use crate::cli::print;
 
 /// A signal this soon after the program's end may be the one that ended it, since a terminal and `timeout` signal us
-/// both. It does not limit the sending.
+/// both. It sets no deadline for the sending.
 const ECHO_TIME: Duration = Duration::from_millis(500);
 /// How long sending may go on after a signal.
 const SENDING_TIME: Duration = Duration::from_secs(3);
 /// How long after that the process exits, whatever it is stuck on. The spool then has what is needed to end its sessions.
 const EXIT_TIME: Duration = Duration::from_millis(1500);
+/// How long any other wait lasts once a signal has asked for the end.
+const HURRIED_WAIT: Duration = Duration::from_secs(2);
+/// A program that ends this soon after a signal was ended by it. One that ran on had another use for it.
+const SHUTDOWN_TIME: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Default)]
 pub struct Interrupts(Arc<Mutex<State>>);
 
 #[derive(Default)]
 struct State {
-    /// The program was asked to stop.
-    has_forwarded: bool,
+    /// The last signal that asked the program or us to stop.
+    stop_signal: Option<(Signal, Instant)>,
     exited_at: Option<Instant>,
     /// How often we were asked to stop after the program had ended.
     late_signals: u32,
     sending_deadline: Option<Instant>,
+    has_sending_ended: bool,
 }
 
 impl Interrupts {
@@ -34,55 +39,74 @@ impl Interrupts {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Says whether the signal is to be passed on to the program.
+    /// Says whether the signal is for the program.
     pub fn receive(&self, signal: Signal) -> bool {
         let mut state = self.state();
-        let Some(exited_at) = state.exited_at else {
-            state.has_forwarded |= matches!(signal, Signal::INT | Signal::QUIT | Signal::TERM);
-            return !is_from_keyboard(signal);
-        };
         // A hang-up leaves nobody who waits for us, so the capture is still sent.
-        if !matches!(signal, Signal::INT | Signal::QUIT | Signal::TERM) {
+        let asks_to_stop = matches!(signal, Signal::INT | Signal::QUIT | Signal::TERM);
+        if asks_to_stop {
+            state.stop_signal = Some((signal, Instant::now()));
+        }
+        let Some(exited_at) = state.exited_at else { return true };
+        if !asks_to_stop {
             return false;
         }
         state.late_signals += 1;
-        let time_left = if state.late_signals > 1 { Duration::ZERO } else { SENDING_TIME };
-        if state.late_signals == 1 {
-            print::note_later("sending the capture; interrupt again to leave it in the spool".to_owned());
+        if state.late_signals > 1 || state.has_sending_ended {
+            state.set_deadline(Duration::ZERO, signal);
+            return false;
         }
-        if state.late_signals > 1 || exited_at.elapsed() >= ECHO_TIME {
-            state.sending_deadline = Some(Instant::now() + time_left);
-            std::thread::spawn(move || {
-                std::thread::sleep(time_left + EXIT_TIME);
-                std::process::exit(128 + signal.as_raw());
-            });
+        print::note_later("sending the capture; interrupt again to leave it in the spool".to_owned());
+        if exited_at.elapsed() >= ECHO_TIME {
+            state.set_deadline(SENDING_TIME, signal);
         }
         false
     }
 
     pub fn note_program_ended(&self) {
-        self.state().exited_at = Some(Instant::now());
+        let mut state = self.state();
+        state.exited_at = Some(Instant::now());
+        state.stop_signal.take_if(|(_, at)| at.elapsed() > SHUTDOWN_TIME);
     }
 
-    /// Whether a signal asked the program or us to stop, at any time.
-    pub fn was_asked_to_stop(&self) -> bool {
+    /// Only printing is left, which a reader that takes nothing can hold up.
+    pub fn note_sending_ended(&self) {
+        let mut state = self.state();
+        state.has_sending_ended = true;
+        if let Some((signal, _)) = state.stop_signal {
+            state.set_deadline(SENDING_TIME, signal);
+        }
+    }
+
+    /// Whether to give up a wait of the run's own, for background processes or for a reader, that has taken this long.
+    pub fn has_waited_enough(&self, waited: Duration) -> bool {
         let state = self.state();
-        state.has_forwarded || state.late_signals > 0
+        state.sending_deadline.is_some() || (state.stop_signal.is_some() && waited >= HURRIED_WAIT)
     }
 
-    /// Whether to wait for nothing but the server.
-    pub fn is_hurried(&self) -> bool {
-        self.state().sending_deadline.is_some()
-    }
-
-    /// Whether to leave the rest in the spool.
-    pub fn is_out_of_time(&self) -> bool {
-        self.state().sending_deadline.is_some_and(|deadline| Instant::now() >= deadline)
+    /// Whether to leave the rest in the spool, when the server has taken nothing for `idle`.
+    pub fn is_out_of_time(&self, idle: Duration) -> bool {
+        let state = self.state();
+        // Whoever interrupts can do so again, but `timeout` and service managers terminate only once.
+        let is_terminated = state.stop_signal.is_some_and(|(signal, _)| signal != Signal::INT);
+        (is_terminated && idle >= SENDING_TIME)
+            || state.sending_deadline.is_some_and(|deadline| Instant::now() >= deadline)
     }
 }
 
-/// A terminal sends these to its whole foreground group, so the program has had its own. Many treat a second as "die now".
-fn is_from_keyboard(signal: Signal) -> bool {
-    let is_foreground = |terminal: File| rustix::termios::tcgetpgrp(terminal).is_ok_and(|group| group == getpgrp());
+impl State {
+    fn set_deadline(&mut self, time_left: Duration, signal: Signal) {
+        self.sending_deadline = Some(Instant::now() + time_left);
+        std::thread::spawn(move || {
+            std::thread::sleep(time_left + EXIT_TIME);
+            std::process::exit(128 + signal.as_raw());
+        });
+    }
+}
+
+/// Whether a terminal may have sent the signal, to our whole process group.
+pub fn is_from_keyboard(signal: Signal) -> bool {
+    let is_foreground =
+        |terminal: File| nix::unistd::tcgetpgrp(terminal).is_ok_and(|group| group == nix::unistd::getpgrp());
     (signal == Signal::INT || signal == Signal::QUIT) && File::open("/dev/tty").is_ok_and(is_foreground)
 }

@@ -78,14 +78,18 @@ pub struct Run {
 
 impl Run {
     pub fn run(self) -> anyhow::Result<ExitCode> {
+        let runtime = signals::runtime()?;
+        // Were this signal left ignored, as a parent may have it, no child's exit status could be had.
+        signals::catch(&runtime, &[Signal::CHILD], drop)?;
         let client = self.remote.connect()?;
         let words: Vec<_> = self.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
         let secrets = Arc::new(context::secrets(self.remote.token(), &words));
-        let mut session = self.naming.session(context::labels())?;
-        for text in session.name.iter_mut().chain(session.labels.values_mut()) {
+        let facts_of_run: Vec<_> = context::labels().collect();
+        let mut session = self.naming.session(facts_of_run.clone())?;
+        let is_given = |value: &&mut String| facts_of_run.iter().all(|(_, fact)| fact != *value);
+        for text in session.name.iter_mut().chain(session.labels.values_mut().filter(is_given)) {
             *text = secrets.mask_label(text);
         }
-        let runtime = signals::runtime()?;
         let outbox = self.delivery.open_outbox(&client, &self.spool_size);
         let collector = Collector::new(&self.collect, &words);
         let settings = Settings::new(self.tracy_port).context("cannot find a free port")?;
@@ -124,7 +128,8 @@ impl Run {
         for capture in &mut captures {
             destination.finish(capture, ended.status, &facts, &notes);
         }
-        let report = outbox.close(self.delivery.wait, || interrupts.is_out_of_time());
+        let report = outbox.close(self.delivery.wait, |idle| interrupts.is_out_of_time(idle));
+        interrupts.note_sending_ended();
         if self.remote.json && (self.no_output || !output.is_empty()) {
             // The program may have left its last line open. The exit status matters more than a failure here.
             print::line("").ok();

@@ -11,16 +11,13 @@ use std::time::{Duration, Instant};
 use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
 use tokio::runtime::Runtime;
 
-use super::interrupts::Interrupts;
+use super::interrupts::{Interrupts, is_from_keyboard};
 use super::output::Output;
 use super::pumps::Pumps;
 use super::supervisor::{FORWARDED, Supervisor};
 use super::system::processes;
 use crate::cli::{print, signals};
 use crate::model::Diagnostic;
-
-/// The longest that background processes are waited for when a signal has asked the run to stop.
-const HURRIED_LINGER: Duration = Duration::from_secs(2);
 
 pub struct Program {
     pub supervisor: Arc<Supervisor>,
@@ -54,7 +51,7 @@ impl Program {
         let (receiver, forwarder) = (interrupts.clone(), supervisor.clone());
         let caught = signals::catch(runtime, FORWARDED, move |signal| {
             if receiver.receive(signal) {
-                forwarder.signal(signal);
+                forwarder.signal(signal, is_from_keyboard(signal));
             }
         });
         if let Err(error) = caught {
@@ -85,9 +82,8 @@ impl Program {
     /// Gives what the program left in the background time to write its files and to be captured, and names the rest.
     pub fn linger(&self, time: Duration, is_capturing: impl Fn() -> bool) -> Option<Diagnostic> {
         let started = Instant::now();
-        while (self.supervisor.has_descendants() || is_capturing()) && !self.interrupts.is_hurried() {
-            let time = if self.interrupts.was_asked_to_stop() { time.min(HURRIED_LINGER) } else { time };
-            if started.elapsed() >= time {
+        while self.supervisor.has_descendants() || is_capturing() {
+            if started.elapsed() >= time || self.interrupts.has_waited_enough(started.elapsed()) {
                 break;
             }
             std::thread::sleep(Duration::from_millis(2));
@@ -106,7 +102,8 @@ impl Program {
     /// Leaves the remaining processes to the supervisor.
     pub fn finish(self) -> Output {
         self.supervisor.hand_over();
-        self.pumps.finish(|| self.interrupts.is_hurried())
+        let started = Instant::now();
+        self.pumps.finish(|| self.interrupts.has_waited_enough(started.elapsed()))
     }
 }
 

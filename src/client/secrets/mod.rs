@@ -15,13 +15,13 @@ use std::ops::Range;
 
 use aho_corasick::{AhoCorasick, MatchKind};
 
-use self::patterns::{Found, is_secret_name};
+use self::patterns::{Found, is_figure, is_secret_name, is_unambiguous};
 use super::LocalFile;
 
 const MASK: &str = "***";
 /// A shorter value is masked only beside its name.
 const MIN_TEXT_BYTES: usize = 4;
-/// A mix of letters and digits from this length up is nothing but the secret.
+/// From this length up, a value that looks random is nothing but the secret.
 const MIN_DISTINCT_BYTES: usize = 12;
 /// The values that a switch such as `REQUIRE_AUTH` has.
 const SWITCH_VALUES: &[&str] = &["true", "false", "none", "null", "auto", "enabled", "disabled", "default"];
@@ -51,20 +51,26 @@ impl KnownSecrets {
         if is_secret_name(name) {
             self.add_in_context(&format!("{name}="), value);
         }
-        self.add_found(value, patterns::passwords(value.as_bytes()));
+        self.add_found(value);
     }
 
     /// `words` are a program's name and its arguments.
     pub fn add_arguments(&mut self, words: &[String]) {
         for (index, word) in words.iter().enumerate() {
-            if let Some(start) = secret_start(words, index) {
-                self.add_in_context(&word[..start], &word[start..]);
+            match secret_start(words, index) {
+                // These are the ways in which programs and profilers write a list of arguments.
+                Some(0) => [" ", "\0", "\", \"", "\",\"", "', '"]
+                    .into_iter()
+                    .for_each(|separator| self.add_in_context(&format!("{}{separator}", words[index - 1]), word)),
+                Some(start) => self.add_in_context(&word[..start], &word[start..]),
+                None => {}
             }
-            self.add_found(word, patterns::passwords(word.as_bytes()).chain(patterns::named_values(word.as_bytes())));
+            self.add_found(word);
         }
     }
 
-    fn add_found(&mut self, text: &str, found: impl Iterator<Item = Found>) {
+    fn add_found(&mut self, text: &str) {
+        let found = patterns::passwords(text.as_bytes()).chain(patterns::named_values(text.as_bytes()));
         for Found { context_start, secret } in found {
             self.add_in_context(&text[context_start..secret.start], &text[secret]);
         }
@@ -90,9 +96,8 @@ impl KnownSecrets {
         if !is_ordinary(value) {
             self.text.insert(value.into(), 0);
         }
-        let has_mix = value.contains(|c: char| c.is_ascii_digit()) && value.contains(char::is_alphabetic);
         // A path, as in `GOOGLE_APPLICATION_CREDENTIALS`, only says where a secret is.
-        if value.len() >= MIN_DISTINCT_BYTES && has_mix && !value.starts_with(['/', '.']) {
+        if looks_random(value) && !value.starts_with(['/', '.']) {
             self.add_to_data("", value);
         }
     }
@@ -111,8 +116,18 @@ impl KnownSecrets {
 
 /// Whether the value is too common to be masked wherever it stands.
 fn is_ordinary(value: &str) -> bool {
-    let is_small_number = value.len() < 6 && value.parse::<f64>().is_ok();
-    value.len() < MIN_TEXT_BYTES || is_small_number || SWITCH_VALUES.iter().any(|word| value.eq_ignore_ascii_case(word))
+    value.len() < MIN_TEXT_BYTES
+        || is_figure(value)
+        || SWITCH_VALUES.iter().any(|word| value.eq_ignore_ascii_case(word))
+}
+
+/// Unlike `shadow_cascade_0` or `conv2d`, a generated secret has digits scattered among its letters.
+fn looks_random(value: &str) -> bool {
+    let is_change = |pair: &&[u8]| pair.iter().any(u8::is_ascii_digit) && pair.iter().any(u8::is_ascii_alphabetic);
+    let changes = value.as_bytes().windows(2).filter(is_change).count();
+    let is_long_run = |run: &str| run.len() >= 2 * MIN_DISTINCT_BYTES;
+    value.len() >= MIN_DISTINCT_BYTES
+        && (changes >= 4 || value.split(|c: char| !c.is_ascii_alphanumeric()).any(is_long_run))
 }
 
 /// Where the secret begins that fills the rest of an argument, as in `--password=a b` and after `--password`.
@@ -120,14 +135,13 @@ fn secret_start(words: &[String], index: usize) -> Option<usize> {
     let is_name = |text: &str| text.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c)) && is_secret_name(text);
     let word = &words[index];
     let previous = words[..index].last().map_or("", String::as_str);
-    if previous.starts_with('-') && is_name(previous) && !word.starts_with('-') {
+    // A password may begin with a dash.
+    let is_flag = word.starts_with("--") || (word.starts_with('-') && (word.len() <= 2 || !is_unambiguous(previous)));
+    if previous.starts_with('-') && is_name(previous) && !is_flag {
         return Some(0);
     }
-    if previous == "-u" || previous == "--user" {
-        return word
-            .split_once(':')
-            .filter(|(user, _)| user.contains(char::is_alphabetic))
-            .map(|(user, _)| user.len() + 1);
+    if (previous == "-u" || previous == "--user") && words[..index].iter().any(|program| program.ends_with("curl")) {
+        return word.find(':').map(|colon| colon + 1);
     }
     // The script of `sh -c` may begin with an assignment, and goes on after it.
     let is_script = previous.starts_with('-') && previous.ends_with('c') && word.contains(' ');
@@ -186,7 +200,7 @@ impl Secrets {
 
     pub fn mask_arguments(&self, words: &[String]) -> Vec<String> {
         let mask = |(index, word): (usize, &String)| match secret_start(words, index) {
-            Some(start) if start < word.len() => format!("{}{MASK}", &word[..start]),
+            Some(start) if start < word.len() => format!("{}{MASK}", self.mask_text(&word[..start])),
             _ => self.mask_text(word),
         };
         words.iter().enumerate().map(mask).collect()

@@ -6,27 +6,45 @@ use std::sync::LazyLock;
 use regex::bytes::Regex;
 
 /// A name with a word that ends in one of these is a secret's, as in `PGPASSWORD` and `SECRET_KEY_BASE`.
-const SECRET_WORDS: &[&str] =
-    &["password", "passwd", "passphrase", "secret", "token", "apikey", "credential", "credentials", "authorization"];
-/// These have everyday meanings too, so they count only as a name's last word.
-const SECRET_LAST_WORDS: &[&str] = &["key", "pass", "pwd", "pw", "auth", "pat", "cookie", "webhook"];
+#[rustfmt::skip]
+const SECRET_WORDS: &[&str] = &[
+    "password", "passwd", "passphrase", "secret", "credential", "credentials", "authorization", "apikey", "accesskey",
+    "secretkey", "privatekey", "sshpass", "dbpass",
+];
+/// These have everyday meanings too. They count as a name's last word, and `token` as any, unless one of
+/// [`EVERYDAY_CONTEXT`] is there as well.
+const AMBIGUOUS_WORDS: &[&str] = &["token", "key", "keys", "pass", "pwd", "pw", "auth", "pat", "cookie", "webhook"];
+/// As in `--no-auth`, `CACHE_KEY` and `time_per_token`.
+const EVERYDAY_CONTEXT: &[&str] = &["no", "ask", "max", "min", "num", "per", "sort", "cache", "public", "render"];
 /// A name that ends in one of these says something about a secret, and does not hold it.
 const PLAIN_LAST_WORDS: &[&str] = &[
     "file", "path", "dir", "stdin", "env", "url", "name", "id", "ids", "type", "count", "length", "len", "limit",
     "size", "ttl", "budget", "ms", "ns",
 ];
-/// As in `--no-auth` and `--sort-key`.
-const PLAIN_FIRST_WORDS: &[&str] = &["no", "ask", "max", "min", "num", "per", "sort", "primary", "public"];
 
 /// Whether a variable, flag, header or key of this name looks as if it holds a secret.
 pub fn is_secret_name(name: &str) -> bool {
     let words = words(name);
-    let (Some(first), Some(last)) = (words.first(), words.last()) else { return false };
-    if name == "PWD" || PLAIN_FIRST_WORDS.contains(&first.as_str()) || PLAIN_LAST_WORDS.contains(&last.as_str()) {
+    let Some(last) = words.last() else { return false };
+    // Vault's secret id is the secret itself.
+    let is_about_a_secret =
+        PLAIN_LAST_WORDS.contains(&last.as_str()) && !words.ends_with(&["secret".into(), "id".into()]);
+    if name == "PWD" || is_about_a_secret {
         return false;
     }
-    let is_telling = |word: &String| SECRET_WORDS.iter().any(|secret| word.ends_with(secret));
-    words.iter().any(is_telling) || SECRET_LAST_WORDS.contains(&last.as_str())
+    let is_ambiguous = AMBIGUOUS_WORDS.contains(&last.as_str()) || words.iter().any(|word| word.ends_with("token"));
+    is_unambiguous(name) || (is_ambiguous && !words.iter().any(|word| EVERYDAY_CONTEXT.contains(&word.as_str())))
+}
+
+/// Whether a name that is a secret's can mean nothing else.
+pub fn is_unambiguous(name: &str) -> bool {
+    words(name).iter().any(|word| SECRET_WORDS.iter().any(|secret| word.ends_with(secret)))
+}
+
+/// A measurement or a count, which is no secret unless its name insists.
+pub fn is_figure(value: &str) -> bool {
+    let number = value.trim_end_matches(|c: char| !c.is_ascii_digit());
+    value.len() - number.len() <= 3 && number.parse::<f64>().is_ok() && (number.len() < 6 || number.contains('.'))
 }
 
 /// Splits `db_password`, `db-password` and `dbPassword` alike, into lower case.
@@ -53,10 +71,10 @@ fn regex(pattern: &str) -> Regex {
     Regex::new(&format!("(?-u){pattern}")).expect("the expression is valid")
 }
 
-/// Finds the passwords of `scheme://user:password@host` and of `--user user:password`.
+/// Finds the passwords of `scheme://user:password@host` and of `curl --user user:password`.
 pub fn passwords(text: &[u8]) -> impl Iterator<Item = Found> {
     static PASSWORD: LazyLock<Regex> = LazyLock::new(|| {
-        regex(r#"://[^\s:/?#"']*:([^\s/"']+)@|(?:^|\s)(?:-u|--user)[ =]['"]?[^\s:'"]*[A-Za-z][^\s:'"]*:([^\s'"]+)"#)
+        regex(r#"://[^\s:/?#"']*:([^\s/"']+)@|curl(?: .*?)? (?:-u|--user)[ =]?['"]?[^\s:'"]*:([^\s'"]+)"#)
     });
     PASSWORD.captures_iter(text).filter_map(|found| {
         Some(Found { context_start: found.get_match().start(), secret: found.get(1).or(found.get(2))?.range() })
@@ -65,13 +83,14 @@ pub fn passwords(text: &[u8]) -> impl Iterator<Item = Found> {
 
 /// Finds the values of `name=value`, `--name value`, `Name: value` and `"name": "value"` where the name is a secret's.
 pub fn named_values(text: &[u8]) -> impl Iterator<Item = Found> {
-    static NAME: LazyLock<Regex> = LazyLock::new(|| regex(r#"([A-Za-z_-][\w.-]*)(=|["']?: *| +)"#));
+    static NAME: LazyLock<Regex> = LazyLock::new(|| regex(r#"([A-Za-z_-][\w.-]*)(=| = |["']?: *| +)"#));
     static VALUE: LazyLock<Regex> =
         LazyLock::new(|| regex(r#"^(?:(?i:bearer|basic|token) +)?(?:"([^"\n]*)"|'([^'\n]*)'|["']?([^\s&;"']+))"#));
     NAME.captures_iter(text).filter_map(|found| {
         let name = str::from_utf8(&found[1]).ok()?;
         let rest = &text[found.get_match().end()..];
         let is_label = match found[2][0] {
+            _ if &found[2] == b" = " => words(name).len() > 1 || !is_everyday_word(name),
             b' ' => name.starts_with('-') && !rest.starts_with(b"-"),
             // Prose such as "unexpected token: }" has a colon too, and so has `token::parse`.
             b':' => !rest.starts_with(b":") && (words(name).len() > 1 || !is_everyday_word(name)),
@@ -83,10 +102,11 @@ pub fn named_values(text: &[u8]) -> impl Iterator<Item = Found> {
         let value = VALUE.captures(rest)?.iter().skip(1).flatten().next()?.range();
         let offset = found.get_match().end();
         let secret = offset + value.start..offset + value.end;
-        (!secret.is_empty()).then_some(Found { context_start: found.get_match().start(), secret })
+        let is_figure = str::from_utf8(&text[secret.clone()]).is_ok_and(is_figure) && !is_unambiguous(name);
+        (!secret.is_empty() && !is_figure).then_some(Found { context_start: found.get_match().start(), secret })
     })
 }
 
 fn is_everyday_word(name: &str) -> bool {
-    ["token"].iter().chain(SECRET_LAST_WORDS).any(|word| name.eq_ignore_ascii_case(word))
+    AMBIGUOUS_WORDS.iter().any(|word| name.eq_ignore_ascii_case(word))
 }

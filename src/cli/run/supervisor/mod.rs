@@ -33,7 +33,10 @@ struct Start {
 
 #[derive(Serialize, Deserialize)]
 enum Order {
-    Signal(i32),
+    Signal {
+        number: i32,
+        is_from_keyboard: bool,
+    },
     /// It carries a socket, and a pipe that closes when the run has done with the socket.
     KeepConnected {
         protocol: u32,
@@ -68,8 +71,8 @@ impl Supervisor {
     }
 
     /// Does nothing once the command has ended.
-    pub fn signal(&self, signal: Signal) {
-        self.channel.send(&Order::Signal(signal.as_raw()), &[]).ok();
+    pub fn signal(&self, signal: Signal, is_from_keyboard: bool) {
+        self.channel.send(&Order::Signal { number: signal.as_raw(), is_from_keyboard }, &[]).ok();
     }
 
     /// Has the supervisor take an on-demand program's connection over when the result is dropped, or we are killed.

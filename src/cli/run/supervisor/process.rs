@@ -10,13 +10,14 @@ use std::thread::spawn;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
+use nix::unistd::{getpgid, getpgrp};
 use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, setsid, wait};
 
 use super::{FORWARDED, Order, Outcome, Start};
 use crate::cli::run::channel::Channel;
 use crate::cli::run::system::{self, processes};
-use crate::cli::run::tracy::{Finder, Search, existing_sockets};
+use crate::cli::run::tracy::{Finder, Search, THREAD_NAME, existing_sockets};
 use crate::cli::signals;
 use crate::tracy::{Protocol, hold_until_exit};
 
@@ -25,6 +26,8 @@ const SEARCH_PAUSE: Duration = Duration::from_millis(100);
 
 struct Supervision {
     channel: Channel,
+    /// The process group of the run, in which the command starts.
+    run_group: nix::unistd::Pid,
     state: Mutex<State>,
 }
 
@@ -44,24 +47,29 @@ pub fn supervise() -> anyhow::Result<ExitCode> {
     // Where orphans cannot be adopted they cannot be found either, and the run uses a fixed port.
     system::adopt_orphans().ok();
     let old_sockets = existing_sockets();
-    let runtime = signals::runtime()?;
+    let state = Mutex::new(State { command: None, has_run_ended: false });
+    let supervision = Arc::new(Supervision { channel, run_group: getpgrp(), state });
 
-    let started = Command::new(&command[0]).args(&command[1..]).stdin(input).stdout(output).stderr(error).spawn();
-    let command = match started {
-        Ok(child) => Pid::from_child(&child),
+    // A signal that comes before the command has started waits for this lock.
+    let mut state = supervision.state();
+    let runtime = signals::runtime()?;
+    let signalled = supervision.clone();
+    let handle = move |signal| signalled.handle_signal(signal);
+    // Catching an ignored signal before the start would undo, for the command, that `nohup` or a shell had it ignored.
+    let (ignored, fatal): (Vec<_>, Vec<_>) = FORWARDED.iter().partition(|signal| processes::may_ignore(**signal));
+    signals::catch(&runtime, &fatal, handle.clone())?;
+    match Command::new(&command[0]).args(&command[1..]).stdin(input).stdout(output).stderr(error).spawn() {
+        Ok(child) => state.command = Some(Pid::from_child(&child)),
         Err(error) => {
             let errno = error.raw_os_error().unwrap_or(Errno::INVAL.raw_os_error());
-            channel.send(&Outcome::NotStarted { errno }, &[])?;
+            supervision.channel.send(&Outcome::NotStarted { errno }, &[])?;
             return Ok(ExitCode::SUCCESS);
         }
     };
     detach(&inherited);
+    drop(state);
+    signals::catch(&runtime, &ignored, handle)?;
 
-    let state = Mutex::new(State { command: Some(command), has_run_ended: false });
-    let supervision = Arc::new(Supervision { channel, state });
-    let signalled = supervision.clone();
-    // Catching a signal before the start would undo, for the command, that `nohup` or a shell had it ignored.
-    signals::catch(&runtime, FORWARDED, move |signal| signalled.handle_signal(signal))?;
     let ordered = supervision.clone();
     spawn(move || ordered.follow_orders(old_sockets));
     supervision.reap()?;
@@ -106,15 +114,21 @@ impl Supervision {
         state.signal_command(signal);
     }
 
+    /// A terminal signals its whole foreground group, so a command that is still in the run's group has had its own.
+    /// Many treat a second as "die now".
+    fn forward(&self, number: i32, is_from_keyboard: bool) {
+        let state = self.state();
+        let group_of = |command: Pid| getpgid(Some(nix::unistd::Pid::from_raw(command.as_raw_pid()))).ok();
+        let has_had_it = is_from_keyboard && state.command.and_then(group_of) == Some(self.run_group);
+        if let Some(signal) = Signal::from_named_raw(number).filter(|_| !has_had_it) {
+            state.signal_command(signal);
+        }
+    }
+
     fn follow_orders(&self, old_sockets: HashSet<u32>) {
         while let Ok((order, files)) = self.channel.receive() {
             match order {
-                Order::Signal(number) => {
-                    FORWARDED
-                        .iter()
-                        .filter(|signal| signal.as_raw() == number)
-                        .for_each(|signal| self.state().signal_command(*signal));
-                }
+                Order::Signal { number, is_from_keyboard } => self.forward(number, is_from_keyboard),
                 Order::KeepConnected { protocol } => drop(spawn(move || take_over(protocol, files))),
             }
         }
@@ -124,7 +138,10 @@ impl Supervision {
         Finder::start(search, |mut connection, _| {
             if connection.welcome.on_demand {
                 // An error means that the connection has ended.
-                connection.share().and_then(|socket| hold_until_exit(socket, connection.welcome.protocol)).ok();
+                connection
+                    .share()
+                    .and_then(|socket| hold_until_exit(socket, connection.welcome.protocol, is_a_client_stopped))
+                    .ok();
             }
         });
     }
@@ -145,5 +162,10 @@ fn take_over(protocol: u32, files: Vec<OwnedFd>) -> io::Result<()> {
         return Err(ErrorKind::InvalidData.into());
     };
     io::copy(&mut File::from(lease), &mut io::sink())?;
-    hold_until_exit(socket.into(), protocol)
+    hold_until_exit(socket.into(), protocol, is_a_client_stopped)
+}
+
+fn is_a_client_stopped() -> bool {
+    let pids = processes::descendants(std::process::id());
+    pids.into_iter().flat_map(|pid| processes::threads_named(pid, THREAD_NAME)).any(|thread| thread.is_stopped())
 }

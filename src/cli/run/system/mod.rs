@@ -5,16 +5,18 @@
 #[cfg_attr(not(target_os = "linux"), path = "unsupported.rs")]
 mod linux;
 pub mod processes;
+mod tree;
 
 use std::net::SocketAddr;
 
 pub use linux::{OpenSocket, adopt_orphans, connect, listeners};
+pub use tree::ProcessTree;
 
 /// A network namespace.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Network {
     Ours,
-    /// The one that this process is in.
+    /// The one that this process or thread is in.
     Of(u32),
 }
 

@@ -5,8 +5,11 @@
 use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
+use std::time::Duration;
+
+use rustix::process::Signal;
 
 use super::Network;
 
@@ -18,7 +21,8 @@ const SUPERVISOR_NAME: &str = "tracedock-super";
 pub struct Thread {
     /// In clock ticks since boot. With it, a thread is not mistaken for a later one of the same number.
     started_at: u64,
-    tid: u32,
+    /// In `/proc` it can stand for the process, whose own entry shows little once its main thread has ended.
+    pub tid: u32,
     pub pid: u32,
 }
 
@@ -34,6 +38,11 @@ impl Thread {
 
     pub fn is_alive(self) -> bool {
         Self::read(self.pid, self.tid).is_some_and(|(now, state)| now == self && !matches!(state, 'Z' | 'X'))
+    }
+
+    /// By a signal or a debugger.
+    pub fn is_stopped(self) -> bool {
+        Self::read(self.pid, self.tid).is_some_and(|(_, state)| matches!(state, 'T' | 't'))
     }
 
     /// Whether another thread waits for this one to end.
@@ -71,12 +80,16 @@ pub fn call_self_supervisor() {
     fs::write("/proc/self/comm", SUPERVISOR_NAME).ok();
 }
 
+pub fn is_supervisor(pid: u32) -> bool {
+    name(pid) == SUPERVISOR_NAME
+}
+
 /// Every process below `root`, but for those that another supervisor looks after.
 pub fn descendants(root: u32) -> Vec<u32> {
     let mut found = Vec::new();
     let mut unvisited = children(root);
     while let Some(pid) = unvisited.pop() {
-        if name(pid) != SUPERVISOR_NAME {
+        if !is_supervisor(pid) {
             found.push(pid);
             unvisited.extend(children(pid));
         }
@@ -108,16 +121,46 @@ pub fn exists(pid: u32) -> bool {
     Path::new(&format!("/proc/{pid}")).exists()
 }
 
-pub fn open_executable(pid: u32) -> Option<File> {
-    File::open(format!("/proc/{pid}/exe")).ok()
+/// Takes the number of a process or of one of its threads.
+pub fn process_and_parent(id: u32) -> Option<(u32, u32)> {
+    let status = read(id, "status");
+    Some((last_number(&status, "Tgid")?, last_number(&status, "PPid")?))
 }
 
-/// The executable of a process that has started one, and is not just a fork of its parent.
-pub fn started_executable(pid: u32) -> Option<FileId> {
-    const PF_FORKNOEXEC: u32 = 0x40;
-    let flags: u32 = read(pid, "stat").rsplit_once(") ")?.1.split(' ').nth(6)?.parse().ok()?;
-    let executable = fs::metadata(format!("/proc/{pid}/exe")).ok()?;
-    (flags & PF_FORKNOEXEC == 0).then(|| (executable.dev(), executable.ino()))
+pub fn open_executable(pid: u32) -> Option<(FileId, File)> {
+    let file = File::open(format!("/proc/{pid}/exe")).ok()?;
+    let metadata = file.metadata().ok()?;
+    Some(((metadata.dev(), metadata.ino()), file))
+}
+
+/// Whether the process has mapped a file with this in its name, in any letter case.
+pub fn has_library(pid: u32, name: &str) -> bool {
+    let maps = read(pid, "maps").to_lowercase();
+    maps.lines().filter_map(|line| line.rsplit_once('/')).any(|(_, file)| file.contains(name))
+}
+
+/// Whether a thread is in a sleep of exactly this length. Only x86-64 is recognised.
+pub fn has_thread_sleeping_for(pid: u32, time: Duration) -> bool {
+    let requested = |tid| {
+        let call = read(pid, &format!("task/{tid}/syscall"));
+        // These are `nanosleep` and `clock_nanosleep`, with the address of a `timespec`.
+        let (["35", address, ..] | ["230", _, _, address, ..]) = *call.split(' ').collect::<Vec<_>>() else {
+            return None;
+        };
+        let address = u64::from_str_radix(address.strip_prefix("0x")?, 16).ok()?;
+        let mut timespec = [[0; 8]; 2];
+        File::open(format!("/proc/{pid}/mem")).ok()?.read_exact_at(timespec.as_flattened_mut(), address).ok()?;
+        Some(timespec.map(u64::from_ne_bytes))
+    };
+    let expected = [time.as_secs(), time.subsec_nanos().into()];
+    cfg!(target_arch = "x86_64") && thread_ids(pid).any(|tid| requested(tid) == Some(expected))
+}
+
+/// Whether this process started with the signal ignored, as under `nohup`. Where that is not known, it may have.
+pub fn may_ignore(signal: Signal) -> bool {
+    let status = read(std::process::id(), "status");
+    let mask = status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
+    mask.is_none_or(|mask| mask & (1 << (signal.as_raw() - 1)) != 0)
 }
 
 /// The number that a process has in its own PID namespace.
@@ -161,7 +204,7 @@ pub fn open_files() -> Vec<u32> {
     listed
 }
 
-fn thread_ids(pid: u32) -> impl Iterator<Item = u32> {
+pub fn thread_ids(pid: u32) -> impl Iterator<Item = u32> {
     numbers_in(format!("/proc/{pid}/task"))
 }
 
@@ -169,9 +212,12 @@ fn numbers_in(folder: String) -> impl Iterator<Item = u32> {
     fs::read_dir(folder).into_iter().flatten().flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok())
 }
 
-/// The last number on a line of a `status` file.
 fn status_field(pid: u32, file: &str, field: &str) -> Option<u32> {
-    let status = read(pid, file);
+    last_number(&read(pid, file), field)
+}
+
+/// The last number on a line of a `status` file.
+fn last_number(status: &str, field: &str) -> Option<u32> {
     status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'))?.split_whitespace().last()?.parse().ok()
 }
 

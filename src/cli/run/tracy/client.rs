@@ -114,23 +114,18 @@ impl TracyClient {
         self.was_captured = true;
     }
 
-    /// Whether this port of its own was not the kernel's choice. One that it set itself shows only in being unusual.
-    pub fn has_chosen(&self, port: u16) -> bool {
-        port < FIRST_EPHEMERAL_PORT || processes::variable(self.thread.pid, "TRACY_PORT") == Some(port.to_string())
-    }
-
     fn list_candidates(&self) -> io::Result<Vec<Candidate>> {
-        let pid = self.thread.pid;
-        let network = processes::network(pid);
+        let tid = self.thread.tid;
+        let network = processes::network(tid);
         let mut listeners = system::listeners(network)?;
         listeners.retain(|listener| listener.backlog == BACKLOG && self.may_use(listener.address.port()));
-        let is_guess = match processes::sockets(pid) {
+        let is_guess = match processes::sockets(tid) {
             Ok(held) => {
                 listeners.retain(|listener| held.contains(&listener.inode));
                 false
             }
             Err(error) if error.kind() == ErrorKind::PermissionDenied => {
-                let uid = processes::uid(pid).filter(|_| self.age() < GUESSING_TIME);
+                let uid = processes::uid(tid).filter(|_| self.age() < GUESSING_TIME);
                 listeners.retain(|listener| Some(listener.uid) == uid);
                 true
             }
@@ -145,9 +140,9 @@ impl TracyClient {
         if self.age() >= START_TIME {
             return true;
         }
-        match processes::variable(self.thread.pid, "TRACY_PORT") {
+        match processes::variable(self.thread.tid, "TRACY_PORT") {
             Some(chosen) if chosen != ANY_PORT => chosen == port.to_string(),
-            None if processes::sockets(self.thread.pid).is_ok() => DEFAULT_PORTS.contains(&port),
+            None if processes::sockets(self.thread.tid).is_ok() => DEFAULT_PORTS.contains(&port),
             _ => port >= FIRST_EPHEMERAL_PORT,
         }
     }

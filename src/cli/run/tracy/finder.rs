@@ -1,5 +1,6 @@
 //! Finds the Tracy clients below a process, connects to each, and knows which ones it missed.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, HashSet};
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -8,11 +9,10 @@ use std::thread::{sleep, spawn};
 use std::time::Duration;
 
 use super::client::{Candidate, THREAD_NAME, TracyClient};
-use super::pace::Pace;
-use super::twins::Twins;
+use super::starting::Starting;
 use crate::cli::print;
 use crate::cli::run::system::processes::{self, Thread};
-use crate::cli::run::system::{self, Network};
+use crate::cli::run::system::{self, Network, ProcessTree};
 use crate::model::{Diagnostic, Diagnostics};
 use crate::tracy::{Connection, DialError, Stop, StopReason, probe_through, release_unknown};
 
@@ -40,7 +40,6 @@ pub fn existing_sockets() -> HashSet<u32> {
 }
 
 pub struct Finder {
-    root: u32,
     fixed_port: Option<u16>,
     serve: Box<Serve>,
     /// For the connections that belong to no known client.
@@ -48,11 +47,11 @@ pub struct Finder {
     state: Mutex<State>,
 }
 
-#[derive(Default)]
 struct State {
+    tree: ProcessTree,
     /// Oldest first, so that a socket goes to the client that made it and not to one that inherited it.
     clients: BTreeMap<Thread, TracyClient>,
-    twins: Twins,
+    starting: Starting,
     /// The sockets that are not to be dialled now.
     taken: HashSet<u32>,
     /// How many threads are dialling or serving, and how many of them are serving.
@@ -72,16 +71,23 @@ pub struct Findings {
 impl Finder {
     pub fn start(search: Search, serve: impl Fn(Connection, &Stop) + Send + Sync + 'static) -> Arc<Self> {
         let Search { root, fixed_port, old_sockets, pause } = search;
-        let state = Mutex::new(State { taken: old_sockets, ..State::default() });
-        let finder = Arc::new(Self { root, fixed_port, serve: Box::new(serve), stop: Stop::default(), state });
+        let state = Mutex::new(State {
+            tree: ProcessTree::new(root),
+            clients: BTreeMap::new(),
+            starting: Starting::default(),
+            taken: old_sockets,
+            threads: 0,
+            connections: 0,
+            findings: Findings::default(),
+        });
+        let finder = Arc::new(Self { fixed_port, serve: Box::new(serve), stop: Stop::default(), state });
         if let Some(port) = fixed_port {
             finder.spawn(&mut finder.state(), move |finder| finder.dial_fixed_port(port));
         }
         let watcher = finder.clone();
         spawn(move || {
-            let mut pace = Pace::new(pause);
-            while watcher.look() {
-                pace.wait();
+            while let Some(pause) = watcher.look(pause) {
+                sleep(pause);
             }
         });
         finder
@@ -94,6 +100,7 @@ impl Finder {
     /// Stops the clients that still run, and waits for what the others had sent.
     pub fn finish(&self) -> Findings {
         let mut state = self.state();
+        state.tree.walk_next();
         self.update_clients(&mut state);
         self.stop.request(StopReason::Request);
         for client in state.clients.values().filter(|client| !client.stop.is_program_gone()) {
@@ -104,7 +111,7 @@ impl Finder {
             sleep(Duration::from_millis(2));
             state = self.state();
         }
-        let mut missed = std::mem::take(&mut state.twins).missed();
+        let mut missed = state.starting.missed();
         missed.extend(state.clients.values().filter_map(TracyClient::missed));
         state.findings.diagnostics.extend(missed);
         std::mem::take(&mut state.findings)
@@ -127,31 +134,37 @@ impl Finder {
         spawn(move || work(&Running(finder).0));
     }
 
-    /// Says whether to look again.
-    fn look(self: &Arc<Self>) -> bool {
+    /// Gives the pause before the next look, unless the search is over.
+    fn look(self: &Arc<Self>, shortest_pause: Duration) -> Option<Duration> {
         let state = &mut *self.state();
         if self.stop.reason().is_some() {
-            return false;
+            return None;
         }
         self.update_clients(state);
         let due = state.clients.iter_mut().filter_map(|(thread, client)| client.is_search_due().then_some(*thread));
         for thread in due.collect::<Vec<_>>() {
             self.search(state, thread);
         }
-        true
+        Some(state.tree.pause(shortest_pause))
     }
 
     fn update_clients(&self, state: &mut State) {
         if self.stop.reason().is_some() {
             return;
         }
-        let pids = processes::descendants(self.root);
-        for &pid in &pids {
-            for thread in processes::threads_named(pid, THREAD_NAME).filter(|thread| thread.is_alive()) {
-                state.clients.entry(thread).or_insert_with(|| TracyClient::new(thread));
+        for pid in state.tree.look() {
+            let threads: Vec<_> =
+                processes::threads_named(pid, THREAD_NAME).filter(|thread| thread.is_alive()).collect();
+            if threads.is_empty() && !state.clients.keys().any(|client| client.pid == pid) {
+                state.starting.examine(pid);
+            }
+            for thread in threads {
+                if let Entry::Vacant(place) = state.clients.entry(thread) {
+                    place.insert(TracyClient::new(thread));
+                    state.starting.note_client(pid);
+                }
             }
         }
-        state.twins.update(&pids, state.clients.keys().map(|thread| thread.pid));
         let mut gone = Vec::new();
         for (thread, client) in state.clients.iter().filter(|(thread, _)| !thread.is_alive()) {
             client.stop.report_program_gone();
@@ -202,7 +215,7 @@ impl Finder {
                     state.findings.diagnostics.push(stranger(&connection));
                 }
                 let is_on_demand = connection.welcome.on_demand;
-                self.serve(state, owner, candidate.listener.address.port(), connection);
+                self.serve(state, owner, connection);
                 is_on_demand && owner.is_some()
             }
             Err(error) => {
@@ -222,7 +235,7 @@ impl Finder {
                 Ok(connection) => {
                     let mut state = self.state();
                     let owner = self.identify(&mut state, &connection);
-                    self.serve(state, owner, port, connection);
+                    self.serve(state, owner, connection);
                     FIXED_PORT_PAUSE
                 }
                 Err(DialError::Unreachable(_) | DialError::AlreadyCaptured | DialError::Stopped(_)) => FIXED_PORT_PAUSE,
@@ -236,6 +249,7 @@ impl Finder {
 
     /// Finds the client that has answered by the process number in its welcome.
     fn identify(&self, state: &mut State, connection: &Connection) -> Option<Thread> {
+        state.tree.walk_next();
         self.update_clients(state);
         state
             .clients
@@ -244,16 +258,11 @@ impl Finder {
             .map(|(thread, _)| *thread)
     }
 
-    fn serve(&self, mut state: MutexGuard<State>, owner: Option<Thread>, port: u16, connection: Connection) {
+    fn serve(&self, mut state: MutexGuard<State>, owner: Option<Thread>, connection: Connection) {
         let mut stop = self.stop.clone();
-        if let Some(owner) = owner
-            && let Some(client) = state.clients.get_mut(&owner)
-        {
+        if let Some(client) = owner.and_then(|owner| state.clients.get_mut(&owner)) {
             client.note_connected();
             stop = client.stop.clone();
-            if client.has_chosen(port) {
-                state.twins.note_chosen_port(owner.pid);
-            }
         }
         state.connections += 1;
         drop(state);

@@ -5,14 +5,14 @@
 
 mod client;
 mod finder;
-mod pace;
 mod settings;
-mod twins;
+mod starting;
 
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+pub use client::THREAD_NAME;
 pub use finder::{Finder, Findings, Search, existing_sockets};
 pub use settings::Settings;
 

@@ -1,0 +1,67 @@
+//! Knows of the Tracy programs that ended before their thread could be seen.
+//!
+//! That thread may live for a millisecond, when the port is taken or the program leaves by `_exit` or `exec`. But on x86
+//! every release first sleeps for exactly 200 ms to calibrate its timer (`Profiler::CalibrateTimer`). A process that has
+//! Tracy's code and was seen in that sleep was about to be a client.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::time::Duration;
+
+use aho_corasick::AhoCorasick;
+
+use super::client::{NEVER_LISTENED, THREAD_NAME, missed};
+use crate::cli::run::system::processes::{self, FileId};
+use crate::model::Diagnostic;
+
+const CALIBRATION: Duration = Duration::from_millis(200);
+
+#[derive(Default)]
+pub struct Starting {
+    /// The executables of the processes that were seen in such a sleep, and have shown no Tracy thread since.
+    executables: HashMap<FileId, Executable>,
+}
+
+struct Executable {
+    name: String,
+    /// It is searched only if need be, since it may be large.
+    file: File,
+    /// Each process, and whether it has loaded a library of Tracy's.
+    processes: HashMap<u32, bool>,
+}
+
+impl Starting {
+    /// For a process with no Tracy thread.
+    pub fn examine(&mut self, pid: u32) {
+        if !processes::has_thread_sleeping_for(pid, CALIBRATION) {
+            return;
+        }
+        let Some((id, file)) = processes::open_executable(pid) else { return };
+        let new = || Executable { name: processes::name(pid), file, processes: HashMap::new() };
+        let executable = self.executables.entry(id).or_insert_with(new);
+        executable.processes.entry(pid).or_insert_with(|| processes::has_library(pid, "tracyclient"));
+    }
+
+    pub fn note_client(&mut self, pid: u32) {
+        let Some((id, _)) = processes::open_executable(pid) else {
+            return self.executables.values_mut().for_each(|executable| _ = executable.processes.remove(&pid));
+        };
+        if let Some(executable) = self.executables.get_mut(&id) {
+            executable.processes.remove(&pid);
+        }
+        self.executables.retain(|_, executable| !executable.processes.is_empty());
+    }
+
+    pub fn missed(&self) -> Vec<Diagnostic> {
+        self.executables.values().flat_map(Executable::missed).collect()
+    }
+}
+
+impl Executable {
+    fn missed(&self) -> Vec<Diagnostic> {
+        let name = AhoCorasick::new([THREAD_NAME]).expect("one short pattern fits");
+        let has_tracy = name.stream_find_iter(&self.file).next().is_some_and(|found| found.is_ok());
+        let programs = self.processes.iter().filter(|(_, has_library)| has_tracy || **has_library);
+        programs.map(|(pid, _)| missed(&self.name, *pid, NEVER_LISTENED)).collect()
+    }
+}
