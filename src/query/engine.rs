@@ -185,7 +185,6 @@ impl Queries {
         term: Term,
         mut attempt: impl FnMut(Arc<Account>) -> F,
     ) -> Result<T> {
-        let started = Instant::now();
         let mut reservation = self.budget.nothing(term);
         loop {
             let memory = Account::new(reservation);
@@ -193,9 +192,7 @@ impl Queries {
             // An answer is dropped too, so that a query which passed over the refusal cannot be silently short.
             let Some(needed_bytes) = memory.shortfall() else { return outcome };
             drop((outcome, memory));
-            let patience = self.timeout.checked_sub(started.elapsed()).ok_or_else(|| self.budget.spent())?;
-            let turn = tokio::time::timeout(patience, self.budget.reserve(term, needed_bytes));
-            reservation = turn.await.map_err(|_| self.budget.spent())?;
+            reservation = self.budget.reserve(term, needed_bytes, self.timeout).await?;
         }
     }
 

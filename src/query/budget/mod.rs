@@ -8,12 +8,13 @@
 mod account;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 pub use account::{Account, Held};
 use bytesize::ByteSize;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 
-use crate::error::{Code, Error};
+use crate::error::{Code, Error, Result};
 
 /// A query is large if it needs more than this fraction of the budget, and large ones leave that fraction free.
 const ORDINARY_PARTS: usize = 8;
@@ -26,9 +27,24 @@ pub struct Budget {
     pub max_reply_bytes: usize,
     used: Mutex<Used>,
     freed: Notify,
-    /// Tokio's locks are fair, so each is a queue, and its holder is next in turn.
-    ordinary_queue: tokio::sync::Mutex<()>,
-    large_queue: tokio::sync::Mutex<()>,
+    ordinary_queue: Queue,
+    large_queue: Queue,
+}
+
+#[derive(Default)]
+struct Queue {
+    /// Tokio's locks are fair, so its holder is the query that has waited longest.
+    head: tokio::sync::Mutex<()>,
+    /// It changes whenever a query gets its turn.
+    moves: watch::Sender<()>,
+}
+
+impl Queue {
+    /// Ends when no query has got its turn for this long.
+    async fn stands_still_for(&self, patience: Duration) {
+        let mut moves = self.moves.subscribe();
+        while tokio::time::timeout(patience, moves.changed()).await.is_ok() {}
+    }
 }
 
 #[derive(Default)]
@@ -57,8 +73,8 @@ impl Budget {
             max_reply_bytes: size(max_reply_bytes),
             used: Mutex::default(),
             freed: Notify::new(),
-            ordinary_queue: tokio::sync::Mutex::default(),
-            large_queue: tokio::sync::Mutex::default(),
+            ordinary_queue: Queue::default(),
+            large_queue: Queue::default(),
         }
     }
 
@@ -75,8 +91,8 @@ impl Budget {
         Reservation { budget: self.clone(), term, bytes: 0 }
     }
 
-    /// Waits its turn for `needed_bytes` and a margin.
-    pub async fn reserve(self: &Arc<Self>, term: Term, needed_bytes: usize) -> Reservation {
+    /// Waits its turn for `needed_bytes` and a margin, for as long as the queue moves at least once in `patience`.
+    pub async fn reserve(self: &Arc<Self>, term: Term, needed_bytes: usize, patience: Duration) -> Result<Reservation> {
         let mut reservation = self.nothing(term);
         let (queue, most) = if reservation.is_large_at(needed_bytes) {
             (&self.large_queue, self.max_query_bytes())
@@ -84,9 +100,15 @@ impl Budget {
             (&self.ordinary_queue, self.max_ordinary_bytes())
         };
         let margin = needed_bytes.min(self.total_bytes / MARGIN_PARTS);
-        let _turn = queue.lock().await;
-        reservation.wait_to_grow((needed_bytes + margin).min(most)).await;
-        reservation
+        let turn = async {
+            let _head = queue.head.lock().await;
+            reservation.wait_to_grow((needed_bytes + margin).min(most)).await;
+            queue.moves.send_replace(());
+        };
+        tokio::select! {
+            () = turn => Ok(reservation),
+            () = queue.stands_still_for(patience) => Err(self.spent()),
+        }
     }
 
     /// Counts a reply that exists already, whether or not it fits. Queries then wait until its client has read it.
@@ -137,7 +159,7 @@ impl Reservation {
     fn try_to_grow(&mut self, bytes: usize) -> bool {
         let most_ordinary = self.budget.max_ordinary_bytes();
         let becomes_large = self.bytes <= most_ordinary && bytes > most_ordinary;
-        let would_pass_others = becomes_large && self.budget.large_queue.try_lock().is_err();
+        let would_pass_others = becomes_large && self.budget.large_queue.head.try_lock().is_err();
         !would_pass_others && self.grow_if_free(bytes)
     }
 
@@ -188,18 +210,20 @@ mod tests {
 
     use super::*;
 
-    #[test]
-    fn large_queries_wait_in_turn_and_ordinary_ones_pass_them() {
+    const PATIENCE: Duration = Duration::from_secs(90);
+
+    #[tokio::test]
+    async fn large_queries_wait_in_turn_and_ordinary_ones_pass_them() {
         let budget = Arc::new(Budget::new(800, 100));
-        let running = budget.reserve(Term::Brief, 450).now_or_never().unwrap();
-        let mut waiting = Box::pin(budget.reserve(Term::Brief, 450));
+        let running = budget.reserve(Term::Brief, 450, PATIENCE).await.unwrap();
+        let mut waiting = Box::pin(budget.reserve(Term::Brief, 450, PATIENCE));
         assert!(waiting.as_mut().now_or_never().is_none());
 
         let mut newcomer = budget.nothing(Term::Brief);
         assert!(newcomer.try_to_grow(100));
         assert!(!newcomer.try_to_grow(101), "it would pass the one that waits");
         drop(running);
-        assert_eq!(waiting.now_or_never().unwrap().bytes, 500);
+        assert_eq!(waiting.await.unwrap().bytes, 500);
         assert!(newcomer.try_to_grow(700));
     }
 
