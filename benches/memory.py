@@ -1,4 +1,4 @@
-"""The requests that ask for the most memory, all at once, against a server with default settings and 4 GB of address space."""
+"""The requests that ask for the most memory, all at once, against default settings and 4 GB of address space."""
 
 import gzip
 import json
@@ -163,9 +163,9 @@ def run(options: Options) -> list[Row]:
     with database() as url, Server(options, url, address_space=ADDRESS_SPACE) as server, ThreadPoolExecutor(6) as pool:
 
         def repeat(case: Callable[[Server], None]) -> None:
-            """A short case goes on for as long as the statistics do, so that all the cases overlap."""
+            """A case goes on for as long as the statistics do, so that all the cases overlap."""
             case(server)
-            while not statistics_done.wait(2):
+            while not statistics_done.wait(10):
                 case(server)
 
         stream = pool.submit(stream_beside, server, all_done)

@@ -1,4 +1,4 @@
-//! Counts replies against the queries' memory until they are sent, so that clients which do not read cannot pile them up.
+//! Counts replies against the queries' memory until they are sent, so that slow clients cannot pile them up.
 
 use std::pin::Pin;
 use std::sync::Arc;

@@ -33,7 +33,7 @@ pub fn evenly<E>(events: &mut [E]) -> impl Iterator<Item = &mut [E]> {
     events.chunks_mut(events.len().div_ceil(events.len().div_ceil(TARGET_ROWS * 5 / 4)))
 }
 
-/// A batch of deep stacks or long texts is far heavier than its number of events says, and a query holds a whole block.
+/// A batch of deep stacks or long texts weighs far more than its length says, and a query holds a whole block.
 fn by_weight<E: Stored>(mut events: &mut [E]) -> impl Iterator<Item = &mut [E]> {
     std::iter::from_fn(move || {
         let mut bytes = 0;

@@ -160,10 +160,12 @@ pub fn gate(reader: &Reader, id: SessionId, baseline: SessionFilter, params: &Ga
     let (last, max_regression) = params.limits()?;
     let mut names = NameTable::new(&reader.memory)?;
     let mut timings = Vec::<Timings>::new();
-    // With two lists that have room for a value from each baseline.
-    let timings_bytes = size_of::<Timings>() + 2 * (last + 2) * size_of::<i64>();
     // Only one session is open at a time, since each may take most of the query's memory.
     let view = reader.view(id)?;
+    let (candidates, are_of_other_services) = candidates(reader, &view.session, baseline)?;
+    let last = last.min(candidates.len());
+    // With two lists that have room for a value from each baseline.
+    let timings_bytes = size_of::<Timings>() + 2 * (last + 2) * size_of::<i64>();
     for row in SpanRow::all(&view.contents).filter(|row| params.admits(row)) {
         let [median, fastest] = [row.p50_ns, row.min_ns].map(|head_ns| Statistic { head_ns, baselines_ns: Vec::new() });
         names.insert(&row.name, timings_bytes)?;
@@ -172,7 +174,6 @@ pub fn gate(reader: &Reader, id: SessionId, baseline: SessionFilter, params: &Ga
     let session = view.session.clone();
     drop(view);
 
-    let (candidates, are_of_other_services) = candidates(reader, &session, baseline)?;
     let mut baselines = Vec::new();
     for candidate in candidates.iter().take(last) {
         let Some(view) = reader.view_listed(candidate)? else { continue };

@@ -9,8 +9,10 @@ use crate::error::{Code, Error, Result};
 
 const VERSION: u8 = 1;
 const LEVEL: i32 = 1;
-/// Longer JSON is streamed through zstd. That is slower, but the text of a million names is never in memory as a whole.
+/// Longer JSON is streamed into zstd. That is slower, but a writer never holds the text of a million names as a whole.
 const MAX_HELD_BYTES: usize = 16 << 20;
+/// Longer JSON is parsed as it inflates. That takes several times as long, so it is kept for the very largest.
+const MAX_INFLATED_BYTES: usize = 192 << 20;
 const BUFFER_BYTES: usize = 128 << 10;
 
 pub fn seal(value: &impl Serialize) -> Result<Vec<u8>> {
@@ -66,6 +68,11 @@ pub fn plain_bytes(sealed: &[u8]) -> usize {
     checked(sealed, "value").map_or(0, frame_content_bytes)
 }
 
+/// The memory that the text takes while JSON of this length is parsed.
+pub fn parsing_bytes(plain_bytes: usize) -> usize {
+    if plain_bytes <= MAX_INFLATED_BYTES { plain_bytes } else { BUFFER_BYTES }
+}
+
 fn frame_content_bytes(packed: &[u8]) -> usize {
     zstd::zstd_safe::get_frame_content_size(packed).ok().flatten().unwrap_or(0) as usize
 }
@@ -73,7 +80,7 @@ fn frame_content_bytes(packed: &[u8]) -> usize {
 /// `what` names the value in an error.
 pub fn unseal<T: DeserializeOwned>(sealed: &[u8], what: &str) -> Result<T> {
     let packed = checked(sealed, what)?;
-    let parsed = if frame_content_bytes(packed) <= MAX_HELD_BYTES {
+    let parsed = if frame_content_bytes(packed) <= MAX_INFLATED_BYTES {
         serde_json::from_slice(&inflate(packed, what)?)
     } else {
         serde_json::from_reader(BufReader::with_capacity(BUFFER_BYTES, zstd::Decoder::with_buffer(packed)?))
@@ -86,7 +93,9 @@ pub fn unseal_bytes(sealed: &[u8], what: &str) -> Result<Vec<u8>> {
 }
 
 fn inflate(packed: &[u8], what: &str) -> Result<Vec<u8>> {
-    zstd::decode_all(packed).map_err(|error| damaged(what, error))
+    let mut plain = Vec::with_capacity(frame_content_bytes(packed).min(MAX_INFLATED_BYTES));
+    zstd::stream::copy_decode(packed, &mut plain).map_err(|error| damaged(what, error))?;
+    Ok(plain)
 }
 
 /// The zstd frame within.
@@ -110,7 +119,7 @@ mod tests {
 
     #[test]
     fn short_and_long_values_come_back_and_tell_their_length() {
-        for length in [0, MAX_HELD_BYTES - 2, MAX_HELD_BYTES - 1] {
+        for length in [0, MAX_HELD_BYTES - 2, MAX_HELD_BYTES - 1, MAX_INFLATED_BYTES] {
             let text = "x".repeat(length);
             let sealed = seal(&text).unwrap();
             assert_eq!(plain_bytes(&sealed), length + 2);

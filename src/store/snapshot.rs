@@ -5,7 +5,7 @@ use bytes::Bytes;
 use super::block::BlockInfo;
 use super::blocks::{SELECT_EVENT_BLOCKS, parse_index};
 use super::newer_fields::Purpose;
-use super::sealed::plain_bytes;
+use super::sealed::{parsing_bytes, plain_bytes};
 use super::sessions::from_row;
 use super::{Dialect, Store, no_such_session};
 use crate::error::{Code, Result};
@@ -94,11 +94,15 @@ impl Snapshot {
 
     /// About how much memory it takes to decode the contents, and then each batch of the tail in turn.
     pub fn weight(&self) -> usize {
-        let sealed = self.catalog.iter().chain(&self.summary).map(|sealed| sealed.len() + plain_bytes(sealed));
+        let mut bytes = self.session.storage.definitions as usize * ENTRY_BYTES;
         let heaviest_batch = self.tail.iter().map(|batch| batch.weight as usize).max().unwrap_or(0);
-        sealed.sum::<usize>()
-            + self.session.storage.definitions as usize * ENTRY_BYTES
-            + DECODING_FACTOR * heaviest_batch
+        let mut passing_bytes = DECODING_FACTOR * heaviest_batch;
+        for sealed in self.catalog.iter().chain(&self.summary) {
+            let text_bytes = plain_bytes(sealed);
+            bytes += sealed.len() + text_bytes;
+            passing_bytes = passing_bytes.max(parsing_bytes(text_bytes));
+        }
+        bytes + passing_bytes
     }
 
     /// A checksum cannot tell that a whole row is gone, and an answer without it would be silently short.
