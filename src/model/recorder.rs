@@ -297,7 +297,7 @@ impl Recorder {
             &mut *self.state.borrow_mut();
         let patience = || match self.limits.upload_idle_timeout {
             _ if stopped.is_some() => Duration::ZERO,
-            patience if *has_content || batch.len() > 0 => patience,
+            patience if *has_content || batch.has_content() => patience,
             patience => patience.min(FIRST_WAIT),
         };
         let Err(limit) = share.wait_to_cover(*retained_bytes + *occupied_bytes, patience) else { return true };
