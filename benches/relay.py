@@ -1,4 +1,4 @@
-"""Relaying a Tracy program through `tracedock run`, with the server up and with it away."""
+"""Relaying a Tracy program through `tracedock run`, with the server up, with it away, and with no spool."""
 
 import json
 import subprocess
@@ -36,6 +36,9 @@ def run(options: Options) -> list[Row]:
         _, peak_mib, session = relay(options, server.url, spool, zones)
         check_whole(json.loads(session), zones)
 
+        _, direct_mib, session = relay(options, server.url, "/dev/null/spool", zones)
+        check_whole(json.loads(session), zones)
+
         status, offline_mib, _ = relay(options, f"http://127.0.0.1:{free_port()}", spool, zones)
         if status != SPOOLED:
             raise RuntimeError(f"a run with no server ended with {status}")
@@ -46,4 +49,5 @@ def run(options: Options) -> list[Row]:
     return [
         Row(f"Relay {zones:,} zones: the client's peak memory", f"{peak_mib:.0f} MiB", "150 MiB", peak_mib < 150),
         Row("The same with the server away", offline, "150 MiB", offline_mib < 150),
+        Row("The same with no spool", f"every zone, {direct_mib:.0f} MiB", "150 MiB", direct_mib < 150),
     ]

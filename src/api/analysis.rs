@@ -15,8 +15,8 @@ use super::{App, Routes};
 use crate::error::{Code, Error, Result};
 use crate::model::{self, SessionId};
 use crate::query::{
-    self, Calls, CallsParams, CompareParams, Comparison, Drawing, FlameDiff, FlameGraph, FlameParams, FlameQuery, Gate,
-    GateParams, Paging, ProfileParams, Scope, Selection, SessionLimit, Trend, TrendParams,
+    self, Audience, Calls, CallsParams, CompareParams, Comparison, Drawing, FlameDiff, FlameGraph, FlameParams,
+    FlameQuery, Gate, GateParams, Paging, ProfileParams, Scope, Selection, SessionLimit, Trend, TrendParams,
 };
 use crate::store::SessionFilter;
 
@@ -63,8 +63,13 @@ impl<S: Sync> FromRequestParts<S> for FlameQuery {
 /// A session's flame graph, from its samples or its nested spans.
 #[utoipa::path(get, path = "/sessions/{id}/flamegraph", tag = "analysis", params(Id, ProfileParams, FlameParams, Scope),
     responses((status = OK, content((FlameGraph = "application/json"), (String = "image/svg+xml")))))]
-async fn get_flamegraph(State(app): State<App>, Id(id): Id, flame: FlameQuery) -> Result<Drawing<FlameGraph>> {
-    app.queries.across(move |reader| query::flamegraph(reader, &Selection::One(id), &flame)).await
+async fn get_flamegraph(
+    State(app): State<App>,
+    Id(id): Id,
+    audience: Audience,
+    flame: FlameQuery,
+) -> Result<Drawing<FlameGraph>> {
+    app.queries.across_for(audience, move |reader| query::flamegraph(reader, &Selection::One(id), &flame)).await
 }
 
 /// The sum of the flame graphs of the sessions that match.
@@ -143,12 +148,13 @@ async fn compare_flamegraphs(
 async fn get_calls(
     State(app): State<App>,
     Id(id): Id,
+    audience: Audience,
     Query(params): Query<CallsParams>,
     Query(profile): Query<ProfileParams>,
     Query(scope): Query<Scope>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Calls>> {
-    app.queries.run(id, move |view| query::calls(view, &profile, params, &scope, &paging)).await.map(Json)
+    app.queries.run(audience, id, move |view| query::calls(view, &profile, params, &scope, &paging)).await.map(Json)
 }
 
 /// Compare the spans or functions of two sides, name by name.

@@ -1,6 +1,6 @@
 //! Reading request bodies within limits of size and time.
 
-use std::io::{self, Read};
+use std::io;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
@@ -10,7 +10,7 @@ use axum::body::{Body, BodyDataStream, HttpBody};
 use axum::extract::Request;
 use axum::middleware::Next;
 use axum::response::Response;
-use bytes::{Buf, Bytes};
+use bytes::Bytes;
 use futures_util::StreamExt;
 use humantime::format_duration;
 use hyper::body::{Frame, SizeHint};
@@ -124,7 +124,7 @@ impl UploadStream {
     }
 
     /// Returns [`io::ErrorKind::WouldBlock`] after a short wait with nothing.
-    async fn poll(&mut self) -> io::Result<Option<Bytes>> {
+    pub async fn poll(&mut self) -> io::Result<Option<Bytes>> {
         self.ingest.check_running()?;
         let Ok(chunk) = timeout(POLL_INTERVAL, self.chunks.next()).await else {
             let patience = self.ingest.limits.upload_idle_timeout;
@@ -153,31 +153,14 @@ impl UploadStream {
         }))
     }
 
-    /// For a blocking thread.
-    pub fn into_reader(self) -> impl Read + Send {
-        BlockingReader { stream: self, chunk: Bytes::new(), runtime: Handle::current() }
+    pub fn has_room_on_disk(&self) -> bool {
+        self.ingest.space.check_for_files().is_ok()
     }
 }
 
 fn check_upload_size(ingest: &Ingest, bytes: u64) -> Result<()> {
     let limit = ingest.limits.max_upload_size;
     if bytes > limit { Err(LimitExceeded::bytes("the upload", limit, "max-upload-size").into()) } else { Ok(()) }
-}
-
-struct BlockingReader {
-    stream: UploadStream,
-    chunk: Bytes,
-    runtime: Handle,
-}
-
-impl Read for BlockingReader {
-    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-        while self.chunk.is_empty() {
-            let Some(chunk) = self.runtime.block_on(self.stream.poll())? else { return Ok(0) };
-            self.chunk = chunk;
-        }
-        (&mut self.chunk).reader().read(out)
-    }
 }
 
 /// Closing a connection that has unread bytes resets it, and many clients then report a broken pipe in place of the

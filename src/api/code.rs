@@ -8,8 +8,8 @@ use super::extract::{Id, Query};
 use super::{App, Routes};
 use crate::error::Result;
 use crate::query::{
-    self, FunctionItem, LineItem, LineParams, MetricItem, Page, Paging, Profile, ProfileParams, Scope, SourceItem,
-    SourceParams, SourceText, StepFilter, StepItem, TopParams,
+    self, Audience, FunctionItem, LineItem, LineParams, MetricItem, Page, Paging, Profile, ProfileParams, Scope,
+    SourceItem, SourceParams, SourceText, StepFilter, StepItem, TopParams,
 };
 
 pub fn routes() -> Routes {
@@ -28,9 +28,10 @@ pub fn routes() -> Routes {
 async fn list_metrics(
     State(app): State<App>,
     Id(id): Id,
+    audience: Audience,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<MetricItem>>> {
-    app.queries.run(id, move |view| query::metrics(view, &paging)).await.map(Json)
+    app.queries.run(audience, id, move |view| query::metrics(view, &paging)).await.map(Json)
 }
 
 /// The cost of each function, by name.
@@ -39,12 +40,13 @@ async fn list_metrics(
 async fn list_functions(
     State(app): State<App>,
     Id(id): Id,
+    audience: Audience,
     Query(profile): Query<ProfileParams>,
     Query(params): Query<TopParams>,
     Query(scope): Query<Scope>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Profile<FunctionItem>>> {
-    app.queries.run(id, move |view| query::top(view, &profile, &params, &scope, &paging)).await.map(Json)
+    app.queries.run(audience, id, move |view| query::top(view, &profile, &params, &scope, &paging)).await.map(Json)
 }
 
 /// The cost of each source line, with its text where the session holds that.
@@ -53,12 +55,13 @@ async fn list_functions(
 async fn list_lines(
     State(app): State<App>,
     Id(id): Id,
+    audience: Audience,
     Query(profile): Query<ProfileParams>,
     Query(params): Query<LineParams>,
     Query(scope): Query<Scope>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Profile<LineItem>>> {
-    app.queries.run(id, move |view| query::lines(view, &profile, &params, &scope, &paging)).await.map(Json)
+    app.queries.run(audience, id, move |view| query::lines(view, &profile, &params, &scope, &paging)).await.map(Json)
 }
 
 /// List the source files that the session holds.
@@ -67,9 +70,10 @@ async fn list_lines(
 async fn list_sources(
     State(app): State<App>,
     Id(id): Id,
+    audience: Audience,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<SourceItem>>> {
-    app.queries.run(id, move |view| query::sources(view, &paging)).await.map(Json)
+    app.queries.run(audience, id, move |view| query::sources(view, &paging)).await.map(Json)
 }
 
 /// Get the text of one source file.
@@ -78,9 +82,10 @@ async fn list_sources(
 async fn get_source(
     State(app): State<App>,
     Id(id): Id,
+    audience: Audience,
     Query(params): Query<SourceParams>,
 ) -> Result<Json<SourceText>> {
-    app.queries.run(id, move |view| query::source(view, params)).await.map(Json)
+    app.queries.run(audience, id, move |view| query::source(view, params)).await.map(Json)
 }
 
 /// List the lines that ran, with their variables, forward or backward from any of them.
@@ -89,9 +94,10 @@ async fn get_source(
 async fn list_steps(
     State(app): State<App>,
     Id(id): Id,
+    audience: Audience,
     Query(filter): Query<StepFilter>,
     Query(scope): Query<Scope>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<StepItem>>> {
-    app.queries.run(id, move |view| query::steps(view, &filter, &scope, &paging)).await.map(Json)
+    app.queries.run(audience, id, move |view| query::steps(view, &filter, &scope, &paging)).await.map(Json)
 }

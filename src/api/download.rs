@@ -37,7 +37,7 @@ async fn download(
     let (head_sender, head) = oneshot::channel();
     let (sender, mut chunks) = mpsc::channel(4);
     let store = app.queries.store.clone();
-    let write = move |view: &View| {
+    let write = move |view: &mut View| {
         let _reading = store.keep_replaced_blocks(Some(view.session.key));
         let download = Download::new(view, params, &scope)?;
         // If the client has gone, the first write finds out.

@@ -57,7 +57,9 @@ async fn follow_session(
     app.queries.store.session(id).await?;
     let position = match (last_event_id(&headers)?, params.messages) {
         (Some(position), _) => position,
-        (None, Some(last)) => app.queries.run(id, move |view| Ok(Position::before_last(view, last))).await?,
+        (None, Some(last)) => {
+            app.queries.run(Audience::Private, id, move |view| Ok(Position::before_last(view, last))).await?
+        }
         (None, None) => Position::default(),
     };
     Ok(respond(app, slot, OneSession { id, audience, position, counted_messages: 0, described: String::new() }))
@@ -169,7 +171,8 @@ impl Feed for OneSession {
         let (messages, has_ended, position) = (session.counts().messages, session.ending.is_some(), self.position);
         let mut arrivals = Arrivals::default();
         if messages != self.counted_messages {
-            arrivals = queries.run(self.id, move |view| messages_after(view, position)).await?;
+            // A position counts every message, so those that the audience may not see are left out further on.
+            arrivals = queries.run(Audience::Private, self.id, move |view| messages_after(view, position)).await?;
         }
 
         let mut events = Vec::new();

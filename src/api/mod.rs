@@ -18,6 +18,7 @@ mod policy;
 mod prefix;
 mod problem;
 mod queries;
+mod read_ahead;
 mod rejections;
 mod replies;
 mod resources;

@@ -34,8 +34,8 @@ const ROUTES: &[(Need, &[(&str, &str)])] = &[
             ("GET", "/api/v1/access"),
         ],
     ),
-    // A route that also reads other sessions must stay out of this group, and one that gives metadata, messages or the
-    // attributes of spans must heed the caller's `Audience`.
+    // A route that also reads other sessions must stay out of this group, and each of these must heed
+    // the caller's `Audience`.
     (
         Need::ReadSession,
         &[

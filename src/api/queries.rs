@@ -30,13 +30,14 @@ pub fn routes() -> Routes {
 async fn get_stats(
     State(app): State<App>,
     Id(id): Id,
+    audience: Audience,
     Query(params): Query<StatsParams>,
     Query(scope): Query<Scope>,
     Query(times): Query<TimesOfDay>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<StatsItem>>> {
     app.queries
-        .run(id, move |view| query::stats(view, &params, &times.narrow(scope, &view.session), &paging))
+        .run(audience, id, move |view| query::stats(view, &params, &times.narrow(scope, &view.session), &paging))
         .await
         .map(Json)
 }
@@ -52,7 +53,7 @@ async fn list_spans(
     Query(paging): Query<Paging>,
     audience: Audience,
 ) -> Result<Json<Page<SpanItem>>> {
-    app.queries.run_for(audience, id, move |view| query::spans(view, &filter, &scope, &paging)).await.map(Json)
+    app.queries.run(audience, id, move |view| query::spans(view, &filter, &scope, &paging)).await.map(Json)
 }
 
 /// List threads, fibers and GPU queues.
@@ -61,9 +62,10 @@ async fn list_spans(
 async fn list_tracks(
     State(app): State<App>,
     Id(id): Id,
+    audience: Audience,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<TrackItem>>> {
-    app.queries.run(id, move |view| query::tracks(view, &paging)).await.map(Json)
+    app.queries.run(audience, id, move |view| query::tracks(view, &paging)).await.map(Json)
 }
 
 /// List messages and instants.
@@ -77,7 +79,7 @@ async fn list_messages(
     Query(paging): Query<Paging>,
     audience: Audience,
 ) -> Result<Json<Page<MessageItem>>> {
-    app.queries.run_for(audience, id, move |view| query::messages(view, &filter, &scope, &paging)).await.map(Json)
+    app.queries.run(audience, id, move |view| query::messages(view, &filter, &scope, &paging)).await.map(Json)
 }
 
 /// List counters by name, hardware counters included.
@@ -86,10 +88,11 @@ async fn list_messages(
 async fn list_counters(
     State(app): State<App>,
     Id(id): Id,
+    audience: Audience,
     Query(filter): Query<CounterFilter>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<CounterItem>>> {
-    app.queries.run(id, move |view| query::counters(view, &filter, &paging)).await.map(Json)
+    app.queries.run(audience, id, move |view| query::counters(view, &filter, &paging)).await.map(Json)
 }
 
 /// List the points of one counter, or of all.
@@ -98,11 +101,12 @@ async fn list_counters(
 async fn list_points(
     State(app): State<App>,
     Id(id): Id,
+    audience: Audience,
     Query(filter): Query<CounterFilter>,
     Query(scope): Query<Scope>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<PointItem>>> {
-    app.queries.run(id, move |view| query::points(view, &filter, &scope, &paging)).await.map(Json)
+    app.queries.run(audience, id, move |view| query::points(view, &filter, &scope, &paging)).await.map(Json)
 }
 
 /// List the flows that have either end on the tracks and in the range.
@@ -111,8 +115,9 @@ async fn list_points(
 async fn list_flows(
     State(app): State<App>,
     Id(id): Id,
+    audience: Audience,
     Query(scope): Query<Scope>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<FlowItem>>> {
-    app.queries.run(id, move |view| query::flows(view, &scope, &paging)).await.map(Json)
+    app.queries.run(audience, id, move |view| query::flows(view, &scope, &paging)).await.map(Json)
 }

@@ -8,8 +8,8 @@ use super::extract::{Id, Query};
 use super::{App, Routes};
 use crate::error::Result;
 use crate::query::{
-    self, DispatchItem, FrameSetItem, IntervalFilter, IntervalItem, KernelFilter, KernelItem, LockItem, MemoryParams,
-    Page, Paging, PoolItem, Scope, SlowestParams,
+    self, Audience, DispatchItem, FrameSetItem, IntervalFilter, IntervalItem, KernelFilter, KernelItem, LockItem,
+    MemoryParams, Page, Paging, PoolItem, Scope, SlowestParams,
 };
 
 pub fn routes() -> Routes {
@@ -28,11 +28,12 @@ pub fn routes() -> Routes {
 async fn list_frame_sets(
     State(app): State<App>,
     Id(id): Id,
+    audience: Audience,
     Query(params): Query<SlowestParams>,
     Query(scope): Query<Scope>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<FrameSetItem>>> {
-    app.queries.run(id, move |view| query::frames(view, &params, &scope, &paging)).await.map(Json)
+    app.queries.run(audience, id, move |view| query::frames(view, &params, &scope, &paging)).await.map(Json)
 }
 
 /// The waits and holds of each lock, the most waited for first.
@@ -41,11 +42,12 @@ async fn list_frame_sets(
 async fn list_locks(
     State(app): State<App>,
     Id(id): Id,
+    audience: Audience,
     Query(params): Query<SlowestParams>,
     Query(scope): Query<Scope>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<LockItem>>> {
-    app.queries.run(id, move |view| query::locks(view, &params, &scope, &paging)).await.map(Json)
+    app.queries.run(audience, id, move |view| query::locks(view, &params, &scope, &paging)).await.map(Json)
 }
 
 /// List single frames, lock waits, lock holds and sections.
@@ -54,11 +56,12 @@ async fn list_locks(
 async fn list_intervals(
     State(app): State<App>,
     Id(id): Id,
+    audience: Audience,
     Query(filter): Query<IntervalFilter>,
     Query(scope): Query<Scope>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<IntervalItem>>> {
-    app.queries.run(id, move |view| query::intervals(view, &filter, &scope, &paging)).await.map(Json)
+    app.queries.run(audience, id, move |view| query::intervals(view, &filter, &scope, &paging)).await.map(Json)
 }
 
 /// The peak and the totals of each memory pool, and what was never freed.
@@ -67,10 +70,11 @@ async fn list_intervals(
 async fn list_pools(
     State(app): State<App>,
     Id(id): Id,
+    audience: Audience,
     Query(params): Query<MemoryParams>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<PoolItem>>> {
-    app.queries.run(id, move |view| query::memory(view, &params, &paging)).await.map(Json)
+    app.queries.run(audience, id, move |view| query::memory(view, &params, &paging)).await.map(Json)
 }
 
 /// The calls, time, launch shapes and hardware counters of each GPU kernel, by total time.
@@ -79,11 +83,12 @@ async fn list_pools(
 async fn list_kernels(
     State(app): State<App>,
     Id(id): Id,
+    audience: Audience,
     Query(filter): Query<KernelFilter>,
     Query(scope): Query<Scope>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<KernelItem>>> {
-    app.queries.run(id, move |view| query::kernels(view, &filter, &scope, &paging)).await.map(Json)
+    app.queries.run(audience, id, move |view| query::kernels(view, &filter, &scope, &paging)).await.map(Json)
 }
 
 /// List single launches of GPU kernels, with their hardware counters.
@@ -92,9 +97,10 @@ async fn list_kernels(
 async fn list_dispatches(
     State(app): State<App>,
     Id(id): Id,
+    audience: Audience,
     Query(filter): Query<KernelFilter>,
     Query(scope): Query<Scope>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<DispatchItem>>> {
-    app.queries.run(id, move |view| query::dispatches(view, &filter, &scope, &paging)).await.map(Json)
+    app.queries.run(audience, id, move |view| query::dispatches(view, &filter, &scope, &paging)).await.map(Json)
 }

@@ -8,7 +8,7 @@ use super::extract::{Id, Query};
 use super::{App, Routes};
 use crate::error::Result;
 use crate::query::timeline::{self, DurationHistogram, HistogramParams, Series, SeriesParams, Tile, TileParams, Zoom};
-use crate::query::{Paging, Scope};
+use crate::query::{Audience, Paging, Scope};
 
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(get_timeline)).routes(routes!(get_series)).routes(routes!(get_histogram))
@@ -22,11 +22,12 @@ pub fn routes() -> Routes {
 async fn get_timeline(
     State(app): State<App>,
     Id(id): Id,
+    audience: Audience,
     Query(zoom): Query<Zoom>,
     Query(params): Query<TileParams>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Tile>> {
-    app.queries.run(id, move |view| timeline::tile(view, &zoom, params, &paging)).await.map(Json)
+    app.queries.run(audience, id, move |view| timeline::tile(view, &zoom, params, &paging)).await.map(Json)
 }
 
 /// A counter's least, greatest and last value in each pixel.
@@ -35,10 +36,11 @@ async fn get_timeline(
 async fn get_series(
     State(app): State<App>,
     Id(id): Id,
+    audience: Audience,
     Query(params): Query<SeriesParams>,
     Query(zoom): Query<Zoom>,
 ) -> Result<Json<Series>> {
-    app.queries.run(id, move |view| timeline::series(view, params, &zoom)).await.map(Json)
+    app.queries.run(audience, id, move |view| timeline::series(view, params, &zoom)).await.map(Json)
 }
 
 /// A histogram of the durations of the spans with one name.
@@ -47,8 +49,9 @@ async fn get_series(
 async fn get_histogram(
     State(app): State<App>,
     Id(id): Id,
+    audience: Audience,
     Query(params): Query<HistogramParams>,
     Query(scope): Query<Scope>,
 ) -> Result<Json<DurationHistogram>> {
-    app.queries.run(id, move |view| timeline::histogram(view, params, &scope)).await.map(Json)
+    app.queries.run(audience, id, move |view| timeline::histogram(view, params, &scope)).await.map(Json)
 }

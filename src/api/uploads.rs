@@ -11,6 +11,7 @@ use utoipa_axum::routes;
 
 use super::body::UploadStream;
 use super::extract::{Id, Path, Query, has_type};
+use super::read_ahead::ReadAhead;
 use super::sessions::{Created, SessionBody, created};
 use super::{App, Routes};
 use crate::access::Caller;
@@ -147,7 +148,7 @@ async fn receive(app: App, mut destination: Destination, file: FileParams, reque
         let multipart = Multipart::from_request(Request::from_parts(parts, stream.into_body()), &()).await;
         spool(multipart.map_err(|error| Code::InvalidRequest.with(error.body_text()))?, &app.ingest).await?
     } else {
-        UploadBody::Stream { name: file.filename, source: Box::new(stream.into_reader()) }
+        UploadBody::Stream { name: file.filename, source: Box::new(ReadAhead::new(stream)) }
     };
     if let Destination::New(new) = &mut destination
         && new.name.is_empty()

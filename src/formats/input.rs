@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use tempfile::NamedTempFile;
 
 use super::Original;
+use super::zstd_stream::{self, ZstdStream};
 use crate::limits::LimitExceeded;
 use crate::model::{Diagnostic, Recorder};
 
@@ -18,9 +19,6 @@ const READ_BYTES: usize = 256 << 10;
 const COMMIT_INTERVAL: Duration = Duration::from_millis(750);
 /// Compression inside compression is undone this many times.
 const MAX_WRAPPERS: usize = 3;
-const MAX_ZSTD_WINDOW_LOG: u32 = 27;
-/// The longest header of a zstd frame, with its magic number.
-const ZSTD_HEADER_BYTES: usize = 18;
 /// A record is held in the buffer, as the reader's copy, as an event and as the columns of its block.
 const RECORD_COPIES: usize = 4;
 const UTF16_SAMPLE_BYTES: usize = 64;
@@ -43,7 +41,7 @@ pub struct Input {
     source: Box<dyn Read>,
     recorder: Recorder,
     buffer: Vec<u8>,
-    /// What the buffer and the decoders count for among the readers' shared memory.
+    /// What the buffer counts for among the readers' shared memory.
     occupied_bytes: usize,
     start: usize,
     end: usize,
@@ -103,13 +101,8 @@ impl Input {
                 [0x1f, 0x8b, 0x08, ..] => input.wrap(|raw| Ok(Box::new(flate2::read::MultiGzDecoder::new(raw))))?,
                 // The second is a skippable frame, which pzstd starts with.
                 [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
-                    let window_bytes = zstd_window_bytes(input.peek(ZSTD_HEADER_BYTES));
-                    input.occupy(window_bytes);
-                    input.wrap(|raw| {
-                        let mut decoder = zstd::Decoder::new(raw)?;
-                        decoder.window_log_max(MAX_ZSTD_WINDOW_LOG)?;
-                        Ok(Box::new(decoder))
-                    })?;
+                    let window_bytes = zstd_stream::window_bytes(input.peek(zstd_stream::HEADER_BYTES));
+                    input.wrap(|raw| Ok(Box::new(ZstdStream::new(raw, window_bytes, recorder.clone())?)))?;
                 }
                 _ => break,
             }
@@ -337,20 +330,6 @@ impl Drop for Input {
     fn drop(&mut self) {
         self.recorder.vacate(self.occupied_bytes);
     }
-}
-
-/// How much a decoder of this frame remembers (RFC 8878, 3.1.1.1). A skippable frame says nothing of the next.
-fn zstd_window_bytes(frame: &[u8]) -> usize {
-    const SINGLE_SEGMENT: u8 = 1 << 5;
-    let [0x28, 0xb5, 0x2f, 0xfd, flags, window, ..] = *frame else { return 0 };
-    let bytes = if flags & SINGLE_SEGMENT == 0 {
-        let base = 1u64 << (10 + (window >> 3));
-        base + base / 8 * u64::from(window & 7)
-    } else {
-        // A header that cannot be read fails in the decoder, which says why.
-        zstd::zstd_safe::get_frame_content_size(frame).ok().flatten().unwrap_or(0)
-    };
-    bytes.min(1 << MAX_ZSTD_WINDOW_LOG) as usize
 }
 
 /// Tells UTF-16 that has no byte order mark by its start, which in every text format read here is mostly ASCII.

@@ -35,6 +35,7 @@ mod text;
 mod tracy_file;
 mod unread;
 mod upload;
+mod zstd_stream;
 
 use std::io;
 

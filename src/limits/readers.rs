@@ -55,7 +55,11 @@ impl ReaderShare {
         let waited = self.pool.freed.wait_timeout_while(self.pool.shares(), patience(), must_wait);
         let (mut shares, wait) = waited.unwrap_or_else(PoisonError::into_inner);
         if wait.timed_out() {
-            return Err(LimitExceeded::shared("the memory of concurrent uploads", self.limit, "max-reader-memory"));
+            return Err(LimitExceeded::shared(
+                "the memory of the uploads beside the largest",
+                most,
+                "max-reader-memory",
+            ));
         }
         self.bytes = self.record(&mut shares, wanted);
         Ok(())

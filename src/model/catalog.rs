@@ -77,6 +77,17 @@ impl Catalog {
         self.sites.get(id.0)
     }
 
+    /// Changes the names for which `rename` gives another. The catalog can then be read, but must take no more batches.
+    pub fn rename_sites(&mut self, rename: impl Fn(&str) -> Option<String>) {
+        for Entry { definition: site, .. } in &mut self.sites.entries {
+            for text in [&mut site.name, &mut site.function] {
+                if let Some(new) = rename(text) {
+                    *text = new;
+                }
+            }
+        }
+    }
+
     pub fn counter(&self, id: CounterId) -> &Counter {
         self.counters.get(id.0)
     }

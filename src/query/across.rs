@@ -11,7 +11,7 @@ use utoipa::{IntoParams, ToSchema};
 use super::budget::Account;
 use super::stack_cache::StackCache;
 use super::view::Patience;
-use super::{Scope, View, within};
+use super::{Audience, Scope, View, within};
 use crate::error::{Code, Error, Result};
 use crate::model::{Metric, MetricKind, Session, SessionId};
 use crate::store::{SessionFilter, Store};
@@ -22,6 +22,7 @@ pub(super) const RECORD_COPIES: usize = 3;
 
 /// Opens sessions one after another, all under one deadline. Its methods block.
 pub struct Reader {
+    pub(super) audience: Audience,
     pub(super) store: Store,
     pub(super) runtime: Handle,
     pub(super) patience: Patience,
@@ -101,7 +102,7 @@ pub(super) fn check_comparable(base: &Metric, head: &Metric) -> Result<()> {
 impl Reader {
     pub(super) fn view(&self, id: SessionId) -> Result<View> {
         self.patience.check()?;
-        View::open(self, id)
+        Ok(View::open(self, id)?.seen_by(self.audience))
     }
 
     /// Up to `limit` sessions with keys below `before`, newest first. `take` is told the memory that each needs.

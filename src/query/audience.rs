@@ -2,9 +2,8 @@
 //!
 //! Metadata and diagnostics come from any sender and any file, so only those that are known to be harmless are given.
 
-use super::{Queries, View};
-use crate::error::Result;
-use crate::model::{Attributes, Batch, Catalog, Diagnostic, Event, Session, SessionId, Span};
+use super::View;
+use crate::model::{Attributes, Batch, Catalog, Diagnostic, Event, Session, Span};
 
 const PUBLIC_METADATA: &[&str] = &[
     "alloc_samples",
@@ -101,6 +100,12 @@ impl Audience {
     }
 }
 
+/// py-spy names the root frame of each process after its command: `process 41:"python app.py --verbose"`.
+fn without_command(name: &str) -> Option<String> {
+    let (pid, _) = name.strip_prefix("process ")?.split_once(":\"")?;
+    pid.parse::<u32>().is_ok().then(|| format!("process {pid}"))
+}
+
 fn public_diagnostic(diagnostic: &Diagnostic) -> Diagnostic {
     let mut public = diagnostic.clone();
     if !PUBLIC_DIAGNOSTICS.contains(&public.code.as_str()) {
@@ -116,19 +121,8 @@ impl View {
         self.session = audience.filter_session(self.session);
         if audience == Audience::Public {
             self.contents.originals.clear();
+            self.contents.catalog.rename_sites(without_command);
         }
         self
-    }
-}
-
-impl Queries {
-    /// Like [`Self::run`], for an answer that has messages or the attributes of spans in it.
-    pub async fn run_for<T: Send + 'static>(
-        &self,
-        audience: Audience,
-        id: SessionId,
-        query: impl FnOnce(&View) -> Result<T> + Clone + Send + 'static,
-    ) -> Result<T> {
-        self.across(move |reader| query(&reader.view(id)?.seen_by(audience))).await
     }
 }

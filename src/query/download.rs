@@ -46,9 +46,14 @@ enum Body<'a> {
 }
 
 impl<'a> Download<'a> {
-    pub fn new(view: &'a View, params: DownloadParams, scope: &Scope) -> Result<Self> {
+    pub fn new(view: &'a mut View, params: DownloadParams, scope: &Scope) -> Result<Self> {
+        let has_original = !view.contents.originals.is_empty() && scope.resolve(view)?.is_everything();
+        if has_original && params.format.as_deref().is_none_or(|format| format == ORIGINAL) {
+            view.keep_only_originals()?;
+            return Self::original(view, params.file.as_deref());
+        }
+        let view = &*view;
         let slice = Slice::new(view, scope)?;
-        let has_original = !view.contents.originals.is_empty() && slice.window.is_everything();
         let suitable = || EXPORTS.iter().filter(|export| (export.suits)(&slice)).map(|export| export.name);
         let choices = || has_original.then_some(ORIGINAL).into_iter().chain(suitable()).collect::<Vec<_>>();
         let refuse = |code: Code, why: String| match choices().join(", ") {
@@ -62,15 +67,12 @@ impl<'a> Download<'a> {
             return Err(refuse(Code::Forbidden, why.to_owned()));
         }
         if format == ORIGINAL {
-            if !has_original {
-                let why = if slice.window.is_everything() {
-                    "the session has no uploaded file"
-                } else {
-                    "an original cannot be sliced"
-                };
-                return Err(refuse(Code::Unreadable, why.to_owned()));
-            }
-            return Self::original(view, params.file.as_deref());
+            let why = if slice.window.is_everything() {
+                "the session has no uploaded file"
+            } else {
+                "an original cannot be sliced"
+            };
+            return Err(refuse(Code::Unreadable, why.to_owned()));
         }
         let export = EXPORTS.iter().find(|export| export.name == format);
         let export =

@@ -119,15 +119,25 @@ impl Queries {
     /// A query that finds the shared memory spent is stopped, and a clone of it runs when its turn has come.
     pub async fn run<T: Send + 'static>(
         &self,
+        audience: Audience,
         id: SessionId,
         query: impl FnOnce(&View) -> Result<T> + Clone + Send + 'static,
     ) -> Result<T> {
-        self.across(move |reader| query(&reader.view(id)?)).await
+        self.across_for(audience, move |reader| query(&reader.view(id)?)).await
     }
 
-    /// Like [`Self::run`], for a query that opens its own sessions.
+    /// Like [`Self::run`], for a query that opens its own sessions. No share link may lead here.
     pub async fn across<T: Send + 'static>(
         &self,
+        query: impl FnOnce(&Reader) -> Result<T> + Clone + Send + 'static,
+    ) -> Result<T> {
+        self.across_for(Audience::Private, query).await
+    }
+
+    /// Like [`Self::across`], on a route that a share link opens.
+    pub async fn across_for<T: Send + 'static>(
+        &self,
+        audience: Audience,
         query: impl FnOnce(&Reader) -> Result<T> + Clone + Send + 'static,
     ) -> Result<T> {
         let abandoned = CancellationToken::new();
@@ -138,7 +148,7 @@ impl Queries {
                 Patience { deadline: Instant::now().checked_add(self.timeout), abandoned: abandoned.clone() };
             async move {
                 let slot = self.slot(&self.scans).await?;
-                let reader = self.reader(patience, memory);
+                let reader = self.reader(audience, patience, memory);
                 let work = move || {
                     let _slot = slot;
                     query(&reader)
@@ -154,24 +164,31 @@ impl Queries {
         &self,
         audience: Audience,
         id: SessionId,
-        download: impl FnOnce(&View) -> Result<()> + Send + 'static,
+        download: impl FnOnce(&mut View) -> Result<()> + Send + 'static,
     ) -> Result<JoinHandle<Result<()>>> {
-        let (view, slot) = self.within_budget(Term::Lasting, |memory| self.open_for_download(id, memory)).await?;
+        let open = |memory| self.open_for_download(audience, id, memory);
+        let (mut view, slot) = self.within_budget(Term::Lasting, open).await?;
         view.memory.wait_when_short(self.timeout);
         Ok(tokio::task::spawn_blocking(move || {
             let _slot = slot;
-            download(&view.seen_by(audience))
+            download(&mut view)
         }))
     }
 
-    async fn open_for_download(&self, id: SessionId, memory: Arc<Account>) -> Result<(View, OwnedSemaphorePermit)> {
+    async fn open_for_download(
+        &self,
+        audience: Audience,
+        id: SessionId,
+        memory: Arc<Account>,
+    ) -> Result<(View, OwnedSemaphorePermit)> {
         let slot = self.slot(&self.downloads).await?;
-        let reader = self.reader(Patience::default(), memory);
+        let reader = self.reader(audience, Patience::default(), memory);
         let most = DOWNLOAD_BYTES.min(self.budget.max_query_bytes() / 16);
         let open = move || {
-            let view = reader.view(id)?;
+            let mut view = reader.view(id)?;
             let catalog = view.catalog();
-            view.memory.keep(catalog.name_bytes() + catalog.len() * DOWNLOAD_NAME_BYTES)?;
+            let table_bytes = catalog.name_bytes() + catalog.len() * DOWNLOAD_NAME_BYTES;
+            view.held.add(table_bytes)?;
             // The reservation stays as large as the most that was held.
             drop(view.memory.hold(view.events().saturating_mul(DOWNLOAD_EVENT_BYTES).min(most))?);
             Ok((view, slot))
@@ -202,8 +219,8 @@ impl Queries {
         slot.ok().and_then(Result::ok).ok_or_else(busy)
     }
 
-    fn reader(&self, patience: Patience, memory: Arc<Account>) -> Reader {
+    fn reader(&self, audience: Audience, patience: Patience, memory: Arc<Account>) -> Reader {
         let store = self.store.clone();
-        Reader { store, runtime: Handle::current(), patience, stack_cache: self.stack_cache.clone(), memory }
+        Reader { audience, store, runtime: Handle::current(), patience, stack_cache: self.stack_cache.clone(), memory }
     }
 }

@@ -23,6 +23,8 @@ use crate::store::{Snapshot, Store};
 const NAME_WORK_BYTES: usize = 72;
 /// Any query may keep as much as it has read without asking, up to this: a page of events, a sorter's buffer, a tile.
 const SCAN_WORK_BYTES: usize = 32 << 20;
+/// Enough to read a few blocks of an uploaded file without asking again.
+const ORIGINAL_WORK_BYTES: usize = 8 << 20;
 
 #[derive(Clone, Default)]
 pub(super) struct Patience {
@@ -56,7 +58,7 @@ pub struct View {
     pub(super) stack_cache: Arc<StackCache>,
     pub(super) memory: Arc<Account>,
     /// For the contents and the tail.
-    _held: Held,
+    pub(super) held: Held,
     scanning: Mutex<Scanning>,
 }
 
@@ -127,9 +129,21 @@ impl View {
             patience: reader.patience.clone(),
             stack_cache: reader.stack_cache.clone(),
             memory: memory.clone(),
-            _held: held,
+            held,
             scanning: Mutex::new(scanning),
         })
+    }
+
+    /// Drops the names and the events, and gives their memory back, for a reader of the uploaded files alone.
+    pub(super) fn keep_only_originals(&mut self) -> Result<()> {
+        let originals = std::mem::take(&mut self.contents.originals);
+        self.contents = Contents::default();
+        self.contents.originals = originals;
+        self.blocks = Vec::new();
+        self.tail = Batch::default();
+        self.held.resize(self.contents.weight())?;
+        self.memory.trim(ORIGINAL_WORK_BYTES);
+        Ok(())
     }
 
     pub fn catalog(&self) -> &Catalog {

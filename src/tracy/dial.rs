@@ -18,6 +18,8 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 const REPLY_TIMEOUT: Duration = Duration::from_secs(2);
 /// How long a client that has accepted us gets for its welcome. Giving up loses its capture, and its machine may be busy.
 const WELCOME_TIMEOUT: Duration = Duration::from_secs(60);
+/// How long a forwarder may take to find that nothing listens at its far end.
+const FORWARDING_TIME: Duration = Duration::from_millis(300);
 /// The pause between attempts doubles from the first of these to the second.
 const RETRY_PAUSES: (Duration, Duration) = (Duration::from_millis(5), Duration::from_millis(200));
 
@@ -80,8 +82,25 @@ pub fn dial<T>(wait: Duration, probe: impl Fn(Duration) -> Result<T, DialError>)
 
 /// Whether the host answers and nothing listens there, so that the program has gone. Asking does a client no harm.
 pub fn is_closed(addresses: &[SocketAddr]) -> bool {
-    let failures: Option<Vec<_>> = addresses.iter().map(|address| Some(connect(address).err()?.kind())).collect();
+    let failure = |address| match connect(address) {
+        Err(error) => Some(error.kind()),
+        // A signal can make a client hang up too, but hardly twice.
+        Ok(socket) => {
+            (hangs_up(socket) && connect(address).is_ok_and(hangs_up)).then_some(ErrorKind::ConnectionRefused)
+        }
+    };
+    let failures: Option<Vec<_>> = addresses.iter().map(failure).collect();
     failures.is_some_and(|kinds| kinds.contains(&ErrorKind::ConnectionRefused))
+}
+
+/// A forwarded port (`ssh -L`, `adb forward`) accepts although its program has gone, and then closes the connection. A
+/// client waits two seconds for the handshake.
+fn hangs_up(mut socket: TcpStream) -> bool {
+    socket.set_read_timeout(Some(FORWARDING_TIME)).is_ok()
+        && match socket.read(&mut [0]) {
+            Ok(count) => count == 0,
+            Err(error) => !is_timeout(&error),
+        }
 }
 
 /// Connects without a handshake, which does a client no harm.

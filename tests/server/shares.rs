@@ -168,3 +168,15 @@ fn a_link_from_before_the_choice_is_an_ordinary_one() {
         assert!(!guest.items(&format!("{session}/stats")).is_empty());
     });
 }
+
+#[test]
+fn the_command_in_the_root_frame_of_py_spy_is_private_too() {
+    let database = Database::sqlite();
+    let server = Server::start(&database, &["--admin-token", ADMIN]);
+    let admin = server.with_token(ADMIN);
+    let session = admin.upload("process 41:\"python app.py zebra\";main (app.py:1) 5\n");
+    let guest = link(&admin, &session, json!({}));
+    assert!(leaks(&admin, &admin, &session).contains(&"/flamegraph".to_owned()));
+    assert_eq!(leaks(&admin, &guest, &session), [""; 0]);
+    assert_eq!(column(&guest.items(&format!("{session}/top")), "name"), json!(["main (app.py:1)", "process 41"]));
+}

@@ -4,7 +4,7 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::harness::tracy::{FRAGILE, Port, Program, build};
-use crate::harness::{Api, Database, Reply, Server, assert_has, on_both, on_both_databases, wait_for};
+use crate::harness::{Api, Database, Proxy, Reply, Server, assert_has, on_both, on_both_databases, wait_for};
 use crate::tracy_finding::{add_target, is_left_alone};
 
 fn request(api: &Api, address: &str, force: bool) -> Reply {
@@ -159,4 +159,21 @@ fn another_release_is_captured_again_without_force() {
     server.wait_until(&again, "the connection", |session| session["name"] == "endings");
     assert_exits(program);
     assert_eq!(server.wait_until_ended(&again)["end_reason"], "finished");
+}
+
+#[test]
+fn the_next_run_behind_a_forwarded_port_is_captured() {
+    let database = Database::sqlite();
+    let server = Server::start(&database, &[]);
+    let port = Port::reserve();
+    let forwarder = Proxy::start(&[port.address()]);
+    for _ in 0..2 {
+        let program = fragile_program(&port);
+        let session = Api::path_of(&request(&server, &forwarder.address, false).expect(201));
+        wait_for_zones(&server, &session);
+        stop(&server, &session);
+        request(&server, &forwarder.address, false).expect_problem(409, "conflict", r#""force": true"#);
+        drop(program);
+        wait_for("the note to go", || (database.sql("SELECT count(*) FROM tracy_left_alone") == 0).then_some(()));
+    }
 }

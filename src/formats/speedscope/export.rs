@@ -47,27 +47,38 @@ fn write(recording: &dyn Recording, options: &ExportOptions, out: &mut dyn Write
         _ => "none",
     };
     let mut out = BufWriter::with_capacity(64 << 10, out);
+    // The first stacks are gathered before anything is written, so that a lack of memory is still a clean refusal.
+    let mut has_begun = false;
+    stacks.scan(Grouping::Tracks, |chunk| {
+        chunk.chunk_by(|left, right| left.0.track == right.0.track).try_for_each(|stacks| {
+            if std::mem::replace(&mut has_begun, true) {
+                out.write_all(b",")?;
+            } else {
+                write_head(recording, &mut out)?;
+            }
+            let name = stacks[0].0.track.map_or(&metric.name, |track| &catalog.track(track).name);
+            out.write_all(b"\n")?;
+            Ok(serde_json::to_writer(&mut out, &profile(name, unit, stacks))?)
+        })
+    })?;
+    if !has_begun {
+        write_head(recording, &mut out)?;
+    }
+    out.write_all(b"\n]}\n")?;
+    out.flush()
+}
+
+fn write_head(recording: &dyn Recording, out: &mut impl Write) -> io::Result<()> {
     let name = json!(recording.about().name);
     write!(out, r#"{{"$schema":"{SCHEMA}","exporter":"tracedock","name":{name},"shared":{{"frames":"#)?;
     // A site's id is its frame's index.
-    let frames = catalog.sites().map(|(_, site)| Frame {
+    let frames = recording.catalog().sites().map(|(_, site)| Frame {
         name: &site.name,
         file: &site.file,
         line: Some(site.line).filter(|&line| line > 0),
     });
-    serde_json::to_writer(&mut out, &frames.collect::<Vec<_>>())?;
-    out.write_all(br#"},"profiles":["#)?;
-
-    let mut separator = "\n";
-    stacks.scan(Grouping::Tracks, |chunk| {
-        chunk.chunk_by(|left, right| left.0.track == right.0.track).try_for_each(|stacks| {
-            let name = stacks[0].0.track.map_or(&metric.name, |track| &catalog.track(track).name);
-            out.write_all(std::mem::replace(&mut separator, ",\n").as_bytes())?;
-            Ok(serde_json::to_writer(&mut out, &profile(name, unit, stacks))?)
-        })
-    })?;
-    out.write_all(b"\n]}\n")?;
-    out.flush()
+    serde_json::to_writer(&mut *out, &frames.collect::<Vec<_>>())?;
+    out.write_all(br#"},"profiles":["#)
 }
 
 fn profile<'a>(name: &'a str, unit: &'a str, stacks: &'a [WeightedStack]) -> Profile<'a> {

@@ -62,6 +62,12 @@ impl Account {
         self.keep(bytes).map(|()| Held { account: self.clone(), bytes })
     }
 
+    /// Gives back what was reserved for an earlier peak, but for `spare_bytes`.
+    pub fn trim(&self, spare_bytes: usize) {
+        let state = &mut *self.state();
+        state.reservation.shrink_to(state.held_bytes + spare_bytes);
+    }
+
     /// Set if the query was refused memory that it could have on another attempt.
     pub fn shortfall(&self) -> Option<usize> {
         self.state().shortfall

@@ -91,7 +91,8 @@ impl Budget {
         Reservation { budget: self.clone(), term, bytes: 0 }
     }
 
-    /// Waits its turn for `needed_bytes` and a margin, for as long as the queue moves at least once in `patience`.
+    /// Waits its turn for `needed_bytes`, and takes a margin if that is free too. It waits for
+    /// as long as the queue moves at least once in `patience`.
     pub async fn reserve(self: &Arc<Self>, term: Term, needed_bytes: usize, patience: Duration) -> Result<Reservation> {
         let mut reservation = self.nothing(term);
         let (queue, most) = if reservation.is_large_at(needed_bytes) {
@@ -102,7 +103,8 @@ impl Budget {
         let margin = needed_bytes.min(self.total_bytes / MARGIN_PARTS);
         let turn = async {
             let _head = queue.head.lock().await;
-            reservation.wait_to_grow((needed_bytes + margin).min(most)).await;
+            reservation.wait_to_grow(needed_bytes).await;
+            reservation.grow_if_free((needed_bytes + margin).min(most));
             queue.moves.send_replace(());
         };
         tokio::select! {
@@ -187,6 +189,14 @@ impl Reservation {
         fits
     }
 
+    fn shrink_to(&mut self, bytes: usize) {
+        if bytes < self.bytes {
+            let budget = self.budget.clone();
+            self.set(&mut budget.used(), bytes);
+            budget.freed.notify_waiters();
+        }
+    }
+
     fn set(&mut self, used: &mut Used, bytes: usize) {
         used.all = used.all - self.bytes + bytes;
         used.large = used.large - self.large_part(self.bytes) + self.large_part(bytes);
@@ -196,11 +206,7 @@ impl Reservation {
 
 impl Drop for Reservation {
     fn drop(&mut self) {
-        if self.bytes > 0 {
-            let budget = self.budget.clone();
-            self.set(&mut budget.used(), 0);
-            budget.freed.notify_waiters();
-        }
+        self.shrink_to(0);
     }
 }
 

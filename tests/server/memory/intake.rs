@@ -188,3 +188,30 @@ fn an_upload_that_gets_no_turn_is_told_to_retry_and_small_ones_pass() {
     drop(pipe);
     assert_eq!(upload(&large).expect(201)["state"], "complete");
 }
+
+#[test]
+fn a_pipe_whose_reader_waits_for_memory_does_not_hold_up_its_sender() {
+    let database = Database::sqlite();
+    let server = Server::start(&database, &["--max-reader-memory", "64MiB"]);
+    let start = "a;b 1\n".repeat(300);
+    let large = format!("{};", "f".repeat(1000)).repeat(8000) + " 3\n";
+    let has_samples = |samples: u64| server.items("sessions").into_iter().find(|it| it["counts"]["samples"] == samples);
+    let mut holder = Pipe::open(&server, "");
+    holder.send(&(start.clone() + &large));
+    wait_for("the first pipe's session", || has_samples(301));
+
+    let mut waiting = Pipe::open(&server, "");
+    waiting.send(&(start + "a;c 1\n"));
+    let session = wait_for("the second pipe's session", || {
+        server.items("sessions").first().cloned().filter(|_| server.items("sessions").len() == 2)
+    });
+    // This is far more than the sockets hold.
+    let sender = std::thread::spawn(move || {
+        (0..4).for_each(|_| waiting.send(&large));
+        waiting
+    });
+    wait_for("the sender", || sender.is_finished().then_some(()));
+    assert_eq!(server.get(&Api::path_of(&session))["counts"]["samples"], 301);
+    drop(holder);
+    wait_for("what was kept on disk", || has_samples(305));
+}

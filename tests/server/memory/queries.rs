@@ -161,3 +161,18 @@ fn a_stack_that_inlining_makes_too_deep_is_refused_by_name() {
         server.fetch(&format!("{session}/{query}")).expect_problem(413, "limit_exceeded", "its inlined calls");
     }
 }
+
+#[test]
+fn a_slow_download_of_an_original_leaves_the_memory_to_queries() {
+    let database = Database::sqlite();
+    // There is room to open the session once, and not twice.
+    let server = Server::start(&database, &["--query-memory", "40MiB", "--query-timeout", "20s"]);
+    let names: String = (0..50_000).map(|number| format!("function {number} 1\n")).collect();
+    let session = server.upload(names + &format!("# {}\n", "-".repeat(1000)).repeat(20_000));
+    let mut download = TcpStream::connect(server.url.replace("http://", "")).unwrap();
+    write!(download, "GET /api/v1/{session}/download HTTP/1.1\r\nHost: localhost\r\n\r\n").unwrap();
+    let mut status = [0; 12];
+    download.read_exact(&mut status).unwrap();
+    assert_eq!(&status, b"HTTP/1.1 200");
+    assert_eq!(server.get(&format!("{session}/metrics"))["items"][0]["total"], 50_000);
+}

@@ -1,0 +1,98 @@
+//! Inflates zstd from a source that may have nothing for a long time.
+
+use std::io::{self, BufRead, BufReader, ErrorKind, Read};
+
+use crate::model::Recorder;
+
+/// The longest header of a frame, with its magic number.
+pub const HEADER_BYTES: usize = 18;
+const MAX_WINDOW_LOG: u32 = 27;
+
+pub struct ZstdStream {
+    decoder: zstd::Decoder<'static, BufReader<Box<dyn Read>>>,
+    /// The source had nothing. libzstd gives up after 16 calls without input, so it is not called until there is some.
+    is_starved: bool,
+    recorder: Recorder,
+    window_bytes: usize,
+    /// The part of the window that has been written to, which is what counts among the readers' shared memory.
+    occupied_bytes: usize,
+}
+
+impl ZstdStream {
+    pub fn new(source: Box<dyn Read>, window_bytes: usize, recorder: Recorder) -> io::Result<Self> {
+        let mut decoder = zstd::Decoder::new(source)?;
+        decoder.window_log_max(MAX_WINDOW_LOG)?;
+        Ok(Self { decoder, is_starved: false, recorder, window_bytes, occupied_bytes: 0 })
+    }
+}
+
+impl Read for ZstdStream {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        if self.is_starved {
+            self.decoder.get_mut().fill_buf()?;
+        }
+        let read = self.decoder.read(out);
+        self.is_starved = read.as_ref().is_err_and(|error| error.kind() == ErrorKind::WouldBlock);
+        let bytes = read?;
+        let growth = bytes.min(self.window_bytes - self.occupied_bytes);
+        self.occupied_bytes += growth;
+        // A refusal stops the recording, which ends the input.
+        self.recorder.occupy(growth);
+        Ok(bytes)
+    }
+}
+
+impl Drop for ZstdStream {
+    fn drop(&mut self) {
+        self.recorder.vacate(self.occupied_bytes);
+    }
+}
+
+/// How much a decoder of this frame remembers (RFC 8878, 3.1.1.1). A skippable frame says nothing of the next.
+pub fn window_bytes(frame: &[u8]) -> usize {
+    const SINGLE_SEGMENT: u8 = 1 << 5;
+    let [0x28, 0xb5, 0x2f, 0xfd, flags, window, ..] = *frame else { return 0 };
+    let bytes = if flags & SINGLE_SEGMENT == 0 {
+        let base = 1u64 << (10 + (window >> 3));
+        base + base / 8 * u64::from(window & 7)
+    } else {
+        // A header that cannot be read fails in the decoder, which says why.
+        zstd::zstd_safe::get_frame_content_size(frame).ok().flatten().unwrap_or(0)
+    };
+    bytes.min(1 << MAX_WINDOW_LOG) as usize
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+    use crate::formats::testing::record;
+    use crate::limits::Limits;
+
+    /// It has nothing a hundred times before each piece.
+    struct Quiet(std::vec::IntoIter<Vec<u8>>, usize);
+
+    impl Read for Quiet {
+        fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+            self.1 += 1;
+            if self.0.len() > 0 && !self.1.is_multiple_of(100) {
+                return Err(ErrorKind::WouldBlock.into());
+            }
+            self.0.next().map_or(Ok(0), |piece| piece.as_slice().read(out))
+        }
+    }
+
+    #[test]
+    fn a_compressed_pipe_that_goes_quiet_loses_nothing() {
+        let text: String = (0..3000).map(|number| format!("main;f{number} 1\n")).collect();
+        let mut gzip = flate2::write::GzEncoder::new(Vec::new(), Default::default());
+        gzip.write_all(text.as_bytes()).unwrap();
+        for bytes in [zstd::encode_all(text.as_bytes(), 3).unwrap(), gzip.finish().unwrap()] {
+            let pipe = Quiet(bytes.chunks(100).map(<[u8]>::to_vec).collect::<Vec<_>>().into_iter(), 0);
+            let read = |recorder: &Recorder| crate::formats::read_stream(None, Box::new(pipe), None, recorder, &|_| {});
+            let loaded = record(Limits::default(), |recorder| read(recorder).map(|outcome| outcome.format)).unwrap();
+            assert_eq!((loaded.state(), loaded.folded("samples").len()), ("complete", 3000));
+        }
+    }
+}
