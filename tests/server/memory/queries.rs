@@ -174,5 +174,5 @@ fn a_slow_download_of_an_original_leaves_the_memory_to_queries() {
     let mut status = [0; 12];
     download.read_exact(&mut status).unwrap();
     assert_eq!(&status, b"HTTP/1.1 200");
-    assert_eq!(server.get(&format!("{session}/metrics"))["items"][0]["total"], 50_000);
+    assert_eq!(column(&server.items(&format!("{session}/metrics")), "name"), json!(["samples"]));
 }
