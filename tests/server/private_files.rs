@@ -7,13 +7,14 @@ use std::process::Command;
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::harness::{Database, Server};
+use crate::harness::{Database, Server, wait_for};
 use crate::uploads::trace;
 
 /// The binary under a umask that takes nothing away.
 fn command(arguments: &[&str], url: &str) -> Command {
-    let mut command = Command::new("sh");
-    command.args(["-c", r#"umask 0 && exec "$@""#, "sh", env!("CARGO_BIN_EXE_tracedock")]);
+    let mut command = Command::new("env");
+    // A shell starts a background job with SIGINT ignored, and the command would inherit that from the tests.
+    command.args(["--default-signal", "sh", "-c", r#"umask 0 && exec "$@""#, "sh", env!("CARGO_BIN_EXE_tracedock")]);
     command.args(arguments).args(["--database", url]).env_clear();
     command
 }
@@ -82,7 +83,7 @@ fn a_killed_backup_leaves_no_file() {
             let mut backup = backup.current_dir(&folder).env("TMPDIR", folder.path()).spawn().unwrap();
             database.wait_for_backend("wait_event = 'relation' AND query LIKE '%\"pushes\"%'");
             kill_process(Pid::from_child(&backup), signal).unwrap();
-            assert!(!backup.wait().unwrap().success());
+            assert!(!wait_for("the backup to end", || backup.try_wait().unwrap()).success());
         });
         assert_eq!(modes(folder.path()), [""; 0]);
     }

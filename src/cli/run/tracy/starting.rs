@@ -4,7 +4,7 @@
 //! every release first sleeps for exactly 200 ms to calibrate its timer (`Profiler::CalibrateTimer`). A process that has
 //! Tracy's code and was seen in that sleep was about to be a client.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::time::Duration;
 
@@ -20,6 +20,8 @@ const CALIBRATION: Duration = Duration::from_millis(200);
 pub struct Starting {
     /// The executables of the processes that were seen in such a sleep, and have shown no Tracy thread since.
     executables: HashMap<FileId, Executable>,
+    /// A process that has been a client may sleep like that after its Tracy thread has ended.
+    clients: HashSet<(u32, FileId)>,
 }
 
 struct Executable {
@@ -37,6 +39,9 @@ impl Starting {
             return;
         }
         let Some((id, file)) = processes::open_executable(pid) else { return };
+        if self.clients.contains(&(pid, id)) {
+            return;
+        }
         let new = || Executable { name: processes::name(pid), file, processes: HashMap::new() };
         let executable = self.executables.entry(id).or_insert_with(new);
         executable.processes.entry(pid).or_insert_with(|| processes::has_library(pid, "tracyclient"));
@@ -46,6 +51,7 @@ impl Starting {
         let Some((id, _)) = processes::open_executable(pid) else {
             return self.executables.values_mut().for_each(|executable| _ = executable.processes.remove(&pid));
         };
+        self.clients.insert((pid, id));
         if let Some(executable) = self.executables.get_mut(&id) {
             executable.processes.remove(&pid);
         }
