@@ -43,7 +43,7 @@ def run(options: Options) -> list[Row]:
         if status != SPOOLED:
             raise RuntimeError(f"a run with no server ended with {status}")
         per_zone = sum(file.stat().st_size for file in Path(spool).glob("*/*")) / zones
-        flush = [str(options.binary), "flush", "--json", "--url", server.url, "--spool", spool]
+        flush = [str(options.binary), "flush", "--json", "--any-server", "--url", server.url, "--spool", spool]
         check_whole(json.loads(subprocess.run(flush, check=True, capture_output=True).stdout)["items"][0], zones)
     offline = f"{offline_mib:.0f} MiB, {per_zone:.1f} bytes a zone in the spool"
     return [
