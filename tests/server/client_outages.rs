@@ -296,3 +296,21 @@ fn a_refused_token_keeps_the_capture_for_a_better_one() {
     user.run(1, &["push", "out"]).says("TRACEDOCK_TOKEN");
     assert_has(&user.run(0, &["flush", "--json", "--token", &token]).json()["items"], json!([{"state": "complete"}]));
 }
+
+#[test]
+fn a_spool_of_the_first_release_is_sent() {
+    let (database, port) = (Database::sqlite(), Port::reserve());
+    let user = user_of(&port);
+    let folder = "spool/1700000000000-0123456789abcdef0123456789abcdef";
+    let copy = format!("{folder}/copy.file");
+    let file = json!({"name": "out", "path": user.path(&copy), "offset": 0, "bytes": 9, "modified": null});
+    let upload = json!({"files": [file], "format": null, "key": "01234567-89ab-4def-8123-456789abcdef"});
+    let request = json!({"upload": {"session": {"name": "old", "labels": {}}, "upload": upload}});
+    user.write(&copy, "main;a 1\n");
+    user.write(&format!("{folder}/server"), &user.url);
+    user.write(&format!("{folder}/0.request"), format!("{request}\n"));
+
+    let _server = serve(&database, &port);
+    let stored = json!([{"name": "old", "state": "complete", "counts": {"samples": 1}}]);
+    assert_has(&user.run(0, &["flush", "--json"]).json()["items"], stored);
+}
