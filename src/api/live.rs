@@ -171,7 +171,6 @@ impl Feed for OneSession {
         let (messages, has_ended, position) = (session.counts().messages, session.ending.is_some(), self.position);
         let mut arrivals = Arrivals::default();
         if messages != self.counted_messages {
-            // A position counts every message, so those that the audience may not see are left out further on.
             arrivals = queries.run(Audience::Private, self.id, move |view| messages_after(view, position)).await?;
         }
 

@@ -7,6 +7,7 @@ mod download;
 mod flush;
 mod follow;
 mod health;
+mod open_files;
 mod print;
 mod push;
 mod read;

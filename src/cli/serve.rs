@@ -7,12 +7,12 @@ use std::process::{Command, ExitCode};
 
 use anyhow::{Context, bail};
 use clap::{Args, ValueEnum};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 
 use super::database::{BlobStoreFlag, DatabaseFlag};
+use super::open_files;
 use crate::access::{Access, AccessOptions};
 use crate::server::{Server, ServerOptions, Tls, TlsOptions};
 use crate::store::Store;
@@ -67,9 +67,7 @@ impl Serve {
         if let Err(error) = arenas {
             tracing::warn!(%error, "memory may be slow to come back; set {ARENA_VARIABLE}={MAX_ARENAS}");
         }
-        // The usual soft limit of 1024 files is fewer than the clients of a busy server. If it stays, so be it.
-        let most = getrlimit(Resource::Nofile).maximum;
-        setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most }).ok();
+        open_files::raise_limit();
 
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .enable_all()

@@ -10,7 +10,7 @@ use bytes::Bytes;
 use foldhash::HashMap;
 use prost::Message;
 
-use super::{Catalog, Contents, Metric, MetricKind, Sample, SiteId, SiteStats};
+use super::{Catalog, Contents, Metric, MetricKind, Sample, SiteId, SiteStats, Times};
 
 /// A stored list keeps its largest rows, within both of these.
 const MAX_ROWS: usize = 1000;
@@ -187,16 +187,16 @@ impl SpanRow {
 
     fn new(contents: &Contents, name: &str, stats: &SiteStats) -> Self {
         let knows_nesting = contents.summary.spans_awaiting_nesting == 0;
-        let durations = &stats.durations;
-        let [p50_ns, p90_ns, p99_ns] = durations.quantiles_ns([0.5, 0.9, 0.99]);
+        let Times { total_ns, mean_ns, min_ns, max_ns, p50_ns, p90_ns, p99_ns } = Times::from(&stats.durations);
+        let self_ns = (knows_nesting && stats.durations.count > 0).then_some(stats.self_ns);
         Self {
             name: name.to_owned(),
             count: stats.count,
-            total_ns: (durations.count > 0).then_some(durations.total_ns),
-            self_ns: (knows_nesting && durations.count > 0).then_some(stats.self_ns),
-            mean_ns: durations.total_ns.checked_div(durations.count as i64),
-            min_ns: durations.min_ns(),
-            max_ns: durations.max_ns(),
+            total_ns,
+            self_ns,
+            mean_ns,
+            min_ns,
+            max_ns,
             p50_ns,
             p90_ns,
             p99_ns,

@@ -24,6 +24,7 @@ mod span_stacks;
 mod spilling;
 mod stacks;
 mod summary;
+mod times;
 mod track_order;
 
 pub use attributes::Attributes;
@@ -54,3 +55,4 @@ pub use session::{
 };
 pub use stacks::{Grouping, Stack, Stacks, WeightedStack};
 pub use summary::{CounterStats, Durations, SiteStats, Summary, TimeRange};
+pub use times::Times;

@@ -126,7 +126,7 @@ impl Queries {
         self.across_for(audience, move |reader| query(&reader.view(id)?)).await
     }
 
-    /// Like [`Self::run`], for a query that opens its own sessions. No share link may lead here.
+    /// Like [`Self::run`], for a query that opens its own sessions. They are read whole, so a share link must not choose them.
     pub async fn across<T: Send + 'static>(
         &self,
         query: impl FnOnce(&Reader) -> Result<T> + Clone + Send + 'static,

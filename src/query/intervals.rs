@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::page::{Order, page};
-use super::stats::{Place, Times};
+use super::stats::Place;
 use super::{Page, Paging, Scope, View};
 use crate::error::{Code, Result};
-use crate::model::{Attributes, Durations, Event, Interval, IntervalKind, Site};
+use crate::model::{Attributes, Durations, Event, Interval, IntervalKind, Site, Times};
 
 const MAX_SLOWEST: usize = 1000;
 

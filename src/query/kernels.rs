@@ -8,10 +8,9 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::counters::CounterItem;
 use super::page::{Order, page};
-use super::stats::Times;
 use super::{Page, Paging, Scope, View};
 use crate::error::Result;
-use crate::model::{Attributes, CounterStats, Dispatch, Durations};
+use crate::model::{Attributes, CounterStats, Dispatch, Durations, Times};
 
 /// A kernel that is launched in more shapes than this has only its first ones listed.
 const MAX_SHAPES: usize = 32;

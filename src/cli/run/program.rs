@@ -8,7 +8,7 @@ use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
+use rustix::process::Signal;
 use tokio::runtime::Runtime;
 
 use super::interrupts::{Interrupts, is_from_keyboard};
@@ -16,7 +16,7 @@ use super::output::Output;
 use super::pumps::Pumps;
 use super::supervisor::{FORWARDED, Supervisor};
 use super::system::processes;
-use crate::cli::{print, signals};
+use crate::cli::{open_files, print, signals};
 use crate::model::Diagnostic;
 
 pub struct Program {
@@ -43,9 +43,8 @@ impl Program {
         let supervisor = Supervisor::start(command, variables, [io::stdin().as_fd(), output.as_fd(), error.as_fd()])?;
         let supervisor = Arc::new(supervisor);
         let interrupts = Interrupts::default();
-        // Each capture takes a few files. The program has its own limit by now, and ours may as well stay if it must.
-        let most = getrlimit(Resource::Nofile).maximum;
-        setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most }).ok();
+        // Each capture takes a few files. This comes after the start, so that the program keeps its own limit.
+        open_files::raise_limit();
 
         // Catching a signal before the start would undo, for the program, that `nohup` or a shell had it ignored.
         let (receiver, forwarder) = (interrupts.clone(), supervisor.clone());

@@ -5,8 +5,8 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::within;
 use crate::error::{Code, Result};
-use crate::model::{Durations, Histogram};
-use crate::query::stats::{Times, by_site};
+use crate::model::{Durations, Histogram, Times};
+use crate::query::stats::by_site;
 use crate::query::{Scope, View};
 
 #[derive(Clone, Debug, Deserialize, IntoParams)]

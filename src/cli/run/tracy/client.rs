@@ -118,7 +118,7 @@ impl TracyClient {
         let tid = self.thread.tid;
         let network = processes::network(tid);
         let mut listeners = system::listeners(network)?;
-        listeners.retain(|listener| listener.backlog == BACKLOG && self.may_use(listener.address.port()));
+        listeners.retain(|listener| listener.backlog == BACKLOG);
         let is_guess = match processes::sockets(tid) {
             Ok(held) => {
                 listeners.retain(|listener| held.contains(&listener.inode));
@@ -131,6 +131,8 @@ impl TracyClient {
             }
             Err(error) => return Err(error),
         };
+        // This reads the process's environment for each socket, so it comes last, when few are left.
+        listeners.retain(|listener| self.may_use(listener.address.port()));
         Ok(listeners.into_iter().map(|listener| Candidate { network, listener, is_guess }).collect())
     }
 
