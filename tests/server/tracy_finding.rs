@@ -157,8 +157,10 @@ impl Announcement<'_> {
         let socket = UdpSocket::bind((self.from, 0)).unwrap();
         wait_for(state, || {
             let listed = server.items("tracy/clients").into_iter().find(|client| client["pid"] == self.pid);
+            // A connected client is silent. A repeat could arrive just after its capture, and have it dialled again.
+            let is_connected = listed.as_ref().is_some_and(|client| client["state"] == "capturing");
             let found = listed.filter(|client| client["state"] == state);
-            if found.is_none() {
+            if found.is_none() && !is_connected {
                 socket.send_to(&datagram.concat(), address).unwrap();
             }
             found
