@@ -115,7 +115,8 @@ pub fn connect(address: &SocketAddr) -> io::Result<TcpStream> {
     Ok(socket)
 }
 
-fn connect_any(addresses: &[SocketAddr], stop: &Stop) -> Result<TcpStream, DialError> {
+/// Connects to the first of the addresses that accepts.
+pub fn connect_any(addresses: &[SocketAddr], stop: &Stop) -> Result<TcpStream, DialError> {
     let mut failure = None;
     for address in addresses {
         check(stop)?;
@@ -128,38 +129,8 @@ fn connect_any(addresses: &[SocketAddr], stop: &Stop) -> Result<TcpStream, DialE
 }
 
 /// One attempt, which tries `likely` first. It waits up to `wait` only for a program that has the port open and does
-/// not answer yet.
+/// not answer yet. `connect` is called for each protocol, and its error ends the attempt.
 pub fn probe(
-    addresses: &[SocketAddr],
-    likely: Option<Protocol>,
-    wait: Duration,
-    stop: &Stop,
-) -> Result<Connection, DialError> {
-    probe_through(|| connect_any(addresses, stop), likely, wait, stop)
-}
-
-/// Like [`probe`], but `permit` is asked before each protocol is tried, and its error ends the attempt.
-pub fn probe_if(
-    addresses: &[SocketAddr],
-    likely: Option<Protocol>,
-    wait: Duration,
-    stop: &Stop,
-    permit: impl Fn(Protocol) -> Result<(), DialError>,
-) -> Result<Connection, DialError> {
-    try_protocols(|protocol| permit(protocol).and_then(|()| connect_any(addresses, stop)), likely, wait, stop)
-}
-
-/// Like [`probe`], for a program that takes more than an address to reach. `connect` is called for each protocol.
-pub fn probe_through(
-    connect: impl Fn() -> Result<TcpStream, DialError>,
-    likely: Option<Protocol>,
-    wait: Duration,
-    stop: &Stop,
-) -> Result<Connection, DialError> {
-    try_protocols(|_| connect(), likely, wait, stop)
-}
-
-fn try_protocols(
     connect: impl Fn(Protocol) -> Result<TcpStream, DialError>,
     likely: Option<Protocol>,
     wait: Duration,

@@ -30,7 +30,7 @@ pub mod vocabulary;
 mod zones;
 
 pub use capture::{Connection, Outcome};
-pub use dial::{DialError, connect, dial, is_closed, probe, probe_if, probe_through};
+pub use dial::{DialError, connect, connect_any, dial, is_closed, probe};
 pub use ending::{Ending, Stop, StopReason};
 pub use greeting::Announcement;
 pub use protocol::Protocol;

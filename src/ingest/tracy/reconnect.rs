@@ -79,19 +79,17 @@ impl Tracy {
         let runtime = Handle::current();
         let handshake = OnceCell::new();
         // Another capture may have come and gone while the protocols before this one waited for their answers.
-        let permit = |protocol: Protocol| {
-            if !protocol.may_hang_on_reconnect() {
-                return Ok(());
+        let connect = |protocol: Protocol| {
+            if protocol.may_hang_on_reconnect() && !is_forced {
+                runtime.block_on(self.sync_notes_briefly());
+                let is_alone = handshake.get_or_init(|| self.handshakes.begin(addresses)).is_some();
+                if !is_alone || self.has_noted_run(addresses) {
+                    return Err(DialError::MayHang);
+                }
             }
-            runtime.block_on(self.sync_notes_briefly());
-            let is_alone = handshake.get_or_init(|| self.handshakes.begin(addresses)).is_some();
-            if is_alone && !self.has_noted_run(addresses) { Ok(()) } else { Err(DialError::MayHang) }
+            tracy::connect_any(addresses, stop)
         };
-        let connection = if is_forced {
-            tracy::probe(addresses, likely, wait, stop)?
-        } else {
-            tracy::probe_if(addresses, likely, wait, stop, permit)?
-        };
+        let connection = tracy::probe(connect, likely, wait, stop)?;
         // A program whose address cannot be told has gone already.
         let address = connection.address().ok().filter(|_| connection.welcome.may_hang_on_reconnect());
         let run = address.map(|address| NotedRun { address, note: self.notes.add(&key(address), listeners(address)) });

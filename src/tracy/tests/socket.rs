@@ -5,7 +5,7 @@ use std::net::{TcpListener, TcpStream};
 use std::time::Duration;
 
 use super::*;
-use crate::tracy::{DialError, Outcome, Stop, StopReason, dial, probe};
+use crate::tracy::{DialError, Outcome, Stop, StopReason, connect_any, dial, probe};
 
 const LONG: Duration = Duration::from_secs(60);
 
@@ -34,7 +34,8 @@ fn capture(
                 socket.write_all(&[2]).unwrap();
             }
         });
-        let connection = dial(LONG, |wait| probe(&[listener.local_addr().unwrap()], None, wait, &stop))?;
+        let addresses = [listener.local_addr().unwrap()];
+        let connection = dial(LONG, |wait| probe(|_| connect_any(&addresses, &stop), None, wait, &stop))?;
         let mut loaded = Loaded::default();
         let outcome = connection.capture(&mut loaded, &Limits::default(), stall_timeout, &stop);
         Ok((loaded, outcome))

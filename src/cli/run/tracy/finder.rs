@@ -14,7 +14,7 @@ use crate::cli::print;
 use crate::cli::run::system::processes::{self, Thread};
 use crate::cli::run::system::{self, Network, ProcessTree};
 use crate::model::{Diagnostic, Diagnostics};
-use crate::tracy::{Connection, DialError, Stop, StopReason, probe_through, release_unknown};
+use crate::tracy::{Connection, DialError, Stop, StopReason, probe, release_unknown};
 
 const FIXED_PORT_PAUSE: Duration = Duration::from_millis(10);
 /// After something answered on the fixed port that could not be captured.
@@ -290,7 +290,7 @@ fn greet(network: Network, listening: SocketAddr, stop: &Stop) -> Result<Connect
         }
     };
     // A handshake that is given up would still use up the client, so there is no time limit.
-    let answer = probe_through(|| Ok(connect()?), None, Duration::MAX, stop);
+    let answer = probe(|_| Ok(connect()?), None, Duration::MAX, stop);
     if matches!(answer, Err(DialError::UnknownProtocol)) {
         release_unknown(connect)?;
     }
