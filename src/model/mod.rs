@@ -11,6 +11,7 @@ mod definitions;
 mod diagnostics;
 mod digest;
 mod events;
+mod frame_text;
 mod histogram;
 mod links;
 mod overview;
@@ -42,6 +43,7 @@ pub use events::{
     Allocation, Dispatch, Flow, FlowEnd, Interval, IntervalKind, Level, Message, PlainSpan, Point, Sample, Source,
     Span, SpanDetail, Step,
 };
+pub use frame_text::FrameText;
 pub use histogram::Histogram;
 pub use links::{Linked, Linker};
 pub use overview::{Bar, NEVER, Overview, StoredOverview};
