@@ -229,6 +229,11 @@ pub trait Event: Clone + Default + Send + 'static {
         None
     }
 
+    /// Whether it began and was not seen to end.
+    fn is_open(&self) -> bool {
+        false
+    }
+
     fn track_id(&self) -> Option<TrackId> {
         None
     }
@@ -289,6 +294,7 @@ impl Event for Span {
     accessors! { span:
         time_ns -> Option<i64> = span.start_ns;
         length_ns -> Option<i64> = span.duration_ns;
+        is_open -> bool = span.open;
         track_id -> Option<TrackId> = Some(span.track);
         stack -> &[SiteId] = span.detail.as_deref().map_or(&[], |detail| &detail.stack);
         heap_bytes -> usize = span.detail.as_deref().map_or(0, |detail| {
@@ -312,6 +318,7 @@ impl Event for Interval {
     accessors! { interval:
         time_ns -> Option<i64> = Some(interval.start_ns);
         length_ns -> Option<i64> = interval.duration_ns;
+        is_open -> bool = interval.duration_ns.is_none();
         track_id -> Option<TrackId> = interval.track;
         heap_bytes -> usize = interval.attributes.as_json().len();
     }

@@ -285,6 +285,12 @@ impl Session {
         events.max(self.totals.duration_ns)
     }
 
+    /// The offset of the last moment that it is known to have lasted to.
+    pub fn end_ns(&self) -> i64 {
+        let last_ns = self.totals.range.bounds().map(|(_, last_ns)| last_ns);
+        last_ns.max(self.totals.duration_ns).unwrap_or(0)
+    }
+
     /// The wall-clock times, in milliseconds since 1970, that enclose its start and all its events.
     pub fn wall_clock_ms(&self) -> (i64, i64) {
         let (first_ns, last_ns) = self.totals.range.bounds().unwrap_or_default();

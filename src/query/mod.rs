@@ -53,7 +53,7 @@ pub use page::{Page, Paging};
 pub use profile::{
     FunctionItem, LineItem, LineParams, MetricItem, Profile, ProfileParams, TopParams, lines, metrics, top,
 };
-pub use scope::Scope;
+pub use scope::{RangeRule, Scope};
 pub use sources::{SourceItem, SourceParams, SourceText, StepFilter, StepItem, source, sources, steps};
 pub use spans::{SpanFilter, SpanItem, spans};
 pub use stats::{StatsItem, StatsParams, stats};

@@ -2,11 +2,11 @@
 
 use jiff::Timestamp;
 use serde::Deserialize;
-use utoipa::IntoParams;
+use utoipa::{IntoParams, ToSchema};
 
 use super::View;
 use crate::error::{Code, Result};
-use crate::model::{Event, Session, TrackId};
+use crate::model::{Event, Kind, Session, TrackId};
 use crate::store::block::{BlockInfo, Stored};
 
 #[derive(Clone, Debug, Default, Deserialize, IntoParams)]
@@ -16,10 +16,21 @@ pub struct Scope {
     #[serde(default)]
     #[param(required = false)]
     pub track: Vec<String>,
-    /// Only events that start at or after this offset. They are not clipped.
+    /// The offset at which the range of time begins.
     pub from_ns: Option<i64>,
-    /// Only events that start before this offset.
+    /// The offset at which it ends, which is not part of it.
     pub to_ns: Option<i64>,
+}
+
+/// Which events a range of time selects. Either way they keep their whole length.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum RangeRule {
+    /// All that start in the range or last into it, also those that have not ended.
+    #[default]
+    Overlaps,
+    /// Only those that start in the range, so that ranges side by side share none.
+    Starts,
 }
 
 /// A [`Scope`] with its tracks looked up.
@@ -27,8 +38,9 @@ pub struct Scope {
 pub struct Window {
     /// Sorted. Empty means all.
     tracks: Vec<TrackId>,
-    /// The first and the last start, both included.
-    starts: Option<(i64, i64)>,
+    /// The first and the last time, both included.
+    times: Option<(i64, i64)>,
+    rule: RangeRule,
 }
 
 impl Scope {
@@ -44,7 +56,12 @@ impl Scope {
         Self { from_ns, to_ns, ..self }
     }
 
+    /// The window of the events that start in the range, which is what statistics of durations go by.
     pub fn resolve(&self, view: &View) -> Result<Window> {
+        self.resolve_by(view, RangeRule::Starts)
+    }
+
+    pub fn resolve_by(&self, view: &View, rule: RangeRule) -> Result<Window> {
         let mut tracks = Vec::new();
         for wanted in &self.track {
             let before = tracks.len();
@@ -56,7 +73,7 @@ impl Scope {
             }
         }
         tracks.sort_unstable();
-        let starts = match (self.from_ns, self.to_ns) {
+        let times = match (self.from_ns, self.to_ns) {
             (None, None) => None,
             (Some(from_ns), Some(to_ns)) if from_ns > to_ns => {
                 return Err(Code::InvalidRequest.with(format!("from_ns ({from_ns}) is after to_ns ({to_ns})")));
@@ -65,24 +82,41 @@ impl Scope {
                 Some((from_ns.unwrap_or(i64::MIN), to_ns.map_or(i64::MAX, |to_ns| to_ns.saturating_sub(1))))
             }
         };
-        Ok(Window { tracks, starts })
+        Ok(Window { tracks, times, rule })
     }
 }
 
 impl Window {
     pub fn is_everything(&self) -> bool {
-        self.tracks.is_empty() && self.starts.is_none()
+        self.tracks.is_empty() && self.times.is_none()
+    }
+
+    /// Where the range begins, and the first time after it. A side with no bound is the least or the greatest `i64`.
+    pub fn bounds(&self) -> (i64, i64) {
+        self.times.map_or((i64::MIN, i64::MAX), |(first, last)| (first, last.saturating_add(1)))
     }
 
     /// An event with no time is in no range, and one with no track is on none.
     #[inline]
     pub fn admits(&self, event: &impl Event) -> bool {
-        self.admits_time(event.time_ns()) && self.admits_track(event.track_id())
+        self.is_in_range(event) && self.admits_track(event.track_id())
+    }
+
+    #[inline]
+    pub fn is_in_range(&self, event: &impl Event) -> bool {
+        self.admits_time(event.time_ns()) || (self.rule == RangeRule::Overlaps && self.is_entered_by(event))
+    }
+
+    /// Whether the event starts before the range and lasts into it.
+    #[inline]
+    fn is_entered_by(&self, event: &impl Event) -> bool {
+        let Some(((first, _), start_ns)) = self.times.zip(event.time_ns()) else { return false };
+        start_ns < first && (event.is_open() || start_ns.saturating_add(event.length_ns().unwrap_or(0)) > first)
     }
 
     #[inline]
     pub fn admits_time(&self, time_ns: Option<i64>) -> bool {
-        self.starts.is_none_or(|(first, last)| time_ns.is_some_and(|time_ns| (first..=last).contains(&time_ns)))
+        self.times.is_none_or(|(first, last)| time_ns.is_some_and(|time_ns| (first..=last).contains(&time_ns)))
     }
 
     #[inline]
@@ -97,8 +131,11 @@ impl Window {
     }
 
     pub fn touches_time<E: Stored>(&self, block: &BlockInfo) -> bool {
-        let overlaps = |(first, last)| block.first_position <= last && block.last_position >= first;
-        !E::POSITION_IS_TIME || self.starts.is_none_or(overlaps)
+        let Some((first, last)) = self.times.filter(|_| E::POSITION_IS_TIME) else { return true };
+        // The index gives an open interval no length, so any earlier block of intervals may hold one.
+        let may_last_into = block.end_ns > first || E::KIND == Kind::Interval;
+        block.first_position <= last
+            && (block.last_position >= first || (self.rule == RangeRule::Overlaps && may_last_into))
     }
 
     /// Shows `visit` every event that it admits. `visit` says how many more bytes it keeps for each, or how many fewer.

@@ -3,7 +3,7 @@
 use std::io;
 
 use super::scope::Window;
-use super::{Scope, View};
+use super::{RangeRule, Scope, View};
 use crate::error::Result;
 use crate::model::{About, Attributes, Batch, Catalog, Event, Kind, Recording, Selector, Source, Span, for_each_kind};
 use crate::store::block::{Stored, span_sorter};
@@ -17,7 +17,12 @@ pub struct Slice<'a> {
 }
 
 impl<'a> Slice<'a> {
+    /// What starts in the scope's range.
     pub fn new(view: &'a View, scope: &Scope) -> Result<Self> {
+        Self::by(view, scope, RangeRule::Starts)
+    }
+
+    pub fn by(view: &'a View, scope: &Scope, rule: RangeRule) -> Result<Self> {
         let session = &view.session;
         let about = About {
             name: session.name.clone(),
@@ -26,7 +31,7 @@ impl<'a> Slice<'a> {
             range: session.totals.range,
             metadata: session.metadata.clone(),
         };
-        Ok(Self { view, window: scope.resolve(view)?, samples: Selector::default(), about })
+        Ok(Self { view, window: scope.resolve_by(view, rule)?, samples: Selector::default(), about })
     }
 
     /// Keeps only the samples whose labels match. Other events have no labels, so they match as an empty set does.

@@ -154,6 +154,11 @@ impl View {
         &self.contents.summary
     }
 
+    /// The offset up to which open work is known to have lasted. It grows while a captured program runs or hangs.
+    pub fn end_ns(&self) -> i64 {
+        self.session.end_ns()
+    }
+
     /// How many events it has, of all kinds.
     pub(super) fn events(&self) -> usize {
         self.blocks.iter().map(|info| info.rows as usize).sum()
