@@ -8,8 +8,8 @@ use super::extract::{Id, Query};
 use super::{App, Routes};
 use crate::error::Result;
 use crate::query::{
-    self, Audience, FunctionItem, LineItem, LineParams, MetricItem, Page, Paging, Profile, ProfileParams, Scope,
-    SourceItem, SourceParams, SourceText, StepFilter, StepItem, TopParams,
+    self, Audience, FunctionItem, LineItem, LineParams, ListScope, MetricItem, Page, Paging, Profile, ProfileParams,
+    RangeParam, Scope, SourceItem, SourceParams, SourceText, StepFilter, StepItem, TopParams,
 };
 
 pub fn routes() -> Routes {
@@ -89,14 +89,14 @@ async fn get_source(
 }
 
 /// List the lines that ran, with their variables, forward or backward from any of them.
-#[utoipa::path(get, path = "/sessions/{id}/steps", tag = "queries", params(Id, StepFilter, Scope, Paging),
+#[utoipa::path(get, path = "/sessions/{id}/steps", tag = "queries", params(Id, StepFilter, Scope, RangeParam, Paging),
     responses((status = OK, body = Page<StepItem>)))]
 async fn list_steps(
     State(app): State<App>,
     Id(id): Id,
     audience: Audience,
     Query(filter): Query<StepFilter>,
-    Query(scope): Query<Scope>,
+    scope: ListScope,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<StepItem>>> {
     app.queries.run(audience, id, move |view| query::steps(view, &filter, &scope, &paging)).await.map(Json)

@@ -14,7 +14,7 @@ use utoipa_axum::routes;
 use super::extract::{Id, Query};
 use super::{App, Routes};
 use crate::error::{Code, Error, Result};
-use crate::query::{Audience, Download, DownloadParams, Scope, View};
+use crate::query::{Audience, Download, DownloadParams, ListScope, RangeParam, Scope, View};
 
 const CHUNK_BYTES: usize = 128 << 10;
 
@@ -25,13 +25,13 @@ pub fn routes() -> Routes {
 /// Download the uploaded bytes, or convert the session or a slice of it.
 ///
 /// A conversion that makes no sense is refused with the formats that do.
-#[utoipa::path(get, path = "/sessions/{id}/download", tag = "queries", params(Id, DownloadParams, Scope),
+#[utoipa::path(get, path = "/sessions/{id}/download", tag = "queries", params(Id, DownloadParams, Scope, RangeParam),
     responses((status = OK, description = "The file", content_type = "application/octet-stream")))]
 async fn download(
     State(app): State<App>,
     Id(id): Id,
     Query(params): Query<DownloadParams>,
-    Query(scope): Query<Scope>,
+    scope: ListScope,
     audience: Audience,
 ) -> Result<Response> {
     let (head_sender, head) = oneshot::channel();

@@ -16,7 +16,7 @@ use crate::access::Caller;
 use crate::error::{Code, Error, Result};
 use crate::limits::LimitExceeded;
 use crate::model::SessionId;
-use crate::query::Audience;
+use crate::query::{Audience, ListScope, RangeParam};
 
 const MAX_JSON_BYTES: u64 = 2 << 20;
 
@@ -31,6 +31,16 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
         let query = serde_html_form::Deserializer::from_bytes(parts.uri.query().unwrap_or_default().as_bytes());
         let invalid = |error| Code::InvalidRequest.with(format!("bad query parameter {error}"));
         serde_path_to_error::deserialize(query).map(Self).map_err(invalid)
+    }
+}
+
+impl<S: Sync> FromRequestParts<S> for ListScope {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
+        let Query(scope) = Query::from_request_parts(parts, state).await?;
+        let Query(RangeParam { range }) = Query::from_request_parts(parts, state).await?;
+        Ok(Self { scope, rule: range })
     }
 }
 

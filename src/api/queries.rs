@@ -9,8 +9,8 @@ use super::time::TimesOfDay;
 use super::{App, Routes};
 use crate::error::Result;
 use crate::query::{
-    self, Audience, CounterFilter, CounterItem, FlowItem, MessageFilter, MessageItem, Page, Paging, PointItem, Scope,
-    SpanFilter, SpanItem, StatsItem, StatsParams, TrackItem,
+    self, Audience, CounterFilter, CounterItem, FlowItem, ListScope, MessageFilter, MessageItem, Page, Paging,
+    PointItem, RangeParam, Scope, SpanFilter, SpanItem, StatsItem, StatsParams, TrackItem,
 };
 
 pub fn routes() -> Routes {
@@ -43,13 +43,13 @@ async fn get_stats(
 }
 
 /// List spans, open ones included.
-#[utoipa::path(get, path = "/sessions/{id}/spans", tag = "queries", params(Id, SpanFilter, Scope, Paging),
+#[utoipa::path(get, path = "/sessions/{id}/spans", tag = "queries", params(Id, SpanFilter, Scope, RangeParam, Paging),
     responses((status = OK, body = Page<SpanItem>)))]
 async fn list_spans(
     State(app): State<App>,
     Id(id): Id,
     Query(filter): Query<SpanFilter>,
-    Query(scope): Query<Scope>,
+    scope: ListScope,
     Query(paging): Query<Paging>,
     audience: Audience,
 ) -> Result<Json<Page<SpanItem>>> {
@@ -69,13 +69,13 @@ async fn list_tracks(
 }
 
 /// List messages and instants.
-#[utoipa::path(get, path = "/sessions/{id}/messages", tag = "queries", params(Id, MessageFilter, Scope, Paging),
+#[utoipa::path(get, path = "/sessions/{id}/messages", tag = "queries", params(Id, MessageFilter, Scope, RangeParam, Paging),
     responses((status = OK, body = Page<MessageItem>)))]
 async fn list_messages(
     State(app): State<App>,
     Id(id): Id,
     Query(filter): Query<MessageFilter>,
-    Query(scope): Query<Scope>,
+    scope: ListScope,
     Query(paging): Query<Paging>,
     audience: Audience,
 ) -> Result<Json<Page<MessageItem>>> {
@@ -96,27 +96,27 @@ async fn list_counters(
 }
 
 /// List the points of one counter, or of all.
-#[utoipa::path(get, path = "/sessions/{id}/counters/points", tag = "queries", params(Id, CounterFilter, Scope, Paging),
+#[utoipa::path(get, path = "/sessions/{id}/counters/points", tag = "queries", params(Id, CounterFilter, Scope, RangeParam, Paging),
     responses((status = OK, body = Page<PointItem>)))]
 async fn list_points(
     State(app): State<App>,
     Id(id): Id,
     audience: Audience,
     Query(filter): Query<CounterFilter>,
-    Query(scope): Query<Scope>,
+    scope: ListScope,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<PointItem>>> {
     app.queries.run(audience, id, move |view| query::points(view, &filter, &scope, &paging)).await.map(Json)
 }
 
-/// List the flows that have either end on the tracks and in the range.
-#[utoipa::path(get, path = "/sessions/{id}/flows", tag = "queries", params(Id, Scope, Paging),
+/// List flows. With `track`, those that have an end on it within the range.
+#[utoipa::path(get, path = "/sessions/{id}/flows", tag = "queries", params(Id, Scope, RangeParam, Paging),
     responses((status = OK, body = Page<FlowItem>)))]
 async fn list_flows(
     State(app): State<App>,
     Id(id): Id,
     audience: Audience,
-    Query(scope): Query<Scope>,
+    scope: ListScope,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<FlowItem>>> {
     app.queries.run(audience, id, move |view| query::flows(view, &scope, &paging)).await.map(Json)

@@ -8,8 +8,8 @@ use super::extract::{Id, Query};
 use super::{App, Routes};
 use crate::error::Result;
 use crate::query::{
-    self, Audience, DispatchItem, FrameSetItem, IntervalFilter, IntervalItem, KernelFilter, KernelItem, LockItem,
-    MemoryParams, Page, Paging, PoolItem, Scope, SlowestParams,
+    self, Audience, DispatchItem, FrameSetItem, IntervalFilter, IntervalItem, KernelFilter, KernelItem, ListScope,
+    LockItem, MemoryParams, Page, Paging, PoolItem, RangeParam, Scope, SlowestParams,
 };
 
 pub fn routes() -> Routes {
@@ -23,42 +23,42 @@ pub fn routes() -> Routes {
 }
 
 /// The count, the quantiles and the slowest frames of each frame set.
-#[utoipa::path(get, path = "/sessions/{id}/frames", tag = "queries", params(Id, SlowestParams, Scope, Paging),
+#[utoipa::path(get, path = "/sessions/{id}/frames", tag = "queries", params(Id, SlowestParams, Scope, RangeParam, Paging),
     responses((status = OK, body = Page<FrameSetItem>)))]
 async fn list_frame_sets(
     State(app): State<App>,
     Id(id): Id,
     audience: Audience,
     Query(params): Query<SlowestParams>,
-    Query(scope): Query<Scope>,
+    scope: ListScope,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<FrameSetItem>>> {
     app.queries.run(audience, id, move |view| query::frames(view, &params, &scope, &paging)).await.map(Json)
 }
 
 /// The waits and holds of each lock, the most waited for first.
-#[utoipa::path(get, path = "/sessions/{id}/locks", tag = "queries", params(Id, SlowestParams, Scope, Paging),
+#[utoipa::path(get, path = "/sessions/{id}/locks", tag = "queries", params(Id, SlowestParams, Scope, RangeParam, Paging),
     responses((status = OK, body = Page<LockItem>)))]
 async fn list_locks(
     State(app): State<App>,
     Id(id): Id,
     audience: Audience,
     Query(params): Query<SlowestParams>,
-    Query(scope): Query<Scope>,
+    scope: ListScope,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<LockItem>>> {
     app.queries.run(audience, id, move |view| query::locks(view, &params, &scope, &paging)).await.map(Json)
 }
 
 /// List single frames, lock waits, lock holds and sections.
-#[utoipa::path(get, path = "/sessions/{id}/intervals", tag = "queries", params(Id, IntervalFilter, Scope, Paging),
+#[utoipa::path(get, path = "/sessions/{id}/intervals", tag = "queries", params(Id, IntervalFilter, Scope, RangeParam, Paging),
     responses((status = OK, body = Page<IntervalItem>)))]
 async fn list_intervals(
     State(app): State<App>,
     Id(id): Id,
     audience: Audience,
     Query(filter): Query<IntervalFilter>,
-    Query(scope): Query<Scope>,
+    scope: ListScope,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<IntervalItem>>> {
     app.queries.run(audience, id, move |view| query::intervals(view, &filter, &scope, &paging)).await.map(Json)
@@ -78,28 +78,28 @@ async fn list_pools(
 }
 
 /// The calls, time, launch shapes and hardware counters of each GPU kernel, by total time.
-#[utoipa::path(get, path = "/sessions/{id}/kernels", tag = "queries", params(Id, KernelFilter, Scope, Paging),
+#[utoipa::path(get, path = "/sessions/{id}/kernels", tag = "queries", params(Id, KernelFilter, Scope, RangeParam, Paging),
     responses((status = OK, body = Page<KernelItem>)))]
 async fn list_kernels(
     State(app): State<App>,
     Id(id): Id,
     audience: Audience,
     Query(filter): Query<KernelFilter>,
-    Query(scope): Query<Scope>,
+    scope: ListScope,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<KernelItem>>> {
     app.queries.run(audience, id, move |view| query::kernels(view, &filter, &scope, &paging)).await.map(Json)
 }
 
 /// List single launches of GPU kernels, with their hardware counters.
-#[utoipa::path(get, path = "/sessions/{id}/dispatches", tag = "queries", params(Id, KernelFilter, Scope, Paging),
+#[utoipa::path(get, path = "/sessions/{id}/dispatches", tag = "queries", params(Id, KernelFilter, Scope, RangeParam, Paging),
     responses((status = OK, body = Page<DispatchItem>)))]
 async fn list_dispatches(
     State(app): State<App>,
     Id(id): Id,
     audience: Audience,
     Query(filter): Query<KernelFilter>,
-    Query(scope): Query<Scope>,
+    scope: ListScope,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<DispatchItem>>> {
     app.queries.run(audience, id, move |view| query::dispatches(view, &filter, &scope, &paging)).await.map(Json)

@@ -97,18 +97,6 @@ impl Attributes {
         serde_json::from_str(&self.0).unwrap_or_else(|_| Map::from_iter([("json".to_owned(), self.0.as_str().into())]))
     }
 
-    /// Each of `wanted` is `key` or `key=value`. A value that is not text is compared as JSON.
-    pub fn has_all(&self, wanted: &[String]) -> bool {
-        let pairs = std::cell::LazyCell::new(|| self.to_map());
-        wanted.iter().all(|wanted| match wanted.split_once('=') {
-            None => pairs.contains_key(wanted),
-            Some((key, text)) => pairs.get(key).is_some_and(|value| match value {
-                Value::String(value) => value == text,
-                value => text.parse::<Value>().is_ok_and(|parsed| parsed == *value),
-            }),
-        })
-    }
-
     /// The pairs as labels, for a selector to see.
     pub fn to_labels(&self) -> super::Labels {
         let text = |value| if let Value::String(text) = value { text } else { value.to_string() };

@@ -174,6 +174,10 @@ pub struct Counts {
 }
 
 impl Counts {
+    pub fn intervals(&self) -> u64 {
+        self.frames + self.lock_waits + self.lock_holds + self.sections
+    }
+
     /// Applies `combine` to each pair of counts.
     pub fn zip(self, other: Self, combine: impl Fn(u64, u64) -> u64) -> Self {
         macro_rules! each {

@@ -114,7 +114,8 @@ impl PlainSpan {
 }
 
 /// A stretch of time that is not work, and so stays out of span statistics.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Interval {
     pub kind: IntervalKind,
     /// Names the frame set, the lock or the section.
@@ -122,7 +123,7 @@ pub struct Interval {
     /// The thread that waited for or held a lock.
     pub track: Option<TrackId>,
     pub start_ns: i64,
-    /// `None` if it never ended.
+    /// `None` if it was not seen to end.
     pub duration_ns: Option<i64>,
     pub attributes: Attributes,
 }

@@ -13,6 +13,11 @@ pub struct About {
     pub counts: Counts,
     /// Likewise.
     pub range: TimeRange,
+    /// The offset up to which open work is known to have lasted.
+    pub end_ns: i64,
+    /// Where a slice's range begins, and the first time after it, if the slice has events that reach beyond it. A sum
+    /// of time counts only what lies between the two.
+    pub clip: Option<(i64, i64)>,
     pub metadata: Metadata,
 }
 

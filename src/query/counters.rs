@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::page::{Order, page};
-use super::{Page, Paging, Scope, View};
+use super::{ListScope, Page, Paging, View};
 use crate::error::{Code, Result};
 use crate::model::{CounterId, CounterStats, Point};
 
@@ -70,7 +70,7 @@ pub fn counters_named(view: &View, name: &str) -> Result<Vec<CounterId>> {
     Ok(ids)
 }
 
-pub fn points(view: &View, filter: &CounterFilter, scope: &Scope, paging: &Paging) -> Result<Page<PointItem>> {
+pub fn points(view: &View, filter: &CounterFilter, scope: &ListScope, paging: &Paging) -> Result<Page<PointItem>> {
     let window = scope.resolve(view)?;
     let ids = filter.name.as_deref().map(|name| counters_named(view, name)).transpose()?;
     let keep = |point: &Point| window.admits(point) && ids.as_ref().is_none_or(|ids| ids.contains(&point.counter));

@@ -6,13 +6,15 @@ use serde::Deserialize;
 use utoipa::IntoParams;
 
 use super::slice::Slice;
-use super::{Audience, Scope, View};
+use super::{Audience, ListScope, View};
 use crate::error::{Code, Result};
 use crate::formats::{EXPORTS, Export, ExportOptions};
 use crate::model::OriginalFile;
 use crate::store::block::BlockInfo;
 
 const ORIGINAL: &str = "original";
+/// In this format a wait for a lock ends only by the hold that follows it.
+const TRACY: &str = "tracy";
 
 #[derive(Clone, Debug, Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -46,14 +48,14 @@ enum Body<'a> {
 }
 
 impl<'a> Download<'a> {
-    pub fn new(view: &'a mut View, params: DownloadParams, scope: &Scope) -> Result<Self> {
+    pub fn new(view: &'a mut View, params: DownloadParams, scope: &ListScope) -> Result<Self> {
         let has_original = !view.contents.originals.is_empty() && scope.resolve(view)?.is_everything();
         if has_original && params.format.as_deref().is_none_or(|format| format == ORIGINAL) {
             view.keep_only_originals()?;
             return Self::original(view, params.file.as_deref());
         }
         let view = &*view;
-        let slice = Slice::new(view, scope)?;
+        let slice = Slice::by(view, &scope.scope, scope.rule.unwrap_or_default())?;
         let suitable = || EXPORTS.iter().filter(|export| (export.suits)(&slice)).map(|export| export.name);
         let choices = || has_original.then_some(ORIGINAL).into_iter().chain(suitable()).collect::<Vec<_>>();
         let refuse = |code: Code, why: String| match choices().join(", ") {
@@ -83,6 +85,7 @@ impl<'a> Download<'a> {
         let options = ExportOptions { metric: params.metric, table: params.table };
         options.check(&slice).map_err(|reason| Code::InvalidRequest.with(reason))?;
         let file_name = format!("{}.{}", view.session.name, export.extension);
+        let slice = if export.name == TRACY { slice.completing_waits() } else { slice };
         let body = Body::Export(export, Box::new(slice), options);
         Ok(Self { content_type: export.content_type, file_name, length: None, view, body })
     }

@@ -6,10 +6,9 @@ use utoipa::{IntoParams, ToSchema};
 use super::page::{Order, page};
 use super::spans::hex_id;
 use super::view::{StackFrame, known};
-use super::{Page, Paging, Scope, View};
+use super::{ListScope, Page, Paging, View};
 use crate::error::Result;
 use crate::model::{Attributes, Flow, FlowEnd, Level, Message, Track, TrackId, TrackKind};
-use crate::store::block::BlockInfo;
 
 #[derive(Serialize, ToSchema)]
 pub struct TrackItem {
@@ -84,7 +83,7 @@ pub struct MessageItem {
     pub stack: Vec<StackFrame>,
 }
 
-pub fn messages(view: &View, filter: &MessageFilter, scope: &Scope, paging: &Paging) -> Result<Page<MessageItem>> {
+pub fn messages(view: &View, filter: &MessageFilter, scope: &ListScope, paging: &Paging) -> Result<Page<MessageItem>> {
     let window = scope.resolve(view)?;
     let search = filter.search.as_ref().map(|text| text.to_lowercase());
     let keep = |message: &Message| {
@@ -120,13 +119,9 @@ pub struct FlowEndItem {
     pub span_id: Option<String>,
 }
 
-/// The flows that have either end in the scope.
-pub fn flows(view: &View, scope: &Scope, paging: &Paging) -> Result<Page<FlowItem>> {
+pub fn flows(view: &View, scope: &ListScope, paging: &Paging) -> Result<Page<FlowItem>> {
     let window = scope.resolve(view)?;
-    let admits = |end: FlowEnd| window.admits_time(Some(end.time_ns)) && window.admits_track(Some(end.track));
-    let may_hold =
-        |block: &BlockInfo| window.touches_time::<Flow>(&BlockInfo { last_position: block.end_ns, ..block.clone() });
-    let found = page(view, paging, Order::Time, may_hold, |flow: &Flow| admits(flow.from) || admits(flow.to))?;
+    let found = page(view, paging, Order::Time, window.may_hold::<Flow>(view)?, |flow: &Flow| window.admits(flow))?;
     let item = |FlowEnd { track, time_ns, span_id }| FlowEndItem {
         track: view.track_id(track).to_owned(),
         time_ns,

@@ -7,12 +7,15 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::page::{Order, page};
+use super::scope::Window;
 use super::stats::Place;
-use super::{Page, Paging, Scope, View};
+use super::{ListScope, Page, Paging, View};
 use crate::error::{Code, Result};
 use crate::model::{Attributes, Durations, Event, Interval, IntervalKind, Site, Times};
 
 const MAX_SLOWEST: usize = 1000;
+/// The most open waits, or holds, that a lock lists. Its counts include the rest.
+const MAX_LISTED_OPEN: usize = 1000;
 
 #[derive(Clone, Debug, Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -32,17 +35,25 @@ pub struct IntervalItem {
     /// The thread that waited for or held a lock.
     pub track: Option<String>,
     pub start_ns: i64,
-    /// Null if it never ended.
+    /// Null if it has not ended.
     pub duration_ns: Option<i64>,
+    /// How long it has lasted so far. Null if it has ended.
+    pub elapsed_ns: Option<i64>,
     #[schema(value_type = Object)]
     pub attributes: Attributes,
 }
 
 impl IntervalItem {
-    fn new(view: &View, Interval { kind, site, track, start_ns, duration_ns, attributes }: Interval) -> Result<Self> {
+    fn new(view: &View, interval: Interval) -> Result<Self> {
+        let elapsed_ns = view.elapsed_ns(&interval);
+        let Interval { kind, site, track, start_ns, duration_ns, attributes } = interval;
         let name = view.copy(&view.catalog().site(site).name)?;
         let track = track.map(|track| view.copy(view.track_id(track))).transpose()?;
-        Ok(Self { kind, name, track, start_ns, duration_ns, attributes })
+        Ok(Self { kind, name, track, start_ns, duration_ns, elapsed_ns, attributes })
+    }
+
+    fn list(view: &View, intervals: Vec<Interval>) -> Result<Vec<Self>> {
+        intervals.into_iter().map(|interval| Self::new(view, interval)).collect()
     }
 }
 
@@ -50,7 +61,7 @@ impl IntervalItem {
 pub struct IntervalStats {
     /// Those that ended.
     pub count: u64,
-    /// Those that never did, such as the waits of a deadlock.
+    /// Those that have not, such as the waits of a deadlock.
     pub open: u64,
     #[serde(flatten)]
     pub times: Times,
@@ -62,6 +73,8 @@ struct Gathered {
     open: u64,
     /// Longest first.
     slowest: Vec<Interval>,
+    /// Of the open ones, earliest first.
+    oldest_open: Vec<Interval>,
 }
 
 impl Gathered {
@@ -69,33 +82,37 @@ impl Gathered {
     fn add(&mut self, interval: &Interval, keep: usize) -> isize {
         let Some(duration_ns) = interval.duration_ns else {
             self.open += 1;
-            return 0;
+            let rank = self.oldest_open.partition_point(|older| older.start_ns <= interval.start_ns);
+            return insert_ranked(&mut self.oldest_open, rank, interval, MAX_LISTED_OPEN);
         };
-        let mut freed = self.durations.histogram.heap_bytes();
+        let histogram_bytes = self.durations.histogram.heap_bytes();
         self.durations.record(duration_ns);
-        let mut taken = self.durations.histogram.heap_bytes();
+        let growth = self.durations.histogram.heap_bytes() as isize - histogram_bytes as isize;
         let rank = self.slowest.partition_point(|slower| slower.duration_ns >= interval.duration_ns);
-        if rank < keep {
-            freed += Interval::weight(self.slowest.get(keep - 1..).unwrap_or_default());
-            taken += Interval::weight(std::slice::from_ref(interval));
-            self.slowest.truncate(keep - 1);
-            self.slowest.insert(rank, interval.clone());
-        }
-        taken as isize - freed as isize
+        growth + insert_ranked(&mut self.slowest, rank, interval, keep)
     }
 
-    fn finish(self, view: &View) -> Result<(IntervalStats, Vec<IntervalItem>)> {
-        let stats = IntervalStats { count: self.durations.count, open: self.open, times: Times::from(&self.durations) };
-        let slowest = self.slowest.into_iter().map(|interval| IntervalItem::new(view, interval));
-        Ok((stats, slowest.collect::<Result<_>>()?))
+    fn stats(&self) -> IntervalStats {
+        IntervalStats { count: self.durations.count, open: self.open, times: Times::from(&self.durations) }
     }
+}
+
+/// Inserts into a list that keeps only its first `keep`, and gives the change in the memory that the list holds.
+fn insert_ranked(list: &mut Vec<Interval>, rank: usize, interval: &Interval, keep: usize) -> isize {
+    if rank >= keep {
+        return 0;
+    }
+    let freed = Interval::weight(list.get(keep - 1..).unwrap_or_default());
+    list.truncate(keep - 1);
+    list.insert(rank, interval.clone());
+    Interval::weight(std::slice::from_ref(interval)) as isize - freed as isize
 }
 
 /// The intervals of each of `kinds`, for each distinct site.
 fn gather<'a, const N: usize>(
     view: &'a View,
     params: &SlowestParams,
-    scope: &Scope,
+    window: &Window,
     kinds: [IntervalKind; N],
 ) -> Result<Vec<(&'a Site, [Gathered; N])>> {
     let keep = params.slowest.unwrap_or(10);
@@ -103,7 +120,7 @@ fn gather<'a, const N: usize>(
         return Err(Code::InvalidRequest.with(format!("slowest is {keep}, and must be at most {MAX_SLOWEST}")));
     }
     let mut groups = BTreeMap::new();
-    scope.resolve(view)?.gather(view, |interval: &Interval| {
+    window.gather(view, |interval: &Interval| {
         let site = view.catalog().site(interval.site);
         let Some(index) = kinds.iter().position(|kind| *kind == interval.kind) else { return 0 };
         if params.name.as_ref().is_some_and(|name| *name != site.name) {
@@ -128,11 +145,14 @@ pub struct FrameSetItem {
     pub slowest: Vec<IntervalItem>,
 }
 
-pub fn frames(view: &View, params: &SlowestParams, scope: &Scope, paging: &Paging) -> Result<Page<FrameSetItem>> {
-    let sets = gather(view, params, scope, [IntervalKind::Frame])?;
+pub fn frames(view: &View, params: &SlowestParams, scope: &ListScope, paging: &Paging) -> Result<Page<FrameSetItem>> {
+    let sets = gather(view, params, &scope.resolve_for_statistics(view)?, [IntervalKind::Frame])?;
     paging.draft(sets)?.try_fill(&view.memory, |(site, [frames])| {
-        let (stats, slowest) = frames.finish(view)?;
-        Ok(FrameSetItem { name: site.name.clone(), stats, slowest })
+        Ok(FrameSetItem {
+            name: site.name.clone(),
+            stats: frames.stats(),
+            slowest: IntervalItem::list(view, frames.slowest)?,
+        })
     })
 }
 
@@ -145,18 +165,29 @@ pub struct LockItem {
     /// Every blocking lock is a wait, contended or not.
     pub waits: IntervalStats,
     pub holds: IntervalStats,
+    /// Of those that ended.
     pub longest_waits: Vec<IntervalItem>,
     pub longest_holds: Vec<IntervalItem>,
+    /// Who waits for it now, or did when the session ended. Longest first, and at most 1000.
+    pub open_waits: Vec<IntervalItem>,
+    /// Who holds it, likewise.
+    pub open_holds: Vec<IntervalItem>,
 }
 
-pub fn locks(view: &View, params: &SlowestParams, scope: &Scope, paging: &Paging) -> Result<Page<LockItem>> {
-    let mut locks = gather(view, params, scope, [IntervalKind::LockWait, IntervalKind::LockHold])?;
+pub fn locks(view: &View, params: &SlowestParams, scope: &ListScope, paging: &Paging) -> Result<Page<LockItem>> {
+    let mut locks = gather(view, params, &scope.resolve(view)?, [IntervalKind::LockWait, IntervalKind::LockHold])?;
     locks.sort_by_key(|(_, [waits, _])| Reverse((waits.open, waits.durations.total_ns)));
     paging.draft(locks)?.try_fill(&view.memory, |(site, [waits, holds])| {
-        let (waits, longest_waits) = waits.finish(view)?;
-        let (holds, longest_holds) = holds.finish(view)?;
-        let place = Place::new(&site.function, &site.file, site.line);
-        Ok(LockItem { name: site.name.clone(), place, waits, holds, longest_waits, longest_holds })
+        Ok(LockItem {
+            name: site.name.clone(),
+            place: Place::new(&site.function, &site.file, site.line),
+            waits: waits.stats(),
+            holds: holds.stats(),
+            longest_waits: IntervalItem::list(view, waits.slowest)?,
+            longest_holds: IntervalItem::list(view, holds.slowest)?,
+            open_waits: IntervalItem::list(view, waits.oldest_open)?,
+            open_holds: IntervalItem::list(view, holds.oldest_open)?,
+        })
     })
 }
 
@@ -171,13 +202,18 @@ pub struct IntervalFilter {
     pub order: Option<Order>,
 }
 
-pub fn intervals(view: &View, filter: &IntervalFilter, scope: &Scope, paging: &Paging) -> Result<Page<IntervalItem>> {
+pub fn intervals(
+    view: &View,
+    filter: &IntervalFilter,
+    scope: &ListScope,
+    paging: &Paging,
+) -> Result<Page<IntervalItem>> {
     let window = scope.resolve(view)?;
     let keep = |interval: &Interval| {
         window.admits(interval)
             && filter.kind.is_none_or(|kind| kind == interval.kind)
             && filter.name.as_ref().is_none_or(|name| *name == view.catalog().site(interval.site).name)
     };
-    let found = page(view, paging, filter.order.unwrap_or_default(), |block| window.touches::<Interval>(block), keep)?;
+    let found = page(view, paging, filter.order.unwrap_or_default(), window.may_hold::<Interval>(view)?, keep)?;
     found.try_fill(&view.memory, |interval| IntervalItem::new(view, interval))
 }

@@ -8,7 +8,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::counters::CounterItem;
 use super::page::{Order, page};
-use super::{Page, Paging, Scope, View};
+use super::{ListScope, Page, Paging, View};
 use crate::error::Result;
 use crate::model::{Attributes, CounterStats, Dispatch, Durations, Times};
 
@@ -90,9 +90,9 @@ impl<'a> Kernel<'a> {
     }
 }
 
-pub fn kernels(view: &View, filter: &KernelFilter, scope: &Scope, paging: &Paging) -> Result<Page<KernelItem>> {
+pub fn kernels(view: &View, filter: &KernelFilter, scope: &ListScope, paging: &Paging) -> Result<Page<KernelItem>> {
     let mut kernels = BTreeMap::<&str, Kernel>::new();
-    scope.resolve(view)?.gather(view, |dispatch: &Dispatch| {
+    scope.resolve_for_statistics(view)?.gather(view, |dispatch: &Dispatch| {
         if !filter.admits(view, dispatch) {
             return 0;
         }
@@ -128,7 +128,12 @@ pub struct DispatchItem {
     pub attributes: Attributes,
 }
 
-pub fn dispatches(view: &View, filter: &KernelFilter, scope: &Scope, paging: &Paging) -> Result<Page<DispatchItem>> {
+pub fn dispatches(
+    view: &View,
+    filter: &KernelFilter,
+    scope: &ListScope,
+    paging: &Paging,
+) -> Result<Page<DispatchItem>> {
     let window = scope.resolve(view)?;
     let keep = |dispatch: &Dispatch| window.admits(dispatch) && filter.admits(view, dispatch);
     let found = page(view, paging, Order::Time, |block| window.touches::<Dispatch>(block), keep)?;

@@ -8,6 +8,7 @@ mod audience;
 mod budget;
 mod calls;
 mod compare;
+mod condition;
 mod counters;
 mod download;
 mod engine;
@@ -16,6 +17,7 @@ mod flamegraph;
 mod gate;
 mod intervals;
 mod kernels;
+mod lifetimes;
 mod memory;
 mod name_table;
 mod page;
@@ -53,7 +55,7 @@ pub use page::{Page, Paging};
 pub use profile::{
     FunctionItem, LineItem, LineParams, MetricItem, Profile, ProfileParams, TopParams, lines, metrics, top,
 };
-pub use scope::{RangeRule, Scope};
+pub use scope::{ListScope, RangeParam, RangeRule, Scope};
 pub use sources::{SourceItem, SourceParams, SourceText, StepFilter, StepItem, source, sources, steps};
 pub use spans::{SpanFilter, SpanItem, spans};
 pub use stats::{StatsItem, StatsParams, stats};

@@ -1,12 +1,14 @@
 //! Narrowing a query to some tracks and a range of time.
 
+use std::any::Any;
+
 use jiff::Timestamp;
 use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
 
 use super::View;
 use crate::error::{Code, Result};
-use crate::model::{Event, Kind, Session, TrackId};
+use crate::model::{Event, Flow, Kind, Session, TrackId};
 use crate::store::block::{BlockInfo, Stored};
 
 #[derive(Clone, Debug, Default, Deserialize, IntoParams)]
@@ -31,6 +33,33 @@ pub enum RangeRule {
     Overlaps,
     /// Only those that start in the range, so that ranges side by side share none.
     Starts,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct RangeParam {
+    /// `overlaps` takes all that starts in the range or lasts into it. `starts` takes only the former, so that ranges
+    /// side by side share nothing. The default is `overlaps`, but `starts` for the statistics of frames and kernels.
+    #[param(inline)]
+    pub range: Option<RangeRule>,
+}
+
+/// The scope of a list or a download, whose caller may choose the rule for its range.
+#[derive(Clone, Debug)]
+pub struct ListScope {
+    pub scope: Scope,
+    pub rule: Option<RangeRule>,
+}
+
+impl ListScope {
+    pub fn resolve(&self, view: &View) -> Result<Window> {
+        self.scope.resolve_by(view, self.rule.unwrap_or_default())
+    }
+
+    /// Statistics of durations go by start unless asked otherwise, so that a long event counts in one range only.
+    pub fn resolve_for_statistics(&self, view: &View) -> Result<Window> {
+        self.scope.resolve_by(view, self.rule.unwrap_or(RangeRule::Starts))
+    }
 }
 
 /// A [`Scope`] with its tracks looked up.
@@ -96,15 +125,32 @@ impl Window {
         self.times.map_or((i64::MIN, i64::MAX), |(first, last)| (first, last.saturating_add(1)))
     }
 
+    /// Whether it has a range, and takes the events that reach into it from outside.
+    pub fn takes_overlaps(&self) -> bool {
+        self.times.is_some() && self.rule == RangeRule::Overlaps
+    }
+
     /// An event with no time is in no range, and one with no track is on none.
     #[inline]
     pub fn admits(&self, event: &impl Event) -> bool {
-        self.is_in_range(event) && self.admits_track(event.track_id())
+        if let Some(flow) = (event as &dyn Any).downcast_ref() {
+            return self.admits_flow(flow);
+        }
+        let is_in_range =
+            self.admits_time(event.time_ns()) || (self.rule == RangeRule::Overlaps && self.is_entered_by(event));
+        is_in_range && self.admits_track(event.track_id())
     }
 
-    #[inline]
-    pub fn is_in_range(&self, event: &impl Event) -> bool {
-        self.admits_time(event.time_ns()) || (self.rule == RangeRule::Overlaps && self.is_entered_by(event))
+    /// A flow is on a track only at its two ends, and both are moments of it.
+    fn admits_flow(&self, flow: &Flow) -> bool {
+        let mut ends = [flow.from, flow.to].into_iter().filter(|end| self.admits_track(Some(end.track)));
+        match self.rule {
+            RangeRule::Starts => self.admits_time(flow.time_ns()) && ends.next().is_some(),
+            RangeRule::Overlaps => {
+                ends.any(|end| self.admits_time(Some(end.time_ns)))
+                    || (self.tracks.is_empty() && self.is_entered_by(flow))
+            }
+        }
     }
 
     /// Whether the event starts before the range and lasts into it.
@@ -124,34 +170,43 @@ impl Window {
         self.tracks.is_empty() || track.is_some_and(|track| self.tracks.binary_search(&track).is_ok())
     }
 
-    /// Whether a block may hold events that it admits.
+    /// Whether a block may hold events that it admits. For intervals [`Self::may_hold`] rules out more.
     pub fn touches<E: Stored>(&self, block: &BlockInfo) -> bool {
-        let is_in_block = |track: &TrackId| (block.first_track..=block.last_track).contains(&track.0.into());
-        self.touches_time::<E>(block) && (self.tracks.is_empty() || self.tracks.iter().any(is_in_block))
+        self.reaches::<E>(block, E::KIND == Kind::Interval)
     }
 
-    pub fn touches_time<E: Stored>(&self, block: &BlockInfo) -> bool {
-        let Some((first, last)) = self.times.filter(|_| E::POSITION_IS_TIME) else { return true };
-        // The index gives an open interval no length, so any earlier block of intervals may hold one.
-        let may_last_into = block.end_ns > first || E::KIND == Kind::Interval;
-        block.first_position <= last
-            && (block.last_position >= first || (self.rule == RangeRule::Overlaps && may_last_into))
+    /// The same as a test of many blocks. It may read a few to learn which hold open intervals.
+    pub fn may_hold<E: Stored>(&self, view: &View) -> Result<impl Fn(&BlockInfo) -> bool> {
+        let needs_search = E::KIND == Kind::Interval && self.takes_overlaps();
+        let with_open = if needs_search { view.blocks_with_open_intervals()? } else { Vec::new() };
+        Ok(move |block: &BlockInfo| self.reaches::<E>(block, with_open.binary_search(&block.seq).is_ok()))
+    }
+
+    /// `outlasts_index` says that the block may hold an event which lasts beyond the end that the index gives.
+    fn reaches<E: Stored>(&self, block: &BlockInfo, outlasts_index: bool) -> bool {
+        let is_in_block = |track: &TrackId| (block.first_track..=block.last_track).contains(&track.0.into());
+        // The index has no tracks for flows.
+        let is_on_tracks = self.tracks.is_empty() || E::KIND == Kind::Flow || self.tracks.iter().any(is_in_block);
+        let reaches_ns = match self.rule {
+            RangeRule::Starts => block.last_position,
+            RangeRule::Overlaps if outlasts_index => i64::MAX,
+            RangeRule::Overlaps => block.end_ns,
+        };
+        let meets = |(first, last)| block.first_position <= last && reaches_ns >= first;
+        is_on_tracks && (!E::POSITION_IS_TIME || self.times.is_none_or(meets))
     }
 
     /// Shows `visit` every event that it admits. `visit` says how many more bytes it keeps for each, or how many fewer.
     pub fn gather<E: Stored>(&self, view: &View, mut visit: impl FnMut(&E) -> isize) -> Result<()> {
         let mut kept_bytes = 0;
         let mut charged_bytes = 0;
-        view.scan::<E>(
-            |block| self.touches::<E>(block),
-            |events| {
-                kept_bytes += events.iter().filter(|event| self.admits(*event)).map(&mut visit).sum::<isize>();
-                if kept_bytes > charged_bytes {
-                    view.memory.keep(kept_bytes.abs_diff(charged_bytes))?;
-                    charged_bytes = kept_bytes;
-                }
-                Ok(())
-            },
-        )
+        view.scan::<E>(self.may_hold::<E>(view)?, |events| {
+            kept_bytes += events.iter().filter(|event| self.admits(*event)).map(&mut visit).sum::<isize>();
+            if kept_bytes > charged_bytes {
+                view.memory.keep(kept_bytes.abs_diff(charged_bytes))?;
+                charged_bytes = kept_bytes;
+            }
+            Ok(())
+        })
     }
 }

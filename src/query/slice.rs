@@ -2,10 +2,15 @@
 
 use std::io;
 
+use foldhash::HashSet;
+
 use super::scope::Window;
-use super::{RangeRule, Scope, View};
+use super::{RangeRule, Scope, View, lifetimes};
 use crate::error::Result;
-use crate::model::{About, Attributes, Batch, Catalog, Event, Kind, Recording, Selector, Source, Span, for_each_kind};
+use crate::model::{
+    About, Attributes, Batch, Catalog, Event, Interval, IntervalKind, Kind, Recording, Selector, Source, Span,
+    for_each_kind,
+};
 use crate::store::block::{Stored, span_sorter};
 
 /// The part of a session that a scope admits.
@@ -14,6 +19,7 @@ pub struct Slice<'a> {
     pub window: Window,
     samples: Selector,
     about: About,
+    completes_waits: bool,
 }
 
 impl<'a> Slice<'a> {
@@ -24,19 +30,27 @@ impl<'a> Slice<'a> {
 
     pub fn by(view: &'a View, scope: &Scope, rule: RangeRule) -> Result<Self> {
         let session = &view.session;
+        let window = scope.resolve_by(view, rule)?;
         let about = About {
             name: session.name.clone(),
             started_at_unix_ns: session.started_at().as_nanosecond() as i64,
             counts: session.counts(),
             range: session.totals.range,
+            end_ns: view.end_ns(),
+            clip: window.takes_overlaps().then(|| window.bounds()),
             metadata: session.metadata.clone(),
         };
-        Ok(Self { view, window: scope.resolve_by(view, rule)?, samples: Selector::default(), about })
+        Ok(Self { view, window, samples: Selector::default(), about, completes_waits: false })
     }
 
     /// Keeps only the samples whose labels match. Other events have no labels, so they match as an empty set does.
     pub fn with_samples(self, samples: Selector) -> Self {
         Self { samples, ..self }
+    }
+
+    /// Also takes the hold that ends each of its lock waits, for a format in which nothing else can end one.
+    pub fn completing_waits(self) -> Self {
+        Self { completes_waits: true, ..self }
     }
 
     fn keep_matching_samples(&self, batch: &mut Batch) {
@@ -81,7 +95,26 @@ impl<'a> Slice<'a> {
             self.forget_provisional_nesting(&mut batch.spans);
             Ok(visit(batch)?)
         };
-        self.view.scan(|block| window.touches::<E>(block), hand_over)
+        self.view.scan(window.may_hold::<E>(self.view)?, hand_over)
+    }
+
+    /// The holds that begin after the range, at the moment when a wait of the slice ends.
+    fn scan_later_holds(&self, visit: &mut dyn FnMut(Batch) -> io::Result<()>) -> Result<()> {
+        let (_, to_ns) = self.window.bounds();
+        let mut obtains = HashSet::default();
+        self.window.gather(self.view, |wait: &Interval| {
+            let obtain = (wait.site, wait.track, wait.end_ns());
+            let is_new = wait.kind == IntervalKind::LockWait && wait.end_ns() >= to_ns && obtains.insert(obtain);
+            if is_new { 2 * size_of_val(&obtain) as isize } else { 0 }
+        })?;
+        let Some(last_ns) = obtains.iter().map(|(_, _, time_ns)| *time_ns).max() else { return Ok(()) };
+        let hand_over = |intervals: &mut Vec<Interval>| {
+            intervals.retain(|hold| {
+                hold.kind == IntervalKind::LockHold && obtains.contains(&(hold.site, hold.track, hold.start_ns))
+            });
+            Ok(visit(Batch { intervals: std::mem::take(intervals), ..Batch::default() })?)
+        };
+        self.view.scan(|block| block.first_position <= last_ns && block.last_position >= to_ns, hand_over)
     }
 }
 
@@ -95,7 +128,14 @@ impl Recording for Slice<'_> {
     }
 
     fn scan(&self, kind: Kind, visit: &mut dyn FnMut(Batch) -> io::Result<()>) -> io::Result<()> {
+        if kind == Kind::Allocation && self.window.takes_overlaps() {
+            let hand_over = |allocations| Ok(visit(Batch { allocations, ..Batch::default() })?);
+            return Ok(lifetimes::scan(self.view, &self.window, hand_over)?);
+        }
         for_each_kind!(E => if E::KIND == kind { self.scan_kind::<E>(visit)? });
+        if kind == Kind::Interval && self.completes_waits && !self.window.is_everything() {
+            self.scan_later_holds(visit)?;
+        }
         Ok(())
     }
 

@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
+use super::condition::Conditions;
 use super::page::{Order, page};
 use super::reply::REPLY_COPIES;
-use super::{Page, Paging, Scope, View};
+use super::{ListScope, Page, Paging, Scope, View};
 use crate::error::{Code, Result};
 use crate::model::{Attributes, Site, Source, Step};
 use crate::store::block::BlockInfo;
@@ -71,7 +72,7 @@ pub struct StepFilter {
     pub file: Option<String>,
     pub line: Option<u32>,
     pub function: Option<String>,
-    /// `name` for steps that have the variable, or `name=value`. It may repeat.
+    /// `name` for steps that have the variable, or a condition such as `name=value` or `name>15`. It may repeat.
     #[serde(default)]
     #[param(required = false)]
     pub variable: Vec<String>,
@@ -103,8 +104,9 @@ pub struct StepItem {
     pub variables: Attributes,
 }
 
-pub fn steps(view: &View, filter: &StepFilter, scope: &Scope, paging: &Paging) -> Result<Page<StepItem>> {
+pub fn steps(view: &View, filter: &StepFilter, scope: &ListScope, paging: &Paging) -> Result<Page<StepItem>> {
     let window = scope.resolve(view)?;
+    let conditions = Conditions::parse("variable", &filter.variable)?;
     let (order, indexes) = match filter.direction.unwrap_or_default() {
         Direction::Forward => (Order::Time, filter.from_index.unwrap_or(i64::MIN)..=i64::MAX),
         Direction::Backward => (Order::Latest, i64::MIN..=filter.from_index.unwrap_or(i64::MAX)),
@@ -120,7 +122,7 @@ pub fn steps(view: &View, filter: &StepFilter, scope: &Scope, paging: &Paging) -
             && site_fits.get(step.site.0 as usize) == Some(&true)
             && filter.max_depth.is_none_or(|most| step.depth <= most)
             && window.admits(step)
-            && step.variables.has_all(&filter.variable)
+            && conditions.hold_for(&step.variables)
     };
     let may_hold = |block: &BlockInfo| {
         block.first_position <= *indexes.end()

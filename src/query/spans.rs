@@ -3,10 +3,11 @@
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
+use super::condition::Conditions;
 use super::page::{Order, page};
 use super::stats::Place;
 use super::view::{StackFrame, known};
-use super::{Page, Paging, Scope, View};
+use super::{ListScope, Page, Paging, View};
 use crate::error::Result;
 use crate::model::{Attributes, Span, SpanDetail};
 use crate::store::block::BlockInfo;
@@ -22,7 +23,8 @@ pub struct SpanFilter {
     pub max_duration_ns: Option<i64>,
     /// Only the spans that have not ended, or only those that have.
     pub open: Option<bool>,
-    /// `key` for spans that have the attribute, or `key=value`, as in `errno=ENOENT`. It may repeat.
+    /// `key` for spans that have the attribute, or a condition on it: `errno=ENOENT`, `errno!=ENOENT`, or `value>15`
+    /// with one of `>`, `>=`, `<` and `<=`. It may repeat.
     #[serde(default)]
     #[param(required = false)]
     pub attribute: Vec<String>,
@@ -44,6 +46,9 @@ pub struct SpanItem {
     pub depth: Option<u16>,
     /// It began and has not ended.
     pub open: bool,
+    /// How long an open span has lasted so far.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub elapsed_ns: Option<i64>,
     #[serde(flatten)]
     pub place: Place,
     pub category: Option<String>,
@@ -59,8 +64,9 @@ pub struct SpanItem {
     pub parent_id: Option<String>,
 }
 
-pub fn spans(view: &View, filter: &SpanFilter, scope: &Scope, paging: &Paging) -> Result<Page<SpanItem>> {
+pub fn spans(view: &View, filter: &SpanFilter, scope: &ListScope, paging: &Paging) -> Result<Page<SpanItem>> {
     let window = scope.resolve(view)?;
+    let conditions = Conditions::parse("attribute", &filter.attribute)?;
     let search = filter.search.as_ref().map(|text| text.to_lowercase());
     let fits = |name: &str| {
         filter.name.as_ref().is_none_or(|wanted| wanted == name)
@@ -76,8 +82,7 @@ pub fn spans(view: &View, filter: &SpanFilter, scope: &Scope, paging: &Paging) -
             && filter.min_duration_ns.is_none_or(|least| span.duration_ns.is_some_and(|ns| ns >= least))
             && filter.max_duration_ns.is_none_or(|most| span.duration_ns.is_some_and(|ns| ns <= most))
             && filter.open.is_none_or(|open| open == span.open)
-            && (filter.attribute.is_empty()
-                || detail.is_some_and(|detail| detail.attributes.has_all(&filter.attribute)))
+            && (filter.attribute.is_empty() || detail.is_some_and(|detail| conditions.hold_for(&detail.attributes)))
     };
     let may_hold = |block: &BlockInfo| {
         window.touches::<Span>(block) && filter.min_duration_ns.is_none_or(|least| block.max_duration_ns >= least)
@@ -93,6 +98,7 @@ pub fn hex_id(id: Option<u64>) -> Option<String> {
 impl SpanItem {
     pub fn new(view: &View, span: Span) -> Result<Self> {
         let site = view.catalog().site(span.site);
+        let elapsed_ns = view.elapsed_ns(&span);
         let SpanDetail { name, attributes, stack, id, parent_id } =
             span.detail.map(|detail| *detail).unwrap_or_default();
         // A late span may turn out to be this one's child or parent.
@@ -108,6 +114,7 @@ impl SpanItem {
             self_ns: span.self_ns.filter(|_| !is_unsettled),
             depth: span.depth.filter(|_| !is_unsettled),
             open: span.open,
+            elapsed_ns,
             place: Place::new(&site.function, &site.file, site.line),
             category: known(&site.category),
             attributes,

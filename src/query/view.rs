@@ -14,7 +14,7 @@ use super::stack_cache::StackCache;
 use super::{Audience, Reader};
 use crate::error::{Code, Result};
 use crate::model::{
-    Batch, Catalog, Contents, Event, Session, SessionId, SiteId, Span, Summary, TrackId, for_each_kind,
+    Batch, Catalog, Contents, Event, Interval, Session, SessionId, SiteId, Span, Summary, TrackId, for_each_kind,
 };
 use crate::store::block::{Block, BlockInfo, Stored};
 use crate::store::{Snapshot, Store};
@@ -159,6 +159,11 @@ impl View {
         self.session.end_ns()
     }
 
+    /// How long an open event has lasted so far. `None` for any other, and for one with no start.
+    pub fn elapsed_ns(&self, event: &impl Event) -> Option<i64> {
+        event.time_ns().filter(|_| event.is_open()).map(|start_ns| self.end_ns().saturating_sub(start_ns))
+    }
+
     /// How many events it has, of all kinds.
     pub(super) fn events(&self) -> usize {
         self.blocks.iter().map(|info| info.rows as usize).sum()
@@ -167,6 +172,30 @@ impl View {
     /// The index of the blocks that hold this kind of event, oldest first.
     pub fn blocks<E: Stored>(&self) -> impl Iterator<Item = &BlockInfo> {
         self.blocks.iter().filter(|info| info.holds::<E>())
+    }
+
+    /// The numbers of the blocks that hold an open interval, in rising order.
+    ///
+    /// The index gives such an interval no length. But the counts say how many there are, and a source reports them
+    /// last, so a search from the newest block ends early.
+    pub(super) fn blocks_with_open_intervals(&self) -> Result<Vec<i64>> {
+        let ended = self.summary().intervals.values().flat_map(|sites| sites.values()).map(|durations| durations.count);
+        let mut unfound = self.session.counts().intervals().saturating_sub(ended.sum()) as usize;
+        let mut found = Vec::new();
+        let mut intervals = Vec::<Interval>::new();
+        for info in self.blocks.iter().rev().filter(|info| info.holds::<Interval>()) {
+            if unfound == 0 {
+                break;
+            }
+            self.read(info, &mut intervals)?;
+            let open = intervals.iter().filter(|interval| interval.is_open()).count();
+            if open > 0 {
+                found.push(info.seq);
+                unfound = unfound.saturating_sub(open);
+            }
+        }
+        found.sort_unstable();
+        Ok(found)
     }
 
     /// Replaces the contents of `events` with one of [`Self::blocks`], in [`Stored::sort`] order.

@@ -58,10 +58,12 @@ fn timelines_uploaded_again_have_the_same_counts_and_totals() {
             let expected = stats(&session, &range);
             assert!(!expected.is_empty(), "{fixture} {range}");
             for format in TIMELINES {
-                let copy = copy(&server, &session, &format!("format={format}&{range}"));
+                let copy = copy(&server, &session, &format!("format={format}&range=starts&{range}"));
                 assert_eq!(stats(&copy, ""), expected, "{fixture} as {format} {range}");
                 for list in ["spans?open=true&", "messages?"] {
-                    let count = |session: &str, range: &str| server.items(&format!("{session}/{list}{range}")).len();
+                    let count = |session: &str, range: &str| {
+                        server.items(&format!("{session}/{list}range=starts&{range}")).len()
+                    };
                     assert_eq!(count(&copy, ""), count(&session, &range), "{list} of {fixture} as {format} {range}");
                 }
             }
@@ -92,7 +94,7 @@ fn profiles_uploaded_again_have_the_same_totals() {
         let expected = top(&session, range);
         assert!(expected.0 > 0 && (range.is_empty() || expected.0 < top(&session, "").0), "{fixture} {range}");
         for format in PROFILES {
-            let copy = copy(&server, &session, &format!("format={format}&{range}"));
+            let copy = copy(&server, &session, &format!("format={format}&range=starts&{range}"));
             assert_eq!(top(&copy, ""), expected, "{fixture} as {format} {range}");
         }
     }

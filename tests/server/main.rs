@@ -28,6 +28,7 @@ mod memory;
 mod private_files;
 mod profiles;
 mod queries;
+mod ranges;
 mod replaced_blocks;
 mod retention;
 mod sessions;

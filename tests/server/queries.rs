@@ -31,7 +31,10 @@ fn spans_and_statistics_are_narrowed_by_name_track_time_and_duration() {
         assert_eq!(starts("order=latest"), json!([60, 40, 0, -10, null]));
         assert_eq!(starts("order=slowest&min_duration_ns=5"), json!([-10, 0, 40]));
         assert_eq!(starts("name=load&track=main"), json!([0]));
-        assert_eq!(starts("from_ns=0&to_ns=60"), json!([0, 40]));
+        assert_eq!(starts("from_ns=0&to_ns=60"), json!([-10, 0, 40]));
+        assert_eq!(starts("from_ns=0&to_ns=60&range=starts"), json!([0, 40]));
+        assert_eq!(starts("attribute=fd>2&attribute=errno!=EPERM"), json!([40]));
+        server.fetch(&format!("{session}/spans?attribute=fd>x")).expect_problem(400, "invalid_request", "not a number");
         assert_eq!(starts("open=true"), json!([60]));
         assert_eq!(starts("search=ARS&attribute=errno=ENOENT&attribute=fd=3"), json!([40]));
         assert_eq!(starts("attribute=errno=EPERM"), json!([]));

@@ -26,6 +26,7 @@ async function frameSet({ get }, set) {
     kind: "frame",
     name: set.name,
     order: "latest",
+    range: "starts",
     limit: FRAMES_CHARTED,
     ...range(),
   });

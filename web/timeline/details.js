@@ -11,7 +11,7 @@ import { facts, link, pairs, section, stack } from "../lib/widgets.js";
  */
 export async function findSpan({ get, session }, { track, start_ns, duration_ns, name }) {
   /** @type {Page<Span>} */
-  const { items } = await get("spans", { track, from_ns: start_ns, to_ns: start_ns + 1, limit: 1000 });
+  const { items } = await get("spans", { track, from_ns: start_ns, to_ns: start_ns + 1, range: "starts", limit: 1000 });
   const onTrack = items.filter((span) => span.track === track);
   const alike = onTrack.filter((span) => span.duration_ns === duration_ns);
   // A span that was open when it was chosen may have ended since.

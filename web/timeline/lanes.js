@@ -185,13 +185,7 @@ export class Lanes {
       if (lane.kind === "counter") lane.series = await get("counters/series", { ...range, name: lane.title, width });
       if (lane.kind === "messages") lane.page = await get("messages", { ...range, limit: MOST_MARKS });
       if (lane.kind !== "frames") return;
-      const set = { kind: "frame", name: lane.title };
-      /** The frame that the range starts in begins before it. @type {Page<Interval>[]} */
-      const [before, within] = await Promise.all([
-        get("intervals", { ...set, to_ns: range.from_ns, order: "latest", limit: 1 }),
-        get("intervals", { ...set, ...range, limit: MOST_MARKS }),
-      ]);
-      lane.page = { ...within, items: [...before.items, ...within.items] };
+      lane.page = await get("intervals", { kind: "frame", name: lane.title, ...range, limit: MOST_MARKS });
     };
     const lanes = this.#stale().filter((lane) => lane.kind !== "spans");
     await Promise.all(lanes.map((lane) => this.#settle([lane], load(lane), range)));

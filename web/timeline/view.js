@@ -120,7 +120,7 @@ export async function timelineView(context) {
   /** Chooses the next span that the search finds, and starts over at the end. @param {boolean} isBackward */
   async function findNext(isBackward) {
     const start = scene.choice?.start_ns;
-    const query = { search: param("q"), order: isBackward ? "latest" : "time", limit: 1 };
+    const query = { search: param("q"), order: isBackward ? "latest" : "time", range: "starts", limit: 1 };
     const beyond = start === undefined ? {} : isBackward ? { to_ns: start } : { from_ns: start + 1 };
     /** @param {Query} scope @returns {Promise<Page<Span>>} */
     const search = (scope) => context.get("spans", { ...query, from_ns: wholeOf(context.session).from_ns, ...scope });

@@ -18,11 +18,7 @@ pub static ALL: &[Table] = &[
     Table { name: "samples", events: |counts| counts.samples, write: write_table::<Sample> },
     Table { name: "counters", events: |counts| counts.counter_points, write: write_table::<Point> },
     Table { name: "allocations", events: |counts| counts.allocations, write: write_table::<Allocation> },
-    Table {
-        name: "intervals",
-        events: |counts| counts.frames + counts.lock_waits + counts.lock_holds + counts.sections,
-        write: write_table::<Interval>,
-    },
+    Table { name: "intervals", events: |counts| counts.intervals(), write: write_table::<Interval> },
     Table { name: "flows", events: |counts| counts.flows, write: write_table::<Flow> },
     Table { name: "messages", events: |counts| counts.messages, write: write_table::<Message> },
 ];

@@ -1,0 +1,196 @@
+//! Conditions on a span's attributes or a step's variables, such as `errno=ENOENT` and `value>15`.
+
+use std::cell::LazyCell;
+use std::cmp::Ordering;
+
+use serde_json::Value;
+
+use crate::error::{Code, Result};
+use crate::model::Attributes;
+
+/// An operator, and how a value may stand to the number after it. Each comes before any that it starts with.
+const COMPARISONS: [(&str, &[Ordering]); 4] = [
+    (">=", &[Ordering::Greater, Ordering::Equal]),
+    ("<=", &[Ordering::Less, Ordering::Equal]),
+    (">", &[Ordering::Greater]),
+    ("<", &[Ordering::Less]),
+];
+
+/// Conditions that must all hold. None holds for an event that lacks its key.
+pub struct Conditions(Vec<(String, Test)>);
+
+enum Test {
+    Present,
+    Equal(Operand),
+    Unequal(Operand),
+    Compare(&'static [Ordering], Number),
+}
+
+/// The text after `=` or `!=`, with what else it can be read as.
+struct Operand {
+    text: String,
+    number: Option<Number>,
+    json: Option<Value>,
+}
+
+/// An integer keeps every digit, which a float does not beyond 2^53.
+#[derive(Clone, Copy)]
+enum Number {
+    Integer(i128),
+    Float(f64),
+}
+
+impl Conditions {
+    /// `parameter` names them in an error.
+    pub fn parse(parameter: &str, texts: &[String]) -> Result<Self> {
+        let parse = |text: &String| {
+            parse_condition(text).map_err(|why| {
+                Code::InvalidRequest.with(format!(
+                    "{parameter} {text:?} is not a condition: {why}; write key, key=text, key!=text, or a key, one of \
+                     > >= < <= and a number, and put a key that has such signs in double quotes"
+                ))
+            })
+        };
+        texts.iter().map(parse).collect::<Result<_>>().map(Self)
+    }
+
+    pub fn hold_for(&self, attributes: &Attributes) -> bool {
+        let pairs = LazyCell::new(|| attributes.to_map());
+        self.0.iter().all(|(key, test)| pairs.get(key).is_some_and(|value| test.passes(value)))
+    }
+}
+
+fn parse_condition(text: &str) -> Result<(String, Test), String> {
+    let (key, rest) = split_key(text)?;
+    let is_spaced = rest.starts_with(' ');
+    let rest = rest.trim_start();
+    let operand = |text: &str| Operand::new(if is_spaced { text.trim_start() } else { text });
+    let comparison = COMPARISONS.iter().find_map(|(sign, passing)| Some((*passing, rest.strip_prefix(sign)?)));
+    let test = if rest.is_empty() {
+        Test::Present
+    } else if let Some((passing, text)) = comparison {
+        Test::Compare(passing, Number::parse(text).ok_or_else(|| format!("{text:?} is not a number"))?)
+    } else if let Some(text) = rest.strip_prefix("!=") {
+        Test::Unequal(operand(text))
+    } else if let Some(text) = rest.strip_prefix('=') {
+        // Taken as text, a mistyped `value==15` or `value=>15` would match nothing and look like an answer.
+        if text.strip_prefix(['=', '<', '>']).and_then(Number::parse).is_some() {
+            return Err(format!("there is no operator {}", &rest[..2]));
+        }
+        Test::Equal(operand(text))
+    } else {
+        return Err(format!("{rest:?} does not start with an operator"));
+    };
+    Ok((key, test))
+}
+
+/// The key, and all that follows it.
+fn split_key(text: &str) -> Result<(String, &str), String> {
+    if text.starts_with('"') {
+        let mut strings = serde_json::Deserializer::from_str(text).into_iter::<String>();
+        let key = strings.next().and_then(Result::ok).ok_or("its key is not a JSON string")?;
+        return Ok((key, &text[strings.byte_offset()..]));
+    }
+    let end = [text.find(['=', '<', '>']), text.find("!=")].into_iter().flatten().min();
+    match end.map_or(text, |end| text[..end].trim_end()) {
+        "" => Err("it has no key".to_owned()),
+        key => Ok((key.to_owned(), &text[key.len()..])),
+    }
+}
+
+impl Test {
+    fn passes(&self, value: &Value) -> bool {
+        match self {
+            Self::Present => true,
+            Self::Equal(operand) => itself_or_items(value).any(|value| operand.equals(value)),
+            Self::Unequal(operand) => !itself_or_items(value).any(|value| operand.equals(value)),
+            Self::Compare(passing, bound) => {
+                itself_or_items(value).filter_map(Number::of).any(|number| passing.contains(&number.compare(*bound)))
+            }
+        }
+    }
+}
+
+/// A list is how a source gives one key several values, so each of its items counts.
+fn itself_or_items(value: &Value) -> impl Iterator<Item = &Value> {
+    std::iter::once(value).chain(value.as_array().into_iter().flatten())
+}
+
+impl Operand {
+    fn new(text: &str) -> Self {
+        Self { text: text.to_owned(), number: Number::parse(text), json: text.parse().ok() }
+    }
+
+    fn equals(&self, value: &Value) -> bool {
+        match value {
+            Value::String(text) => *text == self.text,
+            Value::Number(_) => Number::of(value).zip(self.number).is_some_and(|(a, b)| a.compare(b).is_eq()),
+            _ => self.json.as_ref() == Some(value),
+        }
+    }
+}
+
+impl Number {
+    fn parse(text: &str) -> Option<Self> {
+        let text = text.trim();
+        let float = || text.parse().ok().filter(|float: &f64| float.is_finite()).map(Self::Float);
+        text.parse().ok().map(Self::Integer).or_else(float)
+    }
+
+    /// Many sources give every value as text, so text that is a number counts as one.
+    fn of(value: &Value) -> Option<Self> {
+        match value {
+            Value::Number(number) => number.as_i128().map(Self::Integer).or(number.as_f64().map(Self::Float)),
+            Value::String(text) => Self::parse(text),
+            _ => None,
+        }
+    }
+
+    fn compare(self, other: Self) -> Ordering {
+        let compare_floats = |a: f64, b: f64| a.partial_cmp(&b).expect("a number is finite");
+        match (self, other) {
+            (Self::Integer(a), Self::Integer(b)) => a.cmp(&b),
+            (Self::Float(a), Self::Float(b)) => compare_floats(a, b),
+            // A float that the integer rounds to is whole, so the two can then be compared as integers.
+            (Self::Integer(a), Self::Float(b)) => compare_floats(a as f64, b).then(a.cmp(&(b as i128))),
+            (Self::Float(_), Self::Integer(_)) => other.compare(self).reverse(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const PAIRS: &str = r#"{"value": 15, "id": 18446744073709551615, "odd": 9007199254740993, "ratio": -0.5,
+        "ret": "20", "errno": "ENOENT", "args": "a>b", "ok": true, "vec<int>": 3, "values": [1, 30], "zero": -0.0}"#;
+
+    fn holds(condition: &str) -> Result<bool> {
+        let conditions = Conditions::parse("attribute", &[condition.to_owned()])?;
+        Ok(conditions.hold_for(&Attributes::from_json(PAIRS).unwrap()))
+    }
+
+    #[test]
+    fn numbers_compare_exactly_and_text_as_it_is() {
+        let true_ones = "value value>14 value>=15 value<=15 value<15.5 value=15.0 value!=16 value>-1e3 ratio<0 zero>=0.0 \
+            id>18446744073709551614 odd>9007199254740992 odd>9007199254740992.0 odd!=9007199254740992 ret>3 ret=20 \
+            errno=ENOENT errno!=EPERM args=a>b ok=true \"vec<int>\">2 values>29 values=1 values=[1,30]";
+        let false_ones = "missing missing!=1 missing<1 value>15 value<15 value!=15 id<18446744073709551615 \
+            odd=9007199254740992 errno>0 errno!=ENOENT ok>0 values>30 values!=30";
+        for (conditions, expected) in [(true_ones, true), (false_ones, false)] {
+            for condition in conditions.split(' ') {
+                assert_eq!(holds(condition).unwrap(), expected, "{condition}");
+            }
+        }
+        assert!(holds("value > 14").unwrap() && holds("errno = ENOENT").unwrap());
+    }
+
+    #[test]
+    fn what_cannot_be_parsed_is_refused() {
+        let conditions = " >1 =1 value> value>abc value>15ms value>NaN value<inf value>1,5 value>>1 value<>1 value==15 \
+            value=>15 \"value \"value\"~1";
+        for condition in conditions.split(' ') {
+            assert_eq!(holds(condition).unwrap_err().code, Code::InvalidRequest, "{condition}");
+        }
+    }
+}
