@@ -6,12 +6,14 @@ use serde::Deserialize;
 
 use super::call_tree::{self, Node};
 use super::decimal::MICROSECONDS;
-use super::json::{self, Json};
+use super::json::{self, Json, Kind, Source};
 use super::{Format, Head, Input, ReadError};
-use crate::model::{Diagnostic, Metric, Recorder, Sample, Site, Track, TrackKind};
+use crate::model::{Diagnostic, Metric, Recorder, Sample, Site, Track, TrackId, TrackKind};
 
 /// What a node takes in the tables.
 const NODE_BYTES: usize = 96;
+/// How many objects may lie around a profile.
+const MAX_WRAPPERS: u8 = 2;
 
 pub struct CpuProfile;
 
@@ -28,16 +30,21 @@ impl Format for CpuProfile {
     }
 
     fn read(&self, input: &mut Input, recorder: &Recorder) -> Result<(), ReadError> {
-        let mut profile = Profile::default();
-        let result = profile.parse(&mut Json::new(input), recorder, true);
-        let retained_bytes = profile.retained_bytes;
+        let mut profile = Profile::new(recorder);
+        let result = profile.parse(&mut Json::new(input));
         if result.is_ok() && profile.nodes.is_empty() && !profile.samples.is_empty() {
             return Err(ReadError::unreadable("the profile has samples and no nodes"));
         }
-        if profile.record(input, recorder, result.is_ok()) == 0 && result.is_ok() {
+        let start_ns = profile.start_ns.unwrap_or(0);
+        if !profile.samples.is_empty() || result.is_err() {
+            recorder.set_origin(start_ns);
+            let duration_ns = profile.end_ns.and_then(|end_ns| end_ns.checked_sub(profile.start_ns?));
+            duration_ns.filter(|&ns| ns > 0).into_iter().for_each(|duration_ns| recorder.set_duration(duration_ns));
+        }
+        let track = recorder.track(&Track::new(input.name().unwrap_or("JavaScript"), TrackKind::Thread));
+        if profile.record(input, track, start_ns, result.is_ok()) == 0 && result.is_ok() {
             recorder.report(Diagnostic::warning("no_events", "the profile holds no samples"));
         }
-        recorder.release(retained_bytes);
         result.or_else(|error| error.settle(recorder))
     }
 }
@@ -61,8 +68,8 @@ struct CallFrame {
     line_number: Option<i64>,
 }
 
-#[derive(Default)]
-struct Profile {
+pub struct Profile<'a> {
+    recorder: &'a Recorder,
     nodes: Vec<Node>,
     hit_counts: Vec<u32>,
     index_of: HashMap<i64, usize>,
@@ -72,24 +79,45 @@ struct Profile {
     samples: Vec<i64>,
     /// The gap before each sample.
     deltas_ns: Vec<i64>,
-    start_ns: Option<i64>,
+    pub start_ns: Option<i64>,
     end_ns: Option<i64>,
     retained_bytes: usize,
 }
 
-impl Profile {
-    fn parse(&mut self, json: &mut Json, recorder: &Recorder, is_outermost: bool) -> json::Result<()> {
+impl<'a> Profile<'a> {
+    pub fn new(recorder: &'a Recorder) -> Self {
+        Self {
+            recorder,
+            nodes: Vec::new(),
+            hit_counts: Vec::new(),
+            index_of: HashMap::default(),
+            links: Vec::new(),
+            samples: Vec::new(),
+            deltas_ns: Vec::new(),
+            start_ns: None,
+            end_ns: None,
+            retained_bytes: 0,
+        }
+    }
+
+    /// Takes a whole profile, or the next chunk of one.
+    pub fn parse<S: Source>(&mut self, json: &mut Json<S>) -> json::Result<()> {
+        self.parse_within(json, MAX_WRAPPERS)
+    }
+
+    fn parse_within<S: Source>(&mut self, json: &mut Json<S>, wrappers: u8) -> json::Result<()> {
         json.begin_object()?;
         while let Some(key) = json.next_key()? {
             match key {
-                // The reply to `Profiler.stop`, saved as it came.
-                "profile" if is_outermost => self.parse(json, recorder, false)?,
-                "nodes" => json.each_element(|json| json.deserialize().map(|node| self.add_node(node, recorder)))?,
-                "samples" => {
-                    json.each_element(|json| self.take_number(json, 0, recorder).map(|id| self.samples.push(id)))?
-                }
+                // The reply to `Profiler.stop` has the first, and an event of a trace the other two.
+                "profile" | "data" | "cpuProfile" if wrappers > 0 => match json.peek()? {
+                    Kind::Object => self.parse_within(json, wrappers - 1)?,
+                    _ => json.skip()?,
+                },
+                "nodes" => json.each_element(|json| json.deserialize().map(|node| self.add_node(node)))?,
+                "samples" => json.each_element(|json| self.take_number(json, 0).map(|id| self.samples.push(id)))?,
                 "timeDeltas" => json.each_element(|json| {
-                    self.take_number(json, MICROSECONDS, recorder).map(|delta_ns| self.deltas_ns.push(delta_ns))
+                    self.take_number(json, MICROSECONDS).map(|delta_ns| self.deltas_ns.push(delta_ns))
                 })?,
                 "startTime" => self.start_ns = json.scaled(MICROSECONDS)?,
                 "endTime" => self.end_ns = json.scaled(MICROSECONDS)?,
@@ -99,13 +127,13 @@ impl Profile {
         Ok(())
     }
 
-    fn add_node(&mut self, node: NodeRecord, recorder: &Recorder) {
+    fn add_node(&mut self, node: NodeRecord) {
         let CallFrame { function_name, url, line_number } = node.call_frame;
         let name = function_name.filter(|name| !name.is_empty()).unwrap_or_else(|| "(anonymous)".to_owned());
         let line = line_number.and_then(|line| u32::try_from(line).ok()?.checked_add(1)).unwrap_or(0);
-        let site = (name != "(root)").then(|| recorder.site(&Site::at(name, url.unwrap_or_default(), line)));
+        let site = (name != "(root)").then(|| self.recorder.site(&Site::at(name, url.unwrap_or_default(), line)));
         let children = node.children.unwrap_or_default();
-        self.retain(NODE_BYTES + 2 * size_of_val(children.as_slice()), recorder);
+        self.retain(NODE_BYTES + 2 * size_of_val(children.as_slice()));
         self.index_of.insert(node.id, self.nodes.len());
         self.nodes.push(Node { parent: None, site });
         self.hit_counts.push(node.hit_count.unwrap_or(0));
@@ -113,25 +141,26 @@ impl Profile {
         self.links.extend(node.parent.map(|parent| (parent, node.id)));
     }
 
-    fn take_number(&mut self, json: &mut Json, scale: u32, recorder: &Recorder) -> json::Result<i64> {
-        self.retain(size_of::<i64>(), recorder);
+    fn take_number<S: Source>(&mut self, json: &mut Json<S>, scale: u32) -> json::Result<i64> {
+        self.retain(size_of::<i64>());
         let offset = json.offset();
         json.scaled(scale)?.ok_or_else(|| json::Error::Invalid { offset, reason: "it is not a number".into() })
     }
 
-    fn retain(&mut self, bytes: usize, recorder: &Recorder) {
+    fn retain(&mut self, bytes: usize) {
         self.retained_bytes += bytes;
-        recorder.retain(bytes);
+        self.recorder.retain(bytes);
     }
 
     /// Gives how many samples it recorded.
-    fn record(mut self, input: &Input, recorder: &Recorder, is_whole: bool) -> usize {
+    pub fn record(mut self, input: &Input, track: TrackId, start_ns: i64, is_whole: bool) -> usize {
+        let recorder = self.recorder;
         for (parent, child) in &self.links {
             if let Some(&child) = self.index_of.get(child) {
                 self.nodes[child].parent = self.index_of.get(parent).copied();
             }
         }
-        let track = Some(recorder.track(&Track::new(input.name().unwrap_or("JavaScript"), TrackKind::Thread)));
+        let track = Some(track);
         let count = recorder.metric(&Metric::sum("samples", "count"));
         // The two disagree where a profile has both, so the counts on nodes serve only one that kept no samples.
         if self.samples.is_empty() && is_whole {
@@ -144,13 +173,6 @@ impl Profile {
         }
 
         let wall = (!self.deltas_ns.is_empty()).then(|| recorder.metric(&Metric::sum("wall", "ns").shown_by_default()));
-        let start_ns = self.start_ns.unwrap_or(0);
-        recorder.set_origin(start_ns);
-        if let Some(duration_ns) =
-            self.end_ns.and_then(|end_ns| end_ns.checked_sub(self.start_ns?)).filter(|&ns| ns > 0)
-        {
-            recorder.set_duration(duration_ns);
-        }
         // A delta can be negative. It stays in the sum, and time stands still until the sum has caught up.
         let mut times_ns = self
             .deltas_ns
@@ -184,6 +206,12 @@ impl Profile {
             recorder.report(Diagnostic::loss("missing_weights", message));
         }
         self.samples.len()
+    }
+}
+
+impl Drop for Profile<'_> {
+    fn drop(&mut self) {
+        self.recorder.release(self.retained_bytes);
     }
 }
 

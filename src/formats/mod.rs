@@ -4,6 +4,7 @@
 
 mod amd_counters;
 mod archive;
+mod begins;
 mod call_tree;
 mod chrome;
 mod cpuprofile;
@@ -14,6 +15,7 @@ mod folded;
 mod input;
 mod json;
 mod lanes;
+mod number_format;
 mod perf_script;
 mod perfetto;
 mod pprof;
@@ -35,6 +37,7 @@ mod text;
 mod tracy_file;
 mod unread;
 mod upload;
+mod weights;
 mod zstd_stream;
 
 use std::io;

@@ -7,6 +7,7 @@ mod batch;
 mod call_tree;
 mod catalog;
 mod contents;
+mod counter_owners;
 mod definitions;
 mod diagnostics;
 mod digest;

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 
+use super::counter_owners::CounterOwners;
 use super::{
     Batch, Counter, CounterId, Definition, Diagnostic, Event, Metric, MetricId, PlainSpan, Site, SiteId, Span, Track,
     TrackId, Visitor,
@@ -68,6 +69,7 @@ pub enum Stopped {
 pub struct Recorder {
     state: Rc<RefCell<State>>,
     limits: Rc<Limits>,
+    counter_owners: Rc<RefCell<CounterOwners>>,
 }
 
 struct State {
@@ -110,7 +112,7 @@ impl Recorder {
             has_content: false,
             stopped: None,
         };
-        Self { state: Rc::new(RefCell::new(state)), limits: Rc::new(limits) }
+        Self { state: Rc::new(RefCell::new(state)), limits: Rc::new(limits), counter_owners: Rc::default() }
     }
 
     pub fn limits(&self) -> &Limits {
@@ -157,6 +159,22 @@ impl Recorder {
     pub fn counter(&self, counter: &Counter) -> CounterId {
         let define = |batch: &mut Batch, id, counter| batch.counters.push((CounterId(id), counter));
         CounterId(self.intern("counters", counter, |state| &mut state.counters, define))
+    }
+
+    /// The id of the counter that belongs to `owner`, such as `pid 7`. Once a second owner has an equal counter, each
+    /// has its owner added to its name.
+    pub fn counter_of(&self, owner: &str, counter: &Counter) -> CounterId {
+        self.counter_owners.borrow_mut().id(counter, owner, self)
+    }
+
+    pub(super) fn new_counter(&self) -> CounterId {
+        CounterId(self.state.borrow_mut().counters.fresh())
+    }
+
+    pub(super) fn define_counter(&self, id: CounterId, counter: Counter) {
+        if self.admits("counters", id.0, &counter) {
+            self.state.borrow_mut().batch.counters.push((id, counter));
+        }
     }
 
     pub fn metric(&self, metric: &Metric) -> MetricId {

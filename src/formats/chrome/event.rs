@@ -30,6 +30,9 @@ pub struct Event {
     pub bind_id: Vec<u8>,
     pub flows_in: bool,
     pub flows_out: bool,
+    /// `sf`: the id of a sample's innermost frame.
+    pub stack_frame: Vec<u8>,
+    pub weight: Option<f64>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -57,6 +60,8 @@ enum Field {
     BindId,
     FlowIn,
     FlowOut,
+    StackFrame,
+    Weight,
 }
 
 impl Field {
@@ -76,6 +81,8 @@ impl Field {
             b"bind_id" => Self::BindId,
             b"flow_in" => Self::FlowIn,
             b"flow_out" => Self::FlowOut,
+            b"sf" => Self::StackFrame,
+            b"weight" => Self::Weight,
             _ => return None,
         })
     }
@@ -117,6 +124,8 @@ impl Event {
             Field::BindId => set_text(&mut self.bind_id, value),
             Field::FlowIn => self.flows_in = is_set(),
             Field::FlowOut => self.flows_out = is_set(),
+            Field::StackFrame => set_text(&mut self.stack_frame, value),
+            Field::Weight => self.weight = value.and_then(finite_number),
         }
     }
 
@@ -133,17 +142,28 @@ impl Event {
     }
 
     fn clear(&mut self) {
-        let Self { name, category, pid, tid, id, scope, bind_id, .. } = self;
-        [name, category, pid, tid, id, scope, bind_id].into_iter().for_each(Vec::clear);
+        let Self { name, category, pid, tid, id, scope, bind_id, stack_frame, .. } = self;
+        [name, category, pid, tid, id, scope, bind_id, stack_frame].into_iter().for_each(Vec::clear);
         (self.phase, self.time_ns, self.duration_ns, self.id_reach) = (None, None, None, IdReach::Unstated);
         (self.binds_to_enclosing, self.flows_in, self.flows_out) = (false, false, false);
         self.args = Attributes::new();
+        self.weight = None;
     }
 
     /// What the async events of one operation share.
     pub fn operation_key(&self) -> u128 {
         let process = (self.id_reach != IdReach::Global).then_some(&self.pid);
-        fingerprint((process, &self.category, &self.scope, Id::of(&self.id)))
+        // The old phases do not nest, so each name is an operation of its own.
+        let name = matches!(self.phase, Some(b'S' | b'F')).then_some(&self.name);
+        fingerprint((process, &self.category, &self.scope, name, Id::of(&self.id)))
+    }
+
+    /// A counter's name, with the id that makes it one of several. Node gives every counter the id 0.
+    pub fn counter_name(&self) -> String {
+        match Id::of(&self.id) {
+            Id::Number(0) | Id::Text([]) => text(&self.name),
+            _ => format!("{}[{}]", text(&self.name), text(&self.id)),
+        }
     }
 
     /// What the `s`, `t` and `f` events of one flow share.
@@ -183,6 +203,10 @@ pub fn fingerprint(key: impl Hash) -> u128 {
 
 pub fn text(field: &[u8]) -> String {
     String::from_utf8_lossy(field).into_owned()
+}
+
+fn finite_number(field: &[u8]) -> Option<f64> {
+    str::from_utf8(field).ok()?.parse().ok().filter(|number: &f64| number.is_finite())
 }
 
 #[inline]

@@ -1,16 +1,20 @@
 //! Chrome's Trace Event Format, as written by Chromium, node, clang, Bazel, PyTorch, VizTracer and many more.
 //!
 //! This file finds the events in a document. `event` parses one and `timeline` records it. Those that mean something
-//! only in pairs wait in `pairs` and `flows` until the file ends, since the order of a file means nothing.
+//! only in pairs wait in `pairs` and `flows` until the file ends, since the order of a file means nothing. So do
+//! the stack samples in `samples` and `v8_profiles`.
 
+mod async_lanes;
 mod event;
 mod export;
 mod flows;
 mod pairs;
+mod samples;
 #[cfg(test)]
 mod tests;
 mod threads;
 mod timeline;
+mod v8_profiles;
 
 use serde_json::Value;
 
@@ -25,7 +29,7 @@ use crate::model::{Diagnostic, Recorder, Source};
 /// Keys that come ahead of `traceEvents` and whose values can fill a file's head.
 const BULKY_KEYS: [&str; 4] = ["metadata", "otherData", "stackFrames", "systemTraceEvents"];
 /// Keys that hold events in a form that is not read.
-const UNREAD_KEYS: [&str; 3] = ["systemTraceEvents", "samples", "powerTraceAsString"];
+const UNREAD_KEYS: [&str; 2] = ["systemTraceEvents", "powerTraceAsString"];
 const MAX_METADATA_KEYS: usize = 32;
 const MAX_METADATA_VALUE_BYTES: usize = 16 << 10;
 /// The category under which the export writes the points that a profiler made itself.
@@ -123,7 +127,7 @@ fn read_file(input: &mut Input, recorder: &Recorder, shift_ns: Option<i64>) -> R
         first_damage: None,
     };
     let result = reader.read_documents(is_bare_list);
-    let has_events = reader.timeline.finish(reader.clock_zero_unix_ns)?;
+    let has_events = reader.timeline.finish(reader.json.source(), reader.shift_ns, reader.clock_zero_unix_ns)?;
     match (result, reader.first_damage) {
         (Err(Failure::Scratch(error)), _) => Err(error.into()),
         (Err(Failure::NoEvents), _) => Err(ReadError::unreadable("the JSON object has no traceEvents")),
@@ -131,7 +135,10 @@ fn read_file(input: &mut Input, recorder: &Recorder, shift_ns: Option<i64>) -> R
         (Err(Failure::Json(error)), _) => error.settle(recorder),
         (Ok(()), _) => {
             if !has_events {
-                recorder.report(Diagnostic::warning("no_events", "the trace holds no spans, instants or counters"));
+                recorder.report(Diagnostic::warning(
+                    "no_events",
+                    "the trace holds no spans, instants, counters or samples",
+                ));
             }
             Ok(())
         }
@@ -221,12 +228,29 @@ impl Reader<'_> {
                     has_events = true;
                     self.json.skip()?;
                 }
+                ("samples", Kind::Array) => self.read_samples()?,
+                ("stackFrames", Kind::Object) => self.timeline.samples.read_frames(&mut self.json)?,
                 ("file_info", Kind::Object) => read_sources(&mut self.json, self.recorder)?,
                 (key, _) if UNREAD_KEYS.contains(&key) => self.skip_unread(key)?,
                 (key, _) => self.read_metadata(key)?,
             }
         }
+        self.timeline.samples.flush(self.json.source());
         if has_events { Ok(()) } else { Err(Failure::NoEvents) }
+    }
+
+    fn read_samples(&mut self) -> json::Result<()> {
+        self.json.begin_array()?;
+        while self.json.next_element()? {
+            if self.json.peek()? == Kind::Object {
+                self.event.parse(&mut self.json)?;
+                self.shift_event();
+                self.timeline.record_sample(&self.event);
+            } else {
+                self.skip_unread("samples")?;
+            }
+        }
+        Ok(())
     }
 
     fn read_events(&mut self) -> Result<Ending, Failure> {
@@ -249,8 +273,12 @@ impl Reader<'_> {
     }
 
     fn record_event(&mut self) -> Result<(), Failure> {
-        self.event.time_ns = self.event.time_ns.map(|time_ns| time_ns.saturating_add(self.shift_ns));
+        self.shift_event();
         self.timeline.record(&mut self.event).map_err(Failure::Scratch)
+    }
+
+    fn shift_event(&mut self) {
+        self.event.time_ns = self.event.time_ns.map(|time_ns| time_ns.saturating_add(self.shift_ns));
     }
 
     /// Records the first whole event after some damage, and says whether there was one.

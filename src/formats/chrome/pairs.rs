@@ -1,37 +1,34 @@
 //! Begins and ends, paired into spans after a stable sort by time.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::VecDeque;
 use std::io;
 
 use bytes::{Buf, BufMut};
-use foldhash::HashMap;
 
+use super::async_lanes::{AsyncLanes, Lane};
+use crate::formats::begins::{Begins, Position, UNNAMED};
 use crate::model::{Attributes, Diagnostic, Recorder, SiteId, Span, Track, TrackId};
 use crate::spill::{Sorter, Spill};
 
 const SORT_BYTES: usize = 16 << 20;
-/// Async operations of one name that run at once get a track each, up to this many. The rest share one more.
-const MAX_LANES: usize = 64;
-/// An async end with no name looks at this many of its operation's begins for the latest.
-const MAX_UNNAMED_SEARCH: usize = 256;
+/// How many spans that were given an end of another name go on waiting for one of their own.
+const MAX_MISNAMED: usize = 1024;
 
 /// A begin or an end.
 pub struct Edge {
-    pub time_ns: i64,
+    pub at: Position,
     pub place: Place,
+    /// A hash, or [`UNNAMED`].
+    pub name: u64,
     /// `None` for an end.
     pub site: Option<SiteId>,
     pub attributes: Attributes,
 }
 
+#[derive(Clone, Copy)]
 pub enum Place {
     Thread(TrackId),
-    /// `name` is a hash, and 0 for no name.
-    Async {
-        process: u32,
-        operation: u128,
-        name: u64,
-    },
+    Async { process: u32, operation: u128 },
 }
 
 pub struct Pairs(Sorter<Edge>);
@@ -47,141 +44,185 @@ impl Pairs {
 
     /// `describe` gives the track for a process's async operations that start with a site.
     pub fn finish(self, recorder: &Recorder, describe: impl Fn(u32, SiteId) -> Track) -> io::Result<()> {
-        let mut stacks = BTreeMap::<TrackId, Vec<Span>>::new();
-        let mut operations = Operations::default();
-        let mut unmatched_ends = 0;
+        let mut pairing = Pairing::new(recorder);
         for edge in self.0.finish()? {
-            let Edge { time_ns, place, site, attributes } = edge?;
-            if let Some(site) = site {
-                let span = Span::open(TrackId::default(), site, Some(time_ns)).with_attributes(attributes);
-                if !recorder.retain(cost(&span)) {
-                    break;
-                }
-                match place {
-                    Place::Thread(track) => stacks.entry(track).or_default().push(Span { track, ..span }),
-                    Place::Async { process, operation, name } => {
-                        operations.begin((operation, name), process, span, || {
-                            let track = recorder.new_track();
-                            recorder.define_track(track, describe(process, site));
-                            track
-                        });
-                    }
-                }
-                continue;
-            }
-            let begun = match place {
-                Place::Thread(track) => stacks.get_mut(&track).and_then(Vec::pop),
-                Place::Async { operation, name, .. } => operations.end(operation, name),
-            };
-            match begun {
-                Some(span) => {
-                    recorder.release(cost(&span));
-                    recorder.push(close(span, time_ns, &attributes));
-                }
-                None => unmatched_ends += 1,
+            let edge = edge?;
+            match (edge.site, edge.place) {
+                (Some(site), _) if pairing.begin(site, &edge, &describe) => {}
+                (Some(_), _) => break,
+                (None, Place::Thread(track)) => pairing.end_on_thread(track, edge),
+                (None, Place::Async { operation, .. }) => pairing.end_async(operation, &edge),
             }
         }
-        for span in stacks.into_values().flatten().chain(operations.into_open()) {
-            recorder.release(cost(&span));
-            recorder.push(span);
-        }
-        if unmatched_ends > 0 {
-            let message = "end events with no begin before them were skipped";
-            recorder.report(Diagnostic::warning("unmatched_end", message).times(unmatched_ends));
-        }
+        pairing.finish();
         Ok(())
     }
 }
 
+struct Pairing<'a> {
+    recorder: &'a Recorder,
+    threads: Begins<TrackId, Span>,
+    /// The spans of one operation share a lane, and so nest.
+    operations: Begins<u128, (Span, Lane)>,
+    lanes: AsyncLanes,
+    /// Spans that an end of another name has closed. Some writers name their ends freely, but that end may also be a
+    /// stray one, so it stands only if none of the span's own name follows.
+    misnamed: Begins<TrackId, (Span, Edge)>,
+    misnamed_by_age: VecDeque<(TrackId, Position)>,
+    misnamed_ends: u64,
+    unmatched_ends: u64,
+}
+
+impl<'a> Pairing<'a> {
+    fn new(recorder: &'a Recorder) -> Self {
+        Self {
+            recorder,
+            threads: Begins::default(),
+            operations: Begins::default(),
+            lanes: AsyncLanes::default(),
+            misnamed: Begins::default(),
+            misnamed_by_age: VecDeque::new(),
+            misnamed_ends: 0,
+            unmatched_ends: 0,
+        }
+    }
+
+    /// Says whether there was room for it.
+    fn begin(&mut self, site: SiteId, edge: &Edge, describe: impl Fn(u32, SiteId) -> Track) -> bool {
+        let span = Span::open(TrackId::default(), site, Some(edge.at.time_ns)).with_attributes(edge.attributes.clone());
+        if !self.recorder.retain(cost(&span)) {
+            return false;
+        }
+        match edge.place {
+            Place::Thread(track) => {
+                let depth = self.threads.innermost(track).map(depth_within);
+                self.threads.insert(track, edge.name, edge.at, Span { track, depth, ..span });
+            }
+            Place::Async { process, operation } => {
+                let outer = self.operations.innermost(operation);
+                let new_track = || {
+                    let track = self.recorder.new_track();
+                    self.recorder.define_track(track, describe(process, site));
+                    track
+                };
+                let lane = outer.map_or_else(|| self.lanes.take((process, site), new_track), |&(_, lane)| lane);
+                let depth = if lane.is_shared { Some(0) } else { outer.map(|(outer, _)| depth_within(outer)) };
+                self.operations.insert(
+                    operation,
+                    edge.name,
+                    edge.at,
+                    (Span { track: lane.track, depth, ..span }, lane),
+                );
+            }
+        }
+        true
+    }
+
+    fn end_on_thread(&mut self, track: TrackId, end: Edge) {
+        let open = self.threads.find(track, end.name, end.at);
+        let misnamed = self.misnamed.find(track, end.name, end.at).filter(|&at| end.name != UNNAMED && Some(at) > open);
+        if let Some((_, (span, stray))) = misnamed.and_then(|at| self.misnamed.remove(track, at)) {
+            self.recorder.release(stray.attributes.as_json().len());
+            self.unmatched_ends += 1;
+            self.close(span, &end);
+        } else if let Some((_, span)) = open.and_then(|at| self.threads.remove(track, at)) {
+            self.close(span, &end);
+        } else {
+            self.end_innermost(track, end);
+        }
+    }
+
+    fn end_innermost(&mut self, track: TrackId, end: Edge) {
+        let innermost = self.threads.find(track, UNNAMED, end.at);
+        let Some((at, (name, span))) = innermost.and_then(|at| Some((at, self.threads.remove(track, at)?))) else {
+            self.unmatched_ends += 1;
+            return;
+        };
+        self.recorder.retain(end.attributes.as_json().len());
+        self.misnamed.insert(track, name, at, (span, end));
+        self.misnamed_by_age.push_back((track, at));
+        if self.misnamed_by_age.len() > MAX_MISNAMED {
+            self.settle_oldest_misnamed();
+        }
+    }
+
+    fn settle_oldest_misnamed(&mut self) {
+        let oldest = self.misnamed_by_age.pop_front().and_then(|(track, at)| self.misnamed.remove(track, at));
+        if let Some((_, (span, end))) = oldest {
+            self.recorder.release(end.attributes.as_json().len());
+            self.misnamed_ends += 1;
+            self.close(span, &end);
+        }
+    }
+
+    fn end_async(&mut self, operation: u128, end: &Edge) {
+        let Some((span, lane)) = self.operations.end(operation, end.name, end.at) else {
+            self.unmatched_ends += 1;
+            return;
+        };
+        if self.operations.innermost(operation).is_none() {
+            self.lanes.give_back(lane);
+        }
+        self.close(span, end);
+    }
+
+    fn close(&self, mut span: Span, end: &Edge) {
+        self.recorder.release(cost(&span));
+        span.open = false;
+        span.duration_ns = span.start_ns.map(|start_ns| end.at.time_ns.saturating_sub(start_ns));
+        if !end.attributes.is_empty() {
+            span.detail_mut().attributes.extend(&end.attributes);
+        }
+        self.recorder.push(if is_on_shared_lane(&span) { span.flat() } else { span });
+    }
+
+    fn finish(mut self) {
+        while !self.misnamed_by_age.is_empty() {
+            self.settle_oldest_misnamed();
+        }
+        for span in self.threads.into_open().chain(self.operations.into_open().map(|(span, _)| span)) {
+            self.recorder.release(cost(&span));
+            // The nesting pass leaves an open span as it is, so it must not keep a depth that was only a hint.
+            let depth = span.depth.filter(|_| is_on_shared_lane(&span));
+            self.recorder.push(Span { depth, ..span });
+        }
+        for (code, message, count) in [
+            ("unmatched_end", "end events with no begin before them were skipped", self.unmatched_ends),
+            ("misnamed_end", "end events named no open span, and ended the innermost one", self.misnamed_ends),
+        ] {
+            if count > 0 {
+                self.recorder.report(Diagnostic::warning(code, message).times(count));
+            }
+        }
+    }
+}
+
+/// Of two spans with the same times, the nesting pass takes the one of greater depth for the inner one.
+fn depth_within(outer: &Span) -> u16 {
+    outer.depth.unwrap_or(0).saturating_add(1)
+}
+
+/// Any other outermost span has no depth yet.
+fn is_on_shared_lane(span: &Span) -> bool {
+    span.depth == Some(0)
+}
+
 /// About what an open span takes in the tables.
 fn cost(span: &Span) -> usize {
-    256 + span.detail.as_ref().map_or(0, |detail| detail.attributes.as_json().len())
-}
-
-fn close(mut span: Span, end_ns: i64, attributes: &Attributes) -> Span {
-    span.open = false;
-    span.duration_ns = span.start_ns.map(|start_ns| end_ns.saturating_sub(start_ns));
-    if !attributes.is_empty() {
-        span.detail_mut().attributes.extend(attributes);
-    }
-    if span.depth.is_some() { span.flat() } else { span }
-}
-
-/// The async spans that are open. Those of one operation share a track and so nest; ids are too many for a track each,
-/// so a track is used again once its operation is over.
-#[derive(Default)]
-struct Operations {
-    /// By operation, name and order of arrival.
-    open: BTreeMap<(u128, u64, u64), (Span, Lane)>,
-    arrivals: u64,
-    pools: HashMap<(u32, SiteId), Pool>,
-}
-
-#[derive(Clone, Copy)]
-struct Lane {
-    pool: (u32, SiteId),
-    track: TrackId,
-    is_shared: bool,
-}
-
-#[derive(Default)]
-struct Pool {
-    lanes: usize,
-    free: BTreeSet<TrackId>,
-    shared: Option<TrackId>,
-}
-
-impl Operations {
-    fn begin(&mut self, key: (u128, u64), process: u32, span: Span, new_track: impl FnOnce() -> TrackId) {
-        let running = self.of(key.0).next().map(|(_, &(_, lane))| lane);
-        let lane = running.unwrap_or_else(|| {
-            let pool = self.pools.entry((process, span.site)).or_default();
-            let (track, is_shared) = match pool.free.pop_first() {
-                Some(track) => (track, false),
-                None if pool.lanes == MAX_LANES => (*pool.shared.get_or_insert_with(new_track), true),
-                None => {
-                    pool.lanes += 1;
-                    (new_track(), false)
-                }
-            };
-            Lane { pool: (process, span.site), track, is_shared }
-        });
-        self.arrivals += 1;
-        let span = Span { track: lane.track, depth: lane.is_shared.then_some(0), ..span };
-        self.open.insert((key.0, key.1, self.arrivals), (span, lane));
-    }
-
-    fn end(&mut self, operation: u128, name: u64) -> Option<Span> {
-        let (&key, _) = if name == 0 {
-            self.of(operation).take(MAX_UNNAMED_SEARCH).max_by_key(|((.., arrival), _)| arrival)?
-        } else {
-            self.open.range((operation, name, 0)..=(operation, name, u64::MAX)).next_back()?
-        };
-        let (span, lane) = self.open.remove(&key)?;
-        if !lane.is_shared && self.of(operation).next().is_none() {
-            self.pools.entry(lane.pool).or_default().free.insert(lane.track);
-        }
-        Some(span)
-    }
-
-    fn of(&self, operation: u128) -> impl Iterator<Item = (&(u128, u64, u64), &(Span, Lane))> {
-        self.open.range((operation, 0, 0)..=(operation, u64::MAX, u64::MAX))
-    }
-
-    fn into_open(self) -> impl Iterator<Item = Span> {
-        self.open.into_values().map(|(span, _)| span)
-    }
+    384 + span.detail.as_ref().map_or(0, |detail| detail.attributes.as_json().len())
 }
 
 impl Spill for Edge {
     type Key = i64;
 
     fn key(&self) -> i64 {
-        self.time_ns
+        self.at.time_ns
     }
 
     fn encode(&self, out: &mut Vec<u8>) {
-        out.put_i64_le(self.time_ns);
+        out.put_i64_le(self.at.time_ns);
+        out.put_u64_le(self.at.offset);
+        out.put_u64_le(self.name);
         out.put_u8(self.site.is_some().into());
         out.put_u32_le(self.site.unwrap_or_default().0);
         match self.place {
@@ -189,26 +230,24 @@ impl Spill for Edge {
                 out.put_u8(0);
                 out.put_u32_le(track.0);
             }
-            Place::Async { process, operation, name } => {
+            Place::Async { process, operation } => {
                 out.put_u8(1);
                 out.put_u32_le(process);
                 out.put_u128_le(operation);
-                out.put_u64_le(name);
             }
         }
         out.put_slice(self.attributes.as_json().as_bytes());
     }
 
     fn decode(mut bytes: &[u8]) -> Option<Self> {
-        let time_ns = bytes.try_get_i64_le().ok()?;
+        let at = Position { time_ns: bytes.try_get_i64_le().ok()?, offset: bytes.try_get_u64_le().ok()? };
+        let name = bytes.try_get_u64_le().ok()?;
         let site = (bytes.try_get_u8().ok()? == 1).then_some(SiteId(bytes.try_get_u32_le().ok()?));
         let place = match (bytes.try_get_u8().ok()?, bytes.try_get_u32_le().ok()?) {
             (0, track) => Place::Thread(TrackId(track)),
-            (_, process) => {
-                Place::Async { process, operation: bytes.try_get_u128_le().ok()?, name: bytes.try_get_u64_le().ok()? }
-            }
+            (_, process) => Place::Async { process, operation: bytes.try_get_u128_le().ok()? },
         };
         let attributes = Attributes::from_stored(str::from_utf8(bytes).ok()?.to_owned());
-        Some(Self { time_ns, place, site, attributes })
+        Some(Self { at, place, name, site, attributes })
     }
 }

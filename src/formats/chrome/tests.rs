@@ -3,7 +3,7 @@ use proptest::prelude::*;
 use super::EXPORT;
 use crate::formats::testing::{self, Loaded, fixture, read};
 use crate::limits::Limits;
-use crate::model::{Counter, Flow, FlowEnd, Message, Point, Site, Span, Track, TrackKind};
+use crate::model::{Counter, Flow, FlowEnd, Message, Point, Sample, Site, Span, Track, TrackKind};
 
 /// Reads events that are written with single quotes.
 fn events(list: &str) -> Loaded {
@@ -67,6 +67,108 @@ fn begins_and_ends_pair_by_time_and_keep_every_nanosecond() {
     assert_eq!(loaded.events.spans[0].detail.as_ref().unwrap().attributes.as_json(), r#"{"a":1,"b":2}"#);
     assert_eq!(loaded.about.started_at_unix_ns, 1_790_000_000_000_000_000);
     assert_eq!((loaded.state(), loaded.reported("unmatched_end"), loaded.counts().open_spans), ("complete", 1, 1));
+}
+
+/// Events of one thread, each written as its phase, its name if it has one, `@` and its time: `Bmain@0 E@5`.
+fn edges(list: &str) -> Loaded {
+    let event = |edge: &str| {
+        let (name, time) = edge[1..].split_once('@').unwrap();
+        format!("{{'ph':'{}','name':'{name}','id':1,'ts':{time}e-3}}", &edge[..1])
+    };
+    events(&list.split(' ').map(event).collect::<Vec<_>>().join(","))
+}
+
+#[test]
+fn pairs_with_the_same_times_nest_in_the_order_of_their_begins() {
+    for list in ["Bx@0 By@0 Bz@0 Ez@9 Ey@9 Ex@9", "Bx@0 By@0 Bz@0 Ex@9 E@9 E@9", "bx@0 by@0 bz@0 ez@9 ey@9 ex@9"] {
+        let mut loaded = edges(list);
+        loaded.events.spans.sort_by_key(Span::order);
+        let names: Vec<_> = loaded.events.spans.iter().map(|span| &loaded.catalog.site(span.site).name).collect();
+        assert_eq!(names, ["x", "y", "z"], "{list}");
+        assert!(loaded.events.spans.iter().all(Span::awaits_nesting));
+    }
+}
+
+#[test]
+fn an_end_finds_its_own_begin_where_times_tie() {
+    for list in ["Bx@0 Ex@4 By@0 Ey@9", "Bx@0 E@4 By@0 E@9", "By@0 Bx@0 E@4 E@9", "bx@0 e@4 by@0 e@9"] {
+        assert_eq!(spans(&edges(list)), [("x", 0, Some(4)), ("y", 0, Some(9))], "{list}");
+    }
+    for list in ["By@4 E@9 Bx@0 E@4", "Bx@0 By@4 Ex@4 Ey@9", "Bx@0 E@4 By@4 E@9"] {
+        assert_eq!(spans(&edges(list)), [("x", 0, Some(4)), ("y", 4, Some(5))], "{list}");
+    }
+    assert_eq!(spans(&edges("Bx@0 By@4 E@4 E@9")), [("x", 0, Some(9)), ("y", 4, Some(0))]);
+}
+
+#[test]
+fn a_lost_or_stray_end_costs_no_other_span() {
+    assert_eq!(spans(&edges("Bx@0 By@1 Ex@9")), [("x", 0, Some(9)), ("y", 1, None)]);
+    assert_eq!(spans(&edges("Bx@0 By@1 Ex@5 Ey@9")), [("x", 0, Some(5)), ("y", 1, Some(8))]);
+    let stray = edges("Bx@0 Ez@3 Ex@9");
+    assert_eq!((spans(&stray), stray.reported("unmatched_end")), (vec![("x", 0, Some(9))], 1));
+}
+
+#[test]
+fn ends_that_are_named_freely_close_the_innermost_span() {
+    let pairs: Vec<_> = (0..3000).map(|pair| format!("Bx@{} Edone@{}", 10 * pair, 10 * pair + 3)).collect();
+    let loaded = edges(&pairs.join(" "));
+    assert_eq!((totals(&loaded), loaded.reported("misnamed_end")), (vec![("x", 3000, 9000)], 3000));
+}
+
+#[test]
+fn the_old_async_phases_give_spans_and_steps() {
+    let loaded = edges("Sx@0 Sy@1 Tx@2 Fy@3 Fx@9");
+    assert_eq!((spans(&loaded), loaded.counts().messages), (vec![("x", 0, Some(9)), ("y", 1, Some(2))], 1));
+    assert_ne!(loaded.events.spans[0].track, loaded.events.spans[1].track);
+}
+
+#[test]
+fn counters_of_another_id_or_process_stay_apart() {
+    let point = |name, pid, id| format!(r#"{{"ph":"C","name":"{name}","pid":{pid},"id":"{id}","args":{{"n":1}}}}"#);
+    let first = format!("[{},{},{}]", point("pool", 1, "a"), point("pool", 1, "b"), point("heap", 1, ""));
+    let second = format!("[{},{}]", point("heap", 2, "0x0"), point("heap", 1, ""));
+    let loaded = testing::read_run(&[("first", first.as_bytes()), ("second", second.as_bytes())]).unwrap();
+    let names: Vec<_> = loaded.events.points.iter().map(|point| &loaded.catalog.counter(point.counter).name).collect();
+    assert_eq!(names, ["pool[a].n", "pool[b].n", "heap.n (pid 1)", "heap.n (pid 2)", "heap.n (pid 1)"]);
+}
+
+#[test]
+fn the_chunks_of_a_v8_profile_are_samples_of_the_thread_that_started_it() {
+    let loaded = events(
+        "{'ph':'P','name':'ProfileChunk','id':1,'pid':1,'tid':8,'ts':90,'args':{'data':{'timeDeltas':[7,1],
+            'cpuProfile':{'nodes':[{'id':2,'parent':1,'callFrame':{'functionName':'g'}}],'samples':[2,1]}}}},
+         {'ph':'P','name':'ProfileChunk','id':1,'pid':1,'tid':8,'ts':70,'args':{'data':{'timeDeltas':[3],
+            'cpuProfile':{'nodes':[{'id':1,'callFrame':{'functionName':'f'}}],'samples':[1]}}}},
+         {'ph':'P','name':'Profile','id':1,'pid':1,'tid':5,'ts':50,'args':{'data':{'startTime':9999}}},
+         {'ph':'I','name':'CpuProfile','pid':2,'tid':6,'ts':99,'args':{'data':{'cpuProfile':{'startTime':60,
+            'nodes':[{'id':1,'callFrame':{'functionName':'h'}}],'samples':[1,1],'timeDeltas':[0,2]}}}}",
+    );
+    assert_eq!(serde_json::json!(loaded.folded("wall")), serde_json::json!({"f": 7000, "f;g": 1000, "h": 2000}));
+    let place = |sample: &Sample| (loaded.catalog.track(sample.track.unwrap()).tid.unwrap(), sample.time_ns.unwrap());
+    let mut places: Vec<_> = loaded.events.samples.iter().map(place).collect();
+    places.sort();
+    assert_eq!(places, [(5, 3000), (5, 10_000), (5, 11_000), (6, 10_000), (6, 12_000)]);
+    assert_eq!((loaded.state(), loaded.diagnostics.len(), loaded.counts().messages), ("complete", 0, 0));
+}
+
+fn with_frames(samples: &str) -> Loaded {
+    let frames = "{'7':{'name':'draw(http://host:80/a.js:12:3)','parent':1},'1':{'name':'[root]'}}";
+    read(format!("{{'traceEvents':[],'samples':[{samples}],'stackFrames':{frames}}}").replace('\'', "\"")).unwrap()
+}
+
+#[test]
+fn samples_last_until_the_next_of_their_thread() {
+    let loaded = with_frames("{'tid':1,'ts':'0','sf':7},{'tid':2,'ts':'1','sf':1},{'tid':1,'ts':'5','sf':'1'}");
+    assert_eq!(serde_json::json!(loaded.folded("wall")), serde_json::json!({"[root]": 0, "[root];draw": 5000}));
+    assert_eq!((loaded.state(), loaded.folded("samples")["[root]"]), ("complete", 2));
+    assert!(loaded.catalog.sites().any(|(_, site)| site.file == "http://host:80/a.js" && site.line == 12));
+}
+
+#[test]
+fn samples_keep_their_weights_and_an_unknown_frame_is_a_loss() {
+    let loaded = with_frames("{'name':'cycles','sf':7,'weight':300},{'name':'misses','sf':9,'weight':'2'}");
+    assert_eq!((loaded.folded("cycles")["[root];draw"], loaded.folded("misses")[""]), (300, 2));
+    assert_eq!((loaded.state(), loaded.reported("missing_frames")), ("partial", 1));
 }
 
 #[test]

@@ -7,12 +7,16 @@ use std::mem::take;
 use foldhash::HashMap;
 
 use super::BUILTIN_CATEGORY;
-use super::event::{Event, fingerprint, text};
+use super::event::{Event, text};
 use super::flows::{Flows, Mark, Role};
 use super::pairs::{Edge, Pairs, Place};
+use super::samples::StackSamples;
 use super::threads::Threads;
+use super::v8_profiles::V8Profiles;
+use crate::formats::Input;
+use crate::formats::begins::{Position, hash_name};
 use crate::formats::json::{self, Json};
-use crate::model::{Counter, Diagnostic, FlowEnd, Message, Point, Recorder, Site, SiteId, Span, TrackId};
+use crate::model::{Counter, Diagnostic, FlowEnd, FrameText, Message, Point, Recorder, Site, SiteId, Span, TrackId};
 
 /// Times in this range, the years 2001 to 2096, are taken to count from 1970.
 const UNIX_TIMES_NS: std::ops::Range<i64> = 1_000_000_000_000_000_000..4_000_000_000_000_000_000;
@@ -25,6 +29,8 @@ pub struct Timeline<'a> {
     site_key: Vec<u8>,
     pairs: Pairs,
     flows: Flows,
+    pub samples: StackSamples<'a>,
+    v8_profiles: V8Profiles,
     first_ns: Option<i64>,
     has_events: bool,
     skipped_by_phase: BTreeMap<u8, u64>,
@@ -41,6 +47,8 @@ impl<'a> Timeline<'a> {
             site_key: Vec::new(),
             pairs: Pairs::new(),
             flows: Flows::new(),
+            samples: StackSamples::new(recorder),
+            v8_profiles: V8Profiles::default(),
             first_ns: None,
             has_events: false,
             skipped_by_phase: BTreeMap::new(),
@@ -52,11 +60,15 @@ impl<'a> Timeline<'a> {
     pub fn record(&mut self, event: &mut Event) -> io::Result<()> {
         match (event.phase, event.time_ns) {
             (Some(b'X'), _) => self.record_span(event)?,
-            (Some(b'i' | b'I' | b'n' | b'R'), _) => self.record_message(event),
+            _ if V8Profiles::takes(event) => self.v8_profiles.push(event, &mut self.threads, self.recorder),
+            (Some(b'P'), _) => self.record_sample(event),
+            (Some(b'i' | b'I' | b'n' | b'R' | b'T' | b'p'), _) => self.record_message(event),
             (Some(b'C'), _) => self.record_points(event).expect("attributes are a JSON object"),
-            (Some(phase @ (b'B' | b'E' | b'b' | b'e')), Some(time_ns)) => self.record_edge(event, phase, time_ns)?,
+            (Some(phase @ (b'B' | b'E' | b'b' | b'e' | b'S' | b'F')), Some(time_ns)) => {
+                self.record_edge(event, phase, time_ns)?
+            }
             (Some(phase @ (b's' | b't' | b'f')), Some(time_ns)) => self.record_mark(event, phase, time_ns)?,
-            (Some(b'B' | b'E' | b'b' | b'e' | b's' | b't' | b'f'), None) => {
+            (Some(b'B' | b'E' | b'b' | b'e' | b'S' | b'F' | b's' | b't' | b'f'), None) => {
                 let message = format!("the event at byte {} has no readable ts, so it cannot be paired", event.offset);
                 self.recorder.report(Diagnostic::loss("invalid_event", message));
             }
@@ -69,9 +81,11 @@ impl<'a> Timeline<'a> {
     }
 
     /// Records what had to wait for the end of the file, and says whether the file held any event.
-    pub fn finish(self, clock_zero_unix_ns: Option<i64>) -> io::Result<bool> {
+    pub fn finish(mut self, input: &Input, shift_ns: i64, clock_zero_unix_ns: Option<i64>) -> io::Result<bool> {
         let recorder = self.recorder;
-        if let Some(first_ns) = self.first_ns {
+        self.samples.flush(input);
+        let first_profile_ns = self.v8_profiles.finish(input, recorder, shift_ns);
+        if let Some(first_ns) = self.first_ns.into_iter().chain(first_profile_ns).min() {
             recorder.set_origin(first_ns);
             if let Some(zero) = UNIX_TIMES_NS.contains(&first_ns).then_some(0).or(clock_zero_unix_ns) {
                 recorder.set_clock_zero(zero);
@@ -96,7 +110,16 @@ impl<'a> Timeline<'a> {
             let message = "X events lack a usable ts or dur; those with no dur are shown as open";
             recorder.report(Diagnostic::warning("missing_time", message).times(self.untimed_spans));
         }
-        Ok(self.has_events)
+        Ok(self.has_events || first_profile_ns.is_some())
+    }
+
+    pub fn record_sample(&mut self, event: &Event) {
+        if event.stack_frame.is_empty() {
+            *self.skipped_by_phase.entry(b'P').or_default() += 1;
+            return;
+        }
+        self.samples.push(event, self.threads.track(event));
+        self.note(event);
     }
 
     fn record_span(&mut self, event: &mut Event) -> io::Result<()> {
@@ -113,21 +136,21 @@ impl<'a> Timeline<'a> {
     }
 
     fn record_edge(&mut self, event: &mut Event, phase: u8, time_ns: i64) -> io::Result<()> {
-        let site = matches!(phase, b'B' | b'b').then(|| self.site(event));
-        let place = if phase.is_ascii_uppercase() {
+        let site = matches!(phase, b'B' | b'b' | b'S').then(|| self.site(event));
+        let place = if matches!(phase, b'B' | b'E') {
             let track = self.threads.track(event);
             if site.is_some() {
                 self.bind_flows(event, track, time_ns)?;
             }
             Place::Thread(track)
         } else {
-            let name = if event.name.is_empty() { 0 } else { fingerprint(&event.name) as u64 };
-            Place::Async { process: self.threads.process(event), operation: event.operation_key(), name }
+            Place::Async { process: self.threads.process(event), operation: event.operation_key() }
         };
         if site.is_some() {
             self.note(event);
         }
-        self.pairs.push(&Edge { time_ns, place, site, attributes: take(&mut event.args) })
+        let at = Position { time_ns, offset: event.offset };
+        self.pairs.push(&Edge { at, place, name: hash_name(&event.name), site, attributes: take(&mut event.args) })
     }
 
     fn record_mark(&mut self, event: &Event, phase: u8, time_ns: i64) -> io::Result<()> {
@@ -166,7 +189,9 @@ impl<'a> Timeline<'a> {
         if event.args.is_empty() {
             return Ok(());
         }
-        let (name, builtin) = (text(&event.name), event.category == BUILTIN_CATEGORY.as_bytes());
+        let name = event.counter_name();
+        let owner = if event.pid.is_empty() { String::new() } else { format!("pid {}", text(&event.pid)) };
+        let builtin = event.category == BUILTIN_CATEGORY.as_bytes();
         let mut args = event.args.as_json().as_bytes();
         let mut json = Json::new(&mut args);
         json.begin_object()?;
@@ -176,7 +201,7 @@ impl<'a> Timeline<'a> {
                 self.skipped_values += 1;
                 continue;
             };
-            let counter = self.recorder.counter(&Counter::new(series, ""));
+            let counter = self.recorder.counter_of(&owner, &Counter::new(series, ""));
             self.recorder.push(Point { counter, time_ns: event.time_ns, value, builtin });
             self.note(event);
         }
@@ -200,9 +225,7 @@ impl<'a> Timeline<'a> {
         let mut site = Site { category: text(&event.category), ..Site::named(text(&event.name)) };
         // VizTracer names a call `function (file:line)`, in the category for function entry and exit.
         if site.category.eq_ignore_ascii_case("fee")
-            && let Some((_, place)) = site.name.strip_suffix(')').and_then(|name| name.split_once(" ("))
-            && let Some((file, line)) = place.rsplit_once(':')
-            && let Ok(line) = line.parse()
+            && let Some(FrameText { file, line, .. }) = FrameText::split(&site.name)
         {
             (site.file, site.line) = (file.to_owned(), line);
         }

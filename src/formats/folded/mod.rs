@@ -1,17 +1,24 @@
 //! Folded stacks, as Brendan Gregg's FlameGraph scripts write them: `root;caller;leaf COUNT` on each line.
 
 mod export;
+mod lines;
 #[cfg(test)]
 mod tests;
 
-pub use export::EXPORT;
+use foldhash::HashSet;
 
+pub use self::export::EXPORT;
+use self::lines::{is_blank_or_comment, split_count, split_frames};
+use super::number_format::{NumberFormat, Survey};
 use super::text::{each_line, is_line_break, lossy};
-use super::{Format, Head, Input, ReadError, decimal};
+use super::weights::{self, Resolution};
+use super::{Format, Head, Input, ReadError, UploadedFile, upload};
 use crate::limits::LimitExceeded;
-use crate::model::{Diagnostic, Metric, MetricId, Recorder, Sample, Site};
+use crate::model::{Diagnostic, MetricId, Recorder, Sample, Site, SiteId};
 
 const LINES_TO_RECOGNISE: usize = 200;
+/// A name that a profiler misread can hold a few zero bytes. So many are a part of the file that was never written.
+const HOLE: [u8; 64] = [0; 64];
 
 pub struct Folded;
 
@@ -21,13 +28,11 @@ impl Format for Folded {
     }
 
     fn recognises(&self, head: &Head) -> bool {
-        let whole_lines =
-            if head.is_whole { Some(head.bytes.len()) } else { head.bytes.iter().rposition(is_line_break) };
-        let lines = head.bytes[..whole_lines.unwrap_or(0)].split(is_line_break);
-        let (mut stacks, mut deep_stacks, mut others) = (0, 0, 0);
-        for line in lines.filter(|line| !is_blank_or_comment(line)).take(LINES_TO_RECOGNISE) {
-            match split_count(line) {
-                _ if line.contains(&0) => return false,
+        let mut stacks = 0;
+        let mut deep_stacks = 0;
+        let mut others = 0;
+        for line in whole_lines(head).take(LINES_TO_RECOGNISE) {
+            match split_count(line).filter(|_| !line.contains(&0)) {
                 Some((stack, _)) if stack.contains(&b';') => deep_stacks += 1,
                 Some(_) => stacks += 1,
                 None => others += 1,
@@ -38,35 +43,107 @@ impl Format for Folded {
     }
 
     fn read(&self, input: &mut Input, recorder: &Recorder) -> Result<(), ReadError> {
-        let metric = recorder.metric(&Metric::sum("samples", "count").shown_by_default());
-        let mut lines = FoldedLines::new(recorder, metric);
-        let mut unterminated = Vec::new();
-        each_line(
-            input,
-            |line, _, is_terminated| if is_terminated { lines.record(line) } else { unterminated = line.to_vec() },
-        );
-        // Where the input broke off, the last count may lack digits.
-        if input.fault().is_none() {
-            lines.record(&unterminated);
-        }
-        lines.finish()
+        let resolution = Resolution::of(counts(&first_lines(input)));
+        read_file(input, recorder, resolution)
     }
+
+    /// The files of a run are added up, so they share one resolution.
+    fn read_run(&self, files: &[UploadedFile], recorder: &Recorder) -> Result<(), ReadError> {
+        let mut failure = Ok(());
+        let inputs = files.iter().map_while(|file| file.open(recorder).map_err(|error| failure = Err(error)).ok());
+        let resolution = Resolution::of(inputs.flat_map(|mut input| counts(&first_lines(&mut input))));
+        failure?;
+        upload::read_each(files, recorder, |input| read_file(input, recorder, resolution))
+    }
+}
+
+fn read_file(input: &mut Input, recorder: &Recorder, resolution: Resolution) -> Result<(), ReadError> {
+    let head = first_lines(input);
+    refuse_differential(&head, recorder)?;
+    let metric = recorder.metric(&resolution.metric("samples").shown_by_default());
+    let mut lines = FoldedLines::new(recorder, metric).worth(resolution.factor());
+    lines.numbers = number_format(&head);
+    let mut unterminated = Vec::new();
+    each_line(
+        input,
+        |line, _, is_terminated| if is_terminated { lines.record(line) } else { unterminated = line.to_vec() },
+    );
+    // Where the input broke off, the last count may lack digits.
+    if input.fault().is_none() {
+        lines.record(&unterminated);
+    }
+    lines.finish()
+}
+
+/// The start of the file, which decides how all its counts are read.
+fn first_lines(input: &mut Input) -> Head<'_> {
+    input.head(|head| whole_lines(head).next().is_some())
+}
+
+/// Leaves out blank lines and comments.
+fn whole_lines<'a>(head: &Head<'a>) -> impl Iterator<Item = &'a [u8]> + use<'a> {
+    let end = if head.is_whole { Some(head.bytes.len()) } else { head.bytes.iter().rposition(is_line_break) };
+    head.bytes[..end.unwrap_or(0)].split(is_line_break).filter(|line| !is_blank_or_comment(line))
+}
+
+fn number_format(head: &Head) -> NumberFormat {
+    let mut survey = Survey::default();
+    whole_lines(head).filter_map(split_count).for_each(|(_, count)| survey.add(count));
+    survey.decide(NumberFormat::default())
+}
+
+fn counts(head: &Head) -> Vec<f64> {
+    let numbers = number_format(head);
+    whole_lines(head).filter_map(|line| numbers.read(split_count(line)?.1)?.parse().ok()).collect()
+}
+
+/// `difffolded.pl` writes each stack once, with two counts. Names that end in a number look the same, but not on every
+/// line, or else they differ only in that number.
+fn refuse_differential(head: &Head, recorder: &Recorder) -> Result<(), ReadError> {
+    let mut stacks = HashSet::default();
+    let mut lines = whole_lines(head).filter_map(split_count);
+    if !lines.all(|(rest, _)| split_count(rest).is_some_and(|(stack, _)| stacks.insert(stack))) {
+        return Ok(());
+    }
+    match stacks.len() {
+        0 => {}
+        1 => recorder.report(Diagnostic::warning(
+            "ambiguous_number",
+            "the only stack ends in two numbers, and the first was read as part of a name",
+        )),
+        _ => {
+            return Err(ReadError::unreadable(
+                "the file is a differential profile, with two counts on each line; upload the two profiles that it was \
+                 made from and use `tracedock compare`, or put `;` after the first number if it is part of a name",
+            ));
+        }
+    }
+    Ok(())
 }
 
 /// Records folded text, a line at a time.
 pub struct FoldedLines<'a> {
     recorder: &'a Recorder,
     metric: MetricId,
+    numbers: NumberFormat,
+    worth: i64,
     site: Site,
     lines: u64,
     stacks: u64,
     skipped: u64,
+    rounded: u64,
 }
 
 impl<'a> FoldedLines<'a> {
     /// Counts become values of `metric`.
     pub fn new(recorder: &'a Recorder, metric: MetricId) -> Self {
-        Self { recorder, metric, site: Site::default(), lines: 0, stacks: 0, skipped: 0 }
+        let numbers = NumberFormat::default();
+        Self { recorder, metric, numbers, worth: 1, site: Site::default(), lines: 0, stacks: 0, skipped: 0, rounded: 0 }
+    }
+
+    /// Says what a count of 1 comes to in the metric's unit. Counts are multiplied before they are rounded.
+    pub fn worth(self, worth: i64) -> Self {
+        Self { worth, ..self }
     }
 
     pub fn record(&mut self, line: &[u8]) {
@@ -74,30 +151,61 @@ impl<'a> FoldedLines<'a> {
         if is_blank_or_comment(line) {
             return;
         }
-        let Some((frames, count)) = split_count(line) else {
-            self.skipped += 1;
-            let message = format!("line {} does not end in a space and a count, and was skipped", self.lines);
-            return self.recorder.report(Diagnostic::warning("skipped_line", message));
+        let counted = split_count(line);
+        if line.contains(&0) && (counted.is_none() || memchr::memmem::find(line, &HOLE).is_some()) {
+            return self.skip(Diagnostic::loss, "is damaged by zero bytes");
+        }
+        let Some((frames, count)) = counted else {
+            return self.skip(Diagnostic::warning, "does not end in a space and a count");
         };
-        let max_depth = self.recorder.limits().max_depth;
-        let mut stack = Vec::new();
-        for frame in lossy(frames, self.recorder).rsplit(';').filter(|frame| !frame.is_empty()) {
-            if stack.len() == usize::from(max_depth) {
-                let what = format!("the depth of the stack on line {}", self.lines);
-                return self.recorder.stop(LimitExceeded::count(what, max_depth.into(), "max-depth"));
+        let Some(value) = self.value(count) else {
+            return self.skip(Diagnostic::loss, "has a count that is too large");
+        };
+        match self.stack(&lossy(frames, self.recorder)) {
+            Ok(stack) => {
+                self.stacks += 1;
+                self.recorder.push(Sample { stack, values: vec![(self.metric, value)], ..Sample::default() });
             }
-            if let Err(limit) = self.recorder.limits().check_name(frame) {
-                return self.recorder.stop(limit);
-            }
+            Err(limit) => self.recorder.stop(limit),
+        }
+    }
+
+    fn value(&mut self, count: &str) -> Option<i64> {
+        if let Some(doubt) = self.numbers.doubt(count) {
+            self.recorder.report(Diagnostic::warning("ambiguous_number", format!("line {} has {doubt}", self.lines)));
+        }
+        let count = self.numbers.read(count)?;
+        self.rounded += u64::from(self.worth == 1 && weights::has_fraction(&count));
+        weights::multiplied(&count, self.worth)
+    }
+
+    fn stack(&mut self, text: &str) -> Result<Vec<SiteId>, LimitExceeded> {
+        let limits = self.recorder.limits();
+        let frames = split_frames(text);
+        if frames.len() > limits.max_depth.into() {
+            let what = format!("the depth of the stack on line {}", self.lines);
+            return Err(LimitExceeded::count(what, limits.max_depth.into(), "max-depth"));
+        }
+        let mut stack = Vec::with_capacity(frames.len());
+        for frame in frames.into_iter().rev() {
+            limits.check_name(frame)?;
             frame.clone_into(&mut self.site.name);
             stack.push(self.recorder.site(&self.site));
         }
-        self.stacks += 1;
-        self.recorder.push(Sample { stack, values: vec![(self.metric, count)], ..Sample::default() });
+        Ok(stack)
+    }
+
+    fn skip(&mut self, diagnostic: fn(&str, String) -> Diagnostic, reason: &str) {
+        self.skipped += 1;
+        self.recorder.report(diagnostic("skipped_line", format!("line {} {reason}, and was skipped", self.lines)));
     }
 
     /// Fails if there was text and none of it was a stack.
     pub fn finish(self) -> Result<(), ReadError> {
+        if self.rounded > 0 {
+            let message = "counts with a fraction were rounded to whole numbers";
+            self.recorder.report(Diagnostic::warning("rounded_counts", message).times(self.rounded));
+        }
         match (self.stacks, self.skipped) {
             (0, 0) => self.recorder.report(Diagnostic::warning("no_samples", "the text holds no stacks")),
             (0, lines) => {
@@ -108,16 +216,4 @@ impl<'a> FoldedLines<'a> {
         }
         Ok(())
     }
-}
-
-fn is_blank_or_comment(line: &[u8]) -> bool {
-    line.trim_ascii().is_empty() || (line.starts_with(b"# ") && !line.contains(&b';')) || line.trim_ascii() == b"#"
-}
-
-/// The count follows the last space. The left is not trimmed, since py-spy writes ` 2` for an empty stack.
-fn split_count(line: &[u8]) -> Option<(&[u8], i64)> {
-    let line = line.trim_ascii_end();
-    let space = memchr::memrchr2(b' ', b'\t', line)?;
-    // `flamegraph.pl` takes fractions, which are rounded here. A difference of two profiles has negative counts.
-    Some((line[..space].trim_ascii_end(), decimal::scaled(&line[space + 1..], 0)?))
 }

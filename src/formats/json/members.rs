@@ -24,9 +24,15 @@ impl<S: Source> Json<'_, S> {
 fn plain_member(text: &[u8], is_after_value: bool) -> Option<(&[u8], &[u8], &[u8])> {
     let (key, rest) = plain_string(if is_after_value { after(b',', text)? } else { text })?;
     let rest = after(b':', rest)?;
-    let (value, rest) =
-        if rest.first() == Some(&b'"') { plain_string(rest)? } else { rest.split_at(plain_number_length(rest)?) };
+    let (value, rest) = if rest.first() == Some(&b'"') { plain_string(rest)? } else { plain_number(rest)? };
     Some((key, value, rest))
+}
+
+#[inline(always)]
+fn plain_number(text: &[u8]) -> Option<(&[u8], &[u8])> {
+    let (number, rest) = text.split_at(plain_number_length(text)?);
+    // A digit after the comma would be more of the number.
+    (!matches!(rest, [b','] | [b',', b'0'..=b'9', ..])).then_some((number, rest))
 }
 
 #[inline(always)]

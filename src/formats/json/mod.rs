@@ -14,11 +14,13 @@
 //!
 //! Each key and each element must be followed by one call that takes its value.
 //!
-//! Beyond JSON it accepts trailing commas, NaN and infinities, and control characters in strings. It keeps an unknown
-//! escape as written and replaces invalid UTF-8 and lone surrogates, with one warning for the file.
+//! Beyond JSON it accepts trailing commas, NaN and infinities, and control characters in strings. With one warning
+//! for the file, it also mends what [`Repair`] lists.
 
+mod commas;
 mod members;
 mod recovery;
+mod repairs;
 mod strings;
 #[cfg(test)]
 mod tests;
@@ -26,6 +28,8 @@ mod values;
 
 use std::ops::Range;
 
+use self::repairs::{Repair, Repairs};
+use super::number_format::NumberFormat;
 use super::{Head, Input, ReadError, decimal};
 use crate::model::{Diagnostic, Recorder};
 
@@ -138,7 +142,7 @@ impl Source for &[u8] {
     fn report(&self, _: Diagnostic) {}
 }
 
-/// Dropping it leaves the source just past what was parsed, and reports the strings that needed repair.
+/// Dropping it leaves the source just past what was parsed, and reports what needed repair.
 pub struct Json<'a, S: Source = Input> {
     source: &'a mut S,
     /// The offset of the source's first buffered byte.
@@ -151,15 +155,18 @@ pub struct Json<'a, S: Source = Input> {
     rewound_bytes: u64,
     /// A value has just ended, so a comma or a closing bracket is due.
     is_after_value: bool,
-    /// A string that cannot be borrowed from the source, and the same before its UTF-8 is checked.
+    /// A key has just ended. After this value a comma can only be followed by another key.
+    is_after_key: bool,
+    /// Text that cannot be borrowed from the source, and a string as it was written.
     decoded: String,
     undecoded: Vec<u8>,
     /// The text of the last value that was taken whole.
     copy: Vec<u8>,
     /// The brackets that are open within a value that is being skipped or copied.
     nesting: Vec<Kind>,
-    repairs: u64,
-    first_repair_offset: u64,
+    /// Decided at the first number that has a comma in it.
+    numbers: Option<NumberFormat>,
+    repairs: Repairs,
 }
 
 impl<'a, S: Source> Json<'a, S> {
@@ -171,17 +178,22 @@ impl<'a, S: Source> Json<'a, S> {
             held: None,
             rewound_bytes: 0,
             is_after_value: false,
+            is_after_key: false,
             decoded: String::new(),
             undecoded: Vec::new(),
             copy: Vec::new(),
             nesting: Vec::new(),
-            repairs: 0,
-            first_repair_offset: 0,
+            numbers: None,
+            repairs: Repairs::default(),
         }
     }
 
     pub fn offset(&self) -> u64 {
         self.base + self.position as u64
+    }
+
+    pub fn source(&self) -> &S {
+        self.source
     }
 
     /// Whether nothing but white space is left.
@@ -200,6 +212,7 @@ impl<'a, S: Source> Json<'a, S> {
             b't' | b'f' => Kind::Bool,
             b'n' if self.look_ahead(2).starts_with(b"na") => Kind::Number,
             b'n' => Kind::Null,
+            b',' | b'}' if self.is_after_key => Kind::Null,
             _ => return Err(self.expected("a value")),
         })
     }
@@ -286,13 +299,14 @@ impl<'a, S: Source> Json<'a, S> {
     fn take_scalar(&mut self) -> Result<Option<Text>> {
         match self.peek()? {
             Kind::String => self.take_string().map(Some),
-            Kind::Number | Kind::Bool => self.take_word().map(|word| Some(Text::Buffered(word))),
+            Kind::Number | Kind::Bool => self.take_word().map(Some),
             Kind::Object | Kind::Array | Kind::Null => self.skip().map(|()| None),
         }
     }
 
     #[inline(always)]
     fn next_member(&mut self, closer: u8, expected: &'static str) -> Result<bool> {
+        self.is_after_key = false;
         let mut byte = self.peek_byte()?;
         if self.is_after_value && byte != closer {
             self.take(b',', expected)?;
@@ -305,20 +319,32 @@ impl<'a, S: Source> Json<'a, S> {
 
     /// Takes a number, `true`, `false` or `null`. One that touches the end of the input may be incomplete.
     #[inline]
-    fn take_word(&mut self) -> Result<Range<usize>> {
-        let length = values::plain_number_length(self.rest()).map_or_else(|| self.word_length(), Ok)?;
-        self.position += length;
+    fn take_word(&mut self) -> Result<Text> {
+        let plain_length = values::plain_number_length(self.rest());
+        let length = plain_length.map_or_else(|| self.word_end(0), Ok)?;
         self.is_after_value = true;
-        Ok(self.position - length..self.position)
+        if self.is_after_key && length == 0 {
+            self.repairs.note(Repair::MissingValue, self.offset());
+            "null".clone_into(&mut self.decoded);
+            return Ok(Text::Decoded);
+        }
+        if self.is_after_key && self.has_comma_within(length) {
+            return self.take_number_with_commas(length);
+        }
+        if plain_length.is_none() && !values::is_word(&self.rest()[..length]) {
+            return Err(self.expected("a value"));
+        }
+        self.position += length;
+        Ok(Text::Buffered(self.position - length..self.position))
     }
 
-    fn word_length(&mut self) -> Result<usize> {
-        let mut length = 0;
+    /// How far the letters, digits, signs and points reach that follow the next `length` bytes.
+    fn word_end(&mut self, mut length: usize) -> Result<usize> {
         loop {
             let rest = self.rest();
             length += rest[length..].iter().take_while(|&&byte| values::is_in_word(byte)).count();
             if length < rest.len() {
-                return if values::is_word(&rest[..length]) { Ok(length) } else { Err(self.expected("a value")) };
+                return Ok(length);
             }
             self.refill()?;
         }
@@ -401,14 +427,7 @@ impl<'a, S: Source> Json<'a, S> {
 impl<S: Source> Drop for Json<'_, S> {
     fn drop(&mut self) {
         self.source.consume(self.position);
-        if self.repairs > 0 {
-            let message = format!(
-                "strings hold invalid UTF-8, which was replaced, or unknown escapes, which were kept as written; \
-                 the first is at byte {}",
-                self.first_repair_offset
-            );
-            self.source.report(Diagnostic::warning("invalid_text", message).times(self.repairs));
-        }
+        self.repairs.diagnostics().for_each(|diagnostic| self.source.report(diagnostic));
     }
 }
 

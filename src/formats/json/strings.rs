@@ -2,10 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::{Json, Result, Source, Text};
-
-/// Two `\uXXXX` escapes, which make a surrogate pair.
-const LONGEST_ESCAPE: usize = 12;
+use super::{Json, Repair, Result, Source, Text};
 
 impl<S: Source> Json<'_, S> {
     #[inline(always)]
@@ -27,6 +24,7 @@ impl<S: Source> Json<'_, S> {
     pub(super) fn take_key(&mut self) -> Result<Text> {
         let mut key = self.take_string()?;
         self.is_after_value = false;
+        self.is_after_key = true;
         if self.rest().first() == Some(&b':') {
             self.position += 1;
             return Ok(key);
@@ -45,82 +43,105 @@ impl<S: Source> Json<'_, S> {
         self.take(b'"', "a string")?;
         self.is_after_value = true;
         loop {
-            let rest = self.rest();
-            match memchr::memchr2(b'"', b'\\', rest) {
-                Some(index) if rest[index] == b'"' => {
-                    self.position += index + 1;
-                    return Ok(());
-                }
-                Some(index) if index + 1 < rest.len() => self.position += index + 2,
-                backslash => {
-                    self.position += backslash.unwrap_or(rest.len());
-                    self.refill()?;
-                }
+            let (length, stop) = string_piece(self.rest());
+            if self.pass_string_piece(length, stop)? {
+                return Ok(());
             }
         }
     }
 
     fn decode_string(&mut self) -> Result<Text> {
         let offset = self.offset() - 1;
-        let mut needs_repair = false;
-        self.undecoded.clear();
-        loop {
-            let rest = &self.source.buffered()[self.position..];
-            let length = memchr::memchr2(b'"', b'\\', rest).unwrap_or(rest.len());
-            self.undecoded.extend_from_slice(&rest[..length]);
-            self.position += length;
-            if !self.source.admits(self.undecoded.len()) {
-                return Err(self.cut());
-            }
-            match rest.get(length) {
-                Some(b'"') => break,
-                Some(_) => needs_repair |= !self.decode_escape(),
-                None => self.refill()?,
-            }
-        }
-        self.position += 1;
-        let text = String::from_utf8_lossy(&self.undecoded);
-        if needs_repair || matches!(text, Cow::Owned(_)) {
-            if self.repairs == 0 {
-                self.first_repair_offset = offset;
-            }
-            self.repairs += 1;
-        }
+        self.copy_string()?;
+        let written = String::from_utf8_lossy(&self.undecoded);
         self.decoded.clear();
-        self.decoded.push_str(&text);
+        let is_sound = unescape(&written, &mut self.decoded).unwrap_or_else(|UnknownEscape| {
+            // Its writer escapes nothing, so the `\t` in `lib\torch\data` is no tab either.
+            self.decoded = written.replace("\\\"", "\"");
+            false
+        });
+        if !is_sound || matches!(written, Cow::Owned(_)) {
+            self.repairs.note(Repair::Text, offset);
+        }
         Ok(Text::Decoded)
     }
 
-    /// Takes the escape that comes next, and says whether it was a valid one.
-    fn decode_escape(&mut self) -> bool {
-        let (character, length) = match self.look_ahead(2).get(1).copied() {
-            Some(byte @ (b'"' | b'\\' | b'/')) => (Ok(char::from(byte)), 2),
-            Some(b'b') => (Ok('\u{8}'), 2),
-            Some(b'f') => (Ok('\u{c}'), 2),
-            Some(b'n') => (Ok('\n'), 2),
-            Some(b'r') => (Ok('\r'), 2),
-            Some(b't') => (Ok('\t'), 2),
-            Some(b'u') => unicode_escape(self.look_ahead(LONGEST_ESCAPE)),
-            _ => (Err('\\'), 1),
-        };
-        let (Ok(kept) | Err(kept)) = character;
-        self.undecoded.extend_from_slice(kept.encode_utf8(&mut [0; 4]).as_bytes());
-        self.position += length;
-        character.is_ok()
+    /// Takes the rest of a string into `undecoded`, as it is written.
+    fn copy_string(&mut self) -> Result<()> {
+        self.undecoded.clear();
+        loop {
+            let rest = &self.source.buffered()[self.position..];
+            let (length, stop) = string_piece(rest);
+            self.undecoded.extend_from_slice(&rest[..length]);
+            if !self.source.admits(self.undecoded.len()) {
+                return Err(self.cut());
+            }
+            if self.pass_string_piece(length, stop)? {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Says whether the string has ended.
+    fn pass_string_piece(&mut self, length: usize, stop: Stop) -> Result<bool> {
+        self.position += length + usize::from(stop == Stop::Quote);
+        if stop == Stop::Buffer {
+            self.refill()?;
+        }
+        Ok(stop == Stop::Quote)
     }
 }
 
-/// The character that `text` starts with, or what stands in for it, and how many bytes that takes.
-fn unicode_escape(text: &[u8]) -> (std::result::Result<char, char>, usize) {
+/// What ends a piece of a string.
+#[derive(Clone, Copy, PartialEq)]
+enum Stop {
+    Quote,
+    Escape,
+    Buffer,
+}
+
+/// How many bytes reach to the closing quote, through the next escape's first two, or as far as have arrived.
+fn string_piece(text: &[u8]) -> (usize, Stop) {
+    match memchr::memchr2(b'"', b'\\', text) {
+        Some(index) if text[index] == b'"' => (index, Stop::Quote),
+        Some(index) if index + 1 < text.len() => (index + 2, Stop::Escape),
+        backslash => (backslash.unwrap_or(text.len()), Stop::Buffer),
+    }
+}
+
+struct UnknownEscape;
+
+/// Appends what `written` stands for, and says whether it was free of lone surrogates.
+fn unescape(mut written: &str, out: &mut String) -> std::result::Result<bool, UnknownEscape> {
+    let mut is_sound = true;
+    while let Some(backslash) = written.find('\\') {
+        out.push_str(&written[..backslash]);
+        let escape = &written.as_bytes()[backslash..];
+        let (character, length) = match escape.get(1) {
+            Some(&byte @ (b'"' | b'\\' | b'/')) => (Some(char::from(byte)), 2),
+            Some(b'b') => (Some('\u{8}'), 2),
+            Some(b'f') => (Some('\u{c}'), 2),
+            Some(b'n') => (Some('\n'), 2),
+            Some(b'r') => (Some('\r'), 2),
+            Some(b't') => (Some('\t'), 2),
+            _ => unicode_escape(escape).ok_or(UnknownEscape)?,
+        };
+        is_sound &= character.is_some();
+        out.push(character.unwrap_or(char::REPLACEMENT_CHARACTER));
+        written = &written[backslash + length..];
+    }
+    out.push_str(written);
+    Ok(is_sound)
+}
+
+/// The character of the `\uXXXX` that `text` starts with, unless it is a lone surrogate, and how many bytes it takes.
+fn unicode_escape(text: &[u8]) -> Option<(Option<char>, usize)> {
     let unit_at = |start: usize| {
         let digits = text.get(start..start + 6)?.strip_prefix(b"\\u")?;
         digits.iter().try_fold(0, |unit: u16, &digit| Some(unit << 4 | char::from(digit).to_digit(16)? as u16))
     };
-    let Some(first) = unit_at(0) else { return (Err('\\'), 1) };
-    match char::decode_utf16([first].into_iter().chain(unit_at(6))).next() {
-        Some(Ok(character)) => (Ok(character), 6 * character.len_utf16()),
-        _ => (Err(char::REPLACEMENT_CHARACTER), 6),
-    }
+    let character = char::decode_utf16([unit_at(0)?].into_iter().chain(unit_at(6))).next()?.ok();
+    Some((character, 6 * character.map_or(1, char::len_utf16)))
 }
 
 /// How many bytes come before the first quote, backslash or byte outside ASCII.

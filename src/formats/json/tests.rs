@@ -63,6 +63,7 @@ fn the_short_way_through_members_agrees_with_the_general_one_wherever_the_text_i
         r#"{"a":1,"b": "x", "no":2,"c":1.50,"d":-1,"e":1e3,"f":"\"","é":"é","g":[1], "h" : 7 ,"":"",} "#,
         r#"{"a":1"b":2}"#,
         r#"{,"a":1}"#,
+        r#"{"a":1,5,"b":,"c":2,25}"#,
         r#"{"a":12x,"b":2}"#,
     ] {
         for text in (0..=text.len()).map(|length| &text.as_bytes()[..length]) {
@@ -171,4 +172,34 @@ fn a_value_with_too_many_parts_is_not_copied_but_such_text_in_a_string_is() {
     let copy = |text: String| Json::new(&mut text.as_bytes()).raw().map(drop).map_err(|error| error.to_string());
     assert!(copy(format!("[{objects}0]")).unwrap_err().contains("one JSON value exceeds the limit of 64.0 MiB"));
     assert_eq!(copy(format!(r#"["\"{objects}"]"#)), Ok(()));
+}
+
+#[test]
+fn a_string_with_an_unknown_escape_keeps_all_its_backslashes() {
+    let text = br#"["\\host\tools\new\bin\app.py", "tab\there"]"#;
+    let strings: Vec<String> = serde_json::from_str(&raw(text).unwrap()).unwrap();
+    assert_eq!(strings, [r"\\host\tools\new\bin\app.py", "tab\there"]);
+}
+
+#[test]
+fn a_comma_before_a_digit_is_part_of_a_members_number() {
+    let copy = raw(br#"{"a":-0,25,"b": 1.234.567,5, "list":[1,2],"c":{"d":1,5e-3},"e":7}"#).unwrap();
+    assert_eq!(copy, r#"{"a":-0.25,"b":1234567.5,"list":[1,2],"c":{"d":1.5e-3},"e":7}"#);
+    assert_eq!(raw(br#"{"a":1,2,3}"#).unwrap_err().to_string(), "expected a number at byte 5, found '1'");
+}
+
+#[test]
+fn the_other_numbers_tell_a_decimal_comma_from_one_that_groups() {
+    for (other, duration_ns, doubts) in [("0,5", 1250, 0), ("1,000,000", 1_250_000, 0), ("7", 1250, 1)] {
+        let loaded = testing::read(format!(r#"[{{"ph":"X","dur":1,250,"ts":{other}}}]"#)).unwrap();
+        assert_eq!((loaded.state(), loaded.events.spans[0].duration_ns), ("complete", Some(duration_ns)));
+        assert_eq!(loaded.reported("ambiguous_number"), doubts);
+        assert!(loaded.reported("localised_numbers") > 0);
+    }
+}
+
+#[test]
+fn a_key_with_no_value_has_null() {
+    assert_eq!(raw(br#"{"a": ,"b":{"c":}}"#).unwrap(), r#"{"a":null,"b":{"c":null}}"#);
+    assert!(raw(br#"{"a":[,1]}"#).is_err());
 }

@@ -99,7 +99,10 @@ impl<S: Source> Json<'_, S> {
             Kind::String => self.walk_string(walk)?,
             kind => {
                 let word = self.take_word()?;
-                let word = &self.source.buffered()[word];
+                let word = match word {
+                    Text::Buffered(range) => &self.source.buffered()[range],
+                    Text::Decoded => self.decoded.as_bytes(),
+                };
                 match walk {
                     Walk::Skip => {}
                     _ if kind != Kind::Number || is_strict_number(word) => self.copy.extend_from_slice(word),
@@ -131,6 +134,7 @@ impl<S: Source> Json<'_, S> {
             if container == Kind::Object {
                 self.walk_string(walk)?;
                 self.take(b':', "':'")?;
+                self.is_after_key = true;
                 self.emit(walk, b':');
             }
             return Ok(true);

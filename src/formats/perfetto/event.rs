@@ -13,6 +13,7 @@ use super::schema::{event_type, flow_direction, interned, legacy, log_message, s
 use super::sequence::{ENTRY_BYTES, Sequence, State};
 use super::timeline::{Slice, Timed, What, Work};
 use super::tracks::{TrackIndex, TrackKey, Tracks};
+use crate::formats::begins::{Position, UNNAMED, hash_name};
 use crate::formats::protobuf::Value::{Bytes, Fixed64, Varint};
 use crate::formats::protobuf::{fields, varints};
 use crate::model::{Attributes, Diagnostic, Level, Recorder, Site};
@@ -195,19 +196,23 @@ pub struct Events<'a> {
     recorder: &'a Recorder,
     pub tracks: Tracks<'a>,
     pub timeline: Sorter<Timed>,
+    /// How many slices' events and instants have come, which gives each its place in the file.
+    timed: u64,
     pub flows: Sorter<FlowStep>,
 }
 
 impl<'a> Events<'a> {
     pub fn new(recorder: &'a Recorder) -> Self {
         let (timeline, flows) = (Sorter::new(SORT_BYTES), Sorter::new(SORT_BYTES));
-        Self { recorder, tracks: Tracks::new(recorder), timeline, flows }
+        Self { recorder, tracks: Tracks::new(recorder), timeline, timed: 0, flows }
     }
 
     pub fn add(&mut self, mut event: Event, time_ns: i64, sequence: &mut Sequence) -> io::Result<()> {
-        self.add_counters(&event, time_ns, &mut sequence.state)?;
         let track = self.track(&event, sequence);
+        self.add_counters(&event, track, time_ns, &mut sequence.state)?;
         let mut attributes = event.attributes();
+        // Only an end of the old style is paired by its name.
+        let name = if event.event_type == event_type::END { UNNAMED } else { hash_name(event.site.name.as_bytes()) };
         let what = match (event.event_type, event.legacy.phase) {
             (event_type::BEGIN, _) | (0, b'B' | b'b' | b'S') => Some(What::Begin(event.slice(self.recorder))),
             (event_type::END, _) | (0, b'E' | b'e' | b'F') => Some(What::End),
@@ -247,7 +252,9 @@ impl<'a> Events<'a> {
             if let Some((body, _)) = &event.log {
                 attributes.push("message", body);
             }
-            self.timeline.push(&Timed { time_ns, track, what, attributes })?;
+            self.timed += 1;
+            let at = Position { time_ns, offset: self.timed };
+            self.timeline.push(&Timed { at, track, name, what, attributes })?;
         }
         event.site.name.truncate(event.site.name.floor_char_boundary(MAX_REPEATED_NAME_BYTES));
         event.flows.into_iter().try_for_each(|(scope, id, role)| {
@@ -280,7 +287,7 @@ impl<'a> Events<'a> {
         }
     }
 
-    fn add_counters(&mut self, event: &Event, time_ns: i64, state: &mut State) -> io::Result<()> {
+    fn add_counters(&mut self, event: &Event, thread: TrackIndex, time_ns: i64, state: &mut State) -> io::Result<()> {
         let defaults = &state.defaults;
         let mut readings = Vec::new();
         let default_tracks = [&defaults.counter_tracks, &defaults.double_counter_tracks];
@@ -294,8 +301,11 @@ impl<'a> Events<'a> {
             }
             (0, b'C') => {
                 let name = &event.site.name[..event.site.name.floor_char_boundary(MAX_REPEATED_NAME_BYTES)];
-                let reading =
-                    |(key, value): &(String, Json)| Some((TrackKey::Counter(format!("{name}.{key}")), value.as_f64()?));
+                let instance = if event.legacy.id == 0 { String::new() } else { format!("[{:#x}]", event.legacy.id) };
+                let pid = event.legacy.pid.or_else(|| self.tracks.lineage(thread).find_map(|track| track.pid));
+                let reading = |(key, value): &(String, Json)| {
+                    Some((TrackKey::Counter { pid, name: format!("{name}{instance}.{key}") }, value.as_f64()?))
+                };
                 readings.extend(event.annotations.iter().filter_map(reading));
             }
             _ => {}
@@ -313,7 +323,14 @@ impl<'a> Events<'a> {
                     state.retain(ENTRY_BYTES, self.recorder);
                 }
             }
-            self.timeline.push(&Timed { time_ns, track, what: What::Value(value), attributes: Attributes::new() })?;
+            let at = Position { time_ns, offset: self.timed };
+            self.timeline.push(&Timed {
+                at,
+                track,
+                name: UNNAMED,
+                what: What::Value(value),
+                attributes: Attributes::new(),
+            })?;
         }
         Ok(())
     }

@@ -173,6 +173,37 @@ fn events_of_the_old_style_follow_chromes_phases() {
 }
 
 #[test]
+fn an_end_finds_its_own_begin_by_its_place_in_the_file_or_by_its_name() {
+    let children_first = read(Trace::default().slice("child", 0, 4).slice("parent", 0, 9).bytes()).unwrap();
+    assert_eq!(spans(&children_first), [("child", 0, Some(4)), ("parent", 0, Some(9))]);
+    let mut trace = Trace::default();
+    trace.legacy(0, "main", b'B', &[]).legacy(1, "lost", b'B', &[]).legacy(9, "main", b'E', &[]);
+    assert_eq!(spans(&read(trace.bytes()).unwrap()), [("lost", 1, None), ("main", 0, Some(9))]);
+}
+
+#[test]
+fn counters_of_one_name_in_two_processes_stay_apart() {
+    let mut trace = Trace::default();
+    for pid in [1, 2] {
+        trace.packet(|out| {
+            out.message(packet::TRACK_DESCRIPTOR, |out| {
+                out.uint(descriptor::UUID, pid).message(descriptor::PROCESS, |out| out.uint(process::PID, pid))
+            })
+        });
+        trace.packet(|out| {
+            out.message(packet::TRACK_DESCRIPTOR, |out| {
+                out.uint(descriptor::UUID, 10 + pid).uint(descriptor::PARENT_UUID, pid).bytes(descriptor::NAME, "heap")
+            })
+        });
+        trace
+            .event(pid, |out| out.uint(track_event::TYPE, event_type::COUNTER).uint(track_event::TRACK_UUID, 10 + pid));
+    }
+    let loaded = read(trace.bytes()).unwrap();
+    let names: Vec<_> = loaded.catalog.counters().map(|(_, counter)| &counter.name).collect();
+    assert_eq!(names, ["heap (pid 1)", "heap (pid 2)"]);
+}
+
+#[test]
 fn overlapping_rocprofv3_kernels_keep_their_own_ends_and_are_dispatches() {
     let mut trace = Trace::default();
     for (name, start_ns, end_ns) in [("a", 0, 10), ("b", 5, 18)] {

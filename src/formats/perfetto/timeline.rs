@@ -6,14 +6,17 @@ use bytes::{Buf, BufMut};
 use foldhash::HashMap;
 
 use super::tracks::{TrackIndex, Tracks};
+use crate::formats::begins::{Begins, Position, UNNAMED};
 use crate::limits::LimitExceeded;
 use crate::model::{Attributes, Diagnostic, Dispatch, Level, Message, Point, Recorder, SiteId, Span};
 use crate::spill::{Sorter, Spill};
 
 /// An event that no longer depends on its sequence.
 pub struct Timed {
-    pub time_ns: i64,
+    pub at: Position,
     pub track: TrackIndex,
+    /// The hash that a begin and an end are paired by.
+    pub name: u64,
     pub what: What,
     pub attributes: Attributes,
 }
@@ -49,11 +52,13 @@ impl Spill for Timed {
     type Key = i64;
 
     fn key(&self) -> i64 {
-        self.time_ns
+        self.at.time_ns
     }
 
     fn encode(&self, out: &mut Vec<u8>) {
-        out.put_i64_le(self.time_ns);
+        out.put_i64_le(self.at.time_ns);
+        out.put_u64_le(self.at.offset);
+        out.put_u64_le(self.name);
         out.put_u32_le(self.track);
         match &self.what {
             What::Begin(slice) | What::Whole(slice) => {
@@ -78,7 +83,9 @@ impl Spill for Timed {
     }
 
     fn decode(mut bytes: &[u8]) -> Option<Self> {
-        let (time_ns, track) = (bytes.try_get_i64_le().ok()?, bytes.try_get_u32_le().ok()?);
+        let at = Position { time_ns: bytes.try_get_i64_le().ok()?, offset: bytes.try_get_u64_le().ok()? };
+        let name = bytes.try_get_u64_le().ok()?;
+        let track = bytes.try_get_u32_le().ok()?;
         let what = match bytes.try_get_u8().ok()? {
             tag @ (0 | 1) => {
                 let slice = Slice {
@@ -96,7 +103,13 @@ impl Spill for Timed {
             }
             _ => What::Value(bytes.try_get_f64_le().ok()?),
         };
-        Some(Self { time_ns, track, what, attributes: Attributes::from_stored(str::from_utf8(bytes).ok()?.to_owned()) })
+        Some(Self {
+            at,
+            track,
+            name,
+            what,
+            attributes: Attributes::from_stored(str::from_utf8(bytes).ok()?.to_owned()),
+        })
     }
 }
 
@@ -110,34 +123,38 @@ struct Begun {
 
 impl Begun {
     fn bytes(&self) -> usize {
-        2 * size_of::<Self>() + self.attributes.as_json().len()
+        128 + 2 * size_of::<Self>() + self.attributes.as_json().len()
     }
 }
 
 pub fn record(events: Sorter<Timed>, tracks: &mut Tracks, recorder: &Recorder) -> io::Result<()> {
     let max_depth = recorder.limits().max_depth;
-    let mut stacks: HashMap<TrackIndex, Vec<Begun>> = HashMap::default();
+    let mut begins = Begins::<TrackIndex, (TrackIndex, Begun)>::default();
+    let mut depths = HashMap::<TrackIndex, u16>::default();
     let mut unmatched_ends = 0;
     for event in events.finish()? {
-        let Timed { time_ns, track, what, attributes } = event?;
+        let Timed { at, track, name, what, attributes } = event?;
+        let time_ns = at.time_ns;
         recorder.set_origin(time_ns);
         match what {
             What::Begin(slice) => {
-                let stack = stacks.entry(track).or_default();
-                let begun = Begun { start_ns: time_ns, depth: stack.len().try_into().ok(), slice, attributes };
-                if stack.len() == usize::from(max_depth) {
+                let depth = depths.entry(track).or_default();
+                let begun = Begun { start_ns: time_ns, depth: Some(*depth), slice, attributes };
+                if *depth == max_depth {
                     recorder.stop(LimitExceeded::count("the nesting of slices", max_depth.into(), "max-depth"));
                 }
-                if !recorder.retain(begun.bytes()) || stack.len() == usize::from(max_depth) {
+                if !recorder.retain(begun.bytes()) || *depth == max_depth {
                     break;
                 }
-                stack.push(begun);
+                *depth += 1;
+                begins.insert(track, name, at, (track, begun));
             }
             What::Whole(slice) => {
                 record_span(Begun { start_ns: time_ns, depth: None, slice, attributes }, track, tracks, recorder)
             }
-            What::End => match stacks.get_mut(&track).and_then(Vec::pop) {
-                Some(mut begun) => {
+            What::End => match begins.end(track, name, at).or_else(|| begins.end(track, UNNAMED, at)) {
+                Some((_, mut begun)) => {
+                    depths.entry(track).and_modify(|depth| *depth -= 1);
                     recorder.release(begun.bytes());
                     begun.slice.duration_ns.get_or_insert(time_ns.saturating_sub(begun.start_ns));
                     begun.attributes.extend(&attributes);
@@ -161,13 +178,9 @@ pub fn record(events: Sorter<Timed>, tracks: &mut Tracks, recorder: &Recorder) -
         }
     }
 
-    let mut stacks: Vec<_> = stacks.into_iter().collect();
-    stacks.sort_unstable_by_key(|(track, _)| *track);
-    for (track, stack) in stacks {
-        for begun in stack {
-            recorder.release(begun.bytes());
-            record_span(begun, track, tracks, recorder);
-        }
+    for (track, begun) in begins.into_open() {
+        recorder.release(begun.bytes());
+        record_span(begun, track, tracks, recorder);
     }
     if unmatched_ends > 0 {
         let message = "a slice ends that was not seen to begin, as when it began before the recording";

@@ -33,7 +33,10 @@ pub enum TrackKey {
         scope: String,
         id: u64,
     },
-    Counter(String),
+    Counter {
+        pid: Option<i64>,
+        name: String,
+    },
 }
 
 /// A position in [`Tracks`].
@@ -89,7 +92,7 @@ impl<'a> Tracks<'a> {
                 TrackKey::Uuid(_) => ("", None, None),
                 TrackKey::Thread { pid, tid } => ("", Some(*pid), Some(*tid)),
                 TrackKey::Async { pid, scope, .. } => (scope.as_str(), *pid, None),
-                TrackKey::Counter(name) => (name.as_str(), None, None),
+                TrackKey::Counter { pid, name } => (name.as_str(), *pid, None),
             };
             self.recorder.retain(2 * (size_of::<Descriptor>() + ENTRY_BYTES + name.len()));
             self.descriptors.push(Descriptor { name: name.to_owned(), pid, tid, ..Descriptor::default() });
@@ -184,8 +187,20 @@ impl<'a> Tracks<'a> {
         if let Some(id) = self.get(index).counter_id {
             return id;
         }
-        let id = self.recorder.counter(&Counter::new(self.name(index), &self.get(index).counter.unit));
+        let counter = Counter::new(self.name(index), &self.get(index).counter.unit);
+        let id = self.recorder.counter_of(&self.owner(index), &counter);
         *self.descriptors[index as usize].counter_id.insert(id)
+    }
+
+    /// The thread, process or group that a track is part of.
+    fn owner(&self, index: TrackIndex) -> String {
+        let id = |track: &Descriptor| match (track.tid, track.pid) {
+            (Some(tid), _) => Some(format!("tid {tid}")),
+            (None, pid) => pid.map(|pid| format!("pid {pid}")),
+        };
+        let group = self.lineage(index).nth(1).filter(|group| id(group).is_none()).map(|group| group.name.clone());
+        let parts = self.lineage(index).find_map(id).into_iter().chain(group.filter(|name| !name.is_empty()));
+        parts.collect::<Vec<_>>().join(", ")
     }
 
     fn name(&self, index: TrackIndex) -> String {

@@ -129,7 +129,8 @@ impl Columns {
                 recorder.report(Diagnostic::warning("bad_value", message));
             }
         };
-        let duration_ns = decimal::scaled(&*row.decimal(self.time_ms), decimal::MILLISECONDS).filter(|&ns| ns >= 0);
+        let duration_ns =
+            row.decimal(self.time_ms).and_then(|ms| decimal::scaled(&*ms, decimal::MILLISECONDS)).filter(|&ns| ns >= 0);
         check(self.time_ms, duration_ns.is_some());
         let mut counters = Vec::new();
         for &(counter, column) in &self.counters {

@@ -203,7 +203,7 @@ impl Columns {
             Layout::Calls | Layout::Totals | Layout::Agents => Kind::of_domain(domain),
         };
         let shape = |columns: &[usize]| columns.iter().map(|&column| row.integer(column)).collect::<Option<_>>();
-        let dispatched_ns = row.integer(self.dispatched).filter(|&time_ns| time_ns > 0);
+        let dispatched_ns = row.nanoseconds(self.dispatched).filter(|&time_ns| time_ns > 0);
         let mut record = Record {
             kind,
             name: name.to_owned(),
@@ -218,6 +218,7 @@ impl Columns {
             grid: shape(&self.grid).unwrap_or_default(),
             workgroup: shape(&self.workgroup).unwrap_or_default(),
             counters: self.counters(row, run),
+            is_from_counter_table: self.counter_name.is_some() || !self.counters.is_empty(),
             is_part: self.has_parts,
             attributes: self.attributes.iter().filter_map(|(key, at)| Some((key.clone(), row.value(*at)?))).collect(),
         };
@@ -239,12 +240,12 @@ impl Columns {
     }
 
     fn times(&self, row: &Row, run: &Run) -> Times {
-        let times = Times::new(row.integer(self.start), row.integer(self.end));
-        if row.may_be_cut && self.end.is_some() && times.sound().is_none() && row.integer(self.start) > Some(0) {
+        let times = Times::new(row.nanoseconds(self.start), row.nanoseconds(self.end));
+        if row.may_be_cut && self.end.is_some() && times.sound().is_none() && row.nanoseconds(self.start) > Some(0) {
             let message = format!("line {} of {} breaks off in its times", row.line, run.file_name());
             run.recorder.report(Diagnostic::loss("truncated", message));
         }
-        let is_unreadable = |column: &Option<usize>| !row.is_missing(*column) && row.integer(*column).is_none();
+        let is_unreadable = |column: &Option<usize>| !row.is_missing(*column) && row.nanoseconds(*column).is_none();
         let unreadable = [self.start, self.end].into_iter().find(is_unreadable);
         unreadable.map_or(times, |column| Times::Unreadable(row.text(column).chars().take(40).collect()))
     }

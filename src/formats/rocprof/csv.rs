@@ -38,7 +38,7 @@ fn read_totals(table: &mut Table, run: &mut Run) {
     table.text_column = name;
     let mut sums = (0i64, 0i64);
     while let Some(row) = table.next_row() {
-        match (row.integer(calls), row.integer(time)) {
+        match (row.integer(calls), row.nanoseconds(time)) {
             // A marker may be named "total" too, so the numbers decide.
             (Some(calls), Some(time_ns)) if row.is_labelled_total() && (calls, time_ns) == sums => {}
             (Some(calls @ 0..), Some(time_ns @ 0..)) => {

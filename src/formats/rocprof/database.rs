@@ -15,7 +15,7 @@ use rusqlite::types::ValueRef;
 use rusqlite::{Connection, OpenFlags, Statement};
 use tempfile::NamedTempFile;
 
-use crate::formats::{Input, ReadError};
+use crate::formats::{Input, ReadError, decimal};
 use crate::model::{Diagnostic, Recorder};
 
 pub const MAGIC: &[u8] = b"SQLite format 3\0";
@@ -204,7 +204,7 @@ impl<'a> Cell<'a> {
     pub fn integer(self) -> Option<i64> {
         match self.0 {
             ValueRef::Integer(integer) => Some(integer),
-            _ => self.text().parse().ok(),
+            _ => decimal::scaled(&*self.text(), 0),
         }
     }
 

@@ -74,7 +74,7 @@ impl HeldKernels {
             (Some(held), Some(new)) => held.0 <= new.1 && new.0 <= held.1,
             _ => kernel.site == site,
         };
-        let is_another_row = kernel.file == file && !record.is_part && !record.counters.is_empty();
+        let is_another_row = kernel.file == file && !record.is_part && record.may_gain_counters();
         (is_same && !is_another_row).then_some(index)
     }
 

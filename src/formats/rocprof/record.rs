@@ -117,12 +117,19 @@ pub struct Record {
     pub grid: Vec<i64>,
     pub workgroup: Vec<i64>,
     pub counters: Vec<(HardwareCounter, f64)>,
+    /// Its table has counters, even if none of this row's could be read.
+    pub is_from_counter_table: bool,
     /// More rows of its file may hold counters of the same dispatch.
     pub is_part: bool,
     pub attributes: Vec<(Cow<'static, str>, Value)>,
 }
 
 impl Record {
+    /// Whether it is of a run that collected counters, so that other rows or files may add some to it.
+    pub fn may_gain_counters(&self) -> bool {
+        self.is_from_counter_table || self.is_part || !self.counters.is_empty()
+    }
+
     /// Adds an attribute, unless the value is null.
     pub fn set(&mut self, key: &'static str, value: impl Into<Value>) {
         let value = value.into();

@@ -116,7 +116,7 @@ impl Run {
         match held.or_else(|| self.held.find_at(place?)) {
             Some(index) => self.held.merge(index, record, place, self.file),
             None if !is_new => {}
-            None if record.counters.is_empty() && place.is_some() => self.record(process, record, place),
+            None if !record.may_gain_counters() && place.is_some() => self.record(process, record, place),
             None => {
                 // Recording them early costs at most a merge. Stopping at the memory limit would lose them all.
                 if self.held.bytes() > self.recorder.limits().max_reader_memory / 2 {
@@ -181,7 +181,7 @@ impl Run {
             Times::Unreadable(text) => Diagnostic::loss(
                 "bad_times",
                 format!(
-                    "{file} has {text:?} for a time of {name}, which is not a whole number of nanoseconds; if a \
+                    "{file} has {text:?} for a time of {name}, which does not give it to the nanosecond; if a \
                      spreadsheet rounded it, upload the file as the profiler wrote it"
                 ),
             ),

@@ -356,3 +356,22 @@ fn a_row_of_sums_from_a_spreadsheet_is_not_counted() {
     let stats = read("Name,Calls,TotalDurationNs\ntotal,1,50\nf,2,30\nTotal,3,80\n").unwrap();
     assert_eq!(Vec::from_iter(stats.folded("time")), [("f".into(), 30), ("total".into(), 50)]);
 }
+
+#[test]
+fn a_counter_with_no_value_does_not_split_its_dispatch() {
+    let header = "Dispatch_Id,Agent_Id,Kernel_Name,Counter_Name,Counter_Value,Start_Timestamp,End_Timestamp";
+    for value in ["nan", "", "inf"] {
+        let loaded = read(format!("{header}\n1,1,f,VALUBusy,{value},10,30\n1,1,f,SQ_WAVES,8,10,30\n")).unwrap();
+        assert_eq!((loaded.counts().spans, loaded.counts().dispatches), (1, 1), "{value}");
+        assert_eq!(loaded.events.dispatches[0].counters.iter().map(|(_, value)| *value).collect::<Vec<_>>(), [8.0]);
+    }
+}
+
+#[test]
+fn times_with_a_fraction_are_rounded() {
+    let kernels =
+        read("Index,KernelName,gpu-id,BeginNs,EndNs\n0,f,0,5000000000000010.25,5000000000000030.75\n").unwrap();
+    assert_eq!((kernels.state(), kernels.events.spans[0].duration_ns), ("complete", Some(21)));
+    let stats = read("Name,Calls,TotalDurationNs\nf,2,30.5\n").unwrap();
+    assert_eq!((stats.state(), stats.folded("time")["f"]), ("complete", 31));
+}

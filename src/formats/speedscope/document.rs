@@ -22,13 +22,24 @@ pub struct Profile {
     pub stacks: Vec<u32>,
     pub stack_ends: Vec<usize>,
     /// The numbers as written, each followed by a space. They can be rounded only once the unit is known.
-    pub weights: String,
+    weights: String,
     pub events: Vec<Event>,
     /// Each event's `at`, in the form of `weights`.
-    pub times: String,
+    times: String,
     pub is_whole: bool,
 }
 
+impl Profile {
+    pub fn weights(&self) -> impl Iterator<Item = &str> {
+        self.weights.split_terminator(' ')
+    }
+
+    pub fn times(&self) -> impl Iterator<Item = &str> {
+        self.times.split_terminator(' ')
+    }
+}
+
+#[derive(Clone, Copy)]
 pub struct Event {
     pub frame: u32,
     pub opens: bool,

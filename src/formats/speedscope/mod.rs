@@ -2,6 +2,7 @@
 
 mod document;
 mod export;
+mod nesting;
 #[cfg(test)]
 mod tests;
 
@@ -11,6 +12,7 @@ use self::document::{Document, Profile};
 pub use self::export::EXPORT;
 use super::call_tree::{self, Node};
 use super::json::{self, Json};
+use super::weights::Resolution;
 use super::{Format, Head, Input, ReadError, decimal};
 use crate::model::{Diagnostic, Metric, MetricId, Recorder, Sample, Site, SiteId, Span, Track, TrackId, TrackKind};
 
@@ -36,7 +38,9 @@ impl Format for Speedscope {
     fn read(&self, input: &mut Input, recorder: &Recorder) -> Result<(), ReadError> {
         let mut document = Document::new(recorder);
         let result = document.parse(&mut Json::new(input));
-        let mut reader = Reader { input, recorder, frames: &document.frames, lacks_frames: false, has_events: false };
+        let resolution = resolution_of(&document.profiles);
+        let mut reader =
+            Reader { input, recorder, frames: &document.frames, resolution, lacks_frames: false, has_events: false };
         let mut faults = Vec::new();
         for (index, profile) in document.profiles.iter().enumerate() {
             let name = profile.name.clone().unwrap_or_else(|| format!("profile {}", index + 1));
@@ -72,13 +76,14 @@ struct Reader<'a> {
     input: &'a Input,
     recorder: &'a Recorder,
     frames: &'a [SiteId],
+    resolution: Resolution,
     lacks_frames: bool,
     has_events: bool,
 }
 
 impl Reader<'_> {
     fn record(&mut self, profile: &Profile, name: &str) -> Result<(), String> {
-        if profile.events.is_empty() && profile.stack_ends.is_empty() {
+        if profile.events.is_empty() && profile.stack_ends.is_empty() && profile.weights().next().is_none() {
             return Ok(());
         }
         // Threads may share a name, and the spans of one must not nest in another's.
@@ -88,26 +93,29 @@ impl Reader<'_> {
     }
 
     fn unit(&self, profile: &Profile) -> Result<Unit, String> {
-        let (name, unit, scale) = match profile.unit.as_deref() {
-            Some("nanoseconds") => ("time", "ns", decimal::NANOSECONDS),
-            Some("microseconds") => ("time", "ns", decimal::MICROSECONDS),
-            Some("milliseconds") => ("time", "ns", decimal::MILLISECONDS),
-            Some("seconds") => ("time", "ns", decimal::SECONDS),
-            Some("bytes") => ("bytes", "bytes", 0),
-            Some("none") => ("weight", "count", 0),
+        let time = || Metric::sum("time", "ns");
+        let (metric, scale) = match profile.unit.as_deref() {
+            Some("nanoseconds") => (time(), decimal::NANOSECONDS),
+            Some("microseconds") => (time(), decimal::MICROSECONDS),
+            Some("milliseconds") => (time(), decimal::MILLISECONDS),
+            Some("seconds") => (time(), decimal::SECONDS),
+            Some("bytes") => (Metric::sum("bytes", "bytes"), 0),
+            Some("none") => (self.resolution.metric("weight"), self.resolution.scale()),
             Some(other) => return Err(format!("the unit \"{other}\" is not one of speedscope's")),
             None => return Err("the unit is missing".to_owned()),
         };
-        let metric = self.recorder.metric(&Metric::sum(name, unit).shown_by_default());
-        Ok(Unit { metric, scale, is_time: unit == "ns" })
+        let is_time = metric.unit == "ns";
+        Ok(Unit { metric: self.recorder.metric(&metric.shown_by_default()), scale, is_time })
     }
 
     /// The samples are counted even where their weights are unusable.
     fn record_samples(&mut self, profile: &Profile, track: TrackId) -> Result<(), String> {
         let count = self.recorder.metric(&Metric::sum("samples", "count"));
+        let mut weights = profile.weights().peekable();
         let unit =
-            if profile.weights.is_empty() { Err("the weights are missing".to_owned()) } else { self.unit(profile) };
-        let (mut weights, mut start, mut unweighted) = (profile.weights.split_terminator(' '), 0, 0);
+            if weights.peek().is_none() { Err("the weights are missing".to_owned()) } else { self.unit(profile) };
+        let mut start = 0;
+        let mut unweighted = 0;
         for &end in &profile.stack_ends {
             let stack = profile.stacks[start..end].iter().rev().map(|&frame| self.site(frame)).collect();
             let weigh = |(unit, text): (&Unit, _)| Some((unit.metric, decimal::scaled(text, unit.scale)?));
@@ -118,13 +126,20 @@ impl Reader<'_> {
             (start, self.has_events) = (end, true);
         }
         unit?;
-        if unweighted > 0 { Err(format!("{unweighted} samples have no readable weight")) } else { Ok(()) }
+        let samples = profile.stack_ends.len();
+        match (unweighted, weights.count()) {
+            (0, 0) => Ok(()),
+            (0, spare) => Err(format!("{samples} samples have {} weights, which may not be theirs", samples + spare)),
+            _ => Err(format!("{unweighted} samples have no readable weight")),
+        }
     }
 
     fn record_events(&mut self, profile: &Profile, track: TrackId) -> Result<(), String> {
         let unit = self.unit(profile)?;
-        let times = || profile.times.split_terminator(' ').map(|text| decimal::scaled(text, unit.scale));
-        check_events(profile, times(), self.recorder.limits().max_depth)?;
+        let times = || profile.times().map(|text| decimal::scaled(text, unit.scale));
+        nesting::check_times(times())?;
+        let events = nesting::nested(&profile.events, times().flatten(), self.recorder)?;
+        nesting::check_depth(&events, self.recorder.limits().max_depth)?;
         if let Some(first) = times().flatten().next().filter(|_| unit.is_time) {
             self.recorder.set_origin(first);
         }
@@ -133,7 +148,7 @@ impl Reader<'_> {
         // Each open frame's node, its span, and the span's own time so far.
         let mut open = Vec::<(usize, Span, i64)>::new();
         let mut last_at = 0;
-        for (event, at) in profile.events.iter().zip(times().flatten()) {
+        for (event, at) in events.iter().zip(times().flatten()) {
             if let Some((node, _, own)) = open.last_mut() {
                 let gap = at.saturating_sub(last_at);
                 (*own, own_values[*node]) = (own.saturating_add(gap), own_values[*node].saturating_add(gap));
@@ -175,23 +190,12 @@ impl Reader<'_> {
     }
 }
 
-/// Events that do not nest have no one meaning, so none of them is recorded. speedscope refuses them too.
-fn check_events(profile: &Profile, times: impl Iterator<Item = Option<i64>>, max_depth: u16) -> Result<(), String> {
-    let (mut open, mut last_at) = (Vec::new(), i64::MIN);
-    for (index, (event, at)) in profile.events.iter().zip(times).enumerate() {
-        match at {
-            None => return Err(format!("event {index} has no readable `at`")),
-            Some(at) if at < last_at => return Err(format!("event {index} is earlier than the one before it")),
-            Some(at) => last_at = at,
-        }
-        if event.opens {
-            open.push(event.frame);
-        } else if open.pop() != Some(event.frame) {
-            return Err(format!("event {index} closes frame {}, which is not the innermost open one", event.frame));
-        }
-        if open.len() > max_depth.into() {
-            return Err(format!("event {index} nests deeper than the limit of {max_depth}; raise it with --max-depth"));
-        }
-    }
-    Ok(())
+/// One for all the profiles that have no unit, since they are added up.
+fn resolution_of(profiles: &[Profile]) -> Resolution {
+    let unitless = profiles.iter().filter(|profile| profile.unit.as_deref() == Some("none"));
+    Resolution::of(unitless.flat_map(|profile| {
+        let times = || profile.times().filter_map(|at| at.parse::<f64>().ok());
+        let gaps = times().zip(times().skip(1)).map(|(from, to)| to - from);
+        profile.weights().filter_map(|weight| weight.parse().ok()).chain(gaps)
+    }))
 }

@@ -72,3 +72,31 @@ fn missing_weights_are_a_loss() {
     let loaded = read(file(json!([{"unit": "seconds", "samples": [[0], [1]], "weights": [1]}]))).unwrap();
     assert!(loaded.diagnostics.first_loss().unwrap().message.ends_with("1 samples have no readable weight"));
 }
+
+#[test]
+fn spare_weights_are_a_loss() {
+    let loaded = read(file(json!([{"unit": "seconds", "samples": [[0], [1]], "weights": [1, 2, 3]}]))).unwrap();
+    assert!(loaded.diagnostics.first_loss().unwrap().message.contains("2 samples have 3 weights"));
+}
+
+#[test]
+fn fractions_with_no_unit_keep_their_proportions() {
+    let loaded = read(file(json!([
+        {"unit": "none", "samples": [[0], [1]], "weights": [2, 0.25]},
+        evented("none", &[("O", 0, 0.0), ("O", 1, 0.1), ("C", 1, 0.4), ("C", 0, 0.4)]),
+    ])))
+    .unwrap();
+    assert_eq!(json!(loaded.folded("weight_millionths")), json!({"a": 2_100_000, "b": 250_000, "a;b": 300_000}));
+}
+
+#[test]
+fn a_close_may_come_anywhere_among_the_events_of_its_instant() {
+    for (events, expected) in [
+        ([("O", 0, 0.0), ("O", 1, 1.0), ("C", 0, 4.0), ("C", 1, 4.0)], json!({"a": 1, "a;b": 3})),
+        ([("O", 0, 0.0), ("O", 1, 1.0), ("C", 0, 1.0), ("C", 1, 4.0)], json!({"a": 1, "b": 3})),
+    ] {
+        let loaded = read(file(json!([evented("nanoseconds", &events)]))).unwrap();
+        assert_eq!((loaded.state(), loaded.counts().spans), ("complete", 2));
+        assert_eq!(json!(loaded.folded("time")), expected);
+    }
+}

@@ -11,6 +11,7 @@ use std::io::{BufRead, Read};
 
 pub use row::Row;
 
+use super::number_format::{DecimalMark, NumberFormat, Survey};
 use super::text::lossy;
 use super::{Head, Input};
 use crate::model::{Diagnostic, Recorder};
@@ -176,8 +177,38 @@ impl<'a> Table<'a> {
                 let message = format!("{} has no line end, so its last value may be cut short", self.place(&line));
                 self.recorder.report(Diagnostic::info("no_final_newline", message));
             }
+            if !self.has_rows {
+                self.row.numbers = self.survey_numbers();
+            }
+            self.report_doubtful_numbers(&line);
             (self.has_rows, self.row.line, self.row.may_be_cut) = (true, line.number, !line.has_end);
             return Some(&self.row);
+        }
+    }
+
+    /// Decides how the file spells its numbers, from the first row and from those that are within reach after it.
+    fn survey_numbers(&mut self) -> NumberFormat {
+        let mut survey = Survey::default();
+        self.row.cells_but(self.text_column).for_each(|cell| survey.add(cell));
+        let head = self.input.head(|_| true);
+        let mut row = Row::default();
+        for line in head.bytes.split_inclusive(|&byte| byte == self.line_end) {
+            let is_whole = head.is_whole || line.ends_with(&[self.line_end]);
+            if is_whole && row.split(String::from_utf8_lossy(line).trim_end(), self.separator) {
+                row.cells_but(self.text_column).for_each(|cell| survey.add(cell));
+            }
+        }
+        survey.decide(match self.separator {
+            ',' => NumberFormat::default(),
+            // Spreadsheets and rcprof turn to semicolons where the comma is the decimal mark.
+            ';' => NumberFormat::guessed(DecimalMark::Comma),
+            _ => NumberFormat::guessed(DecimalMark::Point),
+        })
+    }
+
+    fn report_doubtful_numbers(&self, line: &Line) {
+        if let Some(doubt) = self.row.cells_but(self.text_column).find_map(|cell| self.row.numbers.doubt(cell)) {
+            self.recorder.report(Diagnostic::warning("ambiguous_number", format!("{} has {doubt}", self.place(line))));
         }
     }
 

@@ -5,6 +5,9 @@ use std::ops::Range;
 
 use serde_json::Value;
 
+use crate::formats::decimal::{self, NANOSECONDS};
+use crate::formats::number_format::NumberFormat;
+
 /// Longer than any `{x; y; z}` size.
 const MAX_BRACED_BYTES: usize = 80;
 
@@ -17,9 +20,7 @@ pub struct Row {
     pub may_be_cut: bool,
     text: String,
     cells: Vec<Range<usize>>,
-    is_comma_separated: bool,
-    /// Some cell shows that the row was saved in a locale where `4.096` is a whole number.
-    groups_with_points: bool,
+    pub(super) numbers: NumberFormat,
 }
 
 impl Row {
@@ -57,19 +58,31 @@ impl Row {
     pub fn integer(&self, column: impl Into<Option<usize>>) -> Option<i64> {
         let text = self.text(column);
         text.parse().ok().or_else(|| {
-            let text = self.plain_number(text);
-            let (whole, fraction) = text.split_once('.').unwrap_or((&text, ""));
+            let number = self.numbers.read(text)?;
+            let (whole, fraction) = number.split_once('.').unwrap_or((&number, ""));
             fraction.bytes().all(|digit| digit == b'0').then(|| whole.parse().ok())?
         })
     }
 
+    /// A time in nanoseconds, without the fraction that the mean of several runs has. As with [`Self::integer`], every
+    /// digit before the point must be there.
+    pub fn nanoseconds(&self, column: impl Into<Option<usize>>) -> Option<i64> {
+        let text = self.text(column);
+        text.parse().ok().or_else(|| {
+            let number = self.numbers.read(text)?;
+            let (digits, exponent) = number.split_once(['e', 'E']).unwrap_or((&number, "0"));
+            let decimals = digits.split_once('.').map_or(0, |(_, fraction)| fraction.len());
+            (exponent.parse::<i64>().ok()? <= decimals as i64).then(|| decimal::scaled(&*number, NANOSECONDS))?
+        })
+    }
+
     pub fn number(&self, column: impl Into<Option<usize>>) -> Option<f64> {
-        self.decimal(column).parse().ok().filter(|number: &f64| number.is_finite())
+        self.decimal(column)?.parse().ok().filter(|number: &f64| number.is_finite())
     }
 
     /// The cell's number with a decimal point and no grouping marks, however the file spells it.
-    pub fn decimal(&self, column: impl Into<Option<usize>>) -> Cow<'_, str> {
-        self.plain_number(self.text(column))
+    pub fn decimal(&self, column: impl Into<Option<usize>>) -> Option<Cow<'_, str>> {
+        self.numbers.read(self.text(column))
     }
 
     /// The cell as an attribute: a whole number if it is one, or else text.
@@ -78,27 +91,8 @@ impl Row {
         (!self.is_missing(column)).then(value)
     }
 
-    fn plain_number<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        let is_space = |c| matches!(c, ' ' | '\'' | '\u{a0}' | '\u{202f}');
-        let (commas, points) = (text.matches(',').count(), text.matches('.').count());
-        let is_grouped = self.groups_with_points && is_grouped_with_points(text);
-        if commas == 0 && points <= 1 && !is_grouped && !text.contains(is_space) {
-            return text.into();
-        }
-        let has_three_digits_after_comma = text.rsplit(',').next().is_some_and(|digits| digits.len() == 3);
-        let has_decimal_comma = match (commas, points) {
-            (1, 0) => !(self.is_comma_separated && has_three_digits_after_comma && !text.starts_with('0')),
-            (1, _) => text.rfind(',') > text.rfind('.'),
-            (0, 1..) => is_grouped || points > 1,
-            _ => false,
-        };
-        let (mark, grouping) = if has_decimal_comma { (',', '.') } else { ('.', ',') };
-        let (whole, fraction) = text.split_once(mark).unwrap_or((text, "0"));
-        let groups = whole.split(|c| c == grouping || is_space(c));
-        if groups.clone().skip(1).any(|group| group.len() != 3) {
-            return text.into();
-        }
-        groups.chain([".", fraction]).collect::<String>().into()
+    pub(super) fn cells_but(&self, column: Option<usize>) -> impl Iterator<Item = &str> {
+        self.cells().enumerate().filter(move |(index, _)| Some(*index) != column).map(|(_, cell)| cell)
     }
 
     pub(super) fn len(&self) -> usize {
@@ -117,17 +111,11 @@ impl Row {
     /// Says whether every quote was closed.
     pub(super) fn split(&mut self, line: &str, separator: char) -> bool {
         self.clear();
-        self.is_comma_separated = separator == ',';
         let mut rest = Some(line);
         while let Some(text) = rest {
             let Some(after) = self.take_cell(text, separator) else { return false };
             rest = after.strip_prefix(separator);
         }
-        let shows_locale = |cell: &str| match cell.split_once(',') {
-            Some((whole, fraction)) => is_digits(fraction) && (is_digits(whole) || is_grouped_with_points(whole)),
-            None => cell.matches('.').count() > 1 && is_grouped_with_points(cell),
-        };
-        self.groups_with_points = separator == ';' && self.cells().any(shows_locale);
         true
     }
 
@@ -182,16 +170,6 @@ impl Row {
             searched = quote + if quoted[quote + 1..].starts_with('"') { 2 } else { 1 };
         }
     }
-}
-
-fn is_digits(text: &str) -> bool {
-    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
-}
-
-fn is_grouped_with_points(text: &str) -> bool {
-    text.split_once('.').is_some_and(|(first, rest)| {
-        matches!(first.parse::<u16>(), Ok(1..=999)) && rest.split('.').all(|group| group.len() == 3 && is_digits(group))
-    })
 }
 
 fn unquoted(text: &str) -> Option<&str> {

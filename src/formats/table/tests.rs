@@ -7,13 +7,17 @@ use crate::limits::Limits;
 
 /// The rows of a table whose second column is free text, each as its cells joined by `|`.
 fn read(bytes: impl AsRef<[u8]>) -> (Vec<String>, Loaded) {
+    read_as(bytes, |row| row.cells().collect::<Vec<_>>().join("|"))
+}
+
+fn read_as<T>(bytes: impl AsRef<[u8]>, take: impl Fn(&Row) -> T) -> (Vec<T>, Loaded) {
     let mut rows = Vec::new();
     let loaded = testing::record(Limits::default(), |recorder| {
         let mut input = Input::open(None, Box::new(Cursor::new(bytes.as_ref().to_vec())), recorder, Rc::default())?;
         let mut table = Table::open(&mut input, recorder, |header| header.has(&["kernelname"])).unwrap();
         table.text_column = Some(1);
         while let Some(row) = table.next_row() {
-            rows.push(row.cells().collect::<Vec<_>>().join("|"));
+            rows.push(take(row));
         }
         Ok("table")
     });
@@ -51,17 +55,38 @@ fn a_bad_row_is_reported_and_costs_no_other() {
     assert_eq!(["bad_row", "truncated", "invalid_text"].map(|code| loaded.reported(code)), [2, 1, 1]);
 }
 
+/// The numbers of a table that has one in each row, and how many of them were in doubt.
+fn numbers(separator: char, cells: &[&str]) -> (Vec<f64>, u64) {
+    let rows: String = cells.iter().map(|cell| format!("1|0.5|\"{cell}\"\n")).collect();
+    let text = format!("Id|KernelName|Value\n{rows}").replace('|', &separator.to_string());
+    let (numbers, loaded) = read_as(text, |row| row.number(2).unwrap());
+    (numbers, loaded.reported("ambiguous_number"))
+}
+
 #[test]
-fn numbers_are_read_in_any_locale_and_rounded_integers_are_refused() {
-    let mut row = Row::default();
-    row.split("0,410;1.234,5;1 234,5;1,234.5;1.00000000e-01;1,2,3;NA", ';');
-    let numbers: Vec<_> = (0..7).map(|column| row.number(column)).collect();
-    assert_eq!(numbers, [Some(0.41), Some(1234.5), Some(1234.5), Some(1234.5), Some(0.1), None, None]);
-    for (line, number) in [("4.096;61,5", 4096.0), ("4.096;1.000.000", 4096.0), ("4.096;61.5", 4.096)] {
-        row.split(line, ';');
-        assert_eq!(row.number(0), Some(number), "{line}");
+fn any_row_settles_the_number_format_for_all() {
+    for separator in [',', ';', '\t'] {
+        assert_eq!(numbers(separator, &["4.096", "1,250", "61,5"]), (vec![4096.0, 1.25, 61.5], 0));
+        assert_eq!(numbers(separator, &["4.096", "1,250", "61.5"]), (vec![4.096, 1250.0, 61.5], 0));
+        assert_eq!(numbers(separator, &["1,000,000", "1,250"]), (vec![1e6, 1250.0], 0));
     }
-    row.split("9007199254740993.0,\"1,234\",\"1.234.567\",8.1097E+14,1.5", ',');
+}
+
+#[test]
+fn a_number_format_that_no_row_settles_follows_the_separator_and_is_named() {
+    assert_eq!(numbers(',', &["4.096", "7"]), (vec![4.096, 7.0], 0));
+    assert_eq!(numbers(',', &["4,096", "7"]), (vec![4096.0, 7.0], 1));
+    assert_eq!(numbers(';', &["4.096", "7"]), (vec![4096.0, 7.0], 1));
+    let (_, loaded) = read("Id;KernelName;Value\n1;f;7\n2;f;4.096\n");
+    assert!(loaded.diagnostics[0].message.starts_with("line 3 of the file has \"4.096\", which was read as 4096 and"));
+}
+
+#[test]
+fn integers_and_times_need_all_their_digits() {
+    let mut row = Row::default();
+    row.split("9007199254740993.0,\"1,234\",8.1097E+14,9007199254740993.5,1.2345e3", ',');
     let integers: Vec<_> = (0..5).map(|column| row.integer(column)).collect();
-    assert_eq!(integers, [Some(9_007_199_254_740_993), Some(1234), Some(1_234_567), None, None]);
+    assert_eq!(integers, [Some(9_007_199_254_740_993), Some(1234), None, None, None]);
+    let times: Vec<_> = (2..5).map(|column| row.nanoseconds(column)).collect();
+    assert_eq!(times, [None, Some(9_007_199_254_740_994), Some(1235)]);
 }

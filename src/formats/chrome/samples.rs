@@ -1,0 +1,165 @@
+//! The format's own stack samples, as Hermes writes them: each names a node of the tree in `stackFrames`, which may
+//! come after them.
+
+use foldhash::HashMap;
+
+use super::event::{Event, fingerprint, text};
+use crate::formats::Input;
+use crate::formats::call_tree::{self, Node};
+use crate::formats::json::{self, Json, Kind};
+use crate::formats::weights::Resolution;
+use crate::model::{Diagnostic, Metric, Recorder, Sample, Site, TrackId};
+
+/// What a frame or the name of a weight takes in the tables.
+const ENTRY_BYTES: usize = 128;
+
+pub struct StackSamples<'a> {
+    recorder: &'a Recorder,
+    samples: Vec<Held>,
+    /// A node has no site until its frame is read.
+    nodes: Vec<Node>,
+    node_by_id: HashMap<u128, usize>,
+    /// What the samples say that their weights measure, such as `cycles`.
+    weight_names: Vec<String>,
+    weight_by_name: HashMap<Vec<u8>, usize>,
+    retained_bytes: usize,
+}
+
+struct Held {
+    track: TrackId,
+    time_ns: Option<i64>,
+    node: usize,
+    weight: f64,
+    weight_name: usize,
+}
+
+impl<'a> StackSamples<'a> {
+    pub fn new(recorder: &'a Recorder) -> Self {
+        Self {
+            recorder,
+            samples: Vec::new(),
+            nodes: Vec::new(),
+            node_by_id: HashMap::default(),
+            weight_names: Vec::new(),
+            weight_by_name: HashMap::default(),
+            retained_bytes: 0,
+        }
+    }
+
+    pub fn push(&mut self, event: &Event, track: TrackId) {
+        let weight_name = self.weight_by_name.get(&event.name).copied().unwrap_or_else(|| {
+            self.retain(ENTRY_BYTES + 2 * event.name.len());
+            self.weight_by_name.insert(event.name.clone(), self.weight_names.len());
+            self.weight_names.push(if event.name.is_empty() { "weight".to_owned() } else { text(&event.name) });
+            self.weight_names.len() - 1
+        });
+        let node = self.node(&event.stack_frame);
+        self.retain(size_of::<Held>());
+        self.samples.push(Held {
+            track,
+            time_ns: event.time_ns,
+            node,
+            weight: event.weight.unwrap_or(1.0),
+            weight_name,
+        });
+    }
+
+    /// Takes the object `stackFrames`.
+    pub fn read_frames(&mut self, json: &mut Json) -> json::Result<()> {
+        json.begin_object()?;
+        while let Some(id) = json.next_key_bytes()? {
+            let node = self.node(id);
+            if json.peek()? == Kind::Object {
+                self.nodes[node] = self.read_frame(json)?;
+            } else {
+                json.skip()?;
+            }
+        }
+        Ok(())
+    }
+
+    fn read_frame(&mut self, json: &mut Json) -> json::Result<Node> {
+        let mut name = String::new();
+        let mut category = String::new();
+        let mut parent = None;
+        json.begin_object()?;
+        while let Some(key) = json.next_key()? {
+            match key {
+                "name" => json.scalar()?.unwrap_or_default().clone_into(&mut name),
+                "category" => json.scalar()?.unwrap_or_default().clone_into(&mut category),
+                "parent" => parent = json.scalar_bytes()?.map(|id| self.node(id)),
+                _ => json.skip()?,
+            }
+        }
+        let site = hermes_site(&name).unwrap_or_else(|| Site::named(name));
+        Ok(Node { parent, site: Some(self.recorder.site(&Site { category, ..site })) })
+    }
+
+    fn node(&mut self, id: &[u8]) -> usize {
+        let node = *self.node_by_id.entry(fingerprint(id)).or_insert(self.nodes.len());
+        if node == self.nodes.len() {
+            self.retain(ENTRY_BYTES);
+            self.nodes.push(Node { parent: None, site: None });
+        }
+        node
+    }
+
+    fn retain(&mut self, bytes: usize) {
+        self.retained_bytes += bytes;
+        self.recorder.retain(bytes);
+    }
+
+    /// Records the samples and forgets the frames, whose ids hold within one document.
+    pub fn flush(&mut self, input: &Input) {
+        let mut held = std::mem::replace(self, Self::new(self.recorder));
+        if !held.samples.is_empty() {
+            held.samples.sort_by_key(|sample| (sample.track, sample.time_ns));
+            held.record(input);
+        }
+        self.recorder.release(held.retained_bytes);
+    }
+
+    /// Where no sample has a weight of its own, each lasts until its thread's next one, as in a V8 profile.
+    fn record(&self, input: &Input) {
+        let recorder = self.recorder;
+        let count = recorder.metric(&Metric::sum("samples", "count"));
+        let is_weighted = self.samples.iter().any(|sample| sample.weight != 1.0);
+        let resolution = Resolution::of(self.samples.iter().map(|sample| sample.weight));
+        let metrics: Vec<_> = if is_weighted {
+            self.weight_names.iter().map(|name| recorder.metric(&resolution.metric(name).shown_by_default())).collect()
+        } else {
+            Vec::new()
+        };
+        let is_timed = !is_weighted && self.samples.iter().all(|sample| sample.time_ns.is_some());
+        let wall = is_timed.then(|| recorder.metric(&Metric::sum("wall", "ns").shown_by_default()));
+        for (index, sample) in self.samples.iter().enumerate() {
+            let Some(stack) = call_tree::stack(&self.nodes, sample.node, input) else { break };
+            let next = self.samples.get(index + 1).filter(|next| next.track == sample.track);
+            let lasted_ns = next.and_then(|next| next.time_ns?.checked_sub(sample.time_ns?)).unwrap_or(0);
+            let weight = (sample.weight * resolution.factor() as f64).round() as i64;
+            let mut values = vec![(count, 1)];
+            values.extend(wall.map(|wall| (wall, lasted_ns)));
+            values.extend(metrics.get(sample.weight_name).map(|&metric| (metric, weight)));
+            recorder.push(Sample {
+                time_ns: sample.time_ns,
+                track: Some(sample.track),
+                stack,
+                values,
+                ..Sample::default()
+            });
+        }
+        let lacking = self.samples.iter().filter(|sample| self.nodes[sample.node].site.is_none()).count();
+        if lacking > 0 {
+            let message = "samples name frames that stackFrames lacks, so they count in no function";
+            recorder.report(Diagnostic::loss("missing_frames", message).times(lacking as u64));
+        }
+    }
+}
+
+/// Hermes names a frame `function(file:line:column)`, with the place that the function had reached.
+fn hermes_site(text: &str) -> Option<Site> {
+    let (name, place) = text.strip_suffix(')')?.split_once('(')?;
+    let (place, column) = place.rsplit_once(':')?;
+    let (file, line) = place.rsplit_once(':').filter(|_| column.parse::<u32>().is_ok())?;
+    Some(Site::at(if name.is_empty() { "(anonymous)" } else { name }, file, line.parse().ok()?))
+}

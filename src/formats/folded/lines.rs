@@ -1,0 +1,69 @@
+//! One line of folded text: its count and its frames.
+
+use std::collections::VecDeque;
+
+use crate::formats::number_format::NumberFormat;
+
+/// `--max-depth` allows no more.
+const MAX_FRAMES: usize = u16::MAX as usize;
+/// Of the brackets of one kind that are still open, only so many of the latest are remembered.
+const MAX_OPEN_BRACKETS: usize = 256;
+
+pub fn is_blank_or_comment(line: &[u8]) -> bool {
+    line.trim_ascii().is_empty() || (line.starts_with(b"# ") && !line.contains(&b';')) || line.trim_ascii() == b"#"
+}
+
+/// The count follows the last space. The left is not trimmed, since py-spy writes ` 2` for an empty stack.
+///
+/// `flamegraph.pl` takes fractions, and a difference of two profiles has negative counts.
+pub fn split_count(line: &[u8]) -> Option<(&[u8], &str)> {
+    let line = line.trim_ascii_end();
+    let space = memchr::memrchr2(b' ', b'\t', line)?;
+    let count = str::from_utf8(&line[space + 1..]).ok()?;
+    NumberFormat::default().read(count).map(|_| (line[..space].trim_ascii_end(), count))
+}
+
+/// The frames, root first. It stops at one more than any stack may have.
+///
+/// The format has no escapes, so a semicolon between a pair of brackets is taken to be part of a name, as it is in
+/// Rust's `[u8; 4]` and Java's `(Ljava/lang/String;)V`. A bracket that is never closed hides nothing.
+pub fn split_frames(stack: &str) -> Vec<&str> {
+    let mut frames = Vec::new();
+    let mut start = 0;
+    // For each open square and round bracket: how many frames came before its own, and where that one starts.
+    let mut open = [VecDeque::new(), VecDeque::new()];
+    for (index, byte) in stack.bytes().enumerate() {
+        match byte {
+            b';' => {
+                frames.extend((start < index).then(|| &stack[start..index]));
+                start = index + 1;
+                if frames.len() > MAX_FRAMES {
+                    return frames;
+                }
+            }
+            b'[' | b'(' => {
+                let open = &mut open[usize::from(byte == b'(')];
+                if open.len() == MAX_OPEN_BRACKETS {
+                    open.pop_front();
+                }
+                open.push_back((frames.len(), start));
+            }
+            b']' | b')' => {
+                if let Some((count, frame_start)) = open[usize::from(byte == b')')].pop_back()
+                    && frame_start < start
+                {
+                    frames.truncate(count);
+                    start = frame_start;
+                    // Brackets of the other kind that were opened within this pair are void.
+                    let other = &mut open[usize::from(byte != b')')];
+                    while other.back().is_some_and(|&(_, other_start)| other_start > start) {
+                        other.pop_back();
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+    frames.extend((start < stack.len()).then(|| &stack[start..]));
+    frames
+}

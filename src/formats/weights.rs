@@ -1,0 +1,71 @@
+//! Weights that have no unit of their own and may have fractions. The values of samples are whole numbers.
+
+use super::decimal;
+use crate::model::Metric;
+
+/// A file whose weights add up to this much loses nothing worth keeping to rounding, and could overflow in millionths.
+const LARGE_TOTAL: f64 = 1e9;
+
+/// What the weights of one file are counted in.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Resolution {
+    #[default]
+    Whole,
+    Millionths,
+    Trillionths,
+}
+
+impl Resolution {
+    /// The one that keeps these weights in proportion.
+    pub fn of(weights: impl IntoIterator<Item = f64>) -> Self {
+        let mut total = 0.0;
+        let mut has_fractions = false;
+        for weight in weights.into_iter().filter(|weight| weight.is_finite()) {
+            total += weight.abs();
+            has_fractions |= weight.fract() != 0.0;
+        }
+        match total {
+            _ if !has_fractions => Self::Whole,
+            LARGE_TOTAL.. => Self::Whole,
+            1.0.. => Self::Millionths,
+            _ => Self::Trillionths,
+        }
+    }
+
+    /// The scale for [`decimal::scaled`].
+    pub fn scale(self) -> u32 {
+        match self {
+            Self::Whole => 0,
+            Self::Millionths => 6,
+            Self::Trillionths => 12,
+        }
+    }
+
+    /// What a weight of 1 comes to.
+    pub fn factor(self) -> i64 {
+        10i64.pow(self.scale())
+    }
+
+    /// Each resolution gives a metric of another name, since queries add and compare what shares a name.
+    pub fn metric(self, name: &str) -> Metric {
+        let unit = match self {
+            Self::Whole => return Metric::sum(name, "count"),
+            Self::Millionths => "millionths",
+            Self::Trillionths => "trillionths",
+        };
+        Metric::sum(format!("{name}_{unit}"), unit)
+    }
+}
+
+/// A decimal number times `factor`, to the nearest integer. It is exact for a whole number.
+pub fn multiplied(number: &str, factor: i64) -> Option<i64> {
+    if !has_fraction(number) {
+        return decimal::scaled(number, 0)?.checked_mul(factor);
+    }
+    let product = (number.parse::<f64>().ok()? * factor as f64).round();
+    (product.abs() < i64::MAX as f64).then_some(product as i64)
+}
+
+pub fn has_fraction(number: &str) -> bool {
+    number.parse::<f64>().is_ok_and(|number| number.fract() != 0.0)
+}
