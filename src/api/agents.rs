@@ -78,21 +78,20 @@ async fn ingest_profile(
 async fn read_parts(request: Request) -> Result<IngestBody> {
     let invalid = |reason: String| Code::InvalidRequest.with(format!("bad multipart body: {reason}"));
     let mut parts = Multipart::from_request(request, &()).await.map_err(|error| invalid(error.body_text()))?;
-    let (mut profile, mut sample_type_config) = (None, Bytes::new());
+    let mut profile = None;
+    let mut body = IngestBody { is_multipart: true, ..IngestBody::default() };
     while let Some(part) = parts.next_field().await.map_err(|error| invalid(error.body_text()))? {
         let name = part.name().unwrap_or_default().to_owned();
         let bytes = part.bytes().await.map_err(|error| invalid(error.body_text()))?;
         match &*name {
             "profile" | "jfr" => profile = Some(bytes),
-            "sample_type_config" => sample_type_config = bytes,
-            "prev_profile" if !bytes.is_empty() => {
-                return Err(Code::Unreadable.with("the profile holds running totals (prev_profile); upgrade the SDK"));
-            }
+            "sample_type_config" => body.sample_type_config = bytes,
+            "prev_profile" => body.prev_profile = bytes,
             _ => {}
         }
     }
     let profile = profile.ok_or_else(|| invalid("it has no part named profile".to_owned()))?;
-    Ok(IngestBody { profile, is_multipart: true, sample_type_config })
+    Ok(IngestBody { profile, ..body })
 }
 
 #[derive(Message)]

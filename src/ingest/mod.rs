@@ -1,5 +1,6 @@
 //! Everything that changes a session: its life cycle, batches, uploads, nesting, compaction and the group commit.
 
+mod baseline;
 mod budget;
 mod committer;
 mod cuts;
@@ -94,6 +95,7 @@ pub struct Ingest {
     budget: budget::Budget,
     upload_slots: Arc<Semaphore>,
     leases: lease::LocalLeases,
+    series_turns: rolling::SeriesTurns,
     /// Tells the janitor not to wait for its next round.
     work_is_due: Notify,
     /// A session was deleted, and its space has yet to go back to the file system.
@@ -127,6 +129,7 @@ impl Ingest {
             started_at: Timestamp::now(),
             committer: committer::Committer::start(store.clone(), metrics.clone()),
             budget: budget::Budget::new(options.buffer_size),
+            series_turns: rolling::SeriesTurns::default(),
             upload_slots: Arc::new(Semaphore::new(options.max_uploads.max(1).into())),
             leases: lease::LocalLeases::default(),
             work_is_due: Notify::new(),

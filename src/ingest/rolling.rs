@@ -7,16 +7,29 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures_util::StreamExt;
 use jiff::Timestamp;
+use tokio::sync::{Mutex, MutexGuard};
 
 use super::{Ingest, NewSession};
 use crate::error::{Code, Result};
 use crate::formats::push::{Push, Pushes, digest_of};
-use crate::model::{Batch, Diagnostic, Session, Visitor};
+use crate::model::{Batch, Diagnostic, RunningTotal, Session, Visitor, record_growth};
 use crate::wire;
 
 const PUSHES_AT_ONCE: usize = 16;
-/// A push tries again when its session ends, is deleted or is created by another server under its hands.
-const ATTEMPTS: usize = 8;
+/// A push tries again when its session ends, is deleted or is created by another server under its hands. One of running
+/// totals also does when another push is stored while it reads its baseline.
+const ATTEMPTS: usize = 32;
+
+/// Pushes of running totals to one series take turns, so that they do not keep spoiling each other's baselines. Series
+/// share a few locks, which also bounds how many baselines are in memory.
+#[derive(Default)]
+pub(super) struct SeriesTurns([Mutex<()>; 8]);
+
+impl SeriesTurns {
+    async fn take(&self, series: [u8; 16]) -> MutexGuard<'_, ()> {
+        self.0[usize::from(series[0]) % self.0.len()].lock().await
+    }
+}
 
 impl Ingest {
     /// Stores all that `read` finds in a request, and then fails if any part was refused. Gives what was lost within
@@ -49,10 +62,11 @@ impl Ingest {
     }
 
     async fn store_push(self: Arc<Self>, push: Push) -> Result<()> {
-        let Push { format, name, labels, digest, mut batch } = push;
+        let Push { format, name, labels, digest, mut batch, running_totals } = push;
         let pairs = labels.iter().flat_map(|(name, value)| [name.as_bytes(), value.as_bytes()]);
         let series = digest_of([format.as_bytes()].into_iter().chain(pairs));
         let digest = digest_of([&series[..], &digest]);
+        let _turn = if running_totals.is_empty() { None } else { Some(self.series_turns.take(series).await) };
         let series = format!("{:032x}", u128::from_be_bytes(series));
         let first_ns = batch.time_range().bounds().map(|(first_ns, _)| first_ns);
         let started_at = first_ns.and_then(|first_ns| Timestamp::from_nanosecond(first_ns.into()).ok());
@@ -71,12 +85,14 @@ impl Ingest {
             };
             let started_ns = session.started_at().as_nanosecond() as i64;
             let shift = Shift(started_ns - std::mem::replace(&mut origin_ns, started_ns));
-            match self.append_push(&session, digest, &mut batch, shift).await {
+            match self.append_push(&session, digest, &mut batch, shift, &running_totals).await {
                 Err(error) if matches!(error.code, Code::Conflict | Code::NotFound) => {}
                 result => return result,
             }
         }
-        Err(Code::Overloaded.with("the sessions of this label set end as fast as they begin; raise --push-session-age"))
+        let detail = "this label set changes faster than a push can be stored; raise --push-session-age, or give each \
+                      process a label of its own";
+        Err(Code::Overloaded.with(detail))
     }
 
     async fn create_rolling(&self, new: &NewSession, series: &str) -> Result<Session> {
@@ -91,11 +107,23 @@ impl Ingest {
         digest: [u8; 16],
         batch: &mut Batch,
         mut shift: Shift,
+        running_totals: &[RunningTotal],
     ) -> Result<()> {
-        let (ingest, mut moved) = (self.clone(), std::mem::take(batch));
+        // The shift comes before anything that can fail, since the caller counts it as done.
+        batch.visit_events(&mut shift);
+        let has_totals = !running_totals.is_empty();
+        let baseline = if has_totals { self.baseline(session, running_totals).await? } else { None };
+        let ingest = self.clone();
+        let running_totals = running_totals.to_vec();
+        let moved = std::mem::take(batch);
         let (moved, body, inspected) = tokio::task::spawn_blocking(move || {
-            moved.visit_events(&mut shift);
-            let body = Bytes::from(wire::encode(&moved));
+            // The next attempt may have another baseline, so the growth goes into a copy.
+            let grown = has_totals.then(|| {
+                let mut grown = moved.clone();
+                record_growth(&mut grown, &running_totals, baseline);
+                grown
+            });
+            let body = Bytes::from(wire::encode(grown.as_ref().unwrap_or(&moved)));
             // Reading it back proves that what is acknowledged can be compacted.
             let inspected = super::stream::Inspected::new(&body, &ingest.limits);
             (moved, body, inspected)
@@ -104,6 +132,7 @@ impl Ingest {
         *batch = moved;
         let mut inspected = inspected?;
         inspected.digest = digest.to_vec();
+        inspected.follows_batches = has_totals.then_some(session.stream.received);
         self.append(session.id, None, body, inspected).await.map(drop)
     }
 }

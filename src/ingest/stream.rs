@@ -42,6 +42,8 @@ pub struct Finish {
 /// What the session's record needs to know of a batch.
 pub(super) struct Inspected {
     pub digest: Vec<u8>,
+    /// It was worked out from the session as that stood with so many batches, and is refused if there are more.
+    pub follows_batches: Option<u64>,
     totals: Totals,
     metadata: Metadata,
     events: u64,
@@ -56,6 +58,7 @@ impl Inspected {
         Ok(Self {
             // Of the inflated bytes, since gzip stamps each attempt with the time.
             digest: digest(&SHA256, plain).as_ref()[..16].to_vec(),
+            follows_batches: None,
             totals: Totals::of(&batch),
             events: batch.len() as u64,
             has_names: batch.name_bytes() > 0,
@@ -131,7 +134,7 @@ impl Ingest {
     }
 
     fn accept(&self, id: SessionId, number: Option<u64>, body: Bytes, batch: Inspected) -> Change {
-        let Inspected { digest, totals, metadata, has_names, weight, .. } = batch;
+        let Inspected { digest, follows_batches, totals, metadata, has_names, weight, .. } = batch;
         let (bytes, schedule, limits) = (body.len() as u64, self.schedule(), self.limits.clone());
         let room = self.space.check_database();
         let mut change = Change::new(id, move |session| {
@@ -139,6 +142,9 @@ impl Ingest {
                 Some(_) => check_is_stream(session)?,
                 None if session.ending.is_some() => return Err(Code::Conflict.with("the rolling session has ended")),
                 None => {}
+            }
+            if follows_batches.is_some_and(|batches| batches != session.stream.received) {
+                return Err(Code::Conflict.with("another push came between this one and its baseline"));
             }
             let number = number.unwrap_or(session.stream.end);
             // Only here, so that a batch that is stored already is acknowledged on a full disk too.

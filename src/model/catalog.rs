@@ -88,6 +88,17 @@ impl Catalog {
         }
     }
 
+    /// Changes the metrics of files in place, and not in the store.
+    pub fn edit_metrics(&mut self, edit: impl Fn(&mut Metric)) {
+        for id in 0..self.metrics.entries.len() {
+            let mut entry = self.metrics.entries[id].clone();
+            if !entry.shared {
+                edit(&mut entry.definition);
+                self.metrics.replace(id as u32, entry);
+            }
+        }
+    }
+
     pub fn counter(&self, id: CounterId) -> &Counter {
         self.counters.get(id.0)
     }

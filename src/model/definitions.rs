@@ -100,6 +100,9 @@ pub struct Metric {
     pub kind: MetricKind,
     /// Shown when a query names no metric.
     pub is_default: bool,
+    /// The id of the Pyroscope profile type that it was pushed as, where its name and unit do not imply that, or `""`.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub profile_type: String,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, utoipa::ToSchema)]
@@ -108,7 +111,8 @@ pub enum MetricKind {
     /// Values add up over time.
     #[default]
     Sum,
-    /// The samples that share one time are one picture, such as a heap. Pictures are never added together.
+    /// The samples that share one time are one picture, such as a heap or a running total. Pictures are never added
+    /// together.
     Snapshot,
 }
 
@@ -180,6 +184,6 @@ impl Definition for Metric {
     }
 
     fn names(&self) -> impl Iterator<Item = &String> {
-        [&self.name, &self.unit].into_iter()
+        [&self.name, &self.unit, &self.profile_type].into_iter()
     }
 }

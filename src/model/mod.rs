@@ -13,6 +13,8 @@ mod diagnostics;
 mod digest;
 mod events;
 mod frame_text;
+mod go_profiles;
+mod growth;
 mod histogram;
 mod links;
 mod overview;
@@ -45,6 +47,8 @@ pub use events::{
     Span, SpanDetail, Step,
 };
 pub use frame_text::FrameText;
+pub use go_profiles::Contention;
+pub use growth::{Baseline, RunningTotal, record_growth};
 pub use histogram::Histogram;
 pub use links::{Linked, Linker};
 pub use overview::{Bar, NEVER, Overview, StoredOverview};

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 
-use super::{Batch, Metric};
+use super::{Batch, Definition, Metric};
 
 const MAX_METRICS: usize = 64;
 const MAX_LABELS: usize = 16;
@@ -45,9 +45,19 @@ impl SampleIndex {
         }
     }
 
+    /// Whether the samples may have label names that it had no room for.
+    pub fn may_lack_names(&self) -> bool {
+        self.labels.len() == MAX_LABELS
+    }
+
+    /// The same for the values of one label.
+    pub fn may_lack_values(&self, name: &str) -> bool {
+        self.labels.get(name).map_or(self.may_lack_names(), |values| values.len() == MAX_VALUES)
+    }
+
     fn add_metric(&mut self, metric: &Metric) {
         if self.metrics.len() < MAX_METRICS
-            && metric.name.len().max(metric.unit.len()) <= MAX_TEXT_BYTES
+            && metric.names().all(|text| text.len() <= MAX_TEXT_BYTES)
             && self.metrics.iter().all(|known| known.name != metric.name)
         {
             self.metrics.push(metric.clone());

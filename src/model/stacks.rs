@@ -70,7 +70,8 @@ impl<'a> Stacks<'a> {
         for (metrics, from_spans) in [(of_samples, false), (of_spans, true)] {
             let metrics = metrics.unwrap_or_default();
             let chosen = match metric {
-                Some(name) => metrics.iter().position(|metric| metric.name == name),
+                Some(name) => (metrics.iter().position(|metric| metric.name == name))
+                    .or_else(|| metrics.iter().position(|metric| metric.sample_type() == name)),
                 None => metrics.iter().position(|metric| metric.is_default).or(metrics.first().map(|_| 0)),
             };
             match chosen {

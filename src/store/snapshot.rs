@@ -89,6 +89,7 @@ impl Snapshot {
         for changes in &self.catalog {
             catalog.restore(purpose.unseal(changes, "catalog")?);
         }
+        self.session.correct_metrics(&mut catalog);
         Ok(catalog)
     }
 

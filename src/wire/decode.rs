@@ -145,8 +145,9 @@ fn site(row: proto::Site) -> Result<(SiteId, Site)> {
 }
 
 fn metric(row: proto::Metric) -> Result<(MetricId, Metric)> {
-    let kind = if row.is_snapshot { MetricKind::Snapshot } else { MetricKind::Sum };
-    Ok((MetricId(row.id), Metric { name: row.name, unit: row.unit, kind, is_default: row.is_default }))
+    let proto::Metric { id, name, unit, is_snapshot, is_default, profile_type } = row;
+    let kind = if is_snapshot { MetricKind::Snapshot } else { MetricKind::Sum };
+    Ok((MetricId(id), Metric { name, unit, kind, is_default, profile_type }))
 }
 
 fn span(row: proto::Span) -> Result<Span> {

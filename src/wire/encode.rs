@@ -111,8 +111,8 @@ fn counter((id, counter): &(CounterId, Counter)) -> proto::Counter {
 }
 
 fn metric((id, metric): &(MetricId, Metric)) -> proto::Metric {
-    let Metric { name, unit, kind, is_default } = metric.clone();
-    proto::Metric { id: id.0, name, unit, is_snapshot: kind == MetricKind::Snapshot, is_default }
+    let Metric { name, unit, kind, is_default, profile_type } = metric.clone();
+    proto::Metric { id: id.0, name, unit, is_snapshot: kind == MetricKind::Snapshot, is_default, profile_type }
 }
 
 fn span(span: &Span) -> proto::Span {

@@ -57,21 +57,27 @@ fn grafanas_client_reads_a_tracy_sessions_flame_graph_and_series() {
         ask("tools/call", json!({"name": name, "arguments": arguments}))
     };
 
-    assert!(call("list_pyroscope_profile_types", json!({})).contains("spans:time:ns::"));
+    assert!(call("list_pyroscope_profile_types", json!({})).contains("spans:time:µs::"));
     assert!(call("list_pyroscope_label_names", json!({})).contains("service_name"));
     assert!(call("list_pyroscope_label_values", json!({"name": "service_name"})).contains("features"));
-    let query = json!({"profile_type": "spans:time:ns::", "matchers": r#"{service_name="features"}"#});
+    let query = json!({"profile_type": "spans:time:µs::", "matchers": r#"{service_name="features"}"#});
     let answer: Value = call("query_pyroscope", query).parse().unwrap();
     let started_at: jiff::Timestamp = server.get(&session)["started_at"].as_str().unwrap().parse().unwrap();
-    assert_eq!(answer["metrics"]["series"][0]["points"], json!([[started_at.as_millisecond(), top["total"]]]));
+    let in_microseconds = |time_ns: &Value| time_ns.as_f64().unwrap() / 1000.0;
+    let points = answer["metrics"]["series"][0]["points"].as_array().unwrap();
+    assert_eq!((points.len(), &points[0][0]), (1, &json!(started_at.as_millisecond())));
+    assert!((points[0][1].as_f64().unwrap() - in_microseconds(&top["total"])).abs() < 0.01, "{points:?}");
 
     // Its table has the columns self, self %, sum %, total, total % and function.
     let table = answer["profile"].as_str().unwrap();
-    assert!(table.starts_with(&format!("Total: {}\n", top["total"])), "{table}");
+    assert!(table.starts_with(&format!("Total: {}\n", in_microseconds(&top["total"]).round())), "{table}");
     for function in &top["items"].as_array().unwrap()[..5] {
         let row = table.lines().find(|row| row.ends_with(&format!("  {}", function["name"].as_str().unwrap())));
         let cells: Vec<_> = row.unwrap().split_whitespace().collect();
-        assert_eq!([cells[0], cells[3]], [function["self"].to_string(), function["total"].to_string()], "{table}");
+        for (cell, cost) in [(cells[0], "self"), (cells[3], "total")] {
+            // Each node is rounded to a microsecond, and a function may have several.
+            assert!((cell.parse::<f64>().unwrap() - in_microseconds(&function[cost])).abs() < 10.0, "{table}");
+        }
     }
 }
 
@@ -91,7 +97,7 @@ fn targets(dashboard: &Value) -> impl Iterator<Item = &Value> {
 fn send_some_data(api: &Api) {
     api.record(
         json!({"name": "game"}),
-        json!({"spans": [{"name": "a", "track": "main", "start_ns": 0, "duration_ns": 5}]}),
+        json!({"spans": [{"name": "a", "track": "main", "start_ns": 0, "duration_ns": 5000}]}),
     );
     for name in ["app.cpu", "app.inuse_space"] {
         assert_eq!(api.send("POST", &format!("/ingest?name={name}"), "main;work 3").status, 200);

@@ -33,7 +33,7 @@ fn a_run_is_one_point_at_every_zoom_level() {
         let first = record_run(server, 1, "main", 100);
         record_run(server, 5, "main", 200);
         record_run(server, 9, "dev", 400);
-        assert_eq!(server.profile_types(), ["run:duration:ns::", "spans:calls:count::", "spans:time:ns::"]);
+        assert_eq!(server.profile_types(), ["run:duration:µs::", "spans:calls:count::", "spans:time:µs::"]);
         assert_eq!(server.label_names("{}"), ["branch", "service_name", "session_id"]);
         assert_eq!(server.label_values("branch", r#"{service_name="game"}"#), ["dev", "main"]);
 
@@ -56,6 +56,40 @@ fn a_run_is_one_point_at_every_zoom_level() {
         assert_eq!(server.merged_stacks(&zoomed), stacks([("draw", 1)]));
         assert_eq!(server.merged_stacks(&Select::new("spans:time:ns::", "", 1000, 4000)), stacks([]));
     });
+}
+
+#[test]
+fn a_value_that_is_not_a_rate_has_a_unit_that_grafana_does_not_divide() {
+    let database = Database::sqlite();
+    let server = Server::start(&database, &[]);
+    record_run(&server, 0, "main", 6_000_000_000);
+    let sample = |metric, unit| json!({"metric": metric, "unit": unit, "stack": ["main"], "value": 2_000_000});
+    server.record(json!({}), json!({"samples": [sample("gpu", "ns"), sample("copied", "bytes")]}));
+    let expected = [
+        ("run:duration:µs::", 6_000_000),
+        ("run_total:copied:decbytes::", 2_000_000),
+        ("run_total:gpu:µs::", 2000),
+        ("spans:time:µs::", 6_000_000),
+    ];
+    for (id, value) in expected {
+        let select = Select::new(id, "", 1, 0);
+        assert_eq!(server.series(&select, 60.0, &[])[0].1[0].1, value, "{id}");
+        assert_eq!(server.merged_stacks(&select).values().sum::<i64>(), value, "{id}");
+    }
+    for id in server.profile_types() {
+        assert!(!matches!(id.split(':').nth(2), Some("ns" | "nanoseconds" | "bytes")), "{id}");
+    }
+}
+
+#[test]
+fn label_lists_are_whole() {
+    let database = Database::sqlite();
+    let server = Server::start(&database, &[]);
+    let sample = |index| json!({"stack": ["main"], "labels": {"request": index, format!("name{}", index % 20): "x"}});
+    server.record(json!({}), json!({"samples": (0..10_050).map(sample).collect::<Vec<_>>()}));
+    assert_eq!(server.label_values("request", "").len(), 10_050);
+    assert_eq!(server.label_values("name19", ""), ["x"]);
+    assert_eq!(server.label_names("").len(), 23);
 }
 
 #[test]

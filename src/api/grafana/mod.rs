@@ -102,7 +102,7 @@ async fn select_series(State(app): State<App>, Proto(request): Proto<SeriesReque
     let series = app.queries.across(move |reader| pyroscope::series(reader, target, &query)).await?;
     let series = series.into_iter().map(|(labels, points)| Series {
         labels: labels.into_iter().map(|(name, value)| LabelPair { name, value }).collect(),
-        points: points.into_iter().map(|(timestamp, value)| Point { value: value as f64, timestamp }).collect(),
+        points: points.into_iter().map(|(timestamp, value)| Point { value, timestamp }).collect(),
     });
     Ok(Proto(SeriesResponse { series: series.collect() }))
 }

@@ -12,7 +12,7 @@ use serde_json::Value;
 use crate::formats::protobuf::Encoder;
 use crate::formats::text::name_or_unnamed;
 use crate::formats::{Export, ExportOptions};
-use crate::model::{Catalog, Grouping, Recording, SiteId, Stack, Stacks};
+use crate::model::{Catalog, Grouping, Metric, Recording, SiteId, Stack, Stacks};
 
 pub const EXPORT: Export = Export {
     name: "pprof",
@@ -53,6 +53,12 @@ fn write(recording: &dyn Recording, options: &ExportOptions, out: &mut dyn Write
     out.finish()?.flush()
 }
 
+/// A block or mutex profile that is alone is written as Go writes it.
+fn type_name<'a>(metric: &'a Metric, all: &[Metric]) -> &'a str {
+    let is_alone = || all.iter().filter(|other| other.sample_type() == metric.sample_type()).count() == 1;
+    if metric.accumulates_in_go() && is_alone() { metric.sample_type() } else { &metric.name }
+}
+
 struct Writer<'a> {
     catalog: &'a Catalog,
     profile: Encoder,
@@ -67,20 +73,26 @@ impl Writer<'_> {
     fn write_header(&mut self, recording: &dyn Recording, stacks: &Stacks) {
         self.string("");
         for metric in stacks.metrics() {
-            let name = self.string(&metric.name);
+            let name = self.string(type_name(metric, stacks.metrics()));
             let unit = self.string(if metric.unit == "ns" { "nanoseconds" } else { &metric.unit });
             self.profile.message(1, |sample_type| sample_type.uint(1, name).uint(2, unit));
         }
         let about = recording.about();
-        let (program, default_type) = (self.string(&about.name), self.string(&stacks.chosen().name));
+        let program = self.string(&about.name);
+        let default_type = self.string(type_name(stacks.chosen(), stacks.metrics()));
         // The flags say that functions, files, lines and inlining are known, so pprof looks for no binary.
         self.profile.message(3, |mapping| {
             (7..=10).fold(mapping.uint(1, MAPPING_ID).uint(5, program), |mapping, flag| mapping.uint(flag, 1))
         });
         let (first_ns, last_ns) = about.range.bounds().unwrap_or_default();
-        self.profile
-            .int(9, about.started_at_unix_ns.saturating_add(first_ns))
-            .int(10, last_ns.saturating_sub(first_ns));
+        let mut duration_ns = last_ns.saturating_sub(first_ns);
+        // A reader tells running totals from their growth by whether the profile has a duration.
+        if stacks.metrics().iter().any(Metric::is_running_total) {
+            duration_ns = 0;
+        } else if stacks.metrics().iter().any(Metric::accumulates_in_go) {
+            duration_ns = duration_ns.max(1);
+        }
+        self.profile.int(9, about.started_at_unix_ns.saturating_add(first_ns)).int(10, duration_ns);
         self.profile.uint(14, default_type);
     }
 

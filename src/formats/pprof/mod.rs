@@ -12,7 +12,7 @@ pub use samples::metric;
 
 use super::protobuf::{Value, WireError, fields};
 use super::{Format, Head, Input, ReadError};
-use crate::model::{Diagnostic, Recorder};
+use crate::model::{Contention, Diagnostic, Metric, Recorder};
 
 /// How the text formats that came before `profile.proto` start.
 const LEGACY_HEADERS: [&str; 8] = [
@@ -69,10 +69,24 @@ impl Format for Pprof {
                 break;
             }
         }
-        let summary = record(input.buffered(), recorder, |bytes| input.count_inflated(bytes));
+        let metric = |profile: &Summary, sample_type: &ValueType| uploaded_metric(input.name(), profile, sample_type);
+        let summary = record(input.buffered(), recorder, metric, |bytes| input.count_inflated(bytes));
         recorder.release(retained_bytes);
         summary.map(|summary| summary.describe_session(recorder))
     }
+}
+
+fn uploaded_metric(file: Option<&str>, profile: &Summary, sample_type: &ValueType) -> Metric {
+    let mut metric = Metric { is_default: *sample_type == profile.default_type, ..metric(sample_type) };
+    let file = file.unwrap_or_default().rsplit('/').next().unwrap_or_default();
+    let named_in_file = || Contention::ALL.into_iter().find(|kind| file.contains(kind.name()));
+    if let Some(contention) = profile.contention.or_else(named_in_file) {
+        contention.qualify(&mut metric);
+    }
+    if profile.duration_ns.is_none() {
+        metric.count_from_process_start();
+    }
+    metric
 }
 
 fn is_legacy_text(bytes: &[u8]) -> bool {
@@ -103,11 +117,16 @@ pub struct ValueType {
 #[derive(Clone, Debug, Default)]
 pub struct Summary {
     pub sample_types: Vec<ValueType>,
+    pub default_type: ValueType,
     pub period_type: Option<ValueType>,
     pub period: i64,
     pub time_unix_ns: Option<i64>,
     pub duration_ns: Option<i64>,
     pub comments: Vec<String>,
+    /// Some of its functions are in Go files.
+    pub is_of_go: bool,
+    /// Which of the two it is, if it is a block or mutex profile whose functions tell.
+    pub contention: Option<Contention>,
     /// How many samples were recorded.
     pub samples: u64,
 }
@@ -134,14 +153,19 @@ impl Summary {
     }
 }
 
-/// Records the samples of one uncompressed profile, with a metric for each sample type.
+/// Records the samples of one uncompressed profile, with the metric that `metric` gives for each sample type.
 ///
 /// A sample of a few bytes can name deep stacks and long labels, so `admits` is asked about the size of each.
-pub fn record(bytes: &[u8], recorder: &Recorder, admits: impl Fn(u64) -> bool) -> Result<Summary, ReadError> {
+pub fn record(
+    bytes: &[u8],
+    recorder: &Recorder,
+    metric: impl Fn(&Summary, &ValueType) -> Metric,
+    admits: impl Fn(u64) -> bool,
+) -> Result<Summary, ReadError> {
     let profile = Profile::index(bytes, recorder);
-    let summary = profile.summary().map_err(ReadError::Unreadable).map(|summary| Summary {
-        samples: samples::record(&profile, &summary.sample_types, summary.time_unix_ns, admits),
-        ..summary
+    let summary = profile.summary().map_err(ReadError::Unreadable).map(|summary| {
+        let metrics = summary.sample_types.iter().map(|sample_type| recorder.metric(&metric(&summary, sample_type)));
+        Summary { samples: samples::record(&profile, metrics.collect(), summary.time_unix_ns, admits), ..summary }
     });
     recorder.release(profile.retained_bytes);
     summary

@@ -8,7 +8,7 @@ use super::{Summary, ValueType};
 use crate::formats::protobuf::Value::{Bytes, Varint};
 use crate::formats::protobuf::{WireError, fields, varints};
 use crate::formats::text::lossy;
-use crate::model::{Diagnostic, Recorder};
+use crate::model::{Contention, Diagnostic, Recorder};
 
 /// The most that indexing one field takes, with the slack of a growing table.
 const ENTRY_BYTES: usize = 64;
@@ -24,8 +24,8 @@ pub struct Profile<'a> {
     pub functions: HashMap<u64, [u64; 3]>,
     /// The file of each mapping.
     pub mappings: HashMap<u64, u64>,
-    pub default_sample_type: u64,
     pub retained_bytes: usize,
+    default_sample_type: u64,
     strings: Vec<&'a [u8]>,
     sample_types: Vec<[u64; 2]>,
     period_type: Option<[u64; 2]>,
@@ -34,6 +34,10 @@ pub struct Profile<'a> {
     time_unix_ns: i64,
     duration_ns: i64,
     damage: Option<String>,
+    /// Some field gave another meaning to an id, or another time to the profile.
+    has_contradiction: bool,
+    has_samples: bool,
+    has_types_after_samples: bool,
 }
 
 impl<'a> Profile<'a> {
@@ -54,6 +58,9 @@ impl<'a> Profile<'a> {
             time_unix_ns: 0,
             duration_ns: 0,
             damage: None,
+            has_contradiction: false,
+            has_samples: false,
+            has_types_after_samples: false,
         };
         if let Err(error) = profile.index_fields(bytes) {
             let (offset, size) = (profile.intact.len(), bytes.len());
@@ -70,21 +77,30 @@ impl<'a> Profile<'a> {
         while let Some(field) = walk.next() {
             let (number, value) = field?;
             match (number, value) {
-                (1, Bytes(value_type)) => self.sample_types.push(varints(value_type, [1, 2])?),
+                (1, Bytes(value_type)) => {
+                    self.sample_types.push(varints(value_type, [1, 2])?);
+                    self.has_types_after_samples |= self.has_samples;
+                }
+                (2, Bytes(_)) => self.has_samples = true,
                 (3, Bytes(mapping)) => {
                     let [id, file] = varints(mapping, [1, 5])?;
                     self.mappings.insert(id, file);
                 }
                 (4, Bytes(location)) => {
                     let [id] = varints(location, [1])?;
-                    self.locations.insert(id, location);
+                    let earlier = self.locations.insert(id, location);
+                    self.has_contradiction |= id != 0 && earlier.is_some_and(|earlier| earlier != location);
                 }
                 (5, Bytes(function)) => {
                     let [id, strings @ ..] = varints(function, [1, 2, 3, 4])?;
-                    self.functions.insert(id, strings);
+                    let earlier = self.functions.insert(id, strings);
+                    self.has_contradiction |= id != 0 && earlier.is_some_and(|earlier| earlier != strings);
                 }
                 (6, Bytes(string)) => self.strings.push(string),
-                (9, Varint(time_ns)) => self.time_unix_ns = time_ns as i64,
+                (9, Varint(time_ns)) => {
+                    let earlier_ns = std::mem::replace(&mut self.time_unix_ns, time_ns as i64);
+                    self.has_contradiction |= earlier_ns != 0 && earlier_ns != self.time_unix_ns;
+                }
                 (10, Varint(duration_ns)) => self.duration_ns = duration_ns as i64,
                 (11, Bytes(value_type)) => self.period_type = Some(varints(value_type, [1, 2])?),
                 (12, Varint(period)) => self.period = period as i64,
@@ -115,6 +131,13 @@ impl<'a> Profile<'a> {
         Some(lossy(&string[..(string.len() as u64).min(max_bytes) as usize], self.recorder))
     }
 
+    /// Protobuf reads joined messages as one, in which the samples of each would go by the tables of another. A second
+    /// string table starts with a second empty string, but some writers repeat that within one table.
+    fn is_concatenated(&self) -> bool {
+        let has_second_table = || self.strings.iter().skip(1).any(|string| string.is_empty());
+        self.has_contradiction || (self.has_types_after_samples && has_second_table())
+    }
+
     /// Fails if the values have no names, since they then mean nothing.
     pub fn summary(&self) -> Result<Summary, String> {
         let value_type = |&[name, unit]: &[u64; 2]| {
@@ -125,6 +148,12 @@ impl<'a> Profile<'a> {
             (None, Some(damage)) => format!("{damage}; {what}"),
             (None, None) => what.to_owned(),
         };
+        if self.is_concatenated() {
+            return Err(fault(
+                "this is several profiles appended to one another, or one whose ids repeat; send each profile as a file \
+                 of its own",
+            ));
+        }
         if self.sample_types.is_empty() {
             return Err(fault("the profile has no sample types"));
         }
@@ -132,9 +161,18 @@ impl<'a> Profile<'a> {
             let types = self.sample_types.len();
             return Err(format!("the profile has {types} sample types, and the limit is {MAX_SAMPLE_TYPES}"));
         }
-        let sample_types: Option<_> = self.sample_types.iter().map(value_type).collect();
+        let sample_types: Option<Vec<_>> = self.sample_types.iter().map(value_type).collect();
+        let sample_types = sample_types.ok_or_else(|| fault("the string table lacks the names of the sample types"))?;
+        let default_name = self.string(self.default_sample_type).unwrap_or_default();
+        let default_type = sample_types.iter().find(|known| known.name == default_name).or(sample_types.last());
+        let is_of_waits = sample_types.iter().any(|known| matches!(&*known.name, "contentions" | "delay"));
+        let functions = self.functions.values().filter_map(|&[name, ..]| self.string(name));
+        let mut files = self.functions.values().filter_map(|&[.., file]| self.strings.get(usize::try_from(file).ok()?));
         Ok(Summary {
-            sample_types: sample_types.ok_or_else(|| fault("the string table lacks the names of the sample types"))?,
+            default_type: default_type.cloned().unwrap_or_default(),
+            sample_types,
+            is_of_go: files.any(|file| file.ends_with(b".go")),
+            contention: if is_of_waits { Contention::of_functions(functions) } else { None },
             period_type: self.period_type.as_ref().and_then(value_type).filter(|period| !period.name.is_empty()),
             period: self.period,
             time_unix_ns: Some(self.time_unix_ns).filter(|&time_ns| time_ns > 0),

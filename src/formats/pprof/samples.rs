@@ -14,12 +14,9 @@ use crate::model::{Attributes, Diagnostic, Metric, MetricId, Sample, Site, SiteI
 const UNKNOWN: &str = "[unknown]";
 
 /// Returns how many samples were recorded.
-pub fn record(profile: &Profile, types: &[ValueType], time_ns: Option<i64>, admits: impl Fn(u64) -> bool) -> u64 {
+pub fn record(profile: &Profile, metrics: Vec<MetricId>, time_ns: Option<i64>, admits: impl Fn(u64) -> bool) -> u64 {
     let recorder = profile.recorder;
-    let default_name = profile.string(profile.default_sample_type).unwrap_or_default();
-    let default_type = types.iter().find(|known| known.name == default_name).or(types.last());
-    let metric = |of| recorder.metric(&Metric { is_default: Some(of) == default_type, ..metric(of) });
-    let mut resolver = Resolver { profile, metrics: types.iter().map(metric).collect(), frames: HashMap::default() };
+    let mut resolver = Resolver { profile, metrics, frames: HashMap::default() };
 
     let mut recorded = 0;
     let mut walk = fields(profile.intact);
@@ -51,9 +48,9 @@ pub fn record(profile: &Profile, types: &[ValueType], time_ns: Option<i64>, admi
 
 pub fn metric(ValueType { name, unit }: &ValueType) -> Metric {
     let unit = if unit == "nanoseconds" { "ns" } else { unit };
-    // Go's runtime profiles of what exists now, and the heap profile of Node's pprof package.
-    let is_snapshot = name.starts_with("inuse_")
-        || matches!(name.as_str(), "goroutine" | "goroutines" | "goroutineleak" | "threadcreate" | "objects" | "space");
+    // Go's runtime profiles of what exists now, the heap profile of Node's pprof package, and Java's live objects.
+    let snapshots = ["goroutine", "goroutines", "goroutineleak", "threadcreate", "objects", "space", "live"];
+    let is_snapshot = name.starts_with("inuse_") || snapshots.contains(&name.as_str());
     if is_snapshot { Metric::snapshot(name, unit) } else { Metric::sum(name, unit) }
 }
 

@@ -47,10 +47,10 @@ fn a_go_cpu_profile_matches_go_tool_pprof() {
 }
 
 #[test]
-fn memory_in_use_is_a_snapshot_and_the_profile_chooses_its_default() {
+fn a_heap_profile_is_a_snapshot_and_the_profile_chooses_its_default() {
     let loaded = read(fixture("pprof/go-heap.pb.gz")).unwrap();
     let metrics: Vec<_> = loaded.catalog.metrics().map(|(_, metric)| metric.clone()).collect();
-    assert_eq!(metrics[1], Metric::sum("alloc_space", "bytes").shown_by_default());
+    assert_eq!(metrics[1], Metric::snapshot("alloc_space", "bytes").shown_by_default());
     assert_eq!(metrics[3], Metric::snapshot("inuse_space", "bytes"));
     assert_eq!(loaded.folded("inuse_space")["runtime.main;main.main;main.retain"], 8_388_800);
     assert_eq!(loaded.folded("inuse_space").values().sum::<i64>(), 8_390_784);
@@ -73,7 +73,7 @@ fn a_sample_has_the_profiles_time_and_every_value_of_a_label() {
     bytes.message(11, |period_type| period_type.uint(1, 1).uint(2, 2)).uint(9, 5000);
     let loaded = testing::record(Limits::default(), |recorder| {
         recorder.set_origin(0);
-        let summary = record(bytes.as_bytes(), recorder, |_| true)?;
+        let summary = record(bytes.as_bytes(), recorder, |_, sample_type| metric(sample_type), |_| true)?;
         let goroutines = ValueType { name: "goroutine".into(), unit: "count".into() };
         assert_eq!((summary.sample_types, summary.period_type), (vec![goroutines.clone()], Some(goroutines)));
         Ok("pprof")
@@ -106,6 +106,18 @@ fn what_cannot_be_named_is_refused_with_the_reason() {
 
     let error = read("heap profile: 1: 8 [1: 8] @ heap/1048576\n").err().unwrap().to_string();
     assert!(error.contains("go tool pprof -proto"), "{error}");
+}
+
+#[test]
+fn profiles_that_are_appended_to_one_another_are_refused() {
+    let plain = profile(&[(&[70], &[1])]).as_bytes().to_vec();
+    let [cpu, heap] = ["pprof/go-cpu.pb.gz", "pprof/go-heap.pb.gz"].map(fixture);
+    for (first, second) in [(&plain, &plain), (&cpu, &cpu), (&cpu, &heap), (&heap, &cpu)] {
+        let error = read([&first[..], second].concat()).err().unwrap().to_string();
+        assert!(error.contains("several profiles"), "{error}");
+    }
+    let with_two_empty_strings = read(profile(&[(&[70], &[1])]).bytes(6, "").as_bytes()).unwrap();
+    assert_eq!(with_two_empty_strings.state(), "complete");
 }
 
 #[test]

@@ -13,7 +13,7 @@ use ring::digest::{Context, SHA256};
 use super::ReadError;
 use crate::error::{Code, Error, Result};
 use crate::limits::{LimitExceeded, Limits};
-use crate::model::{Batch, Labels, Recorder, Sink, Stopped};
+use crate::model::{Batch, Labels, Recorder, RunningTotal, Sink, Stopped};
 use crate::wire;
 
 const MAX_PUSHES: usize = 4096;
@@ -29,6 +29,8 @@ pub struct Push {
     pub digest: [u8; 16],
     /// Its times are nanoseconds since 1970.
     pub batch: Batch,
+    /// The metrics that have no values until the label set's previous profile is subtracted.
+    pub running_totals: Vec<RunningTotal>,
 }
 
 /// The pushes of one request, which share its limits.

@@ -121,7 +121,14 @@ fn read_resource(pushes: &mut Pushes, resource_spans: Raw) -> Result<Option<Push
     let mut labels = labels(&resource);
     labels.insert(SERVICE_NAME.to_owned(), name.clone());
     batch.metadata.insert("resource".to_owned(), resource.into());
-    Ok(Some(Push { format: FORMAT, name, labels, digest: digest_of([resource_spans.bytes()]), batch }))
+    Ok(Some(Push {
+        format: FORMAT,
+        name,
+        labels,
+        digest: digest_of([resource_spans.bytes()]),
+        batch,
+        running_totals: Vec::new(),
+    }))
 }
 
 /// The short, plain attributes. Those that name the instance come first, so that they always fit.

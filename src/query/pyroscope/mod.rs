@@ -1,28 +1,31 @@
 //! All sessions as Grafana's Pyroscope data source sees them: profile types, labels, series and flame graphs.
 
+mod labels;
 mod levels;
+mod running;
+mod scale;
 mod series;
 mod types;
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 
+pub use labels::{label_names, label_values};
 pub use levels::Levels;
 pub use series::{SeriesQuery, series};
-use types::{Offer, Source, offers};
+use types::{Offer, Source, divisor, offers};
 
 use super::across::RECORD_COPIES;
 use super::flamegraph::{add_tree, call_tree};
 use super::reply::json_bytes;
 use super::{ProfileParams, Reader, Scope};
 use crate::error::{Code, Result};
-use crate::model::{CallTree, SERVICE_NAME, Selector, Session};
+use crate::model::{CallTree, Labels, SERVICE_NAME, Selector, Session};
 use crate::store::SessionFilter;
 
 /// Every session has this label here, so that a dashboard can pick one.
 const SESSION_ID: &str = "session_id";
 const SESSIONS_PER_PAGE: usize = 1000;
 const MAX_SESSIONS: usize = 10_000;
-const MAX_NAMES: usize = 10_000;
 /// A snapshot that is this much older than the newest is of a process that has gone. SDKs push at least once a minute.
 const SNAPSHOT_LIFE_MS: i64 = 120_000;
 
@@ -47,6 +50,12 @@ struct Chosen {
 impl Chosen {
     fn label(&self, name: &str) -> Option<&str> {
         self.offer.label(name).or(self.session.label(name)).or((name == SESSION_ID).then_some(&self.id))
+    }
+
+    /// Stands for the process that its pictures are of. Uploaded heaps and the like all count as pictures of one.
+    fn process(&self) -> Labels {
+        let goes_by_labels = self.session.series.is_some() || self.offer.is_running_total();
+        if goes_by_labels { self.session.effective_labels() } else { Labels::new() }
     }
 
     fn has_labelled_samples(&self) -> bool {
@@ -140,38 +149,10 @@ impl Target {
         let offset_ns = |time_ms: i64| Some(session.offset_ns(i128::from(time_ms) * 1_000_000));
         Scope { from_ns: offset_ns(self.from_ms), to_ns: offset_ns(self.to_ms.saturating_add(1)), track: Vec::new() }
     }
-
-    /// What `add` finds in the matching sessions, sorted.
-    fn names(&self, reader: &Reader, add: impl Fn(&Chosen, &mut dyn FnMut(&str))) -> Result<Vec<String>> {
-        let mut names = BTreeSet::new();
-        let visit = |chosen| {
-            add(&chosen, &mut |name| {
-                if names.len() < MAX_NAMES && !names.contains(name) {
-                    names.insert(name.to_owned());
-                }
-            });
-            Ok(())
-        };
-        self.each(reader, |_| true, visit)?;
-        Ok(names.into_iter().collect())
-    }
 }
 
-pub fn label_names(reader: &Reader, target: &Target) -> Result<Vec<String>> {
-    target.names(reader, |Chosen { session, .. }, add| {
-        let names = session.labels.keys().chain(session.totals.samples.labels.keys());
-        names.map(String::as_str).chain([SERVICE_NAME, SESSION_ID]).for_each(add);
-    })
-}
-
-pub fn label_values(reader: &Reader, target: &Target, name: &str) -> Result<Vec<String>> {
-    target.names(reader, |chosen, add| match chosen.label(name) {
-        Some(value) => add(value),
-        None => chosen.session.totals.samples.labels.get(name).into_iter().flatten().for_each(|value| add(value)),
-    })
-}
-
-/// The sum of the stacks in the range. Of a snapshot it adds only the latest pictures of processes that ran together.
+/// The sum of the stacks in the range. Of a snapshot it adds only the latest picture of each process, and of a heap or
+/// the like only of those that ran together.
 pub fn flame_graph(reader: &Reader, target: &Target, profile_type: &str, max_nodes: usize) -> Result<Option<Levels>> {
     let mut all = target.choose(reader, profile_type)?;
     let last_ms = |chosen: &Chosen| chosen.session.wall_clock_ms().1.min(target.to_ms);
@@ -179,8 +160,10 @@ pub fn flame_graph(reader: &Reader, target: &Target, profile_type: &str, max_nod
     let (mut merged, mut pictured, mut newest_ms) = (CallTree::default(), HashSet::new(), None::<i64>);
     let mut held = reader.memory.hold(0)?;
     for chosen in &all {
-        let is_outdated = pictured.contains(&chosen.session.series)
-            || newest_ms.is_some_and(|newest_ms| last_ms(chosen) < newest_ms - SNAPSHOT_LIFE_MS);
+        let process = chosen.process();
+        let has_gone = !chosen.offer.is_running_total()
+            && newest_ms.is_some_and(|newest_ms| last_ms(chosen) < newest_ms - SNAPSHOT_LIFE_MS);
+        let is_outdated = chosen.offer.is_snapshot() && (has_gone || pictured.contains(&process));
         let has_stacks = chosen.offer.metric().is_some() || chosen.session.counts().spans > 0;
         if is_outdated || !has_stacks {
             continue;
@@ -190,10 +173,10 @@ pub fn flame_graph(reader: &Reader, target: &Target, profile_type: &str, max_nod
         let (_, tree) = call_tree(&view, &chosen.profile(), &scope)?;
         // A part of a session may hold no picture.
         if chosen.offer.is_snapshot() && (scope.from_ns.is_none() || tree.total() != 0) {
-            pictured.insert(&chosen.session.series);
+            pictured.insert(process);
             newest_ms.get_or_insert(last_ms(chosen));
         }
         add_tree(&mut merged, &tree, &mut held)?;
     }
-    Ok(Levels::of(merged, max_nodes))
+    Ok(Levels::of(merged, max_nodes).and_then(|levels| levels.divided(divisor(profile_type))))
 }

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
 
-use super::types::Source;
+use super::running::{RunningTotals, predecessors};
+use super::types::{Source, divisor};
 use super::{Chosen, SNAPSHOT_LIFE_MS, Target};
 use crate::error::{Code, Result};
 use crate::model::{Attributes, Labels, Metric, Sample};
@@ -29,7 +30,7 @@ pub struct SeriesQuery {
 }
 
 /// Each series' labels, and its values by time in milliseconds since 1970.
-pub type Series = BTreeMap<Labels, BTreeMap<i64, i64>>;
+pub type Series = BTreeMap<Labels, BTreeMap<i64, f64>>;
 
 /// As in Pyroscope, the point at `from + k * step` covers the step that ends there. A type with one point for each
 /// session has it at the session's start whatever the step, since any merging would make it change with the zoom.
@@ -41,14 +42,18 @@ pub fn series(reader: &Reader, target: Target, query: &SeriesQuery) -> Result<Se
         from_ms.saturating_add(steps.saturating_mul(query.step_ms))
     };
     let all = wider.choose(reader, &query.profile_type)?;
-    let (mut points, mut taken) = (Points::default(), HashSet::default());
+    let earlier = predecessors(reader, &wider, &all)?;
+    let mut points = Points::default();
+    let mut taken = HashSet::default();
     let mut held = reader.memory.hold(0)?;
-    for chosen in all.iter().rev() {
+    for chosen in all.iter().chain(&earlier).rev() {
         held.raise_to(points.weight())?;
         let group = points.group(query, |name| chosen.label(name))?;
         if let Source::Steps(metric) = &chosen.offer.source {
             let Some(view) = reader.view_listed(&chosen.session)? else { continue };
-            points.add_samples(query, (chosen, &view, metric), &wider.scope(&view.session), step_end_ms, &mut held)?;
+            // The growth of a running total is measured from its picture before the range.
+            let scope = if metric.is_running_total() { Scope::default() } else { wider.scope(&view.session) };
+            points.add_samples(query, (chosen, &view, metric), &scope, step_end_ms, &mut held)?;
             continue;
         }
         let (first_ms, last_ms) = chosen.session.wall_clock_ms();
@@ -74,7 +79,13 @@ pub fn series(reader: &Reader, target: Target, query: &SeriesQuery) -> Result<Se
         };
         points.sums.insert((group, point_ms), value);
     }
-    Ok(points.into_series(query.limit))
+    for (group, time_ms, growth) in std::mem::take(&mut points.running).into_growth() {
+        if (wider.from_ms..=wider.to_ms).contains(&time_ms) {
+            let sum = points.sums.entry((group, step_end_ms(time_ms))).or_default();
+            *sum = sum.saturating_add(growth);
+        }
+    }
+    Ok(points.into_series(query))
 }
 
 fn span_time_ns(chosen: &Chosen, view: &View) -> Result<i64> {
@@ -90,15 +101,18 @@ fn span_time_ns(chosen: &Chosen, view: &View) -> Result<i64> {
 }
 
 /// The index of a series' labels.
-type Group = usize;
+pub(super) type Group = usize;
+/// The index of a [`Chosen::process`].
+pub(super) type Process = usize;
 
 #[derive(Default)]
-struct Points<'a> {
+struct Points {
     groups: HashMap<Labels, Group>,
     sums: HashMap<(Group, i64), i64>,
-    /// Of a snapshot metric: by the sessions' group and the point, the latest picture of each process. Sessions that
-    /// are not rolling count as one process.
-    pictures: HashMap<(Group, i64), HashMap<Option<&'a str>, Picture>>,
+    processes: HashMap<Labels, Process>,
+    /// Of a snapshot metric: by the sessions' group and the point, the latest picture of each process.
+    pictures: HashMap<(Group, i64), HashMap<Process, Picture>>,
+    running: RunningTotals,
     picture_values: usize,
     label_bytes: usize,
 }
@@ -110,10 +124,14 @@ struct Picture {
     values: HashMap<Group, i64>,
 }
 
-impl<'a> Points<'a> {
+impl Points {
+    fn len(&self) -> usize {
+        self.sums.len() + self.picture_values + self.running.len()
+    }
+
     /// About how much memory it takes, up to the reply.
     fn weight(&self) -> usize {
-        (self.sums.len() + self.picture_values) * POINT_BYTES + REPLY_COPIES * self.label_bytes
+        self.len() * POINT_BYTES + REPLY_COPIES * self.label_bytes
     }
 
     fn group<'b>(&mut self, query: &SeriesQuery, label: impl Fn(&str) -> Option<&'b str>) -> Result<Group> {
@@ -132,12 +150,17 @@ impl<'a> Points<'a> {
     fn add_samples(
         &mut self,
         query: &SeriesQuery,
-        (chosen, view, metric): (&'a Chosen, &View, &Metric),
+        (chosen, view, metric): (&Chosen, &View, &Metric),
         scope: &Scope,
         point_ms: impl Fn(i64) -> i64,
         held: &mut Held,
     ) -> Result<()> {
-        let is_wanted: Vec<bool> = view.catalog().metrics().map(|(_, known)| known.name == metric.name).collect();
+        // The record of an older session may list `delay` where its catalog has `block_delay`.
+        let is_listed = view.catalog().metrics().any(|(_, known)| known.name == metric.name);
+        let is_metric = |known: &Metric| metric.name == if is_listed { &known.name } else { known.sample_type() };
+        let is_wanted: Vec<bool> = view.catalog().metrics().map(|(_, known)| is_metric(known)).collect();
+        let next_process = self.processes.len();
+        let process = *self.processes.entry(chosen.process()).or_insert(next_process);
         let (window, started_ns) = (scope.resolve(view)?, view.session.started_at().as_nanosecond());
         let own_group = self.group(query, |name| chosen.label(name))?;
         let mut last: Option<(Attributes, Option<Group>)> = None;
@@ -157,13 +180,16 @@ impl<'a> Points<'a> {
                 };
                 let time_ns = started_ns + i128::from(sample.time_ns.unwrap_or(0));
                 let point_ms = point_ms(time_ns.div_euclid(1_000_000) as i64);
-                let sum = if chosen.offer.is_snapshot() {
+                let taken = (time_ns, chosen.session.key);
+                let sum = if chosen.offer.is_rate_of_total() {
+                    let Some(group) = group else { continue };
+                    self.running.value_mut(process, taken, group)
+                } else if chosen.offer.is_snapshot() {
                     let processes = self.pictures.entry((own_group, point_ms)).or_default();
-                    let picture = processes.entry(chosen.session.series.as_deref()).or_insert_with(|| {
+                    let picture = processes.entry(process).or_insert_with(|| {
                         self.picture_values += 1;
                         Picture { taken: (i128::MIN, 0), ..Picture::default() }
                     });
-                    let taken = (time_ns, chosen.session.key);
                     if taken > picture.taken {
                         self.picture_values -= picture.values.len();
                         *picture = Picture { taken, ..Picture::default() };
@@ -179,7 +205,7 @@ impl<'a> Points<'a> {
                 };
                 *sum = sum.saturating_add(value);
             }
-            if self.sums.len() + self.picture_values > MAX_POINTS {
+            if self.len() > MAX_POINTS {
                 return Err(
                     Code::LimitExceeded.with(format!("there are more than {MAX_POINTS} points; raise the step"))
                 );
@@ -189,7 +215,7 @@ impl<'a> Points<'a> {
         view.scan(|block| window.touches::<Sample>(block), add)
     }
 
-    fn into_series(self, limit: Option<usize>) -> Series {
+    fn into_series(self, query: &SeriesQuery) -> Series {
         let mut by_group = vec![BTreeMap::<i64, i64>::new(); self.groups.len()];
         let mut add = |group: Group, point_ms: i64, value: i64| {
             let sum = by_group[group].entry(point_ms).or_default();
@@ -209,6 +235,9 @@ impl<'a> Points<'a> {
         all.sort_by_cached_key(|(labels, points)| {
             (-points.values().map(|value| i128::from(*value)).sum::<i128>(), labels.clone())
         });
-        all.into_iter().take(limit.unwrap_or(usize::MAX)).collect()
+        let divisor = divisor(&query.profile_type) as f64;
+        let in_unit = |(point_ms, value): (i64, i64)| (point_ms, value as f64 / divisor);
+        let largest = all.into_iter().take(query.limit.unwrap_or(usize::MAX));
+        largest.map(|(labels, points)| (labels, points.into_iter().map(in_unit).collect())).collect()
     }
 }

@@ -1,33 +1,21 @@
 //! The profile types that a session offers.
 //!
-//! Grafana divides a series by its step if the unit is `nanoseconds` or `bytes` and the type is not a snapshot that it
-//! knows. So a value that is not a rate has another word for its unit, and one that Grafana can format.
+//! Grafana divides a series by its step if the unit is `nanoseconds`, `ns` or `bytes` and the type is not a snapshot that
+//! it knows. So a value that is not a rate has another unit, and one that Grafana can format.
 
+use crate::formats::push::pyroscope::standard_id;
 use crate::model::{Metric, MetricKind, Session};
 
-/// By a metric's name and unit, the ids under which Pyroscope files it.
-const KNOWN: [(&str, &str, &str); 14] = [
-    ("cpu", "ns", "process_cpu:cpu:nanoseconds:cpu:nanoseconds"),
-    ("samples", "count", "process_cpu:samples:count:cpu:nanoseconds"),
-    ("wall", "ns", "wall:wall:nanoseconds:wall:nanoseconds"),
-    ("alloc_objects", "count", "memory:alloc_objects:count:space:bytes"),
-    ("alloc_space", "bytes", "memory:alloc_space:bytes:space:bytes"),
-    ("inuse_objects", "count", "memory:inuse_objects:count:space:bytes"),
-    ("inuse_space", "bytes", "memory:inuse_space:bytes:space:bytes"),
-    ("objects", "count", "memory:inuse_objects:count:space:bytes"),
-    ("space", "bytes", "memory:inuse_space:bytes:space:bytes"),
-    ("goroutine", "count", "goroutine:goroutine:count:goroutine:count"),
-    ("mutex_contentions", "count", "mutex:contentions:count:contentions:count"),
-    ("mutex_delay", "ns", "mutex:delay:nanoseconds:contentions:count"),
-    ("block_contentions", "count", "block:contentions:count:contentions:count"),
-    ("block_delay", "ns", "block:delay:nanoseconds:contentions:count"),
-];
+/// Grafana's name for microseconds, which is the finest unit of time that it formats and does not divide.
+const MICROSECONDS: &str = "µs";
 
 #[derive(Clone, Debug)]
 pub struct Offer {
     /// `name:sample_type:sample_unit:period_type:period_unit`.
     pub id: String,
     pub source: Source,
+    /// The same data is listed under a better id. This one still answers, since dashboards have saved it.
+    pub is_alias: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -42,39 +30,98 @@ pub enum Source {
 }
 
 pub fn offers(session: &Session) -> Vec<Offer> {
-    let mut offers = Vec::new();
-    let mut offer = |id: &str, source| offers.push(Offer { id: id.to_owned(), source });
-    let (counts, is_run) = (session.counts(), session.series.is_none());
+    let mut offers = Offers::default();
+    let counts = session.counts();
+    let is_run = session.series.is_none();
     if is_run && session.duration_ns().is_some() {
-        offer("run:duration:ns::", Source::Duration);
+        offers.add_plain("run:duration", "ns", "::", &Source::Duration);
     }
     if counts.spans > 0 {
-        offer("spans:time:ns::", Source::SpanTime);
-        offer("spans:calls:count::", Source::SpanCalls);
+        offers.add_plain("spans:time", "ns", "::", &Source::SpanTime);
+        offers.add_plain("spans:calls", "count", "::", &Source::SpanCalls);
     }
-    let metrics = if counts.samples > 0 { &session.totals.samples.metrics[..] } else { &[] };
-    for metric in metrics {
-        let (name, unit) = (metric.name.replace(':', "_"), metric.unit.replace(':', "_"));
-        let plain_unit = match &*unit {
-            "bytes" => "decbytes",
-            "nanoseconds" => "ns",
-            unit => unit,
-        };
+    let metrics = if counts.samples > 0 { session.sample_metrics() } else { Vec::new() };
+    let has_wall_time = metrics.iter().any(|metric| metric.name == "wall");
+    for metric in &metrics {
         let steps = Source::Steps(metric.clone());
-        match KNOWN.iter().find(|known| (known.0, known.1) == (&*name, &*unit)) {
-            Some(("samples", ..)) if metrics.iter().any(|other| other.name == "wall") => {
-                offer("wall:samples:count:wall:nanoseconds", steps);
-            }
-            Some((_, _, id)) => offer(id, steps),
-            None if is_run => {}
-            None if metric.kind == MetricKind::Snapshot => offer(&format!("custom:{name}:{plain_unit}::"), steps),
-            None => offer(&format!("custom:{name}:{}::", if unit == "ns" { "nanoseconds" } else { &unit }), steps),
+        let standard = match standard_id(metric) {
+            Some(_) if metric.name == "samples" && has_wall_time => Some("wall:samples:count:wall:nanoseconds"),
+            standard => standard,
+        };
+        let listed = offers.0.len();
+        if !metric.profile_type.is_empty() {
+            offers.add_pushed(metric, &steps);
         }
+        if let Some(id) = standard {
+            offers.add(id.to_owned(), &steps, offers.0.len() > listed);
+        }
+        let name = metric.name.replace(':', "_");
         if is_run {
-            offer(&format!("run_total:{name}:{plain_unit}::"), Source::Run(metric.clone()));
+            offers.add_plain(&format!("run_total:{name}"), &metric.unit, "::", &Source::Run(metric.clone()));
+            continue;
+        }
+        let custom = offers.0.len();
+        let prefix = format!("custom:{name}");
+        match metric.kind {
+            MetricKind::Sum => offers.add(format!("{prefix}:{}::", rate_unit(&metric.unit)), &steps, false),
+            MetricKind::Snapshot => offers.add_plain(&prefix, &metric.unit, "::", &steps),
+        }
+        offers.0[custom..].iter_mut().for_each(|offer| offer.is_alias |= custom > listed);
+    }
+    offers.0
+}
+
+#[derive(Default)]
+struct Offers(Vec<Offer>);
+
+impl Offers {
+    fn add(&mut self, id: String, source: &Source, is_alias: bool) {
+        if self.0.last().is_none_or(|last| last.id != id) {
+            self.0.push(Offer { id, source: source.clone(), is_alias });
         }
     }
-    offers
+
+    /// Adds a type that is not a rate. `prefix` and `suffix` are the parts of its id around the unit.
+    fn add_plain(&mut self, prefix: &str, unit: &str, suffix: &str, source: &Source) {
+        let is_time = matches!(unit, "ns" | "nanoseconds");
+        let plain_unit = match unit {
+            _ if is_time => MICROSECONDS.to_owned(),
+            "bytes" => "decbytes".to_owned(),
+            unit => rate_unit(unit),
+        };
+        self.add(format!("{prefix}:{plain_unit}{suffix}"), source, false);
+        if is_time {
+            self.add(format!("{prefix}:ns{suffix}"), source, true);
+        }
+    }
+
+    /// Adds the type that a metric was pushed as.
+    fn add_pushed(&mut self, metric: &Metric, source: &Source) {
+        // A batch may bring any text as the id, and Grafana takes the parts of one unchecked.
+        let mut parts = metric.profile_type.split(':');
+        let [name, sample_type, _, period_type, period_unit] =
+            std::array::from_fn(|_| parts.next().unwrap_or_default());
+        let prefix = format!("{name}:{sample_type}");
+        let suffix = format!(":{period_type}:{period_unit}");
+        match metric.kind {
+            MetricKind::Sum => self.add(format!("{prefix}:{}{suffix}", rate_unit(&metric.unit)), source, false),
+            MetricKind::Snapshot => self.add_plain(&prefix, &metric.unit, &suffix, source),
+        }
+    }
+}
+
+/// A metric's unit as a part of an id, for values that go out as they are.
+fn rate_unit(unit: &str) -> String {
+    match unit {
+        "ns" => "nanoseconds".to_owned(),
+        MICROSECONDS => "microseconds".to_owned(),
+        unit => unit.replace(':', "_"),
+    }
+}
+
+/// How many of the stored unit make one of a profile type's.
+pub fn divisor(id: &str) -> i64 {
+    if id.split(':').nth(2) == Some(MICROSECONDS) { 1000 } else { 1 }
 }
 
 impl Offer {
@@ -92,6 +139,15 @@ impl Offer {
             Source::Steps(metric) | Source::Run(metric) => Some(metric),
             _ => None,
         }
+    }
+
+    pub fn is_running_total(&self) -> bool {
+        self.metric().is_some_and(Metric::is_running_total)
+    }
+
+    /// Whether its series goes by steps, and so needs the growth from one picture of a running total to the next.
+    pub fn is_rate_of_total(&self) -> bool {
+        self.is_running_total() && matches!(self.source, Source::Steps(_))
     }
 
     pub fn is_snapshot(&self) -> bool {

@@ -3,6 +3,7 @@
 pub mod commands;
 mod database;
 mod http;
+pub mod pprof;
 mod proxy;
 pub mod pyroscope;
 mod server;

@@ -1,38 +1,30 @@
 //! The two ways in which Pyroscope's SDKs send a profile: the `Push` call and `/ingest`.
 
+mod claims;
+mod types;
+
 use bytes::Bytes;
+use claims::Claims;
 use jiff::Timestamp;
 use prost::Message;
 use serde::Deserialize;
+pub use types::standard_id;
+use types::{folded_metric, pushed_metric};
 use utoipa::IntoParams;
 
 use super::{Push, Pushes, digest_of, invalid, messages};
 use crate::error::{Code, Result};
 use crate::formats::folded::FoldedLines;
-use crate::formats::pprof::{self, ValueType};
+use crate::formats::pprof::{self, Summary, ValueType};
 use crate::formats::text::is_line_break;
-use crate::model::{Batch, Labels, Metric, MetricKind, SERVICE_NAME, Sample};
+use crate::model::{
+    Baseline, Batch, Catalog, Labels, Metric, MetricKind, RunningTotal, SERVICE_NAME, Sample, record_growth,
+};
 
 pub const FORMAT: &str = "pyroscope";
 const MAX_LABELS: usize = 1024;
 /// An earlier time is a clock that was never set.
 const YEAR_1971_NS: i64 = 365 * 86_400 * 1_000_000_000;
-/// What may follow the last dot in the name of an application that sends folded stacks.
-const FOLDED_TYPES: [&str; 13] = [
-    "cpu",
-    "itimer",
-    "wall",
-    "alloc_objects",
-    "alloc_space",
-    "inuse_objects",
-    "inuse_space",
-    "goroutines",
-    "mutex_count",
-    "mutex_duration",
-    "block_count",
-    "block_duration",
-    "exceptions",
-];
 
 #[derive(Clone, PartialEq, Message)]
 pub struct LabelPair {
@@ -61,12 +53,13 @@ pub fn read_push(pushes: &mut Pushes, body: &Bytes) -> Result<()> {
             let LabelPair { name, value } = LabelPair::decode(pair?).map_err(invalid)?;
             labels.insert(name, value);
         }
-        let family = labels.get("__name__").cloned().unwrap_or_default();
+        let claims = Claims::of_push(&labels);
         for sample in messages(series, 2) {
             let RawSample { profile, id } = RawSample::decode(request.slice_ref(sample?)).map_err(invalid)?;
             let push = pushes.inflate(&profile).and_then(|profile| {
-                let batch = read_pprof(pushes, &profile, None, &family)?;
-                Ok(new_push(labels.clone(), digest_of([&*profile, id.as_bytes(), family.as_bytes()]), batch))
+                let (batch, running_totals) = read_pprof(pushes, &profile, None, &claims)?;
+                let digest = digest_of([&*profile, id.as_bytes(), claims.family.as_bytes()]);
+                Ok(new_push(labels.clone(), digest, batch, running_totals))
             });
             pushes.add(push);
         }
@@ -99,6 +92,8 @@ pub struct IngestBody {
     pub profile: Bytes,
     pub is_multipart: bool,
     pub sample_type_config: Bytes,
+    /// The running totals at the start of the window, or nothing.
+    pub prev_profile: Bytes,
 }
 
 pub fn read_ingest(pushes: &mut Pushes, params: &IngestParams, body: &IngestBody) -> Result<()> {
@@ -106,18 +101,21 @@ pub fn read_ingest(pushes: &mut Pushes, params: &IngestParams, body: &IngestBody
     let from_ns = params.from.map(unix_ns).transpose()?.filter(|from_ns| *from_ns >= YEAR_1971_NS);
     let profile = pushes.inflate(&body.profile)?;
     let profile = pushes.inflate(&profile)?;
-    let (batch, family) = match params.format.as_deref().unwrap_or(if body.is_multipart { "pprof" } else { "" }) {
+    let format = params.format.as_deref().unwrap_or(if body.is_multipart { "pprof" } else { "" });
+    let (batch, running_totals, family) = match format {
         "pprof" => {
-            // Go's mutex and block profiles have the same sample types, and only their display names differ.
-            let config = String::from_utf8_lossy(&body.sample_type_config);
-            let family = ["mutex", "block"].into_iter().find(|name| config.contains(&format!("\"{name}_")));
-            (read_pprof(pushes, &profile, from_ns, family.unwrap_or_default())?, family.unwrap_or_default())
+            let claims = Claims::of_ingest(&labels, &body.sample_type_config, !body.prev_profile.is_empty())?;
+            let (mut batch, mut running_totals) = read_pprof(pushes, &profile, from_ns, &claims)?;
+            if !body.prev_profile.is_empty() && !running_totals.is_empty() {
+                let baseline = read_baseline(pushes, &body.prev_profile, &claims, &running_totals)?;
+                record_growth(&mut batch, &std::mem::take(&mut running_totals), Some(baseline));
+            }
+            (batch, running_totals, claims.family)
         }
-        format @ ("" | "folded" | "collapsed" | "groups" | "lines") => {
-            let kind;
-            (service, kind) =
-                service.rsplit_once('.').filter(|(_, kind)| FOLDED_TYPES.contains(kind)).unwrap_or((service, "cpu"));
-            (read_folded(pushes, &profile, from_ns, folded_metric(kind, params), format == "lines")?, kind)
+        "" | "folded" | "collapsed" | "groups" | "lines" => {
+            let (metric, suffix);
+            (service, suffix, metric) = split_folded_name(service, params);
+            (read_folded(pushes, &profile, from_ns, metric, format == "lines")?, Vec::new(), suffix.to_owned())
         }
         format => {
             let detail = format!("/ingest does not read the format {format:?}; send pprof, folded or lines");
@@ -128,15 +126,16 @@ pub fn read_ingest(pushes: &mut Pushes, params: &IngestParams, body: &IngestBody
     labels.extend(params.spy_name.clone().map(|spy| ("pyroscope_spy".to_owned(), spy)));
     // With no time of its own, the same text again is the next profile and not a repeat.
     let time_ns = batch.time_range().bounds().map(|(first_ns, _)| first_ns).or(from_ns).unwrap_or(0);
-    pushes.add(Ok(new_push(labels, digest_of([&*profile, &time_ns.to_le_bytes(), family.as_bytes()]), batch)));
+    let digest = digest_of([&*profile, &time_ns.to_le_bytes(), family.as_bytes()]);
+    pushes.add(Ok(new_push(labels, digest, batch, running_totals)));
     Ok(())
 }
 
-fn new_push(mut labels: Labels, digest: [u8; 16], batch: Batch) -> Push {
+fn new_push(mut labels: Labels, digest: [u8; 16], batch: Batch, running_totals: Vec<RunningTotal>) -> Push {
     // The session id is what tells two processes with the same tags apart.
     labels.retain(|name, value| !value.is_empty() && (!name.starts_with("__") || name == "__session_id__"));
     let name = labels.entry(SERVICE_NAME.to_owned()).or_insert_with(|| "unspecified".to_owned()).clone();
-    Push { format: FORMAT, name, labels, digest, batch }
+    Push { format: FORMAT, name, labels, digest, batch, running_totals }
 }
 
 fn parse_name(text: &str) -> Result<(&str, Labels)> {
@@ -165,42 +164,41 @@ fn now_ns() -> i64 {
 }
 
 /// `from_ns` wins over the profile's own time, since Node's SDK puts the end of the window there.
-fn read_pprof(pushes: &mut Pushes, profile: &[u8], from_ns: Option<i64>, family: &str) -> Result<Batch> {
-    let mut own_ns = None;
+fn read_pprof(
+    pushes: &mut Pushes,
+    profile: &[u8],
+    from_ns: Option<i64>,
+    claims: &Claims,
+) -> Result<(Batch, Vec<RunningTotal>)> {
+    let metric = |profile: &Summary, sample_type: &ValueType| {
+        pushed_metric(claims.family_of(profile), sample_type, profile.period_type.as_ref())
+    };
+    let mut summary = Summary::default();
     let mut batch = pushes.record(|recorder| {
         // The room for the request's batch bounds what its samples expand to.
-        own_ns = pprof::record(profile, recorder, |_| true)?.time_unix_ns;
+        summary = pprof::record(profile, recorder, metric, |_| true)?;
         Ok(())
     })?;
-    for (_, metric) in &mut batch.metrics {
-        if matches!(family, "mutex" | "block") {
-            metric.name = format!("{family}_{}", metric.name);
-        }
-        // A session holds several kinds of profile, and which came first must not decide what it shows.
-        metric.is_default = matches!(&*metric.name, "cpu" | "wall");
-    }
-    place(&mut batch, from_ns.or(own_ns.filter(|own_ns| *own_ns >= YEAR_1971_NS)));
-    Ok(batch)
+    let running_totals = RunningTotal::set_apart(&mut batch, |metric| claims.is_running_total(metric, &summary));
+    place(&mut batch, from_ns.or(summary.time_unix_ns.filter(|own_ns| *own_ns >= YEAR_1971_NS)));
+    Ok((batch, running_totals))
 }
 
-/// The metric, and what one count is worth in its unit.
-fn folded_metric(kind: &str, params: &IngestParams) -> (Metric, i64) {
+fn read_baseline(pushes: &mut Pushes, profile: &Bytes, claims: &Claims, totals: &[RunningTotal]) -> Result<Baseline> {
+    // The sender says that it is the earlier one, whatever its clock says.
+    let read = pushes.inflate(profile).and_then(|profile| read_pprof(pushes, &profile, Some(0), claims));
+    let (batch, _) = read.map_err(|error| error.code.with(format!("prev_profile: {error}")))?;
+    let mut baseline = Baseline::new(Catalog::default(), totals);
+    baseline.add_batch(batch);
+    Ok(baseline)
+}
+
+/// Splits a name like `app.alloc_space` into the service and the suffix, and gives what [`folded_metric`] makes of that.
+fn split_folded_name<'a>(name: &'a str, params: &IngestParams) -> (&'a str, &'a str, (Metric, i64)) {
     let period_ns = 1_000_000_000 / i64::from(params.sample_rate.filter(|rate| *rate > 0).unwrap_or(100));
-    let (name, unit, scale) = match (kind, params.units.as_deref().unwrap_or("samples")) {
-        ("cpu" | "itimer", "samples") => ("cpu", "ns", period_ns.max(1)),
-        ("wall", "samples") => ("wall", "ns", period_ns.max(1)),
-        ("cpu" | "wall", "nanoseconds") => (kind, "ns", 1),
-        ("cpu" | "itimer" | "wall", "bytes") => ("bytes", "bytes", 1),
-        ("cpu" | "itimer" | "wall", units) => (units, "count", 1),
-        ("alloc_space" | "inuse_space", _) => (kind, "bytes", 1),
-        ("mutex_count", _) => ("mutex_contentions", "count", 1),
-        ("block_count", _) => ("block_contentions", "count", 1),
-        ("mutex_duration", _) => ("mutex_delay", "ns", 1),
-        ("block_duration", _) => ("block_delay", "ns", 1),
-        _ => (kind, "count", 1),
-    };
-    let metric = pprof::metric(&ValueType { name: name.to_owned(), unit: unit.to_owned() });
-    (Metric { is_default: matches!(name, "cpu" | "wall"), ..metric }, scale)
+    let units = params.units.as_deref().unwrap_or("samples");
+    let typed = |(service, suffix)| Some((service, suffix, folded_metric(suffix, units, period_ns.max(1))?));
+    name.rsplit_once('.').and_then(typed).or_else(|| typed((name, "cpu"))).expect("cpu is a type")
 }
 
 /// In the `lines` format a line is one sample and has no count.

@@ -1,0 +1,90 @@
+//! What a sender says about a pprof profile beside the profile itself, and what follows from it.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use super::super::invalid;
+use crate::error::Result;
+use crate::formats::pprof::Summary;
+use crate::model::{Contention, Labels, Metric};
+
+/// An entry of `/ingest`'s part `sample_type_config`.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
+struct TypeConfig {
+    display_name: String,
+    cumulative: bool,
+}
+
+#[derive(Default)]
+pub struct Claims {
+    /// The label `__name__`, or what stands for it. It may be empty.
+    pub family: String,
+    /// The label `__delta__`, which asks the server to take differences or not to.
+    wants_differences: Option<bool>,
+    /// By sample type.
+    config: BTreeMap<String, TypeConfig>,
+    /// The route's senders send windows as a rule, as the SDKs that use `/ingest` do.
+    expects_windows: bool,
+    has_previous_profile: bool,
+}
+
+impl Claims {
+    pub fn of_push(labels: &Labels) -> Self {
+        let name = labels.get("__name__").map_or("", String::as_str);
+        // Alloy passes on what it scrapes from godeltaprof under names of this form.
+        let (family, wants_differences) = match name.strip_prefix("godeltaprof_") {
+            Some(family) => (family, Some(false)),
+            None => (name, wants_differences(labels)),
+        };
+        Self { family: family.to_owned(), wants_differences, ..Self::default() }
+    }
+
+    pub fn of_ingest(labels: &Labels, config: &[u8], has_previous_profile: bool) -> Result<Self> {
+        let config: Option<BTreeMap<String, TypeConfig>> = match config.trim_ascii() {
+            [] => None,
+            text => serde_json::from_slice(text).map_err(|error| invalid(format!("sample_type_config: {error}")))?,
+        };
+        let config = config.unwrap_or_default();
+        let family = config.values().find_map(|entry| match &*entry.display_name {
+            name if name.starts_with("goroutine") => Some(name),
+            name => Contention::ALL.map(Contention::name).into_iter().find(|kind| name.starts_with(kind)),
+        });
+        Ok(Self {
+            family: family.unwrap_or_default().to_owned(),
+            wants_differences: wants_differences(labels),
+            config,
+            expects_windows: true,
+            has_previous_profile,
+        })
+    }
+
+    /// The profile's `__name__`. Where the sender gives none, it is inferred for the profiles that need one to stay apart.
+    pub fn family_of(&self, profile: &Summary) -> &str {
+        let period_type = profile.period_type.as_ref().map_or("", |period_type| &period_type.name);
+        match period_type {
+            _ if !self.family.is_empty() => &self.family,
+            "wallclock" => "fgprof",
+            "goroutine" => "goroutines",
+            _ => profile.contention.map_or("", Contention::name),
+        }
+    }
+
+    pub fn is_running_total(&self, metric: &Metric, profile: &Summary) -> bool {
+        match (self.wants_differences, self.config.get(metric.sample_type())) {
+            (Some(false), _) => false,
+            (_, Some(config)) if config.cumulative => true,
+            _ if !metric.accumulates_in_go() => false,
+            (Some(true), _) => true,
+            _ if self.has_previous_profile => true,
+            (None, Some(_)) => false,
+            // Pyroscope's Go SDK always sends a config, so a Go profile without one came straight from the runtime.
+            (None, None) => profile.duration_ns.is_none() && (profile.is_of_go || !self.expects_windows),
+        }
+    }
+}
+
+fn wants_differences(labels: &Labels) -> Option<bool> {
+    labels.get("__delta__").filter(|value| !value.is_empty()).map(|value| value != "false")
+}

@@ -1,0 +1,92 @@
+//! Finding the stored profile that a push of running totals follows. It is read from the database each time, so it
+//! outlasts a restart and is the same for every server.
+
+use std::cmp::Reverse;
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use tokio::runtime::Handle;
+
+use super::Ingest;
+use crate::error::{Code, Result};
+use crate::model::{Baseline, Matcher, RunningTotal, Sample, Selector, Session, SessionId};
+use crate::store::{SessionFilter, Snapshot};
+
+/// A session that lists a metric lacks a picture of it only if all its pushes were overtaken, so a few are enough.
+const MAX_EARLIER_SESSIONS: usize = 4;
+/// The search also meets the sessions that have further labels.
+const MAX_SEARCHED_SESSIONS: usize = 10_000;
+
+impl Ingest {
+    /// The latest picture of these totals in a live rolling session or in those before it, on the live one's clock.
+    pub(super) async fn baseline(
+        self: &Arc<Self>,
+        live: &Session,
+        totals: &[RunningTotal],
+    ) -> Result<Option<Baseline>> {
+        if let Some(baseline) = self.baseline_in(live.id, live, totals).await? {
+            return Ok(Some(baseline));
+        }
+        for id in self.earlier_sessions(live, totals).await? {
+            if let Some(baseline) = self.baseline_in(id, live, totals).await? {
+                return Ok(Some(baseline));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Newest first.
+    async fn earlier_sessions(&self, live: &Session, totals: &[RunningTotal]) -> Result<Vec<SessionId>> {
+        let matchers = live.labels.iter().map(|(name, value)| Matcher::equals(name, value)).collect();
+        let filter = SessionFilter { selector: Selector { matchers }, ..SessionFilter::default() };
+        let mut found = Vec::new();
+        let visit = |session: Session, _| {
+            let is_total = |metric| totals.iter().any(|total| total.is_kept_in(metric));
+            if session.series == live.series && session.totals.samples.metrics.iter().any(is_total) {
+                found.push(session.id);
+            }
+            Ok(if found.len() < MAX_EARLIER_SESSIONS { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
+        };
+        self.store.each_session(&filter, Some(live.key), MAX_SEARCHED_SESSIONS, visit).await?;
+        Ok(found)
+    }
+
+    async fn baseline_in(
+        self: &Arc<Self>,
+        id: SessionId,
+        live: &Session,
+        totals: &[RunningTotal],
+    ) -> Result<Option<Baseline>> {
+        let snapshot = self.store.snapshot(id).await?;
+        let shift_ns = (snapshot.session.started_at().as_nanosecond() - live.started_at().as_nanosecond()) as i64;
+        let _room = self.budget.room_to_open(snapshot.weight()).await?;
+        let ingest = self.clone();
+        let totals = totals.to_vec();
+        let mut baseline = match tokio::task::spawn_blocking(move || ingest.latest_picture(&snapshot, &totals)).await? {
+            // Damage to an old profile must not refuse every new one. The push then says that it had no baseline.
+            Err(error) if error.code == Code::DamagedData => return Ok(None),
+            baseline => baseline?,
+        };
+        baseline.shift(shift_ns);
+        Ok(baseline.time_ns().is_some().then_some(baseline))
+    }
+
+    /// Call it on a blocking thread of the runtime.
+    fn latest_picture(&self, snapshot: &Snapshot, totals: &[RunningTotal]) -> Result<Baseline> {
+        let mut baseline = Baseline::new(snapshot.catalog()?, totals);
+        for stored in snapshot.tail.iter().rev() {
+            baseline.add_batch(stored.decode()?);
+        }
+        let mut blocks: Vec<_> = snapshot.blocks.iter().filter(|info| info.holds::<Sample>()).collect();
+        blocks.sort_by_key(|info| Reverse(info.last_position));
+        for info in blocks {
+            if Some(info.last_position) < baseline.time_ns() {
+                break;
+            }
+            let mut samples = Vec::new();
+            Handle::current().block_on(self.store.read_block(snapshot.session.key, info))?.decode(&mut samples)?;
+            baseline.add_samples(samples);
+        }
+        Ok(baseline)
+    }
+}

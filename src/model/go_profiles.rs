@@ -1,0 +1,145 @@
+//! What Go's runtime profiles mean but do not say: which values are running totals, and which kind of wait they count.
+
+use super::{Catalog, Metric, MetricKind, Session};
+
+/// Go counts these from the start of the process. A profile that has a duration holds their growth during it instead.
+const RUNNING_TOTALS: [&str; 4] = ["alloc_objects", "alloc_space", "contentions", "delay"];
+
+/// The two profiles that share the sample types `contentions` and `delay`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Contention {
+    /// The time that goroutines waited, by where they waited.
+    Block,
+    /// The time that others waited for a lock, by where it was released.
+    Mutex,
+}
+
+impl Contention {
+    pub const ALL: [Self; 2] = [Self::Block, Self::Mutex];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Block => "block",
+            Self::Mutex => "mutex",
+        }
+    }
+
+    /// Tells a profile by its functions. A wait may release a lock, but a release never waits, so any release decides.
+    pub fn of_functions(functions: impl IntoIterator<Item = impl AsRef<str>>) -> Option<Self> {
+        let mut found = None;
+        for function in functions {
+            let function = function.as_ref();
+            let is_sync = function.starts_with("sync.") || function.starts_with("internal/sync.");
+            if (is_sync && function.ends_with("Unlock"))
+                || function.starts_with("runtime.unlock")
+                || function == "runtime._LostContendedRuntimeLock"
+            {
+                return Some(Self::Mutex);
+            }
+            if is_sync || function.starts_with("runtime.chan") || function.starts_with("runtime.select") {
+                found = Some(Self::Block);
+            }
+        }
+        found
+    }
+
+    /// Puts its name before a metric that both profiles have, so that queries keep the two apart.
+    pub fn qualify(self, metric: &mut Metric) {
+        if matches!(&*metric.name, "contentions" | "delay") {
+            metric.name = format!("{}_{}", self.name(), metric.name);
+        }
+    }
+}
+
+impl Metric {
+    /// The name that the profile gave it, which is `delay` for `mutex_delay`.
+    pub fn sample_type(&self) -> &str {
+        let unqualified = |kind: Contention| self.name.strip_prefix(kind.name())?.strip_prefix('_');
+        let of_contention = || Contention::ALL.into_iter().find_map(unqualified);
+        self.profile_type.split(':').nth(1).or_else(of_contention).unwrap_or(&self.name)
+    }
+
+    /// Whether Go's runtime keeps it as a running total.
+    pub fn accumulates_in_go(&self) -> bool {
+        RUNNING_TOTALS.contains(&self.sample_type())
+    }
+
+    /// Whether each of its pictures counts from the start of a process.
+    pub fn is_running_total(&self) -> bool {
+        self.kind == MetricKind::Snapshot && self.accumulates_in_go()
+    }
+
+    /// Says that its profile has no duration.
+    pub fn count_from_process_start(&mut self) {
+        if self.accumulates_in_go() {
+            self.kind = MetricKind::Snapshot;
+        }
+    }
+}
+
+/// Version 0.1 stored the running totals of a pprof file as sums, and block and mutex profiles under the same names.
+/// These methods give such a session the metrics that the reader gives now.
+impl Session {
+    /// The metrics that its record lists.
+    pub fn sample_metrics(&self) -> Vec<Metric> {
+        let mut metrics = self.totals.samples.metrics.clone();
+        metrics.iter_mut().for_each(|metric| self.correct_kind(metric));
+        metrics
+    }
+
+    pub fn correct_metrics(&self, catalog: &mut Catalog) {
+        if !self.is_pprof() {
+            return;
+        }
+        // In a session of several profiles, the functions of one would pass for those of another.
+        let is_one_profile = self.totals.range.bounds().is_none_or(|(first_ns, last_ns)| first_ns == last_ns)
+            && catalog.metrics().all(|(_, metric)| matches!(&*metric.name, "contentions" | "delay"));
+        let functions = || catalog.sites().map(|(_, site)| &site.name);
+        let contention = if is_one_profile { Contention::of_functions(functions()) } else { None };
+        catalog.edit_metrics(|metric| {
+            self.correct_kind(metric);
+            if let Some(contention) = contention {
+                contention.qualify(metric);
+            }
+        });
+    }
+
+    fn correct_kind(&self, metric: &mut Metric) {
+        if self.is_pprof() && self.totals.duration_ns.is_none() {
+            metric.count_from_process_start();
+        }
+    }
+
+    fn is_pprof(&self) -> bool {
+        self.format == "pprof"
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{Batch, MetricId, Site, SiteId, SourceIds};
+
+    fn corrected(format: &str, duration_ns: Option<i64>, function: &str, metric: &str) -> Metric {
+        let mut session = Session { format: format.to_owned(), ..Session::default() };
+        session.totals.duration_ns = duration_ns;
+        let mut batch = Batch {
+            sites: vec![(SiteId(0), Site::named(function))],
+            metrics: vec![(MetricId(0), Metric::sum(metric, "ns"))],
+            ..Batch::default()
+        };
+        let mut catalog = Catalog::default();
+        catalog.adopt(&mut batch, &mut SourceIds::default());
+        session.correct_metrics(&mut catalog);
+        catalog.metric(MetricId(0)).clone()
+    }
+
+    #[test]
+    fn a_stored_pprof_file_gets_the_metrics_that_the_reader_gives() {
+        assert_eq!(corrected("pprof", None, "sync.(*RWMutex).RUnlock", "delay"), Metric::snapshot("mutex_delay", "ns"));
+        assert_eq!(corrected("pprof", Some(5), "runtime.chanrecv1", "delay"), Metric::sum("block_delay", "ns"));
+        assert_eq!(corrected("pprof", None, "SpinLock::Unlock", "delay"), Metric::snapshot("delay", "ns"));
+        assert_eq!(corrected("pprof", None, "sync.(*Mutex).Unlock", "cpu"), Metric::sum("cpu", "ns"));
+        assert_eq!(corrected("pyroscope", None, "main", "alloc_space"), Metric::sum("alloc_space", "ns"));
+    }
+}

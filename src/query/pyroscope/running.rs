@@ -1,0 +1,68 @@
+//! The series of uploaded running totals. Grafana shows their types as rates, so a point is the growth in its step.
+
+use std::collections::BTreeMap;
+
+use foldhash::{HashMap, HashSet};
+
+use super::series::{Group, Process};
+use super::{Chosen, Target};
+use crate::error::Result;
+use crate::query::Reader;
+
+/// For each label set that has running totals among `all`, its newest session from before the target's range.
+pub fn predecessors(reader: &Reader, target: &Target, all: &[Chosen]) -> Result<Vec<Chosen>> {
+    let is_rate = |chosen: &&Chosen| chosen.offer.is_rate_of_total();
+    let mut wanted: HashSet<_> = all.iter().filter(is_rate).map(|chosen| chosen.process()).collect();
+    let mut found = Vec::new();
+    let Some(example) = all.iter().find(is_rate) else { return Ok(found) };
+    let before = Target { from_ms: i64::MIN, to_ms: target.from_ms.saturating_sub(1), ..target.clone() };
+    let visit = |chosen: Chosen| {
+        if chosen.session.wall_clock_ms().1 < target.from_ms && wanted.remove(&chosen.process()) {
+            found.push(chosen);
+        }
+        Ok(())
+    };
+    before.each(reader, |offer| offer.id == example.offer.id && offer.is_rate_of_total(), visit)?;
+    Ok(found)
+}
+
+/// When a picture was taken, in nanoseconds since 1970, and the key of its session.
+type Taken = (i128, i64);
+
+#[derive(Default)]
+pub struct RunningTotals {
+    pictures: BTreeMap<(Process, Taken), HashMap<Group, i64>>,
+    values: usize,
+}
+
+impl RunningTotals {
+    /// How many values it holds.
+    pub fn len(&self) -> usize {
+        self.values
+    }
+
+    pub fn value_mut(&mut self, process: Process, taken: Taken, group: Group) -> &mut i64 {
+        self.pictures.entry((process, taken)).or_default().entry(group).or_insert_with(|| {
+            self.values += 1;
+            0
+        })
+    }
+
+    /// What each group gained with each picture, and when, in milliseconds since 1970. A picture counts in full if it is
+    /// the first of its process, or if a total has fallen, which means that the process has restarted.
+    pub fn into_growth(self) -> Vec<(Group, i64, i64)> {
+        let mut growth = Vec::new();
+        let mut previous = None::<(Process, HashMap<Group, i64>)>;
+        for ((process, (time_ns, _)), totals) in self.pictures {
+            let has_grown = |(group, before): (&Group, &i64)| totals.get(group).unwrap_or(&0) >= before;
+            let baseline = previous.filter(|(owner, before)| *owner == process && before.iter().all(has_grown));
+            let baseline = baseline.map(|(_, before)| before).unwrap_or_default();
+            let time_ms = time_ns.div_euclid(1_000_000) as i64;
+            for (group, total) in &totals {
+                growth.push((*group, time_ms, total.saturating_sub(*baseline.get(group).unwrap_or(&0))));
+            }
+            previous = Some((process, totals));
+        }
+        growth
+    }
+}

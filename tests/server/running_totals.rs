@@ -1,0 +1,229 @@
+//! Go's allocation, block and mutex profiles, which count from the start of the process, uploaded and pushed.
+
+use reqwest::blocking::multipart::{Form, Part};
+use serde_json::{Value, json};
+
+use crate::agents::push_folded;
+use crate::harness::pprof::{ALLOCATIONS, Profile, WAITS};
+use crate::harness::pyroscope::Select;
+use crate::harness::{Api, Database, Reply, Server, assert_has, column, on_both, on_both_databases};
+
+const NOON: i64 = 1_769_860_800;
+const NOON_MS: i64 = NOON * 1000;
+const ALLOCATED: &str = "memory:alloc_space:bytes:space:bytes";
+const MEMORY: &[(&str, &str)] = &[("__name__", "memory")];
+
+/// A profile in which `load` and `parse` have allocated so much.
+fn heap(second: i64, load: i64, parse: i64) -> Profile {
+    Profile::new(ALLOCATIONS, NOON + second, &[("main;load", load), ("main;parse", parse)])
+}
+
+fn waits(second: i64, function: &str, delay_ns: i64) -> Profile {
+    Profile::new(WAITS, NOON + second, &[(&format!("main;{function}"), delay_ns)])
+}
+
+fn all_day(profile_type: &str) -> Select {
+    Select::new(profile_type, "{}", NOON_MS, NOON_MS + 86_400_000)
+}
+
+#[track_caller]
+fn grafanas_total(api: &Api, profile_type: &str) -> i64 {
+    api.merged_stacks(&all_day(profile_type)).values().sum()
+}
+
+/// By seconds after noon, in steps of ten.
+#[track_caller]
+fn allocation_series(api: &Api, from_second: i64) -> Vec<(i64, i64)> {
+    let select = Select { start_ms: NOON_MS + from_second * 1000, ..all_day(ALLOCATED) };
+    let points = api.series(&select, 10.0, &[]).remove(0).1;
+    points.into_iter().map(|(time_ms, value)| ((time_ms - NOON_MS) / 1000, value)).collect()
+}
+
+fn upload(api: &Api, query: &str, profile: &Profile) -> String {
+    Api::path_of(&api.send("POST", &format!("uploads?{query}"), profile.encode()).expect(201))
+}
+
+fn ingest(api: &Api, name: &str, profile: &Profile, previous: Option<&Profile>, config: Value) {
+    let mut form = Form::new().part("profile", Part::bytes(profile.encode()));
+    if let Some(previous) = previous {
+        form = form.part("prev_profile", Part::bytes(previous.encode()));
+    }
+    let request = api.request("POST", "/ingest").query(&[("name", name)]);
+    let reply = Reply::from(request.multipart(form.text("sample_type_config", config.to_string())));
+    assert_eq!(reply.status, 200, "{}", reply.text());
+}
+
+#[test]
+fn pushed_totals_become_growth_across_sessions_and_restarts() {
+    on_both_databases(|database| {
+        let server = Server::start(database, &[]);
+        server.push(MEMORY, &heap(0, 100, 10));
+        server.push(MEMORY, &heap(10, 150, 10));
+        let first = Api::path_of(&server.items("sessions")[0]);
+        assert_eq!(server.get(&format!("{first}/top?metric=alloc_space"))["total"], 160);
+        server.finish(&first, 2);
+        drop(server);
+
+        let server = Server::start(database, &[]);
+        // The second is a repeat and the third was overtaken. Then the process restarts.
+        for (second, load, parse) in [(30, 200, 30), (30, 200, 30), (20, 170, 20), (40, 5, 300), (50, 8, 300)] {
+            server.push(MEMORY, &heap(second, load, parse));
+        }
+        assert_eq!(allocation_series(&server, 0), [(0, 110), (10, 50), (30, 70), (40, 305), (50, 3)]);
+        let stacks = [("total;main;load".to_owned(), 208), ("total;main;parse".to_owned(), 330)];
+        assert_eq!(server.merged_stacks(&all_day(ALLOCATED)), stacks.into());
+        let merged = |range: &str| server.get(&format!("flamegraph?metric=alloc_space&{range}"))["total"].take();
+        assert_eq!(merged(""), 538);
+        assert_eq!(merged(&format!("from={}&to={}", NOON_MS + 5000, NOON_MS + 35_000)), 120);
+        assert_eq!(column(&server.items("trend?name=load&metric=alloc_space"), "value"), json!([150, 58]));
+
+        let second = Api::path_of(&server.items("sessions")[0]);
+        assert_has(&server.get(&first), json!({"state": "complete", "diagnostics": [{"code": "running_total_start"}]}));
+        assert_has(&server.get(&second), json!({"diagnostics": [{"code": "running_total_reset", "count": 1}]}));
+        assert_eq!(server.get(&format!("{second}/top?metric=alloc_space_total"))["total"], 308);
+        let folded = server.fetch(&format!("{second}/download?format=folded&metric=alloc_space")).text();
+        assert_eq!(folded, "main;load 58\nmain;parse 320\n");
+    });
+}
+
+#[test]
+fn two_servers_count_each_byte_once_while_sessions_roll_over() {
+    let database = Database::postgres();
+    let servers = [(); 2].map(|()| Server::start(&database, &[]));
+    std::thread::scope(|scope| {
+        for (offset, api) in (1..).zip(servers.iter().chain(&servers).map(|server| Api::clone(server))) {
+            let seconds = (offset..=40).step_by(4);
+            scope.spawn(move || seconds.for_each(|second| api.push(MEMORY, &heap(second, 100 * second, second))));
+        }
+        for _ in 0..5 {
+            let live = servers[0].items("sessions?state=live");
+            live.iter().for_each(|session| drop(servers[0].finish(&Api::path_of(session), 0)));
+        }
+    });
+    assert_eq!(grafanas_total(&servers[1], ALLOCATED), 4040);
+}
+
+#[test]
+fn the_sender_or_a_duration_says_that_a_profile_covers_a_window() {
+    let database = Database::sqlite();
+    let server = Server::start(&database, &[]);
+    for (second, load) in [(0, 100), (10, 150)] {
+        let profile = heap(second, load, 0);
+        let named = |name, service| [("__name__", name), ("service_name", service)];
+        server.push(&[("__name__", "memory"), ("__delta__", "false"), ("service_name", "alloy")], &profile);
+        server.push(&named("godeltaprof_memory", "godeltaprof"), &profile);
+        server.push(&named("memory", "duration"), &Profile { duration_ns: 10, ..profile.clone() });
+        ingest(&server, "sdk", &profile, None, json!({"alloc_space": {"units": "bytes"}}));
+        ingest(&server, "cumulative", &profile, None, json!({"alloc_space": {"cumulative": true}}));
+        ingest(&server, "runtime", &profile, None, Value::Null);
+        ingest(&server, "labelled{__delta__=false}", &profile, None, Value::Null);
+        let previous = heap(second - 10, load - 20, 0);
+        ingest(&server, "previous", &profile, Some(&previous), json!({"alloc_space": {"cumulative": true}}));
+    }
+    let series = server.series(&all_day(ALLOCATED), 86_400.0, &["service_name"]);
+    let sums: Vec<_> = series.iter().map(|(name, points)| (&**name, points.iter().map(|it| it.1).sum())).collect();
+    let expected = [
+        ("alloy", 250),
+        ("cumulative", 150),
+        ("duration", 250),
+        ("godeltaprof", 250),
+        ("labelled", 250),
+        ("previous", 40),
+        ("runtime", 150),
+        ("sdk", 250i64),
+    ];
+    assert_eq!(sums, expected);
+}
+
+#[test]
+fn each_name_is_a_profile_type_of_its_own() {
+    on_both(|server| {
+        let samples = |value| Profile::new(("samples", "count"), NOON, &[("main", value)]);
+        let with_period = |period, profile| Profile { period: Some(period), ..profile };
+        server.push(&[("__name__", "process_cpu")], &samples(1));
+        server.push(&[("__name__", "fgprof")], &with_period(("wallclock", "nanoseconds"), samples(2)));
+        let goroutines = Profile::new(("goroutine", "count"), NOON, &[("main", 3)]);
+        server.push(&[("__name__", "goroutines")], &with_period(("goroutine", "count"), goroutines));
+        for second in [0, 10] {
+            server.push(&[("__name__", "block")], &waits(second, "wait", 4));
+            server.push(&[("__name__", "mutex")], &waits(second, "unlock", 5));
+        }
+        for (suffix, value) in [("alloc_in_new_tlab_bytes", 6), ("exceptions", 7), ("lock_count", 8), ("live", 9)] {
+            push_folded(server, &format!("unspecified.{suffix}"), NOON, &format!("main {value}"));
+        }
+        let expected = [
+            ("process_cpu:samples:count:cpu:nanoseconds", 1),
+            ("fgprof:samples:count:wallclock:nanoseconds", 2),
+            ("goroutines:goroutine:count:goroutine:count", 3),
+            ("block:delay:nanoseconds:contentions:count", 4),
+            ("mutex:delay:nanoseconds:contentions:count", 5),
+            ("memory:alloc_in_new_tlab_bytes:bytes::", 6),
+            ("exceptions:samples:count::", 7),
+            ("block:contentions:count:contentions:count", 8),
+            ("memory:live:count::", 9),
+        ];
+        let listed = server.profile_types();
+        for (id, total) in expected {
+            assert!(listed.contains(&id.to_owned()), "{id} is not among {listed:?}");
+            assert_eq!(grafanas_total(server, id), total, "{id}");
+        }
+        assert_eq!(grafanas_total(server, "goroutine:goroutine:count:goroutine:count"), 3);
+        assert_eq!(server.items("sessions").len(), 1);
+    });
+}
+
+#[test]
+fn uploaded_totals_of_one_label_set_are_never_added() {
+    let database = Database::sqlite();
+    let server = Server::start(&database, &[]);
+    for (pod, second, load) in [("b", 0, 7), ("a", 200, 100), ("a", 210, 150), ("a", 220, 40), ("a", 230, 60)] {
+        upload(&server, &format!("name=app&label=pod={pod}"), &heap(second, load, 0));
+    }
+    assert_eq!(grafanas_total(&server, ALLOCATED), 67);
+    assert_eq!(allocation_series(&server, 0), [(0, 7), (200, 100), (210, 50), (220, 40), (230, 20)]);
+    assert_eq!(allocation_series(&server, 230), [(230, 20)]);
+    assert_eq!(server.get(r#"flamegraph?selector={pod="a"}"#)["total"], 60);
+}
+
+#[test]
+fn a_download_says_whether_it_holds_totals_or_their_growth() {
+    let database = Database::sqlite();
+    let server = Server::start(&database, &[]);
+    for (duration_ns, kind) in [(0, "snapshot"), (10, "sum")] {
+        let session = upload(&server, "", &Profile { duration_ns, ..waits(0, "sync.(*Mutex).Unlock", 5) });
+        let copy = server.upload(server.fetch(&format!("{session}/download?format=pprof")).body);
+        for session in [session, copy] {
+            assert_has(&server.items(&format!("{session}/metrics"))[0], json!({"name": "mutex_delay", "kind": kind}));
+        }
+    }
+}
+
+#[test]
+fn uploaded_block_and_mutex_profiles_stay_apart() {
+    let database = Database::sqlite();
+    let server = Server::start(&database, &[]);
+    for (function, delay_ns, metric) in [("sync.(*Mutex).Lock", 4, "block"), ("sync.(*Mutex).Unlock", 5, "mutex")] {
+        let session = upload(&server, "name=app", &Profile { duration_ns: 10, ..waits(0, function, delay_ns) });
+        let top = server.get(&format!("{session}/top?metric=delay"));
+        assert_has(&top, json!({"metric": format!("{metric}_delay"), "total": delay_ns}));
+    }
+    assert_eq!(grafanas_total(&server, "block:delay:nanoseconds:contentions:count"), 4);
+    assert_eq!(grafanas_total(&server, "mutex:delay:nanoseconds:contentions:count"), 5);
+    assert_eq!(server.get("flamegraph?metric=block_delay")["total"], 4);
+    assert_eq!(server.get("flamegraph?metric=delay")["total"], 5);
+}
+
+#[test]
+fn totals_that_were_stored_as_sums_are_read_as_totals() {
+    let database = Database::sqlite();
+    let server = Server::start(&database, &[]);
+    for (second, load) in [(0, 50), (10, 60)] {
+        upload(&server, "name=app", &Profile { duration_ns: 10, ..heap(second, load, 0) });
+    }
+    assert_eq!(server.get("flamegraph")["total"], 110);
+    // With the duration gone, they are what version 0.1 made of profiles that had none.
+    database.sql("UPDATE sessions SET record = json_remove(record, '$.totals.duration_ns')");
+    assert_has(&server.get("flamegraph"), json!({"kind": "snapshot", "total": 60}));
+    assert_eq!(grafanas_total(&server, ALLOCATED), 60);
+    assert_eq!(allocation_series(&server, 0), [(0, 50), (10, 10)]);
+}
