@@ -1,10 +1,10 @@
 //! Flame graphs, and the answers that span sessions: comparison, trends and the regression gate.
 
-use axum::Json;
 use axum::extract::{FromRequestParts, State};
 use axum::http::header::{CONTENT_SECURITY_POLICY, CONTENT_TYPE};
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
 use serde::{Deserialize, Serialize};
 use utoipa::IntoParams;
 use utoipa_axum::routes;
@@ -16,7 +16,7 @@ use crate::error::{Code, Error, Result};
 use crate::model::{self, SessionId};
 use crate::query::{
     self, Audience, Calls, CallsParams, CompareParams, Comparison, Drawing, FlameDiff, FlameGraph, FlameParams,
-    FlameQuery, Gate, GateParams, Paging, ProfileParams, Scope, Selection, SessionLimit, Trend, TrendParams,
+    FlameQuery, Gate, GateParams, Paging, ProfileParams, Scope, Selection, SessionLimit, Trend, TrendParams, WholeList,
 };
 use crate::store::SessionFilter;
 
@@ -152,7 +152,7 @@ async fn get_calls(
     Query(params): Query<CallsParams>,
     Query(profile): Query<ProfileParams>,
     Query(scope): Query<Scope>,
-    Query(paging): Query<Paging>,
+    paging: Paging,
 ) -> Result<Json<Calls>> {
     app.queries.run(audience, id, move |view| query::calls(view, &profile, params, &scope, &paging)).await.map(Json)
 }
@@ -166,7 +166,7 @@ async fn compare_sessions(
     Query(limit): Query<SessionLimit>,
     Query(params): Query<CompareParams>,
     Query(scope): Query<Scope>,
-    Query(paging): Query<Paging>,
+    paging: Paging,
 ) -> Result<Json<Comparison>> {
     let sides = sides.select(&limit)?;
     app.queries.across(move |reader| query::compare(reader, &sides, &params, &scope, &paging)).await.map(Json)
@@ -180,8 +180,12 @@ async fn get_trend(
     Query(sessions): Query<SessionParams>,
     Query(limit): Query<SessionLimit>,
     Query(params): Query<TrendParams>,
+    whole_list: Option<Extension<WholeList>>,
 ) -> Result<Json<Trend>> {
-    let selection = Selection::Newest(sessions.into_filter()?.into(), limit.or(TREND_SESSIONS)?);
+    // A table has nowhere to say that older sessions are left out.
+    let takes_all = whole_list.is_some() && limit.max_sessions.is_none();
+    let limit = if takes_all { u32::MAX as usize } else { limit.or(TREND_SESSIONS)? };
+    let selection = Selection::Newest(sessions.into_filter()?.into(), limit);
     app.queries.across(move |reader| query::trend(reader, &selection, params)).await.map(Json)
 }
 

@@ -29,7 +29,7 @@ async fn list_metrics(
     State(app): State<App>,
     Id(id): Id,
     audience: Audience,
-    Query(paging): Query<Paging>,
+    paging: Paging,
 ) -> Result<Json<Page<MetricItem>>> {
     app.queries.run(audience, id, move |view| query::metrics(view, &paging)).await.map(Json)
 }
@@ -44,7 +44,7 @@ async fn list_functions(
     Query(profile): Query<ProfileParams>,
     Query(params): Query<TopParams>,
     Query(scope): Query<Scope>,
-    Query(paging): Query<Paging>,
+    paging: Paging,
 ) -> Result<Json<Profile<FunctionItem>>> {
     app.queries.run(audience, id, move |view| query::top(view, &profile, &params, &scope, &paging)).await.map(Json)
 }
@@ -59,7 +59,7 @@ async fn list_lines(
     Query(profile): Query<ProfileParams>,
     Query(params): Query<LineParams>,
     Query(scope): Query<Scope>,
-    Query(paging): Query<Paging>,
+    paging: Paging,
 ) -> Result<Json<Profile<LineItem>>> {
     app.queries.run(audience, id, move |view| query::lines(view, &profile, &params, &scope, &paging)).await.map(Json)
 }
@@ -71,7 +71,7 @@ async fn list_sources(
     State(app): State<App>,
     Id(id): Id,
     audience: Audience,
-    Query(paging): Query<Paging>,
+    paging: Paging,
 ) -> Result<Json<Page<SourceItem>>> {
     app.queries.run(audience, id, move |view| query::sources(view, &paging)).await.map(Json)
 }
@@ -97,7 +97,7 @@ async fn list_steps(
     audience: Audience,
     Query(filter): Query<StepFilter>,
     scope: ListScope,
-    Query(paging): Query<Paging>,
+    paging: Paging,
 ) -> Result<Json<Page<StepItem>>> {
     app.queries.run(audience, id, move |view| query::steps(view, &filter, &scope, &paging)).await.map(Json)
 }

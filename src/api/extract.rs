@@ -16,7 +16,7 @@ use crate::access::Caller;
 use crate::error::{Code, Error, Result};
 use crate::limits::LimitExceeded;
 use crate::model::SessionId;
-use crate::query::{Audience, ListScope, RangeParam};
+use crate::query::{Audience, Limit, ListScope, Paging, RangeParam};
 
 const MAX_JSON_BYTES: u64 = 2 << 20;
 
@@ -41,6 +41,17 @@ impl<S: Sync> FromRequestParts<S> for ListScope {
         let Query(scope) = Query::from_request_parts(parts, state).await?;
         let Query(RangeParam { range }) = Query::from_request_parts(parts, state).await?;
         Ok(Self { scope, rule: range })
+    }
+}
+
+/// For a list whose answer is its filled page as it is, since in place of that its items may go to a
+/// [`WholeList`](crate::query::WholeList). Any other takes `Query<Paging>`.
+impl<S: Sync> FromRequestParts<S> for Paging {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
+        let Query(Self { limit, cursor }) = Query::from_request_parts(parts, state).await?;
+        Ok(Self { limit: limit.or(parts.extensions.get().cloned().map(Limit::Unlimited)), cursor })
     }
 }
 

@@ -34,7 +34,7 @@ async fn get_stats(
     Query(params): Query<StatsParams>,
     Query(scope): Query<Scope>,
     Query(times): Query<TimesOfDay>,
-    Query(paging): Query<Paging>,
+    paging: Paging,
 ) -> Result<Json<Page<StatsItem>>> {
     app.queries
         .run(audience, id, move |view| query::stats(view, &params, &times.narrow(scope, &view.session), &paging))
@@ -50,7 +50,7 @@ async fn list_spans(
     Id(id): Id,
     Query(filter): Query<SpanFilter>,
     scope: ListScope,
-    Query(paging): Query<Paging>,
+    paging: Paging,
     audience: Audience,
 ) -> Result<Json<Page<SpanItem>>> {
     app.queries.run(audience, id, move |view| query::spans(view, &filter, &scope, &paging)).await.map(Json)
@@ -63,7 +63,7 @@ async fn list_tracks(
     State(app): State<App>,
     Id(id): Id,
     audience: Audience,
-    Query(paging): Query<Paging>,
+    paging: Paging,
 ) -> Result<Json<Page<TrackItem>>> {
     app.queries.run(audience, id, move |view| query::tracks(view, &paging)).await.map(Json)
 }
@@ -76,7 +76,7 @@ async fn list_messages(
     Id(id): Id,
     Query(filter): Query<MessageFilter>,
     scope: ListScope,
-    Query(paging): Query<Paging>,
+    paging: Paging,
     audience: Audience,
 ) -> Result<Json<Page<MessageItem>>> {
     app.queries.run(audience, id, move |view| query::messages(view, &filter, &scope, &paging)).await.map(Json)
@@ -90,7 +90,7 @@ async fn list_counters(
     Id(id): Id,
     audience: Audience,
     Query(filter): Query<CounterFilter>,
-    Query(paging): Query<Paging>,
+    paging: Paging,
 ) -> Result<Json<Page<CounterItem>>> {
     app.queries.run(audience, id, move |view| query::counters(view, &filter, &paging)).await.map(Json)
 }
@@ -104,7 +104,7 @@ async fn list_points(
     audience: Audience,
     Query(filter): Query<CounterFilter>,
     scope: ListScope,
-    Query(paging): Query<Paging>,
+    paging: Paging,
 ) -> Result<Json<Page<PointItem>>> {
     app.queries.run(audience, id, move |view| query::points(view, &filter, &scope, &paging)).await.map(Json)
 }
@@ -117,7 +117,7 @@ async fn list_flows(
     Id(id): Id,
     audience: Audience,
     scope: ListScope,
-    Query(paging): Query<Paging>,
+    paging: Paging,
 ) -> Result<Json<Page<FlowItem>>> {
     app.queries.run(audience, id, move |view| query::flows(view, &scope, &paging)).await.map(Json)
 }

@@ -31,7 +31,7 @@ async fn list_frame_sets(
     audience: Audience,
     Query(params): Query<SlowestParams>,
     scope: ListScope,
-    Query(paging): Query<Paging>,
+    paging: Paging,
 ) -> Result<Json<Page<FrameSetItem>>> {
     app.queries.run(audience, id, move |view| query::frames(view, &params, &scope, &paging)).await.map(Json)
 }
@@ -45,7 +45,7 @@ async fn list_locks(
     audience: Audience,
     Query(params): Query<SlowestParams>,
     scope: ListScope,
-    Query(paging): Query<Paging>,
+    paging: Paging,
 ) -> Result<Json<Page<LockItem>>> {
     app.queries.run(audience, id, move |view| query::locks(view, &params, &scope, &paging)).await.map(Json)
 }
@@ -59,7 +59,7 @@ async fn list_intervals(
     audience: Audience,
     Query(filter): Query<IntervalFilter>,
     scope: ListScope,
-    Query(paging): Query<Paging>,
+    paging: Paging,
 ) -> Result<Json<Page<IntervalItem>>> {
     app.queries.run(audience, id, move |view| query::intervals(view, &filter, &scope, &paging)).await.map(Json)
 }
@@ -72,7 +72,7 @@ async fn list_pools(
     Id(id): Id,
     audience: Audience,
     Query(params): Query<MemoryParams>,
-    Query(paging): Query<Paging>,
+    paging: Paging,
 ) -> Result<Json<Page<PoolItem>>> {
     app.queries.run(audience, id, move |view| query::memory(view, &params, &paging)).await.map(Json)
 }
@@ -86,7 +86,7 @@ async fn list_kernels(
     audience: Audience,
     Query(filter): Query<KernelFilter>,
     scope: ListScope,
-    Query(paging): Query<Paging>,
+    paging: Paging,
 ) -> Result<Json<Page<KernelItem>>> {
     app.queries.run(audience, id, move |view| query::kernels(view, &filter, &scope, &paging)).await.map(Json)
 }
@@ -100,7 +100,7 @@ async fn list_dispatches(
     audience: Audience,
     Query(filter): Query<KernelFilter>,
     scope: ListScope,
-    Query(paging): Query<Paging>,
+    paging: Paging,
 ) -> Result<Json<Page<DispatchItem>>> {
     app.queries.run(audience, id, move |view| query::dispatches(view, &filter, &scope, &paging)).await.map(Json)
 }

@@ -157,7 +157,7 @@ async fn list_sessions(
     State(app): State<App>,
     Query(params): Query<SessionParams>,
     Query(ListParams { search, source_format, id_prefix }): Query<ListParams>,
-    Query(paging): Query<Paging>,
+    paging: Paging,
 ) -> Result<Json<Page<SessionBody>>> {
     let id_prefix = id_prefix.map(|prefix| prefix.to_ascii_lowercase().replace('\0', "?"));
     let filter = SessionFilter { search, format: source_format, id_prefix, ..params.into_filter()? };

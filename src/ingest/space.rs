@@ -44,6 +44,10 @@ impl Space {
     /// Files pass through the temporary folder on their way to the database.
     pub fn check_for_files(&self) -> Result<()> {
         self.check_database()?;
+        self.check_temporary_folder()
+    }
+
+    pub fn check_temporary_folder(&self) -> Result<()> {
         self.check(&self.temporary_folder, "the disk of the server's temporary folder")
     }
 

@@ -74,10 +74,8 @@ pub fn points(view: &View, filter: &CounterFilter, scope: &ListScope, paging: &P
     let window = scope.resolve(view)?;
     let ids = filter.name.as_deref().map(|name| counters_named(view, name)).transpose()?;
     let keep = |point: &Point| window.admits(point) && ids.as_ref().is_none_or(|ids| ids.contains(&point.counter));
-    let found = page(view, paging, Order::Time, |block| window.touches::<Point>(block), keep)?;
-    found.fill(&view.memory, |Point { counter, time_ns, value, .. }| PointItem {
-        name: view.catalog().counter(counter).name.clone(),
-        time_ns,
-        value,
-    })
+    let item = |Point { counter, time_ns, value, .. }| {
+        Ok(PointItem { name: view.catalog().counter(counter).name.clone(), time_ns, value })
+    };
+    page(view, paging, Order::Time, |block| window.touches::<Point>(block), keep, item)
 }

@@ -97,7 +97,7 @@ impl Queries {
     ) -> Result<Page<Session>> {
         let limit = paging.limit()?;
         let before = paging.after()?.map(|[key]| key);
-        let mut page = Page::<Session> { items: Vec::new(), next_cursor: None };
+        let mut page = Page::<Session>::empty();
         let mut bytes = 0;
         let add = |session, record_bytes| {
             bytes += record_bytes;

@@ -91,8 +91,14 @@ pub fn messages(view: &View, filter: &MessageFilter, scope: &ListScope, paging: 
             && message.level >= filter.level
             && search.as_ref().is_none_or(|text| message.text.to_lowercase().contains(text))
     };
-    let found = page(view, paging, filter.order.unwrap_or_default(), |block| window.touches::<Message>(block), keep)?;
-    found.try_fill(&view.memory, |message| MessageItem::new(view, message))
+    page(
+        view,
+        paging,
+        filter.order.unwrap_or_default(),
+        |block| window.touches::<Message>(block),
+        keep,
+        |message| MessageItem::new(view, message),
+    )
 }
 
 impl MessageItem {
@@ -121,11 +127,11 @@ pub struct FlowEndItem {
 
 pub fn flows(view: &View, scope: &ListScope, paging: &Paging) -> Result<Page<FlowItem>> {
     let window = scope.resolve(view)?;
-    let found = page(view, paging, Order::Time, window.may_hold::<Flow>(view)?, |flow: &Flow| window.admits(flow))?;
-    let item = |FlowEnd { track, time_ns, span_id }| FlowEndItem {
+    let end = |FlowEnd { track, time_ns, span_id }| FlowEndItem {
         track: view.track_id(track).to_owned(),
         time_ns,
         span_id: hex_id(span_id),
     };
-    found.fill(&view.memory, |flow| FlowItem { name: flow.name, from: item(flow.from), to: item(flow.to) })
+    let item = |flow: Flow| Ok(FlowItem { name: flow.name, from: end(flow.from), to: end(flow.to) });
+    page(view, paging, Order::Time, window.may_hold::<Flow>(view)?, |flow| window.admits(flow), item)
 }

@@ -214,6 +214,7 @@ pub fn intervals(
             && filter.kind.is_none_or(|kind| kind == interval.kind)
             && filter.name.as_ref().is_none_or(|name| *name == view.catalog().site(interval.site).name)
     };
-    let found = page(view, paging, filter.order.unwrap_or_default(), window.may_hold::<Interval>(view)?, keep)?;
-    found.try_fill(&view.memory, |interval| IntervalItem::new(view, interval))
+    page(view, paging, filter.order.unwrap_or_default(), window.may_hold::<Interval>(view)?, keep, |interval| {
+        IntervalItem::new(view, interval)
+    })
 }

@@ -136,21 +136,18 @@ pub fn dispatches(
 ) -> Result<Page<DispatchItem>> {
     let window = scope.resolve(view)?;
     let keep = |dispatch: &Dispatch| window.admits(dispatch) && filter.admits(view, dispatch);
-    let found = page(view, paging, Order::Time, |block| window.touches::<Dispatch>(block), keep)?;
-    found.try_fill(
-        &view.memory,
-        |Dispatch { site, track, start_ns, duration_ns, grid, workgroup, counters, attributes }| {
-            let named = |(counter, value)| Ok((view.copy(&view.catalog().counter(counter).name)?, value));
-            Ok(DispatchItem {
-                name: view.catalog().site(site).name.clone(),
-                track: track.map(|track| view.track_id(track).to_owned()),
-                start_ns,
-                duration_ns,
-                grid,
-                workgroup,
-                counters: counters.into_iter().map(named).collect::<Result<_>>()?,
-                attributes,
-            })
-        },
-    )
+    let item = |Dispatch { site, track, start_ns, duration_ns, grid, workgroup, counters, attributes }| {
+        let named = |(counter, value)| Ok((view.copy(&view.catalog().counter(counter).name)?, value));
+        Ok(DispatchItem {
+            name: view.catalog().site(site).name.clone(),
+            track: track.map(|track| view.track_id(track).to_owned()),
+            start_ns,
+            duration_ns,
+            grid,
+            workgroup,
+            counters: counters.into_iter().map(named).collect::<Result<_>>()?,
+            attributes,
+        })
+    };
+    page(view, paging, Order::Time, |block| window.touches::<Dispatch>(block), keep, item)
 }

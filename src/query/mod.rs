@@ -33,6 +33,7 @@ mod stats;
 pub mod timeline;
 mod trend;
 mod view;
+mod whole_list;
 
 use std::fmt::Display;
 use std::ops::RangeInclusive;
@@ -51,7 +52,7 @@ pub use gate::{Gate, GateParams, gate};
 pub use intervals::{FrameSetItem, IntervalFilter, IntervalItem, LockItem, SlowestParams, frames, intervals, locks};
 pub use kernels::{DispatchItem, KernelFilter, KernelItem, dispatches, kernels};
 pub use memory::{MemoryParams, PoolItem, memory};
-pub use page::{Page, Paging};
+pub use page::{Limit, Page, Paging};
 pub use profile::{
     FunctionItem, LineItem, LineParams, MetricItem, Profile, ProfileParams, TopParams, lines, metrics, top,
 };
@@ -61,6 +62,7 @@ pub use spans::{SpanFilter, SpanItem, spans};
 pub use stats::{StatsItem, StatsParams, stats};
 pub use trend::{Trend, TrendParams, trend};
 pub use view::View;
+pub use whole_list::{ItemSink, Rank, WholeList};
 
 use crate::error::{Code, Result};
 

@@ -6,21 +6,35 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::reply::Draft;
-use super::{View, within};
+use super::{Rank, View, WholeList, within};
 use crate::error::{Code, Result};
 use crate::store::block::{BlockInfo, Stored};
 
 const DEFAULT_LIMIT: usize = 100;
 const MAX_LIMIT: usize = 10_000;
 
-#[derive(Clone, Debug, Default, Deserialize, IntoParams)]
+#[derive(Clone, Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct Paging {
     /// The most items to return. A page of large items has fewer, and its `next_cursor` leads on.
-    #[param(default = 100, minimum = 1, maximum = 10000)]
-    pub limit: Option<usize>,
+    #[param(value_type = Option<usize>, default = 100, minimum = 1, maximum = 10000)]
+    pub limit: Option<Limit>,
     /// The `next_cursor` of the page before.
     pub cursor: Option<String>,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(from = "usize")]
+pub enum Limit {
+    Items(usize),
+    /// A list that can hand over all its items at once does. Any other gives the largest page that it may.
+    Unlimited(WholeList),
+}
+
+impl From<usize> for Limit {
+    fn from(items: usize) -> Self {
+        Self::Items(items)
+    }
 }
 
 #[derive(Serialize, ToSchema)]
@@ -31,6 +45,10 @@ pub struct Page<T> {
 }
 
 impl<T> Page<T> {
+    pub fn empty() -> Self {
+        Self { items: Vec::new(), next_cursor: None }
+    }
+
     pub fn map<U>(self, convert: impl FnMut(T) -> U) -> Page<U> {
         Page { items: self.items.into_iter().map(convert).collect(), next_cursor: self.next_cursor }
     }
@@ -38,7 +56,11 @@ impl<T> Page<T> {
 
 impl Paging {
     pub fn limit(&self) -> Result<usize> {
-        within("limit", self.limit.unwrap_or(DEFAULT_LIMIT), 1..=MAX_LIMIT)
+        match self.limit {
+            None => Ok(DEFAULT_LIMIT),
+            Some(Limit::Items(items)) => within("limit", items, 1..=MAX_LIMIT),
+            Some(Limit::Unlimited(_)) => Ok(MAX_LIMIT),
+        }
     }
 
     /// The numbers that [`cursor`] was given.
@@ -57,7 +79,10 @@ impl Paging {
 
     /// The draft of a page of a list that is in memory and in order.
     pub(super) fn draft<T>(&self, all: impl IntoIterator<Item = T>) -> Result<Draft<T>> {
-        self.draft_up_to(all, self.limit()?)
+        match &self.limit {
+            Some(Limit::Unlimited(list)) => Ok(Draft::whole(self.cut(all, usize::MAX)?.0, list.clone())),
+            _ => self.draft_up_to(all, self.limit()?),
+        }
     }
 
     pub(super) fn draft_up_to<T>(&self, all: impl IntoIterator<Item = T>, limit: usize) -> Result<Draft<T>> {
@@ -94,7 +119,7 @@ pub enum Order {
 ///
 /// A cursor is a key and how many events with that key have been given out. A block and a row would not do, since they
 /// change as a tail grows and as blocks are rewritten.
-type Key = [i64; 3];
+type Key = Rank;
 
 impl Order {
     #[inline]
@@ -120,64 +145,129 @@ impl Order {
     }
 }
 
-/// The draft of the next page of the events that pass `keep`, from the blocks that pass `may_hold`.
-pub fn page<E: Stored>(
+/// The next page of the events that pass `keep`, from the blocks that pass `may_hold`, each as `convert` makes it.
+pub fn page<E: Stored, T: Serialize>(
     view: &View,
     paging: &Paging,
     order: Order,
     may_hold: impl Fn(&BlockInfo) -> bool,
     keep: impl Fn(&E) -> bool,
-) -> Result<Draft<E>> {
-    let (after, given) = match paging.after()? {
-        None => (None, 0),
-        Some([of_order, a, b, c, given]) if of_order == order as i64 => (Some([a, b, c]), given),
-        Some(_) => return Err(Code::InvalidRequest.with("the cursor is from a list in another order")),
+    mut convert: impl FnMut(E) -> Result<T>,
+) -> Result<Page<T>> {
+    let mut rest = Rest::new(view, paging, order)?;
+    let blocks = rest.blocks::<E>(may_hold);
+    let Some(Limit::Unlimited(list)) = &paging.limit else {
+        return rest.draft(blocks, keep, paging.limit()?)?.try_fill(&view.memory, convert);
     };
-    let (limit, is_backward) = (paging.limit()?, order == Order::Latest);
-    let is_ahead = |block: &BlockInfo| after.is_none_or(|after| order.bounds(block).1 >= after[0]);
-    let mut blocks: Vec<_> = view.blocks::<E>().filter(|block| may_hold(block) && is_ahead(block)).collect();
-    blocks.sort_by_key(|block| (order.bounds(block).0, if is_backward { !block.seq } else { block.seq }));
-
-    let mut best = BTreeMap::<(Key, u64), E>::new();
-    let (mut bytes, mut read, mut to_skip) = (0, 0, given);
-    // The key of the first event that is known to belong to a later page.
-    let mut cut: Option<Key> = None;
+    list.0.clear();
     let mut events = Vec::new();
-    let max_bytes = view.memory.max_reply_bytes();
-    let mut held = view.memory.hold(0)?;
     for block in blocks {
-        if cut.is_some_and(|cut| order.bounds(block).0 > cut[0]) {
-            break;
+        for (key, event) in rest.read(block, &mut events)? {
+            if rest.takes(key, || keep(&event)) {
+                list.add(&view.memory, key, || convert(event))?;
+            }
         }
-        view.read(block, &mut events)?;
-        if is_backward {
+    }
+    Ok(Page::empty())
+}
+
+/// The events of a list that lie after a cursor.
+struct Rest<'a> {
+    view: &'a View,
+    order: Order,
+    after: Option<Key>,
+    /// How many events with that key have been given out, and how many of those are yet to be read.
+    given: i64,
+    to_skip: i64,
+}
+
+impl<'a> Rest<'a> {
+    fn new(view: &'a View, paging: &Paging, order: Order) -> Result<Self> {
+        let (after, given) = match paging.after()? {
+            None => (None, 0),
+            Some([of_order, a, b, c, given]) if of_order == order as i64 => (Some([a, b, c]), given),
+            Some(_) => return Err(Code::InvalidRequest.with("the cursor is from a list in another order")),
+        };
+        Ok(Self { view, order, after, given, to_skip: given })
+    }
+
+    /// In the order that they must be read in.
+    fn blocks<E: Stored>(&self, may_hold: impl Fn(&BlockInfo) -> bool) -> Vec<&'a BlockInfo> {
+        let order = self.order;
+        let is_ahead = |block: &BlockInfo| self.after.is_none_or(|after| order.bounds(block).1 >= after[0]);
+        let mut blocks: Vec<_> = self.view.blocks::<E>().filter(|block| may_hold(block) && is_ahead(block)).collect();
+        blocks
+            .sort_by_key(|block| (order.bounds(block).0, if order == Order::Latest { !block.seq } else { block.seq }));
+        blocks
+    }
+
+    /// All of a block's events with their keys, by way of `events`.
+    fn read<'e, E: Stored>(
+        &self,
+        block: &BlockInfo,
+        events: &'e mut Vec<E>,
+    ) -> Result<impl Iterator<Item = (Key, E)> + use<'e, E>> {
+        let order = self.order;
+        self.view.read(block, events)?;
+        if order == Order::Latest {
             events.reverse();
         }
-        for event in events.drain(..) {
-            let key = order.key(&event);
-            if Some(key) < after || cut.is_some_and(|cut| key >= cut) || !keep(&event) {
-                continue;
-            }
-            if Some(key) == after && to_skip > 0 {
-                to_skip -= 1;
-                continue;
-            }
-            (bytes, read) = (bytes + event.heap_bytes(), read + 1);
-            best.insert((key, read), event);
-            while (best.len() > limit || (bytes > max_bytes && best.len() > 1))
-                && let Some(((key, _), event)) = best.pop_last()
-            {
-                bytes -= event.heap_bytes();
-                cut = Some(key);
-            }
-        }
-        held.raise_to(bytes)?;
+        Ok(events.drain(..).map(move |event| (order.key(&event), event)))
     }
-    let keys: Vec<Key> = best.keys().map(|(key, _)| *key).collect();
-    let cursor_after = move |taken: usize| {
-        let last @ [a, b, c] = keys[taken - 1];
-        let ties = keys[..taken].iter().rev().take_while(|key| **key == last).count() as i64;
-        cursor([order as i64, a, b, c, ties.saturating_add(if after == Some(last) { given } else { 0 })])
-    };
-    Ok(Draft::new(best.into_values().collect(), cut.is_some(), cursor_after))
+
+    /// Whether an event that was just read is one of them.
+    #[inline]
+    fn takes(&mut self, key: Key, is_listed: impl FnOnce() -> bool) -> bool {
+        if Some(key) < self.after || !is_listed() {
+            return false;
+        }
+        let was_given = Some(key) == self.after && self.to_skip > 0;
+        self.to_skip -= i64::from(was_given);
+        !was_given
+    }
+
+    /// The first `limit` of them.
+    fn draft<E: Stored>(
+        mut self,
+        blocks: Vec<&BlockInfo>,
+        keep: impl Fn(&E) -> bool,
+        limit: usize,
+    ) -> Result<Draft<E>> {
+        let Self { view, order, after, given, .. } = self;
+        let mut best = BTreeMap::<(Key, u64), E>::new();
+        let mut bytes = 0;
+        let mut taken = 0;
+        // The key of the first event that is known to belong to a later page.
+        let mut cut: Option<Key> = None;
+        let mut events = Vec::new();
+        let max_bytes = view.memory.max_reply_bytes();
+        let mut held = view.memory.hold(0)?;
+        for block in blocks {
+            if cut.is_some_and(|cut| order.bounds(block).0 > cut[0]) {
+                break;
+            }
+            for (key, event) in self.read(block, &mut events)? {
+                if cut.is_some_and(|cut| key >= cut) || !self.takes(key, || keep(&event)) {
+                    continue;
+                }
+                bytes += event.heap_bytes();
+                taken += 1;
+                best.insert((key, taken), event);
+                while (best.len() > limit || (bytes > max_bytes && best.len() > 1))
+                    && let Some(((key, _), event)) = best.pop_last()
+                {
+                    bytes -= event.heap_bytes();
+                    cut = Some(key);
+                }
+            }
+            held.raise_to(bytes)?;
+        }
+        let keys: Vec<Key> = best.keys().map(|(key, _)| *key).collect();
+        let cursor_after = move |taken: usize| {
+            let last @ [a, b, c] = keys[taken - 1];
+            let ties = keys[..taken].iter().rev().take_while(|key| **key == last).count() as i64;
+            cursor([order as i64, a, b, c, ties.saturating_add(if after == Some(last) { given } else { 0 })])
+        };
+        Ok(Draft::new(best.into_values().collect(), cut.is_some(), cursor_after))
+    }
 }

@@ -4,8 +4,8 @@ use std::io;
 
 use serde::Serialize;
 
-use super::Page;
 use super::budget::Account;
+use super::{Page, Rank, WholeList};
 use crate::error::{Code, Result};
 
 /// An item is held as itself, as JSON, and as the room that the JSON's buffer grows into.
@@ -18,16 +18,24 @@ pub struct Draft<T> {
     has_more: bool,
     /// The cursor that leads on from a page of the first so many items.
     cursor_after: Box<dyn Fn(usize) -> String>,
+    /// Where the items go if they are not to fill a page.
+    whole_list: Option<WholeList>,
 }
 
 impl<T> Draft<T> {
     pub fn new(items: Vec<T>, has_more: bool, cursor_after: impl Fn(usize) -> String + 'static) -> Self {
-        Self { items, has_more, cursor_after: Box::new(cursor_after) }
+        Self { items, has_more, cursor_after: Box::new(cursor_after), whole_list: None }
+    }
+
+    /// Filling it hands every item to `list`, and gives an empty last page.
+    pub fn whole(items: Vec<T>, list: WholeList) -> Self {
+        Self { whole_list: Some(list), ..Self::new(items, false, |_| String::new()) }
     }
 
     /// The same with other items, one for each of these.
     pub fn with_items<U>(self, convert: impl FnOnce(Vec<T>) -> Result<Vec<U>>) -> Result<Draft<U>> {
-        Ok(Draft { items: convert(self.items)?, has_more: self.has_more, cursor_after: self.cursor_after })
+        let Self { items, has_more, cursor_after, whole_list } = self;
+        Ok(Draft { items: convert(items)?, has_more, cursor_after, whole_list })
     }
 
     /// Converts items until the page is full. It always takes the first, so that paging gets on.
@@ -37,6 +45,12 @@ impl<T> Draft<T> {
 
     /// The same, where converting an item takes memory of its own.
     pub fn try_fill<U: Serialize>(self, memory: &Account, mut convert: impl FnMut(T) -> Result<U>) -> Result<Page<U>> {
+        if let Some(list) = self.whole_list {
+            memory.keep(size_of_val(&*self.items))?;
+            list.0.clear();
+            self.items.into_iter().try_for_each(|item| list.add(memory, Rank::default(), || convert(item)))?;
+            return Ok(Page::empty());
+        }
         let drafted = self.items.len();
         let mut items = Vec::new();
         let mut page_bytes = 0;

@@ -129,9 +129,8 @@ pub fn steps(view: &View, filter: &StepFilter, scope: &ListScope, paging: &Pagin
             && block.last_position >= *indexes.start()
             && window.touches::<Step>(block)
     };
-    let found = page(view, paging, order, may_hold, keep)?;
-    found.fill(&view.memory, |Step { index, time_ns, track, site, depth, variables }| {
+    page(view, paging, order, may_hold, keep, |Step { index, time_ns, track, site, depth, variables }| {
         let Site { name: function, file, line, .. } = view.catalog().site(site).clone();
-        StepItem { index, time_ns, track: view.track_id(track).to_owned(), function, file, line, depth, variables }
+        Ok(StepItem { index, time_ns, track: view.track_id(track).to_owned(), function, file, line, depth, variables })
     })
 }

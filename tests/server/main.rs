@@ -31,6 +31,7 @@ mod queries;
 mod ranges;
 mod replaced_blocks;
 mod retention;
+mod rows;
 mod running_totals;
 mod sessions;
 mod shares;

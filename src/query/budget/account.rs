@@ -20,6 +20,8 @@ pub struct Account {
 struct State {
     reservation: Reservation,
     held_bytes: usize,
+    /// The part of `held_bytes` that no [`Held`] will give back.
+    kept_bytes: usize,
     /// What the query needed when the budget had no room for it.
     shortfall: Option<usize>,
     /// How long the query waits for room. It is set once the query cannot start again.
@@ -31,7 +33,7 @@ impl Account {
         let budget = reservation.budget.clone();
         Arc::new(Self {
             budget,
-            state: Mutex::new(State { reservation, held_bytes: 0, shortfall: None, patience: None }),
+            state: Mutex::new(State { reservation, held_bytes: 0, kept_bytes: 0, shortfall: None, patience: None }),
         })
     }
 
@@ -42,6 +44,22 @@ impl Account {
     /// Takes memory until the query ends.
     pub fn keep(&self, bytes: usize) -> Result<()> {
         let mut state = self.state();
+        self.take(&mut state, bytes)?;
+        state.kept_bytes += bytes;
+        Ok(())
+    }
+
+    /// Runs `work`, and then gives back all that was kept meanwhile.
+    pub fn briefly<T>(&self, work: impl FnOnce() -> T) -> T {
+        let kept_before = self.state().kept_bytes;
+        let outcome = work();
+        let state = &mut *self.state();
+        state.held_bytes -= state.kept_bytes - kept_before;
+        state.kept_bytes = kept_before;
+        outcome
+    }
+
+    fn take(&self, state: &mut State, bytes: usize) -> Result<()> {
         let needed = state.held_bytes.saturating_add(bytes);
         if needed > self.budget.max_query_bytes() {
             return Err(self.budget.exceeded(needed));
@@ -59,7 +77,7 @@ impl Account {
 
     /// Takes memory until the result is dropped.
     pub fn hold(self: &Arc<Self>, bytes: usize) -> Result<Held> {
-        self.keep(bytes).map(|()| Held { account: self.clone(), bytes })
+        self.take(&mut self.state(), bytes).map(|()| Held { account: self.clone(), bytes })
     }
 
     /// Gives back what was reserved for an earlier peak, but for `spare_bytes`.
@@ -107,7 +125,7 @@ pub struct Held {
 impl Held {
     pub fn resize(&mut self, bytes: usize) -> Result<()> {
         match bytes.checked_sub(self.bytes) {
-            Some(more) => self.account.keep(more)?,
+            Some(more) => self.account.take(&mut self.account.state(), more)?,
             None => self.account.state().held_bytes -= self.bytes - bytes,
         }
         self.bytes = bytes;

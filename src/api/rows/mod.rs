@@ -1,0 +1,209 @@
+//! `format=csv` and `format=rows`, for spreadsheets and generic data sources: any list's items as flat rows.
+
+mod table;
+
+use std::collections::HashSet;
+use std::io;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use axum::body::Body;
+use axum::extract::{FromRequestParts, MatchedPath, Request, State};
+use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
+use axum::http::{Method, Uri};
+use axum::middleware::Next;
+use axum::response::Response;
+use futures_util::stream;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+use tokio::task::spawn_blocking;
+use utoipa::IntoParams;
+use utoipa::openapi::OpenApi;
+
+use self::table::{File, Syntax, Table};
+use super::App;
+use super::extract::Query;
+use super::replies::counted;
+use crate::error::{Code, Error, Result};
+use crate::query::{ItemSink, Paging, Rank, Reservation, WholeList};
+
+/// A table's memory is counted again, and the disk is checked, whenever it has grown by this much.
+const CHECK_BYTES: u64 = 1 << 20;
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Shape {
+    /// `csv`, or `rows` for a JSON array of flat objects. The header `X-Next-Cursor` then has the next cursor.
+    /// Without `limit`, `csv` gives every row.
+    #[param(inline)]
+    format: Option<Format>,
+}
+
+#[derive(Clone, Copy, Deserialize, utoipa::ToSchema)]
+#[serde(rename_all = "snake_case")]
+enum Format {
+    Json,
+    Csv,
+    Rows,
+}
+
+/// The routes whose answer has `items`, and that have no `format` of their own.
+pub struct ListRoutes(HashSet<String>);
+
+impl ListRoutes {
+    /// Also gives each of them the parameter.
+    pub fn find(document: &mut OpenApi) -> Self {
+        let plain = json!(document);
+        let mut routes = HashSet::new();
+        for (path, item) in &mut document.paths.paths {
+            let Some(operation) = &mut item.get else { continue };
+            let described = &plain["paths"][path]["get"];
+            let schema = described["responses"]["200"]["content"]["application/json"]["schema"]["$ref"].as_str();
+            let schema = schema.and_then(|name| plain.pointer(name.trim_start_matches('#'))).unwrap_or(&Value::Null);
+            let mut parameters = described["parameters"].as_array().into_iter().flatten();
+            if has_items(schema) && parameters.all(|parameter| parameter["name"] != "format") {
+                let parameters = Shape::into_params(|| None).into_iter().map(Into::into);
+                operation.parameters.get_or_insert_default().extend(parameters);
+                routes.insert(path.clone());
+            }
+        }
+        Self(routes)
+    }
+}
+
+fn has_items(schema: &Value) -> bool {
+    schema["properties"]["items"].is_object() || schema["allOf"].as_array().is_some_and(|all| all.iter().any(has_items))
+}
+
+pub async fn flatten_lists(
+    State((lists, app)): State<(Arc<ListRoutes>, App)>,
+    route: MatchedPath,
+    request: Request,
+    next: Next,
+) -> Result<Response> {
+    if !matches!(*request.method(), Method::GET | Method::HEAD) || !lists.0.contains(route.as_str()) {
+        return Ok(next.run(request).await);
+    }
+    let (mut request, body) = request.into_parts();
+    let Query(Shape { format }) = Query::from_request_parts(&mut request, &()).await?;
+    let (syntax, content_type) = match format {
+        None | Some(Format::Json) => return Ok(next.run(Request::from_parts(request, body)).await),
+        Some(Format::Csv) => (Syntax::Csv, "text/csv; charset=utf-8"),
+        Some(Format::Rows) => (Syntax::Json, "application/json"),
+    };
+    let Query(Paging { limit, .. }) = Query::from_request_parts(&mut request, &()).await?;
+    let rows = Arc::new(Rows::new(app, syntax));
+    // A JSON data source holds its whole answer in memory, so it still gets a page.
+    let is_whole = syntax == Syntax::Csv && limit.is_none();
+    if is_whole {
+        request.extensions.insert(WholeList(rows.clone()));
+    }
+
+    // Most lists hand all their items to `rows` and answer with an empty page. The others are followed to their end.
+    let next_cursor = loop {
+        let response = next.clone().run(Request::from_parts(request.clone(), Body::empty())).await;
+        if !response.status().is_success() {
+            return Ok(response);
+        }
+        match rows.add_page(response).await? {
+            Some(cursor) if is_whole => request.uri = with_cursor(&request.uri, cursor)?,
+            next_cursor => break next_cursor,
+        }
+    };
+    let (file, reservation) = spawn_blocking(move || rows.finish()).await??;
+    // The length lets a client tell a file that broke off from a whole one.
+    let head = Response::builder().header(CONTENT_TYPE, content_type).header(CONTENT_LENGTH, file.length);
+    let head = next_cursor.into_iter().fold(head, |head, cursor| head.header("x-next-cursor", cursor));
+    Ok(head.body(send(file, reservation)).map_err(io::Error::other)?)
+}
+
+fn with_cursor(uri: &Uri, cursor: String) -> io::Result<Uri> {
+    let mut query: Vec<(String, String)> =
+        serde_html_form::from_str(uri.query().unwrap_or_default()).map_err(io::Error::other)?;
+    query.retain(|(name, _)| name != "cursor");
+    query.push(("cursor".to_owned(), cursor));
+    let query = serde_html_form::to_string(query).map_err(io::Error::other)?;
+    format!("{}?{query}", uri.path()).parse().map_err(io::Error::other)
+}
+
+/// It holds no thread while its client reads.
+fn send(file: File, reservation: Reservation) -> Body {
+    Body::from_stream(stream::try_unfold((file, reservation), async |(mut file, reservation)| {
+        let (chunk, file) = spawn_blocking(move || file.next_chunk().map(|chunk| (chunk, file))).await??;
+        Ok::<_, Error>((!chunk.is_empty()).then_some((chunk, (file, reservation))))
+    }))
+}
+
+/// A table that is being filled, within the server's limits on memory and disk.
+struct Rows {
+    app: App,
+    filling: Mutex<Filling>,
+}
+
+struct Filling {
+    table: Table,
+    /// For the table's memory, as of the last check.
+    reservation: Option<Reservation>,
+}
+
+impl Rows {
+    fn new(app: App, syntax: Syntax) -> Self {
+        Self { app, filling: Mutex::new(Filling { table: Table::new(syntax), reservation: None }) }
+    }
+
+    /// Gives the page's next cursor.
+    async fn add_page(self: &Arc<Self>, response: Response) -> Result<Option<String>> {
+        #[derive(Deserialize)]
+        struct Page<'a> {
+            #[serde(borrow, default)]
+            items: Vec<&'a RawValue>,
+            next_cursor: Option<String>,
+        }
+        let body = axum::body::to_bytes(response.into_body(), usize::MAX).await.map_err(io::Error::other)?;
+        let body = counted(&self.app.queries.budget, body);
+        let rows = self.clone();
+        let add = move || {
+            // The answer to HEAD has no body.
+            let json = if body.is_empty() { b"{}" } else { &*body };
+            let Page { items, next_cursor } = serde_json::from_slice(json).map_err(io::Error::other)?;
+            items.iter().try_for_each(|item| rows.add(Rank::default(), item.get()))?;
+            Ok(next_cursor)
+        };
+        spawn_blocking(add).await?
+    }
+
+    fn finish(&self) -> Result<(File, Reservation)> {
+        let table = std::mem::replace(&mut self.filling().table, Table::new(Syntax::Csv));
+        let reservation = self.app.queries.budget.count_reply(table.weight());
+        Ok((table.finish()?, reservation))
+    }
+
+    fn filling(&self) -> MutexGuard<'_, Filling> {
+        self.filling.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl ItemSink for Rows {
+    fn clear(&self) {
+        let filling = &mut *self.filling();
+        filling.table.clear();
+        filling.reservation = None;
+    }
+
+    fn add(&self, rank: Rank, json: &str) -> Result<()> {
+        let Filling { table, reservation } = &mut *self.filling();
+        let budget = &self.app.queries.budget;
+        let checks_before = table.stored_bytes() / CHECK_BYTES;
+        table.add(rank, json)?;
+        if table.repeated_bytes() > budget.max_query_bytes() as u64 {
+            return Err(Code::LimitExceeded.with(
+                "as rows, the names of the columns alone would outgrow --query-memory; lower the limit, or ask for csv",
+            ));
+        }
+        if table.stored_bytes() / CHECK_BYTES > checks_before {
+            *reservation = Some(budget.count_reply(table.weight()));
+            self.app.ingest.space.check_temporary_folder()?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,284 @@
+//! A table of flat rows. Its columns are known only once it has seen every item, so the rows wait in a sorter, which
+//! puts a long list on disk.
+
+use std::fmt;
+use std::io::{self, Write};
+
+use bytes::{Buf, BufMut};
+use foldhash::HashMap;
+use serde::de::{MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use serde_json::json;
+use serde_json::value::RawValue;
+
+use crate::error::{Code, Result};
+use crate::formats::write_csv_text;
+use crate::query::Rank;
+use crate::spill::{Sorted, Sorter, Spill};
+
+/// Items with attributes of their own could otherwise make a table of any width.
+const MAX_COLUMNS: usize = 1000;
+/// The most that the names of all its columns take.
+const MAX_NAME_BYTES: usize = 4 << 20;
+/// Deeper objects stay JSON text in one cell.
+const MAX_DEPTH: usize = 2;
+const SORT_BYTES: usize = 4 << 20;
+const CHUNK_BYTES: usize = 64 << 10;
+/// It ends each cell of a waiting row, and is in no UTF-8 text.
+const END_OF_CELL: u8 = 0xff;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Syntax {
+    Csv,
+    /// An array of objects. Each has every column, since data sources take the columns from the first.
+    Json,
+}
+
+impl Syntax {
+    /// What stands for a value that is null or missing.
+    fn null(self) -> &'static [u8] {
+        if self == Self::Csv { b"" } else { b"null" }
+    }
+
+    fn write_cell(self, out: &mut Vec<u8>, json: &str) -> io::Result<()> {
+        match (self, json.as_bytes()[0]) {
+            (Self::Csv, b'"' | b'[' | b'{') => {
+                write_csv_text(out, serde_json::from_str::<String>(json).as_deref().unwrap_or(json))
+            }
+            (Self::Json, b'[' | b'{') => write!(out, "{}", json!(json)),
+            _ => out.write_all(json.as_bytes()),
+        }
+    }
+}
+
+pub struct Table {
+    syntax: Syntax,
+    columns: Vec<String>,
+    positions: HashMap<String, usize>,
+    name_bytes: usize,
+    rows: Sorter<Row>,
+    row_count: u64,
+    /// The cells that are not null, and their length.
+    cell_count: u64,
+    cell_bytes: u64,
+}
+
+/// It lacks the columns that came up after it, and a null cell is empty.
+struct Row {
+    rank: Rank,
+    cells: Vec<u8>,
+}
+
+impl Table {
+    pub fn new(syntax: Syntax) -> Self {
+        Self {
+            syntax,
+            columns: Vec::new(),
+            positions: HashMap::default(),
+            name_bytes: 0,
+            rows: Sorter::new(SORT_BYTES),
+            row_count: 0,
+            cell_count: 0,
+            cell_bytes: 0,
+        }
+    }
+
+    pub fn clear(&mut self) {
+        *self = Self::new(self.syntax);
+    }
+
+    /// About how much its rows take, in memory or on disk.
+    pub fn stored_bytes(&self) -> u64 {
+        self.cell_bytes + self.row_count * (size_of::<Row>() + self.columns.len()) as u64
+    }
+
+    /// About how much memory it takes. The sorter's buffer grows by doubling, and its runs have buffers too.
+    pub fn weight(&self) -> usize {
+        2 * (self.stored_bytes().min(SORT_BYTES as u64) as usize + self.name_bytes)
+    }
+
+    /// How much of the finished file is the names of columns, repeated in each row.
+    pub fn repeated_bytes(&self) -> u64 {
+        if self.syntax == Syntax::Csv { 0 } else { self.row_count * self.name_bytes as u64 }
+    }
+
+    /// Takes a JSON object.
+    pub fn add(&mut self, rank: Rank, item: &str) -> Result<()> {
+        let mut values = vec![None; self.columns.len()];
+        self.flatten("", serde_json::from_str(item).map_err(io::Error::other)?, 1, &mut values)?;
+        let mut cells = Vec::with_capacity(item.len());
+        for value in &values {
+            if let Some(json) = value {
+                self.syntax.write_cell(&mut cells, json)?;
+                self.cell_count += 1;
+            }
+            cells.push(END_OF_CELL);
+        }
+        self.cell_bytes += (cells.len() - values.len()) as u64;
+        self.row_count += 1;
+        Ok(self.rows.push(&Row { rank, cells })?)
+    }
+
+    /// Puts each field into `values` at its column. The field `branch` of `labels` is the column `labels.branch`.
+    fn flatten<'a>(
+        &mut self,
+        prefix: &str,
+        Fields(fields): Fields<'a>,
+        depth: usize,
+        values: &mut Vec<Option<&'a str>>,
+    ) -> Result<()> {
+        for (mut name, value) in fields {
+            name.insert_str(0, prefix);
+            if depth < MAX_DEPTH
+                && value.get().starts_with('{')
+                && let Ok(inner) = serde_json::from_str(value.get())
+            {
+                self.flatten(&(name + "."), inner, depth + 1, values)?;
+                continue;
+            }
+            let position = self.position(name)?;
+            values.resize(self.columns.len(), None);
+            values[position] = Some(value.get()).filter(|json| *json != "null");
+        }
+        Ok(())
+    }
+
+    fn position(&mut self, column: String) -> Result<usize> {
+        if let Some(&position) = self.positions.get(&column) {
+            return Ok(position);
+        }
+        self.name_bytes += column.len();
+        if self.columns.len() == MAX_COLUMNS || self.name_bytes > MAX_NAME_BYTES {
+            return Err(Code::LimitExceeded.with(format!(
+                "the items have more than {MAX_COLUMNS} different fields, or {MAX_NAME_BYTES} bytes of their names; \
+                 narrow the list or give a lower limit"
+            )));
+        }
+        self.positions.insert(column.clone(), self.columns.len());
+        self.columns.push(column);
+        Ok(self.columns.len() - 1)
+    }
+
+    pub fn finish(self) -> io::Result<File> {
+        let layout = match self.syntax {
+            Syntax::Csv => Layout::csv(&self.columns)?,
+            Syntax::Json => Layout::json(&self.columns),
+        };
+        let nulls = self.row_count * self.columns.len() as u64 - self.cell_count;
+        let row_bytes = layout.before_cells.iter().map(String::len).sum::<usize>() + layout.after_row.len();
+        let length = (layout.head.len() + layout.foot.len()) as u64
+            + self.row_count * row_bytes as u64
+            + self.row_count.saturating_sub(1) * layout.between_rows.len() as u64
+            + nulls * self.syntax.null().len() as u64
+            + self.cell_bytes;
+        Ok(File { length, syntax: self.syntax, layout, rows: self.rows.finish()?, has_rows: false })
+    }
+}
+
+/// All of a file that is not a cell.
+struct Layout {
+    head: Vec<u8>,
+    /// One for each column.
+    before_cells: Vec<String>,
+    after_row: &'static str,
+    between_rows: &'static str,
+    foot: &'static str,
+}
+
+impl Layout {
+    fn csv(columns: &[String]) -> io::Result<Self> {
+        let before_cells: Vec<_> =
+            (0..columns.len()).map(|index| if index == 0 { "" } else { "," }.to_owned()).collect();
+        let mut head = Vec::new();
+        for (before, name) in before_cells.iter().zip(columns) {
+            head.extend(before.bytes());
+            write_csv_text(&mut head, name)?;
+        }
+        if !head.is_empty() {
+            head.extend(b"\r\n");
+        }
+        Ok(Self { head, before_cells, after_row: "\r\n", between_rows: "", foot: "" })
+    }
+
+    fn json(columns: &[String]) -> Self {
+        let before = |(index, name)| format!("{}{}:", if index == 0 { '{' } else { ',' }, json!(name));
+        let before_cells = columns.iter().enumerate().map(before).collect();
+        Self { head: b"[".into(), before_cells, after_row: "}", between_rows: ",", foot: "]" }
+    }
+}
+
+/// A finished table, which is read a chunk at a time.
+pub struct File {
+    pub length: u64,
+    syntax: Syntax,
+    layout: Layout,
+    rows: Sorted<Row>,
+    /// Whether any row has been written.
+    has_rows: bool,
+}
+
+impl File {
+    /// It is empty at the end.
+    pub fn next_chunk(&mut self) -> io::Result<Vec<u8>> {
+        let mut out = std::mem::take(&mut self.layout.head);
+        while out.len() < CHUNK_BYTES {
+            let Some(row) = self.rows.next().transpose()? else {
+                out.extend(std::mem::take(&mut self.layout.foot).bytes());
+                break;
+            };
+            self.write_row(&row, &mut out);
+        }
+        Ok(out)
+    }
+
+    fn write_row(&mut self, row: &Row, out: &mut Vec<u8>) {
+        if std::mem::replace(&mut self.has_rows, true) {
+            out.extend(self.layout.between_rows.bytes());
+        }
+        let mut cells = row.cells.split(|byte| *byte == END_OF_CELL);
+        for before in &self.layout.before_cells {
+            out.extend_from_slice(before.as_bytes());
+            out.extend_from_slice(cells.next().filter(|cell| !cell.is_empty()).unwrap_or(self.syntax.null()));
+        }
+        out.extend(self.layout.after_row.bytes());
+    }
+}
+
+impl Spill for Row {
+    type Key = Rank;
+
+    fn key(&self) -> Rank {
+        self.rank
+    }
+
+    fn encode(&self, out: &mut Vec<u8>) {
+        self.rank.iter().for_each(|part| out.put_i64_le(*part));
+        out.extend_from_slice(&self.cells);
+    }
+
+    fn decode(mut bytes: &[u8]) -> Option<Self> {
+        let mut part = || bytes.try_get_i64_le().ok();
+        Some(Self { rank: [part()?, part()?, part()?], cells: bytes.to_vec() })
+    }
+}
+
+/// The fields of an object, in their order and with every digit.
+struct Fields<'a>(Vec<(String, &'a RawValue)>);
+
+impl<'de: 'a, 'a> Deserialize<'de> for Fields<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct InOrder;
+        impl<'de> Visitor<'de> for InOrder {
+            type Value = Fields<'de>;
+
+            fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+                formatter.write_str("an object")
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Fields<'de>, A::Error> {
+                std::iter::from_fn(|| map.next_entry().transpose()).collect::<Result<_, _>>().map(Fields)
+            }
+        }
+        deserializer.deserialize_map(InOrder)
+    }
+}

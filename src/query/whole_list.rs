@@ -1,0 +1,43 @@
+//! Handing over every item of a list in one pass.
+//!
+//! Following the cursors would run the query again for each page, and on a live session each page would see other events.
+
+use std::io;
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::Account;
+use super::reply::REPLY_COPIES;
+use crate::error::Result;
+
+/// Where an item stands in its list. Items of equal rank stay in the order that they were added in.
+pub type Rank = [i64; 3];
+
+/// Takes the items of a list, in any order and however many there are.
+pub trait ItemSink: Send + Sync {
+    /// Forgets the items so far, since a query that runs short of memory starts again.
+    fn clear(&self);
+
+    fn add(&self, rank: Rank, json: &str) -> Result<()>;
+}
+
+/// The place that a list's items go to instead of a page.
+#[derive(Clone)]
+pub struct WholeList(pub Arc<dyn ItemSink>);
+
+impl WholeList {
+    /// What `make` takes of the query's memory is given back once the item has been handed over.
+    pub(super) fn add<T: Serialize>(
+        &self,
+        memory: &Account,
+        rank: Rank,
+        make: impl FnOnce() -> Result<T>,
+    ) -> Result<()> {
+        memory.briefly(|| {
+            let json = serde_json::to_string(&make()?).map_err(io::Error::other)?;
+            memory.keep(REPLY_COPIES * json.len())?;
+            self.0.add(rank, &json)
+        })
+    }
+}
