@@ -43,9 +43,14 @@ impl Contention {
         found
     }
 
+    /// Whether both profiles have a sample type of this name.
+    pub fn is_shared_type(name: &str) -> bool {
+        matches!(name, "contentions" | "delay")
+    }
+
     /// Puts its name before a metric that both profiles have, so that queries keep the two apart.
     pub fn qualify(self, metric: &mut Metric) {
-        if matches!(&*metric.name, "contentions" | "delay") {
+        if Self::is_shared_type(&metric.name) {
             metric.name = format!("{}_{}", self.name(), metric.name);
         }
     }
@@ -80,28 +85,32 @@ impl Metric {
 /// Version 0.1 stored the running totals of a pprof file as sums, and block and mutex profiles under the same names.
 /// These methods give such a session the metrics that the reader gives now.
 impl Session {
-    /// The metrics that its record lists.
-    pub fn sample_metrics(&self) -> Vec<Metric> {
+    /// The metrics that its record lists. `None` if it takes the catalog to tell a block profile from a mutex profile.
+    pub fn listed_metrics(&self) -> Option<Vec<Metric>> {
         let mut metrics = self.totals.samples.metrics.clone();
         metrics.iter_mut().for_each(|metric| self.correct_kind(metric));
-        metrics
+        (!self.may_need_qualifying()).then_some(metrics)
     }
 
     pub fn correct_metrics(&self, catalog: &mut Catalog) {
         if !self.is_pprof() {
             return;
         }
-        // In a session of several profiles, the functions of one would pass for those of another.
-        let is_one_profile = self.totals.range.bounds().is_none_or(|(first_ns, last_ns)| first_ns == last_ns)
-            && catalog.metrics().all(|(_, metric)| matches!(&*metric.name, "contentions" | "delay"));
         let functions = || catalog.sites().map(|(_, site)| &site.name);
-        let contention = if is_one_profile { Contention::of_functions(functions()) } else { None };
+        let contention = if self.may_need_qualifying() { Contention::of_functions(functions()) } else { None };
         catalog.edit_metrics(|metric| {
             self.correct_kind(metric);
             if let Some(contention) = contention {
                 contention.qualify(metric);
             }
         });
+    }
+
+    /// In a session of several profiles, the functions of one would pass for those of another.
+    fn may_need_qualifying(&self) -> bool {
+        self.is_pprof()
+            && self.totals.range.bounds().is_none_or(|(first_ns, last_ns)| first_ns == last_ns)
+            && self.totals.samples.metrics.iter().all(|metric| Contention::is_shared_type(&metric.name))
     }
 
     fn correct_kind(&self, metric: &mut Metric) {
@@ -123,6 +132,7 @@ mod tests {
     fn corrected(format: &str, duration_ns: Option<i64>, function: &str, metric: &str) -> Metric {
         let mut session = Session { format: format.to_owned(), ..Session::default() };
         session.totals.duration_ns = duration_ns;
+        session.totals.samples.metrics.push(Metric::sum(metric, "ns"));
         let mut batch = Batch {
             sites: vec![(SiteId(0), Site::named(function))],
             metrics: vec![(MetricId(0), Metric::sum(metric, "ns"))],

@@ -165,7 +165,7 @@ impl<'a> Profile<'a> {
         let sample_types = sample_types.ok_or_else(|| fault("the string table lacks the names of the sample types"))?;
         let default_name = self.string(self.default_sample_type).unwrap_or_default();
         let default_type = sample_types.iter().find(|known| known.name == default_name).or(sample_types.last());
-        let is_of_waits = sample_types.iter().any(|known| matches!(&*known.name, "contentions" | "delay"));
+        let is_of_waits = sample_types.iter().any(|known| Contention::is_shared_type(&known.name));
         let functions = self.functions.values().filter_map(|&[name, ..]| self.string(name));
         let mut files = self.functions.values().filter_map(|&[.., file]| self.strings.get(usize::try_from(file).ok()?));
         Ok(Summary {

@@ -19,7 +19,7 @@ use super::flamegraph::{add_tree, call_tree};
 use super::reply::json_bytes;
 use super::{ProfileParams, Reader, Scope};
 use crate::error::{Code, Result};
-use crate::model::{CallTree, Labels, SERVICE_NAME, Selector, Session};
+use crate::model::{CallTree, Labels, Metric, SERVICE_NAME, Selector, Session};
 use crate::store::SessionFilter;
 
 /// Every session has this label here, so that a dashboard can pick one.
@@ -106,7 +106,7 @@ impl Target {
             let mut held = reader.memory.hold(0)?;
             let page = reader.list(&filter, before, SESSIONS_PER_PAGE, |bytes| held.add(bytes))?;
             for session in &page {
-                for offer in offers(session).into_iter().filter(&is_wanted) {
+                for offer in offers(session, &sample_metrics(reader, session)?).into_iter().filter(&is_wanted) {
                     let (id, samples) = (session.id.to_string(), Selector::default());
                     let chosen = Chosen { session: session.clone(), id, offer, samples };
                     chosen.narrowed(&self.selector).map_or(Ok(()), &mut visit)?;
@@ -149,6 +149,17 @@ impl Target {
         let offset_ns = |time_ms: i64| Some(session.offset_ns(i128::from(time_ms) * 1_000_000));
         Scope { from_ns: offset_ns(self.from_ms), to_ns: offset_ns(self.to_ms.saturating_add(1)), track: Vec::new() }
     }
+}
+
+fn sample_metrics(reader: &Reader, session: &Session) -> Result<Vec<Metric>> {
+    if session.counts().samples == 0 {
+        return Ok(Vec::new());
+    }
+    if let Some(metrics) = session.listed_metrics() {
+        return Ok(metrics);
+    }
+    let Some(view) = reader.view_listed(session)? else { return Ok(Vec::new()) };
+    Ok(view.catalog().metrics().map(|(_, metric)| metric.clone()).collect())
 }
 
 /// The sum of the stacks in the range. Of a snapshot it adds only the latest picture of each process, and of a heap or

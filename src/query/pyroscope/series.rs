@@ -155,10 +155,7 @@ impl Points {
         point_ms: impl Fn(i64) -> i64,
         held: &mut Held,
     ) -> Result<()> {
-        // The record of an older session may list `delay` where its catalog has `block_delay`.
-        let is_listed = view.catalog().metrics().any(|(_, known)| known.name == metric.name);
-        let is_metric = |known: &Metric| metric.name == if is_listed { &known.name } else { known.sample_type() };
-        let is_wanted: Vec<bool> = view.catalog().metrics().map(|(_, known)| is_metric(known)).collect();
+        let is_wanted: Vec<bool> = view.catalog().metrics().map(|(_, known)| known.name == metric.name).collect();
         let next_process = self.processes.len();
         let process = *self.processes.entry(chosen.process()).or_insert(next_process);
         let (window, started_ns) = (scope.resolve(view)?, view.session.started_at().as_nanosecond());

@@ -29,7 +29,7 @@ pub enum Source {
     SpanCalls,
 }
 
-pub fn offers(session: &Session) -> Vec<Offer> {
+pub fn offers(session: &Session, metrics: &[Metric]) -> Vec<Offer> {
     let mut offers = Offers::default();
     let counts = session.counts();
     let is_run = session.series.is_none();
@@ -40,33 +40,27 @@ pub fn offers(session: &Session) -> Vec<Offer> {
         offers.add_plain("spans:time", "ns", "::", &Source::SpanTime);
         offers.add_plain("spans:calls", "count", "::", &Source::SpanCalls);
     }
-    let metrics = if counts.samples > 0 { session.sample_metrics() } else { Vec::new() };
     let has_wall_time = metrics.iter().any(|metric| metric.name == "wall");
-    for metric in &metrics {
+    for metric in metrics {
         let steps = Source::Steps(metric.clone());
-        let standard = match standard_id(metric) {
-            Some(_) if metric.name == "samples" && has_wall_time => Some("wall:samples:count:wall:nanoseconds"),
-            standard => standard,
-        };
-        let listed = offers.0.len();
-        if !metric.profile_type.is_empty() {
+        // The first of a metric's ids that go by steps is listed, and the rest are aliases.
+        let mut is_listed = !metric.profile_type.is_empty();
+        if is_listed {
             offers.add_pushed(metric, &steps);
         }
-        if let Some(id) = standard {
-            offers.add(id.to_owned(), &steps, offers.0.len() > listed);
+        if let Some(id) = standard_id(metric) {
+            let id = if metric.name == "samples" && has_wall_time { "wall:samples:count:wall:nanoseconds" } else { id };
+            offers.add(id.to_owned(), &steps, is_listed);
+            is_listed = true;
         }
         let name = metric.name.replace(':', "_");
         if is_run {
             offers.add_plain(&format!("run_total:{name}"), &metric.unit, "::", &Source::Run(metric.clone()));
-            continue;
+        } else {
+            let first = offers.0.len();
+            offers.add_by_kind(&format!("custom:{name}"), metric, "::", &steps);
+            offers.0[first..].iter_mut().for_each(|offer| offer.is_alias |= is_listed);
         }
-        let custom = offers.0.len();
-        let prefix = format!("custom:{name}");
-        match metric.kind {
-            MetricKind::Sum => offers.add(format!("{prefix}:{}::", rate_unit(&metric.unit)), &steps, false),
-            MetricKind::Snapshot => offers.add_plain(&prefix, &metric.unit, "::", &steps),
-        }
-        offers.0[custom..].iter_mut().for_each(|offer| offer.is_alias |= custom > listed);
     }
     offers.0
 }
@@ -101,11 +95,14 @@ impl Offers {
         let mut parts = metric.profile_type.split(':');
         let [name, sample_type, _, period_type, period_unit] =
             std::array::from_fn(|_| parts.next().unwrap_or_default());
-        let prefix = format!("{name}:{sample_type}");
-        let suffix = format!(":{period_type}:{period_unit}");
+        self.add_by_kind(&format!("{name}:{sample_type}"), metric, &format!(":{period_type}:{period_unit}"), source);
+    }
+
+    /// A sum is a rate, and a snapshot is not.
+    fn add_by_kind(&mut self, prefix: &str, metric: &Metric, suffix: &str, source: &Source) {
         match metric.kind {
             MetricKind::Sum => self.add(format!("{prefix}:{}{suffix}", rate_unit(&metric.unit)), source, false),
-            MetricKind::Snapshot => self.add_plain(&prefix, &metric.unit, &suffix, source),
+            MetricKind::Snapshot => self.add_plain(prefix, &metric.unit, suffix, source),
         }
     }
 }
