@@ -21,6 +21,8 @@ const COMMIT_INTERVAL: Duration = Duration::from_millis(750);
 const MAX_WRAPPERS: usize = 3;
 /// A record is held in the buffer, as the reader's copy, as an event and as the columns of its block.
 const RECORD_COPIES: usize = 4;
+/// No text holds so many zeros in a row. A file system leaves them where a crash lost blocks of a file.
+const ZEROED: [u8; 32] = [0; 32];
 const UTF16_SAMPLE_BYTES: usize = 64;
 
 /// The start of a file.
@@ -211,6 +213,17 @@ impl Input {
 
     /// Reads the next line into `line`, without its LF or CRLF. Gives whether it had one, or `None` at the end.
     pub fn next_line(&mut self, line: &mut Vec<u8>) -> Option<bool> {
+        let offset = self.offset;
+        let has_line_break = self.take_line(line)?;
+        let zeroed = memchr::memchr(0, line).and_then(|_| memchr::memmem::find(line, &ZEROED));
+        if let Some(index) = zeroed {
+            let message = format!("the text from byte {} has been overwritten with zeros", offset + index as u64);
+            self.recorder.report(Diagnostic::loss("zeroed_data", message));
+        }
+        Some(has_line_break)
+    }
+
+    fn take_line(&mut self, line: &mut Vec<u8>) -> Option<bool> {
         line.clear();
         let mut searched = 0;
         loop {

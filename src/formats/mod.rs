@@ -7,6 +7,8 @@ mod archive;
 mod begins;
 mod call_tree;
 mod chrome;
+#[cfg(test)]
+mod clock_tests;
 mod cpuprofile;
 #[cfg(test)]
 mod damage_tests;
@@ -15,6 +17,7 @@ mod folded;
 mod input;
 mod json;
 mod lanes;
+mod loss_note;
 mod number_format;
 mod perf_script;
 mod perfetto;
@@ -44,6 +47,7 @@ use std::io;
 
 pub use input::{Head, Input};
 pub use tabular::csv::write_text as write_csv_text;
+pub use unread::is_side_file;
 pub use upload::{Original, Outcome, UploadedFile, read_files, read_stream};
 
 use crate::model::{Recorder, Recording, Stacks};

@@ -1,4 +1,8 @@
-//! Formats that are known and not read. Each is refused by name, with a way to get a file that is read.
+//! Files that are not read. A known format is refused by name, with a way to get a file that is read.
+
+use std::sync::LazyLock;
+
+use regex::RegexSet;
 
 use super::{Head, json};
 
@@ -21,6 +25,30 @@ const SIGNATURES: &[(&[u8], &str, &str)] = &[
     (b"7z\xbc\xaf\x27\x1c", "a 7z archive", UNPACK),
     (b"Rar!\x1a\x07", "a RAR archive", UNPACK),
 ];
+
+/// Whether the name is that of a document, a log or a source file, as are found beside results. A run loses nothing by
+/// such a file. Any other that cannot be read may be a result, since `.txt` and `.log` are what many results end in.
+pub fn is_side_file(name: &str) -> bool {
+    static NAMES: LazyLock<RegexSet> = LazyLock::new(|| {
+        let patterns = [
+            r"(?i-u)(^|[/\\._-])(readme|notes?|licen[cs]e|changelog|stdout|stderr|build|console)(\.txt|\.log)?$",
+            // rocprof's own input and side files.
+            r"(^|[/\\.])(input|sysinfo|hsa_handles)\.txt$",
+            r"\.(md|rst|svg|toml|ya?ml|sh|py|js|go|rs|c|cc|cpp|h|gitignore|gitkeep)$",
+        ];
+        RegexSet::new(patterns).expect("the expressions are valid")
+    });
+    NAMES.is_match(name)
+}
+
+/// For a file with nothing in it, as a profiler leaves that is killed, or a machine that stops before a file is on disk.
+pub fn describe_blank(head: &Head) -> Option<String> {
+    if head.is_whole && head.bytes.trim_ascii().is_empty() {
+        return Some("the file is empty".to_owned());
+    }
+    let is_zeroed = !head.bytes.is_empty() && head.bytes.iter().all(|&byte| byte == 0);
+    is_zeroed.then(|| format!("the file is zeroed: its first {} bytes are all 0", head.bytes.len()))
+}
 
 /// For text that a reader would take for its own and misread. It is asked before any reader is.
 pub fn lookalike(head: &Head) -> Option<String> {

@@ -31,6 +31,7 @@ pub enum Original {
 #[derive(Clone)]
 pub struct UploadedFile {
     name: Option<String>,
+    format: &'static str,
     path: Rc<TempPath>,
     account: Rc<Account>,
 }
@@ -42,6 +43,10 @@ impl UploadedFile {
 
     pub fn open(&self, recorder: &Recorder) -> io::Result<Input> {
         Input::open(self.name.clone(), Box::new(File::open(&*self.path)?), recorder, self.account.clone())
+    }
+
+    fn begin_clock(&self, recorder: &Recorder) {
+        recorder.begin_clock(self.format, self.name.as_deref());
     }
 }
 
@@ -68,12 +73,14 @@ pub fn read_stream(
     }
     let format = identify(&head, hint).map_err(|reason| refusal(&input, reason))?;
     announce(format.name());
+    recorder.begin_clock(format.name(), input.name());
+    recorder.set_file(input.name());
     keep_what_was_read(format.read(&mut input, recorder), recorder)?;
     Ok(Outcome { format: format.name(), original: std::mem::take(&mut input.original) })
 }
 
-/// Reads the files of one run, any of which may be an archive. One that cannot be read is named in a diagnostic and
-/// spoils nothing.
+/// Reads the files of one run, any of which may be an archive. One that cannot be read is named in a diagnostic, and
+/// the others are kept.
 pub fn read_files(
     files: Vec<(Option<String>, TempPath)>,
     hint: Option<&'static dyn Format>,
@@ -100,20 +107,28 @@ fn read_run(
     let mut groups: Vec<(&dyn Format, Vec<UploadedFile>)> = Vec::new();
     let mut refusals = Vec::new();
     for (name, path) in unpacker.files {
-        let file = UploadedFile { name, path: Rc::new(path), account: Account::within(&totals) };
+        let file = UploadedFile { name, format: "", path: Rc::new(path), account: Account::within(&totals) };
         let mut input = file.open(recorder)?;
-        match identify(&input.head(|_| false), hint).map_err(|reason| refusal(&input, reason)) {
-            Ok(format) => match groups.iter_mut().find(|(known, _)| known.name() == format.name()) {
-                Some((_, group)) => group.push(file),
-                None => groups.push((format, vec![file])),
-            },
-            Err(error) => refusals.push(format!("{}: {error}", file.name())),
+        let head = input.head(|_| false);
+        let blank = unread::describe_blank(&head);
+        let code = if blank.is_some() { "empty_file" } else { "unknown_file" };
+        match blank.map_or_else(|| identify(&head, hint), Err) {
+            Ok(format) => {
+                let file = UploadedFile { format: format.name(), ..file };
+                match groups.iter_mut().find(|(known, _)| known.name() == format.name()) {
+                    Some((_, group)) => group.push(file),
+                    None => groups.push((format, vec![file])),
+                }
+            }
+            Err(reason) => {
+                let is_harmless = unread::is_side_file(file.name()) && !head.bytes.contains(&0);
+                let message = format!("{}: {}", file.name(), refusal(&input, reason));
+                recorder.report(Diagnostic { data_lost: !is_harmless, ..Diagnostic::warning(code, &message) });
+                refusals.push(message);
+            }
         }
     }
     groups.sort_by_key(|(format, _)| FORMATS.iter().position(|known| known.name() == format.name()));
-    for refusal in &refusals {
-        recorder.report(Diagnostic::warning("unknown_file", refusal));
-    }
 
     let mut first_read = None;
     for (format, group) in groups {
@@ -139,15 +154,39 @@ fn read_run(
     }
 }
 
-/// Runs `read` on each file. It fails only if every file does.
+/// Runs `read` on each file, with a clock of its own. It fails only if every file does.
 pub fn read_each(
     files: &[UploadedFile],
     recorder: &Recorder,
     mut read: impl FnMut(&mut Input) -> Result<(), ReadError>,
 ) -> Result<(), ReadError> {
+    visit_each(files, recorder, |file| {
+        file.begin_clock(recorder);
+        read(&mut file.open(recorder)?)
+    })
+}
+
+/// The same for files that one tool wrote together, and whose reader relates the times in one to those in another.
+pub fn read_each_on_one_clock(
+    files: &[UploadedFile],
+    recorder: &Recorder,
+    mut read: impl FnMut(&mut Input) -> Result<(), ReadError>,
+) -> Result<(), ReadError> {
+    files.first().inspect(|first| first.begin_clock(recorder));
+    visit_each(files, recorder, |file| read(&mut file.open(recorder)?))
+}
+
+fn visit_each(
+    files: &[UploadedFile],
+    recorder: &Recorder,
+    mut visit: impl FnMut(&UploadedFile) -> Result<(), ReadError>,
+) -> Result<(), ReadError> {
     let mut failures = Vec::new();
     for file in files {
-        match read(&mut file.open(recorder)?) {
+        recorder.set_file(file.name.as_deref());
+        let result = visit(file);
+        recorder.set_file(None);
+        match result {
             Ok(()) => {}
             Err(ReadError::Unreadable(reason)) => failures.push(format!("{}: {reason}", file.name())),
             Err(error) => return Err(error),
@@ -192,8 +231,8 @@ fn refusal(input: &Input, reason: String) -> ReadError {
 }
 
 fn describe_unknown(head: &Head) -> String {
-    if head.bytes.is_empty() {
-        return "the file is empty".to_owned();
+    if let Some(blank) = unread::describe_blank(head) {
+        return blank;
     }
     let formats: Vec<_> = FORMATS.iter().map(|format| format.name()).collect();
     let start = head.bytes[..head.bytes.len().min(48)].escape_ascii();

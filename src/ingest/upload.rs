@@ -18,7 +18,9 @@ use super::stream::{LEASE_WAIT, check_is_stream};
 use super::{Ingest, NewSession, Writer};
 use crate::error::{Code, Error, Result};
 use crate::formats::{self, Format, Original, Outcome, ReadError};
-use crate::model::{Batch, Diagnostic, Ending, FINISHED, Recorder, SERVER_STOPPED, Session, SessionId, Sink, Stopped};
+use crate::model::{
+    Batch, Diagnostic, Ending, FINISHED, FileClock, Recorder, SERVER_STOPPED, Session, SessionId, Sink, Stopped,
+};
 
 pub struct Upload {
     pub destination: Destination,
@@ -106,13 +108,15 @@ fn run(ingest: Arc<Ingest>, upload: Upload) -> Result<Session> {
         destination,
         key,
         format: Cell::new(""),
+        has_start: Cell::new(false),
         fingerprint: Cell::new(None),
         writer: RefCell::new(Ok(None)),
     });
     let recorder = Recorder::new(Box::new(target.clone()), ingest.limits.clone());
     if !is_new {
         target.with_writer(|writer| {
-            writer.contents.file_origin_ns.inspect(|&origin_ns| recorder.set_origin(origin_ns));
+            recorder.resume_clocks(file_clocks(writer));
+            target.has_start.set(writer.session().totals.has_content);
             // A pipe may last for hours, and must not hold up the compaction of other large sessions. So the session
             // counts among the readers' memory instead.
             recorder.occupy(writer.contents.weight());
@@ -158,7 +162,16 @@ fn run(ingest: Arc<Ingest>, upload: Upload) -> Result<Session> {
     if reason == SERVER_STOPPED && !is_new {
         writer.report(Diagnostic::loss(SERVER_STOPPED, "the server stopped while it added a file"));
     }
-    store(writer, read, recorder.origin_ns(), is_new.then(|| Ending::now(reason)))
+    store(writer, read, recorder.file_clocks(), is_new.then(|| Ending::now(reason)))
+}
+
+/// A session of storage version 1 has only the origin of its files.
+fn file_clocks(writer: &Writer) -> Vec<FileClock> {
+    let session = writer.session();
+    match writer.contents.file_origin_ns.filter(|_| session.file_clocks.is_empty()) {
+        Some(origin_ns) => vec![FileClock::from_origin(&session.format, origin_ns, session.totals.range)],
+        None => session.file_clocks.clone(),
+    }
 }
 
 /// Answering "stored" for other bytes under a used key would lose them in silence.
@@ -250,8 +263,7 @@ fn report_twins(files: &[(Option<String>, OriginalSpool)], recorder: &Recorder) 
     }
 }
 
-fn store(mut writer: Writer, read: Finished, origin_ns: Option<i64>, ending: Option<Ending>) -> Result<Session> {
-    writer.contents.file_origin_ns = origin_ns;
+fn store(mut writer: Writer, read: Finished, clocks: Vec<FileClock>, ending: Option<Ending>) -> Result<Session> {
     if writer.upload_key.is_none() && writer.ingest().stopping.is_cancelled() {
         // There may be no time for the original.
         writer.commit_with(|_| {})?;
@@ -271,6 +283,7 @@ fn store(mut writer: Writer, read: Finished, origin_ns: Option<i64>, ending: Opt
         Some(ending) => writer.end(ending),
         None => writer.close(move |session| {
             session.stream.last_heard = Timestamp::now();
+            session.file_clocks.clone_from(&clocks);
             if session.format == "stream" && session.stream.received == 0 {
                 format.clone_into(&mut session.format);
             }
@@ -284,6 +297,8 @@ struct Target {
     destination: Destination,
     key: Option<String>,
     format: Cell<&'static str>,
+    /// The session had events before this upload, which settles its start whatever the files' clocks say.
+    has_start: Cell<bool>,
     /// Of the whole body, once that has been read.
     fingerprint: Cell<Option<String>>,
     writer: RefCell<Result<Option<Writer>>>,
@@ -333,10 +348,7 @@ impl Target {
 
 impl Sink for Rc<Target> {
     fn write(&mut self, batch: &mut Batch) -> Result<(), Stopped> {
-        if matches!(self.destination, Destination::Existing(_))
-            && self.with_writer(|writer| writer.session().totals.has_content).unwrap_or(false)
-        {
-            // The session's start is settled, whatever this file's clock says.
+        if self.has_start.get() {
             batch.started_at_unix_ns = None;
         }
         self.as_sink(|writer| writer.write(batch).and_then(|()| writer.require(self.ingest.space.check_for_files())))

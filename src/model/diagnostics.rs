@@ -51,6 +51,18 @@ impl Diagnostic {
     pub fn times(self, count: u64) -> Self {
         Self { count, ..self }
     }
+
+    /// Puts the name of the file that it is about before the message, unless the message has it.
+    pub fn in_file(self, name: Option<&str>) -> Self {
+        // A name with no dot, such as `trace`, may be a word of the message by chance.
+        let is_named = |name: &&str| {
+            if name.contains('.') { self.message.contains(name) } else { self.message.starts_with(&format!("{name} ")) }
+        };
+        match name.filter(|name| !name.is_empty() && !is_named(name)) {
+            Some(name) => Self { message: format!("{name}: {}", self.message), ..self },
+            None => self,
+        }
+    }
 }
 
 /// A bounded list. Repeats are counted, and no loss is ever dropped from it.

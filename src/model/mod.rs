@@ -6,6 +6,7 @@ mod attributes;
 mod batch;
 mod call_tree;
 mod catalog;
+mod clocks;
 mod contents;
 mod counter_owners;
 mod definitions;
@@ -36,6 +37,7 @@ pub(crate) use batch::for_each_kind;
 pub use batch::{Batch, Counts, Event, Kind, Metadata, Visitor};
 pub use call_tree::{CallNode, CallTree, Weight};
 pub use catalog::{Catalog, SourceIds};
+pub use clocks::FileClock;
 pub use contents::{Contents, MessageRun, OriginalFile};
 pub use definitions::{
     Counter, CounterId, Definition, Metric, MetricId, MetricKind, Site, SiteId, Track, TrackId, TrackKind,

@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 
+use super::clocks::Clocks;
 use super::counter_owners::CounterOwners;
 use super::{
-    Batch, Counter, CounterId, Definition, Diagnostic, Event, Metric, MetricId, PlainSpan, Site, SiteId, Span, Track,
-    TrackId, Visitor,
+    Batch, Counter, CounterId, Definition, Diagnostic, Event, FileClock, Metric, MetricId, PlainSpan, Site, SiteId,
+    Span, Track, TrackId, Visitor,
 };
 use crate::limits::{LimitExceeded, Limits, ReaderShare};
 
@@ -64,7 +65,8 @@ pub enum Stopped {
 /// Nothing here fails. After a limit or a sink failure events are dropped, [`Self::stopped`] says why, and the input
 /// ends, so readers have no errors to pass up.
 ///
-/// Times are on the source's own clock. The earliest one in the first batch becomes the session's start.
+/// Times are on the source's own clock. The earliest one in the first batch becomes the session's start, and each later
+/// file is placed against those before it.
 #[derive(Clone)]
 pub struct Recorder {
     state: Rc<RefCell<State>>,
@@ -86,8 +88,9 @@ struct State {
     sites: Ids<Site>,
     counters: Ids<Counter>,
     metrics: Ids<Metric>,
-    origin_ns: Option<i64>,
-    clock_zero_unix_ns: Option<i64>,
+    clocks: Clocks,
+    /// The file that diagnostics are about.
+    file: Option<String>,
     has_content: bool,
     stopped: Option<Stopped>,
 }
@@ -107,8 +110,8 @@ impl Recorder {
             sites: Ids::default(),
             counters: Ids::default(),
             metrics: Ids::default(),
-            origin_ns: None,
-            clock_zero_unix_ns: None,
+            clocks: Clocks::default(),
+            file: None,
             has_content: false,
             stopped: None,
         };
@@ -246,7 +249,13 @@ impl Recorder {
     }
 
     pub fn report(&self, diagnostic: Diagnostic) {
-        self.state.borrow_mut().batch.diagnostics.push(diagnostic);
+        let state = &mut *self.state.borrow_mut();
+        state.batch.diagnostics.push(diagnostic.in_file(state.file.as_deref()));
+    }
+
+    /// Names the file that the diagnostics from now on are about.
+    pub fn set_file(&self, name: Option<&str>) {
+        self.state.borrow_mut().file = name.map(str::to_owned);
     }
 
     pub fn set_metadata(&self, key: &str, value: impl Into<serde_json::Value>) {
@@ -258,23 +267,47 @@ impl Recorder {
         self.state.borrow_mut().batch.metadata_is_content = true;
     }
 
-    /// How long the run lasted, where the source knows more than its events show.
+    /// How long the file's run lasted from its start, where the source knows more than its events show.
     pub fn set_duration(&self, duration_ns: i64) {
         self.state.borrow_mut().batch.duration_ns = Some(duration_ns);
     }
 
     /// The wall-clock time, in nanoseconds since 1970, at which the source's clock read 0. It may come at any point.
     pub fn set_clock_zero(&self, unix_ns: i64) {
-        self.state.borrow_mut().clock_zero_unix_ns = Some(unix_ns);
+        self.state.borrow_mut().clocks.current.zero_unix_ns = Some(unix_ns);
     }
 
-    /// Makes this time on the source's clock the session's start, unless that is settled already.
+    /// The same, for a source that knows that time only to the second.
+    pub fn set_coarse_clock_zero(&self, unix_ns: i64) {
+        self.set_clock_zero(unix_ns);
+        self.state.borrow_mut().clocks.current.is_coarse = true;
+    }
+
+    /// Makes this time on the source's clock its start, unless that is settled already.
     pub fn set_origin(&self, origin_ns: i64) {
-        self.state.borrow_mut().origin_ns.get_or_insert(origin_ns);
+        self.state.borrow_mut().clocks.current.start_ns.get_or_insert(origin_ns);
     }
 
-    pub fn origin_ns(&self) -> Option<i64> {
-        self.state.borrow().origin_ns
+    /// Says that the times from now on are those of another file, which may be on another clock.
+    pub fn begin_clock(&self, format: &'static str, file: Option<&str>) {
+        let has_content = self.has_content();
+        let state = &mut *self.state.borrow_mut();
+        // The first batch makes the session, which an upload that is yet to be refused must not have.
+        if has_content || state.batch.time_range().bounds().is_some() {
+            state.flush();
+        }
+        state.batch.duration_ns = None;
+        state.clocks.begin(format, file.map(str::to_owned));
+    }
+
+    /// The clocks of the files so far, once those have been flushed.
+    pub fn file_clocks(&self) -> Vec<FileClock> {
+        self.state.borrow().clocks.placed.clone()
+    }
+
+    /// Gives the clocks of the files that the session holds already.
+    pub fn resume_clocks(&self, clocks: Vec<FileClock>) {
+        self.state.borrow_mut().clocks.placed = clocks;
     }
 
     /// Accounts for memory that a reader holds on to. Past the limit it stops the recording and returns `false`.
@@ -357,14 +390,7 @@ impl Recorder {
 
 impl State {
     fn flush(&mut self) {
-        if self.origin_ns.is_none() {
-            self.origin_ns = self.batch.time_range().bounds().map(|(first_ns, _)| first_ns);
-        }
-        let origin_ns = self.origin_ns.unwrap_or(0);
-        if origin_ns != 0 {
-            self.batch.visit_events(&mut MoveOrigin(origin_ns));
-        }
-        self.batch.started_at_unix_ns = self.clock_zero_unix_ns.map(|zero| zero.saturating_add(origin_ns));
+        self.move_to_session_time();
         self.has_content |= self.batch.has_content();
         if let Err(stopped) = self.sink.write(&mut self.batch) {
             self.batch = Batch::default();
@@ -372,6 +398,22 @@ impl State {
         }
         self.batch_bytes = 0;
         self.max_batch_bytes = self.sink.batch_bytes();
+    }
+
+    fn move_to_session_time(&mut self) {
+        let Self { batch, clocks, .. } = self;
+        let times = batch.time_range();
+        // A file is placed as late as can be, since it may yet tell its wall-clock time.
+        if times.bounds().is_some() || batch.duration_ns.is_some() {
+            batch.diagnostics.extend(clocks.place(times));
+        }
+        if let Some(clock) = clocks.advance(times) {
+            if clock.origin_ns() != 0 {
+                batch.visit_events(&mut MoveOrigin(clock.origin_ns()));
+            }
+            batch.duration_ns = batch.duration_ns.map(|ns| ns.saturating_add(clock.start_offset_ns()).max(0));
+        }
+        batch.started_at_unix_ns = clocks.started_at_unix_ns();
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use super::{Batch, Catalog, Counts, Event, Kind, Metadata, Span, TimeRange};
+use super::{Batch, Catalog, Counts, Diagnostic, Event, Kind, Metadata, Span, TimeRange};
 
 #[derive(Clone, Debug, Default)]
 pub struct About {
@@ -19,6 +19,8 @@ pub struct About {
     /// of time counts only what lies between the two.
     pub clip: Option<(i64, i64)>,
     pub metadata: Metadata,
+    /// Why the session is not complete.
+    pub loss: Option<Diagnostic>,
 }
 
 /// A session, or a time slice of one, that can be read any number of times in bounded memory.

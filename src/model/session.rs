@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Batch, Counts, Diagnostic, Diagnostics, Metadata, SampleIndex, TimeRange};
+use super::{Batch, Counts, Diagnostic, Diagnostics, FileClock, Metadata, SampleIndex, TimeRange};
 
 pub type Labels = BTreeMap<String, String>;
 
@@ -103,6 +103,9 @@ pub struct Session {
     pub upload_keys: Vec<String>,
     /// The size and checksum of what was sent under each key, where all of it was read.
     pub upload_fingerprints: BTreeMap<String, String>,
+    /// The clocks of the files that were added to a stream, by which the next is placed.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub file_clocks: Vec<FileClock>,
 }
 
 /// What a session's record takes from its batches.
@@ -340,6 +343,16 @@ impl Session {
                 self.totals.diagnostics.push(Diagnostic::warning("metadata_too_large", message));
             }
         }
+    }
+
+    /// The first reason that its events are not all that its source recorded.
+    pub fn loss(&self) -> Option<Diagnostic> {
+        let Some(reason) = self.end_reason() else {
+            return Some(Diagnostic::loss("live", "its source was still sending"));
+        };
+        let losses: Vec<_> = self.diagnostics().into_iter().filter(|diagnostic| diagnostic.data_lost).collect();
+        let unexplained = || (reason != FINISHED).then(|| Diagnostic::loss(reason, "the source ended early"));
+        losses.iter().find(|loss| loss.code == reason).or(losses.first()).cloned().or_else(unexplained)
     }
 
     /// What was reported, and what follows from the ending. A session that is not complete always has a reason here.

@@ -39,6 +39,7 @@ impl<'a> Slice<'a> {
             end_ns: view.end_ns(),
             clip: window.takes_overlaps().then(|| window.bounds()),
             metadata: session.metadata.clone(),
+            loss: session.loss(),
         };
         Ok(Self { view, window, samples: Selector::default(), about, completes_waits: false })
     }

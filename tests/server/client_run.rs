@@ -191,8 +191,18 @@ fn a_file_that_is_empty_or_unreadable_is_named() {
         printed.says("the run left a.txt empty").says("wrote only empty files that match *.txt;");
         assert_eq!(codes(&printed.session()), json!(["empty_file", "nothing_captured"]));
 
-        let printed = collect(0, ": > b.txt; echo 'main;c 1' > c.txt");
-        assert_eq!(codes(&printed.says("the run left b.txt empty").session()), json!(["empty_file"]));
+        let printed = collect(4, ": > b.txt; echo 'main;c 1' > c.txt");
+        let session = printed.says("the run left b.txt empty").session();
+        assert_has(&session, json!({"state": "partial", "end_reason": "empty_file", "counts": {"samples": 1}}));
+
+        let printed = collect(4, "head -c 4096 /dev/zero > zero.txt; echo 'main;e 1' > e.txt");
+        assert_eq!(codes(&printed.says("zero.txt: the file is zeroed").session()), json!(["empty_file"]));
+
+        let printed = collect(4, "echo PERFILE2 > perf.txt; echo 'main;f 1' > f.txt");
+        assert_eq!(codes(&printed.says("perf.txt: the file is a perf.data").session()), json!(["unknown_file"]));
+
+        let printed = collect(0, ": > stderr.txt; echo 'Dear diary' > notes.txt; echo 'main;g 1' > g.txt");
+        assert_eq!(codes(&printed.session()), json!(["unknown_file", "empty_file"]));
 
         let printed = collect(4, "ln -s circle.txt circle.txt; echo 'main;d 1' > d.txt");
         let session = printed.says("cannot read circle.txt").session();

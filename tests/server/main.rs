@@ -35,6 +35,7 @@ mod rows;
 mod running_totals;
 mod sessions;
 mod shares;
+mod states;
 mod streams;
 mod timeline;
 mod tracy_endings;

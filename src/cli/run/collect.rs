@@ -11,6 +11,7 @@ use glob::Pattern;
 use super::outputs::Outputs;
 use crate::cli::print;
 use crate::client::{LocalFile, Secrets};
+use crate::formats;
 use crate::model::Diagnostic;
 
 pub fn parse_glob(text: &str) -> Result<String, glob::PatternError> {
@@ -75,7 +76,8 @@ impl Collector {
             if stamp.bytes == 0 {
                 empty += 1;
                 let message = format!("the run left {name} empty; its profiler may have ended before it could write");
-                diagnostics.push(Diagnostic::warning("empty_file", message));
+                let data_lost = !formats::is_side_file(&name);
+                diagnostics.push(Diagnostic { data_lost, ..Diagnostic::warning("empty_file", message) });
                 continue;
             }
             if let Some(old_bytes) = before.and_then(|before| before.bytes_kept_in(&path, &stamp)) {

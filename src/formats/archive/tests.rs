@@ -81,7 +81,8 @@ fn every_kind_of_archive_is_one_run() {
     for archive in archives(files) {
         let loaded = read(archive).unwrap();
         assert_eq!((loaded.format, loaded.state(), loaded.counts().spans), ("chrome-json", "complete", 5));
-        assert_eq!(loaded.diagnostics.len(), 1);
+        assert_eq!((loaded.reported("unknown_file"), loaded.diagnostics.len()), (1, 2));
+        assert_eq!(loaded.reported("unaligned_clock"), 1, "each trace counts from 0");
         assert!(messages(&loaded).starts_with("run/notes.txt: "));
     }
 }

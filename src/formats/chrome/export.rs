@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::BUILTIN_CATEGORY;
 use crate::formats::lanes::{Lanes, Place};
-use crate::formats::{Export, ExportOptions, has_timeline};
+use crate::formats::{Export, ExportOptions, has_timeline, loss_note};
 use crate::model::{Attributes, Catalog, Flow, Message, Point, Recording, Span, TrackId, TrackKind};
 
 pub const EXPORT: Export = Export {
@@ -44,9 +44,10 @@ fn write(recording: &dyn Recording, _: &ExportOptions, out: &mut dyn Write) -> i
     };
     write!(
         writer.out,
-        r#"{{"displayTimeUnit":"ns","baseTimeNanoseconds":{},"otherData":{},"traceEvents":["#,
+        r#"{{"displayTimeUnit":"ns","baseTimeNanoseconds":{},"otherData":{},{}"traceEvents":["#,
         about.started_at_unix_ns.saturating_add(zero_ns),
         json!({"session": about.name}),
+        loss_note::as_json_member(recording),
     )?;
     writer.write_tracks()?;
     recording.scan_spans_in_order(&mut |span| writer.write_span(span))?;

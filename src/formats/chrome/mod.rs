@@ -23,7 +23,7 @@ pub use self::export::EXPORT;
 use self::timeline::Timeline;
 use super::input::HEAD_BYTES;
 use super::json::{self, Json, Kind};
-use super::{Format, Head, Input, ReadError, UploadedFile, decimal, upload};
+use super::{Format, Head, Input, ReadError, UploadedFile, decimal, loss_note, upload};
 use crate::model::{Diagnostic, Recorder, Source};
 
 /// Keys that come ahead of `traceEvents` and whose values can fill a file's head.
@@ -51,19 +51,23 @@ impl Format for ChromeJson {
     }
 
     fn read(&self, input: &mut Input, recorder: &Recorder) -> Result<(), ReadError> {
-        read_file(input, recorder, None)
+        read_file(input, recorder)
     }
 
-    /// The files of one build or one job each count from their own zero, so they are moved onto the earliest one's clock.
+    /// A file is placed among the others by its wall clock, which is looked for first since it may follow the events.
     fn read_run(&self, files: &[UploadedFile], recorder: &Recorder) -> Result<(), ReadError> {
         let mut zeros = Vec::new();
         for file in files.iter().filter(|_| files.len() > 1) {
             // A fault is reported when the file is read.
             zeros.push(find_clock_zero(&mut file.open(recorder)?).unwrap_or(None));
         }
-        let earliest = zeros.iter().flatten().copied().min();
-        let mut shifts = zeros.iter().map(|&zero| zero?.checked_sub(earliest?));
-        upload::read_each(files, recorder, |input| read_file(input, recorder, shifts.next().flatten()))
+        let mut zeros = zeros.into_iter();
+        upload::read_each(files, recorder, |input| {
+            if let Some(zero) = zeros.next().flatten() {
+                recorder.set_clock_zero(zero);
+            }
+            read_file(input, recorder)
+        })
     }
 }
 
@@ -112,7 +116,7 @@ fn clock_zero(key: &str, value: &Value) -> Option<i64> {
     decimal::scaled(value.to_string().trim_matches('"'), scale)
 }
 
-fn read_file(input: &mut Input, recorder: &Recorder, shift_ns: Option<i64>) -> Result<(), ReadError> {
+fn read_file(input: &mut Input, recorder: &Recorder) -> Result<(), ReadError> {
     // Some writers leave out both brackets, and put one event on each line.
     let head = Head { bytes: input.peek(1), is_whole: false };
     let is_bare_list = json::top_level_keys(&head).iter().any(|key| key == "ph");
@@ -121,13 +125,11 @@ fn read_file(input: &mut Input, recorder: &Recorder, shift_ns: Option<i64>) -> R
         recorder,
         timeline: Timeline::new(recorder),
         event: Event::default(),
-        shift_ns: shift_ns.unwrap_or(0),
-        clock_zero_unix_ns: None,
         metadata_keys: 0,
         first_damage: None,
     };
     let result = reader.read_documents(is_bare_list);
-    let has_events = reader.timeline.finish(reader.json.source(), reader.shift_ns, reader.clock_zero_unix_ns)?;
+    let has_events = reader.timeline.finish(reader.json.source())?;
     match (result, reader.first_damage) {
         (Err(Failure::Scratch(error)), _) => Err(error.into()),
         (Err(Failure::NoEvents), _) => Err(ReadError::unreadable("the JSON object has no traceEvents")),
@@ -172,9 +174,6 @@ struct Reader<'a> {
     recorder: &'a Recorder,
     timeline: Timeline<'a>,
     event: Event,
-    /// Added to every time.
-    shift_ns: i64,
-    clock_zero_unix_ns: Option<i64>,
     metadata_keys: usize,
     first_damage: Option<json::Error>,
 }
@@ -231,6 +230,7 @@ impl Reader<'_> {
                 ("samples", Kind::Array) => self.read_samples()?,
                 ("stackFrames", Kind::Object) => self.timeline.samples.read_frames(&mut self.json)?,
                 ("file_info", Kind::Object) => read_sources(&mut self.json, self.recorder)?,
+                (loss_note::KEY, _) => loss_note::read_json(&mut self.json, self.recorder)?,
                 (key, _) if UNREAD_KEYS.contains(&key) => self.skip_unread(key)?,
                 (key, _) => self.read_metadata(key)?,
             }
@@ -277,9 +277,7 @@ impl Reader<'_> {
         self.timeline.record(&mut self.event).map_err(Failure::Scratch)
     }
 
-    fn shift_event(&mut self) {
-        self.event.time_ns = self.event.time_ns.map(|time_ns| time_ns.saturating_add(self.shift_ns));
-    }
+    fn shift_event(&mut self) {}
 
     /// Records the first whole event after some damage, and says whether there was one.
     fn recover(&mut self, damage: json::Error) -> Result<bool, Failure> {
@@ -319,11 +317,11 @@ impl Reader<'_> {
     fn read_metadata(&mut self, key: &str) -> json::Result<()> {
         let Some(value) = self.json.small_value(MAX_METADATA_VALUE_BYTES)? else { return Ok(()) };
         if let Some(zero) = clock_zero(key, &value) {
-            self.clock_zero_unix_ns = Some(zero.saturating_sub(self.shift_ns));
+            self.recorder.set_clock_zero(zero);
         }
         if key == "viztracer_metadata" && value["overflow"] == true {
             let message = "VizTracer's buffer overflowed and dropped the oldest events; raise --tracer_entries";
-            self.recorder.report(Diagnostic::warning("buffer_overflow", message));
+            self.recorder.report(Diagnostic::loss("buffer_overflow", message));
         }
         if self.metadata_keys < MAX_METADATA_KEYS && key.len() <= MAX_METADATA_VALUE_BYTES {
             self.metadata_keys += 1;

@@ -18,9 +18,6 @@ use crate::formats::begins::{Position, hash_name};
 use crate::formats::json::{self, Json};
 use crate::model::{Counter, Diagnostic, FlowEnd, FrameText, Message, Point, Recorder, Site, SiteId, Span, TrackId};
 
-/// Times in this range, the years 2001 to 2096, are taken to count from 1970.
-const UNIX_TIMES_NS: std::ops::Range<i64> = 1_000_000_000_000_000_000..4_000_000_000_000_000_000;
-
 pub struct Timeline<'a> {
     recorder: &'a Recorder,
     threads: Threads<'a>,
@@ -81,15 +78,12 @@ impl<'a> Timeline<'a> {
     }
 
     /// Records what had to wait for the end of the file, and says whether the file held any event.
-    pub fn finish(mut self, input: &Input, shift_ns: i64, clock_zero_unix_ns: Option<i64>) -> io::Result<bool> {
+    pub fn finish(mut self, input: &Input) -> io::Result<bool> {
         let recorder = self.recorder;
         self.samples.flush(input);
-        let first_profile_ns = self.v8_profiles.finish(input, recorder, shift_ns);
+        let first_profile_ns = self.v8_profiles.finish(input, recorder);
         if let Some(first_ns) = self.first_ns.into_iter().chain(first_profile_ns).min() {
             recorder.set_origin(first_ns);
-            if let Some(zero) = UNIX_TIMES_NS.contains(&first_ns).then_some(0).or(clock_zero_unix_ns) {
-                recorder.set_clock_zero(zero);
-            }
         }
         let name_of: HashMap<_, _> = self.sites.iter().map(|(key, &site)| (site, key)).collect();
         self.pairs.finish(recorder, |process, site| {

@@ -54,17 +54,17 @@ impl V8Profiles {
         }
     }
 
-    /// Gives the time of the earliest profile's start, if there were samples. `shift_ns` was added to every event's time.
-    pub fn finish(mut self, input: &Input, recorder: &Recorder, shift_ns: i64) -> Option<i64> {
+    /// Gives the time of the earliest profile's start, if there were samples.
+    pub fn finish(mut self, input: &Input, recorder: &Recorder) -> Option<i64> {
         self.0.sort_by_key(|piece| (piece.profile, piece.time_ns, piece.track.is_none()));
         let profiles = self.0.chunk_by(|before, piece| before.profile == piece.profile && piece.track.is_none());
-        let first_ns = profiles.filter_map(|pieces| record(pieces, input, recorder, shift_ns)).min();
+        let first_ns = profiles.filter_map(|pieces| record(pieces, input, recorder)).min();
         recorder.release(self.0.iter().map(Piece::bytes).sum());
         first_ns
     }
 }
 
-fn record(pieces: &[Piece], input: &Input, recorder: &Recorder, shift_ns: i64) -> Option<i64> {
+fn record(pieces: &[Piece], input: &Input, recorder: &Recorder) -> Option<i64> {
     let mut profile = Profile::new(recorder);
     let mut is_sound = true;
     for piece in pieces.iter().filter(|piece| !piece.args.is_empty()) {
@@ -78,7 +78,7 @@ fn record(pieces: &[Piece], input: &Input, recorder: &Recorder, shift_ns: i64) -
     }
     let first = &pieces[0];
     // The `startTime` of a profile that comes in chunks can be on another clock than the trace's.
-    let own_start_ns = profile.start_ns.filter(|_| first.is_whole).map(|start_ns| start_ns.saturating_add(shift_ns));
+    let own_start_ns = profile.start_ns.filter(|_| first.is_whole);
     let start_ns = own_start_ns.unwrap_or(first.time_ns);
     let track = first.track.unwrap_or_else(|| recorder.track(&Track::new("JavaScript", TrackKind::Thread)));
     (profile.record(input, track, start_ns, is_sound) > 0).then_some(start_ns)

@@ -15,7 +15,7 @@ use super::schema::*;
 use super::tracks::DESCRIPTIONS;
 use crate::formats::lanes::{Lanes, Place};
 use crate::formats::protobuf::Encoder;
-use crate::formats::{Export, ExportOptions, has_timeline};
+use crate::formats::{Export, ExportOptions, has_timeline, loss_note};
 use crate::model::{Attributes, Catalog, CounterId, Flow, Message, Point, Recording, SiteId, Span, TrackId, TrackKind};
 use crate::spill::{Sorted, Sorter, Spill};
 
@@ -51,6 +51,9 @@ fn write(recording: &dyn Recording, _: &ExportOptions, out: &mut dyn Write) -> i
         tracks_with_flows,
     };
     writer.write_clocks(about.started_at_unix_ns.saturating_add(zero_ns))?;
+    if let Some(note) = loss_note::of(recording) {
+        writer.write_loss_note(&note)?;
+    }
     recording.scan_spans_in_order(&mut |span| writer.write_span(span))?;
     writer.write_flow_ends(None)?;
     recording.each(|message| writer.write_message(message))?;
@@ -123,6 +126,16 @@ impl<'a> Writer<'a> {
             out.uint(packet::SEQUENCE_FLAGS, sequence_flag::STATE_CLEARED).message(packet::CLOCK_SNAPSHOT, |out| {
                 readings.into_iter().fold(out, |out, (id, time_ns)| {
                     out.message(snapshot::CLOCKS, |out| out.uint(clock::ID, id).int(clock::TIMESTAMP, time_ns))
+                })
+            })
+        })
+    }
+
+    fn write_loss_note(&mut self, note: &str) -> io::Result<()> {
+        self.write_packet(|out| {
+            out.message(packet::CHROME_EVENTS, |out| {
+                out.message(chrome_events::METADATA, |out| {
+                    out.bytes(chrome_events::NAME, loss_note::KEY).bytes(chrome_events::STRING_VALUE, note)
                 })
             })
         })

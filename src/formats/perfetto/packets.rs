@@ -7,13 +7,15 @@ use foldhash::HashMap;
 
 use super::clocks::Clocks;
 use super::event::{Event, Events};
-use super::schema::{TRACE_PACKET, UNREAD_PAYLOADS, buffer_stats, clock_id, packet, sequence_flag, stats};
+use super::schema::{
+    TRACE_PACKET, UNREAD_PAYLOADS, buffer_stats, chrome_events, clock_id, packet, sequence_flag, stats,
+};
 use super::sequence::Sequence;
 use super::tracks::TrackKey;
 use super::{flows, timeline};
-use crate::formats::ReadError;
 use crate::formats::protobuf::Value::{Bytes, Varint};
 use crate::formats::protobuf::{WireError, fields, varints};
+use crate::formats::{ReadError, loss_note};
 use crate::model::{Diagnostic, Recorder};
 
 /// Compressed packets are inflated this much at a time. Each step counts twice, for the events that it becomes.
@@ -159,6 +161,7 @@ impl<'a> Packets<'a> {
                     let track = self.events.tracks.index(TrackKey::Thread { pid, tid });
                     self.events.tracks.read_thread(track, payload)?;
                 }
+                packet::CHROME_EVENTS if read_loss_note(payload, self.recorder) => {}
                 packet::TRACE_STATS => self.lost_chunks = lost_chunks(payload)?,
                 packet::COMPRESSED_PACKETS | packet::ZSTD_COMPRESSED_PACKETS if is_inflated => {
                     return Err(Fault::CompressedTwice);
@@ -191,7 +194,7 @@ impl<'a> Packets<'a> {
         // The service sets the flag on the first packet that it passes on, whether or not any came before.
         if packet.follows_loss && !is_first {
             let message = "the producer dropped packets while recording, as it does when its buffer is full";
-            recorder.report(Diagnostic::warning("producer_lost_data", message));
+            recorder.report(Diagnostic::loss("producer_lost_data", message));
         }
         sequence.is_broken |= (packet.follows_loss && !packet.is_first) || sequence.gaps_seen != self.gaps;
         sequence.gaps_seen = self.gaps;
@@ -286,7 +289,7 @@ impl<'a> Packets<'a> {
         if self.lost_chunks > 0 {
             let message =
                 format!("the tracing service lost {} chunks of events for lack of buffer space", self.lost_chunks);
-            recorder.report(Diagnostic::warning("producer_lost_data", message));
+            recorder.report(Diagnostic::loss("producer_lost_data", message));
         }
         if let Some(clock) = clocks.unrelated_clock() {
             let message =
@@ -299,6 +302,13 @@ impl<'a> Packets<'a> {
         timeline::record(timeline, &mut tracks, recorder)?;
         Ok(flows::link(flows, &mut tracks, recorder)?)
     }
+}
+
+/// Says whether a bundle is the one in which our own export has its [`loss_note`].
+fn read_loss_note(bundle: &[u8], recorder: &Recorder) -> bool {
+    let Some(Ok((chrome_events::METADATA, Bytes(metadata)))) = fields(bundle).next() else { return false };
+    let Some(Ok((chrome_events::STRING_VALUE, Bytes(text)))) = fields(metadata).nth(1) else { return false };
+    str::from_utf8(text).is_ok_and(|text| loss_note::read(text, recorder))
 }
 
 fn lost_chunks(message: &[u8]) -> Result<u64, WireError> {

@@ -16,6 +16,7 @@ numbers! {
     /// `TracePacket`, and `TracePacketDefaults` whose numbers are the same.
     packet: u32 {
         FTRACE_EVENTS = 1,
+        CHROME_EVENTS = 5,
         CLOCK_SNAPSHOT = 6,
         TIMESTAMP = 8,
         SEQUENCE_ID = 10,
@@ -35,6 +36,8 @@ numbers! {
         FIRST_ON_SEQUENCE = 87,
         ZSTD_COMPRESSED_PACKETS = 133,
     }
+    /// `ChromeEventBundle`, and the `ChromeMetadata` in it. Perfetto lists those on its page of information.
+    chrome_events: u32 { METADATA = 2, NAME = 1, STRING_VALUE = 2 }
     sequence_flag: u64 { STATE_CLEARED = 1, NEEDS_STATE = 2 }
     /// `TrackEvent`, and `TrackEventDefaults` whose numbers are the same.
     track_event: u32 {
@@ -144,7 +147,7 @@ pub const UNITS: [(u64, &str); 3] = [(1, "ns"), (2, "count"), (3, "bytes")];
 /// Payloads of a packet that hold a profile or a timeline, and are not read.
 pub const UNREAD_PAYLOADS: [(u32, &str); 14] = [
     (packet::FTRACE_EVENTS, "ftrace events"),
-    (5, "Chrome's old event bundles"),
+    (packet::CHROME_EVENTS, "Chrome's old event bundles"),
     (7, "system statistics"),
     (9, "process statistics"),
     (37, "heap profiles"),

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use crate::formats::protobuf::Encoder;
 use crate::formats::text::name_or_unnamed;
-use crate::formats::{Export, ExportOptions};
+use crate::formats::{Export, ExportOptions, loss_note};
 use crate::model::{Catalog, Grouping, Metric, Recording, SiteId, Stack, Stacks};
 
 pub const EXPORT: Export = Export {
@@ -93,6 +93,10 @@ impl Writer<'_> {
             duration_ns = duration_ns.max(1);
         }
         self.profile.int(9, about.started_at_unix_ns.saturating_add(first_ns)).int(10, duration_ns);
+        if let Some(note) = loss_note::of(recording) {
+            let comment = self.string(&note);
+            self.profile.packed(13, [comment]);
+        }
         self.profile.uint(14, default_type);
     }
 

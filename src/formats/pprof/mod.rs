@@ -11,7 +11,7 @@ use profile::Profile;
 pub use samples::metric;
 
 use super::protobuf::{Value, WireError, fields};
-use super::{Format, Head, Input, ReadError};
+use super::{Format, Head, Input, ReadError, loss_note};
 use crate::model::{Contention, Diagnostic, Metric, Recorder};
 
 /// How the text formats that came before `profile.proto` start.
@@ -132,7 +132,7 @@ pub struct Summary {
 }
 
 impl Summary {
-    fn describe_session(self, recorder: &Recorder) {
+    fn describe_session(mut self, recorder: &Recorder) {
         if self.time_unix_ns.is_some() {
             recorder.set_clock_zero(0);
         }
@@ -142,6 +142,7 @@ impl Summary {
         if let Some(ValueType { name, unit }) = self.period_type {
             recorder.set_metadata("period", serde_json::json!({"type": name, "unit": unit, "value": self.period}));
         }
+        self.comments.retain(|comment| !loss_note::read(comment, recorder));
         if !self.comments.is_empty() {
             recorder.set_metadata("comments", self.comments);
         }

@@ -56,7 +56,6 @@ struct Gap {
 
 impl<'a> Run<'a> {
     pub fn new(recorder: &'a Recorder) -> Self {
-        recorder.set_origin(0);
         Self { recorder, recordings: 0, next_step: 0, files_with_source: HashSet::default(), tally: Tally::default() }
     }
 
@@ -93,10 +92,11 @@ impl<'a> Run<'a> {
     }
 
     fn begin(&mut self) -> Recording {
+        self.recorder.set_origin(0);
         self.recordings += 1;
         let name = if self.recordings == 1 { "main".to_owned() } else { format!("recording {}", self.recordings) };
         if self.recordings > 1 {
-            let message = "the upload holds several recordings; each has a track, and a clock that starts at 0";
+            let message = "the upload holds several recordings; each has a track";
             self.recorder.report(Diagnostic::warning("several_recordings", message));
         }
         let track = self.recorder.track(&Track::new(name, TrackKind::Thread));
@@ -163,10 +163,10 @@ impl<'a> Run<'a> {
             self.recorder.report(Diagnostic::warning("several_recordings", message));
         }
         self.tally.claimed_events = self.tally.claimed_events.max(metadata.events_in_session);
-        if self.recordings > 1 || recording.follows_another {
+        if recording.follows_another {
             return;
         }
-        if let Some(name) = metadata.name {
+        if let Some(name) = metadata.name.filter(|_| self.recordings == 1) {
             self.recorder.set_metadata("recording", name);
         }
         // A start that does not parse leaves the session with the time of its upload.

@@ -105,7 +105,7 @@ impl Format for Rocprof {
         sorted.sort_by_key(|(kind, _)| *kind);
         let files: Vec<_> = sorted.into_iter().map(|(_, file)| file).collect();
         let run = Rc::new(RefCell::new(Run::new(recorder, files.len())));
-        let result = upload::read_each(&files, recorder, |input| read_file(input, &run));
+        let result = upload::read_each_on_one_clock(&files, recorder, |input| read_file(input, &run));
         run.borrow_mut().finish(result)
     }
 }

@@ -4,6 +4,7 @@
 use serde::Deserialize;
 
 use crate::formats::json::{self, Json};
+use crate::formats::loss_note;
 use crate::model::{Recorder, Site, SiteId};
 
 pub struct Document<'a> {
@@ -69,6 +70,7 @@ impl<'a> Document<'a> {
                     self.profiles.push(Profile { is_whole: result.is_ok(), ..profile });
                     result
                 })?,
+                loss_note::KEY => loss_note::read_json(json, self.recorder)?,
                 "exporter" => {
                     json.small_value(1024)?.into_iter().for_each(|name| self.recorder.set_metadata("exporter", name))
                 }

@@ -5,7 +5,7 @@ use std::io::{self, BufWriter, Write};
 use serde::Serialize;
 use serde_json::json;
 
-use crate::formats::{Export, ExportOptions};
+use crate::formats::{Export, ExportOptions, loss_note};
 use crate::model::{Grouping, Recording, SiteId, Stacks, WeightedStack};
 
 pub const EXPORT: Export = Export {
@@ -70,7 +70,8 @@ fn write(recording: &dyn Recording, options: &ExportOptions, out: &mut dyn Write
 
 fn write_head(recording: &dyn Recording, out: &mut impl Write) -> io::Result<()> {
     let name = json!(recording.about().name);
-    write!(out, r#"{{"$schema":"{SCHEMA}","exporter":"tracedock","name":{name},"shared":{{"frames":"#)?;
+    let loss = loss_note::as_json_member(recording);
+    write!(out, r#"{{"$schema":"{SCHEMA}","exporter":"tracedock",{loss}"name":{name},"shared":{{"frames":"#)?;
     // A site's id is its frame's index.
     let frames = recording.catalog().sites().map(|(_, site)| Frame {
         name: &site.name,

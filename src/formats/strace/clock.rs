@@ -8,6 +8,8 @@ const DAY_NS: i64 = 24 * HOUR_NS;
 const MAX_STEP_BACK_NS: i64 = 2 * HOUR_NS;
 /// `-r` starts at 0, or at a short gap in an excerpt. A board with no clock also counts `-ttt` from 0, but is older.
 const MAX_FIRST_GAP_NS: i64 = 10_000_000_000;
+/// No run lasts a year, while times from 1970 and times from 0 are decades apart.
+const MAX_RUN_NS: u64 = 365 * DAY_NS as u64;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
@@ -42,6 +44,16 @@ impl Clock {
         };
         self.first_ns.get_or_insert(now_ns);
         *self.now_ns.insert(now_ns)
+    }
+
+    /// Whether a stamp can be of the same run of strace as those so far.
+    pub fn fits(&self, stamp: Stamp) -> bool {
+        match (self.kind.zip(self.first_ns), stamp) {
+            (None, _) => true,
+            (Some((kind, _)), Stamp::TimeOfDay(_)) => kind == Kind::TimeOfDay,
+            (Some((Kind::TimeOfDay, _)), Stamp::Seconds(_)) => false,
+            (Some((_, first_ns)), Stamp::Seconds(ns)) => ns.abs_diff(first_ns) < MAX_RUN_NS,
+        }
     }
 
     /// Goes back to the start of the run, for its next file.

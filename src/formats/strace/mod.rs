@@ -11,14 +11,16 @@ mod tests;
 
 use self::line::Body;
 use self::log::Log;
-use super::{Format, Head, Input, ReadError, UploadedFile};
+use super::{Format, Head, Input, ReadError, UploadedFile, upload};
 use crate::model::{Recorder, Site};
+
+const NAME: &str = "strace";
 
 pub struct Strace;
 
 impl Format for Strace {
     fn name(&self) -> &'static str {
-        "strace"
+        NAME
     }
 
     /// A log has no header, and may follow a prompt or a page of other text.
@@ -46,12 +48,13 @@ impl Format for Strace {
 
     /// `-ff` writes a file for each task. Parents have the lower ids, and name their children's processes.
     fn read_run(&self, files: &[UploadedFile], recorder: &Recorder) -> Result<(), ReadError> {
-        let mut files: Vec<_> = files.iter().collect();
+        let mut files = files.to_vec();
         files.sort_by_key(|file| task_of_file(file.name()));
         let mut log = Log::new(recorder);
-        for file in &files {
-            log.read(&mut file.open(recorder)?);
-        }
+        upload::read_each_on_one_clock(&files, recorder, |input| {
+            log.read(input);
+            Ok(())
+        })?;
         log.finish(files.len());
         Ok(())
     }

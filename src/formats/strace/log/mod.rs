@@ -26,8 +26,8 @@ enum Held {
 /// What the lines of one file have shown so far.
 #[derive(Default)]
 struct File {
-    /// What follows a line's number in diagnostics: nothing, or ` of trace.7`.
-    suffix: String,
+    name: Option<String>,
+    has_times: bool,
     line_number: u64,
     style: Option<Style>,
     /// A call whose line was broken by other text, and its task.
@@ -64,8 +64,7 @@ impl Log {
     }
 
     pub fn read(&mut self, input: &mut Input) {
-        self.file =
-            File { suffix: input.name().map(|name| format!(" of {name}")).unwrap_or_default(), ..File::default() };
+        self.file = File { name: input.name().map(str::to_owned), ..File::default() };
         self.tasks.assume(input.name().and_then(super::task_of_file));
         self.clock.rewind();
         let mut bytes = Vec::new();
@@ -170,6 +169,13 @@ impl Log {
             self.lose(&call);
         }
         self.file.style = Some(Style::of(&entry));
+        if let Some(stamp) = entry.stamp
+            && !std::mem::replace(&mut self.file.has_times, true)
+            && !self.clock.fits(stamp)
+        {
+            self.clock = Clock::default();
+            self.recorder.begin_clock(super::NAME, self.file.name.as_deref());
+        }
         let is_first_stamp = self.clock.kind.is_none();
         let time_ns = entry.stamp.map(|stamp| self.clock.advance(stamp));
         if let Some(time_ns) = time_ns.filter(|_| is_first_stamp) {
@@ -437,8 +443,8 @@ impl Log {
     }
 
     fn report_loss(&self, code: &str, what: &str) {
-        self.recorder
-            .report(Diagnostic::loss(code, format!("line {}{} {what}", self.file.line_number, self.file.suffix)));
+        let of_file = self.file.name.as_ref().map(|name| format!(" of {name}")).unwrap_or_default();
+        self.recorder.report(Diagnostic::loss(code, format!("line {}{of_file} {what}", self.file.line_number)));
     }
 }
 

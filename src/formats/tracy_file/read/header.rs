@@ -14,6 +14,7 @@ pub struct Header {
     pub pid: u64,
     pub sampling_period_ns: i64,
     pub is_on_demand: bool,
+    pub is_from_windows: bool,
     /// How many CPU zones the file says it has, and how many of those are still to come.
     pub zones: u64,
     pub unread_zones: u64,
@@ -57,7 +58,7 @@ impl Reader<'_> {
 
         self.recorder.set_duration(last_time_ns.max(0));
         if let Some(unix_ns) = captured_at_s.checked_mul(1_000_000_000).filter(|&unix_ns| unix_ns > 0) {
-            self.recorder.set_clock_zero(unix_ns);
+            self.recorder.set_coarse_clock_zero(unix_ns);
         }
         self.recorder.set_metadata("program", self.header.program.as_str());
         if self.header.pid != 0 {
@@ -65,6 +66,7 @@ impl Reader<'_> {
         }
         let facts = host_info.lines().filter_map(|line| line.split_once(": "));
         let host: Map<_, _> = facts.map(|(key, value)| (key.to_owned(), value.into())).collect();
+        self.header.is_from_windows = host_info.starts_with("OS: Windows");
         if !host.is_empty() {
             self.recorder.set_metadata("host", host);
         }

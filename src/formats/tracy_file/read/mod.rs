@@ -9,6 +9,7 @@ mod names;
 mod payload;
 mod pending;
 mod stacks;
+mod switches;
 mod unkept;
 mod zones;
 
@@ -17,10 +18,11 @@ use names::Names;
 use payload::{Fault, Payload, Result};
 use pending::Pending;
 use stacks::Stacks;
+use switches::Switches;
 
 use super::scratch::Tape;
 use super::{CPU_COUNTER, CPU_PLOT, PLOT_UNITS, USER_PLOT};
-use crate::formats::{Input, ReadError};
+use crate::formats::{Input, ReadError, loss_note};
 use crate::model::{Counter, Diagnostic, Point, Recorder, Source};
 
 /// Major, minor and patch. Builds between releases write versions of their own, which is where the layout changes.
@@ -37,6 +39,7 @@ struct Reader<'a> {
     /// The call stack, text, name and colour of each zone that has any.
     extras: Tape,
     stacks: Stacks,
+    switches: Switches,
     pending: Pending,
     tally: Tally,
 }
@@ -60,6 +63,7 @@ pub fn read(input: &mut Input, recorder: &Recorder) -> std::result::Result<(), R
         names: Names::default(),
         extras: Tape::default(),
         stacks: Stacks::default(),
+        switches: Switches::default(),
         pending: Pending::default(),
         tally: Tally::default(),
     };
@@ -99,7 +103,7 @@ impl<'a> Reader<'a> {
             ("call stacks", Self::read_stacks),
             ("app info", Self::read_app_info),
             ("frame images", Self::skip_frame_images),
-            ("context switches", Self::skip_context_switches),
+            ("context switches", Self::read_context_switches),
             ("symbols", Self::skip_symbols),
             ("source files", Self::read_sources),
             ("end", Self::read_end),
@@ -171,8 +175,10 @@ impl<'a> Reader<'a> {
         for _ in 0..self.payload.u64()? {
             let reference = self.read_reference()?;
             let line = self.text_by_reference(reference)?;
-            self.payload.retain(size_of::<serde_json::Value>() + line.len())?;
-            lines.push(line);
+            if !loss_note::read(&line, self.recorder) {
+                self.payload.retain(size_of::<serde_json::Value>() + line.len())?;
+                lines.push(line);
+            }
         }
         if !lines.is_empty() {
             self.recorder.set_metadata("app_info", lines);

@@ -205,6 +205,10 @@ impl Reader<'_> {
         Ok(())
     }
 
+    pub(super) fn is_fiber(&self, tid: u64) -> bool {
+        self.names.fibers.contains(&tid)
+    }
+
     pub(super) fn track(&mut self, tid: u64) -> Result<TrackId> {
         if let Some(&id) = self.names.tracks.get(&tid) {
             return Ok(id);
@@ -216,15 +220,15 @@ impl Reader<'_> {
         Ok(id)
     }
 
-    /// Thread number 0 is none.
-    pub(super) fn track_by_number(&mut self, number: u16) -> Result<Option<TrackId>> {
+    /// The track of a thread, or of the fiber that it ran at that time. Thread number 0 is none.
+    pub(super) fn running_track(&mut self, number: u16, time_ns: i64) -> Result<Option<TrackId>> {
         let tid = self.names.tids.get(usize::from(number)).copied().filter(|_| number != 0);
-        tid.map(|tid| self.track(tid)).transpose()
+        tid.map(|tid| self.track(self.switches.running_on(tid, time_ns))).transpose()
     }
 
     fn describe_thread(&mut self, tid: u64) -> Result<Track> {
         let name = self.thread_name(tid)?;
-        if self.names.fibers.contains(&tid) {
+        if self.is_fiber(tid) {
             return Ok(self.in_program(name, TrackKind::Fiber));
         }
         let track = self.in_program(name, TrackKind::Thread);

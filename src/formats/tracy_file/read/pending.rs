@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use super::super::scratch::Rows;
 use super::super::{DEFAULT_FRAME_SET, DEFAULT_POOL, NO_COLOR, POOL_PREFIX};
-use super::names::Reference;
+use super::names::{ENTRY_BYTES, Reference};
 use super::payload::Result;
 use super::zones::Zone;
 use super::{Reader, color_text};
@@ -17,9 +17,10 @@ use crate::model::{
 
 /// The severity of a message from before 0.13.2.
 const NO_SEVERITY: u8 = u8::MAX;
-/// Sorts a wait ahead of the sample that repeats it.
+/// These sort what shows a sample to be a wait ahead of the sample.
 const WAITING: i64 = 0;
-const SAMPLED: i64 = 1;
+const SWITCHED_TO: i64 = 1;
+const SAMPLED: i64 = 2;
 
 #[derive(Default)]
 pub struct Pending {
@@ -35,7 +36,7 @@ pub struct Pending {
     message_threads: Rows<2>,
     /// The fields of [`Zone`].
     zones: Rows<8>,
-    /// Thread, time, [`WAITING`] or [`SAMPLED`], stack.
+    /// Thread, time, [`WAITING`] or [`SWITCHED_TO`] or [`SAMPLED`], stack.
     samples: Rows<4>,
     /// The key of the pool's name, time, the block's number, whether it is a free, address, size, stack, thread number.
     memory: Rows<8>,
@@ -46,6 +47,10 @@ impl Pending {
         let Zone { track, site, start_ns, end_ns, children_ns, depth, extra, stack } = zone;
         let [track, site, extra, stack] = [track.0, site.0, extra, stack].map(i64::from);
         self.zones.push([track, start_ns, depth.into(), site, end_ns, children_ns, extra, stack])
+    }
+
+    pub fn note_switch(&mut self, tid: u64, time_ns: i64) -> io::Result<()> {
+        self.samples.push([tid as i64, time_ns, SWITCHED_TO, 0])
     }
 }
 
@@ -190,10 +195,17 @@ impl Reader<'_> {
     }
 
     /// The stacks of a waiting thread come first, and are listed again among its samples.
+    ///
+    /// Of a Windows program that first list may be empty, since `tracy-capture` can be built not to work it out. A wait is
+    /// then known by having the time of a switch to its thread.
     pub(super) fn read_samples_of(&mut self, tid: u64) -> Result {
         for kind in [WAITING, SAMPLED] {
             let mut time_ns = 0;
-            for _ in 0..self.payload.u64()? {
+            let count = self.payload.u64()?;
+            if count > 0 && self.header.is_from_windows && self.switches.threads_with_waits.insert(tid) {
+                self.payload.retain(ENTRY_BYTES)?;
+            }
+            for _ in 0..count {
                 let (time_ns, stack) = (self.payload.time(&mut time_ns)?, self.payload.u24()?);
                 self.pending.samples.push([tid as i64, time_ns, kind, stack.into()])?;
             }
@@ -205,10 +217,12 @@ impl Reader<'_> {
         let mut samples = self.pending.samples.drain()?;
         let (mut values, mut last_wait, mut waits) = (None, None, 0);
         while let Some([tid, time_ns, kind, stack]) = samples.pop()? {
-            if kind == WAITING {
-                (last_wait, waits) = (Some((tid, time_ns)), waits + 1);
+            if kind != SAMPLED {
+                last_wait = Some((tid, time_ns));
+                continue;
             }
             if last_wait == Some((tid, time_ns)) {
+                waits += 1;
                 continue;
             }
             let values = values.get_or_insert_with(|| {
@@ -233,6 +247,7 @@ impl Reader<'_> {
         let (pools, _blocks) = (self.payload.u64()?, self.payload.u64()?);
         for _ in 0..pools {
             let (pool, blocks) = (self.payload.i64()?, self.payload.u64()?);
+            self.switches.has_allocations |= blocks > 0;
             let (_live, _freed) = (self.payload.u64()?, self.payload.u64()?);
             let mut time_ns = 0;
             for block in (0..blocks).map(|block| block as i64) {
@@ -260,7 +275,7 @@ impl Reader<'_> {
             let mut used_bytes = 0_i64;
             while let Some([_, time_ns, _, is_free, address, bytes, stack, thread]) = events.pop_of(key)? {
                 let (is_free, address) = (is_free != 0, address as u64);
-                let (track, stack) = (self.track_by_number(thread as u16)?, self.stack(stack as u32)?);
+                let (track, stack) = (self.running_track(thread as u16, time_ns)?, self.stack(stack as u32)?);
                 self.recorder.push(Allocation { pool, time_ns, track, address, bytes, is_free, stack });
                 used_bytes = if is_free { used_bytes.saturating_sub(bytes) } else { used_bytes.saturating_add(bytes) };
                 self.recorder.push(Point { builtin: true, ..Point::new(pool, time_ns, used_bytes as f64) });

@@ -1,6 +1,5 @@
 //! Walks past what the model has no place for, and counts it.
 
-use super::super::CPU_LISTS;
 use super::Reader;
 use super::payload::Result;
 use crate::model::Diagnostic;
@@ -49,23 +48,6 @@ impl Reader<'_> {
         }
         self.report_unkept("frame images", images);
         Ok(())
-    }
-
-    /// They are listed by thread for the program, fibers included, and again by CPU for the whole machine.
-    pub(super) fn skip_context_switches(&mut self) -> Result {
-        let (mut by_thread, mut by_cpu) = (0, 0);
-        for _ in 0..self.payload.u64()? {
-            let _tid = self.payload.u64()?;
-            by_thread += self.payload.skip_list(if self.header.version < [0, 11, 3] { 35 } else { 36 })?;
-        }
-        let _total = self.payload.u64()?;
-        for _ in 0..CPU_LISTS {
-            by_cpu += self.payload.skip_list(18)?;
-        }
-        self.report_unkept("context switches", by_thread.max(by_cpu));
-        // Each thread's process, and its running time.
-        self.payload.skip_list(16)?;
-        self.payload.skip_list(24).map(drop)
     }
 
     pub(super) fn skip_symbols(&mut self) -> Result {

@@ -6,7 +6,7 @@ use super::super::{BLOCK_BYTES, EXPORT, STREAMS_MAGIC};
 use super::{fixture, intervals, load, names, totals};
 use crate::formats::testing::{self, Loaded};
 use crate::limits::Limits;
-use crate::model::{IntervalKind, Level, Span, TrackKind};
+use crate::model::{Allocation, Counter, IntervalKind, Level, Metric, Sample, Site, Span, Track, TrackKind};
 
 fn span<'a>(loaded: &'a Loaded, name: &str) -> &'a Span {
     loaded.events.spans.iter().find(|span| loaded.catalog.site(span.site).name == name).unwrap()
@@ -264,4 +264,58 @@ proptest::proptest! {
             }
         }
     }
+}
+
+/// Reads a download of `loaded` with these context switches put in: a thread or fiber, its start, its end and its host.
+fn with_switches(loaded: &Loaded, switches: &[(u64, i64, i64, u64)]) -> Loaded {
+    let mut payload = inflate(&loaded.export(&EXPORT));
+    // The list is the first of 260 empty ones, which the number of symbols follows.
+    let empty_lists = [0; 260 * 8];
+    let is_the_place = |bytes: &[u8]| bytes.starts_with(&empty_lists) && bytes[empty_lists.len()] != 0;
+    let place = payload.windows(empty_lists.len() + 1).position(is_the_place).unwrap();
+    let mut list = (switches.len() as u64).to_le_bytes().to_vec();
+    for &(tid, start_ns, end_ns, host) in switches {
+        list.extend([tid as i64, 1, start_ns, 0, end_ns - start_ns].map(i64::to_le_bytes).concat());
+        list.extend([&[0; 3][..], &host.to_le_bytes()].concat());
+    }
+    payload.splice(place..place + 8, list);
+    testing::read(repack(&payload)).unwrap()
+}
+
+/// Thread 7 has a sample and an allocation at 100, 200 and 300 ns. A fiber has a zone.
+fn sampled_on(os: &str) -> Loaded {
+    testing::recorded(|recorder| {
+        recorder.set_metadata("host", json!({"OS": os}));
+        let fiber = recorder.track(&Track::new("job", TrackKind::Fiber));
+        let track = Some(recorder.track(&Track { tid: Some(7), ..Track::new("main", TrackKind::Thread) }));
+        let site = recorder.site(&Site::named("work"));
+        let cpu = recorder.metric(&Metric::sum("cpu", "ns"));
+        let pool = recorder.counter(&Counter::new("memory.default", "bytes"));
+        recorder.push(Span::new(fiber, site, 150, 100));
+        for time_ns in [100, 200, 300] {
+            let values = vec![(cpu, 10)];
+            recorder.push(Sample { time_ns: Some(time_ns), track, stack: vec![site], values, ..Sample::default() });
+            let address = time_ns as u64;
+            recorder.push(Allocation { pool, time_ns, track, address, bytes: 8, is_free: false, stack: Vec::new() });
+        }
+    })
+}
+
+#[test]
+fn a_windows_sample_at_a_switch_to_its_thread_is_a_wait() {
+    let times = |os| {
+        let loaded = with_switches(&sampled_on(os), &[(7, 200, 300, 0)]);
+        Vec::from_iter(loaded.events.samples.iter().filter_map(|sample| sample.time_ns))
+    };
+    assert_eq!(times("Windows 10.0.22631"), [100, 300]);
+    assert_eq!(times("Linux 6.1"), [100, 200, 300]);
+}
+
+#[test]
+fn an_allocation_is_on_the_fiber_that_its_thread_was_running() {
+    // The writer makes up the ids of fibers from this one on.
+    let fiber = 1 << 30;
+    let loaded = with_switches(&sampled_on("Linux 6.1"), &[(fiber, 150, 250, 7)]);
+    let tracks = loaded.events.allocations.iter().map(|event| &*loaded.catalog.track(event.track.unwrap()).name);
+    assert_eq!(Vec::from_iter(tracks), ["main", "job", "main"]);
 }

@@ -26,6 +26,7 @@ use zones::Zones;
 
 use super::scratch::Tape;
 use super::{CPU_LISTS, TIME_LIMIT_NS};
+use crate::formats::loss_note;
 use crate::model::{Catalog, Interval, IntervalKind, Recording, Site, Source};
 
 /// The end of something that never ended.
@@ -111,6 +112,11 @@ pub fn write(recording: &dyn Recording, sink: &mut dyn Write) -> io::Result<()> 
     // Last, since their texts alone may lie beyond the strings that 24 bits can number.
     let mut messages = Messages::gather(recording, tables)?;
     let (source_count, mut sources) = gather_sources(recording)?;
+    if tables.has_open_end {
+        // The viewer draws what is open up to the file's last time, which in a hang no event reaches.
+        let about = recording.about();
+        tables.cover(about.clip.map_or(about.end_ns, |(_, to_ns)| to_ns.min(about.end_ns)));
+    }
     let shift_ns = tables.shift_ns()?;
     let app_info = gather_app_info(recording, tables, shift_ns)?;
 
@@ -216,7 +222,7 @@ fn gather_app_info(recording: &dyn Recording, tables: &mut Tables, shift_ns: i64
     let whole_kinds = whole_kinds.iter().filter(|(_, count)| *count > 0).map(|(what, _)| format!("{what} left out"));
     let shift = (shift_ns != 0).then(|| format!("every time was moved by {shift_ns} ns"));
     let notes = tables.notes.iter().map(|(what, count)| format!("{what}: {count}")).chain(whole_kinds).chain(shift);
-    let lines = own.chain(notes.map(|note| format!("Tracedock export: {note}")));
+    let lines = own.chain(loss_note::of(recording)).chain(notes.map(|note| format!("Tracedock export: {note}")));
     lines.map(|line| tables.strings.position(&line)).collect()
 }
 

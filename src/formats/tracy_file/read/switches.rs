@@ -1,0 +1,85 @@
+//! Context switches. They are not stored, but they say which samples are waits and which fiber made an allocation.
+
+use foldhash::{HashMap, HashSet};
+
+use super::super::CPU_LISTS;
+use super::Reader;
+use super::payload::Result;
+
+#[derive(Default)]
+pub struct Switches {
+    /// The threads whose samples may be waits that the file does not list as such.
+    pub threads_with_waits: HashSet<u64>,
+    pub has_allocations: bool,
+    /// By thread, in order of start.
+    fiber_runs: HashMap<u64, Vec<FiberRun>>,
+}
+
+/// A time during which one thread ran one fiber.
+struct FiberRun {
+    start_ns: i64,
+    /// Negative if the thread never left the fiber.
+    end_ns: i64,
+    fiber: u64,
+}
+
+impl Switches {
+    /// The fiber that a thread was running, or else the thread. Most releases of Tracy save a memory event under its thread.
+    pub fn running_on(&self, tid: u64, time_ns: i64) -> u64 {
+        let runs = self.fiber_runs.get(&tid).map_or(&[][..], Vec::as_slice);
+        let begun = &runs[..runs.partition_point(|run| run.start_ns <= time_ns)];
+        begun.last().filter(|run| run.end_ns < 0 || time_ns <= run.end_ns).map_or(tid, |run| run.fiber)
+    }
+}
+
+impl Reader<'_> {
+    /// They are listed by thread for the program, fibers included, and again by CPU for the whole machine.
+    pub(super) fn read_context_switches(&mut self) -> Result {
+        let listed = self.read_runs_by_thread();
+        // This is needed of a file that breaks off here too.
+        self.switches.fiber_runs.values_mut().for_each(|runs| runs.sort_unstable_by_key(|run| run.start_ns));
+        let by_thread = listed?;
+
+        let _total = self.payload.u64()?;
+        let mut by_cpu = 0;
+        for _ in 0..CPU_LISTS {
+            by_cpu += self.payload.skip_list(18)?;
+        }
+        self.report_unkept("context switches", by_thread.max(by_cpu));
+        // Each thread's process, and its running time.
+        self.payload.skip_list(16)?;
+        self.payload.skip_list(24).map(drop)
+    }
+
+    /// Gives the number of runs.
+    fn read_runs_by_thread(&mut self) -> Result<u64> {
+        let mut all_runs = 0;
+        for _ in 0..self.payload.u64()? {
+            let tid = self.payload.u64()?;
+            let has_waits = self.switches.threads_with_waits.contains(&tid);
+            let may_have_allocated = self.switches.has_allocations && self.is_fiber(tid);
+            let mut time_ns = 0;
+            for _ in 0..self.payload.u64()? {
+                let _woken_ns = self.payload.time(&mut time_ns)?;
+                let start_ns = self.payload.time(&mut time_ns)?;
+                let end_ns = self.payload.time(&mut time_ns)?;
+                let [_cpu, _reason, _state] = self.payload.array()?;
+                let host_thread = self.payload.u64()?;
+                if self.header.version >= [0, 11, 3] {
+                    let _waking_cpu = self.payload.u8()?;
+                }
+                if has_waits {
+                    self.pending.note_switch(tid, start_ns)?;
+                }
+                if may_have_allocated {
+                    // A vector has room for up to twice its entries.
+                    self.payload.retain(2 * size_of::<FiberRun>())?;
+                    let run = FiberRun { start_ns, end_ns, fiber: tid };
+                    self.switches.fiber_runs.entry(host_thread).or_default().push(run);
+                }
+                all_runs += 1;
+            }
+        }
+        Ok(all_runs)
+    }
+}
