@@ -1,10 +1,13 @@
 //! The text that Linux's `perf script` prints: a header for each sample, then its frames, leaf first.
 
-mod lines;
+mod frame;
+mod header;
 #[cfg(test)]
 mod tests;
+mod words;
 
-use lines::{Frame, Header, event_name, parse_source_line};
+use frame::{Frame, parse_source_line, without_trailing_fields};
+use header::{Header, event_name};
 
 use super::text::{each_line, is_line_break, lossy};
 use super::{Format, Head, Input, ReadError};
@@ -13,6 +16,8 @@ use crate::model::{Attributes, Diagnostic, Metric, MetricId, Recorder, Sample, S
 
 /// Room for a title, or for perf's warnings, above the first sample.
 const LINES_TO_RECOGNISE: usize = 20;
+/// How the name of a record that is no sample starts.
+const RECORD: &str = "PERF_RECORD_";
 
 pub struct PerfScript;
 
@@ -26,14 +31,20 @@ impl Format for PerfScript {
         let lines = lines.filter(|line| !line.trim_ascii().is_empty() && !line.starts_with(b"#"));
         let lines: Vec<_> = lines.take(LINES_TO_RECOGNISE).map(String::from_utf8_lossy).collect();
         let is_frame = |line: &str| line.starts_with(['\t', ' ']) && Frame::parse(line).is_some();
-        lines.iter().enumerate().any(|(index, line)| {
+        let has_header = lines.iter().enumerate().any(|(index, line)| {
             Header::parse(line).is_some_and(|header| {
                 let has_columns = header.time_ns.is_some() && header.tid.is_some();
-                (has_columns && (header.event.is_some() || header.rest.starts_with("PERF_RECORD_")))
-                    || Frame::parse(header.rest).is_some_and(|frame| frame.binary.is_some())
+                (has_columns && (header.event.is_some() || header.rest.starts_with(RECORD)))
+                    || Frame::parse_among_fields(header.rest).is_some_and(|frame| frame.binary.is_some())
                     || (header.rest.is_empty() && lines.get(index + 1).is_some_and(|next| is_frame(next)))
             })
-        })
+        });
+        // With few columns the frames are all that there is to go by.
+        let holds_frame = |line: &str| {
+            Frame::is_unmistakable(line.strip_prefix('\t').unwrap_or_else(|| Header::parse_bare(line).rest))
+        };
+        let frames = lines.iter().filter(|line| holds_frame(line)).count();
+        has_header || (frames > 0 && frames * 3 >= lines.len())
     }
 
     fn read(&self, input: &mut Input, recorder: &Recorder) -> Result<(), ReadError> {
@@ -58,7 +69,13 @@ struct Reader<'a> {
     last_event: Option<(String, MetricId)>,
     /// The first event with a period is the default metric.
     first_event: Option<String>,
+    /// Whether any header has had a time or an event, by which the others are known too.
+    has_columns: bool,
+    /// The last line, which is a header with neither if a frame follows it.
+    possible_header: Option<String>,
     sample: Option<Sample>,
+    /// Whether the sample has frames on lines of their own.
+    has_call_graph: bool,
     /// The sample's last frame, which a source line may yet follow.
     frame: Site,
     has_frame: bool,
@@ -76,7 +93,10 @@ impl<'a> Reader<'a> {
             samples_metric: recorder.metric(&Metric::sum("samples", "count")),
             last_event: None,
             first_event: None,
+            has_columns: false,
+            possible_header: None,
             sample: None,
+            has_call_graph: false,
             frame: Site::default(),
             has_frame: false,
             has_binaries: true,
@@ -89,17 +109,41 @@ impl<'a> Reader<'a> {
     /// Whether this line is whole without ending in a binary's name.
     fn is_plain(&self, line: &str) -> bool {
         let is_tracepoint = |header: Header| header.event.is_some_and(is_tracepoint) && !header.rest.is_empty();
-        !self.has_binaries || parse_source_line(line).is_some() || Header::parse(line).is_some_and(is_tracepoint)
+        let has_trailing_fields = without_trailing_fields(line) != line.trim_end();
+        !self.has_binaries
+            || has_trailing_fields
+            || line.contains(RECORD)
+            || parse_source_line(line).is_some()
+            || Header::parse(line).is_some_and(is_tracepoint)
     }
 
     fn read_line(&mut self, line: &str) {
         self.lines += 1;
-        if line.trim().is_empty() || line.starts_with('#') {
+        if let Some(frame) = line.strip_prefix('\t').and_then(Frame::parse) {
+            return self.add_caller(&frame);
+        }
+        self.skip_possible_header();
+        if is_between_samples(line) {
+            self.end_sample();
+            // With no columns at all, a header is a blank line.
+            self.possible_header = (!self.has_columns).then(String::new);
+            return;
+        }
+        if let Some(loss) = loss_in(line) {
+            self.recorder.report(loss);
             return self.end_sample();
         }
-        // Frames are indented with a tab, or with spaces once the text has been through a terminal.
+        if line.contains(RECORD) {
+            return self.end_sample();
+        }
         if let Some(header) = Some(line).filter(|line| !line.starts_with('\t')).and_then(Header::parse) {
-            self.end_sample();
+            self.has_columns = true;
+            return self.begin_sample(&header);
+        }
+        let bare = (!self.has_columns && !self.has_call_graph).then(|| Header::parse_bare(line));
+        if let Some(header) = bare.filter(|header| Frame::parse_among_fields(header.rest).is_some())
+            && (self.sample.is_none() || self.has_frame)
+        {
             return self.begin_sample(&header);
         }
         if self.has_frame
@@ -111,24 +155,43 @@ impl<'a> Reader<'a> {
             }
             return;
         }
-        match Frame::parse(line).filter(|_| self.sample.is_some() && line.starts_with(['\t', ' '])) {
-            Some(frame) => self.begin_frame(&frame),
-            None => {
-                self.skipped += 1;
-                let message = format!("line {} is neither a sample nor a frame, and was skipped", self.lines);
-                self.recorder.report(Diagnostic::warning("skipped_line", message));
-            }
+        // Frames are indented with spaces once the text has been through a terminal.
+        match Frame::parse(line).filter(|_| self.sample.is_some() && line.starts_with(' ')) {
+            Some(frame) => self.add_caller(&frame),
+            None if self.has_columns => self.skip_line(self.lines),
+            None => self.possible_header = Some(line.to_owned()),
         }
     }
 
-    fn begin_sample(&mut self, header: &Header) {
-        if let Some(record) = header.rest.strip_prefix("PERF_RECORD_") {
-            if record.starts_with("LOST") {
-                let message = format!("perf could not keep up while recording: {}", header.rest);
-                self.recorder.report(Diagnostic::warning("producer_lost_data", message));
-            }
-            return;
+    fn skip_possible_header(&mut self) {
+        if self.possible_header.take().is_some_and(|line| !line.is_empty()) {
+            self.skip_line(self.lines - 1);
         }
+    }
+
+    fn skip_line(&mut self, number: u64) {
+        self.skipped += 1;
+        let message = format!("line {number} is neither a sample nor a frame, and was skipped");
+        self.recorder.report(Diagnostic::warning("skipped_line", message));
+    }
+
+    /// Takes a line of a call graph.
+    fn add_caller(&mut self, frame: &Frame) {
+        if let Some(line) = self.possible_header.take() {
+            self.begin_sample(&Header::parse_bare(&line));
+        }
+        if self.sample.is_none() {
+            return self.skip_line(self.lines);
+        }
+        if !std::mem::replace(&mut self.has_call_graph, true) {
+            // Above a call graph, what looks like the header's frame is the address of the data that was accessed.
+            self.has_frame = false;
+        }
+        self.begin_frame(frame);
+    }
+
+    fn begin_sample(&mut self, header: &Header) {
+        self.end_sample();
         let mut values = vec![(self.samples_metric, 1)];
         if let Some(period) = header.period {
             values.push((self.metric(header.event.unwrap_or("period")), period));
@@ -140,7 +203,7 @@ impl<'a> Reader<'a> {
         if let (Some(event), None) = (header.event, header.period) {
             labels.push("event", event_name(event));
         }
-        match Frame::parse(header.rest).filter(|_| !header.event.is_some_and(is_tracepoint)) {
+        match Frame::parse_among_fields(header.rest).filter(|_| !header.event.is_some_and(is_tracepoint)) {
             Some(frame) => self.begin_frame(&frame),
             None if header.rest.is_empty() => {}
             None => labels.push("trace", header.rest),
@@ -181,6 +244,7 @@ impl<'a> Reader<'a> {
 
     fn end_sample(&mut self) {
         self.end_frame();
+        self.has_call_graph = false;
         if let Some(sample) = self.sample.take() {
             self.samples += 1;
             self.recorder.push(sample);
@@ -188,6 +252,8 @@ impl<'a> Reader<'a> {
     }
 
     fn finish(mut self) -> Result<(), ReadError> {
+        self.lines += 1;
+        self.skip_possible_header();
         self.end_sample();
         match (self.samples, self.skipped) {
             (0, 0) => self.recorder.report(Diagnostic::warning("no_samples", "perf script printed no samples")),
@@ -196,6 +262,25 @@ impl<'a> Reader<'a> {
         }
         Ok(())
     }
+}
+
+/// A blank line, a comment, the source code that `-F +srccode` prints, or the fields that follow a call graph.
+fn is_between_samples(line: &str) -> bool {
+    let is_code = line.strip_prefix('|').is_some_and(|code| code.starts_with(|first: char| first.is_ascii_digit()));
+    is_code || line.starts_with('#') || without_trailing_fields(line).trim().is_empty()
+}
+
+/// A record of lost events (`--show-lost-events`), or the warning that perf writes to standard error after them.
+fn loss_in(line: &str) -> Option<Diagnostic> {
+    let loss = |what: &str| {
+        Diagnostic::loss("producer_lost_data", format!("perf could not keep up while recording: {what}; raise its -m"))
+    };
+    if line.starts_with("Processed ") && line.contains(" and lost ") {
+        return Some(loss(line.trim_end()));
+    }
+    let (_, details) = line.split_once("PERF_RECORD_LOST")?;
+    let count = details.split_whitespace().next_back().and_then(|count| count.parse().ok()).unwrap_or(1);
+    (count > 0).then(|| loss("it lost events").times(count))
 }
 
 /// Tracepoints are named `group:name`, and their headers end in their fields instead of a frame.

@@ -73,14 +73,14 @@ fn events_lose_only_what_says_how_they_were_sampled() {
 }
 
 #[test]
-fn a_tracepoint_keeps_its_fields_and_lost_records_are_a_warning() {
+fn a_tracepoint_keeps_its_fields_and_lost_records_are_a_loss() {
     let text = "sh 5 [001] 7.000001: sched:sched_process_exit: comm=sh pid=5\n\tffffffff813793bc do_exit+0x9bc ([k])\n\n\
                 sh 5 [001] 7.000002: PERF_RECORD_LOST lost 12\n";
     let loaded = read(text).unwrap();
     assert_eq!(loaded.folded("samples")["do_exit"], 1);
     let labels = loaded.events.samples[0].labels.to_map();
     assert_eq!([&labels["event"], &labels["trace"]], ["sched:sched_process_exit", "comm=sh pid=5"]);
-    assert_eq!((loaded.state(), loaded.reported("producer_lost_data")), ("complete", 1));
+    assert_eq!((loaded.state(), loaded.reported("producer_lost_data")), ("partial", 12));
 }
 
 #[test]
@@ -92,4 +92,78 @@ fn text_that_stops_inside_a_line_is_partial() {
     }
     let cut = read(&text[..text.len() - 7]).unwrap();
     assert_eq!((cut.state(), cut.folded("cycles")["leaf"]), ("partial", 10));
+}
+
+#[test]
+fn every_sign_of_lost_events_makes_the_session_partial() {
+    for (line, state) in [
+        ("sh 5 7.000002: PERF_RECORD_LOST_SAMPLES", "partial"),
+        ("sh 5 7.000002: PERF_RECORD_LOST_SAMPLES lost 3", "partial"),
+        ("PERF_RECORD_LOST lost 1", "partial"),
+        ("Processed 3178 events and lost 11 chunks!", "partial"),
+        ("\0".repeat(4096).as_str(), "partial"),
+        ("sh 5 7.000002: PERF_RECORD_LOST_SAMPLES lost 0", "complete"),
+        ("sh 5 PERF_RECORD_COMM: sh:5/5", "complete"),
+    ] {
+        let loaded = read(format!("sh 5 7.000001: 10 cycles:\n\t1a leaf (/a)\n\n{line}\n")).unwrap();
+        assert_eq!((loaded.state(), total(&loaded, "samples")), (state, 1), "{line}");
+    }
+}
+
+#[test]
+fn fields_around_the_frame_are_no_part_of_its_name() {
+    for fields in [
+        "     559b5139e172 add+0x11 (/a) ilen: 3 insn: 83 e8 01",
+        "     559b5139e172 add insn: 83 e8 01",
+        "     559b5139e172 add+0x11 (/a (deleted)) ABI:2    AX:0x722    BX:0x2b2a ",
+        "     559b5139e172 add+0x11 (/a)               0 N/A 4K",
+        "     559b5139e172 add+0x11        1a2b3c4d",
+        "     559b5139e172 add+0x11 (/a) 0x4011a0/0x401190/P/-/-/0  0x4011b0/0x401100/M/-/-/0 ",
+        "               0     559b5139e172 add",
+        "    5561d1e2a018 table+0x0 (/a)               0 ffffffff8187cfb8 add+0x228 ([kernel.kallsyms])",
+        "      1e05080021 |OP N/A|LVL N/A or N/A|BLK  N/A     559b5139e172 add+0x11 (/a)",
+        "     559b5139e172 add+0x11 (/a)\n  a.c:3 insn: 83 e8 01",
+        "    5561d1e2a018 table+0x0 (/a)\n\t            1172 add+0x11 (/a)\n ilen: 3 insn: 83 e8 01",
+        "\n\t            1172 add+0x11 (/a)\n\n|3        double add(double x) {",
+    ] {
+        let loaded = read(format!("w 700 [001] U     5.000001:   10 cycles: {fields}\n").repeat(2)).unwrap();
+        assert_eq!(Vec::from_iter(loaded.folded("cycles")), [("add".to_owned(), 20)], "{fields}");
+        assert_eq!(
+            (loaded.catalog.tracks().next().unwrap().1.tid, loaded.diagnostics.len()),
+            (Some(700), 0),
+            "{fields}"
+        );
+    }
+}
+
+#[test]
+fn samples_are_read_without_a_time_or_an_event() {
+    for (columns, name, tid, period) in [
+        ("io pool 1   700 ", "io pool 1", Some(700), None),
+        ("io pool 1 12974 cycles: ", "io pool 1", Some(12974), None),
+        ("w 12974/12975 [000] ", "w", Some(12975), None),
+        ("w 12974    2004008 ", "w", Some(12974), Some("period")),
+        ("w    2004008 ", "w", None, Some("period")),
+        ("   2004008 cycles: ", "", None, Some("cycles")),
+        ("w cycles: ", "w", None, None),
+        ("w ", "w", None, None),
+        ("", "", None, None),
+    ] {
+        let with_graph = format!("{columns}\n\t            1162 add\n\t            11bf main\n\n");
+        let without = format!("{columns}     559b5139e172 add\n");
+        for (text, stack) in [(with_graph, "main;add"), (without, "add")] {
+            let loaded = read(text.repeat(2)).unwrap();
+            assert_eq!(Vec::from_iter(loaded.folded("samples")), [(stack.to_owned(), 2)], "{text}");
+            let track = loaded.catalog.track(loaded.events.samples[0].track.unwrap());
+            assert_eq!((&*track.name, track.tid, loaded.diagnostics.len()), (name, tid, 0), "{text}");
+            assert!(period.is_none_or(|metric| total(&loaded, metric) == 4_008_016), "{text}");
+        }
+    }
+}
+
+#[test]
+fn other_tables_with_addresses_are_not_taken_for_samples() {
+    for text in ["0000000000401136 T main\n0000000000401150 T add\n", "-rw-r--r-- 1 me me    1234567 Dec 31 a.out\n"] {
+        assert!(read(text).is_err(), "{text}");
+    }
 }

@@ -1,5 +1,7 @@
-//! The lines that `perf script` prints (`tools/perf/builtin-script.c` in Linux). `-F` can leave out any column.
+//! The line that `perf script` starts a sample with (`tools/perf/builtin-script.c` in Linux). `-F` can leave out any column.
 
+use super::frame::{Frame, is_surely_address, without_trailing_fields};
+use super::words::{first_word, last_word};
 use crate::formats::decimal;
 
 /// The letters that may follow an event's name (`man perf-list`, "Event modifiers").
@@ -29,7 +31,7 @@ pub struct Header<'a> {
     pub period: Option<i64>,
     /// With its modifiers and terms.
     pub event: Option<&'a str>,
-    /// The only frame of a sample without a call graph, a tracepoint's fields, or a record that is no sample.
+    /// The only frame of a sample without a call graph, or a tracepoint's fields.
     pub rest: &'a str,
 }
 
@@ -44,35 +46,54 @@ impl<'a> Header<'a> {
         let mut header = Self { time_ns: Some(time_ns), rest: after.trim(), ..Self::of_task(before) };
 
         let (word, after_word) = first_word(header.rest);
+        let (next_word, _) = first_word(after_word);
         // A number that is followed by a symbol is an address.
         if let Ok(period) = word.parse()
-            && (after_word.is_empty()
-                || first_word(after_word).0.ends_with(':')
-                || is_address(first_word(after_word).0))
+            && (next_word.is_empty() || next_word.ends_with(':') || is_surely_address(next_word))
         {
             (header.period, header.rest) = (Some(period), after_word);
         }
         let (word, after_word) = first_word(header.rest);
-        if let Some(event) = word.strip_suffix(':').filter(|event| !event.starts_with("PERF_RECORD_")) {
+        if let Some(event) = word.strip_suffix(':') {
             (header.event, header.rest) = (Some(event), after_word);
         }
         Some(header)
     }
 
     fn parse_untimed(line: &'a str) -> Option<Self> {
-        colons(line).find_map(|(before, after)| {
+        colons(without_trailing_fields(line)).find_map(|(before, after)| {
             let (before, event) = last_word(before);
-            let (before_period, period) = last_word(before);
-            let header = match (Self::of_task(before_period), period.parse()) {
-                (task, Ok(period)) if task.tid.is_some() => Self { period: Some(period), ..task },
-                _ => Self::of_task(before),
-            };
+            let header = Self::of_task_and_period(before);
             header.tid.map(|_| Self { event: Some(event), rest: after.trim(), ..header })
         })
     }
 
-    fn of_task(mut columns: &'a str) -> Self {
+    /// A header with no time, and no thread id before an event. Any line passes for one, so its frames must vouch for it.
+    pub fn parse_bare(line: &'a str) -> Self {
+        let (columns, rest) = line.split_at(Frame::position_in(line).unwrap_or(line.len()));
+        let event = colons(columns).last().map(|(before, _)| last_word(before));
+        let columns = event.map_or(columns, |(columns, _)| columns);
+        Self { event: event.map(|(_, event)| event), rest, ..Self::of_task_and_period(columns) }
+    }
+
+    /// A command's name may end in a number, so the last number is a period only where something shows it to be.
+    fn of_task_and_period(columns: &'a str) -> Self {
+        /// A period is padded to this, and a thread id to less.
+        const PERIOD_WIDTH: usize = 10;
+        let columns = columns.trim_end();
+        let (before, word) = last_word(columns);
+        let task = Self::of_task(before);
+        let is_padded = columns.len() - before.trim_end().len() >= PERIOD_WIDTH;
+        let follows_task = task.cpu.is_some() || task.pid.is_some() || task.tid.is_some_and(|tid| tid >= 100);
+        match word.parse() {
+            Ok(period) if is_padded || follows_task => Self { period: Some(period), ..task },
+            _ => Self::of_task(columns),
+        }
+    }
+
+    fn of_task(columns: &'a str) -> Self {
         let mut header = Self::default();
+        let mut columns = without_mode(without_time_of_day(columns));
         let (before, word) = last_word(columns);
         if let Some(cpu) = word.strip_prefix('[').and_then(|word| word.strip_suffix(']'))
             && let Ok(cpu) = cpu.parse::<i32>()
@@ -88,6 +109,20 @@ impl<'a> Header<'a> {
     }
 }
 
+/// Without what `-F +tod` prints: `2026-12-31 10:36:23.359662`.
+fn without_time_of_day(columns: &str) -> &str {
+    let (before, time) = last_word(columns);
+    let (before, date) = last_word(before);
+    if time.contains(':') && date.parse::<jiff::civil::Date>().is_ok() { before } else { columns }
+}
+
+/// Without what `-F +misc` prints after the thread or the CPU: letters such as `U` for user mode.
+fn without_mode(columns: &str) -> &str {
+    let (before, word) = last_word(columns);
+    let follows_number = before.trim_end().ends_with(|last: char| last.is_ascii_digit() || last == ']');
+    if follows_number && word.chars().all(|letter| "KUHGgMESp".contains(letter)) { before } else { columns }
+}
+
 /// Splits the line at each of the first few colons that end a word.
 fn colons(line: &str) -> impl Iterator<Item = (&str, &str)> {
     // A command's name has at most 15 characters.
@@ -96,68 +131,10 @@ fn colons(line: &str) -> impl Iterator<Item = (&str, &str)> {
     splits.filter(|(_, after)| after.is_empty() || after.starts_with(' ')).take(MAX_COLONS)
 }
 
-fn first_word(text: &str) -> (&str, &str) {
-    let text = text.trim_start();
-    text.split_once(' ').map_or((text, ""), |(word, rest)| (word, rest.trim_start()))
-}
-
-fn last_word(text: &str) -> (&str, &str) {
-    let text = text.trim_end();
-    text.rsplit_once(' ').unwrap_or(("", text))
-}
-
 /// Seconds with six decimals, or nine with `--ns`.
 fn parse_time(text: &str) -> Option<i64> {
     let (_, fraction) = text.split_once('.')?;
     decimal::scaled(text, decimal::SECONDS).filter(|_| matches!(fraction.len(), 6 | 9))
-}
-
-fn is_address(word: &str) -> bool {
-    (1..=16).contains(&word.len()) && word.bytes().all(|digit| digit.is_ascii_hexdigit())
-}
-
-/// `address symbol+offset (binary)`
-#[derive(Debug, PartialEq)]
-pub struct Frame<'a> {
-    pub symbol: &'a str,
-    pub binary: Option<&'a str>,
-}
-
-impl<'a> Frame<'a> {
-    pub fn parse(line: &'a str) -> Option<Self> {
-        let (address, rest) = first_word(line.trim_end());
-        let (symbol, binary) = is_address(address).then(|| split_binary(rest))?;
-        let symbol = symbol.rsplit_once("+0x").filter(|(_, offset)| is_address(offset)).map_or(symbol, |split| split.0);
-        Some(Self { symbol: if symbol.is_empty() { address } else { symbol }, binary })
-    }
-}
-
-/// Symbols hold brackets, and so does `(/tmp/a.out (deleted))`. The binary is the last group, after a space.
-fn split_binary(text: &str) -> (&str, Option<&str>) {
-    let Some(inside) = text.strip_suffix(')') else { return (text, None) };
-    let mut depth = 1usize;
-    for (index, bracket) in inside.rmatch_indices(['(', ')']) {
-        depth = if bracket == ")" { depth + 1 } else { depth - 1 };
-        if depth == 0 {
-            let symbol = &inside[..index];
-            let stands_apart = symbol.is_empty() || symbol.ends_with(' ');
-            return if stands_apart { (symbol.trim_end(), Some(&inside[index + 1..])) } else { (text, None) };
-        }
-    }
-    (text, None)
-}
-
-/// What `-F +srcline` prints under a frame: `file:line`, or `binary[address]` where there is no debug information.
-pub fn parse_source_line(line: &str) -> Option<(&str, u32)> {
-    let place = line.strip_prefix("  ")?.trim_end().trim_end_matches(" (inlined)");
-    if place.starts_with(' ') {
-        return None;
-    }
-    if place.ends_with(']') {
-        return Some(("", 0));
-    }
-    let (file, line) = place.rsplit_once(':')?;
-    Some((file, line.parse().ok()?))
 }
 
 /// An event's name without what only says how it was sampled: `cycles:ppp` and `cycles/period=50/u` are `cycles`.
