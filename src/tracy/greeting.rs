@@ -49,6 +49,8 @@ pub struct Welcome {
     pub(super) sampling_period_ns: i64,
     /// A sample's kernel and user stacks come as two samples with one time.
     pub(super) splits_samples: bool,
+    /// The stacks of waiting threads come as samples, and only the context switches tell them apart.
+    pub(super) mixes_waits_with_samples: bool,
     /// Frees of unknown blocks are to be expected.
     pub(super) misses_allocations: bool,
     host_info: String,
@@ -81,6 +83,7 @@ impl Welcome {
             on_demand: flags & 1 != 0,
             misses_allocations: flags & 3 != 0,
             splits_samples: flags & 8 != 0,
+            mixes_waits_with_samples: flags & 16 != 0,
             clock,
             first_frame_ticks,
             started_at_unix_ns: epoch_seconds.checked_mul(1_000_000_000),

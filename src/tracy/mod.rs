@@ -27,6 +27,7 @@ mod stacks;
 #[cfg(test)]
 mod tests;
 pub mod vocabulary;
+mod waits;
 mod zones;
 
 pub use capture::{Connection, Outcome};

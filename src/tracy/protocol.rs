@@ -146,7 +146,8 @@ pub enum Item {
     SectionLeave,
     SectionSetup,
     /// A context switch or a thread's wake-up.
-    Scheduling,
+    ContextSwitch,
+    ThreadWakeup,
     HardwareSample,
     Parameter,
     FirstString,
@@ -273,10 +274,10 @@ const ROWS: &[Row] = {
         row(PlotInt, 25),
         row(PlotFloat, 21),
         row(PlotDouble, 25),
-        row(Scheduling, 20).before(74), // ContextSwitch
-        row(Scheduling, 13).before(74), // ThreadWakeup
-        row(Scheduling, 23).since(74),
-        row(Scheduling, 16).since(74),
+        row(ContextSwitch, 20).before(74),
+        row(ThreadWakeup, 13).before(74),
+        row(ContextSwitch, 23).since(74),
+        row(ThreadWakeup, 16).since(74),
         row(GpuTime, 12),
         row(GpuContextName, 2),
         row(Ignored, 10).since(76), // GpuAnnotationName

@@ -7,6 +7,7 @@ use super::output::{ENTRY_BYTES, Limited, Output, Trouble};
 use super::protocol::{Fields, Tail, text};
 use super::queries::Query;
 use super::vocabulary::{frame_name, known};
+use super::waits::WaitFilter;
 use crate::model::{Attributes, Metric, MetricId, Sample, Site, SiteId, TrackId};
 
 /// Well above what any client's unwinder gives.
@@ -119,7 +120,8 @@ pub struct Samples {
     values: Vec<(MetricId, i64)>,
     are_split: bool,
     /// Samples whose other half may follow.
-    first_halves: HashMap<TrackId, Sample>,
+    first_halves: HashMap<Option<TrackId>, Sample>,
+    waits: Option<WaitFilter>,
 }
 
 impl Samples {
@@ -131,13 +133,40 @@ impl Samples {
         weights[0].0.is_default = true;
         let numbered = (0..).map(MetricId).zip(weights);
         let (metrics, values) = numbered.map(|(id, (metric, weight))| ((id, metric), (id, weight))).unzip();
-        Self { metrics, values, are_split: welcome.splits_samples, first_halves: HashMap::default() }
+        Self {
+            metrics,
+            values,
+            are_split: welcome.splits_samples,
+            first_halves: HashMap::default(),
+            waits: welcome.mixes_waits_with_samples.then(WaitFilter::default),
+        }
     }
 
-    pub fn add(&mut self, track: TrackId, time_ns: Option<i64>, stack: Vec<SiteId>, out: &mut Output) {
+    pub fn add(&mut self, thread: u32, track: TrackId, time_ns: Option<i64>, stack: Vec<SiteId>, out: &mut Output) {
         out.batch.metrics.append(&mut self.metrics);
-        let mut sample =
-            Sample { time_ns, track: Some(track), stack, values: self.values.clone(), ..Sample::default() };
+        let sample = Sample { time_ns, track: Some(track), stack, values: self.values.clone(), ..Sample::default() };
+        match self.waits.as_mut().zip(time_ns) {
+            Some((waits, time_ns)) => waits.add((thread, time_ns), sample, out),
+            None => self.join_halves(sample, out),
+        }
+        self.release_held(false, out);
+    }
+
+    pub fn note_switch(&mut self, new_thread: u32, time_ns: i64, out: &mut Output) {
+        if let Some(waits) = &mut self.waits {
+            waits.note_switch(new_thread, time_ns, out);
+            self.release_held(false, out);
+        }
+    }
+
+    fn release_held(&mut self, is_end: bool, out: &mut Output) {
+        while let Some(sample) = self.waits.as_mut().and_then(|waits| waits.next_sample(is_end, out)) {
+            self.join_halves(sample, out);
+        }
+    }
+
+    fn join_halves(&mut self, mut sample: Sample, out: &mut Output) {
+        let Sample { time_ns, track, .. } = sample;
         if !self.are_split || time_ns.is_none() {
             return out.push(sample);
         }
@@ -154,6 +183,7 @@ impl Samples {
     }
 
     pub fn finish(&mut self, out: &mut Output) {
+        self.release_held(true, out);
         self.first_halves.drain().for_each(|(_, sample)| out.push(sample));
     }
 }

@@ -25,23 +25,39 @@ struct OpenZone {
 pub struct Notes {
     pub name: Option<String>,
     pub text: Option<String>,
-    pub value: Option<u64>,
+    values: Vec<u64>,
     pub color: Option<String>,
     stack: Vec<SiteId>,
 }
 
 impl Notes {
+    /// The values share the limit on a zone's text, of which Tracy's viewer makes them lines.
+    pub fn add_value(&mut self, value: u64, out: &mut Output) {
+        if size_of_val(&*self.values) as u64 >= out.limits.max_name_length {
+            return out.count(Trouble::TextTooLong);
+        }
+        out.unwritten_bytes += size_of_val(&value);
+        self.values.push(value);
+    }
+
     fn detail(&self) -> Box<SpanDetail> {
         let mut attributes = Attributes::new();
         self.text.iter().for_each(|text| attributes.push("text", text));
-        self.value.iter().for_each(|value| attributes.push("value", value));
+        match &self.values[..] {
+            [] => {}
+            [value] => attributes.push("value", value),
+            values => attributes.push("value", values),
+        }
         self.color.iter().for_each(|color| attributes.push("color", color));
         Box::new(SpanDetail { name: self.name.clone(), attributes, stack: self.stack.clone(), ..SpanDetail::default() })
     }
 
     fn bytes(&self) -> usize {
         let texts = [&self.name, &self.text].into_iter().flatten();
-        size_of::<Self>() + texts.map(String::len).sum::<usize>() + size_of_val(&*self.stack)
+        size_of::<Self>()
+            + texts.map(String::len).sum::<usize>()
+            + size_of_val(&*self.values)
+            + size_of_val(&*self.stack)
     }
 }
 
@@ -262,6 +278,14 @@ impl Threads {
         Ok(track)
     }
 
+    /// The track of the fiber that a thread is running, or else the thread's own.
+    pub fn running_track(&mut self, thread: u32, out: &mut Output) -> Limited<TrackId> {
+        match self.threads.get(&thread) {
+            Some(known) => Ok(known.fiber.unwrap_or(known.track)),
+            None => self.track(thread, out),
+        }
+    }
+
     /// A thread may name itself after its first event, so each is asked once more when it has run for a while.
     pub fn ask_new_names_again(&mut self, out: &mut Output) {
         self.new_threads[1].drain(..).for_each(|thread| ask_name(thread, out));
@@ -305,8 +329,8 @@ impl Threads {
 
     #[cold]
     fn find_current_track(&mut self, out: &mut Output) -> Limited<TrackId> {
-        let own = self.track(self.current, out)?;
-        Ok(*self.current_track.insert(self.threads[&self.current].fiber.unwrap_or(own)))
+        let track = self.running_track(self.current, out)?;
+        Ok(*self.current_track.insert(track))
     }
 
     #[inline]

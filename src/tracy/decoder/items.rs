@@ -68,7 +68,7 @@ impl Decoder {
             Item::Sample(delta) => {
                 let (thread, time_ns) = self.sample_place(fields, delta);
                 let track = self.threads.track(thread, &mut self.out)?;
-                self.samples.add(track, time_ns, take(&mut self.stacks.payload), &mut self.out);
+                self.samples.add(thread, track, time_ns, take(&mut self.stacks.payload), &mut self.out);
             }
             Item::WaitSample(delta) => {
                 self.sample_place(fields, delta);
@@ -191,7 +191,13 @@ impl Decoder {
             }
             Item::Terminate => self.said_goodbye = true,
 
-            Item::Scheduling => {
+            Item::ContextSwitch => {
+                let time_ns = clock.advance(&mut references.scheduler, fields.i64());
+                let _old_thread = fields.u32();
+                self.samples.note_switch(fields.u32(), time_ns, out);
+                out.count(Trouble::Scheduling);
+            }
+            Item::ThreadWakeup => {
                 clock.advance(&mut references.scheduler, fields.i64());
                 out.count(Trouble::Scheduling);
             }
@@ -227,7 +233,7 @@ impl Decoder {
         let out = &mut self.out;
         let Some(notes) = self.threads.lane(out)?.notes(out) else { return Ok(()) };
         match item {
-            Item::ZoneValue => notes.value = Some(fields.u64()),
+            Item::ZoneValue => notes.add_value(fields.u64(), out),
             Item::ZoneColor => notes.color = Some(fields.color()),
             _ => {
                 let new = self.payloads.string();
@@ -286,7 +292,7 @@ impl Decoder {
 
     fn pool_change(&mut self, fields: &mut Fields, is_named: bool) -> Limited<Change> {
         let time_ns = self.clock.advance(&mut self.references.serial, fields.i64());
-        let track = self.threads.track(fields.u32(), &mut self.out)?;
+        let track = self.threads.running_track(fields.u32(), &mut self.out)?;
         Ok(Change { pool: if is_named { self.payloads.pool } else { 0 }, time_ns, track })
     }
 

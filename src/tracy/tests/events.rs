@@ -101,7 +101,7 @@ fn a_full_table_ends_the_capture_and_names_the_flag() {
 fn dropped_items_still_move_their_clock() {
     let mut items = Items::new(76);
     items.item(Item::PlotDouble, fields![1u64, 100i64, f64::NAN]).begin("a", 1).end(1);
-    items.item(Item::Scheduling, fields![30i64]).item(Item::WaitSample(Delta::Plain), fields![10i64]);
+    items.item(Item::ThreadWakeup, fields![30i64]).item(Item::WaitSample(Delta::Plain), fields![10i64]);
     items.item(Item::Sample(Delta::Plain), fields![2i64, 1u32]);
     let loaded = items.decode();
     assert_eq!(spans(&loaded)[0].1, 101);
@@ -337,4 +337,62 @@ proptest! {
         prop_assert!(loaded.stats().contains_key("intact"));
         prop_assert_eq!(loaded.state() == "complete", matches!(ending, Ending::Finished));
     }
+}
+
+#[test]
+fn a_windows_sample_at_a_switch_to_its_thread_is_a_wait() {
+    for number in [64, 76] {
+        let mut items = Items::new(number);
+        let sample = |items: &mut Items, thread: u32, delta: i64, address: u64| {
+            items.with_tail(Item::StackPayload, &[], fields![address]);
+            items.item(Item::Sample(Delta::Plain), fields![delta, thread]);
+        };
+        // A wait in two halves, and another thread's sample at the same time.
+        items.item(Item::ContextSwitch, fields![100i64, 9u32, 1u32]);
+        sample(&mut items, 1, 0, 0xa);
+        sample(&mut items, 1, 0, 0xb);
+        sample(&mut items, 2, 0, 0xc);
+        // A sample at the time of a switch away from its thread.
+        sample(&mut items, 1, 50, 0xd);
+        items.item(Item::ContextSwitch, fields![0i64, 1u32, 0u32]);
+        // A wait that comes ahead of its switch, and of a later sample.
+        sample(&mut items, 1, 50, 0xe);
+        sample(&mut items, 1, 50, 0xf);
+        items.item(Item::ContextSwitch, fields![-50i64, 0u32, 1u32]);
+        items.item(Item::ContextSwitch, fields![5_000_000_000i64, 1u32, 0u32]);
+
+        let (loaded, _) = items.decode_with(8 | 16, Limits::default());
+        assert_eq!(Vec::from_iter(loaded.folded("cpu")), ["0xc", "0xd", "0xf"].map(|name| (name.to_owned(), 100)));
+        let waits = loaded.diagnostics.iter().find(|diagnostic| diagnostic.message.contains("waiting threads"));
+        assert_eq!(waits.unwrap().count, 2);
+        assert_eq!(items.decode_with(8, Limits::default()).0.counts().samples, 5);
+    }
+}
+
+#[test]
+fn a_zone_keeps_every_value() {
+    let mut items = Items::new(83);
+    items.begin("one", 1).item(Item::ZoneValue, fields![3u64]).end(1);
+    items.begin("two", 1).item(Item::ZoneValue, fields![3u64]).item(Item::ZoneValue, fields![u64::MAX]).end(1);
+    let loaded = items.decode();
+    let attributes = loaded.events.spans.iter().map(|span| span.detail.as_ref().unwrap().attributes.as_json());
+    assert_eq!(Vec::from_iter(attributes), [r#"{"value":3}"#, r#"{"value":[3,18446744073709551615]}"#]);
+
+    let saved = crate::formats::EXPORTS.iter().find(|export| export.name == "tracy").unwrap();
+    let saved = crate::formats::testing::read(loaded.export(saved)).unwrap();
+    let text = &saved.events.spans[1].detail.as_ref().unwrap().attributes.to_map()["text"];
+    assert_eq!(text, "3 [0x3]\n18446744073709551615 [0xffffffffffffffff]");
+}
+
+#[test]
+fn memory_events_inside_a_fiber_are_on_its_track() {
+    let mut items = Items::new(83);
+    let allocate = Item::Alloc { named: false, stack: false };
+    items.item(allocate, fields![1i64, 7u32, 0x10u64, 8u32]).item(Item::FiberEnter, fields![1i64, 0x99u64, 7u32]);
+    items.item(allocate, fields![1i64, 7u32, 0x20u64, 8u32]).item(allocate, fields![1i64, 8u32, 0x30u64, 8u32]);
+    items.item(Item::Free { named: false }, fields![1i64, 7u32, 0x10u64]).item(Item::FiberLeave, fields![1i64, 7u32]);
+    items.item(Item::Free { named: false }, fields![1i64, 7u32, 0x20u64]);
+    let loaded = items.decode();
+    let threads = loaded.events.allocations.iter().map(|event| loaded.catalog.track(event.track.unwrap()).tid);
+    assert_eq!(Vec::from_iter(threads), [Some(7), None, Some(8), None, Some(7)]);
 }

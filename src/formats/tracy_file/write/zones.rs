@@ -319,13 +319,18 @@ fn write_tree(
     Ok(())
 }
 
-/// A zone's text is its own, then its value as Tracy prints one, then a line for each other attribute.
+/// A zone's text is its own, then its values as Tracy prints them, then a line for each other attribute.
 fn text_and_color(detail: &SpanDetail) -> (Option<String>, u32) {
     let mut attributes = detail.attributes.to_map();
     let color = attributes.get("color").and_then(parse_color).inspect(|_| drop(attributes.remove("color")));
-    let value = attributes.get("value").and_then(Value::as_u64).inspect(|_| drop(attributes.remove("value")));
+    let values = attributes.get("value").and_then(zone_values).inspect(|_| drop(attributes.remove("value")));
     let mut lines = Vec::from_iter(attributes.remove("text").as_ref().map(plain_text));
-    lines.extend(value.map(|value| format!("{value} [{value:#x}]")));
+    lines.extend(values.into_iter().flatten().map(|value| format!("{value} [{value:#x}]")));
     lines.extend(attributes.iter().map(|(key, value)| format!("{key}: {}", plain_text(value))));
     ((!lines.is_empty()).then(|| lines.join("\n")), color.unwrap_or(0))
+}
+
+/// The attribute `value` as one number or several, if it is nothing else.
+fn zone_values(attribute: &Value) -> Option<Vec<u64>> {
+    attribute.as_array().map_or(std::slice::from_ref(attribute), Vec::as_slice).iter().map(Value::as_u64).collect()
 }
