@@ -79,13 +79,20 @@ type FlowEnd = { track: string; time_ns: number; span_id: string | null };
 type Flow = { name: string; from: FlowEnd; to: FlowEnd };
 type Interval = { name: string; track: string | null; start_ns: number; duration_ns: number | null };
 
-type Stats = Times & { name: string; count: number; self_ns: number | null };
+type Stats = Times & { name: string; count: number; self_ns: number | null; inclusive_ns: number | null };
 type Histogram = Times & { items: { from_ns: number; to_ns: number; count: number }[] };
 type Metric = { name: string; unit: string; is_default: boolean };
-type Profile<T> = Page<T & { self: number; total: number }> & { metric: string; unit: string; total: number };
+type Profile<T> = Page<T & { self: number; total: number }> & { metric: string; unit: string; width: number };
 type Line = { file: string; line: number; function: string; text: string | null; attributes: Attributes };
 type Step = { index: number; function: string; file: string; line: number; depth: number; variables: Attributes };
-type FlameNode = { depth: number; parent: number | null; name: string; folded: boolean };
+type FlameNode = {
+  depth: number;
+  parent: number | null;
+  name: string;
+  file: string | null;
+  folded: boolean;
+  width: number;
+};
 type Flame<T> = { metric: string; unit: string; items: (FlameNode & T)[] };
 
 type IntervalStats = Times & { count: number; open: number };
@@ -105,20 +112,35 @@ type Kernel = Times & {
   attributes: Attributes;
 };
 
-type Difference = { name: string; status: "both" | "appeared" | "vanished" } & Record<
+type Difference = {
+  name: string;
+  file: string | null;
+  status: "both" | "appeared" | "vanished" | "unfinished";
+} & Record<
   `${"base" | "head"}_${"count" | "total" | "self" | "p50"}` | `${"total" | "self" | "p50"}_change`,
   number | null
 >;
-type Comparison = Page<Difference> & { kind: string; unit: string; base: Used; head: Used };
+type Side = Used & { unfinished: number; other_services: boolean };
+type Comparison = Page<Difference> & { kind: string; metric: string; unit: string; base: Side; head: Side };
 type TrendPoint = {
   time: string;
   session: string;
   session_name: string;
   state: string;
   group: string | null;
-  value: number;
+  unfinished: boolean;
+  value: number | null;
 };
-type Trend = { name: string; stat: string; unit: string; sessions: Used; items: TrendPoint[] };
+type Trend = {
+  name: string;
+  stat: string;
+  metric: string | null;
+  file: string | null;
+  other_files: string[];
+  unit: string;
+  sessions: Used;
+  items: TrendPoint[];
+};
 
 // The page's own types.
 

@@ -91,7 +91,8 @@ async fn merge_flamegraphs(
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 struct Sides {
-    /// Before: a session's id, or a selector.
+    /// Before: a session's id, or a selector. A selector leaves out the head's sessions, and unless it names `service_name`
+    /// it takes those of the head's own service, if there are any.
     base: String,
     /// After: a session's id, or a selector.
     head: String,
@@ -138,8 +139,8 @@ async fn compare_flamegraphs(
     Query(limit): Query<SessionLimit>,
     flame: FlameQuery,
 ) -> Result<Drawing<FlameDiff>> {
-    let [base, head] = sides.select(&limit)?;
-    app.queries.across(move |reader| query::flame_diff(reader, &base, &head, &flame)).await
+    let sides = sides.select(&limit)?;
+    app.queries.across(move |reader| query::flame_diff(reader, &sides, &flame)).await
 }
 
 /// The direct callers and callees of one function.

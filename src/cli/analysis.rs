@@ -39,6 +39,22 @@ fn note_truncation(sessions: &Value) {
     }
 }
 
+/// A function's file, or nothing.
+pub fn file(item: &Value) -> String {
+    item["file"].as_str().unwrap_or_default().to_owned()
+}
+
+fn note_other_files(answer: &Value) {
+    if let Some(others) = answer["other_files"].as_array().filter(|others| !others.is_empty()) {
+        let others: Vec<_> = others.iter().map(Value::to_string).collect();
+        print::note(print::plain(&format!(
+            "this is the function in {:?}; --file chooses that in {}",
+            file(answer),
+            others.join(", ")
+        )));
+    }
+}
+
 #[derive(Args)]
 struct Period {
     /// Of a selector's sessions, only those created since this time: RFC 3339, or such as now-7d
@@ -67,11 +83,11 @@ pub struct Flamegraph {
     #[arg(long, env = "TRACEDOCK_TRACK")]
     track: Option<String>,
 
-    /// Only what starts at or after this offset from the session's start
+    /// Only the time from this offset from the session's start
     #[arg(long, env = "TRACEDOCK_FROM_NS", allow_negative_numbers = true, value_name = "NS")]
     from_ns: Option<String>,
 
-    /// Only what starts before this offset
+    /// Only the time before this offset
     #[arg(long, env = "TRACEDOCK_TO_NS", allow_negative_numbers = true, value_name = "NS")]
     to_ns: Option<String>,
 
@@ -82,6 +98,10 @@ pub struct Flamegraph {
     /// Only this function and what it calls
     #[arg(long, env = "TRACEDOCK_FOCUS", value_name = "NAME")]
     focus: Option<String>,
+
+    /// With --focus, only the function in this file
+    #[arg(long, env = "TRACEDOCK_FOCUS_FILE", value_name = "FILE", requires = "focus")]
+    focus_file: Option<String>,
 
     /// Put leaves first; with --focus, show the function's callers
     #[arg(long, env = "TRACEDOCK_INVERT", value_parser = FalseyValueParser::new())]
@@ -129,6 +149,7 @@ impl Flamegraph {
             ("to_ns", self.to_ns),
             ("sample_selector", self.sample_selector),
             ("focus", self.focus),
+            ("focus_file", self.focus_file),
             ("invert", Some(self.invert.to_string())),
             ("max_nodes", self.max_nodes),
         ]);
@@ -155,6 +176,10 @@ pub struct Calls {
     /// The function, as `tracedock top` names it
     function: String,
 
+    /// Its file, where several have a function of that name [default: the one in which it costs most]
+    #[arg(long, env = "TRACEDOCK_FUNCTION_FILE")]
+    file: Option<String>,
+
     /// What to add up [default: the session's main metric]
     #[arg(long, env = "TRACEDOCK_METRIC")]
     metric: Option<String>,
@@ -166,14 +191,16 @@ pub struct Calls {
 impl Calls {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let (client, id) = self.target.open_for_events()?;
-        let filters = [("name", &Some(self.function)), ("metric", &self.metric)];
+        let filters = [("name", &Some(self.function)), ("file", &self.file), ("metric", &self.metric)];
         let page = self.rows.fetch(&client, &format!("sessions/{id}/calls"), &filters)?;
-        let mut table = Table::new(&["RELATION", ">VALUE", "FUNCTION"]);
+        let mut table = Table::new(&["RELATION", ">VALUE", "FUNCTION", "FILE"]);
         for relation in ["caller", "callee"] {
             for item in items(&page).iter().filter(|item| item["relation"] == relation) {
-                table.row([relation.to_owned(), quantity(&item["value"], &text(&page["unit"])), text(&item["name"])]);
+                let value = quantity(&item["value"], &text(&page["unit"]));
+                table.row([relation.to_owned(), value, text(&item["name"]), file(item)]);
             }
         }
+        note_other_files(&page);
         print_page(&self.target.remote, &page, &table, "it has neither callers nor callees in this metric")
     }
 }
@@ -220,7 +247,7 @@ impl Compare {
         let mut table = Table::new(if is_spans {
             &[">BASE COUNT", ">COUNT", ">BASE TOTAL", ">TOTAL", ">CHANGE", ">BASE P50", ">P50", ">CHANGE", "NAME"][..]
         } else {
-            &[">BASE TOTAL", ">TOTAL", ">CHANGE", ">BASE SELF", ">SELF", ">CHANGE", "FUNCTION"]
+            &[">BASE TOTAL", ">TOTAL", ">CHANGE", ">BASE SELF", ">SELF", ">CHANGE", "FUNCTION", "FILE"]
         });
         for item in items(&page) {
             let sides =
@@ -228,17 +255,23 @@ impl Compare {
             let mut row = if is_spans { sides("count", "count").into() } else { Vec::new() };
             for field in ["total", if is_spans { "p50" } else { "self" }] {
                 row.extend(sides(field, &unit));
-                row.push(if item["status"] == "both" {
-                    signed_percent(&item[format!("{field}_change")])
-                } else {
-                    text(&item["status"])
+                let change = &item[format!("{field}_change")];
+                row.push(match text(&item["status"]) {
+                    status if status == "both" => signed_percent(change),
+                    status if change.is_null() => status,
+                    status => format!("{status}, {} so far", signed_percent(change)),
                 });
             }
-            table.row(row.into_iter().chain([text(&item["name"])]));
+            table.row(row.into_iter().chain([text(&item["name"])]).chain((!is_spans).then(|| file(item))));
         }
         let (base, head) = (&page["base"], &page["head"]);
-        if !self.remote.json && (base["used"] != 1 || head["used"] != 1) {
-            print::line(format!("Means per session, of {} in base and {} in head", base["used"], head["used"]))?;
+        if !self.remote.json {
+            let means = format!("; means per session, of {} in base and {} in head", base["used"], head["used"]);
+            let means = if base["used"] == 1 && head["used"] == 1 { "" } else { &means };
+            print::line(print::plain(&format!("Metric: {}{means}", text(&page["metric"]))))?;
+        }
+        if base["other_services"] == true {
+            print::note("no session in base has the head's service_name");
         }
         note_truncation(if base["truncated"] == true { base } else { head });
         print_page(&self.remote, &page, &table, "neither side has anything to compare")
@@ -262,9 +295,13 @@ pub struct Trend {
     #[arg(long, env = "TRACEDOCK_KIND", value_parser = ["span", "function", "counter"])]
     kind: Option<String>,
 
-    /// The metric of a function [default: the newest session's main metric]
+    /// The metric of a function [default: the first in which it has a cost]
     #[arg(long, env = "TRACEDOCK_METRIC")]
     metric: Option<String>,
+
+    /// The file of a function, where several have one of that name [default: the one in which it costs most]
+    #[arg(long, env = "TRACEDOCK_FUNCTION_FILE")]
+    file: Option<String>,
 
     /// Keep sessions apart by the value of this label
     #[arg(long, env = "TRACEDOCK_GROUP_BY", value_name = "LABEL")]
@@ -291,6 +328,7 @@ impl Trend {
             ("stat", self.stat),
             ("kind", self.kind),
             ("metric", self.metric),
+            ("file", self.file),
             ("group_by", self.group_by.clone()),
             ("from", self.period.from),
             ("to", self.period.to),
@@ -310,11 +348,15 @@ impl Trend {
             table.row(group.into_iter().chain([
                 text(&point["time"]).chars().take("2026-01-31T12:00:00".len()).chain(['Z']).collect(),
                 text(&point["session"]).chars().take(super::read::SHORT_ID).collect(),
-                text(&point["state"]),
+                if point["unfinished"] == true { "unfinished".to_owned() } else { text(&point["state"]) },
                 quantity(&point["value"], &text(&trend["unit"])),
                 "█".repeat((point["value"].as_f64().unwrap_or(0.0) / largest * BAR_WIDTH).round() as usize),
             ]));
         }
+        if !self.remote.json && trend["kind"] == "function" {
+            print::line(print::plain(&format!("Metric: {}", text(&trend["metric"]))))?;
+        }
+        note_other_files(&trend);
         note_truncation(&trend["sessions"]);
         print_page(&self.remote, &trend, &table, "no session that matches has this name")
     }

@@ -7,6 +7,7 @@ use clap::builder::FalseyValueParser;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use super::analysis::file;
 use super::print::{self, Table, UNKNOWN};
 use super::remote::Remote;
 use super::sending::contents;
@@ -239,7 +240,7 @@ pub struct Stats {
     track: Option<String>,
 
     /// The order [default: total]
-    #[arg(long, env = "TRACEDOCK_STATS_SORT", value_parser = ["total", "self", "count", "max", "name"])]
+    #[arg(long, env = "TRACEDOCK_STATS_SORT", value_parser = ["total", "inclusive", "self", "count", "max", "name"])]
     sort: Option<String>,
 
     #[command(flatten)]
@@ -251,11 +252,23 @@ impl Stats {
         let (client, id) = self.target.open_for_events()?;
         let filters = [("name", &self.span), ("track", &self.track), ("sort", &self.sort)];
         let page = self.rows.fetch(&client, &format!("sessions/{id}/stats"), &filters)?;
-        let mut table =
-            Table::new(&[">COUNT", ">TOTAL", ">SELF", ">MEAN", ">MIN", ">P50", ">P90", ">P99", ">MAX", "NAME"]);
+        let mut table = Table::new(&[
+            ">COUNT",
+            ">TOTAL",
+            ">INCLUSIVE",
+            ">SELF",
+            ">MEAN",
+            ">MIN",
+            ">P50",
+            ">P90",
+            ">P99",
+            ">MAX",
+            "NAME",
+        ]);
         for item in items(&page) {
-            let times = ["total_ns", "self_ns", "mean_ns", "min_ns", "p50_ns", "p90_ns", "p99_ns", "max_ns"]
-                .map(|field| item[field].as_i64().map_or(UNKNOWN.to_owned(), print::duration));
+            let times =
+                ["total_ns", "inclusive_ns", "self_ns", "mean_ns", "min_ns", "p50_ns", "p90_ns", "p99_ns", "max_ns"]
+                    .map(|field| item[field].as_i64().map_or(UNKNOWN.to_owned(), print::duration));
             let count = print::count(item["count"].as_u64().unwrap_or(0));
             table.row([count].into_iter().chain(times).chain([text(&item["name"])]));
         }
@@ -293,15 +306,18 @@ impl Top {
             &format!("sessions/{id}/top"),
             &[("metric", &self.metric), ("sort", &self.sort)],
         )?;
-        let (unit, whole) = (text(&page["unit"]), page["total"].as_f64().unwrap_or(0.0));
+        let unit = text(&page["unit"]);
+        let [whole, width] = ["total", "width"].map(|field| page[field].as_f64().unwrap_or(0.0));
         let cost = |value: &Value| {
             let value = value.as_f64().unwrap_or(0.0);
-            let share = if whole == 0.0 { UNKNOWN.to_owned() } else { format!("{:.1}%", 100.0 * value / whole) };
+            let share = if width == 0.0 { UNKNOWN.to_owned() } else { format!("{:.1}%", 100.0 * value / width) };
             [print::quantity(value, &unit), share]
         };
-        let mut table = Table::new(&[">SELF", ">SELF%", ">TOTAL", ">TOTAL%", "FUNCTION"]);
+        let mut table = Table::new(&[">SELF", ">SELF%", ">TOTAL", ">TOTAL%", "FUNCTION", "FILE"]);
         for item in items(&page) {
-            table.row(cost(&item["self"]).into_iter().chain(cost(&item["total"])).chain([text(&item["name"])]));
+            table.row(
+                cost(&item["self"]).into_iter().chain(cost(&item["total"])).chain([text(&item["name"]), file(item)]),
+            );
         }
         if !self.target.remote.json && !items(&page).is_empty() {
             print::line(print::plain(&format!("{}: {} in all", text(&page["metric"]), print::quantity(whole, &unit))))?;

@@ -10,7 +10,7 @@ use bytes::Bytes;
 use foldhash::HashMap;
 use prost::Message;
 
-use super::{Catalog, Contents, Metric, MetricKind, Sample, SiteId, SiteStats, Times};
+use super::{Catalog, Contents, Function, Metric, MetricKind, Sample, SiteId, SiteStats, Times};
 
 /// A stored list keeps its largest rows, within both of these.
 const MAX_ROWS: usize = 1000;
@@ -23,12 +23,15 @@ pub struct Digest {
     #[prost(message, required, tag = 1)]
     pub spans: List,
     /// Of samples. A row has one value for each of `metrics`.
-    #[prost(message, required, tag = 2)]
+    ///
+    /// Storage version 1 had these two under the tags 2 and 4, with functions of one name merged. They are not read, so
+    /// such a digest seems to have been made without functions.
+    #[prost(message, required, tag = 5)]
     pub functions: List,
     #[prost(message, required, tag = 3)]
     pub counters: List,
     /// The default one is first.
-    #[prost(message, repeated, tag = 4)]
+    #[prost(message, repeated, tag = 6)]
     pub metrics: Vec<MetricRow>,
 }
 
@@ -63,6 +66,8 @@ pub struct SpanRow {
     pub p90_ns: Option<i64>,
     #[prost(int64, optional, tag = 10)]
     pub p99_ns: Option<i64>,
+    #[prost(bool, tag = 11)]
+    is_at_one_depth: bool,
 }
 
 #[derive(Clone, Message)]
@@ -73,6 +78,8 @@ pub struct FunctionRow {
     pub own: Vec<i64>,
     #[prost(int64, repeated, tag = 3)]
     pub total: Vec<i64>,
+    #[prost(string, tag = 4)]
+    pub file: String,
 }
 
 #[derive(Clone, Message)]
@@ -97,10 +104,18 @@ pub struct MetricRow {
     pub name: String,
     #[prost(string, tag = 2)]
     pub unit: String,
+    #[prost(string, tag = 3)]
+    pub profile_type: String,
+}
+
+impl From<&MetricRow> for Metric {
+    fn from(row: &MetricRow) -> Self {
+        Self { profile_type: row.profile_type.clone(), ..Self::sum(&row.name, &row.unit) }
+    }
 }
 
 impl List {
-    /// `rows` is largest first.
+    /// `rows` is largest first. Rows of one name are next to one another.
     fn of(mut rows: impl Iterator<Item = impl Message>) -> Self {
         let (mut list, mut bytes) = (Self::default(), 0);
         list.is_whole = rows.all(|row| {
@@ -113,12 +128,17 @@ impl List {
     }
 
     /// Every kind of row starts with its name, so a row is found by the encoding of that alone.
-    pub fn find<R: Message + Default>(&self, name: &str) -> Option<R> {
+    ///
+    /// A list that is not whole may lack some rows of its last name, and so gives none of them.
+    pub fn find<R: Message + Default>(&self, name: &str) -> Vec<R> {
         let start = SpanRow { name: name.to_owned(), ..SpanRow::default() }.encode_to_vec();
         // An empty name is left out of the encoding.
         let has_name =
             |row: &&Bytes| if name.is_empty() { row.first() != Some(&0x0a) } else { row.starts_with(&start) };
-        R::decode(self.rows.iter().find(has_name)?.clone()).ok()
+        if !self.is_whole && self.rows.last().is_some_and(|row| has_name(&row)) {
+            return Vec::new();
+        }
+        self.rows.iter().filter(has_name).filter_map(|row| R::decode(row.clone()).ok()).collect()
     }
 }
 
@@ -185,7 +205,7 @@ impl SpanRow {
         largest.into_iter().map(|(name, stats)| Self::new(contents, name, &stats))
     }
 
-    fn new(contents: &Contents, name: &str, stats: &SiteStats) -> Self {
+    pub fn new(contents: &Contents, name: &str, stats: &SiteStats) -> Self {
         let knows_nesting = contents.summary.spans_awaiting_nesting == 0;
         let Times { total_ns, mean_ns, min_ns, max_ns, p50_ns, p90_ns, p99_ns } = Times::from(&stats.durations);
         let self_ns = (knows_nesting && stats.durations.count > 0).then_some(stats.self_ns);
@@ -200,17 +220,23 @@ impl SpanRow {
             p50_ns,
             p90_ns,
             p99_ns,
+            is_at_one_depth: knows_nesting && stats.is_at_one_depth(),
         }
+    }
+
+    /// The total, where no span can be inside another of the name.
+    pub fn inclusive_ns(&self) -> Option<i64> {
+        self.total_ns.filter(|_| self.count == 1 || self.is_at_one_depth || self.self_ns == self.total_ns)
     }
 }
 
-/// The cost of each function in every metric, from one pass over the samples.
+/// The cost of each function in every metric, from one pass over the samples. Lines in the names of frames are left out.
 pub struct FunctionCosts<'a> {
     catalog: &'a Catalog,
     /// By site id.
     function_of: Vec<Option<usize>>,
     /// With the number of the last sample that each was counted in, so that recursion counts once.
-    functions: Vec<(&'a str, u64)>,
+    functions: Vec<(Function<'a>, u64)>,
     /// By metric id.
     column_of: Vec<usize>,
     columns: Vec<Column<'a>>,
@@ -246,14 +272,15 @@ impl<'a> FunctionCosts<'a> {
         let (mut functions, mut numbers) = (Vec::new(), HashMap::default());
         let mut function_of = Vec::new();
         for (_, site) in catalog.sites() {
-            function_of.push(names.admits(&site.name).then(|| {
-                *numbers.entry(&*site.name).or_insert_with(|| {
-                    functions.push((&*site.name, 0));
+            let function = Function::at(site).without_line();
+            function_of.push(names.admits(function.name).then(|| {
+                *numbers.entry(function).or_insert_with(|| {
+                    functions.push((function, 0));
                     functions.len() - 1
                 })
             }));
         }
-        if functions.len() > 1 && functions.len().saturating_mul(catalog.metrics().len()) > MAX_COSTS {
+        if matches!(names, Names::All) && functions.len().saturating_mul(catalog.metrics().len()) > MAX_COSTS {
             return None;
         }
 
@@ -306,33 +333,39 @@ impl<'a> FunctionCosts<'a> {
         }
     }
 
-    /// A function's size is its largest share of any metric.
+    /// A name's size is the largest share that a function of that name has of any metric.
     fn finish(mut self) -> (List, Vec<MetricRow>) {
         let defaults = self.catalog.metrics().filter(|(_, metric)| metric.is_default);
         if let Some(default) = defaults.map(|(id, _)| self.column_of[id.0 as usize]).min() {
-            self.columns.swap(0, default);
+            self.columns[..=default].rotate_right(1);
         }
-        let mut sizes = vec![0.0f64; self.functions.len()];
+        let name = |function: usize| self.functions[function].0.name;
+        let mut sampled: Vec<_> =
+            (0..self.functions.len()).filter(|&function| self.functions[function].1 > 0).collect();
+        let mut sizes = HashMap::<&str, f64>::default();
         for column in &self.columns {
             let total = |function: usize| column.cell(function).total.unsigned_abs();
-            let largest = (0..sizes.len()).map(total).max().unwrap_or(0).max(1) as f64;
-            sizes
-                .iter_mut()
-                .enumerate()
-                .for_each(|(function, size)| *size = size.max(total(function) as f64 / largest));
+            let largest = sampled.iter().map(|&function| total(function)).max().unwrap_or(0).max(1) as f64;
+            for &function in &sampled {
+                let size = sizes.entry(name(function)).or_default();
+                *size = size.max(total(function) as f64 / largest);
+            }
         }
-        let mut sampled: Vec<usize> = (0..sizes.len()).filter(|&function| self.functions[function].1 > 0).collect();
-        sampled.sort_by(|&left, &right| sizes[right].total_cmp(&sizes[left]));
+        // The bits of numbers that are not negative sort as the numbers do.
+        sampled.sort_by_cached_key(|&function| {
+            (Reverse(sizes.get(name(function)).map(|size| size.to_bits())), name(function))
+        });
 
         let rows = sampled.into_iter().map(|function| {
             let cells = self.columns.iter().map(|column| column.cell(function));
             let (own, total) = cells.map(|cell| (cell.own, cell.total)).unzip();
-            FunctionRow { name: self.functions[function].0.to_owned(), own, total }
+            let Function { name, file } = self.functions[function].0;
+            FunctionRow { name: name.to_owned(), own, total, file: file.to_owned() }
         });
-        let metrics = self.columns.iter().map(|column| column.metric);
-        (
-            List::of(rows),
-            metrics.map(|metric| MetricRow { name: metric.name.clone(), unit: metric.unit.clone() }).collect(),
-        )
+        let describe = |column: &Column| {
+            let Metric { name, unit, profile_type, .. } = column.metric.clone();
+            MetricRow { name, unit, profile_type }
+        };
+        (List::of(rows), self.columns.iter().map(describe).collect())
     }
 }

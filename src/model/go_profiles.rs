@@ -64,6 +64,12 @@ impl Metric {
         self.profile_type.split(':').nth(1).or_else(of_contention).unwrap_or(&self.name)
     }
 
+    /// The place of the metric that a request means by `name`, which may be its sample type.
+    pub fn find(metrics: &[Self], name: &str) -> Option<usize> {
+        let by_sample_type = || metrics.iter().position(|metric| metric.sample_type() == name);
+        metrics.iter().position(|metric| metric.name == name).or_else(by_sample_type)
+    }
+
     /// Whether Go's runtime keeps it as a running total.
     pub fn accumulates_in_go(&self) -> bool {
         RUNNING_TOTALS.contains(&self.sample_type())

@@ -9,7 +9,7 @@ use bytes::{Buf, BufMut};
 use foldhash::HashMap;
 use serde::Deserialize;
 
-use super::{Event, SiteId, Span};
+use super::{Event, Recording, SiteId, Span, TrackKind};
 use crate::spill::{Sorter, Spill};
 
 const SORT_BYTES: usize = 24 << 20;
@@ -40,6 +40,18 @@ impl Default for Linker {
 }
 
 impl Linker {
+    /// Links the spans on a recording's linked tracks, each as `prepare` makes it.
+    pub(super) fn scan(recording: &dyn Recording, prepare: impl Fn(Span) -> Span, visit: &mut Visit) -> io::Result<()> {
+        let catalog = recording.catalog();
+        if catalog.tracks().all(|(_, track)| track.kind != TrackKind::Linked) {
+            return Ok(());
+        }
+        let mut linker = Self::default();
+        let is_linked = |span: &Span| catalog.track(span.track).kind == TrackKind::Linked;
+        recording.each(|span: Span| if is_linked(&span) { linker.push(prepare(span)) } else { Ok(()) })?;
+        linker.finish(visit).map(drop)
+    }
+
     /// A self time that the span has already is kept.
     pub fn push(&mut self, span: Span) -> io::Result<()> {
         #[derive(Deserialize)]

@@ -13,7 +13,9 @@ mod definitions;
 mod diagnostics;
 mod digest;
 mod events;
+mod extents;
 mod frame_text;
+mod function;
 mod go_profiles;
 mod growth;
 mod histogram;
@@ -21,6 +23,7 @@ mod links;
 mod overview;
 mod recorder;
 mod recording;
+mod recursion;
 mod repair;
 mod sample_index;
 mod selector;
@@ -35,7 +38,7 @@ mod track_order;
 pub use attributes::Attributes;
 pub(crate) use batch::for_each_kind;
 pub use batch::{Batch, Counts, Event, Kind, Metadata, Visitor};
-pub use call_tree::{CallNode, CallTree, Weight};
+pub use call_tree::{CallNode, CallTree, Frame, Widest};
 pub use catalog::{Catalog, SourceIds};
 pub use clocks::FileClock;
 pub use contents::{Contents, MessageRun, OriginalFile};
@@ -48,7 +51,9 @@ pub use events::{
     Allocation, Dispatch, Flow, FlowEnd, Interval, IntervalKind, Level, Message, PlainSpan, Point, Sample, Source,
     Span, SpanDetail, Step,
 };
+pub use extents::Extents;
 pub use frame_text::FrameText;
+pub use function::{Function, FunctionId, pair_moved_files, shared_names};
 pub use go_profiles::Contention;
 pub use growth::{Baseline, RunningTotal, record_growth};
 pub use histogram::Histogram;
@@ -56,6 +61,7 @@ pub use links::{Linked, Linker};
 pub use overview::{Bar, NEVER, Overview, StoredOverview};
 pub use recorder::{Recorder, Sink, Stopped};
 pub use recording::{About, Recording};
+pub use recursion::recursive_ns;
 pub use sample_index::SampleIndex;
 pub use selector::{Matcher, Selector};
 pub use session::{

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use super::{Batch, Catalog, Counts, Diagnostic, Event, Kind, Metadata, Span, TimeRange};
+use super::{Batch, Catalog, Counts, Diagnostic, Event, Extents, Kind, Metadata, Span, TimeRange};
 
 #[derive(Clone, Debug, Default)]
 pub struct About {
@@ -35,6 +35,11 @@ pub trait Recording {
 
     /// Hands over every span in [`Span::order`], open ones too. It costs a sort that may spill to disk.
     fn scan_spans_in_order(&self, visit: &mut dyn FnMut(Span) -> io::Result<()>) -> io::Result<()>;
+
+    /// How long its spans count for in stacks.
+    fn extents(&self) -> io::Result<Extents> {
+        Ok(Extents::default())
+    }
 
     /// Asks for about this much working memory beside the events. The largest request counts, until the reading ends.
     fn make_room(&self, _bytes: usize) -> io::Result<()> {

@@ -5,64 +5,75 @@ use std::io;
 use foldhash::HashMap;
 
 use super::track_order::scan_lanes;
-use super::{Linker, Recording, SiteId, Span, Stack, TrackId, TrackKind};
+use super::{Extents, Linker, Recording, SiteId, Span, Stack, TrackId};
 
 /// After so many new stacks, those that are held are handed over.
 const MAX_PATHS: usize = 1 << 18;
 
-/// Shows `visit` each stack with its calls and self time. Where there are very many, one may come again.
+/// Shows `visit` each stack with its calls and self time, within [`Recording::extents`]. Where there are very many, one may
+/// come again.
 pub fn scan(
     recording: &dyn Recording,
     by_track: bool,
     mut visit: impl FnMut(&Stack, i64, i64) -> io::Result<()>,
 ) -> io::Result<()> {
-    let mut walk = Walk { lanes: Vec::new(), paths: Paths { by_track, ..Paths::default() }, limit: MAX_PATHS };
-    let is_linked: Vec<_> = recording.catalog().tracks().map(|(_, track)| track.kind == TrackKind::Linked).collect();
-    let is_on_linked_track = |span: &Span| is_linked.get(span.track.0 as usize) == Some(&true);
-    scan_lanes(recording, |lane, span| {
-        if is_on_linked_track(span) {
-            return Ok(());
-        }
+    let extents = &recording.extents()?;
+    let mut walk = Walk { extents, lanes: Vec::new(), paths: Paths { by_track, ..Paths::default() }, limit: MAX_PATHS };
+    let is_wanted = |span: &Span| !extents.has_lost_its_end(span);
+    scan_lanes(recording, is_wanted, |lane, span| {
         walk.enter(lane, span);
         if walk.paths.nodes.len() < walk.limit { Ok(()) } else { walk.hand_over(&mut visit) }
     })?;
     for enclosing in walk.lanes.iter().flatten() {
-        walk.paths.credit(enclosing);
+        walk.paths.credit(enclosing, extents);
     }
     walk.paths.drain(&mut visit)?;
-
-    // A pass of its own, since lanes may leave out the ids.
-    let (mut linker, mut stack) = (Linker::default(), Stack::default());
-    if is_linked.contains(&true) {
-        recording.each(|span: Span| if is_on_linked_track(&span) { linker.push(span) } else { Ok(()) })?;
-    }
-    let visit_linked = &mut |span: Span, frames: &[SiteId]| {
-        stack.track = by_track.then_some(span.track);
-        frames.clone_into(&mut stack.frames);
-        if span.open { Ok(()) } else { visit(&stack, 1, span.self_ns.unwrap_or(0)) }
-    };
-    linker.finish(visit_linked).map(drop)
+    scan_linked(recording, extents, by_track, visit)
 }
 
-struct Walk {
+/// A pass of its own, since lanes may leave out the ids.
+fn scan_linked(
+    recording: &dyn Recording,
+    extents: &Extents,
+    by_track: bool,
+    mut visit: impl FnMut(&Stack, i64, i64) -> io::Result<()>,
+) -> io::Result<()> {
+    // The linker works out the self time of what is clipped. `open` then marks the spans that are no calls.
+    let clip = |span: Span| match extents.clip(&span).filter(|_| !extents.is_whole(&span)) {
+        Some((start_ns, end_ns)) => {
+            let duration_ns = Some(end_ns - start_ns);
+            Span { start_ns: Some(start_ns), duration_ns, self_ns: None, open: !extents.is_call(&span), ..span }
+        }
+        None => span,
+    };
+    let mut stack = Stack::default();
+    Linker::scan(recording, clip, &mut |span, frames| {
+        stack.track = by_track.then_some(span.track);
+        frames.clone_into(&mut stack.frames);
+        visit(&stack, i64::from(!span.open), span.self_ns.unwrap_or(0))
+    })
+}
+
+struct Walk<'a> {
+    extents: &'a Extents,
     /// The spans that later ones may be part of, outermost first.
     lanes: Vec<Vec<Enclosing>>,
     paths: Paths,
     limit: usize,
 }
 
-impl Walk {
+impl Walk<'_> {
     #[inline]
     fn enter(&mut self, lane: usize, span: &Span) {
         if lane >= self.lanes.len() {
             self.lanes.resize_with(lane + 1, Vec::new);
         }
         let lane = &mut self.lanes[lane];
-        while let Some(ended) = lane.pop_if(|outer| !outer.encloses(span)) {
-            self.paths.credit(&ended);
+        while let Some(ended) = lane.pop_if(|outer| !outer.encloses(span, self.extents)) {
+            self.paths.credit(&ended, self.extents);
         }
         let parent = lane.last_mut().map(|parent| {
-            parent.add_child(span);
+            parent.add_child(span, self.extents);
             parent.path
         });
         lane.push(Enclosing::new(span, self.paths.extend(parent, span)));
@@ -111,20 +122,17 @@ impl Paths {
         })
     }
 
-    /// An open span is a frame of its children and has no weight of its own.
     #[inline]
-    fn credit(&mut self, ended: &Enclosing) {
-        if !ended.span.open {
-            let path = &mut self.nodes[ended.path as usize];
-            path.calls += 1;
-            path.self_ns = path.self_ns.saturating_add(ended.self_ns());
-        }
+    fn credit(&mut self, ended: &Enclosing, extents: &Extents) {
+        let path = &mut self.nodes[ended.path as usize];
+        path.calls += i64::from(extents.is_call(&ended.span));
+        path.self_ns = path.self_ns.saturating_add(ended.self_ns(extents));
     }
 
     fn drain(&mut self, visit: &mut impl FnMut(&Stack, i64, i64) -> io::Result<()>) -> io::Result<()> {
         // The node of each frame, so that only the frames that differ from the stack before are looked up.
         let (mut stack, mut shown) = (Stack::default(), Vec::new());
-        for (leaf, path) in (0..).zip(&self.nodes).filter(|(_, path)| path.calls > 0) {
+        for (leaf, path) in (0..).zip(&self.nodes).filter(|(_, path)| path.calls > 0 || path.self_ns > 0) {
             stack.track = path.track;
             stack.frames.resize(path.depth + 1, path.site);
             shown.resize(path.depth + 1, None);
@@ -156,7 +164,7 @@ impl Enclosing {
         Self { span: Span { detail: None, ..*span }, path, children_ns: 0, children_end_ns: i64::MIN }
     }
 
-    fn encloses(&self, inner: &Span) -> bool {
+    fn encloses(&self, inner: &Span, extents: &Extents) -> bool {
         let (Some((_, outer_end_ns)), Some((start_ns, end_ns))) = (extent(&self.span), extent(inner)) else {
             return false;
         };
@@ -164,21 +172,23 @@ impl Enclosing {
             && match (self.span.depth, inner.depth) {
                 // The parent may be missing, as it is from a slice of a session.
                 (Some(outer_depth), Some(depth)) => outer_depth < depth && start_ns <= outer_end_ns,
-                (None, Some(0)) => false,
+                (None, Some(0)) => self.span.open && extents.inferred_tracks.contains(&inner.track),
                 _ => start_ns < outer_end_ns && end_ns <= outer_end_ns,
             }
     }
 
-    fn add_child(&mut self, child: &Span) {
-        let Some((start_ns, end_ns)) = extent(child) else { return };
+    fn add_child(&mut self, child: &Span, extents: &Extents) {
+        let Some((start_ns, end_ns)) = extents.clip(child) else { return };
         let uncovered_ns = end_ns.saturating_sub(start_ns.max(self.children_end_ns)).max(0);
         self.children_ns = self.children_ns.saturating_add(uncovered_ns);
         self.children_end_ns = self.children_end_ns.max(end_ns);
     }
 
-    fn self_ns(&self) -> i64 {
-        let by_times = || self.span.duration_ns.unwrap_or(0).saturating_sub(self.children_ns).max(0);
-        self.span.self_ns.unwrap_or_else(by_times)
+    fn self_ns(&self, extents: &Extents) -> i64 {
+        self.span.self_ns.filter(|_| extents.is_whole(&self.span)).unwrap_or_else(|| {
+            let clipped_ns = extents.clip(&self.span).map(|(start_ns, end_ns)| end_ns - start_ns);
+            clipped_ns.or(self.span.duration_ns).unwrap_or(0).saturating_sub(self.children_ns).max(0)
+        })
     }
 }
 

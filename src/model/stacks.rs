@@ -57,21 +57,20 @@ impl From<UnknownMetric> for io::Error {
 impl<'a> Stacks<'a> {
     pub fn exist_in(recording: &dyn Recording) -> bool {
         let counts = recording.about().counts;
-        counts.samples + counts.spans > 0
+        counts.samples + counts.spans + counts.open_spans > 0
     }
 
     /// Chooses `metric`, or else the default one. Spans give `calls` and `time`, unless samples have those names.
     pub fn new(recording: &'a dyn Recording, metric: Option<&str>) -> Result<Self, UnknownMetric> {
         let counts = recording.about().counts;
         let of_samples = (counts.samples > 0).then(|| sample_metrics(recording.catalog()));
-        let of_spans = (counts.spans > 0 || of_samples.is_none())
+        let of_spans = (counts.spans + counts.open_spans > 0 || of_samples.is_none())
             .then(|| vec![Metric::sum("calls", "count"), Metric::sum("time", "ns").shown_by_default()]);
         let mut known = Vec::new();
         for (metrics, from_spans) in [(of_samples, false), (of_spans, true)] {
             let metrics = metrics.unwrap_or_default();
             let chosen = match metric {
-                Some(name) => (metrics.iter().position(|metric| metric.name == name))
-                    .or_else(|| metrics.iter().position(|metric| metric.sample_type() == name)),
+                Some(name) => Metric::find(&metrics, name),
                 None => metrics.iter().position(|metric| metric.is_default).or(metrics.first().map(|_| 0)),
             };
             match chosen {
@@ -97,6 +96,10 @@ impl<'a> Stacks<'a> {
 
     pub fn chosen(&self) -> &Metric {
         &self.metrics[self.chosen]
+    }
+
+    pub fn are_of_spans(&self) -> bool {
+        self.from_spans
     }
 
     /// Hands over the stacks in chunks, each sorted by track and frames and with equal stacks added up. A stack comes

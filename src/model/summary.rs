@@ -82,7 +82,7 @@ impl Summary {
         for &PlainSpan { start_ns, duration_ns, self_ns, site, depth } in spans {
             range.cover(start_ns, start_ns.saturating_add(duration_ns));
             max_depth = max_depth.max(depth);
-            slot(&mut self.sites, site.0).record_times(self_ns, Some(duration_ns));
+            slot(&mut self.sites, site.0).record_times(self_ns, Some(duration_ns), Depths::of(Some(depth)));
         }
         (track.range, track.max_depth) = (range, max_depth);
         track.spans += spans.len() as u64;
@@ -140,9 +140,49 @@ pub struct SiteStats {
     pub count: u64,
     pub self_ns: i64,
     pub durations: Durations,
+    /// The summaries of storage version 1 lack them.
+    #[serde(default = "Depths::unknown")]
+    depths: Depths,
+}
+
+/// The least and the greatest depth of some spans.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+struct Depths(u16, u16);
+
+impl Default for Depths {
+    fn default() -> Self {
+        Self(u16::MAX, 0)
+    }
+}
+
+impl Depths {
+    fn unknown() -> Self {
+        Self(0, u16::MAX)
+    }
+
+    #[inline(always)]
+    fn of(depth: Option<u16>) -> Self {
+        depth.map_or(Self::unknown(), |depth| Self(depth, depth))
+    }
+
+    #[inline(always)]
+    fn cover(&mut self, other: Self) {
+        *self = Self(self.0.min(other.0), self.1.max(other.1));
+    }
 }
 
 impl SiteStats {
+    /// Whether all the spans lie at one depth, so that none is inside another.
+    pub fn is_at_one_depth(&self) -> bool {
+        self.depths.0 >= self.depths.1
+    }
+
+    /// Whether only the spans themselves can say if one is inside another. `knows_nesting` is whether self times hold.
+    pub fn may_recurse(&self, knows_nesting: bool) -> bool {
+        let are_leaves = self.self_ns == self.durations.total_ns;
+        self.durations.count > 1 && !(knows_nesting && (are_leaves || self.is_at_one_depth()))
+    }
+
     /// About how much memory it takes.
     pub fn weight(&self) -> usize {
         size_of::<Self>() + self.durations.histogram.heap_bytes()
@@ -150,12 +190,13 @@ impl SiteStats {
 
     #[inline(always)]
     pub fn record(&mut self, span: &Span) {
-        self.record_times(span.self_ns.unwrap_or(0), span.duration_ns);
+        self.record_times(span.self_ns.unwrap_or(0), span.duration_ns, Depths::of(span.depth));
     }
 
     #[inline(always)]
-    fn record_times(&mut self, self_ns: i64, duration_ns: Option<i64>) {
+    fn record_times(&mut self, self_ns: i64, duration_ns: Option<i64>, depths: Depths) {
         self.count += 1;
+        self.depths.cover(depths);
         self.self_ns = self.self_ns.saturating_add(self_ns);
         if let Some(duration_ns) = duration_ns {
             self.durations.record(duration_ns);
@@ -166,6 +207,7 @@ impl SiteStats {
         self.count += other.count;
         self.self_ns = self.self_ns.saturating_add(other.self_ns);
         self.durations.merge(&other.durations);
+        self.depths.cover(other.depths);
     }
 }
 

@@ -6,19 +6,27 @@
 
 use std::io;
 
-use super::{Kind, Recording, Span};
+use super::{Kind, Recording, Span, TrackKind};
 
 /// With more than these, the spans are sorted after all.
 const MAX_STRAGGLERS: usize = 1 << 18;
 const MAX_LANES: usize = 4096;
 
-/// Shows `visit` every span with its lane. Lanes are interleaved; each holds whole tracks, one after another, in
+/// Shows `visit` every wanted span with its lane. Lanes are interleaved; each holds whole tracks, one after another, in
 /// [`Span::order`]. The number of lanes is bounded, so the visitor can keep state for each. Details may be missing.
-pub fn scan_lanes(recording: &dyn Recording, mut visit: impl FnMut(usize, &Span) -> io::Result<()>) -> io::Result<()> {
-    let Some(mut stragglers) = find_stragglers(recording)? else {
-        return recording.scan_spans_in_order(&mut |span| visit(0, &span));
+///
+/// Linked tracks are left out, since order says nothing of their nesting.
+pub fn scan_lanes(
+    recording: &dyn Recording,
+    is_wanted: impl Fn(&Span) -> bool,
+    mut visit: impl FnMut(usize, &Span) -> io::Result<()>,
+) -> io::Result<()> {
+    let is_linked: Vec<_> = recording.catalog().tracks().map(|(_, track)| track.kind == TrackKind::Linked).collect();
+    let is_wanted = |span: &Span| is_linked.get(span.track.0 as usize) != Some(&true) && is_wanted(span);
+    let Some(mut stragglers) = find_stragglers(recording, is_wanted)? else {
+        return recording.scan_spans_in_order(&mut |span| if is_wanted(&span) { visit(0, &span) } else { Ok(()) });
     };
-    scan_classified(recording, |span, is_straggler| {
+    scan_classified(recording, is_wanted, |span, is_straggler| {
         if !is_straggler {
             let lane = span.track.0 as usize;
             while let Some(straggler) = stragglers[lane].pop_if(|straggler| straggler.order() < span.order()) {
@@ -31,13 +39,13 @@ pub fn scan_lanes(recording: &dyn Recording, mut visit: impl FnMut(usize, &Span)
 }
 
 /// For each track, last first.
-fn find_stragglers(recording: &dyn Recording) -> io::Result<Option<Vec<Vec<Span>>>> {
+fn find_stragglers(recording: &dyn Recording, is_wanted: impl Fn(&Span) -> bool) -> io::Result<Option<Vec<Vec<Span>>>> {
     let tracks = recording.catalog().tracks().len();
     if tracks > MAX_LANES {
         return Ok(None);
     }
     let (mut stragglers, mut count) = (vec![Vec::new(); tracks], 0);
-    let scanned = scan_classified(recording, |span, is_straggler| {
+    let scanned = scan_classified(recording, is_wanted, |span, is_straggler| {
         if is_straggler {
             stragglers[span.track.0 as usize].push(Span { detail: None, ..*span });
             count += 1;
@@ -55,10 +63,14 @@ fn find_stragglers(recording: &dyn Recording) -> io::Result<Option<Vec<Vec<Span>
 }
 
 /// A straggler belongs before a span of its track that has come already.
-fn scan_classified(recording: &dyn Recording, mut visit: impl FnMut(&Span, bool) -> io::Result<()>) -> io::Result<()> {
+fn scan_classified(
+    recording: &dyn Recording,
+    is_wanted: impl Fn(&Span) -> bool,
+    mut visit: impl FnMut(&Span, bool) -> io::Result<()>,
+) -> io::Result<()> {
     let mut latest = vec![None; recording.catalog().tracks().len()];
     recording.scan(Kind::Span, &mut |batch| {
-        batch.spans.iter().try_for_each(|span| {
+        batch.spans.iter().filter(|span| is_wanted(span)).try_for_each(|span| {
             let (latest, order) = (&mut latest[span.track.0 as usize], Some(span.order()));
             let is_straggler = order < *latest;
             if !is_straggler {

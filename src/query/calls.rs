@@ -1,21 +1,24 @@
 //! The direct callers and callees of one function.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::profile::{Cost, weighted_stacks};
+use super::profile::{Cost, files_by_cost, weighted_stacks};
+use super::view::known;
 use super::{Paging, ProfileParams, Scope, View};
 use crate::error::{Code, Result};
-use crate::model::{Metric, SiteId};
+use crate::model::{Function, Metric, SiteId};
 
 #[derive(Clone, Debug, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct CallsParams {
     /// The function, as `.../top` names it.
     pub name: String,
+    /// Its file, where several have a function of that name. The default is the one in which it costs most.
+    pub file: Option<String>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -23,6 +26,9 @@ pub struct Calls {
     pub metric: String,
     pub unit: String,
     pub name: String,
+    pub file: Option<String>,
+    /// With no `file` in the request, the other files in which a function of that name has a cost.
+    pub other_files: Vec<String>,
     #[serde(flatten)]
     pub cost: Cost,
     /// Largest first.
@@ -34,6 +40,7 @@ pub struct Calls {
 pub struct CallItem {
     pub relation: Relation,
     pub name: String,
+    pub file: Option<String>,
     /// Of the stacks that hold this call, each counted once however often it recurses.
     pub value: i64,
 }
@@ -52,16 +59,16 @@ pub fn calls(
     scope: &Scope,
     paging: &Paging,
 ) -> Result<Calls> {
-    let name = params.name;
-    let is_named: Vec<bool> = view.catalog().sites().map(|(_, site)| site.name == name).collect();
-    if !is_named.contains(&true) {
-        return Err(Code::NotFound.with(format!("the session has no function {name:?}; .../top lists them")));
-    }
+    let (file, other_files) = choose_file(view, profile, &params, scope)?;
+    let other_files = other_files.into_iter().map(|file| view.copy(file)).collect::<Result<_>>()?;
+    let function = |site: SiteId| Function::at(view.catalog().site(site));
+    let wanted = Function { name: &params.name, file };
+    let is_named: Vec<bool> = view.catalog().sites().map(|(id, _)| function(id) == wanted).collect();
     // Every site may be a caller and a callee.
     let _edges = view.memory.hold(is_named.len() * 2 * size_of::<CallItem>())?;
     let is_it = |site: &SiteId| is_named[site.0 as usize];
     // With the number of the last stack that each was counted in.
-    let mut edges = BTreeMap::<(Relation, &str), (i64, u64)>::new();
+    let mut edges = BTreeMap::<(Relation, Function), (i64, u64)>::new();
     let (mut cost, mut stacks) = (Cost::default(), 0);
     let metric = weighted_stacks(view, profile, scope, &mut |frames, value| {
         if !frames.iter().any(is_it) {
@@ -75,7 +82,7 @@ pub fn calls(
         for pair in frames.windows(2) {
             for (relation, it, other) in [(Relation::Caller, pair[1], pair[0]), (Relation::Callee, pair[0], pair[1])] {
                 if is_it(&it) {
-                    let (sum, counted_in) = edges.entry((relation, &view.catalog().site(other).name)).or_default();
+                    let (sum, counted_in) = edges.entry((relation, function(other))).or_default();
                     if std::mem::replace(counted_in, stacks) != stacks {
                         *sum = sum.saturating_add(value);
                     }
@@ -87,8 +94,32 @@ pub fn calls(
 
     let mut edges: Vec<_> = edges.into_iter().collect();
     edges.sort_by_key(|(_, (value, _))| Reverse(*value));
-    let item = |((relation, name), (value, _)): ((_, &str), _)| CallItem { relation, name: name.into(), value };
+    let item = |((relation, Function { name, file }), (value, _))| CallItem {
+        relation,
+        name: name.into(),
+        file: known(file),
+        value,
+    };
     let page = paging.draft(edges)?.fill(&view.memory, item)?;
     let Metric { name: metric, unit, .. } = metric;
-    Ok(Calls { metric, unit, name, cost, items: page.items, next_cursor: page.next_cursor })
+    let (items, next_cursor) = (page.items, page.next_cursor);
+    Ok(Calls { metric, unit, name: params.name, file: known(file), other_files, cost, items, next_cursor })
+}
+
+/// The file of the function that is meant, and the others that might have been.
+fn choose_file<'a>(
+    view: &'a View,
+    profile: &ProfileParams,
+    CallsParams { name, file }: &CallsParams,
+    scope: &Scope,
+) -> Result<(&'a str, Vec<&'a str>)> {
+    let sites = view.catalog().sites().map(|(_, site)| site);
+    let matches = sites.filter(|site| site.name == *name && file.as_ref().is_none_or(|file| *file == site.file));
+    let files: BTreeSet<_> = matches.map(|site| site.file.as_str()).collect();
+    let Some(&first) = files.first() else {
+        let place = file.as_ref().map(|file| format!(" in {file:?}")).unwrap_or_default();
+        return Err(Code::NotFound.with(format!("the session has no function {name:?}{place}; .../top lists them")));
+    };
+    let mut by_cost = if files.len() > 1 { files_by_cost(view, profile, scope, name)? } else { Vec::new() }.into_iter();
+    Ok((by_cost.next().unwrap_or(first), by_cost.collect()))
 }

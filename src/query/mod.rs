@@ -7,19 +7,19 @@ pub mod arrivals;
 mod audience;
 mod budget;
 mod calls;
-mod compare;
 mod condition;
 mod counters;
 mod download;
 mod engine;
 mod events;
 mod flamegraph;
-mod gate;
+mod function_table;
 mod intervals;
 mod kernels;
 mod lifetimes;
 mod memory;
 mod name_table;
+mod open_spans;
 mod page;
 mod profile;
 pub mod pyroscope;
@@ -27,28 +27,29 @@ mod reply;
 mod scope;
 mod slice;
 mod sources;
+mod span_table;
 mod spans;
 mod stack_cache;
 mod stats;
 pub mod timeline;
-mod trend;
 mod view;
 mod whole_list;
 
 use std::fmt::Display;
 use std::ops::RangeInclusive;
 
-pub use across::{Reader, Selection, SessionLimit};
+pub use across::{
+    CompareParams, Comparison, Gate, GateParams, Reader, Selection, SessionLimit, Trend, TrendParams, compare, gate,
+    trend,
+};
 pub use audience::Audience;
 pub use budget::{Account, Budget, Reservation};
 pub use calls::{Calls, CallsParams, calls};
-pub use compare::{CompareParams, Comparison, compare};
 pub use counters::{CounterFilter, CounterItem, PointItem, counters, points};
 pub use download::{Download, DownloadParams};
 pub use engine::{Queries, QueryOptions};
 pub use events::{FlowItem, MessageFilter, MessageItem, TrackItem, flows, messages, tracks};
 pub use flamegraph::{Drawing, FlameDiff, FlameGraph, FlameParams, FlameQuery, flame_diff, flamegraph};
-pub use gate::{Gate, GateParams, gate};
 pub use intervals::{FrameSetItem, IntervalFilter, IntervalItem, LockItem, SlowestParams, frames, intervals, locks};
 pub use kernels::{DispatchItem, KernelFilter, KernelItem, dispatches, kernels};
 pub use memory::{MemoryParams, PoolItem, memory};
@@ -60,7 +61,6 @@ pub use scope::{ListScope, RangeParam, RangeRule, Scope};
 pub use sources::{SourceItem, SourceParams, SourceText, StepFilter, StepItem, source, sources, steps};
 pub use spans::{SpanFilter, SpanItem, spans};
 pub use stats::{StatsItem, StatsParams, stats};
-pub use trend::{Trend, TrendParams, trend};
 pub use view::View;
 pub use whole_list::{ItemSink, Rank, WholeList};
 

@@ -29,8 +29,12 @@ impl NameTable {
         &self.names[index]
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = &str> {
+        self.names.iter().map(|name| &**name)
+    }
+
     pub fn name_bytes(&self) -> usize {
-        self.names.iter().map(|name| name.len()).sum()
+        self.iter().map(str::len).sum()
     }
 
     pub fn find(&self, name: &str) -> Option<usize> {

@@ -10,11 +10,13 @@ use utoipa::{IntoParams, ToSchema};
 use super::reply::Draft;
 use super::slice::Slice;
 use super::sources::source_texts;
-use super::stack_cache::{Entry, Key};
+use super::stack_cache::{Content, Entry, Key};
 use super::view::known;
-use super::{Page, Paging, Scope, View};
+use super::{Page, Paging, RangeRule, Scope, View};
 use crate::error::{Code, Result};
-use crate::model::{Attributes, Grouping, Metric, MetricKind, Recording, Site, SiteId, Stacks, Step};
+use crate::model::{
+    Attributes, Function, FunctionId, Grouping, Metric, MetricKind, Recording, Site, SiteId, Stacks, Step,
+};
 
 /// How often each line ran. It is there for a session that has steps.
 const STEPS: &str = "steps";
@@ -40,7 +42,7 @@ pub struct MetricItem {
 pub fn metrics(view: &View, paging: &Paging) -> Result<Page<MetricItem>> {
     let (slice, counts) = (Slice::new(view, &Scope::default())?, view.session.counts());
     let sampled = view.catalog().metrics().map(|(_, metric)| metric.name.as_str()).filter(|_| counts.samples > 0);
-    let of_spans = ["time", "calls"].into_iter().filter(|_| counts.spans > 0);
+    let of_spans = ["time", "calls"].into_iter().filter(|_| counts.spans + counts.open_spans > 0);
     let default = Stacks::new(&slice, None).ok().map(|stacks| stacks.chosen().name.clone());
     let mut seen = foldhash::HashSet::default();
     let names = sampled.chain(of_spans).chain((counts.steps > 0).then_some(STEPS)).filter(|name| seen.insert(*name));
@@ -59,7 +61,30 @@ fn step_metric() -> Metric {
     Metric::sum(STEPS, "count")
 }
 
+/// The session's metric of that name, or its default one.
+pub fn find_metric(view: &View, name: Option<&str>) -> Result<Metric> {
+    let slice = Slice::new(view, &Scope::default())?;
+    Ok(choose_stacks(view, &slice, name)?.map_or_else(step_metric, |stacks| stacks.chosen().clone()))
+}
+
+/// Whether the metric comes from the session's spans.
+pub fn is_of_spans(view: &View, metric: &Metric) -> Result<bool> {
+    let slice = Slice::new(view, &Scope::default())?;
+    Ok(choose_stacks(view, &slice, Some(&metric.name))?.is_some_and(|stacks| stacks.are_of_spans()))
+}
+
+/// `None` for the steps.
+fn choose_stacks<'a>(view: &View, slice: &'a Slice, metric: Option<&str>) -> Result<Option<Stacks<'a>>> {
+    if metric == Some(STEPS) && view.session.counts().steps > 0 {
+        return Ok(None);
+    }
+    let stacks = Stacks::new(slice, metric).map_err(|error| Code::NotFound.with(error.to_string()))?;
+    Ok(Some(stacks.only_chosen()))
+}
+
 /// Shows `visit` the session's stacks, root first, each with its value. One stack may come several times.
+///
+/// Spans are clipped to the scope's range, and an open one counts with its time so far.
 pub fn weighted_stacks(
     view: &View,
     params: &ProfileParams,
@@ -67,26 +92,25 @@ pub fn weighted_stacks(
     visit: &mut dyn FnMut(&[SiteId], i64) -> Result<()>,
 ) -> Result<Metric> {
     let selector = params.sample_selector.as_deref().unwrap_or_default().parse();
-    let slice =
-        Slice::new(view, scope)?.with_samples(selector.map_err(|reason: String| Code::InvalidRequest.with(reason))?);
-    if params.metric.as_deref() == Some(STEPS) && view.session.counts().steps > 0 {
+    let selector = selector.map_err(|reason: String| Code::InvalidRequest.with(reason))?;
+    let slice = Slice::by(view, scope, RangeRule::Overlaps)?.with_samples(selector);
+    let Some(stacks) = choose_stacks(view, &slice, params.metric.as_deref())? else {
         (&slice as &dyn Recording).each(|step: Step| Ok(visit(&[step.site], 1)?))?;
         return Ok(step_metric());
-    }
-    let stacks =
-        Stacks::new(&slice, params.metric.as_deref()).map_err(|error| Code::NotFound.with(error.to_string()))?;
-    let stacks = stacks.only_chosen();
-    let key = Key::new(&view.session, &stacks.chosen().name);
+    };
+    let key = Key::new(&view.session, Content::Stacks(stacks.chosen().name.clone()));
     let is_whole = params.sample_selector.is_none() && slice.window.is_everything();
     if let Some(entry) = is_whole.then(|| view.stack_cache.get(&key)).flatten() {
-        entry.replay(visit)?;
+        entry.stacks().try_for_each(|(frames, value)| visit(frames, value))?;
         return Ok(stacks.chosen().clone());
     }
     let mut entry = (is_whole && view.session.ending.is_some()).then(Entry::default);
     stacks.scan(Grouping::Frames, |chunk| {
         view.patience.check()?;
-        chunk.iter().try_for_each(|(stack, values)| visit(&stack.frames, values[0]))?;
-        entry = entry.take().and_then(|entry| entry.with(chunk));
+        for (stack, values) in chunk {
+            visit(&stack.frames, values[0])?;
+            entry = entry.take().and_then(|entry| entry.with(&stack.frames, values[0]));
+        }
         Ok(())
     })?;
     if let Some(entry) = entry {
@@ -101,6 +125,8 @@ pub struct Profile<T> {
     pub unit: String,
     /// Of the whole profile. A sample with no stack counts here and in no item.
     pub total: i64,
+    /// The total with negative values counted as positive. A share is a fraction of this.
+    pub width: i64,
     pub items: Vec<T>,
     pub next_cursor: Option<String>,
 }
@@ -118,6 +144,7 @@ pub struct Cost {
 struct Costs {
     metric: Metric,
     total: i64,
+    width: i64,
     /// For each group that has a cost, its first site.
     groups: Vec<(SiteId, Cost)>,
 }
@@ -127,18 +154,21 @@ impl Costs {
         view: &'a View,
         params: &ProfileParams,
         scope: &Scope,
-        key: impl Fn(&'a Site) -> K,
+        key: impl Fn(SiteId, &'a Site) -> K,
     ) -> Result<Self> {
         // A hash table has room for up to twice its entries, and half as many again while it grows.
         let _firsts = view.memory.hold(view.catalog().sites().len() * 3 * size_of::<(K, SiteId)>())?;
         let mut firsts = HashMap::default();
         let first_alike: Vec<_> =
-            view.catalog().sites().map(|(id, site)| *firsts.entry(key(site)).or_insert(id)).collect();
+            view.catalog().sites().map(|(id, site)| *firsts.entry(key(id, site)).or_insert(id)).collect();
         // With the number of the last stack that each group was counted in.
         let mut groups = vec![(Cost::default(), 0u64); first_alike.len()];
-        let (mut total, mut stacks) = (0i64, 0);
+        let mut total = 0i64;
+        let mut width = 0i64;
+        let mut stacks = 0;
         let metric = weighted_stacks(view, params, scope, &mut |frames, value| {
             total = total.saturating_add(value);
+            width = width.saturating_add(value.saturating_abs());
             stacks += 1;
             for (height, frame) in frames.iter().rev().enumerate() {
                 let (cost, counted_in) = &mut groups[first_alike[frame.0 as usize].0 as usize];
@@ -152,7 +182,7 @@ impl Costs {
             Ok(())
         })?;
         let seen = (0..).map(SiteId).zip(groups).filter(|(_, (_, counted_in))| *counted_in > 0);
-        Ok(Self { metric, total, groups: seen.map(|(site, (cost, _))| (site, cost)).collect() })
+        Ok(Self { metric, total, width, groups: seen.map(|(site, (cost, _))| (site, cost)).collect() })
     }
 
     fn into_profile<T>(
@@ -162,20 +192,35 @@ impl Costs {
     ) -> Result<Profile<T>> {
         let Page { items, next_cursor } = fill(paging.draft(self.groups)?)?;
         let Metric { name: metric, unit, .. } = self.metric;
-        Ok(Profile { metric, unit, total: self.total, items, next_cursor })
+        Ok(Profile { metric, unit, total: self.total, width: self.width, items, next_cursor })
     }
 }
 
-/// Each function is given by one of its sites.
-pub fn function_costs(view: &View, params: &ProfileParams, scope: &Scope) -> Result<(Metric, Vec<(SiteId, Cost)>)> {
-    let Costs { metric, groups, .. } = Costs::by(view, params, scope, |site| &site.name)?;
-    Ok((metric, groups))
+/// `functions` is indexed by site id. Those with no cost are left out.
+pub fn function_costs(
+    view: &View,
+    params: &ProfileParams,
+    scope: &Scope,
+    functions: &[FunctionId],
+) -> Result<Vec<(FunctionId, Cost)>> {
+    let function = |site: SiteId| functions[site.0 as usize];
+    let costs = Costs::by(view, params, scope, |site, _| function(site))?;
+    Ok(costs.groups.into_iter().map(|(site, cost)| (function(site), cost)).collect())
+}
+
+/// The files that have a function of this name, the costliest first.
+pub fn files_by_cost<'a>(view: &'a View, params: &ProfileParams, scope: &Scope, name: &str) -> Result<Vec<&'a str>> {
+    let mut groups = Costs::by(view, params, scope, |_, site| Function::at(site))?.groups;
+    let site = |id: SiteId| view.catalog().site(id);
+    groups.retain(|(id, _)| site(*id).name == name);
+    groups.sort_by_key(|(id, cost)| (Reverse(cost.total.unsigned_abs()), &site(*id).file));
+    Ok(groups.into_iter().map(|(id, _)| site(id).file.as_str()).collect())
 }
 
 #[derive(Clone, Debug, Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct TopParams {
-    /// Only the function with exactly this name.
+    /// Only the functions with exactly this name.
     pub name: Option<String>,
     #[param(inline)]
     pub sort: Option<CostOrder>,
@@ -194,7 +239,7 @@ pub enum CostOrder {
 #[derive(Serialize, ToSchema)]
 pub struct FunctionItem {
     pub name: String,
-    /// The first, where functions in several files share the name.
+    /// Functions of one name in different files are different items.
     pub file: Option<String>,
     #[serde(flatten)]
     pub cost: Cost,
@@ -208,11 +253,11 @@ pub fn top(
     paging: &Paging,
 ) -> Result<Profile<FunctionItem>> {
     let site = |id: SiteId| view.catalog().site(id);
-    let mut costs = Costs::by(view, profile, scope, |site| &site.name)?;
+    let mut costs = Costs::by(view, profile, scope, |_, site| Function::at(site))?;
     costs.groups.retain(|(id, _)| params.name.as_ref().is_none_or(|name| *name == site(*id).name));
     costs.groups.sort_by_key(|&(id, Cost { own, total })| match params.sort.unwrap_or_default() {
-        CostOrder::Own => (Reverse((own, total)), &site(id).name),
-        CostOrder::Total => (Reverse((total, own)), &site(id).name),
+        CostOrder::Own => (Reverse((own, total)), Function::at(site(id))),
+        CostOrder::Total => (Reverse((total, own)), Function::at(site(id))),
     });
     let item = |(id, cost)| FunctionItem { name: site(id).name.clone(), file: known(&site(id).file), cost };
     costs.into_profile(paging, |draft| draft.fill(&view.memory, item))
@@ -229,6 +274,7 @@ pub struct LineParams {
 pub struct LineItem {
     pub file: String,
     pub line: u32,
+    /// A line that several functions share is an item for each.
     pub function: String,
     #[serde(flatten)]
     pub cost: Cost,
@@ -252,12 +298,12 @@ pub fn lines(
     let profile = ProfileParams { metric, ..profile.clone() };
 
     let site = |id: SiteId| view.catalog().site(id);
-    let mut costs = Costs::by(view, &profile, scope, |site| (&site.file, site.line))?;
+    let mut costs = Costs::by(view, &profile, scope, |_, site| (Function::at(site), site.line))?;
     costs
         .groups
         .retain(|(id, _)| site(*id).line > 0 && params.file.as_ref().is_none_or(|file| *file == site(*id).file));
     costs.groups.sort_by_key(|&(id, Cost { own, total })| {
-        (params.file.is_none().then_some(Reverse((own, total))), &site(id).file, site(id).line)
+        (params.file.is_none().then_some(Reverse((own, total))), &site(id).file, site(id).line, &site(id).name)
     });
     let describe = |groups: Vec<(SiteId, Cost)>| {
         let items = groups.into_iter().map(|(id, cost)| LineItem::new(view, site(id), cost));
@@ -277,12 +323,13 @@ impl LineItem {
 }
 
 fn add_details(view: &View, items: &mut [LineItem]) -> Result<()> {
-    let mut files = HashMap::<String, HashMap<u32, &mut LineItem>>::default();
+    let mut files = HashMap::<String, HashMap<u32, Vec<&mut LineItem>>>::default();
     for item in items {
-        files.entry(item.file.clone()).or_default().insert(item.line, item);
+        files.entry(item.file.clone()).or_default().entry(item.line).or_default().push(item);
     }
     for (_, site) in view.catalog().sites().filter(|(_, site)| !site.attributes.is_empty()) {
-        if let Some(item) = files.get_mut(&site.file).and_then(|lines| lines.get_mut(&site.line)) {
+        let items = files.get_mut(&site.file).and_then(|lines| lines.get_mut(&site.line));
+        if let Some(item) = items.into_iter().flatten().find(|item| item.function == site.name) {
             view.memory.keep(site.attributes.as_json().len())?;
             item.attributes.clone_from(&site.attributes);
         }
@@ -291,7 +338,7 @@ fn add_details(view: &View, items: &mut [LineItem]) -> Result<()> {
         let Some(lines) = files.get_mut(file) else { return 0 };
         let mut bytes = 0;
         for (number, line) in (1..).zip(text.lines()) {
-            if let Some(item) = lines.get_mut(&number) {
+            for item in lines.get_mut(&number).into_iter().flatten() {
                 let replaced = item.text.replace(line.to_owned());
                 bytes += line.len().saturating_sub(replaced.map_or(0, |text| text.len()));
             }

@@ -4,11 +4,12 @@ use std::io;
 
 use foldhash::HashSet;
 
+use super::open_spans::{extents, open_spans};
 use super::scope::Window;
 use super::{RangeRule, Scope, View, lifetimes};
 use crate::error::Result;
 use crate::model::{
-    About, Attributes, Batch, Catalog, Event, Interval, IntervalKind, Kind, Recording, Selector, Source, Span,
+    About, Attributes, Batch, Catalog, Event, Extents, Interval, IntervalKind, Kind, Recording, Selector, Source, Span,
     for_each_kind,
 };
 use crate::store::block::{Stored, span_sorter};
@@ -138,6 +139,13 @@ impl Recording for Slice<'_> {
             self.scan_later_holds(visit)?;
         }
         Ok(())
+    }
+
+    fn extents(&self) -> io::Result<Extents> {
+        let (from_ns, to_ns) = self.about.clip.unwrap_or((i64::MIN, i64::MAX));
+        // The slice lacks the children that an open span has after its range.
+        let open_until_ns = self.about.end_ns.min(self.window.bounds().1);
+        Ok(Extents { from_ns, to_ns, open_until_ns, ..extents(self.view, &open_spans(self.view)?)? })
     }
 
     fn make_room(&self, bytes: usize) -> io::Result<()> {

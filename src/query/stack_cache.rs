@@ -1,10 +1,10 @@
-//! The stacks of whole ended sessions, kept so that only the first flame graph or `top` of each reads its blocks.
+//! What a pass over a whole ended session found, kept so that only the first such query of each reads its blocks.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use crate::error::Result;
-use crate::model::{Session, SiteId, WeightedStack};
+use super::stats::Grouping;
+use crate::model::{Session, SiteId};
 
 const MAX_BYTES: usize = 32 << 20;
 const MAX_ENTRY_BYTES: usize = MAX_BYTES / 4;
@@ -16,13 +16,21 @@ pub struct Key {
     /// Between them, these change whenever the session's events do.
     revision: u64,
     batches: u64,
-    metric: String,
+    content: Content,
+}
+
+#[derive(PartialEq)]
+pub enum Content {
+    /// Its stacks, in the metric of this name.
+    Stacks(String),
+    /// The recursive time of each site, as a stack of that site alone. The flag is whether open spans count.
+    Recursion(Grouping, bool),
 }
 
 impl Key {
-    pub fn new(session: &Session, metric: &str) -> Self {
+    pub fn new(session: &Session, content: Content) -> Self {
         let (revision, batches) = (session.storage.revision, session.stream.received);
-        Self { session: session.key, revision, batches, metric: metric.to_owned() }
+        Self { session: session.key, revision, batches, content }
     }
 }
 
@@ -35,25 +43,15 @@ pub struct Entry {
 
 impl Entry {
     /// `None` once it has grown too large to keep.
-    pub fn with(mut self, chunk: &[WeightedStack]) -> Option<Self> {
-        for (stack, values) in chunk {
-            self.frames.extend(&stack.frames);
-            self.stacks.push((stack.frames.len(), values[0]));
-            if self.bytes() > MAX_ENTRY_BYTES {
-                return None;
-            }
-        }
-        Some(self)
+    pub fn with(mut self, frames: &[SiteId], value: i64) -> Option<Self> {
+        self.frames.extend(frames);
+        self.stacks.push((frames.len(), value));
+        (self.bytes() <= MAX_ENTRY_BYTES).then_some(self)
     }
 
-    pub fn replay(&self, visit: &mut dyn FnMut(&[SiteId], i64) -> Result<()>) -> Result<()> {
+    pub fn stacks(&self) -> impl Iterator<Item = (&[SiteId], i64)> {
         let mut rest = &self.frames[..];
-        for &(length, value) in &self.stacks {
-            let (frames, later) = rest.split_at(length);
-            visit(frames, value)?;
-            rest = later;
-        }
-        Ok(())
+        self.stacks.iter().filter_map(move |&(length, value)| Some((rest.split_off(..length)?, value)))
     }
 
     fn bytes(&self) -> usize {
@@ -78,7 +76,7 @@ impl StackCache {
         entry.frames.shrink_to_fit();
         entry.stacks.shrink_to_fit();
         let mut entries = self.entries();
-        entries.retain(|(known, _)| (known.session, &known.metric) != (key.session, &key.metric));
+        entries.retain(|(known, _)| (known.session, &known.content) != (key.session, &key.content));
         entries.push_front((key, Arc::new(entry)));
         entries.truncate(MAX_ENTRIES);
         let mut bytes = 0;

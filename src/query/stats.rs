@@ -7,10 +7,11 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::scope::Window;
+use super::span_table::{SpanSum, SpanTable};
 use super::view::known;
 use super::{Page, Paging, Scope, View};
 use crate::error::Result;
-use crate::model::{SiteId, SiteStats, Span, Times};
+use crate::model::{SiteStats, Span, Times};
 use crate::store::block::BlockInfo;
 
 /// Each thread of a scan has a table of all the sites.
@@ -45,6 +46,7 @@ pub enum Grouping {
 pub enum StatsOrder {
     #[default]
     Total,
+    Inclusive,
     #[serde(rename = "self")]
     Own,
     Count,
@@ -64,6 +66,9 @@ pub struct StatsItem {
     pub self_ns: Option<i64>,
     #[serde(flatten)]
     pub times: Times,
+    /// The total, less the spans that lie inside another of this item. It counts recursion once, so use it for shares.
+    /// It may be null while a session of over two million spans is live.
+    pub inclusive_ns: Option<i64>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -117,30 +122,15 @@ pub fn by_site<'a>(view: &'a View, window: &Window) -> Result<Cow<'a, [SiteStats
 }
 
 pub fn stats(view: &View, params: &StatsParams, scope: &Scope, paging: &Paging) -> Result<Page<StatsItem>> {
-    let sites = by_site(view, &scope.resolve(view)?)?;
-    let is_by_site = params.by == Some(Grouping::Site);
-    let key = |id: &SiteId| {
-        let site = view.catalog().site(*id);
-        (&site.name, is_by_site.then_some((&site.function, &site.file, site.line)))
-    };
-    let sum = |group: &[SiteId]| {
-        let mut sum = Cow::Borrowed(&sites[group[0].0 as usize]);
-        group[1..].iter().for_each(|id| sum.to_mut().merge(&sites[id.0 as usize]));
-        sum
-    };
-    // Only ids are sorted and grouped. A map of the statistics themselves would be as large as the session's summary.
-    let wanted = view
-        .catalog()
-        .sites()
-        .zip(sites.iter())
-        .filter(|((_, site), stats)| stats.count > 0 && params.name.as_ref().is_none_or(|name| *name == site.name));
-    let mut ids: Vec<SiteId> = wanted.map(|((id, _), _)| id).collect();
-    ids.sort_unstable_by_key(key);
-    let mut groups: Vec<&[SiteId]> = ids.chunk_by(|left, right| key(left) == key(right)).collect();
+    let grouping = params.by.unwrap_or_default();
+    let table =
+        SpanTable::ended(view, scope, grouping, |name| params.name.as_ref().is_none_or(|wanted| wanted == name))?;
+    let mut groups: Vec<_> = table.groups().collect();
     groups.sort_by_cached_key(|group| {
-        let stats = sum(group);
+        let SpanSum { stats, inclusive_ns, .. } = table.sum(group);
         Reverse(match params.sort.unwrap_or_default() {
             StatsOrder::Total => (stats.durations.total_ns, stats.count),
+            StatsOrder::Inclusive => (inclusive_ns.unwrap_or(stats.durations.total_ns), stats.count),
             StatsOrder::Own => (stats.self_ns, stats.count),
             StatsOrder::Count => (0, stats.count),
             StatsOrder::Max => (stats.durations.max_ns().unwrap_or(-1), stats.count),
@@ -149,14 +139,15 @@ pub fn stats(view: &View, params: &StatsParams, scope: &Scope, paging: &Paging) 
     });
     let knows_nesting = view.summary().spans_awaiting_nesting == 0;
     paging.draft(groups)?.fill(&view.memory, |group| {
-        let (name, place) = key(&group[0]);
-        let stats = sum(group);
+        let site = view.catalog().site(group[0]);
+        let SpanSum { stats, inclusive_ns, .. } = table.sum(group);
         StatsItem {
-            name: name.clone(),
-            place: place.map(|(function, file, line)| Place::new(function, file, line)),
+            name: site.name.clone(),
+            place: (grouping == Grouping::Site).then(|| Place::new(&site.function, &site.file, site.line)),
             count: stats.count,
             self_ns: (knows_nesting && stats.durations.count > 0).then_some(stats.self_ns),
             times: Times::from(&stats.durations),
+            inclusive_ns,
         }
     })
 }

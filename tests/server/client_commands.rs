@@ -80,9 +80,9 @@ fn sessions_are_read_and_removed_by_the_start_of_their_id() {
         user.run(0, &["ls", "-n", "1"]).says("there are more");
         assert!(user.run(0, &["show", "ABCD2"]).stdout.contains("Duration  2.00 s\nEvents    2 spans\n"));
         let stats = "\
-COUNT    TOTAL     SELF     MEAN      MIN      P50      P90      P99      MAX  NAME
-    1   2.00 s   2.00 s   2.00 s   2.00 s   2.00 s   2.00 s   2.00 s   2.00 s  frame
-    1  1.50 µs  1.50 µs  1.50 µs  1.50 µs  1.50 µs  1.50 µs  1.50 µs  1.50 µs  draw\\u{1b}[2J
+COUNT    TOTAL  INCLUSIVE     SELF     MEAN      MIN      P50      P90      P99      MAX  NAME
+    1   2.00 s     2.00 s   2.00 s   2.00 s   2.00 s   2.00 s   2.00 s   2.00 s   2.00 s  frame
+    1  1.50 µs    1.50 µs  1.50 µs  1.50 µs  1.50 µs  1.50 µs  1.50 µs  1.50 µs  1.50 µs  draw\\u{1b}[2J
 ";
         assert_eq!(user.run(0, &["stats", "abcd1"]).stdout, stats);
         assert!(user.run(0, &["top", "abcd1"]).stdout.contains(" 2.00 s  100.0%   2.00 s  100.0%  frame\n"));

@@ -71,6 +71,19 @@ fn timelines_uploaded_again_have_the_same_counts_and_totals() {
     }
 }
 
+/// The cost of each stack, whose frames are told apart by these fields.
+fn stacks(server: &Server, session: &str, range: &str, fields: &[&str]) -> BTreeMap<Vec<String>, i64> {
+    let mut stacks = BTreeMap::new();
+    let mut stack = Vec::new();
+    for node in server.items(&format!("{session}/flamegraph?max_nodes=50000&{range}")) {
+        stack.truncate(node["depth"].as_u64().unwrap() as usize);
+        stack.push(fields.iter().map(|field| node[field].to_string()).collect());
+        *stacks.entry(stack.clone()).or_default() += node["self"].as_i64().unwrap();
+    }
+    stacks.retain(|_, cost| *cost != 0);
+    stacks
+}
+
 #[test]
 fn profiles_uploaded_again_have_the_same_totals() {
     let database = Database::sqlite();
@@ -85,17 +98,17 @@ fn profiles_uploaded_again_have_the_same_totals() {
         ("chrome-json/viztracer.json", "from_ns=1"),
     ] {
         let session = server.upload_fixture(fixture);
-        let top = |session: &str, range: &str| {
-            let top = server.get(&format!("{session}/top?limit=10000&{range}"));
-            let mut items = top["items"].as_array().unwrap().clone();
-            items.retain(|item| item["total"] != 0);
-            (top["total"].as_i64().unwrap(), by_name(items, &["self", "total"]))
-        };
-        let expected = top(&session, range);
-        assert!(expected.0 > 0 && (range.is_empty() || expected.0 < top(&session, "").0), "{fixture} {range}");
+        let total = |range: &str| server.get(&format!("{session}/top?{range}"))["total"].as_i64().unwrap();
+        assert!(total(range) > 0 && (range.is_empty() || total(range) < total("")), "{fixture} {range}");
         for format in PROFILES {
-            let copy = copy(&server, &session, &format!("format={format}&range=starts&{range}"));
-            assert_eq!(top(&copy, ""), expected, "{fixture} as {format} {range}");
+            let copy = copy(&server, &session, &format!("format={format}&{range}"));
+            // Folded stacks have no files.
+            let fields = if format == "folded" { &["name"][..] } else { &["name", "file"] };
+            assert_eq!(
+                stacks(&server, &copy, "", fields),
+                stacks(&server, &session, range, fields),
+                "{fixture} as {format} {range}"
+            );
         }
     }
 }

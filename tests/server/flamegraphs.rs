@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use crate::harness::{Random, assert_has, column, on_both, tracy};
+use crate::harness::{Database, Random, Server, assert_has, column, on_both, tracy};
 use crate::queries::live_and_ended;
 
 /// `stack` is root first, as in a folded file.
@@ -48,7 +48,7 @@ fn a_flame_graph_is_filtered_folded_focused_and_inverted() {
             {"relation": "callee", "name": "fib", "value": 50},
             {"relation": "caller", "name": "load", "value": 20},
         ]);
-        assert_eq!(json!(list("calls?name=fib&limit=3")), calls);
+        assert_has(&json!(list("calls?name=fib&limit=3")), calls);
         assert_has(&server.get(&format!("{session}/calls?name=main")), json!({"self": 6, "total": 79}));
         server.fetch(&format!("{session}/calls?name=nobody")).expect_problem(404, "not_found", "nobody");
         server.fetch(&format!("{session}/flamegraph?metric=wall")).expect_problem(404, "not_found", "cpu");
@@ -127,7 +127,7 @@ fn names_stay_text_in_svg() {
         assert!(svg.contains("<title>a (40 ") && svg.contains("<title>all (100 "));
         assert!(!svg.contains("c<pu") && !svg.contains(|c: char| c.is_control() && !c.is_whitespace()));
         assert!(draw("huge").text().contains("<title>a (9,223,"));
-        assert!(draw("negative").text().contains("no stacks"));
+        assert!(draw("negative").text().contains("<title>(decrease) (1 "));
     });
 }
 
@@ -178,4 +178,43 @@ fn zones_find_their_parents_in_later_blocks() {
         };
         assert_eq!(by_name("top", "total"), by_name("stats", "total_ns"));
     });
+}
+
+#[test]
+fn only_the_first_level_of_an_inverted_graph_has_a_self() {
+    live_and_ended(
+        json!({"samples": [sample("main;load", 5), sample("main;load;parse", 20)]}),
+        |_, server, session| {
+            let own = |query: &str| column(&server.items(&format!("{session}/flamegraph?invert=true&{query}")), "self");
+            assert_eq!(own(""), json!([0, 5, 0, 20, 0, 0]));
+            assert_eq!(own("focus=load"), json!([0, 5, 0]));
+        },
+    );
+}
+
+#[test]
+fn a_decrease_has_a_width_and_does_not_turn_growth_negative() {
+    live_and_ended(json!({"samples": [sample("main;grow", 30), sample("main;free", -110)]}), |_, server, session| {
+        let items = server.items(&format!("{session}/flamegraph"));
+        assert_eq!(column(&items, "total"), json!([-80, -80, -110, 30]));
+        assert_eq!(column(&items, "width"), json!([140, 140, 110, 30]));
+        assert_has(&server.get(&format!("{session}/top")), json!({"total": -80, "width": 140}));
+        let svg = server.fetch(&format!("{session}/flamegraph?format=svg")).text();
+        for title in ["all (140 ns, 100%)", "grow (30 ns, 21.43%)", "(decrease) (110 ns", "free (110 ns"] {
+            assert!(svg.contains(&format!("<title>{title}")), "{title}");
+        }
+    });
+}
+
+/// Each session has more calls than a tree holds in memory, and `steady` is smaller than most of them in either.
+#[test]
+fn a_merged_graph_of_very_many_calls_is_exact() {
+    let database = Database::sqlite();
+    let server = Server::start(&database, &[]);
+    for session in 0..2 {
+        let tail = ";x".repeat(999);
+        let lines = (0..300).map(|line| format!("noise{session}_{line}{tail} 30\n"));
+        server.upload(lines.chain([format!("steady 29\nonce{session} 40\n")]).collect::<String>());
+    }
+    assert_eq!(outline(&server.get("flamegraph?max_nodes=5")), "all=18138 .once0=40 .once1=40 .steady=58 .other=18000");
 }

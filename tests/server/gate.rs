@@ -204,7 +204,8 @@ fn neither_few_spans_nor_wild_baselines_let_a_large_regression_pass() {
 #[test]
 fn a_comparison_leaves_partial_sessions_out_of_a_selector() {
     on_both(|server| {
-        let whole = server.record(json!({"labels": {"branch": "main"}}), timed(&[("work", &[10; 8])]));
+        let [_, whole] =
+            [(); 2].map(|()| server.record(json!({"labels": {"branch": "main"}}), timed(&[("work", &[10; 8])])));
         let cut = server.create(json!({"labels": {"branch": "main"}}));
         server.put_batch(&cut, 0, timed(&[("work", &[10])]).to_string());
         server.finish(&cut, 2);

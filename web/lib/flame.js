@@ -10,13 +10,16 @@ const ROW = 19;
 export const MOST_NODES = 10000;
 export const FLAME_HELP = "Click zooms in · Esc zooms out · arrows move, F zooms";
 
-/** @typedef {FlameNode & {weight: number, color: () => string, lines: () => string[]}} Box */
+/** @typedef {FlameNode & {color: () => string, lines: () => string[]}} Box */
+
+/** @param {Box} box */
+const describe = ({ name, file, lines }) => [name, ...(file ? [file] : []), ...lines()];
 
 /** @param {AbortSignal} signal */
 export function flameGraph(signal) {
   /** Depth first. @type {Box[]} */
   let boxes = [];
-  /** Each box's left edge, as a weight. @type {number[]} */
+  /** Each box's left edge, in the units of its width. @type {number[]} */
   let lefts = [];
   let [zoom, cursor] = [0, 0];
   const status = h("div", { class: "status", role: "status" });
@@ -24,9 +27,9 @@ export function flameGraph(signal) {
 
   /** @param {number} index @param {number} width */
   function extent(index, width) {
-    const scale = width / (boxes[zoom].weight || 1);
+    const scale = width / (boxes[zoom].width || 1);
     const left = (lefts[index] - lefts[zoom]) * scale;
-    return [Math.max(0, left), Math.min(width, left + boxes[index].weight * scale)];
+    return [Math.max(0, left), Math.min(width, left + boxes[index].width * scale)];
   }
 
   /** @param {import("./canvas.js").Paint} paint @param {number} scrollTop */
@@ -49,19 +52,19 @@ export function flameGraph(signal) {
   /** The share of the whole that the search finds. A match inside another counts once. */
   function matchedShare() {
     const matches = searchTest();
-    let [weight, insideDepth] = [0, Infinity];
+    let [width, insideDepth] = [0, Infinity];
     for (const box of boxes.slice(1)) {
       if (box.depth > insideDepth) continue;
       insideDepth = matches(box.name) ? box.depth : Infinity;
-      if (insideDepth < Infinity) weight += box.weight;
+      if (insideDepth < Infinity) width += box.width;
     }
-    return weight / boxes[0].weight;
+    return width / boxes[0].width;
   }
 
   function refresh() {
     if (boxes.length === 0) return;
     const found = param("q") ? [`${format.percent(matchedShare())} matches`] : [];
-    status.textContent = [...found, boxes[cursor].name, ...boxes[cursor].lines()].join("  ·  ");
+    status.textContent = [...found, ...describe(boxes[cursor])].join("  ·  ");
     redraw();
   }
 
@@ -95,7 +98,7 @@ export function flameGraph(signal) {
   canvas.addEventListener("pointermove", (event) => {
     const box = boxes[indexAt(event)];
     canvas.style.cursor = box ? "pointer" : "";
-    tooltip(event, box && [box.name, ...box.lines()]);
+    tooltip(event, box && describe(box));
   });
   canvas.addEventListener("click", (event) => indexAt(event) >= 0 && zoomTo(indexAt(event)));
   const isLevel = (/** @type {Box} */ box) => box.depth === boxes[cursor].depth;
@@ -114,10 +117,10 @@ export function flameGraph(signal) {
    */
   function follow(index, newer) {
     const path = [];
-    for (let box = boxes[index]; box.parent !== null; box = boxes[box.parent]) path.unshift(box.name);
+    for (let box = boxes[index]; box.parent !== null; box = boxes[box.parent]) path.unshift(box);
     let found = 0;
-    for (const name of path) {
-      const child = newer.findIndex((box) => box.parent === found && box.name === name);
+    for (const { name, file } of path) {
+      const child = newer.findIndex((box) => box.parent === found && box.name === name && box.file === file);
       if (child < 0) break;
       found = child;
     }
@@ -130,13 +133,12 @@ export function flameGraph(signal) {
     zoom = boxes.length > 0 ? follow(zoom, newer) : newer[asked] ? asked : 0;
     cursor = boxes.length > 0 ? follow(cursor, newer) : zoom;
     if (zoom !== asked) remember({ zoom: zoom || null });
-    // A negative value has no width to draw.
-    boxes = newer.map((box) => ({ ...box, weight: Math.max(0, box.weight) }));
+    boxes = newer;
     const free = boxes.map(() => 0);
-    lefts = boxes.map(({ parent, weight }, index) => {
+    lefts = boxes.map(({ parent, width }, index) => {
       if (parent === null) return 0;
       free[index] = free[parent];
-      free[parent] += weight;
+      free[parent] += width;
       return free[index];
     });
     setHeight(ROW * (1 + boxes.reduce((deepest, box) => Math.max(deepest, box.depth), 0)));

@@ -26,13 +26,25 @@ function changeColumn(title, value) {
   const show = (row) => {
     const fraction = value(row);
     if (fraction === null) return ui.muted(row.status === "both" ? "–" : row.status);
-    return h(
-      "span",
-      { class: fraction > NOISE ? "bad" : fraction < -NOISE ? "good" : "muted" },
-      format.change(fraction),
-    );
+    const text = `${row.status === "unfinished" ? "at least " : ""}${format.change(fraction)}`;
+    return h("span", { class: fraction > NOISE ? "bad" : fraction < -NOISE ? "good" : "muted" }, text);
   };
   return { title, value, show };
+}
+
+/** A name that one side lacks costs nothing there. A total that is unknown, or a lower bound, tells of no saving. @param {Difference} row */
+function difference({ status, base_total: base, head_total: head, total_change }) {
+  if (status === "appeared") return head;
+  if (status === "vanished") return base === null ? null : -base;
+  return base === null || head === null || (status === "unfinished" && total_change === null) ? null : head - base;
+}
+
+/** What the figures rest on. @param {{metric: string, base: Side, head: Side}} answer */
+function grounds({ metric, base, head }) {
+  const side = (/** @type {string} */ label, /** @type {Side} */ { used, other_services, unfinished }) =>
+    `${label}: ${format.plural(used, "session")}${other_services ? " of other services" : ""}` +
+    (unfinished > 0 ? `, ${format.number(unfinished)} with unfinished spans` : "");
+  return h("div", { class: "status" }, [`Metric: ${metric}`, side("Base", base), side("Head", head)].join("  ·  "));
 }
 
 /** @param {Comparison} comparison */
@@ -46,17 +58,20 @@ function differences(comparison) {
     amount("Base count", (/** @type {Difference} */ row) => row.base_count),
     amount("Head count", (/** @type {Difference} */ row) => row.head_count),
   ];
+  /** @type {import("../lib/table.js").Column<Difference>} */
+  const file = { title: "File", kind: "name", value: (row) => row.file, show: (row) => ui.muted(row.file) };
   return [
+    grounds(comparison),
     table(
       items.filter(({ name }) => matches(name)),
       [
         { title: kind === "span" ? "Span" : "Function", kind: "name", value: (row) => row.name },
         amount("Base total", (row) => row.base_total, unit),
         amount("Head total", (row) => row.head_total, unit),
-        amount("Difference", (row) => (row.head_total ?? 0) - (row.base_total ?? 0), unit),
+        amount("Difference", difference, unit),
         changeColumn("Total change", (row) => row.total_change),
         changeColumn("Self change", (row) => row.self_change),
-        ...(kind === "span" ? ofSpans : []),
+        ...(kind === "span" ? ofSpans : [file]),
       ],
       { sortParam: "sort" },
     ),
@@ -80,8 +95,9 @@ function tableView(signal) {
 function flameView(signal) {
   const graph = flameGraph(signal);
   const { element } = loader("fill", async () => {
-    /** @type {Flame<{base_total: number, head_total: number}>} */
-    const { items, unit } = await get("compare/flamegraph", { ...sides(), max_nodes: MOST_NODES }, signal);
+    /** @type {Flame<{base_total: number, head_total: number}> & {base: Side, head: Side}} */
+    const answer = await get("compare/flamegraph", { ...sides(), max_nodes: MOST_NODES }, signal);
+    const { items, unit } = answer;
     if (items.length < 2) return ui.nothing("These sessions have no stacks to compare.");
     graph.show(
       items.map(({ base_total: base, head_total: head, ...node }) => {
@@ -90,14 +106,12 @@ function flameView(signal) {
         const change = base === 0 ? "Appeared" : head === 0 ? "Vanished" : format.change(fraction);
         return {
           ...node,
-          // The sum gives room to what vanished as well as to what appeared.
-          weight: base + head,
           color: () => tint(fraction > 0 ? RED : BLUE, strength),
           lines: () => [change, `Base ${format.quantity(base, unit)}`, `Head ${format.quantity(head, unit)}`],
         };
       }),
     );
-    return graph.parts;
+    return [grounds(answer), graph.parts];
   });
   const legend = ui.hint("Red costs more in head, blue less · width is base plus head");
   return [ui.toolbar(ui.searchBox("Search functions", graph.refresh), ui.spacer(), legend), element];

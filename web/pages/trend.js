@@ -4,7 +4,7 @@ import { get } from "../lib/api.js";
 import { tooltip } from "../lib/canvas.js";
 import { fill, h, svg } from "../lib/dom.js";
 import * as format from "../lib/format.js";
-import { amount, table } from "../lib/table.js";
+import { table } from "../lib/table.js";
 import { loader } from "../lib/tasks.js";
 import { href, param } from "../lib/url.js";
 import * as ui from "../lib/widgets.js";
@@ -19,11 +19,19 @@ const groupColor = (index) => `oklch(0.62 0.15 ${(255 + index * 137.5) % 360})`;
 /** @param {TrendPoint} point */
 const sessionHref = ({ session }) => href(`sessions/${session}`);
 
+/** @param {TrendPoint} point */
+const isWhole = ({ state, unfinished }) => state === "complete" && !unfinished;
+
+/** @param {TrendPoint} point @param {string} unit */
+const valueText = ({ value, unfinished }, unit) => `${unfinished ? "at least " : ""}${format.quantity(value, unit)}`;
+
 /**
  * Sessions are spaced evenly, since they come in bursts.
  * @param {Trend} trend @param {number} width
  */
-function chart({ items, unit }, width) {
+function chart({ items: all, unit }, width) {
+  const items = all.flatMap(({ value, ...point }) => (value === null ? [] : [{ ...point, value }]));
+  if (items.length === 0) return ui.nothing("This figure is not known for any of the sessions.");
   const values = items.map(({ value }) => value);
   const [least, most] = [Math.min(0, ...values), Math.max(0, ...values)];
   const step = format.roundStep((most - least || 1) / 5);
@@ -48,14 +56,9 @@ function chart({ items, unit }, width) {
   const lines = [...Map.groupBy(placed, ({ group }) => group).values()].map((points, index) => {
     const color = groupColor(index);
     const dots = points.map((point) => {
-      const lines = [
-        format.quantity(point.value, unit),
-        point.session_name,
-        point.group ?? "",
-        format.date(point.time),
-      ];
+      const lines = [valueText(point, unit), point.session_name, point.group ?? "", format.date(point.time)];
       const onpointermove = (/** @type {PointerEvent} */ event) => tooltip(event, lines);
-      const paint = { stroke: color, fill: point.state === "complete" ? color : "var(--page)" };
+      const paint = { stroke: color, fill: isWhole(point) ? color : "var(--page)" };
       return svg(
         "a",
         { href: sessionHref(point), "aria-label": lines.join(" "), onpointermove, onpointerleave: () => tooltip(null) },
@@ -81,10 +84,13 @@ function results(signal, trend) {
     return param("group_by") && h("span", {}, dot, " ", group ?? "none");
   });
   const notes = [
+    trend.file,
+    trend.metric && `metric ${trend.metric}`,
     format.plural(items.length, "session"),
     sessions.skipped > 0 && `${format.number(sessions.skipped)} more lack the name`,
     sessions.truncated && "older ones are left out",
-    items.some(({ state }) => state !== "complete") && "hollow points are not complete",
+    !items.every(isWhole) && "hollow points are not complete",
+    trend.other_files.length > 0 && `the name is also in ${trend.other_files.join(", ")}`,
   ];
   return [
     h(
@@ -104,7 +110,7 @@ function results(signal, trend) {
       },
       { title: param("group_by"), kind: "name", value: (row) => row.group },
       { title: "State", kind: "text", value: (row) => row.state, show: (row) => ui.badge(row.state) },
-      amount(trend.stat, (row) => row.value, unit),
+      { title: trend.stat, value: (row) => row.value, show: (row) => valueText(row, unit) },
       { title: "Created", value: (row) => format.date(row.time) },
     ]),
   ];
@@ -121,7 +127,7 @@ export function trendPage(signal) {
     h("button", { class: "primary" }, "Show"),
   );
   if (!param("name")) return [form, ui.nothing("Name a span, a function or a counter to see it across sessions.")];
-  const names = ["name", "selector", "stat", "group_by", "kind", "metric"];
+  const names = ["name", "selector", "stat", "group_by", "kind", "metric", "file"];
   const query = Object.fromEntries(names.map((name) => [name, param(name)]));
   return [form, loader("scroll prose", async () => results(signal, await get("trend", query, signal))).element];
 }

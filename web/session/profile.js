@@ -16,18 +16,18 @@ const showMetric = (metric) => go(here({ metric, zoom: null }));
 export async function flameView(context) {
   const graph = flameGraph(context.signal);
   const [focus, invert] = [param("focus"), param("invert") === "true"];
-  const query = { metric: param("metric"), focus, invert, max_nodes: MOST_NODES, ...range() };
+  const shape = { focus, focus_file: param("focus_file"), invert, max_nodes: MOST_NODES };
+  const query = { metric: param("metric"), ...shape, ...range() };
   const { element } = liveLoader(context, "fill", async () => {
     /** @type {Flame<{self: number, total: number}>} */
     const { items, unit } = await context.get("flamegraph", query);
     if (items.length < 2) return ui.nothing("There are no stacks for this metric and range.");
     const cost = (/** @type {number} */ value) =>
-      `${format.quantity(value, unit)} (${format.percent(value / items[0].total)})`;
+      `${format.quantity(value, unit)} (${format.percent(value / items[0].width)})`;
     graph.show(
       items.map((node) => ({
         ...node,
-        weight: node.total,
-        color: () => (node.folded || node.parent === null ? tint(0, 0) : colorOf(node.name)),
+        color: () => (node.folded || node.parent === null || node.total < 0 ? tint(0, 0) : colorOf(node.name)),
         lines: () => [`Total ${cost(node.total)}`, `Self ${cost(node.self)}`],
       })),
     );
@@ -39,7 +39,11 @@ export async function flameView(context) {
     await ui.metricPicker(context, showMetric),
     h("label", {}, h("input", { type: "checkbox", checked: invert, "data-key": "invert", onchange }), "Leaves first"),
     focus &&
-      ui.chip(`${invert ? "Callers" : "Callees"} of ${focus}`, "Show all functions", { focus: null, zoom: null }),
+      ui.chip(`${invert ? "Callers" : "Callees"} of ${focus}`, "Show all functions", {
+        focus: null,
+        focus_file: null,
+        zoom: null,
+      }),
     ui.rangeChip(),
     ui.spacer(),
     ui.hint(FLAME_HELP),
@@ -54,9 +58,9 @@ export async function functionsView(context) {
     /** @type {Profile<Frame>} */
     const top = await context.get("top", { metric, limit: 5000, ...range() });
     const share = (/** @type {number} */ value) =>
-      ui.meter([format.quantity(value, top.unit), ui.muted(format.percent(value / top.total))], value / top.total);
-    const flame = (/** @type {string} */ focus, invert = false) =>
-      viewHref("flame", { ...range(), metric, focus, invert });
+      ui.meter([format.quantity(value, top.unit), ui.muted(format.percent(value / top.width))], value / top.width);
+    const flame = (/** @type {Frame} */ { name, file }, invert = false) =>
+      viewHref("flame", { ...range(), metric, focus: name, focus_file: file, invert });
     return (matches) => [
       table(
         top.items.filter(({ name }) => matches(name)),
@@ -69,7 +73,7 @@ export async function functionsView(context) {
             title: "Flame graph",
             kind: "text",
             value: () => null,
-            show: ({ name }) => [ui.link(flame(name, true), "callers"), " · ", ui.link(flame(name), "callees")],
+            show: (row) => [ui.link(flame(row, true), "callers"), " · ", ui.link(flame(row), "callees")],
           },
         ],
         { sortParam: "sort" },

@@ -35,11 +35,11 @@ function pointAt(listing, line) {
 }
 
 /** @param {Profile<Line>} profile @param {string[]} source */
-function costListing({ items, unit, total }, source) {
+function costListing({ items, unit, width }, source) {
   const costs = Map.groupBy(items, ({ line }) => line);
   const numbers = new Set([...source.map((_, index) => index + 1), ...costs.keys()]);
   const cell = (/** @type {number} */ value) =>
-    h("td", { class: "number" }, value !== 0 && ui.meter(format.quantity(value, unit), value / total));
+    h("td", { class: "number" }, value !== 0 && ui.meter(format.quantity(value, unit), value / width));
   const rows = [...numbers]
     .sort((a, b) => a - b)
     .map((line) => {
@@ -98,7 +98,7 @@ export async function sourceView(context) {
       {
         title: "Self",
         value: (row) => row.self,
-        show: (row) => ui.meter(format.quantity(row.self, costliest.unit), row.self / costliest.total),
+        show: (row) => ui.meter(format.quantity(row.self, costliest.unit), row.self / costliest.width),
       },
     ],
     {

@@ -33,7 +33,7 @@ async function callsOf({ get, session }, name) {
   /** @type {[Histogram, Page<Span>]} */
   const [histogram, slowest] = await Promise.all([
     get("histogram", { name, buckets: 48, ...range() }),
-    get("spans", { name, order: "slowest", open: false, limit: 20, ...range() }),
+    get("spans", { name, order: "slowest", range: "starts", open: false, limit: 20, ...range() }),
   ]);
   const columns = histogram.items.map(({ from_ns, to_ns, count }) => ({
     value: count,
@@ -55,9 +55,9 @@ export function statsView(context) {
   const side = ui.sidePanel(context, (name) => callsOf(context, name));
   const list = ui.searchable(context, "Filter spans", async () => {
     /** @type {Page<Stats>} */
-    const page = await context.get("stats", { limit: 5000, ...range() });
+    const page = await context.get("stats", { sort: "inclusive", limit: 5000, ...range() });
     if (page.items.length === 0) return () => ui.nothing("No span starts in this range.");
-    const most = page.items[0].total_ns ?? 0;
+    const most = page.items[0].inclusive_ns ?? page.items[0].total_ns ?? 0;
     const share = (/** @type {number | null} */ ns) => ui.meter(format.duration(ns), (ns ?? 0) / most);
     return (matches) => [
       table(
@@ -65,8 +65,9 @@ export function statsView(context) {
         [
           { title: "Name", kind: "name", value: (row) => row.name },
           amount("Count", (row) => row.count),
-          { title: "Total", value: (row) => row.total_ns, show: (row) => share(row.total_ns) },
+          { title: "Inclusive", value: (row) => row.inclusive_ns, show: (row) => share(row.inclusive_ns) },
           { title: "Self", value: (row) => row.self_ns, show: (row) => share(row.self_ns) },
+          amount("Total", (row) => row.total_ns, "ns"),
           ...TIME_COLUMNS,
         ],
         { sortParam: "sort", ...side.rows },

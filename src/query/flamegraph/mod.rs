@@ -1,17 +1,20 @@
 //! Flame graphs: of one session, merged over many, and of the difference between two sides.
 
+mod bars;
+mod graph;
 mod svg;
 
+pub use bars::{Bar, bars};
+pub use graph::GraphBuilder;
+use graph::Node;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::across::{Coverage, Reader, Selection, check_comparable, no_session_on};
-use super::budget::Held;
-use super::profile::weighted_stacks;
-use super::reply::REPLY_COPIES;
-use super::{ProfileParams, Scope, View, within};
+use super::across::{Coverage, Gathered, Reader, Selected, Selection, Side, Sides};
+use super::profile::find_metric;
+use super::{ProfileParams, Scope, within};
 use crate::error::Result;
-use crate::model::{CallNode, CallTree, Metric, MetricKind, SiteId, Weight};
+use crate::model::{Frame, Metric, MetricKind};
 
 const DEFAULT_NODES: usize = 2048;
 const MAX_NODES: usize = 50_000;
@@ -24,9 +27,12 @@ pub struct FlameParams {
     /// The smallest calls fold into `other` until so many nodes are left.
     #[param(default = 2048, minimum = 2, maximum = 50000)]
     pub max_nodes: Option<usize>,
-    /// Only the function with this name and what it calls.
+    /// Only the functions with this name and what they call.
     pub focus: Option<String>,
-    /// Leaves first, each above its callers. With `focus`, the callers of that function.
+    /// With `focus`, only the function in this file.
+    pub focus_file: Option<String>,
+    /// Leaves first, each above its callers. With `focus`, the callers of that function. Only the first level then has a
+    /// `self`.
     pub invert: Option<bool>,
 }
 
@@ -62,7 +68,8 @@ pub struct FlameGraph {
     /// Empty, as is `unit`, if no session matches.
     pub metric: String,
     pub unit: String,
-    /// A `snapshot` shows the latest picture of the newest session alone.
+    /// A `snapshot` shows the latest picture: of the newest session alone, or for a running total of the newest of each set
+    /// of labels.
     pub kind: MetricKind,
     pub total: i64,
     pub sessions: Coverage,
@@ -76,13 +83,18 @@ pub struct Position {
     /// An index into the list.
     pub parent: Option<usize>,
     pub name: String,
+    pub file: Option<String>,
     /// It is `other`: the calls that were too small to keep.
     pub folded: bool,
+    /// Its total with negative values counted as positive, and in a comparison the sum of that on both sides. Draw by this,
+    /// and take a share as a fraction of the root's.
+    pub width: i64,
 }
 
-impl<W> From<&CallNode<'_, W>> for Position {
-    fn from(node: &CallNode<W>) -> Self {
-        Self { depth: node.depth, parent: node.parent, name: node.name.to_owned(), folded: node.is_folded }
+impl<const SIDES: usize> From<Node<SIDES>> for Position {
+    fn from(Node { name, file, call, .. }: Node<SIDES>) -> Self {
+        let width = call.width.into_iter().fold(0, i64::saturating_add);
+        Self { depth: call.depth, parent: call.parent, name, file, folded: call.frame == Frame::Other, width }
     }
 }
 
@@ -100,8 +112,8 @@ pub struct FlameDiff {
     pub metric: String,
     pub unit: String,
     pub kind: MetricKind,
-    pub base: Coverage,
-    pub head: Coverage,
+    pub base: Side,
+    pub head: Side,
     pub items: Vec<FlameDiffItem>,
 }
 
@@ -116,116 +128,63 @@ pub struct FlameDiffItem {
     pub head_total: i64,
 }
 
-pub fn call_tree(view: &View, profile: &ProfileParams, scope: &Scope) -> Result<(Metric, CallTree)> {
-    shaped_tree(view, profile, scope, &FlameParams::default())
-}
-
-/// Each stack is cut and turned before anything is folded, so the callers of a small function are exact too.
-fn shaped_tree(view: &View, profile: &ProfileParams, scope: &Scope, shape: &FlameParams) -> Result<(Metric, CallTree)> {
-    let name = |site: &SiteId| view.catalog().site(*site).name.as_str();
-    let is_inverted = shape.invert == Some(true);
-    let (mut tree, mut previous) = (CallTree::default(), Vec::new());
-    let mut held = view.memory.hold(0)?;
-    let metric = weighted_stacks(view, profile, scope, &mut |frames, value| {
-        let is_focus = |site: &SiteId| shape.focus.as_deref() == Some(name(site));
-        let frames = match shape.focus {
-            None => Some(frames),
-            Some(_) if is_inverted => frames.iter().rposition(is_focus).map(|innermost| &frames[..=innermost]),
-            Some(_) => frames.iter().position(is_focus).map(|outermost| &frames[outermost..]),
-        };
-        match frames {
-            Some(frames) if is_inverted => tree.add(frames.iter().rev().map(name), value),
-            Some(frames) => {
-                let shared = frames.iter().zip(&previous).take_while(|(frame, before)| frame == before).count();
-                tree.add_sharing(shared, frames.iter().map(name), value);
-                frames.clone_into(&mut previous);
-            }
-            None => {}
-        }
-        held.raise_to(tree.weight())
-    })?;
-    Ok((metric, tree))
-}
-
-/// Adds a tree to a sum of trees, whose memory `held` stands for.
-pub fn add_tree(sum: &mut CallTree, tree: &CallTree, held: &mut Held) -> Result<()> {
-    held.resize(sum.weight() + 2 * tree.weight())?;
-    sum.merge(tree, |value| value);
-    held.resize(sum.weight())
-}
-
-/// The nodes of a tree that is about to become a reply, in which each spells out its name.
-fn walk_for_reply<'a, W: Weight>(reader: &Reader, tree: &'a CallTree<W>) -> Result<Vec<CallNode<'a, W>>> {
-    let nodes = tree.walk();
-    let bytes = nodes.iter().map(|node| size_of::<FlameDiffItem>() + node.name.len()).sum::<usize>();
-    reader.memory.keep(REPLY_COPIES * bytes).map(|()| nodes)
-}
-
 impl FlameQuery {
-    fn merge(
+    fn add_side<const SIDES: usize>(
         &self,
+        graph: &mut GraphBuilder<SIDES>,
+        side: usize,
         reader: &Reader,
-        selection: &Selection,
+        selected: &Selected,
         metric: Option<&str>,
-    ) -> Result<(Option<Metric>, Coverage, CallTree)> {
-        let read = |view: &View, metric: Option<&str>| {
-            let profile = ProfileParams { metric: metric.map(str::to_owned), ..self.profile.clone() };
-            shaped_tree(view, &profile, &selection.narrow(self.scope.clone(), &view.session), &self.shape)
-        };
-        let mut merged = CallTree::default();
-        let mut held = reader.memory.hold(0)?;
-        let add = |_: &View, tree| add_tree(&mut merged, &tree, &mut held);
-        let (metric, coverage) = reader.gather(selection, metric, read, add)?;
-        drop(held);
-        reader.memory.keep(merged.weight())?;
-        Ok((metric, coverage, merged))
+    ) -> Result<Gathered> {
+        reader.gather(selected, metric, find_metric, |view, metric| {
+            let profile = ProfileParams { metric: Some(metric.name.clone()), ..self.profile.clone() };
+            let scope = selected.narrow(self.scope.clone(), &view.session);
+            graph.add(side, view, &profile, &scope, &self.shape).map(drop)
+        })
     }
 }
 
 pub fn flamegraph(reader: &Reader, selection: &Selection, query: &FlameQuery) -> Result<Drawing<FlameGraph>> {
     let max_nodes = query.shape.max_nodes()?;
-    let (metric, sessions, mut tree) = query.merge(reader, selection, query.profile.metric.as_deref())?;
-    let metric = metric.unwrap_or_default();
-    tree.fold(max_nodes);
+    let mut graph = GraphBuilder::<1>::new(reader)?;
+    let gathered =
+        query.add_side(&mut graph, 0, reader, &reader.select(selection)?, query.profile.metric.as_deref())?;
+    let graph = graph.finish(max_nodes, [1])?;
+    let (metric, sessions) = (gathered.metric.unwrap_or_default(), gathered.coverage);
     if query.shape.format == Some(FlameFormat::Svg) {
         let subtitle = (sessions.used > 1).then(|| format!("The sum of {}", describe(sessions)));
-        return svg::draw(&reader.memory, tree, &metric, subtitle).map(Drawing::Svg);
+        return svg::draw(&reader.memory, &graph, max_nodes, &metric, subtitle).map(Drawing::Svg);
     }
-    let item = |node: &CallNode| FlameItem { position: node.into(), own: node.own, total: node.total };
-    let (Metric { name, unit, kind, .. }, items) = (metric, walk_for_reply(reader, &tree)?.iter().map(item).collect());
-    Ok(Drawing::Json(FlameGraph { metric: name, unit, kind, total: tree.total(), sessions, items }))
+    let item = |node: Node| FlameItem { own: node.call.own[0], total: node.call.total[0], position: node.into() };
+    let items: Vec<_> = graph.nodes(max_nodes)?.into_iter().map(item).collect();
+    let Metric { name, unit, kind, .. } = metric;
+    Ok(Drawing::Json(FlameGraph { metric: name, unit, kind, total: items[0].total, sessions, items }))
 }
 
-pub fn flame_diff(
-    reader: &Reader,
-    base: &Selection,
-    head: &Selection,
-    query: &FlameQuery,
-) -> Result<Drawing<FlameDiff>> {
+pub fn flame_diff(reader: &Reader, selections: &[Selection; 2], query: &FlameQuery) -> Result<Drawing<FlameDiff>> {
     let max_nodes = query.shape.max_nodes()?;
-    let (metric, head, head_tree) = query.merge(reader, head, query.profile.metric.as_deref())?;
-    let metric = metric.ok_or_else(|| no_session_on("head"))?;
-    let (base_metric, base, base_tree) = query.merge(reader, base, Some(&metric.name))?;
-    check_comparable(&base_metric.ok_or_else(|| no_session_on("base"))?, &metric)?;
-
-    reader.memory.keep(base_tree.weight() + head_tree.weight())?;
-    let mut sums = CallTree::default();
-    sums.merge(&base_tree, |value| [value, 0]);
-    sums.merge(&head_tree, |value| [0, value]);
-    sums.fold(max_nodes);
-    // After folding, so that many small values do not each round to nothing.
-    let mut tree = CallTree::default();
-    tree.merge(&sums, |[base_sum, head_sum]| [base.mean(base_sum), head.mean(head_sum)]);
+    let sides = Sides::choose(reader, selections, query.profile.metric.as_deref(), query.shape.focus.as_deref())?;
+    let mut graph = GraphBuilder::<2>::new(reader)?;
+    // The head comes first, so that a file that has moved has its newer path.
+    let head = query.add_side(&mut graph, 1, reader, &sides.head, Some(sides.measure.metric()))?;
+    let base = query.add_side(&mut graph, 0, reader, &sides.base, Some(sides.measure.metric()))?;
+    let (metric, [base, head]) = sides.describe(base, head)?;
+    let graph = graph.finish(max_nodes, [base.coverage.used, head.coverage.used])?;
 
     if query.shape.format == Some(FlameFormat::Svg) {
-        let subtitle = format!("Red grew and blue shrank. Base: {}. Head: {}", describe(base), describe(head));
-        return svg::draw(&reader.memory, tree, &metric, Some(subtitle)).map(Drawing::Svg);
+        let [base, head] =
+            [base, head].map(|side| describe(side.coverage) + if side.unfinished > 0 { ", unfinished" } else { "" });
+        let subtitle = format!("Red grew and blue shrank. Base: {base}. Head: {head}");
+        return svg::draw(&reader.memory, &graph, max_nodes, &metric, Some(subtitle)).map(Drawing::Svg);
     }
-    let item = |node: &CallNode<[i64; 2]>| {
-        let ([base_self, head_self], [base_total, head_total]) = (node.own, node.total);
+    let item = |node: Node<2>| {
+        let [base_self, head_self] = node.call.own;
+        let [base_total, head_total] = node.call.total;
         FlameDiffItem { position: node.into(), base_self, base_total, head_self, head_total }
     };
-    let (Metric { name, unit, kind, .. }, items) = (metric, walk_for_reply(reader, &tree)?.iter().map(item).collect());
+    let items = graph.nodes(max_nodes)?.into_iter().map(item).collect();
+    let Metric { name, unit, kind, .. } = metric;
     Ok(Drawing::Json(FlameDiff { metric: name, unit, kind, base, head, items }))
 }
 

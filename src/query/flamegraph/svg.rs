@@ -2,8 +2,10 @@
 
 use inferno::flamegraph::{Options, from_lines};
 
+use super::bars::{Bar, bars};
+use super::graph::Graph;
 use crate::error::Result;
-use crate::model::{CallNode, CallTree, Metric, Weight};
+use crate::model::Metric;
 use crate::query::Account;
 
 /// In a folded line, a semicolon ends a frame and a number after a space is a value. Within names these two control
@@ -20,40 +22,26 @@ const FRAME_BYTES: usize = 600;
 const MAX_TOTAL: i128 = 1 << 53;
 const NOTHING: &str = r#"<svg xmlns="http://www.w3.org/2000/svg" width="1200" height="60"><text x="50%" y="34" text-anchor="middle" font-family="monospace">There are no stacks to draw</text></svg>"#;
 
-/// The numbers that end a folded line. The last is the frame's width.
-pub trait Columns: Weight {
-    fn columns(&self) -> &[i64];
-}
-
-impl Columns for i64 {
-    fn columns(&self) -> &[i64] {
-        std::slice::from_ref(self)
-    }
-}
-
-impl Columns for [i64; 2] {
-    fn columns(&self) -> &[i64] {
-        self
-    }
-}
-
-/// A negative value has no width.
-pub fn draw<W: Columns>(
+/// Of two sides, the last gives the widths.
+pub fn draw<const SIDES: usize>(
     memory: &Account,
-    mut tree: CallTree<W>,
+    graph: &Graph<SIDES>,
+    mut max_nodes: usize,
     metric: &Metric,
     subtitle: Option<String>,
 ) -> Result<Vec<u8>> {
-    let mut nodes = tree.walk();
-    while text_bytes(&nodes) > MAX_TEXT_BYTES {
-        let fewer = nodes.len() / 2;
-        tree.fold(fewer);
-        nodes = tree.walk();
-    }
-    memory.keep(TEXT_COPIES * text_bytes(&nodes) + FRAME_BYTES * nodes.len())?;
-    let total: i128 = nodes.iter().flat_map(|node| node.own.columns()).map(|&value| i128::from(value.max(0))).sum();
+    let bars = loop {
+        let nodes = graph.nodes(max_nodes)?;
+        let bars = bars(&nodes);
+        if text_bytes(&bars) <= MAX_TEXT_BYTES {
+            break bars;
+        }
+        max_nodes = nodes.len() / 2;
+    };
+    memory.keep(TEXT_COPIES * text_bytes(&bars) + FRAME_BYTES * bars.len())?;
+    let total: i128 = bars.iter().flat_map(|bar| bar.rest).map(i128::from).sum();
     let scale = (total / MAX_TOTAL + 1) as i64;
-    if !nodes.iter().filter_map(|node| node.own.columns().last()).any(|&width| width >= scale) {
+    if bars.iter().all(|bar| bar.rest[SIDES - 1] < scale) {
         return Ok(NOTHING.into());
     }
 
@@ -66,7 +54,7 @@ pub fn draw<W: Columns>(
     // Sorting lines as text would part `a` from `a;b` by `a1`. A flame chart keeps their order, but reversed.
     options.flame_chart = true;
     let mut svg = Vec::new();
-    from_lines(&mut options, lines(&nodes, scale).iter().rev().map(String::as_str), &mut svg)?;
+    from_lines(&mut options, lines(&bars, scale).iter().rev().map(String::as_str), &mut svg)?;
     for byte in &mut svg {
         match *byte {
             SEMICOLON => *byte = b';',
@@ -77,27 +65,28 @@ pub fn draw<W: Columns>(
     Ok(svg)
 }
 
-fn text_bytes<W>(nodes: &[CallNode<W>]) -> usize {
-    let mut lengths: Vec<usize> = Vec::with_capacity(nodes.len());
-    for node in nodes {
-        lengths.push(node.parent.map_or(0, |parent| lengths[parent]) + node.name.len() + 1);
-    }
-    lengths.iter().sum()
+fn text_bytes<const SIDES: usize>(bars: &[Bar<SIDES>]) -> usize {
+    let mut line_bytes = Vec::new();
+    let line = |bar: &Bar<SIDES>| {
+        line_bytes.truncate(bar.depth);
+        line_bytes.push(line_bytes.last().unwrap_or(&0) + bar.label.len() + 1);
+        line_bytes[bar.depth]
+    };
+    bars.iter().map(line).sum()
 }
 
 /// A parent's line comes before its children's, since inferno takes a frame's change from the line that opens it.
-fn lines<W: Columns>(nodes: &[CallNode<W>], scale: i64) -> Vec<String> {
+fn lines<const SIDES: usize>(bars: &[Bar<SIDES>], scale: i64) -> Vec<String> {
     let mut path: Vec<String> = Vec::new();
     let mut lines = Vec::new();
-    for node in nodes {
-        if node.depth > 0 {
-            path.truncate(node.depth - 1);
-            path.push(if node.name.is_empty() { text("(no name)") } else { text(node.name) });
+    for bar in bars {
+        path.truncate(bar.depth.saturating_sub(1));
+        if bar.depth > 0 {
+            path.push(if bar.label.is_empty() { text("(no name)") } else { text(&bar.label) });
         }
-        if node.own.magnitude() > 0 {
+        if bar.rest != [0; SIDES] {
             let stack = if path.is_empty() { text("(no stack)") } else { path.join(";") };
-            lines
-                .push(node.own.columns().iter().fold(stack, |line, value| format!("{line} {}", value.max(&0) / scale)));
+            lines.push(bar.rest.iter().fold(stack, |line, value| format!("{line} {}", value / scale)));
         }
     }
     lines

@@ -5,10 +5,10 @@
 
 use foldhash::HashMap;
 
-use crate::model::CallTree;
+use crate::query::flamegraph::Bar;
 
 /// Grafana numbers the names in 16 bits.
-const MAX_NODES: usize = 60_000;
+pub const MAX_NODES: usize = 60_000;
 
 #[derive(Debug, Default)]
 pub struct Levels {
@@ -21,30 +21,29 @@ pub struct Levels {
 }
 
 impl Levels {
-    /// `None` if there is nothing to draw. Negative values cannot be drawn, and count as 0.
-    pub fn of(mut tree: CallTree, max_nodes: usize) -> Option<Self> {
-        tree.fold(max_nodes.clamp(2, MAX_NODES));
-        let nodes = tree.walk();
+    /// `None` if there is nothing to draw.
+    pub fn of(bars: &[Bar]) -> Option<Self> {
         let mut room = i64::MAX;
         let mut fit = |own: i64| {
-            let own = own.clamp(0, room);
+            let own = own.min(room);
             room -= own;
             own
         };
-        let owns: Vec<i64> = nodes.iter().map(|node| fit(node.own)).collect();
+        let owns: Vec<i64> = bars.iter().map(|bar| fit(bar.rest[0])).collect();
         let mut totals = owns.clone();
-        for (index, node) in nodes.iter().enumerate().rev() {
-            if let Some(parent) = node.parent {
-                totals[parent] += totals[index];
-            }
+        // At each depth, the sum of the bars that have yet to meet their parent.
+        let mut waiting = vec![0; bars.len() + 1];
+        for (bar, total) in bars.iter().zip(&mut totals).rev() {
+            *total += std::mem::take(&mut waiting[bar.depth + 1]);
+            waiting[bar.depth] += *total;
         }
 
         let mut graph = Self { total: totals[0], ..Self::default() };
         let mut indexes = HashMap::default();
         // Where the last node of each level ends, and where the next node starts: a node's self comes before its children.
         let (mut ends, mut start) = (Vec::new(), 0);
-        for ((node, own), total) in nodes.iter().zip(owns).zip(totals).filter(|(_, total)| *total > 0) {
-            let name = if node.parent.is_none() { "total" } else { node.name };
+        for ((node, own), total) in bars.iter().zip(owns).zip(totals).filter(|(_, total)| *total > 0) {
+            let name = if node.depth == 0 { "total" } else { &node.label };
             let index = *indexes.entry(name).or_insert_with(|| {
                 graph.names.push(name.to_owned());
                 graph.names.len() as i64 - 1
@@ -98,23 +97,20 @@ mod tests {
         #[test]
         fn grafana_rebuilds_the_tree_that_went_in(
             stacks in prop::collection::btree_map(
-                prop::collection::vec(prop::sample::select(&["a", "b", "c", "total"][..]), 0..5), -2..9i64, 0..30),
-            max_nodes in 2..20usize,
+                prop::collection::vec(prop::sample::select(&["a", "b", "c", "total"][..]), 0..5), 0..9i64, 0..30),
         ) {
-            let tree = |least: i64| {
-                let mut tree = CallTree::default();
-                stacks.iter().for_each(|(stack, value)| tree.add(stack.iter().copied(), least.max(*value)));
-                tree
+            let mut tree = BTreeMap::from([(&[][..], 0)]);
+            for (stack, value) in &stacks {
+                (0..stack.len()).for_each(|depth| *tree.entry(&stack[..depth]).or_default() += 0);
+                tree.insert(stack, *value);
+            }
+            let bar = |(stack, value): (&[&str], i64)| {
+                Bar { label: stack.last().unwrap_or(&"all").to_string(), depth: stack.len(), rest: [value] }
             };
+            let levels = Levels::of(&tree.into_iter().map(bar).collect::<Vec<_>>());
             let mut expected = stacks.clone();
             expected.retain(|_, value| *value > 0);
-            let whole = Levels::of(tree(i64::MIN), MAX_NODES);
-            prop_assert_eq!(&whole.as_ref().map(rebuild).unwrap_or_default(), &expected);
-
-            if let Some(folded) = Levels::of(tree(0), max_nodes) {
-                prop_assert_eq!(rebuild(&folded).values().sum::<i64>(), expected.values().sum::<i64>());
-                prop_assert!(folded.levels.iter().map(|level| level.len() / 4).sum::<usize>() <= max_nodes);
-            }
+            prop_assert_eq!(levels.as_ref().map(rebuild).unwrap_or_default(), expected);
         }
     }
 }

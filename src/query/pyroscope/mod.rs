@@ -14,12 +14,12 @@ pub use levels::Levels;
 pub use series::{SeriesQuery, series};
 use types::{Offer, Source, divisor, offers};
 
-use super::across::RECORD_COPIES;
-use super::flamegraph::{add_tree, call_tree};
+use super::across::{RECORD_COPIES, has_spans};
+use super::flamegraph::{FlameParams, GraphBuilder, bars};
 use super::reply::json_bytes;
 use super::{ProfileParams, Reader, Scope};
 use crate::error::{Code, Result};
-use crate::model::{CallTree, Labels, Metric, SERVICE_NAME, Selector, Session};
+use crate::model::{Labels, Metric, SERVICE_NAME, Selector, Session};
 use crate::store::SessionFilter;
 
 /// Every session has this label here, so that a dashboard can pick one.
@@ -168,26 +168,28 @@ pub fn flame_graph(reader: &Reader, target: &Target, profile_type: &str, max_nod
     let mut all = target.choose(reader, profile_type)?;
     let last_ms = |chosen: &Chosen| chosen.session.wall_clock_ms().1.min(target.to_ms);
     all.sort_by_key(|chosen| std::cmp::Reverse(last_ms(chosen)));
-    let (mut merged, mut pictured, mut newest_ms) = (CallTree::default(), HashSet::new(), None::<i64>);
-    let mut held = reader.memory.hold(0)?;
+    let mut graph = GraphBuilder::new(reader)?;
+    let mut pictured = HashSet::new();
+    let mut newest_ms = None::<i64>;
     for chosen in &all {
         let process = chosen.process();
         let has_gone = !chosen.offer.is_running_total()
             && newest_ms.is_some_and(|newest_ms| last_ms(chosen) < newest_ms - SNAPSHOT_LIFE_MS);
         let is_outdated = chosen.offer.is_snapshot() && (has_gone || pictured.contains(&process));
-        let has_stacks = chosen.offer.metric().is_some() || chosen.session.counts().spans > 0;
+        let has_stacks = chosen.offer.metric().is_some() || has_spans(&chosen.session);
         if is_outdated || !has_stacks {
             continue;
         }
         let Some(view) = reader.view_listed(&chosen.session)? else { continue };
         let scope = target.scope(&view.session);
-        let (_, tree) = call_tree(&view, &chosen.profile(), &scope)?;
+        let is_any_in_range = graph.add(0, &view, &chosen.profile(), &scope, &FlameParams::default())?;
         // A part of a session may hold no picture.
-        if chosen.offer.is_snapshot() && (scope.from_ns.is_none() || tree.total() != 0) {
+        if chosen.offer.is_snapshot() && (scope.from_ns.is_none() || is_any_in_range) {
             pictured.insert(process);
             newest_ms.get_or_insert(last_ms(chosen));
         }
-        add_tree(&mut merged, &tree, &mut held)?;
     }
-    Ok(Levels::of(merged, max_nodes).and_then(|levels| levels.divided(divisor(profile_type))))
+    let max_nodes = max_nodes.clamp(2, levels::MAX_NODES);
+    let nodes = graph.finish(max_nodes, [1])?.nodes(max_nodes)?;
+    Ok(Levels::of(&bars(&nodes)).and_then(|levels| levels.divided(divisor(profile_type))))
 }

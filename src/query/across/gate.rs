@@ -10,18 +10,18 @@
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::across::{Reader, Selection};
+use super::Reader;
+use super::baseline::{Baselines, baselines};
 use super::compare::change;
-use super::name_table::NameTable;
-use super::{Page, Paging, within};
 use crate::error::{Code, Result};
-use crate::model::{Matcher, SERVICE_NAME, Session, SessionId, SpanRow, State};
+use crate::model::{Session, SessionId, SpanRow, State};
+use crate::query::name_table::NameTable;
+use crate::query::open_spans::{extents, open_spans};
+use crate::query::{Page, Paging, within};
 use crate::store::SessionFilter;
 
 const DEFAULT_BASELINES: usize = 10;
 const MAX_BASELINES: usize = 100;
-/// Baselines are looked for among so many of the newest sessions that match.
-const MAX_CANDIDATES: usize = 1000;
 const DEFAULT_MAX_REGRESSION: f64 = 0.1;
 /// A change must exceed this many spreads. For normal noise that is four standard deviations, which when estimated from
 /// ten baselines are passed about as seldom as three known ones.
@@ -89,6 +89,8 @@ pub enum Verdict {
 #[serde(rename_all = "snake_case")]
 pub enum NameVerdict {
     Regressed,
+    /// It ends in the baselines. Here it never did, or one of its spans is still open after far longer than theirs took.
+    Unfinished,
     /// It grew by more than `max_regression`, and by no more than the baselines' spread allows.
     Noisy,
     Improved,
@@ -130,6 +132,21 @@ struct Timings {
     count: u64,
     median: Statistic,
     fastest: Statistic,
+    /// How long the oldest of its open spans in the session has lasted.
+    open_ns: Option<i64>,
+    slowest_baseline_ns: Option<i64>,
+}
+
+impl Timings {
+    /// A capture often stops in the middle of a span that runs many times, so that alone says nothing.
+    fn is_unfinished(&self) -> bool {
+        let Some((open_ns, slowest_ns)) = self.open_ns.zip(self.slowest_baseline_ns) else { return false };
+        self.count == 0 || is_glaring(slowest_ns, open_ns)
+    }
+}
+
+fn is_glaring(slowest_ns: i64, head_ns: i64) -> bool {
+    head_ns - slowest_ns > GLARING_NS.max(slowest_ns)
 }
 
 /// One statistic of a name, in the session and in each baseline that has the name.
@@ -162,14 +179,28 @@ pub fn gate(reader: &Reader, id: SessionId, baseline: SessionFilter, params: &Ga
     let mut timings = Vec::<Timings>::new();
     // Only one session is open at a time, since each may take most of the query's memory.
     let view = reader.view(id)?;
-    let (candidates, are_of_other_services) = candidates(reader, &view.session, baseline)?;
+    // A profile of samples has no medians, and must not take a baseline's place.
+    let has_medians = |session: &Session| session.counts().spans > 0;
+    let complete = SessionFilter { state: Some(State::Complete), ..baseline };
+    let Baselines { sessions: candidates, are_of_other_services } =
+        baselines(reader, std::slice::from_ref(&view.session), &complete, last, has_medians)?;
     let last = last.min(candidates.len());
     // With two lists that have room for a value from each baseline.
     let timings_bytes = size_of::<Timings>() + 2 * (last + 2) * size_of::<i64>();
     for row in SpanRow::all(&view.contents).filter(|row| params.admits(row)) {
         let [median, fastest] = [row.p50_ns, row.min_ns].map(|head_ns| Statistic { head_ns, baselines_ns: Vec::new() });
         names.insert(&row.name, timings_bytes)?;
-        timings.push(Timings { count: row.count, median, fastest });
+        timings.push(Timings { count: row.count, median, fastest, ..Timings::default() });
+    }
+    let open = open_spans(&view)?;
+    let extents = extents(&view, &open)?;
+    for span in &open {
+        let name = &view.catalog().site(span.site).name;
+        if params.admits_name(name) {
+            let index = names.insert(name, timings_bytes)?;
+            timings.resize_with(names.len(), Timings::default);
+            timings[index].open_ns = timings[index].open_ns.max(extents.duration_ns(span).or(Some(0)));
+        }
     }
     let session = view.session.clone();
     drop(view);
@@ -188,6 +219,7 @@ pub fn gate(reader: &Reader, id: SessionId, baseline: SessionFilter, params: &Ga
             timings.resize_with(names.len(), Timings::default);
             timings[index].median.add_baseline(row.p50_ns, last);
             timings[index].fastest.add_baseline(row.min_ns, last);
+            timings[index].slowest_baseline_ns = timings[index].slowest_baseline_ns.max(row.max_ns);
         }
         baselines.push(candidate.id.to_string());
     }
@@ -212,31 +244,6 @@ pub fn gate(reader: &Reader, id: SessionId, baseline: SessionFilter, params: &Ga
     Ok(Gate { verdict, reason, session: id.to_string(), baselines, items, next_cursor })
 }
 
-/// The sessions that may be baselines, newest first, and whether the selector has let in other programs' alone.
-///
-/// Programs share span names such as `frame`, so a selector that does not name the service gives the session's own
-/// where it can. A profile of samples has no medians, and must not take a baseline's place.
-fn candidates(reader: &Reader, head: &Session, baseline: SessionFilter) -> Result<(Vec<Session>, bool)> {
-    let find = |filter: SessionFilter| {
-        let filter = SessionFilter { state: Some(State::Complete), ..filter };
-        let (mut sessions, _) = reader.select(&Selection::Newest(filter.into(), MAX_CANDIDATES))?;
-        sessions.retain(|session| session.id != head.id && session.counts().spans > 0);
-        Result::<_>::Ok(sessions)
-    };
-    if baseline.selector.matchers.iter().any(|matcher| matcher.name == SERVICE_NAME) {
-        return Ok((find(baseline)?, false));
-    }
-    let mut narrower = baseline.clone();
-    narrower.selector.matchers.push(Matcher::equals(SERVICE_NAME, head.label(SERVICE_NAME).unwrap_or_default()));
-    let own = find(narrower)?;
-    if !own.is_empty() {
-        return Ok((own, false));
-    }
-    let others = find(baseline)?;
-    let has_any = !others.is_empty();
-    Ok((others, has_any))
-}
-
 impl GateParams {
     fn limits(&self) -> Result<(usize, f64)> {
         let last = within("last", self.last.unwrap_or(DEFAULT_BASELINES), 1..=MAX_BASELINES)?;
@@ -249,18 +256,21 @@ impl GateParams {
     }
 
     fn admits(&self, row: &SpanRow) -> bool {
-        row.p50_ns.is_some()
-            && (self.name.is_empty() || self.name.contains(&row.name))
-            && !self.ignore.contains(&row.name)
+        row.p50_ns.is_some() && self.admits_name(&row.name)
+    }
+
+    fn admits_name(&self, name: &String) -> bool {
+        (self.name.is_empty() || self.name.contains(name)) && !self.ignore.contains(name)
     }
 
     fn judge(&self, name: String, timings: &Timings, max_regression: f64, min_count: u64) -> GateItem {
-        let &Timings { count, ref median, ref fastest } = timings;
+        let &Timings { count, ref median, ref fastest, .. } = timings;
         let (base_ns, head_ns, baselines_ns) = (median.base_ns(), median.head_ns, &median.baselines_ns);
         let fastest_base_ns = fastest.base_ns();
-        let is_glaring = |(slowest_ns, head_ns): (&i64, i64)| head_ns - slowest_ns > GLARING_NS.max(*slowest_ns);
+        let is_glaring = |(slowest_ns, head_ns): (&i64, i64)| is_glaring(*slowest_ns, head_ns);
         let is_glaring = self.min_count.is_none() && baselines_ns.iter().max().zip(head_ns).is_some_and(is_glaring);
         let (verdict, allowed) = match (base_ns, head_ns) {
+            _ if timings.is_unfinished() => (NameVerdict::Unfinished, None),
             (None, _) => (NameVerdict::Appeared, None),
             (_, None) => (NameVerdict::Vanished, None),
             (Some(base_ns), Some(head_ns))
@@ -316,6 +326,9 @@ impl GateParams {
         }
         if let regressed @ 1.. = with(NameVerdict::Regressed) {
             return (Verdict::Regression, format!("{regressed} {of_all} regressed {against}"));
+        }
+        if let Some(GateItem { name, .. }) = items.iter().find(|item| item.verdict == NameVerdict::Unfinished) {
+            return cannot_tell(format!("a span named {name:?} never ended, so the program may have hung in it"));
         }
         if let Some(name) =
             self.name.iter().find(|name| !items.iter().filter(is_judged).any(|item| item.name == **name))

@@ -1,18 +1,31 @@
 //! Reading many sessions for one answer.
 
+mod baseline;
+mod compare;
+mod gate;
+mod measure;
+mod sides;
+mod trend;
+
 use std::cmp::Reverse;
+use std::collections::HashSet;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
+pub use compare::{CompareParams, Comparison, compare};
+pub use gate::{Gate, GateParams, gate};
+pub use measure::has_spans;
 use serde::{Deserialize, Serialize};
+pub use sides::{Side, Sides};
 use tokio::runtime::Handle;
+pub use trend::{Trend, TrendParams, trend};
 use utoipa::{IntoParams, ToSchema};
 
 use super::budget::Account;
 use super::stack_cache::StackCache;
 use super::view::Patience;
 use super::{Audience, Scope, View, within};
-use crate::error::{Code, Error, Result};
+use crate::error::{Code, Result};
 use crate::model::{Metric, MetricKind, Session, SessionId};
 use crate::store::{SessionFilter, Store};
 
@@ -56,11 +69,22 @@ pub enum Selection {
     During(Box<SessionFilter>, usize),
 }
 
-impl Selection {
+/// The sessions that a selection gave.
+pub struct Selected {
+    /// Newest first.
+    pub sessions: Vec<Session>,
+    /// The most of them to use.
+    limit: usize,
+    /// Older ones match too.
+    truncated: bool,
+    selection: Selection,
+}
+
+impl Selected {
     /// The part of `scope` that it takes of one of its sessions.
     pub(super) fn narrow(&self, scope: Scope, session: &Session) -> Scope {
-        match self {
-            Self::During(filter, _) if session.series.is_some() => {
+        match &self.selection {
+            Selection::During(filter, _) if session.series.is_some() => {
                 scope.between(session, filter.created_from, filter.created_to)
             }
             _ => scope,
@@ -78,25 +102,26 @@ pub struct Coverage {
     pub truncated: bool,
 }
 
-impl Coverage {
-    /// A sum over the used sessions as a mean per session, to the nearest whole number.
-    pub(super) fn mean(self, sum: i64) -> i64 {
-        let sessions = self.used.max(1) as i128;
-        (2 * i128::from(sum) + sessions).div_euclid(2 * sessions) as i64
-    }
+/// A sum over some sessions as a mean per session, to the nearest whole number.
+pub(super) fn mean(sum: i64, sessions: usize) -> i64 {
+    let sessions = sessions.max(1) as i128;
+    (2 * i128::from(sum) + sessions).div_euclid(2 * sessions) as i64
 }
 
-pub(super) fn no_session_on(side: &str) -> Error {
-    Code::NotFound.with(format!(
-        "no session with spans or samples matches {side}; GET /api/v1/sessions?selector= tries a selector"
-    ))
+/// The sessions that [`Reader::gather`] used.
+#[derive(Default)]
+pub struct Gathered {
+    /// `None` if no session matches.
+    pub metric: Option<Metric>,
+    pub coverage: Coverage,
+    pub ids: Vec<SessionId>,
+    /// How many of them have open spans.
+    pub unfinished: usize,
 }
 
-pub(super) fn check_comparable(base: &Metric, head: &Metric) -> Result<()> {
-    if base.unit == head.unit {
-        return Ok(());
-    }
-    Err(Code::Unreadable.with(format!("{:?} is in {:?} in base and in {:?} in head", head.name, base.unit, head.unit)))
+fn has_stacks(session: &Session) -> bool {
+    let counts = session.counts();
+    has_spans(session) || counts.samples + counts.steps > 0
 }
 
 impl Reader {
@@ -131,8 +156,7 @@ impl Reader {
         }
     }
 
-    /// Newest first, and whether there are more.
-    pub(super) fn select(&self, selection: &Selection) -> Result<(Vec<Session>, bool)> {
+    pub(super) fn select(&self, selection: &Selection) -> Result<Selected> {
         let list =
             |filter: &SessionFilter, limit: usize| self.list(filter, None, limit + 1, |bytes| self.memory.keep(bytes));
         let (mut sessions, limit) = match selection {
@@ -152,52 +176,67 @@ impl Reader {
         };
         let truncated = sessions.len() > limit;
         sessions.truncate(limit);
-        Ok((sessions, truncated))
+        Ok(Selected { sessions, limit, truncated, selection: selection.clone() })
     }
 
-    /// Hands `add` what `read` makes of each session, newest first. The metric is `None` if no session matches.
+    /// Shows `add` each session that has the metric, newest first.
     ///
-    /// `read` is given the name of the metric, which is `wanted` or else the first session's default. A session for
-    /// which it finds nothing is skipped, unless all are. A snapshot metric takes one session alone, since adding the
-    /// next would add pictures over time.
-    pub(super) fn gather<T>(
+    /// `find_metric` is given the metric's name, which is `wanted` or else that of the first session's default. A session
+    /// for which it or `add` finds nothing is skipped, unless all are. Pictures are never added over time, so a snapshot
+    /// takes one session alone, and a running total takes one for each set of labels.
+    pub(super) fn gather(
         &self,
-        selection: &Selection,
+        selected: &Selected,
         wanted: Option<&str>,
-        read: impl Fn(&View, Option<&str>) -> Result<(Metric, T)>,
-        mut add: impl FnMut(&View, T) -> Result<()>,
-    ) -> Result<(Option<Metric>, Coverage)> {
-        let (sessions, truncated) = self.select(selection)?;
-        let mut coverage = Coverage { truncated, ..Coverage::default() };
-        let (mut chosen, mut first_lack) = (None::<Metric>, None);
-        for session in sessions {
-            let counts = session.counts();
-            if counts.samples + counts.spans + counts.steps == 0 && !matches!(selection, Selection::One(_)) {
-                coverage.skipped += 1;
+        find_metric: impl Fn(&View, Option<&str>) -> Result<Metric>,
+        mut add: impl FnMut(&View, &Metric) -> Result<()>,
+    ) -> Result<Gathered> {
+        let mut gathered = Gathered::default();
+        let Gathered { metric: chosen, coverage, ids, unfinished } = &mut gathered;
+        coverage.truncated = selected.truncated;
+        let mut first_lack = None;
+        let mut pictured = HashSet::new();
+        for session in &selected.sessions {
+            if coverage.used == selected.limit {
+                coverage.truncated = true;
+                break;
+            }
+            if pictured.contains(&session.effective_labels()) {
                 continue;
             }
-            let name = chosen.as_ref().map(|metric| &*metric.name).or(wanted);
-            let ((metric, part), view) = match self.view(session.id).and_then(|view| Ok((read(&view, name)?, view))) {
+            let mut read = || {
+                let view = self.view(session.id)?;
+                let metric = find_metric(&view, chosen.as_ref().map(|metric| &*metric.name).or(wanted))?;
+                let identity = |metric: &Metric| (metric.name.clone(), metric.unit.clone(), metric.kind);
+                if chosen.as_ref().is_some_and(|chosen| identity(chosen) != identity(&metric)) {
+                    return Ok(None);
+                }
+                add(&view, &metric).map(|()| Some(metric))
+            };
+            let is_worth_opening = has_stacks(session) || matches!(selected.selection, Selection::One(_));
+            let metric = match if is_worth_opening { read() } else { Ok(None) } {
+                Ok(metric) => metric,
                 Err(error) if error.code == Code::NotFound => {
-                    coverage.skipped += 1;
                     first_lack.get_or_insert(error);
-                    continue;
+                    None
                 }
                 Err(error) => return Err(error.code.with(format!("session {}: {error}", session.id))),
-                Ok(read) => read,
             };
-            let chosen = chosen.get_or_insert_with(|| metric.clone());
-            if (&metric.unit, metric.kind) != (&chosen.unit, chosen.kind) {
+            let Some(metric) = metric else {
                 coverage.skipped += 1;
                 continue;
-            }
-            add(&view, part)?;
+            };
             coverage.used += 1;
-            if metric.kind == MetricKind::Snapshot {
+            ids.push(session.id);
+            *unfinished += usize::from(session.counts().open_spans > 0);
+            let metric = chosen.get_or_insert(metric);
+            if metric.is_running_total() {
+                pictured.insert(session.effective_labels());
+            } else if metric.kind == MetricKind::Snapshot {
                 coverage.truncated = false;
                 break;
             }
         }
-        first_lack.filter(|_| chosen.is_none()).map_or(Ok((chosen, coverage)), Err)
+        first_lack.filter(|_| gathered.metric.is_none()).map_or(Ok(gathered), Err)
     }
 }

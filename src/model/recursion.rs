@@ -1,0 +1,70 @@
+//! The time that a sum of durations counts more than once, because spans lie inside others of their kind.
+
+use std::io;
+
+use foldhash::HashMap;
+
+use super::track_order::scan_lanes;
+use super::{Linker, Recording, SiteId, Span, TrackId};
+
+/// An entry of the table of outermost spans, with the room that a hash table leaves.
+const ENTRY_BYTES: usize = 3 * size_of::<((TrackId, SiteId), Outermost)>();
+
+#[derive(Clone, Copy)]
+struct Outermost {
+    end_ns: i64,
+    depth: Option<u16>,
+}
+
+/// For each site, the sum of the durations of its spans that lie inside another span of their group.
+///
+/// `groups` is indexed by site id, and names each group by one of its sites. Sites with no group are passed over.
+/// So is a span for which `duration_ns` gives nothing.
+pub fn recursive_ns(
+    recording: &dyn Recording,
+    groups: &[Option<SiteId>],
+    duration_ns: impl Fn(&Span) -> Option<i64>,
+) -> io::Result<Vec<i64>> {
+    let mut sums = vec![0i64; groups.len()];
+    let mut add = |span: &Span, duration_ns: i64| {
+        let sum = &mut sums[span.site.0 as usize];
+        *sum = sum.saturating_add(duration_ns);
+    };
+    let group_of = |site: SiteId| groups[site.0 as usize];
+
+    let mut outermost = HashMap::<(TrackId, SiteId), Outermost>::default();
+    let is_wanted = |span: &Span| group_of(span.site).is_some();
+    scan_lanes(recording, is_wanted, |_, span| {
+        let (Some(start_ns), Some(duration_ns), Some(group)) = (span.start_ns, duration_ns(span), group_of(span.site))
+        else {
+            return Ok(());
+        };
+        let inner = Outermost { end_ns: start_ns.saturating_add(duration_ns), depth: span.depth };
+        match outermost.get_mut(&(span.track, group)) {
+            Some(outer) if outer.encloses(inner) => add(span, duration_ns),
+            Some(outer) => *outer = inner,
+            None => {
+                outermost.insert((span.track, group), inner);
+                recording.make_room(outermost.len().next_power_of_two() * ENTRY_BYTES)?;
+            }
+        }
+        Ok(())
+    })?;
+
+    // Distributed traces overlap without nesting, so there the stack decides and not the time.
+    Linker::scan(recording, |span| span, &mut |span, stack| {
+        let callers = &stack[..stack.len() - 1];
+        if group_of(span.site).is_some_and(|group| callers.iter().any(|&caller| group_of(caller) == Some(group))) {
+            add(&span, span.duration_ns.unwrap_or(0));
+        }
+        Ok(())
+    })?;
+    Ok(sums)
+}
+
+impl Outermost {
+    /// `inner` starts no earlier. Spans at one depth only overlap, as those of a GPU queue do.
+    fn encloses(self, inner: Self) -> bool {
+        inner.end_ns <= self.end_ns && self.depth.zip(inner.depth).is_none_or(|(outer, inner)| outer < inner)
+    }
+}

@@ -1,0 +1,53 @@
+//! Which sessions something is measured against. Comparisons and the gate both choose here.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+use super::{Reader, Selection};
+use crate::error::Result;
+use crate::model::{Matcher, SERVICE_NAME, Session};
+use crate::store::SessionFilter;
+
+/// Baselines are looked for among at least so many of the newest sessions that match.
+const MIN_CANDIDATES: usize = 1000;
+
+pub struct Baselines {
+    /// Newest first.
+    pub sessions: Vec<Session>,
+    /// None is of a service of the head's, and the selector did not ask for that.
+    pub are_of_other_services: bool,
+}
+
+/// The sessions that match and are usable, but for the head's own. It looks at more than `wanted`, if there are more.
+///
+/// Programs share names such as `frame`, so a selector that does not name the service gives the head's own where it can.
+pub fn baselines(
+    reader: &Reader,
+    head: &[Session],
+    filter: &SessionFilter,
+    wanted: usize,
+    is_usable: impl Fn(&Session) -> bool,
+) -> Result<Baselines> {
+    let head_keys: BTreeSet<_> = head.iter().map(|session| session.key).collect();
+    let find = |filter: SessionFilter| {
+        let limit = MIN_CANDIDATES.max(wanted + 1) + head.len();
+        let mut sessions = reader.select(&Selection::Newest(filter.into(), limit))?.sessions;
+        sessions.retain(|session| !head_keys.contains(&session.key) && is_usable(session));
+        Result::<_>::Ok(sessions)
+    };
+    if filter.selector.matchers.iter().any(|matcher| matcher.name == SERVICE_NAME) {
+        return Ok(Baselines { sessions: find(filter.clone())?, are_of_other_services: false });
+    }
+    let mut sessions = Vec::new();
+    for service in head.iter().filter_map(|session| session.label(SERVICE_NAME)).collect::<BTreeSet<_>>() {
+        let mut narrower = filter.clone();
+        narrower.selector.matchers.push(Matcher::equals(SERVICE_NAME, service));
+        sessions.append(&mut find(narrower)?);
+    }
+    if sessions.is_empty() {
+        let sessions = find(filter.clone())?;
+        return Ok(Baselines { are_of_other_services: !sessions.is_empty(), sessions });
+    }
+    sessions.sort_by_key(|session| Reverse(session.key));
+    Ok(Baselines { sessions, are_of_other_services: false })
+}

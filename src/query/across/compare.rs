@@ -1,0 +1,323 @@
+//! Two sides, each of one session or several, name by name.
+
+use std::cmp::Reverse;
+
+use foldhash::{HashMap, HashSet};
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use super::measure::{Measure, Subject, TIME, has_spans};
+use super::{Gathered, Reader, Selected, Selection, Side, Sides, mean};
+use crate::error::{Code, Result};
+use crate::model::{Durations, Function, FunctionId, Metric, State};
+use crate::query::budget::Held;
+use crate::query::function_table::FunctionTable;
+use crate::query::open_spans::open_spans;
+use crate::query::profile::{find_metric, function_costs, is_of_spans};
+use crate::query::span_table::{SpanSum, SpanTable};
+use crate::query::view::known;
+use crate::query::{Paging, ProfileParams, Scope, View};
+
+#[derive(Clone, Debug, Default, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct CompareParams {
+    /// Compare functions in this metric. Without it: spans, else the default metric of the samples, else their next, taking
+    /// the first that both sides have, or that `name` has.
+    pub metric: Option<String>,
+    /// Only this name.
+    pub name: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Comparison {
+    pub kind: Subject,
+    pub metric: String,
+    pub unit: String,
+    pub base: Side,
+    pub head: Side,
+    /// The largest change of total first.
+    pub items: Vec<ComparisonItem>,
+    pub next_cursor: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Presence {
+    Both,
+    Appeared,
+    Vanished,
+    /// A span of it has not ended, or the head was cut off within a span before it had run as often. The side's figures
+    /// are lower bounds, so a change is given only where it is growth.
+    Unfinished,
+}
+
+/// Count, total and self are means per session, and quantiles are of all the side's spans. A function has neither
+/// count nor quantiles. A total counts recursion once. Changes are fractions of base.
+#[derive(Serialize, ToSchema)]
+pub struct ComparisonItem {
+    pub name: String,
+    /// Of a function.
+    pub file: Option<String>,
+    pub status: Presence,
+    pub base_count: Option<f64>,
+    pub head_count: Option<f64>,
+    pub base_total: Option<i64>,
+    pub head_total: Option<i64>,
+    pub total_change: Option<f64>,
+    pub base_self: Option<i64>,
+    pub head_self: Option<i64>,
+    pub self_change: Option<f64>,
+    pub base_p50: Option<i64>,
+    pub head_p50: Option<i64>,
+    pub p50_change: Option<f64>,
+    pub base_p90: Option<i64>,
+    pub head_p90: Option<i64>,
+    pub base_p99: Option<i64>,
+    pub head_p99: Option<i64>,
+}
+
+/// What the sessions of one side add up to under one name.
+#[derive(Clone)]
+struct Sum {
+    /// Of spans that have ended.
+    count: u64,
+    total: Option<i64>,
+    own: Option<i64>,
+    durations: Durations,
+    has_open_span: bool,
+}
+
+impl Sum {
+    /// What one session does not know is not known of all.
+    fn add(&mut self, other: &Self) {
+        let plus = |left: Option<i64>, right: Option<i64>| Some(left?.saturating_add(right?));
+        self.count += other.count;
+        self.total = plus(self.total, other.total);
+        self.own = plus(self.own, other.own);
+        self.durations.merge(&other.durations);
+        self.has_open_span |= other.has_open_span;
+    }
+}
+
+struct Sums {
+    /// By function id. The other side's functions may lie beyond its end.
+    by_function: Vec<Option<Sum>>,
+    /// One of its sessions is still running or was cut off, and was inside a span.
+    is_cut_short: bool,
+    held: Held,
+}
+
+impl Sums {
+    fn add(&mut self, id: FunctionId, part: Sum) -> Result<()> {
+        let index = id.0 as usize;
+        let new_places = (index + 1).saturating_sub(self.by_function.len());
+        self.by_function.resize(self.by_function.len() + new_places, None);
+        let heap_bytes = |sum: &Option<Sum>| sum.as_ref().map_or(0, |sum| sum.durations.histogram.heap_bytes());
+        let before = heap_bytes(&self.by_function[index]);
+        match &mut self.by_function[index] {
+            Some(sum) => sum.add(&part),
+            absent => *absent = Some(part),
+        }
+        self.held
+            .add(new_places * size_of::<Option<Sum>>() + heap_bytes(&self.by_function[index]).saturating_sub(before))
+    }
+
+    fn of(&self, id: FunctionId) -> Option<&Sum> {
+        self.by_function.get(id.0 as usize)?.as_ref()
+    }
+}
+
+/// What the two sides are read with. They share one table of functions, since most are on both.
+struct Reading<'a> {
+    reader: &'a Reader,
+    scope: &'a Scope,
+    wanted: Option<Function<'a>>,
+    functions: FunctionTable,
+    /// The whole names of the spans that are matched without the line in them.
+    span_names: HashMap<FunctionId, String>,
+}
+
+pub fn compare(
+    reader: &Reader,
+    selections: &[Selection; 2],
+    params: &CompareParams,
+    scope: &Scope,
+    paging: &Paging,
+) -> Result<Comparison> {
+    let sides = Sides::choose(reader, selections, params.metric.as_deref(), params.name.as_deref())?;
+    let wanted = params.name.as_deref().map(without_line);
+    let functions = FunctionTable::new(&reader.memory)?;
+    let mut reading = Reading { reader, scope, wanted, functions, span_names: HashMap::default() };
+    let (head_sums, head) = reading.side(&sides.head, &sides.measure)?;
+    let (base_sums, base) = reading.side(&sides.base, &sides.measure)?;
+    let (Metric { name: metric, unit, .. }, [base, head]) = sides.describe(base, head)?;
+    let kind = if sides.measure == Measure::Spans { Subject::Span } else { Subject::Function };
+
+    let figures = |id| {
+        [(&base_sums, &base), (&head_sums, &head)]
+            .map(|(sums, side)| Figures { sum: sums.of(id), sessions: side.coverage.used })
+    };
+    let ids = (0..reading.functions.len() as u32).map(FunctionId);
+    let mut order: Vec<_> = ids.filter(|id| base_sums.of(*id).or(head_sums.of(*id)).is_some()).collect();
+    order.sort_by_cached_key(|&id| {
+        let [base_total, head_total] = figures(id).map(|figures| figures.mean(|sum| sum.total).unwrap_or(0));
+        (Reverse(head_total.abs_diff(base_total)), reading.functions.get(id))
+    });
+    let page = paging.draft(order)?.fill(&reader.memory, |id| {
+        let function =
+            reading.span_names.get(&id).map_or(reading.functions.get(id), |name| Function { name, file: "" });
+        item(function, kind, figures(id), head_sums.is_cut_short)
+    })?;
+    Ok(Comparison { kind, metric, unit, base, head, items: page.items, next_cursor: page.next_cursor })
+}
+
+/// One side's figures for one name.
+#[derive(Clone, Copy)]
+struct Figures<'a> {
+    sum: Option<&'a Sum>,
+    sessions: usize,
+}
+
+impl Figures<'_> {
+    fn mean(self, of: impl Fn(&Sum) -> Option<i64>) -> Option<i64> {
+        Some(mean(of(self.sum?)?, self.sessions))
+    }
+
+    /// A change is worked out from this, since a mean of a few samples is rounded by much.
+    fn exact_mean(self, of: impl Fn(&Sum) -> Option<i64>) -> Option<f64> {
+        Some(of(self.sum?)? as f64 / self.sessions as f64)
+    }
+
+    fn quantiles(self) -> [Option<i64>; 3] {
+        self.sum.map_or([None; 3], |sum| sum.durations.quantiles_ns([0.5, 0.9, 0.99]))
+    }
+
+    fn has_open_span(self) -> bool {
+        self.sum.is_some_and(|sum| sum.has_open_span)
+    }
+}
+
+fn item(function: Function, kind: Subject, [base, head]: [Figures; 2], is_head_cut_short: bool) -> ComparisonItem {
+    let count = |sum: &Sum| (kind == Subject::Span).then_some(sum.count as i64);
+    let work = |side: Figures| side.exact_mean(|sum| count(sum).or(sum.total));
+    let status = match (base.sum, head.sum) {
+        _ if base.has_open_span() || head.has_open_span() => Presence::Unfinished,
+        _ if is_head_cut_short && work(head) < work(base) => Presence::Unfinished,
+        (None, _) => Presence::Appeared,
+        (_, None) => Presence::Vanished,
+        _ => Presence::Both,
+    };
+    let is_certain = |change: &f64| status != Presence::Unfinished || (*change > 0.0 && !base.has_open_span());
+    let change_of =
+        |of: fn(&Sum) -> Option<i64>| fraction(base.exact_mean(of)?, head.exact_mean(of)?).filter(is_certain);
+    let [base_p50, base_p90, base_p99] = base.quantiles();
+    let [head_p50, head_p90, head_p99] = head.quantiles();
+    ComparisonItem {
+        name: function.name.to_owned(),
+        file: known(function.file),
+        status,
+        base_count: base.exact_mean(count),
+        head_count: head.exact_mean(count),
+        base_total: base.mean(|sum| sum.total),
+        head_total: head.mean(|sum| sum.total),
+        total_change: change_of(|sum| sum.total),
+        base_self: base.mean(|sum| sum.own),
+        head_self: head.mean(|sum| sum.own),
+        self_change: change_of(|sum| sum.own),
+        base_p50,
+        head_p50,
+        p50_change: change(base_p50, head_p50).filter(is_certain),
+        base_p90,
+        head_p90,
+        base_p99,
+        head_p99,
+    }
+}
+
+/// As a fraction of `base`. Growth from nothing has none.
+pub fn change(base: Option<i64>, head: Option<i64>) -> Option<f64> {
+    fraction(base? as f64, head? as f64)
+}
+
+fn fraction(base: f64, head: f64) -> Option<f64> {
+    if base == 0.0 { (head == 0.0).then_some(0.0) } else { Some((head - base) / base.abs()) }
+}
+
+fn without_line(name: &str) -> Function<'_> {
+    Function { name, file: "" }.without_line()
+}
+
+impl Reading<'_> {
+    fn side(&mut self, selected: &Selected, measure: &Measure) -> Result<(Sums, Gathered)> {
+        let reader = self.reader;
+        let mut sums = Sums { by_function: Vec::new(), is_cut_short: false, held: reader.memory.hold(0)? };
+        let find = |view: &View, name: Option<&str>| match measure {
+            Measure::Spans if has_spans(&view.session) => Ok(Metric::sum(TIME, "ns")),
+            Measure::Spans => Err(Code::NotFound.with("the session has no spans")),
+            Measure::Functions(_) => find_metric(view, name),
+        };
+        let gathered = reader.gather(selected, Some(measure.metric()), find, |view, metric| {
+            match measure {
+                Measure::Spans => self.add_spans(view, &mut sums)?,
+                Measure::Functions(_) => self.add_functions(view, metric, &mut sums)?,
+            }
+            sums.is_cut_short |= view.session.counts().open_spans > 0 && view.session.state() != State::Complete;
+            Ok(())
+        })?;
+        Ok((sums, gathered))
+    }
+
+    fn admits(&self, function: Function) -> bool {
+        self.wanted.is_none_or(|wanted| wanted.name == function.name && [function.file, ""].contains(&wanted.file))
+    }
+
+    fn add_spans(&mut self, view: &View, sums: &mut Sums) -> Result<()> {
+        let table = SpanTable::so_far(view, self.scope, |name| self.admits(without_line(name)))?;
+        let names: Vec<_> = table.groups().map(|group| view.catalog().site(group[0]).name.as_str()).collect();
+        let _lists = view.memory.hold(names.len() * 2 * size_of::<Function>())?;
+        let ids = self.functions.number(&matching_names(&names))?;
+        let knows_nesting = view.summary().spans_awaiting_nesting == 0;
+        for ((group, name), id) in table.groups().zip(names).zip(ids) {
+            if self.functions.get(id).name != name && !self.span_names.contains_key(&id) {
+                self.span_names.insert(id, view.copy(name)?);
+            }
+            let SpanSum { stats, open, inclusive_ns } = table.sum(group);
+            let own = (knows_nesting && open == 0 && stats.durations.count > 0).then_some(stats.self_ns);
+            let count = stats.count - open;
+            let durations = stats.into_owned().durations;
+            sums.add(id, Sum { count, total: inclusive_ns, own, durations, has_open_span: open > 0 })?;
+        }
+        Ok(())
+    }
+
+    fn add_functions(&mut self, view: &View, metric: &Metric, sums: &mut Sums) -> Result<()> {
+        let ids = self.functions.number_sites(view, Function::without_line)?;
+        let params = ProfileParams { metric: Some(metric.name.clone()), sample_selector: None };
+        let costs = function_costs(view, &params, self.scope, &ids)?;
+        let open = if is_of_spans(view, metric)? { open_spans(view)? } else { Vec::new() };
+        let open: HashSet<_> = open.iter().map(|span| ids[span.site.0 as usize]).collect();
+        for (id, cost) in costs.into_iter().filter(|(id, _)| self.admits(self.functions.get(*id))) {
+            let (total, own) = (Some(cost.total), Some(cost.own));
+            sums.add(
+                id,
+                Sum { count: 0, total, own, durations: Durations::default(), has_open_span: open.contains(&id) },
+            )?;
+        }
+        Ok(())
+    }
+}
+
+/// What each of a session's span names is matched by. One that holds a line, as VizTracer's do, is matched without it,
+/// unless only the line tells it from another.
+fn matching_names<'a>(names: &[&'a str]) -> Vec<Function<'a>> {
+    let mut uses = HashMap::<_, usize>::default();
+    for function in names.iter().map(|name| without_line(name)).filter(|function| !function.file.is_empty()) {
+        *uses.entry(function).or_default() += 1;
+    }
+    let matching = |&name: &&'a str| {
+        Some(without_line(name))
+            .filter(|function| uses.get(function) == Some(&1))
+            .unwrap_or(Function { name, file: "" })
+    };
+    names.iter().map(matching).collect()
+}

@@ -1,0 +1,141 @@
+//! The stacks of any number of sessions as one tree of named calls.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use super::FlameParams;
+use crate::error::Result;
+use crate::model::{CallNode, CallTree, Frame, Function, SiteId, Widest, shared_names};
+use crate::query::across::mean;
+use crate::query::budget::{Account, Held};
+use crate::query::function_table::FunctionTable;
+use crate::query::profile::weighted_stacks;
+use crate::query::reply::REPLY_COPIES;
+use crate::query::{ProfileParams, Reader, Scope, View};
+
+/// Longer names and files are cut, so that the number of nodes bounds a reply.
+const MAX_TEXT_BYTES: usize = 1024;
+/// What a call takes while the widest are chosen and walked.
+const CALL_BYTES: usize = 600;
+
+/// A graph that sessions are being added to. A comparison has two sides.
+pub struct GraphBuilder<const SIDES: usize = 1> {
+    functions: FunctionTable,
+    tree: CallTree<SIDES>,
+    memory: Arc<Account>,
+    held: Held,
+}
+
+impl<const SIDES: usize> GraphBuilder<SIDES> {
+    pub fn new(reader: &Reader) -> Result<Self> {
+        let memory = reader.memory.clone();
+        Ok(Self { functions: FunctionTable::new(&memory)?, tree: CallTree::default(), held: memory.hold(0)?, memory })
+    }
+
+    /// Says whether the session had any stack to add.
+    ///
+    /// Each stack is cut and turned before anything is folded, so the callers of a small function are exact too.
+    pub fn add(
+        &mut self,
+        side: usize,
+        view: &View,
+        profile: &ProfileParams,
+        scope: &Scope,
+        shape: &FlameParams,
+    ) -> Result<bool> {
+        let adjust = if SIDES > 1 { Function::without_line } else { std::convert::identity };
+        let ids = self.functions.number_sites(view, adjust)?;
+        let function = |site: &SiteId| ids[site.0 as usize];
+        let focus = shape.focus.as_deref().map(|name| adjust(Function { name, file: "" }));
+        let is_in_file = |file: &str, wanted: &str| wanted.is_empty() || wanted == file;
+        let is_focus = |site: &SiteId| {
+            let Function { name, file } = self.functions.get(function(site));
+            focus.is_some_and(|focus| focus.name == name && is_in_file(file, focus.file))
+                && shape.focus_file.as_ref().is_none_or(|wanted| wanted == file)
+        };
+        let is_inverted = shape.invert == Some(true);
+        let mut has_stacks = false;
+        weighted_stacks(view, profile, scope, &mut |stack, value| {
+            let frames = match focus {
+                None => Some(stack),
+                Some(_) if is_inverted => stack.iter().rposition(is_focus).map(|innermost| &stack[..=innermost]),
+                Some(_) => stack.iter().position(is_focus).map(|outermost| &stack[outermost..]),
+            };
+            let Some(frames) = frames else { return Ok(()) };
+            has_stacks = true;
+            if is_inverted {
+                self.tree.add_inverted(side, frames.iter().rev().map(function), value, frames.len() == stack.len())?;
+            } else {
+                self.tree.add(side, frames.iter().map(function), value)?;
+            }
+            self.held.raise_to(self.tree.weight())
+        })?;
+        Ok(has_stacks)
+    }
+
+    /// Each side's values become means over its entry in `sessions`.
+    pub fn finish(mut self, max_nodes: usize, sessions: [usize; SIDES]) -> Result<Graph<SIDES>> {
+        self.held.add(self.tree.size().min(max_nodes) * SIDES * CALL_BYTES)?;
+        let widest = self.tree.widest(max_nodes, sessions)?;
+        Ok(Graph { functions: self.functions, widest, sessions, memory: self.memory, _held: self.held })
+    }
+}
+
+pub struct Graph<const SIDES: usize = 1> {
+    functions: FunctionTable,
+    widest: Widest<SIDES>,
+    sessions: [usize; SIDES],
+    memory: Arc<Account>,
+    _held: Held,
+}
+
+pub struct Node<const SIDES: usize = 1> {
+    pub name: String,
+    pub file: Option<String>,
+    /// The graph has a function of this name in another file too.
+    pub is_name_shared: bool,
+    pub call: CallNode<SIDES>,
+}
+
+impl<const SIDES: usize> Node<SIDES> {
+    /// For a drawing, which has nothing but text to tell functions apart by.
+    pub fn label(&self) -> String {
+        let file = self.file.as_deref().filter(|_| self.is_name_shared).unwrap_or_default();
+        Function { name: &self.name, file }.label()
+    }
+}
+
+impl<const SIDES: usize> Graph<SIDES> {
+    /// At most `max_nodes`, depth first from the root. Siblings go by name and file, with `other` last.
+    pub fn nodes(&self, max_nodes: usize) -> Result<Vec<Node<SIDES>>> {
+        let calls = self.widest.walk(max_nodes, |id| self.functions.get(id));
+        let function = |call: &CallNode<SIDES>| match call.frame {
+            Frame::Root => Function { name: "all", file: "" },
+            Frame::Function(id) => self.functions.get(id),
+            Frame::Other => Function { name: "other", file: "" },
+        };
+        let text_bytes = |Function { name, file }| name.len().min(MAX_TEXT_BYTES) + file.len().min(MAX_TEXT_BYTES);
+        self.memory.keep(REPLY_COPIES * calls.iter().map(function).map(text_bytes).sum::<usize>())?;
+
+        let is_shared = shared_names(calls.iter().map(function));
+        let means = |sums: [i64; SIDES]| std::array::from_fn(|side| mean(sums[side], self.sessions[side]));
+        let node = |call: &CallNode<SIDES>| {
+            let Function { name, file } = function(call);
+            let [own, total, rest, width] = [call.own, call.total, call.rest, call.width].map(means);
+            Node {
+                name: shortened(name).into(),
+                file: (!file.is_empty()).then(|| shortened(file).into()),
+                is_name_shared: is_shared(name),
+                call: CallNode { own, total, rest, width, ..*call },
+            }
+        };
+        Ok(calls.iter().map(node).collect())
+    }
+}
+
+fn shortened(text: &str) -> Cow<'_, str> {
+    if text.len() <= MAX_TEXT_BYTES {
+        return text.into();
+    }
+    format!("{}…", &text[..text.floor_char_boundary(MAX_TEXT_BYTES - '…'.len_utf8())]).into()
+}

@@ -1,0 +1,71 @@
+//! The functions of several sessions, numbered so that one function has one number in all of them.
+
+use std::sync::Arc;
+
+use foldhash::fast::RandomState;
+use foldhash::{HashMap, HashSet};
+use indexmap::IndexSet;
+
+use super::View;
+use super::budget::{Account, Held};
+use super::name_table::NameTable;
+use crate::error::Result;
+use crate::model::{Function, FunctionId, pair_moved_files};
+
+/// An entry, its place in the index, and the room that both leave as they grow.
+const ENTRY_BYTES: usize = 48;
+
+pub struct FunctionTable {
+    names: NameTable,
+    files: NameTable,
+    /// The indexes of each function's name and file.
+    functions: IndexSet<(u32, u32), RandomState>,
+    held: Held,
+}
+
+impl FunctionTable {
+    pub fn new(memory: &Arc<Account>) -> Result<Self> {
+        let names = NameTable::new(memory)?;
+        Ok(Self { names, files: NameTable::new(memory)?, functions: IndexSet::default(), held: memory.hold(0)? })
+    }
+
+    pub fn len(&self) -> usize {
+        self.functions.len()
+    }
+
+    /// A file has the path that the first session gave it.
+    pub fn get(&self, id: FunctionId) -> Function<'_> {
+        let (name, file) = self.functions[id.0 as usize];
+        Function { name: self.names.name(name as usize), file: self.files.name(file as usize) }
+    }
+
+    /// The function of each site, as `adjust` makes it. The list is indexed by site id.
+    pub fn number_sites<'a>(
+        &mut self,
+        view: &'a View,
+        adjust: fn(Function<'a>) -> Function<'a>,
+    ) -> Result<Vec<FunctionId>> {
+        let _list = view.memory.hold(view.catalog().sites().len() * size_of::<Function>())?;
+        self.number(&view.catalog().sites().map(|(_, site)| adjust(Function::at(site))).collect::<Vec<_>>())
+    }
+
+    /// Numbers all the functions of one session, which may have been built in another folder than those before it.
+    pub fn number(&mut self, functions: &[Function]) -> Result<Vec<FunctionId>> {
+        let own_files: HashSet<_> = functions.iter().map(|function| function.file).collect();
+        let new_files = own_files.iter().copied().filter(|file| self.files.find(file).is_none());
+        let absent_files = self.files.iter().filter(|file| !own_files.contains(file));
+        let moves = pair_moved_files(new_files, absent_files).into_iter();
+        let moved: HashMap<_, _> = moves.filter_map(|(new, known)| Some((new, self.files.find(known)?))).collect();
+        let number = |function: &Function| {
+            let name = self.names.insert(function.name, 0)?;
+            let file =
+                moved.get(function.file).map_or_else(|| self.files.insert(function.file, 0), |file| Ok(*file))?;
+            let (index, is_new) = self.functions.insert_full((name as u32, file as u32));
+            if is_new {
+                self.held.add(ENTRY_BYTES)?;
+            }
+            Ok(FunctionId(index as u32))
+        };
+        functions.iter().map(number).collect()
+    }
+}

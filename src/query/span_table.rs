@@ -1,0 +1,157 @@
+//! The spans of one session added up by name or by place, with recursion counted once.
+
+use std::borrow::Cow;
+
+use foldhash::HashMap;
+
+use super::open_spans::{extents, open_spans};
+use super::scope::Window;
+use super::slice::Slice;
+use super::stack_cache::{Content, Entry, Key};
+use super::stats::{Grouping, by_site};
+use super::{Scope, View};
+use crate::error::Result;
+use crate::model::{Extents, SiteId, SiteStats, Span, recursive_ns};
+
+/// A live session is asked again and again, and nothing can be remembered of it. With more spans than this, an inclusive
+/// time that needs a pass over them is unknown until it ends.
+const MAX_LIVE_SPANS: u64 = 1 << 21;
+
+pub struct SpanTable<'a> {
+    view: &'a View,
+    grouping: Grouping,
+    sites: Cow<'a, [SiteStats]>,
+    /// How many of each site's spans are open.
+    open: HashMap<SiteId, u64>,
+    /// The sites that are wanted and have spans, with those of one group side by side.
+    ///
+    /// Only ids are sorted. A map of the statistics themselves would be as large as the session's summary.
+    ids: Vec<SiteId>,
+    /// By site id. Empty unless the spans were read for it.
+    recursive_ns: Vec<i64>,
+}
+
+/// The spans of one group.
+pub struct SpanSum<'a> {
+    pub stats: Cow<'a, SiteStats>,
+    /// How many of them are open.
+    pub open: u64,
+    /// The total, less the spans that lie inside another of the group.
+    pub inclusive_ns: Option<i64>,
+}
+
+impl<'a> SpanTable<'a> {
+    /// Of the spans that start in the scope and have ended.
+    pub fn ended(view: &'a View, scope: &Scope, grouping: Grouping, is_wanted: impl Fn(&str) -> bool) -> Result<Self> {
+        Self::new(view, scope, grouping, &[], is_wanted)
+    }
+
+    /// With the open spans too, each as if it ended now. Every time of a group that has one is then a lower bound.
+    pub fn so_far(view: &'a View, scope: &Scope, is_wanted: impl Fn(&str) -> bool) -> Result<Self> {
+        Self::new(view, scope, Grouping::Name, &open_spans(view)?, is_wanted)
+    }
+
+    fn new(
+        view: &'a View,
+        scope: &Scope,
+        grouping: Grouping,
+        open: &[Span],
+        is_wanted: impl Fn(&str) -> bool,
+    ) -> Result<Self> {
+        let window = scope.resolve(view)?;
+        let sites = by_site(view, &window)?;
+        let mut table =
+            Self { view, grouping, sites, open: HashMap::default(), ids: Vec::new(), recursive_ns: Vec::new() };
+        let extents = (!open.is_empty()).then(|| extents(view, open)).transpose()?;
+        if let Some(extents) = &extents {
+            table.add_open(open.iter().filter(|span| window.admits(*span)), extents)?;
+        }
+        table.ids = table.sorted_ids(is_wanted);
+        let spans: u64 = table.sites.iter().map(|stats| stats.count).sum();
+        let is_affordable = view.session.ending.is_some() || spans <= MAX_LIVE_SPANS;
+        if is_affordable && table.groups().any(|group| table.may_recurse(&table.stats(group))) {
+            table.recursive_ns = table.find_recursion(scope, &window, extents.as_ref())?;
+        }
+        Ok(table)
+    }
+
+    fn add_open<'s>(&mut self, spans: impl Iterator<Item = &'s Span>, extents: &Extents) -> Result<()> {
+        self.view.make_room(self.view.summary().weight())?;
+        let sites = self.sites.to_mut();
+        sites.resize_with(self.view.catalog().sites().len(), SiteStats::default);
+        for span in spans {
+            sites[span.site.0 as usize].record(&Span { duration_ns: extents.duration_ns(span), ..span.clone() });
+            *self.open.entry(span.site).or_default() += 1;
+        }
+        Ok(())
+    }
+
+    fn key(&self, id: SiteId) -> impl Ord {
+        let site = self.view.catalog().site(id);
+        (&site.name, (self.grouping == Grouping::Site).then_some((&site.function, &site.file, site.line)))
+    }
+
+    fn sorted_ids(&self, is_wanted: impl Fn(&str) -> bool) -> Vec<SiteId> {
+        let sites = self.view.catalog().sites().zip(self.sites.iter());
+        let wanted = sites.filter(|((_, site), stats)| stats.count > 0 && is_wanted(&site.name));
+        let mut ids: Vec<_> = wanted.map(|((id, _), _)| id).collect();
+        ids.sort_unstable_by_key(|id| self.key(*id));
+        ids
+    }
+
+    fn grouped<'s>(&'s self, ids: &'s [SiteId]) -> impl Iterator<Item = &'s [SiteId]> {
+        ids.chunk_by(|left, right| self.key(*left) == self.key(*right))
+    }
+
+    /// The sites of each group, in order of name.
+    pub fn groups(&self) -> impl Iterator<Item = &[SiteId]> {
+        self.grouped(&self.ids)
+    }
+
+    pub fn sum(&self, group: &[SiteId]) -> SpanSum<'_> {
+        let stats = self.stats(group);
+        let open = group.iter().filter_map(|id| self.open.get(id)).sum();
+        let total_ns = (stats.durations.count > 0).then_some(stats.durations.total_ns);
+        let less_recursion = |total_ns: i64, id: &SiteId| Some(total_ns - self.recursive_ns.get(id.0 as usize)?);
+        let recursive = if self.may_recurse(&stats) { group } else { &[] };
+        let inclusive_ns = total_ns.and_then(|total_ns| recursive.iter().try_fold(total_ns, less_recursion));
+        SpanSum { stats, open, inclusive_ns }
+    }
+
+    fn stats(&self, group: &[SiteId]) -> Cow<'_, SiteStats> {
+        let mut sum = Cow::Borrowed(&self.sites[group[0].0 as usize]);
+        group[1..].iter().for_each(|id| sum.to_mut().merge(&self.sites[id.0 as usize]));
+        sum
+    }
+
+    fn may_recurse(&self, stats: &SiteStats) -> bool {
+        stats.may_recurse(self.view.summary().spans_awaiting_nesting == 0)
+    }
+
+    /// It takes every group and not just the wanted ones, so that the answer can be remembered.
+    fn find_recursion(&self, scope: &Scope, window: &Window, extents: Option<&Extents>) -> Result<Vec<i64>> {
+        let view = self.view;
+        let site_count = view.catalog().sites().len();
+        let key = Key::new(&view.session, Content::Recursion(self.grouping, extents.is_some()));
+        let can_remember = window.is_everything() && view.session.ending.is_some();
+        if let Some(entry) = can_remember.then(|| view.stack_cache.get(&key)).flatten() {
+            let mut sums = vec![0; site_count];
+            entry.stacks().for_each(|(sites, time_ns)| sums[sites[0].0 as usize] = time_ns);
+            return Ok(sums);
+        }
+
+        let mut groups = vec![None; site_count];
+        for group in self.grouped(&self.sorted_ids(|_| true)).filter(|group| self.may_recurse(&self.stats(group))) {
+            group.iter().for_each(|id| groups[id.0 as usize] = Some(group[0]));
+        }
+        let duration_ns = |span: &Span| extents.map_or(span.duration_ns, |extents| extents.duration_ns(span));
+        let sums = recursive_ns(&Slice::new(view, scope)?, &groups, duration_ns)?;
+
+        let mut found = (0..).map(SiteId).zip(&sums).filter(|(_, time_ns)| **time_ns > 0);
+        let entry = found.try_fold(Entry::default(), |entry, (site, time_ns)| entry.with(&[site], *time_ns));
+        if let Some(entry) = entry.filter(|_| can_remember) {
+            view.stack_cache.insert(key, entry);
+        }
+        Ok(sums)
+    }
+}

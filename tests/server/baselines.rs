@@ -1,0 +1,121 @@
+//! What a comparison or a trend rests on: its sessions, its metric, and work that never finished.
+
+use serde_json::{Value, json};
+
+use crate::across::{id, timed};
+use crate::flamegraphs::sample;
+use crate::harness::{assert_has, column, on_both};
+
+#[test]
+fn a_base_selector_takes_neither_the_head_nor_other_services() {
+    on_both(|server| {
+        let record = |service: &str, duration_ns| {
+            server.record(json!({"name": service, "labels": {"branch": "main"}}), timed(&[("frame", &[duration_ns])]))
+        };
+        let [older, newer] = [record("game", 90), record("game", 110)];
+        let editor = record("editor", 1000);
+        let head = record("game", 186);
+        let sides = format!(r#"base={{branch="main"}}&head={}"#, id(&head));
+        let used = json!({"base": {"sessions": [id(&newer), id(&older)], "other_services": false}, "head": {"sessions": [id(&head)]}});
+        for route in ["compare", "compare/flamegraph"] {
+            assert_has(&server.get(&format!("{route}?{sides}")), used.clone());
+        }
+        assert_eq!(server.get(&format!("compare?{sides}"))["items"][0]["total_change"], 0.86);
+        let gate = server.get(&format!(r#"check?baseline={{branch="main"}}&session={}"#, id(&head)));
+        assert_eq!(gate["baselines"], used["base"]["sessions"]);
+
+        let one = json!({"used": 1, "truncated": true, "sessions": [id(&newer)]});
+        assert_has(&server.get(&format!("compare?{sides}&max_sessions=1"))["base"], one);
+        let alone = server.get(&format!(r#"compare?base={{branch="main"}}&head={}"#, id(&editor)));
+        assert_has(&alone["base"], json!({"used": 3, "other_services": true}));
+        let same = server.fetch(r#"compare?base={branch="main"}&head={branch="main"}"#);
+        same.expect_problem(404, "not_found", "apart from those in head");
+    });
+}
+
+#[test]
+fn a_change_is_of_the_means_before_they_are_rounded() {
+    on_both(|server| {
+        let [_, _, head] = [1, 2, 3].map(|value| server.record(json!({}), json!({"samples": [sample("f", value)]})));
+        assert_eq!(server.get(&format!("compare?base={{}}&head={}", id(&head)))["items"][0]["total_change"], 1.0);
+    });
+}
+
+#[test]
+fn the_table_the_flame_graph_and_the_trend_choose_one_metric_that_the_name_has() {
+    let batch = |span_ns: i64, cpu_ns: i64| {
+        let mut batch = timed(&[("draw", &[span_ns])]);
+        let heap = json!({"metric": "heap", "unit": "bytes", "stack": ["load"], "value": 64});
+        batch["samples"] = json!([heap, sample("draw;fib", cpu_ns)]);
+        batch
+    };
+    on_both(|server| {
+        let [base, head] = [batch(100, 50), batch(200, 20)].map(|batch| server.record(json!({}), batch));
+        let get =
+            |route: &str, query: &str| server.get(&format!("{route}?base={}&head={}&{query}", id(&base), id(&head)));
+        assert_has(&get("compare", ""), json!({"metric": "time", "items": [{"total_change": 1.0}]}));
+        assert_has(&get("compare/flamegraph", ""), json!({"metric": "time", "items": [{"head_total": 200}, {}]}));
+        assert_has(&server.get("trend?name=draw&metric=time"), json!({"metric": "time", "kind": "span"}));
+
+        assert_has(&get("compare", "name=fib"), json!({"metric": "cpu", "items": [{"total_change": -0.6}]}));
+        assert_eq!(get("compare/flamegraph", "focus=fib")["metric"], "cpu");
+        let trend = json!({"metric": "cpu", "unit": "ns", "items": [{"value": 50}, {"value": 20}]});
+        assert_has(&server.get("trend?name=fib"), trend);
+        assert_eq!(server.get("trend?name=load")["metric"], "heap");
+    });
+}
+
+#[test]
+fn a_run_that_hangs_is_unfinished_and_never_an_improvement() {
+    let span = |name: &str, start_ns: i64, duration_ns: i64| json!({"name": name, "start_ns": start_ns, "duration_ns": duration_ns});
+    let item = |answer: &Value, name: &str| {
+        answer["items"].as_array().unwrap().iter().find(|item| item["name"] == name).cloned().unwrap()
+    };
+    on_both(|server| {
+        let steps = (0..50).map(|step| span("step", 10 * step, 10));
+        let spans: Vec<_> = steps.chain([span("load", 500, 100), span("save", 600, 10)]).collect();
+        let base = server.record(json!({}), json!({"spans": spans}));
+        let hung_until = |now_ns: i64| {
+            let open = json!([{"name": "load", "start_ns": 10}]);
+            json!({"spans": [span("step", 0, 10)], "open_spans": open, "counters": [{"name": "tick", "value": 1, "time_ns": now_ns}]})
+        };
+        for (now_ns, change) in [(12, Value::Null), (1010, json!(9.0))] {
+            let head = server.create(json!({}));
+            server.put_batch(&head, 0, hung_until(now_ns).to_string());
+            let answer = server.get(&format!("compare?base={}&head={}", id(&base), id(&head)));
+            assert_eq!(answer["head"]["unfinished"], 1);
+            let load =
+                json!({"status": "unfinished", "head_total": now_ns - 10, "head_count": 0.0, "total_change": change});
+            assert_has(&item(&answer, "load"), load);
+            for cut_short in ["step", "save"] {
+                assert_has(&item(&answer, cut_short), json!({"status": "unfinished", "total_change": null}));
+            }
+            assert_eq!(server.get(&format!("{head}/flamegraph"))["total"], now_ns);
+        }
+        let trend = server.items("trend?name=load");
+        assert_eq!(
+            (column(&trend, "value"), column(&trend, "unfinished")),
+            (json!([100, 2, 1000]), json!([false, true, true]))
+        );
+
+        let finished = server.record(json!({}), hung_until(1010));
+        let gate = server.get(&format!("check?baseline={{}}&session={}", id(&finished)));
+        assert_eq!((&gate["verdict"], &item(&gate, "load")["verdict"]), (&json!("cannot_tell"), &json!("unfinished")));
+    });
+}
+
+#[test]
+fn a_span_whose_end_was_lost_is_not_taken_for_a_hang() {
+    let spans = json!([
+        {"name": "main", "start_ns": 0, "duration_ns": 10},
+        {"name": "lost", "start_ns": 1, "open": true},
+        {"name": "step", "start_ns": 2, "duration_ns": 1},
+        {"name": "later", "start_ns": 90, "duration_ns": 10},
+    ]);
+    on_both(|server| {
+        let session = server.record(json!({}), json!({"spans": spans}));
+        assert_eq!(column(&server.items(&format!("{session}/flamegraph")), "total"), json!([20, 10, 10, 1]));
+        assert_eq!(server.get(&format!("{session}/flamegraph?from_ns=20&to_ns=95"))["total"], 5);
+        assert_has(&server.get("trend?name=lost")["items"], json!([{"value": null, "unfinished": true}]));
+    });
+}
