@@ -77,7 +77,7 @@ impl Evidence {
 }
 
 /// Counts the numbers of a file that only one decimal mark explains.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Survey {
     points: u64,
     commas: u64,

@@ -11,8 +11,8 @@ use crate::model::{Attributes, Diagnostic, Recorder, SiteId, Span, Track, TrackI
 use crate::spill::{Sorter, Spill};
 
 const SORT_BYTES: usize = 16 << 20;
-/// How many spans that were given an end of another name go on waiting for one of their own.
-const MAX_MISNAMED: usize = 1024;
+/// How many stray ends may wait for their instant to pass, and how many spans for a better end than a stray one.
+const MAX_WAITING: usize = 1024;
 
 /// A begin or an end.
 pub struct Edge {
@@ -47,6 +47,9 @@ impl Pairs {
         let mut pairing = Pairing::new(recorder);
         for edge in self.0.finish()? {
             let edge = edge?;
+            if pairing.strays.last().is_some_and(|(_, stray)| stray.at.time_ns < edge.at.time_ns) {
+                pairing.place_strays();
+            }
             match (edge.site, edge.place) {
                 (Some(site), _) if pairing.begin(site, &edge, &describe) => {}
                 (Some(_), _) => break,
@@ -65,10 +68,12 @@ struct Pairing<'a> {
     /// The spans of one operation share a lane, and so nest.
     operations: Begins<u128, (Span, Lane)>,
     lanes: AsyncLanes,
-    /// Spans that an end of another name has closed. Some writers name their ends freely, but that end may also be a
-    /// stray one, so it stands only if none of the span's own name follows.
-    misnamed: Begins<TrackId, (Span, Edge)>,
-    misnamed_by_age: VecDeque<(TrackId, Position)>,
+    /// The ends of the present instant whose name no open span has.
+    strays: Vec<(TrackId, Edge)>,
+    /// Spans that a stray end has closed. Some writers name their ends freely, and some write the end of a span of no
+    /// length ahead of its begin. But the stray's own begin may also be lost, so it stands only if no better end follows.
+    provisional: Begins<TrackId, (Span, Edge)>,
+    provisional_by_age: VecDeque<(TrackId, Position)>,
     misnamed_ends: u64,
     unmatched_ends: u64,
 }
@@ -80,8 +85,9 @@ impl<'a> Pairing<'a> {
             threads: Begins::default(),
             operations: Begins::default(),
             lanes: AsyncLanes::default(),
-            misnamed: Begins::default(),
-            misnamed_by_age: VecDeque::new(),
+            strays: Vec::new(),
+            provisional: Begins::default(),
+            provisional_by_age: VecDeque::new(),
             misnamed_ends: 0,
             unmatched_ends: 0,
         }
@@ -120,37 +126,53 @@ impl<'a> Pairing<'a> {
 
     fn end_on_thread(&mut self, track: TrackId, end: Edge) {
         let open = self.threads.find(track, end.name, end.at);
-        let misnamed = self.misnamed.find(track, end.name, end.at).filter(|&at| end.name != UNNAMED && Some(at) > open);
-        if let Some((_, (span, stray))) = misnamed.and_then(|at| self.misnamed.remove(track, at)) {
-            self.recorder.release(stray.attributes.as_json().len());
-            self.unmatched_ends += 1;
+        let closed =
+            self.provisional.find(track, end.name, end.at).filter(|&at| end.name != UNNAMED && Some(at) > open);
+        if let Some((_, (span, stray))) = closed.and_then(|at| self.provisional.remove(track, at)) {
+            self.skip_stray(&stray);
             self.close(span, &end);
         } else if let Some((_, span)) = open.and_then(|at| self.threads.remove(track, at)) {
             self.close(span, &end);
-        } else {
-            self.end_innermost(track, end);
-        }
-    }
-
-    fn end_innermost(&mut self, track: TrackId, end: Edge) {
-        let innermost = self.threads.find(track, UNNAMED, end.at);
-        let Some((at, (name, span))) = innermost.and_then(|at| Some((at, self.threads.remove(track, at)?))) else {
+        } else if end.name == UNNAMED {
             self.unmatched_ends += 1;
-            return;
-        };
-        self.recorder.retain(end.attributes.as_json().len());
-        self.misnamed.insert(track, name, at, (span, end));
-        self.misnamed_by_age.push_back((track, at));
-        if self.misnamed_by_age.len() > MAX_MISNAMED {
-            self.settle_oldest_misnamed();
+        } else {
+            self.recorder.retain(end.attributes.as_json().len());
+            self.strays.push((track, end));
+            if self.strays.len() > MAX_WAITING {
+                self.place_strays();
+            }
         }
     }
 
-    fn settle_oldest_misnamed(&mut self) {
-        let oldest = self.misnamed_by_age.pop_front().and_then(|(track, at)| self.misnamed.remove(track, at));
-        if let Some((_, (span, end))) = oldest {
+    /// Gives each stray end to a span of its name that has begun since, or else to the innermost one.
+    fn place_strays(&mut self) {
+        for (track, end) in std::mem::take(&mut self.strays) {
+            let begin = self
+                .threads
+                .find(track, end.name, end.at)
+                .or_else(|| self.threads.find(track, UNNAMED, end.at).filter(|&at| at < end.at));
+            let Some((at, (name, span))) = begin.and_then(|at| Some((at, self.threads.remove(track, at)?))) else {
+                self.skip_stray(&end);
+                continue;
+            };
+            self.provisional.insert(track, name, at, (span, end));
+            self.provisional_by_age.push_back((track, at));
+            if self.provisional_by_age.len() > MAX_WAITING {
+                self.settle_oldest();
+            }
+        }
+    }
+
+    fn skip_stray(&mut self, stray: &Edge) {
+        self.recorder.release(stray.attributes.as_json().len());
+        self.unmatched_ends += 1;
+    }
+
+    fn settle_oldest(&mut self) {
+        let oldest = self.provisional_by_age.pop_front().and_then(|(track, at)| self.provisional.remove(track, at));
+        if let Some((name, (span, end))) = oldest {
             self.recorder.release(end.attributes.as_json().len());
-            self.misnamed_ends += 1;
+            self.misnamed_ends += u64::from(name != end.name);
             self.close(span, &end);
         }
     }
@@ -177,8 +199,9 @@ impl<'a> Pairing<'a> {
     }
 
     fn finish(mut self) {
-        while !self.misnamed_by_age.is_empty() {
-            self.settle_oldest_misnamed();
+        self.place_strays();
+        while !self.provisional_by_age.is_empty() {
+            self.settle_oldest();
         }
         for span in self.threads.into_open().chain(self.operations.into_open().map(|(span, _)| span)) {
             self.recorder.release(cost(&span));

@@ -109,6 +109,14 @@ fn a_lost_or_stray_end_costs_no_other_span() {
 }
 
 #[test]
+fn an_end_ahead_of_its_begin_makes_a_span_of_no_length_unless_another_follows() {
+    let swapped = edges("Bx@0 Ey@4 By@4 Ex@9");
+    assert_eq!((spans(&swapped), swapped.diagnostics.len()), (vec![("x", 0, Some(9)), ("y", 4, Some(0))], 0));
+    assert_eq!(spans(&edges("Ey@0 By@0 Ey@9")), [("y", 0, Some(9))]);
+    assert_eq!(spans(&edges("Ez@0 By@0 E@9")), [("y", 0, Some(9))]);
+}
+
+#[test]
 fn ends_that_are_named_freely_close_the_innermost_span() {
     let pairs: Vec<_> = (0..3000).map(|pair| format!("Bx@{} Edone@{}", 10 * pair, 10 * pair + 3)).collect();
     let loaded = edges(&pairs.join(" "));

@@ -1,5 +1,6 @@
-use crate::formats::testing::{fixture, read, read_run, read_within};
+use crate::formats::testing::{fixture, read, read_run, read_within, recorded};
 use crate::limits::Limits;
+use crate::model::Metric;
 
 fn stacks(text: impl AsRef<[u8]>) -> Vec<String> {
     read(text).unwrap().folded("samples").iter().map(|(stack, count)| format!("{stack}={count}")).collect()
@@ -53,6 +54,16 @@ fn fractions_keep_their_proportions_under_a_name_of_their_own() {
 
     let run = read_run(&[("whole", b"a 2\n"), ("fraction", b"a 0.5\n")]).unwrap();
     assert_eq!(run.folded("samples_millionths")["a"], 2_500_000);
+}
+
+#[test]
+fn a_count_is_multiplied_before_it_is_rounded() {
+    let loaded = recorded(|recorder| {
+        super::FoldedLines::new(recorder, recorder.metric(&Metric::sum("cpu", "ns")))
+            .worth(10_000_000)
+            .record(b"a 0.4");
+    });
+    assert_eq!(loaded.folded("cpu")["a"], 4_000_000);
 }
 
 #[test]

@@ -178,7 +178,7 @@ impl<'a> Table<'a> {
                 self.recorder.report(Diagnostic::info("no_final_newline", message));
             }
             if !self.has_rows {
-                self.row.numbers = self.survey_numbers();
+                self.row.formats = self.survey_numbers();
             }
             self.report_doubtful_numbers(&line);
             (self.has_rows, self.row.line, self.row.may_be_cut) = (true, line.number, !line.has_end);
@@ -186,28 +186,42 @@ impl<'a> Table<'a> {
         }
     }
 
-    /// Decides how the file spells its numbers, from the first row and from those that are within reach after it.
-    fn survey_numbers(&mut self) -> NumberFormat {
-        let mut survey = Survey::default();
-        self.row.cells_but(self.text_column).for_each(|cell| survey.add(cell));
+    /// Decides how the file spells its numbers, from the first row and from those that are within reach after it. A
+    /// spreadsheet leaves alone the columns that it takes for text, so where columns disagree each keeps its own way.
+    fn survey_numbers(&mut self) -> Vec<NumberFormat> {
+        let mut file = Survey::default();
+        let mut columns = vec![Survey::default(); self.header.names.len()];
+        let mut add = |row: &Row| {
+            let is_aligned = row.len() == columns.len();
+            for (column, cell) in row.cells_but(self.text_column) {
+                file.add(cell);
+                if is_aligned {
+                    columns[column].add(cell);
+                }
+            }
+        };
+        add(&self.row);
         let head = self.input.head(|_| true);
         let mut row = Row::default();
         for line in head.bytes.split_inclusive(|&byte| byte == self.line_end) {
             let is_whole = head.is_whole || line.ends_with(&[self.line_end]);
-            if is_whole && row.split(String::from_utf8_lossy(line).trim_end(), self.separator) {
-                row.cells_but(self.text_column).for_each(|cell| survey.add(cell));
+            if is_whole && row.split(String::from_utf8_lossy(line).trim_end_matches(['\r', '\n']), self.separator) {
+                row.trim_to(self.header.names.len());
+                add(&row);
             }
         }
-        survey.decide(match self.separator {
+        let format = file.decide(match self.separator {
             ',' => NumberFormat::default(),
             // Spreadsheets and rcprof turn to semicolons where the comma is the decimal mark.
             ';' => NumberFormat::guessed(DecimalMark::Comma),
             _ => NumberFormat::guessed(DecimalMark::Point),
-        })
+        });
+        columns.iter().map(|column| column.decide(format)).collect()
     }
 
     fn report_doubtful_numbers(&self, line: &Line) {
-        if let Some(doubt) = self.row.cells_but(self.text_column).find_map(|cell| self.row.numbers.doubt(cell)) {
+        let doubt = |(column, cell)| self.row.format_of(column).doubt(cell);
+        if let Some(doubt) = self.row.cells_but(self.text_column).find_map(doubt) {
             self.recorder.report(Diagnostic::warning("ambiguous_number", format!("{} has {doubt}", self.place(line))));
         }
     }

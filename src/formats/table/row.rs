@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use serde_json::Value;
 
-use crate::formats::decimal::{self, NANOSECONDS};
+use crate::formats::decimal;
 use crate::formats::number_format::NumberFormat;
 
 /// Longer than any `{x; y; z}` size.
@@ -20,7 +20,13 @@ pub struct Row {
     pub may_be_cut: bool,
     text: String,
     cells: Vec<Range<usize>>,
-    pub(super) numbers: NumberFormat,
+    /// How each column spells its numbers. Empty for a row that was not read from text.
+    pub(super) formats: Vec<NumberFormat>,
+}
+
+struct Rounded {
+    value: i64,
+    is_exact: bool,
 }
 
 impl Row {
@@ -56,24 +62,26 @@ impl Row {
 
     /// A whole number with all its digits: `8.1097E+14` has lost some, and is not one.
     pub fn integer(&self, column: impl Into<Option<usize>>) -> Option<i64> {
-        let text = self.text(column);
-        text.parse().ok().or_else(|| {
-            let number = self.numbers.read(text)?;
-            let (whole, fraction) = number.split_once('.').unwrap_or((&number, ""));
-            fraction.bytes().all(|digit| digit == b'0').then(|| whole.parse().ok())?
-        })
+        self.rounded(column.into()).filter(|rounded| rounded.is_exact).map(|rounded| rounded.value)
     }
 
     /// A time in nanoseconds, without the fraction that the mean of several runs has. As with [`Self::integer`], every
     /// digit before the point must be there.
     pub fn nanoseconds(&self, column: impl Into<Option<usize>>) -> Option<i64> {
-        let text = self.text(column);
-        text.parse().ok().or_else(|| {
-            let number = self.numbers.read(text)?;
-            let (digits, exponent) = number.split_once(['e', 'E']).unwrap_or((&number, "0"));
-            let decimals = digits.split_once('.').map_or(0, |(_, fraction)| fraction.len());
-            (exponent.parse::<i64>().ok()? <= decimals as i64).then(|| decimal::scaled(&*number, NANOSECONDS))?
-        })
+        self.rounded(column.into()).map(|rounded| rounded.value)
+    }
+
+    fn rounded(&self, column: Option<usize>) -> Option<Rounded> {
+        if let Ok(value) = self.text(column).parse() {
+            return Some(Rounded { value, is_exact: true });
+        }
+        let number = self.decimal(column)?;
+        let (digits, exponent) = number.split_once(['e', 'E']).unwrap_or((&number, "0"));
+        let fraction = digits.split_once('.').map_or("", |(_, fraction)| fraction);
+        let exponent = exponent.parse::<i64>().ok()?;
+        let dropped = fraction.get(exponent.max(0) as usize..)?;
+        let is_exact = exponent >= 0 && dropped.bytes().all(|digit| digit == b'0');
+        Some(Rounded { value: decimal::scaled(&*number, 0)?, is_exact })
     }
 
     pub fn number(&self, column: impl Into<Option<usize>>) -> Option<f64> {
@@ -82,7 +90,8 @@ impl Row {
 
     /// The cell's number with a decimal point and no grouping marks, however the file spells it.
     pub fn decimal(&self, column: impl Into<Option<usize>>) -> Option<Cow<'_, str>> {
-        self.numbers.read(self.text(column))
+        let column = column.into()?;
+        self.format_of(column).read(self.text(column))
     }
 
     /// The cell as an attribute: a whole number if it is one, or else text.
@@ -91,8 +100,13 @@ impl Row {
         (!self.is_missing(column)).then(value)
     }
 
-    pub(super) fn cells_but(&self, column: Option<usize>) -> impl Iterator<Item = &str> {
-        self.cells().enumerate().filter(move |(index, _)| Some(*index) != column).map(|(_, cell)| cell)
+    /// Each cell with its column, but for the one that holds free text.
+    pub(super) fn cells_but(&self, text_column: Option<usize>) -> impl Iterator<Item = (usize, &str)> {
+        self.cells().enumerate().filter(move |(column, _)| Some(*column) != text_column)
+    }
+
+    pub(super) fn format_of(&self, column: usize) -> NumberFormat {
+        self.formats.get(column).copied().unwrap_or_default()
     }
 
     pub(super) fn len(&self) -> usize {

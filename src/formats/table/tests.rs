@@ -73,6 +73,14 @@ fn any_row_settles_the_number_format_for_all() {
 }
 
 #[test]
+fn another_column_settles_the_number_format_unless_a_column_shows_its_own() {
+    for (rows, expected) in [("1;f;4.096;7\n2;f;8;0.5\n", 4.096), ("1;f;4.096;0.25\n2;f;1.000.000;0.5\n", 4096.0)] {
+        let (numbers, loaded) = read_as(format!("Id;KernelName;Value;Share\n{rows}"), |row| row.number(2));
+        assert_eq!((numbers[0], loaded.reported("ambiguous_number")), (Some(expected), 0), "{rows}");
+    }
+}
+
+#[test]
 fn a_number_format_that_no_row_settles_follows_the_separator_and_is_named() {
     assert_eq!(numbers(',', &["4.096", "7"]), (vec![4.096, 7.0], 0));
     assert_eq!(numbers(',', &["4,096", "7"]), (vec![4096.0, 7.0], 1));
@@ -84,9 +92,9 @@ fn a_number_format_that_no_row_settles_follows_the_separator_and_is_named() {
 #[test]
 fn integers_and_times_need_all_their_digits() {
     let mut row = Row::default();
-    row.split("9007199254740993.0,\"1,234\",8.1097E+14,9007199254740993.5,1.2345e3", ',');
-    let integers: Vec<_> = (0..5).map(|column| row.integer(column)).collect();
-    assert_eq!(integers, [Some(9_007_199_254_740_993), Some(1234), None, None, None]);
+    row.split("9007199254740993.0,\"1,234\",8.1097E+14,9007199254740993.5,1.2345e3,6.40E+01", ',');
+    let integers: Vec<_> = (0..6).map(|column| row.integer(column)).collect();
+    assert_eq!(integers, [Some(9_007_199_254_740_993), Some(1234), None, None, None, Some(64)]);
     let times: Vec<_> = (2..5).map(|column| row.nanoseconds(column)).collect();
     assert_eq!(times, [None, Some(9_007_199_254_740_994), Some(1235)]);
 }

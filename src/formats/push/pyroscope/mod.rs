@@ -210,7 +210,7 @@ fn read_folded(
     is_lines: bool,
 ) -> Result<Batch> {
     let mut batch = pushes.record(|recorder| {
-        let mut lines = FoldedLines::new(recorder, recorder.metric(&metric));
+        let mut lines = FoldedLines::new(recorder, recorder.metric(&metric)).worth(scale);
         for line in text.split(is_line_break).take_while(|_| recorder.stopped().is_none()) {
             if is_lines && !line.trim_ascii().is_empty() {
                 lines.record(&[line, b" 1"].concat());
@@ -220,9 +220,6 @@ fn read_folded(
         }
         lines.finish()
     })?;
-    for (_, value) in batch.samples.iter_mut().flat_map(|sample| &mut sample.values) {
-        *value = value.saturating_mul(scale);
-    }
     place(&mut batch, from_ns);
     Ok(batch)
 }
