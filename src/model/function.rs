@@ -21,6 +21,16 @@ impl<'a> Function<'a> {
         Self { name: &site.name, file: &site.file }
     }
 
+    /// The function that a text stands for. It has a file only if the text holds one, as a py-spy frame does.
+    pub fn named(text: &'a str) -> Self {
+        Self { name: text, file: "" }.without_line()
+    }
+
+    /// Whether a request for this one means `other`. With no file, it means every function of its name.
+    pub fn covers(self, other: Function) -> bool {
+        self.name == other.name && (self.file.is_empty() || self.file == other.file)
+    }
+
     /// The function as runs of two versions of a program share it. Some profilers write the line into a frame's name,
     /// which then changes with every edit above it.
     pub fn without_line(self) -> Self {

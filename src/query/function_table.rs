@@ -29,10 +29,6 @@ impl FunctionTable {
         Ok(Self { names, files: NameTable::new(memory)?, functions: IndexSet::default(), held: memory.hold(0)? })
     }
 
-    pub fn len(&self) -> usize {
-        self.functions.len()
-    }
-
     /// A file has the path that the first session gave it.
     pub fn get(&self, id: FunctionId) -> Function<'_> {
         let (name, file) = self.functions[id.0 as usize];
@@ -57,9 +53,8 @@ impl FunctionTable {
         let moves = pair_moved_files(new_files, absent_files).into_iter();
         let moved: HashMap<_, _> = moves.filter_map(|(new, known)| Some((new, self.files.find(known)?))).collect();
         let number = |function: &Function| {
-            let name = self.names.insert(function.name, 0)?;
-            let file =
-                moved.get(function.file).map_or_else(|| self.files.insert(function.file, 0), |file| Ok(*file))?;
+            let name = self.names.insert(function.name)?;
+            let file = moved.get(function.file).map_or_else(|| self.files.insert(function.file), |file| Ok(*file))?;
             let (index, is_new) = self.functions.insert_full((name as u32, file as u32));
             if is_new {
                 self.held.add(ENTRY_BYTES)?;

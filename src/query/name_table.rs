@@ -21,10 +21,6 @@ impl NameTable {
         Ok(Self { names: IndexSet::default(), held: memory.hold(0)? })
     }
 
-    pub fn len(&self) -> usize {
-        self.names.len()
-    }
-
     pub fn name(&self, index: usize) -> &str {
         &self.names[index]
     }
@@ -33,20 +29,16 @@ impl NameTable {
         self.names.iter().map(|name| &**name)
     }
 
-    pub fn name_bytes(&self) -> usize {
-        self.iter().map(str::len).sum()
-    }
-
     pub fn find(&self, name: &str) -> Option<usize> {
         self.names.get_index_of(name)
     }
 
-    /// The name's index. A new name is charged to the query, with `value_bytes` for what the caller keeps under it.
-    pub fn insert(&mut self, name: &str, value_bytes: usize) -> Result<usize> {
+    /// The name's index. A new name is charged to the query.
+    pub fn insert(&mut self, name: &str) -> Result<usize> {
         if let Some(index) = self.find(name) {
             return Ok(index);
         }
-        self.held.add(ENTRY_BYTES + name.len() + value_bytes)?;
+        self.held.add(ENTRY_BYTES + name.len())?;
         Ok(self.names.insert_full(name.into()).0)
     }
 }

@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
+use super::open_spans::open_spans;
 use super::reply::Draft;
 use super::slice::Slice;
 use super::sources::source_texts;
@@ -67,10 +68,15 @@ pub fn find_metric(view: &View, name: Option<&str>) -> Result<Metric> {
     Ok(choose_stacks(view, &slice, name)?.map_or_else(step_metric, |stacks| stacks.chosen().clone()))
 }
 
-/// Whether the metric comes from the session's spans.
-pub fn is_of_spans(view: &View, metric: &Metric) -> Result<bool> {
-    let slice = Slice::new(view, &Scope::default())?;
-    Ok(choose_stacks(view, &slice, Some(&metric.name))?.is_some_and(|stacks| stacks.are_of_spans()))
+/// The sites of the open spans that the profile counts with their time so far.
+pub fn open_sites(view: &View, params: &ProfileParams, scope: &Scope) -> Result<Vec<SiteId>> {
+    let slice = Slice::by(view, scope, RangeRule::Overlaps)?;
+    let is_of_spans =
+        choose_stacks(view, &slice, params.metric.as_deref())?.is_some_and(|stacks| stacks.are_of_spans());
+    // A range that ends before the session does is known in full.
+    let is_open_ended = slice.window.bounds().1 >= view.end_ns();
+    let open = if is_of_spans && is_open_ended { open_spans(view)? } else { Vec::new() };
+    Ok(open.iter().filter(|span| slice.window.admits(*span)).map(|span| span.site).collect())
 }
 
 /// `None` for the steps.

@@ -91,6 +91,8 @@ fn a_run_that_hangs_is_unfinished_and_never_an_improvement() {
                 assert_has(&item(&answer, cut_short), json!({"status": "unfinished", "total_change": null}));
             }
             assert_eq!(server.get(&format!("{head}/flamegraph"))["total"], now_ns);
+            let graph = server.items(&format!("compare/flamegraph?base={}&head={}", id(&base), id(&head)));
+            assert_eq!(column(&graph, "unfinished"), json!([true, true, true, true]));
         }
         let trend = server.items("trend?name=load");
         assert_eq!(

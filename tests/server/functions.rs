@@ -86,6 +86,9 @@ fn an_added_line_makes_no_function_vanish() {
         let spans = compare(server, "compare", &base, &head);
         assert_eq!(column(spans.as_array().unwrap(), "status"), json!(["both", "both", "both"]));
         assert_eq!(spans[2]["name"], "fib (app.py:4)");
+        assert_eq!(column(&server.items("trend?name=fib (app.py:4)"), "value"), json!([3, 4]));
+        let gate = server.get(&format!("check?baseline={{}}&session={}&name=fib (app.py:3)", id(&head)));
+        assert_has(&gate["items"], json!([{"name": "fib (app.py:4)", "verdict": "regressed"}]));
     });
 }
 

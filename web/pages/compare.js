@@ -95,15 +95,16 @@ function tableView(signal) {
 function flameView(signal) {
   const graph = flameGraph(signal);
   const { element } = loader("fill", async () => {
-    /** @type {Flame<{base_total: number, head_total: number}> & {base: Side, head: Side}} */
+    /** @type {Flame<{base_total: number, head_total: number, unfinished: boolean}> & {base: Side, head: Side}} */
     const answer = await get("compare/flamegraph", { ...sides(), max_nodes: MOST_NODES }, signal);
     const { items, unit } = answer;
     if (items.length < 2) return ui.nothing("These sessions have no stacks to compare.");
     graph.show(
       items.map(({ base_total: base, head_total: head, ...node }) => {
-        const fraction = (head - base) / Math.abs(base);
+        const fraction = node.unfinished && head < base ? 0 : (head - base) / Math.abs(base);
         const strength = Math.abs(fraction) > NOISE ? Math.min(2, 0.3 + 3 * Math.abs(fraction)) : 0;
-        const change = base === 0 ? "Appeared" : head === 0 ? "Vanished" : format.change(fraction);
+        const finished = base === 0 ? "Appeared" : head === 0 ? "Vanished" : format.change(fraction);
+        const change = node.unfinished ? "Unfinished" : finished;
         return {
           ...node,
           color: () => tint(fraction > 0 ? RED : BLUE, strength),

@@ -2,18 +2,18 @@
 
 use std::cmp::Reverse;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::measure::{Measure, Subject, TIME, has_spans};
+use super::span_names::SpanNames;
 use super::{Gathered, Reader, Selected, Selection, Side, Sides, mean};
 use crate::error::{Code, Result};
-use crate::model::{Durations, Function, FunctionId, Metric, State};
+use crate::model::{Durations, Function, FunctionId, Metric};
 use crate::query::budget::Held;
 use crate::query::function_table::FunctionTable;
-use crate::query::open_spans::open_spans;
-use crate::query::profile::{find_metric, function_costs, is_of_spans};
+use crate::query::profile::{find_metric, function_costs, open_sites};
 use crate::query::span_table::{SpanSum, SpanTable};
 use crate::query::view::known;
 use crate::query::{Paging, ProfileParams, Scope, View};
@@ -102,8 +102,6 @@ impl Sum {
 struct Sums {
     /// By function id. The other side's functions may lie beyond its end.
     by_function: Vec<Option<Sum>>,
-    /// One of its sessions is still running or was cut off, and was inside a span.
-    is_cut_short: bool,
     held: Held,
 }
 
@@ -127,14 +125,13 @@ impl Sums {
     }
 }
 
-/// What the two sides are read with. They share one table of functions, since most are on both.
+/// What the two sides are read with. They share one table of names, since most are on both.
 struct Reading<'a> {
     reader: &'a Reader,
     scope: &'a Scope,
     wanted: Option<Function<'a>>,
     functions: FunctionTable,
-    /// The whole names of the spans that are matched without the line in them.
-    span_names: HashMap<FunctionId, String>,
+    span_names: SpanNames,
 }
 
 pub fn compare(
@@ -145,11 +142,12 @@ pub fn compare(
     paging: &Paging,
 ) -> Result<Comparison> {
     let sides = Sides::choose(reader, selections, params.metric.as_deref(), params.name.as_deref())?;
-    let wanted = params.name.as_deref().map(without_line);
+    let wanted = params.name.as_deref().map(Function::named);
     let functions = FunctionTable::new(&reader.memory)?;
-    let mut reading = Reading { reader, scope, wanted, functions, span_names: HashMap::default() };
+    let mut reading = Reading { reader, scope, wanted, functions, span_names: SpanNames::new(reader)? };
     let (head_sums, head) = reading.side(&sides.head, &sides.measure)?;
     let (base_sums, base) = reading.side(&sides.base, &sides.measure)?;
+    let is_head_cut_short = head.is_cut_short;
     let (Metric { name: metric, unit, .. }, [base, head]) = sides.describe(base, head)?;
     let kind = if sides.measure == Measure::Spans { Subject::Span } else { Subject::Function };
 
@@ -157,17 +155,18 @@ pub fn compare(
         [(&base_sums, &base), (&head_sums, &head)]
             .map(|(sums, side)| Figures { sum: sums.of(id), sessions: side.coverage.used })
     };
-    let ids = (0..reading.functions.len() as u32).map(FunctionId);
+    let function = |id| match kind {
+        Subject::Span => Function { name: reading.span_names.name(id), file: "" },
+        _ => reading.functions.get(id),
+    };
+    let ids = (0..base_sums.by_function.len().max(head_sums.by_function.len()) as u32).map(FunctionId);
     let mut order: Vec<_> = ids.filter(|id| base_sums.of(*id).or(head_sums.of(*id)).is_some()).collect();
     order.sort_by_cached_key(|&id| {
         let [base_total, head_total] = figures(id).map(|figures| figures.mean(|sum| sum.total).unwrap_or(0));
-        (Reverse(head_total.abs_diff(base_total)), reading.functions.get(id))
+        (Reverse(head_total.abs_diff(base_total)), function(id))
     });
-    let page = paging.draft(order)?.fill(&reader.memory, |id| {
-        let function =
-            reading.span_names.get(&id).map_or(reading.functions.get(id), |name| Function { name, file: "" });
-        item(function, kind, figures(id), head_sums.is_cut_short)
-    })?;
+    let page =
+        paging.draft(order)?.fill(&reader.memory, |id| item(function(id), kind, figures(id), is_head_cut_short))?;
     Ok(Comparison { kind, metric, unit, base, head, items: page.items, next_cursor: page.next_cursor })
 }
 
@@ -243,44 +242,33 @@ fn fraction(base: f64, head: f64) -> Option<f64> {
     if base == 0.0 { (head == 0.0).then_some(0.0) } else { Some((head - base) / base.abs()) }
 }
 
-fn without_line(name: &str) -> Function<'_> {
-    Function { name, file: "" }.without_line()
-}
-
 impl Reading<'_> {
     fn side(&mut self, selected: &Selected, measure: &Measure) -> Result<(Sums, Gathered)> {
         let reader = self.reader;
-        let mut sums = Sums { by_function: Vec::new(), is_cut_short: false, held: reader.memory.hold(0)? };
+        let mut sums = Sums { by_function: Vec::new(), held: reader.memory.hold(0)? };
         let find = |view: &View, name: Option<&str>| match measure {
             Measure::Spans if has_spans(&view.session) => Ok(Metric::sum(TIME, "ns")),
             Measure::Spans => Err(Code::NotFound.with("the session has no spans")),
             Measure::Functions(_) => find_metric(view, name),
         };
-        let gathered = reader.gather(selected, Some(measure.metric()), find, |view, metric| {
-            match measure {
-                Measure::Spans => self.add_spans(view, &mut sums)?,
-                Measure::Functions(_) => self.add_functions(view, metric, &mut sums)?,
-            }
-            sums.is_cut_short |= view.session.counts().open_spans > 0 && view.session.state() != State::Complete;
-            Ok(())
-        })?;
+        let add = |view: &View, metric: &Metric| match measure {
+            Measure::Spans => self.add_spans(view, &mut sums),
+            Measure::Functions(_) => self.add_functions(view, metric, &mut sums),
+        };
+        let gathered = reader.gather(selected, Some(measure.metric()), find, add)?;
         Ok((sums, gathered))
     }
 
     fn admits(&self, function: Function) -> bool {
-        self.wanted.is_none_or(|wanted| wanted.name == function.name && [function.file, ""].contains(&wanted.file))
+        self.wanted.is_none_or(|wanted| wanted.covers(function))
     }
 
     fn add_spans(&mut self, view: &View, sums: &mut Sums) -> Result<()> {
-        let table = SpanTable::so_far(view, self.scope, |name| self.admits(without_line(name)))?;
+        let table = SpanTable::so_far(view, self.scope, |name| self.admits(Function::named(name)))?;
         let names: Vec<_> = table.groups().map(|group| view.catalog().site(group[0]).name.as_str()).collect();
-        let _lists = view.memory.hold(names.len() * 2 * size_of::<Function>())?;
-        let ids = self.functions.number(&matching_names(&names))?;
+        let ids = self.span_names.number(view, &names)?;
         let knows_nesting = view.summary().spans_awaiting_nesting == 0;
-        for ((group, name), id) in table.groups().zip(names).zip(ids) {
-            if self.functions.get(id).name != name && !self.span_names.contains_key(&id) {
-                self.span_names.insert(id, view.copy(name)?);
-            }
+        for (group, id) in table.groups().zip(ids) {
             let SpanSum { stats, open, inclusive_ns } = table.sum(group);
             let own = (knows_nesting && open == 0 && stats.durations.count > 0).then_some(stats.self_ns);
             let count = stats.count - open;
@@ -294,8 +282,8 @@ impl Reading<'_> {
         let ids = self.functions.number_sites(view, Function::without_line)?;
         let params = ProfileParams { metric: Some(metric.name.clone()), sample_selector: None };
         let costs = function_costs(view, &params, self.scope, &ids)?;
-        let open = if is_of_spans(view, metric)? { open_spans(view)? } else { Vec::new() };
-        let open: HashSet<_> = open.iter().map(|span| ids[span.site.0 as usize]).collect();
+        let open: HashSet<_> =
+            open_sites(view, &params, self.scope)?.into_iter().map(|site| ids[site.0 as usize]).collect();
         for (id, cost) in costs.into_iter().filter(|(id, _)| self.admits(self.functions.get(*id))) {
             let (total, own) = (Some(cost.total), Some(cost.own));
             sums.add(
@@ -305,19 +293,4 @@ impl Reading<'_> {
         }
         Ok(())
     }
-}
-
-/// What each of a session's span names is matched by. One that holds a line, as VizTracer's do, is matched without it,
-/// unless only the line tells it from another.
-fn matching_names<'a>(names: &[&'a str]) -> Vec<Function<'a>> {
-    let mut uses = HashMap::<_, usize>::default();
-    for function in names.iter().map(|name| without_line(name)).filter(|function| !function.file.is_empty()) {
-        *uses.entry(function).or_default() += 1;
-    }
-    let matching = |&name: &&'a str| {
-        Some(without_line(name))
-            .filter(|function| uses.get(function) == Some(&1))
-            .unwrap_or(Function { name, file: "" })
-    };
-    names.iter().map(matching).collect()
 }

@@ -7,8 +7,10 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::Reader;
+use super::span_names::span_names;
 use crate::error::Result;
 use crate::model::{CounterRow, Digest, Function, FunctionCosts, FunctionRow, Metric, Names, Sample, Session, SpanRow};
+use crate::query::View;
 use crate::query::open_spans::open_spans;
 use crate::store::SealedDigest;
 
@@ -59,8 +61,8 @@ pub fn has_spans(session: &Session) -> bool {
 
 /// What one session has under a name.
 pub enum Found {
-    /// There is no row if the name's only spans are open.
-    Span(Option<SpanRow>),
+    /// The name as the session spells it. There is no row if its only spans are open.
+    Span(String, Option<SpanRow>),
     /// One for each file. Each has a value for each of the metrics, of which the default one is first.
     Functions(Vec<FunctionRow>, Vec<Metric>),
     Counter(CounterRow),
@@ -70,7 +72,7 @@ pub enum Found {
 impl Found {
     pub fn measure(&self) -> Option<Measure> {
         match self {
-            Self::Span(_) => Some(Measure::Spans),
+            Self::Span(..) => Some(Measure::Spans),
             Self::Functions(rows, metrics) => {
                 let has_cost = |column: &usize| rows.iter().any(|row| row.total[*column] != 0);
                 (0..metrics.len()).find(has_cost).map(|column| Measure::Functions(metrics[column].name.clone()))
@@ -87,31 +89,29 @@ pub struct Wanted<'a> {
 }
 
 impl Wanted<'_> {
-    /// The name as a function's. It has a file only if the text holds one, as a py-spy frame does.
-    pub fn function(&self) -> Function<'_> {
-        Function { name: self.name, file: "" }.without_line()
-    }
-
     /// Opens the session only if its stored digest cannot say.
     pub fn look_up(&self, reader: &Reader, session: &Session, stored: Option<&SealedDigest>) -> Result<Found> {
         // A digest covers neither late batches nor open spans. If it is damaged, the session itself still has the answer.
         let is_covered = session.stream.tail.batches == 0 && session.counts().open_spans == 0;
         let stored = stored.filter(|_| is_covered).and_then(|sealed| sealed.open().ok());
-        if let Some(found) = stored.and_then(|digest| self.find(&digest)) {
+        // A span whose name holds a line may have had another line in this session.
+        let function = Function::named(self.name);
+        let may_have_moved = self.subjects.contains(&Subject::Span) && function.name != self.name;
+        let is_final = |found: &Found| !(may_have_moved && matches!(found, Found::Nothing));
+        if let Some(found) = stored.and_then(|digest| self.find(&digest)).filter(is_final) {
             return Ok(found);
         }
         let Some(view) = reader.view_listed(session)? else { return Ok(Found::Nothing) };
-        let from_summary = Digest::new(&view.contents, None, Names::Only(self.name));
-        if self.subjects.contains(&Subject::Span) && from_summary.spans.find::<SpanRow>(self.name).is_empty() {
-            let open = open_spans(&view)?;
-            if open.iter().any(|span| view.catalog().site(span.site).name == self.name) {
-                return Ok(Found::Span(None));
-            }
+        if self.subjects.contains(&Subject::Span)
+            && let Some(name) = self.span_name_in(&view)?
+        {
+            let row = Digest::new(&view.contents, None, Names::Only(name)).spans.find(name).pop();
+            return Ok(Found::Span(name.to_owned(), row));
         }
-        if let Some(found) = self.find(&from_summary) {
+        if let Some(found) = self.find(&Digest::new(&view.contents, None, Names::Only(self.name))) {
             return Ok(found);
         }
-        let mut costs = FunctionCosts::new(view.catalog(), Names::Only(self.function().name));
+        let mut costs = FunctionCosts::new(view.catalog(), Names::Only(function.name));
         if let Some(costs) = costs.as_mut().filter(|costs| !costs.is_empty()) {
             let add = |samples: &mut Vec<Sample>| {
                 costs.add(samples);
@@ -122,13 +122,23 @@ impl Wanted<'_> {
         Ok(self.find(&Digest::new(&view.contents, costs, Names::Only(self.name))).unwrap_or(Found::Nothing))
     }
 
+    /// The name itself, or else the only one that differs from it in its line alone.
+    fn span_name_in<'v>(&self, view: &'v View) -> Result<Option<&'v str>> {
+        let function = Function::named(self.name);
+        let names = span_names(view, &open_spans(view)?, |name| name == self.name || Function::named(name) == function);
+        Ok(names.get(self.name).or(names.first().filter(|_| names.len() == 1)).copied())
+    }
+
     /// `None` if the digest leaves out names that it might be among.
     fn find(&self, digest: &Digest) -> Option<Found> {
         for subject in self.subjects {
             let (found, list) = match subject {
-                Subject::Span => (digest.spans.find(self.name).pop().map(|row| Found::Span(Some(row))), &digest.spans),
+                Subject::Span => (
+                    digest.spans.find(self.name).pop().map(|row| Found::Span(self.name.to_owned(), Some(row))),
+                    &digest.spans,
+                ),
                 Subject::Function => {
-                    let rows = digest.functions.find(self.function().name);
+                    let rows = digest.functions.find(Function::named(self.name).name);
                     let metrics = digest.metrics.iter().map(Metric::from);
                     ((!rows.is_empty()).then(|| Found::Functions(rows, metrics.collect())), &digest.functions)
                 }

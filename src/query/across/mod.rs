@@ -5,6 +5,7 @@ mod compare;
 mod gate;
 mod measure;
 mod sides;
+mod span_names;
 mod trend;
 
 use std::cmp::Reverse;
@@ -26,7 +27,7 @@ use super::stack_cache::StackCache;
 use super::view::Patience;
 use super::{Audience, Scope, View, within};
 use crate::error::{Code, Result};
-use crate::model::{Metric, MetricKind, Session, SessionId};
+use crate::model::{Metric, MetricKind, Session, SessionId, State};
 use crate::store::{SessionFilter, Store};
 
 const MAX_SESSIONS: usize = 10_000;
@@ -117,6 +118,8 @@ pub struct Gathered {
     pub ids: Vec<SessionId>,
     /// How many of them have open spans.
     pub unfinished: usize,
+    /// One of those is still running or was cut off, so it has yet to do the rest of its work.
+    pub is_cut_short: bool,
 }
 
 fn has_stacks(session: &Session) -> bool {
@@ -192,7 +195,7 @@ impl Reader {
         mut add: impl FnMut(&View, &Metric) -> Result<()>,
     ) -> Result<Gathered> {
         let mut gathered = Gathered::default();
-        let Gathered { metric: chosen, coverage, ids, unfinished } = &mut gathered;
+        let Gathered { metric: chosen, coverage, ids, unfinished, is_cut_short } = &mut gathered;
         coverage.truncated = selected.truncated;
         let mut first_lack = None;
         let mut pictured = HashSet::new();
@@ -228,7 +231,10 @@ impl Reader {
             };
             coverage.used += 1;
             ids.push(session.id);
-            *unfinished += usize::from(session.counts().open_spans > 0);
+            if session.counts().open_spans > 0 {
+                *unfinished += 1;
+                *is_cut_short |= session.state() != State::Complete;
+            }
             let metric = chosen.get_or_insert(metric);
             if metric.is_running_total() {
                 pictured.insert(session.effective_labels());

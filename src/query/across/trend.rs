@@ -10,7 +10,7 @@ use utoipa::{IntoParams, ToSchema};
 use super::measure::{Found, Subject, TIME, Wanted};
 use super::{Coverage, Reader, Selected, Selection};
 use crate::error::{Code, Result};
-use crate::model::{CounterRow, FunctionRow, Labels, Metric, Session, SpanRow, State, pair_moved_files};
+use crate::model::{CounterRow, Function, FunctionRow, Labels, Metric, Session, SpanRow, State, pair_moved_files};
 use crate::query::Scope;
 use crate::query::span_table::{SpanSum, SpanTable};
 use crate::query::view::known;
@@ -122,7 +122,7 @@ pub fn trend(reader: &Reader, selection: &Selection, params: TrendParams) -> Res
         (None, ..) => &[Subject::Function],
     };
     let mut wanted = Wanted { name: &name, subjects };
-    let file = file.or_else(|| known(wanted.function().file));
+    let file = file.or_else(|| known(Function::named(&name).file));
     let trend = Trend { name: name.clone(), kind, stat, metric, ..Trend::default() };
     let mut reading = Reading { reader, trend, file };
 
@@ -153,7 +153,7 @@ impl Reading<'_> {
         }
         match found {
             Found::Nothing => Ok(None),
-            Found::Span(row) => self.span(session, row),
+            Found::Span(name, row) => self.span(session, &name, row),
             Found::Functions(rows, metrics) => self.function(rows, &metrics),
             Found::Counter(row) => {
                 let stat = self.trend.stat.unwrap_or(Stat::Mean);
@@ -164,7 +164,7 @@ impl Reading<'_> {
     }
 
     /// A digest knows nothing of open spans or of recursion, so for those the session is read.
-    fn span(&self, session: &Session, row: Option<SpanRow>) -> Result<Option<Point>> {
+    fn span(&self, session: &Session, name: &str, row: Option<SpanRow>) -> Result<Option<Point>> {
         let stat = self.trend.stat.unwrap_or(Stat::P50);
         let point = |value, unfinished| Point { kind: Subject::Span, stat, unit: "ns".to_owned(), value, unfinished };
         let is_enough =
@@ -173,11 +173,11 @@ impl Reading<'_> {
             return Ok(Some(point(of_span(&row, row.inclusive_ns(), stat), false)));
         }
         let Some(view) = self.reader.view_listed(session)? else { return Ok(None) };
-        let table = SpanTable::so_far(&view, &Scope::default(), |name| name == self.trend.name)?;
+        let table = SpanTable::so_far(&view, &Scope::default(), |other| other == name)?;
         let Some(SpanSum { stats, open, inclusive_ns }) = table.groups().next().map(|group| table.sum(group)) else {
             return Ok(None);
         };
-        let mut row = SpanRow::new(&view.contents, &self.trend.name, &stats);
+        let mut row = SpanRow::new(&view.contents, name, &stats);
         row.count -= open;
         row.self_ns = row.self_ns.filter(|_| open == 0);
         Ok(Some(point(of_span(&row, inclusive_ns, stat), open > 0)))

@@ -14,10 +14,13 @@ pub struct Bar<const SIDES: usize = 1> {
 }
 
 pub fn bars<const SIDES: usize>(nodes: &[Node<SIDES>]) -> Vec<Bar<SIDES>> {
-    let bar = |node: &Node<SIDES>, sign: i64, depth: usize| Bar {
-        label: node.label(),
-        depth,
-        rest: node.call.rest.map(|value| value.saturating_mul(sign).max(0)),
+    let bar = |node: &Node<SIDES>, sign: i64, depth: usize| {
+        let mut rest = node.call.rest.map(|value| value.saturating_mul(sign).max(0));
+        // What is unfinished is not coloured as if it had shrunk.
+        if node.is_unfinished {
+            rest[0] = rest[0].min(rest[SIDES - 1]);
+        }
+        Bar { label: node.label(), depth, rest }
     };
     let mut bars: Vec<_> = nodes.iter().map(|node| bar(node, 1, node.call.depth)).collect();
     if nodes.iter().flat_map(|node| node.call.rest).any(i64::is_negative) {

@@ -3,13 +3,15 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use foldhash::HashSet;
+
 use super::FlameParams;
 use crate::error::Result;
-use crate::model::{CallNode, CallTree, Frame, Function, SiteId, Widest, shared_names};
+use crate::model::{CallNode, CallTree, Frame, Function, FunctionId, SiteId, Widest, shared_names};
 use crate::query::across::mean;
 use crate::query::budget::{Account, Held};
 use crate::query::function_table::FunctionTable;
-use crate::query::profile::weighted_stacks;
+use crate::query::profile::{open_sites, weighted_stacks};
 use crate::query::reply::REPLY_COPIES;
 use crate::query::{ProfileParams, Reader, Scope, View};
 
@@ -22,6 +24,8 @@ const CALL_BYTES: usize = 600;
 pub struct GraphBuilder<const SIDES: usize = 1> {
     functions: FunctionTable,
     tree: CallTree<SIDES>,
+    /// In a comparison, the functions that have an open span.
+    unfinished: HashSet<FunctionId>,
     memory: Arc<Account>,
     held: Held,
 }
@@ -29,7 +33,13 @@ pub struct GraphBuilder<const SIDES: usize = 1> {
 impl<const SIDES: usize> GraphBuilder<SIDES> {
     pub fn new(reader: &Reader) -> Result<Self> {
         let memory = reader.memory.clone();
-        Ok(Self { functions: FunctionTable::new(&memory)?, tree: CallTree::default(), held: memory.hold(0)?, memory })
+        Ok(Self {
+            functions: FunctionTable::new(&memory)?,
+            tree: CallTree::default(),
+            unfinished: HashSet::default(),
+            held: memory.hold(0)?,
+            memory,
+        })
     }
 
     /// Says whether the session had any stack to add.
@@ -47,11 +57,10 @@ impl<const SIDES: usize> GraphBuilder<SIDES> {
         let ids = self.functions.number_sites(view, adjust)?;
         let function = |site: &SiteId| ids[site.0 as usize];
         let focus = shape.focus.as_deref().map(|name| adjust(Function { name, file: "" }));
-        let is_in_file = |file: &str, wanted: &str| wanted.is_empty() || wanted == file;
         let is_focus = |site: &SiteId| {
-            let Function { name, file } = self.functions.get(function(site));
-            focus.is_some_and(|focus| focus.name == name && is_in_file(file, focus.file))
-                && shape.focus_file.as_ref().is_none_or(|wanted| wanted == file)
+            let candidate = self.functions.get(function(site));
+            focus.is_some_and(|focus| focus.covers(candidate))
+                && shape.focus_file.as_ref().is_none_or(|file| file == candidate.file)
         };
         let is_inverted = shape.invert == Some(true);
         let mut has_stacks = false;
@@ -70,6 +79,9 @@ impl<const SIDES: usize> GraphBuilder<SIDES> {
             }
             self.held.raise_to(self.tree.weight())
         })?;
+        if SIDES > 1 {
+            self.unfinished.extend(open_sites(view, profile, scope)?.iter().map(function));
+        }
         Ok(has_stacks)
     }
 
@@ -77,13 +89,24 @@ impl<const SIDES: usize> GraphBuilder<SIDES> {
     pub fn finish(mut self, max_nodes: usize, sessions: [usize; SIDES]) -> Result<Graph<SIDES>> {
         self.held.add(self.tree.size().min(max_nodes) * SIDES * CALL_BYTES)?;
         let widest = self.tree.widest(max_nodes, sessions)?;
-        Ok(Graph { functions: self.functions, widest, sessions, memory: self.memory, _held: self.held })
+        Ok(Graph {
+            functions: self.functions,
+            widest,
+            unfinished: self.unfinished,
+            is_cut_short: false,
+            sessions,
+            memory: self.memory,
+            _held: self.held,
+        })
     }
 }
 
 pub struct Graph<const SIDES: usize = 1> {
     functions: FunctionTable,
     widest: Widest<SIDES>,
+    unfinished: HashSet<FunctionId>,
+    /// The last side has yet to do the rest of its work.
+    is_cut_short: bool,
     sessions: [usize; SIDES],
     memory: Arc<Account>,
     _held: Held,
@@ -94,6 +117,8 @@ pub struct Node<const SIDES: usize = 1> {
     pub file: Option<String>,
     /// The graph has a function of this name in another file too.
     pub is_name_shared: bool,
+    /// In a comparison, its costs are only lower bounds.
+    pub is_unfinished: bool,
     pub call: CallNode<SIDES>,
 }
 
@@ -106,6 +131,10 @@ impl<const SIDES: usize> Node<SIDES> {
 }
 
 impl<const SIDES: usize> Graph<SIDES> {
+    pub fn with_head_cut_short(self, is_cut_short: bool) -> Self {
+        Self { is_cut_short, ..self }
+    }
+
     /// At most `max_nodes`, depth first from the root. Siblings go by name and file, with `other` last.
     pub fn nodes(&self, max_nodes: usize) -> Result<Vec<Node<SIDES>>> {
         let calls = self.widest.walk(max_nodes, |id| self.functions.get(id));
@@ -122,10 +151,16 @@ impl<const SIDES: usize> Graph<SIDES> {
         let node = |call: &CallNode<SIDES>| {
             let Function { name, file } = function(call);
             let [own, total, rest, width] = [call.own, call.total, call.rest, call.width].map(means);
+            let has_open_span = match call.frame {
+                Frame::Root => !self.unfinished.is_empty(),
+                Frame::Function(id) => self.unfinished.contains(&id),
+                Frame::Other => false,
+            };
             Node {
                 name: shortened(name).into(),
                 file: (!file.is_empty()).then(|| shortened(file).into()),
                 is_name_shared: is_shared(name),
+                is_unfinished: has_open_span || (self.is_cut_short && total[SIDES - 1] < total[0]),
                 call: CallNode { own, total, rest, width, ..*call },
             }
         };

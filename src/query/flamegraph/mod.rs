@@ -126,6 +126,8 @@ pub struct FlameDiffItem {
     pub base_total: i64,
     pub head_self: i64,
     pub head_total: i64,
+    /// Its values are lower bounds, by the rule of `/compare`, so a decrease is no improvement.
+    pub unfinished: bool,
 }
 
 impl FlameQuery {
@@ -169,8 +171,9 @@ pub fn flame_diff(reader: &Reader, selections: &[Selection; 2], query: &FlameQue
     // The head comes first, so that a file that has moved has its newer path.
     let head = query.add_side(&mut graph, 1, reader, &sides.head, Some(sides.measure.metric()))?;
     let base = query.add_side(&mut graph, 0, reader, &sides.base, Some(sides.measure.metric()))?;
+    let is_cut_short = head.is_cut_short;
     let (metric, [base, head]) = sides.describe(base, head)?;
-    let graph = graph.finish(max_nodes, [base.coverage.used, head.coverage.used])?;
+    let graph = graph.finish(max_nodes, [base.coverage.used, head.coverage.used])?.with_head_cut_short(is_cut_short);
 
     if query.shape.format == Some(FlameFormat::Svg) {
         let [base, head] =
@@ -181,7 +184,14 @@ pub fn flame_diff(reader: &Reader, selections: &[Selection; 2], query: &FlameQue
     let item = |node: Node<2>| {
         let [base_self, head_self] = node.call.own;
         let [base_total, head_total] = node.call.total;
-        FlameDiffItem { position: node.into(), base_self, base_total, head_self, head_total }
+        FlameDiffItem {
+            unfinished: node.is_unfinished,
+            position: node.into(),
+            base_self,
+            base_total,
+            head_self,
+            head_total,
+        }
     };
     let items = graph.nodes(max_nodes)?.into_iter().map(item).collect();
     let Metric { name, unit, kind, .. } = metric;

@@ -7,16 +7,17 @@
 //! Neighbours that share a cache can slow most of a run, and so its median. They seldom slow all of it, as slower code
 //! does, so a name's fastest span is the second witness.
 
+mod timings;
+
 use serde::{Deserialize, Serialize};
+use timings::{Table, Timings, is_glaring, is_same};
 use utoipa::{IntoParams, ToSchema};
 
 use super::Reader;
 use super::baseline::{Baselines, baselines};
 use super::compare::change;
 use crate::error::{Code, Result};
-use crate::model::{Session, SessionId, SpanRow, State};
-use crate::query::name_table::NameTable;
-use crate::query::open_spans::{extents, open_spans};
+use crate::model::{FunctionId, Session, SessionId, State};
 use crate::query::{Page, Paging, within};
 use crate::store::SessionFilter;
 
@@ -30,8 +31,6 @@ const SPREADS: f64 = 4.0 * 1.048;
 const FEW_SPANS: u64 = 10;
 /// With fewer, an interruption that no baseline happened to suffer would pass for a regression.
 const DEFAULT_MIN_COUNT: u64 = 5;
-/// No interruption explains a span that takes twice its slowest baseline and this much longer, however few there are.
-const GLARING_NS: i64 = 50_000_000;
 /// Baselines that vary enough to hide this much growth, in the median and the fastest span alike, vouch for nothing.
 const MAX_NOISY_GROWTH: f64 = 0.5;
 /// The same, in the median alone.
@@ -126,57 +125,8 @@ impl GateItem {
     }
 }
 
-/// What is known of one name.
-#[derive(Default)]
-struct Timings {
-    count: u64,
-    median: Statistic,
-    fastest: Statistic,
-    /// How long the oldest of its open spans in the session has lasted.
-    open_ns: Option<i64>,
-    slowest_baseline_ns: Option<i64>,
-}
-
-impl Timings {
-    /// A capture often stops in the middle of a span that runs many times, so that alone says nothing.
-    fn is_unfinished(&self) -> bool {
-        let Some((open_ns, slowest_ns)) = self.open_ns.zip(self.slowest_baseline_ns) else { return false };
-        self.count == 0 || is_glaring(slowest_ns, open_ns)
-    }
-}
-
-fn is_glaring(slowest_ns: i64, head_ns: i64) -> bool {
-    head_ns - slowest_ns > GLARING_NS.max(slowest_ns)
-}
-
-/// One statistic of a name, in the session and in each baseline that has the name.
-#[derive(Default)]
-struct Statistic {
-    head_ns: Option<i64>,
-    baselines_ns: Vec<i64>,
-}
-
-impl Statistic {
-    /// `baselines` is how many there can be.
-    fn add_baseline(&mut self, time_ns: Option<i64>, baselines: usize) {
-        self.baselines_ns.reserve_exact(baselines - self.baselines_ns.len());
-        self.baselines_ns.extend(time_ns);
-    }
-
-    fn base_ns(&self) -> Option<i64> {
-        median(self.baselines_ns.iter().copied())
-    }
-
-    /// Both as fractions of the base. A base of zero, for which there is no `change`, counts as 1 ns and can be judged.
-    fn growth_and_spread(&self, base_ns: i64, head_ns: i64) -> [f64; 2] {
-        [head_ns - base_ns, spread(&self.baselines_ns)].map(|time_ns| time_ns as f64 / base_ns.max(1) as f64)
-    }
-}
-
 pub fn gate(reader: &Reader, id: SessionId, baseline: SessionFilter, params: &GateParams) -> Result<Gate> {
     let (last, max_regression) = params.limits()?;
-    let mut names = NameTable::new(&reader.memory)?;
-    let mut timings = Vec::<Timings>::new();
     // Only one session is open at a time, since each may take most of the query's memory.
     let view = reader.view(id)?;
     // A profile of samples has no medians, and must not take a baseline's place.
@@ -184,52 +134,27 @@ pub fn gate(reader: &Reader, id: SessionId, baseline: SessionFilter, params: &Ga
     let complete = SessionFilter { state: Some(State::Complete), ..baseline };
     let Baselines { sessions: candidates, are_of_other_services } =
         baselines(reader, std::slice::from_ref(&view.session), &complete, last, has_medians)?;
-    let last = last.min(candidates.len());
-    // With two lists that have room for a value from each baseline.
-    let timings_bytes = size_of::<Timings>() + 2 * (last + 2) * size_of::<i64>();
-    for row in SpanRow::all(&view.contents).filter(|row| params.admits(row)) {
-        let [median, fastest] = [row.p50_ns, row.min_ns].map(|head_ns| Statistic { head_ns, baselines_ns: Vec::new() });
-        names.insert(&row.name, timings_bytes)?;
-        timings.push(Timings { count: row.count, median, fastest, ..Timings::default() });
-    }
-    let open = open_spans(&view)?;
-    let extents = extents(&view, &open)?;
-    for span in &open {
-        let name = &view.catalog().site(span.site).name;
-        if params.admits_name(name) {
-            let index = names.insert(name, timings_bytes)?;
-            timings.resize_with(names.len(), Timings::default);
-            timings[index].open_ns = timings[index].open_ns.max(extents.duration_ns(span).or(Some(0)));
-        }
-    }
+    let mut table = Table::new(reader, params, last.min(candidates.len()))?;
+    table.add_head(&view)?;
     let session = view.session.clone();
     drop(view);
 
     let mut baselines = Vec::new();
     for candidate in candidates.iter().take(last) {
         let Some(view) = reader.view_listed(candidate)? else { continue };
-        for row in SpanRow::all(&view.contents).filter(|row| params.admits(row)) {
-            // What vanished is told from the newest baseline alone, which keeps the number of names bounded.
-            let index = if baselines.is_empty() {
-                Some(names.insert(&row.name, timings_bytes)?)
-            } else {
-                names.find(&row.name)
-            };
-            let Some(index) = index else { continue };
-            timings.resize_with(names.len(), Timings::default);
-            timings[index].median.add_baseline(row.p50_ns, last);
-            timings[index].fastest.add_baseline(row.min_ns, last);
-            timings[index].slowest_baseline_ns = timings[index].slowest_baseline_ns.max(row.max_ns);
-        }
+        table.add_baseline(&view, baselines.is_empty())?;
         baselines.push(candidate.id.to_string());
     }
 
+    let Table { names, timings, held: _held, .. } = table;
     let is_frequent = |timings: &Timings| timings.count >= DEFAULT_MIN_COUNT && !timings.median.baselines_ns.is_empty();
-    let can_choose = params.name.is_empty() && timings.iter().any(is_frequent);
+    let can_choose = params.name.is_empty() && timings.values().any(is_frequent);
     let min_count = params.min_count.unwrap_or(if can_choose { DEFAULT_MIN_COUNT } else { 1 });
-    reader.memory.keep(timings.len() * size_of::<GateItem>() + names.name_bytes())?;
-    let judge = |(index, timings)| params.judge(names.name(index).to_owned(), &timings, max_regression, min_count);
-    let mut items: Vec<_> = timings.into_iter().enumerate().map(judge).collect();
+    let judge = |(id, timings): (FunctionId, Timings)| {
+        reader.memory.keep(size_of::<GateItem>() + names.name(id).len())?;
+        Ok(params.judge(names.name(id).to_owned(), &timings, max_regression, min_count))
+    };
+    let mut items = timings.into_iter().map(judge).collect::<Result<Vec<_>>>()?;
     let size = |item: &GateItem| item.change.map_or(f64::INFINITY, f64::abs);
     items.sort_unstable_by(|left, right| {
         let by_size = size(right).total_cmp(&size(left));
@@ -255,12 +180,9 @@ impl GateParams {
         Ok((last, fraction))
     }
 
-    fn admits(&self, row: &SpanRow) -> bool {
-        row.p50_ns.is_some() && self.admits_name(&row.name)
-    }
-
-    fn admits_name(&self, name: &String) -> bool {
-        (self.name.is_empty() || self.name.contains(name)) && !self.ignore.contains(name)
+    fn admits(&self, name: &str) -> bool {
+        let is_among = |names: &[String]| names.iter().any(|listed| is_same(listed, name));
+        (self.name.is_empty() || is_among(&self.name)) && !is_among(&self.ignore)
     }
 
     fn judge(&self, name: String, timings: &Timings, max_regression: f64, min_count: u64) -> GateItem {
@@ -331,7 +253,7 @@ impl GateParams {
             return cannot_tell(format!("a span named {name:?} never ended, so the program may have hung in it"));
         }
         if let Some(name) =
-            self.name.iter().find(|name| !items.iter().filter(is_judged).any(|item| item.name == **name))
+            self.name.iter().find(|name| !items.iter().filter(is_judged).any(|item| is_same(&item.name, name)))
         {
             return cannot_tell(format!("the span name {name:?} is missing from one side, or is not judged"));
         }
@@ -351,36 +273,5 @@ impl GateParams {
                 (Verdict::Pass, format!("none {of_all} regressed {against}{noisy}{unjudged}"))
             }
         }
-    }
-}
-
-/// The median difference between two of the values (Shamos's estimator). With ten values the median absolute deviation
-/// is so often too low by chance that it doubles the false alarms.
-fn spread(values: &[i64]) -> i64 {
-    let pairs = |count: usize| count * count.saturating_sub(1) / 2;
-    let mut differences: Vec<_> =
-        (0..values.len()).flat_map(|at| values[..at].iter().map(move |value| (value - values[at]).abs())).collect();
-    differences.sort_unstable();
-    // Of three values, the median pair would include a bad one.
-    let rank = differences.len().div_ceil(2).min(pairs(values.len().saturating_sub(1)));
-    differences.get(rank.saturating_sub(1)).copied().unwrap_or(0)
-}
-
-fn median(values: impl Iterator<Item = i64>) -> Option<i64> {
-    let mut values: Vec<_> = values.collect();
-    values.sort_unstable();
-    let upper = *values.get(values.len() / 2)?;
-    Some(upper.midpoint(values[(values.len() - 1) / 2]))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn one_bad_baseline_does_not_widen_the_spread() {
-        let values = [100, 9000, 103, 105, 110, 98];
-        assert_eq!([0, 1, 3, 4, 5, 6].map(|count| spread(&values[..count])), [0, 0, 3, 5, 7, 7]);
-        assert_eq!(spread(&[100, 104]), 4);
     }
 }
