@@ -137,6 +137,14 @@ fn parse_time(text: &str) -> Option<i64> {
     decimal::scaled(text, decimal::SECONDS).filter(|_| matches!(fraction.len(), 6 | 9))
 }
 
+/// The wall-clock time at which the samples' clock read 0, from the line that `--header` prints after `perf record -k`:
+/// `# reference time: 2026-12-31 10:36:23.294335 = 1798713383.294335 (TOD) = 355.785930085 (monotonic)`.
+pub fn clock_zero(line: &str) -> Option<i64> {
+    let mut readings = line.strip_prefix("# reference time: ")?.split(" = ").skip(1);
+    let mut next_ns = || parse_time(first_word(readings.next()?).0);
+    next_ns()?.checked_sub(next_ns()?)
+}
+
 /// An event's name without what only says how it was sampled: `cycles:ppp` and `cycles/period=50/u` are `cycles`.
 pub fn event_name(event: &str) -> String {
     fn without_modifiers(name: &str) -> &str {

@@ -7,7 +7,7 @@ mod tests;
 mod words;
 
 use frame::{Frame, parse_source_line, without_trailing_fields};
-use header::{Header, event_name};
+use header::{Header, clock_zero, event_name};
 
 use super::text::{each_line, is_line_break, lossy};
 use super::{Format, Head, Input, ReadError};
@@ -123,6 +123,9 @@ impl<'a> Reader<'a> {
             return self.add_caller(&frame);
         }
         self.skip_possible_header();
+        if let Some(unix_ns) = clock_zero(line) {
+            self.recorder.set_clock_zero(unix_ns);
+        }
         if is_between_samples(line) {
             self.end_sample();
             // With no columns at all, a header is a blank line.
@@ -158,7 +161,7 @@ impl<'a> Reader<'a> {
         // Frames are indented with spaces once the text has been through a terminal.
         match Frame::parse(line).filter(|_| self.sample.is_some() && line.starts_with(' ')) {
             Some(frame) => self.add_caller(&frame),
-            None if self.has_columns => self.skip_line(self.lines),
+            None if self.has_columns || self.sample.is_some() || line.starts_with('\t') => self.skip_line(self.lines),
             None => self.possible_header = Some(line.to_owned()),
         }
     }

@@ -167,3 +167,16 @@ fn other_tables_with_addresses_are_not_taken_for_samples() {
         assert!(read(text).is_err(), "{text}");
     }
 }
+
+#[test]
+fn the_reference_time_gives_the_wall_clock() {
+    let text = "# reference time: 2026-12-31 10:36:23.250000 = 1798713383.250000 (TOD) = 355.000000000 (monotonic)\n\
+                w 5 356.000000: 10 cycles:\n\t1a leaf (/a)\n";
+    assert_eq!(read(text).unwrap().about.started_at_unix_ns, 1_798_713_384_250_000_000);
+}
+
+#[test]
+fn a_damaged_frame_is_not_taken_for_a_header() {
+    let loaded = read("w 700 \n\t            1162 add\n?? mul\n\t            11bf main\n\n".repeat(2)).unwrap();
+    assert_eq!((loaded.folded("samples")["main;add"], loaded.reported("skipped_line")), (2, 2));
+}
