@@ -123,7 +123,8 @@ fn read_run(
             Err(reason) => {
                 let is_harmless = unread::is_side_file(file.name()) && !head.bytes.contains(&0);
                 let message = format!("{}: {}", file.name(), refusal(&input, reason));
-                recorder.report(Diagnostic { data_lost: !is_harmless, ..Diagnostic::warning(code, &message) });
+                let warning = Diagnostic::warning(code, &message).in_file(file.name.as_deref());
+                recorder.report(Diagnostic { data_lost: !is_harmless, ..warning });
                 refusals.push(message);
             }
         }
@@ -188,13 +189,15 @@ fn visit_each(
         recorder.set_file(None);
         match result {
             Ok(()) => {}
-            Err(ReadError::Unreadable(reason)) => failures.push(format!("{}: {reason}", file.name())),
+            Err(ReadError::Unreadable(reason)) => failures.push((file, format!("{}: {reason}", file.name()))),
             Err(error) => return Err(error),
         }
     }
     let last = if failures.len() == files.len() { failures.pop() } else { None };
-    failures.into_iter().for_each(|reason| recorder.report(Diagnostic::loss("unreadable_data", reason)));
-    last.map_or(Ok(()), |reason| Err(ReadError::Unreadable(reason)))
+    for (file, reason) in failures {
+        recorder.report(Diagnostic::loss("unreadable_data", reason).in_file(file.name.as_deref()));
+    }
+    last.map_or(Ok(()), |(_, reason)| Err(ReadError::Unreadable(reason)))
 }
 
 fn keep_what_was_read(result: Result<(), ReadError>, recorder: &Recorder) -> Result<(), ReadError> {

@@ -24,6 +24,9 @@ pub struct Diagnostic {
     /// Events are missing because of it, which makes the session `partial`.
     #[serde(default)]
     pub data_lost: bool,
+    /// The uploaded file that it is about, which the message names too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
 }
 
 fn one() -> u64 {
@@ -36,7 +39,14 @@ impl Diagnostic {
     }
 
     pub fn warning(code: &str, message: impl Into<String>) -> Self {
-        Self { severity: Severity::Warning, code: code.to_owned(), message: message.into(), count: 1, data_lost: false }
+        Self {
+            severity: Severity::Warning,
+            code: code.to_owned(),
+            message: message.into(),
+            count: 1,
+            data_lost: false,
+            file: None,
+        }
     }
 
     pub fn error(code: &str, message: impl Into<String>) -> Self {
@@ -52,16 +62,16 @@ impl Diagnostic {
         Self { count, ..self }
     }
 
-    /// Puts the name of the file that it is about before the message, unless the message has it.
+    /// Says which file it is about, and puts that name before the message unless the message has it.
     pub fn in_file(self, name: Option<&str>) -> Self {
+        let Some(name) = name.filter(|name| !name.is_empty()) else { return self };
         // A name with no dot, such as `trace`, may be a word of the message by chance.
-        let is_named = |name: &&str| {
-            if name.contains('.') { self.message.contains(name) } else { self.message.starts_with(&format!("{name} ")) }
+        let is_named = match name.contains('.') {
+            true => self.message.contains(name),
+            false => self.message.strip_prefix(name).is_some_and(|rest| rest.starts_with([' ', ':'])),
         };
-        match name.filter(|name| !name.is_empty() && !is_named(name)) {
-            Some(name) => Self { message: format!("{name}: {}", self.message), ..self },
-            None => self,
-        }
+        let message = if is_named { self.message } else { format!("{name}: {}", self.message) };
+        Self { message, file: Some(name.to_owned()), ..self }
     }
 }
 
@@ -70,17 +80,26 @@ impl Diagnostic {
 pub struct Diagnostics(Vec<Diagnostic>);
 
 impl Diagnostics {
-    const MAX_MESSAGES_PER_CODE: usize = 8;
+    /// Of one code. A file that is damaged all over must leave room to name the others.
+    const MAX_MESSAGES_PER_FILE: usize = 8;
+    const MAX_MESSAGES_PER_CODE: usize = 32;
     const MAX_ENTRIES: usize = 100;
     const MAX_CODE_BYTES: usize = 64;
+    const MAX_FILE_BYTES: usize = 1024;
     const MAX_MESSAGE_BYTES: usize = 2048;
 
     pub fn push(&mut self, mut new: Diagnostic) {
         shorten(&mut new.code, Self::MAX_CODE_BYTES);
         shorten(&mut new.message, Self::MAX_MESSAGE_BYTES);
+        new.file.iter_mut().for_each(|file| shorten(file, Self::MAX_FILE_BYTES));
         let is_alike = |known: &Diagnostic| known.code == new.code && known.data_lost == new.data_lost;
+        let is_of_its_file = |known: &Diagnostic| is_alike(known) && known.file == new.file;
         let is_full = self.0.len() >= Self::MAX_ENTRIES;
         let mut place = self.0.iter().position(|known| is_alike(known) && known.message == new.message);
+        if place.is_none() && self.0.iter().filter(|known| is_of_its_file(known)).count() >= Self::MAX_MESSAGES_PER_FILE
+        {
+            place = self.0.iter().rposition(is_of_its_file);
+        }
         if place.is_none()
             && (is_full || self.0.iter().filter(|known| is_alike(known)).count() >= Self::MAX_MESSAGES_PER_CODE)
         {
@@ -133,6 +152,17 @@ mod tests {
         list.extend((0..1000).map(|line| Diagnostic::warning("bad_line", format!("line {line}"))));
         assert_eq!(list.len(), 8);
         assert_eq!(list.iter().map(|entry| entry.count).sum::<u64>(), 1000);
+    }
+
+    #[test]
+    fn the_messages_about_one_file_leave_room_for_those_about_another() {
+        let mut list = Diagnostics::default();
+        let bad_line = |file, line| Diagnostic::loss("bad_line", format!("line {line}")).in_file(Some(file));
+        list.extend(
+            (0..1000).map(|line| bad_line("a.txt", line)).chain([bad_line("b.txt", 7), bad_line("a.txt", 1000)]),
+        );
+        assert_eq!((list.len(), list[7].count), (9, 994));
+        assert_eq!((&*list[8].message, list[8].count), ("b.txt: line 7", 1));
     }
 
     #[test]

@@ -282,10 +282,11 @@ impl Session {
         (unix_ns - self.started_at().as_nanosecond()).clamp(i64::MIN.into(), i64::MAX.into()) as i64
     }
 
-    /// From the session's start, or from its first event if that is earlier, to the end of its last.
+    /// From the session's start, or from its first event if that is earlier, to the end of its last or of the run.
     pub fn duration_ns(&self) -> Option<i64> {
-        let events = self.totals.range.bounds().map(|(first_ns, last_ns)| last_ns.saturating_sub(first_ns.min(0)));
-        events.max(self.totals.duration_ns)
+        let (first_ns, last_ns) = self.totals.range.bounds().unzip();
+        let end_ns = last_ns.max(self.totals.duration_ns)?;
+        Some(end_ns.saturating_sub(first_ns.unwrap_or(0).min(0)))
     }
 
     /// The offset of the last moment that it is known to have lasted to.

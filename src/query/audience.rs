@@ -110,6 +110,7 @@ fn public_diagnostic(diagnostic: &Diagnostic) -> Diagnostic {
     let mut public = diagnostic.clone();
     if !PUBLIC_DIAGNOSTICS.contains(&public.code.as_str()) {
         public.message = format!("{} ({WITHHELD_MESSAGE})", public.code.replace('_', " "));
+        public.file = None;
     }
     public
 }

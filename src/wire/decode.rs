@@ -256,5 +256,6 @@ fn diagnostic(row: proto::Diagnostic) -> Result<Diagnostic> {
         message: row.message,
         count: row.count.max(1),
         data_lost: row.data_lost,
+        file: None,
     })
 }

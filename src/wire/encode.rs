@@ -213,6 +213,6 @@ fn allocation(allocation: &Allocation) -> proto::Allocation {
 }
 
 fn diagnostic(diagnostic: &Diagnostic) -> proto::Diagnostic {
-    let Diagnostic { severity, code, message, count, data_lost } = diagnostic.clone();
+    let Diagnostic { severity, code, message, count, data_lost, file: _ } = diagnostic.clone();
     proto::Diagnostic { severity: number(&SEVERITIES, severity), code, message, count, data_lost }
 }

@@ -29,6 +29,7 @@ fn a_result_that_is_empty_zeroed_unread_or_cut_makes_its_run_partial_and_is_name
         for (query, name, bytes, reason) in files {
             let session = upload_beside_a_trace(server, query, name, bytes);
             assert_has(&session, json!({"state": "partial", "end_reason": reason}));
+            assert_eq!(session["diagnostics"][0]["file"], name);
             assert!(session["diagnostics"][0]["message"].as_str().unwrap().starts_with(name), "{session}");
         }
         let with_notes = upload_beside_a_trace(server, "", "README.md", b"Run it twice.");
@@ -79,6 +80,17 @@ fn files_that_are_added_one_after_another_are_placed_by_their_clocks() {
         assert!(finished["diagnostics"][0]["message"].as_str().unwrap().starts_with("b.log: "));
         let starts = column(&server.items(&format!("{session}/spans")), "start_ns");
         assert_eq!(starts, json!([0, 1_000_000_000, 2_000_000_000]));
+    });
+}
+
+#[test]
+fn a_session_lasts_from_its_earliest_file_to_the_end_of_its_latest() {
+    on_both(|server| {
+        let session = server.create(json!({}));
+        let scalene = json!({"elapsed_time_sec": 2.0, "start_time_absolute": 1_798_000_010.0, "files": {}});
+        server.send("PUT", &format!("{session}/files"), scalene.to_string()).expect(201);
+        server.send("PUT", &format!("{session}/files"), "1798000000.000000 getpid() = 5 <0.000010>\n").expect(201);
+        assert_eq!(server.finish(&session, 0)["duration_ns"], 12_000_000_000i64);
     });
 }
 
