@@ -77,7 +77,10 @@ type Counter = { name: string; unit: string; min: number; max: number; mean: num
 type Message = { text: string; time_ns: number | null; track: string | null; level: string | null };
 type FlowEnd = { track: string; time_ns: number; span_id: string | null };
 type Flow = { name: string; from: FlowEnd; to: FlowEnd };
-type Interval = { name: string; track: string | null; start_ns: number; duration_ns: number | null };
+type Interval = { name: string; track: string | null; start_ns: number } & Record<
+  "duration_ns" | "elapsed_ns",
+  number | null
+>;
 
 type Stats = Times & { name: string; count: number; self_ns: number | null; inclusive_ns: number | null };
 type Histogram = Times & { items: { from_ns: number; to_ns: number; count: number }[] };
@@ -97,7 +100,9 @@ type Flame<T> = { metric: string; unit: string; items: (FlameNode & T)[] };
 
 type IntervalStats = Times & { count: number; open: number };
 type FrameSet = IntervalStats & { name: string; slowest: Interval[] };
-type LockStats = Frame & Record<"waits" | "holds", IntervalStats> & Record<`longest_${"waits" | "holds"}`, Interval[]>;
+type LockStats = Frame &
+  Record<"waits" | "holds", IntervalStats> &
+  Record<`${"longest" | "open"}_${"waits" | "holds"}`, Interval[]>;
 type Pool = Record<"allocations" | "allocated_bytes" | "frees" | "live_blocks" | "live_bytes", number> & {
   name: string;
   counter: string;

@@ -15,6 +15,7 @@ use reqwest::header::CONTENT_DISPOSITION;
 use serde_json::json;
 
 use super::print;
+use super::range::ListRange;
 use super::read::Target;
 
 #[derive(Args)]
@@ -30,6 +31,13 @@ pub struct Download {
     #[arg(long, env = "TRACEDOCK_METRIC")]
     metric: Option<String>,
 
+    /// The kind of event, for parquet and csv, such as intervals [default: the first that the session has]
+    #[arg(long, env = "TRACEDOCK_TABLE")]
+    table: Option<String>,
+
+    #[command(flatten)]
+    range: ListRange,
+
     /// Where to write; - is standard output [default: a new file, named by the server]
     #[arg(short, long, env = "TRACEDOCK_OUTPUT", value_name = "FILE")]
     output: Option<PathBuf>,
@@ -40,7 +48,8 @@ impl Download {
         const BROKE_OFF: &str = "the download broke off; try again";
         let (client, id) = self.target.open_for_events()?;
         let request = client.request(Method::GET, &format!("sessions/{id}/download"));
-        let mut response = client.send(request.query(&[("format", &self.format), ("metric", &self.metric)]))?;
+        let options = [("format", &self.format), ("metric", &self.metric), ("table", &self.table)];
+        let mut response = client.send(request.query(&options).query(&self.range.query()))?;
         let path = self.output.clone().unwrap_or_else(|| offered_name(&response).unwrap_or(id).into());
         if path == Path::new("-") {
             return match io::copy(&mut response, &mut io::stdout().lock()) {

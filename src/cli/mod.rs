@@ -7,9 +7,11 @@ mod download;
 mod flush;
 mod follow;
 mod health;
+mod locks;
 mod open_files;
 mod print;
 mod push;
+mod range;
 mod read;
 mod remote;
 mod run;
@@ -58,6 +60,8 @@ enum Command {
     Stats(read::Stats),
     /// Print a session's costliest functions
     Top(read::Top),
+    /// Print the waits and holds of a session's locks, and who still waits or holds
+    Locks(locks::Locks),
     /// Print a function's callers and callees
     Calls(analysis::Calls),
     /// Draw a flame graph of a session, of many, or of a change
@@ -101,6 +105,7 @@ pub fn main() -> ExitCode {
         Command::Show(show) => show.run(),
         Command::Stats(stats) => stats.run(),
         Command::Top(top) => top.run(),
+        Command::Locks(locks) => locks.run(),
         Command::Calls(calls) => calls.run(),
         Command::Flamegraph(flamegraph) => flamegraph.run(),
         Command::Compare(compare) => compare.run(),

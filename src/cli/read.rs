@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::analysis::file;
 use super::print::{self, Table, UNKNOWN};
+use super::range::Range;
 use super::remote::Remote;
 use super::sending::contents;
 use crate::client::{Client, Session, State};
@@ -244,6 +245,9 @@ pub struct Stats {
     sort: Option<String>,
 
     #[command(flatten)]
+    range: Range,
+
+    #[command(flatten)]
     rows: Rows,
 }
 
@@ -251,6 +255,7 @@ impl Stats {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let (client, id) = self.target.open_for_events()?;
         let filters = [("name", &self.span), ("track", &self.track), ("sort", &self.sort)];
+        let filters = [&filters[..], &self.range.query()].concat();
         let page = self.rows.fetch(&client, &format!("sessions/{id}/stats"), &filters)?;
         let mut table = Table::new(&[
             ">COUNT",
@@ -295,17 +300,17 @@ pub struct Top {
     sort: Option<String>,
 
     #[command(flatten)]
+    range: Range,
+
+    #[command(flatten)]
     rows: Rows,
 }
 
 impl Top {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let (client, id) = self.target.open_for_events()?;
-        let page = self.rows.fetch(
-            &client,
-            &format!("sessions/{id}/top"),
-            &[("metric", &self.metric), ("sort", &self.sort)],
-        )?;
+        let filters = [[("metric", &self.metric), ("sort", &self.sort)], self.range.query()].concat();
+        let page = self.rows.fetch(&client, &format!("sessions/{id}/top"), &filters)?;
         let unit = text(&page["unit"]);
         let [whole, width] = ["total", "width"].map(|field| page[field].as_f64().unwrap_or(0.0));
         let cost = |value: &Value| {

@@ -78,7 +78,10 @@ impl Sink for Relay {
         batch.metrics.splice(..0, owed.metrics);
         batch.diagnostics.extend(owed.diagnostics.iter().cloned());
         batch.metadata = owed.metadata.into_iter().chain(take(&mut batch.metadata)).collect();
-        batch.open_spans = batch.open_spans.take().or(owed.open_spans);
+        if batch.open_spans.is_none() {
+            batch.open_spans = owed.open_spans;
+            batch.open_intervals = owed.open_intervals;
+        }
         batch.started_at_unix_ns = batch.started_at_unix_ns.or(owed.started_at_unix_ns);
         batch.duration_ns = batch.duration_ns.max(owed.duration_ns);
 
@@ -92,6 +95,7 @@ impl Sink for Relay {
                 diagnostics: take(&mut batch.diagnostics),
                 metadata: take(&mut batch.metadata),
                 open_spans: batch.open_spans.take(),
+                open_intervals: take(&mut batch.open_intervals),
                 started_at_unix_ns: batch.started_at_unix_ns,
                 duration_ns: batch.duration_ns,
                 ..Batch::default()

@@ -155,6 +155,7 @@ prop_compose! {
     ) -> Batch {
         let mut batch =
             Batch { spans, open_spans, intervals, messages, points, samples, flows, steps, dispatches, allocations, ..facts };
+        batch.open_intervals = batch.open_spans.iter().flat_map(|_| batch.intervals.first().cloned()).collect();
         batch.repair();
         batch
     }

@@ -36,6 +36,8 @@ pub struct Batch {
 
     /// The spans that are running now. It replaces the source's earlier snapshot; `None` leaves that as it is.
     pub open_spans: Option<Vec<Span>>,
+    /// The frames, lock waits, lock holds and sections that are under way. They are part of that snapshot.
+    pub open_intervals: Vec<Interval>,
     pub diagnostics: Diagnostics,
     /// Replaces earlier values of the same keys.
     pub metadata: Metadata,
@@ -107,6 +109,7 @@ impl Batch {
     pub fn visit_events(&mut self, visitor: &mut impl Visitor) {
         for_each_kind!(E => E::of_mut(self).iter_mut().for_each(|event| event.visit(visitor)));
         self.open_spans.iter_mut().flatten().for_each(|span| span.visit(visitor));
+        self.open_intervals.iter_mut().for_each(|interval| interval.visit(visitor));
     }
 
     /// From the first event's start to the last one's end.
@@ -114,6 +117,7 @@ impl Batch {
         let mut range = TimeRange::default();
         for_each_kind!(E => E::of(self).iter().for_each(|event| range.cover_event(event)));
         self.open_spans.iter().flatten().for_each(|span| range.cover_event(span));
+        self.open_intervals.iter().for_each(|interval| range.cover_event(interval));
         range
     }
 
@@ -147,7 +151,12 @@ impl Batch {
         let idle = self.sources.len()
             + self.points.iter().filter(|point| point.builtin).count()
             + self.messages.iter().filter(|message| message.is_output).count();
-        self.len() > idle || self.metadata_is_content || self.open_spans.as_ref().is_some_and(|open| !open.is_empty())
+        self.len() > idle || self.metadata_is_content || self.has_open_work()
+    }
+
+    /// Whether its snapshot holds anything.
+    pub fn has_open_work(&self) -> bool {
+        self.open_spans.as_ref().is_some_and(|open| !open.is_empty()) || !self.open_intervals.is_empty()
     }
 }
 

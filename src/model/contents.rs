@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Batch, Catalog, CounterStats, Event, SiteStats, SourceIds, Span, Summary};
+use super::{Batch, Catalog, CounterStats, Event, Interval, SiteStats, SourceIds, Span, Summary};
 
 /// A writer keeps it up to date and commits it with the blocks that it covers. A query adds the tail to it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -18,6 +18,9 @@ pub struct Contents {
     /// The latest snapshot of open spans, and the numbered batch that it is from.
     pub running: Vec<Span>,
     running_batch: u64,
+    /// The open intervals of that snapshot. Where there are none, a release that lacks the field can still rewrite this.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub running_intervals: Vec<Interval>,
     /// The time on the files' clock that is offset 0, so that files added later line up with the first.
     pub file_origin_ns: Option<i64>,
     pub originals: Vec<OriginalFile>,
@@ -43,7 +46,8 @@ pub struct OriginalFile {
 impl Contents {
     /// About how much memory it takes.
     pub fn weight(&self) -> usize {
-        self.catalog.weight() + self.summary.weight() + Span::weight(&self.running)
+        let running = Span::weight(&self.running) + Interval::weight(&self.running_intervals);
+        self.catalog.weight() + self.summary.weight() + running
     }
 
     /// Merges statistics that are indexed by site id, in order of name. Names with no spans are left out, and so are
@@ -84,6 +88,7 @@ impl Contents {
         self.summary.add(batch);
         if let Some(running) = batch.open_spans.take() {
             self.running = running;
+            self.running_intervals = std::mem::take(&mut batch.open_intervals);
         }
     }
 
@@ -94,6 +99,7 @@ impl Contents {
         self.summary.add(batch);
         if let Some(running) = batch.open_spans.take().filter(|_| number >= self.running_batch) {
             (self.running, self.running_batch) = (running, number);
+            self.running_intervals = std::mem::take(&mut batch.open_intervals);
         }
     }
 

@@ -2,8 +2,8 @@
 
 use super::{Batch, Diagnostic, Span};
 
-/// The most spans in a snapshot of those that are running. It is rewritten with every commit.
-const MAX_OPEN_SPANS: usize = 100_000;
+/// The most spans, and the most intervals, in a snapshot of those that are running. It is rewritten with every commit.
+const MAX_OPEN: usize = 100_000;
 
 impl Batch {
     /// Finds what only a faulty sender would say, so that it can be told.
@@ -50,13 +50,18 @@ impl Batch {
         self.warn(not_finite as u64, "non_finite_value", "counter values that are NaN or infinite are left out");
 
         if let Some(running) = &mut self.open_spans {
-            let excess = running.len().saturating_sub(MAX_OPEN_SPANS);
-            running.truncate(MAX_OPEN_SPANS);
+            let excess = running.len().saturating_sub(MAX_OPEN);
+            running.truncate(MAX_OPEN);
             for span in running {
                 (span.open, span.duration_ns, span.self_ns) = (true, None, None);
             }
             self.warn(excess as u64, "too_many_open_spans", "only the first 100000 running spans are shown");
         }
+        let excess = self.open_intervals.len().saturating_sub(MAX_OPEN);
+        self.open_intervals.truncate(MAX_OPEN);
+        self.open_intervals.iter_mut().for_each(|interval| interval.duration_ns = None);
+        let message = "only the first 100000 waits, holds, frames and sections that are under way are shown";
+        self.warn(excess as u64, "too_many_open_intervals", message);
     }
 
     fn warn(&mut self, count: u64, code: &str, message: &str) {

@@ -49,7 +49,7 @@ pub struct View {
     pub(super) audience: Audience,
     /// The tail is listed here as one more block of each kind, numbered as the next stored block will be.
     blocks: Vec<BlockInfo>,
-    /// With the running spans.
+    /// With the running spans and intervals.
     tail: Batch,
     track_ids: OnceLock<Vec<String>>,
     store: Store,
@@ -105,6 +105,7 @@ impl View {
             for_each_kind!(E => E::of_mut(&mut tail).append(E::of_mut(&mut batch)));
         }
         tail.spans.extend(contents.running.iter().cloned());
+        tail.intervals.extend(contents.running_intervals.iter().cloned());
 
         let Snapshot { session, mut blocks, .. } = snapshot;
         for_each_kind!(E => if !E::of(&tail).is_empty() {
@@ -180,7 +181,8 @@ impl View {
     /// last, so a search from the newest block ends early.
     pub(super) fn blocks_with_open_intervals(&self) -> Result<Vec<i64>> {
         let ended = self.summary().intervals.values().flat_map(|sites| sites.values()).map(|durations| durations.count);
-        let mut unfound = self.session.counts().intervals().saturating_sub(ended.sum()) as usize;
+        let stored = self.session.counts().intervals().saturating_sub(ended.sum()) as usize;
+        let mut unfound = stored + self.contents.running_intervals.len();
         let mut found = Vec::new();
         let mut intervals = Vec::<Interval>::new();
         for info in self.blocks.iter().rev().filter(|info| info.holds::<Interval>()) {

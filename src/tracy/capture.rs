@@ -27,6 +27,8 @@ const STOP_TIMEOUT: Duration = Duration::from_millis(600);
 const RELEASE_TIMEOUT: Duration = Duration::from_millis(300);
 /// How long the socket of a dead program must be silent before all that the kernel held is taken to have arrived.
 const DRAIN_TIMEOUT: Duration = Duration::from_millis(500);
+/// After this much silence a program has no events on their way, so what it had begun is still under way.
+const QUIET_TIME: Duration = Duration::from_millis(500);
 
 /// A client that has accepted us. Dropping it loses what the client has recorded.
 #[derive(Debug)]
@@ -71,6 +73,7 @@ impl Connection {
             sink,
             unsent: Vec::new(),
             heard_at: Instant::now(),
+            latest_at: Instant::now(),
             committed_at: Instant::now(),
             held_up: Duration::ZERO,
             has_news: true,
@@ -100,6 +103,8 @@ struct Capture<'a> {
     /// Queries that the socket has not taken yet.
     unsent: Vec<u8>,
     heard_at: Instant,
+    /// When [`Decoder::latest_ns`] last moved.
+    latest_at: Instant,
     committed_at: Instant,
     /// The time in slow rounds, which is not counted against the client.
     held_up: Duration,
@@ -170,6 +175,9 @@ impl Capture<'_> {
         if !heard && self.stop.is_program_gone() && self.heard_at.elapsed() >= DRAIN_TIMEOUT {
             return Err(Ending::Vanished);
         }
+        if !heard && self.heard_at.elapsed() >= QUIET_TIME {
+            self.has_news |= self.decoder.extend_open_work(self.latest_at.elapsed());
+        }
         if !self.sink.is_committing()? && self.has_news && self.committed_at.elapsed() >= COMMIT_INTERVAL {
             (self.has_news, self.committed_at) = (false, Instant::now());
             self.decoder.commit(self.sink)?;
@@ -196,6 +204,7 @@ impl Capture<'_> {
             Ok(count) => self.frames.filled(count),
         }
         self.has_news = true;
+        let latest_ns = self.decoder.latest_ns();
         loop {
             let offset = self.frames.offset();
             let invalid = |cause| Ending::Invalid(format!("the frame at byte {offset} of the stream is bad: {cause}"));
@@ -206,6 +215,9 @@ impl Capture<'_> {
             }
         }
         self.heard_at = Instant::now();
+        if self.decoder.latest_ns() != latest_ns {
+            self.latest_at = self.heard_at;
+        }
         Ok(true)
     }
 }

@@ -74,6 +74,11 @@ impl FrameSets {
         Ok(())
     }
 
+    /// The frames that have a start of their own and have not ended.
+    pub fn under_way(&self) -> impl Iterator<Item = Interval> {
+        self.sets.values().filter_map(|set| Some(open(IntervalKind::Frame, set.site, set.started_ns?)))
+    }
+
     pub fn finish(&mut self, out: &mut Output) {
         for set in self.sets.values_mut() {
             if let Some(start_ns) = set.started_ns.take() {
@@ -130,6 +135,13 @@ impl Sections {
         }
     }
 
+    pub fn under_way(&self) -> impl Iterator<Item = Interval> {
+        self.halves.values().filter_map(|half| match *half {
+            Half::Entered(site, start_ns) => Some(open(IntervalKind::Section, site, start_ns)),
+            Half::Left(_) => None,
+        })
+    }
+
     pub fn finish(&mut self, out: &mut Output) {
         for (_, half) in self.halves.drain() {
             match half {
@@ -140,7 +152,11 @@ impl Sections {
     }
 }
 
+fn open(kind: IntervalKind, site: SiteId, start_ns: i64) -> Interval {
+    Interval { kind, site, start_ns, ..Interval::default() }
+}
+
 fn record(kind: IntervalKind, site: SiteId, start_ns: i64, end_ns: Option<i64>, out: &mut Output) {
     let duration_ns = end_ns.map(|end_ns| out.duration(start_ns, end_ns));
-    out.push(Interval { kind, site, start_ns, duration_ns, ..Interval::default() });
+    out.push(Interval { duration_ns, ..open(kind, site, start_ns) });
 }

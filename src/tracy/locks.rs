@@ -12,6 +12,14 @@ pub struct Access {
     pub shared: bool,
 }
 
+impl Access {
+    /// A wait or a hold that has not ended.
+    fn open(self, kind: IntervalKind, site: SiteId, start_ns: i64) -> Interval {
+        let attributes = if self.shared { Attributes::new().with("shared", true) } else { Attributes::new() };
+        Interval { kind, site, track: Some(self.track), start_ns, duration_ns: None, attributes }
+    }
+}
+
 #[derive(Default)]
 struct Lock {
     /// Given on first use, since programs declare far more locks than they take.
@@ -37,9 +45,8 @@ impl Lock {
     fn record(&self, kind: IntervalKind, access: Access, start_ns: i64, end_ns: Option<i64>, out: &mut Output) {
         let Some(site) = self.site else { return };
         let duration_ns = end_ns.map(|end_ns| out.duration(start_ns, end_ns));
-        let attributes = if access.shared { Attributes::new().with("shared", true) } else { Attributes::new() };
         out.release(ENTRY_BYTES);
-        out.push(Interval { kind, site, track: Some(access.track), start_ns, duration_ns, attributes });
+        out.push(Interval { duration_ns, ..access.open(kind, site, start_ns) });
     }
 
     /// Ends the innermost hold, if there is one.
@@ -68,12 +75,18 @@ impl Lock {
         }
     }
 
+    fn under_way(&self) -> impl Iterator<Item = Interval> {
+        let waits = self.waits.iter().map(|(&access, &start_ns)| (IntervalKind::LockWait, access, start_ns));
+        let holds = self.holds.iter().flat_map(|(&access, starts)| {
+            starts.iter().map(move |&start_ns| (IntervalKind::LockHold, access, start_ns))
+        });
+        waits.chain(holds).filter_map(|(kind, access, start_ns)| Some(access.open(kind, self.site?, start_ns)))
+    }
+
     fn record_unended(&self, out: &mut Output) {
-        for (&access, &start_ns) in &self.waits {
-            self.record(IntervalKind::LockWait, access, start_ns, None, out);
-        }
-        for (&access, holds) in &self.holds {
-            holds.iter().for_each(|&start_ns| self.record(IntervalKind::LockHold, access, start_ns, None, out));
+        for interval in self.under_way() {
+            out.release(ENTRY_BYTES);
+            out.push(interval);
         }
     }
 }
@@ -182,7 +195,12 @@ impl Locks {
         });
     }
 
-    /// The waits and holds that never ended are what shows a deadlock.
+    /// The waits and holds that have not ended, which are what shows a deadlock.
+    pub fn under_way(&self) -> impl Iterator<Item = Interval> {
+        self.locks.values().flat_map(Lock::under_way)
+    }
+
+    /// Records those as never ending.
     pub fn finish(&mut self, out: &mut Output) {
         for lock in self.locks.values_mut() {
             lock.record_unended(out);

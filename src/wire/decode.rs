@@ -36,6 +36,9 @@ pub fn decode(bytes: &[u8]) -> Result<Batch> {
     if !wire.replaces_open_spans && !wire.open_spans.is_empty() {
         return Err(unreadable("open_spans needs replaces_open_spans"));
     }
+    if !wire.replaces_open_spans && !wire.open_intervals.is_empty() {
+        return Err(unreadable("open_intervals needs replaces_open_spans"));
+    }
     let mut batch = Batch {
         self_contained: wire.self_contained,
         tracks: rows(wire.tracks, track)?,
@@ -53,6 +56,7 @@ pub fn decode(bytes: &[u8]) -> Result<Batch> {
         allocations: rows(wire.allocations, allocation)?,
         sources: rows(wire.sources, |row| Ok(Source { file: row.file, text: row.text }))?,
         open_spans: wire.replaces_open_spans.then(|| rows(wire.open_spans, span)).transpose()?,
+        open_intervals: rows(wire.open_intervals, interval)?,
         diagnostics: Default::default(),
         metadata: attributes(&wire.metadata_json)?.to_map().into_iter().collect(),
         metadata_is_content: wire.metadata_is_content,

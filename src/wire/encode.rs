@@ -31,6 +31,7 @@ pub fn encode(batch: &Batch) -> Vec<u8> {
         sources: rows(&batch.sources, |Source { file, text }| proto::Source { file: file.clone(), text: text.clone() }),
         replaces_open_spans: batch.open_spans.is_some(),
         open_spans: rows(batch.open_spans.as_deref().unwrap_or_default(), span),
+        open_intervals: rows(&batch.open_intervals, interval),
         diagnostics: rows(&batch.diagnostics, diagnostic),
         metadata_json: json(&batch.metadata.iter().fold(Attributes::new(), |all, (key, value)| all.with(key, value))),
         metadata_is_content: batch.metadata_is_content,

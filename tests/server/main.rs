@@ -13,6 +13,7 @@ mod client_secrets;
 mod cluster;
 mod connections;
 mod damage;
+mod deadlocks;
 mod durability;
 mod exports;
 mod failover;

@@ -198,9 +198,10 @@ fn any_session_or_slice_downloads_as_chrome_json() {
         assert_eq!(server.get(&copy)["counts"], server.get(&session)["counts"]);
         assert_eq!(server.items(&format!("{copy}/stats")), server.items(&format!("{session}/stats")));
         assert_has(
-            &server.get(&again("&from_ns=400&to_ns=600")),
+            &server.get(&again("&from_ns=400&to_ns=600&range=starts")),
             json!({"counts": {"spans": 1, "open_spans": 0, "messages": 0}}),
         );
+        assert_has(&server.get(&again("&from_ns=400&to_ns=600")), json!({"counts": {"spans": 2, "open_spans": 0}}));
         server.fetch(&format!("{session}/download?format=original")).expect_problem(
             422,
             "unreadable",

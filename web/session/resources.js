@@ -122,6 +122,28 @@ export function memoryView(context) {
   }).element;
 }
 
+/** Who holds and who waits, which is what shows a deadlock. @param {LockStats[]} locks */
+function underWay(locks) {
+  const rows = locks.flatMap((lock) => [
+    ...lock.open_holds.map((open) => ({ ...open, state: "holds" })),
+    ...lock.open_waits.map((open) => ({ ...open, state: "waits for" })),
+  ]);
+  return (
+    rows.length > 0 &&
+    table(rows, [
+      { title: "Thread", kind: "name", value: (row) => row.track },
+      { title: "Still", kind: "text", value: (row) => row.state },
+      { title: "Lock", kind: "name", value: (row) => row.name },
+      amount("So far", (row) => row.elapsed_ns, "ns"),
+      {
+        title: "Since",
+        value: (row) => row.start_ns,
+        show: (row) => ui.link(timelineHref({ ...row, duration_ns: row.elapsed_ns }), format.offset(row.start_ns)),
+      },
+    ])
+  );
+}
+
 /** @param {Context} context */
 export function locksView(context) {
   const side = ui.sidePanel(context, async (name) => {
@@ -148,10 +170,12 @@ export function locksView(context) {
           amount("Holds", (row) => row.holds.count),
           amount("Held", (row) => row.holds.total_ns, "ns"),
           amount("Longest hold", (row) => row.holds.max_ns, "ns"),
+          amount("Still holding", (row) => row.holds.open),
         ],
         { sortParam: "sort", ...side.rows },
       ),
       cutNote(page, "locks most waited for"),
+      underWay(page.items.filter(({ name }) => matches(name))),
     ];
   });
   return [

@@ -2,6 +2,8 @@
 
 mod items;
 
+use std::time::Duration;
+
 use super::ending::Ending;
 use super::gpu::Gpu;
 use super::greeting::{Clock, Welcome};
@@ -50,6 +52,9 @@ pub struct Decoder {
     runs: Box<Runs>,
     clock: Clock,
     references: References,
+    /// The latest time that a frame left in `references`, and whether the last snapshot held anything.
+    latest_ticks: Option<i64>,
+    has_open_work: bool,
     payloads: Payloads,
     out: Output,
     max_unwritten_bytes: usize,
@@ -82,6 +87,8 @@ impl Decoder {
             layout,
             clock: welcome.clock,
             references: References::default(),
+            latest_ticks: None,
+            has_open_work: false,
             payloads: Payloads::default(),
             out,
             max_unwritten_bytes: 0,
@@ -129,6 +136,8 @@ impl Decoder {
                 self.write(sink)?;
             }
         }
+        let times = [self.references.thread, self.references.serial].into_iter().filter(|ticks| *ticks != 0);
+        self.latest_ticks = self.latest_ticks.max(times.max());
         Ok(self.out.check_memory(self.threads.open_bytes)?)
     }
 
@@ -161,6 +170,20 @@ impl Decoder {
         self.said_goodbye
     }
 
+    /// A time that the program's clock had reached when it sent the last frame.
+    pub fn latest_ns(&self) -> Option<i64> {
+        self.latest_ticks.map(|ticks| self.clock.ns(ticks))
+    }
+
+    /// Notes that the program's open work has lasted so long past [`Self::latest_ns`]. Says whether it has any.
+    pub fn extend_open_work(&mut self, elapsed: Duration) -> bool {
+        let Some(latest_ns) = self.latest_ns().filter(|_| self.has_open_work && !self.said_goodbye) else {
+            return false;
+        };
+        self.out.batch.duration_ns = Some(latest_ns.saturating_add(elapsed.as_nanos() as i64).max(0));
+        true
+    }
+
     pub fn open_queries(&self) -> usize {
         self.out.queries.open()
     }
@@ -179,6 +202,9 @@ impl Decoder {
         }
         // With every batch, or a zone that ended in this one would be shown as still running too.
         self.out.batch.open_spans = Some(self.threads.open_spans().chain(self.gpu.open_spans()).collect());
+        self.out.batch.open_intervals =
+            self.locks.under_way().chain(self.frames.under_way()).chain(self.sections.under_way()).collect();
+        self.has_open_work = self.out.batch.has_open_work();
         self.threads.drain(&mut self.gpu.spans, &mut self.out, sink)?;
         self.out.report_trouble();
         self.out.unwritten_bytes = 0;

@@ -1,0 +1,38 @@
+//! The flags that narrow a command to a range of time within a session.
+
+use clap::Args;
+
+#[derive(Args)]
+pub struct Range {
+    /// Where the range of time begins, as an offset from the session's start
+    #[arg(long, env = "TRACEDOCK_FROM_NS", allow_negative_numbers = true, value_name = "NS")]
+    from_ns: Option<String>,
+
+    /// Where it ends, which is not part of it
+    #[arg(long, env = "TRACEDOCK_TO_NS", allow_negative_numbers = true, value_name = "NS")]
+    to_ns: Option<String>,
+}
+
+impl Range {
+    pub fn query(&self) -> [(&'static str, &Option<String>); 2] {
+        [("from_ns", &self.from_ns), ("to_ns", &self.to_ns)]
+    }
+}
+
+/// For the commands that take events whole.
+#[derive(Args)]
+pub struct ListRange {
+    #[command(flatten)]
+    times: Range,
+
+    /// Take all that overlaps the range, or only what starts in it [default: overlaps]
+    #[arg(long, env = "TRACEDOCK_RANGE", value_parser = ["overlaps", "starts"], value_name = "RULE")]
+    range: Option<String>,
+}
+
+impl ListRange {
+    pub fn query(&self) -> [(&'static str, &Option<String>); 3] {
+        let [from, to] = self.times.query();
+        [from, to, ("range", &self.range)]
+    }
+}
