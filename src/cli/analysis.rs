@@ -11,6 +11,7 @@ use reqwest::Method;
 use serde_json::Value;
 
 use super::print::{self, Table, UNKNOWN};
+use super::range::Range;
 use super::read::{Rows, Target, items, print_page, resolve_for_events, text};
 use super::remote::Remote;
 use crate::client::Client;
@@ -83,13 +84,8 @@ pub struct Flamegraph {
     #[arg(long, env = "TRACEDOCK_TRACK")]
     track: Option<String>,
 
-    /// Only the time from this offset from the session's start
-    #[arg(long, env = "TRACEDOCK_FROM_NS", allow_negative_numbers = true, value_name = "NS")]
-    from_ns: Option<String>,
-
-    /// Only the time before this offset
-    #[arg(long, env = "TRACEDOCK_TO_NS", allow_negative_numbers = true, value_name = "NS")]
-    to_ns: Option<String>,
+    #[command(flatten)]
+    range: Range,
 
     /// Only the samples whose own labels match
     #[arg(long, env = "TRACEDOCK_SAMPLE_SELECTOR", value_name = "SELECTOR")]
@@ -145,15 +141,14 @@ impl Flamegraph {
             ("format", Some(if self.remote.json { "json" } else { "svg" }.to_owned())),
             ("metric", self.metric),
             ("track", self.track),
-            ("from_ns", self.from_ns),
-            ("to_ns", self.to_ns),
             ("sample_selector", self.sample_selector),
             ("focus", self.focus),
             ("focus_file", self.focus_file),
             ("invert", Some(self.invert.to_string())),
             ("max_nodes", self.max_nodes),
         ]);
-        let drawing = client.send(client.request(Method::GET, &path).query(&query))?.bytes()?;
+        let request = client.request(Method::GET, &path).query(&query).query(&self.range.query());
+        let drawing = client.send(request)?.bytes()?;
 
         let output = self.output.unwrap_or_else(|| if self.remote.json { "-" } else { "flamegraph.svg" }.into());
         if output == Path::new("-") {
@@ -185,6 +180,9 @@ pub struct Calls {
     metric: Option<String>,
 
     #[command(flatten)]
+    range: Range,
+
+    #[command(flatten)]
     rows: Rows,
 }
 
@@ -192,6 +190,7 @@ impl Calls {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let (client, id) = self.target.open_for_events()?;
         let filters = [("name", &Some(self.function)), ("file", &self.file), ("metric", &self.metric)];
+        let filters = [&filters[..], &self.range.query()].concat();
         let page = self.rows.fetch(&client, &format!("sessions/{id}/calls"), &filters)?;
         let mut table = Table::new(&["RELATION", ">VALUE", "FUNCTION", "FILE"]);
         for relation in ["caller", "callee"] {
