@@ -22,7 +22,7 @@ const TIMED = ["spans", "open_spans", "counter_points", "frames"];
 /** A view is offered if the session has any of what it `needs`. The first one offered opens by default. */
 const VIEWS = [
   { name: "timeline", title: "Timeline", open: timelineView, needs: TIMED },
-  { name: "flame", title: "Flame graph", open: flameView, needs: ["spans", "samples"] },
+  { name: "flame", title: "Flame graph", open: flameView, needs: ["spans", "open_spans", "samples"] },
   { name: "stats", title: "Statistics", open: statsView, needs: ["spans"] },
   { name: "functions", title: "Functions", open: functionsView, needs: ["samples"] },
   { name: "steps", title: "Steps", open: stepsView, needs: ["steps"] },

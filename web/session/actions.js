@@ -13,7 +13,7 @@ const PERFETTO_SPANS = 10_000_000;
 const PING_MS = 100;
 const SHARE_SECONDS = 7 * 24 * 3600;
 const EVENTS = ["spans", "open_spans", "messages", "counter_points", "flows"];
-const STACKS = ["spans", "samples"];
+const STACKS = ["spans", "open_spans", "samples"];
 const ROWS = [...EVENTS, "samples", "steps", "dispatches"];
 
 /** Each format, with the counts of which a session needs one for it. @type {[string, string, string[]][]} */
