@@ -23,16 +23,18 @@ impl RunningTotal {
     pub fn set_apart(batch: &mut Batch, is_running: impl Fn(&Metric) -> bool) -> Vec<Self> {
         let mut next_id = batch.metrics.iter().map(|(id, _)| id.0 + 1).max().unwrap_or(0);
         let mut totals = Vec::new();
-        let mut growths = Vec::new();
+        let mut snapshots = Vec::new();
+        // The growth keeps the metric's place in the list, since the first metric is shown where none is the default.
         for (id, metric) in &mut batch.metrics {
             if metric.kind == MetricKind::Sum && is_running(metric) {
-                let total = Metric::snapshot(format!("{}_total", metric.name), &metric.unit);
-                totals.push(Self { total: *id, total_name: total.name.clone(), growth: MetricId(next_id) });
-                growths.push((MetricId(next_id), std::mem::replace(metric, total)));
+                let snapshot = Metric::snapshot(format!("{}_total", metric.name), &metric.unit);
+                let total = std::mem::replace(id, MetricId(next_id));
+                totals.push(Self { total, total_name: snapshot.name.clone(), growth: *id });
+                snapshots.push((total, snapshot));
                 next_id += 1;
             }
         }
-        batch.metrics.append(&mut growths);
+        batch.metrics.append(&mut snapshots);
         totals
     }
 

@@ -82,6 +82,18 @@ fn a_value_that_is_not_a_rate_has_a_unit_that_grafana_does_not_divide() {
 }
 
 #[test]
+fn a_run_that_hangs_has_its_time_so_far_in_series_and_flame_graph() {
+    let database = Database::sqlite();
+    let server = Server::start(&database, &[]);
+    let open_spans = json!([{"name": "stuck", "track": "main", "start_ns": 1000}]);
+    let batch = json!({"open_spans": open_spans, "messages": [{"text": "still here", "time_ns": 6000}]});
+    server.put_batch(&server.create(json!({})), 0, batch.to_string());
+    let select = Select::new("spans:time:µs::", "", 1, 0);
+    assert_eq!(server.series(&select, 60.0, &[])[0].1[0].1, 5);
+    assert_eq!(server.merged_stacks(&select), stacks([("stuck", 5)]));
+}
+
+#[test]
 fn label_lists_are_whole() {
     let database = Database::sqlite();
     let server = Server::start(&database, &[]);

@@ -60,7 +60,7 @@ fn pushed_totals_become_growth_across_sessions_and_restarts() {
         server.push(MEMORY, &heap(0, 100, 10));
         server.push(MEMORY, &heap(10, 150, 10));
         let first = Api::path_of(&server.items("sessions")[0]);
-        assert_eq!(server.get(&format!("{first}/top?metric=alloc_space"))["total"], 160);
+        assert_eq!(server.get(&format!("{first}/top?from_ns=1"))["total"], 50);
         server.finish(&first, 2);
         drop(server);
 
@@ -183,6 +183,7 @@ fn uploaded_totals_of_one_label_set_are_never_added() {
     assert_eq!(allocation_series(&server, 0), [(0, 7), (200, 100), (210, 50), (220, 40), (230, 20)]);
     assert_eq!(allocation_series(&server, 230), [(230, 20)]);
     assert_eq!(server.get(r#"flamegraph?selector={pod="a"}"#)["total"], 60);
+    assert_eq!(server.get("flamegraph")["total"], 67);
 }
 
 #[test]

@@ -85,7 +85,7 @@ impl Writer<'_> {
             (7..=10).fold(mapping.uint(1, MAPPING_ID).uint(5, program), |mapping, flag| mapping.uint(flag, 1))
         });
         let (first_ns, last_ns) = about.range.bounds().unwrap_or_default();
-        let (first_ns, last_ns) = about.clip.map_or((first_ns, last_ns), |(from_ns, to_ns)| {
+        let (first_ns, last_ns) = about.clip.map_or((first_ns, last_ns.max(about.end_ns)), |(from_ns, to_ns)| {
             let first_ns = first_ns.max(from_ns);
             (first_ns, about.end_ns.min(to_ns).max(first_ns))
         });

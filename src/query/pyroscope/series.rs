@@ -89,7 +89,8 @@ pub fn series(reader: &Reader, target: Target, query: &SeriesQuery) -> Result<Se
 }
 
 fn span_time_ns(chosen: &Chosen, view: &View) -> Result<i64> {
-    if view.summary().spans_awaiting_nesting == 0 {
+    // The summary leaves out the time that open spans have taken so far.
+    if view.summary().spans_awaiting_nesting == 0 && view.session.counts().open_spans == 0 {
         return Ok(view.summary().sites.iter().fold(0, |total, site| site.self_ns.saturating_add(total)));
     }
     let mut total = 0i64;

@@ -5,6 +5,7 @@
 
 use crate::formats::push::pyroscope::standard_id;
 use crate::model::{Metric, MetricKind, Session};
+use crate::query::across::has_spans;
 
 /// Grafana's name for microseconds, which is the finest unit of time that it formats and does not divide.
 const MICROSECONDS: &str = "µs";
@@ -31,12 +32,11 @@ pub enum Source {
 
 pub fn offers(session: &Session, metrics: &[Metric]) -> Vec<Offer> {
     let mut offers = Offers::default();
-    let counts = session.counts();
     let is_run = session.series.is_none();
     if is_run && session.duration_ns().is_some() {
         offers.add_plain("run:duration", "ns", "::", &Source::Duration);
     }
-    if counts.spans > 0 {
+    if has_spans(session) {
         offers.add_plain("spans:time", "ns", "::", &Source::SpanTime);
         offers.add_plain("spans:calls", "count", "::", &Source::SpanCalls);
     }
