@@ -51,14 +51,25 @@ pub fn recursive_ns(
         Ok(())
     })?;
 
-    // Distributed traces overlap without nesting, so there the stack decides and not the time.
-    Linker::scan(recording, |span| span, &mut |span, stack| {
+    // Distributed traces overlap without nesting, so there a span must be a descendant as well as lie within the other.
+    let mut times = Vec::new();
+    let visit = &mut |span: Span, stack: &[SiteId]| {
         let callers = &stack[..stack.len() - 1];
-        if group_of(span.site).is_some_and(|group| callers.iter().any(|&caller| group_of(caller) == Some(group))) {
+        let own =
+            span.start_ns.zip(span.duration_ns).map(|(start_ns, time_ns)| (start_ns, start_ns.saturating_add(time_ns)));
+        times.resize(callers.len(), None);
+        let is_within = |outer: &Option<(i64, i64)>| {
+            outer.zip(own).is_some_and(|(outer, own)| outer.0 <= own.0 && own.1 <= outer.1)
+        };
+        if let Some(group) = group_of(span.site)
+            && callers.iter().zip(&times).any(|(&caller, outer)| group_of(caller) == Some(group) && is_within(outer))
+        {
             add(&span, span.duration_ns.unwrap_or(0));
         }
+        times.push(own);
         Ok(())
-    })?;
+    };
+    Linker::scan(recording, |span| span, visit)?;
     Ok(sums)
 }
 

@@ -1,9 +1,10 @@
 //! The functions of several sessions, numbered so that one function has one number in all of them.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use foldhash::fast::RandomState;
-use foldhash::{HashMap, HashSet};
 use indexmap::IndexSet;
 
 use super::View;
@@ -47,11 +48,10 @@ impl FunctionTable {
 
     /// Numbers all the functions of one session, which may have been built in another folder than those before it.
     pub fn number(&mut self, functions: &[Function]) -> Result<Vec<FunctionId>> {
-        let own_files: HashSet<_> = functions.iter().map(|function| function.file).collect();
-        let new_files = own_files.iter().copied().filter(|file| self.files.find(file).is_none());
-        let absent_files = self.files.iter().filter(|file| !own_files.contains(file));
-        let moves = pair_moved_files(new_files, absent_files).into_iter();
-        let moved: HashMap<_, _> = moves.filter_map(|(new, known)| Some((new, self.files.find(known)?))).collect();
+        let own_files: BTreeSet<_> = functions.iter().map(|function| function.file).collect();
+        let moves = pair_moved_files(&own_files, &self.files.iter().collect()).into_iter();
+        let moved: HashMap<_, _> =
+            moves.filter_map(|(new, known)| Some((*own_files.get(new)?, self.files.find(known)?))).collect();
         let number = |function: &Function| {
             let name = self.names.insert(function.name)?;
             let file = moved.get(function.file).map_or_else(|| self.files.insert(function.file), |file| Ok(*file))?;

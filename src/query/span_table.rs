@@ -47,8 +47,8 @@ impl<'a> SpanTable<'a> {
     }
 
     /// With the open spans too, each as if it ended now. Every time of a group that has one is then a lower bound.
-    pub fn so_far(view: &'a View, scope: &Scope, is_wanted: impl Fn(&str) -> bool) -> Result<Self> {
-        Self::new(view, scope, Grouping::Name, &open_spans(view)?, is_wanted)
+    pub fn so_far(view: &'a View, scope: &Scope, grouping: Grouping, is_wanted: impl Fn(&str) -> bool) -> Result<Self> {
+        Self::new(view, scope, grouping, &open_spans(view)?, is_wanted)
     }
 
     fn new(
@@ -88,7 +88,8 @@ impl<'a> SpanTable<'a> {
 
     fn key(&self, id: SiteId) -> impl Ord {
         let site = self.view.catalog().site(id);
-        (&site.name, (self.grouping == Grouping::Site).then_some((&site.function, &site.file, site.line)))
+        let file = (self.grouping != Grouping::Name).then_some(&site.file);
+        (&site.name, file, (self.grouping == Grouping::Site).then_some((&site.function, site.line)))
     }
 
     fn sorted_ids(&self, is_wanted: impl Fn(&str) -> bool) -> Vec<SiteId> {

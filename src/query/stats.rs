@@ -37,6 +37,8 @@ pub struct StatsParams {
 pub enum Grouping {
     #[default]
     Name,
+    /// By name and file.
+    Function,
     /// By name, function, file and line.
     Site,
 }
@@ -57,7 +59,7 @@ pub enum StatsOrder {
 #[derive(Serialize, ToSchema)]
 pub struct StatsItem {
     pub name: String,
-    /// With `by=site`.
+    /// With `by=site`, and the file alone with `by=function`.
     #[serde(flatten)]
     pub place: Option<Place>,
     /// Completed spans.
@@ -143,7 +145,11 @@ pub fn stats(view: &View, params: &StatsParams, scope: &Scope, paging: &Paging) 
         let SpanSum { stats, inclusive_ns, .. } = table.sum(group);
         StatsItem {
             name: site.name.clone(),
-            place: (grouping == Grouping::Site).then(|| Place::new(&site.function, &site.file, site.line)),
+            place: match grouping {
+                Grouping::Name => None,
+                Grouping::Function => Some(Place::new("", &site.file, 0)),
+                Grouping::Site => Some(Place::new(&site.function, &site.file, site.line)),
+            },
             count: stats.count,
             self_ns: (knows_nesting && stats.durations.count > 0).then_some(stats.self_ns),
             times: Times::from(&stats.durations),

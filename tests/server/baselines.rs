@@ -121,3 +121,67 @@ fn a_span_whose_end_was_lost_is_not_taken_for_a_hang() {
         assert_has(&server.get("trend?name=lost")["items"], json!([{"value": null, "unfinished": true}]));
     });
 }
+
+/// A Chrome trace of `frames` frames that each draw, and then of a `save` unless the program hangs in the next frame.
+fn frames_then(frames: i64, hangs: bool) -> String {
+    let event =
+        |phase: &str, name: &str, time_us: i64| json!({"ph": phase, "name": name, "ts": time_us, "pid": 1, "tid": 1});
+    let frame = |at: i64| {
+        [event("B", "frame", at), event("B", "draw", at + 1), event("E", "draw", at + 6), event("E", "frame", at + 9)]
+    };
+    let end_us = 10 * frames;
+    let last = if hangs {
+        [event("B", "frame", end_us), event("B", "load", end_us + 1)]
+    } else {
+        [event("B", "save", end_us), event("E", "save", end_us + 5)]
+    };
+    json!({"traceEvents": (0..frames).flat_map(|index| frame(10 * index)).chain(last).collect::<Vec<_>>()}).to_string()
+}
+
+#[test]
+fn the_whole_file_of_a_hung_run_is_neither_an_improvement_nor_a_baseline() {
+    on_both(|server| {
+        let [good, hung, next] =
+            [(100, false), (2, true), (100, false)].map(|(frames, hangs)| server.upload(frames_then(frames, hangs)));
+        assert_eq!(server.get(&hung)["state"], "complete");
+        let sides = format!("base={}&head={}", id(&good), id(&hung));
+        let items = server.items(&format!("compare?{sides}"));
+        assert_eq!(column(&items, "status"), json!(vec!["unfinished"; 4]));
+        assert!(items.iter().all(|item| item["total_change"].is_null()));
+        let early = server.items(&format!("compare?{sides}&metric=time&to_ns=15000"));
+        assert_eq!(column(&early, "status"), json!(["both", "both"]));
+        assert_eq!(column(&server.items("trend?name=draw&stat=total"), "unfinished"), json!([false, true, false]));
+        assert_eq!(server.get(&format!("check?baseline={{}}&session={}", id(&hung)))["verdict"], "cannot_tell");
+
+        let later = server.get(&format!("compare?base={{}}&head={}&name=draw", id(&next)));
+        assert_has(&later, json!({"base": {"sessions": [id(&good)]}, "items": [{"total_change": 0.0}]}));
+    });
+}
+
+#[test]
+fn a_head_of_several_services_is_compared_with_the_same_mix_of_them() {
+    on_both(|server| {
+        for (branch, service) in
+            [("main", "a"), ("main", "a"), ("main", "a"), ("main", "b"), ("pr", "c"), ("pr", "a"), ("pr", "b")]
+        {
+            server.record(json!({"name": service, "labels": {"branch": branch}}), timed(&[(service, &[100])]));
+        }
+        let answer = server.get(r#"compare?base={}&head={branch="pr"}"#);
+        let same = json!({"total_change": 0.0});
+        assert_has(
+            &answer,
+            json!({"base": {"used": 2}, "head": {"used": 2, "truncated": true}, "items": [same, same]}),
+        );
+    });
+}
+
+#[test]
+fn a_name_is_compared_in_a_metric_that_the_base_has_too() {
+    on_both(|server| {
+        let wall = json!({"metric": "wall", "unit": "ns", "stack": ["f"], "value": 64});
+        let [base, head] = [json!([sample("f", 10)]), json!([wall, sample("f", 20)])]
+            .map(|samples| server.record(json!({}), json!({"samples": samples})));
+        let answer = server.get(&format!("compare?base={}&head={}&name=f", id(&base), id(&head)));
+        assert_has(&answer, json!({"metric": "cpu", "items": [{"total_change": 1.0}]}));
+    });
+}

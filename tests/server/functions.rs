@@ -122,3 +122,51 @@ fn recursion_counts_once_in_the_inclusive_time_and_in_what_is_compared() {
         assert_eq!(column(&server.items("trend?name=fib&stat=total"), "value"), json!([100, 100]));
     });
 }
+
+#[test]
+fn files_that_only_share_a_name_hold_different_functions() {
+    on_both(|server| {
+        let run = |file: &str, cost| profile(&[(&format!("main /app/main.js 1;parse /app/{file}/index.js 1"), cost)]);
+        let [base, head] = [run("lodash", 90), run("src", 10)].map(|file| server.upload(file));
+        let statuses = json!([{"status": "vanished"}, {"name": "main"}, {"status": "appeared"}]);
+        assert_has(&compare(server, "compare", &base, &head), statuses);
+        assert_eq!(column(&server.items("trend?name=parse"), "value"), json!([10]));
+    });
+}
+
+#[test]
+fn span_names_keep_their_partners_when_lines_and_checkouts_move() {
+    let cases: [(&[&str], &[&str], &str); 4] = [
+        (&["f (a.py:3)"], &["f (a.py:3)", "f (a.py:9)"], "both appeared"),
+        (&["f (a.py:3)", "f (a.py:9)"], &["f (a.py:9)", "f (a.py:15)"], "both both"),
+        (&["f (/ci/1/a.py:3)"], &["f (/ci/2/a.py:4)"], "both"),
+        (&["connect (db:5432)"], &["connect (db:6379)"], "vanished appeared"),
+    ];
+    on_both(|server| {
+        for (before, after, expected) in cases {
+            let [base, head] = [before, after].map(|names| {
+                let spans = (1..).zip(names).map(|(size, name)| json!({"name": name, "duration_ns": size}));
+                server.record(json!({}), json!({"spans": spans.collect::<Vec<_>>()}))
+            });
+            let mut items = compare(server, "compare", &base, &head).as_array().unwrap().clone();
+            items.sort_by_key(|item| item["head_total"].as_i64());
+            assert_eq!(column(&items, "status"), json!(expected.split(' ').collect::<Vec<_>>()), "{after:?}");
+            let named = server.items(&format!("compare?base={}&head={}&name={}", id(&base), id(&head), after[0]));
+            assert!(named.contains(items.iter().find(|item| item["name"] == after[0]).unwrap()), "{after:?}");
+        }
+    });
+}
+
+#[test]
+fn spans_of_one_name_can_be_told_apart_by_their_file() {
+    on_both(|server| {
+        let span = |file: &str, duration_ns: i64| json!({"name": "run", "file": file, "duration_ns": duration_ns});
+        let session = server.record(json!({}), json!({"spans": [span("parse.cpp", 100), span("score.cpp", 900)]}));
+        assert_eq!(
+            column(&server.items(&format!("{session}/stats?by=function")), "file"),
+            json!(["score.cpp", "parse.cpp"])
+        );
+        assert_eq!(column(&server.items("trend?name=run&file=parse.cpp"), "value"), json!([100]));
+        assert_eq!(column(&server.items("trend?name=run&metric=calls"), "value"), json!([2]));
+    });
+}

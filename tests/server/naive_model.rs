@@ -201,7 +201,8 @@ fn check_session(api: &Api, run: &Run, range: (i64, i64), query: &str, max_nodes
 fn check_comparison(api: &Api, base: &Run, head: &Run, range: (i64, i64), query: &str) {
     let query = format!("base={}&head={}&{query}", id(&base.path), id(&head.path));
     let [base_sums, head_sums] = [base, head].map(|run| run.sums(range, true));
-    let is_cut_short = head.is_live && head.spans.iter().any(|span| span.is_open);
+    let [base_open, head_open] = [base, head].map(|run| run.spans.iter().filter(|span| span.is_open).count());
+    let is_cut_short = range.1 >= END_NS && head_open > if head.is_live { 0 } else { base_open };
     let items = api.items(&format!("compare?{query}"));
     assert_eq!(items.len(), base_sums.keys().chain(head_sums.keys()).collect::<BTreeSet<_>>().len(), "{query}");
     for item in &items {

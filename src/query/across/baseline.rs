@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
+use super::cut_short::UsualOpenSpans;
 use super::{Reader, Selection};
 use crate::error::Result;
 use crate::model::{Matcher, SERVICE_NAME, Session};
@@ -10,6 +11,8 @@ use crate::store::SessionFilter;
 
 /// Baselines are looked for among at least so many of the newest sessions that match.
 const MIN_CANDIDATES: usize = 1000;
+/// What is usual is told from at least so many of the newest.
+const MIN_PEERS: usize = 5;
 
 pub struct Baselines {
     /// Newest first.
@@ -18,7 +21,7 @@ pub struct Baselines {
     pub are_of_other_services: bool,
 }
 
-/// The sessions that match and are usable, but for the head's own. It looks at more than `wanted`, if there are more.
+/// The sessions that match and are usable, but for the head's own and those that seem to have hung. It looks at more than `wanted`, if there are more.
 ///
 /// Programs share names such as `frame`, so a selector that does not name the service gives the head's own where it can.
 pub fn baselines(
@@ -33,6 +36,9 @@ pub fn baselines(
         let limit = MIN_CANDIDATES.max(wanted + 1) + head.len();
         let mut sessions = reader.select(&Selection::Newest(filter.into(), limit))?.sessions;
         sessions.retain(|session| !head_keys.contains(&session.key) && is_usable(session));
+        // A run that hung has done less, and would make every later one look slow.
+        let usual = UsualOpenSpans::among(sessions.iter().take(wanted.max(MIN_PEERS)));
+        sessions.retain(|session| !usual.is_exceeded_by(session));
         Result::<_>::Ok(sessions)
     };
     if filter.selector.matchers.iter().any(|matcher| matcher.name == SERVICE_NAME) {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::measure::{Measure, Subject, TIME, has_spans};
-use super::span_names::SpanNames;
+use super::span_names::{SpanNames, is_same_but_for_line, may_match};
 use super::{Gathered, Reader, Selected, Selection, Side, Sides, mean};
 use crate::error::{Code, Result};
 use crate::model::{Durations, Function, FunctionId, Metric};
@@ -15,6 +15,7 @@ use crate::query::budget::Held;
 use crate::query::function_table::FunctionTable;
 use crate::query::profile::{find_metric, function_costs, open_sites};
 use crate::query::span_table::{SpanSum, SpanTable};
+use crate::query::stats::Grouping;
 use crate::query::view::known;
 use crate::query::{Paging, ProfileParams, Scope, View};
 
@@ -46,7 +47,7 @@ pub enum Presence {
     Both,
     Appeared,
     Vanished,
-    /// A span of it has not ended, or the head was cut off within a span before it had run as often. The side's figures
+    /// A span of it has not ended, or the head was cut short before it had run as often. The side's figures
     /// are lower bounds, so a change is given only where it is growth.
     Unfinished,
 }
@@ -129,7 +130,9 @@ impl Sums {
 struct Reading<'a> {
     reader: &'a Reader,
     scope: &'a Scope,
-    wanted: Option<Function<'a>>,
+    wanted: Option<&'a str>,
+    /// What the wanted name means in any of the sessions. Others are read too, since a file or a line may have moved.
+    asked_for: HashSet<FunctionId>,
     functions: FunctionTable,
     span_names: SpanNames,
 }
@@ -141,13 +144,19 @@ pub fn compare(
     scope: &Scope,
     paging: &Paging,
 ) -> Result<Comparison> {
-    let sides = Sides::choose(reader, selections, params.metric.as_deref(), params.name.as_deref())?;
-    let wanted = params.name.as_deref().map(Function::named);
+    let sides = Sides::choose(reader, selections, params.metric.as_deref(), params.name.as_deref(), scope)?;
+    let wanted = params.name.as_deref();
     let functions = FunctionTable::new(&reader.memory)?;
-    let mut reading = Reading { reader, scope, wanted, functions, span_names: SpanNames::new(reader)? };
+    let mut reading = Reading {
+        reader,
+        scope,
+        wanted,
+        asked_for: HashSet::default(),
+        functions,
+        span_names: SpanNames::new(reader)?,
+    };
     let (head_sums, head) = reading.side(&sides.head, &sides.measure)?;
     let (base_sums, base) = reading.side(&sides.base, &sides.measure)?;
-    let is_head_cut_short = head.is_cut_short;
     let (Metric { name: metric, unit, .. }, [base, head]) = sides.describe(base, head)?;
     let kind = if sides.measure == Measure::Spans { Subject::Span } else { Subject::Function };
 
@@ -160,13 +169,15 @@ pub fn compare(
         _ => reading.functions.get(id),
     };
     let ids = (0..base_sums.by_function.len().max(head_sums.by_function.len()) as u32).map(FunctionId);
-    let mut order: Vec<_> = ids.filter(|id| base_sums.of(*id).or(head_sums.of(*id)).is_some()).collect();
+    let asked_for = ids.filter(|id| wanted.is_none() || reading.asked_for.contains(id));
+    let mut order: Vec<_> = asked_for.filter(|id| base_sums.of(*id).or(head_sums.of(*id)).is_some()).collect();
     order.sort_by_cached_key(|&id| {
         let [base_total, head_total] = figures(id).map(|figures| figures.mean(|sum| sum.total).unwrap_or(0));
         (Reverse(head_total.abs_diff(base_total)), function(id))
     });
-    let page =
-        paging.draft(order)?.fill(&reader.memory, |id| item(function(id), kind, figures(id), is_head_cut_short))?;
+    let page = paging
+        .draft(order)?
+        .fill(&reader.memory, |id| item(function(id), kind, figures(id), sides.is_head_cut_short))?;
     Ok(Comparison { kind, metric, unit, base, head, items: page.items, next_cursor: page.next_cursor })
 }
 
@@ -259,14 +270,18 @@ impl Reading<'_> {
         Ok((sums, gathered))
     }
 
-    fn admits(&self, function: Function) -> bool {
-        self.wanted.is_none_or(|wanted| wanted.covers(function))
-    }
-
     fn add_spans(&mut self, view: &View, sums: &mut Sums) -> Result<()> {
-        let table = SpanTable::so_far(view, self.scope, |name| self.admits(Function::named(name)))?;
+        let is_wanted = |name: &str| self.wanted.is_none_or(|wanted| may_match(wanted, name));
+        let table = SpanTable::so_far(view, self.scope, Grouping::Name, is_wanted)?;
         let names: Vec<_> = table.groups().map(|group| view.catalog().site(group[0]).name.as_str()).collect();
-        let ids = self.span_names.number(view, &names)?;
+        let ids = self.span_names.number(&names)?;
+        // A name that the session has as it is spelt means no other there.
+        let exact = names.iter().position(|name| self.wanted == Some(name)).map(|index| ids[index]);
+        let alike = names
+            .iter()
+            .zip(&ids)
+            .filter(|(name, _)| self.wanted.is_some_and(|wanted| is_same_but_for_line(wanted, name)));
+        self.asked_for.extend(alike.map(|(_, id)| *id).filter(|id| exact.is_none_or(|exact| exact == *id)));
         let knows_nesting = view.summary().spans_awaiting_nesting == 0;
         for (group, id) in table.groups().zip(ids) {
             let SpanSum { stats, open, inclusive_ns } = table.sum(group);
@@ -284,7 +299,13 @@ impl Reading<'_> {
         let costs = function_costs(view, &params, self.scope, &ids)?;
         let open: HashSet<_> =
             open_sites(view, &params, self.scope)?.into_iter().map(|site| ids[site.0 as usize]).collect();
-        for (id, cost) in costs.into_iter().filter(|(id, _)| self.admits(self.functions.get(*id))) {
+        let wanted = self.wanted.map(Function::named);
+        let is_asked_for = |site| wanted.is_some_and(|wanted| wanted.covers(Function::at(site).without_line()));
+        self.asked_for
+            .extend(view.catalog().sites().zip(&ids).filter(|((_, site), _)| is_asked_for(site)).map(|(_, id)| *id));
+        for (id, cost) in
+            costs.into_iter().filter(|(id, _)| wanted.is_none_or(|wanted| wanted.name == self.functions.get(*id).name))
+        {
             let (total, own) = (Some(cost.total), Some(cost.own));
             sums.add(
                 id,

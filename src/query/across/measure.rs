@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::Reader;
-use super::span_names::span_names;
+use super::span_names::{SpanNames, may_match, span_names};
 use crate::error::Result;
 use crate::model::{CounterRow, Digest, Function, FunctionCosts, FunctionRow, Metric, Names, Sample, Session, SpanRow};
 use crate::query::View;
@@ -36,13 +36,12 @@ pub enum Measure {
 impl Measure {
     /// Those that a session has, the preferred one first.
     pub fn all_of(session: &Session) -> Vec<Self> {
-        let mut metrics: Vec<_> =
-            session.totals.samples.metrics.iter().filter(|_| session.counts().samples > 0).collect();
+        let mut metrics: Vec<_> = if session.counts().samples > 0 { session.sample_metrics() } else { Vec::new() };
         metrics.sort_by_key(|metric| !metric.is_default);
         // A flame graph of `time` would show the samples, and a table beside it must agree.
         let is_hidden = metrics.iter().any(|metric| metric.name == TIME);
         let spans = (has_spans(session) && !is_hidden).then_some(Self::Spans);
-        spans.into_iter().chain(metrics.into_iter().map(|metric| Self::Functions(metric.name.clone()))).collect()
+        spans.into_iter().chain(metrics.into_iter().map(|metric| Self::Functions(metric.name))).collect()
     }
 
     pub fn metric(&self) -> &str {
@@ -70,14 +69,16 @@ pub enum Found {
 }
 
 impl Found {
-    pub fn measure(&self) -> Option<Measure> {
+    /// Those in which the name has a cost, the preferred one first.
+    pub fn measures(&self) -> Vec<Measure> {
         match self {
-            Self::Span(..) => Some(Measure::Spans),
+            Self::Span(..) => vec![Measure::Spans],
             Self::Functions(rows, metrics) => {
                 let has_cost = |column: &usize| rows.iter().any(|row| row.total[*column] != 0);
-                (0..metrics.len()).find(has_cost).map(|column| Measure::Functions(metrics[column].name.clone()))
+                let columns = (0..metrics.len()).filter(has_cost);
+                columns.map(|column| Measure::Functions(metrics[column].name.clone())).collect()
             }
-            Self::Counter(_) | Self::Nothing => None,
+            Self::Counter(_) | Self::Nothing => Vec::new(),
         }
     }
 }
@@ -103,7 +104,7 @@ impl Wanted<'_> {
         }
         let Some(view) = reader.view_listed(session)? else { return Ok(Found::Nothing) };
         if self.subjects.contains(&Subject::Span)
-            && let Some(name) = self.span_name_in(&view)?
+            && let Some(name) = self.span_name_in(reader, &view)?
         {
             let row = Digest::new(&view.contents, None, Names::Only(name)).spans.find(name).pop();
             return Ok(Found::Span(name.to_owned(), row));
@@ -122,11 +123,12 @@ impl Wanted<'_> {
         Ok(self.find(&Digest::new(&view.contents, costs, Names::Only(self.name))).unwrap_or(Found::Nothing))
     }
 
-    /// The name itself, or else the only one that differs from it in its line alone.
-    fn span_name_in<'v>(&self, view: &'v View) -> Result<Option<&'v str>> {
-        let function = Function::named(self.name);
-        let names = span_names(view, &open_spans(view)?, |name| name == self.name || Function::named(name) == function);
-        Ok(names.get(self.name).or(names.first().filter(|_| names.len() == 1)).copied())
+    /// How the session spells the name, if it has such spans.
+    fn span_name_in<'v>(&self, reader: &Reader, view: &'v View) -> Result<Option<&'v str>> {
+        let names = Vec::from_iter(span_names(view, &open_spans(view)?, |name| may_match(name, self.name)));
+        let mut numbers = SpanNames::new(reader)?;
+        let wanted = numbers.number(&[self.name])?[0];
+        Ok(numbers.number(&names)?.iter().position(|id| *id == wanted).map(|index| names[index]))
     }
 
     /// `None` if the digest leaves out names that it might be among.

@@ -2,6 +2,7 @@
 
 mod baseline;
 mod compare;
+mod cut_short;
 mod gate;
 mod measure;
 mod sides;
@@ -118,8 +119,8 @@ pub struct Gathered {
     pub ids: Vec<SessionId>,
     /// How many of them have open spans.
     pub unfinished: usize,
-    /// One of those is still running or was cut off, so it has yet to do the rest of its work.
-    pub is_cut_short: bool,
+    /// How many of them are not `complete`.
+    pub incomplete: usize,
 }
 
 fn has_stacks(session: &Session) -> bool {
@@ -195,7 +196,7 @@ impl Reader {
         mut add: impl FnMut(&View, &Metric) -> Result<()>,
     ) -> Result<Gathered> {
         let mut gathered = Gathered::default();
-        let Gathered { metric: chosen, coverage, ids, unfinished, is_cut_short } = &mut gathered;
+        let Gathered { metric: chosen, coverage, ids, unfinished, incomplete } = &mut gathered;
         coverage.truncated = selected.truncated;
         let mut first_lack = None;
         let mut pictured = HashSet::new();
@@ -231,10 +232,8 @@ impl Reader {
             };
             coverage.used += 1;
             ids.push(session.id);
-            if session.counts().open_spans > 0 {
-                *unfinished += 1;
-                *is_cut_short |= session.state() != State::Complete;
-            }
+            *unfinished += usize::from(session.counts().open_spans > 0);
+            *incomplete += usize::from(session.state() != State::Complete);
             let metric = chosen.get_or_insert(metric);
             if metric.is_running_total() {
                 pictured.insert(session.effective_labels());

@@ -1,18 +1,24 @@
 //! The sessions and the metric of a comparison, chosen once for its table and its flame graph.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::baseline::baselines;
+use super::cut_short::UsualOpenSpans;
 use super::measure::{Measure, Subject, TIME, Wanted, has_spans};
 use super::{Coverage, Gathered, Reader, Selected, Selection, has_stacks};
 use crate::error::{Code, Error, Result};
-use crate::model::{Metric, Session};
+use crate::model::{Metric, SERVICE_NAME, Session};
+use crate::query::Scope;
 
 pub struct Sides {
     pub base: Selected,
     pub head: Selected,
     pub measure: Measure,
+    /// A session of the head stopped within the scope before it had done all its work, so doing less is no improvement.
+    pub is_head_cut_short: bool,
     is_base_of_other_services: bool,
 }
 
@@ -25,6 +31,8 @@ pub struct Side {
     pub sessions: Vec<String>,
     /// How many of them have spans that have not ended. Those count with their time so far.
     pub unfinished: usize,
+    /// How many of them are not `complete`, and so may lack events.
+    pub incomplete: usize,
     /// A base selector matched no session of the head's service, and so took those of others.
     pub other_services: bool,
 }
@@ -36,14 +44,16 @@ impl Sides {
         [base, head]: &[Selection; 2],
         metric: Option<&str>,
         name: Option<&str>,
+        scope: &Scope,
     ) -> Result<Self> {
-        let head = reader.select(head)?;
+        let mut head = reader.select(head)?;
         if head.sessions.is_empty() {
             return Err(no_session_on("head"));
         }
-        let (base, is_base_of_other_services) = match base {
+        let (mut base, is_base_of_other_services) = match base {
             Selection::Newest(filter, limit) => {
-                let found = baselines(reader, &head.sessions, filter, *limit, has_stacks)?;
+                let is_usable = |session: &Session| has_stacks(session) && !is_picked_by(&head.selection, session);
+                let found = baselines(reader, &head.sessions, filter, *limit, is_usable)?;
                 let base =
                     Selected { sessions: found.sessions, limit: *limit, truncated: false, selection: base.clone() };
                 (base, found.are_of_other_services)
@@ -54,7 +64,14 @@ impl Sides {
             Some(metric) => Measure::Functions(metric.to_owned()),
             None => choose_measure(reader, &base.sessions, &head.sessions, name)?,
         };
-        Ok(Self { base, head, measure, is_base_of_other_services })
+        if matches!(base.selection, Selection::Newest(..)) && !is_base_of_other_services {
+            balance_services([&mut base, &mut head], &measure);
+        }
+        let usual = UsualOpenSpans::among(base.sessions.iter().take(base.limit));
+        let stops_in_scope = |session: &Session| scope.to_ns.is_none_or(|to_ns| to_ns >= session.end_ns());
+        let is_head_cut_short =
+            head.sessions.iter().any(|session| usual.is_cut_short(session) && stops_in_scope(session));
+        Ok(Self { base, head, measure, is_head_cut_short, is_base_of_other_services })
     }
 
     /// Checks that both sides had sessions, in one unit.
@@ -69,32 +86,72 @@ impl Sides {
             coverage: gathered.coverage,
             sessions: gathered.ids.iter().map(ToString::to_string).collect(),
             unfinished: gathered.unfinished,
+            incomplete: gathered.incomplete,
             other_services,
         };
         Ok((metric, [side(base, self.is_base_of_other_services), side(head, false)]))
     }
 }
 
+/// Whether the head's selector matches it, also if it is too old to be used there.
+fn is_picked_by(head: &Selection, session: &Session) -> bool {
+    matches!(head, Selection::Newest(filter, _) if filter.selector.matches(|label| session.label(label)))
+}
+
+/// Where the head is of several services, takes equally many sessions of each that both sides have. Otherwise a mean per
+/// session would change with how often each service ran.
+fn balance_services(sides: [&mut Selected; 2], measure: &Measure) {
+    let service = |session: &Session| session.label(SERVICE_NAME).unwrap_or_default().to_owned();
+    let is_measured = |session: &Session| Measure::all_of(session).iter().any(|own| own.metric() == measure.metric());
+    let counts = sides.each_ref().map(|side| {
+        let mut counts = BTreeMap::<_, usize>::new();
+        side.sessions
+            .iter()
+            .filter(|session| is_measured(session))
+            .for_each(|session| *counts.entry(service(session)).or_default() += 1);
+        counts
+    });
+    let shared: BTreeSet<_> = counts[1].keys().filter(|service| counts[0].contains_key(*service)).collect();
+    if counts[1].len() < 2 || shared.is_empty() {
+        return;
+    }
+    for (side, counts) in sides.into_iter().zip(&counts) {
+        let each = shared.iter().map(|service| counts[*service]).fold((side.limit / shared.len()).max(1), usize::min);
+        let mut room: BTreeMap<_, _> = shared.iter().map(|service| (*service, 0..each)).collect();
+        let before = side.sessions.len();
+        side.sessions.retain(|session| {
+            is_measured(session) && room.get_mut(&service(session)).and_then(Iterator::next).is_some()
+        });
+        side.limit = side.sessions.len();
+        side.truncated |= side.limit < before;
+    }
+}
+
 fn choose_measure(reader: &Reader, base: &[Session], head: &[Session], name: Option<&str>) -> Result<Measure> {
-    if let Some(name) = name {
-        let both_have_spans = [base, head].iter().all(|side| side.iter().any(has_spans));
-        let subjects = if both_have_spans { &[Subject::Span, Subject::Function][..] } else { &[Subject::Function] };
-        // A name that has vanished is in the newest baseline, if it was anywhere lately.
-        for session in head.iter().chain(base.first()) {
-            let digests = reader.runtime.block_on(reader.store.digests(&[session.key]))?;
-            let found = Wanted { name, subjects }.look_up(reader, session, digests.get(&session.key))?;
-            if let Some(measure) = found.measure() {
-                return Ok(measure);
-            }
+    let mut candidates = name.map(|name| measures_of_name(reader, base, head, name)).transpose()?.unwrap_or_default();
+    if candidates.is_empty() {
+        candidates = head.iter().flat_map(Measure::all_of).collect();
+        candidates.sort_by_key(|measure| *measure != Measure::Spans);
+    }
+    let of_base: Vec<_> = base.iter().flat_map(Measure::all_of).collect();
+    let shared = candidates.iter().find(|measure| of_base.contains(measure));
+    // With none in common, reading the base fails and names the metrics that it has.
+    let unshared = || Measure::Functions(candidates.first().map_or(TIME, Measure::metric).to_owned());
+    Ok(shared.cloned().unwrap_or_else(unshared))
+}
+
+fn measures_of_name(reader: &Reader, base: &[Session], head: &[Session], name: &str) -> Result<Vec<Measure>> {
+    let both_have_spans = [base, head].iter().all(|side| side.iter().any(has_spans));
+    let subjects = if both_have_spans { &[Subject::Span, Subject::Function][..] } else { &[Subject::Function] };
+    // A name that has vanished is in the newest baseline, if it was anywhere lately.
+    for session in head.iter().chain(base.first()) {
+        let digests = reader.runtime.block_on(reader.store.digests(&[session.key]))?;
+        let measures = Wanted { name, subjects }.look_up(reader, session, digests.get(&session.key))?.measures();
+        if !measures.is_empty() {
+            return Ok(measures);
         }
     }
-    let mut of_head: Vec<_> = head.iter().flat_map(Measure::all_of).collect();
-    of_head.sort_by_key(|measure| *measure != Measure::Spans);
-    let of_base: Vec<_> = base.iter().flat_map(Measure::all_of).collect();
-    let shared = of_head.iter().find(|measure| of_base.contains(measure));
-    // With none in common, reading the base fails and names the metrics that it has.
-    let unshared = || Measure::Functions(of_head.first().map_or(TIME, Measure::metric).to_owned());
-    Ok(shared.cloned().unwrap_or_else(unshared))
+    Ok(Vec::new())
 }
 
 fn no_session_on(side: &str) -> Error {

@@ -1,14 +1,15 @@
 //! Which span names of several sessions mean the same thing.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 
 use super::Reader;
 use crate::error::Result;
-use crate::model::{Function, FunctionId, Span};
+use crate::model::{FrameText, Function, FunctionId, Span};
 use crate::query::View;
 use crate::query::function_table::FunctionTable;
+use crate::query::name_table::NameTable;
 
 /// The wanted names among those of the session's ended spans and of `open`.
 pub fn span_names<'a>(view: &'a View, open: &[Span], is_wanted: impl Fn(&str) -> bool) -> BTreeSet<&'a str> {
@@ -18,37 +19,80 @@ pub fn span_names<'a>(view: &'a View, open: &[Span], is_wanted: impl Fn(&str) ->
     sites.map(|site| site.name.as_str()).filter(|name| is_wanted(name)).collect()
 }
 
-/// A name that holds a line, as VizTracer's do, is matched without it, unless only the line tells it from another.
+/// A span's name taken apart, if it holds a Python file and a line, as VizTracer's do. A name such as `connect (db:5432)`
+/// only looks the same.
+fn split(name: &str) -> Option<(Function<'_>, u32)> {
+    let FrameText { name, file, line } = FrameText::split(name)?;
+    (file.ends_with(".py") || file.starts_with('<')).then_some((Function { name, file }, line))
+}
+
+/// Whether two span names may mean the same thing, which they do not if they differ in more than a file and a line.
+pub fn may_match(left: &str, right: &str) -> bool {
+    left == right || split(left).zip(split(right)).is_some_and(|((left, _), (right, _))| left.name == right.name)
+}
+
+/// Whether two span names differ at most in their lines.
+pub fn is_same_but_for_line(left: &str, right: &str) -> bool {
+    left == right || split(left).zip(split(right)).is_some_and(|((left, _), (right, _))| left == right)
+}
+
+/// Numbers span names, so that one whose line has moved keeps its number.
 pub struct SpanNames {
+    names: NameTable,
+    /// Of the names that hold a line.
     functions: FunctionTable,
-    /// The names that hold a line, as the first session spells them.
-    spellings: HashMap<FunctionId, String>,
+    /// For each of those functions, its lines in the first session that had it, in order, each with its name's number.
+    lines: HashMap<FunctionId, Vec<(u32, FunctionId)>>,
 }
 
 impl SpanNames {
     pub fn new(reader: &Reader) -> Result<Self> {
-        Ok(Self { functions: FunctionTable::new(&reader.memory)?, spellings: HashMap::default() })
+        let names = NameTable::new(&reader.memory)?;
+        Ok(Self { names, functions: FunctionTable::new(&reader.memory)?, lines: HashMap::default() })
     }
 
+    /// As the first session spells it.
     pub fn name(&self, id: FunctionId) -> &str {
-        self.spellings.get(&id).map_or(self.functions.get(id).name, String::as_str)
+        self.names.name(id.0 as usize)
     }
 
     /// Numbers the names of one session, which are all different.
-    pub fn number(&mut self, view: &View, names: &[&str]) -> Result<Vec<FunctionId>> {
-        let _lists = view.memory.hold(names.len() * 2 * size_of::<Function>())?;
-        let mut uses = HashMap::<_, usize>::default();
-        for function in names.iter().map(|name| Function::named(name)).filter(|function| !function.file.is_empty()) {
-            *uses.entry(function).or_default() += 1;
+    pub fn number(&mut self, names: &[&str]) -> Result<Vec<FunctionId>> {
+        let (places, functions): (Vec<_>, Vec<_>) = names
+            .iter()
+            .enumerate()
+            .filter_map(|(index, name)| split(name).map(|(function, line)| ((line, index), function)))
+            .unzip();
+        let mut by_function = BTreeMap::<_, Vec<_>>::new();
+        for (function, place) in self.functions.number(&functions)?.into_iter().zip(places) {
+            by_function.entry(function).or_default().push(place);
         }
-        let is_unique = |function: &Function| uses.get(function) == Some(&1);
-        let key = |name| Some(Function::named(name)).filter(is_unique).unwrap_or(Function { name, file: "" });
-        let ids = self.functions.number(&names.iter().copied().map(key).collect::<Vec<_>>())?;
-        for (&id, name) in ids.iter().zip(names) {
-            if self.name(id) != *name && !self.spellings.contains_key(&id) {
-                self.spellings.insert(id, view.copy(name)?);
-            }
+        let mut matched = HashMap::default();
+        for (function, places) in &mut by_function {
+            places.sort_unstable();
+            matched.extend(self.lines.get(function).into_iter().flat_map(|known| match_lines(places, known)));
+        }
+        let mut ids = Vec::with_capacity(names.len());
+        for (index, name) in names.iter().enumerate() {
+            let as_spelt = || self.names.insert(name).map(|index| FunctionId(index as u32));
+            ids.push(matched.get(&index).copied().map_or_else(as_spelt, Ok)?);
+        }
+        for (function, places) in by_function {
+            self.lines
+                .entry(function)
+                .or_insert_with(|| places.iter().map(|&(line, index)| (line, ids[index])).collect());
         }
         Ok(ids)
     }
+}
+
+/// A file may have several functions of one name, such as `__init__`. An edit keeps their order, so if there are as many as
+/// before they match in that order. Otherwise only those on the same line do.
+fn match_lines(places: &[(u32, usize)], known: &[(u32, FunctionId)]) -> Vec<(usize, FunctionId)> {
+    let on_same_line = |line: u32| known.binary_search_by_key(&line, |(line, _)| *line).ok();
+    let partner = |(order, &(line, index)): (usize, &(u32, usize))| {
+        let order = if places.len() == known.len() { order } else { on_same_line(line)? };
+        Some((index, known[order].1))
+    };
+    places.iter().enumerate().filter_map(partner).collect()
 }

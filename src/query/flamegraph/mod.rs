@@ -126,7 +126,7 @@ pub struct FlameDiffItem {
     pub base_total: i64,
     pub head_self: i64,
     pub head_total: i64,
-    /// Its values are lower bounds, by the rule of `/compare`, so a decrease is no improvement.
+    /// It has an open span, or it shrank in a head that was cut short. Its values are then lower bounds.
     pub unfinished: bool,
 }
 
@@ -166,14 +166,15 @@ pub fn flamegraph(reader: &Reader, selection: &Selection, query: &FlameQuery) ->
 
 pub fn flame_diff(reader: &Reader, selections: &[Selection; 2], query: &FlameQuery) -> Result<Drawing<FlameDiff>> {
     let max_nodes = query.shape.max_nodes()?;
-    let sides = Sides::choose(reader, selections, query.profile.metric.as_deref(), query.shape.focus.as_deref())?;
+    let sides =
+        Sides::choose(reader, selections, query.profile.metric.as_deref(), query.shape.focus.as_deref(), &query.scope)?;
     let mut graph = GraphBuilder::<2>::new(reader)?;
     // The head comes first, so that a file that has moved has its newer path.
     let head = query.add_side(&mut graph, 1, reader, &sides.head, Some(sides.measure.metric()))?;
     let base = query.add_side(&mut graph, 0, reader, &sides.base, Some(sides.measure.metric()))?;
-    let is_cut_short = head.is_cut_short;
     let (metric, [base, head]) = sides.describe(base, head)?;
-    let graph = graph.finish(max_nodes, [base.coverage.used, head.coverage.used])?.with_head_cut_short(is_cut_short);
+    let graph =
+        graph.finish(max_nodes, [base.coverage.used, head.coverage.used])?.with_head_cut_short(sides.is_head_cut_short);
 
     if query.shape.format == Some(FlameFormat::Svg) {
         let [base, head] =

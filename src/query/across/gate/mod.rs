@@ -10,12 +10,14 @@
 mod timings;
 
 use serde::{Deserialize, Serialize};
-use timings::{Table, Timings, is_glaring, is_same};
+use timings::{Table, Timings, is_glaring};
 use utoipa::{IntoParams, ToSchema};
 
 use super::Reader;
 use super::baseline::{Baselines, baselines};
 use super::compare::change;
+use super::cut_short::UsualOpenSpans;
+use super::span_names::is_same_but_for_line;
 use crate::error::{Code, Result};
 use crate::model::{FunctionId, Session, SessionId, State};
 use crate::query::{Page, Paging, within};
@@ -88,7 +90,7 @@ pub enum Verdict {
 #[serde(rename_all = "snake_case")]
 pub enum NameVerdict {
     Regressed,
-    /// It ends in the baselines. Here it never did, or one of its spans is still open after far longer than theirs took.
+    /// A span of it is open, and the program seems to have hung in it.
     Unfinished,
     /// It grew by more than `max_regression`, and by no more than the baselines' spread allows.
     Noisy,
@@ -150,9 +152,16 @@ pub fn gate(reader: &Reader, id: SessionId, baseline: SessionFilter, params: &Ga
     let is_frequent = |timings: &Timings| timings.count >= DEFAULT_MIN_COUNT && !timings.median.baselines_ns.is_empty();
     let can_choose = params.name.is_empty() && timings.values().any(is_frequent);
     let min_count = params.min_count.unwrap_or(if can_choose { DEFAULT_MIN_COUNT } else { 1 });
+    // A capture that is stopped by the clock also leaves spans open, but has done about as much as the others.
+    let used = || candidates.iter().take(last);
+    let has_done_little = used().all(|baseline| baseline.counts().spans > 2 * session.counts().spans);
+    let lacks_a_name = timings.values().any(|timings| timings.count == 0 && !timings.median.baselines_ns.is_empty());
+    let has_stopped_early = UsualOpenSpans::among(used()).is_cut_short(&session) && (has_done_little || lacks_a_name);
     let judge = |(id, timings): (FunctionId, Timings)| {
         reader.memory.keep(size_of::<GateItem>() + names.name(id).len())?;
-        Ok(params.judge(names.name(id).to_owned(), &timings, max_regression, min_count))
+        let item = params.judge(names.name(id).to_owned(), &timings, max_regression, min_count);
+        let is_unfinished = timings.is_unfinished(has_stopped_early) && item.verdict != NameVerdict::Regressed;
+        Ok(if is_unfinished { GateItem { verdict: NameVerdict::Unfinished, allowed: None, ..item } } else { item })
     };
     let mut items = timings.into_iter().map(judge).collect::<Result<Vec<_>>>()?;
     let size = |item: &GateItem| item.change.map_or(f64::INFINITY, f64::abs);
@@ -181,7 +190,7 @@ impl GateParams {
     }
 
     fn admits(&self, name: &str) -> bool {
-        let is_among = |names: &[String]| names.iter().any(|listed| is_same(listed, name));
+        let is_among = |names: &[String]| names.iter().any(|listed| is_same_but_for_line(listed, name));
         (self.name.is_empty() || is_among(&self.name)) && !is_among(&self.ignore)
     }
 
@@ -192,7 +201,6 @@ impl GateParams {
         let is_glaring = |(slowest_ns, head_ns): (&i64, i64)| is_glaring(*slowest_ns, head_ns);
         let is_glaring = self.min_count.is_none() && baselines_ns.iter().max().zip(head_ns).is_some_and(is_glaring);
         let (verdict, allowed) = match (base_ns, head_ns) {
-            _ if timings.is_unfinished() => (NameVerdict::Unfinished, None),
             (None, _) => (NameVerdict::Appeared, None),
             (_, None) => (NameVerdict::Vanished, None),
             (Some(base_ns), Some(head_ns))
@@ -252,8 +260,10 @@ impl GateParams {
         if let Some(GateItem { name, .. }) = items.iter().find(|item| item.verdict == NameVerdict::Unfinished) {
             return cannot_tell(format!("a span named {name:?} never ended, so the program may have hung in it"));
         }
-        if let Some(name) =
-            self.name.iter().find(|name| !items.iter().filter(is_judged).any(|item| is_same(&item.name, name)))
+        if let Some(name) = self
+            .name
+            .iter()
+            .find(|name| !items.iter().filter(is_judged).any(|item| is_same_but_for_line(&item.name, name)))
         {
             return cannot_tell(format!("the span name {name:?} is missing from one side, or is not judged"));
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::GateParams;
 use crate::error::Result;
-use crate::model::{Function, FunctionId, Span, SpanRow};
+use crate::model::{FunctionId, Span, SpanRow};
 use crate::query::across::span_names::{SpanNames, span_names};
 use crate::query::budget::Held;
 use crate::query::open_spans::{extents, open_spans};
@@ -26,7 +26,10 @@ pub struct Timings {
 
 impl Timings {
     /// A capture often stops in the middle of a span that runs many times, so that alone says nothing.
-    pub fn is_unfinished(&self) -> bool {
+    pub fn is_unfinished(&self, has_stopped_early: bool) -> bool {
+        if has_stopped_early && self.open_ns.is_some() {
+            return true;
+        }
         let Some((open_ns, slowest_ns)) = self.open_ns.zip(self.slowest_baseline_ns) else { return false };
         self.count == 0 || is_glaring(slowest_ns, open_ns)
     }
@@ -84,7 +87,7 @@ impl<'a> Table<'a> {
     /// The names that are to be judged, of the session's ended spans and of those in `open`.
     fn number<'v>(&mut self, view: &'v View, open: &[Span]) -> Result<BTreeMap<&'v str, FunctionId>> {
         let names = span_names(view, open, |name| self.params.admits(name));
-        let ids = self.names.number(view, &Vec::from_iter(names.iter().copied()))?;
+        let ids = self.names.number(&Vec::from_iter(names.iter().copied()))?;
         Ok(names.into_iter().zip(ids).collect())
     }
 
@@ -134,11 +137,6 @@ impl<'a> Table<'a> {
 
 fn timed_rows(view: &View) -> impl Iterator<Item = SpanRow> {
     SpanRow::all(&view.contents).filter(|row| row.p50_ns.is_some())
-}
-
-/// Whether two span names differ at most in the line that they hold.
-pub fn is_same(left: &str, right: &str) -> bool {
-    Function::named(left) == Function::named(right)
 }
 
 /// The median difference between two of the values (Shamos's estimator). With ten values the median absolute deviation
