@@ -12,3 +12,19 @@ CREATE TABLE readers (
     session BIGINT,
     expires_ms BIGINT NOT NULL
 );
+
+-- Storage version 1 recorded these losses as plain warnings: a result file that was empty, zeroed or not read, and events
+-- that the profiler dropped. Of a file that was not recognised, only the message can show that it was a result.
+-- The record is edited as text, since the JSON functions refuse a string that holds \u0000.
+WITH loss (pattern) AS (
+    SELECT '("code":"(?:'
+        || '(?:empty_file|producer_lost_data|buffer_overflow)","message":"'
+        || '|unknown_file","message":"(?:[^"\\]|\\.)*(?:: the file is |\\\\x00|\.json: |\.csv: )'
+        || ')(?:[^"\\]|\\.)*","count":\d+,"data_lost":)false'
+)
+UPDATE sessions SET
+    record = regexp_replace(record, pattern, '\1true', 'g'),
+    state = CASE state WHEN 'complete' THEN 'partial' ELSE state END,
+    exported = 0
+FROM loss
+WHERE record ~ pattern;

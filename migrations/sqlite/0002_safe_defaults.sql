@@ -12,3 +12,34 @@ CREATE TABLE readers (
     session BIGINT,
     expires_ms BIGINT NOT NULL
 );
+
+-- Storage version 1 recorded these losses as plain warnings: a result file that was empty, zeroed or not read, and events
+-- that the profiler dropped. Of a file that was not recognised, only the message can show that it was a result.
+CREATE TEMPORARY TABLE losses AS
+SELECT sessions.key AS session, diagnostic.key AS position
+FROM sessions, json_each(iif(json_valid(record), record, '{}'), '$.totals.diagnostics') AS diagnostic
+WHERE NOT value ->> 'data_lost' AND (
+    value ->> 'code' IN ('empty_file', 'producer_lost_data', 'buffer_overflow')
+    OR value ->> 'code' = 'unknown_file' AND (
+        instr(value ->> 'message', ': the file is ')
+        OR instr(value ->> 'message', '\x00')
+        OR instr(value ->> 'message', '.json: ')
+        OR instr(value ->> 'message', '.csv: ')
+    )
+);
+CREATE INDEX losses_by_session ON losses (session, position);
+
+UPDATE sessions SET
+    record = json_set(record, '$.totals.diagnostics', json((
+        SELECT json_group_array(json(iif(
+            EXISTS (SELECT 1 FROM losses WHERE session = sessions.key AND position = diagnostic.key),
+            json_set(value, '$.data_lost', json('true')),
+            value
+        )))
+        FROM json_each(record, '$.totals.diagnostics') AS diagnostic
+    ))),
+    state = iif(state = 'complete', 'partial', state),
+    exported = 0
+WHERE key IN (SELECT session FROM losses);
+
+DROP TABLE losses;

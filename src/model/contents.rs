@@ -21,7 +21,8 @@ pub struct Contents {
     /// The open intervals of that snapshot. Where there are none, a release that lacks the field can still rewrite this.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub running_intervals: Vec<Interval>,
-    /// The time on the files' clock that is offset 0, so that files added later line up with the first.
+    /// In a session of storage version 1, the time on the files' clock that is offset 0. Later sessions keep their files'
+    /// clocks in their record.
     pub file_origin_ns: Option<i64>,
     pub originals: Vec<OriginalFile>,
     /// Where the messages came from, in the order that they are stored in.

@@ -32,11 +32,6 @@ const VERSIONS: &[Version] = &[
         sqlite: include_str!("../../migrations/sqlite/0002_safe_defaults.sql"),
         postgres: include_str!("../../migrations/postgres/0002_safe_defaults.sql"),
     },
-    Version {
-        description: "losses",
-        sqlite: include_str!("../../migrations/sqlite/0003_losses.sql"),
-        postgres: include_str!("../../migrations/postgres/0003_losses.sql"),
-    },
 ];
 
 /// How long a request waits for a connection or a lock before it is told that the database is unavailable.

@@ -36,12 +36,13 @@ pub enum Measure {
 impl Measure {
     /// Those that a session has, the preferred one first.
     pub fn all_of(session: &Session) -> Vec<Self> {
-        let mut metrics: Vec<_> = if session.counts().samples > 0 { session.sample_metrics() } else { Vec::new() };
+        let mut metrics: Vec<_> =
+            session.totals.samples.metrics.iter().filter(|_| session.counts().samples > 0).collect();
         metrics.sort_by_key(|metric| !metric.is_default);
         // A flame graph of `time` would show the samples, and a table beside it must agree.
         let is_hidden = metrics.iter().any(|metric| metric.name == TIME);
         let spans = (has_spans(session) && !is_hidden).then_some(Self::Spans);
-        spans.into_iter().chain(metrics.into_iter().map(|metric| Self::Functions(metric.name))).collect()
+        spans.into_iter().chain(metrics.into_iter().map(|metric| Self::Functions(metric.name.clone()))).collect()
     }
 
     pub fn metric(&self) -> &str {
