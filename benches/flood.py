@@ -14,8 +14,11 @@ from streams import batch
 EMPTIED_BYTES = 48 << 20
 
 
-def start_flood(port: int, zones: int, threads: int, seed: int = 1, wait: bool = False) -> subprocess.Popen[bytes]:
-    settings = {**os.environ, "TRACY_PORT": str(port), "TRACY_NO_EXIT": "1", **({"FLOOD_WAIT": "1"} if wait else {})}
+def start_flood(
+    port: int, zones: int, threads: int, seed: int = 1, wait: bool = False, recursive: bool = False
+) -> subprocess.Popen[bytes]:
+    switches = {"TRACY_NO_EXIT": True, "FLOOD_WAIT": wait, "FLOOD_RECURSIVE": recursive}
+    settings = {**os.environ, "TRACY_PORT": str(port), **{name: "1" for name, is_on in switches.items() if is_on}}
     command = [tracy_program("flood.cpp"), str(zones), str(threads), str(seed)]
     return subprocess.Popen(command, env=settings, stdout=subprocess.DEVNULL)
 
@@ -25,11 +28,11 @@ def check_whole(session: Json, zones: int) -> None:
         raise RuntimeError(f"wanted {zones} zones, got {session}")
 
 
-def capture(server: Server, zones: int) -> tuple[Json, Usage]:
+def capture(server: Server, zones: int, recursive: bool = False) -> tuple[Json, Usage]:
     """The ended session, and what flood itself used."""
     port = free_port()
     session = server.post("tracy/captures", {"address": f"127.0.0.1:{port}", "name": "flood", "wait_seconds": 300})
-    flood = finish(start_flood(port, zones, threads=2, wait=True))
+    flood = finish(start_flood(port, zones, threads=2, wait=True, recursive=recursive))
     session = server.ended(session)
     check_whole(session, zones)
     return session, flood
@@ -95,6 +98,22 @@ def run(options: Options) -> list[Row]:
         Row("Its whole timeline", f"{timeline_ms:.0f} ms", "300 ms", timeline_ms < 300),
         Row("A tile of 1/10,000 of it", f"{tile_ms:.0f} ms", "30 ms", tile_ms < 30),
     ]
+
+
+def run_recursive(options: Options) -> list[Row]:
+    """The worst case for inclusive time and for flame graphs: every name recurses, and stacks seldom repeat."""
+    rows = []
+    for zones in (options.scaled(2_000_000), options.scaled(20_000_000)):
+        with database() as url, Server(options, url) as server:
+            path = f"sessions/{capture(server, zones, recursive=True)[0]['id']}"
+            first_ms, again_ms = (server.time_ms(f"{path}/stats", runs=1) for _ in range(2))
+            flame_s = server.time_ms(f"{path}/flamegraph", runs=1) / 1000
+            peak_mib = server.usage().peak_mib
+        rows += [
+            Row(f"Statistics of {zones:,} recursive zones; again", f"{first_ms:.0f} ms; {again_ms:.0f} ms", "", None),
+            Row("Their flame graph, and the peak memory", f"{flame_s:.1f} s, {peak_mib:.0f} MiB", "", None),
+        ]
+    return rows
 
 
 def delete_under_ingest(server: Server, url: str, session: Json) -> Row:

@@ -19,6 +19,7 @@ from common import ROOT, Options, Row
 SUBJECTS: dict[str, Callable[[Options], list[Row]]] = {
     "flood": flood.run,
     "long": flood.run_long,
+    "recursion": flood.run_recursive,
     "relay": relay.run,
     "upload": upload.run,
     "streams": streams.run,

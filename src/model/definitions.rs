@@ -125,6 +125,11 @@ impl Metric {
         Self { kind: MetricKind::Snapshot, ..Self::sum(name, unit) }
     }
 
+    /// Whether values of the two may be added or compared.
+    pub fn is_comparable_with(&self, other: &Self) -> bool {
+        (&self.name, &self.unit, self.kind) == (&other.name, &other.unit, other.kind)
+    }
+
     pub fn shown_by_default(self) -> Self {
         Self { is_default: true, ..self }
     }

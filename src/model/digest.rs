@@ -106,11 +106,14 @@ pub struct MetricRow {
     pub unit: String,
     #[prost(string, tag = 3)]
     pub profile_type: String,
+    #[prost(bool, tag = 4)]
+    pub is_snapshot: bool,
 }
 
 impl From<&MetricRow> for Metric {
     fn from(row: &MetricRow) -> Self {
-        Self { profile_type: row.profile_type.clone(), ..Self::sum(&row.name, &row.unit) }
+        let kind = if row.is_snapshot { MetricKind::Snapshot } else { MetricKind::Sum };
+        Self { kind, profile_type: row.profile_type.clone(), ..Self::sum(&row.name, &row.unit) }
     }
 }
 
@@ -363,8 +366,8 @@ impl<'a> FunctionCosts<'a> {
             FunctionRow { name: name.to_owned(), own, total, file: file.to_owned() }
         });
         let describe = |column: &Column| {
-            let Metric { name, unit, profile_type, .. } = column.metric.clone();
-            MetricRow { name, unit, profile_type }
+            let Metric { name, unit, kind, profile_type, .. } = column.metric.clone();
+            MetricRow { name, unit, profile_type, is_snapshot: kind == MetricKind::Snapshot }
         };
         (List::of(rows), self.columns.iter().map(describe).collect())
     }

@@ -1,9 +1,14 @@
 //! What Go's runtime profiles mean but do not say: which values are running totals, and which kind of wait they count.
 
-use super::{Catalog, Metric, MetricKind, Session};
+use super::{Catalog, Labels, Metric, MetricKind, Session};
 
 /// Go counts these from the start of the process. A profile that has a duration holds their growth during it instead.
 const RUNNING_TOTALS: [&str; 4] = ["alloc_objects", "alloc_space", "contentions", "delay"];
+
+/// Ends the name of the metric that keeps a pushed running total as it was sent.
+pub(super) const AS_SENT: &str = "_total";
+/// What the files that Go's profiles are saved in are called.
+const FILE_ENDINGS: [&str; 6] = [".gz", ".pb", ".pprof", ".prof", ".out", ".zst"];
 
 /// The two profiles that share the sample types `contentions` and `delay`.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -72,7 +77,8 @@ impl Metric {
 
     /// Whether Go's runtime keeps it as a running total.
     pub fn accumulates_in_go(&self) -> bool {
-        RUNNING_TOTALS.contains(&self.sample_type())
+        let sample_type = self.sample_type();
+        RUNNING_TOTALS.contains(&sample_type.strip_suffix(AS_SENT).unwrap_or(sample_type))
     }
 
     /// Whether each of its pictures counts from the start of a process.
@@ -85,6 +91,15 @@ impl Metric {
         if self.accumulates_in_go() {
             self.kind = MetricKind::Snapshot;
         }
+    }
+}
+
+impl Session {
+    /// Stands for the process that it is a profile of. A name that was only taken from a file tells none apart.
+    pub fn process(&self) -> Labels {
+        let is_named_after_file =
+            self.series.is_none() && FILE_ENDINGS.iter().any(|ending| self.name.ends_with(ending));
+        if is_named_after_file { self.labels.clone() } else { self.effective_labels() }
     }
 }
 

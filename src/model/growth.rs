@@ -2,6 +2,7 @@
 
 use foldhash::HashMap;
 
+use super::go_profiles::AS_SENT;
 use super::{Attributes, Batch, Catalog, Diagnostic, Metric, MetricId, MetricKind, Sample, SiteId, SourceIds};
 
 /// A profile that is older than its baseline by more than this was overtaken on its way. Within it, the two only share a
@@ -27,7 +28,7 @@ impl RunningTotal {
         // The growth keeps the metric's place in the list, since the first metric is shown where none is the default.
         for (id, metric) in &mut batch.metrics {
             if metric.kind == MetricKind::Sum && is_running(metric) {
-                let snapshot = Metric::snapshot(format!("{}_total", metric.name), &metric.unit);
+                let snapshot = Metric::snapshot(format!("{}{AS_SENT}", metric.name), &metric.unit);
                 let total = std::mem::replace(id, MetricId(next_id));
                 totals.push(Self { total, total_name: snapshot.name.clone(), growth: *id });
                 snapshots.push((total, snapshot));
@@ -127,7 +128,14 @@ pub fn record_growth(batch: &mut Batch, totals: &[RunningTotal], baseline: Optio
     let Some(time_ns) = batch.samples.first().and_then(|sample| sample.time_ns) else { return };
     let mut gains = None;
     if let Some((baseline_ns, baseline)) = baseline.and_then(|baseline| Some((baseline.time_ns?, baseline))) {
-        if time_ns < baseline_ns.saturating_sub(SAME_TIME_NS) {
+        gains = baseline.subtract_from(batch);
+        let is_stamped_earlier = time_ns < baseline_ns.saturating_sub(SAME_TIME_NS);
+        let has_grown = gains.iter().flatten().flatten().any(|gain| *gain > 0);
+        if is_stamped_earlier && has_grown {
+            let message = "a profile has larger totals and an earlier time than the one before, so the sender's clock has \
+                           gone back; its growth counts at the time of the one before";
+            batch.diagnostics.push(Diagnostic::warning("running_total_clock", message));
+        } else if is_stamped_earlier {
             // The later profile has counted this growth already, and must remain the baseline.
             for sample in &mut batch.samples {
                 sample.values.retain(|(id, _)| totals.iter().all(|total| total.total != *id));
@@ -137,7 +145,6 @@ pub fn record_growth(batch: &mut Batch, totals: &[RunningTotal], baseline: Optio
         // Two pictures that shared a time would be read as one.
         let time_ns = time_ns.max(baseline_ns.saturating_add(1));
         batch.samples.iter_mut().for_each(|sample| sample.time_ns = Some(time_ns));
-        gains = baseline.subtract_from(batch);
         if gains.is_none() {
             let message = "a running total fell, so its process is taken to have restarted and the profile counts in \
                            full; if processes share these labels, give each a label of its own";

@@ -94,8 +94,14 @@ fn split_key(text: &str) -> Result<(String, &str), String> {
     let end = [text.find(['=', '<', '>']), text.find("!=")].into_iter().flatten().min();
     match end.map_or(text, |end| text[..end].trim_end()) {
         "" => Err("it has no key".to_owned()),
+        key if end.is_none() && is_mistyped_comparison(key) => Err("it has a number and no operator".to_owned()),
         key => Ok((key.to_owned(), &text[key.len()..])),
     }
+}
+
+/// Taken as a key, `value≥15` or `value:15` would match nothing and look like an answer.
+fn is_mistyped_comparison(text: &str) -> bool {
+    text.rsplit_once(['≥', '≤', '≠', '~', ':', '!']).is_some_and(|(_, end)| Number::parse(end).is_some())
 }
 
 impl Test {
@@ -188,7 +194,7 @@ mod tests {
     #[test]
     fn what_cannot_be_parsed_is_refused() {
         let conditions = " >1 =1 value> value>abc value>15ms value>NaN value<inf value>1,5 value>>1 value<>1 value==15 \
-            value=>15 \"value \"value\"~1";
+            value=>15 value≥15 value:15 value~15 \"value \"value\"~1";
         for condition in conditions.split(' ') {
             assert_eq!(holds(condition).unwrap_err().code, Code::InvalidRequest, "{condition}");
         }

@@ -156,8 +156,10 @@ impl Window {
     /// Whether the event starts before the range and lasts into it.
     #[inline]
     fn is_entered_by(&self, event: &impl Event) -> bool {
-        let Some(((first, _), start_ns)) = self.times.zip(event.time_ns()) else { return false };
-        start_ns < first && (event.is_open() || start_ns.saturating_add(event.length_ns().unwrap_or(0)) > first)
+        let Some(((first, last), start_ns)) = self.times.zip(event.time_ns()) else { return false };
+        start_ns < first
+            && first <= last
+            && (event.is_open() || start_ns.saturating_add(event.length_ns().unwrap_or(0)) > first)
     }
 
     #[inline]

@@ -66,12 +66,12 @@ fn pages_of_any_range_hold_what_overlaps_it_or_what_starts_in_it() {
 
     for _ in 0..20 {
         let from_ns = random.below(900) as i64;
-        let to_ns = from_ns + 1 + random.below(80) as i64;
+        let to_ns = from_ns + random.below(80) as i64;
         for rule in ["", "&range=starts"] {
             let mut expected = sent.clone();
             expected.retain(|&(start_ns, duration_ns)| {
                 let lasts_into = duration_ns.is_none_or(|duration_ns| start_ns + duration_ns > from_ns);
-                start_ns < to_ns && (start_ns >= from_ns || (rule.is_empty() && lasts_into))
+                start_ns.max(from_ns) < to_ns && (start_ns >= from_ns || (rule.is_empty() && lasts_into))
             });
             let range = format!("from_ns={from_ns}&to_ns={to_ns}{rule}");
             for list in ["spans?order=time", "spans?order=slowest", "intervals?order=latest"] {

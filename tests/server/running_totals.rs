@@ -3,6 +3,7 @@
 use reqwest::blocking::multipart::{Form, Part};
 use serde_json::{Value, json};
 
+use crate::across::id;
 use crate::agents::push_folded;
 use crate::harness::pprof::{ALLOCATIONS, Profile, WAITS};
 use crate::harness::pyroscope::Select;
@@ -227,4 +228,45 @@ fn totals_that_were_stored_as_sums_are_read_as_totals() {
     assert_has(&server.get("flamegraph"), json!({"kind": "snapshot", "total": 60}));
     assert_eq!(grafanas_total(&server, ALLOCATED), 60);
     assert_eq!(allocation_series(&server, 0), [(0, 50), (10, 10)]);
+}
+
+#[test]
+fn the_latest_total_counts_whatever_its_file_is_called_and_whenever_it_was_uploaded() {
+    on_both(|server| {
+        for (second, load) in [(0, 100), (20, 300), (10, 200)] {
+            upload(server, &format!("filename=heap-{second}.pb.gz"), &heap(second, load, 0));
+        }
+        assert_eq!(server.get("flamegraph?metric=alloc_space")["total"], 300);
+        assert_eq!(grafanas_total(server, ALLOCATED), 300);
+    });
+}
+
+#[test]
+fn a_clock_that_goes_back_loses_no_growth() {
+    on_both(|server| {
+        for (second, load) in [(0, 1000), (80_000, 1100), (10, 2100), (20, 3100)] {
+            server.push(MEMORY, &heap(second, load, 0));
+        }
+        server.push(&[("__name__", "memory"), ("host", "other")], &heap(0, 50, 0));
+        for metric in ["alloc_space", "alloc_space_total"] {
+            assert_eq!(server.get(&format!("flamegraph?metric={metric}"))["total"], 3150);
+        }
+    });
+}
+
+#[test]
+fn a_comparison_keeps_to_the_heads_kind_of_profile() {
+    on_both(|server| {
+        upload(server, "name=app", &waits(0, "runtime.chanrecv1", 100));
+        upload(server, "name=app", &waits(1, "sync.(*Mutex).Unlock", 7));
+        let head = upload(server, "name=app", &waits(2, "runtime.chanrecv1", 150));
+        let answer = server.get(&format!("compare?base={{}}&head={}&metric=delay&name=main", id(&head)));
+        assert_has(&answer, json!({"metric": "block_delay", "items": [{"total_change": 0.5}]}));
+
+        let total = upload(server, "name=heap", &heap(0, 5000, 0));
+        let window = json!({"metric": "alloc_space", "unit": "bytes", "stack": ["load"], "value": 100});
+        let window = server.record(json!({"name": "heap"}), json!({"samples": [window]}));
+        let sides = format!("base={}&head={}", id(&total), id(&window));
+        server.fetch(&format!("compare?{sides}")).expect_problem(422, "unreadable", "a snapshot of");
+    });
 }

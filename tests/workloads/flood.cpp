@@ -7,6 +7,7 @@
 //   WORK is the most arithmetic steps that an ordinary zone does; raise it to slow the stream.
 //   FLOOD_WAIT=1    emit nothing until a server is connected, so that the client queue starts empty.
 //   FLOOD_COUNTS=1  also print "<name> <count>" for each of the 200 zone names.
+//   FLOOD_RECURSIVE=1  use the first 25 names at every depth, so that they nest in themselves.
 // Prints "zones N". N always equals ZONES.
 //
 // Shape: 200 static source locations, zone_000..zone_199, 25 for each of 8 nesting depths
@@ -51,6 +52,7 @@ struct alignas(64) Emitter {
     uint64_t state = 0;
     uint64_t remaining = 0;
     uint32_t maxWork = 0;
+    int sitesPerDepth = kSitesPerDepth;
     volatile uint64_t sink = 0;
     std::array<uint64_t, kSites> counts{};
 
@@ -72,7 +74,7 @@ struct alignas(64) Emitter {
     void Zone(int depth) {
         const uint64_t bits = Next();
         // The product of two uniform bytes favours low values.
-        const int site = depth * kSitesPerDepth + int((bits & 255) * ((bits >> 8) & 255) * kSitesPerDepth >> 16);
+        const int site = depth * sitesPerDepth + int((bits & 255) * ((bits >> 8) & 255) * kSitesPerDepth >> 16);
         remaining--;
         counts[site]++;
         tracy::ScopedZone zone(&g_sites[site]);
@@ -107,6 +109,7 @@ int main(int argc, char** argv) {
         e.state = seed * 1000003 + t;
         e.remaining = zones / threads + (uint64_t(t) < zones % threads);
         e.maxWork = work;
+        if (getenv("FLOOD_RECURSIVE")) e.sitesPerDepth = 0;
         workers.emplace_back([&e, t] {
             char name[24];
             snprintf(name, sizeof name, "flood-%d", t);

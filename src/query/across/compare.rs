@@ -107,6 +107,10 @@ struct Sums {
 }
 
 impl Sums {
+    fn new(reader: &Reader) -> Result<Self> {
+        Ok(Self { by_function: Vec::new(), held: reader.memory.hold(0)? })
+    }
+
     fn add(&mut self, id: FunctionId, part: Sum) -> Result<()> {
         let index = id.0 as usize;
         let new_places = (index + 1).saturating_sub(self.by_function.len());
@@ -155,9 +159,12 @@ pub fn compare(
         functions,
         span_names: SpanNames::new(reader)?,
     };
-    let (head_sums, head) = reading.side(&sides.head, &sides.measure)?;
-    let (base_sums, base) = reading.side(&sides.base, &sides.measure)?;
-    let (Metric { name: metric, unit, .. }, [base, head]) = sides.describe(base, head)?;
+    let mut sums = [Sums::new(reader)?, Sums::new(reader)?];
+    let read = |side: usize, selected: &Selected, metric: &str| {
+        reading.add_side(selected, &sides.measure, metric, &mut sums[side])
+    };
+    let (Metric { name: metric, unit, .. }, [base, head]) = sides.read(read)?;
+    let [base_sums, head_sums] = sums;
     let kind = if sides.measure == Measure::Spans { Subject::Span } else { Subject::Function };
 
     let figures = |id| {
@@ -254,20 +261,18 @@ fn fraction(base: f64, head: f64) -> Option<f64> {
 }
 
 impl Reading<'_> {
-    fn side(&mut self, selected: &Selected, measure: &Measure) -> Result<(Sums, Gathered)> {
+    fn add_side(&mut self, selected: &Selected, measure: &Measure, metric: &str, sums: &mut Sums) -> Result<Gathered> {
         let reader = self.reader;
-        let mut sums = Sums { by_function: Vec::new(), held: reader.memory.hold(0)? };
         let find = |view: &View, name: Option<&str>| match measure {
             Measure::Spans if has_spans(&view.session) => Ok(Metric::sum(TIME, "ns")),
             Measure::Spans => Err(Code::NotFound.with("the session has no spans")),
             Measure::Functions(_) => find_metric(view, name),
         };
         let add = |view: &View, metric: &Metric| match measure {
-            Measure::Spans => self.add_spans(view, &mut sums),
-            Measure::Functions(_) => self.add_functions(view, metric, &mut sums),
+            Measure::Spans => self.add_spans(view, sums),
+            Measure::Functions(_) => self.add_functions(view, metric, sums),
         };
-        let gathered = reader.gather(selected, Some(measure.metric()), find, add)?;
-        Ok((sums, gathered))
+        reader.gather(selected, Some(metric), find, add)
     }
 
     fn add_spans(&mut self, view: &View, sums: &mut Sums) -> Result<()> {

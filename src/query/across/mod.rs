@@ -4,18 +4,19 @@ mod baseline;
 mod compare;
 mod cut_short;
 mod gate;
+mod gather;
 mod measure;
 mod sides;
 mod span_names;
 mod trend;
 
 use std::cmp::Reverse;
-use std::collections::HashSet;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
 pub use compare::{CompareParams, Comparison, compare};
 pub use gate::{Gate, GateParams, gate};
+pub use gather::Gathered;
 pub use measure::has_spans;
 use serde::{Deserialize, Serialize};
 pub use sides::{Side, Sides};
@@ -28,7 +29,7 @@ use super::stack_cache::StackCache;
 use super::view::Patience;
 use super::{Audience, Scope, View, within};
 use crate::error::{Code, Result};
-use crate::model::{Metric, MetricKind, Session, SessionId, State};
+use crate::model::{Session, SessionId};
 use crate::store::{SessionFilter, Store};
 
 const MAX_SESSIONS: usize = 10_000;
@@ -110,19 +111,6 @@ pub(super) fn mean(sum: i64, sessions: usize) -> i64 {
     (2 * i128::from(sum) + sessions).div_euclid(2 * sessions) as i64
 }
 
-/// The sessions that [`Reader::gather`] used.
-#[derive(Default)]
-pub struct Gathered {
-    /// `None` if no session matches.
-    pub metric: Option<Metric>,
-    pub coverage: Coverage,
-    pub ids: Vec<SessionId>,
-    /// How many of them have open spans.
-    pub unfinished: usize,
-    /// How many of them are not `complete`.
-    pub incomplete: usize,
-}
-
 fn has_stacks(session: &Session) -> bool {
     let counts = session.counts();
     has_spans(session) || counts.samples + counts.steps > 0
@@ -181,67 +169,5 @@ impl Reader {
         let truncated = sessions.len() > limit;
         sessions.truncate(limit);
         Ok(Selected { sessions, limit, truncated, selection: selection.clone() })
-    }
-
-    /// Shows `add` each session that has the metric, newest first.
-    ///
-    /// `find_metric` is given the metric's name, which is `wanted` or else that of the first session's default. A session
-    /// for which it or `add` finds nothing is skipped, unless all are. Pictures are never added over time, so a snapshot
-    /// takes one session alone, and a running total takes one for each set of labels.
-    pub(super) fn gather(
-        &self,
-        selected: &Selected,
-        wanted: Option<&str>,
-        find_metric: impl Fn(&View, Option<&str>) -> Result<Metric>,
-        mut add: impl FnMut(&View, &Metric) -> Result<()>,
-    ) -> Result<Gathered> {
-        let mut gathered = Gathered::default();
-        let Gathered { metric: chosen, coverage, ids, unfinished, incomplete } = &mut gathered;
-        coverage.truncated = selected.truncated;
-        let mut first_lack = None;
-        let mut pictured = HashSet::new();
-        for session in &selected.sessions {
-            if coverage.used == selected.limit {
-                coverage.truncated = true;
-                break;
-            }
-            if pictured.contains(&session.effective_labels()) {
-                continue;
-            }
-            let mut read = || {
-                let view = self.view(session.id)?;
-                let metric = find_metric(&view, chosen.as_ref().map(|metric| &*metric.name).or(wanted))?;
-                let identity = |metric: &Metric| (metric.name.clone(), metric.unit.clone(), metric.kind);
-                if chosen.as_ref().is_some_and(|chosen| identity(chosen) != identity(&metric)) {
-                    return Ok(None);
-                }
-                add(&view, &metric).map(|()| Some(metric))
-            };
-            let is_worth_opening = has_stacks(session) || matches!(selected.selection, Selection::One(_));
-            let metric = match if is_worth_opening { read() } else { Ok(None) } {
-                Ok(metric) => metric,
-                Err(error) if error.code == Code::NotFound => {
-                    first_lack.get_or_insert(error);
-                    None
-                }
-                Err(error) => return Err(error.code.with(format!("session {}: {error}", session.id))),
-            };
-            let Some(metric) = metric else {
-                coverage.skipped += 1;
-                continue;
-            };
-            coverage.used += 1;
-            ids.push(session.id);
-            *unfinished += usize::from(session.counts().open_spans > 0);
-            *incomplete += usize::from(session.state() != State::Complete);
-            let metric = chosen.get_or_insert(metric);
-            if metric.is_running_total() {
-                pictured.insert(session.effective_labels());
-            } else if metric.kind == MetricKind::Snapshot {
-                coverage.truncated = false;
-                break;
-            }
-        }
-        first_lack.filter(|_| gathered.metric.is_none()).map_or(Ok(gathered), Err)
     }
 }

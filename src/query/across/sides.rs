@@ -10,12 +10,12 @@ use super::cut_short::UsualOpenSpans;
 use super::measure::{Measure, Subject, TIME, Wanted, has_spans};
 use super::{Coverage, Gathered, Reader, Selected, Selection, has_stacks};
 use crate::error::{Code, Error, Result};
-use crate::model::{Metric, SERVICE_NAME, Session};
+use crate::model::{Metric, MetricKind, SERVICE_NAME, Session};
 use crate::query::Scope;
 
 pub struct Sides {
-    pub base: Selected,
-    pub head: Selected,
+    base: Selected,
+    head: Selected,
     pub measure: Measure,
     /// A session of the head stopped within the scope before it had done all its work, so doing less is no improvement.
     pub is_head_cut_short: bool,
@@ -74,12 +74,21 @@ impl Sides {
         Ok(Self { base, head, measure, is_head_cut_short, is_base_of_other_services })
     }
 
-    /// Checks that both sides had sessions, in one unit.
-    pub fn describe(&self, base: Gathered, head: Gathered) -> Result<(Metric, [Side; 2])> {
+    /// Has `read` go through the head, which is side 1, and then the base, which is side 0, in the metric of that name.
+    ///
+    /// The head comes first, so that what has moved is shown under its newer name.
+    pub fn read(
+        &self,
+        mut read: impl FnMut(usize, &Selected, &str) -> Result<Gathered>,
+    ) -> Result<(Metric, [Side; 2])> {
+        let head = read(1, &self.head, self.measure.metric())?;
         let metric = head.metric.clone().ok_or_else(|| no_session_on("head"))?;
+        let base = read(0, &self.base, &metric.name)?;
         let base_metric = base.metric.as_ref().ok_or_else(|| no_session_on("base, apart from those in head"))?;
-        if (&base_metric.name, &base_metric.unit) != (&metric.name, &metric.unit) {
-            let [base, head] = [base_metric, &metric].map(|metric| format!("{:?} in {:?}", metric.name, metric.unit));
+        if !base_metric.is_comparable_with(&metric) {
+            let [base, head] = [base_metric, &metric].map(|Metric { name, unit, kind, .. }| {
+                format!("a {} of {name:?} in {unit:?}", if *kind == MetricKind::Sum { "sum" } else { "snapshot" })
+            });
             return Err(Code::Unreadable.with(format!("base has {base} and head has {head}, which cannot be compared")));
         }
         let side = |gathered: Gathered, other_services| Side {

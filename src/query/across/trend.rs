@@ -113,7 +113,7 @@ struct Reading<'a> {
     /// The function's file, once that is known. `""` is a function that has none.
     file: Option<String>,
     /// The first session that had the function, whose paths those of the others are matched with.
-    first: Option<Session>,
+    first: Option<(Session, Metric)>,
     functions: Option<FunctionTable>,
 }
 
@@ -210,6 +210,9 @@ impl Reading<'_> {
         let Some(column) = self.trend.metric.as_deref().and_then(|name| Metric::find(metrics, name)) else {
             return Ok(None);
         };
+        if self.first.as_ref().is_some_and(|(_, metric)| !metric.is_comparable_with(&metrics[column])) {
+            return Ok(None);
+        }
         rows.sort_by_key(|row| Reverse(row.total[column].unsigned_abs()));
         let file = self.file.get_or_insert_with(|| rows[0].file.clone()).clone();
         let index = match rows.iter().position(|row| row.file == file) {
@@ -218,7 +221,7 @@ impl Reading<'_> {
         };
         let Some(row) = index.map(|index| rows.remove(index)) else { return Ok(None) };
         if self.first.is_none() {
-            self.first = Some(session.clone());
+            self.first = Some((session.clone(), metrics[column].clone()));
             self.trend.other_files = rows.into_iter().map(|other| other.file).collect();
         }
         let Metric { name, unit, .. } = metrics[column].clone();
@@ -230,7 +233,7 @@ impl Reading<'_> {
 
     /// The row of the function if its file has another path in this session, which takes all the files of both to tell.
     fn find_moved(&mut self, session: &Session, rows: &[FunctionRow], file: &str) -> Result<Option<usize>> {
-        let Some(first) = &self.first else { return Ok(None) };
+        let Some((first, _)) = &self.first else { return Ok(None) };
         let functions = match &mut self.functions {
             Some(functions) => functions,
             none => {

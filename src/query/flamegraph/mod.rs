@@ -169,10 +169,8 @@ pub fn flame_diff(reader: &Reader, selections: &[Selection; 2], query: &FlameQue
     let sides =
         Sides::choose(reader, selections, query.profile.metric.as_deref(), query.shape.focus.as_deref(), &query.scope)?;
     let mut graph = GraphBuilder::<2>::new(reader)?;
-    // The head comes first, so that a file that has moved has its newer path.
-    let head = query.add_side(&mut graph, 1, reader, &sides.head, Some(sides.measure.metric()))?;
-    let base = query.add_side(&mut graph, 0, reader, &sides.base, Some(sides.measure.metric()))?;
-    let (metric, [base, head]) = sides.describe(base, head)?;
+    let (metric, [base, head]) =
+        sides.read(|side, selected, metric| query.add_side(&mut graph, side, reader, selected, Some(metric)))?;
     let graph =
         graph.finish(max_nodes, [base.coverage.used, head.coverage.used])?.with_head_cut_short(sides.is_head_cut_short);
 

@@ -55,7 +55,7 @@ impl Chosen {
     /// Stands for the process that its pictures are of. Uploaded heaps and the like all count as pictures of one.
     fn process(&self) -> Labels {
         let goes_by_labels = self.session.series.is_some() || self.offer.is_running_total();
-        if goes_by_labels { self.session.effective_labels() } else { Labels::new() }
+        if goes_by_labels { self.session.process() } else { Labels::new() }
     }
 
     fn has_labelled_samples(&self) -> bool {
