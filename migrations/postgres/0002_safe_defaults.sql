@@ -16,15 +16,23 @@ CREATE TABLE readers (
 -- Storage version 1 recorded these losses as plain warnings: a result file that was empty, zeroed or not read, and events
 -- that the profiler dropped. Of a file that was not recognised, only the message can show that it was a result.
 -- The record is edited as text, since the JSON functions refuse a string that holds \u0000.
-WITH loss (pattern) AS (
-    SELECT '("code":"(?:'
-        || '(?:empty_file|producer_lost_data|buffer_overflow)","message":"'
+-- An empty side file is no loss, and neither is the empty file of a task under strace -ff.
+WITH loss (is_strace, pattern) AS (
+    SELECT is_strace, '(?i)("code":"(?:'
+        || '(?:producer_lost_data|buffer_overflow)","message":"'
+        || '|empty_file","message":"(?!the run left (?:'
+            || '(?:[^"]*/)?(?:readme|notes?|licen[cs]e|changelog|stdout|stderr|build|console)(?:\.txt|\.log)?'
+            || '|(?:[^"]*[/.])?(?:input|sysinfo|hsa_handles)\.txt'
+            || '|[^"]*\.(?:md|rst|svg|toml|ya?ml|sh|py|js|go|rs|c|cc|cpp|h|gitignore|gitkeep)'
+            || CASE WHEN is_strace THEN '|[^"]*\.[0-9][^"]*[0-9]' ELSE '' END
+        || ') empty;)'
         || '|unknown_file","message":"(?:[^"\\]|\\.)*(?:: the file is |\\\\x00|\.json: |\.csv: )'
         || ')(?:[^"\\]|\\.)*","count":\d+,"data_lost":)false'
+    FROM (VALUES (true), (false)) AS formats (is_strace)
 )
 UPDATE sessions SET
     record = regexp_replace(record, pattern, '\1true', 'g'),
     state = CASE state WHEN 'complete' THEN 'partial' ELSE state END,
     exported = 0
 FROM loss
-WHERE record ~ pattern;
+WHERE is_strace = (record LIKE '%"format":"strace"%') AND record ~ pattern;

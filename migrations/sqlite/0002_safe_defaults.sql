@@ -15,11 +15,29 @@ CREATE TABLE readers (
 
 -- Storage version 1 recorded these losses as plain warnings: a result file that was empty, zeroed or not read, and events
 -- that the profiler dropped. Of a file that was not recognised, only the message can show that it was a result.
+-- An empty side file is no loss, and neither is the empty file of a task under strace -ff.
 CREATE TEMPORARY TABLE losses AS
+WITH side_file (ending) AS (
+    SELECT '/' || stem.value || extension.value
+    FROM json_each('["readme","note","notes","licence","license","changelog","stdout","stderr","build","console"]') AS stem,
+        json_each('["",".txt",".log"]') AS extension
+    UNION ALL
+    SELECT mark.value || name.value || '.txt'
+    FROM json_each('["/","."]') AS mark, json_each('["input","sysinfo","hsa_handles"]') AS name
+    UNION ALL
+    SELECT '.' || value
+    FROM json_each('["md","rst","svg","toml","yml","yaml","sh","py","js","go","rs","c","cc","cpp","h","gitignore","gitkeep"]')
+)
 SELECT sessions.key AS session, diagnostic.key AS position
 FROM sessions, json_each(iif(json_valid(record), record, '{}'), '$.totals.diagnostics') AS diagnostic
 WHERE NOT value ->> 'data_lost' AND (
-    value ->> 'code' IN ('empty_file', 'producer_lost_data', 'buffer_overflow')
+    value ->> 'code' IN ('producer_lost_data', 'buffer_overflow')
+    OR value ->> 'code' = 'empty_file'
+        AND NOT EXISTS (
+            SELECT 1 FROM side_file
+            WHERE instr(lower(replace(diagnostic.value ->> 'message', 'the run left ', '/')), ending || ' empty;')
+        )
+        AND NOT (record ->> 'format' = 'strace' AND value ->> 'message' GLOB '*.[0-9]*[0-9] empty;*')
     OR value ->> 'code' = 'unknown_file' AND (
         instr(value ->> 'message', ': the file is ')
         OR instr(value ->> 'message', '\x00')

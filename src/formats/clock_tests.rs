@@ -82,3 +82,36 @@ fn a_tracy_file_is_aligned_to_the_second() {
     assert_eq!(loaded.events.spans.last().unwrap().start_ns, Some(2 * SECOND_NS));
     assert_eq!(loaded.reported("coarse_clock"), 1);
 }
+
+#[test]
+fn a_file_that_knows_both_clocks_relates_those_that_are_read_before_it() {
+    let reference =
+        format!("# reference time: 2026-12-23 04:26:40.000000 = {NOW_S}.000000 (TOD) = 500.000000000 (monotonic)");
+    let files = [chrome(500, None), strace(NOW_S + 3), format!("{reference}\n{}", perf(501))];
+    assert_placed(&files, &[0, 3, 1], &[]);
+    assert_eq!(read(&files).about.started_at_unix_ns, NOW_S * SECOND_NS);
+}
+
+#[test]
+fn the_rocprof_files_of_each_clock_stay_aligned_and_start_at_zero() {
+    let kernels = |times_s: &[i64]| {
+        let row = |time_s: &i64| format!("KERNEL_DISPATCH,1,1,k,{},{}\n", time_s * SECOND_NS, time_s * SECOND_NS + 5);
+        let rows: String = times_s.iter().map(row).collect();
+        format!("Kind,Agent_Id,Queue_Id,Kernel_Name,Start_Timestamp,End_Timestamp\n{rows}")
+    };
+    assert_placed(&[kernels(&[502]), kernels(&[2_000_000]), kernels(&[500])], &[2, 0, 0], &["unaligned_clock"]);
+    assert_placed(&[kernels(&[NOW_S]), kernels(&[500]), kernels(&[503])], &[0, 0, 3], &["unaligned_clock"]);
+
+    let long_run = read(&[kernels(&Vec::from_iter((1..=2000).map(|step| step * 500))), kernels(&[999_999])]);
+    assert_eq!(long_run.events.spans.last().unwrap().start_ns, Some(999_499 * SECOND_NS));
+    assert_eq!(long_run.reported("unaligned_clock"), 0);
+}
+
+#[test]
+fn rcp_traces_are_placed_by_their_clocks() {
+    let trace = |time_s: i64| {
+        let start_ns = time_s * SECOND_NS;
+        format!("TraceFileVersion=3.2\n=====ocl Timestamp Output=====\n7\n1\n3 clFinish {start_ns} {}\n", start_ns + 5)
+    };
+    assert_placed(&[trace(500), trace(2_000_000), trace(502)], &[0, 0, 2], &["unaligned_clock"]);
+}

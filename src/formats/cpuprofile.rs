@@ -79,6 +79,8 @@ pub struct Profile<'a> {
     samples: Vec<i64>,
     /// The gap before each sample.
     deltas_ns: Vec<i64>,
+    /// How many of the first samples are left out.
+    skipped: usize,
     pub start_ns: Option<i64>,
     end_ns: Option<i64>,
     retained_bytes: usize,
@@ -94,6 +96,7 @@ impl<'a> Profile<'a> {
             links: Vec::new(),
             samples: Vec::new(),
             deltas_ns: Vec::new(),
+            skipped: 0,
             start_ns: None,
             end_ns: None,
             retained_bytes: 0,
@@ -152,6 +155,21 @@ impl<'a> Profile<'a> {
         self.recorder.retain(bytes);
     }
 
+    /// A delta can be negative. It stays in the sum, and time stands still until the sum has caught up.
+    pub fn times_ns(&self, start_ns: i64) -> impl Iterator<Item = i64> {
+        self.deltas_ns.iter().scan((start_ns, i64::MIN), |(sum_ns, latest_ns), &delta_ns| {
+            *sum_ns = sum_ns.saturating_add(delta_ns);
+            *latest_ns = (*latest_ns).max(*sum_ns);
+            Some(*latest_ns)
+        })
+    }
+
+    /// Leaves out the samples up to a time, and says how many they are.
+    pub fn skip_through(&mut self, start_ns: i64, last_ns: i64) -> usize {
+        self.skipped = self.times_ns(start_ns).take(self.samples.len()).take_while(|&ns| ns <= last_ns).count();
+        self.skipped
+    }
+
     /// Gives how many samples it recorded.
     pub fn record(mut self, input: &Input, track: TrackId, start_ns: i64, is_whole: bool) -> usize {
         let recorder = self.recorder;
@@ -173,18 +191,9 @@ impl<'a> Profile<'a> {
         }
 
         let wall = (!self.deltas_ns.is_empty()).then(|| recorder.metric(&Metric::sum("wall", "ns").shown_by_default()));
-        // A delta can be negative. It stays in the sum, and time stands still until the sum has caught up.
-        let mut times_ns = self
-            .deltas_ns
-            .iter()
-            .scan((start_ns, i64::MIN), |(sum_ns, latest_ns), &delta_ns| {
-                *sum_ns = sum_ns.saturating_add(delta_ns);
-                *latest_ns = (*latest_ns).max(*sum_ns);
-                Some(*latest_ns)
-            })
-            .peekable();
+        let mut times_ns = self.times_ns(start_ns).skip(self.skipped).peekable();
         let mut unknown_nodes = 0;
-        for id in &self.samples {
+        for id in &self.samples[self.skipped..] {
             let node = self.index_of.get(id);
             unknown_nodes += u64::from(node.is_none());
             let Some(stack) = node.map_or(Some(Vec::new()), |&node| call_tree::stack(&self.nodes, node, input)) else {
@@ -205,7 +214,7 @@ impl<'a> Profile<'a> {
                 format!("the profile has {} samples and {} time deltas", self.samples.len(), self.deltas_ns.len());
             recorder.report(Diagnostic::loss("missing_weights", message));
         }
-        self.samples.len()
+        self.samples.len() - self.skipped
     }
 }
 

@@ -26,6 +26,7 @@ mod protobuf;
 pub mod push;
 mod pycrunch;
 mod rcp;
+mod rehearsal;
 mod rocprof;
 mod scalene;
 mod speedscope;
@@ -47,10 +48,10 @@ use std::io;
 
 pub use input::{Head, Input};
 pub use tabular::csv::write_text as write_csv_text;
-pub use unread::is_side_file;
+pub use unread::{is_side_file, stem_of_task_file};
 pub use upload::{Original, Outcome, UploadedFile, read_files, read_stream};
 
-use crate::model::{Recorder, Recording, Stacks};
+use crate::model::{FileClock, Recorder, Recording, Stacks};
 
 /// Every reader. The first one that recognises a file reads it, so the specific come before the general.
 pub static FORMATS: &[&dyn Format] = &[
@@ -89,6 +90,11 @@ pub trait Format: Sync {
     /// overrides this.
     fn read_run(&self, files: &[UploadedFile], recorder: &Recorder) -> Result<(), ReadError> {
         upload::read_each(files, recorder, |input| self.read(input, recorder))
+    }
+
+    /// The file's clock ahead of its reading, for a format that can relate a machine's uptime to the time of day.
+    fn foresee_clock(&self, _file: &UploadedFile, _recorder: &Recorder) -> io::Result<Option<FileClock>> {
+        Ok(None)
     }
 }
 

@@ -31,7 +31,7 @@ const SIGNATURES: &[(&[u8], &str, &str)] = &[
 pub fn is_side_file(name: &str) -> bool {
     static NAMES: LazyLock<RegexSet> = LazyLock::new(|| {
         let patterns = [
-            r"(?i-u)(^|[/\\._-])(readme|notes?|licen[cs]e|changelog|stdout|stderr|build|console)(\.txt|\.log)?$",
+            r"(?i-u)(^|[/\\])(readme|notes?|licen[cs]e|changelog|stdout|stderr|build|console)(\.txt|\.log)?$",
             // rocprof's own input and side files.
             r"(^|[/\\.])(input|sysinfo|hsa_handles)\.txt$",
             r"\.(md|rst|svg|toml|ya?ml|sh|py|js|go|rs|c|cc|cpp|h|gitignore|gitkeep)$",
@@ -39,6 +39,11 @@ pub fn is_side_file(name: &str) -> bool {
         RegexSet::new(patterns).expect("the expressions are valid")
     });
     NAMES.is_match(name)
+}
+
+/// The `NAME` of a file that is named as `strace -ff -o NAME` names that of each task.
+pub fn stem_of_task_file(name: &str) -> Option<&str> {
+    name.rsplit_once('.').filter(|(_, task)| task.parse::<u32>().is_ok()).map(|(stem, _)| stem)
 }
 
 /// For a file with nothing in it, as a profiler leaves that is killed, or a machine that stops before a file is on disk.

@@ -1,5 +1,6 @@
 //! From the files of one upload to events: finds each file's format and runs its reader.
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, Read};
 use std::rc::Rc;
@@ -8,7 +9,7 @@ use tempfile::{NamedTempFile, TempPath};
 
 use super::archive::{Archive, Unpacker};
 use super::input::{Account, Totals};
-use super::{FORMATS, Format, Head, Input, ReadError, unread};
+use super::{FORMATS, Format, Head, Input, ReadError, folded, strace, unread};
 use crate::model::{Diagnostic, Recorder};
 
 pub struct Outcome {
@@ -45,7 +46,7 @@ impl UploadedFile {
         Input::open(self.name.clone(), Box::new(File::open(&*self.path)?), recorder, self.account.clone())
     }
 
-    fn begin_clock(&self, recorder: &Recorder) {
+    pub(super) fn begin_clock(&self, recorder: &Recorder) {
         recorder.begin_clock(self.format, self.name.as_deref());
     }
 }
@@ -105,14 +106,21 @@ fn read_run(
     }
     let totals = Rc::new(Totals::default());
     let mut groups: Vec<(&dyn Format, Vec<UploadedFile>)> = Vec::new();
-    let mut refusals = Vec::new();
+    let mut left_out = Vec::new();
+    let has_results = unpacker.files.iter().any(|(name, _)| !name.as_deref().is_some_and(unread::is_side_file));
     for (name, path) in unpacker.files {
         let file = UploadedFile { name, format: "", path: Rc::new(path), account: Account::within(&totals) };
         let mut input = file.open(recorder)?;
         let head = input.head(|_| false);
         let blank = unread::describe_blank(&head);
         let code = if blank.is_some() { "empty_file" } else { "unknown_file" };
-        match blank.map_or_else(|| identify(&head, hint), Err) {
+        let is_side_file = unread::is_side_file(file.name()) && !head.bytes.contains(&0);
+        let is_empty = head.is_whole && head.bytes.is_empty();
+        let identified = blank.map_or_else(|| identify(&head, hint), Err).and_then(|format| {
+            let is_log = is_side_file && has_results && format.name() == folded::NAME && !folded::has_callers(&head);
+            if is_log { Err("its lines end in numbers, but it is named as a side file".to_owned()) } else { Ok(format) }
+        });
+        match identified {
             Ok(format) => {
                 let file = UploadedFile { format: format.name(), ..file };
                 match groups.iter_mut().find(|(known, _)| known.name() == format.name()) {
@@ -121,15 +129,25 @@ fn read_run(
                 }
             }
             Err(reason) => {
-                let is_harmless = unread::is_side_file(file.name()) && !head.bytes.contains(&0);
                 let message = format!("{}: {}", file.name(), refusal(&input, reason));
                 let warning = Diagnostic::warning(code, &message).in_file(file.name.as_deref());
-                recorder.report(Diagnostic { data_lost: !is_harmless, ..warning });
-                refusals.push(message);
+                left_out.push((Diagnostic { data_lost: !is_side_file, ..warning }, is_empty));
             }
         }
     }
+    // `strace -ff` leaves an empty file for each task that made none of the traced calls.
+    let logs = groups.iter().filter(|(format, _)| format.name() == strace::NAME).flat_map(|(_, files)| files);
+    let log_stems: HashSet<_> = logs.filter_map(|log| unread::stem_of_task_file(log.name())).collect();
+    let mut refusals = Vec::new();
+    for (diagnostic, is_empty) in left_out {
+        let stem = diagnostic.file.as_deref().and_then(unread::stem_of_task_file);
+        if !(is_empty && stem.is_some_and(|stem| log_stems.contains(stem))) {
+            refusals.push(diagnostic.message.clone());
+            recorder.report(diagnostic);
+        }
+    }
     groups.sort_by_key(|(format, _)| FORMATS.iter().position(|known| known.name() == format.name()));
+    foresee_clocks(&groups, recorder)?;
 
     let mut first_read = None;
     for (format, group) in groups {
@@ -153,6 +171,17 @@ fn read_run(
         None if refusals.is_empty() => Err(ReadError::unreadable("the upload holds no files")),
         None => Err(ReadError::unreadable(refusals[..refusals.len().min(5)].join("; "))),
     }
+}
+
+/// Two files that nothing relates to each other may both be related to a third, which is read after them.
+fn foresee_clocks(groups: &[(&dyn Format, Vec<UploadedFile>)], recorder: &Recorder) -> io::Result<()> {
+    let files = groups.iter().flat_map(|(format, files)| files.iter().map(move |file| (format, file)));
+    if groups.len() > 1 {
+        for (format, file) in files.skip(2) {
+            format.foresee_clock(file, recorder)?.into_iter().for_each(|clock| recorder.foresee_clock(clock));
+        }
+    }
+    Ok(())
 }
 
 /// Runs `read` on each file, with a clock of its own. It fails only if every file does.

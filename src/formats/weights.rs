@@ -18,18 +18,9 @@ pub enum Resolution {
 impl Resolution {
     /// The one that keeps these weights in proportion.
     pub fn of(weights: impl IntoIterator<Item = f64>) -> Self {
-        let mut total = 0.0;
-        let mut has_fractions = false;
-        for weight in weights.into_iter().filter(|weight| weight.is_finite()) {
-            total += weight.abs();
-            has_fractions |= weight.fract() != 0.0;
-        }
-        match total {
-            _ if !has_fractions => Self::Whole,
-            LARGE_TOTAL.. => Self::Whole,
-            1.0.. => Self::Millionths,
-            _ => Self::Trillionths,
-        }
+        let mut tally = Tally::default();
+        tally.extend(weights);
+        tally.resolution()
     }
 
     /// The scale for [`decimal::scaled`].
@@ -54,6 +45,33 @@ impl Resolution {
             Self::Trillionths => "trillionths",
         };
         Metric::sum(format!("{name}_{unit}"), unit)
+    }
+}
+
+/// What decides the resolution of the weights so far.
+#[derive(Default)]
+pub struct Tally {
+    total: f64,
+    has_fractions: bool,
+}
+
+impl Tally {
+    pub fn resolution(&self) -> Resolution {
+        match self.total {
+            _ if !self.has_fractions => Resolution::Whole,
+            LARGE_TOTAL.. => Resolution::Whole,
+            1.0.. => Resolution::Millionths,
+            _ => Resolution::Trillionths,
+        }
+    }
+}
+
+impl Extend<f64> for Tally {
+    fn extend<I: IntoIterator<Item = f64>>(&mut self, weights: I) {
+        for weight in weights.into_iter().filter(|weight| weight.is_finite()) {
+            self.total += weight.abs();
+            self.has_fractions |= weight.fract() != 0.0;
+        }
     }
 }
 

@@ -64,6 +64,11 @@ impl FileClock {
         self.first_ns.saturating_sub(self.origin_ns)
     }
 
+    /// Takes in the times of a later file on the same clock.
+    pub fn extend_to(&mut self, later: &Self) {
+        self.last_ns = self.last_ns.max(later.last_ns);
+    }
+
     fn learn(&mut self, facts: &ClockFacts) {
         self.zero_unix_ns = if UNIX_TIMES_NS.contains(&self.first_ns) { Some(0) } else { facts.zero_unix_ns };
         self.is_coarse = facts.is_coarse;
@@ -103,8 +108,12 @@ impl FileClock {
     fn seems_shared_with(&self, other: &Self) -> bool {
         let is_settled_by_wall_clock = self.zero_unix_ns.is_some() && other.zero_unix_ns.is_some();
         let both_start_at_zero = self.first_ns <= 0 && other.first_ns <= 0;
+        !is_settled_by_wall_clock && !both_start_at_zero && self.reads_like(other)
+    }
+
+    /// Whether the readings alone allow the clocks to be one.
+    pub fn reads_like(&self, other: &Self) -> bool {
         let min_tolerance_ns = match self.format == other.format {
-            _ if is_settled_by_wall_clock || both_start_at_zero => return false,
             true => HOUR_NS,
             false if self.may_be_uptime() && other.may_be_uptime() => MINUTE_NS,
             false => return false,
@@ -147,6 +156,8 @@ impl FileClock {
 pub struct Clocks {
     pub placed: Vec<FileClock>,
     pub current: ClockFacts,
+    /// Those of the upload's files, read or not, that relate an uptime to the time of day.
+    bridges: Vec<FileClock>,
     /// The current file's clock is the last of `placed`.
     is_placed: bool,
 }
@@ -157,6 +168,13 @@ impl Clocks {
         self.is_placed = false;
     }
 
+    /// Notes the clock of a file that is yet to be read, so that the order of the files does not decide their places.
+    pub fn foresee(&mut self, clock: FileClock) {
+        if clock.may_be_uptime() && clock.knows_date() && self.bridges.len() < MAX_CLOCKS {
+            self.bridges.push(clock);
+        }
+    }
+
     /// Places the current file, if it has a start by now. `times` are those of its first events.
     pub fn place(&mut self, times: TimeRange) -> Option<Diagnostic> {
         let bounds = times.bounds();
@@ -165,6 +183,11 @@ impl Clocks {
         let format = self.current.format.to_owned();
         let mut clock = FileClock { format, origin_ns: first_ns, first_ns, last_ns, ..FileClock::default() };
         clock.learn(&self.current);
+        let bridges = self.bridges.iter().filter(|bridge| clock.seems_shared_with(bridge));
+        if let Some(bridge) = bridges.min_by_key(|bridge| clock.gap_ns(bridge, 0)) {
+            self.current.zero_unix_ns = bridge.zero_unix_ns;
+            clock.learn(&self.current);
+        }
         let doubt = if self.placed.is_empty() { None } else { clock.align_with(&self.placed) };
         self.placed.truncate(MAX_CLOCKS - 1);
         self.placed.push(clock);

@@ -300,6 +300,11 @@ impl Recorder {
         state.clocks.begin(format, file.map(str::to_owned));
     }
 
+    /// Gives the clock of a file that is yet to be read, by which those before it may be placed.
+    pub fn foresee_clock(&self, clock: FileClock) {
+        self.state.borrow_mut().clocks.foresee(clock);
+    }
+
     /// The clocks of the files so far, once those have been flushed.
     pub fn file_clocks(&self) -> Vec<FileClock> {
         self.state.borrow().clocks.placed.clone()

@@ -211,6 +211,33 @@ fn a_file_that_is_empty_or_unreadable_is_named() {
 }
 
 #[test]
+fn a_file_that_is_named_with_no_wildcard_is_a_result_that_must_be_written() {
+    with_user(|_, user| {
+        for (name, script, code) in [
+            ("stderr.log", ": > stderr.log", "empty_file"),
+            ("./notes.txt", "echo 'Dear diary' > notes.txt", "unknown_file"),
+            ("b.json", "true", "missing_file"),
+        ] {
+            let script = format!("rm -f a; echo \"main;f$$ 1\" > a; {script}");
+            let session =
+                user.run(4, &["run", "--json", "--collect", "a", "--collect", name, "sh", "-c", &script]).session();
+            assert_eq!(codes(&session), json!([code]));
+            assert!(session["diagnostics"][0]["file"].as_str().unwrap().contains(name.trim_start_matches("./")));
+        }
+    });
+}
+
+#[test]
+fn the_empty_file_of_a_task_is_no_loss_only_among_the_files_of_strace() {
+    with_user(|_, user| {
+        let collect = |status, script| user.run(status, &["run", "--json", "--collect", "*.[0-9]", "sh", "-c", script]);
+        let traced = collect(0, "echo 'mkdir(\"a\", 0777) = 0' > t.log.7; : > t.log.8").session();
+        assert_has(&traced, json!({"state": "complete", "counts": {"spans": 1}}));
+        assert_eq!(codes(&collect(4, "echo 'main;a 1' > rank.0; : > rank.1").session()), json!(["empty_file"]));
+    });
+}
+
+#[test]
 fn what_a_file_held_before_the_run_is_left_out_if_the_command_appends_and_else_reported() {
     with_user(|_, user| {
         let collect = |flags: &[&str], script| {

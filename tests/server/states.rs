@@ -17,7 +17,9 @@ fn upload_beside_a_trace(server: &Api, query: &str, name: &'static str, bytes: &
 #[test]
 fn a_result_that_is_empty_zeroed_unread_or_cut_makes_its_run_partial_and_is_named() {
     on_both(|server| {
-        let files: [(_, _, &[u8], _); 7] = [
+        let files: [(_, _, &[u8], _); 9] = [
+            ("", "perf.stdout", b"", "empty_file"),
+            ("", "strace-build.log", b"", "empty_file"),
             ("", "rank1.json", b"", "empty_file"),
             ("?format=chrome-json", "rank1.json", b"\n", "empty_file"),
             ("", "rank1.json", &[0; 5000], "empty_file"),
@@ -32,6 +34,11 @@ fn a_result_that_is_empty_zeroed_unread_or_cut_makes_its_run_partial_and_is_name
             assert_eq!(session["diagnostics"][0]["file"], name);
             assert!(session["diagnostics"][0]["message"].as_str().unwrap().starts_with(name), "{session}");
         }
+        let with_log = upload_beside_a_trace(server, "", "build.log", b"compiled objects 12\nelapsed 4000\n");
+        assert_has(
+            &with_log,
+            json!({"state": "complete", "counts": {"samples": 0}, "diagnostics": [{"file": "build.log"}]}),
+        );
         let with_notes = upload_beside_a_trace(server, "", "README.md", b"Run it twice.");
         assert_has(&with_notes, json!({"state": "complete", "diagnostics": [{"code": "unknown_file"}]}));
     });
@@ -47,7 +54,7 @@ fn a_download_of_a_partial_session_is_partial_when_it_is_uploaded_again() {
         server.put_batch(&cut, 0, batch.to_string());
         server.finish(&cut, 2);
 
-        for format in ["tracy", "chrome-json", "perfetto", "pprof", "speedscope"] {
+        for format in ["tracy", "chrome-json", "perfetto", "pprof", "speedscope", "folded"] {
             let again =
                 |session: &str| server.upload(server.fetch(&format!("{session}/download?format={format}")).body);
             assert_has(&server.get(&again(&whole)), json!({"state": "complete", "diagnostics": []}));
@@ -99,6 +106,8 @@ fn the_losses_that_storage_version_1_held_as_warnings_make_its_sessions_partial(
     let warnings = [
         ("chrome-json", "empty_file", "the run left \"b\0\".txt empty"),
         ("tracy-file", "unknown_file", r#"README: the file starts with "Run", which is none of the formats"#),
+        ("tracy-file", "empty_file", "the run left stderr.log empty; its profiler may have ended"),
+        ("tracy-file", "empty_file", "the run left app/__init__.py empty; its profiler may have ended"),
         ("rocprof", "unknown_file", r#"b.txt: the file starts with "\x00\x00", which is none of the formats"#),
         ("pprof", "producer_lost_data", "perf could not keep up while recording"),
     ];

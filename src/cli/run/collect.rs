@@ -36,6 +36,10 @@ struct Scan {
 
 pub struct Collector {
     outputs: Outputs,
+    /// The patterns of `--collect` and of the command's profilers.
+    named: Vec<String>,
+    /// The names that `--collect` gives with no wildcard.
+    promised: Vec<String>,
     before: Scan,
 }
 
@@ -43,6 +47,8 @@ pub struct Collected {
     pub files: Vec<LocalFile>,
     /// What was left out or is in doubt.
     pub diagnostics: Vec<Diagnostic>,
+    /// A loss for each name that `--collect` gave with no wildcard and that the run did not write.
+    pub missing: Vec<Diagnostic>,
     /// What follows "the run wrote", for when there are no files.
     pub absence: String,
 }
@@ -51,10 +57,12 @@ impl Collector {
     /// Notes what is there before the run.
     pub fn new(globs: &[String], command: &[String]) -> Self {
         let mut outputs = Outputs::of(command);
+        let named = [globs, &outputs.patterns].concat();
+        let promised = globs.iter().filter(|glob| !glob.contains(['*', '?', '['])).cloned().collect();
         if !globs.is_empty() {
             outputs.patterns = globs.to_vec();
         }
-        Self { before: Scan::of(&outputs.patterns), outputs }
+        Self { before: Scan::of(&outputs.patterns), outputs, named, promised }
     }
 
     /// What to do about a run that captured nothing.
@@ -66,6 +74,12 @@ impl Collector {
         let (after, appended) = (Scan::of(&self.outputs.patterns), Scan::of(&self.outputs.appended));
         let appended: BTreeSet<_> = appended.files.values().map(|(stamp, _)| stamp.inode).collect();
         let (mut files, mut diagnostics, mut stale, mut empty) = (Vec::new(), Vec::new(), 0, 0);
+        let is_written = |path: &Path, stamp: &Stamp| self.before.files.get(path).is_none_or(|(old, _)| old != stamp);
+        let written = after.files.iter().filter(|(path, (stamp, _))| is_written(path, stamp));
+        let missing = self.find_missing(&Vec::from_iter(written.clone().map(|(path, _)| path.as_path())));
+        let filled =
+            written.filter(|(_, (stamp, _))| stamp.bytes > 0).filter_map(|(_, (_, file))| file.name.as_deref());
+        let task_stems: BTreeSet<_> = filled.filter_map(formats::stem_of_task_file).map(str::to_owned).collect();
         for (path, (stamp, mut file)) in after.files {
             let before = self.before.files.get(&path).map(|(before, _)| before);
             let name = file.name.clone().unwrap_or_default();
@@ -73,17 +87,27 @@ impl Collector {
                 stale += 1;
                 continue;
             }
+            let is_side_file = formats::is_side_file(&name) && !self.is_named(&name);
+            if formats::is_side_file(&name) && !is_side_file {
+                // The server tells a side file by its name alone.
+                file.name = Some(format!("{name}.result"));
+            }
+            let mut report = |diagnostic: Diagnostic| diagnostics.push(diagnostic.in_file(Some(&name)));
+            if stamp.bytes == 0 && formats::stem_of_task_file(&name).is_some_and(|stem| task_stems.contains(stem)) {
+                // It is no loss if the files beside it are strace's, which the server finds out.
+                files.push(file);
+                continue;
+            }
             if stamp.bytes == 0 {
                 empty += 1;
                 let message = format!("the run left {name} empty; its profiler may have ended before it could write");
-                let data_lost = !formats::is_side_file(&name);
-                diagnostics.push(Diagnostic { data_lost, ..Diagnostic::warning("empty_file", message) });
+                report(Diagnostic { data_lost: !is_side_file, ..Diagnostic::warning("empty_file", message) });
                 continue;
             }
             if let Some(old_bytes) = before.and_then(|before| before.bytes_kept_in(&path, &stamp)) {
                 let old = print::size(old_bytes);
                 // A file that was written anew may begin as it did before, so only the command can tell the two apart.
-                diagnostics.push(if appended.contains(&stamp.inode) {
+                report(if appended.contains(&stamp.inode) {
                     (file.offset, file.bytes) = (old_bytes, file.bytes.saturating_sub(old_bytes));
                     Diagnostic::info("appended_file", format!("{name} had {old} before the run, which were left out"))
                 } else {
@@ -95,12 +119,11 @@ impl Collector {
                 });
             }
             if let Err(error) = secrets.mask_file(&mut file) {
-                diagnostics.push(Diagnostic::loss("unreadable_file", format!("cannot read {name}: {error}")));
+                report(Diagnostic::loss("unreadable_file", format!("cannot read {name}: {error}")));
                 continue;
             }
             if !file.masked.is_empty() {
-                diagnostics
-                    .push(Diagnostic::info("secrets_masked", format!("secrets in {name} were replaced by stars")));
+                report(Diagnostic::info("secrets_masked", format!("secrets in {name} were replaced by stars")));
             }
             files.push(file);
         }
@@ -109,7 +132,25 @@ impl Collector {
             let data_lost = !self.before.faults.contains(fault);
             diagnostics.push(Diagnostic { data_lost, ..Diagnostic::warning("unreadable_file", fault) });
         }
-        Collected { files, diagnostics, absence: self.describe_absence(stale, empty) }
+        Collected { files, diagnostics, missing, absence: self.describe_absence(stale, empty) }
+    }
+
+    /// Whether `--collect` or a profiler's option names this very file.
+    fn is_named(&self, name: &str) -> bool {
+        let spellings = [canonical(name), canonical(Pattern::escape(name))];
+        self.named.iter().any(|pattern| spellings.contains(&canonical(pattern)))
+    }
+
+    fn find_missing(&self, written: &[&Path]) -> Vec<Diagnostic> {
+        let is_missing = |name: &&String| {
+            let spellings = [canonical(name), std::path::absolute(name).unwrap_or_default()];
+            !written.iter().any(|path| spellings.iter().any(|promised| path.starts_with(promised)))
+        };
+        let loss = |name: &String| {
+            let message = format!("the run did not write {name}, which --collect names");
+            Diagnostic::loss("missing_file", message).in_file(Some(name))
+        };
+        self.promised.iter().filter(is_missing).map(loss).collect()
     }
 
     fn describe_absence(&self, stale: usize, empty: usize) -> String {
@@ -124,6 +165,11 @@ impl Collector {
         };
         format!("{what} {shown}{more}{stale}")
     }
+}
+
+/// One spelling for all the ways to name a file.
+fn canonical(path: impl AsRef<Path>) -> PathBuf {
+    path.as_ref().canonicalize().unwrap_or_else(|_| path.as_ref().to_owned())
 }
 
 impl Stamp {

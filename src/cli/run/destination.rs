@@ -87,6 +87,7 @@ impl Destination {
         finish.diagnostics.extend_from_slice(notes);
         for diagnostic in &mut finish.diagnostics {
             diagnostic.message = self.secrets.mask_label(&diagnostic.message);
+            diagnostic.file = diagnostic.file.as_deref().map(|file| self.secrets.mask_label(file));
         }
         if capture.expected == Status::Spooled && finish.diagnostics.iter().any(|note| note.data_lost) {
             capture.expected = Status::Partial;

@@ -109,6 +109,10 @@ impl Run {
         let mut notes: Vec<_> = findings.diagnostics.iter().cloned().chain(ended.trouble.clone()).collect();
         notes.extend(left_running);
         let mut collected = collector.collect(&destination.secrets);
+        // A run that captured nothing at all has a diagnostic of its own.
+        if !captures.is_empty() || !collected.files.is_empty() {
+            collected.diagnostics.append(&mut collected.missing);
+        }
         if captures.is_empty() || !collected.files.is_empty() {
             let mut causes = output.causes();
             causes.append(&mut collected.diagnostics);

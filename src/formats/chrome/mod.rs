@@ -8,6 +8,7 @@ mod async_lanes;
 mod event;
 mod export;
 mod flows;
+mod outline;
 mod pairs;
 mod samples;
 #[cfg(test)]
@@ -20,11 +21,14 @@ use serde_json::Value;
 
 use self::event::Event;
 pub use self::export::EXPORT;
+use self::outline::Outline;
 use self::timeline::Timeline;
 use super::input::HEAD_BYTES;
 use super::json::{self, Json, Kind};
+use super::rehearsal::{self, Extent};
+use super::weights::{Resolution, Tally};
 use super::{Format, Head, Input, ReadError, UploadedFile, decimal, loss_note, upload};
-use crate::model::{Diagnostic, Recorder, Source};
+use crate::model::{Diagnostic, FileClock, Recorder, Source};
 
 /// Keys that come ahead of `traceEvents` and whose values can fill a file's head.
 const BULKY_KEYS: [&str; 4] = ["metadata", "otherData", "stackFrames", "systemTraceEvents"];
@@ -51,22 +55,35 @@ impl Format for ChromeJson {
     }
 
     fn read(&self, input: &mut Input, recorder: &Recorder) -> Result<(), ReadError> {
-        read_file(input, recorder)
+        read_file(input, recorder, None)
     }
 
-    /// A file is placed among the others by its wall clock, which is looked for first since it may follow the events.
+    /// A file is placed among the others by its wall clock, and the weights of all share one resolution.
     fn read_run(&self, files: &[UploadedFile], recorder: &Recorder) -> Result<(), ReadError> {
         let mut zeros = Vec::new();
+        let mut tally = Tally::default();
         for file in files.iter().filter(|_| files.len() > 1) {
-            // A fault is reported when the file is read.
-            zeros.push(find_clock_zero(&mut file.open(recorder)?).unwrap_or(None));
+            let outline = Outline::of(file, recorder)?;
+            zeros.push(outline.clock_zero);
+            if outline.has_stack_frames {
+                outline::tally_weights(file, recorder, &mut tally)?;
+            }
         }
+        let shared = (files.len() > 1).then(|| tally.resolution());
         let mut zeros = zeros.into_iter();
         upload::read_each(files, recorder, |input| {
             if let Some(zero) = zeros.next().flatten() {
                 recorder.set_clock_zero(zero);
             }
-            read_file(input, recorder)
+            read_file(input, recorder, shared)
+        })
+    }
+
+    fn foresee_clock(&self, file: &UploadedFile, recorder: &Recorder) -> std::io::Result<Option<FileClock>> {
+        let Some(zero) = Outline::of(file, recorder)?.clock_zero else { return Ok(None) };
+        rehearsal::clock(file, recorder, Extent::FirstEvents, |input, scratch| {
+            scratch.set_clock_zero(zero);
+            self.read(input, scratch)
         })
     }
 }
@@ -93,18 +110,6 @@ fn starts_event_array(head: &Head) -> json::Result<bool> {
     Ok(is_empty && json.is_at_end())
 }
 
-fn find_clock_zero(input: &mut Input) -> json::Result<Option<i64>> {
-    let mut json = Json::new(input);
-    json.begin_object()?;
-    while let Some(key) = json.next_key()?.map(str::to_owned) {
-        let value = json.small_value(MAX_METADATA_VALUE_BYTES)?;
-        if let Some(zero) = value.and_then(|value| clock_zero(&key, &value)) {
-            return Ok(Some(zero));
-        }
-    }
-    Ok(None)
-}
-
 /// The Unix time in nanoseconds at which `ts` was 0, if this top-level key gives it.
 fn clock_zero(key: &str, value: &Value) -> Option<i64> {
     let (value, scale) = match key {
@@ -116,7 +121,7 @@ fn clock_zero(key: &str, value: &Value) -> Option<i64> {
     decimal::scaled(value.to_string().trim_matches('"'), scale)
 }
 
-fn read_file(input: &mut Input, recorder: &Recorder) -> Result<(), ReadError> {
+fn read_file(input: &mut Input, recorder: &Recorder, resolution: Option<Resolution>) -> Result<(), ReadError> {
     // Some writers leave out both brackets, and put one event on each line.
     let head = Head { bytes: input.peek(1), is_whole: false };
     let is_bare_list = json::top_level_keys(&head).iter().any(|key| key == "ph");
@@ -128,6 +133,7 @@ fn read_file(input: &mut Input, recorder: &Recorder) -> Result<(), ReadError> {
         metadata_keys: 0,
         first_damage: None,
     };
+    reader.timeline.samples.resolution = resolution;
     let result = reader.read_documents(is_bare_list);
     let has_events = reader.timeline.finish(reader.json.source())?;
     match (result, reader.first_damage) {

@@ -15,6 +15,8 @@ const ENTRY_BYTES: usize = 128;
 
 pub struct StackSamples<'a> {
     recorder: &'a Recorder,
+    /// That of the run, if the file is one of several.
+    pub resolution: Option<Resolution>,
     samples: Vec<Held>,
     /// A node has no site until its frame is read.
     nodes: Vec<Node>,
@@ -37,6 +39,7 @@ impl<'a> StackSamples<'a> {
     pub fn new(recorder: &'a Recorder) -> Self {
         Self {
             recorder,
+            resolution: None,
             samples: Vec::new(),
             nodes: Vec::new(),
             node_by_id: HashMap::default(),
@@ -111,7 +114,7 @@ impl<'a> StackSamples<'a> {
 
     /// Records the samples and forgets the frames, whose ids hold within one document.
     pub fn flush(&mut self, input: &Input) {
-        let mut held = std::mem::replace(self, Self::new(self.recorder));
+        let mut held = std::mem::replace(self, Self { resolution: self.resolution, ..Self::new(self.recorder) });
         if !held.samples.is_empty() {
             held.samples.sort_by_key(|sample| (sample.track, sample.time_ns));
             held.record(input);
@@ -124,7 +127,8 @@ impl<'a> StackSamples<'a> {
         let recorder = self.recorder;
         let count = recorder.metric(&Metric::sum("samples", "count"));
         let is_weighted = self.samples.iter().any(|sample| sample.weight != 1.0);
-        let resolution = Resolution::of(self.samples.iter().map(|sample| sample.weight));
+        let resolution =
+            self.resolution.unwrap_or_else(|| Resolution::of(self.samples.iter().map(|sample| sample.weight)));
         let metrics: Vec<_> = if is_weighted {
             self.weight_names.iter().map(|name| recorder.metric(&resolution.metric(name).shown_by_default())).collect()
         } else {

@@ -369,3 +369,29 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn time_that_two_v8_profiles_of_one_thread_cover_counts_once() {
+    let profile = |id, tid, start, name| {
+        format!(
+            "{{'ph':'P','name':'Profile','id':{id},'pid':1,'tid':{tid},'ts':{start},'args':{{'data':{{'timeDeltas':[0,10,10,10],
+             'cpuProfile':{{'nodes':[{{'id':1,'callFrame':{{'functionName':'{name}'}}}}],'samples':[1,1,1,1]}}}}}}}}"
+        )
+    };
+    let loaded = events(&[profile(1, 5, 15, "late"), profile(2, 5, 0, "early"), profile(3, 6, 0, "other")].join(","));
+    assert_eq!(
+        serde_json::json!(loaded.folded("wall")),
+        serde_json::json!({"early": 30_000, "late": 10_000, "other": 30_000})
+    );
+    assert_eq!((loaded.state(), loaded.reported("overlapping_profiles")), ("complete", 2));
+}
+
+#[test]
+fn the_weights_of_a_runs_files_share_one_resolution() {
+    let file = |weight| {
+        format!(r#"{{"traceEvents":[],"samples":[{{"sf":1,"weight":{weight}}}],"stackFrames":{{"1":{{"name":"f"}}}}}}"#)
+    };
+    let loaded =
+        crate::formats::testing::read_run(&[("a", file(100.0).as_bytes()), ("b", file(1.5).as_bytes())]).unwrap();
+    assert_eq!(loaded.folded("weight_millionths")["f"], 101_500_000);
+}

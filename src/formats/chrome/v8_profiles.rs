@@ -3,6 +3,8 @@
 
 use std::mem::take;
 
+use foldhash::HashMap;
+
 use super::event::Event;
 use super::threads::Threads;
 use crate::formats::Input;
@@ -58,28 +60,55 @@ impl V8Profiles {
     pub fn finish(mut self, input: &Input, recorder: &Recorder) -> Option<i64> {
         self.0.sort_by_key(|piece| (piece.profile, piece.time_ns, piece.track.is_none()));
         let profiles = self.0.chunk_by(|before, piece| before.profile == piece.profile && piece.track.is_none());
-        let first_ns = profiles.filter_map(|pieces| record(pieces, input, recorder)).min();
+        let mut profiles: Vec<_> = profiles.map(|pieces| Assembled::of(pieces, recorder)).collect();
+        profiles.sort_by_key(|assembled| assembled.start_ns);
+        let mut sampled_until = HashMap::default();
+        let first_ns =
+            profiles.into_iter().filter_map(|assembled| assembled.record(&mut sampled_until, input, recorder)).min();
         recorder.release(self.0.iter().map(Piece::bytes).sum());
         first_ns
     }
 }
 
-fn record(pieces: &[Piece], input: &Input, recorder: &Recorder) -> Option<i64> {
-    let mut profile = Profile::new(recorder);
-    let mut is_sound = true;
-    for piece in pieces.iter().filter(|piece| !piece.args.is_empty()) {
-        if profile.parse(&mut Json::new(&mut piece.args.as_json().as_bytes())).is_err() {
-            // Later samples would be matched with the wrong time deltas.
-            let message = format!("the CPU profile is not valid from its event at byte {} on", piece.offset);
-            recorder.report(Diagnostic::loss("invalid_event", message));
-            is_sound = false;
-            break;
+struct Assembled<'a> {
+    profile: Profile<'a>,
+    track: Option<TrackId>,
+    start_ns: i64,
+    is_sound: bool,
+}
+
+impl<'a> Assembled<'a> {
+    fn of(pieces: &[Piece], recorder: &'a Recorder) -> Self {
+        let mut profile = Profile::new(recorder);
+        let mut is_sound = true;
+        for piece in pieces.iter().filter(|piece| !piece.args.is_empty()) {
+            if profile.parse(&mut Json::new(&mut piece.args.as_json().as_bytes())).is_err() {
+                // Later samples would be matched with the wrong time deltas.
+                let message = format!("the CPU profile is not valid from its event at byte {} on", piece.offset);
+                recorder.report(Diagnostic::loss("invalid_event", message));
+                is_sound = false;
+                break;
+            }
         }
+        let first = &pieces[0];
+        // The `startTime` of a profile that comes in chunks can be on another clock than the trace's.
+        let own_start_ns = profile.start_ns.filter(|_| first.is_whole);
+        Self { profile, track: first.track, start_ns: own_start_ns.unwrap_or(first.time_ns), is_sound }
     }
-    let first = &pieces[0];
-    // The `startTime` of a profile that comes in chunks can be on another clock than the trace's.
-    let own_start_ns = profile.start_ns.filter(|_| first.is_whole);
-    let start_ns = own_start_ns.unwrap_or(first.time_ns);
-    let track = first.track.unwrap_or_else(|| recorder.track(&Track::new("JavaScript", TrackKind::Thread)));
-    (profile.record(input, track, start_ns, is_sound) > 0).then_some(start_ns)
+
+    /// Gives its start, if it had samples. Two profilers may sample one thread at once, and that time must count once.
+    fn record(self, sampled_until: &mut HashMap<TrackId, i64>, input: &Input, recorder: &Recorder) -> Option<i64> {
+        let Self { mut profile, track, start_ns, is_sound } = self;
+        if let Some((track, last_ns)) = track.zip(profile.times_ns(start_ns).last()) {
+            let until_ns = sampled_until.entry(track).or_insert(i64::MIN);
+            if let skipped @ 1.. = profile.skip_through(start_ns, *until_ns) {
+                let message = "two CPU profiles cover the same time on one thread, so the later one's samples of that time \
+                           were left out";
+                recorder.report(Diagnostic::warning("overlapping_profiles", message).times(skipped as u64));
+            }
+            *until_ns = last_ns.max(*until_ns);
+        }
+        let track = track.unwrap_or_else(|| recorder.track(&Track::new("JavaScript", TrackKind::Thread)));
+        (profile.record(input, track, start_ns, is_sound) > 0).then_some(start_ns)
+    }
 }

@@ -3,7 +3,7 @@
 use std::io::{self, BufWriter, Write};
 
 use crate::formats::text::name_or_unnamed;
-use crate::formats::{Export, ExportOptions};
+use crate::formats::{Export, ExportOptions, loss_note};
 use crate::model::{Grouping, Recording, Stacks};
 
 pub const EXPORT: Export = Export {
@@ -17,6 +17,10 @@ pub const EXPORT: Export = Export {
 fn write(recording: &dyn Recording, options: &ExportOptions, out: &mut dyn Write) -> io::Result<()> {
     let stacks = Stacks::new(recording, options.metric.as_deref())?.only_chosen();
     let mut out = BufWriter::with_capacity(64 << 10, out);
+    if let Some(note) = loss_note::of(recording) {
+        // Some tools know no comments, and skip only a line that does not end in a number.
+        writeln!(out, "# {}.", String::from_iter(note.chars().map(plain)))?;
+    }
     let mut piece = String::new();
     stacks.scan(Grouping::Frames, |chunk| {
         chunk.iter().try_for_each(|(stack, values)| {

@@ -12,10 +12,11 @@ use self::lines::{is_blank_or_comment, split_count, split_frames};
 use super::number_format::{NumberFormat, Survey};
 use super::text::{each_line, is_line_break, lossy};
 use super::weights::{self, Resolution};
-use super::{Format, Head, Input, ReadError, UploadedFile, upload};
+use super::{Format, Head, Input, ReadError, UploadedFile, loss_note, upload};
 use crate::limits::LimitExceeded;
 use crate::model::{Diagnostic, MetricId, Recorder, Sample, Site, SiteId};
 
+pub const NAME: &str = "folded";
 const LINES_TO_RECOGNISE: usize = 200;
 /// A name that a profiler misread can hold a few zero bytes. So many are a part of the file that was never written.
 const HOLE: [u8; 64] = [0; 64];
@@ -24,7 +25,7 @@ pub struct Folded;
 
 impl Format for Folded {
     fn name(&self) -> &'static str {
-        "folded"
+        NAME
     }
 
     fn recognises(&self, head: &Head) -> bool {
@@ -55,6 +56,11 @@ impl Format for Folded {
         failure?;
         upload::read_each(files, recorder, |input| read_file(input, recorder, resolution))
     }
+}
+
+/// Whether any stack has several frames, as the lines of a log do not.
+pub fn has_callers(head: &Head) -> bool {
+    whole_lines(head).filter_map(split_count).any(|(stack, _)| stack.contains(&b';'))
 }
 
 fn read_file(input: &mut Input, recorder: &Recorder, resolution: Resolution) -> Result<(), ReadError> {
@@ -149,6 +155,9 @@ impl<'a> FoldedLines<'a> {
     pub fn record(&mut self, line: &[u8]) {
         self.lines += 1;
         if is_blank_or_comment(line) {
+            if let Some(comment) = line.strip_prefix(b"# ") {
+                loss_note::read(&String::from_utf8_lossy(comment), self.recorder);
+            }
             return;
         }
         let counted = split_count(line);

@@ -1,5 +1,6 @@
 //! A short way through the members of an object, for files that are millions of small objects.
 
+use super::commas::may_be_grouped;
 use super::strings::plain_length;
 use super::values::plain_number_length;
 use super::{Json, Source};
@@ -10,7 +11,9 @@ impl<S: Source> Json<'_, S> {
     #[inline(always)]
     pub fn take_plain_members(&mut self, mut take: impl FnMut(&[u8], &[u8]) -> bool) {
         let (mut rest, mut is_after_value) = (self.rest(), self.is_after_value);
+        let are_points_decimal = self.groups_by_points == Some(false);
         while let Some((key, value, after)) = plain_member(rest, is_after_value)
+            && (are_points_decimal || !may_be_grouped(value))
             && take(key, value)
         {
             (rest, is_after_value) = (after, true);

@@ -166,6 +166,8 @@ pub struct Json<'a, S: Source = Input> {
     nesting: Vec<Kind>,
     /// Decided at the first number that has a comma in it.
     numbers: Option<NumberFormat>,
+    /// Whether points group digits. Decided at the first number in which one may.
+    groups_by_points: Option<bool>,
     repairs: Repairs,
 }
 
@@ -184,6 +186,7 @@ impl<'a, S: Source> Json<'a, S> {
             copy: Vec::new(),
             nesting: Vec::new(),
             numbers: None,
+            groups_by_points: None,
             repairs: Repairs::default(),
         }
     }
@@ -330,6 +333,12 @@ impl<'a, S: Source> Json<'a, S> {
         }
         if self.is_after_key && self.has_comma_within(length) {
             return self.take_number_with_commas(length);
+        }
+        if self.groups_by_points != Some(false)
+            && self.is_after_key
+            && let Some(text) = self.take_number_with_points(length)
+        {
+            return Ok(text);
         }
         if plain_length.is_none() && !values::is_word(&self.rest()[..length]) {
             return Err(self.expected("a value"));

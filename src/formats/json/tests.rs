@@ -203,3 +203,19 @@ fn a_key_with_no_value_has_null() {
     assert_eq!(raw(br#"{"a": ,"b":{"c":}}"#).unwrap(), r#"{"a":null,"b":{"c":null}}"#);
     assert!(raw(br#"{"a":[,1]}"#).is_err());
 }
+
+#[test]
+fn a_point_groups_digits_where_another_number_shows_that_it_does() {
+    for (members, duration_ns, doubts) in [
+        (r#""ts":1.000,5,"dur":2.500"#, 2_500_000, 1),
+        (r#""dur":2.500,"ts":1.000,5"#, 2_500_000, 1),
+        (r#""ts":1000,5,"dur":2.500"#, 2500, 0),
+        (r#""dur":2.500,"ts":1,"name":"\":1.000,5 ""#, 2500, 0),
+    ] {
+        let loaded = testing::read(format!(r#"[{{"ph":"X",{members}}}]"#)).unwrap();
+        assert_eq!(
+            (loaded.events.spans[0].duration_ns, loaded.reported("ambiguous_number")),
+            (Some(duration_ns), doubts)
+        );
+    }
+}

@@ -4,6 +4,8 @@ use super::frame::{Frame, is_surely_address, without_trailing_fields};
 use super::words::{first_word, last_word};
 use crate::formats::decimal;
 
+/// How the name of a record that is no sample starts.
+const RECORD: &str = "PERF_RECORD_";
 /// The letters that may follow an event's name (`man perf-list`, "Event modifiers").
 const MODIFIERS: &str = "ukhIGHpPSDWebR";
 /// Terms that say how an event is sampled, as opposed to which event it is.
@@ -131,10 +133,35 @@ fn colons(line: &str) -> impl Iterator<Item = (&str, &str)> {
     splits.filter(|(_, after)| after.is_empty() || after.starts_with(' ')).take(MAX_COLONS)
 }
 
-/// Seconds with six decimals, or nine with `--ns`.
+/// Seconds with six decimals, or nine with `--ns`. A locale may have made the point a comma.
 fn parse_time(text: &str) -> Option<i64> {
-    let (_, fraction) = text.split_once('.')?;
-    decimal::scaled(text, decimal::SECONDS).filter(|_| matches!(fraction.len(), 6 | 9))
+    let (seconds, fraction) = text.split_once(['.', ',']).filter(|(_, fraction)| matches!(fraction.len(), 6 | 9))?;
+    match text.contains(',') {
+        true => decimal::scaled(format!("{seconds}.{fraction}"), decimal::SECONDS),
+        false => decimal::scaled(text, decimal::SECONDS),
+    }
+}
+
+/// The line from its record's name on, if it is a record that is no sample. Such a name stands where a sample has its
+/// event. Anywhere else it is part of a symbol, a command or a tracepoint's fields.
+pub fn record_in(line: &str) -> Option<&str> {
+    line.match_indices(RECORD).take(2).map(|(index, _)| line.split_at(index)).find_map(|(before, record)| {
+        let starts_word = before.is_empty() || before.ends_with([' ', '\t']);
+        let is_in_place = match Header::parse(before) {
+            Some(header) => header.period.is_none() && header.event.is_none() && header.rest.is_empty(),
+            None => {
+                let is_command = Header::parse(record).is_some_and(|header| header.time_ns.is_some());
+                let (_, previous) = last_word(before);
+                // A short decimal number is a thread's id.
+                let follows_address =
+                    is_surely_address(previous) && (previous.len() >= 8 || previous.parse::<u32>().is_err());
+                let (name, after) = first_word(record);
+                let is_symbol = follows_address || name.contains("+0x") || after.starts_with('(');
+                !is_command && !is_symbol
+            }
+        };
+        (starts_word && is_in_place).then_some(record)
+    })
 }
 
 /// The wall-clock time at which the samples' clock read 0, from the line that `--header` prints after `perf record -k`:

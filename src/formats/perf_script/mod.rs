@@ -7,17 +7,16 @@ mod tests;
 mod words;
 
 use frame::{Frame, parse_source_line, without_trailing_fields};
-use header::{Header, clock_zero, event_name};
+use header::{Header, clock_zero, event_name, record_in};
 
+use super::rehearsal::{self, Extent};
 use super::text::{each_line, is_line_break, lossy};
-use super::{Format, Head, Input, ReadError};
+use super::{Format, Head, Input, ReadError, UploadedFile};
 use crate::limits::LimitExceeded;
-use crate::model::{Attributes, Diagnostic, Metric, MetricId, Recorder, Sample, Site, Track};
+use crate::model::{Attributes, Diagnostic, FileClock, Metric, MetricId, Recorder, Sample, Site, Track};
 
 /// Room for a title, or for perf's warnings, above the first sample.
 const LINES_TO_RECOGNISE: usize = 20;
-/// How the name of a record that is no sample starts.
-const RECORD: &str = "PERF_RECORD_";
 
 pub struct PerfScript;
 
@@ -34,7 +33,7 @@ impl Format for PerfScript {
         let has_header = lines.iter().enumerate().any(|(index, line)| {
             Header::parse(line).is_some_and(|header| {
                 let has_columns = header.time_ns.is_some() && header.tid.is_some();
-                (has_columns && (header.event.is_some() || header.rest.starts_with(RECORD)))
+                (has_columns && (header.event.is_some() || record_in(line).is_some()))
                     || Frame::parse_among_fields(header.rest).is_some_and(|frame| frame.binary.is_some())
                     || (header.rest.is_empty() && lines.get(index + 1).is_some_and(|next| is_frame(next)))
             })
@@ -45,6 +44,10 @@ impl Format for PerfScript {
         };
         let frames = lines.iter().filter(|line| holds_frame(line)).count();
         has_header || (frames > 0 && frames * 3 >= lines.len())
+    }
+
+    fn foresee_clock(&self, file: &UploadedFile, recorder: &Recorder) -> std::io::Result<Option<FileClock>> {
+        rehearsal::clock(file, recorder, Extent::FirstEvents, |input, scratch| self.read(input, scratch))
     }
 
     fn read(&self, input: &mut Input, recorder: &Recorder) -> Result<(), ReadError> {
@@ -112,7 +115,7 @@ impl<'a> Reader<'a> {
         let has_trailing_fields = without_trailing_fields(line) != line.trim_end();
         !self.has_binaries
             || has_trailing_fields
-            || line.contains(RECORD)
+            || record_in(line).is_some()
             || parse_source_line(line).is_some()
             || Header::parse(line).is_some_and(is_tracepoint)
     }
@@ -136,7 +139,7 @@ impl<'a> Reader<'a> {
             self.recorder.report(loss);
             return self.end_sample();
         }
-        if line.contains(RECORD) {
+        if record_in(line).is_some() {
             return self.end_sample();
         }
         if let Some(header) = Some(line).filter(|line| !line.starts_with('\t')).and_then(Header::parse) {
@@ -281,7 +284,7 @@ fn loss_in(line: &str) -> Option<Diagnostic> {
     if line.starts_with("Processed ") && line.contains(" and lost ") {
         return Some(loss(line.trim_end()));
     }
-    let (_, details) = line.split_once("PERF_RECORD_LOST")?;
+    let details = record_in(line)?.strip_prefix("PERF_RECORD_LOST")?;
     let count = details.split_whitespace().next_back().and_then(|count| count.parse().ok()).unwrap_or(1);
     (count > 0).then(|| loss("it lost events").times(count))
 }

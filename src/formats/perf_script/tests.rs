@@ -180,3 +180,17 @@ fn a_damaged_frame_is_not_taken_for_a_header() {
     let loaded = read("w 700 \n\t            1162 add\n?? mul\n\t            11bf main\n\n".repeat(2)).unwrap();
     assert_eq!((loaded.folded("samples")["main;add"], loaded.reported("skipped_line")), (2, 2));
 }
+
+#[test]
+fn a_symbol_that_is_named_like_a_record_is_a_frame() {
+    for symbol in ["on_PERF_RECORD_MMAP", "PERF_RECORD_LOST_handler"] {
+        let loaded = read(format!("sh 5 7.000001: 10 cycles: 401a2b {symbol}+0x1 (/a)\n")).unwrap();
+        assert_eq!((loaded.state(), loaded.folded("cycles")[symbol]), ("complete", 10));
+    }
+}
+
+#[test]
+fn a_time_may_have_a_decimal_comma() {
+    let loaded = read("sh 5 10,000100: 7 cycles:\n\t1a f (/a)\n\nsh 5 10,000350: 8 cycles:\n\t1a f (/a)\n").unwrap();
+    assert_eq!((total(&loaded, "cycles"), loaded.events.samples[1].time_ns), (15, Some(250_000)));
+}

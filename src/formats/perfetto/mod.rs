@@ -23,8 +23,9 @@ use schema::{TRACE_PACKET, packet};
 
 use super::protobuf::Value::{Bytes, Varint};
 use super::protobuf::{MAX_HEADER_BYTES, WireError, field_size, fields};
-use super::{Format, Head, Input, ReadError};
-use crate::model::{Diagnostic, Recorder};
+use super::rehearsal::{self, Extent};
+use super::{Format, Head, Input, ReadError, UploadedFile};
+use crate::model::{Diagnostic, FileClock, Recorder};
 
 /// The tracing service ends a packet with these bytes now and then, so that a reader can find its place again.
 const SYNCHRONIZATION_MARKER: &[u8] = b"\x82\x47\x7a\x76\xb2\x8d\x42\xba\x81\xdc\x33\x32\x6d\x57\xa0\x79";
@@ -55,6 +56,10 @@ impl Format for Perfetto {
             ) || matches!(field, (packet::TRACK_EVENT | packet::CLOCK_SNAPSHOT | packet::FTRACE_EVENTS, Bytes(message))
                 if message.iter().any(|&byte| byte < b'\t') && fields(message).all(|field| field.is_ok()))
         })
+    }
+
+    fn foresee_clock(&self, file: &UploadedFile, recorder: &Recorder) -> std::io::Result<Option<FileClock>> {
+        rehearsal::clock(file, recorder, Extent::FirstEvents, |input, scratch| self.read(input, scratch))
     }
 
     fn read(&self, input: &mut Input, recorder: &Recorder) -> Result<(), ReadError> {

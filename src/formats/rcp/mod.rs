@@ -66,7 +66,7 @@ impl Format for Rcp {
         sorted.sort_by_key(|(kind, _)| *kind);
         let mut dispatches = Dispatches::new(recorder, sorted.last().and_then(|(kind, _)| *kind));
         let files: Vec<_> = sorted.into_iter().map(|(_, file)| file).collect();
-        upload::read_each_on_one_clock(&files, recorder, |input| read_file(input, recorder, &mut dispatches))?;
+        upload::read_each(&files, recorder, |input| read_file(input, recorder, &mut dispatches))?;
         dispatches.finish();
         explain_if_empty(recorder);
         Ok(())

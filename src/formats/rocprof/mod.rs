@@ -3,6 +3,7 @@
 //! One run is often written in several of these forms at once. Every reader here therefore turns its file into
 //! [`record::Record`]s, and one [`Run`] records each of them once.
 
+mod clocks;
 mod columns;
 mod csv;
 mod database;
@@ -104,8 +105,19 @@ impl Format for Rocprof {
         }
         sorted.sort_by_key(|(kind, _)| *kind);
         let files: Vec<_> = sorted.into_iter().map(|(_, file)| file).collect();
+        let mut grouped: Vec<_> = clocks::groups(&files, recorder)?.into_iter().zip(files.clone()).collect();
+        grouped.sort_by_key(|(group, _)| *group);
+        let (groups, in_order): (Vec<_>, Vec<_>) = grouped.into_iter().unzip();
+        let changes = groups.windows(2).map(|pair| (pair[0] != pair[1]).then(|| &files[pair[1]]));
+        let mut new_clocks = std::iter::once(None).chain(changes);
         let run = Rc::new(RefCell::new(Run::new(recorder, files.len())));
-        let result = upload::read_each_on_one_clock(&files, recorder, |input| read_file(input, &run));
+        let result = upload::read_each_on_one_clock(&in_order, recorder, |input| {
+            if let Some(first_timed) = new_clocks.next().flatten() {
+                run.borrow_mut().end_clock();
+                first_timed.begin_clock(recorder);
+            }
+            read_file(input, &run)
+        });
         run.borrow_mut().finish(result)
     }
 }

@@ -248,10 +248,15 @@ impl Run {
         }
     }
 
+    /// Records what was held back, since the files that follow are of another execution.
+    pub fn end_clock(&mut self) {
+        self.record_held();
+        std::mem::replace(&mut self.links, Links::new(&self.recorder)).finish();
+    }
+
     /// Records what was held back, and passes on how the reading went.
     pub fn finish(&mut self, result: Result<(), ReadError>) -> Result<(), ReadError> {
-        self.record_held();
-        self.links.finish();
+        self.end_clock();
         self.totals.finish(self.placed > 0, &self.recorder);
         self.processes.finish();
         if result.is_ok() && !self.recorder.has_content() {

@@ -12,8 +12,9 @@ use self::document::{Document, Profile};
 pub use self::export::EXPORT;
 use super::call_tree::{self, Node};
 use super::json::{self, Json};
-use super::weights::Resolution;
-use super::{Format, Head, Input, ReadError, decimal};
+use super::rehearsal::{self, Extent};
+use super::weights::{self, Resolution, Tally};
+use super::{Format, Head, Input, ReadError, UploadedFile, decimal, upload};
 use crate::model::{Diagnostic, Metric, MetricId, Recorder, Sample, Site, SiteId, Span, Track, TrackId, TrackKind};
 
 /// What a distinct stack of an evented profile takes in the tables.
@@ -36,34 +37,52 @@ impl Format for Speedscope {
     }
 
     fn read(&self, input: &mut Input, recorder: &Recorder) -> Result<(), ReadError> {
-        let mut document = Document::new(recorder);
-        let result = document.parse(&mut Json::new(input));
-        let resolution = resolution_of(&document.profiles);
-        let mut reader =
-            Reader { input, recorder, frames: &document.frames, resolution, lacks_frames: false, has_events: false };
-        let mut faults = Vec::new();
-        for (index, profile) in document.profiles.iter().enumerate() {
-            let name = profile.name.clone().unwrap_or_else(|| format!("profile {}", index + 1));
-            // A cut is the whole reason that the profile it falls in lacks something.
-            if let Err(fault) = reader.record(profile, &name)
-                && (profile.is_whole || result.is_ok())
-            {
-                faults.push(format!("in \"{name}\", {fault}"));
-            }
-        }
-        if reader.lacks_frames {
-            let message = "stacks refer to frames that the file lacks, which are shown by number";
-            recorder.report(Diagnostic::loss("missing_frames", message));
-        }
-        if !reader.has_events && !faults.is_empty() {
-            return Err(ReadError::Unreadable(faults.swap_remove(0)));
-        }
-        if !reader.has_events && result.is_ok() {
-            recorder.report(Diagnostic::warning("no_events", "the file holds no samples or events"));
-        }
-        faults.into_iter().for_each(|fault| recorder.report(Diagnostic::loss("unreadable_data", fault)));
-        result.or_else(|error| error.settle(recorder))
+        read_file(input, recorder, None)
     }
+
+    /// The files of a run are added up, so they share one resolution.
+    fn read_run(&self, files: &[UploadedFile], recorder: &Recorder) -> Result<(), ReadError> {
+        let mut tally = Tally::default();
+        for file in files.iter().filter(|_| files.len() > 1) {
+            let (mut input, scratch) = rehearsal::open(file, recorder, Extent::Whole)?;
+            let mut document = Document::new(&scratch);
+            // A fault is reported when the file is read.
+            document.parse(&mut Json::new(&mut input)).ok();
+            tally.extend(unitless_weights(&document.profiles));
+        }
+        let shared = (files.len() > 1).then(|| tally.resolution());
+        upload::read_each(files, recorder, |input| read_file(input, recorder, shared))
+    }
+}
+
+fn read_file(input: &mut Input, recorder: &Recorder, shared: Option<Resolution>) -> Result<(), ReadError> {
+    let mut document = Document::new(recorder);
+    let result = document.parse(&mut Json::new(input));
+    let resolution = shared.unwrap_or_else(|| Resolution::of(unitless_weights(&document.profiles)));
+    let mut reader =
+        Reader { input, recorder, frames: &document.frames, resolution, lacks_frames: false, has_events: false };
+    let mut faults = Vec::new();
+    for (index, profile) in document.profiles.iter().enumerate() {
+        let name = profile.name.clone().unwrap_or_else(|| format!("profile {}", index + 1));
+        // A cut is the whole reason that the profile it falls in lacks something.
+        if let Err(fault) = reader.record(profile, &name)
+            && (profile.is_whole || result.is_ok())
+        {
+            faults.push(format!("in \"{name}\", {fault}"));
+        }
+    }
+    if reader.lacks_frames {
+        let message = "stacks refer to frames that the file lacks, which are shown by number";
+        recorder.report(Diagnostic::loss("missing_frames", message));
+    }
+    if !reader.has_events && !faults.is_empty() {
+        return Err(ReadError::Unreadable(faults.swap_remove(0)));
+    }
+    if !reader.has_events && result.is_ok() {
+        recorder.report(Diagnostic::warning("no_events", "the file holds no samples or events"));
+    }
+    faults.into_iter().for_each(|fault| recorder.report(Diagnostic::loss("unreadable_data", fault)));
+    result.or_else(|error| error.settle(recorder))
 }
 
 struct Unit {
@@ -105,6 +124,13 @@ impl Reader<'_> {
             None => return Err("the unit is missing".to_owned()),
         };
         let is_time = metric.unit == "ns";
+        if !is_time && scale == 0 {
+            let rounded = profile.weights().chain(profile.times()).filter(|text| weights::has_fraction(text)).count();
+            if rounded > 0 {
+                let message = "weights with a fraction were rounded to whole numbers";
+                self.recorder.report(Diagnostic::warning("rounded_counts", message).times(rounded as u64));
+            }
+        }
         Ok(Unit { metric: self.recorder.metric(&metric.shown_by_default()), scale, is_time })
     }
 
@@ -190,12 +216,12 @@ impl Reader<'_> {
     }
 }
 
-/// One for all the profiles that have no unit, since they are added up.
-fn resolution_of(profiles: &[Profile]) -> Resolution {
+/// Those of all the profiles that have no unit, since they are added up.
+fn unitless_weights(profiles: &[Profile]) -> impl Iterator<Item = f64> {
     let unitless = profiles.iter().filter(|profile| profile.unit.as_deref() == Some("none"));
-    Resolution::of(unitless.flat_map(|profile| {
+    unitless.flat_map(|profile| {
         let times = || profile.times().filter_map(|at| at.parse::<f64>().ok());
         let gaps = times().zip(times().skip(1)).map(|(from, to)| to - from);
         profile.weights().filter_map(|weight| weight.parse().ok()).chain(gaps)
-    }))
+    })
 }

@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 
-use crate::formats::testing::{fixture, read};
+use crate::formats::testing::{fixture, read, read_run};
 
 /// Keys come out sorted, so the unit follows the numbers and the frames follow the profiles.
 fn file(profiles: Value) -> String {
@@ -99,4 +99,18 @@ fn a_close_may_come_anywhere_among_the_events_of_its_instant() {
         assert_eq!((loaded.state(), loaded.counts().spans), ("complete", 2));
         assert_eq!(json!(loaded.folded("time")), expected);
     }
+}
+
+#[test]
+fn the_files_of_a_run_share_one_resolution() {
+    let [whole, fraction] =
+        [100.0, 1.5].map(|weight| file(json!([{"unit": "none", "samples": [[0]], "weights": [weight]}])));
+    let loaded = read_run(&[("a", whole.as_bytes()), ("b", fraction.as_bytes())]).unwrap();
+    assert_eq!(loaded.folded("weight_millionths")["a"], 101_500_000);
+}
+
+#[test]
+fn fractions_of_a_byte_are_rounded_with_a_warning() {
+    let loaded = read(file(json!([{"unit": "bytes", "samples": [[0], [0], [0]], "weights": [0.4, 0.4, 3]}]))).unwrap();
+    assert_eq!((loaded.folded("bytes")["a"], loaded.reported("rounded_counts")), (3, 2));
 }

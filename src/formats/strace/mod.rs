@@ -14,7 +14,7 @@ use self::log::Log;
 use super::{Format, Head, Input, ReadError, UploadedFile, upload};
 use crate::model::{Recorder, Site};
 
-const NAME: &str = "strace";
+pub const NAME: &str = "strace";
 
 pub struct Strace;
 

@@ -1,0 +1,66 @@
+//! What must be known of a trace before any file of its run is read, though it may follow the events.
+
+use std::io;
+
+use super::event::Event;
+use super::{MAX_METADATA_VALUE_BYTES, clock_zero};
+use crate::formats::UploadedFile;
+use crate::formats::json::{self, Json, Kind};
+use crate::formats::rehearsal::{self, Extent};
+use crate::formats::weights::Tally;
+use crate::model::Recorder;
+
+#[derive(Default)]
+pub struct Outline {
+    pub clock_zero: Option<i64>,
+    pub has_stack_frames: bool,
+}
+
+impl Outline {
+    pub fn of(file: &UploadedFile, recorder: &Recorder) -> io::Result<Self> {
+        let mut outline = Self::default();
+        each_member(file, recorder, |key, json| {
+            let value = json.small_value(MAX_METADATA_VALUE_BYTES)?;
+            outline.clock_zero = outline.clock_zero.or_else(|| clock_zero(key, &value?));
+            outline.has_stack_frames |= key == "stackFrames";
+            Ok(())
+        })?;
+        Ok(outline)
+    }
+}
+
+pub fn tally_weights(file: &UploadedFile, recorder: &Recorder, tally: &mut Tally) -> io::Result<()> {
+    let mut event = Event::default();
+    each_member(file, recorder, |key, json| {
+        if !matches!((key, json.peek()?), ("samples" | "traceEvents", Kind::Array)) {
+            return json.skip();
+        }
+        json.each_element(|json| {
+            if json.peek()? != Kind::Object {
+                return json.skip();
+            }
+            event.parse(json)?;
+            tally.extend(event.weight.filter(|_| !event.stack_frame.is_empty()));
+            Ok(())
+        })
+    })
+}
+
+fn each_member(
+    file: &UploadedFile,
+    recorder: &Recorder,
+    mut visit: impl FnMut(&str, &mut Json) -> json::Result<()>,
+) -> io::Result<()> {
+    let (mut input, _) = rehearsal::open(file, recorder, Extent::Whole)?;
+    let mut json = Json::new(&mut input);
+    let mut walk = || -> json::Result<()> {
+        json.begin_object()?;
+        while let Some(key) = json.next_key()?.map(str::to_owned) {
+            visit(&key, &mut json)?;
+        }
+        Ok(())
+    };
+    // A fault is reported when the file is read.
+    walk().ok();
+    Ok(())
+}

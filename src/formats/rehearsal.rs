@@ -1,0 +1,52 @@
+//! Reads a file with nothing recorded or reported, to learn what must be known before the files of a run are read.
+
+use std::io;
+
+use super::{Input, ReadError, UploadedFile};
+use crate::model::{Batch, FileClock, Recorder, Sink, Stopped};
+
+/// How much of a file is read.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Extent {
+    FirstEvents,
+    Whole,
+}
+
+struct Discard(Extent);
+
+impl Sink for Discard {
+    fn write(&mut self, batch: &mut Batch) -> Result<(), Stopped> {
+        let is_enough = self.0 == Extent::FirstEvents && batch.time_range().bounds().is_some();
+        batch.clear();
+        if is_enough { Err(Stopped::Sink("the rehearsal is over".to_owned())) } else { Ok(()) }
+    }
+
+    fn commit(&mut self) -> Result<(), Stopped> {
+        Ok(())
+    }
+
+    fn batch_bytes(&self) -> usize {
+        64 << 10
+    }
+}
+
+/// Opens the file with a recorder of its own, which has the limits of `recorder` and keeps nothing.
+pub fn open(file: &UploadedFile, recorder: &Recorder, extent: Extent) -> io::Result<(Input, Recorder)> {
+    let scratch = Recorder::new(Box::new(Discard(extent)), recorder.limits().clone());
+    file.begin_clock(&scratch);
+    Ok((file.open(&scratch)?, scratch))
+}
+
+/// The file's clock, if it has times.
+pub fn clock(
+    file: &UploadedFile,
+    recorder: &Recorder,
+    extent: Extent,
+    read: impl FnOnce(&mut Input, &Recorder) -> Result<(), ReadError>,
+) -> io::Result<Option<FileClock>> {
+    let (mut input, scratch) = open(file, recorder, extent)?;
+    // A fault is reported when the file is read in earnest.
+    read(&mut input, &scratch).ok();
+    scratch.flush();
+    Ok(scratch.file_clocks().pop())
+}
