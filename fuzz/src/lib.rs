@@ -36,6 +36,7 @@ mod product {
         #[path = "../../fuzz/src/tracy_stream.rs"]
         pub mod stream;
         pub mod vocabulary;
+        mod waits;
         mod zones;
     }
 
