@@ -349,7 +349,7 @@ impl Session {
     /// The first reason that its events are not all that its source recorded.
     pub fn loss(&self) -> Option<Diagnostic> {
         let Some(reason) = self.end_reason() else {
-            return Some(Diagnostic::loss("live", "its source was still sending"));
+            return Some(Diagnostic::loss(State::Live.as_str(), "its source was still sending"));
         };
         let losses: Vec<_> = self.diagnostics().into_iter().filter(|diagnostic| diagnostic.data_lost).collect();
         let unexplained = || (reason != FINISHED).then(|| Diagnostic::loss(reason, "the source ended early"));

@@ -4,7 +4,7 @@ use std::io::{self, BufWriter, Write};
 
 use crate::formats::text::name_or_unnamed;
 use crate::formats::{Export, ExportOptions, loss_note};
-use crate::model::{Grouping, Recording, Stacks};
+use crate::model::{Grouping, Recording, Stacks, State};
 
 pub const EXPORT: Export = Export {
     name: "folded",
@@ -17,7 +17,9 @@ pub const EXPORT: Export = Export {
 fn write(recording: &dyn Recording, options: &ExportOptions, out: &mut dyn Write) -> io::Result<()> {
     let stacks = Stacks::new(recording, options.metric.as_deref())?.only_chosen();
     let mut out = BufWriter::with_capacity(64 << 10, out);
-    if let Some(note) = loss_note::of(recording) {
+    // An agent's session is live for as long as it pushes, and scripts that read its lines expect no comment.
+    let is_live = recording.about().loss.as_ref().is_some_and(|loss| loss.code == State::Live.as_str());
+    if let Some(note) = loss_note::of(recording).filter(|_| !is_live) {
         // Some tools know no comments, and skip only a line that does not end in a number.
         writeln!(out, "# {}.", String::from_iter(note.chars().map(plain)))?;
     }

@@ -35,7 +35,7 @@ impl Reader {
     /// `find_metric` is given the metric's name, which is `wanted` or else that of the first session's default. A session
     /// for which it or `add` finds nothing is skipped, unless all are. Pictures are never added over time, so a snapshot
     /// takes the latest session alone, and a running total takes the latest of each process.
-    pub(in crate::query) fn gather(
+    pub fn gather(
         &self,
         selected: &Selected,
         wanted: Option<&str>,
