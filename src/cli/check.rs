@@ -10,8 +10,8 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::analysis::signed_percent;
-use super::print::{self, Table, UNKNOWN};
-use super::read::{Target, items, text};
+use super::print::{self, Table};
+use super::read::{Target, duration, items, text};
 
 const HEADINGS: [&str; 7] = ["Verdict", ">Baseline", ">Median", ">Change", ">Allowed", ">Spans", "Name"];
 
@@ -119,12 +119,11 @@ impl Check {
 
     /// The cells under [`HEADINGS`], and a line about the rows that are left out.
     fn rows(&self, gate: &Value) -> (Vec<[String; 7]>, String) {
-        let time = |value: &Value| value.as_i64().map_or(UNKNOWN.to_owned(), print::duration);
         let row = |item: &Value| {
             [
                 text(&item["verdict"]),
-                time(&item["base_p50_ns"]),
-                time(&item["head_p50_ns"]),
+                duration(&item["base_p50_ns"]),
+                duration(&item["head_p50_ns"]),
                 signed_percent(&item["change"]),
                 signed_percent(&item["allowed"]),
                 print::count(item["count"].as_u64().unwrap_or(0)),

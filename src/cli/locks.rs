@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::print::{self, Table, UNKNOWN};
 use super::range::ListRange;
-use super::read::{Rows, Target, items, print_page, text};
+use super::read::{Rows, Target, duration, items, print_page, text};
 
 #[derive(Args)]
 pub struct Locks {
@@ -42,10 +42,6 @@ impl Locks {
         }
         Ok(status)
     }
-}
-
-fn duration(ns: &Value) -> String {
-    ns.as_i64().map_or(UNKNOWN.to_owned(), print::duration)
 }
 
 fn figures(stats: &Value) -> [String; 4] {

@@ -85,6 +85,11 @@ pub fn text(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
+/// A field in nanoseconds, which may be null.
+pub fn duration(ns: &Value) -> String {
+    ns.as_i64().map_or(UNKNOWN.to_owned(), print::duration)
+}
+
 pub fn print_page(remote: &Remote, page: &Value, table: &Table, if_empty: &str) -> anyhow::Result<ExitCode> {
     if remote.json {
         print::json(page)?;
@@ -273,7 +278,7 @@ impl Stats {
         for item in items(&page) {
             let times =
                 ["total_ns", "inclusive_ns", "self_ns", "mean_ns", "min_ns", "p50_ns", "p90_ns", "p99_ns", "max_ns"]
-                    .map(|field| item[field].as_i64().map_or(UNKNOWN.to_owned(), print::duration));
+                    .map(|field| duration(&item[field]));
             let count = print::count(item["count"].as_u64().unwrap_or(0));
             table.row([count].into_iter().chain(times).chain([text(&item["name"])]));
         }

@@ -143,7 +143,7 @@ pub struct Export {
 
 fn has_timeline(recording: &dyn Recording) -> bool {
     let counts = recording.about().counts;
-    counts.spans + counts.open_spans + counts.messages + counts.counter_points + counts.flows > 0
+    counts.all_spans() + counts.messages + counts.counter_points + counts.flows > 0
 }
 
 #[derive(Clone, Debug, Default)]

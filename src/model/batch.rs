@@ -183,6 +183,11 @@ pub struct Counts {
 }
 
 impl Counts {
+    /// Ended or not.
+    pub fn all_spans(&self) -> u64 {
+        self.spans + self.open_spans
+    }
+
     pub fn intervals(&self) -> u64 {
         self.frames + self.lock_waits + self.lock_holds + self.sections
     }

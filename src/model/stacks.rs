@@ -57,14 +57,14 @@ impl From<UnknownMetric> for io::Error {
 impl<'a> Stacks<'a> {
     pub fn exist_in(recording: &dyn Recording) -> bool {
         let counts = recording.about().counts;
-        counts.samples + counts.spans + counts.open_spans > 0
+        counts.samples + counts.all_spans() > 0
     }
 
     /// Chooses `metric`, or else the default one. Spans give `calls` and `time`, unless samples have those names.
     pub fn new(recording: &'a dyn Recording, metric: Option<&str>) -> Result<Self, UnknownMetric> {
         let counts = recording.about().counts;
         let of_samples = (counts.samples > 0).then(|| sample_metrics(recording.catalog()));
-        let of_spans = (counts.spans + counts.open_spans > 0 || of_samples.is_none())
+        let of_spans = (counts.all_spans() > 0 || of_samples.is_none())
             .then(|| vec![Metric::sum("calls", "count"), Metric::sum("time", "ns").shown_by_default()]);
         let mut known = Vec::new();
         for (metrics, from_spans) in [(of_samples, false), (of_spans, true)] {

@@ -43,7 +43,7 @@ pub struct MetricItem {
 pub fn metrics(view: &View, paging: &Paging) -> Result<Page<MetricItem>> {
     let (slice, counts) = (Slice::new(view, &Scope::default())?, view.session.counts());
     let sampled = view.catalog().metrics().map(|(_, metric)| metric.name.as_str()).filter(|_| counts.samples > 0);
-    let of_spans = ["time", "calls"].into_iter().filter(|_| counts.spans + counts.open_spans > 0);
+    let of_spans = ["time", "calls"].into_iter().filter(|_| counts.all_spans() > 0);
     let default = Stacks::new(&slice, None).ok().map(|stacks| stacks.chosen().name.clone());
     let mut seen = foldhash::HashSet::default();
     let names = sampled.chain(of_spans).chain((counts.steps > 0).then_some(STEPS)).filter(|name| seen.insert(*name));

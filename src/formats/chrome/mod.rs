@@ -250,7 +250,6 @@ impl Reader<'_> {
         while self.json.next_element()? {
             if self.json.peek()? == Kind::Object {
                 self.event.parse(&mut self.json)?;
-                self.shift_event();
                 self.timeline.record_sample(&self.event);
             } else {
                 self.skip_unread("samples")?;
@@ -279,11 +278,8 @@ impl Reader<'_> {
     }
 
     fn record_event(&mut self) -> Result<(), Failure> {
-        self.shift_event();
         self.timeline.record(&mut self.event).map_err(Failure::Scratch)
     }
-
-    fn shift_event(&mut self) {}
 
     /// Records the first whole event after some damage, and says whether there was one.
     fn recover(&mut self, damage: json::Error) -> Result<bool, Failure> {

@@ -12,7 +12,7 @@ use crate::model::{
 
 /// A download that names no table gets the first that has events.
 pub static ALL: &[Table] = &[
-    Table { name: "spans", events: |counts| counts.spans + counts.open_spans, write: write_table::<Span> },
+    Table { name: "spans", events: |counts| counts.all_spans(), write: write_table::<Span> },
     Table { name: "dispatches", events: |counts| counts.dispatches, write: write_table::<Dispatch> },
     Table { name: "steps", events: |counts| counts.steps, write: write_table::<Step> },
     Table { name: "samples", events: |counts| counts.samples, write: write_table::<Sample> },

@@ -55,8 +55,7 @@ impl Measure {
 
 /// Ended or not.
 pub fn has_spans(session: &Session) -> bool {
-    let counts = session.counts();
-    counts.spans + counts.open_spans > 0
+    session.counts().all_spans() > 0
 }
 
 /// What one session has under a name.
