@@ -1,4 +1,4 @@
-//! Flame graphs, and the answers that span sessions: comparison, trends and the regression gate.
+//! Flame graphs, and the answers that span sessions: comparisons and trends.
 
 use axum::extract::{FromRequestParts, State};
 use axum::http::header::{CONTENT_SECURITY_POLICY, CONTENT_TYPE};
@@ -13,10 +13,10 @@ use super::extract::{Id, Query};
 use super::sessions::{SessionParams, parse_selector};
 use super::{App, Routes};
 use crate::error::{Code, Error, Result};
-use crate::model::{self, SessionId};
+use crate::model;
 use crate::query::{
-    self, Audience, Calls, CallsParams, CompareParams, Comparison, Drawing, FlameDiff, FlameGraph, FlameParams,
-    FlameQuery, Gate, GateParams, Paging, ProfileParams, Scope, Selection, SessionLimit, Trend, TrendParams, WholeList,
+    self, Audience, Calls, CallsParams, CompareParams, Comparison, Drawing, Figure, FlameDiff, FlameGraph, FlameParams,
+    FlameQuery, Paging, ProfileParams, Scope, Selection, SessionLimit, Trend, TrendParams, WholeList,
 };
 use crate::store::SessionFilter;
 
@@ -34,7 +34,6 @@ pub fn routes() -> Routes {
         .routes(routes!(get_calls))
         .routes(routes!(compare_sessions))
         .routes(routes!(get_trend))
-        .routes(routes!(check_session))
 }
 
 impl<T: Serialize> IntoResponse for Drawing<T> {
@@ -120,7 +119,7 @@ impl Sides {
 }
 
 /// Blank text is refused. It is what an unset shell variable gives, and as a selector it would match every session.
-fn matching(parameter: &str, text: &str, expected: &str) -> Result<SessionFilter> {
+pub fn matching(parameter: &str, text: &str, expected: &str) -> Result<SessionFilter> {
     let invalid = |why: &str| Code::InvalidRequest.with(format!("{parameter} must be {expected}: {why}"));
     if text.trim().is_empty() {
         return Err(invalid("it is empty"));
@@ -173,13 +172,14 @@ async fn compare_sessions(
     app.queries.across(move |reader| query::compare(reader, &sides, &params, &scope, &paging)).await.map(Json)
 }
 
-/// One statistic of a span, function or counter in each session that matches.
-#[utoipa::path(get, path = "/trend", tag = "analysis", params(SessionParams, SessionLimit, TrendParams),
+/// One statistic of a name in each session that matches, and the sessions at which its level changed.
+#[utoipa::path(get, path = "/trend", tag = "analysis", params(SessionParams, SessionLimit, Figure, TrendParams),
     responses((status = OK, body = Trend)))]
 async fn get_trend(
     State(app): State<App>,
     Query(sessions): Query<SessionParams>,
     Query(limit): Query<SessionLimit>,
+    Query(figure): Query<Figure>,
     Query(params): Query<TrendParams>,
     whole_list: Option<Extension<WholeList>>,
 ) -> Result<Json<Trend>> {
@@ -187,28 +187,5 @@ async fn get_trend(
     let takes_all = whole_list.is_some() && limit.max_sessions.is_none();
     let limit = if takes_all { u32::MAX as usize } else { limit.or(TREND_SESSIONS)? };
     let selection = Selection::Newest(sessions.into_filter()?.into(), limit);
-    app.queries.across(move |reader| query::trend(reader, &selection, params)).await.map(Json)
-}
-
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-struct Checked {
-    /// The id of the session to judge.
-    #[param(value_type = String)]
-    session: SessionId,
-    /// A selector for the sessions to compare with. The session itself is never one of them. Unless it names
-    /// `service_name`, it takes those of the session's own service, if there are any.
-    baseline: String,
-}
-
-/// Judge whether a session's spans are slower than in recent baseline sessions.
-#[utoipa::path(get, path = "/check", tag = "analysis", params(Checked, GateParams),
-    responses((status = OK, body = Gate)))]
-async fn check_session(
-    State(app): State<App>,
-    Query(Checked { session, baseline }): Query<Checked>,
-    Query(params): Query<GateParams>,
-) -> Result<Json<Gate>> {
-    let baseline = matching("baseline", &baseline, "a selector")?;
-    app.queries.across(move |reader| query::gate(reader, session, baseline, &params)).await.map(Json)
+    app.queries.across(move |reader| query::trend(reader, &selection, figure, &params)).await.map(Json)
 }

@@ -5,6 +5,7 @@
 mod agents;
 mod analysis;
 mod body;
+mod check;
 mod code;
 mod download;
 mod extract;
@@ -76,6 +77,7 @@ struct Document;
 fn documented_routes() -> Routes {
     let version_1 = Routes::new()
         .merge(analysis::routes())
+        .merge(check::routes())
         .merge(code::routes())
         .merge(download::routes())
         .merge(live::routes())

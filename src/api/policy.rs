@@ -82,6 +82,7 @@ const ROUTES: &[(Need, &[(&str, &str)])] = &[
             ("GET", "/api/v1/tracy/clients"),
             ("GET", "/api/v1/tracy/targets"),
             ("GET", "/api/v1/trend"),
+            ("POST", "/api/v1/check"),
             ("POST", "/api/v1/sessions/{id}/shares"),
             ("POST", "/querier.v1.QuerierService/LabelNames"),
             ("POST", "/querier.v1.QuerierService/LabelValues"),

@@ -1,4 +1,4 @@
-//! `tracedock flamegraph`, `calls`, `compare` and `trend`.
+//! `tracedock flamegraph`, `calls` and `compare`.
 
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
@@ -25,7 +25,7 @@ fn resolve_side(client: &Client, side: &str) -> anyhow::Result<Option<String>> {
     Ok(Some(if is_selector(side) { side.to_owned() } else { resolve_for_events(client, side)? }))
 }
 
-fn quantity(value: &Value, unit: &str) -> String {
+pub fn quantity(value: &Value, unit: &str) -> String {
     value.as_f64().map_or(UNKNOWN.to_owned(), |value| print::quantity(value, unit))
 }
 
@@ -34,7 +34,7 @@ pub fn signed_percent(fraction: &Value) -> String {
     fraction.as_f64().map_or(UNKNOWN.to_owned(), |fraction| format!("{:+.1}%", 100.0 * fraction))
 }
 
-fn note_truncation(sessions: &Value) {
+pub fn note_truncation(sessions: &Value) {
     if sessions["truncated"] == true {
         print::note("older sessions match too and are left out; raise --max-sessions to take them");
     }
@@ -45,7 +45,7 @@ pub fn file(item: &Value) -> String {
     item["file"].as_str().unwrap_or_default().to_owned()
 }
 
-fn note_other_files(answer: &Value) {
+pub fn note_other_files(answer: &Value) {
     if let Some(others) = answer["other_files"].as_array().filter(|others| !others.is_empty()) {
         let others: Vec<_> = others.iter().map(Value::to_string).collect();
         print::note(print::plain(&format!(
@@ -57,14 +57,14 @@ fn note_other_files(answer: &Value) {
 }
 
 #[derive(Args)]
-struct Period {
+pub struct Period {
     /// Of a selector's sessions, only those created since this time: RFC 3339, or such as now-7d
     #[arg(long, env = "TRACEDOCK_FROM", value_name = "TIME")]
-    from: Option<String>,
+    pub from: Option<String>,
 
     /// Likewise, only those created before this time
     #[arg(long, env = "TRACEDOCK_TO", value_name = "TIME")]
-    to: Option<String>,
+    pub to: Option<String>,
 }
 
 #[derive(Args)]
@@ -274,89 +274,5 @@ impl Compare {
         }
         note_truncation(if base["truncated"] == true { base } else { head });
         print_page(&self.remote, &page, &table, "neither side has anything to compare")
-    }
-}
-
-#[derive(Args)]
-pub struct Trend {
-    /// A span, a sampled function or a counter
-    name: String,
-
-    /// Only sessions whose labels match, such as '{branch="main"}'
-    #[arg(short, long, env = "TRACEDOCK_SELECTOR")]
-    selector: Option<String>,
-
-    /// The statistic [default: p50 of a span, total of a function, mean of a counter]
-    #[arg(long, env = "TRACEDOCK_STAT", value_parser = ["count", "total", "self", "mean", "min", "max", "p50", "p90", "p99"])]
-    stat: Option<String>,
-
-    /// What the name is, if it is several of these
-    #[arg(long, env = "TRACEDOCK_KIND", value_parser = ["span", "function", "counter"])]
-    kind: Option<String>,
-
-    /// The metric of a function [default: the first in which it has a cost]
-    #[arg(long, env = "TRACEDOCK_METRIC")]
-    metric: Option<String>,
-
-    /// The file of a function, where several have one of that name [default: the one in which it costs most]
-    #[arg(long, env = "TRACEDOCK_FUNCTION_FILE")]
-    file: Option<String>,
-
-    /// Keep sessions apart by the value of this label
-    #[arg(long, env = "TRACEDOCK_GROUP_BY", value_name = "LABEL")]
-    group_by: Option<String>,
-
-    #[command(flatten)]
-    period: Period,
-
-    /// The most sessions to look at, newest first [default: 1000]
-    #[arg(long, env = "TRACEDOCK_MAX_SESSIONS", value_name = "N")]
-    max_sessions: Option<String>,
-
-    #[command(flatten)]
-    remote: Remote,
-}
-
-impl Trend {
-    pub fn run(self) -> anyhow::Result<ExitCode> {
-        const BAR_WIDTH: f64 = 30.0;
-        let client = self.remote.connect()?;
-        let query = [
-            ("name", Some(self.name)),
-            ("selector", self.selector),
-            ("stat", self.stat),
-            ("kind", self.kind),
-            ("metric", self.metric),
-            ("file", self.file),
-            ("group_by", self.group_by.clone()),
-            ("from", self.period.from),
-            ("to", self.period.to),
-            ("max_sessions", self.max_sessions),
-        ];
-        let trend: Value = client.json(client.request(Method::GET, "trend").query(&query))?;
-        let mut points: Vec<_> = items(&trend).iter().collect();
-        points.sort_by_key(|point| point["group"].as_str());
-        let largest = points.iter().filter_map(|point| point["value"].as_f64()).fold(f64::MIN_POSITIVE, f64::max);
-
-        let stat = format!(">{}", text(&trend["stat"]).to_uppercase());
-        let group = self.group_by.as_ref().map(|label| label.to_uppercase());
-        let mut table =
-            Table::new(&group.as_deref().into_iter().chain(["CREATED", "ID", "STATE", &stat, ""]).collect::<Vec<_>>());
-        for point in points {
-            let group = group.as_ref().map(|_| point["group"].as_str().unwrap_or(UNKNOWN).to_owned());
-            table.row(group.into_iter().chain([
-                text(&point["time"]).chars().take("2026-01-31T12:00:00".len()).chain(['Z']).collect(),
-                text(&point["session"]).chars().take(super::read::SHORT_ID).collect(),
-                if point["unfinished"] == true { "unfinished".to_owned() } else { text(&point["state"]) },
-                quantity(&point["value"], &text(&trend["unit"])),
-                "█".repeat((point["value"].as_f64().unwrap_or(0.0) / largest * BAR_WIDTH).round() as usize),
-            ]));
-        }
-        if !self.remote.json && trend["kind"] == "function" {
-            print::line(print::plain(&format!("Metric: {}", text(&trend["metric"]))))?;
-        }
-        note_other_files(&trend);
-        note_truncation(&trend["sessions"]);
-        print_page(&self.remote, &trend, &table, "no session that matches has this name")
     }
 }

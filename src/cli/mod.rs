@@ -20,6 +20,7 @@ mod serve;
 mod signals;
 mod storage;
 mod token;
+mod trend;
 mod writers;
 
 use std::process::ExitCode;
@@ -45,9 +46,10 @@ enum Command {
     /// Run a program and capture it: Tracy live, any other profiler by its files
     #[command(
         after_help = "Exits with the program's status if that is not 0. Otherwise with 3 if nothing was captured, \
-        4 if the capture is partial, 5 if it is only spooled, and else 0."
+        4 if the capture is partial, and 5 if it is only spooled. Otherwise with 0, or with the status of `check` if a flag \
+        of the gate is given."
     )]
-    Run(run::Run),
+    Run(Box<run::Run>),
     /// Upload the files of one run as a session
     Push(push::Push),
     /// Send what earlier commands left in the spool
@@ -68,11 +70,11 @@ enum Command {
     Flamegraph(Box<analysis::Flamegraph>),
     /// Compare two sessions, or two selections of them
     Compare(analysis::Compare),
-    /// Print one statistic of a span, function or counter in each session
-    Trend(analysis::Trend),
-    /// Judge whether a session is slower than its baseline
-    #[command(after_help = "Exits with 1 on a regression, 2 if it cannot tell, and else 0.")]
-    Check(check::Check),
+    /// Print one figure in each session, and where its level changed
+    Trend(trend::Trend),
+    /// Judge whether a session is slower than its baseline, or breaks a budget
+    #[command(after_help = "Exits with 1 on a regression or a broken budget, 2 if it cannot tell, and else 0.")]
+    Check(Box<check::Check>),
     /// Save a session's original file, or convert it
     Download(download::Download),
     /// Delete sessions

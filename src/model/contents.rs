@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Batch, Catalog, CounterStats, Event, Interval, SiteStats, SourceIds, Span, Summary};
+use super::{
+    Batch, Catalog, CounterStats, Durations, Event, Interval, IntervalKind, SiteStats, SourceIds, Span, Summary,
+};
 
 /// A writer keeps it up to date and commits it with the blocks that it covers. A query adds the tail to it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -70,6 +72,18 @@ impl Contents {
             }
             Some((name, sum))
         })
+    }
+
+    /// The ended intervals of one kind, for the names that are wanted.
+    pub fn intervals_by_name(&self, kind: IntervalKind, is_wanted: impl Fn(&str) -> bool) -> BTreeMap<&str, Durations> {
+        let mut names = BTreeMap::<_, Durations>::new();
+        for (&site, durations) in self.summary.intervals.get(&kind).into_iter().flatten() {
+            let name = self.catalog.site(site).name.as_str();
+            if is_wanted(name) {
+                names.entry(name).or_default().merge(durations);
+            }
+        }
+        names
     }
 
     /// Each with its unit.

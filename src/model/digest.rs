@@ -5,18 +5,16 @@
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use bytes::Bytes;
-use foldhash::HashMap;
 use prost::Message;
 
-use super::{Catalog, Contents, Function, Metric, MetricKind, Sample, SiteId, SiteStats, Times};
+use super::{Contents, Durations, FunctionCosts, IntervalKind, LiveBytes, Metric, MetricKind, SiteStats, Times};
 
 /// A stored list keeps its largest rows, within both of these.
 const MAX_ROWS: usize = 1000;
 const MAX_LIST_BYTES: usize = 96 << 10;
-/// A table of more functions times metrics than this is not built.
-const MAX_COSTS: usize = 1 << 20;
 
 #[derive(Clone, PartialEq, Message)]
 pub struct Digest {
@@ -33,6 +31,16 @@ pub struct Digest {
     /// The default one is first.
     #[prost(message, repeated, tag = 6)]
     pub metrics: Vec<MetricRow>,
+    /// Storage version 1 lacks this and all that follows.
+    #[prost(message, required, tag = 7)]
+    pub frames: List,
+    #[prost(message, required, tag = 8)]
+    pub lock_waits: List,
+    /// Of all kinds. If the session has more, some are open, and the two lists above leave those out.
+    #[prost(uint64, tag = 9)]
+    pub ended_intervals: u64,
+    #[prost(message, required, tag = 10)]
+    pub pools: List,
 }
 
 /// Rows stay encoded, since a reader wants only one of them.
@@ -44,6 +52,7 @@ pub struct List {
     pub is_whole: bool,
 }
 
+/// Of spans, frames or lock waits.
 #[derive(Clone, Message)]
 pub struct SpanRow {
     #[prost(string, tag = 1)]
@@ -98,6 +107,18 @@ pub struct CounterRow {
     pub sum: f64,
 }
 
+#[derive(Clone, Message)]
+pub struct PoolRow {
+    /// That of the counter that follows its size.
+    #[prost(string, tag = 1)]
+    pub name: String,
+    #[prost(int64, optional, tag = 2)]
+    pub peak_bytes: Option<i64>,
+    /// What was not freed.
+    #[prost(int64, tag = 3)]
+    pub live_bytes: i64,
+}
+
 #[derive(Clone, PartialEq, Message)]
 pub struct MetricRow {
     #[prost(string, tag = 1)]
@@ -119,7 +140,7 @@ impl From<&MetricRow> for Metric {
 
 impl List {
     /// `rows` is largest first. Rows of one name are next to one another.
-    fn of(mut rows: impl Iterator<Item = impl Message>) -> Self {
+    pub(super) fn of(mut rows: impl Iterator<Item = impl Message>) -> Self {
         let (mut list, mut bytes) = (Self::default(), 0);
         list.is_whole = rows.all(|row| {
             bytes += row.encoded_len();
@@ -154,7 +175,7 @@ pub enum Names<'a> {
 }
 
 impl Names<'_> {
-    fn admits(self, name: &str) -> bool {
+    pub(super) fn admits(self, name: &str) -> bool {
         match self {
             Self::All => true,
             Self::Only(only) => only == name,
@@ -176,7 +197,31 @@ impl Digest {
             sum: stats.sum,
         });
         let (functions, metrics) = functions.map(FunctionCosts::finish).unwrap_or_default();
-        Self { spans: List::of(spans), functions, counters: List::of(counters), metrics }
+        let intervals = |kind| {
+            let by_name = contents.intervals_by_name(kind, |name| names.admits(name));
+            List::of(by_name.iter().map(|(name, durations)| SpanRow::of_durations(name, durations)))
+        };
+        let pools = contents.summary.live_bytes.as_ref().map(|live| PoolRow::all(contents, live));
+        Self {
+            spans: List::of(spans),
+            functions,
+            counters: List::of(counters),
+            metrics,
+            frames: intervals(IntervalKind::Frame),
+            lock_waits: intervals(IntervalKind::LockWait),
+            ended_intervals: contents.summary.ended_intervals(),
+            pools: pools
+                .map(|pools| List::of(pools.into_iter().filter(|pool| names.admits(&pool.name))))
+                .unwrap_or_default(),
+        }
+    }
+
+    /// Whether all that this one has is as in `made_now`.
+    pub fn agrees_with(&self, made_now: Self) -> bool {
+        let is_of_version_1 = self.frames == List::default();
+        let Self { spans, functions, counters, metrics, .. } = made_now.clone();
+        *self
+            == if is_of_version_1 { Self { spans, functions, counters, metrics, ..Self::default() } } else { made_now }
     }
 
     /// Whether it was made with the costs of functions.
@@ -186,11 +231,6 @@ impl Digest {
 }
 
 impl SpanRow {
-    /// In order of name.
-    pub fn all(contents: &Contents) -> impl Iterator<Item = Self> {
-        contents.by_name(&contents.summary.sites, |_| true).map(|(name, stats)| Self::new(contents, name, &stats))
-    }
-
     /// Largest first, and at most one more than a list keeps, so that the list can tell that it is not whole.
     fn largest(contents: &Contents, names: Names) -> impl Iterator<Item = Self> {
         let cut = |largest: &mut Vec<(&str, Cow<SiteStats>)>| {
@@ -210,20 +250,29 @@ impl SpanRow {
 
     pub fn new(contents: &Contents, name: &str, stats: &SiteStats) -> Self {
         let knows_nesting = contents.summary.spans_awaiting_nesting == 0;
-        let Times { total_ns, mean_ns, min_ns, max_ns, p50_ns, p90_ns, p99_ns } = Times::from(&stats.durations);
-        let self_ns = (knows_nesting && stats.durations.count > 0).then_some(stats.self_ns);
+        Self {
+            count: stats.count,
+            self_ns: (knows_nesting && stats.durations.count > 0).then_some(stats.self_ns),
+            is_at_one_depth: knows_nesting && stats.is_at_one_depth(),
+            ..Self::of_durations(name, &stats.durations)
+        }
+    }
+
+    /// For stretches of time that do not nest.
+    pub fn of_durations(name: &str, durations: &Durations) -> Self {
+        let Times { total_ns, mean_ns, min_ns, max_ns, p50_ns, p90_ns, p99_ns } = Times::from(durations);
         Self {
             name: name.to_owned(),
-            count: stats.count,
+            count: durations.count,
             total_ns,
-            self_ns,
+            self_ns: None,
             mean_ns,
             min_ns,
             max_ns,
             p50_ns,
             p90_ns,
             p99_ns,
-            is_at_one_depth: knows_nesting && stats.is_at_one_depth(),
+            is_at_one_depth: true,
         }
     }
 
@@ -233,142 +282,19 @@ impl SpanRow {
     }
 }
 
-/// The cost of each function in every metric, from one pass over the samples. Lines in the names of frames are left out.
-pub struct FunctionCosts<'a> {
-    catalog: &'a Catalog,
-    /// By site id.
-    function_of: Vec<Option<usize>>,
-    /// With the number of the last sample that each was counted in, so that recursion counts once.
-    functions: Vec<(Function<'a>, u64)>,
-    /// By metric id.
-    column_of: Vec<usize>,
-    columns: Vec<Column<'a>>,
-    samples: u64,
-}
-
-struct Column<'a> {
-    metric: &'a Metric,
-    /// Of a snapshot metric, the time of the latest picture so far.
-    picture_ns: Option<i64>,
-    /// By function.
-    cells: Vec<Cell>,
-}
-
-#[derive(Clone, Copy, Default)]
-struct Cell {
-    own: i64,
-    total: i64,
-    /// The picture that the values belong to. They count for nothing once the column has a later one.
-    picture_ns: Option<i64>,
-}
-
-impl Column<'_> {
-    fn cell(&self, function: usize) -> Cell {
-        let cell = self.cells[function];
-        if cell.picture_ns == self.picture_ns { cell } else { Cell { picture_ns: self.picture_ns, ..Cell::default() } }
-    }
-}
-
-impl<'a> FunctionCosts<'a> {
-    /// `None` if the table would be too large, which it never is for one name.
-    pub fn new(catalog: &'a Catalog, names: Names) -> Option<Self> {
-        let (mut functions, mut numbers) = (Vec::new(), HashMap::default());
-        let mut function_of = Vec::new();
-        for (_, site) in catalog.sites() {
-            let function = Function::at(site).without_line();
-            function_of.push(names.admits(function.name).then(|| {
-                *numbers.entry(function).or_insert_with(|| {
-                    functions.push((function, 0));
-                    functions.len() - 1
-                })
-            }));
+impl PoolRow {
+    /// In order of name.
+    pub fn all(contents: &Contents, live: &LiveBytes) -> Vec<Self> {
+        let mut pools = BTreeMap::<_, i64>::new();
+        for (pool, bytes) in live.iter() {
+            let sum = pools.entry(&*contents.catalog.counter(pool).name).or_default();
+            *sum = sum.saturating_add(bytes);
         }
-        if matches!(names, Names::All) && functions.len().saturating_mul(catalog.metrics().len()) > MAX_COSTS {
-            return None;
-        }
-
-        let (mut columns, mut numbers) = (Vec::new(), HashMap::default());
-        let mut column_of = Vec::new();
-        for (_, metric) in catalog.metrics() {
-            column_of.push(*numbers.entry(&metric.name).or_insert_with(|| {
-                columns.push(Column { metric, picture_ns: None, cells: vec![Cell::default(); functions.len()] });
-                columns.len() - 1
-            }));
-        }
-        Some(Self { catalog, function_of, functions, column_of, columns, samples: 0 })
-    }
-
-    /// Whether no site has one of its names, so that samples cannot change it.
-    pub fn is_empty(&self) -> bool {
-        self.functions.is_empty()
-    }
-
-    pub fn add(&mut self, samples: &[Sample]) {
-        let mut on_stack = Vec::new();
-        for sample in samples {
-            self.samples += 1;
-            let function = |site: SiteId| *self.function_of.get(site.0 as usize)?;
-            let leaf = self.catalog.frames(&sample.stack).next().and_then(function);
-            on_stack.clear();
-            on_stack.extend(
-                self.catalog.frames(&sample.stack).filter_map(function).filter(|&function| {
-                    std::mem::replace(&mut self.functions[function].1, self.samples) != self.samples
-                }),
-            );
-            for &(metric, value) in &sample.values {
-                let Some(&column) = self.column_of.get(metric.0 as usize) else { continue };
-                let column = &mut self.columns[column];
-                if column.metric.kind == MetricKind::Snapshot {
-                    column.picture_ns = column.picture_ns.max(sample.time_ns);
-                    if sample.time_ns < column.picture_ns {
-                        continue;
-                    }
-                }
-                for &function in &on_stack {
-                    let mut cell = column.cell(function);
-                    cell.total = cell.total.saturating_add(value);
-                    if leaf == Some(function) {
-                        cell.own = cell.own.saturating_add(value);
-                    }
-                    column.cells[function] = cell;
-                }
-            }
-        }
-    }
-
-    /// A name's size is the largest share that a function of that name has of any metric.
-    fn finish(mut self) -> (List, Vec<MetricRow>) {
-        let defaults = self.catalog.metrics().filter(|(_, metric)| metric.is_default);
-        if let Some(default) = defaults.map(|(id, _)| self.column_of[id.0 as usize]).min() {
-            self.columns[..=default].rotate_right(1);
-        }
-        let name = |function: usize| self.functions[function].0.name;
-        let mut sampled: Vec<_> =
-            (0..self.functions.len()).filter(|&function| self.functions[function].1 > 0).collect();
-        let mut sizes = HashMap::<&str, f64>::default();
-        for column in &self.columns {
-            let total = |function: usize| column.cell(function).total.unsigned_abs();
-            let largest = sampled.iter().map(|&function| total(function)).max().unwrap_or(0).max(1) as f64;
-            for &function in &sampled {
-                let size = sizes.entry(name(function)).or_default();
-                *size = size.max(total(function) as f64 / largest);
-            }
-        }
-        // The bits of numbers that are not negative sort as the numbers do.
-        sampled.sort_by_cached_key(|&function| {
-            (Reverse(sizes.get(name(function)).map(|size| size.to_bits())), name(function))
-        });
-
-        let rows = sampled.into_iter().map(|function| {
-            let cells = self.columns.iter().map(|column| column.cell(function));
-            let (own, total) = cells.map(|cell| (cell.own, cell.total)).unzip();
-            let Function { name, file } = self.functions[function].0;
-            FunctionRow { name: name.to_owned(), own, total, file: file.to_owned() }
-        });
-        let describe = |column: &Column| {
-            let Metric { name, unit, kind, profile_type, .. } = column.metric.clone();
-            MetricRow { name, unit, profile_type, is_snapshot: kind == MetricKind::Snapshot }
+        let counters = if pools.is_empty() { BTreeMap::new() } else { contents.counters_by_name() };
+        let row = |(name, live_bytes): (&str, i64)| {
+            let peak_bytes = counters.get(name).map(|(_, stats)| stats.max as i64);
+            Self { name: name.to_owned(), peak_bytes, live_bytes }
         };
-        (List::of(rows), self.columns.iter().map(describe).collect())
+        pools.into_iter().map(row).collect()
     }
 }

@@ -4,6 +4,7 @@
 pub mod arbitrary;
 mod attributes;
 mod batch;
+mod budget;
 mod call_tree;
 mod catalog;
 mod clocks;
@@ -16,6 +17,7 @@ mod events;
 mod extents;
 mod frame_text;
 mod function;
+mod function_costs;
 mod go_profiles;
 mod growth;
 mod histogram;
@@ -26,12 +28,15 @@ mod recorder;
 mod recording;
 mod recursion;
 mod repair;
+pub mod robust;
 mod sample_index;
 mod selector;
 mod session;
+mod shifts;
 mod span_stacks;
 mod spilling;
 mod stacks;
+mod stat;
 mod summary;
 mod times;
 mod track_order;
@@ -39,6 +44,7 @@ mod track_order;
 pub use attributes::Attributes;
 pub(crate) use batch::for_each_kind;
 pub use batch::{Batch, Counts, Event, Kind, Metadata, Visitor};
+pub use budget::{Budget, MAX_BUDGET_FILE_BYTES, Quantity, Unit};
 pub use call_tree::{CallNode, CallTree, Frame, Widest};
 pub use catalog::{Catalog, SourceIds};
 pub use clocks::FileClock;
@@ -47,7 +53,7 @@ pub use definitions::{
     Counter, CounterId, Definition, Metric, MetricId, MetricKind, Site, SiteId, Track, TrackId, TrackKind,
 };
 pub use diagnostics::{Diagnostic, Diagnostics, Severity};
-pub use digest::{CounterRow, Digest, FunctionCosts, FunctionRow, Names, SpanRow};
+pub use digest::{CounterRow, Digest, FunctionRow, Names, PoolRow, SpanRow};
 pub use events::{
     Allocation, Dispatch, Flow, FlowEnd, Interval, IntervalKind, Level, Message, PlainSpan, Point, Sample, Source,
     Span, SpanDetail, Step,
@@ -55,6 +61,7 @@ pub use events::{
 pub use extents::Extents;
 pub use frame_text::FrameText;
 pub use function::{Function, FunctionId, shared_names};
+pub use function_costs::FunctionCosts;
 pub use go_profiles::Contention;
 pub use growth::{Baseline, RunningTotal, record_growth};
 pub use histogram::Histogram;
@@ -70,6 +77,8 @@ pub use session::{
     Ending, FINISHED, Labels, Lease, SERVER_STOPPED, SERVICE_NAME, STORAGE_FAILED, STREAM_TIMED_OUT, Session,
     SessionId, State, Tail, Totals,
 };
+pub use shifts::find_shifts;
 pub use stacks::{Grouping, Stack, Stacks, WeightedStack};
-pub use summary::{CounterStats, Durations, SiteStats, Summary, TimeRange};
+pub use stat::Stat;
+pub use summary::{CounterStats, Durations, LiveBytes, SiteStats, Summary, TimeRange};
 pub use times::Times;

@@ -7,14 +7,14 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Batch, CounterId, Event, Histogram, IntervalKind, Overview, PlainSpan, SiteId, Span, StoredOverview, TrackId,
-    for_each_kind,
+    Allocation, Batch, CounterId, Event, Histogram, IntervalKind, Overview, PlainSpan, SiteId, Span, StoredOverview,
+    TrackId, for_each_kind,
 };
 
 /// This many spans stay in the nearest cache from one pass over them to the next.
 const CACHED_SPANS: usize = 256;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Summary {
     /// Completed spans, indexed by site id.
@@ -25,6 +25,9 @@ pub struct Summary {
     pub intervals: BTreeMap<IntervalKind, BTreeMap<SiteId, Durations>>,
     /// Points and hardware counters.
     pub counters: BTreeMap<CounterId, CounterStats>,
+    /// The summaries of storage version 1 lack it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub live_bytes: Option<LiveBytes>,
     /// While any span awaits the nesting pass, no self time can be trusted.
     pub spans_awaiting_nesting: u64,
     /// Of every span but the running ones. The writer starts it at [`Overview::MIN_SPANS`].
@@ -32,7 +35,25 @@ pub struct Summary {
     pub overview: Option<StoredOverview>,
 }
 
+impl Default for Summary {
+    fn default() -> Self {
+        Self {
+            sites: Vec::new(),
+            tracks: Vec::new(),
+            intervals: BTreeMap::new(),
+            counters: BTreeMap::new(),
+            live_bytes: Some(LiveBytes::default()),
+            spans_awaiting_nesting: 0,
+            overview: None,
+        }
+    }
+}
+
 impl Summary {
+    pub fn ended_intervals(&self) -> u64 {
+        self.intervals.values().flat_map(BTreeMap::values).map(|durations| durations.count).sum()
+    }
+
     pub fn overview(&self) -> Option<&Overview> {
         self.overview.as_ref().map(StoredOverview::get)
     }
@@ -57,6 +78,9 @@ impl Summary {
         }
         for &(counter, value) in batch.dispatches.iter().flat_map(|dispatch| &dispatch.counters) {
             self.counters.entry(counter).or_default().record(value).hardware = true;
+        }
+        if let Some(live_bytes) = &mut self.live_bytes {
+            live_bytes.add(&batch.allocations);
         }
         for_each_kind!(E => if E::KIND != Span::KIND {
             for event in E::of(batch) {
@@ -118,6 +142,7 @@ impl Summary {
             tracks: self.tracks.iter().map(|track| TrackStats { spans: 0, max_depth: 0, ..*track }).collect(),
             intervals: self.intervals.clone(),
             counters: self.counters.clone(),
+            live_bytes: self.live_bytes.clone(),
             spans_awaiting_nesting: 0,
             overview: self.overview.as_ref().map(|_| Overview::for_session().into()),
         }
@@ -254,8 +279,21 @@ impl Durations {
     }
 
     pub fn quantiles_ns<const N: usize>(&self, fractions: [f64; N]) -> [Option<i64>; N] {
-        let within = |value: u64| (value.min(self.max_ns as u64) as i64).max(self.min_ns);
-        self.histogram.quantiles(fractions).map(|value| value.map(within))
+        self.histogram.quantiles(fractions).map(|value| value.map(|value| self.within_extremes(value)))
+    }
+
+    /// The total if none were longer than `ceiling_ns`.
+    pub fn capped_total_ns(&self, ceiling_ns: i64) -> f64 {
+        if self.max_ns <= ceiling_ns {
+            return self.total_ns as f64;
+        }
+        let capped = |(value, count)| self.within_extremes(value).min(ceiling_ns) as f64 * count as f64;
+        self.histogram.values().into_iter().map(capped).sum()
+    }
+
+    /// A bucket's middle may lie beyond every value in it.
+    fn within_extremes(&self, value: u64) -> i64 {
+        (value.min(self.max_ns as u64) as i64).max(self.min_ns)
     }
 }
 
@@ -269,6 +307,24 @@ pub struct TrackStats {
     pub range: TimeRange,
     /// Its depths and self times come from the nesting pass.
     pub nesting_is_inferred: bool,
+}
+
+/// What each memory pool has allocated and not freed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct LiveBytes(BTreeMap<CounterId, i64>);
+
+impl LiveBytes {
+    pub fn add(&mut self, events: &[Allocation]) {
+        for event in events {
+            // A sum that wraps is the same in any order, as `verify` needs.
+            let live = self.0.entry(event.pool).or_default();
+            *live = if event.is_free { live.wrapping_sub(event.bytes) } else { live.wrapping_add(event.bytes) };
+        }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (CounterId, i64)> {
+        self.0.iter().map(|(pool, bytes)| (*pool, *bytes))
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

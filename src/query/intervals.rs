@@ -137,6 +137,19 @@ fn gather<'a, const N: usize>(
     Ok(groups.into_values().collect())
 }
 
+/// How long each open interval of this kind and name has lasted.
+pub(super) fn open_intervals_ns(view: &View, kind: IntervalKind, name: &str) -> Result<Vec<i64>> {
+    let blocks = view.blocks_with_open_intervals()?;
+    let mut elapsed = Vec::new();
+    let add = |intervals: &mut Vec<Interval>| {
+        intervals.retain(|interval| interval.kind == kind && view.catalog().site(interval.site).name == name);
+        elapsed.extend(intervals.iter().filter_map(|interval| view.elapsed_ns(interval)).map(|ns| ns.max(0)));
+        view.make_room(2 * size_of_val(&elapsed[..]))
+    };
+    view.scan(|info| blocks.binary_search(&info.seq).is_ok(), add)?;
+    Ok(elapsed)
+}
+
 #[derive(Serialize, ToSchema)]
 pub struct FrameSetItem {
     pub name: String,

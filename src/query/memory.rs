@@ -10,7 +10,7 @@ use utoipa::{IntoParams, ToSchema};
 use super::view::StackFrame;
 use super::{Page, Paging, Scope, View};
 use crate::error::Result;
-use crate::model::{Allocation, SiteId};
+use crate::model::{Allocation, LiveBytes, PoolRow, SiteId};
 
 /// A pool's counter is named with this before the pool's name.
 const COUNTER_PREFIX: &str = "memory.";
@@ -97,6 +97,20 @@ impl Pool {
 
 fn stack_bytes(stack: &[SiteId]) -> usize {
     STACK_BYTES + size_of_val(stack)
+}
+
+/// The peak and the leak of each pool. The allocations are read only where the summary cannot say.
+pub(super) fn pool_sizes(view: &View) -> Result<Vec<PoolRow>> {
+    if let Some(live_bytes) = &view.summary().live_bytes {
+        return Ok(PoolRow::all(&view.contents, live_bytes));
+    }
+    let mut live_bytes = LiveBytes::default();
+    let add = |events: &mut Vec<Allocation>| {
+        live_bytes.add(events);
+        Ok(())
+    };
+    view.scan(|_| true, add)?;
+    Ok(PoolRow::all(&view.contents, &live_bytes))
 }
 
 pub fn memory(view: &View, params: &MemoryParams, paging: &Paging) -> Result<Page<PoolItem>> {

@@ -39,8 +39,8 @@ use std::fmt::Display;
 use std::ops::RangeInclusive;
 
 pub use across::{
-    CompareParams, Comparison, Gate, GateParams, Reader, Selection, SessionLimit, Trend, TrendParams, compare, gate,
-    trend,
+    BudgetItem, BudgetVerdict, Cause, CompareParams, Comparison, Figure, Gate, GateItem, GateParams, NameVerdict,
+    Reader, Selection, SessionLimit, Subject, Trend, TrendParams, Verdict, compare, gate, trend,
 };
 pub use audience::Audience;
 pub use budget::{Account, Budget, Reservation};

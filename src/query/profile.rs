@@ -125,6 +125,12 @@ pub fn weighted_stacks(
     Ok(stacks.chosen().clone())
 }
 
+/// What a share of the whole session is a fraction of, in this metric.
+pub fn profile_width(view: &View, metric: &str) -> Result<i64> {
+    let params = ProfileParams { metric: Some(metric.to_owned()), sample_selector: None };
+    Ok(Costs::by(view, &params, &Scope::default(), |_, _| ())?.width)
+}
+
 #[derive(Serialize, ToSchema)]
 pub struct Profile<T> {
     pub metric: String,

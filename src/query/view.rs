@@ -180,8 +180,7 @@ impl View {
     /// The index gives such an interval no length. But the counts say how many there are, and a source reports them
     /// last, so a search from the newest block ends early.
     pub(super) fn blocks_with_open_intervals(&self) -> Result<Vec<i64>> {
-        let ended = self.summary().intervals.values().flat_map(|sites| sites.values()).map(|durations| durations.count);
-        let stored = self.session.counts().intervals().saturating_sub(ended.sum()) as usize;
+        let stored = self.session.counts().intervals().saturating_sub(self.summary().ended_intervals()) as usize;
         let mut unfound = stored + self.contents.running_intervals.len();
         let mut found = Vec::new();
         let mut intervals = Vec::<Interval>::new();

@@ -92,7 +92,7 @@ impl Store {
         }
         // A digest that was read after a later commit belongs to another summary.
         if let Some(digest) = digest
-            && digest != Digest::new(contents, costs.filter(|_| digest.has_functions()), Names::All)
+            && !digest.agrees_with(Digest::new(contents, costs.filter(|_| digest.has_functions()), Names::All))
             && self.session(session.id).await?.storage.revision == session.storage.revision
         {
             faults.push("its digest does not match its summary and samples".to_owned());
@@ -190,6 +190,7 @@ fn differences(stored: &Summary, rebuilt: &Summary) -> impl Iterator<Item = &'st
         ("tracks", tracks(stored) == tracks(rebuilt)),
         ("intervals", intervals(stored) == intervals(rebuilt)),
         ("counters", counters(stored) == counters(rebuilt)),
+        ("memory pools", stored.live_bytes.is_none() || stored.live_bytes == rebuilt.live_bytes),
     ];
     parts.into_iter().filter(|(_, is_same)| !is_same).map(|(part, _)| part)
 }

@@ -34,6 +34,7 @@ use self::program::Program;
 pub use self::supervisor::supervise;
 pub use self::system::OpenSocket;
 use self::tracy::{Captures, Settings, existing_sockets};
+use super::check::{CANNOT_TELL, Checker, GateFlags};
 use super::remote::Remote;
 use super::sending::{Delivery, Naming, SpoolSize, Status, summarise};
 use super::{print, signals};
@@ -71,6 +72,9 @@ pub struct Run {
     #[command(flatten)]
     remote: Remote,
 
+    #[command(flatten)]
+    gate: GateFlags,
+
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM", value_hint = ValueHint::CommandWithArguments)]
     command: Vec<OsString>,
@@ -78,6 +82,14 @@ pub struct Run {
 
 impl Run {
     pub fn run(self) -> anyhow::Result<ExitCode> {
+        // Hearing of a bad budget after a long run is too late.
+        let checker = match self.gate.are_given.then(|| Checker::new(&self.gate)).transpose() {
+            Ok(checker) => checker,
+            Err(error) => {
+                print::note(print::plain(&format!("{error:#}")));
+                return Ok(ExitCode::from(CANNOT_TELL));
+            }
+        };
         let runtime = signals::runtime()?;
         // Were this signal left ignored, as a parent may have it, no child's exit status could be had.
         signals::catch(&runtime, &[Signal::CHILD], drop)?;
@@ -141,7 +153,16 @@ impl Run {
         let stored = self.report(&client, &captures, &report);
         let status = if findings.diagnostics.is_empty() { stored } else { Status::Partial };
         let is_our_doing = |failure: &u8| findings.has_killed && i32::from(*failure) == 128 + Signal::KILL.as_raw();
-        Ok(ExitCode::from(ended.failure().filter(|failure| !is_our_doing(failure)).unwrap_or(status as u8)))
+        let status = ended.failure().filter(|failure| !is_our_doing(failure)).unwrap_or(status as u8);
+        let ids: Vec<_> = captures.iter().map(|capture| capture.id.to_string()).collect();
+        Ok(ExitCode::from(match checker {
+            Some(checker) if status == 0 => checker.check_run(&client, &ids, self.remote.json),
+            Some(_) => {
+                print::note("the run is not checked, since it failed or its capture is not whole on the server");
+                status
+            }
+            None => status,
+        }))
     }
 
     fn report(&self, client: &Client, captures: &[Capture], report: &Report) -> Status {

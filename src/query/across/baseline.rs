@@ -1,5 +1,6 @@
 //! Which sessions something is measured against. Comparisons and the gate both choose here.
 
+use std::cell::Cell;
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
@@ -19,6 +20,8 @@ pub struct Baselines {
     pub sessions: Vec<Session>,
     /// None is of a service of the head's, and the selector did not ask for that.
     pub are_of_other_services: bool,
+    /// None of the newest that match has an open span, counting those that were passed over for it.
+    pub leave_no_span_open: bool,
 }
 
 /// The sessions that match and are usable, but for the head's own and those that seem to have hung. It looks at more than `wanted`, if there are more.
@@ -32,17 +35,25 @@ pub fn baselines(
     is_usable: impl Fn(&Session) -> bool,
 ) -> Result<Baselines> {
     let head_keys: BTreeSet<_> = head.iter().map(|session| session.key).collect();
+    let leave_no_span_open = Cell::new(true);
     let find = |filter: SessionFilter| {
         let limit = MIN_CANDIDATES.max(wanted + 1) + head.len();
         let mut sessions = reader.select(&Selection::Newest(filter.into(), limit))?.sessions;
         sessions.retain(|session| !head_keys.contains(&session.key) && is_usable(session));
         // A run that hung has done less, and would make every later one look slow.
-        let usual = UsualOpenSpans::among(sessions.iter().take(wanted.max(MIN_PEERS)));
+        let peers = sessions.iter().take(wanted.max(MIN_PEERS));
+        leave_no_span_open.update(|so_far| so_far && peers.clone().all(|session| session.counts().open_spans == 0));
+        let usual = UsualOpenSpans::among(peers);
         sessions.retain(|session| !usual.is_exceeded_by(session));
         Result::<_>::Ok(sessions)
     };
+    let found = |sessions, are_of_other_services| Baselines {
+        sessions,
+        are_of_other_services,
+        leave_no_span_open: leave_no_span_open.get(),
+    };
     if filter.selector.matchers.iter().any(|matcher| matcher.name == SERVICE_NAME) {
-        return Ok(Baselines { sessions: find(filter.clone())?, are_of_other_services: false });
+        return Ok(found(find(filter.clone())?, false));
     }
     let mut sessions = Vec::new();
     for service in head.iter().filter_map(|session| session.label(SERVICE_NAME)).collect::<BTreeSet<_>>() {
@@ -52,8 +63,9 @@ pub fn baselines(
     }
     if sessions.is_empty() {
         let sessions = find(filter.clone())?;
-        return Ok(Baselines { are_of_other_services: !sessions.is_empty(), sessions });
+        let are_of_other_services = !sessions.is_empty();
+        return Ok(found(sessions, are_of_other_services));
     }
     sessions.sort_by_key(|session| Reverse(session.key));
-    Ok(Baselines { sessions, are_of_other_services: false })
+    Ok(found(sessions, false))
 }

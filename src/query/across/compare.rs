@@ -6,8 +6,9 @@ use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::measure::{Measure, Subject, TIME, has_spans};
+use super::measure::{Measure, TIME, has_spans};
 use super::span_names::{SpanNames, is_same_but_for_line, may_match};
+use super::subject::Subject;
 use super::{Gathered, Reader, Selected, Selection, Side, Sides, mean};
 use crate::error::{Code, Result};
 use crate::model::{Durations, Function, FunctionId, Metric};
@@ -251,12 +252,12 @@ fn item(function: Function, kind: Subject, [base, head]: [Figures; 2], is_head_c
     }
 }
 
-/// As a fraction of `base`. Growth from nothing has none.
-pub fn change(base: Option<i64>, head: Option<i64>) -> Option<f64> {
+fn change(base: Option<i64>, head: Option<i64>) -> Option<f64> {
     fraction(base? as f64, head? as f64)
 }
 
-fn fraction(base: f64, head: f64) -> Option<f64> {
+/// The change as a fraction of `base`. Growth from nothing has none.
+pub fn fraction(base: f64, head: f64) -> Option<f64> {
     if base == 0.0 { (head == 0.0).then_some(0.0) } else { Some((head - base) / base.abs()) }
 }
 

@@ -3,11 +3,14 @@
 mod baseline;
 mod compare;
 mod cut_short;
+mod figure;
 mod gate;
 mod gather;
+mod look_up;
 mod measure;
 mod sides;
 mod span_names;
+mod subject;
 mod trend;
 
 use std::cmp::Reverse;
@@ -15,11 +18,13 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 pub use compare::{CompareParams, Comparison, compare};
-pub use gate::{Gate, GateParams, gate};
+pub use figure::Figure;
+pub use gate::{BudgetItem, BudgetVerdict, Cause, Gate, GateItem, GateParams, NameVerdict, Verdict, gate};
 pub use gather::Gathered;
 pub use measure::has_spans;
 use serde::{Deserialize, Serialize};
 pub use sides::{Side, Sides};
+pub use subject::Subject;
 use tokio::runtime::Handle;
 pub use trend::{Trend, TrendParams, trend};
 use utoipa::{IntoParams, ToSchema};

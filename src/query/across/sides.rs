@@ -7,7 +7,9 @@ use utoipa::ToSchema;
 
 use super::baseline::baselines;
 use super::cut_short::UsualOpenSpans;
-use super::measure::{Measure, Subject, TIME, Wanted, has_spans};
+use super::look_up::Wanted;
+use super::measure::{Measure, TIME, has_spans};
+use super::subject::Subject;
 use super::{Coverage, Gathered, Reader, Selected, Selection, has_stacks};
 use crate::error::{Code, Error, Result};
 use crate::model::{Metric, MetricKind, SERVICE_NAME, Session};

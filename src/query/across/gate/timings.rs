@@ -1,171 +1,197 @@
-//! What the gate knows of each span name, in the session and in its baselines.
+//! What the gate knows of each span name and frame set, in the session and in its baselines.
 
 use std::collections::BTreeMap;
 
-use super::GateParams;
+use super::cause::Finding;
+use super::params::Rules;
+use super::run::{MIN_COUNT, Run, Runs, own_share, steady_total_ns};
+use super::series::Series;
+use super::timing_rules::{Endings, Judge};
 use crate::error::Result;
-use crate::model::{FunctionId, Span, SpanRow};
+use crate::model::{Durations, FunctionId, IntervalKind, Span};
 use crate::query::across::span_names::{SpanNames, span_names};
+use crate::query::across::subject::Subject;
 use crate::query::budget::Held;
 use crate::query::open_spans::{extents, open_spans};
 use crate::query::{Reader, View};
-
-/// No interruption explains a span that takes twice its slowest baseline and this much longer, however few there are.
-const GLARING_NS: i64 = 50_000_000;
 
 /// What is known of one name.
 #[derive(Default)]
 pub struct Timings {
     pub count: u64,
-    pub median: Statistic,
-    pub fastest: Statistic,
+    pub median: Series,
+    pub fastest: Series,
     /// How long the oldest of its open spans in the session has lasted.
-    open_ns: Option<i64>,
-    slowest_baseline_ns: Option<i64>,
+    pub open_ns: Option<i64>,
+    pub slowest_baseline_ns: Option<i64>,
+    /// Only for a name that takes enough of the session to fail the gate. There may be a million others.
+    pub detail: Option<Box<Detail>>,
 }
 
-impl Timings {
-    /// A capture often stops in the middle of a span that runs many times, so that alone says nothing.
-    pub fn is_unfinished(&self, has_stopped_early: bool) -> bool {
-        if has_stopped_early && self.open_ns.is_some() {
-            return true;
-        }
-        let Some((open_ns, slowest_ns)) = self.open_ns.zip(self.slowest_baseline_ns) else { return false };
-        self.count == 0 || is_glaring(slowest_ns, open_ns)
+pub struct Detail {
+    pub head: Distribution,
+    pub baselines: Vec<Distribution>,
+    /// The part of its total that surely is time of the run, and not the same time counted again by recursion.
+    pub sure_share: f64,
+}
+
+/// A name's durations in one session.
+pub struct Distribution {
+    pub durations: Durations,
+    pub steady_ns: f64,
+    pub own_share: f64,
+    /// What its sums are multiplied by.
+    pub scale: f64,
+}
+
+impl Distribution {
+    fn new(durations: &Durations, own_share: f64, scale: f64) -> Self {
+        Self { durations: durations.clone(), steady_ns: steady_total_ns(durations), own_share, scale }
+    }
+
+    fn weight(&self) -> usize {
+        2 * size_of::<Self>() + self.durations.histogram.heap_bytes()
     }
 }
 
-pub fn is_glaring(slowest_ns: i64, head_ns: i64) -> bool {
-    head_ns - slowest_ns > GLARING_NS.max(slowest_ns)
+impl Detail {
+    pub fn sums(&self, of: impl Fn(&Distribution) -> f64) -> Series {
+        Series::new(of(&self.head), self.baselines.iter().map(|baseline| of(baseline) * baseline.scale))
+    }
+
+    pub fn percentiles(&self, percent: f64) -> Series {
+        let of = |run: &Distribution| run.durations.quantiles_ns([percent / 100.0])[0].unwrap_or(0) as f64;
+        Series::new(of(&self.head), self.baselines.iter().map(of))
+    }
 }
 
-/// One statistic of a name, in the session and in each baseline that has the name.
-#[derive(Default)]
-pub struct Statistic {
-    pub head_ns: Option<i64>,
-    pub baselines_ns: Vec<i64>,
-}
-
-impl Statistic {
-    /// `baselines` is how many there can be.
-    fn add_baseline(&mut self, time_ns: Option<i64>, baselines: usize) {
-        self.baselines_ns.reserve_exact(baselines - self.baselines_ns.len());
-        self.baselines_ns.extend(time_ns);
-    }
-
-    pub fn base_ns(&self) -> Option<i64> {
-        median(self.baselines_ns.iter().copied())
-    }
-
-    /// Both as fractions of the base. A base of zero, for which there is no `change`, counts as 1 ns and can be judged.
-    pub fn growth_and_spread(&self, base_ns: i64, head_ns: i64) -> [f64; 2] {
-        [head_ns - base_ns, spread(&self.baselines_ns)].map(|time_ns| time_ns as f64 / base_ns.max(1) as f64)
-    }
+/// The durations of one name in the session that is being read.
+struct Row<'a> {
+    key: (Subject, FunctionId),
+    durations: &'a Durations,
+    own_share: f64,
+    may_recurse: bool,
 }
 
 /// The timings of every name, as the session and then its baselines are read.
-pub struct Table<'a> {
-    params: &'a GateParams,
-    pub names: SpanNames,
-    pub timings: BTreeMap<FunctionId, Timings>,
-    /// How many baselines there can be.
+pub struct TimingTable<'a> {
+    reader: &'a Reader,
+    rules: &'a Rules<'a>,
+    names: SpanNames,
+    timings: BTreeMap<(Subject, FunctionId), Timings>,
     baselines: usize,
-    pub held: Held,
+    held: Held,
 }
 
-impl<'a> Table<'a> {
-    pub fn new(reader: &Reader, params: &'a GateParams, baselines: usize) -> Result<Self> {
-        Ok(Self {
-            params,
-            names: SpanNames::new(reader)?,
-            timings: BTreeMap::new(),
-            baselines,
-            held: reader.memory.hold(0)?,
-        })
-    }
-
-    /// The names that are to be judged, of the session's ended spans and of those in `open`.
-    fn number<'v>(&mut self, view: &'v View, open: &[Span]) -> Result<BTreeMap<&'v str, FunctionId>> {
-        let names = span_names(view, open, |name| self.params.admits(name));
-        let ids = self.names.number(&Vec::from_iter(names.iter().copied()))?;
-        Ok(names.into_iter().zip(ids).collect())
-    }
-
-    fn entry(&mut self, id: FunctionId) -> Result<&mut Timings> {
-        if !self.timings.contains_key(&id) {
-            // A B-tree's nodes are about half full. Two lists have room for a value from each baseline.
-            self.held.add(2 * size_of::<Timings>() + 2 * (self.baselines + 2) * size_of::<i64>())?;
-        }
-        Ok(self.timings.entry(id).or_default())
-    }
-
-    pub fn add_head(&mut self, view: &View) -> Result<()> {
+impl<'a> TimingTable<'a> {
+    pub fn of(reader: &'a Reader, view: &View, run: &Run, rules: &'a Rules) -> Result<Self> {
+        let names = SpanNames::new(reader)?;
+        let mut table =
+            Self { reader, rules, names, timings: BTreeMap::new(), baselines: 0, held: reader.memory.hold(0)? };
         let open = open_spans(view)?;
-        let ids = self.number(view, &open)?;
-        for row in timed_rows(view) {
-            let Some(&id) = ids.get(&*row.name) else { continue };
-            let timings = self.entry(id)?;
-            timings.count = row.count;
-            timings.median.head_ns = row.p50_ns;
-            timings.fastest.head_ns = row.min_ns;
-        }
+        let ids = table.each_row(view, &open, |table, Row { key, durations, own_share, may_recurse }| {
+            // A median times the count is at most twice the total.
+            let can_fail = 2.0 * durations.total_ns as f64 >= rules.min_share * run.whole_ns();
+            let head = can_fail.then(|| Distribution::new(durations, own_share, 1.0));
+            table.held.add(head.as_ref().map_or(0, Distribution::weight))?;
+            let sure_share = if may_recurse { own_share } else { 1.0 };
+            let timings = table.entry(key)?;
+            timings.count = durations.count;
+            [timings.median.head, timings.fastest.head] = median_and_fastest(durations);
+            timings.detail = head.map(|head| Detail { head, baselines: Vec::new(), sure_share }.into());
+            Ok(())
+        })?;
         let extents = extents(view, &open)?;
         for span in &open {
             let Some(&id) = ids.get(&*view.catalog().site(span.site).name) else { continue };
-            let open_ns = &mut self.entry(id)?.open_ns;
+            let open_ns = &mut table.entry((Subject::Span, id))?.open_ns;
             *open_ns = (*open_ns).max(extents.duration_ns(span).or(Some(0)));
         }
+        Ok(table)
+    }
+
+    /// The newest comes first. What vanished is told from that one alone.
+    pub fn add_baseline(&mut self, view: &View, scale: f64) -> Result<()> {
+        self.baselines += 1;
+        self.each_row(view, &[], |table, Row { key, durations, own_share, .. }| {
+            if table.baselines > 1 && !table.timings.contains_key(&key) {
+                return Ok(());
+            }
+            let timings = table.entry(key)?;
+            for (series, value) in
+                [&mut timings.median, &mut timings.fastest].into_iter().zip(median_and_fastest(durations))
+            {
+                series.baselines.reserve_exact(1);
+                series.baselines.extend(value);
+            }
+            timings.slowest_baseline_ns = timings.slowest_baseline_ns.max(durations.max_ns());
+            let mut bytes = 2 * size_of::<f64>();
+            if let Some(detail) = &mut timings.detail {
+                let distribution = Distribution::new(durations, own_share, scale);
+                bytes += distribution.weight();
+                detail.baselines.push(distribution);
+            }
+            table.held.add(bytes)
+        })?;
         Ok(())
     }
 
-    /// What vanished is told from the newest baseline alone.
-    pub fn add_baseline(&mut self, view: &View, is_newest: bool) -> Result<()> {
-        let ids = self.number(view, &[])?;
-        let baselines = self.baselines;
-        for row in timed_rows(view) {
-            let Some(&id) = ids.get(&*row.name).filter(|id| is_newest || self.timings.contains_key(id)) else {
-                continue;
-            };
-            let timings = self.entry(id)?;
-            timings.median.add_baseline(row.p50_ns, baselines);
-            timings.fastest.add_baseline(row.min_ns, baselines);
-            timings.slowest_baseline_ns = timings.slowest_baseline_ns.max(row.max_ns);
+    /// Visits the names that are to be judged and have durations. It gives the ids of those of spans, and of those in `open`.
+    fn each_row<'v>(
+        &mut self,
+        view: &'v View,
+        open: &[Span],
+        mut visit: impl FnMut(&mut Self, Row) -> Result<()>,
+    ) -> Result<BTreeMap<&'v str, FunctionId>> {
+        let rules = self.rules;
+        let names = span_names(view, open, |name| rules.admits(name));
+        let ids = self.names.number(&Vec::from_iter(names.iter().copied()))?;
+        let ids: BTreeMap<_, _> = names.into_iter().zip(ids).collect();
+        let knows_nesting = view.summary().spans_awaiting_nesting == 0;
+        for (name, stats) in view.contents.by_name(&view.summary().sites, |_| true) {
+            let Some(&id) = ids.get(name).filter(|_| stats.durations.count > 0) else { continue };
+            let own_share = own_share(view, &stats);
+            let may_recurse = stats.may_recurse(knows_nesting);
+            visit(self, Row { key: (Subject::Span, id), durations: &stats.durations, own_share, may_recurse })?;
         }
-        Ok(())
+        let mut sets = view.contents.intervals_by_name(IntervalKind::Frame, |name| rules.admits(name));
+        sets.retain(|_, durations| durations.count > 0);
+        for (id, durations) in self.names.number(&Vec::from_iter(sets.keys().copied()))?.into_iter().zip(sets.values())
+        {
+            visit(self, Row { key: (Subject::Frame, id), durations, own_share: 1.0, may_recurse: false })?;
+        }
+        Ok(ids)
+    }
+
+    fn entry(&mut self, key: (Subject, FunctionId)) -> Result<&mut Timings> {
+        if !self.timings.contains_key(&key) {
+            // A B-tree's nodes are about half full.
+            self.held.add(2 * size_of::<Timings>())?;
+        }
+        Ok(self.timings.entry(key).or_default())
+    }
+
+    /// Whether the baselines have a name of which no span ended in the session.
+    pub fn lacks_a_name(&self) -> bool {
+        self.timings.values().any(|timings| timings.count == 0 && !timings.median.baselines.is_empty())
+    }
+
+    pub fn judge(self, runs: &Runs, endings: Endings) -> Result<Vec<Finding>> {
+        let params = self.rules.params;
+        let is_frequent = |timings: &Timings| timings.count >= MIN_COUNT && !timings.median.baselines.is_empty();
+        let can_choose = params.name.is_empty() && self.timings.values().any(is_frequent);
+        let judge =
+            Judge::new(self.rules, runs, params.min_count.unwrap_or(if can_choose { MIN_COUNT } else { 1 }), endings);
+        let find = |((kind, id), timings): ((Subject, FunctionId), Timings)| {
+            let name = self.names.name(id);
+            self.reader.patience.check()?;
+            self.reader.memory.keep(size_of::<Finding>() + name.len())?;
+            Ok(judge.judge(name, kind, &timings))
+        };
+        self.timings.into_iter().map(find).collect()
     }
 }
 
-fn timed_rows(view: &View) -> impl Iterator<Item = SpanRow> {
-    SpanRow::all(&view.contents).filter(|row| row.p50_ns.is_some())
-}
-
-/// The median difference between two of the values (Shamos's estimator). With ten values the median absolute deviation
-/// is so often too low by chance that it doubles the false alarms.
-fn spread(values: &[i64]) -> i64 {
-    let pairs = |count: usize| count * count.saturating_sub(1) / 2;
-    let mut differences: Vec<_> =
-        (0..values.len()).flat_map(|at| values[..at].iter().map(move |value| (value - values[at]).abs())).collect();
-    differences.sort_unstable();
-    // Of three values, the median pair would include a bad one.
-    let rank = differences.len().div_ceil(2).min(pairs(values.len().saturating_sub(1)));
-    differences.get(rank.saturating_sub(1)).copied().unwrap_or(0)
-}
-
-fn median(values: impl Iterator<Item = i64>) -> Option<i64> {
-    let mut values: Vec<_> = values.collect();
-    values.sort_unstable();
-    let upper = *values.get(values.len() / 2)?;
-    Some(upper.midpoint(values[(values.len() - 1) / 2]))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn one_bad_baseline_does_not_widen_the_spread() {
-        let values = [100, 9000, 103, 105, 110, 98];
-        assert_eq!([0, 1, 3, 4, 5, 6].map(|count| spread(&values[..count])), [0, 0, 3, 5, 7, 7]);
-        assert_eq!(spread(&[100, 104]), 4);
-    }
+fn median_and_fastest(durations: &Durations) -> [Option<f64>; 2] {
+    [durations.quantiles_ns([0.5])[0], durations.min_ns()].map(|time_ns| time_ns.map(|time_ns| time_ns as f64))
 }

@@ -1,0 +1,76 @@
+//! The regression gate.
+
+use axum::Json;
+use axum::body::Body;
+use axum::extract::State;
+use serde::Deserialize;
+use utoipa::IntoParams;
+use utoipa_axum::routes;
+
+use super::analysis::matching;
+use super::body::read_batch;
+use super::extract::Query;
+use super::{App, Routes};
+use crate::error::{Code, Result};
+use crate::limits::LimitExceeded;
+use crate::model::{Budget, MAX_BUDGET_FILE_BYTES, SessionId};
+use crate::query::{self, Gate, GateParams};
+
+pub fn routes() -> Routes {
+    Routes::new().routes(routes!(check_session, check_session_with_budgets))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Checked {
+    /// The id of the session to judge.
+    #[param(value_type = String)]
+    session: SessionId,
+    /// A selector for the sessions to compare with. The session itself is never one of them. Unless it names
+    /// `service_name`, it takes those of the session's own service, if there are any.
+    baseline: Option<String>,
+    /// A fixed bound, such as `p99(Frame) < 16ms`. It may repeat.
+    #[serde(default)]
+    #[param(required = false)]
+    budget: Vec<String>,
+}
+
+/// Judge whether a session is slower than recent baseline sessions, or breaks a budget.
+#[utoipa::path(get, path = "/check", tag = "analysis", params(Checked, GateParams),
+    responses((status = OK, body = Gate)))]
+async fn check_session(
+    State(app): State<App>,
+    Query(checked): Query<Checked>,
+    Query(params): Query<GateParams>,
+) -> Result<Json<Gate>> {
+    check(&app, checked, params, None).await
+}
+
+/// The same, with a file of budgets as the body: one on each line, with comments after `#`.
+#[utoipa::path(post, path = "/check", tag = "analysis", params(Checked, GateParams),
+    request_body(content = String, content_type = "text/plain"), responses((status = OK, body = Gate)))]
+async fn check_session_with_budgets(
+    State(app): State<App>,
+    Query(checked): Query<Checked>,
+    Query(params): Query<GateParams>,
+    body: Body,
+) -> Result<Json<Gate>> {
+    let too_large = LimitExceeded::fixed("a file of budgets", format!("{MAX_BUDGET_FILE_BYTES} bytes"));
+    let (file, _room) = read_batch(&app.ingest, body, MAX_BUDGET_FILE_BYTES, too_large).await?;
+    check(&app, checked, params, Some(file)).await
+}
+
+async fn check(app: &App, checked: Checked, params: GateParams, file: Option<bytes::Bytes>) -> Result<Json<Gate>> {
+    let baseline = checked.baseline.map(|selector| matching("baseline", &selector, "a selector")).transpose()?;
+    let judge = move |reader: &query::Reader| {
+        let in_file = file.as_deref().map(Budget::read_all).transpose();
+        let in_file = in_file.map_err(|error| Code::InvalidRequest.with(format!("bad file of budgets: {error}")))?;
+        let mut budgets = in_file.unwrap_or_default();
+        for text in &checked.budget {
+            budgets
+                .push(Budget::parse(text).map_err(|error| Code::InvalidRequest.with(format!("bad budget: {error}")))?);
+        }
+        query::gate(reader, checked.session, baseline.clone(), &budgets, &params)
+    };
+    app.queries.across(judge).await.map(Json)
+}

@@ -1,0 +1,218 @@
+//! The gate's answer for people: as text for a terminal, and as Markdown for a pull request.
+
+use std::fmt::Write;
+
+use reqwest::Url;
+use serde::Serialize;
+use serde_json::json;
+
+use super::flags::Settings;
+use crate::cli::analysis::signed_percent;
+use crate::cli::print::{self, Table, UNKNOWN};
+use crate::cli::read::text;
+use crate::client::Client;
+use crate::model::Stat;
+use crate::query::{BudgetItem, BudgetVerdict, Cause, Gate, GateItem, NameVerdict, Subject, Verdict};
+
+const BUDGET_HEADINGS: &[&str] = &["Verdict", ">Session", "Budget"];
+const ITEM_HEADINGS: &[&str] = &["Verdict", "Figure", ">Baseline", ">Session", ">Change", ">Allowed", ">Count", "Name"];
+
+pub struct Report {
+    pub gate: Gate,
+    /// The most rows of names.
+    limit: usize,
+    session_url: Option<String>,
+    comparison_url: Option<Url>,
+}
+
+/// Its first cell is the verdict, and its last is text of the user's.
+struct Row {
+    cells: Vec<String>,
+    has_failed: bool,
+}
+
+impl Report {
+    pub fn new(gate: Gate, client: &Client, settings: &Settings) -> Self {
+        let comparison = |selector: &String| {
+            let metric = settings.metric.iter().map(|metric| ("metric", metric));
+            let query = [("base", selector), ("head", &gate.session)].into_iter().chain(metric);
+            Url::parse_with_params(&format!("{}/compare", client.url()), query).ok()
+        };
+        let comparison_url = settings.baseline.as_ref().filter(|_| !gate.baselines.is_empty()).and_then(comparison);
+        Self { session_url: Some(client.page_url(&gate.session)), comparison_url, limit: settings.limit, gate }
+    }
+
+    pub fn of_trouble(reason: String) -> Self {
+        let gate = Gate {
+            verdict: Verdict::CannotTell,
+            reason,
+            cause: None,
+            session: String::new(),
+            baselines: Vec::new(),
+            budgets: Vec::new(),
+            items: Vec::new(),
+            next_cursor: None,
+        };
+        Self { gate, limit: 0, session_url: None, comparison_url: None }
+    }
+
+    pub fn table(&self) -> String {
+        let mut parts = Vec::new();
+        if let Some(cause) = &self.gate.cause {
+            let link = self.comparison_url.iter().map(|url| format!("\nCompare: {url}")).collect::<String>();
+            parts.push(format!("Cause: {}{link}", explain(cause, &print::plain)));
+        }
+        for (headings, rows) in self.tables() {
+            let headings: Vec<_> = headings.iter().map(|heading| heading.to_uppercase()).collect();
+            let mut table = Table::new(&headings.iter().map(String::as_str).collect::<Vec<_>>());
+            rows.into_iter().for_each(|row| table.row(row.cells));
+            parts.push(table.to_string());
+        }
+        parts.extend(self.remarks().iter().map(|remark| print::plain(remark)));
+        parts.push(print::plain(&format!("{}: {}", self.verdict(), self.gate.reason)));
+        parts.join("\n\n")
+    }
+
+    pub fn markdown(&self) -> String {
+        let line = |cells: Vec<String>| format!("| {} |", cells.join(" | "));
+        let mut parts = Vec::new();
+        parts.extend(self.gate.cause.iter().map(|cause| format!("**Cause:** {}", explain(cause, &code))));
+        parts.push(format!("**{}:** {}", self.verdict(), escaped(&self.gate.reason)));
+        for (headings, rows) in self.tables() {
+            let titles = headings.iter().map(|heading| heading.trim_start_matches('>').to_owned());
+            let alignments =
+                headings.iter().map(|heading| if heading.starts_with('>') { "--:" } else { "---" }.to_owned());
+            let mut lines = vec![line(titles.collect()), line(alignments.collect())];
+            for Row { mut cells, has_failed } in rows {
+                if has_failed {
+                    cells[0] = format!("**{}**", cells[0]);
+                }
+                let last = cells.len() - 1;
+                cells[last] = code(&cells[last]);
+                lines.push(line(cells));
+            }
+            parts.push(lines.join("\n"));
+        }
+        parts.extend(self.remarks().iter().map(|remark| escaped(remark)));
+        let comparison = self.comparison_url.iter().map(|url| format!("[The comparison](<{url}>)"));
+        let links: Vec<_> = comparison
+            .chain(self.session_url.iter().map(|url| format!("[The session in Tracedock](<{url}>)")))
+            .collect();
+        parts.extend((!links.is_empty()).then(|| links.join(" · ")));
+        parts.join("\n\n")
+    }
+
+    fn verdict(&self) -> &str {
+        match self.gate.verdict {
+            Verdict::Pass => "Pass",
+            Verdict::Regression => "Regression",
+            Verdict::CannotTell => "Cannot tell",
+        }
+    }
+
+    /// Those that have rows, each with its headings.
+    fn tables(&self) -> impl Iterator<Item = (&[&str], Vec<Row>)> {
+        let budgets: Vec<_> = self.gate.budgets.iter().map(budget_row).collect();
+        let items = self.gate.items.iter().take(self.limit).map(item_row).collect();
+        [(BUDGET_HEADINGS, budgets), (ITEM_HEADINGS, items)].into_iter().filter(|(_, rows)| !rows.is_empty())
+    }
+
+    /// The rows that are left out, and why budgets were not judged unless the verdict's reason says so.
+    fn remarks(&self) -> Vec<String> {
+        let Gate { items, budgets, next_cursor, reason: conclusion, .. } = &self.gate;
+        let more = match items.len().saturating_sub(self.limit) {
+            more if next_cursor.is_some() => {
+                Some(format!("and over {more} more, too many for one reply; choose among them with --span"))
+            }
+            0 => None,
+            more => Some(format!("and {more} more; raise --limit to see them")),
+        };
+        let unjudged = budgets.iter().filter_map(|item| Some((&item.budget, item.reason.as_ref()?)));
+        let unsaid = unjudged.filter(|(_, reason)| !conclusion.contains(*reason));
+        more.into_iter()
+            .chain(unsaid.map(|(budget, reason)| format!("The budget {budget:?} cannot be judged: {reason}")))
+            .collect()
+    }
+}
+
+fn word(value: impl Serialize) -> String {
+    text(&json!(value))
+}
+
+fn budget_row(item: &BudgetItem) -> Row {
+    let value = match (item.value, item.unit.as_deref().unwrap_or_default()) {
+        (None, _) => UNKNOWN.to_owned(),
+        (Some(value), "percent") => format!("{value:.1}%"),
+        (Some(value), unit) => print::quantity(value, unit),
+    };
+    Row {
+        cells: vec![word(item.verdict), value, item.budget.clone()],
+        has_failed: item.verdict == BudgetVerdict::Broken,
+    }
+}
+
+fn amount(value: Option<i64>, unit: &str) -> String {
+    value.map_or(UNKNOWN.to_owned(), |value| print::quantity(value as f64, unit))
+}
+
+fn item_row(item: &GateItem) -> Row {
+    let is_counted = !matches!(item.kind, Subject::Pool | Subject::Counter);
+    let cells = vec![
+        word(item.verdict),
+        item.stat.to_string(),
+        amount(item.base, &item.unit),
+        amount(item.head, &item.unit),
+        signed_percent(&json!(item.change)),
+        signed_percent(&json!(item.allowed)),
+        if is_counted { print::count(item.count) } else { UNKNOWN.to_owned() },
+        item.name.clone(),
+    ];
+    Row { cells, has_failed: matches!(item.verdict, NameVerdict::Regressed | NameVerdict::Unfinished) }
+}
+
+/// A sentence, in which `quote` makes the user's text safe.
+fn explain(Cause { item, added, is_per_frame, is_own }: &Cause, quote: &dyn Fn(&str) -> String) -> String {
+    let name = quote(&item.name) + &item.file.iter().map(|file| format!(" in {}", quote(file))).collect::<String>();
+    let [base, head, added] = [item.base, item.head, Some(*added)].map(|value| amount(value, &item.unit));
+    let what = match (item.stat, item.kind) {
+        _ if item.verdict == NameVerdict::Unfinished => return format!("{name} never ended. It had run for {head}."),
+        (Stat::Peak, _) => return format!("{name} peaks at {head}, up from {base}."),
+        (Stat::Leak, _) => return format!("{name} leaks {head}, up from {base}."),
+        _ if item.base.is_none() => "is new".to_owned(),
+        (Stat::MEDIAN, _) => format!("typically takes {head}, up from {base}"),
+        (Stat::Percentile(percent), _) => {
+            format!("has hitches: {:.1}% take {head} or more, up from {base}", 100.0 - percent)
+        }
+        (Stat::Own, _) => format!("itself costs {head}, up from {base}"),
+        _ => format!("costs {head} in all, up from {base}"),
+    };
+    let whole = if *is_per_frame { "each frame" } else { "the run" };
+    let place = match (is_own, item.kind) {
+        (true, Subject::Frame) => ", outside every span",
+        (true, _) => "",
+        (false, _) => ", spread over what runs within it",
+    };
+    format!("{name} {what}. That adds about {added} to {whole}{place}.")
+}
+
+/// Markdown's and HTML's special characters as references, which are only ever text.
+fn escaped(text: &str) -> String {
+    print::plain(text).chars().fold(String::new(), |mut out, c| {
+        if r"\`*_~[]<>&|$".contains(c) {
+            write!(out, "&#{};", u32::from(c)).expect("a string takes anything");
+        } else {
+            out.push(c);
+        }
+        out
+    })
+}
+
+/// As code, where `@name` and `#1` notify nobody. Backticks read best unrendered, and cannot hold every name.
+fn code(name: &str) -> String {
+    let plain = print::plain(name);
+    if plain.is_empty() || plain.contains(['`', '|', '\\', '<']) {
+        format!("<code>{}</code>", escaped(name))
+    } else {
+        format!("`{plain}`")
+    }
+}

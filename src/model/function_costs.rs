@@ -1,0 +1,151 @@
+//! The functions of a digest, added up from the samples.
+
+use std::cmp::Reverse;
+
+use foldhash::HashMap;
+
+use super::digest::{List, MetricRow};
+use super::{Catalog, Function, FunctionRow, Metric, MetricKind, Names, Sample, SiteId};
+
+/// A table of more functions times metrics than this is not built.
+const MAX_COSTS: usize = 1 << 20;
+
+/// The cost of each function in every metric, from one pass over the samples. Lines in the names of frames are left out.
+pub struct FunctionCosts<'a> {
+    catalog: &'a Catalog,
+    /// By site id.
+    function_of: Vec<Option<usize>>,
+    /// With the number of the last sample that each was counted in, so that recursion counts once.
+    functions: Vec<(Function<'a>, u64)>,
+    /// By metric id.
+    column_of: Vec<usize>,
+    columns: Vec<Column<'a>>,
+    samples: u64,
+}
+
+struct Column<'a> {
+    metric: &'a Metric,
+    /// Of a snapshot metric, the time of the latest picture so far.
+    picture_ns: Option<i64>,
+    /// By function.
+    cells: Vec<Cell>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Cell {
+    own: i64,
+    total: i64,
+    /// The picture that the values belong to. They count for nothing once the column has a later one.
+    picture_ns: Option<i64>,
+}
+
+impl Column<'_> {
+    fn cell(&self, function: usize) -> Cell {
+        let cell = self.cells[function];
+        if cell.picture_ns == self.picture_ns { cell } else { Cell { picture_ns: self.picture_ns, ..Cell::default() } }
+    }
+}
+
+impl<'a> FunctionCosts<'a> {
+    /// `None` if the table would be too large, which it never is for one name.
+    pub fn new(catalog: &'a Catalog, names: Names) -> Option<Self> {
+        let (mut functions, mut numbers) = (Vec::new(), HashMap::default());
+        let mut function_of = Vec::new();
+        for (_, site) in catalog.sites() {
+            let function = Function::at(site).without_line();
+            function_of.push(names.admits(function.name).then(|| {
+                *numbers.entry(function).or_insert_with(|| {
+                    functions.push((function, 0));
+                    functions.len() - 1
+                })
+            }));
+        }
+        if matches!(names, Names::All) && functions.len().saturating_mul(catalog.metrics().len()) > MAX_COSTS {
+            return None;
+        }
+
+        let (mut columns, mut numbers) = (Vec::new(), HashMap::default());
+        let mut column_of = Vec::new();
+        for (_, metric) in catalog.metrics() {
+            column_of.push(*numbers.entry(&metric.name).or_insert_with(|| {
+                columns.push(Column { metric, picture_ns: None, cells: vec![Cell::default(); functions.len()] });
+                columns.len() - 1
+            }));
+        }
+        Some(Self { catalog, function_of, functions, column_of, columns, samples: 0 })
+    }
+
+    /// Whether no site has one of its names, so that samples cannot change it.
+    pub fn is_empty(&self) -> bool {
+        self.functions.is_empty()
+    }
+
+    pub fn add(&mut self, samples: &[Sample]) {
+        let mut on_stack = Vec::new();
+        for sample in samples {
+            self.samples += 1;
+            let function = |site: SiteId| *self.function_of.get(site.0 as usize)?;
+            let leaf = self.catalog.frames(&sample.stack).next().and_then(function);
+            on_stack.clear();
+            on_stack.extend(
+                self.catalog.frames(&sample.stack).filter_map(function).filter(|&function| {
+                    std::mem::replace(&mut self.functions[function].1, self.samples) != self.samples
+                }),
+            );
+            for &(metric, value) in &sample.values {
+                let Some(&column) = self.column_of.get(metric.0 as usize) else { continue };
+                let column = &mut self.columns[column];
+                if column.metric.kind == MetricKind::Snapshot {
+                    column.picture_ns = column.picture_ns.max(sample.time_ns);
+                    if sample.time_ns < column.picture_ns {
+                        continue;
+                    }
+                }
+                for &function in &on_stack {
+                    let mut cell = column.cell(function);
+                    cell.total = cell.total.saturating_add(value);
+                    if leaf == Some(function) {
+                        cell.own = cell.own.saturating_add(value);
+                    }
+                    column.cells[function] = cell;
+                }
+            }
+        }
+    }
+
+    /// A name's size is the largest share that a function of that name has of any metric.
+    pub(super) fn finish(mut self) -> (List, Vec<MetricRow>) {
+        let defaults = self.catalog.metrics().filter(|(_, metric)| metric.is_default);
+        if let Some(default) = defaults.map(|(id, _)| self.column_of[id.0 as usize]).min() {
+            self.columns[..=default].rotate_right(1);
+        }
+        let name = |function: usize| self.functions[function].0.name;
+        let mut sampled: Vec<_> =
+            (0..self.functions.len()).filter(|&function| self.functions[function].1 > 0).collect();
+        let mut sizes = HashMap::<&str, f64>::default();
+        for column in &self.columns {
+            let total = |function: usize| column.cell(function).total.unsigned_abs();
+            let largest = sampled.iter().map(|&function| total(function)).max().unwrap_or(0).max(1) as f64;
+            for &function in &sampled {
+                let size = sizes.entry(name(function)).or_default();
+                *size = size.max(total(function) as f64 / largest);
+            }
+        }
+        // The bits of numbers that are not negative sort as the numbers do.
+        sampled.sort_by_cached_key(|&function| {
+            (Reverse(sizes.get(name(function)).map(|size| size.to_bits())), name(function))
+        });
+
+        let rows = sampled.into_iter().map(|function| {
+            let cells = self.columns.iter().map(|column| column.cell(function));
+            let (own, total) = cells.map(|cell| (cell.own, cell.total)).unzip();
+            let Function { name, file } = self.functions[function].0;
+            FunctionRow { name: name.to_owned(), own, total, file: file.to_owned() }
+        });
+        let describe = |column: &Column| {
+            let Metric { name, unit, kind, profile_type, .. } = column.metric.clone();
+            MetricRow { name, unit, profile_type, is_snapshot: kind == MetricKind::Snapshot }
+        };
+        (List::of(rows), self.columns.iter().map(describe).collect())
+    }
+}

@@ -1,0 +1,92 @@
+//! The gate's verdict, from its findings and its budgets.
+
+use super::cause::Finding;
+use super::params::{Rules, means};
+use super::{BudgetItem, BudgetVerdict, Comparison, NameVerdict, Verdict};
+use crate::model::{Session, State};
+
+pub fn conclude(
+    session: &Session,
+    comparison: Option<&Comparison>,
+    budgets: &[BudgetItem],
+    rules: &Rules,
+) -> (Verdict, String) {
+    let findings = comparison.map_or(&[][..], |comparison| &comparison.findings);
+    let mut unfinished = findings.iter().filter(|finding| finding.item.verdict == NameVerdict::Unfinished);
+    // A program that hangs is killed, which may leave its session partial.
+    let has_hung = session.state() == State::Partial && unfinished.any(|finding| !finding.is_inconclusive);
+    if session.state() != State::Complete && !has_hung {
+        let why = session.end_reason().map(|reason| format!(" ({reason})")).unwrap_or_default();
+        return (Verdict::CannotTell, format!("the session is {}{why}, not complete", session.state().as_str()));
+    }
+    let of_baselines = comparison.map(|comparison| {
+        let (verdict, reason) = against_baselines(comparison, rules);
+        let remark = if comparison.are_of_other_services { "; no baseline has the session's service_name" } else { "" };
+        (verdict, reason + remark)
+    });
+    let mut parts: Vec<_> = of_baselines.into_iter().chain(against_budgets(budgets)).collect();
+    parts.sort_by_key(|(verdict, _)| std::cmp::Reverse(*verdict));
+    let (verdicts, reasons): (Vec<_>, Vec<_>) = parts.into_iter().unzip();
+    (verdicts.first().copied().unwrap_or(Verdict::CannotTell), reasons.join("; "))
+}
+
+fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+fn against_budgets(budgets: &[BudgetItem]) -> Option<(Verdict, String)> {
+    let with = |verdict| budgets.iter().filter(move |budget| budget.verdict == verdict);
+    let of_all = format!("of {}", counted(budgets.len(), "budget"));
+    if let broken @ 1.. = with(BudgetVerdict::Broken).count() {
+        return Some((
+            Verdict::Regression,
+            format!("{broken} {of_all} {} broken", if broken == 1 { "is" } else { "are" }),
+        ));
+    }
+    if let Some(BudgetItem { budget, reason: Some(reason), .. }) =
+        budgets.iter().find(|budget| budget.verdict != BudgetVerdict::Met)
+    {
+        return Some((Verdict::CannotTell, format!("the budget {budget:?} cannot be judged: {reason}")));
+    }
+    (!budgets.is_empty()).then(|| (Verdict::Pass, format!("none {of_all} is broken")))
+}
+
+fn against_baselines(Comparison { baselines, needs, findings, .. }: &Comparison, rules: &Rules) -> (Verdict, String) {
+    let cannot_tell = |why: String| (Verdict::CannotTell, why);
+    let with = |verdict| findings.iter().filter(move |finding| finding.item.verdict == verdict);
+    let judged = || findings.iter().filter(|finding| finding.item.verdict.is_judged());
+    let of_all = format!("of {}", counted(judged().count(), "figure"));
+    let against = format!("against {}", counted(baselines.len(), "baseline"));
+
+    if baselines.is_empty() {
+        return cannot_tell(format!("no other complete session{needs} matches the baseline selector"));
+    }
+    if let Some(Finding { item, .. }) = with(NameVerdict::Unfinished).next() {
+        return (
+            Verdict::Regression,
+            format!("a span named {:?} never ended, so the program may have hung in it", item.name),
+        );
+    }
+    if let regressed @ 1.. = with(NameVerdict::Regressed).count() {
+        return (Verdict::Regression, format!("{regressed} {of_all} regressed {against}"));
+    }
+    if let Some(name) = rules.params.name.iter().find(|name| !judged().any(|finding| means(name, &finding.item.name))) {
+        return cannot_tell(format!("the name {name:?} is missing from one side, or is not judged"));
+    }
+    if let Some(Finding { item, .. }) = findings.iter().find(|finding| finding.is_inconclusive) {
+        return cannot_tell(format!(
+            "{:?} grew by more than half, and its baselines vary too much to judge it",
+            item.name
+        ));
+    }
+    match (judged().count(), with(NameVerdict::Unjudged).count()) {
+        (0, 0) => cannot_tell("the session and its baselines have no measured name in common".to_owned()),
+        (0, _) => cannot_tell("every name in common is below the least count or duration".to_owned()),
+        (_, unjudged) => {
+            let remark = |count: usize, what: &str| if count > 0 { format!("; {count} {what}") } else { String::new() };
+            let noisy = remark(with(NameVerdict::Noisy).count(), "grew within the noise");
+            let unjudged = remark(unjudged, "had too few or too short spans to judge");
+            (Verdict::Pass, format!("none {of_all} regressed {against}{noisy}{unjudged}"))
+        }
+    }
+}

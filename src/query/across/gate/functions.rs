@@ -1,0 +1,232 @@
+//! Whether a sampled function has become costlier, beyond what sampling and the machine's speed explain.
+
+use std::collections::BTreeMap;
+
+use super::NameVerdict;
+use super::answer::Judgement;
+use super::cause::Finding;
+use super::params::Rules;
+use super::sampling::{Sampling, sample_weight};
+use super::series::{DEVIATIONS, Series};
+use super::timing_rules::MAX_NOISY_MEDIAN_GROWTH;
+use crate::error::Result;
+use crate::model::robust::deviation;
+use crate::model::{Function, FunctionId, Metric, Stat};
+use crate::query::across::measure::has_spans;
+use crate::query::across::subject::Subject;
+use crate::query::budget::Held;
+use crate::query::function_table::FunctionTable;
+use crate::query::profile::{Cost, find_metric, function_costs, profile_width};
+use crate::query::view::known;
+use crate::query::{ProfileParams, Reader, Scope, View};
+
+/// V8's name for the time in which nothing runs. More of it is no regression.
+const IDLE: &str = "(idle)";
+/// With less of the profile outside a function, that part says too little about the machine's speed.
+const MIN_REST: f64 = 0.2;
+/// A function with this share of the profile is a witness to the machine's speed.
+const WITNESS_SHARE: f64 = 0.01;
+/// Fewer baselines do not show how much the machine's speed varies.
+const MIN_SPEED_BASELINES: usize = 3;
+
+#[derive(Default)]
+struct Costs {
+    own: Series,
+    total: Series,
+}
+
+/// The costs of every function, as the session and then its baselines are read.
+pub struct Functions<'a> {
+    reader: &'a Reader,
+    rules: &'a Rules<'a>,
+    pub metric: Metric,
+    table: FunctionTable,
+    /// A baseline that lacks a function has 0.
+    costs: BTreeMap<FunctionId, Costs>,
+    wholes: Series,
+    /// What one sample of the session stands for.
+    sample_weight: f64,
+    held: Held,
+}
+
+impl<'a> Functions<'a> {
+    /// `None` unless the session is to be judged by its samples.
+    pub fn of(reader: &'a Reader, view: &View, rules: &'a Rules) -> Result<Option<Self>> {
+        let asked_for = rules.params.metric.as_deref();
+        if view.session.counts().samples == 0 || (has_spans(&view.session) && asked_for.is_none()) {
+            return asked_for.map(|name| find_metric(view, Some(name))).transpose().map(|_| None);
+        }
+        let metric = find_metric(view, asked_for)?;
+        if !view.catalog().metrics().any(|(_, sampled)| sampled.name == metric.name) {
+            return Ok(None);
+        }
+        let whole = profile_width(view, &metric.name)? as f64;
+        let mut functions = Self {
+            reader,
+            rules,
+            table: FunctionTable::new(&reader.memory)?,
+            costs: BTreeMap::new(),
+            wholes: Series::new(whole, []),
+            sample_weight: sample_weight(view, &metric, whole)?,
+            metric,
+            held: reader.memory.hold(0)?,
+        };
+        for (id, Cost { own, total }) in functions.read(view)? {
+            let costs = functions.entry(id)?;
+            costs.own.head = Some(own as f64);
+            costs.total.head = Some(total as f64);
+        }
+        Ok(Some(functions))
+    }
+
+    fn read(&mut self, view: &View) -> Result<BTreeMap<FunctionId, Cost>> {
+        let ids = self.table.number_sites(view, Function::without_line)?;
+        let params = ProfileParams { metric: Some(self.metric.name.clone()), sample_selector: None };
+        view.make_room(2 * size_of::<(FunctionId, Cost)>() * ids.len())?;
+        let costs = function_costs(view, &params, &Scope::default(), &ids)?.into_iter();
+        Ok(costs.filter(|(id, _)| self.table.get(*id).name != IDLE).collect())
+    }
+
+    fn entry(&mut self, id: FunctionId) -> Result<&mut Costs> {
+        if !self.costs.contains_key(&id) {
+            // A B-tree's nodes are about half full, and so may a list be.
+            self.held.add(2 * size_of::<Costs>() + 4 * self.rules.last * size_of::<f64>())?;
+        }
+        Ok(self.costs.entry(id).or_default())
+    }
+
+    /// The newest comes first. What vanished is told from that one alone.
+    pub fn add_baseline(&mut self, view: &View, scale: f64) -> Result<()> {
+        let found = self.read(view)?;
+        if self.wholes.baselines.is_empty() {
+            found.keys().try_for_each(|id| self.entry(*id).map(drop))?;
+        }
+        for (id, costs) in &mut self.costs {
+            let Cost { own, total } = found.get(id).copied().unwrap_or_default();
+            costs.own.baselines.push(own as f64 * scale);
+            costs.total.baselines.push(total as f64 * scale);
+        }
+        self.wholes.baselines.push(profile_width(view, &self.metric.name)? as f64 * scale);
+        Ok(())
+    }
+
+    /// Those that are too small to fail the gate, on either side, are left out.
+    pub fn judge(&self) -> Result<Vec<Finding>> {
+        let rules = self.rules;
+        let slight = rules.min_share * self.wholes.head.unwrap_or(0.0);
+        let is_listed = |(id, Costs { total, .. }): &(&FunctionId, &Costs)| {
+            let function = self.table.get(**id);
+            let is_large = total.head.into_iter().chain(total.base()).any(|cost| cost > slight);
+            is_large && rules.admits(function.name)
+        };
+        let listed: Vec<_> = self.costs.iter().filter(is_listed).collect();
+        let sampling = Sampling::new(self.sample_weight, listed.len(), self.wholes.baselines.len());
+        let judge = Judge { functions: self, sampling, slight, witnesses: self.witnesses() };
+        let find = |(id, costs): (&FunctionId, &Costs)| {
+            let function = self.table.get(*id);
+            self.reader.patience.check()?;
+            self.reader.memory.keep(size_of::<Finding>() + function.name.len() + function.file.len())?;
+            Ok(judge.judge(*id, function, costs))
+        };
+        listed.into_iter().map(find).collect()
+    }
+
+    /// The large functions, each with its base and with its own cost as a multiple of that, the lowest multiple first.
+    fn witnesses(&self) -> Vec<(FunctionId, f64, f64)> {
+        let least = WITNESS_SHARE * self.wholes.base().unwrap_or(0.0);
+        let witness = |(id, Costs { own, .. }): (&FunctionId, &Costs)| {
+            own.base().filter(|base| *base > least).map(|base| (*id, base, own.head.unwrap_or(0.0) / base))
+        };
+        let mut witnesses: Vec<_> = self.costs.iter().filter_map(witness).collect();
+        witnesses.sort_by(|(.., left), (.., right)| left.total_cmp(right));
+        witnesses
+    }
+}
+
+struct Judge<'a> {
+    functions: &'a Functions<'a>,
+    sampling: Sampling,
+    /// The growth that adds too little to matter.
+    slight: f64,
+    witnesses: Vec<(FunctionId, f64, f64)>,
+}
+
+impl Judge<'_> {
+    fn judge(&self, id: FunctionId, function: Function, Costs { own, total }: &Costs) -> Finding {
+        let Functions { rules, metric, wholes, sample_weight, .. } = self.functions;
+        let baselines = total.baselines.iter().filter(|cost| **cost != 0.0).count();
+        let of_total = self.figure(id, Stat::Total, total);
+        let of_own = self.figure(id, Stat::Own, own);
+        let mut own_added = of_own.added();
+        let judgement = if baselines == 0 {
+            own_added = own.added();
+            // A new name may be an old function renamed, or a part of one.
+            let is_large = own_added > rules.max_regression * wholes.base().unwrap_or(0.0) && of_own.has_regressed();
+            let is_added = wholes.added() > own_added / 2.0 && wholes.growth() > wholes.noise(DEVIATIONS);
+            let verdict = if is_large && is_added { NameVerdict::Regressed } else { NameVerdict::Appeared };
+            Judgement { verdict, stat: Stat::Total, base: None, head: total.head, allowed: None }
+        } else if !of_total.has_regressed() && of_own.has_regressed() && of_total.added() > own_added / 2.0 {
+            // The last condition is for inlining, which moves cost from a callee into its caller and adds none.
+            of_own
+        } else {
+            of_total
+        };
+        let added = judgement.added();
+        let is_large = added > rules.max_regression * wholes.head.unwrap_or(0.0);
+        let is_inconclusive =
+            judgement.verdict == NameVerdict::Noisy && is_large && total.growth() > MAX_NOISY_MEDIAN_GROWTH;
+        let size = total.head.unwrap_or(0.0);
+        let mut item = judgement.into_item(function.name, Subject::Function, &metric.unit);
+        item.file = known(function.file);
+        item.count = (size / sample_weight).round() as u64;
+        item.baselines = baselines;
+        Finding { item, added, own_added, size, is_inconclusive }
+    }
+
+    fn figure(&self, id: FunctionId, stat: Stat, costs: &Series) -> Judgement {
+        let plain = self.against(stat, costs, 1.0);
+        let adjusted = self.at_the_same_speed(id, costs).map(|(costs, rest)| self.against(stat, &costs, rest));
+        adjusted.filter(|adjusted| !plain.has_regressed() && adjusted.allowed < plain.allowed).unwrap_or(plain)
+    }
+
+    /// `rest` is the share of the profile that the costs were measured against, or 1 if they stand alone.
+    fn against(&self, stat: Stat, costs: &Series, rest: f64) -> Judgement {
+        let rules = self.functions.rules;
+        let chance = costs.fraction(self.sampling.error(costs.base().unwrap_or(0.0)) / rest.sqrt());
+        let (verdict, allowed) =
+            costs.verdict(rules, costs.allowed(rules, DEVIATIONS).max(chance), costs.fraction(self.slight));
+        Judgement::of(stat, costs, verdict, allowed)
+    }
+
+    /// The costs as they would be had every baseline's machine been as fast as the session's, and the share of the profile
+    /// that tells. A loaded machine stretches all of a profile alike, so the rest of the profile shows its speed.
+    fn at_the_same_speed(&self, id: FunctionId, costs: &Series) -> Option<(Series, f64)> {
+        let Functions { metric, wholes, .. } = self.functions;
+        let baseline_rests = wholes.baselines.iter().zip(&costs.baselines).map(|(whole, cost)| whole - cost);
+        let rests = Series::new(wholes.head? - costs.head?, baseline_rests);
+        let usual_rest = rests.base()?;
+        let share = usual_rest / wholes.base()?;
+        let is_telling = share >= MIN_REST && rests.baselines.len() >= MIN_SPEED_BASELINES;
+        if !is_telling || metric.unit == "bytes" || rests.baselines.iter().any(|rest| *rest <= 0.0) {
+            return None;
+        }
+        // The rest also shrinks when a part of it was made faster, which leaves its median function as it was.
+        let rest = rests.head?.max(usual_rest * self.median_multiple_without(id).unwrap_or(0.0));
+        // Load only slows a machine. A rest beyond these bounds has itself changed.
+        let least = 0.9 * rests.baselines.iter().copied().fold(f64::INFINITY, f64::min);
+        let most = usual_rest + DEVIATIONS * deviation(&rests.baselines);
+        let baselines = costs.baselines.iter().zip(&rests.baselines).map(|(cost, its_rest)| cost * rest / its_rest);
+        (least..=most).contains(&rest).then(|| (Series { head: costs.head, baselines: baselines.collect() }, share))
+    }
+
+    /// Of the witnesses, each weighed by its base.
+    fn median_multiple_without(&self, id: FunctionId) -> Option<f64> {
+        let others = || self.witnesses.iter().filter(|(other, ..)| *other != id);
+        let mut to_middle = others().map(|(_, base, _)| base).sum::<f64>() / 2.0;
+        let is_past_middle = |(_, base, _): &&(FunctionId, f64, f64)| {
+            to_middle -= base;
+            to_middle < 0.0
+        };
+        others().find(is_past_middle).map(|(.., multiple)| *multiple)
+    }
+}

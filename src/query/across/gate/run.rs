@@ -1,0 +1,102 @@
+//! A session as a whole, which is what a change is weighed against.
+
+use super::params::Rules;
+use super::series::Series;
+use crate::model::{Durations, IntervalKind, SiteStats};
+use crate::query::View;
+
+/// So many interrupted spans of one name never fail the gate.
+pub const INTERRUPTIONS: u64 = 5;
+/// Frames that cover less of the session are something that happens in it, and not its pulse.
+const MIN_FRAME_COVER: f64 = 0.05;
+/// With fewer, an interruption that no baseline happened to suffer would pass for a regression.
+pub const MIN_COUNT: u64 = 5;
+
+#[derive(Clone, Copy)]
+pub struct Run {
+    /// Of its main frame set, or 0 if it has none.
+    pub frames: u64,
+    /// Their first quartile, which holds while a loaded machine delays most of them.
+    frame_ns: f64,
+    frames_total_ns: f64,
+    duration_ns: f64,
+    /// The steady own time of all its spans.
+    pub work_ns: f64,
+    /// What their true own time has beyond that, which is where interruptions go.
+    pub excess_ns: f64,
+}
+
+pub struct Runs {
+    pub head: Run,
+    pub baselines: Vec<Run>,
+}
+
+/// The total if the slowest tenth, or the slowest five if that is more, were no longer than the rest.
+pub fn steady_total_ns(durations: &Durations) -> f64 {
+    let count = durations.count;
+    let capped = (count / 10).max(INTERRUPTIONS).min(count / 2);
+    let [ceiling_ns] = durations.quantiles_ns([(count - capped) as f64 / count as f64]);
+    ceiling_ns.map_or(0.0, |ceiling_ns| durations.capped_total_ns(ceiling_ns))
+}
+
+/// The part of the spans' time that is not in spans within them. It is all of it while the nesting is unknown.
+pub fn own_share(view: &View, stats: &SiteStats) -> f64 {
+    let is_known = view.summary().spans_awaiting_nesting == 0 && stats.durations.total_ns > 0;
+    if is_known { stats.self_ns as f64 / stats.durations.total_ns as f64 } else { 1.0 }
+}
+
+impl Run {
+    pub fn of(view: &View, rules: &Rules) -> Self {
+        let duration_ns = view.session.duration_ns().unwrap_or(0) as f64;
+        let sets = view.contents.intervals_by_name(IntervalKind::Frame, |name| !rules.ignores(name));
+        let is_pulse = |set: &Durations| set.count >= MIN_COUNT && set.total_ns as f64 >= MIN_FRAME_COVER * duration_ns;
+        // Sets that follow one another without gaps all cover the run, and of those Tracy's own is the one that users mean.
+        let main = sets
+            .into_iter()
+            .filter(|(_, set)| is_pulse(set))
+            .max_by_key(|(name, set)| (*name == "Frame", set.total_ns));
+        let main = main.map(|(_, set)| set).unwrap_or_default();
+        let frame_ns = main.quantiles_ns([0.25])[0].unwrap_or(0) as f64;
+
+        let frames_total_ns = main.total_ns as f64;
+        let mut run = Self { frames: main.count, frame_ns, frames_total_ns, duration_ns, work_ns: 0.0, excess_ns: 0.0 };
+        for (_, stats) in view.contents.by_name(&view.summary().sites, |name| !rules.ignores(name)) {
+            let steady_ns = steady_total_ns(&stats.durations);
+            run.work_ns += own_share(view, &stats) * steady_ns;
+            run.excess_ns += own_share(view, &stats) * (stats.durations.total_ns as f64 - steady_ns);
+        }
+        run
+    }
+
+    /// Its frames, or else its spans. A server that mostly waits for requests is weighed by its work and not by the wait.
+    pub fn whole_ns(&self) -> f64 {
+        match self.frames {
+            0 if self.duration_ns > 0.0 => self.work_ns.min(self.duration_ns),
+            0 => self.work_ns,
+            frames => frames as f64 * self.frame_ns,
+        }
+    }
+
+    /// What a baseline's sums are multiplied by. A run of more frames does more of most things, but a run of fewer frames does
+    /// not do less of everything: it still loads once.
+    pub fn scale_to(&self, head: &Self) -> f64 {
+        if self.frames == 0 { 1.0 } else { (head.frames as f64 / self.frames as f64).max(1.0) }
+    }
+}
+
+impl Runs {
+    pub fn sums(&self, of: impl Fn(&Run) -> f64) -> Series {
+        Series::new(of(&self.head), self.baselines.iter().map(|run| of(run) * run.scale_to(&self.head)))
+    }
+
+    /// How much longer the frames take in all, or else the session.
+    pub fn added_ns(&self) -> f64 {
+        if self.head.frames == 0 || self.baselines.iter().any(|run| run.frames == 0) {
+            return self.sums(|run| run.duration_ns).added();
+        }
+        let frame_ns = Series::new(self.head.frame_ns, self.baselines.iter().map(|run| run.frame_ns));
+        let in_most_frames_ns = frame_ns.added() * self.head.frames as f64;
+        let totals = self.sums(|run| run.frames_total_ns);
+        in_most_frames_ns.max(totals.head.unwrap_or(0.0) - totals.ceiling())
+    }
+}

@@ -1,0 +1,175 @@
+//! Finding a name in a session: in its stored digest where that can say, and otherwise in the session itself.
+
+use super::Reader;
+use super::measure::Measure;
+use super::span_names::{SpanNames, may_match, span_names};
+use super::subject::Subject;
+use crate::error::Result;
+use crate::model::{
+    CounterRow, Digest, Durations, Function, FunctionCosts, FunctionRow, Metric, Names, PoolRow, Sample, Session,
+    SpanRow,
+};
+use crate::query::View;
+use crate::query::intervals::open_intervals_ns;
+use crate::query::memory::pool_sizes;
+use crate::query::open_spans::open_spans;
+use crate::store::SealedDigest;
+
+/// The name under which a session has its own length.
+pub const DURATION: &str = "duration";
+
+/// What one session has under a name.
+pub enum Found {
+    /// The name as the session spells it. There is no row if its only spans are open.
+    Span(String, Option<SpanRow>),
+    /// One for each file. Each has a value for each of the metrics, of which the default one is first.
+    Functions(Vec<FunctionRow>, Vec<Metric>),
+    Counter(CounterRow),
+    /// The frames or the lock waits of a digest. None is open.
+    Intervals(Subject, SpanRow),
+    /// Frames, lock waits or the session's length: those that have ended, and how long each of the others has lasted.
+    Durations(Subject, Durations, Vec<i64>),
+    Pool(PoolRow),
+    Nothing,
+}
+
+impl Found {
+    pub fn subject(&self) -> Option<Subject> {
+        match self {
+            Self::Span(..) => Some(Subject::Span),
+            Self::Functions(..) => Some(Subject::Function),
+            Self::Counter(_) => Some(Subject::Counter),
+            Self::Intervals(subject, _) | Self::Durations(subject, ..) => Some(*subject),
+            Self::Pool(_) => Some(Subject::Pool),
+            Self::Nothing => None,
+        }
+    }
+
+    /// Those in which the name has a cost, the preferred one first.
+    pub fn measures(&self) -> Vec<Measure> {
+        match self {
+            Self::Span(..) => vec![Measure::Spans],
+            Self::Functions(rows, metrics) => {
+                let has_cost = |column: &usize| rows.iter().any(|row| row.total[*column] != 0);
+                let columns = (0..metrics.len()).filter(has_cost);
+                columns.map(|column| Measure::Functions(metrics[column].name.clone())).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+}
+
+/// A name, and what it may be the name of, in order of preference.
+pub struct Wanted<'a> {
+    pub name: &'a str,
+    pub subjects: &'a [Subject],
+}
+
+impl Wanted<'_> {
+    /// Opens the session only if its stored digest cannot say.
+    pub fn look_up(&self, reader: &Reader, session: &Session, stored: Option<&SealedDigest>) -> Result<Found> {
+        // A digest covers neither late batches nor open spans. If it is damaged, the session itself still has the answer.
+        let is_covered = session.stream.tail.batches == 0 && session.counts().open_spans == 0;
+        let stored = stored.filter(|_| is_covered).and_then(|sealed| sealed.open().ok());
+        if let Some(found) = stored.and_then(|digest| self.in_digest(session, &digest)) {
+            return Ok(found);
+        }
+        let Some(view) = reader.view_listed(session)? else { return Ok(Found::Nothing) };
+        for &subject in self.subjects {
+            if let Some(found) = self.in_view(reader, &view, subject)? {
+                return Ok(found);
+            }
+        }
+        Ok(Found::Nothing)
+    }
+
+    /// `None` if the digest leaves out what the name might be among.
+    fn in_digest(&self, session: &Session, digest: &Digest) -> Option<Found> {
+        let name = self.name;
+        let counts = session.counts();
+        for &subject in self.subjects {
+            let (found, is_whole) = match subject {
+                Subject::Span => {
+                    let found = digest.spans.find(name).pop().map(|row| Found::Span(name.to_owned(), Some(row)));
+                    // A span whose name holds a line may have had another line in this session.
+                    let may_have_moved = counts.spans > 0 && Function::named(name).name != name;
+                    (found, digest.spans.is_whole && !may_have_moved)
+                }
+                Subject::Function => (self.functions_in(digest), digest.functions.is_whole),
+                Subject::Counter => (digest.counters.find(name).pop().map(Found::Counter), digest.counters.is_whole),
+                Subject::Frame | Subject::Lock if counts.intervals() == 0 => continue,
+                Subject::Frame | Subject::Lock if counts.intervals() != digest.ended_intervals => return None,
+                Subject::Frame | Subject::Lock => {
+                    let list = if subject == Subject::Frame { &digest.frames } else { &digest.lock_waits };
+                    (list.find(name).pop().map(|row| Found::Intervals(subject, row)), list.is_whole)
+                }
+                Subject::Pool if counts.allocations == 0 => continue,
+                Subject::Pool => (digest.pools.find(name).pop().map(Found::Pool), digest.pools.is_whole),
+                Subject::Session => (self.duration_of(session), true),
+            };
+            if found.is_some() || !is_whole {
+                return found;
+            }
+        }
+        Some(Found::Nothing)
+    }
+
+    fn in_view(&self, reader: &Reader, view: &View, subject: Subject) -> Result<Option<Found>> {
+        let name = self.name;
+        let digest_of = |name, costs| Digest::new(&view.contents, costs, Names::Only(name));
+        Ok(match subject {
+            Subject::Span => {
+                let spelt = self.span_name_in(reader, view)?;
+                spelt.map(|name| Found::Span(name.to_owned(), digest_of(name, None).spans.find(name).pop()))
+            }
+            Subject::Function => self.functions_in(&digest_of(name, self.function_costs(view)?)),
+            Subject::Counter => digest_of(name, None).counters.find(name).pop().map(Found::Counter),
+            Subject::Frame | Subject::Lock => intervals_in(view, subject, name)?,
+            Subject::Pool => pool_sizes(view)?.into_iter().find(|pool| pool.name == name).map(Found::Pool),
+            Subject::Session => self.duration_of(&view.session),
+        })
+    }
+
+    /// How the session spells the name, if it has such spans.
+    fn span_name_in<'v>(&self, reader: &Reader, view: &'v View) -> Result<Option<&'v str>> {
+        let names = Vec::from_iter(span_names(view, &open_spans(view)?, |name| may_match(name, self.name)));
+        let mut numbers = SpanNames::new(reader)?;
+        let wanted = numbers.number(&[self.name])?[0];
+        Ok(numbers.number(&names)?.iter().position(|id| *id == wanted).map(|index| names[index]))
+    }
+
+    fn function_costs<'v>(&self, view: &'v View) -> Result<Option<FunctionCosts<'v>>> {
+        let mut costs = FunctionCosts::new(view.catalog(), Names::Only(Function::named(self.name).name));
+        if let Some(costs) = costs.as_mut().filter(|costs| !costs.is_empty()) {
+            let add = |samples: &mut Vec<Sample>| {
+                costs.add(samples);
+                Ok(())
+            };
+            view.scan(|_| true, add)?;
+        }
+        Ok(costs)
+    }
+
+    fn functions_in(&self, digest: &Digest) -> Option<Found> {
+        let rows = digest.functions.find(Function::named(self.name).name);
+        (!rows.is_empty()).then(|| Found::Functions(rows, digest.metrics.iter().map(Metric::from).collect()))
+    }
+
+    fn duration_of(&self, session: &Session) -> Option<Found> {
+        let duration_ns = session.duration_ns().filter(|_| self.name == DURATION)?.max(0);
+        let mut ended = Durations::default();
+        if session.ending.is_none() {
+            return Some(Found::Durations(Subject::Session, ended, vec![duration_ns]));
+        }
+        ended.record(duration_ns);
+        Some(Found::Durations(Subject::Session, ended, Vec::new()))
+    }
+}
+
+/// The frames or the lock waits that have this name.
+pub fn intervals_in(view: &View, subject: Subject, name: &str) -> Result<Option<Found>> {
+    let Some(kind) = subject.interval_kind() else { return Ok(None) };
+    let ended = view.contents.intervals_by_name(kind, |other| other == name).remove(name).unwrap_or_default();
+    let open_ns = open_intervals_ns(view, kind, name)?;
+    Ok((ended.count > 0 || !open_ns.is_empty()).then_some(Found::Durations(subject, ended, open_ns)))
+}
