@@ -1,11 +1,12 @@
 //! Conditions on a span's attributes or a step's variables, such as `errno=ENOENT` and `value>15`.
 
-use std::cell::LazyCell;
+use std::cell::{Cell, LazyCell, OnceCell};
 use std::cmp::Ordering;
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
-use crate::error::{Code, Result};
+use super::Paging;
+use crate::error::{Code, Error, Result};
 use crate::model::Attributes;
 
 /// An operator, and how a value may stand to the number after it. Each comes before any that it starts with.
@@ -17,7 +18,21 @@ const COMPARISONS: [(&str, &[Ordering]); 4] = [
 ];
 
 /// Conditions that must all hold. None holds for an event that lacks its key.
-pub struct Conditions(Vec<(String, Test)>);
+pub struct Conditions {
+    /// Names them in an error.
+    parameter: &'static str,
+    all: Vec<Condition>,
+}
+
+struct Condition {
+    text: String,
+    key: String,
+    test: Test,
+    /// Some event had a value that the test can be asked of.
+    has_fitted: Cell<bool>,
+    /// The first sign among the events that the condition is mistyped.
+    misfit: OnceCell<String>,
+}
 
 enum Test {
     Present,
@@ -41,23 +56,82 @@ enum Number {
 }
 
 impl Conditions {
-    /// `parameter` names them in an error.
-    pub fn parse(parameter: &str, texts: &[String]) -> Result<Self> {
+    pub fn parse(parameter: &'static str, texts: &[String]) -> Result<Self> {
         let parse = |text: &String| {
-            parse_condition(text).map_err(|why| {
-                Code::InvalidRequest.with(format!(
-                    "{parameter} {text:?} is not a condition: {why}; write key, key=text, key!=text, or a key, one of \
-                     > >= < <= and a number, and put a key that has such signs in double quotes"
-                ))
-            })
+            let (key, test) = parse_condition(text).map_err(|why| refusal(parameter, text, &why))?;
+            Ok(Condition { text: text.clone(), key, test, has_fitted: Cell::new(false), misfit: OnceCell::new() })
         };
-        texts.iter().map(parse).collect::<Result<_>>().map(Self)
+        Ok(Self { parameter, all: texts.iter().map(parse).collect::<Result<_>>()? })
     }
 
     pub fn hold_for(&self, attributes: &Attributes) -> bool {
         let pairs = LazyCell::new(|| attributes.to_map());
-        self.0.iter().all(|(key, test)| pairs.get(key).is_some_and(|value| test.passes(value)))
+        let mut all_hold = true;
+        for condition in &self.all {
+            condition.note_fit(&pairs);
+            all_hold &= pairs.get(&condition.key).is_some_and(|value| condition.test.passes(value));
+        }
+        all_hold
     }
+
+    /// Refuses a condition that the events so far show to be mistyped. Only they can tell, since `value 15` may be a key
+    /// and `15ms` may be a value. A later page sees only some of the events, so the first page decides.
+    pub fn check_fit(&self, paging: &Paging) -> Result<()> {
+        for condition in self.all.iter().filter(|condition| paging.cursor.is_none() && !condition.has_fitted.get()) {
+            if let Some(why) = condition.misfit.get() {
+                return Err(refusal(self.parameter, &condition.text, why));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn refusal(parameter: &str, text: &str, why: &str) -> Error {
+    Code::InvalidRequest.with(format!(
+        "{parameter} {text:?} is not a condition: {why}; write key, key=text, key!=text, or a key, one of > >= < <= and \
+         a number, and put a key or a text that is meant as it stands in double quotes"
+    ))
+}
+
+impl Condition {
+    fn note_fit(&self, pairs: &Map<String, Value>) {
+        if self.has_fitted.get() {
+            return;
+        }
+        let Some(value) = pairs.get(&self.key) else {
+            if let Some(known) = pairs.keys().find(|known| self.lacks_operator_after(known)) {
+                self.misfit.get_or_init(|| format!("the events have the key {known:?}, and no operator follows it"));
+            }
+            return;
+        };
+        for item in items(value) {
+            let is_number = Number::of(item).is_some();
+            match &self.test {
+                Test::Equal(operand) | Test::Unequal(operand) if is_number && is_quantity(&operand.text) => {
+                    self.misfit.get_or_init(|| format!("the values are numbers, and {:?} is not one", operand.text));
+                }
+                Test::Compare(..) if !is_number => {
+                    if let Some(text) = item.as_str().filter(|text| is_quantity(text)) {
+                        self.misfit.get_or_init(|| format!("the values are text such as \"{text:.40}\", not numbers"));
+                    }
+                }
+                _ => self.has_fitted.set(true),
+            }
+        }
+    }
+
+    /// Whether its key is a known key and then something that was meant as a test, as in `value 15` or `errno:ENOENT`.
+    fn lacks_operator_after(&self, known: &str) -> bool {
+        let ends_name = |c: char| !c.is_alphanumeric() && !"_.-/[".contains(c);
+        let rest = self.key.strip_prefix(known).filter(|_| !known.is_empty() && !self.text.starts_with('"'));
+        rest.is_some_and(|rest| rest.starts_with(ends_name))
+    }
+}
+
+/// Whether it starts as a number does and is none, as `15ms`, `1,5` and `0x1f` do.
+fn is_quantity(text: &str) -> bool {
+    let digits = text.trim_start().trim_start_matches(['-', '+', '.']);
+    digits.starts_with(|c: char| c.is_ascii_digit()) && Number::parse(text).is_none()
 }
 
 fn parse_condition(text: &str) -> Result<(String, Test), String> {
@@ -122,6 +196,11 @@ fn itself_or_items(value: &Value) -> impl Iterator<Item = &Value> {
     std::iter::once(value).chain(value.as_array().into_iter().flatten())
 }
 
+/// A list's items, or any other value itself.
+fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
+}
+
 impl Operand {
     fn new(text: &str) -> Self {
         Self { text: text.to_owned(), number: Number::parse(text), json: text.parse().ok() }
@@ -129,7 +208,7 @@ impl Operand {
 
     fn equals(&self, value: &Value) -> bool {
         match value {
-            Value::String(text) => *text == self.text,
+            Value::String(text) if *text == self.text => true,
             Value::Number(_) => Number::of(value).zip(self.number).is_some_and(|(a, b)| a.compare(b).is_eq()),
             _ => self.json.as_ref() == Some(value),
         }
@@ -189,6 +268,38 @@ mod tests {
             }
         }
         assert!(holds("value > 14").unwrap() && holds("errno = ENOENT").unwrap());
+    }
+
+    /// How many of the events match.
+    fn count(condition: &str, events: &[&str]) -> Result<usize> {
+        let conditions = Conditions::parse("attribute", &[condition.to_owned()])?;
+        let count = events.iter().filter(|json| conditions.hold_for(&Attributes::from_json(json).unwrap())).count();
+        conditions.check_fit(&Paging::default()).map(|()| count)
+    }
+
+    #[test]
+    fn a_condition_that_fits_no_event_is_refused_with_the_cause() {
+        for (conditions, cause) in [
+            (&["value 15", "value gt 15", "value:15ms", "errno ENOENT", "value ! = 3"][..], "no operator follows"),
+            (&["value=15ms", "value!=15 ms", "ratio=-0,5", "ret=0x14", "values=1k"], "the values are numbers"),
+            (&["wait>1"], "such as \"15ms\""),
+        ] {
+            for condition in conditions {
+                let error = count(condition, &[PAIRS, r#"{"wait": "15ms"}"#]).unwrap_err().to_string();
+                assert!(error.contains(cause), "{condition}: {error}");
+            }
+        }
+    }
+
+    #[test]
+    fn the_same_words_are_a_condition_where_an_event_has_them_or_they_are_quoted() {
+        let events = [PAIRS, r#"{"value": "15ms", "value 15": 1}"#];
+        for condition in ["value 15", "value=15ms", "value=\"15ms\"", "value>1", "errno=\"ENOENT\""] {
+            assert_eq!(count(condition, &events).unwrap(), 1, "{condition}");
+        }
+        for condition in ["\"value 15\"", "value=\"15ms\"", "value=None", "value.max", "value_2", "other 15"] {
+            assert_eq!(count(condition, &[PAIRS]).unwrap(), 0, "{condition}");
+        }
     }
 
     #[test]

@@ -129,8 +129,9 @@ pub fn steps(view: &View, filter: &StepFilter, scope: &ListScope, paging: &Pagin
             && block.last_position >= *indexes.start()
             && window.touches::<Step>(block)
     };
-    page(view, paging, order, may_hold, keep, |Step { index, time_ns, track, site, depth, variables }| {
+    let page = page(view, paging, order, may_hold, keep, |Step { index, time_ns, track, site, depth, variables }| {
         let Site { name: function, file, line, .. } = view.catalog().site(site).clone();
         Ok(StepItem { index, time_ns, track: view.track_id(track).to_owned(), function, file, line, depth, variables })
-    })
+    })?;
+    conditions.check_fit(paging).map(|()| page)
 }

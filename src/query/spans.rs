@@ -87,7 +87,8 @@ pub fn spans(view: &View, filter: &SpanFilter, scope: &ListScope, paging: &Pagin
     let may_hold = |block: &BlockInfo| {
         window.touches::<Span>(block) && filter.min_duration_ns.is_none_or(|least| block.max_duration_ns >= least)
     };
-    page(view, paging, filter.order.unwrap_or_default(), may_hold, keep, |span| SpanItem::new(view, span))
+    let page = page(view, paging, filter.order.unwrap_or_default(), may_hold, keep, |span| SpanItem::new(view, span))?;
+    conditions.check_fit(paging).map(|()| page)
 }
 
 pub fn hex_id(id: Option<u64>) -> Option<String> {

@@ -35,6 +35,15 @@ fn spans_and_statistics_are_narrowed_by_name_track_time_and_duration() {
         assert_eq!(starts("from_ns=0&to_ns=60&range=starts"), json!([0, 40]));
         assert_eq!(starts("attribute=fd>2&attribute=errno!=EPERM"), json!([40]));
         server.fetch(&format!("{session}/spans?attribute=fd>x")).expect_problem(400, "invalid_request", "not a number");
+        for (condition, cause) in
+            [("fd 3", "no operator"), ("fd=3ms", "are numbers"), ("fd=3ms&format=csv", "are numbers")]
+        {
+            server.fetch(&format!("{session}/spans?attribute={condition}")).expect_problem(
+                400,
+                "invalid_request",
+                cause,
+            );
+        }
         assert_eq!(starts("open=true"), json!([60]));
         assert_eq!(starts("search=ARS&attribute=errno=ENOENT&attribute=fd=3"), json!([40]));
         assert_eq!(starts("attribute=errno=EPERM"), json!([]));
