@@ -7,6 +7,8 @@ const RUNNING_TOTALS: [&str; 4] = ["alloc_objects", "alloc_space", "contentions"
 
 /// Ends the name of the metric that keeps a pushed running total as it was sent.
 pub(super) const AS_SENT: &str = "_total";
+/// The key in a session's metadata which says that it holds one profile less another.
+pub const IS_DIFFERENCE: &str = "is_difference";
 /// What the files that Go's profiles are saved in are called.
 const FILE_ENDINGS: [&str; 6] = [".gz", ".pb", ".pprof", ".prof", ".out", ".zst"];
 
@@ -86,7 +88,7 @@ impl Metric {
         self.kind == MetricKind::Snapshot && self.accumulates_in_go()
     }
 
-    /// Says that its profile has no duration.
+    /// Says that its profile has no duration and is no difference.
     pub fn count_from_process_start(&mut self) {
         if self.accumulates_in_go() {
             self.kind = MetricKind::Snapshot;
@@ -135,7 +137,7 @@ impl Session {
     }
 
     fn correct_kind(&self, metric: &mut Metric) {
-        if self.is_pprof() && self.totals.duration_ns.is_none() {
+        if self.is_pprof() && self.totals.duration_ns.is_none() && !self.metadata.contains_key(IS_DIFFERENCE) {
             metric.count_from_process_start();
         }
     }

@@ -55,7 +55,7 @@ pub use events::{
 pub use extents::Extents;
 pub use frame_text::FrameText;
 pub use function::{Function, FunctionId, shared_names};
-pub use go_profiles::Contention;
+pub use go_profiles::{Contention, IS_DIFFERENCE};
 pub use growth::{Baseline, RunningTotal, record_growth};
 pub use histogram::Histogram;
 pub use links::{Linked, Linker};

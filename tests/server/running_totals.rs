@@ -270,3 +270,19 @@ fn a_comparison_keeps_to_the_heads_kind_of_profile() {
         server.fetch(&format!("compare?{sides}")).expect_problem(422, "unreadable", "a snapshot of");
     });
 }
+
+#[test]
+fn a_profile_with_a_negative_value_is_a_difference_and_adds_up() {
+    let database = Database::sqlite();
+    let server = Server::start(&database, &[]);
+    for profile in [heap(0, 100, -10), heap(10, 150, -20)] {
+        let session = upload(&server, "name=uploaded", &profile);
+        assert_has(&server.items(&format!("{session}/metrics"))[0], json!({"name": "alloc_space", "kind": "sum"}));
+        server.push(&[("__name__", "memory"), ("service_name", "pushed")], &profile);
+    }
+    for service in ["uploaded", "pushed"] {
+        let graph = server.get(&format!(r#"flamegraph?metric=alloc_space&selector={{service_name="{service}"}}"#));
+        assert_has(&graph, json!({"kind": "sum", "total": 220}));
+    }
+    assert_eq!(allocation_series(&server, 0), [(0, 180), (10, 260)]);
+}

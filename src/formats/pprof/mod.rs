@@ -12,7 +12,7 @@ pub use samples::metric;
 
 use super::protobuf::{Value, WireError, fields};
 use super::{Format, Head, Input, ReadError, loss_note};
-use crate::model::{Contention, Diagnostic, Metric, Recorder};
+use crate::model::{Contention, Diagnostic, IS_DIFFERENCE, Metric, Recorder};
 
 /// How the text formats that came before `profile.proto` start.
 const LEGACY_HEADERS: [&str; 8] = [
@@ -83,7 +83,7 @@ fn uploaded_metric(file: Option<&str>, profile: &Summary, sample_type: &ValueTyp
     if let Some(contention) = profile.contention.or_else(named_in_file) {
         contention.qualify(&mut metric);
     }
-    if profile.duration_ns.is_none() {
+    if profile.duration_ns.is_none() && !profile.is_difference {
         metric.count_from_process_start();
     }
     metric
@@ -125,6 +125,8 @@ pub struct Summary {
     pub comments: Vec<String>,
     /// Some of its functions are in Go files.
     pub is_of_go: bool,
+    /// It has a negative value, so it is one profile less another.
+    pub is_difference: bool,
     /// Which of the two it is, if it is a block or mutex profile whose functions tell.
     pub contention: Option<Contention>,
     /// How many samples were recorded.
@@ -138,6 +140,9 @@ impl Summary {
         }
         if let Some(duration_ns) = self.duration_ns {
             recorder.set_duration(duration_ns);
+        }
+        if self.is_difference {
+            recorder.set_metadata(IS_DIFFERENCE, true);
         }
         if let Some(ValueType { name, unit }) = self.period_type {
             recorder.set_metadata("period", serde_json::json!({"type": name, "unit": unit, "value": self.period}));

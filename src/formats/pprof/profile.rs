@@ -138,6 +138,18 @@ impl<'a> Profile<'a> {
         self.has_contradiction || (self.has_types_after_samples && has_second_table())
     }
 
+    /// A sample that is damaged is reported when it is resolved.
+    fn has_negative_value(&self) -> bool {
+        let mut is_found = false;
+        for field in fields(self.intact).flatten() {
+            let (2, Bytes(sample)) = field else { continue };
+            for (_, values) in fields(sample).flatten().filter(|(number, _)| *number == 2) {
+                values.each_varint(|value| is_found |= (value as i64) < 0).ok();
+            }
+        }
+        is_found
+    }
+
     /// Fails if the values have no names, since they then mean nothing.
     pub fn summary(&self) -> Result<Summary, String> {
         let value_type = |&[name, unit]: &[u64; 2]| {
@@ -172,6 +184,7 @@ impl<'a> Profile<'a> {
             default_type: default_type.cloned().unwrap_or_default(),
             sample_types,
             is_of_go: files.any(|file| file.ends_with(b".go")),
+            is_difference: self.has_negative_value(),
             contention: if is_of_waits { Contention::of_functions(functions) } else { None },
             period_type: self.period_type.as_ref().and_then(value_type).filter(|period| !period.name.is_empty()),
             period: self.period,

@@ -75,7 +75,7 @@ impl Claims {
         match (self.wants_differences, self.config.get(metric.sample_type())) {
             (Some(false), _) => false,
             (_, Some(config)) if config.cumulative => true,
-            _ if !metric.accumulates_in_go() => false,
+            _ if profile.is_difference || !metric.accumulates_in_go() => false,
             (Some(true), _) => true,
             _ if self.has_previous_profile => true,
             (None, Some(_)) => false,
