@@ -7,6 +7,7 @@ use serde::Deserialize;
 use super::call_tree::{self, Node};
 use super::decimal::MICROSECONDS;
 use super::json::{self, Json, Kind, Source};
+use super::seen_profiles::{OPENING_SAMPLES, Signature};
 use super::{Format, Head, Input, ReadError};
 use crate::model::{Diagnostic, Metric, Recorder, Sample, Site, Track, TrackId, TrackKind};
 
@@ -34,6 +35,14 @@ impl Format for CpuProfile {
         let result = profile.parse(&mut Json::new(input));
         if result.is_ok() && profile.nodes.is_empty() && !profile.samples.is_empty() {
             return Err(ReadError::unreadable("the profile has samples and no nodes"));
+        }
+        profile.skipped = input.seen_profiles().repeated_samples(&profile.signature());
+        if profile.skipped > 0 {
+            let message = "another file of the upload holds the same CPU profile, so its samples count once";
+            recorder.report(Diagnostic::info("repeated_profile", message).times(profile.skipped as u64));
+            if profile.skipped == profile.samples.len() {
+                return result.or_else(|error| error.settle(recorder));
+            }
         }
         let start_ns = profile.start_ns.unwrap_or(0);
         if !profile.samples.is_empty() || result.is_err() {
@@ -170,9 +179,19 @@ impl<'a> Profile<'a> {
         self.skipped
     }
 
+    fn signature(&self) -> Signature {
+        let opening: Vec<_> =
+            self.deltas_ns.iter().copied().zip(self.samples.iter().copied()).take(OPENING_SAMPLES).collect();
+        // Samples with no times cannot be told from those of another run.
+        let samples = if opening.is_empty() { 0 } else { self.samples.len() };
+        Signature { start_ns: self.start_ns, opening, samples }
+    }
+
     /// Gives how many samples it recorded.
     pub fn record(mut self, input: &Input, track: TrackId, start_ns: i64, is_whole: bool) -> usize {
         let recorder = self.recorder;
+        let signature_bytes = input.seen_profiles().add(self.signature());
+        recorder.retain(signature_bytes);
         for (parent, child) in &self.links {
             if let Some(&child) = self.index_of.get(child) {
                 self.nodes[child].parent = self.index_of.get(parent).copied();
@@ -228,7 +247,7 @@ impl Drop for Profile<'_> {
 mod tests {
     use serde_json::{Value, json};
 
-    use crate::formats::testing::{Loaded, fixture, read};
+    use crate::formats::testing::{Loaded, fixture, read, read_run};
 
     fn node(id: i64, name: &str, mut links: Value) -> Value {
         links["id"] = id.into();
@@ -262,6 +281,32 @@ mod tests {
         assert_eq!(folded(&loaded, "wall"), json!({"": 0, "main": 15_000, "main;(anonymous)": 0}));
         let times: Vec<_> = loaded.events.samples.iter().filter_map(|sample| sample.time_ns).collect();
         assert_eq!(times, [50_000, 60_000, 60_000, 65_000]);
+    }
+
+    #[test]
+    fn a_profile_that_another_file_of_the_upload_holds_counts_once() {
+        let profile = |start: i64, deltas: &[i64]| json!({"nodes": nodes(), "samples": vec![9; deltas.len()], "timeDeltas": deltas, "startTime": start});
+        let trace = |deltas: &[i64]| {
+            let chunk =
+                json!({"cpuProfile": {"nodes": nodes(), "samples": vec![9; deltas.len()]}, "timeDeltas": deltas});
+            json!([
+                {"ph": "P", "name": "Profile", "id": 1, "pid": 1, "tid": 1, "ts": 18, "args": {"data": {"startTime": 7}}},
+                {"ph": "P", "name": "ProfileChunk", "id": 1, "pid": 1, "tid": 2, "ts": 90, "args": {"data": chunk}},
+            ])
+        };
+        let own = profile(7, &[5, 10, 20, 40]).to_string().replace("a.js", "file:///a.js");
+        for (other, samples, repeated) in [
+            (trace(&[5, 10, 20, 40]), 4, 4),
+            (trace(&[5, 10]), 4, 2),
+            (trace(&[5, 10, 20, 40, 80]), 5, 4),
+            (profile(7, &[5, 10, 20, 40]), 4, 4),
+            (trace(&[5, 11, 20, 40]), 8, 0),
+            (profile(8, &[5, 10, 20, 40]), 8, 0),
+        ] {
+            let loaded = read_run(&[("own", own.as_bytes()), ("other", other.to_string().as_bytes())]).unwrap();
+            assert_eq!(folded(&loaded, "samples"), json!({"main": samples}), "{other}");
+            assert_eq!((loaded.state(), loaded.reported("repeated_profile")), ("complete", repeated), "{other}");
+        }
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! A file's bytes as readers see them: inflated, in UTF-8 if they were UTF-16, and simply ending where they break off.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell, RefMut};
 use std::fs::File;
 use std::io::{self, BufRead, ErrorKind, Read, Write};
 use std::rc::Rc;
@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use tempfile::NamedTempFile;
 
 use super::Original;
+use super::seen_profiles::SeenProfiles;
 use super::zstd_stream::{self, ZstdStream};
 use crate::limits::LimitExceeded;
 use crate::model::{Diagnostic, Recorder};
@@ -68,6 +69,7 @@ pub(super) struct Account {
 pub(super) struct Totals {
     inflated_bytes: Cell<u64>,
     pub may_hold_secrets: Cell<bool>,
+    seen_profiles: RefCell<SeenProfiles>,
 }
 
 impl Account {
@@ -144,6 +146,11 @@ impl Input {
 
     pub(super) fn recorder(&self) -> &Recorder {
         &self.recorder
+    }
+
+    /// Those of all the files of its upload.
+    pub(super) fn seen_profiles(&self) -> RefMut<'_, SeenProfiles> {
+        self.account.totals.seen_profiles.borrow_mut()
     }
 
     /// How many bytes have been consumed.

@@ -29,6 +29,7 @@ mod rcp;
 mod rehearsal;
 mod rocprof;
 mod scalene;
+mod seen_profiles;
 mod speedscope;
 #[cfg(test)]
 mod stack_export_tests;
