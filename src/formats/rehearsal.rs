@@ -30,9 +30,14 @@ impl Sink for Discard {
     }
 }
 
-/// Opens the file with a recorder of its own, which has the limits of `recorder` and keeps nothing.
+/// A recorder that has the limits of `recorder` and keeps nothing.
+pub fn scratch(recorder: &Recorder, extent: Extent) -> Recorder {
+    Recorder::new(Box::new(Discard(extent)), recorder.limits().clone())
+}
+
+/// Opens the file with a [`scratch`] recorder of its own.
 pub fn open(file: &UploadedFile, recorder: &Recorder, extent: Extent) -> io::Result<(Input, Recorder)> {
-    let scratch = Recorder::new(Box::new(Discard(extent)), recorder.limits().clone());
+    let scratch = scratch(recorder, extent);
     file.begin_clock(&scratch);
     Ok((file.open(&scratch)?, scratch))
 }

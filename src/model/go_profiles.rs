@@ -5,8 +5,8 @@ use super::{Catalog, Labels, Metric, MetricKind, Session};
 /// Go counts these from the start of the process. A profile that has a duration holds their growth during it instead.
 const RUNNING_TOTALS: [&str; 4] = ["alloc_objects", "alloc_space", "contentions", "delay"];
 
-/// Ends the name of the metric that keeps a pushed running total as it was sent.
-pub(super) const AS_SENT: &str = "_total";
+/// Ends the name of the metric that keeps a running total as it was sent, beside a sum of the same name.
+const AS_SENT: &str = "_total";
 /// The key in a session's metadata which says that it holds one profile less another.
 pub const IS_DIFFERENCE: &str = "is_difference";
 /// What the files that Go's profiles are saved in are called.
@@ -81,6 +81,11 @@ impl Metric {
     pub fn accumulates_in_go(&self) -> bool {
         let sample_type = self.sample_type();
         RUNNING_TOTALS.contains(&sample_type.strip_suffix(AS_SENT).unwrap_or(sample_type))
+    }
+
+    /// The name of the running total that goes with this metric.
+    pub fn total_name(&self) -> String {
+        format!("{}{AS_SENT}", self.name)
     }
 
     /// Whether each of its pictures counts from the start of a process.

@@ -2,7 +2,6 @@
 
 use foldhash::HashMap;
 
-use super::go_profiles::AS_SENT;
 use super::{Attributes, Batch, Catalog, Diagnostic, Metric, MetricId, MetricKind, Sample, SiteId, SourceIds};
 
 /// A profile that is older than its baseline by more than this was overtaken on its way. Within it, the two only share a
@@ -28,7 +27,7 @@ impl RunningTotal {
         // The growth keeps the metric's place in the list, since the first metric is shown where none is the default.
         for (id, metric) in &mut batch.metrics {
             if metric.kind == MetricKind::Sum && is_running(metric) {
-                let snapshot = Metric::snapshot(format!("{}{AS_SENT}", metric.name), &metric.unit);
+                let snapshot = Metric::snapshot(metric.total_name(), &metric.unit);
                 let total = std::mem::replace(id, MetricId(next_id));
                 totals.push(Self { total, total_name: snapshot.name.clone(), growth: *id });
                 snapshots.push((total, snapshot));

@@ -44,6 +44,12 @@ fn upload(api: &Api, query: &str, profile: &Profile) -> String {
     Api::path_of(&api.send("POST", &format!("uploads?{query}"), profile.encode()).expect(201))
 }
 
+fn upload_together(api: &Api, files: &[(&str, Profile)]) -> String {
+    let part = |(name, profile): &(&str, Profile)| Part::bytes(profile.encode()).file_name((*name).to_owned());
+    let form = files.iter().fold(Form::new(), |form, file| form.part("file", part(file)));
+    Api::path_of(&Reply::from(api.request("POST", "uploads").multipart(form)).expect(201))
+}
+
 fn ingest(api: &Api, name: &str, profile: &Profile, previous: Option<&Profile>, config: Value) {
     let mut form = Form::new().part("profile", Part::bytes(profile.encode()));
     if let Some(previous) = previous {
@@ -285,4 +291,27 @@ fn a_profile_with_a_negative_value_is_a_difference_and_adds_up() {
         assert_has(&graph, json!({"kind": "sum", "total": 220}));
     }
     assert_eq!(allocation_series(&server, 0), [(0, 180), (10, 260)]);
+}
+
+#[test]
+fn one_upload_adds_the_latest_profile_of_each_process() {
+    let database = Database::sqlite();
+    let server = Server::start(&database, &[]);
+    let files = [("w", heap(21, 30, 900)), ("x", heap(0, 100, 1)), ("y", heap(1, 10, 700)), ("z", heap(20, 150, 2))];
+    let session = upload_together(&server, &files);
+    let total = |query: &str| server.get(&format!("{session}/top?{query}"))["total"].take();
+    assert_eq!([total(""), total("to_ns=0"), total(r#"sample_selector={profile_file="x"}"#)], [1082, 811, 101]);
+    assert_eq!(column(&server.items("trend?name=load&metric=alloc_space"), "value"), json!([180]));
+    assert_eq!(grafanas_total(&server, ALLOCATED), 1082);
+    assert_eq!(allocation_series(&server, 0), [(10, 811), (30, 271)]);
+}
+
+#[test]
+fn one_upload_keeps_totals_apart_from_a_window() {
+    let database = Database::sqlite();
+    let server = Server::start(&database, &[]);
+    let window = Profile { duration_ns: 10, ..heap(10, 7, 0) };
+    let session = upload_together(&server, &[("total", heap(0, 100, 0)), ("window", window)]);
+    let total = |metric: &str| server.get(&format!("{session}/top?metric={metric}"))["total"].take();
+    assert_eq!([total("alloc_space"), total("alloc_space_total")], [7, 100]);
 }

@@ -1,18 +1,21 @@
 //! pprof's `profile.proto` (<https://github.com/google/pprof/blob/main/proto/profile.proto>).
 
 mod export;
+mod processes;
 mod profile;
+mod run;
 mod samples;
 #[cfg(test)]
 mod tests;
 
 pub use export::EXPORT;
 use profile::Profile;
+use run::Role;
 pub use samples::metric;
 
 use super::protobuf::{Value, WireError, fields};
-use super::{Format, Head, Input, ReadError, loss_note};
-use crate::model::{Contention, Diagnostic, IS_DIFFERENCE, Metric, Recorder};
+use super::{Format, Head, Input, ReadError, UploadedFile, loss_note, upload};
+use crate::model::{Contention, Diagnostic, IS_DIFFERENCE, Metric, Recorder, Sample};
 
 /// How the text formats that came before `profile.proto` start.
 const LEGACY_HEADERS: [&str; 8] = [
@@ -54,26 +57,51 @@ impl Format for Pprof {
     }
 
     fn read(&self, input: &mut Input, recorder: &Recorder) -> Result<(), ReadError> {
-        if is_legacy_text(input.peek(32)) {
-            return Err(ReadError::unreadable(
-                "this is pprof's old text format; convert it with `go tool pprof -proto PROGRAM FILE`, or fetch the \
-                 profile without the debug parameter",
-            ));
-        }
-        // Samples may precede the tables that give them meaning, so the message is held whole.
-        let mut retained_bytes = 0;
-        loop {
-            let arrived_bytes = input.peek(retained_bytes + 1).len() - retained_bytes;
-            retained_bytes += arrived_bytes;
-            if !recorder.retain(arrived_bytes) || arrived_bytes == 0 {
-                break;
-            }
-        }
-        let metric = |profile: &Summary, sample_type: &ValueType| uploaded_metric(input.name(), profile, sample_type);
-        let summary = record(input.buffered(), recorder, metric, |bytes| input.count_inflated(bytes));
-        recorder.release(retained_bytes);
-        summary.map(|summary| summary.describe_session(recorder))
+        read_file(input, recorder, &Role::default())
     }
+
+    fn read_run(&self, files: &[UploadedFile], recorder: &Recorder) -> Result<(), ReadError> {
+        let mut roles = run::roles(files, recorder)?.into_iter();
+        upload::read_each(files, recorder, |input| read_file(input, recorder, &roles.next().unwrap_or_default()))
+    }
+}
+
+fn read_file(input: &mut Input, recorder: &Recorder, role: &Role) -> Result<(), ReadError> {
+    let summary = with_whole_message(input, recorder, |input| {
+        let metric = |profile: &Summary, sample_type: &ValueType| {
+            role.name_metric(uploaded_metric(input.name(), profile, sample_type))
+        };
+        let take = |sample| recorder.push(role.place_sample(sample));
+        resolve(input.buffered(), recorder, metric, |bytes| input.count_inflated(bytes), take)
+    })?;
+    role.notes.iter().for_each(|note| recorder.report(note.clone()));
+    summary.describe_session(recorder);
+    Ok(())
+}
+
+/// Runs `read` once all of the input is buffered. Samples may precede the tables that give them meaning.
+fn with_whole_message(
+    input: &mut Input,
+    recorder: &Recorder,
+    read: impl FnOnce(&Input) -> Result<Summary, ReadError>,
+) -> Result<Summary, ReadError> {
+    if is_legacy_text(input.peek(32)) {
+        return Err(ReadError::unreadable(
+            "this is pprof's old text format; convert it with `go tool pprof -proto PROGRAM FILE`, or fetch the \
+             profile without the debug parameter",
+        ));
+    }
+    let mut retained_bytes = 0;
+    loop {
+        let arrived_bytes = input.peek(retained_bytes + 1).len() - retained_bytes;
+        retained_bytes += arrived_bytes;
+        if !recorder.retain(arrived_bytes) || arrived_bytes == 0 {
+            break;
+        }
+    }
+    let summary = read(input);
+    recorder.release(retained_bytes);
+    summary
 }
 
 fn uploaded_metric(file: Option<&str>, profile: &Summary, sample_type: &ValueType) -> Metric {
@@ -123,6 +151,8 @@ pub struct Summary {
     pub time_unix_ns: Option<i64>,
     pub duration_ns: Option<i64>,
     pub comments: Vec<String>,
+    /// Its main binary and where that was loaded, which is the same for all the profiles of a process.
+    pub program: Option<String>,
     /// Some of its functions are in Go files.
     pub is_of_go: bool,
     /// It has a negative value, so it is one profile less another.
@@ -168,10 +198,24 @@ pub fn record(
     metric: impl Fn(&Summary, &ValueType) -> Metric,
     admits: impl Fn(u64) -> bool,
 ) -> Result<Summary, ReadError> {
+    resolve(bytes, recorder, metric, admits, |sample| recorder.push(sample))
+}
+
+/// The same, but that the samples go to `take`.
+fn resolve(
+    bytes: &[u8],
+    recorder: &Recorder,
+    metric: impl Fn(&Summary, &ValueType) -> Metric,
+    admits: impl Fn(u64) -> bool,
+    take: impl FnMut(Sample),
+) -> Result<Summary, ReadError> {
     let profile = Profile::index(bytes, recorder);
     let summary = profile.summary().map_err(ReadError::Unreadable).map(|summary| {
         let metrics = summary.sample_types.iter().map(|sample_type| recorder.metric(&metric(&summary, sample_type)));
-        Summary { samples: samples::record(&profile, metrics.collect(), summary.time_unix_ns, admits), ..summary }
+        Summary {
+            samples: samples::resolve(&profile, metrics.collect(), summary.time_unix_ns, admits, take),
+            ..summary
+        }
     });
     recorder.release(profile.retained_bytes);
     summary

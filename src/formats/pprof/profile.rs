@@ -25,6 +25,8 @@ pub struct Profile<'a> {
     /// The file of each mapping.
     pub mappings: HashMap<u64, u64>,
     pub retained_bytes: usize,
+    /// The address, file and build id of the first mapping, which is the main binary's.
+    program: Option<[u64; 3]>,
     default_sample_type: u64,
     strings: Vec<&'a [u8]>,
     sample_types: Vec<[u64; 2]>,
@@ -48,6 +50,7 @@ impl<'a> Profile<'a> {
             locations: HashMap::default(),
             functions: HashMap::default(),
             mappings: HashMap::default(),
+            program: None,
             default_sample_type: 0,
             retained_bytes: 0,
             strings: Vec::new(),
@@ -83,7 +86,8 @@ impl<'a> Profile<'a> {
                 }
                 (2, Bytes(_)) => self.has_samples = true,
                 (3, Bytes(mapping)) => {
-                    let [id, file] = varints(mapping, [1, 5])?;
+                    let [id, address, file, build_id] = varints(mapping, [1, 2, 5, 6])?;
+                    self.program.get_or_insert([address, file, build_id]);
                     self.mappings.insert(id, file);
                 }
                 (4, Bytes(location)) => {
@@ -180,7 +184,11 @@ impl<'a> Profile<'a> {
         let is_of_waits = sample_types.iter().any(|known| Contention::is_shared_type(&known.name));
         let functions = self.functions.values().filter_map(|&[name, ..]| self.string(name));
         let mut files = self.functions.values().filter_map(|&[.., file]| self.strings.get(usize::try_from(file).ok()?));
+        let describe = |[address, file, build_id]: [u64; 3]| {
+            Some(format!("{} {} {address:#x}", self.string(file)?, self.string(build_id)?))
+        };
         Ok(Summary {
+            program: self.program.and_then(describe),
             default_type: default_type.cloned().unwrap_or_default(),
             sample_types,
             is_of_go: files.any(|file| file.ends_with(b".go")),

@@ -13,8 +13,14 @@ use crate::model::{Attributes, Diagnostic, Metric, MetricId, Sample, Site, SiteI
 
 const UNKNOWN: &str = "[unknown]";
 
-/// Returns how many samples were recorded.
-pub fn record(profile: &Profile, metrics: Vec<MetricId>, time_ns: Option<i64>, admits: impl Fn(u64) -> bool) -> u64 {
+/// Hands each sample to `take`, and returns how many there were.
+pub fn resolve(
+    profile: &Profile,
+    metrics: Vec<MetricId>,
+    time_ns: Option<i64>,
+    admits: impl Fn(u64) -> bool,
+    mut take: impl FnMut(Sample),
+) -> u64 {
     let recorder = profile.recorder;
     let mut resolver = Resolver { profile, metrics, frames: HashMap::default() };
 
@@ -30,7 +36,7 @@ pub fn record(profile: &Profile, metrics: Vec<MetricId>, time_ns: Option<i64>, a
         match filled {
             Ok(()) => {
                 labels.append_to(&mut sample.labels);
-                recorder.push(sample);
+                take(sample);
                 recorded += 1;
             }
             Err(Fault::Limit(limit)) => recorder.stop(limit),

@@ -146,3 +146,19 @@ fn what_stacks_expand_to_counts_as_inflated() {
     assert_eq!((loaded.state(), loaded.counts().samples), ("partial", 3));
     assert!(loaded.diagnostics[0].message.contains("--max-inflated-size"));
 }
+
+#[test]
+fn a_profile_of_another_binary_or_in_another_folder_is_of_another_process() {
+    let at = |time_ns| profile(&[(&[70], &[1])]).uint(9, time_ns).as_bytes().to_vec();
+    let mut elsewhere = Encoder::default();
+    elsewhere.message(3, |mapping| mapping.uint(1, 8).uint(2, 0x7000).uint(5, 4));
+    for (name, late, first_ns, code) in [
+        ("a/late", at(4000), -3000, "ambiguous_process"),
+        ("b/late", at(4000), 0, "several_processes"),
+        ("a/late", [elsewhere.as_bytes(), &at(4000)].concat(), 0, "several_processes"),
+    ] {
+        let loaded = read_run(&[(name, &late), ("a/early", &at(1000))]).unwrap();
+        let times: Vec<_> = loaded.events.samples.iter().filter_map(|sample| sample.time_ns).collect();
+        assert_eq!((times, loaded.reported(code)), (vec![0, first_ns], 1), "{name}");
+    }
+}

@@ -1,0 +1,142 @@
+//! Tells which profiles are of one process. The format has no process id, but a process keeps its binary, and its running
+//! totals never fall.
+
+use std::cell::{Cell, RefCell};
+use std::hash::BuildHasher;
+use std::io;
+
+use foldhash::HashMap;
+use foldhash::quality::FixedState;
+
+use super::{Summary, ValueType, resolve, uploaded_metric, with_whole_message};
+use crate::formats::UploadedFile;
+use crate::formats::rehearsal::{self, Extent};
+use crate::model::{Diagnostic, Recorder, Sample};
+
+/// An entry of [`Totals`], with the slack of a growing table.
+const TOTAL_BYTES: usize = 48;
+
+/// A profile that has a snapshot metric.
+pub struct Picture<'a> {
+    /// Its place among the upload's profiles.
+    pub index: usize,
+    pub file: &'a UploadedFile,
+    pub time_unix_ns: Option<i64>,
+    pub program: Option<String>,
+}
+
+/// A profile's running totals, by the hash of the stack and the metric. Empty if it has none or they are unknown.
+type Totals = HashMap<u64, i64>;
+
+struct Process<'a> {
+    /// In the order of time, and never empty.
+    pictures: Vec<Picture<'a>>,
+    /// Of the last picture.
+    totals: Totals,
+}
+
+impl Process<'_> {
+    fn last(&self) -> &Picture<'_> {
+        self.pictures.last().expect("a process has a picture")
+    }
+
+    /// Why a picture that is no earlier than its own is of another process, if it is.
+    fn difference_from(&self, next: &Picture, totals: &Totals) -> Option<&'static str> {
+        let last = self.last();
+        if last.program.as_ref().zip(next.program.as_ref()).is_some_and(|(last, next)| last != next) {
+            return Some("its binary or that binary's address differs");
+        }
+        if last.time_unix_ns == next.time_unix_ns {
+            return Some("it is no later");
+        }
+        if self.totals.is_empty() || totals.is_empty() {
+            return (folder(last.file) != folder(next.file)).then_some("it is in another folder");
+        }
+        let has_fallen = self.totals.iter().any(|(key, before)| totals.get(key).unwrap_or(&0) < before);
+        has_fallen.then_some("one of its running totals is lower")
+    }
+}
+
+fn folder(file: &UploadedFile) -> &str {
+    file.name().rsplit_once('/').map_or("", |(folder, _)| folder)
+}
+
+/// The pictures of each process, in the order of time. `note` is told what was decided for each file but the first.
+pub fn tell_apart<'a>(
+    mut pictures: Vec<Picture<'a>>,
+    recorder: &Recorder,
+    mut note: impl FnMut(usize, Diagnostic),
+) -> io::Result<Vec<Vec<Picture<'a>>>> {
+    pictures.sort_by_key(|picture| picture.time_unix_ns);
+    // One recorder gives a function the same id in every file.
+    let scratch = rehearsal::scratch(recorder, Extent::Whole);
+    // What the stacks expand to counts against the upload when it is read in earnest, so here it has a bound of its own.
+    let room = Cell::new(Some(scratch.limits().max_inflated_size));
+    let mut processes = Vec::<Process>::new();
+    for picture in pictures {
+        let totals = read_totals(picture.file, &scratch, &room)?;
+        let continued = processes.iter_mut().filter(|process| process.difference_from(&picture, &totals).is_none());
+        // The process that has come furthest is the nearest fit.
+        let reach = |process: &&mut Process| process.totals.values().map(|total| i128::from(*total)).sum::<i128>();
+        if let Some(process) = continued.max_by_key(reach) {
+            note(picture.index, describe_successor(process, &totals));
+            scratch.release(TOTAL_BYTES * process.totals.len());
+            process.pictures.push(picture);
+            process.totals = totals;
+            continue;
+        }
+        if let Some(other) = processes.last() {
+            let reason = other.difference_from(&picture, &totals).expect("it continues no process");
+            let message = format!(
+                "it is taken to be of another process than {}, since {reason}; their snapshots are added, at the time \
+                 of the later one",
+                other.last().file.name()
+            );
+            note(picture.index, Diagnostic::warning("several_processes", message));
+        }
+        processes.push(Process { pictures: vec![picture], totals });
+    }
+    Ok(processes.into_iter().map(|process| process.pictures).collect())
+}
+
+fn describe_successor(process: &Process, totals: &Totals) -> Diagnostic {
+    let earlier = process.last().file.name();
+    if process.totals.is_empty() || totals.is_empty() {
+        let message = format!(
+            "nothing tells whether it is of the same process as {earlier}, so it replaces that snapshot as a later one \
+             does; to add them, put each process's files in a folder of its own"
+        );
+        return Diagnostic::warning("ambiguous_process", message);
+    }
+    let message = format!("its running totals continue those of {earlier}, so it replaces that snapshot");
+    Diagnostic::info("later_snapshot", message)
+}
+
+fn read_totals(file: &UploadedFile, scratch: &Recorder, room: &Cell<Option<u64>>) -> io::Result<Totals> {
+    let mut totals = Totals::default();
+    let running = RefCell::new(Vec::new());
+    let metric = |profile: &Summary, sample_type: &ValueType| {
+        let metric = uploaded_metric(Some(file.name()), profile, sample_type);
+        running.borrow_mut().push(metric.is_running_total());
+        metric
+    };
+    let add = |sample: Sample| {
+        let running = running.borrow();
+        for (column, (_, value)) in sample.values.iter().enumerate().filter(|(column, _)| running[*column]) {
+            let total = totals.entry(FixedState::default().hash_one((&sample.stack, column))).or_insert_with(|| {
+                scratch.retain(TOTAL_BYTES);
+                0
+            });
+            *total = total.saturating_add(*value);
+        }
+    };
+    let admits = |bytes| {
+        room.set(room.get().and_then(|room| room.checked_sub(bytes)));
+        room.get().is_some()
+    };
+    let read = with_whole_message(&mut file.open(scratch)?, scratch, |input| {
+        resolve(input.buffered(), scratch, metric, admits, add)
+    });
+    let is_whole = read.is_ok() && scratch.stopped().is_none() && room.get().is_some();
+    Ok(if is_whole { totals } else { Totals::default() })
+}
