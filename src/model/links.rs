@@ -40,16 +40,16 @@ impl Default for Linker {
 }
 
 impl Linker {
-    /// Links the spans on a recording's linked tracks, each as `prepare` makes it.
-    pub(super) fn scan(recording: &dyn Recording, prepare: impl Fn(Span) -> Span, visit: &mut Visit) -> io::Result<()> {
+    /// Takes the spans on a recording's linked tracks, each as `prepare` makes it. `None` if it has no such track.
+    pub(super) fn of(recording: &dyn Recording, prepare: impl Fn(Span) -> Span) -> io::Result<Option<Self>> {
         let catalog = recording.catalog();
         if catalog.tracks().all(|(_, track)| track.kind != TrackKind::Linked) {
-            return Ok(());
+            return Ok(None);
         }
         let mut linker = Self::default();
         let is_linked = |span: &Span| catalog.track(span.track).kind == TrackKind::Linked;
         recording.each(|span: Span| if is_linked(&span) { linker.push(prepare(span)) } else { Ok(()) })?;
-        linker.finish(visit).map(drop)
+        Ok(Some(linker))
     }
 
     /// A self time that the span has already is kept.
@@ -69,8 +69,10 @@ impl Linker {
             let traced = traced?;
             let (key @ (id, _, _, span_id), Traced(_, span)) = (traced.key(), traced);
             let before = previous.replace(key);
+            // A span that a range has clipped is marked as open, and has a duration all the same.
+            let is_running = span.open && span.duration_ns.is_none();
             // Only within a trace is an id known to be unique.
-            if before == Some(key) && id != 0 && span_id.is_some() && !span.open {
+            if before == Some(key) && id != 0 && span_id.is_some() && !is_running {
                 repeats += 1;
                 continue;
             }

@@ -36,6 +36,12 @@ pub trait Recording {
     /// Hands over every span in [`Span::order`], open ones too. It costs a sort that may spill to disk.
     fn scan_spans_in_order(&self, visit: &mut dyn FnMut(Span) -> io::Result<()>) -> io::Result<()>;
 
+    /// Hands over the spans on linked tracks that a slice's range leaves out. A parent there need not last as long as its
+    /// children, so these may be the ancestors of spans in the range.
+    fn scan_linked_outside(&self, _visit: &mut dyn FnMut(Span) -> io::Result<()>) -> io::Result<()> {
+        Ok(())
+    }
+
     /// How long its spans count for in stacks.
     fn extents(&self) -> io::Result<Extents> {
         Ok(Extents::default())

@@ -69,7 +69,9 @@ pub fn recursive_ns(
         times.push(own);
         Ok(())
     };
-    Linker::scan(recording, |span| span, visit)?;
+    if let Some(linker) = Linker::of(recording, |span| span)? {
+        linker.finish(visit)?;
+    }
     Ok(sums)
 }
 

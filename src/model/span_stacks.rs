@@ -46,12 +46,20 @@ fn scan_linked(
         }
         None => span,
     };
+    let Some(mut linker) = Linker::of(recording, clip)? else { return Ok(()) };
+    // A span outside the range gives its descendants their stacks, and neither time nor a call.
+    recording.scan_linked_outside(&mut |span| linker.push(Span { self_ns: Some(0), open: true, ..span }))?;
     let mut stack = Stack::default();
-    Linker::scan(recording, clip, &mut |span, frames| {
+    let linked = linker.finish(&mut |span, frames| {
+        let self_ns = span.self_ns.unwrap_or(0);
+        if span.open && self_ns == 0 {
+            return Ok(());
+        }
         stack.track = by_track.then_some(span.track);
         frames.clone_into(&mut stack.frames);
-        visit(&stack, i64::from(!span.open), span.self_ns.unwrap_or(0))
-    })
+        visit(&stack, i64::from(!span.open), self_ns)
+    });
+    linked.map(drop)
 }
 
 struct Walk<'a> {

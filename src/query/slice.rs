@@ -10,9 +10,9 @@ use super::{RangeRule, Scope, View, lifetimes};
 use crate::error::Result;
 use crate::model::{
     About, Attributes, Batch, Catalog, Event, Extents, Interval, IntervalKind, Kind, Recording, Selector, Source, Span,
-    for_each_kind,
+    TrackId, TrackKind, for_each_kind,
 };
-use crate::store::block::{Stored, span_sorter};
+use crate::store::block::{BlockInfo, Stored, span_sorter};
 
 /// The part of a session that a scope admits.
 pub struct Slice<'a> {
@@ -139,6 +139,24 @@ impl Recording for Slice<'_> {
             self.scan_later_holds(visit)?;
         }
         Ok(())
+    }
+
+    fn scan_linked_outside(&self, visit: &mut dyn FnMut(Span) -> io::Result<()>) -> io::Result<()> {
+        if self.window.bounds() == (i64::MIN, i64::MAX) {
+            return Ok(());
+        }
+        let is_wanted = |track: TrackId| {
+            self.catalog().track(track).kind == TrackKind::Linked && self.window.admits_track(Some(track))
+        };
+        let tracks: Vec<_> = self.catalog().tracks().map(|(id, _)| id).filter(|id| is_wanted(*id)).collect();
+        let may_hold = |block: &BlockInfo| {
+            tracks.iter().any(|track| (block.first_track..=block.last_track).contains(&track.0.into()))
+        };
+        let hand_over = |spans: &mut Vec<Span>| {
+            let mut outside = spans.drain(..).filter(|span| is_wanted(span.track) && !self.window.admits(span));
+            Ok(outside.try_for_each(&mut *visit)?)
+        };
+        Ok(self.view.scan(may_hold, hand_over)?)
     }
 
     fn extents(&self) -> io::Result<Extents> {

@@ -222,6 +222,34 @@ fn traces_nest_by_parent_and_not_by_time() {
 }
 
 #[test]
+fn a_range_keeps_the_ancestors_that_lie_outside_it() {
+    on_both(|server| {
+        let job = span(1, 3, 2, "job", 20, 50);
+        // The clock of the second trace's parent is ahead of its child's.
+        let skewed = json!([span(2, 1, 0, "late", 60, 70), span(2, 2, 1, "early", 32, 35), job]);
+        let queued =
+            json!([span(1, 1, 0, "request", 0, 10), span(1, 2, 1, "send", 2, 8), span(1, 4, 1, "log", 8, 9), job]);
+        for spans in [queued, skewed] {
+            send_traces(server, "one", spans).expect(200);
+        }
+        let session = only_session(server);
+        let check = || {
+            let stacks = server.fetch(&format!("{session}/download?format=folded&from_ns=30&to_ns=40")).text();
+            let mut stacks: Vec<_> = stacks.lines().collect();
+            stacks.sort_unstable();
+            assert_eq!(stacks, ["late;early 3", "request;send;job 10"]);
+            assert_eq!(server.get(&format!("{session}/top?metric=calls&from_ns=30&to_ns=40"))["total"], 1);
+            let top = server.items(&format!("{session}/top?sort=total&from_ns=30&to_ns=40"));
+            assert_eq!(column(&top, "name"), json!(["job", "request", "send", "early", "late"]));
+            assert_eq!(column(&top, "total"), json!([10, 10, 10, 3, 3]));
+        };
+        check();
+        server.finish(&session, 0);
+        check();
+    });
+}
+
+#[test]
 fn a_span_that_is_resent_in_another_request_counts_once() {
     on_both_databases(|database| {
         let server = Server::start(database, &[]);
