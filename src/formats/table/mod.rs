@@ -6,6 +6,7 @@
 mod row;
 #[cfg(test)]
 mod tests;
+mod units;
 
 use std::io::{BufRead, Read};
 
@@ -124,6 +125,7 @@ pub struct Table<'a> {
     lines_read: u64,
     has_rows: bool,
     read_ahead: Option<Line>,
+    units: Option<Row>,
     row: Row,
 }
 
@@ -134,7 +136,7 @@ struct Line {
 }
 
 impl<'a> Table<'a> {
-    /// Reads up to the end of the first header that `accepts` takes.
+    /// Reads up to the end of the first header that `accepts` takes, and past any row of units.
     pub fn open(input: &'a mut Input, recorder: &'a Recorder, accepts: impl Fn(&Header) -> bool) -> Option<Self> {
         let head = input.head(|head| locate(head, &accepts).is_some());
         let Found { header, separator, line_end, start, end } = locate(&head, &accepts)?;
@@ -142,7 +144,7 @@ impl<'a> Table<'a> {
         let preamble: Vec<_> =
             above.split_terminator(char::from(line_end)).map(|line| line.trim_matches(is_filler).to_owned()).collect();
         input.consume(end);
-        Some(Self {
+        let mut table = Self {
             header,
             lines_read: preamble.len() as u64 + 1,
             preamble,
@@ -154,23 +156,24 @@ impl<'a> Table<'a> {
             line_end,
             has_rows: false,
             read_ahead: None,
+            units: None,
             row: Row::default(),
-        })
+        };
+        table.take_units();
+        Some(table)
     }
 
     /// The next row that has a cell for every column. Any other is reported as lost.
     pub fn next_row(&mut self) -> Option<&Row> {
         loop {
-            let mut line = self.read_ahead.take().or_else(|| self.read_line())?;
-            if line.text.chars().all(is_filler) {
-                continue;
-            }
+            let mut line = self.next_filled_line()?;
             if !(self.parse(&line) || self.try_other_separators(&line) || self.join_following_lines(&mut line)) {
                 self.report_bad_row(&line);
                 continue;
             }
-            // Files that were joined with `cat` repeat their header.
-            if self.row.cells().eq(self.header.names.iter().map(String::as_str)) {
+            // Files that were joined with `cat` repeat their header and their units.
+            let repeats_units = self.units.as_ref().is_some_and(|units| self.row.cells().eq(units.cells()));
+            if repeats_units || self.row.cells().eq(self.header.names.iter().map(String::as_str)) {
                 continue;
             }
             if !line.has_end {
@@ -265,6 +268,15 @@ impl<'a> Table<'a> {
             }
         }
         false
+    }
+
+    fn next_filled_line(&mut self) -> Option<Line> {
+        loop {
+            let line = self.read_ahead.take().or_else(|| self.read_line())?;
+            if !line.text.chars().all(is_filler) {
+                return Some(line);
+            }
+        }
     }
 
     fn read_line(&mut self) -> Option<Line> {
