@@ -218,7 +218,7 @@ impl Input {
         bytes <= limit
     }
 
-    /// Reads the next line into `line`, without its LF or CRLF. Gives whether it had one, or `None` at the end.
+    /// Reads the next line into `line`, without its LF, CRLF or lone CR. Gives whether it had one, or `None` at the end.
     pub fn next_line(&mut self, line: &mut Vec<u8>) -> Option<bool> {
         let offset = self.offset;
         let has_line_break = self.take_line(line)?;
@@ -235,9 +235,10 @@ impl Input {
         let mut searched = 0;
         loop {
             let bytes = self.peek(searched + 1);
-            if let Some(length) = memchr::memchr(b'\n', &bytes[searched..]).map(|index| searched + index) {
-                line.extend_from_slice(bytes[..length].strip_suffix(b"\r").unwrap_or(&bytes[..length]));
-                self.consume(length + 1);
+            if let Some(length) = memchr::memchr2(b'\n', b'\r', &bytes[searched..]).map(|index| searched + index) {
+                line.extend_from_slice(&bytes[..length]);
+                self.consume(length);
+                self.consume_line_break();
                 return Some(true);
             }
             if bytes.len() == searched {
@@ -251,6 +252,16 @@ impl Input {
                 return None;
             }
         }
+    }
+
+    /// Text that was converted for Windows twice has two CRs before each LF.
+    fn consume_line_break(&mut self) {
+        let mut returns = 0;
+        while returns < 2 && self.peek(returns + 1).get(returns) == Some(&b'\r') {
+            returns += 1;
+        }
+        let has_line_feed = self.peek(returns + 1).get(returns) == Some(&b'\n');
+        self.consume(if has_line_feed { returns + 1 } else { 1 });
     }
 
     /// Copies the rest into a temporary file, for a format that cannot be read from front to back.

@@ -5,18 +5,11 @@ use std::borrow::Cow;
 use super::Input;
 use crate::model::{Diagnostic, Recorder};
 
-/// Visits each line with its offset and whether it was terminated. LF, CRLF and a lone CR all end a line.
+/// Visits each line with its offset and whether it was terminated.
 pub fn each_line(input: &mut Input, mut visit: impl FnMut(&[u8], u64, bool)) {
-    let mut bytes = Vec::new();
-    while let (mut offset, Some(has_line_feed)) = (input.offset(), input.next_line(&mut bytes)) {
-        if bytes.is_empty() {
-            visit(&[], offset, has_line_feed);
-        }
-        for piece in bytes.split_inclusive(|&byte| byte == b'\r') {
-            let line = piece.strip_suffix(b"\r");
-            visit(line.unwrap_or(piece), offset, has_line_feed || line.is_some());
-            offset += piece.len() as u64;
-        }
+    let mut line = Vec::new();
+    while let (offset, Some(is_terminated)) = (input.offset(), input.next_line(&mut line)) {
+        visit(&line, offset, is_terminated);
     }
 }
 
@@ -27,6 +20,11 @@ pub fn name_or_unnamed(name: &str) -> &str {
 
 pub fn is_line_break(byte: &u8) -> bool {
     matches!(byte, b'\n' | b'\r')
+}
+
+/// The lines that are not empty, whatever ends them.
+pub fn filled_lines(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
+    bytes.split(is_line_break).filter(|line| !line.is_empty())
 }
 
 /// The text with whatever is not UTF-8 replaced, which costs a warning.

@@ -57,7 +57,7 @@ pub fn describe_blank(head: &Head) -> Option<String> {
 
 /// For text that a reader would take for its own and misread. It is asked before any reader is.
 pub fn lookalike(head: &Head) -> Option<String> {
-    let mut lines = head.bytes.split(|&byte| byte == b'\n').take(20);
+    let mut lines = super::text::filled_lines(head.bytes).take(20);
     let is_callgrind =
         lines.any(|line| line.starts_with(b"# callgrind format") || line.starts_with(b"creator: callgrind"));
     is_callgrind.then(|| refuse("a Callgrind profile", "open it with `callgrind_annotate` or KCachegrind"))

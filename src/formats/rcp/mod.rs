@@ -9,6 +9,7 @@ mod trace;
 use dispatches::Dispatches;
 
 use super::table::Header;
+use super::text::filled_lines;
 use super::{Format, Head, Input, ReadError, UploadedFile, upload};
 use crate::model::{Diagnostic, Recorder};
 
@@ -25,7 +26,7 @@ enum FileKind {
 impl FileKind {
     fn of(head: &Head) -> Option<Self> {
         let start = head.bytes.trim_ascii_start();
-        let mut first_lines = start.split(|&byte| byte == b'\n').take(8);
+        let mut first_lines = filled_lines(start).take(8);
         // A file that starts with `//` is CodeXL's frame trace, which is another format.
         if first_lines.any(|line| line.trim_ascii_start().starts_with(b"TraceFileVersion")) {
             return Some(Self::Trace);

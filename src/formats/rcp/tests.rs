@@ -1,4 +1,5 @@
-use crate::formats::testing::{Loaded, fixture, read, read_run};
+use crate::formats::testing::{Loaded, fixture, read, read_run, read_within};
+use crate::limits::Limits;
 use crate::model::Dispatch;
 
 fn text(name: &str) -> String {
@@ -146,4 +147,16 @@ fn a_row_of_units_is_no_dispatch() {
     let loaded = read(table("ms")).unwrap();
     assert_eq!((loaded.counts().dispatches, loaded.folded("gpu_time")["saxpy"]), (1, 500_000));
     assert!(read(table("s")).err().unwrap().to_string().contains("Time is in s"));
+}
+
+#[test]
+fn a_trace_reads_the_same_whatever_ends_its_lines() {
+    for line_end in ["\r", "\r\n", "\r\r\n"] {
+        let trace: String = text("ocl.atp").lines().flat_map(|line| [line, line_end]).collect();
+        // No line is as long as this limit, though the file is.
+        let limits = Limits { max_record_size: 1000, ..Limits::default() };
+        let loaded = read_within(limits, format!("Nightly run{line_end}{trace}")).unwrap();
+        assert_eq!((loaded.state(), loaded.counts().spans), ("complete", 24), "{line_end:?}");
+        assert_eq!(totals(&loaded, "saxpy"), (3, 1_235_040), "{line_end:?}");
+    }
 }

@@ -74,13 +74,10 @@ impl Log {
             self.file.line_number += 1;
             let text = text::lossy(&bytes, &self.recorder);
             let text = line::plain(&text);
-            // A lone carriage return ends a line too, as after a progress bar.
-            let (earlier, last) = text.rsplit_once('\r').unwrap_or(("", &text));
-            earlier.split('\r').for_each(|text| self.line(text));
-            if !has_newline && !last.is_empty() && self.is_torn(last) {
+            if !has_newline && !text.is_empty() && self.is_torn(&text) {
                 self.report_loss("truncated", "is cut short, so the log ends early");
             } else {
-                self.line(last);
+                self.line(&text);
             }
         }
         self.end_file();
