@@ -1,11 +1,10 @@
 //! Folded stacks, as Brendan Gregg's FlameGraph scripts write them: `root;caller;leaf COUNT` on each line.
 
+mod differential;
 mod export;
 mod lines;
 #[cfg(test)]
 mod tests;
-
-use foldhash::HashSet;
 
 pub use self::export::EXPORT;
 use self::lines::{is_blank_or_comment, split_count, split_frames};
@@ -65,7 +64,7 @@ pub fn has_callers(head: &Head) -> bool {
 
 fn read_file(input: &mut Input, recorder: &Recorder, resolution: Resolution) -> Result<(), ReadError> {
     let head = first_lines(input);
-    refuse_differential(&head, recorder)?;
+    differential::refuse(&head, recorder)?;
     let metric = recorder.metric(&resolution.metric("samples").shown_by_default());
     let mut lines = FoldedLines::new(recorder, metric).worth(resolution.factor());
     lines.numbers = number_format(&head);
@@ -101,30 +100,6 @@ fn number_format(head: &Head) -> NumberFormat {
 fn counts(head: &Head) -> Vec<f64> {
     let numbers = number_format(head);
     whole_lines(head).filter_map(|line| numbers.read(split_count(line)?.1)?.parse().ok()).collect()
-}
-
-/// `difffolded.pl` writes each stack once, with two counts. Names that end in a number look the same, but not on every
-/// line, or else they differ only in that number.
-fn refuse_differential(head: &Head, recorder: &Recorder) -> Result<(), ReadError> {
-    let mut stacks = HashSet::default();
-    let mut lines = whole_lines(head).filter_map(split_count);
-    if !lines.all(|(rest, _)| split_count(rest).is_some_and(|(stack, _)| stacks.insert(stack))) {
-        return Ok(());
-    }
-    match stacks.len() {
-        0 => {}
-        1 => recorder.report(Diagnostic::warning(
-            "ambiguous_number",
-            "the only stack ends in two numbers, and the first was read as part of a name",
-        )),
-        _ => {
-            return Err(ReadError::unreadable(
-                "the file is a differential profile, with two counts on each line; upload the two profiles that it was \
-                 made from and use `tracedock compare`, or put `;` after the first number if it is part of a name",
-            ));
-        }
-    }
-    Ok(())
 }
 
 /// Records folded text, a line at a time.

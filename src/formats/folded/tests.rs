@@ -84,6 +84,19 @@ fn two_counts_on_every_line_are_refused_and_numbered_names_are_not() {
 }
 
 #[test]
+fn leaves_that_all_end_in_a_number_are_names_where_the_file_shows_it() {
+    assert_eq!(stacks("run;phase 1 8\nrun;phase 1;step 2 3\n"), ["run;phase 1=8", "run;phase 1;step 2=3"]);
+    assert_eq!(stacks("run;phase 1 8\nrun;phase 2;step 2 3\n"), ["run;phase 1=8", "run;phase 2;step 2=3"]);
+    assert_eq!(stacks("run;phase 1\t8\nrun;step 2\t3\n"), ["run;phase 1=8", "run;step 2=3"]);
+    assert_eq!(stacks("run;frame 007 8\nrun;step 2 3\n"), ["run;frame 007=8", "run;step 2=3"]);
+    assert_eq!(stacks("run;phase 1; 8\nrun;step 2 3\n"), ["run;phase 1=8", "run;step 2=3"]);
+    for ambiguous in ["run;phase 1 8\nrun;step 2 3\n", "worker 1;phase 1 8\nworker 1;worker 2 3\n"] {
+        let refusal = read(ambiguous).err().unwrap().to_string();
+        assert!(refusal.contains("\"phase 1 8\"") && refusal.contains("name ends in a number"), "{refusal}");
+    }
+}
+
+#[test]
 fn a_semicolon_between_brackets_is_part_of_a_name() {
     for frames in [
         &["main", "sum::<[[f32; 4]; 4]>", "add"][..],
