@@ -75,3 +75,22 @@ fn a_table_larger_than_the_memory_for_queries_is_whole_or_refused() {
     database.sql("UPDATE blocks SET checksum = 0");
     server.fetch(&format!("{session}/spans?format=csv")).expect_problem(500, "damaged_data", "damaged");
 }
+
+#[test]
+fn an_empty_list_has_a_header_with_the_columns_that_its_items_would_have() {
+    let database = Database::sqlite();
+    let server = Server::start(&database, &[]);
+    let session = server.record(json!({}), json!({"spans": [span(1)]}));
+    let header = |path: &str| {
+        let reply = server.fetch(&format!("{path}&format=csv"));
+        csv::Reader::from_reader(&*reply.body).headers().unwrap().iter().map(str::to_owned).collect::<Vec<_>>()
+    };
+    let lists = ["spans?", "stats?", "top?"].map(|list| (format!("{session}/{list}"), "&name=none"));
+    for (path, no_match) in lists.into_iter().chain([("sessions?".to_owned(), "&state=live")]) {
+        let empty = header(&format!("{path}{no_match}"));
+        assert!(header(&path).iter().all(|column| empty.contains(column)), "{path}: {empty:?}");
+        assert!(cells(&server, &format!("{path}{no_match}"), "name").is_empty(), "{path}");
+    }
+    assert_eq!(server.fetch(&format!("{session}/sources?format=csv&limit=5")).text(), "\"file\",\"lines\"\r\n");
+    assert!(cells(&server, &format!("{session}/locks?"), "waits.count").is_empty());
+}

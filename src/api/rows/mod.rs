@@ -1,8 +1,9 @@
 //! `format=csv` and `format=rows`, for spreadsheets and generic data sources: any list's items as flat rows.
 
+mod columns;
 mod table;
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -14,8 +15,8 @@ use axum::middleware::Next;
 use axum::response::Response;
 use futures_util::stream;
 use serde::Deserialize;
+use serde_json::json;
 use serde_json::value::RawValue;
-use serde_json::{Value, json};
 use tokio::task::spawn_blocking;
 use utoipa::IntoParams;
 use utoipa::openapi::OpenApi;
@@ -47,32 +48,29 @@ enum Format {
     Rows,
 }
 
-/// The routes whose answer has `items`, and that have no `format` of their own.
-pub struct ListRoutes(HashSet<String>);
+/// The routes whose answer has `items`, and that have no `format` of their own, each with its documented columns.
+pub struct ListRoutes(HashMap<String, Vec<String>>);
 
 impl ListRoutes {
     /// Also gives each of them the parameter.
     pub fn find(document: &mut OpenApi) -> Self {
         let plain = json!(document);
-        let mut routes = HashSet::new();
+        let mut routes = HashMap::new();
         for (path, item) in &mut document.paths.paths {
             let Some(operation) = &mut item.get else { continue };
             let described = &plain["paths"][path]["get"];
-            let schema = described["responses"]["200"]["content"]["application/json"]["schema"]["$ref"].as_str();
-            let schema = schema.and_then(|name| plain.pointer(name.trim_start_matches('#'))).unwrap_or(&Value::Null);
+            let answer = &described["responses"]["200"]["content"]["application/json"]["schema"];
             let mut parameters = described["parameters"].as_array().into_iter().flatten();
-            if has_items(schema) && parameters.all(|parameter| parameter["name"] != "format") {
+            if let Some(columns) = columns::of_answer(&plain, answer)
+                && parameters.all(|parameter| parameter["name"] != "format")
+            {
                 let parameters = Shape::into_params(|| None).into_iter().map(Into::into);
                 operation.parameters.get_or_insert_default().extend(parameters);
-                routes.insert(path.clone());
+                routes.insert(path.clone(), columns);
             }
         }
         Self(routes)
     }
-}
-
-fn has_items(schema: &Value) -> bool {
-    schema["properties"]["items"].is_object() || schema["allOf"].as_array().is_some_and(|all| all.iter().any(has_items))
 }
 
 pub async fn flatten_lists(
@@ -81,9 +79,10 @@ pub async fn flatten_lists(
     request: Request,
     next: Next,
 ) -> Result<Response> {
-    if !matches!(*request.method(), Method::GET | Method::HEAD) || !lists.0.contains(route.as_str()) {
+    let is_read = matches!(*request.method(), Method::GET | Method::HEAD);
+    let Some(documented_columns) = lists.0.get(route.as_str()).filter(|_| is_read) else {
         return Ok(next.run(request).await);
-    }
+    };
     let (mut request, body) = request.into_parts();
     let Query(Shape { format }) = Query::from_request_parts(&mut request, &()).await?;
     let (syntax, content_type) = match format {
@@ -110,7 +109,8 @@ pub async fn flatten_lists(
             next_cursor => break next_cursor,
         }
     };
-    let (file, reservation) = spawn_blocking(move || rows.finish()).await??;
+    let documented_columns = documented_columns.clone();
+    let (file, reservation) = spawn_blocking(move || rows.finish(documented_columns)).await??;
     // The length lets a client tell a file that broke off from a whole one.
     let head = Response::builder().header(CONTENT_TYPE, content_type).header(CONTENT_LENGTH, file.length);
     let head = next_cursor.into_iter().fold(head, |head, cursor| head.header("x-next-cursor", cursor));
@@ -172,10 +172,10 @@ impl Rows {
         spawn_blocking(add).await?
     }
 
-    fn finish(&self) -> Result<(File, Reservation)> {
+    fn finish(&self, documented_columns: Vec<String>) -> Result<(File, Reservation)> {
         let table = std::mem::replace(&mut self.filling().table, Table::new(Syntax::Csv));
         let reservation = self.app.queries.budget.count_reply(table.weight());
-        Ok((table.finish()?, reservation))
+        Ok((table.finish(documented_columns)?, reservation))
     }
 
     fn filling(&self) -> MutexGuard<'_, Filling> {

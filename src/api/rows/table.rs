@@ -21,7 +21,7 @@ const MAX_COLUMNS: usize = 1000;
 /// The most that the names of all its columns take.
 const MAX_NAME_BYTES: usize = 4 << 20;
 /// Deeper objects stay JSON text in one cell.
-const MAX_DEPTH: usize = 2;
+pub const MAX_DEPTH: usize = 2;
 const SORT_BYTES: usize = 4 << 20;
 const CHUNK_BYTES: usize = 64 << 10;
 /// It ends each cell of a waiting row, and is in no UTF-8 text.
@@ -159,7 +159,11 @@ impl Table {
         Ok(self.columns.len() - 1)
     }
 
-    pub fn finish(self) -> io::Result<File> {
+    /// A table with no rows has `columns_if_empty`, since readers of CSV fail on a file with no header.
+    pub fn finish(mut self, columns_if_empty: Vec<String>) -> io::Result<File> {
+        if self.row_count == 0 {
+            self.columns = columns_if_empty;
+        }
         let layout = match self.syntax {
             Syntax::Csv => Layout::csv(&self.columns)?,
             Syntax::Json => Layout::json(&self.columns),
