@@ -315,3 +315,17 @@ fn one_upload_keeps_totals_apart_from_a_window() {
     let total = |metric: &str| server.get(&format!("{session}/top?metric={metric}"))["total"].take();
     assert_eq!([total("alloc_space"), total("alloc_space_total")], [7, 100]);
 }
+
+#[test]
+fn uploaded_totals_and_windows_of_one_label_set_are_never_added() {
+    let database = Database::sqlite();
+    let server = Server::start(&database, &[]);
+    let window = |second, load| Profile { duration_ns: 10, ..heap(second, load, 0) };
+    upload(&server, "name=app", &heap(0, 100, 0));
+    for (profile, total) in [(window(10, 7), 7), (window(20, 8), 15), (heap(30, 120, 0), 120)] {
+        upload(&server, "name=app", &profile);
+        assert_eq!(server.get("flamegraph?metric=alloc_space")["total"], total);
+        assert_eq!(grafanas_total(&server, ALLOCATED), total);
+        assert_eq!(allocation_series(&server, 0).iter().map(|(_, value)| value).sum::<i64>(), total);
+    }
+}

@@ -166,6 +166,7 @@ fn sample_metrics(reader: &Reader, session: &Session) -> Result<Vec<Metric>> {
 /// the like only of those that ran together.
 pub fn flame_graph(reader: &Reader, target: &Target, profile_type: &str, max_nodes: usize) -> Result<Option<Levels>> {
     let mut all = target.choose(reader, profile_type)?;
+    running::keep_one_kind(&mut all);
     let last_ms = |chosen: &Chosen| chosen.session.wall_clock_ms().1.min(target.to_ms);
     all.sort_by_key(|chosen| std::cmp::Reverse(last_ms(chosen)));
     let mut graph = GraphBuilder::new(reader)?;

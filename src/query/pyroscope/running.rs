@@ -1,4 +1,4 @@
-//! The series of uploaded running totals. Grafana shows their types as rates, so a point is the growth in its step.
+//! Uploaded running totals. Grafana shows their types as rates, so a point of their series is the growth in its step.
 
 use std::collections::BTreeMap;
 
@@ -8,6 +8,15 @@ use super::series::{Group, Process};
 use super::{Chosen, Target};
 use crate::error::Result;
 use crate::query::Reader;
+
+/// Leaves one kind to a label set that has both running totals and windows, since its totals include its windows. As in
+/// the REST API, that is the kind of the newest session, which comes first.
+pub fn keep_one_kind(all: &mut Vec<Chosen>) {
+    let Some(takes_totals) = all.first().map(|newest| newest.offer.is_running_total()) else { return };
+    let is_taken = |chosen: &Chosen| chosen.offer.is_running_total() == takes_totals;
+    let served: HashSet<_> = all.iter().filter(|chosen| is_taken(chosen)).map(|it| it.session.process()).collect();
+    all.retain(|chosen| is_taken(chosen) || !served.contains(&chosen.session.process()));
+}
 
 /// For each label set that has running totals among `all`, its newest session from before the target's range.
 pub fn predecessors(reader: &Reader, target: &Target, all: &[Chosen]) -> Result<Vec<Chosen>> {

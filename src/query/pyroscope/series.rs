@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
 
-use super::running::{RunningTotals, predecessors};
+use super::running::{RunningTotals, keep_one_kind, predecessors};
 use super::types::{Source, divisor};
 use super::{Chosen, SNAPSHOT_LIFE_MS, Target};
 use crate::error::{Code, Result};
@@ -41,7 +41,11 @@ pub fn series(reader: &Reader, target: Target, query: &SeriesQuery) -> Result<Se
         let steps = (time_ms.saturating_sub(from_ms).saturating_add(query.step_ms - 1)).div_euclid(query.step_ms);
         from_ms.saturating_add(steps.saturating_mul(query.step_ms))
     };
-    let all = wider.choose(reader, &query.profile_type)?;
+    let mut all = wider.choose(reader, &query.profile_type)?;
+    // A type with one point for each session adds none of them up.
+    if all.iter().all(|chosen| matches!(chosen.offer.source, Source::Steps(_))) {
+        keep_one_kind(&mut all);
+    }
     let earlier = predecessors(reader, &wider, &all)?;
     let mut points = Points::default();
     let mut taken = HashSet::default();
