@@ -2,6 +2,7 @@
 //!
 //! A push is stored like a numbered batch, but that the commit gives it its number and knows a repeat by its digest.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -12,7 +13,7 @@ use tokio::sync::{Mutex, MutexGuard};
 use super::{Ingest, NewSession};
 use crate::error::{Code, Result};
 use crate::formats::push::{Push, Pushes, digest_of};
-use crate::model::{Batch, Diagnostic, RunningTotal, Session, Visitor, record_growth};
+use crate::model::{Batch, Diagnostic, MixedPush, RunningTotal, Session, Visitor, record_growth};
 use crate::wire;
 
 const PUSHES_AT_ONCE: usize = 16;
@@ -115,15 +116,18 @@ impl Ingest {
         let baseline = if has_totals { self.baseline(session, running_totals).await? } else { None };
         let ingest = self.clone();
         let running_totals = running_totals.to_vec();
+        let mixed = MixedPush::of(batch, &session.totals.samples.metrics);
         let moved = std::mem::take(batch);
         let (moved, body, inspected) = tokio::task::spawn_blocking(move || {
-            // The next attempt may have another baseline, so the growth goes into a copy.
-            let grown = has_totals.then(|| {
-                let mut grown = moved.clone();
-                record_growth(&mut grown, &running_totals, baseline);
-                grown
-            });
-            let body = Bytes::from(wire::encode(grown.as_ref().unwrap_or(&moved)));
+            // The next attempt may have another session or baseline, so the changes go into a copy.
+            let mut changed = Cow::Borrowed(&moved);
+            if has_totals {
+                record_growth(changed.to_mut(), &running_totals, baseline);
+            }
+            if let Some(mixed) = mixed {
+                mixed.rename(changed.to_mut());
+            }
+            let body = Bytes::from(wire::encode(&changed));
             // Reading it back proves that what is acknowledged can be compacted.
             let inspected = super::stream::Inspected::new(&body, &ingest.limits);
             (moved, body, inspected)

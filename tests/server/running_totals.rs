@@ -329,3 +329,20 @@ fn uploaded_totals_and_windows_of_one_label_set_are_never_added() {
         assert_eq!(allocation_series(&server, 0).iter().map(|(_, value)| value).sum::<i64>(), total);
     }
 }
+
+#[test]
+fn pushed_totals_and_windows_of_one_label_set_are_never_added() {
+    let window = |second, load| Profile { duration_ns: 10, ..heap(second, load, 0) };
+    let totals_first = [heap(0, 100, 0), window(10, 7), heap(20, 110, 0), window(30, 8)];
+    let windows_first = [window(0, 7), heap(10, 100, 0), window(20, 8), heap(30, 110, 0)];
+    for (profiles, total, other, other_total) in [(totals_first, 110, "window", 15), (windows_first, 15, "growth", 110)]
+    {
+        let database = Database::sqlite();
+        let server = Server::start(&database, &[]);
+        profiles.iter().for_each(|profile| server.push(MEMORY, profile));
+        assert_eq!(server.get("flamegraph?metric=alloc_space")["total"], total);
+        assert_eq!(grafanas_total(&server, ALLOCATED), total);
+        assert_eq!(server.get(&format!("flamegraph?metric=alloc_space_{other}"))["total"], other_total);
+        assert!(server.items("sessions")[0]["diagnostics"].to_string().contains("mixed_profiles"));
+    }
+}
