@@ -7,8 +7,8 @@ const RUNNING_TOTALS: [&str; 4] = ["alloc_objects", "alloc_space", "contentions"
 
 /// Ends the name of the metric that keeps a running total as it was sent, beside a sum of the same name.
 const AS_SENT: &str = "_total";
-/// The key in a session's metadata which says that it holds one profile less another.
-pub const IS_DIFFERENCE: &str = "is_difference";
+/// The code of the diagnostic which says that a session holds one profile less another.
+pub const DIFFERENCE_PROFILE: &str = "difference_profile";
 /// What the files that Go's profiles are saved in are called.
 const FILE_ENDINGS: [&str; 6] = [".gz", ".pb", ".pprof", ".prof", ".out", ".zst"];
 
@@ -142,7 +142,8 @@ impl Session {
     }
 
     fn correct_kind(&self, metric: &mut Metric) {
-        if self.is_pprof() && self.totals.duration_ns.is_none() && !self.metadata.contains_key(IS_DIFFERENCE) {
+        let is_difference = self.totals.diagnostics.iter().any(|diagnostic| diagnostic.code == DIFFERENCE_PROFILE);
+        if self.is_pprof() && self.totals.duration_ns.is_none() && !is_difference {
             metric.count_from_process_start();
         }
     }

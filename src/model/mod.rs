@@ -56,7 +56,7 @@ pub use events::{
 pub use extents::Extents;
 pub use frame_text::FrameText;
 pub use function::{Function, FunctionId, shared_names};
-pub use go_profiles::{Contention, IS_DIFFERENCE};
+pub use go_profiles::{Contention, DIFFERENCE_PROFILE};
 pub use growth::{Baseline, RunningTotal, record_growth};
 pub use histogram::Histogram;
 pub use links::{Linked, Linker};

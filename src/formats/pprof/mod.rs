@@ -15,7 +15,7 @@ pub use samples::metric;
 
 use super::protobuf::{Value, WireError, fields};
 use super::{Format, Head, Input, ReadError, UploadedFile, loss_note, upload};
-use crate::model::{Contention, Diagnostic, IS_DIFFERENCE, Metric, Recorder, Sample};
+use crate::model::{Contention, DIFFERENCE_PROFILE, Diagnostic, Metric, Recorder, Sample};
 
 /// How the text formats that came before `profile.proto` start.
 const LEGACY_HEADERS: [&str; 8] = [
@@ -172,7 +172,8 @@ impl Summary {
             recorder.set_duration(duration_ns);
         }
         if self.is_difference {
-            recorder.set_metadata(IS_DIFFERENCE, true);
+            let message = "the profile has negative values, so it is read as one profile less another";
+            recorder.report(Diagnostic::info(DIFFERENCE_PROFILE, message));
         }
         if let Some(ValueType { name, unit }) = self.period_type {
             recorder.set_metadata("period", serde_json::json!({"type": name, "unit": unit, "value": self.period}));
