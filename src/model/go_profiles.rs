@@ -5,8 +5,10 @@ use super::{Catalog, Labels, Metric, MetricKind, Session};
 /// Go counts these from the start of the process. A profile that has a duration holds their growth during it instead.
 const RUNNING_TOTALS: [&str; 4] = ["alloc_objects", "alloc_space", "contentions", "delay"];
 
-/// Ends the name of the metric that keeps a pushed running total as it was sent.
-pub(super) const AS_SENT: &str = "_total";
+/// Ends the name of the metric that keeps a running total as it was sent, beside a sum of the same name.
+const AS_SENT: &str = "_total";
+/// The code of the diagnostic which says that a session holds one profile less another.
+pub const DIFFERENCE_PROFILE: &str = "difference_profile";
 /// What the files that Go's profiles are saved in are called.
 const FILE_ENDINGS: [&str; 6] = [".gz", ".pb", ".pprof", ".prof", ".out", ".zst"];
 
@@ -81,12 +83,17 @@ impl Metric {
         RUNNING_TOTALS.contains(&sample_type.strip_suffix(AS_SENT).unwrap_or(sample_type))
     }
 
+    /// The name of the running total that goes with this metric.
+    pub fn total_name(&self) -> String {
+        format!("{}{AS_SENT}", self.name)
+    }
+
     /// Whether each of its pictures counts from the start of a process.
     pub fn is_running_total(&self) -> bool {
         self.kind == MetricKind::Snapshot && self.accumulates_in_go()
     }
 
-    /// Says that its profile has no duration.
+    /// Says that its profile has no duration and is no difference.
     pub fn count_from_process_start(&mut self) {
         if self.accumulates_in_go() {
             self.kind = MetricKind::Snapshot;
@@ -135,7 +142,8 @@ impl Session {
     }
 
     fn correct_kind(&self, metric: &mut Metric) {
-        if self.is_pprof() && self.totals.duration_ns.is_none() {
+        let is_difference = self.totals.diagnostics.iter().any(|diagnostic| diagnostic.code == DIFFERENCE_PROFILE);
+        if self.is_pprof() && self.totals.duration_ns.is_none() && !is_difference {
             metric.count_from_process_start();
         }
     }

@@ -44,6 +44,12 @@ fn upload(api: &Api, query: &str, profile: &Profile) -> String {
     Api::path_of(&api.send("POST", &format!("uploads?{query}"), profile.encode()).expect(201))
 }
 
+fn upload_together(api: &Api, files: &[(&str, Profile)]) -> String {
+    let part = |(name, profile): &(&str, Profile)| Part::bytes(profile.encode()).file_name((*name).to_owned());
+    let form = files.iter().fold(Form::new(), |form, file| form.part("file", part(file)));
+    Api::path_of(&Reply::from(api.request("POST", "uploads").multipart(form)).expect(201))
+}
+
 fn ingest(api: &Api, name: &str, profile: &Profile, previous: Option<&Profile>, config: Value) {
     let mut form = Form::new().part("profile", Part::bytes(profile.encode()));
     if let Some(previous) = previous {
@@ -269,4 +275,74 @@ fn a_comparison_keeps_to_the_heads_kind_of_profile() {
         let sides = format!("base={}&head={}", id(&total), id(&window));
         server.fetch(&format!("compare?{sides}")).expect_problem(422, "unreadable", "a snapshot of");
     });
+}
+
+#[test]
+fn a_profile_with_a_negative_value_is_a_difference_and_adds_up() {
+    let database = Database::sqlite();
+    let server = Server::start(&database, &[]);
+    for profile in [heap(0, 100, -10), heap(10, 150, -20)] {
+        let session = upload(&server, "name=uploaded", &profile);
+        assert_has(&server.items(&format!("{session}/metrics"))[0], json!({"name": "alloc_space", "kind": "sum"}));
+        server.push(&[("__name__", "memory"), ("service_name", "pushed")], &profile);
+    }
+    for service in ["uploaded", "pushed"] {
+        let graph = server.get(&format!(r#"flamegraph?metric=alloc_space&selector={{service_name="{service}"}}"#));
+        assert_has(&graph, json!({"kind": "sum", "total": 220}));
+    }
+    assert_eq!(allocation_series(&server, 0), [(0, 180), (10, 260)]);
+}
+
+#[test]
+fn one_upload_adds_the_latest_profile_of_each_process() {
+    let database = Database::sqlite();
+    let server = Server::start(&database, &[]);
+    let files = [("w", heap(21, 30, 900)), ("x", heap(0, 100, 1)), ("y", heap(1, 10, 700)), ("z", heap(20, 150, 2))];
+    let session = upload_together(&server, &files);
+    let total = |query: &str| server.get(&format!("{session}/top?{query}"))["total"].take();
+    assert_eq!([total(""), total("to_ns=0"), total(r#"sample_selector={profile_file="x"}"#)], [1082, 811, 101]);
+    assert_eq!(column(&server.items("trend?name=load&metric=alloc_space"), "value"), json!([180]));
+    assert_eq!(grafanas_total(&server, ALLOCATED), 1082);
+    assert_eq!(allocation_series(&server, 0), [(10, 811), (30, 271)]);
+}
+
+#[test]
+fn one_upload_keeps_totals_apart_from_a_window() {
+    let database = Database::sqlite();
+    let server = Server::start(&database, &[]);
+    let window = Profile { duration_ns: 10, ..heap(10, 7, 0) };
+    let session = upload_together(&server, &[("total", heap(0, 100, 0)), ("window", window)]);
+    let total = |metric: &str| server.get(&format!("{session}/top?metric={metric}"))["total"].take();
+    assert_eq!([total("alloc_space"), total("alloc_space_total")], [7, 100]);
+}
+
+#[test]
+fn uploaded_totals_and_windows_of_one_label_set_are_never_added() {
+    let database = Database::sqlite();
+    let server = Server::start(&database, &[]);
+    let window = |second, load| Profile { duration_ns: 10, ..heap(second, load, 0) };
+    upload(&server, "name=app", &heap(0, 100, 0));
+    for (profile, total) in [(window(10, 7), 7), (window(20, 8), 15), (heap(30, 120, 0), 120)] {
+        upload(&server, "name=app", &profile);
+        assert_eq!(server.get("flamegraph?metric=alloc_space")["total"], total);
+        assert_eq!(grafanas_total(&server, ALLOCATED), total);
+        assert_eq!(allocation_series(&server, 0).iter().map(|(_, value)| value).sum::<i64>(), total);
+    }
+}
+
+#[test]
+fn pushed_totals_and_windows_of_one_label_set_are_never_added() {
+    let window = |second, load| Profile { duration_ns: 10, ..heap(second, load, 0) };
+    let totals_first = [heap(0, 100, 0), window(10, 7), heap(20, 110, 0), window(30, 8)];
+    let windows_first = [window(0, 7), heap(10, 100, 0), window(20, 8), heap(30, 110, 0)];
+    for (profiles, total, other, other_total) in [(totals_first, 110, "window", 15), (windows_first, 15, "growth", 110)]
+    {
+        let database = Database::sqlite();
+        let server = Server::start(&database, &[]);
+        profiles.iter().for_each(|profile| server.push(MEMORY, profile));
+        assert_eq!(server.get("flamegraph?metric=alloc_space")["total"], total);
+        assert_eq!(grafanas_total(&server, ALLOCATED), total);
+        assert_eq!(server.get(&format!("flamegraph?metric=alloc_space_{other}"))["total"], other_total);
+        assert!(server.items("sessions")[0]["diagnostics"].to_string().contains("mixed_profiles"));
+    }
 }

@@ -25,6 +25,8 @@ pub struct Profile<'a> {
     /// The file of each mapping.
     pub mappings: HashMap<u64, u64>,
     pub retained_bytes: usize,
+    /// The address, file and build id of the first mapping, which is the main binary's.
+    program: Option<[u64; 3]>,
     default_sample_type: u64,
     strings: Vec<&'a [u8]>,
     sample_types: Vec<[u64; 2]>,
@@ -48,6 +50,7 @@ impl<'a> Profile<'a> {
             locations: HashMap::default(),
             functions: HashMap::default(),
             mappings: HashMap::default(),
+            program: None,
             default_sample_type: 0,
             retained_bytes: 0,
             strings: Vec::new(),
@@ -83,7 +86,8 @@ impl<'a> Profile<'a> {
                 }
                 (2, Bytes(_)) => self.has_samples = true,
                 (3, Bytes(mapping)) => {
-                    let [id, file] = varints(mapping, [1, 5])?;
+                    let [id, address, file, build_id] = varints(mapping, [1, 2, 5, 6])?;
+                    self.program.get_or_insert([address, file, build_id]);
                     self.mappings.insert(id, file);
                 }
                 (4, Bytes(location)) => {
@@ -138,6 +142,18 @@ impl<'a> Profile<'a> {
         self.has_contradiction || (self.has_types_after_samples && has_second_table())
     }
 
+    /// A sample that is damaged is reported when it is resolved.
+    fn has_negative_value(&self) -> bool {
+        let mut is_found = false;
+        for field in fields(self.intact).flatten() {
+            let (2, Bytes(sample)) = field else { continue };
+            for (_, values) in fields(sample).flatten().filter(|(number, _)| *number == 2) {
+                values.each_varint(|value| is_found |= (value as i64) < 0).ok();
+            }
+        }
+        is_found
+    }
+
     /// Fails if the values have no names, since they then mean nothing.
     pub fn summary(&self) -> Result<Summary, String> {
         let value_type = |&[name, unit]: &[u64; 2]| {
@@ -168,10 +184,15 @@ impl<'a> Profile<'a> {
         let is_of_waits = sample_types.iter().any(|known| Contention::is_shared_type(&known.name));
         let functions = self.functions.values().filter_map(|&[name, ..]| self.string(name));
         let mut files = self.functions.values().filter_map(|&[.., file]| self.strings.get(usize::try_from(file).ok()?));
+        let describe = |[address, file, build_id]: [u64; 3]| {
+            Some(format!("{} {} {address:#x}", self.string(file)?, self.string(build_id)?))
+        };
         Ok(Summary {
+            program: self.program.and_then(describe),
             default_type: default_type.cloned().unwrap_or_default(),
             sample_types,
             is_of_go: files.any(|file| file.ends_with(b".go")),
+            is_difference: self.has_negative_value(),
             contention: if is_of_waits { Contention::of_functions(functions) } else { None },
             period_type: self.period_type.as_ref().and_then(value_type).filter(|period| !period.name.is_empty()),
             period: self.period,
