@@ -26,6 +26,9 @@ SUBJECTS: dict[str, Callable[[Options], list[Row]]] = {
     "clients": flood.run_many,
     "search": search.run,
     "gate": gate.run,
+    "perf": gate.run_perf,
+    "py-spy": gate.run_py_spy,
+    "shifts": gate.run_shifts,
     "memory": memory.run,
 }
 

@@ -132,6 +132,7 @@ type TrendPoint = {
   session: string;
   session_name: string;
   state: string;
+  labels: Record<string, string>;
   group: string | null;
   unfinished: boolean;
   value: number | null;
@@ -145,6 +146,7 @@ type Trend = {
   unit: string;
   sessions: Used;
   items: TrendPoint[];
+  shifts: { session: string; before: number; after: number }[];
 };
 
 // The page's own types.

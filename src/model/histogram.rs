@@ -95,6 +95,12 @@ impl Histogram {
         value >> shift << shift
     }
 
+    /// The place of a quantile among so many values, from 1 for the least.
+    pub fn rank(fraction: f64, count: u64) -> u64 {
+        // The allowance keeps 0.9 * 10 at rank 9, whichever way the product rounds.
+        (fraction * count as f64 - 1e-9).ceil() as u64
+    }
+
     /// The nearest-rank quantiles, for fractions from 0 to 1. `None` if nothing was recorded.
     pub fn quantiles<const N: usize>(&self, fractions: [f64; N]) -> [Option<u64>; N] {
         let mut values = self.values();
@@ -104,8 +110,7 @@ impl Histogram {
             *count = total;
         }
         fractions.map(|fraction| {
-            // The allowance keeps 0.9 * 10 at rank 9, whichever way the product rounds.
-            let rank = (fraction * total as f64 - 1e-9).ceil() as u64;
+            let rank = Self::rank(fraction, total);
             values.get(values.partition_point(|&(_, so_far)| so_far < rank)).map(|&(value, _)| value)
         })
     }

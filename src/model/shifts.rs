@@ -17,6 +17,8 @@ const MIN_CHANGE: f64 = 0.02;
 /// A machine's own speed drifts by a few percent, so a smaller change must stand well clear of the noise.
 const DRIFT: f64 = 0.05;
 const CLEAR_DEVIATIONS: f64 = 4.0;
+/// A value is far from a level at this many times the step.
+const FAR: f64 = 1.25;
 
 #[derive(Debug, PartialEq)]
 pub struct Shift {
@@ -37,7 +39,7 @@ pub fn find_shifts<E>(values: &[f64], go_on: impl Fn() -> Result<(), E>) -> Resu
         let end = values.len().min(start + WINDOW);
         divide(&values[start..end], start, significance, &mut cuts);
         if end == values.len() {
-            return Ok(keep_large(values, &cuts));
+            return Ok(keep_large(values, &place_exactly(values, cuts)));
         }
         // The next window sees more of what follows a cut near the end of this one, and so places it better.
         cuts.truncate(cuts.partition_point(|cut| *cut < end - WINDOW / 4));
@@ -100,6 +102,28 @@ fn best_cut(ranks: &[i32]) -> Option<(usize, f64)> {
     best
 }
 
+/// Ranks say that there is a cut, but they hide the gap between its two levels. This moves each cut to where the values fit
+/// those levels best. A value that is far from both counts the same on either side.
+fn place_exactly(values: &[f64], mut cuts: Vec<usize>) -> Vec<usize> {
+    for index in 0..cuts.len() {
+        let cut = cuts[index];
+        let start = index.checked_sub(1).map_or(0, |before| cuts[before]).max(cut.saturating_sub(WINDOW));
+        let end = cuts.get(index + 1).copied().unwrap_or(values.len()).min(cut + WINDOW);
+        let [before, after] = levels(values, start, cut, end);
+        let misfit = |value: f64, level: f64| (value - level).abs().min(FAR * (after - before).abs()).powi(2);
+        let misfit_at = |place: &usize| -> f64 {
+            (start..end).map(|at| misfit(values[at], if at < *place { before } else { after })).sum()
+        };
+        let places = std::iter::once(cut).chain(start + MIN_RUNS..=end - MIN_RUNS);
+        cuts[index] = places.min_by(|left, right| misfit_at(left).total_cmp(&misfit_at(right))).unwrap_or(cut);
+    }
+    cuts
+}
+
+fn levels(values: &[f64], start: usize, cut: usize, end: usize) -> [f64; 2] {
+    [&values[start..cut], &values[cut..end]].map(|side| median(side.iter().copied()).expect("no side is empty"))
+}
+
 /// Drops the cuts at which little changes, the least first, so that small steps in one direction add up to a shift.
 fn keep_large(values: &[f64], cuts: &[usize]) -> Vec<Shift> {
     let mut bounds = [&[0], cuts, &[values.len()]].concat();
@@ -128,8 +152,7 @@ struct Step {
 
 impl Step {
     fn between(values: &[f64], start: usize, index: usize, end: usize) -> Self {
-        let sides = [&values[start..index], &values[index..end]];
-        let [before, after] = sides.map(|side| median(side.iter().copied()).expect("no side is empty"));
+        let [before, after] = levels(values, start, index, end);
         let nearby = [&values[start.max(index.saturating_sub(WINDOW))..index], &values[index..end.min(index + WINDOW)]];
         let noise = deviation(nearby[0]).midpoint(deviation(nearby[1]));
         let size = (after - before).abs();

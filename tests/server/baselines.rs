@@ -102,7 +102,7 @@ fn a_run_that_hangs_is_unfinished_and_never_an_improvement() {
 
         let finished = server.record(json!({}), hung_until(1010));
         let gate = server.get(&format!("check?baseline={{}}&session={}", id(&finished)));
-        assert_eq!((&gate["verdict"], &item(&gate, "load")["verdict"]), (&json!("cannot_tell"), &json!("unfinished")));
+        assert_eq!((&gate["verdict"], &item(&gate, "load")["verdict"]), (&json!("regression"), &json!("unfinished")));
     });
 }
 
@@ -151,7 +151,7 @@ fn the_whole_file_of_a_hung_run_is_neither_an_improvement_nor_a_baseline() {
         let early = server.items(&format!("compare?{sides}&metric=time&to_ns=15000"));
         assert_eq!(column(&early, "status"), json!(["both", "both"]));
         assert_eq!(column(&server.items("trend?name=draw&stat=total"), "unfinished"), json!([false, true, false]));
-        assert_eq!(server.get(&format!("check?baseline={{}}&session={}", id(&hung)))["verdict"], "cannot_tell");
+        assert_eq!(server.get(&format!("check?baseline={{}}&session={}", id(&hung)))["verdict"], "regression");
 
         let later = server.get(&format!("compare?base={{}}&head={}&name=draw", id(&next)));
         assert_has(&later, json!({"base": {"sessions": [id(&good)]}, "items": [{"total_change": 0.0}]}));

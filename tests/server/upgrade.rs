@@ -47,6 +47,7 @@ fn the_database_of_every_storage_version_gives_the_answers_that_it_gave() {
                 answer.as_object_mut().unwrap().remove("stored_bytes");
                 assert_has(&server.get(query), answer);
             }
+            figures_that_no_old_digest_holds_are_read_from_the_session(&server);
             let live = Api::path_of(&server.items("sessions?state=live")[0]);
             server.send("PUT", &format!("{live}/batches/0"), "{}").expect_problem(409, "conflict", "other bytes");
             server.put_batch(
@@ -61,6 +62,19 @@ fn the_database_of_every_storage_version_gives_the_answers_that_it_gave() {
             wait_for("its compaction", || (database.sql("SELECT count(*) FROM tail") == 0).then_some(()));
             database.expect_success(&["verify"]);
         });
+    }
+}
+
+fn figures_that_no_old_digest_holds_are_read_from_the_session(server: &Api) {
+    for (list, name, stat, field) in [("memory", "counter", "leak", "live_bytes"), ("frames", "name", "max", "max_ns")]
+    {
+        let first_item = |session: Value| {
+            let item = server.items(&format!("{}/{list}", Api::path_of(&session))).into_iter().next()?;
+            Some((session, item))
+        };
+        let (session, item) = server.items("sessions").into_iter().find_map(first_item).unwrap();
+        let trend = server.items(&format!("trend?name={}&stat={stat}", item[name].as_str().unwrap()));
+        assert_eq!(trend.iter().find(|point| point["session"] == session["id"]).unwrap()["value"], item[field]);
     }
 }
 

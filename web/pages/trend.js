@@ -11,7 +11,7 @@ import * as ui from "../lib/widgets.js";
 
 const HEIGHT = 320;
 const MARGIN = { left: 80, right: 24, top: 20, bottom: 44 };
-const STATS = ["", "p50", "p90", "p99", "mean", "min", "max", "total", "self", "count"];
+const STATS = ["", "p50", "p90", "p95", "p99", "mean", "min", "max", "total", "self", "count", "peak", "leak"];
 
 /** @param {number} index */
 const groupColor = (index) => `oklch(0.62 0.15 ${(255 + index * 137.5) % 360})`;
@@ -29,7 +29,7 @@ const valueText = ({ value, unfinished }, unit) => `${unfinished ? "at least " :
  * Sessions are spaced evenly, since they come in bursts.
  * @param {Trend} trend @param {number} width
  */
-function chart({ items: all, unit }, width) {
+function chart({ items: all, unit, shifts }, width) {
   const items = all.flatMap(({ value, ...point }) => (value === null ? [] : [{ ...point, value }]));
   if (items.length === 0) return ui.nothing("This figure is not known for any of the sessions.");
   const values = items.map(({ value }) => value);
@@ -67,7 +67,11 @@ function chart({ items: all, unit }, width) {
     });
     return [svg("polyline", { points: points.map(({ cx, cy }) => `${cx},${cy}`).join(" "), stroke: color }), dots];
   });
-  return svg("svg", { class: "trend", width, height: HEIGHT, "aria-label": "Trend" }, grid, ends, lines);
+  const shifted = new Set(shifts.map(({ session }) => session));
+  const marks = placed
+    .filter(({ session }) => shifted.has(session))
+    .map(({ cx }) => svg("line", { class: "shift", x1: cx, x2: cx, y1: MARGIN.top, y2: MARGIN.top + plot.height }));
+  return svg("svg", { class: "trend", width, height: HEIGHT, "aria-label": "Trend" }, grid, ends, marks, lines);
 }
 
 /** @param {AbortSignal} signal @param {Trend} trend */
@@ -83,11 +87,18 @@ function results(signal, trend) {
     const dot = svg("svg", { width: 10, height: 10 }, svg("circle", { cx: 5, cy: 5, r: 4, fill: groupColor(index) }));
     return param("group_by") && h("span", {}, dot, " ", group ?? "none");
   });
+  const shifts = new Map(
+    trend.shifts.map(({ session, before, after }) => [
+      session,
+      `${format.quantity(before, unit)} → ${format.quantity(after, unit)}`,
+    ]),
+  );
   const notes = [
     trend.file,
     trend.metric && `metric ${trend.metric}`,
     format.plural(items.length, "session"),
     sessions.skipped > 0 && `${format.number(sessions.skipped)} more lack the name`,
+    shifts.size > 0 && "dashed lines are shifts",
     sessions.truncated && "older ones are left out",
     !items.every(isWhole) && "hollow points are not complete",
     trend.other_files.length > 0 && `the name is also in ${trend.other_files.join(", ")}`,
@@ -109,8 +120,10 @@ function results(signal, trend) {
         show: (row) => ui.link(sessionHref(row), row.session_name),
       },
       { title: param("group_by"), kind: "name", value: (row) => row.group },
+      { title: "Commit", kind: "text", value: (row) => row.labels.commit?.slice(0, 8) ?? null },
       { title: "State", kind: "text", value: (row) => row.state, show: (row) => ui.badge(row.state) },
       { title: trend.stat, value: (row) => row.value, show: (row) => valueText(row, unit) },
+      { title: "Shift", kind: "text", value: (row) => shifts.get(row.session) ?? null },
       { title: "Created", value: (row) => format.date(row.time) },
     ]),
   ];
@@ -120,13 +133,13 @@ function results(signal, trend) {
 export function trendPage(signal) {
   const stats = STATS.map((value) => h("option", { value, selected: value === param("stat") }, value || "default"));
   const form = ui.urlForm(
-    ui.field("Name", "name", { required: true, placeholder: "A span, function or counter", size: 26 }),
+    ui.field("Name", "name", { required: true, placeholder: "A span, function, Frame…", size: 26 }),
     ui.field("Sessions", "selector", { class: "wide", placeholder: 'All, or {branch="main"}' }),
     h("label", {}, ui.muted("Figure"), h("select", { name: "stat" }, stats)),
     ui.field("A line for each", "group_by", { placeholder: "label", size: 10 }),
     h("button", { class: "primary" }, "Show"),
   );
-  if (!param("name")) return [form, ui.nothing("Name a span, a function or a counter to see it across sessions.")];
+  if (!param("name")) return [form, ui.nothing("Name a span, function, counter, frame set or lock to see it across sessions.")];
   const names = ["name", "selector", "stat", "group_by", "kind", "metric", "file"];
   const query = Object.fromEntries(names.map((name) => [name, param(name)]));
   return [form, loader("scroll prose", async () => results(signal, await get("trend", query, signal))).element];

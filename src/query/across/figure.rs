@@ -7,11 +7,12 @@ use serde_json::Number;
 use utoipa::IntoParams;
 
 use super::Reader;
+use super::exact_percentile::exact_percentile_ns;
 use super::look_up::{Found, Wanted, intervals_in};
 use super::measure::TIME;
 use super::subject::Subject;
 use crate::error::{Code, Result};
-use crate::model::{CounterRow, Durations, Function, FunctionRow, Metric, Session, SpanRow, Stat};
+use crate::model::{CounterRow, Durations, Function, FunctionRow, Interval, Metric, Session, Span, SpanRow, Stat};
 use crate::query::Scope;
 use crate::query::function_table::FunctionTable;
 use crate::query::span_table::{SpanSum, SpanTable};
@@ -64,6 +65,8 @@ pub struct Reading<'a> {
     /// Its `file` stays as it was given.
     pub figure: Figure,
     subjects: Vec<Subject>,
+    /// The name as the latest session spelt it.
+    spelt: String,
     /// The function's file, once that is known. `""` is a function that has none.
     file: Option<String>,
     /// The other files in which the first session has a function of the name.
@@ -89,7 +92,8 @@ impl<'a> Reading<'a> {
         }
         subjects.sort_by_key(|subject| figure.stat.is_some_and(|stat| !subject.has(stat)));
         let file = figure.file.clone().or_else(|| known(Function::named(&figure.name).file));
-        Ok(Self { reader, figure, subjects, file, other_files: Vec::new(), first: None, functions: None })
+        let spelt = figure.name.clone();
+        Ok(Self { reader, figure, subjects, spelt, file, other_files: Vec::new(), first: None, functions: None })
     }
 
     /// Of a function, or as the request gave it.
@@ -121,10 +125,38 @@ impl<'a> Reading<'a> {
         Ok(Some(point))
     }
 
+    /// The last point again, with no rounding. It reads all of the session's events if the figure is a percentile.
+    pub fn exactly(&self, session: &Session, rough: f64) -> Result<f64> {
+        let (Some(Stat::Percentile(percent)), Some(subject)) = (self.figure.stat, self.figure.kind) else {
+            return Ok(rough);
+        };
+        let view = self.reader.view(session.id)?;
+        let is_wanted = |site| {
+            let site = view.catalog().site(site);
+            site.name == self.spelt && self.figure.file.as_ref().is_none_or(|file| *file == site.file)
+        };
+        let exact_ns = match subject.interval_kind() {
+            Some(kind) => exact_percentile_ns(
+                &view,
+                |event: &Interval| event.kind == kind && is_wanted(event.site),
+                percent,
+                rough,
+            )?,
+            None if subject == Subject::Span => {
+                exact_percentile_ns(&view, |span: &Span| is_wanted(span.site), percent, rough)?
+            }
+            None => None,
+        };
+        Ok(exact_ns.map_or(rough, |exact_ns| exact_ns as f64))
+    }
+
     fn read(&mut self, session: &Session, found: Found, stat: Stat) -> Result<Option<Point>> {
         Ok(match found {
             Found::Nothing => None,
-            Found::Span(name, row) => self.span(session, &name, row, stat)?,
+            Found::Span(name, row) => {
+                self.spelt = name;
+                self.span(session, &self.spelt, row, stat)?
+            }
             Found::Functions(rows, metrics) => self.function(session, rows, &metrics, stat)?,
             Found::Counter(row) => Some(Point::new(&row.unit, of_counter(&row, stat))),
             Found::Pool(row) => {

@@ -3,6 +3,7 @@
 mod baseline;
 mod compare;
 mod cut_short;
+mod exact_percentile;
 mod figure;
 mod gate;
 mod gather;

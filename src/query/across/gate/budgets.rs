@@ -7,6 +7,7 @@ use utoipa::ToSchema;
 
 use crate::error::{Code, Result};
 use crate::model::{Budget, Function, IntervalKind, Quantity, Session, Stat, Unit};
+use crate::query::across::exact_percentile::ROUNDING;
 use crate::query::across::figure::{Figure, Point, Reading};
 use crate::query::across::look_up::DURATION;
 use crate::query::across::measure::TIME;
@@ -118,7 +119,7 @@ impl BudgetItem {
             return Ok(BudgetVerdict::Missing);
         };
         self.kind = reading.figure.kind;
-        self.metric = reading.figure.metric;
+        self.metric.clone_from(&reading.figure.metric);
         let value = value.and_then(|value| value.as_f64());
         let mut value =
             value.ok_or_else(|| unfit("the figure is not known, as when a span has no times or has not ended"))?;
@@ -130,7 +131,12 @@ impl BudgetItem {
             unit = PERCENT.to_owned();
         }
         let limit = in_unit(budget.limit, &unit).map_err(|why| unfit(&why))?;
-        (self.unit, self.value, self.limit) = (Some(unit), Some(value), Some(limit));
+        if (value - limit).abs() <= ROUNDING * value {
+            value = reading.exactly(session, value)?;
+        }
+        self.unit = Some(unit);
+        self.value = Some(value);
+        self.limit = Some(limit);
 
         let holds = budget.operator.holds(value, limit);
         if is_stuck && holds == budget.operator.is_ceiling() {

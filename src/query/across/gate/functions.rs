@@ -22,12 +22,20 @@ use crate::query::{ProfileParams, Reader, Scope, View};
 
 /// V8's name for the time in which nothing runs. More of it is no regression.
 const IDLE: &str = "(idle)";
+/// Go puts this on top of a function that it has just interrupted. Its cost is the function's, and grows with the load.
+const PREEMPTED: &str = "runtime.asyncPreempt";
 /// With less of the profile outside a function, that part says too little about the machine's speed.
 const MIN_REST: f64 = 0.2;
+/// The rest has itself shrunk if it is below this part of what was expected.
+const LEEWAY: f64 = 0.9;
 /// A function with this share of the profile is a witness to the machine's speed.
 const WITNESS_SHARE: f64 = 0.01;
 /// Fewer baselines do not show how much the machine's speed varies.
 const MIN_SPEED_BASELINES: usize = 3;
+/// Once the machine's speed is taken out, sampling is most of the noise, and that has a bound of its own.
+const ADJUSTED_DEVIATIONS: f64 = 3.0;
+/// A whole run is now and then slowed far more than a normal distribution has it.
+const SPEED_DEVIATIONS: f64 = 6.0;
 
 #[derive(Default)]
 struct Costs {
@@ -60,18 +68,19 @@ impl<'a> Functions<'a> {
         if !view.catalog().metrics().any(|(_, sampled)| sampled.name == metric.name) {
             return Ok(None);
         }
-        let whole = profile_width(view, &metric.name)? as f64;
         let mut functions = Self {
             reader,
             rules,
             table: FunctionTable::new(&reader.memory)?,
             costs: BTreeMap::new(),
-            wholes: Series::new(whole, []),
-            sample_weight: sample_weight(view, &metric, whole)?,
+            wholes: Series::default(),
+            sample_weight: sample_weight(view, &metric)?,
             metric,
             held: reader.memory.hold(0)?,
         };
-        for (id, Cost { own, total }) in functions.read(view)? {
+        let (found, whole) = functions.read(view)?;
+        functions.wholes.head = Some(whole);
+        for (id, Cost { own, total }) in found {
             let costs = functions.entry(id)?;
             costs.own.head = Some(own as f64);
             costs.total.head = Some(total as f64);
@@ -79,12 +88,16 @@ impl<'a> Functions<'a> {
         Ok(Some(functions))
     }
 
-    fn read(&mut self, view: &View) -> Result<BTreeMap<FunctionId, Cost>> {
+    /// The cost of each function, and of the whole profile.
+    fn read(&mut self, view: &View) -> Result<(BTreeMap<FunctionId, Cost>, f64)> {
         let ids = self.table.number_sites(view, Function::without_line)?;
         let params = ProfileParams { metric: Some(self.metric.name.clone()), sample_selector: None };
         view.make_room(2 * size_of::<(FunctionId, Cost)>() * ids.len())?;
-        let costs = function_costs(view, &params, &Scope::default(), &ids)?.into_iter();
-        Ok(costs.filter(|(id, _)| self.table.get(*id).name != IDLE).collect())
+        let mut costs = function_costs(view, &params, &Scope::default(), &ids)?;
+        let name = |id: &FunctionId| self.table.get(*id).name;
+        let idle: f64 = costs.iter().filter(|(id, _)| name(id) == IDLE).map(|(_, cost)| cost.own as f64).sum();
+        costs.retain(|(id, _)| ![IDLE, PREEMPTED].contains(&name(id)));
+        Ok((costs.into_iter().collect(), profile_width(view, &self.metric.name)? as f64 - idle))
     }
 
     fn entry(&mut self, id: FunctionId) -> Result<&mut Costs> {
@@ -97,7 +110,7 @@ impl<'a> Functions<'a> {
 
     /// The newest comes first. What vanished is told from that one alone.
     pub fn add_baseline(&mut self, view: &View, scale: f64) -> Result<()> {
-        let found = self.read(view)?;
+        let (found, whole) = self.read(view)?;
         if self.wholes.baselines.is_empty() {
             found.keys().try_for_each(|id| self.entry(*id).map(drop))?;
         }
@@ -106,7 +119,7 @@ impl<'a> Functions<'a> {
             costs.own.baselines.push(own as f64 * scale);
             costs.total.baselines.push(total as f64 * scale);
         }
-        self.wholes.baselines.push(profile_width(view, &self.metric.name)? as f64 * scale);
+        self.wholes.baselines.push(whole * scale);
         Ok(())
     }
 
@@ -120,7 +133,8 @@ impl<'a> Functions<'a> {
             is_large && rules.admits(function.name)
         };
         let listed: Vec<_> = self.costs.iter().filter(is_listed).collect();
-        let sampling = Sampling::new(self.sample_weight, listed.len(), self.wholes.baselines.len());
+        let sampling =
+            Sampling::new(self.sample_weight, listed.len(), &self.wholes, self.costs.values().map(|costs| &costs.own));
         let judge = Judge { functions: self, sampling, slight, witnesses: self.witnesses() };
         let find = |(id, costs): (&FunctionId, &Costs)| {
             let function = self.table.get(*id);
@@ -158,15 +172,16 @@ impl Judge<'_> {
         let of_total = self.figure(id, Stat::Total, total);
         let of_own = self.figure(id, Stat::Own, own);
         let mut own_added = of_own.added();
+        // Where callees are most of the total, it hides the function's own growth. But it grows too, unless a callee was inlined.
+        let is_hidden_in_total = own.base() < total.base().map(|base| base / 2.0) && of_total.added() > own_added / 2.0;
         let judgement = if baselines == 0 {
             own_added = own.added();
             // A new name may be an old function renamed, or a part of one.
             let is_large = own_added > rules.max_regression * wholes.base().unwrap_or(0.0) && of_own.has_regressed();
-            let is_added = wholes.added() > own_added / 2.0 && wholes.growth() > wholes.noise(DEVIATIONS);
+            let is_added = wholes.added() > own_added / 2.0 && wholes.growth() > wholes.noise(SPEED_DEVIATIONS);
             let verdict = if is_large && is_added { NameVerdict::Regressed } else { NameVerdict::Appeared };
             Judgement { verdict, stat: Stat::Total, base: None, head: total.head, allowed: None }
-        } else if !of_total.has_regressed() && of_own.has_regressed() && of_total.added() > own_added / 2.0 {
-            // The last condition is for inlining, which moves cost from a callee into its caller and adds none.
+        } else if !of_total.has_regressed() && of_own.has_regressed() && is_hidden_in_total {
             of_own
         } else {
             of_total
@@ -184,17 +199,20 @@ impl Judge<'_> {
     }
 
     fn figure(&self, id: FunctionId, stat: Stat, costs: &Series) -> Judgement {
-        let plain = self.against(stat, costs, 1.0);
-        let adjusted = self.at_the_same_speed(id, costs).map(|(costs, rest)| self.against(stat, &costs, rest));
+        let plain =
+            self.against(stat, costs, 1.0, costs.noise(DEVIATIONS).max(self.functions.wholes.noise(SPEED_DEVIATIONS)));
+        let adjusted = self
+            .at_the_same_speed(id, costs)
+            .map(|(costs, rest)| self.against(stat, &costs, rest, costs.noise(ADJUSTED_DEVIATIONS)));
         adjusted.filter(|adjusted| !plain.has_regressed() && adjusted.allowed < plain.allowed).unwrap_or(plain)
     }
 
     /// `rest` is the share of the profile that the costs were measured against, or 1 if they stand alone.
-    fn against(&self, stat: Stat, costs: &Series, rest: f64) -> Judgement {
+    fn against(&self, stat: Stat, costs: &Series, rest: f64, noise: f64) -> Judgement {
         let rules = self.functions.rules;
         let chance = costs.fraction(self.sampling.error(costs.base().unwrap_or(0.0)) / rest.sqrt());
         let (verdict, allowed) =
-            costs.verdict(rules, costs.allowed(rules, DEVIATIONS).max(chance), costs.fraction(self.slight));
+            costs.verdict(rules, rules.max_regression.max(noise).max(chance), costs.fraction(self.slight));
         Judgement::of(stat, costs, verdict, allowed)
     }
 
@@ -212,9 +230,11 @@ impl Judge<'_> {
         }
         // The rest also shrinks when a part of it was made faster, which leaves its median function as it was.
         let rest = rests.head?.max(usual_rest * self.median_multiple_without(id).unwrap_or(0.0));
+        // Only the part that has not shrunk then tells, which is at least half of it.
+        let share = if rests.head? < LEEWAY * rest { share / 2.0 } else { share };
         // Load only slows a machine. A rest beyond these bounds has itself changed.
-        let least = 0.9 * rests.baselines.iter().copied().fold(f64::INFINITY, f64::min);
-        let most = usual_rest + DEVIATIONS * deviation(&rests.baselines);
+        let least = LEEWAY * rests.baselines.iter().copied().fold(f64::INFINITY, f64::min);
+        let most = usual_rest + SPEED_DEVIATIONS * deviation(&rests.baselines);
         let baselines = costs.baselines.iter().zip(&rests.baselines).map(|(cost, its_rest)| cost * rest / its_rest);
         (least..=most).contains(&rest).then(|| (Series { head: costs.head, baselines: baselines.collect() }, share))
     }

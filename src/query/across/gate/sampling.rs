@@ -1,7 +1,9 @@
 //! How far a function's cost moves by the chance of where the samples fell.
 
+use super::series::{ENOUGH_BASELINES, Series};
 use crate::error::Result;
 use crate::model::Metric;
+use crate::model::robust::{deviation, median};
 use crate::query::View;
 use crate::query::profile::profile_width;
 
@@ -13,9 +15,18 @@ const USUAL_PERIOD_NS: f64 = 10e6;
 const MIN_SAMPLES: f64 = 100.0;
 /// A bound on the chance that any unchanged function of a profile passes for a changed one. The true chance is well below it.
 const FALSE_ALARMS: f64 = 0.05;
+/// Samples scatter more than independent ones where load bunches them, and less where a function runs for many periods on
+/// end. The scatter that the baselines show is taken with a margin and a floor.
+const SCATTER_MARGIN: f64 = 1.2;
+const MIN_SCATTER: f64 = 0.5;
+/// A function with fewer samples may run in short bursts, however regular the others are.
+const REGULAR_SAMPLES: f64 = 30.0;
+/// One stall can put this many samples into any function, so a lower count is taken to be as uncertain as this one.
+const FEW_SAMPLES: f64 = 5.0;
 
-/// What one sample stands for, in a profile whose samples add up to `whole`.
-pub fn sample_weight(view: &View, metric: &Metric, whole: f64) -> Result<f64> {
+/// What one sample stands for.
+pub fn sample_weight(view: &View, metric: &Metric) -> Result<f64> {
+    let whole = profile_width(view, &metric.name)? as f64;
     let period = view.session.metadata.get("period").filter(|period| period["unit"] == metric.unit);
     let has_counts = view.catalog().metrics().any(|(_, other)| other.name == SAMPLES);
     let weight = match &*metric.unit {
@@ -31,20 +42,41 @@ pub struct Sampling {
     weight: f64,
     /// How many standard errors chance explains.
     errors: f64,
+    /// How far costs stray among the baselines, as a multiple of the standard error of independent samples.
+    scatter: f64,
 }
 
 impl Sampling {
     /// The more functions are judged, the further the unluckiest of them strays. The base has an error of its own, which falls
     /// with the number of baselines.
-    pub fn new(weight: f64, functions: usize, baselines: usize) -> Self {
-        let of_unluckiest = (2.0 * (functions.max(1) as f64 / FALSE_ALARMS).ln()).sqrt();
-        Self { weight, errors: of_unluckiest * (1.0 + 1.0 / baselines.max(1) as f64).sqrt() }
+    pub fn new<'a>(weight: f64, judged: usize, wholes: &Series, own_costs: impl Iterator<Item = &'a Series>) -> Self {
+        let baselines = wholes.baselines.len();
+        let of_unluckiest = (2.0 * (judged.max(1) as f64 / FALSE_ALARMS).ln()).sqrt();
+        let usual_whole = wholes.base().unwrap_or(0.0);
+        let mut variance = 0.0;
+        let mut expected_variance = 0.0;
+        for costs in own_costs {
+            let of_usual_whole = |(cost, whole): (&f64, &f64)| cost * usual_whole / whole.max(1.0) / weight;
+            let samples: Vec<_> = costs.baselines.iter().zip(&wholes.baselines).map(of_usual_whole).collect();
+            if let Some(usual) = median(samples.iter().copied()).filter(|usual| *usual >= FEW_SAMPLES) {
+                variance += deviation(&samples).powi(2);
+                expected_variance += usual;
+            }
+        }
+        // Baselines that are all the same are copies of one profile, and say nothing.
+        let scatter = (variance > 0.0 && baselines >= ENOUGH_BASELINES).then(|| (variance / expected_variance).sqrt());
+        Self {
+            weight,
+            errors: of_unluckiest * (1.0 + 1.0 / baselines.max(1) as f64).sqrt(),
+            scatter: scatter.map_or(1.0, |scatter| (SCATTER_MARGIN * scatter).max(MIN_SCATTER)),
+        }
     }
 
     /// The growth that chance explains. The square root of a count of samples has a standard error of a half, which holds
     /// also for small counts.
     pub fn error(&self, cost: f64) -> f64 {
-        let samples = (cost / self.weight).max(1.0);
-        ((samples.sqrt() + self.errors / 2.0).powi(2) - samples) * self.weight
+        let samples = (cost / self.weight).max(FEW_SAMPLES * self.scatter.max(1.0).powi(2));
+        let scatter = if samples < REGULAR_SAMPLES { self.scatter.max(1.0) } else { self.scatter };
+        ((samples.sqrt() + self.errors * scatter / 2.0).powi(2) - samples) * self.weight
     }
 }

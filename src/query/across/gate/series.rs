@@ -7,6 +7,8 @@ use crate::model::robust::{deviation, median};
 /// A change must exceed this many standard deviations. Estimated from ten baselines, they are passed about as seldom as three
 /// known ones.
 pub const DEVIATIONS: f64 = 4.0;
+/// From so many baselines on, their deviation can stand in for other evidence of noise.
+pub const ENOUGH_BASELINES: usize = 5;
 
 #[derive(Clone, Default)]
 pub struct Series {

@@ -5,7 +5,7 @@ use super::answer::Judgement;
 use super::cause::Finding;
 use super::params::Rules;
 use super::run::{INTERRUPTIONS, Runs};
-use super::series::{DEVIATIONS, Series};
+use super::series::{DEVIATIONS, ENOUGH_BASELINES, Series};
 use super::timings::{Detail, Timings};
 use crate::model::Stat;
 use crate::query::across::compare::fraction;
@@ -15,8 +15,6 @@ use crate::query::across::subject::Subject;
 const FEW_SPANS: u64 = 10;
 /// No single interruption lasts this long.
 const LONG_NS: f64 = 50e6;
-/// From so many baselines on, their deviation says how much a name with few spans varies.
-const ENOUGH_BASELINES: usize = 5;
 /// A tail is at least this share of the spans.
 const MIN_TAIL_SHARE: f64 = 0.015;
 /// A tail's spans are slower than a part of the baselines' spans that is so many times smaller, and by this fraction. So
@@ -64,7 +62,11 @@ impl<'a> Judge<'a> {
     pub fn judge(&self, name: &str, kind: Subject, timings: &Timings) -> Finding {
         let Timings { count, median, fastest, detail, .. } = timings;
         let typical = self.typical(timings);
-        let typical_added = typical.added() * *count as f64;
+        // A loaded machine delays a longer span more, and the fastest one shows the growth without that.
+        let undelayed = Some(fastest.growth()).filter(|growth| *growth > self.rules.max_regression);
+        let undelayed_ns =
+            undelayed.zip(median.base()).map_or(f64::INFINITY, |(growth, base_ns)| growth * base_ns.max(1.0));
+        let typical_added = typical.added().min(undelayed_ns) * *count as f64;
         let worse = match (typical.verdict, detail) {
             (NameVerdict::Regressed | NameVerdict::Unjudged, _) | (_, None) => None,
             (NameVerdict::Appeared, Some(detail)) => self.new_work(kind, detail),

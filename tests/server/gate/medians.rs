@@ -1,21 +1,16 @@
-//! The regression gate.
+//! The choice of baselines, the noise in a median, and the exit status.
 
 use serde_json::{Value, json};
 
+use super::{MAIN, check};
 use crate::across::{id, timed};
 use crate::harness::{Server, assert_has, on_both};
-
-const MAIN: &str = r#"{branch="main"}"#;
 
 /// One span of each name is interrupted for longer than all the others take together.
 fn record(server: &Server, branch: &str, medians: &[(&str, i64)]) -> String {
     let durations: Vec<_> = medians.iter().map(|&(_, median)| [vec![median; 11], vec![1_000_000]].concat()).collect();
     let spans: Vec<_> = medians.iter().zip(&durations).map(|((name, _), durations)| (*name, &durations[..])).collect();
     server.record(json!({"labels": {"branch": branch}}), timed(&spans))
-}
-
-fn check(server: &Server, session: &str, query: &str) -> Value {
-    server.get(&format!("check?session={}&baseline={MAIN}&{query}", id(session)))
 }
 
 #[test]
@@ -144,12 +139,12 @@ fn check_exits_by_its_verdict_and_keeps_names_as_text() {
         let check = |flags: &[&str]| run(&server.url, &[&["check", id(&slower), "--baseline", MAIN], flags].concat());
 
         let (status, table) = check(&[]);
-        assert!(status == 1 && table.contains("+20.0%") && table.contains("Regression: 1 of 2 span names"), "{table}");
+        assert!(status == 1 && table.contains("+20.0%") && table.contains("Regression: 1 of 2 figures"), "{table}");
         let (status, json) = check(&["--max-regression", "25%", "--json"]);
         assert_eq!((status, &serde_json::from_str::<Value>(&json).unwrap()["verdict"]), (0, &json!("pass")));
         let (_, markdown) = check(&["--format", "markdown"]);
         assert!(
-            markdown.contains("| **regressed** | 1.00 µs | 1.20 µs | +20.0% | +10.0% | 12 | `draw` |\n"),
+            markdown.contains("| **regressed** | p50 | 1.00 µs | 1.20 µs | +20.0% | +10.0% | 12 | `draw` |\n"),
             "{markdown}"
         );
         let as_text = "| <code>a&#124;b &#96;c&#96; &#60;img src=x&#62;&#92;n&#91;d&#93;(e)</code> |\n";
@@ -189,15 +184,19 @@ fn the_other_commands_show_what_changed() {
 #[test]
 fn neither_few_spans_nor_wild_baselines_let_a_large_regression_pass() {
     on_both(|server| {
-        let run = |branch: &str, load_ns: i64, wild_ns: i64| {
-            server
-                .record(json!({"labels": {"branch": branch}}), timed(&[("load", &[load_ns]), ("wild", &[wild_ns; 12])]))
+        let run = |branch: &str, load_ns: i64, wild_us: i64| {
+            let spans = timed(&[("load", &[load_ns]), ("wild", &[wild_us * 1000; 12])]);
+            server.record(json!({"labels": {"branch": branch}}), spans)
         };
         run("main", 1_000_000_000, 1000);
         run("main", 1_000_000_000, 2000);
         assert_eq!(check(server, &run("topic", 1_500_000_000, 1500), "")["verdict"], "pass");
         assert_eq!(check(server, &run("topic", 10_000_000_000, 1500), "")["verdict"], "regression");
         assert_eq!(check(server, &run("topic", 1_000_000_000, 3600), "")["verdict"], "cannot_tell");
+        for _ in 0..3 {
+            run("main", 1_000_000_000, 1500);
+        }
+        assert_has(&check(server, &run("topic", 1_500_000_000, 1500), ""), json!({"cause": {"name": "load"}}));
     });
 }
 

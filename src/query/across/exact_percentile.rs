@@ -1,0 +1,46 @@
+//! A percentile to the nanosecond, for when the 1% of a histogram would decide a budget. Frames that wait for the display
+//! all lie within that of 16.7 ms.
+
+use std::collections::BTreeMap;
+
+use crate::error::Result;
+use crate::model::{Event, Histogram};
+use crate::query::View;
+use crate::store::block::Stored;
+
+/// A histogram's percentile is within this fraction of the true one.
+pub const ROUNDING: f64 = 0.01;
+/// A B-tree's nodes are about half full.
+const ENTRY_BYTES: usize = 2 * size_of::<(i64, u64)>();
+
+/// Of the events that `keep` takes, where `rough_ns` is what their histogram gives. An open one counts with its time so far.
+pub fn exact_percentile_ns<E: Stored + Event>(
+    view: &View,
+    keep: impl Fn(&E) -> bool,
+    percent: f64,
+    rough_ns: f64,
+) -> Result<Option<i64>> {
+    let near = (rough_ns * (1.0 - ROUNDING)) as i64..=(rough_ns * (1.0 + ROUNDING)).ceil() as i64;
+    let mut all = 0;
+    let mut shorter = 0;
+    let mut counts = BTreeMap::<i64, u64>::new();
+    let add = |events: &mut Vec<E>| {
+        for duration_ns in
+            events.iter().filter(|event| keep(event)).filter_map(|event| view.elapsed_ns(event).or(event.length_ns()))
+        {
+            all += 1;
+            shorter += u64::from(duration_ns < *near.start());
+            if near.contains(&duration_ns) {
+                *counts.entry(duration_ns).or_default() += 1;
+            }
+        }
+        view.make_room(ENTRY_BYTES * counts.len())
+    };
+    view.scan(|_| true, add)?;
+    let rank = Histogram::rank(percent / 100.0, all);
+    let reaches_rank = |(_, count): &(i64, u64)| {
+        shorter += count;
+        shorter >= rank
+    };
+    Ok(counts.into_iter().find(reaches_rank).map(|(duration_ns, _)| duration_ns))
+}
