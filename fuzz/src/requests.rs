@@ -5,7 +5,7 @@ use bytes::Bytes;
 use crate::error::Result;
 use crate::formats::push::pyroscope::{self, IngestBody};
 use crate::formats::push::{Pushes, otlp};
-use crate::model::{Batch, Selector, Sink};
+use crate::model::{Batch, Budget, Selector, Sink};
 use crate::sink::Session;
 use crate::{parts, small_limits, wire};
 
@@ -58,6 +58,13 @@ fn decode(body: &[u8]) -> Result<Batch> {
     let mut batch = wire::decode(&plain)?;
     wire::check_limits(&mut batch, &limits)?;
     Ok(batch)
+}
+
+/// The client sends each budget's text, which the server must read alike.
+pub fn budgets(file: &[u8]) {
+    for budget in Budget::read_all(file).into_iter().flatten() {
+        assert_eq!(Budget::parse(&budget.text).expect("its own text is a budget"), budget);
+    }
 }
 
 pub fn selector(text: &[u8]) {
