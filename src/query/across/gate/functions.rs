@@ -229,9 +229,9 @@ impl Judge<'_> {
             return None;
         }
         // The rest also shrinks when a part of it was made faster, which leaves its median function as it was.
-        let rest = rests.head?.max(usual_rest * self.median_multiple_without(id).unwrap_or(0.0));
         // Only the part that has not shrunk then tells, which is at least half of it.
-        let share = if rests.head? < LEEWAY * rest { share / 2.0 } else { share };
+        let by_median = usual_rest * self.median_multiple_without(id).unwrap_or(0.0);
+        let (rest, share) = if rests.head? < LEEWAY * by_median { (by_median, share / 2.0) } else { (rests.head?, share) };
         // Load only slows a machine. A rest beyond these bounds has itself changed.
         let least = LEEWAY * rests.baselines.iter().copied().fold(f64::INFINITY, f64::min);
         let most = usual_rest + SPEED_DEVIATIONS * deviation(&rests.baselines);
