@@ -180,10 +180,10 @@ fn parse_choices(text: &str) -> Result<(Choices, &str), Stop<'_>> {
     let wrong = || (text, r#"the braces take kind, metric and file, as in {metric="alloc_space"}"#.to_owned());
     let (braces, rest) = text.split_at(text.find('}').ok_or_else(wrong)? + 1);
     // A pattern is no choice, and compiling one is costly.
-    let selector: Selector = Some(braces)
-        .filter(|braces| !braces.contains("=~") && !braces.contains("!~"))
-        .and_then(|braces| braces.parse().ok())
-        .ok_or_else(wrong)?;
+    if braces.contains("=~") || braces.contains("!~") {
+        return Err(wrong());
+    }
+    let selector: Selector = braces.parse().map_err(|_| wrong())?;
     for matcher in &selector.matchers {
         let choice = match &*matcher.name {
             "kind" => &mut choices.kind,

@@ -28,31 +28,26 @@ impl Finding {
     fn is_of_memory(&self) -> bool {
         matches!(self.item.stat, Stat::Peak | Stat::Leak)
     }
+
+    /// It breaks ties, so that the same sessions always give the same order.
+    fn identity(&self) -> impl Ord {
+        (&self.item.name, self.item.kind, &self.item.file, self.item.stat == Stat::Leak)
+    }
 }
 
 pub fn find_and_sort(findings: &mut [Finding], run: &Run) -> Option<Cause> {
     let change = |finding: &Finding| finding.item.change.map_or(f64::INFINITY, f64::abs);
     findings.sort_unstable_by(|left, right| {
         let by_change = change(right).total_cmp(&change(left));
-        let by_name = || {
-            (&left.item.name, left.item.kind, &left.item.file, left.item.stat == Stat::Leak).cmp(&(
-                &right.item.name,
-                right.item.kind,
-                &right.item.file,
-                right.item.stat == Stat::Leak,
-            ))
-        };
+        let by_name = || left.identity().cmp(&right.identity());
         left.item.verdict.cmp(&right.item.verdict).then(by_change).then_with(by_name)
     });
     let (index, is_own) = find(findings)?;
     findings[..=index].rotate_right(1);
     let finding = &findings[0];
     let is_per_frame = run.frames > 0 && finding.item.unit == "ns" && finding.item.verdict != NameVerdict::Unfinished;
-    let added = if finding.item.verdict == NameVerdict::Regressed || finding.item.verdict == NameVerdict::Unfinished {
-        finding.added
-    } else {
-        finding.own_added
-    };
+    let fails = matches!(finding.item.verdict, NameVerdict::Regressed | NameVerdict::Unfinished);
+    let added = if fails { finding.added } else { finding.own_added };
     let added = if is_per_frame { added / run.frames as f64 } else { added };
     Some(Cause { item: finding.item.clone(), added: added as i64, is_per_frame, is_own })
 }
