@@ -291,6 +291,11 @@ impl Durations {
         self.histogram.values().into_iter().map(capped).sum()
     }
 
+    pub fn count_over(&self, limit_ns: i64) -> u64 {
+        let over = self.histogram.values().into_iter().filter(|(value, _)| self.within_extremes(*value) > limit_ns);
+        over.map(|(_, count)| count).sum()
+    }
+
     /// A bucket's middle may lie beyond every value in it.
     fn within_extremes(&self, value: u64) -> i64 {
         (value.min(self.max_ns as u64) as i64).max(self.min_ns)

@@ -1,13 +1,16 @@
 //! The gate's flags.
 
+use std::env;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::parser::ValueSource;
-use clap::{ArgMatches, Args, Command, FromArgMatches, ValueEnum};
+use clap::{Arg, ArgMatches, Args, Command, FromArgMatches, ValueEnum};
+
+const HEADING: &str = "The gate";
 
 #[derive(Args)]
-#[command(next_help_heading = "The gate")]
+#[command(next_help_heading = HEADING)]
 pub struct Settings {
     /// The sessions to compare with, such as '{branch="main",service_name="bench"}'
     #[arg(long, env = "TRACEDOCK_BASELINE", value_name = "SELECTOR")]
@@ -112,7 +115,13 @@ pub struct GateFlags {
 
 impl Args for GateFlags {
     fn augment_args(command: Command) -> Command {
-        Settings::augment_args(command).next_help_heading(None)
+        // CI systems pass a variable that has no value as an empty one.
+        let has_empty_variable =
+            |flag: &Arg| flag.get_env().and_then(env::var_os).is_some_and(|value| value.is_empty());
+        let is_ours = |flag: &Arg| flag.get_help_heading() == Some(HEADING);
+        Settings::augment_args(command)
+            .mut_args(|flag| if is_ours(&flag) && has_empty_variable(&flag) { flag.env(None) } else { flag })
+            .next_help_heading(None)
     }
 
     fn augment_args_for_update(command: Command) -> Command {

@@ -77,7 +77,7 @@ impl Report {
         let line = |cells: Vec<String>| format!("| {} |", cells.join(" | "));
         let mut parts = Vec::new();
         parts.extend(self.gate.cause.iter().map(|cause| format!("**Cause:** {}", explain(cause, &code))));
-        parts.push(format!("**{}:** {}", self.verdict(), escaped(&self.gate.reason)));
+        parts.push(format!("**{}:** {}", self.verdict(), prose(&self.gate.reason)));
         for (headings, rows) in self.tables() {
             let titles = headings.iter().map(|heading| heading.trim_start_matches('>').to_owned());
             let alignments =
@@ -93,7 +93,7 @@ impl Report {
             }
             parts.push(lines.join("\n"));
         }
-        parts.extend(self.remarks().iter().map(|remark| escaped(remark)));
+        parts.extend(self.remarks().iter().map(|remark| prose(remark)));
         let comparison = self.comparison_url.iter().map(|url| format!("[The comparison](<{url}>)"));
         let links: Vec<_> = comparison
             .chain(self.session_url.iter().map(|url| format!("[The session in Tracedock](<{url}>)")))
@@ -143,7 +143,9 @@ fn budget_row(item: &BudgetItem) -> Row {
     let value = match (item.value, item.unit.as_deref().unwrap_or_default()) {
         (None, _) => UNKNOWN.to_owned(),
         (Some(value), "percent") => format!("{value:.1}%"),
-        (Some(value), unit) => print::quantity(value, unit),
+        (Some(value), unit @ ("ns" | "bytes" | "count")) => print::quantity(value, unit),
+        // A counter's limit may have any size, so the digits that decide must show.
+        (Some(value), unit) => format!("{} {}", value as f32, print::plain(unit)).trim_end().to_owned(),
     };
     Row {
         cells: vec![word(item.verdict), value, item.budget.clone()],
@@ -156,7 +158,7 @@ fn amount(value: Option<i64>, unit: &str) -> String {
 }
 
 fn item_row(item: &GateItem) -> Row {
-    let is_counted = !matches!(item.kind, Subject::Pool | Subject::Counter);
+    let is_counted = !matches!(item.kind, Subject::Pool | Subject::Counter | Subject::Session);
     let cells = vec![
         word(item.verdict),
         item.stat.to_string(),
@@ -167,15 +169,17 @@ fn item_row(item: &GateItem) -> Row {
         if is_counted { print::count(item.count) } else { UNKNOWN.to_owned() },
         item.name.clone(),
     ];
-    Row { cells, has_failed: matches!(item.verdict, NameVerdict::Regressed | NameVerdict::Unfinished) }
+    Row { cells, has_failed: item.verdict.fails() }
 }
 
 /// A sentence, in which `quote` makes the user's text safe.
 fn explain(Cause { item, added, is_per_frame, is_own }: &Cause, quote: &dyn Fn(&str) -> String) -> String {
     let name = quote(&item.name) + &item.file.iter().map(|file| format!(" in {}", quote(file))).collect::<String>();
     let [base, head, added] = [item.base, item.head, Some(*added)].map(|value| amount(value, &item.unit));
+    let name = if item.kind == Subject::Session { "The work".to_owned() } else { name };
     let what = match (item.stat, item.kind) {
         _ if item.verdict == NameVerdict::Unfinished => return format!("{name} never ended. It had run for {head}."),
+        (Stat::Peak, _) if item.base.is_none() => return format!("{name} is new, and peaks at {head}."),
         (Stat::Peak, _) => return format!("{name} peaks at {head}, up from {base}."),
         (Stat::Leak, _) => return format!("{name} leaks {head}, up from {base}."),
         _ if item.base.is_none() => "is new".to_owned(),
@@ -190,6 +194,7 @@ fn explain(Cause { item, added, is_per_frame, is_own }: &Cause, quote: &dyn Fn(&
     let place = match (is_own, item.kind) {
         (true, Subject::Frame) => ", outside every span",
         (true, _) => "",
+        (false, Subject::Session) => ", spread over many names",
         (false, _) => ", spread over what runs within it",
     };
     format!("{name} {what}. That adds about {added} to {whole}{place}.")
@@ -205,6 +210,11 @@ fn escaped(text: &str) -> String {
         }
         out
     })
+}
+
+/// A sentence that may quote the user's text.
+fn prose(text: &str) -> String {
+    if text.contains(['@', '#']) { code(text) } else { escaped(text) }
 }
 
 /// As code, where `@name` and `#1` notify nobody. Backticks read best unrendered, and cannot hold every name.

@@ -6,7 +6,7 @@ mod tests;
 
 use std::io::{self, Read};
 
-use encoding_rs_io::DecodeReaderBytes;
+use encoding_rs_io::DecodeReaderBytesBuilder;
 pub use quantity::{Quantity, Unit};
 
 use super::{Selector, Stat};
@@ -83,7 +83,7 @@ pub enum BudgetError {
     EmptyFile,
     #[error("it is over {MAX_BUDGET_FILE_BYTES} bytes or {MAX_BUDGETS} budgets")]
     LargeFile,
-    #[error("it cannot be read as Unicode text: {0}")]
+    #[error(transparent)]
     Unreadable(#[from] io::Error),
 }
 
@@ -105,11 +105,12 @@ impl Budget {
     /// One on each line, but for blank lines and comments. A file with none is refused, since it would pass every run.
     pub fn read_all(file: impl Read) -> Result<Vec<Self>, BudgetError> {
         let mut file = file.take(MAX_BUDGET_FILE_BYTES + 1);
-        let text = io::read_to_string(DecodeReaderBytes::new(&mut file))?;
+        let mut decoder = DecodeReaderBytesBuilder::new();
+        let text = io::read_to_string(decoder.encoding(Some(encoding_rs::UTF_8)).bom_override(true).build(&mut file))?;
         if file.limit() == 0 {
             return Err(BudgetError::LargeFile);
         }
-        let lines = text.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split('\r'));
+        let lines = text.lines().flat_map(|line| line.split('\r'));
         let written = (1..).zip(lines).filter(|(_, line)| !is_comment(line));
         let parse = |(number, line)| Self::parse(line).map_err(|error| BudgetError::OnLine(number, error.into()));
         let budgets = written.take(MAX_BUDGETS + 1).map(parse).collect::<Result<Vec<_>, _>>()?;
@@ -134,17 +135,23 @@ fn parse(line: &str) -> Result<Budget, Stop<'_>> {
     let stat: Stat = stat.parse().map_err(|reason| (line, reason))?;
 
     // A name may hold any character, as `operator<(a, b)` does. So it ends at the first bracket that a bound follows.
+    let quoted_bytes =
+        quoted(rest.trim_start()).map_or(0, |name| rest.len() - rest.trim_start().len() + name.len() + 2);
+    let brackets = rest.match_indices(')').map(|(end, _)| end).filter(|end| *end >= quoted_bytes);
     let mut furthest = ("", "the name's closing bracket is missing".to_owned());
-    for (index, (end, _)) in rest.match_indices(')').take(MAX_BRACKETS).enumerate() {
+    for (index, end) in brackets.take(MAX_BRACKETS).enumerate() {
         match parse_bound(&rest[end + 1..], stat) {
             Ok((choices, operator, limit, comment)) => {
                 let name = rest[..end].trim();
+                let name = quoted(name).filter(|within| within.len() + 2 == name.len()).unwrap_or(name);
                 if name.is_empty() {
                     return Err((rest, "the name is empty".to_owned()));
                 }
                 let text = line[..line.len() - comment.len()].trim_end().to_owned();
-                return Ok(Budget { text, stat, name: unquoted(name).to_owned(), choices, operator, limit });
+                return Ok(Budget { text, stat, name: name.to_owned(), choices, operator, limit });
             }
+            // It has stopped at a number, so this is the bound, and what follows is no part of the name.
+            Err(stop) if stop.0.trim_start().starts_with(|c: char| c.is_ascii_digit()) => return Err(stop),
             Err(stop) if index == 0 || !is_in_comment(&rest[..end]) => furthest = stop,
             Err(_) => {}
         }
@@ -157,8 +164,9 @@ fn is_in_comment(before: &str) -> bool {
     before.split_once(')').is_some_and(|(_, after)| after.contains('#'))
 }
 
-fn unquoted(name: &str) -> &str {
-    ['"', '\''].into_iter().find_map(|quote| name.strip_prefix(quote)?.strip_suffix(quote)).unwrap_or(name)
+/// What lies between the quote that `text` starts with and the next one.
+fn quoted(text: &str) -> Option<&str> {
+    ['"', '\''].into_iter().find_map(|quote| Some(text.strip_prefix(quote)?.split_once(quote)?.0))
 }
 
 /// Parses what follows the name. The last part is the comment, which may be empty.

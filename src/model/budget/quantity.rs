@@ -60,7 +60,12 @@ fn spelt_short(text: &str) -> String {
 }
 
 fn parse_number(text: &str, is_count: bool) -> Result<f64, String> {
-    let plain: String = text.chars().filter(|c| !c.is_whitespace() && !['_', '\''].contains(c)).collect();
+    const NO_NUMBER: &str = "one number should come here, such as 4000, 16.6ms, 512MiB or 20%";
+    let groups: Vec<_> = text.split(|c: char| c.is_whitespace() || ['_', '\''].contains(&c)).collect();
+    if groups[1..].iter().any(|group| group.bytes().take_while(u8::is_ascii_digit).count() != 3) {
+        return Err(NO_NUMBER.to_owned());
+    }
+    let plain = groups.concat();
     let is_grouped_by = |mark: char, whole: &str| {
         let (first, rest) = whole.split_once(mark).unwrap_or_default();
         let first = first.trim_start_matches('-');
@@ -78,5 +83,5 @@ fn parse_number(text: &str, is_count: bool) -> Result<f64, String> {
         return Err(format!("{text} is ambiguous; write {} or {}", plain.replace(',', ""), plain.replace(',', ".")));
     };
     let number = spelt.parse().ok().filter(|number: &f64| number.is_finite());
-    number.ok_or_else(|| "one number should come here, such as 4000, 16.6ms, 512MiB or 20%".to_owned())
+    number.ok_or_else(|| NO_NUMBER.to_owned())
 }

@@ -15,6 +15,7 @@ fn a_name_may_hold_brackets_operators_and_the_comment_sign() {
         assert_eq!((&*budget.name, budget.stat, budget.operator), (name, Stat::Percentile(99.9), Operator::AtMost));
         assert_eq!(budget.text, format!("P99.9( {name} )<=16ms"));
     }
+    assert_eq!(Budget::parse(r#"count("a) < 5 # z") < 500"#).unwrap().name, "a) < 5 # z");
     let budget = Budget::parse(r#"self("main.parse"){metric="cpu", file="a.go"} < 20%"#).unwrap();
     assert_eq!((&*budget.name, budget.choices.metric.unwrap()), ("main.parse", "cpu".to_owned()));
 }
@@ -50,6 +51,9 @@ fn an_error_says_where_and_why() {
         ("p99(Frame) < 16m", 14, "no unit"),
         ("p99(Frame) < 1,500ms", 14, "write 1500 or 1.500"),
         ("p99(Frame) < 1ms 5us", 14, "one number"),
+        ("p99(Frame) < 16 7ms", 14, "one number"),
+        ("p99(Frame) < 16ms, count(draw) < 4000", 14, "one number"),
+        ("p99(Frame) < 16 fps # was p99(Frame) < 20ms", 14, "no unit"),
         ("count(draw) < 4ms", 15, "no unit"),
         ("self(f){host=\"a\"} < 1s", 8, "kind, metric and file"),
     ] {
@@ -66,6 +70,7 @@ fn a_file_may_have_comments_any_line_ends_and_any_unicode_encoding() {
         let texts: Vec<_> = Budget::read_all(bytes).unwrap().into_iter().map(|budget| budget.text).collect();
         assert_eq!(texts, ["p99(Frame) < 16ms", "count(dräw) ≤ 4000"]);
     }
+    assert_eq!(Budget::read_all(&b"max(a) < 1s # Gr\xf6\xdfe"[..]).unwrap()[0].text, "max(a) < 1s");
     let error = |text: &str| Budget::read_all(text.as_bytes()).unwrap_err().to_string();
     assert!(error("# one\r\n\r\nmax(a) 3").starts_with("line 3, column 8"));
     assert!(error("# nothing\n").contains("no budget"));

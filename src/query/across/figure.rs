@@ -173,7 +173,9 @@ impl<'a> Reading<'a> {
             Found::Durations(_, mut durations, open_ns) => {
                 let ended = durations.count as i64;
                 let is_stuck = open_ns.iter().copied().max() > durations.max_ns();
-                open_ns.iter().for_each(|elapsed_ns| durations.record(*elapsed_ns));
+                if stat != Stat::Min || ended == 0 {
+                    open_ns.iter().for_each(|elapsed_ns| durations.record(*elapsed_ns));
+                }
                 let value = if stat == Stat::Count { Some(ended) } else { of_durations(&durations, stat) };
                 Some(Point { is_open: !open_ns.is_empty(), is_stuck, ..Point::new("ns", value) })
             }
@@ -199,6 +201,8 @@ impl<'a> Reading<'a> {
             Stat::Count => Some((stats.count - open) as i64),
             Stat::Total => inclusive_ns,
             Stat::Own => SpanRow::new(&view.contents, name, &stats).self_ns.filter(|_| open == 0),
+            // A span that has only just begun is not the fastest.
+            Stat::Min if self.figure.file.is_none() && row.is_some() => row.as_ref().and_then(|ended| ended.min_ns),
             _ => of_durations(&stats.durations, stat),
         };
         let is_stuck = open > 0 && row.is_none_or(|ended| stats.durations.max_ns() > ended.max_ns);
@@ -218,7 +222,8 @@ impl<'a> Reading<'a> {
         if self.first.as_ref().is_some_and(|(_, metric)| !metric.is_comparable_with(&metrics[column])) {
             return Ok(None);
         }
-        rows.sort_by_key(|row| Reverse(row.total[column].unsigned_abs()));
+        let value_of = |row: &FunctionRow| if stat == Stat::Own { row.own[column] } else { row.total[column] };
+        rows.sort_by_key(|row| Reverse((value_of(row).unsigned_abs(), row.total[column].unsigned_abs())));
         let file = self.file.get_or_insert_with(|| rows[0].file.clone()).clone();
         let index = match rows.iter().position(|row| row.file == file) {
             None => self.find_moved(session, &rows, &file)?,
@@ -230,8 +235,7 @@ impl<'a> Reading<'a> {
             self.other_files = rows.into_iter().map(|other| other.file).collect();
         }
         self.figure.metric = Some(metrics[column].name.clone());
-        let value = if stat == Stat::Own { row.own[column] } else { row.total[column] };
-        Ok(Some(Point::new(&metrics[column].unit, Some(value))))
+        Ok(Some(Point::new(&metrics[column].unit, Some(value_of(&row)))))
     }
 
     /// The row of the function if its file has another path in this session, which takes all the files of both to tell.

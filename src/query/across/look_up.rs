@@ -156,7 +156,8 @@ impl Wanted<'_> {
     }
 
     fn duration_of(&self, session: &Session) -> Option<Found> {
-        let duration_ns = session.duration_ns().filter(|_| self.name == DURATION)?.max(0);
+        // A snapshot, such as a heap profile, has no length.
+        let duration_ns = session.duration_ns().filter(|duration_ns| self.name == DURATION && *duration_ns > 0)?;
         let mut ended = Durations::default();
         if session.ending.is_none() {
             return Some(Found::Durations(Subject::Session, ended, vec![duration_ns]));

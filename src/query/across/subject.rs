@@ -52,7 +52,7 @@ impl Subject {
         let (owner, stats) = match self {
             Self::Span => ("a span's", "count, total, self, mean, min, max or a percentile"),
             Self::Function => ("a sampled function's", "self or total"),
-            Self::Counter => ("a counter's", "count, total, mean, min or max"),
+            Self::Counter => ("a counter's", "count, total, mean, min, max or peak"),
             Self::Frame => ("a frame set's", OF_TIMES),
             Self::Lock => ("a lock's", OF_TIMES),
             Self::Pool => ("a memory pool's", "peak or leak"),

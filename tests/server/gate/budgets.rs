@@ -64,6 +64,21 @@ fn a_function_has_a_share_and_a_counter_keeps_its_own_unit() {
 }
 
 #[test]
+fn a_budget_takes_the_file_with_the_largest_figure_and_the_fastest_span_that_ended() {
+    on_both(|server| {
+        let folded = "parse (a.py:1);lex (a.py:9) 60\nparse (a.py:1) 10\nparse (b.py:1) 30\n";
+        let profile = Api::path_of(&server.send("POST", "uploads", folded).expect(201));
+        let items = json!([{"verdict": "broken", "file": "b.py", "value": 30.0}, {"file": "a.py", "value": 70.0}]);
+        assert_has(&judge(server, &profile, "self(parse) < 20%\ntotal(parse) < 80%"), json!({"budgets": items}));
+
+        let spans =
+            json!([{"name": "a", "start_ns": 0, "duration_ns": 1000}, {"name": "a", "start_ns": 1000, "open": true}]);
+        let stopped = server.record(json!({}), json!({"spans": spans}));
+        assert_eq!(judge(server, &stopped, "min(a) > 500ns")["verdict"], "pass");
+    });
+}
+
+#[test]
 fn a_budget_that_cannot_be_judged_never_passes() {
     on_both(|server| {
         let session = GAME.record(server, "main");

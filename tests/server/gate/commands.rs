@@ -55,7 +55,7 @@ fn run_judges_a_real_program_only_when_a_flag_asks_for_it() {
 
         // Frames 0 and 50 leak.
         let budgets = ["--budget", "count(draw) <= 1200", "--budget", "leak(memory.default) <= 2050", "--json"];
-        let printed = run(0, &budgets, &[]).sessions();
+        let printed = run(0, &budgets, &[("TRACEDOCK_BASELINE", ""), ("TRACEDOCK_SUMMARY", "")]).sessions();
         assert_has(
             &printed[1],
             json!({"session": printed[0]["id"], "budgets": [{"value": 1200.0}, {"value": 2050.0}]}),

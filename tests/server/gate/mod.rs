@@ -5,7 +5,9 @@ mod commands;
 mod frames;
 mod game;
 mod medians;
+mod memory;
 mod samples;
+mod spread;
 mod trends;
 
 use serde_json::Value;

@@ -67,6 +67,32 @@ fn the_rest_of_the_profile_tells_the_speed_of_a_loaded_machine() {
 }
 
 #[test]
+fn a_faster_function_in_a_profile_of_fixed_length_does_not_fail_the_others() {
+    let of = |[a, b, c, d]: [i64; 4]| [("a", a), ("b", b), ("c", c), ("d", d)];
+    on_both(|server| {
+        profile(server, "main", &of([3000; 4]));
+        assert_eq!(judge(server, &of([1200, 3600, 3600, 3600]))["verdict"], "pass");
+        assert_eq!(judge(server, &of([3900, 2700, 2700, 2700]))["cause"]["name"], "a");
+    });
+}
+
+#[test]
+fn small_functions_with_no_common_caller_add_up() {
+    on_both(|server| {
+        let upload = |branch: &str, samples: i64| {
+            let folded: String = (0..150).map(|index| format!("f{index} {samples}\n")).collect();
+            Api::path_of(
+                &server.send("POST", &format!("uploads?label=branch={branch}"), folded + "big 1000\n").expect(201),
+            )
+        };
+        upload("main", 100);
+        let cause = json!({"name": "(all samples)", "base": 16_000, "head": 19_000});
+        assert_has(&check(server, &upload("topic", 120), ""), json!({"verdict": "regression", "cause": cause}));
+        assert_eq!(check(server, &upload("topic", 105), "")["verdict"], "pass");
+    });
+}
+
+#[test]
 fn a_baseline_needs_the_same_metric() {
     on_both(|server| {
         let heap = |branch: &str, bytes: i64| {

@@ -55,6 +55,10 @@ pub enum NameVerdict {
 }
 
 impl NameVerdict {
+    pub fn fails(self) -> bool {
+        matches!(self, Self::Unfinished | Self::Regressed)
+    }
+
     pub fn is_judged(self) -> bool {
         !matches!(self, Self::Appeared | Self::Vanished | Self::Unjudged)
     }
@@ -62,18 +66,19 @@ impl NameVerdict {
 
 #[derive(Clone, Serialize, Deserialize, ToSchema)]
 pub struct GateItem {
+    /// Growth that is spread over many names has `(all spans)` or `(all samples)`, and the kind `session`.
     pub name: String,
     pub kind: Subject,
     /// Of a function.
     pub file: Option<String>,
     pub verdict: NameVerdict,
     /// The figure that the verdict rests on: `p50`, a higher percentile, `total`, `self`, `peak` or `leak`. The `total` of
-    /// spans counts the slowest tenth as no longer than the rest.
+    /// spans counts the slowest tenth as no longer than the rest, unless stalls are what has regressed.
     #[schema(value_type = String)]
     pub stat: Stat,
     pub unit: String,
-    /// The median of the baselines. A sum is scaled to the session's number of frames if it has more, and a function's cost
-    /// to the speed of the session's machine if that varies.
+    /// The median of the baselines. A total is scaled to the session's number of frames if it has more, and a function's
+    /// cost to the speed of the session's machine if that varies.
     pub base: Option<i64>,
     pub head: Option<i64>,
     /// A fraction of the base, as is `allowed`. Both are null if the base is 0.

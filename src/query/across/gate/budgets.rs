@@ -44,6 +44,8 @@ pub struct BudgetItem {
     pub nearest: Option<String>,
     pub kind: Option<Subject>,
     pub metric: Option<String>,
+    /// Of a function. Where several files have one of the name, it is the one whose figure is largest.
+    pub file: Option<String>,
     /// Of `value` and `limit`. It is `percent` for a share.
     pub unit: Option<String>,
     pub value: Option<f64>,
@@ -91,6 +93,7 @@ impl BudgetItem {
             nearest: None,
             kind: None,
             metric: None,
+            file: None,
             unit: None,
             value: None,
             limit: None,
@@ -120,6 +123,7 @@ impl BudgetItem {
         };
         self.kind = reading.figure.kind;
         self.metric.clone_from(&reading.figure.metric);
+        self.file = reading.file();
         let value = value.and_then(|value| value.as_f64());
         let mut value =
             value.ok_or_else(|| unfit("the figure is not known, as when a span has no times or has not ended"))?;

@@ -2,7 +2,10 @@
 //!
 //! A slower function makes every caller slower too, but only its own cost grows.
 
+use super::answer::Judgement;
+use super::params::Rules;
 use super::run::Run;
+use super::series::Series;
 use super::{Cause, GateItem, NameVerdict};
 use crate::model::Stat;
 use crate::query::across::subject::Subject;
@@ -25,7 +28,14 @@ pub struct Finding {
 }
 
 impl Finding {
-    fn is_of_memory(&self) -> bool {
+    /// The regression of a sum over all names.
+    pub fn of_whole(name: &str, unit: &str, totals: &Series, allowed: f64) -> Self {
+        let judgement = Judgement::of(Stat::Total, totals, NameVerdict::Regressed, Some(allowed));
+        let item = GateItem { baselines: totals.baselines.len(), ..judgement.into_item(name, Subject::Session, unit) };
+        Self { item, added: totals.added(), own_added: 0.0, size: f64::INFINITY, is_inconclusive: false }
+    }
+
+    pub fn is_of_memory(&self) -> bool {
         matches!(self.item.stat, Stat::Peak | Stat::Leak)
     }
 
@@ -33,6 +43,14 @@ impl Finding {
     fn identity(&self) -> impl Ord {
         (&self.item.name, self.item.kind, &self.item.file, self.item.stat == Stat::Leak)
     }
+}
+
+/// A sum over all names is listed only if no name fails, and the request has not chosen some.
+pub fn with_whole(mut findings: Vec<Finding>, whole: Option<Finding>, rules: &Rules) -> Vec<Finding> {
+    if rules.params.name.is_empty() && !findings.iter().any(|finding| finding.item.verdict.fails()) {
+        findings.extend(whole);
+    }
+    findings
 }
 
 pub fn find_and_sort(findings: &mut [Finding], run: &Run) -> Option<Cause> {
@@ -46,8 +64,7 @@ pub fn find_and_sort(findings: &mut [Finding], run: &Run) -> Option<Cause> {
     findings[..=index].rotate_right(1);
     let finding = &findings[0];
     let is_per_frame = run.frames > 0 && finding.item.unit == "ns" && finding.item.verdict != NameVerdict::Unfinished;
-    let fails = matches!(finding.item.verdict, NameVerdict::Regressed | NameVerdict::Unfinished);
-    let added = if fails { finding.added } else { finding.own_added };
+    let added = if finding.item.verdict.fails() { finding.added } else { finding.own_added };
     let added = if is_per_frame { added / run.frames as f64 } else { added };
     Some(Cause { item: finding.item.clone(), added: added as i64, is_per_frame, is_own })
 }

@@ -51,7 +51,8 @@ fn against_budgets(budgets: &[BudgetItem]) -> Option<(Verdict, String)> {
     (!budgets.is_empty()).then(|| (Verdict::Pass, format!("none {of_all} is broken")))
 }
 
-fn against_baselines(Comparison { baselines, needs, findings, .. }: &Comparison, rules: &Rules) -> (Verdict, String) {
+fn against_baselines(comparison: &Comparison, rules: &Rules) -> (Verdict, String) {
+    let Comparison { baselines, needs, findings, has_unjudged_samples, .. } = comparison;
     let cannot_tell = |why: String| (Verdict::CannotTell, why);
     let with = |verdict| findings.iter().filter(move |finding| finding.item.verdict == verdict);
     let judged = || findings.iter().filter(|finding| finding.item.verdict.is_judged());
@@ -73,11 +74,10 @@ fn against_baselines(Comparison { baselines, needs, findings, .. }: &Comparison,
     if let Some(name) = rules.params.name.iter().find(|name| !judged().any(|finding| means(name, &finding.item.name))) {
         return cannot_tell(format!("the name {name:?} is missing from one side, or is not judged"));
     }
-    if let Some(Finding { item, .. }) = findings.iter().find(|finding| finding.is_inconclusive) {
-        return cannot_tell(format!(
-            "{:?} grew by more than half, and its baselines vary too much to judge it",
-            item.name
-        ));
+    if let Some(finding) = findings.iter().find(|finding| finding.is_inconclusive) {
+        let flaw = if finding.is_of_memory() { "have too few frames" } else { "vary too much" };
+        let name = &finding.item.name;
+        return cannot_tell(format!("{name:?} grew by more than half, and its baselines {flaw} to judge it"));
     }
     match (judged().count(), with(NameVerdict::Unjudged).count()) {
         (0, 0) => cannot_tell("the session and its baselines have no measured name in common".to_owned()),
@@ -86,7 +86,8 @@ fn against_baselines(Comparison { baselines, needs, findings, .. }: &Comparison,
             let remark = |count: usize, what: &str| if count > 0 { format!("; {count} {what}") } else { String::new() };
             let noisy = remark(with(NameVerdict::Noisy).count(), "grew within the noise");
             let unjudged = remark(unjudged, "had too few or too short spans to judge");
-            (Verdict::Pass, format!("none {of_all} regressed {against}{noisy}{unjudged}"))
+            let samples = if *has_unjudged_samples { "; samples are judged only if a metric is named" } else { "" };
+            (Verdict::Pass, format!("none {of_all} regressed {against}{noisy}{unjudged}{samples}"))
         }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::NameVerdict;
 use super::answer::Judgement;
-use super::cause::Finding;
+use super::cause::{Finding, with_whole};
 use super::params::Rules;
 use super::sampling::{Sampling, sample_weight};
 use super::series::{DEVIATIONS, Series};
@@ -20,6 +20,7 @@ use crate::query::profile::{Cost, find_metric, function_costs, profile_width};
 use crate::query::view::known;
 use crate::query::{ProfileParams, Reader, Scope, View};
 
+const ALL_SAMPLES: &str = "(all samples)";
 /// V8's name for the time in which nothing runs. More of it is no regression.
 const IDLE: &str = "(idle)";
 /// Go puts this on top of a function that it has just interrupted. Its cost is the function's, and grows with the load.
@@ -126,7 +127,8 @@ impl<'a> Functions<'a> {
     /// Those that are too small to fail the gate, on either side, are left out.
     pub fn judge(&self) -> Result<Vec<Finding>> {
         let rules = self.rules;
-        let slight = rules.min_share * self.wholes.head.unwrap_or(0.0);
+        let wholes = &self.wholes;
+        let slight = rules.min_share * wholes.head.into_iter().chain(wholes.base()).fold(f64::INFINITY, f64::min);
         let is_listed = |(id, Costs { total, .. }): &(&FunctionId, &Costs)| {
             let function = self.table.get(**id);
             let is_large = total.head.into_iter().chain(total.base()).any(|cost| cost > slight);
@@ -134,38 +136,57 @@ impl<'a> Functions<'a> {
         };
         let listed: Vec<_> = self.costs.iter().filter(is_listed).collect();
         let sampling =
-            Sampling::new(self.sample_weight, listed.len(), &self.wholes, self.costs.values().map(|costs| &costs.own));
-        let judge = Judge { functions: self, sampling, slight, witnesses: self.witnesses() };
+            Sampling::new(self.sample_weight, listed.len(), wholes, self.costs.values().map(|costs| &costs.own));
+        let judge = FunctionJudge { functions: self, sampling, slight, witnesses: self.witnesses() };
         let find = |(id, costs): (&FunctionId, &Costs)| {
             let function = self.table.get(*id);
             self.reader.patience.check()?;
             self.reader.memory.keep(size_of::<Finding>() + function.name.len() + function.file.len())?;
             Ok(judge.judge(*id, function, costs))
         };
-        listed.into_iter().map(find).collect()
+        Ok(with_whole(listed.into_iter().map(find).collect::<Result<_>>()?, judge.judge_all(), rules))
     }
 
-    /// The large functions, each with its base and with its own cost as a multiple of that, the lowest multiple first.
-    fn witnesses(&self) -> Vec<(FunctionId, f64, f64)> {
+    /// The lowest multiple comes first.
+    fn witnesses(&self) -> Vec<Witness> {
         let least = WITNESS_SHARE * self.wholes.base().unwrap_or(0.0);
         let witness = |(id, Costs { own, .. }): (&FunctionId, &Costs)| {
-            own.base().filter(|base| *base > least).map(|base| (*id, base, own.head.unwrap_or(0.0) / base))
+            let base = own.base().filter(|base| *base > least)?;
+            Some(Witness { id: *id, base, multiple: own.head.unwrap_or(0.0) / base })
         };
         let mut witnesses: Vec<_> = self.costs.iter().filter_map(witness).collect();
-        witnesses.sort_by(|(.., left), (.., right)| left.total_cmp(right));
+        witnesses.sort_by(|left, right| left.multiple.total_cmp(&right.multiple));
         witnesses
     }
 }
 
-struct Judge<'a> {
+/// A large function's own cost, which tells of the machine's speed.
+struct Witness {
+    id: FunctionId,
+    base: f64,
+    /// The session's cost over the base.
+    multiple: f64,
+}
+
+struct FunctionJudge<'a> {
     functions: &'a Functions<'a>,
     sampling: Sampling,
     /// The growth that adds too little to matter.
     slight: f64,
-    witnesses: Vec<(FunctionId, f64, f64)>,
+    witnesses: Vec<Witness>,
 }
 
-impl Judge<'_> {
+impl FunctionJudge<'_> {
+    /// Growth that is spread over so many functions that none fails by itself. `None` unless it is a regression.
+    fn judge_all(&self) -> Option<Finding> {
+        let Functions { rules, metric, wholes, costs, table, .. } = self.functions;
+        let ignored = costs.iter().filter(|(id, _)| rules.ignores(table.get(**id).name));
+        let ignored_growth: f64 = ignored.map(|(_, costs)| wholes.fraction(costs.total.added().max(0.0))).sum();
+        let allowed = self.against(Stat::Total, wholes, 1.0, wholes.noise(SPEED_DEVIATIONS)).allowed?;
+        (wholes.growth() - ignored_growth > allowed)
+            .then(|| Finding::of_whole(ALL_SAMPLES, &metric.unit, wholes, allowed))
+    }
+
     fn judge(&self, id: FunctionId, function: Function, Costs { own, total }: &Costs) -> Finding {
         let Functions { rules, metric, wholes, sample_weight, .. } = self.functions;
         let baselines = total.baselines.iter().filter(|cost| **cost != 0.0).count();
@@ -199,8 +220,11 @@ impl Judge<'_> {
     }
 
     fn figure(&self, id: FunctionId, stat: Stat, costs: &Series) -> Judgement {
-        let plain =
-            self.against(stat, costs, 1.0, costs.noise(DEVIATIONS).max(self.functions.wholes.noise(SPEED_DEVIATIONS)));
+        let noise = costs.noise(DEVIATIONS).max(self.functions.wholes.noise(SPEED_DEVIATIONS));
+        let plain = self.against(stat, costs, 1.0, noise);
+        if let Some(costs) = self.for_the_same_work(id, costs).filter(|_| plain.has_regressed()) {
+            return self.against(stat, &costs, 1.0, noise);
+        }
         let adjusted = self
             .at_the_same_speed(id, costs)
             .map(|(costs, rest)| self.against(stat, &costs, rest, costs.noise(ADJUSTED_DEVIATIONS)));
@@ -214,6 +238,15 @@ impl Judge<'_> {
         let (verdict, allowed) =
             costs.verdict(rules, rules.max_regression.max(noise).max(chance), costs.fraction(self.slight));
         Judgement::of(stat, costs, verdict, allowed)
+    }
+
+    /// In a profile of fixed length, a function that gets faster leaves more samples to all the others. If the profile has not
+    /// grown with this function and most others have, this gives the costs for as much work as the session did.
+    fn for_the_same_work(&self, id: FunctionId, costs: &Series) -> Option<Series> {
+        let is_of_fixed_length = self.functions.wholes.added() < costs.added() / 2.0;
+        let multiple =
+            is_of_fixed_length.then(|| self.median_multiple_without(id))?.filter(|multiple| *multiple > 1.0)?;
+        Some(Series::new(costs.head?, costs.baselines.iter().map(|cost| cost * multiple)))
     }
 
     /// The costs as they would be had every baseline's machine been as fast as the session's, and the share of the profile
@@ -231,7 +264,8 @@ impl Judge<'_> {
         // The rest also shrinks when a part of it was made faster, which leaves its median function as it was.
         // Only the part that has not shrunk then tells, which is at least half of it.
         let by_median = usual_rest * self.median_multiple_without(id).unwrap_or(0.0);
-        let (rest, share) = if rests.head? < LEEWAY * by_median { (by_median, share / 2.0) } else { (rests.head?, share) };
+        let (rest, share) =
+            if rests.head? < LEEWAY * by_median { (by_median, share / 2.0) } else { (rests.head?, share) };
         // Load only slows a machine. A rest beyond these bounds has itself changed.
         let least = LEEWAY * rests.baselines.iter().copied().fold(f64::INFINITY, f64::min);
         let most = usual_rest + SPEED_DEVIATIONS * deviation(&rests.baselines);
@@ -241,12 +275,12 @@ impl Judge<'_> {
 
     /// Of the witnesses, each weighed by its base.
     fn median_multiple_without(&self, id: FunctionId) -> Option<f64> {
-        let others = || self.witnesses.iter().filter(|(other, ..)| *other != id);
-        let mut to_middle = others().map(|(_, base, _)| base).sum::<f64>() / 2.0;
-        let is_past_middle = |(_, base, _): &&(FunctionId, f64, f64)| {
-            to_middle -= base;
+        let others = || self.witnesses.iter().filter(|witness| witness.id != id);
+        let mut to_middle = others().map(|witness| witness.base).sum::<f64>() / 2.0;
+        let is_past_middle = |witness: &&Witness| {
+            to_middle -= witness.base;
             to_middle < 0.0
         };
-        others().find(is_past_middle).map(|(.., multiple)| *multiple)
+        others().find(is_past_middle).map(|witness| witness.multiple)
     }
 }

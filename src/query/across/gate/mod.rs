@@ -16,6 +16,7 @@ mod sampling;
 mod series;
 mod timing_rules;
 mod timings;
+mod unfinished;
 
 pub use answer::{Cause, Gate, GateItem, NameVerdict, Verdict};
 pub use budgets::{BudgetItem, BudgetVerdict};
@@ -26,6 +27,7 @@ use params::Rules;
 use pools::Pools;
 use run::{Run, Runs};
 use timings::TimingTable;
+use unfinished::Endings;
 
 use super::Reader;
 use super::baseline::baselines;
@@ -43,6 +45,8 @@ struct Comparison {
     are_of_other_services: bool,
     /// What a session needed to have to be a baseline.
     needs: String,
+    /// The session has samples, but was judged by its spans.
+    has_unjudged_samples: bool,
     findings: Vec<Finding>,
     cause: Option<Cause>,
 }
@@ -109,16 +113,23 @@ fn compare(reader: &Reader, session: &Session, filter: SessionFilter, rules: &Ru
     // A capture that is stopped by the clock also leaves spans open, but has done about as much as the others.
     let has_done_little = used.iter().all(|baseline| baseline.counts().spans > 2 * session.counts().spans);
     let is_cut_short = UsualOpenSpans::among(used.iter().copied()).is_cut_short(session);
-    let endings = timing_rules::Endings {
+    let endings = Endings {
         has_stopped_early: is_cut_short && (has_done_little || timings.lacks_a_name()),
         are_always_clean: candidates.leave_no_span_open,
+        longest_baseline_ns: runs.longest_baseline_ns(),
     };
     let mut findings = timings.judge(&runs, endings)?;
     findings.extend(functions.map(|functions| functions.judge()).transpose()?.unwrap_or_default());
     findings.extend(pools.judge());
     let cause = cause::find_and_sort(&mut findings, &runs.head);
-    let baselines = used.iter().map(|baseline| baseline.id).collect();
-    Ok(Comparison { baselines, are_of_other_services: candidates.are_of_other_services, needs, findings, cause })
+    Ok(Comparison {
+        baselines: used.iter().map(|baseline| baseline.id).collect(),
+        are_of_other_services: candidates.are_of_other_services,
+        needs,
+        has_unjudged_samples: metric.is_none() && session.counts().samples > 0,
+        findings,
+        cause,
+    })
 }
 
 /// What a baseline must have, in words and as a test. One that lacks it would take the place of one that has it.

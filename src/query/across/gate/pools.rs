@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use super::NameVerdict;
 use super::answer::Judgement;
 use super::cause::Finding;
 use super::params::Rules;
 use super::series::{DEVIATIONS, Series};
 use crate::error::Result;
 use crate::model::Stat;
+use crate::model::robust::median;
 use crate::query::View;
 use crate::query::across::subject::Subject;
 use crate::query::memory::pool_sizes;
@@ -16,80 +18,115 @@ use crate::query::memory::pool_sizes;
 const MEMORY: &str = "memory";
 /// Less growth matters to nobody.
 const MIN_BYTES: f64 = 1024.0;
+/// More frames may explain more memory, but the gate does not vouch for growth beyond both of these.
+const MAX_UNEXPLAINED_GROWTH: f64 = 0.5;
+const MAX_UNEXPLAINED_BYTES: f64 = 1024.0 * 1024.0;
 
 #[derive(Default)]
 struct Pool {
     peak: Series,
     /// It is empty for a counter with no allocations.
     leak: Series,
+    /// What each baseline would also have leaked in as many frames as the session has, if it leaks in every frame.
+    further_leaks: Vec<f64>,
 }
 
 pub struct Pools<'a> {
     rules: &'a Rules<'a>,
     pools: BTreeMap<String, Pool>,
+    /// The sum of the peaks in each session.
+    all_peaks: Series,
 }
 
-/// The peak and the leak of each pool or counter of memory.
-fn sizes(view: &View) -> Result<BTreeMap<String, [Option<f64>; 2]>> {
+/// Of one pool, or one counter of memory, in one session.
+struct Size {
+    peak: Option<f64>,
+    leak: Option<f64>,
+}
+
+fn sizes(view: &View, rules: &Rules) -> Result<BTreeMap<String, Size>> {
     let counters = view.contents.counters_by_name().into_iter();
     let counters = counters.filter(|(name, (unit, _))| name.starts_with(MEMORY) && *unit == "bytes");
-    let counters = counters.map(|(name, (_, stats))| (name.to_owned(), [Some(stats.max), None]));
-    let pools = pool_sizes(view)?.into_iter();
-    let pools =
-        pools.map(|pool| (pool.name, [pool.peak_bytes, Some(pool.live_bytes)].map(|bytes| Some(bytes? as f64))));
-    Ok(counters.chain(pools).collect())
+    let counters = counters.map(|(name, (_, stats))| (name.to_owned(), Size { peak: Some(stats.max), leak: None }));
+    let pools = pool_sizes(view)?.into_iter().map(|pool| {
+        (pool.name, Size { peak: pool.peak_bytes.map(|bytes| bytes as f64), leak: Some(pool.live_bytes as f64) })
+    });
+    Ok(counters.chain(pools).filter(|(name, _)| rules.admits(name)).collect())
+}
+
+fn sum_of_peaks(sizes: &BTreeMap<String, Size>) -> f64 {
+    sizes.values().filter_map(|size| size.peak).sum()
 }
 
 impl<'a> Pools<'a> {
     pub fn of(view: &View, rules: &'a Rules) -> Result<Self> {
+        let sizes = sizes(view, rules)?;
+        let all_peaks = Series::new(sum_of_peaks(&sizes), []);
         let mut pools = BTreeMap::<_, Pool>::new();
-        for (name, sizes) in sizes(view)?.into_iter().filter(|(name, _)| rules.admits(name)) {
-            view.memory.keep(
-                2 * (size_of::<Finding>() + size_of::<Pool>() + 2 * (name.len() + rules.last * size_of::<f64>())),
-            )?;
+        for (name, Size { peak, leak }) in sizes {
+            let bytes = size_of::<Finding>() + size_of::<Pool>() + 3 * (name.len() + rules.last * size_of::<f64>());
+            view.memory.keep(2 * bytes)?;
             let pool = pools.entry(name).or_default();
-            [pool.peak.head, pool.leak.head] = sizes;
+            pool.peak.head = peak;
+            pool.leak.head = leak;
         }
-        Ok(Self { rules, pools })
+        Ok(Self { rules, pools, all_peaks })
     }
 
-    /// More frames leak more, which also raises the peak.
     pub fn add_baseline(&mut self, view: &View, scale: f64) -> Result<()> {
         if self.pools.is_empty() {
             return Ok(());
         }
-        for (name, [peak, leak]) in sizes(view)? {
+        let sizes = sizes(view, self.rules)?;
+        self.all_peaks.baselines.push(sum_of_peaks(&sizes));
+        for (name, Size { peak, leak }) in sizes {
             let Some(pool) = self.pools.get_mut(&name) else { continue };
-            let further_leak = leak.unwrap_or(0.0) * (scale - 1.0);
-            pool.peak.baselines.extend(peak.map(|peak| peak + further_leak));
-            pool.leak.baselines.extend(leak.map(|leak| leak + further_leak));
+            pool.peak.baselines.extend(peak);
+            pool.leak.baselines.extend(leak);
+            pool.further_leaks.extend(leak.map(|leak| leak * (scale - 1.0)));
         }
         Ok(())
     }
 
     pub fn judge(&self) -> Vec<Finding> {
-        let all_peaks: f64 = self.pools.values().filter_map(|pool| pool.peak.head).sum();
         let mut findings = Vec::new();
-        for (name, Pool { peak, leak }) in &self.pools {
-            let kind = if leak.head.is_some() { Subject::Pool } else { Subject::Counter };
-            // A leak grows for as long as the program runs, so it is not weighed against the peak.
-            for (stat, series, whole) in [(Stat::Peak, peak, all_peaks), (Stat::Leak, leak, 0.0)] {
-                findings.extend(series.head.map(|_| self.judge_figure(name, kind, stat, series, whole)));
+        for (name, pool) in &self.pools {
+            for (stat, series) in [(Stat::Peak, &pool.peak), (Stat::Leak, &pool.leak)] {
+                findings.extend(series.head.map(|_| self.judge_figure(name, pool, stat, series)));
             }
         }
         findings
     }
 
-    fn judge_figure(&self, name: &str, kind: Subject, stat: Stat, series: &Series, whole: f64) -> Finding {
+    fn judge_figure(&self, name: &str, pool: &Pool, stat: Stat, series: &Series) -> Finding {
         let rules = self.rules;
         // Memory grows in steps, so a size that a few baselines reach says more than their deviation.
         let reached = series.fraction(series.ceiling() - series.base().unwrap_or(0.0));
         let noise = series.allowed(rules, DEVIATIONS).max(reached + rules.max_regression);
+        let by_more_frames = series.fraction(median(pool.further_leaks.iter().copied()).unwrap_or(0.0));
+        // A leak grows for as long as the program runs, so it is not weighed against the peak.
+        let whole = if stat == Stat::Peak { self.all_peaks.base().unwrap_or(0.0) } else { 0.0 };
         let slight_bytes = if rules.min_share > 0.0 { MIN_BYTES.max(rules.min_share * whole) } else { 0.0 };
-        let (verdict, allowed) = series.verdict(rules, noise, series.fraction(slight_bytes));
+        let (verdict, allowed) =
+            series.verdict(rules, noise + by_more_frames * (1.0 + noise), series.fraction(slight_bytes));
+        let added = series.added();
+        let is_new_memory = verdict == NameVerdict::Appeared && stat == Stat::Peak && self.is_new_memory(added);
+        let verdict = if is_new_memory { NameVerdict::Regressed } else { verdict };
+        let is_inconclusive = verdict == NameVerdict::Noisy
+            && series.growth() > noise.max(MAX_UNEXPLAINED_GROWTH)
+            && added > MAX_UNEXPLAINED_BYTES;
+
+        let kind = if pool.leak.head.is_some() { Subject::Pool } else { Subject::Counter };
         let mut item = Judgement::of(stat, series, verdict, allowed).into_item(name, kind, "bytes");
         item.baselines = series.baselines.len();
-        let added = series.added();
-        Finding { item, added, own_added: added, size: series.head.unwrap_or(0.0), is_inconclusive: false }
+        Finding { item, added, own_added: added, size: series.head.unwrap_or(0.0), is_inconclusive }
+    }
+
+    /// A new pool may be an old one renamed, or the first that the program reports.
+    fn is_new_memory(&self, peak: f64) -> bool {
+        let all_peaks = &self.all_peaks;
+        let added = peak.min(all_peaks.added());
+        let is_large = added > MIN_BYTES && all_peaks.fraction(added) > all_peaks.allowed(self.rules, DEVIATIONS);
+        is_large && all_peaks.base().is_some_and(|base| base > 0.0)
     }
 }

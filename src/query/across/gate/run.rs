@@ -7,6 +7,8 @@ use crate::query::View;
 
 /// So many interrupted spans of one name never fail the gate.
 pub const INTERRUPTIONS: u64 = 5;
+/// No single interruption lasts this long.
+pub const LONG_NS: f64 = 50e6;
 /// Frames that cover less of the session are something that happens in it, and not its pulse.
 const MIN_FRAME_COVER: f64 = 0.05;
 /// With fewer, an interruption that no baseline happened to suffer would pass for a regression.
@@ -37,6 +39,22 @@ pub fn steady_total_ns(durations: &Durations) -> f64 {
     let capped = (count / 10).max(INTERRUPTIONS).min(count / 2);
     let [ceiling_ns] = durations.quantiles_ns([(count - capped) as f64 / count as f64]);
     ceiling_ns.map_or(0.0, |ceiling_ns| durations.capped_total_ns(ceiling_ns))
+}
+
+/// The time in spans that are longer than `stall_ns`. It is 0 for five or fewer, and the slowest five count as the sixth.
+pub fn stalled_ns(durations: &Durations, stall_ns: f64) -> f64 {
+    let stalls = durations.count_over(stall_ns as i64);
+    if stalls <= INTERRUPTIONS {
+        return 0.0;
+    }
+    let [sixth_ns] = durations.quantiles_ns([(durations.count - INTERRUPTIONS) as f64 / durations.count as f64]);
+    let beyond_ns = durations.capped_total_ns(sixth_ns.unwrap_or(0)) - durations.capped_total_ns(stall_ns as i64);
+    stalls as f64 * stall_ns + beyond_ns
+}
+
+/// No noise explains a span that takes twice its slowest baseline and a long time more, however few there are.
+pub fn is_glaring(slowest_ns: f64, head_ns: f64) -> bool {
+    head_ns - slowest_ns > LONG_NS.max(slowest_ns)
 }
 
 /// The part of the spans' time that is not in spans within them. It is all of it while the nesting is unknown.
@@ -87,6 +105,16 @@ impl Run {
 impl Runs {
     pub fn sums(&self, of: impl Fn(&Run) -> f64) -> Series {
         Series::new(of(&self.head), self.baselines.iter().map(|run| of(run) * run.scale_to(&self.head)))
+    }
+
+    /// What a change is weighed against. A regression must not raise it.
+    pub fn whole_ns(&self) -> f64 {
+        let head_ns = self.head.whole_ns();
+        self.sums(Run::whole_ns).base().filter(|base_ns| *base_ns > 0.0).map_or(head_ns, |base_ns| base_ns.min(head_ns))
+    }
+
+    pub fn longest_baseline_ns(&self) -> f64 {
+        self.baselines.iter().map(|run| run.duration_ns).fold(0.0, f64::max)
     }
 
     /// How much longer the frames take in all, or else the session.

@@ -1,20 +1,21 @@
-//! When a span name or a frame set has regressed: in its typical time, its total, its tail, or by being new.
+//! When a span name or a frame set has regressed: in its typical time, its total, its tail, its stalls, or by being new.
 
-use super::NameVerdict;
 use super::answer::Judgement;
 use super::cause::Finding;
 use super::params::Rules;
-use super::run::{INTERRUPTIONS, Runs};
+use super::run::{INTERRUPTIONS, LONG_NS, Runs, is_glaring, stalled_ns};
 use super::series::{DEVIATIONS, ENOUGH_BASELINES, Series};
 use super::timings::{Detail, Timings};
+use super::unfinished::Endings;
+use super::{GateItem, NameVerdict};
 use crate::model::Stat;
+use crate::model::robust::deviation;
 use crate::query::across::compare::fraction;
 use crate::query::across::subject::Subject;
 
+const ALL_SPANS: &str = "(all spans)";
 /// The median of fewer spans than this is at the mercy of one interruption, and gets twice the deviations.
 const FEW_SPANS: u64 = 10;
-/// No single interruption lasts this long.
-const LONG_NS: f64 = 50e6;
 /// A tail is at least this share of the spans.
 const MIN_TAIL_SHARE: f64 = 0.015;
 /// A tail's spans are slower than a part of the baselines' spans that is so many times smaller, and by this fraction. So
@@ -26,16 +27,27 @@ const MAX_NOISY_GROWTH: f64 = 0.5;
 /// The same, in the median alone.
 pub const MAX_NOISY_MEDIAN_GROWTH: f64 = 2.0;
 
-/// What says whether an open span is a hang. A capture that is stopped by the clock often ends in the middle of one.
-#[derive(Clone, Copy)]
-pub struct Endings {
-    pub has_stopped_early: bool,
-    /// The baselines never leave a span open.
-    pub are_always_clean: bool,
+/// The figure that stands for a name, and what it adds to the run.
+struct Growth {
+    judgement: Judgement,
+    added_ns: f64,
+    /// It lies in the slowest spans, which the steady total leaves out.
+    is_in_tail: bool,
 }
 
-pub struct Judge<'a> {
+impl Growth {
+    fn steady(judgement: Judgement, added_ns: f64) -> Self {
+        Self { judgement, added_ns, is_in_tail: false }
+    }
+
+    fn in_tail(judgement: Judgement, added_ns: f64) -> Self {
+        Self { judgement, added_ns, is_in_tail: true }
+    }
+}
+
+pub struct TimingJudge<'a> {
     rules: &'a Rules<'a>,
+    runs: &'a Runs,
     min_count: u64,
     endings: Endings,
     whole_ns: f64,
@@ -46,13 +58,14 @@ pub struct Judge<'a> {
     excess_added_ns: f64,
 }
 
-impl<'a> Judge<'a> {
-    pub fn new(rules: &'a Rules, runs: &Runs, min_count: u64, endings: Endings) -> Self {
+impl<'a> TimingJudge<'a> {
+    pub fn new(rules: &'a Rules, runs: &'a Runs, min_count: u64, endings: Endings) -> Self {
         Self {
             rules,
+            runs,
             min_count,
             endings,
-            whole_ns: runs.head.whole_ns(),
+            whole_ns: runs.whole_ns(),
             whole_added_ns: runs.added_ns(),
             work_added_ns: runs.sums(|run| run.work_ns).added(),
             excess_added_ns: runs.sums(|run| run.excess_ns).added().max(0.0),
@@ -61,57 +74,87 @@ impl<'a> Judge<'a> {
 
     pub fn judge(&self, name: &str, kind: Subject, timings: &Timings) -> Finding {
         let Timings { count, median, fastest, detail, .. } = timings;
+        let item_of = |judgement: Judgement| GateItem {
+            count: *count,
+            baselines: median.baselines.len(),
+            base_p50_ns: median.base().map(|time_ns| time_ns as i64),
+            head_p50_ns: median.head.map(|time_ns| time_ns as i64),
+            fastest_change: fastest.base().zip(fastest.head).and_then(|(base, head)| fraction(base, head)),
+            ..judgement.into_item(name, kind, "ns")
+        };
+        if let Some(judgement) = self.endings.judge(timings) {
+            let open_ns = judgement.head.unwrap_or(0.0);
+            // A capture that was cut off leaves spans open too.
+            let is_inconclusive = judgement.base.is_none_or(|slowest_ns| !is_glaring(slowest_ns, open_ns));
+            let added = judgement.added();
+            return Finding { item: item_of(judgement), added, own_added: added, size: open_ns, is_inconclusive };
+        }
+        let growth = self.growth(kind, timings);
+        Finding {
+            added: growth.added_ns,
+            own_added: self.own_added_ns(kind, detail.as_deref(), &growth),
+            size: detail.as_ref().map_or(0.0, |detail| detail.head.steady_ns),
+            is_inconclusive: growth.judgement.verdict == NameVerdict::Noisy && self.may_hide_a_regression(timings),
+            item: item_of(growth.judgement),
+        }
+    }
+
+    /// Growth that is spread over so many names that none fails by itself. `None` unless it is a regression.
+    pub fn judge_all<'t>(&self, spans: impl Iterator<Item = &'t Timings>) -> Option<Finding> {
+        let mut rare_added_ns = 0.0;
+        let mut new_ns = 0.0;
+        for timings @ Timings { count, median, own_ns, .. } in spans.filter(|timings| timings.count > 0) {
+            if *count < self.min_count || self.is_too_short(timings) {
+                rare_added_ns += own_ns * (median.added() / median.head.unwrap_or(0.0).max(1.0)).max(0.0);
+            } else if median.baselines.is_empty() {
+                new_ns += own_ns;
+            }
+        }
+        // New names count only if the frames or the run have grown too, since they may be zones around old work.
+        let is_added = self.whole_added_ns > (self.work_added_ns - rare_added_ns) / 2.0;
+        let doubtful_ns = rare_added_ns + if is_added { 0.0 } else { new_ns };
+        let totals = self.runs.sums(|run| run.work_ns);
+        let allowed = totals.allowed(self.rules, 2.0 * DEVIATIONS).max(self.slight(&totals, 1.0));
+        let true_totals = self.runs.sums(|run| run.work_ns + run.excess_ns);
+        let has_regressed = totals.fraction(totals.added() - doubtful_ns) > allowed
+            && true_totals.has_grown(self.rules, 2.0 * DEVIATIONS);
+        has_regressed.then(|| Finding::of_whole(ALL_SPANS, "ns", &totals, allowed))
+    }
+
+    /// The first figure that has regressed, or else the median.
+    fn growth(&self, kind: Subject, timings: &Timings) -> Growth {
+        let Timings { count, median, fastest, detail, .. } = timings;
         let typical = self.typical(timings);
-        // A loaded machine delays a longer span more, and the fastest one shows the growth without that.
-        let undelayed = Some(fastest.growth()).filter(|growth| *growth > self.rules.max_regression);
-        let undelayed_ns =
-            undelayed.zip(median.base()).map_or(f64::INFINITY, |(growth, base_ns)| growth * base_ns.max(1.0));
-        let typical_added = typical.added().min(undelayed_ns) * *count as f64;
         let worse = match (typical.verdict, detail) {
             (NameVerdict::Regressed | NameVerdict::Unjudged, _) | (_, None) => None,
             (NameVerdict::Appeared, Some(detail)) => self.new_work(kind, detail),
             _ if *count < self.min_count => None,
-            (_, Some(detail)) => {
-                self.more_spans(kind, detail).or_else(|| self.tail(detail)).or_else(|| self.total(kind, detail))
-            }
+            (_, Some(detail)) => (self.more_spans(kind, detail))
+                .or_else(|| self.tail(detail))
+                .or_else(|| self.total(kind, detail))
+                .or_else(|| self.stalls(detail)),
         };
-        let (mut judgement, mut added) = worse.unwrap_or((typical, typical_added));
-        let is_tail = matches!(judgement.stat, Stat::Percentile(percent) if percent > 50.0);
-        let own_added = match detail {
-            _ if kind == Subject::Frame => {
-                added - self.work_added_ns - if is_tail { self.excess_added_ns } else { 0.0 }
-            }
-            Some(detail) if is_tail => detail.sums(|run| run.own_share * run.durations.total_ns as f64).added(),
-            Some(detail) => detail.sums(|run| run.own_share * run.steady_ns).added(),
-            None => 0.0,
-        };
-        let mut size = detail.as_ref().map_or(0.0, |detail| detail.head.steady_ns);
-        if let Some(open_ns) = timings.open_ns.filter(|_| self.is_unfinished(timings)) {
-            let base = timings.slowest_baseline_ns.map(|slowest_ns| slowest_ns as f64);
-            judgement = Judgement {
-                verdict: NameVerdict::Unfinished,
-                stat: Stat::Max,
-                base,
-                head: Some(open_ns as f64),
-                allowed: None,
-            };
-            added = judgement.added();
-            size = open_ns as f64;
-        }
+        worse.unwrap_or_else(|| {
+            // A loaded machine delays a longer span more, and the fastest one shows the growth without that.
+            let undelayed = Some(fastest.growth()).filter(|growth| *growth > self.rules.max_regression);
+            let undelayed_ns =
+                undelayed.zip(median.base()).map_or(f64::INFINITY, |(growth, base_ns)| growth * base_ns.max(1.0));
+            let added_ns = typical.added().min(undelayed_ns) * *count as f64;
+            Growth::steady(typical, added_ns)
+        })
+    }
 
-        let is_inconclusive = match judgement.verdict {
-            NameVerdict::Noisy => self.may_hide_a_regression(timings),
-            // A capture that was cut off leaves spans open too.
-            NameVerdict::Unfinished => judgement.base.is_none_or(|slowest_ns| !is_glaring(slowest_ns, size)),
-            _ => false,
-        };
-        let mut item = judgement.into_item(name, kind, "ns");
-        item.count = *count;
-        item.baselines = median.baselines.len();
-        item.base_p50_ns = median.base().map(|time_ns| time_ns as i64);
-        item.head_p50_ns = median.head.map(|time_ns| time_ns as i64);
-        item.fastest_change = fastest.base().zip(fastest.head).and_then(|(base, head)| fraction(base, head));
-        Finding { item, added, own_added, size, is_inconclusive }
+    /// A frame's own time is what lies outside every span.
+    fn own_added_ns(&self, kind: Subject, detail: Option<&Detail>, growth: &Growth) -> f64 {
+        match (kind, detail) {
+            (Subject::Frame, _) if growth.is_in_tail => growth.added_ns - self.work_added_ns - self.excess_added_ns,
+            (Subject::Frame, _) => growth.added_ns - self.work_added_ns,
+            (_, Some(detail)) if growth.is_in_tail => {
+                detail.sums(|run| run.own_share * run.durations.total_ns as f64).added()
+            }
+            (_, Some(detail)) => detail.sums(|run| run.own_share * run.steady_ns).added(),
+            (_, None) => 0.0,
+        }
     }
 
     /// The growth of a figure that adds too little to matter, if the figure counts so many times.
@@ -136,13 +179,16 @@ impl<'a> Judge<'a> {
         }
         let sure_share = detail.as_ref().map_or(1.0, |detail| detail.sure_share);
         let (verdict, allowed) = median.verdict(rules, noise, self.slight(median, *count as f64 * sure_share));
-        let longer_ns = median.base().into_iter().chain(median.head).fold(0.0, f64::max);
-        let is_too_short = longer_ns < rules.params.min_duration_ns.unwrap_or(0) as f64;
         let is_too_rare = *count < self.min_count && !self.is_judged_although_rare(timings, verdict);
-        if allowed.is_some() && (is_too_short || is_too_rare) {
+        if allowed.is_some() && (self.is_too_short(timings) || is_too_rare) {
             return Judgement::of(Stat::MEDIAN, median, NameVerdict::Unjudged, None);
         }
         Judgement::of(Stat::MEDIAN, median, verdict, allowed)
+    }
+
+    fn is_too_short(&self, Timings { median, .. }: &Timings) -> bool {
+        let longer_ns = median.base().into_iter().chain(median.head).fold(0.0, f64::max);
+        longer_ns < self.rules.params.min_duration_ns.unwrap_or(0) as f64
     }
 
     /// A span that encloses the run grows by every interruption of the spans within it, which is no fault of its own.
@@ -162,13 +208,13 @@ impl<'a> Judge<'a> {
         median.growth().min(fastest.growth()) > MAX_NOISY_GROWTH || median.growth() > MAX_NOISY_MEDIAN_GROWTH + delays
     }
 
-    fn more_spans(&self, kind: Subject, detail: &Detail) -> Option<(Judgement, f64)> {
+    fn more_spans(&self, kind: Subject, detail: &Detail) -> Option<Growth> {
         let counts = detail.sums(|run| run.durations.count as f64);
         counts.has_grown(self.rules, DEVIATIONS).then(|| self.steady_total(kind, detail, DEVIATIONS))?
     }
 
     /// For spans of which some have become slower, though not most of them and not by much.
-    fn total(&self, kind: Subject, detail: &Detail) -> Option<(Judgement, f64)> {
+    fn total(&self, kind: Subject, detail: &Detail) -> Option<Growth> {
         let true_totals = detail.sums(|run| run.durations.total_ns as f64);
         true_totals
             .has_grown(self.rules, 2.0 * DEVIATIONS)
@@ -176,16 +222,16 @@ impl<'a> Judge<'a> {
     }
 
     /// More frames are no regression.
-    fn steady_total(&self, kind: Subject, detail: &Detail, deviations: f64) -> Option<(Judgement, f64)> {
+    fn steady_total(&self, kind: Subject, detail: &Detail, deviations: f64) -> Option<Growth> {
         let totals = detail.sums(|run| run.steady_ns);
         let (verdict, allowed) =
             totals.verdict(self.rules, totals.allowed(self.rules, deviations), self.slight(&totals, detail.sure_share));
         let judgement = Judgement::of(Stat::Total, &totals, verdict, allowed);
-        (kind == Subject::Span && judgement.has_regressed()).then(|| (judgement, totals.added()))
+        (kind == Subject::Span && judgement.has_regressed()).then(|| Growth::steady(judgement, totals.added()))
     }
 
     /// Of tails that double in size, takes the one that adds most.
-    fn tail(&self, detail: &Detail) -> Option<(Judgement, f64)> {
+    fn tail(&self, detail: &Detail) -> Option<Growth> {
         let count = detail.head.durations.count;
         let smallest = (INTERRUPTIONS + 1).max((MIN_TAIL_SHARE * count as f64).ceil() as u64);
         let sizes = std::iter::successors(Some(smallest), |size| Some(2 * size)).take_while(|size| 2 * size < count);
@@ -198,14 +244,28 @@ impl<'a> Judge<'a> {
             let (verdict, allowed) =
                 series.verdict(self.rules, noise, self.slight(&series, size as f64 * detail.sure_share));
             let judgement = Judgement::of(Stat::Percentile(percent), &series, verdict, allowed);
-            judgement.has_regressed().then(|| (judgement, series.added() * size as f64))
+            judgement.has_regressed().then(|| Growth::in_tail(judgement, series.added() * size as f64))
         };
-        sizes.filter_map(judge).max_by(|(_, left), (_, right)| left.total_cmp(right))
+        sizes.filter_map(judge).max_by(|left, right| left.added_ns.total_cmp(&right.added_ns))
+    }
+
+    /// Hitches that are too long to be the machine's doing count however rare they are, and also where the baselines have some.
+    fn stalls(&self, detail: &Detail) -> Option<Growth> {
+        let stall_ns = LONG_NS.max(2.0 * detail.percentiles(50.0).head?);
+        let stalls = detail.sums(|run| stalled_ns(&run.durations, stall_ns));
+        let noise_ns = (2.0 * DEVIATIONS * deviation(&stalls.baselines))
+            .max(stalls.ceiling() * (1.0 + TAIL_GROWTH) - stalls.base()?);
+        let totals = detail.sums(|run| run.durations.total_ns as f64);
+        let allowed =
+            (totals.fraction(noise_ns)).max(self.rules.max_regression).max(self.slight(&totals, detail.sure_share));
+        let added_ns = stalls.added().min(totals.added());
+        let judgement = Judgement::of(Stat::Total, &totals, NameVerdict::Regressed, Some(allowed));
+        (totals.fraction(added_ns) > allowed).then(|| Growth::in_tail(judgement, added_ns))
     }
 
     /// A new name may be an old one renamed, or a zone around work that was always done. Then the spans or the frames take no
     /// longer than before.
-    fn new_work(&self, kind: Subject, Detail { head, .. }: &Detail) -> Option<(Judgement, f64)> {
+    fn new_work(&self, kind: Subject, Detail { head, .. }: &Detail) -> Option<Growth> {
         let own_ns = head.own_share * head.steady_ns;
         let is_large = own_ns > self.rules.max_regression.max(self.rules.min_share) * (self.whole_ns - own_ns);
         let is_steady = head.durations.count >= self.min_count || own_ns > LONG_NS;
@@ -217,23 +277,11 @@ impl<'a> Judge<'a> {
             head: Some(head.steady_ns),
             allowed: None,
         };
-        (kind == Subject::Span && is_large && is_steady && is_added).then_some((judgement, own_ns))
-    }
-
-    fn is_unfinished(&self, timings: &Timings) -> bool {
-        let Endings { has_stopped_early, are_always_clean } = self.endings;
-        let has_outlasted = |slowest_ns: i64| is_glaring(slowest_ns as f64, timings.open_ns.unwrap_or(0) as f64);
-        let should_have_ended = |slowest_ns| are_always_clean || timings.count == 0 || has_outlasted(slowest_ns);
-        has_stopped_early || timings.slowest_baseline_ns.is_some_and(should_have_ended)
+        (kind == Subject::Span && is_large && is_steady && is_added).then(|| Growth::steady(judgement, own_ns))
     }
 }
 
 /// How far above the baselines' median their upper quartile lies, as a fraction of it.
 fn upper_quartile_growth(median: &Series, detail: &Detail) -> f64 {
     median.fraction(detail.percentiles(75.0).base().unwrap_or(0.0) - median.base().unwrap_or(0.0))
-}
-
-/// No noise explains a span that takes twice its slowest baseline and a long time more, however few there are.
-fn is_glaring(slowest_ns: f64, head_ns: f64) -> bool {
-    head_ns - slowest_ns > LONG_NS.max(slowest_ns)
 }

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use super::cause::Finding;
+use super::cause::{Finding, with_whole};
 use super::params::Rules;
 use super::run::{MIN_COUNT, Run, Runs, own_share, steady_total_ns};
 use super::series::Series;
-use super::timing_rules::{Endings, Judge};
+use super::timing_rules::TimingJudge;
+use super::unfinished::Endings;
 use crate::error::Result;
 use crate::model::{Durations, FunctionId, IntervalKind, Span};
 use crate::query::across::span_names::{SpanNames, span_names};
@@ -21,6 +22,8 @@ pub struct Timings {
     pub count: u64,
     pub median: Series,
     pub fastest: Series,
+    /// Its steady time in the session, without the spans within it.
+    pub own_ns: f64,
     /// How long the oldest of its open spans in the session has lasted.
     pub open_ns: Option<i64>,
     pub slowest_baseline_ns: Option<i64>,
@@ -97,6 +100,7 @@ impl<'a> TimingTable<'a> {
             let sure_share = if may_recurse { own_share } else { 1.0 };
             let timings = table.entry(key)?;
             timings.count = durations.count;
+            timings.own_ns = own_share * steady_total_ns(durations);
             [timings.median.head, timings.fastest.head] = median_and_fastest(durations);
             timings.detail = head.map(|head| Detail { head, baselines: Vec::new(), sure_share }.into());
             Ok(())
@@ -180,15 +184,18 @@ impl<'a> TimingTable<'a> {
         let params = self.rules.params;
         let is_frequent = |timings: &Timings| timings.count >= MIN_COUNT && !timings.median.baselines.is_empty();
         let can_choose = params.name.is_empty() && self.timings.values().any(is_frequent);
-        let judge =
-            Judge::new(self.rules, runs, params.min_count.unwrap_or(if can_choose { MIN_COUNT } else { 1 }), endings);
+        let min_count = params.min_count.unwrap_or(if can_choose { MIN_COUNT } else { 1 });
+        let judge = TimingJudge::new(self.rules, runs, min_count, endings);
+        let spans = self.timings.iter().filter(|((kind, _), _)| *kind == Subject::Span);
+        let of_all = judge.judge_all(spans.map(|(_, timings)| timings));
         let find = |((kind, id), timings): ((Subject, FunctionId), Timings)| {
             let name = self.names.name(id);
             self.reader.patience.check()?;
             self.reader.memory.keep(size_of::<Finding>() + name.len())?;
             Ok(judge.judge(name, kind, &timings))
         };
-        self.timings.into_iter().map(find).collect()
+        let findings = self.timings.into_iter().map(find).collect::<Result<_>>()?;
+        Ok(with_whole(findings, of_all, self.rules))
     }
 }
 
