@@ -37,8 +37,8 @@ fn many_small_changes_add_up() {
         assert_eq!(judge(server, &suite(1000), &suite(100_000))["items"][149]["verdict"], "regressed");
         assert_eq!(judge(server, &suite(1000), &suite(1050))["verdict"], "pass");
 
-        let new = with(names("new", 20, 500));
-        assert_eq!(judge(server, &with(Vec::new()), &new)["verdict"], "regression");
+        let new = with(names("new", 10, 1000));
+        assert_eq!(judge(server, &with(Vec::new()), &new)["cause"]["name"], "(all spans)");
         assert_eq!(judge(server, &with(vec![(String::new(), 10_000)]), &new)["verdict"], "pass");
         let renamed = judge(server, &with(names("old", 1, 20_000)), &with(names("new", 1, 30_000)));
         assert_has(&renamed, json!({"verdict": "regression", "cause": {"name": "new0", "added": 180_000 * US}}));

@@ -267,7 +267,8 @@ impl<'a> TimingJudge<'a> {
     /// longer than before.
     fn new_work(&self, kind: Subject, Detail { head, .. }: &Detail) -> Option<Growth> {
         let own_ns = head.own_share * head.steady_ns;
-        let is_large = own_ns > self.rules.max_regression.max(self.rules.min_share) * (self.whole_ns - own_ns);
+        let rest_ns = self.runs.head.whole_ns() - own_ns;
+        let is_large = own_ns > self.rules.max_regression.max(self.rules.min_share) * rest_ns;
         let is_steady = head.durations.count >= self.min_count || own_ns > LONG_NS;
         let is_added = self.work_added_ns.min(self.whole_added_ns) > own_ns / 2.0;
         let judgement = Judgement {
