@@ -71,9 +71,9 @@ def wait_for(what: str, probe: Callable[[], T | None], seconds: float = 600) -> 
 
 
 @cache
-def tracy_program(name: str) -> str:
+def tracy_program(name: str, folder: str = "tests/workloads") -> str:
     """A workload, built with optimisation against the client that tracy-capture 0.13.1 speaks to."""
-    command = [ROOT / "scripts/tracy-client", Path("0.13.1"), ROOT / "tests/workloads" / name, Path("-O2")]
+    command = [ROOT / "scripts/tracy-client", Path("0.13.1"), ROOT / folder / name, Path("-O2")]
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
 
 

@@ -42,6 +42,20 @@ fn the_gate_compares_medians_and_allows_for_the_spread_of_baselines() {
 }
 
 #[test]
+fn one_lucky_span_does_not_hide_that_the_others_are_slower() {
+    on_both(|server| {
+        let run = |branch: &str, time_ns: i64| {
+            let durations = [vec![500], vec![time_ns; 99]].concat();
+            server.record(json!({"labels": {"branch": branch}}), timed(&[("query", &durations)]))
+        };
+        for time_ns in [960, 1000, 1040] {
+            run("main", time_ns);
+        }
+        assert_has(&check(server, &run("topic", 1250), ""), json!({"verdict": "regression", "cause": {"stat": "p50"}}));
+    });
+}
+
+#[test]
 fn a_median_that_grows_without_the_fastest_span_needs_twice_the_spread() {
     on_both(|server| {
         let run = |name: &str, branch: &str, fastest_ns: i64, median_ns: i64| {

@@ -91,7 +91,7 @@ pub struct GateItem {
     /// Of spans and frames, whatever `stat` is.
     pub base_p50_ns: Option<i64>,
     pub head_p50_ns: Option<i64>,
-    /// The change of its fastest span, from the median of the baselines' fastest.
+    /// The change of its fastest spans: of its second percentile, which for up to 50 spans is the fastest one.
     pub fastest_change: Option<f64>,
 }
 

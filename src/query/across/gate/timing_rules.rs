@@ -22,7 +22,7 @@ const MIN_TAIL_SHARE: f64 = 0.015;
 /// neither somewhat more interruptions nor somewhat longer ones make a tail.
 const TAIL_RARITY: f64 = 4.0;
 const TAIL_GROWTH: f64 = 0.5;
-/// Baselines that vary enough to hide this much growth, in the median and the fastest span alike, vouch for nothing.
+/// Baselines that vary enough to hide this much growth, in the median and the fastest spans alike, vouch for nothing.
 const MAX_NOISY_GROWTH: f64 = 0.5;
 /// The same, in the median alone.
 pub const MAX_NOISY_MEDIAN_GROWTH: f64 = 2.0;
@@ -135,7 +135,7 @@ impl<'a> TimingJudge<'a> {
                 .or_else(|| self.stalls(detail)),
         };
         worse.unwrap_or_else(|| {
-            // A loaded machine delays a longer span more, and the fastest one shows the growth without that.
+            // A loaded machine delays a longer span more, and the fastest ones show the growth without that.
             let undelayed = Some(fastest.growth()).filter(|growth| *growth > self.rules.max_regression);
             let undelayed_ns =
                 undelayed.zip(median.base()).map_or(f64::INFINITY, |(growth, base_ns)| growth * base_ns.max(1.0));
@@ -163,7 +163,7 @@ impl<'a> TimingJudge<'a> {
     }
 
     /// Neighbours can slow most of a run, and so its median. They seldom slow all of it, as slower code does, so the fastest
-    /// span is the second witness.
+    /// spans are the second witness.
     fn typical(&self, timings: &Timings) -> Judgement {
         let Timings { count, median, fastest, detail, .. } = timings;
         let rules = self.rules;

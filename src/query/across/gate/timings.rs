@@ -16,6 +16,9 @@ use crate::query::budget::Held;
 use crate::query::open_spans::{extents, open_spans};
 use crate::query::{Reader, View};
 
+/// The fastest spans of a name are this share. Where its work varies, the very fastest is a matter of luck.
+const FASTEST_SHARE: f64 = 0.02;
+
 /// What is known of one name.
 #[derive(Default)]
 pub struct Timings {
@@ -200,5 +203,7 @@ impl<'a> TimingTable<'a> {
 }
 
 fn median_and_fastest(durations: &Durations) -> [Option<f64>; 2] {
-    [durations.quantiles_ns([0.5])[0], durations.min_ns()].map(|time_ns| time_ns.map(|time_ns| time_ns as f64))
+    let [median_ns, fastest_ns] = durations.quantiles_ns([0.5, FASTEST_SHARE]);
+    let fastest_ns = if durations.count as f64 * FASTEST_SHARE > 1.0 { fastest_ns } else { durations.min_ns() };
+    [median_ns, fastest_ns].map(|time_ns| time_ns.map(|time_ns| time_ns as f64))
 }

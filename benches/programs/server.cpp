@@ -1,5 +1,5 @@
 // A Tracy client with the shape of a server, for the regression gate: two threads, requests of random size, and no frames.
-// The gate's rules were not chosen on it. These variables change it:
+// These variables change it:
 //
 //   SEED=0          for the sizes of the requests
 //   QUERY=100       work in `query`, in percent
