@@ -152,12 +152,17 @@ def run_perf(options: Options) -> list[Row]:
         return judge(options, Program("index", [*COLLECT, "sh", "-c", script], {"HASH=125": "Hash"}))
 
 
-def run_py_spy(options: Options) -> list[Row]:
+def report(rounds: int) -> Program:
     """py-spy samples by the clock, so it also counts the time that the program waits for a processor."""
     tools = subprocess.run([ROOT / "scripts/tool", "python", "py-spy"], check=True, stdout=subprocess.PIPE, text=True)
     py_spy = [f"{tools.stdout.strip()}/bin/py-spy", "record", "--format", "raw", "--output", "profile.txt"]
-    command = [*COLLECT, *py_spy, "--", sys.executable, str(ROOT / PROGRAMS / "report.py")]
-    return judge(options, Program("report", command, {"TOKENIZE=125": "tokenize"}))
+    command = [*COLLECT, *py_spy, "--", sys.executable, str(ROOT / PROGRAMS / "report.py"), str(rounds)]
+    return Program(f"report of {rounds} rounds", command, {"TOKENIZE=125": "tokenize"})
+
+
+def run_py_spy(options: Options) -> list[Row]:
+    """A short and a long run, because the waits even out only with time."""
+    return [row for rounds in (150, 450) for row in judge(options, report(rounds))]
 
 
 def run_shifts(options: Options) -> list[Row]:

@@ -1,11 +1,12 @@
 """A Python program for the gate to judge by its samples. The gate's rules were not chosen on it.
 
-The variable TOKENIZE is the work in `tokenize`, in percent.
+Its argument is the number of rounds. The variable TOKENIZE is the work in `tokenize`, in percent.
 """
 
 import json
 import os
 import random
+import sys
 from collections import Counter
 
 
@@ -29,7 +30,7 @@ def rank(tokens: list[str]) -> list[tuple[str, int]]:
 
 
 def main() -> None:
-    for _ in range(150):
+    for _ in range(int(sys.argv[1])):
         tokens = tokenize(make_text(20_000), int(os.environ.get("TOKENIZE", "100")))
         json.dumps(rank(tokens[:20_000]), indent=1)
 
