@@ -61,7 +61,7 @@ class Team:
     def run(self, program: Program, branch: str, settings: str = "", check: bool = False) -> tuple[int, Json]:
         """The exit status, and the gate's answer or else the session."""
         variables = {"TRACEDOCK_URL": self.server.url, "TRACEDOCK_SPOOL": self.folder, "SEED": str(next(self.seeds))}
-        variables.update(setting.split("=") for setting in settings.split())
+        variables |= dict(setting.split("=") for setting in settings.split())
         flags = ["--json", "--name", program.name, "--label", f"branch={branch}"]
         flags += ["--baseline", '{branch="main"}'] if check else []
         command = [self.binary, "run", *flags, *program.command]
