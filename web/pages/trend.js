@@ -139,7 +139,8 @@ export function trendPage(signal) {
     ui.field("A line for each", "group_by", { placeholder: "label", size: 10 }),
     h("button", { class: "primary" }, "Show"),
   );
-  if (!param("name")) return [form, ui.nothing("Name a span, function, counter, frame set or lock to see it across sessions.")];
+  if (!param("name"))
+    return [form, ui.nothing("Name a span, function, counter, frame set or lock to see it across sessions.")];
   const names = ["name", "selector", "stat", "group_by", "kind", "metric", "file"];
   const query = Object.fromEntries(names.map((name) => [name, param(name)]));
   return [form, loader("scroll prose", async () => results(signal, await get("trend", query, signal))).element];
