@@ -2,7 +2,9 @@
 
 use std::io;
 
-use crate::limits::LimitExceeded;
+use tracedock_formats::ReadError;
+use tracedock_model::InputError;
+use tracedock_model::limits::LimitExceeded;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -65,9 +67,35 @@ impl From<LimitExceeded> for Error {
     }
 }
 
+impl From<InputError> for Error {
+    fn from(error: InputError) -> Self {
+        match error {
+            InputError::BadParameter(detail) => Code::InvalidRequest.with(detail),
+            InputError::Unreadable(detail) => Code::Unreadable.with(detail),
+            InputError::TooLarge(detail) => Code::LimitExceeded.with(detail),
+        }
+    }
+}
+
+impl From<ReadError> for Error {
+    fn from(error: ReadError) -> Self {
+        Code::Unreadable.with(error.to_string())
+    }
+}
+
+impl From<tracedock_blocks::Error> for Error {
+    fn from(error: tracedock_blocks::Error) -> Self {
+        let code = match error {
+            tracedock_blocks::Error::Encoding(_) => Code::Internal,
+            tracedock_blocks::Error::Damaged { .. } => Code::DamagedData,
+        };
+        code.with(error.to_string())
+    }
+}
+
 impl From<io::Error> for Error {
     fn from(error: io::Error) -> Self {
-        match error.downcast::<Self>() {
+        match error.downcast::<Self>().or_else(|error| error.downcast::<LimitExceeded>().map(Self::from)) {
             Ok(error) => error,
             Err(error) => match error.kind() {
                 io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {

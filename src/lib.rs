@@ -3,24 +3,14 @@
 mod access;
 mod api;
 pub mod cli;
-pub mod client;
-mod crypto;
 mod error;
-mod formats;
 mod ingest;
-mod limits;
 mod metrics;
-mod model;
 mod query;
 mod server;
-mod spill;
 mod store;
-mod tracy;
-mod wire;
 
-/// Property tests run the same cases every time, so that a failure repeats.
-#[cfg(test)]
-fn seeded(cases: u32) -> proptest::test_runner::Config {
-    use proptest::test_runner::{Config, RngSeed};
-    Config { cases, rng_seed: RngSeed::Fixed(8470), failure_persistence: None, ..Config::default() }
+/// Sends to a server from a Rust program. [`tracedock_client`] has an example, and needs none of the server's dependencies.
+pub mod client {
+    pub use tracedock_client::{Batch, Client, Diagnostic, Error, NewSession, Session, State, Stream};
 }

@@ -1,13 +1,13 @@
 //! What requests other than uploads carry.
 
 use bytes::Bytes;
+use tracedock_analysis::Budget;
+use tracedock_formats::push::pyroscope::{self, IngestBody};
+use tracedock_formats::push::{Pushes, otlp};
+use tracedock_model::{Batch, InputError, Selector, Sink, wire};
 
-use crate::error::Result;
-use crate::formats::push::pyroscope::{self, IngestBody};
-use crate::formats::push::{Pushes, otlp};
-use crate::model::{Batch, Budget, Selector, Sink};
 use crate::sink::Session;
-use crate::{parts, small_limits, wire};
+use crate::{parts, small_limits};
 
 /// Reads a batch of either encoding.
 pub fn batch(body: &[u8]) {
@@ -51,7 +51,7 @@ pub fn mutate_batch(buffer: &mut [u8], size: usize, max_size: usize, seed: u32) 
     libfuzzer_sys::fuzzer_mutate(buffer, size, max_size)
 }
 
-fn decode(body: &[u8]) -> Result<Batch> {
+fn decode(body: &[u8]) -> Result<Batch, InputError> {
     let limits = small_limits();
     let plain = wire::inflate(&Bytes::copy_from_slice(body), limits.max_batch_size)?;
     wire::decoded_bytes(&plain)?;

@@ -4,9 +4,10 @@ use std::cell::RefCell;
 use std::io::{self, ErrorKind};
 use std::rc::Rc;
 
-use crate::formats::{EXPORTS, ExportOptions};
-use crate::model::{Batch, Overview, Sink, Stopped, Summary};
-use crate::testing::Loaded;
+use tracedock_analysis::{Overview, Summary};
+use tracedock_formats::testing::Loaded;
+use tracedock_formats::{EXPORTS, ExportOptions};
+use tracedock_model::{Batch, Sink, Stopped};
 
 #[derive(Clone, Default)]
 pub struct Session(Rc<RefCell<Loaded>>);

@@ -1,10 +1,10 @@
-//! What a Tracy client sends. This is a child of `tracy`, whose welcome is private.
+//! What a Tracy client sends.
 
-use super::decoder::Decoder;
-use super::ending::Ending;
-use super::framing::Frames;
-use super::greeting::{Announcement, Welcome};
-use super::protocol::Protocol;
+use tracedock_tracy::decoder::Decoder;
+use tracedock_tracy::protocol::framing::Frames;
+use tracedock_tracy::protocol::greeting::{Announcement, Welcome};
+use tracedock_tracy::{Ending, Protocol};
+
 use crate::sink::Session;
 use crate::{parts, small_limits};
 

@@ -3,9 +3,8 @@
 use std::io::{Cursor, Write};
 
 use tempfile::NamedTempFile;
+use tracedock_formats::{FORMATS, Format, Outcome, ReadError, Recorder, read_files, read_stream};
 
-use crate::formats::{FORMATS, Format, Outcome, ReadError, read_files, read_stream};
-use crate::model::Recorder;
 use crate::sink::Session;
 use crate::{parts, small_limits};
 

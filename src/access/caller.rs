@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use tracedock_model::Session;
+
 use super::{Scope, Token};
 use crate::error::{Code, Result};
-use crate::model::Session;
 use crate::store::Share;
 
 #[derive(Clone)]

@@ -18,9 +18,9 @@ pub use token::{Scope, Token};
 use token::{TOKEN_PREFIX, digest_of, new_secret};
 use tokio::sync::{Notify, watch};
 use tokio::time::timeout;
+use tracedock_model::SessionId;
 
 use crate::error::{Code, Result};
-use crate::model::SessionId;
 use crate::store::{Share, Store};
 
 const SHARE_PREFIX: &str = "tds_";

@@ -2,36 +2,12 @@
 //!
 //! Each module's `routes` lists its handlers, whose attributes make the OpenAPI document.
 
-mod agents;
-mod analysis;
-mod body;
-mod check;
-mod code;
-mod download;
-mod extract;
-mod grafana;
-mod guard;
-mod live;
-mod observe;
+mod compat;
+mod middleware;
 mod operations;
-mod parameters;
-mod policy;
-mod prefix;
 mod problem;
-mod queries;
-mod read_ahead;
-mod rejections;
-mod replies;
-mod resources;
-mod rows;
-mod rpc;
-mod sessions;
-mod streams;
-mod time;
-mod timeline;
-mod tokens;
-mod tracy;
-mod uploads;
+mod request;
+mod v1;
 mod web;
 
 use std::sync::Arc;
@@ -41,7 +17,7 @@ use axum::http::{Method, Uri};
 use axum::middleware::{from_fn, from_fn_with_state};
 use axum::response::IntoResponse;
 use axum::{Router, routing};
-pub use prefix::PathPrefix;
+pub use middleware::prefix::PathPrefix;
 use tower_http::catch_panic::CatchPanicLayer;
 use utoipa::OpenApi;
 use utoipa_axum::router::OpenApiRouter;
@@ -49,7 +25,7 @@ use utoipa_axum::router::OpenApiRouter;
 use crate::access::Access;
 use crate::error::{Code, Error};
 use crate::ingest::Ingest;
-use crate::ingest::tracy::Tracy;
+use crate::ingest::sources::tracy::Tracy;
 use crate::query::Queries;
 
 /// What every handler can reach.
@@ -59,7 +35,7 @@ pub struct App {
     pub ingest: Arc<Ingest>,
     pub queries: Arc<Queries>,
     pub tracy: Arc<Tracy>,
-    pub rejections: Arc<rejections::Rejections>,
+    pub rejections: Arc<v1::ingest::rejections::Rejections>,
 }
 
 type Routes = OpenApiRouter<App>;
@@ -76,51 +52,51 @@ struct Document;
 
 fn documented_routes() -> Routes {
     let version_1 = Routes::new()
-        .merge(analysis::routes())
-        .merge(check::routes())
-        .merge(code::routes())
-        .merge(download::routes())
-        .merge(live::routes())
-        .merge(queries::routes())
-        .merge(rejections::routes())
-        .merge(resources::routes())
-        .merge(sessions::routes())
-        .merge(streams::routes())
-        .merge(tokens::routes())
-        .merge(tracy::routes())
-        .merge(timeline::routes())
-        .merge(uploads::routes());
+        .merge(v1::query::across::routes())
+        .merge(v1::query::check::routes())
+        .merge(v1::query::profile::routes())
+        .merge(v1::download::routes())
+        .merge(v1::live::routes())
+        .merge(v1::query::events::routes())
+        .merge(v1::ingest::rejections::routes())
+        .merge(v1::query::resources::routes())
+        .merge(v1::sessions::routes())
+        .merge(v1::ingest::streams::routes())
+        .merge(v1::tokens::routes())
+        .merge(v1::ingest::tracy::routes())
+        .merge(v1::query::timeline::routes())
+        .merge(v1::ingest::uploads::routes());
     Routes::with_openapi(Document::openapi())
         .nest("/api/v1", version_1)
-        .merge(agents::routes())
-        .merge(grafana::routes())
+        .merge(compat::agents::routes())
+        .merge(compat::grafana::routes())
         .merge(operations::routes())
 }
 
 pub fn router(app: App) -> Router {
     let (router, mut document) = documented_routes().split_for_parts();
     problem::document_errors(&mut document);
-    policy::document_scopes(&mut document);
-    let lists = Arc::new(rows::ListRoutes::find(&mut document));
-    let parameters = Arc::new(parameters::KnownParameters::of(&document));
+    middleware::policy::document_scopes(&mut document);
+    let lists = Arc::new(middleware::rows::ListRoutes::find(&mut document));
+    let parameters = Arc::new(middleware::parameters::KnownParameters::of(&document));
     let document = axum::body::Bytes::from(document.to_json().expect("the document is plain data"));
 
     router
-        .route_layer(from_fn_with_state((lists, app.clone()), rows::flatten_lists))
-        .route_layer(from_fn_with_state(parameters, parameters::refuse_unknown_parameters))
+        .route_layer(from_fn_with_state((lists, app.clone()), middleware::rows::flatten_lists))
+        .route_layer(from_fn_with_state(parameters, middleware::parameters::refuse_unknown_parameters))
         .route("/api/openapi.json", routing::get(async move || ([("content-type", "application/json")], document)))
         .merge(web::routes())
         .fallback(no_such_route)
         .method_not_allowed_fallback(no_such_method)
-        .layer(from_fn_with_state(app.queries.budget.clone(), replies::count_until_sent))
+        .layer(from_fn_with_state(app.queries.budget.clone(), middleware::replies::count_until_sent))
         // Each route that takes a body has its own limit.
         .layer(DefaultBodyLimit::disable())
-        .layer(from_fn_with_state(app.access.clone(), guard::authorize))
+        .layer(from_fn_with_state(app.access.clone(), middleware::guard::authorize))
         .layer(CatchPanicLayer::custom(|_| Code::Internal.with("the server failed; its log says why").into_response()))
-        .layer(from_fn(rpc::reshape_errors))
-        .layer(from_fn_with_state(app.clone(), rejections::record))
-        .layer(from_fn(body::drain_unread_body))
-        .layer(from_fn_with_state(app.ingest.metrics.clone(), observe::observe))
+        .layer(from_fn(compat::rpc::reshape_errors))
+        .layer(from_fn_with_state(app.clone(), v1::ingest::rejections::record))
+        .layer(from_fn(request::body::drain_unread_body))
+        .layer(from_fn_with_state(app.ingest.metrics.clone(), middleware::observe::observe))
         .with_state(app)
 }
 
@@ -128,10 +104,10 @@ pub fn router(app: App) -> Router {
 pub fn refusing(app: &App, error: Error) -> Router {
     Router::new()
         .fallback(async move || error)
-        .layer(from_fn(rpc::reshape_errors))
-        .layer(from_fn_with_state(app.clone(), rejections::record))
-        .layer(from_fn(body::drain_unread_body))
-        .layer(from_fn_with_state(app.ingest.metrics.clone(), observe::observe))
+        .layer(from_fn(compat::rpc::reshape_errors))
+        .layer(from_fn_with_state(app.clone(), v1::ingest::rejections::record))
+        .layer(from_fn(request::body::drain_unread_body))
+        .layer(from_fn_with_state(app.ingest.metrics.clone(), middleware::observe::observe))
 }
 
 async fn no_such_route(uri: Uri) -> Error {

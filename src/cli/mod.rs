@@ -1,27 +1,11 @@
 //! The `tracedock` command.
 
-mod analysis;
-mod check;
-mod database;
-mod download;
-mod flush;
-mod follow;
-mod health;
-mod locks;
-mod open_files;
+mod admin;
 mod print;
-mod push;
-mod range;
 mod read;
 mod remote;
-mod run;
-mod sending;
-mod serve;
+mod send;
 mod signals;
-mod storage;
-mod token;
-mod trend;
-mod writers;
 
 use std::process::ExitCode;
 
@@ -38,22 +22,22 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run the server
-    Serve(Box<serve::Serve>),
+    Serve(Box<admin::serve::Serve>),
     /// Create, list and revoke tokens
-    Token(token::Tokens),
+    Token(admin::token::Tokens),
     /// Exit with 0 if the server is ready
-    Health(health::Health),
+    Health(admin::health::Health),
     /// Run a program and capture it: Tracy live, any other profiler by its files
     #[command(
         after_help = "Exits with the program's status if that is not 0. Otherwise with 3 if nothing was captured, \
         4 if the capture is partial, and 5 if it is only spooled. Otherwise with 0, or with the status of `check` if a flag \
         of the gate is given."
     )]
-    Run(Box<run::Run>),
+    Run(Box<send::run::Run>),
     /// Upload the files of one run as a session
-    Push(push::Push),
+    Push(send::push::Push),
     /// Send what earlier commands left in the spool
-    Flush(flush::Flush),
+    Flush(send::flush::Flush),
     /// List sessions, newest first
     Ls(read::Ls),
     /// Describe a session
@@ -63,35 +47,35 @@ enum Command {
     /// Print a session's costliest functions
     Top(read::Top),
     /// Print the waits and holds of a session's locks, and who still waits or holds
-    Locks(locks::Locks),
+    Locks(read::locks::Locks),
     /// Print a function's callers and callees
-    Calls(analysis::Calls),
+    Calls(read::analysis::Calls),
     /// Draw a flame graph of a session, of many, or of a change
-    Flamegraph(Box<analysis::Flamegraph>),
+    Flamegraph(Box<read::analysis::Flamegraph>),
     /// Compare two sessions, or two selections of them
-    Compare(analysis::Compare),
+    Compare(read::analysis::Compare),
     /// Print one figure in each session, and where its level changed
-    Trend(trend::Trend),
+    Trend(read::trend::Trend),
     /// Judge whether a session is slower than its baseline, or breaks a budget
     #[command(after_help = "Exits with 1 on a regression or a broken budget, 2 if it cannot tell, and else 0.")]
-    Check(Box<check::Check>),
+    Check(Box<read::check::Check>),
     /// Save a session's original file, or convert it
-    Download(download::Download),
+    Download(read::download::Download),
     /// Delete sessions
     Rm(read::Rm),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
     /// Write the whole database to one SQLite file, while servers go on
-    Backup(storage::Backup),
+    Backup(admin::storage::Backup),
     /// Check every checksum, summary and count in the database; exits 1 on a fault
-    Verify(storage::Verify),
+    Verify(admin::storage::Verify),
     /// Copy an SQLite database or a backup into an empty Postgres database
-    Copy(storage::Copy),
+    Copy(admin::storage::Copy),
     // `run` starts these itself.
     #[command(hide = true)]
     Supervise,
     #[command(hide = true)]
-    OpenSocket(run::OpenSocket),
+    OpenSocket(send::run::OpenSocket),
 }
 
 /// Runs the command that the process's arguments name.
@@ -119,7 +103,7 @@ pub fn main() -> ExitCode {
         Command::Backup(backup) => backup.run(),
         Command::Verify(verify) => verify.run(),
         Command::Copy(copy) => copy.run(),
-        Command::Supervise => run::supervise(),
+        Command::Supervise => send::run::supervise(),
         Command::OpenSocket(helper) => helper.run(),
     };
     result.unwrap_or_else(|error| {

@@ -2,8 +2,7 @@
 
 use clap::Args;
 use clap::builder::FalseyValueParser;
-
-use crate::client::{Client, DEFAULT_URL};
+use tracedock_client::{Client, DEFAULT_URL};
 
 #[derive(Args)]
 pub struct Remote {

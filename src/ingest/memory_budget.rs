@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tracedock_blocks::TARGET_ROWS;
+use tracedock_model::Span;
 
 use crate::error::{Code, Result};
-use crate::model::Span;
-use crate::store::block::TARGET_ROWS;
 
 const UNIT_BYTES: usize = 1 << 10;
 /// The memory of the events in a full block.

@@ -1,25 +1,11 @@
 //! Everything that changes a session: its life cycle, batches, uploads, nesting, compaction and the group commit.
 
-mod baseline;
-mod budget;
-mod committer;
-mod cuts;
-mod digest;
-mod gauges;
-mod housekeeping;
-mod janitor;
-mod lease;
-mod nesting;
-mod original;
-mod overview;
-mod retention;
-mod rewrite;
-mod rolling;
+mod background;
+mod disk_space;
+mod group_commit;
+mod memory_budget;
 mod sessions;
-mod space;
-mod stream;
-pub mod tracy;
-mod upload;
+pub mod sources;
 mod writer;
 
 use std::sync::Arc;
@@ -29,16 +15,16 @@ use std::time::Duration;
 use clap::Args;
 use jiff::Timestamp;
 pub use sessions::{NewSession, SessionPatch};
-pub use stream::Finish;
+pub use sources::stream::Finish;
+pub use sources::upload::{Destination, Upload, UploadBody};
 use tokio::sync::{Notify, Semaphore};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-pub use upload::{Destination, Upload, UploadBody};
+use tracedock_model::limits::{Limits, parse_size};
 pub use writer::Writer;
 
 use crate::error::{Code, Error, Result};
-use crate::limits::{Limits, parse_size};
 use crate::metrics::Metrics;
 use crate::store::{Membership, Store};
 
@@ -75,7 +61,7 @@ pub struct IngestOptions {
     pub min_free_space: Option<u64>,
 
     #[command(flatten)]
-    pub retention: retention::RetentionOptions,
+    pub retention: background::retention::RetentionOptions,
 }
 
 pub struct Ingest {
@@ -88,19 +74,19 @@ pub struct Ingest {
     pub stopping: CancellationToken,
     /// The work that a stopping server waits for.
     pub tasks: TaskTracker,
-    pub space: space::Space,
+    pub space: disk_space::Space,
     options: IngestOptions,
     started_at: Timestamp,
-    committer: committer::Committer,
-    budget: budget::Budget,
+    committer: group_commit::Committer,
+    budget: memory_budget::Budget,
     upload_slots: Arc<Semaphore>,
-    leases: lease::LocalLeases,
-    series_turns: rolling::SeriesTurns,
+    leases: background::lease::LocalLeases,
+    series_turns: sources::push::SeriesTurns,
     /// Tells the janitor not to wait for its next round.
     work_is_due: Notify,
     /// A session was deleted, and its space has yet to go back to the file system.
     has_deleted: AtomicBool,
-    sum_is_due: gauges::SumIsDue,
+    sum_is_due: background::gauges::SumIsDue,
 }
 
 /// The background work of a running [`Ingest`].
@@ -118,7 +104,7 @@ impl Ingest {
         limits: Limits,
         metrics: Arc<Metrics>,
     ) -> Result<(Arc<Self>, Running)> {
-        let space = space::Space::new(store.database(), options.min_free_space);
+        let space = disk_space::Space::new(store.database(), options.min_free_space);
         space.tend_reserve();
         let membership = store.join().await?;
         store.adopt_bucket().await?;
@@ -127,16 +113,16 @@ impl Ingest {
             stopping: CancellationToken::new(),
             tasks: TaskTracker::new(),
             started_at: Timestamp::now(),
-            committer: committer::Committer::start(store.clone(), metrics.clone()),
-            budget: budget::Budget::new(options.buffer_size),
-            series_turns: rolling::SeriesTurns::default(),
+            committer: group_commit::Committer::start(store.clone(), metrics.clone()),
+            budget: memory_budget::Budget::new(options.buffer_size),
+            series_turns: sources::push::SeriesTurns::default(),
             upload_slots: Arc::new(Semaphore::new(options.max_uploads.max(1).into())),
-            leases: lease::LocalLeases::default(),
+            leases: background::lease::LocalLeases::default(),
             work_is_due: Notify::new(),
             // Perhaps by the server before this one.
             has_deleted: AtomicBool::new(true),
             space,
-            sum_is_due: gauges::SumIsDue::default(),
+            sum_is_due: background::gauges::SumIsDue::default(),
             store,
             limits,
             metrics,
@@ -144,11 +130,11 @@ impl Ingest {
         });
         ingest.free_abandoned_leases().await?;
         let stop_heartbeat = CancellationToken::new();
-        let heartbeat = tokio::spawn(janitor::heartbeat(membership, stop_heartbeat.clone()));
-        ingest.tasks.spawn(janitor::tend_sessions(ingest.clone()));
-        ingest.tasks.spawn(housekeeping::give_space_back(ingest.clone()));
-        ingest.tasks.spawn(housekeeping::fill_blob_store(ingest.clone()));
-        ingest.tasks.spawn(retention::enforce(ingest.clone()));
+        let heartbeat = tokio::spawn(background::janitor::heartbeat(membership, stop_heartbeat.clone()));
+        ingest.tasks.spawn(background::janitor::tend_sessions(ingest.clone()));
+        ingest.tasks.spawn(background::housekeeping::give_space_back(ingest.clone()));
+        ingest.tasks.spawn(background::housekeeping::fill_blob_store(ingest.clone()));
+        ingest.tasks.spawn(background::retention::enforce(ingest.clone()));
         Ok((ingest.clone(), Running { ingest, stop_heartbeat, heartbeat }))
     }
 

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::atomic::Ordering;
 
 use jiff::Timestamp;
+use tracedock_model::{Labels, Lease, Session, SessionId};
 
 use super::Ingest;
 use crate::error::{Code, Result};
-use crate::model::{Labels, Lease, Session, SessionId};
 use crate::store::{Change, Committed};
 
 const MAX_LABELS: usize = 64;

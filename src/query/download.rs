@@ -3,14 +3,14 @@
 use std::io::{self, Read, Write};
 
 use serde::Deserialize;
+use tracedock_analysis::OriginalFile;
+use tracedock_blocks::BlockInfo;
+use tracedock_formats::{EXPORTS, Export, ExportOptions};
 use utoipa::IntoParams;
 
-use super::slice::Slice;
+use super::engine::slice::Slice;
 use super::{Audience, ListScope, View};
-use crate::error::{Code, Result};
-use crate::formats::{EXPORTS, Export, ExportOptions};
-use crate::model::OriginalFile;
-use crate::store::block::BlockInfo;
+use crate::error::{Code, Error, Result};
 
 const ORIGINAL: &str = "original";
 /// In this format a wait for a lock ends only by the hold that follows it.
@@ -171,7 +171,7 @@ impl Read for OriginalReader<'_> {
         while self.chunk.position() == self.chunk.get_ref().len() as u64
             && let Some(block) = self.blocks.next()
         {
-            self.chunk = io::Cursor::new(self.view.fetch(&block)?.decode_original()?);
+            self.chunk = io::Cursor::new(self.view.fetch(&block)?.decode_original().map_err(Error::from)?);
         }
         self.chunk.read(out)
     }

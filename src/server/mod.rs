@@ -11,13 +11,14 @@ use connections::{ConnectionOptions, Connections};
 pub use tls::{Tls, TlsOptions};
 use tokio::net::TcpListener;
 use tokio::time::timeout;
+use tracedock_model::limits::Limits;
 
 use crate::access::Access;
-use crate::api::{self, App};
+use crate::api;
+use crate::api::App;
 use crate::error::{Code, Result};
-use crate::ingest::tracy::{Tracy, TracyOptions};
+use crate::ingest::sources::tracy::{Tracy, TracyOptions};
 use crate::ingest::{Ingest, IngestOptions, Running};
-use crate::limits::Limits;
 use crate::query::{Queries, QueryOptions};
 use crate::store::Store;
 

@@ -78,7 +78,7 @@ fn load([certificates, key]: &[PathBuf; 2]) -> Result<TlsAcceptor> {
         .map_err(|error| unreadable("--tls-cert", "certificate", error))?;
     let key =
         PrivateKeyDer::from_pem_file(key).map_err(|error| unreadable("--tls-key", "unencrypted private key", error))?;
-    let mut config = ServerConfig::builder_with_provider(crate::crypto::provider().into())
+    let mut config = ServerConfig::builder_with_provider(tracedock_client::crypto::provider().into())
         .with_safe_default_protocol_versions()
         .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key))
         .map_err(|error| Code::InvalidRequest.with(format!("cannot use --tls-key with --tls-cert: {error}")))?;

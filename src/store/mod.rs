@@ -20,52 +20,32 @@ macro_rules! with_pool {
     };
 }
 
-mod backup;
-pub mod block;
+mod admin;
 mod blocks;
-mod bucket;
-mod cluster;
-mod commit;
-mod connect;
-mod copy;
-mod digests;
-mod export;
-mod names;
-mod new_sessions;
-mod newer_fields;
-mod postgres_pool;
-mod private_files;
-mod readers;
-mod rolling;
-mod sealed;
-mod search;
+mod db;
+mod s3;
 mod sessions;
-mod snapshot;
 mod tokens;
-mod totals;
 mod tracy;
-mod unnamed_file;
-mod vacuum;
-mod verify;
 
 use std::sync::Arc;
 
-pub use bucket::BucketUrl;
-pub use cluster::Membership;
-pub use commit::{Change, Committed, NewBatch, Writes};
-pub use connect::Database;
-pub use digests::SealedDigest;
-pub use private_files::create_private;
-pub use sealed::seal;
-pub use search::SessionFilter;
-pub use snapshot::{Snapshot, TailBatch};
+pub use db::cluster::Membership;
+pub use db::connect::Database;
+pub use db::private_files::create_private;
+pub use s3::bucket::BucketUrl;
+pub use sessions::commit::{Change, Committed, NewBatch, Writes};
+pub use sessions::encoding::seal;
+pub use sessions::rollups::SealedDigest;
+pub use sessions::search::SessionFilter;
+pub use sessions::snapshot::{Snapshot, TailBatch};
 use sqlx::{PgPool, SqlitePool};
 pub use tokens::{Share, TokenRow};
 use tokio::sync::Notify;
+use tracedock_model::SessionId;
 pub use tracy::{LeftAlone, Target, TargetStatus};
 
 use crate::error::{Code, Error, Result};
-use crate::model::SessionId;
 
 /// A handle on the database. Reads and writes have a pool each, so that heavy queries cannot hold up an acknowledgement.
 #[derive(Clone, Debug)]
@@ -73,7 +53,7 @@ pub struct Store {
     reader: Pool,
     writer: Pool,
     database: Database,
-    bucket: Option<bucket::Bucket>,
+    bucket: Option<s3::bucket::Bucket>,
     /// Notified each time that the heartbeat fails.
     link_lost: Arc<Notify>,
 }
@@ -117,7 +97,7 @@ impl Store {
     pub async fn ping(&self) -> Result<()> {
         with_pool!(self.reader, |pool| sqlx::query("SELECT 1 FROM servers LIMIT 1").execute(pool).await.map(drop))?;
         if let Pool::Postgres(pool) = &self.reader
-            && !sqlx::query_scalar::<_, bool>(postgres_pool::TAKES_WRITES).fetch_one(pool).await?
+            && !sqlx::query_scalar::<_, bool>(db::postgres_pool::TAKES_WRITES).fetch_one(pool).await?
         {
             return Err(Code::Unavailable.with("the database is read-only; its address must lead to the primary"));
         }

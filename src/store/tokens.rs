@@ -1,10 +1,10 @@
 //! Tokens and share links. Only the digests of their secrets come here.
 
 use jiff::Timestamp;
+use tracedock_model::SessionId;
 
 use super::{Dialect, Store};
 use crate::error::Result;
-use crate::model::SessionId;
 
 pub struct TokenRow {
     pub digest: String,

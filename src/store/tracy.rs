@@ -5,10 +5,11 @@ use std::collections::HashMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use sqlx::QueryBuilder;
+use tracedock_model::{Labels, SessionId};
 
-use super::{Store, newer_fields};
+use super::Store;
+use super::sessions::newer_fields;
 use crate::error::{Code, Result};
-use crate::model::{Labels, SessionId};
 
 /// An address at which every new run of a program is captured.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -2,7 +2,9 @@
 
 use std::io;
 
-use super::{Batch, Catalog, Counts, Diagnostic, Event, Extents, Kind, Metadata, Span, TimeRange};
+use tracedock_model::{Batch, Catalog, Counts, Diagnostic, Event, Kind, Metadata, Span, TimeRange};
+
+use crate::Extents;
 
 #[derive(Clone, Debug, Default)]
 pub struct About {

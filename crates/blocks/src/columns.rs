@@ -7,8 +7,8 @@ use parquet::basic::Encoding;
 use parquet::data_type::{BoolType, ByteArray, ByteArrayType, DataType, DoubleType, Int32Type, Int64Type};
 use parquet::errors::Result;
 
-use super::Stored;
-use super::file::{Column, File, Levels, PLAIN};
+use crate::Stored;
+use crate::file::{Column, File, Levels, PLAIN};
 
 /// A type of the model, and the Parquet type that holds it.
 pub trait Value: Sized {

@@ -15,7 +15,8 @@ use parquet::file::writer::{SerializedFileWriter, SerializedRowGroupWriter};
 use parquet::schema::types::{ColumnDescPtr, Type};
 use zstd::bulk::Compressor;
 
-use super::pages::{self, Integer, Search};
+use crate::pages;
+use crate::pages::{Integer, Search};
 
 /// For values that mostly rise or repeat.
 pub const DELTA: Encoding = Encoding::DELTA_BINARY_PACKED;

@@ -1,14 +1,14 @@
 //! The columns of each kind of block. docs/storage.md lists them for other engines, so a name never changes.
 
 use parquet::data_type::Int32Type;
-
-use super::columns::{Columns, Value};
-use super::file::{Column, DELTA, PLAIN, SPLIT};
-use super::{BlockInfo, NO_POSITION};
-use crate::model::{
+use tracedock_model::{
     Allocation, Attributes, CounterId, Dispatch, Event, Flow, Interval, IntervalKind, Level, Message, MetricId, Point,
     Sample, SiteId, Source, Span, Step, TrackId,
 };
+
+use crate::columns::{Columns, Value};
+use crate::file::{Column, DELTA, PLAIN, SPLIT};
+use crate::{BlockInfo, NO_POSITION};
 
 /// An event that blocks can hold.
 pub trait Stored: Event + Sync {
@@ -160,21 +160,21 @@ impl Stored for Span {
     fn sort(spans: &mut [Self]) {
         // The sort allocates before it looks, and fast sources hand their spans over in order.
         if !spans.is_sorted_by_key(Self::order) {
-            super::spans::sort(spans);
+            crate::spans::sort(spans);
         }
     }
 
     fn pack(spans: &mut [Self]) {
         Self::sort(spans);
-        super::spans::add_predicted_self(spans, -1);
+        crate::spans::add_predicted_self(spans, -1);
     }
 
     fn gather_quickly(seq: i64, spans: &[Self]) -> Option<(Vec<Column>, BlockInfo)> {
-        super::plain::gather(seq, spans, |span| Some((span.track, span.as_plain()?)))
+        crate::plain::gather(seq, spans, |span| Some((span.track, span.as_plain()?)))
     }
 
     fn unpack(spans: &mut [Self]) {
-        super::spans::add_predicted_self(spans, 1);
+        crate::spans::add_predicted_self(spans, 1);
     }
 }
 

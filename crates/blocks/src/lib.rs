@@ -1,6 +1,7 @@
 //! Blocks: events of one kind as a Parquet file, or a piece of an uploaded file under zstd.
 
 mod columns;
+mod error;
 mod file;
 mod layouts;
 mod merge;
@@ -13,18 +14,18 @@ mod tests;
 use std::any::Any;
 
 use bytes::Bytes;
+pub use error::Error;
+use error::Result;
+use file::{Column, File};
 pub use layouts::Stored;
 pub use merge::SpanMerge;
+use plain::PlainSpans;
 pub use spans::sorter as span_sorter;
-
-use self::file::{Column, File};
-use self::plain::PlainSpans;
-use crate::error::{Code, Error, Result};
-use crate::model::{Batch, Event, PlainSpan, Span, TrackId, for_each_kind};
+use tracedock_model::{Batch, Event, PlainSpan, Span, TrackId, for_each_kind};
 
 /// The encoding that this release writes.
 const VERSION: i64 = 1;
-pub(super) const ORIGINAL: &str = "original";
+pub const ORIGINAL: &str = "original";
 /// A block holds about this many rows, and fewer where they are large or the source is slow.
 pub const TARGET_ROWS: usize = 1 << 16;
 /// About what the allocations of a decoded event add to its own size and its values.
@@ -109,8 +110,7 @@ impl Block {
     }
 
     fn write(info: BlockInfo, columns: Vec<Column>) -> Result<Self> {
-        let data = file::write(&info.kind, columns)
-            .map_err(|error| Code::Internal.with(format!("cannot encode a block: {error}")))?;
+        let data = file::write(&info.kind, columns)?;
         Ok(Self::new(info, data))
     }
 
@@ -120,21 +120,29 @@ impl Block {
     }
 
     /// The same, once `admit` has agreed to about how much memory that takes.
-    pub fn decode_within<E: Stored>(&self, events: &mut Vec<E>, admit: impl FnOnce(usize) -> Result<()>) -> Result<()> {
+    pub fn decode_within<E: Stored, F: From<Error>>(
+        &self,
+        events: &mut Vec<E>,
+        admit: impl FnOnce(usize) -> Result<(), F>,
+    ) -> Result<(), F> {
         events.clear();
-        let file = self.open::<E>(admit)?;
+        let file = self.open::<E, F>(admit)?;
         if let Some(spans) = (events as &mut dyn Any).downcast_mut::<Vec<Span>>()
             && let Some(plain) = PlainSpans::read(&file).map_err(|error| self.damaged(error))?
         {
             spans.extend(plain.iter());
             return Ok(());
         }
-        self.decode_rows(&file, events)
+        Ok(self.decode_rows(&file, events)?)
     }
 
     /// Faster than [`Self::decode_within`] for a caller that keeps few of the spans.
-    pub fn each_span(&self, admit: impl FnOnce(usize) -> Result<()>, mut visit: impl FnMut(Span)) -> Result<()> {
-        let file = self.open::<Span>(admit)?;
+    pub fn each_span<F: From<Error>>(
+        &self,
+        admit: impl FnOnce(usize) -> Result<(), F>,
+        mut visit: impl FnMut(Span),
+    ) -> Result<(), F> {
+        let file = self.open::<Span, F>(admit)?;
         if let Some(spans) = PlainSpans::read(&file).map_err(|error| self.damaged(error))? {
             for span in spans.iter() {
                 visit(span);
@@ -147,7 +155,7 @@ impl Block {
         Ok(())
     }
 
-    fn open<E: Stored>(&self, admit: impl FnOnce(usize) -> Result<()>) -> Result<File> {
+    fn open<E: Stored, F: From<Error>>(&self, admit: impl FnOnce(usize) -> Result<(), F>) -> Result<File, F> {
         self.check(E::NAME)?;
         let file = File::open(self.data.clone(), self.info.rows as usize).map_err(|error| self.damaged(error))?;
         admit(self.data.len() + file.weight() + file.rows * (size_of::<E>() + ROW_BYTES))?;
@@ -206,7 +214,6 @@ impl Block {
     }
 
     fn damaged(&self, how: impl std::fmt::Display) -> Error {
-        let BlockInfo { seq, kind, .. } = &self.info;
-        Code::DamagedData.with(format!("block {seq} ({kind}) is damaged: {how}; restore it from a backup"))
+        Error::Damaged { seq: self.info.seq, kind: self.info.kind.clone(), how: how.to_string() }
     }
 }

@@ -6,12 +6,13 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::collections::binary_heap::PeekMut;
+use std::io;
 use std::vec::IntoIter;
 
-use super::{BlockInfo, NO_POSITION, Stored, span_sorter};
-use crate::error::Result;
-use crate::model::{Event, Span, TrackId};
-use crate::spill::{Sorted, Spill};
+use tracedock_model::{Event, Span, TrackId};
+use tracedock_sort::{Sorted, Spill};
+
+use crate::{BlockInfo, NO_POSITION, Stored, span_sorter};
 
 const MAX_OPEN_BYTES: usize = 20 << 20;
 
@@ -53,7 +54,10 @@ impl<'a> SpanMerge<'a> {
 
     /// `read` gives a block's spans, and is called once for each block.
     #[inline]
-    pub fn next(&mut self, mut read: impl FnMut(&BlockInfo) -> Result<Vec<Span>>) -> Result<Option<Span>> {
+    pub fn next<E: From<io::Error>>(
+        &mut self,
+        mut read: impl FnMut(&BlockInfo) -> Result<Vec<Span>, E>,
+    ) -> Result<Option<Span>, E> {
         while let Some(&place) = self.unread.last()
             && self.heads.peek().is_none_or(|Reverse((key, _))| beginning(&self.blocks[place]) <= (key.0, key.1))
         {
@@ -89,7 +93,10 @@ impl<'a> SpanMerge<'a> {
     }
 
     #[cold]
-    fn sort_the_rest(&mut self, mut read: impl FnMut(&BlockInfo) -> Result<Vec<Span>>) -> Result<()> {
+    fn sort_the_rest<E: From<io::Error>>(
+        &mut self,
+        mut read: impl FnMut(&BlockInfo) -> Result<Vec<Span>, E>,
+    ) -> Result<(), E> {
         let (mut sorter, mut unread) = (span_sorter(), std::mem::take(&mut self.unread));
         unread.sort_unstable();
         self.heads.clear();

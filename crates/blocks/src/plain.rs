@@ -5,12 +5,12 @@
 
 use parquet::data_type::{Int32Type, Int64Type};
 use parquet::errors::Result;
+use tracedock_model::{PlainSpan, SiteId, Span, TrackId};
 
-use super::file::{Column, DELTA, File, SPLIT};
-use super::pages::Search::{Sparse, Thorough};
-use super::spans::Parents;
-use super::{BlockInfo, Stored};
-use crate::model::{PlainSpan, SiteId, Span, TrackId};
+use crate::file::{Column, DELTA, File, SPLIT};
+use crate::pages::Search::{Sparse, Thorough};
+use crate::spans::Parents;
+use crate::{BlockInfo, Stored};
 
 const NAMES: [&str; 6] = ["track", "start_ns", "duration_ns", "site", "depth", "self_correction_ns"];
 

@@ -4,8 +4,8 @@
 //! in the same block, so only the difference from that is stored. The difference is 0 but for the few spans with
 //! children in another block or overlapping ones, and the round trip is exact whatever the spans are.
 
-use crate::model::{Span, TrackId};
-use crate::spill::Sorter;
+use tracedock_model::{Span, TrackId};
+use tracedock_sort::Sorter;
 
 const SORT_BYTES: usize = 24 << 20;
 

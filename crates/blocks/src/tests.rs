@@ -1,13 +1,13 @@
 use proptest::prelude::*;
+use tracedock_model::{Event, SiteId, Span, TrackId, for_each_kind, testing};
 
 use super::*;
-use crate::model::{Event, SiteId, Span, TrackId, arbitrary, for_each_kind};
 
 proptest! {
-    #![proptest_config(crate::seeded(64))]
+    #![proptest_config(tracedock_model::testing::seeded(64))]
 
     #[test]
-    fn a_block_gives_back_exactly_its_events(batch in arbitrary::batch()) {
+    fn a_block_gives_back_exactly_its_events(batch in testing::batch()) {
         for_each_kind!(E => if !E::of(&batch).is_empty() {
             let mut expected = E::of(&batch).clone();
             let block = Block::encode(0, &mut expected.clone()).unwrap();
@@ -22,7 +22,7 @@ proptest! {
 
     #[test]
     fn plain_spans_are_the_same_by_the_short_way_and_the_general_one(
-        batches in prop::collection::vec(arbitrary::batch(), 1..12),
+        batches in prop::collection::vec(testing::batch(), 1..12),
     ) {
         let is_plain = |span: &Span| span.start_ns.is_some() && span.self_ns.is_some() && span.detail.is_none();
         let mut spans: Vec<_> = batches.into_iter().flat_map(|batch| batch.spans).filter(is_plain).collect();
@@ -38,7 +38,7 @@ proptest! {
         for block in [quick, general] {
             let (mut short, mut long) = (Vec::<Span>::new(), Vec::<Span>::new());
             block.decode(&mut short).unwrap();
-            block.decode_rows(&block.open::<Span>(|_| Ok(())).unwrap(), &mut long).unwrap();
+            block.decode_rows(&block.open::<Span, Error>(|_| Ok(())).unwrap(), &mut long).unwrap();
             prop_assert!(short == spans && long == spans);
         }
     }
@@ -57,15 +57,15 @@ proptest! {
     }
 
     #[test]
-    fn a_damaged_block_is_a_named_error(batch in arbitrary::batch(), at: prop::sample::Index, flip in 1..=255u8) {
+    fn a_damaged_block_is_a_named_error(batch in testing::batch(), at: prop::sample::Index, flip in 1..=255u8) {
         prop_assume!(!batch.spans.is_empty());
         let block = Block::encode(7, &mut batch.spans.clone()).unwrap();
         let (mut flipped, at) = (block.data.to_vec(), at.index(block.data.len()));
         flipped[at] ^= flip;
         for data in [flipped.into(), block.data.slice(..at)] {
             let error = Block { data, ..block.clone() }.decode::<Span>(&mut Vec::new()).unwrap_err();
-            prop_assert_eq!(error.code, Code::DamagedData);
-            prop_assert!(error.detail.starts_with("block 7 (spans) is damaged"));
+            prop_assert!(matches!(error, Error::Damaged { seq: 7, .. }), "{error}");
+            prop_assert!(error.to_string().starts_with("block 7 (spans) is damaged"));
         }
     }
 
@@ -99,12 +99,12 @@ proptest! {
         groups.iter_mut().for_each(|spans| Span::sort(spans));
         let blocks: Vec<_> = (0..).zip(&groups).map(|(seq, spans)| BlockInfo::describe(seq, spans)).collect();
         let mut merge = SpanMerge::within(max_open_bytes, &blocks, loose);
-        let mut read = |info: &BlockInfo| Ok(std::mem::take(&mut groups[info.seq as usize]));
+        let mut read = |info: &BlockInfo| Ok::<_, std::io::Error>(std::mem::take(&mut groups[info.seq as usize]));
         prop_assert_eq!(std::iter::from_fn(|| merge.next(&mut read).unwrap()).collect::<Vec<_>>(), expected);
     }
 
     #[test]
-    fn the_sorter_keeps_spans_whole(batch in arbitrary::batch()) {
+    fn the_sorter_keeps_spans_whole(batch in testing::batch()) {
         let mut sorter = span_sorter();
         batch.spans.iter().for_each(|span| sorter.push(span).unwrap());
         let mut expected = batch.spans;

@@ -48,7 +48,7 @@ impl Error {
     }
 
     /// Whether Tracedock itself refused, with one of these codes.
-    pub(crate) fn has_code(&self, codes: &[&str]) -> bool {
+    pub fn has_code(&self, codes: &[&str]) -> bool {
         matches!(self, Self::Refused { code, .. } if codes.contains(&code.as_str()))
     }
 

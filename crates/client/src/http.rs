@@ -10,10 +10,10 @@ use reqwest::{Method, Url, redirect};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::error::root_cause;
-use super::{Error, Session};
+use crate::error::root_cause;
+use crate::{Error, Session};
 
-pub(crate) const DEFAULT_URL: &str = "http://127.0.0.1:8470";
+pub const DEFAULT_URL: &str = "http://127.0.0.1:8470";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// For an answer to begin, and then for each part of it.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(300);
@@ -109,7 +109,7 @@ impl Client {
     }
 
     /// The whole id of the only session whose id starts like this. The URL of a session's page does too.
-    pub(crate) fn resolve(&self, prefix: &str) -> Result<String, Error> {
+    pub fn resolve(&self, prefix: &str) -> Result<String, Error> {
         #[derive(Deserialize)]
         struct Page {
             items: Vec<Session>,
@@ -133,17 +133,17 @@ impl Client {
         }
     }
 
-    pub(crate) fn request(&self, method: Method, path: &str) -> RequestBuilder {
+    pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
         self.http.request(method, format!("{}/api/v1/{path}", self.url))
     }
 
     /// Any status but success is an error.
-    pub(crate) fn send(&self, request: RequestBuilder) -> Result<Response, Error> {
+    pub fn send(&self, request: RequestBuilder) -> Result<Response, Error> {
         let response = request.send().map_err(|error| self.unreachable(&error))?;
         if response.status().is_success() { Ok(response) } else { Err(Error::refusal(response)) }
     }
 
-    pub(crate) fn json<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T, Error> {
+    pub fn json<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T, Error> {
         let body = self.send(request)?.bytes().map_err(|error| self.unreachable(&error))?;
         serde_json::from_slice(&body).map_err(|error| {
             Error::Invalid(format!("{} does not answer like Tracedock ({error}); check TRACEDOCK_URL", self.url))

@@ -4,14 +4,14 @@ use jiff::Timestamp;
 use reqwest::Method;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use tracedock_model::{Diagnostic, Metadata, SessionId};
 
-use super::upload::LONG_TIMEOUT;
-use super::{Client, Error, NewSession, Upload};
-use crate::model::{Diagnostic, Metadata, SessionId};
+use crate::upload::LONG_TIMEOUT;
+use crate::{Client, Error, NewSession, Upload};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Request {
+pub enum Request {
     Create {
         id: SessionId,
         session: NewSession,
@@ -38,7 +38,7 @@ pub(crate) enum Request {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Finish {
+pub struct Finish {
     pub batches: Option<u64>,
     pub end_reason: Option<String>,
     pub diagnostics: Vec<Diagnostic>,

@@ -5,13 +5,13 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::Error;
+use crate::Error;
 
 /// The name and labels that a session starts with.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct NewSession {
-    pub(crate) name: Option<String>,
-    pub(crate) labels: BTreeMap<String, String>,
+    pub name: Option<String>,
+    pub labels: BTreeMap<String, String>,
 }
 
 impl NewSession {
@@ -57,7 +57,7 @@ pub struct Session {
 }
 
 impl Session {
-    pub(crate) fn from_answer(answer: &serde_json::Value) -> Result<Self, Error> {
+    pub fn from_answer(answer: &serde_json::Value) -> Result<Self, Error> {
         Self::deserialize(answer).map_err(|error| Error::Invalid(format!("the server's answer is no session: {error}")))
     }
 }

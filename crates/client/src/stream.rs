@@ -3,10 +3,10 @@
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::{Value, json};
+use tracedock_model::SessionId;
 
-use super::retry::PATIENCE;
-use super::{Client, Error, Finish, NewSession, Request, Session, retry};
-use crate::model::SessionId;
+use crate::delivery::retry::{PATIENCE, retry};
+use crate::{Client, Error, Finish, NewSession, Request, Session};
 
 /// Some events, in any order. Times are nanoseconds since the stream began.
 #[derive(Clone, Debug, Default, Serialize)]

@@ -13,18 +13,18 @@ use reqwest::blocking::multipart::{Form, Part};
 use reqwest::blocking::{Body, RequestBuilder};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use tracedock_model::SessionId;
 use uuid::Uuid;
 
-use super::retry::PATIENCE;
-use super::{Client, Error, NewSession, Request, Session, retry};
-use crate::model::SessionId;
+use crate::delivery::retry::{PATIENCE, retry};
+use crate::{Client, Error, NewSession, Request, Session};
 
 /// A request's timeout covers its whole body, which for an upload has no bound. TCP keepalive finds a dead peer.
 pub(super) const LONG_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 3600);
 
 /// The files of one run, which the server stores whole or not at all.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Upload {
+pub struct Upload {
     pub files: Vec<LocalFile>,
     format: Option<String>,
     key: Uuid,
@@ -33,7 +33,7 @@ pub(crate) struct Upload {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct LocalFile {
+pub struct LocalFile {
     /// What the server is told.
     pub name: Option<String>,
     pub path: PathBuf,
@@ -169,7 +169,7 @@ impl Upload {
 impl Client {
     /// Uploads the files of one run as one session. A folder stands for the files below it.
     ///
-    /// A damaged file gives a session that is [partial](super::State::Partial), and only one with nothing readable
+    /// A damaged file gives a session that is [partial](crate::State::Partial), and only one with nothing readable
     /// gives an error.
     pub fn upload(&self, session: &NewSession, paths: &[impl AsRef<Path>]) -> Result<Session, Error> {
         let files = paths.iter().map(|path| LocalFile::find(path.as_ref())).collect::<io::Result<Vec<_>>>()?;
@@ -178,7 +178,7 @@ impl Client {
     }
 
     /// Sends a file to a live session, where it can be queried as it arrives. This is not safe to repeat.
-    pub(crate) fn stream_file(
+    pub fn stream_file(
         &self,
         id: SessionId,
         name: Option<&str>,

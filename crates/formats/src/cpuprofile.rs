@@ -3,13 +3,15 @@
 use foldhash::HashMap;
 use memchr::memmem;
 use serde::Deserialize;
+use tracedock_model::{Diagnostic, Metric, Sample, Site, Track, TrackId, TrackKind};
 
-use super::call_tree::{self, Node};
-use super::decimal::MICROSECONDS;
-use super::json::{self, Json, Kind, Source};
-use super::seen_profiles::{OPENING_SAMPLES, Signature};
-use super::{Format, Head, Input, ReadError};
-use crate::model::{Diagnostic, Metric, Recorder, Sample, Site, Track, TrackId, TrackKind};
+use crate::common::events::seen_profiles::{OPENING_SAMPLES, Signature};
+use crate::common::events::stack_tree;
+use crate::common::events::stack_tree::Node;
+use crate::common::json;
+use crate::common::json::{Json, Kind, Source};
+use crate::common::numbers::decimal::MICROSECONDS;
+use crate::{Format, Head, Input, ReadError, Recorder};
 
 /// What a node takes in the tables.
 const NODE_BYTES: usize = 96;
@@ -203,7 +205,7 @@ impl<'a> Profile<'a> {
         if self.samples.is_empty() && is_whole {
             let hit_nodes = self.hit_counts.iter().enumerate().filter(|&(_, &hits)| hits > 0);
             for (node, &hits) in hit_nodes.clone() {
-                let Some(stack) = call_tree::stack(&self.nodes, node, input) else { break };
+                let Some(stack) = stack_tree::stack(&self.nodes, node, input) else { break };
                 recorder.push(Sample { track, stack, values: vec![(count, hits.into())], ..Sample::default() });
             }
             return hit_nodes.count();
@@ -215,7 +217,7 @@ impl<'a> Profile<'a> {
         for id in &self.samples[self.skipped..] {
             let node = self.index_of.get(id);
             unknown_nodes += u64::from(node.is_none());
-            let Some(stack) = node.map_or(Some(Vec::new()), |&node| call_tree::stack(&self.nodes, node, input)) else {
+            let Some(stack) = node.map_or(Some(Vec::new()), |&node| stack_tree::stack(&self.nodes, node, input)) else {
                 break;
             };
             let time_ns = times_ns.next();
@@ -247,7 +249,7 @@ impl Drop for Profile<'_> {
 mod tests {
     use serde_json::{Value, json};
 
-    use crate::formats::testing::{Loaded, fixture, read, read_run};
+    use crate::testing::{Loaded, fixture, read, read_run};
 
     fn node(id: i64, name: &str, mut links: Value) -> Value {
         links["id"] = id.into();

@@ -2,57 +2,36 @@
 //!
 //! A new format is one module that implements [`Format`] and one line in [`FORMATS`].
 
-mod amd_counters;
-mod archive;
-mod begins;
-mod call_tree;
 mod chrome;
-#[cfg(test)]
-mod clock_tests;
+mod common;
 mod cpuprofile;
-#[cfg(test)]
-mod damage_tests;
-mod decimal;
+mod event_table;
 mod folded;
-mod input;
-mod json;
-mod lanes;
-mod loss_note;
-mod number_format;
 mod perf_script;
 mod perfetto;
 mod pprof;
-mod protobuf;
 pub mod push;
 mod pycrunch;
 mod rcp;
-mod rehearsal;
 mod rocprof;
 mod scalene;
-mod seen_profiles;
 mod speedscope;
-#[cfg(test)]
-mod stack_export_tests;
 mod strace;
-mod table;
-mod tabular;
-#[cfg(test)]
+#[cfg(any(test, feature = "testing"))]
 pub mod testing;
-mod text;
+#[cfg(test)]
+mod tests;
 mod tracy_file;
-mod unread;
-mod upload;
-mod weights;
-mod zstd_stream;
 
 use std::io;
 
-pub use input::{Head, Input};
-pub use tabular::csv::write_text as write_csv_text;
-pub use unread::{is_side_file, stem_of_task_file};
-pub use upload::{Original, Outcome, UploadedFile, read_files, read_stream};
-
-use crate::model::{FileClock, Recorder, Recording, Stacks};
+pub use common::input::{Head, Input};
+pub use common::recorder::Recorder;
+pub use common::upload::unsupported::{is_side_file, stem_of_task_file};
+pub use common::upload::{Original, Outcome, UploadedFile, read_files, read_stream};
+pub use event_table::csv::write_text as write_csv_text;
+use tracedock_analysis::{Recording, Stacks};
+use tracedock_model::FileClock;
 
 /// Every reader. The first one that recognises a file reads it, so the specific come before the general.
 pub static FORMATS: &[&dyn Format] = &[
@@ -90,7 +69,7 @@ pub trait Format: Sync {
     /// Reads the files of this format that came as one run. A format whose files overlap or refer to each other
     /// overrides this.
     fn read_run(&self, files: &[UploadedFile], recorder: &Recorder) -> Result<(), ReadError> {
-        upload::read_each(files, recorder, |input| self.read(input, recorder))
+        common::upload::read_each(files, recorder, |input| self.read(input, recorder))
     }
 
     /// The file's clock ahead of its reading, for a format that can relate a machine's uptime to the time of day.
@@ -126,8 +105,8 @@ pub static EXPORTS: &[Export] = &[
     folded::EXPORT,
     speedscope::EXPORT,
     // Tables.
-    tabular::parquet::EXPORT,
-    tabular::csv::EXPORT,
+    event_table::parquet::EXPORT,
+    event_table::csv::EXPORT,
 ];
 
 pub struct Export {
@@ -161,6 +140,6 @@ impl ExportOptions {
         if let Some(metric) = &self.metric {
             Stacks::new(recording, Some(metric)).map_err(|error| error.to_string())?;
         }
-        tabular::choose(recording, self).map(drop).map_err(|error| error.to_string())
+        event_table::choose(recording, self).map(drop).map_err(|error| error.to_string())
     }
 }

@@ -1,11 +1,17 @@
-//! Random batches for property tests, with every field in use and the extremes of every range.
+//! What property tests share: a fixed seed, and random batches with every field in use and the extremes of every range.
 
 use proptest::collection::vec;
 use proptest::option::of;
 use proptest::prelude::*;
 use proptest::sample::select;
 
-use super::*;
+use crate::*;
+
+/// Property tests run the same cases every time, so that a failure repeats.
+pub fn seeded(cases: u32) -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { cases, rng_seed: RngSeed::Fixed(8470), failure_persistence: None, ..Config::default() }
+}
 
 fn time() -> impl Strategy<Value = i64> {
     prop_oneof![8 => -50..500i64, 1 => any::<i64>(), 1 => select(vec![i64::MIN, i64::MAX])]

@@ -226,7 +226,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded(48))]
+        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(8470), failure_persistence: None, ..ProptestConfig::with_cases(48) })]
 
         #[test]
         fn the_order_is_stable_whatever_the_budget(keys in prop::collection::vec(0u8..8, 0..200), budget in 0usize..3000) {

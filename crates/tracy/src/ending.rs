@@ -1,10 +1,11 @@
 //! How a capture ends, and how another thread ends it.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use crate::model::{Diagnostic, Stopped};
+use tracedock_model::{Diagnostic, Stopped};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StopReason {

@@ -5,34 +5,16 @@
 //!
 //! The wire format is that of `public/common/TracyProtocol.hpp` and `TracyQueue.hpp` in Tracy's repository.
 
-mod capture;
-mod decoder;
-mod dial;
+pub mod decoder;
 mod ending;
-mod framing;
-mod gpu;
-mod greeting;
-mod intervals;
-mod locks;
-mod memory;
-mod messages;
-mod names;
-mod output;
-mod plots;
-mod protocol;
-mod queries;
-mod release;
-mod runs;
-mod stacks;
+pub mod protocol;
+mod socket;
 #[cfg(test)]
 mod tests;
-pub mod vocabulary;
-mod waits;
-mod zones;
 
-pub use capture::{Connection, Outcome};
-pub use dial::{DialError, connect, connect_any, dial, is_closed, probe};
 pub use ending::{Ending, Stop, StopReason};
-pub use greeting::Announcement;
 pub use protocol::Protocol;
-pub use release::{hold_until_exit, release_unknown};
+pub use protocol::greeting::Announcement;
+pub use socket::capture::{Connection, Outcome};
+pub use socket::dial::{DialError, connect, connect_any, dial, is_closed, probe};
+pub use socket::release::{hold_until_exit, release_unknown};

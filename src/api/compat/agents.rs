@@ -10,17 +10,18 @@ use bytes::Bytes;
 use prost::Message;
 use serde_json::json;
 use tokio::sync::OwnedSemaphorePermit;
+use tracedock_formats::push::pyroscope::{IngestBody, IngestParams};
+use tracedock_formats::push::{otlp, pyroscope};
+use tracedock_model::limits::LimitExceeded;
 use utoipa_axum::routes;
 
-use super::body::read_batch;
-use super::extract::{Query, has_type};
-use super::rpc::{self, OTLP_PROTOBUF, Proto, is_json};
-use super::{App, Routes};
+use super::rpc;
+use super::rpc::{OTLP_PROTOBUF, Proto, is_json};
+use crate::api::request::body::read_batch;
+use crate::api::request::extract::{Query, has_type};
+use crate::api::{App, Routes};
 use crate::error::{Code, Result};
-use crate::formats::push::otlp;
-use crate::formats::push::pyroscope::{self, IngestBody, IngestParams};
 use crate::ingest::Ingest;
-use crate::limits::LimitExceeded;
 
 pub fn routes() -> Routes {
     Routes::new()
@@ -52,7 +53,7 @@ async fn receive(ingest: &Ingest, headers: &HeaderMap, body: Body) -> Result<(By
 async fn push_profiles(State(App { ingest, .. }): State<App>, headers: HeaderMap, body: Body) -> Result<Proto<()>> {
     rpc::check_codec(&headers)?;
     let (body, _room) = receive(&ingest, &headers, body).await?;
-    ingest.push(move |pushes| pyroscope::read_push(pushes, &body)).await.map(|_| Proto(()))
+    ingest.push(move |pushes| Ok(pyroscope::read_push(pushes, &body)?)).await.map(|_| Proto(()))
 }
 
 /// Pyroscope's `/ingest`: one pprof profile or folded stacks. Success means that it is durable.
@@ -67,12 +68,12 @@ async fn ingest_profile(
     let (profile, _room) = receive(&ingest, &parts.headers, body).await?;
     let body = if has_type(&parts.headers, "multipart/form-data") {
         let (body, limit) = (profile, ingest.limits.max_batch_size);
-        let plain = tokio::task::spawn_blocking(move || crate::wire::inflate(&body, limit)).await??;
+        let plain = tokio::task::spawn_blocking(move || tracedock_model::wire::inflate(&body, limit)).await??;
         read_parts(Request::from_parts(parts, plain.into())).await?
     } else {
         IngestBody { profile, ..IngestBody::default() }
     };
-    ingest.push(move |pushes| pyroscope::read_ingest(pushes, &params, &body)).await.map(drop)
+    ingest.push(move |pushes| Ok(pyroscope::read_ingest(pushes, &params, &body)?)).await.map(drop)
 }
 
 async fn read_parts(request: Request) -> Result<IngestBody> {
@@ -113,7 +114,7 @@ struct PartialSuccess {
     request_body(content(("application/x-protobuf"), (Object = "application/json"))), responses((status = OK)))]
 async fn export_traces(State(App { ingest, .. }): State<App>, headers: HeaderMap, body: Body) -> Result<Response> {
     let ((body, _room), is_json) = (receive(&ingest, &headers, body).await?, is_json(&headers));
-    let mut losses = ingest.push(move |pushes| otlp::read(pushes, &body, is_json)).await?;
+    let mut losses = ingest.push(move |pushes| Ok(otlp::read(pushes, &body, is_json)?)).await?;
     losses.retain(|loss| loss.code == otlp::BAD_SPAN);
     let partial_success = losses.first().map(|first| PartialSuccess {
         rejected_spans: losses.iter().map(|loss| loss.count).sum(),

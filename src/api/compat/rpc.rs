@@ -8,12 +8,12 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use prost::Message;
 use serde_json::json;
+use tracedock_model::limits::LimitExceeded;
 
-use super::App;
-use super::body::read_batch;
-use super::extract::has_type;
+use crate::api::App;
+use crate::api::request::body::read_batch;
+use crate::api::request::extract::has_type;
 use crate::error::{Code, Error, Result};
-use crate::limits::LimitExceeded;
 
 /// Connect's clients refuse OTLP's spelling.
 const CONNECT_PROTOBUF: &str = "application/proto";
@@ -31,7 +31,7 @@ impl<T: Message + Default> FromRequest<App> for Proto<T> {
         check_codec(request.headers())?;
         let too_large = LimitExceeded::fixed("a query", format!("{MAX_REQUEST_BYTES} bytes"));
         let (body, _room) = read_batch(&app.ingest, request.into_body(), MAX_REQUEST_BYTES, too_large).await?;
-        let message = T::decode(crate::wire::inflate(&body, MAX_REQUEST_BYTES)?);
+        let message = T::decode(tracedock_model::wire::inflate(&body, MAX_REQUEST_BYTES)?);
         message.map(Self).map_err(|error| Code::InvalidRequest.with(error.to_string()))
     }
 }

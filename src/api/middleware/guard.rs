@@ -15,9 +15,9 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use futures_util::StreamExt;
 
-use super::extract::Id;
 use super::policy::Need;
 use crate::access::{Access, Caller, is_share};
+use crate::api::request::extract::Id;
 use crate::error::{Code, Result};
 
 /// The headers by which proxies pass on who asked, besides those that start with `x-forwarded`.

@@ -18,10 +18,10 @@ use tokio::io::{AsyncReadExt, AsyncSeekExt, AsyncWriteExt};
 use tokio::runtime::Handle;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::timeout;
+use tracedock_model::limits::LimitExceeded;
 
 use crate::error::{Code, Result};
 use crate::ingest::Ingest;
-use crate::limits::LimitExceeded;
 
 /// Any connection may gather this much of a body before it has room in the buffer.
 const SMALL_BODY_BYTES: usize = 64 << 10;

@@ -8,20 +8,20 @@ use axum::http::header::CONTENT_TYPE;
 use axum::http::request::Parts;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use tracedock_model::SessionId;
+use tracedock_model::limits::LimitExceeded;
 use utoipa::IntoParams;
 
-use super::App;
 use super::body::read_batch;
 use crate::access::Caller;
+use crate::api::App;
 use crate::error::{Code, Error, Result};
-use crate::limits::LimitExceeded;
-use crate::model::SessionId;
 use crate::query::{Audience, Limit, ListScope, Paging, RangeParam};
 
 const MAX_JSON_BYTES: u64 = 2 << 20;
 
 /// The query parameters that `T` names. A handler may take several of these, since each ignores the others' names and
-/// [`super::parameters`] has seen to the rest.
+/// [`crate::api::middleware::parameters`] has seen to the rest.
 pub struct Query<T>(pub T);
 
 impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {

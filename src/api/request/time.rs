@@ -2,9 +2,9 @@
 
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer};
+use tracedock_model::Session;
 use utoipa::IntoParams;
 
-use crate::model::Session;
 use crate::query::Scope;
 
 /// RFC 3339, a date, milliseconds since 1970, `now` or `now-6h`.

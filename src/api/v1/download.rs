@@ -11,8 +11,8 @@ use futures_util::{StreamExt, stream};
 use tokio::sync::{mpsc, oneshot};
 use utoipa_axum::routes;
 
-use super::extract::{Id, Query};
-use super::{App, Routes};
+use crate::api::request::extract::{Id, Query};
+use crate::api::{App, Routes};
 use crate::error::{Code, Error, Result};
 use crate::query::{Audience, Download, DownloadParams, ListScope, RangeParam, Scope, View};
 

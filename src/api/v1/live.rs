@@ -13,15 +13,15 @@ use futures_util::{StreamExt, stream};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::sync::OwnedSemaphorePermit;
+use tracedock_model::{Selector, SessionId};
 use utoipa::IntoParams;
 use utoipa_axum::routes;
 
-use super::extract::{Id, Query};
 use super::sessions::{SessionBody, parse_selector};
-use super::{App, Routes};
+use crate::api::request::extract::{Id, Query};
+use crate::api::{App, Routes};
 use crate::error::{Code, Result};
-use crate::model::{Selector, SessionId};
-use crate::query::arrivals::{Arrivals, Position, messages_after};
+use crate::query::events::arrivals::{Arrivals, Position, messages_after};
 use crate::query::{Audience, Queries};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(500);

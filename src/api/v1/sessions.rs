@@ -8,15 +8,15 @@ use axum::http::StatusCode;
 use axum::http::header::{HeaderName, LOCATION};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use tracedock_model::{Counts, Diagnostic, Labels, Metadata, Selector, Session};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
-use super::extract::{Id, JsonBody, Query};
-use super::time::TimeOfDay;
-use super::{App, Routes};
+use crate::api::request::extract::{Id, JsonBody, Query};
+use crate::api::request::time::TimeOfDay;
+use crate::api::{App, Routes};
 use crate::error::{Code, Result};
 use crate::ingest::SessionPatch;
-use crate::model::{self, Counts, Diagnostic, Labels, Metadata, Selector, Session};
 use crate::query::{Audience, Page, Paging};
 use crate::store::SessionFilter;
 
@@ -33,7 +33,7 @@ pub struct SessionBody {
     labels: Labels,
     /// `tracy`, `stream`, `pyroscope`, `otlp`, or the format of the uploaded file.
     format: String,
-    state: model::State,
+    state: tracedock_model::State,
     /// `finished` for a source that ended properly. Null while live.
     end_reason: Option<String>,
     #[schema(value_type = String, format = DateTime)]
@@ -114,7 +114,7 @@ pub struct SessionParams {
     /// Prometheus syntax over labels: `{branch="main",host=~"ci-.*"}`. `service_name` defaults to the session's name.
     selector: Option<String>,
     #[param(inline)]
-    state: Option<model::State>,
+    state: Option<tracedock_model::State>,
     /// Created at or after this: RFC 3339, milliseconds since 1970, or `now-6h`.
     #[param(value_type = Option<String>)]
     from: Option<TimeOfDay>,

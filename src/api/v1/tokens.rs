@@ -11,9 +11,9 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use super::extract::{Id, JsonBody, Path, Query};
-use super::{App, Routes};
 use crate::access::{Caller, Scope, Token};
+use crate::api::request::extract::{Id, JsonBody, Path, Query};
+use crate::api::{App, Routes};
 use crate::error::{Code, Result};
 use crate::query::{Page, Paging};
 

@@ -4,9 +4,9 @@ use std::process::ExitCode;
 
 use clap::Args;
 use reqwest::Method;
+use tracedock_client::{Client, DEFAULT_URL};
 
-use super::print;
-use crate::client::{Client, DEFAULT_URL};
+use crate::cli::print;
 
 #[derive(Args)]
 pub struct Health {

@@ -6,8 +6,9 @@ use clap::builder::FalseyValueParser;
 use clap::{Args, Subcommand};
 
 use super::database::DatabaseFlag;
-use super::print::{self, Table};
 use crate::access::{Scope, Token};
+use crate::cli::print;
+use crate::cli::print::Table;
 use crate::error::Code;
 use crate::store::{Database, Store};
 

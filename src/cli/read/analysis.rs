@@ -9,12 +9,13 @@ use clap::Args;
 use clap::builder::FalseyValueParser;
 use reqwest::Method;
 use serde_json::Value;
+use tracedock_client::Client;
 
-use super::print::{self, Table, UNKNOWN};
 use super::range::Range;
-use super::read::{Rows, Target, items, print_page, resolve_for_events, text};
-use super::remote::Remote;
-use crate::client::Client;
+use super::{Rows, Target, items, print_page, resolve_for_events, text};
+use crate::cli::print;
+use crate::cli::print::{Table, UNKNOWN};
+use crate::cli::remote::Remote;
 
 fn is_selector(side: &str) -> bool {
     side.starts_with('{') || side.contains('"')

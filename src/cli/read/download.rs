@@ -14,9 +14,9 @@ use reqwest::blocking::Response;
 use reqwest::header::CONTENT_DISPOSITION;
 use serde_json::json;
 
-use super::print;
+use super::Target;
 use super::range::ListRange;
-use super::read::Target;
+use crate::cli::print;
 
 #[derive(Args)]
 pub struct Download {

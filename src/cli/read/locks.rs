@@ -5,9 +5,10 @@ use std::process::ExitCode;
 use clap::Args;
 use serde_json::Value;
 
-use super::print::{self, Table, UNKNOWN};
 use super::range::ListRange;
-use super::read::{Rows, Target, duration, items, print_page, text};
+use super::{Rows, Target, duration, items, print_page, text};
+use crate::cli::print;
+use crate::cli::print::{Table, UNKNOWN};
 
 #[derive(Args)]
 pub struct Locks {

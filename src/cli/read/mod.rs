@@ -1,18 +1,26 @@
 //! `tracedock ls`, `show`, `stats`, `top` and `rm`.
 
+pub mod analysis;
+pub mod check;
+pub mod download;
+pub mod locks;
+mod range;
+pub mod trend;
+
 use std::process::ExitCode;
 
+use analysis::file;
 use clap::Args;
 use clap::builder::FalseyValueParser;
 use jiff::Timestamp;
+use range::Range;
 use serde_json::{Value, json};
+use tracedock_client::{Client, Session, State};
 
-use super::analysis::file;
-use super::print::{self, Table, UNKNOWN};
-use super::range::Range;
+use super::print;
+use super::print::{Table, UNKNOWN};
 use super::remote::Remote;
-use super::sending::contents;
-use crate::client::{Client, Session, State};
+use super::send::contents;
 
 /// Short enough to type, and long enough to be unique among thousands.
 pub const SHORT_ID: usize = 8;
@@ -227,7 +235,7 @@ impl Show {
 
 fn recorded_output(metadata: &Value) -> Option<String> {
     let (head, tail) = (metadata["output_head"].as_str(), metadata["output_tail"].as_str());
-    let is_whole = metadata["output_bytes"].as_u64().is_some_and(|bytes| bytes <= super::run::KEPT_OUTPUT_BYTES);
+    let is_whole = metadata["output_bytes"].as_u64().is_some_and(|bytes| bytes <= super::send::run::KEPT_OUTPUT_BYTES);
     let ends: Vec<_> = head.into_iter().chain(tail).collect();
     (!ends.is_empty()).then(|| ends.join(if is_whole { "" } else { "\n[...]\n" }))
 }

@@ -6,12 +6,13 @@ use std::process::ExitCode;
 use clap::Args;
 use reqwest::Method;
 use serde_json::Value;
+use tracedock_model::Stat;
 
 use super::analysis::{Period, note_other_files, note_truncation, quantity, signed_percent};
-use super::print::{self, Table, UNKNOWN};
-use super::read::{SHORT_ID, items, print_page, text};
-use super::remote::Remote;
-use crate::model::Stat;
+use super::{SHORT_ID, items, print_page, text};
+use crate::cli::print;
+use crate::cli::print::{Table, UNKNOWN};
+use crate::cli::remote::Remote;
 
 const BAR_WIDTH: f64 = 30.0;
 

@@ -6,11 +6,11 @@ use anyhow::Context;
 use clap::Args;
 use clap::builder::FalseyValueParser;
 use serde_json::json;
+use tracedock_client::{Outbox, Spool};
 
-use super::print;
-use super::remote::Remote;
-use super::sending::{Delivery, Status, summarise};
-use crate::client::{Outbox, Spool};
+use super::{Delivery, Status, summarise};
+use crate::cli::print;
+use crate::cli::remote::Remote;
 
 #[derive(Args)]
 pub struct Flush {

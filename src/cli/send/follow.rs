@@ -7,7 +7,8 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -16,10 +17,11 @@ use rustix::process::{Pid, Signal};
 use serde_json::Value;
 use tempfile::{NamedTempFile, TempPath};
 use tokio::runtime::Runtime;
+use tracedock_client::{Backoff, Client, Error, Finish, LocalFile, NewSession, Request, retry};
+use tracedock_model::{Diagnostic, SessionId};
 
-use super::{print, signals, writers};
-use crate::client::{Backoff, Client, Error, Finish, LocalFile, NewSession, Request, retry};
-use crate::model::{Diagnostic, SessionId};
+use super::writers;
+use crate::cli::{print, signals};
 
 const POLL: Duration = Duration::from_millis(50);
 /// pycrunch-trace writes this beside a recording when that ends.

@@ -1,16 +1,22 @@
 //! What `run`, `push` and `flush` share: their flags, their summary and their exit statuses.
 
+pub mod flush;
+mod follow;
+pub mod push;
+pub mod run;
+mod writers;
+
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::ensure;
 use clap::Args;
 use serde_json::Value;
+use tracedock_client::{Client, NewSession, Outbox, Report, Session, Spool, State};
+use tracedock_model::limits::parse_size;
 
 use super::print;
-use crate::client::{Client, NewSession, Outbox, Report, Session, Spool, State};
 use crate::ingest;
-use crate::limits::parse_size;
 
 #[derive(Args)]
 pub struct Naming {

@@ -12,13 +12,13 @@ use indicatif::{ProgressBar, ProgressStyle};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
+use tracedock_client::{Client, Error, Finish, LocalFile, NewSession, Request, Spool, Upload, retry};
+use tracedock_model::Diagnostic;
 
 use super::follow::{Ends, Follower};
-use super::print;
-use super::remote::Remote;
-use super::sending::{Delivery, Naming, SpoolSize, Status, summarise};
-use crate::client::{Client, Error, Finish, LocalFile, NewSession, Request, Spool, Upload, retry};
-use crate::model::Diagnostic;
+use super::{Delivery, Naming, SpoolSize, Status, summarise};
+use crate::cli::print;
+use crate::cli::remote::Remote;
 
 #[derive(Args)]
 pub struct Push {

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::Mutex;
 use tokio::time::timeout;
 
-use super::Ingest;
+use crate::ingest::Ingest;
 
 const PATIENCE: Duration = Duration::from_secs(3);
 /// A sum that takes longer than this is kept for a while, so that it costs the database a thousandth of its time.

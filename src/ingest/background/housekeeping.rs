@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use tokio::time::sleep;
 
-use super::Ingest;
 use crate::error::Result;
+use crate::ingest::Ingest;
 
 const ROUND: Duration = Duration::from_millis(500);
 /// Tails come and go all the time and use the same pages again, so this much stays in SQLite's file until a deletion.

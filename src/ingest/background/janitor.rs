@@ -8,12 +8,12 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
+use tracedock_model::{Ending, FINISHED, STREAM_TIMED_OUT, Session, SessionId};
 
-use super::Ingest;
-use super::budget::BLOCK_WEIGHT;
-use super::stream::INLINE_NESTING_SPANS;
 use crate::error::{Code, Result};
-use crate::model::{Ending, FINISHED, STREAM_TIMED_OUT, Session, SessionId};
+use crate::ingest::Ingest;
+use crate::ingest::memory_budget::BLOCK_WEIGHT;
+use crate::ingest::sources::stream::INLINE_NESTING_SPANS;
 use crate::store::Membership;
 
 const ROUND: Duration = Duration::from_millis(500);
@@ -27,7 +27,7 @@ const COMPACT_AGE: Duration = Duration::from_secs(40);
 
 /// When sessions need the janitor.
 #[derive(Clone, Copy)]
-pub(super) struct Schedule {
+pub struct Schedule {
     stream_timeout: Duration,
     push_session_age: Duration,
     push_session_silence: Duration,
@@ -77,7 +77,7 @@ impl Schedule {
 }
 
 impl Ingest {
-    pub(super) fn schedule(&self) -> Schedule {
+    pub fn schedule(&self) -> Schedule {
         Schedule {
             stream_timeout: self.options.stream_timeout,
             push_session_age: self.options.push_session_age,
@@ -89,7 +89,7 @@ impl Ingest {
     }
 
     /// Turns a session's tail into blocks, ends it if it has timed out, and nests it if it has ended.
-    pub(super) async fn settle(self: &Arc<Self>, id: SessionId, wait: Duration) -> Result<Session> {
+    pub async fn settle(self: &Arc<Self>, id: SessionId, wait: Duration) -> Result<Session> {
         let opening = self.open_writer(id, wait).await?;
         let schedule = self.schedule();
         let has_timed_out = schedule.has_timed_out(opening.session());

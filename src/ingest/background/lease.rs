@@ -9,11 +9,11 @@ use std::time::Duration;
 
 use tokio::sync::Notify;
 use tokio::time::Instant;
+use tracedock_model::{Diagnostic, Ending, Lease, SERVER_STOPPED, STORAGE_FAILED, Session, SessionId};
 use uuid::Uuid;
 
-use super::Ingest;
 use crate::error::{Code, Error, Result};
-use crate::model::{Diagnostic, Ending, Lease, SERVER_STOPPED, STORAGE_FAILED, Session, SessionId};
+use crate::ingest::Ingest;
 
 /// How often a lease that another server holds is asked for again.
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
@@ -63,12 +63,7 @@ impl Ingest {
     }
 
     /// Waits for this server's other tasks to let go of the session. The record is not touched.
-    pub(super) async fn claim(
-        self: &Arc<Self>,
-        session: SessionId,
-        is_source: bool,
-        deadline: Instant,
-    ) -> Result<Claim> {
+    pub async fn claim(self: &Arc<Self>, session: SessionId, is_source: bool, deadline: Instant) -> Result<Claim> {
         loop {
             let freed = self.leases.freed.notified();
             if let Some(claim) = self.try_claim(session, is_source) {
@@ -79,7 +74,7 @@ impl Ingest {
     }
 
     /// Puts the claim's lease into the record, once no other server has one there.
-    pub(super) async fn take_lease(&self, claim: &Claim, deadline: Instant) -> Result<()> {
+    pub async fn take_lease(&self, claim: &Claim, deadline: Instant) -> Result<()> {
         let lease = claim.lease;
         loop {
             let taken = self.edit(claim.session, move |session| match session.storage.lease {
@@ -101,7 +96,7 @@ impl Ingest {
     }
 
     /// Frees the leases of dead servers and of this server's failed tasks. A session that lost its source ends.
-    pub(super) async fn free_abandoned_leases(self: &Arc<Self>) -> Result<()> {
+    pub async fn free_abandoned_leases(self: &Arc<Self>) -> Result<()> {
         let leased = self.store.leased_sessions(self.server).await?;
         // A dead server's lease needs no claim, and must not wait for one: the task that has the claim is waiting for it.
         let abandoned = leased.into_iter().filter_map(|(id, holder)| {

@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 
 use clap::Args;
 use jiff::Timestamp;
+use tracedock_model::limits::parse_size;
 
-use super::Ingest;
 use crate::error::Result;
-use crate::limits::parse_size;
+use crate::ingest::Ingest;
 
 const MIN_PAUSE: Duration = Duration::from_millis(500);
 const MAX_PAUSE: Duration = Duration::from_secs(30);

@@ -8,15 +8,14 @@ use jiff::Timestamp;
 use ring::digest::{SHA256, digest};
 use tokio::runtime::Handle;
 use tokio::sync::OwnedSemaphorePermit;
+use tracedock_model::limits::Limits;
+use tracedock_model::{Diagnostic, Ending, FINISHED, Metadata, Session, SessionId, State, Totals, wire};
 
-use super::Ingest;
-use super::budget::BLOCK_WEIGHT;
-use super::sessions::check_text;
 use crate::error::{Code, Error, Result};
-use crate::limits::Limits;
-use crate::model::{Diagnostic, Ending, FINISHED, Metadata, Session, SessionId, State, Totals};
+use crate::ingest::Ingest;
+use crate::ingest::memory_budget::BLOCK_WEIGHT;
+use crate::ingest::sessions::check_text;
 use crate::store::{Change, Committed, NewBatch};
-use crate::wire;
 
 /// Every query decodes the tail, so a sender that outruns compaction waits for it at these sizes.
 const MAX_TAIL_WEIGHT: u64 = 6 * BLOCK_WEIGHT as u64;
@@ -28,8 +27,8 @@ const MAX_BATCHES: u64 = 1 << 53;
 /// A plain batch of this size is decoded in less time than a trip to another thread takes.
 const INLINE_BYTES: usize = 16 << 10;
 /// Up to this many spans, a late batch is answered only when the nesting pass has run again.
-pub(super) const INLINE_NESTING_SPANS: u64 = 50_000;
-pub(super) const LEASE_WAIT: Duration = Duration::from_secs(30);
+pub const INLINE_NESTING_SPANS: u64 = 50_000;
+pub const LEASE_WAIT: Duration = Duration::from_secs(30);
 
 pub struct Finish {
     /// How many batches were sent. `None` trusts that the last one arrived.
@@ -40,7 +39,7 @@ pub struct Finish {
 }
 
 /// What the session's record needs to know of a batch.
-pub(super) struct Inspected {
+pub struct Inspected {
     pub digest: Vec<u8>,
     /// It was worked out from the session as that stood with so many batches, and is refused if there are more.
     pub follows_batches: Option<u64>,
@@ -88,7 +87,7 @@ impl Ingest {
     }
 
     /// Adds a batch to the tail. One with no number is a push.
-    pub(super) async fn append(
+    pub async fn append(
         self: &Arc<Self>,
         id: SessionId,
         number: Option<u64>,
@@ -210,7 +209,7 @@ impl Ingest {
         .await
     }
 
-    pub(super) async fn some_missing(&self, session: &Session, declared: Option<u64>) -> Result<Vec<u64>> {
+    pub async fn some_missing(&self, session: &Session, declared: Option<u64>) -> Result<Vec<u64>> {
         let expected = session.stream.expected().max(declared.unwrap_or(0));
         if expected == session.stream.received {
             return Ok(Vec::new());
@@ -226,7 +225,7 @@ fn check_batch_count(number: u64) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn check_is_stream(session: &Session) -> Result<(), Error> {
+pub fn check_is_stream(session: &Session) -> Result<(), Error> {
     if session.is_stream {
         return Ok(());
     }

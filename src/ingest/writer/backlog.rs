@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use bytesize::ByteSize;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tracedock_blocks::{Block, BlockInfo};
 
 use crate::error::{Code, Result};
-use crate::store::block::{Block, BlockInfo};
 
 const UNIT_BYTES: u64 = 1 << 10;
 

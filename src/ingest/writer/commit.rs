@@ -1,8 +1,9 @@
 //! Committing a writer's blocks together with the summary that covers them.
 
+use tracedock_model::{Diagnostic, Ending, STORAGE_FAILED, Session, for_each_kind};
+
 use super::{Pending, Writer};
 use crate::error::Result;
-use crate::model::{Diagnostic, Ending, STORAGE_FAILED, Session, for_each_kind};
 use crate::store::{SealedDigest, Writes, seal};
 
 /// The catalog's log is rewritten as one row when it has this many.

@@ -8,12 +8,12 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout, timeout_at};
+use tracedock_blocks::{Block, BlockInfo};
+use tracedock_model::Session;
 
 use super::Writer;
 use super::backlog::{Backlog, BacklogSpace};
 use crate::error::{Code, Result};
-use crate::model::Session;
-use crate::store::block::{Block, BlockInfo};
 
 /// How long a commit or a read may hold the program up. Waiting that much keeps a backlog from forming behind a
 /// database that works and is merely slower than the program.
@@ -43,7 +43,7 @@ impl Live {
 }
 
 impl Writer {
-    /// Makes this a live writer. Its [`Sink::commit`](crate::model::Sink::commit) then leaves the work to
+    /// Makes this a live writer. Its [`Sink::commit`](tracedock_model::Sink::commit) then leaves the work to
     /// [`Self::end`], so that the caller knows when the program is released and when its capture is stored.
     pub fn go_live(&mut self, space: BacklogSpace) {
         let now = Instant::now();

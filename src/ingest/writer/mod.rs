@@ -4,6 +4,10 @@ mod backlog;
 mod commit;
 mod live;
 mod opening;
+mod overview;
+mod partition;
+mod rewrite;
+mod rollup;
 mod transaction;
 
 use std::collections::HashMap;
@@ -14,16 +18,17 @@ pub use opening::Opening;
 use tokio::runtime::Handle;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::task::JoinHandle;
-
-use super::lease::Claim;
-use super::{Ingest, cuts};
-use crate::error::{Error, Result};
-use crate::model::{
-    Batch, Contents, Counts, Diagnostic, Event, Kind, Metadata, PlainSpan, Session, Sink, SourceIds, Stopped, Tail,
-    Totals, TrackId, for_each_kind,
+use tracedock_analysis::Contents;
+use tracedock_blocks::{Block, BlockInfo, Stored};
+use tracedock_model::{
+    Batch, Counts, Diagnostic, Event, Kind, Metadata, PlainSpan, Session, Sink, SourceIds, Stopped, Tail, Totals,
+    TrackId, for_each_kind,
 };
+
+use super::Ingest;
+use super::background::lease::Claim;
+use crate::error::{Error, Result};
 use crate::store::Writes;
-use crate::store::block::{Block, BlockInfo, Stored};
 
 /// The holder of a session's lease. Every method blocks, so it lives on a blocking thread.
 pub struct Writer {
@@ -104,7 +109,7 @@ impl Writer {
         self.ingest().metrics.events.inc_by(spans.len() as u64);
         let track = self.contents.catalog.adopt_plain(track, spans, &mut self.ids);
         self.contents.summary.add_plain(track, spans);
-        for chunk in cuts::evenly(spans) {
+        for chunk in partition::evenly(spans) {
             let block = Block::encode_plain(self.next_block, track, chunk)?;
             let totals = &mut self.pending.totals;
             totals.has_content = true;
@@ -154,7 +159,7 @@ impl Writer {
 
     /// Encodes the events and leaves the vector empty.
     pub(super) fn add_blocks<E: Stored>(&mut self, events: &mut Vec<E>) -> Result<()> {
-        for chunk in cuts::into_blocks(events) {
+        for chunk in partition::into_blocks(events) {
             let block = Block::encode(self.next_block, chunk)?;
             self.blocks.push(block.info.clone());
             self.add_block(block);
@@ -183,7 +188,7 @@ impl Writer {
     }
 
     pub(super) fn read_block<E: Stored>(&self, info: &BlockInfo, events: &mut Vec<E>) -> Result<()> {
-        self.read_block_in_time(info)?.decode(events)
+        Ok(self.read_block_in_time(info)?.decode(events)?)
     }
 
     /// Whether the encoded blocks have used up this writer's share of memory.
@@ -220,7 +225,7 @@ impl Sink for Writer {
     }
 
     fn take_plain(&mut self, track: TrackId, spans: &mut [PlainSpan]) -> Result<bool, Stopped> {
-        if spans.len() < cuts::MIN_ROWS {
+        if spans.len() < partition::MIN_ROWS {
             return Ok(false);
         }
         self.attempt(|writer| writer.add_plain(track, spans)).map(|()| true)

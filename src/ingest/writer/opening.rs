@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use tokio::runtime::Handle;
 use tokio::sync::OwnedSemaphorePermit;
+use tracedock_model::{Batch, Diagnostic, Session, SessionId, SourceIds};
 
 use super::{Pending, Writer};
 use crate::error::Result;
-use crate::ingest::lease::Claim;
+use crate::ingest::background::lease::Claim;
 use crate::ingest::{Ingest, NewSession};
-use crate::model::{Batch, Diagnostic, Session, SessionId, SourceIds};
 use crate::store::{Snapshot, TailBatch};
 
 impl Ingest {

@@ -1,15 +1,17 @@
 //! Starting the overview that zoomed-out timeline tiles are made from.
 
-use super::Writer;
+use tracedock_analysis::Overview;
+use tracedock_blocks::BlockInfo;
+use tracedock_model::Span;
+
 use crate::error::Result;
-use crate::model::{Overview, Span};
-use crate::store::block::BlockInfo;
+use crate::ingest::Writer;
 
 impl Writer {
     /// Gives the summary an overview once the session is large enough to need one, from the spans so far.
     ///
     /// It leaves that for later while a commit is under way, whose blocks cannot be read.
-    pub(super) fn start_overview(&mut self) {
+    pub fn start_overview(&mut self) {
         let holds_spans = |info: &&BlockInfo| info.holds::<Span>();
         if self.contents.summary.overview.is_some()
             || self.under_way.is_some()

@@ -2,8 +2,8 @@
 
 use std::any::Any;
 
-use crate::model::Span;
-use crate::store::block::{Stored, TARGET_ROWS};
+use tracedock_blocks::{Stored, TARGET_ROWS};
+use tracedock_model::Span;
 
 /// Fewer spans than this are read so quickly that a block of their own is not worth its space.
 pub const MIN_ROWS: usize = TARGET_ROWS / 16;
@@ -91,8 +91,9 @@ fn put_long_spans_first(spans: &mut [Span]) -> usize {
 
 #[cfg(test)]
 mod tests {
+    use tracedock_model::{SiteId, TrackId};
+
     use super::*;
-    use crate::model::{SiteId, TrackId};
 
     fn lengths(mut spans: Vec<Span>) -> Vec<usize> {
         into_blocks(&mut spans).iter().map(|block| block.len()).collect()

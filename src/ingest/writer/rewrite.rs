@@ -2,13 +2,14 @@
 //!
 //! The new blocks are published and the old ones retired in one commit, so a query sees one set or the other.
 
-use super::Writer;
-use super::budget::BLOCK_WEIGHT;
-use super::nesting::{MAX_PARENT_BYTES, Nester};
-use super::writer::Pending;
+use tracedock_analysis::{Linked, Linker, MAX_PARENT_BYTES, Nester, Summary};
+use tracedock_blocks::{BlockInfo, SpanMerge, Stored, TARGET_ROWS, span_sorter};
+use tracedock_model::{Diagnostic, Event, Sink, Span, TrackKind};
+
+use super::Pending;
 use crate::error::{Code, Result};
-use crate::model::{Diagnostic, Event, Linked, Linker, Sink, Span, Summary, TrackKind};
-use crate::store::block::{BlockInfo, SpanMerge, Stored, TARGET_ROWS, span_sorter};
+use crate::ingest::Writer;
+use crate::ingest::memory_budget::BLOCK_WEIGHT;
 
 const SMALL_ROWS: i64 = TARGET_ROWS as i64 / 32;
 const SMALL_BYTES: i64 = 16 << 10;
@@ -120,7 +121,7 @@ impl Writer {
     /// A live source commits every second. This keeps that from leaving a block for every second.
     ///
     /// Only the newest blocks of a kind are merged, so events that have no time keep their order.
-    pub(super) fn merge_small_blocks<E: Stored>(&mut self) -> Result<()> {
+    pub fn merge_small_blocks<E: Stored>(&mut self) -> Result<()> {
         if E::of(&self.buffer).is_empty() {
             return Ok(());
         }

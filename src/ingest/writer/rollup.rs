@@ -1,14 +1,16 @@
 //! Making the digest of a session that has ended.
 
-use super::writer::Writer;
+use tracedock_analysis::{Digest, FunctionCosts, Names};
+use tracedock_model::Sample;
+
+use super::Writer;
 use crate::error::Result;
-use crate::model::{Digest, FunctionCosts, Names, Sample};
 
 /// The digest of a session with more samples has no functions, so that ending it stays quick.
 const MAX_SAMPLES: i64 = 1 << 20;
 
 impl Writer {
-    pub(super) fn digest(&self) -> Digest {
+    pub fn digest(&self) -> Digest {
         // A digest only saves time, so trouble with it must not keep a session from ending.
         let functions = self.function_costs().unwrap_or_else(|error| {
             tracing::warn!(session = %self.session().id, %error, "the digest is left without functions");

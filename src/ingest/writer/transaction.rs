@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 use tokio::time::Instant;
+use tracedock_model::{Lease, SERVER_STOPPED, Session, SessionId, Sink};
 use uuid::Uuid;
 
 use super::Writer;
 use super::backlog::Backlog;
 use crate::error::{Code, Result};
 use crate::ingest::Ingest;
-use crate::model::{Lease, SERVER_STOPPED, Session, SessionId, Sink};
 use crate::store::{Change, Writes};
 
 /// How long a commit is retried while the database is away, if its source can send the data again.

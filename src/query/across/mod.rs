@@ -1,41 +1,33 @@
 //! Reading many sessions for one answer.
 
-mod baseline;
+mod choice;
 mod compare;
-mod cut_short;
-mod exact_percentile;
 mod figure;
 mod gate;
-mod gather;
-mod look_up;
-mod measure;
-mod sides;
-mod span_names;
-mod subject;
 mod trend;
 
 use std::cmp::Reverse;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
+pub use choice::gather::Gathered;
+pub use choice::measure::has_spans;
+pub use compare::sides::{Side, Sides};
 pub use compare::{CompareParams, Comparison, compare};
 pub use figure::Figure;
+pub use figure::subject::Subject;
 pub use gate::{BudgetItem, BudgetVerdict, Cause, Gate, GateItem, GateParams, NameVerdict, Verdict, gate};
-pub use gather::Gathered;
-pub use measure::has_spans;
 use serde::{Deserialize, Serialize};
-pub use sides::{Side, Sides};
-pub use subject::Subject;
 use tokio::runtime::Handle;
+use tracedock_model::{Session, SessionId};
 pub use trend::{Trend, TrendParams, trend};
 use utoipa::{IntoParams, ToSchema};
 
-use super::budget::Account;
-use super::stack_cache::StackCache;
-use super::view::Patience;
+use super::engine::memory_budget::Account;
+use super::engine::stack_cache::StackCache;
+use super::engine::view::Patience;
 use super::{Audience, Scope, View, within};
 use crate::error::{Code, Result};
-use crate::model::{Session, SessionId};
 use crate::store::{SessionFilter, Store};
 
 const MAX_SESSIONS: usize = 10_000;

@@ -5,15 +5,16 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Number;
+use tracedock_analysis::find_shifts;
+use tracedock_model::{Labels, Stat, State};
 use utoipa::{IntoParams, ToSchema};
 
+use super::choice::cut_short::UsualOpenSpans;
 use super::compare::fraction;
-use super::cut_short::UsualOpenSpans;
+use super::figure::subject::Subject;
 use super::figure::{Figure, Reading};
-use super::subject::Subject;
 use super::{Coverage, Reader, Selected, Selection};
 use crate::error::Result;
-use crate::model::{Labels, Stat, State, find_shifts};
 use crate::store::SealedDigest;
 
 const DIGESTS_AT_ONCE: usize = 250;

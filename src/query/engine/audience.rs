@@ -2,8 +2,9 @@
 //!
 //! Metadata and diagnostics come from any sender and any file, so only those that are known to be harmless are given.
 
-use super::View;
-use crate::model::{Attributes, Batch, Catalog, Diagnostic, Event, Session, Span};
+use tracedock_model::{Attributes, Batch, Catalog, Diagnostic, Event, Session, Span};
+
+use crate::query::View;
 
 const PUBLIC_METADATA: &[&str] = &[
     "alloc_samples",
@@ -75,7 +76,7 @@ impl Audience {
         session
     }
 
-    pub(super) fn filter_events<E: Event>(self, catalog: &Catalog, events: &mut Vec<E>) {
+    pub fn filter_events<E: Event>(self, catalog: &Catalog, events: &mut Vec<E>) {
         if self == Self::Private {
             return;
         }
@@ -87,7 +88,7 @@ impl Audience {
     }
 
     #[inline]
-    pub(super) fn filter_span(self, catalog: &Catalog, span: &mut Span) {
+    pub fn filter_span(self, catalog: &Catalog, span: &mut Span) {
         if self == Self::Public
             && let Some(detail) = &mut span.detail
             && let site = catalog.site(span.site)
@@ -117,7 +118,7 @@ fn public_diagnostic(diagnostic: &Diagnostic) -> Diagnostic {
 
 impl View {
     /// Events are filtered as they are read, so that no search or order can reveal what was left out.
-    pub(super) fn seen_by(mut self, audience: Audience) -> Self {
+    pub fn seen_by(mut self, audience: Audience) -> Self {
         self.audience = audience;
         self.session = audience.filter_session(self.session);
         if audience == Audience::Public {

@@ -1,24 +1,35 @@
 //! Running queries: their turns, their deadlines and their memory.
 
+pub mod audience;
+pub mod memory_budget;
+pub mod open_spans;
+pub mod page;
+pub mod reply;
+pub mod scope;
+pub mod slice;
+pub mod stack_cache;
+pub mod view;
+pub mod whole_list;
+
 use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use clap::Args;
+use memory_budget::{Account, Budget, Term};
+use page::cursor;
+use stack_cache::StackCache;
 use tokio::runtime::Handle;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
+use tracedock_model::limits::parse_size;
+use tracedock_model::{Session, SessionId};
+use view::Patience;
 
 use super::across::RECORD_COPIES;
-use super::budget::{Account, Budget, Term};
-use super::page::cursor;
-use super::stack_cache::StackCache;
-use super::view::Patience;
 use super::{Audience, Page, Paging, Reader, View};
 use crate::error::{Code, Result};
-use crate::limits::parse_size;
-use crate::model::{Session, SessionId};
 use crate::store::{SessionFilter, Store};
 
 /// What a download of a large session sets aside for its blocks, so that it seldom has to wait once it has begun.

@@ -1,11 +1,12 @@
 //! The spans of a session that have not ended, and how long they are known to have lasted.
 
 use foldhash::HashSet;
+use tracedock_analysis::Extents;
+use tracedock_blocks::BlockInfo;
+use tracedock_model::{Span, TrackId};
 
-use super::View;
 use crate::error::Result;
-use crate::model::{Extents, Span, TrackId};
-use crate::store::block::BlockInfo;
+use crate::query::View;
 
 /// Without their details, by track and start.
 pub fn open_spans(view: &View) -> Result<Vec<Span>> {

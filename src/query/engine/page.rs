@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use tracedock_blocks::{BlockInfo, Stored};
 use utoipa::{IntoParams, ToSchema};
 
 use super::reply::Draft;
-use super::{Rank, View, WholeList, within};
 use crate::error::{Code, Result};
-use crate::store::block::{BlockInfo, Stored};
+use crate::query::{Rank, View, WholeList, within};
 
 const DEFAULT_LIMIT: usize = 100;
 const MAX_LIMIT: usize = 10_000;
@@ -78,14 +78,14 @@ impl Paging {
     }
 
     /// The draft of a page of a list that is in memory and in order.
-    pub(super) fn draft<T>(&self, all: impl IntoIterator<Item = T>) -> Result<Draft<T>> {
+    pub fn draft<T>(&self, all: impl IntoIterator<Item = T>) -> Result<Draft<T>> {
         match &self.limit {
             Some(Limit::Unlimited(list)) => Ok(Draft::whole(self.cut(all, usize::MAX)?.0, list.clone())),
             _ => self.draft_up_to(all, self.limit()?),
         }
     }
 
-    pub(super) fn draft_up_to<T>(&self, all: impl IntoIterator<Item = T>, limit: usize) -> Result<Draft<T>> {
+    pub fn draft_up_to<T>(&self, all: impl IntoIterator<Item = T>, limit: usize) -> Result<Draft<T>> {
         let (items, skipped, has_more) = self.cut(all, limit)?;
         Ok(Draft::new(items, has_more, move |taken| cursor([(skipped + taken) as i64])))
     }

@@ -4,9 +4,9 @@ use std::io;
 
 use serde::Serialize;
 
-use super::budget::Account;
-use super::{Page, Rank, WholeList};
+use super::memory_budget::Account;
 use crate::error::{Code, Result};
+use crate::query::{Page, Rank, WholeList};
 
 /// An item is held as itself, as JSON, and as the room that the JSON's buffer grows into.
 pub const REPLY_COPIES: usize = 3;

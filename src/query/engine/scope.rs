@@ -4,12 +4,12 @@ use std::any::Any;
 
 use jiff::Timestamp;
 use serde::Deserialize;
+use tracedock_blocks::{BlockInfo, Stored};
+use tracedock_model::{Event, Flow, Kind, Session, TrackId};
 use utoipa::{IntoParams, ToSchema};
 
-use super::View;
 use crate::error::{Code, Result};
-use crate::model::{Event, Flow, Kind, Session, TrackId};
-use crate::store::block::{BlockInfo, Stored};
+use crate::query::View;
 
 #[derive(Clone, Debug, Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]

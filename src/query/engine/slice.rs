@@ -3,16 +3,18 @@
 use std::io;
 
 use foldhash::HashSet;
+use tracedock_analysis::{About, Extents, Recording};
+use tracedock_blocks::{BlockInfo, Stored, span_sorter};
+use tracedock_model::{
+    Attributes, Batch, Catalog, Event, Interval, IntervalKind, Kind, Selector, Source, Span, TrackId, TrackKind,
+    for_each_kind,
+};
 
 use super::open_spans::{extents, open_spans};
 use super::scope::Window;
-use super::{RangeRule, Scope, View, lifetimes};
 use crate::error::Result;
-use crate::model::{
-    About, Attributes, Batch, Catalog, Event, Extents, Interval, IntervalKind, Kind, Recording, Selector, Source, Span,
-    TrackId, TrackKind, for_each_kind,
-};
-use crate::store::block::{BlockInfo, Stored, span_sorter};
+use crate::query::events::memory::lifetimes;
+use crate::query::{RangeRule, Scope, View};
 
 /// The part of a session that a scope admits.
 pub struct Slice<'a> {

@@ -3,8 +3,9 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use super::stats::Grouping;
-use crate::model::{Session, SiteId};
+use tracedock_model::{Session, SiteId};
+
+use crate::query::events::spans::stats::Grouping;
 
 const MAX_BYTES: usize = 32 << 20;
 const MAX_ENTRY_BYTES: usize = MAX_BYTES / 4;

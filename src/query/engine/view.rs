@@ -7,16 +7,15 @@ use std::time::Instant;
 use serde::Serialize;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
+use tracedock_analysis::{Contents, Summary};
+use tracedock_blocks::{Block, BlockInfo, Stored};
+use tracedock_model::{Batch, Catalog, Event, Interval, Session, SessionId, SiteId, Span, TrackId, for_each_kind};
 use utoipa::ToSchema;
 
-use super::budget::{Account, Held};
+use super::memory_budget::{Account, Held};
 use super::stack_cache::StackCache;
-use super::{Audience, Reader};
 use crate::error::{Code, Result};
-use crate::model::{
-    Batch, Catalog, Contents, Event, Interval, Session, SessionId, SiteId, Span, Summary, TrackId, for_each_kind,
-};
-use crate::store::block::{Block, BlockInfo, Stored};
+use crate::query::{Audience, Reader};
 use crate::store::{Snapshot, Store};
 
 /// Any query may keep this much for each site or track without asking: an index, a few sums, a place in a sorted list.
@@ -27,7 +26,7 @@ const SCAN_WORK_BYTES: usize = 32 << 20;
 const ORIGINAL_WORK_BYTES: usize = 8 << 20;
 
 #[derive(Clone, Default)]
-pub(super) struct Patience {
+pub struct Patience {
     pub deadline: Option<Instant>,
     pub abandoned: CancellationToken,
 }
@@ -46,7 +45,7 @@ pub struct View {
     pub session: Session,
     /// With the tail added.
     pub contents: Contents,
-    pub(super) audience: Audience,
+    pub audience: Audience,
     /// The tail is listed here as one more block of each kind, numbered as the next stored block will be.
     blocks: Vec<BlockInfo>,
     /// With the running spans and intervals.
@@ -54,11 +53,11 @@ pub struct View {
     track_ids: OnceLock<Vec<String>>,
     store: Store,
     runtime: Handle,
-    pub(super) patience: Patience,
-    pub(super) stack_cache: Arc<StackCache>,
-    pub(super) memory: Arc<Account>,
+    pub patience: Patience,
+    pub stack_cache: Arc<StackCache>,
+    pub memory: Arc<Account>,
     /// For the contents and the tail.
-    pub(super) held: Held,
+    pub held: Held,
     scanning: Mutex<Scanning>,
 }
 
@@ -88,7 +87,7 @@ pub struct StackFrame {
 }
 
 impl View {
-    pub(super) fn open(reader: &Reader, id: SessionId) -> Result<Self> {
+    pub fn open(reader: &Reader, id: SessionId) -> Result<Self> {
         let memory = &reader.memory;
         let mut held = memory.hold(0)?;
         let snapshot = reader.runtime.block_on(reader.store.snapshot_within(id, |bytes| held.resize(bytes)))?;
@@ -136,7 +135,7 @@ impl View {
     }
 
     /// Drops the names and the events, and gives their memory back, for a reader of the uploaded files alone.
-    pub(super) fn keep_only_originals(&mut self) -> Result<()> {
+    pub fn keep_only_originals(&mut self) -> Result<()> {
         let originals = std::mem::take(&mut self.contents.originals);
         self.contents = Contents::default();
         self.contents.originals = originals;
@@ -166,7 +165,7 @@ impl View {
     }
 
     /// How many events it has, of all kinds.
-    pub(super) fn events(&self) -> usize {
+    pub fn events(&self) -> usize {
         self.blocks.iter().map(|info| info.rows as usize).sum()
     }
 
@@ -179,7 +178,7 @@ impl View {
     ///
     /// The index gives such an interval no length. But the counts say how many there are, and a source reports them
     /// last, so a search from the newest block ends early.
-    pub(super) fn blocks_with_open_intervals(&self) -> Result<Vec<i64>> {
+    pub fn blocks_with_open_intervals(&self) -> Result<Vec<i64>> {
         let stored = self.session.counts().intervals().saturating_sub(self.summary().ended_intervals()) as usize;
         let mut unfound = stored + self.contents.running_intervals.len();
         let mut found = Vec::new();
@@ -238,7 +237,7 @@ impl View {
         Ok(())
     }
 
-    pub(super) fn fetch(&self, info: &BlockInfo) -> Result<Block> {
+    pub fn fetch(&self, info: &BlockInfo) -> Result<Block> {
         self.patience.check()?;
         // The driver holds a copy of the block's bytes.
         self.admit_block(2 * info.bytes as usize)?;
@@ -246,7 +245,7 @@ impl View {
     }
 
     /// Says that so many threads read blocks at once from now on.
-    pub(super) fn share_among(&self, threads: usize) {
+    pub fn share_among(&self, threads: usize) {
         self.scanning().threads = threads;
     }
 
@@ -258,7 +257,7 @@ impl View {
     }
 
     /// Asks for working memory for as long as the view is open. The largest request counts.
-    pub(super) fn make_room(&self, bytes: usize) -> Result<()> {
+    pub fn make_room(&self, bytes: usize) -> Result<()> {
         let scanning = &mut *self.scanning();
         scanning.room_bytes = scanning.room_bytes.max(bytes);
         scanning.charge()
@@ -268,7 +267,7 @@ impl View {
         self.scanning.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(super) fn stored_blocks(&self, seqs: std::ops::Range<i64>) -> Result<Vec<BlockInfo>> {
+    pub fn stored_blocks(&self, seqs: std::ops::Range<i64>) -> Result<Vec<BlockInfo>> {
         self.runtime.block_on(self.store.blocks_in(self.session.key, seqs))
     }
 

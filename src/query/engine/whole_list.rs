@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::Account;
 use super::reply::REPLY_COPIES;
 use crate::error::Result;
+use crate::query::Account;
 
 /// Where an item stands in its list. Items of equal rank stay in the order that they were added in.
 pub type Rank = [i64; 3];
@@ -28,12 +28,7 @@ pub struct WholeList(pub Arc<dyn ItemSink>);
 
 impl WholeList {
     /// What `make` takes of the query's memory is given back once the item has been handed over.
-    pub(super) fn add<T: Serialize>(
-        &self,
-        memory: &Account,
-        rank: Rank,
-        make: impl FnOnce() -> Result<T>,
-    ) -> Result<()> {
+    pub fn add<T: Serialize>(&self, memory: &Account, rank: Rank, make: impl FnOnce() -> Result<T>) -> Result<()> {
         memory.briefly(|| {
             let json = serde_json::to_string(&make()?).map_err(io::Error::other)?;
             memory.keep(REPLY_COPIES * json.len())?;

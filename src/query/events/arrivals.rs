@@ -6,10 +6,12 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::reply::{REPLY_COPIES, json_bytes};
-use super::{MessageItem, View};
+use tracedock_analysis::MessageRun;
+use tracedock_model::Message;
+
 use crate::error::{Code, Result};
-use crate::model::{Message, MessageRun};
+use crate::query::engine::reply::{REPLY_COPIES, json_bytes};
+use crate::query::{MessageItem, View};
 
 /// One call gives this much at most, and always one message.
 const MAX_MESSAGES: usize = 4096;

@@ -4,10 +4,10 @@ use std::cell::{Cell, LazyCell, OnceCell};
 use std::cmp::Ordering;
 
 use serde_json::{Map, Value};
+use tracedock_model::Attributes;
 
-use super::Paging;
 use crate::error::{Code, Error, Result};
-use crate::model::Attributes;
+use crate::query::Paging;
 
 /// An operator, and how a value may stand to the number after it. Each comes before any that it starts with.
 const COMPARISONS: [(&str, &[Ordering]); 4] = [

@@ -1,12 +1,13 @@
 //! Counters and their points.
 
 use serde::{Deserialize, Serialize};
+use tracedock_analysis::CounterStats;
+use tracedock_model::{CounterId, Point};
 use utoipa::{IntoParams, ToSchema};
 
-use super::page::{Order, page};
-use super::{ListScope, Page, Paging, View};
 use crate::error::{Code, Result};
-use crate::model::{CounterId, CounterStats, Point};
+use crate::query::engine::page::{Order, page};
+use crate::query::{ListScope, Page, Paging, View};
 
 #[derive(Clone, Debug, Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]

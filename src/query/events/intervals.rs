@@ -4,14 +4,15 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use tracedock_analysis::Durations;
+use tracedock_model::{Attributes, Event, Interval, IntervalKind, Site, Times};
 use utoipa::{IntoParams, ToSchema};
 
-use super::page::{Order, page};
-use super::scope::Window;
-use super::stats::Place;
-use super::{ListScope, Page, Paging, View};
+use super::spans::stats::Place;
 use crate::error::{Code, Result};
-use crate::model::{Attributes, Durations, Event, Interval, IntervalKind, Site, Times};
+use crate::query::engine::page::{Order, page};
+use crate::query::engine::scope::Window;
+use crate::query::{ListScope, Page, Paging, View};
 
 const MAX_SLOWEST: usize = 1000;
 /// The most open waits, or holds, that a lock lists. Its counts include the rest.
@@ -138,7 +139,7 @@ fn gather<'a, const N: usize>(
 }
 
 /// How long each open interval of this kind and name has lasted.
-pub(super) fn open_intervals_ns(view: &View, kind: IntervalKind, name: &str) -> Result<Vec<i64>> {
+pub fn open_intervals_ns(view: &View, kind: IntervalKind, name: &str) -> Result<Vec<i64>> {
     let blocks = view.blocks_with_open_intervals()?;
     let mut elapsed = Vec::new();
     let add = |intervals: &mut Vec<Interval>| {

@@ -4,13 +4,14 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use tracedock_analysis::{CounterStats, Durations};
+use tracedock_model::{Attributes, Dispatch, Times};
 use utoipa::{IntoParams, ToSchema};
 
 use super::counters::CounterItem;
-use super::page::{Order, page};
-use super::{ListScope, Page, Paging, View};
 use crate::error::Result;
-use crate::model::{Attributes, CounterStats, Dispatch, Durations, Times};
+use crate::query::engine::page::{Order, page};
+use crate::query::{ListScope, Page, Paging, View};
 
 /// A kernel that is launched in more shapes than this has only its first ones listed.
 const MAX_SHAPES: usize = 32;

@@ -1,14 +1,14 @@
 //! Listing tracks, messages and flows.
 
 use serde::{Deserialize, Serialize};
+use tracedock_model::{Attributes, Flow, FlowEnd, Level, Message, Track, TrackId, TrackKind};
 use utoipa::{IntoParams, ToSchema};
 
-use super::page::{Order, page};
 use super::spans::hex_id;
-use super::view::{StackFrame, known};
-use super::{ListScope, Page, Paging, View};
 use crate::error::Result;
-use crate::model::{Attributes, Flow, FlowEnd, Level, Message, Track, TrackId, TrackKind};
+use crate::query::engine::page::{Order, page};
+use crate::query::engine::view::{StackFrame, known};
+use crate::query::{ListScope, Page, Paging, View};
 
 #[derive(Serialize, ToSchema)]
 pub struct TrackItem {

@@ -3,15 +3,15 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use tracedock_blocks::BlockInfo;
+use tracedock_model::{Attributes, Site, Source, Step};
 use utoipa::{IntoParams, ToSchema};
 
 use super::condition::Conditions;
-use super::page::{Order, page};
-use super::reply::REPLY_COPIES;
-use super::{ListScope, Page, Paging, Scope, View};
 use crate::error::{Code, Result};
-use crate::model::{Attributes, Site, Source, Step};
-use crate::store::block::BlockInfo;
+use crate::query::engine::page::{Order, page};
+use crate::query::engine::reply::REPLY_COPIES;
+use crate::query::{ListScope, Page, Paging, Scope, View};
 
 /// Shows `visit` each stored file's name and text, and takes the bytes that it says it has kept of them. Of two files with
 /// one name, the later counts.

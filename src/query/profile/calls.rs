@@ -4,13 +4,13 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
+use tracedock_model::{Function, Metric, SiteId};
 use utoipa::{IntoParams, ToSchema};
 
-use super::profile::{Cost, files_by_cost, weighted_stacks};
-use super::view::known;
-use super::{Paging, ProfileParams, Scope, View};
+use super::{Cost, files_by_cost, weighted_stacks};
 use crate::error::{Code, Result};
-use crate::model::{Function, Metric, SiteId};
+use crate::query::engine::view::known;
+use crate::query::{Paging, ProfileParams, Scope, View};
 
 #[derive(Clone, Debug, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]

@@ -6,12 +6,13 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
+use tracedock_analysis::pair_moved_files;
+use tracedock_model::{Function, FunctionId};
 
-use super::View;
-use super::budget::{Account, Held};
 use super::name_table::NameTable;
 use crate::error::Result;
-use crate::model::{Function, FunctionId, pair_moved_files};
+use crate::query::View;
+use crate::query::engine::memory_budget::{Account, Held};
 
 /// An entry, its place in the index, and the room that both leave as they grow.
 const ENTRY_BYTES: usize = 48;

@@ -1,23 +1,27 @@
 //! A session as a profile: the cost of each function and of each source line, from samples or from nested spans.
 
+pub mod calls;
+pub mod flamegraph;
+pub mod function_table;
+pub mod name_table;
+
 use std::cmp::Reverse;
 use std::hash::Hash;
 
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
+use tracedock_analysis::{Grouping, Recording, Stacks};
+use tracedock_model::{Attributes, Function, FunctionId, Metric, MetricKind, Site, SiteId, Step};
 use utoipa::{IntoParams, ToSchema};
 
-use super::open_spans::open_spans;
-use super::reply::Draft;
-use super::slice::Slice;
-use super::sources::source_texts;
-use super::stack_cache::{Content, Entry, Key};
-use super::view::known;
+use super::engine::open_spans::open_spans;
+use super::engine::reply::Draft;
+use super::engine::slice::Slice;
+use super::engine::stack_cache::{Content, Entry, Key};
+use super::engine::view::known;
+use super::events::sources::source_texts;
 use super::{Page, Paging, RangeRule, Scope, View};
 use crate::error::{Code, Result};
-use crate::model::{
-    Attributes, Function, FunctionId, Grouping, Metric, MetricKind, Recording, Site, SiteId, Stacks, Step,
-};
 
 /// How often each line ran. It is there for a session that has steps.
 const STEPS: &str = "steps";

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 
-use super::budget::{Account, Held};
 use crate::error::Result;
+use crate::query::engine::memory_budget::{Account, Held};
 
 /// About what a name takes beside its text: its entry, its place in the index, and the allocator's share.
 const ENTRY_BYTES: usize = 56;

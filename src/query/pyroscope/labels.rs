@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use tracedock_model::{Attributes, Labels, SERVICE_NAME, Sample, Session};
+
 use super::{Chosen, SESSION_ID, Target};
 use crate::error::Result;
-use crate::model::{Attributes, Labels, SERVICE_NAME, Sample, Session};
 use crate::query::Reader;
-use crate::query::reply::REPLY_COPIES;
+use crate::query::engine::reply::REPLY_COPIES;
 
 pub fn label_names(reader: &Reader, target: &Target) -> Result<Vec<String>> {
     let mut names = Names::new(reader);

@@ -5,7 +5,7 @@
 
 use foldhash::HashMap;
 
-use crate::query::flamegraph::Bar;
+use crate::query::profile::flamegraph::Bar;
 
 /// Grafana numbers the names in 16 bits.
 pub const MAX_NODES: usize = 60_000;
@@ -92,7 +92,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded(300))]
+        #![proptest_config(tracedock_model::testing::seeded(300))]
 
         #[test]
         fn grafana_rebuilds_the_tree_that_went_in(

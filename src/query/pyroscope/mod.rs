@@ -12,14 +12,14 @@ use std::collections::HashSet;
 pub use labels::{label_names, label_values};
 pub use levels::Levels;
 pub use series::{SeriesQuery, series};
+use tracedock_model::{Labels, Metric, SERVICE_NAME, Selector, Session};
 use types::{Offer, Source, divisor, offers};
 
 use super::across::{RECORD_COPIES, has_spans};
-use super::flamegraph::{FlameParams, GraphBuilder, bars};
-use super::reply::json_bytes;
+use super::engine::reply::json_bytes;
+use super::profile::flamegraph::{FlameParams, GraphBuilder, bars};
 use super::{ProfileParams, Reader, Scope};
 use crate::error::{Code, Result};
-use crate::model::{Labels, Metric, SERVICE_NAME, Selector, Session};
 use crate::store::SessionFilter;
 
 /// Every session has this label here, so that a dashboard can pick one.

@@ -3,15 +3,15 @@
 use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
+use tracedock_model::{Attributes, Labels, Metric, Sample};
 
 use super::running::{RunningTotals, keep_one_kind, predecessors};
 use super::types::{Source, divisor};
 use super::{Chosen, SNAPSHOT_LIFE_MS, Target};
 use crate::error::{Code, Result};
-use crate::model::{Attributes, Labels, Metric, Sample};
-use crate::query::budget::Held;
+use crate::query::engine::memory_budget::Held;
+use crate::query::engine::reply::REPLY_COPIES;
 use crate::query::profile::weighted_stacks;
-use crate::query::reply::REPLY_COPIES;
 use crate::query::{Reader, Scope, View};
 
 const MAX_SERIES: usize = 10_000;

@@ -3,8 +3,9 @@
 //! Grafana divides a series by its step if the unit is `nanoseconds`, `ns` or `bytes` and the type is not a snapshot that
 //! it knows. So a value that is not a rate has another unit, and one that Grafana can format.
 
-use crate::formats::push::pyroscope::standard_id;
-use crate::model::{Metric, MetricKind, Session};
+use tracedock_formats::push::pyroscope::standard_id;
+use tracedock_model::{Metric, MetricKind, Session};
+
 use crate::query::across::has_spans;
 
 /// Grafana's name for microseconds, which is the finest unit of time that it formats and does not divide.

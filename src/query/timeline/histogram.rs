@@ -1,12 +1,13 @@
 //! How the durations of one name's spans are spread.
 
 use serde::{Deserialize, Serialize};
+use tracedock_analysis::{Durations, Histogram};
+use tracedock_model::Times;
 use utoipa::{IntoParams, ToSchema};
 
 use super::within;
 use crate::error::{Code, Result};
-use crate::model::{Durations, Histogram, Times};
-use crate::query::stats::by_site;
+use crate::query::events::spans::stats::by_site;
 use crate::query::{Scope, View};
 
 #[derive(Clone, Debug, Deserialize, IntoParams)]

@@ -4,13 +4,13 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use tracedock_model::Point;
 use utoipa::{IntoParams, ToSchema};
 
 use super::{Viewport, Zoom};
 use crate::error::Result;
-use crate::model::Point;
 use crate::query::View;
-use crate::query::counters::counters_named;
+use crate::query::events::counters::counters_named;
 
 #[derive(Clone, Debug, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]

@@ -4,14 +4,15 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
+use tracedock_analysis::{Bar, NEVER, Overview};
+use tracedock_blocks::BlockInfo;
+use tracedock_model::{Span, TrackId};
 use utoipa::{IntoParams, ToSchema};
 
 use super::{Viewport, Zoom, within};
 use crate::error::{Code, Result};
-use crate::model::{Bar, NEVER, Overview, Span, TrackId};
-use crate::query::events::tracks_in_order;
+use crate::query::events::lists::tracks_in_order;
 use crate::query::{Paging, Scope, TrackItem, View};
-use crate::store::block::BlockInfo;
 
 /// A tile with more bars than fit is made coarser.
 const MAX_BARS: usize = 1 << 18;

@@ -6,9 +6,10 @@ use std::path::Path;
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous};
 use sqlx::{ConnectOptions, Sqlite};
 
-use super::connect::{migrate_sqlite, pool};
-use super::{Database, Pool, Store, unnamed_file};
+use super::unnamed_file;
 use crate::error::{Code, Result};
+use crate::store::db::connect::{migrate_sqlite, pool};
+use crate::store::{Database, Pool, Store};
 
 impl Store {
     /// Writes the database as it is at one moment, while servers go on. The file appears only when it is whole.

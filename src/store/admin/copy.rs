@@ -4,9 +4,9 @@ use futures_util::TryStreamExt;
 use sqlx::{AssertSqlSafe, QueryBuilder, Row, SqlitePool};
 use tokio::sync::mpsc;
 
-use super::cluster::lock_out_servers;
-use super::{Database, Dialect, Pool, Store};
 use crate::error::{Code, Result};
+use crate::store::db::cluster::lock_out_servers;
+use crate::store::{Database, Dialect, Pool, Store};
 
 /// SQLite takes 32,766 parameters in a statement.
 const CHUNK_CELLS: usize = 16_000;
@@ -83,7 +83,7 @@ impl Store {
     }
 
     /// Copies the database as it is at one moment. One of the two must be SQLite.
-    pub(super) async fn copy_into(&self, target: &Self) -> Result<()> {
+    pub async fn copy_into(&self, target: &Self) -> Result<()> {
         let ((Pool::Sqlite(schema), _) | (_, Pool::Sqlite(schema))) = (&self.reader, &target.reader) else {
             unreachable!("both callers have an SQLite database")
         };

@@ -10,7 +10,7 @@ const CHUNK_BYTES: u64 = 4 << 20;
 /// Moves the contents of `source`, which has no name, into a new file at `path`. It fails if there is one already.
 ///
 /// A file that has lost its name cannot be linked again, so the bytes have to move.
-pub(super) fn move_to(source: &File, path: &Path) -> io::Result<()> {
+pub fn move_to(source: &File, path: &Path) -> io::Result<()> {
     let folder = path.parent().unwrap_or(path);
     if !move_through_unnamed_file(source, folder, path)? {
         let target = tempfile::Builder::new().prefix(".tracedock-backup-").tempfile_in(folder)?;
@@ -28,7 +28,7 @@ fn move_through_unnamed_file(source: &File, folder: &Path, path: &Path) -> io::R
     use rustix::fs::{AtFlags, CWD, Mode, OFlags};
 
     let flags = OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC;
-    let Ok(target) = rustix::fs::open(folder, flags, Mode::from(super::private_files::FILE_MODE)) else {
+    let Ok(target) = rustix::fs::open(folder, flags, Mode::from(crate::store::db::private_files::FILE_MODE)) else {
         return Ok(false);
     };
     let target = File::from(target);

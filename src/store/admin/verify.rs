@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use super::block::ORIGINAL;
-use super::{Pool, Snapshot, Store};
+use tracedock_analysis::{Bar, Contents, Digest, Durations, FunctionCosts, Names, Summary};
+use tracedock_blocks::ORIGINAL;
+use tracedock_model::{Counts, TrackId};
+
 use crate::error::{Code, Result};
-use crate::model::{Bar, Contents, Counts, Digest, Durations, FunctionCosts, Names, Summary, TrackId};
+use crate::store::{Pool, Snapshot, Store};
 
 #[derive(Default)]
 pub struct Verified {
@@ -54,7 +56,7 @@ impl Store {
         let mut timeline = overview.map(|_| TimelineRows::default());
         let mut costs = contents.as_ref().and_then(|contents| FunctionCosts::new(&contents.catalog, Names::All));
         for info in &snapshot.blocks {
-            let batch = self.read_block(session.key, info).await.and_then(|block| block.decode_any());
+            let batch = self.read_block(session.key, info).await.and_then(|block| Ok(block.decode_any()?));
             if let Some(batch) = note_damage(batch, faults)? {
                 summary.add(&batch);
                 counts += batch.counts();
@@ -112,7 +114,10 @@ impl Store {
         for original in &contents.originals {
             let mut plain_bytes = 0;
             for info in self.blocks_in(session, original.blocks.clone()).await? {
-                note_damage(self.read_block(session, &info).await.and_then(|block| block.decode_original()), faults)?;
+                note_damage(
+                    self.read_block(session, &info).await.and_then(|block| Ok(block.decode_original()?)),
+                    faults,
+                )?;
                 verified.blocks += 1;
                 stored_bytes += info.bytes as u64;
                 plain_bytes += info.rows as u64;
@@ -197,8 +202,10 @@ fn differences(stored: &Summary, rebuilt: &Summary) -> impl Iterator<Item = &'st
 
 #[cfg(test)]
 mod tests {
+    use tracedock_analysis::Overview;
+    use tracedock_model::{SiteId, Span};
+
     use super::*;
-    use crate::model::{Overview, SiteId, Span};
 
     #[test]
     fn an_overview_has_the_rows_of_its_spans_and_of_no_others() {

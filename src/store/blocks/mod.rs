@@ -1,15 +1,17 @@
 //! Reading and purging stored blocks.
 
+pub mod readers;
+
 use std::collections::BTreeSet;
 use std::ops::Range;
 
 use bytes::Bytes;
 use jiff::Timestamp;
+use readers::has_no_reader;
+use tracedock_blocks::{Block, BlockInfo};
 
-use super::block::{Block, BlockInfo};
-use super::commit::RETIRED_FOR;
-use super::readers::has_no_reader;
-use super::sealed::damaged;
+use super::sessions::commit::RETIRED_FOR;
+use super::sessions::encoding::damaged;
 use super::{Dialect, Store};
 use crate::error::{Code, Error, Result};
 

@@ -9,9 +9,9 @@ use jiff::Timestamp;
 use tokio::task::JoinHandle;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::Store;
-use super::commit::RETIRED_FOR;
 use crate::error::Result;
+use crate::store::Store;
+use crate::store::sessions::commit::RETIRED_FOR;
 
 const RENEW_EVERY: Duration = Duration::from_secs(60);
 
@@ -22,7 +22,7 @@ macro_rules! has_no_reader {
          WHERE readers.expires_ms > $1 AND (readers.session IS NULL OR readers.session = blocks.session))"
     };
 }
-pub(super) use has_no_reader;
+pub(crate) use has_no_reader;
 
 /// The blocks are let go when this is dropped.
 pub struct Reading {

@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 use sqlx::postgres::PgConnectOptions;
 use sqlx::{ConnectOptions, PgConnection};
 
-use super::{Database, Store, create_private};
 use crate::error::{Code, Result};
+use crate::store::{Database, Store, create_private};
 
 /// A server that has not been heard of for this long is taken for dead.
 const SILENCE: Duration = Duration::from_secs(10);
@@ -34,7 +34,7 @@ pub struct Membership {
 }
 
 /// No server can start on the SQLite file while the result is held. `None` if one is running.
-pub(super) fn lock_out_servers(database: &Path) -> Result<Option<File>> {
+pub fn lock_out_servers(database: &Path) -> Result<Option<File>> {
     // Through any symbolic link, since SQLite follows it too.
     let file = create_private(&database.canonicalize()?.with_added_extension("lock"))?;
     match file.try_lock() {

@@ -11,8 +11,9 @@ use sqlx::postgres::PgConnectOptions;
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous};
 use sqlx::{ConnectOptions, Connection, SqlStr, SqliteConnection};
 
-use super::{Pool, Store, postgres_pool, private_files};
+use super::{postgres_pool, private_files};
 use crate::error::{Code, Error, Result};
+use crate::store::{Pool, Store};
 
 struct Version {
     description: &'static str,
@@ -24,18 +25,18 @@ struct Version {
 const VERSIONS: &[Version] = &[
     Version {
         description: "initial",
-        sqlite: include_str!("../../migrations/sqlite/0001_initial.sql"),
-        postgres: include_str!("../../migrations/postgres/0001_initial.sql"),
+        sqlite: include_str!("../../../migrations/sqlite/0001_initial.sql"),
+        postgres: include_str!("../../../migrations/postgres/0001_initial.sql"),
     },
     Version {
         description: "safe defaults",
-        sqlite: include_str!("../../migrations/sqlite/0002_safe_defaults.sql"),
-        postgres: include_str!("../../migrations/postgres/0002_safe_defaults.sql"),
+        sqlite: include_str!("../../../migrations/sqlite/0002_safe_defaults.sql"),
+        postgres: include_str!("../../../migrations/postgres/0002_safe_defaults.sql"),
     },
 ];
 
 /// How long a request waits for a connection or a lock before it is told that the database is unavailable.
-pub(super) const PATIENCE: Duration = Duration::from_secs(10);
+pub const PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
 pub enum Database {
@@ -127,7 +128,7 @@ async fn open_sqlite(path: &Path) -> Result<(Pool, Pool)> {
     Ok((Pool::Sqlite(reader), Pool::Sqlite(writer)))
 }
 
-pub(super) async fn migrate_sqlite(connection: &mut SqliteConnection) -> Result<()> {
+pub async fn migrate_sqlite(connection: &mut SqliteConnection) -> Result<()> {
     let tables: i64 = sqlx::query_scalar("SELECT count(*) FROM sqlite_master").fetch_one(&mut *connection).await?;
     if tables == 0 {
         // These hold only when they come before the first table.
@@ -155,7 +156,7 @@ async fn open_postgres(options: &PgConnectOptions) -> Result<(Pool, Pool)> {
     Ok((Pool::Postgres(postgres_pool::for_reading(options)), Pool::Postgres(postgres_pool::for_writing(options))))
 }
 
-pub(super) fn pool<Db: sqlx::Database>(connections: u32) -> PoolOptions<Db> {
+pub fn pool<Db: sqlx::Database>(connections: u32) -> PoolOptions<Db> {
     PoolOptions::new().max_connections(connections).acquire_timeout(PATIENCE)
 }
 

@@ -13,16 +13,16 @@ use sqlx::{Connection, PgPool, Postgres};
 use super::connect::pool;
 
 /// False on a standby, and on a primary that was fenced with `default_transaction_read_only`.
-pub(super) const TAKES_WRITES: &str = "SELECT current_setting('transaction_read_only') = 'off'";
+pub const TAKES_WRITES: &str = "SELECT current_setting('transaction_read_only') = 'off'";
 /// A connection that is silent for this long is given up. Replacing one that was only slow costs little.
 const CHECK_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Readers leave a standby too, since its answers may lack what was acknowledged, or accept a revoked token.
-pub(super) fn for_reading(options: &PgConnectOptions) -> PgPool {
+pub fn for_reading(options: &PgConnectOptions) -> PgPool {
     checked_pool(8).connect_lazy_with(options.clone())
 }
 
-pub(super) fn for_writing(options: &PgConnectOptions) -> PgPool {
+pub fn for_writing(options: &PgConnectOptions) -> PgPool {
     // An acknowledgement means durable even on a server that is set to commit asynchronously.
     let durable =
         "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";

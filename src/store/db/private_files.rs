@@ -5,7 +5,7 @@ use std::io;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
-pub(super) const FILE_MODE: u32 = 0o600;
+pub const FILE_MODE: u32 = 0o600;
 const FOLDER_MODE: u32 = 0o700;
 /// What SQLite and the server add to the database's name for the files beside it.
 const SUFFIXES: [&str; 6] = ["", "-wal", "-shm", "-journal", ".lock", ".reserve"];
@@ -16,7 +16,7 @@ pub fn create_private(path: &Path) -> io::Result<File> {
 }
 
 /// Makes an empty database and the folders above it, if there is none. SQLite gives its logs the database's mode.
-pub(super) fn create_database(path: &Path) -> io::Result<()> {
+pub fn create_database(path: &Path) -> io::Result<()> {
     if let Some(folder) = path.parent() {
         DirBuilder::new().recursive(true).mode(FOLDER_MODE).create(folder)?;
     }
@@ -28,7 +28,7 @@ pub(super) fn create_database(path: &Path) -> io::Result<()> {
 }
 
 /// Makes private each file of a database that all users can reach. A mode such as 640 was chosen by someone, and stays.
-pub(super) fn restrict_database(path: &Path) -> io::Result<()> {
+pub fn restrict_database(path: &Path) -> io::Result<()> {
     // SQLite follows a symbolic link, and keeps its logs beside the target.
     let database = path.canonicalize()?;
     for suffix in SUFFIXES {

@@ -3,8 +3,8 @@
 use sqlx::AssertSqlSafe;
 
 use super::connect::PATIENCE;
-use super::{Pool, Store};
 use crate::error::Result;
+use crate::store::{Pool, Store};
 
 impl Store {
     /// Takes up to 2 MiB of free pages off the end of the file, if more than `slack_bytes` are free. Says whether it did.

@@ -15,8 +15,8 @@ use object_store::path::Path;
 use object_store::prefix::PrefixStore;
 use object_store::{ObjectStore, ObjectStoreExt, RetryConfig};
 
-use super::Store;
 use crate::error::{Code, Error, Result};
+use crate::store::Store;
 
 const OWNER: &str = "owner";
 
@@ -54,7 +54,7 @@ pub struct Bucket {
 
 impl Bucket {
     fn new(url: &BucketUrl) -> Result<Self> {
-        crate::crypto::install_provider();
+        tracedock_client::crypto::install_provider();
         // A query may be waiting, and background work comes round again.
         let retry = RetryConfig { max_retries: 3, retry_timeout: Duration::from_secs(15), ..RetryConfig::default() };
         let s3 = AmazonS3Builder::from_env().with_bucket_name(&url.bucket).with_retry(retry).build();
@@ -62,20 +62,20 @@ impl Bucket {
         Ok(Self { url: url.clone(), objects: Arc::new(PrefixStore::new(s3, url.prefix.clone())) })
     }
 
-    pub(super) async fn get(&self, key: &str) -> Result<Option<Bytes>> {
+    pub async fn get(&self, key: &str) -> Result<Option<Bytes>> {
         match self.objects.get(&key.into()).await {
             Err(object_store::Error::NotFound { .. }) => Ok(None),
             found => Ok(Some(found?.bytes().await?)),
         }
     }
 
-    pub(super) async fn put(&self, key: &str, data: Bytes) -> Result<()> {
+    pub async fn put(&self, key: &str, data: Bytes) -> Result<()> {
         self.objects.put(&key.into(), data.into()).await?;
         Ok(())
     }
 
     /// Those that are not there count as deleted.
-    pub(super) async fn delete(&self, keys: Vec<String>) -> Result<()> {
+    pub async fn delete(&self, keys: Vec<String>) -> Result<()> {
         let mut results = self.objects.delete_stream(stream::iter(keys).map(|key| Ok(key.into())).boxed());
         while let Some(result) = results.next().await {
             if !matches!(result, Err(object_store::Error::NotFound { .. })) {
@@ -85,7 +85,7 @@ impl Bucket {
         Ok(())
     }
 
-    pub(super) fn keys(&self) -> impl Stream<Item = Result<String>> + use<> {
+    pub fn keys(&self) -> impl Stream<Item = Result<String>> + use<> {
         self.objects.list(None).map_ok(|object| object.location.to_string()).map_err(Error::from)
     }
 }
@@ -118,7 +118,7 @@ impl Store {
         self.bucket.is_some()
     }
 
-    pub(super) fn bucket(&self) -> Result<&Bucket> {
+    pub fn bucket(&self) -> Result<&Bucket> {
         let missing = "the database has been given a blob store; start this again with --blob-store";
         self.bucket.as_ref().ok_or_else(|| Code::Unavailable.with(missing))
     }
@@ -143,7 +143,7 @@ impl Store {
     }
 
     /// Comes before any change to the blob store. Copies of the database from before now are locked out by it.
-    pub(super) async fn begin_turn(&self) -> Result<&Bucket> {
+    pub async fn begin_turn(&self) -> Result<&Bucket> {
         let bucket = self.bucket()?;
         self.check_owner(bucket).await?;
         let sql = "UPDATE blob_store SET turn = turn + 1 WHERE url = $1 RETURNING owner, turn";

@@ -4,8 +4,8 @@
 
 use serde_json::{Value, json};
 
-use super::Snapshot;
 use crate::error::Result;
+use crate::store::Snapshot;
 
 /// `sessions` is written last, so a session that is listed there has all its names.
 pub const TABLES: [&str; 5] = ["sites", "tracks", "counters", "metrics", "sessions"];

@@ -10,13 +10,14 @@ use std::pin::pin;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use sqlx::QueryBuilder;
+use tracedock_blocks::ORIGINAL;
+use tracedock_model::SessionId;
 
-use super::block::ORIGINAL;
 use super::bucket::Bucket;
-use super::readers::has_no_reader;
-use super::{Store, names};
+use super::names;
 use crate::error::{Code, Result};
-use crate::model::SessionId;
+use crate::store::Store;
+use crate::store::blocks::readers::has_no_reader;
 
 const BLOCKS_AT_ONCE: usize = 4;
 /// A live session's smaller blocks may yet be merged, so they wait for its end.

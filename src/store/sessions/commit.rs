@@ -8,16 +8,16 @@ use std::time::Duration;
 use bytes::Bytes;
 use jiff::Timestamp;
 use sqlx::QueryBuilder;
+use tracedock_blocks::Block;
+use tracedock_model::{Session, SessionId};
 
-use super::block::Block;
 use super::rolling::FIND_PUSH;
-use super::sessions::{COLUMNS, SessionRow, bind_session, from_row};
-use super::{Dialect, SealedDigest, Store, newer_fields, no_such_session};
+use super::{COLUMNS, SessionRow, bind_session, from_row, newer_fields};
 use crate::error::{Code, Result};
-use crate::model::{Session, SessionId};
+use crate::store::{Dialect, SealedDigest, Store, no_such_session};
 
-/// How long a replaced block stays readable for the queries that listed it. [`super::readers`] can prolong that.
-pub(super) const RETIRED_FOR: Duration = Duration::from_secs(15 * 60);
+/// How long a replaced block stays readable for the queries that listed it. [`crate::store::blocks::readers`] can prolong that.
+pub const RETIRED_FOR: Duration = Duration::from_secs(15 * 60);
 /// How long a block that was never published is kept, in case its writer is still at work.
 const STAGED_FOR: Duration = Duration::from_secs(24 * 3600);
 

@@ -1,10 +1,20 @@
-//! Finding and deleting sessions. Creating or changing one is a [commit](super::commit).
+//! Finding and deleting sessions. Creating or changing one is a [commit](commit).
+
+pub mod commit;
+pub mod encoding;
+mod new_sessions;
+pub mod newer_fields;
+mod rolling;
+pub mod rollups;
+pub mod search;
+pub mod snapshot;
+mod totals;
 
 use jiff::Timestamp;
+use tracedock_model::{Session, SessionId};
 
 use super::{Dialect, Store, no_such_session};
 use crate::error::{Code, Result};
-use crate::model::{Session, SessionId};
 
 /// `key`, `record` and `metadata`.
 pub(super) type SessionRow = (i64, String, String);
@@ -21,7 +31,7 @@ pub(super) const COLUMNS: &str =
 
 macro_rules! bind_session {
     ($row:expr, $session:expr, $record:expr) => {{
-        let session: &$crate::model::Session = $session;
+        let session: &tracedock_model::Session = $session;
         let (first_ms, last_ms) = session.wall_clock_ms();
         $row.push_bind(session.id.to_string())
             .push_bind(session.state().as_str())

@@ -3,10 +3,11 @@
 //! Postgres gives out keys before it commits, so a gap among them is either a deleted session or one that is about to
 //! appear. Whoever creates a session shares a lock until its commit, and a reader that can take it knows that none is.
 
-use super::sessions::from_row;
-use super::{Dialect, Store};
+use tracedock_model::Session;
+
+use super::from_row;
 use crate::error::Result;
-use crate::model::Session;
+use crate::store::{Dialect, Store};
 
 impl Store {
     /// 0 if there is no session.

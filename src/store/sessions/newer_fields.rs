@@ -8,11 +8,11 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
-use super::sealed::unseal;
+use super::encoding::unseal;
 use crate::error::{Code, Result};
 
 /// The JSON of `value`, with the fields of the record that it replaces which `T` does not have, at any depth.
-pub(super) fn rewrite<T: Serialize + DeserializeOwned>(stored: &str, value: &T) -> String {
+pub fn rewrite<T: Serialize + DeserializeOwned>(stored: &str, value: &T) -> String {
     let json = |value: &T| serde_json::to_string(value).expect("a record is plain data");
     let tree = |value: &T| serde_json::to_value(value).expect("a record is plain data");
     // A damaged record has nothing to keep, and one that this release would write alike has nothing new.
@@ -47,7 +47,7 @@ fn carry_over(stored: &Value, known: &Value, rewritten: &mut Value) {
 
 /// Why a summary or a catalog is decoded.
 #[derive(Clone, Copy)]
-pub(super) enum Purpose {
+pub enum Purpose {
     Read,
     /// An unknown field is an error. So a field that was ever released stays in the code, or else nothing could be
     /// added to the sessions that have it.

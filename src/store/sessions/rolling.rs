@@ -1,11 +1,12 @@
 //! Finding where a push belongs.
 
-use super::Store;
-use super::sessions::from_row;
-use crate::error::Result;
-use crate::model::Session;
+use tracedock_model::Session;
 
-pub(super) const FIND_PUSH: &str = "SELECT session FROM pushes WHERE digest = $1";
+use super::from_row;
+use crate::error::Result;
+use crate::store::Store;
+
+pub const FIND_PUSH: &str = "SELECT session FROM pushes WHERE digest = $1";
 
 impl Store {
     /// Without its metadata. A unique index sees to it that there is only one.

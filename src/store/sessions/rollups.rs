@@ -4,13 +4,13 @@ use std::collections::HashMap;
 
 use prost::Message;
 use sqlx::QueryBuilder;
+use tracedock_analysis::Digest;
 
-use super::Store;
-use super::sealed::{damaged, seal_bytes, unseal_bytes};
+use super::encoding::{damaged, seal_bytes, unseal_bytes};
 use crate::error::Result;
-use crate::model::Digest;
+use crate::store::Store;
 
-pub struct SealedDigest(pub(super) Vec<u8>);
+pub struct SealedDigest(pub Vec<u8>);
 
 impl SealedDigest {
     pub fn new(digest: &Digest) -> Result<Self> {

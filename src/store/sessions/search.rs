@@ -5,11 +5,11 @@ use std::ops::ControlFlow;
 use futures_util::TryStreamExt;
 use jiff::Timestamp;
 use sqlx::QueryBuilder;
+use tracedock_model::{Matcher, Selector, Session, State};
 
-use super::Store;
-use super::sessions::from_row;
+use super::from_row;
 use crate::error::Result;
-use crate::model::{Matcher, Selector, Session, State};
+use crate::store::Store;
 
 /// A pattern is tried against each value of its label. With more values than this, it is tried against sessions.
 const MAX_VALUES: usize = 1000;

@@ -1,16 +1,16 @@
 //! Reading a session as it stood at one moment.
 
 use bytes::Bytes;
+use tracedock_analysis::Contents;
+use tracedock_blocks::BlockInfo;
+use tracedock_model::{Batch, Catalog, Session, SessionId, wire};
 
-use super::block::BlockInfo;
-use super::blocks::{SELECT_EVENT_BLOCKS, parse_index};
+use super::encoding::{parsing_bytes, plain_bytes};
+use super::from_row;
 use super::newer_fields::Purpose;
-use super::sealed::{parsing_bytes, plain_bytes};
-use super::sessions::from_row;
-use super::{Dialect, Store, no_such_session};
 use crate::error::{Code, Result};
-use crate::model::{Batch, Catalog, Contents, Session, SessionId};
-use crate::wire;
+use crate::store::blocks::{SELECT_EVENT_BLOCKS, parse_index};
+use crate::store::{Dialect, Store, no_such_session};
 
 /// About what an entry of the catalog and its statistics take in memory beyond the length of their JSON.
 const ENTRY_BYTES: usize = 100;
@@ -49,7 +49,7 @@ impl TailBatch {
         if i64::from(crc32fast::hash(&self.body)) != self.checksum {
             return Err(Code::DamagedData.with(format!("stored batch {} fails its checksum", self.number)));
         }
-        wire::decode(&wire::inflate(&self.body, u64::MAX)?)
+        Ok(wire::decode(&wire::inflate(&self.body, u64::MAX)?)?)
     }
 }
 

@@ -1,7 +1,7 @@
 //! Figures over all sessions.
 
-use super::Store;
 use crate::error::Result;
+use crate::store::Store;
 
 impl Store {
     pub async fn count_live_sessions(&self) -> Result<i64> {

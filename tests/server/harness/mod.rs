@@ -15,10 +15,7 @@ pub use database::{Database, Postgres, on_both_databases};
 pub use http::{Api, Reply};
 pub use proxy::Proxy;
 pub use server::Server;
-
-pub mod proto {
-    include!(concat!(env!("OUT_DIR"), "/tracedock.v1.rs"));
-}
+pub use tracedock_model::wire::proto;
 
 /// A path within the repository.
 pub fn path(relative: &str) -> std::path::PathBuf {

@@ -8,8 +8,7 @@ use std::io::{self, Read};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 pub use quantity::{Quantity, Unit};
-
-use super::{Selector, Stat};
+use tracedock_model::{Selector, Stat};
 
 /// Of a file of budgets.
 pub const MAX_BUDGET_FILE_BYTES: u64 = 2 << 20;

@@ -78,7 +78,7 @@ fn a_file_may_have_comments_any_line_ends_and_any_unicode_encoding() {
 }
 
 proptest! {
-    #![proptest_config(crate::seeded(2000))]
+    #![proptest_config(tracedock_model::testing::seeded(2000))]
 
     #[test]
     fn what_parses_has_a_text_that_parses_alike(line in r#" ?(p9|self|é)?[(\u{a0}][a()#{}<"é ]{0,6}\)?(\{file="."\})? ?[<≥]?[-0-9,. ]{0,6}(µs|İb|%)?(#.)?"#) {

@@ -1,4 +1,4 @@
-//! Nesting by parent id, for the spans on a [`TrackKind::Linked`](super::TrackKind::Linked) track.
+//! Nesting by parent id, for the spans on a [`TrackKind::Linked`](tracedock_model::TrackKind::Linked) track.
 //!
 //! Spans are sorted by trace, on disk if need be, and each trace is then linked in memory. A span whose parent is not
 //! among them is a root. One with the trace, the id and the times of another was sent twice, and is left out.
@@ -8,9 +8,10 @@ use std::io;
 use bytes::{Buf, BufMut};
 use foldhash::HashMap;
 use serde::Deserialize;
+use tracedock_model::{Event, SiteId, Span, TrackKind};
+use tracedock_sort::{Sorter, Spill};
 
-use super::{Event, Recording, SiteId, Span, TrackKind};
-use crate::spill::{Sorter, Spill};
+use crate::Recording;
 
 const SORT_BYTES: usize = 24 << 20;
 /// A trace that is larger is linked in parts. The spans that are still running carry over from one to the next.
@@ -41,7 +42,7 @@ impl Default for Linker {
 
 impl Linker {
     /// Takes the spans on a recording's linked tracks, each as `prepare` makes it. `None` if it has no such track.
-    pub(super) fn of(recording: &dyn Recording, prepare: impl Fn(Span) -> Span) -> io::Result<Option<Self>> {
+    pub fn of(recording: &dyn Recording, prepare: impl Fn(Span) -> Span) -> io::Result<Option<Self>> {
         let catalog = recording.catalog();
         if catalog.tracks().all(|(_, track)| track.kind != TrackKind::Linked) {
             return Ok(None);
@@ -219,9 +220,9 @@ impl Spill for Traced {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
+    use tracedock_model::{Attributes, TrackId};
 
     use super::*;
-    use crate::model::{Attributes, TrackId};
 
     fn span(trace: u8, id: usize, parent: Option<usize>, start_ns: i64, duration_ns: i64) -> Span {
         let mut span = Span::new(TrackId(0), SiteId(id as u32), start_ns, duration_ns)
@@ -244,7 +245,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded(200))]
+        #![proptest_config(tracedock_model::testing::seeded(200))]
 
         #[test]
         fn self_time_is_duration_less_the_union_of_the_children_in_the_same_trace(

@@ -3,7 +3,7 @@
 //! A span's parent is the latest span on its track that contains it. Spans may overlap without nesting: they are then
 //! siblings, and their parent's self time loses their union.
 
-use crate::model::{Event, Span, TrackId};
+use tracedock_model::{Event, Span, TrackId};
 
 /// A span is held until its last child has come. One that would take the held spans' attributes and stacks past this
 /// size is treated as too deep.
@@ -85,9 +85,9 @@ impl Nester {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
+    use tracedock_model::SiteId;
 
     use super::*;
-    use crate::model::SiteId;
 
     /// Each span's depth and self time straight from the definition, a nanosecond at a time.
     fn by_definition(spans: &[Span]) -> Vec<(u16, i64)> {
@@ -110,7 +110,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded(300))]
+        #![proptest_config(tracedock_model::testing::seeded(300))]
 
         #[test]
         fn self_time_is_duration_less_the_union_of_direct_children(

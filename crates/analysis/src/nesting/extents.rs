@@ -1,8 +1,7 @@
 //! How long spans count for, where some have not ended and some reach outside a range.
 
 use foldhash::HashSet;
-
-use super::{Span, TrackId};
+use tracedock_model::{Span, TrackId};
 
 /// The default counts every ended span whole, and gives an open one no time.
 pub struct Extents {

@@ -3,9 +3,10 @@
 use std::io;
 
 use foldhash::HashMap;
+use tracedock_model::{SiteId, Span, TrackId};
 
 use super::track_order::scan_lanes;
-use super::{Linker, Recording, SiteId, Span, TrackId};
+use crate::{Linker, Recording};
 
 /// An entry of the table of outermost spans, with the room that a hash table leaves.
 const ENTRY_BYTES: usize = 3 * size_of::<((TrackId, SiteId), Outermost)>();

@@ -6,7 +6,9 @@
 
 use std::io;
 
-use super::{Kind, Recording, Span, TrackKind};
+use tracedock_model::{Kind, Span, TrackKind};
+
+use crate::Recording;
 
 /// With more than these, the spans are sorted after all.
 const MAX_STRAGGLERS: usize = 1 << 18;

@@ -3,9 +3,10 @@
 use std::cmp::Reverse;
 
 use foldhash::HashMap;
+use tracedock_model::{Catalog, Function, Metric, MetricKind, Sample, SiteId};
 
-use super::digest::{List, MetricRow};
-use super::{Catalog, Function, FunctionRow, Metric, MetricKind, Names, Sample, SiteId};
+use super::{List, MetricRow};
+use crate::{FunctionRow, Names};
 
 /// A table of more functions times metrics than this is not built.
 const MAX_COSTS: usize = 1 << 20;
@@ -114,7 +115,7 @@ impl<'a> FunctionCosts<'a> {
     }
 
     /// A name's size is the largest share that a function of that name has of any metric.
-    pub(super) fn finish(mut self) -> (List, Vec<MetricRow>) {
+    pub fn finish(mut self) -> (List, Vec<MetricRow>) {
         let defaults = self.catalog.metrics().filter(|(_, metric)| metric.is_default);
         if let Some(default) = defaults.map(|(id, _)| self.column_of[id.0 as usize]).min() {
             self.columns[..=default].rotate_right(1);

@@ -3,14 +3,17 @@
 //! It is derived from the summary and the samples, and it may leave out the smallest names. Whoever misses a name in a
 //! list that is not whole asks the session itself.
 
+pub mod function_costs;
+
 use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
 use prost::Message;
+use tracedock_model::{IntervalKind, Metric, MetricKind, Times};
 
-use super::{Contents, Durations, FunctionCosts, IntervalKind, LiveBytes, Metric, MetricKind, SiteStats, Times};
+use crate::{Contents, Durations, FunctionCosts, LiveBytes, SiteStats};
 
 /// A stored list keeps its largest rows, within both of these.
 const MAX_ROWS: usize = 1000;
@@ -140,7 +143,7 @@ impl From<&MetricRow> for Metric {
 
 impl List {
     /// `rows` is largest first. Rows of one name are next to one another.
-    pub(super) fn of(mut rows: impl Iterator<Item = impl Message>) -> Self {
+    pub fn of(mut rows: impl Iterator<Item = impl Message>) -> Self {
         let (mut list, mut bytes) = (Self::default(), 0);
         list.is_whole = rows.all(|row| {
             bytes += row.encoded_len();
@@ -175,7 +178,7 @@ pub enum Names<'a> {
 }
 
 impl Names<'_> {
-    pub(super) fn admits(self, name: &str) -> bool {
+    pub fn admits(self, name: &str) -> bool {
         match self {
             Self::All => true,
             Self::Only(only) => only == name,

@@ -1,8 +1,9 @@
 //! Turns the running totals in a pushed profile into their growth since the profile before, which adds up over time.
 
 use foldhash::HashMap;
-
-use super::{Attributes, Batch, Catalog, Diagnostic, Metric, MetricId, MetricKind, Sample, SiteId, SourceIds};
+use tracedock_model::{
+    Attributes, Batch, Catalog, Diagnostic, Metric, MetricId, MetricKind, Sample, SiteId, SourceIds,
+};
 
 /// A profile that is older than its baseline by more than this was overtaken on its way. Within it, the two only share a
 /// coarse time stamp.
@@ -165,9 +166,9 @@ mod tests {
     use std::collections::BTreeMap;
 
     use proptest::prelude::*;
+    use tracedock_model::Site;
 
     use super::*;
-    use crate::model::Site;
 
     /// Each sample defines its own site, so no two profiles agree on ids.
     fn profile(time_ns: i64, samples: &[(&str, i64)]) -> (Batch, Vec<RunningTotal>) {
@@ -209,7 +210,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded(200))]
+        #![proptest_config(tracedock_model::testing::seeded(200))]
 
         #[test]
         fn growth_adds_up_to_the_last_total_whatever_the_order_of_arrival(

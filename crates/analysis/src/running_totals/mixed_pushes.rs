@@ -1,6 +1,6 @@
 //! Keeps pushed windows apart from the growth of pushed running totals. From one process both count the same events.
 
-use super::{Batch, Diagnostic, Metric, MetricKind};
+use tracedock_model::{Batch, Diagnostic, Metric, MetricKind};
 
 /// The new names for the metrics of one push. The kind that came first to a session keeps the plain name.
 pub struct MixedPush(Vec<(usize, String)>);

@@ -11,9 +11,8 @@ use bytes::{Buf, BufMut};
 use foldhash::HashMap;
 use foldhash::quality::FixedState;
 use prost::encoding::{decode_varint, encode_varint};
-
-use super::FunctionId;
-use crate::spill::{Sorter, Spill};
+use tracedock_model::FunctionId;
+use tracedock_sort::{Sorter, Spill};
 
 /// So many nodes are held in memory.
 const MAX_NODES: usize = 1 << 18;
@@ -363,7 +362,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded(300))]
+        #![proptest_config(tracedock_model::testing::seeded(300))]
 
         #[test]
         fn every_shown_call_is_exact_and_no_hidden_one_is_wider(

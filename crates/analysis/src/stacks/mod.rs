@@ -1,12 +1,16 @@
 //! A recording as weighted call stacks: its samples, or else the self time of its spans by nesting.
 
+pub mod call_tree;
+pub mod moved_files;
+mod span_stacks;
+
 use std::io;
 
 use foldhash::HashMap;
+use tracedock_model::limits::LimitExceeded;
+use tracedock_model::{Attributes, Catalog, Metric, MetricId, MetricKind, Sample, SiteId, TrackId};
 
-use super::{Attributes, Catalog, Metric, MetricId, MetricKind, Recording, Sample, SiteId, TrackId, span_stacks};
-use crate::error::Error;
-use crate::limits::LimitExceeded;
+use crate::Recording;
 
 /// The distinct stacks that are held before they are handed over.
 const CHUNK_BYTES: usize = 32 << 20;
@@ -153,7 +157,7 @@ impl<'a> Stacks<'a> {
             stack.frames.extend(catalog.frames(&sample.stack).take(MAX_FRAMES + 1));
             if stack.frames.len() > MAX_FRAMES {
                 let limit = LimitExceeded::fixed("the depth of a stack with its inlined calls", MAX_FRAMES);
-                return Err(Error::from(limit).into());
+                return Err(io::Error::other(limit));
             }
             stack.frames.reverse();
             stack.track = sample.track.filter(|_| grouping != Grouping::Frames);

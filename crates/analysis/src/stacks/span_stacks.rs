@@ -3,9 +3,10 @@
 use std::io;
 
 use foldhash::HashMap;
+use tracedock_model::{SiteId, Span, TrackId};
 
-use super::track_order::scan_lanes;
-use super::{Extents, Linker, Recording, SiteId, Span, Stack, TrackId};
+use crate::nesting::track_order::scan_lanes;
+use crate::{Extents, Linker, Recording, Stack};
 
 /// After so many new stacks, those that are held are handed over.
 const MAX_PATHS: usize = 1 << 18;
@@ -210,9 +211,10 @@ mod tests {
     use std::collections::BTreeMap;
 
     use proptest::prelude::*;
+    use tracedock_model::{Batch, Catalog, Kind, SourceIds, Track};
 
     use super::*;
-    use crate::model::{About, Batch, Catalog, Kind, SourceIds, Track};
+    use crate::About;
 
     /// Spans in the order given. Their site ids are never looked up.
     struct Spans(About, Catalog, Vec<Span>);
@@ -256,7 +258,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded(60))]
+        #![proptest_config(tracedock_model::testing::seeded(60))]
 
         #[test]
         fn merging_stragglers_gives_the_stacks_that_sorting_does(

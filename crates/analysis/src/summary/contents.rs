@@ -4,10 +4,9 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use tracedock_model::{Batch, Catalog, Event, Interval, IntervalKind, SourceIds, Span};
 
-use super::{
-    Batch, Catalog, CounterStats, Durations, Event, Interval, IntervalKind, SiteStats, SourceIds, Span, Summary,
-};
+use crate::{CounterStats, Durations, SiteStats, Summary};
 
 /// A writer keeps it up to date and commits it with the blocks that it covers. A query adds the tail to it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -225,7 +225,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded(200))]
+        #![proptest_config(tracedock_model::testing::seeded(200))]
 
         #[test]
         fn merged_quantiles_are_within_one_percent(

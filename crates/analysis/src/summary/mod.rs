@@ -2,14 +2,19 @@
 //!
 //! They go by id, since names may come later. The ids are the catalog's, which are dense.
 
+pub mod contents;
+pub mod histogram;
+pub mod overview;
+
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-
-use super::{
-    Allocation, Batch, CounterId, Event, Histogram, IntervalKind, Overview, PlainSpan, SiteId, Span, StoredOverview,
-    TrackId, for_each_kind,
+use tracedock_model::{
+    Allocation, Batch, CounterId, Event, IntervalKind, PlainSpan, SiteId, Span, TimeRange, Times, TrackId,
+    for_each_kind,
 };
+
+use crate::{Histogram, Overview, StoredOverview};
 
 /// This many spans stay in the nearest cache from one pass over them to the next.
 const CACHED_SPANS: usize = 256;
@@ -364,39 +369,17 @@ impl CounterStats {
     }
 }
 
-/// The smallest range that holds some times, both ends included. It starts out holding none.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct TimeRange {
-    first_ns: i64,
-    last_ns: i64,
-}
-
-impl Default for TimeRange {
-    fn default() -> Self {
-        Self { first_ns: i64::MAX, last_ns: i64::MIN }
-    }
-}
-
-impl TimeRange {
-    /// The first and the last time.
-    pub fn bounds(&self) -> Option<(i64, i64)> {
-        (self.first_ns <= self.last_ns).then_some((self.first_ns, self.last_ns))
-    }
-
-    #[inline]
-    pub fn cover(&mut self, first_ns: i64, last_ns: i64) {
-        self.first_ns = self.first_ns.min(first_ns);
-        self.last_ns = self.last_ns.max(last_ns);
-    }
-
-    #[inline]
-    pub fn cover_event(&mut self, event: &impl Event) {
-        if let Some(time_ns) = event.time_ns() {
-            self.cover(time_ns, time_ns.saturating_add(event.length_ns().unwrap_or(0)));
+impl From<&Durations> for Times {
+    fn from(durations: &Durations) -> Self {
+        let [p50_ns, p90_ns, p99_ns] = durations.quantiles_ns([0.5, 0.9, 0.99]);
+        Self {
+            total_ns: (durations.count > 0).then_some(durations.total_ns),
+            mean_ns: durations.total_ns.checked_div(durations.count as i64),
+            min_ns: durations.min_ns(),
+            max_ns: durations.max_ns(),
+            p50_ns,
+            p90_ns,
+            p99_ns,
         }
-    }
-
-    pub fn merge(&mut self, other: Self) {
-        self.cover(other.first_ns, other.last_ns);
     }
 }

@@ -11,10 +11,10 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use serde_json::Value;
+use tracedock_model::{Diagnostic, SessionId};
 
-use super::courier::{Courier, Settled};
-use super::{Backoff, Client, Finish, NewSession, Request, Spool, Upload};
-use crate::model::{Diagnostic, SessionId};
+use super::refusals::{Courier, Settled};
+use crate::{Backoff, Client, Finish, NewSession, Request, Spool, Upload};
 
 const MAX_MEMORY_BYTES: u64 = 16 << 20;
 /// With no room left, how long a source waits for a request that the server is working on, and for one that has failed.
@@ -27,7 +27,7 @@ const MIN_ENTRY_BYTES: u64 = 4096;
 const HEARTBEAT: Duration = Duration::from_secs(20);
 
 #[derive(Clone)]
-pub(crate) struct Outbox(Arc<Shared>);
+pub struct Outbox(Arc<Shared>);
 
 struct Shared {
     client: Client,
@@ -62,7 +62,7 @@ struct Entry {
 }
 
 #[derive(Default)]
-pub(crate) struct Report {
+pub struct Report {
     /// The sessions that ended, as the server describes them.
     pub sessions: Vec<Value>,
     /// What was given up, and why.
@@ -110,7 +110,7 @@ impl Outbox {
     }
 
     /// Says whether there was room. A vital batch always has room, so it must be one of few.
-    pub(super) fn batch(&self, id: SessionId, body: &[u8], is_vital: bool) -> bool {
+    pub fn batch(&self, id: SessionId, body: &[u8], is_vital: bool) -> bool {
         let mut queue = self.0.lock();
         while !self.0.add_batch(&mut queue, id, body, is_vital) {
             let patience = match queue.trouble {
@@ -127,7 +127,7 @@ impl Outbox {
         true
     }
 
-    pub(super) fn has_spool(&self) -> bool {
+    pub fn has_spool(&self) -> bool {
         self.0.spool.is_some()
     }
 

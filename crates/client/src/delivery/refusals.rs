@@ -3,14 +3,14 @@
 use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
+use tracedock_model::{Diagnostic, Diagnostics, SessionId};
 
-use super::{Client, Error, Request};
-use crate::model::{Diagnostic, Diagnostics, SessionId};
+use crate::{Client, Error, Request};
 
 /// The refusals that no retry, token or URL can cure.
 const HOPELESS: &[&str] = &["invalid_request", "conflict", "limit_exceeded", "unreadable"];
 
-pub(super) struct Courier {
+pub struct Courier {
     client: Client,
     /// The server that the requests were meant for.
     home_url: String,
@@ -19,7 +19,7 @@ pub(super) struct Courier {
 }
 
 /// A request that needs no further attempt.
-pub(super) enum Settled {
+pub enum Settled {
     Quietly,
     /// With the session that it ended.
     Ended(Value),

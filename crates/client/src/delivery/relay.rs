@@ -3,15 +3,15 @@
 use std::mem::take;
 use std::sync::Arc;
 
-use super::{Outbox, Secrets};
-use crate::model::{Batch, Diagnostic, SessionId, Sink, Stopped};
-use crate::wire;
+use tracedock_model::{Batch, Diagnostic, SessionId, Sink, Stopped, wire};
+
+use crate::{Outbox, Secrets};
 
 const ZSTD_LEVEL: i32 = 1;
 
 /// A sink that waits only for a server that is taking what it is sent. What finds no room in the outbox otherwise is
 /// dropped and counted, and the source goes on, so that the capture resumes when the server does.
-pub(crate) struct Relay {
+pub struct Relay {
     outbox: Outbox,
     id: SessionId,
     secrets: Arc<Secrets>,
@@ -24,7 +24,7 @@ pub(crate) struct Relay {
 }
 
 /// What a relay knows of its session without asking the server.
-pub(crate) struct Relayed {
+pub struct Relayed {
     pub has_content: bool,
     pub has_loss: bool,
 }

@@ -2,15 +2,15 @@
 
 use std::time::{Duration, Instant};
 
-use super::Error;
+use crate::Error;
 
 /// How long the public calls keep trying.
-pub(super) const PATIENCE: Duration = Duration::from_secs(30);
+pub const PATIENCE: Duration = Duration::from_secs(30);
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(4);
 
 #[derive(Default)]
-pub(crate) struct Backoff {
+pub struct Backoff {
     failures: u32,
 }
 
@@ -29,7 +29,7 @@ impl Backoff {
 }
 
 /// Repeats `attempt` while it fails in a way that may pass, for at most `patience` after its first failure.
-pub(crate) fn retry<T>(patience: Duration, mut attempt: impl FnMut() -> Result<T, Error>) -> Result<T, Error> {
+pub fn retry<T>(patience: Duration, mut attempt: impl FnMut() -> Result<T, Error>) -> Result<T, Error> {
     let (mut backoff, mut failing_since) = (Backoff::default(), None);
     loop {
         let error = match attempt() {

@@ -8,13 +8,13 @@ use std::io::{self, BufReader, ErrorKind, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-use super::{LocalFile, Request, Upload};
+use crate::{LocalFile, Request, Upload};
 
 /// The file that is locked. It holds the URL of the server that the requests were meant for.
 const OWNER: &str = "server";
 const REQUEST: &str = ".request";
 
-pub(crate) struct Spool {
+pub struct Spool {
     folder: PathBuf,
     pub url: String,
     _lock: File,
@@ -70,7 +70,7 @@ impl Spool {
         Ok(self.names()?.is_empty())
     }
 
-    pub(super) fn names(&self) -> io::Result<Vec<String>> {
+    pub fn names(&self) -> io::Result<Vec<String>> {
         Ok(names_in(&self.folder)?.iter().filter_map(|name| name.strip_suffix(REQUEST)).map(str::to_owned).collect())
     }
 
@@ -85,13 +85,13 @@ impl Spool {
         Ok(())
     }
 
-    pub(super) fn read(&self, name: &str) -> io::Result<(Request, Vec<u8>)> {
+    pub fn read(&self, name: &str) -> io::Result<(Request, Vec<u8>)> {
         let mut head = fs::read(self.path(name))?;
         let body = head.split_off(memchr::memchr(b'\n', &head).map_or(0, |end| end + 1));
         Ok((serde_json::from_slice(&head)?, body))
     }
 
-    pub(super) fn remove(&self, name: &str) {
+    pub fn remove(&self, name: &str) {
         // One that stays is sent again, which is harmless.
         fs::remove_file(self.path(name)).ok();
     }

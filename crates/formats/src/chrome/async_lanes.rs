@@ -3,8 +3,7 @@
 use std::collections::BTreeSet;
 
 use foldhash::HashMap;
-
-use crate::model::{SiteId, TrackId};
+use tracedock_model::{SiteId, TrackId};
 
 /// Operations of one name that run at once get a track each, up to this many. The rest share one more.
 const MAX_LANES: usize = 64;

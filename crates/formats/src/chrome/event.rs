@@ -3,10 +3,12 @@
 use std::hash::{BuildHasher, Hash};
 
 use foldhash::quality::FixedState;
+use tracedock_model::Attributes;
 
-use crate::formats::decimal::{self, MICROSECONDS};
-use crate::formats::json::{self, Json, Kind};
-use crate::model::Attributes;
+use crate::common::json;
+use crate::common::json::{Json, Kind};
+use crate::common::numbers::decimal;
+use crate::common::numbers::decimal::MICROSECONDS;
 
 /// Text fields hold UTF-8, and are empty where the event lacks them.
 #[derive(Default)]

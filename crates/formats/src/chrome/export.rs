@@ -8,11 +8,13 @@ use std::io::{self, BufWriter, Write};
 
 use foldhash::{HashMap, HashSet};
 use serde_json::{Value, json};
+use tracedock_analysis::Recording;
+use tracedock_model::{Attributes, Catalog, Flow, Message, Point, Span, TrackId, TrackKind};
 
 use super::BUILTIN_CATEGORY;
-use crate::formats::lanes::{Lanes, Place};
-use crate::formats::{Export, ExportOptions, has_timeline, loss_note};
-use crate::model::{Attributes, Catalog, Flow, Message, Point, Recording, Span, TrackId, TrackKind};
+use crate::common::events::lanes::{Lanes, Place};
+use crate::common::events::loss_note;
+use crate::{Export, ExportOptions, has_timeline};
 
 pub const EXPORT: Export = Export {
     name: "chrome-json",

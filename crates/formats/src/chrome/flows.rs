@@ -4,9 +4,10 @@ use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
 
 use bytes::{Buf, BufMut};
 use tempfile::SpooledTempFile;
+use tracedock_model::{Diagnostic, Flow, FlowEnd, TrackId};
+use tracedock_sort::{Sorter, Spill};
 
-use crate::model::{Diagnostic, Flow, FlowEnd, Recorder, TrackId};
-use crate::spill::{Sorter, Spill};
+use crate::Recorder;
 
 const SORT_BYTES: usize = 8 << 20;
 const SPAN_STARTS_IN_MEMORY_BYTES: usize = 1 << 20;

@@ -17,18 +17,22 @@ mod threads;
 mod timeline;
 mod v8_profiles;
 
+use event::Event;
+pub use export::EXPORT;
+use outline::Outline;
 use serde_json::Value;
+use timeline::Timeline;
+use tracedock_model::{Diagnostic, FileClock, Source};
 
-use self::event::Event;
-pub use self::export::EXPORT;
-use self::outline::Outline;
-use self::timeline::Timeline;
-use super::input::HEAD_BYTES;
-use super::json::{self, Json, Kind};
-use super::rehearsal::{self, Extent};
-use super::weights::{Resolution, Tally};
-use super::{Format, Head, Input, ReadError, UploadedFile, decimal, loss_note, upload};
-use crate::model::{Diagnostic, FileClock, Recorder, Source};
+use crate::common::events::loss_note;
+use crate::common::input::HEAD_BYTES;
+use crate::common::json::{Json, Kind};
+use crate::common::numbers::decimal;
+use crate::common::numbers::weights::{Resolution, Tally};
+use crate::common::upload::dry_run;
+use crate::common::upload::dry_run::Extent;
+use crate::common::{json, upload};
+use crate::{Format, Head, Input, ReadError, Recorder, UploadedFile};
 
 /// Keys that come ahead of `traceEvents` and whose values can fill a file's head.
 const BULKY_KEYS: [&str; 4] = ["metadata", "otherData", "stackFrames", "systemTraceEvents"];
@@ -81,7 +85,7 @@ impl Format for ChromeJson {
 
     fn foresee_clock(&self, file: &UploadedFile, recorder: &Recorder) -> std::io::Result<Option<FileClock>> {
         let Some(zero) = Outline::of(file, recorder)?.clock_zero else { return Ok(None) };
-        rehearsal::clock(file, recorder, Extent::FirstEvents, |input, scratch| {
+        dry_run::clock(file, recorder, Extent::FirstEvents, |input, scratch| {
             scratch.set_clock_zero(zero);
             self.read(input, scratch)
         })

@@ -4,11 +4,12 @@ use std::io;
 
 use super::event::Event;
 use super::{MAX_METADATA_VALUE_BYTES, clock_zero};
-use crate::formats::UploadedFile;
-use crate::formats::json::{self, Json, Kind};
-use crate::formats::rehearsal::{self, Extent};
-use crate::formats::weights::Tally;
-use crate::model::Recorder;
+use crate::common::json;
+use crate::common::json::{Json, Kind};
+use crate::common::numbers::weights::Tally;
+use crate::common::upload::dry_run;
+use crate::common::upload::dry_run::Extent;
+use crate::{Recorder, UploadedFile};
 
 #[derive(Default)]
 pub struct Outline {
@@ -51,7 +52,7 @@ fn each_member(
     recorder: &Recorder,
     mut visit: impl FnMut(&str, &mut Json) -> json::Result<()>,
 ) -> io::Result<()> {
-    let (mut input, _) = rehearsal::open(file, recorder, Extent::Whole)?;
+    let (mut input, _) = dry_run::open(file, recorder, Extent::Whole)?;
     let mut json = Json::new(&mut input);
     let mut walk = || -> json::Result<()> {
         json.begin_object()?;

@@ -4,11 +4,12 @@ use std::collections::VecDeque;
 use std::io;
 
 use bytes::{Buf, BufMut};
+use tracedock_model::{Attributes, Diagnostic, SiteId, Span, Track, TrackId};
+use tracedock_sort::{Sorter, Spill};
 
 use super::async_lanes::{AsyncLanes, Lane};
-use crate::formats::begins::{Begins, Position, UNNAMED};
-use crate::model::{Attributes, Diagnostic, Recorder, SiteId, Span, Track, TrackId};
-use crate::spill::{Sorter, Spill};
+use crate::Recorder;
+use crate::common::events::begin_end::{Begins, Position, UNNAMED};
 
 const SORT_BYTES: usize = 16 << 20;
 /// How many stray ends may wait for their instant to pass, and how many spans for a better end than a stray one.

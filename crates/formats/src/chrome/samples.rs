@@ -2,13 +2,15 @@
 //! come after them.
 
 use foldhash::HashMap;
+use tracedock_model::{Diagnostic, Metric, Sample, Site, TrackId};
 
 use super::event::{Event, fingerprint, text};
-use crate::formats::Input;
-use crate::formats::call_tree::{self, Node};
-use crate::formats::json::{self, Json, Kind};
-use crate::formats::weights::Resolution;
-use crate::model::{Diagnostic, Metric, Recorder, Sample, Site, TrackId};
+use crate::common::events::stack_tree;
+use crate::common::events::stack_tree::Node;
+use crate::common::json;
+use crate::common::json::{Json, Kind};
+use crate::common::numbers::weights::Resolution;
+use crate::{Input, Recorder};
 
 /// What a frame or the name of a weight takes in the tables.
 const ENTRY_BYTES: usize = 128;
@@ -137,7 +139,7 @@ impl<'a> StackSamples<'a> {
         let is_timed = !is_weighted && self.samples.iter().all(|sample| sample.time_ns.is_some());
         let wall = is_timed.then(|| recorder.metric(&Metric::sum("wall", "ns").shown_by_default()));
         for (index, sample) in self.samples.iter().enumerate() {
-            let Some(stack) = call_tree::stack(&self.nodes, sample.node, input) else { break };
+            let Some(stack) = stack_tree::stack(&self.nodes, sample.node, input) else { break };
             let next = self.samples.get(index + 1).filter(|next| next.track == sample.track);
             let lasted_ns = next.and_then(|next| next.time_ns?.checked_sub(sample.time_ns?)).unwrap_or(0);
             let weight = (sample.weight * resolution.factor() as f64).round() as i64;

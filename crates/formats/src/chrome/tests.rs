@@ -1,9 +1,10 @@
 use proptest::prelude::*;
+use tracedock_model::limits::Limits;
+use tracedock_model::{Counter, Flow, FlowEnd, Message, Point, Sample, Site, Span, Track, TrackKind};
 
 use super::EXPORT;
-use crate::formats::testing::{self, Loaded, fixture, read};
-use crate::limits::Limits;
-use crate::model::{Counter, Flow, FlowEnd, Message, Point, Sample, Site, Span, Track, TrackKind};
+use crate::testing;
+use crate::testing::{Loaded, fixture, read};
 
 /// Reads events that are written with single quotes.
 fn events(list: &str) -> Loaded {
@@ -310,12 +311,12 @@ fn the_files_of_a_run_share_one_clock() {
 
 #[test]
 fn an_export_reads_back_the_same() {
-    let example = include_bytes!("../../../examples/trace.json").to_vec();
+    let example = include_bytes!("../../../../examples/trace.json").to_vec();
     for file in [fixture("chrome-json/viztracer.json"), fixture("chrome-json/node.json"), example] {
         let loaded = read(file).unwrap();
-        let again = read(loaded.export(&EXPORT)).unwrap();
+        let again = read(EXPORT.to_bytes(&loaded)).unwrap();
         assert_eq!((again.state(), spans(&again)), ("complete", spans(&loaded)));
-        assert_eq!(again.counts(), crate::model::Counts { sources: 0, ..loaded.counts() });
+        assert_eq!(again.counts(), tracedock_model::Counts { sources: 0, ..loaded.counts() });
         assert_eq!(again.about.started_at_unix_ns, loaded.about.started_at_unix_ns);
     }
 }
@@ -337,7 +338,7 @@ fn an_export_carries_what_the_format_has_no_field_for() {
         Ok("test")
     })
     .unwrap();
-    let text = String::from_utf8(loaded.export(&EXPORT)).unwrap();
+    let text = String::from_utf8(EXPORT.to_bytes(&loaded)).unwrap();
     assert!(text.contains(r#""source":"<string>:3""#) && !text.contains(r#""ts":-"#));
     serde_json::from_str::<serde_json::Value>(&text).unwrap();
 
@@ -348,7 +349,7 @@ fn an_export_carries_what_the_format_has_no_field_for() {
 }
 
 proptest! {
-    #![proptest_config(crate::seeded(24))]
+    #![proptest_config(tracedock_model::testing::seeded(24))]
 
     #[test]
     fn exported_spans_nest_on_every_thread(times in prop::collection::vec((0i64..200, 0i64..900), 1..300)) {
@@ -358,7 +359,7 @@ proptest! {
             Ok("test")
         });
         let loaded = loaded.unwrap();
-        let again = read(loaded.export(&EXPORT)).unwrap();
+        let again = read(EXPORT.to_bytes(&loaded)).unwrap();
         prop_assert_eq!(spans(&again), spans(&loaded));
 
         let on_threads = again.events.spans.iter().filter(|span| again.catalog.track(span.track).kind == TrackKind::Thread);
@@ -391,7 +392,6 @@ fn the_weights_of_a_runs_files_share_one_resolution() {
     let file = |weight| {
         format!(r#"{{"traceEvents":[],"samples":[{{"sf":1,"weight":{weight}}}],"stackFrames":{{"1":{{"name":"f"}}}}}}"#)
     };
-    let loaded =
-        crate::formats::testing::read_run(&[("a", file(100.0).as_bytes()), ("b", file(1.5).as_bytes())]).unwrap();
+    let loaded = crate::testing::read_run(&[("a", file(100.0).as_bytes()), ("b", file(1.5).as_bytes())]).unwrap();
     assert_eq!(loaded.folded("weight_millionths")["f"], 101_500_000);
 }

@@ -1,9 +1,10 @@
 //! The processes and threads of one file. Their names may come before, among or after their events.
 
 use foldhash::HashMap;
+use tracedock_model::{Track, TrackId, TrackKind};
 
 use super::event::{Event, text};
-use crate::model::{Recorder, Track, TrackId, TrackKind};
+use crate::Recorder;
 
 /// What one process or thread costs in the tables, beside its id and name.
 const ENTRY_BYTES: usize = 192;

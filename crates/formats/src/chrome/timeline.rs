@@ -5,6 +5,7 @@ use std::io;
 use std::mem::take;
 
 use foldhash::HashMap;
+use tracedock_model::{Counter, Diagnostic, FlowEnd, FrameText, Message, Point, Site, SiteId, Span, TrackId};
 
 use super::BUILTIN_CATEGORY;
 use super::event::{Event, text};
@@ -13,10 +14,10 @@ use super::pairs::{Edge, Pairs, Place};
 use super::samples::StackSamples;
 use super::threads::Threads;
 use super::v8_profiles::V8Profiles;
-use crate::formats::Input;
-use crate::formats::begins::{Position, hash_name};
-use crate::formats::json::{self, Json};
-use crate::model::{Counter, Diagnostic, FlowEnd, FrameText, Message, Point, Recorder, Site, SiteId, Span, TrackId};
+use crate::common::events::begin_end::{Position, hash_name};
+use crate::common::json;
+use crate::common::json::Json;
+use crate::{Input, Recorder};
 
 pub struct Timeline<'a> {
     recorder: &'a Recorder,

@@ -4,13 +4,13 @@
 use std::mem::take;
 
 use foldhash::HashMap;
+use tracedock_model::{Attributes, Diagnostic, Track, TrackId, TrackKind};
 
 use super::event::Event;
 use super::threads::Threads;
-use crate::formats::Input;
-use crate::formats::cpuprofile::Profile;
-use crate::formats::json::Json;
-use crate::model::{Attributes, Diagnostic, Recorder, Track, TrackId, TrackKind};
+use crate::common::json::Json;
+use crate::cpuprofile::Profile;
+use crate::{Input, Recorder};
 
 /// The events wait for the end of the file, since each chunk's times count from those of the one before it.
 #[derive(Default)]

@@ -278,7 +278,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded(512))]
+        #![proptest_config(tracedock_model::testing::seeded(512))]
 
         #[test]
         fn a_header_foretells_how_far_the_walk_moves(bytes: Vec<u8>) {

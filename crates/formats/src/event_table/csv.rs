@@ -2,9 +2,10 @@
 
 use std::io::{self, BufWriter, Write};
 
+use tracedock_analysis::Recording;
+
 use super::{Cell, Row, Sheet, choose, suits};
-use crate::formats::{Export, ExportOptions};
-use crate::model::Recording;
+use crate::{Export, ExportOptions};
 
 pub const EXPORT: Export =
     Export { name: "csv", content_type: "text/csv; charset=utf-8", extension: "csv", suits, write };

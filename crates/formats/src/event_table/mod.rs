@@ -7,8 +7,10 @@ mod tables;
 use std::borrow::Cow;
 use std::io;
 
-use super::ExportOptions;
-use crate::model::{Catalog, Counts, Event, Recording};
+use tracedock_analysis::Recording;
+use tracedock_model::{Catalog, Counts, Event};
+
+use crate::ExportOptions;
 
 /// A cell is held as text, in its column, in its page and compressed.
 const CELL_COPIES: usize = 4;

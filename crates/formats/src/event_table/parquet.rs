@@ -11,10 +11,10 @@ use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::{SerializedColumnWriter, SerializedFileWriter};
 use parquet::schema::types::Type;
+use tracedock_analysis::{About, Recording};
 
 use super::{Cell, Row, Sheet, choose, suits};
-use crate::formats::{Export, ExportOptions};
-use crate::model::{About, Recording};
+use crate::{Export, ExportOptions};
 
 pub const EXPORT: Export =
     Export { name: "parquet", content_type: "application/vnd.apache.parquet", extension: "parquet", suits, write };

@@ -4,11 +4,11 @@
 
 use serde::Serialize;
 use serde_json::{Map, Value};
-
-use super::{Row, Table, Tabular, write_table};
-use crate::model::{
+use tracedock_model::{
     Allocation, Catalog, Dispatch, Flow, Interval, Message, MetricId, Point, Sample, SiteId, Span, Step, TrackId,
 };
+
+use super::{Row, Table, Tabular, write_table};
 
 /// A download that names no table gets the first that has events.
 pub static ALL: &[Table] = &[

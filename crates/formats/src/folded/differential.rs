@@ -1,11 +1,11 @@
 //! Tells a differential file, which has two counts on each line, from one whose leaves have names that end in a number.
 
 use foldhash::HashSet;
+use tracedock_model::Diagnostic;
 
 use super::lines::split_count;
 use super::whole_lines;
-use crate::formats::{Head, ReadError};
-use crate::model::{Diagnostic, Recorder};
+use crate::{Head, ReadError, Recorder};
 
 /// Comparing the callers of a stack takes time that grows with the square of its depth.
 const MAX_COMPARED_CALLERS: usize = 256;

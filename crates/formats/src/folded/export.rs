@@ -2,9 +2,12 @@
 
 use std::io::{self, BufWriter, Write};
 
-use crate::formats::text::name_or_unnamed;
-use crate::formats::{Export, ExportOptions, loss_note};
-use crate::model::{Grouping, Recording, Stacks, State};
+use tracedock_analysis::{Grouping, Recording, Stacks};
+use tracedock_model::State;
+
+use crate::common::events::loss_note;
+use crate::common::input::text::name_or_unnamed;
+use crate::{Export, ExportOptions};
 
 pub const EXPORT: Export = Export {
     name: "folded",

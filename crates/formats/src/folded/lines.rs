@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use crate::formats::number_format::NumberFormat;
+use crate::common::numbers::locale::NumberFormat;
 
 /// `--max-depth` allows no more.
 const MAX_FRAMES: usize = u16::MAX as usize;

@@ -6,14 +6,18 @@ mod lines;
 #[cfg(test)]
 mod tests;
 
-pub use self::export::EXPORT;
-use self::lines::{is_blank_or_comment, split_count, split_frames};
-use super::number_format::{NumberFormat, Survey};
-use super::text::{each_line, is_line_break, lossy};
-use super::weights::{self, Resolution};
-use super::{Format, Head, Input, ReadError, UploadedFile, loss_note, upload};
-use crate::limits::LimitExceeded;
-use crate::model::{Diagnostic, MetricId, Recorder, Sample, Site, SiteId};
+pub use export::EXPORT;
+use lines::{is_blank_or_comment, split_count, split_frames};
+use tracedock_model::limits::LimitExceeded;
+use tracedock_model::{Diagnostic, MetricId, Sample, Site, SiteId};
+
+use crate::common::events::loss_note;
+use crate::common::input::text::{each_line, is_line_break, lossy};
+use crate::common::numbers::locale::{NumberFormat, Survey};
+use crate::common::numbers::weights;
+use crate::common::numbers::weights::Resolution;
+use crate::common::upload;
+use crate::{Format, Head, Input, ReadError, Recorder, UploadedFile};
 
 pub const NAME: &str = "folded";
 const LINES_TO_RECOGNISE: usize = 200;

@@ -1,6 +1,7 @@
-use crate::formats::testing::{fixture, read, read_run, read_within, recorded};
-use crate::limits::Limits;
-use crate::model::Metric;
+use tracedock_model::Metric;
+use tracedock_model::limits::Limits;
+
+use crate::testing::{fixture, read, read_run, read_within, recorded};
 
 fn stacks(text: impl AsRef<[u8]>) -> Vec<String> {
     read(text).unwrap().folded("samples").iter().map(|(stack, count)| format!("{stack}={count}")).collect()

@@ -1,6 +1,6 @@
 //! A frame as `perf script` prints it, and the fields that `-F` can put before and after it.
 
-use super::words::first_word;
+use super::fields::first_word;
 
 /// An address is padded to this many characters.
 const ADDRESS_WIDTH: usize = 16;

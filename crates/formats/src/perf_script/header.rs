@@ -1,8 +1,8 @@
 //! The line that `perf script` starts a sample with (`tools/perf/builtin-script.c` in Linux). `-F` can leave out any column.
 
+use super::fields::{first_word, last_word};
 use super::frame::{Frame, is_surely_address, without_trailing_fields};
-use super::words::{first_word, last_word};
-use crate::formats::decimal;
+use crate::common::numbers::decimal;
 
 /// How the name of a record that is no sample starts.
 const RECORD: &str = "PERF_RECORD_";

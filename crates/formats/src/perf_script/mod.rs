@@ -1,19 +1,20 @@
 //! The text that Linux's `perf script` prints: a header for each sample, then its frames, leaf first.
 
+mod fields;
 mod frame;
 mod header;
 #[cfg(test)]
 mod tests;
-mod words;
 
 use frame::{Frame, parse_source_line, without_trailing_fields};
 use header::{Header, clock_zero, event_name, record_in};
+use tracedock_model::limits::LimitExceeded;
+use tracedock_model::{Attributes, Diagnostic, FileClock, Metric, MetricId, Sample, Site, Track};
 
-use super::rehearsal::{self, Extent};
-use super::text::{each_line, is_line_break, lossy};
-use super::{Format, Head, Input, ReadError, UploadedFile};
-use crate::limits::LimitExceeded;
-use crate::model::{Attributes, Diagnostic, FileClock, Metric, MetricId, Recorder, Sample, Site, Track};
+use crate::common::input::text::{each_line, is_line_break, lossy};
+use crate::common::upload::dry_run;
+use crate::common::upload::dry_run::Extent;
+use crate::{Format, Head, Input, ReadError, Recorder, UploadedFile};
 
 /// Room for a title, or for perf's warnings, above the first sample.
 const LINES_TO_RECOGNISE: usize = 20;
@@ -47,7 +48,7 @@ impl Format for PerfScript {
     }
 
     fn foresee_clock(&self, file: &UploadedFile, recorder: &Recorder) -> std::io::Result<Option<FileClock>> {
-        rehearsal::clock(file, recorder, Extent::FirstEvents, |input, scratch| self.read(input, scratch))
+        dry_run::clock(file, recorder, Extent::FirstEvents, |input, scratch| self.read(input, scratch))
     }
 
     fn read(&self, input: &mut Input, recorder: &Recorder) -> Result<(), ReadError> {

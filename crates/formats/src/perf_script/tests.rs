@@ -1,5 +1,5 @@
 use super::*;
-use crate::formats::testing::{Loaded, fixture, read};
+use crate::testing::{Loaded, fixture, read};
 
 fn total(loaded: &Loaded, metric: &str) -> i64 {
     loaded.folded(metric).values().sum()

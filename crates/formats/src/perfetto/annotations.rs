@@ -1,14 +1,15 @@
 //! Debug annotations, which are an event's attributes.
 
 use serde_json::{Map, Value as Json};
+use tracedock_model::Diagnostic;
 
 use super::packets::Fault;
 use super::schema::{annotation, interned, nested};
 use super::sequence::State;
-use crate::formats::protobuf::Value::{Bytes, Fixed64, Varint};
-use crate::formats::protobuf::fields;
-use crate::formats::text::lossy;
-use crate::model::{Diagnostic, Recorder};
+use crate::Recorder;
+use crate::common::input::text::lossy;
+use crate::common::protobuf::Value::{Bytes, Fixed64, Varint};
+use crate::common::protobuf::fields;
 
 const MAX_NESTING: usize = 48;
 

@@ -5,8 +5,8 @@ use std::ops::Range;
 use foldhash::HashMap;
 
 use super::schema::{clock, clock_id, snapshot};
-use crate::formats::protobuf::Value::{Bytes, Varint};
-use crate::formats::protobuf::{WireError, fields, varints};
+use crate::common::protobuf::Value::{Bytes, Varint};
+use crate::common::protobuf::{WireError, fields, varints};
 
 /// Clocks with these ids mean something only within one sequence.
 const SEQUENCE_CLOCKS: Range<u64> = 64..128;

@@ -4,6 +4,8 @@ use std::hash::BuildHasher;
 use std::io;
 
 use serde_json::Value as Json;
+use tracedock_model::{Attributes, Diagnostic, Level, Site};
+use tracedock_sort::Sorter;
 
 use super::SORT_BYTES;
 use super::annotations::Annotations;
@@ -13,11 +15,10 @@ use super::schema::{event_type, flow_direction, interned, legacy, log_message, s
 use super::sequence::{ENTRY_BYTES, Sequence, State};
 use super::timeline::{Slice, Timed, What, Work};
 use super::tracks::{TrackIndex, TrackKey, Tracks};
-use crate::formats::begins::{Position, UNNAMED, hash_name};
-use crate::formats::protobuf::Value::{Bytes, Fixed64, Varint};
-use crate::formats::protobuf::{fields, varints};
-use crate::model::{Attributes, Diagnostic, Level, Recorder, Site};
-use crate::spill::Sorter;
+use crate::Recorder;
+use crate::common::events::begin_end::{Position, UNNAMED, hash_name};
+use crate::common::protobuf::Value::{Bytes, Fixed64, Varint};
+use crate::common::protobuf::{fields, varints};
 
 /// The scopes of flow ids. An id of the oldest style has a hash of its name as its scope.
 const PLAIN_IDS: u64 = 0;

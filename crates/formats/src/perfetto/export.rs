@@ -8,16 +8,18 @@ use std::iter::Peekable;
 
 use foldhash::{HashMap, HashSet};
 use serde_json::{Map, Value as Json};
+use tracedock_analysis::Recording;
+use tracedock_model::{Attributes, Catalog, CounterId, Flow, Message, Point, SiteId, Span, TrackId, TrackKind};
+use tracedock_sort::{Sorted, Sorter, Spill};
 
 use super::SORT_BYTES;
 use super::flows::{FlowStep, Role};
 use super::schema::*;
 use super::tracks::DESCRIPTIONS;
-use crate::formats::lanes::{Lanes, Place};
-use crate::formats::protobuf::Encoder;
-use crate::formats::{Export, ExportOptions, has_timeline, loss_note};
-use crate::model::{Attributes, Catalog, CounterId, Flow, Message, Point, Recording, SiteId, Span, TrackId, TrackKind};
-use crate::spill::{Sorted, Sorter, Spill};
+use crate::common::events::lanes::{Lanes, Place};
+use crate::common::events::loss_note;
+use crate::common::protobuf::Encoder;
+use crate::{Export, ExportOptions, has_timeline};
 
 pub const EXPORT: Export = Export {
     name: "perfetto",

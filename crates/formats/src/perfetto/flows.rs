@@ -3,10 +3,11 @@
 use std::io;
 
 use bytes::{Buf, BufMut};
+use tracedock_model::{Flow, FlowEnd};
+use tracedock_sort::{Sorter, Spill};
 
 use super::tracks::{TrackIndex, Tracks};
-use crate::model::{Flow, FlowEnd, Recorder};
-use crate::spill::{Sorter, Spill};
+use crate::Recorder;
 
 /// One event's part in one flow.
 pub struct FlowStep {

@@ -20,12 +20,13 @@ mod tracks;
 pub use export::EXPORT;
 use packets::Packets;
 use schema::{TRACE_PACKET, packet};
+use tracedock_model::{Diagnostic, FileClock};
 
-use super::protobuf::Value::{Bytes, Varint};
-use super::protobuf::{MAX_HEADER_BYTES, WireError, field_size, fields};
-use super::rehearsal::{self, Extent};
-use super::{Format, Head, Input, ReadError, UploadedFile};
-use crate::model::{Diagnostic, FileClock, Recorder};
+use crate::common::protobuf::Value::{Bytes, Varint};
+use crate::common::protobuf::{MAX_HEADER_BYTES, WireError, field_size, fields};
+use crate::common::upload::dry_run;
+use crate::common::upload::dry_run::Extent;
+use crate::{Format, Head, Input, ReadError, Recorder, UploadedFile};
 
 /// The tracing service ends a packet with these bytes now and then, so that a reader can find its place again.
 const SYNCHRONIZATION_MARKER: &[u8] = b"\x82\x47\x7a\x76\xb2\x8d\x42\xba\x81\xdc\x33\x32\x6d\x57\xa0\x79";
@@ -59,7 +60,7 @@ impl Format for Perfetto {
     }
 
     fn foresee_clock(&self, file: &UploadedFile, recorder: &Recorder) -> std::io::Result<Option<FileClock>> {
-        rehearsal::clock(file, recorder, Extent::FirstEvents, |input, scratch| self.read(input, scratch))
+        dry_run::clock(file, recorder, Extent::FirstEvents, |input, scratch| self.read(input, scratch))
     }
 
     fn read(&self, input: &mut Input, recorder: &Recorder) -> Result<(), ReadError> {

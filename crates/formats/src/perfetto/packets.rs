@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Read};
 
 use foldhash::HashMap;
+use tracedock_model::Diagnostic;
 
 use super::clocks::Clocks;
 use super::event::{Event, Events};
@@ -13,10 +14,10 @@ use super::schema::{
 use super::sequence::Sequence;
 use super::tracks::TrackKey;
 use super::{flows, timeline};
-use crate::formats::protobuf::Value::{Bytes, Varint};
-use crate::formats::protobuf::{WireError, fields, varints};
-use crate::formats::{ReadError, loss_note};
-use crate::model::{Diagnostic, Recorder};
+use crate::common::events::loss_note;
+use crate::common::protobuf::Value::{Bytes, Varint};
+use crate::common::protobuf::{WireError, fields, varints};
+use crate::{ReadError, Recorder};
 
 /// Compressed packets are inflated this much at a time. Each step counts twice, for the events that it becomes.
 const INFLATE_BYTES: usize = 1 << 20;

@@ -1,13 +1,14 @@
 //! What one writer has established for its later packets: interned strings, defaults and clocks.
 
 use foldhash::HashMap;
+use tracedock_model::Diagnostic;
 
 use super::clocks::ClockTable;
 use super::schema::{entry, interned, packet, thread, track_event};
 use super::tracks::TrackIndex;
-use crate::formats::protobuf::Value::{Bytes, Varint};
-use crate::formats::protobuf::{WireError, fields, varints};
-use crate::model::{Diagnostic, Recorder};
+use crate::Recorder;
+use crate::common::protobuf::Value::{Bytes, Varint};
+use crate::common::protobuf::{WireError, fields, varints};
 
 /// What one entry of a table takes beyond its own bytes.
 pub const ENTRY_BYTES: usize = 96;

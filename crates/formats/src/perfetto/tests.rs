@@ -1,13 +1,13 @@
 use std::io::Write;
 
 use proptest::prelude::*;
+use tracedock_model::limits::Limits;
+use tracedock_model::{Attributes, Counter, Flow, FlowEnd, Level, Message, Point, Site, Span, Track, TrackKind};
 
 use super::schema::*;
 use super::*;
-use crate::formats::protobuf::Encoder;
-use crate::formats::testing::{Loaded, fixture, read, read_within, recorded};
-use crate::limits::Limits;
-use crate::model::{Attributes, Counter, Flow, FlowEnd, Level, Message, Point, Site, Span, Track, TrackKind};
+use crate::common::protobuf::Encoder;
+use crate::testing::{Loaded, fixture, read, read_within, recorded};
 
 /// Made with the `perfetto` Python package. The values below are what Perfetto's trace processor gives for it.
 const BUILDER: &str = "perfetto/builder.pftrace";
@@ -252,7 +252,7 @@ fn data_that_is_not_read_is_named() {
 #[test]
 fn an_export_reads_back_with_its_details() {
     let loaded = read(fixture(BUILDER)).unwrap();
-    let again = read(loaded.export(&EXPORT)).unwrap();
+    let again = read(EXPORT.to_bytes(&loaded)).unwrap();
     assert_details_of_builder(&again);
     assert_eq!((again.counts(), again.about.started_at_unix_ns), (loaded.counts(), loaded.about.started_at_unix_ns));
 }
@@ -266,14 +266,14 @@ fn a_flow_is_exported_on_the_lane_of_its_span() {
         }
         recorder.push(Flow { name: "launch".into(), from: FlowEnd::at(host, 1), to: FlowEnd::at(gpu, 5) });
     });
-    let Loaded { events, catalog, .. } = read(loaded.export(&EXPORT)).unwrap();
+    let Loaded { events, catalog, .. } = read(EXPORT.to_bytes(&loaded)).unwrap();
     let Flow { from, to, .. } = events.flows[0];
     assert_eq!([from, to].map(|end| catalog.track(end.track).kind), [TrackKind::Fiber, TrackKind::Gpu]);
     assert_eq!(events.spans.iter().map(|span| span.track == to.track).collect::<Vec<_>>(), [false, true]);
 }
 
 proptest! {
-    #![proptest_config(crate::seeded(48))]
+    #![proptest_config(tracedock_model::testing::seeded(48))]
 
     #[test]
     fn an_export_has_the_same_counts_and_totals(
@@ -297,7 +297,7 @@ proptest! {
             recorder.push(point);
             recorder.push(Message { attributes: Attributes::new().with("nothing", ()), ..Message::default() });
         });
-        let again = read(loaded.export(&EXPORT)).unwrap();
+        let again = read(EXPORT.to_bytes(&loaded)).unwrap();
         prop_assert_eq!(&*again.diagnostics, &[]);
         prop_assert_eq!(again.counts(), loaded.counts());
         let durations = |loaded: &Loaded| loaded.stats().into_iter().map(|(name, stats)| (name.to_owned(), stats.durations)).collect::<Vec<_>>();

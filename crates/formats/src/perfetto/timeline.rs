@@ -4,12 +4,13 @@ use std::io;
 
 use bytes::{Buf, BufMut};
 use foldhash::HashMap;
+use tracedock_model::limits::LimitExceeded;
+use tracedock_model::{Attributes, Diagnostic, Dispatch, Level, Message, Point, SiteId, Span};
+use tracedock_sort::{Sorter, Spill};
 
 use super::tracks::{TrackIndex, Tracks};
-use crate::formats::begins::{Begins, Position, UNNAMED};
-use crate::limits::LimitExceeded;
-use crate::model::{Attributes, Diagnostic, Dispatch, Level, Message, Point, Recorder, SiteId, Span};
-use crate::spill::{Sorter, Spill};
+use crate::Recorder;
+use crate::common::events::begin_end::{Begins, Position, UNNAMED};
 
 /// An event that no longer depends on its sequence.
 pub struct Timed {

@@ -1,13 +1,14 @@
 //! Track descriptors. They repeat, each time with any part of the facts, so they are merged and used only at the end.
 
 use foldhash::HashMap;
+use tracedock_model::{Counter, CounterId, Track, TrackId, TrackKind};
 
 use super::schema::{BUILTIN_CATEGORY, UNITS, counter, descriptor, process, thread};
 use super::sequence::ENTRY_BYTES;
-use crate::formats::protobuf::Value::{Bytes, Varint};
-use crate::formats::protobuf::{WireError, fields, varints};
-use crate::formats::text::lossy;
-use crate::model::{Counter, CounterId, Recorder, Track, TrackId, TrackKind};
+use crate::Recorder;
+use crate::common::input::text::lossy;
+use crate::common::protobuf::Value::{Bytes, Varint};
+use crate::common::protobuf::{WireError, fields, varints};
 
 /// Parents may form a loop.
 const MAX_ANCESTORS: usize = 32;

@@ -8,11 +8,13 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use foldhash::{HashMap, HashSet};
 use serde_json::Value;
+use tracedock_analysis::{Grouping, Recording, Stack, Stacks};
+use tracedock_model::{Catalog, Metric, SiteId};
 
-use crate::formats::protobuf::Encoder;
-use crate::formats::text::name_or_unnamed;
-use crate::formats::{Export, ExportOptions, loss_note};
-use crate::model::{Catalog, Grouping, Metric, Recording, SiteId, Stack, Stacks};
+use crate::common::events::loss_note;
+use crate::common::input::text::name_or_unnamed;
+use crate::common::protobuf::Encoder;
+use crate::{Export, ExportOptions};
 
 pub const EXPORT: Export = Export {
     name: "pprof",

@@ -12,10 +12,12 @@ pub use export::EXPORT;
 use profile::Profile;
 use run::Role;
 pub use samples::metric;
+use tracedock_model::{Contention, DIFFERENCE_PROFILE, Diagnostic, Metric, Sample};
 
-use super::protobuf::{Value, WireError, fields};
-use super::{Format, Head, Input, ReadError, UploadedFile, loss_note, upload};
-use crate::model::{Contention, DIFFERENCE_PROFILE, Diagnostic, Metric, Recorder, Sample};
+use crate::common::events::loss_note;
+use crate::common::protobuf::{Value, WireError, fields};
+use crate::common::upload;
+use crate::{Format, Head, Input, ReadError, Recorder, UploadedFile};
 
 /// How the text formats that came before `profile.proto` start.
 const LEGACY_HEADERS: [&str; 8] = [

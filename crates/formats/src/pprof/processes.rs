@@ -7,11 +7,12 @@ use std::io;
 
 use foldhash::HashMap;
 use foldhash::quality::FixedState;
+use tracedock_model::{Diagnostic, Sample};
 
 use super::{Summary, ValueType, resolve, uploaded_metric, with_whole_message};
-use crate::formats::UploadedFile;
-use crate::formats::rehearsal::{self, Extent};
-use crate::model::{Diagnostic, Recorder, Sample};
+use crate::common::upload::dry_run;
+use crate::common::upload::dry_run::Extent;
+use crate::{Recorder, UploadedFile};
 
 /// An entry of [`Totals`], with the slack of a growing table.
 const TOTAL_BYTES: usize = 48;
@@ -69,7 +70,7 @@ pub fn tell_apart<'a>(
 ) -> io::Result<Vec<Vec<Picture<'a>>>> {
     pictures.sort_by_key(|picture| picture.time_unix_ns);
     // One recorder gives a function the same id in every file.
-    let scratch = rehearsal::scratch(recorder, Extent::Whole);
+    let scratch = dry_run::scratch(recorder, Extent::Whole);
     // What the stacks expand to counts against the upload when it is read in earnest, so here it has a bound of its own.
     let room = Cell::new(Some(scratch.limits().max_inflated_size));
     let mut processes = Vec::<Process>::new();

@@ -3,12 +3,13 @@
 use std::borrow::Cow;
 
 use foldhash::HashMap;
+use tracedock_model::{Contention, Diagnostic};
 
 use super::{Summary, ValueType};
-use crate::formats::protobuf::Value::{Bytes, Varint};
-use crate::formats::protobuf::{WireError, fields, varints};
-use crate::formats::text::lossy;
-use crate::model::{Contention, Diagnostic, Recorder};
+use crate::Recorder;
+use crate::common::input::text::lossy;
+use crate::common::protobuf::Value::{Bytes, Varint};
+use crate::common::protobuf::{WireError, fields, varints};
 
 /// The most that indexing one field takes, with the slack of a growing table.
 const ENTRY_BYTES: usize = 64;

@@ -6,12 +6,14 @@
 use std::collections::{BTreeMap, HashSet};
 use std::io;
 
-use super::processes::{self, Picture};
+use tracedock_model::{Diagnostic, Metric, MetricKind, Sample};
+
+use super::processes::Picture;
 use super::profile::Profile;
-use super::{Summary, uploaded_metric, with_whole_message};
-use crate::formats::rehearsal::{self, Extent};
-use crate::formats::{ReadError, UploadedFile};
-use crate::model::{Diagnostic, Metric, MetricKind, Recorder, Sample};
+use super::{Summary, processes, uploaded_metric, with_whole_message};
+use crate::common::upload::dry_run;
+use crate::common::upload::dry_run::Extent;
+use crate::{ReadError, Recorder, UploadedFile};
 
 /// The label that tells which of several files a sample of a snapshot is from.
 const FILE_LABEL: &str = "profile_file";
@@ -95,7 +97,7 @@ pub fn roles(files: &[UploadedFile], recorder: &Recorder) -> io::Result<Vec<Role
 
 /// `None` for a file that cannot be read, which is reported when it is read in earnest.
 fn summarise(file: &UploadedFile, recorder: &Recorder) -> io::Result<Option<Summary>> {
-    let (mut input, scratch) = rehearsal::open(file, recorder, Extent::Whole)?;
+    let (mut input, scratch) = dry_run::open(file, recorder, Extent::Whole)?;
     let summary = with_whole_message(&mut input, &scratch, |input| {
         Profile::index(input.buffered(), &scratch).summary().map_err(ReadError::Unreadable)
     });

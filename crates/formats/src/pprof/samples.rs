@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
+use tracedock_model::limits::LimitExceeded;
+use tracedock_model::{Attributes, Diagnostic, Metric, MetricId, Sample, Site, SiteId};
 
 use super::ValueType;
 use super::profile::Profile;
-use crate::formats::protobuf::Value::Bytes;
-use crate::formats::protobuf::{WireError, fields, varints};
-use crate::limits::LimitExceeded;
-use crate::model::{Attributes, Diagnostic, Metric, MetricId, Sample, Site, SiteId};
+use crate::common::protobuf::Value::Bytes;
+use crate::common::protobuf::{WireError, fields, varints};
 
 const UNKNOWN: &str = "[unknown]";
 

@@ -1,10 +1,12 @@
 use std::collections::BTreeMap;
 
+use tracedock_model::limits::Limits;
+use tracedock_model::{Metric, Site};
+
 use super::*;
-use crate::formats::protobuf::Encoder;
-use crate::formats::testing::{self, fixture, read, read_run, read_within};
-use crate::limits::Limits;
-use crate::model::{Metric, Site};
+use crate::common::protobuf::Encoder;
+use crate::testing;
+use crate::testing::{fixture, read, read_run, read_within};
 
 /// A profile of `goroutine` counts. Location 70 is in function `work`, and 80 has only an address in `libc.so`.
 fn profile(samples: &[(&[u64], &[i64])]) -> Encoder {
@@ -140,7 +142,7 @@ fn what_stacks_expand_to_counts_as_inflated() {
     bytes.message(4, |location| {
         (0..100).fold(location.uint(1, 60), |location, _| location.message(4, |line| line.uint(1, 50)))
     });
-    let stack_bytes = 100 * size_of::<crate::model::SiteId>();
+    let stack_bytes = 100 * size_of::<tracedock_model::SiteId>();
     let max_inflated_size = (bytes.as_bytes().len() + 3 * stack_bytes) as u64;
     let loaded = read_within(Limits { max_inflated_size, ..Limits::default() }, bytes.as_bytes()).unwrap();
     assert_eq!((loaded.state(), loaded.counts().samples), ("partial", 3));

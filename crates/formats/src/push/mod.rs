@@ -9,12 +9,11 @@ use std::rc::Rc;
 
 use bytes::Bytes;
 use ring::digest::{Context, SHA256};
+use tracedock_analysis::RunningTotal;
+use tracedock_model::limits::{LimitExceeded, Limits};
+use tracedock_model::{Batch, InputError, Labels, Sink, Stopped, wire};
 
-use super::ReadError;
-use crate::error::{Code, Error, Result};
-use crate::limits::{LimitExceeded, Limits};
-use crate::model::{Batch, Labels, Recorder, RunningTotal, Sink, Stopped};
-use crate::wire;
+use crate::{ReadError, Recorder};
 
 const MAX_PUSHES: usize = 4096;
 /// The events of a request may take this many times the largest batch's size in memory.
@@ -37,7 +36,7 @@ pub struct Push {
 pub struct Pushes {
     pub read: Vec<Push>,
     /// Why the first part that is not among them was refused.
-    pub refusal: Option<Error>,
+    pub refusal: Option<InputError>,
     limits: Limits,
     inflated_bytes: u64,
     weight: usize,
@@ -53,7 +52,7 @@ impl Pushes {
         self.weight
     }
 
-    fn add(&mut self, push: Result<Push>) {
+    fn add(&mut self, push: Result<Push, InputError>) {
         let too_many = || LimitExceeded::fixed("the number of profiles or resources in a request", MAX_PUSHES).into();
         match push.and_then(|push| if self.read.len() < MAX_PUSHES { Ok(push) } else { Err(too_many()) }) {
             Ok(push) => self.read.push(push),
@@ -62,7 +61,7 @@ impl Pushes {
     }
 
     /// Senders compress a request, what is inside it, or both, and not all of them say so.
-    fn inflate(&mut self, bytes: &Bytes) -> Result<Bytes> {
+    fn inflate(&mut self, bytes: &Bytes) -> Result<Bytes, InputError> {
         if !wire::is_compressed(bytes) {
             return Ok(bytes.clone());
         }
@@ -76,7 +75,7 @@ impl Pushes {
     }
 
     /// Gathers all that `read` records into one batch.
-    fn record(&mut self, read: impl FnOnce(&Recorder) -> Result<(), ReadError>) -> Result<Batch> {
+    fn record(&mut self, read: impl FnOnce(&Recorder) -> Result<(), ReadError>) -> Result<Batch, InputError> {
         let limit = self.limits.max_batch_size.saturating_mul(EXPANSION);
         let room = usize::try_from(limit).unwrap_or(usize::MAX).saturating_sub(self.weight);
         let batch = Rc::new(Cell::new(Batch::default()));
@@ -92,9 +91,9 @@ impl Pushes {
         recorder.flush();
         if let Some(stopped) = recorder.stopped() {
             self.weight += room;
-            return Err(Code::LimitExceeded.with(stopped.to_string()));
+            return Err(InputError::TooLarge(stopped.to_string()));
         }
-        outcome.map_err(|error| Code::Unreadable.with(error.to_string()))?;
+        outcome.map_err(|error| InputError::Unreadable(error.to_string()))?;
         let batch = Batch { self_contained: true, ..batch.take() };
         self.weight += batch.weight() + batch.name_bytes() + size_of_val(&batch.sites[..]);
         Ok(batch)
@@ -139,7 +138,7 @@ pub fn digest_of<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> [u8; 16] {
 /// The occurrences of a repeated message field. Taking them one at a time keeps a hostile request from being
 /// expanded in memory as a whole.
 fn messages(message: &[u8], wanted: u32) -> impl Iterator<Item = Result<&[u8], ReadError>> {
-    use super::protobuf::{Value, fields};
+    use crate::common::protobuf::{Value, fields};
     fields(message).filter_map(move |field| match field {
         Ok((number, Value::Bytes(bytes))) if number == wanted => Some(Ok(bytes)),
         Ok((number, _)) if number == wanted => Some(Err(invalid(format!("field {number} is not a message")))),
@@ -152,8 +151,8 @@ fn invalid(reason: impl std::fmt::Display) -> ReadError {
     ReadError::Unreadable(format!("the request is not valid: {reason}"))
 }
 
-impl From<ReadError> for Error {
+impl From<ReadError> for InputError {
     fn from(error: ReadError) -> Self {
-        Code::Unreadable.with(error.to_string())
+        InputError::Unreadable(error.to_string())
     }
 }

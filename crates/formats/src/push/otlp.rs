@@ -5,15 +5,14 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
-
-use super::otlp_schema::{self as schema, to_map};
-use super::{Push, Pushes, digest_of, invalid, messages};
-use crate::error::Result;
-use crate::formats::ReadError;
-use crate::model::{
-    Attributes, Diagnostic, Labels, Level, Message, Recorder, SERVICE_NAME, Site, Span, SpanDetail, Track, TrackId,
+use tracedock_model::{
+    Attributes, Diagnostic, InputError, Labels, Level, Message, SERVICE_NAME, Site, Span, SpanDetail, Track, TrackId,
     TrackKind,
 };
+
+use super::otlp_schema::to_map;
+use super::{Push, Pushes, digest_of, invalid, messages, otlp_schema as schema};
+use crate::{ReadError, Recorder};
 
 const FORMAT: &str = "otlp";
 /// The code of the diagnostic that counts the spans left out.
@@ -86,7 +85,7 @@ impl<'a> Raw<'a> {
     }
 }
 
-pub fn read(pushes: &mut Pushes, body: &Bytes, is_json: bool) -> Result<()> {
+pub fn read(pushes: &mut Pushes, body: &Bytes, is_json: bool) -> Result<(), InputError> {
     let body = pushes.inflate(body)?;
     for resource_spans in if is_json { Raw::Json(&body) } else { Raw::Protobuf(&body) }.members(1)? {
         if let Some(push) = read_resource(pushes, resource_spans?).transpose() {
@@ -97,7 +96,7 @@ pub fn read(pushes: &mut Pushes, body: &Bytes, is_json: bool) -> Result<()> {
 }
 
 /// `None` if it has no spans.
-fn read_resource(pushes: &mut Pushes, resource_spans: Raw) -> Result<Option<Push>> {
+fn read_resource(pushes: &mut Pushes, resource_spans: Raw) -> Result<Option<Push>, InputError> {
     let resource = to_map(resource_spans.head::<schema::Resource>()?.attributes);
     let mut batch = pushes.record(|recorder| {
         let track = recorder.track(&Track::new("traces", TrackKind::Linked));

@@ -5,8 +5,9 @@
 use std::borrow::Cow;
 use std::ops::RangeInclusive;
 
-use crate::formats::protobuf::{Value, fields, take_varint};
-use crate::model::Attributes;
+use tracedock_model::Attributes;
+
+use crate::common::protobuf::{Value, fields, take_varint};
 
 /// A write that stops inside a time leaves the next record's header to fill it, which gives a number far below these.
 /// A time of 0 is not written at all.

@@ -8,9 +8,10 @@ mod run;
 #[cfg(test)]
 mod tests;
 
-use self::run::Run;
-use super::{Format, Head, Input, ReadError, UploadedFile, json, upload};
-use crate::model::Recorder;
+use run::Run;
+
+use crate::common::{json, upload};
+use crate::{Format, Head, Input, ReadError, Recorder, UploadedFile};
 
 const MAGIC: [u8; 4] = [0x00, 0xe5, 0xac, 0xd7];
 /// The magic, the header's tag and its length.

@@ -7,11 +7,13 @@
 use std::ops::Range;
 
 use serde::Deserialize;
+use tracedock_model::Diagnostic;
 
-use super::messages::{self, Chunk};
-use crate::formats::protobuf::{self, Value};
-use crate::formats::{Input, ReadError};
-use crate::model::{Diagnostic, Recorder};
+use super::messages;
+use super::messages::Chunk;
+use crate::common::protobuf;
+use crate::common::protobuf::Value;
+use crate::{Input, ReadError, Recorder};
 
 const HEADER_BYTES: usize = 8;
 /// A header, and enough of a payload to recognise it.

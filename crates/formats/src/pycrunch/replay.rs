@@ -3,10 +3,11 @@
 use std::fmt::Write;
 
 use foldhash::HashMap;
+use tracedock_model::limits::LimitExceeded;
+use tracedock_model::{Attributes, Site, SiteId, Span, Step, TrackId};
 
 use super::messages::{Event, Kind};
-use crate::limits::LimitExceeded;
-use crate::model::{Attributes, Recorder, Site, SiteId, Span, Step, TrackId};
+use crate::Recorder;
 
 /// A call that has been entered.
 struct Call {

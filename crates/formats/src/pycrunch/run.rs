@@ -5,13 +5,14 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashSet;
 use regex::bytes::Regex;
+use tracedock_model::{Diagnostic, Source, Track, TrackKind};
 
 use super::messages::Chunk;
-use super::order::{self, Released, Window};
-use super::records::{self, Metadata, Record, Records};
+use super::order::{Released, Window};
+use super::records::{Metadata, Record, Records};
 use super::replay::Replay;
-use crate::formats::{Input, ReadError};
-use crate::model::{Diagnostic, Recorder, Source, Track, TrackKind};
+use super::{order, records};
+use crate::{Input, ReadError, Recorder};
 
 /// How long a file that is still growing may keep chunks waiting for an earlier one.
 const PATIENCE: Duration = Duration::from_secs(3);

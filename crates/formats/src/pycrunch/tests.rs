@@ -3,12 +3,12 @@
 use std::io::Read;
 
 use serde_json::{Value, json};
+use tracedock_model::Step;
+use tracedock_model::limits::Limits;
 
 use super::Pycrunch;
-use crate::formats::protobuf;
-use crate::formats::testing::{Loaded, fixture, read, read_growing, read_run, read_within};
-use crate::limits::Limits;
-use crate::model::Step;
+use crate::common::protobuf;
+use crate::testing::{Loaded, fixture, read, read_growing, read_run, read_within};
 
 const HEADER_BYTES: usize = 16_400;
 

@@ -4,8 +4,10 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
+use tracedock_model::{Dispatch, Event, SiteId};
+
 use super::FileKind;
-use crate::model::{Dispatch, Event, Recorder, SiteId};
+use crate::Recorder;
 
 /// How many threads are searched for a launch whose own thread has no row.
 const MAX_THREADS_SEARCHED: usize = 64;

@@ -7,11 +7,12 @@ mod tests;
 mod trace;
 
 use dispatches::Dispatches;
+use tracedock_model::Diagnostic;
 
-use super::table::Header;
-use super::text::filled_lines;
-use super::{Format, Head, Input, ReadError, UploadedFile, upload};
-use crate::model::{Diagnostic, Recorder};
+use crate::common::csv::Header;
+use crate::common::input::text::filled_lines;
+use crate::common::upload;
+use crate::{Format, Head, Input, ReadError, Recorder, UploadedFile};
 
 pub struct Rcp;
 

@@ -1,9 +1,11 @@
 //! The counter table and the occupancy table. Each has a row for every dispatch, and neither has start times.
 
+use tracedock_model::{Attributes, CounterId, Diagnostic, Dispatch, Metric, Sample, Site};
+
 use super::{Dispatches, dimensions, record_setting, unescape};
-use crate::formats::table::{Header, Row, Table};
-use crate::formats::{Input, ReadError, amd_counters, decimal};
-use crate::model::{Attributes, CounterId, Diagnostic, Dispatch, Metric, Recorder, Sample, Site};
+use crate::common::csv::{Header, Row, Table};
+use crate::common::numbers::{amd_counters, decimal};
+use crate::{Input, ReadError, Recorder};
 
 const NAME: &[&str] = &["method", "kernelname"];
 const THREAD: &[&str] = &["threadid"];

@@ -1,6 +1,7 @@
-use crate::formats::testing::{Loaded, fixture, read, read_run, read_within};
-use crate::limits::Limits;
-use crate::model::Dispatch;
+use tracedock_model::Dispatch;
+use tracedock_model::limits::Limits;
+
+use crate::testing::{Loaded, fixture, read, read_run, read_within};
 
 fn text(name: &str) -> String {
     String::from_utf8(fixture(&format!("rcp/{name}"))).unwrap()

@@ -2,12 +2,11 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
+use tracedock_model::{Attributes, Diagnostic, Dispatch, Flow, FlowEnd, Site, SiteId, Span, Track, TrackId, TrackKind};
+
 use super::{Dispatches, dimensions, record_setting, unescape};
-use crate::formats::Input;
-use crate::formats::text::lossy;
-use crate::model::{
-    Attributes, Diagnostic, Dispatch, Flow, FlowEnd, Recorder, Site, SiteId, Span, Track, TrackId, TrackKind,
-};
+use crate::common::input::text::lossy;
+use crate::{Input, Recorder};
 
 /// Columns are padded to these widths, and a value that fills its column runs into the next.
 const CALL_NAME_WIDTH: usize = 45;

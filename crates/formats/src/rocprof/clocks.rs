@@ -4,11 +4,13 @@ use std::cell::RefCell;
 use std::io;
 use std::rc::Rc;
 
+use tracedock_model::FileClock;
+
 use super::read_file;
 use super::run::Run;
-use crate::formats::rehearsal::{self, Extent};
-use crate::formats::{Input, UploadedFile};
-use crate::model::{FileClock, Recorder};
+use crate::common::upload::dry_run;
+use crate::common::upload::dry_run::Extent;
+use crate::{Input, Recorder, UploadedFile};
 
 /// For each file, the index of the first one that has times on its clock. It is 0 for all if there is only one clock.
 pub fn groups(files: &[UploadedFile], recorder: &Recorder) -> io::Result<Vec<usize>> {
@@ -39,7 +41,7 @@ fn groups_of_timed(files: &[UploadedFile], recorder: &Recorder, extent: Extent) 
     };
     let mut timed = Vec::new();
     for (index, file) in files.iter().enumerate() {
-        timed.extend(rehearsal::clock(file, recorder, extent, read_alone)?.map(|clock| (index, clock)));
+        timed.extend(dry_run::clock(file, recorder, extent, read_alone)?.map(|clock| (index, clock)));
     }
     timed.sort_by_key(|(_, clock)| clock.origin_ns());
 

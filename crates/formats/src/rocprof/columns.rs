@@ -2,10 +2,12 @@
 
 use std::borrow::Cow;
 
+use tracedock_model::Diagnostic;
+
 use super::record::{HardwareCounter, Kind, Link, Record, Times, agent_name, copy_device};
 use super::run::Run;
-use crate::formats::table::{Header, Row};
-use crate::model::{Diagnostic, Recorder};
+use crate::Recorder;
+use crate::common::csv::{Header, Row};
 
 const KERNEL_NAME: &[&str] = &["kernelname"];
 const NAME: &[&str] = &["function", "message", "direction", "operation", "name"];

@@ -1,11 +1,12 @@
 //! The CSV files of all three versions.
 
+use tracedock_model::Diagnostic;
+
 use super::columns::{Columns, Layout};
 use super::processes::Agent;
 use super::run::Run;
-use crate::formats::table::Table;
-use crate::formats::{Input, ReadError};
-use crate::model::Diagnostic;
+use crate::common::csv::Table;
+use crate::{Input, ReadError};
 
 pub fn read(input: &mut Input, run: &mut Run) -> Result<(), ReadError> {
     let recorder = run.recorder.clone();

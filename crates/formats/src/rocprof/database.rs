@@ -14,9 +14,10 @@ use rusqlite::limits::Limit;
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, OpenFlags, Statement};
 use tempfile::NamedTempFile;
+use tracedock_model::Diagnostic;
 
-use crate::formats::{Input, ReadError, decimal};
-use crate::model::{Diagnostic, Recorder};
+use crate::common::numbers::decimal;
+use crate::{Input, ReadError, Recorder};
 
 pub const MAGIC: &[u8] = b"SQLite format 3\0";
 /// Where the header has its two format versions, and its number of pages. See <https://sqlite.org/fileformat.html>.

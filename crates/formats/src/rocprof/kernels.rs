@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use foldhash::HashMap;
+use tracedock_model::{FlowEnd, SiteId};
 
 use super::processes::ProcessId;
 use super::record::{HardwareCounter, Link, Record};
-use crate::model::{FlowEnd, SiteId};
 
 /// A held dispatch with its attributes and its index entries, roughly.
 const KERNEL_BYTES: u64 = 1536;

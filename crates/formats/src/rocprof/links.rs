@@ -1,10 +1,11 @@
 //! Flows from a call to the device work that it caused, whichever of the two is read first.
 
 use foldhash::{HashMap, HashSet};
+use tracedock_model::{Diagnostic, Flow, FlowEnd};
 
 use super::processes::ProcessId;
 use super::record::Link;
-use crate::model::{Diagnostic, Flow, FlowEnd, Recorder};
+use crate::Recorder;
 
 /// An entry of either table, with the room that a hash map leaves free.
 const ENTRY_BYTES: u64 = 112;

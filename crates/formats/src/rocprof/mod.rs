@@ -26,10 +26,11 @@ use std::rc::Rc;
 use columns::Layout;
 use memchr::memmem;
 use run::Run;
+use tracedock_model::Diagnostic;
 
-use super::table::Header;
-use super::{Format, Head, Input, ReadError, UploadedFile, json, upload};
-use crate::model::{Diagnostic, Recorder};
+use crate::common::csv::Header;
+use crate::common::{json, upload};
+use crate::{Format, Head, Input, ReadError, Recorder, UploadedFile};
 
 pub struct Rocprof;
 

@@ -7,12 +7,12 @@ use std::rc::Rc;
 
 use memchr::memmem;
 use serde_json::Value;
+use tracedock_model::{Batch, Catalog, Point, Sink, SourceIds, Span, Stopped, TrackId};
 
 use super::record::{Kind, Link, Record, Times, agent_name, copy_device};
 use super::run::Run;
-use crate::formats::perfetto::Perfetto;
-use crate::formats::{Format, Head, Input, ReadError};
-use crate::model::{Batch, Catalog, Point, Recorder, Sink, SourceIds, Span, Stopped, TrackId};
+use crate::perfetto::Perfetto;
+use crate::{Format, Head, Input, ReadError, Recorder};
 
 /// Annotations that are kept, with the attribute that each becomes.
 const ATTRIBUTES: &[(&str, &str)] = &[

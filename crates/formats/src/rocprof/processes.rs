@@ -6,9 +6,10 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use serde_json::{Value, json};
+use tracedock_model::{Diagnostic, Track, TrackId, TrackKind};
 
 use super::record::{Kind, Record, agent_name};
-use crate::model::{Diagnostic, Recorder, Track, TrackId, TrackKind};
+use crate::Recorder;
 
 /// What is left of a file's name without one of these is the same for all the files of a process.
 const FILE_KINDS: &[&str] = &[

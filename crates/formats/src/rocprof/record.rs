@@ -3,9 +3,10 @@
 use std::borrow::Cow;
 
 use serde_json::Value;
+use tracedock_model::CounterId;
 
-use crate::formats::amd_counters;
-use crate::model::{CounterId, Recorder};
+use crate::Recorder;
+use crate::common::numbers::amd_counters;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Kind {

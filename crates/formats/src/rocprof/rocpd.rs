@@ -6,13 +6,13 @@ use foldhash::HashMap;
 use rusqlite::{Rows, Statement};
 use serde::Deserialize;
 use serde_json::{Map, Value};
+use tracedock_model::Diagnostic;
 
 use super::database::{Cell, Database, cells};
 use super::processes::Agent;
 use super::record::{HardwareCounter, Kind, Link, Record, Times, agent_name, copy_device};
 use super::run::Run;
-use crate::formats::{Input, ReadError};
-use crate::model::{Diagnostic, Recorder};
+use crate::{Input, ReadError, Recorder};
 
 const ENTRY_BYTES: usize = 64;
 const MAX_ARGUMENTS: usize = 64;

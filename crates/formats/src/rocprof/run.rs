@@ -3,15 +3,15 @@
 use std::collections::hash_map::Entry;
 
 use foldhash::HashMap;
+use tracedock_model::limits::LimitExceeded;
+use tracedock_model::{Attributes, Diagnostic, Dispatch, FlowEnd, Message, Site, SiteId, Span};
 
 use super::kernels::HeldKernels;
 use super::links::Links;
 use super::processes::{ProcessId, Processes};
 use super::record::{Kind, Link, Record, Times};
 use super::totals::Totals;
-use crate::formats::ReadError;
-use crate::limits::LimitExceeded;
-use crate::model::{Attributes, Diagnostic, Dispatch, FlowEnd, Message, Recorder, Site, SiteId, Span};
+use crate::{ReadError, Recorder};
 
 /// How many different records with the very same start and end are told apart.
 const MAX_TWINS: u8 = 64;

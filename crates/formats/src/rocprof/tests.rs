@@ -1,8 +1,9 @@
 use std::io::Write;
 
-use crate::formats::protobuf::Encoder;
-use crate::formats::testing::{Loaded, fixture, read, read_run, read_within};
-use crate::limits::Limits;
+use tracedock_model::limits::Limits;
+
+use crate::common::protobuf::Encoder;
+use crate::testing::{Loaded, fixture, read, read_run, read_within};
 
 const GEMM: &str = "void gemm<float, 16>(float*, int)";
 /// When the run of process 4100 starts. An `f64` cannot hold it.

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::{Diagnostic, Metric, Recorder, Sample, Site};
+use tracedock_model::{Diagnostic, Metric, Sample, Site};
+
+use crate::Recorder;
 
 #[derive(Default)]
 pub struct Totals(BTreeMap<String, Total>);

@@ -4,15 +4,16 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use memchr::memmem;
+use tracedock_model::FlowEnd;
 
 use super::columns::{Columns, Layout};
 use super::database::{Cell, Database};
 use super::record::{Kind, Link, Record};
 use super::run::Run;
-use crate::formats::json::{self, Json};
-use crate::formats::table::{Header, Row};
-use crate::formats::{Head, Input, ReadError};
-use crate::model::FlowEnd;
+use crate::common::csv::{Header, Row};
+use crate::common::json;
+use crate::common::json::Json;
+use crate::{Head, Input, ReadError};
 
 /// Each table with the domain of its calls. `A` holds the kernels where there is no `KERN`.
 const TABLES: &[(&str, Layout, &str)] = &[

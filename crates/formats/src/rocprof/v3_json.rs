@@ -6,13 +6,14 @@ use foldhash::HashMap;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
+use tracedock_model::Diagnostic;
 
 use super::processes::Agent;
 use super::record::{HardwareCounter, Kind, Link, Record, Times, agent_name, copy_device};
 use super::run::Run;
-use crate::formats::json::{self, Json};
-use crate::formats::{Input, ReadError};
-use crate::model::Diagnostic;
+use crate::common::json;
+use crate::common::json::Json;
+use crate::{Input, ReadError};
 
 pub const ROOT: &str = "rocprofiler-sdk-tool";
 const ENTRY_BYTES: usize = 96;

@@ -7,10 +7,12 @@ mod record;
 #[cfg(test)]
 mod tests;
 
-use self::profile::Profile;
-use super::json::{self, Json};
-use super::{Format, Head, Input, ReadError, UploadedFile, upload};
-use crate::model::{Diagnostic, Recorder};
+use profile::Profile;
+use tracedock_model::Diagnostic;
+
+use crate::common::json::Json;
+use crate::common::{json, upload};
+use crate::{Format, Head, Input, ReadError, Recorder, UploadedFile};
 
 pub struct Scalene;
 

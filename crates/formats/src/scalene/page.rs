@@ -5,11 +5,12 @@ use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 use tempfile::NamedTempFile;
+use tracedock_model::Diagnostic;
 
 use super::profile::Profile;
-use crate::formats::json::{self, Json, Source};
-use crate::formats::{Input, ReadError};
-use crate::model::{Diagnostic, Recorder};
+use crate::common::json;
+use crate::common::json::{Json, Source};
+use crate::{Input, ReadError, Recorder};
 
 /// How near the start of a page its first tag is. No match of the patterns below is longer.
 pub const START_BYTES: usize = 4096;

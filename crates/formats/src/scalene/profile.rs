@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use serde_json::Value;
+use tracedock_model::limits::json_tree_bytes;
 
-use crate::formats::decimal;
-use crate::formats::json::{Json, Kind, Result, Source};
-use crate::limits::json_tree_bytes;
-use crate::model::Recorder;
+use crate::Recorder;
+use crate::common::json::{Json, Kind, Result, Source};
+use crate::common::numbers::decimal;
 
 /// Top-level values that become the session's metadata.
 const FACTS: [&str; 12] = [

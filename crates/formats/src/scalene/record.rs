@@ -5,10 +5,11 @@
 
 use foldhash::HashMap;
 use serde_json::{Value, json};
+use tracedock_model::{Attributes, Counter, Diagnostic, Metric, MetricId, Point, Sample, Site, SiteId, Source};
 
 use super::functions;
 use super::profile::{Figures, File, Frame, Profile, Stack, heap_bytes};
-use crate::model::{Attributes, Counter, Diagnostic, Metric, MetricId, Point, Recorder, Sample, Site, SiteId, Source};
+use crate::Recorder;
 
 const BYTES_PER_MB: f64 = (1 << 20) as f64;
 /// A line number beyond this is not worth the blank lines above it.

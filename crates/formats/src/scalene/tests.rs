@@ -1,10 +1,10 @@
 use std::io::{Cursor, Read};
 
 use serde_json::{Value, json};
+use tracedock_model::limits::Limits;
 
-use crate::formats::testing::{Loaded, fixture, read, read_run, read_within, record};
-use crate::formats::{Original, read_stream};
-use crate::limits::Limits;
+use crate::testing::{Loaded, fixture, read, read_run, read_within, record};
+use crate::{Original, read_stream};
 
 /// From Scalene 2.4.0.
 fn profile() -> String {

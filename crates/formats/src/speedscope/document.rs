@@ -2,10 +2,12 @@
 //! profile's unit after its numbers, and its weights after all its stacks.
 
 use serde::Deserialize;
+use tracedock_model::{Site, SiteId};
 
-use crate::formats::json::{self, Json};
-use crate::formats::loss_note;
-use crate::model::{Recorder, Site, SiteId};
+use crate::Recorder;
+use crate::common::events::loss_note;
+use crate::common::json;
+use crate::common::json::Json;
 
 pub struct Document<'a> {
     recorder: &'a Recorder,

@@ -4,9 +4,11 @@ use std::io::{self, BufWriter, Write};
 
 use serde::Serialize;
 use serde_json::json;
+use tracedock_analysis::{Grouping, Recording, Stacks, WeightedStack};
+use tracedock_model::SiteId;
 
-use crate::formats::{Export, ExportOptions, loss_note};
-use crate::model::{Grouping, Recording, SiteId, Stacks, WeightedStack};
+use crate::common::events::loss_note;
+use crate::{Export, ExportOptions};
 
 pub const EXPORT: Export = Export {
     name: "speedscope",

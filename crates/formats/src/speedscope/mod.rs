@@ -6,16 +6,20 @@ mod nesting;
 #[cfg(test)]
 mod tests;
 
+use document::{Document, Profile};
+pub use export::EXPORT;
 use foldhash::HashMap;
+use tracedock_model::{Diagnostic, Metric, MetricId, Sample, Site, SiteId, Span, Track, TrackId, TrackKind};
 
-use self::document::{Document, Profile};
-pub use self::export::EXPORT;
-use super::call_tree::{self, Node};
-use super::json::{self, Json};
-use super::rehearsal::{self, Extent};
-use super::weights::{self, Resolution, Tally};
-use super::{Format, Head, Input, ReadError, UploadedFile, decimal, upload};
-use crate::model::{Diagnostic, Metric, MetricId, Recorder, Sample, Site, SiteId, Span, Track, TrackId, TrackKind};
+use crate::common::events::stack_tree;
+use crate::common::events::stack_tree::Node;
+use crate::common::json::Json;
+use crate::common::numbers::weights::{Resolution, Tally};
+use crate::common::numbers::{decimal, weights};
+use crate::common::upload::dry_run;
+use crate::common::upload::dry_run::Extent;
+use crate::common::{json, upload};
+use crate::{Format, Head, Input, ReadError, Recorder, UploadedFile};
 
 /// What a distinct stack of an evented profile takes in the tables.
 const NODE_BYTES: usize = 80;
@@ -44,7 +48,7 @@ impl Format for Speedscope {
     fn read_run(&self, files: &[UploadedFile], recorder: &Recorder) -> Result<(), ReadError> {
         let mut tally = Tally::default();
         for file in files.iter().filter(|_| files.len() > 1) {
-            let (mut input, scratch) = rehearsal::open(file, recorder, Extent::Whole)?;
+            let (mut input, scratch) = dry_run::open(file, recorder, Extent::Whole)?;
             let mut document = Document::new(&scratch);
             // A fault is reported when the file is read.
             document.parse(&mut Json::new(&mut input)).ok();
@@ -198,7 +202,7 @@ impl Reader<'_> {
         }
         open.into_iter().filter(|_| unit.is_time).for_each(|(_, span, _)| self.recorder.push(span));
         for (node, &own) in own_values.iter().enumerate().filter(|&(_, &own)| own > 0) {
-            let Some(stack) = call_tree::stack(&nodes, node, self.input) else { break };
+            let Some(stack) = stack_tree::stack(&nodes, node, self.input) else { break };
             let values = vec![(unit.metric, own)];
             self.recorder.push(Sample { track: Some(track), stack, values, ..Sample::default() });
             self.has_events = true;

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use foldhash::HashMap;
 
 use super::document::Event;
-use crate::model::Recorder;
+use crate::Recorder;
 
 /// What an event takes while a profile's events are put in order.
 const EVENT_BYTES: usize = 48;

@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 
-use crate::formats::testing::{fixture, read, read_run};
+use crate::testing::{fixture, read, read_run};
 
 /// Keys come out sorted, so the unit follows the numbers and the frames follow the profiles.
 fn file(profiles: Value) -> String {

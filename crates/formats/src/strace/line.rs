@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use foldhash::HashSet;
 use regex::Regex;
 
-use crate::formats::decimal;
+use crate::common::numbers::decimal;
 
 const NS_PER_SECOND: i64 = 1_000_000_000;
 /// No name, time or address is longer.

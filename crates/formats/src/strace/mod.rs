@@ -9,10 +9,12 @@ mod tasks;
 #[cfg(test)]
 mod tests;
 
-use self::line::Body;
-use self::log::Log;
-use super::{Format, Head, Input, ReadError, UploadedFile, upload};
-use crate::model::{Recorder, Site};
+use line::Body;
+use log::Log;
+use tracedock_model::Site;
+
+use crate::common::upload;
+use crate::{Format, Head, Input, ReadError, Recorder, UploadedFile};
 
 pub const NAME: &str = "strace";
 

@@ -1,7 +1,9 @@
 //! The table of totals that `-c` and `-C` print.
 
+use tracedock_model::{Metric, Sample};
+
 use super::line::seconds_ns;
-use crate::model::{Metric, Recorder, Sample};
+use crate::Recorder;
 
 /// `-U` picks and orders the columns.
 #[derive(Clone, Copy, PartialEq)]

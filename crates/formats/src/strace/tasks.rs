@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
+use tracedock_model::{Attributes, SiteId, Span, Track, TrackId};
 
-use crate::model::{Attributes, Recorder, SiteId, Span, Track, TrackId};
+use crate::Recorder;
 
 /// Stands for the id of a task whose lines have had none so far.
 const UNNAMED: i64 = -1;

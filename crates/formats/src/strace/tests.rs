@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
+use tracedock_model::{Level, Span};
 
-use crate::formats::testing::{Loaded, fixture, read, read_growing, read_run};
-use crate::model::{Level, Span};
+use crate::testing::{Loaded, fixture, read, read_growing, read_run};
 
 fn load(name: &str) -> Loaded {
     read(fixture(&format!("strace/{name}.strace"))).unwrap()

@@ -1,6 +1,6 @@
 //! Files on different clocks, uploaded together.
 
-use super::testing::{Loaded, fixture, read_run};
+use crate::testing::{Loaded, fixture, read_run};
 
 const SECOND_NS: i64 = 1_000_000_000;
 /// A wall-clock time in 2026.

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::TestRunner;
+use tracedock_model::limits::Limits;
 
-use super::testing::read_within;
-use crate::limits::Limits;
+use crate::testing::read_within;
 
 /// Each file is damaged until about this many bytes have been read, which keeps a large one from slowing the test.
 const BYTES_PER_FILE: usize = 200 << 10;
@@ -74,14 +74,14 @@ fn forms(path: &Path) -> Vec<Vec<u8>> {
 fn damage_never_panics_and_a_cut_never_adds_spans() {
     let limits = Limits { max_reader_memory: 64 << 20, max_inflated_size: 64 << 20, ..Limits::default() };
     let spans = |bytes: &[u8]| read_within(limits.clone(), bytes).map_or(0, |loaded| loaded.counts().spans);
-    let paths = files_under(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures"));
+    let paths = files_under(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/fixtures"));
     assert!(!paths.is_empty());
     for path in paths {
         for whole in forms(&path) {
             let all_spans = spans(&whole);
             let cases = (BYTES_PER_FILE / (whole.len() + 1)).clamp(2, 12) as u32;
             let damage = (any::<Index>(), prop::collection::vec(Damage::any(), 1..6));
-            let result = TestRunner::new(crate::seeded(cases)).run(&damage, |(cut, damages)| {
+            let result = TestRunner::new(tracedock_model::testing::seeded(cases)).run(&damage, |(cut, damages)| {
                 prop_assert!(spans(&whole[..cut.index(whole.len() + 1)]) <= all_spans);
                 let mut damaged = whole.clone();
                 damages.iter().for_each(|damage| damage.apply(&mut damaged));

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::testing::{Loaded, fixture, read, recorded};
-use super::{Export, ExportOptions, folded, pprof, speedscope};
-use crate::model::{Attributes, Metric, Sample, Site, Span, Track, TrackKind};
+use tracedock_model::{Attributes, Metric, Sample, Site, Span, Track, TrackKind};
+
+use crate::testing::{Loaded, fixture, read, recorded};
+use crate::{Export, ExportOptions, folded, pprof, speedscope};
 
 fn export(loaded: &Loaded, export: &Export, metric: Option<&str>) -> std::io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
@@ -40,7 +41,7 @@ fn samples_keep_their_stacks_and_totals() {
 #[test]
 fn pprof_carries_every_metric_with_labels_and_lines() {
     let loaded = read(fixture("pprof/go-cpu.pb.gz")).unwrap();
-    let again = read(loaded.export(&pprof::EXPORT)).unwrap();
+    let again = read(pprof::EXPORT.to_bytes(&loaded)).unwrap();
     assert!(again.catalog.metrics().eq(loaded.catalog.metrics()));
     assert_eq!(again.folded("samples"), loaded.folded("samples"));
     assert!(again.catalog.sites().any(|(_, site)| *site == Site::at("main.mix", "shop/main.go", 13)));
@@ -62,7 +63,7 @@ fn only_the_latest_picture_of_a_snapshot_counts() {
     });
     assert_stacks(&loaded, "spent", &sums([("", 5), ("a", 103), ("gone", 7)]));
     assert_eq!(export(&loaded, &folded::EXPORT, Some("held")).unwrap(), b" 5\na 3\n");
-    let again = read(loaded.export(&pprof::EXPORT)).unwrap();
+    let again = read(pprof::EXPORT.to_bytes(&loaded)).unwrap();
     assert_eq!(again.folded("held"), sums([("", 5), ("a", 3), ("gone", 0)]));
 }
 
@@ -85,7 +86,7 @@ fn spans_give_self_time_by_stack_whether_or_not_their_nesting_is_known() {
         });
         let expected = [("main;frame", 17), ("main;frame;draw", 40), ("long", 100), ("short", 9), ("untimed", 4)];
         assert_stacks(&loaded, "time", &sums(expected));
-        assert_eq!(read(loaded.export(&pprof::EXPORT)).unwrap().folded("calls")["main;frame;draw"], 2);
+        assert_eq!(read(pprof::EXPORT.to_bytes(&loaded)).unwrap().folded("calls")["main;frame;draw"], 2);
     }
 }
 
@@ -99,7 +100,7 @@ fn names_cannot_break_a_folded_line() {
             ..Sample::default()
         });
     });
-    assert_eq!(read(loaded.export(&folded::EXPORT)).unwrap().folded("samples"), sums([(" # [u8: 4] next 9", 2)]));
+    assert_eq!(read(folded::EXPORT.to_bytes(&loaded)).unwrap().folded("samples"), sums([(" # [u8: 4] next 9", 2)]));
 }
 
 #[test]

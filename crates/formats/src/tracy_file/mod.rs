@@ -10,8 +10,7 @@ mod scratch;
 mod tests;
 mod write;
 
-use super::{Export, Format, Head, Input, ReadError};
-use crate::model::Recorder;
+use crate::{Export, Format, Head, Input, ReadError, Recorder};
 
 pub struct TracyFile;
 

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
 
-use crate::spill::{self, Sorted, Sorter};
+use tracedock_sort::{Sorted, Sorter};
 
 const MEMORY_BYTES: usize = 4 << 20;
 const PAGE_BYTES: usize = 4 << 10;
@@ -130,7 +130,7 @@ pub struct Rows<const N: usize>(Sorter<Row<N>>);
 
 struct Row<const N: usize>([i64; N]);
 
-impl<const N: usize> spill::Spill for Row<N> {
+impl<const N: usize> tracedock_sort::Spill for Row<N> {
     type Key = [i64; N];
 
     fn key(&self) -> [i64; N] {

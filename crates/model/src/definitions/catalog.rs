@@ -11,7 +11,7 @@ use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use serde::{Deserialize, Serialize};
 
-use super::{
+use crate::{
     Batch, Counter, CounterId, Definition, Metric, MetricId, PlainSpan, Site, SiteId, Track, TrackId, Visitor,
 };
 
@@ -428,7 +428,7 @@ impl Visitor for Translation<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::Span;
+    use crate::Span;
 
     fn using(site: u32, name: Option<&str>) -> Batch {
         Batch {

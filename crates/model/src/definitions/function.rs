@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::{FrameText, Site};
+use crate::{FrameText, Site};
 
 /// A function's number in a table that one query has made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

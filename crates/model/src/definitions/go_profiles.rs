@@ -1,6 +1,6 @@
 //! What Go's runtime profiles mean but do not say: which values are running totals, and which kind of wait they count.
 
-use super::{Catalog, Labels, Metric, MetricKind, Session};
+use crate::{Catalog, Labels, Metric, MetricKind, Session};
 
 /// Go counts these from the start of the process. A profile that has a duration holds their growth during it instead.
 const RUNNING_TOTALS: [&str; 4] = ["alloc_objects", "alloc_space", "contentions", "delay"];
@@ -156,7 +156,7 @@ impl Session {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{Batch, MetricId, Site, SiteId, SourceIds};
+    use crate::{Batch, MetricId, Site, SiteId, SourceIds};
 
     fn corrected(format: &str, duration_ns: Option<i64>, function: &str, metric: &str) -> Metric {
         let mut session = Session { format: format.to_owned(), ..Session::default() };

@@ -1,10 +1,15 @@
 //! The things that events refer to by id. A source may define an id before or after it uses it, or again.
 
+pub mod catalog;
+pub mod frame_text;
+pub mod function;
+pub mod go_profiles;
+
 use std::hash::Hash;
 
 use serde::{Deserialize, Serialize};
 
-use super::Attributes;
+use crate::Attributes;
 
 macro_rules! ids {
     ($($name:ident),*) => {$(

@@ -98,7 +98,7 @@ impl Attributes {
     }
 
     /// The pairs as labels, for a selector to see.
-    pub fn to_labels(&self) -> super::Labels {
+    pub fn to_labels(&self) -> crate::Labels {
         let text = |value| if let Value::String(text) = value { text } else { value.to_string() };
         self.to_map().into_iter().map(|(key, value)| (key, text(value))).collect()
     }

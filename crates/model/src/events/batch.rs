@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{
+use crate::{
     Allocation, Counter, CounterId, Definition, Diagnostics, Dispatch, Flow, Interval, IntervalKind, Message, Metric,
     MetricId, Point, Sample, Site, SiteId, Source, Span, Step, TimeRange, Track, TrackId,
 };
@@ -50,19 +50,19 @@ pub struct Batch {
 }
 
 /// Runs a block once for each type of event, with `$E` naming the type.
+#[macro_export]
 macro_rules! for_each_kind {
     ($E:ident => $body:expr) => {
-        $crate::model::for_each_kind!(@each $E, $body,
+        $crate::for_each_kind!(@each $E, $body,
             Span Interval Message Point Sample Flow Step Dispatch Allocation Source)
     };
     (@each $E:ident, $body:expr, $($name:ident)*) => {{
         $({
-            type $E = $crate::model::$name;
+            type $E = $crate::$name;
             $body;
         })*
     }};
 }
-pub(crate) use for_each_kind;
 
 impl Batch {
     /// How many events it holds.

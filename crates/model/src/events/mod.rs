@@ -2,9 +2,14 @@
 //!
 //! Every stack is leaf first.
 
+pub mod attributes;
+pub mod batch;
+mod repair;
+mod spill;
+
 use serde::{Deserialize, Serialize};
 
-use super::{Attributes, CounterId, MetricId, SiteId, TrackId};
+use crate::{Attributes, CounterId, MetricId, SiteId, TrackId};
 
 /// A stretch of work on a track.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -1,6 +1,6 @@
 //! The rules that events must keep before they are summed or stored.
 
-use super::{Batch, Diagnostic, Span};
+use crate::{Batch, Diagnostic, Span};
 
 /// The most spans, and the most intervals, in a snapshot of those that are running. It is rewritten with every commit.
 const MAX_OPEN: usize = 100_000;

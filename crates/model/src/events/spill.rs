@@ -1,9 +1,9 @@
 //! How an event waits on disk during a sort.
 
 use bytes::{Buf, BufMut};
+use tracedock_sort::Spill;
 
-use super::{Allocation, CounterId, SiteId, Span, TrackId};
-use crate::spill::Spill;
+use crate::{Allocation, CounterId, SiteId, Span, TrackId};
 
 impl Spill for Span {
     type Key = (TrackId, Option<i64>, i64, Option<u16>);

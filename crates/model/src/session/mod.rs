@@ -1,5 +1,9 @@
 //! A session's own record: who it is, how much it holds and how it ended. Its state follows from those.
 
+pub mod clocks;
+pub mod sample_index;
+pub mod selector;
+
 use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
@@ -8,7 +12,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Batch, Counts, Diagnostic, Diagnostics, FileClock, Metadata, SampleIndex, TimeRange};
+use crate::{Batch, Counts, Diagnostic, Diagnostics, FileClock, Metadata, SampleIndex, TimeRange};
 
 pub type Labels = BTreeMap<String, String>;
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 
-use super::{Batch, Definition, Metric};
+use crate::{Batch, Definition, Metric};
 
 const MAX_METRICS: usize = 64;
 const MAX_LABELS: usize = 16;

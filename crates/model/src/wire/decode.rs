@@ -4,11 +4,10 @@ use prost::Message as _;
 use prost::encoding::{DecodeContext, decode_key, skip_field};
 
 use super::{check_records, proto, unreadable};
-use crate::error::Result;
-use crate::model::{
-    Allocation, Attributes, Batch, Counter, CounterId, Diagnostic, Dispatch, Flow, FlowEnd, Interval, IntervalKind,
-    Level, Message, Metric, MetricId, MetricKind, Point, Sample, Severity, Site, SiteId, Source, Span, SpanDetail,
-    Step, Track, TrackId, TrackKind,
+use crate::{
+    Allocation, Attributes, Batch, Counter, CounterId, Diagnostic, Dispatch, Flow, FlowEnd, InputError, Interval,
+    IntervalKind, Level, Message, Metric, MetricId, MetricKind, Point, Sample, Severity, Site, SiteId, Source, Span,
+    SpanDetail, Step, Track, TrackId, TrackKind,
 };
 
 /// In the order of their numbers in the schema.
@@ -17,7 +16,7 @@ pub const TRACK_KINDS: [TrackKind; 5] =
 pub const SEVERITIES: [Severity; 3] = [Severity::Warning, Severity::Info, Severity::Error];
 
 /// Two bytes on the wire can be a whole record in memory, so they are counted before any is built.
-pub fn count_records(mut bytes: &[u8]) -> Result<usize> {
+pub fn count_records(mut bytes: &[u8]) -> Result<usize, InputError> {
     let mut records = 0;
     while !bytes.is_empty() {
         let (tag, wire_type) = decode_key(&mut bytes).map_err(not_protobuf)?;
@@ -27,11 +26,11 @@ pub fn count_records(mut bytes: &[u8]) -> Result<usize> {
     Ok(records)
 }
 
-fn not_protobuf(error: prost::DecodeError) -> crate::error::Error {
+fn not_protobuf(error: prost::DecodeError) -> InputError {
     unreadable(format!("it is neither a JSON object nor a tracedock.v1.Batch ({error})"))
 }
 
-pub fn decode(bytes: &[u8]) -> Result<Batch> {
+pub fn decode(bytes: &[u8]) -> Result<Batch, InputError> {
     let wire = proto::Batch::decode(bytes).map_err(not_protobuf)?;
     if !wire.replaces_open_spans && !wire.open_spans.is_empty() {
         return Err(unreadable("open_spans needs replaces_open_spans"));
@@ -68,11 +67,11 @@ pub fn decode(bytes: &[u8]) -> Result<Batch> {
     Ok(batch)
 }
 
-fn rows<W, M>(rows: Vec<W>, convert: impl Fn(W) -> Result<M>) -> Result<Vec<M>> {
+fn rows<W, M>(rows: Vec<W>, convert: impl Fn(W) -> Result<M, InputError>) -> Result<Vec<M>, InputError> {
     rows.into_iter().map(convert).collect()
 }
 
-fn attributes(json: &str) -> Result<Attributes> {
+fn attributes(json: &str) -> Result<Attributes, InputError> {
     Attributes::from_json(json).map_err(unreadable)
 }
 
@@ -80,16 +79,21 @@ fn stack(ids: Vec<u32>) -> Vec<SiteId> {
     ids.into_iter().map(SiteId).collect()
 }
 
-fn depth(depth: u32) -> Result<u16> {
+fn depth(depth: u32) -> Result<u16, InputError> {
     depth.try_into().map_err(|_| unreadable(format!("a depth of {depth} is more than {}", u16::MAX)))
 }
 
-fn variant<T: Copy>(field: &str, all: &[T], number: i32) -> Result<T> {
+fn variant<T: Copy>(field: &str, all: &[T], number: i32) -> Result<T, InputError> {
     let known = usize::try_from(number).ok().and_then(|index| all.get(index));
     known.copied().ok_or_else(|| unreadable(format!("{field} has the unknown value {number}")))
 }
 
-fn check_lengths(message: &str, rows: usize, required: &[(&str, usize)], optional: &[(&str, usize)]) -> Result<()> {
+fn check_lengths(
+    message: &str,
+    rows: usize,
+    required: &[(&str, usize)],
+    optional: &[(&str, usize)],
+) -> Result<(), InputError> {
     check_records(rows)?;
     let given = optional.iter().filter(|(_, length)| *length > 0);
     match required.iter().chain(given).find(|(_, length)| *length != rows) {
@@ -98,7 +102,7 @@ fn check_lengths(message: &str, rows: usize, required: &[(&str, usize)], optiona
     }
 }
 
-fn span_columns(columns: proto::SpanColumns) -> Result<Vec<Span>> {
+fn span_columns(columns: proto::SpanColumns) -> Result<Vec<Span>, InputError> {
     let proto::SpanColumns { track, site, start_delta_ns, duration_ns, depth: depths, self_ns } = columns;
     let required = [("site", site.len()), ("start_delta_ns", start_delta_ns.len()), ("duration_ns", duration_ns.len())];
     check_lengths("spans", track.len(), &required, &[("depth", depths.len()), ("self_ns", self_ns.len())])?;
@@ -115,7 +119,7 @@ fn span_columns(columns: proto::SpanColumns) -> Result<Vec<Span>> {
     Ok(spans)
 }
 
-fn point_columns(columns: proto::PointColumns) -> Result<Vec<Point>> {
+fn point_columns(columns: proto::PointColumns) -> Result<Vec<Point>, InputError> {
     let proto::PointColumns { counter, time_delta_ns, value, builtin, untimed } = columns;
     let required = [("time_delta_ns", time_delta_ns.len()), ("value", value.len())];
     check_lengths("points", counter.len(), &required, &[("builtin", builtin.len()), ("untimed", untimed.len())])?;
@@ -132,12 +136,12 @@ fn point_columns(columns: proto::PointColumns) -> Result<Vec<Point>> {
     Ok((0..counter.len()).map(point).collect())
 }
 
-fn track(row: proto::Track) -> Result<(TrackId, Track)> {
+fn track(row: proto::Track) -> Result<(TrackId, Track), InputError> {
     let kind = variant("Track.kind", &TRACK_KINDS, row.kind)?;
     Ok((TrackId(row.id), Track { name: row.name, kind, process: row.process, pid: row.pid, tid: row.tid }))
 }
 
-fn site(row: proto::Site) -> Result<(SiteId, Site)> {
+fn site(row: proto::Site) -> Result<(SiteId, Site), InputError> {
     let site = Site {
         function: row.function,
         category: row.category,
@@ -148,13 +152,13 @@ fn site(row: proto::Site) -> Result<(SiteId, Site)> {
     Ok((SiteId(row.id), site))
 }
 
-fn metric(row: proto::Metric) -> Result<(MetricId, Metric)> {
+fn metric(row: proto::Metric) -> Result<(MetricId, Metric), InputError> {
     let proto::Metric { id, name, unit, is_snapshot, is_default, profile_type } = row;
     let kind = if is_snapshot { MetricKind::Snapshot } else { MetricKind::Sum };
     Ok((MetricId(id), Metric { name, unit, kind, is_default, profile_type }))
 }
 
-fn span(row: proto::Span) -> Result<Span> {
+fn span(row: proto::Span) -> Result<Span, InputError> {
     let detail = SpanDetail {
         name: row.name,
         attributes: attributes(&row.attributes_json)?,
@@ -174,7 +178,7 @@ fn span(row: proto::Span) -> Result<Span> {
     })
 }
 
-fn interval(row: proto::Interval) -> Result<Interval> {
+fn interval(row: proto::Interval) -> Result<Interval, InputError> {
     Ok(Interval {
         kind: variant("Interval.kind", &IntervalKind::ALL, row.kind)?,
         site: SiteId(row.site),
@@ -185,7 +189,7 @@ fn interval(row: proto::Interval) -> Result<Interval> {
     })
 }
 
-fn message(row: proto::Message) -> Result<Message> {
+fn message(row: proto::Message) -> Result<Message, InputError> {
     Ok(Message {
         time_ns: row.time_ns,
         track: row.track.map(TrackId),
@@ -197,7 +201,7 @@ fn message(row: proto::Message) -> Result<Message> {
     })
 }
 
-fn sample(row: proto::Sample) -> Result<Sample> {
+fn sample(row: proto::Sample) -> Result<Sample, InputError> {
     check_lengths("Sample", row.metrics.len(), &[("values", row.values.len())], &[])?;
     Ok(Sample {
         time_ns: row.time_ns,
@@ -208,15 +212,15 @@ fn sample(row: proto::Sample) -> Result<Sample> {
     })
 }
 
-fn flow(row: proto::Flow) -> Result<Flow> {
+fn flow(row: proto::Flow) -> Result<Flow, InputError> {
     let end = |end: Option<proto::flow::End>| {
         let end = end.ok_or_else(|| unreadable("a flow needs both from and to"))?;
-        Result::<_>::Ok(FlowEnd { track: TrackId(end.track), time_ns: end.time_ns, span_id: end.span_id })
+        Ok::<_, InputError>(FlowEnd { track: TrackId(end.track), time_ns: end.time_ns, span_id: end.span_id })
     };
     Ok(Flow { name: row.name, from: end(row.from)?, to: end(row.to)? })
 }
 
-fn step(row: proto::Step) -> Result<Step> {
+fn step(row: proto::Step) -> Result<Step, InputError> {
     Ok(Step {
         index: row.index,
         time_ns: row.time_ns,
@@ -227,7 +231,7 @@ fn step(row: proto::Step) -> Result<Step> {
     })
 }
 
-fn dispatch(row: proto::Dispatch) -> Result<Dispatch> {
+fn dispatch(row: proto::Dispatch) -> Result<Dispatch, InputError> {
     check_lengths("Dispatch", row.counters.len(), &[("values", row.values.len())], &[])?;
     Ok(Dispatch {
         site: SiteId(row.site),
@@ -241,7 +245,7 @@ fn dispatch(row: proto::Dispatch) -> Result<Dispatch> {
     })
 }
 
-fn allocation(row: proto::Allocation) -> Result<Allocation> {
+fn allocation(row: proto::Allocation) -> Result<Allocation, InputError> {
     Ok(Allocation {
         pool: CounterId(row.pool),
         time_ns: row.time_ns,
@@ -253,7 +257,7 @@ fn allocation(row: proto::Allocation) -> Result<Allocation> {
     })
 }
 
-fn diagnostic(row: proto::Diagnostic) -> Result<Diagnostic> {
+fn diagnostic(row: proto::Diagnostic) -> Result<Diagnostic, InputError> {
     Ok(Diagnostic {
         severity: variant("Diagnostic.severity", &SEVERITIES, row.severity)?,
         code: row.code,

@@ -4,7 +4,7 @@ use prost::Message as _;
 
 use super::decode::{SEVERITIES, TRACK_KINDS};
 use super::proto;
-use crate::model::{
+use crate::{
     Allocation, Attributes, Batch, Counter, CounterId, Diagnostic, Dispatch, Flow, FlowEnd, Interval, IntervalKind,
     Level, Message, Metric, MetricId, MetricKind, Point, Sample, Site, SiteId, Source, Span, SpanDetail, Step, Track,
     TrackId,

@@ -8,10 +8,9 @@ use foldhash::HashMap;
 use serde::Deserialize;
 
 use super::unreadable;
-use crate::error::Result;
-use crate::model::{
-    Attributes, Batch, Counter, CounterId, Diagnostic, Flow, FlowEnd, Level, Message, Metric, MetricId, MetricKind,
-    Point, Sample, Site, SiteId, Source, Span, SpanDetail, Step, Track, TrackId, TrackKind,
+use crate::{
+    Attributes, Batch, Counter, CounterId, Diagnostic, Flow, FlowEnd, InputError, Level, Message, Metric, MetricId,
+    MetricKind, Point, Sample, Site, SiteId, Source, Span, SpanDetail, Step, Track, TrackId, TrackKind,
 };
 
 #[derive(Default, Deserialize)]
@@ -135,7 +134,7 @@ pub fn count_records(text: &[u8]) -> usize {
     memchr::memchr_iter(b'{', text).count().min(text.len() / 12).min(super::MAX_RECORDS)
 }
 
-pub fn decode(text: &[u8]) -> Result<Batch> {
+pub fn decode(text: &[u8]) -> Result<Batch, InputError> {
     if text.trim_ascii_start().starts_with(b"[") {
         return Err(unreadable(r#"a JSON batch is an object, such as {"spans": [...]}"#));
     }

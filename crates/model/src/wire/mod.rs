@@ -10,11 +10,11 @@ use bytes::Bytes;
 pub use encode::encode;
 use foldhash::HashSet;
 
-use crate::error::{Code, Error, Result};
 use crate::limits::{LimitExceeded, Limits};
-use crate::model::{Batch, CounterId, Definition, MetricId, SiteId, TrackId, Visitor};
+use crate::{Batch, CounterId, Definition, InputError, MetricId, SiteId, TrackId, Visitor};
 
-mod proto {
+/// The messages of `proto/tracedock/v1/batch.proto`.
+pub mod proto {
     include!(concat!(env!("OUT_DIR"), "/tracedock.v1.rs"));
 }
 
@@ -31,15 +31,16 @@ pub fn is_compressed(body: &[u8]) -> bool {
 }
 
 /// Undoes gzip or zstd, if `body` starts like either.
-pub fn inflate(body: &Bytes, max_bytes: u64) -> Result<Bytes> {
+pub fn inflate(body: &Bytes, max_bytes: u64) -> Result<Bytes, InputError> {
+    let damaged = |error| InputError::Unreadable(format!("the body's compression is damaged: {error}"));
     let decoder: Box<dyn Read> = match &**body {
         packed if packed.starts_with(GZIP) => Box::new(flate2::read::MultiGzDecoder::new(packed)),
-        packed if packed.starts_with(ZSTD) => Box::new(zstd::Decoder::with_buffer(packed)?),
+        packed if packed.starts_with(ZSTD) => Box::new(zstd::Decoder::with_buffer(packed).map_err(damaged)?),
         _ => return Ok(body.clone()),
     };
     let mut plain = Vec::new();
     let inflated = decoder.take(max_bytes.saturating_add(1)).read_to_end(&mut plain);
-    inflated.map_err(|error| Code::Unreadable.with(format!("the body's compression is damaged: {error}")))?;
+    inflated.map_err(damaged)?;
     if plain.len() as u64 > max_bytes {
         return Err(LimitExceeded::bytes("the inflated body", max_bytes, "max-batch-size").into());
     }
@@ -47,7 +48,7 @@ pub fn inflate(body: &Bytes, max_bytes: u64) -> Result<Bytes> {
 }
 
 /// At most how much memory [`decode`] needs for these inflated bytes.
-pub fn decoded_bytes(plain: &[u8]) -> Result<usize> {
+pub fn decoded_bytes(plain: &[u8]) -> Result<usize, InputError> {
     let records = match as_json(plain) {
         Some(text) => json::count_records(text),
         None => decode::count_records(plain)?,
@@ -58,7 +59,7 @@ pub fn decoded_bytes(plain: &[u8]) -> Result<usize> {
 }
 
 /// Reads inflated bytes. The batch comes back [repaired](Batch::repair).
-pub fn decode(plain: &[u8]) -> Result<Batch> {
+pub fn decode(plain: &[u8]) -> Result<Batch, InputError> {
     let mut batch = match as_json(plain) {
         Some(text) => json::decode(text)?,
         None => decode::decode(plain)?,
@@ -158,8 +159,8 @@ fn check_records(records: usize) -> Result<(), LimitExceeded> {
     Ok(())
 }
 
-fn unreadable(reason: impl std::fmt::Display) -> Error {
-    Code::Unreadable.with(format!("the batch is not valid: {reason}"))
+fn unreadable(reason: impl std::fmt::Display) -> InputError {
+    InputError::Unreadable(format!("the batch is not valid: {reason}"))
 }
 
 #[cfg(test)]
@@ -167,7 +168,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::model::{Counter, Sample, Span, arbitrary};
+    use crate::{Counter, Sample, Span, testing};
 
     #[test]
     fn every_kind_of_definition_counts_against_the_limit_and_so_do_undefined_ids() {
@@ -182,14 +183,14 @@ mod tests {
     #[test]
     fn metadata_with_too_many_parts_is_refused() {
         let body = format!(r#"{{"metadata": {{"list": [{}0]}}}}"#, "{},".repeat(100_000));
-        assert!(decode(body.as_bytes()).unwrap_err().detail.contains("one JSON value exceeds the limit"));
+        assert!(decode(body.as_bytes()).unwrap_err().to_string().contains("one JSON value exceeds the limit"));
     }
 
     proptest! {
-        #![proptest_config(crate::seeded(64))]
+        #![proptest_config(crate::testing::seeded(64))]
 
         #[test]
-        fn protobuf_carries_everything_in_a_batch(mut batch in arbitrary::batch()) {
+        fn protobuf_carries_everything_in_a_batch(mut batch in testing::batch()) {
             let mut decoded = decode(&encode(&batch)).unwrap();
             for spans in [&mut batch.spans, &mut decoded.spans] {
                 spans.sort_by_cached_key(|span: &Span| format!("{span:?}"));
@@ -198,7 +199,7 @@ mod tests {
         }
 
         #[test]
-        fn damaged_protobuf_never_yields_more_than_its_estimate(batch in arbitrary::batch(), at: prop::sample::Index, byte: u8) {
+        fn damaged_protobuf_never_yields_more_than_its_estimate(batch in testing::batch(), at: prop::sample::Index, byte: u8) {
             let mut bytes = encode(&batch);
             bytes.push(0x08);
             let at = at.index(bytes.len());

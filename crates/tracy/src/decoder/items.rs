@@ -2,16 +2,17 @@
 
 use std::mem::take;
 
+use tracedock_model::{Attributes, Level, Message, SiteId};
+
 use super::Decoder;
-use crate::model::{Attributes, Level, Message, SiteId};
-use crate::tracy::gpu::Mark;
-use crate::tracy::intervals::{FrameEdge, SetId};
-use crate::tracy::locks::Access;
-use crate::tracy::memory::Change;
-use crate::tracy::messages::Crash;
-use crate::tracy::output::{Limited, Trouble};
-use crate::tracy::protocol::{Delta, Fields, Item, text};
-use crate::tracy::queries::Query;
+use super::events::gpu::Mark;
+use super::events::intervals::{FrameEdge, SetId};
+use super::events::locks::Access;
+use super::events::memory::Change;
+use super::events::messages::Crash;
+use super::output::{Limited, Trouble};
+use super::queries::Query;
+use crate::protocol::{Delta, Fields, Item, text};
 
 impl Decoder {
     pub(super) fn apply(&mut self, item: Item, mut fields: Fields, tail: &[u8]) -> Limited {

@@ -1,25 +1,30 @@
 //! The protocol as a state machine: frames go in, batches and queries come out.
 
+mod events;
 mod items;
+mod names;
+mod output;
+pub mod queries;
 
 use std::time::Duration;
 
-use super::ending::Ending;
-use super::gpu::Gpu;
-use super::greeting::{Clock, Welcome};
-use super::intervals::{FrameSets, Sections};
-use super::locks::Locks;
-use super::memory::{Discarded, Memory};
-use super::messages::{Crash, Messages};
-use super::names::Names;
-use super::output::Output;
-use super::plots::Plots;
-use super::protocol::{Fields, Item, Protocol, Shape};
-use super::runs::Runs;
-use super::stacks::{Samples, Stacks};
-use super::zones::Threads;
-use crate::limits::Limits;
-use crate::model::{Diagnostic, Sink, SiteId, Stopped};
+use events::gpu::Gpu;
+use events::intervals::{FrameSets, Sections};
+use events::locks::Locks;
+use events::memory::{Discarded, Memory};
+use events::messages::{Crash, Messages};
+use events::plain_zones::Runs;
+use events::plots::Plots;
+use events::stacks::{Samples, Stacks};
+use events::zones::Threads;
+use names::Names;
+use output::Output;
+use tracedock_model::limits::Limits;
+use tracedock_model::{Diagnostic, Sink, SiteId, Stopped};
+
+use crate::ending::Ending;
+use crate::protocol::greeting::{Clock, Welcome};
+use crate::protocol::{Fields, Item, Protocol, Shape};
 
 /// Most times are deltas on one of these, in ticks. An item moves its reference even when it is then dropped.
 #[derive(Default)]

@@ -3,11 +3,11 @@
 use std::collections::VecDeque;
 
 use foldhash::HashMap;
+use tracedock_model::{Counter, CounterId, Site, SiteId, Track, TrackId};
 
 use super::output::{ENTRY_BYTES, Limited, Output};
-use super::protocol::Fields;
 use super::queries::Query;
-use crate::model::{Counter, CounterId, Site, SiteId, Track, TrackId};
+use crate::protocol::Fields;
 
 /// A query that is answered with text, and its argument.
 pub type Key = (Query, u64);

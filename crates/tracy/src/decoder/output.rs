@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
+use tracedock_model::limits::{LimitExceeded, Limits, ReaderShare};
+use tracedock_model::{Batch, Counter, CounterId, Diagnostic, Event, Site, SiteId, Track, TrackId};
 
 use super::queries::Queries;
-use crate::limits::{LimitExceeded, Limits, ReaderShare};
-use crate::model::{Batch, Counter, CounterId, Diagnostic, Event, Site, SiteId, Track, TrackId};
 
 /// What an entry of a table is taken to cost, apart from what it points to.
 pub const ENTRY_BYTES: usize = 64;

@@ -5,7 +5,7 @@
 
 use std::collections::VecDeque;
 
-use super::protocol::Protocol;
+use crate::protocol::Protocol;
 
 /// The client's symbol queue holds 8192, and overfilling it during exit wedges the program for good.
 const MAX_UNSETTLED: usize = 4000;

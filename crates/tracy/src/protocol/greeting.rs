@@ -1,9 +1,9 @@
 //! What a client says about itself: its UDP announcement, and its welcome after the handshake.
 
 use serde_json::{Map, Value};
+use tracedock_model::Metadata;
 
-use super::protocol::{Fields, Protocol};
-use crate::model::Metadata;
+use super::{Fields, Protocol};
 
 /// A client that waits for a server sends this every 3 s.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -42,30 +42,30 @@ pub struct Welcome {
     pub pid: u64,
     /// The client records only while connected, and can be captured more than once.
     pub on_demand: bool,
-    pub(super) clock: Clock,
+    pub clock: Clock,
     /// Where the first frame of the default set starts, in ticks.
-    pub(super) first_frame_ticks: i64,
-    pub(super) started_at_unix_ns: Option<i64>,
-    pub(super) sampling_period_ns: i64,
+    pub first_frame_ticks: i64,
+    pub started_at_unix_ns: Option<i64>,
+    pub sampling_period_ns: i64,
     /// A sample's kernel and user stacks come as two samples with one time.
-    pub(super) splits_samples: bool,
+    pub splits_samples: bool,
     /// The stacks of waiting threads come as samples, and only the context switches tell them apart.
-    pub(super) mixes_waits_with_samples: bool,
+    pub mixes_waits_with_samples: bool,
     /// Frees of unknown blocks are to be expected.
-    pub(super) misses_allocations: bool,
+    pub misses_allocations: bool,
     host_info: String,
 }
 
 impl Welcome {
     /// An on-demand client sends this many bytes more, for [`Self::connected_on_demand`].
-    pub(super) const ON_DEMAND_BYTES: usize = 16;
+    pub const ON_DEMAND_BYTES: usize = 16;
 
-    pub(super) fn size(protocol: Protocol) -> usize {
+    pub fn size(protocol: Protocol) -> usize {
         if protocol.number() < 76 { 1178 } else { 1170 }
     }
 
     /// `None` if the bytes cannot be a client's.
-    pub(super) fn parse(protocol: Protocol, bytes: &[u8]) -> Option<Self> {
+    pub fn parse(protocol: Protocol, bytes: &[u8]) -> Option<Self> {
         let mut fields = Fields(bytes);
         let clock = Clock { ns_per_tick: fields.f64(), zero_ticks: fields.i64() };
         let first_frame_ticks = fields.i64();
@@ -91,7 +91,7 @@ impl Welcome {
         })
     }
 
-    pub(super) fn connected_on_demand(&mut self, bytes: &[u8]) {
+    pub fn connected_on_demand(&mut self, bytes: &[u8]) {
         let mut fields = Fields(bytes);
         let _frames_so_far = fields.u64();
         self.first_frame_ticks = fields.i64();
@@ -103,7 +103,7 @@ impl Welcome {
         self.on_demand && self.protocol.may_hang_on_reconnect()
     }
 
-    pub(super) fn metadata(&self) -> Metadata {
+    pub fn metadata(&self) -> Metadata {
         let facts = self.host_info.lines().filter_map(|line| line.split_once(": "));
         let host: Map<_, _> = facts.map(|(key, value)| (key.to_owned(), Value::from(value))).collect();
         let pairs = [
@@ -125,7 +125,7 @@ impl Protocol {
 
 /// The client's timer.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Clock {
+pub struct Clock {
     ns_per_tick: f64,
     zero_ticks: i64,
 }

@@ -1,5 +1,9 @@
 //! The protocol versions, and the items that each one sends.
 
+pub mod framing;
+pub mod greeting;
+pub mod vocabulary;
+
 pub const SUPPORTED_RELEASES: &str = "0.10.0 to 0.15.0 (protocols 64, 66, 69, 74, 76, 82 and 83)";
 
 /// The protocol of a tagged release. The numbers in between belong to development snapshots with other layouts.

@@ -5,14 +5,15 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpStream};
 use std::time::{Duration, Instant};
 
-use super::decoder::Decoder;
-use super::ending::{Ending, Stop};
-use super::framing::Frames;
-use super::greeting::Welcome;
-use super::protocol::Protocol;
-use super::queries::Query;
-use crate::limits::Limits;
-use crate::model::Sink;
+use tracedock_model::Sink;
+use tracedock_model::limits::Limits;
+
+use crate::decoder::Decoder;
+use crate::decoder::queries::Query;
+use crate::ending::{Ending, Stop};
+use crate::protocol::Protocol;
+use crate::protocol::framing::Frames;
+use crate::protocol::greeting::Welcome;
 
 /// With [`Stop::POLL`] on top, a commit begins every 750 ms if the one before is done.
 const COMMIT_INTERVAL: Duration = Duration::from_millis(700);
@@ -33,9 +34,9 @@ const QUIET_TIME: Duration = Duration::from_millis(500);
 /// A client that has accepted us. Dropping it loses what the client has recorded.
 #[derive(Debug)]
 pub struct Connection {
-    pub(super) socket: TcpStream,
+    pub socket: TcpStream,
     pub welcome: Welcome,
-    pub(super) is_shared: bool,
+    pub is_shared: bool,
 }
 
 #[derive(Debug)]
@@ -51,7 +52,7 @@ impl Connection {
         self.socket.peer_addr()
     }
 
-    /// Gives a copy of the socket, for [`hold_until_exit`](super::hold_until_exit) to go on with. A capture that ends
+    /// Gives a copy of the socket, for [`hold_until_exit`](crate::hold_until_exit) to go on with. A capture that ends
     /// while the program runs on then leaves it connected.
     pub fn share(&mut self) -> io::Result<TcpStream> {
         let copy = self.socket.try_clone()?;
@@ -222,6 +223,6 @@ impl Capture<'_> {
     }
 }
 
-pub(super) fn is_timeout(error: &io::Error) -> bool {
+pub fn is_timeout(error: &io::Error) -> bool {
     matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut | ErrorKind::Interrupted)
 }

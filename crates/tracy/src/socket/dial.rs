@@ -7,11 +7,12 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::time::{Duration, Instant};
 
+use tracedock_model::Diagnostic;
+
 use super::capture::{Connection, is_timeout};
-use super::ending::{Ending, Stop, StopReason};
-use super::greeting::Welcome;
-use super::protocol::{Protocol, SUPPORTED_RELEASES};
-use crate::model::Diagnostic;
+use crate::ending::{Ending, Stop, StopReason};
+use crate::protocol::greeting::Welcome;
+use crate::protocol::{Protocol, SUPPORTED_RELEASES};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 /// The least time that a client gets to reply, however little of the wait is left.

@@ -7,7 +7,7 @@ use std::time::Duration;
 use memchr::memmem;
 
 use super::capture::is_timeout;
-use super::protocol::{Item, Protocol};
+use crate::protocol::{Item, Protocol};
 
 /// A connected client sends something at least every 5 s, until it has said goodbye.
 const MAX_SILENT_SECONDS: u32 = 10;
@@ -15,7 +15,7 @@ const MAX_SILENT_SECONDS: u32 = 10;
 /// Discards what an on-demand program sends, and closes the connection when the program exits.
 ///
 /// Closing any sooner would make it wait at exit for a new connection, which
-/// [can hang it](super::Outcome::must_not_reconnect).
+/// [can hang it](crate::Outcome::must_not_reconnect).
 ///
 /// The stream may be taken over at any byte, so it cannot be decoded. But the goodbye has a frame to itself, which is
 /// always the same six bytes. Should an earlier reader have taken them, the silence after them ends the wait. The

@@ -1,7 +1,7 @@
 use proptest::prelude::*;
+use tracedock_model::{IntervalKind, Level};
 
 use super::*;
-use crate::model::{IntervalKind, Level};
 
 /// Name, start, duration, self time and depth of each ended span, in order.
 fn spans(loaded: &Loaded) -> Vec<(&str, i64, i64, i64, u16)> {
@@ -277,7 +277,7 @@ fn arbitrary_items() -> impl Strategy<Value = Items> {
 }
 
 proptest! {
-    #![proptest_config(crate::seeded(48))]
+    #![proptest_config(tracedock_model::testing::seeded(48))]
 
     #[test]
     fn zones_in_runs_equal_zones_taken_one_at_a_time(
@@ -377,11 +377,6 @@ fn a_zone_keeps_every_value() {
     let loaded = items.decode();
     let attributes = loaded.events.spans.iter().map(|span| span.detail.as_ref().unwrap().attributes.as_json());
     assert_eq!(Vec::from_iter(attributes), [r#"{"value":3}"#, r#"{"value":[3,18446744073709551615]}"#]);
-
-    let saved = crate::formats::EXPORTS.iter().find(|export| export.name == "tracy").unwrap();
-    let saved = crate::formats::testing::read(loaded.export(saved)).unwrap();
-    let text = &saved.events.spans[1].detail.as_ref().unwrap().attributes.to_map()["text"];
-    assert_eq!(text, "3 [0x3]\n18446744073709551615 [0xffffffffffffffff]");
 }
 
 #[test]

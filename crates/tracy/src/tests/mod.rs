@@ -3,13 +3,14 @@
 mod events;
 mod socket;
 
+use tracedock_analysis::testing::Loaded;
+use tracedock_model::limits::Limits;
+use tracedock_model::{Batch, PlainSpan, Sink, Span, Stopped, TrackId};
+
 use super::decoder::Decoder;
-use super::greeting::Welcome;
+use super::protocol::greeting::Welcome;
 use super::protocol::{Delta, Item, Shape, Tail};
 use super::{Announcement, Ending, Protocol};
-use crate::formats::testing::Loaded;
-use crate::limits::Limits;
-use crate::model::{Batch, PlainSpan, Sink, Span, Stopped, TrackId};
 
 /// Packs numbers as the client does.
 macro_rules! fields {

@@ -5,7 +5,7 @@ use std::net::{TcpListener, TcpStream};
 use std::time::Duration;
 
 use super::*;
-use crate::tracy::{DialError, Outcome, Stop, StopReason, connect_any, dial, probe};
+use crate::{DialError, Outcome, Stop, StopReason, connect_any, dial, probe};
 
 const LONG: Duration = Duration::from_secs(60);
 

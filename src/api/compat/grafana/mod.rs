@@ -7,15 +7,16 @@ use schema::{
     FlameGraph, LabelNamesRequest, LabelValuesRequest, Level, Names, Point, ProfileType, ProfileTypes, Series,
     SeriesRequest, SeriesResponse, StacktracesRequest, StacktracesResponse,
 };
+use tracedock_formats::push::pyroscope::LabelPair;
+use tracedock_model::{Matcher, Selector};
 use utoipa_axum::routes;
 
 use super::rpc::Proto;
-use super::sessions::parse_selector;
-use super::{App, Routes};
+use crate::api::v1::sessions::parse_selector;
+use crate::api::{App, Routes};
 use crate::error::{Code, Result};
-use crate::formats::push::pyroscope::LabelPair;
-use crate::model::{Matcher, Selector};
-use crate::query::pyroscope::{self, Levels, SeriesQuery, Target};
+use crate::query::pyroscope;
+use crate::query::pyroscope::{Levels, SeriesQuery, Target};
 
 const DEFAULT_MAX_NODES: usize = 8192;
 const MAX_SELECTORS: usize = 16;

@@ -2,8 +2,7 @@
 
 use bytes::Bytes;
 use prost::Message;
-
-use crate::formats::push::pyroscope::LabelPair;
+use tracedock_formats::push::pyroscope::LabelPair;
 
 #[derive(Message)]
 pub struct ProfileTypes {

@@ -17,14 +17,14 @@ use futures_util::stream;
 use serde::Deserialize;
 use serde_json::json;
 use serde_json::value::RawValue;
+use table::{File, Syntax, Table};
 use tokio::task::spawn_blocking;
 use utoipa::IntoParams;
 use utoipa::openapi::OpenApi;
 
-use self::table::{File, Syntax, Table};
-use super::App;
-use super::extract::Query;
 use super::replies::counted;
+use crate::api::App;
+use crate::api::request::extract::Query;
 use crate::error::{Code, Error, Result};
 use crate::query::{ItemSink, Paging, Rank, Reservation, WholeList};
 

@@ -10,11 +10,11 @@ use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::json;
 use serde_json::value::RawValue;
+use tracedock_formats::write_csv_text;
+use tracedock_sort::{Sorted, Sorter, Spill};
 
 use crate::error::{Code, Result};
-use crate::formats::write_csv_text;
 use crate::query::Rank;
-use crate::spill::{Sorted, Sorter, Spill};
 
 /// Items with attributes of their own could otherwise make a table of any width.
 const MAX_COLUMNS: usize = 1000;

@@ -17,10 +17,10 @@ use serde::Serialize;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use super::extract::Query;
-use super::policy::Need;
-use super::{App, Routes};
 use crate::access::Scope;
+use crate::api::middleware::policy::Need;
+use crate::api::request::extract::Query;
+use crate::api::{App, Routes};
 use crate::error::{Error, Result};
 use crate::query::{Page, Paging};
 

@@ -6,18 +6,18 @@ use axum::http::StatusCode;
 use axum::{Extension, Json};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use tracedock_model::limits::LimitExceeded;
+use tracedock_model::{Diagnostic, Ending, FINISHED, Labels, Metadata, SessionId};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use super::body::read_batch;
-use super::extract::{Id, JsonBody, Path};
-use super::sessions::{Created, SessionBody, created};
-use super::{App, Routes};
 use crate::access::Caller;
+use crate::api::request::body::read_batch;
+use crate::api::request::extract::{Id, JsonBody, Path};
+use crate::api::v1::sessions::{Created, SessionBody, created};
+use crate::api::{App, Routes};
 use crate::error::Result;
 use crate::ingest::{Finish, NewSession};
-use crate::limits::LimitExceeded;
-use crate::model::{Diagnostic, Ending, FINISHED, Labels, Metadata, SessionId};
 
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(create_session)).routes(routes!(put_batch)).routes(routes!(finish_session))

@@ -11,11 +11,11 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use super::extract::{Id, JsonBody, Path, Query};
-use super::sessions::{Created, SessionBody, created};
-use super::{App, Routes};
+use crate::api::request::extract::{Id, JsonBody, Path, Query};
+use crate::api::v1::sessions::{Created, SessionBody, created};
+use crate::api::{App, Routes};
 use crate::error::{Code, Result};
-use crate::ingest::tracy::{ClientState, Naming, SeenClient};
+use crate::ingest::sources::tracy::{ClientState, Naming, SeenClient};
 use crate::query::{Page, Paging};
 use crate::store::Target;
 

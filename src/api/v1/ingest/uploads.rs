@@ -6,20 +6,20 @@ use axum::routing::put;
 use serde::Deserialize;
 use tempfile::{NamedTempFile, TempPath};
 use tokio::io::AsyncWriteExt;
+use tracedock_formats::{FORMATS, Format};
+use tracedock_model::limits::LimitExceeded;
+use tracedock_model::{Labels, Session};
 use utoipa::IntoParams;
 use utoipa_axum::routes;
 
-use super::body::UploadStream;
-use super::extract::{Id, Path, Query, has_type};
-use super::read_ahead::ReadAhead;
-use super::sessions::{Created, SessionBody, created};
-use super::{App, Routes};
 use crate::access::Caller;
+use crate::api::request::body::UploadStream;
+use crate::api::request::extract::{Id, Path, Query, has_type};
+use crate::api::request::read_ahead::ReadAhead;
+use crate::api::v1::sessions::{Created, SessionBody, created};
+use crate::api::{App, Routes};
 use crate::error::{Code, Result};
-use crate::formats::{FORMATS, Format};
 use crate::ingest::{Destination, Ingest, NewSession, Upload, UploadBody};
-use crate::limits::LimitExceeded;
-use crate::model::{Labels, Session};
 
 pub fn routes() -> Routes {
     Routes::new()

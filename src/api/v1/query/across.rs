@@ -9,13 +9,13 @@ use serde::{Deserialize, Serialize};
 use utoipa::IntoParams;
 use utoipa_axum::routes;
 
-use super::extract::{Id, Query};
-use super::sessions::{SessionParams, parse_selector};
-use super::{App, Routes};
+use crate::api::request::extract::{Id, Query};
+use crate::api::v1::sessions::{SessionParams, parse_selector};
+use crate::api::{App, Routes};
 use crate::error::{Code, Error, Result};
-use crate::model;
+use crate::query;
 use crate::query::{
-    self, Audience, Calls, CallsParams, CompareParams, Comparison, Drawing, Figure, FlameDiff, FlameGraph, FlameParams,
+    Audience, Calls, CallsParams, CompareParams, Comparison, Drawing, Figure, FlameDiff, FlameGraph, FlameParams,
     FlameQuery, Paging, ProfileParams, Scope, Selection, SessionLimit, Trend, TrendParams, WholeList,
 };
 use crate::store::SessionFilter;
@@ -98,7 +98,7 @@ struct Sides {
     /// A selector takes only sessions in this state. The default is `complete`, since a session that lacks events
     /// would pass for a faster one.
     #[param(inline)]
-    state: Option<model::State>,
+    state: Option<tracedock_model::State>,
 }
 
 impl Sides {
@@ -110,7 +110,7 @@ impl Sides {
             }
             let filter = matching(name, text, "a session's id or a selector")?;
             Ok(Selection::Newest(
-                SessionFilter { state: self.state.or(Some(model::State::Complete)), ..filter }.into(),
+                SessionFilter { state: self.state.or(Some(tracedock_model::State::Complete)), ..filter }.into(),
                 limit,
             ))
         };

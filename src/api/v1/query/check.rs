@@ -4,17 +4,19 @@ use axum::Json;
 use axum::body::Body;
 use axum::extract::State;
 use serde::Deserialize;
+use tracedock_analysis::{Budget, MAX_BUDGET_FILE_BYTES};
+use tracedock_model::SessionId;
+use tracedock_model::limits::LimitExceeded;
 use utoipa::IntoParams;
 use utoipa_axum::routes;
 
-use super::analysis::matching;
-use super::body::read_batch;
-use super::extract::Query;
-use super::{App, Routes};
+use super::across::matching;
+use crate::api::request::body::read_batch;
+use crate::api::request::extract::Query;
+use crate::api::{App, Routes};
 use crate::error::{Code, Result};
-use crate::limits::LimitExceeded;
-use crate::model::{Budget, MAX_BUDGET_FILE_BYTES, SessionId};
-use crate::query::{self, Gate, GateParams};
+use crate::query;
+use crate::query::{Gate, GateParams};
 
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(check_session, check_session_with_budgets))

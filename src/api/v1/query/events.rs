@@ -4,13 +4,14 @@ use axum::Json;
 use axum::extract::State;
 use utoipa_axum::routes;
 
-use super::extract::{Id, Query};
-use super::time::TimesOfDay;
-use super::{App, Routes};
+use crate::api::request::extract::{Id, Query};
+use crate::api::request::time::TimesOfDay;
+use crate::api::{App, Routes};
 use crate::error::Result;
+use crate::query;
 use crate::query::{
-    self, Audience, CounterFilter, CounterItem, FlowItem, ListScope, MessageFilter, MessageItem, Page, Paging,
-    PointItem, RangeParam, Scope, SpanFilter, SpanItem, StatsItem, StatsParams, TrackItem,
+    Audience, CounterFilter, CounterItem, FlowItem, ListScope, MessageFilter, MessageItem, Page, Paging, PointItem,
+    RangeParam, Scope, SpanFilter, SpanItem, StatsItem, StatsParams, TrackItem,
 };
 
 pub fn routes() -> Routes {

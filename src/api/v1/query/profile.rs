@@ -4,11 +4,12 @@ use axum::Json;
 use axum::extract::State;
 use utoipa_axum::routes;
 
-use super::extract::{Id, Query};
-use super::{App, Routes};
+use crate::api::request::extract::{Id, Query};
+use crate::api::{App, Routes};
 use crate::error::Result;
+use crate::query;
 use crate::query::{
-    self, Audience, FunctionItem, LineItem, LineParams, ListScope, MetricItem, Page, Paging, Profile, ProfileParams,
+    Audience, FunctionItem, LineItem, LineParams, ListScope, MetricItem, Page, Paging, Profile, ProfileParams,
     RangeParam, Scope, SourceItem, SourceParams, SourceText, StepFilter, StepItem, TopParams,
 };
 

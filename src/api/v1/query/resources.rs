@@ -4,12 +4,13 @@ use axum::Json;
 use axum::extract::State;
 use utoipa_axum::routes;
 
-use super::extract::{Id, Query};
-use super::{App, Routes};
+use crate::api::request::extract::{Id, Query};
+use crate::api::{App, Routes};
 use crate::error::Result;
+use crate::query;
 use crate::query::{
-    self, Audience, DispatchItem, FrameSetItem, IntervalFilter, IntervalItem, KernelFilter, KernelItem, ListScope,
-    LockItem, MemoryParams, Page, Paging, PoolItem, RangeParam, Scope, SlowestParams,
+    Audience, DispatchItem, FrameSetItem, IntervalFilter, IntervalItem, KernelFilter, KernelItem, ListScope, LockItem,
+    MemoryParams, Page, Paging, PoolItem, RangeParam, Scope, SlowestParams,
 };
 
 pub fn routes() -> Routes {

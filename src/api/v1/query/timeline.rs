@@ -4,11 +4,11 @@ use axum::Json;
 use axum::extract::State;
 use utoipa_axum::routes;
 
-use super::extract::{Id, Query};
-use super::{App, Routes};
+use crate::api::request::extract::{Id, Query};
+use crate::api::{App, Routes};
 use crate::error::Result;
-use crate::query::timeline::{self, DurationHistogram, HistogramParams, Series, SeriesParams, Tile, TileParams, Zoom};
-use crate::query::{Audience, Paging, Scope};
+use crate::query::timeline::{DurationHistogram, HistogramParams, Series, SeriesParams, Tile, TileParams, Zoom};
+use crate::query::{Audience, Paging, Scope, timeline};
 
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(get_timeline)).routes(routes!(get_series)).routes(routes!(get_histogram))

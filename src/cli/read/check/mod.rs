@@ -13,11 +13,12 @@ pub use flags::GateFlags;
 use flags::{Format, Settings};
 use report::Report;
 use reqwest::Method;
+use tracedock_analysis::Budget;
+use tracedock_client::Client;
+use tracedock_model::Selector;
 
-use super::print;
-use super::read::Target;
-use crate::client::Client;
-use crate::model::{Budget, Selector};
+use super::Target;
+use crate::cli::print;
 use crate::query::{BudgetVerdict, Gate, Verdict};
 
 /// The exit status for trouble of any kind, so that 1 always means a regression.

@@ -5,13 +5,14 @@ use std::fmt::Write;
 use reqwest::Url;
 use serde::Serialize;
 use serde_json::json;
+use tracedock_client::Client;
+use tracedock_model::Stat;
 
 use super::flags::Settings;
-use crate::cli::analysis::signed_percent;
-use crate::cli::print::{self, Table, UNKNOWN};
+use crate::cli::print;
+use crate::cli::print::{Table, UNKNOWN};
+use crate::cli::read::analysis::signed_percent;
 use crate::cli::read::text;
-use crate::client::Client;
-use crate::model::Stat;
 use crate::query::{BudgetItem, BudgetVerdict, Cause, Gate, GateItem, NameVerdict, Subject, Verdict};
 
 const BUDGET_HEADINGS: &[&str] = &["Verdict", ">Session", "Budget"];

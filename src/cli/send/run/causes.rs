@@ -4,9 +4,9 @@ use std::os::unix::process::ExitStatusExt;
 use std::sync::LazyLock;
 
 use regex::bytes::RegexSet;
+use tracedock_model::Diagnostic;
 
 use super::program::Ended;
-use crate::model::Diagnostic;
 
 pub struct Known {
     /// A regular expression.

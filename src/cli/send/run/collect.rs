@@ -7,12 +7,11 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use glob::Pattern;
+use tracedock_client::{LocalFile, Secrets};
+use tracedock_model::Diagnostic;
 
-use super::outputs::Outputs;
+use super::profiler_paths::Outputs;
 use crate::cli::print;
-use crate::client::{LocalFile, Secrets};
-use crate::formats;
-use crate::model::Diagnostic;
 
 pub fn parse_glob(text: &str) -> Result<String, glob::PatternError> {
     Pattern::new(text).map(|_| text.to_owned())
@@ -79,7 +78,8 @@ impl Collector {
         let missing = self.find_missing(&Vec::from_iter(written.clone().map(|(path, _)| path.as_path())));
         let filled =
             written.filter(|(_, (stamp, _))| stamp.bytes > 0).filter_map(|(_, (_, file))| file.name.as_deref());
-        let task_stems: BTreeSet<_> = filled.filter_map(formats::stem_of_task_file).map(str::to_owned).collect();
+        let task_stems: BTreeSet<_> =
+            filled.filter_map(tracedock_formats::stem_of_task_file).map(str::to_owned).collect();
         for (path, (stamp, mut file)) in after.files {
             let before = self.before.files.get(&path).map(|(before, _)| before);
             let name = file.name.clone().unwrap_or_default();
@@ -87,13 +87,15 @@ impl Collector {
                 stale += 1;
                 continue;
             }
-            let is_side_file = formats::is_side_file(&name) && !self.is_named(&name);
-            if formats::is_side_file(&name) && !is_side_file {
+            let is_side_file = tracedock_formats::is_side_file(&name) && !self.is_named(&name);
+            if tracedock_formats::is_side_file(&name) && !is_side_file {
                 // The server tells a side file by its name alone.
                 file.name = Some(format!("{name}.result"));
             }
             let mut report = |diagnostic: Diagnostic| diagnostics.push(diagnostic.in_file(Some(&name)));
-            if stamp.bytes == 0 && formats::stem_of_task_file(&name).is_some_and(|stem| task_stems.contains(stem)) {
+            if stamp.bytes == 0
+                && tracedock_formats::stem_of_task_file(&name).is_some_and(|stem| task_stems.contains(stem))
+            {
                 // It is no loss if the files beside it are strace's, which the server finds out.
                 files.push(file);
                 continue;

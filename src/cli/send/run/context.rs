@@ -2,8 +2,9 @@
 
 use std::process::{Command, Stdio};
 
-use super::words;
-use crate::client::{KnownSecrets, Secrets};
+use tracedock_client::{KnownSecrets, Secrets};
+
+use super::command_line;
 
 /// GitHub Actions, GitLab, Buildkite, CircleCI, Azure Pipelines, Bitbucket, Travis and Jenkins.
 const COMMIT_VARIABLES: &[&str] = &[
@@ -61,7 +62,7 @@ pub fn secrets(token: Option<&str>, command: &[String]) -> Secrets {
     for (name, value) in std::env::vars_os() {
         known.add_variable(&name.to_string_lossy(), &value.to_string_lossy());
     }
-    known.add_arguments(&words::of(command));
+    known.add_arguments(&command_line::of(command));
     known.build()
 }
 

@@ -7,14 +7,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use tracedock_client::{Client, Finish, LocalFile, NewSession, Outbox, Relay, Secrets, Upload};
+use tracedock_model::limits::Limits;
+use tracedock_model::{Diagnostic, Metadata, SessionId};
+use tracedock_tracy::{Connection, Stop};
 
 use super::context;
 use crate::cli::print;
-use crate::cli::sending::Status;
-use crate::client::{Client, Finish, LocalFile, NewSession, Outbox, Relay, Secrets, Upload};
-use crate::limits::Limits;
-use crate::model::{Diagnostic, Metadata, SessionId};
-use crate::tracy::{Connection, Stop};
+use crate::cli::send::Status;
 
 #[derive(Clone)]
 pub struct Destination {

@@ -3,17 +3,17 @@
 mod causes;
 mod channel;
 mod collect;
+mod command_line;
 mod context;
 mod destination;
 mod interrupts;
 mod output;
-mod outputs;
+mod output_relay;
+mod profiler_paths;
 mod program;
-mod pumps;
 mod supervisor;
 mod system;
 mod tracy;
-mod words;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -23,23 +23,23 @@ use std::time::Duration;
 use anyhow::Context;
 use clap::builder::FalseyValueParser;
 use clap::{Args, ValueHint};
+use collect::Collector;
+use destination::{Capture, Destination};
 use jiff::Timestamp;
+pub use output::KEPT_OUTPUT_BYTES;
+use program::Program;
 use rustix::process::Signal;
 use serde_json::json;
+pub use supervisor::supervise;
+pub use system::OpenSocket;
+use tracedock_client::{Client, Report};
+use tracedock_model::Diagnostic;
+use tracy::{Captures, Settings, existing_sockets};
 
-use self::collect::Collector;
-use self::destination::{Capture, Destination};
-pub use self::output::KEPT_OUTPUT_BYTES;
-use self::program::Program;
-pub use self::supervisor::supervise;
-pub use self::system::OpenSocket;
-use self::tracy::{Captures, Settings, existing_sockets};
-use super::check::{CANNOT_TELL, Checker, GateFlags};
-use super::remote::Remote;
-use super::sending::{Delivery, Naming, SpoolSize, Status, summarise};
-use super::{print, signals};
-use crate::client::{Client, Report};
-use crate::model::Diagnostic;
+use super::{Delivery, Naming, SpoolSize, Status, summarise};
+use crate::cli::read::check::{CANNOT_TELL, Checker, GateFlags};
+use crate::cli::remote::Remote;
+use crate::cli::{print, signals};
 
 #[derive(Args)]
 pub struct Run {

@@ -2,9 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use super::causes::{self, KNOWN};
-use crate::client::Secrets;
-use crate::model::{Diagnostic, Metadata};
+use tracedock_client::Secrets;
+use tracedock_model::{Diagnostic, Metadata};
+
+use super::causes;
+use super::causes::KNOWN;
 
 const END_BYTES: usize = 32 << 10;
 pub const KEPT_OUTPUT_BYTES: u64 = 2 * END_BYTES as u64;

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use glob::Pattern;
 
-use super::words::{self, APPEND};
+use super::command_line;
+use super::command_line::APPEND;
 
 /// Names that only their profiler uses. These are looked for after any command, since a script may hide the profiler.
 const UNMISTAKABLE: [&str; 2] = ["scalene-profile.json", "pycrunch-recordings/*/session.chunked.pycrunch-trace"];
@@ -31,7 +32,7 @@ pub struct Outputs {
 
 impl Outputs {
     pub fn of(command: &[String]) -> Self {
-        let (words, mut outputs) = (words::of(command), Self::default());
+        let (words, mut outputs) = (command_line::of(command), Self::default());
         for (index, word) in words.iter().enumerate() {
             let rest = &words[index + 1..];
             match word.rsplit('/').next().unwrap_or_default() {

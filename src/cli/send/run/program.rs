@@ -10,14 +10,15 @@ use std::time::{Duration, Instant};
 
 use rustix::process::Signal;
 use tokio::runtime::Runtime;
+use tracedock_model::Diagnostic;
 
 use super::interrupts::{Interrupts, is_from_keyboard};
 use super::output::Output;
-use super::pumps::Pumps;
+use super::output_relay::Pumps;
 use super::supervisor::{FORWARDED, Supervisor};
 use super::system::processes;
-use crate::cli::{open_files, print, signals};
-use crate::model::Diagnostic;
+use crate::cli::admin::open_files;
+use crate::cli::{print, signals};
 
 pub struct Program {
     pub supervisor: Arc<Supervisor>,

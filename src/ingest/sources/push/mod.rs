@@ -2,6 +2,8 @@
 //!
 //! A push is stored like a numbered batch, but that the commit gives it its number and knows a repeat by its digest.
 
+mod previous_totals;
+
 use std::borrow::Cow;
 use std::sync::Arc;
 
@@ -9,12 +11,12 @@ use bytes::Bytes;
 use futures_util::StreamExt;
 use jiff::Timestamp;
 use tokio::sync::{Mutex, MutexGuard};
+use tracedock_analysis::{MixedPush, RunningTotal, record_growth};
+use tracedock_formats::push::{Push, Pushes, digest_of};
+use tracedock_model::{Batch, Diagnostic, Session, Visitor, wire};
 
-use super::{Ingest, NewSession};
 use crate::error::{Code, Result};
-use crate::formats::push::{Push, Pushes, digest_of};
-use crate::model::{Batch, Diagnostic, MixedPush, RunningTotal, Session, Visitor, record_growth};
-use crate::wire;
+use crate::ingest::{Ingest, NewSession};
 
 const PUSHES_AT_ONCE: usize = 16;
 /// A push tries again when its session ends, is deleted or is created by another server under its hands. One of running
@@ -24,7 +26,7 @@ const ATTEMPTS: usize = 32;
 /// Pushes of running totals to one series take turns, so that they do not keep spoiling each other's baselines. Series
 /// share a few locks, which also bounds how many baselines are in memory.
 #[derive(Default)]
-pub(super) struct SeriesTurns([Mutex<()>; 8]);
+pub struct SeriesTurns([Mutex<()>; 8]);
 
 impl SeriesTurns {
     async fn take(&self, series: [u8; 16]) -> MutexGuard<'_, ()> {
@@ -59,7 +61,7 @@ impl Ingest {
             stores.buffer_unordered(PUSHES_AT_ONCE).fold(Ok(()), async |all: Result<()>, one| all.and(one)).await
         });
         stored.await?.and(outcome)?;
-        refusal.map_or(Ok(losses), Err)
+        Ok(refusal.map_or(Ok(losses), Err)?)
     }
 
     async fn store_push(self: Arc<Self>, push: Push) -> Result<()> {

@@ -6,10 +6,11 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use tokio::runtime::Handle;
+use tracedock_analysis::{Baseline, RunningTotal};
+use tracedock_model::{Matcher, Sample, Selector, Session, SessionId};
 
-use super::Ingest;
 use crate::error::{Code, Result};
-use crate::model::{Baseline, Matcher, RunningTotal, Sample, Selector, Session, SessionId};
+use crate::ingest::Ingest;
 use crate::store::{SessionFilter, Snapshot};
 
 /// A session that lists a metric lacks a picture of it only if all its pushes were overtaken, so a few are enough.
@@ -19,11 +20,7 @@ const MAX_SEARCHED_SESSIONS: usize = 10_000;
 
 impl Ingest {
     /// The latest picture of these totals in a live rolling session or in those before it, on the live one's clock.
-    pub(super) async fn baseline(
-        self: &Arc<Self>,
-        live: &Session,
-        totals: &[RunningTotal],
-    ) -> Result<Option<Baseline>> {
+    pub async fn baseline(self: &Arc<Self>, live: &Session, totals: &[RunningTotal]) -> Result<Option<Baseline>> {
         if let Some(baseline) = self.baseline_in(live.id, live, totals).await? {
             return Ok(Some(baseline));
         }

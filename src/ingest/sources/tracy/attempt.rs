@@ -10,14 +10,14 @@ use futures_util::future::BoxFuture;
 use tokio::runtime::Handle;
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 use tokio_util::sync::CancellationToken;
+use tracedock_model::{Diagnostic, Session, SessionId};
+use tracedock_tracy::{DialError, Ending, Outcome, Protocol, Stop, StopReason};
 
 use super::reconnect::Greeted;
 use super::{Naming, Tracy};
 use crate::error::{Code, Result};
 use crate::ingest::NewSession;
 use crate::ingest::writer::Opening;
-use crate::model::{self, Diagnostic, Session, SessionId};
-use crate::tracy::{self, DialError, Ending, Outcome, Protocol, Stop, StopReason};
 
 const STOP_POLL: Duration = Duration::from_millis(250);
 
@@ -166,7 +166,7 @@ impl Attempt {
             let Outcome { ending, must_not_reconnect } =
                 connection.capture(&mut writer, &tracy.ingest.limits, tracy.options.tracy_stall_timeout, &stop);
             tracy.ingest.metrics.tracy_captures.dec();
-            let session_ending = model::Ending::now(ending.reason());
+            let session_ending = tracedock_model::Ending::now(ending.reason());
             if let Some(run) = run {
                 Handle::current().block_on(tracy.settle_run(run, must_not_reconnect));
             }
@@ -183,7 +183,7 @@ impl Attempt {
     pub async fn give_up(&self, opening: Opening, diagnostic: Diagnostic) -> Result<()> {
         let space = self.tracy.backlog_space.clone();
         let end = move || {
-            let ending = model::Ending::now(&diagnostic.code);
+            let ending = tracedock_model::Ending::now(&diagnostic.code);
             let mut writer = opening.into_writer()?;
             writer.go_live(space);
             writer.report(diagnostic);
@@ -228,6 +228,6 @@ impl Attempt {
     }
 
     pub async fn is_closed(&self) -> Result<bool> {
-        self.on_thread(|_, addresses, _| tracy::is_closed(addresses)).await
+        self.on_thread(|_, addresses, _| tracedock_tracy::is_closed(addresses)).await
     }
 }

@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use tokio::time::Instant;
+use tracedock_model::{Session, SessionId};
+use tracedock_tracy::{DialError, dial};
 
 use super::attempt::Attempt;
 use super::{FORMAT, Naming, Tracy, addresses};
 use crate::error::{Code, Result};
 use crate::ingest::Ingest;
 use crate::ingest::writer::Opening;
-use crate::model::{Session, SessionId};
-use crate::tracy::{DialError, dial};
 
 const STOP_TIMEOUT: Duration = Duration::from_secs(10);
 const STOP_POLL: Duration = Duration::from_millis(25);

@@ -12,12 +12,12 @@ use serde::Serialize;
 use tokio::net::UdpSocket;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::Instant;
+use tracedock_model::SessionId;
+use tracedock_tracy::{Announcement, DialError, Protocol};
 
 use super::attempt::Attempt;
 use super::{Naming, Tracy};
 use crate::error::{Code, Result};
-use crate::model::SessionId;
-use crate::tracy::{Announcement, DialError, Protocol};
 
 const MAX_CLIENTS: usize = 1024;
 /// A failed handshake makes a client announce itself again at once, so attempts are spaced.

@@ -16,12 +16,12 @@ use clap::Args;
 pub use discovery::{ClientState, SeenClient};
 use ipnet::IpNet;
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
+use tracedock_model::Labels;
+use tracedock_model::limits::parse_size;
 
-use super::writer::BacklogSpace;
-use super::{Ingest, NewSession};
 use crate::error::{Code, Result};
-use crate::limits::parse_size;
-use crate::model::Labels;
+use crate::ingest::writer::BacklogSpace;
+use crate::ingest::{Ingest, NewSession};
 
 const FORMAT: &str = "tracy";
 

@@ -11,10 +11,10 @@ use std::time::Duration;
 
 use tokio::runtime::Handle;
 use tokio::time::{sleep, timeout};
+use tracedock_tracy::{Connection, DialError, Protocol, Stop};
 
 use super::Tracy;
 use crate::store::LeftAlone;
-use crate::tracy::{self, Connection, DialError, Protocol, Stop};
 
 /// The next run on another machine is noticed only if the port is seen closed in between.
 const WATCH_PAUSE: Duration = Duration::from_millis(100);
@@ -87,9 +87,9 @@ impl Tracy {
                     return Err(DialError::MayHang);
                 }
             }
-            tracy::connect_any(addresses, stop)
+            tracedock_tracy::connect_any(addresses, stop)
         };
-        let connection = tracy::probe(connect, likely, wait, stop)?;
+        let connection = tracedock_tracy::probe(connect, likely, wait, stop)?;
         // A program whose address cannot be told has gone already.
         let address = connection.address().ok().filter(|_| connection.welcome.may_hang_on_reconnect());
         let run = address.map(|address| NotedRun { address, note: self.notes.add(&key(address), listeners(address)) });
@@ -104,7 +104,7 @@ impl Tracy {
     pub(super) fn has_noted_run(&self, addresses: &[SocketAddr]) -> bool {
         addresses.iter().any(|&address| {
             let Some(note) = self.notes.get(&key(address)) else { return false };
-            let is_over = has_other_listeners(address, &note) || tracy::is_closed(addresses);
+            let is_over = has_other_listeners(address, &note) || tracedock_tracy::is_closed(addresses);
             if is_over {
                 self.notes.remove(&key(address), &note);
             }
@@ -134,7 +134,7 @@ impl Tracy {
 
     async fn watch_port(&self, address: SocketAddr, note: &LeftAlone) {
         while self.notes.get(&key(address)).as_ref() == Some(note) {
-            if tokio::task::spawn_blocking(move || tracy::is_closed(&[address])).await.unwrap_or(false) {
+            if tokio::task::spawn_blocking(move || tracedock_tracy::is_closed(&[address])).await.unwrap_or(false) {
                 self.notes.remove(&key(address), note);
                 return self.sync_notes_briefly().await;
             }

@@ -7,13 +7,13 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio_util::sync::{CancellationToken, DropGuard};
+use tracedock_tracy::DialError;
 use uuid::Uuid;
 
 use super::attempt::Attempt;
 use super::{Naming, Tracy, addresses};
 use crate::error::{Code, Result};
 use crate::store::{Target, TargetStatus};
-use crate::tracy::DialError;
 
 const ROUND: Duration = Duration::from_secs(1);
 /// The pause between attempts doubles from the first of these to the second.

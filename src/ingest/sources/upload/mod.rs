@@ -1,5 +1,7 @@
 //! Files: runs a format's reader over an upload and writes what it finds to a session.
 
+mod original;
+
 use std::cell::{Cell, RefCell};
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -7,20 +9,20 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use original::OriginalSpool;
 use ring::digest::{SHA256, digest};
 use tempfile::TempPath;
 use tokio::runtime::Handle;
 use tokio::sync::OwnedSemaphorePermit;
-
-use super::original::OriginalSpool;
-use super::sessions::check_text;
-use super::stream::{LEASE_WAIT, check_is_stream};
-use super::{Ingest, NewSession, Writer};
-use crate::error::{Code, Error, Result};
-use crate::formats::{self, Format, Original, Outcome, ReadError};
-use crate::model::{
-    Batch, Diagnostic, Ending, FINISHED, FileClock, Recorder, SERVER_STOPPED, Session, SessionId, Sink, Stopped,
+use tracedock_formats::{Format, Original, Outcome, ReadError, Recorder};
+use tracedock_model::{
+    Batch, Diagnostic, Ending, FINISHED, FileClock, SERVER_STOPPED, Session, SessionId, Sink, Stopped,
 };
+
+use super::stream::{LEASE_WAIT, check_is_stream};
+use crate::error::{Code, Error, Result};
+use crate::ingest::sessions::check_text;
+use crate::ingest::{Ingest, NewSession, Writer};
 
 pub struct Upload {
     pub destination: Destination,
@@ -112,7 +114,7 @@ fn run(ingest: Arc<Ingest>, upload: Upload) -> Result<Session> {
         fingerprint: Cell::new(None),
         writer: RefCell::new(Ok(None)),
     });
-    let recorder = Recorder::new(Box::new(target.clone()), ingest.limits.clone());
+    let recorder = Recorder::new(Box::new(TargetSink(target.clone())), ingest.limits.clone());
     if !is_new {
         target.with_writer(|writer| {
             recorder.resume_clocks(file_clocks(writer));
@@ -209,8 +211,13 @@ fn read(body: UploadBody, hint: Option<&'static dyn Format>, recorder: &Recorder
     let (outcome, originals, fault, is_whole) = match body {
         UploadBody::Stream { name, source } => {
             let tee = Rc::new(RefCell::new(Tee { source, copy: OriginalSpool::default(), fault: None, refusal: None }));
-            let outcome =
-                formats::read_stream(name.clone(), Box::new(SharedTee(tee.clone())), hint, recorder, &announce);
+            let outcome = tracedock_formats::read_stream(
+                name.clone(),
+                Box::new(SharedTee(tee.clone())),
+                hint,
+                recorder,
+                &announce,
+            );
             let tee = &mut *tee.borrow_mut();
             // The reader may be done before the body is. What follows belongs to the original.
             let wants_the_rest = (outcome.is_ok() && recorder.stopped().is_none()) || target.is_repeat();
@@ -231,7 +238,7 @@ fn read(body: UploadBody, hint: Option<&'static dyn Format>, recorder: &Recorder
             report_twins(&originals, recorder);
             let is_whole = fault.is_none();
             fault.iter().for_each(|fault| recorder.report(Diagnostic::loss("truncated", fault)));
-            (formats::read_files(files, hint, recorder, &announce), originals, fault, is_whole)
+            (tracedock_formats::read_files(files, hint, recorder, &announce), originals, fault, is_whole)
         }
     };
     if is_whole {
@@ -346,20 +353,24 @@ impl Target {
     }
 }
 
-impl Sink for Rc<Target> {
+/// The recorder's handle on a target that the upload keeps using.
+struct TargetSink(Rc<Target>);
+
+impl Sink for TargetSink {
     fn write(&mut self, batch: &mut Batch) -> Result<(), Stopped> {
-        if self.has_start.get() {
+        if self.0.has_start.get() {
             batch.started_at_unix_ns = None;
         }
-        self.as_sink(|writer| writer.write(batch).and_then(|()| writer.require(self.ingest.space.check_for_files())))
+        self.0
+            .as_sink(|writer| writer.write(batch).and_then(|()| writer.require(self.0.ingest.space.check_for_files())))
     }
 
     fn commit(&mut self) -> Result<(), Stopped> {
-        self.as_sink(Sink::commit)
+        self.0.as_sink(Sink::commit)
     }
 
     fn batch_bytes(&self) -> usize {
-        self.ingest.budget.share(self.ingest.leases.len())
+        self.0.ingest.budget.share(self.0.ingest.leases.len())
     }
 }
 

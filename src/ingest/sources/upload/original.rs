@@ -4,13 +4,13 @@
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
 
+use tracedock_analysis::OriginalFile;
+use tracedock_blocks::Block;
 use zstd::bulk::Compressor;
 use zstd::zstd_safe::{CParameter, ParamSwitch};
 
-use super::Writer;
 use crate::error::Result;
-use crate::model::OriginalFile;
-use crate::store::block::Block;
+use crate::ingest::Writer;
 
 const CHUNK_BYTES: usize = 1 << 20;
 
@@ -73,7 +73,7 @@ fn pack(chunk: &[u8]) -> io::Result<Vec<u8>> {
 
 impl Writer {
     /// The file becomes part of the session with the next commit.
-    pub(super) fn keep_original(&mut self, name: Option<String>, spool: OriginalSpool) -> Result<()> {
+    pub fn keep_original(&mut self, name: Option<String>, spool: OriginalSpool) -> Result<()> {
         let (first, bytes) = (self.next_block(), spool.bytes());
         if let Some(mut file) = spool.file {
             file.rewind()?;

@@ -4,10 +4,11 @@ use std::cell::Cell;
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
+use tracedock_model::{Matcher, SERVICE_NAME, Session};
+
 use super::cut_short::UsualOpenSpans;
-use super::{Reader, Selection};
 use crate::error::Result;
-use crate::model::{Matcher, SERVICE_NAME, Session};
+use crate::query::across::{Reader, Selection};
 use crate::store::SessionFilter;
 
 /// Baselines are looked for among at least so many of the newest sessions that match.

@@ -3,7 +3,7 @@
 //! Open spans alone do not show it, since some programs always leave a few. A file that a hung program wrote is whole,
 //! so neither does the state.
 
-use crate::model::{Session, State};
+use tracedock_model::{Session, State};
 
 /// How many spans the runs of a program leave open when nothing is wrong.
 #[derive(Clone, Copy)]

@@ -2,10 +2,11 @@
 
 use std::collections::HashSet;
 
-use super::{Coverage, Reader, Selected, Selection, has_stacks};
+use tracedock_model::{Metric, MetricKind, Session, SessionId, State};
+
 use crate::error::{Code, Error, Result};
-use crate::model::{Metric, MetricKind, Session, SessionId, State};
 use crate::query::View;
+use crate::query::across::{Coverage, Reader, Selected, Selection, has_stacks};
 
 /// The sessions that [`Reader::gather`] used.
 #[derive(Default)]

@@ -3,7 +3,7 @@
 //! The rule is one for tables, flame graphs and trends: the time of spans, then the default metric of the samples, then
 //! their other metrics. Of these it takes the first that both sides have, or in which the name that was asked for has a cost.
 
-use crate::model::Session;
+use tracedock_model::Session;
 
 /// The metric of spans.
 pub const TIME: &str = "time";

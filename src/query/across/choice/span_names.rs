@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
+use tracedock_model::{FrameText, Function, FunctionId, Span};
 
-use super::Reader;
 use crate::error::Result;
-use crate::model::{FrameText, Function, FunctionId, Span};
 use crate::query::View;
-use crate::query::function_table::FunctionTable;
-use crate::query::name_table::NameTable;
+use crate::query::across::Reader;
+use crate::query::profile::function_table::FunctionTable;
+use crate::query::profile::name_table::NameTable;
 
 /// The wanted names among those of the session's ended spans and of `open`.
 pub fn span_names<'a>(view: &'a View, open: &[Span], is_wanted: impl Fn(&str) -> bool) -> BTreeSet<&'a str> {

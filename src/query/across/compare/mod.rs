@@ -1,23 +1,26 @@
 //! Two sides, each of one session or several, name by name.
 
+pub mod sides;
+
 use std::cmp::Reverse;
 
 use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
+use tracedock_analysis::Durations;
+use tracedock_model::{Function, FunctionId, Metric};
 use utoipa::{IntoParams, ToSchema};
 
-use super::measure::{Measure, TIME, has_spans};
-use super::span_names::{SpanNames, is_same_but_for_line, may_match};
-use super::subject::Subject;
+use super::choice::measure::{Measure, TIME, has_spans};
+use super::choice::span_names::{SpanNames, is_same_but_for_line, may_match};
+use super::figure::subject::Subject;
 use super::{Gathered, Reader, Selected, Selection, Side, Sides, mean};
 use crate::error::{Code, Result};
-use crate::model::{Durations, Function, FunctionId, Metric};
-use crate::query::budget::Held;
-use crate::query::function_table::FunctionTable;
+use crate::query::engine::memory_budget::Held;
+use crate::query::engine::view::known;
+use crate::query::events::spans::stats::Grouping;
+use crate::query::events::spans::totals::{SpanSum, SpanTable};
+use crate::query::profile::function_table::FunctionTable;
 use crate::query::profile::{find_metric, function_costs, open_sites};
-use crate::query::span_table::{SpanSum, SpanTable};
-use crate::query::stats::Grouping;
-use crate::query::view::known;
 use crate::query::{Paging, ProfileParams, Scope, View};
 
 #[derive(Clone, Debug, Default, Deserialize, IntoParams)]

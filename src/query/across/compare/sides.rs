@@ -3,17 +3,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
+use tracedock_model::{Metric, MetricKind, SERVICE_NAME, Session};
 use utoipa::ToSchema;
 
-use super::baseline::baselines;
-use super::cut_short::UsualOpenSpans;
-use super::look_up::Wanted;
-use super::measure::{Measure, TIME, has_spans};
-use super::subject::Subject;
-use super::{Coverage, Gathered, Reader, Selected, Selection, has_stacks};
 use crate::error::{Code, Error, Result};
-use crate::model::{Metric, MetricKind, SERVICE_NAME, Session};
 use crate::query::Scope;
+use crate::query::across::choice::baseline::baselines;
+use crate::query::across::choice::cut_short::UsualOpenSpans;
+use crate::query::across::choice::measure::{Measure, TIME, has_spans};
+use crate::query::across::figure::look_up::Wanted;
+use crate::query::across::figure::subject::Subject;
+use crate::query::across::{Coverage, Gathered, Reader, Selected, Selection, has_stacks};
 
 pub struct Sides {
     base: Selected,

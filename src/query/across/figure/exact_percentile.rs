@@ -3,10 +3,12 @@
 
 use std::collections::BTreeMap;
 
+use tracedock_analysis::Histogram;
+use tracedock_blocks::Stored;
+use tracedock_model::Event;
+
 use crate::error::Result;
-use crate::model::{Event, Histogram};
 use crate::query::View;
-use crate::store::block::Stored;
 
 /// A histogram's percentile is within this fraction of the true one.
 pub const ROUNDING: f64 = 0.01;

@@ -1,18 +1,17 @@
 //! Finding a name in a session: in its stored digest where that can say, and otherwise in the session itself.
 
-use super::Reader;
-use super::measure::Measure;
-use super::span_names::{SpanNames, may_match, span_names};
+use tracedock_analysis::{CounterRow, Digest, Durations, FunctionCosts, FunctionRow, Names, PoolRow, SpanRow};
+use tracedock_model::{Function, Metric, Sample, Session};
+
 use super::subject::Subject;
 use crate::error::Result;
-use crate::model::{
-    CounterRow, Digest, Durations, Function, FunctionCosts, FunctionRow, Metric, Names, PoolRow, Sample, Session,
-    SpanRow,
-};
 use crate::query::View;
-use crate::query::intervals::open_intervals_ns;
-use crate::query::memory::pool_sizes;
-use crate::query::open_spans::open_spans;
+use crate::query::across::Reader;
+use crate::query::across::choice::measure::Measure;
+use crate::query::across::choice::span_names::{SpanNames, may_match, span_names};
+use crate::query::engine::open_spans::open_spans;
+use crate::query::events::intervals::open_intervals_ns;
+use crate::query::events::memory::pool_sizes;
 use crate::store::SealedDigest;
 
 /// The name under which a session has its own length.

@@ -1,23 +1,28 @@
 //! One statistic of one name in a session. Trends and budgets both read their figures here.
 
+pub mod exact_percentile;
+pub mod look_up;
+pub mod subject;
+
 use std::cmp::Reverse;
 
+use exact_percentile::exact_percentile_ns;
+use look_up::{Found, Wanted, intervals_in};
 use serde::Deserialize;
 use serde_json::Number;
+use subject::Subject;
+use tracedock_analysis::{CounterRow, Durations, FunctionRow, SpanRow};
+use tracedock_model::{Function, Interval, Metric, Session, Span, Stat};
 use utoipa::IntoParams;
 
 use super::Reader;
-use super::exact_percentile::exact_percentile_ns;
-use super::look_up::{Found, Wanted, intervals_in};
-use super::measure::TIME;
-use super::subject::Subject;
+use super::choice::measure::TIME;
 use crate::error::{Code, Result};
-use crate::model::{CounterRow, Durations, Function, FunctionRow, Interval, Metric, Session, Span, SpanRow, Stat};
 use crate::query::Scope;
-use crate::query::function_table::FunctionTable;
-use crate::query::span_table::{SpanSum, SpanTable};
-use crate::query::stats::Grouping;
-use crate::query::view::known;
+use crate::query::engine::view::known;
+use crate::query::events::spans::stats::Grouping;
+use crate::query::events::spans::totals::{SpanSum, SpanTable};
+use crate::query::profile::function_table::FunctionTable;
 use crate::store::SealedDigest;
 
 /// The other metric of spans, which stands for their count.

@@ -1,9 +1,8 @@
 //! What a name can be the name of.
 
 use serde::{Deserialize, Serialize};
+use tracedock_model::{IntervalKind, Stat};
 use utoipa::ToSchema;
-
-use crate::model::{IntervalKind, Stat};
 
 /// What a name is the name of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, ToSchema)]

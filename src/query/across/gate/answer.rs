@@ -1,13 +1,13 @@
 //! What the gate answers.
 
 use serde::{Deserialize, Serialize};
+use tracedock_model::Stat;
 use utoipa::ToSchema;
 
 use super::BudgetItem;
-use super::series::Series;
-use crate::model::Stat;
+use super::rules::series::Series;
 use crate::query::across::compare::fraction;
-use crate::query::across::subject::Subject;
+use crate::query::across::figure::subject::Subject;
 
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct Gate {

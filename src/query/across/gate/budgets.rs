@@ -3,15 +3,16 @@
 use serde::de::IntoDeserializer;
 use serde::de::value::Error as NameError;
 use serde::{Deserialize, Serialize};
+use tracedock_analysis::{Budget, Quantity, Unit};
+use tracedock_model::{Function, IntervalKind, Session, Stat};
 use utoipa::ToSchema;
 
 use crate::error::{Code, Result};
-use crate::model::{Budget, Function, IntervalKind, Quantity, Session, Stat, Unit};
-use crate::query::across::exact_percentile::ROUNDING;
+use crate::query::across::choice::measure::TIME;
+use crate::query::across::figure::exact_percentile::ROUNDING;
+use crate::query::across::figure::look_up::DURATION;
+use crate::query::across::figure::subject::Subject;
 use crate::query::across::figure::{Figure, Point, Reading};
-use crate::query::across::look_up::DURATION;
-use crate::query::across::measure::TIME;
-use crate::query::across::subject::Subject;
 use crate::query::profile::profile_width;
 use crate::query::{Reader, View};
 use crate::store::SealedDigest;

@@ -1,9 +1,10 @@
 //! The gate's verdict, from its findings and its budgets.
 
+use tracedock_model::{Session, State};
+
 use super::cause::Finding;
 use super::params::{Rules, means};
 use super::{BudgetItem, BudgetVerdict, Comparison, NameVerdict, Verdict};
-use crate::model::{Session, State};
 
 pub fn conclude(
     session: &Session,

@@ -1,11 +1,11 @@
 //! What a request to the gate may set.
 
 use serde::Deserialize;
+use tracedock_model::Function;
 use utoipa::IntoParams;
 
 use crate::error::{Code, Result};
-use crate::model::Function;
-use crate::query::across::span_names::is_same_but_for_line;
+use crate::query::across::choice::span_names::is_same_but_for_line;
 use crate::query::within;
 
 const DEFAULT_BASELINES: usize = 10;

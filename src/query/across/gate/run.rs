@@ -1,8 +1,10 @@
 //! A session as a whole, which is what a change is weighed against.
 
+use tracedock_analysis::{Durations, SiteStats};
+use tracedock_model::IntervalKind;
+
 use super::params::Rules;
-use super::series::Series;
-use crate::model::{Durations, IntervalKind, SiteStats};
+use super::rules::series::Series;
 use crate::query::View;
 
 /// So many interrupted spans of one name never fail the gate.

@@ -1,10 +1,11 @@
 //! The blocks of memory that are in use during a range of time.
 
-use super::View;
-use super::scope::Window;
+use tracedock_model::{Allocation, Event};
+use tracedock_sort::Sorter;
+
 use crate::error::Result;
-use crate::model::{Allocation, Event};
-use crate::spill::Sorter;
+use crate::query::View;
+use crate::query::engine::scope::Window;
 
 const SORT_BYTES: usize = 16 << 20;
 const BATCH_BYTES: usize = 1 << 20;

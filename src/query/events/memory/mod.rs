@@ -1,16 +1,19 @@
 //! Memory pools: their peaks, their totals and what was never freed.
 
+pub mod lifetimes;
+
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
+use tracedock_analysis::{LiveBytes, PoolRow};
+use tracedock_model::{Allocation, SiteId};
 use utoipa::{IntoParams, ToSchema};
 
-use super::view::StackFrame;
-use super::{Page, Paging, Scope, View};
 use crate::error::Result;
-use crate::model::{Allocation, LiveBytes, PoolRow, SiteId};
+use crate::query::engine::view::StackFrame;
+use crate::query::{Page, Paging, Scope, View};
 
 /// A pool's counter is named with this before the pool's name.
 const COUNTER_PREFIX: &str = "memory.";
@@ -100,7 +103,7 @@ fn stack_bytes(stack: &[SiteId]) -> usize {
 }
 
 /// The peak and the leak of each pool. The allocations are read only where the summary cannot say.
-pub(super) fn pool_sizes(view: &View) -> Result<Vec<PoolRow>> {
+pub fn pool_sizes(view: &View) -> Result<Vec<PoolRow>> {
     if let Some(live_bytes) = &view.summary().live_bytes {
         return Ok(PoolRow::all(&view.contents, live_bytes));
     }

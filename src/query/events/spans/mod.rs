@@ -1,16 +1,19 @@
 //! Listing spans.
 
+pub mod stats;
+pub mod totals;
+
 use serde::{Deserialize, Serialize};
+use stats::Place;
+use tracedock_blocks::BlockInfo;
+use tracedock_model::{Attributes, Span, SpanDetail};
 use utoipa::{IntoParams, ToSchema};
 
 use super::condition::Conditions;
-use super::page::{Order, page};
-use super::stats::Place;
-use super::view::{StackFrame, known};
-use super::{ListScope, Page, Paging, View};
 use crate::error::Result;
-use crate::model::{Attributes, Span, SpanDetail};
-use crate::store::block::BlockInfo;
+use crate::query::engine::page::{Order, page};
+use crate::query::engine::view::{StackFrame, known};
+use crate::query::{ListScope, Page, Paging, View};
 
 #[derive(Clone, Debug, Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]

@@ -4,15 +4,16 @@ use std::borrow::Cow;
 use std::cmp::Reverse;
 
 use serde::{Deserialize, Serialize};
+use tracedock_analysis::SiteStats;
+use tracedock_blocks::BlockInfo;
+use tracedock_model::{Span, Times};
 use utoipa::{IntoParams, ToSchema};
 
-use super::scope::Window;
-use super::span_table::{SpanSum, SpanTable};
-use super::view::known;
-use super::{Page, Paging, Scope, View};
+use super::totals::{SpanSum, SpanTable};
 use crate::error::Result;
-use crate::model::{SiteStats, Span, Times};
-use crate::store::block::BlockInfo;
+use crate::query::engine::scope::Window;
+use crate::query::engine::view::known;
+use crate::query::{Page, Paging, Scope, View};
 
 /// Each thread of a scan has a table of all the sites.
 const MAX_THREADS: usize = 4;

@@ -3,15 +3,16 @@
 use std::borrow::Cow;
 
 use foldhash::HashMap;
+use tracedock_analysis::{Extents, SiteStats, recursive_ns};
+use tracedock_model::{SiteId, Span};
 
-use super::open_spans::{extents, open_spans};
-use super::scope::Window;
-use super::slice::Slice;
-use super::stack_cache::{Content, Entry, Key};
 use super::stats::{Grouping, by_site};
-use super::{Scope, View};
 use crate::error::Result;
-use crate::model::{Extents, SiteId, SiteStats, Span, recursive_ns};
+use crate::query::engine::open_spans::{extents, open_spans};
+use crate::query::engine::scope::Window;
+use crate::query::engine::slice::Slice;
+use crate::query::engine::stack_cache::{Content, Entry, Key};
+use crate::query::{Scope, View};
 
 /// A live session is asked again and again, and nothing can be remembered of it. With more spans than this, an inclusive
 /// time that needs a pass over them is unknown until it ends.

@@ -4,15 +4,16 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use foldhash::HashSet;
+use tracedock_analysis::{CallNode, CallTree, Frame, Widest};
+use tracedock_model::{Function, FunctionId, SiteId, shared_names};
 
 use super::FlameParams;
 use crate::error::Result;
-use crate::model::{CallNode, CallTree, Frame, Function, FunctionId, SiteId, Widest, shared_names};
 use crate::query::across::mean;
-use crate::query::budget::{Account, Held};
-use crate::query::function_table::FunctionTable;
+use crate::query::engine::memory_budget::{Account, Held};
+use crate::query::engine::reply::REPLY_COPIES;
+use crate::query::profile::function_table::FunctionTable;
 use crate::query::profile::{open_sites, weighted_stacks};
-use crate::query::reply::REPLY_COPIES;
 use crate::query::{ProfileParams, Reader, Scope, View};
 
 /// Longer names and files are cut, so that the number of nodes bounds a reply.

@@ -8,13 +8,14 @@ pub use bars::{Bar, bars};
 pub use graph::GraphBuilder;
 use graph::Node;
 use serde::{Deserialize, Serialize};
+use tracedock_analysis::Frame;
+use tracedock_model::{Metric, MetricKind};
 use utoipa::{IntoParams, ToSchema};
 
-use super::across::{Coverage, Gathered, Reader, Selected, Selection, Side, Sides};
-use super::profile::find_metric;
-use super::{ProfileParams, Scope, within};
+use super::find_metric;
 use crate::error::Result;
-use crate::model::{Frame, Metric, MetricKind};
+use crate::query::across::{Coverage, Gathered, Reader, Selected, Selection, Side, Sides};
+use crate::query::{ProfileParams, Scope, within};
 
 const DEFAULT_NODES: usize = 2048;
 const MAX_NODES: usize = 50_000;

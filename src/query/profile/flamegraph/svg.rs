@@ -1,11 +1,11 @@
 //! A call tree as an interactive SVG, drawn by inferno from folded lines.
 
 use inferno::flamegraph::{Options, from_lines};
+use tracedock_model::Metric;
 
 use super::bars::{Bar, bars};
 use super::graph::Graph;
 use crate::error::Result;
-use crate::model::Metric;
 use crate::query::Account;
 
 /// In a folded line, a semicolon ends a frame and a number after a space is a value. Within names these two control

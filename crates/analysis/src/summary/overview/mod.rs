@@ -7,8 +7,7 @@ mod stored;
 use std::cmp::Reverse;
 
 pub use stored::StoredOverview;
-
-use super::{PlainSpan, SiteId, Span, TrackId};
+use tracedock_model::{PlainSpan, SiteId, Span, TrackId};
 
 /// The end of a bar that holds an open span.
 pub const NEVER: i64 = i64::MAX;
@@ -226,7 +225,7 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::seeded(100))]
+        #![proptest_config(tracedock_model::testing::seeded(100))]
 
         #[test]
         fn bars_are_bounded_cover_every_span_and_survive_storage(

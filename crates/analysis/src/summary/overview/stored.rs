@@ -6,9 +6,9 @@ use std::sync::OnceLock;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use prost::encoding::{decode_varint, encode_varint};
 use serde::{Deserialize, Serialize, Serializer};
+use tracedock_model::{SiteId, TrackId};
 
 use super::{Bar, Overview};
-use crate::model::{SiteId, TrackId};
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(transparent)]

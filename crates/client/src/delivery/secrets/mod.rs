@@ -14,9 +14,9 @@ use std::io::{self, Read};
 use std::ops::Range;
 
 use aho_corasick::{AhoCorasick, MatchKind};
+use patterns::{Found, is_figure, is_secret_name, is_unambiguous};
 
-use self::patterns::{Found, is_figure, is_secret_name, is_unambiguous};
-use super::LocalFile;
+use crate::LocalFile;
 
 const MASK: &str = "***";
 /// A shorter value is masked only beside its name.
@@ -30,7 +30,7 @@ const COMPRESSED_MAGICS: &[&[u8]] = &[b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"PK\x03
 
 /// Gathers the secrets that a run knows of before it starts.
 #[derive(Default)]
-pub(crate) struct KnownSecrets {
+pub struct KnownSecrets {
     text: Needles,
     data: Needles,
 }
@@ -174,7 +174,7 @@ impl Searcher {
     }
 }
 
-pub(crate) struct Secrets {
+pub struct Secrets {
     text: Searcher,
     data: Searcher,
 }

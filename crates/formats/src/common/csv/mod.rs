@@ -11,11 +11,11 @@ mod units;
 use std::io::{BufRead, Read};
 
 pub use row::Row;
+use tracedock_model::Diagnostic;
 
-use super::number_format::{DecimalMark, NumberFormat, Survey};
-use super::text::lossy;
-use super::{Head, Input};
-use crate::model::{Diagnostic, Recorder};
+use super::input::text::lossy;
+use super::numbers::locale::{DecimalMark, NumberFormat, Survey};
+use crate::{Head, Input, Recorder};
 
 const SEPARATORS: [char; 4] = [',', ';', '\t', '|'];
 /// How many lines, other than blank ones and `#` comments, may stand above the header.

@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use serde_json::Value;
 
-use crate::formats::decimal;
-use crate::formats::number_format::NumberFormat;
+use crate::common::numbers::decimal;
+use crate::common::numbers::locale::NumberFormat;
 
 /// Longer than any `{x; y; z}` size.
 const MAX_BRACED_BYTES: usize = 80;

@@ -1,9 +1,11 @@
 use std::io::Cursor;
 use std::rc::Rc;
 
+use tracedock_model::limits::Limits;
+
 use super::*;
-use crate::formats::testing::{self, Loaded};
-use crate::limits::Limits;
+use crate::testing;
+use crate::testing::Loaded;
 
 /// The rows of a table whose second column is free text, each as its cells joined by `|`.
 fn read(bytes: impl AsRef<[u8]>) -> (Vec<String>, Loaded) {

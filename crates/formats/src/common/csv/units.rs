@@ -1,8 +1,9 @@
 //! The row of units that people put below a table's header.
 
+use tracedock_model::Diagnostic;
+
 use super::{Row, Table};
-use crate::formats::ReadError;
-use crate::model::Diagnostic;
+use crate::ReadError;
 
 /// The spellings of each unit of time, the first of which names it.
 const TIME_UNITS: [&[&str]; 5] = [

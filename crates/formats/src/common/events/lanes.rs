@@ -1,6 +1,6 @@
 //! Spreads one track's spans over lanes in which they nest, for the formats whose viewers take nothing else.
 
-use crate::model::Span;
+use tracedock_model::Span;
 
 /// Beyond this many, an export has to give a span a place of its own.
 const MAX_LANES: usize = 32;

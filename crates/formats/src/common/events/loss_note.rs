@@ -2,8 +2,12 @@
 //!
 //! It goes wherever the format has room for free text, where people see it in other viewers too.
 
-use super::json::{self, Json};
-use crate::model::{Diagnostic, Recorder, Recording};
+use tracedock_analysis::Recording;
+use tracedock_model::Diagnostic;
+
+use crate::Recorder;
+use crate::common::json;
+use crate::common::json::Json;
 
 /// For the formats in which text needs a name.
 pub const KEY: &str = "tracedockLoss";

@@ -1,8 +1,9 @@
 //! Stacks that a file gives as a tree, in which each node names its parent.
 
-use super::Input;
-use crate::limits::LimitExceeded;
-use crate::model::SiteId;
+use tracedock_model::SiteId;
+use tracedock_model::limits::LimitExceeded;
+
+use crate::Input;
 
 pub struct Node {
     pub parent: Option<usize>,

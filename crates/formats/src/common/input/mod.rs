@@ -1,5 +1,8 @@
 //! A file's bytes as readers see them: inflated, in UTF-8 if they were UTF-16, and simply ending where they break off.
 
+pub mod text;
+mod zstd_stream;
+
 use std::cell::{Cell, RefCell, RefMut};
 use std::fs::File;
 use std::io::{self, BufRead, ErrorKind, Read, Write};
@@ -7,12 +10,12 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use tempfile::NamedTempFile;
+use tracedock_model::Diagnostic;
+use tracedock_model::limits::LimitExceeded;
+use zstd_stream::ZstdStream;
 
-use super::Original;
-use super::seen_profiles::SeenProfiles;
-use super::zstd_stream::{self, ZstdStream};
-use crate::limits::LimitExceeded;
-use crate::model::{Diagnostic, Recorder};
+use super::events::seen_profiles::SeenProfiles;
+use crate::{Original, Recorder};
 
 /// How much of a file is looked at to tell its format.
 pub const HEAD_BYTES: usize = 1 << 20;
@@ -53,12 +56,12 @@ pub struct Input {
     fault: Option<String>,
     last_commit: Instant,
     account: Rc<Account>,
-    pub(super) original: Original,
+    pub original: Original,
 }
 
 /// What is known of one file, however often it is opened.
 #[derive(Default)]
-pub(super) struct Account {
+pub struct Account {
     /// How far it has been read, so that no byte counts twice.
     counted_bytes: Cell<u64>,
     totals: Rc<Totals>,
@@ -66,7 +69,7 @@ pub(super) struct Account {
 
 /// What the files of one upload add up to.
 #[derive(Default)]
-pub(super) struct Totals {
+pub struct Totals {
     inflated_bytes: Cell<u64>,
     pub may_hold_secrets: Cell<bool>,
     seen_profiles: RefCell<SeenProfiles>,
@@ -79,7 +82,7 @@ impl Account {
 }
 
 impl Input {
-    pub(super) fn open(
+    pub fn open(
         name: Option<String>,
         source: Box<dyn Read>,
         recorder: &Recorder,
@@ -144,12 +147,12 @@ impl Input {
         self.name.as_deref()
     }
 
-    pub(super) fn recorder(&self) -> &Recorder {
+    pub fn recorder(&self) -> &Recorder {
         &self.recorder
     }
 
     /// Those of all the files of its upload.
-    pub(super) fn seen_profiles(&self) -> RefMut<'_, SeenProfiles> {
+    pub fn seen_profiles(&self) -> RefMut<'_, SeenProfiles> {
         self.account.totals.seen_profiles.borrow_mut()
     }
 

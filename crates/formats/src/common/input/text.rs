@@ -2,8 +2,9 @@
 
 use std::borrow::Cow;
 
-use super::Input;
-use crate::model::{Diagnostic, Recorder};
+use tracedock_model::Diagnostic;
+
+use crate::{Input, Recorder};
 
 /// Visits each line with its offset and whether it was terminated.
 pub fn each_line(input: &mut Input, mut visit: impl FnMut(&[u8], u64, bool)) {

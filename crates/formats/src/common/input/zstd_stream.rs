@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead, BufReader, ErrorKind, Read};
 
-use crate::model::Recorder;
+use crate::Recorder;
 
 /// The longest header of a frame, with its magic number.
 pub const HEADER_BYTES: usize = 18;
@@ -66,9 +66,10 @@ pub fn window_bytes(frame: &[u8]) -> usize {
 mod tests {
     use std::io::Write;
 
+    use tracedock_model::limits::Limits;
+
     use super::*;
-    use crate::formats::testing::record;
-    use crate::limits::Limits;
+    use crate::testing::record;
 
     /// It has nothing a hundred times before each piece.
     struct Quiet(std::vec::IntoIter<Vec<u8>>, usize);
@@ -90,7 +91,7 @@ mod tests {
         gzip.write_all(text.as_bytes()).unwrap();
         for bytes in [zstd::encode_all(text.as_bytes(), 3).unwrap(), gzip.finish().unwrap()] {
             let pipe = Quiet(bytes.chunks(100).map(<[u8]>::to_vec).collect::<Vec<_>>().into_iter(), 0);
-            let read = |recorder: &Recorder| crate::formats::read_stream(None, Box::new(pipe), None, recorder, &|_| {});
+            let read = |recorder: &Recorder| crate::read_stream(None, Box::new(pipe), None, recorder, &|_| {});
             let loaded = record(Limits::default(), |recorder| read(recorder).map(|outcome| outcome.format)).unwrap();
             assert_eq!((loaded.state(), loaded.folded("samples").len()), ("complete", 3000));
         }

@@ -3,9 +3,10 @@
 //! In an object a comma before a digit can only be part of a number, since a key starts with a quote. In an array it
 //! cannot be told from the comma between two numbers, and is never taken for one.
 
+use tracedock_model::Diagnostic;
+
 use super::{Json, Repair, Result, Source, Text};
-use crate::formats::number_format::{DecimalMark, NumberFormat, Survey};
-use crate::model::Diagnostic;
+use crate::common::numbers::locale::{DecimalMark, NumberFormat, Survey};
 
 impl<S: Source> Json<'_, S> {
     /// Whether a comma and a digit follow the next `length` bytes, which must have arrived with one more.

@@ -28,10 +28,12 @@ mod values;
 
 use std::ops::Range;
 
-use self::repairs::{Repair, Repairs};
-use super::number_format::NumberFormat;
-use super::{Head, Input, ReadError, decimal};
-use crate::model::{Diagnostic, Recorder};
+use repairs::{Repair, Repairs};
+use tracedock_model::Diagnostic;
+
+use super::numbers::decimal;
+use super::numbers::locale::NumberFormat;
+use crate::{Head, Input, ReadError, Recorder};
 
 pub type Result<T> = std::result::Result<T, Error>;
 

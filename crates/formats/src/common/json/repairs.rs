@@ -1,6 +1,6 @@
 //! The faults of JSON writers that leave no doubt about what was meant, and the warnings that they cost.
 
-use crate::model::Diagnostic;
+use tracedock_model::Diagnostic;
 
 #[derive(Clone, Copy)]
 pub enum Repair {

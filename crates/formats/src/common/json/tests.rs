@@ -1,10 +1,11 @@
 use std::io::{self, Read};
 
 use serde_json::{Value, json};
+use tracedock_model::limits::Limits;
 
 use super::*;
-use crate::formats::testing::{self, Loaded};
-use crate::limits::Limits;
+use crate::testing;
+use crate::testing::Loaded;
 
 /// Gives one byte at a time, so that every token straddles a refill.
 struct Trickle(std::vec::IntoIter<u8>);

@@ -3,11 +3,11 @@
 use std::borrow::Cow;
 
 use serde::de::DeserializeOwned;
+use tracedock_model::Attributes;
+use tracedock_model::limits::check_json_tree;
 
 use super::{Error, Json, Kind, Result, Source, Text};
-use crate::formats::decimal::count_digits;
-use crate::limits::check_json_tree;
-use crate::model::Attributes;
+use crate::common::numbers::decimal::count_digits;
 
 const MAX_NESTING: usize = 1 << 16;
 

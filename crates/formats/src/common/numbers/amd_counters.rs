@@ -1,6 +1,6 @@
 //! The units of AMD's derived hardware counters, which neither RCP nor rocprofiler writes into its files.
 
-use crate::model::Counter;
+use tracedock_model::Counter;
 
 const PERCENTAGES: &[&str] = &[
     "ALUBusy",

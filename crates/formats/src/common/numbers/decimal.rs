@@ -141,7 +141,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded(256))]
+        #![proptest_config(tracedock_model::testing::seeded(256))]
 
         #[test]
         fn the_short_way_agrees_with_the_general_one(text in "[0-9]{0,20}\\.?[0-9.e]{0,5}", scale in 0u32..10) {

@@ -1,7 +1,8 @@
 //! Weights that have no unit of their own and may have fractions. The values of samples are whole numbers.
 
+use tracedock_model::Metric;
+
 use super::decimal;
-use crate::model::Metric;
 
 /// A file whose weights add up to this much loses nothing worth keeping to rounding, and could overflow in millionths.
 const LARGE_TOTAL: f64 = 1e9;

@@ -1,8 +1,9 @@
 //! Keeps apart the counters that several processes or threads give one name, since queries merge counters by name.
 
 use foldhash::HashMap;
+use tracedock_model::{Counter, CounterId};
 
-use super::{Counter, CounterId, Recorder};
+use crate::Recorder;
 
 /// What a counter takes in the table, beside its texts.
 const ENTRY_BYTES: usize = 256;

@@ -1,64 +1,25 @@
 //! Turns a reader's events into batches: it picks ids, moves times to the session's origin and passes on full batches.
 
+mod clocks;
+mod counter_owners;
+
 use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::Duration;
 
+use clocks::Clocks;
+use counter_owners::CounterOwners;
 use foldhash::HashMap;
-
-use super::clocks::Clocks;
-use super::counter_owners::CounterOwners;
-use super::{
-    Batch, Counter, CounterId, Definition, Diagnostic, Event, FileClock, Metric, MetricId, PlainSpan, Site, SiteId,
-    Span, Track, TrackId, Visitor,
+use tracedock_model::limits::{LimitExceeded, Limits, ReaderShare};
+use tracedock_model::{
+    Batch, Counter, CounterId, Definition, Diagnostic, Event, FileClock, Metric, MetricId, Sink, Site, SiteId, Span,
+    Stopped, Track, TrackId, Visitor,
 };
-use crate::limits::{LimitExceeded, Limits, ReaderShare};
 
 /// About what a definition takes beside its names: here, and in the catalog and the summary of the session's writer.
 const DEFINITION_BYTES: usize = 600;
 /// How long a reader that has recorded nothing waits for memory. Refusing it loses nothing, so the wait is short.
 const FIRST_WAIT: Duration = Duration::from_secs(30);
-
-/// Where a source's batches go.
-pub trait Sink {
-    /// Takes a batch, and blocks while the way is full. It need not be durable until [`Self::commit`].
-    ///
-    /// The batch is left empty, with its capacity, for the source to fill again.
-    fn write(&mut self, batch: &mut Batch) -> Result<(), Stopped>;
-
-    /// Offers spans that would otherwise be in the next batch, and says whether it took them. It may change those it takes.
-    fn take_plain(&mut self, _track: TrackId, _spans: &mut [PlainSpan]) -> Result<bool, Stopped> {
-        Ok(false)
-    }
-
-    /// Makes all that was written durable and visible. A live source commits once a second.
-    fn commit(&mut self) -> Result<(), Stopped>;
-
-    /// The same, but it need not wait for the outcome. Only the commit before holds it up.
-    fn begin_commit(&mut self) -> Result<(), Stopped> {
-        self.commit()
-    }
-
-    /// Whether the commit that was begun last is still under way. It is an error if that failed.
-    fn is_committing(&mut self) -> Result<bool, Stopped> {
-        Ok(false)
-    }
-
-    /// How much memory the source should fill before it writes. Sinks that share a budget lower it as they multiply.
-    fn batch_bytes(&self) -> usize {
-        (1 << 16) * size_of::<Span>()
-    }
-}
-
-/// Why nothing more is taken.
-#[derive(Clone, Debug, thiserror::Error)]
-pub enum Stopped {
-    #[error(transparent)]
-    Limit(#[from] LimitExceeded),
-    /// The sink cannot go on: its store failed, or its session is gone.
-    #[error("{0}")]
-    Sink(String),
-}
 
 /// A handle on the batch that is being filled. Clones share it, so the input can commit while a reader waits for bytes.
 ///
@@ -170,11 +131,11 @@ impl Recorder {
         self.counter_owners.borrow_mut().id(counter, owner, self)
     }
 
-    pub(super) fn new_counter(&self) -> CounterId {
+    pub fn new_counter(&self) -> CounterId {
         CounterId(self.state.borrow_mut().counters.fresh())
     }
 
-    pub(super) fn define_counter(&self, id: CounterId, counter: Counter) {
+    pub fn define_counter(&self, id: CounterId, counter: Counter) {
         if self.admits("counters", id.0, &counter) {
             self.state.borrow_mut().batch.counters.push((id, counter));
         }

@@ -2,8 +2,9 @@
 
 use std::io;
 
-use super::{Input, ReadError, UploadedFile};
-use crate::model::{Batch, FileClock, Recorder, Sink, Stopped};
+use tracedock_model::{Batch, FileClock, Sink, Stopped};
+
+use crate::{Input, ReadError, Recorder, UploadedFile};
 
 /// How much of a file is read.
 #[derive(Clone, Copy, PartialEq)]

@@ -1,16 +1,20 @@
 //! From the files of one upload to events: finds each file's format and runs its reader.
 
+mod archive;
+pub mod dry_run;
+pub mod unsupported;
+
 use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, Read};
 use std::rc::Rc;
 
+use archive::{Archive, Unpacker};
 use tempfile::{NamedTempFile, TempPath};
+use tracedock_model::Diagnostic;
 
-use super::archive::{Archive, Unpacker};
 use super::input::{Account, Totals};
-use super::{FORMATS, Format, Head, Input, ReadError, folded, strace, unread};
-use crate::model::{Diagnostic, Recorder};
+use crate::{FORMATS, Format, Head, Input, ReadError, Recorder, folded, strace};
 
 pub struct Outcome {
     pub format: &'static str,
@@ -46,7 +50,7 @@ impl UploadedFile {
         Input::open(self.name.clone(), Box::new(File::open(&*self.path)?), recorder, self.account.clone())
     }
 
-    pub(super) fn begin_clock(&self, recorder: &Recorder) {
+    pub fn begin_clock(&self, recorder: &Recorder) {
         recorder.begin_clock(self.format, self.name.as_deref());
     }
 }
@@ -107,14 +111,14 @@ fn read_run(
     let totals = Rc::new(Totals::default());
     let mut groups: Vec<(&dyn Format, Vec<UploadedFile>)> = Vec::new();
     let mut left_out = Vec::new();
-    let has_results = unpacker.files.iter().any(|(name, _)| !name.as_deref().is_some_and(unread::is_side_file));
+    let has_results = unpacker.files.iter().any(|(name, _)| !name.as_deref().is_some_and(unsupported::is_side_file));
     for (name, path) in unpacker.files {
         let file = UploadedFile { name, format: "", path: Rc::new(path), account: Account::within(&totals) };
         let mut input = file.open(recorder)?;
         let head = input.head(|_| false);
-        let blank = unread::describe_blank(&head);
+        let blank = unsupported::describe_blank(&head);
         let code = if blank.is_some() { "empty_file" } else { "unknown_file" };
-        let is_side_file = unread::is_side_file(file.name()) && !head.bytes.contains(&0);
+        let is_side_file = unsupported::is_side_file(file.name()) && !head.bytes.contains(&0);
         let is_empty = head.is_whole && head.bytes.is_empty();
         let identified = blank.map_or_else(|| identify(&head, hint), Err).and_then(|format| {
             let is_log = is_side_file && has_results && format.name() == folded::NAME && !folded::has_callers(&head);
@@ -137,10 +141,10 @@ fn read_run(
     }
     // `strace -ff` leaves an empty file for each task that made none of the traced calls.
     let logs = groups.iter().filter(|(format, _)| format.name() == strace::NAME).flat_map(|(_, files)| files);
-    let log_stems: HashSet<_> = logs.filter_map(|log| unread::stem_of_task_file(log.name())).collect();
+    let log_stems: HashSet<_> = logs.filter_map(|log| unsupported::stem_of_task_file(log.name())).collect();
     let mut refusals = Vec::new();
     for (diagnostic, is_empty) in left_out {
-        let stem = diagnostic.file.as_deref().and_then(unread::stem_of_task_file);
+        let stem = diagnostic.file.as_deref().and_then(unsupported::stem_of_task_file);
         if !(is_empty && stem.is_some_and(|stem| log_stems.contains(stem))) {
             refusals.push(diagnostic.message.clone());
             recorder.report(diagnostic);
@@ -247,10 +251,10 @@ fn identify(head: &Head, hint: Option<&'static dyn Format>) -> Result<&'static d
     if let Some(format) = hint {
         return Ok(format);
     }
-    if let Some(reason) = unread::lookalike(head) {
+    if let Some(reason) = unsupported::lookalike(head) {
         return Err(reason);
     }
-    recognise(head).ok_or_else(|| unread::describe(head).unwrap_or_else(|| describe_unknown(head)))
+    recognise(head).ok_or_else(|| unsupported::describe(head).unwrap_or_else(|| describe_unknown(head)))
 }
 
 /// Bytes that broke off are the likelier cause that a file is not recognised, so they are named first.
@@ -263,7 +267,7 @@ fn refusal(input: &Input, reason: String) -> ReadError {
 }
 
 fn describe_unknown(head: &Head) -> String {
-    if let Some(blank) = unread::describe_blank(head) {
+    if let Some(blank) = unsupported::describe_blank(head) {
         return blank;
     }
     let formats: Vec<_> = FORMATS.iter().map(|format| format.name()).collect();

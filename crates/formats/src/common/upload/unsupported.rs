@@ -4,7 +4,8 @@ use std::sync::LazyLock;
 
 use regex::RegexSet;
 
-use super::{Head, json};
+use crate::Head;
+use crate::common::json;
 
 const UNPACK: &str = "unpack it, or pack it with gzip, zstd, zip or tar";
 
@@ -57,7 +58,7 @@ pub fn describe_blank(head: &Head) -> Option<String> {
 
 /// For text that a reader would take for its own and misread. It is asked before any reader is.
 pub fn lookalike(head: &Head) -> Option<String> {
-    let mut lines = super::text::filled_lines(head.bytes).take(20);
+    let mut lines = crate::common::input::text::filled_lines(head.bytes).take(20);
     let is_callgrind =
         lines.any(|line| line.starts_with(b"# callgrind format") || line.starts_with(b"creator: callgrind"));
     is_callgrind.then(|| refuse("a Callgrind profile", "open it with `callgrind_annotate` or KCachegrind"))
@@ -110,7 +111,7 @@ fn refuse(what: &str, advice: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use crate::formats::testing::read;
+    use crate::testing::read;
 
     #[test]
     fn known_formats_are_refused_by_name() {

@@ -3,11 +3,10 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
+use tracedock_model::{Contention, InputError, Labels, Metric};
 
-use super::super::invalid;
-use crate::error::Result;
-use crate::formats::pprof::Summary;
-use crate::model::{Contention, Labels, Metric};
+use crate::pprof::Summary;
+use crate::push::invalid;
 
 /// An entry of `/ingest`'s part `sample_type_config`.
 #[derive(Default, Deserialize)]
@@ -41,7 +40,7 @@ impl Claims {
         Self { family: family.to_owned(), wants_differences, ..Self::default() }
     }
 
-    pub fn of_ingest(labels: &Labels, config: &[u8], has_previous_profile: bool) -> Result<Self> {
+    pub fn of_ingest(labels: &Labels, config: &[u8], has_previous_profile: bool) -> Result<Self, InputError> {
         let config: Option<BTreeMap<String, TypeConfig>> = match config.trim_ascii() {
             [] => None,
             text => serde_json::from_slice(text).map_err(|error| invalid(format!("sample_type_config: {error}")))?,

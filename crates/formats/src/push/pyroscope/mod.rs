@@ -8,18 +8,17 @@ use claims::Claims;
 use jiff::Timestamp;
 use prost::Message;
 use serde::Deserialize;
+use tracedock_analysis::{Baseline, RunningTotal, record_growth};
+use tracedock_model::{Batch, Catalog, InputError, Labels, Metric, MetricKind, SERVICE_NAME, Sample};
 pub use types::standard_id;
 use types::{folded_metric, pushed_metric};
 use utoipa::IntoParams;
 
 use super::{Push, Pushes, digest_of, invalid, messages};
-use crate::error::{Code, Result};
-use crate::formats::folded::FoldedLines;
-use crate::formats::pprof::{self, Summary, ValueType};
-use crate::formats::text::is_line_break;
-use crate::model::{
-    Baseline, Batch, Catalog, Labels, Metric, MetricKind, RunningTotal, SERVICE_NAME, Sample, record_growth,
-};
+use crate::common::input::text::is_line_break;
+use crate::folded::FoldedLines;
+use crate::pprof;
+use crate::pprof::{Summary, ValueType};
 
 pub const FORMAT: &str = "pyroscope";
 const MAX_LABELS: usize = 1024;
@@ -44,7 +43,7 @@ struct RawSample {
 }
 
 /// Reads a `push.v1.PushRequest`: series (1) of labels (1) and samples (2).
-pub fn read_push(pushes: &mut Pushes, body: &Bytes) -> Result<()> {
+pub fn read_push(pushes: &mut Pushes, body: &Bytes) -> Result<(), InputError> {
     let request = pushes.inflate(body)?;
     for series in messages(&request, 1) {
         let series = series?;
@@ -96,7 +95,7 @@ pub struct IngestBody {
     pub prev_profile: Bytes,
 }
 
-pub fn read_ingest(pushes: &mut Pushes, params: &IngestParams, body: &IngestBody) -> Result<()> {
+pub fn read_ingest(pushes: &mut Pushes, params: &IngestParams, body: &IngestBody) -> Result<(), InputError> {
     let (mut service, mut labels) = parse_name(&params.name)?;
     let from_ns = params.from.map(unix_ns).transpose()?.filter(|from_ns| *from_ns >= YEAR_1971_NS);
     let profile = pushes.inflate(&body.profile)?;
@@ -119,7 +118,7 @@ pub fn read_ingest(pushes: &mut Pushes, params: &IngestParams, body: &IngestBody
         }
         format => {
             let detail = format!("/ingest does not read the format {format:?}; send pprof, folded or lines");
-            return Err(Code::Unreadable.with(detail));
+            return Err(InputError::Unreadable(detail));
         }
     };
     labels.entry(SERVICE_NAME.to_owned()).or_insert_with(|| service.to_owned());
@@ -138,8 +137,8 @@ fn new_push(mut labels: Labels, digest: [u8; 16], batch: Batch, running_totals: 
     Push { format: FORMAT, name, labels, digest, batch, running_totals }
 }
 
-fn parse_name(text: &str) -> Result<(&str, Labels)> {
-    let bad = || Code::InvalidRequest.with(format!("the name {text:.200} is not like app or app{{env=ci,region=eu}}"));
+fn parse_name(text: &str) -> Result<(&str, Labels), InputError> {
+    let bad = || InputError::BadParameter(format!("the name {text:.200} is not like app or app{{env=ci,region=eu}}"));
     let (service, pairs) = text.trim().split_once('{').unwrap_or((text, "}"));
     let pairs = pairs.strip_suffix('}').filter(|_| !service.trim().is_empty()).ok_or_else(bad)?;
     let pair = |pair: &str| pair.split_once('=').map(|(name, value)| (name.trim().to_owned(), value.trim().to_owned()));
@@ -148,7 +147,7 @@ fn parse_name(text: &str) -> Result<(&str, Labels)> {
 }
 
 /// The number of digits gives the unit.
-fn unix_ns(time: u64) -> Result<i64> {
+fn unix_ns(time: u64) -> Result<i64, InputError> {
     let unit_ns = match time.checked_ilog10().map(|log| log + 1) {
         Some(19) => 1,
         Some(16) => 1000,
@@ -156,7 +155,7 @@ fn unix_ns(time: u64) -> Result<i64> {
         _ => 1_000_000_000,
     };
     let time_ns = time.checked_mul(unit_ns).and_then(|time_ns| time_ns.try_into().ok());
-    time_ns.ok_or_else(|| Code::InvalidRequest.with(format!("from ({time}) is not a time before the year 2262")))
+    time_ns.ok_or_else(|| InputError::BadParameter(format!("from ({time}) is not a time before the year 2262")))
 }
 
 fn now_ns() -> i64 {
@@ -169,7 +168,7 @@ fn read_pprof(
     profile: &[u8],
     from_ns: Option<i64>,
     claims: &Claims,
-) -> Result<(Batch, Vec<RunningTotal>)> {
+) -> Result<(Batch, Vec<RunningTotal>), InputError> {
     let metric = |profile: &Summary, sample_type: &ValueType| {
         pushed_metric(claims.family_of(profile), sample_type, profile.period_type.as_ref())
     };
@@ -184,10 +183,15 @@ fn read_pprof(
     Ok((batch, running_totals))
 }
 
-fn read_baseline(pushes: &mut Pushes, profile: &Bytes, claims: &Claims, totals: &[RunningTotal]) -> Result<Baseline> {
+fn read_baseline(
+    pushes: &mut Pushes,
+    profile: &Bytes,
+    claims: &Claims,
+    totals: &[RunningTotal],
+) -> Result<Baseline, InputError> {
     // The sender says that it is the earlier one, whatever its clock says.
     let read = pushes.inflate(profile).and_then(|profile| read_pprof(pushes, &profile, Some(0), claims));
-    let (batch, _) = read.map_err(|error| error.code.with(format!("prev_profile: {error}")))?;
+    let (batch, _) = read.map_err(|error| error.in_part("prev_profile"))?;
     let mut baseline = Baseline::new(Catalog::default(), totals);
     baseline.add_batch(batch);
     Ok(baseline)
@@ -208,7 +212,7 @@ fn read_folded(
     from_ns: Option<i64>,
     (metric, scale): (Metric, i64),
     is_lines: bool,
-) -> Result<Batch> {
+) -> Result<Batch, InputError> {
     let mut batch = pushes.record(|recorder| {
         let mut lines = FoldedLines::new(recorder, recorder.metric(&metric)).worth(scale);
         for line in text.split(is_line_break).take_while(|_| recorder.stopped().is_none()) {

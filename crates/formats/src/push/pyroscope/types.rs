@@ -2,8 +2,10 @@
 //!
 //! An id is `name:sample_type:sample_unit:period_type:period_unit`, where `name` is the label `__name__`.
 
-use crate::formats::pprof::{self, ValueType};
-use crate::model::Metric;
+use tracedock_model::Metric;
+
+use crate::pprof;
+use crate::pprof::ValueType;
 
 /// By a metric's name and unit, the ids under which Pyroscope files it.
 const STANDARD: [(&str, &str, &str); 19] = [

@@ -1,8 +1,8 @@
 //! Judges which lines are strace's own, and whole, by what the log has looked like so far.
 
 use super::Log;
-use crate::formats::strace::line::{self, Body, Ending, Entry, Return};
-use crate::formats::strace::table;
+use crate::strace::line::{Body, Ending, Entry, Return};
+use crate::strace::{line, table};
 
 /// How far into a line an entry is looked for, after output that had no newline.
 const MAX_LEADING_OUTPUT_BYTES: usize = 1024;

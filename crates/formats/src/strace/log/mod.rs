@@ -2,16 +2,18 @@
 
 mod authorship;
 
+use authorship::Style;
 use foldhash::HashMap;
+use tracedock_model::{Attributes, Diagnostic, Level, Message, Site, SiteId, Span, TrackId};
 
-use self::authorship::Style;
-use super::clock::{self, Clock};
-use super::line::{self, Body, Ending, Entry, Return};
-use super::output::{self, Write};
-use super::table::{self, Columns};
+use super::clock::Clock;
+use super::line::{Body, Ending, Entry, Return};
+use super::output::Write;
+use super::table::Columns;
 use super::tasks::{Call, Tasks};
-use crate::formats::{Input, text};
-use crate::model::{Attributes, Diagnostic, Level, Message, Recorder, Site, SiteId, Span, TrackId};
+use super::{clock, line, output, table};
+use crate::common::input::text;
+use crate::{Input, Recorder};
 
 /// A line that is still being written shows as an open call only up to this length.
 const MAX_PREVIEW_BYTES: usize = 4096;

@@ -1,10 +1,10 @@
 //! The facts about the run that a file starts with.
 
 use serde_json::{Map, Value, json};
+use tracedock_model::{Diagnostic, Site};
 
 use super::payload::{Fault, Result};
 use super::{OLDEST, Reader, Version, dotted};
-use crate::model::{Diagnostic, Site};
 
 #[derive(Default)]
 pub struct Header {

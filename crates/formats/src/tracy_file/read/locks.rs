@@ -1,9 +1,10 @@
 //! Turns each lock's waits, obtains and releases into intervals.
 
-use super::super::{LOCK_OBTAIN, LOCK_RELEASE, LOCK_SHARED, LOCK_WAIT};
+use tracedock_model::{Attributes, Interval, IntervalKind, SiteId, TrackId};
+
 use super::Reader;
 use super::payload::{Fault, Result};
-use crate::model::{Attributes, Interval, IntervalKind, SiteId, TrackId};
+use crate::tracy_file::{LOCK_OBTAIN, LOCK_RELEASE, LOCK_SHARED, LOCK_WAIT};
 
 /// A program may have a lock in each of millions of objects. After this many, locks that are alike share a site.
 const MAX_SEPARATE_LOCKS: u64 = 10_000;

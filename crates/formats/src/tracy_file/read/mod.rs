@@ -8,9 +8,9 @@ mod locks;
 mod names;
 mod payload;
 mod pending;
+mod skipped;
 mod stacks;
 mod switches;
-mod unkept;
 mod zones;
 
 use header::Header;
@@ -19,11 +19,12 @@ use payload::{Fault, Payload, Result};
 use pending::Pending;
 use stacks::Stacks;
 use switches::Switches;
+use tracedock_model::{Counter, Diagnostic, Point, Source};
 
 use super::scratch::Tape;
 use super::{CPU_COUNTER, CPU_PLOT, PLOT_UNITS, USER_PLOT};
-use crate::formats::{Input, ReadError, loss_note};
-use crate::model::{Counter, Diagnostic, Point, Recorder, Source};
+use crate::common::events::loss_note;
+use crate::{Input, ReadError, Recorder};
 
 /// Major, minor and patch. Builds between releases write versions of their own, which is where the layout changes.
 type Version = [u8; 3];

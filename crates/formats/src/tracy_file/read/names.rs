@@ -1,12 +1,12 @@
 //! Strings, threads and source locations, and the tracks and sites that they become when an event first uses them.
 
 use foldhash::{HashMap, HashSet};
+use tracedock_model::{Site, SiteId, Track, TrackId, TrackKind};
 
-use super::super::scratch::{Blobs, Tape};
-use super::super::{REF_IS_POSITION, REF_IS_SET};
 use super::Reader;
 use super::payload::Result;
-use crate::model::{Site, SiteId, Track, TrackId, TrackKind};
+use crate::tracy_file::scratch::{Blobs, Tape};
+use crate::tracy_file::{REF_IS_POSITION, REF_IS_SET};
 
 /// What Tracy shows for a name that it never received.
 const UNKNOWN: &str = "???";

@@ -2,12 +2,11 @@
 
 use std::io;
 
+use tracedock_model::limits::LimitExceeded;
 use zstd::zstd_safe::{self, DCtx, InBuffer, OutBuffer};
 
-use super::super::{BLOCK_BYTES, LZ4_MAGIC, STREAMS_MAGIC, ZSTD_MAGIC};
-use crate::formats::Input;
-use crate::limits::LimitExceeded;
-use crate::model::Recorder;
+use crate::tracy_file::{BLOCK_BYTES, LZ4_MAGIC, STREAMS_MAGIC, ZSTD_MAGIC};
+use crate::{Input, Recorder};
 
 /// Why the reading ends early.
 #[derive(Debug)]

@@ -3,17 +3,17 @@
 use std::io;
 
 use foldhash::HashMap;
+use tracedock_model::{
+    Allocation, Attributes, Counter, Interval, IntervalKind, Level, Message, Metric, Point, Sample, Site, SiteId,
+    TrackId,
+};
 
-use super::super::scratch::Rows;
-use super::super::{DEFAULT_FRAME_SET, DEFAULT_POOL, NO_COLOR, POOL_PREFIX};
 use super::names::{ENTRY_BYTES, Reference};
 use super::payload::Result;
 use super::zones::Zone;
 use super::{Reader, color_text};
-use crate::model::{
-    Allocation, Attributes, Counter, Interval, IntervalKind, Level, Message, Metric, Point, Sample, Site, SiteId,
-    TrackId,
-};
+use crate::tracy_file::scratch::Rows;
+use crate::tracy_file::{DEFAULT_FRAME_SET, DEFAULT_POOL, NO_COLOR, POOL_PREFIX};
 
 /// The severity of a message from before 0.13.2.
 const NO_SEVERITY: u8 = u8::MAX;

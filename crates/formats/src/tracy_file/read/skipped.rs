@@ -1,8 +1,9 @@
 //! Walks past what the model has no place for, and counts it.
 
+use tracedock_model::Diagnostic;
+
 use super::Reader;
 use super::payload::Result;
-use crate::model::Diagnostic;
 
 impl Reader<'_> {
     pub(super) fn report_unkept(&self, what: &str, count: u64) {

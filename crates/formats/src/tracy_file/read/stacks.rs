@@ -1,13 +1,13 @@
 //! Call stacks: lists of addresses, and the functions that each address resolved to.
 
 use foldhash::HashMap;
+use tracedock_model::{Site, SiteId};
+use tracedock_tracy::protocol::vocabulary::{frame_name, known};
 
-use super::super::scratch::Blobs;
 use super::Reader;
 use super::names::ENTRY_BYTES;
 use super::payload::Result;
-use crate::model::{Site, SiteId};
-use crate::tracy::vocabulary::{frame_name, known};
+use crate::tracy_file::scratch::Blobs;
 
 const MAX_SPELLED_FRAMES: usize = 256;
 

@@ -2,9 +2,9 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::super::CPU_LISTS;
 use super::Reader;
 use super::payload::Result;
+use crate::tracy_file::CPU_LISTS;
 
 #[derive(Default)]
 pub struct Switches {

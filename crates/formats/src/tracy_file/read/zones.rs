@@ -1,13 +1,14 @@
 //! The trees of zones, one for each thread and GPU queue. This is nearly all of a large file.
 
-use super::super::TIME_LIMIT_NS;
+use tracedock_model::limits::LimitExceeded;
+use tracedock_model::{SiteId, Span, TrackId, TrackKind};
+
 use super::payload::{Fault, Result, u24};
 use super::{Reader, color_text};
-use crate::limits::LimitExceeded;
-use crate::model::{SiteId, Span, TrackId, TrackKind};
+use crate::tracy_file::TIME_LIMIT_NS;
 
 const EXTRA_BYTES: usize = 12;
-use crate::tracy::vocabulary::gpu_context_name;
+use tracedock_tracy::protocol::vocabulary::gpu_context_name;
 
 /// A zone as the file has it. A negative time is one that never came.
 #[derive(Clone, Copy)]

@@ -7,8 +7,10 @@ mod write;
 
 use std::collections::BTreeMap;
 
-use crate::formats::testing::{self, Loaded};
-use crate::model::{IntervalKind, SiteId};
+use tracedock_model::{IntervalKind, SiteId};
+
+use crate::testing;
+use crate::testing::Loaded;
 
 fn fixture(name: &str) -> Vec<u8> {
     testing::fixture(&format!("tracy-file/{name}.tracy"))

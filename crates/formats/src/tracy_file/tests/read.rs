@@ -1,12 +1,13 @@
 use std::io::{Read, Write};
 
 use serde_json::json;
+use tracedock_model::limits::Limits;
+use tracedock_model::{Allocation, Counter, IntervalKind, Level, Metric, Sample, Site, Span, Track, TrackKind};
 
-use super::super::{BLOCK_BYTES, EXPORT, STREAMS_MAGIC};
 use super::{fixture, intervals, load, names, totals};
-use crate::formats::testing::{self, Loaded};
-use crate::limits::Limits;
-use crate::model::{Allocation, Counter, IntervalKind, Level, Metric, Sample, Site, Span, Track, TrackKind};
+use crate::testing;
+use crate::testing::Loaded;
+use crate::tracy_file::{BLOCK_BYTES, EXPORT, STREAMS_MAGIC};
 
 fn span<'a>(loaded: &'a Loaded, name: &str) -> &'a Span {
     loaded.events.spans.iter().find(|span| loaded.catalog.site(span.site).name == name).unwrap()
@@ -179,7 +180,7 @@ fn sections_are_named_by_text_and_category() {
 fn every_codec_and_number_of_streams_gives_the_same_zones() {
     let original = load("lz4-blocks");
     assert_eq!(totals(&original)["order"], (2000, 94432823, 543576));
-    let payload = inflate(&original.export(&EXPORT));
+    let payload = inflate(&EXPORT.to_bytes(&original));
     assert!(payload.len() > 3 * BLOCK_BYTES);
     for (codec, streams) in [(0, 1), (0, 3), (1, 1), (1, 2), (1, 9)] {
         let loaded = testing::read(pack(payload.chunks(BLOCK_BYTES), codec, streams)).unwrap();
@@ -216,7 +217,7 @@ fn events_that_waited_for_their_stacks_survive_a_cut() {
 
 #[test]
 fn a_short_block_in_the_middle_is_damage() {
-    let payload = inflate(&load("lz4-blocks").export(&EXPORT));
+    let payload = inflate(&EXPORT.to_bytes(&load("lz4-blocks")));
     let loaded = testing::read(pack(payload.chunks(60_000), 1, 1)).unwrap();
     assert!(loaded.diagnostics.first_loss().unwrap().message.contains("inflates to 60000 bytes"));
 }
@@ -244,7 +245,7 @@ fn limits_end_the_reading_and_name_their_flags() {
 }
 
 proptest::proptest! {
-    #![proptest_config(crate::seeded(200))]
+    #![proptest_config(tracedock_model::testing::seeded(200))]
 
     /// Damage to a compressed file seldom gets past the decoder, so this damages what is inside.
     #[test]
@@ -268,7 +269,7 @@ proptest::proptest! {
 
 /// Reads a download of `loaded` with these context switches put in: a thread or fiber, its start, its end and its host.
 fn with_switches(loaded: &Loaded, switches: &[(u64, i64, i64, u64)]) -> Loaded {
-    let mut payload = inflate(&loaded.export(&EXPORT));
+    let mut payload = inflate(&EXPORT.to_bytes(&loaded));
     // The list is the first of 260 empty ones, which the number of symbols follows.
     let empty_lists = [0; 260 * 8];
     let is_the_place = |bytes: &[u8]| bytes.starts_with(&empty_lists) && bytes[empty_lists.len()] != 0;

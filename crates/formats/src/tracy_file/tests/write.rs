@@ -2,14 +2,15 @@ use std::collections::BTreeSet;
 
 use proptest::prelude::*;
 use serde_json::json;
-
-use super::super::EXPORT;
-use super::{intervals, load, names, totals};
-use crate::formats::testing::{self, Loaded};
-use crate::limits::Limits;
-use crate::model::{
-    Attributes, Interval, IntervalKind, Level, Message, Metric, Recorder, Sample, Site, Span, Track, TrackId, TrackKind,
+use tracedock_model::limits::Limits;
+use tracedock_model::{
+    Attributes, Interval, IntervalKind, Level, Message, Metric, Sample, Site, Span, Track, TrackId, TrackKind,
 };
+
+use super::{intervals, load, names, totals};
+use crate::testing::Loaded;
+use crate::tracy_file::EXPORT;
+use crate::{Recorder, testing};
 
 const HOUR_NS: i64 = 3_600_000_000_000;
 
@@ -31,7 +32,7 @@ fn session_of(spans: &[(i64, i64)]) -> Loaded {
 }
 
 fn round_trip(loaded: &Loaded) -> Loaded {
-    let back = testing::read(loaded.export(&EXPORT)).unwrap();
+    let back = testing::read(EXPORT.to_bytes(loaded)).unwrap();
     assert_eq!((back.diagnostics.first_loss(), back.reported("trailing_data")), (None, 0));
     back
 }
@@ -218,7 +219,7 @@ fn a_lock_of_many_threads_is_split_and_a_late_release_ends_the_earlier_hold() {
 }
 
 proptest! {
-    #![proptest_config(crate::seeded(64))]
+    #![proptest_config(tracedock_model::testing::seeded(64))]
 
     #[test]
     fn any_spans_come_back_and_nest(spans in prop::collection::vec((0..60_i64, 0..40_i64), 1..400)) {
@@ -243,4 +244,15 @@ proptest! {
         found.sort();
         prop_assert_eq!(found, spans);
     }
+}
+
+#[test]
+fn a_zone_keeps_every_value() {
+    let loaded = session(|recorder, track| {
+        let mut span = Span::new(track, recorder.site(&Site::named("work")), 0, 10);
+        span.detail.get_or_insert_default().attributes = Attributes::new().with("value", json!([3, u64::MAX]));
+        recorder.push(span);
+    });
+    let text = &round_trip(&loaded).events.spans[0].detail.as_ref().unwrap().attributes.to_map()["text"];
+    assert_eq!(text, "3 [0x3]\n18446744073709551615 [0xffffffffffffffff]");
 }

@@ -3,13 +3,14 @@
 use std::io;
 
 use foldhash::HashMap;
+use tracedock_analysis::Recording;
+use tracedock_model::{Interval, Level, Message, Point, Sample};
 
-use super::super::scratch::Rows;
-use super::super::{CPU_COUNTER, CPU_PLOT, DEFAULT_FRAME_SET, NO_COLOR, PLOT_UNITS, POWER_PLOT, USER_PLOT};
 use super::memory::Memory;
 use super::out::Out;
 use super::{NEVER, Tables, parse_color};
-use crate::model::{Interval, Level, Message, Point, Recording, Sample};
+use crate::tracy_file::scratch::Rows;
+use crate::tracy_file::{CPU_COUNTER, CPU_PLOT, DEFAULT_FRAME_SET, NO_COLOR, PLOT_UNITS, POWER_PLOT, USER_PLOT};
 
 const NO_IMAGE: u32 = u32::MAX;
 const YELLOW: u32 = 0x00_ccff;

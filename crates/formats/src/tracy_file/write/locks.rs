@@ -3,12 +3,12 @@
 use std::io;
 
 use foldhash::HashMap;
+use tracedock_model::{Interval, IntervalKind, SiteId};
 
-use super::super::scratch::Rows;
-use super::super::{LOCK_OBTAIN, LOCK_RELEASE, LOCK_SHARED, LOCK_WAIT};
 use super::out::Out;
 use super::{NEVER, Tables};
-use crate::model::{Interval, IntervalKind, SiteId};
+use crate::tracy_file::scratch::Rows;
+use crate::tracy_file::{LOCK_OBTAIN, LOCK_RELEASE, LOCK_SHARED, LOCK_WAIT};
 
 /// Tracy keeps a lock's waiting threads in 64 bits. Further threads get another lock of the same name.
 const MAX_THREADS: usize = 64;

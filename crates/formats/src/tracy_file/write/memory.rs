@@ -3,12 +3,13 @@
 use std::io;
 
 use foldhash::HashMap;
+use tracedock_analysis::Recording;
+use tracedock_model::{Allocation, CounterId};
 
-use super::super::scratch::Rows;
-use super::super::{DEFAULT_POOL, POOL_PREFIX};
 use super::Tables;
 use super::out::Out;
-use crate::model::{Allocation, CounterId, Recording};
+use crate::tracy_file::scratch::Rows;
+use crate::tracy_file::{DEFAULT_POOL, POOL_PREFIX};
 
 pub struct Memory {
     /// The default pool is the first, and is written even if it is empty.

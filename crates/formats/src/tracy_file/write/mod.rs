@@ -14,20 +14,20 @@ mod zones;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use serde_json::Value;
-
 use events::{Frames, Messages, Plots, Samples};
 use locks::Locks;
 use memory::Memory;
 use out::Out;
+use serde_json::Value;
 use stacks::Stacks;
 use tables::{Locations, Strings, Threads};
+use tracedock_analysis::Recording;
+use tracedock_model::{Catalog, Interval, IntervalKind, Site, Source};
 use zones::Zones;
 
 use super::scratch::Tape;
 use super::{CPU_LISTS, TIME_LIMIT_NS};
-use crate::formats::loss_note;
-use crate::model::{Catalog, Interval, IntervalKind, Recording, Site, Source};
+use crate::common::events::loss_note;
 
 /// The end of something that never ended.
 const NEVER: i64 = i64::MAX;

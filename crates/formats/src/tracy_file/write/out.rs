@@ -2,9 +2,9 @@
 
 use std::io::{self, Write};
 
-use super::super::scratch::Tape;
-use super::super::{BLOCK_BYTES, ZSTD_MAGIC};
 use super::NEVER;
+use crate::tracy_file::scratch::Tape;
+use crate::tracy_file::{BLOCK_BYTES, ZSTD_MAGIC};
 
 /// What `tracy-capture` uses.
 const ZSTD_LEVEL: i32 = 3;

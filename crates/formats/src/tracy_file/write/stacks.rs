@@ -3,12 +3,12 @@
 use std::io;
 
 use foldhash::HashMap;
+use tracedock_model::{Site, SiteId};
 
-use super::super::scratch::Tape;
 use super::Tables;
 use super::out::Out;
 use super::tables::{CACHE_BYTES, MAX_INDEX};
-use crate::model::{Site, SiteId};
+use crate::tracy_file::scratch::Tape;
 
 /// A symbol's address is this plus the index of its name. A frame's is its position plus 1.
 const FIRST_SYMBOL: u64 = 1 << 32;

@@ -4,12 +4,13 @@ use std::collections::BTreeSet;
 use std::io;
 
 use foldhash::{HashMap, HashSet};
+use tracedock_analysis::Recording;
+use tracedock_model::{SiteId, Track, TrackId, TrackKind};
 
-use super::super::scratch::Tape;
-use super::super::{DEFAULT_FRAME_SET, REF_IS_POSITION, REF_IS_SET};
 use super::out::Out;
 use super::{Tables, refusal};
-use crate::model::{Recording, SiteId, Track, TrackId, TrackKind};
+use crate::tracy_file::scratch::Tape;
+use crate::tracy_file::{DEFAULT_FRAME_SET, REF_IS_POSITION, REF_IS_SET};
 
 /// The highest number in 24 bits.
 pub const MAX_INDEX: u32 = (1 << 24) - 1;

@@ -6,14 +6,15 @@ use std::collections::binary_heap::PeekMut;
 use std::io;
 
 use serde_json::Value;
+use tracedock_analysis::Recording;
+use tracedock_model::{Span, SpanDetail, TrackId};
 
-use super::super::scratch::{Rows, SortedRows, Tape};
 use super::events::{Messages, Samples};
 use super::out::Out;
 use super::tables::{MAX_INDEX, Thread, Threads};
 use super::{Tables, parse_color, plain_text, refusal};
-use crate::formats::lanes::MIN_UNTIMED_NS;
-use crate::model::{Recording, Span, SpanDetail, TrackId};
+use crate::common::events::lanes::MIN_UNTIMED_NS;
+use crate::tracy_file::scratch::{Rows, SortedRows, Tape};
 
 /// How many lanes of a track are searched for a parent. Of the rest, only the one that was used last is.
 const SEARCHED_LANES: usize = 16;

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::collections::hash_map::Entry;
 
 use foldhash::HashMap;
+use tracedock_model::{Event, SiteId, Span, TrackId, TrackKind};
 
-use super::greeting::Clock;
-use super::output::{ENTRY_BYTES, Limited, Output, Trouble};
-use super::protocol::Fields;
-use super::vocabulary::gpu_context_name;
 use super::zones::Threads;
-use crate::model::{Event, SiteId, Span, TrackId, TrackKind};
+use crate::decoder::output::{ENTRY_BYTES, Limited, Output, Trouble};
+use crate::protocol::Fields;
+use crate::protocol::greeting::Clock;
+use crate::protocol::vocabulary::gpu_context_name;
 
 /// What the begin and the end of a zone both say.
 pub struct Mark {

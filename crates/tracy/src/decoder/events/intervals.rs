@@ -3,11 +3,11 @@
 use std::collections::hash_map::Entry;
 
 use foldhash::HashMap;
+use tracedock_model::{Interval, IntervalKind, Site, SiteId};
 
-use super::names::{Names, Unnamed};
-use super::output::{ENTRY_BYTES, Limited, Output, Trouble};
-use super::queries::Query;
-use crate::model::{Interval, IntervalKind, Site, SiteId};
+use crate::decoder::names::{Names, Unnamed};
+use crate::decoder::output::{ENTRY_BYTES, Limited, Output, Trouble};
+use crate::decoder::queries::Query;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum SetId {

@@ -1,9 +1,9 @@
 //! Locks: a wait runs from `LockWait` to `LockObtain`, and a hold from there to `LockRelease`.
 
 use foldhash::{HashMap, HashSet};
+use tracedock_model::{Attributes, Interval, IntervalKind, Site, SiteId, TrackId};
 
-use super::output::{ENTRY_BYTES, Limited, Output, Trouble};
-use crate::model::{Attributes, Interval, IntervalKind, Site, SiteId, TrackId};
+use crate::decoder::output::{ENTRY_BYTES, Limited, Output, Trouble};
 
 /// A thread's use of a lock.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]

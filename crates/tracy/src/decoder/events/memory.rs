@@ -4,11 +4,11 @@ use std::collections::hash_map::{self, Entry};
 use std::rc::Rc;
 
 use foldhash::{HashMap, HashSet};
+use tracedock_model::{Allocation, Counter, CounterId, Point, SiteId, TrackId};
 
-use super::names::{Names, Unnamed};
-use super::output::{ENTRY_BYTES, Limited, Output, Trouble};
-use super::queries::Query;
-use crate::model::{Allocation, Counter, CounterId, Point, SiteId, TrackId};
+use crate::decoder::names::{Names, Unnamed};
+use crate::decoder::output::{ENTRY_BYTES, Limited, Output, Trouble};
+use crate::decoder::queries::Query;
 
 /// Where and when a pool changed.
 #[derive(Clone, Copy)]

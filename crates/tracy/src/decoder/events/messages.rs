@@ -1,11 +1,11 @@
 //! What the program says in words: messages, app info, and the report of a crash.
 
 use serde_json::{Value, json};
+use tracedock_model::{Event, Message, SiteId};
 
-use super::names::Names;
-use super::output::{Output, Trouble};
-use super::queries::Query;
-use crate::model::{Event, Message, SiteId};
+use crate::decoder::names::Names;
+use crate::decoder::output::{Output, Trouble};
+use crate::decoder::queries::Query;
 
 const MAX_APP_INFO_BYTES: usize = 64 * 1024;
 

@@ -4,9 +4,10 @@
 //! item is handled as if it were both, with the half that does not apply writing where it does no harm. Anything
 //! unusual ends the run, and is left to the decoder's general path.
 
-use super::greeting::Clock;
-use super::protocol::{Delta, Item, Shape};
-use crate::model::{PlainSpan, SiteId};
+use tracedock_model::{PlainSpan, SiteId};
+
+use crate::protocol::greeting::Clock;
+use crate::protocol::{Delta, Item, Shape};
 
 /// More than the longest zone item, so that its fields are read with no further checks.
 const WINDOW_BYTES: usize = 24;

@@ -1,11 +1,11 @@
 //! The program's plots, and the series that the profiler adds: the machine's CPU usage and power.
 
 use foldhash::HashMap;
+use tracedock_model::{Counter, CounterId, Point};
 
-use super::names::{Names, Unnamed};
-use super::output::{ENTRY_BYTES, Limited, Output, Trouble};
-use super::queries::Query;
-use crate::model::{Counter, CounterId, Point};
+use crate::decoder::names::{Names, Unnamed};
+use crate::decoder::output::{ENTRY_BYTES, Limited, Output, Trouble};
+use crate::decoder::queries::Query;
 
 #[derive(Default)]
 struct Plot {

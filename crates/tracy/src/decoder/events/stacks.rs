@@ -1,14 +1,14 @@
 //! Call stacks and samples. An address is a site at once, named `0x…` until the client has resolved it.
 
 use foldhash::HashMap;
+use tracedock_model::{Attributes, Metric, MetricId, Sample, Site, SiteId, TrackId};
 
-use super::greeting::Welcome;
-use super::output::{ENTRY_BYTES, Limited, Output, Trouble};
-use super::protocol::{Fields, Tail, text};
-use super::queries::Query;
-use super::vocabulary::{frame_name, known};
 use super::waits::WaitFilter;
-use crate::model::{Attributes, Metric, MetricId, Sample, Site, SiteId, TrackId};
+use crate::decoder::output::{ENTRY_BYTES, Limited, Output, Trouble};
+use crate::decoder::queries::Query;
+use crate::protocol::greeting::Welcome;
+use crate::protocol::vocabulary::{frame_name, known};
+use crate::protocol::{Fields, Tail, text};
 
 /// Well above what any client's unwinder gives.
 const MAX_FRAMES: usize = 512;

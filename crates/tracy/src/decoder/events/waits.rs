@@ -6,9 +6,9 @@
 use std::collections::VecDeque;
 
 use foldhash::HashMap;
+use tracedock_model::Sample;
 
-use super::output::{ENTRY_BYTES, Output, Trouble};
-use crate::model::Sample;
+use crate::decoder::output::{ENTRY_BYTES, Output, Trouble};
 
 /// A stack may arrive ahead of its switch, so it is held until the switches have passed it by this much.
 const MAX_DELAY_NS: i64 = 1_000_000_000;

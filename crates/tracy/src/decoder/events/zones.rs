@@ -1,13 +1,13 @@
 //! Threads, fibers and the zones on them. This is the hot path: a plain zone allocates nothing.
 
 use foldhash::HashMap;
+use tracedock_model::{Attributes, PlainSpan, Sink, SiteId, Span, SpanDetail, Stopped, Track, TrackId, TrackKind};
 
-use super::greeting::{Clock, Welcome};
-use super::names::{Names, Unnamed};
-use super::output::{Limited, Output, Trouble};
-use super::queries::Query;
-use super::runs::Runs;
-use crate::model::{Attributes, PlainSpan, Sink, SiteId, Span, SpanDetail, Stopped, Track, TrackId, TrackKind};
+use super::plain_zones::Runs;
+use crate::decoder::names::{Names, Unnamed};
+use crate::decoder::output::{Limited, Output, Trouble};
+use crate::decoder::queries::Query;
+use crate::protocol::greeting::{Clock, Welcome};
 
 /// How far below the innermost zone we look for one that is ended out of turn.
 const MAX_MISNESTING: usize = 256;

@@ -18,9 +18,9 @@ use std::sync::{Mutex, PoisonError};
 pub use process::supervise;
 use rustix::process::Signal;
 use serde::{Deserialize, Serialize};
+use tracedock_tracy::Connection;
 
 use super::channel::Channel;
-use crate::tracy::Connection;
 
 /// The signals that are passed on to the command.
 pub const FORWARDED: &[Signal] = &[Signal::HUP, Signal::INT, Signal::QUIT, Signal::TERM, Signal::USR1, Signal::USR2];

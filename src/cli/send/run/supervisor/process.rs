@@ -13,13 +13,14 @@ use anyhow::{Context, anyhow};
 use nix::unistd::{getpgid, getpgrp};
 use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, setsid, wait};
+use tracedock_tracy::{Protocol, hold_until_exit};
 
 use super::{FORWARDED, Order, Outcome, Start};
-use crate::cli::run::channel::Channel;
-use crate::cli::run::system::{self, processes};
-use crate::cli::run::tracy::{Finder, Search, THREAD_NAME, existing_sockets};
+use crate::cli::send::run::channel::Channel;
+use crate::cli::send::run::system;
+use crate::cli::send::run::system::processes;
+use crate::cli::send::run::tracy::{Finder, Search, THREAD_NAME, existing_sockets};
 use crate::cli::signals;
-use crate::tracy::{Protocol, hold_until_exit};
 
 /// Nothing is captured any more, so there is no hurry.
 const SEARCH_PAUSE: Duration = Duration::from_millis(100);

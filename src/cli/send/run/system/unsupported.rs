@@ -15,7 +15,7 @@ pub fn listeners(_: Network) -> io::Result<Vec<Listener>> {
 }
 
 pub fn connect(_: Network, address: &SocketAddr) -> io::Result<TcpStream> {
-    crate::tracy::connect(address)
+    tracedock_tracy::connect(address)
 }
 
 #[derive(clap::Args)]

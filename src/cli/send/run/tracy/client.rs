@@ -5,12 +5,13 @@ use std::ops::RangeInclusive;
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
+use tracedock_model::Diagnostic;
+use tracedock_tracy::{Connection, DialError, Stop};
 
 use super::settings::ANY_PORT;
-use crate::cli::run::system::processes::{self, Thread};
-use crate::cli::run::system::{self, Listener, Network};
-use crate::model::Diagnostic;
-use crate::tracy::{Connection, DialError, Stop};
+use crate::cli::send::run::system;
+use crate::cli::send::run::system::processes::Thread;
+use crate::cli::send::run::system::{Listener, Network, processes};
 
 /// Every release gives its network thread this name.
 pub const THREAD_NAME: &str = "Tracy Profiler";

@@ -8,13 +8,15 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{sleep, spawn};
 use std::time::Duration;
 
+use tracedock_model::{Diagnostic, Diagnostics};
+use tracedock_tracy::{Connection, DialError, Stop, StopReason, probe, release_unknown};
+
 use super::client::{Candidate, THREAD_NAME, TracyClient};
 use super::starting::Starting;
 use crate::cli::print;
-use crate::cli::run::system::processes::{self, Thread};
-use crate::cli::run::system::{self, Network, ProcessTree};
-use crate::model::{Diagnostic, Diagnostics};
-use crate::tracy::{Connection, DialError, Stop, StopReason, probe, release_unknown};
+use crate::cli::send::run::system;
+use crate::cli::send::run::system::processes::Thread;
+use crate::cli::send::run::system::{Network, ProcessTree, processes};
 
 const FIXED_PORT_PAUSE: Duration = Duration::from_millis(10);
 /// After something answered on the fixed port that could not be captured.

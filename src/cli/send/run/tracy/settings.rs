@@ -5,7 +5,7 @@ use std::net::Ipv4Addr;
 
 use tokio::net::TcpSocket;
 
-use crate::cli::run::system;
+use crate::cli::send::run::system;
 
 /// With this as `TRACY_PORT`, the kernel picks a free port for each program.
 ///

@@ -9,10 +9,11 @@ use std::fs::File;
 use std::time::Duration;
 
 use aho_corasick::AhoCorasick;
+use tracedock_model::Diagnostic;
 
 use super::client::{NEVER_LISTENED, THREAD_NAME, missed};
-use crate::cli::run::system::processes::{self, FileId};
-use crate::model::Diagnostic;
+use crate::cli::send::run::system::processes;
+use crate::cli::send::run::system::processes::FileId;
 
 const CALIBRATION: Duration = Duration::from_millis(200);
 

@@ -2,22 +2,23 @@
 
 use std::collections::BTreeMap;
 
-use super::NameVerdict;
-use super::answer::Judgement;
-use super::cause::{Finding, with_whole};
-use super::params::Rules;
+use tracedock_analysis::statistics::robust::deviation;
+use tracedock_model::{Function, FunctionId, Metric, Stat};
+
 use super::sampling::{Sampling, sample_weight};
 use super::series::{DEVIATIONS, Series};
 use super::timing_rules::MAX_NOISY_MEDIAN_GROWTH;
 use crate::error::Result;
-use crate::model::robust::deviation;
-use crate::model::{Function, FunctionId, Metric, Stat};
-use crate::query::across::measure::has_spans;
-use crate::query::across::subject::Subject;
-use crate::query::budget::Held;
-use crate::query::function_table::FunctionTable;
+use crate::query::across::choice::measure::has_spans;
+use crate::query::across::figure::subject::Subject;
+use crate::query::across::gate::NameVerdict;
+use crate::query::across::gate::answer::Judgement;
+use crate::query::across::gate::cause::{Finding, with_whole};
+use crate::query::across::gate::params::Rules;
+use crate::query::engine::memory_budget::Held;
+use crate::query::engine::view::known;
+use crate::query::profile::function_table::FunctionTable;
 use crate::query::profile::{Cost, find_metric, function_costs, profile_width};
-use crate::query::view::known;
 use crate::query::{ProfileParams, Reader, Scope, View};
 
 const ALL_SAMPLES: &str = "(all samples)";

@@ -2,17 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use super::NameVerdict;
-use super::answer::Judgement;
-use super::cause::Finding;
-use super::params::Rules;
+use tracedock_analysis::statistics::robust::median;
+use tracedock_model::Stat;
+
 use super::series::{DEVIATIONS, Series};
 use crate::error::Result;
-use crate::model::Stat;
-use crate::model::robust::median;
 use crate::query::View;
-use crate::query::across::subject::Subject;
-use crate::query::memory::pool_sizes;
+use crate::query::across::figure::subject::Subject;
+use crate::query::across::gate::NameVerdict;
+use crate::query::across::gate::answer::Judgement;
+use crate::query::across::gate::cause::Finding;
+use crate::query::across::gate::params::Rules;
+use crate::query::events::memory::pool_sizes;
 
 /// A counter of bytes whose name starts with this follows memory in use, as Scalene's `memory_footprint` does.
 const MEMORY: &str = "memory";

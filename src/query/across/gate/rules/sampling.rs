@@ -1,9 +1,10 @@
 //! How far a function's cost moves by the chance of where the samples fell.
 
+use tracedock_analysis::statistics::robust::{deviation, median};
+use tracedock_model::Metric;
+
 use super::series::{ENOUGH_BASELINES, Series};
 use crate::error::Result;
-use crate::model::Metric;
-use crate::model::robust::{deviation, median};
 use crate::query::View;
 use crate::query::profile::profile_width;
 

@@ -1,8 +1,9 @@
 //! One figure in the session and in each of its baselines.
 
-use super::NameVerdict;
-use super::params::Rules;
-use crate::model::robust::{deviation, median};
+use tracedock_analysis::statistics::robust::{deviation, median};
+
+use crate::query::across::gate::NameVerdict;
+use crate::query::across::gate::params::Rules;
 
 /// A change must exceed this many standard deviations. Estimated from ten baselines, they are passed about as seldom as three
 /// known ones.

@@ -2,18 +2,20 @@
 
 use std::collections::BTreeMap;
 
-use super::cause::{Finding, with_whole};
-use super::params::Rules;
-use super::run::{MIN_COUNT, Run, Runs, own_share, steady_total_ns};
+use tracedock_analysis::Durations;
+use tracedock_model::{FunctionId, IntervalKind, Span};
+
 use super::series::Series;
 use super::timing_rules::TimingJudge;
 use super::unfinished::Endings;
 use crate::error::Result;
-use crate::model::{Durations, FunctionId, IntervalKind, Span};
-use crate::query::across::span_names::{SpanNames, span_names};
-use crate::query::across::subject::Subject;
-use crate::query::budget::Held;
-use crate::query::open_spans::{extents, open_spans};
+use crate::query::across::choice::span_names::{SpanNames, span_names};
+use crate::query::across::figure::subject::Subject;
+use crate::query::across::gate::cause::{Finding, with_whole};
+use crate::query::across::gate::params::Rules;
+use crate::query::across::gate::run::{MIN_COUNT, Run, Runs, own_share, steady_total_ns};
+use crate::query::engine::memory_budget::Held;
+use crate::query::engine::open_spans::{extents, open_spans};
 use crate::query::{Reader, View};
 
 /// The fastest spans of a name are this share. Where its work varies, the very fastest is a matter of luck.

@@ -10,11 +10,11 @@ use std::io::{self, Read, Write};
 use std::rc::Rc;
 
 use tempfile::{NamedTempFile, TempPath};
+use tracedock_model::Diagnostic;
+use tracedock_model::limits::LimitExceeded;
 
-use super::Input;
-use super::input::{Account, Totals};
-use crate::limits::LimitExceeded;
-use crate::model::{Diagnostic, Recorder};
+use crate::common::input::{Account, Totals};
+use crate::{Input, Recorder};
 
 /// CI services wrap an artifact in a zip even if it is an archive already.
 const MAX_NESTING: usize = 2;

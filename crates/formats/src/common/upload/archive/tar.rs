@@ -4,10 +4,10 @@ use std::cell::Cell;
 use std::io::{self, Read};
 
 use tar::EntryType;
+use tracedock_model::Diagnostic;
 
 use super::{Unpacker, label, member_name};
-use crate::formats::Input;
-use crate::model::Diagnostic;
+use crate::Input;
 
 /// The `tar` crate holds long names and extended headers in memory, whatever size they claim.
 const MAX_HEADER_BYTES: u64 = 1 << 20;

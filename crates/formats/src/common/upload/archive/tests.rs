@@ -1,12 +1,11 @@
 use std::io::{Cursor, Write};
 
+use tracedock_model::limits::Limits;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipWriter};
 
-use crate::formats::testing::{self, Loaded, fixture, read, read_run, read_within};
-use crate::formats::{Format, Head, Input, Original, ReadError, read_stream};
-use crate::limits::Limits;
-use crate::model::Recorder;
+use crate::testing::{Loaded, fixture, read, read_run, read_within};
+use crate::{Format, Head, Input, Original, ReadError, Recorder, read_stream, testing};
 
 type Files<'a> = [(&'a str, &'a [u8])];
 

@@ -9,7 +9,7 @@ use flate2::CrcReader;
 use flate2::bufread::DeflateDecoder;
 
 use super::{Member, Unpacker, label, member_name};
-use crate::formats::Input;
+use crate::Input;
 
 pub const MEMBER: &[u8] = b"PK\x03\x04";
 pub const END: &[u8] = b"PK\x05\x06";

@@ -28,7 +28,7 @@ pub fn adopt_orphans() -> io::Result<()> {
 
 pub fn connect(network: Network, address: &SocketAddr) -> io::Result<TcpStream> {
     if network == Network::Ours {
-        return crate::tracy::connect(address);
+        return tracedock_tracy::connect(address);
     }
     let kind = if address.is_ipv4() { SocketKind::Tcp4 } else { SocketKind::Tcp6 };
     let socket = TcpStream::from(kind.open_in(network)?);

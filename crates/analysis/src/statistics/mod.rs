@@ -1,0 +1,4 @@
+//! Statistics over a series of runs.
+
+pub mod robust;
+pub mod shifts;

@@ -1,0 +1,5 @@
+//! Other products' protocols, so that their SDKs and Grafana work unchanged.
+
+pub mod agents;
+pub mod grafana;
+pub mod rpc;

@@ -1,0 +1,6 @@
+//! The routes that take data in.
+
+pub mod rejections;
+pub mod streams;
+pub mod tracy;
+pub mod uploads;

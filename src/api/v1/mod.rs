@@ -1,0 +1,8 @@
+//! Tracedock's own routes, under `/api/v1`.
+
+pub mod download;
+pub mod ingest;
+pub mod live;
+pub mod query;
+pub mod sessions;
+pub mod tokens;

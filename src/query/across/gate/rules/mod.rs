@@ -1,0 +1,9 @@
+//! When a difference from the baseline counts as a regression.
+
+pub mod functions;
+pub mod pools;
+mod sampling;
+pub mod series;
+mod timing_rules;
+pub mod timings;
+pub mod unfinished;
