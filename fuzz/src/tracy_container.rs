@@ -12,7 +12,8 @@ pub fn mutate(buffer: &mut [u8], size: usize, max_size: usize, seed: u32) -> usi
     if !seed.is_multiple_of(8)
         && let Some(mut payload) = inflate(&buffer[..size])
     {
-        let (length, room) = (payload.len(), payload.len() + 256);
+        let length = payload.len();
+        let room = payload.len() + 256;
         payload.resize(room, 0);
         let length = libfuzzer_sys::fuzzer_mutate(&mut payload, length, room);
         let file = deflate(&payload[..length]);

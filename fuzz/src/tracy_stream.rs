@@ -51,7 +51,8 @@ type Feed<'a> = &'a mut dyn FnMut(&[u8]) -> Result<(), Ending>;
 fn capture(input: &[u8], send: impl FnOnce(&[u8], Feed) -> Result<(), Ending>) {
     let [protocol, flags, stream @ ..] = input else { return };
     let protocol = Protocol::NEWEST_FIRST[usize::from(*protocol) % Protocol::NEWEST_FIRST.len()];
-    let (mut decoder, mut session) = (Decoder::new(&welcome(protocol, *flags), small_limits()), Session::default());
+    let mut decoder = Decoder::new(&welcome(protocol, *flags), small_limits());
+    let mut session = Session::default();
     let sent = send(stream, &mut |frame| {
         decoder.feed(frame, &mut session)?;
         if decoder.said_goodbye() {

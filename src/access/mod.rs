@@ -115,7 +115,8 @@ impl Access {
 
     /// Waits until every change so far is in effect. Callers share one query, however many they are.
     pub async fn catch_up(&self) -> Result<()> {
-        let (now, mut known) = (Instant::now(), self.known.clone());
+        let now = Instant::now();
+        let mut known = self.known.clone();
         self.reread.notify_one();
         let has_caught_up = async { known.wait_for(|known| known.as_of >= now).await.is_ok() };
         match timeout(REREAD_WAIT, has_caught_up).await {

@@ -76,7 +76,8 @@ impl Display for Table {
 
 /// Three digits and a unit: `812 ns`, `1.25 ms`, `4m 05s`.
 pub fn duration(ns: i64) -> String {
-    let (sign, ns) = (if ns < 0 { "-" } else { "" }, ns.unsigned_abs());
+    let sign = if ns < 0 { "-" } else { "" };
+    let ns = ns.unsigned_abs();
     if ns < 1000 {
         return format!("{sign}{ns} ns");
     }

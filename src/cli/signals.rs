@@ -18,7 +18,8 @@ pub fn catch(
 ) -> io::Result<()> {
     let _context = runtime.enter();
     for &caught in signals {
-        let (mut arrivals, handle) = (signal(SignalKind::from_raw(caught.as_raw()))?, handle.clone());
+        let mut arrivals = signal(SignalKind::from_raw(caught.as_raw()))?;
+        let handle = handle.clone();
         runtime.spawn(async move {
             while arrivals.recv().await.is_some() {
                 handle(caught);

@@ -74,7 +74,8 @@ impl Space {
         let Some((file, disk)) = self.sqlite_file.as_ref().and_then(|file| Some((file, self.measure(file)?))) else {
             return;
         };
-        let (path, bytes) = (file.with_added_extension("reserve"), MAX_RESERVE_BYTES.min(disk.total_bytes / 16));
+        let path = file.with_added_extension("reserve");
+        let bytes = MAX_RESERVE_BYTES.min(disk.total_bytes / 16);
         let is_tight = |more_bytes: u64| {
             disk.free_bytes.saturating_add(more_bytes) < disk.floor_bytes.saturating_mul(RESERVE_WITHIN_FLOORS)
         };

@@ -59,7 +59,8 @@ impl Worker {
                 group.push(next);
             }
             self.metrics.commit_queue_depth.set((waiting.len() + group.len()) as i64);
-            let (started, is_busy) = (tokio::time::Instant::now(), (2..MAX_GROUP_CHANGES).contains(&group.len()));
+            let started = tokio::time::Instant::now();
+            let is_busy = (2..MAX_GROUP_CHANGES).contains(&group.len());
             // A task of its own, so that a panic fails one group and not every later one.
             if let Err(error) = tokio::spawn(self.clone().commit_group(group)).await {
                 tracing::error!(%error, "a group commit failed");

@@ -73,7 +73,8 @@ impl Connections {
     pub async fn serve(self, listener: TcpListener, mut tls: Option<Tls>) {
         let places = Arc::new(Semaphore::new(self.options.max_connections as usize));
         let refusals = Arc::new(Semaphore::new(MAX_REFUSALS));
-        let (connections, tasks) = (Arc::new(self), TaskTracker::new());
+        let connections = Arc::new(self);
+        let tasks = TaskTracker::new();
         while let Some(accepted) = connections.stopping.run_until_cancelled(listener.accept()).await {
             let (socket, peer) = match accepted {
                 Ok(accepted) => accepted,

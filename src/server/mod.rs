@@ -58,10 +58,12 @@ impl Server {
         let (ingest, running) = Ingest::start(store, options.ingest, options.limits, Arc::default()).await?;
         let tracy = Tracy::start(ingest.clone(), options.tracy)?;
         let app = App { access, ingest, queries, tracy, rejections: Arc::default() };
-        let (options, stopping) = (options.connections, app.ingest.stopping.clone());
+        let options = options.connections;
+        let stopping = app.ingest.stopping.clone();
         let most = options.max_connections;
         let full = Code::Overloaded.with(format!("{most} connections are open (--max-connections); try again shortly"));
-        let (refusal, router) = (api::refusing(&app, full), api::router(app));
+        let refusal = api::refusing(&app, full);
+        let router = api::router(app);
         Ok(Self { running, connections: Connections { options, router, refusal, stopping } })
     }
 

@@ -48,7 +48,8 @@ impl Store {
     }
 
     pub async fn revoke_token(&self, digest: &str) -> Result<()> {
-        let (sql, now_ms) = ("UPDATE tokens SET revoked_ms = $1 WHERE digest = $2", Timestamp::now().as_millisecond());
+        let sql = "UPDATE tokens SET revoked_ms = $1 WHERE digest = $2";
+        let now_ms = Timestamp::now().as_millisecond();
         with_pool!(self.writer, |pool| sqlx::query(sql).bind(now_ms).bind(digest).execute(pool).await.map(drop))?;
         Ok(())
     }

@@ -16,7 +16,8 @@ fn python() -> Command {
 /// rejections are checked, since killing an agent in the middle of a request makes one.
 fn with_server<T>(test: impl FnOnce(&Api, &str) -> T) {
     let database = Database::sqlite();
-    let (admin, agent) = (database.token("admin", "admin"), database.token("agent", "ingest"));
+    let admin = database.token("admin", "admin");
+    let agent = database.token("agent", "ingest");
     let server = Server::start(&database, &[]);
     let api = server.with_token(&admin);
     let _agent = test(&api, &agent);

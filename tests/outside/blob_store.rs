@@ -230,7 +230,8 @@ fn collects_orphans_while_another_server_writes(seaweed: &Seaweed) {
 }
 
 fn belongs_to_one_database(seaweed: &Seaweed) {
-    let (original, copy) = (Database::sqlite(), Database::postgres());
+    let original = Database::sqlite();
+    let copy = Database::postgres();
     let session = {
         let server = seaweed.serve(&original, "owned");
         let session = server.record(json!({}), draw(1));

@@ -39,7 +39,8 @@ fn dockerfile() -> String {
 /// The image's variables, with its volume in the database's folder.
 fn image_variables(database: &Database) -> Vec<(String, String)> {
     let dockerfile = dockerfile();
-    let (volume, folder) = (after(&dockerfile, "VOLUME ").next().unwrap(), database.folder.path().to_str().unwrap());
+    let volume = after(&dockerfile, "VOLUME ").next().unwrap();
+    let folder = database.folder.path().to_str().unwrap();
     let variables = after(&dockerfile, "ENV ").map(|variable| variable.split_once('=').unwrap());
     variables.map(|(name, value)| (name.to_owned(), value.replace(volume, folder))).collect()
 }
@@ -187,7 +188,8 @@ fn the_systemd_unit_is_valid_and_confined_and_its_settings_run() {
 
 #[test]
 fn the_kubernetes_manifests_match_the_schemas_and_their_settings_run() {
-    let (tools, manifests) = (tool(&["python", "kubernetes"]).join("bin"), path("deploy/kubernetes.yaml"));
+    let tools = tool(&["python", "kubernetes"]).join("bin");
+    let manifests = path("deploy/kubernetes.yaml");
     let mut validate = Command::new(tools.join("kubernetes-validate"));
     let verdicts = output_of(validate.args(["--strict", "--kubernetes-version", "1.30"]).arg(&manifests));
     assert_eq!(verdicts.matches(" passed ").count(), 3, "{verdicts}");

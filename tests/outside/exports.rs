@@ -36,7 +36,8 @@ fn totals(server: &Api, session: &str, range: &str) -> Value {
 #[test]
 fn duckdb_reads_spans_in_several_row_groups_with_their_names() {
     let database = Database::sqlite();
-    let (server, folder) = (Server::start(&database, &[]), database.folder.path());
+    let server = Server::start(&database, &[]);
+    let folder = database.folder.path();
     let span = |n: i64| json!({"name": format!("zoné {}", n % 5), "start_ns": n * 10, "duration_ns": n % 9, "depth": 0, "self_ns": 0});
     let mut spans: Vec<_> = (0..70_000).map(span).collect();
     let start_ns = (1i64 << 60) + 1;
@@ -60,14 +61,16 @@ fn duckdb_reads_spans_in_several_row_groups_with_their_names() {
             "SELECT decode(value) FROM parquet_kv_metadata('all.parquet') WHERE key = 'tracedock.session_name'",
         ],
     );
-    let (all, some) = (totals(&server, &session, ""), totals(&server, &session, range));
+    let all = totals(&server, &session, "");
+    let some = totals(&server, &session, range);
     assert_eq!(answers, json!([all, some, [], [["hang", "io", start_ns, null, "3"]], [[2]], [["render"]]]));
 }
 
 #[test]
 fn duckdb_finds_every_event_in_every_table() {
     let database = Database::sqlite();
-    let (server, folder) = (Server::start(&database, &[]), database.folder.path());
+    let server = Server::start(&database, &[]);
+    let folder = database.folder.path();
     let [tracy, gpu, python, profile] = [
         "tracy-file/features.tracy",
         "rocprof/4100_results.json",
@@ -78,7 +81,8 @@ fn duckdb_finds_every_event_in_every_table() {
     let count = |session: &str, kind: &str| server.get(session)["counts"][kind].clone();
     let cpu_ns = server.get(&format!("{profile}/top?metric=cpu"))["total"].clone();
 
-    let (mut queries, mut expected) = (Vec::new(), Vec::new());
+    let mut queries = Vec::new();
+    let mut expected = Vec::new();
     for (session, table, measure, value) in [
         (&tracy, "spans", "count(*) FILTER (NOT open)", count(&tracy, "spans")),
         (&tracy, "messages", "count(text)", count(&tracy, "messages")),
@@ -121,8 +125,10 @@ fn the_trace_processor_loads_the_timelines_and_drops_nothing() {
     if Command::new("node").arg("--version").output().is_err() {
         tool(&["apt", "nodejs"]);
     }
-    let (database, folder) = (Database::sqlite(), trace_processor_folder());
-    let (server, file) = (Server::start(&database, &[]), database.folder.path().join("trace"));
+    let database = Database::sqlite();
+    let folder = trace_processor_folder();
+    let server = Server::start(&database, &[]);
+    let file = database.folder.path().join("trace");
     let awkward = json!({
         "spans": [
             {"name": "early", "start_ns": -1500, "duration_ns": 9001},
@@ -141,7 +147,8 @@ fn the_trace_processor_loads_the_timelines_and_drops_nothing() {
 
     for (session, range) in [(&awkward, ""), (&awkward, "from_ns=0&to_ns=8000"), (&tracy, ""), (&gpu, "")] {
         let list = |what: &str| server.items(&format!("{session}/{what}?limit=10000&{range}"));
-        let (spans, mut times) = (list("spans"), BTreeMap::<String, i64>::new());
+        let spans = list("spans");
+        let mut times = BTreeMap::<String, i64>::new();
         for span in spans.iter().filter(|span| span["duration_ns"].as_i64() > Some(0)) {
             let name = span.get("site_name").unwrap_or(&span["name"]);
             *times.entry(name.as_str().unwrap().to_owned()).or_default() += span["duration_ns"].as_i64().unwrap();

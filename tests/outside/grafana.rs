@@ -109,7 +109,8 @@ fn the_profile_dashboard_has_data_for_every_type() {
     let database = Database::sqlite();
     let server = Server::start(&database, &[]);
     send_some_data(&server);
-    let (dashboard, types) = (dashboard("profiles.json"), server.profile_types());
+    let dashboard = dashboard("profiles.json");
+    let types = server.profile_types();
     assert_eq!(types.len(), 5);
     let variables = dashboard["templating"]["list"].as_array().unwrap();
     assert_eq!(variables[0]["query"]["type"], "profileType");
@@ -139,9 +140,11 @@ fn the_profile_dashboard_has_data_for_every_type() {
 fn prometheus_scrapes_the_server_and_answers_every_dashboard_query_and_rule() {
     tool(&["apt", "prometheus"]);
     let database = Database::sqlite();
-    let (admin, reader) = (database.token("admin", "admin"), database.token("prometheus", "read"));
+    let admin = database.token("admin", "admin");
+    let reader = database.token("prometheus", "read");
     let server = Server::start(&database, &[]);
-    let (api, folder) = (server.with_token(&admin), database.folder.path());
+    let api = server.with_token(&admin);
+    let folder = database.folder.path();
     send_some_data(&api);
 
     let config = std::fs::read_to_string(path("deploy/prometheus/prometheus.yml"))

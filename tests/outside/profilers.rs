@@ -29,7 +29,8 @@ fn program(environment: &str, name: &str) -> String {
 
 #[test]
 fn scalene_needs_no_flag_and_a_run_too_short_for_it_says_so() {
-    let (scalene, database) = (program("scalene", "scalene"), Database::sqlite());
+    let scalene = program("scalene", "scalene");
+    let database = Database::sqlite();
     let server = Server::start(&database, &[]);
     let user = User::new(&server.url);
     let busy = "import time\n\ndef spin():\n    end = time.process_time() + 1\n    while time.process_time() < end:\n        \
@@ -50,7 +51,8 @@ fn scalene_needs_no_flag_and_a_run_too_short_for_it_says_so() {
 
 #[test]
 fn pycrunch_trace_needs_no_flag_and_can_be_followed() {
-    let (python, database) = (program("pycrunch-trace", "python"), Database::sqlite());
+    let python = program("pycrunch-trace", "python");
+    let database = Database::sqlite();
     // The tracer compiles itself into the home folder when it is first imported. That is slow, so the result is kept.
     let home = tool(&["python", "pycrunch-trace"]);
     let import = Command::new(&python)

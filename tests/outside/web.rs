@@ -32,7 +32,8 @@ fn sessions_are_uploaded_found_followed_and_compared() {
 #[test]
 fn tokens_and_share_links_work_under_a_path_prefix() {
     let database = Database::sqlite();
-    let (reader, sender) = (database.token("reader", "read"), database.token("sender", "ingest"));
+    let reader = database.token("reader", "read");
+    let sender = database.token("sender", "ingest");
     let server = Server::start(&database, &["--path-prefix", "/profiles"]);
     browse("access.mjs", &format!("{}/profiles", server.url), &[("READ_TOKEN", &reader), ("INGEST_TOKEN", &sender)]);
 }

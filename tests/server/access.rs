@@ -54,7 +54,8 @@ fn every_route_refuses_no_token_and_each_wrong_scope() {
     let mut walked = 0;
     for (route, item) in server.get("/api/openapi.json")["paths"].as_object().unwrap() {
         for (method, operation) in item.as_object().unwrap() {
-            let (method, path) = (method.to_uppercase(), route.replace("{id}", NO_SESSION).replace(['{', '}'], ""));
+            let method = method.to_uppercase();
+            let path = route.replace("{id}", NO_SESSION).replace(['{', '}'], "");
             // Only the head is awaited, since a live tail does not end.
             let status = |api: &Api| api.request(&method, &path).send().unwrap().status().as_u16();
             let needed = needed_scope(&method, route);
@@ -218,7 +219,8 @@ fn a_share_link_reads_one_session_until_it_expires_or_is_ended() {
     on_both_databases(|database| {
         let alice = database.token("alice", "read");
         let server = Server::start(database, &["--admin-token", ADMIN, "--log", "debug"]);
-        let (admin, alice) = (server.with_token(ADMIN), server.with_token(&alice));
+        let admin = server.with_token(ADMIN);
+        let alice = server.with_token(&alice);
         let [session, another] = [(); 2].map(|()| admin.record(json!({}), batch()));
         let status = |secret: &str, session: &str| server.with_token(secret).fetch(session).status;
 

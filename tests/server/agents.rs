@@ -253,9 +253,11 @@ fn a_range_keeps_the_ancestors_that_lie_outside_it() {
 fn a_span_that_is_resent_in_another_request_counts_once() {
     on_both_databases(|database| {
         let server = Server::start(database, &[]);
-        let (request, query) = (span(1, 1, 0, "request", 0, 100), span(1, 2, 1, "query", 10, 50));
+        let request = span(1, 1, 0, "request", 0, 100);
+        let query = span(1, 2, 1, "query", 10, 50);
         // These have the times of `query`, and either another id or another trace.
-        let (twin, other) = (span(1, 3, 1, "query", 10, 50), span(2, 2, 0, "query", 10, 50));
+        let twin = span(1, 3, 1, "query", 10, 50);
+        let other = span(2, 2, 0, "query", 10, 50);
         for spans in [json!([query, twin]), json!([other, query, request]), json!([request])] {
             send_traces(&server, "one", spans).expect(200);
         }
@@ -314,7 +316,8 @@ fn damaged_requests_are_refused_or_stored_and_never_break_the_server() {
             flate2::read::GzDecoder::new(&packed[..]).read_to_end(&mut body).unwrap();
         }
         for round in 0..12 {
-            let (mut damaged, at) = (body.clone(), random.below(body.len()));
+            let mut damaged = body.clone();
+            let at = random.below(body.len());
             if round % 3 == 0 {
                 damaged.truncate(at)
             } else {
@@ -334,9 +337,11 @@ fn damaged_requests_are_refused_or_stored_and_never_break_the_server() {
 #[test]
 fn refusals_have_their_protocols_shape_and_are_listed() {
     let database = Database::sqlite();
-    let (admin, reader) = (database.token("admin", "admin"), database.token("reader", "read"));
+    let admin = database.token("admin", "admin");
+    let reader = database.token("reader", "read");
     let server = Server::start(&database, &["--max-batch-size", "64KiB"]);
-    let (admin, push) = (server.with_token(&admin), "/push.v1.PusherService/Push");
+    let admin = server.with_token(&admin);
+    let push = "/push.v1.PusherService/Push";
     assert_eq!(server.send("POST", push, "").expect(401)["code"], "unauthenticated");
     assert_eq!(server.with_token(&reader).send("POST", push, "").expect(403)["code"], "permission_denied");
     assert_eq!(admin.send("POST", push, &b"\x0a\xff"[..]).expect(400)["code"], "invalid_argument");

@@ -31,7 +31,8 @@ fn answers(api: &Api) -> Vec<Value> {
 #[test]
 fn a_backup_and_its_copy_in_postgres_hold_everything_and_carry_on() {
     on_both_databases(|database| {
-        let (token, server) = (database.token("admin", "admin"), Server::start(database, &[]));
+        let token = database.token("admin", "admin");
+        let server = Server::start(database, &[]);
         let api = server.with_token(&token);
         api.upload(trace(50));
         let stream = api.create(json!({"labels": {"branch": "main"}}));
@@ -81,7 +82,8 @@ fn both_databases_have_the_same_columns_of_the_same_types() {
 #[test]
 fn a_backup_under_load_is_one_sound_moment() {
     on_both_databases(|database| {
-        let (server, mut backup) = (Server::start(database, &[]), None);
+        let server = Server::start(database, &[]);
+        let mut backup = None;
         let notes = Load::during(&server, 6, |load| {
             load.wait_for_a_moment(&mut Random(6));
             let ended = server.items("sessions?state=complete");
@@ -99,7 +101,8 @@ fn a_backup_under_load_is_one_sound_moment() {
 #[test]
 fn mistakes_are_refused_and_change_nothing() {
     on_both_databases(|database| database.expect_failure(&["verify"], "there is no Tracedock database"));
-    let (sqlite, postgres) = (Database::sqlite(), Database::postgres());
+    let sqlite = Database::sqlite();
+    let postgres = Database::postgres();
     let server = Server::start(&sqlite, &[]);
     server.upload(trace(1));
     sqlite.expect_failure(&["backup", sqlite.sqlite_file().unwrap().to_str().unwrap()], "a backup replaces nothing");

@@ -122,7 +122,8 @@ fn following_that_ends_while_the_writer_is_still_there_is_partial() {
         assert_has(&printed.says("(--idle), but cpu.txt was still open for writing").json(), cut.clone());
 
         let mut writer = Running::start(Command::new("cat").stdin(Stdio::piped()));
-        let (pid, (reader, mut pipe)) = (writer.process.id().to_string(), std::io::pipe().unwrap());
+        let pid = writer.process.id().to_string();
+        let (reader, mut pipe) = std::io::pipe().unwrap();
         let mut push = Running::start(user.command(&["push", "--json", "--follow", "--pid", &pid]).stdin(reader));
         // This is more than a pipe holds, so the first line has been taken when it returns.
         pipe.write_all(format!("main;a 1{}", "\n".repeat(2 << 20)).as_bytes()).unwrap();

@@ -40,7 +40,8 @@ fn mock(handle: impl Fn(TcpStream) + Clone + Send + 'static) -> String {
 
 #[test]
 fn a_file_that_is_cut_short_while_the_server_is_away_is_partial_once_flushed() {
-    let (database, port) = (Database::sqlite(), Port::reserve());
+    let database = Database::sqlite();
+    let port = Port::reserve();
     let user = user_of(&port);
     let mut file = std::fs::File::create(user.path("cpu.txt")).unwrap();
     file.write_all(b"main;a 1\n").unwrap();
@@ -56,7 +57,8 @@ fn a_file_that_is_cut_short_while_the_server_is_away_is_partial_once_flushed() {
 fn a_server_killed_in_the_middle_of_a_run_ends_with_exactly_the_emitted_zones() {
     on_both_databases(|database| {
         let port = Port::reserve();
-        let (user, mut server) = (user_of(&port), serve(database, &port));
+        let user = user_of(&port);
+        let mut server = serve(database, &port);
         let script = format!("FLOOD_COUNTS=1 {} 300000 2; read _; true", flood());
         let mut run = Running::start(user.command(&["run", "sh", "-c", &script]).stdin(Stdio::piped()));
         wait_for("some zones", || server.items("sessions").pop().filter(|session| session["counts"]["spans"] != 0));
@@ -79,7 +81,8 @@ fn a_server_killed_in_the_middle_of_a_run_ends_with_exactly_the_emitted_zones() 
 
 #[test]
 fn with_no_server_captures_are_spooled_and_flush_sends_each_once() {
-    let (database, port) = (Database::sqlite(), Port::reserve());
+    let database = Database::sqlite();
+    let port = Port::reserve();
     let user = user_of(&port);
     let spooled = user.run(5, &["run", "--json", "--wait", "0s", &flood(), "1000", "1"]);
     spooled.says("cannot reach").says("tracedock flush");
@@ -105,7 +108,8 @@ fn with_no_server_captures_are_spooled_and_flush_sends_each_once() {
 
 #[test]
 fn a_full_spool_keeps_the_names_and_counts_what_it_drops() {
-    let (database, port) = (Database::sqlite(), Port::reserve());
+    let database = Database::sqlite();
+    let port = Port::reserve();
     let user = user_of(&port);
     let printed = user.run(4, &["run", "--wait", "0s", "--spool-size", "600KiB", &flood(), "300000", "1"]);
     assert_eq!(printed.stdout, "zones 300000\n");
@@ -114,8 +118,8 @@ fn a_full_spool_keeps_the_names_and_counts_what_it_drops() {
     let server = serve(&database, &port);
     let session = user.run(0, &["flush", "--json"]).says("the spool was full").json()["items"][0].take();
     assert_has(&session, json!({"state": "partial", "end_reason": "spool_full"}));
-    let (kept, dropped) =
-        (session["counts"]["spans"].as_u64().unwrap(), session["diagnostics"][0]["count"].as_u64().unwrap());
+    let kept = session["counts"]["spans"].as_u64().unwrap();
+    let dropped = session["diagnostics"][0]["count"].as_u64().unwrap();
     assert!(kept < 300_000 && kept + dropped >= 300_000, "{session}");
     let stats = server.items(&format!("{}/stats", Api::path_of(&session)));
     assert!(stats.iter().all(|item| item["name"].as_str().unwrap().starts_with("zone_")));
@@ -123,7 +127,8 @@ fn a_full_spool_keeps_the_names_and_counts_what_it_drops() {
 
 #[test]
 fn a_spool_that_cannot_be_written_costs_nothing_while_the_server_works() {
-    let (database, port) = (Database::sqlite(), Port::reserve());
+    let database = Database::sqlite();
+    let port = Port::reserve();
     let user = user_of(&port);
     user.write("spool", "a file in the way");
     user.run(4, &["run", "--wait", "0s", "--collect", "out", "sh", "-c", "echo 'a;b 1' > out"]).says("is lost");
@@ -140,7 +145,8 @@ fn with_no_spool_a_program_that_outruns_the_server_loses_nothing() {
     let is_at_full_speed = program_ended.clone();
     let user = User::new(&mock(move |mut client| {
         let mut upstream = TcpStream::connect(&address).unwrap();
-        let (mut from, mut to) = (upstream.try_clone().unwrap(), client.try_clone().unwrap());
+        let mut from = upstream.try_clone().unwrap();
+        let mut to = client.try_clone().unwrap();
         std::thread::spawn(move || io::copy(&mut from, &mut to));
         let mut request = [0; 1 << 16];
         while let Ok(count @ 1..) = client.read(&mut request) {
@@ -161,8 +167,11 @@ fn with_no_spool_a_program_that_outruns_the_server_loses_nothing() {
 
 #[test]
 fn flush_sends_only_what_was_meant_for_its_server_unless_told_otherwise() {
-    let (database, port, other_port) = (Database::sqlite(), Port::reserve(), Port::reserve());
-    let (user, other_url) = (user_of(&port), format!("http://{}", other_port.address()));
+    let database = Database::sqlite();
+    let port = Port::reserve();
+    let other_port = Port::reserve();
+    let user = user_of(&port);
+    let other_url = format!("http://{}", other_port.address());
     user.write("out", "main;a 1\n");
     user.run(5, &["push", "--wait", "0s", "--name", "theirs", "--url", &other_url, "out"]);
     user.run(5, &["push", "--wait", "0s", "--name", "ours", "out"]);
@@ -177,8 +186,10 @@ fn flush_sends_only_what_was_meant_for_its_server_unless_told_otherwise() {
 
 #[test]
 fn flush_leaves_a_running_command_alone_and_ends_the_session_of_a_killed_one() {
-    let (database, port) = (Database::sqlite(), Port::reserve());
-    let (user, server) = (user_of(&port), serve(&database, &port));
+    let database = Database::sqlite();
+    let port = Port::reserve();
+    let user = user_of(&port);
+    let server = serve(&database, &port);
     let script = format!("{} 1000 1; read _", flood());
     let mut run = Running::start(user.command(&["run", "sh", "-c", &script]).stdin(Stdio::piped()));
     wait_for("the zones", || server.items("sessions").pop().filter(|session| session["counts"]["spans"] == 1000));
@@ -194,7 +205,8 @@ fn flush_leaves_a_running_command_alone_and_ends_the_session_of_a_killed_one() {
 
 #[test]
 fn only_a_second_signal_after_the_program_has_ended_stops_the_sending() {
-    let (database, port) = (Database::sqlite(), Port::reserve());
+    let database = Database::sqlite();
+    let port = Port::reserve();
     let [impatient, patient] = [user_of(&port), user_of(&port)];
     let interrupt = |user: &User| {
         let run = user.start(&["run", "--collect", "out", "sh", "-c", "echo 'main;a 1' > out"]);
@@ -241,10 +253,12 @@ fn retry_after_is_honoured() {
 fn requests_whose_answers_are_lost_are_repeated_and_store_nothing_twice() {
     let database = Database::sqlite();
     let server = Server::start(&database, &[]);
-    let (address, answers) = (server.url.replace("http://", ""), Arc::new(AtomicUsize::new(0)));
+    let address = server.url.replace("http://", "");
+    let answers = Arc::new(AtomicUsize::new(0));
     let user = User::new(&mock(move |mut client| {
         let mut upstream = TcpStream::connect(&address).unwrap();
-        let (mut from, mut to) = (client.try_clone().unwrap(), upstream.try_clone().unwrap());
+        let mut from = client.try_clone().unwrap();
+        let mut to = upstream.try_clone().unwrap();
         std::thread::spawn(move || io::copy(&mut from, &mut to));
         let mut answer = [0; 1 << 16];
         while let Ok(count @ 1..) = upstream.read(&mut answer) {
@@ -264,8 +278,10 @@ fn requests_whose_answers_are_lost_are_repeated_and_store_nothing_twice() {
 
 #[test]
 fn a_followed_file_can_be_queried_while_it_grows_and_outlasts_a_restart() {
-    let (database, port) = (Database::sqlite(), Port::reserve());
-    let (user, mut server) = (user_of(&port), serve(&database, &port));
+    let database = Database::sqlite();
+    let port = Port::reserve();
+    let user = user_of(&port);
+    let mut server = serve(&database, &port);
     let log = std::fs::read(path("tests/fixtures/strace/threads.strace")).unwrap();
     let mut push = user.start(&["push", "--json", "--follow", "log"]);
     let mut file = std::fs::File::create(user.path("log")).unwrap();
@@ -300,7 +316,8 @@ fn a_refused_token_keeps_the_capture_for_a_better_one() {
 
 #[test]
 fn a_spool_of_the_first_release_is_sent() {
-    let (database, port) = (Database::sqlite(), Port::reserve());
+    let database = Database::sqlite();
+    let port = Port::reserve();
     let user = user_of(&port);
     let folder = "spool/1700000000000-0123456789abcdef0123456789abcdef";
     let copy = format!("{folder}/copy.file");

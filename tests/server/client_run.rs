@@ -44,7 +44,8 @@ fn a_short_tracy_program_is_captured_whole_with_the_facts_of_its_run() {
 #[test]
 fn a_script_gets_a_session_for_each_tracy_program_in_turn_or_on_a_port_of_its_own() {
     with_user(|_, user| {
-        let (flood, fragile) = (workload("0.15.0", "flood", &[]), workload("0.10.0", "endings", FRAGILE));
+        let flood = workload("0.15.0", "flood", &[]);
+        let fragile = workload("0.10.0", "endings", FRAGILE);
         let port = Port::reserve();
         let script =
             format!("{flood} 1 1; {fragile} sample; TRACY_PORT={} {flood} 30 1 & {flood} 20 1; wait", port.number);

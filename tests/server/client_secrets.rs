@@ -15,7 +15,8 @@ fn files_in_spool(user: &User) -> String {
 
 #[test]
 fn secrets_in_the_command_and_its_output_reach_neither_the_spool_nor_the_server() {
-    let (database, port) = (Database::sqlite(), Port::reserve());
+    let database = Database::sqlite();
+    let port = Port::reserve();
     let user = User::new(&format!("http://{}", port.address()));
     let script = r#"echo "$TRACEDOCK_TOKEN $DEPLOY_KEY $DATABASE_URL $1 $3 $JOBS""#;
     let mut command = user.command(&["run", "--wait", "0s", "--label", "repo=https://ci:glcbt-1@host/a.git"]);

@@ -82,7 +82,8 @@ fn a_client_that_stops_reading_is_cut_off_and_frees_its_slot() {
 fn slow_batches_leave_room_for_the_others_and_still_arrive_whole() {
     // Each slow body alone is as large as the part of the buffer that is for bodies.
     let (server, _database) = start(&["--buffer-size", "4MiB", "--body-timeout", "1h"]);
-    let (session, batch) = (server.create(json!({})), padded_batch(1 << 20));
+    let session = server.create(json!({}));
+    let batch = padded_batch(1 << 20);
     let (first, rest) = batch.split_at(200_000);
     let headers = format!("Content-Length: {}\r\nConnection: close\r\n", batch.len());
     let slow =

@@ -16,7 +16,8 @@ const SPANS: usize = 20;
 
 /// Each batch has a name of its own and durations that tell its client, so a lost, doubled or stray one shows.
 fn batch(client: usize, number: usize) -> Vec<u8> {
-    let (name, duration_ns) = (format!("batch {number:02}"), client as i64 + 1);
+    let name = format!("batch {number:02}");
+    let duration_ns = client as i64 + 1;
     let starts = (0..SPANS).map(|span| ((number * SPANS + span) * 100) as i64);
     if client.is_multiple_of(2) {
         let span = |start_ns| json!({"name": name, "start_ns": start_ns, "duration_ns": duration_ns});
@@ -45,7 +46,9 @@ fn fifty_clients_with_shuffled_and_repeated_batches_lose_nothing_to_kill_9() {
         let port = Port::reserve();
         let start = || Server::start(database, &["--listen", &port.address()]);
         let mut server = start();
-        let (api, acknowledged, was_killed) = (Api::clone(&server), AtomicUsize::new(0), AtomicBool::new(false));
+        let api = Api::clone(&server);
+        let acknowledged = AtomicUsize::new(0);
+        let was_killed = AtomicBool::new(false);
         let client = |client: usize| {
             let create = json!({"id": uuid::Uuid::new_v4()}).to_string();
             let session = Api::path_of(&insist(&api, "POST", "sessions", create.into()));

@@ -25,11 +25,13 @@ pub fn address_of(api: &Api) -> String {
 
 #[test]
 fn kill_9_at_random_moments_loses_and_doubles_nothing() {
-    let (kills, seed) = (setting("CRASH_TEST_KILLS", 4), setting("CRASH_TEST_SEED", 1));
+    let kills = setting("CRASH_TEST_KILLS", 4);
+    let seed = setting("CRASH_TEST_SEED", 1);
     on_both_databases(|database| {
         let port = Port::reserve();
         let start = || Server::start(database, &[&["--listen", &*port.address()], &SMALL_BUFFER[..]].concat());
-        let (mut server, mut random) = (start(), Random(seed));
+        let mut server = start();
+        let mut random = Random(seed);
         let notes = Load::during(&Api::clone(&server), seed, |load| {
             for _ in 0..kills {
                 load.wait_for_a_moment(&mut random);
@@ -46,7 +48,8 @@ fn kill_9_at_random_moments_loses_and_doubles_nothing() {
 fn postgres_crashing_under_load_loses_and_doubles_nothing() {
     let mut postgres = Postgres::start();
     let database = postgres.database();
-    let (server, mut random) = (Server::start(&database, &SMALL_BUFFER), Random(2));
+    let server = Server::start(&database, &SMALL_BUFFER);
+    let mut random = Random(2);
     let notes = Load::during(&server, 2, |load| {
         for _ in 0..2 {
             load.wait_for_a_moment(&mut random);
@@ -66,7 +69,8 @@ fn dropped_connections_to_postgres_lose_and_double_nothing() {
     let postgres = [database.url.split(['@', '/']).nth(3).unwrap().to_owned()];
     let proxy = Proxy::start(&postgres);
     database.url = database.url.replace(&postgres[0], &proxy.address);
-    let (server, mut random) = (Server::start(&database, &SMALL_BUFFER), Random(3));
+    let server = Server::start(&database, &SMALL_BUFFER);
+    let mut random = Random(3);
     let notes = Load::during(&server, 3, |load| {
         for _ in 0..6 {
             load.wait_for_a_moment(&mut random);
@@ -80,7 +84,8 @@ fn dropped_connections_to_postgres_lose_and_double_nothing() {
 #[test]
 fn dropped_connections_from_senders_lose_and_double_nothing() {
     on_both_databases(|database| {
-        let (server, mut random) = (Server::start(database, &SMALL_BUFFER), Random(4));
+        let server = Server::start(database, &SMALL_BUFFER);
+        let mut random = Random(4);
         let backends = [address_of(&server)];
         let proxy = Proxy::start(&backends);
         let notes = Load::during(&Api::new(&format!("http://{}", proxy.address)), 4, |load| {

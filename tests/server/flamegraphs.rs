@@ -28,7 +28,9 @@ fn outline(graph: &Value) -> String {
 #[test]
 fn a_flame_graph_is_filtered_folded_focused_and_inverted() {
     let mut hot = sample("main;fib;fib", 50);
-    (hot["labels"], hot["track"], hot["time_ns"]) = (json!({"phase": "hot"}), json!("worker"), json!(7));
+    hot["labels"] = json!({"phase": "hot"});
+    hot["track"] = json!("worker");
+    hot["time_ns"] = json!(7);
     let samples = [hot, sample("main;load;fib", 20), sample("main;log", 3), sample("main", 6), sample("", 1)];
     live_and_ended(json!({"samples": samples}), |list, server, session| {
         let get = |query: &str| server.get(&format!("{session}/flamegraph?{query}"));

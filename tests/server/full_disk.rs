@@ -66,7 +66,8 @@ fn put(api: &Api, session: &str, number: u64) -> Reply {
 #[test]
 fn at_the_floor_new_data_is_refused_and_deleting_makes_room() {
     let disk = SmallDisk::start();
-    let (server, port) = (&disk.server, Port::reserve());
+    let server = &disk.server;
+    let port = Port::reserve();
     let stream = server.create(json!({}));
     put(server, &stream, 0).expect(201);
     let large = server.record(json!({}), noisy_batch(0, 4 << 20));
@@ -96,9 +97,11 @@ fn at_the_floor_new_data_is_refused_and_deleting_makes_room() {
 #[test]
 fn a_disk_that_another_program_fills_to_the_last_byte_is_survived() {
     let disk = SmallDisk::start();
-    let (server, port) = (&disk.server, Port::reserve());
+    let server = &disk.server;
+    let port = Port::reserve();
     let capture = start_capture(server, &port);
-    let (kept, doomed) = (server.upload(trace(100)), server.record(json!({}), noisy_batch(0, 500_000)));
+    let kept = server.upload(trace(100));
+    let doomed = server.record(json!({}), noisy_batch(0, 500_000));
     let stream = server.create(json!({}));
     server.put_batch(&stream, 0, noisy_batch(0, 9).to_string());
     let reserve = disk.root.join("test.db.reserve");
@@ -131,9 +134,12 @@ fn a_temporary_folder_at_the_floor_refuses_files() {
 #[test]
 fn postgres_with_a_full_disk_refuses_new_data_until_it_has_room() {
     let database = Database::postgres();
-    let (server, port) = (Server::start(&database, &[]), Port::reserve());
+    let server = Server::start(&database, &[]);
+    let port = Port::reserve();
     let capture = start_capture(&server, &port);
-    let (kept, doomed, stream) = (server.upload(trace(100)), server.upload(trace(1)), server.create(json!({})));
+    let kept = server.upload(trace(100));
+    let doomed = server.upload(trace(1));
+    let stream = server.create(json!({}));
     put(&server, &stream, 0).expect(201);
     database.sql("CREATE FUNCTION fail() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE disk_full; END'");
     for table in ["tail", "blobs"] {

@@ -141,7 +141,8 @@ fn sample_labels_select_and_group_like_a_sessions_own() {
     assert_eq!(server.label_values("phase", ""), ["hot"]);
     let select = |selector| Select::new(CPU, selector, 0, 0);
     let total = |selector| server.merged_stacks(&select(selector)).values().sum::<i64>();
-    let (hot, rest) = (total(r#"{env="ci",phase="hot"}"#), total(r#"{__name__="process_cpu",phase!="hot"}"#));
+    let hot = total(r#"{env="ci",phase="hot"}"#);
+    let rest = total(r#"{__name__="process_cpu",phase!="hot"}"#);
     assert_eq!((hot, rest, total(r#"{env="prod"}"#)), (1_090_000_000, 490_000_000, 0));
     let series = server.series(&select("{}"), 15.0, &["phase"]);
     let values: Vec<_> = series.iter().map(|(phase, points)| (&**phase, points[0].1)).collect();

@@ -97,7 +97,8 @@ fn a_follower_gets_each_message_once_across_compaction_an_added_file_and_a_resta
 #[test]
 fn a_position_holds_while_small_blocks_are_merged() {
     on_both(|server| {
-        let (session, mut last_id) = (server.create(json!({})), String::new());
+        let session = server.create(json!({}));
+        let mut last_id = String::new();
         for number in 0..20 {
             server.put_batch(&session, number as usize, messages(number * 2..number * 2 + 2));
             // Each finish makes a block.
@@ -130,7 +131,8 @@ fn new_sessions_are_announced_once_each_and_a_follower_resumes_past_deleted_ones
 #[test]
 fn a_follower_sees_what_another_server_writes_and_waits_for_a_slow_creation() {
     let database = Database::postgres();
-    let (writing, reading) = (Server::start(&database, &[]), Server::start(&database, &[]));
+    let writing = Server::start(&database, &[]);
+    let reading = Server::start(&database, &[]);
     let mut follower = Follower::new(&reading, "events", "");
 
     // The first session gets its key and then stalls before its commit, while the other server creates the second.

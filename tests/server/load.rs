@@ -64,7 +64,8 @@ impl Load {
     }
 
     fn send(&self, sender: u64) -> Vec<(String, Note)> {
-        let (mut random, mut notes) = (Random(self.seed * 100 + sender), Vec::new());
+        let mut random = Random(self.seed * 100 + sender);
+        let mut notes = Vec::new();
         while !self.is_over.load(Ordering::Relaxed) {
             let name = format!("{sender}-{}", notes.len());
             let note = match sender {

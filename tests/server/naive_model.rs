@@ -62,7 +62,8 @@ impl Run {
     fn record(random: &mut Random, api: &Api) -> Self {
         let mut spans = Vec::new();
         (0..1 + random.below(2)).for_each(|track| fill(random, &mut spans, track, None));
-        let (knows_nesting, is_live) = (random.below(2) == 0, random.below(3) == 0);
+        let knows_nesting = random.below(2) == 0;
+        let is_live = random.below(3) == 0;
         let run = Self { spans, path: api.create(json!({})), is_live };
         let describe = |index: usize| {
             let span = &run.spans[index];
@@ -158,7 +159,8 @@ fn tree(stacks: &[Vec<Function>], is_inverted: bool) -> BTreeMap<Vec<(&str, &str
 
 /// The calls of a flame graph that have these two fields, but for those with no cost.
 fn calls<'a>(graph: &'a Value, fields: [&str; 2]) -> BTreeMap<Vec<(&'a str, &'a str)>, [i64; 2]> {
-    let (mut calls, mut stack) = (BTreeMap::new(), Vec::new());
+    let mut calls = BTreeMap::new();
+    let mut stack = Vec::new();
     for item in graph["items"].as_array().unwrap()[1..].iter().filter(|item| item["folded"] == false) {
         stack.truncate(item["depth"].as_u64().unwrap() as usize - 1);
         stack.push((text(&item["name"]), text(&item["file"])));

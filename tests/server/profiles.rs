@@ -42,7 +42,8 @@ fn steps_page_both_ways_and_file_names_are_labels() {
     let files = [r"C:\app\main.py", "<frozen importlib._bootstrap>"];
     let step = |index: usize| {
         let variables = if index == 4 { json!({"found": "yes", "i": "4"}) } else { json!({"i": index.to_string()}) };
-        let (function, file) = (["main", "load"][index % 2], files[index % 2]);
+        let function = ["main", "load"][index % 2];
+        let file = files[index % 2];
         json!({"index": index, "function": function, "file": file, "line": index % 3 + 1, "depth": index % 2, "variables": variables})
     };
     let batch = json!({"steps": (0..8).map(step).collect::<Vec<_>>(), "sources": [{"file": files[0], "text": "a = 1\r\nb = 2\n"}]});
@@ -68,8 +69,8 @@ fn steps_page_both_ways_and_file_names_are_labels() {
 fn record(server: &Server, events: proto::Batch) -> impl Fn(&str) -> Value {
     let site = |(id, name): (u32, &str)| proto::Site { id, name: name.to_owned(), ..Default::default() };
     let counter = |(id, name): (u32, &str)| proto::Counter { id, name: name.to_owned(), ..Default::default() };
-    let (sites, counters) =
-        ((0..).zip(["a", "b"]).map(site).collect(), (0..).zip(["memory.arena", "Waves"]).map(counter).collect());
+    let sites = (0..).zip(["a", "b"]).map(site).collect();
+    let counters = (0..).zip(["memory.arena", "Waves"]).map(counter).collect();
     let session = server.create(json!({}));
     server.put_batch(&session, 0, proto::Batch { sites, counters, ..events }.encode_to_vec());
     server.finish(&session, 1);

@@ -89,7 +89,9 @@ fn messages_counters_and_flows_come_back() {
 #[test]
 fn pages_over_many_blocks_hold_every_span_once_and_quantiles_are_within_one_percent() {
     on_both(|server| {
-        let (session, mut random, mut sent) = (server.create(json!({})), Random(7), Vec::new());
+        let session = server.create(json!({}));
+        let mut random = Random(7);
+        let mut sent = Vec::new();
         for number in 0..5 {
             let shapes: Vec<_> =
                 (0..200).map(|_| (random.below(50) as i64, 1 << random.below(30) | random.below(9) as i64)).collect();

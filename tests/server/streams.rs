@@ -195,7 +195,9 @@ fn a_long_stream_is_compacted_while_live_and_nested_across_blocks() {
         for number in 0..BATCHES {
             let mut start_delta_ns = vec![10; SPANS];
             start_delta_ns[0] = (number * SPANS * 10) as i64;
-            let (track, site, duration_ns) = (vec![0; SPANS], vec![0; SPANS], vec![7; SPANS]);
+            let track = vec![0; SPANS];
+            let site = vec![0; SPANS];
+            let duration_ns = vec![7; SPANS];
             let spans = proto::SpanColumns { track, site, start_delta_ns, duration_ns, ..Default::default() };
             server.put_batch(
                 &session,

@@ -89,8 +89,11 @@ fn a_large_session_is_drawn_from_its_overview_and_a_zoomed_tile_from_few_blocks(
         let end_ns = (number as i64 + 1) * BATCH_NS;
         let mut start_delta_ns = vec![10; LEAVES];
         start_delta_ns[0] = end_ns - BATCH_NS;
-        let (track, site, depth) = (vec![0; LEAVES], vec![0; LEAVES], vec![1; LEAVES]);
-        let (duration_ns, self_ns) = (vec![7; LEAVES], vec![7; LEAVES]);
+        let track = vec![0; LEAVES];
+        let site = vec![0; LEAVES];
+        let depth = vec![1; LEAVES];
+        let duration_ns = vec![7; LEAVES];
+        let self_ns = vec![7; LEAVES];
         let root = proto::Span { site: 1, start_ns: Some(0), depth: Some(0), ..Default::default() };
         let site_named = |id, name: &str| proto::Site { id, name: name.to_owned(), ..Default::default() };
         let mut batch = proto::Batch {
@@ -114,7 +117,8 @@ fn a_large_session_is_drawn_from_its_overview_and_a_zoomed_tile_from_few_blocks(
 
     // Only the first block and the root's own stay readable.
     database.sql("UPDATE blocks SET checksum = 0 WHERE row_count > 1 AND first_position > 0 RETURNING seq");
-    let (leaves, root) = ((BATCHES * LEAVES) as i64, json!([["root", 0, BATCHES as i64 * BATCH_NS, 1]]));
+    let leaves = (BATCHES * LEAVES) as i64;
+    let root = json!([["root", 0, BATCHES as i64 * BATCH_NS, 1]]);
     let whole = server.get(&format!("{session}/timeline?width=100"));
     assert_eq!(rows(&whole, 0)[0], root);
     assert_eq!(sum(&bars(&whole), "count"), leaves + 1);

@@ -81,7 +81,8 @@ fn a_killed_program_has_vanished_and_a_suspended_one_has_stalled() {
         for (signal, timeout, reason) in
             [(Signal::KILL, "1h", "client_vanished"), (Signal::STOP, "10s", "client_stalled")]
         {
-            let (server, port) = (Server::start(database, &["--tracy-stall-timeout", timeout]), Port::reserve());
+            let server = Server::start(database, &["--tracy-stall-timeout", timeout]);
+            let port = Port::reserve();
             let (program, session) = stuck(&server, &port);
             program.signal(signal);
             assert_ending(&server, &session, ("partial", reason), &["stuck"]);
@@ -112,7 +113,8 @@ fn a_stopped_capture_keeps_its_zones_and_lets_the_program_run_on() {
 
 #[test]
 fn a_program_exits_while_the_database_holds_up_its_commit() {
-    let (database, port) = (Database::postgres(), Port::reserve());
+    let database = Database::postgres();
+    let port = Port::reserve();
     let server = Server::start(&database, &[]);
     let session = server.start_capture(&port);
     let binary = build("0.13.1", "endings", &[]);
@@ -141,7 +143,8 @@ fn any_server_can_stop_a_capture() {
 fn a_server_that_is_stopped_or_killed_leaves_a_partial_session() {
     on_both_databases(|database| {
         for signal in [Signal::TERM, Signal::KILL] {
-            let (mut server, ports) = (Server::start(database, &[]), [Port::reserve(), Port::reserve()]);
+            let mut server = Server::start(database, &[]);
+            let ports = [Port::reserve(), Port::reserve()];
             let (mut program, session) = stuck(&server, &ports[0]);
             let dialling = server.start_capture(&ports[1]);
             assert_eq!(server.stop(signal).success(), signal == Signal::TERM);
@@ -185,7 +188,8 @@ fn a_capture_that_finds_no_client_is_empty_and_says_why() {
 #[test]
 fn captures_are_limited_and_deleting_one_frees_its_place() {
     on_both_databases(|database| {
-        let (server, port) = (Server::start(database, &["--tracy-max-captures", "1"]), Port::reserve());
+        let server = Server::start(database, &["--tracy-max-captures", "1"]);
+        let port = Port::reserve();
         let session = server.start_capture(&port);
         let start = || server.send("POST", "tracy/captures", json!({"address": port.address()}).to_string());
         start().expect_problem(429, "overloaded", "--tracy-max-captures");

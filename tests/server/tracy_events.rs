@@ -55,7 +55,8 @@ fn the_features_workload_is_exact_on_every_protocol() {
 
 fn check_zones(api: &Api, session: &str) {
     let spans = |name: &str| api.items(&format!("{session}/spans?limit=1000&name={name}"));
-    let (main, workers) = (&["Main thread"][..], &["worker-0", "worker-1", "worker-2"][..]);
+    let main = &["Main thread"][..];
+    let workers = &["worker-0", "worker-1", "worker-2"][..];
     let expected = [
         ("run", 1, main, 0),
         ("frame", 10, main, 1),

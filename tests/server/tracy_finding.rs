@@ -36,7 +36,8 @@ pub fn is_left_alone(target: &Value) -> bool {
 #[test]
 fn only_allowed_addresses_are_dialled_whatever_they_are_called() {
     on_both_databases(|database| {
-        let (server, port) = (Server::start(database, &["--tracy-allow", "127.0.0.2,127.0.3.0/24"]), Port::reserve());
+        let server = Server::start(database, &["--tracy-allow", "127.0.0.2,127.0.3.0/24"]);
+        let port = Port::reserve();
         for route in ["tracy/captures", "tracy/targets"] {
             let post = |host: &str| {
                 server.send("POST", route, json!({"address": format!("{host}:{}", port.number)}).to_string())
@@ -56,7 +57,8 @@ fn only_allowed_addresses_are_dialled_whatever_they_are_called() {
 fn a_target_captures_each_run_also_after_a_restart() {
     let binary = build("0.15.0", "endings", &[]);
     on_both_databases(|database| {
-        let (mut server, port) = (Server::start(database, &[]), Port::reserve());
+        let mut server = Server::start(database, &[]);
+        let port = Port::reserve();
         let target = add_target(&server, &port);
         let again = json!({"address": port.address()}).to_string();
         server.send("POST", "tracy/targets", again).expect_problem(409, "conflict", "has a target");
@@ -86,7 +88,8 @@ fn a_target_captures_each_run_also_after_a_restart() {
 fn a_target_does_not_reconnect_to_a_run_that_this_could_hang() {
     let binary = build("0.13.1", "endings", FRAGILE);
     on_both_databases(|database| {
-        let (mut server, port) = (Server::start(database, &[]), Port::reserve());
+        let mut server = Server::start(database, &[]);
+        let port = Port::reserve();
         add_target(&server, &port);
         let program = port.run(&binary, &["stuck"]);
         wait_for_item(&server, "sessions", |session| session["counts"]["open_spans"] == 1);
@@ -104,7 +107,9 @@ fn a_target_does_not_reconnect_to_a_run_that_this_could_hang() {
 /// Only Postgres has several servers.
 #[test]
 fn a_target_passes_to_another_server_when_its_own_stops() {
-    let (database, port, binary) = (Database::postgres(), Port::reserve(), build("0.10.0", "endings", FRAGILE));
+    let database = Database::postgres();
+    let port = Port::reserve();
+    let binary = build("0.10.0", "endings", FRAGILE);
     let mut first = Server::start(&database, &[]);
     add_target(&first, &port);
     let _program = port.run(&binary, &["stuck"]);
@@ -172,7 +177,8 @@ impl Announcement<'_> {
 fn discovery_captures_matching_programs_and_says_why_not_the_others() {
     let binary = build("0.13.1", "endings", FRAGILE);
     on_both_databases(|database| {
-        let (listening, port) = (discovering(database), Port::reserve());
+        let listening = discovering(database);
+        let port = Port::reserve();
         let server = &listening.0;
         let program = port.run(&binary, &["stuck"]);
         let real =

@@ -108,7 +108,8 @@ impl<E> Columns<E> for Gathered<'_, E> {
     }
 
     fn list<V: Value>(&mut self, name: &str, get: impl Fn(&E, &mut dyn FnMut(V)), _: impl Fn(&mut E, usize, V)) {
-        let (mut values, mut levels) = (Vec::new(), Levels::default());
+        let mut values = Vec::new();
+        let mut levels = Levels::default();
         for row in self.rows {
             let before = values.len();
             get(row, &mut |value| values.push(value.store()));
@@ -143,11 +144,14 @@ impl<E> Scattered<'_, E> {
         if levels.defined.is_empty() {
             return self.rows.iter_mut().zip(values).for_each(|(row, value)| set(row, 0, value));
         }
-        let (mut values, mut rows) = (values.into_iter(), self.rows.iter_mut());
-        let (mut row, mut index) = (None, 0);
+        let mut values = values.into_iter();
+        let mut rows = self.rows.iter_mut();
+        let mut row = None;
+        let mut index = 0;
         for (level, &defined) in levels.defined.iter().enumerate() {
             if levels.repeated.get(level).is_none_or(|&repeated| repeated == 0) {
-                (row, index) = (rows.next(), 0);
+                row = rows.next();
+                index = 0;
             }
             if let (1, Some(row)) = (defined, &mut row) {
                 set(row, index, values.next().unwrap_or_default());

@@ -94,7 +94,8 @@ pub fn write(name: &str, columns: Vec<Column>) -> Result<Vec<u8>> {
     let schema = Type::group_type_builder(name).with_fields(fields).build()?;
 
     let mut file = SerializedFileWriter::new(Vec::new(), Arc::new(schema), Arc::new(properties.build()))?;
-    let (descriptions, mut zstd) = (file.schema_descr().columns().to_vec(), Compressor::new(ZSTD_LEVEL)?);
+    let descriptions = file.schema_descr().columns().to_vec();
+    let mut zstd = Compressor::new(ZSTD_LEVEL)?;
     let mut group = file.next_row_group()?;
     for (column, description) in columns.into_iter().zip(descriptions) {
         (column.write)(&mut group, description, &mut zstd)?;
@@ -141,7 +142,8 @@ impl File {
 
     /// Its values and levels, which are empty if the file lacks it.
     pub fn column<T: DataType>(&self, name: &str) -> Result<(Vec<T::T>, Levels)> {
-        let (mut values, mut levels) = (Vec::new(), Levels::default());
+        let mut values = Vec::new();
+        let mut levels = Levels::default();
         let Some(index) = self.position(name) else { return Ok((values, levels)) };
         if self.columns()[index].column_type() == T::get_physical_type() {
             let mut reader = get_typed_column_reader::<T>(self.reader.get_row_group(0)?.get_column_reader(index)?);

@@ -56,12 +56,19 @@ pub struct BlockInfo {
 impl BlockInfo {
     /// The bounds of some events, stored or not.
     pub fn describe<E: Stored>(seq: i64, events: &[E]) -> Self {
-        let (mut first_position, mut last_position, mut end_ns) = (i64::MAX, i64::MIN, i64::MIN);
-        let (mut first_track, mut last_track, mut max_duration_ns) = (i64::MAX, -1, -1);
+        let mut first_position = i64::MAX;
+        let mut last_position = i64::MIN;
+        let mut end_ns = i64::MIN;
+        let mut first_track = i64::MAX;
+        let mut last_track = -1;
+        let mut max_duration_ns = -1;
         for event in events {
-            let (position, track) = (event.position(), event.track_id().map_or(-1, |track| track.0.into()));
-            (first_position, last_position) = (first_position.min(position), last_position.max(position));
-            (first_track, last_track) = (first_track.min(track), last_track.max(track));
+            let position = event.position();
+            let track = event.track_id().map_or(-1, |track| track.0.into());
+            first_position = first_position.min(position);
+            last_position = last_position.max(position);
+            first_track = first_track.min(track);
+            last_track = last_track.max(track);
             end_ns = end_ns.max(event.end_ns());
             max_duration_ns = max_duration_ns.max(event.length_ns().unwrap_or(-1));
         }
@@ -170,7 +177,8 @@ impl Block {
 
     /// Its events, whatever their kind, after checking that the index describes them.
     pub fn decode_any(&self) -> Result<Batch> {
-        let (mut batch, mut described) = (Batch::default(), None);
+        let mut batch = Batch::default();
+        let mut described = None;
         for_each_kind!(E => if self.info.holds::<E>() {
             self.decode(E::of_mut(&mut batch))?;
             described = Some(BlockInfo::describe(self.info.seq, E::of(&batch)));

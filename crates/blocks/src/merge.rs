@@ -97,7 +97,8 @@ impl<'a> SpanMerge<'a> {
         &mut self,
         mut read: impl FnMut(&BlockInfo) -> Result<Vec<Span>, E>,
     ) -> Result<(), E> {
-        let (mut sorter, mut unread) = (span_sorter(), std::mem::take(&mut self.unread));
+        let mut sorter = span_sorter();
+        let mut unread = std::mem::take(&mut self.unread);
         unread.sort_unstable();
         self.heads.clear();
         for (place, (mut spans, _)) in std::mem::take(&mut self.open).into_iter().enumerate() {

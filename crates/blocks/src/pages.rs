@@ -106,7 +106,8 @@ pub fn write<I: Integer>(
         .set_total_uncompressed_size(written.uncompressed_size as i64)
         .set_data_page_offset(0)
         .build()?;
-    let (bytes_written, rows_written) = (written.bytes_written, values.len() as u64);
+    let bytes_written = written.bytes_written;
+    let rows_written = values.len() as u64;
     let closed = ColumnCloseResult {
         bytes_written,
         rows_written,
@@ -174,8 +175,8 @@ fn delta_pack<I: Integer>(values: &[I]) -> Vec<u8> {
         encode_varint(number, &mut out);
     }
     let mut widths_at = 0;
-    let (later, earlier) =
-        (values.get(1..).unwrap_or_default().chunks(MINIBLOCK_VALUES), values.chunks(MINIBLOCK_VALUES));
+    let later = values.get(1..).unwrap_or_default().chunks(MINIBLOCK_VALUES);
+    let earlier = values.chunks(MINIBLOCK_VALUES);
     for (miniblock, (later, earlier)) in later.zip(earlier).enumerate() {
         let place = miniblock % (BLOCK_VALUES / MINIBLOCK_VALUES);
         if place == 0 {

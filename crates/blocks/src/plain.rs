@@ -32,11 +32,20 @@ pub(super) fn gather<T>(
     as_plain: impl Fn(&T) -> Option<(TrackId, PlainSpan)>,
 ) -> Option<(Vec<Column>, BlockInfo)> {
     // Most blocks that are not plain show it at once, and need no room.
-    let (rows, _) = (spans.len(), as_plain(spans.first()?)?);
-    let (mut tracks, mut sites, mut depths) = (vec![0; rows], vec![0; rows], vec![0; rows]);
-    let (mut starts, mut durations, mut corrections) = (vec![0; rows], vec![0; rows], vec![0i64; rows]);
-    let (mut parents, mut previous) = (Parents::default(), (TrackId(0), i64::MIN));
-    let (mut first_position, mut last_position, mut end_ns, mut max_duration_ns) = (i64::MAX, i64::MIN, i64::MIN, -1);
+    let rows = spans.len();
+    let _ = as_plain(spans.first()?)?;
+    let mut tracks = vec![0; rows];
+    let mut sites = vec![0; rows];
+    let mut depths = vec![0; rows];
+    let mut starts = vec![0; rows];
+    let mut durations = vec![0; rows];
+    let mut corrections = vec![0i64; rows];
+    let mut parents = Parents::default();
+    let mut previous = (TrackId(0), i64::MIN);
+    let mut first_position = i64::MAX;
+    let mut last_position = i64::MIN;
+    let mut end_ns = i64::MIN;
+    let mut max_duration_ns = -1;
     let order = |row: usize| as_plain(&spans[row]).map(|(track, span)| span.on(track).order());
     for (row, span) in spans.iter().enumerate() {
         let (track, PlainSpan { start_ns, duration_ns, self_ns, site, depth }) = as_plain(span)?;
@@ -45,14 +54,21 @@ pub(super) fn gather<T>(
             return None;
         }
         previous = (track, start_ns);
-        (tracks[row], sites[row], depths[row]) = (track.0 as i32, site.0 as i32, depth.into());
-        (starts[row], durations[row], corrections[row]) = (start_ns, duration_ns, self_ns.wrapping_sub(duration_ns));
+        tracks[row] = track.0 as i32;
+        sites[row] = site.0 as i32;
+        depths[row] = depth.into();
+        starts[row] = start_ns;
+        durations[row] = duration_ns;
+        corrections[row] = self_ns.wrapping_sub(duration_ns);
         let ends_ns = start_ns.saturating_add(duration_ns);
         credit(&mut corrections, parents.add(row, track, depth, ends_ns), duration_ns);
-        (first_position, last_position) = (first_position.min(start_ns), last_position.max(start_ns));
-        (end_ns, max_duration_ns) = (end_ns.max(ends_ns), max_duration_ns.max(duration_ns));
+        first_position = first_position.min(start_ns);
+        last_position = last_position.max(start_ns);
+        end_ns = end_ns.max(ends_ns);
+        max_duration_ns = max_duration_ns.max(duration_ns);
     }
-    let (first_track, last_track) = (i64::from(*tracks.first()? as u32), i64::from(*tracks.last()? as u32));
+    let first_track = i64::from(*tracks.first()? as u32);
+    let last_track = i64::from(*tracks.last()? as u32);
     let info = BlockInfo::new(seq, Span::NAME, rows);
     let info = BlockInfo { first_position, last_position, end_ns, max_duration_ns, first_track, last_track, ..info };
     let [track, start, duration, site, depth, correction] = NAMES;

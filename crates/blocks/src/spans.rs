@@ -40,7 +40,8 @@ pub fn add_predicted_self(spans: &mut [Span], sign: i64) {
         else {
             continue;
         };
-        let (change, end_ns) = (duration_ns.wrapping_mul(sign), start_ns.unwrap_or(0).saturating_add(*duration_ns));
+        let change = duration_ns.wrapping_mul(sign);
+        let end_ns = start_ns.unwrap_or(0).saturating_add(*duration_ns);
         *self_ns = self_ns.wrapping_add(change);
         if let Some(parent) = parents.add(row, *track, *depth, end_ns)
             && let Some(parent_self_ns) = &mut spans[parent].self_ns
@@ -54,14 +55,20 @@ pub fn add_predicted_self(spans: &mut [Span], sign: i64) {
 ///
 /// Where track, start and row fit one word, as in nearly every block, it sorts those words. That is three times as fast.
 pub fn sort(spans: &mut [Span]) {
-    let (mut first_ns, mut last_ns, mut tracks, mut all_start) = (i64::MAX, i64::MIN, 0, true);
+    let mut first_ns = i64::MAX;
+    let mut last_ns = i64::MIN;
+    let mut tracks = 0;
+    let mut all_start = true;
     for span in &*spans {
         let start_ns = span.start_ns.unwrap_or(0);
-        (first_ns, last_ns, tracks) = (first_ns.min(start_ns), last_ns.max(start_ns), tracks | span.track.0);
+        first_ns = first_ns.min(start_ns);
+        last_ns = last_ns.max(start_ns);
+        tracks = tracks | span.track.0;
         all_start &= span.start_ns.is_some();
     }
     let bits = |number: u64| u64::BITS - number.leading_zeros();
-    let (row_bits, time_bits) = (bits(spans.len() as u64), bits(last_ns.abs_diff(first_ns)));
+    let row_bits = bits(spans.len() as u64);
+    let time_bits = bits(last_ns.abs_diff(first_ns));
     if !all_start || row_bits + time_bits + bits(tracks.into()) >= u64::BITS {
         return spans.sort_by_cached_key(Span::order);
     }

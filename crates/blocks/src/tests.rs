@@ -36,7 +36,8 @@ proptest! {
         Span::pack(&mut packed);
         let general = Block::new(info, file::write(Span::NAME, columns::gather(&packed)).unwrap());
         for block in [quick, general] {
-            let (mut short, mut long) = (Vec::<Span>::new(), Vec::<Span>::new());
+            let mut short = Vec::<Span>::new();
+            let mut long = Vec::<Span>::new();
             block.decode(&mut short).unwrap();
             block.decode_rows(&block.open::<Span, Error>(|_| Ok(())).unwrap(), &mut long).unwrap();
             prop_assert!(short == spans && long == spans);
@@ -60,7 +61,8 @@ proptest! {
     fn a_damaged_block_is_a_named_error(batch in testing::batch(), at: prop::sample::Index, flip in 1..=255u8) {
         prop_assume!(!batch.spans.is_empty());
         let block = Block::encode(7, &mut batch.spans.clone()).unwrap();
-        let (mut flipped, at) = (block.data.to_vec(), at.index(block.data.len()));
+        let mut flipped = block.data.to_vec();
+        let at = at.index(block.data.len());
         flipped[at] ^= flip;
         for data in [flipped.into(), block.data.slice(..at)] {
             let error = Block { data, ..block.clone() }.decode::<Span>(&mut Vec::new()).unwrap_err();

@@ -60,7 +60,8 @@ impl Error {
         }
         const MAX_PROBLEM_BYTES: u64 = 1 << 20;
 
-        let (status, url) = (response.status(), response.url().clone());
+        let status = response.status();
+        let url = response.url().clone();
         let header = |name| response.headers().get(name).and_then(|value| value.to_str().ok());
         let retry_after = header(RETRY_AFTER).and_then(parse_retry_after);
         let redirect = header(LOCATION).map(|target| format!(" and points to {target}")).unwrap_or_default();

@@ -61,7 +61,8 @@ impl LocalFile {
 
     /// Like [`Self::find`], but it goes on past what it cannot read, and gives those errors too.
     pub fn find_readable(path: &Path) -> (Vec<Self>, Vec<io::Error>) {
-        let (mut files, mut faults) = (Vec::new(), Vec::new());
+        let mut files = Vec::new();
+        let mut faults = Vec::new();
         let fault = Self::walk(path, path.file_name().map(PathBuf::from).unwrap_or_default(), &mut files, &mut faults);
         faults.extend(fault.err());
         (files, faults)
@@ -70,7 +71,8 @@ impl LocalFile {
     fn walk(path: &Path, name: PathBuf, files: &mut Vec<Self>, faults: &mut Vec<io::Error>) -> io::Result<()> {
         let metadata = path.metadata().map_err(unreadable(path))?;
         if metadata.is_file() {
-            let (name, path) = (Some(name.to_string_lossy().into_owned()), std::path::absolute(path)?);
+            let name = Some(name.to_string_lossy().into_owned());
+            let path = std::path::absolute(path)?;
             files.push(Self::whole(name, path, metadata.len()));
         } else if metadata.is_dir() {
             let mut entries =

@@ -68,10 +68,13 @@ pub fn read_growing(format: &'static dyn crate::Format, pieces: &[&[u8]]) -> (Ve
             self.0(out)
         }
     }
-    let (loaded, seen) = (Rc::new(RefCell::new(Loaded::default())), Rc::new(RefCell::new(Vec::new())));
+    let loaded = Rc::new(RefCell::new(Loaded::default()));
+    let seen = Rc::new(RefCell::new(Vec::new()));
     let recorder = Recorder::new(Box::new(Shared(loaded.clone())), Limits::default());
     let mut pieces: Vec<_> = pieces.iter().rev().map(|piece| Cursor::new(piece.to_vec())).collect();
-    let (so_far, counts, waiting) = (loaded.clone(), seen.clone(), recorder.clone());
+    let so_far = loaded.clone();
+    let counts = seen.clone();
+    let waiting = recorder.clone();
     let pipe = Pipe(move |out: &mut [u8]| {
         while let Some(piece) = pieces.last_mut() {
             if let bytes @ 1.. = io::Read::read(piece, out)? {

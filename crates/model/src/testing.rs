@@ -132,7 +132,8 @@ prop_compose! {
         -> Batch {
         let kind = if flag { TrackKind::Gpu } else { TrackKind::Fiber };
         let track = Track { name: name.clone(), kind, process: other.clone(), pid: number, tid: Some(1) };
-        let (function, category) = (other.clone(), name.clone());
+        let function = other.clone();
+        let category = name.clone();
         let site = Site { function, category, inlined_into: Some(SiteId(id)), attributes, ..Site::at(&name, &other, id) };
         let mut batch = Batch {
             self_contained: flag,

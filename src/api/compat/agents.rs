@@ -67,7 +67,8 @@ async fn ingest_profile(
     let (parts, body) = request.into_parts();
     let (profile, _room) = receive(&ingest, &parts.headers, body).await?;
     let body = if has_type(&parts.headers, "multipart/form-data") {
-        let (body, limit) = (profile, ingest.limits.max_batch_size);
+        let body = profile;
+        let limit = ingest.limits.max_batch_size;
         let plain = tokio::task::spawn_blocking(move || tracedock_model::wire::inflate(&body, limit)).await??;
         read_parts(Request::from_parts(parts, plain.into())).await?
     } else {
@@ -113,7 +114,8 @@ struct PartialSuccess {
 #[utoipa::path(post, path = "/v1/traces", tag = "agents",
     request_body(content(("application/x-protobuf"), (Object = "application/json"))), responses((status = OK)))]
 async fn export_traces(State(App { ingest, .. }): State<App>, headers: HeaderMap, body: Body) -> Result<Response> {
-    let ((body, _room), is_json) = (receive(&ingest, &headers, body).await?, is_json(&headers));
+    let (body, _room) = receive(&ingest, &headers, body).await?;
+    let is_json = is_json(&headers);
     let mut losses = ingest.push(move |pushes| Ok(otlp::read(pushes, &body, is_json)?)).await?;
     losses.retain(|loss| loss.code == otlp::BAD_SPAN);
     let partial_success = losses.first().map(|first| PartialSuccess {

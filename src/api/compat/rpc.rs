@@ -67,9 +67,11 @@ struct Status {
 /// Rewrites the problem document of any layer within, so that the cause reaches the caller.
 pub async fn reshape_errors(request: Request, next: Next) -> Response {
     let mut segments = request.uri().path().rsplit('/');
-    let (method, service) = (segments.next().unwrap_or_default(), segments.next().unwrap_or_default());
+    let method = segments.next().unwrap_or_default();
+    let service = segments.next().unwrap_or_default();
     let is_connect = service.contains(".v1.") && service.ends_with("Service");
-    let (is_otlp, is_json) = ((service, method) == ("v1", "traces"), is_json(request.headers()));
+    let is_otlp = (service, method) == ("v1", "traces");
+    let is_json = is_json(request.headers());
     let is_known = request.extensions().get::<MatchedPath>().is_some();
     let mut response = next.run(request).await;
     let Some(error) = response.extensions().get::<Error>().filter(|_| is_connect || is_otlp) else { return response };

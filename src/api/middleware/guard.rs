@@ -76,7 +76,9 @@ async fn check(access: &Access, caller: &Caller, need: Need, parts: &mut Parts) 
         }
         (Caller::Token(token), _) => {
             if let Some(scope) = need.scope().filter(|scope| !caller.has(*scope)) {
-                let (scope, name, has) = (scope.as_str(), &token.name, token.scope_names());
+                let scope = scope.as_str();
+                let name = &token.name;
+                let has = token.scope_names();
                 return Err(
                     Code::Forbidden.with(format!("this needs the {scope} scope, and the token {name:?} has {has}"))
                 );

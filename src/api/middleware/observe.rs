@@ -19,7 +19,8 @@ pub async fn observe(State(metrics): State<Arc<Metrics>>, request: Request, next
     let method = METHODS.into_iter().find(|known| request.method() == known).unwrap_or("other");
     let response = next.run(request).await;
 
-    let (status, elapsed) = (response.status(), started.elapsed());
+    let status = response.status();
+    let elapsed = started.elapsed();
     let ms = elapsed.as_millis() as u64;
     match response.extensions().get::<Error>() {
         None => tracing::debug!(method, route, status = status.as_u16(), ms, "request"),

@@ -45,7 +45,8 @@ pub async fn read_batch(
         return Err(too_large.into());
     }
     let expected = body.size_hint().upper().unwrap_or(USUAL_BODY_BYTES) as usize;
-    let (chunks, patience) = (body.into_data_stream(), ingest.limits.body_timeout);
+    let chunks = body.into_data_stream();
+    let patience = ingest.limits.body_timeout;
     let mut body =
         Arriving { chunks, held: Vec::new(), bytes: 0, max_bytes, too_large, started: Instant::now(), patience };
     if body.gather(SMALL_BODY_BYTES).await? {
@@ -136,7 +137,8 @@ impl UploadStream {
         };
         let chunk = chunk.transpose().map_err(|_| io::Error::other("the connection was lost"))?;
         let bytes = chunk.as_ref().map_or(0, Bytes::len) as u64;
-        (self.bytes, self.last_heard) = (self.bytes + bytes, Instant::now());
+        self.bytes = self.bytes + bytes;
+        self.last_heard = Instant::now();
         self.ingest.metrics.received_bytes.inc_by(bytes);
         check_upload_size(&self.ingest, self.bytes)?;
         Ok(chunk)

@@ -168,7 +168,9 @@ struct OneSession {
 impl Feed for OneSession {
     async fn poll(&mut self, queries: &Queries) -> Result<(Vec<Event>, Next)> {
         let session = self.audience.filter_session(queries.store.session(self.id).await?);
-        let (messages, has_ended, position) = (session.counts().messages, session.ending.is_some(), self.position);
+        let messages = session.counts().messages;
+        let has_ended = session.ending.is_some();
+        let position = self.position;
         let mut arrivals = Arrivals::default();
         if messages != self.counted_messages {
             arrivals = queries.run(Audience::Private, self.id, move |view| messages_after(view, position)).await?;

@@ -80,7 +80,8 @@ impl Serve {
     }
 
     async fn serve(self) -> anyhow::Result<()> {
-        let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        let mut terminate = signal(SignalKind::terminate())?;
+        let mut interrupt = signal(SignalKind::interrupt())?;
         let database = self.database.resolve()?;
         let tls = Tls::open(self.tls)?;
         let cannot_listen = || format!("cannot listen on {} (--listen)", self.listen);

@@ -38,7 +38,8 @@ pub struct Backup {
 impl Backup {
     #[tokio::main(flavor = "current_thread")]
     pub async fn run(self) -> anyhow::Result<ExitCode> {
-        let (store, file) = (self.source.open().await?, self.file.display());
+        let store = self.source.open().await?;
+        let file = self.file.display();
         let sessions = store.back_up(&self.file).await.with_context(|| format!("cannot back up to {file}"))?;
         store.close().await;
         println!("Backed up {sessions} sessions to {file} ({})", ByteSize(self.file.metadata()?.len()));
@@ -58,7 +59,9 @@ impl Verify {
         let store = self.source.open().await?;
         let verified = store.verify(|fault| println!("{fault}")).await?;
         store.close().await;
-        let (sessions, blocks, size) = (verified.sessions, verified.blocks, ByteSize(verified.bytes));
+        let sessions = verified.sessions;
+        let blocks = verified.blocks;
+        let size = ByteSize(verified.bytes);
         println!("Checked {sessions} sessions and {blocks} blocks ({size}): {} faults", verified.faults);
         Ok(if verified.faults == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }

@@ -128,7 +128,8 @@ impl Flamegraph {
         let client = self.remote.connect()?;
         let Period { from, to } = self.period;
         let (path, mut query) = if let Some(base) = &self.base {
-            let (base, head) = (resolve_side(&client, base)?, resolve_side(&client, &self.sessions)?);
+            let base = resolve_side(&client, base)?;
+            let head = resolve_side(&client, &self.sessions)?;
             ("compare/flamegraph".to_owned(), vec![("base", base), ("head", head), ("max_sessions", self.max_sessions)])
         } else if is_selector(&self.sessions) {
             let query =
@@ -243,7 +244,8 @@ impl Compare {
             ("max_sessions", &self.max_sessions),
         ];
         let page = self.rows.fetch(&client, "compare", &filters)?;
-        let (unit, is_spans) = (text(&page["unit"]), page["kind"] == "span");
+        let unit = text(&page["unit"]);
+        let is_spans = page["kind"] == "span";
         let mut table = Table::new(if is_spans {
             &[">BASE COUNT", ">COUNT", ">BASE TOTAL", ">TOTAL", ">CHANGE", ">BASE P50", ">P50", ">CHANGE", "NAME"][..]
         } else {
@@ -264,7 +266,8 @@ impl Compare {
             }
             table.row(row.into_iter().chain([text(&item["name"])]).chain((!is_spans).then(|| file(item))));
         }
-        let (base, head) = (&page["base"], &page["head"]);
+        let base = &page["base"];
+        let head = &page["head"];
         if !self.remote.json {
             let means = format!("; means per session, of {} in base and {} in head", base["used"], head["used"]);
             let means = if base["used"] == 1 && head["used"] == 1 { "" } else { &means };

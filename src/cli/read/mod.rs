@@ -69,7 +69,8 @@ impl Rows {
     /// One page of up to `limit` items, made of as many of the server's as that takes.
     pub fn fetch(&self, client: &Client, path: &str, filters: &[(&str, &Option<String>)]) -> anyhow::Result<Value> {
         const MAX_PAGE: u64 = 10_000;
-        let (mut items, mut cursor) = (Vec::new(), None);
+        let mut items = Vec::new();
+        let mut cursor = None;
         loop {
             let limit = Some((self.limit - items.len() as u64).min(MAX_PAGE).to_string());
             let all = filters.iter().copied().chain([("limit", &limit), ("cursor", &cursor)]);
@@ -194,7 +195,8 @@ impl Show {
             print::json(&answer)?;
             return Ok(ExitCode::SUCCESS);
         }
-        let (session, metadata) = (Session::from_answer(&answer)?, &answer["metadata"]);
+        let session = Session::from_answer(&answer)?;
+        let metadata = &answer["metadata"];
         let known = |value: &Value| (!value.is_null()).then(|| text(value));
         let reason = session.end_reason.as_ref().filter(|reason| *reason != "finished");
         let facts = [
@@ -234,7 +236,8 @@ impl Show {
 }
 
 fn recorded_output(metadata: &Value) -> Option<String> {
-    let (head, tail) = (metadata["output_head"].as_str(), metadata["output_tail"].as_str());
+    let head = metadata["output_head"].as_str();
+    let tail = metadata["output_tail"].as_str();
     let is_whole = metadata["output_bytes"].as_u64().is_some_and(|bytes| bytes <= super::send::run::KEPT_OUTPUT_BYTES);
     let ends: Vec<_> = head.into_iter().chain(tail).collect();
     (!ends.is_empty()).then(|| ends.join(if is_whole { "" } else { "\n[...]\n" }))

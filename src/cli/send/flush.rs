@@ -27,9 +27,13 @@ pub struct Flush {
 
 impl Flush {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        let (client, root) = (self.remote.connect()?, self.delivery.spool_root());
+        let client = self.remote.connect()?;
+        let root = self.delivery.spool_root();
         let unreadable = || format!("cannot read the spool {}", root.display());
-        let (mut sessions, mut found, mut left, mut has_failure) = (Vec::new(), 0, 0, false);
+        let mut sessions = Vec::new();
+        let mut found = 0;
+        let mut left = 0;
+        let mut has_failure = false;
         let mut for_others = Vec::new();
         let mut patience = self.delivery.wait;
         for folder in Spool::folders(&root).with_context(unreadable)? {
@@ -58,7 +62,8 @@ impl Flush {
             if let Some(cause) = report.held_up_by {
                 print::note(format!("{} stays in the spool: {cause}", folder.display()));
                 // A server that is down is not waited for again for each of the others.
-                (left, patience) = (left + 1, std::time::Duration::ZERO);
+                left = left + 1;
+                patience = std::time::Duration::ZERO;
             }
         }
         if self.remote.json {

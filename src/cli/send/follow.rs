@@ -73,7 +73,8 @@ impl Follower {
             loss: OnceLock::new(),
             is_replaced: AtomicBool::new(false),
         });
-        let (runtime, stopped) = (signals::runtime()?, source.clone());
+        let runtime = signals::runtime()?;
+        let stopped = source.clone();
         signals::catch(&runtime, &[Signal::INT, Signal::TERM], move |signal| {
             // A second signal is from someone who will not wait for the server.
             if stopped.is_stopped.swap(true, SeqCst) {
@@ -125,7 +126,9 @@ impl Follower {
 
     /// Gives the ended session. A failure that may pass is an error only once the file has ended.
     pub fn stream(&self, client: &Client, session: &NewSession, format: Option<&str>) -> Result<Value, Error> {
-        let (mut backoff, mut broken, mut has_warned) = (Backoff::default(), Vec::new(), false);
+        let mut backoff = Backoff::default();
+        let mut broken = Vec::new();
+        let mut has_warned = false;
         loop {
             let error = match self.attempt(client, session, format, &mut broken) {
                 Ok(answer) => return Ok(answer),
@@ -140,7 +143,8 @@ impl Follower {
             if !std::mem::replace(&mut has_warned, true) {
                 print::note(format!("{error}; trying again"));
             }
-            let (failed_at, pause) = (Instant::now(), backoff.pause(&error));
+            let failed_at = Instant::now();
+            let pause = backoff.pause(&error);
             while failed_at.elapsed() < pause {
                 let quiet =
                     self.source.path.metadata().and_then(|file| file.modified()).ok().and_then(|at| at.elapsed().ok());
@@ -269,7 +273,8 @@ impl Read for Tail {
             }
             let count = self.file.read(buffer)?;
             if count > 0 {
-                (self.position, self.grew_at) = (self.position + count as u64, Instant::now());
+                self.position = self.position + count as u64;
+                self.grew_at = Instant::now();
                 self.landmark = buffer[count.saturating_sub(Self::LANDMARK_BYTES)..count].to_vec();
             }
             if count > 0 || self.is_last_pass {

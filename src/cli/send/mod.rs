@@ -62,7 +62,8 @@ impl Delivery {
 
     /// A spool that cannot be written is no reason not to go on.
     pub fn open_outbox(&self, client: &Client, size: &SpoolSize) -> Outbox {
-        let (root, room) = (self.spool_root(), size.room(self));
+        let root = self.spool_root();
+        let room = size.room(self);
         let spool = Spool::create(&root, client.url()).inspect_err(|error| {
             let root = root.display();
             print::note(format!("cannot write the spool {root} ({error}), so an outage loses events; set --spool"));

@@ -52,14 +52,16 @@ pub struct Push {
 
 impl Push {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        let (client, session) = (self.remote.connect()?, self.naming.session([])?);
+        let client = self.remote.connect()?;
+        let session = self.naming.session([])?;
         ensure!(!self.files.is_empty() || !io::stdin().is_terminal(), "name a file or a folder, or pipe a trace in");
         let paths = if self.files.is_empty() { vec![PathBuf::from("-")] } else { self.files.clone() };
         let status = match &*paths {
             [path] if self.follow => self.follow(&client, session, path)?,
             _ if self.follow => bail!("--follow takes one file; start a push for each"),
             paths => {
-                let (mut files, mut copies) = (Vec::new(), Vec::new());
+                let mut files = Vec::new();
+                let mut copies = Vec::new();
                 for path in paths {
                     match open_pipe(path)? {
                         Some(mut pipe) => {

@@ -58,7 +58,8 @@ pub async fn fill_blob_store(ingest: Arc<Ingest>) {
     if !store.has_bucket() {
         return;
     }
-    let (mut live_due, mut orphans_due) = (Instant::now(), Instant::now());
+    let mut live_due = Instant::now();
+    let mut orphans_due = Instant::now();
     let mut round = async || -> Result<()> {
         if !store.hold_lease("blob store", ingest.server).await? {
             return Ok(());

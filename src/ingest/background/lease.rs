@@ -106,7 +106,8 @@ impl Ingest {
         let free = |(id, holder, claim): (SessionId, i64, Option<Claim>)| async move {
             let _claim = claim;
             let reason = if holder == self.server { STORAGE_FAILED } else { SERVER_STOPPED };
-            let (schedule, server) = (self.schedule(), self.server);
+            let schedule = self.schedule();
+            let server = self.server;
             let edit = move |session: &mut Session| {
                 let Some(lease) = session.storage.lease.take_if(|lease| lease.server == holder) else {
                     return Ok(false);

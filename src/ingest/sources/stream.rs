@@ -122,7 +122,8 @@ impl Ingest {
             return Inspected::new(body, &self.limits);
         }
         let inflating = self.budget.inflating.clone().acquire_owned().await;
-        let (ingest, body) = (self.clone(), body.clone());
+        let ingest = self.clone();
+        let body = body.clone();
         let inspect = move || {
             let _inflating = inflating;
             let plain = wire::inflate(&body, ingest.limits.max_batch_size)?;
@@ -134,7 +135,9 @@ impl Ingest {
 
     fn accept(&self, id: SessionId, number: Option<u64>, body: Bytes, batch: Inspected) -> Change {
         let Inspected { digest, follows_batches, totals, metadata, has_names, weight, .. } = batch;
-        let (bytes, schedule, limits) = (body.len() as u64, self.schedule(), self.limits.clone());
+        let bytes = body.len() as u64;
+        let schedule = self.schedule();
+        let limits = self.limits.clone();
         let room = self.space.check_database();
         let mut change = Change::new(id, move |session| {
             match number {

@@ -51,7 +51,8 @@ impl Writer {
         let awaits_nesting = self.contents.summary.spans_awaiting_nesting > 0;
         let has_original = !self.contents.originals.is_empty();
         let fingerprint = self.upload_key.clone().zip(self.upload_fingerprint.take());
-        let (upload_key, file_is_partway) = (self.upload_key.take(), self.is_adding_file);
+        let upload_key = self.upload_key.take();
+        let file_is_partway = self.is_adding_file;
         self.send(writes, move |session| {
             session.totals.merge(&totals);
             session.totals.counts = session.totals.counts.zip(lost, u64::saturating_sub);
@@ -67,8 +68,9 @@ impl Writer {
                 storage.catalog_bytes = bytes + if is_whole { 0 } else { storage.catalog_bytes };
             }
             storage.summary_bytes = summary_bytes.unwrap_or(storage.summary_bytes);
-            (storage.definitions, storage.awaits_nesting, storage.has_original) =
-                (definitions, awaits_nesting, has_original);
+            storage.definitions = definitions;
+            storage.awaits_nesting = awaits_nesting;
+            storage.has_original = has_original;
             edit(session);
         })
     }

@@ -20,7 +20,8 @@ impl Writer {
         {
             return;
         }
-        let (mut overview, mut spans) = (Overview::for_session(), Vec::new());
+        let mut overview = Overview::for_session();
+        let mut spans = Vec::new();
         let read = |info: &BlockInfo| -> Result<()> {
             match self.pending.writes.blocks.iter().find(|block| block.info.seq == info.seq) {
                 Some(block) => block.decode(&mut spans)?,

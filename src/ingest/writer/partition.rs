@@ -20,7 +20,8 @@ pub fn into_blocks<E: Stored>(events: &mut Vec<E>) -> Vec<&mut [E]> {
         Some(spans) => span_lengths(spans),
         None => vec![events.len()],
     };
-    let (mut rest, mut blocks) = (&mut events[..], Vec::new());
+    let mut rest = &mut events[..];
+    let mut blocks = Vec::new();
     for length in lengths.into_iter().filter(|length| *length > 0) {
         let piece = rest.split_off_mut(..length).expect("the lengths add up to the whole");
         blocks.extend(evenly(piece).flat_map(by_weight));

@@ -34,7 +34,8 @@ impl Writer {
         match self.rewrite_spans(&old) {
             Err(error) if error.code != Code::NotFound => {
                 tracing::warn!(session = %self.session().id, %error, "the nesting pass is put off");
-                (self.blocks, self.pending) = (before, Pending::default());
+                self.blocks = before;
+                self.pending = Pending::default();
                 Ok(())
             }
             result => result,
@@ -42,11 +43,13 @@ impl Writer {
     }
 
     fn rewrite_spans(&mut self, old: &[BlockInfo]) -> Result<()> {
-        let (mut merge, mut spans) = (SpanMerge::new(old, self.take_buffered::<Span>()), Vec::new());
+        let mut merge = SpanMerge::new(old, self.take_buffered::<Span>());
+        let mut spans = Vec::new();
         let mut summary = self.contents.summary.without_spans();
         let mut nester = Nester::new(self.ingest().limits.max_depth);
         let mut linker = Linker::default();
-        let (mut weight, share) = (0, if old.is_empty() { usize::MAX } else { self.batch_bytes() });
+        let mut weight = 0;
+        let share = if old.is_empty() { usize::MAX } else { self.batch_bytes() };
         let mut is_full_after = |span: &Span| {
             weight += Span::weight(std::slice::from_ref(span));
             weight >= share && std::mem::take(&mut weight) > 0
@@ -137,7 +140,8 @@ impl Writer {
             return Ok(());
         }
         small.reverse();
-        let (mut merged, mut events) = (Vec::new(), Vec::new());
+        let mut merged = Vec::new();
+        let mut events = Vec::new();
         for info in &small {
             if let Err(error) = self.read_block::<E>(info, &mut events) {
                 // Merging only saves space, so trouble with it must not end a capture.

@@ -124,7 +124,8 @@ type Key = Rank;
 impl Order {
     #[inline]
     fn key<E: Stored>(self, event: &E) -> Key {
-        let (position, duration_ns) = (event.position(), event.length_ns().unwrap_or(-1));
+        let position = event.position();
+        let duration_ns = event.length_ns().unwrap_or(-1);
         let track = event.track_id().map_or(-1, |track| track.0.into());
         // A parent comes before a child that starts with it. Events with no time stay in the order that they came in.
         let nesting = event.time_ns().map_or(0, |time_ns| time_ns.saturating_sub(event.end_ns()));

@@ -81,7 +81,8 @@ impl Scope {
         let (first_ns, last_ns) = session.totals.range.bounds().unwrap_or_default();
         let from_ns = from.map(offset_ns).filter(|from_ns| *from_ns > first_ns);
         let to_ns = to.map(offset_ns).filter(|to_ns| *to_ns <= last_ns);
-        let (from_ns, to_ns) = (self.from_ns.max(from_ns), self.to_ns.into_iter().chain(to_ns).min());
+        let from_ns = self.from_ns.max(from_ns);
+        let to_ns = self.to_ns.into_iter().chain(to_ns).min();
         Self { from_ns, to_ns, ..self }
     }
 

@@ -82,7 +82,8 @@ impl<'a> Slice<'a> {
         }
         for span in spans.iter_mut().filter(|span| span.start_ns.is_some() && span.duration_ns.is_some()) {
             if summary.tracks.get(span.track.0 as usize).is_some_and(|track| track.nesting_is_inferred) {
-                (span.depth, span.self_ns) = (None, None);
+                span.depth = None;
+                span.self_ns = None;
             }
         }
     }

@@ -30,7 +30,8 @@ pub enum Content {
 
 impl Key {
     pub fn new(session: &Session, content: Content) -> Self {
-        let (revision, batches) = (session.storage.revision, session.stream.received);
+        let revision = session.storage.revision;
+        let batches = session.stream.received;
         Self { session: session.key, revision, batches, content }
     }
 }

@@ -58,11 +58,13 @@ pub struct Arrivals {
 }
 
 pub fn messages_after(view: &View, mut position: Position) -> Result<Arrivals> {
-    let (mut found, mut bytes) = (Arrivals::default(), 0);
+    let mut found = Arrivals::default();
+    let mut bytes = 0;
     let mut stored = InOrder { view, first: 0, messages: Vec::new() };
     let mut passed = [0; 2];
     for &MessageRun { is_numbered, count } in &view.contents.message_runs {
-        let (origin, run_start) = (usize::from(is_numbered), passed[0] + passed[1]);
+        let origin = usize::from(is_numbered);
+        let run_start = passed[0] + passed[1];
         for offset in position.0[origin].saturating_sub(passed[origin])..count {
             if found.messages.len() >= MAX_MESSAGES || bytes >= MAX_BYTES {
                 return Ok(Arrivals { has_more: true, ..found });

@@ -69,7 +69,8 @@ pub fn calls(
     let is_it = |site: &SiteId| is_named[site.0 as usize];
     // With the number of the last stack that each was counted in.
     let mut edges = BTreeMap::<(Relation, Function), (i64, u64)>::new();
-    let (mut cost, mut stacks) = (Cost::default(), 0);
+    let mut cost = Cost::default();
+    let mut stacks = 0;
     let metric = weighted_stacks(view, profile, scope, &mut |frames, value| {
         if !frames.iter().any(is_it) {
             return Ok(());
@@ -102,7 +103,8 @@ pub fn calls(
     };
     let page = paging.draft(edges)?.fill(&view.memory, item)?;
     let Metric { name: metric, unit, .. } = metric;
-    let (items, next_cursor) = (page.items, page.next_cursor);
+    let items = page.items;
+    let next_cursor = page.next_cursor;
     Ok(Calls { metric, unit, name: params.name, file: known(file), other_files, cost, items, next_cursor })
 }
 

@@ -45,7 +45,8 @@ pub struct MetricItem {
 
 /// The metrics of the session's samples, then those that its spans and steps give.
 pub fn metrics(view: &View, paging: &Paging) -> Result<Page<MetricItem>> {
-    let (slice, counts) = (Slice::new(view, &Scope::default())?, view.session.counts());
+    let slice = Slice::new(view, &Scope::default())?;
+    let counts = view.session.counts();
     let sampled = view.catalog().metrics().map(|(_, metric)| metric.name.as_str()).filter(|_| counts.samples > 0);
     let of_spans = ["time", "calls"].into_iter().filter(|_| counts.all_spans() > 0);
     let default = Stacks::new(&slice, None).ok().map(|stacks| stacks.chosen().name.clone());

@@ -41,7 +41,8 @@ impl Levels {
         let mut graph = Self { total: totals[0], ..Self::default() };
         let mut indexes = HashMap::default();
         // Where the last node of each level ends, and where the next node starts: a node's self comes before its children.
-        let (mut ends, mut start) = (Vec::new(), 0);
+        let mut ends = Vec::new();
+        let mut start = 0;
         for ((node, own), total) in bars.iter().zip(owns).zip(totals).filter(|(_, total)| *total > 0) {
             let name = if node.depth == 0 { "total" } else { &node.label };
             let index = *indexes.entry(name).or_insert_with(|| {
@@ -75,7 +76,8 @@ mod tests {
         let mut stacks = BTreeMap::from([(Vec::new(), graph.levels[0][2])]);
         let mut parents = vec![(0, graph.total, Vec::new())];
         for level in &graph.levels[1..] {
-            let (mut nodes, mut end) = (Vec::new(), 0);
+            let mut nodes = Vec::new();
+            let mut end = 0;
             for &[gap, total, own, name] in level.as_chunks().0 {
                 assert!(gap >= 0 && total > 0 && (0..=graph.max_self).contains(&own));
                 let start = end + gap;

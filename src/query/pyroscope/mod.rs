@@ -107,7 +107,8 @@ impl Target {
             let page = reader.list(&filter, before, SESSIONS_PER_PAGE, |bytes| held.add(bytes))?;
             for session in &page {
                 for offer in offers(session, &sample_metrics(reader, session)?).into_iter().filter(&is_wanted) {
-                    let (id, samples) = (session.id.to_string(), Selector::default());
+                    let id = session.id.to_string();
+                    let samples = Selector::default();
                     let chosen = Chosen { session: session.clone(), id, offer, samples };
                     chosen.narrowed(&self.selector).map_or(Ok(()), &mut visit)?;
                 }
@@ -126,7 +127,8 @@ impl Target {
             let detail = format!("the profile type {profile_type:?} is not name:type:unit:period_type:period_unit");
             return Err(Code::InvalidRequest.with(detail));
         };
-        let (id, mut all) = (parts.join(":"), Vec::new());
+        let id = parts.join(":");
+        let mut all = Vec::new();
         let add = |chosen: Chosen| {
             if all.len() == MAX_SESSIONS {
                 let detail = format!("more than {MAX_SESSIONS} sessions match; narrow the time range or the selector");

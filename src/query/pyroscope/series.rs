@@ -163,7 +163,8 @@ impl Points {
         let is_wanted: Vec<bool> = view.catalog().metrics().map(|(_, known)| known.name == metric.name).collect();
         let next_process = self.processes.len();
         let process = *self.processes.entry(chosen.process()).or_insert(next_process);
-        let (window, started_ns) = (scope.resolve(view)?, view.session.started_at().as_nanosecond());
+        let window = scope.resolve(view)?;
+        let started_ns = view.session.started_at().as_nanosecond();
         let own_group = self.group(query, |name| chosen.label(name))?;
         let mut last: Option<(Attributes, Option<Group>)> = None;
         let add = |samples: &mut Vec<Sample>| {

@@ -45,7 +45,8 @@ pub fn histogram(view: &View, params: HistogramParams, scope: &Scope) -> Result<
     if !view.catalog().sites().any(|(_, site)| site.name == name) {
         return Err(Code::NotFound.with(format!("the session has no span named {name:?}; .../stats lists them")));
     }
-    let (sites, mut durations) = (by_site(view, &scope.resolve(view)?)?, Durations::default());
+    let sites = by_site(view, &scope.resolve(view)?)?;
+    let mut durations = Durations::default();
     for (_, stats) in view.catalog().sites().zip(sites.iter()).filter(|((_, site), _)| site.name == name) {
         durations.merge(&stats.durations);
     }
@@ -59,9 +60,11 @@ pub fn histogram(view: &View, params: HistogramParams, scope: &Scope) -> Result<
 
 fn spread(durations: &Durations, buckets: u16) -> Vec<DurationBucket> {
     let Some((min_ns, max_ns)) = durations.min_ns().zip(durations.max_ns()) else { return Vec::new() };
-    let (min_ns, max_ns) = (min_ns as u64, max_ns as u64);
+    let min_ns = min_ns as u64;
+    let max_ns = max_ns as u64;
     // Floats only suggest the edges. Each then moves to an edge of the stored histogram, which keeps the counts exact.
-    let (low, high) = (min_ns.max(1) as f64, max_ns as f64 + 1.0);
+    let low = min_ns.max(1) as f64;
+    let high = max_ns as f64 + 1.0;
     let edge = |index| Histogram::bucket_start((low * (high / low).powf(f64::from(index) / f64::from(buckets))) as u64);
     let mut edges = vec![min_ns];
     edges.extend((1..buckets).map(edge).filter(|edge_ns| (min_ns + 1..=max_ns).contains(edge_ns)));

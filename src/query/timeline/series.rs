@@ -65,7 +65,8 @@ pub fn series(view: &View, params: SeriesParams, zoom: &Zoom) -> Result<Series> 
         view.read(block, &mut points)?;
         for point in points.iter().filter(|point| counters.contains(&point.counter)) {
             let Some(time_ns) = point.time_ns.filter(|time_ns| *time_ns < to_ns) else { continue };
-            let (order, value) = ((time_ns, block.seq), point.value);
+            let order = (time_ns, block.seq);
+            let value = point.value;
             if time_ns >= from_ns {
                 let empty = SeriesItem { time_ns, count: 0, min: value, max: value, last: value, last_order: order };
                 pixels.entry(time_ns.abs_diff(from_ns) / resolution_ns as u64).or_insert(empty).add(order, value);
@@ -87,9 +88,11 @@ impl SeriesItem {
     fn add(&mut self, order: Order, value: f64) {
         self.time_ns = self.time_ns.min(order.0);
         self.count += 1;
-        (self.min, self.max) = (self.min.min(value), self.max.max(value));
+        self.min = self.min.min(value);
+        self.max = self.max.max(value);
         if order >= self.last_order {
-            (self.last_order, self.last) = (order, value);
+            self.last_order = order;
+            self.last = value;
         }
     }
 }

@@ -117,7 +117,8 @@ impl Store {
             for table in tables {
                 let select = AssertSqlSafe(format!("SELECT {} FROM \"{}\"", table.column_list(), table.name));
                 let mut rows = sqlx::query(select).fetch(&mut *transaction);
-                let (mut cells, mut bytes) = (Vec::new(), 0);
+                let mut cells = Vec::new();
+                let mut bytes = 0;
                 while let Some(row) = rows.try_next().await? {
                     for (index, (_, null)) in table.columns.iter().enumerate() {
                         let cell = match null {

@@ -51,7 +51,9 @@ impl Store {
         let snapshot = self.snapshot(id.parse().map_err(|_| Code::DamagedData.with("its id is not a UUID"))?).await?;
         let session = &snapshot.session;
         let contents = note_damage(snapshot.contents(), faults)?;
-        let (mut summary, mut counts, mut block_bytes) = (Summary::default(), Counts::default(), 0);
+        let mut summary = Summary::default();
+        let mut counts = Counts::default();
+        let mut block_bytes = 0;
         let overview = contents.as_ref().and_then(|contents| contents.summary.overview()?.bars());
         let mut timeline = overview.map(|_| TimelineRows::default());
         let mut costs = contents.as_ref().and_then(|contents| FunctionCosts::new(&contents.catalog, Names::All));

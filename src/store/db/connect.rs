@@ -70,7 +70,9 @@ impl fmt::Display for Database {
                 write!(f, "sqlite://{}", std::path::absolute(path).as_ref().unwrap_or(path).display())
             }
             Self::Postgres(options) => {
-                let (user, host, port) = (options.get_username(), options.get_host(), options.get_port());
+                let user = options.get_username();
+                let host = options.get_host();
+                let port = options.get_port();
                 write!(f, "postgres://{user}@{host}:{port}/{}", options.get_database().unwrap_or(user))
             }
         }

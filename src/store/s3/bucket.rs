@@ -137,7 +137,8 @@ impl Store {
         bucket.put("probe", Bytes::new()).await?;
         bucket.delete(vec!["probe".to_owned()]).await?;
         let sql = "INSERT INTO blob_store VALUES (1, $1, $2, 0) ON CONFLICT DO NOTHING";
-        let (url, owner) = (bucket.url.to_string(), uuid::Uuid::new_v4().to_string());
+        let url = bucket.url.to_string();
+        let owner = uuid::Uuid::new_v4().to_string();
         with_pool!(self.writer, |pool| sqlx::query(sql).bind(url).bind(owner).execute(pool).await.map(drop))?;
         self.begin_turn().await.map(drop)
     }

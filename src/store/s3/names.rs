@@ -12,7 +12,8 @@ pub const TABLES: [&str; 5] = ["sites", "tracks", "counters", "metrics", "sessio
 
 /// In the order of [`TABLES`].
 pub fn tables(snapshot: &Snapshot) -> Result<[String; 5]> {
-    let (session, catalog) = (&snapshot.session, snapshot.catalog()?);
+    let session = &snapshot.session;
+    let catalog = snapshot.catalog()?;
     let sites = catalog.sites().map(|(id, site)| {
         json!({"site": id, "name": site.name, "function": site.function, "file": site.file, "line": site.line,
             "category": site.category, "inlined_into": site.inlined_into})

@@ -119,7 +119,8 @@ impl Store {
         type Row = (i64, String, i64, Option<i64>, Option<String>);
         let blocks: Vec<Row> =
             with_pool!(self.reader, |pool| sqlx::query_as(sql).bind(place.session).fetch_all(pool).await?);
-        let (mut replaced, mut new) = (Vec::new(), Vec::new());
+        let mut replaced = Vec::new();
+        let mut new = Vec::new();
         for (seq, kind, bytes, expires_ms, object) in &blocks {
             match (expires_ms, object) {
                 (Some(_), Some(object)) if !object.starts_with(RETIRED) => replaced.push((*seq, object.clone())),
@@ -175,7 +176,8 @@ impl Store {
         if expired.is_empty() {
             return Ok(false);
         }
-        let (mut keys, mut blocks) = (BTreeSet::new(), Vec::new());
+        let mut keys = BTreeSet::new();
+        let mut blocks = Vec::new();
         for (session, seq, object, owner) in expired {
             keys.extend(ObjectKey::parse(&object).filter(|_| owner.is_none()).into_iter().flat_map(ObjectKey::names));
             keys.insert(object);
@@ -189,7 +191,8 @@ impl Store {
     /// Deletes what a crash left behind in the blob store, and says how many objects that was.
     pub async fn collect_orphans(&self) -> Result<usize> {
         let bucket = self.begin_turn().await?;
-        let (mut pages, mut collected) = (pin!(bucket.keys().chunks(500)), 0);
+        let mut pages = pin!(bucket.keys().chunks(500));
+        let mut collected = 0;
         while let Some(page) = pages.next().await {
             let page = page.into_iter().collect::<Result<Vec<_>>>()?;
             let orphans = self.orphans_among(page.iter().filter_map(|text| ObjectKey::parse(text)).collect()).await?;

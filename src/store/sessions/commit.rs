@@ -175,7 +175,8 @@ macro_rules! replace_labels {
 
 macro_rules! apply_writes {
     ($transaction:ident, $session:expr, $writes:expr) => {{
-        let (key, writes): (i64, &Writes) = ($session.key, $writes);
+        let key: i64 = $session.key;
+        let writes: &Writes = $writes;
         let after = |time: Duration| (Timestamp::now() + time).as_millisecond();
         for Block { info, data } in &writes.blocks {
             sqlx::query("INSERT INTO blocks VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)")

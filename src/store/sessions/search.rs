@@ -146,7 +146,8 @@ impl Store {
 
     /// `None` for a matcher that SQL cannot help with.
     async fn condition<'a>(&self, matcher: &'a Matcher) -> Result<Option<Condition<'a>>> {
-        let (name, is_excluded) = (&*matcher.name, matcher.accepts(""));
+        let name = &*matcher.name;
+        let is_excluded = matcher.accepts("");
         let mut values = match matcher.only_value().filter(|value| !value.is_empty()) {
             // No label holds a NUL, and Postgres refuses to be asked for one.
             value if name.contains('\0') || value.is_some_and(|value| value.contains('\0')) => Vec::new(),

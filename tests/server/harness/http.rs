@@ -96,7 +96,8 @@ impl Api {
     /// Every item of a list, over all its pages.
     #[track_caller]
     pub fn items(&self, path: &str) -> Vec<Value> {
-        let (mut items, mut page) = (Vec::new(), self.get(path));
+        let mut items = Vec::new();
+        let mut page = self.get(path);
         loop {
             items.append(page["items"].as_array_mut().unwrap());
             let Some(cursor) = page["next_cursor"].as_str() else { return items };

@@ -27,7 +27,8 @@ impl Proxy {
                 let Some(backend) = state.backends.iter().find_map(|address| TcpStream::connect(address).ok()) else {
                     continue;
                 };
-                let (client, backend) = (Arc::new(client), Arc::new(backend));
+                let client = Arc::new(client);
+                let backend = Arc::new(backend);
                 state.sockets.extend([&client, &backend].map(Arc::downgrade));
                 relay(client.clone(), backend.clone());
                 relay(backend, client);

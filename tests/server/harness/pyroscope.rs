@@ -135,7 +135,8 @@ impl Api {
         assert_eq!(levels[0].values.len(), 4);
         let mut parents = vec![(0, i64::MAX, String::new())];
         for level in levels {
-            let (mut nodes, mut end) = (Vec::new(), 0);
+            let mut nodes = Vec::new();
+            let mut end = 0;
             for &[gap, total, own, name] in level.values.as_chunks().0 {
                 let start = end + gap;
                 end = start + total;

@@ -34,7 +34,8 @@ impl Server {
     pub fn spawn(command: &mut Command) -> (Self, String) {
         let mut process = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         let log = Arc::new(Mutex::new(String::new()));
-        let (stderr, kept) = (BufReader::new(process.stderr.take().unwrap()), log.clone());
+        let stderr = BufReader::new(process.stderr.take().unwrap());
+        let kept = log.clone();
         let logger = std::thread::spawn(move || {
             stderr.lines().map_while(Result::ok).for_each(|line| *kept.lock().unwrap() += &(line + "\n"));
         });

@@ -65,10 +65,13 @@ impl Linker {
     }
 
     pub fn finish(self, visit: &mut Visit) -> io::Result<Linked> {
-        let (mut trace, mut previous, mut repeats) = (Trace::default(), None, 0);
+        let mut trace = Trace::default();
+        let mut previous = None;
+        let mut repeats = 0;
         for traced in self.sorter.finish()? {
             let traced = traced?;
-            let (key @ (id, _, _, span_id), Traced(_, span)) = (traced.key(), traced);
+            let key @ (id, _, _, span_id) = traced.key();
+            let Traced(_, span) = traced;
             let before = previous.replace(key);
             // A span that a range has clipped is marked as open, and has a duration all the same.
             let is_running = span.open && span.duration_ns.is_none();
@@ -118,7 +121,8 @@ impl Node {
 
     fn cover(&mut self, (start_ns, end_ns): (i64, i64)) {
         let Some((own_start_ns, own_end_ns)) = self.extent() else { return };
-        let (start_ns, end_ns) = (start_ns.max(own_start_ns).max(self.covered_until_ns), end_ns.min(own_end_ns));
+        let start_ns = start_ns.max(own_start_ns).max(self.covered_until_ns);
+        let end_ns = end_ns.min(own_end_ns);
         if start_ns < end_ns {
             self.children_ns += end_ns - start_ns;
             self.covered_until_ns = end_ns;
@@ -162,12 +166,14 @@ impl Trace {
             let is_running = now_ns.zip(node.extent()).is_some_and(|(now_ns, (_, end_ns))| end_ns > now_ns);
             let mut next = is_running.then_some(index);
             while let Some(index) = next.filter(|index| !stays[*index]) {
-                (stays[index], next) = (true, parents[index]);
+                stays[index] = true;
+                next = parents[index];
             }
         }
 
         let mut is_seen = vec![false; parents.len()];
-        let (mut stack, mut waiting) = (Vec::new(), Vec::new());
+        let mut stack = Vec::new();
+        let mut waiting = Vec::new();
         // What no root leads to lies too deep, or in a loop of parents.
         for root in (0..parents.len()).filter(|index| parents[*index].is_none()).chain(0..parents.len()) {
             waiting.push((root, 0));
@@ -227,13 +233,15 @@ mod tests {
     fn span(trace: u8, id: usize, parent: Option<usize>, start_ns: i64, duration_ns: i64) -> Span {
         let mut span = Span::new(TrackId(0), SiteId(id as u32), start_ns, duration_ns)
             .with_attributes(Attributes::new().with("trace_id", format!("{trace:032x}")));
-        (span.detail_mut().id, span.detail_mut().parent_id) = (Some(id as u64), parent.map(|parent| parent as u64));
+        span.detail_mut().id = Some(id as u64);
+        span.detail_mut().parent_id = parent.map(|parent| parent as u64);
         span
     }
 
     /// Each span's stack and self time, in the order of their ids.
     fn link(spans: impl IntoIterator<Item = Span>, trace_bytes: usize) -> (Vec<(Vec<u32>, i64)>, u64) {
-        let (mut linker, mut linked) = (Linker { trace_bytes, ..Linker::default() }, Vec::new());
+        let mut linker = Linker { trace_bytes, ..Linker::default() };
+        let mut linked = Vec::new();
         spans.into_iter().for_each(|span| linker.push(span).unwrap());
         let outcome = linker.finish(&mut |span, stack| {
             assert_eq!(span.depth, Some(stack.len() as u16 - 1));

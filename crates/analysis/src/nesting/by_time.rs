@@ -70,7 +70,8 @@ impl Nester {
     pub fn drain(&mut self, done: &mut Vec<Span>) {
         std::mem::swap(&mut self.rows, done);
         self.rows.clear();
-        let (mut rows, mut parents) = (0.., self.stack.iter().peekable());
+        let mut rows = 0..;
+        let mut parents = self.stack.iter().peekable();
         let is_parent = |_: &mut Span| rows.next().is_some_and(|row| parents.next_if(|it| it.row == row).is_some());
         self.rows.extend(done.extract_if(.., is_parent));
         self.stack.iter_mut().enumerate().for_each(|(row, parent)| parent.row = row);
@@ -122,7 +123,9 @@ mod tests {
             spans.sort_by_key(Span::order);
             (0..).zip(&mut spans).for_each(|(index, span)| span.site = SiteId(index));
 
-            let (mut nester, mut done, mut drained) = (Nester::new(100), Vec::new(), Vec::new());
+            let mut nester = Nester::new(100);
+            let mut done = Vec::new();
+            let mut drained = Vec::new();
             for some in spans.chunks(drain_every) {
                 some.iter().for_each(|span| nester.push(span.clone()));
                 nester.drain(&mut drained);

@@ -46,7 +46,8 @@ fn find_stragglers(recording: &dyn Recording, is_wanted: impl Fn(&Span) -> bool)
     if tracks > MAX_LANES {
         return Ok(None);
     }
-    let (mut stragglers, mut count) = (vec![Vec::new(); tracks], 0);
+    let mut stragglers = vec![Vec::new(); tracks];
+    let mut count = 0;
     let scanned = scan_classified(recording, is_wanted, |span, is_straggler| {
         if is_straggler {
             stragglers[span.track.0 as usize].push(Span { detail: None, ..*span });
@@ -73,7 +74,8 @@ fn scan_classified(
     let mut latest = vec![None; recording.catalog().tracks().len()];
     recording.scan(Kind::Span, &mut |batch| {
         batch.spans.iter().filter(|span| is_wanted(span)).try_for_each(|span| {
-            let (latest, order) = (&mut latest[span.track.0 as usize], Some(span.order()));
+            let latest = &mut latest[span.track.0 as usize];
+            let order = Some(span.order());
             let is_straggler = order < *latest;
             if !is_straggler {
                 *latest = order;

@@ -50,7 +50,8 @@ impl Column<'_> {
 impl<'a> FunctionCosts<'a> {
     /// `None` if the table would be too large, which it never is for one name.
     pub fn new(catalog: &'a Catalog, names: Names) -> Option<Self> {
-        let (mut functions, mut numbers) = (Vec::new(), HashMap::default());
+        let mut functions = Vec::new();
+        let mut numbers = HashMap::default();
         let mut function_of = Vec::new();
         for (_, site) in catalog.sites() {
             let function = Function::at(site).without_line();
@@ -65,7 +66,8 @@ impl<'a> FunctionCosts<'a> {
             return None;
         }
 
-        let (mut columns, mut numbers) = (Vec::new(), HashMap::default());
+        let mut columns = Vec::new();
+        let mut numbers = HashMap::default();
         let mut column_of = Vec::new();
         for (_, metric) in catalog.metrics() {
             column_of.push(*numbers.entry(&metric.name).or_insert_with(|| {

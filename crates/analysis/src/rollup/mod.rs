@@ -144,7 +144,8 @@ impl From<&MetricRow> for Metric {
 impl List {
     /// `rows` is largest first. Rows of one name are next to one another.
     pub fn of(mut rows: impl Iterator<Item = impl Message>) -> Self {
-        let (mut list, mut bytes) = (Self::default(), 0);
+        let mut list = Self::default();
+        let mut bytes = 0;
         list.is_whole = rows.all(|row| {
             bytes += row.encoded_len();
             let fits = list.rows.len() < MAX_ROWS && bytes <= MAX_LIST_BYTES;

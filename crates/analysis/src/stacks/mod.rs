@@ -142,7 +142,8 @@ impl<'a> Stacks<'a> {
             })?;
         }
 
-        let (mut stack, mut values) = (Stack::default(), vec![0i64; self.metrics.len()]);
+        let mut stack = Stack::default();
+        let mut values = vec![0i64; self.metrics.len()];
         self.recording.each(|sample: Sample| {
             values.fill(0);
             for (column, value) in sample.values.iter().filter_map(column) {
@@ -180,7 +181,8 @@ type Add<'a> = dyn FnMut(&Stack, &[i64]) -> io::Result<()> + 'a;
 
 /// Metrics of one name are one metric.
 fn sample_metrics(catalog: &Catalog) -> Vec<Metric> {
-    let (mut metrics, mut positions) = (Vec::new(), HashMap::default());
+    let mut metrics = Vec::new();
+    let mut positions = HashMap::default();
     for (_, metric) in catalog.metrics() {
         let position = *positions.entry(&metric.name).or_insert_with(|| {
             metrics.push(metric.clone());

@@ -53,7 +53,8 @@ fn differing_starts<'a>((mut left, mut right): (&'a str, &'a str)) -> (&'a str, 
         left.rsplit_once(SEPARATORS).zip(right.rsplit_once(SEPARATORS))
         && left_end == right_end
     {
-        (left, right) = (left_start, right_start);
+        left = left_start;
+        right = right_start;
     }
     (left, right)
 }

@@ -123,7 +123,8 @@ struct Path {
 impl Paths {
     #[inline]
     fn extend(&mut self, parent: Option<u32>, span: &Span) -> u32 {
-        let (track, site) = (self.by_track.then_some(span.track), span.site);
+        let track = self.by_track.then_some(span.track);
+        let site = span.site;
         *self.index.entry((parent.unwrap_or(!track.unwrap_or_default().0), site)).or_insert_with(|| {
             let depth = parent.map_or(0, |parent| self.nodes[parent as usize].depth + 1);
             self.nodes.push(Path { parent, depth, track, site, calls: 0, self_ns: 0 });
@@ -140,7 +141,8 @@ impl Paths {
 
     fn drain(&mut self, visit: &mut impl FnMut(&Stack, i64, i64) -> io::Result<()>) -> io::Result<()> {
         // The node of each frame, so that only the frames that differ from the stack before are looked up.
-        let (mut stack, mut shown) = (Stack::default(), Vec::new());
+        let mut stack = Stack::default();
+        let mut shown = Vec::new();
         for (leaf, path) in (0..).zip(&self.nodes).filter(|(_, path)| path.calls > 0 || path.self_ns > 0) {
             stack.track = path.track;
             stack.frames.resize(path.depth + 1, path.site);
@@ -149,7 +151,8 @@ impl Paths {
             while let Some(node) = next.map(|index| &self.nodes[index as usize])
                 && shown[node.depth] != next
             {
-                (shown[node.depth], stack.frames[node.depth]) = (next, node.site);
+                shown[node.depth] = next;
+                stack.frames[node.depth] = node.site;
                 next = node.parent;
             }
             visit(&stack, path.calls, path.self_ns)?;

@@ -112,7 +112,8 @@ impl Contents {
         self.count_messages(batch, true);
         self.summary.add(batch);
         if let Some(running) = batch.open_spans.take().filter(|_| number >= self.running_batch) {
-            (self.running, self.running_batch) = (running, number);
+            self.running = running;
+            self.running_batch = number;
             self.running_intervals = std::mem::take(&mut batch.open_intervals);
         }
     }

@@ -50,7 +50,8 @@ impl Histogram {
             self.buckets.prepend(self.first_bucket - bucket);
             self.first_bucket = bucket;
         }
-        let (index, low) = (bucket - self.first_bucket, &mut self.buckets.low);
+        let index = bucket - self.first_bucket;
+        let low = &mut self.buckets.low;
         if index >= low.len() {
             low.reserve_exact(index + 1 - low.len());
             low.resize(index + 1, 0);
@@ -174,7 +175,8 @@ impl Buckets {
 /// the time that reading or writing a summary takes.
 impl Serialize for Buckets {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let (mut bytes, mut counts) = (Vec::with_capacity(self.low.len() * 2), self.counts().peekable());
+        let mut bytes = Vec::with_capacity(self.low.len() * 2);
+        let mut counts = self.counts().peekable();
         while let Some(count) = counts.next() {
             encode_varint(count, &mut bytes);
             if count == 0 {
@@ -188,7 +190,9 @@ impl Serialize for Buckets {
 impl<'de> Deserialize<'de> for Buckets {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let bytes = BASE64_STANDARD.decode(String::deserialize(deserializer)?).map_err(Error::custom)?;
-        let (mut rest, mut low, mut high) = (&bytes[..], Vec::with_capacity(bytes.len()), BTreeMap::new());
+        let mut rest = &bytes[..];
+        let mut low = Vec::with_capacity(bytes.len());
+        let mut high = BTreeMap::new();
         while !rest.is_empty() {
             let count = decode_varint(&mut rest).map_err(Error::custom)?;
             if count >> u16::BITS > 0 {

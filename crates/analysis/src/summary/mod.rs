@@ -107,13 +107,15 @@ impl Summary {
             overview.get_mut().add_plain(track, spans);
         }
         let track = slot(&mut self.tracks, track.0);
-        let (mut range, mut max_depth) = (track.range, track.max_depth);
+        let mut range = track.range;
+        let mut max_depth = track.max_depth;
         for &PlainSpan { start_ns, duration_ns, self_ns, site, depth } in spans {
             range.cover(start_ns, start_ns.saturating_add(duration_ns));
             max_depth = max_depth.max(depth);
             slot(&mut self.sites, site.0).record_times(self_ns, Some(duration_ns), Depths::of(Some(depth)));
         }
-        (track.range, track.max_depth) = (range, max_depth);
+        track.range = range;
+        track.max_depth = max_depth;
         track.spans += spans.len() as u64;
     }
 
@@ -123,14 +125,18 @@ impl Summary {
             overview.get_mut().add_spans(run);
         }
         let track = slot(&mut self.tracks, run[0].track.0);
-        let (mut range, mut max_depth, mut open, mut awaiting) = (track.range, track.max_depth, 0, 0);
+        let mut range = track.range;
+        let mut max_depth = track.max_depth;
+        let mut open = 0;
+        let mut awaiting = 0;
         for span in run {
             range.cover_event(span);
             max_depth = max_depth.max(span.depth.unwrap_or(0));
             open += u64::from(span.open);
             awaiting += u64::from(span.awaits_nesting());
         }
-        (track.range, track.max_depth) = (range, max_depth);
+        track.range = range;
+        track.max_depth = max_depth;
         track.spans += run.len() as u64 - open;
         track.nesting_is_inferred |= awaiting > 0;
         self.spans_awaiting_nesting += awaiting;

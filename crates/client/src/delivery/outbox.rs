@@ -93,7 +93,8 @@ impl Outbox {
     }
 
     pub fn create(&self, session: NewSession, format: Option<&str>, started_at: Timestamp) -> SessionId {
-        let (id, mut queue) = (SessionId::random(), self.0.lock());
+        let id = SessionId::random();
+        let mut queue = self.0.lock();
         self.0.add(
             &mut queue,
             Request::Create { id, session, format: format.map(str::to_owned), started_at },
@@ -153,11 +154,13 @@ impl Outbox {
     /// for how long the server has taken nothing.
     pub fn close(&self, patience: Duration, is_interrupted: impl Fn(Duration) -> bool) -> Report {
         let mut queue = self.0.lock();
-        let (mut settled, mut progress_at) = (queue.settled, Instant::now());
+        let mut settled = queue.settled;
+        let mut progress_at = Instant::now();
         let mut settled_at = progress_at;
         let held_up_by = loop {
             if settled != queue.settled {
-                (settled, progress_at) = (queue.settled, Instant::now());
+                settled = queue.settled;
+                progress_at = Instant::now();
                 settled_at = progress_at;
             }
             let is_late = progress_at.elapsed() >= patience;
@@ -168,7 +171,8 @@ impl Outbox {
                 None if is_late => {
                     drop(queue);
                     let health = self.0.client.check_health();
-                    (queue, progress_at) = (self.0.lock(), Instant::now());
+                    queue = self.0.lock();
+                    progress_at = Instant::now();
                     if let Err(error) = health
                         && settled == queue.settled
                     {
@@ -214,7 +218,8 @@ impl Shared {
     }
 
     fn add(&self, queue: &mut Queue, request: Request, body: &[u8], is_vital: bool) -> bool {
-        let (name, mut bytes) = (format!("{:012}", queue.added), MIN_ENTRY_BYTES.max(body.len() as u64));
+        let name = format!("{:012}", queue.added);
+        let mut bytes = MIN_ENTRY_BYTES.max(body.len() as u64);
         let spool = self.spool.as_ref().filter(|_| is_vital || bytes <= queue.disk_room);
         let held = if spool.is_some_and(|spool| spool.write(&name, &request, body).is_ok()) {
             bytes = bytes.min(queue.disk_room);
@@ -241,7 +246,8 @@ impl Shared {
     fn send_all(&self) {
         let home_url = self.spool.as_ref().map_or(self.client.url(), |spool| &spool.url);
         let mut courier = Courier::new(self.client.clone(), home_url.to_owned());
-        let (mut backoff, mut beat_at) = (Backoff::default(), Instant::now());
+        let mut backoff = Backoff::default();
+        let mut beat_at = Instant::now();
         while let Some(entry) = self.next(&mut beat_at) {
             let outcome = match self.load(&entry) {
                 Ok((request, body)) => courier.deliver(request, &body),

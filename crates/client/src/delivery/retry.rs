@@ -30,7 +30,8 @@ impl Backoff {
 
 /// Repeats `attempt` while it fails in a way that may pass, for at most `patience` after its first failure.
 pub fn retry<T>(patience: Duration, mut attempt: impl FnMut() -> Result<T, Error>) -> Result<T, Error> {
-    let (mut backoff, mut failing_since) = (Backoff::default(), None);
+    let mut backoff = Backoff::default();
+    let mut failing_since = None;
     loop {
         let error = match attempt() {
             Err(error) if error.is_transient() => error,

@@ -146,8 +146,13 @@ impl Event {
     fn clear(&mut self) {
         let Self { name, category, pid, tid, id, scope, bind_id, stack_frame, .. } = self;
         [name, category, pid, tid, id, scope, bind_id, stack_frame].into_iter().for_each(Vec::clear);
-        (self.phase, self.time_ns, self.duration_ns, self.id_reach) = (None, None, None, IdReach::Unstated);
-        (self.binds_to_enclosing, self.flows_in, self.flows_out) = (false, false, false);
+        self.phase = None;
+        self.time_ns = None;
+        self.duration_ns = None;
+        self.id_reach = IdReach::Unstated;
+        self.binds_to_enclosing = false;
+        self.flows_in = false;
+        self.flows_out = false;
         self.args = Attributes::new();
         self.weight = None;
     }

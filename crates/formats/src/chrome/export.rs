@@ -119,7 +119,8 @@ impl Writer<'_> {
 
     fn write_span(&mut self, mut span: Span) -> io::Result<()> {
         if self.track.replace(span.track) != Some(span.track) {
-            (self.lanes, self.lane_threads) = (Lanes::new(self.zero_ns), vec![self.thread(span.track)]);
+            self.lanes = Lanes::new(self.zero_ns);
+            self.lane_threads = vec![self.thread(span.track)];
         }
         let args = self.args_of(&mut span);
         let Place { lane, start_ns, end_ns } = self.lanes.place(&span);
@@ -147,7 +148,8 @@ impl Writer<'_> {
 
     /// The span's attributes, and what the format has no field for.
     fn args_of(&self, span: &mut Span) -> Attributes {
-        let (mut args, site) = (Attributes::new(), self.catalog.site(span.site));
+        let mut args = Attributes::new();
+        let site = self.catalog.site(span.site);
         if !site.file.is_empty() && !site.name.contains(&site.file) {
             args.push("source", format_args!("{}:{}", site.file, site.line));
         }
@@ -254,7 +256,8 @@ struct Micros(i64);
 
 impl fmt::Display for Micros {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let (sign, ns) = (if self.0 < 0 { "-" } else { "" }, self.0.unsigned_abs());
+        let sign = if self.0 < 0 { "-" } else { "" };
+        let ns = self.0.unsigned_abs();
         write!(formatter, "{sign}{}.{:03}", ns / 1000, ns % 1000)
     }
 }

@@ -142,7 +142,8 @@ fn move_to_next_spans(flows: &mut [Flow], mut span_starts: SpooledTempFile) -> i
     span_starts.rewind()?;
     let mut span_starts = BufReader::new(span_starts);
     while !span_starts.fill_buf()?.is_empty() {
-        let (mut track, mut time_ns) = ([0; 4], [0; 8]);
+        let mut track = [0; 4];
+        let mut time_ns = [0; 8];
         span_starts.read_exact(&mut track)?;
         span_starts.read_exact(&mut time_ns)?;
         let start = (TrackId(u32::from_le_bytes(track)), i64::from_le_bytes(time_ns));

@@ -354,7 +354,8 @@ proptest! {
     #[test]
     fn exported_spans_nest_on_every_thread(times in prop::collection::vec((0i64..200, 0i64..900), 1..300)) {
         let loaded = testing::record(Limits::default(), |recorder| {
-            let (track, site) = (recorder.track(&Track::default()), recorder.site(&Site::named("a")));
+            let track = recorder.track(&Track::default());
+            let site = recorder.site(&Site::named("a"));
             times.iter().for_each(|&(start, extra)| recorder.push(Span::new(track, site, start, extra / 100 * extra)));
             Ok("test")
         });

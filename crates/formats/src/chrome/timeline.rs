@@ -118,7 +118,8 @@ impl<'a> Timeline<'a> {
     }
 
     fn record_span(&mut self, event: &mut Event) -> io::Result<()> {
-        let (track, site) = (self.threads.track(event), self.site(event));
+        let track = self.threads.track(event);
+        let site = self.site(event);
         let span = match (event.time_ns, event.duration_ns.filter(|&duration_ns| duration_ns >= 0)) {
             (Some(start_ns), Some(duration_ns)) => Span::new(track, site, start_ns, duration_ns),
             (None, duration_ns @ Some(_)) => Span { track, site, duration_ns, ..Span::default() }.flat(),
@@ -175,7 +176,8 @@ impl<'a> Timeline<'a> {
 
     fn record_message(&mut self, event: &mut Event) {
         let track = (!event.pid.is_empty() || !event.tid.is_empty()).then(|| self.threads.track(event));
-        let (text, attributes) = (text(&event.name), take(&mut event.args));
+        let text = text(&event.name);
+        let attributes = take(&mut event.args);
         self.recorder.push(Message { time_ns: event.time_ns, track, text, attributes, ..Message::default() });
         self.note(event);
     }
@@ -222,7 +224,8 @@ impl<'a> Timeline<'a> {
         if site.category.eq_ignore_ascii_case("fee")
             && let Some(FrameText { file, line, .. }) = FrameText::split(&site.name)
         {
-            (site.file, site.line) = (file.to_owned(), line);
+            site.file = file.to_owned();
+            site.line = line;
         }
         let id = self.recorder.site(&site);
         self.sites.insert(self.site_key.as_slice().into(), id);

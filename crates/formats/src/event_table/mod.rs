@@ -76,7 +76,9 @@ pub struct Table {
 }
 
 fn write_table<E: Tabular>(recording: &dyn Recording, sheet: &mut dyn Sheet) -> io::Result<()> {
-    let (catalog, blank, mut columns) = (recording.catalog(), E::default(), Row::default());
+    let catalog = recording.catalog();
+    let blank = E::default();
+    let mut columns = Row::default();
     blank.fill(0, catalog, &mut columns);
     sheet.start(&columns)?;
     let mut room = 0;

@@ -87,7 +87,8 @@ impl Sheet for Parquet<'_> {
 impl Parquet<'_> {
     fn end_group(&mut self) -> io::Result<()> {
         let Some(file) = self.file.as_mut().filter(|_| self.rows > 0) else { return Ok(()) };
-        (self.rows, self.text_bytes) = (0, 0);
+        self.rows = 0;
+        self.text_bytes = 0;
         let mut group = file.next_row_group()?;
         for column in &mut self.columns {
             let mut writer = group.next_column()?.expect("the schema was made from these columns");

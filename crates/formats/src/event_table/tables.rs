@@ -61,7 +61,8 @@ impl<'a> Row<'a> {
 
 impl Tabular for Span {
     fn fill<'a>(&'a self, _: usize, catalog: &'a Catalog, row: &mut Row<'a>) {
-        let (site, detail) = (catalog.site(self.site), self.detail.as_deref());
+        let site = catalog.site(self.site);
+        let detail = self.detail.as_deref();
         row.text("name", &site.name);
         row.integer("start_ns", self.start_ns);
         row.integer("duration_ns", self.duration_ns);
@@ -118,7 +119,8 @@ impl Tabular for Sample {
 
     fn fill<'a>(&'a self, part: usize, catalog: &'a Catalog, row: &mut Row<'a>) {
         let (metric, value) = self.values.get(part).copied().unwrap_or((MetricId(0), 0));
-        let (metric, leaf) = (catalog.metric(metric), self.stack.first().copied());
+        let metric = catalog.metric(metric);
+        let leaf = self.stack.first().copied();
         row.text("name", leaf.map_or("", |leaf| &catalog.site(leaf).name));
         row.integer("time_ns", self.time_ns);
         row.text("metric", &metric.name);

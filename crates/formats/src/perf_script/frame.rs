@@ -44,7 +44,8 @@ impl<'a> Frame<'a> {
     pub fn position_in(line: &str) -> Option<usize> {
         let mut rest = without_trailing_fields(line);
         let length = rest.len();
-        let (mut with_symbol, mut last) = (None, None);
+        let mut with_symbol = None;
+        let mut last = None;
         while !rest.trim_start().is_empty() {
             let position = length - rest.len();
             let padding = rest.len() - rest.trim_start().len();

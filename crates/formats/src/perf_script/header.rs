@@ -53,11 +53,13 @@ impl<'a> Header<'a> {
         if let Ok(period) = word.parse()
             && (next_word.is_empty() || next_word.ends_with(':') || is_surely_address(next_word))
         {
-            (header.period, header.rest) = (Some(period), after_word);
+            header.period = Some(period);
+            header.rest = after_word;
         }
         let (word, after_word) = first_word(header.rest);
         if let Some(event) = word.strip_suffix(':') {
-            (header.event, header.rest) = (Some(event), after_word);
+            header.event = Some(event);
+            header.rest = after_word;
         }
         Some(header)
     }
@@ -100,12 +102,15 @@ impl<'a> Header<'a> {
         if let Some(cpu) = word.strip_prefix('[').and_then(|word| word.strip_suffix(']'))
             && let Ok(cpu) = cpu.parse::<i32>()
         {
-            (header.cpu, columns) = (cpu.try_into().ok(), before);
+            header.cpu = cpu.try_into().ok();
+            columns = before;
         }
         let (before, word) = last_word(columns);
         let (pid, tid) = word.split_once('/').map_or((None, word), |(pid, tid)| (Some(pid), tid));
         if let (Ok(pid), Ok(tid)) = (pid.map(str::parse).transpose(), tid.parse()) {
-            (header.pid, header.tid, columns) = (pid, Some(tid), before);
+            header.pid = pid;
+            header.tid = Some(tid);
+            columns = before;
         }
         Self { comm: columns.trim(), ..header }
     }

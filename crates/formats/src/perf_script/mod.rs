@@ -236,7 +236,9 @@ impl<'a> Reader<'a> {
         self.end_frame();
         frame.symbol.clone_into(&mut self.frame.name);
         frame.binary.filter(|&binary| binary != "inlined").unwrap_or_default().clone_into(&mut self.frame.file);
-        (self.frame.line, self.has_frame, self.has_binaries) = (0, true, frame.binary.is_some());
+        self.frame.line = 0;
+        self.has_frame = true;
+        self.has_binaries = frame.binary.is_some();
     }
 
     fn end_frame(&mut self) {

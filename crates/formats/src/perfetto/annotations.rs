@@ -33,8 +33,10 @@ impl<'a> Annotations<'a> {
 
     fn read_at(&mut self, message: &[u8], depth: usize) -> Result<(String, Json), Fault> {
         self.spend(size_of::<(String, Json)>())?;
-        let (mut name, mut value) = (String::new(), Json::Null);
-        let (mut entries, mut items) = (Map::new(), Vec::new());
+        let mut name = String::new();
+        let mut value = Json::Null;
+        let mut entries = Map::new();
+        let mut items = Vec::new();
         for field in fields(message) {
             match field? {
                 (annotation::NAME, Bytes(text)) => name = self.text(text)?,
@@ -70,7 +72,9 @@ impl<'a> Annotations<'a> {
     fn read_nested(&mut self, message: &[u8], depth: usize) -> Result<Json, Fault> {
         self.spend(size_of::<Json>())?;
         let mut value = Json::Null;
-        let (mut keys, mut values, mut items) = (Vec::new(), Vec::new(), Vec::new());
+        let mut keys = Vec::new();
+        let mut values = Vec::new();
+        let mut items = Vec::new();
         for field in fields(message) {
             match field? {
                 (nested::INT, Varint(number)) => value = (number as i64).into(),

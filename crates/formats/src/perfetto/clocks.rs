@@ -76,7 +76,8 @@ impl Clocks {
                 grown_bytes += 4 * size_of::<Clock>();
                 Clock::default()
             });
-            (clock.unit_ns, clock.running_ns) = (unit_ns, is_incremental.then_some(time_ns));
+            clock.unit_ns = unit_ns;
+            clock.running_ns = is_incremental.then_some(time_ns);
             if is_scoped {
                 clock.anchors.clear();
             }

@@ -75,7 +75,8 @@ impl Event {
         ];
         let mut event = Self::default();
         let mut strings = Annotations::new(state, recorder);
-        let (mut categories, mut category_iids) = (Vec::new(), Vec::new());
+        let mut categories = Vec::new();
+        let mut category_iids = Vec::new();
         for field in fields(message) {
             let [(tracks, values), (double_tracks, double_values)] = &mut event.extra_counters;
             let flows = &mut event.flows;
@@ -204,7 +205,8 @@ pub struct Events<'a> {
 
 impl<'a> Events<'a> {
     pub fn new(recorder: &'a Recorder) -> Self {
-        let (timeline, flows) = (Sorter::new(SORT_BYTES), Sorter::new(SORT_BYTES));
+        let timeline = Sorter::new(SORT_BYTES);
+        let flows = Sorter::new(SORT_BYTES);
         Self { recorder, tracks: Tracks::new(recorder), timeline, timed: 0, flows }
     }
 

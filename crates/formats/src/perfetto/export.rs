@@ -83,14 +83,18 @@ impl Spill for ByPlace {
 }
 
 fn sort_flow_ends(recording: &dyn Recording) -> io::Result<(Sorted<ByPlace>, HashSet<TrackId>)> {
-    let (mut ends, mut tracks, mut id) = (Sorter::new(SORT_BYTES), HashSet::default(), 0);
+    let mut ends = Sorter::new(SORT_BYTES);
+    let mut tracks = HashSet::default();
+    let mut id = 0;
     recording.each(|Flow { name, from, to }| {
         id += 1;
         tracks.extend([from.track, to.track]);
         // Perfetto's flows cannot run backwards.
         let (from, to) = if from.time_ns <= to.time_ns { (from, to) } else { (to, from) };
         [(from, Role::Start), (to, Role::Effect)].into_iter().try_for_each(|(end, role)| {
-            let (time_ns, track, name) = (end.time_ns, end.track.0, name.clone());
+            let time_ns = end.time_ns;
+            let track = end.track.0;
+            let name = name.clone();
             ends.push(&ByPlace(FlowStep { scope: 0, id, time_ns, track, role, name }))
         })
     })?;
@@ -161,7 +165,8 @@ impl<'a> Writer<'a> {
             detail.name.iter().for_each(|name| attributes.push("name", name));
             attributes.extend(&detail.attributes);
         }
-        let (site, iid) = (self.catalog.site(span.site), iid(span.site));
+        let site = self.catalog.site(span.site);
+        let iid = iid(span.site);
         self.write_event(start_ns, uuid, |out| {
             out.uint(track_event::TYPE, event_type::BEGIN).uint(track_event::NAME_IID, iid);
             if !site.category.is_empty() {
@@ -241,7 +246,8 @@ impl<'a> Writer<'a> {
 
     fn turn_to(&mut self, track: TrackId) -> io::Result<()> {
         if self.track.replace(track) != Some(track) {
-            (self.lanes, self.lane_uuids) = (Lanes::new(self.zero_ns), vec![self.track_uuid(Some(track))?]);
+            self.lane_uuids = vec![self.track_uuid(Some(track))?];
+            self.lanes = Lanes::new(self.zero_ns);
         }
         Ok(())
     }
@@ -268,8 +274,10 @@ impl<'a> Writer<'a> {
     }
 
     fn describe_track(&mut self, id: TrackId) -> io::Result<u64> {
-        let (track, has_flows) = (self.catalog.track(id), self.tracks_with_flows.contains(&id));
-        let (pid, tid) = (track.pid.filter(is_system_id), track.tid.filter(is_system_id));
+        let track = self.catalog.track(id);
+        let has_flows = self.tracks_with_flows.contains(&id);
+        let pid = track.pid.filter(is_system_id);
+        let tid = track.tid.filter(is_system_id);
         let parent = self.process_uuid(pid, &track.process)?;
         let ids = pid.zip(tid).filter(|&ids| track.kind == TrackKind::Thread && self.threads.insert(ids));
         self.write_descriptor(parent, |out| match ids {

@@ -123,7 +123,8 @@ fn next_field_size(input: &mut Input) -> Result<usize, Damage> {
 fn skip_to_marker(input: &mut Input) -> bool {
     loop {
         let bytes = input.peek(SYNCHRONIZATION_MARKER.len());
-        let (found, searched) = (memchr::memmem::find(bytes, SYNCHRONIZATION_MARKER), bytes.len());
+        let found = memchr::memmem::find(bytes, SYNCHRONIZATION_MARKER);
+        let searched = bytes.len();
         match found {
             Some(index) => input.consume(index + SYNCHRONIZATION_MARKER.len()),
             None if searched < SYNCHRONIZATION_MARKER.len() => input.consume(searched),

@@ -236,7 +236,8 @@ impl<'a> Packets<'a> {
             (None, None) => Some(self.latest_ns),
         };
         let time_ns = time_ns.ok_or(Fault::UnknownClock)?;
-        (self.latest_ns, self.has_events) = (self.latest_ns.max(time_ns), true);
+        self.latest_ns = self.latest_ns.max(time_ns);
+        self.has_events = true;
         Ok(self.events.add(event, time_ns, sequence)?)
     }
 

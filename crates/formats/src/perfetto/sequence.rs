@@ -49,7 +49,8 @@ pub struct Defaults {
 impl Sequence {
     pub fn clear_state(&mut self, recorder: &Recorder) {
         recorder.release(self.state.retained_bytes);
-        (self.state, self.is_broken) = (State::default(), false);
+        self.state = State::default();
+        self.is_broken = false;
     }
 
     pub fn read_thread(&mut self, message: &[u8]) -> Result<(i64, i64), WireError> {

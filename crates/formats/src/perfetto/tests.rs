@@ -84,7 +84,8 @@ fn assert_details_of_builder(loaded: &Loaded) {
     let attributes = [frame, submit].map(|span| span.detail.as_ref().unwrap().attributes.as_json());
     assert_eq!(attributes, [r#"{"size":{"tags":["hdr"],"w":640}}"#, r#"{"ok":true}"#]);
 
-    let (from, to) = (FlowEnd::at(submit.track, 5000), FlowEnd::at(blur.track, 10_000));
+    let from = FlowEnd::at(submit.track, 5000);
+    let to = FlowEnd::at(blur.track, 10_000);
     assert_eq!(events.flows, [Flow { name: "submit".into(), from, to }]);
     assert_eq!(catalog.counter(events.points[0].counter), &Counter::new("heap", "bytes"));
     assert_eq!(events.points.iter().map(|point| point.value).collect::<Vec<_>>(), [3072.0, 2048.0]);

@@ -169,7 +169,8 @@ pub fn record(events: Sorter<Timed>, tracks: &mut Tracks, recorder: &Recorder) -
             }
             What::Value(raw) => {
                 let counter = &tracks.get(track).counter;
-                let (value, builtin) = (raw * counter.multiplier.unwrap_or(1) as f64, counter.is_builtin);
+                let value = raw * counter.multiplier.unwrap_or(1) as f64;
+                let builtin = counter.is_builtin;
                 if value.is_finite() {
                     recorder.push(Point { builtin, ..Point::new(tracks.counter_id(track), time_ns, value) });
                 } else {
@@ -196,7 +197,8 @@ fn record_span(
     tracks: &mut Tracks,
     recorder: &Recorder,
 ) {
-    let (track, Slice { site, duration_ns, work }) = (tracks.track_id(track), slice);
+    let track = tracks.track_id(track);
+    let Slice { site, duration_ns, work } = slice;
     if work == Work::Kernel {
         let launch = attributes.to_map();
         let size = |name| launch.get(name).and_then(serde_json::Value::as_i64).into_iter().collect();

@@ -152,7 +152,8 @@ impl<'a> Tracks<'a> {
         let track = &mut self.descriptors[index as usize];
         if track.tid.is_none() {
             let [pid, tid] = varints(message, [thread::PID, thread::TID])?.map(|id| id as i64);
-            (track.pid, track.tid) = (Some(pid), Some(tid));
+            track.pid = Some(pid);
+            track.tid = Some(tid);
             self.threads.insert((pid, tid), index);
         }
         for field in fields(message) {

@@ -139,7 +139,8 @@ impl Writer<'_> {
             let new_id = self.functions.len() as u64 + 1;
             let function_id = *self.functions.entry((&site.name, &site.file)).or_insert(new_id);
             if function_id == new_id {
-                let (name, file) = (self.string(name_or_unnamed(&site.name)), self.string(&site.file));
+                let name = self.string(name_or_unnamed(&site.name));
+                let file = self.string(&site.file);
                 self.profile.message(5, |function| function.uint(1, function_id).uint(2, name).uint(4, file));
             }
             self.profile.message(4, |location| {

@@ -67,7 +67,8 @@ impl<'a> Profile<'a> {
             has_types_after_samples: false,
         };
         if let Err(error) = profile.index_fields(bytes) {
-            let (offset, size) = (profile.intact.len(), bytes.len());
+            let offset = profile.intact.len();
+            let size = bytes.len();
             let damage = format!("the profile is unreadable from byte {offset} of {size}: {error}");
             let code = if error == WireError::Truncated { "truncated" } else { "unreadable_data" };
             recorder.report(Diagnostic::loss(code, &damage));

@@ -28,7 +28,8 @@ pub fn resolve(
     let mut walk = fields(profile.intact);
     while let (offset, Some(Ok(field))) = (walk.offset(), walk.next()) {
         let (2, Bytes(message)) = field else { continue };
-        let (mut sample, mut labels) = (Sample { time_ns, ..Sample::default() }, Labels::default());
+        let mut sample = Sample { time_ns, ..Sample::default() };
+        let mut labels = Labels::default();
         let filled = resolver.fill(&mut sample, &mut labels, message);
         if !admits(size_of_val(sample.stack.as_slice()) as u64 + labels.bytes) {
             break;

@@ -150,7 +150,8 @@ fn labels(resource: &Map<String, Value>) -> Labels {
 }
 
 fn record(recorder: &Recorder, track: TrackId, scope: &str, span: schema::Span) {
-    let (trace_id, span_id) = (hex(&span.trace_id), hex(&span.span_id));
+    let trace_id = hex(&span.trace_id);
+    let span_id = hex(&span.span_id);
     for event in span.events {
         let mut attributes = to_map(event.attributes);
         attributes.insert("trace_id".to_owned(), trace_id.as_str().into());
@@ -185,7 +186,9 @@ fn record(recorder: &Recorder, track: TrackId, scope: &str, span: schema::Span) 
 
     let start_ns = time_ns(span.start_time_unix_nano);
     let id = |bytes: Vec<u8>| bytes.try_into().ok().map(u64::from_be_bytes).filter(|id| *id != 0);
-    let (id, parent_id, attributes) = (id(span.span_id), id(span.parent_span_id), to_attributes(attributes));
+    let parent_id = id(span.parent_span_id);
+    let id = id(span.span_id);
+    let attributes = to_attributes(attributes);
     recorder.push(Span {
         track,
         site: recorder.site(&Site { category: scope.to_owned(), ..Site::named(span.name) }),

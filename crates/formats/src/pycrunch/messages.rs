@@ -131,7 +131,8 @@ fn inside_field(bytes: &[u8], key: u8) -> Option<&[u8]> {
 
 /// A `File` or a `FileContent`.
 pub fn numbered_bytes(message: &[u8]) -> Option<(i32, &[u8])> {
-    let (mut id, mut content) = (None, &[][..]);
+    let mut id = None;
+    let mut content = &[][..];
     for field in fields(message) {
         match field.ok()? {
             (1, Value::Varint(value)) => id = Some(value as i32),
@@ -143,7 +144,11 @@ pub fn numbered_bytes(message: &[u8]) -> Option<(i32, &[u8])> {
 }
 
 fn event(message: &[u8]) -> Option<Event> {
-    let (mut kind, mut cursor, mut variables, mut frame, mut time_ms) = (None, None, &[][..], 0, 0.0);
+    let mut kind = None;
+    let mut cursor = None;
+    let mut variables = &[][..];
+    let mut frame = 0;
+    let mut time_ms = 0.0;
     for field in fields(message) {
         match field.ok()? {
             (1, Value::Bytes(b"line")) => kind = Some(Kind::Line),
@@ -178,7 +183,8 @@ fn event(message: &[u8]) -> Option<Event> {
     }
     for field in fields(variables) {
         let (1, Value::Bytes(variable)) = field.ok()? else { return None };
-        let (mut name, mut value) = (&[][..], &[][..]);
+        let mut name = &[][..];
+        let mut value = &[][..];
         for field in fields(variable) {
             match field.ok()? {
                 (1, Value::Bytes(bytes)) => name = bytes,
@@ -194,7 +200,8 @@ fn event(message: &[u8]) -> Option<Event> {
 
 /// The `parent_id` of a `StackFrame`, if it is the frame of `event`.
 fn caller(message: &[u8], event: &Event) -> Option<i32> {
-    let (mut id, mut parent) = (0, 0);
+    let mut id = 0;
+    let mut parent = 0;
     for field in fields(message) {
         match field.ok()? {
             (1, Value::Varint(value)) => id = value as i32,

@@ -57,7 +57,8 @@ impl Window {
         let is_late = ids.map_or(position.0 < self.released_ns, |(first, _)| first <= self.last_id);
         let skipped_ids = ids.map_or(0, |(first, _)| self.ids_before(first));
         if !is_late {
-            (self.released_ns, self.last_id) = (position.0, ids.map_or(self.last_id, |(_, last)| last));
+            self.released_ns = position.0;
+            self.last_id = ids.map_or(self.last_id, |(_, last)| last);
         }
         Some(Released { chunk, skipped_ids, is_late })
     }

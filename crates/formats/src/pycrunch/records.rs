@@ -150,7 +150,9 @@ impl<'a> Records<'a> {
             let bytes = self.input.peek(wanted);
             let bytes = &bytes[..bytes.len().min(MAX_METADATA_BYTES)];
             let mut values = serde_json::Deserializer::from_slice(bytes).into_iter();
-            let (value, used, available) = (values.next()?, values.byte_offset(), bytes.len());
+            let value = values.next()?;
+            let used = values.byte_offset();
+            let available = bytes.len();
             match value {
                 Ok(metadata) => {
                     self.input.consume(used);

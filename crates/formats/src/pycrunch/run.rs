@@ -141,7 +141,8 @@ impl<'a> Run<'a> {
 
     fn play(&mut self, recording: &mut Recording, Released { chunk, skipped_ids, is_late }: Released) {
         self.recorder.release(chunk.bytes);
-        let (step, offset) = (recording.replay.next_step, chunk.offset);
+        let step = recording.replay.next_step;
+        let offset = chunk.offset;
         if is_late {
             let message = format!(
                 "the record at byte {offset} came too late to be put in its place: its steps are numbered from {step}, \

@@ -161,7 +161,8 @@ impl Columns {
                 attributes.push(name, value);
             }
         }
-        let (grid, workgroup) = (dimensions(row.text(self.grid)), dimensions(row.text(self.workgroup)));
+        let grid = dimensions(row.text(self.grid));
+        let workgroup = dimensions(row.text(self.workgroup));
         let dispatch = Dispatch { site, duration_ns, grid, workgroup, counters, attributes, ..Dispatch::default() };
         dispatches.add(row.integer(self.thread), dispatch);
     }

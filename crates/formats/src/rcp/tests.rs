@@ -28,7 +28,8 @@ fn an_opencl_trace_gives_calls_commands_markers_and_flows() {
 
     let span = |id| loaded.events.spans.iter().find(|span| span.detail.as_ref().is_some_and(|it| it.id == id)).unwrap();
     let flow = &loaded.events.flows[1];
-    let (call, kernel) = (span(flow.from.span_id), span(flow.to.span_id));
+    let call = span(flow.from.span_id);
+    let kernel = span(flow.to.span_id);
     assert_eq!(call.detail.as_ref().unwrap().attributes.to_map()["result"], "CL_SUCCESS");
     assert_eq!(loaded.catalog.track(kernel.track).name, "gfx906 queue 0");
     assert_eq!((kernel.depth, kernel.self_ns), (Some(0), Some(410_080)));

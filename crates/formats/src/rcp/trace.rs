@@ -103,10 +103,12 @@ impl Reader<'_> {
             (_, Ok(count)) if self.awaits_count => (self.awaits_count, self.rows_left) = (false, count.unsigned_abs()),
             (_, Ok(thread)) => {
                 self.end_block();
-                (self.thread, self.awaits_count) = (thread, true);
+                self.thread = thread;
+                self.awaits_count = true;
             }
             (section, Err(_)) => {
-                (self.awaits_count, self.rows_left) = (false, self.rows_left.saturating_sub(1));
+                self.awaits_count = false;
+                self.rows_left = self.rows_left.saturating_sub(1);
                 let fields: Vec<_> = line.split_ascii_whitespace().collect();
                 let read = match section {
                     Section::Arguments => self.keep_arguments(line),
@@ -197,7 +199,8 @@ impl Reader<'_> {
             }
         };
         if let Some(mut work) = work {
-            let (from, to) = (self.flow_end(&mut call), self.flow_end(&mut work));
+            let from = self.flow_end(&mut call);
+            let to = self.flow_end(&mut work);
             self.recorder.push(work.flat());
             self.recorder.push(Flow { name: "launch".to_owned(), from, to });
         }
@@ -231,7 +234,9 @@ impl Reader<'_> {
         let track = self.device_track(device, &format!("queue {queue}"));
         if is_kernel {
             let shape = |index: usize| rest.get(index).map_or_else(Vec::new, |text| dimensions(text));
-            let (site, grid, workgroup) = (self.site(&unescape(rest[0]), "kernel"), shape(1), shape(2));
+            let site = self.site(&unescape(rest[0]), "kernel");
+            let grid = shape(1);
+            let workgroup = shape(2);
             let dispatch = Dispatch { site, grid, workgroup, attributes, ..Dispatch::default() };
             return Some(self.launch(Some(self.thread), track, times, dispatch));
         }
@@ -271,7 +276,8 @@ impl Reader<'_> {
             packet.split(',').map(|field| field.rsplit('=').next().and_then(|value| value.parse().ok())).collect();
         let mut dispatch = Dispatch { site: self.site(&unescape(&name), "kernel"), ..Dispatch::default() };
         if let [_, _, Some(x), Some(y), Some(z), _, Some(gx), Some(gy), Some(gz), scratch, lds, ..] = packet[..] {
-            (dispatch.workgroup, dispatch.grid) = (vec![x, y, z], vec![gx, gy, gz]);
+            dispatch.workgroup = vec![x, y, z];
+            dispatch.grid = vec![gx, gy, gz];
             dispatch.attributes = Attributes::new().with("scratch_bytes", scratch).with("lds_bytes", lds);
         }
         if let Some(span) = self.launch(None, track, times, dispatch) {
@@ -288,7 +294,8 @@ impl Reader<'_> {
                 attributes.push(key, shape);
             }
         }
-        let (site, (start_ns, duration_ns)) = (of.site, times.unzip());
+        let site = of.site;
+        let (start_ns, duration_ns) = times.unzip();
         self.dispatches.add(thread, Dispatch { track: Some(track), start_ns, duration_ns, ..of });
         Some(Span::new(track, site, start_ns?, duration_ns?).with_attributes(attributes))
     }
@@ -352,6 +359,7 @@ impl Marker {
 
 /// The start and the duration.
 fn times(start: &str, end: &str) -> Option<(i64, i64)> {
-    let (start_ns, end_ns) = (start.parse::<i64>().ok()?, end.parse::<i64>().ok()?);
+    let start_ns = start.parse::<i64>().ok()?;
+    let end_ns = end.parse::<i64>().ok()?;
     (0 <= start_ns && start_ns <= end_ns).then(|| (start_ns, end_ns - start_ns))
 }

@@ -151,7 +151,8 @@ impl Columns {
             None => Vec::from_iter(header.column(&keys[3..])),
         };
         let named = ATTRIBUTES.iter().filter_map(|(name, keys)| Some((Cow::from(*name), header.column(keys)?)));
-        let (mut attributes, mut counters) = (Vec::from_iter(named), Vec::new());
+        let mut attributes = Vec::from_iter(named);
+        let mut counters = Vec::new();
         for column in unknown_columns(header) {
             let name = &header.names()[column];
             if has_counter_columns(header) {
@@ -229,7 +230,8 @@ impl Columns {
             attributes: self.attributes.iter().filter_map(|(key, at)| Some((key.clone(), row.value(*at)?))).collect(),
         };
         if self.source.is_some() {
-            let (source, destination) = (agent(row, self.source), agent(row, self.destination));
+            let source = agent(row, self.source);
+            let destination = agent(row, self.destination);
             record.device = copy_device(name, &source, &destination);
             record.set("source", source);
             record.set("destination", destination);
@@ -237,7 +239,8 @@ impl Columns {
         if let Some(((start_ns, _), dispatched_ns)) = record.times.sound().zip(dispatched_ns)
             && start_ns < dispatched_ns
         {
-            let (file, early_ns) = (run.file_name(), dispatched_ns - start_ns);
+            let file = run.file_name();
+            let early_ns = dispatched_ns - start_ns;
             let message =
                 format!("{file} has a kernel begin {early_ns} ns before its dispatch, so its duration is suspect");
             run.recorder.report(Diagnostic::warning("begins_before_dispatch", message));
@@ -264,7 +267,8 @@ impl Columns {
                 Some(value) => counters.push((counter, value)),
                 None if row.is_missing(column) => {}
                 None => {
-                    let (file, text) = (run.file_name(), row.text(column));
+                    let file = run.file_name();
+                    let text = row.text(column);
                     let message = format!("column {} of {file} has {text:?} in place of a counter's value", column + 1);
                     run.recorder.report(Diagnostic::warning("bad_value", message));
                 }

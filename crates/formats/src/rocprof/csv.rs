@@ -49,7 +49,10 @@ fn read_totals(table: &mut Table, run: &mut Run) -> Result<(), ReadError> {
                 run.totals.add(row.text(name), calls, time_ns, &run.recorder);
             }
             _ => {
-                let (line, file, calls, time) = (row.line, run.file_name(), row.text(calls), row.text(time));
+                let line = row.line;
+                let file = run.file_name();
+                let calls = row.text(calls);
+                let time = row.text(time);
                 let message =
                     format!("line {line} of {file} has {calls:?} calls and {time:?} ns, which are not counts");
                 run.recorder.report(Diagnostic::loss("bad_value", message));

@@ -174,7 +174,8 @@ fn connect(file: &NamedTempFile, bytes: u64, recorder: &Recorder) -> rusqlite::R
 
 fn tables(connection: &Connection) -> rusqlite::Result<BTreeSet<String>> {
     let mut statement = connection.prepare("SELECT name, sql FROM sqlite_schema WHERE type = 'table'")?;
-    let (mut rows, mut tables) = (statement.raw_query(), BTreeSet::new());
+    let mut rows = statement.raw_query();
+    let mut tables = BTreeSet::new();
     while let Some(row) = rows.next()?.filter(|_| tables.len() < MAX_TABLES) {
         let [name, sql] = cells(row);
         // SQLite stores these two words in this form, whatever was typed.

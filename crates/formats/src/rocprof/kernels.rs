@@ -41,7 +41,8 @@ impl Kernel {
         for (counter, value) in counters {
             let reading = self.readings.entry(counter).or_insert(Reading { sum: 0.0, parts: 0, file });
             if reading.file == file {
-                (reading.sum, reading.parts) = (reading.sum + value, reading.parts.saturating_add(1));
+                reading.sum = reading.sum + value;
+                reading.parts = reading.parts.saturating_add(1);
             }
         }
     }
@@ -109,11 +110,13 @@ impl HeldKernels {
         self.bytes += READING_BYTES * (kernel.readings.len() - readings) as u64;
         let held = &mut kernel.record;
         if let (None, Some(place)) = (kernel.place, place) {
-            (kernel.place, held.times) = (Some(place), new.times);
+            kernel.place = Some(place);
+            held.times = new.times;
             self.by_span.insert(place.span_id, index);
         }
         if new.grid.len() > held.grid.len() {
-            (held.grid, held.workgroup) = (new.grid, new.workgroup);
+            held.grid = new.grid;
+            held.workgroup = new.workgroup;
         }
         if !new.is_part {
             for (key, value) in new.attributes {

@@ -67,7 +67,8 @@ impl Links {
         if self.entries * ENTRY_BYTES > self.recorder.limits().max_reader_memory / 2 {
             self.calls.clear();
             self.waiting_work.clear();
-            (self.entries, self.has_overflowed) = (0, true);
+            self.entries = 0;
+            self.has_overflowed = true;
         }
     }
 

@@ -95,7 +95,9 @@ impl<'a> Tables<'a> {
         let columns = ["id", "logical_index", "type", "name", "product_name"];
         tables.agents = tables.index("info_agent", columns, |[id, index, kind, name, product]| {
             let logical_node_id = index.integer().or(id.integer()).unwrap_or_default();
-            let (is_gpu, name, product) = (kind.text() == "GPU", &name.text(), &product.text());
+            let is_gpu = kind.text() == "GPU";
+            let name = &name.text();
+            let product = &product.text();
             run.processes.add_agent(&Agent { logical_node_id, is_gpu, name, product, compute_units: None });
             agent_name(logical_node_id)
         });
@@ -176,7 +178,8 @@ impl<'a> Tables<'a> {
     }
 
     fn read_regions(&mut self, run: &mut Run) {
-        let (database, table) = (self.database, self.table("arg"));
+        let database = self.database;
+        let table = self.table("arg");
         let mut statement = database.select(&table, &["event_id", "name", "value"], "");
         let rows = statement.as_mut().map(Statement::raw_query);
         let mut arguments = Arguments { database, table, rows, next: None };
@@ -270,7 +273,8 @@ impl<'a> Tables<'a> {
             columns,
             |[common @ .., name, from, to, stream, bytes]: [Cell; 10]| {
                 let mut record = self.record(Kind::Copy, self.string(name), common);
-                let (source, destination) = (self.agent(from), self.agent(to));
+                let source = self.agent(from);
+                let destination = self.agent(to);
                 record.device = copy_device(&record.name, &source, &destination);
                 record.set("stream", stream.integer());
                 record.set("bytes", bytes.integer());

@@ -86,7 +86,8 @@ impl Run {
         }
         record.tid = record.tid.filter(|&tid| tid != 0);
         let process = self.processes.identify(record.pid.filter(|&pid| pid != 0), record.tid);
-        let (kind, link) = (record.kind, record.link);
+        let kind = record.kind;
+        let link = record.link;
         let place = if kind == Kind::Kernel {
             self.add_kernel(process, record)
         } else {
@@ -170,7 +171,8 @@ impl Run {
     }
 
     fn report_times(&self, record: &Record) {
-        let (file, name) = (self.file_name(), record.name.chars().take(80).collect::<String>());
+        let file = self.file_name();
+        let name = record.name.chars().take(80).collect::<String>();
         self.recorder.report(match &record.times {
             Times::Absent | Times::Between(0, 0) if record.kind == Kind::Kernel => return,
             Times::Absent => Diagnostic::loss("bad_times", format!("{file} has no times for {name}")),
@@ -224,7 +226,8 @@ impl Run {
         if let Some(place) = place {
             let mut span = Span { track, site, start_ns, duration_ns, ..Span::default() };
             let detail = span.detail_mut();
-            (detail.id, detail.attributes) = (place.span_id, attributes.clone());
+            detail.id = place.span_id;
+            detail.attributes = attributes.clone();
             for (key, shape) in [("grid", &record.grid), ("workgroup", &record.workgroup)] {
                 if !shape.is_empty() {
                     detail.attributes.push(key, shape);
@@ -243,7 +246,8 @@ impl Run {
 
     fn record_held(&mut self) {
         for kernel in self.held.take_all() {
-            let (process, place) = (kernel.process, kernel.place);
+            let process = kernel.process;
+            let place = kernel.place;
             self.record(process, kernel.into_record(), place);
         }
     }

@@ -40,7 +40,8 @@ fn texts(files: &[(&str, &str)]) -> Loaded {
 /// Sorted, as `track: name duration`.
 fn spans(loaded: &Loaded) -> Vec<String> {
     let spans = loaded.events.spans.iter().map(|span| {
-        let (track, site) = (loaded.catalog.track(span.track), loaded.catalog.site(span.site));
+        let track = loaded.catalog.track(span.track);
+        let site = loaded.catalog.site(span.site);
         format!("{}: {} {}", track.name, site.name, span.duration_ns.unwrap())
     });
     sorted(spans)
@@ -83,7 +84,8 @@ fn pftrace() -> Vec<u8> {
         packet.message(60, |track| track.uint(1, 2).bytes(2, "COMPUTE AGENT [1] QUEUE [0] (GPU)"))
     });
     for (track, category, name, id, start_ns, end_ns) in slices {
-        let (start_ns, end_ns) = (START_NS + start_ns, START_NS + end_ns);
+        let start_ns = START_NS + start_ns;
+        let end_ns = START_NS + end_ns;
         let notes = [
             ("begin_ns", start_ns),
             ("end_ns", end_ns),

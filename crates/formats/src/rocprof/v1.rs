@@ -72,7 +72,9 @@ pub fn read_database(input: &mut Input, run: &mut Run) -> Result<(), ReadError> 
     for &(table, layout, domain) in TABLES {
         let header = Header::new(database.columns(table));
         let columns = Columns::new(&header, layout, &run.recorder);
-        let (index, pid, has_proc_id) = (header.column(&["index"]), header.column(&["pid"]), header.has(&["procid"]));
+        let index = header.column(&["index"]);
+        let pid = header.column(&["pid"]);
+        let has_proc_id = header.has(&["procid"]);
         let has_lanes = layout != Layout::Kernels && !header.has(&["section"]);
         let names: Vec<_> = header.names().iter().map(String::as_str).collect();
         database.each_row(table, &names, |cells| {
@@ -195,7 +197,8 @@ impl Trace {
         let mut record = columns.record(&self.row, run);
         let is_lane = self.row.integer(header.column(&["pid"])) == Some(lane);
         mend(&mut record, domain, header.has(&["procid"]), is_lane);
-        let (kind, is_launch) = (record.kind, can_launch(&record.name));
+        let kind = record.kind;
+        let is_launch = can_launch(&record.name);
         let Some(span) = run.add(record) else { return };
         if kind == Kind::Call && is_launch && run.recorder.retain(96) {
             let end_us = event.time_us.saturating_add(event.duration_us);

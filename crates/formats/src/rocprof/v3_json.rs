@@ -321,7 +321,8 @@ impl Process {
             }
             Kind::Call => record.set("arguments", arguments(&entry.args)),
             Kind::Copy => {
-                let (source, destination) = (self.agent(entry.src_agent_id), self.agent(entry.dst_agent_id));
+                let source = self.agent(entry.src_agent_id);
+                let destination = self.agent(entry.dst_agent_id);
                 record.device = copy_device(&record.name, &source, &destination);
                 record.set("source", source);
                 record.set("destination", destination);
@@ -351,7 +352,8 @@ impl Process {
         record.device = self.agent(launch.agent_id);
         record.queue = launch.queue_id.map(|queue| queue.get().to_string()).unwrap_or_default();
         record.dispatch_id = launch.dispatch_id;
-        (record.grid, record.workgroup) = (shape(launch.grid_size), shape(launch.workgroup_size));
+        record.grid = shape(launch.grid_size);
+        record.workgroup = shape(launch.workgroup_size);
         record.set("lds_bytes", launch.group_segment_size);
         record.set("scratch_bytes", launch.private_segment_size);
         if let Some(symbol) = self.symbols.get(&launch.kernel_id) {

@@ -140,7 +140,8 @@ impl<S: Source> Parser<'_, '_, S> {
     }
 
     fn line(&mut self) -> Result<(u32, Line)> {
-        let (mut number, mut line) = (0, Line::default());
+        let mut number = 0;
+        let mut line = Line::default();
         self.members(|this, key| {
             match &*key {
                 "lineno" => number = this.line_number()?,
@@ -164,7 +165,8 @@ impl<S: Source> Parser<'_, '_, S> {
     }
 
     fn point(&mut self) -> Result<Option<(Option<i64>, f64)>> {
-        let (mut time_ns, mut megabytes) = (None, None);
+        let mut time_ns = None;
+        let mut megabytes = None;
         if self.json.peek()? == Kind::Array {
             self.elements(|this, index| match index {
                 0 => this.json.integer().map(|value| time_ns = value),

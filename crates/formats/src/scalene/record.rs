@@ -128,7 +128,8 @@ impl<'a> Mapping<'a> {
     }
 
     fn source(&self, name: &str, file: &File) {
-        let (mut text, mut written) = (String::new(), 0);
+        let mut text = String::new();
+        let mut written = 0;
         for (&number, line) in file.lines.range(1..=MAX_SOURCE_LINES) {
             let blank_lines = (number - written - 1) as usize;
             if !self.recorder.retain(blank_lines) {

@@ -97,7 +97,8 @@ fn the_source_comes_back_as_it_was_written() {
 
 #[test]
 fn stacks_of_every_version_are_read() {
-    let (file, frozen) = (r"C:\My App\a.py", "<frozen importlib._bootstrap>");
+    let file = r"C:\My App\a.py";
+    let frozen = "<frozen importlib._bootstrap>";
     let lines = json!([{"lineno": 1, "line": "def f(): pass\n", "n_cpu_percent_python": 100}]);
     let stacks = json!([
         [[[frozen, 5], [file, 1]], 1],

@@ -131,7 +131,9 @@ impl<'a> Document<'a> {
 
     fn parse_event(&mut self, json: &mut Json, profile: &mut Profile) -> json::Result<()> {
         let offset = json.offset();
-        let (mut opens, mut frame, mut at) = (None, None, None);
+        let mut opens = None;
+        let mut frame = None;
+        let mut at = None;
         json.begin_object()?;
         while let Some(key) = json.next_key()? {
             match key {

@@ -42,7 +42,8 @@ struct Profile<'a> {
 
 fn write(recording: &dyn Recording, options: &ExportOptions, out: &mut dyn Write) -> io::Result<()> {
     let stacks = Stacks::new(recording, options.metric.as_deref())?.only_chosen();
-    let (catalog, metric) = (recording.catalog(), stacks.chosen());
+    let catalog = recording.catalog();
+    let metric = stacks.chosen();
     let unit = match metric.unit.as_str() {
         "ns" => "nanoseconds",
         "bytes" => "bytes",

@@ -153,7 +153,8 @@ impl Reader<'_> {
             unweighted += usize::from(weight.is_none());
             let values = [(count, 1)].into_iter().chain(weight).collect();
             self.recorder.push(Sample { track: Some(track), stack, values, ..Sample::default() });
-            (start, self.has_events) = (end, true);
+            start = end;
+            self.has_events = true;
         }
         unit?;
         let samples = profile.stack_ends.len();
@@ -174,18 +175,22 @@ impl Reader<'_> {
             self.recorder.set_origin(first);
         }
 
-        let (mut nodes, mut own_values, mut node_of) = (Vec::new(), Vec::<i64>::new(), HashMap::default());
+        let mut nodes = Vec::new();
+        let mut own_values = Vec::<i64>::new();
+        let mut node_of = HashMap::default();
         // Each open frame's node, its span, and the span's own time so far.
         let mut open = Vec::<(usize, Span, i64)>::new();
         let mut last_at = 0;
         for (event, at) in events.iter().zip(times().flatten()) {
             if let Some((node, _, own)) = open.last_mut() {
                 let gap = at.saturating_sub(last_at);
-                (*own, own_values[*node]) = (own.saturating_add(gap), own_values[*node].saturating_add(gap));
+                *own = own.saturating_add(gap);
+                own_values[*node] = own_values[*node].saturating_add(gap);
             }
             last_at = at;
             if event.opens {
-                let (parent, site) = (open.last().map(|&(node, ..)| node), self.site(event.frame));
+                let parent = open.last().map(|&(node, ..)| node);
+                let site = self.site(event.frame);
                 let node = *node_of.entry((parent, site)).or_insert(nodes.len());
                 if node == nodes.len() {
                     nodes.push(Node { parent, site: Some(site) });

@@ -81,16 +81,23 @@ pub fn plain(text: &str) -> Cow<'_, str> {
 pub fn entry(line: &str) -> Option<Entry<'_>> {
     let mut rest = line.trim_ascii_start();
     let indent = line.len() - rest.len();
-    let (mut task, mut command, mut is_marked) = (None, None, false);
+    let mut task = None;
+    let mut command = None;
+    let mut is_marked = false;
     if let Some(inside) = rest.strip_prefix("[pid ") {
         let (id, name, after) = task_id(inside.trim_ascii_start())?;
-        (task, command, is_marked, rest) = (Some(id), name, true, after.strip_prefix("] ")?);
+        task = Some(id);
+        command = name;
+        is_marked = true;
+        rest = after.strip_prefix("] ")?;
     } else if let Some((id, name, after)) = task_id(rest)
         && after.starts_with(' ')
         // `--relative-timestamps=s` is a whole number too, right-aligned in six columns.
         && (indent == 0 || line.len() - after.len() != 6)
     {
-        (task, command, rest) = (Some(id), name, after);
+        task = Some(id);
+        command = name;
+        rest = after;
     }
 
     rest = rest.trim_ascii_start();
@@ -105,7 +112,8 @@ pub fn entry(line: &str) -> Option<Entry<'_>> {
     for (open, close) in [("(+", ") "), ("[", "] "), ("[", "] ")] {
         if let Some(inside) = rest.strip_prefix(open) {
             let (_, after) = split_word(inside, |byte| byte.is_ascii_hexdigit() || b" .?".contains(&byte));
-            (is_marked, rest) = (true, after.strip_prefix(close)?);
+            is_marked = true;
+            rest = after.strip_prefix(close)?;
         }
     }
     let is_numbered = if task.is_some() { !line[indent..].starts_with('[') } else { stamp.is_some() && !is_marked };
@@ -188,7 +196,9 @@ fn result(text: &str, duration_ns: Option<i64>) -> Option<Ending<'_>> {
 
 /// How many more brackets `text` opens than it closes, outside strings and `-y` paths.
 pub fn open_brackets(text: &str) -> i64 {
-    let (mut open, mut skip_to, mut previous) = (0, None, b' ');
+    let mut open = 0;
+    let mut skip_to = None;
+    let mut previous = b' ';
     let mut bytes = text.bytes().peekable();
     while let Some(byte) = bytes.next() {
         match (byte, skip_to) {

@@ -59,7 +59,8 @@ fn bracketed_length(text: &str) -> Option<usize> {
     let open = text.as_bytes()[0];
     // In ASCII each of these closing brackets comes two after its opening one.
     let close = open + 2;
-    let (mut depth, mut at) = (0_usize, 0);
+    let mut depth = 0_usize;
+    let mut at = 0;
     while let Some(&byte) = text.as_bytes().get(at) {
         at += if byte == b'"' && open != b'<' { string_length(&text[at..])? } else { 1 };
         depth = depth + usize::from(byte == open) - usize::from(byte == close);

@@ -59,7 +59,8 @@ impl Tape {
                 out[..length].copy_from_slice(&page[within..][..length]);
                 length
             };
-            (offset, out) = (offset + length as u64, &mut out[length..]);
+            offset = offset + length as u64;
+            out = &mut out[length..];
             if out.is_empty() {
                 return Ok(());
             }

@@ -53,7 +53,9 @@ impl Batch {
             let excess = running.len().saturating_sub(MAX_OPEN);
             running.truncate(MAX_OPEN);
             for span in running {
-                (span.open, span.duration_ns, span.self_ns) = (true, None, None);
+                span.open = true;
+                span.duration_ns = None;
+                span.self_ns = None;
             }
             self.warn(excess as u64, "too_many_open_spans", "only the first 100000 running spans are shown");
         }

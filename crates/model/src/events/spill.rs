@@ -26,7 +26,8 @@ impl Spill for Span {
     }
 
     fn decode(mut bytes: &[u8]) -> Option<Self> {
-        let (track, site) = (TrackId(bytes.try_get_u32_le().ok()?), SiteId(bytes.try_get_u32_le().ok()?));
+        let track = TrackId(bytes.try_get_u32_le().ok()?);
+        let site = SiteId(bytes.try_get_u32_le().ok()?);
         let flags = bytes.try_get_u8().ok()?;
         let mut numbers = [None; 4];
         for (_, number) in numbers.iter_mut().enumerate().filter(|(bit, _)| flags >> bit & 1 == 1) {

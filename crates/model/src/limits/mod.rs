@@ -137,7 +137,9 @@ pub fn check_json_tree(text: &str) -> Result<(), LimitExceeded> {
 
 /// About how much memory JSON takes as a tree, beside its strings.
 pub fn json_tree_bytes(text: &str) -> usize {
-    let (mut bytes, mut is_in_string, mut tree_bytes) = (text.bytes(), false, 0);
+    let mut bytes = text.bytes();
+    let mut is_in_string = false;
+    let mut tree_bytes = 0;
     while let Some(byte) = bytes.next() {
         match (byte, is_in_string) {
             (b'\\', _) => drop(bytes.next()),

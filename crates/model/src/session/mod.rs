@@ -378,7 +378,8 @@ impl Session {
             all.push(Diagnostic::loss(reason, message));
         }
         let Stream { declared, end, some_missing, .. } = &self.stream;
-        let (missing, expected) = (self.stream.missing(), self.stream.expected());
+        let missing = self.stream.missing();
+        let expected = self.stream.expected();
         if missing > 0 {
             let among = if some_missing.is_empty() { String::new() } else { format!(", among them {some_missing:?}") };
             let message = format!("{missing} of {expected} batches never arrived{among}; they can still be sent");

@@ -19,7 +19,8 @@ impl Decoder {
         let Self { out, names, clock, references, .. } = self;
         match item {
             Item::ZoneBegin(delta) => {
-                let (start_ns, pointer) = (clock.advance(&mut references.thread, fields.delta(delta)), fields.u64());
+                let start_ns = clock.advance(&mut references.thread, fields.delta(delta));
+                let pointer = fields.u64();
                 let site = names.location(pointer, out)?;
                 self.runs.remember(pointer, site);
                 self.threads.lane(out)?.begin(site, start_ns, out);
@@ -57,7 +58,9 @@ impl Decoder {
             Item::Message { literal, color, stack } => self.message(fields, literal, color, stack)?,
             Item::AppInfo => self.messages.add_app_info(self.payloads.string(), out),
             Item::CrashReport => {
-                let (time_ns, reason, thread) = (clock.ns(fields.i64()), fields.u64(), self.threads.current());
+                let time_ns = clock.ns(fields.i64());
+                let reason = fields.u64();
+                let thread = self.threads.current();
                 names.ask((Query::String, reason), out);
                 self.crash = Some(Crash { thread, time_ns, reason, stack: self.stacks.take_from(thread, out) });
                 self.has_crashed = true;
@@ -78,21 +81,24 @@ impl Decoder {
             }
 
             Item::LockAnnounce => {
-                let (id, _time) = (fields.u32(), fields.i64());
+                let id = fields.u32();
+                let _time = fields.i64();
                 self.locks.declare(id, names.location(fields.u64(), out)?, out);
             }
             Item::LockName => self.locks.name(fields.u32(), self.payloads.string(), out),
             Item::LockTerminate => self.locks.destroy(fields.u32(), out),
             Item::LockWait { shared } | Item::LockObtain { shared } => {
                 let access = Access { track: self.threads.track(fields.u32(), out)?, shared };
-                let (id, time_ns) = (fields.u32(), clock.advance(&mut references.serial, fields.i64()));
+                let id = fields.u32();
+                let time_ns = clock.advance(&mut references.serial, fields.i64());
                 match item {
                     Item::LockWait { .. } => self.locks.wait(id, access, time_ns, out)?,
                     _ => self.locks.obtain(id, access, time_ns, out)?,
                 }
             }
             Item::LockRelease { shared } => {
-                let (id, time_ns) = (fields.u32(), clock.advance(&mut references.serial, fields.i64()));
+                let id = fields.u32();
+                let time_ns = clock.advance(&mut references.serial, fields.i64());
                 let sharer = shared.then(|| self.threads.track(fields.u32(), out)).transpose()?;
                 self.locks.release(id, sharer, time_ns, out);
             }
@@ -126,13 +132,15 @@ impl Decoder {
                 self.gpu.time(fields.u8(), query, references.gpu, out);
             }
             Item::GpuCalibration | Item::GpuTimeSync => {
-                let (ticks, cpu_ns) = (fields.i64(), clock.ns(fields.i64()));
+                let ticks = fields.i64();
+                let cpu_ns = clock.ns(fields.i64());
                 let elapsed_ns = (item == Item::GpuCalibration).then(|| fields.i64());
                 self.gpu.anchor(fields.u8(), ticks, cpu_ns, elapsed_ns, out);
             }
 
             Item::PlotInt | Item::PlotFloat | Item::PlotDouble => {
-                let (name, time_ns) = (fields.u64(), clock.advance(&mut references.thread, fields.i64()));
+                let name = fields.u64();
+                let time_ns = clock.advance(&mut references.thread, fields.i64());
                 let value = match item {
                     Item::PlotInt => fields.i64() as f64,
                     Item::PlotFloat => fields.f32().into(),
@@ -143,7 +151,8 @@ impl Decoder {
             Item::PlotConfig => self.plots.configure(fields.u64(), fields.u8(), names, out),
             Item::CpuUsage => self.plots.cpu_usage(clock.ns(fields.i64()), fields.f32().into(), out)?,
             Item::Power => {
-                let (time_ns, microjoules) = (clock.ns(fields.i64()), fields.u64());
+                let time_ns = clock.ns(fields.i64());
+                let microjoules = fields.u64();
                 self.plots.power(fields.u64(), time_ns, microjoules, names, out)?;
             }
 
@@ -182,7 +191,8 @@ impl Decoder {
             Item::LocationAnswer => names.answer_location(fields, out),
             Item::AddressAnswer => self.stacks.begin_answer(fields.u64(), fields.u8(), self.payloads.string(), out)?,
             Item::AddressFrame => {
-                let (function, file) = (self.payloads.string(), take(&mut self.payloads.second_string));
+                let function = self.payloads.string();
+                let file = take(&mut self.payloads.second_string);
                 self.stacks.add_frame(&function, &file, fields.u32(), out)?;
             }
             Item::NoAnswer => {
@@ -262,7 +272,8 @@ impl Decoder {
         let mut pointer = if is_literal { fields.u64() } else { fields.u8().into() };
         if self.protocol.number() >= 82 {
             // The low byte holds the severity and the source. Source 1 is the profiler's own log.
-            let (severity, source) = (pointer >> 4 & 0xf, pointer & 0xf);
+            let severity = pointer >> 4 & 0xf;
+            let source = pointer & 0xf;
             if source == 1 {
                 self.payloads.first_string.clear();
                 return Ok(());

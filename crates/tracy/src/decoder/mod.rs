@@ -122,7 +122,9 @@ impl Decoder {
         self.max_unwritten_bytes = sink.batch_bytes();
         let mut rest = Fields(frame);
         while !rest.0.is_empty() {
-            let (protocol, offset, index) = (self.protocol, frame.len() - rest.0.len(), rest.u8());
+            let protocol = self.protocol;
+            let offset = frame.len() - rest.0.len();
+            let index = rest.u8();
             let invalid = |fault| invalid_item(protocol, index, offset, fault);
             let shape = self.layout[usize::from(index)].ok_or_else(|| invalid("is unknown"))?;
             let parts = rest.bytes(shape.field_bytes.into()).zip(rest.tail(shape.tail));
@@ -131,7 +133,8 @@ impl Decoder {
 
             match shape.item {
                 Item::ZoneBegin(_) | Item::ZoneEnd(_) => {
-                    let (lane, ticks) = (self.threads.lane(&mut self.out)?, &mut self.references.thread);
+                    let lane = self.threads.lane(&mut self.out)?;
+                    let ticks = &mut self.references.thread;
                     rest.bytes(lane.take_run(&mut self.runs, rest.0, self.clock, ticks, &mut self.out));
                 }
                 Item::Discard => self.free_discarded(sink)?,
@@ -238,8 +241,8 @@ impl Decoder {
 
     /// Commits what was still waiting, with the diagnostics of the ending. A crash outranks what followed from it.
     pub fn finish(mut self, ending: Ending, sink: &mut dyn Sink) -> Ending {
-        let (names, addresses) =
-            (self.names.unanswered() + self.threads.unanswered(), self.out.queries.open_addresses());
+        let names = self.names.unanswered() + self.threads.unanswered();
+        let addresses = self.out.queries.open_addresses();
         let ending = match ending {
             Ending::Refused(Stopped::Sink(_)) => return ending,
             Ending::Invalid(_) | Ending::Refused(_) => ending,

@@ -104,8 +104,11 @@ impl Names {
             return Ok(site);
         }
         let mut fields = Fields(payload);
-        let (_color, line) = (fields.u32(), fields.u32());
-        let (function, file, name) = (fields.c_string(), fields.c_string(), fields.c_string());
+        let _color = fields.u32();
+        let line = fields.u32();
+        let function = fields.c_string();
+        let file = fields.c_string();
+        let name = fields.c_string();
         let site = out.new_site()?;
         out.define_site(site, location_site(&name, &function, &file, line));
         out.retain(payload.len());

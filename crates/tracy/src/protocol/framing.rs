@@ -32,7 +32,8 @@ impl Frames {
     pub fn space(&mut self) -> &mut [u8] {
         if self.start > 0 {
             self.input.copy_within(self.start..self.end, 0);
-            (self.start, self.end) = (0, self.end - self.start);
+            self.end -= self.start;
+            self.start = 0;
         }
         &mut self.input[self.end..]
     }

@@ -71,8 +71,11 @@ impl Welcome {
         let first_frame_ticks = fields.i64();
         // The timer's resolution, and before protocol 76 its delay.
         fields.bytes(if protocol.number() < 76 { 16 } else { 8 })?;
-        let (epoch_seconds, _executable_time) = (fields.i64(), fields.u64());
-        let (pid, sampling_period_ns, flags) = (fields.u64(), fields.i64(), fields.u8());
+        let epoch_seconds = fields.i64();
+        let _executable_time = fields.u64();
+        let pid = fields.u64();
+        let sampling_period_ns = fields.i64();
+        let flags = fields.u8();
         // The CPU's architecture, vendor and id, which the host info repeats.
         fields.bytes(17)?;
         (clock.ns_per_tick.is_finite() && clock.ns_per_tick > 0.0).then_some(Self {

@@ -130,7 +130,8 @@ impl Capture<'_> {
     /// Waits for the answers to our last questions, but not for open zones or missing GPU times.
     fn settle(&mut self, max_silence: Duration) -> Result<Ending, Ending> {
         self.decoder.wind_down();
-        let (started, mut stopped_at) = (Instant::now(), None);
+        let started = Instant::now();
+        let mut stopped_at = None;
         self.held_up = Duration::ZERO;
         loop {
             let is_settled = self.decoder.open_queries() == 0;
@@ -180,11 +181,13 @@ impl Capture<'_> {
             self.has_news |= self.decoder.extend_open_work(self.latest_at.elapsed());
         }
         if !self.sink.is_committing()? && self.has_news && self.committed_at.elapsed() >= COMMIT_INTERVAL {
-            (self.has_news, self.committed_at) = (false, Instant::now());
+            self.has_news = false;
+            self.committed_at = Instant::now();
             self.decoder.commit(self.sink)?;
         }
         if started.elapsed() >= SLOW_ROUND {
-            (self.held_up, self.heard_at) = (self.held_up + started.elapsed(), Instant::now());
+            self.held_up = self.held_up + started.elapsed();
+            self.heard_at = Instant::now();
         }
         Ok(heard)
     }

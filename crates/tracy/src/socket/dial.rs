@@ -178,7 +178,8 @@ fn read(
     go_on: impl Fn() -> Result<(), DialError>,
 ) -> Result<Vec<u8>, DialError> {
     let started = Instant::now();
-    let (mut bytes, mut filled) = (vec![0; count], 0);
+    let mut bytes = vec![0; count];
+    let mut filled = 0;
     while filled < count {
         if started.elapsed() >= patience {
             return Err(DialError::Busy);

@@ -41,7 +41,8 @@ fn a_batch_is_in_span_order_without_sorting() {
     let mut items = Items::new(83);
     items.thread(1).begin("a", 10).thread(2).begin("b", 1).begin("c", 1).end(1).end(1);
     items.thread(1).begin("d", 20).end(1).end(1);
-    let (mut decoder, mut loaded) = (items.decoder(0, Limits::default()), Loaded::default());
+    let mut decoder = items.decoder(0, Limits::default());
+    let mut loaded = Loaded::default();
     decoder.feed(&items.bytes, &mut loaded).unwrap();
     decoder.commit(&mut loaded).unwrap();
     assert_eq!(loaded.events.spans.len(), 4);
@@ -185,7 +186,8 @@ fn a_discard_frees_every_block_of_its_pool() {
 #[test]
 fn a_release_that_the_next_owner_overtook_does_not_end_its_hold() {
     let mut items = Items::new(83);
-    let (obtain, release) = (Item::LockObtain { shared: false }, Item::LockRelease { shared: false });
+    let obtain = Item::LockObtain { shared: false };
+    let release = Item::LockRelease { shared: false };
     items.item(obtain, fields![1u32, 5u32, 10i64]).item(obtain, fields![2u32, 5u32, 10i64]);
     items.item(release, fields![5u32, 1i64]).item(release, fields![5u32, 99i64]).item(release, fields![5u32]);
     items.item(Item::LockWait { shared: false }, fields![1u32, 5u32, 1i64]);
@@ -197,7 +199,8 @@ fn a_release_that_the_next_owner_overtook_does_not_end_its_hold() {
 
 #[test]
 fn an_owner_that_comes_back_before_an_overtaken_release_arrives_had_released() {
-    let (obtain, release) = (Item::LockObtain { shared: false }, Item::LockRelease { shared: false });
+    let obtain = Item::LockObtain { shared: false };
+    let release = Item::LockRelease { shared: false };
     let mut items = Items::new(83);
     items.item(obtain, fields![1u32, 5u32, 10i64]).item(obtain, fields![2u32, 5u32, 10i64]);
     for _ in 0..2 {
@@ -211,7 +214,8 @@ fn an_owner_that_comes_back_before_an_overtaken_release_arrives_had_released() {
 
 #[test]
 fn a_lock_that_is_known_to_be_recursive_stays_held_through_an_overtaken_release() {
-    let (obtain, release) = (Item::LockObtain { shared: false }, Item::LockRelease { shared: false });
+    let obtain = Item::LockObtain { shared: false };
+    let release = Item::LockRelease { shared: false };
     let mut items = Items::new(83);
     items.item(obtain, fields![1u32, 5u32, 10i64]).item(obtain, fields![1u32, 5u32, 1i64]);
     items.item(release, fields![5u32, 1i64]).item(obtain, fields![2u32, 5u32, 8i64]);
@@ -241,7 +245,9 @@ fn addresses_wait_for_names_are_windowed_and_stop_once_the_client_cannot_resolve
     for address in 1..=9000u64 {
         items.with_tail(Item::StackPayload, &[], fields![address]);
     }
-    let (mut decoder, mut loaded, mut queries) = (items.decoder(0, Limits::default()), Loaded::default(), Vec::new());
+    let mut decoder = items.decoder(0, Limits::default());
+    let mut loaded = Loaded::default();
+    let mut queries = Vec::new();
     decoder.feed(&items.bytes, &mut loaded).unwrap();
     decoder.encode_queries(&mut queries);
     assert_eq!(std::mem::take(&mut queries), *fields![4u8, 7u64, 0u32]);
@@ -287,7 +293,8 @@ proptest! {
         picks in prop::collection::vec(any::<(u8, u16)>(), 0..900),
     ) {
         let widths: &[_] = if number == 76 { &[Delta::Plain] } else { &[Delta::U16, Delta::U32, Delta::Wide] };
-        let (mut items, mut ends) = (Items::new(number), Vec::new());
+        let mut items = Items::new(number);
+        let mut ends = Vec::new();
         for (kind, value) in picks {
             let width = widths[usize::from(value) % widths.len()];
             let delta = if value < 200 { -9 } else { i64::from(value) }.to_le_bytes();
@@ -303,7 +310,8 @@ proptest! {
         }
         let [in_runs, singly] = [&[items.bytes.len()][..], &ends].map(|ends| {
             let mut decoder = items.decoder(0, Limits { max_depth, ..Limits::default() });
-            let (mut loaded, mut start) = (Loaded::default(), 0);
+            let mut loaded = Loaded::default();
+            let mut start = 0;
             for &end in ends {
                 decoder.feed(&items.bytes[std::mem::replace(&mut start, end)..end], &mut loaded).unwrap();
             }

@@ -94,7 +94,8 @@ impl Items {
     }
 
     fn decode_with(&self, flags: u8, limits: Limits) -> (Loaded, Ending) {
-        let (mut decoder, mut sink) = (self.decoder(flags, limits), SmallBatches::default());
+        let mut decoder = self.decoder(flags, limits);
+        let mut sink = SmallBatches::default();
         let ending = decoder.feed(&self.bytes, &mut sink).err().unwrap_or(Ending::Finished);
         let ending = decoder.finish(ending, &mut sink);
         (sink.0, ending)
@@ -137,10 +138,12 @@ impl Sink for SmallBatches {
 
 #[test]
 fn a_zone_stops_running_in_the_batch_that_ends_it() {
-    let (mut begins, mut ends) = (Items::new(76), Items::new(76));
+    let mut begins = Items::new(76);
+    let mut ends = Items::new(76);
     begins.thread(1).begin("outer", 10);
     ends.end(5).begin("next", 1).begin("inner", 1).begin("innermost", 1);
-    let (mut decoder, mut sink) = (begins.decoder(0, Limits::default()), SmallBatches::default());
+    let mut decoder = begins.decoder(0, Limits::default());
+    let mut sink = SmallBatches::default();
     decoder.feed(&begins.bytes, &mut sink).unwrap();
     decoder.commit(&mut sink).unwrap();
     decoder.feed(&ends.bytes, &mut sink).unwrap();

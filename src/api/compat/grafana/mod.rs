@@ -97,7 +97,8 @@ async fn select_series(State(app): State<App>, Proto(request): Proto<SeriesReque
     refuse_if(request.aggregation != 0, "any aggregation but the sum")?;
     refuse_if(group_by.len() > MAX_GROUP_BY, &format!("grouping by more than {MAX_GROUP_BY} labels"))?;
     refuse_if(!(0.001..1e12).contains(&step_seconds), &format!("a step of {step_seconds} s; the least is 0.001"))?;
-    let (target, step_ms) = (target(&[label_selector], start, end)?, (step_seconds * 1000.0).round() as i64);
+    let target = target(&[label_selector], start, end)?;
+    let step_ms = (step_seconds * 1000.0).round() as i64;
     let limit = usize::try_from(request.limit).ok().filter(|limit| *limit > 0);
     let query = SeriesQuery { profile_type, group_by, step_ms, limit };
     let series = app.queries.across(move |reader| pyroscope::series(reader, target, &query)).await?;

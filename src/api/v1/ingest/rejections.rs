@@ -81,7 +81,8 @@ pub async fn record(State(app): State<App>, request: Request, next: Next) -> Res
     if !is_sending {
         return next.run(request).await;
     }
-    let (uri, user_agent) = (request.uri().clone(), request.headers().get(USER_AGENT).cloned());
+    let uri = request.uri().clone();
+    let user_agent = request.headers().get(USER_AGENT).cloned();
     let sender = request.extensions().get::<ConnectInfo<SocketAddr>>().map(|address| address.ip().to_canonical());
     let response = next.run(request).await;
     if let Some(error) = response.extensions().get::<Error>() {

@@ -70,9 +70,13 @@ impl Collector {
     }
 
     pub fn collect(&self, secrets: &Secrets) -> Collected {
-        let (after, appended) = (Scan::of(&self.outputs.patterns), Scan::of(&self.outputs.appended));
+        let after = Scan::of(&self.outputs.patterns);
+        let appended = Scan::of(&self.outputs.appended);
         let appended: BTreeSet<_> = appended.files.values().map(|(stamp, _)| stamp.inode).collect();
-        let (mut files, mut diagnostics, mut stale, mut empty) = (Vec::new(), Vec::new(), 0, 0);
+        let mut files = Vec::new();
+        let mut diagnostics = Vec::new();
+        let mut stale = 0;
+        let mut empty = 0;
         let is_written = |path: &Path, stamp: &Stamp| self.before.files.get(path).is_none_or(|(old, _)| old != stamp);
         let written = after.files.iter().filter(|(path, (stamp, _))| is_written(path, stamp));
         let missing = self.find_missing(&Vec::from_iter(written.clone().map(|(path, _)| path.as_path())));
@@ -110,7 +114,8 @@ impl Collector {
                 let old = print::size(old_bytes);
                 // A file that was written anew may begin as it did before, so only the command can tell the two apart.
                 report(if appended.contains(&stamp.inode) {
-                    (file.offset, file.bytes) = (old_bytes, file.bytes.saturating_sub(old_bytes));
+                    file.offset = old_bytes;
+                    file.bytes = file.bytes.saturating_sub(old_bytes);
                     Diagnostic::info("appended_file", format!("{name} had {old} before the run, which were left out"))
                 } else {
                     let message = format!(
@@ -191,7 +196,8 @@ impl Stamp {
 /// A checksum of both ends of a file's first `bytes`. Reading a large file whole would delay the program.
 fn digest_ends(path: &Path, bytes: u64) -> Option<u32> {
     const END_BYTES: u64 = 4096;
-    let (file, mut digest) = (File::open(path).ok()?, crc32fast::Hasher::new());
+    let file = File::open(path).ok()?;
+    let mut digest = crc32fast::Hasher::new();
     let mut end = vec![0; bytes.min(END_BYTES) as usize];
     for offset in [0, bytes.saturating_sub(END_BYTES)] {
         file.read_exact_at(&mut end, offset).ok()?;

@@ -21,7 +21,9 @@ pub fn of(command: &[String]) -> Vec<String> {
 }
 
 fn split(script: &str) -> Vec<String> {
-    let (mut words, mut word, mut quote) = (Vec::new(), None::<String>, None);
+    let mut words = Vec::new();
+    let mut word = None::<String>;
+    let mut quote = None;
     let mut letters = script.chars().peekable();
     while let Some(letter) = letters.next() {
         match (quote, letter) {

@@ -74,7 +74,8 @@ impl Pump {
     /// its next write. So a `cat` inherits the pipe.
     fn run(&mut self, source: PipeReader, runtime: &Handle, exited: &CancellationToken) -> io::Result<()> {
         let _context = runtime.enter();
-        let (mut source, mut buffer) = (Receiver::from_owned_fd(source.into())?, vec![0; 64 << 10]);
+        let mut source = Receiver::from_owned_fd(source.into())?;
+        let mut buffer = vec![0; 64 << 10];
         while !exited.is_cancelled() {
             match runtime.block_on(exited.run_until_cancelled(source.read(&mut buffer))).transpose()? {
                 Some(0) => return Ok(()),

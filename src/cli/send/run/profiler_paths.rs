@@ -32,7 +32,8 @@ pub struct Outputs {
 
 impl Outputs {
     pub fn of(command: &[String]) -> Self {
-        let (words, mut outputs) = (command_line::of(command), Self::default());
+        let words = command_line::of(command);
+        let mut outputs = Self::default();
         for (index, word) in words.iter().enumerate() {
             let rest = &words[index + 1..];
             match word.rsplit('/').next().unwrap_or_default() {
@@ -86,7 +87,8 @@ impl<'a> Options<'a> {
     /// `valued` lists options that have a value. The value of any other is passed over, unless it is a program.
     fn parse(words: &'a [String], valued: &str, flags: ShortFlags) -> Self {
         let is_valued = |name: &str| valued.split(' ').any(|known| known == name);
-        let (mut words, mut options) = (words.iter().map(String::as_str).peekable(), Vec::new());
+        let mut words = words.iter().map(String::as_str).peekable();
+        let mut options = Vec::new();
         while let Some(word) = words.next().filter(|word| !matches!(*word, "--" | "---")) {
             let mut next_word = || words.next_if(|word| !word.starts_with('-'));
             if word.starts_with("--") {
@@ -97,7 +99,8 @@ impl<'a> Options<'a> {
             } else if let Some(letters) = word.strip_prefix('-') {
                 let most = if flags == ShortFlags::Clustered { letters.len() } else { 1 };
                 for (at, letter) in letters.char_indices().take(most) {
-                    let (name, joined) = (format!("-{letter}"), &letters[at + letter.len_utf8()..]);
+                    let name = format!("-{letter}");
+                    let joined = &letters[at + letter.len_utf8()..];
                     if !is_valued(&name) {
                         options.push((name, None));
                         continue;
@@ -157,7 +160,8 @@ fn rocprof(words: &[String]) -> Vec<String> {
 /// By default rocprofv3 writes into a folder named after the host, and each counter pass into `pmc_N`.
 fn in_rocprof_folders(words: &[String], names: &[&str]) -> Vec<String> {
     let valued = "-d -i -o --input --output-directory --output-file --plugin";
-    let (options, host) = (Options::parse(words, valued, ShortFlags::Single), Pattern::escape(&super::context::host()));
+    let options = Options::parse(words, valued, ShortFlags::Single);
+    let host = Pattern::escape(&super::context::host());
     let prefix = options.path(&["-o", "--output-file"]).and_then(|file| Some(file.rsplit_once('/')?.0.to_owned()));
     let folders = match options.path(&["-d", "--output-directory"]).or(prefix) {
         // What follows a placeholder such as %pid% cannot be known.

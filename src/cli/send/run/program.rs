@@ -48,7 +48,8 @@ impl Program {
         open_files::raise_limit();
 
         // Catching a signal before the start would undo, for the program, that `nohup` or a shell had it ignored.
-        let (receiver, forwarder) = (interrupts.clone(), supervisor.clone());
+        let receiver = interrupts.clone();
+        let forwarder = supervisor.clone();
         let caught = signals::catch(runtime, FORWARDED, move |signal| {
             if receiver.receive(signal) {
                 forwarder.signal(signal, is_from_keyboard(signal));

@@ -53,7 +53,8 @@ impl Ingest {
 
         let diagnostics = pushes.read.iter().flat_map(|push| push.batch.diagnostics.iter());
         let losses = diagnostics.filter(|diagnostic| diagnostic.data_lost).cloned().collect();
-        let (ingest, refusal) = (self.clone(), pushes.refusal);
+        let ingest = self.clone();
+        let refusal = pushes.refusal;
         // A task of its own: these senders hang up after a short wait and never send again.
         let stored = self.tasks.spawn(async move {
             let _room = room;

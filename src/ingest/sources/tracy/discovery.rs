@@ -129,7 +129,8 @@ impl Tracy {
             tried_at: None,
         });
         let is_same_run = announcement.protocol == client.announcement.protocol;
-        (client.announcement, client.last_seen) = (announcement.clone(), Timestamp::now());
+        client.announcement = announcement.clone();
+        client.last_seen = Timestamp::now();
         let is_settled = match client.state {
             ClientState::Capturing => true,
             ClientState::UnknownProtocol => is_same_run,
@@ -142,7 +143,9 @@ impl Tracy {
         match self.admit(address, &announcement) {
             Err((state, detail)) => (client.state, client.detail) = (state, Some(detail)),
             Ok(slot) => {
-                (client.state, client.detail, client.tried_at) = (ClientState::Capturing, None, Some(Instant::now()));
+                client.state = ClientState::Capturing;
+                client.detail = None;
+                client.tried_at = Some(Instant::now());
                 let attempt = Attempt::new(self, vec![address], &self.ingest.stopping, slot);
                 let tracy = self.clone();
                 self.ingest.tasks.spawn(async move {

@@ -191,7 +191,8 @@ fn check_is_the_same_upload(session: Session, target: &Target) -> Result<Session
 /// Gives up the lease, and removes a session that was made for this upload and got no events.
 fn abandon(writer: Writer, is_new: bool, error: Option<Error>) -> Error {
     let error = writer.failure().cloned().or(error).expect("an upload is abandoned for a reason");
-    let (ingest, session) = (writer.ingest().clone(), writer.session());
+    let ingest = writer.ingest().clone();
+    let session = writer.session();
     if is_new && !session.totals.has_content {
         // If this fails too, the janitor ends the session as empty.
         drop(Handle::current().block_on(ingest.delete(session.id)));

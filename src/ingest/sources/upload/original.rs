@@ -74,7 +74,8 @@ fn pack(chunk: &[u8]) -> io::Result<Vec<u8>> {
 impl Writer {
     /// The file becomes part of the session with the next commit.
     pub fn keep_original(&mut self, name: Option<String>, spool: OriginalSpool) -> Result<()> {
-        let (first, bytes) = (self.next_block(), spool.bytes());
+        let first = self.next_block();
+        let bytes = spool.bytes();
         if let Some(mut file) = spool.file {
             file.rewind()?;
             for &size in &spool.packed_sizes {

@@ -315,7 +315,8 @@ impl Reading<'_> {
         for (id, cost) in
             costs.into_iter().filter(|(id, _)| wanted.is_none_or(|wanted| wanted.name == self.functions.get(*id).name))
         {
-            let (total, own) = (Some(cost.total), Some(cost.own));
+            let total = Some(cost.total);
+            let own = Some(cost.own);
             sums.add(
                 id,
                 Sum { count: 0, total, own, durations: Durations::default(), has_open_span: open.contains(&id) },

@@ -154,7 +154,8 @@ pub fn flamegraph(reader: &Reader, selection: &Selection, query: &FlameQuery) ->
     let gathered =
         query.add_side(&mut graph, 0, reader, &reader.select(selection)?, query.profile.metric.as_deref())?;
     let graph = graph.finish(max_nodes, [1])?;
-    let (metric, sessions) = (gathered.metric.unwrap_or_default(), gathered.coverage);
+    let metric = gathered.metric.unwrap_or_default();
+    let sessions = gathered.coverage;
     if query.shape.format == Some(FlameFormat::Svg) {
         let subtitle = (sessions.used > 1).then(|| format!("The sum of {}", describe(sessions)));
         return svg::draw(&reader.memory, &graph, max_nodes, &metric, subtitle).map(Drawing::Svg);

@@ -38,7 +38,8 @@ impl Bar {
     /// A span with no start has no place on a timeline.
     #[inline(always)]
     pub fn of(span: &Span) -> Option<Self> {
-        let (start_ns, busy_ns) = (span.start_ns?, span.duration_ns.unwrap_or(0));
+        let start_ns = span.start_ns?;
+        let busy_ns = span.duration_ns.unwrap_or(0);
         Some(Self {
             track: span.track,
             depth: span.depth.unwrap_or(0),
@@ -59,7 +60,8 @@ impl Bar {
         self.count += other.count;
         self.busy_ns = self.busy_ns.saturating_add(other.busy_ns);
         if other.longest_ns > self.longest_ns {
-            (self.longest_ns, self.site) = (other.longest_ns, other.site);
+            self.longest_ns = other.longest_ns;
+            self.site = other.site;
         }
     }
 
@@ -192,17 +194,22 @@ impl Overview {
     }
 
     pub fn give_up(&mut self) {
-        (self.bars, self.gave_up) = (Vec::new(), true);
+        self.bars = Vec::new();
+        self.gave_up = true;
     }
 
     /// The bars must be sorted, and stay so.
     fn merge_buckets(&mut self) {
         let mut kept = Vec::<Bar>::with_capacity(self.bars.len());
-        let (mut bucket, mut apart, mut merged) = (None, 0, None::<usize>);
+        let mut bucket = None;
+        let mut apart = 0;
+        let mut merged = None::<usize>;
         for bar in self.bars.drain(..) {
             let this_bucket = Some((bar.track, bar.depth, bar.start_ns.div_euclid(self.bucket_ns)));
             if this_bucket != bucket {
-                (bucket, apart, merged) = (this_bucket, 0, None);
+                bucket = this_bucket;
+                apart = 0;
+                merged = None;
             }
             if bar.stands_apart(self.bucket_ns) && apart < MAX_APART {
                 apart += 1;
@@ -263,7 +270,8 @@ mod tests {
                 PlainSpan { start_ns, duration_ns, self_ns: 0, site: SiteId(duration_ns as u32), depth }
             };
             let spans: Vec<_> = shapes.into_iter().map(span).collect();
-            let (mut plain, mut full) = (Overview::new(40, 1000), Overview::new(40, 1000));
+            let mut plain = Overview::new(40, 1000);
+            let mut full = Overview::new(40, 1000);
             plain.add_plain(TrackId(1), &spans);
             full.add_spans(&spans.iter().map(|span| span.on(TrackId(1))).collect::<Vec<_>>());
             let [plain, full] = [plain, full].map(|mut overview| {

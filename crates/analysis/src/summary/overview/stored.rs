@@ -59,7 +59,8 @@ struct Packed {
 
 impl Packed {
     fn of(overview: &Overview) -> Self {
-        let (mut bytes, mut previous_ns) = (Vec::with_capacity(overview.bars.len() * 20), 0);
+        let mut bytes = Vec::with_capacity(overview.bars.len() * 20);
+        let mut previous_ns = 0;
         for &Bar { track, depth, start_ns, end_ns, count, busy_ns, longest_ns, site, .. } in &overview.bars {
             let step_ns = start_ns.wrapping_sub(std::mem::replace(&mut previous_ns, start_ns));
             let [length_ns, busy_ns] = [end_ns.wrapping_sub(start_ns), busy_ns].map(|ns| ns.wrapping_sub(longest_ns));
@@ -74,13 +75,16 @@ impl Packed {
     /// Bars that cannot be read give an overview that has given up, and tiles then read the blocks.
     fn unpack(&self) -> Overview {
         let bars = self.bars().filter(|_| !self.gave_up);
-        let (bucket_ns, gave_up) = (self.bucket_ns.max(1), bars.is_none());
+        let bucket_ns = self.bucket_ns.max(1);
+        let gave_up = bars.is_none();
         Overview { bucket_ns, gave_up, bars: bars.unwrap_or_default(), ..Overview::for_session() }
     }
 
     fn bars(&self) -> Option<Vec<Bar>> {
         let bytes = BASE64_STANDARD.decode(&self.bars).ok()?;
-        let (mut rest, mut bars, mut start_ns) = (&bytes[..], Vec::with_capacity(bytes.len() / 16), 0i64);
+        let mut rest = &bytes[..];
+        let mut bars = Vec::with_capacity(bytes.len() / 16);
+        let mut start_ns = 0i64;
         while !rest.is_empty() {
             let mut numbers = [0; 8];
             for number in &mut numbers {

@@ -92,7 +92,8 @@ fn a_file_is_masked_across_chunks_unless_it_is_compressed() {
         let path = tempfile::NamedTempFile::new().unwrap().into_temp_path();
         std::fs::write(&path, contents).unwrap();
         let mut file = LocalFile::find(&path).unwrap().remove(0);
-        (file.offset, file.bytes) = (offset, file.bytes - offset);
+        file.offset = offset;
+        file.bytes -= offset;
         secrets.mask_file(&mut file).unwrap();
         let mut masked = Vec::new();
         file.contents().read_to_end(&mut masked).unwrap();

@@ -72,7 +72,9 @@ struct Found {
 
 fn locate(head: &Head, accepts: impl Fn(&Header) -> bool) -> Option<Found> {
     let line_end = if head.bytes.contains(&b'\n') { b'\n' } else { b'\r' };
-    let (mut end, mut titles, mut row) = (0, 0, Row::default());
+    let mut end = 0;
+    let mut titles = 0;
+    let mut row = Row::default();
     for bytes in head.bytes.split_inclusive(|&byte| byte == line_end) {
         let start = end;
         end += bytes.len();
@@ -184,7 +186,9 @@ impl<'a> Table<'a> {
                 self.row.formats = self.survey_numbers();
             }
             self.report_doubtful_numbers(&line);
-            (self.has_rows, self.row.line, self.row.may_be_cut) = (true, line.number, !line.has_end);
+            self.has_rows = true;
+            self.row.line = line.number;
+            self.row.may_be_cut = !line.has_end;
             return Some(&self.row);
         }
     }
@@ -297,7 +301,9 @@ impl<'a> Table<'a> {
             return;
         }
         self.row.split(&line.text, self.separator);
-        let (place, cells, columns) = (self.place(line), self.row.len(), self.header.names.len());
+        let place = self.place(line);
+        let cells = self.row.len();
+        let columns = self.header.names.len();
         self.recorder.report(if line.has_end {
             Diagnostic::loss("bad_row", format!("{place} has {cells} cells for {columns} columns and was skipped"))
         } else {

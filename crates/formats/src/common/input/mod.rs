@@ -138,7 +138,9 @@ impl Input {
         let seen = io::Cursor::new(self.buffer[self.start..self.end].to_vec());
         let rest = std::mem::replace(&mut self.source, Box::new(io::empty()));
         self.source = decoder(if self.has_ended { Box::new(seen) } else { Box::new(seen.chain(rest)) })?;
-        (self.start, self.end, self.has_ended) = (0, 0, false);
+        self.start = 0;
+        self.end = 0;
+        self.has_ended = false;
         Ok(())
     }
 
@@ -251,7 +253,8 @@ impl Input {
             }
             searched = bytes.len();
             if !self.admits_record(searched as u64) {
-                (self.start, self.has_ended) = (self.end, true);
+                self.start = self.end;
+                self.has_ended = true;
                 return None;
             }
         }
@@ -312,7 +315,8 @@ impl Input {
         }
         if self.buffer.len() - self.end < READ_BYTES / 2 {
             self.buffer.copy_within(self.start..self.end, 0);
-            (self.start, self.end) = (0, self.end - self.start);
+            self.end -= self.start;
+            self.start = 0;
             let growth = (self.end + READ_BYTES).saturating_sub(self.buffer.len());
             if !self.occupy(RECORD_COPIES * growth) {
                 self.has_ended = true;
@@ -335,7 +339,8 @@ impl Input {
                 let fault =
                     format!("{file} broke off after {} bytes: {error}", self.offset + self.buffered().len() as u64);
                 self.recorder.report(Diagnostic::loss("truncated", &fault));
-                (self.fault, self.has_ended) = (Some(fault), true);
+                self.fault = Some(fault);
+                self.has_ended = true;
             }
         }
     }
@@ -343,7 +348,8 @@ impl Input {
     /// Counts bytes against the limit on the inflated size, and says whether they fit. A reader calls this for what it
     /// expands itself.
     pub fn count_inflated(&self, bytes: u64) -> bool {
-        let (total, limit) = (&self.account.totals.inflated_bytes, self.recorder.limits().max_inflated_size);
+        let total = &self.account.totals.inflated_bytes;
+        let limit = self.recorder.limits().max_inflated_size;
         total.set(total.get().saturating_add(bytes));
         if total.get() > limit {
             self.recorder.stop(LimitExceeded::bytes("the upload's inflated size", limit, "max-inflated-size"));

@@ -10,15 +10,18 @@ impl<S: Source> Json<'_, S> {
     /// give them. It stops before one that `take` refuses, and before any that is unusual or has not arrived whole.
     #[inline(always)]
     pub fn take_plain_members(&mut self, mut take: impl FnMut(&[u8], &[u8]) -> bool) {
-        let (mut rest, mut is_after_value) = (self.rest(), self.is_after_value);
+        let mut rest = self.rest();
+        let mut is_after_value = self.is_after_value;
         let are_points_decimal = self.groups_by_points == Some(false);
         while let Some((key, value, after)) = plain_member(rest, is_after_value)
             && (are_points_decimal || !may_be_grouped(value))
             && take(key, value)
         {
-            (rest, is_after_value) = (after, true);
+            rest = after;
+            is_after_value = true;
         }
-        (self.position, self.is_after_value) = (self.source.buffered().len() - rest.len(), is_after_value);
+        self.position = self.source.buffered().len() - rest.len();
+        self.is_after_value = is_after_value;
     }
 }
 

@@ -29,7 +29,8 @@ impl<S: Source> Json<'_, S> {
         {
             let rewound_bytes = self.rewound_bytes + (self.position - start) as u64;
             if self.position == start || rewound_bytes <= self.offset() + SPARE_REWIND_BYTES {
-                (self.position, self.rewound_bytes) = (start + 1, rewound_bytes);
+                self.position = start + 1;
+                self.rewound_bytes = rewound_bytes;
             }
         }
         result

@@ -45,7 +45,8 @@ fn a_copy_means_what_the_original_does() {
 #[test]
 fn the_short_way_through_members_agrees_with_the_general_one_wherever_the_text_is_cut() {
     let members = |mut text: &[u8], is_short: bool| {
-        let (mut json, mut members) = (Json::new(&mut text), Vec::new());
+        let mut json = Json::new(&mut text);
+        let mut members = Vec::new();
         let ending = (|| -> Result<u64> {
             json.begin_object()?;
             loop {

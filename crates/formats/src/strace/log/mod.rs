@@ -232,7 +232,8 @@ impl Log {
     }
 
     fn call(&mut self, key: i64, mut call: Call, text: &str, is_resumed: bool) {
-        (self.has_calls, self.file.has_calls) = (true, true);
+        self.has_calls = true;
+        self.file.has_calls = true;
         if let Some((args, ending)) = line::ending(text) {
             let write = Write::parse(&call.name, args);
             // Output such as `f(x) = 5` ends the line like a result, and leaves the call's own bracket open.
@@ -351,7 +352,8 @@ impl Log {
             Some(thread) if thread != key => {
                 let execve = self.tasks.remove(thread).and_then(|thread| thread.unfinished);
                 if let Some(leader) = self.tasks.get(key) {
-                    (leader.unfinished, leader.is_exiting) = (execve, false);
+                    leader.unfinished = execve;
+                    leader.is_exiting = false;
                 }
             }
             _ => drop(self.tasks.remove(key)),

@@ -36,7 +36,8 @@ impl Reader<'_> {
         }
         let version = self.payload.array()?;
         if version < OLDEST {
-            let (version, oldest) = (dotted(version), dotted(OLDEST));
+            let version = dotted(version);
+            let oldest = dotted(OLDEST);
             return Err(Fault::Damaged(format!(
                 "version {version} is older than {oldest}; convert it with tracy-update"
             )));
@@ -46,14 +47,17 @@ impl Reader<'_> {
 
         // The queue's delay, which went in 0.12.3, and the timer's resolution and multiplier. Times are scaled already.
         self.payload.skip(if version < [0, 12, 3] { 24 } else { 16 })?;
-        let (last_time_ns, earlier_frames) = (self.payload.i64()?, self.payload.u64()?);
-        (self.header.pid, self.header.sampling_period_ns) = (self.payload.u64()?, self.payload.i64()?);
+        let last_time_ns = self.payload.i64()?;
+        let earlier_frames = self.payload.u64()?;
+        self.header.pid = self.payload.u64()?;
+        self.header.sampling_period_ns = self.payload.i64()?;
         // The CPU's architecture, id and maker.
         self.payload.skip(17)?;
         self.header.is_on_demand = if version < [0, 9, 2] { earlier_frames != 0 } else { self.payload.u8()? != 0 };
         let _capture_name = self.read_long_text()?;
         self.header.program = self.read_long_text()?;
-        let (captured_at_s, _built_at_s) = (self.payload.i64()?, self.payload.u64()?);
+        let captured_at_s = self.payload.i64()?;
+        let _built_at_s = self.payload.u64()?;
         let host_info = self.read_long_text()?;
 
         self.recorder.set_duration(last_time_ns.max(0));
@@ -79,8 +83,10 @@ impl Reader<'_> {
     }
 
     pub(super) fn read_crash(&mut self) -> Result {
-        let (tid, time_ns) = (self.payload.u64()?, self.payload.i64()?);
-        let (reason_key, stack) = (self.payload.u64()?, self.payload.u32()?);
+        let tid = self.payload.u64()?;
+        let time_ns = self.payload.i64()?;
+        let reason_key = self.payload.u64()?;
+        let stack = self.payload.u32()?;
         // A client built with fibers writes the thread's id over half of the time (`QueueCrashReportThread`).
         let time_ns = (time_ns >= 0).then_some(time_ns);
         self.header.crash = (tid != 0).then_some(Crash { tid, time_ns, reason_key, stack });
@@ -89,7 +95,8 @@ impl Reader<'_> {
 
     pub(super) fn record_crash(&mut self) -> Result {
         let Some(Crash { tid, time_ns, reason_key, stack }) = self.header.crash.take() else { return Ok(()) };
-        let (reason, thread) = (self.text_by_key(reason_key)?, self.thread_name(tid)?);
+        let reason = self.text_by_key(reason_key)?;
+        let thread = self.thread_name(tid)?;
         let reason = reason.trim_end();
         let message = format!("the program crashed on thread \"{thread}\": {}", reason.replace('\n', " "));
         self.recorder.report(Diagnostic::warning("client_crashed", message));

@@ -23,10 +23,14 @@ impl Reader<'_> {
     pub(super) fn read_locks(&mut self) -> Result {
         let mut used_locks = 0;
         for _ in 0..self.payload.u64()? {
-            let (_id, name, location) = (self.payload.u32()?, self.payload.u24()?, self.payload.i16()?);
+            let _id = self.payload.u32()?;
+            let name = self.payload.u24()?;
+            let location = self.payload.i16()?;
             let [_is_shareable, _is_valid] = self.payload.array()?;
-            let (announced_ns, _ended_ns) = (self.payload.i64()?, self.payload.i64()?);
-            let (tids, events) = (self.read_ids()?, self.payload.u64()?);
+            let announced_ns = self.payload.i64()?;
+            let _ended_ns = self.payload.i64()?;
+            let tids = self.read_ids()?;
+            let events = self.payload.u64()?;
             if events == 0 {
                 continue;
             }
@@ -52,9 +56,11 @@ impl Reader<'_> {
             let attributes = if is_shared { Attributes::new().with("shared", true) } else { Attributes::new() };
             recorder.push(Interval { kind, site, track: Some(track), start_ns, duration_ns, attributes });
         };
-        let (mut waits, mut holds) = (Vec::<Begun>::new(), Vec::<Begun>::new());
+        let mut waits = Vec::<Begun>::new();
+        let mut holds = Vec::<Begun>::new();
         for _ in 0..events {
-            let (now_ns, _mark) = (self.payload.time(&mut time_ns)?, self.payload.i16()?);
+            let now_ns = self.payload.time(&mut time_ns)?;
+            let _mark = self.payload.i16()?;
             let [thread, step] = self.payload.array()?;
             let Some(&tid) = tids.get(usize::from(thread)).filter(|_| step <= LOCK_RELEASE + LOCK_SHARED) else {
                 return Err(Fault::Damaged(format!("a lock event has type {step} and thread {thread}")));

@@ -123,7 +123,8 @@ impl<'a> Reader<'a> {
             message += &format!("; {} of its {} zones are missing", self.header.unread_zones, self.header.zones);
         }
         if self.header.version > NEWEST {
-            let (version, newest) = (dotted(self.header.version), dotted(NEWEST));
+            let version = dotted(self.header.version);
+            let newest = dotted(NEWEST);
             message += &format!("; it is of version {version}, and the newest known layout is that of {newest}");
         }
         match fault {
@@ -156,7 +157,8 @@ impl<'a> Reader<'a> {
     fn read_plots(&mut self) -> Result {
         for _ in 0..self.payload.u64()? {
             let [kind, format, _steps, _fill] = self.payload.array()?;
-            let (_color, name) = (self.payload.u32()?, self.payload.u64()?);
+            let _color = self.payload.u32()?;
+            let name = self.payload.u64()?;
             // The least value, the greatest and the sum.
             self.payload.skip(24)?;
             let name = if kind == CPU_PLOT { CPU_COUNTER.to_owned() } else { self.text_by_key(name)? };

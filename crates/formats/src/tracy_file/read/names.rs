@@ -117,8 +117,11 @@ impl Reader<'_> {
     }
 
     fn read_location(&mut self) -> Result<Location> {
-        let (name, function, file) = (self.read_reference()?, self.read_reference()?, self.read_reference()?);
-        let (line, _color) = (self.payload.u32()?, self.payload.u32()?);
+        let name = self.read_reference()?;
+        let function = self.read_reference()?;
+        let file = self.read_reference()?;
+        let line = self.payload.u32()?;
+        let _color = self.payload.u32()?;
         Ok(Location { name, function, file, line })
     }
 

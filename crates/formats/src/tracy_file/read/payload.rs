@@ -47,7 +47,8 @@ enum Stream {
 
 impl<'a> Payload<'a> {
     pub fn new(input: &'a mut Input, recorder: &'a Recorder) -> Self {
-        let (streams, block) = (Vec::new(), Vec::new());
+        let streams = Vec::new();
+        let block = Vec::new();
         Self { input, recorder, streams, blocks: 0, block, position: 0, inflated_bytes: 0, retained_bytes: 0 }
     }
 
@@ -126,7 +127,8 @@ impl<'a> Payload<'a> {
         }
         self.block.truncate(length);
         self.input.consume(compressed_bytes);
-        (self.blocks, self.position) = (self.blocks + 1, 0);
+        self.blocks = self.blocks + 1;
+        self.position = 0;
         self.retain(growth)?;
         self.count_inflated(length)
     }
@@ -177,7 +179,8 @@ impl<'a> Payload<'a> {
 
     #[cold]
     fn array_across_blocks<const N: usize>(&mut self) -> Result<[u8; N]> {
-        let (mut bytes, mut filled) = ([0; N], 0);
+        let mut bytes = [0; N];
+        let mut filled = 0;
         self.chunks(N as u64, |chunk| {
             bytes[filled..][..chunk.len()].copy_from_slice(chunk);
             filled += chunk.len();
@@ -237,7 +240,8 @@ impl Stream {
                 Ok((length, growth))
             }
             Self::Zstd { context, window_bytes } => {
-                let (mut from, mut to) = (InBuffer::around(compressed), OutBuffer::around(block));
+                let mut from = InBuffer::around(compressed);
+                let mut to = OutBuffer::around(block);
                 while from.pos() < compressed.len() && to.pos() <= BLOCK_BYTES {
                     context.decompress_stream(&mut to, &mut from).map_err(zstd_safe::get_error_name)?;
                 }

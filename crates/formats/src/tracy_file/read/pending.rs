@@ -77,8 +77,11 @@ impl Reader<'_> {
     fn record_zones_with_stacks(&mut self) -> Result {
         let mut zones = self.pending.zones.drain()?;
         while let Some([track, start_ns, depth, site, end_ns, children_ns, extra, stack]) = zones.pop()? {
-            let (track, site, depth) = (TrackId(track as u32), SiteId(site as u32), depth as u16);
-            let (extra, stack) = (extra as u32, stack as u32);
+            let track = TrackId(track as u32);
+            let site = SiteId(site as u32);
+            let depth = depth as u16;
+            let extra = extra as u32;
+            let stack = stack as u32;
             self.record_detailed_zone(Zone { track, site, start_ns, end_ns, children_ns, depth, extra, stack })?;
         }
         Ok(())
@@ -86,13 +89,15 @@ impl Reader<'_> {
 
     pub(super) fn read_frames(&mut self) -> Result {
         for _ in 0..self.payload.u64()? {
-            let (key, is_continuous) = (self.payload.i64()?, self.payload.u8()? != 0);
+            let key = self.payload.i64()?;
+            let is_continuous = self.payload.u8()? != 0;
             // Tracy starts the default set with marks of its own: time 0, the end of its start-up and, on demand, the
             // time of connecting. The program's first frame begins at the last of these.
             let first_end = if key == 0 { 2 + u64::from(self.header.is_on_demand) } else { 1 };
             let mut time_ns = 0;
             for entry in 0..self.payload.u64()? {
-                let (previous_ns, mark_ns) = (time_ns, self.payload.time(&mut time_ns)?);
+                let previous_ns = time_ns;
+                let mark_ns = self.payload.time(&mut time_ns)?;
                 if !is_continuous {
                     self.pending.frames.push([key, mark_ns, self.payload.time(&mut time_ns)?])?;
                 } else if entry >= first_end {
@@ -123,7 +128,9 @@ impl Reader<'_> {
 
     fn read_section_list(&mut self, category: u16) -> Result {
         for _ in 0..self.payload.u64()? {
-            let (start_ns, end_ns, text) = (self.payload.i48()?, self.payload.i48()?, self.payload.u24()?);
+            let start_ns = self.payload.i48()?;
+            let end_ns = self.payload.i48()?;
+            let text = self.payload.u24()?;
             self.pending.sections.push([i64::from(category) << 32 | i64::from(text), start_ns, end_ns])?;
         }
         Ok(())
@@ -148,10 +155,14 @@ impl Reader<'_> {
     }
 
     pub(super) fn read_messages(&mut self) -> Result {
-        let (mut time_ns, mut own_lines) = (0, 0);
+        let mut time_ns = 0;
+        let mut own_lines = 0;
         for _ in 0..self.payload.u64()? {
-            let (handle, time_ns) = (self.payload.i64()?, self.payload.time(&mut time_ns)?);
-            let (text, color, stack) = (self.read_reference()?, self.payload.u32()?, self.payload.u24()?);
+            let handle = self.payload.i64()?;
+            let time_ns = self.payload.time(&mut time_ns)?;
+            let text = self.read_reference()?;
+            let color = self.payload.u32()?;
+            let stack = self.payload.u24()?;
             let [source, severity] =
                 if self.header.version < [0, 13, 2] { [0, NO_SEVERITY] } else { self.payload.array()? };
             if source != 0 {
@@ -173,7 +184,8 @@ impl Reader<'_> {
     }
 
     fn record_messages(&mut self) -> Result {
-        let (mut messages, mut threads) = (self.pending.messages.drain()?, self.pending.message_threads.drain()?);
+        let mut messages = self.pending.messages.drain()?;
+        let mut threads = self.pending.message_threads.drain()?;
         while let Some([handle, time_ns, value, flags, color, stack, severity]) = messages.pop()? {
             while threads.pop_if(|&[other, _]| other < handle)?.is_some() {}
             let mut attributes = Attributes::new();
@@ -206,7 +218,8 @@ impl Reader<'_> {
                 self.payload.retain(ENTRY_BYTES)?;
             }
             for _ in 0..count {
-                let (time_ns, stack) = (self.payload.time(&mut time_ns)?, self.payload.u24()?);
+                let time_ns = self.payload.time(&mut time_ns)?;
+                let stack = self.payload.u24()?;
                 self.pending.samples.push([tid as i64, time_ns, kind, stack.into()])?;
             }
         }
@@ -215,7 +228,9 @@ impl Reader<'_> {
 
     fn record_samples(&mut self) -> Result {
         let mut samples = self.pending.samples.drain()?;
-        let (mut values, mut last_wait, mut waits) = (None, None, 0);
+        let mut values = None;
+        let mut last_wait = None;
+        let mut waits = 0;
         while let Some([tid, time_ns, kind, stack]) = samples.pop()? {
             if kind != SAMPLED {
                 last_wait = Some((tid, time_ns));
@@ -244,17 +259,24 @@ impl Reader<'_> {
 
     /// The file has one entry for each block, which becomes an allocation and perhaps a free.
     pub(super) fn read_memory(&mut self) -> Result {
-        let (pools, _blocks) = (self.payload.u64()?, self.payload.u64()?);
+        let pools = self.payload.u64()?;
+        let _blocks = self.payload.u64()?;
         for _ in 0..pools {
-            let (pool, blocks) = (self.payload.i64()?, self.payload.u64()?);
+            let pool = self.payload.i64()?;
+            let blocks = self.payload.u64()?;
             self.switches.has_allocations |= blocks > 0;
-            let (_live, _freed) = (self.payload.u64()?, self.payload.u64()?);
+            let _live = self.payload.u64()?;
+            let _freed = self.payload.u64()?;
             let mut time_ns = 0;
             for block in (0..blocks).map(|block| block as i64) {
-                let (address, bytes) = (self.payload.i64()?, self.payload.i64()?);
-                let (stack, _free_stack) = (i64::from(self.payload.u24()?), self.payload.u24()?);
-                let (time_ns, lifetime_ns) = (self.payload.time(&mut time_ns)?, self.payload.i64()?);
-                let (thread, free_thread) = (self.payload.u16()?.into(), self.payload.u16()?.into());
+                let address = self.payload.i64()?;
+                let bytes = self.payload.i64()?;
+                let stack = i64::from(self.payload.u24()?);
+                let _free_stack = self.payload.u24()?;
+                let time_ns = self.payload.time(&mut time_ns)?;
+                let lifetime_ns = self.payload.i64()?;
+                let thread = self.payload.u16()?.into();
+                let free_thread = self.payload.u16()?.into();
                 self.pending.memory.push([pool, time_ns, block, 0, address, bytes, stack, thread])?;
                 if lifetime_ns >= 0 {
                     let freed_ns = time_ns.saturating_add(lifetime_ns);
@@ -274,8 +296,10 @@ impl Reader<'_> {
             let pool = self.recorder.counter(&Counter::new(format!("{POOL_PREFIX}{name}"), "bytes"));
             let mut used_bytes = 0_i64;
             while let Some([_, time_ns, _, is_free, address, bytes, stack, thread]) = events.pop_of(key)? {
-                let (is_free, address) = (is_free != 0, address as u64);
-                let (track, stack) = (self.running_track(thread as u16, time_ns)?, self.stack(stack as u32)?);
+                let is_free = is_free != 0;
+                let address = address as u64;
+                let track = self.running_track(thread as u16, time_ns)?;
+                let stack = self.stack(stack as u32)?;
                 self.recorder.push(Allocation { pool, time_ns, track, address, bytes, is_free, stack });
                 used_bytes = if is_free { used_bytes.saturating_sub(bytes) } else { used_bytes.saturating_add(bytes) };
                 self.recorder.push(Point { builtin: true, ..Point::new(pool, time_ns, used_bytes as f64) });

@@ -44,7 +44,9 @@ impl Reader<'_> {
         self.payload.skip(dictionary_bytes.into())?;
         let images = self.payload.u64()?;
         for _ in 0..images {
-            let (width, height, _is_flipped) = (self.payload.u16()?, self.payload.u16()?, self.payload.u8()?);
+            let width = self.payload.u16()?;
+            let height = self.payload.u16()?;
+            let _is_flipped = self.payload.u8()?;
             self.payload.skip(u64::from(width) * u64::from(height) / 2)?;
         }
         self.report_unkept("frame images", images);
@@ -52,11 +54,13 @@ impl Reader<'_> {
     }
 
     pub(super) fn skip_symbols(&mut self) -> Result {
-        let (_plain, _inlined) = (self.payload.u64()?, self.payload.u64()?);
+        let _plain = self.payload.u64()?;
+        let _inlined = self.payload.u64()?;
         self.payload.skip_list(32)?;
         let functions = self.payload.u64()?;
         for _ in 0..functions {
-            let (_address, length) = (self.payload.u64()?, self.payload.u32()?);
+            let _address = self.payload.u64()?;
+            let length = self.payload.u32()?;
             self.payload.skip(length.into())?;
         }
         self.report_unkept("copies of the machine code of functions", functions);

@@ -36,12 +36,16 @@ impl Reader<'_> {
             self.stacks.lists.push(&self.payload.bytes(frames * 8)?)?;
         }
         for _ in 0..self.payload.u64()? {
-            let (id, count, mut image) = (self.payload.u64()?, self.payload.u8()?, self.payload.u24()?);
+            let id = self.payload.u64()?;
+            let count = self.payload.u8()?;
+            let mut image = self.payload.u24()?;
             self.payload.retain(ENTRY_BYTES + usize::from(count) * size_of::<Function>())?;
             let mut functions = Vec::with_capacity(count.into());
             for _ in 0..count {
-                let (name, file) = (self.payload.u24()?, self.payload.u24()?);
-                let (line, _symbol) = (self.payload.u32()?, self.payload.u64()?);
+                let name = self.payload.u24()?;
+                let file = self.payload.u24()?;
+                let line = self.payload.u32()?;
+                let _symbol = self.payload.u64()?;
                 functions.push(Function { name, file, line, image: std::mem::take(&mut image) });
             }
             self.stacks.functions.insert(id, functions);

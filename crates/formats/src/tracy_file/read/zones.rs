@@ -46,7 +46,9 @@ impl Reader<'_> {
         self.header.unread_zones = self.header.zones;
         let _parents = self.payload.u64()?;
         for _ in 0..self.payload.u64()? {
-            let (tid, _zones, _kernel_samples) = (self.payload.u64()?, self.payload.u64()?, self.payload.u64()?);
+            let tid = self.payload.u64()?;
+            let _zones = self.payload.u64()?;
+            let _kernel_samples = self.payload.u64()?;
             if self.payload.u8()? != 0 {
                 self.mark_as_fiber(tid)?;
             }
@@ -67,17 +69,21 @@ impl Reader<'_> {
 
     pub(super) fn read_gpu_contexts(&mut self) -> Result {
         let has_notes = self.header.version >= [0, 12, 4];
-        let (_zones, _parents) = (self.payload.u64()?, self.payload.u64()?);
+        let _zones = self.payload.u64()?;
+        let _parents = self.payload.u64()?;
         for number in 0..self.payload.u64()? {
             // Its thread, whether it is calibrated, its number of zones and its timer's period.
             self.payload.skip(21)?;
-            let (api, name, _overflow) = (self.payload.u8()?, self.payload.u24()?, self.payload.u64()?);
+            let api = self.payload.u8()?;
+            let name = self.payload.u24()?;
+            let _overflow = self.payload.u64()?;
             let context = self.text_by_index(name)?.unwrap_or_else(|| gpu_context_name(api, number));
             if has_notes {
                 self.payload.skip_list(11)?;
             }
             for _ in 0..self.payload.u64()? {
-                let (tid, roots) = (self.payload.u64()?, self.payload.u64()?);
+                let tid = self.payload.u64()?;
+                let roots = self.payload.u64()?;
                 let name = if tid == 0 { context.clone() } else { format!("{context} (thread {tid})") };
                 // Contexts that share a name are still apart.
                 let track = self.recorder.new_track();
@@ -101,7 +107,8 @@ impl Reader<'_> {
 
     fn walk_tree<const GPU: bool>(&mut self, track: TrackId, roots: u64, parents: &mut Vec<Parent>) -> Result {
         let max_depth = self.recorder.limits().max_depth;
-        let (mut siblings, mut time_ns) = (roots, 0);
+        let mut siblings = roots;
+        let mut time_ns = 0;
         loop {
             if siblings > 0 {
                 if parents.len() > usize::from(max_depth) {
@@ -131,12 +138,18 @@ impl Reader<'_> {
         let (location, start_ns, extra, stack, children);
         if GPU {
             let _cpu_start = self.payload.i64()?;
-            (start_ns, location, stack) = (self.zone_time(time)?, self.payload.i16()?, self.payload.u24()?);
+            start_ns = self.zone_time(time)?;
+            location = self.payload.i16()?;
+            stack = self.payload.u24()?;
             let _thread = self.payload.u16()?;
-            (extra, children) = (0, self.payload.u64()?);
+            extra = 0;
+            children = self.payload.u64()?;
         } else {
-            (location, start_ns, extra) = (self.payload.i16()?, self.zone_time(time)?, self.payload.u32()?);
-            (stack, children) = (0, self.payload.u32()?.into());
+            location = self.payload.i16()?;
+            start_ns = self.zone_time(time)?;
+            extra = self.payload.u32()?;
+            stack = 0;
+            children = self.payload.u32()?.into();
             self.header.unread_zones = self.header.unread_zones.saturating_sub(1);
         }
         let site = self.site(location)?;

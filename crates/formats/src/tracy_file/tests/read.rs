@@ -62,7 +62,8 @@ fn every_release_gives_the_totals_of_tracys_own_tools() {
         ("0.14.0", (100, 3944585, 1688685), (25, 33280, 8305)),
     ] {
         let loaded = load(&format!("shop-{version}"));
-        let (totals, counts) = (totals(&loaded), loaded.counts());
+        let totals = totals(&loaded);
+        let counts = loaded.counts();
         assert_eq!((loaded.format, loaded.state()), ("tracy-file", "complete"));
         assert_eq!((totals["request"], totals["fib"]), (request, fib));
         assert_eq!((counts.spans, counts.messages, counts.counter_points, counts.frames), (552, 6, 60, 40));
@@ -79,7 +80,8 @@ fn zones_keep_their_threads_depths_names_and_texts() {
     let loaded = load("features");
     assert_eq!((loaded.counts().spans, loaded.counts().open_spans), (1071, 0));
     let inner = span(&loaded, "inner");
-    let (site, track) = (loaded.catalog.site(inner.site), loaded.catalog.track(inner.track));
+    let site = loaded.catalog.site(inner.site);
+    let track = loaded.catalog.track(inner.track);
     assert_eq!((inner.depth, &*site.function, &*site.file), (Some(2), "worker", "features.cpp"));
     assert!(track.name.starts_with("worker-") && track.process == "features");
     assert_eq!(json!(track.pid), loaded.about.metadata["pid"]);
@@ -100,7 +102,8 @@ fn gpu_zones_nest_on_their_contexts_track() {
 #[test]
 fn messages_plots_frames_locks_and_memory_are_kept() {
     let loaded = load("features");
-    let (events, counts) = (&loaded.events, loaded.counts());
+    let events = &loaded.events;
+    let counts = loaded.counts();
     assert_eq!((counts.messages, counts.counter_points, counts.allocations), (16, 30, 105));
     let last = events.messages.iter().find(|message| message.text == "features end").unwrap();
     assert_eq!(loaded.catalog.track(last.track.unwrap()).name, "Main thread");
@@ -124,7 +127,8 @@ fn messages_plots_frames_locks_and_memory_are_kept() {
 #[test]
 fn stacks_samples_fibers_and_shared_locks_are_kept() {
     let loaded = load("details");
-    let (events, stacked) = (&loaded.events, span(&loaded, "stacked").detail.as_ref().unwrap());
+    let events = &loaded.events;
+    let stacked = span(&loaded, "stacked").detail.as_ref().unwrap();
     assert_eq!(stacked.attributes.to_map()["color"], "#abcdef");
     assert_eq!(events.allocations.len(), 2);
     for stack in [&stacked.stack, &events.messages[0].stack, &events.allocations[0].stack, &events.allocations[1].stack]
@@ -166,7 +170,8 @@ fn sections_are_named_by_text_and_category() {
     let empty = [&[0xff; 4][..], &[0; 16]].concat();
     let at = 4 + memchr::memmem::find(&payload, &empty).unwrap();
     let section = |start: i64, end: i64| [&start.to_le_bytes()[..6], &end.to_le_bytes()[..6], &[1, 0, 0]].concat();
-    let (one, two) = (&1_u64.to_le_bytes()[..], &2_u64.to_le_bytes()[..]);
+    let one = &1_u64.to_le_bytes()[..];
+    let two = &2_u64.to_le_bytes()[..];
     let lists = [one, &[7, 0], two, &section(5, 25), &section(30, -2), one, &[7, 0, 2, 0, 0]].concat();
     payload.splice(at..at + 16, lists);
     let loaded = testing::read(repack(&payload)).unwrap();
@@ -192,7 +197,8 @@ fn every_codec_and_number_of_streams_gives_the_same_zones() {
 fn a_cut_file_keeps_its_whole_blocks_and_says_what_is_missing() {
     let file = fixture("lz4-blocks");
     let loaded = testing::read(&file[..file.len() / 2]).unwrap();
-    let (counts, loss) = (loaded.counts(), loaded.diagnostics.first_loss().unwrap());
+    let counts = loaded.counts();
+    let loss = loaded.diagnostics.first_loss().unwrap();
     assert_eq!((loaded.state(), &*loss.code), ("partial", "truncated"));
     assert!(counts.spans > 2000 && totals(&loaded).contains_key("db.store"));
     let missing = 8000 - counts.spans - counts.open_spans;

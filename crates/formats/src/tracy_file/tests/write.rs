@@ -55,7 +55,8 @@ fn places(loaded: &Loaded) -> Vec<(&str, i64, Option<i64>, u16)> {
 
 /// Everything else about the events, in a form that does not depend on ids or order.
 fn details(loaded: &Loaded) -> BTreeSet<String> {
-    let (events, catalog) = (&loaded.events, &loaded.catalog);
+    let events = &loaded.events;
+    let catalog = &loaded.catalog;
     let track = |id: Option<TrackId>| id.map(|id| (&catalog.track(id).name, catalog.track(id).kind));
     let mut lines = BTreeSet::new();
     let mut add = |line: &dyn std::fmt::Debug| lines.insert(format!("{line:?}"));
@@ -179,7 +180,8 @@ fn sites_beyond_the_table_of_locations_keep_their_names_on_the_zones() {
 #[test]
 fn attributes_levels_samples_and_frames_of_other_sources_are_kept() {
     let back = round_trip(&session(|recorder, track| {
-        let (site, frame) = (recorder.site(&Site::named("query")), recorder.site(&Site::named("Frame")));
+        let site = recorder.site(&Site::named("query"));
+        let frame = recorder.site(&Site::named("Frame"));
         let attributes = Attributes::new().with("rows", 3).with("text", "select").with("value", 17);
         recorder.push(Span::new(track, site, 0, 9).with_attributes(attributes));
         recorder.push(Message {

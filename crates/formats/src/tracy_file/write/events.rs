@@ -56,7 +56,8 @@ impl<'a> Frames<'a> {
     }
 
     pub fn find_gaps(&mut self) -> io::Result<()> {
-        let (mut rows, mut previous) = (self.rows.drain()?, None);
+        let mut rows = self.rows.drain()?;
+        let mut previous = None;
         while let Some(row @ [set, start_ns, end_ns]) = rows.pop()? {
             let follows_gap =
                 previous.replace(row).is_some_and(|[other, _, end_ns]| other == set && end_ns != start_ns);
@@ -80,7 +81,8 @@ impl<'a> Frames<'a> {
             } else {
                 out.u64(set.key).u8(set.is_continuous.into()).u64(set.frames + u64::from(set.is_continuous));
             }
-            let (mut time_ns, mut is_first) = (0, true);
+            let mut time_ns = 0;
+            let mut is_first = true;
             while let Some([_, start_ns, end_ns]) = rows.pop_of(index)? {
                 if !set.is_continuous {
                     out.time(&mut time_ns, start_ns);
@@ -119,7 +121,8 @@ impl Messages {
                 tables.note("messages with no time left out");
                 return Ok(());
             };
-            let (thread, stack) = (tables.thread(message.track)?, tables.stack(&message.stack)?);
+            let thread = tables.thread(message.track)?;
+            let stack = tables.stack(&message.stack)?;
             let text = tables.strings.position(&message.text)?;
             tables.threads.list[thread].messages += 1;
             messages.count += 1;
@@ -130,7 +133,8 @@ impl Messages {
     }
 
     pub fn write(&mut self, out: &mut Out) -> io::Result<()> {
-        let (mut rows, mut running_ns) = (self.rows.drain()?, 0);
+        let mut rows = self.rows.drain()?;
+        let mut running_ns = 0;
         out.i64(self.count);
         while let Some([time_ns, handle, text, color, stack]) = rows.pop()? {
             out.i64(handle).time(&mut running_ns, time_ns).reference(text as u64);
@@ -169,7 +173,8 @@ struct Plot {
 
 impl Plots {
     pub fn gather(recording: &dyn Recording, tables: &mut Tables, memory: &Memory) -> io::Result<Self> {
-        let (mut plots, mut by_name) = (Self::default(), HashMap::default());
+        let mut plots = Self::default();
+        let mut by_name = HashMap::default();
         recording.each(|Point { counter, time_ns, value, builtin }| {
             // Tracy draws a pool's plot from its allocations.
             if builtin && memory.has_pool(counter) {
@@ -191,7 +196,9 @@ impl Plots {
                 plots.list.push(Plot { kind, format, key, points: 0, min: value, max: value, sum: 0.0 });
             }
             let plot = &mut plots.list[index];
-            (plot.min, plot.max, plot.sum) = (plot.min.min(value), plot.max.max(value), plot.sum + value);
+            plot.min = plot.min.min(value);
+            plot.max = plot.max.max(value);
+            plot.sum = plot.sum + value;
             plot.points += 1;
             plots.rows.push([index as i64, tables.cover(time_ns), plot.points, value.to_bits() as i64])
         })?;
@@ -229,7 +236,8 @@ impl Samples {
             let mut values = sample.values.iter().map(|&(id, value)| (recording.catalog().metric(id), value));
             values.find(|(metric, _)| metric.name == "cpu" && metric.unit == "ns").map(|(_, value)| value)
         };
-        let (mut period_ns, mut is_uniform) = (None, true);
+        let mut period_ns = None;
+        let mut is_uniform = true;
         recording.each(|sample: Sample| {
             is_uniform &= cpu_ns(&sample).is_some_and(|ns| ns > 0 && ns == *period_ns.get_or_insert(ns));
             Ok(())

@@ -43,10 +43,13 @@ impl Memory {
             by_counter: HashMap::default(),
             blocks: Rows::default(),
         };
-        let (mut events, mut arrival) = (Rows::<8>::default(), 0);
+        let mut events = Rows::<8>::default();
+        let mut arrival = 0;
         recording.each(|Allocation { pool, time_ns, track, address, bytes, is_free, stack }| {
-            let (pool, thread) = (memory.pool(tables, pool)? as i64, tables.thread(track)? as i64 + 1);
-            let (time_ns, stack) = (tables.cover(time_ns), if is_free { 0 } else { tables.stack(&stack)? });
+            let pool = memory.pool(tables, pool)? as i64;
+            let thread = tables.thread(track)? as i64 + 1;
+            let time_ns = tables.cover(time_ns);
+            let stack = if is_free { 0 } else { tables.stack(&stack)? };
             arrival += 1;
             events.push([pool, address as i64, time_ns, arrival, is_free.into(), bytes.max(0), stack.into(), thread])
         })?;

@@ -95,7 +95,8 @@ pub fn write(recording: &dyn Recording, sink: &mut dyn Write) -> io::Result<()> 
         notes: BTreeMap::new(),
     };
     let mut zones = Zones::gather(recording, tables)?;
-    let (mut frames, mut locks) = (Frames::new(tables)?, Locks::default());
+    let mut frames = Frames::new(tables)?;
+    let mut locks = Locks::default();
     recording.each(|interval: Interval| match interval.kind {
         IntervalKind::Frame => frames.add(tables, &interval),
         IntervalKind::LockWait | IntervalKind::LockHold => locks.add(tables, &interval),
@@ -195,7 +196,8 @@ fn gather_crash(recording: &dyn Recording, tables: &mut Tables) -> io::Result<Op
         Site::at(text(&frame["name"]), text(&frame["file"]), frame["line"].as_u64().unwrap_or(0) as u32)
     };
     let frames: Vec<_> = crash["stack"].as_array().into_iter().flatten().map(site).collect();
-    let (stack, reason) = (tables.stack_of_sites(&frames)?, tables.strings.key(reason)?);
+    let stack = tables.stack_of_sites(&frames)?;
+    let reason = tables.strings.key(reason)?;
     // The zones that were open should reach the crash, but a slice that has none is not stretched to it.
     if let Some(time_ns) = time_ns.filter(|_| tables.has_open_end) {
         tables.cover(time_ns);
@@ -204,7 +206,8 @@ fn gather_crash(recording: &dyn Recording, tables: &mut Tables) -> io::Result<Op
 }
 
 fn gather_sources(recording: &dyn Recording) -> io::Result<(u64, Tape)> {
-    let (mut count, mut sources) = (0, Tape::default());
+    let mut count = 0;
+    let mut sources = Tape::default();
     recording.each(|Source { file, text }| {
         count += 1;
         [file, text].iter().try_for_each(|part| {

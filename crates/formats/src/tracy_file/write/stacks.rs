@@ -41,7 +41,8 @@ impl Tables<'_> {
         if let Some(&number) = self.stacks.recent.get(sites) {
             return Ok(number);
         }
-        let (catalog, mut addresses) = (self.catalog, Vec::new());
+        let catalog = self.catalog;
+        let mut addresses = Vec::new();
         for id in catalog.frames(sites) {
             let address = match self.stacks.addresses.get(&id) {
                 Some(&address) => address,
@@ -68,7 +69,8 @@ impl Tables<'_> {
 
     fn add_frame(&mut self, site: &Site) -> io::Result<u64> {
         self.stacks.blank = self.strings.index("")?;
-        let (name, file) = (self.strings.index(&site.name)?, self.strings.index(&site.file)?);
+        let name = self.strings.index(&site.name)?;
+        let file = self.strings.index(&site.file)?;
         self.stacks.frames.push(Frame { name, file, line: site.line });
         Ok(self.stacks.frames.len() as u64)
     }

@@ -178,7 +178,8 @@ impl Threads {
     fn unique_tid(&mut self, wanted: Option<i64>) -> u64 {
         let mut tid = wanted.and_then(|tid| u32::try_from(tid).ok()).map_or(0, u64::from);
         while !self.tids.insert(tid) {
-            (tid, self.next_tid) = (self.next_tid, self.next_tid + 1);
+            tid = self.next_tid;
+            self.next_tid = self.next_tid + 1;
         }
         tid
     }
@@ -216,7 +217,8 @@ impl Tables<'_> {
     /// The last place in the table, which the sites that found it full share.
     pub(super) fn overflow_location(&mut self) -> io::Result<i16> {
         if self.locations.list.len() < MAX_LOCATIONS {
-            let (function, file) = (self.strings.position("(other)")?, self.strings.position("")?);
+            let function = self.strings.position("(other)")?;
+            let file = self.strings.position("")?;
             self.locations.list.push(Location { name: None, function, file, line: 0 });
         }
         Ok(Locations::id(MAX_LOCATIONS - 1))

@@ -83,7 +83,8 @@ struct Lane {
 
 impl Zones {
     pub fn gather(recording: &dyn Recording, tables: &mut Tables) -> io::Result<Self> {
-        let (mut zones, mut lanes) = (Self::default(), Lanes::default());
+        let mut zones = Self::default();
+        let mut lanes = Lanes::default();
         let first_ns = recording.about().range.bounds().map_or(0, |(first_ns, _)| first_ns);
         recording.scan_spans_in_order(&mut |span| {
             if span.open && span.start_ns.is_none() {
@@ -92,7 +93,8 @@ impl Zones {
             }
             if lanes.track != Some(span.track) || lanes.made_up_ns.is_some() != span.start_ns.is_none() {
                 zones.end_track(tables, &mut lanes)?;
-                (lanes.track, lanes.made_up_ns) = (Some(span.track), span.start_ns.is_none().then_some(first_ns));
+                lanes.track = Some(span.track);
+                lanes.made_up_ns = span.start_ns.is_none().then_some(first_ns);
                 let thread = match span.start_ns {
                     Some(_) => tables.first_thread(lanes.track)?,
                     None => tables.add_thread(lanes.track, Some("untimed"))?,
@@ -243,7 +245,8 @@ impl Zones {
         samples: &mut Samples,
     ) -> io::Result<()> {
         out.u64(u64::from(self.extra_count) + 1).bytes(&[0; 12]).tape(&mut self.extras)?;
-        let (mut zones, mut messages) = (self.rows[0].drain()?, messages.by_thread.drain()?);
+        let mut zones = self.rows[0].drain()?;
+        let mut messages = messages.by_thread.drain()?;
         let mut samples = samples.rows.drain()?;
         for (index, thread) in write_totals(out, threads, false) {
             out.u64(thread.tid).u64(thread.zones).u64(0).u8(thread.is_fiber.into()).u32(thread.roots);
@@ -276,7 +279,8 @@ impl Zones {
             // Not calibrated, a period of 1 ns, no API and no overflow. It is bound to a thread, so it has one tree.
             out.u64(context.tid).u8(0).u64(context.zones).u32(1_f32.to_bits()).u8(0).u24(context.name).u64(0);
             out.count(1).u64(0).u64(context.roots.into()).send()?;
-            let (mut cpu_ns, mut gpu_ns) = (0, 0);
+            let mut cpu_ns = 0;
+            let mut gpu_ns = 0;
             write_tree(out, &mut zones, index, |out, zone, is_start| {
                 let time_ns = if is_start { zone.start_ns } else { zone.end_ns };
                 out.time(&mut cpu_ns, time_ns).time(&mut gpu_ns, time_ns);

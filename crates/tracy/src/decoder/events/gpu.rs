@@ -96,8 +96,13 @@ pub struct Gpu {
 
 impl Gpu {
     pub fn declare(&mut self, mut fields: Fields, cpu: Clock) {
-        let (cpu_ticks, ticks, thread, period) = (fields.i64(), fields.i64(), fields.u32(), fields.f32());
-        let (id, _flags, api) = (fields.u8(), fields.u8(), fields.u8());
+        let cpu_ticks = fields.i64();
+        let ticks = fields.i64();
+        let thread = fields.u32();
+        let period = fields.f32();
+        let id = fields.u8();
+        let _flags = fields.u8();
+        let api = fields.u8();
         // An on-demand client may declare a context twice.
         self.contexts.entry(id).or_insert_with(|| Context {
             name: gpu_context_name(api, id.into()),
@@ -152,7 +157,8 @@ impl Gpu {
         if !stack.is_empty() {
             span.detail_mut().stack = stack;
         }
-        let (id, parent) = (self.next_zone, queue.open.last().copied());
+        let id = self.next_zone;
+        let parent = queue.open.last().copied();
         self.next_zone += 1;
         queue.open.push(id);
         if let Some(parent) = parent.and_then(|parent| self.zones.get_mut(&parent)) {
@@ -210,7 +216,8 @@ impl Gpu {
         let Zone { mut span, end_ns, parent, children_ns, .. } = self.zones.remove(&id)?;
         if let Some((start_ns, end_ns)) = span.start_ns.zip(end_ns) {
             let duration_ns = out.duration(start_ns, end_ns);
-            (span.open, span.duration_ns) = (false, Some(duration_ns));
+            span.open = false;
+            span.duration_ns = Some(duration_ns);
             span.self_ns = Some((duration_ns - children_ns).max(0));
             if let Some(parent) = parent.and_then(|parent| self.zones.get_mut(&parent)) {
                 parent.children_ns = parent.children_ns.saturating_add(duration_ns);

@@ -134,6 +134,7 @@ fn record(pool: CounterId, change: Change, address: u64, block: &Block, is_free:
     } else {
         out.retain(ENTRY_BYTES);
     }
-    let (time_ns, track) = (change.time_ns, Some(change.track));
+    let time_ns = change.time_ns;
+    let track = Some(change.track);
     out.push(Allocation { pool, time_ns, track, address, bytes: block.bytes, is_free, stack: block.stack.to_vec() });
 }

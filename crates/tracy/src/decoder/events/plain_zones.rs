@@ -89,9 +89,12 @@ impl Runs {
 
     /// Takes items from the front of `input`. `outer_depth` zones are open already, and at most `max_rows` may begin.
     pub fn decode(&mut self, input: &[u8], clock: Clock, ticks: &mut i64, outer_depth: u16, max_rows: u8) -> Run<'_> {
-        let (mut rest, mut last_ticks, mut last_ns) = (input, *ticks, 0);
+        let mut rest = input;
+        let mut last_ticks = *ticks;
+        let mut last_ns = 0;
         // The depth never exceeds the number of rows, which stays under 256.
-        let (mut rows, mut depth) = (0u8, 0u8);
+        let mut rows = 0u8;
+        let mut depth = 0u8;
         self.stack[0] = Unended { row: u8::MAX, ..Unended::default() };
 
         while let Some(window) = rest.first_chunk::<WINDOW_BYTES>() {
@@ -115,17 +118,21 @@ impl Runs {
             let innermost = self.stack[usize::from(depth)];
             let duration_ns = now_ns - innermost.start_ns;
             let row = &mut self.rows[usize::from(innermost.row)];
-            (row.duration_ns, row.self_ns) = (duration_ns, duration_ns - innermost.children_ns);
+            row.duration_ns = duration_ns;
+            row.self_ns = duration_ns - innermost.children_ns;
             self.stack[usize::from(depth.wrapping_sub(1))].children_ns += duration_ns & !recipe.begin_mask;
 
             // As a begin. If it is an end, these two places stay free.
             let row = &mut self.rows[usize::from(rows)];
-            (row.start_ns, row.site, row.depth) = (now_ns, site, outer_depth + u16::from(depth));
+            row.start_ns = now_ns;
+            row.site = site;
+            row.depth = outer_depth + u16::from(depth);
             self.stack[usize::from(depth + 1)] = Unended { row: rows, children_ns: 0, start_ns: now_ns };
 
             rows += is_begin;
             depth = depth.wrapping_add(2 * is_begin).wrapping_sub(1);
-            (last_ticks, last_ns) = (now_ticks, now_ns);
+            last_ticks = now_ticks;
+            last_ns = now_ns;
             rest = &rest[usize::from(recipe.size)..];
         }
 

@@ -180,7 +180,8 @@ impl Lane {
 
     /// Moves the ended zones to the sink or else to `spans`, and gives the size of those that stay.
     fn drain(&mut self, track: TrackId, spans: &mut Vec<Span>, sink: &mut dyn Sink) -> Result<usize, Stopped> {
-        let (first, mut start) = (spans.len(), 0);
+        let first = spans.len();
+        let mut start = 0;
         for end in self.open.iter().map(|zone| zone.row).chain([self.rows.len()]) {
             // A carried zone may be far longer than the rest, and would stretch the time that their block covers.
             let (carried, recent) = self.rows[start..end].split_at_mut(self.carried.clamp(start, end) - start);
@@ -311,7 +312,8 @@ impl Threads {
     }
 
     pub fn switch_to(&mut self, thread: u32) {
-        (self.current, self.current_track) = (thread, None);
+        self.current = thread;
+        self.current_track = None;
     }
 
     pub fn current(&self) -> u32 {

@@ -14,9 +14,11 @@ const MAX_HEADER_BYTES: u64 = 1 << 20;
 
 pub fn unpack(input: &mut Input, unpacker: &mut Unpacker) -> io::Result<()> {
     let label = label(input);
-    let (allowance, has_run_out) = (Cell::new(MAX_HEADER_BYTES), Cell::new(false));
+    let allowance = Cell::new(MAX_HEADER_BYTES);
+    let has_run_out = Cell::new(false);
     let mut archive = tar::Archive::new(Rationed { input, allowance: &allowance, has_run_out: &has_run_out });
-    let (mut fault, mut last_name) = (None, None);
+    let mut fault = None;
+    let mut last_name = None;
     for entry in archive.entries()? {
         let mut entry = match entry {
             Ok(entry) if !unpacker.has_stopped() => entry,

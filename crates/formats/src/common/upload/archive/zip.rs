@@ -37,7 +37,8 @@ pub fn unpack(input: &mut Input, unpacker: &mut Unpacker) -> io::Result<()> {
     let label = label(input);
     let mut place = "before its first file".to_owned();
     while !unpacker.has_stopped() {
-        let (next, offset) = (input.peek(4).get(..4).map(<[u8]>::to_vec), input.offset());
+        let next = input.peek(4).get(..4).map(<[u8]>::to_vec);
+        let offset = input.offset();
         let is_sound = match next.as_deref() {
             Some(DIRECTORY | END) => return Ok(()),
             Some(MEMBER) => {
@@ -62,9 +63,14 @@ pub fn unpack(input: &mut Input, unpacker: &mut Unpacker) -> io::Result<()> {
 
 fn take_header(input: &mut Input) -> Option<Header> {
     let mut fixed = input.peek(FIXED_HEADER_BYTES).get(6..FIXED_HEADER_BYTES)?;
-    let (flags, method, _modified) = (fixed.get_u16_le(), fixed.get_u16_le(), fixed.get_u32_le());
-    let (crc, packed_bytes, _bytes) = (fixed.get_u32_le(), fixed.get_u32_le(), fixed.get_u32_le());
-    let (name_bytes, extra_bytes) = (usize::from(fixed.get_u16_le()), usize::from(fixed.get_u16_le()));
+    let flags = fixed.get_u16_le();
+    let method = fixed.get_u16_le();
+    let _modified = fixed.get_u32_le();
+    let crc = fixed.get_u32_le();
+    let packed_bytes = fixed.get_u32_le();
+    let _bytes = fixed.get_u32_le();
+    let name_bytes = usize::from(fixed.get_u16_le());
+    let extra_bytes = usize::from(fixed.get_u16_le());
     let length = FIXED_HEADER_BYTES + name_bytes + extra_bytes;
     let (name, extra) = input.peek(length).get(FIXED_HEADER_BYTES..length)?.split_at(name_bytes);
     let packed_bytes = zip64_packed_bytes(extra).filter(|_| packed_bytes == u32::MAX).unwrap_or(packed_bytes.into());
@@ -75,7 +81,8 @@ fn take_header(input: &mut Input) -> Option<Header> {
 
 fn zip64_packed_bytes(mut extra: &[u8]) -> Option<u64> {
     loop {
-        let (id, length) = (extra.try_get_u16_le().ok()?, extra.try_get_u16_le().ok()?);
+        let id = extra.try_get_u16_le().ok()?;
+        let length = extra.try_get_u16_le().ok()?;
         let (field, rest) = extra.split_at_checked(length.into())?;
         if id == ZIP64_FIELD {
             return field.get(8..)?.try_get_u64_le().ok();

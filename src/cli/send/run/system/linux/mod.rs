@@ -47,7 +47,8 @@ pub fn listeners(network: Network) -> io::Result<Vec<Listener>> {
 }
 
 fn list(socket: &OwnedFd, family: u8, socket_id: SocketId) -> io::Result<Vec<Listener>> {
-    let (protocol, states) = (IPPROTO_TCP, StateFlags::LISTEN);
+    let protocol = IPPROTO_TCP;
+    let states = StateFlags::LISTEN;
     let request = InetRequest { family, protocol, extensions: ExtensionFlags::empty(), states, socket_id };
     let mut header = NetlinkHeader::default();
     header.flags = NLM_F_REQUEST | NLM_F_DUMP;
