@@ -15,7 +15,7 @@ pub struct Session(Rc<RefCell<Loaded>>);
 impl Sink for Session {
     fn write(&mut self, batch: &mut Batch) -> Result<(), Stopped> {
         batch.repair();
-        self.0.write(batch)
+        self.0.borrow_mut().write(batch)
     }
 
     fn commit(&mut self) -> Result<(), Stopped> {

@@ -30,13 +30,13 @@ pub fn items(input: &[u8]) {
 /// The input is the stream as sent, and its parts are what each read of the socket gives.
 pub fn frames(input: &[u8]) {
     capture(input, |stream, feed| {
-        let mut frames = Frames::new();
+        let mut frames = Frames::default();
         for mut part in parts(stream) {
             while !part.is_empty() {
                 let count = std::io::Read::read(&mut part, frames.space()).expect("a slice can be read");
                 assert!(count > 0, "there is always space for more");
                 frames.filled(count);
-                while let Some(frame) = frames.next().map_err(Ending::Invalid)? {
+                while let Some(frame) = frames.next_frame().map_err(Ending::Invalid)? {
                     feed(frame)?;
                 }
             }

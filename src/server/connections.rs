@@ -116,7 +116,7 @@ impl Connection {
         // Without it, an answer can wait 40 ms for an acknowledgement.
         socket.set_nodelay(true)?;
         set_socket_keepalive(&socket, true).and_then(|()| set_tcp_keepidle(&socket, PROBE_AFTER))?;
-        let socket = Impatient { socket, patience: options.write_timeout, stall: None };
+        let socket = Impatient { socket, max_wait: options.write_timeout, stall: None };
         let serve = async {
             let Some(tls) = tls else { return self.speak_http(socket).await };
             let Some(socket) = stopping.run_until_cancelled(tls.accept(socket)).await else { return Ok(()) };
@@ -159,7 +159,7 @@ impl Connection {
 /// the download or live tail behind it.
 struct Impatient {
     socket: TcpStream,
-    patience: Duration,
+    max_wait: Duration,
     stall: Option<Pin<Box<Sleep>>>,
 }
 
@@ -179,12 +179,12 @@ impl AsyncWrite for Impatient {
         context: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        let Self { socket, patience, stall } = &mut *self;
+        let Self { socket, max_wait, stall } = &mut *self;
         if let Poll::Ready(written) = Pin::new(socket).poll_write_vectored(context, slices) {
             *stall = None;
             return Poll::Ready(written);
         }
-        ready!(stall.get_or_insert_with(|| Box::pin(sleep(*patience))).as_mut().poll(context));
+        ready!(stall.get_or_insert_with(|| Box::pin(sleep(*max_wait))).as_mut().poll(context));
         tracing::info!("cut off a client that stopped reading (--write-timeout)");
         Poll::Ready(Err(io::ErrorKind::TimedOut.into()))
     }

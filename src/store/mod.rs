@@ -36,7 +36,7 @@ pub use db::private_files::create_private;
 pub use s3::bucket::BucketUrl;
 pub use sessions::commit::{Change, Committed, NewBatch, Writes};
 pub use sessions::encoding::seal;
-pub use sessions::rollups::SealedDigest;
+pub use sessions::rollups::StoredRollup;
 pub use sessions::search::SessionFilter;
 pub use sessions::snapshot::{Snapshot, TailBatch};
 use sqlx::{PgPool, SqlitePool};

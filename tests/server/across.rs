@@ -49,7 +49,7 @@ fn a_comparison_gives_both_sides_the_change_and_what_came_and_went() {
 }
 
 #[test]
-fn a_trend_is_the_same_from_digests_and_from_live_sessions() {
+fn a_trend_is_the_same_from_rollups_and_from_live_sessions() {
     let batch = |run: i64| {
         let mut batch = timed(&[("draw", &[10 * run, 20 * run, 90 * run])]);
         let heap = |time_ns: i64, value: i64| json!({"metric": "heap", "unit": "bytes", "kind": "snapshot", "stack": ["fib"], "value": value, "time_ns": time_ns});
@@ -98,7 +98,7 @@ fn a_trend_is_the_same_from_digests_and_from_live_sessions() {
 }
 
 #[test]
-fn a_trend_finds_a_name_that_is_too_small_for_the_digest() {
+fn a_trend_finds_a_name_that_is_too_small_for_the_rollup() {
     let spans: Vec<_> = (1..1100).map(|size| json!({"name": format!("s{size}"), "duration_ns": size})).collect();
     let samples: Vec<_> = (1..1100).map(|size| sample(&format!("f{size}"), size)).collect();
     on_both(|server| {

@@ -47,7 +47,7 @@ fn the_database_of_every_storage_version_gives_the_answers_that_it_gave() {
                 answer.as_object_mut().unwrap().remove("stored_bytes");
                 assert_has(&server.get(query), answer);
             }
-            figures_that_no_old_digest_holds_are_read_from_the_session(&server);
+            figures_that_no_old_rollup_holds_are_read_from_the_session(&server);
             let live = Api::path_of(&server.items("sessions?state=live")[0]);
             server.send("PUT", &format!("{live}/batches/0"), "{}").expect_problem(409, "conflict", "other bytes");
             server.put_batch(
@@ -65,7 +65,7 @@ fn the_database_of_every_storage_version_gives_the_answers_that_it_gave() {
     }
 }
 
-fn figures_that_no_old_digest_holds_are_read_from_the_session(server: &Api) {
+fn figures_that_no_old_rollup_holds_are_read_from_the_session(server: &Api) {
     for (list, name, stat, field) in [("memory", "counter", "leak", "live_bytes"), ("frames", "name", "max", "max_ns")]
     {
         let first_item = |session: Value| {

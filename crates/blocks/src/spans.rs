@@ -63,7 +63,7 @@ pub fn sort(spans: &mut [Span]) {
         let start_ns = span.start_ns.unwrap_or(0);
         first_ns = first_ns.min(start_ns);
         last_ns = last_ns.max(start_ns);
-        tracks = tracks | span.track.0;
+        tracks |= span.track.0;
         all_start &= span.start_ns.is_some();
     }
     let bits = |number: u64| u64::BITS - number.leading_zeros();

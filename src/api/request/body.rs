@@ -46,9 +46,9 @@ pub async fn read_batch(
     }
     let expected = body.size_hint().upper().unwrap_or(USUAL_BODY_BYTES) as usize;
     let chunks = body.into_data_stream();
-    let patience = ingest.limits.body_timeout;
+    let max_wait = ingest.limits.body_timeout;
     let mut body =
-        Arriving { chunks, held: Vec::new(), bytes: 0, max_bytes, too_large, started: Instant::now(), patience };
+        Arriving { chunks, held: Vec::new(), bytes: 0, max_bytes, too_large, started: Instant::now(), max_wait };
     if body.gather(SMALL_BODY_BYTES).await? {
         let room = ingest.reserve_body(body.held.len()).await;
         return Ok((body.held.into(), room));
@@ -86,18 +86,18 @@ struct Arriving {
     max_bytes: u64,
     too_large: LimitExceeded,
     started: Instant,
-    patience: Duration,
+    max_wait: Duration,
 }
 
 impl Arriving {
     /// Reads until more than `most` bytes are held. Says whether the body ended first. Cancelling it loses nothing.
     async fn gather(&mut self, most: usize) -> Result<bool> {
         let late = |_| {
-            let patience = format_duration(self.patience);
-            Code::Unavailable.with(format!("the body took more than {patience} to arrive (--body-timeout)"))
+            let max_wait = format_duration(self.max_wait);
+            Code::Unavailable.with(format!("the body took more than {max_wait} to arrive (--body-timeout)"))
         };
         while self.held.len() <= most {
-            let left = self.patience.saturating_sub(self.started.elapsed());
+            let left = self.max_wait.saturating_sub(self.started.elapsed());
             let Some(chunk) = timeout(left, self.chunks.next()).await.map_err(late)? else { return Ok(true) };
             let chunk = chunk.map_err(|error| Code::InvalidRequest.with(format!("the body broke off: {error}")))?;
             self.bytes += chunk.len();
@@ -128,9 +128,9 @@ impl UploadStream {
     pub async fn poll(&mut self) -> io::Result<Option<Bytes>> {
         self.ingest.check_running()?;
         let Ok(chunk) = timeout(POLL_INTERVAL, self.chunks.next()).await else {
-            let patience = self.ingest.limits.upload_idle_timeout;
-            if self.last_heard.elapsed() > patience {
-                let silence = format!("nothing arrived for {} (--upload-idle-timeout)", format_duration(patience));
+            let max_wait = self.ingest.limits.upload_idle_timeout;
+            if self.last_heard.elapsed() > max_wait {
+                let silence = format!("nothing arrived for {} (--upload-idle-timeout)", format_duration(max_wait));
                 return Err(io::Error::other(silence));
             }
             return Err(io::ErrorKind::WouldBlock.into());

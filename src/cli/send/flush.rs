@@ -35,7 +35,7 @@ impl Flush {
         let mut left = 0;
         let mut has_failure = false;
         let mut for_others = Vec::new();
-        let mut patience = self.delivery.wait;
+        let mut max_wait = self.delivery.wait;
         for folder in Spool::folders(&root).with_context(unreadable)? {
             let Some(spool) = Spool::claim(folder.clone()).with_context(unreadable)? else { continue };
             found += 1;
@@ -49,7 +49,7 @@ impl Flush {
                 left += 1;
                 continue;
             }
-            let report = Outbox::resume(client.clone(), spool).with_context(unreadable)?.close(patience, |_| false);
+            let report = Outbox::resume(client.clone(), spool).with_context(unreadable)?.close(max_wait, |_| false);
             for session in report.sessions {
                 let (_, page) = summarise(&client, &session)?;
                 if !self.remote.json {
@@ -63,7 +63,7 @@ impl Flush {
                 print::note(format!("{} stays in the spool: {cause}", folder.display()));
                 // A server that is down is not waited for again for each of the others.
                 left = left + 1;
-                patience = std::time::Duration::ZERO;
+                max_wait = std::time::Duration::ZERO;
             }
         }
         if self.remote.json {

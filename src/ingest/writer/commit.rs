@@ -4,7 +4,7 @@ use tracedock_model::{Diagnostic, Ending, STORAGE_FAILED, Session, for_each_kind
 
 use super::{Pending, Writer};
 use crate::error::Result;
-use crate::store::{SealedDigest, Writes, seal};
+use crate::store::{StoredRollup, Writes, seal};
 
 /// The catalog's log is rewritten as one row when it has this many.
 const MAX_CATALOG_ROWS: usize = 64;
@@ -44,9 +44,9 @@ impl Writer {
         writes.summary = has_news.then(|| seal(&self.contents)).transpose()?;
 
         let catalog_bytes = writes.catalog.as_ref().map(|(data, _)| data.len() as u64);
-        let digest_bytes = writes.digest.as_ref().map_or(0, SealedDigest::bytes);
-        let summary_bytes = writes.summary.as_ref().map(|data| (data.len() + digest_bytes) as u64);
-        let definitions = self.contents.catalog.len() as u64;
+        let rollup_bytes = writes.rollup.as_ref().map_or(0, StoredRollup::bytes);
+        let summary_bytes = writes.summary.as_ref().map(|data| (data.len() + rollup_bytes) as u64);
+        let definitions = self.contents.catalog.largest_table_len() as u64;
         let name_bytes = self.contents.catalog.name_bytes() as u64;
         let awaits_nesting = self.contents.summary.spans_awaiting_nesting > 0;
         let has_original = !self.contents.originals.is_empty();
@@ -84,7 +84,7 @@ impl Writer {
         let mut edited = self.session.clone();
         edit(&mut edited);
         if edited.ending.is_some() {
-            self.pending.writes.digest = Some(SealedDigest::new(&self.digest())?);
+            self.pending.writes.rollup = Some(StoredRollup::new(&self.rollup())?);
             self.pending.has_news = true;
         }
         self.is_adding_file = false;

@@ -221,7 +221,7 @@ impl Sink for Writer {
         self.attempt(|writer| writer.add(batch))?;
         self.require(self.ingest().space.check_database())?;
         self.ingest().limits.check_session_names(self.contents.catalog.name_bytes() as u64)?;
-        Ok(self.ingest().limits.check_definitions(self.contents.catalog.len())?)
+        Ok(self.ingest().limits.check_definitions(self.contents.catalog.largest_table_len())?)
     }
 
     fn take_plain(&mut self, track: TrackId, spans: &mut [PlainSpan]) -> Result<bool, Stopped> {

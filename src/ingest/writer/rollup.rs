@@ -1,22 +1,22 @@
-//! Making the digest of a session that has ended.
+//! Making the rollup of a session that has ended.
 
-use tracedock_analysis::{Digest, FunctionCosts, Names};
+use tracedock_analysis::{FunctionCosts, Names, Rollup};
 use tracedock_model::Sample;
 
 use super::Writer;
 use crate::error::Result;
 
-/// The digest of a session with more samples has no functions, so that ending it stays quick.
+/// The rollup of a session with more samples has no functions, so that ending it stays quick.
 const MAX_SAMPLES: i64 = 1 << 20;
 
 impl Writer {
-    pub fn digest(&self) -> Digest {
-        // A digest only saves time, so trouble with it must not keep a session from ending.
+    pub fn rollup(&self) -> Rollup {
+        // A rollup only saves time, so trouble with it must not keep a session from ending.
         let functions = self.function_costs().unwrap_or_else(|error| {
-            tracing::warn!(session = %self.session().id, %error, "the digest is left without functions");
+            tracing::warn!(session = %self.session().id, %error, "the rollup is left without functions");
             None
         });
-        Digest::new(&self.contents, functions, Names::All)
+        Rollup::new(&self.contents, functions, Names::All)
     }
 
     fn function_costs(&self) -> Result<Option<FunctionCosts<'_>>> {

@@ -25,7 +25,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::engine::memory_budget::Account;
 use super::engine::stack_cache::StackCache;
-use super::engine::view::Patience;
+use super::engine::view::Deadline;
 use super::{Audience, Scope, View, within};
 use crate::error::{Code, Result};
 use crate::store::{SessionFilter, Store};
@@ -39,7 +39,7 @@ pub struct Reader {
     pub(super) audience: Audience,
     pub(super) store: Store,
     pub(super) runtime: Handle,
-    pub(super) patience: Patience,
+    pub(super) deadline: Deadline,
     pub(super) stack_cache: Arc<StackCache>,
     pub memory: Arc<Account>,
 }
@@ -116,7 +116,7 @@ fn has_stacks(session: &Session) -> bool {
 
 impl Reader {
     pub(super) fn view(&self, id: SessionId) -> Result<View> {
-        self.patience.check()?;
+        self.deadline.check()?;
         Ok(View::open(self, id)?.seen_by(self.audience))
     }
 

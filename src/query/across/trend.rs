@@ -15,9 +15,9 @@ use super::figure::subject::Subject;
 use super::figure::{Figure, Reading};
 use super::{Coverage, Reader, Selected, Selection};
 use crate::error::Result;
-use crate::store::SealedDigest;
+use crate::store::StoredRollup;
 
-const DIGESTS_AT_ONCE: usize = 250;
+const ROLLUPS_AT_ONCE: usize = 250;
 
 #[derive(Clone, Debug, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -90,12 +90,12 @@ pub fn trend(reader: &Reader, selection: &Selection, figure: Figure, params: &Tr
     let usual = UsualOpenSpans::among(&sessions);
     let mut unit = None;
     let mut items = Vec::new();
-    for sessions in sessions.chunks(DIGESTS_AT_ONCE) {
+    for sessions in sessions.chunks(ROLLUPS_AT_ONCE) {
         let keys: Vec<_> = sessions.iter().map(|session| session.key).collect();
-        let digests = reader.runtime.block_on(reader.store.digests(&keys))?;
-        let _digests = reader.memory.hold(digests.values().map(SealedDigest::bytes).sum())?;
+        let rollups = reader.runtime.block_on(reader.store.rollups(&keys))?;
+        let _rollups = reader.memory.hold(rollups.values().map(StoredRollup::bytes).sum())?;
         for session in sessions {
-            let Some(point) = reading.point(session, digests.get(&session.key))? else { continue };
+            let Some(point) = reading.point(session, rollups.get(&session.key))? else { continue };
             // A point in another unit than the first is skipped.
             if *unit.get_or_insert_with(|| point.unit.clone()) != point.unit {
                 continue;
@@ -130,7 +130,7 @@ fn shifts(reader: &Reader, items: &[TrendItem]) -> Result<Vec<Shift>> {
     }
     let mut shifts = Vec::new();
     for (group, (items, values)) in groups {
-        shifts.extend(find_shifts(&values, || reader.patience.check())?.into_iter().map(|found| Shift {
+        shifts.extend(find_shifts(&values, || reader.deadline.check())?.into_iter().map(|found| Shift {
             session: items[found.index].session.clone(),
             time: items[found.index].time,
             previous_session: items[found.index - 1].session.clone(),

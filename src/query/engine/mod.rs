@@ -25,7 +25,7 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 use tracedock_model::limits::parse_size;
 use tracedock_model::{Session, SessionId};
-use view::Patience;
+use view::Deadline;
 
 use super::across::RECORD_COPIES;
 use super::{Audience, Page, Paging, Reader, View};
@@ -155,11 +155,10 @@ impl Queries {
         let _on_drop = abandoned.clone().drop_guard();
         let attempt = move |memory| {
             let query = query.clone();
-            let patience =
-                Patience { deadline: Instant::now().checked_add(self.timeout), abandoned: abandoned.clone() };
+            let deadline = Deadline { at: Instant::now().checked_add(self.timeout), abandoned: abandoned.clone() };
             async move {
                 let slot = self.slot(&self.scans).await?;
-                let reader = self.reader(audience, patience, memory);
+                let reader = self.reader(audience, deadline, memory);
                 let work = move || {
                     let _slot = slot;
                     query(&reader)
@@ -193,12 +192,12 @@ impl Queries {
         memory: Arc<Account>,
     ) -> Result<(View, OwnedSemaphorePermit)> {
         let slot = self.slot(&self.downloads).await?;
-        let reader = self.reader(audience, Patience::default(), memory);
+        let reader = self.reader(audience, Deadline::default(), memory);
         let most = DOWNLOAD_BYTES.min(self.budget.max_query_bytes() / 16);
         let open = move || {
             let mut view = reader.view(id)?;
             let catalog = view.catalog();
-            let table_bytes = catalog.name_bytes() + catalog.len() * DOWNLOAD_NAME_BYTES;
+            let table_bytes = catalog.name_bytes() + catalog.largest_table_len() * DOWNLOAD_NAME_BYTES;
             view.held.add(table_bytes)?;
             // The reservation stays as large as the most that was held.
             drop(view.memory.hold(view.events().saturating_mul(DOWNLOAD_EVENT_BYTES).min(most))?);
@@ -230,8 +229,8 @@ impl Queries {
         slot.ok().and_then(Result::ok).ok_or_else(busy)
     }
 
-    fn reader(&self, audience: Audience, patience: Patience, memory: Arc<Account>) -> Reader {
+    fn reader(&self, audience: Audience, deadline: Deadline, memory: Arc<Account>) -> Reader {
         let store = self.store.clone();
-        Reader { audience, store, runtime: Handle::current(), patience, stack_cache: self.stack_cache.clone(), memory }
+        Reader { audience, store, runtime: Handle::current(), deadline, stack_cache: self.stack_cache.clone(), memory }
     }
 }

@@ -26,14 +26,14 @@ const SCAN_WORK_BYTES: usize = 32 << 20;
 const ORIGINAL_WORK_BYTES: usize = 8 << 20;
 
 #[derive(Clone, Default)]
-pub struct Patience {
-    pub deadline: Option<Instant>,
+pub struct Deadline {
+    pub at: Option<Instant>,
     pub abandoned: CancellationToken,
 }
 
-impl Patience {
+impl Deadline {
     pub fn check(&self) -> Result<()> {
-        if self.abandoned.is_cancelled() || self.deadline.is_some_and(|deadline| Instant::now() > deadline) {
+        if self.abandoned.is_cancelled() || self.at.is_some_and(|deadline| Instant::now() > deadline) {
             return Err(Code::Timeout.with("the query ran past --query-timeout; narrow it by time or track"));
         }
         Ok(())
@@ -53,7 +53,7 @@ pub struct View {
     track_ids: OnceLock<Vec<String>>,
     store: Store,
     runtime: Handle,
-    pub patience: Patience,
+    pub deadline: Deadline,
     pub stack_cache: Arc<StackCache>,
     pub memory: Arc<Account>,
     /// For the contents and the tail.
@@ -113,7 +113,7 @@ impl View {
         // Now the contents can be weighed. The ids of tracks are a copy of their names.
         let catalog = &contents.catalog;
         let track_bytes = catalog.tracks().map(|(_, track)| size_of::<String>() + track.name.len()).sum::<usize>();
-        let work_bytes = NAME_WORK_BYTES * catalog.len() + track_bytes;
+        let work_bytes = NAME_WORK_BYTES * catalog.largest_table_len() + track_bytes;
         held.resize(contents.weight() + size_of_val(&blocks[..]) + tail_bytes + work_bytes)?;
         let scanning =
             Scanning { held: memory.hold(0)?, heaviest_block_bytes: 0, read_bytes: 0, threads: 1, room_bytes: 0 };
@@ -126,7 +126,7 @@ impl View {
             track_ids: OnceLock::new(),
             store: reader.store.clone(),
             runtime: reader.runtime.clone(),
-            patience: reader.patience.clone(),
+            deadline: reader.deadline.clone(),
             stack_cache: reader.stack_cache.clone(),
             memory: memory.clone(),
             held,
@@ -238,7 +238,7 @@ impl View {
     }
 
     pub fn fetch(&self, info: &BlockInfo) -> Result<Block> {
-        self.patience.check()?;
+        self.deadline.check()?;
         // The driver holds a copy of the block's bytes.
         self.admit_block(2 * info.bytes as usize)?;
         self.runtime.block_on(self.store.read_block(self.session.key, info))

@@ -117,7 +117,7 @@ pub fn weighted_stacks(
     }
     let mut entry = (is_whole && view.session.ending.is_some()).then(Entry::default);
     stacks.scan(Grouping::Frames, |chunk| {
-        view.patience.check()?;
+        view.deadline.check()?;
         for (stack, values) in chunk {
             visit(&stack.frames, values[0])?;
             entry = entry.take().and_then(|entry| entry.with(&stack.frames, values[0]));

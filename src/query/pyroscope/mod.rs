@@ -102,7 +102,7 @@ impl Target {
         let filter = SessionFilter { selector: Selector { matchers }, active_between_ms, ..SessionFilter::default() };
         let mut before = None;
         loop {
-            reader.patience.check()?;
+            reader.deadline.check()?;
             let mut held = reader.memory.hold(0)?;
             let page = reader.list(&filter, before, SESSIONS_PER_PAGE, |bytes| held.add(bytes))?;
             for session in &page {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use tracedock_analysis::{Bar, Contents, Digest, Durations, FunctionCosts, Names, Summary};
+use tracedock_analysis::{Bar, Contents, Durations, FunctionCosts, Names, Rollup, Summary};
 use tracedock_blocks::ORIGINAL;
 use tracedock_model::{Counts, TrackId};
 
@@ -71,8 +71,8 @@ impl Store {
         for stored in &snapshot.tail {
             counts += note_damage(stored.decode(), faults)?.map(|batch| batch.counts()).unwrap_or_default();
         }
-        let digest = self.digests(&[session.key]).await?.remove(&session.key);
-        let digest = note_damage(digest.map(|digest| digest.open()).transpose(), faults)?.flatten();
+        let rollup = self.rollups(&[session.key]).await?.remove(&session.key);
+        let rollup = note_damage(rollup.map(|rollup| rollup.open()).transpose(), faults)?.flatten();
         let Some(contents) = &contents else { return Ok(()) };
         block_bytes += self.verify_originals(session.key, contents, verified, faults).await?;
         verified.bytes += session.stored_bytes();
@@ -94,9 +94,9 @@ impl Store {
         if timeline != overview.map(TimelineRows::of) {
             faults.push("its timeline's overview does not match its blocks".to_owned());
         }
-        // A digest that was read after a later commit belongs to another summary.
-        if let Some(digest) = digest
-            && !digest.agrees_with(Digest::new(contents, costs.filter(|_| digest.has_functions()), Names::All))
+        // A rollup that was read after a later commit belongs to another summary.
+        if let Some(rollup) = rollup
+            && !rollup.agrees_with(Rollup::new(contents, costs.filter(|_| rollup.has_functions()), Names::All))
             && self.session(session.id).await?.storage.revision == session.storage.revision
         {
             faults.push("its digest does not match its summary and samples".to_owned());

@@ -14,7 +14,7 @@ use tracedock_model::{Session, SessionId};
 use super::rolling::FIND_PUSH;
 use super::{COLUMNS, SessionRow, bind_session, from_row, newer_fields};
 use crate::error::{Code, Result};
-use crate::store::{Dialect, SealedDigest, Store, no_such_session};
+use crate::store::{Dialect, Store, StoredRollup, no_such_session};
 
 /// How long a replaced block stays readable for the queries that listed it. [`crate::store::blocks::readers`] can prolong that.
 pub const RETIRED_FOR: Duration = Duration::from_secs(15 * 60);
@@ -73,7 +73,7 @@ pub struct Writes {
     /// Sealed contents.
     pub summary: Option<Vec<u8>>,
     /// Goes with the summary. A summary without one removes the one before.
-    pub digest: Option<SealedDigest>,
+    pub rollup: Option<StoredRollup>,
     /// The tail up to and including this arrival is in the blocks now.
     pub compacted_through: Option<i64>,
 }
@@ -221,8 +221,8 @@ macro_rules! apply_writes {
         if let Some(data) = &writes.summary {
             let sql = "INSERT INTO summaries VALUES ($1, $2, $3) \
                        ON CONFLICT (session) DO UPDATE SET digest = excluded.digest, data = excluded.data";
-            let digest = writes.digest.as_ref().map(|digest| &digest.0);
-            sqlx::query(sql).bind(key).bind(digest).bind(data).execute(&mut *$transaction).await?;
+            let rollup = writes.rollup.as_ref().map(|rollup| &rollup.0);
+            sqlx::query(sql).bind(key).bind(rollup).bind(data).execute(&mut *$transaction).await?;
         }
         if let Some(arrival) = writes.compacted_through {
             let delete = sqlx::query("DELETE FROM tail WHERE session = $1 AND arrival <= $2");

@@ -1,4 +1,4 @@
-//! How summaries, catalogs and digests are stored: a version byte, a CRC-32, then JSON or protobuf under zstd.
+//! How summaries, catalogs and rollups are stored: a version byte, a CRC-32, then JSON or protobuf under zstd.
 
 use std::io::{self, BufReader, BufWriter, Write};
 

@@ -1,34 +1,37 @@
-//! The digests of ended sessions. Each is a column beside the summary that it was made from, and changes with it.
+//! The rollups of ended sessions. Each is a column beside the summary that it was made from, and changes with it.
 
 use std::collections::HashMap;
 
 use prost::Message;
 use sqlx::QueryBuilder;
-use tracedock_analysis::Digest;
+use tracedock_analysis::Rollup;
 
 use super::encoding::{damaged, seal_bytes, unseal_bytes};
 use crate::error::Result;
 use crate::store::Store;
 
-pub struct SealedDigest(pub Vec<u8>);
+pub struct StoredRollup(pub Vec<u8>);
 
-impl SealedDigest {
-    pub fn new(digest: &Digest) -> Result<Self> {
-        seal_bytes(&digest.encode_to_vec()).map(Self)
+/// The column of `summaries` that holds it, by which errors name it.
+const COLUMN: &str = "digest";
+
+impl StoredRollup {
+    pub fn new(rollup: &Rollup) -> Result<Self> {
+        seal_bytes(&rollup.encode_to_vec()).map(Self)
     }
 
     pub fn bytes(&self) -> usize {
         self.0.len()
     }
 
-    pub fn open(&self) -> Result<Digest> {
-        Digest::decode(bytes::Bytes::from(unseal_bytes(&self.0, "digest")?)).map_err(|error| damaged("digest", error))
+    pub fn open(&self) -> Result<Rollup> {
+        Rollup::decode(bytes::Bytes::from(unseal_bytes(&self.0, COLUMN)?)).map_err(|error| damaged(COLUMN, error))
     }
 }
 
 impl Store {
     /// By key, for those of the sessions that have one. `keys` must not be empty.
-    pub async fn digests(&self, keys: &[i64]) -> Result<HashMap<i64, SealedDigest>> {
+    pub async fn rollups(&self, keys: &[i64]) -> Result<HashMap<i64, StoredRollup>> {
         let rows: Vec<(i64, Vec<u8>)> = with_pool!(self.reader, |pool| {
             let sql = "SELECT session, digest FROM summaries WHERE digest IS NOT NULL AND session IN (";
             let mut select = QueryBuilder::<Db>::new(sql);
@@ -38,6 +41,6 @@ impl Store {
             }
             select.push(")").build_query_as().fetch_all(pool).await?
         });
-        Ok(rows.into_iter().map(|(key, digest)| (key, SealedDigest(digest))).collect())
+        Ok(rows.into_iter().map(|(key, rollup)| (key, StoredRollup(rollup))).collect())
     }
 }

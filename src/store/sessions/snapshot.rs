@@ -27,8 +27,8 @@ pub struct Snapshot {
     /// In the order of arrival.
     pub tail: Vec<TailBatch>,
     summary: Option<Vec<u8>>,
-    /// The record counts the digest as part of the summary.
-    digest_bytes: usize,
+    /// The record counts the rollup as part of the summary.
+    rollup_bytes: usize,
     catalog: Vec<Vec<u8>>,
 }
 
@@ -56,7 +56,7 @@ impl TailBatch {
 impl Snapshot {
     /// A session that has just been created.
     pub fn of_new(session: Session) -> Self {
-        Self { session, blocks: Vec::new(), tail: Vec::new(), summary: None, digest_bytes: 0, catalog: Vec::new() }
+        Self { session, blocks: Vec::new(), tail: Vec::new(), summary: None, rollup_bytes: 0, catalog: Vec::new() }
     }
 
     /// Decodes the summary and the catalog, which is work for a blocking thread.
@@ -110,7 +110,7 @@ impl Snapshot {
     fn check_is_whole(&self) -> Result<()> {
         let Session { storage, stream, .. } = &self.session;
         let sizes = [
-            ("summary", "bytes", self.summary.as_ref().map_or(0, Vec::len) + self.digest_bytes, storage.summary_bytes),
+            ("summary", "bytes", self.summary.as_ref().map_or(0, Vec::len) + self.rollup_bytes, storage.summary_bytes),
             ("catalog", "bytes", self.catalog.iter().map(Vec::len).sum(), storage.catalog_bytes),
             ("tail", "batches", self.tail.len(), stream.tail.batches),
         ];
@@ -143,7 +143,7 @@ impl Store {
                        FROM sessions LEFT JOIN summaries ON session = key WHERE id = $1";
             let select = sqlx::query_as(sql).bind(id.to_string()).bind(EAGER_SUMMARY_BYTES);
             let row = select.fetch_optional(&mut *transaction).await?;
-            let (key, record, metadata, mut summary, digest_bytes): (_, _, _, Option<Vec<u8>>, i64) =
+            let (key, record, metadata, mut summary, rollup_bytes): (_, _, _, Option<Vec<u8>>, i64) =
                 row.ok_or_else(|| no_such_session(id))?;
             let session = from_row((key, record, metadata))?;
 
@@ -178,7 +178,7 @@ impl Store {
                 blocks,
                 tail: tail.collect(),
                 summary,
-                digest_bytes: digest_bytes as usize,
+                rollup_bytes: rollup_bytes as usize,
                 catalog,
             })
         })

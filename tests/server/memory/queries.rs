@@ -76,7 +76,7 @@ fn every_query_of_a_session_that_cannot_fit_names_the_limit() {
         format!("compare?base={id}&head={id}"),
         format!("compare/flamegraph?base={id}&head={id}"),
         format!("check?session={id}&baseline=suite=\"memory\""),
-        // The digest has only the largest names, so this one needs the session itself.
+        // The rollup has only the largest names, so this one needs the session itself.
         "trend?name=function%200".to_owned(),
     ]);
     for path in paths {

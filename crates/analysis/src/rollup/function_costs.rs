@@ -1,4 +1,4 @@
-//! The functions of a digest, added up from the samples.
+//! The functions of a rollup, added up from the samples.
 
 use std::cmp::Reverse;
 

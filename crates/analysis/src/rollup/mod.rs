@@ -20,13 +20,13 @@ const MAX_ROWS: usize = 1000;
 const MAX_LIST_BYTES: usize = 96 << 10;
 
 #[derive(Clone, PartialEq, Message)]
-pub struct Digest {
+pub struct Rollup {
     #[prost(message, required, tag = 1)]
     pub spans: List,
     /// Of samples. A row has one value for each of `metrics`.
     ///
     /// Storage version 1 had these two under the tags 2 and 4, with functions of one name merged. They are not read, so
-    /// such a digest seems to have been made without functions.
+    /// such a rollup seems to have been made without functions.
     #[prost(message, required, tag = 5)]
     pub functions: List,
     #[prost(message, required, tag = 3)]
@@ -170,7 +170,7 @@ impl List {
     }
 }
 
-/// Which names a digest is made of.
+/// Which names a rollup is made of.
 #[derive(Clone, Copy)]
 pub enum Names<'a> {
     /// As many as fit.
@@ -187,7 +187,7 @@ impl Names<'_> {
     }
 }
 
-impl Digest {
+impl Rollup {
     /// Without `functions`, that list is empty and not whole.
     pub fn new(contents: &Contents, functions: Option<FunctionCosts>, names: Names) -> Self {
         let spans = SpanRow::largest(contents, names);

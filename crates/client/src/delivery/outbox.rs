@@ -114,13 +114,13 @@ impl Outbox {
     pub fn batch(&self, id: SessionId, body: &[u8], is_vital: bool) -> bool {
         let mut queue = self.0.lock();
         while !self.0.add_batch(&mut queue, id, body, is_vital) {
-            let patience = match queue.trouble {
+            let max_wait = match queue.trouble {
                 _ if queue.is_closed => return false,
                 None => MAX_WAIT_FOR_ANSWER,
                 Some((_, may_pass)) if may_pass => MAX_WAIT_FOR_RETRY,
                 Some(_) => return false,
             };
-            if queue.stalled_since.get_or_insert_with(Instant::now).elapsed() >= patience {
+            if queue.stalled_since.get_or_insert_with(Instant::now).elapsed() >= max_wait {
                 return false;
             }
             queue = self.0.wait(queue, Duration::from_millis(50));
@@ -150,9 +150,9 @@ impl Outbox {
         }
     }
 
-    /// Waits until all is sent, the server has taken nothing for `patience`, or `is_interrupted` says so. That is told
+    /// Waits until all is sent, the server has taken nothing for `max_wait`, or `is_interrupted` says so. That is told
     /// for how long the server has taken nothing.
-    pub fn close(&self, patience: Duration, is_interrupted: impl Fn(Duration) -> bool) -> Report {
+    pub fn close(&self, max_wait: Duration, is_interrupted: impl Fn(Duration) -> bool) -> Report {
         let mut queue = self.0.lock();
         let mut settled = queue.settled;
         let mut progress_at = Instant::now();
@@ -163,7 +163,7 @@ impl Outbox {
                 progress_at = Instant::now();
                 settled_at = progress_at;
             }
-            let is_late = progress_at.elapsed() >= patience;
+            let is_late = progress_at.elapsed() >= max_wait;
             match &queue.trouble {
                 _ if queue.entries.is_empty() => break None,
                 Some((cause, may_pass)) if is_late || !may_pass => break Some(cause.clone()),

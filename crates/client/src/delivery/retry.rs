@@ -28,8 +28,8 @@ impl Backoff {
     }
 }
 
-/// Repeats `attempt` while it fails in a way that may pass, for at most `patience` after its first failure.
-pub fn retry<T>(patience: Duration, mut attempt: impl FnMut() -> Result<T, Error>) -> Result<T, Error> {
+/// Repeats `attempt` while it fails in a way that may pass, for at most `max_wait` after its first failure.
+pub fn retry<T>(max_wait: Duration, mut attempt: impl FnMut() -> Result<T, Error>) -> Result<T, Error> {
     let mut backoff = Backoff::default();
     let mut failing_since = None;
     loop {
@@ -38,7 +38,7 @@ pub fn retry<T>(patience: Duration, mut attempt: impl FnMut() -> Result<T, Error
             settled => return settled,
         };
         let pause = backoff.pause(&error);
-        if failing_since.get_or_insert_with(Instant::now).elapsed().saturating_add(pause) > patience {
+        if failing_since.get_or_insert_with(Instant::now).elapsed().saturating_add(pause) > max_wait {
             return Err(error);
         }
         std::thread::sleep(pause);

@@ -129,8 +129,7 @@ impl Catalog {
         stack.iter().flat_map(chain)
     }
 
-    /// The size of the largest table.
-    pub fn len(&self) -> usize {
+    pub fn largest_table_len(&self) -> usize {
         let sizes = [self.tracks().len(), self.sites().len(), self.counters().len(), self.metrics().len()];
         sizes.into_iter().max().unwrap_or(0)
     }

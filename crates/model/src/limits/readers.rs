@@ -45,14 +45,14 @@ impl ReaderShare {
     /// Covers an upload that holds `held_bytes`, and waits for the other uploads if it must.
     ///
     /// The largest upload is left out of the sum. It therefore never waits, and uploads cannot deadlock.
-    pub fn wait_to_cover(&mut self, held_bytes: u64, patience: impl FnOnce() -> Duration) -> Result<(), LimitExceeded> {
+    pub fn wait_to_cover(&mut self, held_bytes: u64, max_wait: impl FnOnce() -> Duration) -> Result<(), LimitExceeded> {
         let Some(wanted) = self.share_for(held_bytes) else { return Ok(()) };
         let most = self.limit / OTHERS_PARTS;
         let must_wait = |shares: &mut HashMap<u64, u64>| {
             let all = self.others(shares).chain([wanted]);
             all.clone().sum::<u64>() - all.max().unwrap_or(0) > most
         };
-        let waited = self.pool.freed.wait_timeout_while(self.pool.shares(), patience(), must_wait);
+        let waited = self.pool.freed.wait_timeout_while(self.pool.shares(), max_wait(), must_wait);
         let (mut shares, wait) = waited.unwrap_or_else(PoisonError::into_inner);
         if wait.timed_out() {
             return Err(LimitExceeded::shared(

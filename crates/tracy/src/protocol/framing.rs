@@ -16,8 +16,8 @@ pub struct Frames {
     offset: u64,
 }
 
-impl Frames {
-    pub fn new() -> Self {
+impl Default for Frames {
+    fn default() -> Self {
         Self {
             input: vec![0; 4 + MAX_BLOCK_BYTES].into(),
             start: 0,
@@ -27,7 +27,8 @@ impl Frames {
             offset: 0,
         }
     }
-
+}
+impl Frames {
     /// Where the next bytes go. It is never empty once [`Self::next`] has given `None`.
     pub fn space(&mut self) -> &mut [u8] {
         if self.start > 0 {
@@ -48,7 +49,7 @@ impl Frames {
     }
 
     /// The items of the next frame, if all of it has arrived.
-    pub fn next(&mut self) -> Result<Option<&[u8]>, String> {
+    pub fn next_frame(&mut self) -> Result<Option<&[u8]>, String> {
         let Some((length, rest)) = self.input[self.start..self.end].split_first_chunk() else { return Ok(None) };
         let length = u32::from_le_bytes(*length) as usize;
         if length > MAX_BLOCK_BYTES {

@@ -69,7 +69,7 @@ impl Connection {
             is_shared: self.is_shared,
             stop,
             protocol: self.welcome.protocol,
-            frames: Frames::new(),
+            frames: Frames::default(),
             decoder: Decoder::new(&self.welcome, limits.clone()),
             sink,
             unsent: Vec::new(),
@@ -212,7 +212,7 @@ impl Capture<'_> {
         loop {
             let offset = self.frames.offset();
             let invalid = |cause| Ending::Invalid(format!("the frame at byte {offset} of the stream is bad: {cause}"));
-            let Some(frame) = self.frames.next().map_err(invalid)? else { break };
+            let Some(frame) = self.frames.next_frame().map_err(invalid)? else { break };
             match self.decoder.feed(frame, self.sink) {
                 Err(Ending::Invalid(cause)) => return Err(invalid(cause)),
                 fed => fed?,

@@ -148,8 +148,8 @@ pub fn probe(
         socket.write_all(&[b"TracyPrf".as_slice(), &protocol.number().to_le_bytes()].concat())?;
 
         // A handshake that we abandoned would still be served later and use up the client, so we stay on this one.
-        let patience = wait.saturating_sub(started.elapsed()).max(REPLY_TIMEOUT);
-        match read(&mut socket, 1, patience, || check(stop))?[0] {
+        let max_wait = wait.saturating_sub(started.elapsed()).max(REPLY_TIMEOUT);
+        match read(&mut socket, 1, max_wait, || check(stop))?[0] {
             1 => return greet(socket, protocol, stop),
             2 => {}
             3 => return Err(DialError::AlreadyCaptured),
@@ -174,14 +174,14 @@ fn greet(mut socket: TcpStream, protocol: Protocol, stop: &Stop) -> Result<Conne
 fn read(
     socket: &mut TcpStream,
     count: usize,
-    patience: Duration,
+    max_wait: Duration,
     go_on: impl Fn() -> Result<(), DialError>,
 ) -> Result<Vec<u8>, DialError> {
     let started = Instant::now();
     let mut bytes = vec![0; count];
     let mut filled = 0;
     while filled < count {
-        if started.elapsed() >= patience {
+        if started.elapsed() >= max_wait {
             return Err(DialError::Busy);
         }
         match socket.read(&mut bytes[filled..]) {

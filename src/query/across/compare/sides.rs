@@ -156,8 +156,8 @@ fn measures_of_name(reader: &Reader, base: &[Session], head: &[Session], name: &
     let subjects = if both_have_spans { &[Subject::Span, Subject::Function][..] } else { &[Subject::Function] };
     // A name that has vanished is in the newest baseline, if it was anywhere lately.
     for session in head.iter().chain(base.first()) {
-        let digests = reader.runtime.block_on(reader.store.digests(&[session.key]))?;
-        let measures = Wanted { name, subjects }.look_up(reader, session, digests.get(&session.key))?.measures();
+        let rollups = reader.runtime.block_on(reader.store.rollups(&[session.key]))?;
+        let measures = Wanted { name, subjects }.look_up(reader, session, rollups.get(&session.key))?.measures();
         if !measures.is_empty() {
             return Ok(measures);
         }

@@ -1,6 +1,6 @@
-//! Finding a name in a session: in its stored digest where that can say, and otherwise in the session itself.
+//! Finding a name in a session: in its stored rollup where that can say, and otherwise in the session itself.
 
-use tracedock_analysis::{CounterRow, Digest, Durations, FunctionCosts, FunctionRow, Names, PoolRow, SpanRow};
+use tracedock_analysis::{CounterRow, Durations, FunctionCosts, FunctionRow, Names, PoolRow, Rollup, SpanRow};
 use tracedock_model::{Function, Metric, Sample, Session};
 
 use super::subject::Subject;
@@ -12,7 +12,7 @@ use crate::query::across::choice::span_names::{SpanNames, may_match, span_names}
 use crate::query::engine::open_spans::open_spans;
 use crate::query::events::intervals::open_intervals_ns;
 use crate::query::events::memory::pool_sizes;
-use crate::store::SealedDigest;
+use crate::store::StoredRollup;
 
 /// The name under which a session has its own length.
 pub const DURATION: &str = "duration";
@@ -24,7 +24,7 @@ pub enum Found {
     /// One for each file. Each has a value for each of the metrics, of which the default one is first.
     Functions(Vec<FunctionRow>, Vec<Metric>),
     Counter(CounterRow),
-    /// The frames or the lock waits of a digest. None is open.
+    /// The frames or the lock waits of a rollup. None is open.
     Intervals(Subject, SpanRow),
     /// Frames, lock waits or the session's length: those that have ended, and how long each of the others has lasted.
     Durations(Subject, Durations, Vec<i64>),
@@ -65,12 +65,12 @@ pub struct Wanted<'a> {
 }
 
 impl Wanted<'_> {
-    /// Opens the session only if its stored digest cannot say.
-    pub fn look_up(&self, reader: &Reader, session: &Session, stored: Option<&SealedDigest>) -> Result<Found> {
-        // A digest covers neither late batches nor open spans. If it is damaged, the session itself still has the answer.
+    /// Opens the session only if its stored rollup cannot say.
+    pub fn look_up(&self, reader: &Reader, session: &Session, stored: Option<&StoredRollup>) -> Result<Found> {
+        // A rollup covers neither late batches nor open spans. If it is damaged, the session itself still has the answer.
         let is_covered = session.stream.tail.batches == 0 && session.counts().open_spans == 0;
         let stored = stored.filter(|_| is_covered).and_then(|sealed| sealed.open().ok());
-        if let Some(found) = stored.and_then(|digest| self.in_digest(session, &digest)) {
+        if let Some(found) = stored.and_then(|rollup| self.in_rollup(session, &rollup)) {
             return Ok(found);
         }
         let Some(view) = reader.view_listed(session)? else { return Ok(Found::Nothing) };
@@ -82,28 +82,28 @@ impl Wanted<'_> {
         Ok(Found::Nothing)
     }
 
-    /// `None` if the digest leaves out what the name might be among.
-    fn in_digest(&self, session: &Session, digest: &Digest) -> Option<Found> {
+    /// `None` if the rollup leaves out what the name might be among.
+    fn in_rollup(&self, session: &Session, rollup: &Rollup) -> Option<Found> {
         let name = self.name;
         let counts = session.counts();
         for &subject in self.subjects {
             let (found, is_whole) = match subject {
                 Subject::Span => {
-                    let found = digest.spans.find(name).pop().map(|row| Found::Span(name.to_owned(), Some(row)));
+                    let found = rollup.spans.find(name).pop().map(|row| Found::Span(name.to_owned(), Some(row)));
                     // A span whose name holds a line may have had another line in this session.
                     let may_have_moved = counts.spans > 0 && Function::named(name).name != name;
-                    (found, digest.spans.is_whole && !may_have_moved)
+                    (found, rollup.spans.is_whole && !may_have_moved)
                 }
-                Subject::Function => (self.functions_in(digest), digest.functions.is_whole),
-                Subject::Counter => (digest.counters.find(name).pop().map(Found::Counter), digest.counters.is_whole),
+                Subject::Function => (self.functions_in(rollup), rollup.functions.is_whole),
+                Subject::Counter => (rollup.counters.find(name).pop().map(Found::Counter), rollup.counters.is_whole),
                 Subject::Frame | Subject::Lock if counts.intervals() == 0 => continue,
-                Subject::Frame | Subject::Lock if counts.intervals() != digest.ended_intervals => return None,
+                Subject::Frame | Subject::Lock if counts.intervals() != rollup.ended_intervals => return None,
                 Subject::Frame | Subject::Lock => {
-                    let list = if subject == Subject::Frame { &digest.frames } else { &digest.lock_waits };
+                    let list = if subject == Subject::Frame { &rollup.frames } else { &rollup.lock_waits };
                     (list.find(name).pop().map(|row| Found::Intervals(subject, row)), list.is_whole)
                 }
                 Subject::Pool if counts.allocations == 0 => continue,
-                Subject::Pool => (digest.pools.find(name).pop().map(Found::Pool), digest.pools.is_whole),
+                Subject::Pool => (rollup.pools.find(name).pop().map(Found::Pool), rollup.pools.is_whole),
                 Subject::Session => (self.duration_of(session), true),
             };
             if found.is_some() || !is_whole {
@@ -115,14 +115,14 @@ impl Wanted<'_> {
 
     fn in_view(&self, reader: &Reader, view: &View, subject: Subject) -> Result<Option<Found>> {
         let name = self.name;
-        let digest_of = |name, costs| Digest::new(&view.contents, costs, Names::Only(name));
+        let rollup_of = |name, costs| Rollup::new(&view.contents, costs, Names::Only(name));
         Ok(match subject {
             Subject::Span => {
                 let spelt = self.span_name_in(reader, view)?;
-                spelt.map(|name| Found::Span(name.to_owned(), digest_of(name, None).spans.find(name).pop()))
+                spelt.map(|name| Found::Span(name.to_owned(), rollup_of(name, None).spans.find(name).pop()))
             }
-            Subject::Function => self.functions_in(&digest_of(name, self.function_costs(view)?)),
-            Subject::Counter => digest_of(name, None).counters.find(name).pop().map(Found::Counter),
+            Subject::Function => self.functions_in(&rollup_of(name, self.function_costs(view)?)),
+            Subject::Counter => rollup_of(name, None).counters.find(name).pop().map(Found::Counter),
             Subject::Frame | Subject::Lock => intervals_in(view, subject, name)?,
             Subject::Pool => pool_sizes(view)?.into_iter().find(|pool| pool.name == name).map(Found::Pool),
             Subject::Session => self.duration_of(&view.session),
@@ -149,9 +149,9 @@ impl Wanted<'_> {
         Ok(costs)
     }
 
-    fn functions_in(&self, digest: &Digest) -> Option<Found> {
-        let rows = digest.functions.find(Function::named(self.name).name);
-        (!rows.is_empty()).then(|| Found::Functions(rows, digest.metrics.iter().map(Metric::from).collect()))
+    fn functions_in(&self, rollup: &Rollup) -> Option<Found> {
+        let rows = rollup.functions.find(Function::named(self.name).name);
+        (!rows.is_empty()).then(|| Found::Functions(rows, rollup.metrics.iter().map(Metric::from).collect()))
     }
 
     fn duration_of(&self, session: &Session) -> Option<Found> {

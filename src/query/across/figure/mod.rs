@@ -23,7 +23,7 @@ use crate::query::engine::view::known;
 use crate::query::events::spans::stats::Grouping;
 use crate::query::events::spans::totals::{SpanSum, SpanTable};
 use crate::query::profile::function_table::FunctionTable;
-use crate::store::SealedDigest;
+use crate::store::StoredRollup;
 
 /// The other metric of spans, which stands for their count.
 const CALLS: &str = "calls";
@@ -108,9 +108,9 @@ impl<'a> Reading<'a> {
     }
 
     /// `None` if the session lacks the name.
-    pub fn point(&mut self, session: &Session, digest: Option<&SealedDigest>) -> Result<Option<Point>> {
+    pub fn point(&mut self, session: &Session, rollup: Option<&StoredRollup>) -> Result<Option<Point>> {
         let found =
-            Wanted { name: &self.figure.name, subjects: &self.subjects }.look_up(self.reader, session, digest)?;
+            Wanted { name: &self.figure.name, subjects: &self.subjects }.look_up(self.reader, session, rollup)?;
         let Some(subject) = found.subject() else { return Ok(None) };
         if self.figure.metric.is_none() {
             self.figure.metric = found.measures().first().map(|measure| measure.metric().to_owned());
@@ -187,7 +187,7 @@ impl<'a> Reading<'a> {
         })
     }
 
-    /// A digest knows nothing of open spans, recursion or unusual percentiles, so for those the session is read.
+    /// A rollup knows nothing of open spans, recursion or unusual percentiles, so for those the session is read.
     fn span(&self, session: &Session, name: &str, row: Option<SpanRow>, stat: Stat) -> Result<Option<Point>> {
         let is_enough = session.counts().open_spans == 0 && self.figure.file.is_none();
         if let Some(value) = row.as_ref().filter(|_| is_enough).and_then(|row| of_row(row, stat)) {

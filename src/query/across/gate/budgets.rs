@@ -15,7 +15,7 @@ use crate::query::across::figure::subject::Subject;
 use crate::query::across::figure::{Figure, Point, Reading};
 use crate::query::profile::profile_width;
 use crate::query::{Reader, View};
-use crate::store::SealedDigest;
+use crate::store::StoredRollup;
 
 /// Finding the nearest name compares with every name of the session, so it is done only for the first few that are missing.
 const MAX_SUGGESTIONS: usize = 20;
@@ -57,12 +57,12 @@ pub fn judge(reader: &Reader, session: &Session, budgets: &[Budget]) -> Result<V
     if budgets.is_empty() {
         return Ok(Vec::new());
     }
-    let digest = reader.runtime.block_on(reader.store.digests(&[session.key]))?.remove(&session.key);
+    let rollup = reader.runtime.block_on(reader.store.rollups(&[session.key]))?.remove(&session.key);
     let judge = |budget: &Budget| {
-        reader.patience.check()?;
+        reader.deadline.check()?;
         reader.memory.keep(size_of::<BudgetItem>() + 2 * budget.text.len())?;
         let mut item = BudgetItem::of(budget);
-        match item.measure(reader, session, digest.as_ref(), budget) {
+        match item.measure(reader, session, rollup.as_ref(), budget) {
             Err(error) if error.code == Code::InvalidRequest => item.reason = Some(error.detail),
             measured => item.verdict = measured?,
         }
@@ -74,7 +74,7 @@ pub fn judge(reader: &Reader, session: &Session, budgets: &[Budget]) -> Result<V
         items.iter_mut().zip(budgets).filter(|(item, _)| item.verdict == BudgetVerdict::Missing).peekable();
     let view = missing.peek().map(|_| reader.view(session.id)).transpose()?;
     for (index, (item, budget)) in missing.enumerate() {
-        reader.patience.check()?;
+        reader.deadline.check()?;
         item.nearest = view.as_ref().filter(|_| index < MAX_SUGGESTIONS).and_then(|view| nearest(view, &budget.name));
         item.reason = Some(match &item.nearest {
             Some(nearest) if *nearest == budget.name => format!("{nearest:?} has no such figure in the session"),
@@ -106,7 +106,7 @@ impl BudgetItem {
         &mut self,
         reader: &Reader,
         session: &Session,
-        digest: Option<&SealedDigest>,
+        rollup: Option<&StoredRollup>,
         budget: &Budget,
     ) -> Result<BudgetVerdict> {
         let unfit = |why: &str| Code::InvalidRequest.with(why);
@@ -119,7 +119,7 @@ impl BudgetItem {
             file: budget.choices.file.clone(),
         };
         let mut reading = Reading::new(reader, figure)?;
-        let Some(Point { mut unit, value, is_stuck, .. }) = reading.point(session, digest)? else {
+        let Some(Point { mut unit, value, is_stuck, .. }) = reading.point(session, rollup)? else {
             return Ok(BudgetVerdict::Missing);
         };
         self.kind = reading.figure.kind;

@@ -25,7 +25,7 @@ struct State {
     /// What the query needed when the budget had no room for it.
     shortfall: Option<usize>,
     /// How long the query waits for room. It is set once the query cannot start again.
-    patience: Option<Duration>,
+    max_wait: Option<Duration>,
 }
 
 impl Account {
@@ -33,7 +33,7 @@ impl Account {
         let budget = reservation.budget.clone();
         Arc::new(Self {
             budget,
-            state: Mutex::new(State { reservation, held_bytes: 0, kept_bytes: 0, shortfall: None, patience: None }),
+            state: Mutex::new(State { reservation, held_bytes: 0, kept_bytes: 0, shortfall: None, max_wait: None }),
         })
     }
 
@@ -65,11 +65,11 @@ impl Account {
             return Err(self.budget.exceeded(needed));
         }
         if needed > state.reservation.bytes && !state.reservation.try_to_grow(needed) {
-            let Some(patience) = state.patience else {
+            let Some(max_wait) = state.max_wait else {
                 state.shortfall = state.shortfall.max(Some(needed));
                 return Err(self.budget.spent());
             };
-            self.wait_for(&mut state.reservation, needed, patience)?;
+            self.wait_for(&mut state.reservation, needed, max_wait)?;
         }
         state.held_bytes = needed;
         Ok(())
@@ -92,12 +92,12 @@ impl Account {
     }
 
     /// From now on the query blocks while there is no room. This is for a download, whose first bytes cannot be taken back.
-    pub fn wait_when_short(&self, patience: Duration) {
-        self.state().patience = Some(patience);
+    pub fn wait_when_short(&self, max_wait: Duration) {
+        self.state().max_wait = Some(max_wait);
     }
 
     /// A download waits only if all that wait would fit together, so none waits for another that waits.
-    fn wait_for(&self, reservation: &mut Reservation, needed: usize, patience: Duration) -> Result<()> {
+    fn wait_for(&self, reservation: &mut Reservation, needed: usize, max_wait: Duration) -> Result<()> {
         {
             let mut used = self.budget.used();
             if used.awaited + needed > self.budget.max_query_bytes() {
@@ -106,7 +106,7 @@ impl Account {
             used.awaited += needed;
         }
         let waited = Handle::current()
-            .block_on(async { tokio::time::timeout(patience, reservation.wait_to_grow(needed)).await });
+            .block_on(async { tokio::time::timeout(max_wait, reservation.wait_to_grow(needed)).await });
         self.budget.used().awaited -= needed;
         waited.map_err(|_| self.budget.spent())
     }

@@ -41,9 +41,9 @@ struct Queue {
 
 impl Queue {
     /// Ends when no query has got its turn for this long.
-    async fn stands_still_for(&self, patience: Duration) {
+    async fn stands_still_for(&self, max_wait: Duration) {
         let mut moves = self.moves.subscribe();
-        while tokio::time::timeout(patience, moves.changed()).await.is_ok() {}
+        while tokio::time::timeout(max_wait, moves.changed()).await.is_ok() {}
     }
 }
 
@@ -92,8 +92,8 @@ impl Budget {
     }
 
     /// Waits its turn for `needed_bytes`, and takes a margin if that is free too. It waits for
-    /// as long as the queue moves at least once in `patience`.
-    pub async fn reserve(self: &Arc<Self>, term: Term, needed_bytes: usize, patience: Duration) -> Result<Reservation> {
+    /// as long as the queue moves at least once in `max_wait`.
+    pub async fn reserve(self: &Arc<Self>, term: Term, needed_bytes: usize, max_wait: Duration) -> Result<Reservation> {
         let mut reservation = self.nothing(term);
         let (queue, most) = if reservation.is_large_at(needed_bytes) {
             (&self.large_queue, self.max_query_bytes())
@@ -109,7 +109,7 @@ impl Budget {
         };
         tokio::select! {
             () = turn => Ok(reservation),
-            () = queue.stands_still_for(patience) => Err(self.spent()),
+            () = queue.stands_still_for(max_wait) => Err(self.spent()),
         }
     }
 

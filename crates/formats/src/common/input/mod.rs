@@ -174,11 +174,11 @@ impl Input {
         self.buffered()
     }
 
-    /// Waits like [`Self::peek`], but says `false` once a slow source has kept it waiting for `patience`.
-    pub fn wait_for(&mut self, bytes: usize, patience: Duration) -> bool {
+    /// Waits like [`Self::peek`], but says `false` once a slow source has kept it waiting for `max_wait`.
+    pub fn wait_for(&mut self, bytes: usize, max_wait: Duration) -> bool {
         let began = Instant::now();
         while self.end - self.start < bytes && !self.has_ended {
-            if began.elapsed() >= patience {
+            if began.elapsed() >= max_wait {
                 return false;
             }
             self.read_more();

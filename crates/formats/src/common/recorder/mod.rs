@@ -312,12 +312,12 @@ impl Recorder {
     fn settle_share(&self) -> bool {
         let State { share, retained_bytes, occupied_bytes, batch, has_content, stopped, .. } =
             &mut *self.state.borrow_mut();
-        let patience = || match self.limits.upload_idle_timeout {
+        let max_wait = || match self.limits.upload_idle_timeout {
             _ if stopped.is_some() => Duration::ZERO,
-            patience if *has_content || batch.has_content() => patience,
-            patience => patience.min(FIRST_WAIT),
+            max_wait if *has_content || batch.has_content() => max_wait,
+            max_wait => max_wait.min(FIRST_WAIT),
         };
-        let Err(limit) = share.wait_to_cover(*retained_bytes + *occupied_bytes, patience) else { return true };
+        let Err(limit) = share.wait_to_cover(*retained_bytes + *occupied_bytes, max_wait) else { return true };
         stopped.get_or_insert(limit.into());
         false
     }

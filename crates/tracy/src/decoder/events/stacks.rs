@@ -103,7 +103,9 @@ impl Stacks {
         };
         out.queries.settle_address();
         let mut frames = answer.frames.into_iter();
-        let Some((&id, innermost)) = self.addresses.get(&answer.address).zip(frames.next()) else { return Ok(()) };
+        let Some((&id, innermost)) = self.addresses.get(&answer.address).zip(frames.next_frame()) else {
+            return Ok(());
+        };
         let mut inlined_into = None;
         for caller in frames.rev() {
             inlined_into = Some(out.intern_site(Site { inlined_into, ..caller })?);

@@ -141,7 +141,7 @@ impl<'a> Functions<'a> {
         let judge = FunctionJudge { functions: self, sampling, slight, witnesses: self.witnesses() };
         let find = |(id, costs): (&FunctionId, &Costs)| {
             let function = self.table.get(*id);
-            self.reader.patience.check()?;
+            self.reader.deadline.check()?;
             self.reader.memory.keep(size_of::<Finding>() + function.name.len() + function.file.len())?;
             Ok(judge.judge(*id, function, costs))
         };

@@ -195,7 +195,7 @@ impl<'a> TimingTable<'a> {
         let of_all = judge.judge_all(spans.map(|(_, timings)| timings));
         let find = |((kind, id), timings): ((Subject, FunctionId), Timings)| {
             let name = self.names.name(id);
-            self.reader.patience.check()?;
+            self.reader.deadline.check()?;
             self.reader.memory.keep(size_of::<Finding>() + name.len())?;
             Ok(judge.judge(name, kind, &timings))
         };
