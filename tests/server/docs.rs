@@ -2,6 +2,9 @@
 
 use std::path::PathBuf;
 
+use strum::{EnumMessage, IntoEnumIterator};
+use tracedock_model::DiagnosticCode;
+
 use crate::harness::path;
 
 fn files(pattern: &str) -> Vec<(PathBuf, String)> {
@@ -27,4 +30,17 @@ fn links_between_the_docs_lead_somewhere() {
             }
         }
     }
+}
+
+#[test]
+fn the_table_of_diagnostic_codes_is_made_from_the_enum() {
+    const HEADER: &str = "| Code | Meaning |\n|---|---|\n";
+    let file = path("docs/diagnostics.md");
+    let page = std::fs::read_to_string(&file).unwrap();
+    let mut expected = page.split(HEADER).next().unwrap().to_owned() + HEADER;
+    for code in DiagnosticCode::iter().filter(|code| !matches!(code, DiagnosticCode::Other(_))) {
+        let meaning = code.get_documentation().expect("every code has a doc comment").trim().replace('\n', " ");
+        expected += &format!("| `{code}` | {} |\n", meaning.trim_end_matches('.'));
+    }
+    expect_test::expect_file![file].assert_eq(&expected);
 }

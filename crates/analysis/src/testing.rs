@@ -81,7 +81,11 @@ impl Loaded {
 
     /// How often a diagnostic with this code was reported.
     pub fn reported(&self, code: &str) -> u64 {
-        self.diagnostics.iter().filter(|diagnostic| diagnostic.code == code).map(|diagnostic| diagnostic.count).sum()
+        self.diagnostics
+            .iter()
+            .filter(|diagnostic| diagnostic.code.as_str() == code)
+            .map(|diagnostic| diagnostic.count)
+            .sum()
     }
 
     fn all_spans(&self) -> Vec<Span> {

@@ -14,6 +14,7 @@
 //! Every call blocks, so use a thread of its own from async code or from a loop that must not wait. Calls that send
 //! try again for 30 seconds while the server is unreachable or busy, and a retry never stores anything twice.
 
+pub mod api;
 pub mod crypto;
 pub mod delivery;
 mod error;

@@ -49,7 +49,7 @@ pub struct Finish {
 
 impl Finish {
     pub fn because(loss: Diagnostic) -> Self {
-        Self { end_reason: Some(loss.code.clone()), diagnostics: vec![loss], ..Self::default() }
+        Self { end_reason: Some(loss.code.to_string()), diagnostics: vec![loss], ..Self::default() }
     }
 }
 

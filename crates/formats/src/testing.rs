@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 pub use tracedock_analysis::testing::Loaded;
 use tracedock_model::limits::Limits;
-use tracedock_model::{Batch, Counts, Sink, Stopped};
+use tracedock_model::{Batch, Counts, DiagnosticCode, Sink, Stopped};
 
 use crate::{Export, ExportOptions, Outcome, ReadError, Recorder};
 
@@ -33,7 +33,9 @@ pub fn record(
     let format = record(&recorder);
     match recorder.stopped() {
         Some(stopped) if !recorder.has_content() => return Err(ReadError::unreadable(stopped.to_string())),
-        Some(stopped) => recorder.report(tracedock_model::Diagnostic::loss("limit_exceeded", stopped.to_string())),
+        Some(stopped) => {
+            recorder.report(tracedock_model::Diagnostic::loss(DiagnosticCode::LimitExceeded, stopped.to_string()))
+        }
         None => {}
     }
     recorder.flush();

@@ -17,11 +17,11 @@ pub mod wire;
 pub use definitions::catalog::{Catalog, SourceIds};
 pub use definitions::frame_text::FrameText;
 pub use definitions::function::{Function, FunctionId, shared_names};
-pub use definitions::go_profiles::{Contention, DIFFERENCE_PROFILE};
+pub use definitions::go_profiles::Contention;
 pub use definitions::{
     Counter, CounterId, Definition, Metric, MetricId, MetricKind, Site, SiteId, Track, TrackId, TrackKind,
 };
-pub use diagnostics::{Diagnostic, Diagnostics, Severity};
+pub use diagnostics::{Diagnostic, DiagnosticCode, Diagnostics, Severity};
 pub use error::InputError;
 pub use events::attributes::Attributes;
 pub use events::batch::{Batch, Counts, Event, Kind, Metadata, Visitor};
@@ -32,10 +32,7 @@ pub use events::{
 pub use session::clocks::FileClock;
 pub use session::sample_index::SampleIndex;
 pub use session::selector::{Matcher, Selector};
-pub use session::{
-    Ending, FINISHED, Labels, Lease, SERVER_STOPPED, SERVICE_NAME, STORAGE_FAILED, STREAM_TIMED_OUT, Session,
-    SessionId, State, Tail, Totals,
-};
+pub use session::{Ending, FINISHED, Labels, Lease, SERVICE_NAME, Session, SessionId, State, Tail, Totals};
 pub use sink::{Sink, Stopped};
 pub use stat::Stat;
 pub use time_range::TimeRange;

@@ -148,7 +148,7 @@ prop_compose! {
             duration_ns: Some(id.into()),
             ..Batch::default()
         };
-        batch.diagnostics.extend([Diagnostic::loss(&name, &other).times(3), Diagnostic::info("note", &other)]);
+        batch.diagnostics.extend([Diagnostic::loss(name.as_str().into(), &other).times(3), Diagnostic::info("note".into(), &other)]);
         batch
     }
 }

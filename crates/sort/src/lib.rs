@@ -10,22 +10,20 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
 use std::ops::Range;
 
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
 /// This many runs of one size are merged into one, so open files grow only with the logarithm of the input.
 const FAN_IN: usize = 32;
 const FILE_BUFFER_BYTES: usize = 64 << 10;
 
-/// An item that can wait on disk. The encoding never outlives the process. [`bytes::Buf`] and [`bytes::BufMut`] suit it.
-pub trait Spill: Sized {
+/// An item that can wait on disk, encoded by postcard. That format has no field names, so an item must not use serde's
+/// `skip_serializing_if`, `flatten` or `untagged`.
+pub trait Spill: Serialize + DeserializeOwned {
     /// It should own no heap memory, which the budget would not see.
     type Key: Ord;
 
     fn key(&self) -> Self::Key;
-
-    /// Appends the item to `out`.
-    fn encode(&self, out: &mut Vec<u8>);
-
-    /// Takes exactly the bytes that [`Self::encode`] appended.
-    fn decode(bytes: &[u8]) -> Option<Self>;
 }
 
 pub struct Sorter<T: Spill> {
@@ -51,7 +49,7 @@ impl<T: Spill> Sorter<T> {
 
     pub fn push(&mut self, item: &T) -> io::Result<()> {
         let start = self.encoded.len();
-        item.encode(&mut self.encoded);
+        encode(item, &mut self.encoded)?;
         self.index.push((item.key(), start..self.encoded.len()));
         if self.encoded.len() + size_of_val(self.index.as_slice()) >= self.max_bytes {
             self.spill()?;
@@ -90,7 +88,7 @@ impl<T: Spill> Sorter<T> {
             let mut merge = Merge::<T>::new(self.runs.split_off(first))?;
             let mut writer = RunWriter::new()?;
             while let Some(item) = merge.next()? {
-                item.encode(&mut self.encoded);
+                encode(&item, &mut self.encoded)?;
                 writer.write(&self.encoded)?;
                 self.encoded.clear();
             }
@@ -183,8 +181,14 @@ fn read_item<T: Spill>(reader: &mut BufReader<File>, record: &mut Vec<u8>) -> io
     decode(record).map(Some)
 }
 
+fn encode(item: &impl Spill, out: &mut Vec<u8>) -> io::Result<()> {
+    postcard::to_io(item, out).map(drop).map_err(io::Error::other)
+}
+
 fn decode<T: Spill>(bytes: &[u8]) -> io::Result<T> {
-    T::decode(bytes).ok_or_else(|| io::Error::new(io::ErrorKind::InvalidData, "a sorted item came back damaged"))
+    let damaged =
+        |error| io::Error::new(io::ErrorKind::InvalidData, format!("a sorted item came back damaged: {error}"));
+    postcard::from_bytes(bytes).map_err(damaged)
 }
 
 #[cfg(test)]
@@ -198,16 +202,6 @@ mod tests {
 
         fn key(&self) -> u8 {
             self.0
-        }
-
-        fn encode(&self, out: &mut Vec<u8>) {
-            out.push(self.0);
-            out.extend_from_slice(self.1.as_bytes());
-        }
-
-        fn decode(bytes: &[u8]) -> Option<Self> {
-            let (&key, text) = bytes.split_first()?;
-            Some((key, String::from_utf8(text.to_vec()).ok()?))
         }
     }
 

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use tracedock_model::{Diagnostic, Stopped};
+use tracedock_model::{Diagnostic, DiagnosticCode, FINISHED, Stopped};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StopReason {
@@ -64,18 +64,22 @@ pub enum Ending {
 
 impl Ending {
     /// The session's `end_reason`.
-    pub fn reason(&self) -> &'static str {
-        match self {
-            Self::Finished => "finished",
-            Self::Crashed(_) => "client_crashed",
-            Self::Vanished => "client_vanished",
-            Self::Silent(_) | Self::Unanswered => "client_stalled",
-            Self::Stopped(StopReason::Request) => "stopped_by_request",
-            Self::Stopped(StopReason::Shutdown) => "server_stopped",
-            Self::Invalid(_) => "protocol_error",
-            Self::Refused(Stopped::Limit(_)) => "limit_exceeded",
-            Self::Refused(Stopped::Sink(_)) => "storage_failed",
-        }
+    pub fn reason(&self) -> String {
+        self.code().map_or(FINISHED.to_owned(), String::from)
+    }
+
+    fn code(&self) -> Option<DiagnosticCode> {
+        Some(match self {
+            Self::Finished => return None,
+            Self::Crashed(_) => DiagnosticCode::ClientCrashed,
+            Self::Vanished => DiagnosticCode::ClientVanished,
+            Self::Silent(_) | Self::Unanswered => DiagnosticCode::ClientStalled,
+            Self::Stopped(StopReason::Request) => DiagnosticCode::StoppedByRequest,
+            Self::Stopped(StopReason::Shutdown) => DiagnosticCode::ServerStopped,
+            Self::Invalid(_) => DiagnosticCode::ProtocolError,
+            Self::Refused(Stopped::Limit(_)) => DiagnosticCode::LimitExceeded,
+            Self::Refused(Stopped::Sink(_)) => DiagnosticCode::StorageFailed,
+        })
     }
 
     /// What was lost, if anything.
@@ -97,7 +101,7 @@ impl Ending {
             Self::Invalid(cause) => cause.clone(),
             Self::Refused(stopped) => stopped.to_string(),
         };
-        Some(Diagnostic::loss(self.reason(), message))
+        Some(Diagnostic::loss(self.code()?, message))
     }
 }
 

@@ -12,6 +12,7 @@ use serde_json::json;
 use tokio::sync::OwnedSemaphorePermit;
 use tracedock_formats::push::pyroscope::{IngestBody, IngestParams};
 use tracedock_formats::push::{otlp, pyroscope};
+use tracedock_model::DiagnosticCode;
 use tracedock_model::limits::LimitExceeded;
 use utoipa_axum::routes;
 
@@ -117,7 +118,7 @@ async fn export_traces(State(App { ingest, .. }): State<App>, headers: HeaderMap
     let (body, _room) = receive(&ingest, &headers, body).await?;
     let is_json = is_json(&headers);
     let mut losses = ingest.push(move |pushes| Ok(otlp::read(pushes, &body, is_json)?)).await?;
-    losses.retain(|loss| loss.code == otlp::BAD_SPAN);
+    losses.retain(|loss| loss.code == DiagnosticCode::BadSpan);
     let partial_success = losses.first().map(|first| PartialSuccess {
         rejected_spans: losses.iter().map(|loss| loss.count).sum(),
         error_message: first.message.clone(),

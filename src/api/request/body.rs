@@ -137,7 +137,7 @@ impl UploadStream {
         };
         let chunk = chunk.transpose().map_err(|_| io::Error::other("the connection was lost"))?;
         let bytes = chunk.as_ref().map_or(0, Bytes::len) as u64;
-        self.bytes = self.bytes + bytes;
+        self.bytes += bytes;
         self.last_heard = Instant::now();
         self.ingest.metrics.received_bytes.inc_by(bytes);
         check_upload_size(&self.ingest, self.bytes)?;

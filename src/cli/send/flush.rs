@@ -62,7 +62,7 @@ impl Flush {
             if let Some(cause) = report.held_up_by {
                 print::note(format!("{} stays in the spool: {cause}", folder.display()));
                 // A server that is down is not waited for again for each of the others.
-                left = left + 1;
+                left += 1;
                 max_wait = std::time::Duration::ZERO;
             }
         }

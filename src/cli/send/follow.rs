@@ -18,7 +18,7 @@ use serde_json::Value;
 use tempfile::{NamedTempFile, TempPath};
 use tokio::runtime::Runtime;
 use tracedock_client::{Backoff, Client, Error, Finish, LocalFile, NewSession, Request, retry};
-use tracedock_model::{Diagnostic, SessionId};
+use tracedock_model::{Diagnostic, DiagnosticCode, SessionId};
 
 use super::writers;
 use crate::cli::{print, signals};
@@ -187,8 +187,10 @@ impl Follower {
 /// Removes a half-sent session. With a token that may not delete, it is marked instead.
 fn withdraw(client: &Client, id: SessionId) -> Result<(), Error> {
     client.delete(&id.to_string()).or_else(|_| {
-        let loss =
-            Diagnostic::loss("upload_broke_off", "the upload broke off; a later session may hold the whole file");
+        let loss = Diagnostic::loss(
+            DiagnosticCode::UploadBrokeOff,
+            "the upload broke off; a later session may hold the whole file",
+        );
         Request::Finish { id, finish: Finish::because(loss) }.send(client, &[]).map(drop)
     })
 }
@@ -214,7 +216,7 @@ impl Source {
         if let Some(cause) = cause {
             let what = if self.is_pipe { "the pipe".to_owned() } else { self.path.display().to_string() };
             let message = format!("{cause}, but {what} was still open for writing; what was written later is missing");
-            self.loss.get_or_init(|| Diagnostic::loss("writer_still_running", message));
+            self.loss.get_or_init(|| Diagnostic::loss(DiagnosticCode::WriterStillRunning, message));
         }
         true
     }
@@ -273,7 +275,7 @@ impl Read for Tail {
             }
             let count = self.file.read(buffer)?;
             if count > 0 {
-                self.position = self.position + count as u64;
+                self.position += count as u64;
                 self.grew_at = Instant::now();
                 self.landmark = buffer[count.saturating_sub(Self::LANDMARK_BYTES)..count].to_vec();
             }

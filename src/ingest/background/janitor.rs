@@ -8,7 +8,7 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
-use tracedock_model::{Ending, FINISHED, STREAM_TIMED_OUT, Session, SessionId};
+use tracedock_model::{DiagnosticCode, Ending, FINISHED, Session, SessionId};
 
 use crate::error::{Code, Result};
 use crate::ingest::Ingest;
@@ -97,7 +97,11 @@ impl Ingest {
         let end = move |session: &mut Session| {
             if has_timed_out && schedule.has_timed_out(session) {
                 // Agents never say goodbye, so silence is how they end properly.
-                session.ending = Some(Ending::now(if session.series.is_some() { FINISHED } else { STREAM_TIMED_OUT }));
+                session.ending = Some(Ending::now(if session.series.is_some() {
+                    FINISHED
+                } else {
+                    DiagnosticCode::StreamTimedOut.as_str()
+                }));
                 session.stream.some_missing.clone_from(&some_missing);
             }
         };

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use tokio::sync::Notify;
 use tokio::time::Instant;
-use tracedock_model::{Diagnostic, Ending, Lease, SERVER_STOPPED, STORAGE_FAILED, Session, SessionId};
+use tracedock_model::{Diagnostic, DiagnosticCode, Ending, Lease, Session, SessionId};
 use uuid::Uuid;
 
 use crate::error::{Code, Error, Result};
@@ -105,7 +105,8 @@ impl Ingest {
         });
         let free = |(id, holder, claim): (SessionId, i64, Option<Claim>)| async move {
             let _claim = claim;
-            let reason = if holder == self.server { STORAGE_FAILED } else { SERVER_STOPPED };
+            let reason =
+                if holder == self.server { DiagnosticCode::StorageFailed } else { DiagnosticCode::ServerStopped };
             let schedule = self.schedule();
             let server = self.server;
             let edit = move |session: &mut Session| {
@@ -113,7 +114,7 @@ impl Ingest {
                     return Ok(false);
                 };
                 if lease.is_source {
-                    session.ending.get_or_insert_with(|| Ending::now(reason));
+                    session.ending.get_or_insert_with(|| Ending::now(reason.clone()));
                 }
                 report_unfinished_file(session);
                 // Work that failed here was put off, and would fail again if it were retried at once.
@@ -134,7 +135,7 @@ impl Ingest {
 fn report_unfinished_file(session: &mut Session) {
     if std::mem::take(&mut session.storage.file_is_partway) {
         let message = "the server stopped or failed while it added a file, so only the start of that is stored";
-        session.totals.diagnostics.push(Diagnostic::loss("truncated", message));
+        session.totals.diagnostics.push(Diagnostic::loss(DiagnosticCode::Truncated, message));
     }
 }
 

@@ -1,6 +1,6 @@
 //! Committing a writer's blocks together with the summary that covers them.
 
-use tracedock_model::{Diagnostic, Ending, STORAGE_FAILED, Session, for_each_kind};
+use tracedock_model::{Diagnostic, DiagnosticCode, Ending, Session, for_each_kind};
 
 use super::{Pending, Writer};
 use crate::error::Result;
@@ -100,7 +100,7 @@ impl Writer {
     /// Ends the session, after the nesting pass if it needs one.
     pub fn end(mut self, ending: Ending) -> Result<Session> {
         if let Some(shortage) = self.shortage.take() {
-            self.report(Diagnostic::loss(STORAGE_FAILED, shortage.detail));
+            self.report(Diagnostic::loss(DiagnosticCode::StorageFailed, shortage.detail));
         }
         self.catch_up()?;
         if self.failure.is_none() {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio::runtime::Handle;
 use tokio::sync::OwnedSemaphorePermit;
-use tracedock_model::{Batch, Diagnostic, Session, SessionId, SourceIds};
+use tracedock_model::{Batch, Diagnostic, DiagnosticCode, Session, SessionId, SourceIds};
 
 use super::{Pending, Writer};
 use crate::error::Result;
@@ -110,7 +110,7 @@ impl Writer {
                 self.contents.absorb_numbered(&mut batch, stored.number);
                 self.buffer_events(&mut batch)?;
             }
-            Err(error) => self.report(Diagnostic::loss("damaged_batch", error.detail)),
+            Err(error) => self.report(Diagnostic::loss(DiagnosticCode::DamagedBatch, error.detail)),
         }
         let Pending { compacted, writes, has_news, .. } = &mut self.pending;
         compacted.batches += 1;

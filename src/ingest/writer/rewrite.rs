@@ -4,7 +4,7 @@
 
 use tracedock_analysis::{Linked, Linker, MAX_PARENT_BYTES, Nester, Summary};
 use tracedock_blocks::{BlockInfo, SpanMerge, Stored, TARGET_ROWS, span_sorter};
-use tracedock_model::{Diagnostic, Event, Sink, Span, TrackKind};
+use tracedock_model::{Diagnostic, DiagnosticCode, Event, Sink, Span, TrackKind};
 
 use super::Pending;
 use crate::error::{Code, Result};
@@ -94,16 +94,16 @@ impl Writer {
                  are shown side by side, with inexact self time",
                 MAX_PARENT_BYTES >> 20
             );
-            self.report(Diagnostic::warning("nesting_too_deep", message).times(too_deep));
+            self.report(Diagnostic::warning(DiagnosticCode::NestingTooDeep, message).times(too_deep));
         }
         if repeats > 0 {
             self.pending.lost.spans += repeats;
             let message = "spans that were sent again in another request count once, but their events are listed again";
-            self.report(Diagnostic::warning("repeated_span", message).times(repeats));
+            self.report(Diagnostic::warning(DiagnosticCode::RepeatedSpan, message).times(repeats));
         }
         if cuts > 0 {
             let message = "a very large or deep trace is linked in parts, so some of its spans may be shown as roots";
-            self.report(Diagnostic::warning("trace_too_large", message).times(cuts));
+            self.report(Diagnostic::warning(DiagnosticCode::TraceTooLarge, message).times(cuts));
         }
         Ok(())
     }

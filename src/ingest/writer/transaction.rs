@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 use tokio::time::Instant;
-use tracedock_model::{Lease, SERVER_STOPPED, Session, SessionId, Sink};
+use tracedock_model::{DiagnosticCode, Lease, Session, SessionId, Sink};
 use uuid::Uuid;
 
 use super::Writer;
@@ -140,7 +140,7 @@ impl Fence {
         // its capture can go on where it was.
         let was_given_up = session.storage.lease.is_none()
             && session.storage.revision == self.revision
-            && session.ending.as_ref().is_some_and(|ending| ending.reason == SERVER_STOPPED);
+            && session.ending.as_ref().is_some_and(|ending| ending.reason == DiagnosticCode::ServerStopped.as_str());
         if self.is_live && was_given_up {
             session.ending = None;
             session.storage.lease = Some(self.lease);

@@ -2,7 +2,7 @@
 //!
 //! Metadata and diagnostics come from any sender and any file, so only those that are known to be harmless are given.
 
-use tracedock_model::{Attributes, Batch, Catalog, Diagnostic, Event, Session, Span};
+use tracedock_model::{Attributes, Batch, Catalog, Diagnostic, DiagnosticCode, Event, Session, Span};
 
 use crate::query::View;
 
@@ -31,19 +31,19 @@ const PUBLIC_METADATA: &[&str] = &[
 ];
 
 /// The codes whose messages quote nothing that a program printed or was given.
-const PUBLIC_DIAGNOSTICS: &[&str] = &[
-    "client_already_captured",
-    "client_busy",
-    "client_crashed",
-    "client_not_found",
-    "client_stalled",
-    "client_vanished",
-    "no_symbols",
-    "not_stored",
-    "server_stopped",
-    "stopped_by_request",
-    "truncated",
-    "unresolved_names",
+const PUBLIC_DIAGNOSTICS: &[DiagnosticCode] = &[
+    DiagnosticCode::ClientAlreadyCaptured,
+    DiagnosticCode::ClientBusy,
+    DiagnosticCode::ClientCrashed,
+    DiagnosticCode::ClientNotFound,
+    DiagnosticCode::ClientStalled,
+    DiagnosticCode::ClientVanished,
+    DiagnosticCode::NoSymbols,
+    DiagnosticCode::NotStored,
+    DiagnosticCode::ServerStopped,
+    DiagnosticCode::StoppedByRequest,
+    DiagnosticCode::Truncated,
+    DiagnosticCode::UnresolvedNames,
 ];
 const WITHHELD_MESSAGE: &str = "this link leaves out the message, which may quote the command or its output";
 
@@ -109,8 +109,8 @@ fn without_command(name: &str) -> Option<String> {
 
 fn public_diagnostic(diagnostic: &Diagnostic) -> Diagnostic {
     let mut public = diagnostic.clone();
-    if !PUBLIC_DIAGNOSTICS.contains(&public.code.as_str()) {
-        public.message = format!("{} ({WITHHELD_MESSAGE})", public.code.replace('_', " "));
+    if !PUBLIC_DIAGNOSTICS.contains(&public.code) {
+        public.message = format!("{} ({WITHHELD_MESSAGE})", public.code.as_str().replace('_', " "));
         public.file = None;
     }
     public

@@ -5,9 +5,8 @@
 
 use std::io;
 
-use bytes::{Buf, BufMut};
 use foldhash::HashMap;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use tracedock_model::{Event, SiteId, Span, TrackKind};
 use tracedock_sort::{Sorter, Spill};
 
@@ -203,6 +202,7 @@ impl Trace {
     }
 }
 
+#[derive(Serialize, Deserialize)]
 struct Traced(u128, Span);
 
 impl Spill for Traced {
@@ -211,15 +211,6 @@ impl Spill for Traced {
     fn key(&self) -> Self::Key {
         let (_, start_ns, longest_first, _) = self.1.order();
         (self.0, start_ns, longest_first, self.1.detail.as_ref().and_then(|detail| detail.id))
-    }
-
-    fn encode(&self, out: &mut Vec<u8>) {
-        out.put_u128_le(self.0);
-        self.1.encode(out);
-    }
-
-    fn decode(mut bytes: &[u8]) -> Option<Self> {
-        Some(Self(bytes.try_get_u128_le().ok()?, Span::decode(bytes)?))
     }
 }
 

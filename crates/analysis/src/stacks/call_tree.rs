@@ -7,10 +7,9 @@ use std::cmp::Reverse;
 use std::hash::BuildHasher;
 use std::io;
 
-use bytes::{Buf, BufMut};
 use foldhash::HashMap;
 use foldhash::quality::FixedState;
-use prost::encoding::{decode_varint, encode_varint};
+use serde::{Deserialize, Serialize};
 use tracedock_model::FunctionId;
 use tracedock_sort::{Sorter, Spill};
 
@@ -21,7 +20,7 @@ const SORT_BYTES: usize = 24 << 20;
 const INDEX_BYTES: usize = 32;
 
 /// What some stacks add up to.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 struct Cost {
     own: i64,
     total: i64,
@@ -30,8 +29,8 @@ struct Cost {
 }
 
 /// One [`Cost`] for each side of a comparison.
-#[derive(Clone, Copy, Debug, PartialEq)]
-struct Costs<const SIDES: usize>([Cost; SIDES]);
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+struct Costs<const SIDES: usize>(#[serde(with = "serde_big_array::BigArray")] [Cost; SIDES]);
 
 impl<const SIDES: usize> Costs<SIDES> {
     const ZERO: Self = Self([Cost { own: 0, total: 0, width: 0 }; SIDES]);
@@ -74,6 +73,7 @@ struct Node<const SIDES: usize> {
 }
 
 /// A node that stands by itself, outside a tree.
+#[derive(Serialize, Deserialize)]
 struct Call<const SIDES: usize> {
     /// The hash of its stack. With 128 bits, two stacks never share one by chance.
     id: u128,
@@ -214,28 +214,6 @@ impl<const SIDES: usize> Spill for Call<SIDES> {
 
     fn key(&self) -> u128 {
         self.id
-    }
-
-    fn encode(&self, out: &mut Vec<u8>) {
-        out.put_u128(self.id);
-        out.put_u128(self.parent_id);
-        let costs = self.here.0.iter().chain(&self.beneath.0).flat_map(|cost| [cost.own, cost.total, cost.width]);
-        for number in [self.function.0.into(), self.depth as i64].into_iter().chain(costs) {
-            encode_varint(number as u64, out);
-        }
-    }
-
-    fn decode(mut bytes: &[u8]) -> Option<Self> {
-        let id = bytes.try_get_u128().ok()?;
-        let parent_id = bytes.try_get_u128().ok()?;
-        let mut next = || decode_varint(&mut bytes).ok().map(|number| number as i64);
-        let function = FunctionId(next()? as u32);
-        let mut call =
-            Self { id, parent_id, function, depth: next()? as usize, here: Costs::ZERO, beneath: Costs::ZERO };
-        for cost in call.here.0.iter_mut().chain(&mut call.beneath.0) {
-            *cost = Cost { own: next()?, total: next()?, width: next()? };
-        }
-        Some(call)
     }
 }
 

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use serde_json::Value;
-use tracedock_model::{Diagnostic, SessionId};
+use tracedock_model::{Diagnostic, DiagnosticCode, SessionId};
 
 use super::refusals::{Courier, Settled};
 use crate::{Backoff, Client, Finish, NewSession, Request, Spool, Upload};
@@ -103,7 +103,7 @@ impl Outbox {
         );
         queue.batches.insert(id, 0);
         if let Some(spool) = &self.0.spool {
-            let loss = Diagnostic::loss("relay_stopped", "tracedock was killed before the run ended");
+            let loss = Diagnostic::loss(DiagnosticCode::RelayStopped, "tracedock was killed before the run ended");
             // Without it, the session of a killed command ends when the server tires of waiting.
             spool.write(&last_resort(id), &Request::Finish { id, finish: Finish::because(loss) }, &[]).ok();
         }

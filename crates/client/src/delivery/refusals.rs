@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
-use tracedock_model::{Diagnostic, Diagnostics, SessionId};
+use tracedock_model::{Diagnostic, DiagnosticCode, Diagnostics, SessionId};
 
 use crate::{Client, Error, Request};
 
@@ -51,15 +51,17 @@ impl Courier {
             {
                 self.give_up_on(id)
             }
-            Request::Batch { id, .. } if error.has_code(HOPELESS) => Ok(self.lose(id, "batch_refused", &error)),
+            Request::Batch { id, .. } if error.has_code(HOPELESS) => {
+                Ok(self.lose(id, DiagnosticCode::BatchRefused, &error))
+            }
             Request::Files { id, .. } if is_bad_file || error.has_code(HOPELESS) => {
-                Ok(self.lose(id, "files_refused", &error))
+                Ok(self.lose(id, DiagnosticCode::FilesRefused, &error))
             }
             _ => Err(error),
         }
     }
 
-    fn lose(&mut self, id: SessionId, code: &str, error: &Error) -> Settled {
+    fn lose(&mut self, id: SessionId, code: DiagnosticCode, error: &Error) -> Settled {
         self.losses.entry(id).or_default().push(Diagnostic::loss(code, error.to_string()));
         Settled::Quietly
     }

@@ -3,7 +3,7 @@
 use std::mem::take;
 use std::sync::Arc;
 
-use tracedock_model::{Batch, Diagnostic, SessionId, Sink, Stopped, wire};
+use tracedock_model::{Batch, Diagnostic, DiagnosticCode, SessionId, Sink, Stopped, wire};
 
 use crate::{Outbox, Secrets};
 
@@ -44,12 +44,12 @@ impl Relay {
             };
             let count = self.dropped_events;
             let message = format!("{cause} while the server took nothing, so {count} events were dropped; {remedy}");
-            self.owed.diagnostics.push(Diagnostic::loss("spool_full", message).times(self.dropped_events));
+            self.owed.diagnostics.push(Diagnostic::loss(DiagnosticCode::SpoolFull, message).times(self.dropped_events));
         }
         if self.has_masked {
             self.owed
                 .diagnostics
-                .push(Diagnostic::info("secrets_masked", "secrets in the events were replaced by stars"));
+                .push(Diagnostic::info(DiagnosticCode::SecretsMasked, "secrets in the events were replaced by stars"));
         }
         let last = take(&mut self.owed);
         if !last.is_empty() {

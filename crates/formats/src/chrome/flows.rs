@@ -2,9 +2,9 @@
 
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
 
-use bytes::{Buf, BufMut};
+use serde::{Deserialize, Serialize};
 use tempfile::SpooledTempFile;
-use tracedock_model::{Diagnostic, Flow, FlowEnd, TrackId};
+use tracedock_model::{Diagnostic, DiagnosticCode, Flow, FlowEnd, TrackId};
 use tracedock_sort::{Sorter, Spill};
 
 use crate::Recorder;
@@ -13,6 +13,7 @@ const SORT_BYTES: usize = 8 << 20;
 const SPAN_STARTS_IN_MEMORY_BYTES: usize = 1 << 20;
 
 /// One event of a flow.
+#[derive(Serialize, Deserialize)]
 pub struct Mark {
     pub flow: u128,
     pub role: Role,
@@ -20,7 +21,7 @@ pub struct Mark {
     pub name: String,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Role {
     Start,
     Step,
@@ -29,10 +30,6 @@ pub enum Role {
     EndAtNextSpan,
     /// A span with `flow_in` alone. Its cause may have more effects.
     Branch,
-}
-
-impl Role {
-    const ALL: [Self; 5] = [Self::Start, Self::Step, Self::End, Self::EndAtNextSpan, Self::Branch];
 }
 
 pub struct Flows {
@@ -70,7 +67,7 @@ impl Flows {
         linker.end_flow();
         if linker.unmatched > 0 {
             let message = "flow events with no partner were skipped";
-            recorder.report(Diagnostic::info("unmatched_flow", message).times(linker.unmatched));
+            recorder.report(Diagnostic::info(DiagnosticCode::UnmatchedFlow, message).times(linker.unmatched));
         }
         if !linker.waiting.is_empty() {
             move_to_next_spans(&mut linker.waiting, self.span_starts.into_inner()?)?;
@@ -166,22 +163,5 @@ impl Spill for Mark {
 
     fn key(&self) -> Self::Key {
         (self.flow, self.at.time_ns)
-    }
-
-    fn encode(&self, out: &mut Vec<u8>) {
-        out.put_u128_le(self.flow);
-        out.put_u8(self.role as u8);
-        out.put_u32_le(self.at.track.0);
-        out.put_i64_le(self.at.time_ns);
-        out.put_slice(self.name.as_bytes());
-    }
-
-    fn decode(mut bytes: &[u8]) -> Option<Self> {
-        Some(Self {
-            flow: bytes.try_get_u128_le().ok()?,
-            role: *Role::ALL.get(usize::from(bytes.try_get_u8().ok()?))?,
-            at: FlowEnd::at(TrackId(bytes.try_get_u32_le().ok()?), bytes.try_get_i64_le().ok()?),
-            name: str::from_utf8(bytes).ok()?.to_owned(),
-        })
     }
 }

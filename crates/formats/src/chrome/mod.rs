@@ -22,7 +22,7 @@ pub use export::EXPORT;
 use outline::Outline;
 use serde_json::Value;
 use timeline::Timeline;
-use tracedock_model::{Diagnostic, FileClock, Source};
+use tracedock_model::{Diagnostic, DiagnosticCode, FileClock, Source};
 
 use crate::common::events::loss_note;
 use crate::common::input::HEAD_BYTES;
@@ -148,7 +148,7 @@ fn read_file(input: &mut Input, recorder: &Recorder, resolution: Option<Resoluti
         (Ok(()), _) => {
             if !has_events {
                 recorder.report(Diagnostic::warning(
-                    "no_events",
+                    DiagnosticCode::NoEvents,
                     "the trace holds no spans, instants, counters or samples",
                 ));
             }
@@ -203,7 +203,7 @@ impl Reader<'_> {
                     }
                     if !self.seek_event() {
                         let message = format!("the text after the trace, from byte {offset}, holds no events");
-                        self.recorder.report(Diagnostic::warning("trailing_text", message));
+                        self.recorder.report(Diagnostic::warning(DiagnosticCode::TrailingText, message));
                         return Ok(());
                     }
                     self.report_damage(json::Error::Invalid { offset, reason: "events follow the trace's end".into() });
@@ -307,7 +307,7 @@ impl Reader<'_> {
 
     fn report_damage(&mut self, damage: json::Error) {
         let message = format!("{damage}; skipped to byte {}", self.event.offset);
-        self.recorder.report(Diagnostic::loss("invalid_json", message));
+        self.recorder.report(Diagnostic::loss(DiagnosticCode::InvalidJson, message));
         self.first_damage.get_or_insert(damage);
     }
 
@@ -315,7 +315,8 @@ impl Reader<'_> {
         let start = self.json.offset();
         self.json.skip()?;
         if self.json.offset() - start > "null".len() as u64 {
-            self.recorder.report(Diagnostic::warning("skipped_events", format!("the trace's {key} are not read")));
+            self.recorder
+                .report(Diagnostic::warning(DiagnosticCode::SkippedEvents, format!("the trace's {key} are not read")));
         }
         Ok(())
     }
@@ -327,7 +328,7 @@ impl Reader<'_> {
         }
         if key == "viztracer_metadata" && value["overflow"] == true {
             let message = "VizTracer's buffer overflowed and dropped the oldest events; raise --tracer_entries";
-            self.recorder.report(Diagnostic::loss("buffer_overflow", message));
+            self.recorder.report(Diagnostic::loss(DiagnosticCode::BufferOverflow, message));
         }
         if self.metadata_keys < MAX_METADATA_KEYS && key.len() <= MAX_METADATA_VALUE_BYTES {
             self.metadata_keys += 1;

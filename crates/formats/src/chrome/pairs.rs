@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 use std::io;
 
-use bytes::{Buf, BufMut};
-use tracedock_model::{Attributes, Diagnostic, SiteId, Span, Track, TrackId};
+use serde::{Deserialize, Serialize};
+use tracedock_model::{Attributes, Diagnostic, DiagnosticCode, SiteId, Span, Track, TrackId};
 use tracedock_sort::{Sorter, Spill};
 
 use super::async_lanes::{AsyncLanes, Lane};
@@ -16,6 +16,7 @@ const SORT_BYTES: usize = 16 << 20;
 const MAX_WAITING: usize = 1024;
 
 /// A begin or an end.
+#[derive(Serialize, Deserialize)]
 pub struct Edge {
     pub at: Position,
     pub place: Place,
@@ -26,7 +27,7 @@ pub struct Edge {
     pub attributes: Attributes,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub enum Place {
     Thread(TrackId),
     Async { process: u32, operation: u128 },
@@ -211,8 +212,12 @@ impl<'a> Pairing<'a> {
             self.recorder.push(Span { depth, ..span });
         }
         for (code, message, count) in [
-            ("unmatched_end", "end events with no begin before them were skipped", self.unmatched_ends),
-            ("misnamed_end", "end events named no open span, and ended the innermost one", self.misnamed_ends),
+            (DiagnosticCode::UnmatchedEnd, "end events with no begin before them were skipped", self.unmatched_ends),
+            (
+                DiagnosticCode::MisnamedEnd,
+                "end events named no open span, and ended the innermost one",
+                self.misnamed_ends,
+            ),
         ] {
             if count > 0 {
                 self.recorder.report(Diagnostic::warning(code, message).times(count));
@@ -241,37 +246,5 @@ impl Spill for Edge {
 
     fn key(&self) -> i64 {
         self.at.time_ns
-    }
-
-    fn encode(&self, out: &mut Vec<u8>) {
-        out.put_i64_le(self.at.time_ns);
-        out.put_u64_le(self.at.offset);
-        out.put_u64_le(self.name);
-        out.put_u8(self.site.is_some().into());
-        out.put_u32_le(self.site.unwrap_or_default().0);
-        match self.place {
-            Place::Thread(track) => {
-                out.put_u8(0);
-                out.put_u32_le(track.0);
-            }
-            Place::Async { process, operation } => {
-                out.put_u8(1);
-                out.put_u32_le(process);
-                out.put_u128_le(operation);
-            }
-        }
-        out.put_slice(self.attributes.as_json().as_bytes());
-    }
-
-    fn decode(mut bytes: &[u8]) -> Option<Self> {
-        let at = Position { time_ns: bytes.try_get_i64_le().ok()?, offset: bytes.try_get_u64_le().ok()? };
-        let name = bytes.try_get_u64_le().ok()?;
-        let site = (bytes.try_get_u8().ok()? == 1).then_some(SiteId(bytes.try_get_u32_le().ok()?));
-        let place = match (bytes.try_get_u8().ok()?, bytes.try_get_u32_le().ok()?) {
-            (0, track) => Place::Thread(TrackId(track)),
-            (_, process) => Place::Async { process, operation: bytes.try_get_u128_le().ok()? },
-        };
-        let attributes = Attributes::from_stored(str::from_utf8(bytes).ok()?.to_owned());
-        Some(Self { at, place, name, site, attributes })
     }
 }

@@ -4,7 +4,7 @@
 use std::mem::take;
 
 use foldhash::HashMap;
-use tracedock_model::{Attributes, Diagnostic, Track, TrackId, TrackKind};
+use tracedock_model::{Attributes, Diagnostic, DiagnosticCode, Track, TrackId, TrackKind};
 
 use super::event::Event;
 use super::threads::Threads;
@@ -85,7 +85,7 @@ impl<'a> Assembled<'a> {
             if profile.parse(&mut Json::new(&mut piece.args.as_json().as_bytes())).is_err() {
                 // Later samples would be matched with the wrong time deltas.
                 let message = format!("the CPU profile is not valid from its event at byte {} on", piece.offset);
-                recorder.report(Diagnostic::loss("invalid_event", message));
+                recorder.report(Diagnostic::loss(DiagnosticCode::InvalidEvent, message));
                 is_sound = false;
                 break;
             }
@@ -104,7 +104,8 @@ impl<'a> Assembled<'a> {
             if let skipped @ 1.. = profile.skip_through(start_ns, *until_ns) {
                 let message = "two CPU profiles cover the same time on one thread, so the later one's samples of that time \
                            were left out";
-                recorder.report(Diagnostic::warning("overlapping_profiles", message).times(skipped as u64));
+                recorder
+                    .report(Diagnostic::warning(DiagnosticCode::OverlappingProfiles, message).times(skipped as u64));
             }
             *until_ns = last_ns.max(*until_ns);
         }

@@ -1,7 +1,7 @@
 //! Tells a differential file, which has two counts on each line, from one whose leaves have names that end in a number.
 
 use foldhash::HashSet;
-use tracedock_model::Diagnostic;
+use tracedock_model::{Diagnostic, DiagnosticCode};
 
 use super::lines::split_count;
 use super::whole_lines;
@@ -26,7 +26,7 @@ pub fn refuse(head: &Head, recorder: &Recorder) -> Result<(), ReadError> {
     let Some(first) = lines().next() else { return Ok(()) };
     if stacks.len() == 1 {
         let message = "the only stack ends in two numbers, and the first was read as part of a name";
-        recorder.report(Diagnostic::warning("ambiguous_number", message));
+        recorder.report(Diagnostic::warning(DiagnosticCode::AmbiguousNumber, message));
         return Ok(());
     }
     let leaf = first.rsplit(|&byte| byte == b';').next().unwrap_or(first);

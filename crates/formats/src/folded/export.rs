@@ -3,7 +3,7 @@
 use std::io::{self, BufWriter, Write};
 
 use tracedock_analysis::{Grouping, Recording, Stacks};
-use tracedock_model::State;
+use tracedock_model::DiagnosticCode;
 
 use crate::common::events::loss_note;
 use crate::common::input::text::name_or_unnamed;
@@ -21,7 +21,7 @@ fn write(recording: &dyn Recording, options: &ExportOptions, out: &mut dyn Write
     let stacks = Stacks::new(recording, options.metric.as_deref())?.only_chosen();
     let mut out = BufWriter::with_capacity(64 << 10, out);
     // An agent's session is live for as long as it pushes, and scripts that read its lines expect no comment.
-    let is_live = recording.about().loss.as_ref().is_some_and(|loss| loss.code == State::Live.as_str());
+    let is_live = recording.about().loss.as_ref().is_some_and(|loss| loss.code == DiagnosticCode::Live);
     if let Some(note) = loss_note::of(recording).filter(|_| !is_live) {
         // Some tools know no comments, and skip only a line that does not end in a number.
         writeln!(out, "# {}.", String::from_iter(note.chars().map(plain)))?;

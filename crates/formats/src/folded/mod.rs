@@ -9,7 +9,7 @@ mod tests;
 pub use export::EXPORT;
 use lines::{is_blank_or_comment, split_count, split_frames};
 use tracedock_model::limits::LimitExceeded;
-use tracedock_model::{Diagnostic, MetricId, Sample, Site, SiteId};
+use tracedock_model::{Diagnostic, DiagnosticCode, MetricId, Sample, Site, SiteId};
 
 use crate::common::events::loss_note;
 use crate::common::input::text::{each_line, is_line_break, lossy};
@@ -160,7 +160,10 @@ impl<'a> FoldedLines<'a> {
 
     fn value(&mut self, count: &str) -> Option<i64> {
         if let Some(doubt) = self.numbers.doubt(count) {
-            self.recorder.report(Diagnostic::warning("ambiguous_number", format!("line {} has {doubt}", self.lines)));
+            self.recorder.report(Diagnostic::warning(
+                DiagnosticCode::AmbiguousNumber,
+                format!("line {} has {doubt}", self.lines),
+            ));
         }
         let count = self.numbers.read(count)?;
         self.rounded += u64::from(self.worth == 1 && weights::has_fraction(&count));
@@ -183,19 +186,20 @@ impl<'a> FoldedLines<'a> {
         Ok(stack)
     }
 
-    fn skip(&mut self, diagnostic: fn(&str, String) -> Diagnostic, reason: &str) {
+    fn skip(&mut self, diagnostic: fn(DiagnosticCode, String) -> Diagnostic, reason: &str) {
         self.skipped += 1;
-        self.recorder.report(diagnostic("skipped_line", format!("line {} {reason}, and was skipped", self.lines)));
+        self.recorder
+            .report(diagnostic(DiagnosticCode::SkippedLine, format!("line {} {reason}, and was skipped", self.lines)));
     }
 
     /// Fails if there was text and none of it was a stack.
     pub fn finish(self) -> Result<(), ReadError> {
         if self.rounded > 0 {
             let message = "counts with a fraction were rounded to whole numbers";
-            self.recorder.report(Diagnostic::warning("rounded_counts", message).times(self.rounded));
+            self.recorder.report(Diagnostic::warning(DiagnosticCode::RoundedCounts, message).times(self.rounded));
         }
         match (self.stacks, self.skipped) {
-            (0, 0) => self.recorder.report(Diagnostic::warning("no_samples", "the text holds no stacks")),
+            (0, 0) => self.recorder.report(Diagnostic::warning(DiagnosticCode::NoSamples, "the text holds no stacks")),
             (0, lines) => {
                 let reason = format!("none of the {lines} lines is a folded stack, such as `main;parse 12`");
                 return Err(ReadError::Unreadable(reason));

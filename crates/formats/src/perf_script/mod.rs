@@ -9,7 +9,7 @@ mod tests;
 use frame::{Frame, parse_source_line, without_trailing_fields};
 use header::{Header, clock_zero, event_name, record_in};
 use tracedock_model::limits::LimitExceeded;
-use tracedock_model::{Attributes, Diagnostic, FileClock, Metric, MetricId, Sample, Site, Track};
+use tracedock_model::{Attributes, Diagnostic, DiagnosticCode, FileClock, Metric, MetricId, Sample, Site, Track};
 
 use crate::common::input::text::{each_line, is_line_break, lossy};
 use crate::common::upload::dry_run;
@@ -60,7 +60,7 @@ impl Format for PerfScript {
                 return reader.read_line(&line);
             }
             let message = format!("the text stops inside the line that starts at byte {offset}");
-            recorder.report(Diagnostic::loss("truncated", message));
+            recorder.report(Diagnostic::loss(DiagnosticCode::Truncated, message));
         });
         reader.finish()
     }
@@ -179,7 +179,7 @@ impl<'a> Reader<'a> {
     fn skip_line(&mut self, number: u64) {
         self.skipped += 1;
         let message = format!("line {number} is neither a sample nor a frame, and was skipped");
-        self.recorder.report(Diagnostic::warning("skipped_line", message));
+        self.recorder.report(Diagnostic::warning(DiagnosticCode::SkippedLine, message));
     }
 
     /// Takes a line of a call graph.
@@ -265,7 +265,9 @@ impl<'a> Reader<'a> {
         self.skip_possible_header();
         self.end_sample();
         match (self.samples, self.skipped) {
-            (0, 0) => self.recorder.report(Diagnostic::warning("no_samples", "perf script printed no samples")),
+            (0, 0) => {
+                self.recorder.report(Diagnostic::warning(DiagnosticCode::NoSamples, "perf script printed no samples"))
+            }
             (0, lines) => return Err(ReadError::Unreadable(format!("none of the {lines} lines is a perf sample"))),
             _ => {}
         }
@@ -282,7 +284,10 @@ fn is_between_samples(line: &str) -> bool {
 /// A record of lost events (`--show-lost-events`), or the warning that perf writes to standard error after them.
 fn loss_in(line: &str) -> Option<Diagnostic> {
     let loss = |what: &str| {
-        Diagnostic::loss("producer_lost_data", format!("perf could not keep up while recording: {what}; raise its -m"))
+        Diagnostic::loss(
+            DiagnosticCode::ProducerLostData,
+            format!("perf could not keep up while recording: {what}; raise its -m"),
+        )
     };
     if line.starts_with("Processed ") && line.contains(" and lost ") {
         return Some(loss(line.trim_end()));

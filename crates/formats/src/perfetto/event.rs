@@ -4,7 +4,7 @@ use std::hash::BuildHasher;
 use std::io;
 
 use serde_json::Value as Json;
-use tracedock_model::{Attributes, Diagnostic, Level, Site};
+use tracedock_model::{Attributes, Diagnostic, DiagnosticCode, Level, Site};
 use tracedock_sort::Sorter;
 
 use super::SORT_BYTES;
@@ -220,7 +220,8 @@ impl<'a> Events<'a> {
             (event_type::BEGIN, _) | (0, b'B' | b'b' | b'S') => Some(What::Begin(event.slice(self.recorder))),
             (event_type::END, _) | (0, b'E' | b'e' | b'F') => Some(What::End),
             (0, b'X') => {
-                let duration_ns = event.legacy.duration_us.and_then(|duration_us| duration_us.checked_mul(1000));
+                let duration_us = event.legacy.duration_us.filter(|duration_us| *duration_us >= 0);
+                let duration_ns = duration_us.and_then(|duration_us| duration_us.checked_mul(1000));
                 Some(What::Whole(Slice { duration_ns, ..event.slice(self.recorder) }))
             }
             (event_type::INSTANT, _) | (0, b'i' | b'I' | b'n' | b'R' | b'T' | b'p') => {
@@ -244,7 +245,7 @@ impl<'a> Events<'a> {
             (event_type::COUNTER, _) | (0, b'C' | b'M') => None,
             (event_type, phase) => {
                 let message = format!("events of type {event_type} and phase '{}' are not read", phase.escape_ascii());
-                self.recorder.report(Diagnostic::warning("skipped_event", message));
+                self.recorder.report(Diagnostic::warning(DiagnosticCode::SkippedEvent, message));
                 None
             }
         };

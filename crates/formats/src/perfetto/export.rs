@@ -7,6 +7,7 @@ use std::io::{self, BufWriter, Write};
 use std::iter::Peekable;
 
 use foldhash::{HashMap, HashSet};
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json};
 use tracedock_analysis::Recording;
 use tracedock_model::{Attributes, Catalog, CounterId, Flow, Message, Point, SiteId, Span, TrackId, TrackKind};
@@ -64,6 +65,7 @@ fn write(recording: &dyn Recording, _: &ExportOptions, out: &mut dyn Write) -> i
 }
 
 /// A flow's end binds to the slice that encloses it, so it is written among its track's spans, on the right lane.
+#[derive(Serialize, Deserialize)]
 struct ByPlace(FlowStep);
 
 impl Spill for ByPlace {
@@ -71,14 +73,6 @@ impl Spill for ByPlace {
 
     fn key(&self) -> Self::Key {
         (TrackId(self.0.track), Some(self.0.time_ns))
-    }
-
-    fn encode(&self, out: &mut Vec<u8>) {
-        self.0.encode(out);
-    }
-
-    fn decode(bytes: &[u8]) -> Option<Self> {
-        FlowStep::decode(bytes).map(Self)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use bytes::{Buf, BufMut};
+use serde::{Deserialize, Serialize};
 use tracedock_model::{Flow, FlowEnd};
 use tracedock_sort::{Sorter, Spill};
 
@@ -10,6 +10,7 @@ use super::tracks::{TrackIndex, Tracks};
 use crate::Recorder;
 
 /// One event's part in one flow.
+#[derive(Serialize, Deserialize)]
 pub struct FlowStep {
     /// Keeps apart the kinds of id that may collide.
     pub scope: u64,
@@ -20,7 +21,7 @@ pub struct FlowStep {
     pub name: String,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Role {
     /// Begins the flow anew, even if its id is in use.
     Start,
@@ -31,36 +32,12 @@ pub enum Role {
     End,
 }
 
-impl Role {
-    const ALL: [Self; 4] = [Self::Start, Self::Step, Self::Effect, Self::End];
-}
-
 impl Spill for FlowStep {
     type Key = (u64, u64, i64, bool);
 
     /// An effect may be written ahead of a cause that has the same time.
     fn key(&self) -> Self::Key {
         (self.scope, self.id, self.time_ns, self.role == Role::Effect)
-    }
-
-    fn encode(&self, out: &mut Vec<u8>) {
-        out.put_u64_le(self.scope);
-        out.put_u64_le(self.id);
-        out.put_i64_le(self.time_ns);
-        out.put_u32_le(self.track);
-        out.put_u8(self.role as u8);
-        out.put_slice(self.name.as_bytes());
-    }
-
-    fn decode(mut bytes: &[u8]) -> Option<Self> {
-        Some(Self {
-            scope: bytes.try_get_u64_le().ok()?,
-            id: bytes.try_get_u64_le().ok()?,
-            time_ns: bytes.try_get_i64_le().ok()?,
-            track: bytes.try_get_u32_le().ok()?,
-            role: *Role::ALL.get(usize::from(bytes.try_get_u8().ok()?))?,
-            name: str::from_utf8(bytes).ok()?.to_owned(),
-        })
     }
 }
 

@@ -20,7 +20,7 @@ mod tracks;
 pub use export::EXPORT;
 use packets::Packets;
 use schema::{TRACE_PACKET, packet};
-use tracedock_model::{Diagnostic, FileClock};
+use tracedock_model::{Diagnostic, DiagnosticCode, FileClock};
 
 use crate::common::protobuf::Value::{Bytes, Varint};
 use crate::common::protobuf::{MAX_HEADER_BYTES, WireError, field_size, fields};
@@ -79,9 +79,9 @@ impl Format for Perfetto {
             };
             let found_marker = skip_to_marker(input);
             let code = if damage == Damage::Wire(WireError::Truncated) && !found_marker {
-                "truncated"
+                DiagnosticCode::Truncated
             } else {
-                "unreadable_data"
+                DiagnosticCode::UnreadableData
             };
             let message = format!("bytes {offset} to {} of the trace are lost: {damage}", input.offset());
             recorder.report(Diagnostic::loss(code, &message));

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Read};
 
 use foldhash::HashMap;
-use tracedock_model::Diagnostic;
+use tracedock_model::{Diagnostic, DiagnosticCode};
 
 use super::clocks::Clocks;
 use super::event::{Event, Events};
@@ -141,7 +141,7 @@ impl<'a> Packets<'a> {
             Err(fault) => {
                 let place = if is_inflated { "a packet inside the one" } else { "the packet" };
                 let message = format!("{place} at byte {offset} is lost: {fault}");
-                self.recorder.report(Diagnostic::loss("unreadable_data", message));
+                self.recorder.report(Diagnostic::loss(DiagnosticCode::UnreadableData, message));
             }
         }
         Ok(())
@@ -195,7 +195,7 @@ impl<'a> Packets<'a> {
         // The service sets the flag on the first packet that it passes on, whether or not any came before.
         if packet.follows_loss && !is_first {
             let message = "the producer dropped packets while recording, as it does when its buffer is full";
-            recorder.report(Diagnostic::loss("producer_lost_data", message));
+            recorder.report(Diagnostic::loss(DiagnosticCode::ProducerLostData, message));
         }
         sequence.is_broken |= (packet.follows_loss && !packet.is_first) || sequence.gaps_seen != self.gaps;
         sequence.gaps_seen = self.gaps;
@@ -219,7 +219,7 @@ impl<'a> Packets<'a> {
         let sequence = self.sequences.entry(packet.sequence).or_default();
         if sequence.is_broken && packet.flags & sequence_flag::NEEDS_STATE != 0 {
             let message = "an event was skipped, because the names or the time that it builds on were lost";
-            self.recorder.report(Diagnostic::warning("skipped_event", message));
+            self.recorder.report(Diagnostic::warning(DiagnosticCode::SkippedEvent, message));
             return Ok(());
         }
         let event = Event::decode(message, &sequence.state, self.recorder)?;
@@ -278,9 +278,13 @@ impl<'a> Packets<'a> {
         let unread = unread.join(", ");
         match (self.has_events, unread.is_empty()) {
             (true, true) => {}
-            (true, false) => recorder
-                .report(Diagnostic::warning("unread_data", format!("only track events are read, and not {unread}"))),
-            (false, true) => recorder.report(Diagnostic::warning("no_events", "the trace holds no track events")),
+            (true, false) => recorder.report(Diagnostic::warning(
+                DiagnosticCode::UnreadData,
+                format!("only track events are read, and not {unread}"),
+            )),
+            (false, true) => {
+                recorder.report(Diagnostic::warning(DiagnosticCode::NoEvents, "the trace holds no track events"))
+            }
             (false, false) => {
                 return Err(ReadError::Unreadable(format!(
                     "only track events are read, and this Perfetto trace holds none, but {unread}; Perfetto's \
@@ -291,12 +295,12 @@ impl<'a> Packets<'a> {
         if self.lost_chunks > 0 {
             let message =
                 format!("the tracing service lost {} chunks of events for lack of buffer space", self.lost_chunks);
-            recorder.report(Diagnostic::loss("producer_lost_data", message));
+            recorder.report(Diagnostic::loss(DiagnosticCode::ProducerLostData, message));
         }
         if let Some(clock) = clocks.unrelated_clock() {
             let message =
                 format!("no snapshot relates clock {clock} to the trace's, so its events may be out of place");
-            recorder.report(Diagnostic::warning("unknown_clock", message));
+            recorder.report(Diagnostic::warning(DiagnosticCode::UnknownClock, message));
         }
         if let Some(unix_ns) = clocks.zero_unix_ns() {
             recorder.set_clock_zero(unix_ns);

@@ -2,10 +2,10 @@
 
 use std::io;
 
-use bytes::{Buf, BufMut};
 use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
 use tracedock_model::limits::LimitExceeded;
-use tracedock_model::{Attributes, Diagnostic, Dispatch, Level, Message, Point, SiteId, Span};
+use tracedock_model::{Attributes, Diagnostic, DiagnosticCode, Dispatch, Level, Message, Point, SiteId, Span};
 use tracedock_sort::{Sorter, Spill};
 
 use super::tracks::{TrackIndex, Tracks};
@@ -13,6 +13,7 @@ use crate::Recorder;
 use crate::common::events::begin_end::{Begins, Position, UNNAMED};
 
 /// An event that no longer depends on its sequence.
+#[derive(Serialize, Deserialize)]
 pub struct Timed {
     pub at: Position,
     pub track: TrackIndex,
@@ -22,6 +23,7 @@ pub struct Timed {
     pub attributes: Attributes,
 }
 
+#[derive(Serialize, Deserialize)]
 pub enum What {
     /// An end follows. Where the begin states the duration, that end only shows that the slice is over.
     Begin(Slice),
@@ -35,14 +37,14 @@ pub enum What {
     Value(f64),
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Slice {
     pub site: SiteId,
     pub duration_ns: Option<i64>,
     pub work: Work,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Work {
     Host,
     Kernel,
@@ -54,63 +56,6 @@ impl Spill for Timed {
 
     fn key(&self) -> i64 {
         self.at.time_ns
-    }
-
-    fn encode(&self, out: &mut Vec<u8>) {
-        out.put_i64_le(self.at.time_ns);
-        out.put_u64_le(self.at.offset);
-        out.put_u64_le(self.name);
-        out.put_u32_le(self.track);
-        match &self.what {
-            What::Begin(slice) | What::Whole(slice) => {
-                out.put_u8(matches!(self.what, What::Whole(_)).into());
-                out.put_u32_le(slice.site.0);
-                out.put_i64_le(slice.duration_ns.unwrap_or(-1));
-                out.put_u8(slice.work as u8);
-            }
-            What::End => out.put_u8(2),
-            What::Instant { text, level } => {
-                out.put_u8(3);
-                out.put_u8(level.map_or(u8::MAX, |level| level as u8));
-                out.put_u64_le(text.len() as u64);
-                out.put_slice(text.as_bytes());
-            }
-            What::Value(value) => {
-                out.put_u8(4);
-                out.put_f64_le(*value);
-            }
-        }
-        out.put_slice(self.attributes.as_json().as_bytes());
-    }
-
-    fn decode(mut bytes: &[u8]) -> Option<Self> {
-        let at = Position { time_ns: bytes.try_get_i64_le().ok()?, offset: bytes.try_get_u64_le().ok()? };
-        let name = bytes.try_get_u64_le().ok()?;
-        let track = bytes.try_get_u32_le().ok()?;
-        let what = match bytes.try_get_u8().ok()? {
-            tag @ (0 | 1) => {
-                let slice = Slice {
-                    site: SiteId(bytes.try_get_u32_le().ok()?),
-                    duration_ns: Some(bytes.try_get_i64_le().ok()?).filter(|&duration_ns| duration_ns >= 0),
-                    work: *[Work::Host, Work::Kernel, Work::Copy].get(usize::from(bytes.try_get_u8().ok()?))?,
-                };
-                if tag == 0 { What::Begin(slice) } else { What::Whole(slice) }
-            }
-            2 => What::End,
-            3 => {
-                let level = Level::ALL.get(usize::from(bytes.try_get_u8().ok()?)).copied();
-                let length = bytes.try_get_u64_le().ok()? as usize;
-                What::Instant { text: str::from_utf8(bytes.split_off(..length)?).ok()?.to_owned(), level }
-            }
-            _ => What::Value(bytes.try_get_f64_le().ok()?),
-        };
-        Some(Self {
-            at,
-            track,
-            name,
-            what,
-            attributes: Attributes::from_stored(str::from_utf8(bytes).ok()?.to_owned()),
-        })
     }
 }
 
@@ -174,7 +119,10 @@ pub fn record(events: Sorter<Timed>, tracks: &mut Tracks, recorder: &Recorder) -
                 if value.is_finite() {
                     recorder.push(Point { builtin, ..Point::new(tracks.counter_id(track), time_ns, value) });
                 } else {
-                    recorder.report(Diagnostic::warning("bad_value", "a counter's value is not a finite number"));
+                    recorder.report(Diagnostic::warning(
+                        DiagnosticCode::BadValue,
+                        "a counter's value is not a finite number",
+                    ));
                 }
             }
         }
@@ -186,7 +134,7 @@ pub fn record(events: Sorter<Timed>, tracks: &mut Tracks, recorder: &Recorder) -
     }
     if unmatched_ends > 0 {
         let message = "a slice ends that was not seen to begin, as when it began before the recording";
-        recorder.report(Diagnostic::warning("unmatched_end", message).times(unmatched_ends));
+        recorder.report(Diagnostic::warning(DiagnosticCode::UnmatchedEnd, message).times(unmatched_ends));
     }
     Ok(())
 }

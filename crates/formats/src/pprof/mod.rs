@@ -12,7 +12,7 @@ pub use export::EXPORT;
 use profile::Profile;
 use run::Role;
 pub use samples::metric;
-use tracedock_model::{Contention, DIFFERENCE_PROFILE, Diagnostic, Metric, Sample};
+use tracedock_model::{Contention, Diagnostic, DiagnosticCode, Metric, Sample};
 
 use crate::common::events::loss_note;
 use crate::common::protobuf::{Value, WireError, fields};
@@ -175,7 +175,7 @@ impl Summary {
         }
         if self.is_difference {
             let message = "the profile has negative values, so it is read as one profile less another";
-            recorder.report(Diagnostic::info(DIFFERENCE_PROFILE, message));
+            recorder.report(Diagnostic::info(DiagnosticCode::DifferenceProfile, message));
         }
         if let Some(ValueType { name, unit }) = self.period_type {
             recorder.set_metadata("period", serde_json::json!({"type": name, "unit": unit, "value": self.period}));
@@ -187,7 +187,7 @@ impl Summary {
         if self.samples == 0 {
             let types: Vec<_> = self.sample_types.into_iter().map(|sample_type| sample_type.name).collect();
             let message = format!("the profile of {} holds no samples", types.join(", "));
-            recorder.report(Diagnostic::warning("no_samples", message));
+            recorder.report(Diagnostic::warning(DiagnosticCode::NoSamples, message));
         }
     }
 }

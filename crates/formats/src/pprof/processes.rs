@@ -7,7 +7,7 @@ use std::io;
 
 use foldhash::HashMap;
 use foldhash::quality::FixedState;
-use tracedock_model::{Diagnostic, Sample};
+use tracedock_model::{Diagnostic, DiagnosticCode, Sample};
 
 use super::{Summary, ValueType, resolve, uploaded_metric, with_whole_message};
 use crate::common::upload::dry_run;
@@ -93,7 +93,7 @@ pub fn tell_apart<'a>(
                  of the later one",
                 other.last().file.name()
             );
-            note(picture.index, Diagnostic::warning("several_processes", message));
+            note(picture.index, Diagnostic::warning(DiagnosticCode::SeveralProcesses, message));
         }
         processes.push(Process { pictures: vec![picture], totals });
     }
@@ -107,10 +107,10 @@ fn describe_successor(process: &Process, totals: &Totals) -> Diagnostic {
             "nothing tells whether it is of the same process as {earlier}, so it replaces that snapshot as a later one \
              does; to add them, put each process's files in a folder of its own"
         );
-        return Diagnostic::warning("ambiguous_process", message);
+        return Diagnostic::warning(DiagnosticCode::AmbiguousProcess, message);
     }
     let message = format!("its running totals continue those of {earlier}, so it replaces that snapshot");
-    Diagnostic::info("later_snapshot", message)
+    Diagnostic::info(DiagnosticCode::LaterSnapshot, message)
 }
 
 fn read_totals(file: &UploadedFile, scratch: &Recorder, room: &Cell<Option<u64>>) -> io::Result<Totals> {

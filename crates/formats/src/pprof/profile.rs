@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use foldhash::HashMap;
-use tracedock_model::{Contention, Diagnostic};
+use tracedock_model::{Contention, Diagnostic, DiagnosticCode};
 
 use super::{Summary, ValueType};
 use crate::Recorder;
@@ -70,7 +70,8 @@ impl<'a> Profile<'a> {
             let offset = profile.intact.len();
             let size = bytes.len();
             let damage = format!("the profile is unreadable from byte {offset} of {size}: {error}");
-            let code = if error == WireError::Truncated { "truncated" } else { "unreadable_data" };
+            let code =
+                if error == WireError::Truncated { DiagnosticCode::Truncated } else { DiagnosticCode::UnreadableData };
             recorder.report(Diagnostic::loss(code, &damage));
             profile.damage = Some(damage);
         }

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::io;
 
-use tracedock_model::{Diagnostic, Metric, MetricKind, Sample};
+use tracedock_model::{Diagnostic, DiagnosticCode, Metric, MetricKind, Sample};
 
 use super::processes::Picture;
 use super::profile::Profile;
@@ -83,7 +83,7 @@ pub fn roles(files: &[UploadedFile], recorder: &Recorder) -> io::Result<Vec<Role
                 "it has running totals where another file has a window or a difference, and the two cannot be added, so \
                  its {name} is the metric {name}_total"
             );
-            role.notes.push(Diagnostic::warning("mixed_profiles", message));
+            role.notes.push(Diagnostic::warning(DiagnosticCode::MixedProfiles, message));
         }
     }
     for pictures in pictures_by_metrics.into_values().filter(|pictures| pictures.len() > 1) {

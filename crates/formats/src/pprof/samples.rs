@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use tracedock_model::limits::LimitExceeded;
-use tracedock_model::{Attributes, Diagnostic, Metric, MetricId, Sample, Site, SiteId};
+use tracedock_model::{Attributes, Diagnostic, DiagnosticCode, Metric, MetricId, Sample, Site, SiteId};
 
 use super::ValueType;
 use super::profile::Profile;
@@ -42,8 +42,10 @@ pub fn resolve(
             }
             Err(Fault::Limit(limit)) => recorder.stop(limit),
             Err(fault) => {
-                recorder
-                    .report(Diagnostic::loss("bad_sample", format!("the sample at byte {offset} is lost: {fault}")));
+                recorder.report(Diagnostic::loss(
+                    DiagnosticCode::BadSample,
+                    format!("the sample at byte {offset} is lost: {fault}"),
+                ));
             }
         }
         if recorder.stopped().is_some() {
@@ -153,7 +155,7 @@ fn name_without_symbol(profile: &Profile, mapping: u64, address: u64) -> String 
 
 fn undefined(profile: &Profile, what: &str) -> Site {
     let message = format!("a stack refers to a {what} that the profile does not define; it is shown as {UNKNOWN}");
-    profile.recorder.report(Diagnostic::warning("unknown_frame", message));
+    profile.recorder.report(Diagnostic::warning(DiagnosticCode::UnknownFrame, message));
     Site::named(UNKNOWN)
 }
 
@@ -168,7 +170,7 @@ impl Labels {
     fn add(&mut self, profile: &Profile, [key, text, number]: [u64; 3]) -> Result<(), LimitExceeded> {
         let (Some(key), Some(string)) = (profile.string(key), profile.string(text)) else {
             let message = "a label refers to a string that the profile does not hold, and is left out";
-            profile.recorder.report(Diagnostic::warning("unknown_label", message));
+            profile.recorder.report(Diagnostic::warning(DiagnosticCode::UnknownLabel, message));
             return Ok(());
         };
         let limit = profile.recorder.limits().max_name_length;

@@ -6,8 +6,8 @@ use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 use tracedock_model::{
-    Attributes, Diagnostic, InputError, Labels, Level, Message, SERVICE_NAME, Site, Span, SpanDetail, Track, TrackId,
-    TrackKind,
+    Attributes, Diagnostic, DiagnosticCode, InputError, Labels, Level, Message, SERVICE_NAME, Site, Span, SpanDetail,
+    Track, TrackId, TrackKind,
 };
 
 use super::otlp_schema::to_map;
@@ -15,8 +15,6 @@ use super::{Push, Pushes, digest_of, invalid, messages, otlp_schema as schema};
 use crate::{ReadError, Recorder};
 
 const FORMAT: &str = "otlp";
-/// The code of the diagnostic that counts the spans left out.
-pub const BAD_SPAN: &str = "bad_span";
 /// Of one span or resource. Decoded, it can take a hundred times as much.
 const MAX_MESSAGE_BYTES: usize = 1 << 20;
 const MAX_LABELS: usize = 48;
@@ -106,7 +104,9 @@ fn read_resource(pushes: &mut Pushes, resource_spans: Raw) -> Result<Option<Push
             for span in scope_spans.members(2)?.take_while(|_| recorder.stopped().is_none()) {
                 match span?.decode() {
                     Ok(span) => record(recorder, track, &scope.name, span),
-                    Err(reason) => recorder.report(Diagnostic::loss(BAD_SPAN, format!("a span is lost: {reason}"))),
+                    Err(reason) => {
+                        recorder.report(Diagnostic::loss(DiagnosticCode::BadSpan, format!("a span is lost: {reason}")))
+                    }
                 }
             }
         }

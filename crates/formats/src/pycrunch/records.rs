@@ -7,7 +7,7 @@
 use std::ops::Range;
 
 use serde::Deserialize;
-use tracedock_model::Diagnostic;
+use tracedock_model::{Diagnostic, DiagnosticCode};
 
 use super::messages;
 use super::messages::Chunk;
@@ -175,11 +175,11 @@ impl<'a> Records<'a> {
                     "the {bytes} bytes at byte {start} belong to no whole record and were skipped; a failed write or a \
                      second writer thread leaves such bytes"
                 );
-                return self.recorder.report(Diagnostic::warning("broken_framing", message));
+                return self.recorder.report(Diagnostic::warning(DiagnosticCode::BrokenFraming, message));
             }
             bytes => format!("the {bytes} bytes at byte {start} belong to no readable record and were skipped"),
         };
-        self.recorder.report(Diagnostic::loss("unreadable_data", message));
+        self.recorder.report(Diagnostic::loss(DiagnosticCode::UnreadableData, message));
     }
 
     fn report_length(&self, record_at: u64, end: Option<u64>, record: Option<&Record>) {
@@ -189,11 +189,11 @@ impl<'a> Records<'a> {
                 let kept = chunk.events.len();
                 let message =
                     format!("the record at byte {record_at} breaks off at byte {offset}, after {kept} events");
-                Diagnostic::loss("torn_record", message)
+                Diagnostic::loss(DiagnosticCode::TornRecord, message)
             }
             (_, Some(end)) if end != offset => {
                 let message = format!("the record at byte {record_at} should end at byte {end} and ends at {offset}");
-                Diagnostic::warning("broken_framing", message)
+                Diagnostic::warning(DiagnosticCode::BrokenFraming, message)
             }
             _ => return,
         };

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashSet;
 use regex::bytes::Regex;
-use tracedock_model::{Diagnostic, Source, Track, TrackKind};
+use tracedock_model::{Diagnostic, DiagnosticCode, Source, Track, TrackKind};
 
 use super::messages::Chunk;
 use super::order::{Released, Window};
@@ -98,7 +98,7 @@ impl<'a> Run<'a> {
         let name = if self.recordings == 1 { "main".to_owned() } else { format!("recording {}", self.recordings) };
         if self.recordings > 1 {
             let message = "the upload holds several recordings; each has a track";
-            self.recorder.report(Diagnostic::warning("several_recordings", message));
+            self.recorder.report(Diagnostic::warning(DiagnosticCode::SeveralRecordings, message));
         }
         let track = self.recorder.track(&Track::new(name, TrackKind::Thread));
         Recording {
@@ -120,7 +120,7 @@ impl<'a> Run<'a> {
         }
         if chunk.events.iter().any(|event| event.was_repaired) {
             let message = format!("the record at byte {} has text that is not UTF-8, which was replaced", chunk.offset);
-            self.recorder.report(Diagnostic::warning("invalid_text", message));
+            self.recorder.report(Diagnostic::warning(DiagnosticCode::InvalidText, message));
         }
         self.tally.events += chunk.events.len() as u64;
         recording.replay.name_files(std::mem::take(&mut chunk.files));
@@ -148,7 +148,7 @@ impl<'a> Run<'a> {
                 "the record at byte {offset} came too late to be put in its place: its steps are numbered from {step}, \
                  and the calls that cross its ends have no span"
             );
-            self.recorder.report(Diagnostic::loss("late_record", message));
+            self.recorder.report(Diagnostic::loss(DiagnosticCode::LateRecord, message));
             return recording.replay.play_apart(chunk.events);
         }
         if skipped_ids > self.tally.widest_gap.as_ref().map_or(order::MAX_CONTIGUOUS_JUMP, |gap| gap.ids) {
@@ -162,7 +162,7 @@ impl<'a> Run<'a> {
         if std::mem::replace(&mut recording.has_metadata, true) {
             recording.follows_another = true;
             let message = "the file holds several recordings on one track; each has a clock that starts at 0";
-            self.recorder.report(Diagnostic::warning("several_recordings", message));
+            self.recorder.report(Diagnostic::warning(DiagnosticCode::SeveralRecordings, message));
         }
         self.tally.claimed_events = self.tally.claimed_events.max(metadata.events_in_session);
         if recording.follows_another {
@@ -204,10 +204,11 @@ impl<'a> Run<'a> {
             exits if recording.follows_another => {
                 let message =
                     "a traced function called itself, and its new recording deleted the start of the outer one";
-                Diagnostic::loss("start_overwritten", message).times(exits)
+                Diagnostic::loss(DiagnosticCode::StartOverwritten, message).times(exits)
             }
             exits => {
-                Diagnostic::info("unpaired_exits", "calls whose start is not in the file have no span").times(exits)
+                Diagnostic::info(DiagnosticCode::UnpairedExits, "calls whose start is not in the file have no span")
+                    .times(exits)
             }
         };
         self.recorder.report(unpaired);
@@ -222,7 +223,7 @@ impl Tally {
                 "the file ends at byte {file_bytes}, after {events} events and before its metadata: the program was \
                  killed or is still running, and pycrunch-trace writes events 500 at a time and sources last"
             );
-            recorder.report(Diagnostic::loss("truncated", message));
+            recorder.report(Diagnostic::loss(DiagnosticCode::Truncated, message));
         } else if claimed_events > events {
             let place = widest_gap.map_or_else(String::new, |Gap { step, offset, .. }| {
                 format!(", most likely before step {step} and the record at byte {offset}")
@@ -233,9 +234,12 @@ impl Tally {
                  traced code imports a module",
                 claimed_events - events
             );
-            recorder.report(Diagnostic::loss("events_lost", message));
+            recorder.report(Diagnostic::loss(DiagnosticCode::EventsLost, message));
         } else if events == 0 {
-            recorder.report(Diagnostic::warning("no_events", "the recording ended before any line was traced"));
+            recorder.report(Diagnostic::warning(
+                DiagnosticCode::NoEvents,
+                "the recording ended before any line was traced",
+            ));
         }
     }
 }

@@ -31,7 +31,7 @@ fn join(parts: &[&[u8]]) -> Loaded {
 }
 
 fn message<'a>(loaded: &'a Loaded, code: &str) -> &'a str {
-    &loaded.diagnostics.iter().find(|diagnostic| diagnostic.code == code).unwrap().message
+    &loaded.diagnostics.iter().find(|diagnostic| diagnostic.code.as_str() == code).unwrap().message
 }
 
 fn assert_same_as_undamaged(loaded: &Loaded) {

@@ -7,7 +7,7 @@ mod tests;
 mod trace;
 
 use dispatches::Dispatches;
-use tracedock_model::Diagnostic;
+use tracedock_model::{Diagnostic, DiagnosticCode};
 
 use crate::common::csv::Header;
 use crate::common::input::text::filled_lines;
@@ -90,7 +90,7 @@ fn read_file(input: &mut Input, recorder: &Recorder, dispatches: &mut Dispatches
 fn explain_if_empty(recorder: &Recorder) {
     if !recorder.has_content() {
         recorder.report(Diagnostic::warning(
-            "no_events",
+            DiagnosticCode::NoEvents,
             "rcprof recorded no call and no kernel; -t and -p see only OpenCL, so for a HIP or HSA program such as \
              PyTorch use -A or -C, or rocprofv3",
         ));

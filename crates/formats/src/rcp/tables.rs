@@ -1,6 +1,6 @@
 //! The counter table and the occupancy table. Each has a row for every dispatch, and neither has start times.
 
-use tracedock_model::{Attributes, CounterId, Diagnostic, Dispatch, Metric, Sample, Site};
+use tracedock_model::{Attributes, CounterId, Diagnostic, DiagnosticCode, Dispatch, Metric, Sample, Site};
 
 use super::{Dispatches, dimensions, record_setting, unescape};
 use crate::common::csv::{Header, Row, Table};
@@ -61,8 +61,10 @@ pub fn read(input: &mut Input, recorder: &Recorder, dispatches: &mut Dispatches)
         }
     }
     if let Some(promised) = promised.filter(|&promised| rows < promised) {
-        recorder
-            .report(Diagnostic::loss("truncated", format!("{file} has {rows} of the {promised} rows it announces")));
+        recorder.report(Diagnostic::loss(
+            DiagnosticCode::Truncated,
+            format!("{file} has {rows} of the {promised} rows it announces"),
+        ));
     }
     Ok(())
 }
@@ -129,7 +131,7 @@ impl Columns {
         let check = |column: Option<usize>, is_read: bool| {
             if !is_read && !row.is_missing(column) {
                 let message = format!("line {} of {file} has {:?} in place of a number", row.line, row.text(column));
-                recorder.report(Diagnostic::warning("bad_value", message));
+                recorder.report(Diagnostic::warning(DiagnosticCode::BadValue, message));
             }
         };
         let duration_ns =

@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use tracedock_model::{Attributes, Diagnostic, Dispatch, Flow, FlowEnd, Site, SiteId, Span, Track, TrackId, TrackKind};
+use tracedock_model::{
+    Attributes, Diagnostic, DiagnosticCode, Dispatch, Flow, FlowEnd, Site, SiteId, Span, Track, TrackId, TrackKind,
+};
 
 use super::{Dispatches, dimensions, record_setting, unescape};
 use crate::common::input::text::lossy;
@@ -80,7 +82,7 @@ pub fn read(input: &mut Input, recorder: &Recorder, dispatches: &mut Dispatches)
         if has_end || reader.rows_left == 1 || reader.section == Section::Settings || line.trim().is_empty() {
             reader.read_line(line.trim(), has_end);
         } else {
-            reader.report(Diagnostic::loss, "truncated", "breaks off");
+            reader.report(Diagnostic::loss, DiagnosticCode::Truncated, "breaks off");
         }
     }
     reader.finish();
@@ -117,7 +119,7 @@ impl Reader<'_> {
                     _ => self.read_marker(&fields),
                 };
                 if read.is_none() {
-                    let code = if has_end { "bad_row" } else { "truncated" };
+                    let code = if has_end { DiagnosticCode::BadRow } else { DiagnosticCode::Truncated };
                     self.report(Diagnostic::loss, code, "lacks fields or has times that make no sense");
                 }
             }
@@ -127,14 +129,14 @@ impl Reader<'_> {
     fn end_block(&mut self) {
         if self.rows_left > 0 {
             let what = format!("ends a block {} rows before the number it announces", self.rows_left);
-            self.report(Diagnostic::loss, "truncated", &what);
+            self.report(Diagnostic::loss, DiagnosticCode::Truncated, &what);
         } else if self.awaits_count {
-            self.report(Diagnostic::loss, "truncated", "ends a block that lacks its number of rows");
+            self.report(Diagnostic::loss, DiagnosticCode::Truncated, "ends a block that lacks its number of rows");
         }
         self.rows_left = 0;
         for marker in std::mem::take(&mut self.open_markers) {
             let what = format!("ends a thread whose marker {:?} never ended", marker.name);
-            self.report(Diagnostic::warning, "unbalanced_markers", &what);
+            self.report(Diagnostic::warning, DiagnosticCode::UnbalancedMarkers, &what);
             let site = self.site(&marker.name, &marker.group);
             self.recorder.push(Span::open(self.thread_track(), site, Some(marker.start_ns)));
         }
@@ -146,7 +148,7 @@ impl Reader<'_> {
         self.recorder.release(untimed.clone().map(|row| size_of::<String>() + row.len()).sum());
         if let count @ 1.. = untimed.count() {
             let message = format!("{} lists {count} calls whose times are missing from it", self.file);
-            self.recorder.report(Diagnostic::loss("truncated", message));
+            self.recorder.report(Diagnostic::loss(DiagnosticCode::Truncated, message));
         }
     }
 
@@ -316,7 +318,7 @@ impl Reader<'_> {
         };
         let end_ns: i64 = end.parse().ok()?;
         let Some(marker) = self.open_markers.pop_if(|marker| marker.start_ns <= end_ns) else {
-            self.report(Diagnostic::warning, "unbalanced_markers", "ends a marker that never began");
+            self.report(Diagnostic::warning, DiagnosticCode::UnbalancedMarkers, "ends a marker that never began");
             return self.open_markers.is_empty().then_some(());
         };
         self.recorder.release(marker.bytes());
@@ -346,7 +348,7 @@ impl Reader<'_> {
         self.recorder.track(&Track { process: device.to_owned(), ..track })
     }
 
-    fn report(&self, diagnostic: fn(&str, String) -> Diagnostic, code: &str, what: &str) {
+    fn report(&self, diagnostic: fn(DiagnosticCode, String) -> Diagnostic, code: DiagnosticCode, what: &str) {
         self.recorder.report(diagnostic(code, format!("line {} of {} {what}", self.line, self.file)));
     }
 }

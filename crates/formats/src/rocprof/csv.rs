@@ -1,6 +1,6 @@
 //! The CSV files of all three versions.
 
-use tracedock_model::Diagnostic;
+use tracedock_model::{Diagnostic, DiagnosticCode};
 
 use super::columns::{Columns, Layout};
 use super::processes::Agent;
@@ -55,7 +55,7 @@ fn read_totals(table: &mut Table, run: &mut Run) -> Result<(), ReadError> {
                 let time = row.text(time);
                 let message =
                     format!("line {line} of {file} has {calls:?} calls and {time:?} ns, which are not counts");
-                run.recorder.report(Diagnostic::loss("bad_value", message));
+                run.recorder.report(Diagnostic::loss(DiagnosticCode::BadValue, message));
             }
         }
     }
@@ -69,7 +69,7 @@ fn read_agents(table: &mut Table, run: &mut Run) {
     while let Some(row) = table.next_row() {
         let Some(logical_node_id) = row.integer(node) else {
             let message = format!("line {} of {} has no node id", row.line, run.file_name());
-            run.recorder.report(Diagnostic::loss("bad_value", message));
+            run.recorder.report(Diagnostic::loss(DiagnosticCode::BadValue, message));
             continue;
         };
         run.processes.add_agent(&Agent {

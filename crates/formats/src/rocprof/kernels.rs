@@ -41,7 +41,7 @@ impl Kernel {
         for (counter, value) in counters {
             let reading = self.readings.entry(counter).or_insert(Reading { sum: 0.0, parts: 0, file });
             if reading.file == file {
-                reading.sum = reading.sum + value;
+                reading.sum += value;
                 reading.parts = reading.parts.saturating_add(1);
             }
         }

@@ -26,7 +26,7 @@ use std::rc::Rc;
 use columns::Layout;
 use memchr::memmem;
 use run::Run;
-use tracedock_model::Diagnostic;
+use tracedock_model::{Diagnostic, DiagnosticCode};
 
 use crate::common::csv::Header;
 use crate::common::{json, upload};
@@ -137,7 +137,7 @@ fn read_file(input: &mut Input, run: &Rc<RefCell<Run>>) -> Result<(), ReadError>
                  and --hip-trace or --hsa-trace gives a full trace",
                 run.file_name()
             );
-            run.recorder.report(Diagnostic::info("no_api_trace", message));
+            run.recorder.report(Diagnostic::info(DiagnosticCode::NoApiTrace, message));
             Ok(())
         }
         Some(FileKind::Rocpd) => rocpd::read(input, run),

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
-use tracedock_model::Diagnostic;
+use tracedock_model::{Diagnostic, DiagnosticCode};
 
 use super::processes::Agent;
 use super::record::{HardwareCounter, Kind, Link, Record, Times, agent_name, copy_device};
@@ -176,7 +176,7 @@ fn each_entry<T: DeserializeOwned>(
 fn parse<T: DeserializeOwned>(text: &str, run: &Run) -> Option<T> {
     let report = |error| {
         let message = format!("{} has a record that was skipped ({error}): {text:.120}", run.file_name());
-        run.recorder.report(Diagnostic::loss("bad_record", message));
+        run.recorder.report(Diagnostic::loss(DiagnosticCode::BadRecord, message));
     };
     serde_json::from_str(text).map_err(report).ok()
 }
@@ -256,7 +256,7 @@ impl Process {
             json.each_element(|json| json.skip().inspect(|()| count += 1))?;
             if count > 0 {
                 let message = format!("the {count} records under {array} are of a kind that is not read");
-                run.recorder.report(Diagnostic::warning("unread_records", message));
+                run.recorder.report(Diagnostic::warning(DiagnosticCode::UnreadRecords, message));
             }
             return Ok(());
         }
@@ -339,7 +339,7 @@ impl Process {
                 Some(value) => record.counters.push((HardwareCounter::named(&name, &run.recorder), value)),
                 None => {
                     let message = format!("a reading of {name} is not a finite number and was left out");
-                    run.recorder.report(Diagnostic::warning("bad_value", message));
+                    run.recorder.report(Diagnostic::warning(DiagnosticCode::BadValue, message));
                 }
             }
         }

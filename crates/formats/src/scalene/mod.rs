@@ -8,7 +8,7 @@ mod record;
 mod tests;
 
 use profile::Profile;
-use tracedock_model::Diagnostic;
+use tracedock_model::{Diagnostic, DiagnosticCode};
 
 use crate::common::json::Json;
 use crate::common::{json, upload};
@@ -54,7 +54,7 @@ fn read_unless_seen(input: &mut Input, recorder: &Recorder, seen: &mut Vec<i64>)
     match profile.elapsed_ns {
         Some(elapsed_ns) if seen.contains(&elapsed_ns) => {
             let message = format!("{} repeats a profile of this run", input.name().unwrap_or("a file"));
-            recorder.report(Diagnostic::info("duplicate_file", message));
+            recorder.report(Diagnostic::info(DiagnosticCode::DuplicateFile, message));
             return Ok(());
         }
         Some(elapsed_ns) => {
@@ -72,7 +72,7 @@ fn read_unless_seen(input: &mut Input, recorder: &Recorder, seen: &mut Vec<i64>)
     if parsed.is_ok() && !recorder.has_content() {
         let message = "Scalene recorded nothing: the program did not run for long enough, or none of its files passed \
                        Scalene's thresholds";
-        recorder.report(Diagnostic::warning("no_events", message));
+        recorder.report(Diagnostic::warning(DiagnosticCode::NoEvents, message));
     }
     parsed.or_else(|error| error.settle(recorder))
 }

@@ -32,7 +32,7 @@ fn assert_placed(files: &[String], offsets_s: &[i64], doubts: &[&str]) {
     let spans = loaded.events.spans.iter().map(|span| span.start_ns);
     let offsets_ns: Vec<_> = spans.chain(loaded.events.samples.iter().map(|sample| sample.time_ns)).flatten().collect();
     assert_eq!(offsets_ns, Vec::from_iter(offsets_s.iter().map(|offset_s| offset_s * SECOND_NS)));
-    assert_eq!(Vec::from_iter(loaded.diagnostics.iter().map(|diagnostic| &diagnostic.code)), doubts);
+    assert_eq!(Vec::from_iter(loaded.diagnostics.iter().map(|diagnostic| diagnostic.code.as_str())), doubts);
     assert_eq!(loaded.state(), "complete");
 }
 

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
 
+use serde::{Deserialize, Serialize};
 use tracedock_sort::{Sorted, Sorter};
 
 const MEMORY_BYTES: usize = 4 << 20;
@@ -59,7 +60,7 @@ impl Tape {
                 out[..length].copy_from_slice(&page[within..][..length]);
                 length
             };
-            offset = offset + length as u64;
+            offset += length as u64;
             out = &mut out[length..];
             if out.is_empty() {
                 return Ok(());
@@ -129,21 +130,14 @@ impl Blobs {
 /// Any number of rows of `N` integers, which come back sorted by the first, then the second and so on.
 pub struct Rows<const N: usize>(Sorter<Row<N>>);
 
-struct Row<const N: usize>([i64; N]);
+#[derive(Serialize, Deserialize)]
+struct Row<const N: usize>(#[serde(with = "serde_big_array::BigArray")] [i64; N]);
 
 impl<const N: usize> tracedock_sort::Spill for Row<N> {
     type Key = [i64; N];
 
     fn key(&self) -> [i64; N] {
         self.0
-    }
-
-    fn encode(&self, out: &mut Vec<u8>) {
-        out.extend_from_slice(self.0.map(i64::to_le_bytes).as_flattened());
-    }
-
-    fn decode(bytes: &[u8]) -> Option<Self> {
-        Some(Self(bytes.as_chunks().0.first_chunk()?.map(i64::from_le_bytes)))
     }
 }
 

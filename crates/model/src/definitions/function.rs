@@ -1,11 +1,12 @@
 //! What a function is: a name and a file.
 
 use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
 
 use crate::{FrameText, Site};
 
 /// A function's number in a table that one query has made.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct FunctionId(pub u32);
 
 /// Sites with the same name and file are places in one function.

@@ -1,14 +1,12 @@
 //! What Go's runtime profiles mean but do not say: which values are running totals, and which kind of wait they count.
 
-use crate::{Catalog, Labels, Metric, MetricKind, Session};
+use crate::{Catalog, DiagnosticCode, Labels, Metric, MetricKind, Session};
 
 /// Go counts these from the start of the process. A profile that has a duration holds their growth during it instead.
 const RUNNING_TOTALS: [&str; 4] = ["alloc_objects", "alloc_space", "contentions", "delay"];
 
 /// Ends the name of the metric that keeps a running total as it was sent, beside a sum of the same name.
 const AS_SENT: &str = "_total";
-/// The code of the diagnostic which says that a session holds one profile less another.
-pub const DIFFERENCE_PROFILE: &str = "difference_profile";
 /// What the files that Go's profiles are saved in are called.
 const FILE_ENDINGS: [&str; 6] = [".gz", ".pb", ".pprof", ".prof", ".out", ".zst"];
 
@@ -142,7 +140,8 @@ impl Session {
     }
 
     fn correct_kind(&self, metric: &mut Metric) {
-        let is_difference = self.totals.diagnostics.iter().any(|diagnostic| diagnostic.code == DIFFERENCE_PROFILE);
+        let is_difference =
+            self.totals.diagnostics.iter().any(|diagnostic| diagnostic.code == DiagnosticCode::DifferenceProfile);
         if self.is_pprof() && self.totals.duration_ns.is_none() && !is_difference {
             metric.count_from_process_start();
         }

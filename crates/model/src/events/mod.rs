@@ -215,7 +215,7 @@ pub struct Flow {
 }
 
 /// A moment on a track. It belongs to the span with `span_id`, or else to the innermost span there.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct FlowEnd {
     pub track: TrackId,
     pub time_ns: i64,
@@ -259,7 +259,7 @@ pub struct Dispatch {
 }
 
 /// A block of memory being allocated or freed.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Allocation {
     /// The counter that follows the pool's size. Its name is the pool's.
     pub pool: CounterId,

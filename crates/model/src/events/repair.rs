@@ -1,6 +1,6 @@
 //! The rules that events must keep before they are summed or stored.
 
-use crate::{Batch, Diagnostic, Span};
+use crate::{Batch, Diagnostic, DiagnosticCode, Span};
 
 /// The most spans, and the most intervals, in a snapshot of those that are running. It is rewritten with every commit.
 const MAX_OPEN: usize = 100_000;
@@ -41,13 +41,21 @@ impl Batch {
         }
         self.intervals.iter_mut().for_each(|interval| drop_if_negative(&mut interval.duration_ns));
         self.dispatches.iter_mut().for_each(|dispatch| drop_if_negative(&mut dispatch.duration_ns));
-        self.warn(negative, "negative_duration", "events that end before they start are kept without a duration");
+        self.warn(
+            negative,
+            DiagnosticCode::NegativeDuration,
+            "events that end before they start are kept without a duration",
+        );
 
         let mut not_finite = self.points.extract_if(.., |point| !point.value.is_finite()).count();
         for dispatch in &mut self.dispatches {
             not_finite += dispatch.counters.extract_if(.., |(_, value)| !value.is_finite()).count();
         }
-        self.warn(not_finite as u64, "non_finite_value", "counter values that are NaN or infinite are left out");
+        self.warn(
+            not_finite as u64,
+            DiagnosticCode::NonFiniteValue,
+            "counter values that are NaN or infinite are left out",
+        );
 
         if let Some(running) = &mut self.open_spans {
             let excess = running.len().saturating_sub(MAX_OPEN);
@@ -57,16 +65,16 @@ impl Batch {
                 span.duration_ns = None;
                 span.self_ns = None;
             }
-            self.warn(excess as u64, "too_many_open_spans", "only the first 100000 running spans are shown");
+            self.warn(excess as u64, DiagnosticCode::TooManyOpenSpans, "only the first 100000 running spans are shown");
         }
         let excess = self.open_intervals.len().saturating_sub(MAX_OPEN);
         self.open_intervals.truncate(MAX_OPEN);
         self.open_intervals.iter_mut().for_each(|interval| interval.duration_ns = None);
         let message = "only the first 100000 waits, holds, frames and sections that are under way are shown";
-        self.warn(excess as u64, "too_many_open_intervals", message);
+        self.warn(excess as u64, DiagnosticCode::TooManyOpenIntervals, message);
     }
 
-    fn warn(&mut self, count: u64, code: &str, message: &str) {
+    fn warn(&mut self, count: u64, code: DiagnosticCode, message: &str) {
         if count > 0 {
             self.diagnostics.push(Diagnostic::warning(code, message).times(count));
         }

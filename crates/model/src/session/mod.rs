@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::{Batch, Counts, Diagnostic, Diagnostics, FileClock, Metadata, SampleIndex, TimeRange};
+use crate::{Batch, Counts, Diagnostic, DiagnosticCode, Diagnostics, FileClock, Metadata, SampleIndex, TimeRange};
 
 pub type Labels = BTreeMap<String, String>;
 
@@ -20,10 +20,6 @@ pub type Labels = BTreeMap<String, String>;
 pub const SERVICE_NAME: &str = "service_name";
 /// The `end_reason` of a source that ended properly. Any other makes a session `partial`.
 pub const FINISHED: &str = "finished";
-pub const STREAM_TIMED_OUT: &str = "stream_timed_out";
-pub const SERVER_STOPPED: &str = "server_stopped";
-pub const STORAGE_FAILED: &str = "storage_failed";
-const BATCHES_MISSING: &str = "batches_missing";
 const MAX_METADATA_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -163,8 +159,8 @@ pub struct Ending {
 }
 
 impl Ending {
-    pub fn now(reason: &str) -> Self {
-        Self { reason: reason.to_owned(), at: Timestamp::now(), ..Self::default() }
+    pub fn now(reason: impl Into<String>) -> Self {
+        Self { reason: reason.into(), at: Timestamp::now(), ..Self::default() }
     }
 }
 
@@ -264,8 +260,8 @@ impl Session {
 
     pub fn end_reason(&self) -> Option<&str> {
         Some(match &*self.ending.as_ref()?.reason {
-            FINISHED if self.stream.missing() > 0 => BATCHES_MISSING,
-            FINISHED => self.totals.diagnostics.first_loss().map_or(FINISHED, |loss| &loss.code),
+            FINISHED if self.stream.missing() > 0 => DiagnosticCode::BatchesMissing.as_str(),
+            FINISHED => self.totals.diagnostics.first_loss().map_or(FINISHED, |loss| loss.code.as_str()),
             reason => reason,
         })
     }
@@ -318,7 +314,7 @@ impl Session {
 
     /// Whether its sender has yet to finish it. Timing out is only the server's guess, so that does not count.
     pub fn is_unfinished(&self) -> bool {
-        self.ending.as_ref().is_none_or(|ending| ending.reason == STREAM_TIMED_OUT)
+        self.ending.as_ref().is_none_or(|ending| ending.reason == DiagnosticCode::StreamTimedOut.as_str())
     }
 
     pub fn label(&self, name: &str) -> Option<&str> {
@@ -345,7 +341,7 @@ impl Session {
                 self.metadata.insert(key.clone(), value.clone());
             } else {
                 let message = format!("{key:?} is left out, since metadata is limited to {MAX_METADATA_BYTES} bytes");
-                self.totals.diagnostics.push(Diagnostic::warning("metadata_too_large", message));
+                self.totals.diagnostics.push(Diagnostic::warning(DiagnosticCode::MetadataTooLarge, message));
             }
         }
     }
@@ -353,11 +349,11 @@ impl Session {
     /// The first reason that its events are not all that its source recorded.
     pub fn loss(&self) -> Option<Diagnostic> {
         let Some(reason) = self.end_reason() else {
-            return Some(Diagnostic::loss(State::Live.as_str(), "its source was still sending"));
+            return Some(Diagnostic::loss(DiagnosticCode::Live, "its source was still sending"));
         };
         let losses: Vec<_> = self.diagnostics().into_iter().filter(|diagnostic| diagnostic.data_lost).collect();
-        let unexplained = || (reason != FINISHED).then(|| Diagnostic::loss(reason, "the source ended early"));
-        losses.iter().find(|loss| loss.code == reason).or(losses.first()).cloned().or_else(unexplained)
+        let unexplained = || (reason != FINISHED).then(|| Diagnostic::loss(reason.into(), "the source ended early"));
+        losses.iter().find(|loss| loss.code.as_str() == reason).or(losses.first()).cloned().or_else(unexplained)
     }
 
     /// What was reported, and what follows from the ending. A session that is not complete always has a reason here.
@@ -366,16 +362,21 @@ impl Session {
     pub fn diagnostics(&self) -> Vec<Diagnostic> {
         let mut all = self.totals.diagnostics.to_vec();
         let Some(Ending { reason, .. }) = &self.ending else { return all };
-        if reason != FINISHED && all.iter().all(|known| known.code != *reason) {
-            let message = match &**reason {
-                STREAM_TIMED_OUT => {
+        let code = DiagnosticCode::from(reason.as_str());
+        if reason != FINISHED && all.iter().all(|known| known.code != code) {
+            let message = match code {
+                DiagnosticCode::StreamTimedOut => {
                     "the sender went quiet without finishing; it can still send batches and finish".into()
                 }
-                SERVER_STOPPED => "the server stopped during the capture; what it had committed is kept".into(),
-                STORAGE_FAILED => "the server could not store the rest of the capture; its log says why".into(),
+                DiagnosticCode::ServerStopped => {
+                    "the server stopped during the capture; what it had committed is kept".into()
+                }
+                DiagnosticCode::StorageFailed => {
+                    "the server could not store the rest of the capture; its log says why".into()
+                }
                 _ => format!("the source ended early: {reason}"),
             };
-            all.push(Diagnostic::loss(reason, message));
+            all.push(Diagnostic::loss(code, message));
         }
         let Stream { declared, end, some_missing, .. } = &self.stream;
         let missing = self.stream.missing();
@@ -383,14 +384,14 @@ impl Session {
         if missing > 0 {
             let among = if some_missing.is_empty() { String::new() } else { format!(", among them {some_missing:?}") };
             let message = format!("{missing} of {expected} batches never arrived{among}; they can still be sent");
-            all.push(Diagnostic::loss(BATCHES_MISSING, message).times(missing));
+            all.push(Diagnostic::loss(DiagnosticCode::BatchesMissing, message).times(missing));
         }
         if let Some(declared) = declared.filter(|declared| declared < end) {
             let message = format!("the sender declared {declared} batches and sent number {}, which is kept", end - 1);
-            all.push(Diagnostic::warning("undeclared_batches", message));
+            all.push(Diagnostic::warning(DiagnosticCode::UndeclaredBatches, message));
         }
         if !self.totals.has_content && all.is_empty() {
-            all.push(Diagnostic::warning("no_events", "the source ended without recording any event"));
+            all.push(Diagnostic::warning(DiagnosticCode::NoEvents, "the source ended without recording any event"));
         }
         all
     }

@@ -260,7 +260,7 @@ fn allocation(row: proto::Allocation) -> Result<Allocation, InputError> {
 fn diagnostic(row: proto::Diagnostic) -> Result<Diagnostic, InputError> {
     Ok(Diagnostic {
         severity: variant("Diagnostic.severity", &SEVERITIES, row.severity)?,
-        code: row.code,
+        code: row.code.into(),
         message: row.message,
         count: row.count.max(1),
         data_lost: row.data_lost,

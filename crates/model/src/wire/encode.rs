@@ -215,5 +215,5 @@ fn allocation(allocation: &Allocation) -> proto::Allocation {
 
 fn diagnostic(diagnostic: &Diagnostic) -> proto::Diagnostic {
     let Diagnostic { severity, code, message, count, data_lost, file: _ } = diagnostic.clone();
-    proto::Diagnostic { severity: number(&SEVERITIES, severity), code, message, count, data_lost }
+    proto::Diagnostic { severity: number(&SEVERITIES, severity), code: code.into(), message, count, data_lost }
 }

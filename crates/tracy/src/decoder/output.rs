@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use tracedock_model::limits::{LimitExceeded, Limits, ReaderShare};
-use tracedock_model::{Batch, Counter, CounterId, Diagnostic, Event, Site, SiteId, Track, TrackId};
+use tracedock_model::{Batch, Counter, CounterId, Diagnostic, DiagnosticCode, Event, Site, SiteId, Track, TrackId};
 
 use super::queries::Queries;
 
@@ -204,41 +204,64 @@ pub enum Trouble {
 impl Trouble {
     fn diagnostic(self) -> Diagnostic {
         let warning = |code, message: &str| Diagnostic::warning(code, message);
-        let not_stored = |what| Diagnostic::info("not_stored", format!("{what} are not stored"));
+        let not_stored = |what| Diagnostic::info(DiagnosticCode::NotStored, format!("{what} are not stored"));
         match self {
             Self::MisnestedZone => warning(
-                "misnested_zone",
+                DiagnosticCode::MisnestedZone,
                 "a zone ended before one that began inside it; durations are right, self times there are not",
             ),
-            Self::ZoneNotOpen => warning("zone_not_open", "a zone that was not open was ended or annotated"),
-            Self::ZoneTooDeep => {
-                Diagnostic::loss("zone_too_deep", "zones nested deeper than --max-depth allows were left out")
+            Self::ZoneNotOpen => {
+                warning(DiagnosticCode::ZoneNotOpen, "a zone that was not open was ended or annotated")
             }
-            Self::Backwards => warning("negative_duration", "something ended before it began, and is stored as 0 ns"),
-            Self::FiberNotEntered => warning("fiber_not_entered", "a thread left a fiber without being in one"),
-            Self::UnknownFree => warning("unknown_free", "a block was freed that is not allocated in that pool"),
-            Self::FreeOfEarlierBlock => {
-                Diagnostic::info("unknown_free", "a block was freed that was allocated before the capture began")
+            Self::ZoneTooDeep => Diagnostic::loss(
+                DiagnosticCode::ZoneTooDeep,
+                "zones nested deeper than --max-depth allows were left out",
+            ),
+            Self::Backwards => {
+                warning(DiagnosticCode::NegativeDuration, "something ended before it began, and is stored as 0 ns")
             }
-            Self::DoubleAllocation => {
-                warning("double_allocation", "an address was allocated twice; the first block counts as freed")
+            Self::FiberNotEntered => {
+                warning(DiagnosticCode::FiberNotEntered, "a thread left a fiber without being in one")
             }
-            Self::LockNotHeld => warning("lock_not_held", "a lock was released that was not held"),
-            Self::UnpairedFrame => warning("unpaired_frame", "a frame started twice, or ended without a start"),
-            Self::UnpairedSection => warning("unpaired_section", "a section was entered twice, or left unentered"),
-            Self::UnknownGpuContext => {
-                warning("unknown_gpu_context", "GPU events of a context that was never declared were left out")
+            Self::UnknownFree => {
+                warning(DiagnosticCode::UnknownFree, "a block was freed that is not allocated in that pool")
             }
-            Self::UnknownGpuQuery => warning("unknown_gpu_query", "a GPU time came for no known zone"),
-            Self::GpuQueryReused => {
-                warning("gpu_query_reused", "a GPU query id was used again before its time came; that zone stays open")
+            Self::FreeOfEarlierBlock => Diagnostic::info(
+                DiagnosticCode::UnknownFree,
+                "a block was freed that was allocated before the capture began",
+            ),
+            Self::DoubleAllocation => warning(
+                DiagnosticCode::DoubleAllocation,
+                "an address was allocated twice; the first block counts as freed",
+            ),
+            Self::LockNotHeld => warning(DiagnosticCode::LockNotHeld, "a lock was released that was not held"),
+            Self::UnpairedFrame => {
+                warning(DiagnosticCode::UnpairedFrame, "a frame started twice, or ended without a start")
             }
-            Self::PlotNotFinite => warning("plot_not_finite", "plot values that are NaN or infinite were left out"),
-            Self::TextTooLong => warning("text_shortened", "a name or a zone's text was cut to --max-name-length"),
-            Self::StackTooDeep => warning("stack_shortened", "the outermost frames of a very deep stack were left out"),
+            Self::UnpairedSection => {
+                warning(DiagnosticCode::UnpairedSection, "a section was entered twice, or left unentered")
+            }
+            Self::UnknownGpuContext => warning(
+                DiagnosticCode::UnknownGpuContext,
+                "GPU events of a context that was never declared were left out",
+            ),
+            Self::UnknownGpuQuery => warning(DiagnosticCode::UnknownGpuQuery, "a GPU time came for no known zone"),
+            Self::GpuQueryReused => warning(
+                DiagnosticCode::GpuQueryReused,
+                "a GPU query id was used again before its time came; that zone stays open",
+            ),
+            Self::PlotNotFinite => {
+                warning(DiagnosticCode::PlotNotFinite, "plot values that are NaN or infinite were left out")
+            }
+            Self::TextTooLong => {
+                warning(DiagnosticCode::TextShortened, "a name or a zone's text was cut to --max-name-length")
+            }
+            Self::StackTooDeep => {
+                warning(DiagnosticCode::StackShortened, "the outermost frames of a very deep stack were left out")
+            }
             Self::TooMuchAppInfo => not_stored("app info lines past the first 64 KiB"),
             Self::UnresolvedAddress => Diagnostic::info(
-                "no_symbols",
+                DiagnosticCode::NoSymbols,
                 "the program was built with TRACY_NO_CALLSTACK, so stack frames are raw addresses",
             ),
             Self::Scheduling => not_stored("context switches and thread wake-ups"),

@@ -186,7 +186,7 @@ impl Capture<'_> {
             self.decoder.commit(self.sink)?;
         }
         if started.elapsed() >= SLOW_ROUND {
-            self.held_up = self.held_up + started.elapsed();
+            self.held_up += started.elapsed();
             self.heard_at = Instant::now();
         }
         Ok(heard)

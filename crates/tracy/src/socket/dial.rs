@@ -7,10 +7,10 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::time::{Duration, Instant};
 
-use tracedock_model::Diagnostic;
+use tracedock_model::{Diagnostic, DiagnosticCode};
 
 use super::capture::{Connection, is_timeout};
-use crate::ending::{Ending, Stop, StopReason};
+use crate::ending::{Stop, StopReason};
 use crate::protocol::greeting::Welcome;
 use crate::protocol::{Protocol, SUPPORTED_RELEASES};
 
@@ -46,20 +46,18 @@ pub enum DialError {
 }
 
 impl DialError {
-    /// The `end_reason` of the session that was waiting.
-    pub fn reason(&self) -> &'static str {
-        match self {
-            Self::Unreachable(_) => "client_not_found",
-            Self::Busy => "client_busy",
-            Self::AlreadyCaptured | Self::MayHang => "client_already_captured",
-            Self::UnknownProtocol => "unknown_protocol",
-            Self::NotTracy => "not_a_tracy_client",
-            Self::Stopped(reason) => Ending::Stopped(*reason).reason(),
-        }
-    }
-
+    /// Its code is the `end_reason` of the session that was waiting.
     pub fn diagnostic(&self) -> Diagnostic {
-        Diagnostic::error(self.reason(), self.to_string())
+        let code = match self {
+            Self::Unreachable(_) => DiagnosticCode::ClientNotFound,
+            Self::Busy => DiagnosticCode::ClientBusy,
+            Self::AlreadyCaptured | Self::MayHang => DiagnosticCode::ClientAlreadyCaptured,
+            Self::UnknownProtocol => DiagnosticCode::UnknownProtocol,
+            Self::NotTracy => DiagnosticCode::NotATracyClient,
+            Self::Stopped(StopReason::Request) => DiagnosticCode::StoppedByRequest,
+            Self::Stopped(StopReason::Shutdown) => DiagnosticCode::ServerStopped,
+        };
+        Diagnostic::error(code, self.to_string())
     }
 }
 

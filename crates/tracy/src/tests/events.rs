@@ -91,7 +91,7 @@ fn a_full_table_ends_the_capture_and_names_the_flag() {
         items.begin(&index.to_string(), 1).end(1);
     }
     let (loaded, ending) = items.decode_with(0, Limits { max_sites: 10, ..Limits::default() });
-    assert_eq!((loaded.counts().spans, ending.reason()), (10, "limit_exceeded"));
+    assert_eq!((loaded.counts().spans, &*ending.reason()), (10, "limit_exceeded"));
     assert!(loaded.diagnostics.first_loss().unwrap().message.contains("--max-sites"));
 
     let (loaded, _) = items.decode_with(0, Limits { max_reader_memory: 1000, ..Limits::default() });

@@ -62,7 +62,7 @@ fn the_oldest_protocol_is_found_and_its_client_released() {
         assert_eq!(queries(socket), [0; 13]);
     })
     .unwrap();
-    assert_eq!((outcome.ending.reason(), loaded.state(), loaded.counts().spans), ("finished", "complete", 1));
+    assert_eq!((&*outcome.ending.reason(), loaded.state(), loaded.counts().spans), ("finished", "complete", 1));
     assert_eq!(loaded.about.metadata["program"], "game");
     assert_eq!(loaded.about.started_at_unix_ns, 1_700_000_000_000_000_000);
 }
@@ -78,7 +78,7 @@ fn a_stream_cut_inside_a_frame_keeps_the_frames_before() {
     let bytes = frame(&one_zone(83)).repeat(2);
     let (loaded, outcome) =
         capture(83, LONG, |mut socket, _| socket.write_all(&bytes[..bytes.len() - 1]).unwrap()).unwrap();
-    assert_eq!((outcome.ending.reason(), loaded.state(), loaded.counts().spans), ("client_vanished", "partial", 1));
+    assert_eq!((&*outcome.ending.reason(), loaded.state(), loaded.counts().spans), ("client_vanished", "partial", 1));
 }
 
 #[test]
@@ -124,7 +124,7 @@ fn a_stop_releases_a_client_that_never_answers() {
         assert!(queries(socket).ends_with(&[0; 13]));
     })
     .unwrap();
-    assert_eq!((outcome.ending.reason(), loaded.counts().spans), ("server_stopped", 1));
+    assert_eq!((&*outcome.ending.reason(), loaded.counts().spans), ("server_stopped", 1));
 }
 
 #[test]
@@ -142,7 +142,7 @@ fn a_thread_that_names_itself_late_is_asked_again_and_may_then_hang_up() {
             last_name.into_iter().for_each(|last_name| socket.write_all(&frame(&name(last_name))).unwrap());
         })
         .unwrap();
-        assert_eq!((outcome.ending.reason(), loaded.diagnostics.len()), ("finished", 0));
+        assert_eq!((&*outcome.ending.reason(), loaded.diagnostics.len()), ("finished", 0));
         assert_eq!(loaded.catalog.tracks().next().unwrap().1.name, last_name.unwrap_or("first"));
     }
 }

@@ -4,10 +4,9 @@
 use std::fmt;
 use std::io::{self, Write};
 
-use bytes::{Buf, BufMut};
 use foldhash::HashMap;
 use serde::de::{MapAccess, Visitor};
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::json;
 use serde_json::value::RawValue;
 use tracedock_formats::write_csv_text;
@@ -64,6 +63,7 @@ pub struct Table {
 }
 
 /// It lacks the columns that came up after it, and a null cell is empty.
+#[derive(Serialize, Deserialize)]
 struct Row {
     rank: Rank,
     cells: Vec<u8>,
@@ -253,16 +253,6 @@ impl Spill for Row {
 
     fn key(&self) -> Rank {
         self.rank
-    }
-
-    fn encode(&self, out: &mut Vec<u8>) {
-        self.rank.iter().for_each(|part| out.put_i64_le(*part));
-        out.extend_from_slice(&self.cells);
-    }
-
-    fn decode(mut bytes: &[u8]) -> Option<Self> {
-        let mut part = || bytes.try_get_i64_le().ok();
-        Some(Self { rank: [part()?, part()?, part()?], cells: bytes.to_vec() })
     }
 }
 

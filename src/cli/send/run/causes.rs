@@ -4,14 +4,14 @@ use std::os::unix::process::ExitStatusExt;
 use std::sync::LazyLock;
 
 use regex::bytes::RegexSet;
-use tracedock_model::Diagnostic;
+use tracedock_model::{Diagnostic, DiagnosticCode};
 
 use super::program::Ended;
 
 pub struct Known {
     /// A regular expression.
     message: &'static str,
-    code: &'static str,
+    code: DiagnosticCode,
     explanation: &'static str,
 }
 
@@ -19,40 +19,40 @@ pub struct Known {
 pub const KNOWN: &[Known] = &[
     Known {
         message: "Failed to generate profile result",
-        code: "rcprof_no_result",
+        code: DiagnosticCode::RcprofNoResult,
         explanation: "rcprof printed \"Failed to generate profile result\": it saw no GPU work, and exits 0 regardless; \
             -p and -t see only OpenCL, so for HIP or PyTorch use -C (counters) or -A (trace), or rocprofv3; counter \
             modes write a .csv file whatever extension -o has",
     },
     Known {
         message: "rocm_agent_enumerator.{0,80}(?:No such file|not found)|(?:No such file|not found).{0,200}rocm_agent_enumerator",
-        code: "rocm_agent_enumerator_missing",
+        code: DiagnosticCode::RocmAgentEnumeratorMissing,
         explanation: "rocprof could not run rocm_agent_enumerator, so it finds no GPU and then blames the device; it \
             looks only in its own bin folder, so install rocminfo and link the program there, or use rocprofv3",
     },
     Known {
         message: "not supported on this device",
-        code: "rocprof_unsupported_device",
+        code: DiagnosticCode::RocprofUnsupportedDevice,
         explanation: "rocprof printed \"not supported on this device\": rocm_agent_enumerator, which it runs from its \
             own bin folder, is missing or listed no GPU that it knows; run that program by hand, and for a newer GPU \
             use rocprofv3",
     },
     Known {
         message: "bad block name",
-        code: "rocprof_bad_block_name",
+        code: DiagnosticCode::RocprofBadBlockName,
         explanation: "rocprof printed \"bad block name\": while it loaded its metric definitions, a hardware block \
             that they name was not found for this GPU; check that aqlprofile is installed and from the same ROCm \
             release and that the release supports the GPU, or use rocprofv3",
     },
     Known {
         message: "did not run for long enough",
-        code: "scalene_too_short",
+        code: DiagnosticCode::ScaleneTooShort,
         explanation: "Scalene printed \"did not run for long enough\": it had too few samples of your own code; make \
             the program run for a second or more, or pass --profile-all if the time goes to libraries",
     },
     Known {
         message: "WinError 123",
-        code: "scalene_bad_file_name",
+        code: DiagnosticCode::ScaleneBadFileName,
         explanation: "Python printed \"WinError 123\": Scalene 1.5.21 takes a name such as <frozen importlib._bootstrap> \
             for a path, which Windows refuses; upgrade Scalene, or profile under Linux or WSL",
     },
@@ -60,7 +60,7 @@ pub const KNOWN: &[Known] = &[
 
 impl Known {
     pub fn diagnostic(&self) -> Diagnostic {
-        Diagnostic::warning(self.code, self.explanation)
+        Diagnostic::warning(self.code.clone(), self.explanation)
     }
 }
 
@@ -86,5 +86,5 @@ pub fn of_empty_run(ended: &Ended, files: &str, remedy: &str) -> Option<Diagnost
     let message = format!(
         "nothing was captured: no Tracy client was reached and the run wrote {files}; the program {ending}; {remedy}"
     );
-    Some(Diagnostic::error("nothing_captured", message))
+    Some(Diagnostic::error(DiagnosticCode::NothingCaptured, message))
 }

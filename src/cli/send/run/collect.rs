@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use glob::Pattern;
 use tracedock_client::{LocalFile, Secrets};
-use tracedock_model::Diagnostic;
+use tracedock_model::{Diagnostic, DiagnosticCode};
 
 use super::profiler_paths::Outputs;
 use crate::cli::print;
@@ -107,7 +107,10 @@ impl Collector {
             if stamp.bytes == 0 {
                 empty += 1;
                 let message = format!("the run left {name} empty; its profiler may have ended before it could write");
-                report(Diagnostic { data_lost: !is_side_file, ..Diagnostic::warning("empty_file", message) });
+                report(Diagnostic {
+                    data_lost: !is_side_file,
+                    ..Diagnostic::warning(DiagnosticCode::EmptyFile, message)
+                });
                 continue;
             }
             if let Some(old_bytes) = before.and_then(|before| before.bytes_kept_in(&path, &stamp)) {
@@ -116,28 +119,34 @@ impl Collector {
                 report(if appended.contains(&stamp.inode) {
                     file.offset = old_bytes;
                     file.bytes = file.bytes.saturating_sub(old_bytes);
-                    Diagnostic::info("appended_file", format!("{name} had {old} before the run, which were left out"))
+                    Diagnostic::info(
+                        DiagnosticCode::AppendedFile,
+                        format!("{name} had {old} before the run, which were left out"),
+                    )
                 } else {
                     let message = format!(
                         "{name} still begins with the {old} that it had before the run, so the session may hold the \
                         events of earlier runs too; remove the file before each run"
                     );
-                    Diagnostic::warning("earlier_contents", message)
+                    Diagnostic::warning(DiagnosticCode::EarlierContents, message)
                 });
             }
             if let Err(error) = secrets.mask_file(&mut file) {
-                report(Diagnostic::loss("unreadable_file", format!("cannot read {name}: {error}")));
+                report(Diagnostic::loss(DiagnosticCode::UnreadableFile, format!("cannot read {name}: {error}")));
                 continue;
             }
             if !file.masked.is_empty() {
-                report(Diagnostic::info("secrets_masked", format!("secrets in {name} were replaced by stars")));
+                report(Diagnostic::info(
+                    DiagnosticCode::SecretsMasked,
+                    format!("secrets in {name} were replaced by stars"),
+                ));
             }
             files.push(file);
         }
         for fault in &after.faults {
             // What could not be read before the run either is not known to be the run's.
             let data_lost = !self.before.faults.contains(fault);
-            diagnostics.push(Diagnostic { data_lost, ..Diagnostic::warning("unreadable_file", fault) });
+            diagnostics.push(Diagnostic { data_lost, ..Diagnostic::warning(DiagnosticCode::UnreadableFile, fault) });
         }
         Collected { files, diagnostics, missing, absence: self.describe_absence(stale, empty) }
     }
@@ -155,7 +164,7 @@ impl Collector {
         };
         let loss = |name: &String| {
             let message = format!("the run did not write {name}, which --collect names");
-            Diagnostic::loss("missing_file", message).in_file(Some(name))
+            Diagnostic::loss(DiagnosticCode::MissingFile, message).in_file(Some(name))
         };
         self.promised.iter().filter(is_missing).map(loss).collect()
     }

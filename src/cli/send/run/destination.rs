@@ -49,7 +49,7 @@ impl Destination {
             (true, true) => Status::Partial,
             (true, false) => Status::Spooled,
         };
-        let finish = Finish { end_reason: Some(ending.reason().to_owned()), ..Finish::default() };
+        let finish = Finish { end_reason: Some(ending.reason()), ..Finish::default() };
         Capture { id, finish, expected }
     }
 

@@ -33,7 +33,7 @@ use serde_json::json;
 pub use supervisor::supervise;
 pub use system::OpenSocket;
 use tracedock_client::{Client, Report};
-use tracedock_model::Diagnostic;
+use tracedock_model::{Diagnostic, DiagnosticCode};
 use tracy::{Captures, Settings, existing_sockets};
 
 use super::{Delivery, Naming, SpoolSize, Status, summarise};
@@ -135,7 +135,10 @@ impl Run {
         } else {
             notes.extend(collected.diagnostics);
             if !self.collect.is_empty() {
-                notes.push(Diagnostic::warning("nothing_collected", format!("the run wrote {}", collected.absence)));
+                notes.push(Diagnostic::warning(
+                    DiagnosticCode::NothingCollected,
+                    format!("the run wrote {}", collected.absence),
+                ));
             }
         }
 

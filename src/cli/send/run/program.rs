@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use rustix::process::Signal;
 use tokio::runtime::Runtime;
-use tracedock_model::Diagnostic;
+use tracedock_model::{Diagnostic, DiagnosticCode};
 
 use super::interrupts::{Interrupts, is_from_keyboard};
 use super::output::Output;
@@ -69,12 +69,13 @@ impl Program {
             Ok(Err(error)) => {
                 // These are the statuses that a shell gives.
                 let code = if error.kind() == ErrorKind::NotFound { 127 } else { 126 };
-                let trouble = Diagnostic::error("program_not_started", format!("cannot run {}: {error}", self.name));
+                let trouble =
+                    Diagnostic::error(DiagnosticCode::ProgramNotStarted, format!("cannot run {}: {error}", self.name));
                 Ended { status: ExitStatus::from_raw(code << 8), trouble: Some(trouble) }
             }
             Err(_) => {
                 let message = "the process that supervises the program was killed, so the program's end was not seen";
-                let trouble = Diagnostic::loss("supervisor_killed", message);
+                let trouble = Diagnostic::loss(DiagnosticCode::SupervisorKilled, message);
                 Ended { status: ExitStatus::from_raw(Signal::KILL.as_raw()), trouble: Some(trouble) }
             }
         }
@@ -97,7 +98,7 @@ impl Program {
             "the run ended while {} (process {first}){others} ran on, and nothing later is captured; --linger waits longer",
             processes::name(*first)
         );
-        Some(Diagnostic::warning("processes_left_running", message))
+        Some(Diagnostic::warning(DiagnosticCode::ProcessesLeftRunning, message))
     }
 
     /// Leaves the remaining processes to the supervisor.

@@ -183,7 +183,7 @@ impl Attempt {
     pub async fn give_up(&self, opening: Opening, diagnostic: Diagnostic) -> Result<()> {
         let space = self.tracy.backlog_space.clone();
         let end = move || {
-            let ending = tracedock_model::Ending::now(&diagnostic.code);
+            let ending = tracedock_model::Ending::now(diagnostic.code.as_str());
             let mut writer = opening.into_writer()?;
             writer.go_live(space);
             writer.report(diagnostic);

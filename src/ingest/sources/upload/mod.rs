@@ -16,7 +16,7 @@ use tokio::runtime::Handle;
 use tokio::sync::OwnedSemaphorePermit;
 use tracedock_formats::{Format, Original, Outcome, ReadError, Recorder};
 use tracedock_model::{
-    Batch, Diagnostic, Ending, FINISHED, FileClock, SERVER_STOPPED, Session, SessionId, Sink, Stopped,
+    Batch, Diagnostic, DiagnosticCode, Ending, FINISHED, FileClock, Session, SessionId, Sink, Stopped,
 };
 
 use super::stream::{LEASE_WAIT, check_is_stream};
@@ -134,7 +134,9 @@ fn run(ingest: Arc<Ingest>, upload: Upload) -> Result<Session> {
             (Some(Stopped::Limit(limit)), _) if limit.is_shared() && target.key.is_some() => {
                 return Err(limit.clone().into());
             }
-            (Some(Stopped::Limit(limit)), _) => recorder.report(Diagnostic::loss("limit_exceeded", limit.to_string())),
+            (Some(Stopped::Limit(limit)), _) => {
+                recorder.report(Diagnostic::loss(DiagnosticCode::LimitExceeded, limit.to_string()))
+            }
             (Some(Stopped::Sink(reason)), _) | (None, Some(reason)) if target.key.is_some() => {
                 ingest.space.check_for_files()?;
                 return Err(
@@ -160,9 +162,10 @@ fn run(ingest: Arc<Ingest>, upload: Upload) -> Result<Session> {
         (Ok(None), Ok(_)) => unreachable!("the last flush opens the writer"),
     };
     writer.upload_fingerprint = target.fingerprint.take();
-    let reason = if is_cut && ingest.stopping.is_cancelled() { SERVER_STOPPED } else { FINISHED };
-    if reason == SERVER_STOPPED && !is_new {
-        writer.report(Diagnostic::loss(SERVER_STOPPED, "the server stopped while it added a file"));
+    let is_stopped = is_cut && ingest.stopping.is_cancelled();
+    let reason = if is_stopped { DiagnosticCode::ServerStopped.as_str() } else { FINISHED };
+    if is_stopped && !is_new {
+        writer.report(Diagnostic::loss(DiagnosticCode::ServerStopped, "the server stopped while it added a file"));
     }
     store(writer, read, recorder.file_clocks(), is_new.then(|| Ending::now(reason)))
 }
@@ -238,7 +241,7 @@ fn read(body: UploadBody, hint: Option<&'static dyn Format>, recorder: &Recorder
             let originals = files.iter().map(copy).collect::<io::Result<Vec<_>>>()?;
             report_twins(&originals, recorder);
             let is_whole = fault.is_none();
-            fault.iter().for_each(|fault| recorder.report(Diagnostic::loss("truncated", fault)));
+            fault.iter().for_each(|fault| recorder.report(Diagnostic::loss(DiagnosticCode::Truncated, fault)));
             (tracedock_formats::read_files(files, hint, recorder, &announce), originals, fault, is_whole)
         }
     };
@@ -266,7 +269,7 @@ fn report_twins(files: &[(Option<String>, OriginalSpool)], recorder: &Recorder) 
         let name = name.as_deref().unwrap_or("a file with no name");
         if let Some(twin) = seen.insert(spool.fingerprint(), name) {
             let message = format!("{name} has the same bytes as {twin}, so its events may be counted twice");
-            recorder.report(Diagnostic::warning("duplicate_file", message));
+            recorder.report(Diagnostic::warning(DiagnosticCode::DuplicateFile, message));
         }
     }
 }
@@ -404,9 +407,9 @@ impl Tee {
                 _ => {}
             }
         }
-        self.fault
-            .iter()
-            .for_each(|fault| recorder.report(Diagnostic::loss("truncated", format!("the upload broke off: {fault}"))));
+        self.fault.iter().for_each(|fault| {
+            recorder.report(Diagnostic::loss(DiagnosticCode::Truncated, format!("the upload broke off: {fault}")))
+        });
     }
 }
 

@@ -11,7 +11,7 @@ mod units;
 use std::io::{BufRead, Read};
 
 pub use row::Row;
-use tracedock_model::Diagnostic;
+use tracedock_model::{Diagnostic, DiagnosticCode};
 
 use super::input::text::lossy;
 use super::numbers::locale::{DecimalMark, NumberFormat, Survey};
@@ -180,7 +180,7 @@ impl<'a> Table<'a> {
             }
             if !line.has_end {
                 let message = format!("{} has no line end, so its last value may be cut short", self.place(&line));
-                self.recorder.report(Diagnostic::info("no_final_newline", message));
+                self.recorder.report(Diagnostic::info(DiagnosticCode::NoFinalNewline, message));
             }
             if !self.has_rows {
                 self.row.formats = self.survey_numbers();
@@ -229,7 +229,10 @@ impl<'a> Table<'a> {
     fn report_doubtful_numbers(&self, line: &Line) {
         let doubt = |(column, cell)| self.row.format_of(column).doubt(cell);
         if let Some(doubt) = self.row.cells_but(self.text_column).find_map(doubt) {
-            self.recorder.report(Diagnostic::warning("ambiguous_number", format!("{} has {doubt}", self.place(line))));
+            self.recorder.report(Diagnostic::warning(
+                DiagnosticCode::AmbiguousNumber,
+                format!("{} has {doubt}", self.place(line)),
+            ));
         }
     }
 
@@ -305,9 +308,12 @@ impl<'a> Table<'a> {
         let cells = self.row.len();
         let columns = self.header.names.len();
         self.recorder.report(if line.has_end {
-            Diagnostic::loss("bad_row", format!("{place} has {cells} cells for {columns} columns and was skipped"))
+            Diagnostic::loss(
+                DiagnosticCode::BadRow,
+                format!("{place} has {cells} cells for {columns} columns and was skipped"),
+            )
         } else {
-            Diagnostic::loss("truncated", format!("{place} breaks off after {cells} of {columns} cells"))
+            Diagnostic::loss(DiagnosticCode::Truncated, format!("{place} breaks off after {cells} of {columns} cells"))
         });
     }
 

@@ -1,6 +1,6 @@
 //! The row of units that people put below a table's header.
 
-use tracedock_model::Diagnostic;
+use tracedock_model::{Diagnostic, DiagnosticCode};
 
 use super::{Row, Table};
 use crate::ReadError;
@@ -27,7 +27,7 @@ impl Table<'_> {
             return;
         }
         let message = format!("{} has no number, so it is taken for a row of units", self.place(&line));
-        self.recorder.report(Diagnostic::info("units_row", message));
+        self.recorder.report(Diagnostic::info(DiagnosticCode::UnitsRow, message));
         row.line = line.number;
         self.units = Some(row);
     }

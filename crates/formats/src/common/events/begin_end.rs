@@ -7,6 +7,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::hash::BuildHasher;
 use std::ops::RangeInclusive;
 
+use serde::{Deserialize, Serialize};
+
 /// The name of an end that has none.
 pub const UNNAMED: u64 = 0;
 
@@ -15,7 +17,7 @@ pub fn hash_name(name: &[u8]) -> u64 {
 }
 
 /// Where an event lies, in time and then in its file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Position {
     pub time_ns: i64,
     pub offset: u64,

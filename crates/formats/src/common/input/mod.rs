@@ -10,8 +10,8 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use tempfile::NamedTempFile;
-use tracedock_model::Diagnostic;
 use tracedock_model::limits::LimitExceeded;
+use tracedock_model::{Diagnostic, DiagnosticCode};
 use zstd_stream::ZstdStream;
 
 use super::events::seen_profiles::SeenProfiles;
@@ -230,7 +230,7 @@ impl Input {
         let zeroed = memchr::memchr(0, line).and_then(|_| memchr::memmem::find(line, &ZEROED));
         if let Some(index) = zeroed {
             let message = format!("the text from byte {} has been overwritten with zeros", offset + index as u64);
-            self.recorder.report(Diagnostic::loss("zeroed_data", message));
+            self.recorder.report(Diagnostic::loss(DiagnosticCode::ZeroedData, message));
         }
         Some(has_line_break)
     }
@@ -338,7 +338,7 @@ impl Input {
                 let file = self.name().unwrap_or("the input");
                 let fault =
                     format!("{file} broke off after {} bytes: {error}", self.offset + self.buffered().len() as u64);
-                self.recorder.report(Diagnostic::loss("truncated", &fault));
+                self.recorder.report(Diagnostic::loss(DiagnosticCode::Truncated, &fault));
                 self.fault = Some(fault);
                 self.has_ended = true;
             }

@@ -3,7 +3,7 @@
 //! In an object a comma before a digit can only be part of a number, since a key starts with a quote. In an array it
 //! cannot be told from the comma between two numbers, and is never taken for one.
 
-use tracedock_model::Diagnostic;
+use tracedock_model::{Diagnostic, DiagnosticCode};
 
 use super::{Json, Repair, Result, Source, Text};
 use crate::common::numbers::locale::{DecimalMark, NumberFormat, Survey};
@@ -28,14 +28,15 @@ impl<S: Source> Json<'_, S> {
         let Some(number) = numbers.read(text) else { return Err(self.expected("a number")) };
         self.decoded = number.into_owned();
         if let Some(doubt) = numbers.doubt(text) {
-            self.source.report(Diagnostic::warning("ambiguous_number", format!("byte {offset} has {doubt}")));
+            self.source
+                .report(Diagnostic::warning(DiagnosticCode::AmbiguousNumber, format!("byte {offset} has {doubt}")));
         }
         if is_grouped_by_points(text) && self.groups_by_points.replace(true) == Some(false) {
             let message = format!(
                 "byte {offset} has {text:?}, in which points group digits, but earlier numbers such as 2.500 were read \
                  as fractions"
             );
-            self.source.report(Diagnostic::warning("ambiguous_number", message));
+            self.source.report(Diagnostic::warning(DiagnosticCode::AmbiguousNumber, message));
         }
         self.repairs.note(Repair::Number, offset);
         self.position += length;
@@ -58,7 +59,7 @@ impl<S: Source> Json<'_, S> {
             "byte {offset} has {text:?}, which was read as {} since points group the digits of the file's other numbers",
             self.decoded
         );
-        self.source.report(Diagnostic::warning("ambiguous_number", message));
+        self.source.report(Diagnostic::warning(DiagnosticCode::AmbiguousNumber, message));
         self.repairs.note(Repair::Number, offset);
         self.position += length;
         Some(Text::Decoded)

@@ -29,7 +29,7 @@ mod values;
 use std::ops::Range;
 
 use repairs::{Repair, Repairs};
-use tracedock_model::Diagnostic;
+use tracedock_model::{Diagnostic, DiagnosticCode};
 
 use super::numbers::decimal;
 use super::numbers::locale::NumberFormat;
@@ -56,7 +56,7 @@ impl Error {
         match self {
             Self::Cut { .. } if recorder.stopped().is_some() => {}
             Self::Cut { .. } if recorder.has_content() => {
-                recorder.report(Diagnostic::loss("truncated", self.to_string()));
+                recorder.report(Diagnostic::loss(DiagnosticCode::Truncated, self.to_string()));
             }
             _ => return Err(self.into()),
         }

@@ -1,6 +1,6 @@
 //! The faults of JSON writers that leave no doubt about what was meant, and the warnings that they cost.
 
-use tracedock_model::Diagnostic;
+use tracedock_model::{Diagnostic, DiagnosticCode};
 
 #[derive(Clone, Copy)]
 pub enum Repair {
@@ -15,17 +15,18 @@ pub enum Repair {
 impl Repair {
     const ALL: [Self; 3] = [Self::Text, Self::Number, Self::MissingValue];
 
-    fn code_and_message(self) -> (&'static str, &'static str) {
+    fn code_and_message(self) -> (DiagnosticCode, &'static str) {
         match self {
             Self::Text => (
-                "invalid_text",
+                DiagnosticCode::InvalidText,
                 "strings hold invalid UTF-8, which was replaced, or unknown escapes, so that their backslashes were \
                  kept as written",
             ),
-            Self::Number => {
-                ("localised_numbers", "numbers hold commas, which were read as the writer's locale meant them")
-            }
-            Self::MissingValue => ("missing_value", "keys have no value, which was read as null"),
+            Self::Number => (
+                DiagnosticCode::LocalisedNumbers,
+                "numbers hold commas, which were read as the writer's locale meant them",
+            ),
+            Self::MissingValue => (DiagnosticCode::MissingValue, "keys have no value, which was read as null"),
         }
     }
 }

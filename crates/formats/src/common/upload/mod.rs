@@ -11,7 +11,7 @@ use std::rc::Rc;
 
 use archive::{Archive, Unpacker};
 use tempfile::{NamedTempFile, TempPath};
-use tracedock_model::Diagnostic;
+use tracedock_model::{Diagnostic, DiagnosticCode};
 
 use super::input::{Account, Totals};
 use crate::{FORMATS, Format, Head, Input, ReadError, Recorder, folded, strace};
@@ -117,7 +117,7 @@ fn read_run(
         let mut input = file.open(recorder)?;
         let head = input.head(|_| false);
         let blank = unsupported::describe_blank(&head);
-        let code = if blank.is_some() { "empty_file" } else { "unknown_file" };
+        let code = if blank.is_some() { DiagnosticCode::EmptyFile } else { DiagnosticCode::UnknownFile };
         let is_side_file = unsupported::is_side_file(file.name()) && !head.bytes.contains(&0);
         let is_empty = head.is_whole && head.bytes.is_empty();
         let identified = blank.map_or_else(|| identify(&head, hint), Err).and_then(|format| {
@@ -159,7 +159,7 @@ fn read_run(
         match format.read_run(&group, recorder) {
             Ok(()) => first_read = first_read.or(Some(format.name())),
             Err(ReadError::Unreadable(reason)) => {
-                recorder.report(Diagnostic::loss("unreadable_data", &reason));
+                recorder.report(Diagnostic::loss(DiagnosticCode::UnreadableData, &reason));
                 first_read = first_read.or(recorder.has_content().then_some(format.name()));
                 refusals.push(reason);
             }
@@ -228,7 +228,7 @@ fn visit_each(
     }
     let last = if failures.len() == files.len() { failures.pop() } else { None };
     for (file, reason) in failures {
-        recorder.report(Diagnostic::loss("unreadable_data", reason).in_file(file.name.as_deref()));
+        recorder.report(Diagnostic::loss(DiagnosticCode::UnreadableData, reason).in_file(file.name.as_deref()));
     }
     last.map_or(Ok(()), |(_, reason)| Err(ReadError::Unreadable(reason)))
 }
@@ -236,7 +236,7 @@ fn visit_each(
 fn keep_what_was_read(result: Result<(), ReadError>, recorder: &Recorder) -> Result<(), ReadError> {
     match result {
         Err(error) if recorder.has_content() => {
-            recorder.report(Diagnostic::loss("unreadable_data", error.to_string()));
+            recorder.report(Diagnostic::loss(DiagnosticCode::UnreadableData, error.to_string()));
             Ok(())
         }
         other => other,

@@ -4,7 +4,7 @@ mod authorship;
 
 use authorship::Style;
 use foldhash::HashMap;
-use tracedock_model::{Attributes, Diagnostic, Level, Message, Site, SiteId, Span, TrackId};
+use tracedock_model::{Attributes, Diagnostic, DiagnosticCode, Level, Message, Site, SiteId, Span, TrackId};
 
 use super::clock::Clock;
 use super::line::{Body, Ending, Entry, Return};
@@ -77,7 +77,7 @@ impl Log {
             let text = text::lossy(&bytes, &self.recorder);
             let text = line::plain(&text);
             if !has_newline && !text.is_empty() && self.is_torn(&text) {
-                self.report_loss("truncated", "is cut short, so the log ends early");
+                self.report_loss(DiagnosticCode::Truncated, "is cut short, so the log ends early");
             } else {
                 self.line(&text);
             }
@@ -90,17 +90,20 @@ impl Log {
         let info = |code, message: &str| self.recorder.report(Diagnostic::info(code, message));
         if !self.recorder.has_content() {
             let message = "the log has no system calls; the program may never have started";
-            self.recorder.report(Diagnostic::warning("no_events", message));
+            self.recorder.report(Diagnostic::warning(DiagnosticCode::NoEvents, message));
         }
         if self.has_calls && self.clock.kind.is_none() {
-            info("no_timestamps", "the calls have an order but no start times; run strace with -ttt to record them");
+            info(
+                DiagnosticCode::NoTimestamps,
+                "the calls have an order but no start times; run strace with -ttt to record them",
+            );
         }
         if self.has_calls && !self.has_durations {
-            info("no_durations", "the calls have no durations; run strace with -T to record them");
+            info(DiagnosticCode::NoDurations, "the calls have no durations; run strace with -T to record them");
         }
         if files > 1 && self.clock.kind == Some(clock::Kind::Relative) {
             let message = "-r times cannot place the files of a run against each other; run strace with -ttt";
-            self.recorder.report(Diagnostic::warning("relative_times", message));
+            self.recorder.report(Diagnostic::warning(DiagnosticCode::RelativeTimes, message));
         }
     }
 
@@ -369,7 +372,9 @@ impl Log {
                 }
                 self.tasks.remove(id);
             }
-            None => self.recorder.report(Diagnostic::warning("strace_notice", format!("strace said: {notice}"))),
+            None => self
+                .recorder
+                .report(Diagnostic::warning(DiagnosticCode::StraceNotice, format!("strace said: {notice}"))),
         }
     }
 
@@ -424,7 +429,7 @@ impl Log {
     }
 
     fn lose(&self, call: &Call) {
-        self.report_loss("missing_result", &format!("comes while a {} call has no result", call.name));
+        self.report_loss(DiagnosticCode::MissingResult, &format!("comes while a {} call has no result", call.name));
         self.recorder.push(call.open_span());
     }
 
@@ -434,16 +439,16 @@ impl Log {
         let open: Vec<_> = unfinished.chain(self.file.broken.take().map(|(_, call)| call)).collect();
         if let Some(first) = open.first() {
             let what = format!("ends the log with calls in progress: {}, the first a {}", open.len(), first.name);
-            self.report_loss("truncated", &what);
+            self.report_loss(DiagnosticCode::Truncated, &what);
         }
         if self.file.table.is_some() && !self.file.has_calls {
-            self.report_loss("truncated", "ends the log before the last row of its table");
+            self.report_loss(DiagnosticCode::Truncated, "ends the log before the last row of its table");
         }
         self.recorder.set_open_spans(Vec::new());
         open.iter().for_each(|call| self.recorder.push(call.open_span()));
     }
 
-    fn report_loss(&self, code: &str, what: &str) {
+    fn report_loss(&self, code: DiagnosticCode, what: &str) {
         let of_file = self.file.name.as_ref().map(|name| format!(" of {name}")).unwrap_or_default();
         self.recorder.report(Diagnostic::loss(code, format!("line {}{of_file} {what}", self.file.line_number)));
     }

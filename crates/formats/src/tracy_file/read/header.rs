@@ -1,7 +1,7 @@
 //! The facts about the run that a file starts with.
 
 use serde_json::{Map, Value, json};
-use tracedock_model::{Diagnostic, Site};
+use tracedock_model::{Diagnostic, DiagnosticCode, Site};
 
 use super::payload::{Fault, Result};
 use super::{OLDEST, Reader, Version, dotted};
@@ -99,7 +99,7 @@ impl Reader<'_> {
         let thread = self.thread_name(tid)?;
         let reason = reason.trim_end();
         let message = format!("the program crashed on thread \"{thread}\": {}", reason.replace('\n', " "));
-        self.recorder.report(Diagnostic::warning("client_crashed", message));
+        self.recorder.report(Diagnostic::warning(DiagnosticCode::ClientCrashed, message));
         let describe = |site: Site| json!({"name": site.name, "file": site.file, "line": site.line});
         let stack: Vec<Value> = self.stack_frames(stack)?.into_iter().map(describe).collect();
         let crash = json!({"reason": reason, "thread": tid, "time_ns": time_ns, "stack": stack});

@@ -19,7 +19,7 @@ use payload::{Fault, Payload, Result};
 use pending::Pending;
 use stacks::Stacks;
 use switches::Switches;
-use tracedock_model::{Counter, Diagnostic, Point, Source};
+use tracedock_model::{Counter, Diagnostic, DiagnosticCode, Point, Source};
 
 use super::scratch::Tape;
 use super::{CPU_COUNTER, CPU_PLOT, PLOT_UNITS, USER_PLOT};
@@ -76,7 +76,7 @@ pub fn read(input: &mut Input, recorder: &Recorder) -> std::result::Result<(), R
         Ok(()) if recorder.has_content() => Ok(()),
         Ok(()) => {
             let message = "the Tracy file holds no zones, messages, plots or other events of the program";
-            recorder.report(Diagnostic::warning("no_events", message));
+            recorder.report(Diagnostic::warning(DiagnosticCode::NoEvents, message));
             Ok(())
         }
         Err((section, fault)) => reader.explain(section, fault),
@@ -133,7 +133,7 @@ impl<'a> Reader<'a> {
             // A limit ends the input, which looks like a cut.
             Fault::Cut if self.recorder.stopped().is_some() => Ok(()),
             Fault::Cut if self.recorder.has_content() => {
-                self.recorder.report(Diagnostic::loss("truncated", message));
+                self.recorder.report(Diagnostic::loss(DiagnosticCode::Truncated, message));
                 Ok(())
             }
             Fault::Cut | Fault::Damaged(_) => Err(ReadError::Unreadable(message)),
@@ -143,10 +143,18 @@ impl<'a> Reader<'a> {
     fn report_tally(&self) {
         let Tally { invalid_text, unknown_names, reversed_zones, unmatched_releases } = self.tally;
         for (count, code, message) in [
-            (invalid_text, "invalid_utf8", "text that is not UTF-8 was kept with replacement characters"),
-            (unknown_names, "unresolved_names", "the capture ended before the program sent some names; they read ???"),
-            (reversed_zones, "negative_duration", "zones that end before they start were kept with no length"),
-            (unmatched_releases, "lock_not_held", "a lock was released that was not held"),
+            (invalid_text, DiagnosticCode::InvalidUtf8, "text that is not UTF-8 was kept with replacement characters"),
+            (
+                unknown_names,
+                DiagnosticCode::UnresolvedNames,
+                "the capture ended before the program sent some names; they read ???",
+            ),
+            (
+                reversed_zones,
+                DiagnosticCode::NegativeDuration,
+                "zones that end before they start were kept with no length",
+            ),
+            (unmatched_releases, DiagnosticCode::LockNotHeld, "a lock was released that was not held"),
         ] {
             if count > 0 {
                 self.recorder.report(Diagnostic::warning(code, message).times(count));
@@ -208,7 +216,7 @@ impl<'a> Reader<'a> {
         if self.header.version > NEWEST {
             return Err(Fault::Damaged(message.to_owned()));
         }
-        self.recorder.report(Diagnostic::warning("trailing_data", format!("{message} of the Tracy file")));
+        self.recorder.report(Diagnostic::warning(DiagnosticCode::TrailingData, format!("{message} of the Tracy file")));
         Ok(())
     }
 }

@@ -127,7 +127,7 @@ impl<'a> Payload<'a> {
         }
         self.block.truncate(length);
         self.input.consume(compressed_bytes);
-        self.blocks = self.blocks + 1;
+        self.blocks += 1;
         self.position = 0;
         self.retain(growth)?;
         self.count_inflated(length)

@@ -1,6 +1,6 @@
 //! Walks past what the model has no place for, and counts it.
 
-use tracedock_model::Diagnostic;
+use tracedock_model::{Diagnostic, DiagnosticCode};
 
 use super::Reader;
 use super::payload::Result;
@@ -9,7 +9,7 @@ impl Reader<'_> {
     pub(super) fn report_unkept(&self, what: &str, count: u64) {
         if count > 0 {
             let message = format!("{what} are not stored; the original file still has them");
-            self.recorder.report(Diagnostic::info("not_stored", message).times(count));
+            self.recorder.report(Diagnostic::info(DiagnosticCode::NotStored, message).times(count));
         }
     }
 

@@ -136,7 +136,9 @@ fn stacks_samples_fibers_and_shared_locks_are_kept() {
         assert!(names(&loaded, stack).contains(&"main"), "{:?}", names(&loaded, stack));
     }
     assert_eq!(Vec::from_iter(loaded.folded("samples")), [("0x1234;sample".to_owned(), 3)]);
-    assert!(loaded.diagnostics.iter().any(|it| it.code == "not_stored" && it.message.contains("waiting threads")));
+    assert!(
+        loaded.diagnostics.iter().any(|it| it.code.as_str() == "not_stored" && it.message.contains("waiting threads"))
+    );
 
     let fiber = loaded.catalog.track(span(&loaded, "in fiber").track);
     assert_eq!((&*fiber.name, fiber.kind), ("job fiber", TrackKind::Fiber));
@@ -199,7 +201,7 @@ fn a_cut_file_keeps_its_whole_blocks_and_says_what_is_missing() {
     let loaded = testing::read(&file[..file.len() / 2]).unwrap();
     let counts = loaded.counts();
     let loss = loaded.diagnostics.first_loss().unwrap();
-    assert_eq!((loaded.state(), &*loss.code), ("partial", "truncated"));
+    assert_eq!((loaded.state(), loss.code.as_str()), ("partial", "truncated"));
     assert!(counts.spans > 2000 && totals(&loaded).contains_key("db.store"));
     let missing = 8000 - counts.spans - counts.open_spans;
     assert!(loss.message.ends_with(&format!("; {missing} of its 8000 zones are missing")), "{}", loss.message);
@@ -275,7 +277,7 @@ proptest::proptest! {
 
 /// Reads a download of `loaded` with these context switches put in: a thread or fiber, its start, its end and its host.
 fn with_switches(loaded: &Loaded, switches: &[(u64, i64, i64, u64)]) -> Loaded {
-    let mut payload = inflate(&EXPORT.to_bytes(&loaded));
+    let mut payload = inflate(&EXPORT.to_bytes(loaded));
     // The list is the first of 260 empty ones, which the number of symbols follows.
     let empty_lists = [0; 260 * 8];
     let is_the_place = |bytes: &[u8]| bytes.starts_with(&empty_lists) && bytes[empty_lists.len()] != 0;

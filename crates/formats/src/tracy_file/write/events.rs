@@ -198,7 +198,7 @@ impl Plots {
             let plot = &mut plots.list[index];
             plot.min = plot.min.min(value);
             plot.max = plot.max.max(value);
-            plot.sum = plot.sum + value;
+            plot.sum += value;
             plot.points += 1;
             plots.rows.push([index as i64, tables.cover(time_ns), plot.points, value.to_bits() as i64])
         })?;

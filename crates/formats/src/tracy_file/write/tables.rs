@@ -179,7 +179,7 @@ impl Threads {
         let mut tid = wanted.and_then(|tid| u32::try_from(tid).ok()).map_or(0, u64::from);
         while !self.tids.insert(tid) {
             tid = self.next_tid;
-            self.next_tid = self.next_tid + 1;
+            self.next_tid += 1;
         }
         tid
     }

@@ -103,7 +103,7 @@ impl Stacks {
         };
         out.queries.settle_address();
         let mut frames = answer.frames.into_iter();
-        let Some((&id, innermost)) = self.addresses.get(&answer.address).zip(frames.next_frame()) else {
+        let Some((&id, innermost)) = self.addresses.get(&answer.address).zip(frames.next()) else {
             return Ok(());
         };
         let mut inlined_into = None;

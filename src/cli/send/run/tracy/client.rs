@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
-use tracedock_model::Diagnostic;
+use tracedock_model::{Diagnostic, DiagnosticCode};
 use tracedock_tracy::{Connection, DialError, Stop};
 
 use super::settings::ANY_PORT;
@@ -200,7 +200,7 @@ impl TracyClient {
 
 pub fn missed(name: &str, pid: u32, cause: &str) -> Diagnostic {
     Diagnostic::loss(
-        "tracy_program_missed",
+        DiagnosticCode::TracyProgramMissed,
         format!("the Tracy program {name} (process {pid}) was not captured: {cause}"),
     )
 }

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{sleep, spawn};
 use std::time::Duration;
 
-use tracedock_model::{Diagnostic, Diagnostics};
+use tracedock_model::{Diagnostic, DiagnosticCode, Diagnostics};
 use tracedock_tracy::{Connection, DialError, Stop, StopReason, probe, release_unknown};
 
 use super::client::{Candidate, THREAD_NAME, TracyClient};
@@ -305,5 +305,5 @@ fn stranger(connection: &Connection) -> Diagnostic {
         port is its own; name that with --tracy-port",
         connection.welcome.program, connection.welcome.pid
     );
-    Diagnostic::loss("tracy_program_mistaken", message)
+    Diagnostic::loss(DiagnosticCode::TracyProgramMistaken, message)
 }

@@ -10,8 +10,8 @@ use std::io::{self, Read, Write};
 use std::rc::Rc;
 
 use tempfile::{NamedTempFile, TempPath};
-use tracedock_model::Diagnostic;
 use tracedock_model::limits::LimitExceeded;
+use tracedock_model::{Diagnostic, DiagnosticCode};
 
 use crate::common::input::{Account, Totals};
 use crate::{Input, Recorder};
@@ -77,7 +77,10 @@ impl<'a> Unpacker<'a> {
             Input::open(name.clone(), Box::new(file), self.recorder, Account::within(&self.archive_totals))?;
         match Archive::of(input.peek(TAR_MAGIC.end)) {
             Some(_) if self.nesting == MAX_NESTING => {
-                self.lose("unreadable_data", format!("{} is an archive inside {MAX_NESTING} others", label(&input)));
+                self.lose(
+                    DiagnosticCode::UnreadableData,
+                    format!("{} is an archive inside {MAX_NESTING} others", label(&input)),
+                );
             }
             Some(archive) => {
                 if self.nesting > 0 {
@@ -136,7 +139,7 @@ impl<'a> Unpacker<'a> {
         self.add_file(Some(name), member.file.into_temp_path())
     }
 
-    fn lose(&mut self, code: &str, message: String) {
+    fn lose(&mut self, code: DiagnosticCode, message: String) {
         self.recorder.report(Diagnostic::loss(code, &message));
         if self.faults.len() < 5 {
             self.faults.push(message);

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::io::{self, Read};
 
 use tar::EntryType;
-use tracedock_model::Diagnostic;
+use tracedock_model::{Diagnostic, DiagnosticCode};
 
 use super::{Unpacker, label, member_name};
 use crate::Input;
@@ -36,7 +36,7 @@ pub fn unpack(input: &mut Input, unpacker: &mut Unpacker) -> io::Result<()> {
             }
             EntryType::Symlink => {
                 let message = format!("{name}: it is a link, and links are not followed");
-                unpacker.recorder.report(Diagnostic::warning("unknown_file", message));
+                unpacker.recorder.report(Diagnostic::warning(DiagnosticCode::UnknownFile, message));
             }
             _ => {}
         }
@@ -48,9 +48,9 @@ pub fn unpack(input: &mut Input, unpacker: &mut Unpacker) -> io::Result<()> {
     let place = last_name.map_or_else(|| "before its first file".to_owned(), |name| format!("in or after {name}"));
     let offset = input.offset();
     if has_run_out.get() {
-        unpacker.lose("truncated", format!("{label} is cut short at byte {offset}, {place}"));
+        unpacker.lose(DiagnosticCode::Truncated, format!("{label} is cut short at byte {offset}, {place}"));
     } else if let Some(error) = fault {
-        unpacker.lose("unreadable_data", format!("{label} is damaged at byte {offset}, {place}: {error}"));
+        unpacker.lose(DiagnosticCode::UnreadableData, format!("{label} is damaged at byte {offset}, {place}: {error}"));
     }
     Ok(())
 }

@@ -109,7 +109,7 @@ fn a_cut_archive_keeps_what_came_before_the_cut() {
     // zstd gives nothing of a block that is cut.
     for archive in archives(&[("a", &trace(2)), ("b", &trace(1000))]).iter().filter(|bytes| bytes[0] != 0x28) {
         let loaded = read(&archive[..archive.len() * 3 / 4]).unwrap();
-        assert_eq!(loaded.diagnostics.first_loss().unwrap().code, "truncated");
+        assert_eq!(loaded.diagnostics.first_loss().unwrap().code.as_str(), "truncated");
         assert!((500..1000).contains(&loaded.counts().spans));
     }
 }

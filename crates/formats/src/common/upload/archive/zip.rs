@@ -7,6 +7,7 @@ use std::io::{self, Read};
 use bytes::Buf;
 use flate2::CrcReader;
 use flate2::bufread::DeflateDecoder;
+use tracedock_model::DiagnosticCode;
 
 use super::{Member, Unpacker, label, member_name};
 use crate::Input;
@@ -47,7 +48,7 @@ pub fn unpack(input: &mut Input, unpacker: &mut Unpacker) -> io::Result<()> {
                 take_member(input, header, unpacker)?
             }
             Some(_) => {
-                unpacker.lose("unreadable_data", format!("{label} is damaged at byte {offset}, {place}"));
+                unpacker.lose(DiagnosticCode::UnreadableData, format!("{label} is damaged at byte {offset}, {place}"));
                 false
             }
             None => break,
@@ -57,7 +58,7 @@ pub fn unpack(input: &mut Input, unpacker: &mut Unpacker) -> io::Result<()> {
         }
     }
     let offset = input.offset() + input.buffered().len() as u64;
-    unpacker.lose("truncated", format!("{label} is cut short at byte {offset}, {place}"));
+    unpacker.lose(DiagnosticCode::Truncated, format!("{label} is cut short at byte {offset}, {place}"));
     Ok(())
 }
 
@@ -98,7 +99,8 @@ fn take_member(input: &mut Input, header: Header, unpacker: &mut Unpacker) -> io
     if flags & ENCRYPTED != 0 || !matches!(method, STORED | DEFLATED) {
         let cause =
             if flags & ENCRYPTED != 0 { "encrypted".into() } else { format!("packed with zip method {method}") };
-        unpacker.lose("unreadable_data", format!("{name} is {cause}; only plain and deflated files are read"));
+        unpacker
+            .lose(DiagnosticCode::UnreadableData, format!("{name} is {cause}; only plain and deflated files are read"));
         io::copy(&mut input.take(packed_bytes), &mut io::sink())?;
         return Ok(false);
     }
@@ -116,7 +118,8 @@ fn take_member(input: &mut Input, header: Header, unpacker: &mut Unpacker) -> io
     // The caller reports a cut.
     if !is_sound && input.peek(LONGEST_DESCRIPTOR_BYTES).len() >= LONGEST_DESCRIPTOR_BYTES {
         let cause = member.error.as_ref().map_or_else(|| "its checksum is wrong".to_owned(), io::Error::to_string);
-        unpacker.lose("unreadable_data", format!("{name} is damaged, so what it says may be wrong: {cause}"));
+        unpacker
+            .lose(DiagnosticCode::UnreadableData, format!("{name} is damaged, so what it says may be wrong: {cause}"));
     }
     if !name.ends_with(['/', '\\']) {
         unpacker.add_member(name, member)?;

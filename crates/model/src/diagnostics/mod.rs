@@ -1,5 +1,8 @@
 //! What went wrong in a capture, in words for the person who reads it.
 
+mod code;
+
+pub use code::DiagnosticCode;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, utoipa::ToSchema)]
@@ -15,8 +18,9 @@ pub enum Severity {
 pub struct Diagnostic {
     #[serde(default)]
     pub severity: Severity,
-    /// A stable word for the kind of trouble.
-    pub code: String,
+    /// A stable word for the kind of trouble. Senders may use their own.
+    #[schema(value_type = String)]
+    pub code: DiagnosticCode,
     /// What happened, where and how much.
     pub message: String,
     #[serde(default = "one")]
@@ -34,27 +38,20 @@ fn one() -> u64 {
 }
 
 impl Diagnostic {
-    pub fn info(code: &str, message: impl Into<String>) -> Self {
+    pub fn info(code: DiagnosticCode, message: impl Into<String>) -> Self {
         Self { severity: Severity::Info, ..Self::warning(code, message) }
     }
 
-    pub fn warning(code: &str, message: impl Into<String>) -> Self {
-        Self {
-            severity: Severity::Warning,
-            code: code.to_owned(),
-            message: message.into(),
-            count: 1,
-            data_lost: false,
-            file: None,
-        }
+    pub fn warning(code: DiagnosticCode, message: impl Into<String>) -> Self {
+        Self { severity: Severity::Warning, code, message: message.into(), count: 1, data_lost: false, file: None }
     }
 
-    pub fn error(code: &str, message: impl Into<String>) -> Self {
+    pub fn error(code: DiagnosticCode, message: impl Into<String>) -> Self {
         Self { severity: Severity::Error, ..Self::warning(code, message) }
     }
 
     /// Makes the session `partial`. The first loss's code is its `end_reason`, unless the source gives another.
-    pub fn loss(code: &str, message: impl Into<String>) -> Self {
+    pub fn loss(code: DiagnosticCode, message: impl Into<String>) -> Self {
         Self { data_lost: true, ..Self::warning(code, message) }
     }
 
@@ -89,7 +86,9 @@ impl Diagnostics {
     const MAX_MESSAGE_BYTES: usize = 2048;
 
     pub fn push(&mut self, mut new: Diagnostic) {
-        shorten(&mut new.code, Self::MAX_CODE_BYTES);
+        if let DiagnosticCode::Other(code) = &mut new.code {
+            shorten(code, Self::MAX_CODE_BYTES);
+        }
         shorten(&mut new.message, Self::MAX_MESSAGE_BYTES);
         new.file.iter_mut().for_each(|file| shorten(file, Self::MAX_FILE_BYTES));
         let is_alike = |known: &Diagnostic| known.code == new.code && known.data_lost == new.data_lost;
@@ -107,8 +106,8 @@ impl Diagnostics {
         }
         match place {
             Some(index) => self.0[index].count = self.0[index].count.saturating_add(new.count),
-            None if is_full && new.code != "more_diagnostics" => self.push(Diagnostic {
-                code: "more_diagnostics".to_owned(),
+            None if is_full && new.code != DiagnosticCode::MoreDiagnostics => self.push(Diagnostic {
+                code: DiagnosticCode::MoreDiagnostics,
                 message: format!("the list is full; the first one left out was {}: {}", new.code, new.message),
                 ..new
             }),
@@ -149,7 +148,7 @@ mod tests {
     #[test]
     fn many_messages_of_one_code_are_counted_in_a_few_entries() {
         let mut list = Diagnostics::default();
-        list.extend((0..1000).map(|line| Diagnostic::warning("bad_line", format!("line {line}"))));
+        list.extend((0..1000).map(|line| Diagnostic::warning("bad_line".into(), format!("line {line}"))));
         assert_eq!(list.len(), 8);
         assert_eq!(list.iter().map(|entry| entry.count).sum::<u64>(), 1000);
     }
@@ -157,7 +156,7 @@ mod tests {
     #[test]
     fn the_messages_about_one_file_leave_room_for_those_about_another() {
         let mut list = Diagnostics::default();
-        let bad_line = |file, line| Diagnostic::loss("bad_line", format!("line {line}")).in_file(Some(file));
+        let bad_line = |file, line| Diagnostic::loss("bad_line".into(), format!("line {line}")).in_file(Some(file));
         list.extend(
             (0..1000).map(|line| bad_line("a.txt", line)).chain([bad_line("b.txt", 7), bad_line("a.txt", 1000)]),
         );
@@ -168,9 +167,23 @@ mod tests {
     #[test]
     fn a_loss_survives_a_full_list() {
         let mut list = Diagnostics::default();
-        list.extend((0..1000).map(|code| Diagnostic::warning(&format!("code_{code}"), "noise")));
-        list.push(Diagnostic::loss("cut", "the file ends early"));
+        list.extend((0..1000).map(|code| Diagnostic::warning(format!("code_{code}").into(), "noise")));
+        list.push(Diagnostic::loss("cut".into(), "the file ends early"));
         assert_eq!(list.len(), 102);
         assert!(list.first_loss().unwrap().message.contains("the file ends early"));
+    }
+
+    #[test]
+    fn codes_are_stored_as_words_and_a_senders_own_pass_through() {
+        for (code, json) in [
+            (DiagnosticCode::InvalidUtf8, r#""invalid_utf8""#),
+            (DiagnosticCode::NotATracyClient, r#""not_a_tracy_client""#),
+            (DiagnosticCode::Other("Disk {full}".to_owned()), r#""Disk {full}""#),
+            (DiagnosticCode::Other("other".to_owned()), r#""other""#),
+        ] {
+            assert_eq!(serde_json::to_string(&code).unwrap(), json);
+            assert_eq!(code.as_str(), json.trim_matches('"'));
+            assert_eq!(serde_json::from_str::<DiagnosticCode>(json).unwrap(), code);
+        }
     }
 }
