@@ -3,8 +3,8 @@
 mod clock;
 mod line;
 mod log;
-mod output;
-mod table;
+mod program_output;
+mod summary_table;
 mod tasks;
 #[cfg(test)]
 mod tests;
@@ -38,7 +38,7 @@ impl Format for Strace {
         let lines = || text.split(['\n', '\r']).filter(|line| !line.is_empty());
         let needed = if lines().nth(FEW_LINES).is_some() { 2 } else { 1 };
         lines().filter(|line| is_from_strace(line)).take(needed).count() == needed
-            || lines().any(|line| table::Columns::from_header(line).is_some())
+            || lines().any(|line| summary_table::Columns::from_header(line).is_some())
     }
 
     fn read(&self, input: &mut Input, recorder: &Recorder) -> Result<(), ReadError> {

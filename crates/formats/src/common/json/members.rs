@@ -1,6 +1,6 @@
 //! A short way through the members of an object, for files that are millions of small objects.
 
-use super::commas::may_be_grouped;
+use super::decimal_comma::may_be_grouped;
 use super::strings::plain_length;
 use super::values::plain_number_length;
 use super::{Json, Source};

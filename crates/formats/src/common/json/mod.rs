@@ -17,7 +17,7 @@
 //! Beyond JSON it accepts trailing commas, NaN and infinities, and control characters in strings. With one warning
 //! for the file, it also mends what [`Repair`] lists.
 
-mod commas;
+mod decimal_comma;
 mod members;
 mod recovery;
 mod repairs;

@@ -2,7 +2,7 @@
 
 use super::Log;
 use crate::strace::line::{Body, Ending, Entry, Return};
-use crate::strace::{line, table};
+use crate::strace::{line, summary_table};
 
 /// How far into a line an entry is looked for, after output that had no newline.
 const MAX_LEADING_OUTPUT_BYTES: usize = 1024;
@@ -26,7 +26,7 @@ impl Log {
     /// Whether a last line with no newline lacks more than that.
     pub(super) fn is_torn(&self, text: &str) -> bool {
         if let Some(columns) = &self.file.table {
-            return !matches!(columns.parse(text), Some(table::Line::Total));
+            return !matches!(columns.parse(text), Some(summary_table::Line::Total));
         }
         let is_cut = |call: &str| match line::ending(call) {
             Some((_, Ending::Returned(result))) if self.has_durations => result.duration_ns.is_none(),

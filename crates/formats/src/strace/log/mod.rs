@@ -1,17 +1,17 @@
 //! Follows a log line by line, and puts together the calls that span several.
 
-mod authorship;
+mod classify;
 
-use authorship::Style;
+use classify::Style;
 use foldhash::HashMap;
 use tracedock_model::{Attributes, Diagnostic, DiagnosticCode, Level, Message, Site, SiteId, Span, TrackId};
 
 use super::clock::Clock;
 use super::line::{Body, Ending, Entry, Return};
-use super::output::Write;
-use super::table::Columns;
+use super::program_output::Write;
+use super::summary_table::Columns;
 use super::tasks::{Call, Tasks};
-use super::{clock, line, output, table};
+use super::{clock, line, program_output, summary_table};
 use crate::common::input::text;
 use crate::{Input, Recorder};
 
@@ -262,7 +262,7 @@ impl Log {
                 args
             }
             None => {
-                let (args, printed) = output::split_open_call(&call.name, text);
+                let (args, printed) = program_output::split_open_call(&call.name, text);
                 self.output(printed);
                 args
             }
@@ -396,9 +396,9 @@ impl Log {
         let Some(line) = self.file.table.as_ref().and_then(|columns| columns.parse(text)) else { return false };
         match line {
             // After `-C` the calls themselves are there, and the table would count them twice.
-            table::Line::Row(row) if !self.file.has_calls => row.record(&self.recorder),
-            table::Line::Row(_) | table::Line::Rule => {}
-            table::Line::Total => self.file.table = None,
+            summary_table::Line::Row(row) if !self.file.has_calls => row.record(&self.recorder),
+            summary_table::Line::Row(_) | summary_table::Line::Rule => {}
+            summary_table::Line::Total => self.file.table = None,
         }
         true
     }
