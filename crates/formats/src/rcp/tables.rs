@@ -46,12 +46,11 @@ pub fn is_occupancy(header: &Header) -> bool {
 
 pub fn read(input: &mut Input, recorder: &Recorder, dispatches: &mut Dispatches) -> Result<(), ReadError> {
     let file = input.name().unwrap_or("the file").to_owned();
-    let Some(mut table) = Table::open(input, recorder, is_header) else {
+    let Some(mut table) = Table::open(input, recorder, is_header)? else {
         return read_header_alone(input, recorder);
     };
     table.preamble.iter().for_each(|line| record_setting(line, recorder));
     let columns = Columns::of(&table, recorder);
-    table.expect_time_unit(&[columns.time_ms], "ms")?;
     let promised = setting(&table, "KernelCount").and_then(|count| count.parse::<u64>().ok());
     let mut rows = 0;
     while let Some(row) = table.next_row() {

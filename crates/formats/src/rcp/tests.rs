@@ -144,14 +144,6 @@ fn a_run_that_saw_no_kernel_is_empty_and_names_the_likely_cause() {
 }
 
 #[test]
-fn a_row_of_units_is_no_dispatch() {
-    let table = |unit| format!("Method,ExecutionOrder,GlobalWorkSize,Time\n,-,items,{unit}\nsaxpy,1,{{64 1 1}},0.5\n");
-    let loaded = read(table("ms")).unwrap();
-    assert_eq!((loaded.counts().dispatches, loaded.folded("gpu_time")["saxpy"]), (1, 500_000));
-    assert!(read(table("s")).err().unwrap().to_string().contains("Time is in s"));
-}
-
-#[test]
 fn a_trace_reads_the_same_whatever_ends_its_lines() {
     for line_end in ["\r", "\r\n", "\r\r\n"] {
         let trace: String = text("ocl.atp").lines().flat_map(|line| [line, line_end]).collect();

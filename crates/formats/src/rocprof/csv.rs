@@ -10,18 +10,17 @@ use crate::{Input, ReadError};
 
 pub fn read(input: &mut Input, run: &mut Run) -> Result<(), ReadError> {
     let recorder = run.recorder.clone();
-    let table = Table::open(input, &recorder, |header| Layout::of(header).is_some());
+    let table = Table::open(input, &recorder, |header| Layout::of(header).is_some())?;
     let Some((layout, mut table)) = table.and_then(|table| Some((Layout::of(&table.header)?, table))) else {
         return Err(ReadError::unreadable(
             "the file is none of the CSV, JSON, SQLite or Perfetto files of rocprofiler",
         ));
     };
     match layout {
-        Layout::Totals => read_totals(&mut table, run)?,
+        Layout::Totals => read_totals(&mut table, run),
         Layout::Agents => read_agents(&mut table, run),
         _ => {
             let columns = Columns::new(&table.header, layout, &recorder);
-            table.expect_time_unit(&columns.time_columns(), "ns")?;
             table.text_column = columns.text_column();
             // `rocprofv2 --plugin-version 1` of ROCm 6.1 names these two and writes neither.
             table.omitted_columns = ["sig", "obj"].iter().filter_map(|key| table.header.column(&[key])).collect();
@@ -35,9 +34,8 @@ pub fn read(input: &mut Input, run: &mut Run) -> Result<(), ReadError> {
     Ok(())
 }
 
-fn read_totals(table: &mut Table, run: &mut Run) -> Result<(), ReadError> {
+fn read_totals(table: &mut Table, run: &mut Run) {
     let [name, calls, time] = ["name", "calls", "totaldurationns"].map(|key| table.header.column(&[key]));
-    table.expect_time_unit(&[time], "ns")?;
     table.text_column = name;
     let mut sums = (0i64, 0i64);
     while let Some(row) = table.next_row() {
@@ -59,7 +57,6 @@ fn read_totals(table: &mut Table, run: &mut Run) -> Result<(), ReadError> {
             }
         }
     }
-    Ok(())
 }
 
 fn read_agents(table: &mut Table, run: &mut Run) {

@@ -2,4 +2,5 @@
 
 mod clocks;
 mod damage;
+mod encodings;
 mod stack_exports;

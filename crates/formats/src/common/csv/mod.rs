@@ -6,7 +6,6 @@
 mod row;
 #[cfg(test)]
 mod tests;
-mod units;
 
 use std::io::{BufRead, Read};
 
@@ -15,7 +14,7 @@ use tracedock_model::{Diagnostic, DiagnosticCode};
 
 use super::input::text::lossy;
 use super::numbers::locale::{DecimalMark, NumberFormat, Survey};
-use crate::{Head, Input, Recorder};
+use crate::{Head, Input, ReadError, Recorder};
 
 const SEPARATORS: [char; 4] = [',', ';', '\t', '|'];
 /// How many lines, other than blank ones and `#` comments, may stand above the header.
@@ -109,7 +108,7 @@ fn is_filler(c: char) -> bool {
 }
 
 fn is_blank_or_comment(line: &str) -> bool {
-    line.chars().find(|&c| !is_filler(c)).is_none_or(|first| first == '#' || line.starts_with("```"))
+    line.chars().find(|&c| !is_filler(c)).is_none_or(|first| first == '#')
 }
 
 pub struct Table<'a> {
@@ -127,7 +126,6 @@ pub struct Table<'a> {
     lines_read: u64,
     has_rows: bool,
     read_ahead: Option<Line>,
-    units: Option<Row>,
     row: Row,
 }
 
@@ -138,13 +136,20 @@ struct Line {
 }
 
 impl<'a> Table<'a> {
-    /// Reads up to the end of the first header that `accepts` takes, and past any row of units.
-    pub fn open(input: &'a mut Input, recorder: &'a Recorder, accepts: impl Fn(&Header) -> bool) -> Option<Self> {
+    /// Reads up to the end of the first header that `accepts` takes. Gives `None` if the file starts with no such header.
+    pub fn open(
+        input: &'a mut Input,
+        recorder: &'a Recorder,
+        accepts: impl Fn(&Header) -> bool,
+    ) -> Result<Option<Self>, ReadError> {
         let head = input.head(|head| locate(head, &accepts).is_some());
-        let Found { header, separator, line_end, start, end } = locate(&head, &accepts)?;
+        let Some(Found { header, separator, line_end, start, end }) = locate(&head, &accepts) else { return Ok(None) };
         let above = String::from_utf8_lossy(&head.bytes[..start]);
         let preamble: Vec<_> =
             above.split_terminator(char::from(line_end)).map(|line| line.trim_matches(is_filler).to_owned()).collect();
+        if preamble.iter().any(|line| line.starts_with("```")) {
+            return Err(ReadError::unreadable("the table is inside a Markdown code fence; remove the lines with ```"));
+        }
         input.consume(end);
         let mut table = Self {
             header,
@@ -158,11 +163,31 @@ impl<'a> Table<'a> {
             line_end,
             has_rows: false,
             read_ahead: None,
-            units: None,
             row: Row::default(),
         };
-        table.take_units();
-        Some(table)
+        table.check_first_row()?;
+        Ok(Some(table))
+    }
+
+    /// Refuses a first row that has no digit, since every row of data has an id, a count or a time. Skipping a row of
+    /// units would not be safe, because it may say that the times were converted.
+    fn check_first_row(&mut self) -> Result<(), ReadError> {
+        let Some(line) = self.next_filled_line() else { return Ok(()) };
+        let has_digit = line.text.contains(|c: char| c.is_ascii_digit());
+        if line.has_end && !has_digit && self.parse(&line) && !self.repeats_header() {
+            return Err(ReadError::unreadable(format!(
+                "line {} has no number; a row of units and a Markdown table are not read, so upload the file as the \
+                 profiler wrote it",
+                line.number
+            )));
+        }
+        self.read_ahead = Some(line);
+        Ok(())
+    }
+
+    /// Whether the current row is the header again, as it is in files that were joined with `cat`.
+    fn repeats_header(&self) -> bool {
+        self.row.cells().eq(self.header.names().iter().map(String::as_str))
     }
 
     /// The next row that has a cell for every column. Any other is reported as lost.
@@ -173,9 +198,7 @@ impl<'a> Table<'a> {
                 self.report_bad_row(&line);
                 continue;
             }
-            // Files that were joined with `cat` repeat their header and their units.
-            let repeats_units = self.units.as_ref().is_some_and(|units| self.row.cells().eq(units.cells()));
-            if repeats_units || self.row.cells().eq(self.header.names.iter().map(String::as_str)) {
+            if self.repeats_header() {
                 continue;
             }
             if !line.has_end {

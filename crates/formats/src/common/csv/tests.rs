@@ -16,7 +16,7 @@ fn read_as<T>(bytes: impl AsRef<[u8]>, take: impl Fn(&Row) -> T) -> (Vec<T>, Loa
     let mut rows = Vec::new();
     let loaded = testing::record(Limits::default(), |recorder| {
         let mut input = Input::open(None, Box::new(Cursor::new(bytes.as_ref().to_vec())), recorder, Rc::default())?;
-        let mut table = Table::open(&mut input, recorder, |header| header.has(&["kernelname"])).unwrap();
+        let mut table = Table::open(&mut input, recorder, |header| header.has(&["kernelname"]))?.unwrap();
         table.text_column = Some(1);
         while let Some(row) = table.next_row() {
             rows.push(take(row));
@@ -33,7 +33,6 @@ fn a_table_reads_the_same_however_it_was_saved() {
         "Id,Kernel_Name,Time\n1,f(a, b),5\n",
         "\"ID\";\"KERNEL NAME\";\"TIME\"\r\n\"1\";\"f(a, b)\";\"5\"\r\n",
         "sep=;\nNightly run;;\n;;\nid;kernel-name;time;;\n\n1;f(a, b);5;;\n;;\n",
-        "```csv\nId,KernelName,Time\n1,\"f(a, b)\",5\n```\n",
         "Id\tKernelName\tTime\r1\tf(a, b)\t5\r",
         "Id! KernelName! Time\n1! f(a, b)!    5",
         "Id,KernelName,Time\n1;f(a, b);5\n# a note\nId;KernelName;Time\n",
@@ -41,6 +40,19 @@ fn a_table_reads_the_same_however_it_was_saved() {
         let (rows, loaded) = read(text);
         assert_eq!(rows, ["1|f(a, b)|5"], "{text:?}");
         assert_eq!(loaded.diagnostics.first_loss(), None, "{text:?}");
+    }
+}
+
+#[test]
+fn a_row_of_units_and_markdown_are_refused_by_name() {
+    for (text, cause) in [
+        ("Name,Calls,TotalDurationNs\n,-,µs\nf,2,30\n", "line 2 has no number; a row of units"),
+        ("Method,ExecutionOrder,Time\n,-,ms\nsaxpy,1,0.5\n", "line 2 has no number; a row of units"),
+        ("| Name | Calls | TotalDurationNs |\n|---|--:|--:|\n| f | 2 | 30 |\n", "Markdown table"),
+        ("```csv\nName,Calls,TotalDurationNs\nf,2,30\n```\n", "Markdown code fence"),
+    ] {
+        let refusal = testing::read(text).err().unwrap().to_string();
+        assert!(refusal.contains(cause), "{refusal}");
     }
 }
 

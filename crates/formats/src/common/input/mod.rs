@@ -9,6 +9,7 @@ use std::io::{self, BufRead, ErrorKind, Read, Write};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use tempfile::NamedTempFile;
 use tracedock_model::limits::LimitExceeded;
 use tracedock_model::{Diagnostic, DiagnosticCode};
@@ -27,7 +28,6 @@ const MAX_WRAPPERS: usize = 3;
 const RECORD_COPIES: usize = 4;
 /// No text holds so many zeros in a row. A file system leaves them where a crash lost blocks of a file.
 const ZEROED: [u8; 32] = [0; 32];
-const UTF16_SAMPLE_BYTES: usize = 64;
 
 /// The start of a file.
 pub struct Head<'a> {
@@ -114,23 +114,12 @@ impl Input {
                 _ => break,
             }
         }
-        match input.peek(4) {
-            [0xef, 0xbb, 0xbf, ..] => input.consume(3),
-            [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => {
-                input.wrap(|raw| {
-                    Ok(Box::new(encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).build(raw)))
-                })?;
-            }
-            [0, 1..=0x7f, 0, _, ..] | [1..=0x7f, 0, _, 0, ..] => {
-                if let Some(encoding) = unmarked_utf16(input.peek(UTF16_SAMPLE_BYTES)) {
-                    input.wrap(|raw| {
-                        let mut builder = encoding_rs_io::DecodeReaderBytesBuilder::new();
-                        Ok(Box::new(builder.encoding(Some(encoding)).bom_sniffing(false).build(raw)))
-                    })?;
-                }
-            }
-            _ => {}
-        }
+        // The decoder cannot resume its look for a byte order mark after `WouldBlock`, so those bytes must have arrived.
+        input.peek(3);
+        input
+            .wrap(|raw| Ok(Box::new(DecodeReaderBytesBuilder::new().strip_bom(true).utf8_passthru(true).build(raw))))?;
+        // Its first read gives only three bytes. The second gives all that had arrived, which readers expect to see.
+        input.peek(4);
         Ok(input)
     }
 
@@ -370,17 +359,6 @@ impl Drop for Input {
     fn drop(&mut self) {
         self.recorder.vacate(self.occupied_bytes);
     }
-}
-
-/// Tells UTF-16 that has no byte order mark by its start, which in every text format read here is mostly ASCII.
-fn unmarked_utf16(bytes: &[u8]) -> Option<&'static encoding_rs::Encoding> {
-    let (units, _) = bytes[..bytes.len().min(UTF16_SAMPLE_BYTES)].as_chunks::<2>();
-    let is_text = |decode: fn([u8; 2]) -> u16| {
-        let ascii = units.iter().filter(|&&unit| matches!(decode(unit), 0x09 | 0x0a | 0x0d | 0x20..0x7f)).count();
-        !units.contains(&[0, 0]) && ascii * 4 >= units.len() * 3
-    };
-    let little_endian = is_text(u16::from_le_bytes).then_some(encoding_rs::UTF_16LE);
-    little_endian.or(is_text(u16::from_be_bytes).then_some(encoding_rs::UTF_16BE))
 }
 
 impl Read for Input {

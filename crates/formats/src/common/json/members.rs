@@ -1,6 +1,5 @@
 //! A short way through the members of an object, for files that are millions of small objects.
 
-use super::decimal_comma::may_be_grouped;
 use super::strings::plain_length;
 use super::values::plain_number_length;
 use super::{Json, Source};
@@ -12,9 +11,7 @@ impl<S: Source> Json<'_, S> {
     pub fn take_plain_members(&mut self, mut take: impl FnMut(&[u8], &[u8]) -> bool) {
         let mut rest = self.rest();
         let mut is_after_value = self.is_after_value;
-        let are_points_decimal = self.groups_by_points == Some(false);
         while let Some((key, value, after)) = plain_member(rest, is_after_value)
-            && (are_points_decimal || !may_be_grouped(value))
             && take(key, value)
         {
             rest = after;

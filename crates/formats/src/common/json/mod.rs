@@ -32,7 +32,6 @@ use repairs::{Repair, Repairs};
 use tracedock_model::{Diagnostic, DiagnosticCode};
 
 use super::numbers::decimal;
-use super::numbers::locale::NumberFormat;
 use crate::{Head, Input, ReadError, Recorder};
 
 pub type Result<T> = std::result::Result<T, Error>;
@@ -166,10 +165,6 @@ pub struct Json<'a, S: Source = Input> {
     copy: Vec<u8>,
     /// The brackets that are open within a value that is being skipped or copied.
     nesting: Vec<Kind>,
-    /// Decided at the first number that has a comma in it.
-    numbers: Option<NumberFormat>,
-    /// Whether points group digits. Decided at the first number in which one may.
-    groups_by_points: Option<bool>,
     repairs: Repairs,
 }
 
@@ -187,8 +182,6 @@ impl<'a, S: Source> Json<'a, S> {
             undecoded: Vec::new(),
             copy: Vec::new(),
             nesting: Vec::new(),
-            numbers: None,
-            groups_by_points: None,
             repairs: Repairs::default(),
         }
     }
@@ -333,14 +326,8 @@ impl<'a, S: Source> Json<'a, S> {
             "null".clone_into(&mut self.decoded);
             return Ok(Text::Decoded);
         }
-        if self.is_after_key && self.has_comma_within(length) {
-            return self.take_number_with_commas(length);
-        }
-        if self.groups_by_points != Some(false)
-            && self.is_after_key
-            && let Some(text) = self.take_number_with_points(length)
-        {
-            return Ok(text);
+        if self.is_after_key && self.has_comma_after(length) {
+            return self.take_number_with_comma(length);
         }
         if plain_length.is_none() && !values::is_word(&self.rest()[..length]) {
             return Err(self.expected("a value"));

@@ -6,14 +6,13 @@ use tracedock_model::{Diagnostic, DiagnosticCode};
 pub enum Repair {
     /// Invalid UTF-8, a lone surrogate, or a string that was never escaped.
     Text,
-    /// A number as the writer's locale spells it.
-    Number,
+    DecimalComma,
     /// A key with nothing after its colon.
     MissingValue,
 }
 
 impl Repair {
-    const ALL: [Self; 3] = [Self::Text, Self::Number, Self::MissingValue];
+    const ALL: [Self; 3] = [Self::Text, Self::DecimalComma, Self::MissingValue];
 
     fn code_and_message(self) -> (DiagnosticCode, &'static str) {
         match self {
@@ -22,10 +21,9 @@ impl Repair {
                 "strings hold invalid UTF-8, which was replaced, or unknown escapes, so that their backslashes were \
                  kept as written",
             ),
-            Self::Number => (
-                DiagnosticCode::LocalisedNumbers,
-                "numbers hold commas, which were read as the writer's locale meant them",
-            ),
+            Self::DecimalComma => {
+                (DiagnosticCode::LocalisedNumbers, "numbers hold a comma, which was read as a decimal mark")
+            }
             Self::MissingValue => (DiagnosticCode::MissingValue, "keys have no value, which was read as null"),
         }
     }

@@ -184,19 +184,18 @@ fn a_string_with_an_unknown_escape_keeps_all_its_backslashes() {
 }
 
 #[test]
-fn a_comma_before_a_digit_is_part_of_a_members_number() {
-    let copy = raw(br#"{"a":-0,25,"b": 1.234.567,5, "list":[1,2],"c":{"d":1,5e-3},"e":7}"#).unwrap();
+fn a_comma_before_a_digit_is_a_members_decimal_mark() {
+    let copy = raw(br#"{"a":-0,25,"b": 1234567,5, "list":[1,2],"c":{"d":1,5e-3},"e":7}"#).unwrap();
     assert_eq!(copy, r#"{"a":-0.25,"b":1234567.5,"list":[1,2],"c":{"d":1.5e-3},"e":7}"#);
-    assert_eq!(raw(br#"{"a":1,2,3}"#).unwrap_err().to_string(), "expected a number at byte 5, found '1'");
+    let loaded = testing::read(r#"[{"ph":"X","dur":1,250,"ts":7}]"#).unwrap();
+    assert_eq!((loaded.events.spans[0].duration_ns, loaded.reported("localised_numbers")), (Some(1250), 1));
 }
 
 #[test]
-fn the_other_numbers_tell_a_decimal_comma_from_one_that_groups() {
-    for (other, duration_ns, doubts) in [("0,5", 1250, 0), ("1,000,000", 1_250_000, 0), ("7", 1250, 1)] {
-        let loaded = testing::read(format!(r#"[{{"ph":"X","dur":1,250,"ts":{other}}}]"#)).unwrap();
-        assert_eq!((loaded.state(), loaded.events.spans[0].duration_ns), ("complete", Some(duration_ns)));
-        assert_eq!(loaded.reported("ambiguous_number"), doubts);
-        assert!(loaded.reported("localised_numbers") > 0);
+fn thousands_separators_are_refused_by_name() {
+    for number in ["1,000,000", "1.000,5", "1,000.5"] {
+        let refusal = testing::read(format!(r#"[{{"ph":"X","ts":{number},"dur":2}}]"#)).err().unwrap().to_string();
+        assert_eq!(refusal, "expected a number without thousands separators at byte 16, found '1'");
     }
 }
 
@@ -204,20 +203,4 @@ fn the_other_numbers_tell_a_decimal_comma_from_one_that_groups() {
 fn a_key_with_no_value_has_null() {
     assert_eq!(raw(br#"{"a": ,"b":{"c":}}"#).unwrap(), r#"{"a":null,"b":{"c":null}}"#);
     assert!(raw(br#"{"a":[,1]}"#).is_err());
-}
-
-#[test]
-fn a_point_groups_digits_where_another_number_shows_that_it_does() {
-    for (members, duration_ns, doubts) in [
-        (r#""ts":1.000,5,"dur":2.500"#, 2_500_000, 1),
-        (r#""dur":2.500,"ts":1.000,5"#, 2_500_000, 1),
-        (r#""ts":1000,5,"dur":2.500"#, 2500, 0),
-        (r#""dur":2.500,"ts":1,"name":"\":1.000,5 ""#, 2500, 0),
-    ] {
-        let loaded = testing::read(format!(r#"[{{"ph":"X",{members}}}]"#)).unwrap();
-        assert_eq!(
-            (loaded.events.spans[0].duration_ns, loaded.reported("ambiguous_number")),
-            (Some(duration_ns), doubts)
-        );
-    }
 }

@@ -248,6 +248,9 @@ fn recognise(head: &Head) -> Option<&'static dyn Format> {
 }
 
 fn identify(head: &Head, hint: Option<&'static dyn Format>) -> Result<&'static dyn Format, String> {
+    if let Some(reason) = unsupported::describe_unmarked_utf16(head) {
+        return Err(reason);
+    }
     if let Some(format) = hint {
         return Ok(format);
     }

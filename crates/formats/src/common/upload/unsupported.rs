@@ -56,6 +56,13 @@ pub fn describe_blank(head: &Head) -> Option<String> {
     is_zeroed.then(|| format!("the file is zeroed: its first {} bytes are all 0", head.bytes.len()))
 }
 
+/// Refuses UTF-16 that has no byte order mark. Even a reader that the sender chose would misread it without noticing.
+pub fn describe_unmarked_utf16(head: &Head) -> Option<String> {
+    let start = &head.bytes[..head.bytes.len().min(1024)];
+    let wide_letters = start.windows(2).filter(|pair| matches!(pair, [b' '..=b'~', 0])).count();
+    (wide_letters * 3 > start.len().max(8)).then(|| refuse("UTF-16 with no byte order mark", "save it as UTF-8"))
+}
+
 /// For text that a reader would take for its own and misread. It is asked before any reader is.
 pub fn lookalike(head: &Head) -> Option<String> {
     let mut lines = crate::common::input::text::filled_lines(head.bytes).take(20);

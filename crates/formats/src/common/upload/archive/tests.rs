@@ -203,16 +203,6 @@ fn a_member_with_secrets_withholds_the_whole_archive() {
 }
 
 #[test]
-fn utf16_is_read_with_or_without_its_mark() {
-    let text = r#"[{"ph":"X","name":"größe","ts":0,"dur":1}]"#;
-    for (mark, encode) in [("", u16::to_le_bytes as fn(_) -> _), ("", u16::to_be_bytes), ("\u{feff}", u16::to_be_bytes)]
-    {
-        let loaded = read(format!("{mark}{text}").encode_utf16().flat_map(encode).collect::<Vec<_>>()).unwrap();
-        assert_eq!(loaded.stats().into_keys().collect::<Vec<_>>(), ["größe"]);
-    }
-}
-
-#[test]
 fn damaged_compression_is_named_as_the_cause() {
     let refusal = read(&gzip(&trace(1))[..11]).err().unwrap().to_string();
     assert!(refusal.starts_with("the input broke off after 0 bytes"), "{refusal}");
