@@ -66,13 +66,14 @@ pub trait Format: Sync {
     /// unreadable. The upload is then `partial` if events were recorded, and refused if none were.
     fn read(&self, input: &mut Input, recorder: &Recorder) -> Result<(), ReadError>;
 
-    /// Reads the files of this format that came as one run. A format whose files overlap or refer to each other
-    /// overrides this.
+    /// Reads all the files of this format in one upload. A format whose files overlap or refer to each other overrides
+    /// this.
     fn read_run(&self, files: &[UploadedFile], recorder: &Recorder) -> Result<(), ReadError> {
         common::upload::read_each(files, recorder, |input| self.read(input, recorder))
     }
 
-    /// The file's clock ahead of its reading, for a format that can relate a machine's uptime to the time of day.
+    /// Reads ahead to find the file's clock, so that files which are read before it can be placed by it. Only a format
+    /// that relates a machine's uptime to the time of day needs this.
     fn foresee_clock(&self, _file: &UploadedFile, _recorder: &Recorder) -> io::Result<Option<FileClock>> {
         Ok(None)
     }
@@ -109,6 +110,7 @@ pub static EXPORTS: &[Export] = &[
     event_table::csv::EXPORT,
 ];
 
+/// A download format and its writer.
 pub struct Export {
     /// What the `format` parameter of a download takes.
     pub name: &'static str,
@@ -135,7 +137,7 @@ pub struct ExportOptions {
 }
 
 impl ExportOptions {
-    /// Says what they name that does not exist.
+    /// Fails if the options name a metric or a table that the session lacks.
     pub fn check(&self, recording: &dyn Recording) -> Result<(), String> {
         if let Some(metric) = &self.metric {
             Stacks::new(recording, Some(metric)).map_err(|error| error.to_string())?;

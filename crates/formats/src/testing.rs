@@ -6,11 +6,11 @@ use std::rc::Rc;
 
 pub use tracedock_analysis::testing::Loaded;
 use tracedock_model::limits::Limits;
-use tracedock_model::{Batch, Counts, DiagnosticCode, Sink, Stopped};
+use tracedock_model::{Batch, Counts, Diagnostic, DiagnosticCode, Sink, Stopped};
 
-use crate::{Export, ExportOptions, Outcome, ReadError, Recorder};
+use crate::{Export, ExportOptions, ReadError, Recorder};
 
-/// A sink that the test can still look into after a recorder has taken it.
+/// A sink whose contents the test can still read after a recorder has taken ownership of it.
 struct Shared(Rc<RefCell<Loaded>>);
 
 impl Sink for Shared {
@@ -33,9 +33,7 @@ pub fn record(
     let format = record(&recorder);
     match recorder.stopped() {
         Some(stopped) if !recorder.has_content() => return Err(ReadError::unreadable(stopped.to_string())),
-        Some(stopped) => {
-            recorder.report(tracedock_model::Diagnostic::loss(DiagnosticCode::LimitExceeded, stopped.to_string()))
-        }
+        Some(stopped) => recorder.report(Diagnostic::loss(DiagnosticCode::LimitExceeded, stopped.to_string())),
         None => {}
     }
     recorder.flush();
@@ -59,7 +57,7 @@ pub fn read(bytes: impl AsRef<[u8]>) -> Result<Loaded, ReadError> {
 
 pub fn read_within(limits: Limits, bytes: impl AsRef<[u8]>) -> Result<Loaded, ReadError> {
     let source = Box::new(Cursor::new(bytes.as_ref().to_vec()));
-    record(limits, |recorder| crate::read_stream(None, source, None, recorder, &|_| {}).map(format_of))
+    record(limits, |recorder| Ok(crate::read_stream(None, source, None, recorder, &|_| {})?.format))
 }
 
 /// Reads a file that arrives in pieces. Also gives the counts that were visible while it waited after each piece.
@@ -74,17 +72,17 @@ pub fn read_growing(format: &'static dyn crate::Format, pieces: &[&[u8]]) -> (Ve
     let seen = Rc::new(RefCell::new(Vec::new()));
     let recorder = Recorder::new(Box::new(Shared(loaded.clone())), Limits::default());
     let mut pieces: Vec<_> = pieces.iter().rev().map(|piece| Cursor::new(piece.to_vec())).collect();
-    let so_far = loaded.clone();
-    let counts = seen.clone();
-    let waiting = recorder.clone();
+    let loaded_in_pipe = loaded.clone();
+    let seen_in_pipe = seen.clone();
+    let recorder_in_pipe = recorder.clone();
     let pipe = Pipe(move |out: &mut [u8]| {
         while let Some(piece) = pieces.last_mut() {
             if let bytes @ 1.. = io::Read::read(piece, out)? {
                 return Ok(bytes);
             }
             pieces.pop();
-            waiting.flush();
-            counts.borrow_mut().push(so_far.borrow().counts());
+            recorder_in_pipe.flush();
+            seen_in_pipe.borrow_mut().push(loaded_in_pipe.borrow().counts());
         }
         Ok(0)
     });
@@ -101,11 +99,7 @@ pub fn read_run(files: &[(&str, &[u8])]) -> Result<Loaded, ReadError> {
         (Some(name.to_owned()), file.into_temp_path())
     };
     let files = files.iter().map(spool).collect();
-    record(Limits::default(), |recorder| crate::read_files(files, None, recorder, &|_| {}).map(format_of))
-}
-
-fn format_of(outcome: Outcome) -> &'static str {
-    outcome.format
+    record(Limits::default(), |recorder| Ok(crate::read_files(files, None, recorder, &|_| {})?.format))
 }
 
 /// The bytes of a file under `tests/fixtures`.

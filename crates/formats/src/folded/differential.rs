@@ -3,11 +3,10 @@
 use foldhash::HashSet;
 use tracedock_model::{Diagnostic, DiagnosticCode};
 
-use super::lines::split_count;
-use super::whole_lines;
+use super::lines::{split_count, whole_lines};
 use crate::{Head, ReadError, Recorder};
 
-/// Comparing the callers of a stack takes time that grows with the square of its depth.
+/// How many callers of a stack are compared, since the time for that grows with the square of their number.
 const MAX_COMPARED_CALLERS: usize = 256;
 
 /// Fails if the file may be differential. `difffolded.pl` writes each stack once, and two counts on every line.

@@ -36,7 +36,7 @@ fn write(recording: &dyn Recording, options: &ExportOptions, out: &mut dyn Write
                 if index > 0 {
                     piece.push(';');
                 } else if name.starts_with('#') {
-                    // The line would be a comment otherwise.
+                    // A leading space keeps the line from being read as a comment.
                     piece.push(' ');
                 }
                 piece.extend(name.chars().map(plain));
@@ -48,7 +48,8 @@ fn write(recording: &dyn Recording, options: &ExportOptions, out: &mut dyn Write
     out.flush()
 }
 
-/// The format has no escapes. `stackcollapse-perf.pl` also turns a name's semicolons into colons.
+/// Replaces the characters that would break a line, since the format has no escapes. `stackcollapse-perf.pl` also turns
+/// a name's semicolons into colons.
 fn plain(letter: char) -> char {
     match letter {
         ';' => ':',

@@ -1,21 +1,30 @@
-//! One line of folded text: its count and its frames.
+//! The lines of folded text, and the count and frames of each.
 
 use std::collections::VecDeque;
 
+use crate::Head;
+use crate::common::input::text::is_line_break;
 use crate::common::numbers::locale::NumberFormat;
 
-/// `--max-depth` allows no more.
+/// The highest value of `--max-depth`.
 const MAX_FRAMES: usize = u16::MAX as usize;
-/// Of the brackets of one kind that are still open, only so many of the latest are remembered.
+/// How many open brackets of one kind are remembered. Older ones are forgotten.
 const MAX_OPEN_BRACKETS: usize = 256;
 
 pub fn is_blank_or_comment(line: &[u8]) -> bool {
     line.trim_ascii().is_empty() || (line.starts_with(b"# ") && !line.contains(&b';')) || line.trim_ascii() == b"#"
 }
 
-/// The count follows the last space. The left is not trimmed, since py-spy writes ` 2` for an empty stack.
+/// The head's complete lines, without blank lines and comments.
+pub fn whole_lines<'a>(head: &Head<'a>) -> impl Iterator<Item = &'a [u8]> + use<'a> {
+    let end = if head.is_whole { Some(head.bytes.len()) } else { head.bytes.iter().rposition(is_line_break) };
+    head.bytes[..end.unwrap_or(0)].split(is_line_break).filter(|line| !is_blank_or_comment(line))
+}
+
+/// Splits a line into its stack and its count, which follows the last space. The start of the line is not trimmed,
+/// since py-spy writes ` 2` for an empty stack.
 ///
-/// `flamegraph.pl` takes fractions, and a difference of two profiles has negative counts.
+/// A count may have a fraction, which `flamegraph.pl` allows, or be negative, as in a difference of two profiles.
 pub fn split_count(line: &[u8]) -> Option<(&[u8], &str)> {
     let line = line.trim_ascii_end();
     let space = memchr::memrchr2(b' ', b'\t', line)?;
@@ -23,7 +32,7 @@ pub fn split_count(line: &[u8]) -> Option<(&[u8], &str)> {
     NumberFormat::default().read(count).map(|_| (line[..space].trim_ascii_end(), count))
 }
 
-/// The frames, root first. It stops at one more than any stack may have.
+/// Splits a stack into its frames, root first. It stops after one frame more than any stack may have.
 ///
 /// The format has no escapes, so a semicolon between a pair of brackets is taken to be part of a name, as it is in
 /// Rust's `[u8; 4]` and Java's `(Ljava/lang/String;)V`. A bracket that is never closed hides nothing.

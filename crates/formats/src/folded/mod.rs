@@ -7,12 +7,12 @@ mod lines;
 mod tests;
 
 pub use export::EXPORT;
-use lines::{is_blank_or_comment, split_count, split_frames};
+use lines::{is_blank_or_comment, split_count, split_frames, whole_lines};
 use tracedock_model::limits::LimitExceeded;
 use tracedock_model::{Diagnostic, DiagnosticCode, MetricId, Sample, Site, SiteId};
 
 use crate::common::events::loss_note;
-use crate::common::input::text::{each_line, is_line_break, lossy};
+use crate::common::input::text::{each_line, lossy};
 use crate::common::numbers::locale::{NumberFormat, Survey};
 use crate::common::numbers::weights;
 use crate::common::numbers::weights::Resolution;
@@ -21,8 +21,9 @@ use crate::{Format, Head, Input, ReadError, Recorder, UploadedFile};
 
 pub const NAME: &str = "folded";
 const LINES_TO_RECOGNISE: usize = 200;
-/// A name that a profiler misread can hold a few zero bytes. So many are a part of the file that was never written.
-const HOLE: [u8; 64] = [0; 64];
+/// A run of zeros this long is a part of the file that was never written. A name that a profiler misread can hold a
+/// shorter one.
+const ZERO_RUN: [u8; 64] = [0; 64];
 
 pub struct Folded;
 
@@ -42,7 +43,8 @@ impl Format for Folded {
                 None => others += 1,
             }
         }
-        // Any log has lines that end in a number, so other lines are forgiven only among stacks of several frames.
+        // Any log has lines that end in a number, so lines without a count are allowed only among stacks of several
+        // frames.
         if others == 0 { stacks + deep_stacks > 0 } else { deep_stacks >= others }
     }
 
@@ -73,10 +75,10 @@ fn read_file(input: &mut Input, recorder: &Recorder, resolution: Resolution) -> 
     let mut lines = FoldedLines::new(recorder, metric).worth(resolution.factor());
     lines.numbers = number_format(&head);
     let mut unterminated = Vec::new();
-    each_line(
-        input,
-        |line, _, is_terminated| if is_terminated { lines.record(line) } else { unterminated = line.to_vec() },
-    );
+    each_line(input, |line, _, is_terminated| match is_terminated {
+        true => lines.record(line),
+        false => unterminated = line.to_vec(),
+    });
     // Where the input broke off, the last count may lack digits.
     if input.fault().is_none() {
         lines.record(&unterminated);
@@ -87,12 +89,6 @@ fn read_file(input: &mut Input, recorder: &Recorder, resolution: Resolution) -> 
 /// The start of the file, which decides how all its counts are read.
 fn first_lines(input: &mut Input) -> Head<'_> {
     input.head(|head| whole_lines(head).next().is_some())
-}
-
-/// Leaves out blank lines and comments.
-fn whole_lines<'a>(head: &Head<'a>) -> impl Iterator<Item = &'a [u8]> + use<'a> {
-    let end = if head.is_whole { Some(head.bytes.len()) } else { head.bytes.iter().rposition(is_line_break) };
-    head.bytes[..end.unwrap_or(0)].split(is_line_break).filter(|line| !is_blank_or_comment(line))
 }
 
 fn number_format(head: &Head) -> NumberFormat {
@@ -111,7 +107,7 @@ pub struct FoldedLines<'a> {
     recorder: &'a Recorder,
     metric: MetricId,
     numbers: NumberFormat,
-    worth: i64,
+    multiplier: i64,
     site: Site,
     lines: u64,
     stacks: u64,
@@ -123,12 +119,22 @@ impl<'a> FoldedLines<'a> {
     /// Counts become values of `metric`.
     pub fn new(recorder: &'a Recorder, metric: MetricId) -> Self {
         let numbers = NumberFormat::default();
-        Self { recorder, metric, numbers, worth: 1, site: Site::default(), lines: 0, stacks: 0, skipped: 0, rounded: 0 }
+        Self {
+            recorder,
+            metric,
+            numbers,
+            multiplier: 1,
+            site: Site::default(),
+            lines: 0,
+            stacks: 0,
+            skipped: 0,
+            rounded: 0,
+        }
     }
 
-    /// Says what a count of 1 comes to in the metric's unit. Counts are multiplied before they are rounded.
-    pub fn worth(self, worth: i64) -> Self {
-        Self { worth, ..self }
+    /// Sets the value of a count of 1 in the metric's unit. Counts are multiplied before they are rounded.
+    pub fn worth(self, multiplier: i64) -> Self {
+        Self { multiplier, ..self }
     }
 
     pub fn record(&mut self, line: &[u8]) {
@@ -140,7 +146,7 @@ impl<'a> FoldedLines<'a> {
             return;
         }
         let counted = split_count(line);
-        if line.contains(&0) && (counted.is_none() || memchr::memmem::find(line, &HOLE).is_some()) {
+        if line.contains(&0) && (counted.is_none() || memchr::memmem::find(line, &ZERO_RUN).is_some()) {
             return self.skip(Diagnostic::loss, "is damaged by zero bytes");
         }
         let Some((frames, count)) = counted else {
@@ -160,14 +166,12 @@ impl<'a> FoldedLines<'a> {
 
     fn value(&mut self, count: &str) -> Option<i64> {
         if let Some(doubt) = self.numbers.doubt(count) {
-            self.recorder.report(Diagnostic::warning(
-                DiagnosticCode::AmbiguousNumber,
-                format!("line {} has {doubt}", self.lines),
-            ));
+            let message = format!("line {} has {doubt}", self.lines);
+            self.recorder.report(Diagnostic::warning(DiagnosticCode::AmbiguousNumber, message));
         }
         let count = self.numbers.read(count)?;
-        self.rounded += u64::from(self.worth == 1 && weights::has_fraction(&count));
-        weights::multiplied(&count, self.worth)
+        self.rounded += u64::from(self.multiplier == 1 && weights::has_fraction(&count));
+        weights::multiplied(&count, self.multiplier)
     }
 
     fn stack(&mut self, text: &str) -> Result<Vec<SiteId>, LimitExceeded> {
@@ -188,8 +192,8 @@ impl<'a> FoldedLines<'a> {
 
     fn skip(&mut self, diagnostic: fn(DiagnosticCode, String) -> Diagnostic, reason: &str) {
         self.skipped += 1;
-        self.recorder
-            .report(diagnostic(DiagnosticCode::SkippedLine, format!("line {} {reason}, and was skipped", self.lines)));
+        let message = format!("line {} {reason}, and was skipped", self.lines);
+        self.recorder.report(diagnostic(DiagnosticCode::SkippedLine, message));
     }
 
     /// Fails if there was text and none of it was a stack.

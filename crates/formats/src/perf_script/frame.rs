@@ -15,7 +15,7 @@ pub struct Frame<'a> {
 }
 
 impl<'a> Frame<'a> {
-    /// A line of a call graph.
+    /// Parses a line of a call graph.
     pub fn parse(line: &'a str) -> Option<Self> {
         let (address, rest) = first_word(line.trim_end());
         let (symbol, binary) = is_address(address).then(|| split_binary(rest))?;
@@ -76,7 +76,8 @@ impl<'a> Frame<'a> {
     }
 }
 
-/// `N/A` is a page size that is not known, `|` starts the source of a load, and `[001]` is a CPU.
+/// Whether the first word is a symbol and not another field. `N/A` is an unknown page size, `|` starts the source of a
+/// load, and `[001]` is a CPU.
 fn starts_with_symbol(text: &str) -> bool {
     let (word, _) = first_word(text);
     let is_number = word.trim_start_matches('[').starts_with(|first: char| first.is_ascii_digit());
@@ -92,12 +93,13 @@ fn is_address(word: &str) -> bool {
     (1..=ADDRESS_WIDTH).contains(&word.len()) && word.bytes().all(|digit| digit.is_ascii_hexdigit())
 }
 
-/// A function may be called `add` or `f1`, but no name starts with a digit or is a long run of hexadecimal ones.
+/// Whether the word cannot be a function's name. A function may be called `add` or `f1`, but no name starts with a
+/// digit or is a long run of hexadecimal ones.
 pub fn is_surely_address(word: &str) -> bool {
     is_address(word) && (word.len() >= 8 || word.starts_with(|first: char| first.is_ascii_digit()))
 }
 
-/// Without the labelled fields and the branch stack. After a call graph they are a line of their own.
+/// Strips the labelled fields and the branch stack. After a call graph they are a line of their own.
 pub fn without_trailing_fields(line: &str) -> &str {
     let is_branch = |word: &str| ["/P/", "/M/", "/-/"].iter().any(|prediction| word.contains(prediction));
     let starts_field = |&space: &usize| {
@@ -109,7 +111,8 @@ pub fn without_trailing_fields(line: &str) -> &str {
     line[..end.unwrap_or(line.len())].trim_end()
 }
 
-/// Symbols hold brackets, and so does `(/tmp/a.out (deleted))`. The binary is the last group, after a space.
+/// Splits a frame into its symbol and its binary, which is the last bracketed group after a space. Symbols hold
+/// brackets too, and so does `(/tmp/a.out (deleted))`.
 fn split_binary(text: &str) -> (&str, Option<&str>) {
     let Some(inside) = text.strip_suffix(')') else { return (text, None) };
     let mut depth = 1usize;

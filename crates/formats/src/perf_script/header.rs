@@ -31,7 +31,7 @@ pub struct Header<'a> {
     pub cpu: Option<u32>,
     pub time_ns: Option<i64>,
     pub period: Option<i64>,
-    /// With its modifiers and terms.
+    /// The event's name with its modifiers and terms.
     pub event: Option<&'a str>,
     /// The only frame of a sample without a call graph, or a tracepoint's fields.
     pub rest: &'a str,
@@ -72,7 +72,8 @@ impl<'a> Header<'a> {
         })
     }
 
-    /// A header with no time, and no thread id before an event. Any line passes for one, so its frames must vouch for it.
+    /// Parses a header that has no time, and no thread id before an event. Any line parses in this way, so the caller
+    /// must check that frames come with it.
     pub fn parse_bare(line: &'a str) -> Self {
         let (columns, rest) = line.split_at(Frame::position_in(line).unwrap_or(line.len()));
         let event = colons(columns).last().map(|(before, _)| last_word(before));
@@ -82,7 +83,7 @@ impl<'a> Header<'a> {
 
     /// A command's name may end in a number, so the last number is a period only where something shows it to be.
     fn of_task_and_period(columns: &'a str) -> Self {
-        /// A period is padded to this, and a thread id to less.
+        /// The width that a period is padded to. A thread id is padded to less.
         const PERIOD_WIDTH: usize = 10;
         let columns = columns.trim_end();
         let (before, word) = last_word(columns);
@@ -116,14 +117,14 @@ impl<'a> Header<'a> {
     }
 }
 
-/// Without what `-F +tod` prints: `2026-12-31 10:36:23.359662`.
+/// Strips what `-F +tod` prints: `2026-12-31 10:36:23.359662`.
 fn without_time_of_day(columns: &str) -> &str {
     let (before, time) = last_word(columns);
     let (before, date) = last_word(before);
     if time.contains(':') && date.parse::<jiff::civil::Date>().is_ok() { before } else { columns }
 }
 
-/// Without what `-F +misc` prints after the thread or the CPU: letters such as `U` for user mode.
+/// Strips what `-F +misc` prints after the thread or the CPU: letters such as `U` for user mode.
 fn without_mode(columns: &str) -> &str {
     let (before, word) = last_word(columns);
     let follows_number = before.trim_end().ends_with(|last: char| last.is_ascii_digit() || last == ']');
@@ -138,7 +139,7 @@ fn colons(line: &str) -> impl Iterator<Item = (&str, &str)> {
     splits.filter(|(_, after)| after.is_empty() || after.starts_with(' ')).take(MAX_COLONS)
 }
 
-/// Seconds with six decimals, or nine with `--ns`. A locale may have made the point a comma.
+/// Parses seconds with six decimals, or nine with `--ns`. A locale may have made the point a comma.
 fn parse_time(text: &str) -> Option<i64> {
     let (seconds, fraction) = text.split_once(['.', ',']).filter(|(_, fraction)| matches!(fraction.len(), 6 | 9))?;
     match text.contains(',') {

@@ -16,7 +16,7 @@ use crate::common::upload::dry_run;
 use crate::common::upload::dry_run::Extent;
 use crate::{Format, Head, Input, ReadError, Recorder, UploadedFile};
 
-/// Room for a title, or for perf's warnings, above the first sample.
+/// How many lines are searched for a sample. It leaves room for a title, or for perf's warnings, above the first one.
 const LINES_TO_RECOGNISE: usize = 20;
 
 pub struct PerfScript;
@@ -39,7 +39,7 @@ impl Format for PerfScript {
                     || (header.rest.is_empty() && lines.get(index + 1).is_some_and(|next| is_frame(next)))
             })
         });
-        // With few columns the frames are all that there is to go by.
+        // A header with few columns looks like any text, so such a file is recognised by its frames.
         let holds_frame = |line: &str| {
             Frame::is_unmistakable(line.strip_prefix('\t').unwrap_or_else(|| Header::parse_bare(line).rest))
         };
@@ -55,8 +55,8 @@ impl Format for PerfScript {
         let mut reader = Reader::new(recorder);
         each_line(input, |bytes, offset, is_terminated| {
             let line = lossy(bytes, recorder);
-            // An editor may have taken the last line break, but not the bracket that ends a frame.
-            if is_terminated || line.trim().is_empty() || line.ends_with(')') || reader.is_plain(&line) {
+            // A last line with no line break is whole if it ends in the bracket that closes a frame.
+            if is_terminated || line.trim().is_empty() || line.ends_with(')') || reader.needs_no_binary(&line) {
                 return reader.read_line(&line);
             }
             let message = format!("the text stops inside the line that starts at byte {offset}");
@@ -69,13 +69,13 @@ impl Format for PerfScript {
 struct Reader<'a> {
     recorder: &'a Recorder,
     samples_metric: MetricId,
-    /// The metric of the last event as it was spelt, since most files have only one.
+    /// The last event as it was spelt, and its metric. Most files have only one event, so this saves parsing its name.
     last_event: Option<(String, MetricId)>,
     /// The first event with a period is the default metric.
     first_event: Option<String>,
-    /// Whether any header has had a time or an event, by which the others are known too.
+    /// Whether any header has had a time or an event. If so, a line that has neither is no header.
     has_columns: bool,
-    /// The last line, which is a header with neither if a frame follows it.
+    /// The last line, if it may be a header with no time and no event. It is one if a frame follows it.
     possible_header: Option<String>,
     sample: Option<Sample>,
     /// Whether the sample has frames on lines of their own.
@@ -110,8 +110,8 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// Whether this line is whole without ending in a binary's name.
-    fn is_plain(&self, line: &str) -> bool {
+    /// Whether the line can be whole although it does not end in a binary's name.
+    fn needs_no_binary(&self, line: &str) -> bool {
         let is_tracepoint = |header: Header| header.event.is_some_and(is_tracepoint) && !header.rest.is_empty();
         let has_trailing_fields = without_trailing_fields(line) != line.trim_end();
         !self.has_binaries
@@ -275,19 +275,19 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// A blank line, a comment, the source code that `-F +srccode` prints, or the fields that follow a call graph.
+/// Whether the line is blank, a comment, the source code that `-F +srccode` prints, or the fields that follow a call
+/// graph.
 fn is_between_samples(line: &str) -> bool {
     let is_code = line.strip_prefix('|').is_some_and(|code| code.starts_with(|first: char| first.is_ascii_digit()));
     is_code || line.starts_with('#') || without_trailing_fields(line).trim().is_empty()
 }
 
-/// A record of lost events (`--show-lost-events`), or the warning that perf writes to standard error after them.
+/// The loss that the line reports, if it is a record of lost events (`--show-lost-events`) or the warning that perf
+/// writes to standard error after them.
 fn loss_in(line: &str) -> Option<Diagnostic> {
     let loss = |what: &str| {
-        Diagnostic::loss(
-            DiagnosticCode::ProducerLostData,
-            format!("perf could not keep up while recording: {what}; raise its -m"),
-        )
+        let message = format!("perf could not keep up while recording: {what}; raise its -m");
+        Diagnostic::loss(DiagnosticCode::ProducerLostData, message)
     };
     if line.starts_with("Processed ") && line.contains(" and lost ") {
         return Some(loss(line.trim_end()));

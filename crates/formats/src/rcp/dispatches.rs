@@ -1,4 +1,4 @@
-//! Makes one dispatch of the rows that several files of a run have for it.
+//! Merges the rows that several files of a run have for one dispatch.
 //!
 //! The files share no id, so the nth launch of a kernel on a thread in one is the nth in the others.
 
@@ -6,22 +6,31 @@ use std::collections::{BTreeMap, VecDeque};
 
 use tracedock_model::{Dispatch, Event, SiteId};
 
-use super::FileKind;
 use crate::Recorder;
 
 /// How many threads are searched for a launch whose own thread has no row.
 const MAX_THREADS_SEARCHED: usize = 64;
 
+/// The kinds of file, in the order in which they are read. Each adds to the dispatches of the kinds before it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum FileKind {
+    Occupancy,
+    Counters,
+    Trace,
+}
+
 type ByThread = BTreeMap<Option<i64>, VecDeque<Held>>;
 
+/// A dispatch that a later file may add to.
 struct Held {
     dispatch: Dispatch,
+    /// Its file's name without the extension, as an index into `stems`.
     stem: usize,
 }
 
 pub struct Dispatches {
     recorder: Recorder,
-    /// The run's last kind of file. Its dispatches are final.
+    /// The kind of file that is read last, whose dispatches are recorded at once. `None` if there is only one file.
     last_kind: Option<FileKind>,
     kind: FileKind,
     stems: Vec<String>,
@@ -87,7 +96,7 @@ impl Dispatches {
 
     fn take_earlier(&mut self, kernel: SiteId, thread: Option<i64>) -> Option<Dispatch> {
         let threads = self.from_earlier_kinds.get_mut(&kernel)?;
-        // An HSA trace gives its kernels no thread. There, only the files' names say that they are of one execution.
+        // An HSA trace gives its kernels no thread, so only equal file stems show that two files are of one execution.
         let thread = if threads.contains_key(&thread) {
             thread
         } else {

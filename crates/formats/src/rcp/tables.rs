@@ -2,7 +2,8 @@
 
 use tracedock_model::{Attributes, CounterId, Diagnostic, DiagnosticCode, Dispatch, Metric, Sample, Site};
 
-use super::{Dispatches, dimensions, record_setting, unescape};
+use super::dispatches::Dispatches;
+use super::fields::{dimensions, record_setting, unescape};
 use crate::common::csv::{Header, Row, Table};
 use crate::common::numbers::{amd_counters, decimal};
 use crate::{Input, ReadError, Recorder};
@@ -51,7 +52,7 @@ pub fn read(input: &mut Input, recorder: &Recorder, dispatches: &mut Dispatches)
     };
     table.preamble.iter().for_each(|line| record_setting(line, recorder));
     let columns = Columns::of(&table, recorder);
-    let promised = setting(&table, "KernelCount").and_then(|count| count.parse::<u64>().ok());
+    let announced = setting(&table, "KernelCount").and_then(|count| count.parse::<u64>().ok());
     let mut rows = 0;
     while let Some(row) = table.next_row() {
         rows += 1;
@@ -59,16 +60,14 @@ pub fn read(input: &mut Input, recorder: &Recorder, dispatches: &mut Dispatches)
             columns.record(row, &file, recorder, dispatches);
         }
     }
-    if let Some(promised) = promised.filter(|&promised| rows < promised) {
-        recorder.report(Diagnostic::loss(
-            DiagnosticCode::Truncated,
-            format!("{file} has {rows} of the {promised} rows it announces"),
-        ));
+    if let Some(announced) = announced.filter(|&announced| rows < announced) {
+        let message = format!("{file} has {rows} of the {announced} rows it announces");
+        recorder.report(Diagnostic::loss(DiagnosticCode::Truncated, message));
     }
     Ok(())
 }
 
-/// A run in which no kernel ran may leave the comments and nothing else.
+/// Reads a file that has no row of column names. A run in which no kernel ran may leave only the `#` settings.
 fn read_header_alone(input: &mut Input, recorder: &Recorder) -> Result<(), ReadError> {
     let mut line = Vec::new();
     while input.next_line(&mut line).is_some() {
@@ -110,6 +109,7 @@ impl Columns {
             if is_counter_table { !key.is_empty() && !known.flatten().any(|k| *k == key) } else { key == OCCUPANCY[0] }
         };
         let counter = |column: usize| (recorder.counter(&amd_counters::counter(&header.names()[column])), column);
+        let counter_columns = (0..header.keys().len()).filter(|&column| is_counter(&header.keys()[column]));
         Self {
             name: header.column(NAME),
             thread: header.column(THREAD),
@@ -117,10 +117,7 @@ impl Columns {
             workgroup: header.column(WORKGROUP),
             time_ms: header.column(TIME_MS),
             attributes: ATTRIBUTES.iter().filter_map(|(name, keys)| Some((*name, header.column(keys)?))).collect(),
-            counters: (0..header.keys().len())
-                .filter(|&column| is_counter(&header.keys()[column]))
-                .map(counter)
-                .collect(),
+            counters: counter_columns.map(counter).collect(),
             is_counter_table,
             is_hsa: setting(table, "API").map_or(header.has(THREAD) && !header.has(&["callindex"]), |api| api == "HSA"),
         }

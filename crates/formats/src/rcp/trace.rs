@@ -6,7 +6,8 @@ use tracedock_model::{
     Attributes, Diagnostic, DiagnosticCode, Dispatch, Flow, FlowEnd, Site, SiteId, Span, Track, TrackId, TrackKind,
 };
 
-use super::{Dispatches, dimensions, record_setting, unescape};
+use super::dispatches::Dispatches;
+use super::fields::{dimensions, record_setting, unescape};
 use crate::common::input::text::lossy;
 use crate::{Input, Recorder};
 
@@ -53,7 +54,7 @@ struct Reader<'a> {
     /// `ocl` or `hsa`, from the section's title.
     api: &'static str,
     thread: i64,
-    /// Between a block's thread id and its number of rows.
+    /// The next line is the number of rows in a thread's block.
     awaits_count: bool,
     rows_left: u64,
     arguments: BTreeMap<(&'static str, i64), VecDeque<String>>,
@@ -102,7 +103,10 @@ impl Reader<'_> {
             (Section::Settings, _) => record_setting(line, self.recorder),
             (Section::Other, _) => {}
             _ if line.is_empty() => {}
-            (_, Ok(count)) if self.awaits_count => (self.awaits_count, self.rows_left) = (false, count.unsigned_abs()),
+            (_, Ok(count)) if self.awaits_count => {
+                self.awaits_count = false;
+                self.rows_left = count.unsigned_abs();
+            }
             (_, Ok(thread)) => {
                 self.end_block();
                 self.thread = thread;
@@ -159,7 +163,8 @@ impl Reader<'_> {
         Some(())
     }
 
-    /// A row is `result = name ( a;b )`, with no result for a void call. The nth belongs to the thread's nth call.
+    /// The arguments and result of the current thread's next call. Their row is `result = name ( a;b )`, with no result
+    /// for a void call, and a thread's nth such row belongs to its nth call.
     fn take_arguments(&mut self, name: &str) -> Option<Attributes> {
         let row = self.arguments.get_mut(&(self.api, self.thread))?.pop_front()?;
         self.recorder.release(size_of::<String>() + row.len());
@@ -170,7 +175,8 @@ impl Reader<'_> {
         Some(pairs.fold(Attributes::new(), |attributes, (key, text)| attributes.with(key, text)))
     }
 
-    /// `type name start end`, and then the device's part if the call has one.
+    /// Reads a row of `type name start end`, followed by the device's fields if the call has any. Returns `None` for a
+    /// bad row.
     fn read_call(&mut self, fields: &[&str], has_end: bool) -> Option<()> {
         let (name, fields) = match fields {
             [_, name, ..] if name.len() > CALL_NAME_WIDTH && name.ends_with(|c: char| c.is_ascii_digit()) => {
@@ -186,8 +192,7 @@ impl Reader<'_> {
         let mut call = Span::new(self.thread_track(), site, start_ns, duration_ns).with_attributes(attributes);
         let mut is_whole = true;
         let work = match &fields[2..] {
-            [] => None,
-            ["0", "0"] => None,
+            [] | ["0", "0"] => None,
             [start, end] => {
                 let track = self.device_track("", "copies");
                 let copy = times(start, end);
@@ -210,7 +215,8 @@ impl Reader<'_> {
         is_whole.then_some(())
     }
 
-    /// The device's part of an OpenCL enqueue. It has no span if the device gave no times.
+    /// Reads the device's fields of an OpenCL enqueue. Returns `None` if they are bad, and `Some(None)` if the device
+    /// gave no times.
     fn read_command(&mut self, fields: &[&str], has_end: bool) -> Option<Option<Span>> {
         let [_, command, queued, submitted, start, end, queue, _, _, _, device, rest @ ..] = fields else {
             return None;
@@ -237,9 +243,7 @@ impl Reader<'_> {
         if is_kernel {
             let shape = |index: usize| rest.get(index).map_or_else(Vec::new, |text| dimensions(text));
             let site = self.site(&unescape(rest[0]), "kernel");
-            let grid = shape(1);
-            let workgroup = shape(2);
-            let dispatch = Dispatch { site, grid, workgroup, attributes, ..Dispatch::default() };
+            let dispatch = Dispatch { site, grid: shape(1), workgroup: shape(2), attributes, ..Dispatch::default() };
             return Some(self.launch(Some(self.thread), track, times, dispatch));
         }
         if let Some(bytes) = rest.first().and_then(|bytes| bytes.parse::<u64>().ok()) {
@@ -249,8 +253,8 @@ impl Reader<'_> {
         Some(times.map(|(start_ns, length_ns)| Span::new(track, site, start_ns, length_ns).with_attributes(attributes)))
     }
 
-    /// `name handle start end agent {agent} queue agent_index type id {packet}`. Before file version 3.2 the queue is
-    /// a handle.
+    /// Reads a row of `name handle start end agent {agent} queue agent_index type id {packet}`. Before file version 3.2
+    /// the queue is a handle.
     fn read_kernel(&mut self, fields: &[&str]) -> Option<()> {
         // Barrier and agent packets start at the agent's name and have no times.
         if fields.get(1)?.starts_with('{') {
@@ -359,7 +363,7 @@ impl Marker {
     }
 }
 
-/// The start and the duration.
+/// The start and the duration, if both times are numbers and in order.
 fn times(start: &str, end: &str) -> Option<(i64, i64)> {
     let start_ns = start.parse::<i64>().ok()?;
     let end_ns = end.parse::<i64>().ok()?;

@@ -1,23 +1,22 @@
 //! Sorts files by the clock that they were timed on, since an upload may hold the runs of several machines or boots.
 
-use std::cell::RefCell;
 use std::io;
-use std::rc::Rc;
 
 use tracedock_model::FileClock;
 
-use super::read_file;
-use super::run::Run;
 use crate::common::upload::dry_run;
 use crate::common::upload::dry_run::Extent;
-use crate::{Input, Recorder, UploadedFile};
+use crate::{Format, Recorder, UploadedFile};
 
-/// For each file, the index of the first one that has times on its clock. It is 0 for all if there is only one clock.
-pub fn groups(files: &[UploadedFile], recorder: &Recorder) -> io::Result<Vec<usize>> {
+/// Each file's group, which is the index of the first file with times on the same clock. It is 0 for all if there is
+/// only one clock.
+pub fn groups(format: &dyn Format, files: &[UploadedFile], recorder: &Recorder) -> io::Result<Vec<usize>> {
     // The files of a long run may start far apart, so only their whole ranges can show that they are unrelated.
     let mut groups = Vec::new();
     for extent in [Extent::FirstEvents, Extent::Whole] {
-        groups = if files.len() > 1 { groups_of_timed(files, recorder, extent)? } else { Vec::new() };
+        let clock_of = |file| dry_run::clock(file, recorder, extent, |input, scratch| format.read(input, scratch));
+        let clocks = if files.len() > 1 { files.iter().map(clock_of).collect::<io::Result<_>>()? } else { Vec::new() };
+        groups = groups_of_timed(clocks);
         if groups.iter().flatten().min() == groups.iter().flatten().max() {
             return Ok(vec![0; files.len()]);
         }
@@ -33,16 +32,10 @@ pub fn groups(files: &[UploadedFile], recorder: &Recorder) -> io::Result<Vec<usi
     Ok(files.iter().zip(&groups).map(complete).collect())
 }
 
-fn groups_of_timed(files: &[UploadedFile], recorder: &Recorder, extent: Extent) -> io::Result<Vec<Option<usize>>> {
-    let read_alone = |input: &mut Input, scratch: &Recorder| {
-        let run = Rc::new(RefCell::new(Run::new(scratch, 1)));
-        let result = read_file(input, &run);
-        run.borrow_mut().finish(result)
-    };
-    let mut timed = Vec::new();
-    for (index, file) in files.iter().enumerate() {
-        timed.extend(dry_run::clock(file, recorder, extent, read_alone)?.map(|clock| (index, clock)));
-    }
+/// The group of each file that has a clock.
+fn groups_of_timed(clocks: Vec<Option<FileClock>>) -> Vec<Option<usize>> {
+    let mut groups = vec![None; clocks.len()];
+    let mut timed: Vec<_> = clocks.into_iter().enumerate().filter_map(|(index, clock)| Some((index, clock?))).collect();
     timed.sort_by_key(|(_, clock)| clock.origin_ns());
 
     let mut members: Vec<(FileClock, Vec<usize>)> = Vec::new();
@@ -55,10 +48,9 @@ fn groups_of_timed(files: &[UploadedFile], recorder: &Recorder, extent: Extent) 
             None => members.push((clock, vec![index])),
         }
     }
-    let mut groups = vec![None; files.len()];
     for (_, indices) in members {
         let first = indices.iter().copied().min();
         indices.into_iter().for_each(|index| groups[index] = first);
     }
-    Ok(groups)
+    groups
 }

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use tracedock_model::{Diagnostic, DiagnosticCode};
 
-use super::record::{HardwareCounter, Kind, Link, Record, Times, agent_name, copy_device};
+use super::record::{HardwareCounter, Kind, Link, Record, Times, agent_name};
 use super::run::Run;
 use crate::Recorder;
 use crate::common::csv::{Header, Row};
@@ -29,7 +29,8 @@ const WORKGROUP: &[&str] = &["workgroupsizex", "workgroupsizey", "workgroupsizez
 const COUNTER_NAME: &[&str] = &["countername"];
 const COUNTER_VALUE: &[&str] = &["countervalue"];
 const CHIPLET: &[&str] = &["xccindex"];
-/// Handles, and what follows from other columns. `Unnamed: 0` is the index that pandas adds.
+/// Columns that are not kept: handles, and values that follow from other columns. `Unnamed: 0` is the index that pandas
+/// adds.
 const UNUSED: &[&str] = &[
     "",
     "kind",
@@ -46,6 +47,7 @@ const UNUSED: &[&str] = &[
     "unnamed0",
 ];
 
+/// Each attribute of a record, with the columns that it may come from.
 const ATTRIBUTES: &[(&str, &[&str])] = &[
     ("stream", &["streamid"]),
     ("queue_index", &["queueindex"]),
@@ -64,6 +66,7 @@ const ATTRIBUTES: &[(&str, &[&str])] = &[
     ("range", &["roctxrange"]),
 ];
 
+/// What the rows of a table are.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Layout {
     Totals,
@@ -117,7 +120,7 @@ fn unknown_columns(header: &Header) -> impl Iterator<Item = usize> {
     (0..header.keys().len()).filter(move |&column| !is_known(&header.keys()[column]))
 }
 
-/// Where a table keeps each thing.
+/// The index of each column that a table has.
 pub struct Columns {
     layout: Layout,
     kernel_name: Option<usize>,
@@ -226,13 +229,9 @@ impl Columns {
             attributes: self.attributes.iter().filter_map(|(key, at)| Some((key.clone(), row.value(*at)?))).collect(),
         };
         if self.source.is_some() {
-            let source = agent(row, self.source);
-            let destination = agent(row, self.destination);
-            record.device = copy_device(name, &source, &destination);
-            record.set("source", source);
-            record.set("destination", destination);
+            record.set_copy_ends(agent(row, self.source), agent(row, self.destination));
         }
-        if let Some(((start_ns, _), dispatched_ns)) = record.times.sound().zip(dispatched_ns)
+        if let Some(((start_ns, _), dispatched_ns)) = record.times.valid().zip(dispatched_ns)
             && start_ns < dispatched_ns
         {
             let file = run.file_name();
@@ -246,7 +245,7 @@ impl Columns {
 
     fn times(&self, row: &Row, run: &Run) -> Times {
         let times = Times::new(row.nanoseconds(self.start), row.nanoseconds(self.end));
-        if row.may_be_cut && self.end.is_some() && times.sound().is_none() && row.nanoseconds(self.start) > Some(0) {
+        if row.may_be_cut && self.end.is_some() && times.valid().is_none() && row.nanoseconds(self.start) > Some(0) {
             let message = format!("line {} of {} breaks off in its times", row.line, run.file_name());
             run.recorder.report(Diagnostic::loss(DiagnosticCode::Truncated, message));
         }
@@ -274,7 +273,7 @@ impl Columns {
     }
 }
 
-/// A cell holds `1`, `Agent 1` or `GPU 0`.
+/// The name of the device in a cell, which holds `1`, `Agent 1` or `GPU 0`.
 fn agent(row: &Row, column: Option<usize>) -> String {
     row.integer(column).map_or_else(|| row.text(column).chars().take(40).collect(), agent_name)
 }

@@ -40,19 +40,19 @@ fn read_totals(table: &mut Table, run: &mut Run) {
     let mut sums = (0i64, 0i64);
     while let Some(row) = table.next_row() {
         match (row.integer(calls), row.nanoseconds(time)) {
-            // A marker may be named "total" too, so the numbers decide.
+            // A marker may be named "total" too, so a row is skipped only if it equals the sums of those above it.
             (Some(calls), Some(time_ns)) if row.is_labelled_total() && (calls, time_ns) == sums => {}
             (Some(calls @ 0..), Some(time_ns @ 0..)) => {
                 sums = (sums.0.saturating_add(calls), sums.1.saturating_add(time_ns));
                 run.totals.add(row.text(name), calls, time_ns, &run.recorder);
             }
             _ => {
-                let line = row.line;
-                let file = run.file_name();
-                let calls = row.text(calls);
-                let time = row.text(time);
-                let message =
-                    format!("line {line} of {file} has {calls:?} calls and {time:?} ns, which are not counts");
+                let place = format!("line {} of {}", row.line, run.file_name());
+                let message = format!(
+                    "{place} has {:?} calls and {:?} ns, which are not counts",
+                    row.text(calls),
+                    row.text(time)
+                );
                 run.recorder.report(Diagnostic::loss(DiagnosticCode::BadValue, message));
             }
         }
@@ -69,11 +69,11 @@ fn read_agents(table: &mut Table, run: &mut Run) {
             run.recorder.report(Diagnostic::loss(DiagnosticCode::BadValue, message));
             continue;
         };
-        run.processes.add_agent(&Agent {
+        run.processes.add_agent(Agent {
             logical_node_id,
             is_gpu: row.text(kind).eq_ignore_ascii_case("GPU"),
-            name: row.text(name),
-            product: row.text(product),
+            name: row.text(name).to_owned(),
+            product: row.text(product).to_owned(),
             compute_units: row.integer(compute_units),
         });
     }

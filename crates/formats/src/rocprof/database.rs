@@ -23,9 +23,11 @@ pub const MAGIC: &[u8] = b"SQLite format 3\0";
 /// Where the header has its two format versions, and its number of pages. See <https://sqlite.org/fileformat.html>.
 const VERSIONS_OFFSET: u64 = 18;
 const PAGE_COUNT_OFFSET: u64 = 28;
-/// A sound file takes a few of SQLite's steps for each byte. Damaged pages that refer to each other take any number.
+/// Bounds SQLite's work. A valid file takes a few steps for each byte, and damaged pages that refer to each other take
+/// any number.
 const MAX_STEPS_PER_BYTE: u64 = 64;
 const STEPS_PER_CHECK: i32 = 4096;
+/// A cut file is padded with blank pages to at most this many times its size.
 const MAX_PADDING_FACTOR: u64 = 16;
 const MAX_TABLES: usize = 100_000;
 
@@ -50,7 +52,8 @@ impl Database {
             // SQLite would fill a torn page with zeros and read rows from them.
             file.as_file().set_len(bytes - bytes % page_bytes)?;
         }
-        // In our copy, ask for no write-ahead log, and give no size: SQLite then reads the pages that a cut file has.
+        // Patch the copy's header so that it names no write-ahead log and no size. SQLite then reads the pages that a
+        // cut file has.
         for (offset, patch) in [(VERSIONS_OFFSET, &[1, 1][..]), (PAGE_COUNT_OFFSET, &[0; 4])] {
             file.seek(SeekFrom::Start(offset))?;
             file.write_all(patch)?;
@@ -116,7 +119,7 @@ impl Database {
         self.each_row(table, &columns, |row| visit(cells(row)));
     }
 
-    /// Damage costs the rest of one table. The others are still read.
+    /// Reports an error as the loss of the rest of one table. The other tables are still read.
     pub fn check<T>(&self, table: &str, result: rusqlite::Result<T>) -> Option<T> {
         let report = |error| {
             let message = format!("table {table} cannot be read to its end: {error}");
@@ -126,7 +129,7 @@ impl Database {
         result.map_err(report).ok()
     }
 
-    /// Refuses a damaged file that gave nothing.
+    /// Fails if the file was damaged and nothing could be read from it.
     pub fn finish(&self) -> Result<(), ReadError> {
         match self.first_failure.take() {
             Some(failure) if !self.recorder.has_content() => Err(ReadError::Unreadable(failure)),

@@ -8,7 +8,7 @@ use tracedock_model::{FlowEnd, SiteId};
 use super::processes::ProcessId;
 use super::record::{HardwareCounter, Link, Record};
 
-/// A held dispatch with its attributes and its index entries, roughly.
+/// About how much memory a held dispatch takes, with its attributes and its index entries.
 const KERNEL_BYTES: u64 = 1536;
 const READING_BYTES: u64 = 48;
 
@@ -16,7 +16,7 @@ pub struct Kernel {
     pub process: ProcessId,
     pub site: SiteId,
     pub record: Record,
-    /// Where its span is, once it has times.
+    /// Where the kernel's span is, once it has times.
     pub place: Option<FlowEnd>,
     file: usize,
     readings: BTreeMap<HardwareCounter, Reading>,
@@ -53,7 +53,8 @@ pub struct HeldKernels {
     kernels: Vec<Kernel>,
     by_dispatch: HashMap<(ProcessId, i64), usize>,
     by_span: HashMap<Option<u64>, usize>,
-    /// In ROCm 6.2 the counter table has no times and the kernel table no dispatch ids.
+    /// The dispatches that have no times yet, by correlation id. In ROCm 6.2 the counter table has no times, and the
+    /// kernel table has no dispatch ids.
     untimed: HashMap<(ProcessId, Link, SiteId), VecDeque<usize>>,
     bytes: u64,
 }
@@ -66,12 +67,12 @@ impl HeldKernels {
     /// The dispatch that has this record's ids, unless the times show that it is of another execution.
     pub fn find(&mut self, process: ProcessId, site: SiteId, record: &Record, file: usize) -> Option<usize> {
         let Some(id) = record.dispatch_id else {
-            record.times.sound()?;
+            record.times.valid()?;
             return self.untimed.get_mut(&(process, record.link?, site))?.pop_front();
         };
         let index = *self.by_dispatch.get(&(process, id))?;
         let kernel = &self.kernels[index];
-        let is_same = match (kernel.record.times.sound(), record.times.sound()) {
+        let is_same = match (kernel.record.times.valid(), record.times.valid()) {
             (Some(held), Some(new)) => held.0 <= new.1 && new.0 <= held.1,
             _ => kernel.site == site,
         };

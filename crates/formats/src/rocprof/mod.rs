@@ -34,12 +34,12 @@ use crate::{Format, Head, Input, ReadError, Recorder, UploadedFile};
 
 pub struct Rocprof;
 
-/// In the order that a run's files are read. Counters come before the traces that list their dispatches again, the
-/// richer form of a trace before the poorer, and files that name their process before those that do not.
+/// The kinds of file, in the order in which they are read. Counters come before the traces that list their dispatches
+/// again, the richer form of a trace before the poorer, and files that name their process before those that do not.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum FileKind {
     V1Stub,
-    FactsCsv,
+    StatsOrAgentsCsv,
     CountersCsv,
     Rocpd,
     V3Json,
@@ -71,16 +71,12 @@ impl FileKind {
         }
         let header = Header::find(head, |header| Layout::of(header).is_some())?;
         Some(match Layout::of(&header)? {
-            Layout::Totals | Layout::Agents => Self::FactsCsv,
+            Layout::Totals | Layout::Agents => Self::StatsOrAgentsCsv,
             Layout::Kernels if columns::has_counters(&header) => Self::CountersCsv,
             Layout::Kernels => Self::KernelsCsv,
             Layout::Calls | Layout::Markers => Self::CallsCsv,
             Layout::Operations | Layout::Copies | Layout::Memory => Self::OperationsCsv,
         })
-    }
-
-    fn of_input(input: &mut Input) -> Option<Self> {
-        Self::of(&input.head(|head| Self::of(head).is_some()))
     }
 }
 
@@ -100,15 +96,11 @@ impl Format for Rocprof {
     }
 
     fn read_run(&self, files: &[UploadedFile], recorder: &Recorder) -> Result<(), ReadError> {
-        let mut sorted = Vec::new();
-        for file in files {
-            sorted.push((FileKind::of_input(&mut file.open(recorder)?), file.clone()));
-        }
-        sorted.sort_by_key(|(kind, _)| *kind);
-        let files: Vec<_> = sorted.into_iter().map(|(_, file)| file).collect();
-        let mut grouped: Vec<_> = clocks::groups(&files, recorder)?.into_iter().zip(files.clone()).collect();
+        let (_, files) = upload::sort_by_kind(files, recorder, FileKind::of)?;
+        let mut grouped: Vec<_> = clocks::groups(self, &files, recorder)?.into_iter().zip(files.clone()).collect();
         grouped.sort_by_key(|(group, _)| *group);
         let (groups, in_order): (Vec<_>, Vec<_>) = grouped.into_iter().unzip();
+        // For each file that starts a new group, the file that the group's clock is named after.
         let changes = groups.windows(2).map(|pair| (pair[0] != pair[1]).then(|| &files[pair[1]]));
         let mut new_clocks = std::iter::once(None).chain(changes);
         let run = Rc::new(RefCell::new(Run::new(recorder, files.len())));
@@ -125,7 +117,7 @@ impl Format for Rocprof {
 
 fn read_file(input: &mut Input, run: &Rc<RefCell<Run>>) -> Result<(), ReadError> {
     run.borrow_mut().begin_file(input.name());
-    let kind = FileKind::of_input(input);
+    let kind = input.classify(FileKind::of);
     if kind == Some(FileKind::Pftrace) {
         return pftrace::read(input, run);
     }

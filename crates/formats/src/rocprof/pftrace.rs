@@ -24,7 +24,7 @@ const ATTRIBUTES: &[(&str, &str)] = &[
 
 pub fn is_pftrace(head: &Head) -> bool {
     let holds = |annotation: &[u8]| memmem::find(head.bytes, annotation).is_some();
-    // Each name follows its length, which no text format would write.
+    // In protobuf each name follows a byte with its length, which no text format would write.
     holds(b"\x07corr_id") && holds(b"\x08begin_ns") && Perfetto.recognises(head)
 }
 

@@ -11,7 +11,8 @@ use tracedock_model::{Diagnostic, DiagnosticCode, Track, TrackId, TrackKind};
 use super::record::{Kind, Record, agent_name};
 use crate::Recorder;
 
-/// What is left of a file's name without one of these is the same for all the files of a process.
+/// The parts of file names that say what a file holds. The rest of the name, its stem, is the same for all the files of
+/// a process.
 const FILE_KINDS: &[&str] = &[
     "kernel_trace",
     "counter_collection",
@@ -52,27 +53,28 @@ enum Lane {
     },
 }
 
-pub struct Agent<'a> {
+pub struct Agent {
     pub logical_node_id: i64,
     pub is_gpu: bool,
-    pub name: &'a str,
-    pub product: &'a str,
+    pub name: String,
+    pub product: String,
     pub compute_units: Option<i64>,
 }
 
 pub struct Processes {
     recorder: Recorder,
     list: Vec<Process>,
-    /// Hosts and counter passes each get a folder, and may use the same pids.
+    /// An index for each folder. Hosts and counter passes each get a folder, and may use the same pids.
     folders: HashMap<String, usize>,
     folder: usize,
     stem: String,
+    /// The current file's name holds one of [`FILE_KINDS`].
     has_usual_name: bool,
     by_pid: HashMap<(usize, i64), ProcessId>,
     by_stem: HashMap<(usize, String), ProcessId>,
-    /// Under its folder, and under none.
+    /// Each thread's process, both under the thread's folder and under `None`, for files in other folders.
     by_thread: HashMap<(Option<usize>, i64), ProcessId>,
-    /// The last question and its answer, since rows come in long runs of one thread.
+    /// The last pid and tid that were looked up, and their process, since rows come in long runs of one thread.
     last: Option<(Option<i64>, Option<i64>, ProcessId)>,
     tracks: HashMap<(ProcessId, Lane), TrackId>,
     agents: BTreeMap<i64, Value>,
@@ -113,6 +115,7 @@ impl Processes {
         self.last = None;
     }
 
+    /// The process of a record of the current file, which is added if it is new.
     pub fn identify(&mut self, pid: Option<i64>, tid: Option<i64>) -> ProcessId {
         if let Some((_, _, process)) = self.last.filter(|last| (last.0, last.1) == (pid, tid)) {
             return process;
@@ -189,8 +192,8 @@ impl Processes {
         }
     }
 
-    pub fn add_agent(&mut self, agent: &Agent) {
-        let facts = json!({
+    pub fn add_agent(&mut self, agent: Agent) {
+        let device = json!({
             "node": agent.logical_node_id,
             "type": if agent.is_gpu { "GPU" } else { "CPU" },
             "name": agent.name,
@@ -198,7 +201,7 @@ impl Processes {
             "compute_units": agent.compute_units,
         });
         if self.agents.len() < MAX_DEVICES && self.recorder.retain(agent.name.len() + agent.product.len()) {
-            self.agents.entry(agent.logical_node_id).or_insert(facts);
+            self.agents.entry(agent.logical_node_id).or_insert(device);
         }
     }
 
@@ -253,6 +256,7 @@ impl Processes {
         }
     }
 
+    /// The model of a device that is named like `Agent 2`, by its node, or like `GPU 0`, by its index within its type.
     fn model_of(&self, device: &str) -> Option<&str> {
         let (kind, index) = device.split_once(' ')?;
         let index: usize = index.parse().ok()?;

@@ -1,4 +1,4 @@
-//! What every form of rocprofiler's output comes down to.
+//! The one shape that a row or event of any of rocprofiler's formats is turned into.
 
 use std::borrow::Cow;
 
@@ -61,7 +61,7 @@ impl Times {
     }
 
     /// The start and the end, if they can be believed. A start of 0 would stretch the session back to boot.
-    pub fn sound(&self) -> Option<(i64, i64)> {
+    pub fn valid(&self) -> Option<(i64, i64)> {
         match *self {
             Self::Between(start_ns, end_ns) if 0 < start_ns && start_ns <= end_ns => Some((start_ns, end_ns)),
             _ => None,
@@ -89,7 +89,7 @@ impl Link {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct HardwareCounter {
     pub id: CounterId,
-    /// Its readings from the parts of a device are averaged, where others are added.
+    /// Whether readings from the parts of a device are averaged. Those of other counters are added.
     pub is_percentage: bool,
 }
 
@@ -111,22 +111,22 @@ pub struct Record {
     pub tid: Option<i64>,
     pub times: Times,
     pub link: Option<Link>,
-    /// As the tool writes it, such as `Agent 2` or `GPU 0`. Empty if unknown.
+    /// The device as the tool writes it, such as `Agent 2` or `GPU 0`. Empty if unknown.
     pub device: String,
     pub queue: String,
     pub dispatch_id: Option<i64>,
     pub grid: Vec<i64>,
     pub workgroup: Vec<i64>,
     pub counters: Vec<(HardwareCounter, f64)>,
-    /// Its table has counters, even if none of this row's could be read.
+    /// The record's table has counters, even if none of this row's could be read.
     pub is_from_counter_table: bool,
-    /// More rows of its file may hold counters of the same dispatch.
+    /// Other rows of the same file may hold more counters of this dispatch.
     pub is_part: bool,
     pub attributes: Vec<(Cow<'static, str>, Value)>,
 }
 
 impl Record {
-    /// Whether it is of a run that collected counters, so that other rows or files may add some to it.
+    /// Whether the record's run collected counters, so that other rows or files may add some to it.
     pub fn may_gain_counters(&self) -> bool {
         self.is_from_counter_table || self.is_part || !self.counters.is_empty()
     }
@@ -137,6 +137,13 @@ impl Record {
         if !value.is_null() {
             self.attributes.push((key.into(), value));
         }
+    }
+
+    /// Puts a copy on its device's track, and names both of its ends in the attributes.
+    pub fn set_copy_ends(&mut self, source: String, destination: String) {
+        self.device = copy_device(&self.name, &source, &destination);
+        self.set("source", source);
+        self.set("destination", destination);
     }
 }
 

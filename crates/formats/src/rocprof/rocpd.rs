@@ -10,7 +10,7 @@ use tracedock_model::{Diagnostic, DiagnosticCode};
 
 use super::database::{Cell, Database, cells};
 use super::processes::Agent;
-use super::record::{HardwareCounter, Kind, Link, Record, Times, agent_name, copy_device};
+use super::record::{HardwareCounter, Kind, Link, Record, Times, agent_name};
 use super::run::Run;
 use crate::{Input, ReadError, Recorder};
 
@@ -61,7 +61,8 @@ struct Tables<'a> {
     tids: HashMap<i64, Option<i64>>,
     agents: HashMap<i64, String>,
     event_by_id: Option<Statement<'a>>,
-    /// Each row has an event of its own, so a sound file's events add up to less than its size.
+    /// How much more text may be read from the event table. Each row has an event of its own, so in a valid file that
+    /// adds up to less than the file's size. Rows that share a large event would take unbounded time.
     event_bytes_left: u64,
 }
 
@@ -96,9 +97,8 @@ impl<'a> Tables<'a> {
         tables.agents = tables.index("info_agent", columns, |[id, index, kind, name, product]| {
             let logical_node_id = index.integer().or(id.integer()).unwrap_or_default();
             let is_gpu = kind.text() == "GPU";
-            let name = &name.text();
-            let product = &product.text();
-            run.processes.add_agent(&Agent { logical_node_id, is_gpu, name, product, compute_units: None });
+            let [name, product] = [name, product].map(|cell| cell.text().into_owned());
+            run.processes.add_agent(Agent { logical_node_id, is_gpu, name, product, compute_units: None });
             agent_name(logical_node_id)
         });
         tables
@@ -112,7 +112,7 @@ impl<'a> Tables<'a> {
         self.database.each(&self.table(table), columns, visit);
     }
 
-    /// A table in memory, by its first column.
+    /// Loads a table into memory, keyed by its first column.
     fn index<const N: usize, T>(
         &self,
         table: &str,
@@ -138,7 +138,7 @@ impl<'a> Tables<'a> {
         look_up(&self.agents, id).cloned().unwrap_or_default()
     }
 
-    /// What every timed row has, and what its row of the event table adds.
+    /// Makes a record from the columns that every timed row has, and from its row in the event table.
     fn record(&mut self, kind: Kind, name: String, [pid, tid, start, end, event_id]: [Cell; 5]) -> Record {
         let mut record = Record {
             kind,
@@ -191,7 +191,7 @@ impl<'a> Tables<'a> {
         });
     }
 
-    /// Records with no length are kept apart, as samples on a track.
+    /// Reads the records of no length, which rocpd keeps apart as samples on a track.
     fn read_marks(&mut self, run: &mut Run) {
         let tracks = self.index("track", ["id", "pid", "tid", "name_id"], |[_, pid, tid, name]| {
             (pid.integer(), tid.integer(), name.integer())
@@ -236,15 +236,15 @@ impl<'a> Tables<'a> {
             record.set("lds_bytes", lds.integer());
             record.set("scratch_bytes", scratch.integer());
             let registers = symbol.map(|symbol| symbol.registers).unwrap_or_default();
-            ["vgprs", "accum_vgprs", "sgprs"]
-                .into_iter()
-                .zip(registers)
-                .for_each(|(key, count)| record.set(key, count));
+            for (key, count) in ["vgprs", "accum_vgprs", "sgprs"].into_iter().zip(registers) {
+                record.set(key, count);
+            }
             run.add(record);
         });
     }
 
-    /// By event. The table has a row for each part of the device, and those of one counter follow each other.
+    /// The counters' readings by event. The table has a row for each part of the device, and the rows of one counter
+    /// follow each other.
     fn load_counters(&self) -> HashMap<i64, Vec<(HardwareCounter, f64)>> {
         let names = self.index("info_pmc", ["id", "name"], |[_, name]| name.text().into_owned());
         let mut used = HashMap::default();
@@ -268,44 +268,34 @@ impl<'a> Tables<'a> {
     fn read_copies(&mut self, run: &mut Run) {
         let columns =
             ["pid", "tid", "start", "end", "event_id", "name_id", "src_agent_id", "dst_agent_id", "stream_id", "size"];
-        self.database.each(
-            &self.table("memory_copy"),
-            columns,
-            |[common @ .., name, from, to, stream, bytes]: [Cell; 10]| {
-                let mut record = self.record(Kind::Copy, self.string(name), common);
-                let source = self.agent(from);
-                let destination = self.agent(to);
-                record.device = copy_device(&record.name, &source, &destination);
-                record.set("stream", stream.integer());
-                record.set("bytes", bytes.integer());
-                record.set("source", source);
-                record.set("destination", destination);
-                run.add(record);
-            },
-        );
+        self.database.each(&self.table("memory_copy"), columns, |cells| {
+            let [common @ .., name, from, to, stream, bytes] = cells;
+            let mut record = self.record(Kind::Copy, self.string(name), common);
+            record.set("stream", stream.integer());
+            record.set("bytes", bytes.integer());
+            record.set_copy_ends(self.agent(from), self.agent(to));
+            run.add(record);
+        });
     }
 
     fn read_allocations(&mut self, run: &mut Run) {
         let columns = ["pid", "tid", "start", "end", "event_id", "level", "type", "agent_id", "address", "size"];
-        self.database.each(
-            &self.table("memory_allocate"),
-            columns,
-            |[common @ .., level, kind, agent, address, bytes]: [Cell; 10]| {
-                // The names that the CSV and the JSON use.
-                let name = match (&*level.text(), &*kind.text()) {
-                    ("SCRATCH", "RECLAIM") => "SCRATCH_MEMORY_ASYNC_RECLAIM".to_owned(),
-                    ("SCRATCH", kind) => format!("SCRATCH_MEMORY_{kind}"),
-                    ("VIRTUAL", "ALLOC") => "MEMORY_ALLOCATION_VMEM_ALLOCATE".to_owned(),
-                    ("VIRTUAL", kind) => format!("MEMORY_ALLOCATION_VMEM_{kind}"),
-                    (_, "ALLOC") => "MEMORY_ALLOCATION_ALLOCATE".to_owned(),
-                    (_, kind) => format!("MEMORY_ALLOCATION_{kind}"),
-                };
-                let mut record = Record { device: self.agent(agent), ..self.record(Kind::Memory, name, common) };
-                record.set("bytes", bytes.integer());
-                record.set("address", address.integer().map(|address| format!("{address:#018x}")));
-                run.add(record);
-            },
-        );
+        self.database.each(&self.table("memory_allocate"), columns, |cells| {
+            let [common @ .., level, kind, agent, address, bytes] = cells;
+            // The names that the CSV and the JSON use.
+            let name = match (&*level.text(), &*kind.text()) {
+                ("SCRATCH", "RECLAIM") => "SCRATCH_MEMORY_ASYNC_RECLAIM".to_owned(),
+                ("SCRATCH", kind) => format!("SCRATCH_MEMORY_{kind}"),
+                ("VIRTUAL", "ALLOC") => "MEMORY_ALLOCATION_VMEM_ALLOCATE".to_owned(),
+                ("VIRTUAL", kind) => format!("MEMORY_ALLOCATION_VMEM_{kind}"),
+                (_, "ALLOC") => "MEMORY_ALLOCATION_ALLOCATE".to_owned(),
+                (_, kind) => format!("MEMORY_ALLOCATION_{kind}"),
+            };
+            let mut record = Record { device: self.agent(agent), ..self.record(Kind::Memory, name, common) };
+            record.set("bytes", bytes.integer());
+            record.set("address", address.integer().map(|address| format!("{address:#018x}")));
+            run.add(record);
+        });
     }
 }
 

@@ -1,4 +1,4 @@
-//! Records what the files of one run say, each thing once.
+//! Records the calls, kernels and copies of one run, each once however many of its files hold it.
 
 use std::collections::hash_map::Entry;
 
@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use tracedock_model::limits::LimitExceeded;
 use tracedock_model::{Attributes, Diagnostic, DiagnosticCode, Dispatch, FlowEnd, Message, Site, SiteId, Span};
 
-use super::kernels::HeldKernels;
+use super::kernels::{HeldKernels, Kernel};
 use super::links::Links;
 use super::processes::{ProcessId, Processes};
 use super::record::{Kind, Link, Record, Times};
@@ -14,14 +14,14 @@ use super::totals::Totals;
 use crate::{ReadError, Recorder};
 
 /// How many different records with the very same start and end are told apart.
-const MAX_TWINS: u8 = 64;
+const MAX_WITH_SAME_TIMES: u8 = 64;
 
-/// Files name kernels and number queues differently, so a record is known again by its times.
+/// Identifies a record across files by its times, since the files name kernels and number queues differently.
 #[derive(PartialEq, Eq, Hash)]
 struct Key {
     kind: Kind,
     times: (i64, i64),
-    twin: u8,
+    ordinal: u8,
 }
 
 struct Seen {
@@ -37,12 +37,12 @@ pub struct Run {
     pub links: Links,
     pub totals: Totals,
     files: usize,
-    /// From 1.
+    /// The number of the current file, from 1.
     file: usize,
     file_name: Option<String>,
     seen: HashMap<Key, Seen>,
     held: HeldKernels,
-    /// Also the id of the last span.
+    /// How many spans have been given a place, which is also the id of the last one.
     placed: u64,
 }
 
@@ -51,7 +51,7 @@ impl Run {
         Self {
             recorder: recorder.clone(),
             processes: Processes::new(recorder),
-            links: Links::new(recorder),
+            links: Links::default(),
             totals: Totals::default(),
             files,
             file: 0,
@@ -76,7 +76,7 @@ impl Run {
         self.files == 1
     }
 
-    /// Gives where the record's span is, whether it was recorded now or from another file.
+    /// Records the record unless an earlier file had it, and returns where its span is in either case.
     pub fn add(&mut self, mut record: Record) -> Option<FlowEnd> {
         let limit = self.recorder.limits().max_name_length;
         if record.name.len() as u64 > limit {
@@ -86,8 +86,7 @@ impl Run {
         }
         record.tid = record.tid.filter(|&tid| tid != 0);
         let process = self.processes.identify(record.pid.filter(|&pid| pid != 0), record.tid);
-        let kind = record.kind;
-        let link = record.link;
+        let Record { kind, link, .. } = record;
         let place = if kind == Kind::Kernel {
             self.add_kernel(process, record)
         } else {
@@ -98,8 +97,10 @@ impl Run {
             place
         }?;
         match (kind, link) {
-            (Kind::Call, Some(link)) => self.links.add_call(process, link, place),
-            (Kind::Kernel | Kind::Barrier | Kind::Copy, Some(link)) => self.links.add_work(process, link, place),
+            (Kind::Call, Some(link)) => self.links.add_call(process, link, place, &self.recorder),
+            (Kind::Kernel | Kind::Barrier | Kind::Copy, Some(link)) => {
+                self.links.add_work(process, link, place, &self.recorder)
+            }
             _ => {}
         }
         Some(place)
@@ -109,7 +110,7 @@ impl Run {
         let site = self.site(&record);
         let held = self.held.find(process, site, &record, self.file);
         let (place, is_new) = match held {
-            Some(index) if self.held.place_of(index).is_some() || record.times.sound().is_none() => {
+            Some(index) if self.held.place_of(index).is_some() || record.times.valid().is_none() => {
                 (self.held.place_of(index), false)
             }
             _ => self.place(process, &record),
@@ -119,7 +120,8 @@ impl Run {
             None if !is_new => {}
             None if !record.may_gain_counters() && place.is_some() => self.record(process, record, place),
             None => {
-                // Recording them early costs at most a merge. Stopping at the memory limit would lose them all.
+                // Recording the held kernels early costs at most a merge, while stopping at the memory limit would lose
+                // them all.
                 if self.held.bytes() > self.recorder.limits().max_reader_memory / 2 {
                     self.record_held();
                 }
@@ -131,7 +133,7 @@ impl Run {
 
     /// Finds the record among those of earlier files, or else gives it a track and an id. Says whether it is new.
     fn place(&mut self, process: ProcessId, record: &Record) -> (Option<FlowEnd>, bool) {
-        let Some(times) = record.times.sound() else {
+        let Some(times) = record.times.valid() else {
             self.report_times(record);
             return (None, true);
         };
@@ -142,8 +144,8 @@ impl Run {
         };
         let agree = |a: Option<i64>, b: Option<i64>| a.zip(b).is_none_or(|(a, b)| a == b);
         let mut vacant = None;
-        for twin in 0..MAX_TWINS {
-            let seen = match self.seen.entry(Key { kind, times, twin }) {
+        for ordinal in 0..MAX_WITH_SAME_TIMES {
+            let seen = match self.seen.entry(Key { kind, times, ordinal }) {
                 Entry::Occupied(entry) => entry.into_mut(),
                 Entry::Vacant(entry) => {
                     vacant = Some(entry.into_key());
@@ -205,7 +207,7 @@ impl Run {
     fn record(&mut self, process: ProcessId, record: Record, place: Option<FlowEnd>) {
         let track = place.map_or_else(|| self.processes.track(process, &record), |place| place.track);
         let (start_ns, duration_ns) =
-            record.times.sound().map(|(start_ns, end_ns)| (start_ns, end_ns - start_ns)).unzip();
+            record.times.valid().map(|(start_ns, end_ns)| (start_ns, end_ns - start_ns)).unzip();
         if record.kind == Kind::Marker && duration_ns == Some(0) {
             let message = Message { time_ns: start_ns, track: Some(track), text: record.name, ..Message::default() };
             return self.recorder.push(message);
@@ -246,19 +248,18 @@ impl Run {
 
     fn record_held(&mut self) {
         for kernel in self.held.take_all() {
-            let process = kernel.process;
-            let place = kernel.place;
+            let Kernel { process, place, .. } = kernel;
             self.record(process, kernel.into_record(), place);
         }
     }
 
-    /// Records what was held back, since the files that follow are of another execution.
+    /// Records the held kernels and forgets the calls, since the files that follow are of another execution.
     pub fn end_clock(&mut self) {
         self.record_held();
-        std::mem::replace(&mut self.links, Links::new(&self.recorder)).finish();
+        std::mem::take(&mut self.links).finish(&self.recorder);
     }
 
-    /// Records what was held back, and passes on how the reading went.
+    /// Records all that was held back, and returns `result`.
     pub fn finish(&mut self, result: Result<(), ReadError>) -> Result<(), ReadError> {
         self.end_clock();
         self.totals.finish(self.placed > 0, &self.recorder);

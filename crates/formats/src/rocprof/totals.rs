@@ -1,4 +1,5 @@
-//! The stats files: calls and time by name. They are a profile where no trace has the same calls, and else a check.
+//! The stats files, which give calls and time by name. A name that no trace has becomes a sample. For the others the
+//! files only check the trace's count.
 
 use std::collections::BTreeMap;
 
@@ -50,12 +51,12 @@ impl Totals {
     }
 }
 
-/// The files of one run spell a kernel's name with different endings.
+/// The name without the endings that the files of one run add to a kernel's name.
 fn comparable(name: &str) -> &str {
     [" [clone .kd]", " (.kd)", ".kd"].iter().find_map(|ending| name.strip_suffix(ending)).unwrap_or(name)
 }
 
-/// A row of `domain_stats`, which sums the other stats files.
+/// Whether the name is that of a row of `domain_stats`, which sums the other stats files.
 fn is_domain(name: &str) -> bool {
     let is_api = name.ends_with("_API") && !name.contains(char::is_lowercase);
     is_api || matches!(name, "KERNEL_DISPATCH" | "MEMORY_COPY" | "MEMORY_ALLOCATION" | "SCRATCH_MEMORY")

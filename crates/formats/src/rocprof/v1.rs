@@ -30,7 +30,8 @@ const TABLES: &[(&str, Layout, &str)] = &[
 const LANES: i64 = 6 + 64;
 const MAX_ARGUMENTS: usize = 4096;
 
-/// Whether the first event with a duration also has exact times.
+/// Whether this is v1's JSON, which is told from other Chrome traces by the `BeginNs` of its first event with a
+/// duration.
 pub fn is_json(head: &Head) -> bool {
     memmem::find(head.bytes, b"\"BeginNs\"").is_some_and(|at| {
         let before = &head.bytes[..at];
@@ -43,11 +44,11 @@ fn can_launch(call: &str) -> bool {
     ["launch", "memcpy", "memset", "async_copy", "hsa_dispatch"].iter().any(|word| call.contains(word))
 }
 
-/// Mends what v1 writes differently from the later versions.
+/// Corrects what v1 writes differently from the later versions.
 ///
-/// Up to ROCm 4 `pid` is the lane, which `is_lane` knows. Only device rows then have the real one, in `proc-id`, and
-/// their `tid` is not a thread.
-fn mend(record: &mut Record, domain: &str, has_proc_id: bool, is_lane: bool) {
+/// Up to ROCm 4 `pid` holds the lane, and `is_lane` says whether it does here. Only device rows then have the real pid,
+/// in `proc-id`, and their `tid` is not a thread.
+fn normalise(record: &mut Record, domain: &str, has_proc_id: bool, is_lane: bool) {
     if is_lane && !has_proc_id {
         record.pid = None;
     }
@@ -58,7 +59,7 @@ fn mend(record: &mut Record, domain: &str, has_proc_id: bool, is_lane: bool) {
         record.name = name.to_owned();
     }
     if record.name == "hsa_dispatch" {
-        record.link = record.times.sound().map(|(start_ns, _)| Link::DispatchedAt(start_ns));
+        record.link = record.times.valid().map(|(start_ns, _)| Link::DispatchedAt(start_ns));
     }
     domain.clone_into(&mut record.domain);
 }
@@ -87,7 +88,7 @@ pub fn read_database(input: &mut Input, run: &mut Run) -> Result<(), ReadError> 
                 record.link = row.integer(index).map(if is_hsa { Link::HsaCorrelation } else { Link::Correlation });
             }
             let is_lane = has_lanes && row.integer(pid).is_some_and(|pid| pid < LANES);
-            mend(&mut record, domain, has_proc_id, is_lane);
+            normalise(&mut record, domain, has_proc_id, is_lane);
             run.add(record);
         });
     }
@@ -120,10 +121,11 @@ struct Trace {
     row: Row,
     /// Events of one table follow each other, so their columns are worked out once.
     last_table: Option<(Header, Layout, Columns)>,
-    /// Flow events name a place and a microsecond. These are the calls that can launch, by their start, with their end.
+    /// The calls that can launch device work, by their start in microseconds, with their end. A flow event finds its
+    /// call here, since it names only a place and a microsecond.
     launches: HashMap<Place, BTreeMap<i64, (i64, FlowEnd)>>,
     work: HashMap<(Place, i64), FlowEnd>,
-    /// A flow's start comes just before its end.
+    /// The id and the call of the last flow start, which is written just before that flow's end.
     flow_start: Option<(i64, FlowEnd)>,
 }
 
@@ -163,7 +165,7 @@ impl Trace {
             b't' | b'f' => {
                 let work = self.work.get(&(event.place, event.time_us));
                 if let Some(((_, call), work)) = self.flow_start.filter(|(id, _)| *id == event.id).zip(work) {
-                    run.links.connect(call, *work);
+                    run.links.connect(call, *work, &run.recorder);
                 }
             }
             _ => {}
@@ -196,7 +198,7 @@ impl Trace {
         }));
         let mut record = columns.record(&self.row, run);
         let is_lane = self.row.integer(header.column(&["pid"])) == Some(lane);
-        mend(&mut record, domain, header.has(&["procid"]), is_lane);
+        normalise(&mut record, domain, header.has(&["procid"]), is_lane);
         let kind = record.kind;
         let is_launch = can_launch(&record.name);
         let Some(span) = run.add(record) else { return };
@@ -208,7 +210,8 @@ impl Trace {
         }
     }
 
-    /// The lanes were renumbered between versions, so their names count first.
+    /// The layout and the domain of a lane's events. The lanes were renumbered between versions, so a lane's name
+    /// overrules its number.
     fn table_of(&self, lane: i64) -> (Layout, &'static str) {
         let lanes = [
             ("Markers", Layout::Markers, ""),
@@ -228,7 +231,8 @@ impl Trace {
         }
     }
 
-    /// A flow starts in the middle of its call or at its end, and both are rounded to a microsecond.
+    /// The call that a flow starts from. A flow starts in the middle of its call or at its end, and both are rounded to
+    /// a microsecond.
     fn launch_at(&self, event: &Event) -> Option<FlowEnd> {
         let (_, &(end_us, call)) = self.launches.get(&event.place)?.range(..=event.time_us).next_back()?;
         (event.time_us <= end_us.saturating_add(1)).then_some(call)

@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 use tracedock_model::{Diagnostic, DiagnosticCode};
 
 use super::processes::Agent;
-use super::record::{HardwareCounter, Kind, Link, Record, Times, agent_name, copy_device};
+use super::record::{HardwareCounter, Kind, Link, Record, Times, agent_name};
 use super::run::Run;
 use crate::common::json;
 use crate::common::json::Json;
@@ -38,7 +38,7 @@ impl Handle {
     }
 }
 
-/// Any record: the arrays share their field names.
+/// A record of any kind. One type serves all the arrays, since they share their field names.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Entry {
@@ -115,7 +115,7 @@ struct MarkerText {
 }
 
 #[derive(Deserialize)]
-struct AgentFacts {
+struct AgentEntry {
     id: Handle,
     #[serde(rename = "type")]
     kind: i64,
@@ -127,7 +127,7 @@ struct AgentFacts {
 }
 
 #[derive(Deserialize)]
-struct CounterFacts {
+struct CounterEntry {
     id: Handle,
     name: String,
 }
@@ -158,7 +158,8 @@ fn each_key(json: &mut Json, mut take: impl FnMut(&mut Json, &str) -> json::Resu
     Ok(())
 }
 
-/// Reads a table that is kept until the process ends. An entry of the wrong shape costs only itself.
+/// Reads a table that stays in memory while its process is read. `take` returns how many bytes of text it kept. An
+/// entry of the wrong shape is skipped as a loss.
 fn each_entry<T: DeserializeOwned>(
     json: &mut Json,
     run: &mut Run,
@@ -190,7 +191,8 @@ struct Process {
     domains: Vec<Domain>,
     marker_texts: HashMap<i64, String>,
     has_strings: bool,
-    /// Records that came before the names, as they do once the keys have been sorted: an array's name and an entry.
+    /// A temporary file of the records that came before the tables of names, as they do in JSON whose keys were sorted.
+    /// Each line is an array's name and one of its records.
     early_records: Option<io::Result<BufWriter<std::fs::File>>>,
 }
 
@@ -199,27 +201,20 @@ impl Process {
         match key {
             "metadata" => {
                 let metadata: Value = parse(json.raw()?, run).unwrap_or_default();
-                let words = metadata["command"].as_array().into_iter().flatten().filter_map(Value::as_str);
-                let command = words.collect::<Vec<_>>().join(" ");
+                let arguments = metadata["command"].as_array().into_iter().flatten().filter_map(Value::as_str);
+                let command = arguments.collect::<Vec<_>>().join(" ");
                 self.pid = metadata["pid"].as_i64().inspect(|&pid| run.processes.set_command(pid, &command));
                 run.processes.set_host(metadata["node"]["hostname"].as_str().unwrap_or_default());
                 Ok(())
             }
-            "agents" => each_entry(json, run, |agent: AgentFacts, run| {
-                let AgentFacts {
-                    logical_node_id, ref name, product_name: ref product, cu_count: compute_units, ..
-                } = agent;
-                run.processes.add_agent(&Agent {
-                    logical_node_id,
-                    is_gpu: agent.kind == GPU,
-                    name,
-                    product,
-                    compute_units,
-                });
+            "agents" => each_entry(json, run, |agent: AgentEntry, run| {
+                let AgentEntry { logical_node_id, name, product_name: product, cu_count: compute_units, .. } = agent;
+                let is_gpu = agent.kind == GPU;
+                run.processes.add_agent(Agent { logical_node_id, is_gpu, name, product, compute_units });
                 self.agents.insert(agent.id.get(), agent_name(logical_node_id));
                 0
             }),
-            "counters" => each_entry(json, run, |counter: CounterFacts, _| {
+            "counters" => each_entry(json, run, |counter: CounterEntry, _| {
                 self.counters.entry(counter.id.get()).or_insert(counter.name).len()
             }),
             "kernel_symbols" => each_entry(json, run, |mut symbol: Symbol, _| {
@@ -320,13 +315,7 @@ impl Process {
                 }
             }
             Kind::Call => record.set("arguments", arguments(&entry.args)),
-            Kind::Copy => {
-                let source = self.agent(entry.src_agent_id);
-                let destination = self.agent(entry.dst_agent_id);
-                record.device = copy_device(&record.name, &source, &destination);
-                record.set("source", source);
-                record.set("destination", destination);
-            }
+            Kind::Copy => record.set_copy_ends(self.agent(entry.src_agent_id), self.agent(entry.dst_agent_id)),
             _ => {}
         }
         if let Some(launch) = entry.dispatch_info {

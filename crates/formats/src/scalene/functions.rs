@@ -71,8 +71,14 @@ impl Statement {
         while let Some(&byte) = rest.first() {
             let mut length = 1;
             match (byte, self.closing_quote) {
-                (b'\\', _) => (length, self.has_backslash) = (rest.len().min(2), rest.len() == 1),
-                (_, Some(quote)) if rest.starts_with(quote) => (length, self.closing_quote) = (quote.len(), None),
+                (b'\\', _) => {
+                    length = rest.len().min(2);
+                    self.has_backslash = rest.len() == 1;
+                }
+                (_, Some(quote)) if rest.starts_with(quote) => {
+                    length = quote.len();
+                    self.closing_quote = None;
+                }
                 (b'"' | b'\'', None) => {
                     self.closing_quote = QUOTES.into_iter().find(|quote| rest.starts_with(quote));
                     length = self.closing_quote.map_or(1, <[u8]>::len);

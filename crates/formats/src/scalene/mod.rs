@@ -44,7 +44,8 @@ impl Format for Scalene {
     }
 }
 
-/// A page is made from a JSON file, and both may be sent. `seen` holds the elapsed times, which tell profiles apart.
+/// Reads a profile unless the run has had it already, as when a JSON file and the page made from it are both sent.
+/// `seen` holds the elapsed times, which tell profiles apart.
 fn read_unless_seen(input: &mut Input, recorder: &Recorder, seen: &mut Vec<i64>) -> Result<(), ReadError> {
     let (profile, parsed) = if page::is_page(input.head(|_| false).bytes) {
         page::read(input, recorder)?
@@ -77,7 +78,8 @@ fn read_unless_seen(input: &mut Input, recorder: &Recorder, seen: &mut Vec<i64>)
     parsed.or_else(|error| error.settle(recorder))
 }
 
-/// On standard output a profile follows what the program printed, and with `--profile-interval` each replaces the last.
+/// Reads a JSON file, or the last whole profile in Scalene's standard output. There a profile follows what the program
+/// printed, and with `--profile-interval` each replaces the one before.
 fn read_text(input: &mut Input, recorder: &Recorder) -> Result<(Profile, json::Result<()>), ReadError> {
     if !input.peek(page::START_BYTES).trim_ascii_start().starts_with(b"{") && !page::skip_to_printed_profile(input) {
         return Err(ReadError::unreadable("the file holds no Scalene profile"));

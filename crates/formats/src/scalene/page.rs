@@ -31,7 +31,7 @@ pub fn is_page(head: &[u8]) -> bool {
         && (HTML.is_match(&head[..head.len().min(START_BYTES)]) || EMBEDDED.is_match(head))
 }
 
-/// For a file that does not start as JSON.
+/// Whether a file that does not start as JSON is Scalene's page or its printed output.
 pub fn holds_profile(head: &[u8]) -> bool {
     if is_page(head) {
         return SCALENE.is_match(head) || (EMBEDDED.is_match(head) && PRINTED.is_match(head));
@@ -42,7 +42,8 @@ pub fn holds_profile(head: &[u8]) -> bool {
         .is_some_and(|found| head[..found.start()].ends_with(b"\n") && !head[..found.start()].contains(&0))
 }
 
-/// Reads the profile of a page, and has only that kept: the viewer fills in API keys from its author's environment.
+/// Reads the profile inside a page, and has it stored in place of the page. The viewer fills in API keys from its
+/// author's environment.
 pub fn read(input: &mut Input, recorder: &Recorder) -> Result<(Profile, json::Result<()>), ReadError> {
     input.withhold_original(None);
     if !skip_to(&EMBEDDED, input) {
@@ -53,7 +54,7 @@ pub fn read(input: &mut Input, recorder: &Recorder) -> Result<(Profile, json::Re
     }
     let mut tee = Tee { input, copy: Ok(BufWriter::new(NamedTempFile::new()?)) };
     let (profile, parsed) = Profile::parse(&mut Json::new(&mut tee), recorder);
-    // Broken JSON may have run on into the page.
+    // The copy of broken JSON may have run on into the page and its keys, so it is not stored.
     if parsed.is_ok() {
         let mut file = tee.copy?.into_inner().map_err(io::IntoInnerError::into_error)?;
         io::Seek::rewind(&mut file)?;
@@ -83,7 +84,7 @@ fn skip_to(pattern: &Regex, input: &mut Input) -> bool {
     }
 }
 
-/// Copies what the parser consumes.
+/// A source that copies what the parser consumes into a temporary file.
 struct Tee<'a> {
     input: &'a mut Input,
     copy: io::Result<BufWriter<NamedTempFile>>,

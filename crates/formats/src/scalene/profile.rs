@@ -10,7 +10,7 @@ use crate::common::json::{Json, Kind, Result, Source};
 use crate::common::numbers::decimal;
 
 /// Top-level values that become the session's metadata.
-const FACTS: [&str; 12] = [
+const METADATA_KEYS: [&str; 12] = [
     "program",
     "args",
     "entrypoint_dir",
@@ -30,23 +30,24 @@ pub struct Profile {
     pub has_keys: bool,
     pub elapsed_ns: Option<i64>,
     pub start_unix_ns: Option<i64>,
-    pub facts: BTreeMap<String, Value>,
+    pub metadata: BTreeMap<String, Value>,
     pub files: BTreeMap<String, File>,
     /// The process's memory in MB. Early versions give no times.
     pub footprint: Vec<(Option<i64>, f64)>,
     pub stacks: Vec<Stack>,
-    /// With native frames.
+    /// The stacks that include native frames.
     pub combined_stacks: Vec<Stack>,
-    /// Weighed in MB.
+    /// The stacks of allocations, whose weights are in MB.
     pub memory_stacks: Vec<Stack>,
     pub retained_bytes: usize,
 }
 
 #[derive(Default)]
 pub struct File {
-    /// By number. Early versions list only the lines that were sampled.
+    /// The lines by number. Early versions list only those that were sampled.
     pub lines: BTreeMap<u32, Line>,
-    /// Names by first line. Their figures repeat those of the lines, and often wrongly.
+    /// The functions' names by their first line. Their figures are not kept, since they repeat those of the lines, and
+    /// often wrongly.
     pub functions: BTreeMap<u32, String>,
     pub leaks: BTreeMap<u32, Figures>,
 }
@@ -56,7 +57,7 @@ pub type Figures = Vec<(String, f64)>;
 
 #[derive(Default)]
 pub struct Line {
-    /// Without its line end.
+    /// The source text, without its line end.
     pub text: String,
     /// Where the enclosing function starts, or 0 outside any. From 2.1.
     pub function_start: Option<u32>,
@@ -68,7 +69,7 @@ pub struct Stack {
     /// Root first.
     pub frames: Vec<Frame>,
     pub weight: f64,
-    /// Its fraction of all sampled time.
+    /// The stack's fraction of all sampled time.
     pub share: Option<f64>,
 }
 
@@ -110,11 +111,11 @@ impl<S: Source> Parser<'_, '_, S> {
                 "stacks" => this.stacks(&mut profile.stacks)?,
                 "combined_stacks" => this.stacks(&mut profile.combined_stacks)?,
                 "memory_stacks" => this.stacks(&mut profile.memory_stacks)?,
-                _ if FACTS.contains(&&*key) => {
-                    let fact = this.json.deserialize()?;
+                _ if METADATA_KEYS.contains(&&*key) => {
+                    let value = this.json.deserialize()?;
                     // The session's metadata gets a copy.
-                    this.retain::<Value>(2 * heap_bytes(&fact));
-                    profile.facts.insert(key, fact);
+                    this.retain::<Value>(2 * heap_bytes(&value));
+                    profile.metadata.insert(key, value);
                 }
                 _ => this.json.skip()?,
             }
@@ -192,7 +193,8 @@ impl<S: Source> Parser<'_, '_, S> {
         })
     }
 
-    /// A count; from 1.5.35 `[count, python, native, total]`; from 1.5.53 an object of the same.
+    /// Reads a stack's weight. It is a count, from 1.5.35 `[count, python, native, total]`, and from 1.5.53 an object
+    /// of the same.
     fn weight(&mut self, stack: &mut Stack) -> Result<()> {
         let mut take = |this: &mut Self, key: &str| match key {
             "count" => this.number().map(|count| stack.weight = count.unwrap_or(0.0)),
@@ -209,7 +211,8 @@ impl<S: Source> Parser<'_, '_, S> {
         }
     }
 
-    /// `[file, line]`; from 1.5.28 `[file, function, line]`; from 1.5.53 a string; an object in the newer tables.
+    /// Reads a frame. It is `[file, line]`, from 1.5.28 `[file, function, line]`, from 1.5.53 a string, and an object
+    /// in the newer tables.
     fn frame(&mut self) -> Result<Frame> {
         let mut frame = Frame::default();
         match self.json.peek()? {
@@ -260,7 +263,7 @@ impl<S: Source> Parser<'_, '_, S> {
         Ok(text)
     }
 
-    /// Python writes NaN where it divided by nothing.
+    /// Reads a number, and drops NaN and the infinities, which Python writes as bare words.
     fn number(&mut self) -> Result<Option<f64>> {
         Ok(self.json.float()?.filter(|value| value.is_finite()))
     }
@@ -269,7 +272,7 @@ impl<S: Source> Parser<'_, '_, S> {
         Ok(self.json.integer()?.and_then(|number| number.try_into().ok()).unwrap_or(0))
     }
 
-    /// Past the limit the input ends, and with it the parsing.
+    /// Counts a `T` and its heap bytes as the reader's memory. Past the limit the input ends, and with it the parsing.
     fn retain<T>(&mut self, heap_bytes: usize) {
         self.retained_bytes += size_of::<T>() + heap_bytes;
         self.recorder.retain(size_of::<T>() + heap_bytes);

@@ -14,7 +14,7 @@ use super::profile::{Figures, File, Frame, Profile, Stack, heap_bytes};
 use crate::Recorder;
 
 const BYTES_PER_MB: f64 = (1 << 20) as f64;
-/// A line number beyond this is not worth the blank lines above it.
+/// The highest line number that is kept in a source, since the missing lines above it are filled with blank ones.
 const MAX_SOURCE_LINES: u32 = 1 << 20;
 /// Each metric of time, and the percentage that it comes from.
 const TIMES: [(&str, &str); 3] =
@@ -26,22 +26,19 @@ pub fn record(profile: &Profile, elapsed_ns: i64, recorder: &Recorder) {
     if let Some(unix_ns) = profile.start_unix_ns {
         recorder.set_clock_zero(unix_ns);
     }
-    for (key, value) in profile.facts.iter().filter(|(_, value)| !value.is_null()) {
+    for (key, value) in profile.metadata.iter().filter(|(_, value)| !value.is_null()) {
         recorder.set_metadata(key, value.clone());
     }
-    if profile.facts.get("memory") == Some(&Value::Bool(false)) {
+    if profile.metadata.get("memory") == Some(&Value::Bool(false)) {
         recorder
             .report(Diagnostic::info(DiagnosticCode::MemoryNotMeasured, "Scalene did not measure memory in this run"));
     }
 
+    let gpu_device = profile.metadata.get("gpu_device").and_then(Value::as_str);
     let mut mapping = Mapping {
         recorder,
         elapsed_ns,
-        has_gpu_utilisation: profile
-            .facts
-            .get("gpu_device")
-            .and_then(Value::as_str)
-            .is_some_and(|name| !name.is_empty()),
+        has_gpu_utilisation: gpu_device.is_some_and(|name| !name.is_empty()),
         lines: HashMap::default(),
         share_of_lines: 0.0,
     };
@@ -125,7 +122,7 @@ impl<'a> Mapping<'a> {
         values.iter().map(|(metric, value)| (self.recorder.metric(metric), *value)).collect()
     }
 
-    /// An estimate, as in Scalene's viewer: the file has only shares.
+    /// A share of the elapsed time. It is an estimate, as in Scalene's viewer, since the file has only shares.
     fn time_ns(&self, share: f64) -> i64 {
         (share * self.elapsed_ns as f64).round() as i64
     }

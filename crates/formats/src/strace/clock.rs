@@ -6,13 +6,14 @@ const HOUR_NS: i64 = 3_600_000_000_000;
 const DAY_NS: i64 = 24 * HOUR_NS;
 /// A time of day may step back this far (daylight saving, a sibling's file) without being on the next day.
 const MAX_STEP_BACK_NS: i64 = 2 * HOUR_NS;
-/// `-r` starts at 0, or at a short gap in an excerpt. A board with no clock also counts `-ttt` from 0, but is older.
+/// A first stamp below this is relative: `-r` starts at 0, or at a short gap in an excerpt. A board with no clock also
+/// counts `-ttt` from 0, but has been up for longer.
 const MAX_FIRST_GAP_NS: i64 = 10_000_000_000;
-/// No run lasts a year, while times from 1970 and times from 0 are decades apart.
+/// Stamps further apart than this are of different runs. Times from 1970 and times from 0 are decades apart.
 const MAX_RUN_NS: u64 = 365 * DAY_NS as u64;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Kind {
+pub enum StampKind {
     TimeOfDay,
     Unix,
     Relative,
@@ -20,8 +21,8 @@ pub enum Kind {
 
 #[derive(Clone, Copy, Default)]
 pub struct Clock {
-    /// Settled by the first stamp.
-    pub kind: Option<Kind>,
+    /// The kind of the first stamp, which all the others are read as.
+    pub kind: Option<StampKind>,
     /// The time of the latest line.
     pub now_ns: Option<i64>,
     first_ns: Option<i64>,
@@ -30,16 +31,16 @@ pub struct Clock {
 impl Clock {
     pub fn advance(&mut self, stamp: Stamp) -> i64 {
         let kind = *self.kind.get_or_insert(match stamp {
-            Stamp::TimeOfDay(_) => Kind::TimeOfDay,
-            Stamp::Seconds(ns) if ns < MAX_FIRST_GAP_NS => Kind::Relative,
-            Stamp::Seconds(_) => Kind::Unix,
+            Stamp::TimeOfDay(_) => StampKind::TimeOfDay,
+            Stamp::Seconds(ns) if ns < MAX_FIRST_GAP_NS => StampKind::Relative,
+            Stamp::Seconds(_) => StampKind::Unix,
         });
         let now_ns = match (stamp, self.now_ns) {
             (Stamp::TimeOfDay(ns), Some(last_ns)) => {
                 let earliest_ns = last_ns - MAX_STEP_BACK_NS;
                 earliest_ns.saturating_add(ns.saturating_sub(earliest_ns).rem_euclid(DAY_NS))
             }
-            (Stamp::Seconds(ns), Some(last_ns)) if kind == Kind::Relative => last_ns.saturating_add(ns),
+            (Stamp::Seconds(ns), Some(last_ns)) if kind == StampKind::Relative => last_ns.saturating_add(ns),
             (Stamp::TimeOfDay(ns) | Stamp::Seconds(ns), _) => ns,
         };
         self.first_ns.get_or_insert(now_ns);
@@ -50,8 +51,8 @@ impl Clock {
     pub fn fits(&self, stamp: Stamp) -> bool {
         match (self.kind.zip(self.first_ns), stamp) {
             (None, _) => true,
-            (Some((kind, _)), Stamp::TimeOfDay(_)) => kind == Kind::TimeOfDay,
-            (Some((Kind::TimeOfDay, _)), Stamp::Seconds(_)) => false,
+            (Some((kind, _)), Stamp::TimeOfDay(_)) => kind == StampKind::TimeOfDay,
+            (Some((StampKind::TimeOfDay, _)), Stamp::Seconds(_)) => false,
             (Some((_, first_ns)), Stamp::Seconds(ns)) => ns.abs_diff(first_ns) < MAX_RUN_NS,
         }
     }

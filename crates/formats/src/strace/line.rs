@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use foldhash::HashSet;
 use regex::Regex;
+use tracedock_model::Site;
 
 use crate::common::numbers::decimal;
 
@@ -23,9 +24,10 @@ pub struct Entry<'a> {
     pub task: Option<i64>,
     pub command: Option<&'a str>,
     pub stamp: Option<Stamp>,
-    /// It has `[pid N]`, a time, a syscall number or an address, none of which programs print before a call.
+    /// The line has `[pid N]`, a time, a syscall number or an address, none of which programs print before a call.
     pub is_marked: bool,
-    /// It starts with a plain number, as every line does with `-f -o` and many of a program's do.
+    /// The line starts with a plain number, as every line does with `-f -o`, and as many lines of a program's output
+    /// do.
     pub is_numbered: bool,
     pub body: Body<'a>,
 }
@@ -33,7 +35,7 @@ pub struct Entry<'a> {
 #[derive(Clone, Copy)]
 pub enum Stamp {
     TimeOfDay(i64),
-    /// Since 1970 or since the previous line.
+    /// Nanoseconds since 1970 (`-ttt`) or since the previous line (`-r`).
     Seconds(i64),
 }
 
@@ -49,9 +51,9 @@ pub enum Body<'a> {
 /// How the text of a call ends.
 pub enum Ending<'a> {
     Returned(Return<'a>),
-    /// It will be resumed on a later line.
+    /// The call is resumed on a later line.
     Unfinished,
-    /// The task exited or was killed inside it, or strace let go of the task.
+    /// The task exited or was killed inside the call, or strace detached from it.
     NeverReturned,
 }
 
@@ -69,7 +71,12 @@ pub fn is_syscall(name: &str) -> bool {
     NAMES.contains(name) || name.starts_with("syscall_")
 }
 
-/// Undoes what terminals and web pages add: colours and no-break spaces. In a call's strings strace escapes both.
+pub fn syscall_site(name: &str) -> Site {
+    Site { category: "syscall".to_owned(), ..Site::named(name) }
+}
+
+/// Removes the colours and no-break spaces that terminals and web pages add. A call's strings are not affected, since
+/// strace escapes both there.
 pub fn plain(text: &str) -> Cow<'_, str> {
     static COLOUR: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\x1b\[[0-9;]*[mK]").expect("the pattern is valid"));
     if memchr::memchr2(0x1b, 0xa0, text.as_bytes()).is_none() {
@@ -78,6 +85,7 @@ pub fn plain(text: &str) -> Cow<'_, str> {
     COLOUR.replace_all(text, "").replace('\u{a0}', " ").into()
 }
 
+/// Parses a line's prefixes and body. `None` if strace cannot have written it.
 pub fn entry(line: &str) -> Option<Entry<'_>> {
     let mut rest = line.trim_ascii_start();
     let indent = line.len() - rest.len();
@@ -262,7 +270,7 @@ fn split_word(text: &str, test: impl Fn(u8) -> bool) -> (&str, &str) {
     text.split_at(text.bytes().take(MAX_WORD_BYTES).take_while(|&byte| test(byte)).count())
 }
 
-/// `test` must hold for ASCII bytes only.
+/// Splits the text at the first byte that fails `test`, which must accept only ASCII bytes.
 pub fn split_while(text: &str, test: impl Fn(u8) -> bool) -> (&str, &str) {
     text.split_at(text.bytes().position(|byte| !test(byte)).unwrap_or(text.len()))
 }

@@ -11,7 +11,7 @@ mod tests;
 
 use line::Body;
 use log::Log;
-use tracedock_model::Site;
+use tasks::task_of_file;
 
 use crate::common::upload;
 use crate::{Format, Head, Input, ReadError, Recorder, UploadedFile};
@@ -27,7 +27,7 @@ impl Format for Strace {
 
     /// A log has no header, and may follow a prompt or a page of other text.
     fn recognises(&self, head: &Head) -> bool {
-        /// Among more lines than this, a single one that fits is taken for chance.
+        /// In a file of more lines than this, a single line that looks like strace's is taken for chance.
         const FEW_LINES: usize = 20;
         // An archive or a database may hold a log without being one.
         if head.bytes.iter().take(512).any(|&byte| byte == 0) {
@@ -70,14 +70,4 @@ fn is_from_strace(text: &str) -> bool {
         }
         Body::Signal(_) | Body::Exit(_) => true,
     }
-}
-
-/// The id in the name that `-ff -o NAME` gives a file, `NAME.1234`, also if it was compressed afterwards.
-fn task_of_file(name: &str) -> Option<i64> {
-    let name = name.trim_end_matches(".gz").trim_end_matches(".zst");
-    name.rsplit_once('.')?.1.parse::<u32>().ok().map(i64::from)
-}
-
-fn syscall_site(name: &str) -> Site {
-    Site { category: "syscall".to_owned(), ..Site::named(name) }
 }

@@ -5,7 +5,7 @@
 
 use super::line::split_while;
 
-/// Calls that wait with all their first arguments written and a comma after them.
+/// The calls that block after strace has written their first arguments and a comma.
 const WAIT_AFTER_COMMA: [&str; 4] = ["wait4", "waitid", "waitpid", "read"];
 
 /// Splits the text of a call that has no ending yet into arguments and output.
@@ -33,7 +33,7 @@ fn argument_length(text: &str) -> usize {
             [b'[' | b'{' | b'<', ..] => bracketed_length(rest),
             [b'0', b'x', ..] => Some(2 + split_while(&rest[2..], |byte| byte.is_ascii_hexdigit()).0.len()),
             [b' ', b'/', b'*', ..] => rest.find("*/").map(|end| end + 2),
-            // A capital before a small letter starts a word of the program's.
+            // A capital before a small letter starts a word of the program's output, since flags are all capitals.
             [b'A'..=b'Z', b'a'..=b'z', ..] => None,
             [b'A'..=b'Z' | b'0'..=b'9' | b'_' | b'|' | b'-' | b'~' | b'*' | b'.', ..] => Some(1),
             _ => None,
@@ -43,7 +43,7 @@ fn argument_length(text: &str) -> usize {
     }
 }
 
-/// Of the quoted string that `text` starts with.
+/// The length of the quoted string that `text` starts with.
 fn string_length(text: &str) -> Option<usize> {
     let mut bytes = text.bytes().enumerate().skip(1);
     loop {
@@ -75,7 +75,7 @@ fn bracketed_length(text: &str) -> Option<usize> {
 pub struct Write<'a> {
     pub args: &'a str,
     pub output: &'a str,
-    /// All the bytes that it was asked to write are in `output`.
+    /// `output` holds all the bytes that the call was asked to write.
     pub is_whole: bool,
 }
 

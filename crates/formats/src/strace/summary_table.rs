@@ -2,10 +2,10 @@
 
 use tracedock_model::{Metric, Sample};
 
-use super::line::seconds_ns;
+use super::line::{seconds_ns, syscall_site};
 use crate::Recorder;
 
-/// `-U` picks and orders the columns.
+/// A column of the table. `-U` picks and orders them.
 #[derive(Clone, Copy, PartialEq)]
 enum Column {
     Syscall,
@@ -57,7 +57,7 @@ impl Columns {
         }
         let mut row = Row::default();
         let mut columns = self.0.clone();
-        // No errors is a blank cell.
+        // The cell of errors is blank where there were none.
         if cells.len() < columns.len() {
             columns.retain(|column| *column != Column::Errors);
             row.errors = Some(0);
@@ -88,7 +88,7 @@ impl Row {
             (Metric::sum("errors", "count"), self.errors),
         ];
         let values = metrics.iter().filter_map(|(metric, value)| value.map(|value| (recorder.metric(metric), value)));
-        let stack = vec![recorder.site(&super::syscall_site(&self.name))];
+        let stack = vec![recorder.site(&syscall_site(&self.name))];
         recorder.push(Sample { stack, values: values.collect(), ..Sample::default() });
     }
 }

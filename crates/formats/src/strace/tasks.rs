@@ -42,9 +42,9 @@ struct Process {
 
 pub struct Task {
     pub track: TrackId,
-    /// The call that it left `<unfinished ...>`.
+    /// The call that the task left `<unfinished ...>`.
     pub unfinished: Option<Call>,
-    /// It has called `exit`. With `-qq` nothing more is said of it.
+    /// The task has called `exit`. With `-qq` no line follows to say that it is gone.
     pub is_exiting: bool,
     tid: Option<i64>,
     command: Option<String>,
@@ -54,13 +54,13 @@ pub struct Task {
 pub struct Tasks {
     recorder: Recorder,
     live: BTreeMap<i64, Task>,
-    /// Tasks that were announced and have no line yet.
+    /// The tasks that a `clone` or a notice has named, and that have no line yet.
     children: HashMap<i64, Process>,
-    /// Whom lines without an id belong to, until a line has one.
-    sole: Option<i64>,
+    /// The task that lines without an id belong to, until a line has an id.
+    default_key: Option<i64>,
     /// The task that began with a line without an id, until a line gives it one.
     first: Option<i64>,
-    /// What that id turned out to be, for the threads that it started before.
+    /// The id that the first task turned out to have, which is the pid of the threads that it started before then.
     first_pid: Option<i64>,
 }
 
@@ -70,15 +70,15 @@ impl Tasks {
             recorder: recorder.clone(),
             live: BTreeMap::new(),
             children: HashMap::default(),
-            sole: None,
+            default_key: None,
             first: None,
             first_pid: None,
         }
     }
 
-    /// Says whose log this is.
-    pub fn assume(&mut self, id: Option<i64>) {
-        self.sole = id;
+    /// Sets the task that lines without an id belong to, as the name of a file of `-ff` gives it.
+    pub fn set_default_id(&mut self, id: Option<i64>) {
+        self.default_key = id;
     }
 
     /// Finds or adds the task of a line, and gives its key. `resumed` names the call that the line goes on with.
@@ -86,12 +86,12 @@ impl Tasks {
     /// On standard error, lines have an id only while several tasks are traced.
     pub fn resolve(&mut self, id: Option<i64>, resumed: Option<&str>) -> i64 {
         let is_resumed_by = |task: &Task| task.unfinished.as_ref().map(|call| &*call.name) == resumed;
-        let key = id.or(self.sole).unwrap_or_else(|| {
+        let key = id.or(self.default_key).unwrap_or_else(|| {
             let tasks = self.live.iter().take(MAX_TASKS_SEARCHED);
             let likeliest = tasks.min_by_key(|(_, task)| (!is_resumed_by(task), task.is_exiting));
             likeliest.map_or(UNNAMED, |(key, _)| *key)
         });
-        self.sole = id.is_none().then_some(key);
+        self.default_key = id.is_none().then_some(key);
         self.first = self.first.filter(|first| id != Some(*first));
         if self.live.contains_key(&key) {
             return key;
@@ -137,15 +137,15 @@ impl Tasks {
 
     /// Notes that strace began to follow a task.
     pub fn attach(&mut self, id: i64) {
-        if self.live.is_empty() && self.sole.is_none() {
-            self.sole = Some(id);
+        if self.live.is_empty() && self.default_key.is_none() {
+            self.default_key = Some(id);
         } else if !self.live.contains_key(&id) && !self.children.contains_key(&id) {
-            self.announce(id, Process::default());
+            self.expect_child(id, Process::default());
         }
     }
 
     pub fn remove(&mut self, key: i64) -> Option<Task> {
-        self.sole = None;
+        self.default_key = None;
         self.live.remove(&key).inspect(|_| self.recorder.release(size_of::<Task>()))
     }
 
@@ -162,14 +162,14 @@ impl Tasks {
     }
 
     /// Learns ids, parentage and names from a call that succeeded.
-    pub fn learn(&mut self, key: i64, call: &Call, value: i64) {
+    pub fn note_result(&mut self, key: i64, call: &Call, value: i64) {
         let Some(task) = self.live.get(&key) else { return };
         match &*call.name {
             "clone" | "clone3" | "fork" | "vfork" if value > 0 => {
                 let pid = if call.args.contains("CLONE_THREAD") { task.process.pid } else { Some(value) };
                 let name = task.process.name.clone();
                 if !self.live.contains_key(&value) {
-                    return self.announce(value, Process { name, pid });
+                    return self.expect_child(value, Process { name, pid });
                 }
                 // The child ran before its parent's call returned, and may have a program of its own by now.
                 self.update(value, |child| {
@@ -198,11 +198,12 @@ impl Tasks {
         }
     }
 
-    fn announce(&mut self, id: i64, process: Process) {
+    fn expect_child(&mut self, id: i64, process: Process) {
         self.recorder.retain(size_of::<Process>() + process.name.len());
         self.children.insert(id, process);
     }
 
+    /// Changes a task and describes its track again.
     fn update(&mut self, key: i64, change: impl FnOnce(&mut Task)) {
         let Some(task) = self.live.get_mut(&key) else { return };
         change(task);
@@ -212,4 +213,10 @@ impl Tasks {
         let name = task.tid.map_or_else(|| label.to_owned(), |tid| format!("{label} {tid}"));
         self.recorder.define_track(task.track, Track { name, process, pid, tid: task.tid, ..Track::default() });
     }
+}
+
+/// The id in the name that `-ff -o NAME` gives a file, `NAME.1234`, also if it was compressed afterwards.
+pub fn task_of_file(name: &str) -> Option<i64> {
+    let name = name.trim_end_matches(".gz").trim_end_matches(".zst");
+    name.rsplit_once('.')?.1.parse::<u32>().ok().map(i64::from)
 }

@@ -1,115 +1,28 @@
 //! Delimited text with a header row, as profilers write it and as spreadsheets save it again.
 //!
-//! A strict CSV parser cannot read these files: AMD's writers leave names with commas unquoted, never escape a quote,
-//! and put the separator inside `{...}`. A row is therefore judged by whether it has as many cells as the header.
+//! A CSV library cannot read these files: AMD's writers leave names with commas unquoted, never escape a quote, and put
+//! the separator inside `{...}`. A row is therefore accepted if it can be split into as many cells as the header has.
 
+mod header;
 mod row;
 #[cfg(test)]
 mod tests;
 
 use std::io::{BufRead, Read};
 
+pub use header::Header;
+use header::{HeaderLine, SEPARATORS, is_blank_or_comment, is_filler, locate};
 pub use row::Row;
 use tracedock_model::{Diagnostic, DiagnosticCode};
 
 use super::input::text::lossy;
 use super::numbers::locale::{DecimalMark, NumberFormat, Survey};
-use crate::{Head, Input, ReadError, Recorder};
+use crate::{Input, ReadError, Recorder};
 
-const SEPARATORS: [char; 4] = [',', ';', '\t', '|'];
-/// How many lines, other than blank ones and `#` comments, may stand above the header.
-const MAX_TITLE_LINES: usize = 20;
-const MAX_HEADER_BYTES: usize = 256 << 10;
 /// How many lines one quoted cell may span.
 const MAX_CELL_LINES: usize = 64;
-
-/// The names of a table's columns.
-#[derive(Clone, Debug, Default)]
-pub struct Header {
-    names: Vec<String>,
-    keys: Vec<String>,
-}
-
-impl Header {
-    pub fn new(names: Vec<String>) -> Self {
-        let key = |name: &String| name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect();
-        Self { keys: names.iter().map(key).collect(), names }
-    }
-
-    /// The header at the start of a file, if `accepts` takes one.
-    pub fn find(head: &Head, accepts: impl Fn(&Self) -> bool) -> Option<Self> {
-        locate(head, accepts).map(|found| found.header)
-    }
-
-    pub fn names(&self) -> &[String] {
-        &self.names
-    }
-
-    /// Each name in lower case with only its letters and digits, so that `GPU_ID` and `gpu-id` are one column.
-    pub fn keys(&self) -> &[String] {
-        &self.keys
-    }
-
-    /// The column of the first of `keys` that the table has.
-    pub fn column(&self, keys: &[&str]) -> Option<usize> {
-        keys.iter().find_map(|key| self.keys.iter().position(|known| known == key))
-    }
-
-    pub fn has(&self, keys: &[&str]) -> bool {
-        self.column(keys).is_some()
-    }
-}
-
-struct Found {
-    header: Header,
-    separator: char,
-    line_end: u8,
-    /// Where the header's line starts and ends.
-    start: usize,
-    end: usize,
-}
-
-fn locate(head: &Head, accepts: impl Fn(&Header) -> bool) -> Option<Found> {
-    let line_end = if head.bytes.contains(&b'\n') { b'\n' } else { b'\r' };
-    let mut end = 0;
-    let mut titles = 0;
-    let mut row = Row::default();
-    for bytes in head.bytes.split_inclusive(|&byte| byte == line_end) {
-        let start = end;
-        end += bytes.len();
-        if titles > MAX_TITLE_LINES || bytes.len() > MAX_HEADER_BYTES {
-            return None;
-        }
-        let line = String::from_utf8_lossy(bytes);
-        let line = line.trim_end_matches(['\r', '\n']);
-        if is_blank_or_comment(line) {
-            continue;
-        }
-        titles += 1;
-        if !head.is_whole && bytes.last() != Some(&line_end) {
-            return None;
-        }
-        // `rcprof -s` takes any character as the separator.
-        let unusual = line.chars().find(|&c| !c.is_alphanumeric() && !" \"_-".contains(c) && !SEPARATORS.contains(&c));
-        for separator in SEPARATORS.into_iter().chain(unusual).filter(|&separator| line.contains(separator)) {
-            row.split(line, separator);
-            row.trim_to(0);
-            let header = Header::new(row.cells().map(str::to_owned).collect());
-            if accepts(&header) {
-                return Some(Found { header, separator, line_end, start, end });
-            }
-        }
-    }
-    None
-}
-
-fn is_filler(c: char) -> bool {
-    c.is_whitespace() || c == '"' || SEPARATORS.contains(&c)
-}
-
-fn is_blank_or_comment(line: &str) -> bool {
-    line.chars().find(|&c| !is_filler(c)).is_none_or(|first| first == '#')
-}
+/// How long a row may grow while lines are joined to complete a quoted cell.
+const MAX_JOINED_BYTES: usize = 256 << 10;
 
 pub struct Table<'a> {
     pub header: Header,
@@ -143,7 +56,9 @@ impl<'a> Table<'a> {
         accepts: impl Fn(&Header) -> bool,
     ) -> Result<Option<Self>, ReadError> {
         let head = input.head(|head| locate(head, &accepts).is_some());
-        let Some(Found { header, separator, line_end, start, end }) = locate(&head, &accepts) else { return Ok(None) };
+        let Some(HeaderLine { header, separator, line_end, start, end }) = locate(&head, &accepts) else {
+            return Ok(None);
+        };
         let above = String::from_utf8_lossy(&head.bytes[..start]);
         let preamble: Vec<_> =
             above.split_terminator(char::from(line_end)).map(|line| line.trim_matches(is_filler).to_owned()).collect();
@@ -172,7 +87,7 @@ impl<'a> Table<'a> {
     /// Refuses a first row that has no digit, since every row of data has an id, a count or a time. Skipping a row of
     /// units would not be safe, because it may say that the times were converted.
     fn check_first_row(&mut self) -> Result<(), ReadError> {
-        let Some(line) = self.next_filled_line() else { return Ok(()) };
+        let Some(line) = self.next_non_blank_line() else { return Ok(()) };
         let has_digit = line.text.contains(|c: char| c.is_ascii_digit());
         if line.has_end && !has_digit && self.parse(&line) && !self.repeats_header() {
             return Err(ReadError::unreadable(format!(
@@ -193,7 +108,7 @@ impl<'a> Table<'a> {
     /// The next row that has a cell for every column. Any other is reported as lost.
     pub fn next_row(&mut self) -> Option<&Row> {
         loop {
-            let mut line = self.next_filled_line()?;
+            let mut line = self.next_non_blank_line()?;
             if !(self.parse(&line) || self.try_other_separators(&line) || self.join_following_lines(&mut line)) {
                 self.report_bad_row(&line);
                 continue;
@@ -208,7 +123,7 @@ impl<'a> Table<'a> {
             if !self.has_rows {
                 self.row.formats = self.survey_numbers();
             }
-            self.report_doubtful_numbers(&line);
+            self.report_ambiguous_numbers(&line);
             self.has_rows = true;
             self.row.line = line.number;
             self.row.may_be_cut = !line.has_end;
@@ -216,14 +131,14 @@ impl<'a> Table<'a> {
         }
     }
 
-    /// Decides how the file spells its numbers, from the first row and from those that are within reach after it. A
-    /// spreadsheet leaves alone the columns that it takes for text, so where columns disagree each keeps its own way.
+    /// Decides how each column spells its numbers, from the first row and the rows that are buffered after it. A
+    /// spreadsheet does not convert the columns that it takes for text, so a column's own numbers overrule the file's.
     fn survey_numbers(&mut self) -> Vec<NumberFormat> {
         let mut file = Survey::default();
-        let mut columns = vec![Survey::default(); self.header.names.len()];
+        let mut columns = vec![Survey::default(); self.header.names().len()];
         let mut add = |row: &Row| {
             let is_aligned = row.len() == columns.len();
-            for (column, cell) in row.cells_but(self.text_column) {
+            for (column, cell) in row.cells_except(self.text_column) {
                 file.add(cell);
                 if is_aligned {
                     columns[column].add(cell);
@@ -236,7 +151,7 @@ impl<'a> Table<'a> {
         for line in head.bytes.split_inclusive(|&byte| byte == self.line_end) {
             let is_whole = head.is_whole || line.ends_with(&[self.line_end]);
             if is_whole && row.split(String::from_utf8_lossy(line).trim_end_matches(['\r', '\n']), self.separator) {
-                row.trim_to(self.header.names.len());
+                row.trim_to(self.header.names().len());
                 add(&row);
             }
         }
@@ -249,18 +164,17 @@ impl<'a> Table<'a> {
         columns.iter().map(|column| column.decide(format)).collect()
     }
 
-    fn report_doubtful_numbers(&self, line: &Line) {
+    fn report_ambiguous_numbers(&self, line: &Line) {
         let doubt = |(column, cell)| self.row.format_of(column).doubt(cell);
-        if let Some(doubt) = self.row.cells_but(self.text_column).find_map(doubt) {
-            self.recorder.report(Diagnostic::warning(
-                DiagnosticCode::AmbiguousNumber,
-                format!("{} has {doubt}", self.place(line)),
-            ));
+        if let Some(doubt) = self.row.cells_except(self.text_column).find_map(doubt) {
+            let message = format!("{} has {doubt}", self.place(line));
+            self.recorder.report(Diagnostic::warning(DiagnosticCode::AmbiguousNumber, message));
         }
     }
 
+    /// Splits the line into the current row, and returns whether that has a cell for every column.
     fn parse(&mut self, line: &Line) -> bool {
-        let width = self.header.names.len();
+        let width = self.header.names().len();
         let is_closed = self.row.split(&line.text, self.separator);
         self.row.trim_to(width);
         if is_closed && line.has_end && self.row.len() + self.omitted_columns.len() == width {
@@ -272,21 +186,21 @@ impl<'a> Table<'a> {
 
     /// CodeXL joins an occupancy file's column names with commas whatever separates its values.
     fn try_other_separators(&mut self, line: &Line) -> bool {
-        let width = self.header.names.len();
+        let width = self.header.names().len();
         let fits = |&separator: &char| self.row.split(&line.text, separator) && self.row.len() == width;
         let other = if self.has_rows { None } else { SEPARATORS.into_iter().find(fits) };
         self.separator = other.unwrap_or(self.separator);
         other.is_some()
     }
 
-    /// Completes a quoted cell that holds line breaks. A line that is a row by itself is never swallowed.
+    /// Completes a quoted cell that holds line breaks. A following line that is a whole row by itself is never joined.
     fn join_following_lines(&mut self, line: &mut Line) -> bool {
         if self.text_column.is_none() || self.row.split(&line.text, self.separator) {
             return false;
         }
         for _ in 0..MAX_CELL_LINES {
             let Some(next) = self.read_line() else { return false };
-            if self.parse(&next) || line.text.len() > MAX_HEADER_BYTES {
+            if self.parse(&next) || line.text.len() > MAX_JOINED_BYTES {
                 self.read_ahead = Some(next);
                 return false;
             }
@@ -300,7 +214,7 @@ impl<'a> Table<'a> {
         false
     }
 
-    fn next_filled_line(&mut self) -> Option<Line> {
+    fn next_non_blank_line(&mut self) -> Option<Line> {
         loop {
             let line = self.read_ahead.take().or_else(|| self.read_line())?;
             if !line.text.chars().all(is_filler) {
@@ -329,15 +243,12 @@ impl<'a> Table<'a> {
         self.row.split(&line.text, self.separator);
         let place = self.place(line);
         let cells = self.row.len();
-        let columns = self.header.names.len();
-        self.recorder.report(if line.has_end {
-            Diagnostic::loss(
-                DiagnosticCode::BadRow,
-                format!("{place} has {cells} cells for {columns} columns and was skipped"),
-            )
-        } else {
-            Diagnostic::loss(DiagnosticCode::Truncated, format!("{place} breaks off after {cells} of {columns} cells"))
-        });
+        let columns = self.header.names().len();
+        let (code, what) = match line.has_end {
+            true => (DiagnosticCode::BadRow, format!("has {cells} cells for {columns} columns and was skipped")),
+            false => (DiagnosticCode::Truncated, format!("breaks off after {cells} of {columns} cells")),
+        };
+        self.recorder.report(Diagnostic::loss(code, format!("{place} {what}")));
     }
 
     fn place(&self, line: &Line) -> String {

@@ -8,13 +8,14 @@ use serde_json::Value;
 use crate::common::numbers::decimal;
 use crate::common::numbers::locale::NumberFormat;
 
-/// Longer than any `{x; y; z}` size.
+/// How far the closing brace of a size such as `{128; 1; 1}` is looked for.
 const MAX_BRACED_BYTES: usize = 80;
 
-/// Accessors take the column as [`super::Header::column`] gives it: one that the table lacks reads as an empty cell.
+/// One row of a table. Its accessors take a column as [`super::Header::column`] gives it, and a column that the table
+/// lacks reads as an empty cell.
 #[derive(Clone, Debug, Default)]
 pub struct Row {
-    /// From 1, or 0 for a row that was not read from text.
+    /// The row's line number, from 1. It is 0 for a row that was not read from text.
     pub line: u64,
     /// The file ends with this row, and without a line end.
     pub may_be_cut: bool,
@@ -55,7 +56,7 @@ impl Row {
         ["", "NA", "N/A", "NULL", "nan", "-nan"].iter().any(|word| text.eq_ignore_ascii_case(word))
     }
 
-    /// Whether it is labelled like a row of sums that someone added in a spreadsheet.
+    /// Whether the first cell is the label of a row of totals, which someone may have added in a spreadsheet.
     pub fn is_labelled_total(&self) -> bool {
         ["total", "totals", "grand total", "sum"].iter().any(|word| self.text(0).eq_ignore_ascii_case(word))
     }
@@ -100,8 +101,8 @@ impl Row {
         (!self.is_missing(column)).then(value)
     }
 
-    /// Each cell with its column, but for the one that holds free text.
-    pub(super) fn cells_but(&self, text_column: Option<usize>) -> impl Iterator<Item = (usize, &str)> {
+    /// Each cell with its column, except the cell that holds free text.
+    pub(super) fn cells_except(&self, text_column: Option<usize>) -> impl Iterator<Item = (usize, &str)> {
         self.cells().enumerate().filter(move |(column, _)| Some(*column) != text_column)
     }
 
@@ -122,7 +123,7 @@ impl Row {
         self.cells.insert(column.min(self.cells.len()), 0..0);
     }
 
-    /// Says whether every quote was closed.
+    /// Replaces the row with the cells of `line`, and returns whether every quote was closed.
     pub(super) fn split(&mut self, line: &str, separator: char) -> bool {
         self.clear();
         let mut rest = Some(line);
@@ -133,7 +134,8 @@ impl Row {
         true
     }
 
-    /// Counts cells from both ends and gives what is between them to `column`. Says whether that is plausible.
+    /// Splits a line whose `column` may hold unescaped separators. The other cells are counted from both ends, and the
+    /// text between them goes to `column`. Returns whether the result is plausible.
     pub(super) fn split_around(&mut self, line: &str, separator: char, column: usize, width: usize) -> bool {
         self.clear();
         let mut rest = line;
@@ -147,7 +149,7 @@ impl Row {
         let Some(text) = cells.pop().filter(|_| column + 1 + cells.len() == width) else { return false };
         match unquoted(text) {
             Some(text) => self.push(text),
-            // A name does not end in a number of its own: that is one cell too many.
+            // A name does not end in a separator and a number, so this row has a cell too many.
             None if text.rsplit(separator).next().is_some_and(|last| last.trim().parse::<f64>().is_ok()) => {
                 return false;
             }

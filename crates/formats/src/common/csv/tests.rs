@@ -78,7 +78,7 @@ fn numbers(separator: char, cells: &[&str]) -> (Vec<f64>, u64) {
 }
 
 #[test]
-fn any_row_settles_the_number_format_for_all() {
+fn any_row_decides_the_number_format_for_all() {
     for separator in [',', ';', '\t'] {
         assert_eq!(numbers(separator, &["4.096", "1,250", "61,5"]), (vec![4096.0, 1.25, 61.5], 0));
         assert_eq!(numbers(separator, &["4.096", "1,250", "61.5"]), (vec![4.096, 1250.0, 61.5], 0));
@@ -87,7 +87,7 @@ fn any_row_settles_the_number_format_for_all() {
 }
 
 #[test]
-fn another_column_settles_the_number_format_unless_a_column_shows_its_own() {
+fn another_column_decides_the_number_format_unless_a_column_shows_its_own() {
     for (rows, expected) in [("1;f;4.096;7\n2;f;8;0.5\n", 4.096), ("1;f;4.096;0.25\n2;f;1.000.000;0.5\n", 4096.0)] {
         let (numbers, loaded) = read_as(format!("Id;KernelName;Value;Share\n{rows}"), |row| row.number(2));
         assert_eq!((numbers[0], loaded.reported("ambiguous_number")), (Some(expected), 0), "{rows}");
@@ -95,7 +95,7 @@ fn another_column_settles_the_number_format_unless_a_column_shows_its_own() {
 }
 
 #[test]
-fn a_number_format_that_no_row_settles_follows_the_separator_and_is_named() {
+fn a_number_format_that_no_row_decides_follows_the_separator_and_is_named() {
     assert_eq!(numbers(',', &["4.096", "7"]), (vec![4.096, 7.0], 0));
     assert_eq!(numbers(',', &["4,096", "7"]), (vec![4096.0, 7.0], 1));
     assert_eq!(numbers(';', &["4.096", "7"]), (vec![4096.0, 7.0], 1));

@@ -28,7 +28,8 @@ impl Position {
     const LAST: Self = Self { time_ns: i64::MAX, offset: u64::MAX };
 }
 
-/// The begins that have not ended. `S` is what they pair within, such as a thread, and names are hashes.
+/// The begin events that have no end yet. `S` is the scope within which events pair, such as a thread, and names are
+/// given as [`hash_name`] makes them.
 pub struct Begins<S, T> {
     open: BTreeMap<(S, Position), (u64, T)>,
     by_name: BTreeSet<((S, u64), Position)>,
@@ -73,12 +74,12 @@ impl<S: Copy + Ord, T> Begins<S, T> {
         Some((name, begun))
     }
 
-    /// Takes out what [`Self::find`] finds.
+    /// Removes and returns the begin that [`Self::find`] finds.
     pub fn end(&mut self, scope: S, name: u64, end: Position) -> Option<T> {
         self.remove(scope, self.find(scope, name, end)?).map(|(_, begun)| begun)
     }
 
-    /// By scope, and outermost first.
+    /// The begins that never ended, by scope and outermost first.
     pub fn into_open(self) -> impl Iterator<Item = T> {
         self.open.into_values().map(|(_, begun)| begun)
     }

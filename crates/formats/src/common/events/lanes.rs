@@ -1,15 +1,16 @@
-//! Spreads one track's spans over lanes in which they nest, for the formats whose viewers take nothing else.
+//! Spreads one track's spans over lanes in which they nest, for the exports whose viewers cannot show spans that partly
+//! overlap.
 
 use tracedock_model::Span;
 
-/// Beyond this many, an export has to give a span a place of its own.
+/// The most lanes for one track. An export has to find another place for a span that fits in none.
 const MAX_LANES: usize = 32;
-/// What a span of no length takes up among those that are laid end to end.
+/// The least room that a span with no start takes when such spans are laid end to end.
 pub const MIN_UNTIMED_NS: i64 = 1000;
 
-/// Takes the spans of one track in [`Span::order`].
+/// The lanes of one track. Its spans must be placed in [`Span::order`].
 pub struct Lanes {
-    /// For each lane, the start and end of the spans that enclose the present there.
+    /// For each lane, the start and end of the spans that are still open there, outermost first.
     stacks: Vec<Vec<(i64, i64)>>,
     /// Spans with no start are laid end to end, and this is where the next one goes.
     untimed_ns: i64,
@@ -49,7 +50,7 @@ impl Lanes {
         Place { lane: Some(lane), start_ns, end_ns }
     }
 
-    /// The lane whose innermost span covers this stretch and began last. No span may start earlier afterwards.
+    /// The lane whose innermost span covers this time range and began last. No later call may give an earlier start.
     pub fn enclosing(&mut self, start_ns: i64, end_ns: i64) -> Option<usize> {
         let mut tightest = None;
         for (lane, stack) in self.stacks.iter_mut().enumerate() {

@@ -9,12 +9,12 @@ use crate::Recorder;
 use crate::common::json;
 use crate::common::json::Json;
 
-/// For the formats in which text needs a name.
+/// The key of the note, in the formats where text needs one.
 pub const KEY: &str = "tracedockLoss";
 const START: &str = "Tracedock export: the session was not complete (";
 const AFTER_CODE: &str = "): ";
 
-/// `None` for a complete session.
+/// The note for this session, or `None` if it is complete.
 pub fn of(recording: &dyn Recording) -> Option<String> {
     let loss = recording.about().loss.as_ref()?;
     Some(format!("{START}{}{AFTER_CODE}{}", loss.code, loss.message))

@@ -3,12 +3,13 @@
 
 use foldhash::HashMap;
 
-/// So many samples tell a profile from any other with the same start. One copy may end before the other does.
+/// How many of its first samples identify a profile among those with the same start. Not all are compared, since one
+/// copy may end before the other.
 pub const OPENING_SAMPLES: usize = 32;
 
 /// What the copies of one profile share.
 pub struct Signature {
-    /// As the profile itself gives it, which a trace's time for it need not be.
+    /// The start that the profile itself gives, which may differ from the time of its event in a trace.
     pub start_ns: Option<i64>,
     /// For each of the first samples, the gap before it and the id of its node. Functions would not do, since a trace has
     /// a script's path where the profile's own file has its URL.
@@ -20,7 +21,7 @@ pub struct Signature {
 pub struct SeenProfiles(HashMap<Option<i64>, Vec<Signature>>);
 
 impl SeenProfiles {
-    /// Gives about how many bytes it keeps for it.
+    /// Remembers a profile, and returns about how many bytes that takes.
     pub fn add(&mut self, signature: Signature) -> usize {
         let bytes = 6 * size_of::<Signature>() + size_of_val(signature.opening.as_slice());
         self.0.entry(signature.start_ns).or_default().push(signature);

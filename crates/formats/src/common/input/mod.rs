@@ -1,10 +1,9 @@
-//! A file's bytes as readers see them: inflated, in UTF-8 if they were UTF-16, and simply ending where they break off.
+//! A file's bytes as readers see them: decompressed, and decoded to UTF-8 if they start with a byte order mark.
 
 pub mod text;
 mod zstd_stream;
 
 use std::cell::{Cell, RefCell, RefMut};
-use std::fs::File;
 use std::io::{self, BufRead, ErrorKind, Read, Write};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -22,12 +21,12 @@ use crate::{Original, Recorder};
 pub const HEAD_BYTES: usize = 1 << 20;
 const READ_BYTES: usize = 256 << 10;
 const COMMIT_INTERVAL: Duration = Duration::from_millis(750);
-/// Compression inside compression is undone this many times.
-const MAX_WRAPPERS: usize = 3;
-/// A record is held in the buffer, as the reader's copy, as an event and as the columns of its block.
+/// How many layers of compression, one inside the other, are undone.
+const MAX_COMPRESSION_LAYERS: usize = 3;
+/// How often a record is in memory at once: in the buffer, as the reader's copy, as an event and in its block.
 const RECORD_COPIES: usize = 4;
 /// No text holds so many zeros in a row. A file system leaves them where a crash lost blocks of a file.
-const ZEROED: [u8; 32] = [0; 32];
+const ZERO_RUN: [u8; 32] = [0; 32];
 
 /// The start of a file.
 pub struct Head<'a> {
@@ -47,7 +46,7 @@ pub struct Input {
     source: Box<dyn Read>,
     recorder: Recorder,
     buffer: Vec<u8>,
-    /// What the buffer counts for among the readers' shared memory.
+    /// How much of the readers' shared memory has been charged for the buffer.
     occupied_bytes: usize,
     start: usize,
     end: usize,
@@ -55,29 +54,29 @@ pub struct Input {
     has_ended: bool,
     fault: Option<String>,
     last_commit: Instant,
-    account: Rc<Account>,
+    progress: Rc<FileProgress>,
     pub original: Original,
 }
 
-/// What is known of one file, however often it is opened.
+/// How far one file has been read. It outlives an [`Input`], since a file may be opened several times.
 #[derive(Default)]
-pub struct Account {
-    /// How far it has been read, so that no byte counts twice.
+pub struct FileProgress {
+    /// The bytes that already count towards the upload's inflated size, so that none counts twice.
     counted_bytes: Cell<u64>,
-    totals: Rc<Totals>,
+    upload: Rc<UploadState>,
 }
 
-/// What the files of one upload add up to.
+/// What the files of one upload share.
 #[derive(Default)]
-pub struct Totals {
+pub struct UploadState {
     inflated_bytes: Cell<u64>,
     pub may_hold_secrets: Cell<bool>,
     seen_profiles: RefCell<SeenProfiles>,
 }
 
-impl Account {
-    pub fn within(totals: &Rc<Totals>) -> Rc<Self> {
-        Rc::new(Self { counted_bytes: Cell::new(0), totals: totals.clone() })
+impl FileProgress {
+    pub fn within(upload: &Rc<UploadState>) -> Rc<Self> {
+        Rc::new(Self { counted_bytes: Cell::new(0), upload: upload.clone() })
     }
 }
 
@@ -86,7 +85,7 @@ impl Input {
         name: Option<String>,
         source: Box<dyn Read>,
         recorder: &Recorder,
-        account: Rc<Account>,
+        progress: Rc<FileProgress>,
     ) -> io::Result<Self> {
         let mut input = Self {
             name,
@@ -100,30 +99,33 @@ impl Input {
             has_ended: false,
             fault: None,
             last_commit: Instant::now(),
-            account,
+            progress,
             original: Original::AsSent,
         };
-        for _ in 0..MAX_WRAPPERS {
+        for _ in 0..MAX_COMPRESSION_LAYERS {
             match input.peek(4) {
-                [0x1f, 0x8b, 0x08, ..] => input.wrap(|raw| Ok(Box::new(flate2::read::MultiGzDecoder::new(raw))))?,
-                // The second is a skippable frame, which pzstd starts with.
+                [0x1f, 0x8b, 0x08, ..] => {
+                    input.add_decoder(|raw| Ok(Box::new(flate2::read::MultiGzDecoder::new(raw))))?
+                }
+                // The second pattern is a skippable frame, which the output of pzstd starts with.
                 [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
                     let window_bytes = zstd_stream::window_bytes(input.peek(zstd_stream::HEADER_BYTES));
-                    input.wrap(|raw| Ok(Box::new(ZstdStream::new(raw, window_bytes, recorder.clone())?)))?;
+                    input.add_decoder(|raw| Ok(Box::new(ZstdStream::new(raw, window_bytes, recorder.clone())?)))?;
                 }
                 _ => break,
             }
         }
         // The decoder cannot resume its look for a byte order mark after `WouldBlock`, so those bytes must have arrived.
         input.peek(3);
-        input
-            .wrap(|raw| Ok(Box::new(DecodeReaderBytesBuilder::new().strip_bom(true).utf8_passthru(true).build(raw))))?;
+        input.add_decoder(|raw| {
+            Ok(Box::new(DecodeReaderBytesBuilder::new().strip_bom(true).utf8_passthru(true).build(raw)))
+        })?;
         // Its first read gives only three bytes. The second gives all that had arrived, which readers expect to see.
         input.peek(4);
         Ok(input)
     }
 
-    fn wrap(&mut self, decoder: impl FnOnce(Box<dyn Read>) -> io::Result<Box<dyn Read>>) -> io::Result<()> {
+    fn add_decoder(&mut self, decoder: impl FnOnce(Box<dyn Read>) -> io::Result<Box<dyn Read>>) -> io::Result<()> {
         let seen = io::Cursor::new(self.buffer[self.start..self.end].to_vec());
         let rest = std::mem::replace(&mut self.source, Box::new(io::empty()));
         self.source = decoder(if self.has_ended { Box::new(seen) } else { Box::new(seen.chain(rest)) })?;
@@ -142,9 +144,9 @@ impl Input {
         &self.recorder
     }
 
-    /// Those of all the files of its upload.
+    /// The V8 profiles that were read from any file of this upload.
     pub fn seen_profiles(&self) -> RefMut<'_, SeenProfiles> {
-        self.account.totals.seen_profiles.borrow_mut()
+        self.progress.upload.seen_profiles.borrow_mut()
     }
 
     /// How many bytes have been consumed.
@@ -154,7 +156,7 @@ impl Input {
 
     /// The unconsumed bytes: at least `bytes` of them unless the input ends first, and often more.
     ///
-    /// The buffer grows only as bytes arrive, so a lying length costs nothing. The caller bounds `bytes`.
+    /// The buffer grows only as bytes arrive, so a false length in a file allocates nothing. The caller bounds `bytes`.
     #[inline]
     pub fn peek(&mut self, bytes: usize) -> &[u8] {
         while self.end - self.start < bytes && !self.has_ended {
@@ -163,7 +165,7 @@ impl Input {
         self.buffered()
     }
 
-    /// Waits like [`Self::peek`], but says `false` once a slow source has kept it waiting for `max_wait`.
+    /// Waits like [`Self::peek`], but returns `false` if the bytes have not arrived within `max_wait`.
     pub fn wait_for(&mut self, bytes: usize, max_wait: Duration) -> bool {
         let began = Instant::now();
         while self.end - self.start < bytes && !self.has_ended {
@@ -202,7 +204,12 @@ impl Input {
         Head { bytes: &bytes[..bytes.len().min(HEAD_BYTES)], is_whole: self.has_ended && bytes.len() <= HEAD_BYTES }
     }
 
-    /// Stops the recording if one record of `bytes` is more than a reader may hold, and says whether it may.
+    /// Reads the head until `classify` knows what kind of file this is, and returns its answer.
+    pub fn classify<K>(&mut self, classify: impl Fn(&Head) -> Option<K>) -> Option<K> {
+        classify(&self.head(|head| classify(head).is_some()))
+    }
+
+    /// Whether a record of this size is within the limit. If it is not, the recording stops.
     pub fn admits_record(&self, bytes: u64) -> bool {
         let limit = self.recorder.limits().max_record_size;
         if bytes > limit {
@@ -212,11 +219,12 @@ impl Input {
         bytes <= limit
     }
 
-    /// Reads the next line into `line`, without its LF, CRLF or lone CR. Gives whether it had one, or `None` at the end.
+    /// Reads the next line into `line`, without its LF, CRLF or lone CR. Returns whether the line had such an ending,
+    /// or `None` at the end of the input.
     pub fn next_line(&mut self, line: &mut Vec<u8>) -> Option<bool> {
         let offset = self.offset;
         let has_line_break = self.take_line(line)?;
-        let zeroed = memchr::memchr(0, line).and_then(|_| memchr::memmem::find(line, &ZEROED));
+        let zeroed = memchr::memchr(0, line).and_then(|_| memchr::memmem::find(line, &ZERO_RUN));
         if let Some(index) = zeroed {
             let message = format!("the text from byte {} has been overwritten with zeros", offset + index as u64);
             self.recorder.report(Diagnostic::loss(DiagnosticCode::ZeroedData, message));
@@ -249,7 +257,8 @@ impl Input {
         }
     }
 
-    /// Text that was converted for Windows twice has two CRs before each LF.
+    /// Consumes one line break. That includes CR CR LF, which a program on Windows writes if it adds its own CR in text
+    /// mode.
     fn consume_line_break(&mut self) {
         let mut returns = 0;
         while returns < 2 && self.peek(returns + 1).get(returns) == Some(&b'\r') {
@@ -262,32 +271,24 @@ impl Input {
     /// Copies the rest into a temporary file, for a format that cannot be read from front to back.
     pub fn spool(&mut self) -> io::Result<NamedTempFile> {
         let mut file = NamedTempFile::new()?;
-        self.copy_to(file.as_file_mut())?;
-        Ok(file)
-    }
-
-    fn copy_to(&mut self, file: &mut File) -> io::Result<()> {
         while !self.peek(1).is_empty() {
             file.write_all(self.buffered())?;
             self.consume(self.buffered().len());
         }
-        io::Seek::rewind(file)
+        io::Seek::rewind(&mut file)?;
+        Ok(file)
     }
 
-    /// Keeps the upload's own bytes out of the store, for a file that may hold secrets beside its profile.
+    /// Keeps the upload's own bytes out of the store, for a file that may hold secrets beside its profile. `instead` is
+    /// the name and the content of what may be stored in their place.
     pub fn withhold_original(&mut self, instead: Option<(String, NamedTempFile)>) {
-        self.account.totals.may_hold_secrets.set(true);
+        self.progress.upload.may_hold_secrets.set(true);
         self.original = instead.map_or(Original::Withheld, |(name, file)| Original::Replaced { name, file });
     }
 
     /// Why the bytes stopped early, if they did.
     pub fn fault(&self) -> Option<&str> {
         self.fault.as_deref()
-    }
-
-    fn occupy(&mut self, bytes: usize) -> bool {
-        self.occupied_bytes += bytes;
-        self.recorder.occupy(bytes)
     }
 
     #[cold]
@@ -307,7 +308,8 @@ impl Input {
             self.end -= self.start;
             self.start = 0;
             let growth = (self.end + READ_BYTES).saturating_sub(self.buffer.len());
-            if !self.occupy(RECORD_COPIES * growth) {
+            self.occupied_bytes += RECORD_COPIES * growth;
+            if !self.recorder.occupy(RECORD_COPIES * growth) {
                 self.has_ended = true;
                 return;
             }
@@ -318,8 +320,8 @@ impl Input {
             Ok(bytes) => {
                 self.end += bytes;
                 let reached = self.offset + self.buffered().len() as u64;
-                let counted = self.account.counted_bytes.get();
-                self.account.counted_bytes.set(counted.max(reached));
+                let counted = self.progress.counted_bytes.get();
+                self.progress.counted_bytes.set(counted.max(reached));
                 self.count_inflated(reached.saturating_sub(counted));
             }
             Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}
@@ -334,10 +336,10 @@ impl Input {
         }
     }
 
-    /// Counts bytes against the limit on the inflated size, and says whether they fit. A reader calls this for what it
-    /// expands itself.
+    /// Counts bytes against the limit on the inflated size, and returns whether they fit. A reader calls this for data
+    /// that it expands itself.
     pub fn count_inflated(&self, bytes: u64) -> bool {
-        let total = &self.account.totals.inflated_bytes;
+        let total = &self.progress.upload.inflated_bytes;
         let limit = self.recorder.limits().max_inflated_size;
         total.set(total.get().saturating_add(bytes));
         if total.get() > limit {

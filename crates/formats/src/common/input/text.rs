@@ -1,4 +1,4 @@
-//! Bytes that ought to be text.
+//! Lines and names in text that may not be valid UTF-8.
 
 use std::borrow::Cow;
 
@@ -14,7 +14,8 @@ pub fn each_line(input: &mut Input, mut visit: impl FnMut(&[u8], u64, bool)) {
     }
 }
 
-/// For the formats whose readers take a frame with no name for no frame, or for one that is not symbolised.
+/// A name for an export whose readers would take a frame with an empty name for no frame, or for one that is not
+/// symbolised.
 pub fn name_or_unnamed(name: &str) -> &str {
     if name.is_empty() { "[unnamed]" } else { name }
 }
@@ -24,18 +25,16 @@ pub fn is_line_break(byte: &u8) -> bool {
 }
 
 /// The lines that are not empty, whatever ends them.
-pub fn filled_lines(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
+pub fn non_empty_lines(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
     bytes.split(is_line_break).filter(|line| !line.is_empty())
 }
 
-/// The text with whatever is not UTF-8 replaced, which costs a warning.
+/// Decodes UTF-8. Invalid bytes are replaced, with a warning.
 pub fn lossy<'a>(bytes: &'a [u8], recorder: &Recorder) -> Cow<'a, str> {
     str::from_utf8(bytes).map(Cow::Borrowed).unwrap_or_else(|_| {
         let start = bytes[..bytes.len().min(48)].escape_ascii();
-        recorder.report(Diagnostic::warning(
-            DiagnosticCode::InvalidText,
-            format!("bytes that are not UTF-8 were replaced in \"{start}\""),
-        ));
+        let message = format!("bytes that are not UTF-8 were replaced in \"{start}\"");
+        recorder.report(Diagnostic::warning(DiagnosticCode::InvalidText, message));
         String::from_utf8_lossy(bytes)
     })
 }

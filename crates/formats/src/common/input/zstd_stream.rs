@@ -1,4 +1,4 @@
-//! Inflates zstd from a source that may have nothing for a long time.
+//! Decompresses zstd from a source that may send nothing for a long time, such as a pipe.
 
 use std::io::{self, BufRead, BufReader, ErrorKind, Read};
 
@@ -10,7 +10,8 @@ const MAX_WINDOW_LOG: u32 = 27;
 
 pub struct ZstdStream {
     decoder: zstd::Decoder<'static, BufReader<Box<dyn Read>>>,
-    /// The source had nothing. libzstd gives up after 16 calls without input, so it is not called until there is some.
+    /// The last read found no input. libzstd fails after 16 calls without progress, so it is not called again until
+    /// input has arrived.
     is_starved: bool,
     recorder: Recorder,
     window_bytes: usize,
@@ -36,7 +37,7 @@ impl Read for ZstdStream {
         let bytes = read?;
         let growth = bytes.min(self.window_bytes - self.occupied_bytes);
         self.occupied_bytes += growth;
-        // A refusal stops the recording, which ends the input.
+        // The result is not needed: if there is no room the recording stops, which ends the input.
         self.recorder.occupy(growth);
         Ok(bytes)
     }
@@ -48,7 +49,8 @@ impl Drop for ZstdStream {
     }
 }
 
-/// How much a decoder of this frame remembers (RFC 8878, 3.1.1.1). A skippable frame says nothing of the next.
+/// The size of the window that a decoder of this frame keeps (RFC 8878, 3.1.1.1). It is 0 for a skippable frame, which
+/// says nothing of the next one.
 pub fn window_bytes(frame: &[u8]) -> usize {
     const SINGLE_SEGMENT: u8 = 1 << 5;
     let [0x28, 0xb5, 0x2f, 0xfd, flags, window, ..] = *frame else { return 0 };
@@ -71,7 +73,7 @@ mod tests {
     use super::*;
     use crate::testing::record;
 
-    /// It has nothing a hundred times before each piece.
+    /// A pipe that returns `WouldBlock` about a hundred times before each piece.
     struct Quiet(std::vec::IntoIter<Vec<u8>>, usize);
 
     impl Read for Quiet {

@@ -1,4 +1,4 @@
-//! A short way through the members of an object, for files that are millions of small objects.
+//! A fast path through the members of an object, for files that are millions of small objects.
 
 use super::strings::plain_length;
 use super::values::plain_number_length;
@@ -22,7 +22,7 @@ impl<S: Source> Json<'_, S> {
     }
 }
 
-/// Its key, its value and what follows.
+/// Splits the member that `text` starts with into its key, its value and the text after it.
 #[inline(always)]
 fn plain_member(text: &[u8], is_after_value: bool) -> Option<(&[u8], &[u8], &[u8])> {
     let (key, rest) = plain_string(if is_after_value { after(b',', text)? } else { text })?;
@@ -34,7 +34,7 @@ fn plain_member(text: &[u8], is_after_value: bool) -> Option<(&[u8], &[u8], &[u8
 #[inline(always)]
 fn plain_number(text: &[u8]) -> Option<(&[u8], &[u8])> {
     let (number, rest) = text.split_at(plain_number_length(text)?);
-    // A digit after the comma would be more of the number.
+    // A comma before a digit is a decimal mark, which the general path reads.
     (!matches!(rest, [b','] | [b',', b'0'..=b'9', ..])).then_some((number, rest))
 }
 

@@ -14,8 +14,8 @@
 //!
 //! Each key and each element must be followed by one call that takes its value.
 //!
-//! Beyond JSON it accepts trailing commas, NaN and infinities, and control characters in strings. With one warning
-//! for the file, it also mends what [`Repair`] lists.
+//! Beyond JSON it accepts trailing commas, NaN and infinities, and control characters in strings. It also repairs the
+//! faults that [`Repair`] lists, with one warning for each kind.
 
 mod decimal_comma;
 mod members;
@@ -50,7 +50,8 @@ pub enum Error {
 }
 
 impl Error {
-    /// What a reader returns for this error, once it has recorded all that it could.
+    /// Turns the error into a reader's result, once the reader has recorded all that it could. A cut after some events
+    /// is reported as a loss, and any other error is returned.
     pub fn settle(self, recorder: &Recorder) -> std::result::Result<(), ReadError> {
         match self {
             Self::Cut { .. } if recorder.stopped().is_some() => {}
@@ -83,7 +84,7 @@ pub enum Kind {
 pub trait Source {
     fn buffered(&self) -> &[u8];
     fn consume(&mut self, bytes: usize);
-    /// Waits for more than is buffered, and says whether it came.
+    /// Waits for more bytes than are buffered, and returns whether any came.
     fn extend(&mut self) -> bool;
     fn offset(&self) -> u64;
     /// Whether one value may take this much memory.
@@ -143,23 +144,24 @@ impl Source for &[u8] {
     fn report(&self, _: Diagnostic) {}
 }
 
-/// Dropping it leaves the source just past what was parsed, and reports what needed repair.
+/// The parser. Dropping it leaves the source just past what was parsed, and reports the repairs that were made.
 pub struct Json<'a, S: Source = Input> {
     source: &'a mut S,
     /// The offset of the source's first buffered byte.
     base: u64,
     /// How many of the buffered bytes have been parsed.
     position: usize,
-    /// The start of a record that may have to be searched again, among the buffered bytes.
-    held: Option<usize>,
-    /// How many bytes have been gone back over.
+    /// Where [`Self::attempt`] may have to go back to, among the buffered bytes. Refills keep the bytes from there on.
+    rewind_to: Option<usize>,
+    /// How many bytes [`Self::attempt`] has gone back over in all.
     rewound_bytes: u64,
     /// A value has just ended, so a comma or a closing bracket is due.
     is_after_value: bool,
     /// A key has just ended. After this value a comma can only be followed by another key.
     is_after_key: bool,
-    /// Text that cannot be borrowed from the source, and a string as it was written.
+    /// The last scalar, if it could not be borrowed from the source.
     decoded: String,
+    /// The last such string, with its escapes as they were written.
     undecoded: Vec<u8>,
     /// The text of the last value that was taken whole.
     copy: Vec<u8>,
@@ -174,7 +176,7 @@ impl<'a, S: Source> Json<'a, S> {
             base: source.offset(),
             source,
             position: 0,
-            held: None,
+            rewind_to: None,
             rewound_bytes: 0,
             is_after_value: false,
             is_after_key: false,
@@ -315,7 +317,8 @@ impl<'a, S: Source> Json<'a, S> {
         Ok(byte != closer)
     }
 
-    /// Takes a number, `true`, `false` or `null`. One that touches the end of the input may be incomplete.
+    /// Takes a number, `true`, `false` or `null`. One that touches the end of the input may be incomplete, and counts
+    /// as a cut.
     #[inline]
     fn take_word(&mut self) -> Result<Text> {
         let plain_length = values::plain_number_length(self.rest());
@@ -336,7 +339,7 @@ impl<'a, S: Source> Json<'a, S> {
         Ok(Text::Buffered(self.position - length..self.position))
     }
 
-    /// How far the letters, digits, signs and points reach that follow the next `length` bytes.
+    /// Where a word ends that is at least `length` bytes long. A word is made of letters, digits, signs and points.
     fn word_end(&mut self, mut length: usize) -> Result<usize> {
         loop {
             let rest = self.rest();
@@ -381,14 +384,14 @@ impl<'a, S: Source> Json<'a, S> {
         self.rest()
     }
 
-    /// Lets go of what is parsed and waits for more. It moves `position`, and so spoils every [`Text::Buffered`].
+    /// Consumes the parsed bytes and waits for more. This moves `position`, which invalidates every [`Text::Buffered`].
     #[cold]
     fn refill(&mut self) -> Result<()> {
-        let parsed = self.held.unwrap_or(self.position);
+        let parsed = self.rewind_to.unwrap_or(self.position);
         self.source.consume(parsed);
         self.base += parsed as u64;
         self.position -= parsed;
-        self.held = self.held.and(Some(0));
+        self.rewind_to = self.rewind_to.and(Some(0));
         if self.source.admits(self.source.buffered().len()) && self.source.extend() { Ok(()) } else { Err(self.cut()) }
     }
 
@@ -441,10 +444,10 @@ pub fn top_level_keys(head: &Head) -> Vec<String> {
     let mut bytes = head.bytes;
     let mut json = Json::new(&mut bytes);
     let mut keys = Vec::new();
-    let mut is_sound = json.begin_object().is_ok();
-    while is_sound && let Ok(Some(key)) = json.next_key() {
+    let mut is_valid = json.begin_object().is_ok();
+    while is_valid && let Ok(Some(key)) = json.next_key() {
         keys.push(key.to_owned());
-        is_sound = json.skip().is_ok();
+        is_valid = json.skip().is_ok();
     }
     keys
 }

@@ -1,8 +1,8 @@
-//! Lists of records in which one damaged record must not cost the rest.
+//! Finds the next record of a list after a damaged one, so that the damage costs only that record.
 
 use super::{Json, Result, Source};
 
-/// Going back may cost this much more than reading the file once, which keeps a hostile file from taking square time.
+/// How many more bytes may be parsed again than were parsed once. It keeps a hostile file from taking quadratic time.
 const SPARE_REWIND_BYTES: u64 = 1 << 20;
 
 impl<S: Source> Json<'_, S> {
@@ -22,9 +22,9 @@ impl<S: Source> Json<'_, S> {
     #[inline]
     pub fn attempt(&mut self, take: impl FnOnce(&mut Self) -> Result<bool>) -> Result<bool> {
         self.peek_byte()?;
-        self.held = Some(self.position);
+        self.rewind_to = Some(self.position);
         let result = take(self);
-        if let Some(start) = self.held.take()
+        if let Some(start) = self.rewind_to.take()
             && !matches!(result, Ok(true))
         {
             let rewound_bytes = self.rewound_bytes + (self.position - start) as u64;

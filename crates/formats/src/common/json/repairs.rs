@@ -1,4 +1,4 @@
-//! The faults of JSON writers that leave no doubt about what was meant, and the warnings that they cost.
+//! The faults of JSON writers that the parser repairs, and the warning for each.
 
 use tracedock_model::{Diagnostic, DiagnosticCode};
 

@@ -55,12 +55,13 @@ impl<S: Source> Json<'_, S> {
         self.copy_string()?;
         let written = String::from_utf8_lossy(&self.undecoded);
         self.decoded.clear();
-        let is_sound = unescape(&written, &mut self.decoded).unwrap_or_else(|UnknownEscape| {
-            // Its writer escapes nothing, so the `\t` in `lib\torch\data` is no tab either.
+        let is_valid = unescape(&written, &mut self.decoded).unwrap_or_else(|UnknownEscape| {
+            // An unknown escape shows that the writer escapes nothing, so the `\t` in `lib\torch\data` is no tab
+            // either.
             self.decoded = written.replace("\\\"", "\"");
             false
         });
-        if !is_sound || matches!(written, Cow::Owned(_)) {
+        if !is_valid || matches!(written, Cow::Owned(_)) {
             self.repairs.note(Repair::Text, offset);
         }
         Ok(Text::Decoded)
@@ -82,7 +83,7 @@ impl<S: Source> Json<'_, S> {
         }
     }
 
-    /// Says whether the string has ended.
+    /// Moves past a piece that [`string_piece`] found, and returns whether the string has ended.
     fn pass_string_piece(&mut self, length: usize, stop: Stop) -> Result<bool> {
         self.position += length + usize::from(stop == Stop::Quote);
         if stop == Stop::Buffer {
@@ -113,7 +114,7 @@ struct UnknownEscape;
 
 /// Appends what `written` stands for, and says whether it was free of lone surrogates.
 fn unescape(mut written: &str, out: &mut String) -> std::result::Result<bool, UnknownEscape> {
-    let mut is_sound = true;
+    let mut is_valid = true;
     while let Some(backslash) = written.find('\\') {
         out.push_str(&written[..backslash]);
         let escape = &written.as_bytes()[backslash..];
@@ -126,12 +127,12 @@ fn unescape(mut written: &str, out: &mut String) -> std::result::Result<bool, Un
             Some(b't') => (Some('\t'), 2),
             _ => unicode_escape(escape).ok_or(UnknownEscape)?,
         };
-        is_sound &= character.is_some();
+        is_valid &= character.is_some();
         out.push(character.unwrap_or(char::REPLACEMENT_CHARACTER));
         written = &written[backslash + length..];
     }
     out.push_str(written);
-    Ok(is_sound)
+    Ok(is_valid)
 }
 
 /// The character of the `\uXXXX` that `text` starts with, unless it is a lone surrogate, and how many bytes it takes.

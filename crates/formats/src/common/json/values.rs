@@ -1,4 +1,4 @@
-//! Whole values: skipped, or copied as strict JSON. Neither recurses.
+//! Skips whole values, or copies them as strict JSON. Neither recurses, so deep nesting cannot overflow the stack.
 
 use std::borrow::Cow;
 
@@ -45,7 +45,7 @@ impl<S: Source> Json<'_, S> {
         self.peek()?;
         let offset = self.offset();
         serde_json::from_str(self.raw()?).map_err(|error| {
-            // Serde's position is within the copy, which nobody sees.
+            // Serde's line and column refer to the copy, which the user never sees, so they are dropped.
             let reason = error.to_string();
             Error::Invalid { offset, reason: reason.rsplit_once(" at line ").map_or(&*reason, |split| split.0).into() }
         })
@@ -67,7 +67,7 @@ impl<S: Source> Json<'_, S> {
         Ok(text)
     }
 
-    /// A copy that outgrows `max_bytes` is left unfinished.
+    /// Moves past one value and copies it as `walk` says. A copy that outgrows `max_bytes` is left unfinished.
     fn walk(&mut self, mut walk: Walk, max_bytes: usize) -> Result<()> {
         self.nesting.clear();
         loop {
@@ -168,7 +168,7 @@ impl<S: Source> Json<'_, S> {
     }
 }
 
-/// The length of the digits, with at most one point, that `bytes` starts with, if a word ends there. Most words are such.
+/// The length of the word that `bytes` starts with, if it is only digits and at most one point, as most words are.
 #[inline(always)]
 pub(super) fn plain_number_length(bytes: &[u8]) -> Option<usize> {
     let mut length = count_digits(bytes);

@@ -1,6 +1,6 @@
 //! Decimal text to integers, exactly. At the size of a Unix time in microseconds an `f64` steps by 250 ns.
 
-/// The scale that turns a unit into nanoseconds.
+/// These scales turn their unit into nanoseconds when they are passed to [`scaled`].
 pub const NANOSECONDS: u32 = 0;
 pub const MICROSECONDS: u32 = 3;
 pub const MILLISECONDS: u32 = 6;
@@ -16,7 +16,7 @@ pub fn scaled(text: impl AsRef<[u8]>, scale: u32) -> Option<i64> {
     scale_short(text, scale).or_else(|| scale_bytes(text, scale))
 }
 
-/// The usual case: digits and perhaps a point, with nothing to round and too few to overflow.
+/// The fast path for digits with an optional point, where nothing has to be rounded and nothing can overflow.
 #[inline]
 fn scale_short(text: &[u8], scale: u32) -> Option<i64> {
     const MAX_DIGITS: usize = 18;

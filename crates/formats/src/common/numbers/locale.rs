@@ -7,7 +7,7 @@ use std::borrow::Cow;
 
 use super::decimal::count_digits;
 
-/// What groups digits in some locale and is the decimal mark in none.
+/// The characters that group digits in some locale and are the decimal mark in none.
 const NEUTRAL_GROUPING: [char; 5] = [' ', '\'', '’', '\u{a0}', '\u{202f}'];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -55,10 +55,10 @@ fn is_digits(text: &str) -> bool {
 /// What one text says about the locale that it was written in.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Evidence {
-    /// It is no number, or the same one everywhere.
+    /// The text is no number, or is the same number in every locale.
     None,
     Only(DecimalMark),
-    /// It is a number with either mark, and not the same one.
+    /// The text is a number with either mark, and the two numbers differ.
     Ambiguous,
 }
 
@@ -90,7 +90,7 @@ impl Survey {
         self.commas += u64::from(evidence == Evidence::Only(DecimalMark::Comma));
     }
 
-    /// `usual` stands where the numbers say nothing.
+    /// The format that the numbers show, or `usual` if they show none.
     pub fn decide(&self, usual: NumberFormat) -> NumberFormat {
         let mark = match self.points.cmp(&self.commas) {
             std::cmp::Ordering::Greater => DecimalMark::Point,
@@ -112,11 +112,13 @@ pub struct NumberFormat {
     basis: Basis,
 }
 
+/// Why a decimal mark was chosen, which decides when a number gets a warning.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 enum Basis {
-    /// The file's kind has a decimal point unless a locale interfered, which only a comma would suggest.
+    /// Files of this kind have decimal points, so only a number with a comma is in doubt.
     #[default]
     Convention,
+    /// The file has numbers that only this mark explains, and none that only the other does.
     Shown,
     Guess,
 }
@@ -126,12 +128,14 @@ impl NumberFormat {
         Self { mark, basis: Basis::Guess }
     }
 
-    /// The number with a decimal point and no grouping. One that the file's mark cannot explain is read by the other.
+    /// The number with a decimal point and no grouping. A number that is invalid with the file's decimal mark is read
+    /// with the other one.
     pub fn read(self, text: &str) -> Option<Cow<'_, str>> {
         self.mark.read(text).or_else(|| self.mark.other().read(text))
     }
 
-    /// Why the reading of this number, or of the file's others, may be wrong. The words follow "line 3 has".
+    /// Why this number, or the file's others, may have been misread. The text completes a message that starts "line 3
+    /// has".
     pub fn doubt(self, text: &str) -> Option<String> {
         const ADVICE: &str = "save the file with decimal points and without thousands separators";
         if self.basis == Basis::Convention && !text.contains(',') && text.matches('.').count() < 2 {
@@ -187,7 +191,7 @@ mod tests {
     }
 
     #[test]
-    fn the_other_numbers_settle_an_ambiguous_one() {
+    fn the_other_numbers_decide_an_ambiguous_one() {
         for (other, with_point, with_comma) in
             [("61,5", "4096", "4.096"), ("1.000.000", "4096", "4.096"), ("61.5", "4.096", "4096")]
         {

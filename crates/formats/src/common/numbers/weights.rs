@@ -1,10 +1,10 @@
-//! Weights that have no unit of their own and may have fractions. The values of samples are whole numbers.
+//! Scales weights that have fractions and no unit, since the values of samples are whole numbers.
 
 use tracedock_model::Metric;
 
 use super::decimal;
 
-/// A file whose weights add up to this much loses nothing worth keeping to rounding, and could overflow in millionths.
+/// From this total on, weights are rounded to whole numbers. Rounding then loses little, and millionths could overflow.
 const LARGE_TOTAL: f64 = 1e9;
 
 /// What the weights of one file are counted in.
@@ -17,7 +17,7 @@ pub enum Resolution {
 }
 
 impl Resolution {
-    /// The one that keeps these weights in proportion.
+    /// The resolution that keeps these weights in proportion.
     pub fn of(weights: impl IntoIterator<Item = f64>) -> Self {
         let mut tally = Tally::default();
         tally.extend(weights);
@@ -33,7 +33,7 @@ impl Resolution {
         }
     }
 
-    /// What a weight of 1 comes to.
+    /// The value that a weight of 1 is stored as.
     pub fn factor(self) -> i64 {
         10i64.pow(self.scale())
     }
@@ -49,7 +49,7 @@ impl Resolution {
     }
 }
 
-/// What decides the resolution of the weights so far.
+/// Gathers weights one at a time, to choose their resolution.
 #[derive(Default)]
 pub struct Tally {
     total: f64,

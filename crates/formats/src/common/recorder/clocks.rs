@@ -11,12 +11,12 @@ const MILLISECOND_NS: i64 = 1_000_000;
 const SECOND_NS: i64 = 1000 * MILLISECOND_NS;
 const MINUTE_NS: i64 = 60 * SECOND_NS;
 const DAY_NS: i64 = 24 * 60 * MINUTE_NS;
-/// The first files and the latest one are enough to place the next by.
+/// How many clocks are kept: those of the first files and that of the latest, which are enough to place the next.
 const MAX_CLOCKS: usize = 16;
 
 /// What a reader has said so far about the clock of the file that it is reading.
 #[derive(Default)]
-pub struct ClockFacts {
+pub struct CurrentFile {
     pub format: &'static str,
     pub file: Option<String>,
     /// Where the file starts, if not at its earliest event.
@@ -31,27 +31,29 @@ pub struct ClockFacts {
 #[derive(Default)]
 pub struct Clocks {
     pub placed: Vec<FileClock>,
-    pub current: ClockFacts,
-    /// Those of the upload's files, read or not, that relate an uptime to the time of day.
-    bridges: Vec<FileClock>,
+    pub current: CurrentFile,
+    /// The clocks that relate an uptime to the time of day, from any of the upload's files, whether it has been read or
+    /// not.
+    references: Vec<FileClock>,
     /// The current file's clock is the last of `placed`.
     is_placed: bool,
 }
 
 impl Clocks {
     pub fn begin(&mut self, format: &'static str, file: Option<String>) {
-        self.current = ClockFacts { format, file, ..ClockFacts::default() };
+        self.current = CurrentFile { format, file, ..CurrentFile::default() };
         self.is_placed = false;
     }
 
     /// Notes the clock of a file that is yet to be read, so that the order of the files does not decide their places.
     pub fn foresee(&mut self, clock: FileClock) {
-        if clock.may_be_uptime() && clock.knows_date() && self.bridges.len() < MAX_CLOCKS {
-            self.bridges.push(clock);
+        if clock.may_be_uptime() && clock.knows_date() && self.references.len() < MAX_CLOCKS {
+            self.references.push(clock);
         }
     }
 
-    /// Places the current file, if it has a start by now. `times` are those of its first events.
+    /// Places the current file, if its start is known by now. `times` are those of its first events. The diagnostic
+    /// says what is in doubt about its place.
     pub fn place(&mut self, times: TimeRange) -> Option<Diagnostic> {
         let bounds = times.bounds();
         let first_ns = self.current.start_ns.or(bounds.map(|(first_ns, _)| first_ns)).filter(|_| !self.is_placed)?;
@@ -59,9 +61,9 @@ impl Clocks {
         let format = self.current.format.to_owned();
         let mut clock = FileClock { format, origin_ns: first_ns, first_ns, last_ns, ..FileClock::default() };
         clock.set_wall_clock(self.current.zero_unix_ns, self.current.is_coarse);
-        let bridges = self.bridges.iter().filter(|bridge| seems_shared_with(&clock, bridge));
-        if let Some(bridge) = bridges.min_by_key(|bridge| clock.gap_ns(bridge, 0)) {
-            self.current.zero_unix_ns = bridge.zero_unix_ns;
+        let references = self.references.iter().filter(|reference| seems_shared_with(&clock, reference));
+        if let Some(reference) = references.min_by_key(|reference| clock.gap_ns(reference, 0)) {
+            self.current.zero_unix_ns = reference.zero_unix_ns;
             clock.set_wall_clock(self.current.zero_unix_ns, self.current.is_coarse);
         }
         let doubt = if self.placed.is_empty() { None } else { align_with(&mut clock, &self.placed) };
@@ -92,16 +94,17 @@ fn lead_by_wall_clock_ns(clock: &FileClock, other: &FileClock) -> Option<i64> {
     if lead_ns.saturating_abs() < MILLISECOND_NS && clock.may_be_uptime() && other.may_be_uptime() {
         lead_ns = 0;
     }
-    // One tool's files may be a series that spans weeks. Those of several tools are then not of one run.
+    // One tool's files may be a series that spans weeks. Files of different tools that are over a day apart are not of
+    // one run.
     let is_series = lead_ns == 0 || clock.format == other.format && !clock.is_coarse;
     (is_series && clock.knows_date() == other.knows_date() || clock.gap_ns(other, lead_ns) <= DAY_NS).then_some(lead_ns)
 }
 
 /// Whether two files' readings are so close that their clocks are likely one. No format says which machine's uptime it uses.
 fn seems_shared_with(clock: &FileClock, other: &FileClock) -> bool {
-    let is_settled_by_wall_clock = clock.zero_unix_ns.is_some() && other.zero_unix_ns.is_some();
+    let both_have_wall_clock = clock.zero_unix_ns.is_some() && other.zero_unix_ns.is_some();
     let both_start_at_zero = clock.first_ns <= 0 && other.first_ns <= 0;
-    !is_settled_by_wall_clock && !both_start_at_zero && clock.reads_like(other)
+    !both_have_wall_clock && !both_start_at_zero && clock.reads_like(other)
 }
 
 /// Sets the origin of `clock` from the files that were placed before it. The diagnostic says what is in doubt.
@@ -128,9 +131,7 @@ fn align_with(clock: &mut FileClock, earlier: &[FileClock]) -> Option<Diagnostic
     let gap_ns = clock.gap_ns(other, lead_ns);
     (gap_ns > if by_wall_clock.is_some() { DAY_NS } else { MINUTE_NS }).then(|| {
         let gap = humantime::format_duration(Duration::from_secs((gap_ns / SECOND_NS) as u64));
-        Diagnostic::info(
-            DiagnosticCode::DistantFile,
-            format!("it is taken to share the clock of a file that is {gap} from it"),
-        )
+        let message = format!("it is taken to share the clock of a file that is {gap} from it");
+        Diagnostic::info(DiagnosticCode::DistantFile, message)
     })
 }

@@ -12,6 +12,7 @@ const ENTRY_BYTES: usize = 256;
 pub struct CounterOwners(HashMap<Counter, HashMap<String, CounterId>>);
 
 impl CounterOwners {
+    /// The id of this owner's counter. The first owner's counter keeps its plain name until a second owner comes.
     pub fn id(&mut self, counter: &Counter, owner: &str, recorder: &Recorder) -> CounterId {
         if let Some(&id) = self.0.get(counter).and_then(|owners| owners.get(owner)) {
             return id;

@@ -16,10 +16,11 @@ use tracedock_model::{
     Stopped, Track, TrackId, Visitor,
 };
 
-/// About what a definition takes beside its names: here, and in the catalog and the summary of the session's writer.
+/// About how much memory a definition takes beside its names, here and in the catalog and summary of the session's
+/// writer.
 const DEFINITION_BYTES: usize = 600;
 /// How long a reader that has recorded nothing waits for memory. Refusing it loses nothing, so the wait is short.
-const FIRST_WAIT: Duration = Duration::from_secs(30);
+const FIRST_MEMORY_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A handle on the batch that is being filled. Clones share it, so the input can commit while a reader waits for bytes.
 ///
@@ -41,7 +42,7 @@ struct State {
     batch_bytes: usize,
     max_batch_bytes: usize,
     retained_bytes: u64,
-    /// Memory that counts among the other readers', but not against this reader's own limit.
+    /// Memory that counts towards what all readers share, but not towards this reader's own limit.
     occupied_bytes: u64,
     share: ReaderShare,
     name_bytes: u64,
@@ -85,12 +86,8 @@ impl Recorder {
 
     /// The id of this track. Equal tracks share one.
     pub fn track(&self, track: &Track) -> TrackId {
-        TrackId(self.intern(
-            "tracks",
-            track,
-            |state| &mut state.tracks,
-            |batch, id, it| batch.tracks.push((TrackId(id), it)),
-        ))
+        let define = |batch: &mut Batch, id, track| batch.tracks.push((TrackId(id), track));
+        TrackId(self.intern("tracks", track, |state| &mut state.tracks, define))
     }
 
     /// A track that is shared with no other, for [`Self::define_track`] to describe now or later.
@@ -131,11 +128,11 @@ impl Recorder {
         self.counter_owners.borrow_mut().id(counter, owner, self)
     }
 
-    pub fn new_counter(&self) -> CounterId {
+    fn new_counter(&self) -> CounterId {
         CounterId(self.state.borrow_mut().counters.fresh())
     }
 
-    pub fn define_counter(&self, id: CounterId, counter: Counter) {
+    fn define_counter(&self, id: CounterId, counter: Counter) {
         if self.admits("counters", id.0, &counter) {
             self.state.borrow_mut().batch.counters.push((id, counter));
         }
@@ -146,7 +143,7 @@ impl Recorder {
         MetricId(self.intern("metrics", metric, |state| &mut state.metrics, define))
     }
 
-    /// A definition is copied only once it has passed the limits.
+    /// The id of an equal definition, or else a new one. A new definition is copied only once it has passed the limits.
     fn intern<T: Definition>(
         &self,
         what: &str,
@@ -166,6 +163,8 @@ impl Recorder {
         id
     }
 
+    /// Checks a new definition against the limits and charges its memory. Returns `false` if that stopped the
+    /// recording.
     fn admits(&self, what: &str, id: u32, definition: &impl Definition) -> bool {
         let name_bytes = definition.name_bytes();
         let all_name_bytes = self.state.borrow().name_bytes + name_bytes as u64;
@@ -228,23 +227,24 @@ impl Recorder {
         self.state.borrow_mut().batch.metadata_is_content = true;
     }
 
-    /// How long the file's run lasted from its start, where the source knows more than its events show.
+    /// Sets how long the file's run lasted, for a source that knows more than its events show.
     pub fn set_duration(&self, duration_ns: i64) {
         self.state.borrow_mut().batch.duration_ns = Some(duration_ns);
     }
 
-    /// The wall-clock time, in nanoseconds since 1970, at which the source's clock read 0. It may come at any point.
+    /// Sets the wall-clock time, in nanoseconds since 1970, at which the source's clock read 0. It may be set at any
+    /// point.
     pub fn set_clock_zero(&self, unix_ns: i64) {
         self.state.borrow_mut().clocks.current.zero_unix_ns = Some(unix_ns);
     }
 
-    /// The same, for a source that knows that time only to the second.
+    /// Like [`Self::set_clock_zero`], for a source that knows that time only to the second.
     pub fn set_coarse_clock_zero(&self, unix_ns: i64) {
         self.set_clock_zero(unix_ns);
         self.state.borrow_mut().clocks.current.is_coarse = true;
     }
 
-    /// Makes this time on the source's clock its start, unless that is settled already.
+    /// Makes this time on the source's clock the start of the file, unless a start has been set already.
     pub fn set_origin(&self, origin_ns: i64) {
         self.state.borrow_mut().clocks.current.start_ns.get_or_insert(origin_ns);
     }
@@ -253,7 +253,7 @@ impl Recorder {
     pub fn begin_clock(&self, format: &'static str, file: Option<&str>) {
         let has_content = self.has_content();
         let state = &mut *self.state.borrow_mut();
-        // The first batch makes the session, which an upload that is yet to be refused must not have.
+        // Writing the first batch creates the session, so nothing is written while the upload may still be refused.
         if has_content || state.batch.time_range().bounds().is_some() {
             state.flush();
         }
@@ -261,7 +261,7 @@ impl Recorder {
         state.clocks.begin(format, file.map(str::to_owned));
     }
 
-    /// Gives the clock of a file that is yet to be read, by which those before it may be placed.
+    /// Notes the clock of a file that is yet to be read, by which the files before it may be placed.
     pub fn foresee_clock(&self, clock: FileClock) {
         self.state.borrow_mut().clocks.foresee(clock);
     }
@@ -271,12 +271,13 @@ impl Recorder {
         self.state.borrow().clocks.placed.clone()
     }
 
-    /// Gives the clocks of the files that the session holds already.
+    /// Sets the clocks of the files that the session holds already.
     pub fn resume_clocks(&self, clocks: Vec<FileClock>) {
         self.state.borrow_mut().clocks.placed = clocks;
     }
 
-    /// Accounts for memory that a reader holds on to. Past the limit it stops the recording and returns `false`.
+    /// Counts memory that a reader keeps against `--max-reader-memory`. Past the limit it stops the recording and
+    /// returns `false`.
     pub fn retain(&self, bytes: usize) -> bool {
         let limit = self.limits.max_reader_memory;
         let fits = {
@@ -287,7 +288,7 @@ impl Recorder {
         if !fits {
             self.stop(LimitExceeded::bytes("the memory needed to read this file", limit, "max-reader-memory"));
         }
-        fits && self.settle_share()
+        fits && self.update_share()
     }
 
     /// Gives back what [`Self::retain`] counted.
@@ -296,11 +297,12 @@ impl Recorder {
         *retained_bytes = retained_bytes.saturating_sub(bytes as u64);
     }
 
-    /// Accounts for memory that another limit bounds for one reader, such as the buffer of a record, so that many
-    /// readers cannot multiply it. It waits for the others if it must. Returns `false` if it stopped the recording.
+    /// Counts memory towards what all readers share, but not towards this reader's own limit. It is for memory that
+    /// another limit bounds, such as the buffer of a record, which many readers could still multiply. It may wait for
+    /// the other readers, and returns `false` if it stopped the recording.
     pub fn occupy(&self, bytes: usize) -> bool {
         self.state.borrow_mut().occupied_bytes += bytes as u64;
-        self.settle_share()
+        self.update_share()
     }
 
     /// Gives back what [`Self::occupy`] counted.
@@ -309,13 +311,13 @@ impl Recorder {
     }
 
     /// Brings the reader's part of the shared memory into line with what it holds.
-    fn settle_share(&self) -> bool {
+    fn update_share(&self) -> bool {
         let State { share, retained_bytes, occupied_bytes, batch, has_content, stopped, .. } =
             &mut *self.state.borrow_mut();
         let max_wait = || match self.limits.upload_idle_timeout {
             _ if stopped.is_some() => Duration::ZERO,
             max_wait if *has_content || batch.has_content() => max_wait,
-            max_wait => max_wait.min(FIRST_WAIT),
+            max_wait => max_wait.min(FIRST_MEMORY_TIMEOUT),
         };
         let Err(limit) = share.wait_to_cover(*retained_bytes + *occupied_bytes, max_wait) else { return true };
         stopped.get_or_insert(limit.into());
@@ -344,8 +346,8 @@ impl Recorder {
 
     /// Makes what has been recorded durable and visible.
     pub fn commit(&self) {
-        // An idle reader asks for nothing, so this is where what it has released goes back to the others.
-        self.settle_share();
+        // An idle reader asks for no memory, so what it has released goes back to the other readers here.
+        self.update_share();
         let state = &mut *self.state.borrow_mut();
         state.flush();
         if let Err(stopped) = state.sink.commit() {
@@ -369,7 +371,7 @@ impl State {
     fn move_to_session_time(&mut self) {
         let Self { batch, clocks, .. } = self;
         let times = batch.time_range();
-        // A file is placed as late as can be, since it may yet tell its wall-clock time.
+        // A file is placed as late as possible, since its reader may yet learn its wall-clock time.
         if times.bounds().is_some() || batch.duration_ns.is_some() {
             batch.diagnostics.extend(clocks.place(times));
         }

@@ -19,7 +19,7 @@ impl Sink for Discard {
     fn write(&mut self, batch: &mut Batch) -> Result<(), Stopped> {
         let is_enough = self.0 == Extent::FirstEvents && batch.time_range().bounds().is_some();
         batch.clear();
-        if is_enough { Err(Stopped::Sink("the rehearsal is over".to_owned())) } else { Ok(()) }
+        if is_enough { Err(Stopped::Sink("the dry run is over".to_owned())) } else { Ok(()) }
     }
 
     fn commit(&mut self) -> Result<(), Stopped> {
@@ -43,7 +43,7 @@ pub fn open(file: &UploadedFile, recorder: &Recorder, extent: Extent) -> io::Res
     Ok((file.open(&scratch)?, scratch))
 }
 
-/// The file's clock, if it has times.
+/// Reads the file with `read` and returns its clock, if it has times.
 pub fn clock(
     file: &UploadedFile,
     recorder: &Recorder,
@@ -51,7 +51,7 @@ pub fn clock(
     read: impl FnOnce(&mut Input, &Recorder) -> Result<(), ReadError>,
 ) -> io::Result<Option<FileClock>> {
     let (mut input, scratch) = open(file, recorder, extent)?;
-    // A fault is reported when the file is read in earnest.
+    // An error is ignored here, because it is reported when the file is really read.
     read(&mut input, &scratch).ok();
     scratch.flush();
     Ok(scratch.file_clocks().pop())

@@ -13,7 +13,7 @@ use archive::{Archive, Unpacker};
 use tempfile::{NamedTempFile, TempPath};
 use tracedock_model::{Diagnostic, DiagnosticCode};
 
-use super::input::{Account, Totals};
+use super::input::{FileProgress, UploadState};
 use crate::{FORMATS, Format, Head, Input, ReadError, Recorder, folded, strace};
 
 pub struct Outcome {
@@ -38,7 +38,7 @@ pub struct UploadedFile {
     name: Option<String>,
     format: &'static str,
     path: Rc<TempPath>,
-    account: Rc<Account>,
+    progress: Rc<FileProgress>,
 }
 
 impl UploadedFile {
@@ -47,7 +47,7 @@ impl UploadedFile {
     }
 
     pub fn open(&self, recorder: &Recorder) -> io::Result<Input> {
-        Input::open(self.name.clone(), Box::new(File::open(&*self.path)?), recorder, self.account.clone())
+        Input::open(self.name.clone(), Box::new(File::open(&*self.path)?), recorder, self.progress.clone())
     }
 
     pub fn begin_clock(&self, recorder: &Recorder) {
@@ -55,7 +55,8 @@ impl UploadedFile {
     }
 }
 
-/// Reads an upload of one file as it arrives, or of an archive once it has. `announce` learns the format before the first event is recorded.
+/// Reads an upload of one file as it arrives, or an archive once all of it has arrived. `announce` is told the format
+/// before the first event is recorded.
 ///
 /// An error means that nothing was recorded and the upload is refused.
 pub fn read_stream(
@@ -108,12 +109,12 @@ fn read_run(
     if let Some(stopped) = recorder.stopped() {
         return Err(ReadError::unreadable(stopped.to_string()));
     }
-    let totals = Rc::new(Totals::default());
+    let upload = Rc::new(UploadState::default());
     let mut groups: Vec<(&dyn Format, Vec<UploadedFile>)> = Vec::new();
     let mut left_out = Vec::new();
     let has_results = unpacker.files.iter().any(|(name, _)| !name.as_deref().is_some_and(unsupported::is_side_file));
     for (name, path) in unpacker.files {
-        let file = UploadedFile { name, format: "", path: Rc::new(path), account: Account::within(&totals) };
+        let file = UploadedFile { name, format: "", path: Rc::new(path), progress: FileProgress::within(&upload) };
         let mut input = file.open(recorder)?;
         let head = input.head(|_| false);
         let blank = unsupported::describe_blank(&head);
@@ -151,7 +152,7 @@ fn read_run(
         }
     }
     groups.sort_by_key(|(format, _)| FORMATS.iter().position(|known| known.name() == format.name()));
-    foresee_clocks(&groups, recorder)?;
+    read_clocks_ahead(&groups, recorder)?;
 
     let mut first_read = None;
     for (format, group) in groups {
@@ -167,7 +168,7 @@ fn read_run(
         }
     }
     // After a stop, a file with secrets may not have reached the reader that would say so.
-    let is_withheld = totals.may_hold_secrets.get() || recorder.stopped().is_some();
+    let is_withheld = upload.may_hold_secrets.get() || recorder.stopped().is_some();
     let original = if is_withheld { Original::Withheld } else { Original::AsSent };
     refusals.splice(..0, unpacker.faults);
     match first_read {
@@ -177,8 +178,9 @@ fn read_run(
     }
 }
 
-/// Two files that nothing relates to each other may both be related to a third, which is read after them.
-fn foresee_clocks(groups: &[(&dyn Format, Vec<UploadedFile>)], recorder: &Recorder) -> io::Result<()> {
+/// Reads the clocks of the third and later files ahead, since one of them may relate two earlier files that nothing
+/// else does.
+fn read_clocks_ahead(groups: &[(&dyn Format, Vec<UploadedFile>)], recorder: &Recorder) -> io::Result<()> {
     let files = groups.iter().flat_map(|(format, files)| files.iter().map(move |file| (format, file)));
     if groups.len() > 1 {
         for (format, file) in files.skip(2) {
@@ -200,7 +202,7 @@ pub fn read_each(
     })
 }
 
-/// The same for files that one tool wrote together, and whose reader relates the times in one to those in another.
+/// Like [`read_each`], for files that one tool wrote together and whose reader relates their times itself.
 pub fn read_each_on_one_clock(
     files: &[UploadedFile],
     recorder: &Recorder,
@@ -208,6 +210,18 @@ pub fn read_each_on_one_clock(
 ) -> Result<(), ReadError> {
     files.first().inspect(|first| first.begin_clock(recorder));
     visit_each(files, recorder, |file| read(&mut file.open(recorder)?))
+}
+
+/// Sorts the files of a run by what `classify` makes of their heads. Returns their kinds, and the files in that order.
+pub fn sort_by_kind<K: Ord + Copy>(
+    files: &[UploadedFile],
+    recorder: &Recorder,
+    classify: fn(&Head) -> Option<K>,
+) -> io::Result<(Vec<Option<K>>, Vec<UploadedFile>)> {
+    let with_kind = |file: &UploadedFile| Ok((file.open(recorder)?.classify(classify), file.clone()));
+    let mut sorted = files.iter().map(with_kind).collect::<io::Result<Vec<_>>>()?;
+    sorted.sort_by_key(|(kind, _)| *kind);
+    Ok(sorted.into_iter().unzip())
 }
 
 fn visit_each(
@@ -233,6 +247,7 @@ fn visit_each(
     last.map_or(Ok(()), |(_, reason)| Err(ReadError::Unreadable(reason)))
 }
 
+/// Turns an error that came after some events into a loss, so that those events are kept.
 fn keep_what_was_read(result: Result<(), ReadError>, recorder: &Recorder) -> Result<(), ReadError> {
     match result {
         Err(error) if recorder.has_content() => {
@@ -247,6 +262,7 @@ fn recognise(head: &Head) -> Option<&'static dyn Format> {
     FORMATS.iter().copied().find(|format| format.recognises(head))
 }
 
+/// The file's format, or why it has none.
 fn identify(head: &Head, hint: Option<&'static dyn Format>) -> Result<&'static dyn Format, String> {
     if let Some(reason) = unsupported::describe_unmarked_utf16(head) {
         return Err(reason);
@@ -254,13 +270,14 @@ fn identify(head: &Head, hint: Option<&'static dyn Format>) -> Result<&'static d
     if let Some(format) = hint {
         return Ok(format);
     }
-    if let Some(reason) = unsupported::lookalike(head) {
+    if let Some(reason) = unsupported::describe_lookalike(head) {
         return Err(reason);
     }
-    recognise(head).ok_or_else(|| unsupported::describe(head).unwrap_or_else(|| describe_unknown(head)))
+    let describe = || unsupported::describe(head).or_else(|| unsupported::describe_blank(head));
+    recognise(head).ok_or_else(|| describe().unwrap_or_else(|| describe_unknown(head)))
 }
 
-/// Bytes that broke off are the likelier cause that a file is not recognised, so they are named first.
+/// The error for a file that was not identified. If its bytes broke off, that is the likelier cause and is named first.
 fn refusal(input: &Input, reason: String) -> ReadError {
     ReadError::Unreadable(match input.fault() {
         Some(fault) if input.buffered().is_empty() => fault.to_owned(),
@@ -270,9 +287,6 @@ fn refusal(input: &Input, reason: String) -> ReadError {
 }
 
 fn describe_unknown(head: &Head) -> String {
-    if let Some(blank) = unsupported::describe_blank(head) {
-        return blank;
-    }
     let formats: Vec<_> = FORMATS.iter().map(|format| format.name()).collect();
     let start = head.bytes[..head.bytes.len().min(48)].escape_ascii();
     format!("the file starts with \"{start}\", which is none of the formats read here: {}", formats.join(", "))

@@ -27,8 +27,8 @@ const SIGNATURES: &[(&[u8], &str, &str)] = &[
     (b"Rar!\x1a\x07", "a RAR archive", UNPACK),
 ];
 
-/// Whether the name is that of a document, a log or a source file, as are found beside results. A run loses nothing by
-/// such a file. Any other that cannot be read may be a result, since `.txt` and `.log` are what many results end in.
+/// Whether the name is that of a document, a log or a source file, such as are found beside results. Leaving out such a
+/// file is no loss. Any other unreadable file may be a result, since many results end in `.txt` or `.log`.
 pub fn is_side_file(name: &str) -> bool {
     static NAMES: LazyLock<RegexSet> = LazyLock::new(|| {
         let patterns = [
@@ -42,12 +42,13 @@ pub fn is_side_file(name: &str) -> bool {
     NAMES.is_match(name)
 }
 
-/// The `NAME` of a file that is named as `strace -ff -o NAME` names that of each task.
+/// The `NAME` in `NAME.1234`, which is how `strace -ff -o NAME` names the file of each task.
 pub fn stem_of_task_file(name: &str) -> Option<&str> {
     name.rsplit_once('.').filter(|(_, task)| task.parse::<u32>().is_ok()).map(|(stem, _)| stem)
 }
 
-/// For a file with nothing in it, as a profiler leaves that is killed, or a machine that stops before a file is on disk.
+/// Describes a file that is empty or all zeros. A killed profiler leaves the first, and a machine that stops before the
+/// file is on disk leaves the second.
 pub fn describe_blank(head: &Head) -> Option<String> {
     if head.is_whole && head.bytes.trim_ascii().is_empty() {
         return Some("the file is empty".to_owned());
@@ -56,22 +57,23 @@ pub fn describe_blank(head: &Head) -> Option<String> {
     is_zeroed.then(|| format!("the file is zeroed: its first {} bytes are all 0", head.bytes.len()))
 }
 
-/// Refuses UTF-16 that has no byte order mark. Even a reader that the sender chose would misread it without noticing.
+/// Describes UTF-16 that has no byte order mark. It is checked even if the sender named a format, since a text reader
+/// would misread it without noticing.
 pub fn describe_unmarked_utf16(head: &Head) -> Option<String> {
     let start = &head.bytes[..head.bytes.len().min(1024)];
     let wide_letters = start.windows(2).filter(|pair| matches!(pair, [b' '..=b'~', 0])).count();
     (wide_letters * 3 > start.len().max(8)).then(|| refuse("UTF-16 with no byte order mark", "save it as UTF-8"))
 }
 
-/// For text that a reader would take for its own and misread. It is asked before any reader is.
-pub fn lookalike(head: &Head) -> Option<String> {
-    let mut lines = crate::common::input::text::filled_lines(head.bytes).take(20);
+/// Describes text that a reader would take for its own format and misread. It is checked before any reader is asked.
+pub fn describe_lookalike(head: &Head) -> Option<String> {
+    let mut lines = crate::common::input::text::non_empty_lines(head.bytes).take(20);
     let is_callgrind =
         lines.any(|line| line.starts_with(b"# callgrind format") || line.starts_with(b"creator: callgrind"));
     is_callgrind.then(|| refuse("a Callgrind profile", "open it with `callgrind_annotate` or KCachegrind"))
 }
 
-/// For a file that no reader recognised.
+/// Describes a file that no reader recognised, if its format is a known one.
 pub fn describe(head: &Head) -> Option<String> {
     let signed = SIGNATURES.iter().find(|(signature, ..)| head.bytes.starts_with(signature));
     let (what, advice) = signed.map(|&(_, what, advice)| (what, advice)).or_else(|| by_shape(head))?;

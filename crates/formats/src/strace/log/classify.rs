@@ -1,4 +1,4 @@
-//! Judges which lines are strace's own, and whole, by what the log has looked like so far.
+//! Tells strace's own lines from the program's output, and whole lines from cut ones, by how the log has looked so far.
 
 use super::Log;
 use crate::strace::line::{Body, Ending, Entry, Return};
@@ -10,21 +10,21 @@ const MAX_CANDIDATES: usize = 4;
 
 /// How the latest entry was laid out.
 #[derive(Clone, Copy)]
-pub struct Style {
+pub struct LineStyle {
     indent: usize,
     is_marked: bool,
     is_numbered: bool,
 }
 
-impl Style {
+impl LineStyle {
     pub fn of(entry: &Entry) -> Self {
         Self { indent: entry.indent, is_marked: entry.is_marked, is_numbered: entry.is_numbered }
     }
 }
 
 impl Log {
-    /// Whether a last line with no newline lacks more than that.
-    pub(super) fn is_torn(&self, text: &str) -> bool {
+    /// Whether the log's last line, which has no line break, also lacks some of its text.
+    pub(super) fn is_cut_short(&self, text: &str) -> bool {
         if let Some(columns) = &self.file.table {
             return !matches!(columns.parse(text), Some(summary_table::Line::Total));
         }
@@ -33,32 +33,32 @@ impl Log {
             Some((_, Ending::Returned(result))) => result.value == "-1" && result.note.is_empty(),
             ending => ending.is_none(),
         };
-        match line::entry(text).filter(|entry| self.is_genuine(entry)).map(|entry| entry.body) {
+        match line::entry(text).filter(|entry| self.is_by_strace(entry)).map(|entry| entry.body) {
             Some(Body::Call { rest, .. }) => is_cut(rest),
             Some(Body::Signal(_) | Body::Exit(_)) => false,
-            None if self.file.broken.is_some() => is_cut(text),
+            None if self.file.interrupted.is_some() => is_cut(text),
             None if line::frame(text).is_some() => !text.ends_with(']'),
-            // After the last exit it is a prompt or the rest of a page.
+            // Text after the last task's exit is a prompt or the rest of a pasted page, and no loss.
             None => !self.tasks.is_empty() && !text.trim_ascii().is_empty() && line::notice(text).is_none(),
         }
     }
 
     /// Whether strace wrote this line, and not a program that prints something like it.
-    pub(super) fn is_genuine(&self, entry: &Entry) -> bool {
+    pub(super) fn is_by_strace(&self, entry: &Entry) -> bool {
         let Body::Call { name, is_resumed: false, rest } = entry.body else { return true };
-        // Only a whole call may bring numbers into a log that had none: a second log may follow the first.
+        // A second log with task ids may follow one without, but only a whole call is believed to start it.
         if entry.is_numbered && self.file.style.is_some_and(|style| !style.is_numbered) {
-            return self.file.broken.is_none() && line::is_syscall(name) && line::ending(rest).is_some();
+            return self.file.interrupted.is_none() && line::is_syscall(name) && line::ending(rest).is_some();
         }
         if entry.is_marked && (entry.task.is_some() || self.file.style.is_some_and(|style| style.is_marked)) {
             return true;
         }
         let has_prefix = entry.is_marked || entry.task.is_some() || entry.stamp.is_some();
         if !line::is_syscall(name) {
-            // A call that is newer than the list gives itself away by an errno or a duration.
-            let is_telling = |result: Return| result.errno.is_some() || result.duration_ns.is_some();
+            // A system call that is newer than the list of names is known by a prefix, an errno or a duration.
+            let has_errno_or_duration = |result: Return| result.errno.is_some() || result.duration_ns.is_some();
             return line::ending(rest).is_some_and(|(_, ending)| match ending {
-                Ending::Returned(result) => has_prefix || is_telling(result),
+                Ending::Returned(result) => has_prefix || has_errno_or_duration(result),
                 Ending::Unfinished | Ending::NeverReturned => true,
             });
         }
@@ -71,13 +71,14 @@ impl Log {
             return false;
         }
         // A traceback quotes lines such as `open(path,`, and indents them.
-        let may_be_open = self.file.broken.is_none()
+        let may_be_open = self.file.interrupted.is_none()
             && !is_id_due
             && self.file.style.is_none_or(|style| style.indent == entry.indent)
             && (name == "write" || name == "wait4" || line::open_brackets(rest) >= 0);
         self.clock.kind.is_none() && (may_be_open || line::ending(rest).is_some())
     }
 
+    /// Finds an entry that follows output with no newline on the same line. Returns it with its offset.
     pub(super) fn entry_after_output<'a>(&self, text: &'a str) -> Option<(usize, Entry<'a>)> {
         let style = self.file.style?;
         let has_ending = text.ends_with(" ---") || text.ends_with(" +++") || line::ending(text).is_some();
@@ -96,7 +97,7 @@ impl Log {
         let places = window.char_indices().skip(1).filter(|(_, c)| c.is_ascii_graphic()).map(|(at, _)| at);
         places.filter(starts_entry).take(MAX_CANDIDATES).find_map(|at| {
             let entry = line::entry(&text[at..])?;
-            ((entry.is_marked || !starts_like_entry) && self.is_genuine(&entry)).then_some((at, entry))
+            ((entry.is_marked || !starts_like_entry) && self.is_by_strace(&entry)).then_some((at, entry))
         })
     }
 }

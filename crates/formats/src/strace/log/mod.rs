@@ -2,15 +2,15 @@
 
 mod classify;
 
-use classify::Style;
+use classify::LineStyle;
 use foldhash::HashMap;
 use tracedock_model::{Attributes, Diagnostic, DiagnosticCode, Level, Message, Site, SiteId, Span, TrackId};
 
 use super::clock::Clock;
-use super::line::{Body, Ending, Entry, Return};
+use super::line::{Body, Ending, Entry, Return, syscall_site};
 use super::program_output::Write;
 use super::summary_table::Columns;
-use super::tasks::{Call, Tasks};
+use super::tasks::{Call, Tasks, task_of_file};
 use super::{clock, line, program_output, summary_table};
 use crate::common::input::text;
 use crate::{Input, Recorder};
@@ -19,8 +19,8 @@ use crate::{Input, Recorder};
 const MAX_PREVIEW_BYTES: usize = 4096;
 const MAX_STACK_FRAMES: usize = 1024;
 
-/// The latest event, which `-k` frames may still follow.
-enum Held {
+/// The latest event. It is not recorded yet, because `-k` frames may still follow it.
+enum PendingEvent {
     Span(Span),
     Message(Message),
 }
@@ -31,9 +31,9 @@ struct File {
     name: Option<String>,
     has_times: bool,
     line_number: u64,
-    style: Option<Style>,
-    /// A call whose line was broken by other text, and its task.
-    broken: Option<(i64, Call)>,
+    style: Option<LineStyle>,
+    /// A call whose line was interrupted by other text, with the key of its task.
+    interrupted: Option<(i64, Call)>,
     table: Option<Columns>,
     has_calls: bool,
 }
@@ -44,7 +44,7 @@ pub struct Log {
     clock: Clock,
     sites: HashMap<String, SiteId>,
     file: File,
-    held: Option<Held>,
+    pending: Option<PendingEvent>,
     has_stacks: bool,
     has_calls: bool,
     has_durations: bool,
@@ -58,7 +58,7 @@ impl Log {
             clock: Clock::default(),
             sites: HashMap::default(),
             file: File::default(),
-            held: None,
+            pending: None,
             has_stacks: false,
             has_calls: false,
             has_durations: false,
@@ -67,16 +67,16 @@ impl Log {
 
     pub fn read(&mut self, input: &mut Input) {
         self.file = File { name: input.name().map(str::to_owned), ..File::default() };
-        self.tasks.assume(input.name().and_then(super::task_of_file));
+        self.tasks.set_default_id(input.name().and_then(task_of_file));
         self.clock.rewind();
         let mut bytes = Vec::new();
         loop {
-            self.await_line(input);
+            self.wait_for_line(input);
             let Some(has_newline) = input.next_line(&mut bytes) else { break };
             self.file.line_number += 1;
             let text = text::lossy(&bytes, &self.recorder);
             let text = line::plain(&text);
-            if !has_newline && !text.is_empty() && self.is_torn(&text) {
+            if !has_newline && !text.is_empty() && self.is_cut_short(&text) {
                 self.report_loss(DiagnosticCode::Truncated, "is cut short, so the log ends early");
             } else {
                 self.line(&text);
@@ -85,7 +85,7 @@ impl Log {
         self.end_file();
     }
 
-    /// Says what the whole run lacks.
+    /// Reports what the run as a whole lacks, such as times or durations.
     pub fn finish(self, files: usize) {
         let info = |code, message: &str| self.recorder.report(Diagnostic::info(code, message));
         if !self.recorder.has_content() {
@@ -93,33 +93,31 @@ impl Log {
             self.recorder.report(Diagnostic::warning(DiagnosticCode::NoEvents, message));
         }
         if self.has_calls && self.clock.kind.is_none() {
-            info(
-                DiagnosticCode::NoTimestamps,
-                "the calls have an order but no start times; run strace with -ttt to record them",
-            );
+            let message = "the calls have an order but no start times; run strace with -ttt to record them";
+            info(DiagnosticCode::NoTimestamps, message);
         }
         if self.has_calls && !self.has_durations {
             info(DiagnosticCode::NoDurations, "the calls have no durations; run strace with -T to record them");
         }
-        if files > 1 && self.clock.kind == Some(clock::Kind::Relative) {
+        if files > 1 && self.clock.kind == Some(clock::StampKind::Relative) {
             let message = "-r times cannot place the files of a run against each other; run strace with -ttt";
             self.recorder.report(Diagnostic::warning(DiagnosticCode::RelativeTimes, message));
         }
     }
 
     /// While the next line has yet to arrive, shows the calls in progress: a hung program is in one of them.
-    fn await_line(&mut self, input: &mut Input) {
+    fn wait_for_line(&mut self, input: &mut Input) {
         while !input.has_ended() && memchr::memchr(b'\n', input.buffered()).is_none() {
             let arrived = input.buffered();
             if arrived.len() > MAX_PREVIEW_BYTES {
                 return;
             }
-            // With `-k` the frames are still to come.
+            // The pending event can be shown now, unless its `-k` frames may still come.
             if !self.has_stacks && !arrived.starts_with(b" >") {
-                self.release();
+                self.record_pending();
             }
             let started = self.preview(&String::from_utf8_lossy(arrived));
-            let calls = self.tasks.unfinished_calls().chain(self.file.broken.iter().map(|(_, call)| call));
+            let calls = self.tasks.unfinished_calls().chain(self.file.interrupted.iter().map(|(_, call)| call));
             self.recorder.set_open_spans(calls.chain(&started).map(Call::open_span).collect());
             let wanted = arrived.len() + 1;
             input.peek(wanted);
@@ -128,7 +126,7 @@ impl Log {
 
     /// The call that a line with no end yet starts.
     fn preview(&mut self, text: &str) -> Option<Call> {
-        let entry = line::entry(text).filter(|entry| self.file.broken.is_none() && self.is_genuine(entry))?;
+        let entry = line::entry(text).filter(|entry| self.file.interrupted.is_none() && self.is_by_strace(entry))?;
         let Body::Call { name, is_resumed: false, rest } = entry.body else { return None };
         let start_ns = entry.stamp.map(|stamp| { self.clock }.advance(stamp));
         let key = self.tasks.resolve(entry.task, None);
@@ -140,14 +138,14 @@ impl Log {
         if text.trim_ascii().is_empty() || self.table_line(text) {
             return;
         }
-        let entry = line::entry(text).filter(|entry| self.is_genuine(entry));
-        if entry.is_none() && self.file.broken.is_some() {
-            return self.continue_broken(text);
+        let entry = line::entry(text).filter(|entry| self.is_by_strace(entry));
+        if entry.is_none() && self.file.interrupted.is_some() {
+            return self.continue_interrupted(text);
         }
         if let Some(entry) = entry {
             return self.entry(entry);
         }
-        if let Some((function, binary)) = line::frame(text).filter(|_| self.held.is_some())
+        if let Some((function, binary)) = line::frame(text).filter(|_| self.pending.is_some())
             && (self.has_stacks || !binary.is_empty())
         {
             return self.frame(function, binary);
@@ -166,11 +164,11 @@ impl Log {
     }
 
     fn entry(&mut self, entry: Entry) {
-        self.release();
-        if let Some((_, call)) = self.file.broken.take() {
-            self.lose(&call);
+        self.record_pending();
+        if let Some((_, call)) = self.file.interrupted.take() {
+            self.report_missing_result(&call);
         }
-        self.file.style = Some(Style::of(&entry));
+        self.file.style = Some(LineStyle::of(&entry));
         if let Some(stamp) = entry.stamp
             && !std::mem::replace(&mut self.file.has_times, true)
             && !self.clock.fits(stamp)
@@ -182,7 +180,7 @@ impl Log {
         let time_ns = entry.stamp.map(|stamp| self.clock.advance(stamp));
         if let Some(time_ns) = time_ns.filter(|_| is_first_stamp) {
             self.recorder.set_origin(time_ns);
-            if self.clock.kind == Some(clock::Kind::Unix) {
+            if self.clock.kind == Some(clock::StampKind::Unix) {
                 self.recorder.set_clock_zero(0);
             }
         }
@@ -207,13 +205,13 @@ impl Log {
                 let call = match self.take_unfinished(key) {
                     Some(call) if is_resumed && call.name == name => call,
                     other => {
-                        other.inspect(|call| self.lose(call));
+                        other.inspect(|call| self.report_missing_result(call));
                         self.start_call(name, track, time_ns)
                     }
                 };
                 self.call(key, call, rest, is_resumed);
             }
-            Body::Signal(text) => self.held = Some(Held::Message(message(text, Level::Info))),
+            Body::Signal(text) => self.pending = Some(PendingEvent::Message(message(text, Level::Info))),
             Body::Exit(text) => {
                 let level = match text {
                     "exited with 0" => Level::Info,
@@ -221,19 +219,21 @@ impl Log {
                     _ if text.starts_with("exited") => Level::Warning,
                     _ => Level::Error,
                 };
-                self.held = Some(Held::Message(message(text, level)));
+                self.pending = Some(PendingEvent::Message(message(text, level)));
                 self.exit(key, text);
             }
         }
     }
 
     fn start_call(&mut self, name: &str, track: TrackId, start_ns: Option<i64>) -> Call {
-        let site = self.sites.get(name).copied().unwrap_or_else(|| {
-            *self.sites.entry(name.to_owned()).or_insert(self.recorder.site(&super::syscall_site(name)))
-        });
+        let site =
+            self.sites.get(name).copied().unwrap_or_else(|| {
+                *self.sites.entry(name.to_owned()).or_insert(self.recorder.site(&syscall_site(name)))
+            });
         Call { name: name.to_owned(), args: String::new(), track, site, start_ns }
     }
 
+    /// Takes the text of a call's line after its name, and ends the call if that holds its ending.
     fn call(&mut self, key: i64, mut call: Call, text: &str, is_resumed: bool) {
         self.has_calls = true;
         self.file.has_calls = true;
@@ -268,10 +268,11 @@ impl Log {
             }
         };
         call.args.push_str(args);
-        self.file.broken = Some((key, call));
+        self.file.interrupted = Some((key, call));
     }
 
-    /// A log that starts in mid-run resumes calls that it never saw start. Such a line's time is the call's end.
+    /// Corrects the start of a resumed call whose first line is not in the log, as in a log that starts in mid-run. The
+    /// time on the resumed line is the call's end.
     fn backdate(&self, call: &mut Call, ending: &Ending) {
         if let Ending::Returned(Return { duration_ns: Some(duration_ns), .. }) = ending
             && call.start_ns == self.clock.now_ns
@@ -280,8 +281,9 @@ impl Log {
         }
     }
 
-    fn continue_broken(&mut self, text: &str) {
-        let Some((key, mut call)) = self.file.broken.take() else { return };
+    /// Takes a line that comes while a call is interrupted. It is either the rest of the call or more output.
+    fn continue_interrupted(&mut self, text: &str) {
+        let Some((key, mut call)) = self.file.interrupted.take() else { return };
         match line::ending(text) {
             Some((printed, Ending::Unfinished)) => {
                 self.output(printed);
@@ -305,7 +307,7 @@ impl Log {
             }
             None => self.output(text),
         }
-        self.file.broken = Some((key, call));
+        self.file.interrupted = Some((key, call));
     }
 
     fn end_call(&mut self, key: i64, call: Call, ending: Ending) {
@@ -317,7 +319,7 @@ impl Log {
             }
             Ending::NeverReturned => {
                 task.is_exiting = true;
-                self.held = Some(never_returned(&call));
+                self.pending = Some(never_returned(&call));
             }
             Ending::Returned(Return { value, errno, note, duration_ns }) => {
                 self.has_durations |= duration_ns.is_some();
@@ -331,14 +333,14 @@ impl Log {
                 if let Some(errno) = errno {
                     attributes.push("errno", errno);
                 } else if let Some(number) = number {
-                    self.tasks.learn(key, &call, number);
+                    self.tasks.note_result(key, &call, number);
                 }
                 if !note.is_empty() {
                     attributes.push("note", note);
                 }
                 let Call { track, site, start_ns, .. } = call;
                 let span = Span { track, site, start_ns, duration_ns, ..Span::default() };
-                self.held = Some(Held::Span(span.flat().with_attributes(attributes)));
+                self.pending = Some(PendingEvent::Span(span.flat().with_attributes(attributes)));
             }
         }
     }
@@ -380,9 +382,9 @@ impl Log {
 
     fn frame(&mut self, function: &str, binary: &str) {
         self.has_stacks = true;
-        let stack = match &mut self.held {
-            Some(Held::Span(span)) => &mut span.detail_mut().stack,
-            Some(Held::Message(message)) => &mut message.stack,
+        let stack = match &mut self.pending {
+            Some(PendingEvent::Span(span)) => &mut span.detail_mut().stack,
+            Some(PendingEvent::Message(message)) => &mut message.stack,
             None => return,
         };
         if stack.len() < MAX_STACK_FRAMES {
@@ -407,36 +409,36 @@ impl Log {
         if text.trim_ascii().is_empty() {
             return;
         }
-        // A span may wait on, since `-e read=` dumps come between a call and its frames.
-        if matches!(self.held, Some(Held::Message(_))) {
-            self.release();
+        // A span stays pending, since the dumps of `-e read=` come between a call and its frames.
+        if matches!(self.pending, Some(PendingEvent::Message(_))) {
+            self.record_pending();
         }
         let time_ns = self.clock.now_ns;
         self.recorder.push(Message { time_ns, text: text.to_owned(), is_output: true, ..Message::default() });
     }
 
-    fn release(&mut self) {
-        if let Some(held) = self.held.take() {
-            self.push(held);
+    fn record_pending(&mut self) {
+        if let Some(pending) = self.pending.take() {
+            self.push(pending);
         }
     }
 
-    fn push(&self, event: Held) {
+    fn push(&self, event: PendingEvent) {
         match event {
-            Held::Span(span) => self.recorder.push(span),
-            Held::Message(message) => self.recorder.push(message),
+            PendingEvent::Span(span) => self.recorder.push(span),
+            PendingEvent::Message(message) => self.recorder.push(message),
         }
     }
 
-    fn lose(&self, call: &Call) {
+    fn report_missing_result(&self, call: &Call) {
         self.report_loss(DiagnosticCode::MissingResult, &format!("comes while a {} call has no result", call.name));
         self.recorder.push(call.open_span());
     }
 
     fn end_file(&mut self) {
-        self.release();
+        self.record_pending();
         let unfinished = self.tasks.remove_all().into_iter().filter_map(|task| task.unfinished);
-        let open: Vec<_> = unfinished.chain(self.file.broken.take().map(|(_, call)| call)).collect();
+        let open: Vec<_> = unfinished.chain(self.file.interrupted.take().map(|(_, call)| call)).collect();
         if let Some(first) = open.first() {
             let what = format!("ends the log with calls in progress: {}, the first a {}", open.len(), first.name);
             self.report_loss(DiagnosticCode::Truncated, &what);
@@ -454,12 +456,13 @@ impl Log {
     }
 }
 
-/// An exit is an instant. Any other call that never returned shows where its task was when it died.
-fn never_returned(call: &Call) -> Held {
+/// The event for a call that never returned. An exit becomes a message, and any other call an open span that shows
+/// where its task was when it died.
+fn never_returned(call: &Call) -> PendingEvent {
     if !matches!(&*call.name, "exit" | "exit_group") {
-        return Held::Span(call.open_span());
+        return PendingEvent::Span(call.open_span());
     }
-    Held::Message(Message {
+    PendingEvent::Message(Message {
         time_ns: call.start_ns,
         track: Some(call.track),
         text: format!("{}({})", call.name, call.args),

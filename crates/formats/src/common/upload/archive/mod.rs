@@ -13,10 +13,10 @@ use tempfile::{NamedTempFile, TempPath};
 use tracedock_model::limits::LimitExceeded;
 use tracedock_model::{Diagnostic, DiagnosticCode};
 
-use crate::common::input::{Account, Totals};
+use crate::common::input::{FileProgress, UploadState};
 use crate::{Input, Recorder};
 
-/// CI services wrap an artifact in a zip even if it is an archive already.
+/// How many archives may be inside each other. CI services wrap an artifact in a zip even if it is an archive already.
 const MAX_NESTING: usize = 2;
 const MAX_NAME_BYTES: usize = 1024;
 const TAR_MAGIC: std::ops::Range<usize> = 257..262;
@@ -32,7 +32,8 @@ impl Archive {
         if head.starts_with(zip::MEMBER) || head.starts_with(zip::END) {
             return Some(Self::Zip);
         }
-        // A name or a field before the magic always ends in a NUL, which text that says "mustard" there lacks.
+        // A tar header has a NUL somewhere before its magic. Text that happens to say "mustard" at that offset has
+        // none.
         (head.get(TAR_MAGIC) == Some(b"ustar") && head[..TAR_MAGIC.start].contains(&0)).then_some(Self::Tar)
     }
 }
@@ -46,7 +47,7 @@ pub struct Unpacker<'a> {
     pub files: Vec<(Option<String>, TempPath)>,
     /// What could not be unpacked. Each has been reported as a loss.
     pub faults: Vec<String>,
-    archive_totals: Rc<Totals>,
+    archive_state: Rc<UploadState>,
     unpacked_bytes: u64,
     members: usize,
     nesting: usize,
@@ -62,27 +63,33 @@ struct Member {
 
 impl<'a> Unpacker<'a> {
     pub fn new(recorder: &'a Recorder) -> Self {
-        let (files, faults, archive_totals) = Default::default();
-        Self { recorder, files, faults, archive_totals, unpacked_bytes: 0, members: 0, nesting: 0 }
+        Self {
+            recorder,
+            files: Vec::new(),
+            faults: Vec::new(),
+            archive_state: Rc::default(),
+            unpacked_bytes: 0,
+            members: 0,
+            nesting: 0,
+        }
     }
 
     /// Adds a file, or its members if it is an archive.
     pub fn add_file(&mut self, name: Option<String>, path: TempPath) -> io::Result<()> {
-        if name.as_deref().is_some_and(is_clutter) {
+        if name.as_deref().is_some_and(is_file_manager_data) {
             return Ok(());
         }
         let file = File::open(&path)?;
         let bytes = file.metadata()?.len();
         let mut input =
-            Input::open(name.clone(), Box::new(file), self.recorder, Account::within(&self.archive_totals))?;
+            Input::open(name.clone(), Box::new(file), self.recorder, FileProgress::within(&self.archive_state))?;
         match Archive::of(input.peek(TAR_MAGIC.end)) {
             Some(_) if self.nesting == MAX_NESTING => {
-                self.lose(
-                    DiagnosticCode::UnreadableData,
-                    format!("{} is an archive inside {MAX_NESTING} others", label(&input)),
-                );
+                let message = format!("{} is an archive inside {MAX_NESTING} others", label(&input));
+                self.report_loss(DiagnosticCode::UnreadableData, message);
             }
             Some(archive) => {
+                // The members of an inner archive count in place of the archive itself.
                 if self.nesting > 0 {
                     self.unpacked_bytes = self.unpacked_bytes.saturating_sub(bytes);
                 }
@@ -100,7 +107,7 @@ impl<'a> Unpacker<'a> {
             Archive::Zip => zip::unpack(input, self)?,
         }
         self.nesting -= 1;
-        // The checksum of the compression around an archive comes last.
+        // Reading on to the end verifies the checksum of any compression around the archive.
         io::copy(input, &mut io::sink()).map(drop)
     }
 
@@ -139,7 +146,7 @@ impl<'a> Unpacker<'a> {
         self.add_file(Some(name), member.file.into_temp_path())
     }
 
-    fn lose(&mut self, code: DiagnosticCode, message: String) {
+    fn report_loss(&mut self, code: DiagnosticCode, message: String) {
         self.recorder.report(Diagnostic::loss(code, &message));
         if self.faults.len() < 5 {
             self.faults.push(message);
@@ -157,12 +164,12 @@ fn label(archive: &Input) -> String {
 
 fn member_name(bytes: &[u8]) -> String {
     let bytes = bytes.strip_prefix(b"./").unwrap_or(bytes);
-    // The end of a path says the most.
+    // A name that is too long keeps its end, which says the most.
     String::from_utf8_lossy(&bytes[bytes.len().saturating_sub(MAX_NAME_BYTES)..]).replace('\0', "")
 }
 
-/// What file managers leave in folders and archives.
-fn is_clutter(name: &str) -> bool {
+/// Whether the file is one that file managers leave in folders and archives.
+fn is_file_manager_data(name: &str) -> bool {
     let mut parts = name.rsplit(['/', '\\']);
     let file = parts.next().unwrap_or_default();
     file.starts_with("._")

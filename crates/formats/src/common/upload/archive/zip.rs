@@ -1,6 +1,7 @@
 //! Zip archives, read front to back by their local headers (PKWARE's APPNOTE, section 4.3).
 //!
-//! Libraries start from the directory at the end, which a cut archive lacks and which they hold in memory whole.
+//! Zip libraries start from the directory at the end of the file. A cut archive lacks it, and they hold all of it in
+//! memory.
 
 use std::io::{self, Read};
 
@@ -40,7 +41,7 @@ pub fn unpack(input: &mut Input, unpacker: &mut Unpacker) -> io::Result<()> {
     while !unpacker.has_stopped() {
         let next = input.peek(4).get(..4).map(<[u8]>::to_vec);
         let offset = input.offset();
-        let is_sound = match next.as_deref() {
+        let is_intact = match next.as_deref() {
             Some(DIRECTORY | END) => return Ok(()),
             Some(MEMBER) => {
                 let Some(header) = take_header(input) else { break };
@@ -48,17 +49,20 @@ pub fn unpack(input: &mut Input, unpacker: &mut Unpacker) -> io::Result<()> {
                 take_member(input, header, unpacker)?
             }
             Some(_) => {
-                unpacker.lose(DiagnosticCode::UnreadableData, format!("{label} is damaged at byte {offset}, {place}"));
+                unpacker.report_loss(
+                    DiagnosticCode::UnreadableData,
+                    format!("{label} is damaged at byte {offset}, {place}"),
+                );
                 false
             }
             None => break,
         };
-        if !is_sound {
+        if !is_intact {
             skip_to_header(input);
         }
     }
     let offset = input.offset() + input.buffered().len() as u64;
-    unpacker.lose(DiagnosticCode::Truncated, format!("{label} is cut short at byte {offset}, {place}"));
+    unpacker.report_loss(DiagnosticCode::Truncated, format!("{label} is cut short at byte {offset}, {place}"));
     Ok(())
 }
 
@@ -92,15 +96,17 @@ fn zip64_packed_bytes(mut extra: &[u8]) -> Option<u64> {
     }
 }
 
-/// Says whether the input now stands at the next header.
+/// Unpacks one member, and returns whether the input now stands at the next header.
 fn take_member(input: &mut Input, header: Header, unpacker: &mut Unpacker) -> io::Result<bool> {
     let Header { name, flags, method, packed_bytes, .. } = header;
     let has_descriptor = flags & HAS_DESCRIPTOR != 0;
     if flags & ENCRYPTED != 0 || !matches!(method, STORED | DEFLATED) {
         let cause =
             if flags & ENCRYPTED != 0 { "encrypted".into() } else { format!("packed with zip method {method}") };
-        unpacker
-            .lose(DiagnosticCode::UnreadableData, format!("{name} is {cause}; only plain and deflated files are read"));
+        unpacker.report_loss(
+            DiagnosticCode::UnreadableData,
+            format!("{name} is {cause}; only plain and deflated files are read"),
+        );
         io::copy(&mut input.take(packed_bytes), &mut io::sink())?;
         return Ok(false);
     }
@@ -114,17 +120,19 @@ fn take_member(input: &mut Input, header: Header, unpacker: &mut Unpacker) -> io
         (_, false) => copy(input.take(packed_bytes), unpacker)?,
     };
     let stated_crc = if has_descriptor { take_descriptor(input, start, member.bytes) } else { Some(header.crc) };
-    let is_sound = member.error.is_none() && stated_crc == Some(crc);
-    // The caller reports a cut.
-    if !is_sound && input.peek(LONGEST_DESCRIPTOR_BYTES).len() >= LONGEST_DESCRIPTOR_BYTES {
+    let is_intact = member.error.is_none() && stated_crc == Some(crc);
+    // Damage at the very end of the input is a cut, which the caller reports.
+    if !is_intact && input.peek(LONGEST_DESCRIPTOR_BYTES).len() >= LONGEST_DESCRIPTOR_BYTES {
         let cause = member.error.as_ref().map_or_else(|| "its checksum is wrong".to_owned(), io::Error::to_string);
-        unpacker
-            .lose(DiagnosticCode::UnreadableData, format!("{name} is damaged, so what it says may be wrong: {cause}"));
+        unpacker.report_loss(
+            DiagnosticCode::UnreadableData,
+            format!("{name} is damaged, so what it says may be wrong: {cause}"),
+        );
     }
     if !name.ends_with(['/', '\\']) {
         unpacker.add_member(name, member)?;
     }
-    Ok(is_sound)
+    Ok(is_intact)
 }
 
 fn copy(content: impl Read, unpacker: &mut Unpacker) -> io::Result<(Member, u32)> {
@@ -132,7 +140,8 @@ fn copy(content: impl Read, unpacker: &mut Unpacker) -> io::Result<(Member, u32)
     Ok((unpacker.copy(&mut content)?, content.crc().sum()))
 }
 
-/// Gives the checksum. The signature is optional and the sizes have 4 or 8 bytes, so the sizes seen decide the layout.
+/// Consumes the descriptor after a member and returns its checksum. Its signature is optional and its sizes have 4 or 8
+/// bytes, so the layout is the one that matches the sizes just read.
 fn take_descriptor(input: &mut Input, start: u64, bytes: u64) -> Option<u32> {
     let packed_bytes = input.offset() - start;
     let all = input.peek(LONGEST_DESCRIPTOR_BYTES);
@@ -158,7 +167,7 @@ fn skip_to_header(input: &mut Input) {
     }
 }
 
-/// Plain data of unknown length. It ends at a descriptor that states the length so far.
+/// Reads a stored member of unknown length. It ends at a descriptor that states the length read so far.
 struct UntilDescriptor<'a> {
     input: &'a mut Input,
     start: u64,
