@@ -3,7 +3,6 @@
 use std::collections::hash_map::Entry;
 
 use foldhash::HashMap;
-use tracedock_model::limits::LimitExceeded;
 use tracedock_model::{Attributes, Diagnostic, DiagnosticCode, Dispatch, FlowEnd, Message, Site, SiteId, Span};
 
 use super::kernels::{HeldKernels, Kernel};
@@ -78,10 +77,8 @@ impl Run {
 
     /// Records the record unless an earlier file had it, and returns where its span is in either case.
     pub fn add(&mut self, mut record: Record) -> Option<FlowEnd> {
-        let limit = self.recorder.limits().max_name_length;
-        if record.name.len() as u64 > limit {
-            let what = format!("a name of {} bytes", record.name.len());
-            self.recorder.stop(LimitExceeded::bytes(what, limit, "max-name-length"));
+        if let Err(limit) = self.recorder.limits().check_name(&record.name) {
+            self.recorder.stop(limit);
             return None;
         }
         record.tid = record.tid.filter(|&tid| tid != 0);

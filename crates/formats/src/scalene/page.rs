@@ -5,7 +5,6 @@ use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 use tempfile::NamedTempFile;
-use tracedock_model::Diagnostic;
 
 use super::profile::Profile;
 use crate::common::json;
@@ -108,15 +107,7 @@ impl Source for Tee<'_> {
         Source::extend(self.input)
     }
 
-    fn offset(&self) -> u64 {
-        self.input.offset()
-    }
-
-    fn admits(&self, bytes: usize) -> bool {
-        Source::admits(self.input, bytes)
-    }
-
-    fn report(&self, diagnostic: Diagnostic) {
-        Source::report(self.input, diagnostic);
+    fn input(&self) -> Option<&Input> {
+        Some(self.input)
     }
 }

@@ -21,6 +21,7 @@ mod decimal_comma;
 mod members;
 mod recovery;
 mod repairs;
+mod source;
 mod strings;
 #[cfg(test)]
 mod tests;
@@ -29,6 +30,7 @@ mod values;
 use std::ops::Range;
 
 use repairs::{Repair, Repairs};
+pub use source::Source;
 use tracedock_model::{Diagnostic, DiagnosticCode};
 
 use super::numbers::decimal;
@@ -80,70 +82,6 @@ pub enum Kind {
     Null,
 }
 
-/// What can be parsed: an [`Input`], or bytes in memory.
-pub trait Source {
-    fn buffered(&self) -> &[u8];
-    fn consume(&mut self, bytes: usize);
-    /// Waits for more bytes than are buffered, and returns whether any came.
-    fn extend(&mut self) -> bool;
-    fn offset(&self) -> u64;
-    /// Whether one value may take this much memory.
-    fn admits(&self, bytes: usize) -> bool;
-    fn report(&self, diagnostic: Diagnostic);
-}
-
-impl Source for Input {
-    #[inline]
-    fn buffered(&self) -> &[u8] {
-        self.buffered()
-    }
-
-    fn consume(&mut self, bytes: usize) {
-        self.consume(bytes);
-    }
-
-    fn extend(&mut self) -> bool {
-        let buffered = self.buffered().len();
-        self.peek(buffered + 1).len() > buffered
-    }
-
-    fn offset(&self) -> u64 {
-        self.offset()
-    }
-
-    fn admits(&self, bytes: usize) -> bool {
-        self.admits_record(bytes as u64)
-    }
-
-    fn report(&self, diagnostic: Diagnostic) {
-        self.recorder().report(diagnostic);
-    }
-}
-
-impl Source for &[u8] {
-    fn buffered(&self) -> &[u8] {
-        self
-    }
-
-    fn consume(&mut self, bytes: usize) {
-        *self = &self[bytes..];
-    }
-
-    fn extend(&mut self) -> bool {
-        false
-    }
-
-    fn offset(&self) -> u64 {
-        0
-    }
-
-    fn admits(&self, _: usize) -> bool {
-        true
-    }
-
-    fn report(&self, _: Diagnostic) {}
-}
-
 /// The parser. Dropping it leaves the source just past what was parsed, and reports the repairs that were made.
 pub struct Json<'a, S: Source = Input> {
     source: &'a mut S,
@@ -173,7 +111,7 @@ pub struct Json<'a, S: Source = Input> {
 impl<'a, S: Source> Json<'a, S> {
     pub fn new(source: &'a mut S) -> Self {
         Self {
-            base: source.offset(),
+            base: source.input().map_or(0, Input::offset),
             source,
             position: 0,
             rewind_to: None,
@@ -428,7 +366,9 @@ impl<'a, S: Source> Json<'a, S> {
 impl<S: Source> Drop for Json<'_, S> {
     fn drop(&mut self) {
         self.source.consume(self.position);
-        self.repairs.diagnostics().for_each(|diagnostic| self.source.report(diagnostic));
+        if let Some(input) = self.source.input() {
+            self.repairs.diagnostics().for_each(|diagnostic| input.recorder().report(diagnostic));
+        }
     }
 }
 

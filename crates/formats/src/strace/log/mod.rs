@@ -226,10 +226,11 @@ impl Log {
     }
 
     fn start_call(&mut self, name: &str, track: TrackId, start_ns: Option<i64>) -> Call {
-        let site =
-            self.sites.get(name).copied().unwrap_or_else(|| {
-                *self.sites.entry(name.to_owned()).or_insert(self.recorder.site(&syscall_site(name)))
-            });
+        let known = self.sites.get(name).copied();
+        let site = known.unwrap_or_else(|| self.recorder.site(&syscall_site(name)));
+        if known.is_none() {
+            self.sites.insert(name.to_owned(), site);
+        }
         Call { name: name.to_owned(), args: String::new(), track, site, start_ns }
     }
 
