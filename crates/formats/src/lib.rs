@@ -66,8 +66,7 @@ pub trait Format: Sync {
     /// unreadable. The upload is then `partial` if events were recorded, and refused if none were.
     fn read(&self, input: &mut Input, recorder: &Recorder) -> Result<(), ReadError>;
 
-    /// Reads all the files of this format in one upload. A format whose files overlap or refer to each other overrides
-    /// this.
+    /// Reads an upload's files of this format. A format whose files overlap or refer to each other overrides this.
     fn read_run(&self, files: &[UploadedFile], recorder: &Recorder) -> Result<(), ReadError> {
         common::upload::read_each(files, recorder, |input| self.read(input, recorder))
     }

@@ -21,8 +21,7 @@ use crate::{Format, Head, Input, ReadError, Recorder, UploadedFile};
 
 pub const NAME: &str = "folded";
 const LINES_TO_RECOGNISE: usize = 200;
-/// A run of zeros this long is a part of the file that was never written. A name that a profiler misread can hold a
-/// shorter one.
+/// So many zeros in a row are a part of the file that was never written. A name that a profiler misread has fewer.
 const ZERO_RUN: [u8; 64] = [0; 64];
 
 pub struct Folded;
@@ -43,8 +42,7 @@ impl Format for Folded {
                 None => others += 1,
             }
         }
-        // Any log has lines that end in a number, so lines without a count are allowed only among stacks of several
-        // frames.
+        // Any log has lines that end in a number, so other lines are allowed only among stacks of several frames.
         if others == 0 { stacks + deep_stacks > 0 } else { deep_stacks >= others }
     }
 

@@ -39,8 +39,8 @@ impl<'a> Frame<'a> {
 
     /// Where the padding before the instruction's address begins.
     ///
-    /// The data address and the weight are padded numbers too. They come before it, and those that come after it have no
-    /// symbol.
+    /// The data address and the weight are padded numbers too. They come before the instruction's address, and the
+    /// numbers that come after it have no symbol.
     pub fn position_in(line: &str) -> Option<usize> {
         let mut rest = without_trailing_fields(line);
         let length = rest.len();

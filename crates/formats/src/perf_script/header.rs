@@ -1,4 +1,4 @@
-//! The line that `perf script` starts a sample with (`tools/perf/builtin-script.c` in Linux). `-F` can leave out any column.
+//! The line that starts a sample (`tools/perf/builtin-script.c` in Linux). `-F` can leave out any column.
 
 use super::fields::{first_word, last_word};
 use super::frame::{Frame, is_surely_address, without_trailing_fields};

@@ -275,8 +275,7 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// Whether the line is blank, a comment, the source code that `-F +srccode` prints, or the fields that follow a call
-/// graph.
+/// Whether the line is blank, a comment, source code from `-F +srccode`, or the fields that follow a call graph.
 fn is_between_samples(line: &str) -> bool {
     let is_code = line.strip_prefix('|').is_some_and(|code| code.starts_with(|first: char| first.is_ascii_digit()));
     is_code || line.starts_with('#') || without_trailing_fields(line).trim().is_empty()

@@ -3,6 +3,7 @@
 //! The files share no id, so the nth launch of a kernel on a thread in one is the nth in the others.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::rc::Rc;
 
 use tracedock_model::{Dispatch, Event, SiteId};
 
@@ -24,8 +25,8 @@ type ByThread = BTreeMap<Option<i64>, VecDeque<Held>>;
 /// A dispatch that a later file may add to.
 struct Held {
     dispatch: Dispatch,
-    /// Its file's name without the extension, as an index into `stems`.
-    stem: usize,
+    /// Its file's name without the extension.
+    stem: Rc<str>,
 }
 
 pub struct Dispatches {
@@ -33,8 +34,7 @@ pub struct Dispatches {
     /// The kind of file that is read last, whose dispatches are recorded at once. `None` if there is only one file.
     last_kind: Option<FileKind>,
     kind: FileKind,
-    stems: Vec<String>,
-    stem: usize,
+    stem: Rc<str>,
     from_earlier_kinds: BTreeMap<SiteId, ByThread>,
     from_this_kind: Vec<(Option<i64>, Held)>,
     last_span_id: u64,
@@ -46,8 +46,7 @@ impl Dispatches {
             recorder: recorder.clone(),
             last_kind,
             kind: FileKind::Occupancy,
-            stems: Vec::new(),
-            stem: 0,
+            stem: Rc::default(),
             from_earlier_kinds: BTreeMap::new(),
             from_this_kind: Vec::new(),
             last_span_id: 0,
@@ -62,11 +61,7 @@ impl Dispatches {
             }
         }
         let name = name.unwrap_or_default();
-        let stem = name.rsplit_once('.').map_or(name, |(stem, _)| stem);
-        self.stem = self.stems.iter().position(|known| known == stem).unwrap_or(self.stems.len());
-        if self.stem == self.stems.len() {
-            self.stems.push(stem.to_owned());
-        }
+        self.stem = name.rsplit_once('.').map_or(name, |(stem, _)| stem).into();
     }
 
     /// An id for a span at either end of a launch, unique among the run's files.
@@ -90,7 +85,7 @@ impl Dispatches {
         if self.last_kind.is_none_or(|last| last == self.kind) {
             self.recorder.push(dispatch);
         } else if self.recorder.retain(bytes_of(&dispatch)) {
-            self.from_this_kind.push((thread, Held { dispatch, stem: self.stem }));
+            self.from_this_kind.push((thread, Held { dispatch, stem: self.stem.clone() }));
         }
     }
 

@@ -175,8 +175,7 @@ impl Reader<'_> {
         Some(pairs.fold(Attributes::new(), |attributes, (key, text)| attributes.with(key, text)))
     }
 
-    /// Reads a row of `type name start end`, followed by the device's fields if the call has any. Returns `None` for a
-    /// bad row.
+    /// Reads a row of `type name start end` and then any fields of the device. Returns `None` for a bad row.
     fn read_call(&mut self, fields: &[&str], has_end: bool) -> Option<()> {
         let (name, fields) = match fields {
             [_, name, ..] if name.len() > CALL_NAME_WIDTH && name.ends_with(|c: char| c.is_ascii_digit()) => {

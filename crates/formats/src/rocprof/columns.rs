@@ -10,27 +10,9 @@ use crate::Recorder;
 use crate::common::csv::{Header, Row};
 
 const KERNEL_NAME: &[&str] = &["kernelname"];
-const NAME: &[&str] = &["function", "message", "direction", "operation", "name"];
 const START: &[&str] = &["starttimestamp", "beginns", "timestamp"];
 const END: &[&str] = &["endtimestamp", "stoptimestamp", "endns", "timestamp"];
-const PID: &[&str] = &["procid", "processid", "pid"];
-const TID: &[&str] = &["threadid", "tid"];
-const GPU: &[&str] = &["gpuid", "devid"];
-const AGENT: &[&str] = &["agentid"];
-const SOURCE: &[&str] = &["sourceagentid"];
-const DESTINATION: &[&str] = &["destinationagentid"];
-const QUEUE: &[&str] = &["queueid"];
-const DOMAIN: &[&str] = &["domain"];
-const DISPATCH_ID: &[&str] = &["dispatchid", "index"];
-const CORRELATION: &[&str] = &["correlationid"];
-const DISPATCHED: &[&str] = &["dispatchns"];
-const GRID: &[&str] = &["gridsizex", "gridsizey", "gridsizez", "gridsize", "grd"];
-const WORKGROUP: &[&str] = &["workgroupsizex", "workgroupsizey", "workgroupsizez", "workgroupsize", "wgr"];
-const COUNTER_NAME: &[&str] = &["countername"];
-const COUNTER_VALUE: &[&str] = &["countervalue"];
-const CHIPLET: &[&str] = &["xccindex"];
-/// Columns that are not kept: handles, and values that follow from other columns. `Unnamed: 0` is the index that pandas
-/// adds.
+/// Columns that are not kept: handles, values that follow from others, and the index that pandas adds (`Unnamed: 0`).
 const UNUSED: &[&str] = &[
     "",
     "kind",
@@ -102,22 +84,8 @@ impl Layout {
 }
 
 pub fn has_counters(header: &Header) -> bool {
-    header.has(COUNTER_NAME) || (has_counter_columns(header) && unknown_columns(header).next().is_some())
-}
-
-/// v1 and v2 give each counter a column. v3, which calls devices agents, gives it a row.
-fn has_counter_columns(header: &Header) -> bool {
-    header.has(KERNEL_NAME) && !header.has(AGENT) && !header.has(DOMAIN)
-}
-
-fn unknown_columns(header: &Header) -> impl Iterator<Item = usize> {
-    let is_known = |key: &str| {
-        let roles = [KERNEL_NAME, NAME, START, END, PID, TID, GPU, AGENT, SOURCE, DESTINATION, QUEUE, DOMAIN];
-        let more =
-            [DISPATCH_ID, CORRELATION, DISPATCHED, GRID, WORKGROUP, COUNTER_NAME, COUNTER_VALUE, CHIPLET, UNUSED];
-        roles.iter().chain(&more).chain(ATTRIBUTES.iter().map(|(_, keys)| keys)).any(|keys| keys.contains(&key))
-    };
-    (0..header.keys().len()).filter(move |&column| !is_known(&header.keys()[column]))
+    let (columns, unknown) = Columns::find(header, Layout::Kernels);
+    columns.counter_name.is_some() || (columns.has_counter_columns() && !unknown.is_empty())
 }
 
 /// The index of each column that a table has.
@@ -149,46 +117,62 @@ pub struct Columns {
 
 impl Columns {
     pub fn new(header: &Header, layout: Layout, recorder: &Recorder) -> Self {
-        let shape = |keys: &[&str]| match keys[..3].iter().map(|key| header.column(&[key])).collect() {
-            Some(dimensions) => dimensions,
-            None => Vec::from_iter(header.column(&keys[3..])),
-        };
-        let named = ATTRIBUTES.iter().filter_map(|(name, keys)| Some((Cow::from(*name), header.column(keys)?)));
-        let mut attributes = Vec::from_iter(named);
-        let mut counters = Vec::new();
-        for column in unknown_columns(header) {
+        let (mut columns, unknown) = Self::find(header, layout);
+        for column in unknown {
             let name = &header.names()[column];
-            if has_counter_columns(header) {
-                counters.push((HardwareCounter::named(name, recorder), column));
+            if columns.has_counter_columns() {
+                columns.counters.push((HardwareCounter::named(name, recorder), column));
             } else {
-                attributes.push((name.clone().into(), column));
+                columns.attributes.push((name.clone().into(), column));
             }
         }
-        Self {
+        columns
+    }
+
+    /// Finds the columns whose names are known. Also returns the others, which are counters or attributes.
+    fn find(header: &Header, layout: Layout) -> (Self, Vec<usize>) {
+        let mut unknown = Vec::from_iter(0..header.keys().len());
+        let mut column = |keys: &[&str]| {
+            unknown.retain(|&column| !keys.contains(&header.keys()[column].as_str()));
+            header.column(keys)
+        };
+        column(UNUSED);
+        let mut shape = |axes: [&str; 3], product: &[&str]| {
+            let dimensions: Option<Vec<_>> = axes.map(|axis| column(&[axis])).into_iter().collect();
+            let product = Vec::from_iter(column(product));
+            dimensions.unwrap_or(product)
+        };
+        let columns = Self {
             layout,
-            kernel_name: header.column(KERNEL_NAME),
-            name: header.column(NAME),
-            start: header.column(START),
-            end: header.column(END),
-            pid: header.column(PID),
-            tid: header.column(TID),
-            gpu: header.column(GPU),
-            agent: header.column(AGENT),
-            source: header.column(SOURCE),
-            destination: header.column(DESTINATION),
-            queue: header.column(QUEUE),
-            domain: header.column(DOMAIN),
-            dispatch_id: header.column(DISPATCH_ID).filter(|_| layout == Layout::Kernels),
-            correlation: header.column(CORRELATION),
-            dispatched: header.column(DISPATCHED),
-            grid: shape(GRID),
-            workgroup: shape(WORKGROUP),
-            counter_name: header.column(COUNTER_NAME),
-            counter_value: header.column(COUNTER_VALUE),
-            has_parts: header.has(COUNTER_NAME) || header.has(CHIPLET),
-            counters,
-            attributes,
-        }
+            grid: shape(["gridsizex", "gridsizey", "gridsizez"], &["gridsize", "grd"]),
+            workgroup: shape(["workgroupsizex", "workgroupsizey", "workgroupsizez"], &["workgroupsize", "wgr"]),
+            kernel_name: column(KERNEL_NAME),
+            name: column(&["function", "message", "direction", "operation", "name"]),
+            start: column(START),
+            end: column(END),
+            pid: column(&["procid", "processid", "pid"]),
+            tid: column(&["threadid", "tid"]),
+            gpu: column(&["gpuid", "devid"]),
+            agent: column(&["agentid"]),
+            source: column(&["sourceagentid"]),
+            destination: column(&["destinationagentid"]),
+            queue: column(&["queueid"]),
+            domain: column(&["domain"]),
+            dispatch_id: column(&["dispatchid", "index"]).filter(|_| layout == Layout::Kernels),
+            correlation: column(&["correlationid"]),
+            dispatched: column(&["dispatchns"]),
+            counter_name: column(&["countername"]),
+            counter_value: column(&["countervalue"]),
+            has_parts: column(&["countername", "xccindex"]).is_some(),
+            counters: Vec::new(),
+            attributes: ATTRIBUTES.iter().filter_map(|(name, keys)| Some((Cow::from(*name), column(keys)?))).collect(),
+        };
+        (columns, unknown)
+    }
+
+    /// v1 and v2 give each counter a column. v3, which calls devices agents, gives it a row.
+    fn has_counter_columns(&self) -> bool {
+        self.kernel_name.is_some() && self.agent.is_none() && self.domain.is_none()
     }
 
     /// The column whose text the writers do not escape.

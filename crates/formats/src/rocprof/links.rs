@@ -14,8 +14,7 @@ const ENTRY_BYTES: u64 = 112;
 pub struct Links {
     calls: HashMap<(ProcessId, Link), FlowEnd>,
     waiting_work: HashMap<(ProcessId, Link), Vec<FlowEnd>>,
-    /// The ids of the spans that have a flow into them. Two files may give the same flow in different ways, and it must
-    /// count once.
+    /// The ids of the spans that have a flow into them, since two files may give one flow in different ways.
     linked: HashSet<Option<u64>>,
     entries: u64,
     has_calls: bool,

@@ -243,8 +243,7 @@ impl<'a> Tables<'a> {
         });
     }
 
-    /// The counters' readings by event. The table has a row for each part of the device, and the rows of one counter
-    /// follow each other.
+    /// The readings by event. A counter has a row for each part of the device, and those rows follow each other.
     fn load_counters(&self) -> HashMap<i64, Vec<(HardwareCounter, f64)>> {
         let names = self.index("info_pmc", ["id", "name"], |[_, name]| name.text().into_owned());
         let mut used = HashMap::default();

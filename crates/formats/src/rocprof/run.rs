@@ -117,8 +117,7 @@ impl Run {
             None if !is_new => {}
             None if !record.may_gain_counters() && place.is_some() => self.record(process, record, place),
             None => {
-                // Recording the held kernels early costs at most a merge, while stopping at the memory limit would lose
-                // them all.
+                // Recording kernels early costs at most a merge. Stopping at the memory limit would lose them all.
                 if self.held.bytes() > self.recorder.limits().max_reader_memory / 2 {
                     self.record_held();
                 }

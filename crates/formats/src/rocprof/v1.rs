@@ -30,8 +30,7 @@ const TABLES: &[(&str, Layout, &str)] = &[
 const LANES: i64 = 6 + 64;
 const MAX_ARGUMENTS: usize = 4096;
 
-/// Whether this is v1's JSON, which is told from other Chrome traces by the `BeginNs` of its first event with a
-/// duration.
+/// Whether this is v1's JSON. Unlike other Chrome traces, it has `BeginNs` in its first event with a duration.
 pub fn is_json(head: &Head) -> bool {
     memmem::find(head.bytes, b"\"BeginNs\"").is_some_and(|at| {
         let before = &head.bytes[..at];

@@ -26,8 +26,7 @@ pub struct Entry<'a> {
     pub stamp: Option<Stamp>,
     /// The line has `[pid N]`, a time, a syscall number or an address, none of which programs print before a call.
     pub is_marked: bool,
-    /// The line starts with a plain number, as every line does with `-f -o`, and as many lines of a program's output
-    /// do.
+    /// The line starts with a plain number, as every line does with `-f -o`, and as a program's output often does.
     pub is_numbered: bool,
     pub body: Body<'a>,
 }

@@ -26,7 +26,8 @@ fn a_byte_order_mark_is_honoured_however_the_bytes_arrive() {
 
 #[test]
 fn utf16_with_no_mark_is_refused_whichever_format_is_named() {
-    let texts = [TRACE, "Name,Calls,TotalDurationNs\r\nf,2,30\r\n", "Запуск\nclose(3) = 0\nclose(4) = 0\n", "a;b 1\n"];
+    let table = "Name,Calls,TotalDurationNs\r\nf,2,30\r\n";
+    let texts = [TRACE, table, "Запуск\nclose(3) = 0\nclose(4) = 0\n", "a;b 1\n"];
     for bytes in texts.into_iter().flat_map(in_utf16) {
         for hint in FORMATS.iter().copied().map(Some).chain([None]) {
             let source = Box::new(Cursor::new(bytes.clone()));

@@ -49,7 +49,7 @@ struct Line {
 }
 
 impl<'a> Table<'a> {
-    /// Reads up to the end of the first header that `accepts` takes. Gives `None` if the file starts with no such header.
+    /// Reads up to the end of the first header that `accepts` takes. Returns `None` if the file has no such header.
     pub fn open(
         input: &'a mut Input,
         recorder: &'a Recorder,

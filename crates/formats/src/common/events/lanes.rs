@@ -1,5 +1,4 @@
-//! Spreads one track's spans over lanes in which they nest, for the exports whose viewers cannot show spans that partly
-//! overlap.
+//! Spreads a track's spans over lanes in which they nest, for exports whose viewers cannot show partial overlaps.
 
 use tracedock_model::Span;
 

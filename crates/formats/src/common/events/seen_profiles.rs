@@ -1,5 +1,5 @@
-//! The V8 CPU profiles that an upload has held so far. V8 writes a profile into a trace that is being recorded as well as
-//! into its own file, and it must count once.
+//! The V8 CPU profiles that an upload has had so far. V8 writes a profile into its own file and into any trace that is
+//! being recorded, and it must count once.
 
 use foldhash::HashMap;
 
@@ -11,8 +11,8 @@ pub const OPENING_SAMPLES: usize = 32;
 pub struct Signature {
     /// The start that the profile itself gives, which may differ from the time of its event in a trace.
     pub start_ns: Option<i64>,
-    /// For each of the first samples, the gap before it and the id of its node. Functions would not do, since a trace has
-    /// a script's path where the profile's own file has its URL.
+    /// For each of the first samples, the gap before it and the id of its node. Functions cannot be compared, since a
+    /// trace has a script's path where the profile's own file has its URL.
     pub opening: Vec<(i64, i64)>,
     pub samples: usize,
 }

@@ -120,7 +120,7 @@ impl Input {
         input.add_decoder(|raw| {
             Ok(Box::new(DecodeReaderBytesBuilder::new().strip_bom(true).utf8_passthru(true).build(raw)))
         })?;
-        // Its first read gives only three bytes. The second gives all that had arrived, which readers expect to see.
+        // The decoder's first read gives three bytes and its second all that had arrived, which readers expect to see.
         input.peek(4);
         Ok(input)
     }
@@ -219,8 +219,7 @@ impl Input {
         bytes <= limit
     }
 
-    /// Reads the next line into `line`, without its LF, CRLF or lone CR. Returns whether the line had such an ending,
-    /// or `None` at the end of the input.
+    /// Reads the next line without its LF, CRLF or lone CR. Returns whether it had one, or `None` at the input's end.
     pub fn next_line(&mut self, line: &mut Vec<u8>) -> Option<bool> {
         let offset = self.offset;
         let has_line_break = self.take_line(line)?;
@@ -257,8 +256,7 @@ impl Input {
         }
     }
 
-    /// Consumes one line break. That includes CR CR LF, which a program on Windows writes if it adds its own CR in text
-    /// mode.
+    /// Consumes one line break. That includes CR CR LF, which Windows makes of a CRLF that is written in text mode.
     fn consume_line_break(&mut self) {
         let mut returns = 0;
         while returns < 2 && self.peek(returns + 1).get(returns) == Some(&b'\r') {

@@ -14,8 +14,7 @@ pub fn each_line(input: &mut Input, mut visit: impl FnMut(&[u8], u64, bool)) {
     }
 }
 
-/// A name for an export whose readers would take a frame with an empty name for no frame, or for one that is not
-/// symbolised.
+/// A frame's name for an export whose readers would take an empty one for no frame, or for one with no symbol.
 pub fn name_or_unnamed(name: &str) -> &str {
     if name.is_empty() { "[unnamed]" } else { name }
 }

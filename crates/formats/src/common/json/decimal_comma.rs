@@ -1,4 +1,4 @@
-//! Numbers with a decimal comma, as Chrome, TensorFlow and PyTorch have written them under some locales: `"dur":318,25`.
+//! Numbers with a decimal comma, as Chrome, TensorFlow and PyTorch have written in some locales: `"dur":318,25`.
 //!
 //! In an object a comma before a digit can only be part of a number, since a key starts with a quote. In an array it
 //! cannot be told from the comma between two numbers, and is never taken for a decimal mark.

@@ -5,8 +5,8 @@ use super::values::plain_number_length;
 use super::{Json, Source};
 
 impl<S: Source> Json<'_, S> {
-    /// Offers `take` the next members of the innermost object, as [`Self::next_key_bytes`] and [`Self::scalar_bytes`] would
-    /// give them. It stops before one that `take` refuses, and before any that is unusual or has not arrived whole.
+    /// Offers `take` the next members of the innermost object, as [`Self::next_key_bytes`] and [`Self::scalar_bytes`]
+    /// would give them. It stops before one that `take` refuses, that is unusual, or that has not arrived whole.
     #[inline(always)]
     pub fn take_plain_members(&mut self, mut take: impl FnMut(&[u8], &[u8]) -> bool) {
         let mut rest = self.rest();

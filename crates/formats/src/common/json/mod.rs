@@ -255,8 +255,7 @@ impl<'a, S: Source> Json<'a, S> {
         Ok(byte != closer)
     }
 
-    /// Takes a number, `true`, `false` or `null`. One that touches the end of the input may be incomplete, and counts
-    /// as a cut.
+    /// Takes a number, `true`, `false` or `null`. One at the very end of the input may be incomplete, and is a cut.
     #[inline]
     fn take_word(&mut self) -> Result<Text> {
         let plain_length = values::plain_number_length(self.rest());

@@ -56,8 +56,7 @@ impl<S: Source> Json<'_, S> {
         let written = String::from_utf8_lossy(&self.undecoded);
         self.decoded.clear();
         let is_valid = unescape(&written, &mut self.decoded).unwrap_or_else(|UnknownEscape| {
-            // An unknown escape shows that the writer escapes nothing, so the `\t` in `lib\torch\data` is no tab
-            // either.
+            // This writer escapes nothing, so the `\t` in `lib\torch\data` is no tab either.
             self.decoded = written.replace("\\\"", "\"");
             false
         });

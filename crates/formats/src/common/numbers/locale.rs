@@ -134,8 +134,7 @@ impl NumberFormat {
         self.mark.read(text).or_else(|| self.mark.other().read(text))
     }
 
-    /// Why this number, or the file's others, may have been misread. The text completes a message that starts "line 3
-    /// has".
+    /// Why this number, or the file's others, may have been misread. The text follows "line 3 has" in a message.
     pub fn doubt(self, text: &str) -> Option<String> {
         const ADVICE: &str = "save the file with decimal points and without thousands separators";
         if self.basis == Basis::Convention && !text.contains(',') && text.matches('.').count() < 2 {

@@ -32,8 +32,7 @@ pub struct CurrentFile {
 pub struct Clocks {
     pub placed: Vec<FileClock>,
     pub current: CurrentFile,
-    /// The clocks that relate an uptime to the time of day, from any of the upload's files, whether it has been read or
-    /// not.
+    /// The clocks that relate an uptime to the time of day, from any of the upload's files, read or not.
     references: Vec<FileClock>,
     /// The current file's clock is the last of `placed`.
     is_placed: bool,
@@ -94,13 +93,12 @@ fn lead_by_wall_clock_ns(clock: &FileClock, other: &FileClock) -> Option<i64> {
     if lead_ns.saturating_abs() < MILLISECOND_NS && clock.may_be_uptime() && other.may_be_uptime() {
         lead_ns = 0;
     }
-    // One tool's files may be a series that spans weeks. Files of different tools that are over a day apart are not of
-    // one run.
+    // One tool's files may be a series that spans weeks. Those of different tools must be within a day.
     let is_series = lead_ns == 0 || clock.format == other.format && !clock.is_coarse;
     (is_series && clock.knows_date() == other.knows_date() || clock.gap_ns(other, lead_ns) <= DAY_NS).then_some(lead_ns)
 }
 
-/// Whether two files' readings are so close that their clocks are likely one. No format says which machine's uptime it uses.
+/// Whether two files' readings are so close that they likely share a clock. No format says whose uptime it uses.
 fn seems_shared_with(clock: &FileClock, other: &FileClock) -> bool {
     let both_have_wall_clock = clock.zero_unix_ns.is_some() && other.zero_unix_ns.is_some();
     let both_start_at_zero = clock.first_ns <= 0 && other.first_ns <= 0;

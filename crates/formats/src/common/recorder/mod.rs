@@ -16,8 +16,7 @@ use tracedock_model::{
     Stopped, Track, TrackId, Visitor,
 };
 
-/// About how much memory a definition takes beside its names, here and in the catalog and summary of the session's
-/// writer.
+/// About how much memory a definition takes beside its names, here and in the session's catalog and summary.
 const DEFINITION_BYTES: usize = 600;
 /// How long a reader that has recorded nothing waits for memory. Refusing it loses nothing, so the wait is short.
 const FIRST_MEMORY_TIMEOUT: Duration = Duration::from_secs(30);
@@ -163,8 +162,7 @@ impl Recorder {
         id
     }
 
-    /// Checks a new definition against the limits and charges its memory. Returns `false` if that stopped the
-    /// recording.
+    /// Checks a new definition against the limits and charges its memory. Returns `false` if the recording stops.
     fn admits(&self, what: &str, id: u32, definition: &impl Definition) -> bool {
         let name_bytes = definition.name_bytes();
         let all_name_bytes = self.state.borrow().name_bytes + name_bytes as u64;
@@ -232,8 +230,7 @@ impl Recorder {
         self.state.borrow_mut().batch.duration_ns = Some(duration_ns);
     }
 
-    /// Sets the wall-clock time, in nanoseconds since 1970, at which the source's clock read 0. It may be set at any
-    /// point.
+    /// Sets the Unix time at which the source's clock read 0. It may be set at any point in the file.
     pub fn set_clock_zero(&self, unix_ns: i64) {
         self.state.borrow_mut().clocks.current.zero_unix_ns = Some(unix_ns);
     }

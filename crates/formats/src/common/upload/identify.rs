@@ -14,7 +14,7 @@ use crate::{FORMATS, Format, Head, Input, ReadError, Recorder, folded, strace};
 
 pub type Group = (&'static dyn Format, Vec<UploadedFile>);
 
-/// Groups a run's files in the order of [`FORMATS`]. The files that are left out are reported, and the reasons returned.
+/// Groups a run's files in the order of [`FORMATS`]. Reports those that are left out, and returns the reasons too.
 pub fn group_by_format(
     files: Vec<(Option<String>, TempPath)>,
     upload: &Rc<UploadState>,

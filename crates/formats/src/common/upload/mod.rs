@@ -121,8 +121,7 @@ fn read_run(
     }
 }
 
-/// Reads the clocks of the third and later files ahead, since one of them may relate two earlier files that nothing
-/// else does.
+/// Reads ahead the clocks of the third and later files, since one of them may be all that relates two earlier ones.
 fn read_clocks_ahead(groups: &[Group], recorder: &Recorder) -> io::Result<()> {
     let files = groups.iter().flat_map(|(format, files)| files.iter().map(move |file| (format, file)));
     if groups.len() > 1 {

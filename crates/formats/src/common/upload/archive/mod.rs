@@ -32,8 +32,7 @@ impl Archive {
         if head.starts_with(zip::MEMBER) || head.starts_with(zip::END) {
             return Some(Self::Zip);
         }
-        // A tar header has a NUL somewhere before its magic. Text that happens to say "mustard" at that offset has
-        // none.
+        // A tar header has a NUL before its magic. Text that happens to say "mustard" at that offset has none.
         (head.get(TAR_MAGIC) == Some(b"ustar") && head[..TAR_MAGIC.start].contains(&0)).then_some(Self::Tar)
     }
 }

@@ -59,8 +59,7 @@ pub fn unpack(input: &mut Input, unpacker: &mut Unpacker) -> io::Result<()> {
     Ok(())
 }
 
-/// Fails once `bytes_left` is spent, and notes when the input ends. The cells can be used while the archive owns the
-/// reader.
+/// Fails once `bytes_left` is spent, and notes the input's end. The cells stay usable while the archive owns it.
 struct BoundedReader<'a> {
     input: &'a mut Input,
     bytes_left: &'a Cell<u64>,

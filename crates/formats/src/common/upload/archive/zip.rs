@@ -1,7 +1,6 @@
 //! Zip archives, read front to back by their local headers (PKWARE's APPNOTE, section 4.3).
 //!
-//! Zip libraries start from the directory at the end of the file. A cut archive lacks it, and they hold all of it in
-//! memory.
+//! Zip libraries start from the directory at the end, which a cut archive lacks and which they hold in memory whole.
 
 use std::io::{self, Read};
 
