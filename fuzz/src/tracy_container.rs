@@ -13,7 +13,7 @@ pub fn mutate(buffer: &mut [u8], size: usize, max_size: usize, seed: u32) -> usi
         && let Some(mut payload) = inflate(&buffer[..size])
     {
         let length = payload.len();
-        let room = payload.len() + 256;
+        let room = length + 256;
         payload.resize(room, 0);
         let length = libfuzzer_sys::fuzzer_mutate(&mut payload, length, room);
         let file = deflate(&payload[..length]);

@@ -1,9 +1,6 @@
 //! What a Tracy client sends.
 
-use tracedock_tracy::decoder::Decoder;
-use tracedock_tracy::protocol::framing::Frames;
-use tracedock_tracy::protocol::greeting::{Announcement, Welcome};
-use tracedock_tracy::{Ending, Protocol};
+use tracedock_tracy::{Announcement, Decoder, Ending, Frames, Protocol, Welcome};
 
 use crate::sink::Session;
 use crate::{parts, small_limits};
@@ -56,7 +53,7 @@ fn capture(input: &[u8], send: impl FnOnce(&[u8], Feed) -> Result<(), Ending>) {
     let sent = send(stream, &mut |frame| {
         decoder.feed(frame, &mut session)?;
         if decoder.said_goodbye() {
-            decoder.wind_down();
+            decoder.ask_last_questions();
         }
         decoder.encode_queries(&mut Vec::new());
         Ok(decoder.commit(&mut session)?)

@@ -1,20 +1,23 @@
 //! Live capture of Tracy clients, 0.10.0 to 0.15.0. The profiled program listens and we connect.
 //!
-//! The modules `dial`, `capture` and `release` are the only code that touches a socket. Beneath them `decoder` turns the
-//! client's bytes into batches and queries, with a module for each kind of event.
+//! `socket` dials and drives a capture. Beneath it `decoder` turns the client's bytes into batches and queries with no
+//! I/O, and `protocol` describes those bytes. [`Decoder`] and [`Frames`] are public only for the fuzz targets.
 //!
 //! The wire format is that of `public/common/TracyProtocol.hpp` and `TracyQueue.hpp` in Tracy's repository.
 
-pub mod decoder;
+mod decoder;
 mod ending;
-pub mod protocol;
+pub mod naming;
+mod protocol;
 mod socket;
 #[cfg(test)]
 mod tests;
 
+pub use decoder::Decoder;
 pub use ending::{Ending, Stop, StopReason};
 pub use protocol::Protocol;
-pub use protocol::greeting::Announcement;
+pub use protocol::framing::Frames;
+pub use protocol::greeting::{Announcement, Welcome};
 pub use socket::capture::{Connection, Outcome};
 pub use socket::dial::{DialError, connect, connect_any, dial, is_closed, probe};
 pub use socket::release::{hold_until_exit, release_unknown};

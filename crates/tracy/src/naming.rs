@@ -1,7 +1,23 @@
 //! What Tracy's clients call things. A saved `.tracy` file has the same words, and must give the same session.
 
+use serde_json::{Map, Value};
+
+pub const DEFAULT_FRAME_SET: &str = "Frame";
+pub const CPU_COUNTER: &str = "CPU usage";
+/// The counter of a memory pool is named by this prefix and the pool's name.
+pub const POOL_PREFIX: &str = "memory.";
+pub const DEFAULT_POOL: &str = "default";
+/// The unit of each of Tracy's plot formats, by its number.
+pub const PLOT_UNITS: [&str; 4] = ["", "bytes", "percent", "watt"];
+
 const GPU_APIS: [&str; 11] =
     ["GPU", "OpenGL", "Vulkan", "OpenCL", "Direct3D 12", "Direct3D 11", "Metal", "GPU", "CUDA", "ROCm", "WebGPU"];
+
+/// Parses the `Key: value` lines with which a client describes its machine.
+pub fn host_facts(host_info: &str) -> Map<String, Value> {
+    let facts = host_info.lines().filter_map(|line| line.split_once(": "));
+    facts.map(|(key, value)| (key.to_owned(), value.into())).collect()
+}
 
 /// For a context that the program has not named.
 pub fn gpu_context_name(api: u8, number: u64) -> String {

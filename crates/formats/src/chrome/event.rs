@@ -25,7 +25,7 @@ pub struct Event {
     pub duration_ns: Option<i64>,
     pub args: Attributes,
     pub id: Vec<u8>,
-    pub id_reach: IdReach,
+    pub id_scope: IdScope,
     pub scope: Vec<u8>,
     /// `"bp": "e"`: a flow ends in the enclosing span, and not in the next one.
     pub binds_to_enclosing: bool,
@@ -38,7 +38,7 @@ pub struct Event {
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
-pub enum IdReach {
+pub enum IdScope {
     /// A plain `id`, which holds within a process for async events and everywhere for flows.
     #[default]
     Unstated,
@@ -137,7 +137,7 @@ impl Event {
         }
         json.begin_object()?;
         while let Some(key) = json.next_key()? {
-            self.id_reach = if key == "global" { IdReach::Global } else { IdReach::Process };
+            self.id_scope = if key == "global" { IdScope::Global } else { IdScope::Process };
             set_text(&mut self.id, json.scalar_bytes()?);
         }
         Ok(())
@@ -149,7 +149,7 @@ impl Event {
         self.phase = None;
         self.time_ns = None;
         self.duration_ns = None;
-        self.id_reach = IdReach::Unstated;
+        self.id_scope = IdScope::Unstated;
         self.binds_to_enclosing = false;
         self.flows_in = false;
         self.flows_out = false;
@@ -159,7 +159,7 @@ impl Event {
 
     /// What the async events of one operation share.
     pub fn operation_key(&self) -> u128 {
-        let process = (self.id_reach != IdReach::Global).then_some(&self.pid);
+        let process = (self.id_scope != IdScope::Global).then_some(&self.pid);
         // The old phases do not nest, so each name is an operation of its own.
         let name = matches!(self.phase, Some(b'S' | b'F')).then_some(&self.name);
         fingerprint((process, &self.category, &self.scope, name, Id::of(&self.id)))
@@ -175,7 +175,7 @@ impl Event {
 
     /// What the `s`, `t` and `f` events of one flow share.
     pub fn flow_key(&self) -> u128 {
-        let process = (self.id_reach == IdReach::Process).then_some(&self.pid);
+        let process = (self.id_scope == IdScope::Process).then_some(&self.pid);
         fingerprint((process, &self.category, &self.name, &self.scope, Id::of(&self.id)))
     }
 

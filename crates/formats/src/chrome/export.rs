@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use tracedock_analysis::Recording;
 use tracedock_model::{Attributes, Catalog, Flow, Message, Point, Span, TrackId, TrackKind};
 
-use super::BUILTIN_CATEGORY;
+use super::extras::{self, BUILTIN_CATEGORY};
 use crate::common::events::lanes::{Lanes, Place};
 use crate::common::events::loss_note;
 use crate::{Export, ExportOptions, has_timeline};
@@ -117,12 +117,17 @@ impl Writer<'_> {
         write!(self.out, r#","name":"{what}","args":{args}}}"#)
     }
 
-    fn write_span(&mut self, mut span: Span) -> io::Result<()> {
+    fn write_span(&mut self, span: Span) -> io::Result<()> {
         if self.track.replace(span.track) != Some(span.track) {
             self.lanes = Lanes::new(self.zero_ns);
             self.lane_threads = vec![self.thread(span.track)];
         }
-        let args = self.args_of(&mut span);
+        let mut args = Attributes::new();
+        let site = self.catalog.site(span.site);
+        if !site.file.is_empty() && !site.name.contains(&site.file) {
+            args.push("source", format_args!("{}:{}", site.file, site.line));
+        }
+        extras::add_for_span(&span, &mut args);
         let Place { lane, start_ns, end_ns } = self.lanes.place(&span);
 
         if let Some(lane) = lane {
@@ -144,26 +149,6 @@ impl Writer<'_> {
             self.end(args)?;
         }
         Ok(())
-    }
-
-    /// The span's attributes, and what the format has no field for.
-    fn args_of(&self, span: &mut Span) -> Attributes {
-        let mut args = Attributes::new();
-        let site = self.catalog.site(span.site);
-        if !site.file.is_empty() && !site.name.contains(&site.file) {
-            args.push("source", format_args!("{}:{}", site.file, site.line));
-        }
-        if span.start_ns.is_none() {
-            args.push("start_unknown", true);
-        }
-        if span.duration_ns.is_none() && !span.open {
-            args.push("duration_unknown", true);
-        }
-        if let Some(detail) = span.detail.take() {
-            detail.name.iter().for_each(|name| args.push("name", name));
-            args.extend(&detail.attributes);
-        }
-        args
     }
 
     fn lane_thread(&mut self, track: TrackId, lane: usize) -> io::Result<Thread> {
@@ -189,10 +174,7 @@ impl Writer<'_> {
         let thread = message.track.map(|track| self.thread(track));
         self.begin('i', thread, Some(message.time_ns.unwrap_or(self.zero_ns)))?;
         write!(self.out, r#","s":"{}","name":{}"#, if thread.is_some() { 't' } else { 'g' }, json!(message.text))?;
-        message.level.iter().for_each(|level| message.attributes.push("level", level));
-        if message.time_ns.is_none() {
-            message.attributes.push("time_unknown", true);
-        }
+        extras::add_to_message(&mut message);
         self.end(&message.attributes)
     }
 

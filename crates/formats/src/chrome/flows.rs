@@ -14,7 +14,7 @@ const SPAN_STARTS_IN_MEMORY_BYTES: usize = 1 << 20;
 
 /// One event of a flow.
 #[derive(Serialize, Deserialize)]
-pub struct Mark {
+pub struct FlowStep {
     pub flow: u128,
     pub role: Role,
     pub at: FlowEnd,
@@ -33,7 +33,7 @@ pub enum Role {
 }
 
 pub struct Flows {
-    marks: Sorter<Mark>,
+    steps: Sorter<FlowStep>,
     /// The track and time of every span on a thread. The spans themselves are gone by the time that a flow asks.
     span_starts: BufWriter<SpooledTempFile>,
 }
@@ -41,11 +41,11 @@ pub struct Flows {
 impl Flows {
     pub fn new() -> Self {
         let span_starts = BufWriter::with_capacity(64 << 10, SpooledTempFile::new(SPAN_STARTS_IN_MEMORY_BYTES));
-        Self { marks: Sorter::new(SORT_BYTES), span_starts }
+        Self { steps: Sorter::new(SORT_BYTES), span_starts }
     }
 
-    pub fn push(&mut self, mark: &Mark) -> io::Result<()> {
-        self.marks.push(mark)
+    pub fn push(&mut self, step: &FlowStep) -> io::Result<()> {
+        self.steps.push(step)
     }
 
     #[inline]
@@ -57,12 +57,12 @@ impl Flows {
     pub fn finish(self, recorder: &Recorder) -> io::Result<()> {
         let mut linker = Linker { recorder, cause: None, early_end: None, waiting: Vec::new(), unmatched: 0 };
         let mut flow = None;
-        for mark in self.marks.finish()? {
-            let mark = mark?;
-            if flow.replace(mark.flow) != Some(mark.flow) {
+        for step in self.steps.finish()? {
+            let step = step?;
+            if flow.replace(step.flow) != Some(step.flow) {
                 linker.end_flow();
             }
-            linker.take(mark);
+            linker.take(step);
         }
         linker.end_flow();
         if linker.unmatched > 0 {
@@ -80,31 +80,31 @@ impl Flows {
     }
 }
 
-/// Walks the marks of one flow after another.
+/// Walks the steps of one flow after another.
 struct Linker<'a> {
     recorder: &'a Recorder,
     /// Where the next link comes from, and whether a link touches it already.
-    cause: Option<(Mark, bool)>,
+    cause: Option<(FlowStep, bool)>,
     /// An end that no start came before. A GPU's clock can run behind the CPU's, so its start may yet follow.
-    early_end: Option<Mark>,
+    early_end: Option<FlowStep>,
     /// Links whose effect is the next span.
     waiting: Vec<Flow>,
     unmatched: u64,
 }
 
 impl Linker<'_> {
-    fn take(&mut self, mark: Mark) {
-        match (mark.role, self.cause.take()) {
+    fn take(&mut self, step: FlowStep) {
+        match (step.role, self.cause.take()) {
             (Role::Start, cause) => {
                 self.unmatched += u64::from(cause.is_some_and(|(_, is_linked)| !is_linked));
-                self.cause = Some((mark, false));
+                self.cause = Some((step, false));
             }
-            (Role::Step, None) => self.cause = Some((mark, false)),
-            (_, None) => self.unmatched += u64::from(self.early_end.replace(mark).is_some()),
+            (Role::Step, None) => self.cause = Some((step, false)),
+            (_, None) => self.unmatched += u64::from(self.early_end.replace(step).is_some()),
             (role, Some((cause, _))) => {
-                self.link(&cause, &mark);
+                self.link(&cause, &step);
                 self.cause = match role {
-                    Role::Step => Some((mark, true)),
+                    Role::Step => Some((step, true)),
                     Role::Branch => Some((cause, true)),
                     _ => None,
                 };
@@ -120,7 +120,7 @@ impl Linker<'_> {
         }
     }
 
-    fn link(&mut self, cause: &Mark, effect: &Mark) {
+    fn link(&mut self, cause: &FlowStep, effect: &FlowStep) {
         let flow = Flow { name: cause.name.clone(), from: cause.at, to: effect.at };
         if effect.role != Role::EndAtNextSpan {
             self.recorder.push(flow);
@@ -158,7 +158,7 @@ fn move_to_next_spans(flows: &mut [Flow], mut span_starts: SpooledTempFile) -> i
     Ok(())
 }
 
-impl Spill for Mark {
+impl Spill for FlowStep {
     type Key = (u128, i64);
 
     fn key(&self) -> Self::Key {

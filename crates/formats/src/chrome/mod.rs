@@ -7,6 +7,7 @@
 mod async_lanes;
 mod event;
 mod export;
+pub mod extras;
 mod flows;
 mod outline;
 mod pairs;
@@ -19,15 +20,13 @@ mod v8_profiles;
 
 use event::Event;
 pub use export::EXPORT;
-use outline::Outline;
-use serde_json::Value;
+use outline::{MAX_METADATA_VALUE_BYTES, Outline, clock_zero};
 use timeline::Timeline;
 use tracedock_model::{Diagnostic, DiagnosticCode, FileClock, Source};
 
 use crate::common::events::loss_note;
 use crate::common::input::HEAD_BYTES;
 use crate::common::json::{Json, Kind};
-use crate::common::numbers::decimal;
 use crate::common::numbers::weights::{Resolution, Tally};
 use crate::common::upload::dry_run;
 use crate::common::upload::dry_run::Extent;
@@ -39,9 +38,6 @@ const BULKY_KEYS: [&str; 4] = ["metadata", "otherData", "stackFrames", "systemTr
 /// Keys that hold events in a form that is not read.
 const UNREAD_KEYS: [&str; 2] = ["systemTraceEvents", "powerTraceAsString"];
 const MAX_METADATA_KEYS: usize = 32;
-const MAX_METADATA_VALUE_BYTES: usize = 16 << 10;
-/// The category under which the export writes the points that a profiler made itself.
-const BUILTIN_CATEGORY: &str = "tracedock.builtin";
 
 pub struct ChromeJson;
 
@@ -114,17 +110,6 @@ fn starts_event_array(head: &Head) -> json::Result<bool> {
     Ok(is_empty && json.is_at_end())
 }
 
-/// The Unix time in nanoseconds at which `ts` was 0, if this top-level key gives it.
-fn clock_zero(key: &str, value: &Value) -> Option<i64> {
-    let (value, scale) = match key {
-        "baseTimeNanoseconds" => (value, decimal::NANOSECONDS),
-        "viztracer_metadata" => (value.get("baseTimeNanoseconds")?, decimal::NANOSECONDS),
-        "beginningOfTime" => (value, decimal::MICROSECONDS),
-        _ => return None,
-    };
-    decimal::scaled(value.to_string().trim_matches('"'), scale)
-}
-
 fn read_file(input: &mut Input, recorder: &Recorder, resolution: Option<Resolution>) -> Result<(), ReadError> {
     // Some writers leave out both brackets, and put one event on each line.
     let head = Head { bytes: input.peek(1), is_whole: false };
@@ -147,10 +132,8 @@ fn read_file(input: &mut Input, recorder: &Recorder, resolution: Option<Resoluti
         (Err(Failure::Json(error)), _) => error.settle(recorder),
         (Ok(()), _) => {
             if !has_events {
-                recorder.report(Diagnostic::warning(
-                    DiagnosticCode::NoEvents,
-                    "the trace holds no spans, instants, counters or samples",
-                ));
+                let message = "the trace holds no spans, instants, counters or samples";
+                recorder.report(Diagnostic::warning(DiagnosticCode::NoEvents, message));
             }
             Ok(())
         }
@@ -167,16 +150,6 @@ impl From<json::Error> for Failure {
     fn from(error: json::Error) -> Self {
         Self::Json(error)
     }
-}
-
-/// How a list of events ended.
-#[derive(PartialEq)]
-enum Ending {
-    Bracket,
-    /// The input ended between events, which the array form allows.
-    Unclosed,
-    /// The input ended in the search for an event after some damage, which has been reported.
-    Damaged,
 }
 
 struct Reader<'a> {
@@ -228,7 +201,7 @@ impl Reader<'_> {
                 ("traceEvents", Kind::Array) => {
                     has_events = true;
                     self.json.begin_array()?;
-                    if self.read_events()? == Ending::Damaged {
+                    if !self.read_events()? {
                         return Ok(());
                     }
                 }
@@ -262,19 +235,21 @@ impl Reader<'_> {
         Ok(())
     }
 
-    fn read_events(&mut self) -> Result<Ending, Failure> {
+    /// Returns `false` if the input ended during the search for an event after damage, which has been reported.
+    fn read_events(&mut self) -> Result<bool, Failure> {
         loop {
             match self.json.skip_separators() {
-                Ok(b']') => return Ok(self.json.end_array().map(|()| Ending::Bracket)?),
+                Ok(b']') => return Ok(self.json.end_array().map(|()| true)?),
                 Ok(_) => {}
-                Err(_) => return Ok(Ending::Unclosed),
+                // The array form may end between events, with no closing bracket.
+                Err(_) => return Ok(true),
             }
             match self.json.attempt(|json| self.event.parse(json).map(|()| true)) {
                 Ok(_) => self.record_event()?,
-                Err(cut @ json::Error::Cut { .. }) => return Err(cut.into()),
+                Err(error @ json::Error::Cut { .. }) => return Err(error.into()),
                 Err(damage) => {
                     if !self.recover(damage)? {
-                        return Ok(Ending::Damaged);
+                        return Ok(false);
                     }
                 }
             }
@@ -315,8 +290,8 @@ impl Reader<'_> {
         let start = self.json.offset();
         self.json.skip()?;
         if self.json.offset() - start > "null".len() as u64 {
-            self.recorder
-                .report(Diagnostic::warning(DiagnosticCode::SkippedEvents, format!("the trace's {key} are not read")));
+            let message = format!("the trace's {key} are not read");
+            self.recorder.report(Diagnostic::warning(DiagnosticCode::SkippedEvents, message));
         }
         Ok(())
     }

@@ -2,14 +2,18 @@
 
 use std::io;
 
+use serde_json::Value;
+
 use super::event::Event;
-use super::{MAX_METADATA_VALUE_BYTES, clock_zero};
 use crate::common::json;
 use crate::common::json::{Json, Kind};
+use crate::common::numbers::decimal;
 use crate::common::numbers::weights::Tally;
 use crate::common::upload::dry_run;
 use crate::common::upload::dry_run::Extent;
 use crate::{Recorder, UploadedFile};
+
+pub const MAX_METADATA_VALUE_BYTES: usize = 16 << 10;
 
 #[derive(Default)]
 pub struct Outline {
@@ -28,6 +32,17 @@ impl Outline {
         })?;
         Ok(outline)
     }
+}
+
+/// The Unix time in nanoseconds at which `ts` was 0, if this top-level key gives it.
+pub fn clock_zero(key: &str, value: &Value) -> Option<i64> {
+    let (value, scale) = match key {
+        "baseTimeNanoseconds" => (value, decimal::NANOSECONDS),
+        "viztracer_metadata" => (value.get("baseTimeNanoseconds")?, decimal::NANOSECONDS),
+        "beginningOfTime" => (value, decimal::MICROSECONDS),
+        _ => return None,
+    };
+    decimal::scaled(value.to_string().trim_matches('"'), scale)
 }
 
 pub fn tally_weights(file: &UploadedFile, recorder: &Recorder, tally: &mut Tally) -> io::Result<()> {

@@ -11,7 +11,6 @@ use super::async_lanes::{AsyncLanes, Lane};
 use crate::Recorder;
 use crate::common::events::begin_end::{Begins, Position, UNNAMED};
 
-const SORT_BYTES: usize = 16 << 20;
 /// How many stray ends may wait for their instant to pass, and how many spans for a better end than a stray one.
 const MAX_WAITING: usize = 1024;
 
@@ -33,35 +32,33 @@ pub enum Place {
     Async { process: u32, operation: u128 },
 }
 
-pub struct Pairs(Sorter<Edge>);
-
-impl Pairs {
-    pub fn new() -> Self {
-        Self(Sorter::new(SORT_BYTES))
-    }
-
-    pub fn push(&mut self, edge: &Edge) -> io::Result<()> {
-        self.0.push(edge)
-    }
-
-    /// `describe` gives the track for a process's async operations that start with a site.
-    pub fn finish(self, recorder: &Recorder, describe: impl Fn(u32, SiteId) -> Track) -> io::Result<()> {
-        let mut pairing = Pairing::new(recorder);
-        for edge in self.0.finish()? {
-            let edge = edge?;
-            if pairing.strays.last().is_some_and(|(_, stray)| stray.at.time_ns < edge.at.time_ns) {
-                pairing.place_strays();
-            }
-            match (edge.site, edge.place) {
-                (Some(site), _) if pairing.begin(site, &edge, &describe) => {}
-                (Some(_), _) => break,
-                (None, Place::Thread(track)) => pairing.end_on_thread(track, edge),
-                (None, Place::Async { operation, .. }) => pairing.end_async(operation, &edge),
-            }
+/// Records the spans. `describe` gives the track for a process's async operations that start with a site.
+pub fn record(edges: Sorter<Edge>, recorder: &Recorder, describe: impl Fn(u32, SiteId) -> Track) -> io::Result<()> {
+    let mut pairing = Pairing {
+        recorder,
+        threads: Begins::default(),
+        operations: Begins::default(),
+        lanes: AsyncLanes::default(),
+        strays: Vec::new(),
+        provisional: Begins::default(),
+        provisional_by_age: VecDeque::new(),
+        misnamed_ends: 0,
+        unmatched_ends: 0,
+    };
+    for edge in edges.finish()? {
+        let edge = edge?;
+        if pairing.strays.last().is_some_and(|(_, stray)| stray.at.time_ns < edge.at.time_ns) {
+            pairing.place_strays();
         }
-        pairing.finish();
-        Ok(())
+        match (edge.site, edge.place) {
+            (Some(site), _) if pairing.begin(site, &edge, &describe) => {}
+            (Some(_), _) => break,
+            (None, Place::Thread(track)) => pairing.end_on_thread(track, edge),
+            (None, Place::Async { operation, .. }) => pairing.end_async(operation, &edge),
+        }
     }
+    pairing.finish();
+    Ok(())
 }
 
 struct Pairing<'a> {
@@ -80,25 +77,11 @@ struct Pairing<'a> {
     unmatched_ends: u64,
 }
 
-impl<'a> Pairing<'a> {
-    fn new(recorder: &'a Recorder) -> Self {
-        Self {
-            recorder,
-            threads: Begins::default(),
-            operations: Begins::default(),
-            lanes: AsyncLanes::default(),
-            strays: Vec::new(),
-            provisional: Begins::default(),
-            provisional_by_age: VecDeque::new(),
-            misnamed_ends: 0,
-            unmatched_ends: 0,
-        }
-    }
-
+impl Pairing<'_> {
     /// Says whether there was room for it.
     fn begin(&mut self, site: SiteId, edge: &Edge, describe: impl Fn(u32, SiteId) -> Track) -> bool {
         let span = Span::open(TrackId::default(), site, Some(edge.at.time_ns)).with_attributes(edge.attributes.clone());
-        if !self.recorder.retain(cost(&span)) {
+        if !self.recorder.retain(open_span_bytes(&span)) {
             return false;
         }
         match edge.place {
@@ -115,12 +98,8 @@ impl<'a> Pairing<'a> {
                 };
                 let lane = outer.map_or_else(|| self.lanes.take((process, site), new_track), |&(_, lane)| lane);
                 let depth = if lane.is_shared { Some(0) } else { outer.map(|(outer, _)| depth_within(outer)) };
-                self.operations.insert(
-                    operation,
-                    edge.name,
-                    edge.at,
-                    (Span { track: lane.track, depth, ..span }, lane),
-                );
+                let span = Span { track: lane.track, depth, ..span };
+                self.operations.insert(operation, edge.name, edge.at, (span, lane));
             }
         }
         true
@@ -160,7 +139,7 @@ impl<'a> Pairing<'a> {
             self.provisional.insert(track, name, at, (span, end));
             self.provisional_by_age.push_back((track, at));
             if self.provisional_by_age.len() > MAX_WAITING {
-                self.settle_oldest();
+                self.close_oldest_provisional();
             }
         }
     }
@@ -170,7 +149,7 @@ impl<'a> Pairing<'a> {
         self.unmatched_ends += 1;
     }
 
-    fn settle_oldest(&mut self) {
+    fn close_oldest_provisional(&mut self) {
         let oldest = self.provisional_by_age.pop_front().and_then(|(track, at)| self.provisional.remove(track, at));
         if let Some((name, (span, end))) = oldest {
             self.recorder.release(end.attributes.as_json().len());
@@ -191,7 +170,7 @@ impl<'a> Pairing<'a> {
     }
 
     fn close(&self, mut span: Span, end: &Edge) {
-        self.recorder.release(cost(&span));
+        self.recorder.release(open_span_bytes(&span));
         span.open = false;
         span.duration_ns = span.start_ns.map(|start_ns| end.at.time_ns.saturating_sub(start_ns));
         if !end.attributes.is_empty() {
@@ -203,25 +182,21 @@ impl<'a> Pairing<'a> {
     fn finish(mut self) {
         self.place_strays();
         while !self.provisional_by_age.is_empty() {
-            self.settle_oldest();
+            self.close_oldest_provisional();
         }
         for span in self.threads.into_open().chain(self.operations.into_open().map(|(span, _)| span)) {
-            self.recorder.release(cost(&span));
+            self.recorder.release(open_span_bytes(&span));
             // The nesting pass leaves an open span as it is, so it must not keep a depth that was only a hint.
             let depth = span.depth.filter(|_| is_on_shared_lane(&span));
             self.recorder.push(Span { depth, ..span });
         }
-        for (code, message, count) in [
-            (DiagnosticCode::UnmatchedEnd, "end events with no begin before them were skipped", self.unmatched_ends),
-            (
-                DiagnosticCode::MisnamedEnd,
-                "end events named no open span, and ended the innermost one",
-                self.misnamed_ends,
-            ),
-        ] {
-            if count > 0 {
-                self.recorder.report(Diagnostic::warning(code, message).times(count));
-            }
+        if self.unmatched_ends > 0 {
+            let message = "end events with no begin before them were skipped";
+            self.recorder.report(Diagnostic::warning(DiagnosticCode::UnmatchedEnd, message).times(self.unmatched_ends));
+        }
+        if self.misnamed_ends > 0 {
+            let message = "end events named no open span, and ended the innermost one";
+            self.recorder.report(Diagnostic::warning(DiagnosticCode::MisnamedEnd, message).times(self.misnamed_ends));
         }
     }
 }
@@ -237,7 +212,7 @@ fn is_on_shared_lane(span: &Span) -> bool {
 }
 
 /// About what an open span takes in the tables.
-fn cost(span: &Span) -> usize {
+fn open_span_bytes(span: &Span) -> usize {
     384 + span.detail.as_ref().map_or(0, |detail| detail.attributes.as_json().len())
 }
 

@@ -19,7 +19,7 @@ pub struct StackSamples<'a> {
     recorder: &'a Recorder,
     /// That of the run, if the file is one of several.
     pub resolution: Option<Resolution>,
-    samples: Vec<Held>,
+    samples: Vec<PendingSample>,
     /// A node has no site until its frame is read.
     nodes: Vec<Node>,
     node_by_id: HashMap<u128, usize>,
@@ -29,7 +29,7 @@ pub struct StackSamples<'a> {
     retained_bytes: usize,
 }
 
-struct Held {
+struct PendingSample {
     track: TrackId,
     time_ns: Option<i64>,
     node: usize,
@@ -59,14 +59,9 @@ impl<'a> StackSamples<'a> {
             self.weight_names.len() - 1
         });
         let node = self.node(&event.stack_frame);
-        self.retain(size_of::<Held>());
-        self.samples.push(Held {
-            track,
-            time_ns: event.time_ns,
-            node,
-            weight: event.weight.unwrap_or(1.0),
-            weight_name,
-        });
+        self.retain(size_of::<PendingSample>());
+        let weight = event.weight.unwrap_or(1.0);
+        self.samples.push(PendingSample { track, time_ns: event.time_ns, node, weight, weight_name });
     }
 
     /// Takes the object `stackFrames`.
@@ -146,13 +141,8 @@ impl<'a> StackSamples<'a> {
             let mut values = vec![(count, 1)];
             values.extend(wall.map(|wall| (wall, lasted_ns)));
             values.extend(metrics.get(sample.weight_name).map(|&metric| (metric, weight)));
-            recorder.push(Sample {
-                time_ns: sample.time_ns,
-                track: Some(sample.track),
-                stack,
-                values,
-                ..Sample::default()
-            });
+            let track = Some(sample.track);
+            recorder.push(Sample { time_ns: sample.time_ns, track, stack, values, ..Sample::default() });
         }
         let lacking = self.samples.iter().filter(|sample| self.nodes[sample.node].site.is_none()).count();
         if lacking > 0 {

@@ -323,8 +323,7 @@ fn an_export_reads_back_the_same() {
 
 #[test]
 fn an_export_carries_what_the_format_has_no_field_for() {
-    let loaded = testing::record(Limits::default(), |recorder| {
-        recorder.set_origin(0);
+    let loaded = testing::recorded(|recorder| {
         let track = recorder.track(&Track::new("queue \"0\"", TrackKind::Gpu));
         let site = recorder.site(&Site::at("a\\b", "<string>", 3));
         recorder.push(Span::new(track, site, -1500, 1));
@@ -335,9 +334,7 @@ fn an_export_carries_what_the_format_has_no_field_for() {
         for (name, builtin) in [("plain", false), ("a.b.c", false), ("dot.", true)] {
             recorder.push(Point { builtin, ..Point::new(recorder.counter(&Counter::new(name, "")), 0, 0.1) });
         }
-        Ok("test")
-    })
-    .unwrap();
+    });
     let text = String::from_utf8(EXPORT.to_bytes(&loaded)).unwrap();
     assert!(text.contains(r#""source":"<string>:3""#) && !text.contains(r#""ts":-"#));
     serde_json::from_str::<serde_json::Value>(&text).unwrap();

@@ -39,8 +39,8 @@ struct Thread {
 
 impl<'a> Threads<'a> {
     pub fn new(recorder: &'a Recorder) -> Self {
-        let (processes, process_by_pid, threads) = Default::default();
-        Self { recorder, processes, process_by_pid, threads, last: 0, retained_bytes: 0 }
+        let process_by_pid = HashMap::default();
+        Self { recorder, processes: Vec::new(), process_by_pid, threads: Vec::new(), last: 0, retained_bytes: 0 }
     }
 
     #[inline]

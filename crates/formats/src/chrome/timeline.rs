@@ -8,11 +8,12 @@ use foldhash::HashMap;
 use tracedock_model::{
     Counter, Diagnostic, DiagnosticCode, FlowEnd, FrameText, Message, Point, Site, SiteId, Span, TrackId,
 };
+use tracedock_sort::Sorter;
 
-use super::BUILTIN_CATEGORY;
 use super::event::{Event, text};
-use super::flows::{Flows, Mark, Role};
-use super::pairs::{Edge, Pairs, Place};
+use super::extras::BUILTIN_CATEGORY;
+use super::flows::{FlowStep, Flows, Role};
+use super::pairs::{self, Edge, Place};
 use super::samples::StackSamples;
 use super::threads::Threads;
 use super::v8_profiles::V8Profiles;
@@ -21,13 +22,15 @@ use crate::common::json;
 use crate::common::json::Json;
 use crate::{Input, Recorder};
 
+const EDGE_SORT_BYTES: usize = 16 << 20;
+
 pub struct Timeline<'a> {
     recorder: &'a Recorder,
     threads: Threads<'a>,
     /// By name and category, with a byte between them that UTF-8 never holds.
     sites: HashMap<Box<[u8]>, SiteId>,
     site_key: Vec<u8>,
-    pairs: Pairs,
+    edges: Sorter<Edge>,
     flows: Flows,
     pub samples: StackSamples<'a>,
     v8_profiles: V8Profiles,
@@ -45,7 +48,7 @@ impl<'a> Timeline<'a> {
             threads: Threads::new(recorder),
             sites: HashMap::default(),
             site_key: Vec::new(),
-            pairs: Pairs::new(),
+            edges: Sorter::new(EDGE_SORT_BYTES),
             flows: Flows::new(),
             samples: StackSamples::new(recorder),
             v8_profiles: V8Profiles::default(),
@@ -60,14 +63,14 @@ impl<'a> Timeline<'a> {
     pub fn record(&mut self, event: &mut Event) -> io::Result<()> {
         match (event.phase, event.time_ns) {
             (Some(b'X'), _) => self.record_span(event)?,
-            _ if V8Profiles::takes(event) => self.v8_profiles.push(event, &mut self.threads, self.recorder),
+            _ if V8Profiles::accepts(event) => self.v8_profiles.push(event, &mut self.threads, self.recorder),
             (Some(b'P'), _) => self.record_sample(event),
             (Some(b'i' | b'I' | b'n' | b'R' | b'T' | b'p'), _) => self.record_message(event),
             (Some(b'C'), _) => self.record_points(event).expect("attributes are a JSON object"),
             (Some(phase @ (b'B' | b'E' | b'b' | b'e' | b'S' | b'F')), Some(time_ns)) => {
                 self.record_edge(event, phase, time_ns)?
             }
-            (Some(phase @ (b's' | b't' | b'f')), Some(time_ns)) => self.record_mark(event, phase, time_ns)?,
+            (Some(phase @ (b's' | b't' | b'f')), Some(time_ns)) => self.record_flow_step(event, phase, time_ns)?,
             (Some(b'B' | b'E' | b'b' | b'e' | b'S' | b'F' | b's' | b't' | b'f'), None) => {
                 let message = format!("the event at byte {} has no readable ts, so it cannot be paired", event.offset);
                 self.recorder.report(Diagnostic::loss(DiagnosticCode::InvalidEvent, message));
@@ -89,7 +92,7 @@ impl<'a> Timeline<'a> {
             recorder.set_origin(first_ns);
         }
         let name_of: HashMap<_, _> = self.sites.iter().map(|(key, &site)| (site, key)).collect();
-        self.pairs.finish(recorder, |process, site| {
+        pairs::record(self.edges, recorder, |process, site| {
             let name = name_of[&site].split(|&byte| byte == 0xff).next().unwrap_or_default();
             self.threads.async_track(process, text(name))
         })?;
@@ -116,7 +119,7 @@ impl<'a> Timeline<'a> {
             return;
         }
         self.samples.push(event, self.threads.track(event));
-        self.note(event);
+        self.count_event(event);
     }
 
     fn record_span(&mut self, event: &mut Event) -> io::Result<()> {
@@ -129,7 +132,7 @@ impl<'a> Timeline<'a> {
         };
         self.untimed_spans += u64::from(span.open || span.start_ns.is_none());
         self.recorder.push(span.with_attributes(take(&mut event.args)));
-        self.note(event);
+        self.count_event(event);
         event.time_ns.map_or(Ok(()), |time_ns| self.bind_flows(event, track, time_ns))
     }
 
@@ -145,13 +148,13 @@ impl<'a> Timeline<'a> {
             Place::Async { process: self.threads.process(event), operation: event.operation_key() }
         };
         if site.is_some() {
-            self.note(event);
+            self.count_event(event);
         }
         let at = Position { time_ns, offset: event.offset };
-        self.pairs.push(&Edge { at, place, name: hash_name(&event.name), site, attributes: take(&mut event.args) })
+        self.edges.push(&Edge { at, place, name: hash_name(&event.name), site, attributes: take(&mut event.args) })
     }
 
-    fn record_mark(&mut self, event: &Event, phase: u8, time_ns: i64) -> io::Result<()> {
+    fn record_flow_step(&mut self, event: &Event, phase: u8, time_ns: i64) -> io::Result<()> {
         let role = match phase {
             b's' => Role::Start,
             b't' => Role::Step,
@@ -159,7 +162,7 @@ impl<'a> Timeline<'a> {
             _ => Role::EndAtNextSpan,
         };
         let at = FlowEnd::at(self.threads.track(event), time_ns);
-        self.flows.push(&Mark { flow: event.flow_key(), role, at, name: text(&event.name) })
+        self.flows.push(&FlowStep { flow: event.flow_key(), role, at, name: text(&event.name) })
     }
 
     /// Tells the flows of a span that starts on a thread.
@@ -173,7 +176,7 @@ impl<'a> Timeline<'a> {
             (true, false) => Role::Branch,
         };
         let at = FlowEnd::at(track, time_ns);
-        self.flows.push(&Mark { flow: event.bind_key(), role, at, name: text(&event.name) })
+        self.flows.push(&FlowStep { flow: event.bind_key(), role, at, name: text(&event.name) })
     }
 
     fn record_message(&mut self, event: &mut Event) {
@@ -181,7 +184,7 @@ impl<'a> Timeline<'a> {
         let text = text(&event.name);
         let attributes = take(&mut event.args);
         self.recorder.push(Message { time_ns: event.time_ns, track, text, attributes, ..Message::default() });
-        self.note(event);
+        self.count_event(event);
     }
 
     fn record_points(&mut self, event: &Event) -> json::Result<()> {
@@ -202,13 +205,13 @@ impl<'a> Timeline<'a> {
             };
             let counter = self.recorder.counter_of(&owner, &Counter::new(series, ""));
             self.recorder.push(Point { counter, time_ns: event.time_ns, value, builtin });
-            self.note(event);
+            self.count_event(event);
         }
         Ok(())
     }
 
     #[inline]
-    fn note(&mut self, event: &Event) {
+    fn count_event(&mut self, event: &Event) {
         self.has_events = true;
         self.first_ns = self.first_ns.into_iter().chain(event.time_ns).min();
     }

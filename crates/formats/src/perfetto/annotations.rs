@@ -3,7 +3,7 @@
 use serde_json::{Map, Value as Json};
 use tracedock_model::{Diagnostic, DiagnosticCode};
 
-use super::packets::Fault;
+use super::fault::Fault;
 use super::schema::{annotation, interned, nested};
 use super::sequence::State;
 use crate::Recorder;
@@ -26,12 +26,8 @@ impl<'a> Annotations<'a> {
         Self { state, recorder, bytes_left: recorder.limits().max_record_size }
     }
 
-    /// One annotation's name and value.
-    pub fn read(&mut self, message: &[u8]) -> Result<(String, Json), Fault> {
-        self.read_at(message, 0)
-    }
-
-    fn read_at(&mut self, message: &[u8], depth: usize) -> Result<(String, Json), Fault> {
+    /// Returns the name and value of an annotation that lies inside `depth` others.
+    pub fn read(&mut self, message: &[u8], depth: usize) -> Result<(String, Json), Fault> {
         self.spend(size_of::<(String, Json)>())?;
         let mut name = String::new();
         let mut value = Json::Null;
@@ -57,10 +53,10 @@ impl<'a> Annotations<'a> {
                 }
                 (annotation::NESTED, Bytes(inner)) => value = self.read_nested(inner, depth)?,
                 (annotation::DICT_ENTRIES, Bytes(inner)) if self.may_descend(depth) => {
-                    entries.extend([self.read_at(inner, depth + 1)?]);
+                    entries.extend([self.read(inner, depth + 1)?]);
                 }
                 (annotation::ARRAY_VALUES, Bytes(inner)) if self.may_descend(depth) => {
-                    items.push(self.read_at(inner, depth + 1)?.1);
+                    items.push(self.read(inner, depth + 1)?.1);
                 }
                 _ => {}
             }

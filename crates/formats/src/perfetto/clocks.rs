@@ -54,7 +54,8 @@ impl Clocks {
                 (snapshot::CLOCKS, Bytes(reading)) => {
                     let wanted = [clock::ID, clock::TIMESTAMP, clock::IS_INCREMENTAL, clock::MULTIPLIER_NS];
                     let [id, timestamp, is_incremental, unit_ns] = varints(reading, wanted)?;
-                    readings.push((id, nanoseconds(timestamp, unit_ns.max(1)), is_incremental != 0, unit_ns.max(1)));
+                    let unit_ns = unit_ns.max(1);
+                    readings.push((id, nanoseconds(timestamp, unit_ns), is_incremental != 0, unit_ns));
                 }
                 (snapshot::PRIMARY_CLOCK, Varint(id @ 1..)) if self.primary.is_none() && self.global.is_empty() => {
                     self.primary = Some(id);
@@ -81,8 +82,9 @@ impl Clocks {
             if is_scoped {
                 clock.anchors.clear();
             }
-            let is_news = |&(last_ns, _): &(i64, i64)| last_ns < time_ns && clock.to_primary(time_ns) != primary_ns;
-            if clock.anchors.last().is_none_or(is_news) {
+            let shifts_clock =
+                |&(last_ns, _): &(i64, i64)| last_ns < time_ns && clock.to_primary(time_ns) != primary_ns;
+            if clock.anchors.last().is_none_or(shifts_clock) {
                 clock.anchors.push((time_ns, primary_ns));
                 grown_bytes += if is_scoped { 0 } else { 2 * size_of::<(i64, i64)>() };
             }

@@ -13,10 +13,10 @@ use tracedock_analysis::Recording;
 use tracedock_model::{Attributes, Catalog, CounterId, Flow, Message, Point, SiteId, Span, TrackId, TrackKind};
 use tracedock_sort::{Sorted, Sorter, Spill};
 
-use super::SORT_BYTES;
-use super::flows::{FlowStep, Role};
+use super::flows::{FlowStep, Role, SORT_BYTES};
 use super::schema::*;
 use super::tracks::DESCRIPTIONS;
+use crate::chrome::extras::{self, BUILTIN_CATEGORY};
 use crate::common::events::lanes::{Lanes, Place};
 use crate::common::events::loss_note;
 use crate::common::protobuf::Encoder;
@@ -86,10 +86,8 @@ fn sort_flow_ends(recording: &dyn Recording) -> io::Result<(Sorted<ByPlace>, Has
         // Perfetto's flows cannot run backwards.
         let (from, to) = if from.time_ns <= to.time_ns { (from, to) } else { (to, from) };
         [(from, Role::Start), (to, Role::Effect)].into_iter().try_for_each(|(end, role)| {
-            let time_ns = end.time_ns;
-            let track = end.track.0;
-            let name = name.clone();
-            ends.push(&ByPlace(FlowStep { scope: 0, id, time_ns, track, role, name }))
+            let step = FlowStep { scope: 0, id, time_ns: end.time_ns, track: end.track.0, role, name: name.clone() };
+            ends.push(&ByPlace(step))
         })
     })?;
     Ok((ends.finish()?, tracks))
@@ -143,22 +141,13 @@ impl<'a> Writer<'a> {
 
     fn write_span(&mut self, span: Span) -> io::Result<()> {
         self.write_flow_ends(Some((span.track, span.start_ns)))?;
-        self.turn_to(span.track)?;
+        self.switch_track(span.track)?;
         let Place { lane, start_ns, end_ns } = self.lanes.place(&span);
         let uuid = self.lane_uuid(span.track, lane)?;
         self.intern(span.site)?;
 
         let mut attributes = Attributes::new();
-        if span.start_ns.is_none() {
-            attributes.push("start_unknown", true);
-        }
-        if span.duration_ns.is_none() && !span.open {
-            attributes.push("duration_unknown", true);
-        }
-        if let Some(detail) = &span.detail {
-            detail.name.iter().for_each(|name| attributes.push("name", name));
-            attributes.extend(&detail.attributes);
-        }
+        extras::add_for_span(&span, &mut attributes);
         let site = self.catalog.site(span.site);
         let iid = iid(span.site);
         self.write_event(start_ns, uuid, |out| {
@@ -184,7 +173,7 @@ impl<'a> Writer<'a> {
         let is_due = |end: &io::Result<ByPlace>| end.as_ref().ok().zip(before).is_none_or(|(end, at)| end.key() < at);
         while let Some(end) = self.flow_ends.next_if(is_due) {
             let FlowStep { id, time_ns, track, role, name, .. } = end?.0;
-            self.turn_to(TrackId(track))?;
+            self.switch_track(TrackId(track))?;
             let lane = self.lanes.enclosing(time_ns, time_ns).unwrap_or(0);
             let phase = if role == Role::Start { b's' } else { b'f' };
             self.write_event(time_ns, self.lane_uuids[lane], |out| {
@@ -199,10 +188,7 @@ impl<'a> Writer<'a> {
     }
 
     fn write_message(&mut self, mut message: Message) -> io::Result<()> {
-        message.level.iter().for_each(|level| message.attributes.push("level", level));
-        if message.time_ns.is_none() {
-            message.attributes.push("time_unknown", true);
-        }
+        extras::add_to_message(&mut message);
         let uuid = self.track_uuid(message.track)?;
         self.write_event(message.time_ns.unwrap_or(self.zero_ns), uuid, |out| {
             out.uint(track_event::TYPE, event_type::INSTANT).bytes(track_event::NAME, &message.text);
@@ -238,7 +224,7 @@ impl<'a> Writer<'a> {
         Ok(uuid)
     }
 
-    fn turn_to(&mut self, track: TrackId) -> io::Result<()> {
+    fn switch_track(&mut self, track: TrackId) -> io::Result<()> {
         if self.track.replace(track) != Some(track) {
             self.lane_uuids = vec![self.track_uuid(Some(track))?];
             self.lanes = Lanes::new(self.zero_ns);

@@ -9,6 +9,9 @@ use tracedock_sort::{Sorter, Spill};
 use super::tracks::{TrackIndex, Tracks};
 use crate::Recorder;
 
+/// How much memory a sort of flow steps takes before it spills to disk.
+pub const SORT_BYTES: usize = 32 << 20;
+
 /// One event's part in one flow.
 #[derive(Serialize, Deserialize)]
 pub struct FlowStep {

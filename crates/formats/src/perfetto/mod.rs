@@ -8,8 +8,10 @@ mod annotations;
 mod clocks;
 mod event;
 mod export;
+mod fault;
 mod flows;
 mod packets;
+mod pending;
 mod schema;
 mod sequence;
 #[cfg(test)]
@@ -31,8 +33,6 @@ use crate::{Format, Head, Input, ReadError, Recorder, UploadedFile};
 /// The tracing service ends a packet with these bytes now and then, so that a reader can find its place again.
 const SYNCHRONIZATION_MARKER: &[u8] = b"\x82\x47\x7a\x76\xb2\x8d\x42\xba\x81\xdc\x33\x32\x6d\x57\xa0\x79";
 const PACKETS_TO_RECOGNISE: usize = 16;
-/// What each of the two sorts holds in memory.
-const SORT_BYTES: usize = 32 << 20;
 
 pub struct Perfetto;
 
@@ -70,7 +70,7 @@ impl Format for Perfetto {
             let damage = match next_field_size(input) {
                 Ok(size) => {
                     if let Some(Ok((TRACE_PACKET, Bytes(packet)))) = fields(input.buffered()).next() {
-                        packets.read(packet, offset)?;
+                        packets.read(packet, offset, false)?;
                     }
                     input.consume(size);
                     continue;

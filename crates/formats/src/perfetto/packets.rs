@@ -7,7 +7,9 @@ use foldhash::HashMap;
 use tracedock_model::{Diagnostic, DiagnosticCode};
 
 use super::clocks::Clocks;
-use super::event::{Event, Events};
+use super::event::Event;
+use super::fault::{Fault, MAX_PARTS, MAX_SETTINGS_BYTES};
+use super::pending::PendingEvents;
 use super::schema::{
     TRACE_PACKET, UNREAD_PAYLOADS, buffer_stats, chrome_events, clock_id, packet, sequence_flag, stats,
 };
@@ -21,32 +23,6 @@ use crate::{ReadError, Recorder};
 
 /// Compressed packets are inflated this much at a time. Each step counts twice, for the events that it becomes.
 const INFLATE_BYTES: usize = 1 << 20;
-
-/// A real packet has one payload, and its defaults or snapshot take some dozen bytes.
-const MAX_PARTS: usize = 1024;
-const MAX_SETTINGS_BYTES: usize = 64 << 10;
-
-/// Why one packet is lost.
-#[derive(Debug, thiserror::Error)]
-pub enum Fault {
-    #[error(transparent)]
-    Wire(#[from] WireError),
-    #[error("it expands to more than a record may hold; raise the limit with --max-record-size")]
-    TooLarge,
-    #[error("the trace inflates to more than the limit; raise it with --max-inflated-size")]
-    TooMuchInflated,
-    #[error("its compressed packets are damaged: {0}")]
-    Compression(io::Error),
-    #[error("it has more than {MAX_PARTS} parts, or {MAX_SETTINGS_BYTES} bytes of defaults or clocks")]
-    Implausible,
-    #[error("it is compressed twice")]
-    CompressedTwice,
-    #[error("its clock has no snapshot")]
-    UnknownClock,
-    /// The only fault that is not the packet's.
-    #[error(transparent)]
-    Scratch(#[from] io::Error),
-}
 
 /// The fields of a packet, which must be applied in another order than they are written in.
 #[derive(Default)]
@@ -94,7 +70,7 @@ pub struct Packets<'a> {
     recorder: &'a Recorder,
     sequences: HashMap<u64, Sequence>,
     clocks: Clocks,
-    events: Events<'a>,
+    events: PendingEvents<'a>,
     has_events: bool,
     /// Stands in for the time of an event that has none.
     latest_ns: i64,
@@ -114,7 +90,7 @@ impl<'a> Packets<'a> {
             recorder,
             sequences: HashMap::default(),
             clocks: Clocks::default(),
-            events: Events::new(recorder),
+            events: PendingEvents::new(recorder),
             has_events: false,
             latest_ns: 0,
             inflated_bytes: 0,
@@ -124,17 +100,14 @@ impl<'a> Packets<'a> {
         }
     }
 
-    /// A fault in the packet is reported as a loss. Only the sort's files can fail.
-    pub fn read(&mut self, message: &[u8], offset: u64) -> io::Result<()> {
-        self.read_or_report(message, offset, false)
-    }
-
     /// Skipped bytes may have held any sequence's names, or deltas of its clock.
     pub fn note_gap(&mut self) {
         self.gaps += 1;
     }
 
-    fn read_or_report(&mut self, message: &[u8], offset: u64, is_inflated: bool) -> io::Result<()> {
+    /// Reports an unreadable packet as a loss, and fails only if a temporary file does. `is_inflated` says that the
+    /// packet came out of the compressed one at `offset`.
+    pub fn read(&mut self, message: &[u8], offset: u64, is_inflated: bool) -> io::Result<()> {
         match self.apply(message, offset, is_inflated) {
             Ok(()) => {}
             Err(Fault::Scratch(error)) => return Err(error),
@@ -260,7 +233,7 @@ impl<'a> Packets<'a> {
         let mut ending = Ok(());
         for field in fields(&inflated).take_while(|_| self.recorder.stopped().is_none()) {
             match field {
-                Ok((TRACE_PACKET, Bytes(packet))) => self.read_or_report(packet, offset, true)?,
+                Ok((TRACE_PACKET, Bytes(packet))) => self.read(packet, offset, true)?,
                 Ok(_) => {}
                 Err(error) => ending = Err(error.into()),
             }
@@ -273,7 +246,7 @@ impl<'a> Packets<'a> {
     }
 
     pub fn finish(self) -> Result<(), ReadError> {
-        let Self { recorder, clocks, events: Events { mut tracks, timeline, flows, .. }, .. } = self;
+        let Self { recorder, clocks, events: PendingEvents { mut tracks, timeline, flows, .. }, .. } = self;
         let unread: Vec<_> = self.unread.iter().map(|(kind, packets)| format!("{kind} ({packets} packets)")).collect();
         let unread = unread.join(", ");
         match (self.has_events, unread.is_empty()) {

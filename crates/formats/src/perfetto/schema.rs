@@ -161,6 +161,3 @@ pub const UNREAD_PAYLOADS: [(u32, &str); 14] = [
     (95, "ETW events"),
     (135, "stack samples"),
 ];
-
-/// A counter with this category was made by the profiler, not by the program. Only our own export says so.
-pub const BUILTIN_CATEGORY: &str = "tracedock.builtin";

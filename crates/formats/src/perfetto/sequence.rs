@@ -5,13 +5,10 @@ use tracedock_model::{Diagnostic, DiagnosticCode};
 
 use super::clocks::ClockTable;
 use super::schema::{entry, interned, packet, thread, track_event};
-use super::tracks::TrackIndex;
+use super::tracks::{ENTRY_BYTES, TrackIndex};
 use crate::Recorder;
 use crate::common::protobuf::Value::{Bytes, Varint};
 use crate::common::protobuf::{WireError, fields, varints};
-
-/// What one entry of a table takes beyond its own bytes.
-pub const ENTRY_BYTES: usize = 96;
 
 #[derive(Default)]
 pub struct Sequence {

@@ -14,17 +14,17 @@ use crate::common::events::begin_end::{Begins, Position, UNNAMED};
 
 /// An event that no longer depends on its sequence.
 #[derive(Serialize, Deserialize)]
-pub struct Timed {
+pub struct TimedEvent {
     pub at: Position,
     pub track: TrackIndex,
     /// The hash that a begin and an end are paired by.
     pub name: u64,
-    pub what: What,
+    pub action: Action,
     pub attributes: Attributes,
 }
 
 #[derive(Serialize, Deserialize)]
-pub enum What {
+pub enum Action {
     /// An end follows. Where the begin states the duration, that end only shows that the slice is over.
     Begin(Slice),
     /// No end follows, and a slice without a duration is open.
@@ -51,7 +51,7 @@ pub enum Work {
     Copy,
 }
 
-impl Spill for Timed {
+impl Spill for TimedEvent {
     type Key = i64;
 
     fn key(&self) -> i64 {
@@ -59,7 +59,8 @@ impl Spill for Timed {
     }
 }
 
-struct Begun {
+struct OpenSlice {
+    track: TrackIndex,
     start_ns: i64,
     /// How many slices were open around it. Of two spans with the same times, it tells the nesting pass the outer one.
     depth: Option<u16>,
@@ -67,70 +68,68 @@ struct Begun {
     attributes: Attributes,
 }
 
-impl Begun {
+impl OpenSlice {
     fn bytes(&self) -> usize {
         128 + 2 * size_of::<Self>() + self.attributes.as_json().len()
     }
 }
 
-pub fn record(events: Sorter<Timed>, tracks: &mut Tracks, recorder: &Recorder) -> io::Result<()> {
+pub fn record(events: Sorter<TimedEvent>, tracks: &mut Tracks, recorder: &Recorder) -> io::Result<()> {
     let max_depth = recorder.limits().max_depth;
-    let mut begins = Begins::<TrackIndex, (TrackIndex, Begun)>::default();
+    let mut begins = Begins::<TrackIndex, OpenSlice>::default();
     let mut depths = HashMap::<TrackIndex, u16>::default();
     let mut unmatched_ends = 0;
     for event in events.finish()? {
-        let Timed { at, track, name, what, attributes } = event?;
+        let TimedEvent { at, track, name, action, attributes } = event?;
         let time_ns = at.time_ns;
         recorder.set_origin(time_ns);
-        match what {
-            What::Begin(slice) => {
+        match action {
+            Action::Begin(slice) => {
                 let depth = depths.entry(track).or_default();
-                let begun = Begun { start_ns: time_ns, depth: Some(*depth), slice, attributes };
+                let open = OpenSlice { track, start_ns: time_ns, depth: Some(*depth), slice, attributes };
                 if *depth == max_depth {
                     recorder.stop(LimitExceeded::count("the nesting of slices", max_depth.into(), "max-depth"));
                 }
-                if !recorder.retain(begun.bytes()) || *depth == max_depth {
+                if !recorder.retain(open.bytes()) || *depth == max_depth {
                     break;
                 }
                 *depth += 1;
-                begins.insert(track, name, at, (track, begun));
+                begins.insert(track, name, at, open);
             }
-            What::Whole(slice) => {
-                record_span(Begun { start_ns: time_ns, depth: None, slice, attributes }, track, tracks, recorder)
+            Action::Whole(slice) => {
+                record_span(OpenSlice { track, start_ns: time_ns, depth: None, slice, attributes }, tracks, recorder)
             }
-            What::End => match begins.end(track, name, at).or_else(|| begins.end(track, UNNAMED, at)) {
-                Some((_, mut begun)) => {
+            Action::End => match begins.end(track, name, at).or_else(|| begins.end(track, UNNAMED, at)) {
+                Some(mut open) => {
                     depths.entry(track).and_modify(|depth| *depth -= 1);
-                    recorder.release(begun.bytes());
-                    begun.slice.duration_ns.get_or_insert(time_ns.saturating_sub(begun.start_ns));
-                    begun.attributes.extend(&attributes);
-                    record_span(begun, track, tracks, recorder);
+                    recorder.release(open.bytes());
+                    open.slice.duration_ns.get_or_insert(time_ns.saturating_sub(open.start_ns));
+                    open.attributes.extend(&attributes);
+                    record_span(open, tracks, recorder);
                 }
                 None => unmatched_ends += 1,
             },
-            What::Instant { text, level } => {
+            Action::Instant { text, level } => {
                 let track = Some(tracks.track_id(track));
                 recorder.push(Message { time_ns: Some(time_ns), track, text, level, attributes, ..Message::default() });
             }
-            What::Value(raw) => {
+            Action::Value(raw) => {
                 let counter = &tracks.get(track).counter;
                 let value = raw * counter.multiplier.unwrap_or(1) as f64;
                 let builtin = counter.is_builtin;
                 if value.is_finite() {
                     recorder.push(Point { builtin, ..Point::new(tracks.counter_id(track), time_ns, value) });
                 } else {
-                    recorder.report(Diagnostic::warning(
-                        DiagnosticCode::BadValue,
-                        "a counter's value is not a finite number",
-                    ));
+                    let message = "a counter's value is not a finite number";
+                    recorder.report(Diagnostic::warning(DiagnosticCode::BadValue, message));
                 }
             }
         }
     }
 
-    for (track, begun) in begins.into_open() {
-        recorder.release(begun.bytes());
-        record_span(begun, track, tracks, recorder);
+    for open in begins.into_open() {
+        recorder.release(open.bytes());
+        record_span(open, tracks, recorder);
     }
     if unmatched_ends > 0 {
         let message = "a slice ends that was not seen to begin, as when it began before the recording";
@@ -139,12 +138,8 @@ pub fn record(events: Sorter<Timed>, tracks: &mut Tracks, recorder: &Recorder) -
     Ok(())
 }
 
-fn record_span(
-    Begun { start_ns, depth, slice, attributes }: Begun,
-    track: TrackIndex,
-    tracks: &mut Tracks,
-    recorder: &Recorder,
-) {
+fn record_span(open: OpenSlice, tracks: &mut Tracks, recorder: &Recorder) {
+    let OpenSlice { track, start_ns, depth, slice, attributes } = open;
     let track = tracks.track_id(track);
     let Slice { site, duration_ns, work } = slice;
     if work == Work::Kernel {

@@ -1,15 +1,17 @@
 //! Track descriptors. They repeat, each time with any part of the facts, so they are merged and used only at the end.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashMapExt};
 use tracedock_model::{Counter, CounterId, Track, TrackId, TrackKind};
 
-use super::schema::{BUILTIN_CATEGORY, UNITS, counter, descriptor, process, thread};
-use super::sequence::ENTRY_BYTES;
+use super::schema::{UNITS, counter, descriptor, process, thread};
 use crate::Recorder;
+use crate::chrome::extras::BUILTIN_CATEGORY;
 use crate::common::input::text::lossy;
 use crate::common::protobuf::Value::{Bytes, Varint};
 use crate::common::protobuf::{WireError, fields, varints};
 
+/// What one entry of a table takes beyond its own bytes.
+pub const ENTRY_BYTES: usize = 96;
 /// Parents may form a loop.
 const MAX_ANCESTORS: usize = 32;
 
@@ -78,8 +80,13 @@ pub struct Tracks<'a> {
 
 impl<'a> Tracks<'a> {
     pub fn new(recorder: &'a Recorder) -> Self {
-        let (indexes, processes, threads) = Default::default();
-        Self { recorder, indexes, descriptors: Vec::new(), processes, threads }
+        Self {
+            recorder,
+            indexes: HashMap::new(),
+            descriptors: Vec::new(),
+            processes: HashMap::new(),
+            threads: HashMap::new(),
+        }
     }
 
     pub fn index(&mut self, key: TrackKey) -> TrackIndex {

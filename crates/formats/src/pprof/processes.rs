@@ -9,7 +9,9 @@ use foldhash::HashMap;
 use foldhash::quality::FixedState;
 use tracedock_model::{Diagnostic, DiagnosticCode, Sample};
 
-use super::{Summary, ValueType, resolve, uploaded_metric, with_whole_message};
+use super::message::with_whole_message;
+use super::samples::read_samples;
+use super::summary::{Summary, ValueType, uploaded_metric};
 use crate::common::upload::dry_run;
 use crate::common::upload::dry_run::Extent;
 use crate::{Recorder, UploadedFile};
@@ -18,7 +20,7 @@ use crate::{Recorder, UploadedFile};
 const TOTAL_BYTES: usize = 48;
 
 /// A profile that has a snapshot metric.
-pub struct Picture<'a> {
+pub struct Snapshot<'a> {
     /// Its place among the upload's profiles.
     pub index: usize,
     pub file: &'a UploadedFile,
@@ -31,18 +33,18 @@ type Totals = HashMap<u64, i64>;
 
 struct Process<'a> {
     /// In the order of time, and never empty.
-    pictures: Vec<Picture<'a>>,
-    /// Of the last picture.
+    snapshots: Vec<Snapshot<'a>>,
+    /// Of the last snapshot.
     totals: Totals,
 }
 
 impl Process<'_> {
-    fn last(&self) -> &Picture<'_> {
-        self.pictures.last().expect("a process has a picture")
+    fn last(&self) -> &Snapshot<'_> {
+        self.snapshots.last().expect("a process has a snapshot")
     }
 
-    /// Why a picture that is no earlier than its own is of another process, if it is.
-    fn difference_from(&self, next: &Picture, totals: &Totals) -> Option<&'static str> {
+    /// Why a snapshot that is no earlier than its own is of another process, if it is.
+    fn difference_from(&self, next: &Snapshot, totals: &Totals) -> Option<&'static str> {
         let last = self.last();
         if last.program.as_ref().zip(next.program.as_ref()).is_some_and(|(last, next)| last != next) {
             return Some("its binary or that binary's address differs");
@@ -62,42 +64,42 @@ fn folder(file: &UploadedFile) -> &str {
     file.name().rsplit_once('/').map_or("", |(folder, _)| folder)
 }
 
-/// The pictures of each process, in the order of time. `note` is told what was decided for each file but the first.
-pub fn tell_apart<'a>(
-    mut pictures: Vec<Picture<'a>>,
+/// The snapshots of each process, in the order of time. `note` is told what was decided for each file but the first.
+pub fn group_by_process<'a>(
+    mut snapshots: Vec<Snapshot<'a>>,
     recorder: &Recorder,
     mut note: impl FnMut(usize, Diagnostic),
-) -> io::Result<Vec<Vec<Picture<'a>>>> {
-    pictures.sort_by_key(|picture| picture.time_unix_ns);
+) -> io::Result<Vec<Vec<Snapshot<'a>>>> {
+    snapshots.sort_by_key(|snapshot| snapshot.time_unix_ns);
     // One recorder gives a function the same id in every file.
     let scratch = dry_run::scratch(recorder, Extent::Whole);
     // What the stacks expand to counts against the upload when it is read in earnest, so here it has a bound of its own.
-    let room = Cell::new(Some(scratch.limits().max_inflated_size));
+    let bytes_left = Cell::new(Some(scratch.limits().max_inflated_size));
     let mut processes = Vec::<Process>::new();
-    for picture in pictures {
-        let totals = read_totals(picture.file, &scratch, &room)?;
-        let continued = processes.iter_mut().filter(|process| process.difference_from(&picture, &totals).is_none());
+    for snapshot in snapshots {
+        let totals = read_totals(snapshot.file, &scratch, &bytes_left)?;
+        let continued = processes.iter_mut().filter(|process| process.difference_from(&snapshot, &totals).is_none());
         // The process that has come furthest is the nearest fit.
         let reach = |process: &&mut Process| process.totals.values().map(|total| i128::from(*total)).sum::<i128>();
         if let Some(process) = continued.max_by_key(reach) {
-            note(picture.index, describe_successor(process, &totals));
+            note(snapshot.index, describe_successor(process, &totals));
             scratch.release(TOTAL_BYTES * process.totals.len());
-            process.pictures.push(picture);
+            process.snapshots.push(snapshot);
             process.totals = totals;
             continue;
         }
         if let Some(other) = processes.last() {
-            let reason = other.difference_from(&picture, &totals).expect("it continues no process");
+            let reason = other.difference_from(&snapshot, &totals).expect("it continues no process");
             let message = format!(
                 "it is taken to be of another process than {}, since {reason}; their snapshots are added, at the time \
                  of the later one",
                 other.last().file.name()
             );
-            note(picture.index, Diagnostic::warning(DiagnosticCode::SeveralProcesses, message));
+            note(snapshot.index, Diagnostic::warning(DiagnosticCode::SeveralProcesses, message));
         }
-        processes.push(Process { pictures: vec![picture], totals });
+        processes.push(Process { snapshots: vec![snapshot], totals });
     }
-    Ok(processes.into_iter().map(|process| process.pictures).collect())
+    Ok(processes.into_iter().map(|process| process.snapshots).collect())
 }
 
 fn describe_successor(process: &Process, totals: &Totals) -> Diagnostic {
@@ -113,7 +115,7 @@ fn describe_successor(process: &Process, totals: &Totals) -> Diagnostic {
     Diagnostic::info(DiagnosticCode::LaterSnapshot, message)
 }
 
-fn read_totals(file: &UploadedFile, scratch: &Recorder, room: &Cell<Option<u64>>) -> io::Result<Totals> {
+fn read_totals(file: &UploadedFile, scratch: &Recorder, bytes_left: &Cell<Option<u64>>) -> io::Result<Totals> {
     let mut totals = Totals::default();
     let running = RefCell::new(Vec::new());
     let metric = |profile: &Summary, sample_type: &ValueType| {
@@ -132,12 +134,12 @@ fn read_totals(file: &UploadedFile, scratch: &Recorder, room: &Cell<Option<u64>>
         }
     };
     let admits = |bytes| {
-        room.set(room.get().and_then(|room| room.checked_sub(bytes)));
-        room.get().is_some()
+        bytes_left.set(bytes_left.get().and_then(|bytes_left| bytes_left.checked_sub(bytes)));
+        bytes_left.get().is_some()
     };
     let read = with_whole_message(&mut file.open(scratch)?, scratch, |input| {
-        resolve(input.buffered(), scratch, metric, admits, add)
+        read_samples(input.buffered(), scratch, metric, admits, add)
     });
-    let is_whole = read.is_ok() && scratch.stopped().is_none() && room.get().is_some();
+    let is_whole = read.is_ok() && scratch.stopped().is_none() && bytes_left.get().is_some();
     Ok(if is_whole { totals } else { Totals::default() })
 }

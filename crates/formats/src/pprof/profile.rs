@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use foldhash::HashMap;
 use tracedock_model::{Contention, Diagnostic, DiagnosticCode};
 
-use super::{Summary, ValueType};
+use super::summary::{Summary, ValueType};
 use crate::Recorder;
 use crate::common::input::text::lossy;
 use crate::common::protobuf::Value::{Bytes, Varint};
@@ -18,6 +18,12 @@ const MAX_SAMPLE_TYPES: usize = 1024;
 
 pub struct Profile<'a> {
     pub recorder: &'a Recorder,
+    pub tables: Tables<'a>,
+    damage: Option<String>,
+}
+
+#[derive(Default)]
+pub struct Tables<'a> {
     /// The fields that precede any damage.
     pub intact: &'a [u8],
     pub locations: HashMap<u64, &'a [u8]>,
@@ -25,7 +31,7 @@ pub struct Profile<'a> {
     pub functions: HashMap<u64, [u64; 3]>,
     /// The file of each mapping.
     pub mappings: HashMap<u64, u64>,
-    pub retained_bytes: usize,
+    retained_bytes: usize,
     /// The address, file and build id of the first mapping, which is the main binary's.
     program: Option<[u64; 3]>,
     default_sample_type: u64,
@@ -36,49 +42,14 @@ pub struct Profile<'a> {
     period: i64,
     time_unix_ns: i64,
     duration_ns: i64,
-    damage: Option<String>,
     /// Some field gave another meaning to an id, or another time to the profile.
     has_contradiction: bool,
     has_samples: bool,
     has_types_after_samples: bool,
 }
 
-impl<'a> Profile<'a> {
-    pub fn index(bytes: &'a [u8], recorder: &'a Recorder) -> Self {
-        let mut profile = Self {
-            recorder,
-            intact: &[],
-            locations: HashMap::default(),
-            functions: HashMap::default(),
-            mappings: HashMap::default(),
-            program: None,
-            default_sample_type: 0,
-            retained_bytes: 0,
-            strings: Vec::new(),
-            sample_types: Vec::new(),
-            period_type: None,
-            comments: Vec::new(),
-            period: 0,
-            time_unix_ns: 0,
-            duration_ns: 0,
-            damage: None,
-            has_contradiction: false,
-            has_samples: false,
-            has_types_after_samples: false,
-        };
-        if let Err(error) = profile.index_fields(bytes) {
-            let offset = profile.intact.len();
-            let size = bytes.len();
-            let damage = format!("the profile is unreadable from byte {offset} of {size}: {error}");
-            let code =
-                if error == WireError::Truncated { DiagnosticCode::Truncated } else { DiagnosticCode::UnreadableData };
-            recorder.report(Diagnostic::loss(code, &damage));
-            profile.damage = Some(damage);
-        }
-        profile
-    }
-
-    fn index_fields(&mut self, bytes: &'a [u8]) -> Result<(), WireError> {
+impl<'a> Tables<'a> {
+    fn fill(&mut self, bytes: &'a [u8], recorder: &Recorder) -> Result<(), WireError> {
         let mut walk = fields(bytes);
         while let Some(field) = walk.next() {
             let (number, value) = field?;
@@ -122,20 +93,12 @@ impl<'a> Profile<'a> {
             self.intact = &bytes[..walk.offset()];
             if matches!(number, 1 | 3..=6) {
                 self.retained_bytes += ENTRY_BYTES;
-                if !self.recorder.retain(ENTRY_BYTES) {
+                if !recorder.retain(ENTRY_BYTES) {
                     break;
                 }
             }
         }
         Ok(())
-    }
-
-    /// `None` if the table is too short. A string that is too long for a name is cut just past the limit, so that one
-    /// huge string with many users costs little and is still refused as a name.
-    pub fn string(&self, index: u64) -> Option<Cow<'a, str>> {
-        let string = self.strings.get(usize::try_from(index).ok()?)?;
-        let max_bytes = self.recorder.limits().max_name_length.saturating_add(1);
-        Some(lossy(&string[..(string.len() as u64).min(max_bytes) as usize], self.recorder))
     }
 
     /// Protobuf reads joined messages as one, in which the samples of each would go by the tables of another. A second
@@ -156,9 +119,33 @@ impl<'a> Profile<'a> {
         }
         is_found
     }
+}
+
+impl<'a> Profile<'a> {
+    pub fn index(bytes: &'a [u8], recorder: &'a Recorder) -> Self {
+        let mut tables = Tables::default();
+        let damage = tables.fill(bytes, recorder).err().map(|error| {
+            let damage =
+                format!("the profile is unreadable from byte {} of {}: {error}", tables.intact.len(), bytes.len());
+            let code =
+                if error == WireError::Truncated { DiagnosticCode::Truncated } else { DiagnosticCode::UnreadableData };
+            recorder.report(Diagnostic::loss(code, &damage));
+            damage
+        });
+        Self { recorder, tables, damage }
+    }
+
+    /// `None` if the table is too short. A string that is too long for a name is cut just past the limit, so that one
+    /// huge string with many users costs little and is still refused as a name.
+    pub fn string(&self, index: u64) -> Option<Cow<'a, str>> {
+        let string = self.tables.strings.get(usize::try_from(index).ok()?)?;
+        let max_bytes = self.recorder.limits().max_name_length.saturating_add(1);
+        Some(lossy(&string[..(string.len() as u64).min(max_bytes) as usize], self.recorder))
+    }
 
     /// Fails if the values have no names, since they then mean nothing.
     pub fn summary(&self) -> Result<Summary, String> {
+        let tables = &self.tables;
         let value_type = |&[name, unit]: &[u64; 2]| {
             Some(ValueType { name: self.string(name)?.into(), unit: self.string(unit)?.into() })
         };
@@ -167,42 +154,49 @@ impl<'a> Profile<'a> {
             (None, Some(damage)) => format!("{damage}; {what}"),
             (None, None) => what.to_owned(),
         };
-        if self.is_concatenated() {
+        if tables.is_concatenated() {
             return Err(fault(
                 "this is several profiles appended to one another, or one whose ids repeat; send each profile as a file \
                  of its own",
             ));
         }
-        if self.sample_types.is_empty() {
+        if tables.sample_types.is_empty() {
             return Err(fault("the profile has no sample types"));
         }
-        if self.sample_types.len() > MAX_SAMPLE_TYPES {
-            let types = self.sample_types.len();
+        if tables.sample_types.len() > MAX_SAMPLE_TYPES {
+            let types = tables.sample_types.len();
             return Err(format!("the profile has {types} sample types, and the limit is {MAX_SAMPLE_TYPES}"));
         }
-        let sample_types: Option<Vec<_>> = self.sample_types.iter().map(value_type).collect();
+        let sample_types: Option<Vec<_>> = tables.sample_types.iter().map(value_type).collect();
         let sample_types = sample_types.ok_or_else(|| fault("the string table lacks the names of the sample types"))?;
-        let default_name = self.string(self.default_sample_type).unwrap_or_default();
+        let default_name = self.string(tables.default_sample_type).unwrap_or_default();
         let default_type = sample_types.iter().find(|known| known.name == default_name).or(sample_types.last());
         let is_of_waits = sample_types.iter().any(|known| Contention::is_shared_type(&known.name));
-        let functions = self.functions.values().filter_map(|&[name, ..]| self.string(name));
-        let mut files = self.functions.values().filter_map(|&[.., file]| self.strings.get(usize::try_from(file).ok()?));
+        let functions = tables.functions.values().filter_map(|&[name, ..]| self.string(name));
+        let mut files =
+            tables.functions.values().filter_map(|&[.., file]| tables.strings.get(usize::try_from(file).ok()?));
         let describe = |[address, file, build_id]: [u64; 3]| {
             Some(format!("{} {} {address:#x}", self.string(file)?, self.string(build_id)?))
         };
         Ok(Summary {
-            program: self.program.and_then(describe),
+            program: tables.program.and_then(describe),
             default_type: default_type.cloned().unwrap_or_default(),
             sample_types,
             is_of_go: files.any(|file| file.ends_with(b".go")),
-            is_difference: self.has_negative_value(),
+            is_difference: tables.has_negative_value(),
             contention: if is_of_waits { Contention::of_functions(functions) } else { None },
-            period_type: self.period_type.as_ref().and_then(value_type).filter(|period| !period.name.is_empty()),
-            period: self.period,
-            time_unix_ns: Some(self.time_unix_ns).filter(|&time_ns| time_ns > 0),
-            duration_ns: Some(self.duration_ns).filter(|&duration_ns| duration_ns > 0),
-            comments: self.comments.iter().filter_map(|&comment| self.string(comment)).map(String::from).collect(),
+            period_type: tables.period_type.as_ref().and_then(value_type).filter(|period| !period.name.is_empty()),
+            period: tables.period,
+            time_unix_ns: Some(tables.time_unix_ns).filter(|&time_ns| time_ns > 0),
+            duration_ns: Some(tables.duration_ns).filter(|&duration_ns| duration_ns > 0),
+            comments: tables.comments.iter().filter_map(|&comment| self.string(comment)).map(String::from).collect(),
             samples: 0,
         })
+    }
+}
+
+impl Drop for Profile<'_> {
+    fn drop(&mut self) {
+        self.recorder.release(self.tables.retained_bytes);
     }
 }

@@ -1,16 +1,17 @@
 //! What the profiles of one upload mean for each other.
 //!
-//! Queries show only the latest picture of a snapshot metric, and a picture is the samples that share one time. Profiles
-//! of different processes are parts of one picture, so they are given one time.
+//! Queries show only the latest snapshot of a snapshot metric, and a snapshot is the samples that share one time. Profiles
+//! of different processes are parts of one snapshot, so they are given one time.
 
 use std::collections::{BTreeMap, HashSet};
 use std::io;
 
 use tracedock_model::{Diagnostic, DiagnosticCode, Metric, MetricKind, Sample};
 
-use super::processes::Picture;
+use super::message::with_whole_message;
+use super::processes::{self, Snapshot};
 use super::profile::Profile;
-use super::{Summary, processes, uploaded_metric, with_whole_message};
+use super::summary::{Summary, uploaded_metric};
 use crate::common::upload::dry_run;
 use crate::common::upload::dry_run::Extent;
 use crate::{ReadError, Recorder, UploadedFile};
@@ -20,18 +21,18 @@ const FILE_LABEL: &str = "profile_file";
 
 /// How one file is read beside the others. The default reads it as it is.
 #[derive(Default)]
-pub struct Role {
-    /// The time of the picture that it is a part of.
+pub struct Adjustments {
+    /// The time of the snapshot that it is a part of.
     time_unix_ns: Option<i64>,
     file_label: Option<String>,
     /// The names of its running totals that another file has as sums.
-    totals_apart: Vec<String>,
+    renamed_totals: Vec<String>,
     pub notes: Vec<Diagnostic>,
 }
 
-impl Role {
+impl Adjustments {
     pub fn name_metric(&self, metric: Metric) -> Metric {
-        if self.totals_apart.contains(&metric.name) { Metric { name: metric.total_name(), ..metric } } else { metric }
+        if self.renamed_totals.contains(&metric.name) { Metric { name: metric.total_name(), ..metric } } else { metric }
     }
 
     pub fn place_sample(&self, mut sample: Sample) -> Sample {
@@ -46,13 +47,13 @@ impl Role {
 }
 
 /// One for each file.
-pub fn roles(files: &[UploadedFile], recorder: &Recorder) -> io::Result<Vec<Role>> {
-    let mut roles: Vec<_> = files.iter().map(|_| Role::default()).collect();
+pub fn adjustments(files: &[UploadedFile], recorder: &Recorder) -> io::Result<Vec<Adjustments>> {
+    let mut by_file: Vec<_> = files.iter().map(|_| Adjustments::default()).collect();
     if files.len() < 2 {
-        return Ok(roles);
+        return Ok(by_file);
     }
     let mut summed = HashSet::new();
-    let mut pictures_by_metrics = BTreeMap::<Vec<String>, Vec<Picture>>::new();
+    let mut snapshots_by_metrics = BTreeMap::<Vec<String>, Vec<Snapshot>>::new();
     let mut retained_bytes = 0;
     for (index, file) in files.iter().enumerate() {
         let Some(summary) = summarise(file, recorder)? else { continue };
@@ -66,33 +67,33 @@ pub fn roles(files: &[UploadedFile], recorder: &Recorder) -> io::Result<Vec<Role
         }
         for metric in &metrics {
             if metric.is_running_total() {
-                roles[index].totals_apart.push(metric.name.clone());
+                by_file[index].renamed_totals.push(metric.name.clone());
             } else if metric.accumulates_in_go() {
                 summed.insert(metric.name.clone());
             }
         }
         if metrics.iter().any(|metric| metric.kind == MetricKind::Snapshot) {
-            let picture = Picture { index, file, time_unix_ns: summary.time_unix_ns, program: summary.program };
-            pictures_by_metrics.entry(names).or_default().push(picture);
+            let snapshot = Snapshot { index, file, time_unix_ns: summary.time_unix_ns, program: summary.program };
+            snapshots_by_metrics.entry(names).or_default().push(snapshot);
         }
     }
-    for role in &mut roles {
-        role.totals_apart.retain(|name| summed.contains(name));
-        if let Some(name) = role.totals_apart.first() {
+    for adjustments in &mut by_file {
+        adjustments.renamed_totals.retain(|name| summed.contains(name));
+        if let Some(name) = adjustments.renamed_totals.first() {
             let message = format!(
                 "it has running totals where another file has a window or a difference, and the two cannot be added, so \
                  its {name} is the metric {name}_total"
             );
-            role.notes.push(Diagnostic::warning(DiagnosticCode::MixedProfiles, message));
+            adjustments.notes.push(Diagnostic::warning(DiagnosticCode::MixedProfiles, message));
         }
     }
-    for pictures in pictures_by_metrics.into_values().filter(|pictures| pictures.len() > 1) {
-        let note = |index: usize, note| roles[index].notes.push(note);
-        let processes = processes::tell_apart(pictures, recorder, note)?;
-        join_pictures(processes, &mut roles);
+    for snapshots in snapshots_by_metrics.into_values().filter(|snapshots| snapshots.len() > 1) {
+        let note = |index: usize, note| by_file[index].notes.push(note);
+        let processes = processes::group_by_process(snapshots, recorder, note)?;
+        align_snapshots(processes, &mut by_file);
     }
     recorder.release(retained_bytes);
-    Ok(roles)
+    Ok(by_file)
 }
 
 /// `None` for a file that cannot be read, which is reported when it is read in earnest.
@@ -104,15 +105,15 @@ fn summarise(file: &UploadedFile, recorder: &Recorder) -> io::Result<Option<Summ
     Ok(summary.ok())
 }
 
-/// The last profiles of all the processes make one picture, at the time of the latest. So do the last but one, and so on.
-fn join_pictures(mut processes: Vec<Vec<Picture>>, roles: &mut [Role]) {
+/// The last profiles of all the processes make one snapshot, at the time of the latest. So do the last but one, and so on.
+fn align_snapshots(mut processes: Vec<Vec<Snapshot>>, by_file: &mut [Adjustments]) {
     while !processes.is_empty() {
         let parts: Vec<_> = processes.iter_mut().filter_map(Vec::pop).collect();
         let time_unix_ns = parts.iter().filter_map(|part| part.time_unix_ns).max();
         for part in parts {
-            roles[part.index].time_unix_ns = time_unix_ns;
-            roles[part.index].file_label = Some(part.file.name().to_owned());
+            by_file[part.index].time_unix_ns = time_unix_ns;
+            by_file[part.index].file_label = Some(part.file.name().to_owned());
         }
-        processes.retain(|pictures| !pictures.is_empty());
+        processes.retain(|snapshots| !snapshots.is_empty());
     }
 }

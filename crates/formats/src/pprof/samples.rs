@@ -6,29 +6,32 @@ use foldhash::HashMap;
 use tracedock_model::limits::LimitExceeded;
 use tracedock_model::{Attributes, Diagnostic, DiagnosticCode, Metric, MetricId, Sample, Site, SiteId};
 
-use super::ValueType;
 use super::profile::Profile;
+use super::summary::{Summary, ValueType};
 use crate::common::protobuf::Value::Bytes;
 use crate::common::protobuf::{WireError, fields, varints};
+use crate::{ReadError, Recorder};
 
 const UNKNOWN: &str = "[unknown]";
 
-/// Hands each sample to `take`, and returns how many there were.
-pub fn resolve(
-    profile: &Profile,
-    metrics: Vec<MetricId>,
-    time_ns: Option<i64>,
+/// Hands each sample of one uncompressed profile to `take`, with the metric that `metric` gives for each sample type.
+///
+/// A sample of a few bytes can name deep stacks and long labels, so `admits` is asked about the size of each.
+pub fn read_samples(
+    bytes: &[u8],
+    recorder: &Recorder,
+    metric: impl Fn(&Summary, &ValueType) -> Metric,
     admits: impl Fn(u64) -> bool,
     mut take: impl FnMut(Sample),
-) -> u64 {
-    let recorder = profile.recorder;
-    let mut resolver = Resolver { profile, metrics, frames: HashMap::default() };
-
-    let mut recorded = 0;
-    let mut walk = fields(profile.intact);
+) -> Result<Summary, ReadError> {
+    let profile = &Profile::index(bytes, recorder);
+    let mut summary = profile.summary().map_err(ReadError::Unreadable)?;
+    let metrics = summary.sample_types.iter().map(|sample_type| recorder.metric(&metric(&summary, sample_type)));
+    let mut resolver = Resolver { profile, metrics: metrics.collect(), frames: HashMap::default() };
+    let mut walk = fields(profile.tables.intact);
     while let (offset, Some(Ok(field))) = (walk.offset(), walk.next()) {
         let (2, Bytes(message)) = field else { continue };
-        let mut sample = Sample { time_ns, ..Sample::default() };
+        let mut sample = Sample { time_ns: summary.time_unix_ns, ..Sample::default() };
         let mut labels = Labels::default();
         let filled = resolver.fill(&mut sample, &mut labels, message);
         if !admits(size_of_val(sample.stack.as_slice()) as u64 + labels.bytes) {
@@ -38,29 +41,19 @@ pub fn resolve(
             Ok(()) => {
                 labels.append_to(&mut sample.labels);
                 take(sample);
-                recorded += 1;
+                summary.samples += 1;
             }
             Err(Fault::Limit(limit)) => recorder.stop(limit),
             Err(fault) => {
-                recorder.report(Diagnostic::loss(
-                    DiagnosticCode::BadSample,
-                    format!("the sample at byte {offset} is lost: {fault}"),
-                ));
+                let message = format!("the sample at byte {offset} is lost: {fault}");
+                recorder.report(Diagnostic::loss(DiagnosticCode::BadSample, message));
             }
         }
         if recorder.stopped().is_some() {
             break;
         }
     }
-    recorded
-}
-
-pub fn metric(ValueType { name, unit }: &ValueType) -> Metric {
-    let unit = if unit == "nanoseconds" { "ns" } else { unit };
-    // Go's runtime profiles of what exists now, the heap profile of Node's pprof package, and Java's live objects.
-    let snapshots = ["goroutine", "goroutines", "goroutineleak", "threadcreate", "objects", "space", "live"];
-    let is_snapshot = name.starts_with("inuse_") || snapshots.contains(&name.as_str());
-    if is_snapshot { Metric::snapshot(name, unit) } else { Metric::sum(name, unit) }
+    Ok(summary)
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -111,7 +104,7 @@ impl Resolver<'_> {
 
     fn append_frames(&mut self, id: u64, stack: &mut Vec<SiteId>) {
         let profile = self.profile;
-        match profile.locations.get(&id) {
+        match profile.tables.locations.get(&id) {
             Some(location) => stack.extend(&*self.frames.entry(id).or_insert_with(|| frames(profile, location))),
             None => stack.push(profile.recorder.site(&undefined(profile, "location"))),
         }
@@ -138,14 +131,14 @@ fn frames(profile: &Profile, location: &[u8]) -> Vec<SiteId> {
 
 fn source_line(profile: &Profile, line: &[u8]) -> Option<Site> {
     let [function, line] = varints(line, [1, 2]).ok()?;
-    let &[name, system_name, file] = profile.functions.get(&function)?;
+    let &[name, system_name, file] = profile.tables.functions.get(&function)?;
     let name = profile.string(if name == 0 { system_name } else { name })?;
     Some(Site::at(name, profile.string(file).unwrap_or_default(), u32::try_from(line).unwrap_or(0)))
 }
 
 /// The binary's name in brackets, as pprof shows it.
 fn name_without_symbol(profile: &Profile, mapping: u64, address: u64) -> String {
-    let binary = profile.mappings.get(&mapping).and_then(|&file| profile.string(file)).unwrap_or_default();
+    let binary = profile.tables.mappings.get(&mapping).and_then(|&file| profile.string(file)).unwrap_or_default();
     match binary.rsplit('/').next().unwrap_or_default() {
         "" if address == 0 => UNKNOWN.to_owned(),
         "" => format!("{address:#x}"),

@@ -73,14 +73,14 @@ fn a_sample_has_the_profiles_time_and_every_value_of_a_label() {
         sample.message(3, |label| label.uint(1, 5).uint(3, 16)).message(3, |label| label.uint(1, 5).uint(3, 32))
     });
     bytes.message(11, |period_type| period_type.uint(1, 1).uint(2, 2)).uint(9, 5000);
-    let loaded = testing::record(Limits::default(), |recorder| {
-        recorder.set_origin(0);
-        let summary = record(bytes.as_bytes(), recorder, |_, sample_type| metric(sample_type), |_| true)?;
+    let loaded = testing::recorded(|recorder| {
+        let take = |sample| recorder.push(sample);
+        let summary =
+            read_samples(bytes.as_bytes(), recorder, |_, sample_type| metric(sample_type), |_| true, take).unwrap();
         let goroutines = ValueType { name: "goroutine".into(), unit: "count".into() };
         assert_eq!((summary.sample_types, summary.period_type), (vec![goroutines.clone()], Some(goroutines)));
-        Ok("pprof")
     });
-    let sample = &loaded.unwrap().events.samples[0];
+    let sample = &loaded.events.samples[0];
     assert_eq!((sample.time_ns, sample.labels.as_json()), (Some(5000), r#"{"size":[16,32]}"#));
 }
 

@@ -1,7 +1,6 @@
 //! What agents push without end: Pyroscope profiles and OpenTelemetry traces. Each becomes a self-contained batch.
 
 pub mod otlp;
-mod otlp_schema;
 pub mod pyroscope;
 
 use std::cell::Cell;
@@ -13,11 +12,12 @@ use tracedock_analysis::RunningTotal;
 use tracedock_model::limits::{LimitExceeded, Limits};
 use tracedock_model::{Batch, InputError, Labels, Sink, Stopped, wire};
 
+use crate::common::protobuf::{Value, fields};
 use crate::{ReadError, Recorder};
 
 const MAX_PUSHES: usize = 4096;
 /// The events of a request may take this many times the largest batch's size in memory.
-const EXPANSION: u64 = 4;
+const MAX_EXPANSION: u64 = 4;
 
 /// One profile, or the spans of one service instance.
 pub struct Push {
@@ -76,8 +76,8 @@ impl Pushes {
 
     /// Gathers all that `read` records into one batch.
     fn record(&mut self, read: impl FnOnce(&Recorder) -> Result<(), ReadError>) -> Result<Batch, InputError> {
-        let limit = self.limits.max_batch_size.saturating_mul(EXPANSION);
-        let room = usize::try_from(limit).unwrap_or(usize::MAX).saturating_sub(self.weight);
+        let limit = self.limits.max_batch_size.saturating_mul(MAX_EXPANSION);
+        let max_bytes = usize::try_from(limit).unwrap_or(usize::MAX).saturating_sub(self.weight);
         let batch = Rc::new(Cell::new(Batch::default()));
         let limits = Limits {
             max_reader_memory: limit.min(self.limits.max_reader_memory),
@@ -85,31 +85,31 @@ impl Pushes {
             upload_memory: Default::default(),
             ..self.limits.clone()
         };
-        let recorder = Recorder::new(Box::new(OneBatch { batch: batch.clone(), room, limit }), limits);
+        let recorder = Recorder::new(Box::new(OneBatch { batch: batch.clone(), max_bytes, limit }), limits);
         recorder.set_origin(0);
         let outcome = read(&recorder);
         recorder.flush();
         if let Some(stopped) = recorder.stopped() {
-            self.weight += room;
+            self.weight += max_bytes;
             return Err(InputError::TooLarge(stopped.to_string()));
         }
-        outcome.map_err(|error| InputError::Unreadable(error.to_string()))?;
+        outcome?;
         let batch = Batch { self_contained: true, ..batch.take() };
         self.weight += batch.weight() + batch.name_bytes() + size_of_val(&batch.sites[..]);
         Ok(batch)
     }
 }
 
-/// A recorder writes before its end only when it has filled the room.
+/// A recorder writes before its end only when it has filled the max_bytes.
 struct OneBatch {
     batch: Rc<Cell<Batch>>,
-    room: usize,
+    max_bytes: usize,
     limit: u64,
 }
 
 impl Sink for OneBatch {
     fn write(&mut self, batch: &mut Batch) -> Result<(), Stopped> {
-        if batch.weight() >= self.room {
+        if batch.weight() >= self.max_bytes {
             return Err(LimitExceeded::bytes("the decoded request", self.limit, "max-batch-size").into());
         }
         self.batch.set(std::mem::take(batch));
@@ -121,7 +121,7 @@ impl Sink for OneBatch {
     }
 
     fn batch_bytes(&self) -> usize {
-        self.room
+        self.max_bytes
     }
 }
 
@@ -138,7 +138,6 @@ pub fn digest_of<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> [u8; 16] {
 /// The occurrences of a repeated message field. Taking them one at a time keeps a hostile request from being
 /// expanded in memory as a whole.
 fn messages(message: &[u8], wanted: u32) -> impl Iterator<Item = Result<&[u8], ReadError>> {
-    use crate::common::protobuf::{Value, fields};
     fields(message).filter_map(move |field| match field {
         Ok((number, Value::Bytes(bytes))) if number == wanted => Some(Ok(bytes)),
         Ok((number, _)) if number == wanted => Some(Err(invalid(format!("field {number} is not a message")))),

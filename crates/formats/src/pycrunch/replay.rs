@@ -95,7 +95,7 @@ impl Replay {
     }
 
     /// Plays events from another part of the run, and leaves the calls in progress as they are.
-    pub fn play_apart(&mut self, events: Vec<Event>) {
+    pub fn play_out_of_order(&mut self, events: Vec<Event>) {
         let stack = std::mem::take(&mut self.stack);
         self.play(events);
         self.abandon_calls_above(0);

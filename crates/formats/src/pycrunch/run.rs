@@ -15,7 +15,7 @@ use super::{order, records};
 use crate::{Input, ReadError, Recorder};
 
 /// How long a file that is still growing may keep chunks waiting for an earlier one.
-const PATIENCE: Duration = Duration::from_secs(3);
+const REORDER_TIMEOUT: Duration = Duration::from_secs(3);
 /// What the writer stores for a file that it cannot open, such as `<string>`.
 const NO_SOURCE: &[u8] = b"error! at store_file_contents: ";
 
@@ -25,7 +25,7 @@ pub struct Run<'a> {
     recordings: u32,
     next_step: i64,
     files_with_source: HashSet<String>,
-    tally: Tally,
+    counts: EventCounts,
 }
 
 /// What one tracer wrote. A traced function that calls itself leaves several in one file.
@@ -41,7 +41,7 @@ struct Recording {
 
 /// What one file holds, against what it should.
 #[derive(Default)]
-struct Tally {
+struct EventCounts {
     events: u64,
     /// The count in a file's metadata runs on over all its recordings.
     claimed_events: u64,
@@ -57,7 +57,13 @@ struct Gap {
 
 impl<'a> Run<'a> {
     pub fn new(recorder: &'a Recorder) -> Self {
-        Self { recorder, recordings: 0, next_step: 0, files_with_source: HashSet::default(), tally: Tally::default() }
+        Self {
+            recorder,
+            recordings: 0,
+            next_step: 0,
+            files_with_source: HashSet::default(),
+            counts: EventCounts::default(),
+        }
     }
 
     pub fn read(&mut self, input: &mut Input) -> Result<(), ReadError> {
@@ -67,7 +73,7 @@ impl<'a> Run<'a> {
         let result = loop {
             let began = Instant::now();
             if !recording.window.is_empty()
-                && !records.input.wait_for(records::LOOK_AHEAD_BYTES, PATIENCE.saturating_sub(waited))
+                && !records.input.wait_for(records::LOOK_AHEAD_BYTES, REORDER_TIMEOUT.saturating_sub(waited))
             {
                 self.drain(&mut recording);
             }
@@ -88,7 +94,7 @@ impl<'a> Run<'a> {
             }
         };
         self.end(&mut recording);
-        std::mem::take(&mut self.tally).report(self.recorder, recording.has_metadata, records.input.offset());
+        std::mem::take(&mut self.counts).report(self.recorder, recording.has_metadata, records.input.offset());
         result
     }
 
@@ -122,7 +128,7 @@ impl<'a> Run<'a> {
             let message = format!("the record at byte {} has text that is not UTF-8, which was replaced", chunk.offset);
             self.recorder.report(Diagnostic::warning(DiagnosticCode::InvalidText, message));
         }
-        self.tally.events += chunk.events.len() as u64;
+        self.counts.events += chunk.events.len() as u64;
         recording.replay.name_files(std::mem::take(&mut chunk.files));
         if chunk.events.is_empty() {
             return self.recorder.release(chunk.bytes);
@@ -149,10 +155,10 @@ impl<'a> Run<'a> {
                  and the calls that cross its ends have no span"
             );
             self.recorder.report(Diagnostic::loss(DiagnosticCode::LateRecord, message));
-            return recording.replay.play_apart(chunk.events);
+            return recording.replay.play_out_of_order(chunk.events);
         }
-        if skipped_ids > self.tally.widest_gap.as_ref().map_or(order::MAX_CONTIGUOUS_JUMP, |gap| gap.ids) {
-            self.tally.widest_gap = Some(Gap { ids: skipped_ids, step, offset });
+        if skipped_ids > self.counts.widest_gap.as_ref().map_or(order::MAX_CONTIGUOUS_JUMP, |gap| gap.ids) {
+            self.counts.widest_gap = Some(Gap { ids: skipped_ids, step, offset });
         }
         recording.events_since_snapshot += chunk.events.len();
         recording.replay.play(chunk.events);
@@ -164,7 +170,7 @@ impl<'a> Run<'a> {
             let message = "the file holds several recordings on one track; each has a clock that starts at 0";
             self.recorder.report(Diagnostic::warning(DiagnosticCode::SeveralRecordings, message));
         }
-        self.tally.claimed_events = self.tally.claimed_events.max(metadata.events_in_session);
+        self.counts.claimed_events = self.counts.claimed_events.max(metadata.events_in_session);
         if recording.follows_another {
             return;
         }
@@ -215,7 +221,7 @@ impl<'a> Run<'a> {
     }
 }
 
-impl Tally {
+impl EventCounts {
     fn report(self, recorder: &Recorder, has_metadata: bool, file_bytes: u64) {
         let Self { events, claimed_events, widest_gap } = self;
         if !has_metadata {
@@ -236,10 +242,8 @@ impl Tally {
             );
             recorder.report(Diagnostic::loss(DiagnosticCode::EventsLost, message));
         } else if events == 0 {
-            recorder.report(Diagnostic::warning(
-                DiagnosticCode::NoEvents,
-                "the recording ended before any line was traced",
-            ));
+            let message = "the recording ended before any line was traced";
+            recorder.report(Diagnostic::warning(DiagnosticCode::NoEvents, message));
         }
     }
 }

@@ -93,11 +93,8 @@ impl<'a> Document<'a> {
                 let Frame { name, file, line } = json.deserialize()?;
                 let line = line.and_then(|line| line.as_u64()?.try_into().ok()).unwrap_or(0);
                 self.retain(size_of::<SiteId>());
-                self.frames.push(self.recorder.site(&Site::at(
-                    name.unwrap_or_default(),
-                    file.unwrap_or_default(),
-                    line,
-                )));
+                let site = Site::at(name.unwrap_or_default(), file.unwrap_or_default(), line);
+                self.frames.push(self.recorder.site(&site));
                 Ok(())
             })?;
         }

@@ -10,11 +10,11 @@ use tracedock_sort::{Sorted, Sorter};
 const MEMORY_BYTES: usize = 4 << 20;
 const PAGE_BYTES: usize = 4 << 10;
 const CACHED_PAGES: usize = 509;
-const SORT_BYTES: usize = 8 << 20;
+pub const SORT_BYTES: usize = 8 << 20;
 
 /// Bytes that are appended in order and read in any.
 #[derive(Default)]
-pub struct Tape {
+pub struct ScratchBuffer {
     file: Option<File>,
     /// A whole number of pages. The bytes after these are in `tail`.
     file_bytes: u64,
@@ -23,7 +23,7 @@ pub struct Tape {
     cache: Vec<Option<(u64, Vec<u8>)>>,
 }
 
-impl Tape {
+impl ScratchBuffer {
     pub fn len(&self) -> u64 {
         self.file_bytes + self.tail.len() as u64
     }
@@ -108,8 +108,8 @@ fn cached_page<'a>(cache: &'a mut Vec<Option<(u64, Vec<u8>)>>, file: &File, numb
 /// A list of byte strings.
 #[derive(Default)]
 pub struct Blobs {
-    bytes: Tape,
-    ends: Tape,
+    bytes: ScratchBuffer,
+    ends: ScratchBuffer,
 }
 
 impl Blobs {

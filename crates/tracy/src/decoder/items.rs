@@ -5,12 +5,13 @@ use std::mem::take;
 use tracedock_model::{Attributes, Level, Message, SiteId};
 
 use super::Decoder;
-use super::events::gpu::Mark;
+use super::events::gpu::GpuEdge;
 use super::events::intervals::{FrameEdge, SetId};
 use super::events::locks::Access;
 use super::events::memory::Change;
 use super::events::messages::Crash;
-use super::output::{Limited, Trouble};
+use super::notices::Notice;
+use super::output::Limited;
 use super::queries::Query;
 use crate::protocol::{Delta, Fields, Item, text};
 
@@ -23,11 +24,11 @@ impl Decoder {
                 let pointer = fields.u64();
                 let site = names.location(pointer, out)?;
                 self.runs.remember(pointer, site);
-                self.threads.lane(out)?.begin(site, start_ns, out);
+                self.threads.zones(out)?.begin(site, start_ns, out);
             }
             Item::ZoneEnd(delta) => {
                 let end_ns = clock.advance(&mut references.thread, fields.delta(delta));
-                self.threads.lane(out)?.end(end_ns, out);
+                self.threads.zones(out)?.end(end_ns, out);
             }
             Item::ZoneBeginWithStack(delta) => {
                 let start_ns = clock.advance(&mut references.thread, fields.delta(delta));
@@ -40,7 +41,7 @@ impl Decoder {
                 self.begin_zone(site, start_ns, stack)?;
             }
             Item::ZoneText | Item::ZoneName | Item::ZoneValue | Item::ZoneColor => self.annotate_zone(item, fields)?,
-            Item::ZoneValidation => self.threads.lane(out)?.next_id = Some(fields.u32()),
+            Item::ZoneValidation => self.threads.zones(out)?.next_id = Some(fields.u32()),
             Item::ThreadContext => {
                 references.thread = 0;
                 self.threads.switch_to(fields.u32());
@@ -77,7 +78,7 @@ impl Decoder {
             Item::WaitSample(delta) => {
                 self.sample_place(fields, delta);
                 self.stacks.payload.clear();
-                self.out.count(Trouble::WaitSample);
+                self.out.count(Notice::WaitSample);
             }
 
             Item::LockAnnounce => {
@@ -123,8 +124,8 @@ impl Decoder {
             Item::GpuContextName => self.gpu.name(fields.u8(), self.payloads.string(), &self.threads, out),
             Item::GpuBegin { inline, stack, serial } => self.begin_gpu_zone(fields, inline, stack, serial)?,
             Item::GpuEnd { serial } => {
-                let mark = self.gpu_mark(&mut fields, serial);
-                self.gpu.end(&mark, &mut self.out);
+                let edge = self.gpu_edge(&mut fields, serial);
+                self.gpu.end(&edge, &mut self.out);
             }
             Item::GpuTime => {
                 references.gpu = references.gpu.wrapping_add(fields.i64());
@@ -158,11 +159,11 @@ impl Decoder {
 
             Item::FrameMark | Item::FrameStart | Item::FrameEnd | Item::Vsync => {
                 let time_ns = clock.ns(fields.i64());
-                let (set, edge) = match item {
-                    Item::FrameMark => (SetId::Named(fields.u64()), FrameEdge::Boundary),
-                    Item::FrameStart => (SetId::Named(fields.u64()), FrameEdge::Start),
-                    Item::FrameEnd => (SetId::Named(fields.u64()), FrameEdge::End),
-                    _ => (SetId::Vsync(fields.u32()), FrameEdge::Boundary),
+                let set = if item == Item::Vsync { SetId::Vsync(fields.u32()) } else { SetId::Named(fields.u64()) };
+                let edge = match item {
+                    Item::FrameStart => FrameEdge::Start,
+                    Item::FrameEnd => FrameEdge::End,
+                    _ => FrameEdge::Boundary,
                 };
                 self.frames.mark(set, edge, time_ns, names, out)?;
             }
@@ -196,9 +197,9 @@ impl Decoder {
                 self.stacks.add_frame(&function, &file, fields.u32(), out)?;
             }
             Item::NoAnswer => {
-                out.queries.settle_address();
+                out.queries.count_address_answer();
                 out.queries.give_up_on_addresses();
-                out.count(Trouble::UnresolvedAddress);
+                out.count(Notice::UnresolvedAddress);
             }
             Item::Terminate => self.said_goodbye = true,
 
@@ -206,16 +207,16 @@ impl Decoder {
                 let time_ns = clock.advance(&mut references.scheduler, fields.i64());
                 let _old_thread = fields.u32();
                 self.samples.note_switch(fields.u32(), time_ns, out);
-                out.count(Trouble::Scheduling);
+                out.count(Notice::Scheduling);
             }
             Item::ThreadWakeup => {
                 clock.advance(&mut references.scheduler, fields.i64());
-                out.count(Trouble::Scheduling);
+                out.count(Notice::Scheduling);
             }
-            Item::HardwareSample => out.count(Trouble::HardwareSample),
-            Item::FrameImage => out.count(Trouble::FrameImage),
-            Item::GpuAnnotation => out.count(Trouble::GpuAnnotation),
-            Item::Parameter => out.count(Trouble::Parameter),
+            Item::HardwareSample => out.count(Notice::HardwareSample),
+            Item::FrameImage => out.count(Notice::FrameImage),
+            Item::GpuAnnotation => out.count(Notice::GpuAnnotation),
+            Item::Parameter => out.count(Notice::Parameter),
             Item::Ignored => {}
         }
         Ok(())
@@ -231,26 +232,26 @@ impl Decoder {
 
     fn begin_zone(&mut self, site: SiteId, start_ns: i64, has_stack: bool) -> Limited {
         let stack = self.thread_stack(has_stack);
-        let lane = self.threads.lane(&mut self.out)?;
+        let zones = self.threads.zones(&mut self.out)?;
         if stack.is_empty() {
-            lane.begin(site, start_ns, &mut self.out);
+            zones.begin(site, start_ns, &mut self.out);
         } else {
-            lane.begin_with_stack(site, start_ns, stack, &mut self.out);
+            zones.begin_with_stack(site, start_ns, stack, &mut self.out);
         }
         Ok(())
     }
 
     fn annotate_zone(&mut self, item: Item, mut fields: Fields) -> Limited {
         let out = &mut self.out;
-        let Some(notes) = self.threads.lane(out)?.notes(out) else { return Ok(()) };
+        let Some(annotations) = self.threads.zones(out)?.annotations(out) else { return Ok(()) };
         match item {
-            Item::ZoneValue => notes.add_value(fields.u64(), out),
-            Item::ZoneColor => notes.color = Some(fields.color()),
+            Item::ZoneValue => annotations.add_value(fields.u64(), out),
+            Item::ZoneColor => annotations.color = Some(fields.color()),
             _ => {
                 let new = self.payloads.string();
                 out.unwritten_bytes += new.len();
-                let text = match (item, &mut notes.text) {
-                    (Item::ZoneName, _) => notes.name.insert(new),
+                let text = match (item, &mut annotations.text) {
+                    (Item::ZoneName, _) => annotations.name.insert(new),
                     (_, Some(lines)) => {
                         lines.extend(["\n", &new]);
                         lines
@@ -308,17 +309,17 @@ impl Decoder {
         Ok(Change { pool: if is_named { self.payloads.pool } else { 0 }, time_ns, track })
     }
 
-    fn gpu_mark(&mut self, fields: &mut Fields, is_serial: bool) -> Mark {
+    fn gpu_edge(&mut self, fields: &mut Fields, is_serial: bool) -> GpuEdge {
         let reference = if is_serial { &mut self.references.serial } else { &mut self.references.thread };
         self.clock.advance(reference, fields.i64());
-        Mark::read(fields)
+        GpuEdge::read(fields)
     }
 
     fn begin_gpu_zone(&mut self, mut fields: Fields, is_inline: bool, has_stack: bool, is_serial: bool) -> Limited {
-        let mark = self.gpu_mark(&mut fields, is_serial);
+        let edge = self.gpu_edge(&mut fields, is_serial);
         let site =
             if is_inline { self.inline_location()? } else { self.names.location(fields.u64(), &mut self.out)? };
         let stack = if has_stack && is_serial { take(&mut self.stacks.serial) } else { self.thread_stack(has_stack) };
-        self.gpu.begin(&mark, site, stack, &self.threads, &mut self.out)
+        self.gpu.begin(&edge, site, stack, &self.threads, &mut self.out)
     }
 }

@@ -3,6 +3,7 @@
 mod events;
 mod items;
 mod names;
+mod notices;
 mod output;
 pub mod queries;
 
@@ -13,7 +14,7 @@ use events::intervals::{FrameSets, Sections};
 use events::locks::Locks;
 use events::memory::{Discarded, Memory};
 use events::messages::{Crash, Messages};
-use events::plain_zones::Runs;
+use events::plain_zones::RunDecoder;
 use events::plots::Plots;
 use events::stacks::{Samples, Stacks};
 use events::zones::Threads;
@@ -54,7 +55,7 @@ impl Payloads {
 pub struct Decoder {
     protocol: Protocol,
     layout: Box<[Option<Shape>; 256]>,
-    runs: Box<Runs>,
+    runs: Box<RunDecoder>,
     clock: Clock,
     references: References,
     /// The latest time that a frame left in `references`, and whether the last snapshot held anything.
@@ -88,7 +89,7 @@ impl Decoder {
         out.batch.started_at_unix_ns = welcome.started_at_unix_ns;
         Self {
             protocol: welcome.protocol,
-            runs: Box::new(Runs::new(&layout)),
+            runs: Box::new(RunDecoder::new(&layout)),
             layout,
             clock: welcome.clock,
             references: References::default(),
@@ -133,9 +134,9 @@ impl Decoder {
 
             match shape.item {
                 Item::ZoneBegin(_) | Item::ZoneEnd(_) => {
-                    let lane = self.threads.lane(&mut self.out)?;
+                    let zones = self.threads.zones(&mut self.out)?;
                     let ticks = &mut self.references.thread;
-                    rest.bytes(lane.take_run(&mut self.runs, rest.0, self.clock, ticks, &mut self.out));
+                    rest.bytes(zones.take_run(&mut self.runs, rest.0, self.clock, ticks, &mut self.out));
                 }
                 Item::Discard => self.free_discarded(sink)?,
                 _ => {}
@@ -169,7 +170,7 @@ impl Decoder {
     }
 
     /// Asks the last questions before the connection closes.
-    pub fn wind_down(&mut self) {
+    pub fn ask_last_questions(&mut self) {
         self.threads.ask_all_names_again(&mut self.out);
     }
 
@@ -183,7 +184,7 @@ impl Decoder {
         self.latest_ticks.map(|ticks| self.clock.ns(ticks))
     }
 
-    /// Notes that the program's open work has lasted so long past [`Self::latest_ns`]. Says whether it has any.
+    /// Annotations that the program's open work has lasted so long past [`Self::latest_ns`]. Says whether it has any.
     pub fn extend_open_work(&mut self, elapsed: Duration) -> bool {
         let Some(latest_ns) = self.latest_ns().filter(|_| self.has_open_work && !self.said_goodbye) else {
             return false;
@@ -210,11 +211,15 @@ impl Decoder {
         }
         // With every batch, or a zone that ended in this one would be shown as still running too.
         self.out.batch.open_spans = Some(self.threads.open_spans().chain(self.gpu.open_spans()).collect());
-        self.out.batch.open_intervals =
-            self.locks.under_way().chain(self.frames.under_way()).chain(self.sections.under_way()).collect();
+        self.out.batch.open_intervals = self
+            .locks
+            .open_intervals()
+            .chain(self.frames.open_intervals())
+            .chain(self.sections.open_intervals())
+            .collect();
         self.has_open_work = self.out.batch.has_open_work();
         self.threads.drain(&mut self.gpu.spans, &mut self.out, sink)?;
-        self.out.report_trouble();
+        self.out.report_notices();
         self.out.unwritten_bytes = 0;
         sink.write(&mut self.out.batch)
     }
@@ -222,8 +227,9 @@ impl Decoder {
     /// One answer may give a long text to many messages, so these can fill batches of their own.
     fn release_messages(&mut self, is_end: bool, sink: &mut dyn Sink) -> Result<(), Stopped> {
         let mut max_bytes = self.out.unwritten_bytes + sink.batch_bytes();
-        for message in self.messages.take_ready(&self.names, is_end) {
-            message.record(&mut self.out);
+        for (message, retained_bytes) in self.messages.take_ready(&self.names, is_end) {
+            self.out.release(retained_bytes);
+            self.out.push(message);
             if self.out.unwritten_bytes >= max_bytes {
                 sink.write(&mut self.out.batch)?;
                 max_bytes = self.out.unwritten_bytes + sink.batch_bytes();

@@ -57,7 +57,7 @@ impl Names {
     }
 
     pub fn answer(&mut self, key: Key, text: String, out: &mut Output) {
-        out.queries.settle_name();
+        out.queries.count_name_answer();
         if let Some(unanswered @ None) = self.texts.get_mut(&key) {
             out.retain(text.len());
             *unanswered = Some(text);
@@ -92,7 +92,7 @@ impl Names {
 
     pub fn answer_location(&mut self, mut fields: Fields, out: &mut Output) {
         let Some(site) = self.asked_locations.pop_front() else { return };
-        out.queries.settle_name();
+        out.queries.count_name_answer();
         let strings = [fields.u64(), fields.u64(), fields.u64()];
         strings.into_iter().for_each(|pointer| self.ask((Query::String, pointer), out));
         self.unnamed_locations.push(Location { site, strings, line: fields.u32() });

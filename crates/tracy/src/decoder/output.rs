@@ -1,11 +1,12 @@
-//! What every kind of event shares: the batch being filled, ids, the memory budget and the tally of trouble.
+//! What every kind of event shares: the batch being filled, ids, the memory budget and the notices of notice.
 
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use tracedock_model::limits::{LimitExceeded, Limits, ReaderShare};
-use tracedock_model::{Batch, Counter, CounterId, Diagnostic, DiagnosticCode, Event, Site, SiteId, Track, TrackId};
+use tracedock_model::{Batch, Counter, CounterId, Event, Site, SiteId, Track, TrackId};
 
+use super::notices::Notice;
 use super::queries::Queries;
 
 /// What an entry of a table is taken to cost, apart from what it points to.
@@ -26,7 +27,7 @@ pub struct Output {
     interned_sites: HashMap<Site, SiteId>,
     tracks: u32,
     counters: u32,
-    tally: BTreeMap<Trouble, u64>,
+    notices: BTreeMap<Notice, u64>,
 }
 
 impl Output {
@@ -42,7 +43,7 @@ impl Output {
             interned_sites: HashMap::default(),
             tracks: 0,
             counters: 0,
-            tally: BTreeMap::new(),
+            notices: BTreeMap::new(),
         }
     }
 
@@ -121,7 +122,7 @@ impl Output {
     pub fn shorten(&mut self, text: &mut String) {
         if text.len() as u64 > self.limits.max_name_length {
             text.truncate(text.floor_char_boundary(self.limits.max_name_length as usize));
-            self.count(Trouble::TextTooLong);
+            self.count(Notice::TextTooLong);
         }
     }
 
@@ -146,130 +147,27 @@ impl Output {
     }
 
     #[cold]
-    pub fn count(&mut self, trouble: Trouble) {
-        *self.tally.entry(trouble).or_default() += 1;
+    pub fn count(&mut self, notice: Notice) {
+        *self.notices.entry(notice).or_default() += 1;
     }
 
     /// The time from `start_ns` to `end_ns`, which is never negative.
     #[inline]
     pub fn duration(&mut self, start_ns: i64, end_ns: i64) -> i64 {
         if end_ns < start_ns {
-            self.count(Trouble::Backwards);
+            self.count(Notice::Backwards);
             return 0;
         }
         end_ns.saturating_sub(start_ns)
     }
 
-    pub fn report_trouble(&mut self) {
-        let tally = std::mem::take(&mut self.tally);
-        self.batch.diagnostics.extend(tally.into_iter().map(|(trouble, count)| trouble.diagnostic().times(count)));
+    pub fn report_notices(&mut self) {
+        let notices = std::mem::take(&mut self.notices);
+        self.batch.diagnostics.extend(notices.into_iter().map(|(notice, count)| notice.diagnostic().times(count)));
     }
 }
 
 fn site_bytes(site: &Site) -> usize {
     let texts = [&*site.name, &site.function, &site.file, &site.category, site.attributes.as_json()];
     size_of::<Site>() + texts.map(str::len).iter().sum::<usize>()
-}
-
-/// What is counted and reported while the capture goes on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Trouble {
-    MisnestedZone,
-    ZoneNotOpen,
-    ZoneTooDeep,
-    Backwards,
-    FiberNotEntered,
-    UnknownFree,
-    FreeOfEarlierBlock,
-    DoubleAllocation,
-    LockNotHeld,
-    UnpairedFrame,
-    UnpairedSection,
-    UnknownGpuContext,
-    UnknownGpuQuery,
-    GpuQueryReused,
-    PlotNotFinite,
-    TextTooLong,
-    StackTooDeep,
-    TooMuchAppInfo,
-    UnresolvedAddress,
-    Scheduling,
-    WaitSample,
-    HardwareSample,
-    FrameImage,
-    GpuAnnotation,
-    Parameter,
-}
-
-impl Trouble {
-    fn diagnostic(self) -> Diagnostic {
-        let warning = |code, message: &str| Diagnostic::warning(code, message);
-        let not_stored = |what| Diagnostic::info(DiagnosticCode::NotStored, format!("{what} are not stored"));
-        match self {
-            Self::MisnestedZone => warning(
-                DiagnosticCode::MisnestedZone,
-                "a zone ended before one that began inside it; durations are right, self times there are not",
-            ),
-            Self::ZoneNotOpen => {
-                warning(DiagnosticCode::ZoneNotOpen, "a zone that was not open was ended or annotated")
-            }
-            Self::ZoneTooDeep => Diagnostic::loss(
-                DiagnosticCode::ZoneTooDeep,
-                "zones nested deeper than --max-depth allows were left out",
-            ),
-            Self::Backwards => {
-                warning(DiagnosticCode::NegativeDuration, "something ended before it began, and is stored as 0 ns")
-            }
-            Self::FiberNotEntered => {
-                warning(DiagnosticCode::FiberNotEntered, "a thread left a fiber without being in one")
-            }
-            Self::UnknownFree => {
-                warning(DiagnosticCode::UnknownFree, "a block was freed that is not allocated in that pool")
-            }
-            Self::FreeOfEarlierBlock => Diagnostic::info(
-                DiagnosticCode::UnknownFree,
-                "a block was freed that was allocated before the capture began",
-            ),
-            Self::DoubleAllocation => warning(
-                DiagnosticCode::DoubleAllocation,
-                "an address was allocated twice; the first block counts as freed",
-            ),
-            Self::LockNotHeld => warning(DiagnosticCode::LockNotHeld, "a lock was released that was not held"),
-            Self::UnpairedFrame => {
-                warning(DiagnosticCode::UnpairedFrame, "a frame started twice, or ended without a start")
-            }
-            Self::UnpairedSection => {
-                warning(DiagnosticCode::UnpairedSection, "a section was entered twice, or left unentered")
-            }
-            Self::UnknownGpuContext => warning(
-                DiagnosticCode::UnknownGpuContext,
-                "GPU events of a context that was never declared were left out",
-            ),
-            Self::UnknownGpuQuery => warning(DiagnosticCode::UnknownGpuQuery, "a GPU time came for no known zone"),
-            Self::GpuQueryReused => warning(
-                DiagnosticCode::GpuQueryReused,
-                "a GPU query id was used again before its time came; that zone stays open",
-            ),
-            Self::PlotNotFinite => {
-                warning(DiagnosticCode::PlotNotFinite, "plot values that are NaN or infinite were left out")
-            }
-            Self::TextTooLong => {
-                warning(DiagnosticCode::TextShortened, "a name or a zone's text was cut to --max-name-length")
-            }
-            Self::StackTooDeep => {
-                warning(DiagnosticCode::StackShortened, "the outermost frames of a very deep stack were left out")
-            }
-            Self::TooMuchAppInfo => not_stored("app info lines past the first 64 KiB"),
-            Self::UnresolvedAddress => Diagnostic::info(
-                DiagnosticCode::NoSymbols,
-                "the program was built with TRACY_NO_CALLSTACK, so stack frames are raw addresses",
-            ),
-            Self::Scheduling => not_stored("context switches and thread wake-ups"),
-            Self::WaitSample => not_stored("the stacks of waiting threads"),
-            Self::HardwareSample => not_stored("hardware counter samples"),
-            Self::FrameImage => not_stored("frame images"),
-            Self::GpuAnnotation => not_stored("annotations of GPU zones"),
-            Self::Parameter => not_stored("trace parameters"),
-        }
-    }
 }

@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use crate::protocol::Protocol;
 
 /// The client's symbol queue holds 8192, and overfilling it during exit wedges the program for good.
-const MAX_UNSETTLED: usize = 4000;
+const MAX_IN_FLIGHT: usize = 4000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Query {
@@ -44,8 +44,8 @@ impl Query {
 pub struct Queries {
     names: VecDeque<(Query, u64)>,
     addresses: VecDeque<u64>,
-    unsettled_names: usize,
-    unsettled_addresses: usize,
+    names_in_flight: usize,
+    addresses_in_flight: usize,
     lacks_symbols: bool,
 }
 
@@ -58,12 +58,12 @@ impl Queries {
         }
     }
 
-    pub fn settle_name(&mut self) {
-        self.unsettled_names = self.unsettled_names.saturating_sub(1);
+    pub fn count_name_answer(&mut self) {
+        self.names_in_flight = self.names_in_flight.saturating_sub(1);
     }
 
-    pub fn settle_address(&mut self) {
-        self.unsettled_addresses = self.unsettled_addresses.saturating_sub(1);
+    pub fn count_address_answer(&mut self) {
+        self.addresses_in_flight = self.addresses_in_flight.saturating_sub(1);
     }
 
     /// The client cannot resolve addresses, so it is asked about no more of them.
@@ -77,23 +77,23 @@ impl Queries {
     /// Addresses get only half the room, and wait until every name is known: an exiting client answers in order, and
     /// can take many seconds over one address.
     pub fn encode(&mut self, protocol: Protocol, bytes: &mut Vec<u8>) {
-        let names = self.names.len().min(MAX_UNSETTLED / 2 - self.unsettled_names);
+        let names = self.names.len().min(MAX_IN_FLIGHT / 2 - self.names_in_flight);
         self.names.drain(..names).for_each(|(query, argument)| query.encode(protocol, argument, bytes));
-        self.unsettled_names += names;
-        if self.unsettled_names > 0 {
+        self.names_in_flight += names;
+        if self.names_in_flight > 0 {
             return;
         }
 
-        let addresses = self.addresses.len().min(MAX_UNSETTLED / 2 - self.unsettled_addresses);
+        let addresses = self.addresses.len().min(MAX_IN_FLIGHT / 2 - self.addresses_in_flight);
         self.addresses.drain(..addresses).for_each(|address| Query::Address.encode(protocol, address, bytes));
-        self.unsettled_addresses += addresses;
+        self.addresses_in_flight += addresses;
     }
 
     pub fn open(&self) -> usize {
-        self.names.len() + self.unsettled_names + self.open_addresses()
+        self.names.len() + self.names_in_flight + self.open_addresses()
     }
 
     pub fn open_addresses(&self) -> usize {
-        self.addresses.len() + self.unsettled_addresses
+        self.addresses.len() + self.addresses_in_flight
     }
 }

@@ -28,8 +28,9 @@ impl Default for Frames {
         }
     }
 }
+
 impl Frames {
-    /// Where the next bytes go. It is never empty once [`Self::next`] has given `None`.
+    /// Where the next bytes go. It is never empty once [`Self::next_frame`] has given `None`.
     pub fn space(&mut self) -> &mut [u8] {
         if self.start > 0 {
             self.input.copy_within(self.start..self.end, 0);

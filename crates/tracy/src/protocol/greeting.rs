@@ -1,9 +1,10 @@
 //! What a client says about itself: its UDP announcement, and its welcome after the handshake.
 
-use serde_json::{Map, Value};
+use serde_json::Value;
 use tracedock_model::Metadata;
 
 use super::{Fields, Protocol};
+use crate::naming::host_facts;
 
 /// A client that waits for a server sends this every 3 s.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -107,22 +108,13 @@ impl Welcome {
     }
 
     pub fn metadata(&self) -> Metadata {
-        let facts = self.host_info.lines().filter_map(|line| line.split_once(": "));
-        let host: Map<_, _> = facts.map(|(key, value)| (key.to_owned(), Value::from(value))).collect();
         let pairs = [
             ("program", Value::from(self.program.as_str())),
             ("pid", self.pid.into()),
-            ("host", host.into()),
+            ("host", host_facts(&self.host_info).into()),
             ("tracy_protocol", self.protocol.number().into()),
         ];
         pairs.into_iter().map(|(key, value)| (key.to_owned(), value)).collect()
-    }
-}
-
-impl Protocol {
-    /// Whether [`Welcome::may_hang_on_reconnect`] can be true of a client that speaks this.
-    pub fn may_hang_on_reconnect(self) -> bool {
-        self.number() == 76
     }
 }
 

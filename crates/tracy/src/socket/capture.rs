@@ -34,9 +34,9 @@ const QUIET_TIME: Duration = Duration::from_millis(500);
 /// A client that has accepted us. Dropping it loses what the client has recorded.
 #[derive(Debug)]
 pub struct Connection {
-    pub socket: TcpStream,
+    pub(super) socket: TcpStream,
     pub welcome: Welcome,
-    pub is_shared: bool,
+    pub(super) is_shared: bool,
 }
 
 #[derive(Debug)]
@@ -76,8 +76,8 @@ impl Connection {
             heard_at: Instant::now(),
             latest_at: Instant::now(),
             committed_at: Instant::now(),
-            held_up: Duration::ZERO,
-            has_news: true,
+            own_delay: Duration::ZERO,
+            has_uncommitted: true,
         };
         let ending = capture.run(stall_timeout).unwrap_or_else(|ending| ending);
         let Capture { socket, decoder, sink, .. } = capture;
@@ -108,8 +108,8 @@ struct Capture<'a> {
     latest_at: Instant,
     committed_at: Instant,
     /// The time in slow rounds, which is not counted against the client.
-    held_up: Duration,
-    has_news: bool,
+    own_delay: Duration,
+    has_uncommitted: bool,
 }
 
 impl Capture<'_> {
@@ -120,7 +120,7 @@ impl Capture<'_> {
                 return Err(Ending::Silent(stall_timeout));
             }
         }
-        let ending = self.settle(stall_timeout)?;
+        let ending = self.await_answers(stall_timeout)?;
         if !self.is_shared || self.decoder.said_goodbye() {
             self.release()?;
         }
@@ -128,22 +128,22 @@ impl Capture<'_> {
     }
 
     /// Waits for the answers to our last questions, but not for open zones or missing GPU times.
-    fn settle(&mut self, max_silence: Duration) -> Result<Ending, Ending> {
-        self.decoder.wind_down();
+    fn await_answers(&mut self, max_silence: Duration) -> Result<Ending, Ending> {
+        self.decoder.ask_last_questions();
         let started = Instant::now();
         let mut stopped_at = None;
-        self.held_up = Duration::ZERO;
+        self.own_delay = Duration::ZERO;
         loop {
-            let is_settled = self.decoder.open_queries() == 0;
-            if is_settled && self.decoder.said_goodbye() {
+            let is_answered = self.decoder.open_queries() == 0;
+            if is_answered && self.decoder.said_goodbye() {
                 return Ok(Ending::Finished);
             }
             if let Some(reason) = self.stop.reason()
-                && (is_settled || stopped_at.get_or_insert_with(Instant::now).elapsed() >= STOP_TIMEOUT)
+                && (is_answered || stopped_at.get_or_insert_with(Instant::now).elapsed() >= STOP_TIMEOUT)
             {
                 return Ok(Ending::Stopped(reason));
             }
-            let is_late = started.elapsed() >= GOODBYE_TIMEOUT + self.held_up;
+            let is_late = started.elapsed() >= GOODBYE_TIMEOUT + self.own_delay;
             if is_late || (!self.exchange()? && self.heard_at.elapsed() >= max_silence) {
                 return Ok(Ending::Unanswered);
             }
@@ -178,15 +178,15 @@ impl Capture<'_> {
             return Err(Ending::Vanished);
         }
         if !heard && self.heard_at.elapsed() >= QUIET_TIME {
-            self.has_news |= self.decoder.extend_open_work(self.latest_at.elapsed());
+            self.has_uncommitted |= self.decoder.extend_open_work(self.latest_at.elapsed());
         }
-        if !self.sink.is_committing()? && self.has_news && self.committed_at.elapsed() >= COMMIT_INTERVAL {
-            self.has_news = false;
+        if !self.sink.is_committing()? && self.has_uncommitted && self.committed_at.elapsed() >= COMMIT_INTERVAL {
+            self.has_uncommitted = false;
             self.committed_at = Instant::now();
             self.decoder.commit(self.sink)?;
         }
         if started.elapsed() >= SLOW_ROUND {
-            self.held_up += started.elapsed();
+            self.own_delay += started.elapsed();
             self.heard_at = Instant::now();
         }
         Ok(heard)
@@ -207,7 +207,7 @@ impl Capture<'_> {
             Ok(0) | Err(_) => return Err(Ending::Vanished),
             Ok(count) => self.frames.filled(count),
         }
-        self.has_news = true;
+        self.has_uncommitted = true;
         let latest_ns = self.decoder.latest_ns();
         loop {
             let offset = self.frames.offset();

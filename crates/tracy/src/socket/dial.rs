@@ -12,7 +12,7 @@ use tracedock_model::{Diagnostic, DiagnosticCode};
 use super::capture::{Connection, is_timeout};
 use crate::ending::{Stop, StopReason};
 use crate::protocol::greeting::Welcome;
-use crate::protocol::{Protocol, SUPPORTED_RELEASES};
+use crate::protocol::{Protocol, SUPPORTED_RELEASES, handshake};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 /// The least time that a client gets to reply, however little of the wait is left.
@@ -20,7 +20,7 @@ const REPLY_TIMEOUT: Duration = Duration::from_secs(2);
 /// How long a client that has accepted us gets for its welcome. Giving up loses its capture, and its machine may be busy.
 const WELCOME_TIMEOUT: Duration = Duration::from_secs(60);
 /// How long a forwarder may take to find that nothing listens at its far end.
-const FORWARDING_TIME: Duration = Duration::from_millis(300);
+const FORWARDER_TIMEOUT: Duration = Duration::from_millis(300);
 /// The pause between attempts doubles from the first of these to the second.
 const RETRY_PAUSES: (Duration, Duration) = (Duration::from_millis(5), Duration::from_millis(200));
 
@@ -69,7 +69,7 @@ pub fn dial<T>(wait: Duration, probe: impl Fn(Duration) -> Result<T, DialError>)
         let error = match probe(wait.saturating_sub(started.elapsed())) {
             // A program that was captured before may be about to make way for its next run.
             Err(error @ (DialError::Unreachable(_) | DialError::AlreadyCaptured | DialError::MayHang)) => error,
-            settled => return settled,
+            outcome => return outcome,
         };
         if started.elapsed() >= wait {
             return Err(error);
@@ -95,7 +95,7 @@ pub fn is_closed(addresses: &[SocketAddr]) -> bool {
 /// A forwarded port (`ssh -L`, `adb forward`) accepts although its program has gone, and then closes the connection. A
 /// client waits two seconds for the handshake.
 fn hangs_up(mut socket: TcpStream) -> bool {
-    socket.set_read_timeout(Some(FORWARDING_TIME)).is_ok()
+    socket.set_read_timeout(Some(FORWARDER_TIMEOUT)).is_ok()
         && match socket.read(&mut [0]) {
             Ok(count) => count == 0,
             Err(error) => !is_timeout(&error),
@@ -143,12 +143,12 @@ pub fn probe(
         socket.set_read_timeout(Some(Stop::POLL))?;
         // Writing must never hold up reading: the client does both on one thread.
         socket.set_write_timeout(Some(Duration::from_millis(1)))?;
-        socket.write_all(&[b"TracyPrf".as_slice(), &protocol.number().to_le_bytes()].concat())?;
+        socket.write_all(&handshake(protocol.number()))?;
 
         // A handshake that we abandoned would still be served later and use up the client, so we stay on this one.
         let max_wait = wait.saturating_sub(started.elapsed()).max(REPLY_TIMEOUT);
         match read(&mut socket, 1, max_wait, || check(stop))?[0] {
-            1 => return greet(socket, protocol, stop),
+            1 => return read_welcome(socket, protocol, stop),
             2 => {}
             3 => return Err(DialError::AlreadyCaptured),
             _ => return Err(DialError::NotTracy),
@@ -157,11 +157,11 @@ pub fn probe(
     Err(DialError::UnknownProtocol)
 }
 
-fn greet(mut socket: TcpStream, protocol: Protocol, stop: &Stop) -> Result<Connection, DialError> {
+fn read_welcome(mut socket: TcpStream, protocol: Protocol, stop: &Stop) -> Result<Connection, DialError> {
     // The client is ours now, so even a stop waits a while for the welcome, and then takes what the client has.
     let started = Instant::now();
-    let go_on = || if started.elapsed() < REPLY_TIMEOUT { Ok(()) } else { check(stop) };
-    let mut read = |count| read(&mut socket, count, WELCOME_TIMEOUT, go_on);
+    let check_stop = || if started.elapsed() < REPLY_TIMEOUT { Ok(()) } else { check(stop) };
+    let mut read = |count| read(&mut socket, count, WELCOME_TIMEOUT, check_stop);
     let mut welcome = Welcome::parse(protocol, &read(Welcome::size(protocol))?).ok_or(DialError::NotTracy)?;
     if welcome.on_demand {
         welcome.connected_on_demand(&read(Welcome::ON_DEMAND_BYTES)?);
@@ -173,7 +173,7 @@ fn read(
     socket: &mut TcpStream,
     count: usize,
     max_wait: Duration,
-    go_on: impl Fn() -> Result<(), DialError>,
+    check_stop: impl Fn() -> Result<(), DialError>,
 ) -> Result<Vec<u8>, DialError> {
     let started = Instant::now();
     let mut bytes = vec![0; count];
@@ -185,7 +185,7 @@ fn read(
         match socket.read(&mut bytes[filled..]) {
             Ok(0) => return Err(io::Error::other("the connection closed during the handshake").into()),
             Ok(more) => filled += more,
-            Err(error) if is_timeout(&error) => go_on()?,
+            Err(error) if is_timeout(&error) => check_stop()?,
             Err(error) => return Err(error.into()),
         }
     }

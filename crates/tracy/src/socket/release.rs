@@ -7,7 +7,7 @@ use std::time::Duration;
 use memchr::memmem;
 
 use super::capture::is_timeout;
-use crate::protocol::{Item, Protocol};
+use crate::protocol::{Item, Protocol, handshake};
 
 /// A connected client sends something at least every 5 s, until it has said goodbye.
 const MAX_SILENT_SECONDS: u32 = 10;
@@ -59,7 +59,7 @@ pub fn release_unknown(connect: impl Fn() -> io::Result<TcpStream>) -> io::Resul
         let mut socket = connect()?;
         let mut reply = [0];
         socket.set_read_timeout(Some(Duration::from_secs(5)))?;
-        socket.write_all(&[b"TracyPrf".as_slice(), &protocol.to_le_bytes()].concat())?;
+        socket.write_all(&handshake(protocol))?;
         socket.read_exact(&mut reply)?;
         if reply != [MISMATCH] {
             break;

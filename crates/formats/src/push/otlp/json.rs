@@ -1,181 +1,134 @@
-//! The parts of `opentelemetry.proto.trace.v1` that are read, in both of OTLP's encodings.
+//! Reads OTLP's JSON encoding into its protobuf messages.
 //!
-//! Its JSON has ids in hexadecimal, enumerations as numbers, and 64-bit integers as either strings or numbers.
+//! Ids are hexadecimal, enumerations are numbers, 64-bit numbers may be quoted, and a null is a missing field.
+//!
+//! The serde support of `opentelemetry-proto` refuses valid JSON that senders write: a null id, the double `"NaN"` and
+//! an empty list given as `{}`. It also copies a nested value once for each level, which multiplies a span's memory.
 
 use std::fmt::Display;
 use std::str::FromStr;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use prost::Message;
-use serde::de::Error;
-use serde::{Deserialize, Deserializer};
-use serde_json::Value;
-use serde_json::value::RawValue;
+use opentelemetry_proto::tonic::common::v1::any_value::Value as Typed;
+use opentelemetry_proto::tonic::common::v1::{AnyValue, ArrayValue, InstrumentationScope, KeyValue, KeyValueList};
+use opentelemetry_proto::tonic::resource::v1::Resource;
+use opentelemetry_proto::tonic::trace::v1::span::{Event, Link};
+use opentelemetry_proto::tonic::trace::v1::{Span, Status};
+use serde::de::Error as _;
+use serde_json::{Error, Map, Result, Value, from_value};
 
-#[derive(Message, Deserialize)]
-#[serde(default)]
-pub struct Resource {
-    #[prost(message, repeated, tag = "1")]
-    pub attributes: Vec<KeyValue>,
+/// Fills in the fields of a message that Tracedock keeps.
+pub type Reader<T> = fn(&mut Object) -> Result<T>;
+
+pub struct Object(Map<String, Value>);
+
+/// The JSON parser's limit on depth bounds the recursion into attribute values.
+pub fn parse<T>(bytes: &[u8], read: Reader<T>) -> Result<T> {
+    message(serde_json::from_slice(bytes)?, read)
 }
 
-#[derive(Message, Deserialize)]
-#[serde(default)]
-pub struct Scope {
-    #[prost(string, tag = "1")]
-    pub name: String,
+fn message<T>(value: Value, read: Reader<T>) -> Result<T> {
+    let Value::Object(fields) = value else { return Err(Error::custom("a message is not a JSON object")) };
+    read(&mut Object(fields))
 }
 
-#[derive(Message, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Span {
-    #[prost(bytes, tag = "1")]
-    #[serde(deserialize_with = "from_hex")]
-    pub trace_id: Vec<u8>,
-    #[prost(bytes, tag = "2")]
-    #[serde(deserialize_with = "from_hex")]
-    pub span_id: Vec<u8>,
-    #[prost(bytes, tag = "4")]
-    #[serde(deserialize_with = "from_hex")]
-    pub parent_span_id: Vec<u8>,
-    #[prost(string, tag = "5")]
-    pub name: String,
-    #[prost(int32, tag = "6")]
-    pub kind: i32,
-    #[prost(fixed64, tag = "7")]
-    #[serde(deserialize_with = "number")]
-    pub start_time_unix_nano: u64,
-    #[prost(fixed64, tag = "8")]
-    #[serde(deserialize_with = "number")]
-    pub end_time_unix_nano: u64,
-    #[prost(message, repeated, tag = "9")]
-    pub attributes: Vec<KeyValue>,
-    #[prost(message, repeated, tag = "11")]
-    pub events: Vec<Event>,
-    #[prost(message, repeated, tag = "13")]
-    pub links: Vec<Link>,
-    #[prost(message, optional, tag = "15")]
-    pub status: Option<Status>,
+pub fn resource(object: &mut Object) -> Result<Resource> {
+    Ok(Resource { attributes: object.list("attributes", key_value)?, ..Resource::default() })
 }
 
-#[derive(Message, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Event {
-    #[prost(fixed64, tag = "1")]
-    #[serde(deserialize_with = "number")]
-    pub time_unix_nano: u64,
-    #[prost(string, tag = "2")]
-    pub name: String,
-    #[prost(message, repeated, tag = "3")]
-    pub attributes: Vec<KeyValue>,
+pub fn scope(object: &mut Object) -> Result<InstrumentationScope> {
+    Ok(InstrumentationScope { name: object.text("name")?, ..InstrumentationScope::default() })
 }
 
-#[derive(Message, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Link {
-    #[prost(bytes, tag = "1")]
-    #[serde(deserialize_with = "from_hex")]
-    pub trace_id: Vec<u8>,
-    #[prost(bytes, tag = "2")]
-    #[serde(deserialize_with = "from_hex")]
-    pub span_id: Vec<u8>,
-    #[prost(message, repeated, tag = "4")]
-    pub attributes: Vec<KeyValue>,
+pub fn span(object: &mut Object) -> Result<Span> {
+    Ok(Span {
+        trace_id: object.id("traceId")?,
+        span_id: object.id("spanId")?,
+        parent_span_id: object.id("parentSpanId")?,
+        name: object.text("name")?,
+        kind: object.number("kind")?,
+        start_time_unix_nano: object.number("startTimeUnixNano")?,
+        end_time_unix_nano: object.number("endTimeUnixNano")?,
+        attributes: object.list("attributes", key_value)?,
+        events: object.list("events", event)?,
+        links: object.list("links", link)?,
+        status: object.message("status", |status| {
+            Ok(Status { message: status.text("message")?, code: status.number("code")? })
+        })?,
+        ..Span::default()
+    })
 }
 
-#[derive(Message, Deserialize)]
-#[serde(default)]
-pub struct Status {
-    #[prost(string, tag = "2")]
-    pub message: String,
-    #[prost(int32, tag = "3")]
-    pub code: i32,
+fn event(object: &mut Object) -> Result<Event> {
+    let time_unix_nano = object.number("timeUnixNano")?;
+    let attributes = object.list("attributes", key_value)?;
+    Ok(Event { time_unix_nano, name: object.text("name")?, attributes, ..Event::default() })
 }
 
-#[derive(Message, Deserialize)]
-#[serde(default)]
-pub struct KeyValue {
-    #[prost(string, tag = "1")]
-    pub key: String,
-    #[prost(message, optional, tag = "2")]
-    value: Option<AnyValue>,
+fn link(object: &mut Object) -> Result<Link> {
+    let attributes = object.list("attributes", key_value)?;
+    Ok(Link { trace_id: object.id("traceId")?, span_id: object.id("spanId")?, attributes, ..Link::default() })
 }
 
-/// At most one of these is set.
-#[derive(Message, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct AnyValue {
-    #[prost(string, optional, tag = "1")]
-    string_value: Option<String>,
-    #[prost(bool, optional, tag = "2")]
-    bool_value: Option<bool>,
-    #[prost(int64, optional, tag = "3")]
-    #[serde(deserialize_with = "some_number")]
-    int_value: Option<i64>,
-    #[prost(double, optional, tag = "4")]
-    #[serde(deserialize_with = "some_number")]
-    double_value: Option<f64>,
-    #[prost(message, optional, tag = "5")]
-    array_value: Option<ArrayValue>,
-    #[prost(message, optional, tag = "6")]
-    kvlist_value: Option<KeyValueList>,
-    #[prost(bytes, optional, tag = "7")]
-    #[serde(deserialize_with = "from_base64")]
-    bytes_value: Option<Vec<u8>>,
+fn key_value(object: &mut Object) -> Result<KeyValue> {
+    Ok(KeyValue { key: object.text("key")?, value: object.message("value", any_value)?, ..KeyValue::default() })
 }
 
-#[derive(Message, Deserialize)]
-#[serde(default)]
-struct ArrayValue {
-    #[prost(message, repeated, tag = "1")]
-    values: Vec<AnyValue>,
-}
-
-#[derive(Message, Deserialize)]
-#[serde(default)]
-struct KeyValueList {
-    #[prost(message, repeated, tag = "1")]
-    values: Vec<KeyValue>,
-}
-
-/// Both decoders bound the depth of this recursion.
-pub fn to_map(pairs: Vec<KeyValue>) -> serde_json::Map<String, Value> {
-    pairs.into_iter().map(|KeyValue { key, value }| (key, value.map_or(Value::Null, to_json))).collect()
-}
-
-fn to_json(value: AnyValue) -> Value {
-    match value {
-        AnyValue { string_value: Some(text), .. } => text.into(),
-        AnyValue { bool_value: Some(flag), .. } => flag.into(),
-        AnyValue { int_value: Some(number), .. } => number.into(),
-        AnyValue { double_value: Some(number), .. } if number.is_finite() => number.into(),
-        AnyValue { double_value: Some(number), .. } => number.to_string().into(),
-        AnyValue { array_value: Some(array), .. } => array.values.into_iter().map(to_json).collect(),
-        AnyValue { kvlist_value: Some(list), .. } => to_map(list.values).into(),
-        AnyValue { bytes_value: Some(bytes), .. } => STANDARD.encode(bytes).into(),
-        _ => Value::Null,
+fn any_value(object: &mut Object) -> Result<AnyValue> {
+    for (key, value) in std::mem::take(&mut object.0).into_iter().filter(|(_, value)| !value.is_null()) {
+        let typed = match key.as_str() {
+            "stringValue" => Typed::StringValue(from_value(value)?),
+            "boolValue" => Typed::BoolValue(from_value(value)?),
+            "intValue" => Typed::IntValue(number(value)?),
+            "doubleValue" => Typed::DoubleValue(number(value)?),
+            "bytesValue" => Typed::BytesValue(STANDARD.decode(from_value::<String>(value)?).map_err(Error::custom)?),
+            "arrayValue" => {
+                Typed::ArrayValue(ArrayValue { values: message(value, |array| array.list("values", any_value))? })
+            }
+            "kvlistValue" => {
+                Typed::KvlistValue(KeyValueList { values: message(value, |map| map.list("values", key_value))? })
+            }
+            _ => continue,
+        };
+        return Ok(AnyValue { value: Some(typed) });
     }
+    Ok(AnyValue::default())
 }
 
-fn number<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(deserializer: D) -> Result<T, D::Error> {
-    <&RawValue>::deserialize(deserializer)?.get().trim_matches('"').parse().map_err(D::Error::custom)
+fn number<T: FromStr<Err: Display>>(value: Value) -> Result<T> {
+    value.as_str().map_or_else(|| value.to_string().parse(), str::parse).map_err(Error::custom)
 }
 
-fn some_number<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(deserializer: D) -> Result<Option<T>, D::Error> {
-    let text = Option::<&RawValue>::deserialize(deserializer)?;
-    text.map(|text| text.get().trim_matches('"').parse().map_err(D::Error::custom)).transpose()
-}
+impl Object {
+    fn take(&mut self, key: &str) -> Option<Value> {
+        self.0.remove(key).filter(|value| !value.is_null())
+    }
 
-fn from_hex<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D::Error> {
-    let text = Option::<String>::deserialize(deserializer)?.unwrap_or_default();
-    let digit = |digit: &u8| char::from(*digit).to_digit(16);
-    let byte = |pair: &[u8]| Some((digit(pair.first()?)? << 4 | digit(pair.get(1)?)?) as u8);
-    let bytes: Option<_> = text.as_bytes().chunks(2).map(byte).collect();
-    bytes.ok_or_else(|| D::Error::custom("an id is not hexadecimal"))
-}
+    fn text(&mut self, key: &str) -> Result<String> {
+        self.take(key).map_or(Ok(String::new()), from_value)
+    }
 
-fn from_base64<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<u8>>, D::Error> {
-    let text = Option::<String>::deserialize(deserializer)?;
-    text.map(|text| STANDARD.decode(text).map_err(D::Error::custom)).transpose()
+    fn number<T: FromStr<Err: Display> + Default>(&mut self, key: &str) -> Result<T> {
+        self.take(key).map_or(Ok(T::default()), number)
+    }
+
+    fn id(&mut self, key: &str) -> Result<Vec<u8>> {
+        let digit = |digit: &u8| char::from(*digit).to_digit(16);
+        let byte = |pair: &[u8]| Some((digit(pair.first()?)? << 4 | digit(pair.get(1)?)?) as u8);
+        let bytes: Option<_> = self.text(key)?.as_bytes().chunks(2).map(byte).collect();
+        bytes.ok_or_else(|| Error::custom("an id is not hexadecimal"))
+    }
+
+    fn message<T>(&mut self, key: &str, read: Reader<T>) -> Result<Option<T>> {
+        self.take(key).map(|value| message(value, read)).transpose()
+    }
+
+    fn list<T>(&mut self, key: &str, read: Reader<T>) -> Result<Vec<T>> {
+        match self.take(key) {
+            None => Ok(Vec::new()),
+            Some(Value::Array(items)) => items.into_iter().map(|item| message(item, read)).collect(),
+            Some(_) => Err(Error::custom(format!("{key} is not a list"))),
+        }
+    }
 }

@@ -1,8 +1,14 @@
 //! An `ExportTraceServiceRequest` of OTLP (<https://opentelemetry.io/docs/specs/otlp/>), as protobuf or JSON.
 
+mod json;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
+use opentelemetry_proto::tonic::common::v1::any_value::Value as Typed;
+use opentelemetry_proto::tonic::common::v1::{AnyValue, KeyValue};
+use opentelemetry_proto::tonic::trace::v1 as trace;
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 use tracedock_model::{
@@ -10,11 +16,9 @@ use tracedock_model::{
     Track, TrackId, TrackKind,
 };
 
-use super::otlp_schema::to_map;
-use super::{Push, Pushes, digest_of, invalid, messages, otlp_schema as schema};
+use super::{Push, Pushes, digest_of, invalid, messages};
 use crate::{ReadError, Recorder};
 
-const FORMAT: &str = "otlp";
 /// Of one span or resource. Decoded, it can take a hundred times as much.
 const MAX_MESSAGE_BYTES: usize = 1 << 20;
 const MAX_LABELS: usize = 48;
@@ -49,13 +53,13 @@ impl<'a> Raw<'a> {
         bytes
     }
 
-    fn decode<T: prost::Message + DeserializeOwned + Default>(self) -> Result<T, String> {
+    fn decode<T: prost::Message + Default>(self, from_json: json::Reader<T>) -> Result<T, String> {
         match self {
             _ if self.bytes().len() > MAX_MESSAGE_BYTES => {
                 Err(format!("a message has {} bytes, and the limit is {MAX_MESSAGE_BYTES}", self.bytes().len()))
             }
             Self::Protobuf(bytes) => T::decode(bytes).map_err(|error| error.to_string()),
-            Self::Json(bytes) => serde_json::from_slice(bytes).map_err(|error| error.to_string()),
+            Self::Json(bytes) => json::parse(bytes, from_json).map_err(|error| error.to_string()),
         }
     }
 
@@ -71,7 +75,7 @@ impl<'a> Raw<'a> {
     }
 
     /// The resource or the scope that the members belong to.
-    fn head<T: prost::Message + DeserializeOwned + Default>(self) -> Result<T, ReadError> {
+    fn head<T: prost::Message + Default>(self, from_json: json::Reader<T>) -> Result<T, ReadError> {
         let head = match self {
             Self::Protobuf(bytes) => messages(bytes, 1).next().transpose()?.map(Self::Protobuf),
             Self::Json(bytes) => {
@@ -79,7 +83,7 @@ impl<'a> Raw<'a> {
                 resource.or(scope).map(|head| Self::Json(head.get().as_bytes()))
             }
         };
-        head.map_or_else(|| Ok(T::default()), |head| head.decode().map_err(invalid))
+        head.map_or_else(|| Ok(T::default()), |head| head.decode(from_json).map_err(invalid))
     }
 }
 
@@ -95,14 +99,14 @@ pub fn read(pushes: &mut Pushes, body: &Bytes, is_json: bool) -> Result<(), Inpu
 
 /// `None` if it has no spans.
 fn read_resource(pushes: &mut Pushes, resource_spans: Raw) -> Result<Option<Push>, InputError> {
-    let resource = to_map(resource_spans.head::<schema::Resource>()?.attributes);
+    let resource = to_map(resource_spans.head(json::resource)?.attributes);
     let mut batch = pushes.record(|recorder| {
         let track = recorder.track(&Track::new("traces", TrackKind::Linked));
         for scope_spans in resource_spans.members(2)? {
             let scope_spans = scope_spans?;
-            let scope: schema::Scope = scope_spans.head()?;
+            let scope = scope_spans.head(json::scope)?;
             for span in scope_spans.members(2)?.take_while(|_| recorder.stopped().is_none()) {
-                match span?.decode() {
+                match span?.decode(json::span) {
                     Ok(span) => record(recorder, track, &scope.name, span),
                     Err(reason) => {
                         recorder.report(Diagnostic::loss(DiagnosticCode::BadSpan, format!("a span is lost: {reason}")))
@@ -120,14 +124,8 @@ fn read_resource(pushes: &mut Pushes, resource_spans: Raw) -> Result<Option<Push
     let mut labels = labels(&resource);
     labels.insert(SERVICE_NAME.to_owned(), name.clone());
     batch.metadata.insert("resource".to_owned(), resource.into());
-    Ok(Some(Push {
-        format: FORMAT,
-        name,
-        labels,
-        digest: digest_of([resource_spans.bytes()]),
-        batch,
-        running_totals: Vec::new(),
-    }))
+    let digest = digest_of([resource_spans.bytes()]);
+    Ok(Some(Push { format: "otlp", name, labels, digest, batch, running_totals: Vec::new() }))
 }
 
 /// The short, plain attributes. Those that name the instance come first, so that they always fit.
@@ -149,7 +147,7 @@ fn labels(resource: &Map<String, Value>) -> Labels {
     labels.into_iter().take(MAX_LABELS).collect()
 }
 
-fn record(recorder: &Recorder, track: TrackId, scope: &str, span: schema::Span) {
+fn record(recorder: &Recorder, track: TrackId, scope: &str, span: trace::Span) {
     let trace_id = hex(&span.trace_id);
     let span_id = hex(&span.span_id);
     for event in span.events {
@@ -173,14 +171,14 @@ fn record(recorder: &Recorder, track: TrackId, scope: &str, span: schema::Span) 
     if let Some(kind) = (span.kind as usize).checked_sub(1).and_then(|index| KINDS.get(index)) {
         add("span.kind", (*kind).into());
     }
-    if let Some(schema::Status { code: code @ (1 | 2), message }) = span.status {
+    if let Some(trace::Status { code: code @ (1 | 2), message }) = span.status {
         add("otel.status_code", if code == 1 { "OK" } else { "ERROR" }.into());
         if !message.is_empty() {
             add("otel.status_description", message.into());
         }
     }
     if !span.links.is_empty() {
-        let link = |schema::Link { trace_id, span_id, attributes }| json!({"trace_id": hex(&trace_id), "span_id": hex(&span_id), "attributes": to_map(attributes)});
+        let link = |trace::span::Link { trace_id, span_id, attributes, .. }| json!({"trace_id": hex(&trace_id), "span_id": hex(&span_id), "attributes": to_map(attributes)});
         add("otel.links", span.links.into_iter().map(link).collect());
     }
 
@@ -202,6 +200,26 @@ fn record(recorder: &Recorder, track: TrackId, scope: &str, span: schema::Span) 
 /// 0 is a time that was not set.
 fn time_ns(unix_ns: u64) -> Option<i64> {
     i64::try_from(unix_ns).ok().filter(|unix_ns| *unix_ns > 0)
+}
+
+/// Both decoders bound the depth of this recursion.
+fn to_map(pairs: Vec<KeyValue>) -> Map<String, Value> {
+    pairs.into_iter().map(|pair| (pair.key, pair.value.map_or(Value::Null, to_json))).collect()
+}
+
+fn to_json(any: AnyValue) -> Value {
+    match any.value {
+        Some(Typed::StringValue(text)) => text.into(),
+        Some(Typed::BoolValue(flag)) => flag.into(),
+        Some(Typed::IntValue(number)) => number.into(),
+        Some(Typed::DoubleValue(number)) if number.is_finite() => number.into(),
+        Some(Typed::DoubleValue(number)) => number.to_string().into(),
+        Some(Typed::ArrayValue(array)) => array.values.into_iter().map(to_json).collect(),
+        Some(Typed::KvlistValue(list)) => to_map(list.values).into(),
+        Some(Typed::BytesValue(bytes)) => STANDARD.encode(bytes).into(),
+        // Only OTLP's profiles have a table of strings to index.
+        Some(Typed::StringValueStrindex(_)) | None => Value::Null,
+    }
 }
 
 fn to_attributes(pairs: Map<String, Value>) -> Attributes {

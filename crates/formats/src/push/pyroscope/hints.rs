@@ -17,7 +17,7 @@ struct TypeConfig {
 }
 
 #[derive(Default)]
-pub struct Claims {
+pub struct Hints {
     /// The label `__name__`, or what stands for it. It may be empty.
     pub family: String,
     /// The label `__delta__`, which asks the server to take differences or not to.
@@ -29,7 +29,7 @@ pub struct Claims {
     has_previous_profile: bool,
 }
 
-impl Claims {
+impl Hints {
     pub fn of_push(labels: &Labels) -> Self {
         let name = labels.get("__name__").map_or("", String::as_str);
         // Alloy passes on what it scrapes from godeltaprof under names of this form.

@@ -1,10 +1,10 @@
 //! The two ways in which Pyroscope's SDKs send a profile: the `Push` call and `/ingest`.
 
-mod claims;
+mod hints;
 mod types;
 
 use bytes::Bytes;
-use claims::Claims;
+use hints::Hints;
 use jiff::Timestamp;
 use prost::Message;
 use serde::Deserialize;
@@ -52,12 +52,12 @@ pub fn read_push(pushes: &mut Pushes, body: &Bytes) -> Result<(), InputError> {
             let LabelPair { name, value } = LabelPair::decode(pair?).map_err(invalid)?;
             labels.insert(name, value);
         }
-        let claims = Claims::of_push(&labels);
+        let hints = Hints::of_push(&labels);
         for sample in messages(series, 2) {
             let RawSample { profile, id } = RawSample::decode(request.slice_ref(sample?)).map_err(invalid)?;
             let push = pushes.inflate(&profile).and_then(|profile| {
-                let (batch, running_totals) = read_pprof(pushes, &profile, None, &claims)?;
-                let digest = digest_of([&*profile, id.as_bytes(), claims.family.as_bytes()]);
+                let (batch, running_totals) = read_pprof(pushes, &profile, None, &hints)?;
+                let digest = digest_of([&*profile, id.as_bytes(), hints.family.as_bytes()]);
                 Ok(new_push(labels.clone(), digest, batch, running_totals))
             });
             pushes.add(push);
@@ -103,17 +103,17 @@ pub fn read_ingest(pushes: &mut Pushes, params: &IngestParams, body: &IngestBody
     let format = params.format.as_deref().unwrap_or(if body.is_multipart { "pprof" } else { "" });
     let (batch, running_totals, family) = match format {
         "pprof" => {
-            let claims = Claims::of_ingest(&labels, &body.sample_type_config, !body.prev_profile.is_empty())?;
-            let (mut batch, mut running_totals) = read_pprof(pushes, &profile, from_ns, &claims)?;
+            let hints = Hints::of_ingest(&labels, &body.sample_type_config, !body.prev_profile.is_empty())?;
+            let (mut batch, mut running_totals) = read_pprof(pushes, &profile, from_ns, &hints)?;
             if !body.prev_profile.is_empty() && !running_totals.is_empty() {
-                let baseline = read_baseline(pushes, &body.prev_profile, &claims, &running_totals)?;
+                let baseline = read_baseline(pushes, &body.prev_profile, &hints, &running_totals)?;
                 record_growth(&mut batch, &std::mem::take(&mut running_totals), Some(baseline));
             }
-            (batch, running_totals, claims.family)
+            (batch, running_totals, hints.family)
         }
         "" | "folded" | "collapsed" | "groups" | "lines" => {
-            let (metric, suffix);
-            (service, suffix, metric) = split_folded_name(service, params);
+            let (application, suffix, metric) = split_folded_name(service, params);
+            service = application;
             (read_folded(pushes, &profile, from_ns, metric, format == "lines")?, Vec::new(), suffix.to_owned())
         }
         format => {
@@ -158,39 +158,35 @@ fn unix_ns(time: u64) -> Result<i64, InputError> {
     time_ns.ok_or_else(|| InputError::BadParameter(format!("from ({time}) is not a time before the year 2262")))
 }
 
-fn now_ns() -> i64 {
-    Timestamp::now().as_nanosecond() as i64
-}
-
 /// `from_ns` wins over the profile's own time, since Node's SDK puts the end of the window there.
 fn read_pprof(
     pushes: &mut Pushes,
     profile: &[u8],
     from_ns: Option<i64>,
-    claims: &Claims,
+    hints: &Hints,
 ) -> Result<(Batch, Vec<RunningTotal>), InputError> {
     let metric = |profile: &Summary, sample_type: &ValueType| {
-        pushed_metric(claims.family_of(profile), sample_type, profile.period_type.as_ref())
+        pushed_metric(hints.family_of(profile), sample_type, profile.period_type.as_ref())
     };
     let mut summary = Summary::default();
     let mut batch = pushes.record(|recorder| {
         // The room for the request's batch bounds what its samples expand to.
-        summary = pprof::record(profile, recorder, metric, |_| true)?;
+        summary = pprof::read_samples(profile, recorder, metric, |_| true, |sample| recorder.push(sample))?;
         Ok(())
     })?;
-    let running_totals = RunningTotal::set_apart(&mut batch, |metric| claims.is_running_total(metric, &summary));
-    place(&mut batch, from_ns.or(summary.time_unix_ns.filter(|own_ns| *own_ns >= YEAR_1971_NS)));
+    let running_totals = RunningTotal::set_apart(&mut batch, |metric| hints.is_running_total(metric, &summary));
+    stamp_samples(&mut batch, from_ns.or(summary.time_unix_ns.filter(|own_ns| *own_ns >= YEAR_1971_NS)));
     Ok((batch, running_totals))
 }
 
 fn read_baseline(
     pushes: &mut Pushes,
     profile: &Bytes,
-    claims: &Claims,
+    hints: &Hints,
     totals: &[RunningTotal],
 ) -> Result<Baseline, InputError> {
     // The sender says that it is the earlier one, whatever its clock says.
-    let read = pushes.inflate(profile).and_then(|profile| read_pprof(pushes, &profile, Some(0), claims));
+    let read = pushes.inflate(profile).and_then(|profile| read_pprof(pushes, &profile, Some(0), hints));
     let (batch, _) = read.map_err(|error| error.in_part("prev_profile"))?;
     let mut baseline = Baseline::new(Catalog::default(), totals);
     baseline.add_batch(batch);
@@ -224,17 +220,17 @@ fn read_folded(
         }
         lines.finish()
     })?;
-    place(&mut batch, from_ns);
+    stamp_samples(&mut batch, from_ns);
     Ok(batch)
 }
 
-fn place(batch: &mut Batch, time_ns: Option<i64>) {
+fn stamp_samples(batch: &mut Batch, time_ns: Option<i64>) {
     // An empty heap is a picture too. Without a sample, the one before would pass for the latest.
     let snapshots = batch.metrics.iter().filter(|(_, metric)| metric.kind == MetricKind::Snapshot);
     let values: Vec<_> = snapshots.map(|(id, _)| (*id, 0)).collect();
     if batch.samples.is_empty() && !values.is_empty() {
         batch.samples.push(Sample { values, ..Sample::default() });
     }
-    let time_ns = time_ns.unwrap_or_else(now_ns);
+    let time_ns = time_ns.unwrap_or_else(|| Timestamp::now().as_nanosecond() as i64);
     batch.samples.iter_mut().for_each(|sample| sample.time_ns = Some(time_ns));
 }

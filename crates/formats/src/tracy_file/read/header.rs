@@ -1,31 +1,16 @@
 //! The facts about the run that a file starts with.
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use tracedock_model::{Diagnostic, DiagnosticCode, Site};
+use tracedock_tracy::naming::host_facts;
 
 use super::payload::{Fault, Result};
-use super::{OLDEST, Reader, Version, dotted};
+use super::state::{Crash, Reader, Version};
 
-#[derive(Default)]
-pub struct Header {
-    pub version: Version,
-    pub program: String,
-    /// 0 in a file that Tracy imported or merged.
-    pub pid: u64,
-    pub sampling_period_ns: i64,
-    pub is_on_demand: bool,
-    pub is_from_windows: bool,
-    /// How many CPU zones the file says it has, and how many of those are still to come.
-    pub zones: u64,
-    pub unread_zones: u64,
-    crash: Option<Crash>,
-}
+const OLDEST: Version = [0, 9, 0];
 
-struct Crash {
-    tid: u64,
-    time_ns: Option<i64>,
-    reason_key: u64,
-    stack: u32,
+pub fn dotted([major, minor, patch]: Version) -> String {
+    format!("{major}.{minor}.{patch}")
 }
 
 impl Reader<'_> {
@@ -36,11 +21,9 @@ impl Reader<'_> {
         }
         let version = self.payload.array()?;
         if version < OLDEST {
-            let version = dotted(version);
-            let oldest = dotted(OLDEST);
-            return Err(Fault::Damaged(format!(
-                "version {version} is older than {oldest}; convert it with tracy-update"
-            )));
+            let why =
+                format!("version {} is older than {}; convert it with tracy-update", dotted(version), dotted(OLDEST));
+            return Err(Fault::Damaged(why));
         }
         self.header.version = version;
         self.recorder.set_metadata("tracy_version", dotted(version));
@@ -68,8 +51,7 @@ impl Reader<'_> {
         if self.header.pid != 0 {
             self.recorder.set_metadata("pid", self.header.pid);
         }
-        let facts = host_info.lines().filter_map(|line| line.split_once(": "));
-        let host: Map<_, _> = facts.map(|(key, value)| (key.to_owned(), value.into())).collect();
+        let host = host_facts(&host_info);
         self.header.is_from_windows = host_info.starts_with("OS: Windows");
         if !host.is_empty() {
             self.recorder.set_metadata("host", host);
@@ -101,7 +83,7 @@ impl Reader<'_> {
         let message = format!("the program crashed on thread \"{thread}\": {}", reason.replace('\n', " "));
         self.recorder.report(Diagnostic::warning(DiagnosticCode::ClientCrashed, message));
         let describe = |site: Site| json!({"name": site.name, "file": site.file, "line": site.line});
-        let stack: Vec<Value> = self.stack_frames(stack)?.into_iter().map(describe).collect();
+        let stack: Vec<Value> = self.crash_frames(stack)?.into_iter().map(describe).collect();
         let crash = json!({"reason": reason, "thread": tid, "time_ns": time_ns, "stack": stack});
         self.recorder.set_metadata("crash", crash);
         Ok(())

@@ -2,18 +2,18 @@
 
 use tracedock_model::{Attributes, Interval, IntervalKind, SiteId, TrackId};
 
-use super::Reader;
 use super::payload::{Fault, Result};
-use crate::tracy_file::{LOCK_OBTAIN, LOCK_RELEASE, LOCK_SHARED, LOCK_WAIT};
+use super::state::Reader;
+use crate::tracy_file::layout::{LOCK_OBTAIN, LOCK_RELEASE, LOCK_SHARED, LOCK_WAIT};
 
 /// A program may have a lock in each of millions of objects. After this many, locks that are alike share a site.
 const MAX_SEPARATE_LOCKS: u64 = 10_000;
 /// Tracy counts a lock's holds in a byte, so more than this at once means that releases are missing.
-const MAX_UNENDED: usize = 255;
+const MAX_OPEN: usize = 255;
 
 /// A wait or a hold that has not ended yet.
 #[derive(Clone, Copy)]
-struct Begun {
+struct OpenInterval {
     track: TrackId,
     is_shared: bool,
     start_ns: i64,
@@ -51,13 +51,13 @@ impl Reader<'_> {
 
     fn read_lock_events(&mut self, site: SiteId, tids: &[u64], mut time_ns: i64, events: u64) -> Result {
         let recorder = self.recorder;
-        let record = |kind, Begun { track, is_shared, start_ns }, end_ns: Option<i64>| {
+        let record = |kind, OpenInterval { track, is_shared, start_ns }, end_ns: Option<i64>| {
             let duration_ns = end_ns.map(|end_ns| end_ns.saturating_sub(start_ns).max(0));
             let attributes = if is_shared { Attributes::new().with("shared", true) } else { Attributes::new() };
             recorder.push(Interval { kind, site, track: Some(track), start_ns, duration_ns, attributes });
         };
-        let mut waits = Vec::<Begun>::new();
-        let mut holds = Vec::<Begun>::new();
+        let mut waits = Vec::<OpenInterval>::new();
+        let mut holds = Vec::<OpenInterval>::new();
         for _ in 0..events {
             let now_ns = self.payload.time(&mut time_ns)?;
             let _mark = self.payload.i16()?;
@@ -65,8 +65,8 @@ impl Reader<'_> {
             let Some(&tid) = tids.get(usize::from(thread)).filter(|_| step <= LOCK_RELEASE + LOCK_SHARED) else {
                 return Err(Fault::Damaged(format!("a lock event has type {step} and thread {thread}")));
             };
-            let now = Begun { track: self.track(tid)?, is_shared: step >= LOCK_SHARED, start_ns: now_ns };
-            let take = |list: &mut Vec<Begun>, track| {
+            let now = OpenInterval { track: self.track(tid)?, is_shared: step >= LOCK_SHARED, start_ns: now_ns };
+            let take = |list: &mut Vec<OpenInterval>, track| {
                 let index = list.iter().rposition(|begun| begun.track == track && begun.is_shared == now.is_shared);
                 index.map(|index| list.remove(index))
             };
@@ -84,12 +84,12 @@ impl Reader<'_> {
                     let earliest = holds.iter().find(|hold| !now.is_shared && !hold.is_shared).unwrap_or(&now).track;
                     match take(&mut holds, earliest) {
                         Some(hold) => record(IntervalKind::LockHold, hold, Some(now_ns)),
-                        None => self.tally.unmatched_releases += 1,
+                        None => self.warnings.unmatched_releases += 1,
                     }
                 }
             }
             for (kind, list) in [(IntervalKind::LockWait, &mut waits), (IntervalKind::LockHold, &mut holds)] {
-                if list.len() > MAX_UNENDED {
+                if list.len() > MAX_OPEN {
                     record(kind, list.remove(0), None);
                 }
             }

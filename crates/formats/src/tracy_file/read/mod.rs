@@ -10,49 +10,24 @@ mod payload;
 mod pending;
 mod skipped;
 mod stacks;
+mod state;
 mod switches;
 mod zones;
 
-use header::Header;
-use names::Names;
+use header::dotted;
 use payload::{Fault, Payload, Result};
-use pending::Pending;
-use stacks::Stacks;
-use switches::Switches;
+use state::{Header, Names, Pending, Reader, Stacks, Switches, Version, Warnings};
 use tracedock_model::{Counter, Diagnostic, DiagnosticCode, Point, Source};
+use tracedock_sort::Sorter;
+use tracedock_tracy::naming::{CPU_COUNTER, PLOT_UNITS};
 
-use super::scratch::Tape;
-use super::{CPU_COUNTER, CPU_PLOT, PLOT_UNITS, USER_PLOT};
+use super::layout::{CPU_PLOT, USER_PLOT};
+use super::scratch::{SORT_BYTES, ScratchBuffer};
 use crate::common::events::loss_note;
 use crate::{Input, ReadError, Recorder};
 
-/// Major, minor and patch. Builds between releases write versions of their own, which is where the layout changes.
-type Version = [u8; 3];
-const OLDEST: Version = [0, 9, 0];
 /// A newer file is read as this version, and must then end on its last byte.
 const NEWEST: Version = [0, 14, 0];
-
-struct Reader<'a> {
-    payload: Payload<'a>,
-    recorder: &'a Recorder,
-    header: Header,
-    names: Names,
-    /// The call stack, text, name and colour of each zone that has any.
-    extras: Tape,
-    stacks: Stacks,
-    switches: Switches,
-    pending: Pending,
-    tally: Tally,
-}
-
-/// What is reported once, with its count.
-#[derive(Default)]
-struct Tally {
-    invalid_text: u64,
-    unknown_names: u64,
-    reversed_zones: u64,
-    unmatched_releases: u64,
-}
 
 type Section<'a> = (&'static str, fn(&mut Reader<'a>) -> Result);
 
@@ -62,16 +37,17 @@ pub fn read(input: &mut Input, recorder: &Recorder) -> std::result::Result<(), R
         recorder,
         header: Header::default(),
         names: Names::default(),
-        extras: Tape::default(),
+        extras: ScratchBuffer::default(),
+        zones_with_stacks: Sorter::new(SORT_BYTES),
         stacks: Stacks::default(),
         switches: Switches::default(),
         pending: Pending::default(),
-        tally: Tally::default(),
+        warnings: Warnings::default(),
     };
     recorder.set_origin(0);
     let walked = reader.walk();
     let recorded = reader.record_pending();
-    reader.report_tally();
+    reader.report_warnings();
     match walked.and(recorded.map_err(|fault| ("end", fault))) {
         Ok(()) if recorder.has_content() => Ok(()),
         Ok(()) => {
@@ -79,7 +55,7 @@ pub fn read(input: &mut Input, recorder: &Recorder) -> std::result::Result<(), R
             recorder.report(Diagnostic::warning(DiagnosticCode::NoEvents, message));
             Ok(())
         }
-        Err((section, fault)) => reader.explain(section, fault),
+        Err((section, fault)) => reader.report_fault(section, fault),
     }
 }
 
@@ -112,10 +88,10 @@ impl<'a> Reader<'a> {
         sections.into_iter().try_for_each(|(section, read)| read(self).map_err(|fault| (section, fault)))
     }
 
-    fn explain(&self, section: &str, fault: Fault) -> std::result::Result<(), ReadError> {
+    fn report_fault(&self, section: &str, fault: Fault) -> std::result::Result<(), ReadError> {
         let offset = self.payload.file_offset();
         let mut message = match &fault {
-            Fault::Cut => format!("the Tracy file is cut short in its {section}, after byte {offset}"),
+            Fault::Truncated => format!("the Tracy file is cut short in its {section}, after byte {offset}"),
             Fault::Damaged(why) => format!("the Tracy file cannot be read in its {section}, near byte {offset}: {why}"),
             Fault::Stopped | Fault::Scratch(_) => String::new(),
         };
@@ -123,43 +99,35 @@ impl<'a> Reader<'a> {
             message += &format!("; {} of its {} zones are missing", self.header.unread_zones, self.header.zones);
         }
         if self.header.version > NEWEST {
-            let version = dotted(self.header.version);
-            let newest = dotted(NEWEST);
+            let [version, newest] = [self.header.version, NEWEST].map(dotted);
             message += &format!("; it is of version {version}, and the newest known layout is that of {newest}");
         }
         match fault {
             Fault::Stopped => Ok(()),
             Fault::Scratch(error) => Err(error.into()),
             // A limit ends the input, which looks like a cut.
-            Fault::Cut if self.recorder.stopped().is_some() => Ok(()),
-            Fault::Cut if self.recorder.has_content() => {
+            Fault::Truncated if self.recorder.stopped().is_some() => Ok(()),
+            Fault::Truncated if self.recorder.has_content() => {
                 self.recorder.report(Diagnostic::loss(DiagnosticCode::Truncated, message));
                 Ok(())
             }
-            Fault::Cut | Fault::Damaged(_) => Err(ReadError::Unreadable(message)),
+            Fault::Truncated | Fault::Damaged(_) => Err(ReadError::Unreadable(message)),
         }
     }
 
-    fn report_tally(&self) {
-        let Tally { invalid_text, unknown_names, reversed_zones, unmatched_releases } = self.tally;
-        for (count, code, message) in [
-            (invalid_text, DiagnosticCode::InvalidUtf8, "text that is not UTF-8 was kept with replacement characters"),
-            (
-                unknown_names,
-                DiagnosticCode::UnresolvedNames,
-                "the capture ended before the program sent some names; they read ???",
-            ),
-            (
-                reversed_zones,
-                DiagnosticCode::NegativeDuration,
-                "zones that end before they start were kept with no length",
-            ),
-            (unmatched_releases, DiagnosticCode::LockNotHeld, "a lock was released that was not held"),
-        ] {
+    fn report_warnings(&self) {
+        let warn = |count, code, message: &str| {
             if count > 0 {
                 self.recorder.report(Diagnostic::warning(code, message).times(count));
             }
-        }
+        };
+        let message = "text that is not UTF-8 was kept with replacement characters";
+        warn(self.warnings.invalid_text, DiagnosticCode::InvalidUtf8, message);
+        let message = "the capture ended before the program sent some names; they read ???";
+        warn(self.warnings.unknown_names, DiagnosticCode::UnresolvedNames, message);
+        let message = "zones that end before they start were kept with no length";
+        warn(self.warnings.reversed_zones, DiagnosticCode::NegativeDuration, message);
+        warn(self.warnings.unmatched_releases, DiagnosticCode::LockNotHeld, "a lock was released that was not held");
     }
 
     fn read_plots(&mut self) -> Result {
@@ -219,13 +187,4 @@ impl<'a> Reader<'a> {
         self.recorder.report(Diagnostic::warning(DiagnosticCode::TrailingData, format!("{message} of the Tracy file")));
         Ok(())
     }
-}
-
-fn dotted([major, minor, patch]: Version) -> String {
-    format!("{major}.{minor}.{patch}")
-}
-
-/// The value of a `color` attribute. The file has red in the low byte.
-fn color_text(color: u32) -> String {
-    format!("#{:06x}", color.swap_bytes() >> 8)
 }

@@ -1,51 +1,20 @@
 //! Strings, threads and source locations, and the tracks and sites that they become when an event first uses them.
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use tracedock_model::{Site, SiteId, Track, TrackId, TrackKind};
 
-use super::Reader;
 use super::payload::Result;
-use crate::tracy_file::scratch::{Blobs, Tape};
-use crate::tracy_file::{REF_IS_POSITION, REF_IS_SET};
+use super::state::{ENTRY_BYTES, Location, Reader, Reference};
+use crate::tracy_file::layout::{REF_IS_POSITION, REF_IS_SET};
+use crate::tracy_file::scratch::ScratchBuffer;
 
 /// What Tracy shows for a name that it never received.
 const UNKNOWN: &str = "???";
-/// About what one entry of these tables takes in memory.
-pub const ENTRY_BYTES: usize = 64;
-
-#[derive(Default)]
-pub struct Names {
-    strings: Blobs,
-    /// Positions in `strings`: by the address that a string had in the program, and by the thread that it names.
-    by_key: HashMap<u64, u64>,
-    by_tid: HashMap<u64, u64>,
-    /// The thread ids that 16-bit thread numbers stand for.
-    tids: Vec<u64>,
-    fibers: HashSet<u64>,
-    tracks: HashMap<u64, TrackId>,
-    locations: HashMap<i16, Location>,
-    /// By the id of the location, taken as unsigned.
-    sites: Vec<Option<SiteId>>,
-}
-
-#[derive(Clone, Copy, Default)]
-pub struct Reference {
-    pub value: u64,
-    pub flags: u8,
-}
-
-#[derive(Clone, Copy, Default)]
-struct Location {
-    name: Reference,
-    function: Reference,
-    file: Reference,
-    line: u32,
-}
 
 impl Reader<'_> {
     /// The strings, each with a handle, and then the tables that refer to them by it.
     pub(super) fn read_strings(&mut self) -> Result {
-        let mut handles = Tape::default();
+        let mut handles = ScratchBuffer::default();
         let count = self.payload.u64()?;
         for _ in 0..count {
             handles.append(&self.payload.array::<8>()?)?;
@@ -136,14 +105,14 @@ impl Reader<'_> {
 
     fn decode(&mut self, bytes: Vec<u8>) -> String {
         String::from_utf8(bytes).unwrap_or_else(|error| {
-            self.tally.invalid_text += 1;
+            self.warnings.invalid_text += 1;
             String::from_utf8_lossy(error.as_bytes()).into_owned()
         })
     }
 
     fn text_at(&mut self, position: Option<u64>) -> Result<String> {
         let Some(bytes) = position.map(|position| self.names.strings.get(position)).transpose()?.flatten() else {
-            self.tally.unknown_names += 1;
+            self.warnings.unknown_names += 1;
             return Ok(UNKNOWN.to_owned());
         };
         self.payload.count_inflated(bytes.len())?;
@@ -221,12 +190,6 @@ impl Reader<'_> {
         self.recorder.define_track(id, self.describe_thread(tid)?);
         self.names.tracks.insert(tid, id);
         Ok(id)
-    }
-
-    /// The track of a thread, or of the fiber that it ran at that time. Thread number 0 is none.
-    pub(super) fn running_track(&mut self, number: u16, time_ns: i64) -> Result<Option<TrackId>> {
-        let tid = self.names.tids.get(usize::from(number)).copied().filter(|_| number != 0);
-        tid.map(|tid| self.track(self.switches.running_on(tid, time_ns))).transpose()
     }
 
     fn describe_thread(&mut self, tid: u64) -> Result<Track> {

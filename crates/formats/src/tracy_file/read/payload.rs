@@ -5,13 +5,13 @@ use std::io;
 use tracedock_model::limits::LimitExceeded;
 use zstd::zstd_safe::{self, DCtx, InBuffer, OutBuffer};
 
-use crate::tracy_file::{BLOCK_BYTES, LZ4_MAGIC, STREAMS_MAGIC, ZSTD_MAGIC};
+use crate::tracy_file::layout::{BLOCK_BYTES, LZ4_MAGIC, STREAMS_MAGIC, ZSTD_MAGIC};
 use crate::{Input, Recorder};
 
 /// Why the reading ends early.
 #[derive(Debug)]
 pub enum Fault {
-    Cut,
+    Truncated,
     Damaged(String),
     /// The recorder knows why.
     Stopped,
@@ -72,7 +72,7 @@ impl<'a> Payload<'a> {
     }
 
     fn uncompressed<const N: usize>(&mut self) -> Result<[u8; N]> {
-        let bytes = *self.input.peek(N).first_chunk().ok_or(Fault::Cut)?;
+        let bytes = *self.input.peek(N).first_chunk().ok_or(Fault::Truncated)?;
         self.input.consume(N);
         Ok(bytes)
     }
@@ -115,7 +115,7 @@ impl<'a> Payload<'a> {
         if compressed_bytes > 2 * BLOCK_BYTES {
             return Err(Fault::Damaged(format!("a block claims to be {compressed_bytes} bytes long")));
         }
-        let compressed = self.input.peek(compressed_bytes).get(..compressed_bytes).ok_or(Fault::Cut)?;
+        let compressed = self.input.peek(compressed_bytes).get(..compressed_bytes).ok_or(Fault::Truncated)?;
         let turn = self.blocks % self.streams.len();
         // The byte to spare shows a block that is too long.
         self.block.resize(BLOCK_BYTES + 1, 0);

@@ -1,58 +1,17 @@
 //! Events that cannot be recorded until a later part of the file is read. They wait on disk, as rows of integers.
 
-use std::io;
-
-use foldhash::HashMap;
 use tracedock_model::{
-    Allocation, Attributes, Counter, Interval, IntervalKind, Level, Message, Metric, Point, Sample, Site, SiteId,
-    TrackId,
+    Allocation, Attributes, Counter, Interval, IntervalKind, Level, Message, Metric, Point, Sample, Site,
 };
+use tracedock_tracy::naming::{DEFAULT_FRAME_SET, DEFAULT_POOL, POOL_PREFIX};
 
-use super::names::{ENTRY_BYTES, Reference};
 use super::payload::Result;
-use super::zones::Zone;
-use super::{Reader, color_text};
+use super::state::{ENTRY_BYTES, Reader, Reference, SAMPLED, WAITING};
+use crate::tracy_file::layout::{NO_COLOR, color_text};
 use crate::tracy_file::scratch::Rows;
-use crate::tracy_file::{DEFAULT_FRAME_SET, DEFAULT_POOL, NO_COLOR, POOL_PREFIX};
 
 /// The severity of a message from before 0.13.2.
 const NO_SEVERITY: u8 = u8::MAX;
-/// These sort what shows a sample to be a wait ahead of the sample.
-const WAITING: i64 = 0;
-const SWITCHED_TO: i64 = 1;
-const SAMPLED: i64 = 2;
-
-#[derive(Default)]
-pub struct Pending {
-    /// The key of the set's name, start, end.
-    frames: Rows<3>,
-    /// The category and the index of the text in one number, start, end.
-    sections: Rows<3>,
-    /// The index of each category's description.
-    categories: HashMap<u16, u32>,
-    /// Handle, time, the text's reference and its flags, colour, stack, severity.
-    messages: Rows<7>,
-    /// A message's handle, its thread.
-    message_threads: Rows<2>,
-    /// The fields of [`Zone`].
-    zones: Rows<8>,
-    /// Thread, time, [`WAITING`] or [`SWITCHED_TO`] or [`SAMPLED`], stack.
-    samples: Rows<4>,
-    /// The key of the pool's name, time, the block's number, whether it is a free, address, size, stack, thread number.
-    memory: Rows<8>,
-}
-
-impl Pending {
-    pub fn hold_zone(&mut self, zone: Zone) -> io::Result<()> {
-        let Zone { track, site, start_ns, end_ns, children_ns, depth, extra, stack } = zone;
-        let [track, site, extra, stack] = [track.0, site.0, extra, stack].map(i64::from);
-        self.zones.push([track, start_ns, depth.into(), site, end_ns, children_ns, extra, stack])
-    }
-
-    pub fn note_switch(&mut self, tid: u64, time_ns: i64) -> io::Result<()> {
-        self.samples.push([tid as i64, time_ns, SWITCHED_TO, 0])
-    }
-}
 
 impl Reader<'_> {
     pub(super) fn record_pending(&mut self) -> Result {
@@ -72,19 +31,6 @@ impl Reader<'_> {
         self.record_messages()?;
         self.record_samples()?;
         self.record_memory()
-    }
-
-    fn record_zones_with_stacks(&mut self) -> Result {
-        let mut zones = self.pending.zones.drain()?;
-        while let Some([track, start_ns, depth, site, end_ns, children_ns, extra, stack]) = zones.pop()? {
-            let track = TrackId(track as u32);
-            let site = SiteId(site as u32);
-            let depth = depth as u16;
-            let extra = extra as u32;
-            let stack = stack as u32;
-            self.record_detailed_zone(Zone { track, site, start_ns, end_ns, children_ns, depth, extra, stack })?;
-        }
-        Ok(())
     }
 
     pub(super) fn read_frames(&mut self) -> Result {
@@ -172,7 +118,7 @@ impl Reader<'_> {
             let [flags, color, stack, severity] = [text.flags.into(), color, stack, severity.into()].map(i64::from);
             self.pending.messages.push([handle, time_ns, text.value as i64, flags, color, stack, severity])?;
         }
-        self.report_unkept("Tracy's own log lines", own_lines);
+        self.report_not_stored("Tracy's own log lines", own_lines);
         Ok(())
     }
 
@@ -253,7 +199,7 @@ impl Reader<'_> {
             };
             self.recorder.push(sample);
         }
-        self.report_unkept("call stacks of waiting threads", waits);
+        self.report_not_stored("call stacks of waiting threads", waits);
         Ok(())
     }
 

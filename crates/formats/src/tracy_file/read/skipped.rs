@@ -2,11 +2,11 @@
 
 use tracedock_model::{Diagnostic, DiagnosticCode};
 
-use super::Reader;
 use super::payload::Result;
+use super::state::Reader;
 
 impl Reader<'_> {
-    pub(super) fn report_unkept(&self, what: &str, count: u64) {
+    pub(super) fn report_not_stored(&self, what: &str, count: u64) {
         if count > 0 {
             let message = format!("{what} are not stored; the original file still has them");
             self.recorder.report(Diagnostic::info(DiagnosticCode::NotStored, message).times(count));
@@ -35,7 +35,7 @@ impl Reader<'_> {
             let _query = self.payload.u16()?;
             notes += self.payload.skip_list(16)?;
         }
-        self.report_unkept("annotations of GPU zones", notes);
+        self.report_not_stored("annotations of GPU zones", notes);
         Ok(())
     }
 
@@ -49,7 +49,7 @@ impl Reader<'_> {
             let _is_flipped = self.payload.u8()?;
             self.payload.skip(u64::from(width) * u64::from(height) / 2)?;
         }
-        self.report_unkept("frame images", images);
+        self.report_not_stored("frame images", images);
         Ok(())
     }
 
@@ -63,7 +63,7 @@ impl Reader<'_> {
             let length = self.payload.u32()?;
             self.payload.skip(length.into())?;
         }
-        self.report_unkept("copies of the machine code of functions", functions);
+        self.report_not_stored("copies of the machine code of functions", functions);
         // The symbol of each address.
         self.payload.skip_list(16)?;
         let mut hardware_samples = 0;
@@ -73,7 +73,7 @@ impl Reader<'_> {
                 hardware_samples += self.payload.skip_list(8)?;
             }
         }
-        self.report_unkept("hardware samples", hardware_samples);
+        self.report_not_stored("hardware samples", hardware_samples);
         Ok(())
     }
 }

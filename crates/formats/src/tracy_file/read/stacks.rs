@@ -1,33 +1,12 @@
 //! Call stacks: lists of addresses, and the functions that each address resolved to.
 
-use foldhash::HashMap;
 use tracedock_model::{Site, SiteId};
-use tracedock_tracy::protocol::vocabulary::{frame_name, known};
+use tracedock_tracy::naming::{frame_name, known};
 
-use super::Reader;
-use super::names::ENTRY_BYTES;
 use super::payload::Result;
-use crate::tracy_file::scratch::Blobs;
+use super::state::{ENTRY_BYTES, Function, Reader};
 
-const MAX_SPELLED_FRAMES: usize = 256;
-
-#[derive(Default)]
-pub struct Stacks {
-    /// Each is the ids of its frames, leaf first.
-    lists: Blobs,
-    /// The functions at a frame, inlined ones first.
-    functions: HashMap<u64, Vec<Function>>,
-    sites: HashMap<u64, SiteId>,
-}
-
-#[derive(Clone, Copy, Default)]
-struct Function {
-    name: u32,
-    file: u32,
-    line: u32,
-    /// Only the first function of a frame has it.
-    image: u32,
-}
+const MAX_CRASH_FRAMES: usize = 256;
 
 impl Reader<'_> {
     pub(super) fn read_stacks(&mut self) -> Result {
@@ -66,11 +45,11 @@ impl Reader<'_> {
     }
 
     /// The innermost frames of a stack, with every inlined function spelled out.
-    pub(super) fn stack_frames(&mut self, number: u32) -> Result<Vec<Site>> {
+    pub(super) fn crash_frames(&mut self, number: u32) -> Result<Vec<Site>> {
         let mut frames = Vec::new();
-        for id in self.frame_ids(number)?.into_iter().take(MAX_SPELLED_FRAMES) {
+        for id in self.frame_ids(number)?.into_iter().take(MAX_CRASH_FRAMES) {
             frames.extend(self.describe_frame(id)?);
-            frames.truncate(MAX_SPELLED_FRAMES);
+            frames.truncate(MAX_CRASH_FRAMES);
         }
         Ok(frames)
     }

@@ -1,36 +1,10 @@
 //! Context switches. They are not stored, but they say which samples are waits and which fiber made an allocation.
 
-use foldhash::{HashMap, HashSet};
+use tracedock_model::TrackId;
 
-use super::Reader;
 use super::payload::Result;
-use crate::tracy_file::CPU_LISTS;
-
-#[derive(Default)]
-pub struct Switches {
-    /// The threads whose samples may be waits that the file does not list as such.
-    pub threads_with_waits: HashSet<u64>,
-    pub has_allocations: bool,
-    /// By thread, in order of start.
-    fiber_runs: HashMap<u64, Vec<FiberRun>>,
-}
-
-/// A time during which one thread ran one fiber.
-struct FiberRun {
-    start_ns: i64,
-    /// Negative if the thread never left the fiber.
-    end_ns: i64,
-    fiber: u64,
-}
-
-impl Switches {
-    /// The fiber that a thread was running, or else the thread. Most releases of Tracy save a memory event under its thread.
-    pub fn running_on(&self, tid: u64, time_ns: i64) -> u64 {
-        let runs = self.fiber_runs.get(&tid).map_or(&[][..], Vec::as_slice);
-        let begun = &runs[..runs.partition_point(|run| run.start_ns <= time_ns)];
-        begun.last().filter(|run| run.end_ns < 0 || time_ns <= run.end_ns).map_or(tid, |run| run.fiber)
-    }
-}
+use super::state::{FiberRun, Reader, SWITCHED_TO};
+use crate::tracy_file::layout::CPU_LISTS;
 
 impl Reader<'_> {
     /// They are listed by thread for the program, fibers included, and again by CPU for the whole machine.
@@ -45,13 +19,23 @@ impl Reader<'_> {
         for _ in 0..CPU_LISTS {
             by_cpu += self.payload.skip_list(18)?;
         }
-        self.report_unkept("context switches", by_thread.max(by_cpu));
+        self.report_not_stored("context switches", by_thread.max(by_cpu));
         // Each thread's process, and its running time.
         self.payload.skip_list(16)?;
         self.payload.skip_list(24).map(drop)
     }
 
-    /// Gives the number of runs.
+    /// The track of the fiber that a thread was running at a time, or else the thread's own. Most releases of Tracy save
+    /// a memory event under its thread even then. Thread number 0 stands for no thread.
+    pub(super) fn running_track(&mut self, number: u16, time_ns: i64) -> Result<Option<TrackId>> {
+        let Some(&tid) = self.names.tids.get(usize::from(number)).filter(|_| number != 0) else { return Ok(None) };
+        let runs = self.switches.fiber_runs.get(&tid).map_or(&[][..], Vec::as_slice);
+        let begun = &runs[..runs.partition_point(|run| run.start_ns <= time_ns)];
+        let running = begun.last().filter(|run| run.end_ns < 0 || time_ns <= run.end_ns);
+        self.track(running.map_or(tid, |run| run.fiber)).map(Some)
+    }
+
+    /// Returns the number of runs.
     fn read_runs_by_thread(&mut self) -> Result<u64> {
         let mut all_runs = 0;
         for _ in 0..self.payload.u64()? {
@@ -69,7 +53,7 @@ impl Reader<'_> {
                     let _waking_cpu = self.payload.u8()?;
                 }
                 if has_waits {
-                    self.pending.note_switch(tid, start_ns)?;
+                    self.pending.samples.push([tid as i64, start_ns, SWITCHED_TO, 0])?;
                 }
                 if may_have_allocated {
                     // A vector has room for up to twice its entries.

@@ -1,29 +1,16 @@
 //! The trees of zones, one for each thread and GPU queue. This is nearly all of a large file.
 
 use tracedock_model::limits::LimitExceeded;
-use tracedock_model::{SiteId, Span, TrackId, TrackKind};
+use tracedock_model::{Span, TrackId, TrackKind};
+use tracedock_sort::Sorter;
+use tracedock_tracy::naming::gpu_context_name;
 
 use super::payload::{Fault, Result, u24};
-use super::{Reader, color_text};
-use crate::tracy_file::TIME_LIMIT_NS;
+use super::state::{Reader, Zone};
+use crate::tracy_file::layout::{TIME_LIMIT_NS, color_text};
+use crate::tracy_file::scratch::SORT_BYTES;
 
 const EXTRA_BYTES: usize = 12;
-use tracedock_tracy::protocol::vocabulary::gpu_context_name;
-
-/// A zone as the file has it. A negative time is one that never came.
-#[derive(Clone, Copy)]
-pub struct Zone {
-    pub track: TrackId,
-    pub site: SiteId,
-    pub start_ns: i64,
-    pub end_ns: i64,
-    pub children_ns: i64,
-    pub depth: u16,
-    /// A position in the extras, or 0.
-    pub extra: u32,
-    /// The number of a call stack, or 0.
-    pub stack: u32,
-}
 
 /// A zone whose children are being read.
 struct Parent {
@@ -87,7 +74,6 @@ impl Reader<'_> {
                 let name = if tid == 0 { context.clone() } else { format!("{context} (thread {tid})") };
                 // Contexts that share a name are still apart.
                 let track = self.recorder.new_track();
-
                 self.recorder.define_track(track, self.in_program(name, TrackKind::Gpu));
                 self.read_tree::<true>(track, roots)?;
             }
@@ -135,25 +121,23 @@ impl Reader<'_> {
     /// Gives the zone and its number of children. Of a GPU zone's two clocks, only the GPU's is kept.
     #[inline]
     fn read_zone_start<const GPU: bool>(&mut self, track: TrackId, depth: u16, time: &mut i64) -> Result<(Zone, u64)> {
-        let (location, start_ns, extra, stack, children);
+        let zone =
+            |site, start_ns| Zone { track, site, start_ns, end_ns: -1, children_ns: 0, depth, extra: 0, stack: 0 };
         if GPU {
             let _cpu_start = self.payload.i64()?;
-            start_ns = self.zone_time(time)?;
-            location = self.payload.i16()?;
-            stack = self.payload.u24()?;
+            let start_ns = self.zone_time(time)?;
+            let location = self.payload.i16()?;
+            let stack = self.payload.u24()?;
             let _thread = self.payload.u16()?;
-            extra = 0;
-            children = self.payload.u64()?;
-        } else {
-            location = self.payload.i16()?;
-            start_ns = self.zone_time(time)?;
-            extra = self.payload.u32()?;
-            stack = 0;
-            children = self.payload.u32()?.into();
-            self.header.unread_zones = self.header.unread_zones.saturating_sub(1);
+            let children = self.payload.u64()?;
+            return Ok((Zone { stack, ..zone(self.site(location)?, start_ns) }, children));
         }
-        let site = self.site(location)?;
-        Ok((Zone { track, site, start_ns, end_ns: -1, children_ns: 0, depth, extra, stack }, children))
+        let location = self.payload.i16()?;
+        let start_ns = self.zone_time(time)?;
+        let extra = self.payload.u32()?;
+        let children = self.payload.u32()?;
+        self.header.unread_zones = self.header.unread_zones.saturating_sub(1);
+        Ok((Zone { extra, ..zone(self.site(location)?, start_ns) }, children.into()))
     }
 
     #[inline]
@@ -185,7 +169,7 @@ impl Reader<'_> {
         }
         match zone.stack | self.extra(zone.extra)?[0] {
             0 => self.record_detailed_zone(zone),
-            _ => Ok(self.pending.hold_zone(zone)?),
+            _ => Ok(self.zones_with_stacks.push(&zone)?),
         }
     }
 
@@ -195,7 +179,7 @@ impl Reader<'_> {
         if end_ns < 0 || start_ns == -1 {
             return Span { depth: Some(depth), ..Span::open(track, site, (start_ns != -1).then_some(start_ns)) };
         }
-        self.tally.reversed_zones += u64::from(end_ns < start_ns);
+        self.warnings.reversed_zones += u64::from(end_ns < start_ns);
         let duration_ns = (end_ns - start_ns).max(0);
         Span::new(track, site, start_ns, duration_ns).nested(depth, (duration_ns - children_ns).max(0))
     }
@@ -206,7 +190,12 @@ impl Reader<'_> {
         Ok(std::array::from_fn(|field| u24(entry.as_chunks().0[field])))
     }
 
-    pub(super) fn record_detailed_zone(&mut self, zone: Zone) -> Result {
+    pub(super) fn record_zones_with_stacks(&mut self) -> Result {
+        let zones = std::mem::replace(&mut self.zones_with_stacks, Sorter::new(SORT_BYTES));
+        zones.finish()?.try_for_each(|zone| self.record_detailed_zone(zone?))
+    }
+
+    fn record_detailed_zone(&mut self, zone: Zone) -> Result {
         let [stack, text, name, color] = self.extra(zone.extra)?;
         let mut span = self.plain_span(zone);
         let detail = span.detail_mut();

@@ -7,7 +7,8 @@ use tracedock_model::{Allocation, Counter, IntervalKind, Level, Metric, Sample, 
 use super::{fixture, intervals, load, names, totals};
 use crate::testing;
 use crate::testing::Loaded;
-use crate::tracy_file::{BLOCK_BYTES, EXPORT, STREAMS_MAGIC};
+use crate::tracy_file::EXPORT;
+use crate::tracy_file::layout::{BLOCK_BYTES, STREAMS_MAGIC};
 
 fn span<'a>(loaded: &'a Loaded, name: &str) -> &'a Span {
     loaded.events.spans.iter().find(|span| loaded.catalog.site(span.site).name == name).unwrap()

@@ -2,7 +2,6 @@ use std::collections::BTreeSet;
 
 use proptest::prelude::*;
 use serde_json::json;
-use tracedock_model::limits::Limits;
 use tracedock_model::{
     Attributes, Interval, IntervalKind, Level, Message, Metric, Sample, Site, Span, Track, TrackId, TrackKind,
 };
@@ -16,12 +15,7 @@ const HOUR_NS: i64 = 3_600_000_000_000;
 
 /// A session of another format, with one track to start with.
 fn session(record: impl FnOnce(&Recorder, TrackId)) -> Loaded {
-    let record = |recorder: &Recorder| {
-        recorder.set_origin(0);
-        record(recorder, recorder.track(&Track::new("main", TrackKind::Thread)));
-        Ok("test")
-    };
-    testing::record(Limits::default(), record).unwrap()
+    testing::recorded(|recorder| record(recorder, recorder.track(&Track::new("main", TrackKind::Thread))))
 }
 
 fn session_of(spans: &[(i64, i64)]) -> Loaded {

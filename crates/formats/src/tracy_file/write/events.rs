@@ -5,12 +5,13 @@ use std::io;
 use foldhash::HashMap;
 use tracedock_analysis::Recording;
 use tracedock_model::{Interval, Level, Message, Point, Sample};
+use tracedock_tracy::naming::{CPU_COUNTER, DEFAULT_FRAME_SET, PLOT_UNITS};
 
 use super::memory::Memory;
-use super::out::Out;
-use super::{NEVER, Tables, parse_color};
+use super::out::{NEVER, Out};
+use super::tables::Tables;
+use crate::tracy_file::layout::{CPU_PLOT, NO_COLOR, POWER_PLOT, USER_PLOT, parse_color};
 use crate::tracy_file::scratch::Rows;
-use crate::tracy_file::{CPU_COUNTER, CPU_PLOT, DEFAULT_FRAME_SET, NO_COLOR, PLOT_UNITS, POWER_PLOT, USER_PLOT};
 
 const NO_IMAGE: u32 = u32::MAX;
 const YELLOW: u32 = 0x00_ccff;
@@ -50,7 +51,7 @@ impl<'a> Frames<'a> {
     pub fn add(&mut self, tables: &mut Tables<'a>, frame: &Interval) -> io::Result<()> {
         let catalog = tables.catalog;
         let set = self.set(tables, &catalog.site(frame.site).name)?;
-        let (start_ns, end_ns) = tables.cover_interval(frame.start_ns, frame.duration_ns);
+        let (start_ns, end_ns) = tables.include_interval(frame.start_ns, frame.duration_ns);
         self.sets[set].frames += 1;
         self.rows.push([set as i64, start_ns, end_ns])
     }
@@ -117,7 +118,7 @@ impl Messages {
             Ok(())
         })?;
         recording.each(|message: Message| {
-            let Some(time_ns) = message.time_ns.map(|time_ns| tables.cover(time_ns)) else {
+            let Some(time_ns) = message.time_ns.map(|time_ns| tables.include_time(time_ns)) else {
                 tables.note("messages with no time left out");
                 return Ok(());
             };
@@ -200,7 +201,7 @@ impl Plots {
             plot.max = plot.max.max(value);
             plot.sum += value;
             plot.points += 1;
-            plots.rows.push([index as i64, tables.cover(time_ns), plot.points, value.to_bits() as i64])
+            plots.rows.push([index as i64, tables.include_time(time_ns), plot.points, value.to_bits() as i64])
         })?;
         Ok(plots)
     }
@@ -251,7 +252,7 @@ impl Samples {
             };
             let thread = tables.thread(sample.track)?;
             tables.threads.list[thread].samples += 1;
-            samples.rows.push([thread as i64, tables.cover(time_ns), stack.into()])
+            samples.rows.push([thread as i64, tables.include_time(time_ns), stack.into()])
         })?;
         Ok(samples)
     }

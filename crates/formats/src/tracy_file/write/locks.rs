@@ -5,10 +5,10 @@ use std::io;
 use foldhash::HashMap;
 use tracedock_model::{Interval, IntervalKind, SiteId};
 
-use super::out::Out;
-use super::{NEVER, Tables};
+use super::out::{NEVER, Out};
+use super::tables::Tables;
+use crate::tracy_file::layout::{LOCK_OBTAIN, LOCK_RELEASE, LOCK_SHARED, LOCK_WAIT};
 use crate::tracy_file::scratch::Rows;
-use crate::tracy_file::{LOCK_OBTAIN, LOCK_RELEASE, LOCK_SHARED, LOCK_WAIT};
 
 /// Tracy keeps a lock's waiting threads in 64 bits. Further threads get another lock of the same name.
 const MAX_THREADS: usize = 64;
@@ -35,7 +35,7 @@ struct Lock {
 impl Locks {
     pub fn add(&mut self, tables: &mut Tables, interval: &Interval) -> io::Result<()> {
         let (index, position) = self.place(tables, interval)?;
-        let (start_ns, end_ns) = tables.cover_interval(interval.start_ns, interval.duration_ns);
+        let (start_ns, end_ns) = tables.include_interval(interval.start_ns, interval.duration_ns);
         let is_shared = interval.attributes.to_map().get("shared").is_some_and(|shared| *shared == true);
         let lock = &mut self.list[index];
         lock.is_shareable |= is_shared;

@@ -5,11 +5,11 @@ use std::io;
 use foldhash::HashMap;
 use tracedock_analysis::Recording;
 use tracedock_model::{Allocation, CounterId};
+use tracedock_tracy::naming::{DEFAULT_POOL, POOL_PREFIX};
 
-use super::Tables;
 use super::out::Out;
+use super::tables::Tables;
 use crate::tracy_file::scratch::Rows;
-use crate::tracy_file::{DEFAULT_POOL, POOL_PREFIX};
 
 pub struct Memory {
     /// The default pool is the first, and is written even if it is empty.
@@ -48,7 +48,7 @@ impl Memory {
         recording.each(|Allocation { pool, time_ns, track, address, bytes, is_free, stack }| {
             let pool = memory.pool(tables, pool)? as i64;
             let thread = tables.thread(track)? as i64 + 1;
-            let time_ns = tables.cover(time_ns);
+            let time_ns = tables.include_time(time_ns);
             let stack = if is_free { 0 } else { tables.stack(&stack)? };
             arrival += 1;
             events.push([pool, address as i64, time_ns, arrival, is_free.into(), bytes.max(0), stack.into(), thread])

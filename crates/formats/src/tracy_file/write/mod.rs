@@ -8,10 +8,10 @@ mod locks;
 mod memory;
 mod out;
 mod stacks;
+mod strings;
 mod tables;
 mod zones;
 
-use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use events::{Frames, Messages, Plots, Samples};
@@ -19,81 +19,21 @@ use locks::Locks;
 use memory::Memory;
 use out::Out;
 use serde_json::Value;
-use stacks::Stacks;
-use tables::{Locations, Strings, Threads};
+use strings::plain_text;
+use tables::Tables;
 use tracedock_analysis::Recording;
-use tracedock_model::{Catalog, Interval, IntervalKind, Site, Source};
+use tracedock_model::{Interval, IntervalKind, Site, Source};
 use zones::Zones;
 
-use super::scratch::Tape;
-use super::{CPU_LISTS, TIME_LIMIT_NS};
+use super::layout::CPU_LISTS;
+use super::scratch::ScratchBuffer;
 use crate::common::events::loss_note;
 
-/// The end of something that never ended.
-const NEVER: i64 = i64::MAX;
 /// Tracy reads each text of the header into a buffer of 1024 bytes.
 const MAX_HEADER_TEXT_BYTES: usize = 1023;
 
-/// What all kinds of event share while they are gathered.
-struct Tables<'a> {
-    catalog: &'a Catalog,
-    strings: Strings,
-    locations: Locations,
-    threads: Threads,
-    stacks: Stacks,
-    range: Option<(i64, i64)>,
-    has_open_end: bool,
-    /// What did not go into the file as it was, and how many. The viewer shows it as app info.
-    notes: BTreeMap<&'static str, u64>,
-}
-
-impl Tables<'_> {
-    /// Every time of an event passes through here.
-    #[inline]
-    fn cover(&mut self, time_ns: i64) -> i64 {
-        let time_ns = time_ns.min(NEVER - 1);
-        let (first_ns, last_ns) = self.range.unwrap_or((time_ns, time_ns));
-        self.range = Some((first_ns.min(time_ns), last_ns.max(time_ns)));
-        time_ns
-    }
-
-    fn cover_interval(&mut self, start_ns: i64, duration_ns: Option<i64>) -> (i64, i64) {
-        self.has_open_end |= duration_ns.is_none();
-        let end_ns = duration_ns.map(|duration_ns| start_ns.saturating_add(duration_ns.max(0)));
-        (self.cover(start_ns), end_ns.map_or(NEVER, |end_ns| self.cover(end_ns)))
-    }
-
-    fn note(&mut self, what: &'static str) {
-        *self.notes.entry(what).or_default() += 1;
-    }
-
-    /// What to add to every time. Offsets are kept as they are wherever the format can hold them.
-    fn shift_ns(&self) -> io::Result<i64> {
-        let (first_ns, last_ns) = self.range.unwrap_or_default();
-        let length_ns = last_ns.abs_diff(first_ns);
-        if length_ns >= TIME_LIMIT_NS as u64 {
-            let hours = length_ns / 3_600_000_000_000;
-            return Err(refusal(format!("the events cover {hours} hours and a Tracy file holds at most 39")));
-        }
-        Ok(if first_ns < 0 || last_ns >= TIME_LIMIT_NS { first_ns.wrapping_neg() } else { 0 })
-    }
-}
-
-fn refusal(why: String) -> io::Error {
-    io::Error::new(io::ErrorKind::InvalidInput, format!("{why}; download a shorter time range or another format"))
-}
-
 pub fn write(recording: &dyn Recording, sink: &mut dyn Write) -> io::Result<()> {
-    let tables = &mut Tables {
-        catalog: recording.catalog(),
-        strings: Strings::default(),
-        locations: Locations::default(),
-        threads: Threads::new(recording),
-        stacks: Stacks::default(),
-        range: None,
-        has_open_end: false,
-        notes: BTreeMap::new(),
-    };
+    let tables = &mut Tables::new(recording);
     let mut zones = Zones::gather(recording, tables)?;
     let mut frames = Frames::new(tables)?;
     let mut locks = Locks::default();
@@ -116,7 +56,10 @@ pub fn write(recording: &dyn Recording, sink: &mut dyn Write) -> io::Result<()> 
     if tables.has_open_end {
         // The viewer draws what is open up to the file's last time, which in a hang no event reaches.
         let about = recording.about();
-        tables.cover(about.clip.map_or(about.end_ns, |(_, to_ns)| to_ns.min(about.end_ns)));
+        tables.include_time(about.clip.map_or(about.end_ns, |(_, to_ns)| to_ns.min(about.end_ns)));
+    }
+    if tables.stacks.left_out > 0 {
+        tables.notes.insert("call stacks beyond Tracy's limits left out", tables.stacks.left_out);
     }
     let shift_ns = tables.shift_ns()?;
     let app_info = gather_app_info(recording, tables, shift_ns)?;
@@ -147,7 +90,7 @@ pub fn write(recording: &dyn Recording, sink: &mut dyn Write) -> io::Result<()> 
     out.u32(0).empty_lists(3 + CPU_LISTS + 2);
     tables.stacks.write_symbols(&mut out)?;
     // No machine code, symbols by address or hardware samples.
-    out.empty_lists(3).u64(source_count).tape(&mut sources)?;
+    out.empty_lists(3).u64(source_count).copy_from(&mut sources)?;
     out.finish()
 }
 
@@ -185,29 +128,25 @@ fn gather_crash(recording: &dyn Recording, tables: &mut Tables) -> io::Result<Op
     let Some(crash) = recording.about().metadata.get("crash") else { return Ok(None) };
     let reason = crash["reason"].as_str().unwrap_or_default();
     let time_ns = crash["time_ns"].as_i64().filter(|&time_ns| time_ns >= 0);
-    let track = tables
-        .catalog
-        .tracks()
-        .find(|(_, track)| track.tid.is_some_and(|tid| crash["thread"] == tid))
-        .map(|(id, _)| id);
-    let thread = tables.thread(track)?;
+    let track = tables.catalog.tracks().find(|(_, track)| track.tid.is_some_and(|tid| crash["thread"] == tid));
+    let thread = tables.thread(track.map(|(id, _)| id))?;
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     let site = |frame: &Value| {
         Site::at(text(&frame["name"]), text(&frame["file"]), frame["line"].as_u64().unwrap_or(0) as u32)
     };
     let frames: Vec<_> = crash["stack"].as_array().into_iter().flatten().map(site).collect();
-    let stack = tables.stack_of_sites(&frames)?;
+    let stack = tables.stacks.add_sites(&frames, &mut tables.strings)?;
     let reason = tables.strings.key(reason)?;
     // The zones that were open should reach the crash, but a slice that has none is not stretched to it.
     if let Some(time_ns) = time_ns.filter(|_| tables.has_open_end) {
-        tables.cover(time_ns);
+        tables.include_time(time_ns);
     }
     Ok(Some(Crash { tid: tables.threads.list[thread].tid, time_ns, reason, stack }))
 }
 
-fn gather_sources(recording: &dyn Recording) -> io::Result<(u64, Tape)> {
+fn gather_sources(recording: &dyn Recording) -> io::Result<(u64, ScratchBuffer)> {
     let mut count = 0;
-    let mut sources = Tape::default();
+    let mut sources = ScratchBuffer::default();
     recording.each(|Source { file, text }| {
         count += 1;
         [file, text].iter().try_for_each(|part| {
@@ -227,14 +166,4 @@ fn gather_app_info(recording: &dyn Recording, tables: &mut Tables, shift_ns: i64
     let notes = tables.notes.iter().map(|(what, count)| format!("{what}: {count}")).chain(whole_kinds).chain(shift);
     let lines = own.chain(loss_note::of(recording)).chain(notes.map(|note| format!("Tracedock export: {note}")));
     lines.map(|line| tables.strings.position(&line)).collect()
-}
-
-fn plain_text(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
-}
-
-/// The value of a `color` attribute as the file has it, with red in the low byte.
-fn parse_color(value: &Value) -> Option<u32> {
-    let digits = value.as_str()?.strip_prefix('#').filter(|digits| digits.len() == 6)?;
-    u32::from_str_radix(digits, 16).ok().map(|rgb| rgb.swap_bytes() >> 8)
 }

@@ -2,12 +2,18 @@
 
 use std::io::{self, Write};
 
-use super::NEVER;
-use crate::tracy_file::scratch::Tape;
-use crate::tracy_file::{BLOCK_BYTES, ZSTD_MAGIC};
+use crate::tracy_file::layout::{BLOCK_BYTES, REF_IS_POSITION, REF_IS_SET, ZSTD_MAGIC};
+use crate::tracy_file::scratch::ScratchBuffer;
 
+/// The end of something that never ended.
+pub const NEVER: i64 = i64::MAX;
 /// What `tracy-capture` uses.
 const ZSTD_LEVEL: i32 = 3;
+
+/// The error for a session that the format cannot hold.
+pub fn refusal(why: String) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidInput, format!("{why}; download a shorter time range or another format"))
+}
 
 /// Collects fields. [`Self::send`] passes them on, and belongs in every loop that grows with the session.
 pub struct Out<'a> {
@@ -35,6 +41,11 @@ impl<'a> Out<'a> {
         self.bytes(&value.to_le_bytes()[..3])
     }
 
+    /// A reference to the string at this position.
+    pub fn reference(&mut self, position: u64) -> &mut Self {
+        self.u64(position).u8(REF_IS_SET | REF_IS_POSITION)
+    }
+
     pub fn count(&mut self, entries: usize) -> &mut Self {
         self.u64(entries as u64)
     }
@@ -56,8 +67,8 @@ impl<'a> Out<'a> {
         self.i64(time_ns - std::mem::replace(running_ns, time_ns))
     }
 
-    pub fn tape(&mut self, tape: &mut Tape) -> io::Result<()> {
-        tape.for_each_chunk(|chunk| self.bytes(chunk).send())
+    pub fn copy_from(&mut self, buffer: &mut ScratchBuffer) -> io::Result<()> {
+        buffer.for_each_chunk(|chunk| self.bytes(chunk).send())
     }
 
     /// Compresses and sends every block that is full.

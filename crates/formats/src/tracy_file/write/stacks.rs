@@ -3,20 +3,21 @@
 use std::io;
 
 use foldhash::HashMap;
-use tracedock_model::{Site, SiteId};
+use tracedock_model::{Catalog, Site, SiteId};
 
-use super::Tables;
 use super::out::Out;
-use super::tables::{CACHE_BYTES, MAX_INDEX};
-use crate::tracy_file::scratch::Tape;
+use super::strings::{CACHE_BYTES, MAX_INDEX, Strings};
+use crate::tracy_file::scratch::ScratchBuffer;
 
 /// A symbol's address is this plus the index of its name. A frame's is its position plus 1.
 const FIRST_SYMBOL: u64 = 1 << 32;
 
 #[derive(Default)]
 pub struct Stacks {
-    entries: Tape,
+    entries: ScratchBuffer,
     count: u32,
+    /// How many stacks were too deep, or came when the table was full.
+    pub left_out: u64,
     recent: HashMap<Vec<SiteId>, u32>,
     recent_bytes: usize,
     frames: Vec<Frame>,
@@ -32,64 +33,54 @@ struct Frame {
     line: u32,
 }
 
-impl Tables<'_> {
-    /// The stack's number, or 0 for none.
-    pub(super) fn stack(&mut self, sites: &[SiteId]) -> io::Result<u32> {
-        if sites.is_empty() {
-            return Ok(0);
-        }
-        if let Some(&number) = self.stacks.recent.get(sites) {
+impl Stacks {
+    /// The number of a stack that is not empty, or 0 if the file cannot hold it.
+    pub fn number(&mut self, sites: &[SiteId], catalog: &Catalog, strings: &mut Strings) -> io::Result<u32> {
+        if let Some(&number) = self.recent.get(sites) {
             return Ok(number);
         }
-        let catalog = self.catalog;
         let mut addresses = Vec::new();
         for id in catalog.frames(sites) {
-            let address = match self.stacks.addresses.get(&id) {
-                Some(&address) => address,
-                None => self.add_frame(catalog.site(id))?,
-            };
-            self.stacks.addresses.insert(id, address);
+            let address =
+                self.addresses.get(&id).copied().map_or_else(|| self.add_frame(catalog.site(id), strings), Ok)?;
+            self.addresses.insert(id, address);
             addresses.push(address);
         }
         let number = self.add_stack(&addresses)?;
-        let stacks = &mut self.stacks;
-        if stacks.recent_bytes > CACHE_BYTES {
-            stacks.recent.clear();
-            stacks.recent_bytes = 0;
+        if self.recent_bytes > CACHE_BYTES {
+            self.recent.clear();
+            self.recent_bytes = 0;
         }
-        stacks.recent_bytes += size_of_val(sites) + 64;
-        stacks.recent.insert(sites.to_vec(), number);
+        self.recent_bytes += size_of_val(sites) + 64;
+        self.recent.insert(sites.to_vec(), number);
         Ok(number)
     }
 
-    pub(super) fn stack_of_sites(&mut self, sites: &[Site]) -> io::Result<u32> {
-        let addresses = sites.iter().map(|site| self.add_frame(site)).collect::<io::Result<Vec<_>>>()?;
+    /// Numbers a stack whose frames are not in the catalog, as those of a crash are not.
+    pub fn add_sites(&mut self, sites: &[Site], strings: &mut Strings) -> io::Result<u32> {
+        let addresses = sites.iter().map(|site| self.add_frame(site, strings)).collect::<io::Result<Vec<_>>>()?;
         if addresses.is_empty() { Ok(0) } else { self.add_stack(&addresses) }
     }
 
-    fn add_frame(&mut self, site: &Site) -> io::Result<u64> {
-        self.stacks.blank = self.strings.index("")?;
-        let name = self.strings.index(&site.name)?;
-        let file = self.strings.index(&site.file)?;
-        self.stacks.frames.push(Frame { name, file, line: site.line });
-        Ok(self.stacks.frames.len() as u64)
+    fn add_frame(&mut self, site: &Site, strings: &mut Strings) -> io::Result<u64> {
+        self.blank = strings.index("")?;
+        self.frames.push(Frame { name: strings.index(&site.name)?, file: strings.index(&site.file)?, line: site.line });
+        Ok(self.frames.len() as u64)
     }
 
     fn add_stack(&mut self, addresses: &[u64]) -> io::Result<u32> {
-        let Some(length) = u16::try_from(addresses.len()).ok().filter(|_| self.stacks.count < MAX_INDEX) else {
-            self.note("call stacks beyond Tracy's limits left out");
+        let Some(length) = u16::try_from(addresses.len()).ok().filter(|_| self.count < MAX_INDEX) else {
+            self.left_out += 1;
             return Ok(0);
         };
-        self.stacks.entries.append(&length.to_le_bytes())?;
-        addresses.iter().try_for_each(|address| self.stacks.entries.append(&address.to_le_bytes()))?;
-        self.stacks.count += 1;
-        Ok(self.stacks.count)
+        self.entries.append(&length.to_le_bytes())?;
+        addresses.iter().try_for_each(|address| self.entries.append(&address.to_le_bytes()))?;
+        self.count += 1;
+        Ok(self.count)
     }
-}
 
-impl Stacks {
     pub fn write(&mut self, out: &mut Out) -> io::Result<()> {
-        out.u64(self.count.into()).tape(&mut self.entries)?;
+        out.u64(self.count.into()).copy_from(&mut self.entries)?;
         out.count(self.frames.len());
         (1..).zip(&self.frames).try_for_each(|(address, &Frame { name, file, line })| {
             out.u64(address).u8(1).u24(self.blank).u24(name).u24(file).u32(line);

@@ -1,81 +1,23 @@
 //! The strings, source locations and threads that events refer to.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 
 use foldhash::{HashMap, HashSet};
 use tracedock_analysis::Recording;
-use tracedock_model::{SiteId, Track, TrackId, TrackKind};
+use tracedock_model::{Catalog, SiteId, Track, TrackId, TrackKind};
 
-use super::out::Out;
-use super::{Tables, refusal};
-use crate::tracy_file::scratch::Tape;
-use crate::tracy_file::{DEFAULT_FRAME_SET, REF_IS_POSITION, REF_IS_SET};
+use super::out::{NEVER, Out, refusal};
+use super::stacks::Stacks;
+use super::strings::Strings;
+use crate::tracy_file::layout::TIME_LIMIT_NS;
 
-/// The highest number in 24 bits.
-pub const MAX_INDEX: u32 = (1 << 24) - 1;
-/// A cache that finds repeats starts again at this size. Writing something twice only costs room.
-pub const CACHE_BYTES: usize = 16 << 20;
 /// Ids go from -1 down to -32767, and then from 1 up to 32766. Tracy takes 32767 for a blank.
 const DYNAMIC_LOCATIONS: usize = i16::MAX as usize;
 const MAX_LOCATIONS: usize = 2 * DYNAMIC_LOCATIONS - 1;
 const MAX_THREADS: usize = u16::MAX as usize;
 /// Above the thread ids of real systems, and below those that hold a pid in their upper half.
 const FIRST_MADE_UP_TID: u64 = 1 << 30;
-
-/// A string's handle, and its key where it has one, is its position plus 1.
-#[derive(Default)]
-pub struct Strings {
-    entries: Tape,
-    pub count: u64,
-    recent: HashMap<Box<str>, u64>,
-    recent_bytes: usize,
-    keys: BTreeSet<u64>,
-}
-
-impl Strings {
-    pub fn position(&mut self, text: &str) -> io::Result<u64> {
-        if let Some(&position) = self.recent.get(text) {
-            return Ok(position);
-        }
-        if self.recent_bytes > CACHE_BYTES {
-            self.recent.clear();
-            self.recent_bytes = 0;
-        }
-        self.recent.insert(text.into(), self.count);
-        self.recent_bytes += text.len() + 64;
-        self.count += 1;
-        self.entries.append([self.count, text.len() as u64].map(u64::to_le_bytes).as_flattened())?;
-        self.entries.append(text.as_bytes())?;
-        Ok(self.count - 1)
-    }
-
-    /// For the fields of 24 bits.
-    pub fn index(&mut self, text: &str) -> io::Result<u32> {
-        let index = u32::try_from(self.position(text)? + 1).ok().filter(|&index| index <= MAX_INDEX);
-        index.ok_or_else(|| refusal(format!("a Tracy file holds at most {MAX_INDEX} names")))
-    }
-
-    /// For the fields that hold a string's address in the program.
-    pub fn key(&mut self, text: &str) -> io::Result<u64> {
-        let key = self.position(text)? + 1;
-        self.keys.insert(key);
-        Ok(key)
-    }
-
-    pub fn write(&mut self, out: &mut Out) -> io::Result<()> {
-        let default_set = self.position(DEFAULT_FRAME_SET)? + 1;
-        out.u64(self.count).tape(&mut self.entries)?;
-        out.count(self.keys.len() + 1).u64(0).u64(default_set);
-        self.keys.iter().try_for_each(|&key| out.u64(key).u64(key).send())
-    }
-}
-
-impl Out<'_> {
-    pub fn reference(&mut self, position: u64) -> &mut Self {
-        self.u64(position).u8(REF_IS_SET | REF_IS_POSITION)
-    }
-}
 
 #[derive(Default)]
 pub struct Locations {
@@ -162,7 +104,7 @@ pub struct Thread {
 }
 
 impl Threads {
-    pub fn new(recording: &dyn Recording) -> Self {
+    fn new(recording: &dyn Recording) -> Self {
         let processes: HashSet<_> = recording.catalog().tracks().map(|(_, track)| &track.process).collect();
         let is_from_tracy = |key| recording.about().metadata.contains_key(key);
         Self {
@@ -194,9 +136,70 @@ impl Threads {
     }
 }
 
-impl Tables<'_> {
+/// What all kinds of event share while they are gathered.
+pub struct Tables<'a> {
+    pub catalog: &'a Catalog,
+    pub strings: Strings,
+    pub locations: Locations,
+    pub threads: Threads,
+    pub stacks: Stacks,
+    pub range: Option<(i64, i64)>,
+    pub has_open_end: bool,
+    /// What did not go into the file as it was, and how many. The viewer shows it as app info.
+    pub notes: BTreeMap<&'static str, u64>,
+}
+
+impl<'a> Tables<'a> {
+    pub fn new(recording: &'a dyn Recording) -> Self {
+        Self {
+            catalog: recording.catalog(),
+            strings: Strings::default(),
+            locations: Locations::default(),
+            threads: Threads::new(recording),
+            stacks: Stacks::default(),
+            range: None,
+            has_open_end: false,
+            notes: BTreeMap::new(),
+        }
+    }
+
+    /// Every time of an event passes through here.
+    #[inline]
+    pub fn include_time(&mut self, time_ns: i64) -> i64 {
+        let time_ns = time_ns.min(NEVER - 1);
+        let (first_ns, last_ns) = self.range.unwrap_or((time_ns, time_ns));
+        self.range = Some((first_ns.min(time_ns), last_ns.max(time_ns)));
+        time_ns
+    }
+
+    pub fn include_interval(&mut self, start_ns: i64, duration_ns: Option<i64>) -> (i64, i64) {
+        self.has_open_end |= duration_ns.is_none();
+        let end_ns = duration_ns.map(|duration_ns| start_ns.saturating_add(duration_ns.max(0)));
+        (self.include_time(start_ns), end_ns.map_or(NEVER, |end_ns| self.include_time(end_ns)))
+    }
+
+    pub fn note(&mut self, what: &'static str) {
+        *self.notes.entry(what).or_default() += 1;
+    }
+
+    /// What to add to every time. Offsets are kept as they are wherever the format can hold them.
+    pub fn shift_ns(&self) -> io::Result<i64> {
+        let (first_ns, last_ns) = self.range.unwrap_or_default();
+        let length_ns = last_ns.abs_diff(first_ns);
+        if length_ns >= TIME_LIMIT_NS as u64 {
+            let hours = length_ns / 3_600_000_000_000;
+            return Err(refusal(format!("the events cover {hours} hours and a Tracy file holds at most 39")));
+        }
+        Ok(if first_ns < 0 || last_ns >= TIME_LIMIT_NS { first_ns.wrapping_neg() } else { 0 })
+    }
+
+    /// The stack's number, or 0 for none.
+    pub fn stack(&mut self, sites: &[SiteId]) -> io::Result<u32> {
+        if sites.is_empty() { Ok(0) } else { self.stacks.number(sites, self.catalog, &mut self.strings) }
+    }
+
     /// `None` when the table is full.
-    pub(super) fn location(&mut self, id: SiteId) -> io::Result<Option<i16>> {
+    pub fn location(&mut self, id: SiteId) -> io::Result<Option<i16>> {
         if let Some(&location) = self.locations.by_site.get(&id) {
             return Ok(location);
         }
@@ -215,7 +218,7 @@ impl Tables<'_> {
     }
 
     /// The last place in the table, which the sites that found it full share.
-    pub(super) fn overflow_location(&mut self) -> io::Result<i16> {
+    pub fn overflow_location(&mut self) -> io::Result<i16> {
         if self.locations.list.len() < MAX_LOCATIONS {
             let function = self.strings.position("(other)")?;
             let file = self.strings.position("")?;
@@ -225,14 +228,14 @@ impl Tables<'_> {
     }
 
     /// The thread for an event that is not a zone, as a position in the list.
-    pub(super) fn thread(&mut self, track: Option<TrackId>) -> io::Result<usize> {
+    pub fn thread(&mut self, track: Option<TrackId>) -> io::Result<usize> {
         match self.first_thread(track)? {
             thread if self.threads.list[thread].is_gpu => self.first_thread(None),
             thread => Ok(thread),
         }
     }
 
-    pub(super) fn first_thread(&mut self, track: Option<TrackId>) -> io::Result<usize> {
+    pub fn first_thread(&mut self, track: Option<TrackId>) -> io::Result<usize> {
         if let Some(&thread) = self.threads.by_track.get(&track) {
             return Ok(thread);
         }
@@ -242,7 +245,7 @@ impl Tables<'_> {
     }
 
     /// A track's further threads say in `purpose` what they are for.
-    pub(super) fn add_thread(&mut self, track: Option<TrackId>, purpose: Option<&str>) -> io::Result<usize> {
+    pub fn add_thread(&mut self, track: Option<TrackId>, purpose: Option<&str>) -> io::Result<usize> {
         if self.threads.list.len() == MAX_THREADS {
             let why = format!("the tracks and overlapping spans need more than Tracy's limit of {MAX_THREADS} threads");
             return Err(refusal(why));

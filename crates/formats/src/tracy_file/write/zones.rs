@@ -10,11 +10,12 @@ use tracedock_analysis::Recording;
 use tracedock_model::{Span, SpanDetail, TrackId};
 
 use super::events::{Messages, Samples};
-use super::out::Out;
-use super::tables::{MAX_INDEX, Thread, Threads};
-use super::{Tables, parse_color, plain_text, refusal};
+use super::out::{Out, refusal};
+use super::strings::{MAX_INDEX, plain_text};
+use super::tables::{Tables, Thread, Threads};
 use crate::common::events::lanes::MIN_UNTIMED_NS;
-use crate::tracy_file::scratch::{Rows, SortedRows, Tape};
+use crate::tracy_file::layout::parse_color;
+use crate::tracy_file::scratch::{Rows, ScratchBuffer, SortedRows};
 
 /// How many lanes of a track are searched for a parent. Of the rest, only the one that was used last is.
 const SEARCHED_LANES: usize = 16;
@@ -28,7 +29,7 @@ pub struct Zones {
     /// Those of threads, and those of GPU contexts.
     rows: [Rows<4>; 2],
     /// Without the blank entry 0.
-    extras: Tape,
+    extras: ScratchBuffer,
     extra_count: u32,
 }
 
@@ -116,7 +117,7 @@ impl Zones {
         if !span.open && span.duration_ns.is_none() {
             tables.note("spans of unknown length written with none");
         }
-        let (start_ns, end_ns) = tables.cover_interval(start_ns, (!span.open).then(|| span.duration_ns.unwrap_or(0)));
+        let (start_ns, end_ns) = tables.include_interval(start_ns, (!span.open).then(|| span.duration_ns.unwrap_or(0)));
         let mut zone = Zone { position: 0, location: 0, start_ns, end_ns, extra: 0, children: 0 };
         let index = self.choose_lane(tables, lanes, &zone, span.depth)?;
         let lane = &mut lanes.lanes[index];
@@ -244,7 +245,7 @@ impl Zones {
         messages: &mut Messages,
         samples: &mut Samples,
     ) -> io::Result<()> {
-        out.u64(u64::from(self.extra_count) + 1).bytes(&[0; 12]).tape(&mut self.extras)?;
+        out.u64(u64::from(self.extra_count) + 1).bytes(&[0; 12]).copy_from(&mut self.extras)?;
         let mut zones = self.rows[0].drain()?;
         let mut messages = messages.by_thread.drain()?;
         let mut samples = samples.rows.drain()?;

@@ -7,19 +7,20 @@ use foldhash::HashMap;
 use tracedock_model::{Event, SiteId, Span, TrackId, TrackKind};
 
 use super::zones::Threads;
-use crate::decoder::output::{ENTRY_BYTES, Limited, Output, Trouble};
+use crate::decoder::notices::Notice;
+use crate::decoder::output::{ENTRY_BYTES, Limited, Output};
+use crate::naming::gpu_context_name;
 use crate::protocol::Fields;
 use crate::protocol::greeting::Clock;
-use crate::protocol::vocabulary::gpu_context_name;
 
 /// What the begin and the end of a zone both say.
-pub struct Mark {
+pub struct GpuEdge {
     thread: u32,
     query: u16,
     context: u8,
 }
 
-impl Mark {
+impl GpuEdge {
     pub fn read(fields: &mut Fields) -> Self {
         Self { thread: fields.u32(), query: fields.u16(), context: fields.u8() }
     }
@@ -134,14 +135,14 @@ impl Gpu {
 
     pub fn begin(
         &mut self,
-        mark: &Mark,
+        edge: &GpuEdge,
         site: SiteId,
         stack: Vec<SiteId>,
         threads: &Threads,
         out: &mut Output,
     ) -> Limited {
-        let Some(context) = find(&mut self.contexts, mark.context, out) else { return Ok(()) };
-        let thread = context.queue_of(mark);
+        let Some(context) = find(&mut self.contexts, edge.context, out) else { return Ok(()) };
+        let thread = context.queue_of(edge);
         if let Entry::Vacant(place) = context.queues.entry(thread) {
             place.insert(Queue { track: out.new_track()?, open: Vec::new(), too_deep: 0 });
             context.define_track(thread, threads, out);
@@ -149,7 +150,7 @@ impl Gpu {
         let queue = context.queues.get_mut(&thread).expect("it was just added");
         if queue.open.len() >= out.limits.max_depth.into() {
             queue.too_deep += 1;
-            out.count(Trouble::ZoneTooDeep);
+            out.count(Notice::ZoneTooDeep);
             return Ok(());
         }
 
@@ -166,42 +167,42 @@ impl Gpu {
         }
         out.retain(zone_bytes(&span));
         self.zones.insert(id, Zone { span, end_ns: None, parent, children_ns: 0, awaited: 2 });
-        let replaced = context.queries.insert(mark.query, (id, false));
+        let replaced = context.queries.insert(edge.query, (id, false));
         self.abandon(replaced, out);
         Ok(())
     }
 
-    pub fn end(&mut self, mark: &Mark, out: &mut Output) {
-        let Some(context) = find(&mut self.contexts, mark.context, out) else { return };
-        let thread = context.queue_of(mark);
+    pub fn end(&mut self, edge: &GpuEdge, out: &mut Output) {
+        let Some(context) = find(&mut self.contexts, edge.context, out) else { return };
+        let thread = context.queue_of(edge);
         let id = match context.queues.get_mut(&thread) {
             Some(queue) if queue.too_deep > 0 => return queue.too_deep -= 1,
             queue => queue.and_then(|queue| queue.open.pop()),
         };
-        let Some(id) = id else { return out.count(Trouble::ZoneNotOpen) };
-        let replaced = context.queries.insert(mark.query, (id, true));
+        let Some(id) = id else { return out.count(Notice::ZoneNotOpen) };
+        let replaced = context.queries.insert(edge.query, (id, true));
         self.abandon(replaced, out);
     }
 
     fn abandon(&mut self, query: Option<(u64, bool)>, out: &mut Output) {
         if let Some((id, _)) = query {
-            out.count(Trouble::GpuQueryReused);
-            self.settle(id, out);
+            out.count(Notice::GpuQueryReused);
+            self.count_down(id, out);
         }
     }
 
     pub fn time(&mut self, context: u8, query: u16, ticks: i64, out: &mut Output) {
         let Some(context) = find(&mut self.contexts, context, out) else { return };
         let time_ns = context.clock.ns(ticks);
-        let Some((id, is_end)) = context.queries.remove(&query) else { return out.count(Trouble::UnknownGpuQuery) };
+        let Some((id, is_end)) = context.queries.remove(&query) else { return out.count(Notice::UnknownGpuQuery) };
         if let Some(zone) = self.zones.get_mut(&id) {
             *(if is_end { &mut zone.end_ns } else { &mut zone.span.start_ns }) = Some(time_ns);
         }
-        self.settle(id, out);
+        self.count_down(id, out);
     }
 
     /// One thing less to wait for. A zone that awaits nothing more is stored, which its parent was waiting for.
-    fn settle(&mut self, id: u64, out: &mut Output) {
+    fn count_down(&mut self, id: u64, out: &mut Output) {
         let mut next = Some(id);
         while let Some(id) = next
             && let Some(zone) = self.zones.get_mut(&id)
@@ -243,8 +244,8 @@ impl Gpu {
 }
 
 impl Context {
-    fn queue_of(&self, mark: &Mark) -> u32 {
-        if self.per_thread { mark.thread } else { 0 }
+    fn queue_of(&self, edge: &GpuEdge) -> u32 {
+        if self.per_thread { edge.thread } else { 0 }
     }
 
     fn define_track(&self, thread: u32, threads: &Threads, out: &mut Output) {
@@ -256,7 +257,7 @@ impl Context {
 fn find<'a>(contexts: &'a mut HashMap<u8, Context>, id: u8, out: &mut Output) -> Option<&'a mut Context> {
     let context = contexts.get_mut(&id);
     if context.is_none() {
-        out.count(Trouble::UnknownGpuContext);
+        out.count(Notice::UnknownGpuContext);
     }
     context
 }

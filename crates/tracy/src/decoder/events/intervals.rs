@@ -6,8 +6,10 @@ use foldhash::HashMap;
 use tracedock_model::{Interval, IntervalKind, Site, SiteId};
 
 use crate::decoder::names::{Names, Unnamed};
-use crate::decoder::output::{ENTRY_BYTES, Limited, Output, Trouble};
+use crate::decoder::notices::Notice;
+use crate::decoder::output::{ENTRY_BYTES, Limited, Output};
 use crate::decoder::queries::Query;
+use crate::naming::DEFAULT_FRAME_SET;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum SetId {
@@ -50,7 +52,7 @@ impl FrameSets {
             Entry::Vacant(place) => {
                 let site = out.new_site()?;
                 match id {
-                    SetId::Named(0) => out.define_site(site, Site::named("Frame")),
+                    SetId::Named(0) => out.define_site(site, Site::named(DEFAULT_FRAME_SET)),
                     SetId::Named(pointer) => names.name_later((Query::FrameName, pointer), Unnamed::Site(site), out),
                     SetId::Vsync(display) => out.define_site(site, Site::named(format!("Vsync {display}"))),
                 }
@@ -64,8 +66,8 @@ impl FrameSets {
             FrameEdge::End => (set.started_ns.take(), Some(time_ns)),
         };
         match (edge, start_ns) {
-            (FrameEdge::Start, Some(_)) => out.count(Trouble::UnpairedFrame),
-            (FrameEdge::End, None) if !may_lack_start => out.count(Trouble::UnpairedFrame),
+            (FrameEdge::Start, Some(_)) => out.count(Notice::UnpairedFrame),
+            (FrameEdge::End, None) if !may_lack_start => out.count(Notice::UnpairedFrame),
             _ => {}
         }
         if let Some(start_ns) = start_ns {
@@ -75,7 +77,7 @@ impl FrameSets {
     }
 
     /// The frames that have a start of their own and have not ended.
-    pub fn under_way(&self) -> impl Iterator<Item = Interval> {
+    pub fn open_intervals(&self) -> impl Iterator<Item = Interval> {
         self.sets.values().filter_map(|set| Some(open(IntervalKind::Frame, set.site, set.started_ns?)))
     }
 
@@ -127,7 +129,7 @@ impl Sections {
             }
             (old, new) => {
                 match old {
-                    Some(_) => out.count(Trouble::UnpairedSection),
+                    Some(_) => out.count(Notice::UnpairedSection),
                     None => out.retain(ENTRY_BYTES),
                 }
                 self.halves.insert(id, new);
@@ -135,7 +137,7 @@ impl Sections {
         }
     }
 
-    pub fn under_way(&self) -> impl Iterator<Item = Interval> {
+    pub fn open_intervals(&self) -> impl Iterator<Item = Interval> {
         self.halves.values().filter_map(|half| match *half {
             Half::Entered(site, start_ns) => Some(open(IntervalKind::Section, site, start_ns)),
             Half::Left(_) => None,
@@ -146,7 +148,7 @@ impl Sections {
         for (_, half) in self.halves.drain() {
             match half {
                 Half::Entered(site, start_ns) => record(IntervalKind::Section, site, start_ns, None, out),
-                Half::Left(_) => out.count(Trouble::UnpairedSection),
+                Half::Left(_) => out.count(Notice::UnpairedSection),
             }
         }
     }

@@ -3,7 +3,8 @@
 use foldhash::{HashMap, HashSet};
 use tracedock_model::{Attributes, Interval, IntervalKind, Site, SiteId, TrackId};
 
-use crate::decoder::output::{ENTRY_BYTES, Limited, Output, Trouble};
+use crate::decoder::notices::Notice;
+use crate::decoder::output::{ENTRY_BYTES, Limited, Output};
 
 /// A thread's use of a lock.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -75,7 +76,7 @@ impl Lock {
         }
     }
 
-    fn under_way(&self) -> impl Iterator<Item = Interval> {
+    fn open_intervals(&self) -> impl Iterator<Item = Interval> {
         let waits = self.waits.iter().map(|(&access, &start_ns)| (IntervalKind::LockWait, access, start_ns));
         let holds = self.holds.iter().flat_map(|(&access, starts)| {
             starts.iter().map(move |&start_ns| (IntervalKind::LockHold, access, start_ns))
@@ -83,8 +84,8 @@ impl Lock {
         waits.chain(holds).filter_map(|(kind, access, start_ns)| Some(access.open(kind, self.site?, start_ns)))
     }
 
-    fn record_unended(&self, out: &mut Output) {
-        for interval in self.under_way() {
+    fn record_open(&self, out: &mut Output) {
+        for interval in self.open_intervals() {
             out.release(ENTRY_BYTES);
             out.push(interval);
         }
@@ -169,7 +170,7 @@ impl Locks {
             access.is_some_and(|access| lock.end_hold(access, time_ns, out))
         });
         if !was_held {
-            out.count(Trouble::LockNotHeld);
+            out.count(Notice::LockNotHeld);
         }
     }
 
@@ -187,7 +188,7 @@ impl Locks {
                 out.define_site(site, declaration);
             }
             if lock.is_destroyed {
-                lock.record_unended(out);
+                lock.record_open(out);
                 out.release(size_of::<Lock>() + lock.name.as_ref().map_or(0, String::len));
                 self.locks.remove(id);
             }
@@ -196,14 +197,14 @@ impl Locks {
     }
 
     /// The waits and holds that have not ended, which are what shows a deadlock.
-    pub fn under_way(&self) -> impl Iterator<Item = Interval> {
-        self.locks.values().flat_map(Lock::under_way)
+    pub fn open_intervals(&self) -> impl Iterator<Item = Interval> {
+        self.locks.values().flat_map(Lock::open_intervals)
     }
 
     /// Records those as never ending.
     pub fn finish(&mut self, out: &mut Output) {
         for lock in self.locks.values_mut() {
-            lock.record_unended(out);
+            lock.record_open(out);
             lock.waits.clear();
             lock.holds.clear();
         }

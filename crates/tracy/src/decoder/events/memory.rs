@@ -7,8 +7,10 @@ use foldhash::{HashMap, HashSet};
 use tracedock_model::{Allocation, Counter, CounterId, Point, SiteId, TrackId};
 
 use crate::decoder::names::{Names, Unnamed};
-use crate::decoder::output::{ENTRY_BYTES, Limited, Output, Trouble};
+use crate::decoder::notices::Notice;
+use crate::decoder::output::{ENTRY_BYTES, Limited, Output};
 use crate::decoder::queries::Query;
+use crate::naming::{DEFAULT_POOL, POOL_PREFIX};
 
 /// Where and when a pool changed.
 #[derive(Clone, Copy)]
@@ -47,22 +49,21 @@ pub struct Discarded {
 impl Discarded {
     /// Records one free, unless none is left.
     pub fn free_next(&mut self, out: &mut Output) -> bool {
-        self.blocks
-            .next()
-            .map(|(address, block)| record(self.counter, self.change, address, &block, true, out))
-            .is_some()
+        let Some((address, block)) = self.blocks.next() else { return false };
+        record(self.counter, self.change, address, &block, true, out);
+        true
     }
 }
 
 pub struct Memory {
     pools: HashMap<u64, Pool>,
     stacks: HashSet<Rc<[SiteId]>>,
-    unknown_free: Trouble,
+    unknown_free: Notice,
 }
 
 impl Memory {
     pub fn new(misses_allocations: bool) -> Self {
-        let unknown_free = if misses_allocations { Trouble::FreeOfEarlierBlock } else { Trouble::UnknownFree };
+        let unknown_free = if misses_allocations { Notice::FreeOfEarlierBlock } else { Notice::UnknownFree };
         Self { pools: HashMap::default(), stacks: HashSet::default(), unknown_free }
     }
 
@@ -83,7 +84,7 @@ impl Memory {
             Entry::Occupied(pool) => pool.into_mut(),
             Entry::Vacant(place) => {
                 let counter = out.new_counter()?;
-                let prefix = if change.pool == 0 { "memory.default" } else { "memory." };
+                let prefix = [POOL_PREFIX, if change.pool == 0 { DEFAULT_POOL } else { "" }].concat();
                 let unnamed = Unnamed::Counter(counter, Counter::new(prefix, "bytes"));
                 names.name_later((Query::String, change.pool), unnamed, out);
                 place.insert(Pool { counter, bytes: 0, blocks: HashMap::default() })
@@ -91,7 +92,7 @@ impl Memory {
         };
         let mut difference = bytes;
         if let Some(old) = pool.blocks.remove(&address) {
-            out.count(Trouble::DoubleAllocation);
+            out.count(Notice::DoubleAllocation);
             record(pool.counter, change, address, &old, true, out);
             difference -= old.bytes;
         }
@@ -134,7 +135,7 @@ fn record(pool: CounterId, change: Change, address: u64, block: &Block, is_free:
     } else {
         out.retain(ENTRY_BYTES);
     }
-    let time_ns = change.time_ns;
-    let track = Some(change.track);
-    out.push(Allocation { pool, time_ns, track, address, bytes: block.bytes, is_free, stack: block.stack.to_vec() });
+    let Change { time_ns, track, .. } = change;
+    let stack = block.stack.to_vec();
+    out.push(Allocation { pool, time_ns, track: Some(track), address, bytes: block.bytes, is_free, stack });
 }

@@ -15,7 +15,7 @@ const CACHED_SITES: usize = 4096;
 
 /// How to read an item. A size of 0 means that it is no plain begin or end.
 #[derive(Clone, Copy, Default)]
-struct Recipe {
+struct ItemLayout {
     delta_mask: i64,
     delta_bias: i64,
     /// All ones for a begin, and 0 for an end.
@@ -24,7 +24,7 @@ struct Recipe {
     delta_bytes: u8,
 }
 
-impl Recipe {
+impl ItemLayout {
     fn of(shape: Option<Shape>) -> Self {
         let Some(Shape { item: item @ (Item::ZoneBegin(delta) | Item::ZoneEnd(delta)), field_bytes, .. }) = shape
         else {
@@ -42,7 +42,7 @@ impl Recipe {
 
 /// A zone that began in the run and has not ended.
 #[derive(Clone, Copy, Default)]
-pub struct Unended {
+pub struct OpenRow {
     pub row: u8,
     pub children_ns: i64,
     start_ns: i64,
@@ -53,18 +53,18 @@ pub struct Run<'a> {
     pub bytes: usize,
     pub rows: &'a [PlainSpan],
     /// Outermost first.
-    pub unended: &'a [Unended],
+    pub open: &'a [OpenRow],
     /// The time in its outermost zones that ended.
     pub outermost_ns: i64,
 }
 
-pub struct Runs {
-    recipes: [Recipe; 256],
+pub struct RunDecoder {
+    layouts: [ItemLayout; 256],
     /// Source locations seen lately, in the slot that their pointer picks.
     sites: [(u64, SiteId); CACHED_SITES],
     rows: [PlainSpan; 256],
     /// Entry 0 stands for whatever encloses the run.
-    stack: [Unended; 256],
+    stack: [OpenRow; 256],
 }
 
 /// A source location takes 32 bytes, and a program's are mostly side by side.
@@ -72,14 +72,14 @@ fn slot(pointer: u64) -> usize {
     (pointer >> 5) as usize % CACHED_SITES
 }
 
-impl Runs {
-    pub fn new(layout: &[Option<Shape>; 256]) -> Self {
+impl RunDecoder {
+    pub fn new(shapes: &[Option<Shape>; 256]) -> Self {
         Self {
-            recipes: layout.map(Recipe::of),
+            layouts: shapes.map(ItemLayout::of),
             // An empty slot holds a pointer that belongs in another, and so matches nothing.
             sites: std::array::from_fn(|slot| ((slot as u64 + 1) << 5, SiteId(0))),
             rows: [PlainSpan::default(); 256],
-            stack: [Unended::default(); 256],
+            stack: [OpenRow::default(); 256],
         }
     }
 
@@ -95,22 +95,22 @@ impl Runs {
         // The depth never exceeds the number of rows, which stays under 256.
         let mut rows = 0u8;
         let mut depth = 0u8;
-        self.stack[0] = Unended { row: u8::MAX, ..Unended::default() };
+        self.stack[0] = OpenRow { row: u8::MAX, ..OpenRow::default() };
 
         while let Some(window) = rest.first_chunk::<WINDOW_BYTES>() {
-            let recipe = self.recipes[usize::from(window[0])];
+            let layout = self.layouts[usize::from(window[0])];
             let word = |at: usize| i64::from_le_bytes(*window[at..].first_chunk().expect("it is inside the window"));
-            let delta = word(1) & recipe.delta_mask;
-            let now_ticks = last_ticks.wrapping_add(delta).wrapping_add(recipe.delta_bias);
+            let delta = word(1) & layout.delta_mask;
+            let now_ticks = last_ticks.wrapping_add(delta).wrapping_add(layout.delta_bias);
             let now_ns = clock.ns(now_ticks);
-            let pointer = word(1 + usize::from(recipe.delta_bytes & 15)) & recipe.begin_mask;
+            let pointer = word(1 + usize::from(layout.delta_bytes & 15)) & layout.begin_mask;
             let (cached_pointer, site) = self.sites[slot(pointer as u64)];
-            let is_begin = recipe.begin_mask as u8 & 1;
+            let is_begin = layout.begin_mask as u8 & 1;
 
-            let is_new_site = (cached_pointer as i64 ^ pointer) & recipe.begin_mask != 0;
+            let is_new_site = (cached_pointer as i64 ^ pointer) & layout.begin_mask != 0;
             let ends_outer_zone = depth | is_begin == 0;
             let goes_backwards = delta < 0 || now_ns < last_ns;
-            if recipe.size == 0 || rows >= max_rows || is_new_site || ends_outer_zone || goes_backwards {
+            if layout.size == 0 || rows >= max_rows || is_new_site || ends_outer_zone || goes_backwards {
                 break;
             }
 
@@ -120,27 +120,27 @@ impl Runs {
             let row = &mut self.rows[usize::from(innermost.row)];
             row.duration_ns = duration_ns;
             row.self_ns = duration_ns - innermost.children_ns;
-            self.stack[usize::from(depth.wrapping_sub(1))].children_ns += duration_ns & !recipe.begin_mask;
+            self.stack[usize::from(depth.wrapping_sub(1))].children_ns += duration_ns & !layout.begin_mask;
 
             // As a begin. If it is an end, these two places stay free.
             let row = &mut self.rows[usize::from(rows)];
             row.start_ns = now_ns;
             row.site = site;
             row.depth = outer_depth + u16::from(depth);
-            self.stack[usize::from(depth + 1)] = Unended { row: rows, children_ns: 0, start_ns: now_ns };
+            self.stack[usize::from(depth + 1)] = OpenRow { row: rows, children_ns: 0, start_ns: now_ns };
 
             rows += is_begin;
             depth = depth.wrapping_add(2 * is_begin).wrapping_sub(1);
             last_ticks = now_ticks;
             last_ns = now_ns;
-            rest = &rest[usize::from(recipe.size)..];
+            rest = &rest[usize::from(layout.size)..];
         }
 
         *ticks = last_ticks;
         Run {
             bytes: input.len() - rest.len(),
             rows: &self.rows[..usize::from(rows)],
-            unended: &self.stack[1..=usize::from(depth)],
+            open: &self.stack[1..=usize::from(depth)],
             outermost_ns: self.stack[0].children_ns,
         }
     }

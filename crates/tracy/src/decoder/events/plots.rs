@@ -4,8 +4,10 @@ use foldhash::HashMap;
 use tracedock_model::{Counter, CounterId, Point};
 
 use crate::decoder::names::{Names, Unnamed};
-use crate::decoder::output::{ENTRY_BYTES, Limited, Output, Trouble};
+use crate::decoder::notices::Notice;
+use crate::decoder::output::{ENTRY_BYTES, Limited, Output};
 use crate::decoder::queries::Query;
+use crate::naming::{CPU_COUNTER, PLOT_UNITS};
 
 #[derive(Default)]
 struct Plot {
@@ -41,7 +43,7 @@ impl Plots {
 
     pub fn point(&mut self, name: u64, time_ns: i64, value: f64, names: &mut Names, out: &mut Output) -> Limited {
         if !value.is_finite() {
-            out.count(Trouble::PlotNotFinite);
+            out.count(Notice::PlotNotFinite);
             return Ok(());
         }
         let plot = self.plot(name, out);
@@ -54,12 +56,7 @@ impl Plots {
     }
 
     pub fn configure(&mut self, name: u64, format: u8, names: &mut Names, out: &mut Output) {
-        let unit = match format {
-            1 => "bytes",
-            2 => "percent",
-            3 => "watt",
-            _ => "",
-        };
+        let unit = PLOT_UNITS.get(usize::from(format)).copied().unwrap_or_default();
         let plot = self.plot(name, out);
         if std::mem::replace(&mut plot.unit, unit) != unit {
             plot.define(name, names, out);
@@ -67,14 +64,10 @@ impl Plots {
     }
 
     pub fn cpu_usage(&mut self, time_ns: i64, percent: f64, out: &mut Output) -> Limited {
-        let counter = match self.cpu_usage {
-            Some(counter) => counter,
-            None => {
-                let counter = *self.cpu_usage.insert(out.new_counter()?);
-                out.define_counter(counter, Counter::new("CPU usage", "percent"));
-                counter
-            }
-        };
+        let counter = self.cpu_usage.map_or_else(|| out.new_counter(), Ok)?;
+        if self.cpu_usage.replace(counter).is_none() {
+            out.define_counter(counter, Counter::new(CPU_COUNTER, "percent"));
+        }
         record_builtin(counter, time_ns, percent, out);
         Ok(())
     }

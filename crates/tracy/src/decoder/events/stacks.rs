@@ -4,10 +4,11 @@ use foldhash::HashMap;
 use tracedock_model::{Attributes, Metric, MetricId, Sample, Site, SiteId, TrackId};
 
 use super::waits::WaitFilter;
-use crate::decoder::output::{ENTRY_BYTES, Limited, Output, Trouble};
+use crate::decoder::notices::Notice;
+use crate::decoder::output::{ENTRY_BYTES, Limited, Output};
 use crate::decoder::queries::Query;
+use crate::naming::{frame_name, known};
 use crate::protocol::greeting::Welcome;
-use crate::protocol::vocabulary::{frame_name, known};
 use crate::protocol::{Fields, Tail, text};
 
 /// Well above what any client's unwinder gives.
@@ -37,7 +38,7 @@ impl Stacks {
     pub fn read_native(&mut self, payload: &[u8], out: &mut Output) -> Limited {
         let (addresses, _) = payload.as_chunks();
         if addresses.len() > MAX_FRAMES {
-            out.count(Trouble::StackTooDeep);
+            out.count(Notice::StackTooDeep);
         }
         let addresses = addresses.iter().take(MAX_FRAMES).map(|&bytes| u64::from_le_bytes(bytes));
         let sites = addresses.filter(|&address| address != 0).map(|address| self.site(address, out));
@@ -101,7 +102,7 @@ impl Stacks {
         let Some(answer) = self.resolving.take_if(|answer| answer.frames.len() == answer.expected) else {
             return Ok(());
         };
-        out.queries.settle_address();
+        out.queries.count_address_answer();
         let mut frames = answer.frames.into_iter();
         let Some((&id, innermost)) = self.addresses.get(&answer.address).zip(frames.next()) else {
             return Ok(());

@@ -8,7 +8,8 @@ use std::collections::VecDeque;
 use foldhash::HashMap;
 use tracedock_model::Sample;
 
-use crate::decoder::output::{ENTRY_BYTES, Output, Trouble};
+use crate::decoder::notices::Notice;
+use crate::decoder::output::{ENTRY_BYTES, Output};
 
 /// A stack may arrive ahead of its switch, so it is held until the switches have passed it by this much.
 const MAX_DELAY_NS: i64 = 1_000_000_000;
@@ -55,8 +56,9 @@ impl WaitFilter {
     pub fn next_sample(&mut self, is_end: bool, out: &mut Output) -> Option<Sample> {
         loop {
             let is_forced = is_end || self.held.len() > MAX_HELD_SAMPLES;
-            let settled_ns = self.latest_switch_ns.saturating_sub(MAX_DELAY_NS);
-            let (place, sample) = self.held.pop_front_if(|((_, time_ns), _)| is_forced || *time_ns < settled_ns)?;
+            let certain_until_ns = self.latest_switch_ns.saturating_sub(MAX_DELAY_NS);
+            let (place, sample) =
+                self.held.pop_front_if(|((_, time_ns), _)| is_forced || *time_ns < certain_until_ns)?;
             out.release(held_bytes(&sample));
             if !self.count_if_wait(place, out) {
                 return Some(sample);
@@ -67,7 +69,7 @@ impl WaitFilter {
     fn count_if_wait(&mut self, place: Place, out: &mut Output) -> bool {
         let Some(is_counted) = self.switches.get_mut(&place) else { return false };
         if !std::mem::replace(is_counted, true) {
-            out.count(Trouble::WaitSample);
+            out.count(Notice::WaitSample);
         }
         true
     }

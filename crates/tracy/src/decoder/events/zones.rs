@@ -3,9 +3,10 @@
 use foldhash::HashMap;
 use tracedock_model::{Attributes, PlainSpan, Sink, SiteId, Span, SpanDetail, Stopped, Track, TrackId, TrackKind};
 
-use super::plain_zones::Runs;
+use super::plain_zones::RunDecoder;
 use crate::decoder::names::{Names, Unnamed};
-use crate::decoder::output::{Limited, Output, Trouble};
+use crate::decoder::notices::Notice;
+use crate::decoder::output::{Limited, Output};
 use crate::decoder::queries::Query;
 use crate::protocol::greeting::{Clock, Welcome};
 
@@ -17,12 +18,12 @@ struct OpenZone {
     children_ns: i64,
     /// The C API numbers its zones, and says which one each later item means.
     id: Option<u32>,
-    notes: Option<Box<Notes>>,
+    annotations: Option<Box<Annotations>>,
 }
 
 /// What a program adds to a zone while it is open.
 #[derive(Default)]
-pub struct Notes {
+pub struct Annotations {
     pub name: Option<String>,
     pub text: Option<String>,
     values: Vec<u64>,
@@ -30,11 +31,11 @@ pub struct Notes {
     stack: Vec<SiteId>,
 }
 
-impl Notes {
+impl Annotations {
     /// The values share the limit on a zone's text, of which Tracy's viewer makes them lines.
     pub fn add_value(&mut self, value: u64, out: &mut Output) {
         if size_of_val(&*self.values) as u64 >= out.limits.max_name_length {
-            return out.count(Trouble::TextTooLong);
+            return out.count(Notice::TextTooLong);
         }
         out.unwritten_bytes += size_of_val(&value);
         self.values.push(value);
@@ -63,7 +64,7 @@ impl Notes {
 
 /// The zones of one track that are open, or not yet written.
 #[derive(Default)]
-pub struct Lane {
+pub struct TrackZones {
     /// A zone's place is reserved when it begins, so these are in order of start with no sorting.
     rows: Vec<PlainSpan>,
     /// The first so many rows were open at the last drain.
@@ -77,16 +78,16 @@ pub struct Lane {
     pub next_id: Option<u32>,
 }
 
-impl Lane {
+impl TrackZones {
     #[inline]
     pub fn begin(&mut self, site: SiteId, start_ns: i64, out: &mut Output) {
         let id = self.next_id.take();
         if self.open.len() >= out.limits.max_depth.into() {
             self.too_deep += 1;
-            return out.count(Trouble::ZoneTooDeep);
+            return out.count(Notice::ZoneTooDeep);
         }
         let depth = self.open.len() as u16;
-        self.open.push(OpenZone { row: self.rows.len(), children_ns: 0, id, notes: None });
+        self.open.push(OpenZone { row: self.rows.len(), children_ns: 0, id, annotations: None });
         self.rows.push(PlainSpan { start_ns, duration_ns: 0, self_ns: 0, site, depth });
         out.unwritten_bytes += size_of::<Span>();
     }
@@ -94,7 +95,7 @@ impl Lane {
     /// Takes the plain zones at the front of `input`, and says how many bytes they were.
     pub fn take_run(
         &mut self,
-        runs: &mut Runs,
+        runs: &mut RunDecoder,
         input: &[u8],
         clock: Clock,
         ticks: &mut i64,
@@ -106,9 +107,9 @@ impl Lane {
         if let Some(parent) = self.open.last_mut() {
             parent.children_ns = parent.children_ns.saturating_add(run.outermost_ns);
         }
-        for zone in run.unended {
+        for zone in run.open {
             let row = self.rows.len() + usize::from(zone.row);
-            self.open.push(OpenZone { row, children_ns: zone.children_ns, id: None, notes: None });
+            self.open.push(OpenZone { row, children_ns: zone.children_ns, id: None, annotations: None });
         }
         self.rows.extend_from_slice(run.rows);
         out.unwritten_bytes += run.rows.len() * size_of::<Span>();
@@ -119,7 +120,7 @@ impl Lane {
         self.begin(site, start_ns, out);
         if let (0, Some(zone)) = (self.too_deep, self.open.last_mut()) {
             out.unwritten_bytes += size_of_val(&*stack);
-            zone.notes = Some(Box::new(Notes { stack, ..Notes::default() }));
+            zone.annotations = Some(Box::new(Annotations { stack, ..Annotations::default() }));
         }
     }
 
@@ -139,7 +140,7 @@ impl Lane {
         if self.too_deep > 0 {
             self.too_deep -= 1;
         } else if let Some(position) = self.find(id, out) {
-            out.count(Trouble::MisnestedZone);
+            out.count(Notice::MisnestedZone);
             let zone = self.open.remove(position);
             self.close(zone, position, end_ns, out);
         }
@@ -148,7 +149,7 @@ impl Lane {
     fn find(&self, id: Option<u32>, out: &mut Output) -> Option<usize> {
         let position = (0..self.open.len()).rev().take(MAX_MISNESTING).find(|&position| self.open[position].id == id);
         if position.is_none() {
-            out.count(Trouble::ZoneNotOpen);
+            out.count(Notice::ZoneNotOpen);
         }
         position
     }
@@ -159,23 +160,23 @@ impl Lane {
         let row = &mut self.rows[zone.row];
         row.duration_ns = out.duration(row.start_ns, end_ns);
         row.self_ns = (row.duration_ns - zone.children_ns).max(0);
-        if let Some(notes) = zone.notes {
+        if let Some(annotations) = zone.annotations {
             out.unwritten_bytes += size_of::<SpanDetail>();
-            self.details.push((zone.row, notes.detail()));
+            self.details.push((zone.row, annotations.detail()));
         }
         if let Some(parent) = self.open.get_mut(position.wrapping_sub(1)) {
             parent.children_ns = parent.children_ns.saturating_add(row.duration_ns);
         }
     }
 
-    /// The notes of the zone that the current item means.
-    pub fn notes(&mut self, out: &mut Output) -> Option<&mut Notes> {
+    /// The annotations of the zone that the current item means.
+    pub fn annotations(&mut self, out: &mut Output) -> Option<&mut Annotations> {
         let id = self.next_id.take();
         if self.too_deep > 0 {
             return None;
         }
         let position = self.find(id, out)?;
-        Some(self.open[position].notes.get_or_insert_default())
+        Some(self.open[position].annotations.get_or_insert_default())
     }
 
     /// Moves the ended zones to the sink or else to `spans`, and gives the size of those that stay.
@@ -199,7 +200,8 @@ impl Lane {
         let mut open_bytes = 0;
         for (position, zone) in self.open.iter_mut().enumerate() {
             self.rows[position] = self.rows[std::mem::replace(&mut zone.row, position)];
-            open_bytes += size_of::<(PlainSpan, OpenZone)>() + zone.notes.as_deref().map_or(0, Notes::bytes);
+            open_bytes +=
+                size_of::<(PlainSpan, OpenZone)>() + zone.annotations.as_deref().map_or(0, Annotations::bytes);
         }
         // A thread that has gone quiet gives its room back.
         let used = self.rows.len();
@@ -223,8 +225,8 @@ struct Thread {
 pub struct Threads {
     /// What all the tracks have in common.
     process: Track,
-    /// Indexed by track id. The lanes of GPU tracks stay empty.
-    lanes: Vec<Lane>,
+    /// Indexed by track id. The by_track of GPU tracks stay empty.
+    by_track: Vec<TrackZones>,
     threads: HashMap<u32, Thread>,
     fibers: HashMap<u64, TrackId>,
     /// The thread that the client's items are from.
@@ -241,7 +243,7 @@ impl Threads {
     pub fn new(welcome: &Welcome) -> Self {
         Self {
             process: Track { process: welcome.program.clone(), pid: welcome.pid.try_into().ok(), ..Track::default() },
-            lanes: Vec::new(),
+            by_track: Vec::new(),
             threads: HashMap::default(),
             fibers: HashMap::default(),
             current: 0,
@@ -262,8 +264,8 @@ impl Threads {
     fn new_track(&mut self, track: Track, out: &mut Output) -> Limited<TrackId> {
         let id = out.new_track()?;
         out.define_track(id, track);
-        out.retain(size_of::<Lane>());
-        self.lanes.resize_with(id.0 as usize + 1, Lane::default);
+        out.retain(size_of::<TrackZones>());
+        self.by_track.resize_with(id.0 as usize + 1, TrackZones::default);
         Ok(id)
     }
 
@@ -298,7 +300,7 @@ impl Threads {
     }
 
     pub fn answer_name(&mut self, thread: u32, name: String, out: &mut Output) {
-        out.queries.settle_name();
+        out.queries.count_name_answer();
         self.threads.entry(thread).and_modify(|known| known.is_answered = true);
         // The client answers with the id when it knows no name, as it may for a thread that has since ended.
         if let Some(known) = self.threads.get(&thread).filter(|_| name != thread.to_string()) {
@@ -336,9 +338,9 @@ impl Threads {
     }
 
     #[inline]
-    pub fn lane(&mut self, out: &mut Output) -> Limited<&mut Lane> {
+    pub fn zones(&mut self, out: &mut Output) -> Limited<&mut TrackZones> {
         let track = self.current_track(out)?;
-        Ok(&mut self.lanes[track.0 as usize])
+        Ok(&mut self.by_track[track.0 as usize])
     }
 
     pub fn enter_fiber(&mut self, thread: u32, fiber: u64, names: &mut Names, out: &mut Output) -> Limited {
@@ -356,7 +358,7 @@ impl Threads {
 
     pub fn leave_fiber(&mut self, thread: u32, out: &mut Output) {
         if self.threads.get_mut(&thread).and_then(|thread| thread.fiber.take()).is_none() {
-            out.count(Trouble::FiberNotEntered);
+            out.count(Notice::FiberNotEntered);
         }
         self.current_track = None;
     }
@@ -366,19 +368,19 @@ impl Threads {
         gpu_spans.sort_by_key(Span::order);
         let mut gpu_spans = gpu_spans.drain(..).peekable();
         self.open_bytes = 0;
-        for (track, lane) in (0..).map(TrackId).zip(&mut self.lanes) {
+        for (track, zones) in (0..).map(TrackId).zip(&mut self.by_track) {
             out.batch.spans.extend(std::iter::from_fn(|| gpu_spans.next_if(|span| span.track == track)));
-            self.open_bytes += lane.drain(track, &mut out.batch.spans, sink)?;
+            self.open_bytes += zones.drain(track, &mut out.batch.spans, sink)?;
         }
         out.batch.spans.extend(gpu_spans);
         Ok(())
     }
 
     pub fn open_spans(&self) -> impl Iterator<Item = Span> {
-        (0..).map(TrackId).zip(&self.lanes).flat_map(|(track, lane)| {
-            lane.open.iter().map(move |zone| {
-                let row = &lane.rows[zone.row];
-                let detail = zone.notes.as_deref().map(Notes::detail);
+        (0..).map(TrackId).zip(&self.by_track).flat_map(|(track, zones)| {
+            zones.open.iter().map(move |zone| {
+                let row = &zones.rows[zone.row];
+                let detail = zone.annotations.as_deref().map(Annotations::detail);
                 Span { depth: Some(row.depth), detail, ..Span::open(track, row.site, Some(row.start_ns)) }
             })
         })
