@@ -1,4 +1,4 @@
-//! The bodies of the fuzz targets. A finding is a panic, a hang or too much memory; refusing an input is none.
+//! The bodies of the fuzz targets. A panic, a hang or too much memory is a finding. Refusing an input is not.
 
 pub mod requests;
 mod sink;
@@ -10,7 +10,7 @@ use std::sync::LazyLock;
 
 use tracedock_model::limits::Limits;
 
-/// So far below the fuzzer's own limit on memory that passing that one means a limit was not applied.
+/// These limits are far below the fuzzer's own limit on memory, so reaching that means that one was not applied.
 fn small_limits() -> Limits {
     static LIMITS: LazyLock<Limits> = LazyLock::new(|| Limits {
         max_inflated_size: 2 << 20,
@@ -26,7 +26,7 @@ fn small_limits() -> Limits {
     LIMITS.clone()
 }
 
-/// Cuts an input that stands for several things. `scripts/fuzz` joins seeds with the same separator.
+/// Splits an input that stands for several files or frames. `scripts/fuzz` joins seeds with the same separator.
 fn parts(input: &[u8]) -> impl Iterator<Item = &[u8]> {
     const SEPARATOR: &[u8] = b"\n~~\n";
     let mut start = 0;

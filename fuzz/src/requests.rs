@@ -1,4 +1,4 @@
-//! What requests other than uploads carry.
+//! Fuzzes the bodies and parameters of requests other than uploads.
 
 use bytes::Bytes;
 use tracedock_analysis::Budget;
@@ -30,7 +30,7 @@ pub fn push(input: &[u8]) {
     pushes.read.into_iter().for_each(|push| store(push.batch));
 }
 
-/// What is accepted must come back from protobuf, which is how it is stored.
+/// Checks that an accepted batch survives a round trip through protobuf, which is how it is stored.
 fn store(mut batch: Batch) {
     let stored = wire::decode(&wire::encode(&batch)).expect("an accepted batch can be read back");
     assert_eq!(stored.counts(), batch.counts());

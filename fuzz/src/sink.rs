@@ -22,7 +22,7 @@ impl Sink for Session {
         Ok(())
     }
 
-    /// Few enough that a short input fills several batches.
+    /// Batches are small, so that a short input fills several.
     fn batch_bytes(&self) -> usize {
         4 << 10
     }

@@ -1,4 +1,4 @@
-//! What a Tracy client sends.
+//! Fuzzes the bytes that a Tracy client sends.
 
 use tracedock_tracy::{Announcement, Decoder, Ending, Frames, Protocol, Welcome};
 
@@ -62,7 +62,7 @@ fn capture(input: &[u8], send: impl FnOnce(&[u8], Feed) -> Result<(), Ending>) {
     session.summarise();
 }
 
-/// Of a client whose ticks are nanoseconds, so that the items can reach every time.
+/// The welcome of a client whose ticks are nanoseconds, so that the items can reach every time.
 fn welcome(protocol: Protocol, flags: u8) -> Welcome {
     let mut bytes = vec![0; Welcome::size(protocol)];
     bytes[..8].copy_from_slice(&1f64.to_le_bytes());

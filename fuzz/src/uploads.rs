@@ -1,4 +1,4 @@
-//! Files, as the upload route reads them.
+//! Fuzzes files through the readers that the upload route uses.
 
 use std::io::{Cursor, Write};
 

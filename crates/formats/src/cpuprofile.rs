@@ -13,7 +13,7 @@ use crate::common::json::{Json, Kind, Source};
 use crate::common::numbers::decimal::MICROSECONDS;
 use crate::{Format, Head, Input, ReadError, Recorder};
 
-/// What a node takes in the tables.
+/// The memory that a node takes in the tables.
 const NODE_BYTES: usize = 96;
 /// How many objects may lie around a profile.
 const MAX_WRAPPERS: u8 = 2;
@@ -75,7 +75,7 @@ struct NodeRecord {
 struct CallFrame {
     function_name: Option<String>,
     url: Option<String>,
-    /// From 0; -1 is unknown.
+    /// Lines count from 0, and -1 is unknown.
     line_number: Option<i64>,
 }
 
@@ -86,7 +86,7 @@ pub struct Profile<'a> {
     index_of: HashMap<i64, usize>,
     /// The ids of a parent and a child.
     links: Vec<(i64, i64)>,
-    /// Node ids.
+    /// The id of each sample's innermost node.
     samples: Vec<i64>,
     /// The gap before each sample.
     deltas_ns: Vec<i64>,
@@ -114,7 +114,7 @@ impl<'a> Profile<'a> {
         }
     }
 
-    /// Takes a whole profile, or the next chunk of one.
+    /// Reads a whole profile, or the next chunk of one.
     pub fn parse<S: Source>(&mut self, json: &mut Json<S>) -> json::Result<()> {
         self.parse_within(json, MAX_WRAPPERS)
     }
@@ -123,7 +123,7 @@ impl<'a> Profile<'a> {
         json.begin_object()?;
         while let Some(key) = json.next_key()? {
             match key {
-                // The reply to `Profiler.stop` has the first, and an event of a trace the other two.
+                // The reply to `Profiler.stop` wraps a profile in `profile`, and a trace event in the other two.
                 "profile" | "data" | "cpuProfile" if wrappers > 0 => match json.peek()? {
                     Kind::Object => self.parse_within(json, wrappers - 1)?,
                     _ => json.skip()?,
@@ -166,7 +166,7 @@ impl<'a> Profile<'a> {
         self.recorder.retain(bytes);
     }
 
-    /// A delta can be negative. It stays in the sum, and time stands still until the sum has caught up.
+    /// Yields each sample's time. After a negative delta, time stands still until the sum of deltas has caught up.
     pub fn times_ns(&self, start_ns: i64) -> impl Iterator<Item = i64> {
         self.deltas_ns.iter().scan((start_ns, i64::MIN), |(sum_ns, latest_ns), &delta_ns| {
             *sum_ns = sum_ns.saturating_add(delta_ns);
@@ -189,7 +189,7 @@ impl<'a> Profile<'a> {
         Signature { start_ns: self.start_ns, opening, samples }
     }
 
-    /// Gives how many samples it recorded.
+    /// Records the samples and returns their number. `is_whole` says that the profile was parsed without damage.
     pub fn record(mut self, input: &Input, track: TrackId, start_ns: i64, is_whole: bool) -> usize {
         let recorder = self.recorder;
         let signature_bytes = input.seen_profiles().add(self.signature());
@@ -201,7 +201,7 @@ impl<'a> Profile<'a> {
         }
         let track = Some(track);
         let count = recorder.metric(&Metric::sum("samples", "count"));
-        // The two disagree where a profile has both, so the counts on nodes serve only one that kept no samples.
+        // Hit counts disagree with the samples where a profile has both, so they are used only if it has no samples.
         if self.samples.is_empty() && is_whole {
             let hit_nodes = self.hit_counts.iter().enumerate().filter(|&(_, &hits)| hits > 0);
             for (node, &hits) in hit_nodes.clone() {

@@ -21,7 +21,7 @@ pub struct Stop {
 }
 
 impl Stop {
-    /// The longest that a wait goes without looking at the signal.
+    /// The longest that a wait lasts before it checks for a stop.
     pub(super) const POLL: Duration = Duration::from_millis(50);
 
     pub fn request(&self, reason: StopReason) {
@@ -47,11 +47,11 @@ impl Stop {
 pub enum Ending {
     /// The program said goodbye and answered every query.
     Finished,
-    /// With the reason that the program gave.
+    /// The program crashed, with the reason if it gave one.
     Crashed(Option<String>),
     /// The connection closed without a goodbye.
     Vanished,
-    /// Nothing came for this long.
+    /// The program sent nothing for this long.
     Silent(Duration),
     /// The program said goodbye and then left queries unanswered for too long.
     Unanswered,

@@ -1,4 +1,4 @@
-//! What Tracy's clients call things. A saved `.tracy` file has the same words, and must give the same session.
+//! Names for what a Tracy program leaves unnamed. A live capture and a saved `.tracy` file must give the same ones.
 
 use serde_json::{Map, Value};
 
@@ -19,12 +19,12 @@ pub fn host_facts(host_info: &str) -> Map<String, Value> {
     facts.map(|(key, value)| (key.to_owned(), value.into())).collect()
 }
 
-/// For a context that the program has not named.
+/// Names a GPU context that the program has not named.
 pub fn gpu_context_name(api: u8, number: u64) -> String {
     format!("{} context {number}", GPU_APIS.get(usize::from(api)).unwrap_or(&GPU_APIS[0]))
 }
 
-/// A frame's file or image, unless the client could not resolve it.
+/// Returns a frame's function, file or image, unless it is a placeholder for one that the client could not resolve.
 pub fn known(text: &str) -> Option<&str> {
     (!["", "[unknown]", "[unresolved]", "[error]"].contains(&text)).then_some(text)
 }

@@ -1,4 +1,4 @@
-//! Tracks for async operations. Ids are too many for a track each, so a track is used again once its operation is over.
+//! Tracks for async operations. There are too many ids for a track each, so a track is reused once its operation ends.
 
 use std::collections::BTreeSet;
 
@@ -18,7 +18,7 @@ pub struct AsyncLanes(HashMap<PoolKey, Pool>);
 pub struct Lane {
     pool: PoolKey,
     pub track: TrackId,
-    /// The spans on it belong to several operations, and do not nest.
+    /// The lane is the overflow one, whose spans belong to several operations and do not nest.
     pub is_shared: bool,
 }
 

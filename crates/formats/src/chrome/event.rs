@@ -13,7 +13,7 @@ use crate::common::numbers::decimal::MICROSECONDS;
 /// Text fields hold UTF-8, and are empty where the event lacks them.
 #[derive(Default)]
 pub struct Event {
-    /// Where it starts in the file.
+    /// The byte offset of the event in the file.
     pub offset: u64,
     /// `?` stands for a `ph` that is not one character.
     pub phase: Option<u8>,
@@ -39,7 +39,7 @@ pub struct Event {
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum IdScope {
-    /// A plain `id`, which holds within a process for async events and everywhere for flows.
+    /// A plain `id`, whose scope is the process for async events and the whole trace for flows.
     #[default]
     Unstated,
     Process,
@@ -107,7 +107,7 @@ impl Event {
         }
     }
 
-    /// `value` is `None` where it is no string, number or boolean.
+    /// `value` is `None` if the JSON value is not a string, a number or a boolean.
     #[inline(always)]
     fn set(&mut self, field: Field, value: Option<&[u8]>) {
         let nanoseconds = || decimal::scaled(value?, MICROSECONDS);
@@ -157,10 +157,10 @@ impl Event {
         self.weight = None;
     }
 
-    /// What the async events of one operation share.
+    /// A key that all the async events of one operation share.
     pub fn operation_key(&self) -> u128 {
         let process = (self.id_scope != IdScope::Global).then_some(&self.pid);
-        // The old phases do not nest, so each name is an operation of its own.
+        // The deprecated phases `S` and `F` do not nest, so each name is an operation of its own.
         let name = matches!(self.phase, Some(b'S' | b'F')).then_some(&self.name);
         fingerprint((process, &self.category, &self.scope, name, Id::of(&self.id)))
     }
@@ -173,13 +173,13 @@ impl Event {
         }
     }
 
-    /// What the `s`, `t` and `f` events of one flow share.
+    /// A key that all the `s`, `t` and `f` events of one flow share.
     pub fn flow_key(&self) -> u128 {
         let process = (self.id_scope == IdScope::Process).then_some(&self.pid);
         fingerprint((process, &self.category, &self.name, &self.scope, Id::of(&self.id)))
     }
 
-    /// What the spans of one flow share.
+    /// A key that all the spans with one `bind_id` share.
     pub fn bind_key(&self) -> u128 {
         fingerprint(Id::of(&self.bind_id))
     }
@@ -202,7 +202,7 @@ impl<'a> Id<'a> {
     }
 }
 
-/// Stands in for a key of any length, so that ids need no table. At 128 bits two keys never share one by chance.
+/// Hashes a key of any length, so that ids need no table. At 128 bits, two keys do not collide by chance.
 pub fn fingerprint(key: impl Hash) -> u128 {
     let half = |seed| u128::from(FixedState::with_seed(seed).hash_one(&key));
     half(0x9e37_79b9_7f4a_7c15) << 64 | half(0xc2b2_ae3d_27d4_eb4f)

@@ -1,7 +1,7 @@
 //! Writes a session as Chrome JSON, one event on each line.
 //!
-//! Two habits of Perfetto's trace processor shape it: it drops events with a negative `ts`, and spans that overlap on
-//! one thread without nesting.
+//! Perfetto's trace processor drops events with a negative `ts`, and spans that overlap on one thread without nesting.
+//! So times are shifted, and overlapping spans go on extra threads.
 
 use std::fmt;
 use std::io::{self, BufWriter, Write};
@@ -68,15 +68,15 @@ struct Writer<'a> {
     separator: &'static str,
     process_ids: Ids,
     thread_ids: Ids,
-    /// By track.
+    /// The thread that each track is written as.
     threads: Vec<Thread>,
-    /// By site: its name and category as JSON.
+    /// Each site's name and category as JSON members, made on first use.
     site_fields: Vec<Option<Box<str>>>,
     /// The track whose spans are being written, and the threads that they are spread over.
     track: Option<TrackId>,
     lanes: Lanes,
     lane_threads: Vec<Thread>,
-    /// Of the flows and async spans.
+    /// The last id that was given to a flow or an async span.
     last_id: u64,
 }
 

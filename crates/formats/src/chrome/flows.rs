@@ -28,13 +28,13 @@ pub enum Role {
     End,
     /// An `f` without `"bp": "e"`, which belongs to the next span that starts on its thread.
     EndAtNextSpan,
-    /// A span with `flow_in` alone. Its cause may have more effects.
+    /// A span with `flow_in` and no `flow_out`. Its cause may have further effects.
     Branch,
 }
 
 pub struct Flows {
     steps: Sorter<FlowStep>,
-    /// The track and time of every span on a thread. The spans themselves are gone by the time that a flow asks.
+    /// The track and start of every span on a thread, kept because a flow may end at the next span.
     span_starts: BufWriter<SpooledTempFile>,
 }
 
@@ -83,11 +83,11 @@ impl Flows {
 /// Walks the steps of one flow after another.
 struct Linker<'a> {
     recorder: &'a Recorder,
-    /// Where the next link comes from, and whether a link touches it already.
+    /// The step that the next link starts at, and whether it is already part of a link.
     cause: Option<(FlowStep, bool)>,
     /// An end that no start came before. A GPU's clock can run behind the CPU's, so its start may yet follow.
     early_end: Option<FlowStep>,
-    /// Links whose effect is the next span.
+    /// Links that end at the next span on their thread, whose start is yet to be looked up.
     waiting: Vec<Flow>,
     unmatched: u64,
 }
@@ -134,7 +134,7 @@ impl Linker<'_> {
 fn move_to_next_spans(flows: &mut [Flow], mut span_starts: SpooledTempFile) -> io::Result<()> {
     let place = |flow: &Flow| (flow.to.track, flow.to.time_ns);
     flows.sort_by_key(place);
-    // Each start is offered only to the last flow before it. The earlier flows get it in the pass backwards.
+    // A start is noted only for the last flow before it. The backward pass below hands it on to earlier flows.
     let mut offers: Vec<Option<(TrackId, i64)>> = vec![None; flows.len()];
     span_starts.rewind()?;
     let mut span_starts = BufReader::new(span_starts);

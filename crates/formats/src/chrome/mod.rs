@@ -1,8 +1,7 @@
 //! Chrome's Trace Event Format, as written by Chromium, node, clang, Bazel, PyTorch, VizTracer and many more.
 //!
-//! This file finds the events in a document. `event` parses one and `timeline` records it. Those that mean something
-//! only in pairs wait in `pairs` and `flows` until the file ends, since the order of a file means nothing. So do
-//! the stack samples in `samples` and `v8_profiles`.
+//! This file finds the events in a document. `event` parses one and `timeline` records it. Events come in any order, so
+//! begins and ends (`pairs`), flows and stack samples (`samples`, `v8_profiles`) wait until the file ends.
 
 mod async_lanes;
 mod event;
@@ -33,7 +32,7 @@ use crate::common::upload::dry_run::Extent;
 use crate::common::{json, upload};
 use crate::{Format, Head, Input, ReadError, Recorder, UploadedFile};
 
-/// Keys that come ahead of `traceEvents` and whose values can fill a file's head.
+/// Keys that may precede `traceEvents` with values so large that a file's head shows nothing else.
 const BULKY_KEYS: [&str; 4] = ["metadata", "otherData", "stackFrames", "systemTraceEvents"];
 /// Keys that hold events in a form that is not read.
 const UNREAD_KEYS: [&str; 2] = ["systemTraceEvents", "powerTraceAsString"];
@@ -313,7 +312,7 @@ impl Reader<'_> {
     }
 }
 
-/// VizTracer's `file_info`, where `files` maps each path to its text and its number of lines.
+/// Reads VizTracer's `file_info`, whose `files` maps each path to its text and its number of lines.
 fn read_sources(json: &mut Json, recorder: &Recorder) -> json::Result<()> {
     json.begin_object()?;
     while let Some(key) = json.next_key()? {

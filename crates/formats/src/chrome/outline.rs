@@ -1,4 +1,4 @@
-//! What must be known of a trace before any file of its run is read, though it may follow the events.
+//! A first pass over a trace, for facts that may follow its events and are needed before any file of its run is read.
 
 use std::io;
 
@@ -34,7 +34,7 @@ impl Outline {
     }
 }
 
-/// The Unix time in nanoseconds at which `ts` was 0, if this top-level key gives it.
+/// Returns the Unix time in nanoseconds at which `ts` was 0, if this top-level member states it.
 pub fn clock_zero(key: &str, value: &Value) -> Option<i64> {
     let (value, scale) = match key {
         "baseTimeNanoseconds" => (value, decimal::NANOSECONDS),
@@ -76,7 +76,7 @@ fn each_member(
         }
         Ok(())
     };
-    // A fault is reported when the file is read.
+    // Damage is ignored here, since the real read reports it.
     walk().ok();
     Ok(())
 }

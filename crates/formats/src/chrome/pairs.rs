@@ -11,7 +11,7 @@ use super::async_lanes::{AsyncLanes, Lane};
 use crate::Recorder;
 use crate::common::events::begin_end::{Begins, Position, UNNAMED};
 
-/// How many stray ends may wait for their instant to pass, and how many spans for a better end than a stray one.
+/// Bounds both the stray ends that wait for their instant to pass and the spans that are provisionally closed.
 const MAX_WAITING: usize = 1024;
 
 /// A begin or an end.
@@ -19,9 +19,9 @@ const MAX_WAITING: usize = 1024;
 pub struct Edge {
     pub at: Position,
     pub place: Place,
-    /// A hash, or [`UNNAMED`].
+    /// The hash of the event's name, or [`UNNAMED`].
     pub name: u64,
-    /// `None` for an end.
+    /// The site of a begin. An end has none.
     pub site: Option<SiteId>,
     pub attributes: Attributes,
 }
@@ -67,10 +67,10 @@ struct Pairing<'a> {
     /// The spans of one operation share a lane, and so nest.
     operations: Begins<u128, (Span, Lane)>,
     lanes: AsyncLanes,
-    /// The ends of the present instant whose name no open span has.
+    /// Stray ends: those at the current time whose name no open span has.
     strays: Vec<(TrackId, Edge)>,
-    /// Spans that a stray end has closed. Some writers name their ends freely, and some write the end of a span of no
-    /// length ahead of its begin. But the stray's own begin may also be lost, so it stands only if no better end follows.
+    /// Spans that a stray end has closed. Some writers name their ends freely, and some write the end of an empty span
+    /// ahead of its begin. But the stray's own begin may just be lost, so an end with the right name still replaces it.
     provisional: Begins<TrackId, (Span, Edge)>,
     provisional_by_age: VecDeque<(TrackId, Position)>,
     misnamed_ends: u64,
@@ -78,7 +78,7 @@ struct Pairing<'a> {
 }
 
 impl Pairing<'_> {
-    /// Says whether there was room for it.
+    /// Opens a span. Returns `false` at the limit on memory.
     fn begin(&mut self, site: SiteId, edge: &Edge, describe: impl Fn(u32, SiteId) -> Track) -> bool {
         let span = Span::open(TrackId::default(), site, Some(edge.at.time_ns)).with_attributes(edge.attributes.clone());
         if !self.recorder.retain(open_span_bytes(&span)) {
@@ -206,12 +206,12 @@ fn depth_within(outer: &Span) -> u16 {
     outer.depth.unwrap_or(0).saturating_add(1)
 }
 
-/// Any other outermost span has no depth yet.
+/// Only spans on a shared lane are given depth 0. Any other outermost span has no depth yet.
 fn is_on_shared_lane(span: &Span) -> bool {
     span.depth == Some(0)
 }
 
-/// About what an open span takes in the tables.
+/// About how much memory an open span takes in the tables.
 fn open_span_bytes(span: &Span) -> usize {
     384 + span.detail.as_ref().map_or(0, |detail| detail.attributes.as_json().len())
 }

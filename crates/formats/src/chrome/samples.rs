@@ -12,12 +12,12 @@ use crate::common::json::{Json, Kind};
 use crate::common::numbers::weights::Resolution;
 use crate::{Input, Recorder};
 
-/// What a frame or the name of a weight takes in the tables.
+/// The memory that a frame or the name of a weight takes in the tables.
 const ENTRY_BYTES: usize = 128;
 
 pub struct StackSamples<'a> {
     recorder: &'a Recorder,
-    /// That of the run, if the file is one of several.
+    /// The resolution of weights that all the files of a run share, if there are several.
     pub resolution: Option<Resolution>,
     samples: Vec<PendingSample>,
     /// A node has no site until its frame is read.
@@ -64,7 +64,7 @@ impl<'a> StackSamples<'a> {
         self.samples.push(PendingSample { track, time_ns: event.time_ns, node, weight, weight_name });
     }
 
-    /// Takes the object `stackFrames`.
+    /// Reads the object `stackFrames`.
     pub fn read_frames(&mut self, json: &mut Json) -> json::Result<()> {
         json.begin_object()?;
         while let Some(id) = json.next_key_bytes()? {
@@ -109,7 +109,7 @@ impl<'a> StackSamples<'a> {
         self.recorder.retain(bytes);
     }
 
-    /// Records the samples and forgets the frames, whose ids hold within one document.
+    /// Records the samples and forgets the frames, whose ids are valid only within one document.
     pub fn flush(&mut self, input: &Input) {
         let mut held = std::mem::replace(self, Self { resolution: self.resolution, ..Self::new(self.recorder) });
         if !held.samples.is_empty() {
@@ -119,7 +119,7 @@ impl<'a> StackSamples<'a> {
         self.recorder.release(held.retained_bytes);
     }
 
-    /// Where no sample has a weight of its own, each lasts until its thread's next one, as in a V8 profile.
+    /// If no sample has a weight, each one weighs the time until its thread's next sample, as in a V8 profile.
     fn record(&self, input: &Input) {
         let recorder = self.recorder;
         let count = recorder.metric(&Metric::sum("samples", "count"));

@@ -6,7 +6,7 @@ use tracedock_model::{Track, TrackId, TrackKind};
 use super::event::{Event, text};
 use crate::Recorder;
 
-/// What one process or thread costs in the tables, beside its id and name.
+/// The memory that a process or thread takes in the tables, apart from its id and name.
 const ENTRY_BYTES: usize = 192;
 
 pub struct Threads<'a> {
@@ -33,7 +33,7 @@ struct Thread {
     tid: Vec<u8>,
     name: String,
     kind: TrackKind,
-    /// A thread that is only named gets none.
+    /// Created by the thread's first event, so a thread that only has a name gets no track.
     track: Option<TrackId>,
 }
 
@@ -70,7 +70,7 @@ impl<'a> Threads<'a> {
         index as u32
     }
 
-    /// Takes an `M` event.
+    /// Applies a metadata event (`M`), which names a thread or a process.
     pub fn describe(&mut self, event: &Event) {
         let args = event.args.to_map();
         let arg = |key| args.get(key).map(|value| value.as_str().map_or_else(|| value.to_string(), str::to_owned));

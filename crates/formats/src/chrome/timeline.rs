@@ -1,4 +1,4 @@
-//! What each phase means.
+//! Turns each event into a span, message, counter point, flow step or sample, according to its phase.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -27,7 +27,7 @@ const EDGE_SORT_BYTES: usize = 16 << 20;
 pub struct Timeline<'a> {
     recorder: &'a Recorder,
     threads: Threads<'a>,
-    /// By name and category, with a byte between them that UTF-8 never holds.
+    /// Sites by name and category. The key joins the two with the byte 0xff, which UTF-8 never holds.
     sites: HashMap<Box<[u8]>, SiteId>,
     site_key: Vec<u8>,
     edges: Sorter<Edge>,
@@ -165,7 +165,7 @@ impl<'a> Timeline<'a> {
         self.flows.push(&FlowStep { flow: event.flow_key(), role, at, name: text(&event.name) })
     }
 
-    /// Tells the flows of a span that starts on a thread.
+    /// Notes the start of a span on a thread for the flows that end there, and adds the span's own flow step.
     #[inline]
     fn bind_flows(&mut self, event: &Event, track: TrackId, time_ns: i64) -> io::Result<()> {
         self.flows.note_span_start(track, time_ns)?;

@@ -22,7 +22,7 @@ struct Chunk {
     offset: u64,
     /// The sampled thread, if this chunk starts a profile.
     track: Option<TrackId>,
-    /// It is a whole profile, written when that ended.
+    /// The event is a `CpuProfile`, which holds a whole profile and has the time of its end.
     is_whole: bool,
     args: Attributes,
 }
@@ -56,7 +56,7 @@ impl V8Profiles {
         }
     }
 
-    /// Gives the time of the earliest profile's start, if there were samples.
+    /// Records the profiles, and returns the earliest start among those that have samples.
     pub fn finish(mut self, input: &Input, recorder: &Recorder) -> Option<i64> {
         self.0.sort_by_key(|chunk| (chunk.profile, chunk.time_ns, chunk.track.is_none()));
         let profiles = self.0.chunk_by(|before, chunk| before.profile == chunk.profile && chunk.track.is_none());
@@ -96,7 +96,7 @@ impl<'a> Assembled<'a> {
         Self { profile, track: first.track, start_ns: own_start_ns.unwrap_or(first.time_ns), is_valid }
     }
 
-    /// Gives its start, if it had samples. Two profilers may sample one thread at once, and that time must count once.
+    /// Returns the profile's start if it has samples. Time that an earlier profile of the thread covers is left out.
     fn record(self, sampled_until: &mut HashMap<TrackId, i64>, input: &Input, recorder: &Recorder) -> Option<i64> {
         let Self { mut profile, track, start_ns, is_valid } = self;
         if let Some((track, last_ns)) = track.zip(profile.times_ns(start_ns).last()) {

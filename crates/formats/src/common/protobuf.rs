@@ -1,7 +1,7 @@
 //! Walks and writes the protobuf wire format without a schema (<https://protobuf.dev/programming-guides/encoding/>).
 //!
-//! Generated code wants a whole, valid message and copies it. Readers need to borrow, to keep the fields that precede
-//! damage and to say where that is.
+//! Generated code needs a whole, valid message and copies it. The readers need to borrow from the input, to keep the
+//! fields that precede damage, and to say at which byte the damage is.
 
 /// A tag and a length take at most this many bytes.
 pub const MAX_HEADER_BYTES: usize = 2 * MAX_VARINT_BYTES;
@@ -19,7 +19,7 @@ pub enum WireError {
     Truncated,
     #[error("a varint is longer than {MAX_VARINT_BYTES} bytes")]
     LongVarint,
-    /// Groups (3 and 4) are among these: no format read here has them.
+    /// The wire types of groups, 3 and 4, count as invalid, because no format that Tracedock reads has groups.
     #[error("wire type {0} is invalid")]
     WireType(u8),
     #[error("field number {0} is invalid")]
@@ -51,7 +51,7 @@ impl Value<'_> {
         Ok(())
     }
 
-    /// The same for a repeated `fixed64` or `double` field.
+    /// Visits what one occurrence of a repeated `fixed64` or `double` field holds, packed or not.
     pub fn each_fixed64(self, mut visit: impl FnMut(u64)) -> Result<(), WireError> {
         match self {
             Self::Fixed64(value) => visit(value),
@@ -78,7 +78,7 @@ pub struct Fields<'a> {
 }
 
 impl Fields<'_> {
-    /// Where the next field starts, or the one that failed.
+    /// The offset of the next field or, after an error, of the field that failed.
     pub fn offset(&self) -> usize {
         self.offset
     }
@@ -102,7 +102,7 @@ impl<'a> Iterator for Fields<'a> {
     }
 }
 
-/// The varint fields of `message` with these numbers. One that is absent is 0.
+/// Returns the varint fields of `message` that have these numbers. A field that is absent is 0.
 pub fn varints<const N: usize>(message: &[u8], wanted: [u32; N]) -> Result<[u64; N], WireError> {
     let mut values = [0; N];
     for field in fields(message) {

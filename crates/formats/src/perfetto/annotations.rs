@@ -17,7 +17,7 @@ const MAX_NESTING: usize = 48;
 pub struct Annotations<'a> {
     state: &'a State,
     recorder: &'a Recorder,
-    /// Interned strings let a small packet stand for any amount of text.
+    /// What the event may still expand to. Interned strings let a small packet stand for any amount of text.
     bytes_left: u64,
 }
 
@@ -64,7 +64,7 @@ impl<'a> Annotations<'a> {
         Ok((name, collection_or(entries, items, value)))
     }
 
-    /// The older form of a dictionary or an array.
+    /// Reads a `NestedValue`, which is the older form of a dictionary or an array.
     fn read_nested(&mut self, message: &[u8], depth: usize) -> Result<Json, Fault> {
         self.spend(size_of::<Json>())?;
         let mut value = Json::Null;
@@ -111,7 +111,7 @@ impl<'a> Annotations<'a> {
         self.recorder.limits().max_record_size - self.bytes_left
     }
 
-    /// Counts memory against what one event may take.
+    /// Counts memory against the limit on one event, and fails beyond that.
     pub fn spend(&mut self, bytes: usize) -> Result<(), Fault> {
         self.bytes_left = self.bytes_left.checked_sub(bytes as u64).ok_or(Fault::TooLarge)?;
         Ok(())

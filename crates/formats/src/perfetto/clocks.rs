@@ -19,7 +19,7 @@ pub struct Clock {
     unit_ns: u64,
     /// The last reading of a clock whose timestamps are deltas.
     running_ns: Option<i64>,
-    /// Readings of this clock, ascending, each with the primary clock's at that moment.
+    /// Pairs of this clock's reading and the primary clock's at the same moment, in ascending order.
     anchors: Vec<(i64, i64)>,
 }
 
@@ -33,11 +33,11 @@ impl Clock {
 
 #[derive(Default)]
 pub struct Clocks {
-    /// Settled by the first snapshot that names it.
+    /// The id of the primary clock, which only the first snapshot may set.
     primary: Option<u64>,
     global: ClockTable,
     uses_related_clock: bool,
-    /// Clocks that were used with no snapshot to relate them to the primary one. Two are enough to warn of.
+    /// Clocks that were used with no snapshot to relate them to the primary one. The warning needs at most two.
     unrelated: Vec<u64>,
 }
 
@@ -112,7 +112,7 @@ impl Clocks {
         Some(clock.to_primary(time_ns))
     }
 
-    /// A clock whose times were taken as they are, though other times are on another clock.
+    /// Returns a clock whose times could not be converted to the primary clock, if the trace also uses another one.
     pub fn unrelated_clock(&self) -> Option<u64> {
         let is_mixed = self.unrelated.len() + usize::from(self.uses_related_clock) > 1;
         self.unrelated.iter().copied().find(|&id| is_mixed && id != self.primary())

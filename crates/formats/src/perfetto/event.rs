@@ -13,7 +13,7 @@ use crate::Recorder;
 use crate::common::protobuf::Value::{Bytes, Fixed64, Varint};
 use crate::common::protobuf::{fields, varints};
 
-/// The scopes of flow ids. An id of the oldest style has a hash of its name as its scope.
+/// Scopes keep the kinds of flow id apart. A legacy `s`, `t` or `f` event has a hash of its name as its scope.
 const PLAIN_IDS: u64 = 0;
 const BIND_IDS: u64 = 1;
 /// How much of an event's name is repeated for each of its flows or counters, of which it may have any number.
@@ -24,7 +24,7 @@ type Flow = (u64, u64, Role);
 
 #[derive(Default)]
 pub struct Event {
-    /// About how much the event comes to with its interned strings spelt out.
+    /// About how many bytes the event takes once its interned strings are expanded.
     pub expanded_bytes: u64,
     pub absolute_us: Option<i64>,
     pub delta_us: Option<i64>,
@@ -54,7 +54,7 @@ pub struct Legacy {
 impl Event {
     pub fn decode(message: &[u8], state: &State, recorder: &Recorder) -> Result<Self, Fault> {
         use track_event::*;
-        /// Each byte of these may become an item of a list.
+        /// Each byte of these packed fields may become a list item, so they are counted before they are read.
         const PACKED_FIELDS: [u32; 9] = [
             CATEGORY_IIDS,
             EXTRA_COUNTER_TRACKS,

@@ -64,7 +64,7 @@ fn write(recording: &dyn Recording, _: &ExportOptions, out: &mut dyn Write) -> i
     writer.out.flush()
 }
 
-/// A flow's end binds to the slice that encloses it, so it is written among its track's spans, on the right lane.
+/// Sorts a flow's ends by track and time. An end binds to the slice around it, so it must go on that slice's lane.
 #[derive(Serialize, Deserialize)]
 struct ByPlace(FlowStep);
 
@@ -100,13 +100,13 @@ struct Writer<'a> {
     /// The session's time at which timestamps, which are unsigned, start.
     zero_ns: i64,
     last_uuid: u64,
-    /// By pid and name.
+    /// The uuid of each process's track, by pid and name.
     processes: HashMap<(Option<i64>, &'a str), u64>,
     /// Perfetto merges tracks that claim the same pid and tid, so each pair is used once.
     threads: HashSet<(i64, i64)>,
-    /// `None` is the track of messages that have none.
+    /// The uuid of each track. The key `None` is for messages that have no track.
     tracks: HashMap<Option<TrackId>, u64>,
-    /// By counter and whether its points are built in.
+    /// The uuid of each counter's track, by counter and whether its points are built in.
     counters: HashMap<(CounterId, bool), u64>,
     interned: HashSet<SiteId>,
     /// The track whose spans are being written.
@@ -166,9 +166,9 @@ impl<'a> Writer<'a> {
         self.write_event(end_ns, uuid, |out| out.uint(track_event::TYPE, event_type::END))
     }
 
-    /// Writes those that lie before this track and time, or else all.
+    /// Writes the flow ends that lie before a track and time, or all that are left if `before` is `None`.
     ///
-    /// They are events of the old style: the new style can only mark a slice, and would lose the flow's own times.
+    /// The ends are legacy events, because a flow id can only mark a whole slice and would lose the flow's own times.
     fn write_flow_ends(&mut self, before: Option<(TrackId, Option<i64>)>) -> io::Result<()> {
         let is_due = |end: &io::Result<ByPlace>| end.as_ref().ok().zip(before).is_none_or(|(end, at)| end.key() < at);
         while let Some(end) = self.flow_ends.next_if(is_due) {
@@ -265,7 +265,7 @@ impl<'a> Writer<'a> {
                 out.int(thread::PID, pid).int(thread::TID, tid).bytes(thread::NAME, &track.name)
             }),
             None => {
-                // Perfetto draws sibling tracks of one name as one, but drops a flow of the old style on such a track.
+                // Perfetto merges sibling tracks that share a name, and then drops their legacy flows.
                 if has_flows {
                     out.uint(descriptor::SIBLING_MERGE_BEHAVIOR, merge_behavior::NONE);
                 }
@@ -351,7 +351,7 @@ fn iid(site: SiteId) -> u64 {
     u64::from(site.0) + 1
 }
 
-/// Perfetto keeps 0 for the idle task.
+/// Whether Perfetto accepts the id as a pid or tid. It reserves 0 for the idle task.
 fn is_system_id(id: &i64) -> bool {
     (1..=i32::MAX.into()).contains(id)
 }

@@ -4,7 +4,7 @@ use std::io;
 
 use crate::common::protobuf::WireError;
 
-/// A real packet has one payload, and its defaults or snapshot take some dozen bytes.
+/// These limits are generous: a real packet has one payload, and its defaults or snapshot take some dozen bytes.
 pub const MAX_PARTS: usize = 1024;
 pub const MAX_SETTINGS_BYTES: usize = 64 << 10;
 
@@ -24,7 +24,7 @@ pub enum Fault {
     CompressedTwice,
     #[error("its clock has no snapshot")]
     UnknownClock,
-    /// The only fault that is not the packet's.
+    /// A temporary file failed. Unlike the other faults, this ends the reading.
     #[error(transparent)]
     Scratch(#[from] io::Error),
 }

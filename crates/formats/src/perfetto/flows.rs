@@ -26,11 +26,11 @@ pub struct FlowStep {
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Role {
-    /// Begins the flow anew, even if its id is in use.
+    /// Starts a new flow, even if its id is in use.
     Start,
     /// Continues the flow, or begins it.
     Step,
-    /// Is an effect of the last step, which may have others too.
+    /// Is caused by the last step, which may have further effects.
     Effect,
     End,
 }
@@ -38,13 +38,13 @@ pub enum Role {
 impl Spill for FlowStep {
     type Key = (u64, u64, i64, bool);
 
-    /// An effect may be written ahead of a cause that has the same time.
+    /// Effects sort last among equal times, since an effect may be written ahead of its cause.
     fn key(&self) -> Self::Key {
         (self.scope, self.id, self.time_ns, self.role == Role::Effect)
     }
 }
 
-/// A link is named after its cause.
+/// Records a flow from each step to the next one with the same id, under the name of the earlier step.
 pub fn link(steps: Sorter<FlowStep>, tracks: &mut Tracks, recorder: &Recorder) -> io::Result<()> {
     let mut last: Option<FlowStep> = None;
     for step in steps.finish()? {

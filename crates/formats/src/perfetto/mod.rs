@@ -41,13 +41,13 @@ impl Format for Perfetto {
         "perfetto"
     }
 
-    /// The first byte is also a line feed, and how some pprof files start.
+    /// The first byte proves nothing: it is also a line feed, and the start of some pprof files.
     fn recognises(&self, head: &Head) -> bool {
         let packets = fields(head.bytes).take(PACKETS_TO_RECOGNISE).map_while(|field| match field {
             Ok((TRACE_PACKET, Bytes(packet))) => fields(packet).collect::<Result<Vec<_>, _>>().ok(),
             _ => None,
         });
-        // Text can pass for protobuf, so only fields that take a byte which text lacks count.
+        // Text can pass for protobuf, so only fields whose encoding needs bytes that text lacks count as evidence.
         packets.flatten().any(|field| {
             matches!(
                 field,
@@ -119,7 +119,7 @@ fn next_field_size(input: &mut Input) -> Result<usize, Damage> {
     if input.peek(size).len() < size { Err(WireError::Truncated.into()) } else { Ok(size) }
 }
 
-/// Moves past the next marker, or else to the end.
+/// Moves past the next synchronization marker, or else to the end of the input. Returns whether it found one.
 fn skip_to_marker(input: &mut Input) -> bool {
     loop {
         let bytes = input.peek(SYNCHRONIZATION_MARKER.len());

@@ -21,7 +21,7 @@ use crate::common::protobuf::Value::{Bytes, Varint};
 use crate::common::protobuf::{WireError, fields, varints};
 use crate::{ReadError, Recorder};
 
-/// Compressed packets are inflated this much at a time. Each step counts twice, for the events that it becomes.
+/// Compressed packets are inflated this much at a time. Twice as much memory is reserved, to cover their events.
 const INFLATE_BYTES: usize = 1 << 20;
 
 /// The fields of a packet, which must be applied in another order than they are written in.
@@ -72,11 +72,11 @@ pub struct Packets<'a> {
     clocks: Clocks,
     events: PendingEvents<'a>,
     has_events: bool,
-    /// Stands in for the time of an event that has none.
+    /// The latest time so far, which an event without a time is given.
     latest_ns: i64,
-    /// What compressed packets and interned strings have come to, which bounds the sorts' files.
+    /// What compressed packets and interned strings have expanded to. Limiting this bounds the sorts' files.
     inflated_bytes: u64,
-    /// The last figure that the tracing service gave, which counts from the start.
+    /// How many chunks the tracing service says it lost. Each of its reports counts from the start.
     lost_chunks: u64,
     /// How many packets held each kind of data that is not read.
     unread: BTreeMap<&'static str, u64>,
@@ -100,7 +100,7 @@ impl<'a> Packets<'a> {
         }
     }
 
-    /// Skipped bytes may have held any sequence's names, or deltas of its clock.
+    /// Invalidates every sequence's state, since skipped bytes may have held its names or deltas of its clock.
     pub fn note_gap(&mut self) {
         self.gaps += 1;
     }
@@ -283,7 +283,7 @@ impl<'a> Packets<'a> {
     }
 }
 
-/// Says whether a bundle is the one in which our own export has its [`loss_note`].
+/// Reads the [`loss_note`] that a Tracedock download keeps in a Chrome event bundle. Returns whether it was there.
 fn read_loss_note(bundle: &[u8], recorder: &Recorder) -> bool {
     let Some(Ok((chrome_events::METADATA, Bytes(metadata)))) = fields(bundle).next() else { return false };
     let Some(Ok((chrome_events::STRING_VALUE, Bytes(text)))) = fields(metadata).nth(1) else { return false };

@@ -20,7 +20,7 @@ pub struct PendingEvents<'a> {
     recorder: &'a Recorder,
     pub tracks: Tracks<'a>,
     pub timeline: Sorter<TimedEvent>,
-    /// How many slices' events and instants have come, which gives each its place in the file.
+    /// How many begins, ends and instants have been added. The count stands for an event's position in the file.
     count: u64,
     pub flows: Sorter<FlowStep>,
 }
@@ -35,7 +35,7 @@ impl<'a> PendingEvents<'a> {
         let track = self.track(&event, sequence);
         self.add_counters(&event, track, time_ns, &mut sequence.state)?;
         let mut attributes = event.attributes();
-        // Only an end of the old style is paired by its name.
+        // Only a legacy end event is paired by its name.
         let name = if event.event_type == event_type::END { UNNAMED } else { hash_name(event.site.name.as_bytes()) };
         let action = match (event.event_type, event.legacy.phase) {
             (event_type::BEGIN, _) | (0, b'B' | b'b' | b'S') => Some(Action::Begin(event.slice(self.recorder))),

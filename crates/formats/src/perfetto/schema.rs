@@ -141,7 +141,7 @@ numbers! {
     buffer_stats: u32 { CHUNKS_OVERWRITTEN = 3, CHUNKS_DISCARDED = 18, WRITER_PACKET_LOSS = 19 }
 }
 
-/// `CounterDescriptor.Unit`, in the model's words.
+/// The values of `CounterDescriptor.Unit`, with Tracedock's names for them.
 pub const UNITS: [(u64, &str); 3] = [(1, "ns"), (2, "count"), (3, "bytes")];
 
 /// Payloads of a packet that hold a profile or a timeline, and are not read.

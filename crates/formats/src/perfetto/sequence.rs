@@ -16,18 +16,18 @@ pub struct Sequence {
     pub clocks: ClockTable,
     /// Packets were lost, so those that rely on the state are unreadable until it is cleared.
     pub is_broken: bool,
-    /// How many gaps the file had when the sequence was last heard from.
+    /// How many gaps the file had at the sequence's last packet.
     pub gaps_seen: u64,
-    /// The pid and tid that a packet of the old style gave the whole sequence.
+    /// The pid and tid that a legacy thread descriptor gave the whole sequence.
     pub thread: Option<(i64, i64)>,
-    /// The last time of an event of the old style, which counts from the one before.
+    /// The time of the last legacy event, to which the next one's delta is added.
     pub legacy_time_us: i64,
 }
 
-/// The part that a writer clears now and then, so that a ring buffer stays readable.
+/// A sequence's incremental state, which its writer clears now and then so that a ring buffer stays readable.
 #[derive(Default)]
 pub struct State {
-    /// By table and iid. A string's entry is its text, and any other is its whole message.
+    /// Interned data by table and iid. A string's entry is its text, and any other entry is its whole message.
     interned: HashMap<(u32, u64), Box<[u8]>>,
     pub defaults: Defaults,
     /// The running sum of each incremental counter, by track.
@@ -96,7 +96,7 @@ impl State {
         Ok(())
     }
 
-    /// An entry that was never defined is a warning.
+    /// Looks up interned data, and reports a warning if the entry was never defined.
     pub fn interned(&self, table: u32, iid: u64, recorder: &Recorder) -> Option<&[u8]> {
         let value = self.interned.get(&(table, iid));
         if value.is_none() {

@@ -25,9 +25,9 @@ pub struct TimedEvent {
 
 #[derive(Serialize, Deserialize)]
 pub enum Action {
-    /// An end follows. Where the begin states the duration, that end only shows that the slice is over.
+    /// An end event follows. If the begin states a duration, that wins over the time of the end.
     Begin(Slice),
-    /// No end follows, and a slice without a duration is open.
+    /// A slice that has no end event. Without a duration it stays open.
     Whole(Slice),
     End,
     Instant {
@@ -62,7 +62,7 @@ impl Spill for TimedEvent {
 struct OpenSlice {
     track: TrackIndex,
     start_ns: i64,
-    /// How many slices were open around it. Of two spans with the same times, it tells the nesting pass the outer one.
+    /// How many slices were open around this one. The nesting pass uses it to order spans that have the same times.
     depth: Option<u16>,
     slice: Slice,
     attributes: Attributes,

@@ -1,4 +1,4 @@
-//! Track descriptors. They repeat, each time with any part of the facts, so they are merged and used only at the end.
+//! Track descriptors. A trace may repeat one with different fields, so they are merged and used only at the end.
 
 use foldhash::{HashMap, HashMapExt};
 use tracedock_model::{Counter, CounterId, Track, TrackId, TrackKind};
@@ -10,12 +10,12 @@ use crate::common::input::text::lossy;
 use crate::common::protobuf::Value::{Bytes, Varint};
 use crate::common::protobuf::{WireError, fields, varints};
 
-/// What one entry of a table takes beyond its own bytes.
+/// The memory that one entry of a table takes beyond its own bytes.
 pub const ENTRY_BYTES: usize = 96;
-/// Parents may form a loop.
+/// Bounds the walk up a track's parents, which may form a loop.
 const MAX_ANCESTORS: usize = 32;
 
-/// The descriptions by which our own export tells a track's kind. Perfetto shows them as help.
+/// A Tracedock download carries a track's kind as its description, which Perfetto shows as help text.
 pub const DESCRIPTIONS: [(TrackKind, &str); 4] = [
     (TrackKind::Thread, "A thread"),
     (TrackKind::Fiber, "A fiber"),
@@ -26,7 +26,7 @@ pub const DESCRIPTIONS: [(TrackKind, &str); 4] = [
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum TrackKey {
     Uuid(u64),
-    /// The rest are tracks that events of the old style imply.
+    /// This and the following kinds of track have no descriptor. Legacy events imply them.
     Thread {
         pid: i64,
         tid: i64,
@@ -176,7 +176,7 @@ impl<'a> Tracks<'a> {
         self.descriptors[index as usize].kind = Some(TrackKind::Gpu);
     }
 
-    /// The track itself, then its parents.
+    /// Yields the track itself, and then its ancestors.
     pub fn lineage(&self, index: TrackIndex) -> impl Iterator<Item = &Descriptor> {
         let parent = |track: &&Descriptor| track.parent.map(|parent| self.get(parent));
         std::iter::successors(Some(self.get(index)), parent).take(MAX_ANCESTORS)

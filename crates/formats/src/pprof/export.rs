@@ -55,7 +55,7 @@ fn write(recording: &dyn Recording, options: &ExportOptions, out: &mut dyn Write
     out.finish()?.flush()
 }
 
-/// A block or mutex profile that is alone is written as Go writes it.
+/// Drops a metric's `block_` or `mutex_` prefix unless the session has both kinds, so that it is named as Go names it.
 fn type_name<'a>(metric: &'a Metric, all: &[Metric]) -> &'a str {
     let is_alone = || all.iter().filter(|other| other.sample_type() == metric.sample_type()).count() == 1;
     if metric.accumulates_in_go() && is_alone() { metric.sample_type() } else { &metric.name }
@@ -66,7 +66,7 @@ struct Writer<'a> {
     profile: Encoder,
     strings: HashMap<String, u64>,
     string_count: u64,
-    /// By name and file.
+    /// Function ids, by name and file.
     functions: HashMap<(&'a str, &'a str), u64>,
     locations: HashSet<SiteId>,
 }
@@ -117,7 +117,8 @@ impl Writer<'_> {
         for (key, value) in &labels {
             let key = self.string(key);
             for value in value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice) {
-                // pprof drops a number that is 0 and has no unit, so the key stands in as one, as it would anyway.
+                // pprof drops a numeric label that is 0 and has no unit. Its default unit is the key, so that is
+                // written.
                 match (value.as_i64(), value) {
                     (Some(number), _) => sample.message(3, |label| label.uint(1, key).int(3, number).uint(4, key)),
                     (None, Value::String(text)) => {

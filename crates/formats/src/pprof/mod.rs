@@ -28,7 +28,7 @@ impl Format for Pprof {
         "pprof"
     }
 
-    /// There is no magic number and no order of fields, and the string table may lie beyond the head.
+    /// The format has no magic number and no order of fields, and the string table may lie beyond the head.
     fn recognises(&self, head: &Head) -> bool {
         let mut numbers_only = true;
         let mut has_strings = false;
@@ -40,7 +40,7 @@ impl Format for Pprof {
                 Ok((6, Value::Bytes(string))) if has_strings || string.is_empty() => has_strings = true,
                 Ok((7..=10 | 12..=15, Value::Varint(_)) | (13, Value::Bytes(_))) => {}
                 Err(WireError::Truncated) => break,
-                // Damage, or a field from a later version, after what can only be a profile.
+                // Only a profile starts like this, so the unexpected field is damage or from a later version.
                 _ if has_strings => break,
                 _ => return is_legacy_text(head.bytes),
             }
@@ -71,7 +71,7 @@ fn read_file(input: &mut Input, recorder: &Recorder, adjustments: &Adjustments) 
     Ok(())
 }
 
-/// Whether `message` has the fields of what a profile keeps in field `number`.
+/// Whether `message` looks like the message type that field `number` of a profile holds.
 fn has_shape(number: u32, message: &[u8]) -> bool {
     fields(message).all(|field| {
         matches!(

@@ -1,5 +1,5 @@
-//! Tells which profiles are of one process. The format has no process id, but a process keeps its binary, and its running
-//! totals never fall.
+//! Groups an upload's profiles by process. The format has no process id, but a process keeps its binary, and its
+//! running totals never fall.
 
 use std::cell::{Cell, RefCell};
 use std::hash::BuildHasher;
@@ -16,12 +16,12 @@ use crate::common::upload::dry_run;
 use crate::common::upload::dry_run::Extent;
 use crate::{Recorder, UploadedFile};
 
-/// An entry of [`Totals`], with the slack of a growing table.
+/// The memory that an entry of [`Totals`] takes, including the spare capacity of a growing table.
 const TOTAL_BYTES: usize = 48;
 
 /// A profile that has a snapshot metric.
 pub struct Snapshot<'a> {
-    /// Its place among the upload's profiles.
+    /// The position of the file among the upload's profiles.
     pub index: usize,
     pub file: &'a UploadedFile,
     pub time_unix_ns: Option<i64>,
@@ -34,7 +34,7 @@ type Totals = HashMap<u64, i64>;
 struct Process<'a> {
     /// In the order of time, and never empty.
     snapshots: Vec<Snapshot<'a>>,
-    /// Of the last snapshot.
+    /// The running totals of the last snapshot.
     totals: Totals,
 }
 
@@ -43,7 +43,7 @@ impl Process<'_> {
         self.snapshots.last().expect("a process has a snapshot")
     }
 
-    /// Why a snapshot that is no earlier than its own is of another process, if it is.
+    /// Gives the reason why `next` must be of another process, if there is one. `next` is never earlier.
     fn difference_from(&self, next: &Snapshot, totals: &Totals) -> Option<&'static str> {
         let last = self.last();
         if last.program.as_ref().zip(next.program.as_ref()).is_some_and(|(last, next)| last != next) {
@@ -64,7 +64,7 @@ fn folder(file: &UploadedFile) -> &str {
     file.name().rsplit_once('/').map_or("", |(folder, _)| folder)
 }
 
-/// The snapshots of each process, in the order of time. `note` is told what was decided for each file but the first.
+/// Returns each process's snapshots in order of time. `note` gets the decision about each file but the first.
 pub fn group_by_process<'a>(
     mut snapshots: Vec<Snapshot<'a>>,
     recorder: &Recorder,
@@ -73,13 +73,13 @@ pub fn group_by_process<'a>(
     snapshots.sort_by_key(|snapshot| snapshot.time_unix_ns);
     // One recorder gives a function the same id in every file.
     let scratch = dry_run::scratch(recorder, Extent::Whole);
-    // What the stacks expand to counts against the upload when it is read in earnest, so here it has a bound of its own.
+    // Expanded stacks count against the upload's limit in the real read, so this trial read has its own count.
     let bytes_left = Cell::new(Some(scratch.limits().max_inflated_size));
     let mut processes = Vec::<Process>::new();
     for snapshot in snapshots {
         let totals = read_totals(snapshot.file, &scratch, &bytes_left)?;
         let continued = processes.iter_mut().filter(|process| process.difference_from(&snapshot, &totals).is_none());
-        // The process that has come furthest is the nearest fit.
+        // Of the processes that the snapshot could continue, the one with the highest totals is the closest.
         let reach = |process: &&mut Process| process.totals.values().map(|total| i128::from(*total)).sum::<i128>();
         if let Some(process) = continued.max_by_key(reach) {
             note(snapshot.index, describe_successor(process, &totals));

@@ -1,4 +1,4 @@
-//! The tables of a profile, indexed where they lie. Ids are keys, and strings are positions in the string table.
+//! The tables of a profile, borrowed from its bytes. Ids are keys, and a string is a position in the string table.
 
 use std::borrow::Cow;
 
@@ -11,7 +11,7 @@ use crate::common::input::text::lossy;
 use crate::common::protobuf::Value::{Bytes, Varint};
 use crate::common::protobuf::{WireError, fields, varints};
 
-/// The most that indexing one field takes, with the slack of a growing table.
+/// The most memory that indexing one field takes, including the spare capacity of a growing table.
 const ENTRY_BYTES: usize = 64;
 const MAX_COMMENTS: usize = 100;
 const MAX_SAMPLE_TYPES: usize = 1024;
@@ -27,7 +27,7 @@ pub struct Tables<'a> {
     /// The fields that precede any damage.
     pub intact: &'a [u8],
     pub locations: HashMap<u64, &'a [u8]>,
-    /// Name, system name and file.
+    /// Each function's name, system name and file.
     pub functions: HashMap<u64, [u64; 3]>,
     /// The file of each mapping.
     pub mappings: HashMap<u64, u64>,
@@ -42,7 +42,7 @@ pub struct Tables<'a> {
     period: i64,
     time_unix_ns: i64,
     duration_ns: i64,
-    /// Some field gave another meaning to an id, or another time to the profile.
+    /// The profile defines an id twice in different ways, or has two different times.
     has_contradiction: bool,
     has_samples: bool,
     has_types_after_samples: bool,
@@ -108,7 +108,7 @@ impl<'a> Tables<'a> {
         self.has_contradiction || (self.has_types_after_samples && has_second_table())
     }
 
-    /// A sample that is damaged is reported when it is resolved.
+    /// Damage is ignored here, since it is reported when the samples are read.
     fn has_negative_value(&self) -> bool {
         let mut is_found = false;
         for field in fields(self.intact).flatten() {
@@ -143,7 +143,7 @@ impl<'a> Profile<'a> {
         Some(lossy(&string[..(string.len() as u64).min(max_bytes) as usize], self.recorder))
     }
 
-    /// Fails if the values have no names, since they then mean nothing.
+    /// Fails if the sample types are missing or unnamed, since the samples' values then mean nothing.
     pub fn summary(&self) -> Result<Summary, String> {
         let tables = &self.tables;
         let value_type = |&[name, unit]: &[u64; 2]| {

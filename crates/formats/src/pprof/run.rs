@@ -1,7 +1,7 @@
-//! What the profiles of one upload mean for each other.
+//! Decides how the profiles of one upload combine.
 //!
-//! Queries show only the latest snapshot of a snapshot metric, and a snapshot is the samples that share one time. Profiles
-//! of different processes are parts of one snapshot, so they are given one time.
+//! Of a snapshot metric, queries show only the samples that have the latest time. The profiles of different processes
+//! should add up, so they are given one time.
 
 use std::collections::{BTreeMap, HashSet};
 use std::io;
@@ -19,13 +19,13 @@ use crate::{ReadError, Recorder, UploadedFile};
 /// The label that tells which of several files a sample of a snapshot is from.
 const FILE_LABEL: &str = "profile_file";
 
-/// How one file is read beside the others. The default reads it as it is.
+/// How the reading of one file changes because of the upload's other files. The default changes nothing.
 #[derive(Default)]
 pub struct Adjustments {
-    /// The time of the snapshot that it is a part of.
+    /// The time that the file's samples share with those of the other processes.
     time_unix_ns: Option<i64>,
     file_label: Option<String>,
-    /// The names of its running totals that another file has as sums.
+    /// The file's running totals that need another name, because another file has a sum of the same name.
     renamed_totals: Vec<String>,
     pub notes: Vec<Diagnostic>,
 }
@@ -46,7 +46,7 @@ impl Adjustments {
     }
 }
 
-/// One for each file.
+/// Returns the adjustments for each file, in the order of `files`.
 pub fn adjustments(files: &[UploadedFile], recorder: &Recorder) -> io::Result<Vec<Adjustments>> {
     let mut by_file: Vec<_> = files.iter().map(|_| Adjustments::default()).collect();
     if files.len() < 2 {
@@ -96,7 +96,7 @@ pub fn adjustments(files: &[UploadedFile], recorder: &Recorder) -> io::Result<Ve
     Ok(by_file)
 }
 
-/// `None` for a file that cannot be read, which is reported when it is read in earnest.
+/// Returns `None` for an unreadable file, whose fault the real read reports.
 fn summarise(file: &UploadedFile, recorder: &Recorder) -> io::Result<Option<Summary>> {
     let (mut input, scratch) = dry_run::open(file, recorder, Extent::Whole)?;
     let summary = with_whole_message(&mut input, &scratch, |input| {
@@ -105,7 +105,7 @@ fn summarise(file: &UploadedFile, recorder: &Recorder) -> io::Result<Option<Summ
     Ok(summary.ok())
 }
 
-/// The last profiles of all the processes make one snapshot, at the time of the latest. So do the last but one, and so on.
+/// Gives the last snapshots of all the processes the time of the latest one, then the last but one, and so on.
 fn align_snapshots(mut processes: Vec<Vec<Snapshot>>, by_file: &mut [Adjustments]) {
     while !processes.is_empty() {
         let parts: Vec<_> = processes.iter_mut().filter_map(Vec::pop).collect();

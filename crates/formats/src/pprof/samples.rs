@@ -112,7 +112,7 @@ impl Resolver<'_> {
 }
 
 fn frames(profile: &Profile, location: &[u8]) -> Vec<SiteId> {
-    // The location's own fields were walked when it was indexed.
+    // Indexing has already walked the location's fields, so this cannot fail.
     let [mapping, address] = varints(location, [2, 3]).unwrap_or_default();
     let mut frames = Vec::new();
     for field in fields(location).flatten() {
@@ -136,7 +136,7 @@ fn source_line(profile: &Profile, line: &[u8]) -> Option<Site> {
     Some(Site::at(name, profile.string(file).unwrap_or_default(), u32::try_from(line).unwrap_or(0)))
 }
 
-/// The binary's name in brackets, as pprof shows it.
+/// Names a frame that has no symbol by its binary in brackets, as pprof does, or else by its address.
 fn name_without_symbol(profile: &Profile, mapping: u64, address: u64) -> String {
     let binary = profile.tables.mappings.get(&mapping).and_then(|&file| profile.string(file)).unwrap_or_default();
     match binary.rsplit('/').next().unwrap_or_default() {

@@ -21,13 +21,13 @@ pub struct Summary {
     pub time_unix_ns: Option<i64>,
     pub duration_ns: Option<i64>,
     pub comments: Vec<String>,
-    /// Its main binary and where that was loaded, which is the same for all the profiles of a process.
+    /// The main binary and its load address, which are the same in all the profiles of a process.
     pub program: Option<String>,
-    /// Some of its functions are in Go files.
+    /// Some of the profile's functions are in `.go` files.
     pub is_of_go: bool,
-    /// It has a negative value, so it is one profile less another.
+    /// The profile has a negative value, so it is the difference between two profiles.
     pub is_difference: bool,
-    /// Which of the two it is, if it is a block or mutex profile whose functions tell.
+    /// Whether this is a block profile or a mutex profile, where its functions show that.
     pub contention: Option<Contention>,
     /// How many samples were recorded.
     pub samples: u64,
@@ -62,7 +62,7 @@ impl Summary {
 
 pub fn metric(ValueType { name, unit }: &ValueType) -> Metric {
     let unit = if unit == "nanoseconds" { "ns" } else { unit };
-    // Go's runtime profiles of what exists now, the heap profile of Node's pprof package, and Java's live objects.
+    // These types measure what exists at one moment: Go's runtime profiles, Node's heap and Java's live objects.
     let snapshots = ["goroutine", "goroutines", "goroutineleak", "threadcreate", "objects", "space", "live"];
     let is_snapshot = name.starts_with("inuse_") || snapshots.contains(&name.as_str());
     if is_snapshot { Metric::snapshot(name, unit) } else { Metric::sum(name, unit) }

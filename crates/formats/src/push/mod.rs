@@ -1,4 +1,4 @@
-//! What agents push without end: Pyroscope profiles and OpenTelemetry traces. Each becomes a self-contained batch.
+//! Reads what agents push continuously: Pyroscope profiles and OpenTelemetry traces. Each push becomes one batch.
 
 pub mod otlp;
 pub mod pyroscope;
@@ -24,9 +24,9 @@ pub struct Push {
     pub format: &'static str,
     pub name: String,
     pub labels: Labels,
-    /// The same when it is sent again.
+    /// A hash of the content, by which a push that is sent again is recognised.
     pub digest: [u8; 16],
-    /// Its times are nanoseconds since 1970.
+    /// The events, whose times are nanoseconds since 1970.
     pub batch: Batch,
     /// The metrics that have no values until the label set's previous profile is subtracted.
     pub running_totals: Vec<RunningTotal>,
@@ -35,7 +35,7 @@ pub struct Push {
 /// The pushes of one request, which share its limits.
 pub struct Pushes {
     pub read: Vec<Push>,
-    /// Why the first part that is not among them was refused.
+    /// The error of the first profile or resource that was refused.
     pub refusal: Option<InputError>,
     limits: Limits,
     inflated_bytes: u64,
@@ -47,7 +47,7 @@ impl Pushes {
         Self { read: Vec::new(), refusal: None, limits, inflated_bytes: 0, weight: 0 }
     }
 
-    /// About how much memory they take.
+    /// About how much memory the pushes take.
     pub fn weight(&self) -> usize {
         self.weight
     }
@@ -60,7 +60,7 @@ impl Pushes {
         }
     }
 
-    /// Senders compress a request, what is inside it, or both, and not all of them say so.
+    /// Compression is detected from the bytes: senders compress a request, its parts or both, and not all say so.
     fn inflate(&mut self, bytes: &Bytes) -> Result<Bytes, InputError> {
         if !wire::is_compressed(bytes) {
             return Ok(bytes.clone());
@@ -81,7 +81,7 @@ impl Pushes {
         let batch = Rc::new(Cell::new(Batch::default()));
         let limits = Limits {
             max_reader_memory: limit.min(self.limits.max_reader_memory),
-            // Only a few pushes are read at once, and none may wait for an upload, so they stay out of that pool.
+            // Only a few pushes are read at once and none may wait for an upload, so they do not share uploads' memory.
             upload_memory: Default::default(),
             ..self.limits.clone()
         };
@@ -100,7 +100,7 @@ impl Pushes {
     }
 }
 
-/// A recorder writes before its end only when it has filled the max_bytes.
+/// A sink that takes a single batch. A recorder writes early only when a batch reaches `max_bytes`, which is refused.
 struct OneBatch {
     batch: Rc<Cell<Batch>>,
     max_bytes: usize,
@@ -125,7 +125,7 @@ impl Sink for OneBatch {
     }
 }
 
-/// A hash that tells any two lists apart.
+/// Hashes a list of byte strings. Their lengths are included, so moving a border between two changes the hash.
 pub fn digest_of<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> [u8; 16] {
     let mut context = Context::new(&SHA256);
     for part in parts {

@@ -9,7 +9,7 @@ use tracedock_model::Attributes;
 
 use crate::common::protobuf::{Value, fields, take_varint};
 
-/// A write that stops inside a time leaves the next record's header to fill it, which gives a number far below these.
+/// The plausible times. If a write stops inside a time, the next record's header completes it to a far smaller number.
 /// A time of 0 is not written at all.
 const TIMES_MS: RangeInclusive<f32> = 1e-9..=1e12;
 
@@ -31,7 +31,7 @@ pub struct Event {
     pub caller: Option<i32>,
     pub time_ns: i64,
     pub variables: Attributes,
-    /// Some of its text was not UTF-8.
+    /// Some of the event's text was not UTF-8, and has replacement characters.
     pub was_repaired: bool,
 }
 
@@ -41,7 +41,7 @@ pub struct Chunk {
     pub offset: u64,
     pub events: Vec<Event>,
     pub files: Vec<(i32, String)>,
-    /// About how much memory it holds.
+    /// About how much memory the chunk takes.
     pub bytes: usize,
     frames: usize,
 }
@@ -51,7 +51,7 @@ impl Chunk {
         Self { offset, ..Self::default() }
     }
 
-    /// Takes the next field of a `TraceSession`, if it can be that: the events, a frame for each, then the files.
+    /// Adds the next field of a `TraceSession`, unless it breaks their order: events, a frame for each, then files.
     pub fn add(&mut self, number: u32, message: &[u8]) -> Option<()> {
         match number {
             1 if self.frames == 0 && self.files.is_empty() => {
@@ -78,12 +78,12 @@ impl Chunk {
         Some(())
     }
 
-    /// Whether none of its events can be missing.
+    /// Whether the chunk was read past its events, so that none of them can be missing.
     pub fn has_all_events(&self) -> bool {
         self.frames > 0 || !self.files.is_empty()
     }
 
-    /// The first and the last id that it hands out.
+    /// The first and the last frame id that the chunk's events introduce.
     pub fn ids(&self) -> Option<(i32, i32)> {
         let mut ids = self.events.iter().filter(|event| event.kind != Kind::Exit).map(|event| event.frame);
         let first = ids.next()?;
@@ -99,7 +99,7 @@ impl Chunk {
         for index in 0..self.events.len() {
             let Event { kind, frame, .. } = self.events[index];
             if kind == Kind::Enter {
-                // Right unless excluded code ran in between, and then the exit corrects it.
+                // The previous event's frame is the caller unless excluded code ran in between. The exit corrects that.
                 let before = index.checked_sub(1).map_or(frame.saturating_sub(1), |index| self.events[index].frame);
                 self.events[index].caller.get_or_insert(before);
                 entered.push(index);
@@ -118,7 +118,7 @@ pub fn starts_event(bytes: &[u8]) -> bool {
     inside_field(bytes, 0x0a).is_some_and(|message| starts.iter().any(|start| message.starts_with(start)))
 }
 
-/// Whether a field with this key starts here and is about file 1, as the first of a table and of the sources is.
+/// Whether a field with this key starts here and describes file 1. Both a file table and the sources start so.
 pub fn starts_first_file(bytes: &[u8], key: u8) -> bool {
     inside_field(bytes, key).is_some_and(|message| message.starts_with(b"\x08\x01\x12") || message == b"\x08\x01")
 }
@@ -129,7 +129,7 @@ fn inside_field(bytes: &[u8], key: u8) -> Option<&[u8]> {
     Some(&rest[..length.min(rest.len())])
 }
 
-/// A `File` or a `FileContent`.
+/// Decodes a `File` or a `FileContent` into its id and its bytes.
 pub fn numbered_bytes(message: &[u8]) -> Option<(i32, &[u8])> {
     let mut id = None;
     let mut content = &[][..];

@@ -14,9 +14,9 @@ use crate::common::{json, upload};
 use crate::{Format, Head, Input, ReadError, Recorder, UploadedFile};
 
 const MAGIC: [u8; 4] = [0x00, 0xe5, 0xac, 0xd7];
-/// The magic, the header's tag and its length.
+/// The size of the magic number, the header's tag and the header's length.
 const PREAMBLE_BYTES: usize = 12;
-/// Every release writes 16 KiB.
+/// A longer header is taken for damage. Every release writes 16 KiB.
 const MAX_HEADER_BYTES: usize = 1 << 20;
 
 pub struct Pycrunch;

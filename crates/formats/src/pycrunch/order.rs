@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::messages::Chunk;
 
-/// A chunk of 500 events hands out more frame ids than this, so none fits into a smaller jump.
+/// A full chunk of 500 events uses more frame ids than this, so no chunk can be missing from a smaller jump.
 pub const MAX_CONTIGUOUS_JUMP: i64 = 32;
 const MAX_CHUNKS: usize = 512;
 const MAX_BYTES: usize = 64 << 20;
@@ -15,7 +15,7 @@ type Position = (i64, i32);
 /// Holds a chunk back while an earlier one may still come.
 #[derive(Default)]
 pub struct Window {
-    /// Also by offset, which keeps equal positions apart.
+    /// The key includes the chunk's offset in the file, which keeps chunks with equal positions apart.
     held: BTreeMap<(Position, u64), Chunk>,
     held_bytes: usize,
     released_ns: i64,
@@ -24,9 +24,9 @@ pub struct Window {
 
 pub struct Released {
     pub chunk: Chunk,
-    /// How many ids were passed over before it. Excluded code uses up ids, and so do lost events.
+    /// How many frame ids were skipped before the chunk. Excluded code uses up ids, and so do lost events.
     pub skipped_ids: i64,
-    /// Later chunks were released before it came.
+    /// Later chunks had already been released when this one arrived.
     pub is_late: bool,
 }
 
@@ -63,7 +63,7 @@ impl Window {
         Some(Released { chunk, skipped_ids, is_late })
     }
 
-    /// Whether `chunk` cannot belong with those so far, since it hands out ids that they have.
+    /// Whether `chunk` repeats frame ids of the chunks so far, which shows that it is from another recording.
     pub fn has_ids_of(&self, chunk: &Chunk) -> bool {
         let Some((first, last)) = chunk.ids() else { return false };
         first <= self.last_id || self.held.values().filter_map(Chunk::ids).any(|held| first <= held.1 && held.0 <= last)

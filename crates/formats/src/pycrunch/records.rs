@@ -16,12 +16,12 @@ use crate::common::protobuf::Value;
 use crate::{Input, ReadError, Recorder};
 
 const HEADER_BYTES: usize = 8;
-/// A header, and enough of a payload to recognise it.
+/// The size of a record's header and of enough of its payload to recognise that.
 pub const LOOK_AHEAD_BYTES: usize = HEADER_BYTES + 20;
-/// A stretch up to this long can be the headers of interleaved records, and holds no event.
+/// Up to this many skipped bytes can be just the headers of interleaved records, and are too few for an event.
 const MAX_STRAY_HEADER_BYTES: u64 = 4 * HEADER_BYTES as u64;
 const MAX_METADATA_BYTES: usize = 16 << 20;
-/// Decoding that leads nowhere may cover this many bytes, and a fixed multiple of the file so far.
+/// Bounds the work on damage: failed decoding may cover this many bytes, plus a multiple of the bytes read so far.
 const FALSE_START_BYTES: u64 = 256 << 20;
 
 pub enum Record {
@@ -33,7 +33,7 @@ pub enum Record {
 
 #[derive(Deserialize)]
 pub struct Metadata {
-    /// Counted before encoding, so it includes the events that never reached the file.
+    /// The tracer counts events before it encodes them, so this includes those that never reached the file.
     pub events_in_session: u64,
     pub name: Option<String>,
     pub start_time: Option<String>,
@@ -57,7 +57,7 @@ impl<'a> Records<'a> {
         Self { input, recorder, false_start_bytes: 0 }
     }
 
-    /// The next record. What its chunk or sources hold is retained, for the caller to release.
+    /// Returns the next record. The memory of its chunk or sources is retained, and the caller must release it.
     pub fn next(&mut self) -> Result<Option<Record>, ReadError> {
         let due_at = self.input.offset();
         loop {

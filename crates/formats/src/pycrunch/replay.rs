@@ -11,7 +11,7 @@ use crate::Recorder;
 
 /// A call that has been entered.
 struct Call {
-    /// The frame that made it, which its exit names. These rise strictly up the stack.
+    /// The frame that made the call, which its exit event names. These ids rise strictly towards the innermost call.
     caller: i32,
     file: i32,
     function: String,
@@ -33,7 +33,7 @@ pub struct Replay {
     track: TrackId,
     stack: Vec<Call>,
     files: HashMap<i32, String>,
-    /// By file id, line and function.
+    /// Sites by file id, line and function, joined as text.
     sites: HashMap<String, SiteId>,
     key: String,
     /// Sites from a torn chunk, whose file only a later table names.

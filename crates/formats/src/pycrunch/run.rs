@@ -1,4 +1,4 @@
-//! Follows the records of a file, and says at its end what is missing.
+//! Replays the records of a file, and reports at its end what is missing.
 
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
@@ -32,18 +32,18 @@ pub struct Run<'a> {
 struct Recording {
     window: Window,
     replay: Replay,
-    /// Those whose file no table has named yet.
+    /// The sources whose file id no file table has named yet.
     sources: Vec<(i32, Vec<u8>)>,
     events_since_snapshot: usize,
     has_metadata: bool,
     follows_another: bool,
 }
 
-/// What one file holds, against what it should.
+/// How many events a file holds, and how many it should.
 #[derive(Default)]
 struct EventCounts {
     events: u64,
-    /// The count in a file's metadata runs on over all its recordings.
+    /// The count from the file's metadata, which is cumulative over all its recordings.
     claimed_events: u64,
     widest_gap: Option<Gap>,
 }
@@ -118,7 +118,7 @@ impl<'a> Run<'a> {
     }
 
     fn add_chunk(&mut self, recording: &mut Recording, mut chunk: Chunk) {
-        // Events follow the metadata also when a second writer thread was slow, and those have ids of their own.
+        // A slow second writer thread also puts events after the metadata, but those do not repeat earlier ids.
         if recording.has_metadata && (recording.window.has_ids_of(&chunk) || recording.replay.contradicts(&chunk.files))
         {
             self.end(recording);

@@ -16,12 +16,12 @@ pub struct Document<'a> {
     retained_bytes: usize,
 }
 
-/// Its `type` is not kept: having events or having stacks says the same.
+/// A profile's `type` is not kept, because whether it has events or stacks shows the same.
 #[derive(Default)]
 pub struct Profile {
     pub name: Option<String>,
     pub unit: Option<String>,
-    /// The frames of every sample, root first, and where each sample's end.
+    /// The frames of all the samples in one list, each sample's root first. `stack_ends` has the borders.
     pub stacks: Vec<u32>,
     pub stack_ends: Vec<usize>,
     /// The numbers as written, each followed by a space. They can be rounded only once the unit is known.

@@ -50,7 +50,7 @@ fn write(recording: &dyn Recording, options: &ExportOptions, out: &mut dyn Write
         _ => "none",
     };
     let mut out = BufWriter::with_capacity(64 << 10, out);
-    // The first stacks are gathered before anything is written, so that a lack of memory is still a clean refusal.
+    // Nothing is written until the first stacks are gathered, so that a lack of memory can still be an error reply.
     let mut has_begun = false;
     stacks.scan(Grouping::Tracks, |chunk| {
         chunk.chunk_by(|left, right| left.0.track == right.0.track).try_for_each(|stacks| {

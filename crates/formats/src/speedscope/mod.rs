@@ -23,7 +23,7 @@ use crate::common::upload::dry_run::Extent;
 use crate::common::{json, upload};
 use crate::{Format, Head, Input, ReadError, Recorder, UploadedFile};
 
-/// What a distinct stack of an evented profile takes in the tables.
+/// The memory that a distinct stack of an evented profile takes in the tables.
 const NODE_BYTES: usize = 80;
 
 pub struct Speedscope;
@@ -46,13 +46,13 @@ impl Format for Speedscope {
         read_file(input, recorder, None)
     }
 
-    /// The files of a run are added up, so they share one resolution.
+    /// The weights of a run's files are added up, so all must be scaled by one resolution.
     fn read_run(&self, files: &[UploadedFile], recorder: &Recorder) -> Result<(), ReadError> {
         let mut tally = Tally::default();
         for file in files.iter().filter(|_| files.len() > 1) {
             let (mut input, scratch) = dry_run::open(file, recorder, Extent::Whole)?;
             let mut document = Document::new(&scratch);
-            // A fault is reported when the file is read.
+            // Damage is ignored here, since the real read reports it.
             document.parse(&mut Json::new(&mut input)).ok();
             tally.extend(unitless_weights(&document.profiles));
         }
@@ -70,7 +70,7 @@ fn read_file(input: &mut Input, recorder: &Recorder, shared: Option<Resolution>)
     let mut faults = Vec::new();
     for (index, profile) in document.profiles.iter().enumerate() {
         let name = profile.name.clone().unwrap_or_else(|| format!("profile {}", index + 1));
-        // A cut is the whole reason that the profile it falls in lacks something.
+        // A profile in which the file breaks off has no fault of its own, and the break is reported below.
         if let Err(fault) = reader.record(profile, &name)
             && (profile.is_whole || result.is_ok())
         {
@@ -227,7 +227,7 @@ impl Reader<'_> {
     }
 }
 
-/// Those of all the profiles that have no unit, since they are added up.
+/// Yields the weights of all the profiles whose unit is `none`. They are added up, so they share one resolution.
 fn unitless_weights(profiles: &[Profile]) -> impl Iterator<Item = f64> {
     let unitless = profiles.iter().filter(|profile| profile.unit.as_deref() == Some("none"));
     unitless.flat_map(|profile| {

@@ -1,4 +1,4 @@
-//! The order of an evented profile's events.
+//! Checks the events of an evented profile, and puts them in an order in which they nest.
 
 use std::borrow::Cow;
 
@@ -7,10 +7,10 @@ use foldhash::HashMap;
 use super::document::Event;
 use crate::Recorder;
 
-/// What an event takes while a profile's events are put in order.
+/// The memory that an event takes while a profile's events are reordered.
 const EVENT_BYTES: usize = 48;
 
-/// One stay in a frame.
+/// The time from an event that opens a frame to the one that closes it.
 struct Call {
     frame: u32,
     start: i64,
@@ -49,9 +49,9 @@ pub fn check_depth(events: &[Event], max_depth: u16) -> Result<(), String> {
 
 /// The events in an order in which each one closes the innermost open frame.
 ///
-/// Writers that sort by time alone, as dotnet-trace has, misplace a close among the events of its instant. It moves only
-/// among those, so `times` still goes with the result. Opens keep their order, which says who called whom, and a call
-/// that outlasts its caller is an error.
+/// Writers that sort by time alone, as dotnet-trace has done, misplace a close among the events of the same instant. It
+/// is moved only among those, so `times` also fits the result. Opens keep their order, which says who called whom. A
+/// call that outlasts its caller is an error.
 pub fn nested<'a>(
     events: &'a [Event],
     times: impl Iterator<Item = i64>,

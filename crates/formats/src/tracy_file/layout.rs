@@ -6,9 +6,9 @@
 
 use serde_json::Value;
 
-/// From 0.11. A codec and a number of streams follow.
+/// The magic number from Tracy 0.11 on. A codec and a number of streams follow it.
 pub const STREAMS_MAGIC: [u8; 4] = *b"tr\xfdP";
-/// Up to 0.10: one stream of LZ4 or of zstd.
+/// The magic numbers up to Tracy 0.10, whose files have one stream of LZ4 or of zstd.
 pub const LZ4_MAGIC: [u8; 4] = *b"tlZ\x04";
 pub const ZSTD_MAGIC: [u8; 4] = *b"tZst";
 /// What every block but the last inflates to.
@@ -30,18 +30,18 @@ pub const USER_PLOT: u8 = 0;
 pub const CPU_PLOT: u8 = 2;
 pub const POWER_PLOT: u8 = 3;
 
-/// The steps of taking a lock. Those of a shared hold are higher by `LOCK_SHARED`.
+/// The types of lock event. For a shared hold, `LOCK_SHARED` is added to each.
 pub const LOCK_WAIT: u8 = 0;
 pub const LOCK_OBTAIN: u8 = 1;
 pub const LOCK_RELEASE: u8 = 2;
 pub const LOCK_SHARED: u8 = 3;
 
-/// The value of a `color` attribute. The file has red in the low byte.
+/// Formats a colour of the file, which has red in the low byte, as a `color` attribute.
 pub fn color_text(color: u32) -> String {
     format!("#{:06x}", color.swap_bytes() >> 8)
 }
 
-/// The value of a `color` attribute as the file has it, with red in the low byte.
+/// The inverse of [`color_text`].
 pub fn parse_color(value: &Value) -> Option<u32> {
     let digits = value.as_str()?.strip_prefix('#').filter(|digits| digits.len() == 6)?;
     u32::from_str_radix(digits, 16).ok().map(|rgb| rgb.swap_bytes() >> 8)

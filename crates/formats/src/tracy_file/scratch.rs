@@ -12,11 +12,11 @@ const PAGE_BYTES: usize = 4 << 10;
 const CACHED_PAGES: usize = 509;
 pub const SORT_BYTES: usize = 8 << 20;
 
-/// Bytes that are appended in order and read in any.
+/// A buffer that is appended to and read at any offset.
 #[derive(Default)]
 pub struct ScratchBuffer {
     file: Option<File>,
-    /// A whole number of pages. The bytes after these are in `tail`.
+    /// The size of the file, which is a whole number of pages. The bytes after these are in `tail`.
     file_bytes: u64,
     tail: Vec<u8>,
     /// A page's number and bytes, in the slot that its number gives.
@@ -152,7 +152,7 @@ impl<const N: usize> Rows<N> {
         self.0.push(&Row(row))
     }
 
-    /// Takes the rows out.
+    /// Takes all the rows out, in sorted order.
     pub fn drain(&mut self) -> io::Result<SortedRows<N>> {
         let mut rest = std::mem::take(self).0.finish()?;
         Ok(SortedRows { next: rest.next().transpose()?, rest })
@@ -165,7 +165,7 @@ pub struct SortedRows<const N: usize> {
 }
 
 impl<const N: usize> SortedRows<N> {
-    /// What the next row starts with.
+    /// The first number of the next row.
     pub fn next_key(&self) -> Option<i64> {
         self.next.as_ref().map(|row| row.0[0])
     }

@@ -30,7 +30,7 @@ use crate::protocol::{Fields, Item, Protocol, Shape};
 /// Most times are deltas on one of these, in ticks. An item moves its reference even when it is then dropped.
 #[derive(Default)]
 struct References {
-    /// There is one for all threads, and each `ThreadContext` zeroes it.
+    /// All threads share this reference, and each `ThreadContext` item sets it to 0.
     thread: i64,
     serial: i64,
     scheduler: i64,
@@ -58,8 +58,9 @@ pub struct Decoder {
     runs: Box<RunDecoder>,
     clock: Clock,
     references: References,
-    /// The latest time that a frame left in `references`, and whether the last snapshot held anything.
+    /// The latest time that `references` held at the end of a frame.
     latest_ticks: Option<i64>,
+    /// The last batch listed open zones or intervals.
     has_open_work: bool,
     payloads: Payloads,
     out: Output,
@@ -169,7 +170,7 @@ impl Decoder {
         self.out.queries.encode(self.protocol, bytes);
     }
 
-    /// Asks the last questions before the connection closes.
+    /// Asks for every thread's name once more, before the connection closes.
     pub fn ask_last_questions(&mut self) {
         self.threads.ask_all_names_again(&mut self.out);
     }
@@ -184,7 +185,8 @@ impl Decoder {
         self.latest_ticks.map(|ticks| self.clock.ns(ticks))
     }
 
-    /// Annotations that the program's open work has lasted so long past [`Self::latest_ns`]. Says whether it has any.
+    /// Extends the session to `elapsed` past [`Self::latest_ns`] if zones or intervals are open. Returns whether it
+    /// did.
     pub fn extend_open_work(&mut self, elapsed: Duration) -> bool {
         let Some(latest_ns) = self.latest_ns().filter(|_| self.has_open_work && !self.said_goodbye) else {
             return false;
@@ -209,7 +211,7 @@ impl Decoder {
         if let Some(crash) = &self.crash {
             self.out.batch.metadata.insert("crash".to_owned(), crash.describe(&self.names, &self.out));
         }
-        // With every batch, or a zone that ended in this one would be shown as still running too.
+        // Every batch lists the open zones anew, or a zone that ended in this one would also be shown as running.
         self.out.batch.open_spans = Some(self.threads.open_spans().chain(self.gpu.open_spans()).collect());
         self.out.batch.open_intervals = self
             .locks
@@ -255,7 +257,7 @@ impl Decoder {
             _ if self.has_crashed => {
                 Ending::Crashed(self.crash.as_ref().and_then(|crash| crash.reason(&self.names)).map(str::to_owned))
             }
-            // A goodbye follows the last event, so with every name known nothing is lost.
+            // The client says goodbye after its last event, so nothing is lost if every name is known.
             Ending::Vanished | Ending::Unanswered if self.said_goodbye && names + addresses == 0 => Ending::Finished,
             _ => ending,
         };

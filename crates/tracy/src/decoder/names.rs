@@ -29,7 +29,7 @@ struct Location {
 
 #[derive(Default)]
 pub struct Names {
-    /// `None` until answered.
+    /// The texts that have been asked for. Each is `None` until the client answers.
     texts: HashMap<Key, Option<String>>,
     locations: HashMap<u64, SiteId>,
     inline_locations: HashMap<Box<[u8]>, SiteId>,
@@ -40,7 +40,7 @@ pub struct Names {
 }
 
 impl Names {
-    /// Asks for a text unless that was done before. The client would dereference a null pointer, so that is `""`.
+    /// Asks for a text once. A null pointer stands for `""` and is never sent, since the client would dereference it.
     pub fn ask(&mut self, key: Key, out: &mut Output) {
         self.texts.entry(key).or_insert_with(|| {
             out.retain(ENTRY_BYTES);

@@ -1,4 +1,4 @@
-//! What every kind of event shares: the batch being filled, ids, the memory budget and the notices of notice.
+//! What every kind of event shares: the batch being filled, ids, the memory budget and the counts of notices.
 
 use std::collections::BTreeMap;
 
@@ -9,9 +9,10 @@ use tracedock_model::{Batch, Counter, CounterId, Event, Site, SiteId, Track, Tra
 use super::notices::Notice;
 use super::queries::Queries;
 
-/// What an entry of a table is taken to cost, apart from what it points to.
+/// The memory that an entry of a table is counted as, apart from what it points to.
 pub const ENTRY_BYTES: usize = 64;
 
+/// The result of a step that can reach a limit, which ends the capture.
 pub type Limited<T = ()> = Result<T, LimitExceeded>;
 
 pub struct Output {
@@ -135,7 +136,7 @@ impl Output {
         self.retained_bytes = self.retained_bytes.saturating_sub(bytes);
     }
 
-    /// `other_bytes` is retained too, and counted elsewhere.
+    /// Fails if the retained memory, plus `other_bytes` that the caller counts itself, exceeds a limit.
     pub fn check_memory(&mut self, other_bytes: usize) -> Limited {
         let max = self.limits.max_reader_memory;
         let held_bytes = (self.retained_bytes + other_bytes) as u64;

@@ -1,13 +1,13 @@
 //! What we ask the client. Its events carry pointers, and only it can say what they point to.
 //!
-//! Every build of every client settles each of these queries with exactly one item. Tracy's other queries (source
+//! Every build of every client answers each of these queries with exactly one item. Tracy's other queries (source
 //! files, machine code, other processes' names) go unanswered by some builds, which is what hangs a program at exit.
 
 use std::collections::VecDeque;
 
 use crate::protocol::Protocol;
 
-/// The client's symbol queue holds 8192, and overfilling it during exit wedges the program for good.
+/// The limit on unanswered queries. The client's symbol queue holds 8192, and overfilling it at exit hangs the program.
 const MAX_IN_FLIGHT: usize = 4000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -27,7 +27,7 @@ impl<'a> Fields<'a> {
         self.0.split_off(..count)
     }
 
-    /// `None` if the bytes end first.
+    /// Reads a length and that many bytes. Returns `None` if the input ends first.
     pub fn tail(&mut self, tail: Tail) -> Option<&'a [u8]> {
         let length = match tail {
             Tail::None => 0,
@@ -49,7 +49,7 @@ impl<'a> Fields<'a> {
         if written < 0 { written } else { written.wrapping_add(delta.bias()) }
     }
 
-    /// As `#rrggbb`, from the bytes blue, green, red.
+    /// Reads the bytes blue, green and red as `#rrggbb`.
     pub fn color(&mut self) -> String {
         let [blue, green, red] = self.array();
         format!("#{red:02x}{green:02x}{blue:02x}")

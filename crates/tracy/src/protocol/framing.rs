@@ -1,4 +1,4 @@
-//! Cuts the client's stream into frames: a u32 length, then an LZ4 block whose dictionary is the output before it.
+//! Splits the client's stream into frames: a u32 length, then an LZ4 block whose dictionary is the output before it.
 
 const MAX_FRAME_BYTES: usize = 256 * 1024;
 /// `LZ4_COMPRESSBOUND` of the largest frame.
@@ -12,7 +12,7 @@ pub struct Frames {
     end: usize,
     output: Box<[u8]>,
     output_end: usize,
-    /// How many bytes of the stream are behind us.
+    /// How many bytes of the stream have been decompressed.
     offset: u64,
 }
 
@@ -30,7 +30,7 @@ impl Default for Frames {
 }
 
 impl Frames {
-    /// Where the next bytes go. It is never empty once [`Self::next_frame`] has given `None`.
+    /// The buffer to read the next bytes into. It is never empty once [`Self::next_frame`] has returned `None`.
     pub fn space(&mut self) -> &mut [u8] {
         if self.start > 0 {
             self.input.copy_within(self.start..self.end, 0);

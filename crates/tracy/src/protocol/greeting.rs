@@ -11,7 +11,7 @@ use crate::naming::host_facts;
 pub struct Announcement {
     pub port: u16,
     pub protocol: u32,
-    /// Version 2 of the announcement leaves it out.
+    /// Version 2 of the announcement has no pid.
     pub pid: Option<u64>,
     pub program: String,
     /// How long the program has run. `None` withdraws the announcement: it is exiting, or has accepted a connection.
@@ -65,7 +65,7 @@ impl Welcome {
         if protocol.number() < 76 { 1178 } else { 1170 }
     }
 
-    /// `None` if the bytes cannot be a client's.
+    /// Returns `None` if the bytes cannot be a Tracy client's welcome.
     pub fn parse(protocol: Protocol, bytes: &[u8]) -> Option<Self> {
         let mut fields = Fields(bytes);
         let clock = Clock { ns_per_tick: fields.f64(), zero_ticks: fields.i64() };

@@ -42,7 +42,7 @@ impl Delta {
 pub enum Item {
     ZoneBegin(Delta),
     ZoneBeginWithStack(Delta),
-    /// Its source location came just before it, as a payload.
+    /// A begin whose source location came just before it, as a payload.
     ZoneBeginInline {
         stack: bool,
     },
@@ -139,7 +139,7 @@ pub enum Item {
     /// What a client built without call stacks says when asked about an address.
     NoAnswer,
     Terminate,
-    /// It holds no event: a display hint, or the answer to a query that we never send.
+    /// An item that holds no event: a display hint, or the answer to a query that is never sent.
     Ignored,
 }
 

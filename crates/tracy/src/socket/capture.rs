@@ -15,12 +15,12 @@ use crate::protocol::Protocol;
 use crate::protocol::framing::Frames;
 use crate::protocol::greeting::Welcome;
 
-/// With [`Stop::POLL`] on top, a commit begins every 750 ms if the one before is done.
+/// The least time between commits. With [`Stop::POLL`] added, one begins every 750 ms if the last is done.
 const COMMIT_INTERVAL: Duration = Duration::from_millis(700);
 /// How long an exiting program has for its answers. The first stack frame makes it load its debug information, which
 /// can be slow, and its other threads can keep raising new questions.
 const GOODBYE_TIMEOUT: Duration = Duration::from_secs(60);
-/// A round that takes this long was held up on our side, since listening takes only [`Stop::POLL`].
+/// A round that takes this long was delayed by the server, since reading waits only for [`Stop::POLL`].
 const SLOW_ROUND: Duration = Duration::from_secs(1);
 /// How long a stop waits for the answers that are due.
 const STOP_TIMEOUT: Duration = Duration::from_millis(600);
@@ -28,7 +28,7 @@ const STOP_TIMEOUT: Duration = Duration::from_millis(600);
 const RELEASE_TIMEOUT: Duration = Duration::from_millis(300);
 /// How long the socket of a dead program must be silent before all that the kernel held is taken to have arrived.
 const DRAIN_TIMEOUT: Duration = Duration::from_millis(500);
-/// After this much silence a program has no events on their way, so what it had begun is still under way.
+/// After this much silence no events are in transit, so the program's open zones really are still running.
 const QUIET_TIME: Duration = Duration::from_millis(500);
 
 /// A client that has accepted us. Dropping it loses what the client has recorded.
@@ -47,7 +47,7 @@ pub struct Outcome {
 }
 
 impl Connection {
-    /// Where the program listens. It fails once the program has reset the connection.
+    /// Returns where the program listens. Fails once the program has reset the connection.
     pub fn address(&self) -> io::Result<SocketAddr> {
         self.socket.peer_addr()
     }
@@ -62,7 +62,7 @@ impl Connection {
 
     /// Records the program until it ends, `stop` is requested, or it is silent for `stall_timeout`.
     ///
-    /// Unless the sink itself failed, it has been told to commit all on return, the diagnostic of the ending included.
+    /// On return the sink has been told to commit everything, with the ending's diagnostic, unless the sink failed.
     pub fn capture(self, sink: &mut dyn Sink, limits: &Limits, stall_timeout: Duration, stop: &Stop) -> Outcome {
         let mut capture = Capture {
             socket: self.socket,
@@ -113,7 +113,7 @@ struct Capture<'a> {
 }
 
 impl Capture<'_> {
-    /// An `Err` is an ending after which the client cannot be spoken to.
+    /// Runs the capture to its end. After an ending that is returned as `Err`, nothing more may be sent to the client.
     fn run(&mut self, stall_timeout: Duration) -> Result<Ending, Ending> {
         while !self.decoder.said_goodbye() && self.stop.reason().is_none() {
             if !self.exchange()? && self.heard_at.elapsed() >= stall_timeout {
@@ -164,7 +164,7 @@ impl Capture<'_> {
         Ok(())
     }
 
-    /// One round of asking, listening and committing. Says whether anything came.
+    /// Sends queries, reads once and commits if that is due. Returns whether the client sent anything.
     ///
     /// It does not wait for the commit, so a slow store does not keep a program from getting its questions and exiting.
     fn exchange(&mut self) -> Result<bool, Ending> {

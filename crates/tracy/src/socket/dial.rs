@@ -17,7 +17,7 @@ use crate::protocol::{Protocol, SUPPORTED_RELEASES, handshake};
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 /// The least time that a client gets to reply, however little of the wait is left.
 const REPLY_TIMEOUT: Duration = Duration::from_secs(2);
-/// How long a client that has accepted us gets for its welcome. Giving up loses its capture, and its machine may be busy.
+/// How long a client that has accepted gets for its welcome. Giving up loses its capture, and it may just be busy.
 const WELCOME_TIMEOUT: Duration = Duration::from_secs(60);
 /// How long a forwarder may take to find that nothing listens at its far end.
 const FORWARDER_TIMEOUT: Duration = Duration::from_millis(300);
@@ -46,7 +46,7 @@ pub enum DialError {
 }
 
 impl DialError {
-    /// Its code is the `end_reason` of the session that was waiting.
+    /// The diagnostic for the session that was waiting. Its code becomes that session's `end_reason`.
     pub fn diagnostic(&self) -> Diagnostic {
         let code = match self {
             Self::Unreachable(_) => DiagnosticCode::ClientNotFound,
@@ -92,8 +92,8 @@ pub fn is_closed(addresses: &[SocketAddr]) -> bool {
     failures.is_some_and(|kinds| kinds.contains(&ErrorKind::ConnectionRefused))
 }
 
-/// A forwarded port (`ssh -L`, `adb forward`) accepts although its program has gone, and then closes the connection. A
-/// client waits two seconds for the handshake.
+/// Whether the peer closes the connection at once, as a forwarded port (`ssh -L`, `adb forward`) does when its program
+/// has gone. A real client waits two seconds for the handshake.
 fn hangs_up(mut socket: TcpStream) -> bool {
     socket.set_read_timeout(Some(FORWARDER_TIMEOUT)).is_ok()
         && match socket.read(&mut [0]) {
@@ -127,7 +127,7 @@ pub fn connect_any(addresses: &[SocketAddr], stop: &Stop) -> Result<TcpStream, D
     Err(failure.unwrap_or_else(|| ErrorKind::AddrNotAvailable.into()).into())
 }
 
-/// One attempt, which tries `likely` first. It waits up to `wait` only for a program that has the port open and does
+/// Tries each protocol once, `likely` first. It waits up to `wait` only for a program that has the port open and does
 /// not answer yet. `connect` is called for each protocol, and its error ends the attempt.
 pub fn probe(
     connect: impl Fn(Protocol) -> Result<TcpStream, DialError>,
@@ -158,7 +158,7 @@ pub fn probe(
 }
 
 fn read_welcome(mut socket: TcpStream, protocol: Protocol, stop: &Stop) -> Result<Connection, DialError> {
-    // The client is ours now, so even a stop waits a while for the welcome, and then takes what the client has.
+    // The client has accepted this connection as its capture, so even a stop first waits a while for the welcome.
     let started = Instant::now();
     let check_stop = || if started.elapsed() < REPLY_TIMEOUT { Ok(()) } else { check(stop) };
     let mut read = |count| read(&mut socket, count, WELCOME_TIMEOUT, check_stop);

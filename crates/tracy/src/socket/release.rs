@@ -51,7 +51,7 @@ fn goodbye_frame(protocol: Protocol) -> [u8; 6] {
     [2, 0, 0, 0, 0x10, index.expect("every protocol has a goodbye") as u8]
 }
 
-/// Releases a program of an unsupported release. It takes a matching handshake as its capture, whatever follows.
+/// Lets a program of an unsupported Tracy release exit. It counts any matching handshake as its one capture.
 pub fn release_unknown(connect: impl Fn() -> io::Result<TcpStream>) -> io::Result<()> {
     const MISMATCH: u8 = 2;
     const LAST_GUESS: u32 = 255;

@@ -22,7 +22,7 @@ fn protocol(number: u32) -> Protocol {
     Protocol::from_number(number).unwrap()
 }
 
-/// Of a client whose ticks are nanoseconds from 0, and which samples every 100 ns.
+/// The welcome of a client whose ticks are nanoseconds from 0, and which samples every 100 ns.
 fn welcome_bytes(protocol: Protocol, flags: u8) -> Vec<u8> {
     let mut bytes = fields![1f64, 0i64, 5i64].clone();
     bytes.resize(if protocol.number() < 76 { 40 } else { 32 }, 0);

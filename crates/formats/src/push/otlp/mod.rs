@@ -19,7 +19,7 @@ use tracedock_model::{
 use super::{Push, Pushes, digest_of, invalid, messages};
 use crate::{ReadError, Recorder};
 
-/// Of one span or resource. Decoded, it can take a hundred times as much.
+/// The limit on one encoded span or resource. Decoded, a message can take about a hundred times as much memory.
 const MAX_MESSAGE_BYTES: usize = 1 << 20;
 const MAX_LABELS: usize = 48;
 const MAX_LABEL_NAME_BYTES: usize = 128;
@@ -33,7 +33,7 @@ enum Raw<'a> {
     Json(&'a [u8]),
 }
 
-/// The fields that lead from a request to its spans.
+/// The JSON fields that lead from a request to its spans. One type serves for all three levels.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Envelope<'a> {
@@ -63,7 +63,7 @@ impl<'a> Raw<'a> {
         }
     }
 
-    /// The members of one level: in protobuf, the field with this number.
+    /// Lists a request's resources, a resource's scopes or a scope's spans. `number` is their field in protobuf.
     fn members(self, number: u32) -> Result<Members<'a>, ReadError> {
         Ok(match self {
             Self::Protobuf(bytes) => Box::new(messages(bytes, number).map(|member| member.map(Self::Protobuf))),
@@ -74,7 +74,7 @@ impl<'a> Raw<'a> {
         })
     }
 
-    /// The resource or the scope that the members belong to.
+    /// Decodes the `resource` of a `ResourceSpans`, or the `scope` of a `ScopeSpans`.
     fn head<T: prost::Message + Default>(self, from_json: json::Reader<T>) -> Result<T, ReadError> {
         let head = match self {
             Self::Protobuf(bytes) => messages(bytes, 1).next().transpose()?.map(Self::Protobuf),
@@ -97,7 +97,7 @@ pub fn read(pushes: &mut Pushes, body: &Bytes, is_json: bool) -> Result<(), Inpu
     Ok(())
 }
 
-/// `None` if it has no spans.
+/// Returns `None` for a resource that has no spans.
 fn read_resource(pushes: &mut Pushes, resource_spans: Raw) -> Result<Option<Push>, InputError> {
     let resource = to_map(resource_spans.head(json::resource)?.attributes);
     let mut batch = pushes.record(|recorder| {
@@ -128,7 +128,7 @@ fn read_resource(pushes: &mut Pushes, resource_spans: Raw) -> Result<Option<Push
     Ok(Some(Push { format: "otlp", name, labels, digest, batch, running_totals: Vec::new() }))
 }
 
-/// The short, plain attributes. Those that name the instance come first, so that they always fit.
+/// Makes labels of a resource's short scalar attributes. The `service.` ones come first, so that they always fit.
 fn labels(resource: &Map<String, Value>) -> Labels {
     let mut labels: Vec<_> = resource
         .iter()
@@ -164,7 +164,7 @@ fn record(recorder: &Recorder, track: TrackId, scope: &str, span: trace::Span) {
         });
     }
 
-    // The names that OpenTelemetry gives these facts where a format has no field for them.
+    // OpenTelemetry prescribes these attribute names for formats that have no fields for such facts.
     let mut attributes = to_map(span.attributes);
     let mut add = |name: &str, value: Value| attributes.insert(name.to_owned(), value);
     add("trace_id", trace_id.into());
@@ -197,7 +197,7 @@ fn record(recorder: &Recorder, track: TrackId, scope: &str, span: trace::Span) {
     });
 }
 
-/// 0 is a time that was not set.
+/// OTLP writes 0 for a time that was not set.
 fn time_ns(unix_ns: u64) -> Option<i64> {
     i64::try_from(unix_ns).ok().filter(|unix_ns| *unix_ns > 0)
 }

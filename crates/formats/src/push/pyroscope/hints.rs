@@ -1,4 +1,4 @@
-//! What a sender says about a pprof profile beside the profile itself, and what follows from it.
+//! The hints that a sender gives beside a pprof profile: which kind it is, and whether its values are running totals.
 
 use std::collections::BTreeMap;
 
@@ -22,9 +22,9 @@ pub struct Hints {
     pub family: String,
     /// The label `__delta__`, which asks the server to take differences or not to.
     wants_differences: Option<bool>,
-    /// By sample type.
+    /// The entries of `sample_type_config`, by sample type.
     config: BTreeMap<String, TypeConfig>,
-    /// The route's senders send windows as a rule, as the SDKs that use `/ingest` do.
+    /// The profile came through `/ingest`, whose SDKs normally send the values of one time window.
     expects_windows: bool,
     has_previous_profile: bool,
 }
@@ -59,7 +59,7 @@ impl Hints {
         })
     }
 
-    /// The profile's `__name__`. Where the sender gives none, it is inferred for the profiles that need one to stay apart.
+    /// The profile's `__name__`. If the sender gives none, it is inferred for profiles that need one to stay apart.
     pub fn family_of(&self, profile: &Summary) -> &str {
         let period_type = profile.period_type.as_ref().map_or("", |period_type| &period_type.name);
         match period_type {

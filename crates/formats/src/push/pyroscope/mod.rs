@@ -22,7 +22,7 @@ use crate::pprof::{Summary, ValueType};
 
 pub const FORMAT: &str = "pyroscope";
 const MAX_LABELS: usize = 1024;
-/// An earlier time is a clock that was never set.
+/// A time before this comes from a clock that was never set.
 const YEAR_1971_NS: i64 = 365 * 86_400 * 1_000_000_000;
 
 #[derive(Clone, PartialEq, Message)]
@@ -85,7 +85,7 @@ pub struct IngestParams {
     spy_name: Option<String>,
 }
 
-/// The body of an `/ingest` request, or its parts.
+/// The body of an `/ingest` request, or the parts of a multipart one.
 #[derive(Default)]
 pub struct IngestBody {
     pub profile: Bytes,
@@ -123,7 +123,7 @@ pub fn read_ingest(pushes: &mut Pushes, params: &IngestParams, body: &IngestBody
     };
     labels.entry(SERVICE_NAME.to_owned()).or_insert_with(|| service.to_owned());
     labels.extend(params.spy_name.clone().map(|spy| ("pyroscope_spy".to_owned(), spy)));
-    // With no time of its own, the same text again is the next profile and not a repeat.
+    // The time is hashed too, so that the same folded text with no `from` counts as a new profile and not a retry.
     let time_ns = batch.time_range().bounds().map(|(first_ns, _)| first_ns).or(from_ns).unwrap_or(0);
     let digest = digest_of([&*profile, &time_ns.to_le_bytes(), family.as_bytes()]);
     pushes.add(Ok(new_push(labels, digest, batch, running_totals)));
@@ -146,7 +146,7 @@ fn parse_name(text: &str) -> Result<(&str, Labels), InputError> {
     Ok((service.trim(), labels.ok_or_else(bad)?))
 }
 
-/// The number of digits gives the unit.
+/// Converts a time whose unit, from seconds to nanoseconds, shows in its number of digits.
 fn unix_ns(time: u64) -> Result<i64, InputError> {
     let unit_ns = match time.checked_ilog10().map(|log| log + 1) {
         Some(19) => 1,
@@ -170,7 +170,7 @@ fn read_pprof(
     };
     let mut summary = Summary::default();
     let mut batch = pushes.record(|recorder| {
-        // The room for the request's batch bounds what its samples expand to.
+        // The limit on the request's batch already bounds what the samples expand to.
         summary = pprof::read_samples(profile, recorder, metric, |_| true, |sample| recorder.push(sample))?;
         Ok(())
     })?;
@@ -185,7 +185,7 @@ fn read_baseline(
     hints: &Hints,
     totals: &[RunningTotal],
 ) -> Result<Baseline, InputError> {
-    // The sender says that it is the earlier one, whatever its clock says.
+    // Time 0 makes the previous profile the earlier one, whatever its own clock says.
     let read = pushes.inflate(profile).and_then(|profile| read_pprof(pushes, &profile, Some(0), hints));
     let (batch, _) = read.map_err(|error| error.in_part("prev_profile"))?;
     let mut baseline = Baseline::new(Catalog::default(), totals);
@@ -193,7 +193,7 @@ fn read_baseline(
     Ok(baseline)
 }
 
-/// Splits a name like `app.alloc_space` into the service and the suffix, and gives what [`folded_metric`] makes of that.
+/// Splits a name like `app.alloc_space` into the service and the suffix, and adds the suffix's [`folded_metric`].
 fn split_folded_name<'a>(name: &'a str, params: &IngestParams) -> (&'a str, &'a str, (Metric, i64)) {
     let period_ns = 1_000_000_000 / i64::from(params.sample_rate.filter(|rate| *rate > 0).unwrap_or(100));
     let units = params.units.as_deref().unwrap_or("samples");
@@ -225,7 +225,7 @@ fn read_folded(
 }
 
 fn stamp_samples(batch: &mut Batch, time_ns: Option<i64>) {
-    // An empty heap is a picture too. Without a sample, the one before would pass for the latest.
+    // An empty snapshot needs a sample of 0, or else queries would show the previous snapshot as the latest.
     let snapshots = batch.metrics.iter().filter(|(_, metric)| metric.kind == MetricKind::Snapshot);
     let values: Vec<_> = snapshots.map(|(id, _)| (*id, 0)).collect();
     if batch.samples.is_empty() && !values.is_empty() {

@@ -7,7 +7,7 @@ use tracedock_model::Metric;
 use crate::pprof;
 use crate::pprof::ValueType;
 
-/// By a metric's name and unit, the ids under which Pyroscope files it.
+/// A metric's name and unit, and the id that Pyroscope has for it.
 const STANDARD: [(&str, &str, &str); 19] = [
     ("cpu", "ns", "process_cpu:cpu:nanoseconds:cpu:nanoseconds"),
     ("samples", "count", "process_cpu:samples:count:cpu:nanoseconds"),
@@ -56,7 +56,7 @@ pub fn pushed_metric(family: &str, sample_type: &ValueType, period_type: Option<
         let parts = [family, &sample_type.name, &sample_type.unit, &period_type.name, &period_type.unit];
         metric.profile_type = parts.map(|part| part.replace(':', "_")).join(":");
     }
-    // Which kind of profile came first must not decide what the session shows.
+    // The default is fixed, so that it does not depend on which kind of profile arrived first.
     metric.is_default = matches!(&*metric.name, "cpu" | "wall");
     metric
 }

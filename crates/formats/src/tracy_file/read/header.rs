@@ -28,7 +28,7 @@ impl Reader<'_> {
         self.header.version = version;
         self.recorder.set_metadata("tracy_version", dotted(version));
 
-        // The queue's delay, which went in 0.12.3, and the timer's resolution and multiplier. Times are scaled already.
+        // Skips the queue's delay (before 0.12.3) and the timer's resolution and multiplier: times are already in ns.
         self.payload.skip(if version < [0, 12, 3] { 24 } else { 16 })?;
         let last_time_ns = self.payload.i64()?;
         let earlier_frames = self.payload.u64()?;

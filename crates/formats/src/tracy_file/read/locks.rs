@@ -11,7 +11,6 @@ const MAX_SEPARATE_LOCKS: u64 = 10_000;
 /// Tracy counts a lock's holds in a byte, so more than this at once means that releases are missing.
 const MAX_OPEN: usize = 255;
 
-/// A wait or a hold that has not ended yet.
 #[derive(Clone, Copy)]
 struct OpenInterval {
     track: TrackId,

@@ -1,7 +1,7 @@
 //! Reads a file from front to back, once.
 //!
-//! Most events are recorded as they are read. The rest wait in [`Pending`] for something that comes later in the file:
-//! their names, their threads or their call stacks. They are recorded at the end, also when the file breaks off.
+//! Most events are recorded as they are read. The rest wait on disk for something that comes later in the file: their
+//! names, their threads or their call stacks. They are recorded at the end, even if the file breaks off.
 
 mod header;
 mod locks;
@@ -105,7 +105,7 @@ impl<'a> Reader<'a> {
         match fault {
             Fault::Stopped => Ok(()),
             Fault::Scratch(error) => Err(error.into()),
-            // A limit ends the input, which looks like a cut.
+            // Reaching a limit ends the input, which looks like a truncated file.
             Fault::Truncated if self.recorder.stopped().is_some() => Ok(()),
             Fault::Truncated if self.recorder.has_content() => {
                 self.recorder.report(Diagnostic::loss(DiagnosticCode::Truncated, message));

@@ -12,7 +12,7 @@ use crate::tracy_file::scratch::ScratchBuffer;
 const UNKNOWN: &str = "???";
 
 impl Reader<'_> {
-    /// The strings, each with a handle, and then the tables that refer to them by it.
+    /// Reads the strings, each of which has a handle, and then the tables that refer to them by their handles.
     pub(super) fn read_strings(&mut self) -> Result {
         let mut handles = ScratchBuffer::default();
         let count = self.payload.u64()?;
@@ -57,7 +57,7 @@ impl Reader<'_> {
         self.payload.skip_list(8).map(drop)
     }
 
-    /// A list of which only those entries matter that 16 bits can number.
+    /// Reads a list of ids. Only the first 65,536 are kept, since the file refers to them with 16 bits.
     pub(super) fn read_ids(&mut self) -> Result<Vec<u64>> {
         let count = self.payload.u64()?;
         let ids = (0..count.min(1 << 16)).map(|_| self.payload.u64()).collect::<Result<Vec<_>>>()?;
@@ -123,7 +123,7 @@ impl Reader<'_> {
         self.text_at(self.names.by_key.get(&key).copied())
     }
 
-    /// An index counts from 1, and 0 is no text.
+    /// Looks up a string by its index, which counts from 1. Index 0 means no text.
     pub(super) fn text_by_index(&mut self, index: u32) -> Result<Option<String>> {
         index.checked_sub(1).map(|position| self.text_at(Some(position.into()))).transpose()
     }
@@ -170,7 +170,7 @@ impl Reader<'_> {
     pub(super) fn mark_as_fiber(&mut self, tid: u64) -> Result {
         self.names.fibers.insert(tid);
         self.payload.retain(ENTRY_BYTES)?;
-        // A lock may have used it before the file said what it is.
+        // Locks come earlier in the file, so one may already have defined this fiber's track as a thread.
         if let Some(&id) = self.names.tracks.get(&tid) {
             self.recorder.define_track(id, self.describe_thread(tid)?);
         }

@@ -8,12 +8,12 @@ use zstd::zstd_safe::{self, DCtx, InBuffer, OutBuffer};
 use crate::tracy_file::layout::{BLOCK_BYTES, LZ4_MAGIC, STREAMS_MAGIC, ZSTD_MAGIC};
 use crate::{Input, Recorder};
 
-/// Why the reading ends early.
+/// Why reading ended early.
 #[derive(Debug)]
 pub enum Fault {
     Truncated,
     Damaged(String),
-    /// The recorder knows why.
+    /// The recorder has stopped, at a limit or because its sink failed, and holds the reason.
     Stopped,
     Scratch(io::Error),
 }
@@ -117,7 +117,7 @@ impl<'a> Payload<'a> {
         }
         let compressed = self.input.peek(compressed_bytes).get(..compressed_bytes).ok_or(Fault::Truncated)?;
         let turn = self.blocks % self.streams.len();
-        // The byte to spare shows a block that is too long.
+        // The buffer has one spare byte, so that a block that is too long can be detected.
         self.block.resize(BLOCK_BYTES + 1, 0);
         let (length, growth) = self.streams[turn]
             .inflate(compressed, &mut self.block)
@@ -229,7 +229,7 @@ impl Drop for Payload<'_> {
 }
 
 impl Stream {
-    /// Gives the inflated length, and how much more memory the stream now uses.
+    /// Inflates one block. Returns its length, and how much more memory the stream now uses.
     fn inflate(&mut self, compressed: &[u8], block: &mut [u8]) -> std::result::Result<(usize, usize), String> {
         match self {
             Self::Lz4 { previous } => {

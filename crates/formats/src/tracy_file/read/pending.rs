@@ -10,7 +10,7 @@ use super::state::{ENTRY_BYTES, Reader, Reference, SAMPLED, WAITING};
 use crate::tracy_file::layout::{NO_COLOR, color_text};
 use crate::tracy_file::scratch::Rows;
 
-/// The severity of a message from before 0.13.2.
+/// Stands for the severity of a message from before 0.13.2, which has none.
 const NO_SEVERITY: u8 = u8::MAX;
 
 impl Reader<'_> {
@@ -82,7 +82,7 @@ impl Reader<'_> {
         Ok(())
     }
 
-    /// A negative end is one that never came.
+    /// Records rows of a key, a start and an end. A negative end means that the interval never ended.
     fn record_intervals(
         &mut self,
         kind: IntervalKind,
@@ -152,10 +152,10 @@ impl Reader<'_> {
         Ok(())
     }
 
-    /// The stacks of a waiting thread come first, and are listed again among its samples.
+    /// Reads a thread's two lists: the stacks taken while it waited, and then all its samples, which repeat those.
     ///
-    /// Of a Windows program that first list may be empty, since `tracy-capture` can be built not to work it out. A wait is
-    /// then known by having the time of a switch to its thread.
+    /// For a Windows program the first list may be empty, since `tracy-capture` can be built not to compute it. A wait
+    /// is then recognised by having the time of a context switch to its thread.
     pub(super) fn read_samples_of(&mut self, tid: u64) -> Result {
         for kind in [WAITING, SAMPLED] {
             let mut time_ns = 0;

@@ -1,4 +1,4 @@
-//! Walks past what the model has no place for, and counts it.
+//! Skips the sections that a session has no place for, and reports how much they held.
 
 use tracedock_model::{Diagnostic, DiagnosticCode};
 
@@ -13,7 +13,7 @@ impl Reader<'_> {
         }
     }
 
-    /// Packages, dies (from 0.11.2), cores and threads.
+    /// Skips the nested lists of packages, dies (from 0.11.2), cores and threads.
     pub(super) fn skip_topology(&mut self) -> Result {
         self.skip_cpu_groups(if self.header.version < [0, 11, 2] { 2 } else { 3 })
     }

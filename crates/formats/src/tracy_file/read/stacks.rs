@@ -32,7 +32,7 @@ impl Reader<'_> {
         Ok(())
     }
 
-    /// Stacks are numbered from 1. Number 0, and one that the file broke off before, is empty.
+    /// Stacks are numbered from 1. Stack 0 is empty, and so is one that is missing from a truncated file.
     fn frame_ids(&mut self, number: u32) -> Result<Vec<u64>> {
         let Some(position) = number.checked_sub(1) else { return Ok(Vec::new()) };
         let bytes = self.stacks.lists.get(position.into())?.unwrap_or_default();
@@ -66,7 +66,7 @@ impl Reader<'_> {
         Ok(site)
     }
 
-    /// Never empty: what is not resolved is named by its address.
+    /// Returns a frame's functions, inlined ones first. An unresolved frame is one function, named by its address.
     fn describe_frame(&mut self, id: u64) -> Result<Vec<Site>> {
         let functions = self.stacks.functions.get(&id).filter(|functions| !functions.is_empty());
         let mut sites = Vec::new();

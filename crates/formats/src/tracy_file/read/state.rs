@@ -9,10 +9,10 @@ use super::payload::Payload;
 use crate::Recorder;
 use crate::tracy_file::scratch::{Blobs, Rows, ScratchBuffer};
 
-/// About what one entry of these tables takes in memory.
+/// About how much memory one entry of the reader's tables takes.
 pub const ENTRY_BYTES: usize = 64;
 
-/// These sort what shows a sample to be a wait ahead of the sample.
+/// The kinds of row in [`Pending::samples`]. The first two mark the sample at their time as a wait, so they sort first.
 pub const WAITING: i64 = 0;
 pub const SWITCHED_TO: i64 = 1;
 pub const SAMPLED: i64 = 2;
@@ -35,7 +35,7 @@ pub struct Reader<'a> {
     pub warnings: Warnings,
 }
 
-/// What is reported once, with its count.
+/// Counts of faults, each of which is reported once at the end.
 #[derive(Default)]
 pub struct Warnings {
     pub invalid_text: u64,
@@ -48,7 +48,7 @@ pub struct Warnings {
 pub struct Header {
     pub version: Version,
     pub program: String,
-    /// 0 in a file that Tracy imported or merged.
+    /// The pid is 0 in a file that Tracy imported or merged.
     pub pid: u64,
     pub sampling_period_ns: i64,
     pub is_on_demand: bool,
@@ -77,7 +77,7 @@ pub struct Names {
     pub fibers: HashSet<u64>,
     pub tracks: HashMap<u64, TrackId>,
     pub locations: HashMap<i16, Location>,
-    /// By the id of the location, taken as unsigned.
+    /// The site of each location that has been used, indexed by the location's id as an unsigned number.
     pub sites: Vec<Option<SiteId>>,
 }
 
@@ -97,7 +97,7 @@ pub struct Location {
 
 #[derive(Default)]
 pub struct Stacks {
-    /// Each is the ids of its frames, leaf first.
+    /// Each call stack as the ids of its frames, leaf first.
     pub lists: Blobs,
     /// The functions at a frame, inlined ones first.
     pub functions: HashMap<u64, Vec<Function>>,
@@ -109,7 +109,7 @@ pub struct Function {
     pub name: u32,
     pub file: u32,
     pub line: u32,
-    /// Only the first function of a frame has it.
+    /// The executable or library, which only the first function of a frame has.
     pub image: u32,
 }
 
@@ -118,7 +118,7 @@ pub struct Switches {
     /// The threads whose samples may be waits that the file does not list as such.
     pub threads_with_waits: HashSet<u64>,
     pub has_allocations: bool,
-    /// By thread, in order of start.
+    /// The fibers that each thread ran, in order of start.
     pub fiber_runs: HashMap<u64, Vec<FiberRun>>,
 }
 
@@ -132,19 +132,19 @@ pub struct FiberRun {
 
 #[derive(Default)]
 pub struct Pending {
-    /// The key of the set's name, start, end.
+    /// A row is the key of the frame set's name, the start and the end.
     pub frames: Rows<3>,
-    /// The category and the index of the text in one number, start, end.
+    /// A row is the category and the index of the text in one number, the start and the end.
     pub sections: Rows<3>,
     /// The index of each category's description.
     pub categories: HashMap<u16, u32>,
-    /// Handle, time, the text's reference and its flags, colour, stack, severity.
+    /// A row is the handle, time, the text's reference and its flags, colour, stack and severity.
     pub messages: Rows<7>,
-    /// A message's handle, its thread.
+    /// A row is a message's handle and its thread.
     pub message_threads: Rows<2>,
-    /// Thread, time, [`WAITING`] or [`SWITCHED_TO`] or [`SAMPLED`], stack.
+    /// A row is the thread, time, kind ([`WAITING`], [`SWITCHED_TO`] or [`SAMPLED`]) and stack.
     pub samples: Rows<4>,
-    /// The key of the pool's name, time, the block's number, whether it is a free, address, size, stack, thread number.
+    /// A row is the key of the pool's name, time, the block's number, 1 for a free, address, size, stack and thread.
     pub memory: Rows<8>,
 }
 

@@ -7,10 +7,10 @@ use super::state::{FiberRun, Reader, SWITCHED_TO};
 use crate::tracy_file::layout::CPU_LISTS;
 
 impl Reader<'_> {
-    /// They are listed by thread for the program, fibers included, and again by CPU for the whole machine.
+    /// The switches are listed by thread for the program, fibers included, and again by CPU for the whole machine.
     pub(super) fn read_context_switches(&mut self) -> Result {
         let listed = self.read_runs_by_thread();
-        // This is needed of a file that breaks off here too.
+        // The sort precedes the check for an error, because a truncated file's allocations need it too.
         self.switches.fiber_runs.values_mut().for_each(|runs| runs.sort_unstable_by_key(|run| run.start_ns));
         let by_thread = listed?;
 
@@ -25,8 +25,8 @@ impl Reader<'_> {
         self.payload.skip_list(24).map(drop)
     }
 
-    /// The track of the fiber that a thread was running at a time, or else the thread's own. Most releases of Tracy save
-    /// a memory event under its thread even then. Thread number 0 stands for no thread.
+    /// The track of the fiber that a thread was running at a time, or else the thread's own. Most releases of Tracy
+    /// save a fiber's memory events under its thread. Thread number 0 stands for no thread.
     pub(super) fn running_track(&mut self, number: u16, time_ns: i64) -> Result<Option<TrackId>> {
         let Some(&tid) = self.names.tids.get(usize::from(number)).filter(|_| number != 0) else { return Ok(None) };
         let runs = self.switches.fiber_runs.get(&tid).map_or(&[][..], Vec::as_slice);

@@ -16,7 +16,7 @@ const EXTRA_BYTES: usize = 12;
 struct Parent {
     zone: Zone,
     later_siblings: u64,
-    /// How far its children reach. On a GPU they can overlap, and no time is taken off twice.
+    /// The latest end of its children so far. On a GPU they can overlap, and that time must be subtracted only once.
     covered_until_ns: i64,
 }
 
@@ -84,7 +84,7 @@ impl Reader<'_> {
         Ok(())
     }
 
-    /// Zones that the file breaks off in are recorded as open.
+    /// Reads one track's zones. If the file breaks off, the zones around that point are recorded as open.
     fn read_tree<const GPU: bool>(&mut self, track: TrackId, roots: u64) -> Result {
         let mut parents = Vec::new();
         let walked = self.walk_tree::<GPU>(track, roots, &mut parents);
@@ -175,7 +175,7 @@ impl Reader<'_> {
 
     #[inline]
     fn plain_span(&mut self, Zone { track, site, start_ns, end_ns, children_ns, depth, .. }: Zone) -> Span {
-        // A start of -1 is a GPU time that never came. Other negative ones are from before the profiler started.
+        // A start of -1 is a GPU time that never arrived. Other negative starts are from before the profiler started.
         if end_ns < 0 || start_ns == -1 {
             return Span { depth: Some(depth), ..Span::open(track, site, (start_ns != -1).then_some(start_ns)) };
         }
@@ -184,7 +184,7 @@ impl Reader<'_> {
         Span::new(track, site, start_ns, duration_ns).nested(depth, (duration_ns - children_ns).max(0))
     }
 
-    /// The call stack, text, name and colour. Each is 0 for none.
+    /// Looks up a zone's call stack, text, name and colour, each of which is 0 if absent.
     fn extra(&mut self, position: u32) -> Result<[u32; 4]> {
         let entry = self.extras.entry::<EXTRA_BYTES>(position.into())?.unwrap_or_default();
         Ok(std::array::from_fn(|field| u24(entry.as_chunks().0[field])))

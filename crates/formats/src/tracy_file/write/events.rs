@@ -22,7 +22,7 @@ pub struct Frames<'a> {
     /// The default set is the first.
     sets: Vec<FrameSet>,
     by_name: HashMap<&'a str, usize>,
-    /// Set, start, end.
+    /// A row is the set's position, the start and the end.
     rows: Rows<3>,
 }
 
@@ -100,9 +100,9 @@ impl<'a> Frames<'a> {
 #[derive(Default)]
 pub struct Messages {
     count: i64,
-    /// Time, handle, the text's position, colour, stack.
+    /// A row is the time, handle, the text's position, colour and stack.
     rows: Rows<5>,
-    /// Thread, time, handle.
+    /// A row is the thread, time and handle.
     pub by_thread: Rows<3>,
 }
 
@@ -145,7 +145,7 @@ impl Messages {
     }
 }
 
-/// This version of the format has no levels, so the grave ones show as colours.
+/// Version 0.10 of the format has no levels, so warnings and errors are shown by colour.
 fn message_color(message: &Message) -> u32 {
     let color = message.attributes.to_map().get("color").and_then(parse_color).or(match message.level {
         Some(Level::Warning) => Some(YELLOW),
@@ -158,7 +158,7 @@ fn message_color(message: &Message) -> u32 {
 #[derive(Default)]
 pub struct Plots {
     list: Vec<Plot>,
-    /// Plot, time, order of arrival, the value's bits.
+    /// A row is the plot, time, order of arrival and the bits of the value.
     rows: Rows<4>,
 }
 
@@ -226,12 +226,12 @@ impl Plots {
 pub struct Samples {
     /// What every sample of a Tracy file weighs. 0 if there are none.
     pub period_ns: i64,
-    /// Thread, time, stack.
+    /// A row is the thread, time and stack.
     pub rows: Rows<3>,
 }
 
 impl Samples {
-    /// Takes them only if all are samples of CPU time with one weight, since a part of a profile would mislead.
+    /// Keeps the samples only if all are of CPU time and have one weight, since a part of a profile would mislead.
     pub fn gather(recording: &dyn Recording, tables: &mut Tables) -> io::Result<Self> {
         let cpu_ns = |sample: &Sample| {
             let mut values = sample.values.iter().map(|&(id, value)| (recording.catalog().metric(id), value));

@@ -19,7 +19,7 @@ pub struct Locks {
     latest: HashMap<SiteId, usize>,
     /// A site's lock for a thread, and the thread's position in that lock.
     places: HashMap<(SiteId, usize), (usize, usize)>,
-    /// Lock, time, rank among the steps at that time, the thread's position, step.
+    /// A row is the lock, time, rank among the steps at that time, the thread's position and the step.
     rows: Rows<5>,
 }
 

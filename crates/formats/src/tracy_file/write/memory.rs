@@ -16,7 +16,7 @@ pub struct Memory {
     pools: Vec<Pool>,
     by_key: HashMap<u64, usize>,
     by_counter: HashMap<CounterId, usize>,
-    /// Pool, time, order of arrival, address, size, stack, lifetime or -1, and the numbers of both threads.
+    /// A row is the pool, time, order of arrival, address, size, stack, lifetime or -1, and both threads' numbers.
     blocks: Rows<9>,
 }
 

@@ -50,7 +50,7 @@ pub fn write(recording: &dyn Recording, sink: &mut dyn Write) -> io::Result<()> 
     let mut plots = Plots::gather(recording, tables, &memory)?;
     let mut samples = Samples::gather(recording, tables)?;
     let crash = gather_crash(recording, tables)?;
-    // Last, since their texts alone may lie beyond the strings that 24 bits can number.
+    // Messages are gathered last, since only their texts may lie beyond the strings that 24 bits can number.
     let mut messages = Messages::gather(recording, tables)?;
     let (source_count, mut sources) = gather_sources(recording)?;
     if tables.has_open_end {

@@ -5,9 +5,9 @@ use std::io::{self, Write};
 use crate::tracy_file::layout::{BLOCK_BYTES, REF_IS_POSITION, REF_IS_SET, ZSTD_MAGIC};
 use crate::tracy_file::scratch::ScratchBuffer;
 
-/// The end of something that never ended.
+/// The end time of a zone or an interval that never ended.
 pub const NEVER: i64 = i64::MAX;
-/// What `tracy-capture` uses.
+/// The level that `tracy-capture` uses.
 const ZSTD_LEVEL: i32 = 3;
 
 /// The error for a session that the format cannot hold.
@@ -15,7 +15,7 @@ pub fn refusal(why: String) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidInput, format!("{why}; download a shorter time range or another format"))
 }
 
-/// Collects fields. [`Self::send`] passes them on, and belongs in every loop that grows with the session.
+/// Buffers fields. Every loop that grows with the session must call [`Self::send`], which keeps the buffer small.
 pub struct Out<'a> {
     sink: &'a mut dyn Write,
     encoder: zstd::Encoder<'static, Vec<u8>>,
@@ -50,7 +50,7 @@ impl<'a> Out<'a> {
         self.u64(entries as u64)
     }
 
-    /// Lists with no entries, or counts of 0.
+    /// Writes so many empty lists, or counts of 0.
     pub fn empty_lists(&mut self, lists: usize) -> &mut Self {
         (0..lists).fold(self, |out, _| out.u64(0))
     }
@@ -60,7 +60,7 @@ impl<'a> Out<'a> {
         if time_ns == NEVER { -1 } else { time_ns.wrapping_add(self.shift_ns) }
     }
 
-    /// Writes a time as its difference from a running time, and moves that on.
+    /// Writes a time as its difference from `running_ns`, which then becomes that time.
     #[inline]
     pub fn time(&mut self, running_ns: &mut i64, time_ns: i64) -> &mut Self {
         let time_ns = self.shifted(time_ns);

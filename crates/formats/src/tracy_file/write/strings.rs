@@ -12,7 +12,7 @@ use crate::tracy_file::scratch::ScratchBuffer;
 
 /// The highest number in 24 bits.
 pub const MAX_INDEX: u32 = (1 << 24) - 1;
-/// A cache that finds repeats starts again at this size. Writing something twice only costs room.
+/// A cache that finds repeated strings or stacks is emptied at this size. A missed repeat only makes the file larger.
 pub const CACHE_BYTES: usize = 16 << 20;
 
 /// A string's handle, and its key where it has one, is its position plus 1.
@@ -42,13 +42,13 @@ impl Strings {
         Ok(self.count - 1)
     }
 
-    /// For the fields of 24 bits.
+    /// Returns a string's index, for the file's fields of 24 bits.
     pub fn index(&mut self, text: &str) -> io::Result<u32> {
         let index = u32::try_from(self.position(text)? + 1).ok().filter(|&index| index <= MAX_INDEX);
         index.ok_or_else(|| refusal(format!("a Tracy file holds at most {MAX_INDEX} names")))
     }
 
-    /// For the fields that hold a string's address in the program.
+    /// Returns a made-up address, for the fields that hold a string's address in the program.
     pub fn key(&mut self, text: &str) -> io::Result<u64> {
         let key = self.position(text)? + 1;
         self.keys.insert(key);

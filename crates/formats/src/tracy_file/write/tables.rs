@@ -1,4 +1,4 @@
-//! The strings, source locations and threads that events refer to.
+//! What events of all kinds refer to while they are gathered: source locations, threads and the range of times.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
@@ -23,7 +23,7 @@ const FIRST_MADE_UP_TID: u64 = 1 << 30;
 pub struct Locations {
     list: Vec<Location>,
     positions: HashMap<Location, usize>,
-    /// `None` for a site that came when the table was full.
+    /// Each site's location id, or `None` if the table was full by then.
     by_site: HashMap<SiteId, Option<i16>>,
     /// The ids that CPU zones use, and those that GPU zones use.
     pub used: [HashSet<i16>; 2],
@@ -91,10 +91,10 @@ pub struct Threads {
 #[derive(Default)]
 pub struct Thread {
     pub tid: u64,
-    /// An index, which is also the handle.
+    /// The index of the thread's name, which is also that string's handle.
     pub name: u32,
     pub is_fiber: bool,
-    /// It is written as a GPU context.
+    /// The track is written as a GPU context and not as a thread.
     pub is_gpu: bool,
     pub zones: u64,
     pub roots: u32,
@@ -126,7 +126,7 @@ impl Threads {
         tid
     }
 
-    /// Their names, and the table in which a thread's number is its position plus 1. No other process has threads.
+    /// Writes the threads' names, and the table that numbers them from 1. The lists for other processes are empty.
     pub fn write(&self, out: &mut Out) -> io::Result<()> {
         out.count(self.list.len());
         self.list.iter().try_for_each(|thread| out.u64(thread.tid).u64(thread.name.into()).send())?;
@@ -136,7 +136,6 @@ impl Threads {
     }
 }
 
-/// What all kinds of event share while they are gathered.
 pub struct Tables<'a> {
     pub catalog: &'a Catalog,
     pub strings: Strings,
@@ -145,7 +144,7 @@ pub struct Tables<'a> {
     pub stacks: Stacks,
     pub range: Option<(i64, i64)>,
     pub has_open_end: bool,
-    /// What did not go into the file as it was, and how many. The viewer shows it as app info.
+    /// How often each kind of thing was changed or left out. The viewer shows these notes as app info.
     pub notes: BTreeMap<&'static str, u64>,
 }
 
@@ -163,7 +162,7 @@ impl<'a> Tables<'a> {
         }
     }
 
-    /// Every time of an event passes through here.
+    /// Widens the file's range to include a time, and returns it. Every time that is written must pass through here.
     #[inline]
     pub fn include_time(&mut self, time_ns: i64) -> i64 {
         let time_ns = time_ns.min(NEVER - 1);
@@ -198,7 +197,7 @@ impl<'a> Tables<'a> {
         if sites.is_empty() { Ok(0) } else { self.stacks.number(sites, self.catalog, &mut self.strings) }
     }
 
-    /// `None` when the table is full.
+    /// Returns a site's location id, or `None` if the table is full.
     pub fn location(&mut self, id: SiteId) -> io::Result<Option<i16>> {
         if let Some(&location) = self.locations.by_site.get(&id) {
             return Ok(location);
@@ -244,7 +243,7 @@ impl<'a> Tables<'a> {
         Ok(thread)
     }
 
-    /// A track's further threads say in `purpose` what they are for.
+    /// Adds a thread for a track. Any but the track's first has a `purpose`, which is appended to its name.
     pub fn add_thread(&mut self, track: Option<TrackId>, purpose: Option<&str>) -> io::Result<usize> {
         if self.threads.list.len() == MAX_THREADS {
             let why = format!("the tracks and overlapping spans need more than Tracy's limit of {MAX_THREADS} threads");

@@ -26,27 +26,27 @@ const MAX_ZONES_PER_THREAD: u64 = 1 << 31;
 
 #[derive(Default)]
 pub struct Zones {
-    /// Those of threads, and those of GPU contexts.
+    /// The zones of threads, and those of GPU contexts.
     rows: [Rows<4>; 2],
-    /// Without the blank entry 0.
+    /// The zones' details, without entry 0, which is always blank.
     extras: ScratchBuffer,
     extra_count: u32,
 }
 
 #[derive(Clone, Copy)]
 struct Zone {
-    /// In its thread, with parents ahead of their children.
+    /// The zone's position in its thread, where parents precede their children.
     position: u32,
     location: i16,
     start_ns: i64,
     end_ns: i64,
-    /// For a GPU zone, the call stack.
+    /// A position in the extras or, for a GPU zone, the number of its call stack.
     extra: u32,
     children: u32,
 }
 
 impl Zone {
-    /// Packed, since a session can have hundreds of millions.
+    /// Packs a zone into four numbers, since a session can have hundreds of millions.
     fn to_row(self, thread: usize) -> [i64; 4] {
         let place = (thread as i64) << 47 | i64::from(self.position) << 16 | i64::from(self.location as u16);
         [place, self.start_ns, self.end_ns, i64::from(self.extra) << 32 | i64::from(self.children)]
@@ -309,7 +309,7 @@ fn write_tree(
     thread: usize,
     mut write_edge: impl FnMut(&mut Out, &Zone, bool),
 ) -> io::Result<()> {
-    // Each one's `children` counts down those that are still to start.
+    // The `children` of each zone here counts those that are still to be written.
     let mut parents: Vec<Zone> = Vec::new();
     while let Some(zone) = Zone::pop(rows, thread)? {
         write_edge(out, &zone, true);

@@ -13,7 +13,7 @@ use crate::naming::gpu_context_name;
 use crate::protocol::Fields;
 use crate::protocol::greeting::Clock;
 
-/// What the begin and the end of a zone both say.
+/// The fields that the begin and the end of a GPU zone both have.
 pub struct GpuEdge {
     thread: u32,
     query: u16,
@@ -32,7 +32,7 @@ struct GpuClock {
     anchor_ns: i64,
     ns_per_tick: f64,
     last_ticks: i64,
-    /// What a narrow counter has lost by wrapping.
+    /// The ticks to add for the times that a narrow counter has wrapped around.
     wrapped_ticks: i64,
 }
 
@@ -53,7 +53,7 @@ impl GpuClock {
         ticks.wrapping_add(self.wrapped_ticks).wrapping_sub(self.anchor_ticks)
     }
 
-    /// Only the distance from the anchor meets the rate, which the protocol defines as a float.
+    /// The protocol defines the rate as a float, so only the distance from the anchor is multiplied, to keep precision.
     fn ns(&mut self, ticks: i64) -> i64 {
         let elapsed_ns = self.ticks_since_anchor(ticks) as f64 * self.ns_per_tick;
         self.anchor_ns.saturating_add(elapsed_ns as i64)
@@ -81,17 +81,17 @@ struct Zone {
     end_ns: Option<i64>,
     parent: Option<u64>,
     children_ns: i64,
-    /// Its two times and its children, less those that are settled.
+    /// How many of its start, its end and its children are still to come.
     awaited: u64,
 }
 
 #[derive(Default)]
 pub struct Gpu {
     contexts: HashMap<u8, Context>,
-    /// By a number that rises, so a parent comes before its children.
+    /// The unfinished zones, numbered in order of begin, so that a parent precedes its children.
     zones: BTreeMap<u64, Zone>,
     next_zone: u64,
-    /// Settled, and not yet written.
+    /// The finished zones that have not been written yet.
     pub spans: Vec<Span>,
 }
 
@@ -201,7 +201,7 @@ impl Gpu {
         self.count_down(id, out);
     }
 
-    /// One thing less to wait for. A zone that awaits nothing more is stored, which its parent was waiting for.
+    /// Counts the arrival of a zone's start, end or child. The last one stores the zone, which counts for its parent.
     fn count_down(&mut self, id: u64, out: &mut Output) {
         let mut next = Some(id);
         while let Some(id) = next
@@ -212,7 +212,7 @@ impl Gpu {
         }
     }
 
-    /// Gives the zone's parent.
+    /// Moves a zone to the finished spans, and returns its parent.
     fn store(&mut self, id: u64, out: &mut Output) -> Option<u64> {
         let Zone { mut span, end_ns, parent, children_ns, .. } = self.zones.remove(&id)?;
         if let Some((start_ns, end_ns)) = span.start_ns.zip(end_ns) {

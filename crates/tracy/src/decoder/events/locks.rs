@@ -23,7 +23,7 @@ impl Access {
 
 #[derive(Default)]
 struct Lock {
-    /// Given on first use, since programs declare far more locks than they take.
+    /// The lock gets its site on first use, since programs declare far more locks than they take.
     site: Option<SiteId>,
     /// The function of this location holds the text of the declaration.
     declared_at: Option<SiteId>,
@@ -32,13 +32,14 @@ struct Lock {
     waits: HashMap<Access, i64>,
     /// A recursive lock is held several times by one thread.
     holds: HashMap<Access, Vec<i64>>,
-    /// Who obtained it last for itself alone. An exclusive release does not name its thread.
+    /// The last thread to obtain the lock exclusively. An exclusive release does not name its thread.
     owner: Option<TrackId>,
-    /// The client reports a release after unlocking, so the next owner's obtain can overtake it.
+    /// Releases that are due for holds that have been ended. The client reports a release after unlocking, so the next
+    /// owner's obtain can overtake it.
     overtaken_releases: usize,
-    /// The last release that was taken for an overtaken one while the owner held the lock. It may have been the owner's.
+    /// The last release that was counted as overtaken while the owner held the lock. It may have been the owner's.
     doubtful_release_ns: Option<i64>,
-    /// Its owner was seen to obtain it again while surely holding it.
+    /// The owner has obtained the lock again while it certainly held it.
     is_recursive: bool,
 }
 
@@ -201,7 +202,7 @@ impl Locks {
         self.locks.values().flat_map(Lock::open_intervals)
     }
 
-    /// Records those as never ending.
+    /// Records the open waits and holds as never ending.
     pub fn finish(&mut self, out: &mut Output) {
         for lock in self.locks.values_mut() {
             lock.record_open(out);

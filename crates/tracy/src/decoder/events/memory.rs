@@ -47,7 +47,7 @@ pub struct Discarded {
 }
 
 impl Discarded {
-    /// Records one free, unless none is left.
+    /// Records the free of one block. Returns `false` if none was left.
     pub fn free_next(&mut self, out: &mut Output) -> bool {
         let Some((address, block)) = self.blocks.next() else { return false };
         record(self.counter, self.change, address, &block, true, out);

@@ -1,4 +1,4 @@
-//! What the program says in words: messages, app info, and the report of a crash.
+//! The program's messages, its app info, and the report of a crash.
 
 use serde_json::{Value, json};
 use tracedock_model::{Event, Message, SiteId};
@@ -62,7 +62,7 @@ impl Messages {
 pub struct Crash {
     pub thread: u32,
     pub time_ns: i64,
-    /// The pointer to its text.
+    /// The pointer to the text that says why the program crashed.
     pub reason: u64,
     pub stack: Vec<SiteId>,
 }
@@ -72,7 +72,7 @@ impl Crash {
         names.text((Query::String, self.reason)).map(str::trim)
     }
 
-    /// As far as it has been resolved.
+    /// Describes the crash for the session's metadata, with the names that are known so far.
     pub fn describe(&self, names: &Names, out: &Output) -> Value {
         let inlined = |&id| std::iter::successors(out.site(id), |site| out.site(site.inlined_into?));
         let frames = self.stack.iter().flat_map(inlined).take(MAX_CRASH_FRAMES);

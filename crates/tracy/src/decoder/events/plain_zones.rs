@@ -49,12 +49,12 @@ pub struct OpenRow {
 }
 
 pub struct Run<'a> {
-    /// How much of the input it took.
+    /// How many bytes of the input the run covers.
     pub bytes: usize,
     pub rows: &'a [PlainSpan],
-    /// Outermost first.
+    /// The zones that are still open, outermost first.
     pub open: &'a [OpenRow],
-    /// The time in its outermost zones that ended.
+    /// The total duration of the run's outermost zones that ended.
     pub outermost_ns: i64,
 }
 
@@ -76,7 +76,7 @@ impl RunDecoder {
     pub fn new(shapes: &[Option<Shape>; 256]) -> Self {
         Self {
             layouts: shapes.map(ItemLayout::of),
-            // An empty slot holds a pointer that belongs in another, and so matches nothing.
+            // An empty slot holds a pointer that belongs in another slot, and so matches nothing.
             sites: std::array::from_fn(|slot| ((slot as u64 + 1) << 5, SiteId(0))),
             rows: [PlainSpan::default(); 256],
             stack: [OpenRow::default(); 256],
@@ -114,7 +114,7 @@ impl RunDecoder {
                 break;
             }
 
-            // As an end. If it is a begin, the zone's real end writes its row again.
+            // Treats the item as an end. If it is a begin, the zone's real end overwrites the row later.
             let innermost = self.stack[usize::from(depth)];
             let duration_ns = now_ns - innermost.start_ns;
             let row = &mut self.rows[usize::from(innermost.row)];
@@ -122,7 +122,7 @@ impl RunDecoder {
             row.self_ns = duration_ns - innermost.children_ns;
             self.stack[usize::from(depth.wrapping_sub(1))].children_ns += duration_ns & !layout.begin_mask;
 
-            // As a begin. If it is an end, these two places stay free.
+            // Treats the item as a begin. If it is an end, the row and the stack entry stay unclaimed.
             let row = &mut self.rows[usize::from(rows)];
             row.start_ns = now_ns;
             row.site = site;

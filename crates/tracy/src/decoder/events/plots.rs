@@ -11,7 +11,7 @@ use crate::naming::{CPU_COUNTER, PLOT_UNITS};
 
 #[derive(Default)]
 struct Plot {
-    /// Given with the first point, since a plot may be configured and never drawn.
+    /// The plot gets its counter with its first point, since a plot may be configured and never drawn.
     counter: Option<CounterId>,
     unit: &'static str,
 }
@@ -26,10 +26,10 @@ impl Plot {
 
 #[derive(Default)]
 pub struct Plots {
-    /// By the pointer to the name, like `power_domains`.
+    /// Plots by the pointer to their name.
     plots: HashMap<u64, Plot>,
     cpu_usage: Option<CounterId>,
-    /// With the time of the last report.
+    /// Each power domain's counter and the time of its last report, by the pointer to its name.
     power_domains: HashMap<u64, (CounterId, i64)>,
 }
 

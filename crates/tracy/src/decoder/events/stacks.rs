@@ -30,7 +30,7 @@ pub struct Stacks {
     pub serial: Vec<SiteId>,
     by_thread: HashMap<u32, Vec<SiteId>>,
     resolving: Option<Resolving>,
-    /// The client has shown that it has a symbol thread.
+    /// The client has resolved an address, which proves that it has a symbol thread.
     pub has_resolved: bool,
 }
 
@@ -72,7 +72,7 @@ impl Stacks {
         Ok(())
     }
 
-    /// Keeps the payload for the thread's next zone, message or crash.
+    /// Keeps the last stack payload for the thread's next zone, message or crash.
     pub fn keep_for(&mut self, thread: u32, out: &mut Output) {
         self.take_from(thread, out);
         out.retain(ENTRY_BYTES + size_of_val(&*self.payload));

@@ -16,7 +16,7 @@ const MAX_MISNESTING: usize = 256;
 struct OpenZone {
     row: usize,
     children_ns: i64,
-    /// The C API numbers its zones, and says which one each later item means.
+    /// The C API numbers its zones, and says which one each later item refers to.
     id: Option<u32>,
     annotations: Option<Box<Annotations>>,
 }
@@ -67,14 +67,14 @@ impl Annotations {
 pub struct TrackZones {
     /// A zone's place is reserved when it begins, so these are in order of start with no sorting.
     rows: Vec<PlainSpan>,
-    /// The first so many rows were open at the last drain.
+    /// How many of the first rows were already open at the last drain.
     carried: usize,
-    /// For some of the ended rows.
+    /// The details of the ended zones that have any, by row.
     details: Vec<(usize, Box<SpanDetail>)>,
     open: Vec<OpenZone>,
     /// Open zones past the depth limit, which have no rows.
     too_deep: u64,
-    /// The id of the zone that the next item means.
+    /// The id of the zone that the next item refers to.
     pub next_id: Option<u32>,
 }
 
@@ -169,7 +169,7 @@ impl TrackZones {
         }
     }
 
-    /// The annotations of the zone that the current item means.
+    /// The annotations of the zone that the current item refers to.
     pub fn annotations(&mut self, out: &mut Output) -> Option<&mut Annotations> {
         let id = self.next_id.take();
         if self.too_deep > 0 {
@@ -203,7 +203,7 @@ impl TrackZones {
             open_bytes +=
                 size_of::<(PlainSpan, OpenZone)>() + zone.annotations.as_deref().map_or(0, Annotations::bytes);
         }
-        // A thread that has gone quiet gives its room back.
+        // A thread that has gone quiet frees its spare capacity.
         let used = self.rows.len();
         self.carried = self.open.len();
         self.rows.truncate(self.carried);
@@ -225,13 +225,13 @@ struct Thread {
 pub struct Threads {
     /// What all the tracks have in common.
     process: Track,
-    /// Indexed by track id. The by_track of GPU tracks stay empty.
+    /// Indexed by track id. The entries of GPU tracks stay empty.
     by_track: Vec<TrackZones>,
     threads: HashMap<u32, Thread>,
     fibers: HashMap<u64, TrackId>,
     /// The thread that the client's items are from.
     current: u32,
-    /// Where its zones go. It is looked up on first use, so the profiler's own threads get no track.
+    /// The current thread's track. It is looked up on first use, so the profiler's own threads get no track.
     current_track: Option<TrackId>,
     /// Threads first seen since the last call of [`Self::ask_new_names_again`], and in the interval before.
     new_threads: [Vec<u32>; 2],
@@ -308,7 +308,7 @@ impl Threads {
         }
     }
 
-    /// The threads about which not even the first question was answered.
+    /// How many threads the client has never answered a query about.
     pub fn unanswered(&self) -> usize {
         self.threads.values().filter(|thread| !thread.is_answered).count()
     }
@@ -363,7 +363,7 @@ impl Threads {
         self.current_track = None;
     }
 
-    /// Moves the ended zones that the sink does not take to the batch, in [`Span::order`] and with the GPU's among them.
+    /// Moves the ended zones that the sink does not take to the batch, in [`Span::order`] together with the GPU's.
     pub fn drain(&mut self, gpu_spans: &mut Vec<Span>, out: &mut Output, sink: &mut dyn Sink) -> Result<(), Stopped> {
         gpu_spans.sort_by_key(Span::order);
         let mut gpu_spans = gpu_spans.drain(..).peekable();
