@@ -6,10 +6,8 @@ use serde::Deserialize;
 use tracedock_model::{Diagnostic, DiagnosticCode, Metric, Sample, Site, Track, TrackId, TrackKind};
 
 use crate::common::events::seen_profiles::{OPENING_SAMPLES, Signature};
-use crate::common::events::stack_tree;
-use crate::common::events::stack_tree::Node;
-use crate::common::json;
-use crate::common::json::{Json, Kind, Source};
+use crate::common::events::stack_tree::{self, Node};
+use crate::common::json::{self, Json, Kind, Source};
 use crate::common::numbers::decimal::MICROSECONDS;
 use crate::{Format, Head, Input, ReadError, Recorder};
 

@@ -5,10 +5,8 @@ use std::hash::{BuildHasher, Hash};
 use foldhash::quality::FixedState;
 use tracedock_model::Attributes;
 
-use crate::common::json;
-use crate::common::json::{Json, Kind};
-use crate::common::numbers::decimal;
-use crate::common::numbers::decimal::MICROSECONDS;
+use crate::common::json::{self, Json, Kind};
+use crate::common::numbers::decimal::{self, MICROSECONDS};
 
 /// Text fields hold UTF-8, and are empty where the event lacks them.
 #[derive(Default)]

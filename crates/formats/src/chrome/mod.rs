@@ -27,8 +27,7 @@ use crate::common::events::loss_note;
 use crate::common::input::HEAD_BYTES;
 use crate::common::json::{Json, Kind};
 use crate::common::numbers::weights::{Resolution, Tally};
-use crate::common::upload::dry_run;
-use crate::common::upload::dry_run::Extent;
+use crate::common::upload::dry_run::{self, Extent};
 use crate::common::{json, upload};
 use crate::{Format, Head, Input, ReadError, Recorder, UploadedFile};
 

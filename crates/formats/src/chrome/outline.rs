@@ -5,12 +5,10 @@ use std::io;
 use serde_json::Value;
 
 use super::event::Event;
-use crate::common::json;
-use crate::common::json::{Json, Kind};
+use crate::common::json::{self, Json, Kind};
 use crate::common::numbers::decimal;
 use crate::common::numbers::weights::Tally;
-use crate::common::upload::dry_run;
-use crate::common::upload::dry_run::Extent;
+use crate::common::upload::dry_run::{self, Extent};
 use crate::{Recorder, UploadedFile};
 
 pub const MAX_METADATA_VALUE_BYTES: usize = 16 << 10;

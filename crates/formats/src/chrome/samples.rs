@@ -5,10 +5,8 @@ use foldhash::HashMap;
 use tracedock_model::{Diagnostic, DiagnosticCode, Metric, Sample, Site, TrackId};
 
 use super::event::{Event, fingerprint, text};
-use crate::common::events::stack_tree;
-use crate::common::events::stack_tree::Node;
-use crate::common::json;
-use crate::common::json::{Json, Kind};
+use crate::common::events::stack_tree::{self, Node};
+use crate::common::json::{self, Json, Kind};
 use crate::common::numbers::weights::Resolution;
 use crate::{Input, Recorder};
 

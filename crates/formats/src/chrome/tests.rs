@@ -3,8 +3,7 @@ use tracedock_model::limits::Limits;
 use tracedock_model::{Counter, Flow, FlowEnd, Message, Point, Sample, Site, Span, Track, TrackKind};
 
 use super::EXPORT;
-use crate::testing;
-use crate::testing::{Loaded, fixture, read};
+use crate::testing::{self, Loaded, fixture, read};
 
 /// Reads events that are written with single quotes.
 fn events(list: &str) -> Loaded {

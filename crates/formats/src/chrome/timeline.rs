@@ -18,8 +18,7 @@ use super::samples::StackSamples;
 use super::threads::Threads;
 use super::v8_profiles::V8Profiles;
 use crate::common::events::begin_end::{Position, hash_name};
-use crate::common::json;
-use crate::common::json::Json;
+use crate::common::json::{self, Json};
 use crate::{Input, Recorder};
 
 const EDGE_SORT_BYTES: usize = 16 << 20;

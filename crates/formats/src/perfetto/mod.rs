@@ -26,8 +26,7 @@ use tracedock_model::{Diagnostic, DiagnosticCode, FileClock};
 
 use crate::common::protobuf::Value::{Bytes, Varint};
 use crate::common::protobuf::{MAX_HEADER_BYTES, WireError, field_size, fields};
-use crate::common::upload::dry_run;
-use crate::common::upload::dry_run::Extent;
+use crate::common::upload::dry_run::{self, Extent};
 use crate::{Format, Head, Input, ReadError, Recorder, UploadedFile};
 
 /// The tracing service ends a packet with these bytes now and then, so that a reader can find its place again.

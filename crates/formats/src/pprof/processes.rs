@@ -12,8 +12,7 @@ use tracedock_model::{Diagnostic, DiagnosticCode, Sample};
 use super::message::with_whole_message;
 use super::samples::read_samples;
 use super::summary::{Summary, ValueType, uploaded_metric};
-use crate::common::upload::dry_run;
-use crate::common::upload::dry_run::Extent;
+use crate::common::upload::dry_run::{self, Extent};
 use crate::{Recorder, UploadedFile};
 
 /// The memory that an entry of [`Totals`] takes, including the spare capacity of a growing table.

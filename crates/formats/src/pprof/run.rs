@@ -12,8 +12,7 @@ use super::message::with_whole_message;
 use super::processes::{self, Snapshot};
 use super::profile::Profile;
 use super::summary::{Summary, uploaded_metric};
-use crate::common::upload::dry_run;
-use crate::common::upload::dry_run::Extent;
+use crate::common::upload::dry_run::{self, Extent};
 use crate::{ReadError, Recorder, UploadedFile};
 
 /// The label that tells which of several files a sample of a snapshot is from.

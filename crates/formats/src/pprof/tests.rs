@@ -5,8 +5,7 @@ use tracedock_model::{Metric, Site};
 
 use super::*;
 use crate::common::protobuf::Encoder;
-use crate::testing;
-use crate::testing::{fixture, read, read_run, read_within};
+use crate::testing::{self, fixture, read, read_run, read_within};
 
 /// A profile of `goroutine` counts. Location 70 is in function `work`, and 80 has only an address in `libc.so`.
 fn profile(samples: &[(&[u64], &[i64])]) -> Encoder {

@@ -9,10 +9,8 @@ use std::ops::Range;
 use serde::Deserialize;
 use tracedock_model::{Diagnostic, DiagnosticCode};
 
-use super::messages;
-use super::messages::Chunk;
-use crate::common::protobuf;
-use crate::common::protobuf::Value;
+use super::messages::{self, Chunk};
+use crate::common::protobuf::{self, Value};
 use crate::{Input, ReadError, Recorder};
 
 const HEADER_BYTES: usize = 8;

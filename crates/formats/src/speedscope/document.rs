@@ -6,8 +6,7 @@ use tracedock_model::{Site, SiteId};
 
 use crate::Recorder;
 use crate::common::events::loss_note;
-use crate::common::json;
-use crate::common::json::Json;
+use crate::common::json::{self, Json};
 
 pub struct Document<'a> {
     recorder: &'a Recorder,

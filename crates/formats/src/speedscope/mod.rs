@@ -13,13 +13,11 @@ use tracedock_model::{
     Diagnostic, DiagnosticCode, Metric, MetricId, Sample, Site, SiteId, Span, Track, TrackId, TrackKind,
 };
 
-use crate::common::events::stack_tree;
-use crate::common::events::stack_tree::Node;
+use crate::common::events::stack_tree::{self, Node};
 use crate::common::json::Json;
 use crate::common::numbers::weights::{Resolution, Tally};
 use crate::common::numbers::{decimal, weights};
-use crate::common::upload::dry_run;
-use crate::common::upload::dry_run::Extent;
+use crate::common::upload::dry_run::{self, Extent};
 use crate::common::{json, upload};
 use crate::{Format, Head, Input, ReadError, Recorder, UploadedFile};
 

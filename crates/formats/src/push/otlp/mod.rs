@@ -63,33 +63,27 @@ impl<'a> Raw<'a> {
         }
     }
 
-    /// Lists a request's resources, a resource's scopes or a scope's spans. `number` is their field in protobuf.
-    fn members(self, number: u32) -> Result<Members<'a>, ReadError> {
+    /// Splits one level of a request into its `resource` or `scope`, and its members: the resources, scopes or spans.
+    /// `number` is the members' field in protobuf.
+    fn split(self, number: u32) -> Result<(Self, Members<'a>), ReadError> {
         Ok(match self {
-            Self::Protobuf(bytes) => Box::new(messages(bytes, number).map(|member| member.map(Self::Protobuf))),
+            Self::Protobuf(bytes) => {
+                let head = Self::Protobuf(messages(bytes, 1).next().transpose()?.unwrap_or_default());
+                (head, Box::new(messages(bytes, number).map(|member| member.map(Self::Protobuf))))
+            }
             Self::Json(bytes) => {
-                let Envelope { spans, .. } = serde_json::from_slice(bytes).map_err(invalid)?;
-                Box::new(spans.into_iter().flatten().map(|member| Ok(Self::Json(member.get().as_bytes()))))
+                let Envelope { resource, scope, spans } = serde_json::from_slice(bytes).map_err(invalid)?;
+                let head = Self::Json(resource.or(scope).map_or("{}", RawValue::get).as_bytes());
+                (head, Box::new(spans.into_iter().flatten().map(|member| Ok(Self::Json(member.get().as_bytes())))))
             }
         })
-    }
-
-    /// Decodes the `resource` of a `ResourceSpans`, or the `scope` of a `ScopeSpans`.
-    fn head<T: prost::Message + Default>(self, from_json: json::Reader<T>) -> Result<T, ReadError> {
-        let head = match self {
-            Self::Protobuf(bytes) => messages(bytes, 1).next().transpose()?.map(Self::Protobuf),
-            Self::Json(bytes) => {
-                let Envelope { resource, scope, .. } = serde_json::from_slice(bytes).map_err(invalid)?;
-                resource.or(scope).map(|head| Self::Json(head.get().as_bytes()))
-            }
-        };
-        head.map_or_else(|| Ok(T::default()), |head| head.decode(from_json).map_err(invalid))
     }
 }
 
 pub fn read(pushes: &mut Pushes, body: &Bytes, is_json: bool) -> Result<(), InputError> {
     let body = pushes.inflate(body)?;
-    for resource_spans in if is_json { Raw::Json(&body) } else { Raw::Protobuf(&body) }.members(1)? {
+    let (_, resources) = if is_json { Raw::Json(&body) } else { Raw::Protobuf(&body) }.split(1)?;
+    for resource_spans in resources {
         if let Some(push) = read_resource(pushes, resource_spans?).transpose() {
             pushes.add(push);
         }
@@ -99,13 +93,14 @@ pub fn read(pushes: &mut Pushes, body: &Bytes, is_json: bool) -> Result<(), Inpu
 
 /// Returns `None` for a resource that has no spans.
 fn read_resource(pushes: &mut Pushes, resource_spans: Raw) -> Result<Option<Push>, InputError> {
-    let resource = to_map(resource_spans.head(json::resource)?.attributes);
+    let (resource, scopes) = resource_spans.split(2)?;
+    let resource = to_map(resource.decode(json::resource).map_err(invalid)?.attributes);
     let mut batch = pushes.record(|recorder| {
         let track = recorder.track(&Track::new("traces", TrackKind::Linked));
-        for scope_spans in resource_spans.members(2)? {
-            let scope_spans = scope_spans?;
-            let scope = scope_spans.head(json::scope)?;
-            for span in scope_spans.members(2)?.take_while(|_| recorder.stopped().is_none()) {
+        for scope_spans in scopes {
+            let (scope, spans) = scope_spans?.split(2)?;
+            let scope = scope.decode(json::scope).map_err(invalid)?;
+            for span in spans.take_while(|_| recorder.stopped().is_none()) {
                 match span?.decode(json::span) {
                     Ok(span) => record(recorder, track, &scope.name, span),
                     Err(reason) => {
@@ -230,4 +225,27 @@ fn to_attributes(pairs: Map<String, Value>) -> Attributes {
 fn hex(id: &[u8]) -> String {
     let digits = id.iter().take(16).flat_map(|byte| [byte >> 4, byte & 15]);
     digits.map(|digit| char::from(b"0123456789abcdef"[usize::from(digit)])).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn json_may_have_nulls_and_unknown_fields_and_a_span_that_nests_too_deep_is_lost_alone() {
+        let good = json!({"traceId": "aB", "parentSpanId": null, "new": [1], "attributes": [
+            {"key": "list", "value": {"arrayValue": {}}},
+            {"key": "ratio", "value": {"doubleValue": "-Infinity", "boolValue": null}},
+        ]});
+        let nested = (0..50).fold(json!({}), |inner, _| json!({"arrayValue": {"values": [inner]}}));
+        let deep = json!({"attributes": [{"value": nested}]});
+        let request = json!({"resourceSpans": [{"scopeSpans": [{"spans": [deep, good]}]}]});
+        let mut pushes = Pushes::new(Default::default());
+        read(&mut pushes, &request.to_string().into(), true).unwrap();
+
+        let batch = &pushes.read[0].batch;
+        assert_eq!((batch.spans.len(), batch.diagnostics[0].code.as_str()), (1, "bad_span"));
+        let attributes = &batch.spans[0].detail.as_ref().unwrap().attributes;
+        assert_eq!(attributes.as_json(), r#"{"list":[],"ratio":"-inf","trace_id":"ab"}"#);
+    }
 }

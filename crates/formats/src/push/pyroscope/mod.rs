@@ -17,8 +17,7 @@ use utoipa::IntoParams;
 use super::{Push, Pushes, digest_of, invalid, messages};
 use crate::common::input::text::is_line_break;
 use crate::folded::FoldedLines;
-use crate::pprof;
-use crate::pprof::{Summary, ValueType};
+use crate::pprof::{self, Summary, ValueType};
 
 pub const FORMAT: &str = "pyroscope";
 const MAX_LABELS: usize = 1024;

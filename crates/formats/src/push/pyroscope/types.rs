@@ -4,8 +4,7 @@
 
 use tracedock_model::Metric;
 
-use crate::pprof;
-use crate::pprof::ValueType;
+use crate::pprof::{self, ValueType};
 
 /// A metric's name and unit, and the id that Pyroscope has for it.
 const STANDARD: [(&str, &str, &str); 19] = [

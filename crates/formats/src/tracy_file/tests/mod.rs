@@ -9,8 +9,7 @@ use std::collections::BTreeMap;
 
 use tracedock_model::{IntervalKind, SiteId};
 
-use crate::testing;
-use crate::testing::Loaded;
+use crate::testing::{self, Loaded};
 
 fn fixture(name: &str) -> Vec<u8> {
     testing::fixture(&format!("tracy-file/{name}.tracy"))

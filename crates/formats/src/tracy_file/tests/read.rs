@@ -5,8 +5,7 @@ use tracedock_model::limits::Limits;
 use tracedock_model::{Allocation, Counter, IntervalKind, Level, Metric, Sample, Site, Span, Track, TrackKind};
 
 use super::{fixture, intervals, load, names, totals};
-use crate::testing;
-use crate::testing::Loaded;
+use crate::testing::{self, Loaded};
 use crate::tracy_file::EXPORT;
 use crate::tracy_file::layout::{BLOCK_BYTES, STREAMS_MAGIC};
 
