@@ -5,7 +5,6 @@
 //! The serde support of `opentelemetry-proto` refuses valid JSON that senders write: a null id, the double `"NaN"` and
 //! an empty list given as `{}`. It also copies a nested value once for each level, which multiplies a span's memory.
 
-use std::fmt::Display;
 use std::str::FromStr;
 
 use base64::Engine;
@@ -96,8 +95,9 @@ fn any_value(object: &mut Object) -> Result<AnyValue> {
     Ok(AnyValue::default())
 }
 
-fn number<T: FromStr<Err: Display>>(value: Value) -> Result<T> {
-    value.as_str().map_or_else(|| value.to_string().parse(), str::parse).map_err(Error::custom)
+fn number<T: FromStr>(value: Value) -> Result<T> {
+    let text = if let Value::String(text) = value { text } else { value.to_string() };
+    text.parse().map_err(|_| Error::custom(format!("{text:.40} is not a number that its field can hold")))
 }
 
 impl Object {
@@ -109,7 +109,7 @@ impl Object {
         self.take(key).map_or(Ok(String::new()), from_value)
     }
 
-    fn number<T: FromStr<Err: Display> + Default>(&mut self, key: &str) -> Result<T> {
+    fn number<T: FromStr + Default>(&mut self, key: &str) -> Result<T> {
         self.take(key).map_or(Ok(T::default()), number)
     }
 
