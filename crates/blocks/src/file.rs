@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use parquet::basic::{Compression, Encoding, LogicalType, Repetition, Type as Physical, ZstdLevel};
+use parquet::basic::{Compression, Encoding as ParquetEncoding, LogicalType, Repetition, Type as Physical, ZstdLevel};
 use parquet::column::page::Page;
 use parquet::column::reader::get_typed_column_reader;
 use parquet::data_type::DataType;
@@ -13,16 +13,12 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::file::writer::{SerializedFileWriter, SerializedRowGroupWriter};
 use parquet::schema::types::{ColumnDescPtr, Type};
+use tracedock_model::Encoding;
 use zstd::bulk::Compressor;
 
 use crate::pages;
 use crate::pages::{Integer, Search};
 
-/// For values that mostly rise or repeat.
-pub const DELTA: Encoding = Encoding::DELTA_BINARY_PACKED;
-/// For values that jump about: zstd then models each byte of them apart.
-pub const SPLIT: Encoding = Encoding::BYTE_STREAM_SPLIT;
-pub const PLAIN: Encoding = Encoding::PLAIN;
 const ZSTD_LEVEL: i32 = 1;
 
 type Group<'a> = SerializedRowGroupWriter<'a, Vec<u8>>;
@@ -32,7 +28,7 @@ pub struct Column {
     name: String,
     physical: Physical,
     repetition: Repetition,
-    encoding: Encoding,
+    encoding: ParquetEncoding,
     write: WriteColumn,
 }
 
@@ -57,21 +53,27 @@ impl Column {
             writer.typed::<T>().write_batch(&values, defined, repeated)?;
             writer.close()
         });
+        let encoding = match encoding {
+            Encoding::Delta => ParquetEncoding::DELTA_BINARY_PACKED,
+            Encoding::Split => ParquetEncoding::BYTE_STREAM_SPLIT,
+            Encoding::Plain => ParquetEncoding::PLAIN,
+        };
         Self { name: name.to_owned(), physical: T::get_physical_type(), repetition, encoding, write }
     }
 
-    /// A column with no nulls, by [`DELTA`] or [`SPLIT`].
+    /// A column with no nulls, written by [`pages`]. The encoding is `Delta` or `Split`.
     pub fn integers<T: DataType<T: Integer>>(
         name: &str,
         encoding: Encoding,
         search: Search,
         values: Vec<T::T>,
     ) -> Self {
-        let write: WriteColumn = Box::new(move |group, column, zstd| {
-            let (chunk, closed) = pages::write(&values, encoding, search, column, zstd)?;
+        let column = Self::new::<T>(name, encoding, Vec::new(), Levels::default());
+        let write: WriteColumn = Box::new(move |group, description, zstd| {
+            let (chunk, closed) = pages::write(&values, column.encoding, search, description, zstd)?;
             group.append_column(&chunk, closed)
         });
-        Self { write, ..Self::new::<T>(name, encoding, Vec::new(), Levels::default()) }
+        Self { write, ..column }
     }
 }
 
@@ -160,8 +162,8 @@ impl File {
     /// The values of a column that has no nulls.
     pub fn integers<T: DataType<T: Integer>>(&self, name: &str) -> Result<Vec<T::T>> {
         if let Some(index) = self.position(name)
-            && self.columns()[index].encodings().any(|encoding| encoding == SPLIT)
-            && let Some(Page::DataPage { buf, encoding: SPLIT, .. }) =
+            && self.columns()[index].encodings().any(|encoding| encoding == ParquetEncoding::BYTE_STREAM_SPLIT)
+            && let Some(Page::DataPage { buf, encoding: ParquetEncoding::BYTE_STREAM_SPLIT, .. }) =
                 self.reader.get_row_group(0)?.get_column_page_reader(index)?.get_next_page()?
             && let Some(values) = pages::join(&buf, self.rows)
         {

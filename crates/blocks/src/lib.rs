@@ -3,8 +3,8 @@
 mod columns;
 mod error;
 mod file;
-mod layouts;
 mod merge;
+mod order;
 mod pages;
 mod plain;
 mod spans;
@@ -17,8 +17,8 @@ use bytes::Bytes;
 pub use error::Error;
 use error::Result;
 use file::{Column, File};
-pub use layouts::Stored;
 pub use merge::SpanMerge;
+pub use order::Stored;
 use plain::PlainSpans;
 pub use spans::sorter as span_sorter;
 use tracedock_model::{Batch, Event, PlainSpan, Span, TrackId, for_each_kind};
@@ -30,8 +30,6 @@ pub const ORIGINAL: &str = "original";
 pub const TARGET_ROWS: usize = 1 << 16;
 /// About what the allocations of a decoded event add to its own size and its values.
 const ROW_BYTES: usize = 64;
-/// The position of an event that has no time. It sorts first.
-pub const NO_POSITION: i64 = i64::MIN;
 
 /// A block's entry in the index. Each bound lets a query pass over the block unread.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -94,13 +92,17 @@ pub struct Block {
 impl Block {
     /// Uses up the events: they may be left sorted and changed.
     pub fn encode<E: Stored>(seq: i64, events: &mut [E]) -> Result<Self> {
-        let quickly = E::gather_quickly(seq, events).or_else(|| {
+        let Some(spans) = E::as_spans(events) else {
             E::sort(events);
-            E::gather_quickly(seq, events)
+            return Self::write(BlockInfo::describe(seq, events), columns::gather(events));
+        };
+        let plain = plain::gather_spans(seq, spans).or_else(|| {
+            spans::sort(spans);
+            plain::gather_spans(seq, spans)
         });
-        let (columns, info) = quickly.unwrap_or_else(|| {
-            E::pack(events);
-            (columns::gather(events), BlockInfo::describe(seq, events))
+        let (columns, info) = plain.unwrap_or_else(|| {
+            spans::subtract_predicted_self(spans);
+            (columns::gather(spans), BlockInfo::describe(seq, spans))
         });
         Self::write(info, columns)
     }
@@ -171,7 +173,7 @@ impl Block {
 
     fn decode_rows<E: Stored>(&self, file: &File, events: &mut Vec<E>) -> Result<()> {
         columns::scatter(file, events).map_err(|error| self.damaged(error))?;
-        E::unpack(events);
+        E::as_spans(events).into_iter().for_each(spans::add_predicted_self);
         Ok(())
     }
 

@@ -12,7 +12,8 @@ use std::vec::IntoIter;
 use tracedock_model::{Event, Span, TrackId};
 use tracedock_sort::{Sorted, Spill};
 
-use crate::{BlockInfo, NO_POSITION, Stored, span_sorter};
+use crate::order::NO_POSITION;
+use crate::{BlockInfo, Stored, span_sorter};
 
 const MAX_OPEN_BYTES: usize = 20 << 20;
 

@@ -5,12 +5,13 @@
 
 use parquet::data_type::{Int32Type, Int64Type};
 use parquet::errors::Result;
-use tracedock_model::{PlainSpan, SiteId, Span, TrackId};
+use tracedock_model::Encoding::{Delta, Split};
+use tracedock_model::{Event, PlainSpan, SiteId, Span, TrackId};
 
-use crate::file::{Column, DELTA, File, SPLIT};
+use crate::BlockInfo;
+use crate::file::{Column, File};
 use crate::pages::Search::{Sparse, Thorough};
 use crate::spans::Parents;
-use crate::{BlockInfo, Stored};
 
 const NAMES: [&str; 6] = ["track", "start_ns", "duration_ns", "site", "depth", "self_correction_ns"];
 
@@ -25,8 +26,13 @@ pub struct PlainSpans {
     self_ns: Vec<i64>,
 }
 
+/// [`gather`] for full spans.
+pub fn gather_spans(seq: i64, spans: &[Span]) -> Option<(Vec<Column>, BlockInfo)> {
+    gather(seq, spans, |span| Some((span.track, span.as_plain()?)))
+}
+
 /// The columns and the bounds of a block, if the spans are all plain and already in order.
-pub(super) fn gather<T>(
+pub fn gather<T>(
     seq: i64,
     spans: &[T],
     as_plain: impl Fn(&T) -> Option<(TrackId, PlainSpan)>,
@@ -73,12 +79,12 @@ pub(super) fn gather<T>(
     let info = BlockInfo { first_position, last_position, end_ns, max_duration_ns, first_track, last_track, ..info };
     let [track, start, duration, site, depth, correction] = NAMES;
     let columns = vec![
-        Column::integers::<Int32Type>(track, DELTA, Thorough, tracks),
-        Column::integers::<Int64Type>(start, DELTA, Sparse, starts),
-        Column::integers::<Int64Type>(duration, SPLIT, Sparse, durations),
-        Column::integers::<Int32Type>(site, SPLIT, Thorough, sites),
-        Column::integers::<Int32Type>(depth, SPLIT, Sparse, depths),
-        Column::integers::<Int64Type>(correction, DELTA, Thorough, corrections),
+        Column::integers::<Int32Type>(track, Delta, Thorough, tracks),
+        Column::integers::<Int64Type>(start, Delta, Sparse, starts),
+        Column::integers::<Int64Type>(duration, Split, Sparse, durations),
+        Column::integers::<Int32Type>(site, Split, Thorough, sites),
+        Column::integers::<Int32Type>(depth, Split, Sparse, depths),
+        Column::integers::<Int64Type>(correction, Delta, Thorough, corrections),
     ];
     Some((columns, info))
 }

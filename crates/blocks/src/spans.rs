@@ -30,8 +30,17 @@ impl Parents {
     }
 }
 
-/// Adds `sign` times the predicted self time to each known one.
-pub fn add_predicted_self(spans: &mut [Span], sign: i64) {
+/// Turns each known self time into the correction that is stored. The spans must be in order.
+pub fn subtract_predicted_self(spans: &mut [Span]) {
+    apply_prediction(spans, -1);
+}
+
+/// Turns each stored correction back into a self time.
+pub fn add_predicted_self(spans: &mut [Span]) {
+    apply_prediction(spans, 1);
+}
+
+fn apply_prediction(spans: &mut [Span], sign: i64) {
     let mut parents = Parents::default();
     for row in 0..spans.len() {
         let Span {
@@ -55,6 +64,10 @@ pub fn add_predicted_self(spans: &mut [Span], sign: i64) {
 ///
 /// Where track, start and row fit one word, as in nearly every block, it sorts those words. That is three times as fast.
 pub fn sort(spans: &mut [Span]) {
+    // Fast sources hand their spans over in order, and this check allocates nothing.
+    if spans.is_sorted_by_key(Span::order) {
+        return;
+    }
     let mut first_ns = i64::MAX;
     let mut last_ns = i64::MIN;
     let mut tracks = 0;

@@ -29,11 +29,11 @@ proptest! {
         // Past a whole block of deltas, and with every width of them.
         spans.extend((0..1100).map(|n| Span::new(TrackId(3), SiteId(n), 1 << (n / 18), n.into()).flat()));
         Span::sort(&mut spans);
-        let (columns, info) = Span::gather_quickly(0, &spans).unwrap();
+        let (columns, info) = plain::gather_spans(0, &spans).unwrap();
         prop_assert_eq!(&info, &BlockInfo::describe(0, &spans));
         let quick = Block::new(info.clone(), file::write(Span::NAME, columns).unwrap());
         let mut packed = spans.clone();
-        Span::pack(&mut packed);
+        spans::subtract_predicted_self(&mut packed);
         let general = Block::new(info, file::write(Span::NAME, columns::gather(&packed)).unwrap());
         for block in [quick, general] {
             let mut short = Vec::<Span>::new();
@@ -131,7 +131,8 @@ fn self_time_of_nested_spans_is_stored_as_zeros() {
         Span::new(TrackId(0), SiteId(0), start_ns, duration_ns).nested(depth, self_ns)
     };
     let mut spans = [span(10, 5, 1, 3), span(11, 2, 2, 2), span(20, 7, 1, 7), span(0, 100, 0, 80)];
-    Span::pack(&mut spans);
+    Span::sort(&mut spans);
+    spans::subtract_predicted_self(&mut spans);
     // The root has 8 ns of children in some other block.
     assert_eq!(spans.map(|span| span.self_ns.unwrap()), [-8, 0, 0, 0]);
 }

@@ -24,11 +24,11 @@ pub use definitions::{
 pub use diagnostics::{Diagnostic, DiagnosticCode, Diagnostics, Severity};
 pub use error::InputError;
 pub use events::attributes::Attributes;
-pub use events::batch::{Batch, Counts, Event, Kind, Metadata, Visitor};
-pub use events::{
-    Allocation, Dispatch, Flow, FlowEnd, Interval, IntervalKind, Level, Message, PlainSpan, Point, Sample, Source,
-    Span, SpanDetail, Step,
-};
+pub use events::batch::{Batch, Kind, Metadata};
+pub use events::block_columns::{Columns, Encoding, Number, NumberColumns, TextColumns};
+pub use events::event::{Event, Order, Visitor};
+pub use events::kinds::*;
+pub use events::table_row::{Cell, Row, Table};
 pub use session::clocks::FileClock;
 pub use session::sample_index::SampleIndex;
 pub use session::selector::{Matcher, Selector};

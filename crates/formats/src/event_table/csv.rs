@@ -3,23 +3,24 @@
 use std::io::{self, BufWriter, Write};
 
 use tracedock_analysis::Recording;
+use tracedock_model::{Cell, Row};
 
-use super::{Cell, Row, Sheet, choose, suits};
+use super::{TableWriter, choose, suits, write_table};
 use crate::{Export, ExportOptions};
 
 pub const EXPORT: Export =
     Export { name: "csv", content_type: "text/csv; charset=utf-8", extension: "csv", suits, write };
 
 fn write(recording: &dyn Recording, options: &ExportOptions, out: &mut dyn Write) -> io::Result<()> {
-    let table = choose(recording, options)?;
-    let mut sheet = Csv(BufWriter::with_capacity(64 << 10, out));
-    (table.write)(recording, &mut sheet)?;
-    sheet.0.flush()
+    let (kind, _) = choose(recording, options)?;
+    let mut writer = Csv(BufWriter::with_capacity(64 << 10, out));
+    write_table(kind, recording, &mut writer)?;
+    writer.0.flush()
 }
 
 struct Csv<W>(W);
 
-impl<W: Write> Sheet for Csv<W> {
+impl<W: Write> TableWriter for Csv<W> {
     fn start(&mut self, columns: &Row) -> io::Result<()> {
         let names: Vec<_> = columns.0.iter().map(|(name, _)| *name).collect();
         write!(self.0, "{}\r\n", names.join(","))

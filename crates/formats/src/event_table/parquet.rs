@@ -12,25 +12,26 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::{SerializedColumnWriter, SerializedFileWriter};
 use parquet::schema::types::Type;
 use tracedock_analysis::{About, Recording};
+use tracedock_model::{Cell, Row};
 
-use super::{Cell, Row, Sheet, choose, suits};
+use super::{TableWriter, choose, suits, write_table};
 use crate::{Export, ExportOptions};
 
 pub const EXPORT: Export =
     Export { name: "parquet", content_type: "application/vnd.apache.parquet", extension: "parquet", suits, write };
 
-/// A row group ends at whichever comes first.
-const GROUP_ROWS: usize = 1 << 16;
-const GROUP_TEXT_BYTES: usize = 16 << 20;
+/// A row group ends when it reaches either of these.
+const MAX_GROUP_ROWS: usize = 1 << 16;
+const MAX_GROUP_TEXT_BYTES: usize = 16 << 20;
 
 fn write(recording: &dyn Recording, options: &ExportOptions, out: &mut dyn Write) -> io::Result<()> {
-    let table = choose(recording, options)?;
+    let (kind, table) = choose(recording, options)?;
     let about = recording.about();
-    let mut sheet = Parquet { out, table: table.name, about, file: None, columns: Vec::new(), rows: 0, text_bytes: 0 };
-    (table.write)(recording, &mut sheet)?;
-    sheet.end_group()?;
-    let footer = sheet.file.expect("every table starts its sheet").into_inner()?;
-    sheet.out.write_all(&footer)
+    let mut writer = Parquet { out, table: table.name, about, file: None, columns: Vec::new(), rows: 0, text_bytes: 0 };
+    write_table(kind, recording, &mut writer)?;
+    writer.end_group()?;
+    let footer = writer.file.expect("every table has a header").into_inner()?;
+    writer.out.write_all(&footer)
 }
 
 struct Parquet<'a> {
@@ -44,7 +45,7 @@ struct Parquet<'a> {
     text_bytes: usize,
 }
 
-impl Sheet for Parquet<'_> {
+impl TableWriter for Parquet<'_> {
     fn start(&mut self, columns: &Row) -> io::Result<()> {
         let fields = columns.0.iter().map(|(name, cell)| field(name, cell).map(Arc::new)).collect::<Result<_>>()?;
         let schema = Type::group_type_builder(self.table).with_fields(fields).build()?;
@@ -80,7 +81,7 @@ impl Sheet for Parquet<'_> {
             }
         }
         self.rows += 1;
-        if self.rows >= GROUP_ROWS || self.text_bytes >= GROUP_TEXT_BYTES { self.end_group() } else { Ok(()) }
+        if self.rows >= MAX_GROUP_ROWS || self.text_bytes >= MAX_GROUP_TEXT_BYTES { self.end_group() } else { Ok(()) }
     }
 }
 

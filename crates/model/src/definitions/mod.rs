@@ -9,12 +9,26 @@ use std::hash::Hash;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Attributes;
+use crate::{Attributes, Number};
 
 macro_rules! ids {
     ($($name:ident),*) => {$(
         #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
         pub struct $name(pub u32);
+
+        impl Number for $name {
+            type Stored = i32;
+
+            #[inline]
+            fn store(self) -> i32 {
+                self.0.store()
+            }
+
+            #[inline]
+            fn load(stored: i32) -> Self {
+                Self(u32::load(stored))
+            }
+        }
     )*};
 }
 ids!(TrackId, SiteId, CounterId, MetricId);

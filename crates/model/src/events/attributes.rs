@@ -37,6 +37,12 @@ impl Attributes {
         }
     }
 
+    /// The text that a block stores, which is null where there are no attributes.
+    #[inline]
+    pub(crate) fn to_stored(&self) -> Option<&str> {
+        Some(self.as_json()).filter(|json| !json.is_empty())
+    }
+
     /// Takes back what [`Self::as_json`] gave, without parsing it again.
     pub fn from_stored(text: String) -> Self {
         Self(text)

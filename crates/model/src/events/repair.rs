@@ -1,12 +1,12 @@
 //! The rules that events must keep before they are summed or stored.
 
-use crate::{Batch, Diagnostic, DiagnosticCode, Span};
+use crate::{Batch, Diagnostic, DiagnosticCode, Event, Kind, Span, Visitor, for_each_kind};
 
-/// The most spans, and the most intervals, in a snapshot of those that are running. It is rewritten with every commit.
+/// The most spans, and the most intervals, in the snapshot of open work, which every commit rewrites.
 const MAX_OPEN: usize = 100_000;
 
 impl Batch {
-    /// Finds what only a faulty sender would say, so that it can be told.
+    /// Refuses values that only a faulty sender would send, so that its author learns of the fault.
     pub fn check(&self) -> Result<(), String> {
         for span in &self.spans {
             match (span.duration_ns, span.self_ns) {
@@ -18,9 +18,11 @@ impl Batch {
                 _ => {}
             }
         }
-        let intervals = self.intervals.iter().map(|interval| interval.duration_ns);
-        let dispatches = self.dispatches.iter().map(|dispatch| dispatch.duration_ns);
-        match intervals.chain(dispatches).flatten().chain(self.duration_ns).find(|duration_ns| *duration_ns < 0) {
+        let mut negative = None;
+        for_each_kind!(E => if E::KIND != Kind::Span {
+            negative = negative.or_else(|| E::of(self).iter().filter_map(E::length_ns).find(|ns| *ns < 0));
+        });
+        match negative.or(self.duration_ns.filter(|ns| *ns < 0)) {
             Some(duration_ns) => Err(format!("there is a duration_ns of {duration_ns}")),
             None => Ok(()),
         }
@@ -28,34 +30,24 @@ impl Batch {
 
     /// Makes impossible values unknown, with a warning, and fills in what follows from the rest.
     pub fn repair(&mut self) {
-        let mut negative = 0;
-        let mut drop_if_negative = |duration_ns: &mut Option<i64>| {
-            negative += u64::from(duration_ns.take_if(|duration_ns| *duration_ns < 0).is_some());
-        };
-        for span in &mut self.spans {
-            // Writing to a span that needs nothing would cost more than all the looking.
-            if !span.is_nested_soundly() {
-                drop_if_negative(&mut span.duration_ns);
-                span.complete_nesting();
-            }
+        let mut negative = NegativeDurations(0);
+        // Writing to every span would cost more than looking for the few that need it.
+        for span in self.spans.iter_mut().filter(|span| !span.has_valid_nesting()) {
+            negative.duration(&mut span.duration_ns);
+            span.complete_nesting();
         }
-        self.intervals.iter_mut().for_each(|interval| drop_if_negative(&mut interval.duration_ns));
-        self.dispatches.iter_mut().for_each(|dispatch| drop_if_negative(&mut dispatch.duration_ns));
-        self.warn(
-            negative,
-            DiagnosticCode::NegativeDuration,
-            "events that end before they start are kept without a duration",
-        );
+        for_each_kind!(E => if E::KIND != Kind::Span {
+            E::of_mut(self).iter_mut().for_each(|event| event.visit(&mut negative));
+        });
+        let message = "events that end before they start are kept without a duration";
+        self.warn(negative.0, DiagnosticCode::NegativeDuration, message);
 
         let mut not_finite = self.points.extract_if(.., |point| !point.value.is_finite()).count();
         for dispatch in &mut self.dispatches {
             not_finite += dispatch.counters.extract_if(.., |(_, value)| !value.is_finite()).count();
         }
-        self.warn(
-            not_finite as u64,
-            DiagnosticCode::NonFiniteValue,
-            "counter values that are NaN or infinite are left out",
-        );
+        let message = "counter values that are NaN or infinite are left out";
+        self.warn(not_finite as u64, DiagnosticCode::NonFiniteValue, message);
 
         if let Some(running) = &mut self.open_spans {
             let excess = running.len().saturating_sub(MAX_OPEN);
@@ -81,9 +73,18 @@ impl Batch {
     }
 }
 
+/// Makes negative durations unknown, and counts them.
+struct NegativeDurations(u64);
+
+impl Visitor for NegativeDurations {
+    fn duration(&mut self, duration_ns: &mut Option<i64>) {
+        self.0 += u64::from(duration_ns.take_if(|duration_ns| *duration_ns < 0).is_some());
+    }
+}
+
 impl Span {
     #[inline]
-    fn is_nested_soundly(&self) -> bool {
+    fn has_valid_nesting(&self) -> bool {
         matches!((self.duration_ns, self.self_ns, self.depth), (Some(ns), Some(self_ns), Some(_)) if (0..=ns).contains(&self_ns))
     }
 
@@ -95,9 +96,10 @@ impl Span {
                 self.self_ns = Some(self_ns.clamp(0, duration_ns));
                 self.depth.get_or_insert(0);
             }
-            // With no start, nothing can be inside it.
+            // A span with no start can have no children.
             (Some(duration_ns), None) if self.start_ns.is_none() => {
-                (self.self_ns, self.depth) = (Some(duration_ns), Some(0))
+                self.self_ns = Some(duration_ns);
+                self.depth = Some(0);
             }
             (Some(_), None) => {}
         }
