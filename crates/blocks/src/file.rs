@@ -16,8 +16,8 @@ use parquet::schema::types::{ColumnDescPtr, Type};
 use tracedock_model::Encoding;
 use zstd::bulk::Compressor;
 
-use crate::pages;
-use crate::pages::{Integer, Search};
+use crate::integer_pages;
+use crate::integer_pages::{Integer, Search};
 
 const ZSTD_LEVEL: i32 = 1;
 
@@ -61,7 +61,7 @@ impl Column {
         Self { name: name.to_owned(), physical: T::get_physical_type(), repetition, encoding, write }
     }
 
-    /// A column with no nulls, written by [`pages`]. The encoding is `Delta` or `Split`.
+    /// A column with no nulls, written by [`integer_pages`]. The encoding is `Delta` or `Split`.
     pub fn integers<T: DataType<T: Integer>>(
         name: &str,
         encoding: Encoding,
@@ -70,7 +70,7 @@ impl Column {
     ) -> Self {
         let column = Self::new::<T>(name, encoding, Vec::new(), Levels::default());
         let write: WriteColumn = Box::new(move |group, description, zstd| {
-            let (chunk, closed) = pages::write(&values, column.encoding, search, description, zstd)?;
+            let (chunk, closed) = integer_pages::write(&values, column.encoding, search, description, zstd)?;
             group.append_column(&chunk, closed)
         });
         Self { write, ..column }
@@ -165,7 +165,7 @@ impl File {
             && self.columns()[index].encodings().any(|encoding| encoding == ParquetEncoding::BYTE_STREAM_SPLIT)
             && let Some(Page::DataPage { buf, encoding: ParquetEncoding::BYTE_STREAM_SPLIT, .. }) =
                 self.reader.get_row_group(0)?.get_column_page_reader(index)?.get_next_page()?
-            && let Some(values) = pages::join(&buf, self.rows)
+            && let Some(values) = integer_pages::join(&buf, self.rows)
         {
             return Ok(values);
         }

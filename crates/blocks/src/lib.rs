@@ -3,10 +3,10 @@
 mod columns;
 mod error;
 mod file;
+mod integer_pages;
 mod merge;
 mod order;
-mod pages;
-mod plain;
+mod plain_spans;
 mod spans;
 #[cfg(test)]
 mod tests;
@@ -19,7 +19,7 @@ use error::Result;
 use file::{Column, File};
 pub use merge::SpanMerge;
 pub use order::Stored;
-use plain::PlainSpans;
+use plain_spans::PlainSpans;
 pub use spans::sorter as span_sorter;
 use tracedock_model::{Batch, Event, PlainSpan, Span, TrackId, for_each_kind};
 
@@ -96,9 +96,9 @@ impl Block {
             E::sort(events);
             return Self::write(BlockInfo::describe(seq, events), columns::gather(events));
         };
-        let plain = plain::gather_spans(seq, spans).or_else(|| {
+        let plain = plain_spans::gather_spans(seq, spans).or_else(|| {
             spans::sort(spans);
-            plain::gather_spans(seq, spans)
+            plain_spans::gather_spans(seq, spans)
         });
         let (columns, info) = plain.unwrap_or_else(|| {
             spans::subtract_predicted_self(spans);
@@ -109,7 +109,7 @@ impl Block {
 
     /// The same for plain spans, of which there must be some.
     pub fn encode_plain(seq: i64, track: TrackId, spans: &mut [PlainSpan]) -> Result<Self> {
-        let gather = |spans: &[PlainSpan]| plain::gather(seq, spans, |span| Some((track, *span)));
+        let gather = |spans: &[PlainSpan]| plain_spans::gather(seq, spans, |span| Some((track, *span)));
         let gathered = gather(spans).or_else(|| {
             spans.sort_by_key(|span| span.on(track).order());
             gather(spans)

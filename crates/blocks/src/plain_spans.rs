@@ -10,7 +10,7 @@ use tracedock_model::{Event, PlainSpan, SiteId, Span, TrackId};
 
 use crate::BlockInfo;
 use crate::file::{Column, File};
-use crate::pages::Search::{Sparse, Thorough};
+use crate::integer_pages::Search::{Sparse, Thorough};
 use crate::spans::Parents;
 
 const NAMES: [&str; 6] = ["track", "start_ns", "duration_ns", "site", "depth", "self_correction_ns"];

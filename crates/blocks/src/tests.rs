@@ -29,7 +29,7 @@ proptest! {
         // Past a whole block of deltas, and with every width of them.
         spans.extend((0..1100).map(|n| Span::new(TrackId(3), SiteId(n), 1 << (n / 18), n.into()).flat()));
         Span::sort(&mut spans);
-        let (columns, info) = plain::gather_spans(0, &spans).unwrap();
+        let (columns, info) = plain_spans::gather_spans(0, &spans).unwrap();
         prop_assert_eq!(&info, &BlockInfo::describe(0, &spans));
         let quick = Block::new(info.clone(), file::write(Span::NAME, columns).unwrap());
         let mut packed = spans.clone();

@@ -1,14 +1,14 @@
 //! The ceilings that keep memory bounded whatever a sender does. Each is a flag of `tracedock serve`.
 
-mod readers;
+mod reader_memory;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytesize::ByteSize;
 use clap::{Args, Parser};
-use readers::ReaderPool;
-pub use readers::ReaderShare;
+use reader_memory::ReaderPool;
+pub use reader_memory::ReaderShare;
 
 #[derive(Args, Clone, Debug)]
 #[command(next_help_heading = "Limits")]
