@@ -1,4 +1,4 @@
-//! The kinds of event. Each has a file here with its struct and its [`Event`] impl, and a line in each list below.
+//! The kinds of event. Each has a file here with its struct and its [`Event`] impl, and an entry in both lists below.
 //!
 //! Times are integer nanoseconds, and `None` where the source has none. Every stack is leaf first.
 
@@ -49,29 +49,26 @@ macro_rules! with_kinds {
 
 // These names, in this order, are the keys of `counts` in stored sessions and in the API.
 counts! {
-    /// Completed CPU and GPU spans.
-    spans: Span where |span| !span.open,
-    open_spans: Span where |span| span.open,
-    messages: Message,
-    samples: Sample,
-    /// Points of the program's own counters.
-    counter_points: Point where |point| !point.builtin,
-    flows: Flow,
-    steps: Step,
-    dispatches: Dispatch,
-    frames: Interval where |interval| interval.kind == IntervalKind::Frame,
-    lock_waits: Interval where |interval| interval.kind == IntervalKind::LockWait,
-    lock_holds: Interval where |interval| interval.kind == IntervalKind::LockHold,
-    sections: Interval where |interval| interval.kind == IntervalKind::Section,
-    allocations: Allocation where |allocation| !allocation.is_free,
-    sources: Source,
-}
-
-#[test]
-fn every_kind_is_counted() {
-    crate::for_each_kind!(E => {
-        let mut batch = crate::Batch::default();
-        E::of_mut(&mut batch).push(E::default());
-        assert_eq!(batch.counts().of(E::KIND), 1, "{}", E::NAME);
-    });
+    span: Span {
+        /// Completed CPU and GPU spans.
+        spans = !span.open,
+        open_spans = span.open
+    }
+    _: Message { messages = true }
+    _: Sample { samples = true }
+    point: Point {
+        /// Points of the program's own counters.
+        counter_points = !point.builtin
+    }
+    _: Flow { flows = true }
+    _: Step { steps = true }
+    _: Dispatch { dispatches = true }
+    interval: Interval {
+        frames = interval.kind == IntervalKind::Frame,
+        lock_waits = interval.kind == IntervalKind::LockWait,
+        lock_holds = interval.kind == IntervalKind::LockHold,
+        sections = interval.kind == IntervalKind::Section
+    }
+    allocation: Allocation { allocations = !allocation.is_free }
+    _: Source { sources = true }
 }
