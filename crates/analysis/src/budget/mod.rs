@@ -6,21 +6,19 @@ mod tests;
 
 use std::io::{self, Read};
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
 pub use quantity::{Quantity, Unit};
 use tracedock_model::{Selector, Stat};
 
-/// Of a file of budgets.
 pub const MAX_BUDGET_FILE_BYTES: u64 = 2 << 20;
 const MAX_BUDGETS: usize = 10_000;
 const MAX_LINE_BYTES: usize = 16 << 10;
-/// Each is tried as the end of the name.
+/// The most closing brackets that are tried as the end of a budget's name.
 const MAX_BRACKETS: usize = 256;
 const EXAMPLE: &str = "write it like p99(Frame) < 16ms";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Budget {
-    /// As it was written, without a comment.
+    /// The budget as it was written, without its comment.
     pub text: String,
     pub stat: Stat,
     pub name: String,
@@ -46,7 +44,7 @@ pub enum Operator {
 }
 
 impl Operator {
-    /// A spelling comes before those that it starts with.
+    /// The first match wins, so `<=` must come before `<`.
     const SPELLINGS: [(&str, Self); 6] = [
         ("<=", Self::AtMost),
         (">=", Self::AtLeast),
@@ -101,14 +99,14 @@ impl Budget {
         })
     }
 
-    /// One on each line, but for blank lines and comments. A file with none is refused, since it would pass every run.
+    /// Reads a budget from each line that is not blank or a comment. A file with none is refused: it would pass every run.
     pub fn read_all(file: impl Read) -> Result<Vec<Self>, BudgetError> {
-        let mut file = file.take(MAX_BUDGET_FILE_BYTES + 1);
-        let mut decoder = DecodeReaderBytesBuilder::new();
-        let text = io::read_to_string(decoder.encoding(Some(encoding_rs::UTF_8)).bom_override(true).build(&mut file))?;
-        if file.limit() == 0 {
+        let mut bytes = Vec::new();
+        if file.take(MAX_BUDGET_FILE_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_BUDGET_FILE_BYTES {
             return Err(BudgetError::LargeFile);
         }
+        // A byte-order mark overrides UTF-8.
+        let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
         let lines = text.lines().flat_map(|line| line.split('\r'));
         let written = (1..).zip(lines).filter(|(_, line)| !is_comment(line));
         let parse = |(number, line)| Self::parse(line).map_err(|error| BudgetError::OnLine(number, error.into()));
@@ -149,7 +147,7 @@ fn parse(line: &str) -> Result<Budget, Stop<'_>> {
                 let text = line[..line.len() - comment.len()].trim_end().to_owned();
                 return Ok(Budget { text, stat, name: name.to_owned(), choices, operator, limit });
             }
-            // It has stopped at a number, so this is the bound, and what follows is no part of the name.
+            // An error at a number is in the bound itself, so no later bracket can be the end of the name.
             Err(stop) if stop.0.trim_start().starts_with(|c: char| c.is_ascii_digit()) => return Err(stop),
             Err(stop) if index == 0 || !is_in_comment(&rest[..end]) => furthest = stop,
             Err(_) => {}
@@ -186,7 +184,7 @@ fn parse_choices(text: &str) -> Result<(Choices, &str), Stop<'_>> {
     }
     let wrong = || (text, r#"the braces take kind, metric and file, as in {metric="alloc_space"}"#.to_owned());
     let (braces, rest) = text.split_at(text.find('}').ok_or_else(wrong)? + 1);
-    // A pattern is no choice, and compiling one is costly.
+    // Regular expressions are refused before parsing, since compiling one is costly.
     if braces.contains("=~") || braces.contains("!~") {
         return Err(wrong());
     }

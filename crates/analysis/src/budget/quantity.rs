@@ -26,22 +26,22 @@ impl Quantity {
         if is_count && unit != Unit::None {
             return Err("a count takes no unit".to_owned());
         }
-        // Without this, 16.6 times a million is a little more than 16,600,000, which matters to a bound that is met exactly.
+        // Without rounding, 16.6 times a million is a little more than 16,600,000, which matters to a bound that is met
+        // exactly.
         let value = if scale > 1.0 { (number * scale * 1000.0).round() / 1000.0 } else { number };
         Ok(Self { value, unit })
     }
 
-    /// One of the unit that has this name.
+    /// The quantity that is one of the named unit, such as 1,000,000 ns for `ms`.
     pub fn of_unit(name: &str) -> Result<Self, String> {
-        let one = format!("1{}", name.to_lowercase().replace(['µ', 'μ'], "u"));
-        let time =
-            humantime::parse_duration(&spelt_short(&one)).map(|time| (time.as_nanos() as f64, Unit::Nanoseconds));
-        let size = spelt_short(&one).parse().ok().filter(|_| one.contains('b'));
+        let one = abbreviate(&format!("1{}", name.to_lowercase().replace(['µ', 'μ'], "u")));
+        let time = humantime::parse_duration(&one).map(|time| (time.as_nanos() as f64, Unit::Nanoseconds));
+        let size = one.parse().ok().filter(|_| one.contains('b'));
         let size = size.map(|size: ByteSize| (size.as_u64() as f64, Unit::Bytes));
         let (value, unit) = match &one[1..] {
             "" => Some((1.0, Unit::None)),
             "%" | "percent" => Some((1.0, Unit::Percent)),
-            // It could be minutes, millions or megabytes.
+            // A bare `m` could be minutes, millions or megabytes.
             "m" => None,
             _ => time.ok().or(size).filter(|_| name.chars().all(char::is_alphabetic)),
         }
@@ -53,7 +53,7 @@ impl Quantity {
 }
 
 /// Counters name their units in full, and the libraries do not know all of those names.
-fn spelt_short(text: &str) -> String {
+fn abbreviate(text: &str) -> String {
     const NAMES: [(&str, &str); 5] =
         [("nanoseconds", "ns"), ("microseconds", "us"), ("milliseconds", "ms"), ("bytes", "b"), ("byte", "b")];
     NAMES.iter().fold(text.to_owned(), |text, (long, short)| text.replace(long, short))
@@ -73,7 +73,7 @@ fn parse_number(text: &str, is_count: bool) -> Result<f64, String> {
         (1..=3).contains(&first.len()) && !first.starts_with('0') && rest.split(mark).all(is_group)
     };
     let whole = plain.split('.').next().unwrap_or_default();
-    let spelt = if is_count && is_grouped_by('.', &plain) {
+    let digits = if is_count && is_grouped_by('.', &plain) {
         plain.replace('.', "")
     } else if !is_grouped_by(',', whole) {
         plain.replace(',', ".")
@@ -82,6 +82,6 @@ fn parse_number(text: &str, is_count: bool) -> Result<f64, String> {
     } else {
         return Err(format!("{text} is ambiguous; write {} or {}", plain.replace(',', ""), plain.replace(',', ".")));
     };
-    let number = spelt.parse().ok().filter(|number: &f64| number.is_finite());
+    let number = digits.parse().ok().filter(|number: &f64| number.is_finite());
     number.ok_or_else(|| NO_NUMBER.to_owned())
 }
