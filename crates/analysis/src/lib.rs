@@ -29,5 +29,5 @@ pub use stacks::{Grouping, Stack, Stacks, WeightedStack};
 pub use statistics::shifts::find_shifts;
 pub use summary::contents::{Contents, MessageRun, OriginalFile};
 pub use summary::histogram::Histogram;
-pub use summary::overview::{Bar, NEVER, Overview, StoredOverview};
+pub use summary::overview::{Bar, NEVER, Overview};
 pub use summary::{CounterStats, Durations, LiveBytes, SiteStats, Summary};

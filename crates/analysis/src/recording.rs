@@ -1,4 +1,4 @@
-//! A session as the export writers see it.
+//! The interface through which download writers and analyses read a session.
 
 use std::io;
 
@@ -11,9 +11,9 @@ pub struct About {
     pub name: String,
     /// The wall-clock time of offset 0, in nanoseconds since 1970.
     pub started_at_unix_ns: i64,
-    /// Of the whole session, also when the recording is a slice of it.
+    /// The counts of the whole session, even if the recording is a slice of it.
     pub counts: Counts,
-    /// Likewise.
+    /// The time range of the whole session.
     pub range: TimeRange,
     /// The offset up to which open work is known to have lasted.
     pub end_ns: i64,
@@ -44,12 +44,12 @@ pub trait Recording {
         Ok(())
     }
 
-    /// How long its spans count for in stacks.
+    /// The rules for how much of each span's time counts in stacks.
     fn extents(&self) -> io::Result<Extents> {
         Ok(Extents::default())
     }
 
-    /// Asks for about this much working memory beside the events. The largest request counts, until the reading ends.
+    /// Reserves about this much working memory beside the events. The largest request is held until the reading ends.
     fn make_room(&self, _bytes: usize) -> io::Result<()> {
         Ok(())
     }

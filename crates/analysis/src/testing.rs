@@ -9,12 +9,12 @@ use tracedock_model::{
 
 use crate::{About, Recording, SiteStats};
 
-/// Everything that a source said, under the catalog's ids.
+/// Everything that a source wrote, with ids translated to the catalog's.
 #[derive(Default)]
 pub struct Loaded {
     pub format: &'static str,
     pub catalog: Catalog,
-    /// With the last snapshot of open spans in `open_spans`.
+    /// All the events, and in `open_spans` the last snapshot of open spans.
     pub events: Batch,
     pub diagnostics: Diagnostics,
     pub about: About,

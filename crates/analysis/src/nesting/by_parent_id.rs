@@ -13,8 +13,8 @@ use tracedock_sort::{Sorter, Spill};
 use crate::Recording;
 
 const SORT_BYTES: usize = 24 << 20;
-/// A trace that is larger is linked in parts. The spans that are still running carry over from one to the next.
-const TRACE_BYTES: usize = 32 << 20;
+/// A larger trace is linked in parts. The spans that are still running carry over from one part to the next.
+const MAX_TRACE_BYTES: usize = 32 << 20;
 /// A span that would lie deeper starts again as a root.
 const MAX_DEPTH: usize = 4096;
 
@@ -22,8 +22,8 @@ const MAX_DEPTH: usize = 4096;
 type Visit<'a> = dyn FnMut(Span, &[SiteId]) -> io::Result<()> + 'a;
 
 pub struct Linker {
-    sorter: Sorter<Traced>,
-    trace_bytes: usize,
+    sorter: Sorter<SpanInTrace>,
+    max_trace_bytes: usize,
 }
 
 pub struct Linked {
@@ -35,7 +35,7 @@ pub struct Linked {
 
 impl Default for Linker {
     fn default() -> Self {
-        Self { sorter: Sorter::new(SORT_BYTES), trace_bytes: TRACE_BYTES }
+        Self { sorter: Sorter::new(SORT_BYTES), max_trace_bytes: MAX_TRACE_BYTES }
     }
 }
 
@@ -52,7 +52,7 @@ impl Linker {
         Ok(Some(linker))
     }
 
-    /// A self time that the span has already is kept.
+    /// Adds a span. If it has a self time already, that is kept.
     pub fn push(&mut self, span: Span) -> io::Result<()> {
         #[derive(Deserialize)]
         struct Named<'a> {
@@ -60,7 +60,7 @@ impl Linker {
         }
         let named = span.detail.as_ref().and_then(|detail| serde_json::from_str(detail.attributes.as_json()).ok());
         let trace = named.and_then(|Named { trace_id }| u128::from_str_radix(trace_id, 16).ok());
-        self.sorter.push(&Traced(trace.unwrap_or(0), span))
+        self.sorter.push(&SpanInTrace(trace.unwrap_or(0), span))
     }
 
     pub fn finish(self, visit: &mut Visit) -> io::Result<Linked> {
@@ -70,7 +70,7 @@ impl Linker {
         for traced in self.sorter.finish()? {
             let traced = traced?;
             let key @ (id, _, _, span_id) = traced.key();
-            let Traced(_, span) = traced;
+            let SpanInTrace(_, span) = traced;
             let before = previous.replace(key);
             // A span that a range has clipped is marked as open, and has a duration all the same.
             let is_running = span.open && span.duration_ns.is_none();
@@ -80,18 +80,18 @@ impl Linker {
                 continue;
             }
             if before.is_none_or(|(before, ..)| before != id) {
-                trace.release(None, visit)?;
-            } else if trace.bytes >= self.trace_bytes {
-                trace.cuts += 1;
-                trace.release(span.start_ns, visit)?;
-                if trace.bytes >= self.trace_bytes / 2 {
-                    trace.release(None, visit)?;
+                trace.flush(None, visit)?;
+            } else if trace.bytes >= self.max_trace_bytes {
+                trace.splits += 1;
+                trace.flush(span.start_ns, visit)?;
+                if trace.bytes >= self.max_trace_bytes / 2 {
+                    trace.flush(None, visit)?;
                 }
             }
             trace.add(Node { span, children_ns: 0, covered_until_ns: i64::MIN, is_counted: false });
         }
-        trace.release(None, visit)?;
-        Ok(Linked { cuts: trace.cuts, repeats })
+        trace.flush(None, visit)?;
+        Ok(Linked { cuts: trace.splits, repeats })
     }
 }
 
@@ -100,15 +100,15 @@ struct Trace {
     /// In the order of their starts.
     nodes: Vec<Node>,
     bytes: usize,
-    cuts: u64,
+    splits: u64,
 }
 
 struct Node {
     span: Span,
-    /// The union of its children so far, within its own time, and where that ends.
+    /// The time within the span that its children so far cover, and where that cover ends.
     children_ns: i64,
     covered_until_ns: i64,
-    /// It is in its parent's `children_ns`.
+    /// The span has been added to its parent's `children_ns`, in this part of the trace or an earlier one.
     is_counted: bool,
 }
 
@@ -135,7 +135,7 @@ impl Trace {
         self.nodes.push(node);
     }
 
-    /// Finds each span's parent, and takes the span out of that one's self time.
+    /// Finds each span's parent, and adds the span to the time that the parent's children cover.
     fn link(&mut self) -> Vec<Option<usize>> {
         let ids =
             self.nodes.iter().enumerate().filter_map(|(index, node)| Some((node.span.detail.as_ref()?.id?, index)));
@@ -156,7 +156,7 @@ impl Trace {
     }
 
     /// Hands over every span but those that are running at `now_ns`, and their ancestors.
-    fn release(&mut self, now_ns: Option<i64>, visit: &mut Visit) -> io::Result<()> {
+    fn flush(&mut self, now_ns: Option<i64>, visit: &mut Visit) -> io::Result<()> {
         let parents = self.link();
         let mut children = vec![Vec::new(); parents.len()];
         let mut stays = vec![false; parents.len()];
@@ -173,7 +173,7 @@ impl Trace {
         let mut is_seen = vec![false; parents.len()];
         let mut stack = Vec::new();
         let mut waiting = Vec::new();
-        // What no root leads to lies too deep, or in a loop of parents.
+        // A span that no root leads to lies too deep or in a loop of parents, and becomes a root in the second round.
         for root in (0..parents.len()).filter(|index| parents[*index].is_none()).chain(0..parents.len()) {
             waiting.push((root, 0));
             while let Some((index, depth)) = waiting.pop() {
@@ -186,7 +186,7 @@ impl Trace {
                 if depth + 1 < MAX_DEPTH {
                     waiting.extend(children[index].iter().map(|&child| (child, depth + 1)));
                 } else {
-                    self.cuts += children[index].len() as u64;
+                    self.splits += children[index].len() as u64;
                 }
                 if !stays[index] {
                     let self_ns = span.self_ns.or(span.duration_ns.map(|duration_ns| duration_ns - *children_ns));
@@ -203,9 +203,9 @@ impl Trace {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Traced(u128, Span);
+struct SpanInTrace(u128, Span);
 
-impl Spill for Traced {
+impl Spill for SpanInTrace {
     type Key = (u128, Option<i64>, i64, Option<u64>);
 
     fn key(&self) -> Self::Key {
@@ -230,8 +230,8 @@ mod tests {
     }
 
     /// Each span's stack and self time, in the order of their ids.
-    fn link(spans: impl IntoIterator<Item = Span>, trace_bytes: usize) -> (Vec<(Vec<u32>, i64)>, u64) {
-        let mut linker = Linker { trace_bytes, ..Linker::default() };
+    fn link(spans: impl IntoIterator<Item = Span>, max_trace_bytes: usize) -> (Vec<(Vec<u32>, i64)>, u64) {
+        let mut linker = Linker { max_trace_bytes, ..Linker::default() };
         let mut linked = Vec::new();
         spans.into_iter().for_each(|span| linker.push(span).unwrap());
         let outcome = linker.finish(&mut |span, stack| {
@@ -260,7 +260,7 @@ mod tests {
                 (stack, times(id).filter(|ns| !is_covered(ns)).count() as i64)
             });
             let spans = (0..shapes.len()).map(|id| span(shapes[id].0, id, named(id), shapes[id].2, shapes[id].3));
-            prop_assert_eq!(link(spans, TRACE_BYTES), (expected.collect(), 0));
+            prop_assert_eq!(link(spans, MAX_TRACE_BYTES), (expected.collect(), 0));
         }
     }
 
@@ -268,21 +268,21 @@ mod tests {
     fn a_trace_that_outgrows_memory_keeps_its_running_ancestors() {
         let outer = [span(1, 0, None, 0, 10_000), span(1, 1, Some(0), 1, 5000)];
         let leaves = (2..502).map(|id| span(1, id, Some(1), id as i64 * 5, 3));
-        let (linked, cuts) = link(outer.into_iter().chain(leaves), 4000);
-        assert!(cuts > 10);
+        let (linked, splits) = link(outer.into_iter().chain(leaves), 4000);
+        assert!(splits > 10);
         assert_eq!(linked[..2], [(vec![0], 5000), (vec![0, 1], 3500)]);
         assert_eq!(linked[2..], (2..502).map(|id| (vec![0, 1, id], 3)).collect::<Vec<_>>());
     }
 
     #[test]
     fn a_span_is_a_repeat_only_within_a_trace() {
-        let kept = |trace| link([span(trace, 0, None, 0, 5), span(trace, 0, None, 0, 5)], TRACE_BYTES).0.len();
+        let kept = |trace| link([span(trace, 0, None, 0, 5), span(trace, 0, None, 0, 5)], MAX_TRACE_BYTES).0.len();
         assert_eq!([kept(1), kept(0)], [1, 2]);
     }
 
     #[test]
     fn a_loop_of_parents_loses_no_span() {
         let spans = [span(1, 0, Some(1), 0, 5), span(1, 1, Some(0), 10, 5), span(1, 2, Some(2), 0, 5)];
-        assert_eq!(link(spans, TRACE_BYTES).0, [(vec![0], 5), (vec![0, 1], 5), (vec![2], 5)]);
+        assert_eq!(link(spans, MAX_TRACE_BYTES).0, [(vec![0], 5), (vec![0, 1], 5), (vec![2], 5)]);
     }
 }

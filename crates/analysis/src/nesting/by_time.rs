@@ -10,7 +10,7 @@ use tracedock_model::{Event, Span, TrackId};
 pub const MAX_PARENT_BYTES: usize = 128 << 20;
 
 pub struct Nester {
-    /// In the order that they came, which is the one that a block needs.
+    /// The spans in the order that they came, which is the order that a block needs.
     rows: Vec<Span>,
     /// The rows that may still get children, outermost first.
     stack: Vec<Parent>,
@@ -24,7 +24,7 @@ struct Parent {
     end_ns: i64,
     /// Where the union of its children so far ends.
     covered_until_ns: i64,
-    /// What it and its own parents hold.
+    /// The heap memory of the span and its ancestors together.
     heap_bytes: usize,
 }
 
@@ -39,7 +39,7 @@ impl Nester {
         let (Some(start_ns), Some(duration_ns)) = (span.start_ns, span.duration_ns) else { return self.pass(span) };
         let end_ns = start_ns.saturating_add(duration_ns);
 
-        // A span that this one outlasts is finished: whatever later lies inside that lies inside this one too.
+        // A parent that ends before this span does gets no more children, since this span would contain them too.
         let contains =
             |parent: &Parent| parent.track == span.track && start_ns < parent.end_ns && end_ns <= parent.end_ns;
         while self.stack.pop_if(|parent| !contains(parent)).is_some() {}
@@ -61,7 +61,7 @@ impl Nester {
         self.rows.push(span.nested(depth, duration_ns));
     }
 
-    /// Takes a span that is to stay as it is.
+    /// Takes a span whose depth and self time must not change.
     pub fn pass(&mut self, span: Span) {
         self.rows.push(span);
     }

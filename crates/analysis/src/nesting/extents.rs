@@ -1,4 +1,4 @@
-//! How long spans count for, where some have not ended and some reach outside a range.
+//! How much of a span's time counts, when it is still open or reaches outside a range.
 
 use foldhash::HashSet;
 use tracedock_model::{Span, TrackId};
@@ -9,7 +9,7 @@ pub struct Extents {
     pub from_ns: i64,
     /// Time from this on does not count.
     pub to_ns: i64,
-    /// Open spans are known to have lasted until then.
+    /// The time until which open spans are known to have lasted.
     pub open_until_ns: i64,
     /// The tracks that the nesting pass has worked on. It leaves open spans out, so their children have a depth of 0.
     pub inferred_tracks: HashSet<TrackId>,
@@ -30,7 +30,7 @@ impl Default for Extents {
 }
 
 impl Extents {
-    pub fn has_lost_its_end(&self, span: &Span) -> bool {
+    pub(crate) fn has_lost_its_end(&self, span: &Span) -> bool {
         span.open && span.start_ns.is_some_and(|start_ns| self.lost_ends.contains(&(span.track, start_ns)))
     }
 
@@ -62,7 +62,7 @@ impl Extents {
 
     /// Calls are counted as statistics count them: those that began in the range and have ended.
     #[inline]
-    pub fn is_call(&self, span: &Span) -> bool {
+    pub(crate) fn is_call(&self, span: &Span) -> bool {
         !span.open && span.start_ns.is_none_or(|start_ns| start_ns >= self.from_ns)
     }
 }

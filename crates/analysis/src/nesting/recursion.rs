@@ -8,13 +8,19 @@ use tracedock_model::{SiteId, Span, TrackId};
 use super::track_order::scan_lanes;
 use crate::{Linker, Recording};
 
-/// An entry of the table of outermost spans, with the room that a hash table leaves.
+/// The memory of an entry in the table of outermost spans, including the hash table's spare room.
 const ENTRY_BYTES: usize = 3 * size_of::<((TrackId, SiteId), Outermost)>();
 
 #[derive(Clone, Copy)]
 struct Outermost {
     end_ns: i64,
     depth: Option<u16>,
+}
+
+/// Whether one of some spans may lie inside another, as far as their sums tell. If none can, their inclusive time is
+/// their total. While their nesting is unknown, `self_ns` is `None` and `is_at_one_depth` is false.
+pub fn may_recurse(spans: u64, total_ns: i64, self_ns: Option<i64>, is_at_one_depth: bool) -> bool {
+    spans > 1 && !is_at_one_depth && self_ns != Some(total_ns)
 }
 
 /// For each site, the sum of the durations of its spans that lie inside another span of their group.
@@ -77,7 +83,7 @@ pub fn recursive_ns(
 }
 
 impl Outermost {
-    /// `inner` starts no earlier. Spans at one depth only overlap, as those of a GPU queue do.
+    /// `inner` must start no earlier. Two spans at one depth, as on a GPU queue, overlap without nesting.
     fn encloses(self, inner: Self) -> bool {
         inner.end_ns <= self.end_ns && self.depth.zip(inner.depth).is_none_or(|(outer, inner)| outer < inner)
     }

@@ -10,7 +10,7 @@ use tracedock_model::{Kind, Span, TrackKind};
 
 use crate::Recording;
 
-/// With more than these, the spans are sorted after all.
+/// With more stragglers or tracks than these, the spans are sorted on disk instead.
 const MAX_STRAGGLERS: usize = 1 << 18;
 const MAX_LANES: usize = 4096;
 
@@ -40,7 +40,7 @@ pub fn scan_lanes(
     })
 }
 
-/// For each track, last first.
+/// Each track's stragglers in reverse order, or `None` if there are too many.
 fn find_stragglers(recording: &dyn Recording, is_wanted: impl Fn(&Span) -> bool) -> io::Result<Option<Vec<Vec<Span>>>> {
     let tracks = recording.catalog().tracks().len();
     if tracks > MAX_LANES {
@@ -65,7 +65,7 @@ fn find_stragglers(recording: &dyn Recording, is_wanted: impl Fn(&Span) -> bool)
     scanned.map(|()| Some(stragglers))
 }
 
-/// A straggler belongs before a span of its track that has come already.
+/// Shows `visit` each span and whether it is a straggler: one that sorts before an earlier span of its track.
 fn scan_classified(
     recording: &dyn Recording,
     is_wanted: impl Fn(&Span) -> bool,

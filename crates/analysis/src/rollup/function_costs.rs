@@ -14,11 +14,11 @@ const MAX_COSTS: usize = 1 << 20;
 /// The cost of each function in every metric, from one pass over the samples. Lines in the names of frames are left out.
 pub struct FunctionCosts<'a> {
     catalog: &'a Catalog,
-    /// By site id.
+    /// Each site's index in `functions`.
     function_of: Vec<Option<usize>>,
-    /// With the number of the last sample that each was counted in, so that recursion counts once.
+    /// Each function with the number of the last sample that it was counted in, so that recursion counts once.
     functions: Vec<(Function<'a>, u64)>,
-    /// By metric id.
+    /// Each metric's index in `columns`.
     column_of: Vec<usize>,
     columns: Vec<Column<'a>>,
     samples: u64,
@@ -26,9 +26,9 @@ pub struct FunctionCosts<'a> {
 
 struct Column<'a> {
     metric: &'a Metric,
-    /// Of a snapshot metric, the time of the latest picture so far.
-    picture_ns: Option<i64>,
-    /// By function.
+    /// For a snapshot metric, the time of the latest snapshot so far.
+    snapshot_ns: Option<i64>,
+    /// One cell for each function.
     cells: Vec<Cell>,
 }
 
@@ -36,14 +36,18 @@ struct Column<'a> {
 struct Cell {
     own: i64,
     total: i64,
-    /// The picture that the values belong to. They count for nothing once the column has a later one.
-    picture_ns: Option<i64>,
+    /// The snapshot that the values belong to. They count for nothing once the column has a later one.
+    snapshot_ns: Option<i64>,
 }
 
 impl Column<'_> {
     fn cell(&self, function: usize) -> Cell {
         let cell = self.cells[function];
-        if cell.picture_ns == self.picture_ns { cell } else { Cell { picture_ns: self.picture_ns, ..Cell::default() } }
+        if cell.snapshot_ns == self.snapshot_ns {
+            cell
+        } else {
+            Cell { snapshot_ns: self.snapshot_ns, ..Cell::default() }
+        }
     }
 }
 
@@ -71,14 +75,14 @@ impl<'a> FunctionCosts<'a> {
         let mut column_of = Vec::new();
         for (_, metric) in catalog.metrics() {
             column_of.push(*numbers.entry(&metric.name).or_insert_with(|| {
-                columns.push(Column { metric, picture_ns: None, cells: vec![Cell::default(); functions.len()] });
+                columns.push(Column { metric, snapshot_ns: None, cells: vec![Cell::default(); functions.len()] });
                 columns.len() - 1
             }));
         }
         Some(Self { catalog, function_of, functions, column_of, columns, samples: 0 })
     }
 
-    /// Whether no site has one of its names, so that samples cannot change it.
+    /// Whether no site has a wanted name, so that the samples need not be read.
     pub fn is_empty(&self) -> bool {
         self.functions.is_empty()
     }
@@ -99,8 +103,8 @@ impl<'a> FunctionCosts<'a> {
                 let Some(&column) = self.column_of.get(metric.0 as usize) else { continue };
                 let column = &mut self.columns[column];
                 if column.metric.kind == MetricKind::Snapshot {
-                    column.picture_ns = column.picture_ns.max(sample.time_ns);
-                    if sample.time_ns < column.picture_ns {
+                    column.snapshot_ns = column.snapshot_ns.max(sample.time_ns);
+                    if sample.time_ns < column.snapshot_ns {
                         continue;
                     }
                 }
@@ -116,7 +120,7 @@ impl<'a> FunctionCosts<'a> {
         }
     }
 
-    /// A name's size is the largest share that a function of that name has of any metric.
+    /// Lists the functions by name, largest first. A name ranks by the largest share that it has of any metric.
     pub fn finish(mut self) -> (List, Vec<MetricRow>) {
         let defaults = self.catalog.metrics().filter(|(_, metric)| metric.is_default);
         if let Some(default) = defaults.map(|(id, _)| self.column_of[id.0 as usize]).min() {

@@ -1,7 +1,7 @@
 //! A session's figures by name, small enough that a thousand can be read for one answer.
 //!
-//! It is derived from the summary and the samples, and it may leave out the smallest names. Whoever misses a name in a
-//! list that is not whole asks the session itself.
+//! It is derived from the summary and the samples, and it may leave out the smallest names. A caller that finds no row
+//! in a list that is not whole must open the session itself.
 
 pub mod function_costs;
 
@@ -13,9 +13,10 @@ use bytes::Bytes;
 use prost::Message;
 use tracedock_model::{IntervalKind, Metric, MetricKind, Times};
 
+use crate::nesting::recursion::may_recurse;
 use crate::{Contents, Durations, FunctionCosts, LiveBytes, SiteStats};
 
-/// A stored list keeps its largest rows, within both of these.
+/// A stored list keeps its largest rows, within both of these limits.
 const MAX_ROWS: usize = 1000;
 const MAX_LIST_BYTES: usize = 96 << 10;
 
@@ -23,7 +24,7 @@ const MAX_LIST_BYTES: usize = 96 << 10;
 pub struct Rollup {
     #[prost(message, required, tag = 1)]
     pub spans: List,
-    /// Of samples. A row has one value for each of `metrics`.
+    /// The functions in samples. A row has one value for each of `metrics`.
     ///
     /// Storage version 1 had these two under the tags 2 and 4, with functions of one name merged. They are not read, so
     /// such a rollup seems to have been made without functions.
@@ -31,7 +32,7 @@ pub struct Rollup {
     pub functions: List,
     #[prost(message, required, tag = 3)]
     pub counters: List,
-    /// The default one is first.
+    /// The default metric is first.
     #[prost(message, repeated, tag = 6)]
     pub metrics: Vec<MetricRow>,
     /// Storage version 1 lacks this and all that follows.
@@ -39,7 +40,7 @@ pub struct Rollup {
     pub frames: List,
     #[prost(message, required, tag = 8)]
     pub lock_waits: List,
-    /// Of all kinds. If the session has more, some are open, and the two lists above leave those out.
+    /// The number of ended intervals of all kinds. If the session counts more, some are open, which the lists above omit.
     #[prost(uint64, tag = 9)]
     pub ended_intervals: u64,
     #[prost(message, required, tag = 10)]
@@ -55,7 +56,7 @@ pub struct List {
     pub is_whole: bool,
 }
 
-/// Of spans, frames or lock waits.
+/// The statistics of the spans, frames or lock waits of one name.
 #[derive(Clone, Message)]
 pub struct SpanRow {
     #[prost(string, tag = 1)]
@@ -112,7 +113,7 @@ pub struct CounterRow {
 
 #[derive(Clone, Message)]
 pub struct PoolRow {
-    /// That of the counter that follows its size.
+    /// The name of the counter that follows the pool's size.
     #[prost(string, tag = 1)]
     pub name: String,
     #[prost(int64, optional, tag = 2)]
@@ -188,7 +189,7 @@ impl Names<'_> {
 }
 
 impl Rollup {
-    /// Without `functions`, that list is empty and not whole.
+    /// If `functions` is `None`, the list of functions is empty and not whole.
     pub fn new(contents: &Contents, functions: Option<FunctionCosts>, names: Names) -> Self {
         let spans = SpanRow::largest(contents, names);
         let counters = contents.counters_by_name().into_iter().filter(|(name, _)| names.admits(name));
@@ -220,12 +221,14 @@ impl Rollup {
         }
     }
 
-    /// Whether all that this one has is as in `made_now`.
+    /// Whether this stored rollup equals a fresh one, in the fields that its storage version has.
     pub fn agrees_with(&self, made_now: Self) -> bool {
-        let is_of_version_1 = self.frames == List::default();
-        let Self { spans, functions, counters, metrics, .. } = made_now.clone();
-        *self
-            == if is_of_version_1 { Self { spans, functions, counters, metrics, ..Self::default() } } else { made_now }
+        if self.frames != List::default() {
+            return *self == made_now;
+        }
+        // Storage version 1 has only these fields.
+        let Self { spans, functions, counters, metrics, .. } = made_now;
+        *self == Self { spans, functions, counters, metrics, ..Self::default() }
     }
 
     /// Whether it was made with the costs of functions.
@@ -237,7 +240,7 @@ impl Rollup {
 impl SpanRow {
     /// Largest first, and at most one more than a list keeps, so that the list can tell that it is not whole.
     fn largest(contents: &Contents, names: Names) -> impl Iterator<Item = Self> {
-        let cut = |largest: &mut Vec<(&str, Cow<SiteStats>)>| {
+        let keep_largest = |largest: &mut Vec<(&str, Cow<SiteStats>)>| {
             largest.sort_by_key(|(_, stats)| Reverse((stats.durations.count > 0, stats.durations.total_ns)));
             largest.truncate(MAX_ROWS + 1);
         };
@@ -245,10 +248,10 @@ impl SpanRow {
         for named in contents.by_name(&contents.summary.sites, move |name| names.admits(name)) {
             largest.push(named);
             if largest.len() > 4 * MAX_ROWS {
-                cut(&mut largest);
+                keep_largest(&mut largest);
             }
         }
-        cut(&mut largest);
+        keep_largest(&mut largest);
         largest.into_iter().map(|(name, stats)| Self::new(contents, name, &stats))
     }
 
@@ -262,7 +265,7 @@ impl SpanRow {
         }
     }
 
-    /// For stretches of time that do not nest.
+    /// The row of durations that do not nest, such as frames.
     pub fn of_durations(name: &str, durations: &Durations) -> Self {
         let Times { total_ns, mean_ns, min_ns, max_ns, p50_ns, p90_ns, p99_ns } = Times::from(durations);
         Self {
@@ -280,14 +283,14 @@ impl SpanRow {
         }
     }
 
-    /// The total, where no span can be inside another of the name.
+    /// The total, if no span can be inside another of the name. Otherwise the spans must be read.
     pub fn inclusive_ns(&self) -> Option<i64> {
-        self.total_ns.filter(|_| self.count == 1 || self.is_at_one_depth || self.self_ns == self.total_ns)
+        self.total_ns.filter(|&total_ns| !may_recurse(self.count, total_ns, self.self_ns, self.is_at_one_depth))
     }
 }
 
 impl PoolRow {
-    /// In order of name.
+    /// A row for each pool, in order of name.
     pub fn all(contents: &Contents, live: &LiveBytes) -> Vec<Self> {
         let mut pools = BTreeMap::<_, i64>::new();
         for (pool, bytes) in live.iter() {

@@ -5,8 +5,8 @@ use tracedock_model::{
     Attributes, Batch, Catalog, Diagnostic, DiagnosticCode, Metric, MetricId, MetricKind, Sample, SiteId, SourceIds,
 };
 
-/// A profile that is older than its baseline by more than this was overtaken on its way. Within it, the two only share a
-/// coarse time stamp.
+/// A profile that is older than its baseline by more than this arrived out of order. A smaller difference is put down to
+/// coarse time stamps.
 const SAME_TIME_NS: i64 = 1_000_000;
 
 /// A metric of a pushed batch that counts from the start of a process.
@@ -44,17 +44,16 @@ impl RunningTotal {
     }
 }
 
-/// A stack and its labels.
-type Place = (Vec<SiteId>, Attributes);
+type LabelledStack = (Vec<SiteId>, Attributes);
 
-/// The latest of the pictures that it is shown.
+/// The latest snapshot of running totals among the samples that were added to it.
 pub struct Baseline {
     catalog: Catalog,
     totals: Vec<RunningTotal>,
-    /// `None` until it has a picture.
+    /// `None` until it has a snapshot.
     time_ns: Option<i64>,
     /// One value for each of `totals`.
-    values: HashMap<Place, Vec<i64>>,
+    values: HashMap<LabelledStack, Vec<i64>>,
 }
 
 impl Baseline {
@@ -66,7 +65,7 @@ impl Baseline {
         self.time_ns
     }
 
-    /// Moves it to another session's clock.
+    /// Moves the baseline's time to another session's clock.
     pub fn shift(&mut self, by_ns: i64) {
         self.time_ns = self.time_ns.map(|time_ns| time_ns.saturating_add(by_ns));
     }
@@ -77,7 +76,7 @@ impl Baseline {
         self.add_samples(batch.samples);
     }
 
-    /// The samples have the ids of its catalog.
+    /// The samples must have the ids of the baseline's catalog.
     pub fn add_samples(&mut self, samples: Vec<Sample>) {
         let column = |(_, metric)| self.totals.iter().position(|total| total.is_kept_in(metric));
         let columns: Vec<_> = self.catalog.metrics().map(column).collect();
@@ -106,7 +105,7 @@ impl Baseline {
         let mut gains = Vec::new();
         for (sample, Sample { stack, labels, .. }) in batch.samples.iter().zip(adopted.samples) {
             let mut values = values_of(sample, &self.totals);
-            // Several samples may share a place, so each takes as much of the baseline as it covers.
+            // Several samples may share a stack and labels, so each takes as much of the baseline as it covers.
             for (value, left) in values.iter_mut().zip(self.values.get_mut(&(stack, labels)).into_iter().flatten()) {
                 let taken = (*value).min(*left).max(0);
                 *value -= taken;
@@ -123,7 +122,8 @@ fn values_of(sample: &Sample, totals: &[RunningTotal]) -> Vec<i64> {
     totals.iter().map(|total| value(total).map_or(0, |(_, value)| *value)).collect()
 }
 
-/// Gives the samples of one profile their growth since `baseline`. Without one, or after a restart, all of a total is growth.
+/// Gives the samples of one profile their growth since `baseline`. Without one, or after a restart, all of a total is
+/// growth.
 pub fn record_growth(batch: &mut Batch, totals: &[RunningTotal], baseline: Option<Baseline>) {
     let Some(time_ns) = batch.samples.first().and_then(|sample| sample.time_ns) else { return };
     let mut gains = None;
@@ -142,7 +142,7 @@ pub fn record_growth(batch: &mut Batch, totals: &[RunningTotal], baseline: Optio
             }
             return;
         }
-        // Two pictures that shared a time would be read as one.
+        // Two snapshots that shared a time would be read as one.
         let time_ns = time_ns.max(baseline_ns.saturating_add(1));
         batch.samples.iter_mut().for_each(|sample| sample.time_ns = Some(time_ns));
         if gains.is_none() {

@@ -1,7 +1,8 @@
 //! Stacks merged by function into a tree, of which the largest calls are kept with their exact costs.
 //!
-//! A call that is small so far may grow, so nothing is dropped before the end. A tree that outgrows its memory is written
-//! to a sorter, each call under the hash of its stack, and begun again. Nothing here recurses, since stacks can be very deep.
+//! A call that is small so far may grow, so nothing is dropped before the end. A tree that outgrows its memory is
+//! written to a sorter, each call under the hash of its stack, and begun again. Nothing here recurses, since stacks can
+//! be very deep.
 
 use std::cmp::Reverse;
 use std::hash::BuildHasher;
@@ -13,13 +14,13 @@ use serde::{Deserialize, Serialize};
 use tracedock_model::FunctionId;
 use tracedock_sort::{Sorter, Spill};
 
-/// So many nodes are held in memory.
+/// A tree with more nodes than this spills to the sorter.
 const MAX_NODES: usize = 1 << 18;
 const SORT_BYTES: usize = 24 << 20;
-/// A node's entry in the index of children, with the room that a hash table leaves.
+/// The memory of a node's entry in the index of children, including the hash table's spare room.
 const INDEX_BYTES: usize = 32;
 
-/// What some stacks add up to.
+/// The sums of the values of some stacks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 struct Cost {
     own: i64,
@@ -59,7 +60,7 @@ impl<const SIDES: usize> Costs<SIDES> {
 pub struct CallTree<const SIDES: usize = 1> {
     /// The root is first, and every other node comes after its parent.
     nodes: Vec<Node<SIDES>>,
-    /// By parent and function.
+    /// Each node's index, by its parent and function.
     children: HashMap<(u32, FunctionId), u32>,
     /// The nodes of the stack that was added last, which the next one mostly shares.
     last_stack: Vec<u32>,
@@ -72,7 +73,7 @@ struct Node<const SIDES: usize> {
     here: Costs<SIDES>,
 }
 
-/// A node that stands by itself, outside a tree.
+/// A node that is identified by its stack and not by an index, so that it can be sorted and merged outside its tree.
 #[derive(Serialize, Deserialize)]
 struct Call<const SIDES: usize> {
     /// The hash of its stack. With 128 bits, two stacks never share one by chance.
@@ -114,7 +115,7 @@ impl<const SIDES: usize> CallTree<SIDES> {
         Ok(())
     }
 
-    /// Gives the stack's last node.
+    /// Adds the value to the total of the stack's last node, and gives that node.
     fn add_total(&mut self, side: usize, stack: impl Iterator<Item = FunctionId>, value: i64) -> io::Result<u32> {
         if self.nodes.len() > MAX_NODES {
             self.spill()?;
@@ -149,12 +150,12 @@ impl<const SIDES: usize> CallTree<SIDES> {
         })
     }
 
-    /// At least how many calls it has.
+    /// A lower bound on the number of calls in the tree.
     pub fn size(&self) -> usize {
         if self.spilled.is_some() { MAX_NODES } else { self.nodes.len() }
     }
 
-    /// About how much memory it takes at most, which is while its nodes become calls.
+    /// About how much memory the tree takes at its peak, while its nodes become calls.
     pub fn weight(&self) -> usize {
         let sorter_bytes = if self.spilled.is_some() { 2 * SORT_BYTES } else { 0 };
         self.nodes.len() * (size_of::<Node<SIDES>>() + INDEX_BYTES + size_of::<Call<SIDES>>()) + sorter_bytes
@@ -197,7 +198,7 @@ impl<const SIDES: usize> CallTree<SIDES> {
                 widest.push(call?, count);
             }
         }
-        widest.cut(count);
+        widest.keep_widest(count);
         widest.calls.shrink_to_fit();
         Ok(widest)
     }
@@ -247,7 +248,7 @@ pub struct CallNode<const SIDES: usize = 1> {
 }
 
 impl<const SIDES: usize> Widest<SIDES> {
-    /// Takes calls in the order of their ids, so the parts of one come together.
+    /// Takes calls in the order of their ids, and adds up the parts of one call that were spilled at different times.
     fn push(&mut self, call: Call<SIDES>, count: usize) {
         if let Some(last) = self.calls.last_mut().filter(|last| last.id == call.id) {
             last.here = last.here.plus(call.here);
@@ -255,12 +256,12 @@ impl<const SIDES: usize> Widest<SIDES> {
             return;
         }
         if self.calls.len() >= 2 * count {
-            self.cut(count);
+            self.keep_widest(count);
         }
         self.calls.push(call);
     }
 
-    fn cut(&mut self, count: usize) {
+    fn keep_widest(&mut self, count: usize) {
         let sessions = self.sessions.map(|sessions| sessions.max(1) as i128);
         let common: i128 = sessions.iter().product();
         self.calls.sort_by_cached_key(|call| {
@@ -271,7 +272,8 @@ impl<const SIDES: usize> Widest<SIDES> {
         self.calls.truncate(count);
     }
 
-    /// At most `max_nodes`, depth first from the root. What a node's hidden calls cost is in its last child, so totals hold.
+    /// Lists at most `max_nodes`, depth first. A node's hidden calls become its last child, [`Frame::Other`], so totals
+    /// hold.
     pub fn walk<K: Ord>(&self, max_nodes: usize, order: impl Fn(FunctionId) -> K) -> Vec<CallNode<SIDES>> {
         let (mut children, hidden) = self.fold(max_nodes);
         let mut walk: Vec<CallNode<SIDES>> = Vec::new();
@@ -302,7 +304,7 @@ impl<const SIDES: usize> Widest<SIDES> {
         walk
     }
 
-    /// For each call that is shown, its children that are, and the cost of those that are not.
+    /// For each call that is shown, gives the children that are shown and the cost of the hidden ones.
     fn fold(&self, max_nodes: usize) -> (Vec<Vec<usize>>, Vec<Costs<SIDES>>) {
         let root = &self.calls[0];
         let mut places = HashMap::from_iter([(root.id, 0)]);

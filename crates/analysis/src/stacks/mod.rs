@@ -12,11 +12,11 @@ use tracedock_model::{Attributes, Catalog, Metric, MetricId, MetricKind, Sample,
 
 use crate::Recording;
 
-/// The distinct stacks that are held before they are handed over.
+/// The memory for distinct stacks. When it is full, they are handed over as one chunk.
 const CHUNK_BYTES: usize = 32 << 20;
 /// Each frame may stand for a chain of inlined ones, so `--max-depth` alone does not bound a stack that is spelt out.
 const MAX_FRAMES: usize = 1 << 18;
-/// An error lists no more of the metrics that there are.
+/// The most metrics that the error for an unknown metric lists.
 const MAX_LISTED_METRICS: usize = 32;
 
 pub struct Stacks<'a> {
@@ -26,7 +26,7 @@ pub struct Stacks<'a> {
     from_spans: bool,
 }
 
-/// What keeps stacks with the same frames apart.
+/// What stacks must share in order to be added up.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Grouping {
     Frames,
@@ -109,14 +109,14 @@ impl<'a> Stacks<'a> {
     /// Hands over the stacks in chunks, each sorted by track and frames and with equal stacks added up. A stack comes
     /// again only in another chunk, and only a session with very many distinct stacks has more than one.
     ///
-    /// Of a snapshot metric only the latest picture counts.
+    /// Of a snapshot metric only the latest snapshot counts.
     pub fn scan(&self, grouping: Grouping, visit: impl FnMut(&[WeightedStack]) -> io::Result<()>) -> io::Result<()> {
         let mut sums = Sums { sums: HashMap::default(), bytes: 0, visit };
-        let mut room = 0;
+        let mut reserved_bytes = 0;
         let mut add = |stack: &Stack, values: &[i64]| {
-            if sums.bytes > room {
-                room = (2 * sums.bytes).min(CHUNK_BYTES);
-                self.recording.make_room(room)?;
+            if sums.bytes > reserved_bytes {
+                reserved_bytes = (2 * sums.bytes).min(CHUNK_BYTES);
+                self.recording.make_room(reserved_bytes)?;
             }
             sums.add(stack, values)
         };
@@ -179,7 +179,7 @@ impl<'a> Stacks<'a> {
 
 type Add<'a> = dyn FnMut(&Stack, &[i64]) -> io::Result<()> + 'a;
 
-/// Metrics of one name are one metric.
+/// The catalog's metrics, with those of one name merged.
 fn sample_metrics(catalog: &Catalog) -> Vec<Metric> {
     let mut metrics = Vec::new();
     let mut positions = HashMap::default();

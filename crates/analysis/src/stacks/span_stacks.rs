@@ -8,7 +8,7 @@ use tracedock_model::{SiteId, Span, TrackId};
 use crate::nesting::track_order::scan_lanes;
 use crate::{Extents, Linker, Recording, Stack};
 
-/// After so many new stacks, those that are held are handed over.
+/// After this many new stacks, all that are held are handed over, which bounds memory.
 const MAX_PATHS: usize = 1 << 18;
 
 /// Shows `visit` each stack with its calls and self time, within [`Recording::extents`]. Where there are very many, one may
@@ -23,23 +23,23 @@ pub fn scan(
     let is_wanted = |span: &Span| !extents.has_lost_its_end(span);
     scan_lanes(recording, is_wanted, |lane, span| {
         walk.enter(lane, span);
-        if walk.paths.nodes.len() < walk.limit { Ok(()) } else { walk.hand_over(&mut visit) }
+        if walk.paths.nodes.len() < walk.limit { Ok(()) } else { walk.flush(&mut visit) }
     })?;
     for enclosing in walk.lanes.iter().flatten() {
-        walk.paths.credit(enclosing, extents);
+        walk.paths.add_ended(enclosing, extents);
     }
     walk.paths.drain(&mut visit)?;
     scan_linked(recording, extents, by_track, visit)
 }
 
-/// A pass of its own, since lanes may leave out the ids.
+/// Linked spans need a pass of their own, since [`scan_lanes`] may drop the details that hold their ids.
 fn scan_linked(
     recording: &dyn Recording,
     extents: &Extents,
     by_track: bool,
     mut visit: impl FnMut(&Stack, i64, i64) -> io::Result<()>,
 ) -> io::Result<()> {
-    // The linker works out the self time of what is clipped. `open` then marks the spans that are no calls.
+    // The linker works out the self time of a clipped span. `open` is reused to mark the spans that do not count as calls.
     let clip = |span: Span| match extents.clip(&span).filter(|_| !extents.is_whole(&span)) {
         Some((start_ns, end_ns)) => {
             let duration_ns = Some(end_ns - start_ns);
@@ -68,6 +68,7 @@ struct Walk<'a> {
     /// The spans that later ones may be part of, outermost first.
     lanes: Vec<Vec<Enclosing>>,
     paths: Paths,
+    /// The number of paths at which they are next flushed.
     limit: usize,
 }
 
@@ -79,7 +80,7 @@ impl Walk<'_> {
         }
         let lane = &mut self.lanes[lane];
         while let Some(ended) = lane.pop_if(|outer| !outer.encloses(span, self.extents)) {
-            self.paths.credit(&ended, self.extents);
+            self.paths.add_ended(&ended, self.extents);
         }
         let parent = lane.last_mut().map(|parent| {
             parent.add_child(span, self.extents);
@@ -88,7 +89,7 @@ impl Walk<'_> {
         lane.push(Enclosing::new(span, self.paths.extend(parent, span)));
     }
 
-    fn hand_over(&mut self, visit: &mut impl FnMut(&Stack, i64, i64) -> io::Result<()>) -> io::Result<()> {
+    fn flush(&mut self, visit: &mut impl FnMut(&Stack, i64, i64) -> io::Result<()>) -> io::Result<()> {
         self.paths.drain(visit)?;
         for lane in &mut self.lanes {
             let mut parent = None;
@@ -107,7 +108,7 @@ impl Walk<'_> {
 struct Paths {
     by_track: bool,
     nodes: Vec<Path>,
-    /// By site, and by parent or, for an outermost span, the complement of its track.
+    /// Each node by its parent and site. An outermost span has the bitwise complement of its track in place of a parent.
     index: HashMap<(u32, SiteId), u32>,
 }
 
@@ -133,14 +134,14 @@ impl Paths {
     }
 
     #[inline]
-    fn credit(&mut self, ended: &Enclosing, extents: &Extents) {
+    fn add_ended(&mut self, ended: &Enclosing, extents: &Extents) {
         let path = &mut self.nodes[ended.path as usize];
         path.calls += i64::from(extents.is_call(&ended.span));
         path.self_ns = path.self_ns.saturating_add(ended.self_ns(extents));
     }
 
     fn drain(&mut self, visit: &mut impl FnMut(&Stack, i64, i64) -> io::Result<()>) -> io::Result<()> {
-        // The node of each frame, so that only the frames that differ from the stack before are looked up.
+        // `shown` has the node of each frame of the previous stack, so that only the frames that differ are looked up.
         let mut stack = Stack::default();
         let mut shown = Vec::new();
         for (leaf, path) in (0..).zip(&self.nodes).filter(|(_, path)| path.calls > 0 || path.self_ns > 0) {
@@ -214,42 +215,20 @@ mod tests {
     use std::collections::BTreeMap;
 
     use proptest::prelude::*;
-    use tracedock_model::{Batch, Catalog, Kind, SourceIds, Track};
+    use tracedock_model::{Batch, Catalog, SourceIds, Track};
 
     use super::*;
-    use crate::About;
+    use crate::testing::Loaded;
 
     /// Spans in the order given. Their site ids are never looked up.
-    struct Spans(About, Catalog, Vec<Span>);
-
-    impl Recording for Spans {
-        fn about(&self) -> &About {
-            &self.0
-        }
-
-        fn catalog(&self) -> &Catalog {
-            &self.1
-        }
-
-        fn scan(&self, _: Kind, visit: &mut dyn FnMut(Batch) -> io::Result<()>) -> io::Result<()> {
-            self.2.chunks(7).try_for_each(|spans| visit(Batch { spans: spans.to_vec(), ..Batch::default() }))
-        }
-
-        fn scan_spans_in_order(&self, visit: &mut dyn FnMut(Span) -> io::Result<()>) -> io::Result<()> {
-            let mut spans = self.2.clone();
-            spans.sort_by_key(Span::order);
-            spans.into_iter().try_for_each(visit)
-        }
-    }
-
-    fn recording(tracks: u32, spans: Vec<Span>) -> Spans {
+    fn recording(tracks: u32, spans: Vec<Span>) -> Loaded {
         let tracks = (0..tracks).map(|id| (TrackId(id), Track { name: id.to_string(), ..Track::default() })).collect();
         let mut catalog = Catalog::default();
         catalog.adopt(&mut Batch { tracks, ..Batch::default() }, &mut SourceIds::default());
-        Spans(About::default(), catalog, spans)
+        Loaded { catalog, events: Batch { spans, ..Batch::default() }, ..Loaded::default() }
     }
 
-    fn sums(recording: &Spans) -> BTreeMap<(Option<TrackId>, Vec<SiteId>), (i64, i64)> {
+    fn sums(recording: &Loaded) -> BTreeMap<(Option<TrackId>, Vec<SiteId>), (i64, i64)> {
         let mut sums = BTreeMap::new();
         let add = |stack: &Stack, calls: i64, self_ns: i64| {
             let sum = sums.entry((stack.track, stack.frames.clone())).or_insert((0, 0));
@@ -269,7 +248,7 @@ mod tests {
         ) {
             let span = |(track, site, start, duration)| Span::new(TrackId(track), SiteId(site), start, duration);
             let spans: Vec<_> = shapes.into_iter().map(span).collect();
-            // So many tracks are sorted.
+            // With 4,097 tracks the spans are sorted instead.
             prop_assert_eq!(sums(&recording(3, spans.clone())), sums(&recording(4097, spans)));
         }
     }

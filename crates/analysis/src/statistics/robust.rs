@@ -13,7 +13,7 @@ pub fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
 /// The standard deviation, estimated from the median difference between two of the values (Shamos's estimator). With ten
 /// values the median absolute deviation is so often too low by chance that it doubles the gate's false alarms.
 ///
-/// It takes time in proportion to the square of their number.
+/// It takes time in proportion to the square of the number of values.
 pub fn deviation(values: &[f64]) -> f64 {
     let pairs = |count: usize| count * count.saturating_sub(1) / 2;
     let mut differences: Vec<_> =

@@ -1,66 +1,67 @@
 //! Where a series of runs changes its level, by E-divisive (Matteson and James).
 //!
-//! E-divisive cuts a series where the energy distance between the two sides is greatest, keeps the cut if few shuffles of the
-//! series give as great a distance, and repeats on each side. Here it works on ranks, so that a few disturbed runs do not
-//! hide a shift, and on a window at a time, so that its cost grows only as the series does.
+//! E-divisive splits a series where the energy distance between the two sides is greatest, keeps the split if few
+//! shuffles of the series give as great a distance, and repeats on each side. Here it works on ranks, so that a few
+//! disturbed runs do not hide a shift, and on a window at a time, so that its cost grows only as the series does.
 
 use super::robust::{deviation, median};
 
-const WINDOW: usize = 100;
-/// A shorter stretch is an incident and no level.
+const WINDOW_RUNS: usize = 100;
+/// The fewest runs that make a level. A shorter stretch is a passing disturbance.
 const MIN_RUNS: usize = 4;
 const SHUFFLES: usize = 500;
-/// The chance of a false cut in a whole series. Most such cuts are then dropped for being small.
+/// The chance of a false split in a whole series. Most such splits are then dropped for being small.
 const SIGNIFICANCE: f64 = 0.03;
 /// A percentile can move by nearly this much through rounding alone.
 const MIN_CHANGE: f64 = 0.02;
 /// A machine's own speed drifts by a few percent, so a smaller change must stand well clear of the noise.
-const DRIFT: f64 = 0.05;
+const MACHINE_DRIFT: f64 = 0.05;
 const CLEAR_DEVIATIONS: f64 = 4.0;
-/// A value is far from a level at this many times the step.
-const FAR: f64 = 1.25;
+/// A value's distance from a level counts for at most this many times the step between the levels.
+const OUTLIER_STEPS: f64 = 1.25;
 
 #[derive(Debug, PartialEq)]
 pub struct Shift {
-    /// Of the first value at the new level.
+    /// The index of the first value at the new level.
     pub index: usize,
-    /// The medians between it and its neighbours.
+    /// The medians of the values from the previous shift to this one, and from this one to the next.
     pub before: f64,
     pub after: f64,
 }
 
-/// In order. The same values always give the same shifts. `go_on` is called often, and its error ends the search.
-pub fn find_shifts<E>(values: &[f64], go_on: impl Fn() -> Result<(), E>) -> Result<Vec<Shift>, E> {
-    let significance = SIGNIFICANCE / values.len().div_ceil(WINDOW).max(1) as f64;
-    let mut cuts = Vec::new();
+/// Gives the shifts in order, and always the same ones for the same values. `check_cancelled` is called often, and its
+/// error ends the search.
+pub fn find_shifts<E>(values: &[f64], check_cancelled: impl Fn() -> Result<(), E>) -> Result<Vec<Shift>, E> {
+    let significance = SIGNIFICANCE / values.len().div_ceil(WINDOW_RUNS).max(1) as f64;
+    let mut splits = Vec::new();
     let mut start = 0;
     loop {
-        go_on()?;
-        let end = values.len().min(start + WINDOW);
-        divide(&values[start..end], start, significance, &mut cuts);
+        check_cancelled()?;
+        let end = values.len().min(start + WINDOW_RUNS);
+        divide(&values[start..end], start, significance, &mut splits);
         if end == values.len() {
-            return Ok(keep_large(values, &place_exactly(values, cuts)));
+            return Ok(keep_large(values, &place_exactly(values, splits)));
         }
-        // The next window sees more of what follows a cut near the end of this one, and so places it better.
-        cuts.truncate(cuts.partition_point(|cut| *cut < end - WINDOW / 4));
-        start = cuts.last().copied().unwrap_or(0).max(start + WINDOW / 2);
+        // The next window sees more of what follows a split near the end of this one, and so places it better.
+        splits.truncate(splits.partition_point(|split| *split < end - WINDOW_RUNS / 4));
+        start = splits.last().copied().unwrap_or(0).max(start + WINDOW_RUNS / 2);
     }
 }
 
-/// Appends the cuts of `values` in order, each plus `offset`.
-fn divide(values: &[f64], offset: usize, significance: f64, cuts: &mut Vec<usize>) {
+/// Appends the splits of `values` in order, each plus `offset`.
+fn divide(values: &[f64], offset: usize, significance: f64, splits: &mut Vec<usize>) {
     let mut ranks = ranks(values);
-    let Some((cut, distance)) = best_cut(&ranks) else { return };
+    let Some((split, distance)) = best_split(&ranks) else { return };
     let mut random = fastrand::Rng::with_seed(0);
     let shuffles = std::iter::repeat_with(|| {
         random.shuffle(&mut ranks);
-        best_cut(&ranks).map_or(0.0, |(_, distance)| distance)
+        best_split(&ranks).map_or(0.0, |(_, distance)| distance)
     });
     let allowed = (significance * SHUFFLES as f64) as usize;
     if shuffles.take(SHUFFLES).filter(|shuffled| *shuffled >= distance).nth(allowed).is_none() {
-        divide(&values[..cut], offset, significance, cuts);
-        cuts.push(offset + cut);
-        divide(&values[cut..], offset + cut, significance, cuts);
+        divide(&values[..split], offset, significance, splits);
+        splits.push(offset + split);
+        divide(&values[split..], offset + split, significance, splits);
     }
 }
 
@@ -70,66 +71,67 @@ fn ranks(values: &[f64]) -> Vec<i32> {
     values.iter().map(|value| count(&|other| *other < value) + count(&|other| *other <= value)).collect()
 }
 
-/// The cut with the greatest scaled energy distance between all before it and some stretch that follows it. That the stretch
-/// may end early is what finds a level that later returns.
-fn best_cut(ranks: &[i32]) -> Option<(usize, f64)> {
-    // `from_left[i]` is the sum of the distances from value `i` to those before the cut, and `from_all[i]` to all before `i`.
+/// The split with the greatest scaled energy distance between all before it and some stretch that follows it. That the
+/// stretch may end early is what finds a level that later returns.
+fn best_split(ranks: &[i32]) -> Option<(usize, f64)> {
+    // `from_left[i]` is the sum of the distances from value `i` to those before the split, and `from_all[i]` to all
+    // before `i`.
     let distances_before = |index: usize| ranks[..index].iter().map(|rank| (rank - ranks[index]).abs()).sum();
     let from_all: Vec<i32> = (0..ranks.len()).map(distances_before).collect();
     let mut from_left = vec![0; ranks.len()];
     let mut within_left = 0;
     let mut best = None;
-    for cut in 1..ranks.len() {
-        within_left += from_all[cut - 1];
+    for split in 1..ranks.len() {
+        within_left += from_all[split - 1];
         let mut between = 0;
         let mut within_right = 0;
-        for last in cut..ranks.len() {
-            from_left[last] += (ranks[last] - ranks[cut - 1]).abs();
+        for last in split..ranks.len() {
+            from_left[last] += (ranks[last] - ranks[split - 1]).abs();
             between += from_left[last];
             within_right += from_all[last] - from_left[last];
-            if cut < MIN_RUNS || last + 1 - cut < MIN_RUNS {
+            if split < MIN_RUNS || last + 1 - split < MIN_RUNS {
                 continue;
             }
-            let left = cut as f64;
-            let right = (last + 1 - cut) as f64;
+            let left = split as f64;
+            let right = (last + 1 - split) as f64;
             let within = f64::from(within_left) * right / (left - 1.0) + f64::from(within_right) * left / (right - 1.0);
             let distance = 2.0 * (f64::from(between) - within) / (left + right);
             if distance > best.map_or(0.0, |(_, best)| best) {
-                best = Some((cut, distance));
+                best = Some((split, distance));
             }
         }
     }
     best
 }
 
-/// Ranks say that there is a cut, but they hide the gap between its two levels. This moves each cut to where the values fit
-/// those levels best. A value that is far from both counts the same on either side.
-fn place_exactly(values: &[f64], mut cuts: Vec<usize>) -> Vec<usize> {
-    for index in 0..cuts.len() {
-        let cut = cuts[index];
-        let start = index.checked_sub(1).map_or(0, |before| cuts[before]).max(cut.saturating_sub(WINDOW));
-        let end = cuts.get(index + 1).copied().unwrap_or(values.len()).min(cut + WINDOW);
-        let [before, after] = levels(values, start, cut, end);
-        let misfit = |value: f64, level: f64| (value - level).abs().min(FAR * (after - before).abs()).powi(2);
+/// Ranks say that there is a split, but they hide the gap between its two levels. This moves each split to where the
+/// values fit those levels best. A value that is far from both counts the same on either side.
+fn place_exactly(values: &[f64], mut splits: Vec<usize>) -> Vec<usize> {
+    for index in 0..splits.len() {
+        let split = splits[index];
+        let start = index.checked_sub(1).map_or(0, |before| splits[before]).max(split.saturating_sub(WINDOW_RUNS));
+        let end = splits.get(index + 1).copied().unwrap_or(values.len()).min(split + WINDOW_RUNS);
+        let [before, after] = levels(values, start, split, end);
+        let misfit = |value: f64, level: f64| (value - level).abs().min(OUTLIER_STEPS * (after - before).abs()).powi(2);
         let misfit_at = |place: &usize| -> f64 {
             (start..end).map(|at| misfit(values[at], if at < *place { before } else { after })).sum()
         };
-        let places = std::iter::once(cut).chain(start + MIN_RUNS..=end - MIN_RUNS);
-        cuts[index] = places.min_by(|left, right| misfit_at(left).total_cmp(&misfit_at(right))).unwrap_or(cut);
+        let places = std::iter::once(split).chain(start + MIN_RUNS..=end - MIN_RUNS);
+        splits[index] = places.min_by(|left, right| misfit_at(left).total_cmp(&misfit_at(right))).unwrap_or(split);
     }
-    cuts
+    splits
 }
 
-fn levels(values: &[f64], start: usize, cut: usize, end: usize) -> [f64; 2] {
-    [&values[start..cut], &values[cut..end]].map(|side| median(side.iter().copied()).expect("no side is empty"))
+fn levels(values: &[f64], start: usize, split: usize, end: usize) -> [f64; 2] {
+    [&values[start..split], &values[split..end]].map(|side| median(side.iter().copied()).expect("no side is empty"))
 }
 
-/// Drops the cuts at which little changes, the least first, so that small steps in one direction add up to a shift.
-fn keep_large(values: &[f64], cuts: &[usize]) -> Vec<Shift> {
-    let mut bounds = [&[0], cuts, &[values.len()]].concat();
+/// Drops the splits at which little changes, the least first, so that small steps in one direction add up to a shift.
+fn keep_large(values: &[f64], splits: &[usize]) -> Vec<Shift> {
+    let mut bounds = [&[0], splits, &[values.len()]].concat();
     let step =
         |bounds: &[usize], index: usize| Step::between(values, bounds[index], bounds[index + 1], bounds[index + 2]);
-    let mut steps: Vec<_> = (0..cuts.len()).map(|index| step(&bounds, index)).collect();
+    let mut steps: Vec<_> = (0..splits.len()).map(|index| step(&bounds, index)).collect();
     loop {
         let small = steps.iter().enumerate().filter(|(_, step)| !step.is_large);
         let Some((least, _)) = small.min_by(|(_, left), (_, right)| left.change.total_cmp(&right.change)) else {
@@ -145,7 +147,7 @@ fn keep_large(values: &[f64], cuts: &[usize]) -> Vec<Shift> {
 
 struct Step {
     shift: Shift,
-    /// As a fraction of the smaller level.
+    /// The size of the step, as a fraction of the smaller level.
     change: f64,
     is_large: bool,
 }
@@ -153,11 +155,14 @@ struct Step {
 impl Step {
     fn between(values: &[f64], start: usize, index: usize, end: usize) -> Self {
         let [before, after] = levels(values, start, index, end);
-        let nearby = [&values[start.max(index.saturating_sub(WINDOW))..index], &values[index..end.min(index + WINDOW)]];
+        let nearby = [
+            &values[start.max(index.saturating_sub(WINDOW_RUNS))..index],
+            &values[index..end.min(index + WINDOW_RUNS)],
+        ];
         let noise = deviation(nearby[0]).midpoint(deviation(nearby[1]));
         let size = (after - before).abs();
         let change = size / before.abs().min(after.abs()).max(f64::MIN_POSITIVE);
-        let deviations = if change < DRIFT { CLEAR_DEVIATIONS } else { 1.0 };
+        let deviations = if change < MACHINE_DRIFT { CLEAR_DEVIATIONS } else { 1.0 };
         Self {
             shift: Shift { index, before, after },
             change,

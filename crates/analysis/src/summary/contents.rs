@@ -8,11 +8,11 @@ use tracedock_model::{Batch, Catalog, Event, Interval, IntervalKind, SourceIds, 
 
 use crate::{CounterStats, Durations, SiteStats, Summary};
 
-/// A writer keeps it up to date and commits it with the blocks that it covers. A query adds the tail to it.
+/// A session's catalog and summary. A writer commits them with the blocks that they cover, and a query adds the tail.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Contents {
-    /// Stored apart, as a log of changes.
+    /// The catalog is stored apart, as a log of changes.
     #[serde(skip)]
     pub catalog: Catalog,
     pub summary: Summary,
@@ -85,7 +85,7 @@ impl Contents {
         names
     }
 
-    /// Each with its unit.
+    /// The unit and merged statistics of the counters of each name.
     pub fn counters_by_name(&self) -> BTreeMap<&str, (&str, CounterStats)> {
         let mut names = BTreeMap::new();
         for (&id, stats) in &self.summary.counters {
@@ -98,27 +98,24 @@ impl Contents {
     /// Takes in a file's or a capture's batch, and leaves its events under the catalog's ids.
     pub fn absorb(&mut self, batch: &mut Batch, ids: &mut SourceIds) {
         self.catalog.adopt(batch, ids);
-        self.count_messages(batch, false);
-        self.summary.add(batch);
-        if let Some(running) = batch.open_spans.take() {
-            self.running = running;
-            self.running_intervals = std::mem::take(&mut batch.open_intervals);
-        }
+        self.add(batch, None);
     }
 
-    /// The same for a batch of the session's stream.
+    /// Like [`Self::absorb`], for a numbered batch of the session's stream.
     pub fn absorb_numbered(&mut self, batch: &mut Batch, number: u64) {
         self.catalog.adopt_numbered(batch, number);
-        self.count_messages(batch, true);
-        self.summary.add(batch);
-        if let Some(running) = batch.open_spans.take().filter(|_| number >= self.running_batch) {
-            self.running = running;
-            self.running_batch = number;
-            self.running_intervals = std::mem::take(&mut batch.open_intervals);
-        }
+        self.add(batch, Some(number));
     }
 
-    fn count_messages(&mut self, batch: &Batch, is_numbered: bool) {
+    fn add(&mut self, batch: &mut Batch, number: Option<u64>) {
+        self.summary.add(batch);
+        let is_latest = number.is_none_or(|number| number >= self.running_batch);
+        if let Some(running) = batch.open_spans.take().filter(|_| is_latest) {
+            self.running = running;
+            self.running_batch = number.unwrap_or(self.running_batch);
+            self.running_intervals = std::mem::take(&mut batch.open_intervals);
+        }
+        let is_numbered = number.is_some();
         let count = batch.messages.len() as u64;
         match self.message_runs.last_mut() {
             Some(run) if run.is_numbered == is_numbered => run.count += count,

@@ -7,7 +7,7 @@ use prost::encoding::{decode_varint, encode_varint};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-/// Each power of two is cut into 2^6 buckets, so a bucket's middle is within 1/128 of every value in it.
+/// Each power of two is divided into 2^6 buckets, so a bucket's middle is within 1/128 of every value in it.
 const BUCKET_BITS: u32 = 6;
 const MAX_BUCKETS: u64 = 64 << BUCKET_BITS;
 /// Most sites see few spans. Keeping those as they are is smaller than buckets, and exact.
@@ -16,7 +16,7 @@ const MAX_EXACT_VALUES: usize = 64;
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Histogram {
-    /// In use until `buckets` is.
+    /// The values themselves, until there are too many and they move to `buckets`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     exact: Vec<u64>,
     first_bucket: usize,
@@ -65,7 +65,7 @@ impl Histogram {
     pub fn merge(&mut self, other: &Self) {
         other.exact.iter().for_each(|&value| self.record(value));
         if let Some(last) = other.buckets.low.len().checked_sub(1) {
-            // Room for all of them is made at once.
+            // Adding 0 to the last bucket grows the vector once for all of them.
             self.add_to_bucket(other.first_bucket + last, 0);
         }
         other.filled_buckets().for_each(|(bucket, count)| self.add_to_bucket(bucket, count));
@@ -90,13 +90,13 @@ impl Histogram {
         values
     }
 
-    /// The least value of the bucket that holds `value`. No bucket lies on both sides of it.
+    /// The least value of the bucket that holds `value`. Every bucket lies wholly below it or wholly at or above it.
     pub fn bucket_start(value: u64) -> u64 {
         let shift = shift_of(value);
         value >> shift << shift
     }
 
-    /// The place of a quantile among so many values, from 1 for the least.
+    /// The rank of a quantile among `count` values, from 1 for the least.
     pub fn rank(fraction: f64, count: u64) -> u64 {
         // The allowance keeps 0.9 * 10 at rank 9, whichever way the product rounds.
         (fraction * count as f64 - 1e-9).ceil() as u64

@@ -1,6 +1,6 @@
-//! Running totals over a session's events, so that whole-session questions read no blocks.
+//! Statistics of a session's events that are kept as they arrive, so that whole-session questions read no blocks.
 //!
-//! They go by id, since names may come later. The ids are the catalog's, which are dense.
+//! They are kept by id, since names may come later. The ids are the catalog's, which are dense.
 
 pub mod contents;
 pub mod histogram;
@@ -14,10 +14,12 @@ use tracedock_model::{
     for_each_kind,
 };
 
-use crate::{Histogram, Overview, StoredOverview};
+use crate::nesting::recursion::may_recurse;
+use crate::summary::overview::StoredOverview;
+use crate::{Histogram, Overview};
 
-/// This many spans stay in the nearest cache from one pass over them to the next.
-const CACHED_SPANS: usize = 256;
+/// Spans are added in chunks of this many, which stay in the first-level cache from one pass over them to the next.
+const CHUNK_SPANS: usize = 256;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -35,7 +37,7 @@ pub struct Summary {
     pub live_bytes: Option<LiveBytes>,
     /// While any span awaits the nesting pass, no self time can be trusted.
     pub spans_awaiting_nesting: u64,
-    /// Of every span but the running ones. The writer starts it at [`Overview::MIN_SPANS`].
+    /// The coarse timeline of every span but the running ones. The writer starts it at [`Overview::MIN_SPANS`].
     #[serde(skip_serializing_if = "Option::is_none")]
     pub overview: Option<StoredOverview>,
 }
@@ -90,14 +92,14 @@ impl Summary {
         for_each_kind!(E => if E::KIND != Span::KIND {
             for event in E::of(batch) {
                 if let Some(track) = event.track_id() {
-                    slot(&mut self.tracks, track.0).range.cover_event(event);
+                    entry(&mut self.tracks, track.0).range.cover_event(event);
                 }
             }
         });
     }
 
     pub fn add_spans(&mut self, spans: &[Span]) {
-        for run in spans.chunks(CACHED_SPANS).flat_map(|chunk| chunk.chunk_by(|a, b| a.track == b.track)) {
+        for run in spans.chunks(CHUNK_SPANS).flat_map(|chunk| chunk.chunk_by(|a, b| a.track == b.track)) {
             self.add_run(run);
         }
     }
@@ -106,27 +108,25 @@ impl Summary {
         if let Some(overview) = &mut self.overview {
             overview.get_mut().add_plain(track, spans);
         }
-        let track = slot(&mut self.tracks, track.0);
-        let mut range = track.range;
-        let mut max_depth = track.max_depth;
+        let track = entry(&mut self.tracks, track.0);
+        let TrackStats { mut range, mut max_depth, .. } = *track;
         for &PlainSpan { start_ns, duration_ns, self_ns, site, depth } in spans {
             range.cover(start_ns, start_ns.saturating_add(duration_ns));
             max_depth = max_depth.max(depth);
-            slot(&mut self.sites, site.0).record_times(self_ns, Some(duration_ns), Depths::of(Some(depth)));
+            entry(&mut self.sites, site.0).record_times(self_ns, Some(duration_ns), Depths::of(Some(depth)));
         }
         track.range = range;
         track.max_depth = max_depth;
         track.spans += spans.len() as u64;
     }
 
-    /// The spans are all of one track.
+    /// Adds spans that are all on one track.
     fn add_run(&mut self, run: &[Span]) {
         if let Some(overview) = &mut self.overview {
             overview.get_mut().add_spans(run);
         }
-        let track = slot(&mut self.tracks, run[0].track.0);
-        let mut range = track.range;
-        let mut max_depth = track.max_depth;
+        let track = entry(&mut self.tracks, run[0].track.0);
+        let TrackStats { mut range, mut max_depth, .. } = *track;
         let mut open = 0;
         let mut awaiting = 0;
         for span in run {
@@ -142,7 +142,7 @@ impl Summary {
         self.spans_awaiting_nesting += awaiting;
         // A short loop of its own lets the processor wait for many histograms' cache misses at once.
         for span in run.iter().filter(|span| !span.open) {
-            slot(&mut self.sites, span.site.0).record(span);
+            entry(&mut self.sites, span.site.0).record(span);
         }
     }
 
@@ -161,7 +161,7 @@ impl Summary {
 }
 
 #[inline]
-fn slot<T: Default>(table: &mut Vec<T>, id: u32) -> &mut T {
+fn entry<T: Default>(table: &mut Vec<T>, id: u32) -> &mut T {
     let index = id as usize;
     if index >= table.len() {
         table.resize_with(index + 1, T::default);
@@ -209,14 +209,14 @@ impl Depths {
 
 impl SiteStats {
     /// Whether all the spans lie at one depth, so that none is inside another.
-    pub fn is_at_one_depth(&self) -> bool {
+    pub(crate) fn is_at_one_depth(&self) -> bool {
         self.depths.0 >= self.depths.1
     }
 
     /// Whether only the spans themselves can say if one is inside another. `knows_nesting` is whether self times hold.
     pub fn may_recurse(&self, knows_nesting: bool) -> bool {
-        let are_leaves = self.self_ns == self.durations.total_ns;
-        self.durations.count > 1 && !(knows_nesting && (are_leaves || self.is_at_one_depth()))
+        let Durations { count, total_ns, .. } = self.durations;
+        may_recurse(count, total_ns, knows_nesting.then_some(self.self_ns), knows_nesting && self.is_at_one_depth())
     }
 
     /// About how much memory it takes.
@@ -293,7 +293,7 @@ impl Durations {
         self.histogram.quantiles(fractions).map(|value| value.map(|value| self.within_extremes(value)))
     }
 
-    /// The total if none were longer than `ceiling_ns`.
+    /// The total with each duration capped at `ceiling_ns`.
     pub fn capped_total_ns(&self, ceiling_ns: i64) -> f64 {
         if self.max_ns <= ceiling_ns {
             return self.total_ns as f64;
@@ -307,7 +307,7 @@ impl Durations {
         over.map(|(_, count)| count).sum()
     }
 
-    /// A bucket's middle may lie beyond every value in it.
+    /// Clamps a bucket's middle, which may lie beyond every recorded duration.
     fn within_extremes(&self, value: u64) -> i64 {
         (value.min(self.max_ns as u64) as i64).max(self.min_ns)
     }
@@ -319,7 +319,7 @@ pub struct TrackStats {
     /// Completed spans.
     pub spans: u64,
     pub max_depth: u16,
-    /// Of all the track's events.
+    /// The time range of the track's events of every kind.
     pub range: TimeRange,
     /// Its depths and self times come from the nesting pass.
     pub nesting_is_inferred: bool,

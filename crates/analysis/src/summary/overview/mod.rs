@@ -1,4 +1,4 @@
-//! Spans as seen from afar: those shorter than a bucket merged, in bounded memory however many there are.
+//! A coarse timeline in bounded memory: the spans that are shorter than a time bucket are merged into bars.
 //!
 //! A large session keeps one in its summary, and a timeline tile is one whose buckets are pixels.
 
@@ -11,8 +11,8 @@ use tracedock_model::{PlainSpan, SiteId, Span, TrackId};
 
 /// The end of a bar that holds an open span.
 pub const NEVER: i64 = i64::MAX;
-/// Of the long spans that start in one bucket of one row, this many stay apart.
-const MAX_APART: usize = 32;
+/// The most long spans of one track, depth and bucket that keep bars of their own.
+const MAX_UNMERGED: usize = 32;
 const RECENT_ROWS: usize = 512;
 
 /// One span, or several of one track and depth.
@@ -28,7 +28,7 @@ pub struct Bar {
     pub busy_ns: i64,
     /// The longest duration, or -1 if none is known.
     pub longest_ns: i64,
-    /// Of the longest span.
+    /// The site of the longest span.
     pub site: SiteId,
     /// The first span's own name, which only tiles keep.
     pub name: Option<Box<str>>,
@@ -74,11 +74,11 @@ impl Bar {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Overview {
-    /// Buckets start at its multiples. It doubles whenever the bars would be too many.
+    /// The width of a bucket. Buckets start at its multiples, and it doubles whenever the bars would be too many.
     bucket_ns: i64,
     max_bars: usize,
     bars: Vec<Bar>,
-    /// It does not cover every span, as when there are more tracks and depths than bars.
+    /// The overview is unusable because it cannot cover every span, as when there are more tracks and depths than bars.
     gave_up: bool,
     /// For each hash of a track and depth, the bar that short spans last went to. Spans mostly come in time order, so
     /// this is where the next one goes too.
@@ -97,7 +97,7 @@ impl Overview {
     /// A session with fewer spans has no overview, since reading them all takes a few milliseconds.
     pub const MIN_SPANS: u64 = 1 << 18;
 
-    /// The one in a session's summary. A bar takes about 16 bytes there.
+    /// An overview of the size that a session's summary keeps. A bar takes about 16 bytes there.
     pub fn for_session() -> Self {
         Self::new(1, 1 << 14)
     }
@@ -111,7 +111,7 @@ impl Overview {
         self.bucket_ns
     }
 
-    /// In no particular order, and `None` if it has given up.
+    /// The bars in no particular order, or `None` if the overview has given up.
     pub fn bars(&self) -> Option<&[Bar]> {
         (!self.gave_up).then_some(&self.bars)
     }
@@ -122,7 +122,8 @@ impl Overview {
         }
     }
 
-    /// The same, but faster: the short spans of a bucket are merged by depth before their bars are looked up.
+    /// Like [`Self::add_spans`], but faster: the short spans of a bucket are merged by depth before their bars are
+    /// looked up.
     pub fn add_plain(&mut self, track: TrackId, mut spans: &[PlainSpan]) {
         let bar_of = |span: &PlainSpan| Bar::of(&span.on(track)).expect("a plain span has a start");
         let mut by_depth = Vec::<Option<Bar>>::new();
@@ -181,7 +182,7 @@ impl Overview {
         }
     }
 
-    /// Merges what belongs together, and widens the buckets until there is room for more.
+    /// Merges the short bars of each bucket, and widens the buckets until a quarter of `max_bars` is free.
     pub fn settle(&mut self) {
         self.recent.fill(NO_RECENT);
         self.bars.sort_by_key(|bar| (bar.track, bar.depth, bar.start_ns, Reverse(bar.end_ns)));
@@ -202,17 +203,17 @@ impl Overview {
     fn merge_buckets(&mut self) {
         let mut kept = Vec::<Bar>::with_capacity(self.bars.len());
         let mut bucket = None;
-        let mut apart = 0;
+        let mut unmerged = 0;
         let mut merged = None::<usize>;
         for bar in self.bars.drain(..) {
             let this_bucket = Some((bar.track, bar.depth, bar.start_ns.div_euclid(self.bucket_ns)));
             if this_bucket != bucket {
                 bucket = this_bucket;
-                apart = 0;
+                unmerged = 0;
                 merged = None;
             }
-            if bar.stands_apart(self.bucket_ns) && apart < MAX_APART {
-                apart += 1;
+            if bar.stands_apart(self.bucket_ns) && unmerged < MAX_UNMERGED {
+                unmerged += 1;
             } else if let Some(index) = merged {
                 kept[index].merge(&bar);
                 continue;

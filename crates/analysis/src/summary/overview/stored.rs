@@ -13,7 +13,7 @@ use super::{Bar, Overview};
 #[derive(Clone, Debug, Deserialize)]
 #[serde(transparent)]
 pub struct StoredOverview {
-    /// Out of date once the overview has been unpacked.
+    /// The stored form, which is not used once `unpacked` is set.
     packed: Packed,
     #[serde(skip)]
     unpacked: OnceLock<Overview>,
