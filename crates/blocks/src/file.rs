@@ -32,7 +32,8 @@ pub struct Column {
     write: WriteColumn,
 }
 
-/// Definition and repetition levels. Each is empty where the column does without.
+/// Parquet's definition and repetition levels. `defined` is empty for a required column, and `repeated` unless it is a
+/// list.
 #[derive(Default)]
 pub struct Levels {
     pub defined: Vec<i16>,
@@ -124,7 +125,7 @@ impl File {
         self.reader.metadata().row_group(0).columns()
     }
 
-    /// About how much memory its values take while they are read: as pages, as a column with levels, and in rows.
+    /// About how much memory the file's values take while they are read: as pages, as a column with levels, and in rows.
     pub fn weight(&self) -> usize {
         let column = |column: &ColumnChunkMetaData| {
             let listed = if column.column_descr().max_rep_level() > 0 { column.num_values() } else { 0 };
@@ -142,7 +143,7 @@ impl File {
         columns.map(|column| (column.name(), column.max_def_level())).eq(names.iter().map(|name| (*name, 0)))
     }
 
-    /// Its values and levels, which are empty if the file lacks it.
+    /// A column's values and levels, which are empty if the file lacks the column.
     pub fn column<T: DataType>(&self, name: &str) -> Result<(Vec<T::T>, Levels)> {
         let mut values = Vec::new();
         let mut levels = Levels::default();

@@ -19,8 +19,8 @@ use zstd::zstd_safe::{CParameter, ParamSwitch};
 const BLOCK_VALUES: usize = 128;
 const MINIBLOCK_VALUES: usize = 32;
 
-/// A column with fewer values is one zstd frame, and is searched thoroughly.
-const MANY_VALUES: usize = 1024;
+/// A column with fewer values than this is one zstd frame, and always gets [`Search::Thorough`].
+const MIN_LONG_COLUMN: usize = 1024;
 
 /// How hard zstd looks for repeats.
 #[derive(Clone, Copy)]
@@ -32,7 +32,7 @@ pub enum Search {
 
 impl Search {
     fn set(self, zstd: &mut Compressor) -> std::io::Result<()> {
-        // 0 leaves each to the compression level.
+        // A parameter of 0 means the default of the compression level.
         let (step, hash_log) = match self {
             Self::Thorough => (0, 0),
             Self::Sparse => (32, 8),
@@ -81,7 +81,7 @@ pub fn write<I: Integer>(
     column: ColumnDescPtr,
     zstd: &mut Compressor,
 ) -> Result<(Bytes, ColumnCloseResult)> {
-    if values.len() < MANY_VALUES { Search::Thorough } else { search }.set(zstd)?;
+    if values.len() < MIN_LONG_COLUMN { Search::Thorough } else { search }.set(zstd)?;
     let (packed, plain_bytes) = if encoding == Encoding::DELTA_BINARY_PACKED {
         let plain = delta_pack(values);
         (zstd.compress(&plain)?, plain.len())
@@ -106,11 +106,9 @@ pub fn write<I: Integer>(
         .set_total_uncompressed_size(written.uncompressed_size as i64)
         .set_data_page_offset(0)
         .build()?;
-    let bytes_written = written.bytes_written;
-    let rows_written = values.len() as u64;
     let closed = ColumnCloseResult {
-        bytes_written,
-        rows_written,
+        bytes_written: written.bytes_written,
+        rows_written: values.len() as u64,
         metadata,
         bloom_filter: None,
         column_index: None,
@@ -119,10 +117,10 @@ pub fn write<I: Integer>(
     Ok((chunk.into_inner()?.into(), closed))
 }
 
-/// Each stream of a long column is a zstd frame with tables of its own. Frames in a row are one valid zstd stream.
+/// Each byte stream of a long column gets its own zstd frame, and so its own entropy tables. Joined frames are valid zstd.
 fn split_and_compress<I: Integer>(values: &[I], zstd: &mut Compressor) -> Result<Vec<u8>> {
     let stream = |index| values.iter().map(move |value| value.byte(index));
-    if values.len() < MANY_VALUES {
+    if values.len() < MIN_LONG_COLUMN {
         return Ok(zstd.compress(&Vec::from_iter((0..size_of::<I>()).flat_map(stream)))?);
     }
     let used = values.iter().fold(I::default(), |used, &value| used | value);
@@ -135,7 +133,8 @@ fn split_and_compress<I: Integer>(values: &[I], zstd: &mut Compressor) -> Result
     Ok(packed)
 }
 
-/// A zstd frame of run-length blocks (RFC 8878, 3.1.1). Most of a column's bytes are these, and zstd would read them all.
+/// Appends zeros as a zstd frame of run-length blocks (RFC 8878, 3.1.1). They are most of a column's bytes, and the
+/// compressor would have to read them all.
 fn append_zeros(packed: &mut Vec<u8>, mut zeros: usize) {
     const MAX_BLOCK_BYTES: usize = 128 << 10;
     const RUN_LENGTH: usize = 1 << 1;

@@ -34,7 +34,7 @@ const ROW_BYTES: usize = 64;
 /// A block's entry in the index. Each bound lets a query pass over the block unread.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct BlockInfo {
-    /// Its number within the session.
+    /// The block's number within its session.
     pub seq: i64,
     pub kind: String,
     pub version: i64,
@@ -52,7 +52,7 @@ pub struct BlockInfo {
 }
 
 impl BlockInfo {
-    /// The bounds of some events, stored or not.
+    /// The index entry that a block of these events would have, without its checksum and size.
     pub fn describe<E: Stored>(seq: i64, events: &[E]) -> Self {
         let mut first_position = i64::MAX;
         let mut last_position = i64::MIN;
@@ -90,7 +90,7 @@ pub struct Block {
 }
 
 impl Block {
-    /// Uses up the events: they may be left sorted and changed.
+    /// Encodes events as one block. It may leave them reordered and with changed self times.
     pub fn encode<E: Stored>(seq: i64, events: &mut [E]) -> Result<Self> {
         let Some(spans) = E::as_spans(events) else {
             E::sort(events);
@@ -107,7 +107,7 @@ impl Block {
         Self::write(info, columns)
     }
 
-    /// The same for plain spans, of which there must be some.
+    /// Like [`Self::encode`], for the plain spans of one track. Panics if there are none.
     pub fn encode_plain(seq: i64, track: TrackId, spans: &mut [PlainSpan]) -> Result<Self> {
         let gather = |spans: &[PlainSpan]| plain_spans::gather(seq, spans, |span| Some((track, *span)));
         let gathered = gather(spans).or_else(|| {
@@ -123,12 +123,12 @@ impl Block {
         Ok(Self::new(info, data))
     }
 
-    /// Replaces the contents of `events`, whose room is used again.
+    /// Replaces the contents of `events` with the block's, reusing the vector's capacity.
     pub fn decode<E: Stored>(&self, events: &mut Vec<E>) -> Result<()> {
         self.decode_within(events, |_| Ok(()))
     }
 
-    /// The same, once `admit` has agreed to about how much memory that takes.
+    /// Like [`Self::decode`], but first tells `admit` about how much memory that takes, and stops if `admit` fails.
     pub fn decode_within<E: Stored, F: From<Error>>(
         &self,
         events: &mut Vec<E>,
@@ -177,7 +177,7 @@ impl Block {
         Ok(())
     }
 
-    /// Its events, whatever their kind, after checking that the index describes them.
+    /// Decodes a block of any kind, and checks that its index entry describes its events.
     pub fn decode_any(&self) -> Result<Batch> {
         let mut batch = Batch::default();
         let mut described = None;
@@ -213,9 +213,8 @@ impl Block {
 
     fn check(&self, kind: &str) -> Result<()> {
         if self.info.version != VERSION || self.info.kind != kind {
-            return Err(
-                self.damaged(format!("it is not {kind} of version {VERSION}, but version {}", self.info.version))
-            );
+            let how = format!("it is not {kind} of version {VERSION}, but version {}", self.info.version);
+            return Err(self.damaged(how));
         }
         if self.info.checksum != i64::from(crc32fast::hash(&self.data)) {
             return Err(self.damaged("its checksum does not match"));

@@ -20,36 +20,36 @@ const MAX_OPEN_BYTES: usize = 20 << 20;
 /// Equal spans come in the order of their blocks.
 pub struct SpanMerge<'a> {
     blocks: &'a [BlockInfo],
-    /// Places in `blocks`, with the one that begins first at the end.
+    /// Indexes into `blocks`, with the block that begins first at the end.
     unread: Vec<usize>,
-    /// For each place, the spans that are left of it and what it weighs. The loose spans come after the blocks.
+    /// Each block's remaining spans and their memory, by index. The last entry is for the spans that are in no block.
     open: Vec<(IntoIter<Span>, usize)>,
     open_bytes: usize,
     max_open_bytes: usize,
-    /// The key of each open block's next span, and its place.
+    /// The key of each open block's next span, and the block's index.
     heads: BinaryHeap<Reverse<(<Span as Spill>::Key, usize)>>,
     sorted: Option<Sorted<Span>>,
 }
 
-/// No span of the block has a lesser track and start.
+/// A lower bound on the track and start of the block's spans.
 fn beginning(block: &BlockInfo) -> (TrackId, Option<i64>) {
     (TrackId(block.first_track as u32), Some(block.first_position).filter(|position| *position != NO_POSITION))
 }
 
 impl<'a> SpanMerge<'a> {
-    /// `loose` are spans that are in no block.
-    pub fn new(blocks: &'a [BlockInfo], loose: Vec<Span>) -> Self {
-        Self::within(MAX_OPEN_BYTES, blocks, loose)
+    /// `unstored` are spans that are in no block.
+    pub fn new(blocks: &'a [BlockInfo], unstored: Vec<Span>) -> Self {
+        Self::within(MAX_OPEN_BYTES, blocks, unstored)
     }
 
-    pub(super) fn within(max_open_bytes: usize, blocks: &'a [BlockInfo], mut loose: Vec<Span>) -> Self {
+    pub(crate) fn within(max_open_bytes: usize, blocks: &'a [BlockInfo], mut unstored: Vec<Span>) -> Self {
         let mut unread: Vec<_> = (0..blocks.len()).collect();
         unread.sort_by_key(|&place| Reverse(beginning(&blocks[place])));
         let open = vec![Default::default(); blocks.len() + 1];
         let mut merge =
             Self { blocks, unread, open, open_bytes: 0, max_open_bytes, heads: BinaryHeap::new(), sorted: None };
-        Span::sort(&mut loose);
-        merge.add(blocks.len(), loose);
+        Span::sort(&mut unstored);
+        merge.add(blocks.len(), unstored);
         merge
     }
 

@@ -1,7 +1,7 @@
 //! Blocks of plain spans (finished, timed, nested and with no detail), moved between rows and columns in one pass.
 //!
 //! A block's rows do not fit the cache, so each further pass over them costs as much as compressing a column. The file
-//! is the same that the general layout writes, and either side reads the other's.
+//! has the columns that the general path writes, and each path reads the other's files.
 
 use parquet::data_type::{Int32Type, Int64Type};
 use parquet::errors::Result;
@@ -15,14 +15,14 @@ use crate::spans::Parents;
 
 const NAMES: [&str; 6] = ["track", "start_ns", "duration_ns", "site", "depth", "self_correction_ns"];
 
-/// One span at each index.
+/// The decoded columns of a block of plain spans.
 pub struct PlainSpans {
     track: Vec<i32>,
     start_ns: Vec<i64>,
     duration_ns: Vec<i64>,
     site: Vec<i32>,
     depth: Vec<i32>,
-    /// The correction while it is on its way to or from the file.
+    /// Holds the stored correction until [`Self::read`] has added the prediction.
     self_ns: Vec<i64>,
 }
 
@@ -37,7 +37,7 @@ pub fn gather<T>(
     spans: &[T],
     as_plain: impl Fn(&T) -> Option<(TrackId, PlainSpan)>,
 ) -> Option<(Vec<Column>, BlockInfo)> {
-    // Most blocks that are not plain show it at once, and need no room.
+    // The first span rules out most blocks that are not plain, before anything is allocated.
     let rows = spans.len();
     let _ = as_plain(spans.first()?)?;
     let mut tracks = vec![0; rows];
@@ -67,7 +67,7 @@ pub fn gather<T>(
         durations[row] = duration_ns;
         corrections[row] = self_ns.wrapping_sub(duration_ns);
         let ends_ns = start_ns.saturating_add(duration_ns);
-        credit(&mut corrections, parents.add(row, track, depth, ends_ns), duration_ns);
+        add_to_parent(&mut corrections, parents.add(row, track, depth, ends_ns), duration_ns);
         first_position = first_position.min(start_ns);
         last_position = last_position.max(start_ns);
         end_ns = end_ns.max(ends_ns);
@@ -91,14 +91,14 @@ pub fn gather<T>(
 
 /// Adds to the parent's value. Which spans have one is unpredictable, so those with none add 0 instead of branching.
 #[inline]
-fn credit(values: &mut [i64], parent: Option<usize>, amount: i64) {
+fn add_to_parent(values: &mut [i64], parent: Option<usize>, amount: i64) {
     let (row, amount) = std::hint::select_unpredictable(parent.is_some(), (parent.unwrap_or(0), amount), (0, 0));
     values[row] = values[row].wrapping_add(amount);
 }
 
 impl PlainSpans {
     /// `None` if the block has nulls or other columns.
-    pub(super) fn read(file: &File) -> Result<Option<Self>> {
+    pub fn read(file: &File) -> Result<Option<Self>> {
         if !file.has_only_required(&NAMES) {
             return Ok(None);
         }
@@ -118,12 +118,12 @@ impl PlainSpans {
         {
             self_ns[row] = self_ns[row].wrapping_add(duration_ns);
             let parent = parents.add(row, TrackId(*track as u32), *depth as u16, start_ns.saturating_add(duration_ns));
-            credit(self_ns, parent, duration_ns.wrapping_neg());
+            add_to_parent(self_ns, parent, duration_ns.wrapping_neg());
         }
         Ok(Some(spans))
     }
 
-    /// A consumer that is inlined here pays only for the fields that it looks at.
+    /// Inlining lets the compiler drop the fields that the caller does not read.
     #[inline]
     pub fn iter(&self) -> impl Iterator<Item = Span> {
         let places = self.track.iter().zip(&self.site).zip(&self.depth);

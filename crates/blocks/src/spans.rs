@@ -9,10 +9,10 @@ use tracedock_sort::Sorter;
 
 const SORT_BYTES: usize = 24 << 20;
 
-/// Finds the parent that the prediction assumes for each span of a block, from fields that it does not change.
+/// Finds each span's parent for the prediction. It reads no self times, so the writer and the reader find the same ones.
 #[derive(Default)]
 pub struct Parents {
-    /// One more than each depth holds the latest span there: its row, its track and when it ends.
+    /// At `depth + 1`, the row, track and end of the latest span of that depth.
     latest: Vec<(usize, Option<TrackId>, i64)>,
 }
 
@@ -62,7 +62,7 @@ fn apply_prediction(spans: &mut [Span], sign: i64) {
 
 /// A stable sort into [`Span::order`].
 ///
-/// Where track, start and row fit one word, as in nearly every block, it sorts those words. That is three times as fast.
+/// Where track, start and row fit in 64 bits, as in nearly every block, it sorts those words, which is three times as fast.
 pub fn sort(spans: &mut [Span]) {
     // Fast sources hand their spans over in order, and this check allocates nothing.
     if spans.is_sorted_by_key(Span::order) {
@@ -94,7 +94,7 @@ pub fn sort(spans: &mut [Span]) {
     for tied in words.chunk_by_mut(|a, b| a >> row_bits == b >> row_bits).filter(|tied| tied.len() > 1) {
         tied.sort_by_key(|&word| spans[row_of(word)].order());
     }
-    // Each place takes its span in turn, around every cycle of the permutation. A word that is done names its own place.
+    // The permutation is applied in place, a cycle at a time. A word is set to its own index once its span is in place.
     for first in 0..words.len() {
         let mut place = first;
         loop {

@@ -1,4 +1,4 @@
-//! What a capture is, whichever way it arrived: definitions, events, batches and sessions.
+//! The types that every source and reader shares: definitions, events, batches and sessions.
 
 mod definitions;
 mod diagnostics;

@@ -5,12 +5,12 @@ use crate::{Batch, PlainSpan, Span, TrackId};
 
 /// Where a source's batches go.
 pub trait Sink {
-    /// Takes a batch, and blocks while the way is full. It need not be durable until [`Self::commit`].
+    /// Takes a batch, and blocks while the sink has no room. The batch need not be durable until [`Self::commit`].
     ///
     /// The batch is left empty, with its capacity, for the source to fill again.
     fn write(&mut self, batch: &mut Batch) -> Result<(), Stopped>;
 
-    /// Offers spans that would otherwise be in the next batch, and says whether it took them. It may change those it takes.
+    /// A fast path for plain spans, which the sink may change. On `false` the source must put them in its next batch.
     fn take_plain(&mut self, _track: TrackId, _spans: &mut [PlainSpan]) -> Result<bool, Stopped> {
         Ok(false)
     }
@@ -18,12 +18,12 @@ pub trait Sink {
     /// Makes all that was written durable and visible. A live source commits once a second.
     fn commit(&mut self) -> Result<(), Stopped>;
 
-    /// The same, but it need not wait for the outcome. Only the commit before holds it up.
+    /// Starts a commit without waiting for its outcome. It waits only for the previous commit.
     fn begin_commit(&mut self) -> Result<(), Stopped> {
         self.commit()
     }
 
-    /// Whether the commit that was begun last is still under way. It is an error if that failed.
+    /// Whether the latest commit is still under way. Gives an error if that commit failed.
     fn is_committing(&mut self) -> Result<bool, Stopped> {
         Ok(false)
     }
@@ -34,7 +34,7 @@ pub trait Sink {
     }
 }
 
-/// Why nothing more is taken.
+/// Why a sink takes no more batches.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Stopped {
     #[error(transparent)]

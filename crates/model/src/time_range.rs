@@ -1,10 +1,10 @@
-//! The span of time that some events cover.
+//! The range of time that some events cover.
 
 use serde::{Deserialize, Serialize};
 
 use crate::Event;
 
-/// The smallest range that holds some times, both ends included. It starts out holding none.
+/// The smallest range that holds some times, both ends included. The default range is empty.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TimeRange {
     first_ns: i64,

@@ -20,7 +20,7 @@ const FILE_BUFFER_BYTES: usize = 64 << 10;
 /// An item that can wait on disk, encoded by postcard. That format has no field names, so an item must not use serde's
 /// `skip_serializing_if`, `flatten` or `untagged`.
 pub trait Spill: Serialize + DeserializeOwned {
-    /// It should own no heap memory, which the budget would not see.
+    /// A key should own no heap memory, which the sorter's budget would not count.
     type Key: Ord;
 
     fn key(&self) -> Self::Key;
@@ -80,7 +80,7 @@ impl<T: Spill> Sorter<T> {
         self.encoded.clear();
         self.runs.push(writer.finish(0)?);
 
-        // Levels never rise along the list, so two equal ones enclose only their like.
+        // Levels never rise along the list, so if the first and last of these runs share a level, all of them do.
         while let Some(first) = self.runs.len().checked_sub(FAN_IN)
             && self.runs[first].level == self.runs[first + FAN_IN - 1].level
         {

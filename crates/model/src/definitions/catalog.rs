@@ -26,7 +26,7 @@ pub struct Catalog {
     sites: Table<Site>,
     counters: Table<Counter>,
     metrics: Table<Metric>,
-    /// The ids of the session's numbered batches, which outlive any one request.
+    /// The sender's ids in the session's numbered batches. They are kept here because they outlive any one request.
     stream_ids: SourceIds,
     counter_units: Units,
     metric_units: Units,
@@ -37,8 +37,8 @@ pub struct Catalog {
 struct Units(HashMap<String, String>);
 
 impl Units {
-    /// Adds the unit to a name that is taken by another.
-    fn tell_apart(&mut self, name: &mut String, unit: &str) {
+    /// Appends the unit to the name, if that name is already in use with another unit.
+    fn disambiguate(&mut self, name: &mut String, unit: &str) {
         if !unit.is_empty() && self.0.entry(name.clone()).or_insert_with(|| unit.to_owned()) != unit {
             *name = format!("{name} ({unit})");
         }
@@ -88,8 +88,8 @@ impl Catalog {
         }
     }
 
-    /// Changes the metrics of files in place, and not in the store.
-    pub fn edit_metrics(&mut self, edit: impl Fn(&mut Metric)) {
+    /// Edits the metrics that no self-contained batch defined. The edits are not stored.
+    pub(crate) fn edit_metrics(&mut self, edit: impl Fn(&mut Metric)) {
         for id in 0..self.metrics.entries.len() {
             let mut entry = self.metrics.entries[id].clone();
             if !entry.shared {
@@ -134,7 +134,7 @@ impl Catalog {
         sizes.into_iter().max().unwrap_or(0)
     }
 
-    /// The bytes of all its names.
+    /// The size of all the names in the catalog.
     pub fn name_bytes(&self) -> usize {
         self.tracks.name_bytes + self.sites.name_bytes + self.counters.name_bytes + self.metrics.name_bytes
     }
@@ -154,14 +154,14 @@ impl Catalog {
         self.translate(batch, ids, None);
     }
 
-    /// The same for plain spans. Gives the catalog's id of their track.
+    /// Like [`Self::adopt`], for plain spans. Gives the catalog's id of their track.
     pub fn adopt_plain(&mut self, track: TrackId, spans: &mut [PlainSpan], ids: &mut SourceIds) -> TrackId {
         let mut ids = self.translation(ids, None, false);
         spans.iter_mut().for_each(|span| ids.site(&mut span.site));
         TrackId(ids.tracks.translate(track.0))
     }
 
-    /// The same for batch `number` of the session's stream. Of two definitions of an id, the higher number's wins.
+    /// Like [`Self::adopt`], for batch `number` of a stream. Of two definitions of an id, the higher number's wins.
     pub fn adopt_numbered(&mut self, batch: &mut Batch, number: u64) {
         let mut ids = std::mem::take(&mut self.stream_ids);
         self.translate(batch, &mut ids, Some(number));
@@ -170,10 +170,10 @@ impl Catalog {
 
     fn translate(&mut self, batch: &mut Batch, ids: &mut SourceIds, number: Option<u64>) {
         for (_, Counter { name, unit }) in &mut batch.counters {
-            self.counter_units.tell_apart(name, unit);
+            self.counter_units.disambiguate(name, unit);
         }
         for (_, Metric { name, unit, .. }) in &mut batch.metrics {
-            self.metric_units.tell_apart(name, unit);
+            self.metric_units.disambiguate(name, unit);
         }
         let by_content = std::mem::take(&mut batch.self_contained);
         let mut batch_ids = SourceIds::default();
@@ -214,10 +214,10 @@ impl Catalog {
     /// Replays stored changes, which must come in the order that they were taken.
     pub fn restore(&mut self, changes: CatalogChanges) {
         for (_, Entry { definition, .. }) in &changes.counters {
-            self.counter_units.tell_apart(&mut definition.name.clone(), &definition.unit);
+            self.counter_units.disambiguate(&mut definition.name.clone(), &definition.unit);
         }
         for (_, Entry { definition, .. }) in &changes.metrics {
-            self.metric_units.tell_apart(&mut definition.name.clone(), &definition.unit);
+            self.metric_units.disambiguate(&mut definition.name.clone(), &definition.unit);
         }
         let [tracks, sites, counters, metrics] = &mut self.stream_ids.0;
         self.tracks.restore(changes.tracks, tracks);
@@ -236,7 +236,7 @@ struct Entry<T> {
     /// The numbered batch that defined it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     defined_in: Option<u64>,
-    /// It came from a self-contained batch, so others may share it and none redefines it.
+    /// The entry came from a self-contained batch, so other such batches may share it and none redefines it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     shared: bool,
 }
@@ -318,7 +318,7 @@ impl<T: Definition> Table<T> {
     }
 }
 
-/// Most sources count their ids from 0, and those are looked up in an array.
+/// Maps a source's ids to the catalog's. Most sources count from 0, so small ids are looked up in an array.
 #[derive(Clone, Debug, Default)]
 struct IdMap {
     low: Vec<Option<u32>>,
@@ -395,10 +395,10 @@ struct Translation<'a> {
     metrics: Mapping<'a, Metric>,
 }
 
-/// A session's only source mostly numbers things as the catalog does, and a batch that is only read leaves the cache
-/// without being written back.
+/// A session's only source mostly has the catalog's ids already. Skipping the store then keeps the batch's cache lines
+/// clean, so the processor need not write them back.
 #[inline]
-fn replace_if_other(mapped: u32, id: &mut u32) {
+fn store_if_changed(mapped: u32, id: &mut u32) {
     if *id != mapped {
         *id = mapped;
     }
@@ -407,12 +407,12 @@ fn replace_if_other(mapped: u32, id: &mut u32) {
 impl Visitor for Translation<'_> {
     #[inline]
     fn track(&mut self, id: &mut TrackId) {
-        replace_if_other(self.tracks.translate(id.0), &mut id.0);
+        store_if_changed(self.tracks.translate(id.0), &mut id.0);
     }
 
     #[inline]
     fn site(&mut self, id: &mut SiteId) {
-        replace_if_other(self.sites.translate(id.0), &mut id.0);
+        store_if_changed(self.sites.translate(id.0), &mut id.0);
     }
 
     fn counter(&mut self, id: &mut CounterId) {

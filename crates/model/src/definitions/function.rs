@@ -27,13 +27,13 @@ impl<'a> Function<'a> {
         Self { name: text, file: "" }.without_line()
     }
 
-    /// Whether a request for this one means `other`. With no file, it means every function of its name.
+    /// Whether a request for this function includes `other`. A request with no file includes every function of its name.
     pub fn covers(self, other: Function) -> bool {
         self.name == other.name && (self.file.is_empty() || self.file == other.file)
     }
 
-    /// The function as runs of two versions of a program share it. Some profilers write the line into a frame's name,
-    /// which then changes with every edit above it.
+    /// Removes the line number that some profilers write into a frame's name. It changes with every edit above it, so
+    /// runs of two versions of a program would not match.
     pub fn without_line(self) -> Self {
         match FrameText::split(self.name) {
             Some(FrameText { name, file, .. }) if self.file.is_empty() || self.file == file => Self { name, file },
@@ -41,13 +41,13 @@ impl<'a> Function<'a> {
         }
     }
 
-    /// For a format in which a frame is nothing but text. [`Self::without_line`] reads it back.
+    /// The name and file as one text, for formats that have no field for a file. [`Self::without_line`] reads it back.
     pub fn label(self) -> String {
         if self.file.is_empty() { self.name.to_owned() } else { format!("{} ({})", self.name, self.file) }
     }
 }
 
-/// The names that belong to functions in more than one file.
+/// Gives a test for whether a name belongs to functions in more than one file.
 pub fn shared_names<'a>(functions: impl Iterator<Item = Function<'a>>) -> impl Fn(&str) -> bool {
     let mut only_files = HashMap::default();
     for Function { name, file } in functions {

@@ -5,10 +5,10 @@ use crate::{Catalog, DiagnosticCode, Labels, Metric, MetricKind, Session};
 /// Go counts these from the start of the process. A profile that has a duration holds their growth during it instead.
 const RUNNING_TOTALS: [&str; 4] = ["alloc_objects", "alloc_space", "contentions", "delay"];
 
-/// Ends the name of the metric that keeps a running total as it was sent, beside a sum of the same name.
-const AS_SENT: &str = "_total";
-/// What the files that Go's profiles are saved in are called.
-const FILE_ENDINGS: [&str; 6] = [".gz", ".pb", ".pprof", ".prof", ".out", ".zst"];
+/// The metric `NAME_total` keeps a running total as it was sent, and `NAME` keeps its growth.
+const TOTAL_SUFFIX: &str = "_total";
+/// The usual extensions of Go's profile files.
+const FILE_EXTENSIONS: [&str; 6] = [".gz", ".pb", ".pprof", ".prof", ".out", ".zst"];
 
 /// The two profiles that share the sample types `contentions` and `delay`.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -29,7 +29,8 @@ impl Contention {
         }
     }
 
-    /// Tells a profile by its functions. A wait may release a lock, but a release never waits, so any release decides.
+    /// Tells the two profiles apart by their functions. A mutex profile's stacks release a lock, and a release never waits,
+    /// so any release decides.
     pub fn of_functions(functions: impl IntoIterator<Item = impl AsRef<str>>) -> Option<Self> {
         let mut found = None;
         for function in functions {
@@ -53,7 +54,7 @@ impl Contention {
         matches!(name, "contentions" | "delay")
     }
 
-    /// Puts its name before a metric that both profiles have, so that queries keep the two apart.
+    /// Puts `block_` or `mutex_` before the name of a metric that both profiles have, so that queries keep the two apart.
     pub fn qualify(self, metric: &mut Metric) {
         if Self::is_shared_type(&metric.name) {
             metric.name = format!("{}_{}", self.name(), metric.name);
@@ -69,7 +70,7 @@ impl Metric {
         self.profile_type.split(':').nth(1).or_else(of_contention).unwrap_or(&self.name)
     }
 
-    /// The place of the metric that a request means by `name`, which may be its sample type.
+    /// The index of the metric that a request means by `name`, which may be its sample type.
     pub fn find(metrics: &[Self], name: &str) -> Option<usize> {
         let by_sample_type = || metrics.iter().position(|metric| metric.sample_type() == name);
         metrics.iter().position(|metric| metric.name == name).or_else(by_sample_type)
@@ -78,20 +79,20 @@ impl Metric {
     /// Whether Go's runtime keeps it as a running total.
     pub fn accumulates_in_go(&self) -> bool {
         let sample_type = self.sample_type();
-        RUNNING_TOTALS.contains(&sample_type.strip_suffix(AS_SENT).unwrap_or(sample_type))
+        RUNNING_TOTALS.contains(&sample_type.strip_suffix(TOTAL_SUFFIX).unwrap_or(sample_type))
     }
 
     /// The name of the running total that goes with this metric.
     pub fn total_name(&self) -> String {
-        format!("{}{AS_SENT}", self.name)
+        format!("{}{TOTAL_SUFFIX}", self.name)
     }
 
-    /// Whether each of its pictures counts from the start of a process.
+    /// Whether each snapshot of the metric counts from the start of a process.
     pub fn is_running_total(&self) -> bool {
         self.kind == MetricKind::Snapshot && self.accumulates_in_go()
     }
 
-    /// Says that its profile has no duration and is no difference.
+    /// Makes one of Go's running totals a snapshot. Call it for a profile that has no duration and is no difference of two.
     pub fn count_from_process_start(&mut self) {
         if self.accumulates_in_go() {
             self.kind = MetricKind::Snapshot;
@@ -100,10 +101,10 @@ impl Metric {
 }
 
 impl Session {
-    /// Stands for the process that it is a profile of. A name that was only taken from a file tells none apart.
+    /// The labels that identify the profiled process. The session's name is left out if it is only a file's name.
     pub fn process(&self) -> Labels {
         let is_named_after_file =
-            self.series.is_none() && FILE_ENDINGS.iter().any(|ending| self.name.ends_with(ending));
+            self.series.is_none() && FILE_EXTENSIONS.iter().any(|ending| self.name.ends_with(ending));
         if is_named_after_file { self.labels.clone() } else { self.effective_labels() }
     }
 }
@@ -111,7 +112,7 @@ impl Session {
 /// Version 0.1 stored the running totals of a pprof file as sums, and block and mutex profiles under the same names.
 /// These methods give such a session the metrics that the reader gives now.
 impl Session {
-    /// The metrics that its record lists. `None` if it takes the catalog to tell a block profile from a mutex profile.
+    /// The metrics in the session's record. `None` if the catalog is needed to tell a block profile from a mutex profile.
     pub fn listed_metrics(&self) -> Option<Vec<Metric>> {
         let mut metrics = self.totals.samples.metrics.clone();
         metrics.iter_mut().for_each(|metric| self.correct_kind(metric));
@@ -132,7 +133,7 @@ impl Session {
         });
     }
 
-    /// In a session of several profiles, the functions of one would pass for those of another.
+    /// Only a session of one profile qualifies. Among several, the functions of one would pass for those of another.
     fn may_need_qualifying(&self) -> bool {
         self.is_pprof()
             && self.totals.range.bounds().is_none_or(|(first_ns, last_ns)| first_ns == last_ns)

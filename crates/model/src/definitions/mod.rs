@@ -78,8 +78,8 @@ pub struct Site {
     /// From 1; 0 is unknown.
     pub line: u32,
     pub category: String,
-    /// In a stack this frame is followed by that one. It lets an address that was sent as one frame resolve to
-    /// several afterwards.
+    /// The caller that this frame was inlined into, which follows it in every stack. An address that was sent as one frame
+    /// can thus resolve to several afterwards.
     pub inlined_into: Option<SiteId>,
     pub attributes: Attributes,
 }
@@ -162,7 +162,7 @@ pub trait Definition: Clone + Default + Eq + Hash {
     /// Its texts, each of which may be as long as `--max-name-length`.
     fn names(&self) -> impl Iterator<Item = &String>;
 
-    /// What it counts for against `--max-session-names`.
+    /// The bytes that count against `--max-session-names`.
     fn name_bytes(&self) -> usize {
         self.names().map(String::len).sum()
     }

@@ -77,7 +77,7 @@ impl Diagnostic {
 pub struct Diagnostics(Vec<Diagnostic>);
 
 impl Diagnostics {
-    /// Of one code. A file that is damaged all over must leave room to name the others.
+    /// The most messages of one code about one file, so that a badly damaged file leaves room for other files.
     const MAX_MESSAGES_PER_FILE: usize = 8;
     const MAX_MESSAGES_PER_CODE: usize = 32;
     const MAX_ENTRIES: usize = 100;

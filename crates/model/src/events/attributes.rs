@@ -17,7 +17,7 @@ impl Attributes {
         Self::default()
     }
 
-    /// With room for this much JSON text.
+    /// Reserves `bytes` for the JSON text.
     pub fn with_capacity(bytes: usize) -> Self {
         Self(String::with_capacity(bytes))
     }
@@ -43,7 +43,7 @@ impl Attributes {
         Some(self.as_json()).filter(|json| !json.is_empty())
     }
 
-    /// Takes back what [`Self::as_json`] gave, without parsing it again.
+    /// Wraps text that came from [`Self::as_json`], without checking it again.
     pub fn from_stored(text: String) -> Self {
         Self(text)
     }
@@ -67,7 +67,7 @@ impl Attributes {
         self.0.push('}');
     }
 
-    /// Appends a pair of strings. It allocates nothing of its own unless one needs escapes.
+    /// Appends a pair of strings. It makes no temporary string unless one of them needs escapes.
     pub fn push_text(&mut self, key: &str, value: &str) {
         self.reopen();
         for (text, after) in [(key, ':'), (value, '}')] {
@@ -103,7 +103,7 @@ impl Attributes {
         serde_json::from_str(&self.0).unwrap_or_else(|_| Map::from_iter([("json".to_owned(), self.0.as_str().into())]))
     }
 
-    /// The pairs as labels, for a selector to see.
+    /// The pairs with every value as text, so that a selector can match them.
     pub fn to_labels(&self) -> crate::Labels {
         let text = |value| if let Value::String(text) = value { text } else { value.to_string() };
         self.to_map().into_iter().map(|(key, value)| (key, text(value))).collect()
@@ -115,7 +115,7 @@ impl Attributes {
     }
 }
 
-/// In JSON they are an object. A binary format, such as that of a sort on disk, takes their text as it is.
+/// In JSON, attributes are an object. A binary format, such as that of a sort on disk, takes their text as it is.
 impl Serialize for Attributes {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         if !serializer.is_human_readable() {

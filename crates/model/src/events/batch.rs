@@ -32,7 +32,7 @@ macro_rules! define_batch {
 
             /// The spans that are running now. It replaces the source's earlier snapshot; `None` leaves that as it is.
             pub open_spans: Option<Vec<Span>>,
-            /// The frames, lock waits, lock holds and sections that are under way. They are part of that snapshot.
+            /// The frames, lock waits, lock holds and sections that are under way. They count only beside `open_spans`.
             pub open_intervals: Vec<Interval>,
             pub diagnostics: Diagnostics,
             /// Replaces earlier values of the same keys.
@@ -77,7 +77,7 @@ impl Batch {
         bytes
     }
 
-    /// The bytes of all the names that it defines.
+    /// The size of all the names in the batch's definitions.
     pub fn name_bytes(&self) -> usize {
         fn sum<Id>(definitions: &[(Id, impl Definition)]) -> usize {
             definitions.iter().map(|(_, definition)| definition.name_bytes()).sum()
@@ -92,12 +92,12 @@ impl Batch {
         deepest.unwrap_or(0)
     }
 
-    /// Whether it says nothing at all.
+    /// Whether the batch has no events, definitions, diagnostics or other facts.
     pub fn is_empty(&self) -> bool {
         self.len() == 0 && *self == Self { self_contained: self.self_contained, ..Self::default() }
     }
 
-    /// Empties it and keeps the room that its spans took.
+    /// Empties the batch, but keeps the capacity of `spans`.
     pub fn clear(&mut self) {
         self.spans.clear();
         *self = Self { spans: std::mem::take(&mut self.spans), ..Self::default() };
@@ -119,14 +119,14 @@ impl Batch {
         range
     }
 
-    /// Whether it holds something that keeps a session from being `empty`.
+    /// Whether the batch keeps its session from being `empty`.
     pub fn has_content(&self) -> bool {
         let mut has_content = self.metadata_is_content || self.has_open_work();
         for_each_kind!(E => has_content |= E::of(self).iter().any(E::is_content));
         has_content
     }
 
-    /// Whether its snapshot holds anything.
+    /// Whether the batch reports any open span or interval.
     pub fn has_open_work(&self) -> bool {
         self.open_spans.as_ref().is_some_and(|open| !open.is_empty()) || !self.open_intervals.is_empty()
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use clap::{Args, Parser};
+use clap::{Args, Command, FromArgMatches};
 use reader_memory::ReaderPool;
 pub use reader_memory::ReaderShare;
 
@@ -61,11 +61,11 @@ pub struct Limits {
     #[arg(long, env = "TRACEDOCK_UPLOAD_IDLE_TIMEOUT", default_value = "1h", value_parser = humantime::parse_duration, value_name = "TIME")]
     pub upload_idle_timeout: Duration,
 
-    /// Clones share it, so all the uploads of a server draw on one pool.
+    /// The memory of all the uploads of a server. Clones of the limits share it.
     #[arg(skip)]
     pub upload_memory: Arc<ReaderPool>,
 
-    /// The same for Tracy captures. They have a pool of their own, because they cannot wait for an upload to end.
+    /// Tracy captures have a pool of their own, because they cannot wait for an upload to end.
     #[arg(skip)]
     pub capture_memory: Arc<ReaderPool>,
 }
@@ -104,14 +104,8 @@ impl Limits {
 
 impl Default for Limits {
     fn default() -> Self {
-        #[derive(Parser)]
-        struct Defaults {
-            #[command(flatten)]
-            limits: Limits,
-        }
-        use clap::{CommandFactory, FromArgMatches};
-        let flags = Defaults::command().mut_args(|flag| flag.env(None)).get_matches_from(["tracedock"]);
-        Defaults::from_arg_matches(&flags).expect("every limit has a default").limits
+        let command = Self::augment_args(Command::new("tracedock")).mut_args(|flag| flag.env(None));
+        Self::from_arg_matches(&command.get_matches_from(["tracedock"])).expect("every limit has a default")
     }
 }
 
@@ -127,15 +121,13 @@ const JSON_ENTRY_BYTES: usize = 64;
 pub fn check_json_tree(text: &str) -> Result<(), LimitExceeded> {
     const MAX_TREE_BYTES: usize = 64 << 20;
     if text.len() > MAX_TREE_BYTES / JSON_OBJECT_BYTES && json_tree_bytes(text) > MAX_TREE_BYTES {
-        return Err(LimitExceeded::fixed(
-            "the memory for the parts of one JSON value",
-            ByteSize(MAX_TREE_BYTES as u64),
-        ));
+        let what = "the memory for the parts of one JSON value";
+        return Err(LimitExceeded::fixed(what, ByteSize(MAX_TREE_BYTES as u64)));
     }
     Ok(())
 }
 
-/// About how much memory JSON takes as a tree, beside its strings.
+/// About how much memory JSON takes as a tree, not counting its strings.
 pub fn json_tree_bytes(text: &str) -> usize {
     let mut bytes = text.bytes();
     let mut is_in_string = false;

@@ -7,14 +7,14 @@ use std::time::Duration;
 
 use super::LimitExceeded;
 
-/// A reader holds this fraction of the limit without asking, so an ordinary one never meets the others.
-const OWN_PARTS: u64 = 64;
+/// A reader may hold this fraction of the limit outside the pool, so that an ordinary one never waits for others.
+const UNSHARED_DIVISOR: u64 = 64;
 /// A share changes in steps of this fraction of the limit, which keeps the lock out of a reader's inner loop.
-const STEP_PARTS: u64 = 1024;
+const STEP_DIVISOR: u64 = 1024;
 /// All uploads but the largest hold at most this fraction of the limit together.
-const OTHERS_PARTS: u64 = 4;
+const OTHER_UPLOADS_DIVISOR: u64 = 4;
 
-/// What each of some readers holds beyond its own part.
+/// The bytes that each reader holds beyond its unshared allowance.
 #[derive(Debug, Default)]
 pub struct ReaderPool {
     shares: Mutex<HashMap<u64, u64>>,
@@ -42,12 +42,12 @@ impl ReaderShare {
         Self { pool: pool.clone(), id: pool.next_id.fetch_add(1, Ordering::Relaxed), limit, bytes: 0 }
     }
 
-    /// Covers an upload that holds `held_bytes`, and waits for the other uploads if it must.
+    /// Resizes the share of an upload that holds `held_bytes`, and waits for other uploads to free memory if it must.
     ///
     /// The largest upload is left out of the sum. It therefore never waits, and uploads cannot deadlock.
     pub fn wait_to_cover(&mut self, held_bytes: u64, max_wait: impl FnOnce() -> Duration) -> Result<(), LimitExceeded> {
         let Some(wanted) = self.share_for(held_bytes) else { return Ok(()) };
-        let most = self.limit / OTHERS_PARTS;
+        let most = self.limit / OTHER_UPLOADS_DIVISOR;
         let must_wait = |shares: &mut HashMap<u64, u64>| {
             let all = self.others(shares).chain([wanted]);
             all.clone().sum::<u64>() - all.max().unwrap_or(0) > most
@@ -55,17 +55,14 @@ impl ReaderShare {
         let waited = self.pool.freed.wait_timeout_while(self.pool.shares(), max_wait(), must_wait);
         let (mut shares, wait) = waited.unwrap_or_else(PoisonError::into_inner);
         if wait.timed_out() {
-            return Err(LimitExceeded::shared(
-                "the memory of the uploads beside the largest",
-                most,
-                "max-reader-memory",
-            ));
+            let what = "the memory of the uploads beside the largest";
+            return Err(LimitExceeded::shared(what, most, "max-reader-memory"));
         }
         self.bytes = self.record(&mut shares, wanted);
         Ok(())
     }
 
-    /// Covers a capture that holds `held_bytes`. A capture must not keep its program waiting, so it is refused at once.
+    /// Resizes the share of a capture that holds `held_bytes`. It fails at once, since the program must not wait.
     pub fn try_to_cover(&mut self, held_bytes: u64) -> Result<(), LimitExceeded> {
         let Some(wanted) = self.share_for(held_bytes) else { return Ok(()) };
         let mut shares = self.pool.shares();
@@ -79,8 +76,8 @@ impl ReaderShare {
     /// The share that covers `held_bytes`, or `None` if the present one does and is not much too large.
     #[inline]
     fn share_for(&self, held_bytes: u64) -> Option<u64> {
-        let needed = held_bytes.saturating_sub(self.limit / OWN_PARTS);
-        let step = (self.limit / STEP_PARTS).max(1);
+        let needed = held_bytes.saturating_sub(self.limit / UNSHARED_DIVISOR);
+        let step = (self.limit / STEP_DIVISOR).max(1);
         let is_covered = needed <= self.bytes && self.bytes - needed <= 2 * step;
         (!is_covered).then(|| needed.next_multiple_of(step))
     }
@@ -115,7 +112,7 @@ mod tests {
     use super::*;
 
     const LIMIT: u64 = 1024;
-    const OWN: u64 = LIMIT / OWN_PARTS;
+    const OWN: u64 = LIMIT / UNSHARED_DIVISOR;
 
     #[test]
     fn the_largest_upload_never_waits_and_the_others_share_a_quarter() {

@@ -11,7 +11,7 @@ const DAY_NS: i64 = 24 * HOUR_NS;
 /// Times in this range, the years 2001 to 2096, are taken to count from 1970.
 const UNIX_TIMES_NS: std::ops::Range<i64> = 1_000_000_000_000_000_000..4_000_000_000_000_000_000;
 
-/// The clock of a file that has been placed. Its times are readings of that clock.
+/// The clock of a file that has been placed on a session's timeline. The times here are readings of that clock.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct FileClock {
@@ -25,7 +25,7 @@ pub struct FileClock {
 }
 
 impl FileClock {
-    /// For a session that records only the origin of its files. `offsets` is the range of its events.
+    /// Rebuilds the clock of a session that stored only its files' origin. `offsets` is the range of the session's events.
     pub fn from_origin(format: &str, origin_ns: i64, offsets: TimeRange) -> Self {
         let (_, length_ns) = offsets.bounds().unwrap_or_default();
         let last_ns = origin_ns.saturating_add(length_ns);
@@ -43,23 +43,23 @@ impl FileClock {
         self.first_ns.saturating_sub(self.origin_ns)
     }
 
-    /// Takes in the times of a later file on the same clock.
+    /// Extends the range of readings to the end of a later file on the same clock.
     pub fn extend_to(&mut self, later: &Self) {
         self.last_ns = self.last_ns.max(later.last_ns);
     }
 
-    /// `zero_unix_ns` is when the clock read 0, if the file says. A clock that counts from 1970 needs no telling.
+    /// `zero_unix_ns` is when the clock read 0, if the file says. It is ignored for a clock that counts from 1970.
     pub fn set_wall_clock(&mut self, zero_unix_ns: Option<i64>, is_coarse: bool) {
         self.zero_unix_ns = if UNIX_TIMES_NS.contains(&self.first_ns) { Some(0) } else { zero_unix_ns };
         self.is_coarse = is_coarse;
     }
 
-    /// Whether its wall clock was set. That of a board with no battery starts in 1970.
+    /// Whether the machine's wall clock was set. On a board with no battery it starts in 1970.
     pub fn knows_date(&self) -> bool {
         self.zero_unix_ns.is_some_and(|zero| UNIX_TIMES_NS.contains(&zero.saturating_add(self.first_ns)))
     }
 
-    /// Whether it may count from the start of the machine, and so be the clock of other programs and tools too.
+    /// Whether the clock may count from the start of the machine, and so be the clock of other programs and tools too.
     pub fn may_be_uptime(&self) -> bool {
         self.first_ns >= SECOND_NS
     }
@@ -71,7 +71,7 @@ impl FileClock {
         after.max(before).max(0)
     }
 
-    /// Whether the readings alone allow the clocks to be one.
+    /// Whether the two files' readings are close enough to come from one clock.
     pub fn reads_like(&self, other: &Self) -> bool {
         let min_tolerance_ns = match self.format == other.format {
             true => HOUR_NS,

@@ -11,7 +11,7 @@ const MAX_METRICS: usize = 64;
 const MAX_LABELS: usize = 16;
 const MAX_VALUES: usize = 16;
 const MAX_TEXT_BYTES: usize = 128;
-/// Of one batch. Parsing every set would slow an upload whose samples all differ.
+/// The most label sets that are indexed from one batch. Parsing every set would slow an upload whose samples all differ.
 const MAX_LABEL_SETS: usize = 256;
 
 /// Lets a query over many sessions offer choices and rule sessions out without opening them.
@@ -45,12 +45,12 @@ impl SampleIndex {
         }
     }
 
-    /// Whether the samples may have label names that it had no room for.
+    /// Whether the samples may have label names that the index had no room for.
     pub fn may_lack_names(&self) -> bool {
         self.labels.len() == MAX_LABELS
     }
 
-    /// The same for the values of one label.
+    /// Whether the samples may have values of this label that the index had no room for.
     pub fn may_lack_values(&self, name: &str) -> bool {
         self.labels.get(name).map_or(self.may_lack_names(), |values| values.len() == MAX_VALUES)
     }

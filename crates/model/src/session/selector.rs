@@ -5,9 +5,9 @@ use std::str::FromStr;
 use regex::{Regex, RegexBuilder};
 
 const MAX_MATCHERS: usize = 64;
-/// A pattern counts as the first of these sizes that it can be compiled within. A few bytes of text can take the last.
+/// A regular expression is charged the first of these sizes that it compiles within. Even a short one can need the last.
 const PATTERN_SIZES: [usize; 3] = [16 << 10, 128 << 10, 1 << 20];
-/// What the patterns of one selector may count for together.
+/// The most that the regular expressions of one selector may be charged together.
 const MAX_PATTERN_BYTES: usize = 8 << 20;
 
 /// Matches when all of its matchers do. A missing label equals `""`.
@@ -19,7 +19,7 @@ pub struct Selector {
 #[derive(Clone, Debug)]
 pub struct Matcher {
     pub name: String,
-    /// As it was written.
+    /// The matcher as it was written.
     pub text: String,
     test: Test,
     negated: bool,
@@ -28,7 +28,7 @@ pub struct Matcher {
 #[derive(Clone, Debug)]
 enum Test {
     Equals(String),
-    /// With the memory that it counts for.
+    /// A regular expression, and the bytes that it is charged.
     Pattern(Regex, usize),
 }
 
@@ -83,7 +83,7 @@ impl FromStr for Selector {
     }
 }
 
-/// Its errors say what was expected.
+/// An error of the parser is a phrase for what it expected next.
 struct Parser<'a> {
     rest: &'a str,
 }
@@ -182,7 +182,7 @@ impl Parser<'_> {
 fn anchored(pattern: &str) -> Result<Test, String> {
     let build = |bytes: usize| {
         let build = |pattern: &str| RegexBuilder::new(pattern).size_limit(bytes).build();
-        // On its own first, so that `a)|(b` cannot slip out of the anchors.
+        // The pattern is compiled on its own first, so that `a)|(b` cannot slip out of the anchors.
         build(pattern).and_then(|_| build(&format!("^(?s:{pattern})$"))).map(|regex| Test::Pattern(regex, bytes))
     };
     let [small, medium, large] = PATTERN_SIZES;

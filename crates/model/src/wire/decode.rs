@@ -15,7 +15,7 @@ pub const TRACK_KINDS: [TrackKind; 5] =
     [TrackKind::Thread, TrackKind::Fiber, TrackKind::Gpu, TrackKind::Async, TrackKind::Linked];
 pub const SEVERITIES: [Severity; 3] = [Severity::Warning, Severity::Info, Severity::Error];
 
-/// Two bytes on the wire can be a whole record in memory, so they are counted before any is built.
+/// Counts a batch's records without building them, since two bytes on the wire can become a whole record in memory.
 pub fn count_records(mut bytes: &[u8]) -> Result<usize, InputError> {
     let mut records = 0;
     while !bytes.is_empty() {

@@ -1,4 +1,4 @@
-//! The JSON batch, which says names where protobuf says ids. It becomes a self-contained batch.
+//! The JSON form of a batch, which has names where protobuf has ids. It becomes a self-contained batch.
 //!
 //! An unknown field is an error: a misspelt one would otherwise lose its data in silence.
 
@@ -129,7 +129,7 @@ struct JsonSource {
     text: String,
 }
 
-/// Every record is an object, and is at least as long as `{"name":""},`.
+/// An upper bound on the number of records. Each is an object, and is at least as long as `{"name":""},`.
 pub fn count_records(text: &[u8]) -> usize {
     memchr::memchr_iter(b'{', text).count().min(text.len() / 12).min(super::MAX_RECORDS)
 }

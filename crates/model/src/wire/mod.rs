@@ -1,4 +1,4 @@
-//! A batch as bytes: protobuf or JSON, plain, gzip or zstd. The bytes themselves say which.
+//! A batch as bytes: protobuf or JSON, plain or under gzip or zstd. Both are told from the first bytes.
 
 mod decode;
 mod encode;
@@ -19,7 +19,7 @@ pub mod proto {
 }
 
 /// The most events and definitions in one batch.
-pub const MAX_RECORDS: usize = 1 << 20;
+const MAX_RECORDS: usize = 1 << 20;
 /// About what one record takes in memory, as parsed and as an event together.
 const RECORD_BYTES: usize = 400;
 
@@ -39,8 +39,7 @@ pub fn inflate(body: &Bytes, max_bytes: u64) -> Result<Bytes, InputError> {
         _ => return Ok(body.clone()),
     };
     let mut plain = Vec::new();
-    let inflated = decoder.take(max_bytes.saturating_add(1)).read_to_end(&mut plain);
-    inflated.map_err(damaged)?;
+    decoder.take(max_bytes.saturating_add(1)).read_to_end(&mut plain).map_err(damaged)?;
     if plain.len() as u64 > max_bytes {
         return Err(LimitExceeded::bytes("the inflated body", max_bytes, "max-batch-size").into());
     }
@@ -70,7 +69,7 @@ pub fn decode(plain: &[u8]) -> Result<Batch, InputError> {
     Ok(batch)
 }
 
-/// Checks a new batch against the server's limits. A stored one is past this, since limits can be lowered.
+/// Checks a new batch against the server's limits. A stored batch is not checked again, since limits can be lowered.
 ///
 /// Gives the most entries that the batch can add to a catalog.
 pub fn check_limits(batch: &mut Batch, limits: &Limits) -> Result<usize, LimitExceeded> {
@@ -101,7 +100,7 @@ struct UsedIds {
     sets: [IdSet; 4],
 }
 
-/// Senders count from 0, so nearly every id is a bit in `low`.
+/// Most senders count their ids from 0, so small ids are kept as bits and only large ones are hashed.
 #[derive(Default)]
 struct IdSet {
     low: Vec<u64>,

@@ -15,7 +15,7 @@ pub struct Allocation {
     pub address: u64,
     pub bytes: i64,
     pub is_free: bool,
-    /// Where the block was allocated, for a free too: what was never freed is then a sum by stack.
+    /// Where the block was allocated. A free repeats it, so that a sum by stack gives what was never freed.
     pub stack: Vec<SiteId>,
 }
 
@@ -58,7 +58,7 @@ impl Event for Allocation {
     }
 }
 
-/// In this order a free follows its allocation.
+/// This order puts each free right after its allocation.
 impl Spill for Allocation {
     type Key = (CounterId, u64, i64);
 

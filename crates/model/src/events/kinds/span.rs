@@ -23,7 +23,7 @@ pub struct Span {
     pub detail: Option<Box<SpanDetail>>,
 }
 
-/// What most spans lack.
+/// The fields that few spans have. They are boxed to keep a [`Span`] small.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct SpanDetail {
@@ -36,7 +36,7 @@ pub struct SpanDetail {
 }
 
 impl SpanDetail {
-    /// What goes in [`Span::detail`]: nothing, if this says nothing.
+    /// The value for [`Span::detail`], which is `None` if every field is empty.
     pub fn boxed(self) -> Option<Box<Self>> {
         (self != Self::default()).then(|| Box::new(self))
     }
@@ -56,7 +56,7 @@ impl Span {
         Self { depth: Some(depth), self_ns: Some(self_ns), ..self }
     }
 
-    /// For tracks where spans overlap without one being part of another, such as a GPU queue.
+    /// Makes the span a root with no children, for a track such as a GPU queue, where spans overlap without nesting.
     pub fn flat(self) -> Self {
         Self { depth: Some(0), self_ns: self.duration_ns, ..self }
     }
@@ -84,7 +84,7 @@ impl Span {
         self.duration_ns.is_some() && self.self_ns.is_none()
     }
 
-    /// Sorts by track, then time, with a parent ahead of a child that starts with it.
+    /// The key that sorts spans by track, then time, with a parent ahead of a child that starts with it.
     pub fn order(&self) -> (TrackId, Option<i64>, i64, Option<u16>) {
         // Spans with no start keep the order that they came in.
         let Some(start_ns) = self.start_ns else { return (self.track, None, 0, None) };
@@ -105,7 +105,7 @@ pub struct PlainSpan {
 }
 
 impl PlainSpan {
-    /// Code for spans that this is inlined into pays only for the fields that it looks at.
+    /// The full span. Inlining lets the compiler drop the fields that the caller does not read.
     #[inline(always)]
     pub fn on(&self, track: TrackId) -> Span {
         Span::new(track, self.site, self.start_ns, self.duration_ns).nested(self.depth, self.self_ns)
@@ -156,12 +156,8 @@ impl Event for Span {
         let set_attributes = |span: &mut Self, json| span.detail_mut().attributes = Attributes::from_stored(json);
         columns.text("attributes", |span| span.detail.as_ref()?.attributes.to_stored(), set_attributes);
         columns.list("stack", Self::stack, |site| *site, |span, _, site| span.detail_mut().stack.push(site));
-        columns.value(
-            "id",
-            Encoding::Plain,
-            |span| span.detail.as_ref()?.id,
-            |span, id| span.detail_mut().id = Some(id),
-        );
+        let set_id = |span: &mut Self, id| span.detail_mut().id = Some(id);
+        columns.value("id", Encoding::Plain, |span| span.detail.as_ref()?.id, set_id);
         let set_parent_id = |span: &mut Self, id| span.detail_mut().parent_id = Some(id);
         columns.value("parent_id", Encoding::Plain, |span| span.detail.as_ref()?.parent_id, set_parent_id);
     }
