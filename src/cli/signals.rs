@@ -1,4 +1,4 @@
-//! Signals, for commands that are otherwise blocking.
+//! Signal handlers for the blocking commands, which start a small async runtime for them.
 
 use std::io;
 

@@ -26,11 +26,11 @@ pub enum Error {
     Refused {
         /// The HTTP status.
         status: u16,
-        /// The problem document's stable word, such as `not_found`. Empty if something else than Tracedock answered.
+        /// The problem document's code, such as `not_found`. Empty if something other than Tracedock answered.
         code: String,
         /// The cause and the remedy.
         detail: String,
-        /// How long the server asked to be left alone.
+        /// How long the server asked us to wait before trying again.
         retry_after: Option<Duration>,
     },
     /// An argument or an answer makes no sense.
@@ -48,11 +48,16 @@ impl Error {
     }
 
     /// Whether Tracedock itself refused, with one of these codes.
-    pub fn has_code(&self, codes: &[&str]) -> bool {
+    pub(crate) fn has_code(&self, codes: &[&str]) -> bool {
         matches!(self, Self::Refused { code, .. } if codes.contains(&code.as_str()))
     }
 
-    pub(super) fn refusal(response: Response) -> Self {
+    /// Whether the server refused an upload for what it holds, so that keeping it for later is of no use.
+    pub(crate) fn is_bad_upload(&self) -> bool {
+        self.has_code(&["unreadable", "invalid_request"])
+    }
+
+    pub(crate) fn from_response(response: Response) -> Self {
         #[derive(Deserialize)]
         struct Problem {
             code: String,
@@ -77,7 +82,7 @@ impl Error {
     }
 }
 
-/// Seconds, or a date (RFC 9110, section 10.2.3).
+/// The header holds seconds or a date (RFC 9110, section 10.2.3).
 fn parse_retry_after(text: &str) -> Option<Duration> {
     text.parse().map(Duration::from_secs).ok().or_else(|| {
         let date = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(text).ok()?;
@@ -85,6 +90,6 @@ fn parse_retry_after(text: &str) -> Option<Duration> {
     })
 }
 
-pub(super) fn root_cause(error: &dyn std::error::Error) -> String {
+pub(crate) fn root_cause(error: &dyn std::error::Error) -> String {
     error.source().map_or_else(|| error.to_string(), root_cause)
 }

@@ -10,12 +10,13 @@ use reqwest::{Method, Url, redirect};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use crate::error::root_cause;
-use crate::{Error, Session};
+use crate::error::{Error, root_cause};
+use crate::session::Session;
 
+/// Where `tracedock serve` listens unless it is told otherwise.
 pub const DEFAULT_URL: &str = "http://127.0.0.1:8470";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// For an answer to begin, and then for each part of it.
+/// How long to wait for an answer to begin, and then for each part of it.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(300);
 
 /// A connection to a Tracedock server. Its calls block. Clones are cheap and share their connections.
@@ -104,11 +105,11 @@ impl Client {
     }
 
     /// Tells a server that is busy with a long request from one that hangs.
-    pub(super) fn check_health(&self) -> Result<(), Error> {
+    pub(crate) fn check_health(&self) -> Result<(), Error> {
         self.send(self.http.get(format!("{}/healthz", self.url)).timeout(Duration::from_secs(3))).map(drop)
     }
 
-    /// The whole id of the only session whose id starts like this. The URL of a session's page does too.
+    /// The whole id of the only session whose id starts like this. The URL of a session's page is accepted too.
     pub fn resolve(&self, prefix: &str) -> Result<String, Error> {
         #[derive(Deserialize)]
         struct Page {
@@ -133,16 +134,18 @@ impl Client {
         }
     }
 
+    /// Starts a request to any route. `path` is what follows `/api/v1/`.
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
         self.http.request(method, format!("{}/api/v1/{path}", self.url))
     }
 
-    /// Any status but success is an error.
+    /// Sends a request once. Any status but success is an error.
     pub fn send(&self, request: RequestBuilder) -> Result<Response, Error> {
         let response = request.send().map_err(|error| self.unreachable(&error))?;
-        if response.status().is_success() { Ok(response) } else { Err(Error::refusal(response)) }
+        if response.status().is_success() { Ok(response) } else { Err(Error::from_response(response)) }
     }
 
+    /// Sends a request once, and parses its answer.
     pub fn json<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T, Error> {
         let body = self.send(request)?.bytes().map_err(|error| self.unreachable(&error))?;
         serde_json::from_slice(&body).map_err(|error| {
@@ -152,7 +155,7 @@ impl Client {
 
     fn unreachable(&self, error: &reqwest::Error) -> Error {
         let cause = root_cause(error);
-        // rustls's error is wrapped in ways that hide its type.
+        // The text is matched because rustls's error is wrapped in ways that hide its type.
         if cause.contains("certificate") {
             return Error::Invalid(format!("cannot trust {}: {cause}; SSL_CERT_FILE names a private CA", self.url));
         }

@@ -14,24 +14,19 @@
 //! Every call blocks, so use a thread of its own from async code or from a loop that must not wait. Calls that send
 //! try again for 30 seconds while the server is unreachable or busy, and a retry never stores anything twice.
 
+#![warn(missing_docs)]
+
+#[allow(missing_docs, reason = "docs/api.md describes the answers")]
 pub mod api;
 pub mod crypto;
+#[allow(missing_docs, reason = "only the `tracedock` command uses it")]
 pub mod delivery;
 mod error;
 mod http;
-mod request;
+mod send;
 mod session;
-mod stream;
-mod upload;
 
-pub use delivery::outbox::{Outbox, Report};
-pub use delivery::relay::Relay;
-pub use delivery::retry::{Backoff, retry};
-pub use delivery::secrets::{KnownSecrets, Secrets};
-pub use delivery::spool::Spool;
 pub use error::Error;
 pub use http::{Client, DEFAULT_URL};
-pub use request::{Finish, Request};
+pub use send::{Batch, Stream};
 pub use session::{Diagnostic, NewSession, Session, State};
-pub use stream::{Batch, Stream};
-pub use upload::{LocalFile, Upload};

@@ -1,12 +1,22 @@
-//! Streaming events from a program's own code.
+//! Streams events and uploads files from a program's own code. These calls retry, and have no spool.
 
-use jiff::Timestamp;
+use std::io;
+use std::path::Path;
+use std::time::Duration;
+
 use serde::Serialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
 use tracedock_model::SessionId;
 
-use crate::delivery::retry::{PATIENCE, retry};
-use crate::{Client, Error, Finish, NewSession, Request, Session};
+use crate::delivery::files::{LocalFile, Upload};
+use crate::delivery::request::{Finish, Request};
+use crate::delivery::retry::retry;
+use crate::error::Error;
+use crate::http::Client;
+use crate::session::{NewSession, Session};
+
+const RETRY_TIME: Duration = Duration::from_secs(30);
 
 /// Some events, in any order. Times are nanoseconds since the stream began.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -17,7 +27,7 @@ pub struct Batch {
 }
 
 impl Batch {
-    /// With no events.
+    /// A batch with no events.
     pub fn new() -> Self {
         Self::default()
     }
@@ -43,7 +53,7 @@ impl Batch {
 
 /// A live session that takes batches.
 ///
-/// After two minutes without one the server calls it partial, until it is [finished](Self::finish) after all.
+/// After two minutes without a batch the server marks it partial. [Finishing](Self::finish) it later undoes that.
 #[derive(Debug)]
 pub struct Stream {
     client: Client,
@@ -55,9 +65,21 @@ impl Client {
     /// Creates a live session that begins now.
     pub fn stream(&self, session: &NewSession) -> Result<Stream, Error> {
         let id = SessionId::random();
-        let create = Request::Create { id, session: session.clone(), format: None, started_at: Timestamp::now() };
-        retry(PATIENCE, || create.send(self, &[]))?;
+        self.send_with_retries::<IgnoredAny>(&Request::create_now(id, session), &[])?;
         Ok(Stream { client: self.clone(), id, batches: 0 })
+    }
+
+    /// Uploads the files of one run as one session. A folder stands for the files below it.
+    ///
+    /// A damaged file gives a session that is [partial](crate::State::Partial), and only one with nothing readable
+    /// gives an error.
+    pub fn upload(&self, session: &NewSession, paths: &[impl AsRef<Path>]) -> Result<Session, Error> {
+        let files = paths.iter().flat_map(|path| LocalFile::walk(path.as_ref())).collect::<io::Result<_>>()?;
+        self.send_with_retries(&Request::Upload { session: session.clone(), upload: Upload::new(files, None) }, &[])
+    }
+
+    fn send_with_retries<T: DeserializeOwned>(&self, request: &Request, body: &[u8]) -> Result<T, Error> {
+        retry(RETRY_TIME, || request.send(self, body))
     }
 }
 
@@ -75,13 +97,12 @@ impl Stream {
         self.batches += 1;
         let body =
             serde_json::to_vec(batch).map_err(|error| Error::Invalid(format!("the batch is not JSON: {error}")))?;
-        retry(PATIENCE, || request.send(&self.client, &body)).map(drop)
+        self.client.send_with_retries::<IgnoredAny>(&request, &body).map(drop)
     }
 
     /// Ends the session.
     pub fn finish(self) -> Result<Session, Error> {
-        let request =
-            Request::Finish { id: self.id, finish: Finish { batches: Some(self.batches), ..Finish::default() } };
-        Session::from_answer(&retry(PATIENCE, || request.send(&self.client, &[]))?)
+        let finish = Finish { batches: Some(self.batches), ..Finish::default() };
+        self.client.send_with_retries(&Request::Finish { id: self.id, finish }, &[])
     }
 }

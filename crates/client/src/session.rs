@@ -5,17 +5,19 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Error;
+use crate::error::Error;
 
 /// The name and labels that a session starts with.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct NewSession {
+    /// Without one, a session is named after its first file, or `stream`.
     pub name: Option<String>,
+    /// The labels that selectors match.
     pub labels: BTreeMap<String, String>,
 }
 
 impl NewSession {
-    /// With this name. The default is named after its first file, or `stream`.
+    /// A session with this name and no labels.
     pub fn named(name: impl Into<String>) -> Self {
         Self { name: Some(name.into()), ..Self::default() }
     }
@@ -34,21 +36,21 @@ impl NewSession {
 pub struct Session {
     /// A UUID.
     pub id: String,
-    /// What lists call it.
+    /// The name that lists show.
     pub name: String,
-    /// What selectors match.
+    /// The labels that selectors match.
     pub labels: BTreeMap<String, String>,
     /// `tracy`, `stream`, or the format of the uploaded file.
     pub format: String,
-    /// Whether all of it is there.
+    /// Whether it holds all that its source recorded.
     pub state: State,
     /// `finished` for a source that ended properly. `None` while it is live.
     pub end_reason: Option<String>,
-    /// RFC 3339.
+    /// When the server created it, in the form of RFC 3339.
     pub created_at: String,
-    /// `None` where the source has no times.
+    /// The time that it covers. `None` where the source has no times.
     pub duration_ns: Option<i64>,
-    /// The room that it takes on the server.
+    /// The space that it takes on the server.
     pub stored_bytes: u64,
     /// How many events of each kind it holds: `spans`, `messages`, `samples` and so on.
     pub counts: BTreeMap<String, u64>,
@@ -57,6 +59,7 @@ pub struct Session {
 }
 
 impl Session {
+    /// Reads a session from the server's JSON.
     pub fn from_answer(answer: &serde_json::Value) -> Result<Self, Error> {
         Self::deserialize(answer).map_err(|error| Error::Invalid(format!("the server's answer is no session: {error}")))
     }

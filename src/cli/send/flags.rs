@@ -1,21 +1,15 @@
-//! What `run`, `push` and `flush` share: their flags, their summary and their exit statuses.
-
-pub mod flush;
-mod follow;
-pub mod push;
-pub mod run;
-mod writers;
+//! The flags that the sending commands share.
 
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::ensure;
 use clap::Args;
-use serde_json::Value;
-use tracedock_client::{Client, NewSession, Outbox, Report, Session, Spool, State};
+use tracedock_client::NewSession;
+use tracedock_client::delivery::{Delivery, Report};
 use tracedock_model::limits::parse_size;
 
-use super::print;
+use crate::cli::print;
+use crate::cli::remote::Remote;
 use crate::ingest;
 
 #[derive(Args)]
@@ -34,7 +28,7 @@ fn parse_label(text: &str) -> Result<(String, String), &'static str> {
 }
 
 impl Naming {
-    /// It is checked as the server would, since hearing of a bad label after a long run is too late.
+    /// Checks the name and labels as the server would, since hearing of a bad label after a long run is too late.
     pub fn session(&self, defaults: impl IntoIterator<Item = (String, String)>) -> anyhow::Result<NewSession> {
         let labels = defaults.into_iter().chain(self.label.iter().cloned()).collect();
         let new = ingest::NewSession { name: self.name.clone().unwrap_or_default(), labels, ..Default::default() };
@@ -44,31 +38,26 @@ impl Naming {
 }
 
 #[derive(Args)]
-pub struct Delivery {
+pub struct DeliveryFlags {
     /// Where captures wait for the server [default: tracedock/spool in the user's data directory]
     #[arg(long, env = "TRACEDOCK_SPOOL", value_name = "FOLDER")]
     spool: Option<PathBuf>,
 
     /// How long to keep trying a server that takes nothing, once all is captured
     #[arg(long, env = "TRACEDOCK_WAIT", default_value = "10s", value_parser = humantime::parse_duration, value_name = "TIME")]
-    pub wait: Duration,
+    wait: Duration,
+
+    #[command(flatten)]
+    pub remote: Remote,
 }
 
-impl Delivery {
-    pub fn spool_root(&self) -> PathBuf {
-        let data = || dirs::data_local_dir().unwrap_or_else(std::env::temp_dir).join("tracedock").join("spool");
-        self.spool.clone().unwrap_or_else(data)
-    }
-
-    /// A spool that cannot be written is no reason not to go on.
-    pub fn open_outbox(&self, client: &Client, size: &SpoolSize) -> Outbox {
-        let root = self.spool_root();
-        let room = size.room(self);
-        let spool = Spool::create(&root, client.url()).inspect_err(|error| {
-            let root = root.display();
-            print::note(format!("cannot write the spool {root} ({error}), so an outage loses events; set --spool"));
-        });
-        Outbox::new(client.clone(), spool.ok(), room)
+impl DeliveryFlags {
+    /// The result adds nothing to the spool. [`CaptureFlags::connect`] gives one that does.
+    pub fn connect(&self) -> anyhow::Result<Delivery> {
+        let default_root = || dirs::data_local_dir().unwrap_or_else(std::env::temp_dir).join("tracedock/spool");
+        let spool_root = self.spool.clone().unwrap_or_else(default_root);
+        let client = self.remote.connect()?;
+        Ok(Delivery { client, spool_root, max_spool_bytes: 0, max_wait: self.wait, notify: print::note })
     }
 
     /// Says what an outbox could not send, and what became of it.
@@ -81,7 +70,6 @@ impl Delivery {
         }
     }
 
-    /// How to send what is left.
     pub fn flush_advice(&self) -> String {
         match &self.spool {
             Some(folder) => format!("`tracedock flush --spool {}` sends it", folder.display()),
@@ -91,65 +79,17 @@ impl Delivery {
 }
 
 #[derive(Args)]
-pub struct SpoolSize {
+pub struct CaptureFlags {
+    #[command(flatten)]
+    pub delivery: DeliveryFlags,
+
     /// The most that the spool may hold, counting what earlier commands left
     #[arg(long, env = "TRACEDOCK_SPOOL_SIZE", default_value = "2GiB", value_parser = parse_size, value_name = "SIZE")]
     spool_size: u64,
 }
 
-impl SpoolSize {
-    pub fn room(&self, delivery: &Delivery) -> u64 {
-        self.spool_size.saturating_sub(Spool::bytes_in(&delivery.spool_root()))
-    }
-}
-
-/// How a capture came out, as an exit status.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Status {
-    Stored = 0,
-    Empty = 3,
-    Partial = 4,
-    Spooled = 5,
-}
-
-/// Prints a stored session's summary on standard error, and gives its page.
-pub fn summarise(client: &Client, answer: &Value) -> anyhow::Result<(Status, String)> {
-    const MAX_DIAGNOSTICS: usize = 8;
-    let session = Session::from_answer(answer)?;
-    ensure!(session.state != State::Live, "the server did not end session {}", session.id);
-    let time = session.duration_ns.filter(|_| session.state != State::Empty).map(print::duration);
-    let time = time.map(|time| format!(" in {time}")).unwrap_or_default();
-    print::note(format!("{} is {}: {}{time}", print::plain(&session.name), session.state, contents(&session)));
-    let notable: Vec<_> = session.diagnostics.iter().filter(|diagnostic| diagnostic.severity != "info").collect();
-    for diagnostic in notable.iter().take(MAX_DIAGNOSTICS) {
-        print::note(print::plain(&format!("{}: {}", diagnostic.severity, diagnostic.message)));
-    }
-    if notable.len() > MAX_DIAGNOSTICS {
-        print::note(format!("`tracedock show {}` has the other diagnostics", session.id));
-    }
-    let status = match session.state {
-        State::Empty => Status::Empty,
-        State::Partial => Status::Partial,
-        State::Complete | State::Live => Status::Stored,
-    };
-    Ok((status, client.page_url(&session.id)))
-}
-
-/// `1,056 spans, 16 messages`.
-pub fn contents(session: &Session) -> String {
-    let mut counts: Vec<_> = session.counts.iter().filter(|(_, count)| **count > 0).collect();
-    counts.sort_by_key(|(_, count)| std::cmp::Reverse(**count));
-    let describe = |(kind, &count): (&String, &u64)| {
-        let kind = match (count, kind.as_str()) {
-            (1, "dispatches") => "dispatch",
-            (1, kind) => kind.trim_end_matches('s'),
-            (_, kind) => kind,
-        };
-        format!("{} {}", print::count(count), kind.replace('_', " "))
-    };
-    if counts.is_empty() {
-        "no events".to_owned()
-    } else {
-        counts.into_iter().map(describe).collect::<Vec<_>>().join(", ")
+impl CaptureFlags {
+    pub fn connect(&self) -> anyhow::Result<Delivery> {
+        Ok(Delivery { max_spool_bytes: self.spool_size, ..self.delivery.connect()? })
     }
 }

@@ -1,24 +1,24 @@
 //! `tracedock push`.
 
-use std::fs::File;
-use std::io::{self, IsTerminal, Read};
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
-use anyhow::{Context, anyhow, bail, ensure};
+use anyhow::{bail, ensure};
 use clap::Args;
 use clap::builder::FalseyValueParser;
 use indicatif::{ProgressBar, ProgressStyle};
-use jiff::Timestamp;
-use serde_json::{Value, json};
-use tempfile::NamedTempFile;
-use tracedock_client::{Client, Error, Finish, LocalFile, NewSession, Request, Spool, Upload, retry};
-use tracedock_model::Diagnostic;
+use rustix::process::Signal;
+use serde_json::json;
+use tracedock_client::Client;
+use tracedock_client::delivery::{self, EndConditions, GrowingFile, Pushed, StoredSession};
 
-use super::follow::{Ends, Follower};
-use super::{Delivery, Naming, SpoolSize, Status, summarise};
-use crate::cli::print;
-use crate::cli::remote::Remote;
+use super::flags::{CaptureFlags, Naming};
+use super::summary::{Status, summarise};
+use crate::cli::{print, signals};
 
 #[derive(Args)]
 pub struct Push {
@@ -37,160 +37,98 @@ pub struct Push {
     #[arg(short, long, env = "TRACEDOCK_FOLLOW", value_parser = FalseyValueParser::new())]
     follow: bool,
 
-    #[command(flatten)]
-    ends: Ends,
+    /// With --follow, end when this process has exited
+    #[arg(long, env = "TRACEDOCK_PID", requires = "follow", value_parser = clap::value_parser!(i32).range(1..))]
+    pid: Option<i32>,
+
+    /// With --follow, end when the file has not grown for this long
+    #[arg(long, env = "TRACEDOCK_IDLE", requires = "follow", value_parser = humantime::parse_duration, value_name = "TIME")]
+    idle: Option<Duration>,
 
     #[command(flatten)]
-    delivery: Delivery,
-
-    #[command(flatten)]
-    spool_size: SpoolSize,
-
-    #[command(flatten)]
-    remote: Remote,
+    flags: CaptureFlags,
 }
 
 impl Push {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        let client = self.remote.connect()?;
+        let delivery = self.flags.connect()?;
         let session = self.naming.session([])?;
         ensure!(!self.files.is_empty() || !io::stdin().is_terminal(), "name a file or a folder, or pipe a trace in");
         let paths = if self.files.is_empty() { vec![PathBuf::from("-")] } else { self.files.clone() };
+        let push =
+            delivery::Push { delivery: &delivery, session, format: self.format.clone(), progress: progress_bar() };
         let status = match &*paths {
-            [path] if self.follow => self.follow(&client, session, path)?,
+            [path] if self.follow => self.follow(push, path)?,
             _ if self.follow => bail!("--follow takes one file; start a push for each"),
-            paths => {
-                let mut files = Vec::new();
-                let mut copies = Vec::new();
-                for path in paths {
-                    match open_pipe(path)? {
-                        Some(mut pipe) => {
-                            let mut copy = NamedTempFile::new()?;
-                            let bytes = io::copy(&mut pipe, &mut copy).context("cannot copy the pipe to a file")?;
-                            let path = copy.path().to_owned();
-                            files.push(LocalFile::whole(None, path, bytes));
-                            copies.push(copy);
-                        }
-                        None => files.extend(LocalFile::find(path)?),
-                    }
-                }
-                ensure!(!files.is_empty(), "{} holds no files", paths[0].display());
-                let folder = paths.first().filter(|path| path.is_dir()).and_then(|path| path.canonicalize().ok());
-                let name = session.name.or_else(|| Some(folder?.file_name()?.to_string_lossy().into_owned()));
-                self.upload(&client, NewSession { name, ..session }, files)?
-            }
+            paths => self.report(&delivery.client, push.send(paths)?)?,
         };
         Ok(ExitCode::from(status as u8))
     }
 
-    fn follow(&self, client: &Client, session: NewSession, path: &Path) -> anyhow::Result<Status> {
+    fn follow(&self, push: delivery::Push, path: &Path) -> anyhow::Result<Status> {
         ensure!(!path.is_dir(), "--follow takes a file, and {} is a folder", path.display());
-        let follower = Follower::start(path, open_pipe(path)?, &self.ends)?;
-        let name = session.name.or_else(|| follower.file_name());
-        let session = NewSession { name, ..session };
+        let runtime = signals::runtime()?;
+        let is_stopped = Arc::new(AtomicBool::new(false));
+        // Opening a named pipe waits for its writer, and until then a signal must end the process as usual.
+        let file =
+            GrowingFile::open(path, EndConditions { pid: self.pid, idle: self.idle, is_stopped: is_stopped.clone() })?;
+        signals::catch(&runtime, &[Signal::INT, Signal::TERM], move |signal| {
+            // A second signal means that the user will not wait for the server.
+            if is_stopped.swap(true, Ordering::SeqCst) {
+                std::process::exit(128 + signal.as_raw());
+            }
+        })?;
+        let client = &push.delivery.client;
         let mut status = Status::Stored;
-        loop {
-            let outcome = match follower.stream(client, &session, self.format.as_deref()) {
-                Ok(answer) => self.report(client, &answer)?,
-                Err(error) if error.has_code(&["unreadable", "invalid_request"]) => return Err(error.into()),
-                Err(_) => {
-                    let files = vec![follower.whole_file()?];
-                    return match follower.loss() {
-                        Some(loss) => self.upload_cut(client, session, files, loss),
-                        None => self.upload(client, session, files),
-                    };
+        let uploaded = push.follow(&file, |stored| {
+            let latest = self.report_stored(client, &stored)?;
+            status = if status == Status::Stored { latest } else { status };
+            anyhow::Ok(())
+        })?;
+        uploaded.map_or(Ok(status), |pushed| self.report(client, pushed))
+    }
+
+    fn report(&self, client: &Client, pushed: Pushed) -> anyhow::Result<Status> {
+        let flags = &self.flags.delivery;
+        let (id, status) = match pushed {
+            Pushed::Stored(stored) => return self.report_stored(client, &stored),
+            Pushed::Spooled(cause) => {
+                print::note(cause);
+                print::note(format!("the upload is spooled; {}", flags.flush_advice()));
+                (None, Status::Spooled)
+            }
+            Pushed::Incomplete { id, loss, report } => {
+                flags.explain(&report);
+                if let Some(stored) = report.sessions.first() {
+                    return self.report_stored(client, stored);
                 }
-            };
-            status = if status == Status::Stored { outcome } else { status };
-            if !follower.take_replacement() {
-                return Ok(status);
+                print::note(print::plain(&loss.message));
+                (Some(id), Status::Partial)
             }
-            print::note(format!("{} was started anew, so a new session follows it", path.display()));
-        }
-    }
-
-    fn upload(&self, client: &Client, session: NewSession, files: Vec<LocalFile>) -> anyhow::Result<Status> {
-        let style = ProgressStyle::with_template("{wide_bar} {bytes} of {total_bytes}, {bytes_per_sec}, {eta} left")?;
-        let mut upload = Upload::new(files, self.format.clone());
-        // It draws only on a terminal.
-        upload.progress = ProgressBar::new(0).with_style(style);
-        let request = Request::Upload { session: session.clone(), upload: upload.clone() };
-        let answer = retry(self.delivery.wait, || request.send(client, &[]));
-        upload.progress.finish_and_clear();
-
-        // A file can be pushed again once the token is right, but what came through a pipe exists only here.
-        let is_only_copy = upload.files.iter().any(|file| file.name.is_none());
-        match answer {
-            Ok(answer) => self.report(client, &answer),
-            Err(error)
-                if error.is_transient() || (is_only_copy && !error.has_code(&["unreadable", "invalid_request"])) =>
-            {
-                self.spool(client, session, upload, is_only_copy).map_err(|why| anyhow!("{error}; {why}"))?;
-                self.report_spooled(&error)
-            }
-            Err(error) => Err(error.into()),
-        }
-    }
-
-    /// One request could not say that the files are cut short, so this takes three, as a run does.
-    fn upload_cut(
-        &self,
-        client: &Client,
-        session: NewSession,
-        files: Vec<LocalFile>,
-        loss: Diagnostic,
-    ) -> anyhow::Result<Status> {
-        let outbox = self.delivery.open_outbox(client, &self.spool_size);
-        let id = outbox.create(session, None, Timestamp::now());
-        outbox.files(id, Upload::new(files, self.format.clone()));
-        outbox.finish(id, Finish::because(loss.clone()));
-        let report = outbox.close(self.delivery.wait, |_| false);
-        self.delivery.explain(&report);
-        if let Some(answer) = report.sessions.first() {
-            return self.report(client, answer);
-        }
-        print::note(print::plain(&loss.message));
-        if self.remote.json {
+        };
+        if flags.remote.json {
             print::json(&json!({"id": id, "state": "spooled"}))?;
         }
-        Ok(Status::Partial)
-    }
-
-    fn spool(&self, client: &Client, session: NewSession, mut upload: Upload, needs_copy: bool) -> Result<(), String> {
-        let root = self.delivery.spool_root();
-        let unwritable = |error: io::Error| format!("the spool {} cannot be written: {error}", root.display());
-        let mut room = self.spool_size.room(&self.delivery);
-        let spool = Spool::create(&root, client.url()).map_err(unwritable)?;
-        if !spool.adopt(&mut upload, &mut room) && needs_copy {
-            spool.discard();
-            return Err("the spool has no room for what came through the pipe (--spool-size)".to_owned());
-        }
-        spool.write("0", &Request::Upload { session, upload }, &[]).and_then(|()| spool.sync()).map_err(unwritable)
-    }
-
-    fn report(&self, client: &Client, answer: &Value) -> anyhow::Result<Status> {
-        let (status, page) = summarise(client, answer)?;
-        if self.remote.json { print::json(answer) } else { print::line(page) }?;
         Ok(status)
     }
 
-    fn report_spooled(&self, cause: &Error) -> anyhow::Result<Status> {
-        print::note(cause);
-        print::note(format!("the upload is spooled; {}", self.delivery.flush_advice()));
-        if self.remote.json {
-            print::json(&json!({"id": null, "state": "spooled"}))?;
-        }
-        Ok(Status::Spooled)
+    fn report_stored(&self, client: &Client, stored: &StoredSession) -> anyhow::Result<Status> {
+        let status = summarise(&stored.session)?;
+        let page = client.page_url(&stored.session.id);
+        if self.flags.delivery.remote.json { print::json(&stored.json) } else { print::line(page) }?;
+        Ok(status)
     }
 }
 
-/// Opens what can be read only once.
-fn open_pipe(path: &Path) -> anyhow::Result<Option<Box<dyn Read + Send>>> {
-    if path == Path::new("-") {
-        return Ok(Some(Box::new(io::stdin())));
-    }
-    if path.metadata().is_ok_and(|metadata| !metadata.is_file() && !metadata.is_dir()) {
-        return Ok(Some(Box::new(File::open(path).with_context(|| format!("cannot read {}", path.display()))?)));
-    }
-    Ok(None)
+/// The bar is drawn only on a terminal, and is cleared when the result is dropped.
+fn progress_bar() -> delivery::Progress {
+    let style = ProgressStyle::with_template("{wide_bar} {bytes} of {total_bytes}, {bytes_per_sec}, {eta} left");
+    let bar = ProgressBar::new(0).with_style(style.expect("the template is valid"));
+    Arc::new(move |sent_bytes, total_bytes| {
+        if sent_bytes == 0 {
+            bar.reset();
+            bar.set_length(total_bytes);
+        }
+        bar.set_position(sent_bytes);
+    })
 }

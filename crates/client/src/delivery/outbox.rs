@@ -1,7 +1,7 @@
 //! A queue of requests that a thread of its own sends in order.
 //!
-//! Every request goes through the spool, so a command that is killed loses nothing that it had queued. Where the spool
-//! has no room or cannot be written, a little memory stands in, and a source that outruns the server waits for it. No
+//! Every request goes through the spool, so a command that is killed loses nothing that it had queued. If the spool is
+//! full or cannot be written, a few requests are held in memory, and a source that outruns the server waits for it. No
 //! source waits for a server that has stopped taking requests.
 
 use std::collections::{BTreeMap, VecDeque};
@@ -10,21 +10,27 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use serde_json::Value;
 use tracedock_model::{Diagnostic, DiagnosticCode, SessionId};
 
-use super::refusals::{Courier, Settled};
-use crate::{Backoff, Client, Finish, NewSession, Request, Spool, Upload};
+use super::files::Upload;
+use super::request::{Finish, Request, StoredSession};
+use super::retry::Backoff;
+use super::sender::{Outcome, Sender};
+use super::settings::Delivery;
+use super::spool::Spool;
+use crate::error::Error;
+use crate::http::Client;
+use crate::session::NewSession;
 
 const MAX_MEMORY_BYTES: u64 = 16 << 20;
 /// With no room left, how long a source waits for a request that the server is working on, and for one that has failed.
-/// The source may be a program that is exiting.
+/// Both are short because the source may be a program that is exiting.
 const MAX_WAIT_FOR_ANSWER: Duration = Duration::from_secs(10);
 const MAX_WAIT_FOR_RETRY: Duration = Duration::from_secs(3);
 /// The least that a file takes on disk. Counting it also bounds the length of the queue.
 const MIN_ENTRY_BYTES: u64 = 4096;
-/// Well within the two minutes after which the server gives up on a quiet stream.
-const HEARTBEAT: Duration = Duration::from_secs(20);
+/// An empty batch is sent this often, since the server ends a stream that is quiet for two minutes.
+const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(20);
 
 #[derive(Clone)]
 pub struct Outbox(Arc<Shared>);
@@ -40,15 +46,15 @@ struct Shared {
 struct Queue {
     entries: VecDeque<Entry>,
     added: u64,
-    settled: u64,
+    removed: u64,
     /// Since when a source has waited for room without the server taking anything.
     stalled_since: Option<Instant>,
-    disk_room: u64,
+    free_disk_bytes: u64,
     memory_bytes: u64,
     /// How many batches each unfinished session has.
     batches: BTreeMap<SessionId, u64>,
-    /// Why the first entry failed, and whether waiting can help.
-    trouble: Option<(String, bool)>,
+    /// Why the last attempt to send the first entry failed.
+    error: Option<Error>,
     is_closed: bool,
     report: Report,
 }
@@ -57,14 +63,14 @@ struct Queue {
 struct Entry {
     name: String,
     bytes: u64,
-    /// For one that is not on disk.
-    held: Option<Arc<(Request, Vec<u8>)>>,
+    /// The request and its body, if they are not in the spool.
+    in_memory: Option<Arc<(Request, Vec<u8>)>>,
 }
 
+/// What became of an outbox's requests.
 #[derive(Default)]
 pub struct Report {
-    /// The sessions that ended, as the server describes them.
-    pub sessions: Vec<Value>,
+    pub sessions: Vec<StoredSession>,
     /// What was given up, and why.
     pub failures: Vec<String>,
     /// Why the rest is still in the spool.
@@ -74,15 +80,21 @@ pub struct Report {
 }
 
 impl Outbox {
-    /// `room` is how many bytes it may add to the spool.
-    pub fn new(client: Client, spool: Option<Spool>, room: u64) -> Self {
-        Self::start(client, spool, Queue { disk_room: room, ..Queue::default() })
+    /// If the spool cannot be written, the user is told and the outbox works without one.
+    pub fn open(delivery: &Delivery) -> Self {
+        let Delivery { client, spool_root, notify, .. } = delivery;
+        let queue = Queue { free_disk_bytes: delivery.free_spool_bytes(), ..Queue::default() };
+        let spool = Spool::create(spool_root, client.url()).inspect_err(|error| {
+            let root = spool_root.display();
+            notify(format!("cannot write the spool {root} ({error}), so an outage loses events; set --spool"));
+        });
+        Self::start(client.clone(), spool.ok(), queue)
     }
 
-    /// Sends what an earlier command left.
-    pub fn resume(client: Client, spool: Spool) -> io::Result<Self> {
-        let entries = spool.names()?.into_iter().map(|name| Entry { name, bytes: 0, held: None }).collect();
-        Ok(Self::start(client, Some(spool), Queue { entries, ..Queue::default() }))
+    /// Sends the requests with these names, which an earlier command left in `spool`.
+    pub(super) fn resume(client: Client, spool: Spool, names: Vec<String>) -> Self {
+        let entries = names.into_iter().map(|name| Entry { name, bytes: 0, in_memory: None }).collect();
+        Self::start(client, Some(spool), Queue { entries, ..Queue::default() })
     }
 
     fn start(client: Client, spool: Option<Spool>, queue: Queue) -> Self {
@@ -94,30 +106,26 @@ impl Outbox {
 
     pub fn create(&self, session: NewSession, format: Option<&str>, started_at: Timestamp) -> SessionId {
         let id = SessionId::random();
-        let mut queue = self.0.lock();
-        self.0.add(
-            &mut queue,
-            Request::Create { id, session, format: format.map(str::to_owned), started_at },
-            &[],
-            true,
-        );
+        let format = format.map(str::to_owned);
+        let queue = &mut *self.0.lock();
+        self.0.add(queue, Request::Create { id, session, format, started_at }, &[], true);
         queue.batches.insert(id, 0);
         if let Some(spool) = &self.0.spool {
             let loss = Diagnostic::loss(DiagnosticCode::RelayStopped, "tracedock was killed before the run ended");
-            // Without it, the session of a killed command ends when the server tires of waiting.
-            spool.write(&last_resort(id), &Request::Finish { id, finish: Finish::because(loss) }, &[]).ok();
+            // If this cannot be written, the session of a killed command ends by the server's timeout.
+            spool.write(&fallback_finish_name(id), &Request::Finish { id, finish: Finish::because(loss) }, &[]).ok();
         }
         id
     }
 
-    /// Says whether there was room. A vital batch always has room, so it must be one of few.
-    pub fn batch(&self, id: SessionId, body: &[u8], is_vital: bool) -> bool {
+    /// Says whether the batch was queued. A vital batch is queued whatever the limits, so there must be few of them.
+    pub(super) fn batch(&self, id: SessionId, body: &[u8], is_vital: bool) -> bool {
         let mut queue = self.0.lock();
         while !self.0.add_batch(&mut queue, id, body, is_vital) {
-            let max_wait = match queue.trouble {
+            let max_wait = match &queue.error {
                 _ if queue.is_closed => return false,
                 None => MAX_WAIT_FOR_ANSWER,
-                Some((_, may_pass)) if may_pass => MAX_WAIT_FOR_RETRY,
+                Some(error) if error.is_transient() => MAX_WAIT_FOR_RETRY,
                 Some(_) => return false,
             };
             if queue.stalled_since.get_or_insert_with(Instant::now).elapsed() >= max_wait {
@@ -128,14 +136,14 @@ impl Outbox {
         true
     }
 
-    pub fn has_spool(&self) -> bool {
+    pub(super) fn has_spool(&self) -> bool {
         self.0.spool.is_some()
     }
 
     pub fn files(&self, id: SessionId, mut upload: Upload) {
         let queue = &mut *self.0.lock();
         if let Some(spool) = &self.0.spool {
-            spool.adopt(&mut upload, &mut queue.disk_room);
+            spool.copy_files(&mut upload, &mut queue.free_disk_bytes);
         }
         self.0.add(queue, Request::Files { id, upload }, &[], true);
     }
@@ -144,37 +152,37 @@ impl Outbox {
         let mut queue = self.0.lock();
         let finish = Finish { batches: queue.batches.remove(&id), ..finish };
         self.0.add(&mut queue, Request::Finish { id, finish }, &[], true);
-        let is_spooled = queue.entries.back().is_some_and(|entry| entry.held.is_none());
+        let is_spooled = queue.entries.back().is_some_and(|entry| entry.in_memory.is_none());
         if let Some(spool) = self.0.spool.as_ref().filter(|_| is_spooled) {
-            spool.remove(&last_resort(id));
+            spool.remove(&fallback_finish_name(id));
         }
     }
 
-    /// Waits until all is sent, the server has taken nothing for `max_wait`, or `is_interrupted` says so. That is told
-    /// for how long the server has taken nothing.
+    /// Waits until all is sent, the server has taken nothing for `max_wait`, or `is_interrupted` returns true. Its
+    /// argument is how long the server has taken nothing. A slow server is waited for while it answers health checks.
     pub fn close(&self, max_wait: Duration, is_interrupted: impl Fn(Duration) -> bool) -> Report {
         let mut queue = self.0.lock();
-        let mut settled = queue.settled;
-        let mut progress_at = Instant::now();
-        let mut settled_at = progress_at;
+        let mut removed = queue.removed;
+        let mut alive_at = Instant::now();
+        let mut removed_at = alive_at;
         let held_up_by = loop {
-            if settled != queue.settled {
-                settled = queue.settled;
-                progress_at = Instant::now();
-                settled_at = progress_at;
+            if removed != queue.removed {
+                removed = queue.removed;
+                alive_at = Instant::now();
+                removed_at = alive_at;
             }
-            let is_late = progress_at.elapsed() >= max_wait;
-            match &queue.trouble {
+            let is_late = alive_at.elapsed() >= max_wait;
+            match &queue.error {
                 _ if queue.entries.is_empty() => break None,
-                Some((cause, may_pass)) if is_late || !may_pass => break Some(cause.clone()),
-                _ if is_interrupted(settled_at.elapsed()) => break Some("sending was interrupted".to_owned()),
+                Some(error) if is_late || !error.is_transient() => break Some(error.to_string()),
+                _ if is_interrupted(removed_at.elapsed()) => break Some("sending was interrupted".to_owned()),
                 None if is_late => {
                     drop(queue);
                     let health = self.0.client.check_health();
                     queue = self.0.lock();
-                    progress_at = Instant::now();
+                    alive_at = Instant::now();
                     if let Err(error) = health
-                        && settled == queue.settled
+                        && removed == queue.removed
                     {
                         break Some(error.to_string());
                     }
@@ -186,7 +194,7 @@ impl Outbox {
         queue.is_closed = true;
         self.0.changed.notify_all();
 
-        let mut has_loss = queue.entries.iter().any(|entry| entry.held.is_some());
+        let mut has_loss = queue.entries.iter().any(|entry| entry.in_memory.is_some());
         match &self.0.spool {
             Some(spool) if held_up_by.is_none() => spool.discard(),
             Some(spool) => has_loss |= spool.sync().is_err(),
@@ -197,7 +205,7 @@ impl Outbox {
 }
 
 /// The name of the request that ends a session whose command was killed. It sorts after all numbers.
-fn last_resort(id: SessionId) -> String {
+fn fallback_finish_name(id: SessionId) -> String {
     format!("last-{id}")
 }
 
@@ -220,10 +228,10 @@ impl Shared {
     fn add(&self, queue: &mut Queue, request: Request, body: &[u8], is_vital: bool) -> bool {
         let name = format!("{:012}", queue.added);
         let mut bytes = MIN_ENTRY_BYTES.max(body.len() as u64);
-        let spool = self.spool.as_ref().filter(|_| is_vital || bytes <= queue.disk_room);
-        let held = if spool.is_some_and(|spool| spool.write(&name, &request, body).is_ok()) {
-            bytes = bytes.min(queue.disk_room);
-            queue.disk_room -= bytes;
+        let spool = self.spool.as_ref().filter(|_| is_vital || bytes <= queue.free_disk_bytes);
+        let in_memory = if spool.is_some_and(|spool| spool.write(&name, &request, body).is_ok()) {
+            bytes = bytes.min(queue.free_disk_bytes);
+            queue.free_disk_bytes -= bytes;
             None
         } else if is_vital || self.has_memory_for(queue, bytes) {
             queue.memory_bytes += bytes;
@@ -232,46 +240,47 @@ impl Shared {
             return false;
         };
         queue.added += 1;
-        queue.entries.push_back(Entry { name, bytes, held });
+        queue.entries.push_back(Entry { name, bytes, in_memory });
         self.changed.notify_all();
         true
     }
 
     fn has_memory_for(&self, queue: &Queue, bytes: u64) -> bool {
-        // What is held for a server that stays away is lost unseen, and what is spooled after it would lack its names.
-        let is_safe = queue.trouble.is_none() || self.spool.is_none();
+        // If the server stays away, a batch in memory is lost uncounted, and later spooled ones lack the names in it.
+        let is_safe = queue.error.is_none() || self.spool.is_none();
         is_safe && (queue.memory_bytes + bytes <= MAX_MEMORY_BYTES || queue.entries.is_empty())
     }
 
     fn send_all(&self) {
-        let home_url = self.spool.as_ref().map_or(self.client.url(), |spool| &spool.url);
-        let mut courier = Courier::new(self.client.clone(), home_url.to_owned());
+        let intended_url = self.spool.as_ref().map_or(self.client.url(), |spool| &spool.url);
+        let mut sender = Sender::new(self.client.clone(), intended_url.to_owned());
         let mut backoff = Backoff::default();
-        let mut beat_at = Instant::now();
-        while let Some(entry) = self.next(&mut beat_at) {
-            let outcome = match self.load(&entry) {
-                Ok((request, body)) => courier.deliver(request, &body),
-                Err(error) => Ok(Settled::Failed(format!("a spooled request is damaged and was dropped: {error}"))),
+        let mut heartbeat_at = Instant::now();
+        while let Some(entry) = self.next(&mut heartbeat_at) {
+            let attempt = match self.load(&entry) {
+                Ok((request, body)) => sender.send(request, &body),
+                Err(error) => Ok(Outcome::Failed(format!("a spooled request is damaged and was dropped: {error}"))),
             };
-            match outcome {
-                Ok(settled) => {
+            match attempt {
+                Ok(outcome) => {
                     backoff = Backoff::default();
-                    self.settle(&entry, settled);
+                    self.remove_first(&entry, outcome);
                 }
                 Err(error) => {
-                    self.lock().trouble = Some((error.to_string(), error.is_transient()));
-                    std::thread::sleep(backoff.pause(&error));
+                    let pause = backoff.pause(&error);
+                    self.lock().error = Some(error);
+                    std::thread::sleep(pause);
                 }
             }
         }
     }
 
     /// Waits for an entry, and keeps the unfinished sessions alive meanwhile.
-    fn next(&self, beat_at: &mut Instant) -> Option<Entry> {
+    fn next(&self, heartbeat_at: &mut Instant) -> Option<Entry> {
         let mut queue = self.lock();
         while !queue.is_closed {
-            if queue.trouble.is_none() && beat_at.elapsed() >= HEARTBEAT {
-                *beat_at = Instant::now();
+            if queue.error.is_none() && heartbeat_at.elapsed() >= HEARTBEAT_INTERVAL {
+                *heartbeat_at = Instant::now();
                 for id in queue.batches.keys().copied().collect::<Vec<_>>() {
                     self.add_batch(&mut queue, id, b"{}", false);
                 }
@@ -279,38 +288,38 @@ impl Shared {
             if let Some(entry) = queue.entries.front() {
                 return Some(entry.clone());
             }
-            queue = self.wait(queue, HEARTBEAT.saturating_sub(beat_at.elapsed()));
+            queue = self.wait(queue, HEARTBEAT_INTERVAL.saturating_sub(heartbeat_at.elapsed()));
         }
         None
     }
 
     fn load(&self, entry: &Entry) -> io::Result<(Request, Vec<u8>)> {
-        match &entry.held {
-            Some(held) => Ok((**held).clone()),
-            None => self.spool.as_ref().expect("an entry that is not held is spooled").read(&entry.name),
+        match &entry.in_memory {
+            Some(in_memory) => Ok((**in_memory).clone()),
+            None => self.spool.as_ref().expect("an entry is in memory or in the spool").read(&entry.name),
         }
     }
 
-    fn settle(&self, entry: &Entry, settled: Settled) {
+    fn remove_first(&self, entry: &Entry, outcome: Outcome) {
         let mut queue = self.lock();
         if queue.is_closed {
             return;
         }
         match &self.spool {
-            Some(spool) if entry.held.is_none() => {
+            Some(spool) if entry.in_memory.is_none() => {
                 spool.remove(&entry.name);
-                queue.disk_room += entry.bytes;
+                queue.free_disk_bytes += entry.bytes;
             }
             _ => queue.memory_bytes -= entry.bytes,
         }
         queue.entries.pop_front();
-        queue.settled += 1;
-        queue.trouble = None;
+        queue.removed += 1;
+        queue.error = None;
         queue.stalled_since = None;
-        match settled {
-            Settled::Quietly => {}
-            Settled::Ended(session) => queue.report.sessions.push(session),
-            Settled::Failed(cause) => queue.report.failures.push(cause),
+        match outcome {
+            Outcome::Nothing => {}
+            Outcome::Ended(session) => queue.report.sessions.push(*session),
+            Outcome::Failed(cause) => queue.report.failures.push(cause),
         }
         self.changed.notify_all();
     }

@@ -5,25 +5,26 @@ use std::sync::Arc;
 
 use tracedock_model::{Batch, Diagnostic, DiagnosticCode, SessionId, Sink, Stopped, wire};
 
-use crate::{Outbox, Secrets};
+use super::outbox::Outbox;
+use super::secrets::Secrets;
 
 const ZSTD_LEVEL: i32 = 1;
 
-/// A sink that waits only for a server that is taking what it is sent. What finds no room in the outbox otherwise is
-/// dropped and counted, and the source goes on, so that the capture resumes when the server does.
+/// A sink that masks and compresses batches and queues them in an outbox. If the outbox is full and the server takes
+/// nothing, events are dropped and counted. The source goes on, so that the capture resumes when the server does.
 pub struct Relay {
     outbox: Outbox,
     id: SessionId,
     secrets: Arc<Secrets>,
-    /// All but the events of the batches that were dropped. Events that were not dropped may need these names.
-    owed: Batch,
+    /// What the dropped batches held besides events. It goes with the next batch, whose events may need these names.
+    unsent: Batch,
     dropped_events: u64,
-    has_content: bool,
-    has_loss: bool,
+    relayed: Relayed,
     has_masked: bool,
 }
 
 /// What a relay knows of its session without asking the server.
+#[derive(Default)]
 pub struct Relayed {
     pub has_content: bool,
     pub has_loss: bool,
@@ -31,8 +32,8 @@ pub struct Relayed {
 
 impl Relay {
     pub fn new(outbox: Outbox, id: SessionId, secrets: Arc<Secrets>) -> Self {
-        let owed = Batch::default();
-        Self { outbox, id, secrets, owed, dropped_events: 0, has_content: false, has_loss: false, has_masked: false }
+        let unsent = Batch::default();
+        Self { outbox, id, secrets, unsent, dropped_events: 0, relayed: Relayed::default(), has_masked: false }
     }
 
     pub fn close(mut self) -> Relayed {
@@ -44,50 +45,49 @@ impl Relay {
             };
             let count = self.dropped_events;
             let message = format!("{cause} while the server took nothing, so {count} events were dropped; {remedy}");
-            self.owed.diagnostics.push(Diagnostic::loss(DiagnosticCode::SpoolFull, message).times(self.dropped_events));
+            self.unsent.diagnostics.push(Diagnostic::loss(DiagnosticCode::SpoolFull, message).times(count));
         }
         if self.has_masked {
-            self.owed
-                .diagnostics
-                .push(Diagnostic::info(DiagnosticCode::SecretsMasked, "secrets in the events were replaced by stars"));
+            let message = "secrets in the events were replaced by stars";
+            self.unsent.diagnostics.push(Diagnostic::info(DiagnosticCode::SecretsMasked, message));
         }
-        let last = take(&mut self.owed);
+        let last = take(&mut self.unsent);
         if !last.is_empty() {
-            self.offer(&last, true);
+            self.enqueue(&last, true);
         }
-        Relayed { has_content: self.has_content, has_loss: self.has_loss }
+        self.relayed
     }
 
-    fn offer(&mut self, batch: &Batch, is_vital: bool) -> bool {
+    fn enqueue(&mut self, batch: &Batch, is_vital: bool) -> bool {
         let mut plain = wire::encode(batch);
         self.has_masked |= self.secrets.mask_data(&mut plain);
         let body = zstd::bulk::compress(&plain, ZSTD_LEVEL).unwrap_or(plain);
-        let is_taken = self.outbox.batch(self.id, &body, is_vital);
-        self.has_content |= is_taken && batch.has_content();
-        self.has_loss |= batch.diagnostics.first_loss().is_some();
-        is_taken
+        let is_queued = self.outbox.batch(self.id, &body, is_vital);
+        self.relayed.has_content |= is_queued && batch.has_content();
+        self.relayed.has_loss |= batch.diagnostics.first_loss().is_some();
+        is_queued
     }
 }
 
 impl Sink for Relay {
     fn write(&mut self, batch: &mut Batch) -> Result<(), Stopped> {
-        let owed = take(&mut self.owed);
-        batch.tracks.splice(..0, owed.tracks);
-        batch.sites.splice(..0, owed.sites);
-        batch.counters.splice(..0, owed.counters);
-        batch.metrics.splice(..0, owed.metrics);
-        batch.diagnostics.extend(owed.diagnostics.iter().cloned());
-        batch.metadata = owed.metadata.into_iter().chain(take(&mut batch.metadata)).collect();
+        let unsent = take(&mut self.unsent);
+        batch.tracks.splice(..0, unsent.tracks);
+        batch.sites.splice(..0, unsent.sites);
+        batch.counters.splice(..0, unsent.counters);
+        batch.metrics.splice(..0, unsent.metrics);
+        batch.diagnostics.extend(unsent.diagnostics.iter().cloned());
+        batch.metadata = unsent.metadata.into_iter().chain(take(&mut batch.metadata)).collect();
         if batch.open_spans.is_none() {
-            batch.open_spans = owed.open_spans;
-            batch.open_intervals = owed.open_intervals;
+            batch.open_spans = unsent.open_spans;
+            batch.open_intervals = unsent.open_intervals;
         }
-        batch.started_at_unix_ns = batch.started_at_unix_ns.or(owed.started_at_unix_ns);
-        batch.duration_ns = batch.duration_ns.max(owed.duration_ns);
+        batch.started_at_unix_ns = batch.started_at_unix_ns.or(unsent.started_at_unix_ns);
+        batch.duration_ns = batch.duration_ns.max(unsent.duration_ns);
 
-        if !batch.is_empty() && !self.offer(batch, false) {
+        if !batch.is_empty() && !self.enqueue(batch, false) {
             self.dropped_events += batch.len() as u64;
-            self.owed = Batch {
+            self.unsent = Batch {
                 tracks: take(&mut batch.tracks),
                 sites: take(&mut batch.sites),
                 counters: take(&mut batch.counters),
@@ -105,7 +105,7 @@ impl Sink for Relay {
         Ok(())
     }
 
-    /// What was written is in the spool already, and on its way.
+    /// There is nothing to commit, since `write` has put each batch in the outbox.
     fn commit(&mut self) -> Result<(), Stopped> {
         Ok(())
     }

@@ -2,39 +2,25 @@
 
 use jiff::Timestamp;
 use reqwest::Method;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tracedock_model::{Diagnostic, Metadata, SessionId};
 
-use crate::upload::LONG_TIMEOUT;
-use crate::{Client, Error, NewSession, Upload};
+use super::files::{LONG_TIMEOUT, Upload};
+use crate::error::Error;
+use crate::http::Client;
+use crate::session::{NewSession, Session};
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// Its JSON form is stored in the spool, so the names here and in the types that it holds must not change.
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Request {
-    Create {
-        id: SessionId,
-        session: NewSession,
-        format: Option<String>,
-        started_at: Timestamp,
-    },
-    /// The only one with a body.
-    Batch {
-        id: SessionId,
-        number: u64,
-    },
-    Files {
-        id: SessionId,
-        upload: Upload,
-    },
-    Finish {
-        id: SessionId,
-        finish: Finish,
-    },
-    Upload {
-        session: NewSession,
-        upload: Upload,
-    },
+    Create { id: SessionId, session: NewSession, format: Option<String>, started_at: Timestamp },
+    Batch { id: SessionId, number: u64 },
+    Files { id: SessionId, upload: Upload },
+    Finish { id: SessionId, finish: Finish },
+    Upload { session: NewSession, upload: Upload },
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -53,9 +39,30 @@ impl Finish {
     }
 }
 
+/// The answer to a request that ends a session.
+#[derive(Deserialize)]
+#[serde(try_from = "Value")]
+pub struct StoredSession {
+    pub session: Session,
+    /// The whole answer, with the fields that [`Session`] leaves out.
+    pub json: Value,
+}
+
+impl TryFrom<Value> for StoredSession {
+    type Error = serde_json::Error;
+
+    fn try_from(json: Value) -> Result<Self, Self::Error> {
+        Ok(Self { session: Session::deserialize(&json)?, json })
+    }
+}
+
 impl Request {
-    /// Makes one attempt and gives the server's answer.
-    pub fn send(&self, client: &Client, body: &[u8]) -> Result<Value, Error> {
+    pub fn create_now(id: SessionId, session: &NewSession) -> Self {
+        Self::Create { id, session: session.clone(), format: None, started_at: Timestamp::now() }
+    }
+
+    /// Makes one attempt and gives the server's answer. Only a batch has a `body`.
+    pub fn send<T: DeserializeOwned>(&self, client: &Client, body: &[u8]) -> Result<T, Error> {
         let post = |path: &str| client.request(Method::POST, path);
         match self {
             Self::Create { id, session: NewSession { name, labels }, format, started_at } => {

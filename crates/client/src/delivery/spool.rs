@@ -8,11 +8,12 @@ use std::io::{self, BufReader, ErrorKind, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-use crate::{LocalFile, Request, Upload};
+use super::files::{LocalFile, Upload};
+use super::request::Request;
 
-/// The file that is locked. It holds the URL of the server that the requests were meant for.
-const OWNER: &str = "server";
-const REQUEST: &str = ".request";
+/// It also holds the URL of the server that the requests were meant for.
+const LOCK_FILE: &str = "server";
+const REQUEST_SUFFIX: &str = ".request";
 
 pub struct Spool {
     folder: PathBuf,
@@ -24,13 +25,13 @@ impl Spool {
     pub fn create(root: &Path, url: &str) -> io::Result<Self> {
         let name = format!("{}-{}", jiff::Timestamp::now().as_millisecond(), uuid::Uuid::new_v4().simple());
         let folder = std::path::absolute(root)?.join(name);
-        // Captures can hold secrets.
+        // Only the owner may read the folder, since captures can hold secrets.
         DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
-        // A flush must never find the file before it is locked.
-        let mut owner = tempfile::NamedTempFile::new_in(&folder)?;
-        owner.as_file().lock()?;
-        owner.write_all(url.as_bytes())?;
-        Ok(Self { _lock: owner.persist(folder.join(OWNER))?, folder, url: url.to_owned() })
+        // The file gets its name after it is locked, so that a flush never takes a running command's folder.
+        let mut lock = tempfile::NamedTempFile::new_in(&folder)?;
+        lock.as_file().lock()?;
+        lock.write_all(url.as_bytes())?;
+        Ok(Self { _lock: lock.persist(folder.join(LOCK_FILE))?, folder, url: url.to_owned() })
     }
 
     /// Every command's folder, oldest first.
@@ -48,7 +49,7 @@ impl Spool {
 
     /// Takes over one of [`Self::folders`], unless a command that still runs has it.
     pub fn claim(folder: PathBuf) -> io::Result<Option<Self>> {
-        let lock = match File::options().read(true).write(true).open(folder.join(OWNER)) {
+        let lock = match File::options().read(true).write(true).open(folder.join(LOCK_FILE)) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             opened => opened?,
         };
@@ -59,19 +60,20 @@ impl Spool {
         }
     }
 
-    /// How much all commands have there. What vanishes while it is counted takes no room.
+    /// The size of all commands' folders. A file that vanishes meanwhile is not counted.
     pub fn bytes_in(root: &Path) -> u64 {
         let folders = Self::folders(root).unwrap_or_default();
         let files = folders.iter().filter_map(|folder| folder.read_dir().ok()).flatten();
         files.filter_map(|file| Some(file.ok()?.metadata().ok()?.len())).sum()
     }
 
-    pub fn is_empty(&self) -> io::Result<bool> {
-        Ok(self.names()?.is_empty())
-    }
-
+    /// The names of the requests, in the order in which they are to be sent.
     pub fn names(&self) -> io::Result<Vec<String>> {
-        Ok(names_in(&self.folder)?.iter().filter_map(|name| name.strip_suffix(REQUEST)).map(str::to_owned).collect())
+        Ok(names_in(&self.folder)?
+            .iter()
+            .filter_map(|name| name.strip_suffix(REQUEST_SUFFIX))
+            .map(str::to_owned)
+            .collect())
     }
 
     /// The request appears whole or not at all, whenever the process is killed.
@@ -92,33 +94,30 @@ impl Spool {
     }
 
     pub fn remove(&self, name: &str) {
-        // One that stays is sent again, which is harmless.
+        // A request that cannot be removed is sent again, which is harmless.
         fs::remove_file(self.path(name)).ok();
     }
 
-    /// Copies the files here as far as `room` goes, so that the next run may overwrite them. The others are sent from
-    /// where they are, if they have not changed by then. Says whether all were copied.
-    pub fn adopt(&self, upload: &mut Upload, room: &mut u64) -> bool {
-        let mut adopt = |file: &mut LocalFile| {
+    /// Copies the files here while `free_bytes` last, so that the next run may overwrite the originals. The others are
+    /// sent from where they are, if they have not changed by then. Says whether all were copied.
+    pub fn copy_files(&self, upload: &mut Upload, free_bytes: &mut u64) -> bool {
+        let mut has_copied_all = true;
+        for file in &mut upload.files {
             let copy = self.folder.join(format!("{}.file", uuid::Uuid::new_v4().simple()));
-            match (file.bytes <= *room).then(|| copy_contents(file, &copy)) {
-                Some(Ok(bytes)) => {
-                    *file = LocalFile::whole(file.name.take(), copy, bytes);
-                    *room = room.saturating_sub(bytes);
-                    true
-                }
-                _ => {
-                    // A copy that failed may have left a part, or nothing.
-                    fs::remove_file(copy).ok();
-                    file.modified = file.path.metadata().and_then(|metadata| metadata.modified()).ok();
-                    false
-                }
+            if file.bytes <= *free_bytes && copy_contents(file, &copy).is_ok() {
+                *free_bytes -= file.bytes;
+                *file = LocalFile::whole(file.name.take(), copy, file.bytes);
+            } else {
+                // A copy that failed may have left a part, or nothing.
+                fs::remove_file(copy).ok();
+                file.modified = file.path.metadata().and_then(|metadata| metadata.modified()).ok();
+                has_copied_all = false;
             }
-        };
-        upload.files.iter_mut().map(&mut adopt).filter(|is_copied| !is_copied).count() == 0
+        }
+        has_copied_all
     }
 
-    /// Makes what is here outlast a power cut.
+    /// Writes the folder through to the disk, so that it outlasts a power cut.
     pub fn sync(&self) -> io::Result<()> {
         for name in names_in(&self.folder)? {
             File::open(self.folder.join(name))?.sync_all()?;
@@ -127,12 +126,12 @@ impl Spool {
     }
 
     pub fn discard(&self) {
-        // The next flush removes what stays.
+        // If this fails, the next flush removes the folder.
         fs::remove_dir_all(&self.folder).ok();
     }
 
     fn path(&self, name: &str) -> PathBuf {
-        self.folder.join(format!("{name}{REQUEST}"))
+        self.folder.join(format!("{name}{REQUEST_SUFFIX}"))
     }
 }
 

@@ -1,18 +1,18 @@
-//! The words of a command, with those of the scripts that it hands to a shell.
+//! Splits and quotes a command as a shell would.
 
 /// Stands for each of a shell's `;`, `&`, `|` and brackets. It ends a program's options too.
-pub const BREAK: &str = "--";
+const SEPARATOR: &str = "--";
 pub const APPEND: &str = ">>";
 
-/// Nothing is expanded, so a word with a variable in it names no file.
-pub fn of(command: &[String]) -> Vec<String> {
+/// Replaces the script of each `sh -c` by its words. Variables are not expanded.
+pub fn flatten(command: &[String]) -> Vec<String> {
     let takes_script = |word: &str| {
         word.strip_prefix('-').is_some_and(|flags| flags.ends_with('c') && flags.chars().all(char::is_alphabetic))
     };
     let mut words = Vec::new();
     for (index, word) in command.iter().enumerate() {
         if index > 0 && takes_script(&command[index - 1]) {
-            words.extend(of(&split(word)));
+            words.extend(flatten(&split(word)));
         } else {
             words.push(word.clone());
         }
@@ -33,12 +33,15 @@ fn split(script: &str) -> Vec<String> {
                     word.get_or_insert_default().push(escaped);
                 }
             }
-            (None, '\'' | '"') => (quote, word) = (Some(letter), word.or(Some(String::new()))),
+            (None, '\'' | '"') => {
+                quote = Some(letter);
+                word.get_or_insert_default();
+            }
             (None, '>') if letters.next_if_eq(&'>').is_some() => {
                 words.extend(word.take().into_iter().chain([APPEND.to_owned()]));
             }
             (None, ';' | '&' | '|' | '(' | ')' | '\n') => {
-                words.extend(word.take().into_iter().chain([BREAK.to_owned()]))
+                words.extend(word.take().into_iter().chain([SEPARATOR.to_owned()]))
             }
             (None, ' ' | '\t' | '<' | '>') => words.extend(word.take()),
             _ => word.get_or_insert_default().push(letter),
@@ -46,6 +49,21 @@ fn split(script: &str) -> Vec<String> {
     }
     words.extend(word);
     words
+}
+
+/// The command as one would type it into a shell, cut where it would crowd out the rest of the metadata.
+pub fn quote(words: &[String]) -> String {
+    const MAX_BYTES: usize = 32 << 10;
+    let quote = |word: &String| {
+        let is_plain = !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "_-+=/.,:@%".contains(c));
+        if is_plain { word.clone() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+    };
+    let command = words.iter().map(quote).collect::<Vec<_>>().join(" ");
+    if command.len() > MAX_BYTES {
+        format!("{}…", &command[..command.floor_char_boundary(MAX_BYTES)])
+    } else {
+        command
+    }
 }
 
 #[cfg(test)]
@@ -56,6 +74,6 @@ mod tests {
         let command = ["bash", "-lc", script, "l m"].map(str::to_owned);
         let words =
             ["bash", "-lc", "a", "b cd\"", "e f", "", "--", "g", ">>", "h", "--", "--", "sh", "-ec", "i", "j k", "l m"];
-        assert_eq!(super::of(&command), words);
+        assert_eq!(super::flatten(&command), words);
     }
 }

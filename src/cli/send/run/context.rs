@@ -1,12 +1,12 @@
-//! Where a run happens and what it runs. Of the environment only the variables named here are recorded.
+//! What a run takes from its surroundings: labels, and secrets to mask. Only the variables named here are recorded.
 
 use std::process::{Command, Stdio};
 
-use tracedock_client::{KnownSecrets, Secrets};
+use tracedock_client::delivery::{KnownSecrets, Secrets};
 
 use super::command_line;
 
-/// GitHub Actions, GitLab, Buildkite, CircleCI, Azure Pipelines, Bitbucket, Travis and Jenkins.
+/// The variables of GitHub Actions, GitLab, Buildkite, CircleCI, Azure Pipelines, Bitbucket, Travis and Jenkins.
 const COMMIT_VARIABLES: &[&str] = &[
     "GITHUB_SHA",
     "CI_COMMIT_SHA",
@@ -38,12 +38,12 @@ pub fn host() -> String {
 }
 
 /// `host`, `commit` and `branch`, as far as they are known. A CI checkout often has no branch, or no git.
-pub fn labels() -> impl Iterator<Item = (String, String)> {
+pub fn labels() -> Vec<(String, String)> {
     let commit = git(&["rev-parse", "--verify", "--quiet", "HEAD"]).or_else(|| variable(COMMIT_VARIABLES));
     let branch = git(&["symbolic-ref", "--quiet", "HEAD"]).or_else(|| variable(BRANCH_VARIABLES));
     let branch = branch.map(|name| name.trim_start_matches("refs/heads/").trim_start_matches("origin/").to_owned());
     let labels = [("host", Some(host())), ("commit", commit), ("branch", branch)];
-    labels.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?)))
+    labels.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect()
 }
 
 fn git(arguments: &[&str]) -> Option<String> {
@@ -62,21 +62,6 @@ pub fn secrets(token: Option<&str>, command: &[String]) -> Secrets {
     for (name, value) in std::env::vars_os() {
         known.add_variable(&name.to_string_lossy(), &value.to_string_lossy());
     }
-    known.add_arguments(&command_line::of(command));
+    known.add_arguments(&command_line::flatten(command));
     known.build()
-}
-
-/// The command as one would type it into a shell, cut where it would crowd out the rest of the metadata.
-pub fn quote(words: &[String]) -> String {
-    const MAX_BYTES: usize = 32 << 10;
-    let quote = |word: &String| {
-        let is_plain = !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "_-+=/.,:@%".contains(c));
-        if is_plain { word.clone() } else { format!("'{}'", word.replace('\'', r"'\''")) }
-    };
-    let command = words.iter().map(quote).collect::<Vec<_>>().join(" ");
-    if command.len() > MAX_BYTES {
-        format!("{}…", &command[..command.floor_char_boundary(MAX_BYTES)])
-    } else {
-        command
-    }
 }

@@ -10,15 +10,15 @@ use crate::cli::print;
 
 /// A signal this soon after the program's end may be the one that ended it, since a terminal and `timeout` signal us
 /// both. It sets no deadline for the sending.
-const ECHO_TIME: Duration = Duration::from_millis(500);
+const SAME_SIGNAL_WINDOW: Duration = Duration::from_millis(500);
 /// How long sending may go on after a signal.
-const SENDING_TIME: Duration = Duration::from_secs(3);
-/// How long after that the process exits, whatever it is stuck on. The spool then has what is needed to end its sessions.
-const EXIT_TIME: Duration = Duration::from_millis(1500);
+const SENDING_TIMEOUT: Duration = Duration::from_secs(3);
+/// This long after the deadline for sending, the process exits whatever it is stuck on. A flush then ends its sessions.
+const EXIT_TIMEOUT: Duration = Duration::from_millis(1500);
 /// How long any other wait lasts once a signal has asked for the end.
-const HURRIED_WAIT: Duration = Duration::from_secs(2);
+const MAX_WAIT_AFTER_SIGNAL: Duration = Duration::from_secs(2);
 /// A program that ends this soon after a signal was ended by it. One that ran on had another use for it.
-const SHUTDOWN_TIME: Duration = Duration::from_secs(30);
+const MAX_SHUTDOWN_TIME: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Default)]
 pub struct Interrupts(Arc<Mutex<State>>);
@@ -39,10 +39,10 @@ impl Interrupts {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Says whether the signal is for the program.
+    /// Notes a signal, and says whether to pass it on to the program.
     pub fn receive(&self, signal: Signal) -> bool {
         let mut state = self.state();
-        // A hang-up leaves nobody who waits for us, so the capture is still sent.
+        // After SIGHUP nobody is waiting for us, so the capture is sent without hurry.
         let asks_to_stop = matches!(signal, Signal::INT | Signal::QUIT | Signal::TERM);
         if asks_to_stop {
             state.stop_signal = Some((signal, Instant::now()));
@@ -57,8 +57,8 @@ impl Interrupts {
             return false;
         }
         print::note_later("sending the capture; interrupt again to leave it in the spool".to_owned());
-        if exited_at.elapsed() >= ECHO_TIME {
-            state.set_deadline(SENDING_TIME, signal);
+        if exited_at.elapsed() >= SAME_SIGNAL_WINDOW {
+            state.set_deadline(SENDING_TIMEOUT, signal);
         }
         false
     }
@@ -66,30 +66,30 @@ impl Interrupts {
     pub fn note_program_ended(&self) {
         let mut state = self.state();
         state.exited_at = Some(Instant::now());
-        state.stop_signal.take_if(|(_, at)| at.elapsed() > SHUTDOWN_TIME);
+        state.stop_signal.take_if(|(_, at)| at.elapsed() > MAX_SHUTDOWN_TIME);
     }
 
-    /// Only printing is left, which a reader that takes nothing can hold up.
+    /// Printing the summary can block on a full pipe, so after a signal it gets a deadline too.
     pub fn note_sending_ended(&self) {
         let mut state = self.state();
         state.has_sending_ended = true;
         if let Some((signal, _)) = state.stop_signal {
-            state.set_deadline(SENDING_TIME, signal);
+            state.set_deadline(SENDING_TIMEOUT, signal);
         }
     }
 
-    /// Whether to give up a wait of the run's own, for background processes or for a reader, that has taken this long.
-    pub fn has_waited_enough(&self, waited: Duration) -> bool {
+    /// Whether to stop waiting for background processes, or for the reader of our output, after this long.
+    pub fn should_stop_waiting(&self, waited: Duration) -> bool {
         let state = self.state();
-        state.sending_deadline.is_some() || (state.stop_signal.is_some() && waited >= HURRIED_WAIT)
+        state.sending_deadline.is_some() || (state.stop_signal.is_some() && waited >= MAX_WAIT_AFTER_SIGNAL)
     }
 
     /// Whether to leave the rest in the spool, when the server has taken nothing for `idle`.
-    pub fn is_out_of_time(&self, idle: Duration) -> bool {
+    pub fn should_stop_sending(&self, idle: Duration) -> bool {
         let state = self.state();
-        // Whoever interrupts can do so again, but `timeout` and service managers terminate only once.
+        // A user can press Ctrl-C again, but `timeout` and service managers send SIGTERM only once.
         let is_terminated = state.stop_signal.is_some_and(|(signal, _)| signal != Signal::INT);
-        (is_terminated && idle >= SENDING_TIME)
+        (is_terminated && idle >= SENDING_TIMEOUT)
             || state.sending_deadline.is_some_and(|deadline| Instant::now() >= deadline)
     }
 }
@@ -98,7 +98,7 @@ impl State {
     fn set_deadline(&mut self, time_left: Duration, signal: Signal) {
         self.sending_deadline = Some(Instant::now() + time_left);
         std::thread::spawn(move || {
-            std::thread::sleep(time_left + EXIT_TIME);
+            std::thread::sleep(time_left + EXIT_TIMEOUT);
             std::process::exit(128 + signal.as_raw());
         });
     }

@@ -1,16 +1,12 @@
-//! `tracedock run`.
+//! `tracedock run`: starts a program, captures its Tracy events and its profilers' files, and reports the result.
 
-mod causes;
-mod channel;
 mod collect;
 mod command_line;
 mod context;
-mod destination;
 mod interrupts;
 mod output;
-mod output_relay;
-mod profiler_paths;
 mod program;
+mod sessions;
 mod supervisor;
 mod system;
 mod tracy;
@@ -24,21 +20,22 @@ use anyhow::Context;
 use clap::builder::FalseyValueParser;
 use clap::{Args, ValueHint};
 use collect::Collector;
-use destination::{Capture, Destination};
 use jiff::Timestamp;
 pub use output::KEPT_OUTPUT_BYTES;
 use program::Program;
 use rustix::process::Signal;
 use serde_json::json;
+use sessions::{Capture, Sessions};
 pub use supervisor::supervise;
 pub use system::OpenSocket;
-use tracedock_client::{Client, Report};
+use tracedock_client::Client;
+use tracedock_client::delivery::{Outbox, Report};
 use tracedock_model::{Diagnostic, DiagnosticCode};
-use tracy::{Captures, Settings, existing_sockets};
+use tracy::{Settings, existing_sockets};
 
-use super::{Delivery, Naming, SpoolSize, Status, summarise};
+use super::flags::{CaptureFlags, Naming};
+use super::summary::{Status, summarise};
 use crate::cli::read::check::{CANNOT_TELL, Checker, GateFlags};
-use crate::cli::remote::Remote;
 use crate::cli::{print, signals};
 
 #[derive(Args)]
@@ -64,13 +61,7 @@ pub struct Run {
     tracy_port: Option<u16>,
 
     #[command(flatten)]
-    delivery: Delivery,
-
-    #[command(flatten)]
-    spool_size: SpoolSize,
-
-    #[command(flatten)]
-    remote: Remote,
+    flags: CaptureFlags,
 
     #[command(flatten)]
     gate: GateFlags,
@@ -82,7 +73,7 @@ pub struct Run {
 
 impl Run {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        // Hearing of a bad budget after a long run is too late.
+        // The gate's flags are checked first, since hearing of a bad budget after a long run is too late.
         let checker = match self.gate.are_given.then(|| Checker::new(&self.gate)).transpose() {
             Ok(checker) => checker,
             Err(error) => {
@@ -91,75 +82,76 @@ impl Run {
             }
         };
         let runtime = signals::runtime()?;
-        // Were this signal left ignored, as a parent may have it, no child's exit status could be had.
+        // Our parent may have left this signal ignored, and the kernel would then discard our children's exit statuses.
         signals::catch(&runtime, &[Signal::CHILD], drop)?;
-        let client = self.remote.connect()?;
-        let words: Vec<_> = self.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
-        let secrets = Arc::new(context::secrets(self.remote.token(), &words));
-        let facts_of_run: Vec<_> = context::labels().collect();
-        let mut session = self.naming.session(facts_of_run.clone())?;
-        let is_given = |value: &&mut String| facts_of_run.iter().all(|(_, fact)| fact != *value);
-        for text in session.name.iter_mut().chain(session.labels.values_mut().filter(is_given)) {
+        let delivery = self.flags.connect()?;
+        let remote = &self.flags.delivery.remote;
+        let arguments: Vec<_> = self.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
+        let secrets = Arc::new(context::secrets(remote.token(), &arguments));
+        let own_labels = context::labels();
+        let mut template = self.naming.session(own_labels.clone())?;
+        // The labels that we found are not masked, since a commit's hash may also be the value of a secret's variable.
+        let is_from_user = |value: &&mut String| own_labels.iter().all(|(_, own)| own != *value);
+        for text in template.name.iter_mut().chain(template.labels.values_mut().filter(is_from_user)) {
             *text = secrets.mask_label(text);
         }
-        let outbox = self.delivery.open_outbox(&client, &self.spool_size);
-        let collector = Collector::new(&self.collect, &words);
+        let sessions = Sessions { client: delivery.client.clone(), outbox: Outbox::open(&delivery), template, secrets };
+        let collector = Collector::new(&self.collect, &arguments);
         let settings = Settings::new(self.tracy_port).context("cannot find a free port")?;
 
         let old_sockets = existing_sockets();
         let started_at = Timestamp::now();
         let program = Program::start(&self.command, &settings.environment(), !self.no_output, &runtime)
             .context("cannot start the process that supervises the program")?;
-        let destination = Destination { client: client.clone(), outbox: outbox.clone(), session, secrets };
-        let tracy = Captures::start(program.supervisor.clone(), &settings, old_sockets, destination.clone());
+        let (finder, captured) = sessions.capture_tracy(program.supervisor.clone(), settings.fixed_port, old_sockets);
         let ended = program.wait();
-        let left_running = program.linger(self.linger, || tracy.is_capturing());
-        let (mut captures, findings) = tracy.finish();
+        let left_running = program.linger(self.linger, || finder.is_serving());
+        let findings = finder.finish();
+        let mut captures: Vec<_> = captured.try_iter().collect();
         let interrupts = program.interrupts.clone();
         let output = program.finish();
 
-        let mut notes: Vec<_> = findings.diagnostics.iter().cloned().chain(ended.trouble.clone()).collect();
-        notes.extend(left_running);
-        let mut collected = collector.collect(&destination.secrets);
-        // A run that captured nothing at all has a diagnostic of its own.
+        // Every session of the run gets these diagnostics.
+        let mut shared: Vec<_> = findings.diagnostics.iter().cloned().chain(ended.error.clone()).collect();
+        shared.extend(left_running);
+        let mut collected = collector.collect(&sessions.secrets);
+        // A run that captured nothing at all has a diagnostic of its own, so missing files are not listed too.
         if !captures.is_empty() || !collected.files.is_empty() {
             collected.diagnostics.append(&mut collected.missing);
         }
         if captures.is_empty() || !collected.files.is_empty() {
-            let mut causes = output.causes();
-            causes.append(&mut collected.diagnostics);
+            let mut diagnostics = output.known_errors();
+            diagnostics.append(&mut collected.diagnostics);
             if collected.files.is_empty() && findings.diagnostics.is_empty() {
-                causes.extend(causes::of_empty_run(&ended, &collected.absence, collector.remedy()));
+                diagnostics.extend(ended.explain_empty_run(&collected.absence, collector.remedy()));
             }
-            captures.push(destination.add_files(&words[0], started_at, collected.files, causes));
+            captures.push(sessions.add_files(&arguments[0], started_at, collected.files, diagnostics));
         } else {
-            notes.extend(collected.diagnostics);
+            shared.extend(collected.diagnostics);
             if !self.collect.is_empty() {
-                notes.push(Diagnostic::warning(
-                    DiagnosticCode::NothingCollected,
-                    format!("the run wrote {}", collected.absence),
-                ));
+                let message = format!("the run wrote {}", collected.absence);
+                shared.push(Diagnostic::warning(DiagnosticCode::NothingCollected, message));
             }
         }
 
-        let mut facts = output.metadata(&destination.secrets);
-        facts.insert("command".to_owned(), context::quote(&destination.secrets.mask_arguments(&words)).into());
+        let mut metadata = output.metadata(&sessions.secrets);
+        metadata.insert("command".to_owned(), command_line::quote(&sessions.secrets.mask_arguments(&arguments)).into());
         for capture in &mut captures {
-            destination.finish(capture, ended.status, &facts, &notes);
+            sessions.finish(capture, ended.status, &metadata, &shared);
         }
-        let report = outbox.close(self.delivery.wait, |idle| interrupts.is_out_of_time(idle));
+        let report = sessions.outbox.close(delivery.max_wait, |idle| interrupts.should_stop_sending(idle));
         interrupts.note_sending_ended();
-        if self.remote.json && (self.no_output || !output.is_empty()) {
+        if remote.json && (self.no_output || !output.is_empty()) {
             // The program may have left its last line open. The exit status matters more than a failure here.
             print::line("").ok();
         }
-        let stored = self.report(&client, &captures, &report);
+        let stored = self.report(&delivery.client, &captures, &report);
         let status = if findings.diagnostics.is_empty() { stored } else { Status::Partial };
-        let is_our_doing = |failure: &u8| findings.has_killed && i32::from(*failure) == 128 + Signal::KILL.as_raw();
-        let status = ended.failure().filter(|failure| !is_our_doing(failure)).unwrap_or(status as u8);
+        let is_our_kill = |failure: &u8| findings.has_killed && i32::from(*failure) == 128 + Signal::KILL.as_raw();
+        let status = ended.failure().filter(|failure| !is_our_kill(failure)).unwrap_or(status as u8);
         let ids: Vec<_> = captures.iter().map(|capture| capture.id.to_string()).collect();
         Ok(ExitCode::from(match checker {
-            Some(checker) if status == 0 => checker.check_run(&client, &ids, self.remote.json),
+            Some(checker) if status == 0 => checker.check_run(&delivery.client, &ids, remote.json),
             Some(_) => {
                 print::note("the run is not checked, since it failed or its capture is not whole on the server");
                 status
@@ -170,7 +162,7 @@ impl Run {
 
     fn report(&self, client: &Client, captures: &[Capture], report: &Report) -> Status {
         let statuses: Vec<_> = captures.iter().map(|capture| self.report_capture(client, capture, report)).collect();
-        self.delivery.explain(report);
+        self.flags.delivery.explain(report);
         if statuses.iter().all(|status| *status == Status::Empty) {
             return Status::Empty;
         }
@@ -182,14 +174,14 @@ impl Run {
 
     fn report_capture(&self, client: &Client, capture: &Capture, report: &Report) -> Status {
         let id = capture.id.to_string();
-        let answer = report.sessions.iter().find(|session| session["id"] == id.as_str());
-        if self.remote.json {
+        let stored = report.sessions.iter().find(|stored| stored.session.id == id);
+        if self.flags.delivery.remote.json {
             let state = if report.held_up_by.is_some() { "spooled" } else { "deleted" };
             // The exit status matters more than a standard output that has failed.
-            print::line(answer.unwrap_or(&json!({"id": id, "state": state}))).ok();
+            print::line(stored.map_or(&json!({"id": id, "state": state}), |stored| &stored.json)).ok();
         }
-        if let Some(Ok((status, page))) = answer.map(|answer| summarise(client, answer)) {
-            print::note(page);
+        if let Some(Ok(status)) = stored.map(|stored| summarise(&stored.session)) {
+            print::note(client.page_url(&id));
             return status;
         }
         for diagnostic in &capture.finish.diagnostics {

@@ -1,31 +1,38 @@
 //! Makes the sessions of a run, and hands them to the outbox with their secrets masked.
 
+use std::collections::HashSet;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::ExitStatus;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tracedock_client::{Client, Finish, LocalFile, NewSession, Outbox, Relay, Secrets, Upload};
+use tracedock_client::delivery::{Finish, LocalFile, Outbox, Relay, Secrets, Upload};
+use tracedock_client::{Client, NewSession};
 use tracedock_model::limits::Limits;
 use tracedock_model::{Diagnostic, Metadata, SessionId};
 use tracedock_tracy::{Connection, Stop};
 
 use super::context;
+use super::supervisor::Supervisor;
+use super::tracy::{Finder, Search};
 use crate::cli::print;
-use crate::cli::send::Status;
+use crate::cli::send::summary::Status;
+
+/// This is about how long an on-demand program runs unrecorded, and how long a short one waits at exit.
+const SEARCH_PAUSE: Duration = Duration::from_millis(5);
 
 #[derive(Clone)]
-pub struct Destination {
+pub struct Sessions {
     pub client: Client,
     pub outbox: Outbox,
     /// The labels of every session, and the name if the user gave one.
-    pub session: NewSession,
+    pub template: NewSession,
     pub secrets: Arc<Secrets>,
 }
 
-/// A session of this run, before the server has had its say.
+/// A session of this run, as far as it is known without the server's answer.
 pub struct Capture {
     pub id: SessionId,
     pub finish: Finish,
@@ -33,15 +40,31 @@ pub struct Capture {
     pub expected: Status,
 }
 
-impl Destination {
-    /// Records a Tracy program until its capture ends.
-    pub fn capture(&self, connection: Connection, stop: &Stop) -> Capture {
+impl Sessions {
+    /// Captures each Tracy program below the supervisor into a session, which arrives on the channel when it has ended.
+    pub fn capture_tracy(
+        &self,
+        supervisor: Arc<Supervisor>,
+        fixed_port: Option<u16>,
+        old_sockets: HashSet<u32>,
+    ) -> (Arc<Finder>, mpsc::Receiver<Capture>) {
+        let search = Search { root: supervisor.pid, fixed_port, old_sockets, pause: SEARCH_PAUSE };
+        let sessions = self.clone();
+        let (sender, receiver) = mpsc::channel();
+        let finder = Finder::start(search, move |mut connection, stop| {
+            let _lease = connection.welcome.on_demand.then(|| supervisor.keep_connected(&mut connection));
+            sender.send(sessions.capture(connection, stop)).expect("the run waits for its captures");
+        });
+        (finder, receiver)
+    }
+
+    fn capture(&self, connection: Connection, stop: &Stop) -> Capture {
         let program = &connection.welcome.program;
         let id = self.create(program, Some("tracy"), Timestamp::now());
         print::note_later(format!("capturing {} at {}", print::plain(program), self.client.page_url(&id.to_string())));
 
         let mut relay = Relay::new(self.outbox.clone(), id, self.secrets.clone());
-        // A program that is silent is stopped in a debugger. The finder says when one has died.
+        // There is no timeout, since a silent program may be stopped in a debugger. The finder says when one has died.
         let ending = connection.capture(&mut relay, &Limits::default(), Duration::MAX, stop).ending;
         let relayed = relay.close();
         let expected = match (relayed.has_content, relayed.has_loss) {
@@ -61,7 +84,7 @@ impl Destination {
         files: Vec<LocalFile>,
         diagnostics: Vec<Diagnostic>,
     ) -> Capture {
-        // A whole command line that was given as one word has its secrets on both sides of the last slash.
+        // Masking comes first: if a whole command line was given as one word, its last slash may be within a secret.
         let program = self.secrets.mask_label(program);
         let id = self.create(&Path::new(&program).file_name().unwrap_or_default().to_string_lossy(), None, started_at);
         let mut finish = Finish { diagnostics, ..Finish::default() };
@@ -74,22 +97,22 @@ impl Destination {
     }
 
     fn create(&self, program: &str, format: Option<&str>, started_at: Timestamp) -> SessionId {
-        let name = self.session.name.clone().unwrap_or_else(|| self.secrets.mask_label(program));
-        self.outbox.create(NewSession { name: Some(name), ..self.session.clone() }, format, started_at)
+        let name = self.template.name.clone().unwrap_or_else(|| self.secrets.mask_label(program));
+        self.outbox.create(NewSession { name: Some(name), ..self.template.clone() }, format, started_at)
     }
 
-    /// Ends a session with what holds for the whole run.
-    pub fn finish(&self, capture: &mut Capture, status: ExitStatus, facts: &Metadata, notes: &[Diagnostic]) {
+    /// Ends a session with the status, metadata and diagnostics of the whole run.
+    pub fn finish(&self, capture: &mut Capture, status: ExitStatus, metadata: &Metadata, shared: &[Diagnostic]) {
         let finish = &mut capture.finish;
         finish.exit_status = status.code();
         finish.exit_signal = status.signal();
-        finish.metadata.extend(facts.clone());
-        finish.diagnostics.extend_from_slice(notes);
+        finish.metadata.extend(metadata.clone());
+        finish.diagnostics.extend_from_slice(shared);
         for diagnostic in &mut finish.diagnostics {
             diagnostic.message = self.secrets.mask_label(&diagnostic.message);
             diagnostic.file = diagnostic.file.as_deref().map(|file| self.secrets.mask_label(file));
         }
-        if capture.expected == Status::Spooled && finish.diagnostics.iter().any(|note| note.data_lost) {
+        if capture.expected == Status::Spooled && finish.diagnostics.iter().any(|diagnostic| diagnostic.data_lost) {
             capture.expected = Status::Partial;
         }
         self.outbox.finish(capture.id, finish.clone());

@@ -14,18 +14,18 @@ use std::io::{self, Read};
 use std::ops::Range;
 
 use aho_corasick::{AhoCorasick, MatchKind};
-use patterns::{Found, is_figure, is_secret_name, is_unambiguous};
+use patterns::{Found, is_measurement, is_secret_name, is_unambiguous};
 
-use crate::LocalFile;
+use super::files::LocalFile;
 
 const MASK: &str = "***";
 /// A shorter value is masked only beside its name.
 const MIN_TEXT_BYTES: usize = 4;
-/// From this length up, a value that looks random is nothing but the secret.
+/// From this length up, a value that looks random does not occur by chance.
 const MIN_DISTINCT_BYTES: usize = 12;
 /// The values that a switch such as `REQUIRE_AUTH` has.
 const SWITCH_VALUES: &[&str] = &["true", "false", "none", "null", "auto", "enabled", "disabled", "default"];
-/// Gzip, zstd, zip, and Tracy's three. Overwriting a byte there would damage the file.
+/// How gzip, zstd, zip and Tracy's three kinds of file begin. Overwriting a byte of such a file would damage it.
 const COMPRESSED_MAGICS: &[&[u8]] = &[b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"PK\x03\x04", b"tr\xfdP", b"tlZ\x04", b"tZst"];
 
 /// Gathers the secrets that a run knows of before it starts.
@@ -35,11 +35,11 @@ pub struct KnownSecrets {
     data: Needles,
 }
 
-/// Bytes to look for, each with how many of its first bytes are only context and stay.
+/// The byte strings to look for. Each has the length of its start that is only context, and is not masked.
 type Needles = BTreeMap<Vec<u8>, usize>;
 
 impl KnownSecrets {
-    /// For a value that is a secret wherever it stands.
+    /// Adds a value that is a secret wherever it stands.
     pub fn add_token(&mut self, token: &str) {
         self.add_value(token);
         if token.len() >= MIN_DISTINCT_BYTES {
@@ -51,25 +51,25 @@ impl KnownSecrets {
         if is_secret_name(name) {
             self.add_in_context(&format!("{name}="), value);
         }
-        self.add_found(value);
+        self.add_secrets_within(value);
     }
 
-    /// `words` are a program's name and its arguments.
-    pub fn add_arguments(&mut self, words: &[String]) {
-        for (index, word) in words.iter().enumerate() {
-            match secret_start(words, index) {
+    /// `arguments` begins with the program's name.
+    pub fn add_arguments(&mut self, arguments: &[String]) {
+        for (index, argument) in arguments.iter().enumerate() {
+            match secret_start(arguments, index) {
                 // These are the ways in which programs and profilers write a list of arguments.
-                Some(0) => [" ", "\0", "\", \"", "\",\"", "', '"]
-                    .into_iter()
-                    .for_each(|separator| self.add_in_context(&format!("{}{separator}", words[index - 1]), word)),
-                Some(start) => self.add_in_context(&word[..start], &word[start..]),
+                Some(0) => [" ", "\0", "\", \"", "\",\"", "', '"].into_iter().for_each(|separator| {
+                    self.add_in_context(&format!("{}{separator}", arguments[index - 1]), argument)
+                }),
+                Some(start) => self.add_in_context(&argument[..start], &argument[start..]),
                 None => {}
             }
-            self.add_found(word);
+            self.add_secrets_within(argument);
         }
     }
 
-    fn add_found(&mut self, text: &str) {
+    fn add_secrets_within(&mut self, text: &str) {
         let found = patterns::passwords(text.as_bytes()).chain(patterns::named_values(text.as_bytes()));
         for Found { context_start, secret } in found {
             self.add_in_context(&text[context_start..secret.start], &text[secret]);
@@ -103,7 +103,7 @@ impl KnownSecrets {
     }
 
     fn add_to_data(&mut self, context: &str, value: &str) {
-        // These have a meaning in the files' own syntax, and within a string they are written in another way.
+        // A file escapes these characters within its strings, so a match would be the file's own syntax.
         if !value.contains(['"', '\\', '\n']) {
             self.data.insert([context, value].concat().into(), context.len());
         }
@@ -117,7 +117,7 @@ impl KnownSecrets {
 /// Whether the value is too common to be masked wherever it stands.
 fn is_ordinary(value: &str) -> bool {
     value.len() < MIN_TEXT_BYTES
-        || is_figure(value)
+        || is_measurement(value)
         || SWITCH_VALUES.iter().any(|word| value.eq_ignore_ascii_case(word))
 }
 
@@ -131,21 +131,23 @@ fn looks_random(value: &str) -> bool {
 }
 
 /// Where the secret begins that fills the rest of an argument, as in `--password=a b` and after `--password`.
-fn secret_start(words: &[String], index: usize) -> Option<usize> {
+fn secret_start(arguments: &[String], index: usize) -> Option<usize> {
     let is_name = |text: &str| text.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c)) && is_secret_name(text);
-    let word = &words[index];
-    let previous = words[..index].last().map_or("", String::as_str);
+    let argument = &arguments[index];
+    let previous = arguments[..index].last().map_or("", String::as_str);
     // A password may begin with a dash.
-    let is_flag = word.starts_with("--") || (word.starts_with('-') && (word.len() <= 2 || !is_unambiguous(previous)));
+    let is_flag =
+        argument.starts_with("--") || (argument.starts_with('-') && (argument.len() <= 2 || !is_unambiguous(previous)));
     if previous.starts_with('-') && is_name(previous) && !is_flag {
         return Some(0);
     }
-    if (previous == "-u" || previous == "--user") && words[..index].iter().any(|program| program.ends_with("curl")) {
-        return word.find(':').map(|colon| colon + 1);
+    if (previous == "-u" || previous == "--user") && arguments[..index].iter().any(|program| program.ends_with("curl"))
+    {
+        return argument.find(':').map(|colon| colon + 1);
     }
     // The script of `sh -c` may begin with an assignment, and goes on after it.
-    let is_script = previous.starts_with('-') && previous.ends_with('c') && word.contains(' ');
-    word.split_once('=').filter(|(name, _)| is_name(name) && !is_script).map(|(name, _)| name.len() + 1)
+    let is_script = previous.starts_with('-') && previous.ends_with('c') && argument.contains(' ');
+    argument.split_once('=').filter(|(name, _)| is_name(name) && !is_script).map(|(name, _)| name.len() + 1)
 }
 
 struct Searcher {
@@ -184,26 +186,26 @@ impl Secrets {
         self.mask_part(text.as_bytes(), 0..text.len())
     }
 
-    /// Gives one part of a text. The rest is searched too, for the secrets that cross the part's ends.
+    /// Masks and returns one part of a text. The rest is searched too, for the secrets that cross the part's ends.
     pub fn mask_part(&self, text: &[u8], part: Range<usize>) -> String {
         let mut secrets = self.text.find(text);
         secrets.extend(patterns::passwords(text).chain(patterns::named_values(text)).map(|found| found.secret));
         replace(text, part, secrets)
     }
 
-    /// For a session's name, label or diagnostic, where a word that only resembles a secret must stay.
+    /// Masks a session's name, label or diagnostic, where a word that only resembles a secret must stay.
     pub fn mask_label(&self, label: &str) -> String {
         let mut secrets = self.data.find(label.as_bytes());
         secrets.extend(patterns::passwords(label.as_bytes()).map(|found| found.secret));
         replace(label.as_bytes(), 0..label.len(), secrets)
     }
 
-    pub fn mask_arguments(&self, words: &[String]) -> Vec<String> {
-        let mask = |(index, word): (usize, &String)| match secret_start(words, index) {
-            Some(start) if start < word.len() => format!("{}{MASK}", self.mask_text(&word[..start])),
-            _ => self.mask_text(word),
+    pub fn mask_arguments(&self, arguments: &[String]) -> Vec<String> {
+        let mask = |(index, argument): (usize, &String)| match secret_start(arguments, index) {
+            Some(start) if start < argument.len() => format!("{}{MASK}", self.mask_text(&argument[..start])),
+            _ => self.mask_text(argument),
         };
-        words.iter().enumerate().map(mask).collect()
+        arguments.iter().enumerate().map(mask).collect()
     }
 
     /// Overwrites each secret with as many stars, which keeps a binary format valid. Says whether there was one.

@@ -14,7 +14,7 @@ const SECRET_WORDS: &[&str] = &[
 /// These have everyday meanings too. They count as a name's last word, and `token` as any, unless one of
 /// [`EVERYDAY_CONTEXT`] is there as well.
 const AMBIGUOUS_WORDS: &[&str] = &["token", "key", "keys", "pass", "pwd", "pw", "auth", "pat", "cookie", "webhook"];
-/// As in `--no-auth`, `CACHE_KEY` and `time_per_token`.
+/// These make an ambiguous word harmless, as in `--no-auth`, `CACHE_KEY` and `time_per_token`.
 const EVERYDAY_CONTEXT: &[&str] = &["no", "ask", "max", "min", "num", "per", "sort", "cache", "public", "render"];
 /// A name that ends in one of these says something about a secret, and does not hold it.
 const PLAIN_LAST_WORDS: &[&str] = &[
@@ -36,13 +36,13 @@ pub fn is_secret_name(name: &str) -> bool {
     is_unambiguous(name) || (is_ambiguous && !words.iter().any(|word| EVERYDAY_CONTEXT.contains(&word.as_str())))
 }
 
-/// Whether a name that is a secret's can mean nothing else.
+/// Whether the name has one of the [`SECRET_WORDS`], which have no everyday meaning.
 pub fn is_unambiguous(name: &str) -> bool {
     words(name).iter().any(|word| SECRET_WORDS.iter().any(|secret| word.ends_with(secret)))
 }
 
-/// A measurement or a count, which is no secret unless its name insists.
-pub fn is_figure(value: &str) -> bool {
+/// Whether the value looks like a measurement or a count. That is a secret only under an unambiguous name.
+pub fn is_measurement(value: &str) -> bool {
     let number = value.trim_end_matches(|c: char| !c.is_ascii_digit());
     value.len() - number.len() <= 3 && number.parse::<f64>().is_ok() && (number.len() < 6 || number.contains('.'))
 }
@@ -102,8 +102,8 @@ pub fn named_values(text: &[u8]) -> impl Iterator<Item = Found> {
         let value = VALUE.captures(rest)?.iter().skip(1).flatten().next()?.range();
         let offset = found.get_match().end();
         let secret = offset + value.start..offset + value.end;
-        let is_figure = str::from_utf8(&text[secret.clone()]).is_ok_and(is_figure) && !is_unambiguous(name);
-        (!secret.is_empty() && !is_figure).then_some(Found { context_start: found.get_match().start(), secret })
+        let is_measurement = str::from_utf8(&text[secret.clone()]).is_ok_and(is_measurement) && !is_unambiguous(name);
+        (!secret.is_empty() && !is_measurement).then_some(Found { context_start: found.get_match().start(), secret })
     })
 }
 

@@ -2,7 +2,7 @@ use std::io::Read;
 
 use super::*;
 
-fn words(text: &str) -> Vec<String> {
+fn arguments(text: &str) -> Vec<String> {
     text.split('|').map(str::to_owned).collect()
 }
 
@@ -50,7 +50,7 @@ fn text_gives_a_secret_away_by_what_stands_before_it() {
 
 #[test]
 fn a_known_value_is_masked_in_text_wherever_it_stands() {
-    let command = words("curl|--password|it's é|--secret=a b|--pw|x|-u|abcdef:c d|--passwd|-a1|--jobs|4");
+    let command = arguments("curl|--password|it's é|--secret=a b|--pw|x|-u|abcdef:c d|--passwd|-a1|--jobs|4");
     let mut known = KnownSecrets::default();
     known.add_arguments(&command);
     known.add_variable("DATABASE_URL", "postgres://me:sesame@db/x");
@@ -60,10 +60,10 @@ fn a_known_value_is_masked_in_text_wherever_it_stands() {
     let secrets = known.build();
     assert_eq!(
         secrets.mask_arguments(&command),
-        words("curl|--password|***|--secret=***|--pw|***|-u|***:***|--passwd|***|--jobs|4")
+        arguments("curl|--password|***|--secret=***|--pw|***|-u|***:***|--passwd|***|--jobs|4")
     );
     assert_eq!(secrets.mask_text("it's é, sesame, abcdefghi, x, true"), "***, ***, ***, x, true");
-    assert_eq!(secrets.mask_arguments(&words("sh|-c|TOKEN=x ./go")), words("sh|-c|TOKEN=*** ./go"));
+    assert_eq!(secrets.mask_arguments(&arguments("sh|-c|TOKEN=x ./go")), arguments("sh|-c|TOKEN=*** ./go"));
     assert_eq!([0..5, 5..11].map(|part| secrets.mask_part(b"a sesame b.", part)), ["a ***", "*** b."]);
 }
 
@@ -73,7 +73,7 @@ fn data_is_masked_only_where_the_secret_can_be_nothing_else() {
     known.add_variable("POSTGRES_PASSWORD", "postgres");
     known.add_variable("API_TOKEN", "0a1b2c3d4e5f");
     known.add_variable("CONNECTION", "Server=db;Password=sesame");
-    known.add_arguments(&words("prog|--password|hunter2|--pass|shadow_cascade_0"));
+    known.add_arguments(&arguments("prog|--password|hunter2|--pass|shadow_cascade_0"));
     let mut data = br#"postgres_main POSTGRES_PASSWORD=postgres <0a1b2c3d4e5f> db;Password=sesame
         --password hunter2 ["--password", "hunter2"] shadow_cascade_0"#
         .to_vec();

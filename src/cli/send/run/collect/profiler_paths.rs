@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 
 use glob::Pattern;
 
-use super::command_line;
-use super::command_line::APPEND;
+use crate::cli::send::run::command_line::{self, APPEND};
+use crate::cli::send::run::context;
 
 /// Names that only their profiler uses. These are looked for after any command, since a script may hide the profiler.
-const UNMISTAKABLE: [&str; 2] = ["scalene-profile.json", "pycrunch-recordings/*/session.chunked.pycrunch-trace"];
+const DEFAULT_PATTERNS: [&str; 2] = ["scalene-profile.json", "pycrunch-recordings/*/session.chunked.pycrunch-trace"];
 const ROCPROF_V2_FILES: &[&str] = &["results_*.csv", "*_trace_*.csv", "*_output.pftrace"];
 const ROCPROF_V3_FILES: &[&str] = &[
     "*_results.db",
@@ -32,7 +32,7 @@ pub struct Outputs {
 
 impl Outputs {
     pub fn of(command: &[String]) -> Self {
-        let words = command_line::of(command);
+        let words = command_line::flatten(command);
         let mut outputs = Self::default();
         for (index, word) in words.iter().enumerate() {
             let rest = &words[index + 1..];
@@ -53,7 +53,7 @@ impl Outputs {
             let mentions = words.iter().filter(|word| Pattern::escape(word) == *path).count();
             mentions <= appended.iter().filter(|other| *other == path).count()
         });
-        outputs.patterns.extend(UNMISTAKABLE.map(str::to_owned));
+        outputs.patterns.extend(DEFAULT_PATTERNS.map(str::to_owned));
         outputs
     }
 
@@ -84,7 +84,7 @@ enum ShortFlags {
 struct Options<'a>(Vec<(String, Option<&'a str>)>);
 
 impl<'a> Options<'a> {
-    /// `valued` lists options that have a value. The value of any other is passed over, unless it is a program.
+    /// `valued` lists options that have a value. Other words are skipped, up to the first that names a program.
     fn parse(words: &'a [String], valued: &str, flags: ShortFlags) -> Self {
         let is_valued = |name: &str| valued.split(' ').any(|known| known == name);
         let mut words = words.iter().map(String::as_str).peekable();
@@ -145,7 +145,7 @@ fn scalene(words: &[String]) -> Vec<String> {
     match options.path(&["-o", "--outfile"]) {
         Some(path) if Path::new(&path).extension().is_none() => vec![format!("{path}.json"), path],
         Some(path) => vec![path],
-        // Scalene 1.5's name.
+        // This is the default of Scalene 1.5.
         None => vec!["profile.json".to_owned()],
     }
 }
@@ -161,7 +161,7 @@ fn rocprof(words: &[String]) -> Vec<String> {
 fn in_rocprof_folders(words: &[String], names: &[&str]) -> Vec<String> {
     let valued = "-d -i -o --input --output-directory --output-file --plugin";
     let options = Options::parse(words, valued, ShortFlags::Single);
-    let host = Pattern::escape(&super::context::host());
+    let host = Pattern::escape(&context::host());
     let prefix = options.path(&["-o", "--output-file"]).and_then(|file| Some(file.rsplit_once('/')?.0.to_owned()));
     let folders = match options.path(&["-d", "--output-directory"]).or(prefix) {
         // What follows a placeholder such as %pid% cannot be known.
@@ -213,7 +213,7 @@ mod tests {
         ];
         for (script, pattern) in cases {
             let patterns = outputs(script).patterns;
-            assert_eq!(patterns[patterns.len() - UNMISTAKABLE.len() - 1], pattern, "{script}");
+            assert_eq!(patterns[patterns.len() - DEFAULT_PATTERNS.len() - 1], pattern, "{script}");
         }
     }
 

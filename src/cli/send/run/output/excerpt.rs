@@ -2,37 +2,36 @@
 
 use std::collections::BTreeSet;
 
-use tracedock_client::Secrets;
+use tracedock_client::delivery::Secrets;
 use tracedock_model::{Diagnostic, Metadata};
 
-use super::causes;
-use super::causes::KNOWN;
+use super::known_errors;
 
 const END_BYTES: usize = 32 << 10;
 pub const KEPT_OUTPUT_BYTES: u64 = 2 * END_BYTES as u64;
-/// This much more is kept beside each end, to recognise a secret that the cut goes through.
+/// This much more is kept beside each end, to recognise a secret that lies across its edge.
 const MARGIN_BYTES: usize = 16 << 10;
 const HELD_BYTES: usize = END_BYTES + MARGIN_BYTES;
-/// A known message may be split between two reads. This is more than the longest.
+/// This much is searched again, since a known error may be split between two reads. None is longer.
 const OVERLAP_BYTES: usize = 512;
 
 #[derive(Default)]
-pub struct Output {
+pub struct Excerpt {
     head: Vec<u8>,
     /// At least the last [`HELD_BYTES`], which may be in the head too.
     recent: Vec<u8>,
     bytes: u64,
-    /// Indexes into [`KNOWN`].
-    messages: BTreeSet<usize>,
+    /// The known errors that were seen anywhere in the output.
+    errors: BTreeSet<usize>,
 }
 
-impl Output {
+impl Excerpt {
     pub fn record(&mut self, bytes: &[u8]) {
         self.bytes += bytes.len() as u64;
         self.head.extend_from_slice(&bytes[..bytes.len().min(HELD_BYTES - self.head.len())]);
         let unseen = self.recent.len().saturating_sub(OVERLAP_BYTES);
         self.recent.extend_from_slice(bytes);
-        self.messages.extend(causes::find(&self.recent[unseen..]));
+        self.errors.extend(known_errors::find(&self.recent[unseen..]));
         if self.recent.len() > 2 * HELD_BYTES {
             self.recent.drain(..self.recent.len() - HELD_BYTES);
         }
@@ -42,8 +41,8 @@ impl Output {
         self.bytes == 0
     }
 
-    pub fn causes(&self) -> Vec<Diagnostic> {
-        self.messages.iter().map(|&index| KNOWN[index].diagnostic()).collect()
+    pub fn known_errors(&self) -> Vec<Diagnostic> {
+        self.errors.iter().copied().map(known_errors::diagnostic).collect()
     }
 
     pub fn metadata(&self, secrets: &Secrets) -> Metadata {

@@ -1,4 +1,7 @@
-//! Passes the program's output on, and records it.
+//! Passes the program's output on, and records an excerpt of it.
+
+mod excerpt;
+mod known_errors;
 
 use std::fs::File;
 use std::io::{self, ErrorKind, PipeReader, Read, Write};
@@ -9,65 +12,65 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
+pub use excerpt::{Excerpt, KEPT_OUTPUT_BYTES};
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe::Receiver;
 use tokio::runtime::{Handle, Runtime};
 use tokio_util::sync::CancellationToken;
 
-use super::output::Output;
-
+/// A thread for each of the program's output pipes, which copies it to our own stream.
 #[derive(Default)]
-pub struct Pumps {
+pub struct OutputForwarder {
     threads: Vec<JoinHandle<io::Result<()>>>,
     exited: CancellationToken,
-    output: Arc<Mutex<Output>>,
+    excerpt: Arc<Mutex<Excerpt>>,
 }
 
-impl Pumps {
-    /// Gives the program's standard output and error. Unless they are recorded, they are our own.
+impl OutputForwarder {
+    /// Also returns the standard output and error to give the program. Unless they are recorded, they are our own.
     pub fn start(records_output: bool, runtime: &Runtime) -> io::Result<(Self, [OwnedFd; 2])> {
         let out = File::from(io::stdout().as_fd().try_clone_to_owned()?);
         let err = File::from(io::stderr().as_fd().try_clone_to_owned()?);
         let identity = |file: &File| file.metadata().map(|metadata| (metadata.dev(), metadata.ino()));
-        let mut pumps = Self::default();
+        let mut forwarder = Self::default();
         let streams = if !records_output {
             [out.into(), err.into()]
         } else if identity(&out)? == identity(&err)? {
             // Streams that go to one place share a pipe, which keeps their order.
-            let both = pumps.add(out, runtime)?;
+            let both = forwarder.add(out, runtime)?;
             [both.try_clone()?, both]
         } else {
-            [pumps.add(out, runtime)?, pumps.add(err, runtime)?]
+            [forwarder.add(out, runtime)?, forwarder.add(err, runtime)?]
         };
-        Ok((pumps, streams))
+        Ok((forwarder, streams))
     }
 
     fn add(&mut self, target: File, runtime: &Runtime) -> io::Result<OwnedFd> {
         let (source, writer) = io::pipe()?;
-        let mut pump = Pump { target, output: self.output.clone() };
+        let mut tee = Tee { target, excerpt: self.excerpt.clone() };
         let runtime = runtime.handle().clone();
         let exited = self.exited.clone();
         // An error closes the pipe, and the program finds its output closed as it would have without us.
-        self.threads.push(std::thread::spawn(move || pump.run(source, &runtime, &exited)));
+        self.threads.push(std::thread::spawn(move || tee.run(source, &runtime, &exited)));
         Ok(writer.into())
     }
 
     /// Waits until what was written so far has been passed on. A reader that takes nothing can hold that up.
-    pub fn finish(self, is_interrupted: impl Fn() -> bool) -> Output {
+    pub fn finish(self, is_interrupted: impl Fn() -> bool) -> Excerpt {
         self.exited.cancel();
         while !self.threads.iter().all(JoinHandle::is_finished) && !is_interrupted() {
             std::thread::sleep(Duration::from_millis(1));
         }
-        std::mem::take(&mut *self.output.lock().unwrap_or_else(PoisonError::into_inner))
+        std::mem::take(&mut *self.excerpt.lock().unwrap_or_else(PoisonError::into_inner))
     }
 }
 
-struct Pump {
+struct Tee {
     target: File,
-    output: Arc<Mutex<Output>>,
+    excerpt: Arc<Mutex<Excerpt>>,
 }
 
-impl Pump {
+impl Tee {
     /// Copies all that the program wrote before it exited.
     ///
     /// A process that it left in the background may hold the pipe for ever, and closing it would kill that process at
@@ -96,7 +99,7 @@ impl Pump {
     }
 }
 
-impl Write for Pump {
+impl Write for Tee {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let count = loop {
             match self.target.write(bytes) {
@@ -109,7 +112,7 @@ impl Write for Pump {
                 Err(_) => break bytes.len(),
             }
         };
-        self.output.lock().unwrap_or_else(PoisonError::into_inner).record(&bytes[..count]);
+        self.excerpt.lock().unwrap_or_else(PoisonError::into_inner).record(&bytes[..count]);
         Ok(count)
     }
 

@@ -6,6 +6,7 @@
 //!
 //! This file is the run's side, and `process` is the supervisor's.
 
+mod messages;
 mod process;
 
 use std::ffi::OsString;
@@ -15,45 +16,18 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, ExitStatus};
 use std::sync::{Mutex, PoisonError};
 
+pub use messages::FORWARDED_SIGNALS;
+use messages::{Order, Outcome, Start};
 pub use process::supervise;
 use rustix::process::Signal;
-use serde::{Deserialize, Serialize};
 use tracedock_tracy::Connection;
 
-use super::channel::Channel;
-
-/// The signals that are passed on to the command.
-pub const FORWARDED: &[Signal] = &[Signal::HUP, Signal::INT, Signal::QUIT, Signal::TERM, Signal::USR1, Signal::USR2];
-
-/// The first message to the supervisor. It carries the command's standard input, output and error.
-#[derive(Serialize, Deserialize)]
-struct Start {
-    command: Vec<OsString>,
-}
-
-#[derive(Serialize, Deserialize)]
-enum Order {
-    Signal {
-        number: i32,
-        is_from_keyboard: bool,
-    },
-    /// It carries a socket, and a pipe that closes when the run has done with the socket.
-    KeepConnected {
-        protocol: u32,
-    },
-}
-
-/// The only message from the supervisor.
-#[derive(Serialize, Deserialize)]
-enum Outcome {
-    NotStarted { errno: i32 },
-    Exited { wait_status: i32 },
-}
+use super::system::channel::Channel;
 
 pub struct Supervisor {
     channel: Channel,
     process: Mutex<Child>,
-    pid: u32,
+    pub pid: u32,
 }
 
 impl Supervisor {
@@ -66,10 +40,6 @@ impl Supervisor {
         Ok(Self { channel, pid: process.id(), process: Mutex::new(process) })
     }
 
-    pub fn pid(&self) -> u32 {
-        self.pid
-    }
-
     /// Does nothing once the command has ended.
     pub fn signal(&self, signal: Signal, is_from_keyboard: bool) {
         self.channel.send(&Order::Signal { number: signal.as_raw(), is_from_keyboard }, &[]).ok();
@@ -77,7 +47,7 @@ impl Supervisor {
 
     /// Has the supervisor take an on-demand program's connection over when the result is dropped, or we are killed.
     ///
-    /// If that fails the program is dialled again, which all but a few builds bear.
+    /// If that fails the program is dialled again, which hangs a few builds of Tracy.
     pub fn keep_connected(&self, connection: &mut Connection) -> io::Result<PipeWriter> {
         let (lease_end, lease) = io::pipe()?;
         let order = Order::KeepConnected { protocol: connection.welcome.protocol.number() };

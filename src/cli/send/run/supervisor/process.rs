@@ -15,14 +15,14 @@ use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, setsid, wait};
 use tracedock_tracy::{Protocol, hold_until_exit};
 
-use super::{FORWARDED, Order, Outcome, Start};
-use crate::cli::send::run::channel::Channel;
+use super::messages::{FORWARDED_SIGNALS, Order, Outcome, Start};
 use crate::cli::send::run::system;
+use crate::cli::send::run::system::channel::Channel;
 use crate::cli::send::run::system::processes;
 use crate::cli::send::run::tracy::{Finder, Search, THREAD_NAME, existing_sockets};
 use crate::cli::signals;
 
-/// Nothing is captured any more, so there is no hurry.
+/// The supervisor only releases programs, so it can search less often than the run does.
 const SEARCH_PAUSE: Duration = Duration::from_millis(100);
 
 struct Supervision {
@@ -33,7 +33,7 @@ struct Supervision {
 }
 
 struct State {
-    /// `None` once it has ended.
+    /// The command's process, until it has ended.
     command: Option<Pid>,
     has_run_ended: bool,
 }
@@ -44,7 +44,7 @@ pub fn supervise() -> anyhow::Result<ExitCode> {
     let channel = Channel::to_parent()?;
     let (Start { command }, streams) = channel.receive().context("only `tracedock run` starts this command")?;
     let [input, output, error]: [OwnedFd; 3] = streams.try_into().map_err(|_| anyhow!("a stream is missing"))?;
-    processes::call_self_supervisor();
+    processes::mark_as_supervisor();
     // Where orphans cannot be adopted they cannot be found either, and the run uses a fixed port.
     system::adopt_orphans().ok();
     let old_sockets = existing_sockets();
@@ -56,8 +56,9 @@ pub fn supervise() -> anyhow::Result<ExitCode> {
     let runtime = signals::runtime()?;
     let signalled = supervision.clone();
     let handle = move |signal| signalled.handle_signal(signal);
-    // Catching an ignored signal before the start would undo, for the command, that `nohup` or a shell had it ignored.
-    let (ignored, fatal): (Vec<_>, Vec<_>) = FORWARDED.iter().partition(|signal| processes::may_ignore(**signal));
+    // A signal that `nohup` or a shell ignored is caught only after the start, so that the command ignores it too.
+    let (ignored, fatal): (Vec<_>, Vec<_>) =
+        FORWARDED_SIGNALS.iter().partition(|signal| processes::may_ignore(**signal));
     signals::catch(&runtime, &fatal, handle.clone())?;
     match Command::new(&command[0]).args(&command[1..]).stdin(input).stdout(output).stderr(error).spawn() {
         Ok(child) => state.command = Some(Pid::from_child(&child)),
@@ -77,7 +78,7 @@ pub fn supervise() -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Gives up all that could keep someone else waiting, or bring us the signals that are meant for the run.
+/// Closes inherited files, on which someone may wait, and leaves the run's session, whose signals are not for us.
 fn detach(inherited: &[u32]) {
     // None of this is needed to supervise, so a failure is no reason to stop.
     setsid().ok();
@@ -116,7 +117,7 @@ impl Supervision {
     }
 
     /// A terminal signals its whole foreground group, so a command that is still in the run's group has had its own.
-    /// Many treat a second as "die now".
+    /// It is not sent a second, which many programs take as an order to exit at once.
     fn forward(&self, number: i32, is_from_keyboard: bool) {
         let state = self.state();
         let group_of = |command: Pid| getpgid(Some(nix::unistd::Pid::from_raw(command.as_raw_pid()))).ok();
@@ -135,14 +136,12 @@ impl Supervision {
         }
         self.state().has_run_ended = true;
         let search = Search { root: std::process::id(), fixed_port: None, old_sockets, pause: SEARCH_PAUSE };
-        // Any other client is released by the end of its one connection.
+        // An on-demand client must stay connected until it exits. Any other is released when its connection ends.
         Finder::start(search, |mut connection, _| {
             if connection.welcome.on_demand {
+                let protocol = connection.welcome.protocol;
                 // An error means that the connection has ended.
-                connection
-                    .share()
-                    .and_then(|socket| hold_until_exit(socket, connection.welcome.protocol, is_a_client_stopped))
-                    .ok();
+                connection.share().and_then(|socket| hold_until_exit(socket, protocol, is_a_client_stopped)).ok();
             }
         });
     }
@@ -157,11 +156,10 @@ impl State {
     }
 }
 
+/// Waits until the run is done with an on-demand client's socket, and then keeps the client connected until it exits.
 fn take_over(protocol: u32, files: Vec<OwnedFd>) -> io::Result<()> {
-    let (Some(protocol), Ok([socket, lease])) = (Protocol::from_number(protocol), <[OwnedFd; 2]>::try_from(files))
-    else {
-        return Err(ErrorKind::InvalidData.into());
-    };
+    let protocol = Protocol::from_number(protocol).ok_or(ErrorKind::InvalidData)?;
+    let [socket, lease]: [OwnedFd; 2] = files.try_into().map_err(|_| ErrorKind::InvalidData)?;
     io::copy(&mut File::from(lease), &mut io::sink())?;
     hold_until_exit(socket.into(), protocol, is_a_client_stopped)
 }

@@ -39,7 +39,7 @@ impl Channel {
         Ok((Self { socket, sending: Mutex::default() }, command))
     }
 
-    /// A helper's end.
+    /// Opens a helper's end of the channel, which is its standard input.
     pub fn to_parent() -> io::Result<Self> {
         Ok(Self { socket: io::stdin().as_fd().try_clone_to_owned()?.into(), sending: Mutex::default() })
     }
@@ -84,7 +84,7 @@ impl Channel {
         self.socket.set_read_timeout(Some(timeout))
     }
 
-    /// To the other end this looks the same as our death.
+    /// Stops sending. The other end sees the same as if this process had died.
     pub fn hang_up(&self) {
         // It fails only if the other end has gone already.
         self.socket.shutdown(Shutdown::Write).ok();

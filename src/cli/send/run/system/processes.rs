@@ -11,17 +11,17 @@ use std::time::Duration;
 
 use rustix::process::Signal;
 
-use super::Network;
+use super::network::Network;
 
-/// What a supervisor calls itself. A name has at most 15 bytes.
+/// The process name of a supervisor. Linux allows at most 15 bytes.
 const SUPERVISOR_NAME: &str = "tracedock-super";
 
-/// They order by age.
+/// Threads sort oldest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Thread {
     /// In clock ticks since boot. With it, a thread is not mistaken for a later one of the same number.
     started_at: u64,
-    /// In `/proc` it can stand for the process, whose own entry shows little once its main thread has ended.
+    /// In `/proc` this number can stand for `pid`, whose entry shows little once the main thread has ended.
     pub tid: u32,
     pub pid: u32,
 }
@@ -40,7 +40,7 @@ impl Thread {
         Self::read(self.pid, self.tid).is_some_and(|(now, state)| now == self && !matches!(state, 'Z' | 'X'))
     }
 
-    /// By a signal or a debugger.
+    /// Whether a signal or a debugger has stopped the thread.
     pub fn is_stopped(self) -> bool {
         Self::read(self.pid, self.tid).is_some_and(|(_, state)| matches!(state, 'T' | 't'))
     }
@@ -61,7 +61,7 @@ impl Thread {
     }
 
     fn status_field(self, field: &str) -> Option<u32> {
-        status_field(self.pid, &format!("task/{}/status", self.tid), field)
+        last_number(&read(self.pid, &format!("task/{}/status", self.tid)), field)
     }
 }
 
@@ -74,8 +74,8 @@ pub fn can_list_children() -> bool {
         && fs::read_link("/proc/self").is_ok_and(|own| is_our_namespace(&own))
 }
 
-/// Keeps the `tracedock run` that this one may be running under from taking our programs.
-pub fn call_self_supervisor() {
+/// Renames this process, so that an outer `tracedock run` leaves its descendants alone.
+pub fn mark_as_supervisor() {
     // Without `/proc` no other run can find them either.
     fs::write("/proc/self/comm", SUPERVISOR_NAME).ok();
 }
@@ -102,7 +102,7 @@ fn children(pid: u32) -> Vec<u32> {
     lists.split_whitespace().filter_map(|child| child.parse().ok()).collect()
 }
 
-/// The main thread is left out, since a forked process inherits the name of the thread that forked.
+/// The threads with this name. The main thread is left out, since a child inherits the name of the forking thread.
 pub fn threads_named(pid: u32, name: &str) -> impl Iterator<Item = Thread> {
     let has_name = move |tid: &u32| *tid != pid && read(pid, &format!("task/{tid}/comm")).trim_end() == name;
     thread_ids(pid).filter(has_name).filter_map(move |tid| Thread::read(pid, tid)).map(|(thread, _)| thread)
@@ -121,7 +121,7 @@ pub fn exists(pid: u32) -> bool {
     Path::new(&format!("/proc/{pid}")).exists()
 }
 
-/// Takes the number of a process or of one of its threads.
+/// The numbers of a process and its parent. `id` is that of the process or of one of its threads.
 pub fn process_and_parent(id: u32) -> Option<(u32, u32)> {
     let status = read(id, "status");
     Some((last_number(&status, "Tgid")?, last_number(&status, "PPid")?))
@@ -156,7 +156,7 @@ pub fn has_thread_sleeping_for(pid: u32, time: Duration) -> bool {
     cfg!(target_arch = "x86_64") && thread_ids(pid).any(|tid| requested(tid) == Some(expected))
 }
 
-/// Whether this process started with the signal ignored, as under `nohup`. Where that is not known, it may have.
+/// Whether this process started with the signal ignored, as under `nohup`. It is true where that is not known.
 pub fn may_ignore(signal: Signal) -> bool {
     let status = read(std::process::id(), "status");
     let mask = status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
@@ -165,12 +165,12 @@ pub fn may_ignore(signal: Signal) -> bool {
 
 /// The number that a process has in its own PID namespace.
 pub fn inner_pid(pid: u32) -> u32 {
-    status_field(pid, "status", "NSpid").unwrap_or(pid)
+    last_number(&read(pid, "status"), "NSpid").unwrap_or(pid)
 }
 
 /// The user that owns the sockets which the process makes.
 pub fn uid(pid: u32) -> Option<u32> {
-    status_field(pid, "status", "Uid")
+    last_number(&read(pid, "status"), "Uid")
 }
 
 /// A variable as it was when the process started its program.
@@ -181,14 +181,14 @@ pub fn variable(pid: u32, name: &str) -> Option<String> {
 
 /// The inodes of a process's sockets. A process with more privileges than ours does not show them.
 pub fn sockets(pid: u32) -> io::Result<HashSet<u32>> {
-    // Listing the folder is allowed more widely than reading its links, which takes the same right as this one.
+    // This link needs the same permission as those in `fd`, so it reports a refusal that the loop below would skip.
     fs::read_link(format!("/proc/{pid}/ns/net"))?;
     let targets = fs::read_dir(format!("/proc/{pid}/fd"))?.flatten().filter_map(|link| link.path().read_link().ok());
     let inode = |target: &Path| target.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?.parse().ok();
     Ok(targets.filter_map(|target| inode(&target)).collect())
 }
 
-/// A process that does not show its namespace is taken to be in ours.
+/// The network namespace of a process. One that does not show its namespace is taken to be in ours.
 pub fn network(pid: u32) -> Network {
     match (fs::read_link("/proc/self/ns/net"), fs::read_link(format!("/proc/{pid}/ns/net"))) {
         (Ok(ours), Ok(theirs)) if ours != theirs => Network::Of(pid),
@@ -199,7 +199,7 @@ pub fn network(pid: u32) -> Network {
 /// The file descriptors of this process.
 pub fn open_files() -> Vec<u32> {
     let mut listed: Vec<_> = numbers_in("/proc/self/fd".to_owned()).collect();
-    // The listing had one of its own, which is closed by now.
+    // The list includes the descriptor that read the folder, which is closed by now.
     listed.retain(|file| fs::symlink_metadata(format!("/proc/self/fd/{file}")).is_ok());
     listed
 }
@@ -210,10 +210,6 @@ pub fn thread_ids(pid: u32) -> impl Iterator<Item = u32> {
 
 fn numbers_in(folder: String) -> impl Iterator<Item = u32> {
     fs::read_dir(folder).into_iter().flatten().flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok())
-}
-
-fn status_field(pid: u32, file: &str, field: &str) -> Option<u32> {
-    last_number(&read(pid, file), field)
 }
 
 /// The last number on a line of a `status` file.

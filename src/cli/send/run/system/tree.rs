@@ -8,40 +8,40 @@ use std::time::{Duration, Instant};
 
 use super::processes;
 
-/// How long a process is of interest after it has started, or has started a thread.
-const YOUTH: Duration = Duration::from_secs(1);
+/// For this long after it has started, or has started a thread, a process is recent and is checked at every poll.
+const RECENT_TIME: Duration = Duration::from_secs(1);
 /// With more new numbers than this, a walk is cheaper.
 const MAX_NEW_NUMBERS: u32 = 1000;
 const MIN_WALK_PAUSE: Duration = Duration::from_millis(250);
-/// A thread takes some tens of microseconds to look at. These keep the walks and the young to a few percent of a core.
+/// A thread takes some tens of microseconds to look at. These keep the walks and the polls to a few percent of a core.
 const WALK_PAUSE_PER_THREAD: Duration = Duration::from_millis(4);
-const PAUSE_PER_YOUNG_THREAD: Duration = Duration::from_micros(500);
+const PAUSE_PER_RECENT_THREAD: Duration = Duration::from_micros(500);
 /// Tracy calibrates its timer for twice as long, so a program is seen before it records anything.
 const MAX_PAUSE: Duration = Duration::from_millis(100);
 
 pub struct ProcessTree {
     root: u32,
     known: HashSet<u32>,
-    /// Each with the time when it ceases to be young.
-    young: HashMap<u32, Instant>,
+    /// The recent processes, each with the time when it stops being recent.
+    recent: HashMap<u32, Instant>,
     newest_pid: u32,
     walk_at: Instant,
 }
 
 impl ProcessTree {
     pub fn new(root: u32) -> Self {
-        Self { root, known: HashSet::new(), young: HashMap::new(), newest_pid: 0, walk_at: Instant::now() }
+        Self { root, known: HashSet::new(), recent: HashMap::new(), newest_pid: 0, walk_at: Instant::now() }
     }
 
-    /// Has the next look go through the whole tree.
+    /// Makes the next poll go through the whole tree.
     pub fn walk_next(&mut self) {
         self.walk_at = Instant::now();
     }
 
     /// Gives the processes that may have a new thread.
-    pub fn look(&mut self) -> Vec<u32> {
+    pub fn poll(&mut self) -> Vec<u32> {
         let now = Instant::now();
-        self.young.retain(|pid, until| now < *until && processes::exists(*pid));
+        self.recent.retain(|pid, until| now < *until && processes::exists(*pid));
         let newest_pid = processes::newest_pid().unwrap_or(self.newest_pid);
         let previous = std::mem::replace(&mut self.newest_pid, newest_pid);
         if now >= self.walk_at || newest_pid.wrapping_sub(previous) > MAX_NEW_NUMBERS {
@@ -51,27 +51,27 @@ impl ProcessTree {
             let is_ours = |pid| self.known.contains(&pid) && !processes::is_supervisor(pid);
             if parent == self.root || is_ours(pid) || is_ours(parent) {
                 self.known.insert(pid);
-                self.young.insert(pid, now + YOUTH);
+                self.recent.insert(pid, now + RECENT_TIME);
             }
         }
-        self.young.keys().copied().collect()
+        self.recent.keys().copied().collect()
     }
 
     fn walk(&mut self) -> Vec<u32> {
         let pids = processes::descendants(self.root);
         let now = Instant::now();
-        self.young.extend(pids.iter().filter(|pid| !self.known.contains(pid)).map(|pid| (*pid, now + YOUTH)));
+        self.recent.extend(pids.iter().filter(|pid| !self.known.contains(pid)).map(|pid| (*pid, now + RECENT_TIME)));
         self.known = pids.iter().copied().collect();
         self.walk_at = now + MIN_WALK_PAUSE.max(WALK_PAUSE_PER_THREAD * count_threads(pids.iter()));
         pids
     }
 
-    /// How long to wait before the next look.
+    /// How long to wait before the next poll.
     pub fn pause(&self, shortest: Duration) -> Duration {
-        if self.young.is_empty() {
+        if self.recent.is_empty() {
             return 2 * shortest;
         }
-        (PAUSE_PER_YOUNG_THREAD * count_threads(self.young.keys())).min(MAX_PAUSE).max(shortest)
+        (PAUSE_PER_RECENT_THREAD * count_threads(self.recent.keys())).min(MAX_PAUSE).max(shortest)
     }
 }
 

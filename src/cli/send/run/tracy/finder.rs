@@ -12,17 +12,17 @@ use tracedock_model::{Diagnostic, DiagnosticCode, Diagnostics};
 use tracedock_tracy::{Connection, DialError, Stop, StopReason, probe, release_unknown};
 
 use super::client::{Candidate, THREAD_NAME, TracyClient};
-use super::starting::Starting;
+use super::short_lived::ShortLived;
 use crate::cli::print;
 use crate::cli::send::run::system;
 use crate::cli::send::run::system::processes::Thread;
 use crate::cli::send::run::system::{Network, ProcessTree, processes};
 
 const FIXED_PORT_PAUSE: Duration = Duration::from_millis(10);
-/// After something answered on the fixed port that could not be captured.
-const TROUBLE_PAUSE: Duration = Duration::from_millis(500);
+/// The pause after something answered on the fixed port that could not be captured.
+const FIXED_PORT_ERROR_PAUSE: Duration = Duration::from_millis(500);
 
-/// What is done with a client that has answered. It has a thread of its own.
+/// Handles the connection of a client that has answered. Each call runs on a thread of its own.
 type Serve = dyn Fn(Connection, &Stop) + Send + Sync;
 
 pub struct Search {
@@ -30,13 +30,13 @@ pub struct Search {
     pub root: u32,
     /// A loopback port that is dialled too, whoever listens there.
     pub fixed_port: Option<u16>,
-    /// From [`existing_sockets`], before the command started.
+    /// What [`existing_sockets`] returned before the command started.
     pub old_sockets: HashSet<u32>,
-    /// The shortest time between two looks.
+    /// The shortest time between two polls.
     pub pause: Duration,
 }
 
-/// These are not the command's, even if it inherits them.
+/// The inodes of the sockets that listen now. They are never dialled, even if the command inherits them.
 pub fn existing_sockets() -> HashSet<u32> {
     system::listeners(Network::Ours).unwrap_or_default().iter().map(|listener| listener.inode).collect()
 }
@@ -44,7 +44,7 @@ pub fn existing_sockets() -> HashSet<u32> {
 pub struct Finder {
     fixed_port: Option<u16>,
     serve: Box<Serve>,
-    /// For the connections that belong to no known client.
+    /// Ends the search, and the connections that belong to no known client.
     stop: Stop,
     state: Mutex<State>,
 }
@@ -53,9 +53,9 @@ struct State {
     tree: ProcessTree,
     /// Oldest first, so that a socket goes to the client that made it and not to one that inherited it.
     clients: BTreeMap<Thread, TracyClient>,
-    starting: Starting,
-    /// The sockets that are not to be dialled now.
-    taken: HashSet<u32>,
+    short_lived: ShortLived,
+    /// The inodes of the sockets not to dial: those from before the run, in use, or already found to be useless.
+    ignored_sockets: HashSet<u32>,
     /// How many threads are dialling or serving, and how many of them are serving.
     threads: usize,
     connections: usize,
@@ -76,8 +76,8 @@ impl Finder {
         let state = Mutex::new(State {
             tree: ProcessTree::new(root),
             clients: BTreeMap::new(),
-            starting: Starting::default(),
-            taken: old_sockets,
+            short_lived: ShortLived::default(),
+            ignored_sockets: old_sockets,
             threads: 0,
             connections: 0,
             findings: Findings::default(),
@@ -88,7 +88,7 @@ impl Finder {
         }
         let watcher = finder.clone();
         spawn(move || {
-            while let Some(pause) = watcher.look(pause) {
+            while let Some(pause) = watcher.poll(pause) {
                 sleep(pause);
             }
         });
@@ -113,7 +113,7 @@ impl Finder {
             sleep(Duration::from_millis(2));
             state = self.state();
         }
-        let mut missed = state.starting.missed();
+        let mut missed = state.short_lived.missed();
         missed.extend(state.clients.values().filter_map(TracyClient::missed));
         state.findings.diagnostics.extend(missed);
         std::mem::take(&mut state.findings)
@@ -124,7 +124,7 @@ impl Finder {
     }
 
     fn spawn(self: &Arc<Self>, state: &mut State, work: impl FnOnce(&Self) + Send + 'static) {
-        /// Counts a thread out even if it panics.
+        /// Lowers the count of threads even if this one panics.
         struct Running(Arc<Finder>);
         impl Drop for Running {
             fn drop(&mut self) {
@@ -136,8 +136,8 @@ impl Finder {
         spawn(move || work(&Running(finder).0));
     }
 
-    /// Gives the pause before the next look, unless the search is over.
-    fn look(self: &Arc<Self>, shortest_pause: Duration) -> Option<Duration> {
+    /// Finds and dials new clients. Returns the pause before the next poll, unless the search is over.
+    fn poll(self: &Arc<Self>, shortest_pause: Duration) -> Option<Duration> {
         let state = &mut *self.state();
         if self.stop.reason().is_some() {
             return None;
@@ -154,16 +154,16 @@ impl Finder {
         if self.stop.reason().is_some() {
             return;
         }
-        for pid in state.tree.look() {
+        for pid in state.tree.poll() {
             let threads: Vec<_> =
                 processes::threads_named(pid, THREAD_NAME).filter(|thread| thread.is_alive()).collect();
             if threads.is_empty() && !state.clients.keys().any(|client| client.pid == pid) {
-                state.starting.examine(pid);
+                state.short_lived.examine(pid);
             }
             for thread in threads {
                 if let Entry::Vacant(place) = state.clients.entry(thread) {
                     place.insert(TracyClient::new(thread));
-                    state.starting.note_client(pid);
+                    state.short_lived.note_client(pid);
                 }
             }
         }
@@ -189,10 +189,10 @@ impl Finder {
         if candidates.extract_if(.., |found| has_fixed_port(found)).count() == 0 {
             state.findings.has_killed |= client.kill_if_stuck();
         }
-        candidates.retain(|found| client.is_waiting && state.taken.insert(found.listener.inode));
+        candidates.retain(|found| client.is_waiting && state.ignored_sockets.insert(found.listener.inode));
         client.dials += candidates.len();
-        if let Some(notice) = client.notice() {
-            print::note_later(print::plain(&notice));
+        if let Some(warning) = client.take_warning() {
+            print::note_later(print::plain(&warning));
         }
         let stop = client.stop.clone();
         for candidate in candidates {
@@ -203,18 +203,18 @@ impl Finder {
     }
 
     fn dial(&self, thread: Thread, candidate: &Candidate, stop: &Stop) {
-        let answer = greet(candidate.network, candidate.listener.address, stop);
+        let answer = handshake(candidate.network, candidate.listener.address, stop);
         let mut state = self.state();
         let client = state.clients.get_mut(&thread).expect("a client is kept while it is dialled");
         client.dials -= 1;
         let may_answer_again = match answer {
             Ok(connection) => {
                 let owner =
-                    if client.has_sent(&connection) { Some(thread) } else { self.identify(&mut state, &connection) };
+                    if client.is_peer_of(&connection) { Some(thread) } else { self.identify(&mut state, &connection) };
                 // Under Wine the welcome has a Windows process's number, which matches no client.
                 let owner = owner.or((!candidate.is_guess).then_some(thread));
                 if owner.is_none() {
-                    state.findings.diagnostics.push(stranger(&connection));
+                    state.findings.diagnostics.push(wrong_program(&connection));
                 }
                 let is_on_demand = connection.welcome.on_demand;
                 self.serve(state, owner, connection);
@@ -227,13 +227,13 @@ impl Finder {
             }
         };
         if may_answer_again {
-            self.state().taken.remove(&candidate.listener.inode);
+            self.state().ignored_sockets.remove(&candidate.listener.inode);
         }
     }
 
     fn dial_fixed_port(&self, port: u16) {
         while self.stop.reason().is_none() {
-            sleep(match greet(Network::Ours, (Ipv6Addr::UNSPECIFIED, port).into(), &self.stop) {
+            sleep(match handshake(Network::Ours, (Ipv6Addr::UNSPECIFIED, port).into(), &self.stop) {
                 Ok(connection) => {
                     let mut state = self.state();
                     let owner = self.identify(&mut state, &connection);
@@ -243,7 +243,7 @@ impl Finder {
                 Err(DialError::Unreachable(_) | DialError::AlreadyCaptured | DialError::Stopped(_)) => FIXED_PORT_PAUSE,
                 Err(error) => {
                     self.state().findings.diagnostics.push(Diagnostic { data_lost: true, ..error.diagnostic() });
-                    TROUBLE_PAUSE
+                    FIXED_PORT_ERROR_PAUSE
                 }
             });
         }
@@ -253,11 +253,8 @@ impl Finder {
     fn identify(&self, state: &mut State, connection: &Connection) -> Option<Thread> {
         state.tree.walk_next();
         self.update_clients(state);
-        state
-            .clients
-            .iter()
-            .find(|(_, client)| client.is_waiting && client.has_sent(connection))
-            .map(|(thread, _)| *thread)
+        let found = state.clients.iter().find(|(_, client)| client.is_waiting && client.is_peer_of(connection));
+        found.map(|(thread, _)| *thread)
     }
 
     fn serve(&self, mut state: MutexGuard<State>, owner: Option<Thread>, connection: Connection) {
@@ -275,14 +272,14 @@ impl Finder {
         let mut state = self.state();
         state.connections -= 1;
         if let Some(client) = owner.and_then(|owner| state.clients.get_mut(&owner)) {
-            // Such a client goes back to waiting whenever a connection ends before it exits.
+            // An on-demand client goes back to waiting whenever a connection ends before it exits.
             client.is_waiting = is_on_demand;
         }
     }
 }
 
-/// Makes the handshake. A client of an unsupported release is released.
-fn greet(network: Network, listening: SocketAddr, stop: &Stop) -> Result<Connection, DialError> {
+/// A client of an unsupported Tracy version is released, so that it does not wait at exit.
+fn handshake(network: Network, listening: SocketAddr, stop: &Stop) -> Result<Connection, DialError> {
     let at = |host: IpAddr| system::connect(network, &SocketAddr::new(host, listening.port()));
     let connect = || -> io::Result<_> {
         match listening.ip() {
@@ -291,7 +288,7 @@ fn greet(network: Network, listening: SocketAddr, stop: &Stop) -> Result<Connect
             IpAddr::V6(_) => at(Ipv4Addr::LOCALHOST.into()).or_else(|_| at(Ipv6Addr::LOCALHOST.into())),
         }
     };
-    // A handshake that is given up would still use up the client, so there is no time limit.
+    // There is no timeout, since most clients accept only one connection, and an abandoned handshake would be it.
     let answer = probe(|_| Ok(connect()?), None, Duration::MAX, stop);
     if matches!(answer, Err(DialError::UnknownProtocol)) {
         release_unknown(connect)?;
@@ -299,7 +296,7 @@ fn greet(network: Network, listening: SocketAddr, stop: &Stop) -> Result<Connect
     answer
 }
 
-fn stranger(connection: &Connection) -> Diagnostic {
+fn wrong_program(connection: &Connection) -> Diagnostic {
     let message = format!(
         "{} (process {}) was captured although the command did not start it: a privileged program does not show which \
         port is its own; name that with --tracy-port",

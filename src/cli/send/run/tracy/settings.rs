@@ -16,7 +16,7 @@ pub const ANY_PORT: &str = "65536";
 pub struct Settings {
     /// The one port that all programs are given, if they do not each get their own.
     pub fixed_port: Option<u16>,
-    /// Bound and not listening. Linux then gives the port to nobody else, and still lets Tracy listen on it.
+    /// A socket that is bound and does not listen. Linux then gives the port to nobody else, but lets Tracy use it.
     _reservation: Option<TcpSocket>,
 }
 

@@ -1,4 +1,4 @@
-//! Knows of the Tracy programs that ended before their thread could be seen.
+//! Detects the Tracy programs that ended before their thread could be seen.
 //!
 //! That thread may live for a millisecond, when the port is taken or the program leaves by `_exit` or `exec`. But on x86
 //! every release first sleeps for exactly 200 ms to calibrate its timer (`Profiler::CalibrateTimer`). A process that has
@@ -15,28 +15,28 @@ use super::client::{NEVER_LISTENED, THREAD_NAME, missed};
 use crate::cli::send::run::system::processes;
 use crate::cli::send::run::system::processes::FileId;
 
-const CALIBRATION: Duration = Duration::from_millis(200);
+const CALIBRATION_SLEEP: Duration = Duration::from_millis(200);
 
 #[derive(Default)]
-pub struct Starting {
+pub struct ShortLived {
     /// The executables of the processes that were seen in such a sleep, and have shown no Tracy thread since.
     executables: HashMap<FileId, Executable>,
-    /// A process that has been a client may sleep like that after its Tracy thread has ended.
+    /// The processes that were found as clients. A later sleep of the same length does not make them missed.
     clients: HashSet<(u32, FileId)>,
 }
 
 struct Executable {
     name: String,
-    /// It is searched only if need be, since it may be large.
+    /// It is searched for Tracy's code only if a process was missed, since it may be large.
     file: File,
     /// Each process, and whether it has loaded a library of Tracy's.
     processes: HashMap<u32, bool>,
 }
 
-impl Starting {
-    /// For a process with no Tracy thread.
+impl ShortLived {
+    /// Notes a process that has no Tracy thread, if it is in the calibration sleep.
     pub fn examine(&mut self, pid: u32) {
-        if !processes::has_thread_sleeping_for(pid, CALIBRATION) {
+        if !processes::has_thread_sleeping_for(pid, CALIBRATION_SLEEP) {
             return;
         }
         let Some((id, file)) = processes::open_executable(pid) else { return };

@@ -14,8 +14,8 @@ use netlink_packet_core::NLM_F_REQUEST;
 use rustix::net::{AddressFamily, SocketFlags, SocketType, netlink, socket_with};
 use rustix::thread::move_into_link_name_space;
 
-use crate::cli::send::run::channel::Channel;
-use crate::cli::send::run::system::Network;
+use crate::cli::send::run::system::channel::Channel;
+use crate::cli::send::run::system::network::Network;
 
 const HELPER_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -35,7 +35,7 @@ impl SocketKind {
         let mut helper = command.args([&pid.to_string(), kind.get_name()]).spawn()?;
         drop(command);
         let answer = channel.receive::<Result<(), String>>();
-        // The answer says all there is to know, and in the supervisor another thread may reap the helper.
+        // The helper is only reaped. Its status adds nothing, and in the supervisor another thread may take it first.
         std::thread::spawn(move || helper.wait());
         let (outcome, mut files) = answer?;
         outcome.map_err(|cause| io::Error::other(format!("its network namespace cannot be entered: {cause}")))?;

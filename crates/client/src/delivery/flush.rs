@@ -1,0 +1,44 @@
+//! Sends what earlier commands left in the spool.
+
+use std::io;
+use std::path::Path;
+use std::time::Duration;
+
+use super::outbox::{Outbox, Report};
+use super::settings::Delivery;
+use super::spool::Spool;
+use crate::error::Error;
+
+/// What became of one command's folder in the spool.
+pub enum Flushed {
+    Tried(Report),
+    /// It was left alone, because it is meant for the server with this URL.
+    ForOtherServer(String),
+}
+
+/// Goes through the folders of the commands that have ended, oldest first, and tells `on_folder` of each.
+pub fn flush<E: From<Error>>(
+    delivery: &Delivery,
+    any_server: bool,
+    mut on_folder: impl FnMut(&Path, Flushed) -> Result<(), E>,
+) -> Result<(), E> {
+    let Delivery { client, spool_root, .. } = delivery;
+    let unreadable =
+        |error: io::Error| Error::Invalid(format!("cannot read the spool {}: {error}", spool_root.display()));
+    let mut max_wait = delivery.max_wait;
+    for folder in Spool::folders(spool_root).map_err(unreadable)? {
+        let Some(spool) = Spool::claim(folder.clone()).map_err(unreadable)? else { continue };
+        let requests = spool.names().map_err(unreadable)?;
+        if spool.url != client.url() && !any_server && !requests.is_empty() {
+            on_folder(&folder, Flushed::ForOtherServer(spool.url))?;
+            continue;
+        }
+        let report = Outbox::resume(client.clone(), spool, requests).close(max_wait, |_| false);
+        if report.held_up_by.is_some() {
+            // A server that is down is not waited for again for each of the other folders.
+            max_wait = Duration::ZERO;
+        }
+        on_folder(&folder, Flushed::Tried(report))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,111 @@
+//! Sends a file while it grows.
+//!
+//! The file is its own spool. When the connection breaks, the half-sent session makes way for a new one that starts
+//! from the first byte.
+
+mod growing_file;
+mod writers;
+
+use std::time::Duration;
+
+pub use growing_file::{EndConditions, GrowingFile};
+use reqwest::Method;
+use reqwest::blocking::Body;
+use serde::de::IgnoredAny;
+use tracedock_model::{Diagnostic, DiagnosticCode, SessionId};
+
+use super::files::LONG_TIMEOUT;
+use super::push::{Push, Pushed};
+use super::request::{Finish, Request, StoredSession};
+use super::retry::{Backoff, retry};
+use super::settings::Delivery;
+use crate::error::Error;
+
+/// How long the request that ends a session is retried, before the whole file is sent again.
+const FINISH_RETRY_TIME: Duration = Duration::from_secs(10);
+
+impl Push<'_> {
+    /// Streams the file until it ends, and gives its session to `on_session`. So does each file that replaces it.
+    ///
+    /// A file that could not be streamed is sent as a plain upload, whose outcome is returned.
+    pub fn follow<E: From<Error>>(
+        mut self,
+        file: &GrowingFile,
+        mut on_session: impl FnMut(StoredSession) -> Result<(), E>,
+    ) -> Result<Option<Pushed>, E> {
+        file.wait_to_appear(self.delivery.notify)?;
+        self.session.name = self.session.name.or_else(|| file.name());
+        loop {
+            match self.stream_with_retries(file) {
+                Ok(session) => on_session(session)?,
+                Err(error) if error.is_bad_upload() => return Err(error.into()),
+                Err(_) => break,
+            }
+            if !file.take_replacement() {
+                return Ok(None);
+            }
+            (self.delivery.notify)(format!("{} was started anew, so a new session follows it", file.path().display()));
+        }
+        let contents = file.contents_so_far()?;
+        Ok(Some(match file.loss() {
+            Some(loss) => self.upload_incomplete(contents, loss),
+            None => self.upload(vec![contents])?,
+        }))
+    }
+
+    /// A transient failure is returned only once the file has ended.
+    fn stream_with_retries(&self, file: &GrowingFile) -> Result<StoredSession, Error> {
+        let mut backoff = Backoff::default();
+        let mut half_sent = Vec::new();
+        let mut has_warned = false;
+        loop {
+            let error = match self.stream_once(file, &mut half_sent) {
+                Ok(session) => return Ok(session),
+                Err(error) => error,
+            };
+            // If the copy of a pipe has failed, the half-sent session is all that is left of it, and must stay.
+            file.check_pipe()?;
+            self.withdraw(&mut half_sent);
+            // The writer of a pipe must not be cut off, whatever the server thinks of our token.
+            if error.is_bad_upload() || (!error.is_transient() && !file.is_pipe()) {
+                return Err(error);
+            }
+            if !std::mem::replace(&mut has_warned, true) {
+                (self.delivery.notify)(format!("{error}; trying again"));
+            }
+            if file.ends_within(backoff.pause(&error)) {
+                return Err(error);
+            }
+        }
+    }
+
+    fn stream_once(&self, file: &GrowingFile, half_sent: &mut Vec<SessionId>) -> Result<StoredSession, Error> {
+        let Delivery { client, notify, .. } = self.delivery;
+        let reader = file.reader()?;
+        let id = SessionId::random();
+        Request::create_now(id, &self.session).send::<IgnoredAny>(client, &[])?;
+        self.withdraw(half_sent);
+        half_sent.push(id);
+        notify(format!("following at {}", client.page_url(&id.to_string())));
+
+        // This request has no idempotency key, so it is never repeated for the same session.
+        let request = client.request(Method::POST, &format!("sessions/{id}/files")).timeout(LONG_TIMEOUT);
+        let request = request.query(&[("filename", &file.name()), ("format", &self.format)]);
+        client.send(request.body(Body::new(reader)))?;
+        let finish = Request::Finish { id, finish: file.loss().map(Finish::because).unwrap_or_default() };
+        retry(FINISH_RETRY_TIME, || finish.send(client, &[]))
+    }
+
+    /// Deletes the sessions, or ends them as partial if the token may not delete. Those worth another try stay listed.
+    fn withdraw(&self, half_sent: &mut Vec<SessionId>) {
+        let client = &self.delivery.client;
+        let message = "the upload broke off; a later session may hold the whole file";
+        half_sent.retain(|&id| {
+            let finish = Finish::because(Diagnostic::loss(DiagnosticCode::UploadBrokeOff, message));
+            client.delete(&id.to_string()).is_err()
+                && Request::Finish { id, finish }
+                    .send::<IgnoredAny>(client, &[])
+                    .is_err_and(|error| error.is_transient())
+        });
+    }
+}
