@@ -1,8 +1,8 @@
 //! Gets data to a server that may be slow or away. It serves the `tracedock` command, and is not a stable interface.
 //!
-//! A [`Delivery`] names the server and the spool. With one, a [`Push`] sends files or follows a growing one, [`flush()`]
-//! sends what is in the spool, and an [`Outbox`] queues a run's sessions. Each decides for itself when to retry, to spool
-//! or to give up, and returns what became of the data.
+//! A [`Delivery`] names the server and the spool. With one, a [`Push`] sends files or follows a growing one,
+//! [`flush()`] sends what is in the spool, and an [`Outbox`] queues a run's sessions. Each decides for itself when to
+//! retry, to spool or to give up, and returns what became of the data.
 
 pub(crate) mod files;
 mod flush;

@@ -90,7 +90,7 @@ impl Run {
         let secrets = Arc::new(context::secrets(remote.token(), &arguments));
         let own_labels = context::labels();
         let mut template = self.naming.session(own_labels.clone())?;
-        // The labels that we found are not masked, since a commit's hash may also be the value of a secret's variable.
+        // The labels that we found are not masked, since a commit's hash looks random and a variable may hold it too.
         let is_from_user = |value: &&mut String| own_labels.iter().all(|(_, own)| own != *value);
         for text in template.name.iter_mut().chain(template.labels.values_mut().filter(is_from_user)) {
             *text = secrets.mask_label(text);

@@ -35,55 +35,45 @@ pub struct EndConditions {
 }
 
 pub struct GrowingFile {
-    source: Arc<Source>,
-    /// It is kept apart from the source, so that it is removed even if a thread still waits for the pipe.
-    _pipe_copy: Option<TempPath>,
-}
-
-/// The state that is shared with the threads which copy the pipe and send the request's body.
-struct Source {
-    path: PathBuf,
+    pub(super) path: PathBuf,
     ends: EndConditions,
-    is_pipe: bool,
+    /// For a pipe, the temporary file at `path`.
+    pipe_copy: Option<TempPath>,
     /// Set when the copying of the pipe has ended.
-    pipe_outcome: OnceLock<io::Result<u64>>,
-    is_replaced: AtomicBool,
+    pipe_outcome: Arc<OnceLock<io::Result<u64>>>,
+    /// Whether the last reader ended because the file was rewritten, or because another file took its name.
+    pub(super) is_replaced: AtomicBool,
     /// Set if the end came while the writer still had the file open.
-    loss: OnceLock<Diagnostic>,
+    pub(super) loss: OnceLock<Diagnostic>,
 }
 
 impl GrowingFile {
     /// The file need not exist yet. A pipe is copied to a file from now on, so its writer never waits for the server.
-    pub fn open(path: &Path, ends: EndConditions) -> io::Result<Self> {
-        let pipe = open_pipe(path)?;
-        let (file, copy) = pipe.is_some().then(NamedTempFile::new).transpose()?.map(NamedTempFile::into_parts).unzip();
-        let source = Arc::new(Source {
-            path: copy.as_deref().unwrap_or(path).to_owned(),
-            ends,
-            is_pipe: pipe.is_some(),
-            pipe_outcome: OnceLock::new(),
-            is_replaced: AtomicBool::new(false),
-            loss: OnceLock::new(),
-        });
-        if let Some((mut pipe, mut file)) = pipe.zip(file) {
-            let source = source.clone();
+    pub fn open(path: &Path, ends: EndConditions) -> io::Result<Arc<Self>> {
+        let pipe_outcome = Arc::new(OnceLock::new());
+        let mut pipe_copy = None;
+        if let Some(mut pipe) = open_pipe(path)? {
+            let (mut file, temporary_path) = NamedTempFile::new()?.into_parts();
+            pipe_copy = Some(temporary_path);
+            let outcome = pipe_outcome.clone();
             std::thread::spawn(move || {
-                if source.pipe_outcome.get_or_init(|| io::copy(&mut pipe, &mut file)).is_err() {
+                if outcome.get_or_init(|| io::copy(&mut pipe, &mut file)).is_err() {
                     // The writer must not block on a full pipe while the push winds down.
                     io::copy(&mut pipe, &mut io::sink()).ok();
                 }
             });
         }
-        Ok(Self { source, _pipe_copy: copy })
+        let path = pipe_copy.as_deref().unwrap_or(path).to_owned();
+        Ok(Arc::new(Self { path, ends, pipe_copy, pipe_outcome, is_replaced: false.into(), loss: OnceLock::new() }))
     }
 
     pub(super) fn wait_to_appear(&self, notify: fn(String)) -> Result<(), Error> {
-        let path = self.path();
+        let path = &self.path;
         if !path.exists() {
             notify(format!("waiting for {} to appear", path.display()));
         }
         let started = Instant::now();
-        while !path.exists() && !self.source.has_ended(started.elapsed()) {
+        while !path.exists() && !self.has_ended(started.elapsed()) {
             std::thread::sleep(POLL_INTERVAL);
         }
         if !path.exists() {
@@ -92,43 +82,26 @@ impl GrowingFile {
         self.contents_so_far().map(drop)
     }
 
-    pub(super) fn path(&self) -> &Path {
-        &self.source.path
-    }
-
     pub(super) fn is_pipe(&self) -> bool {
-        self.source.is_pipe
+        self.pipe_copy.is_some()
     }
 
     pub(super) fn name(&self) -> Option<String> {
-        self.path().file_name().filter(|_| !self.is_pipe()).map(|name| name.to_string_lossy().into_owned())
+        self.path.file_name().filter(|_| !self.is_pipe()).map(|name| name.to_string_lossy().into_owned())
     }
 
     pub(super) fn contents_so_far(&self) -> Result<LocalFile, Error> {
         self.check_pipe()?;
-        let file = LocalFile::find(self.path())?.pop().ok_or(io::Error::from(io::ErrorKind::NotFound))?;
+        let file = LocalFile::find(&self.path)?.pop().ok_or(io::Error::from(io::ErrorKind::NotFound))?;
         Ok(LocalFile { name: self.name(), ..file })
-    }
-
-    pub(super) fn check_pipe(&self) -> io::Result<()> {
-        self.source.check_pipe()
-    }
-
-    pub(super) fn loss(&self) -> Option<Diagnostic> {
-        self.source.loss.get().cloned()
-    }
-
-    /// Whether the last reader ended because the file was rewritten, or because another file took its name.
-    pub(super) fn take_replacement(&self) -> bool {
-        self.source.is_replaced.swap(false, SeqCst)
     }
 
     /// Sleeps for `time`, unless the file ends first.
     pub(super) fn ends_within(&self, time: Duration) -> bool {
         let started = Instant::now();
         while started.elapsed() < time {
-            let modified = self.path().metadata().and_then(|file| file.modified()).ok();
-            if self.source.has_ended(modified.and_then(|at| at.elapsed().ok()).unwrap_or_default()) {
+            let modified = self.path.metadata().and_then(|file| file.modified()).ok();
+            if self.has_ended(modified.and_then(|at| at.elapsed().ok()).unwrap_or_default()) {
                 return true;
             }
             std::thread::sleep(POLL_INTERVAL);
@@ -137,19 +110,17 @@ impl GrowingFile {
     }
 
     /// Reads from the first byte, and waits for more until the file has ended.
-    pub(super) fn reader(&self) -> io::Result<impl Read + Send + use<>> {
+    pub(super) fn reader(self: &Arc<Self>) -> io::Result<impl Read + Send + use<>> {
         Ok(Reader {
-            source: self.source.clone(),
-            file: File::open(self.path())?,
+            source: self.clone(),
+            file: File::open(&self.path)?,
             position: 0,
             last_bytes: Vec::new(),
             grew_at: Instant::now(),
             is_last_pass: false,
         })
     }
-}
 
-impl Source {
     /// `idle_time` is how long the file has not grown. An end that cuts the writer off is noted as a loss.
     fn has_ended(&self, idle_time: Duration) -> bool {
         if self.pipe_outcome.get().is_some() || (idle_time >= GRACE_PERIOD && self.is_finished_recording()) {
@@ -161,14 +132,14 @@ impl Source {
         }
         let cause = if let Some(pid) = self.ends.pid.filter(|pid| writers::has_exited(*pid)) {
             // An open file is no sign of loss here: whoever started the process may keep it open, and write nothing.
-            (!self.wait_for_writer() && self.is_pipe).then(|| format!("process {pid} exited (--pid)"))
+            (!self.wait_for_writer() && self.is_pipe()).then(|| format!("process {pid} exited (--pid)"))
         } else if let Some(idle) = self.ends.idle.filter(|idle| idle_time >= *idle) {
             (!self.wait_for_writer()).then(|| format!("nothing came for {} (--idle)", humantime::format_duration(idle)))
         } else {
             return false;
         };
         if let Some(cause) = cause {
-            let what = if self.is_pipe { "the pipe".to_owned() } else { self.path.display().to_string() };
+            let what = if self.is_pipe() { "the pipe".to_owned() } else { self.path.display().to_string() };
             let message = format!("{cause}, but {what} was still open for writing; what was written later is missing");
             self.loss.get_or_init(|| Diagnostic::loss(DiagnosticCode::WriterStillRunning, message));
         }
@@ -178,7 +149,8 @@ impl Source {
     /// Says whether the writer closed the file within the grace period.
     fn wait_for_writer(&self) -> bool {
         let started = Instant::now();
-        while if self.is_pipe { self.pipe_outcome.get().is_none() } else { writers::is_open_for_writing(&self.path) } {
+        while if self.is_pipe() { self.pipe_outcome.get().is_none() } else { writers::is_open_for_writing(&self.path) }
+        {
             if started.elapsed() >= GRACE_PERIOD {
                 return false;
             }
@@ -193,14 +165,14 @@ impl Source {
     }
 
     /// Fails if the pipe could not be copied whole. Such a copy must never end as a complete session.
-    fn check_pipe(&self) -> io::Result<()> {
+    pub(super) fn check_pipe(&self) -> io::Result<()> {
         let Some(Err(error)) = self.pipe_outcome.get() else { return Ok(()) };
         Err(io::Error::other(format!("cannot copy the pipe to {}: {error}", self.path.display())))
     }
 }
 
 struct Reader {
-    source: Arc<Source>,
+    source: Arc<GrowingFile>,
     file: File,
     position: u64,
     /// The bytes just before `position`.
@@ -255,7 +227,7 @@ mod tests {
         io::Write::write_all(&mut copy, b"start").unwrap();
         let ends = EndConditions { pid: None, idle: None, is_stopped: Arc::default() };
         let file = GrowingFile::open(copy.path(), ends).unwrap();
-        file.source.pipe_outcome.set(Err(io::ErrorKind::StorageFull.into())).unwrap();
+        file.pipe_outcome.set(Err(io::ErrorKind::StorageFull.into())).unwrap();
         let mut read = Vec::new();
         assert!(file.reader().unwrap().read_to_end(&mut read).is_err() && file.contents_so_far().is_err());
         assert_eq!(read, b"start");

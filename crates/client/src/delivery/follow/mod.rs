@@ -6,6 +6,8 @@
 mod growing_file;
 mod writers;
 
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 pub use growing_file::{EndConditions, GrowingFile};
@@ -30,7 +32,7 @@ impl Push<'_> {
     /// A file that could not be streamed is sent as a plain upload, whose outcome is returned.
     pub fn follow<E: From<Error>>(
         mut self,
-        file: &GrowingFile,
+        file: &Arc<GrowingFile>,
         mut on_session: impl FnMut(StoredSession) -> Result<(), E>,
     ) -> Result<Option<Pushed>, E> {
         file.wait_to_appear(self.delivery.notify)?;
@@ -41,20 +43,20 @@ impl Push<'_> {
                 Err(error) if error.is_bad_upload() => return Err(error.into()),
                 Err(_) => break,
             }
-            if !file.take_replacement() {
+            if !file.is_replaced.swap(false, SeqCst) {
                 return Ok(None);
             }
-            (self.delivery.notify)(format!("{} was started anew, so a new session follows it", file.path().display()));
+            (self.delivery.notify)(format!("{} was started anew, so a new session follows it", file.path.display()));
         }
         let contents = file.contents_so_far()?;
-        Ok(Some(match file.loss() {
+        Ok(Some(match file.loss.get().cloned() {
             Some(loss) => self.upload_incomplete(contents, loss),
             None => self.upload(vec![contents])?,
         }))
     }
 
     /// A transient failure is returned only once the file has ended.
-    fn stream_with_retries(&self, file: &GrowingFile) -> Result<StoredSession, Error> {
+    fn stream_with_retries(&self, file: &Arc<GrowingFile>) -> Result<StoredSession, Error> {
         let mut backoff = Backoff::default();
         let mut half_sent = Vec::new();
         let mut has_warned = false;
@@ -79,7 +81,7 @@ impl Push<'_> {
         }
     }
 
-    fn stream_once(&self, file: &GrowingFile, half_sent: &mut Vec<SessionId>) -> Result<StoredSession, Error> {
+    fn stream_once(&self, file: &Arc<GrowingFile>, half_sent: &mut Vec<SessionId>) -> Result<StoredSession, Error> {
         let Delivery { client, notify, .. } = self.delivery;
         let reader = file.reader()?;
         let id = SessionId::random();
@@ -92,7 +94,7 @@ impl Push<'_> {
         let request = client.request(Method::POST, &format!("sessions/{id}/files")).timeout(LONG_TIMEOUT);
         let request = request.query(&[("filename", &file.name()), ("format", &self.format)]);
         client.send(request.body(Body::new(reader)))?;
-        let finish = Request::Finish { id, finish: file.loss().map(Finish::because).unwrap_or_default() };
+        let finish = Request::Finish { id, finish: file.loss.get().cloned().map(Finish::because).unwrap_or_default() };
         retry(FINISH_RETRY_TIME, || finish.send(client, &[]))
     }
 

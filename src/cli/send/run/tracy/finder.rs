@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::thread::{sleep, spawn};
+use std::thread::{JoinHandle, sleep, spawn};
 use std::time::Duration;
 
 use tracedock_model::{Diagnostic, DiagnosticCode, Diagnostics};
@@ -56,8 +56,9 @@ struct State {
     short_lived: ShortLived,
     /// The inodes of the sockets not to dial: those from before the run, in use, or already found to be useless.
     ignored_sockets: HashSet<u32>,
-    /// How many threads are dialling or serving, and how many of them are serving.
-    threads: usize,
+    /// The threads that dial or serve.
+    threads: Vec<JoinHandle<()>>,
+    /// How many connections are being served.
     connections: usize,
     findings: Findings,
 }
@@ -78,7 +79,7 @@ impl Finder {
             clients: BTreeMap::new(),
             short_lived: ShortLived::default(),
             ignored_sockets: old_sockets,
-            threads: 0,
+            threads: Vec::new(),
             connections: 0,
             findings: Findings::default(),
         });
@@ -108,11 +109,13 @@ impl Finder {
         for client in state.clients.values().filter(|client| !client.stop.is_program_gone()) {
             client.stop.request(StopReason::Request);
         }
-        while state.threads > 0 {
-            drop(state);
-            sleep(Duration::from_millis(2));
-            state = self.state();
+        let threads = std::mem::take(&mut state.threads);
+        drop(state);
+        for thread in threads {
+            // A thread that panicked has printed why, and the other captures must still be ended.
+            thread.join().ok();
         }
+        let mut state = self.state();
         let mut missed = state.short_lived.missed();
         missed.extend(state.clients.values().filter_map(TracyClient::missed));
         state.findings.diagnostics.extend(missed);
@@ -124,16 +127,9 @@ impl Finder {
     }
 
     fn spawn(self: &Arc<Self>, state: &mut State, work: impl FnOnce(&Self) + Send + 'static) {
-        /// Lowers the count of threads even if this one panics.
-        struct Running(Arc<Finder>);
-        impl Drop for Running {
-            fn drop(&mut self) {
-                self.0.state().threads -= 1;
-            }
-        }
-        state.threads += 1;
         let finder = self.clone();
-        spawn(move || work(&Running(finder).0));
+        state.threads.retain(|thread| !thread.is_finished());
+        state.threads.push(spawn(move || work(&finder)));
     }
 
     /// Finds and dials new clients. Returns the pause before the next poll, unless the search is over.

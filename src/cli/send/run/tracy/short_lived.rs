@@ -1,8 +1,8 @@
 //! Detects the Tracy programs that ended before their thread could be seen.
 //!
-//! That thread may live for a millisecond, when the port is taken or the program leaves by `_exit` or `exec`. But on x86
-//! every release first sleeps for exactly 200 ms to calibrate its timer (`Profiler::CalibrateTimer`). A process that has
-//! Tracy's code and was seen in that sleep was about to be a client.
+//! That thread may live for a millisecond, when the port is taken or the program leaves by `_exit` or `exec`. But on
+//! x86 every release first sleeps for exactly 200 ms to calibrate its timer (`Profiler::CalibrateTimer`). A process
+//! that has Tracy's code and was seen in that sleep was about to be a client.
 
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
