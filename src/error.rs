@@ -47,6 +47,7 @@ impl Code {
         }
     }
 
+    /// An error with this code.
     pub fn with(self, detail: impl Into<String>) -> Error {
         Error { code: self, detail: detail.into() }
     }
@@ -108,7 +109,7 @@ impl From<io::Error> for Error {
     }
 }
 
-/// Lets an error pass through code that speaks `io::Result` and come out as it went in.
+/// Lets an error pass through code that returns `io::Result`. The opposite conversion recovers it unchanged.
 impl From<Error> for io::Error {
     fn from(error: Error) -> Self {
         Self::other(error)

@@ -6,6 +6,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
 
+/// A metric with `N` labels.
 type By<const N: usize, M> = Family<[(&'static str, String); N], M>;
 
 pub struct Metrics {
@@ -59,7 +60,7 @@ impl Default for Metrics {
             ),
             registry,
         };
-        // Prometheus cannot see the increase of a counter that is born with it.
+        // These counters start at 0, because Prometheus sees no increase in a series whose first sample is already 1.
         for state in ["complete", "partial", "empty"] {
             drop(metrics.sessions_ended.get_or_create(&[("state", state.to_owned())]));
         }
@@ -81,7 +82,7 @@ impl Default for Metrics {
 }
 
 impl Metrics {
-    /// In Prometheus's text format, which every scraper reads.
+    /// Returns all metrics in Prometheus's text format, which every scraper reads.
     pub fn render(&self) -> String {
         let mut text = String::new();
         prometheus_client::encoding::prometheus_text::encode(&mut text, &self.registry)

@@ -16,7 +16,7 @@ pub enum Caller {
     /// The holder of a share link.
     Guest(Share),
     /// Someone with no secret, or with one that is not valid.
-    Stranger,
+    Unauthenticated,
 }
 
 impl Caller {
@@ -24,11 +24,11 @@ impl Caller {
         match self {
             Self::Local => true,
             Self::Token(token) => token.scopes.contains(&scope) || token.scopes.contains(&Scope::Admin),
-            Self::Guest(_) | Self::Stranger => false,
+            Self::Guest(_) | Self::Unauthenticated => false,
         }
     }
 
-    /// Whether it may see a session's command, output and original, if it may read the session at all.
+    /// Whether the caller may see a session's command, output and original, if it may read the session at all.
     pub fn reads_private(&self) -> bool {
         match self {
             Self::Guest(share) => share.include_private,
@@ -44,7 +44,7 @@ impl Caller {
         }
     }
 
-    /// The answers to a sender describe the session, so one that cannot read keeps to its own.
+    /// A token without the read scope may send only to its own sessions, because the answers describe the session.
     pub fn check_may_send_to(&self, session: &Session) -> Result<()> {
         if self.has(Scope::Read) || (session.owner.is_some() && session.owner == self.name()) {
             return Ok(());

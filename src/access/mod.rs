@@ -1,4 +1,4 @@
-//! Tokens and share links: tells who a secret belongs to. `api::policy` says what each route needs.
+//! Tokens and share links: tells who a secret belongs to. `api::middleware::policy` says what each route needs.
 //!
 //! A server keeps every token in memory and rereads them twice a second, so checking one costs no query, and what a
 //! command or another server changes takes effect without a restart.
@@ -25,10 +25,10 @@ use crate::store::{Share, Store};
 
 const SHARE_PREFIX: &str = "tds_";
 const REREAD_INTERVAL: Duration = Duration::from_millis(500);
-const REREAD_WAIT: Duration = Duration::from_secs(15);
+const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(15);
 const MIN_ADMIN_TOKEN_BYTES: usize = 16;
-const MAX_SHARES_OF_A_TOKEN: i64 = 10_000;
-const MAX_KNOWN_SENDERS: usize = 1 << 16;
+const MAX_SHARES_PER_TOKEN: i64 = 10_000;
+const MAX_CACHED_SENDERS: usize = 1 << 16;
 
 #[derive(Args)]
 #[command(next_help_heading = "Access")]
@@ -66,21 +66,21 @@ impl AccessOptions {
 
 pub struct Access {
     store: Store,
-    known: watch::Receiver<Known>,
+    cache: watch::Receiver<TokenCache>,
     reread: Arc<Notify>,
-    /// Which token's name was seen to own which session, so that a batch costs no query.
+    /// The pairs of a session and its owner's name that have been checked, so that a batch costs no query.
     senders: Mutex<HashSet<(SessionId, Option<String>)>>,
 }
 
-struct Known {
+struct TokenCache {
     by_digest: HashMap<String, Arc<Token>>,
-    /// There is no token, and none was ever revoked.
+    /// Whether requests need no token: the server is on loopback, has no token, and never had one revoked.
     is_open: bool,
-    /// What was committed before this is here.
+    /// Every change that was committed before this instant is included.
     as_of: Instant,
 }
 
-impl Known {
+impl TokenCache {
     async fn read(store: &Store, admin: Option<&Token>, may_be_open: bool) -> Result<Self> {
         let as_of = Instant::now();
         let rows = store.tokens().await?;
@@ -94,15 +94,18 @@ impl Access {
     /// Only a server that listens on loopback ever answers without a token.
     pub async fn start(store: Store, options: AccessOptions, is_loopback: bool) -> Result<Arc<Self>> {
         let admin = options.admin_token()?;
-        let (sender, known) = watch::channel(Known::read(&store, admin.as_ref(), is_loopback).await?);
+        let (sender, cache) = watch::channel(TokenCache::read(&store, admin.as_ref(), is_loopback).await?);
         let reread = Arc::new(Notify::new());
-        let access = Self { store: store.clone(), known, reread: reread.clone(), senders: Mutex::default() };
+        let access = Self { store: store.clone(), cache, reread: reread.clone(), senders: Mutex::default() };
         tokio::spawn(async move {
             while !sender.is_closed() {
                 timeout(REREAD_INTERVAL, reread.notified()).await.ok();
-                // While the database is away the last tokens hold. The requests that need it report the outage.
-                if let Ok(known) = store.unless_link_is_lost(Known::read(&store, admin.as_ref(), is_loopback)).await {
-                    sender.send_replace(known);
+                // While the database is unreachable the cached tokens stay in force. The error is dropped because
+                // the requests that need the database report the outage.
+                if let Ok(cache) =
+                    store.unless_link_is_lost(TokenCache::read(&store, admin.as_ref(), is_loopback)).await
+                {
+                    sender.send_replace(cache);
                 }
             }
         });
@@ -110,16 +113,16 @@ impl Access {
     }
 
     pub fn has_token(&self) -> bool {
-        !self.known.borrow().by_digest.is_empty()
+        !self.cache.borrow().by_digest.is_empty()
     }
 
-    /// Waits until every change so far is in effect. Callers share one query, however many they are.
+    /// Waits until the cache has every change to the tokens so far. Concurrent callers share one query.
     pub async fn catch_up(&self) -> Result<()> {
         let now = Instant::now();
-        let mut known = self.known.clone();
+        let mut cache = self.cache.clone();
         self.reread.notify_one();
-        let has_caught_up = async { known.wait_for(|known| known.as_of >= now).await.is_ok() };
-        match timeout(REREAD_WAIT, has_caught_up).await {
+        let has_caught_up = async { cache.wait_for(|cache| cache.as_of >= now).await.is_ok() };
+        match timeout(CATCH_UP_TIMEOUT, has_caught_up).await {
             Ok(true) => Ok(()),
             _ => Err(Code::Unavailable.with("the tokens cannot be read from the database; try again shortly")),
         }
@@ -129,7 +132,7 @@ impl Access {
         if let Some(secret) = secret {
             let digest = digest_of(secret);
             if secret.starts_with(TOKEN_PREFIX) && self.token(&digest).is_none() {
-                // It may have been made a moment ago.
+                // The token may have been created since the cache was last read.
                 self.catch_up().await?;
             }
             if let Some(token) = self.token(&digest) {
@@ -142,21 +145,21 @@ impl Access {
                 return Ok(Caller::Guest(share));
             }
         }
-        Ok(if self.known.borrow().is_open { Caller::Local } else { Caller::Stranger })
+        Ok(if self.cache.borrow().is_open { Caller::Local } else { Caller::Unauthenticated })
     }
 
     fn token(&self, digest: &str) -> Option<Arc<Token>> {
-        self.known.borrow().by_digest.get(digest).cloned()
+        self.cache.borrow().by_digest.get(digest).cloned()
     }
 
-    /// Resolves once this secret, or the lack of one, lets nobody in any more.
-    pub async fn lapse(self: Arc<Self>, secret: Option<String>) {
-        while !matches!(self.identify(secret.as_deref()).await, Ok(Caller::Stranger)) {
+    /// Resolves once a request with this secret, or with none if it is `None`, would no longer be accepted.
+    pub async fn until_invalid(self: Arc<Self>, secret: Option<String>) {
+        while !matches!(self.identify(secret.as_deref()).await, Ok(Caller::Unauthenticated)) {
             tokio::time::sleep(REREAD_INTERVAL).await;
         }
     }
 
-    /// Gives the link's secret. It ends early if its maker is revoked.
+    /// Creates a share link and returns its secret. The link stops working if the token that made it is revoked.
     pub async fn share(
         &self,
         maker: &Caller,
@@ -170,25 +173,25 @@ impl Access {
         self.store.session(session).await?;
         let secret = new_secret(SHARE_PREFIX)?;
         let share = Share { session, maker: maker.digest.clone(), expires_at, include_private };
-        if !self.store.add_share(&digest_of(&secret), &share, MAX_SHARES_OF_A_TOKEN).await? {
-            let detail = format!("this token has {MAX_SHARES_OF_A_TOKEN} share links; wait for some to expire");
+        if !self.store.add_share(&digest_of(&secret), &share, MAX_SHARES_PER_TOKEN).await? {
+            let detail = format!("this token has {MAX_SHARES_PER_TOKEN} share links; wait for some to expire");
             return Err(Code::Overloaded.with(detail));
         }
         tracing::info!(%session, token = maker.id, %expires_at, include_private, "share link created");
         Ok(secret)
     }
 
-    /// [`Caller::check_may_send_to`] by id. An id can be used again after a deletion, so `may_recall` is only for
-    /// requests whose answer says nothing of the session.
-    pub async fn check_sender(&self, caller: &Caller, id: SessionId, may_recall: bool) -> Result<()> {
+    /// Applies [`Caller::check_may_send_to`] to the session with this id. An id can be used again after a deletion, so
+    /// `may_use_cache` is only for requests whose answer says nothing about the session.
+    pub async fn check_sender(&self, caller: &Caller, id: SessionId, may_use_cache: bool) -> Result<()> {
         let senders = || self.senders.lock().unwrap_or_else(PoisonError::into_inner);
         let sender = (id, caller.name());
-        if caller.has(Scope::Read) || (may_recall && senders().contains(&sender)) {
+        if caller.has(Scope::Read) || (may_use_cache && senders().contains(&sender)) {
             return Ok(());
         }
         caller.check_may_send_to(&self.store.session(id).await?)?;
         let mut senders = senders();
-        if senders.len() >= MAX_KNOWN_SENDERS {
+        if senders.len() >= MAX_CACHED_SENDERS {
             senders.clear();
         }
         senders.insert(sender);

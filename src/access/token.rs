@@ -1,4 +1,4 @@
-//! Making, listing and revoking tokens, which the command and the API both do straight in the database.
+//! Making, listing and revoking tokens, which the command and the API both do directly in the database.
 
 use std::collections::BTreeSet;
 
@@ -56,7 +56,7 @@ impl Token {
         Self { id: digest.chars().take(ID_DIGITS).collect(), name, scopes, created_at, digest }
     }
 
-    /// `None` if it is revoked.
+    /// Returns `None` for a revoked token.
     pub(super) fn from_row(row: TokenRow) -> Option<Self> {
         // A scope that this release does not know grants nothing.
         let scopes = row.scopes.split(',').filter_map(|scope| Scope::from_str(scope, false).ok()).collect();
@@ -67,7 +67,7 @@ impl Token {
         self.scopes.iter().map(|scope| scope.as_str()).collect::<Vec<_>>().join(",")
     }
 
-    /// Also gives the secret, which is stored nowhere.
+    /// Returns the new token and its secret. The secret is stored nowhere.
     pub async fn create(store: &Store, name: String, scopes: BTreeSet<Scope>) -> Result<(Self, String)> {
         if name.is_empty() || name.len() > MAX_NAME_BYTES || name.contains(char::is_control) {
             let detail = format!("a token's name must have 1 to {MAX_NAME_BYTES} bytes and no control character");
@@ -83,7 +83,7 @@ impl Token {
         Ok((token, secret))
     }
 
-    /// Oldest first.
+    /// The tokens that are not revoked, oldest first.
     pub async fn list(store: &Store) -> Result<Vec<Self>> {
         Ok(store.tokens().await?.into_iter().filter_map(Self::from_row).collect())
     }
@@ -93,7 +93,7 @@ impl Token {
         let mut tokens = Self::list(store).await?;
         let is_id = tokens.iter().any(|token| token.id == which);
         tokens.retain(|token| if is_id { token.id == which } else { token.name == which });
-        // `which` is not repeated, since people paste the secret there.
+        // The message does not quote `which`, since people paste the secret there by mistake.
         let missing = || Code::NotFound.with("no token has this id or name; `tracedock token list` shows them");
         let token = tokens.pop().ok_or_else(missing)?;
         if !tokens.is_empty() {
@@ -103,22 +103,14 @@ impl Token {
     }
 }
 
-/// The prefix lets people and secret scanners tell what it is.
+/// The prefix lets people and secret scanners recognise the kind of secret.
 pub(super) fn new_secret(prefix: &str) -> Result<String> {
     let mut bytes = [0; 24];
     SystemRandom::new().fill(&mut bytes).map_err(|_| Code::Internal.with("the system gives no random numbers"))?;
-    Ok(format!("{prefix}{}", hex(&bytes)))
+    Ok(format!("{prefix}{}", hex::encode(bytes)))
 }
 
 /// Secrets are long and random, so a slow hash would add nothing. Comparing digests leaks nothing through timing.
 pub(super) fn digest_of(secret: &str) -> String {
-    hex(digest(&SHA256, secret.as_bytes()).as_ref())
-}
-
-fn hex(bytes: &[u8]) -> String {
-    bytes
-        .iter()
-        .flat_map(|byte| [byte >> 4, byte & 15])
-        .filter_map(|digit| char::from_digit(digit.into(), 16))
-        .collect()
+    hex::encode(digest(&SHA256, secret.as_bytes()))
 }

@@ -4,7 +4,8 @@
 
 mod compat;
 mod middleware;
-mod operations;
+mod monitoring;
+mod openapi;
 mod problem;
 mod request;
 mod v1;
@@ -40,16 +41,6 @@ pub struct App {
 
 type Routes = OpenApiRouter<App>;
 
-#[derive(OpenApi)]
-#[openapi(
-    info(
-        title = "Tracedock",
-        description = "A profiling capture server. Times named `*_ns` are offsets from a session's start."
-    ),
-    components(schemas(problem::Problem))
-)]
-struct Document;
-
 fn documented_routes() -> Routes {
     let version_1 = Routes::new()
         .merge(v1::query::across::routes())
@@ -66,11 +57,11 @@ fn documented_routes() -> Routes {
         .merge(v1::ingest::tracy::routes())
         .merge(v1::query::timeline::routes())
         .merge(v1::ingest::uploads::routes());
-    Routes::with_openapi(Document::openapi())
+    Routes::with_openapi(openapi::Document::openapi())
         .nest("/api/v1", version_1)
         .merge(compat::agents::routes())
         .merge(compat::grafana::routes())
-        .merge(operations::routes())
+        .merge(monitoring::routes())
 }
 
 pub fn router(app: App) -> Router {
@@ -81,7 +72,7 @@ pub fn router(app: App) -> Router {
     let parameters = Arc::new(middleware::parameters::KnownParameters::of(&document));
     let document = axum::body::Bytes::from(document.to_json().expect("the document is plain data"));
 
-    router
+    let router = router
         .route_layer(from_fn_with_state((lists, app.clone()), middleware::rows::flatten_lists))
         .route_layer(from_fn_with_state(parameters, middleware::parameters::refuse_unknown_parameters))
         .route("/api/openapi.json", routing::get(async move || ([("content-type", "application/json")], document)))
@@ -91,22 +82,22 @@ pub fn router(app: App) -> Router {
         .layer(from_fn_with_state(app.queries.budget.clone(), middleware::replies::count_until_sent))
         // Each route that takes a body has its own limit.
         .layer(DefaultBodyLimit::disable())
-        .layer(from_fn_with_state(app.access.clone(), middleware::guard::authorize))
-        .layer(CatchPanicLayer::custom(|_| Code::Internal.with("the server failed; its log says why").into_response()))
-        .layer(from_fn(compat::rpc::reshape_errors))
-        .layer(from_fn_with_state(app.clone(), v1::ingest::rejections::record))
-        .layer(from_fn(request::body::drain_unread_body))
-        .layer(from_fn_with_state(app.ingest.metrics.clone(), middleware::observe::observe))
-        .with_state(app)
+        .layer(from_fn_with_state(app.access.clone(), middleware::authorize::authorize))
+        .layer(CatchPanicLayer::custom(|_| Code::Internal.with("the server failed; its log says why").into_response()));
+    with_outer_layers(router, &app).with_state(app)
 }
 
-/// Answers every request with this error.
-pub fn refusing(app: &App, error: Error) -> Router {
-    Router::new()
-        .fallback(async move || error)
-        .layer(from_fn(compat::rpc::reshape_errors))
+/// A router that answers every request with `error`.
+pub fn refusal_router(app: App, error: Error) -> Router {
+    with_outer_layers(Router::new().fallback(async move || error), &app).with_state(app)
+}
+
+/// Adds the layers that must see every response, including a refusal that no handler was asked about.
+fn with_outer_layers(router: Router<App>, app: &App) -> Router<App> {
+    router
+        .layer(from_fn(compat::rpc::translate_errors))
         .layer(from_fn_with_state(app.clone(), v1::ingest::rejections::record))
-        .layer(from_fn(request::body::drain_unread_body))
+        .layer(from_fn(middleware::drain::drain_unread_body))
         .layer(from_fn_with_state(app.ingest.metrics.clone(), middleware::observe::observe))
 }
 

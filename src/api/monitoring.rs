@@ -1,4 +1,4 @@
-//! What orchestrators and Prometheus ask.
+//! The routes for health checks and for Prometheus.
 
 use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;

@@ -1,13 +1,13 @@
 //! Errors as `application/problem+json` (RFC 9457).
 
-use axum::Json;
-use axum::http::{HeaderValue, StatusCode, header};
+use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
 use serde::Serialize;
 use utoipa::ToSchema;
-use utoipa::openapi::path::{Operation, PathItem};
 use utoipa::openapi::{Content, OpenApi, Ref, ResponseBuilder};
 
+use super::openapi::operations;
 use crate::error::{Code, Error};
 
 const CONTENT_TYPE: &str = "application/problem+json";
@@ -27,31 +27,23 @@ impl IntoResponse for Error {
         let (code, status) = self.code.describe();
         let status_code = StatusCode::from_u16(status).expect("every code has a real status");
         let title = status_code.canonical_reason().unwrap_or_default();
-        let mut response =
-            (status_code, Json(Problem { status, title, code, detail: self.detail.clone() })).into_response();
-        response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(CONTENT_TYPE));
-        if matches!(self.code, Code::Overloaded | Code::Unavailable | Code::StorageFull) {
-            response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
-        }
-        if self.code == Code::Unauthorized {
-            // Not Basic, which would make a browser ask for the token and then add it to other sites' requests.
-            response
-                .headers_mut()
-                .insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer realm=\"tracedock\""));
-        }
-        // For the log and the metrics.
-        response.extensions_mut().insert(self);
-        response
+        let problem = Problem { status, title, code, detail: self.detail.clone() };
+        let is_temporary = matches!(self.code, Code::Overloaded | Code::Unavailable | Code::StorageFull);
+        let retry_after = is_temporary.then_some([(header::RETRY_AFTER, "1")]);
+        // A Basic challenge would make a browser ask for the token and then add it to other sites' requests.
+        let challenge =
+            (self.code == Code::Unauthorized).then_some([(header::WWW_AUTHENTICATE, "Bearer realm=\"tracedock\"")]);
+        // The outer layers read the error from the extensions, to log, count and translate it.
+        (status_code, [(header::CONTENT_TYPE, CONTENT_TYPE)], retry_after, challenge, Extension(self), Json(problem))
+            .into_response()
     }
 }
 
-/// Any operation may fail, and all do it alike.
+/// Gives every operation a problem document as its default response.
 pub fn document_errors(document: &mut OpenApi) {
     let content = Content::new(Some(Ref::from_schema_name("Problem")));
     let response = ResponseBuilder::new().description("An error").content(CONTENT_TYPE, content).build();
-    for PathItem { get, put, post, patch, delete, .. } in document.paths.paths.values_mut() {
-        for Operation { responses, .. } in [get, put, post, patch, delete].into_iter().flatten() {
-            responses.responses.insert("default".to_owned(), response.clone().into());
-        }
+    for (_, _, operation) in operations(document) {
+        operation.responses.responses.insert("default".to_owned(), response.clone().into());
     }
 }

@@ -1,12 +1,13 @@
-//! Accepts connections and speaks HTTP/1.1 on them, within limits that keep a slow or idle client from holding on.
+//! Accepts connections and speaks HTTP/1.1 on them, within limits that keep a slow or idle client from tying up the
+//! server.
 
 use std::convert::Infallible;
-use std::io::{self, IoSlice};
+use std::error::Error;
+use std::io;
 use std::net::SocketAddr;
-use std::pin::{Pin, pin};
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use axum::Router;
@@ -18,23 +19,25 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use rustix::net::sockopt::{set_socket_keepalive, set_tcp_keepidle};
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
-use tokio::time::{Sleep, sleep};
+use tokio::time::{sleep, timeout};
+use tokio_io_timeout::TimeoutWriter;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::tls::Tls;
-use crate::api::PathPrefix;
+use crate::api::{self, App, PathPrefix};
+use crate::error::Code;
 
-/// Past the limit, this many connections at a time are told why they are refused. Any more are just closed.
+/// Past `--max-connections`, this many connections at a time are told why they are refused. Any more are closed.
 const MAX_REFUSALS: usize = 256;
 const MAX_HEADER_BYTES: usize = 64 << 10;
-/// A quiet upload or live tail would otherwise never learn that its peer's machine has gone.
-const PROBE_AFTER: Duration = Duration::from_secs(60);
-const ACCEPT_RETRY: Duration = Duration::from_millis(250);
+/// Without TCP keepalive, a quiet upload or live tail would never learn that its peer's machine has gone.
+const KEEPALIVE_IDLE_TIME: Duration = Duration::from_secs(60);
+const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(250);
 
 #[derive(Args, Clone, Debug)]
 #[command(next_help_heading = "Connections")]
@@ -61,17 +64,23 @@ pub struct ConnectionOptions {
 }
 
 pub struct Connections {
-    pub options: ConnectionOptions,
-    pub router: Router,
-    /// Answers the connections that are past the limit.
-    pub refusal: Router,
+    options: ConnectionOptions,
+    router: Router,
+    /// Answers the connections that are past `--max-connections`.
+    refusal: Router,
     pub stopping: CancellationToken,
 }
 
 impl Connections {
+    pub fn new(app: App, options: ConnectionOptions) -> Self {
+        let full = format!("{} connections are open (--max-connections); try again shortly", options.max_connections);
+        let refusal = api::refusal_router(app.clone(), Code::Overloaded.with(full));
+        Self { options, refusal, stopping: app.ingest.stopping.clone(), router: api::router(app) }
+    }
+
     /// Returns when the server is stopping and the requests that were under way have their answers.
     pub async fn serve(self, listener: TcpListener, mut tls: Option<Tls>) {
-        let places = Arc::new(Semaphore::new(self.options.max_connections as usize));
+        let permits = Arc::new(Semaphore::new(self.options.max_connections as usize));
         let refusals = Arc::new(Semaphore::new(MAX_REFUSALS));
         let connections = Arc::new(self);
         let tasks = TaskTracker::new();
@@ -81,20 +90,25 @@ impl Connections {
                 Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => continue,
                 Err(error) => {
                     tracing::error!(%error, "cannot accept a connection");
-                    sleep(ACCEPT_RETRY).await;
+                    sleep(ACCEPT_RETRY_DELAY).await;
                     continue;
                 }
             };
-            let place = places.clone().try_acquire_owned();
-            let is_admitted = place.is_ok();
-            let Ok(place) = place.or_else(|_| refusals.clone().try_acquire_owned()) else { continue };
-            let connection = Connection { shared: connections.clone(), peer, is_admitted, has_asked: false.into() };
+            let permit = permits.clone().try_acquire_owned();
+            let is_admitted = permit.is_ok();
+            let Ok(permit) = permit.or_else(|_| refusals.clone().try_acquire_owned()) else { continue };
+            let connection =
+                Connection { shared: connections.clone(), peer, is_admitted, has_sent_request: false.into() };
             let tls = tls.as_mut().map(Tls::acceptor);
             tasks.spawn(async move {
-                if let Err(error) = connection.serve(socket, tls).await {
-                    tracing::debug!(%peer, %error, "a connection broke off");
+                match connection.serve(socket, tls).await {
+                    Ok(()) => {}
+                    Err(error) if is_write_timeout(&error) => {
+                        tracing::info!("cut off a client that stopped reading (--write-timeout)");
+                    }
+                    Err(error) => tracing::debug!(%peer, %error, "a connection broke off"),
                 }
-                drop(place);
+                drop(permit);
             });
         }
         drop(listener);
@@ -107,33 +121,36 @@ struct Connection {
     shared: Arc<Connections>,
     peer: SocketAddr,
     is_admitted: bool,
-    has_asked: AtomicBool,
+    has_sent_request: AtomicBool,
 }
 
 impl Connection {
     async fn serve(&self, socket: TcpStream, tls: Option<TlsAcceptor>) -> io::Result<()> {
         let Connections { options, stopping, .. } = &*self.shared;
-        // Without it, an answer can wait 40 ms for an acknowledgement.
+        // With Nagle's algorithm, an answer can wait 40 ms for a delayed acknowledgement.
         socket.set_nodelay(true)?;
-        set_socket_keepalive(&socket, true).and_then(|()| set_tcp_keepidle(&socket, PROBE_AFTER))?;
-        let socket = Impatient { socket, max_wait: options.write_timeout, stall: None };
+        set_socket_keepalive(&socket, true).and_then(|()| set_tcp_keepidle(&socket, KEEPALIVE_IDLE_TIME))?;
+        // A write that times out drops the answer's body, which frees the download or live tail behind it.
+        let mut socket = TimeoutWriter::new(socket);
+        socket.set_timeout(Some(options.write_timeout));
+        let socket = pin!(socket);
         let serve = async {
-            let Some(tls) = tls else { return self.speak_http(socket).await };
+            let Some(tls) = tls else { return self.serve_http(socket).await };
             let Some(socket) = stopping.run_until_cancelled(tls.accept(socket)).await else { return Ok(()) };
-            self.speak_http(socket?).await
+            self.serve_http(socket?).await
         };
         let mut serve = pin!(serve);
-        match tokio::time::timeout(options.header_timeout, &mut serve).await {
+        match timeout(options.header_timeout, &mut serve).await {
             Ok(result) => result,
-            Err(_) if self.has_asked.load(Ordering::Relaxed) => serve.await,
+            Err(_) if self.has_sent_request.load(Ordering::Relaxed) => serve.await,
             Err(_) => Err(io::Error::other("no request came in time (--header-timeout)")),
         }
     }
 
-    async fn speak_http(&self, socket: impl AsyncRead + AsyncWrite + Unpin) -> io::Result<()> {
+    async fn serve_http(&self, socket: impl AsyncRead + AsyncWrite + Unpin) -> io::Result<()> {
         let Connections { options, router, refusal, stopping } = &*self.shared;
         let service = service_fn(|mut request: hyper::Request<Incoming>| {
-            self.has_asked.store(true, Ordering::Relaxed);
+            self.has_sent_request.store(true, Ordering::Relaxed);
             request.extensions_mut().insert(ConnectInfo(self.peer));
             let router = if self.is_admitted { router } else { refusal };
             let answer = options.path_prefix.clone().route(router.clone(), request.map(Body::new));
@@ -141,7 +158,7 @@ impl Connection {
         });
         let connection = http1::Builder::new()
             .timer(TokioTimer::new())
-            // Its clock starts when the previous answer is out, so it covers the wait for the next request too.
+            // This timeout starts when the previous answer has been sent, so it also limits the time spent idle.
             .header_read_timeout(options.idle_timeout)
             .max_header_size(MAX_HEADER_BYTES)
             .keep_alive(self.is_admitted)
@@ -155,49 +172,8 @@ impl Connection {
     }
 }
 
-/// A socket whose writes fail once the peer has taken nothing for a while. That drops the answer's body, and so frees
-/// the download or live tail behind it.
-struct Impatient {
-    socket: TcpStream,
-    max_wait: Duration,
-    stall: Option<Pin<Box<Sleep>>>,
-}
-
-impl AsyncRead for Impatient {
-    fn poll_read(mut self: Pin<&mut Self>, context: &mut Context<'_>, out: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.socket).poll_read(context, out)
-    }
-}
-
-impl AsyncWrite for Impatient {
-    fn poll_write(self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        self.poll_write_vectored(context, &[IoSlice::new(bytes)])
-    }
-
-    fn poll_write_vectored(
-        mut self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-        slices: &[IoSlice<'_>],
-    ) -> Poll<io::Result<usize>> {
-        let Self { socket, max_wait, stall } = &mut *self;
-        if let Poll::Ready(written) = Pin::new(socket).poll_write_vectored(context, slices) {
-            *stall = None;
-            return Poll::Ready(written);
-        }
-        ready!(stall.get_or_insert_with(|| Box::pin(sleep(*max_wait))).as_mut().poll(context));
-        tracing::info!("cut off a client that stopped reading (--write-timeout)");
-        Poll::Ready(Err(io::ErrorKind::TimedOut.into()))
-    }
-
-    fn is_write_vectored(&self) -> bool {
-        true
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.socket).poll_flush(context)
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.socket).poll_shutdown(context)
-    }
+/// Whether a connection failed because of `--write-timeout`. A timeout that the kernel reports has an error number.
+fn is_write_timeout(error: &io::Error) -> bool {
+    let cause = error.source().and_then(|cause| cause.downcast_ref::<io::Error>());
+    cause.is_some_and(|cause| cause.kind() == io::ErrorKind::TimedOut && cause.raw_os_error().is_none())
 }

@@ -1,4 +1,4 @@
-//! Puts the parts together, serves until told to stop, and stops in order.
+//! Starts ingest, queries and the API, serves until told to stop, and stops them in order.
 
 mod connections;
 mod tls;
@@ -14,7 +14,6 @@ use tokio::time::timeout;
 use tracedock_model::limits::Limits;
 
 use crate::access::Access;
-use crate::api;
 use crate::api::App;
 use crate::error::{Code, Result};
 use crate::ingest::sources::tracy::{Tracy, TracyOptions};
@@ -22,9 +21,10 @@ use crate::ingest::{Ingest, IngestOptions, Running};
 use crate::query::{Queries, QueryOptions};
 use crate::store::Store;
 
-/// Requests that are under way get this long to finish, and sources the rest, within the 10 s that Docker allows.
-const REQUEST_GRACE: Duration = Duration::from_secs(4);
-const INGEST_GRACE: Duration = Duration::from_secs(5);
+// At a stop, the requests that are under way finish first, and then the sources commit. Together these timeouts stay
+// within the 10 s that Docker allows.
+const REQUESTS_STOP_TIMEOUT: Duration = Duration::from_secs(4);
+const INGEST_STOP_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Args, Clone, Debug)]
 pub struct ServerOptions {
@@ -58,13 +58,7 @@ impl Server {
         let (ingest, running) = Ingest::start(store, options.ingest, options.limits, Arc::default()).await?;
         let tracy = Tracy::start(ingest.clone(), options.tracy)?;
         let app = App { access, ingest, queries, tracy, rejections: Arc::default() };
-        let options = options.connections;
-        let stopping = app.ingest.stopping.clone();
-        let most = options.max_connections;
-        let full = Code::Overloaded.with(format!("{most} connections are open (--max-connections); try again shortly"));
-        let refusal = api::refusing(&app, full);
-        let router = api::router(app);
-        Ok(Self { running, connections: Connections { options, router, refusal, stopping } })
+        Ok(Self { running, connections: Connections::new(app, options.connections) })
     }
 
     /// When `stop` resolves, every source commits what it has and ends, and this returns within 10 s.
@@ -75,12 +69,12 @@ impl Server {
         stop.await;
         tracing::info!("stopping");
         stopping.cancel();
-        if timeout(REQUEST_GRACE, http).await.is_err() {
+        if timeout(REQUESTS_STOP_TIMEOUT, http).await.is_err() {
             tracing::warn!("some requests are cut off");
         }
-        let late = || {
+        let timed_out = || {
             Code::Timeout.with("some sources could not commit in time; the next server ends their sessions as partial")
         };
-        timeout(INGEST_GRACE, self.running.stop()).await.map_err(|_| late())?
+        timeout(INGEST_STOP_TIMEOUT, self.running.stop()).await.map_err(|_| timed_out())?
     }
 }

@@ -32,7 +32,7 @@ pub struct TlsOptions {
 }
 
 pub struct Tls {
-    /// The certificates and the key.
+    /// The certificate chain's file and the key's file.
     files: [PathBuf; 2],
     modified: [Option<SystemTime>; 2],
     acceptor: TlsAcceptor,
@@ -44,6 +44,7 @@ impl Tls {
         Ok(Some(Self { modified: modified(&files), acceptor: load(&files)?, files }))
     }
 
+    /// The acceptor for a new connection. The files are loaded again first if either has changed.
     pub fn acceptor(&mut self) -> TlsAcceptor {
         let modified = modified(&self.files);
         if std::mem::replace(&mut self.modified, modified) != modified {
@@ -52,7 +53,7 @@ impl Tls {
                     tracing::info!("the TLS certificate is reloaded");
                     self.acceptor = acceptor;
                 }
-                // The two files do not change in the same instant.
+                // A renewal replaces the two files one after the other, so for a moment they may not match.
                 Err(error) => tracing::warn!(%error, "the previous TLS certificate stays in use"),
             }
         }
@@ -65,7 +66,7 @@ fn modified(files: &[PathBuf; 2]) -> [Option<SystemTime>; 2] {
 }
 
 fn load([certificates, key]: &[PathBuf; 2]) -> Result<TlsAcceptor> {
-    // Neither the path nor the parser's words are repeated: the one may be a pasted key, and the other quotes lines.
+    // The message quotes neither the path, which may be a pasted key, nor the parser's error, which quotes the file.
     let unreadable = |flag: &str, what: &str, error| {
         Code::InvalidRequest.with(match error {
             pem::Error::Io(error) => format!("cannot read {flag}: {error}"),

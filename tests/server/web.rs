@@ -20,6 +20,8 @@ fn every_file_of_the_page_is_served_under_a_strict_policy_and_revalidated() {
         assert_eq!(server.fetch(&route).text(), fs::read_to_string(&file).unwrap(), "{route}");
     }
     server.fetch("/assets/types.d.ts").expect_problem(404, "not_found", "no route");
+    server.fetch("/assets/tsconfig.json").expect_problem(404, "not_found", "no route");
+    server.fetch("/assets/index.html").expect_problem(404, "not_found", "no route");
 
     for (route, script) in [("/", "\"./assets/main.js"), ("/sessions/any?view=flame", "\"../assets/main.js")] {
         let response = server.request("GET", route).send().unwrap();

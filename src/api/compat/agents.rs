@@ -1,4 +1,4 @@
-//! Where Pyroscope's and OpenTelemetry's SDKs send. The paths and shapes are theirs.
+//! The routes to which Pyroscope's and OpenTelemetry's SDKs send. Those projects define the paths and the messages.
 
 use axum::body::Body;
 use axum::extract::{FromRequest, Multipart, Request, State};
@@ -16,8 +16,7 @@ use tracedock_model::DiagnosticCode;
 use tracedock_model::limits::LimitExceeded;
 use utoipa_axum::routes;
 
-use super::rpc;
-use super::rpc::{OTLP_PROTOBUF, Proto, is_json};
+use super::rpc::{OTLP_PROTOBUF, Proto, check_codec, is_json};
 use crate::api::request::body::read_batch;
 use crate::api::request::extract::{Query, has_type};
 use crate::api::{App, Routes};
@@ -32,7 +31,7 @@ pub fn routes() -> Routes {
         .route("/pyroscope/ingest", post(ingest_profile))
 }
 
-/// The body, and the room that it takes.
+/// Reads a body, still compressed, and returns it with its reservation in the shared buffer.
 async fn receive(ingest: &Ingest, headers: &HeaderMap, body: Body) -> Result<(Bytes, OwnedSemaphorePermit)> {
     if let Some(encoding) = headers.get(CONTENT_ENCODING)
         && !["gzip", "zstd", "identity", ""]
@@ -42,18 +41,18 @@ async fn receive(ingest: &Ingest, headers: &HeaderMap, body: Body) -> Result<(By
         return Err(Code::InvalidRequest.with(format!("the Content-Encoding is {encoding:?}; send gzip, zstd or none")));
     }
     let limit = ingest.limits.max_batch_size;
-    let (body, room) =
-        read_batch(ingest, body, limit, LimitExceeded::bytes("the request", limit, "max-batch-size")).await?;
+    let too_large = LimitExceeded::bytes("the request", limit, "max-batch-size");
+    let (body, reservation) = read_batch(ingest, body, limit, too_large).await?;
     ingest.metrics.received_bytes.inc_by(body.len() as u64);
-    Ok((body, room))
+    Ok((body, reservation))
 }
 
 /// Pyroscope's `Push` call. Success means that the profiles are durable.
 #[utoipa::path(post, path = "/push.v1.PusherService/Push", tag = "agents",
     request_body(content(("application/proto"))), responses((status = OK, content_type = "application/proto")))]
 async fn push_profiles(State(App { ingest, .. }): State<App>, headers: HeaderMap, body: Body) -> Result<Proto<()>> {
-    rpc::check_codec(&headers)?;
-    let (body, _room) = receive(&ingest, &headers, body).await?;
+    check_codec(&headers)?;
+    let (body, _reservation) = receive(&ingest, &headers, body).await?;
     ingest.push(move |pushes| Ok(pyroscope::read_push(pushes, &body)?)).await.map(|_| Proto(()))
 }
 
@@ -66,14 +65,13 @@ async fn ingest_profile(
     request: Request,
 ) -> Result<()> {
     let (parts, body) = request.into_parts();
-    let (profile, _room) = receive(&ingest, &parts.headers, body).await?;
+    let (bytes, _reservation) = receive(&ingest, &parts.headers, body).await?;
     let body = if has_type(&parts.headers, "multipart/form-data") {
-        let body = profile;
         let limit = ingest.limits.max_batch_size;
-        let plain = tokio::task::spawn_blocking(move || tracedock_model::wire::inflate(&body, limit)).await??;
+        let plain = tokio::task::spawn_blocking(move || tracedock_model::wire::inflate(&bytes, limit)).await??;
         read_parts(Request::from_parts(parts, plain.into())).await?
     } else {
-        IngestBody { profile, ..IngestBody::default() }
+        IngestBody { profile: bytes, ..IngestBody::default() }
     };
     ingest.push(move |pushes| Ok(pyroscope::read_ingest(pushes, &params, &body)?)).await.map(drop)
 }
@@ -97,6 +95,7 @@ async fn read_parts(request: Request) -> Result<IngestBody> {
     Ok(IngestBody { profile, ..body })
 }
 
+/// OTLP's `ExportTraceServiceResponse`.
 #[derive(Message)]
 struct ExportResponse {
     #[prost(message, optional, tag = "1")]
@@ -115,7 +114,7 @@ struct PartialSuccess {
 #[utoipa::path(post, path = "/v1/traces", tag = "agents",
     request_body(content(("application/x-protobuf"), (Object = "application/json"))), responses((status = OK)))]
 async fn export_traces(State(App { ingest, .. }): State<App>, headers: HeaderMap, body: Body) -> Result<Response> {
-    let (body, _room) = receive(&ingest, &headers, body).await?;
+    let (body, _reservation) = receive(&ingest, &headers, body).await?;
     let is_json = is_json(&headers);
     let mut losses = ingest.push(move |pushes| Ok(otlp::read(pushes, &body, is_json)?)).await?;
     losses.retain(|loss| loss.code == DiagnosticCode::BadSpan);
@@ -124,9 +123,8 @@ async fn export_traces(State(App { ingest, .. }): State<App>, headers: HeaderMap
         error_message: first.message.clone(),
     });
     if !is_json {
-        return Ok(
-            ([(CONTENT_TYPE, OTLP_PROTOBUF)], ExportResponse { partial_success }.encode_to_vec()).into_response()
-        );
+        let answer = ExportResponse { partial_success }.encode_to_vec();
+        return Ok(([(CONTENT_TYPE, OTLP_PROTOBUF)], answer).into_response());
     }
     let answer = partial_success.map_or(json!({}), |PartialSuccess { rejected_spans, error_message }| {
         json!({"partialSuccess": {"rejectedSpans": rejected_spans.to_string(), "errorMessage": error_message}})

@@ -15,7 +15,7 @@ use crate::api::request::body::read_batch;
 use crate::api::request::extract::has_type;
 use crate::error::{Code, Error, Result};
 
-/// Connect's clients refuse OTLP's spelling.
+/// Connect and OTLP name protobuf's media type differently, and Connect's clients refuse OTLP's name.
 const CONNECT_PROTOBUF: &str = "application/proto";
 pub const OTLP_PROTOBUF: &str = "application/x-protobuf";
 const JSON: &str = "application/json";
@@ -30,7 +30,7 @@ impl<T: Message + Default> FromRequest<App> for Proto<T> {
     async fn from_request(request: Request, app: &App) -> Result<Self> {
         check_codec(request.headers())?;
         let too_large = LimitExceeded::fixed("a query", format!("{MAX_REQUEST_BYTES} bytes"));
-        let (body, _room) = read_batch(&app.ingest, request.into_body(), MAX_REQUEST_BYTES, too_large).await?;
+        let (body, _reservation) = read_batch(&app.ingest, request.into_body(), MAX_REQUEST_BYTES, too_large).await?;
         let message = T::decode(tracedock_model::wire::inflate(&body, MAX_REQUEST_BYTES)?);
         message.map(Self).map_err(|error| Code::InvalidRequest.with(error.to_string()))
     }
@@ -64,20 +64,20 @@ struct Status {
     message: String,
 }
 
-/// Rewrites the problem document of any layer within, so that the cause reaches the caller.
-pub async fn reshape_errors(request: Request, next: Next) -> Response {
+/// On Connect and OTLP routes, rewrites a problem document in that protocol's form, so that the client shows the cause.
+pub async fn translate_errors(request: Request, next: Next) -> Response {
     let mut segments = request.uri().path().rsplit('/');
     let method = segments.next().unwrap_or_default();
     let service = segments.next().unwrap_or_default();
     let is_connect = service.contains(".v1.") && service.ends_with("Service");
     let is_otlp = (service, method) == ("v1", "traces");
     let is_json = is_json(request.headers());
-    let is_known = request.extensions().get::<MatchedPath>().is_some();
+    let is_routed = request.extensions().get::<MatchedPath>().is_some();
     let mut response = next.run(request).await;
     let Some(error) = response.extensions().get::<Error>().filter(|_| is_connect || is_otlp) else { return response };
 
     let (name, code, status) = match response.status().as_u16() {
-        404 | 405 if !is_known => ("unimplemented", 12, 501),
+        404 | 405 if !is_routed => ("unimplemented", 12, 501),
         401 => ("unauthenticated", 16, 401),
         403 => ("permission_denied", 7, 403),
         404 => ("not_found", 5, 404),

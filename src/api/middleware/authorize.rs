@@ -1,4 +1,5 @@
-//! Lets a request in, or not. Handlers find the [`Caller`] among the request's extensions.
+//! Identifies the caller and checks it against the route's [`Need`]. Handlers find the [`Caller`] among the
+//! request's extensions.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -41,10 +42,10 @@ pub async fn authorize(State(access): State<Arc<Access>>, request: Request, next
     let (mut parts, body) = request.into_parts();
     let route = parts.extensions.get::<MatchedPath>();
     let need = route.map_or(Need::Token, |route| Need::of(&parts.method, route.as_str()));
-    let shared = if need == Need::ReadSession { take_share_parameter(&mut parts.uri) } else { None };
-    let secret = shared.or_else(|| secret_in(&parts.headers));
+    let share_secret = if need == Need::ReadSession { take_share_parameter(&mut parts.uri) } else { None };
+    let secret = share_secret.or_else(|| secret_in(&parts.headers));
     let caller = access.identify(secret.as_deref()).await?;
-    if matches!(caller, Caller::Stranger) && secret.is_some() && need != Need::Nothing {
+    if matches!(caller, Caller::Unauthenticated) && secret.is_some() && need != Need::Nothing {
         return Err(Code::Unauthorized.with("the token or share link is unknown, revoked or expired"));
     }
     check(&access, &caller, need, &mut parts).await?;
@@ -53,7 +54,9 @@ pub async fn authorize(State(access): State<Arc<Access>>, request: Request, next
     let response = next.run(Request::from_parts(parts, body)).await;
     if response.headers().get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream")) {
         // A live tail has no end of its own, and must not outlast its token.
-        return Ok(response.map(|body| Body::from_stream(body.into_data_stream().take_until(access.lapse(secret)))));
+        return Ok(
+            response.map(|body| Body::from_stream(body.into_data_stream().take_until(access.until_invalid(secret))))
+        );
     }
     Ok(response)
 }
@@ -64,7 +67,7 @@ async fn check(access: &Access, caller: &Caller, need: Need, parts: &mut Parts) 
             refuse_proxied_request(&parts.headers).and_then(|()| refuse_foreign_request(&parts.headers))
         }
         (_, Need::Nothing) => Ok(()),
-        (Caller::Stranger, _) => Err(Code::Unauthorized.with(
+        (Caller::Unauthenticated, _) => Err(Code::Unauthorized.with(
             "this needs a token, as `Authorization: Bearer TOKEN` or the Basic password; \
              `tracedock token create` makes one",
         )),
@@ -76,12 +79,8 @@ async fn check(access: &Access, caller: &Caller, need: Need, parts: &mut Parts) 
         }
         (Caller::Token(token), _) => {
             if let Some(scope) = need.scope().filter(|scope| !caller.has(*scope)) {
-                let scope = scope.as_str();
-                let name = &token.name;
-                let has = token.scope_names();
-                return Err(
-                    Code::Forbidden.with(format!("this needs the {scope} scope, and the token {name:?} has {has}"))
-                );
+                let has = format!("the token {:?} has {}", token.name, token.scope_names());
+                return Err(Code::Forbidden.with(format!("this needs the {} scope, and {has}", scope.as_str())));
             }
             if need == Need::SendToSession {
                 let Id(id) = Id::from_request_parts(parts, &()).await?;
@@ -103,7 +102,8 @@ fn secret_in(headers: &HeaderMap) -> Option<String> {
     scheme.eq_ignore_ascii_case("bearer").then(|| value.trim().to_owned())
 }
 
-/// A link in a page can send no header. Only a share link's secret is taken from a URL, since proxies log URLs.
+/// Removes `share=SECRET` from the query and returns the secret. The parameter exists because a link in a page cannot
+/// send a header. A token is never accepted there, since proxies log URLs.
 fn take_share_parameter(uri: &mut Uri) -> Option<String> {
     let secret_of = |pair: &str| pair.strip_prefix("share=").filter(|secret| is_share(secret)).map(str::to_owned);
     let pairs = uri.query()?.split('&');
@@ -124,7 +124,8 @@ fn refuse_proxied_request(headers: &HeaderMap) -> Result<()> {
 }
 
 /// A server that has no token listens on loopback, which a browser can reach. A foreign `Host` is DNS rebinding, and a
-/// foreign `Origin` is another site's script or form. Neither has a token, which no browser sends unasked.
+/// foreign `Origin` is another site's script or form. A server with tokens needs neither check, since no browser
+/// sends a token unasked.
 fn refuse_foreign_request(headers: &HeaderMap) -> Result<()> {
     let header = |name| headers.get(name).map(|value| value.to_str().unwrap_or("?"));
     let host = header(HOST);

@@ -1,6 +1,7 @@
 //! What every request passes through on its way to a handler and back.
 
-pub mod guard;
+pub mod authorize;
+pub mod drain;
 pub mod observe;
 pub mod parameters;
 pub mod policy;

@@ -14,7 +14,7 @@ const METHODS: [&str; 6] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"];
 
 pub async fn observe(State(metrics): State<Arc<Metrics>>, request: Request, next: Next) -> Response {
     let started = Instant::now();
-    // The route's pattern, not the path: a path is unbounded as a label, and may hold what a log should not.
+    // The label is the route's pattern, because paths are unbounded in number and may hold what a log should not.
     let route = request.extensions().get::<MatchedPath>().map_or("unknown", MatchedPath::as_str).to_owned();
     let method = METHODS.into_iter().find(|known| request.method() == known).unwrap_or("other");
     let response = next.run(request).await;

@@ -2,15 +2,15 @@
 
 use axum::http::Method;
 use utoipa::openapi::OpenApi;
-use utoipa::openapi::path::{Operation, PathItem};
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
 
 use crate::access::Scope;
+use crate::api::openapi::operations;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Need {
     Nothing,
-    /// Any token will do to be told that there is no such route.
+    /// Any valid token. This applies to a request that matches no route, which is only told so.
     Token,
     Scope(Scope),
     /// The read scope, or a share link to the session `{id}`.
@@ -34,8 +34,8 @@ const ROUTES: &[(Need, &[(&str, &str)])] = &[
             ("GET", "/api/v1/access"),
         ],
     ),
-    // A route that also reads other sessions must stay out of this group, and each of these must heed
-    // the caller's `Audience`.
+    // A share link opens these routes. So each must respect the caller's `Audience`, and none may read another
+    // session.
     (
         Need::ReadSession,
         &[
@@ -157,30 +157,17 @@ impl Need {
     }
 }
 
-/// Gives each operation the scope that it needs.
+/// Records in the OpenAPI document which scope each operation needs.
 pub fn document_scopes(document: &mut OpenApi) {
     let components = document.components.get_or_insert_default();
     components.add_security_scheme("bearer", SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)));
     components.add_security_scheme("basic", SecurityScheme::Http(Http::new(HttpAuthScheme::Basic)));
-    for (route, item) in &mut document.paths.paths {
-        for (method, operation) in operations(item) {
-            if let Some(scope) = Need::of(&method, route).scope() {
-                let schemes = ["bearer", "basic"].map(|scheme| SecurityRequirement::new(scheme, [scope.as_str()]));
-                operation.security = Some(schemes.into());
-            }
+    for (method, route, operation) in operations(document) {
+        if let Some(scope) = Need::of(&method, route).scope() {
+            let schemes = ["bearer", "basic"].map(|scheme| SecurityRequirement::new(scheme, [scope.as_str()]));
+            operation.security = Some(schemes.into());
         }
     }
-}
-
-fn operations(item: &mut PathItem) -> impl Iterator<Item = (Method, &mut Operation)> {
-    let all = [
-        (Method::GET, &mut item.get),
-        (Method::PUT, &mut item.put),
-        (Method::POST, &mut item.post),
-        (Method::PATCH, &mut item.patch),
-        (Method::DELETE, &mut item.delete),
-    ];
-    all.into_iter().filter_map(|(method, operation)| Some((method, operation.as_mut()?)))
 }
 
 #[cfg(test)]
@@ -191,10 +178,8 @@ mod tests {
     fn every_route_names_its_scope() {
         let mut document = crate::api::documented_routes().into_openapi();
         assert!(document.paths.paths.len() > 50);
-        for (route, item) in &mut document.paths.paths {
-            for (method, _) in operations(item) {
-                assert!(Need::named(&method, route).is_some(), "add {method} {route} to ROUTES");
-            }
+        for (method, route, _) in operations(&mut document) {
+            assert!(Need::named(&method, route).is_some(), "add {method} {route} to ROUTES");
         }
     }
 

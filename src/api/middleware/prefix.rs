@@ -43,7 +43,7 @@ impl PathPrefix {
         let target = request.uri().path_and_query().map(|target| target.as_str());
         if let Some(rest) = target.filter(|_| !prefix.is_empty()).and_then(|target| target.strip_prefix(&*prefix)) {
             if rest.is_empty() || rest.starts_with('?') {
-                // The web page's URLs are relative.
+                // The web page's relative URLs resolve correctly only if the prefix ends with a slash.
                 return Redirect::temporary(&format!("{prefix}/{rest}")).into_response();
             }
             if let Some(uri) = rest.parse().ok().filter(|_| rest.starts_with('/')) {

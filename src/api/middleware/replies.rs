@@ -13,14 +13,14 @@ use hyper::body::{Frame, SizeHint};
 
 use crate::query::{Budget, Reservation};
 
-/// A piece up to this size goes uncounted, since the connection's own buffer holds as much.
+/// A chunk up to this size is not counted, since the connection's own buffer holds as much.
 const SMALL_BYTES: usize = 128 << 10;
 
 pub async fn count_until_sent(State(budget): State<Arc<Budget>>, request: Request, next: Next) -> Response {
     next.run(request).await.map(|body| Body::new(CountedBody { body, budget }))
 }
 
-/// The same bytes, which count until the last clone of them is dropped.
+/// Returns the same bytes, charged to `budget` until the last clone of them is dropped.
 pub fn counted(budget: &Arc<Budget>, bytes: Bytes) -> Bytes {
     if bytes.len() <= SMALL_BYTES {
         return bytes;
@@ -39,6 +39,7 @@ impl AsRef<[u8]> for CountedBytes {
     }
 }
 
+/// Passes on the body's size, which `http_body_util`'s `map_frame` would lose.
 struct CountedBody {
     body: Body,
     budget: Arc<Budget>,

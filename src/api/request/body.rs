@@ -1,21 +1,14 @@
 //! Reading request bodies within limits of size and time.
 
 use std::io;
-use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
 use axum::body::{Body, BodyDataStream, HttpBody};
-use axum::extract::Request;
-use axum::middleware::Next;
-use axum::response::Response;
 use bytes::Bytes;
 use futures_util::StreamExt;
 use humantime::format_duration;
-use hyper::body::{Frame, SizeHint};
 use tokio::io::{AsyncReadExt, AsyncSeekExt, AsyncWriteExt};
-use tokio::runtime::Handle;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::timeout;
 use tracedock_model::limits::LimitExceeded;
@@ -23,18 +16,19 @@ use tracedock_model::limits::LimitExceeded;
 use crate::error::{Code, Result};
 use crate::ingest::Ingest;
 
-/// Any connection may gather this much of a body before it has room in the buffer.
+/// Any connection may read this much of a body before it reserves memory in the shared buffer (`--buffer-size`).
 const SMALL_BODY_BYTES: usize = 64 << 10;
-/// The room that is asked for a body of unknown size.
-const USUAL_BODY_BYTES: u64 = 4 << 20;
-/// How long a body may take up room while it is still arriving.
-const ARRIVAL_GRACE: Duration = Duration::from_secs(1);
+/// The memory that is reserved for a body that does not declare its size.
+const DEFAULT_RESERVATION_BYTES: u64 = 4 << 20;
+/// How long a body may hold its reservation while it is still arriving. After that it moves to a temporary file.
+const IN_MEMORY_TIMEOUT: Duration = Duration::from_secs(1);
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
-const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// The whole body and its room in the shared buffer, or `too_large` as soon as it is known to pass `max_bytes`.
+/// Reads a whole body, and returns it with its reservation in the shared buffer. Fails with `too_large` as soon as the
+/// body is known to exceed `max_bytes`.
 ///
-/// A body that is slow, or finds no room, waits in a temporary file, so that a few slow senders cannot starve the rest.
+/// A body that is slow, or finds the buffer full, waits in a temporary file, so that a few slow senders cannot starve
+/// the rest.
 pub async fn read_batch(
     ingest: &Ingest,
     body: Body,
@@ -44,67 +38,67 @@ pub async fn read_batch(
     if body.size_hint().lower() > max_bytes {
         return Err(too_large.into());
     }
-    let expected = body.size_hint().upper().unwrap_or(USUAL_BODY_BYTES) as usize;
+    let expected = body.size_hint().upper().unwrap_or(DEFAULT_RESERVATION_BYTES) as usize;
     let chunks = body.into_data_stream();
     let max_wait = ingest.limits.body_timeout;
-    let mut body =
-        Arriving { chunks, held: Vec::new(), bytes: 0, max_bytes, too_large, started: Instant::now(), max_wait };
-    if body.gather(SMALL_BODY_BYTES).await? {
-        let room = ingest.reserve_body(body.held.len()).await;
-        return Ok((body.held.into(), room));
+    let started = Instant::now();
+    let mut body = BodyReader { chunks, buffer: Vec::new(), total_bytes: 0, max_bytes, too_large, started, max_wait };
+    if body.read_past(SMALL_BODY_BYTES).await? {
+        let reservation = ingest.reserve_body(body.buffer.len()).await;
+        return Ok((body.buffer.into(), reservation));
     }
-    let room = ingest.try_reserve_body(expected);
-    let has_ended = room.is_some() && timeout(ARRIVAL_GRACE, body.gather(expected)).await.unwrap_or(Ok(false))?;
-    let room = match room {
-        Some(room) if has_ended => return Ok((body.held.into(), room)),
-        room => room,
-    };
+    let reservation = ingest.try_reserve_body(expected);
+    let has_ended =
+        reservation.is_some() && timeout(IN_MEMORY_TIMEOUT, body.read_past(expected)).await.unwrap_or(Ok(false))?;
+    if has_ended && let Some(reservation) = reservation {
+        return Ok((body.buffer.into(), reservation));
+    }
 
     let mut file = tokio::fs::File::from_std(tempfile::tempfile()?);
-    file.write_all(&std::mem::take(&mut body.held)).await?;
-    drop(room);
+    file.write_all(&std::mem::take(&mut body.buffer)).await?;
+    drop(reservation);
     loop {
-        let has_ended = body.gather(SMALL_BODY_BYTES).await?;
-        file.write_all(&std::mem::take(&mut body.held)).await?;
+        let has_ended = body.read_past(SMALL_BODY_BYTES).await?;
+        file.write_all(&std::mem::take(&mut body.buffer)).await?;
         if has_ended {
             break;
         }
     }
     file.flush().await?;
     file.rewind().await?;
-    let room = ingest.reserve_body(body.bytes).await;
-    let mut bytes = vec![0; body.bytes];
+    let reservation = ingest.reserve_body(body.total_bytes).await;
+    let mut bytes = vec![0; body.total_bytes];
     file.read_exact(&mut bytes).await?;
-    Ok((bytes.into(), room))
+    Ok((bytes.into(), reservation))
 }
 
-struct Arriving {
+struct BodyReader {
     chunks: BodyDataStream,
-    held: Vec<u8>,
-    /// With those that have moved to disk.
-    bytes: usize,
+    buffer: Vec<u8>,
+    /// All the bytes read so far, including those that the caller has taken out of `buffer`.
+    total_bytes: usize,
     max_bytes: u64,
     too_large: LimitExceeded,
     started: Instant,
     max_wait: Duration,
 }
 
-impl Arriving {
-    /// Reads until more than `most` bytes are held. Says whether the body ended first. Cancelling it loses nothing.
-    async fn gather(&mut self, most: usize) -> Result<bool> {
-        let late = |_| {
+impl BodyReader {
+    /// Reads until `buffer` exceeds `target_bytes`, and returns whether the body ended first. It is safe to cancel.
+    async fn read_past(&mut self, target_bytes: usize) -> Result<bool> {
+        let timed_out = |_| {
             let max_wait = format_duration(self.max_wait);
             Code::Unavailable.with(format!("the body took more than {max_wait} to arrive (--body-timeout)"))
         };
-        while self.held.len() <= most {
+        while self.buffer.len() <= target_bytes {
             let left = self.max_wait.saturating_sub(self.started.elapsed());
-            let Some(chunk) = timeout(left, self.chunks.next()).await.map_err(late)? else { return Ok(true) };
+            let Some(chunk) = timeout(left, self.chunks.next()).await.map_err(timed_out)? else { return Ok(true) };
             let chunk = chunk.map_err(|error| Code::InvalidRequest.with(format!("the body broke off: {error}")))?;
-            self.bytes += chunk.len();
-            if self.bytes as u64 > self.max_bytes {
+            self.total_bytes += chunk.len();
+            if self.total_bytes as u64 > self.max_bytes {
                 return Err(self.too_large.clone().into());
             }
-            self.held.extend_from_slice(&chunk);
+            self.buffer.extend_from_slice(&chunk);
         }
         Ok(false)
     }
@@ -115,21 +109,22 @@ pub struct UploadStream {
     chunks: BodyDataStream,
     ingest: Arc<Ingest>,
     bytes: u64,
-    last_heard: Instant,
+    last_chunk_at: Instant,
 }
 
 impl UploadStream {
     pub fn new(body: Body, ingest: Arc<Ingest>) -> Result<Self> {
         check_upload_size(&ingest, body.size_hint().lower())?;
-        Ok(Self { chunks: body.into_data_stream(), ingest, bytes: 0, last_heard: Instant::now() })
+        Ok(Self { chunks: body.into_data_stream(), ingest, bytes: 0, last_chunk_at: Instant::now() })
     }
 
-    /// Returns [`io::ErrorKind::WouldBlock`] after a short wait with nothing.
+    /// Returns the next chunk, or `None` at the end. Fails with [`io::ErrorKind::WouldBlock`] if nothing arrives within
+    /// [`POLL_INTERVAL`], so that the caller can do other work.
     pub async fn poll(&mut self) -> io::Result<Option<Bytes>> {
         self.ingest.check_running()?;
         let Ok(chunk) = timeout(POLL_INTERVAL, self.chunks.next()).await else {
             let max_wait = self.ingest.limits.upload_idle_timeout;
-            if self.last_heard.elapsed() > max_wait {
+            if self.last_chunk_at.elapsed() > max_wait {
                 let silence = format!("nothing arrived for {} (--upload-idle-timeout)", format_duration(max_wait));
                 return Err(io::Error::other(silence));
             }
@@ -138,7 +133,7 @@ impl UploadStream {
         let chunk = chunk.transpose().map_err(|_| io::Error::other("the connection was lost"))?;
         let bytes = chunk.as_ref().map_or(0, Bytes::len) as u64;
         self.bytes += bytes;
-        self.last_heard = Instant::now();
+        self.last_chunk_at = Instant::now();
         self.ingest.metrics.received_bytes.inc_by(bytes);
         check_upload_size(&self.ingest, self.bytes)?;
         Ok(chunk)
@@ -163,45 +158,4 @@ impl UploadStream {
 fn check_upload_size(ingest: &Ingest, bytes: u64) -> Result<()> {
     let limit = ingest.limits.max_upload_size;
     if bytes > limit { Err(LimitExceeded::bytes("the upload", limit, "max-upload-size").into()) } else { Ok(()) }
-}
-
-/// Closing a connection that has unread bytes resets it, and many clients then report a broken pipe in place of the
-/// refusal that was sent to them. So what a handler leaves unread is read and thrown away, for a while.
-pub async fn drain_unread_body(request: Request, next: Next) -> Response {
-    next.run(request.map(|body| Body::new(Draining(Some(body))))).await
-}
-
-/// It lets go of the body once that has ended.
-struct Draining(Option<Body>);
-
-impl HttpBody for Draining {
-    type Data = Bytes;
-    type Error = axum::Error;
-
-    fn poll_frame(
-        mut self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, axum::Error>>> {
-        let Some(body) = &mut self.0 else { return Poll::Ready(None) };
-        let frame = ready!(Pin::new(body).poll_frame(context));
-        if !matches!(frame, Some(Ok(_))) {
-            self.0 = None;
-        }
-        Poll::Ready(frame)
-    }
-
-    fn size_hint(&self) -> SizeHint {
-        self.0.as_ref().map_or(SizeHint::with_exact(0), Body::size_hint)
-    }
-}
-
-impl Drop for Draining {
-    fn drop(&mut self) {
-        if let (Some(body), Ok(runtime)) = (self.0.take().filter(|body| !body.is_end_stream()), Handle::try_current()) {
-            let mut chunks = body.into_data_stream();
-            runtime.spawn(async move {
-                timeout(DRAIN_TIMEOUT, async { while let Some(Ok(_)) = chunks.next().await {} }).await
-            });
-        }
-    }
 }

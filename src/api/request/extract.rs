@@ -20,8 +20,8 @@ use crate::query::{Audience, Limit, ListScope, Paging, RangeParam};
 
 const MAX_JSON_BYTES: u64 = 2 << 20;
 
-/// The query parameters that `T` names. A handler may take several of these, since each ignores the others' names and
-/// [`crate::api::middleware::parameters`] has seen to the rest.
+/// The query parameters that `T` names. A handler may take several of these, since each ignores the names that it
+/// does not know. [`crate::api::middleware::parameters`] refuses the names that none of them knows.
 pub struct Query<T>(pub T);
 
 impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
@@ -44,8 +44,9 @@ impl<S: Sync> FromRequestParts<S> for ListScope {
     }
 }
 
-/// For a list whose answer is its filled page as it is, since in place of that its items may go to a
-/// [`WholeList`](crate::query::WholeList). Any other takes `Query<Paging>`.
+/// Extracting `Paging` directly lets a request for a whole list send the items to a
+/// [`WholeList`](crate::query::WholeList) in place of the page. That is right only for a handler that returns its page
+/// unchanged. Any other handler takes `Query<Paging>`.
 impl<S: Sync> FromRequestParts<S> for Paging {
     type Rejection = Error;
 
@@ -96,7 +97,7 @@ impl<S: Sync> FromRequestParts<S> for Audience {
     }
 }
 
-/// A JSON body, whatever its `Content-Type`, since `curl -d` sends another. No body is `{}`.
+/// A JSON body, whatever its `Content-Type`, since `curl -d` labels it as a form. An empty body counts as `{}`.
 pub struct JsonBody<T>(pub T);
 
 impl<T: DeserializeOwned> FromRequest<App> for JsonBody<T> {
@@ -104,7 +105,7 @@ impl<T: DeserializeOwned> FromRequest<App> for JsonBody<T> {
 
     async fn from_request(request: Request, app: &App) -> Result<Self> {
         let too_large = LimitExceeded::fixed("a JSON body", format!("{MAX_JSON_BYTES} bytes"));
-        let (body, _room) = read_batch(&app.ingest, request.into_body(), MAX_JSON_BYTES, too_large).await?;
+        let (body, _reservation) = read_batch(&app.ingest, request.into_body(), MAX_JSON_BYTES, too_large).await?;
         let text = if body.trim_ascii().is_empty() { b"{}" } else { &*body };
         let invalid = |error: &dyn std::fmt::Display| Code::InvalidRequest.with(format!("bad JSON body: {error}"));
         let mut json = serde_json::Deserializer::from_slice(text);
@@ -113,6 +114,7 @@ impl<T: DeserializeOwned> FromRequest<App> for JsonBody<T> {
     }
 }
 
+/// Whether the `Content-Type` starts with `wanted`, in any case.
 pub fn has_type(headers: &HeaderMap, wanted: &str) -> bool {
     let given = headers.get(CONTENT_TYPE).and_then(|given| given.as_bytes().get(..wanted.len()));
     given.is_some_and(|given| given.eq_ignore_ascii_case(wanted.as_bytes()))

@@ -1,4 +1,4 @@
-//! An upload's body for a reader on a blocking thread.
+//! Adapts an upload's body to [`Read`], for a format reader on a blocking thread.
 //!
 //! The sender may be a program that writes to a pipe, which must not hang because its reader waits for memory or for
 //! the database. So while the reader asks for nothing, the body goes on arriving, into a temporary file.
@@ -15,8 +15,9 @@ use tokio::sync::Mutex;
 
 use super::body::UploadStream;
 
-/// A reader that is merely slower than its sender asks far more often than this.
-const MAX_PAUSE: Duration = Duration::from_secs(1);
+/// A reader counts as paused after this long without a read. One that is merely slower than its sender reads far more
+/// often.
+const PAUSE_THRESHOLD: Duration = Duration::from_secs(1);
 const CHUNK_BYTES: u64 = 256 << 10;
 
 pub struct ReadAhead {
@@ -27,18 +28,19 @@ pub struct ReadAhead {
 
 struct Body {
     stream: UploadStream,
-    asked_at: Instant,
+    last_read_at: Instant,
     file: Option<File>,
     /// The part of the file that the reader has yet to take.
     unread: std::ops::Range<u64>,
-    /// How the body ended, if that happened ahead of the reader.
+    /// How the body ended, if it ended while the reader was paused.
     end: Option<io::Result<()>>,
 }
 
 impl ReadAhead {
     pub fn new(stream: UploadStream) -> Self {
-        let body = Arc::new(Mutex::new(Body { stream, asked_at: Instant::now(), file: None, unread: 0..0, end: None }));
-        tokio::spawn(stand_in(Arc::downgrade(&body)));
+        let body =
+            Arc::new(Mutex::new(Body { stream, last_read_at: Instant::now(), file: None, unread: 0..0, end: None }));
+        tokio::spawn(receive_during_pauses(Arc::downgrade(&body)));
         Self { body, chunk: Bytes::new(), runtime: Handle::current() }
     }
 }
@@ -54,22 +56,22 @@ impl Read for ReadAhead {
     }
 }
 
-/// Receives whenever the reader has paused, until the reader is dropped.
-async fn stand_in(body: Weak<Mutex<Body>>) {
+/// Receives the body into the temporary file whenever the reader is paused, until the reader is dropped.
+async fn receive_during_pauses(body: Weak<Mutex<Body>>) {
     loop {
         let has_received = match body.upgrade() {
             Some(body) => body.lock().await.receive_if_paused().await,
             None => return,
         };
         if !has_received {
-            tokio::time::sleep(MAX_PAUSE / 4).await;
+            tokio::time::sleep(PAUSE_THRESHOLD / 4).await;
         }
     }
 }
 
 impl Body {
     async fn next(&mut self) -> io::Result<Option<Bytes>> {
-        self.asked_at = Instant::now();
+        self.last_read_at = Instant::now();
         if let Some(file) = self.file.as_mut().filter(|_| !self.unread.is_empty()) {
             let mut chunk = vec![0; CHUNK_BYTES.min(self.unread.end - self.unread.start) as usize];
             file.seek(SeekFrom::Start(self.unread.start)).await?;
@@ -84,13 +86,13 @@ impl Body {
         }
     }
 
-    /// Says whether there was reason to. With no room on the disk, the sender has to wait after all.
+    /// Returns whether it tried to receive. It does not try while the disk is full, so the sender then has to wait.
     async fn receive_if_paused(&mut self) -> bool {
-        if self.end.is_some() || self.asked_at.elapsed() < MAX_PAUSE || !self.stream.has_room_on_disk() {
+        if self.end.is_some() || self.last_read_at.elapsed() < PAUSE_THRESHOLD || !self.stream.has_room_on_disk() {
             return false;
         }
         self.end = match self.stream.poll().await {
-            Ok(Some(chunk)) => self.keep(&chunk).await.err().map(Err),
+            Ok(Some(chunk)) => self.append_to_file(&chunk).await.err().map(Err),
             Ok(None) => Some(Ok(())),
             Err(error) if error.kind() == ErrorKind::WouldBlock => None,
             Err(error) => Some(Err(error)),
@@ -98,7 +100,7 @@ impl Body {
         true
     }
 
-    async fn keep(&mut self, chunk: &[u8]) -> io::Result<()> {
+    async fn append_to_file(&mut self, chunk: &[u8]) -> io::Result<()> {
         let file = match &mut self.file {
             Some(file) => file,
             none => none.insert(File::from_std(tempfile::tempfile()?)),

@@ -20,7 +20,7 @@ impl<'de> Deserialize<'de> for TimeOfDay {
     }
 }
 
-/// A range within one session, for callers that know no offsets.
+/// A range within one session, for callers that do not know the offsets from its start.
 #[derive(Clone, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct TimesOfDay {

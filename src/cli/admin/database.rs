@@ -1,6 +1,6 @@
 //! The `--database` and `--blob-store` flags.
 
-use anyhow::{Context, anyhow};
+use anyhow::Context;
 use clap::Args;
 
 use crate::store::{BucketUrl, Database};
@@ -8,7 +8,7 @@ use crate::store::{BucketUrl, Database};
 #[derive(Args)]
 pub struct DatabaseFlag {
     /// sqlite://PATH or postgres://USER:PASSWORD@HOST/NAME [default: SQLite in the user's data directory]
-    // Text, because clap would repeat a value that fails to parse, password and all.
+    // This is parsed later, because clap would print a value that fails to parse, with its password.
     #[arg(long, env = "TRACEDOCK_DATABASE", hide_env_values = true, value_name = "URL")]
     database: Option<String>,
 }
@@ -16,7 +16,7 @@ pub struct DatabaseFlag {
 impl DatabaseFlag {
     pub fn resolve(&self) -> anyhow::Result<Database> {
         if let Some(url) = &self.database {
-            return url.parse().map_err(|reason: String| anyhow!(reason));
+            return url.parse().map_err(anyhow::Error::msg);
         }
         let folder = dirs::data_local_dir().context("this user has no data directory; give --database")?;
         Ok(Database::Sqlite(folder.join("tracedock").join("tracedock.db")))
@@ -26,7 +26,7 @@ impl DatabaseFlag {
 #[derive(Args)]
 pub struct BlobStoreFlag {
     /// s3://BUCKET/PREFIX, to keep blocks and originals there; credentials and the endpoint come from AWS_* variables
-    // Text for the same reason.
+    // This is parsed later, because clap would print a value that fails to parse, with any credentials in it.
     #[arg(long, env = "TRACEDOCK_BLOB_STORE", hide_env_values = true, value_name = "URL")]
     blob_store: Option<String>,
 }
@@ -34,6 +34,6 @@ pub struct BlobStoreFlag {
 impl BlobStoreFlag {
     pub fn resolve(&self) -> anyhow::Result<Option<BucketUrl>> {
         let url = self.blob_store.as_deref().filter(|url| !url.is_empty());
-        url.map(str::parse).transpose().map_err(|reason: String| anyhow!(reason))
+        url.map(str::parse).transpose().map_err(anyhow::Error::msg)
     }
 }

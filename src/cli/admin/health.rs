@@ -1,4 +1,4 @@
-//! `tracedock health`, for an image that has no curl.
+//! `tracedock health`, the health check for a container image that has no curl.
 
 use std::process::ExitCode;
 

@@ -2,7 +2,8 @@
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-/// The usual soft limit of 1024 is fewer than the clients of a busy server or a large run. If it stays, so be it.
+/// Raises the soft limit to the hard one, since the usual 1024 is too few for a busy server or a large run. A failure
+/// is ignored, because the lower limit is enough for most uses.
 pub fn raise_limit() {
     let most = getrlimit(Resource::Nofile).maximum;
     setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most }).ok();

@@ -20,7 +20,7 @@ use crate::store::Store;
 /// Each Tracy capture, upload and query has a blocking thread, and their own limits bound them.
 const MAX_BLOCKING_THREADS: usize = 8192;
 /// A thousand streams may all connect in the same moment after a restart.
-const BACKLOG: u32 = 4096;
+const LISTEN_BACKLOG: u32 = 4096;
 const ARENA_VARIABLE: &str = "MALLOC_ARENA_MAX";
 const MAX_ARENAS: &str = "4";
 
@@ -74,7 +74,7 @@ impl Serve {
             .max_blocking_threads(MAX_BLOCKING_THREADS)
             .build()?;
         let result = runtime.block_on(self.serve());
-        // What is still running has had its time.
+        // Tasks that are still running have outlived the stop timeouts, so they are not waited for.
         runtime.shutdown_background();
         result.map(|()| ExitCode::SUCCESS)
     }
@@ -100,12 +100,9 @@ impl Serve {
         let prefix = self.options.connections.path_prefix.clone();
         let server = Server::start(store, access, self.options).await?;
         let scheme = if tls.is_some() { "https" } else { "http" };
+        let url = format!("{scheme}://{address}{prefix}");
         // A closed standard output is no reason not to serve.
-        writeln!(
-            std::io::stdout(),
-            "Tracedock is listening on {scheme}://{address}{prefix}\nIts data is in {database}"
-        )
-        .ok();
+        writeln!(std::io::stdout(), "Tracedock is listening on {url}\nIts data is in {database}").ok();
 
         let stop = async {
             tokio::select! {
@@ -117,7 +114,7 @@ impl Serve {
     }
 
     fn start_logging(&self) -> anyhow::Result<()> {
-        // Postgres has something to say about every migration that is already done.
+        // Below `warn`, sqlx logs a notice from Postgres for every migration step that is already done.
         let filter = EnvFilter::try_new(format!("sqlx=warn,{}", self.log)).context("bad --log")?;
         let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
         match self.log_format {
@@ -128,11 +125,12 @@ impl Serve {
     }
 }
 
-/// Starts this program again, in the same process, with a bound on glibc's arenas. It returns only if there is no need.
+/// Starts this program again, in the same process, with a bound on glibc's arenas. It returns only if that is not
+/// needed or fails.
 ///
 /// By default glibc makes eight arenas for each core. Each takes 64 MiB of address space and keeps much of what its
-/// threads have freed, so large queries that take turns on different threads would add up after all. glibc reads the
-/// variable only at the start, and its other way to set this, `mallopt`, needs unsafe code.
+/// threads have freed, so large queries that take turns on different threads would together exceed their budget.
+/// glibc reads the variable only at the start, and its other way to set this, `mallopt`, needs unsafe code.
 fn bound_malloc_arenas() -> std::io::Result<()> {
     if cfg!(not(all(target_os = "linux", target_env = "gnu"))) || std::env::var_os(ARENA_VARIABLE).is_some() {
         return Ok(());
@@ -151,5 +149,5 @@ fn bind(address: SocketAddr) -> anyhow::Result<TcpListener> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
     socket.set_reuseaddr(true)?;
     socket.bind(address)?;
-    Ok(socket.listen(BACKLOG)?)
+    Ok(socket.listen(LISTEN_BACKLOG)?)
 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, anyhow};
+use anyhow::Context;
 use bytesize::ByteSize;
 use clap::Args;
 
@@ -59,11 +59,10 @@ impl Verify {
         let store = self.source.open().await?;
         let verified = store.verify(|fault| println!("{fault}")).await?;
         store.close().await;
-        let sessions = verified.sessions;
-        let blocks = verified.blocks;
         let size = ByteSize(verified.bytes);
-        println!("Checked {sessions} sessions and {blocks} blocks ({size}): {} faults", verified.faults);
-        Ok(if verified.faults == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+        let faults = verified.faults;
+        println!("Checked {} sessions and {} blocks ({size}): {faults} faults", verified.sessions, verified.blocks);
+        Ok(if faults == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 }
 
@@ -73,7 +72,7 @@ pub struct Copy {
     database: DatabaseFlag,
 
     /// The empty database to fill: postgres://USER:PASSWORD@HOST/NAME
-    // Text, because clap would repeat a value that fails to parse, password and all.
+    // This is parsed later, because clap would print a value that fails to parse, with its password.
     #[arg(long, env = "TRACEDOCK_COPY_TO", hide_env_values = true, value_name = "URL")]
     to: String,
 }
@@ -81,7 +80,7 @@ pub struct Copy {
 impl Copy {
     #[tokio::main(flavor = "current_thread")]
     pub async fn run(self) -> anyhow::Result<ExitCode> {
-        let to: Database = self.to.parse().map_err(|reason: String| anyhow!(reason))?;
+        let to: Database = self.to.parse().map_err(anyhow::Error::msg)?;
         let source = Store::open_existing(&self.database.resolve()?).await?;
         let target = source.copy_to_postgres(&to).await?;
         println!("Copied {} sessions to {to}", target.count_sessions().await?);

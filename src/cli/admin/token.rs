@@ -53,16 +53,14 @@ enum Action {
 }
 
 impl Tokens {
-    pub fn run(self) -> anyhow::Result<ExitCode> {
+    #[tokio::main(flavor = "current_thread")]
+    pub async fn run(self) -> anyhow::Result<ExitCode> {
         let (Action::Create { database, .. } | Action::List { database, .. } | Action::Revoke { database, .. }) =
             &self.action;
-        let database = database.resolve()?;
-        tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-            let store = self.action.open(&database).await?;
-            let result = self.action.run(&store).await;
-            store.close().await;
-            result.map(|()| ExitCode::SUCCESS)
-        })
+        let store = self.action.open(&database.resolve()?).await?;
+        let result = self.action.run(&store).await;
+        store.close().await;
+        result.map(|()| ExitCode::SUCCESS)
     }
 }
 

@@ -31,7 +31,7 @@ pub fn routes() -> Routes {
         .routes(routes!(select_merge_stacktraces))
 }
 
-/// An `end` of 0 was not given.
+/// The sessions and the time range that a request selects. An `end` of 0 means that the request gave none.
 fn target(selectors: &[String], start: i64, end: i64) -> Result<Target> {
     refuse_if(selectors.len() > MAX_SELECTORS, &format!("more than {MAX_SELECTORS} selectors"))?;
     let mut selector = Selector::default();
@@ -51,7 +51,7 @@ fn target(selectors: &[String], start: i64, end: i64) -> Result<Target> {
     Ok(Target { selector, from_ms: start, to_ms })
 }
 
-/// Ignoring what narrows or changes a query would show wrong data that looks right.
+/// Refuses an option that is not supported. Ignoring it would show wrong data that looks right.
 fn refuse_if(is_given: bool, what: &str) -> Result<()> {
     if is_given { Err(Code::InvalidRequest.with(format!("Tracedock does not support {what}"))) } else { Ok(()) }
 }

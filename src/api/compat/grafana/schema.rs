@@ -68,7 +68,7 @@ pub struct SeriesRequest {
     pub group_by: Vec<String>,
     #[prost(double, tag = "6")]
     pub step_seconds: f64,
-    /// 0 is the sum.
+    /// The value 0 asks for the sum.
     #[prost(int32, tag = "7")]
     pub aggregation: i32,
     #[prost(bytes = "bytes", tag = "8")]
@@ -109,10 +109,10 @@ pub struct StacktracesRequest {
     pub start: i64,
     #[prost(int64, tag = "4")]
     pub end: i64,
-    /// A negative number asks for all.
+    /// A negative number asks for all nodes.
     #[prost(int64, tag = "5")]
     pub max_nodes: i64,
-    /// 0 and 1 are the flame graph.
+    /// The values 0 and 1 both ask for a flame graph.
     #[prost(int32, tag = "6")]
     pub format: i32,
     #[prost(bytes = "bytes", tag = "7")]
@@ -127,7 +127,7 @@ pub struct StacktracesRequest {
 
 #[derive(Message)]
 pub struct StacktracesResponse {
-    /// Grafana takes an absent one for no data, and fails on an empty one.
+    /// Grafana takes an absent flame graph to mean no data, and fails on an empty one.
     #[prost(message, optional, tag = "1")]
     pub flame_graph: Option<FlameGraph>,
 }
