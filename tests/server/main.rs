@@ -29,6 +29,7 @@ mod live;
 mod load;
 mod memory;
 mod naive_model;
+mod openapi;
 mod private_files;
 mod profiles;
 mod queries;
