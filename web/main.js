@@ -1,6 +1,6 @@
 // The frame around every page, and the choice of page from the URL.
 
-import { access, keepToken, learnAccess } from "./lib/api.js";
+import { access, loadAccess, storeToken } from "./lib/api.js";
 import { tooltip } from "./lib/canvas.js";
 import { fill, h, onKeys } from "./lib/dom.js";
 import { failure } from "./lib/tasks.js";
@@ -29,7 +29,7 @@ const pathOf = ({ pathname }) => pathname.slice(ROOT.pathname.length);
 function drawHeader() {
   const entries = PAGES.map((page) => ({ ...page, url: () => href(page.name) }));
   const signOut = () => {
-    keepToken(null);
+    storeToken(null);
     go(href(""));
   };
   fill(
@@ -43,7 +43,7 @@ function drawHeader() {
 
 /** @param {AbortSignal} signal @returns {Promise<Child>} */
 async function openPage(signal) {
-  await learnAccess();
+  await loadAccess();
   signal.throwIfAborted();
   drawHeader();
   const id = SESSION_PATH.exec(pathOf(location))?.[1];

@@ -1,166 +1,82 @@
-// The parts of the API's answers that the page reads. /api/openapi.json describes them in full.
+// Global types for the page's JSDoc. Those of the API come from docs/openapi.json, through a file that
+// `scripts/lint-js` generates.
 
-type Attributes = Record<string, unknown>;
-type Query = Record<string, string | number | boolean | string[] | null | undefined>;
-type Page<T> = { items: T[]; next_cursor: string | null };
-type Place = { function?: string | null; file?: string | null; line?: number | null };
-type Frame = Place & { name: string };
-type Times = Record<`${"total" | "mean" | "min" | "max" | "p50" | "p90" | "p99"}_ns`, number | null>;
-type Used = { used: number; skipped: number; truncated: boolean };
+type Paths = import("../target/openapi.js").paths;
+type Schemas = import("../target/openapi.js").components["schemas"];
 
-interface Access {
-  token_required: boolean;
-  name: string | null;
-  scopes: string[];
-  session: string | null;
-  include_private: boolean | null;
-}
+/**
+ * A type of the document as the server sends it. The document makes every nullable field optional, although the server
+ * writes such a field as `null`. The few that it does leave out, such as a span's `site_name`, can be undefined.
+ */
+type Sent<T> = T extends unknown[] ? Sent<T[number]>[] : T extends object ? SentFields<T> : T;
+type SentFields<T> = string extends keyof T
+  ? T
+  : { [K in keyof T as null extends T[K] ? K : never]-?: Sent<T[K]> } & {
+      [K in keyof T as null extends T[K] ? never : K]: Sent<T[K]>;
+    };
 
-interface Session {
-  id: string;
-  name: string;
-  labels: Record<string, string>;
-  format: string;
-  state: "live" | "complete" | "partial" | "empty";
-  end_reason: string | null;
-  created_at: string;
-  started_at: string;
-  duration_ns: number | null;
-  first_ns: number | null;
-  last_ns: number | null;
-  stored_bytes: number;
-  counts: Record<string, number>;
-  diagnostics: { severity: string; code: string; message: string; count: number }[];
-  has_original: boolean;
-  exit_status: number | null;
-  exit_signal: number | null;
-  metadata?: Attributes;
-}
-
-interface Span extends Place {
-  name: string;
-  site_name?: string;
-  track: string;
-  start_ns: number | null;
-  duration_ns: number | null;
-  self_ns: number | null;
-  open: boolean;
-  category: string | null;
-  attributes: Attributes;
-  stack?: Frame[];
-  id?: string;
-}
-
-interface Track {
-  id: string;
-  name: string;
-  kind: string;
-  process: string | null;
-  spans: number;
-  max_depth: number;
-  first_ns: number | null;
-}
-
-type Bar = {
-  start_ns: number;
-  duration_ns: number | null;
-  name: number;
-  count: number;
-  busy_ns: number;
-  open: boolean;
+/** The GET operations whose paths start with `Prefix`, by the rest of their paths. */
+type GetsUnder<Prefix extends string> = {
+  [Path in keyof Paths as Path extends `${Prefix}${infer Route}` ? Route : never]: Paths[Path]["get"];
 };
-type Viewport = { from_ns: number; to_ns: number; resolution_ns: number };
-type Tile = Viewport & Page<Track & { rows: Bar[][] }> & { names: string[] };
-type Point = { time_ns: number; count: number; min: number; max: number; last: number };
-type Series = Viewport & { unit: string; before: number | null; items: Point[] };
-type Counter = { name: string; unit: string; min: number; max: number; mean: number; sum: number; hardware: boolean };
-type Message = { text: string; time_ns: number | null; track: string | null; level: string | null };
-type FlowEnd = { track: string; time_ns: number; span_id: string | null };
-type Flow = { name: string; from: FlowEnd; to: FlowEnd };
-type Interval = { name: string; track: string | null; start_ns: number } & Record<
-  "duration_ns" | "elapsed_ns",
-  number | null
->;
+type Routes = GetsUnder<"/api/v1/">;
+type SessionRoutes = GetsUnder<"/api/v1/sessions/{id}/">;
 
-type Stats = Times & { name: string; count: number; self_ns: number | null; inclusive_ns: number | null };
-type Histogram = Times & { items: { from_ns: number; to_ns: number; count: number }[] };
-type Metric = { name: string; unit: string; is_default: boolean };
-type Profile<T> = Page<T & { self: number; total: number }> & { metric: string; unit: string; width: number };
-type Line = { file: string; line: number; function: string; text: string | null; attributes: Attributes };
-type Step = { index: number; function: string; file: string; line: number; depth: number; variables: Attributes };
-type FlameNode = {
-  depth: number;
-  parent: number | null;
-  name: string;
-  file: string | null;
-  folded: boolean;
-  width: number;
-};
-type Flame<T> = { metric: string; unit: string; items: (FlameNode & T)[] };
+/** The JSON that an operation answers with. */
+type Answer<Operation> = Operation extends { responses: { 200: { content: { "application/json": infer Body } } } }
+  ? Sent<Body>
+  : never;
 
-type IntervalStats = Times & { count: number; open: number };
-type FrameSet = IntervalStats & { name: string; slowest: Interval[] };
-type LockStats = Frame &
-  Record<"waits" | "holds", IntervalStats> &
-  Record<`${"longest" | "open"}_${"waits" | "holds"}`, Interval[]>;
-type Pool = Record<"allocations" | "allocated_bytes" | "frees" | "live_blocks" | "live_bytes", number> & {
-  name: string;
-  counter: string;
-  peak_bytes: number | null;
-  leaks: { blocks: number; bytes: number; stack: Frame[] }[];
-};
-type Kernel = Times & {
-  name: string;
-  calls: number;
-  shapes: { grid: number[]; workgroup: number[]; calls: number }[];
-  counters: Counter[];
-  attributes: Attributes;
-};
+/** The query parameters that an operation takes. Only their names are checked, since most values come from the URL. */
+type QueryOf<Operation> = Operation extends { parameters: { query?: infer Parameters } }
+  ? { [Name in keyof NonNullable<Parameters>]?: Query[string] }
+  : never;
 
-type Difference = {
-  name: string;
-  file: string | null;
-  status: "both" | "appeared" | "vanished" | "unfinished";
-} & Record<
-  `${"base" | "head"}_${"count" | "total" | "self" | "p50"}` | `${"total" | "self" | "p50"}_change`,
-  number | null
->;
-type Side = Used & { unfinished: number; other_services: boolean };
-type Comparison = Page<Difference> & { kind: string; metric: string; unit: string; base: Side; head: Side };
-type TrendPoint = {
-  time: string;
-  session: string;
-  session_name: string;
-  state: string;
-  labels: Record<string, string>;
-  group: string | null;
-  unfinished: boolean;
-  value: number | null;
-};
-type Trend = {
-  name: string;
-  stat: string;
-  metric: string | null;
-  file: string | null;
-  other_files: string[];
-  unit: string;
-  sessions: Used;
-  items: TrendPoint[];
-  shifts: { session: string; before: number; after: number }[];
-};
+type SessionAnswer<Route extends keyof SessionRoutes> = Answer<SessionRoutes[Route]>;
+
+type Access = Answer<Routes["access"]>;
+type Session = Answer<Routes["sessions/{id}"]>;
+type CountName = keyof Session["counts"];
+type Comparison = Answer<Routes["compare"]>;
+type Difference = Comparison["items"][number];
+type Side = Comparison["base"];
+type Trend = Answer<Routes["trend"]>;
+type TrendPoint = Trend["items"][number];
+
+type Bar = SessionAnswer<"timeline">["items"][number]["rows"][number][number];
+type Counter = SessionAnswer<"counters">["items"][number];
+type Flow = SessionAnswer<"flows">["items"][number];
+type FlowEnd = Flow["from"];
+type FrameSet = SessionAnswer<"frames">["items"][number];
+type Interval = SessionAnswer<"intervals">["items"][number];
+type Kernel = SessionAnswer<"kernels">["items"][number];
+type LockStats = SessionAnswer<"locks">["items"][number];
+type Message = SessionAnswer<"messages">["items"][number];
+type Pool = SessionAnswer<"memory">["items"][number];
+type Series = SessionAnswer<"counters/series">;
+type Span = SessionAnswer<"spans">["items"][number];
+type Step = SessionAnswer<"steps">["items"][number];
+
+type FlameNode = Sent<Schemas["Position"]>;
+type Frame = Schemas["StackFrame"];
+type Place = Schemas["Place"];
+type Times = Sent<Schemas["Times"]>;
 
 // The page's own types.
 
+type Attributes = Record<string, unknown>;
 type Child = Node | string | number | false | null | undefined | Child[];
+type Page<T> = { items: T[]; next_cursor: string | null };
+type Query = Record<string, string | number | boolean | string[] | null | undefined>;
 
 /** What each view of a session is given. */
 interface Context {
-  /** The latest that the server has said. */
+  /** The session as the server last described it. */
   session: Session;
   /** Aborted when the user leaves the view. */
   signal: AbortSignal;
-  /** Asks one of the session's routes. */
-  get<T>(route: string, query?: Query): Promise<T>;
-  /** Calls back whenever a live session has changed. */
+  /** Fetches one of the session's routes. */
+  get<R extends keyof SessionRoutes>(route: R, query?: QueryOf<SessionRoutes[R]>): Promise<SessionAnswer<R>>;
+  /** Calls `listener` whenever a live session has changed. */
   onChange(listener: () => unknown): void;
 }

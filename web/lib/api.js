@@ -2,18 +2,25 @@
 
 import { ROOT, href } from "./url.js";
 
-/** Servers under different prefixes of one host share the browser's storage. */
+/** The key includes the path prefix, because all servers on one host share the browser's storage. */
 const TOKEN_KEY = `tracedock.token ${ROOT.pathname}`;
 const UNREACHABLE = "cannot reach the server; check that it is running";
 
 /** What the visitor may do. @type {Access} */
-export let access = { token_required: false, name: null, scopes: [], session: null, include_private: null };
+export let access = {
+  token_required: false,
+  name: null,
+  scopes: [],
+  session: null,
+  include_private: null,
+  expires_at: null,
+};
 
 /** A share link has its secret in the fragment, which no server or proxy sees. */
 export const shareSecret = () => new URLSearchParams(location.hash.slice(1)).get("share");
 
 /** @param {string | null} token */
-export function keepToken(token) {
+export function storeToken(token) {
   if (token) localStorage.setItem(TOKEN_KEY, token);
   else localStorage.removeItem(TOKEN_KEY);
 }
@@ -29,7 +36,7 @@ function refusal(status, body) {
   try {
     return new Error(JSON.parse(body).detail);
   } catch {
-    // A proxy's answer is no problem document.
+    // The error may come from a proxy, whose answer is not a problem document.
     return new Error(`the server answered with status ${status}`);
   }
 }
@@ -44,31 +51,49 @@ export async function request(route, query, init = {}) {
 }
 
 /**
- * Keeps the digits of an address or an id that a double would round.
+ * A reviver for `JSON.parse` that keeps, as text, an address or an id that a double would round.
  * @param {string} key @param {unknown} value @param {{source?: string}} [context]
  */
-function exactly(key, value, context) {
+function keepDigits(key, value, context) {
   const isRounded = Number.isInteger(value) && !Number.isSafeInteger(value);
   return isRounded && !key.endsWith("_ns") ? (context?.source ?? value) : value;
 }
 
-/** @template T @param {string} route @param {Query} query @param {AbortSignal} [signal] @returns {Promise<T>} */
-export async function get(route, query, signal) {
+/** @param {string} route @param {Query} query @param {AbortSignal} [signal] */
+async function getJson(route, query, signal) {
   const text = await (await request(route, query, { signal })).text();
   signal?.throwIfAborted();
-  return JSON.parse(text, /\/(spans|steps)$/.test(route) ? exactly : undefined);
+  return JSON.parse(text, /\/(spans|steps)$/.test(route) ? keepDigits : undefined);
 }
 
-export async function learnAccess() {
+/**
+ * @type {<R extends keyof Routes>(route: R, query: QueryOf<Routes[R]>, signal?: AbortSignal) =>
+ *   Promise<Answer<Routes[R]>>}
+ */
+export const get = getJson;
+
+/** @param {string} id @param {AbortSignal} signal @returns {Promise<Session>} */
+export const getSession = (id, signal) => getJson(`sessions/${id}`, {}, signal);
+
+/**
+ * Makes the function that fetches one session's routes.
+ * @param {string} id @param {AbortSignal} signal @returns {Context["get"]}
+ */
+export function sessionGetter(id, signal) {
+  return (route, query) => getJson(`sessions/${id}/${route}`, query ?? {}, signal);
+}
+
+export async function loadAccess() {
   access = await get("access", {});
 }
 
 /**
  * @param {Session} session @param {number} seconds
  * @param {boolean} includePrivate Whether the link also reads the command, the output and the original.
- * @returns {Promise<{secret: string, path: string}>}
+ * @returns {Promise<Schemas["CreatedShare"]>}
  */
 export async function share({ id }, seconds, includePrivate) {
+  /** @type {Schemas["NewShare"]} */
   const link = { expires_in_seconds: seconds, include_private: includePrivate };
   const body = new Blob([JSON.stringify(link)], { type: "application/json" });
   return (await request(`sessions/${id}/shares`, {}, { method: "POST", body })).json();

@@ -4,10 +4,20 @@ import { fill, h } from "./dom.js";
 
 const DARK = matchMedia("(prefers-color-scheme: dark)");
 const HUES = 18;
-const INKS = /** @type {const} */ (["text", "muted", "line", "page", "panel", "accent", "good", "warning", "bad"]);
+const THEME_COLORS = /** @type {const} */ ([
+  "text",
+  "muted",
+  "line",
+  "page",
+  "panel",
+  "accent",
+  "good",
+  "warning",
+  "bad",
+]);
 
-/** @typedef {Record<(typeof INKS)[number], string>} Inks */
-/** @typedef {Inks & {pen: CanvasRenderingContext2D, width: number, height: number}} Paint */
+/** @typedef {Record<(typeof THEME_COLORS)[number], string>} ThemeColors */
+/** @typedef {ThemeColors & {pen: CanvasRenderingContext2D, width: number, height: number}} Paint */
 
 /**
  * A canvas that fills a scrolling box. It draws only the part in sight, so its content may be of any height.
@@ -33,8 +43,8 @@ export function surface(signal, label, draw) {
     pen.scale(devicePixelRatio, devicePixelRatio);
     pen.font = `11px ${style.fontFamily}`;
     pen.textBaseline = "middle";
-    const inks = Object.fromEntries(INKS.map((name) => [name, style.getPropertyValue(`--${name}`)]));
-    draw(/** @type {Paint} */ ({ ...inks, pen, width, height }), element.scrollTop);
+    const colors = Object.fromEntries(THEME_COLORS.map((name) => [name, style.getPropertyValue(`--${name}`)]));
+    draw(/** @type {Paint} */ ({ ...colors, pen, width, height }), element.scrollTop);
   }
 
   function redraw() {
@@ -52,14 +62,17 @@ export function surface(signal, label, draw) {
 }
 
 /**
- * A fill that text is readable on.
+ * A background colour on which text is readable.
  * @param {number} hue @param {number} strength From 0, grey, to about 2.
  */
 export function tint(hue, strength = 1) {
   return `oklch(${DARK.matches ? 0.46 : 0.88 - 0.04 * strength} ${0.07 * strength} ${hue})`;
 }
 
-/** A name has the same hue in every view and session. A thin shape needs it bold. @param {string} name */
+/**
+ * A name's colour, which has the same hue in every view and session. A thin shape needs `isBold` to be visible.
+ * @param {string} name
+ */
 export function colorOf(name, isBold = false) {
   let hash = 0x811c9dc5;
   for (let index = 0; index < name.length; index++) hash = Math.imul(hash ^ name.charCodeAt(index), 0x01000193);

@@ -6,7 +6,7 @@ import { h } from "./dom.js";
 /**
  * @param {string} label
  * @param {{value: number, lines: string[], url?: string}[]} columns
- * @param {string[]} axis Words to spread under it, from its left end to its right.
+ * @param {string[]} axis Labels to spread under the chart, from its left end to its right.
  */
 export function columnChart(label, columns, axis) {
   const tallest = columns.reduce((most, { value }) => Math.max(most, value), 0);

@@ -3,11 +3,11 @@
 import { label, surface, tooltip } from "./canvas.js";
 import { h, onKeys } from "./dom.js";
 import * as format from "./format.js";
-import { advance, integerParam, param, remember } from "./url.js";
+import { integerParam, param, pushParams, replaceParams } from "./url.js";
 import { searchTest } from "./widgets.js";
 
 const ROW = 19;
-export const MOST_NODES = 10000;
+export const MAX_NODES = 10000;
 export const FLAME_HELP = "Click zooms in · Esc zooms out · arrows move, F zooms";
 
 /** @typedef {FlameNode & {color: () => string, lines: () => string[]}} Box */
@@ -17,11 +17,12 @@ const describe = ({ name, file, lines }) => [name, ...(file ? [file] : []), ...l
 
 /** @param {AbortSignal} signal */
 export function flameGraph(signal) {
-  /** Depth first. @type {Box[]} */
+  /** The nodes in depth-first order. @type {Box[]} */
   let boxes = [];
   /** Each box's left edge, in the units of its width. @type {number[]} */
   let lefts = [];
-  let [zoom, cursor] = [0, 0];
+  let zoom = 0;
+  let cursor = 0;
   const status = h("div", { class: "status", role: "status" });
   const { element, canvas, redraw, setHeight } = surface(signal, "Flame graph", draw);
 
@@ -52,7 +53,8 @@ export function flameGraph(signal) {
   /** The share of the whole that the search finds. A match inside another counts once. */
   function matchedShare() {
     const matches = searchTest();
-    let [width, insideDepth] = [0, Infinity];
+    let width = 0;
+    let insideDepth = Infinity;
     for (const box of boxes.slice(1)) {
       if (box.depth > insideDepth) continue;
       insideDepth = matches(box.name) ? box.depth : Infinity;
@@ -71,7 +73,7 @@ export function flameGraph(signal) {
   /** @param {number} index */
   function zoomTo(index) {
     zoom = cursor = index;
-    advance({ zoom: index || null });
+    pushParams({ zoom: index || null });
     refresh();
   }
 
@@ -88,7 +90,8 @@ export function flameGraph(signal) {
 
   /** @param {MouseEvent} event */
   function indexAt({ offsetX, offsetY }) {
-    const [depth, width] = [Math.floor((offsetY + element.scrollTop) / ROW), element.clientWidth];
+    const depth = Math.floor((offsetY + element.scrollTop) / ROW);
+    const width = element.clientWidth;
     return boxes.findIndex((box, index) => {
       const [left, right] = extent(index, width);
       return box.depth === depth && left <= offsetX && offsetX < right;
@@ -112,7 +115,7 @@ export function flameGraph(signal) {
   });
 
   /**
-   * Where a box is in a newer graph, or else its nearest caller that is.
+   * The index of a box in a newer graph. If the box is gone, this is the index of its nearest caller that remains.
    * @param {number} index @param {Box[]} newer
    */
   function follow(index, newer) {
@@ -132,7 +135,7 @@ export function flameGraph(signal) {
     const asked = integerParam("zoom") ?? 0;
     zoom = boxes.length > 0 ? follow(zoom, newer) : newer[asked] ? asked : 0;
     cursor = boxes.length > 0 ? follow(cursor, newer) : zoom;
-    if (zoom !== asked) remember({ zoom: zoom || null });
+    if (zoom !== asked) replaceParams({ zoom: zoom || null });
     boxes = newer;
     const free = boxes.map(() => 0);
     lefts = boxes.map(({ parent, width }, index) => {

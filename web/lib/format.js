@@ -9,7 +9,7 @@ const MISSING = "–";
 /** @typedef {number | null | undefined} Maybe */
 
 /**
- * Three digits in the largest unit that fits.
+ * Formats a value with three digits, in the largest unit that fits.
  * @param {number} value @param {number} base @param {string[]} units
  */
 function scaled(value, base, units) {
@@ -36,7 +36,7 @@ export function duration(ns) {
   return `${number(Math.floor(seconds / 3600))} h ${Math.floor(seconds / 60) % 60} min`;
 }
 
-/** An offset into a session, with the digits that tell it from one `stepNs` away. @param {Maybe} ns */
+/** An offset into a session, with enough digits to show a step of `stepNs`. @param {Maybe} ns */
 export function offset(ns, stepNs = 1000, magnitudeNs = Math.abs(ns ?? 0)) {
   if (ns === null || ns === undefined) return MISSING;
   const power = Math.min(3, Math.floor(Math.log10(Math.max(magnitudeNs, 1)) / 3));
@@ -49,7 +49,7 @@ export function bytes(count) {
   return count === null || count === undefined ? MISSING : scaled(count, 1024, ["B", "KiB", "MiB", "GiB", "TiB"]);
 }
 
-/** @param {Maybe} value @param {string} unit One of the API's. */
+/** @param {Maybe} value @param {string} unit A unit as the API names it. */
 export function quantity(value, unit) {
   if (unit === "ns") return duration(value);
   if (unit === "bytes") return bytes(value);
@@ -81,11 +81,11 @@ export function ago(time) {
 /** @param {Place} place */
 export const place = ({ file, line }) => (file ? (line ? `${file}:${line}` : file) : "");
 
-/** @param {unknown} value An attribute's. */
+/** @param {unknown} value An attribute's value. */
 export const text = (value) => (typeof value === "string" ? value : JSON.stringify(value));
 
-/** One of the API's snake_case words. @param {string} word */
-export const words = (word) => word.replaceAll("_", " ");
+/** Turns a snake_case name from the API into text. @param {string} name */
+export const fromSnakeCase = (name) => name.replaceAll("_", " ");
 
 /** The least of 1, 2, 5, 10, 20… that is at least `rough`, for the ticks of an axis. @param {number} rough */
 export function roundStep(rough) {

@@ -2,7 +2,7 @@
 
 import { fill, h } from "./dom.js";
 import * as format from "./format.js";
-import { param, remember } from "./url.js";
+import { param, replaceParams } from "./url.js";
 
 /** More rows than this make the page slow, so the rest wait for a click. */
 const ROWS_AT_ONCE = 200;
@@ -11,9 +11,9 @@ const ROWS_AT_ONCE = 200;
  * @template T
  * @typedef {object} Column
  * @property {string} title
- * @property {(row: T) => string | number | null} value What it sorts by, and shows unless it has `show`.
+ * @property {(row: T) => string | number | null} value The sort key, which is also shown if there is no `show`.
  * @property {(row: T) => Child} [show]
- * @property {"name" | "text" | "wrap"} [kind] A number if not given. Names share the width that is left over.
+ * @property {"name" | "text" | "wrap"} [kind] Numbers have no kind. Names share the width that is left over.
  */
 
 /**
@@ -43,7 +43,7 @@ export const TIME_COLUMNS = /** @type {const} */ ([
  * @param {Column<NoInfer<T>>[]} columns
  * @param {object} options
  * @param {string} [options.sortParam] The URL's parameter for the order. Without one the rows stay as they are.
- * @param {(row: T) => void} [options.onOpen] Makes rows choosable.
+ * @param {(row: T) => void} [options.onOpen] Makes the rows clickable.
  * @param {(row: T) => boolean} [options.isOpen]
  * @param {number} [options.rowsAtOnce]
  */
@@ -57,7 +57,8 @@ export function table(rows, columns, { sortParam, onOpen, isOpen, rowsAtOnce = R
     if (!column) return rows;
     const sign = order().startsWith("-") ? -1 : 1;
     return rows.toSorted((left, right) => {
-      const [a, b] = [column.value(left), column.value(right)];
+      const a = column.value(left);
+      const b = column.value(right);
       if (a === null || b === null) return Number(a === null) - Number(b === null);
       return sign * (a < b ? -1 : Number(a > b));
     });
@@ -68,7 +69,7 @@ export function table(rows, columns, { sortParam, onOpen, isOpen, rowsAtOnce = R
     if (!sortParam) return h("th", { class: kind ?? "number" }, title);
     const [first, second] = kind ? [title, `-${title}`] : [`-${title}`, title];
     const onclick = () => {
-      remember({ [sortParam]: order() === first ? second : first });
+      replaceParams({ [sortParam]: order() === first ? second : first });
       draw();
     };
     const direction = order() === title ? "ascending" : order() === `-${title}` && "descending";
@@ -118,9 +119,9 @@ export function table(rows, columns, { sortParam, onOpen, isOpen, rowsAtOnce = R
 }
 
 /**
- * Says so if the server has more rows than were asked for.
+ * A note that appears if the server has more rows than were asked for.
  * @param {Page<unknown>} page @param {string} which
  */
-export function cutNote({ items, next_cursor }, which) {
+export function truncationNote({ items, next_cursor }, which) {
   return next_cursor && h("p", { class: "nothing" }, `These are only the ${format.number(items.length)} ${which}.`);
 }

@@ -2,14 +2,14 @@
 
 import { fill, h } from "./dom.js";
 
-/** Not every press has an end that the page hears of: one may open a menu. */
-const LONGEST_CLICK_MS = 2000;
+/** The wait for a click needs a timeout, because a press that opens a menu ends with no event. */
+const CLICK_TIMEOUT_MS = 2000;
 
 /** Resolves once the click that is under way has been delivered. Replacing its target sooner would swallow it. */
 let click = Promise.resolve();
 addEventListener("pointerdown", () => {
   click = new Promise((resolve) => {
-    const signal = AbortSignal.timeout(LONGEST_CLICK_MS);
+    const signal = AbortSignal.timeout(CLICK_TIMEOUT_MS);
     signal.addEventListener("abort", () => resolve());
     for (const type of ["click", "change", "pointercancel"])
       addEventListener(type, () => setTimeout(resolve), { signal });
@@ -32,11 +32,12 @@ export function failure(error, retry) {
 }
 
 /**
- * Runs `work` once at a time. Calls that come meanwhile become one more run, so a slow server never gets a queue.
+ * Wraps `work` so that its runs never overlap. Calls during a run merge into one more run, so requests never pile up.
  * @param {() => Promise<void>} work @param {(error: unknown) => void} onError
  */
 export function coalesce(work, onError) {
-  let [isRunning, isWanted] = [false, false];
+  let isRunning = false;
+  let isWanted = false;
   return async () => {
     isWanted = true;
     if (isRunning) return;
@@ -84,7 +85,7 @@ export function liveLoader(context, className, render) {
 }
 
 /**
- * Repeats `work` while the tab is in sight. It rests at least as long as it worked, to spare the server.
+ * Repeats `work` while the tab is visible. It pauses at least as long as it worked, to spare the server.
  * @param {AbortSignal} signal @param {number} pauseMs @param {() => Promise<void>} work
  */
 export async function poll(signal, pauseMs, work) {

@@ -17,10 +17,10 @@ function withQuery(url, query) {
 export const href = (path, query = {}) => withQuery(new URL(path, ROOT), query);
 
 /** The present URL with some parameters changed. @param {Query} changes */
-export const here = (changes) => withQuery(new URL(location.href), changes);
+export const urlWith = (changes) => withQuery(new URL(location.href), changes);
 
 /**
- * Another view of the session that is open.
+ * The URL of another view of the open session.
  * @param {string} view @param {Query} query
  */
 export const viewHref = (view, query = {}) =>
@@ -32,9 +32,10 @@ export const param = (name) => new URLSearchParams(location.search).get(name) ??
 /** @param {string} name */
 export const integerParam = (name) => (/^-?\d+$/.test(param(name)) ? Number(param(name)) : null);
 
-/** The time range that the timeline was left at, in the API's words. */
+/** The time range that the timeline was left at, as query parameters of the API. */
 export function range() {
-  const [from_ns, to_ns] = [integerParam("from_ns"), integerParam("to_ns")];
+  const from_ns = integerParam("from_ns");
+  const to_ns = integerParam("to_ns");
   return from_ns !== null && to_ns !== null && from_ns < to_ns ? { from_ns, to_ns } : null;
 }
 
@@ -44,12 +45,12 @@ export function range() {
  */
 export const selectorOf = (name, value) => `{${name}=${JSON.stringify(value)}}`;
 
-/** Notes a change that the view has made itself. @param {Query} changes */
-export const remember = (changes) => history.replaceState(null, "", here(changes));
+/** Changes parameters of the URL in place, without drawing the page again. @param {Query} changes */
+export const replaceParams = (changes) => history.replaceState(null, "", urlWith(changes));
 
-/** The same, as a step that the back button undoes. @param {Query} changes */
-export function advance(changes) {
-  if (here(changes) !== location.href) history.pushState(null, "", here(changes));
+/** Like `replaceParams`, as a step that the back button undoes. @param {Query} changes */
+export function pushParams(changes) {
+  if (urlWith(changes) !== location.href) history.pushState(null, "", urlWith(changes));
 }
 
 /** Opens a URL of this page without loading the page again. @param {string} url */
@@ -59,7 +60,7 @@ export function go(url) {
 }
 
 /**
- * The timeline around a span or an interval.
+ * The URL of the timeline around a span or an interval.
  * @param {{track: string | null, start_ns: number, duration_ns: number | null}} event
  */
 export function timelineHref({ track, start_ns, duration_ns }, select = false) {

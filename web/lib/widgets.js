@@ -3,7 +3,7 @@
 import { fill, h, onKeys } from "./dom.js";
 import * as format from "./format.js";
 import { liveLoader } from "./tasks.js";
-import { advance, go, here, param, range, remember } from "./url.js";
+import { go, param, pushParams, range, replaceParams, urlWith } from "./url.js";
 
 /** @param {Child[]} children */
 export const toolbar = (...children) => h("div", { class: "toolbar" }, children);
@@ -17,7 +17,7 @@ export const muted = (...children) => h("span", { class: "muted" }, children);
 export const hint = (...children) => h("span", { class: "hint" }, children);
 
 /** @param {Child[]} children */
-export const nothing = (...children) => h("p", { class: "nothing" }, children);
+export const emptyNote = (...children) => h("p", { class: "nothing" }, children);
 
 /** @param {string} title @param {Child[]} children */
 export const section = (title, ...children) => h("section", {}, h("h2", {}, title), children);
@@ -38,7 +38,7 @@ export const button = (label, title, onclick) => h("button", { type: "button", t
 export function searchBox(label, onInput) {
   const input = h("input", { type: "search", value: param("q"), placeholder: label, "aria-label": label });
   input.addEventListener("input", () => {
-    remember({ q: input.value });
+    replaceParams({ q: input.value });
     onInput();
   });
   return input;
@@ -78,11 +78,10 @@ export function picker(label, options, chosen, onChange) {
 }
 
 /**
- * Chooses the URL's `metric`.
+ * A picker for the URL's `metric`.
  * @param {Context} context @param {(metric: string) => void} onChange
  */
 export async function metricPicker(context, onChange) {
-  /** @type {Page<Metric>} */
   const { items } = await context.get("metrics", { limit: 1000 });
   const chosen = param("metric") || (items.find((metric) => metric.is_default)?.name ?? "");
   return picker(
@@ -93,7 +92,7 @@ export async function metricPicker(context, onChange) {
   );
 }
 
-/** Says that a view counts only the timeline's range, and offers to drop it. */
+/** A chip that shows that a view counts only the timeline's range. A click drops the range. */
 export function rangeChip() {
   const { from_ns, to_ns } = range() ?? {};
   if (from_ns === undefined || to_ns === undefined) return null;
@@ -106,10 +105,10 @@ export function rangeChip() {
  * @param {string} label @param {string} title @param {Query} without
  */
 export function chip(label, title, without) {
-  return h("button", { class: "filter", title, onclick: () => go(here(without)) }, h("span", {}, label), "×");
+  return h("button", { class: "filter", title, onclick: () => go(urlWith(without)) }, h("span", {}, label), "×");
 }
 
-/** Names and values. One with no value is left out. @param {[string, Child][]} pairs */
+/** A list of names and values, without the names that have no value. @param {[string, Child][]} pairs */
 export function facts(pairs) {
   const known = pairs.filter(([, value]) => value || value === 0);
   return h(
@@ -147,7 +146,7 @@ export function urlForm(...children) {
   form.addEventListener("submit", (event) => {
     event.preventDefault();
     const fields = [...new FormData(form)].map(([name, value]) => [name, String(value).trim()]);
-    go(here({ zoom: null, ...Object.fromEntries(fields) }));
+    go(urlWith({ zoom: null, ...Object.fromEntries(fields) }));
   });
   return form;
 }
@@ -188,7 +187,7 @@ export function sidePanel(context, describe) {
   });
   /** @param {string} name */
   function open(name) {
-    advance({ name });
+    pushParams({ name });
     void reload();
   }
   onKeys(context.signal, { Escape: () => open("") });

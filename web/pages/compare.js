@@ -3,15 +3,16 @@
 import { get } from "../lib/api.js";
 import { tint } from "../lib/canvas.js";
 import { fill, h } from "../lib/dom.js";
-import { MOST_NODES, flameGraph } from "../lib/flame.js";
+import { MAX_NODES, flameGraph } from "../lib/flame.js";
 import * as format from "../lib/format.js";
-import { amount, cutNote, table } from "../lib/table.js";
+import { amount, table, truncationNote } from "../lib/table.js";
 import { loader } from "../lib/tasks.js";
-import { go, here, href, param } from "../lib/url.js";
+import { go, href, param, urlWith } from "../lib/url.js";
 import * as ui from "../lib/widgets.js";
-import { standing } from "../session/overview.js";
+import { stateSummary } from "../session/overview.js";
 
-const [RED, BLUE] = [25, 250];
+const RED = 25;
+const BLUE = 250;
 /** A change smaller than this is not coloured, since two runs of one program differ by as much. */
 const NOISE = 0.02;
 const sides = () => ({ base: param("base"), head: param("head"), metric: param("metric") });
@@ -32,15 +33,22 @@ function changeColumn(title, value) {
   return { title, value, show };
 }
 
-/** A name that one side lacks costs nothing there. A total that is unknown, or a lower bound, tells of no saving. @param {Difference} row */
+/**
+ * Head's total less base's. A name that one side lacks costs nothing there. The result is null if a total is unknown,
+ * or is only a lower bound that proves no change.
+ * @param {Difference} row
+ */
 function difference({ status, base_total: base, head_total: head, total_change }) {
   if (status === "appeared") return head;
   if (status === "vanished") return base === null ? null : -base;
   return base === null || head === null || (status === "unfinished" && total_change === null) ? null : head - base;
 }
 
-/** What the figures rest on. @param {{metric: string, base: Side, head: Side}} answer */
-function grounds({ metric, base, head }) {
+/**
+ * A line that names the metric and the sessions behind the figures.
+ * @param {{metric: string, base: Side, head: Side}} answer
+ */
+function basisLine({ metric, base, head }) {
   const side = (/** @type {string} */ label, /** @type {Side} */ { used, other_services, unfinished }) =>
     `${label}: ${format.plural(used, "session")}${other_services ? " of other services" : ""}` +
     (unfinished > 0 ? `, ${format.number(unfinished)} with unfinished spans` : "");
@@ -61,7 +69,7 @@ function differences(comparison) {
   /** @type {import("../lib/table.js").Column<Difference>} */
   const file = { title: "File", kind: "name", value: (row) => row.file, show: (row) => ui.muted(row.file) };
   return [
-    grounds(comparison),
+    basisLine(comparison),
     table(
       items.filter(({ name }) => matches(name)),
       [
@@ -75,7 +83,7 @@ function differences(comparison) {
       ],
       { sortParam: "sort" },
     ),
-    cutNote(comparison, "largest changes"),
+    truncationNote(comparison, "largest changes"),
   ];
 }
 
@@ -84,7 +92,7 @@ function tableView(signal) {
   /** @type {Comparison | undefined} */
   let comparison;
   const { element } = loader("scroll", async () => {
-    comparison = /** @type {Comparison} */ (await get("compare", { ...sides(), limit: 5000 }, signal));
+    comparison = await get("compare", { ...sides(), limit: 5000 }, signal);
     return differences(comparison);
   });
   const search = ui.searchBox("Filter names", () => comparison && fill(element, differences(comparison)));
@@ -95,10 +103,9 @@ function tableView(signal) {
 function flameView(signal) {
   const graph = flameGraph(signal);
   const { element } = loader("fill", async () => {
-    /** @type {Flame<{base_total: number, head_total: number, unfinished: boolean}> & {base: Side, head: Side}} */
-    const answer = await get("compare/flamegraph", { ...sides(), max_nodes: MOST_NODES }, signal);
+    const answer = await get("compare/flamegraph", { ...sides(), max_nodes: MAX_NODES }, signal);
     const { items, unit } = answer;
-    if (items.length < 2) return ui.nothing("These sessions have no stacks to compare.");
+    if (items.length < 2) return ui.emptyNote("These sessions have no stacks to compare.");
     graph.show(
       items.map(({ base_total: base, head_total: head, ...node }) => {
         const fraction = node.unfinished && head < base ? 0 : (head - base) / Math.abs(base);
@@ -112,7 +119,7 @@ function flameView(signal) {
         };
       }),
     );
-    return [grounds(answer), graph.parts];
+    return [basisLine(answer), graph.parts];
   });
   const legend = ui.hint("Red costs more in head, blue less · width is base plus head");
   return [ui.toolbar(ui.searchBox("Search functions", graph.refresh), ui.spacer(), legend), element];
@@ -124,22 +131,23 @@ function flameView(signal) {
  */
 async function sessionOf(side, signal) {
   if (!/^[0-9a-f-]{36}$/i.test(side)) return undefined;
-  /** @type {Page<Session>} */
   const { items } = await get("sessions", { id_prefix: side }, signal);
   return items.at(0);
 }
 
-/** Events that a side lacks would pass for a change. @param {string} label @param {Session | undefined} session */
-function caution(label, session) {
+/**
+ * Warns of a side that is not complete, since the events that it lacks would look like a change.
+ * @param {string} label @param {Session | undefined} session
+ */
+function incompleteWarning(label, session) {
   if (!session || session.state === "complete") return null;
-  const why = session.state === "live" ? "The capture is still running." : standing(session).text;
+  const why = session.state === "live" ? "The capture is still running." : stateSummary(session).text;
   return h("div", { class: "notice warning" }, h("span", {}, `${label} is ${session.state}. ${why}`));
 }
 
 /** @param {AbortSignal} signal */
 export async function comparePage(signal) {
   const { base, head } = sides();
-  /** @type {[Page<Session>, Session | undefined, Session | undefined]} */
   const [{ items: recent }, baseSession, headSession] = await Promise.all([
     get("sessions", { limit: 100 }, signal),
     sessionOf(base, signal),
@@ -160,20 +168,20 @@ export async function comparePage(signal) {
     ui.field("Metric", "metric", { placeholder: "default", size: 10 }),
     h("datalist", { id: "recent" }, choices),
     h("button", { class: "primary" }, "Compare"),
-    base && head && ui.button("Swap", "Exchange base and head", () => go(here({ base: head, head: base }))),
+    base && head && ui.button("Swap", "Exchange base and head", () => go(urlWith({ base: head, head: base }))),
   );
   if (!base || !head) {
     return [
       form,
-      ui.nothing(
+      ui.emptyNote(
         "Choose two sessions, or tick two in the list. A selector stands for its newest 20 complete sessions.",
       ),
     ];
   }
   const view = param("view") === "flame" ? "flame" : "table";
   const entries = Object.entries({ table: "Table", flame: "Flame graph" }).map(([name, title]) => {
-    return { name, title, url: () => here({ view: name }) };
+    return { name, title, url: () => urlWith({ view: name }) };
   });
-  const cautions = [caution("Base", baseSession), caution("Head", headSession)];
-  return [form, cautions, ui.tabs("Views", entries, view), view === "flame" ? flameView(signal) : tableView(signal)];
+  const warnings = [incompleteWarning("Base", baseSession), incompleteWarning("Head", headSession)];
+  return [form, warnings, ui.tabs("Views", entries, view), view === "flame" ? flameView(signal) : tableView(signal)];
 }

@@ -1,15 +1,15 @@
-// One session: how it stands, and the views that it has data for.
+// One session: its state, and the views that it has data for.
 
-import { get } from "../lib/api.js";
+import { getSession, sessionGetter } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { failure, isAbort, poll } from "../lib/tasks.js";
-import { go, param, range, remember, viewHref } from "../lib/url.js";
+import { go, param, range, replaceParams, viewHref } from "../lib/url.js";
 import { badge, link, muted, spacer, tabs } from "../lib/widgets.js";
 import { actions } from "../session/actions.js";
 import { flameView, functionsView } from "../session/profile.js";
 import { messagesView } from "../session/messages.js";
-import { overviewView, standing } from "../session/overview.js";
+import { overviewView, stateSummary } from "../session/overview.js";
 import { framesView, kernelsView, locksView, memoryView } from "../session/resources.js";
 import { sourceView, stepsView } from "../session/source.js";
 import { statsView } from "../session/stats.js";
@@ -36,7 +36,7 @@ const VIEWS = [
 const OVERVIEW = { name: "overview", title: "Overview", open: overviewView };
 
 /**
- * Whether the sessions that have been opened have costs by line. Asking is a scan, so it is done once.
+ * Whether a session has costs by line, by its id and state. The server scans to answer this, so it is asked once.
  * @type {Map<string, boolean>}
  */
 const HAS_LINES = new Map();
@@ -46,7 +46,6 @@ async function viewsOf({ session, get }) {
   const { counts, first_ns, last_ns } = session;
   const key = `${session.id} ${session.state}`;
   if (counts.samples + counts.steps > 0 && !HAS_LINES.has(key)) {
-    /** @type {Page<Line>} */
     const lines = await get("lines", { limit: 1 });
     HAS_LINES.set(key, lines.items.length > 0);
   }
@@ -66,14 +65,16 @@ export async function sessionPage(signal, id) {
   const listeners = [];
   /** @type {Context} */
   const context = {
-    session: await get(`sessions/${id}`, {}, signal),
+    session: await getSession(id, signal),
     signal,
-    get: (route, query = {}) => get(`sessions/${id}/${route}`, query, signal),
+    get: sessionGetter(id, signal),
     onChange: (listener) => void listeners.push(listener),
   };
   let views = await viewsOf(context);
   const view = views.all.find(({ name }) => name === param("view")) ?? views.first;
-  const [title, notice, tabBar] = [h("div", { class: "title" }), h("div"), h("div")];
+  const title = h("div", { class: "title" });
+  const notice = h("div");
+  const tabBar = h("div");
 
   function drawTitle() {
     const { session } = context;
@@ -81,9 +82,9 @@ export async function sessionPage(signal, id) {
     const about = [session.format, contents(session), session.duration_ns && format.duration(session.duration_ns)];
     const summary = muted([...about, format.date(session.created_at)].filter(Boolean).join(" · "));
     fill(title, h("h1", { title: session.name }, session.name), badge(session.state), summary, labelChips(session));
-    const { text, isTrouble } = standing(session);
+    const { text, needsNotice } = stateSummary(session);
     const more = link(viewHref("overview"), "Details and output");
-    fill(notice, isTrouble && view !== OVERVIEW && h("div", { class: "notice warning" }, h("span", {}, text), more));
+    fill(notice, needsNotice && view !== OVERVIEW && h("div", { class: "notice warning" }, h("span", {}, text), more));
   }
 
   function drawTabs() {
@@ -95,7 +96,7 @@ export async function sessionPage(signal, id) {
   async function refresh() {
     if (context.session.state !== "live") return;
     const before = JSON.stringify(context.session);
-    context.session = await get(`sessions/${id}`, {}, signal);
+    context.session = await getSession(id, signal);
     const known = views;
     views = await viewsOf(context);
     drawTitle();
@@ -103,7 +104,7 @@ export async function sessionPage(signal, id) {
     // Someone who is waiting for the first events is taken to them.
     if (known.all.length === 1 && views.all.length > 1) return go(location.href);
     if (views.all.length !== known.all.length) drawTabs();
-    if (views.first !== view) remember({ view: view.name });
+    if (views.first !== view) replaceParams({ view: view.name });
     await Promise.all(listeners.map((listener) => listener()));
   }
 

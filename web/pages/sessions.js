@@ -5,8 +5,8 @@ import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { amount, table } from "../lib/table.js";
 import { loader, poll } from "../lib/tasks.js";
-import { ROOT, go, href, param, remember, selectorOf } from "../lib/url.js";
-import { badge, button, link, muted, nothing, picker, searchBox, spacer, toolbar } from "../lib/widgets.js";
+import { ROOT, go, href, param, replaceParams, selectorOf } from "../lib/url.js";
+import { badge, button, emptyNote, link, muted, picker, searchBox, spacer, toolbar } from "../lib/widgets.js";
 import { uploader } from "./uploads.js";
 
 const PAGE_SIZE = 100;
@@ -14,12 +14,12 @@ const REFRESH_MS = 2000;
 const STATES = ["live", "complete", "partial", "empty"];
 /** A whole commit id would push the other labels out of sight. */
 const HASH = /^[0-9a-f]{40,}$/;
-const CONTENTS = ["span", "sample", "step", "message", "counter_point", "open_span"];
+const CONTENTS = /** @type {const} */ (["span", "sample", "step", "message", "counter_point", "open_span"]);
 
-/** Each leads to the sessions that have the same label. @param {Session} session */
+/** A session's labels, each a link to the sessions that share it. @param {Session} session */
 export function labelChips({ labels, name }) {
-  const telling = Object.entries(labels).filter(([key, value]) => key !== "service_name" || value !== name);
-  return telling.map(([key, value]) => {
+  const informative = Object.entries(labels).filter(([key, value]) => key !== "service_name" || value !== name);
+  return informative.map(([key, value]) => {
     const url = href("", { q: selectorOf(key, value) });
     const shown = HASH.test(value) ? value.slice(0, 8) : value;
     const properties = { class: "label", href: access.scopes.includes("read") && url, title: `${key}=${value}` };
@@ -30,7 +30,7 @@ export function labelChips({ labels, name }) {
 /** @param {Session} session */
 export function contents({ counts }) {
   const kind = CONTENTS.find((noun) => counts[`${noun}s`] > 0);
-  return kind ? format.plural(counts[`${kind}s`], format.words(kind)) : "";
+  return kind ? format.plural(counts[`${kind}s`], format.fromSnakeCase(kind)) : "";
 }
 
 function firstSteps() {
@@ -59,7 +59,7 @@ function firstSteps() {
 /** @param {AbortSignal} signal */
 export function sessionsPage(signal) {
   let limit = PAGE_SIZE;
-  /** Those ticked for a comparison. @type {Map<string, Session>} */
+  /** The sessions that are ticked for a comparison. @type {Map<string, Session>} */
   const ticked = new Map();
   const compare = button("Compare", "Tick two sessions to compare them", () => {
     const [base, head] = [...ticked.values()].sort((a, b) => Date.parse(a.created_at) - Date.parse(b.created_at));
@@ -90,7 +90,10 @@ export function sessionsPage(signal) {
       title: "State",
       kind: "text",
       value: (row) => row.state,
-      show: ({ state, end_reason: why }) => [badge(state), why && why !== "finished" && muted(" ", format.words(why))],
+      show: ({ state, end_reason: why }) => [
+        badge(state),
+        why && why !== "finished" && muted(" ", format.fromSnakeCase(why)),
+      ],
     },
     { title: "Labels", kind: "name", value: () => null, show: labelChips },
     { title: "Format", kind: "text", value: (row) => row.format },
@@ -107,10 +110,10 @@ export function sessionsPage(signal) {
   /** @type {{key: string, content: Child}} */
   let drawn = { key: "", content: null };
   const list = loader("scroll", async () => {
-    const [text, state] = [param("q").trim(), param("state")];
-    if (text.startsWith("{") && !text.endsWith("}")) return nothing('A selector looks like {branch="main"}.');
+    const text = param("q").trim();
+    const state = param("state");
+    if (text.startsWith("{") && !text.endsWith("}")) return emptyNote('A selector looks like {branch="main"}.');
     const filter = text.startsWith("{") ? { selector: text } : { search: text };
-    /** @type {Page<Session>} */
     const page = await get("sessions", { ...filter, state, limit }, signal);
     const key = JSON.stringify([page, text, state, page.items.map((row) => format.ago(row.created_at))]);
     if (key !== drawn.key) drawn = { key, content: draw(page, Boolean(text || state)) };
@@ -119,12 +122,12 @@ export function sessionsPage(signal) {
 
   /** @param {Page<Session>} page @param {boolean} isFiltered */
   function draw({ items, next_cursor }, isFiltered) {
-    if (items.length === 0) return isFiltered ? nothing("No session matches.") : firstSteps();
+    if (items.length === 0) return isFiltered ? emptyNote("No session matches.") : firstSteps();
     const older = button("Show older sessions", "", () => {
       limit += PAGE_SIZE;
       void list.reload();
     });
-    return [table(items, columns, { rowsAtOnce: limit }), next_cursor && nothing(older)];
+    return [table(items, columns, { rowsAtOnce: limit }), next_cursor && emptyNote(older)];
   }
 
   void poll(signal, REFRESH_MS, list.reload);
@@ -135,7 +138,7 @@ export function sessionsPage(signal) {
     toolbar(
       searchBox('Name, label or {branch="main"}', list.reload),
       picker("State", states, param("state"), (state) => {
-        remember({ state });
+        replaceParams({ state });
         void list.reload();
       }),
       spacer(),

@@ -1,6 +1,6 @@
 // Asks for a token.
 
-import { access, keepToken, learnAccess, shareSecret } from "../lib/api.js";
+import { access, loadAccess, shareSecret, storeToken } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { describe } from "../lib/tasks.js";
 import { go } from "../lib/url.js";
@@ -13,10 +13,10 @@ export function signInPage() {
 
   async function signIn() {
     history.replaceState(null, "", location.pathname + location.search);
-    keepToken(input.value.trim());
-    await learnAccess();
+    storeToken(input.value.trim());
+    await loadAccess();
     if (access.scopes.includes("read")) return go(location.href);
-    keepToken(null);
+    storeToken(null);
     throw new Error(access.name ? "this token lacks the scope read" : "the server does not know this token");
   }
 

@@ -26,16 +26,18 @@ const isWhole = ({ state, unfinished }) => state === "complete" && !unfinished;
 const valueText = ({ value, unfinished }, unit) => `${unfinished ? "at least " : ""}${format.quantity(value, unit)}`;
 
 /**
- * Sessions are spaced evenly, since they come in bursts.
- * @param {Trend} trend @param {number} width
+ * Draws the sessions evenly spaced and not by time, since they come in bursts.
+ * @param {Trend} trend @param {string} unit @param {number} width
  */
-function chart({ items: all, unit, shifts }, width) {
+function chart({ items: all, shifts }, unit, width) {
   const items = all.flatMap(({ value, ...point }) => (value === null ? [] : [{ ...point, value }]));
-  if (items.length === 0) return ui.nothing("This figure is not known for any of the sessions.");
+  if (items.length === 0) return ui.emptyNote("This figure is not known for any of the sessions.");
   const values = items.map(({ value }) => value);
-  const [least, most] = [Math.min(0, ...values), Math.max(0, ...values)];
+  const least = Math.min(0, ...values);
+  const most = Math.max(0, ...values);
   const step = format.roundStep((most - least || 1) / 5);
-  const [low, high] = [Math.floor(least / step), Math.ceil(most / step) || 1];
+  const low = Math.floor(least / step);
+  const high = Math.ceil(most / step) || 1;
   const plot = { width: width - MARGIN.left - MARGIN.right, height: HEIGHT - MARGIN.top - MARGIN.bottom };
   const x = (/** @type {number} */ index) => MARGIN.left + (plot.width * (index + 0.5)) / items.length;
   const y = (/** @type {number} */ value) => MARGIN.top + (plot.height * (high - value / step)) / (high - low);
@@ -76,10 +78,12 @@ function chart({ items: all, unit, shifts }, width) {
 
 /** @param {AbortSignal} signal @param {Trend} trend */
 function results(signal, trend) {
-  const { items, unit, sessions } = trend;
-  if (items.length === 0) return ui.nothing(`No session that matches has ${trend.name}.`);
+  const { items, sessions } = trend;
+  const stat = trend.stat ?? "";
+  const unit = trend.unit ?? "";
+  if (items.length === 0) return ui.emptyNote(`No session that matches has ${trend.name}.`);
   const figure = h("div");
-  const observer = new ResizeObserver(() => figure.clientWidth && fill(figure, chart(trend, figure.clientWidth)));
+  const observer = new ResizeObserver(() => figure.clientWidth && fill(figure, chart(trend, unit, figure.clientWidth)));
   figure.style.height = `${HEIGHT}px`;
   observer.observe(figure);
   signal.addEventListener("abort", () => observer.disconnect());
@@ -107,7 +111,7 @@ function results(signal, trend) {
     h(
       "div",
       { class: "row" },
-      h("h2", {}, `${trend.stat} of ${trend.name}`),
+      h("h2", {}, `${stat} of ${trend.name}`),
       legend,
       ui.muted(notes.filter(Boolean).join(" · ")),
     ),
@@ -122,7 +126,7 @@ function results(signal, trend) {
       { title: param("group_by"), kind: "name", value: (row) => row.group },
       { title: "Commit", kind: "text", value: (row) => row.labels.commit?.slice(0, 8) ?? null },
       { title: "State", kind: "text", value: (row) => row.state, show: (row) => ui.badge(row.state) },
-      { title: trend.stat, value: (row) => row.value, show: (row) => valueText(row, unit) },
+      { title: stat, value: (row) => row.value, show: (row) => valueText(row, unit) },
       { title: "Shift", kind: "text", value: (row) => shifts.get(row.session) ?? null },
       { title: "Created", value: (row) => format.date(row.time) },
     ]),
@@ -140,7 +144,7 @@ export function trendPage(signal) {
     h("button", { class: "primary" }, "Show"),
   );
   if (!param("name"))
-    return [form, ui.nothing("Name a span, function, counter, frame set or lock to see it across sessions.")];
+    return [form, ui.emptyNote("Name a span, function, counter, frame set or lock to see it across sessions.")];
   const names = ["name", "selector", "stat", "group_by", "kind", "metric", "file"];
   const query = Object.fromEntries(names.map((name) => [name, param(name)]));
   return [form, loader("scroll prose", async () => results(signal, await get("trend", query, signal))).element];

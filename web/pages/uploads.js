@@ -14,7 +14,8 @@ export function uploader(signal) {
   async function send(files) {
     if (files.length === 0) return;
     const names = files.map(({ name }) => name).join(", ");
-    const [bar, stage] = [h("progress", { max: 1, value: 0, "aria-label": "Upload" }), muted("Sending")];
+    const bar = h("progress", { max: 1, value: 0, "aria-label": "Upload" });
+    const stage = muted("Sending");
     const notice = h("div", { class: "notice" }, h("span", {}, names), stage, bar);
     notices.append(notice);
     try {

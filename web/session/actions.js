@@ -7,16 +7,19 @@ import { href, param, range } from "../lib/url.js";
 import { button, muted } from "../lib/widgets.js";
 
 const PERFETTO = "https://ui.perfetto.dev";
-const PERFETTO_PINGS = 600;
+const MAX_PERFETTO_PINGS = 600;
 /** Perfetto holds a trace in a tab's memory, of which there is about 2 GB. */
-const PERFETTO_SPANS = 10_000_000;
-const PING_MS = 100;
+const MAX_PERFETTO_SPANS = 10_000_000;
+const PING_INTERVAL_MS = 100;
 const SHARE_SECONDS = 7 * 24 * 3600;
+/** @type {CountName[]} */
 const EVENTS = ["spans", "open_spans", "messages", "counter_points", "flows"];
+/** @type {CountName[]} */
 const STACKS = ["spans", "open_spans", "samples"];
+/** @type {CountName[]} */
 const ROWS = [...EVENTS, "samples", "steps", "dispatches"];
 
-/** Each format, with the counts of which a session needs one for it. @type {[string, string, string[]][]} */
+/** Each format's name and title, and the kinds of event that it can carry. @type {[string, string, CountName[]][]} */
 const FORMATS = [
   ["perfetto", "Perfetto trace", EVENTS],
   ["chrome-json", "Chrome trace JSON", EVENTS],
@@ -28,11 +31,12 @@ const FORMATS = [
   ["csv", "CSV", ROWS],
 ];
 
-/** @param {Session} session @param {string[]} kinds */
+/** @param {Session} session @param {CountName[]} kinds */
 const hasAny = ({ counts }, kinds) => kinds.some((kind) => counts[kind] > 0);
 
 /**
- * A browser saves a link's answer as it streams, but sends no token with it.
+ * Downloads through a link, so that the browser saves the answer as it streams. A link sends no token, so this one
+ * carries a short-lived share secret.
  * @param {Session} session @param {Query} query
  */
 async function download(session, query) {
@@ -45,12 +49,12 @@ async function download(session, query) {
  * @param {Session} session
  */
 async function openInPerfetto(session) {
-  if (session.counts.spans > PERFETTO_SPANS && !range()) {
+  if (session.counts.spans > MAX_PERFETTO_SPANS && !range()) {
     throw new Error(
       `${format.plural(session.counts.spans, "span")} are too many for Perfetto; zoom in on the timeline first`,
     );
   }
-  // A window opens only during the click, so this comes before the download.
+  // A browser lets a window open only during the click, so this comes before the download.
   const viewer = window.open(PERFETTO);
   if (!viewer) throw new Error("the browser blocked Perfetto's window; allow pop-ups for this page");
   let isReady = false;
@@ -64,10 +68,11 @@ async function openInPerfetto(session) {
     const buffer = await response.arrayBuffer();
     for (let pings = 0; !isReady; pings++) {
       if (viewer.closed) return;
-      if (pings === PERFETTO_PINGS) throw new Error(`${PERFETTO} did not answer; download the Perfetto trace instead`);
-      // The window has no origin of its own until it has loaded, and this word gives nothing away.
+      if (pings === MAX_PERFETTO_PINGS)
+        throw new Error(`${PERFETTO} did not answer; download the Perfetto trace instead`);
+      // The window has no origin of its own until it has loaded, and the ping reveals nothing.
       viewer.postMessage("PING", "*");
-      await new Promise((resolve) => setTimeout(resolve, PING_MS));
+      await new Promise((resolve) => setTimeout(resolve, PING_INTERVAL_MS));
     }
     viewer.postMessage({ perfetto: { buffer, title: session.name } }, PERFETTO, [buffer]);
   } finally {
@@ -97,7 +102,8 @@ function menu(title, content, report) {
 export function actions(context, report) {
   /** @param {() => void} close */
   function downloads(close) {
-    const [{ session }, part] = [context, range()];
+    const { session } = context;
+    const part = range();
     /** @param {string} title @param {Query} query */
     const entry = (title, query) =>
       button(title, "", () => {

@@ -3,11 +3,11 @@
 import * as format from "../lib/format.js";
 import { table } from "../lib/table.js";
 import { liveLoader } from "../lib/tasks.js";
-import { go, here, param, range, timelineHref } from "../lib/url.js";
+import { go, param, range, timelineHref, urlWith } from "../lib/url.js";
 import * as ui from "../lib/widgets.js";
 
 const PAGE_SIZE = 500;
-const MOST = 10000;
+const MAX_MESSAGES = 10000;
 
 /** @type {import("../lib/table.js").Column<Message>[]} */
 const COLUMNS = [
@@ -28,22 +28,21 @@ export function messagesView(context) {
   const order = param("order") || (context.session.state === "live" ? "latest" : "time");
   let limit = PAGE_SIZE;
   const list = liveLoader(context, "scroll", async () => {
-    /** @type {Page<Message>} */
     const { items, next_cursor } = await context.get("messages", { search: param("q"), order, limit, ...range() });
-    if (items.length === 0) return ui.nothing("No message matches.");
+    if (items.length === 0) return ui.emptyNote("No message matches.");
     const more = ui.button("Show more", "", () => {
-      limit = Math.min(MOST, limit * 2);
+      limit = Math.min(MAX_MESSAGES, limit * 2);
       void list.reload();
     });
     const columns = COLUMNS.filter(({ value }) => items.some((row) => value(row) !== null));
-    const rest = limit < MOST ? more : "There are more. Search, or pick a range on the timeline.";
-    return [table(items, columns, { rowsAtOnce: limit }), next_cursor && ui.nothing(rest)];
+    const rest = limit < MAX_MESSAGES ? more : "There are more. Search, or pick a range on the timeline.";
+    return [table(items, columns, { rowsAtOnce: limit }), next_cursor && ui.emptyNote(rest)];
   });
   const orders = /** @type {[string, string][]} */ (Object.entries({ time: "oldest first", latest: "newest first" }));
   return [
     ui.toolbar(
       ui.searchBox("Search messages", list.reload),
-      ui.picker("Order", orders, order, (order) => go(here({ order }))),
+      ui.picker("Order", orders, order, (order) => go(urlWith({ order }))),
       ui.rangeChip(),
     ),
     list.element,

@@ -1,4 +1,4 @@
-// What happened to a session, in words, with its diagnostics, the program's output and its other facts.
+// A summary of what happened to a session, with its diagnostics, the program's output and its other facts.
 
 import { access } from "../lib/api.js";
 import { h } from "../lib/dom.js";
@@ -10,14 +10,14 @@ import { badge, facts, muted, pairs, section, stack } from "../lib/widgets.js";
 const OUTPUT_LINES = 200;
 /** `tracedock run` keeps half of this from each end of the output. */
 const KEPT_OUTPUT_BYTES = 64 * 1024;
-/** What sets a terminal's colours, moves its cursor or makes a link (ECMA-48's CSI and OSC). */
+/** The escape sequences that set a terminal's colours, move its cursor or make a link (ECMA-48's CSI and OSC). */
 const TERMINAL_CODES = /(?!\s)\p{Cc}(?:\[[0-?]*[ -/]*[@-~]|\]\P{Cc}*(?!\s)\p{Cc}\\?)/gu;
 
-/** The state in a sentence or two, and whether it should be said above every view. @param {Session} session */
-export function standing({ state, end_reason, diagnostics, exit_status, exit_signal }) {
-  const grave = diagnostics.filter(({ severity }) => severity !== "info");
-  const cause = diagnostics.find(({ code }) => code === end_reason) ?? grave.at(0);
-  const reason = cause?.message ?? (end_reason && end_reason !== "finished" ? format.words(end_reason) : null);
+/** The state in a sentence or two, and whether to show it above every view. @param {Session} session */
+export function stateSummary({ state, end_reason, diagnostics, exit_status, exit_signal }) {
+  const serious = diagnostics.filter(({ severity }) => severity !== "info");
+  const cause = diagnostics.find(({ code }) => code === end_reason) ?? serious.at(0);
+  const reason = cause?.message ?? (end_reason && end_reason !== "finished" ? format.fromSnakeCase(end_reason) : null);
   const why = reason ? `: ${reason.replace(/^nothing was captured: /, "")}.` : ".";
   const sentence = {
     live: "The capture is running, and this page follows it.",
@@ -26,8 +26,8 @@ export function standing({ state, end_reason, diagnostics, exit_status, exit_sig
     empty: `Nothing was captured${why}`,
   }[state];
   const exit = exit_signal ? `was killed by signal ${exit_signal}` : exit_status && `exited with status ${exit_status}`;
-  const isTrouble = state === "partial" || state === "empty" || (state === "complete" && Boolean(reason || exit));
-  return { text: exit && !reason?.includes(exit) ? `${sentence} The program ${exit}.` : sentence, isTrouble };
+  const needsNotice = state === "partial" || state === "empty" || (state === "complete" && Boolean(reason || exit));
+  return { text: exit && !reason?.includes(exit) ? `${sentence} The program ${exit}.` : sentence, needsNotice };
 }
 
 /**
@@ -39,7 +39,6 @@ async function outputOf({ session, get }) {
   const gap = Number(output_bytes) <= KEPT_OUTPUT_BYTES ? "" : "\n[…]\n";
   if (output_head || output_tail) return [output_head, output_tail].filter(Boolean).join(gap);
   if (session.counts.messages === 0) return "";
-  /** @type {Page<Message & {is_output: boolean}>} */
   const { items } = await get("messages", { order: "latest", limit: OUTPUT_LINES });
   const printed = items.filter((message) => message.is_output).reverse();
   return printed.map(({ text }) => text).join("\n");
@@ -55,7 +54,12 @@ function nested(value) {
 /** @param {Session["diagnostics"]} diagnostics */
 function diagnosticsTable(diagnostics) {
   return table(diagnostics, [
-    { title: "Severity", kind: "text", value: (row) => row.severity, show: (row) => badge(row.severity) },
+    {
+      title: "Severity",
+      kind: "text",
+      value: (row) => row.severity ?? null,
+      show: (row) => row.severity && badge(row.severity),
+    },
     { title: "What happened", kind: "wrap", value: (row) => row.message },
     { title: "Code", kind: "text", value: (row) => row.code, show: (row) => muted(row.code) },
     { title: "Times", value: (row) => format.number(row.count) },
@@ -72,7 +76,7 @@ export function overviewView(context) {
     const others = Object.entries(rest).filter(([key]) => !key.startsWith("output_"));
     const counts = Object.entries(session.counts).filter(([, count]) => count > 0);
     return [
-      h("p", { class: "lead" }, standing(session).text),
+      h("p", { class: "lead" }, stateSummary(session).text),
       access.include_private === false && muted("This link leaves out the command, the output and the original file."),
       session.diagnostics.length > 0 && section("Diagnostics", diagnosticsTable(session.diagnostics)),
       Array.isArray(crashStack) && section("Where it crashed", stack(crashStack)),
@@ -86,11 +90,14 @@ export function overviewView(context) {
           ["Duration", session.duration_ns !== null && format.duration(session.duration_ns)],
           ["Exit status", session.exit_status],
           ["Stored", format.bytes(session.stored_bytes)],
-          ["Holds", counts.map(([kind, count]) => `${format.words(kind)}: ${format.number(count)}`).join(" · ")],
+          [
+            "Holds",
+            counts.map(([kind, count]) => `${format.fromSnakeCase(kind)}: ${format.number(count)}`).join(" · "),
+          ],
         ]),
       ),
       others.length > 0 &&
-        section("About the run", facts(others.map(([key, value]) => [format.words(key), nested(value)]))),
+        section("About the run", facts(others.map(([key, value]) => [format.fromSnakeCase(key), nested(value)]))),
     ];
   }).element;
 }

@@ -2,26 +2,26 @@
 
 import { colorOf, tint } from "../lib/canvas.js";
 import { h } from "../lib/dom.js";
-import { FLAME_HELP, MOST_NODES, flameGraph } from "../lib/flame.js";
+import { FLAME_HELP, MAX_NODES, flameGraph } from "../lib/flame.js";
 import * as format from "../lib/format.js";
-import { cutNote, table } from "../lib/table.js";
+import { table, truncationNote } from "../lib/table.js";
 import { liveLoader } from "../lib/tasks.js";
-import { go, here, param, range, viewHref } from "../lib/url.js";
+import { go, param, range, urlWith, viewHref } from "../lib/url.js";
 import * as ui from "../lib/widgets.js";
 
 /** @param {string} metric */
-const showMetric = (metric) => go(here({ metric, zoom: null }));
+const showMetric = (metric) => go(urlWith({ metric, zoom: null }));
 
 /** @param {Context} context */
 export async function flameView(context) {
   const graph = flameGraph(context.signal);
-  const [focus, invert] = [param("focus"), param("invert") === "true"];
-  const shape = { focus, focus_file: param("focus_file"), invert, max_nodes: MOST_NODES };
+  const focus = param("focus");
+  const invert = param("invert") === "true";
+  const shape = { focus, focus_file: param("focus_file"), invert, max_nodes: MAX_NODES };
   const query = { metric: param("metric"), ...shape, ...range() };
   const { element } = liveLoader(context, "fill", async () => {
-    /** @type {Flame<{self: number, total: number}>} */
     const { items, unit } = await context.get("flamegraph", query);
-    if (items.length < 2) return ui.nothing("There are no stacks for this metric and range.");
+    if (items.length < 2) return ui.emptyNote("There are no stacks for this metric and range.");
     const cost = (/** @type {number} */ value) =>
       `${format.quantity(value, unit)} (${format.percent(value / items[0].width)})`;
     graph.show(
@@ -33,7 +33,7 @@ export async function flameView(context) {
     );
     return graph.parts;
   });
-  const onchange = () => go(here({ invert: !invert, zoom: null }));
+  const onchange = () => go(urlWith({ invert: !invert, zoom: null }));
   const controls = ui.toolbar(
     ui.searchBox("Search functions", graph.refresh),
     await ui.metricPicker(context, showMetric),
@@ -55,7 +55,6 @@ export async function flameView(context) {
 export async function functionsView(context) {
   const metric = param("metric");
   const list = ui.searchable(context, "Filter functions", async () => {
-    /** @type {Profile<Frame>} */
     const top = await context.get("top", { metric, limit: 5000, ...range() });
     const share = (/** @type {number} */ value) =>
       ui.meter([format.quantity(value, top.unit), ui.muted(format.percent(value / top.width))], value / top.width);
@@ -78,7 +77,7 @@ export async function functionsView(context) {
         ],
         { sortParam: "sort" },
       ),
-      cutNote(top, "functions that cost most"),
+      truncationNote(top, "functions that cost most"),
     ];
   });
   return [ui.toolbar(list.search, await ui.metricPicker(context, showMetric), ui.rangeChip()), list.element];

@@ -4,14 +4,14 @@ import { surface } from "../lib/canvas.js";
 import { columnChart } from "../lib/columns.js";
 import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
-import { TIME_COLUMNS, amount, cutNote, table } from "../lib/table.js";
+import { TIME_COLUMNS, amount, table, truncationNote } from "../lib/table.js";
 import { liveLoader } from "../lib/tasks.js";
 import { range, timelineHref } from "../lib/url.js";
 import * as ui from "../lib/widgets.js";
 import { drawSeries } from "../timeline/draw.js";
 import { eventTable } from "./stats.js";
 
-const FRAMES_CHARTED = 600;
+const MAX_CHARTED_FRAMES = 600;
 
 /** A row of headline figures. @param {Record<string, string>} values */
 function figures(values) {
@@ -21,13 +21,12 @@ function figures(values) {
 
 /** @param {Context} context @param {FrameSet} set */
 async function frameSet({ get }, set) {
-  /** @type {Page<Interval>} */
   const page = await get("intervals", {
     kind: "frame",
     name: set.name,
     order: "latest",
     range: "starts",
-    limit: FRAMES_CHARTED,
+    limit: MAX_CHARTED_FRAMES,
     ...range(),
   });
   const frames = page.items.toReversed();
@@ -60,9 +59,8 @@ async function frameSet({ get }, set) {
 /** @param {Context} context */
 export function framesView(context) {
   const { element } = liveLoader(context, "scroll prose", async () => {
-    /** @type {Page<FrameSet>} */
     const { items } = await context.get("frames", { slowest: 5, ...range() });
-    return items.length > 0 ? Promise.all(items.map((set) => frameSet(context, set))) : ui.nothing("No frames here.");
+    return items.length > 0 ? Promise.all(items.map((set) => frameSet(context, set))) : ui.emptyNote("No frames here.");
   });
   return [range() && ui.toolbar(ui.rangeChip()), element];
 }
@@ -86,9 +84,7 @@ function usageChart(signal, pool, series) {
 export function memoryView(context) {
   let charts = new AbortController();
   return liveLoader(context, "scroll prose", async () => {
-    /** @type {Page<Pool>} */
     const { items } = await context.get("memory", { stacks: 20 });
-    /** @type {(Series | null)[]} */
     const series = await Promise.all(
       items.map((pool) => (pool.peak_bytes === null ? null : context.get("counters/series", { name: pool.counter }))),
     );
@@ -122,8 +118,8 @@ export function memoryView(context) {
   }).element;
 }
 
-/** Who holds and who waits, which is what shows a deadlock. @param {LockStats[]} locks */
-function underWay(locks) {
+/** The threads that still hold or wait for a lock, which shows a deadlock. @param {LockStats[]} locks */
+function openLocksTable(locks) {
   const rows = locks.flatMap((lock) => [
     ...lock.open_holds.map((open) => ({ ...open, state: "holds" })),
     ...lock.open_waits.map((open) => ({ ...open, state: "waits for" })),
@@ -147,7 +143,6 @@ function underWay(locks) {
 /** @param {Context} context */
 export function locksView(context) {
   const side = ui.sidePanel(context, async (name) => {
-    /** @type {Page<LockStats>} */
     const { items } = await context.get("locks", { name, slowest: 10, ...range() });
     return items.map((lock) => [
       ui.muted(format.place(lock)),
@@ -156,7 +151,6 @@ export function locksView(context) {
     ]);
   });
   const list = ui.searchable(context, "Filter locks", async () => {
-    /** @type {Page<LockStats>} */
     const page = await context.get("locks", { slowest: 1, limit: 1000, ...range() });
     return (matches) => [
       table(
@@ -174,8 +168,8 @@ export function locksView(context) {
         ],
         { sortParam: "sort", ...side.rows },
       ),
-      cutNote(page, "locks most waited for"),
-      underWay(page.items.filter(({ name }) => matches(name))),
+      truncationNote(page, "locks most waited for"),
+      openLocksTable(page.items.filter(({ name }) => matches(name))),
     ];
   });
   return [
@@ -207,12 +201,10 @@ function kernelDetails({ shapes, counters, attributes }) {
 /** @param {Context} context */
 export function kernelsView(context) {
   const side = ui.sidePanel(context, async (name) => {
-    /** @type {Page<Kernel>} */
     const { items } = await context.get("kernels", { name, ...range() });
     return items.map(kernelDetails);
   });
   const list = ui.searchable(context, "Filter kernels", async () => {
-    /** @type {Page<Kernel>} */
     const page = await context.get("kernels", { limit: 1000, ...range() });
     const share = (/** @type {number | null} */ ns) =>
       ui.meter(format.duration(ns), (ns ?? 0) / (page.items[0].total_ns ?? 0));
@@ -227,7 +219,7 @@ export function kernelsView(context) {
         ],
         { sortParam: "sort", ...side.rows },
       ),
-      cutNote(page, "kernels with the most time"),
+      truncationNote(page, "kernels with the most time"),
     ];
   });
   return [

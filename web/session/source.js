@@ -4,18 +4,16 @@ import { fill, h, onKeys } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { table } from "../lib/table.js";
 import { failure, isAbort, liveLoader } from "../lib/tasks.js";
-import { advance, go, here, integerParam, param, remember } from "../lib/url.js";
+import { go, integerParam, param, pushParams, replaceParams, urlWith } from "../lib/url.js";
 import * as ui from "../lib/widgets.js";
 
-/** Gives a file's lines, or none if the session does not hold it. @param {Context} context */
+/** Makes a function that returns a file's lines, or none if the session lacks it. @param {Context} context */
 async function sourceReader({ get }) {
-  /** @type {Page<{file: string}>} */
   const { items } = await get("sources", { limit: 10000 });
   /** @type {Map<string, string[]>} */
   const read = new Map();
   return async (/** @type {string} */ file) => {
     if (!read.has(file) && items.some((held) => held.file === file)) {
-      /** @type {{text: string}} */
       const { text } = await get("source", { file });
       read.set(file, text.replace(/\n$/, "").split("\n"));
     }
@@ -34,7 +32,7 @@ function pointAt(listing, line) {
   requestAnimationFrame(() => row?.scrollIntoView({ block: "nearest" }));
 }
 
-/** @param {Profile<Line>} profile @param {string[]} source */
+/** @param {SessionAnswer<"lines">} profile @param {string[]} source */
 function costListing({ items, unit, width }, source) {
   const costs = Map.groupBy(items, ({ line }) => line);
   const numbers = new Set([...source.map((_, index) => index + 1), ...costs.keys()]);
@@ -63,20 +61,18 @@ function costListing({ items, unit, width }, source) {
 /** @param {Context} context */
 export async function sourceView(context) {
   const metric = param("metric");
-  /** @type {[Profile<Line>, Awaited<ReturnType<typeof sourceReader>>, Child]} */
   const [costliest, read, metrics] = await Promise.all([
     context.get("lines", { metric, limit: 2000 }),
     sourceReader(context),
-    ui.metricPicker(context, (metric) => go(here({ metric }))),
+    ui.metricPicker(context, (metric) => go(urlWith({ metric }))),
   ]);
   const first = costliest.items.at(0);
-  if (!first) return [ui.toolbar(metrics), ui.nothing("No line has a cost in this metric.")];
+  if (!first) return [ui.toolbar(metrics), ui.emptyNote("No line has a cost in this metric.")];
   const file = () => param("file") || first.file;
   const line = () => integerParam("line") ?? costliest.items.find((item) => item.file === file())?.line ?? 1;
 
   const path = h("code");
   const listing = liveLoader(context, "scroll", async () => {
-    /** @type {[Profile<Line>, string[]]} */
     const [profile, source] = await Promise.all([
       context.get("lines", { metric, file: file(), limit: 10000 }),
       read(file()),
@@ -104,7 +100,7 @@ export async function sourceView(context) {
     {
       isOpen: (row) => row.file === file() && row.line === line(),
       onOpen(row) {
-        advance({ file: row.file, line: row.line });
+        pushParams({ file: row.file, line: row.line });
         void listing.reload();
       },
     },
@@ -118,19 +114,21 @@ export async function sourceView(context) {
 /** @param {Context} context */
 export async function stepsView(context) {
   const read = await sourceReader(context);
-  const [listing, variables, errors] = [h("div", { class: "scroll" }), h("div", { class: "side scroll" }), h("div")];
+  const listing = h("div", { class: "scroll" });
+  const variables = h("div", { class: "side scroll" });
+  const errors = h("div");
   const position = h("span", { class: "muted", role: "status" });
   const slider = h("input", { type: "range", min: 0, "aria-label": "Step" });
   /** @type {Step | undefined} */
   let current;
 
   /** @param {Query} query */
-  const find = async (query) =>
-    /** @type {Page<Step>} */ (await context.get("steps", { ...query, limit: 1 })).items.at(0);
+  const find = async (query) => (await context.get("steps", { ...query, limit: 1 })).items.at(0);
 
   /** @param {Step} step */
   async function show(step) {
-    const [previous, source] = [current, await read(step.file)];
+    const previous = current;
+    const source = await read(step.file);
     current = step;
     if (previous?.file !== step.file) {
       const rows = source.map((text, index) => {
@@ -138,7 +136,7 @@ export async function stepsView(context) {
         const line = h("td", { class: "number muted clickable", title: "Run to this line", onclick }, index + 1);
         return h("tr", { "data-line": index + 1 }, line, h("td", { class: "code" }, text));
       });
-      const missing = ui.nothing("The capture does not hold this file's text.");
+      const missing = ui.emptyNote("The capture does not hold this file's text.");
       fill(listing, rows.length > 0 ? h("table", { class: "listing" }, h("tbody", {}, rows)) : missing);
     }
     pointAt(listing, step.line);
@@ -156,7 +154,7 @@ export async function stepsView(context) {
     );
     slider.value = String(step.index);
     position.textContent = `Step ${format.number(step.index + 1)} of ${format.number(Number(slider.max) + 1)}`;
-    remember({ step: step.index });
+    replaceParams({ step: step.index });
   }
 
   /** Moves are made in order, each from where the one before it ended. */
@@ -188,8 +186,10 @@ export async function stepsView(context) {
       direction: sign < 0 ? "backward" : "forward",
       max_depth: deepest(depth),
     }));
-  const [back, forward] = [stepper(-1, () => null), stepper(1, () => null)];
-  const [backOver, over] = [stepper(-1, (depth) => depth), stepper(1, (depth) => depth)];
+  const back = stepper(-1, () => null);
+  const forward = stepper(1, () => null);
+  const backOver = stepper(-1, (depth) => depth);
+  const over = stepper(1, (depth) => depth);
   const out = stepper(1, (depth) => Math.max(0, depth - 1));
   onKeys(context.signal, { ArrowLeft: back, ArrowRight: forward, ArrowUp: backOver, ArrowDown: over, o: out });
   slider.addEventListener("change", () => {
@@ -201,7 +201,7 @@ export async function stepsView(context) {
     find({ from_index: integerParam("step") }),
     find({ direction: "backward" }),
   ]);
-  if (!last) return ui.nothing("There are no steps.");
+  if (!last) return ui.emptyNote("There are no steps.");
   slider.max = String(last.index);
   context.onChange(() => (slider.max = String(Math.max(last.index, context.session.counts.steps - 1))));
   await show(asked ?? last);

@@ -4,7 +4,7 @@ import { access } from "../lib/api.js";
 import { columnChart } from "../lib/columns.js";
 import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
-import { TIME_COLUMNS, amount, cutNote, table } from "../lib/table.js";
+import { TIME_COLUMNS, amount, table, truncationNote } from "../lib/table.js";
 import { href, range, selectorOf, timelineHref } from "../lib/url.js";
 import * as ui from "../lib/widgets.js";
 
@@ -30,7 +30,6 @@ export function eventTable(events) {
 
 /** @param {Context} context @param {string} name */
 async function callsOf({ get, session }, name) {
-  /** @type {[Histogram, Page<Span>]} */
   const [histogram, slowest] = await Promise.all([
     get("histogram", { name, buckets: 48, ...range() }),
     get("spans", { name, order: "slowest", range: "starts", open: false, limit: 20, ...range() }),
@@ -54,9 +53,8 @@ async function callsOf({ get, session }, name) {
 export function statsView(context) {
   const side = ui.sidePanel(context, (name) => callsOf(context, name));
   const list = ui.searchable(context, "Filter spans", async () => {
-    /** @type {Page<Stats>} */
     const page = await context.get("stats", { sort: "inclusive", limit: 5000, ...range() });
-    if (page.items.length === 0) return () => ui.nothing("No span starts in this range.");
+    if (page.items.length === 0) return () => ui.emptyNote("No span starts in this range.");
     const most = page.items[0].inclusive_ns ?? page.items[0].total_ns ?? 0;
     const share = (/** @type {number | null} */ ns) => ui.meter(format.duration(ns), (ns ?? 0) / most);
     return (matches) => [
@@ -72,7 +70,7 @@ export function statsView(context) {
         ],
         { sortParam: "sort", ...side.rows },
       ),
-      cutNote(page, "names with the most time"),
+      truncationNote(page, "names with the most time"),
     ];
   });
   return [

@@ -10,7 +10,6 @@ import { facts, link, pairs, section, stack } from "../lib/widgets.js";
  * @param {Context} context @param {import("./scene.js").Choice} choice
  */
 export async function findSpan({ get, session }, { track, start_ns, duration_ns, name }) {
-  /** @type {Page<Span>} */
   const { items } = await get("spans", { track, from_ns: start_ns, to_ns: start_ns + 1, range: "starts", limit: 1000 });
   const onTrack = items.filter((span) => span.track === track);
   const alike = onTrack.filter((span) => span.duration_ns === duration_ns);
@@ -20,7 +19,6 @@ export async function findSpan({ get, session }, { track, start_ns, duration_ns,
   if (!span) throw new Error(`no span starts at ${format.offset(start_ns, 1)} on the track ${track}`);
   if (session.counts.flows === 0) return { span, flows: [] };
   const to_ns = (span.duration_ns === null ? (session.last_ns ?? start_ns) : start_ns + span.duration_ns) + 1;
-  /** @type {Page<Flow>} */
   const flows = await get("flows", { track, from_ns: start_ns, to_ns, limit: 100 });
   return { span, flows: flows.items };
 }

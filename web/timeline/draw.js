@@ -90,10 +90,11 @@ function drawTitle({ pen, width, line, text, muted }, scene, lane) {
 function drawSpans(paint, scene, lane) {
   const { fine, coarse } = lane;
   if (!fine || !coarse) return;
-  const [left, right] = [Math.max(scene.gutter, scene.x(fine.from_ns)), Math.min(scene.width, scene.x(fine.to_ns))];
+  const left = Math.max(scene.gutter, scene.x(fine.from_ns));
+  const right = Math.min(scene.width, scene.x(fine.to_ns));
   drawBars(paint, scene, lane, fine, left, right);
   if (covers(fine, scene.view)) return;
-  // Until the next tile comes, the widest one so far stands in for what has just come into view.
+  // Until the next tile comes, the widest tile so far fills in the part that has just come into view.
   drawBars(paint, scene, lane, coarse, scene.gutter, Math.min(left, scene.width));
   drawBars(paint, scene, lane, coarse, Math.max(right, scene.gutter), scene.width);
 }
@@ -118,7 +119,8 @@ function drawBars(paint, scene, lane, { names, rows }, from, to) {
     const y = scene.y(rowTop(lane, row));
     if (y < 0 || y > paint.height) return;
     for (const bar of bars) {
-      const [start, end] = [scene.x(bar.start_ns), scene.x(scene.endOf(bar))];
+      const start = scene.x(bar.start_ns);
+      const end = scene.x(scene.endOf(bar));
       if (end < from || start > to) continue;
       const x = Math.max(start, from);
       placed.push({ bar, x, y, width: Math.max(1, Math.min(end, to) - x - (end - start > 4 ? 0.5 : 0)) });
@@ -191,7 +193,8 @@ function drawMarks(paint, scene, lane) {
  * @param {(ns: number) => number} xOf @param {{top: number, height: number, endNs: number}} box
  */
 export function drawSeries({ pen, accent, width }, series, bounds, xOf, { top, height, endNs }) {
-  const [low, high] = [Math.min(0, bounds.min), Math.max(0, bounds.max)];
+  const low = Math.min(0, bounds.min);
+  const high = Math.max(0, bounds.max);
   const yOf = (/** @type {number} */ value) => top + height * Math.max(0, 1 - (value - low) / (high - low || 1));
   const clamped = (/** @type {number} */ ns) => Math.min(width + 2, Math.max(-2, xOf(ns)));
   let value = series.before ?? series.items.at(0)?.last;
@@ -216,7 +219,8 @@ export function drawSeries({ pen, accent, width }, series, bounds, xOf, { top, h
 
 /** @param {Paint} paint @param {Scene} scene @param {Flow} flow */
 function drawFlow({ pen, text }, scene, flow) {
-  const [from, to] = [scene.anchor(flow.from), scene.anchor(flow.to)];
+  const from = scene.anchor(flow.from);
+  const to = scene.anchor(flow.to);
   if (!from || !to) return;
   pen.strokeStyle = pen.fillStyle = text;
   pen.beginPath();

@@ -5,15 +5,15 @@ import { coalesce } from "../lib/tasks.js";
 export const ROW = 18;
 const PADDING = 5;
 const COUNTER_HEIGHT = 38;
-const MOST_ROWS = 64;
+const MAX_ROWS = 64;
 /** Frames and messages come one by one, not merged, so a lane holds no more than this. */
-const MOST_MARKS = 2000;
+const MAX_MARKS = 2000;
 /** Data is fetched this share of the view beyond each edge, so that a small pan needs no request. */
 const MARGIN = 0.25;
 
 /** @typedef {{from_ns: number, to_ns: number}} Range */
 /** @typedef {Range & {names: string[], rows: Bar[][]}} Bars */
-/** @typedef {{title: string, note: string, top: number, height: number, held?: Range & {revision: number}}} Common */
+/** @typedef {{title: string, note: string, top: number, height: number, loaded?: Range & {revision: number}}} Common */
 /** @typedef {Common & {kind: "spans", id: string, rows: number, fine?: Bars, coarse?: Bars}} SpanLane */
 /** @typedef {Common & {kind: "counter", counter: Counter, series?: Series}} CounterLane */
 /** @typedef {Common & {kind: "frames", page?: Page<Interval>}} FrameLane */
@@ -27,12 +27,12 @@ export const covers = (outer, inner) => outer.from_ns <= inner.from_ns && inner.
 export const length = ({ from_ns, to_ns }) => to_ns - from_ns;
 
 /** @param {Session} session @returns {Range} */
-export function wholeOf({ first_ns, last_ns }) {
+export function fullRange({ first_ns, last_ns }) {
   return { from_ns: first_ns ?? 0, to_ns: Math.max((last_ns ?? 0) + 1, (first_ns ?? 0) + 10) };
 }
 
 /**
- * The y of a row's top, among all lanes.
+ * The top of a row, in pixels from the top of the first lane.
  * @param {Lane} lane @param {number} row
  */
 export const rowTop = (lane, row) => lane.top + PADDING + row * ROW;
@@ -43,7 +43,7 @@ export class Lanes {
   height = 0;
   /** The ids of the tracks that the user has folded to one row. @type {Set<string>} */
   folded = new Set();
-  /** Rises when a live session changes, which makes what is held stale. */
+  /** Incremented when a live session changes, which makes the loaded data stale. */
   #revision = 0;
   #wanted = { view: { from_ns: 0, to_ns: 1 }, width: 1, top: 0, bottom: 0 };
   #context;
@@ -60,7 +60,6 @@ export class Lanes {
   /** Finds the session's lanes. Those already known keep their data until newer arrives. */
   async list() {
     const { get, session } = this.#context;
-    /** @type {[Page<Track>, Page<Counter>, Page<FrameSet> | false]} */
     const [tracks, counters, frames] = await Promise.all([
       get("tracks", { limit: 10000 }),
       get("counters", { limit: 1000 }),
@@ -104,7 +103,7 @@ export class Lanes {
 
   /** @param {Lane} lane */
   rowsOf(lane) {
-    return lane.kind === "spans" && !this.folded.has(lane.id) ? Math.min(lane.rows, MOST_ROWS) : 1;
+    return lane.kind === "spans" && !this.folded.has(lane.id) ? Math.min(lane.rows, MAX_ROWS) : 1;
   }
 
   /** @param {string} id */
@@ -118,7 +117,7 @@ export class Lanes {
   }
 
   /**
-   * Fetches what the lanes in sight lack, and says whether they lack anything.
+   * Starts to fetch the data that the visible lanes lack, and returns whether they lack any.
    * @param {Range} view @param {number} width @param {number} top @param {number} bottom
    */
   want(view, width, top, bottom) {
@@ -130,22 +129,24 @@ export class Lanes {
 
   #stale() {
     const { view, top, bottom } = this.#wanted;
-    const sharpEnough = length(view) * (1 + 2 * MARGIN) * 1.2 + 4;
+    const maxLoadedNs = length(view) * (1 + 2 * MARGIN) * 1.2 + 4;
     return this.between(top, bottom).filter(
-      ({ held }) => !held || held.revision !== this.#revision || !covers(held, view) || length(held) > sharpEnough,
+      ({ loaded }) =>
+        !loaded || loaded.revision !== this.#revision || !covers(loaded, view) || length(loaded) > maxLoadedNs,
     );
   }
 
   /**
-   * The lanes count as holding the range even if the request fails, so that a failure is not retried in a loop.
+   * Waits for a request and marks the lanes as loaded. It does so even after a failure, which would otherwise be
+   * retried in a loop.
    * @param {Lane[]} lanes @param {Promise<unknown>} request @param {Range} range
    */
-  async #settle(lanes, request, range) {
-    const held = { ...range, revision: this.#revision };
+  async #markLoaded(lanes, request, range) {
+    const loaded = { ...range, revision: this.#revision };
     try {
       await request;
     } finally {
-      for (const lane of lanes) lane.held = held;
+      for (const lane of lanes) lane.loaded = loaded;
       this.layOut();
     }
   }
@@ -163,11 +164,11 @@ export class Lanes {
     const query = {
       ...range,
       width: this.#wanted.width,
-      rows: MOST_ROWS,
+      rows: MAX_ROWS,
       track: lanes.map(({ id }) => id),
       limit: 1000,
     };
-    const request = this.#context.get("timeline", query).then((/** @type {Tile} */ { items, names }) => {
+    const request = this.#context.get("timeline", query).then(({ items, names }) => {
       for (const lane of lanes) {
         lane.fine = { ...range, names, rows: items.find(({ id }) => id === lane.id)?.rows ?? [] };
         if (!lane.coarse || length(range) >= length(lane.coarse)) lane.coarse = lane.fine;
@@ -175,19 +176,21 @@ export class Lanes {
         lane.rows = Math.max(lane.rows, lane.fine.rows.length);
       }
     });
-    await this.#settle(lanes, request, range);
+    await this.#markLoaded(lanes, request, range);
   }
 
   async #loadOthers() {
-    const [{ get }, range, { width }] = [this.#context, this.#range(), this.#wanted];
+    const { get } = this.#context;
+    const range = this.#range();
+    const { width } = this.#wanted;
     /** @param {Lane} lane */
     const load = async (lane) => {
       if (lane.kind === "counter") lane.series = await get("counters/series", { ...range, name: lane.title, width });
-      if (lane.kind === "messages") lane.page = await get("messages", { ...range, limit: MOST_MARKS });
+      if (lane.kind === "messages") lane.page = await get("messages", { ...range, limit: MAX_MARKS });
       if (lane.kind !== "frames") return;
-      lane.page = await get("intervals", { kind: "frame", name: lane.title, ...range, limit: MOST_MARKS });
+      lane.page = await get("intervals", { kind: "frame", name: lane.title, ...range, limit: MAX_MARKS });
     };
     const lanes = this.#stale().filter((lane) => lane.kind !== "spans");
-    await Promise.all(lanes.map((lane) => this.#settle([lane], load(lane), range)));
+    await Promise.all(lanes.map((lane) => this.#markLoaded([lane], load(lane), range)));
   }
 }

@@ -56,7 +56,8 @@ export function handlePointer(canvas, scroller, scene, { pan, zoom, jump, choose
 
   /** @param {number} x @param {number} y */
   function click(x, y) {
-    const [lane, hit] = [scene.laneAt(y), scene.hit(x, y)];
+    const lane = scene.laneAt(y);
+    const hit = scene.hit(x, y);
     if (x < scene.gutter && lane?.kind === "spans") {
       if (!scene.lanes.folded.delete(lane.id)) scene.lanes.folded.add(lane.id);
       scene.lanes.layOut();
@@ -67,7 +68,8 @@ export function handlePointer(canvas, scroller, scene, { pan, zoom, jump, choose
   /** @param {WheelEvent} event */
   function wheel(event) {
     const unit = event.deltaMode === WheelEvent.DOM_DELTA_PIXEL ? 1 : 20;
-    const [across, down] = [event.deltaX * unit, event.deltaY * unit];
+    const across = event.deltaX * unit;
+    const down = event.deltaY * unit;
     // A pinch on a touchpad comes as a wheel with the control key.
     const zooms = event.ctrlKey || event.metaKey || scroller.scrollHeight <= scroller.clientHeight;
     if (event.shiftKey || Math.abs(across) > Math.abs(down)) pan(across || down);

@@ -16,11 +16,11 @@ export class Scene {
   gutter = 170;
   width = 1000;
   scrollTop = 0;
-  /** Where spans that never ended are drawn to. */
+  /** The time up to which a span that never ended is drawn. */
   endNs = 0;
   /** @type {Choice | null} */
   choice = null;
-  /** Those of the chosen span. @type {Flow[]} */
+  /** The flows of the chosen span. @type {Flow[]} */
   flows = [];
   /** The range that is being dragged out. @type {Range | null} */
   brush = null;
@@ -45,7 +45,7 @@ export class Scene {
     return this.view.from_ns + (x - this.gutter) * this.nsPerPixel;
   }
 
-  /** @param {number} top Among all lanes. */
+  /** @param {number} top Pixels from the top of the first lane. */
   y(top) {
     return top + RULER - this.scrollTop;
   }
@@ -75,7 +75,8 @@ export class Scene {
     const lane = this.laneAt(y);
     if (!lane) return undefined;
     if (x < this.gutter) return { lines: [lane.title, lane.note] };
-    const [ns, slack] = [this.ns(x), SLACK * this.nsPerPixel];
+    const ns = this.ns(x);
+    const slack = SLACK * this.nsPerPixel;
     if (lane.kind === "spans") return this.#hitSpan(lane, Math.floor((y - this.y(rowTop(lane, 0))) / ROW), ns, slack);
     if (lane.kind === "counter") {
       const point = lane.series?.items.findLast(({ time_ns }) => time_ns <= ns + slack);
