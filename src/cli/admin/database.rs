@@ -3,7 +3,7 @@
 use anyhow::Context;
 use clap::Args;
 
-use crate::store::{BucketUrl, Database};
+use crate::store::{Database, Store};
 
 #[derive(Args)]
 pub struct DatabaseFlag {
@@ -24,16 +24,25 @@ impl DatabaseFlag {
 }
 
 #[derive(Args)]
-pub struct BlobStoreFlag {
+pub struct StoreFlags {
+    #[command(flatten)]
+    pub database: DatabaseFlag,
+
     /// s3://BUCKET/PREFIX, to keep blocks and originals there; credentials and the endpoint come from AWS_* variables
     // This is parsed later, because clap would print a value that fails to parse, with any credentials in it.
     #[arg(long, env = "TRACEDOCK_BLOB_STORE", hide_env_values = true, value_name = "URL")]
     blob_store: Option<String>,
 }
 
-impl BlobStoreFlag {
-    pub fn resolve(&self) -> anyhow::Result<Option<BucketUrl>> {
+impl StoreFlags {
+    /// Opens the store without creating a database.
+    pub async fn open_existing(&self) -> anyhow::Result<Store> {
+        self.attach_blob_store(Store::open_existing(&self.database.resolve()?).await?).await
+    }
+
+    pub async fn attach_blob_store(&self, store: Store) -> anyhow::Result<Store> {
         let url = self.blob_store.as_deref().filter(|url| !url.is_empty());
-        url.map(str::parse).transpose().map_err(anyhow::Error::msg)
+        let url = url.map(str::parse).transpose().map_err(anyhow::Error::msg)?;
+        Ok(store.with_bucket(url.as_ref()).await?)
     }
 }

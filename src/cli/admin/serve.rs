@@ -11,7 +11,7 @@ use tokio::net::{TcpListener, TcpSocket};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 
-use super::database::{BlobStoreFlag, DatabaseFlag};
+use super::database::StoreFlags;
 use super::open_files;
 use crate::access::{Access, AccessOptions};
 use crate::server::{Server, ServerOptions, Tls, TlsOptions};
@@ -31,10 +31,7 @@ pub struct Serve {
     listen: String,
 
     #[command(flatten)]
-    database: DatabaseFlag,
-
-    #[command(flatten)]
-    blob_store: BlobStoreFlag,
+    store: StoreFlags,
 
     /// What to log: a level, or filters such as tracedock::api=debug
     #[arg(long, env = "TRACEDOCK_LOG", default_value = "info", value_name = "FILTER")]
@@ -82,12 +79,12 @@ impl Serve {
     async fn serve(self) -> anyhow::Result<()> {
         let mut terminate = signal(SignalKind::terminate())?;
         let mut interrupt = signal(SignalKind::interrupt())?;
-        let database = self.database.resolve()?;
+        let database = self.store.database.resolve()?;
         let tls = Tls::open(self.tls)?;
         let cannot_listen = || format!("cannot listen on {} (--listen)", self.listen);
         let address = resolve(&self.listen).await.with_context(cannot_listen)?;
         let is_loopback = address.ip().to_canonical().is_loopback();
-        let store = Store::open(&database).await?.with_bucket(self.blob_store.resolve()?.as_ref()).await?;
+        let store = self.store.attach_blob_store(Store::open(&database).await?).await?;
         let access = Access::start(store.clone(), self.access, is_loopback).await?;
         if !is_loopback && !access.has_token() {
             bail!(

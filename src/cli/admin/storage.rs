@@ -7,24 +7,8 @@ use anyhow::Context;
 use bytesize::ByteSize;
 use clap::Args;
 
-use super::database::{BlobStoreFlag, DatabaseFlag};
+use super::database::{DatabaseFlag, StoreFlags};
 use crate::store::{Database, Store};
-
-#[derive(Args)]
-struct Source {
-    #[command(flatten)]
-    database: DatabaseFlag,
-
-    #[command(flatten)]
-    blob_store: BlobStoreFlag,
-}
-
-impl Source {
-    async fn open(&self) -> anyhow::Result<Store> {
-        let store = Store::open_existing(&self.database.resolve()?).await?;
-        Ok(store.with_bucket(self.blob_store.resolve()?.as_ref()).await?)
-    }
-}
 
 #[derive(Args)]
 pub struct Backup {
@@ -32,13 +16,13 @@ pub struct Backup {
     file: PathBuf,
 
     #[command(flatten)]
-    source: Source,
+    source: StoreFlags,
 }
 
 impl Backup {
     #[tokio::main(flavor = "current_thread")]
     pub async fn run(self) -> anyhow::Result<ExitCode> {
-        let store = self.source.open().await?;
+        let store = self.source.open_existing().await?;
         let file = self.file.display();
         let sessions = store.back_up(&self.file).await.with_context(|| format!("cannot back up to {file}"))?;
         store.close().await;
@@ -50,13 +34,13 @@ impl Backup {
 #[derive(Args)]
 pub struct Verify {
     #[command(flatten)]
-    source: Source,
+    source: StoreFlags,
 }
 
 impl Verify {
     #[tokio::main(flavor = "current_thread")]
     pub async fn run(self) -> anyhow::Result<ExitCode> {
-        let store = self.source.open().await?;
+        let store = self.source.open_existing().await?;
         let verified = store.verify(|fault| println!("{fault}")).await?;
         store.close().await;
         let size = ByteSize(verified.bytes);
