@@ -3,7 +3,7 @@
 use anyhow::Context;
 use clap::Args;
 
-use crate::store::{Database, Store};
+use crate::store::{BucketUrl, Database, Store};
 
 #[derive(Args)]
 pub struct DatabaseFlag {
@@ -42,7 +42,7 @@ impl StoreFlags {
 
     pub async fn attach_blob_store(&self, store: Store) -> anyhow::Result<Store> {
         let url = self.blob_store.as_deref().filter(|url| !url.is_empty());
-        let url = url.map(str::parse).transpose().map_err(anyhow::Error::msg)?;
+        let url = url.map(str::parse::<BucketUrl>).transpose().map_err(anyhow::Error::msg)?;
         Ok(store.with_bucket(url.as_ref()).await?)
     }
 }
