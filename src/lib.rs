@@ -8,6 +8,7 @@ mod ingest;
 mod metrics;
 mod query;
 mod server;
+mod session;
 mod store;
 
 /// Sends to a server from a Rust program. [`tracedock_client`] has an example, and needs none of the server's dependencies.

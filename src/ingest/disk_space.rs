@@ -70,7 +70,7 @@ impl Space {
 
     /// Other programs do not stop at the floor, and SQLite needs room even to delete. So a file holds some room while
     /// the disk gets tight, and is given up when it is full.
-    pub(super) fn tend_reserve(&self) {
+    pub(super) fn adjust_reserve(&self) {
         let Some((file, disk)) = self.sqlite_file.as_ref().and_then(|file| Some((file, self.measure(file)?))) else {
             return;
         };
@@ -79,14 +79,14 @@ impl Space {
         let is_tight = |more_bytes: u64| {
             disk.free_bytes.saturating_add(more_bytes) < disk.floor_bytes.saturating_mul(RESERVE_WITHIN_FLOORS)
         };
-        let tended = match path.exists() {
+        let adjusted = match path.exists() {
             true if disk.free_bytes < bytes / 2 || !is_tight(0) => std::fs::remove_file(&path),
             false if is_tight(bytes) && disk.free_bytes > disk.floor_bytes.saturating_add(2 * bytes) => {
                 create_private(&path).and_then(|file| Ok(fallocate(file, FallocateFlags::empty(), 0, bytes)?))
             }
             _ => Ok(()),
         };
-        if let Err(error) = tended {
+        if let Err(error) = adjusted {
             tracing::debug!(%error, "cannot keep space in reserve");
         }
     }

@@ -8,25 +8,27 @@ mod sessions;
 pub mod sources;
 mod writer;
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::time::Duration;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::{Duration, Instant};
 
 use clap::Args;
 use jiff::Timestamp;
-pub use sessions::{NewSession, SessionPatch};
-pub use sources::stream::Finish;
 pub use sources::upload::{Destination, Upload, UploadBody};
 use tokio::sync::{Notify, Semaphore};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tracedock_model::limits::{Limits, parse_size};
-pub use writer::Writer;
 
-use crate::error::{Code, Error, Result};
+use crate::error::{Code, Result};
 use crate::metrics::Metrics;
+pub use crate::session::lifecycle::Finish;
+pub use crate::session::naming::{NewSession, SessionPatch};
+use crate::session::schedule::Schedule;
 use crate::store::{Membership, Store};
+
+const RETRY_INTERVAL: Duration = Duration::from_millis(250);
 
 #[derive(Args, Clone, Debug)]
 #[command(next_help_heading = "Ingest")]
@@ -76,7 +78,7 @@ pub struct Ingest {
     pub tasks: TaskTracker,
     pub space: disk_space::Space,
     options: IngestOptions,
-    started_at: Timestamp,
+    schedule: Schedule,
     committer: group_commit::Committer,
     budget: memory_budget::Budget,
     upload_slots: Arc<Semaphore>,
@@ -105,14 +107,22 @@ impl Ingest {
         metrics: Arc<Metrics>,
     ) -> Result<(Arc<Self>, Running)> {
         let space = disk_space::Space::new(store.database(), options.min_free_space);
-        space.tend_reserve();
+        space.adjust_reserve();
         let membership = store.join().await?;
         store.adopt_bucket().await?;
         let ingest = Arc::new(Self {
             server: membership.id(),
             stopping: CancellationToken::new(),
             tasks: TaskTracker::new(),
-            started_at: Timestamp::now(),
+            schedule: Schedule {
+                stream_timeout: options.stream_timeout,
+                push_session_age: options.push_session_age,
+                push_session_silence: options.push_session_silence,
+                max_sites: limits.max_sites.into(),
+                max_session_names: limits.max_session_names,
+                block_weight: memory_budget::BLOCK_WEIGHT as u64,
+                listening_since: Timestamp::now(),
+            },
             committer: group_commit::Committer::start(store.clone(), metrics.clone()),
             budget: memory_budget::Budget::new(options.buffer_size),
             series_turns: sources::push::SeriesTurns::default(),
@@ -130,11 +140,11 @@ impl Ingest {
         });
         ingest.free_abandoned_leases().await?;
         let stop_heartbeat = CancellationToken::new();
-        let heartbeat = tokio::spawn(background::janitor::heartbeat(membership, stop_heartbeat.clone()));
-        ingest.tasks.spawn(background::janitor::tend_sessions(ingest.clone()));
-        ingest.tasks.spawn(background::housekeeping::give_space_back(ingest.clone()));
-        ingest.tasks.spawn(background::housekeeping::fill_blob_store(ingest.clone()));
-        ingest.tasks.spawn(background::retention::enforce(ingest.clone()));
+        let heartbeat = tokio::spawn(membership.send_heartbeats(stop_heartbeat.clone()));
+        ingest.tasks.spawn(background::compaction::run(ingest.clone()));
+        ingest.tasks.spawn(background::reclaim_space::run(ingest.clone()));
+        ingest.tasks.spawn(background::offload::run(ingest.clone()));
+        ingest.tasks.spawn(background::retention::run(ingest.clone()));
         Ok((ingest.clone(), Running { ingest, stop_heartbeat, heartbeat }))
     }
 
@@ -147,7 +157,29 @@ impl Ingest {
     }
 
     pub fn check_running(&self) -> Result<()> {
-        if self.stopping.is_cancelled() { Err(server_is_stopping()) } else { Ok(()) }
+        if self.stopping.is_cancelled() {
+            return Err(Code::Unavailable.with("the server is stopping; try again shortly"));
+        }
+        Ok(())
+    }
+
+    /// Tries again while the database is unavailable, for up to `limit` or until the server stops.
+    async fn retry<T, F: Future<Output = Result<T>>>(&self, limit: Duration, attempt: impl Fn() -> F) -> Result<T> {
+        let started = Instant::now();
+        loop {
+            match attempt().await {
+                Err(error) if error.code == Code::Unavailable && started.elapsed() < limit => {
+                    self.check_running()?;
+                    tokio::time::sleep(RETRY_INTERVAL).await;
+                }
+                result => return result,
+            }
+        }
+    }
+
+    /// How many bytes each writer may gather just now. It falls as writers multiply.
+    fn writer_share(&self) -> usize {
+        self.budget.share(self.leases.len())
     }
 }
 
@@ -164,6 +196,6 @@ impl Running {
     }
 }
 
-pub fn server_is_stopping() -> Error {
-    Code::Unavailable.with("the server is stopping; try again shortly")
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().expect("nothing panics while it holds this lock")
 }

@@ -4,16 +4,17 @@
 //! this server's own tasks in line, and tells a lease that is in use from one that a failed task left behind.
 
 use std::collections::HashSet;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::sync::Notify;
 use tokio::time::Instant;
-use tracedock_model::{Diagnostic, DiagnosticCode, Ending, Lease, Session, SessionId};
+use tracedock_model::{DiagnosticCode, Lease, Session, SessionId};
 use uuid::Uuid;
 
 use crate::error::{Code, Error, Result};
-use crate::ingest::Ingest;
+use crate::ingest::{Ingest, lock};
+use crate::session::lifecycle;
 
 /// How often a lease that another server holds is asked for again.
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
@@ -25,12 +26,8 @@ pub struct LocalLeases {
 }
 
 impl LocalLeases {
-    fn held(&self) -> MutexGuard<'_, HashSet<SessionId>> {
-        self.held.lock().expect("nothing panics while it holds this lock")
-    }
-
     pub fn len(&self) -> usize {
-        self.held().len()
+        lock(&self.held).len()
     }
 }
 
@@ -43,7 +40,7 @@ pub struct Claim {
 
 impl Drop for Claim {
     fn drop(&mut self) {
-        self.ingest.leases.held().remove(&self.session);
+        lock(&self.ingest.leases.held).remove(&self.session);
         self.ingest.leases.freed.notify_waiters();
         self.ingest.metrics.writers.dec();
     }
@@ -51,15 +48,12 @@ impl Drop for Claim {
 
 impl Ingest {
     fn try_claim(self: &Arc<Self>, session: SessionId, is_source: bool) -> Option<Claim> {
-        if !self.leases.held().insert(session) {
+        if !lock(&self.leases.held).insert(session) {
             return None;
         }
         self.metrics.writers.inc();
-        Some(Claim {
-            ingest: self.clone(),
-            session,
-            lease: Lease { server: self.server, token: Uuid::new_v4(), is_source },
-        })
+        let lease = Lease { server: self.server, token: Uuid::new_v4(), is_source };
+        Some(Claim { ingest: self.clone(), session, lease })
     }
 
     /// Waits for this server's other tasks to let go of the session. The record is not touched.
@@ -81,7 +75,7 @@ impl Ingest {
                 Some(held) if held.server != lease.server => Err(busy(session.id)),
                 Some(held) if held == lease => Ok(false),
                 _ => {
-                    report_unfinished_file(session);
+                    lifecycle::report_unfinished_file(session);
                     session.storage.lease = Some(lease);
                     Ok(true)
                 }
@@ -103,39 +97,28 @@ impl Ingest {
             let claim = if holder == self.server { Some(self.try_claim(id, false)?) } else { None };
             Some((id, holder, claim))
         });
-        let free = |(id, holder, claim): (SessionId, i64, Option<Claim>)| async move {
-            let _claim = claim;
-            let reason =
-                if holder == self.server { DiagnosticCode::StorageFailed } else { DiagnosticCode::ServerStopped };
-            let schedule = self.schedule();
-            let server = self.server;
-            let edit = move |session: &mut Session| {
-                let Some(lease) = session.storage.lease.take_if(|lease| lease.server == holder) else {
-                    return Ok(false);
-                };
-                if lease.is_source {
-                    session.ending.get_or_insert_with(|| Ending::now(reason.clone()));
-                }
-                report_unfinished_file(session);
-                // Work that failed here was put off, and would fail again if it were retried at once.
-                let put_off = session.storage.due.filter(|_| holder == server);
-                session.storage.due = schedule.next_due(session).map(|due| put_off.map_or(due, |later| due.max(later)));
-                Ok(true)
-            };
-            match self.edit(id, edit).await {
-                Err(error) if error.code != Code::NotFound => Err(error),
-                _ => Ok(()),
-            }
-        };
-        futures_util::future::join_all(abandoned.map(free)).await.into_iter().collect()
+        let freed = abandoned.map(|(id, holder, claim)| self.free_lease(id, holder, claim));
+        futures_util::future::join_all(freed).await.into_iter().collect()
     }
-}
 
-/// The stream goes on without the writer that was adding the file, and must not end as complete.
-fn report_unfinished_file(session: &mut Session) {
-    if std::mem::take(&mut session.storage.file_is_partway) {
-        let message = "the server stopped or failed while it added a file, so only the start of that is stored";
-        session.totals.diagnostics.push(Diagnostic::loss(DiagnosticCode::Truncated, message));
+    async fn free_lease(&self, id: SessionId, holder: i64, _claim: Option<Claim>) -> Result<()> {
+        let is_own = holder == self.server;
+        let reason = if is_own { DiagnosticCode::StorageFailed } else { DiagnosticCode::ServerStopped };
+        let schedule = self.schedule;
+        let edit = move |session: &mut Session| {
+            if session.storage.lease.is_none_or(|lease| lease.server != holder) {
+                return Ok(false);
+            }
+            lifecycle::free_lease(session, reason.clone());
+            // Work that failed on this server stays postponed, since it would fail again if it were retried at once.
+            let postponed = session.storage.due.filter(|_| is_own);
+            session.storage.due = schedule.next_due(session).map(|due| postponed.map_or(due, |later| due.max(later)));
+            Ok(true)
+        };
+        match self.edit(id, edit).await {
+            Err(error) if error.code != Code::NotFound => Err(error),
+            _ => Ok(()),
+        }
     }
 }
 

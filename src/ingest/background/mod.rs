@@ -1,7 +1,8 @@
 //! Work that no request waits for.
 
+pub mod compaction;
 pub mod gauges;
-pub mod housekeeping;
-pub mod janitor;
 pub mod lease;
+pub mod offload;
+pub mod reclaim_space;
 pub mod retention;

@@ -45,7 +45,7 @@ fn parse_total(text: &str) -> Result<u64, String> {
     }
 }
 
-pub async fn enforce(ingest: Arc<Ingest>) {
+pub async fn run(ingest: Arc<Ingest>) {
     let RetentionOptions { retention_age, retention_size } = ingest.options.retention;
     if retention_age.is_none() && retention_size.is_none() {
         return;

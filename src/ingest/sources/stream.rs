@@ -9,12 +9,14 @@ use ring::digest::{SHA256, digest};
 use tokio::runtime::Handle;
 use tokio::sync::OwnedSemaphorePermit;
 use tracedock_model::limits::Limits;
-use tracedock_model::{Diagnostic, Ending, FINISHED, Metadata, Session, SessionId, State, Totals, wire};
+use tracedock_model::{Metadata, Session, SessionId, Totals, wire};
 
-use crate::error::{Code, Error, Result};
+use crate::error::{Code, Result};
 use crate::ingest::Ingest;
+use crate::ingest::background::compaction::INLINE_NESTING_SPANS;
 use crate::ingest::memory_budget::BLOCK_WEIGHT;
-use crate::ingest::sessions::check_text;
+use crate::session::lifecycle::{self, Finish};
+use crate::session::naming::check_text;
 use crate::store::{Change, Committed, NewBatch};
 
 /// Every query decodes the tail, so a sender that outruns compaction waits for it at these sizes.
@@ -26,17 +28,7 @@ const ENTRY_WEIGHT: usize = 128;
 const MAX_BATCHES: u64 = 1 << 53;
 /// A plain batch of this size is decoded in less time than a trip to another thread takes.
 const INLINE_BYTES: usize = 16 << 10;
-/// Up to this many spans, a late batch is answered only when the nesting pass has run again.
-pub const INLINE_NESTING_SPANS: u64 = 50_000;
 pub const LEASE_WAIT: Duration = Duration::from_secs(30);
-
-pub struct Finish {
-    /// How many batches were sent. `None` trusts that the last one arrived.
-    pub batches: Option<u64>,
-    pub ending: Ending,
-    pub diagnostics: Vec<Diagnostic>,
-    pub metadata: Metadata,
-}
 
 /// What the session's record needs to know of a batch.
 pub struct Inspected {
@@ -95,10 +87,10 @@ impl Ingest {
         batch: Inspected,
     ) -> Result<Committed> {
         let events = batch.events;
-        let change = Arc::new(self.accept(id, number, body, batch));
+        let change = Arc::new(self.append_change(id, number, body, batch));
         let committed = match self.committer.commit(change.clone()).await {
             Err(error) if error.code == Code::Overloaded => {
-                self.settle(id, LEASE_WAIT).await?;
+                self.compact(id, LEASE_WAIT).await?;
                 self.committer.commit(change).await?
             }
             result => result?,
@@ -110,7 +102,7 @@ impl Ingest {
         let session = &committed.session;
         if session.ending.is_some() && session.totals.counts.spans <= INLINE_NESTING_SPANS {
             // The batch is durable whatever happens here, and the janitor does what is left undone.
-            drop(self.settle(id, Duration::ZERO).await);
+            drop(self.compact(id, Duration::ZERO).await);
         } else if session.storage.due.is_some_and(|due| due <= session.stream.last_heard) {
             self.work_is_due.notify_one();
         }
@@ -133,17 +125,16 @@ impl Ingest {
         tokio::task::spawn_blocking(inspect).await?
     }
 
-    fn accept(&self, id: SessionId, number: Option<u64>, body: Bytes, batch: Inspected) -> Change {
+    fn append_change(&self, id: SessionId, number: Option<u64>, body: Bytes, batch: Inspected) -> Change {
         let Inspected { digest, follows_batches, totals, metadata, has_names, weight, .. } = batch;
         let bytes = body.len() as u64;
-        let schedule = self.schedule();
+        let schedule = self.schedule;
         let limits = self.limits.clone();
         let room = self.space.check_database();
         let mut change = Change::new(id, move |session| {
             match number {
-                Some(_) => check_is_stream(session)?,
-                None if session.ending.is_some() => return Err(Code::Conflict.with("the rolling session has ended")),
-                None => {}
+                Some(_) => lifecycle::check_takes_batches(session)?,
+                None => lifecycle::check_takes_pushes(session)?,
             }
             if follows_batches.is_some_and(|batches| batches != session.stream.received) {
                 return Err(Code::Conflict.with("another push came between this one and its baseline"));
@@ -183,41 +174,22 @@ impl Ingest {
         change
     }
 
-    /// Ends a stream or a rolling session. Doing it again changes nothing, but that the number of batches may rise, and
-    /// that word of a loss is never ignored for a session that looks complete.
+    /// Ends a stream or a rolling session, after its tail is compacted and its spans are nested.
     pub async fn finish(self: &Arc<Self>, id: SessionId, finish: Finish) -> Result<Session> {
-        let Finish { batches, ending, diagnostics, metadata } = finish;
-        check_batch_count(batches.unwrap_or(0))?;
-        check_text("end_reason", &ending.reason, 64)?;
+        check_batch_count(finish.batches.unwrap_or(0))?;
+        check_text("end_reason", &finish.ending.reason, 64)?;
         let session = self.store.session(id).await?;
         if session.series.is_none() {
-            check_is_stream(&session)?;
+            lifecycle::check_takes_batches(&session)?;
         }
-        let some_missing = self.some_missing(&session, batches).await?;
+        let some_missing = self.store.missing_batches(&session, finish.batches).await?;
         let opening = self.open_writer(id, LEASE_WAIT).await?;
         self.run_blocking(move || {
             let mut writer = opening.into_writer()?;
             writer.nest()?;
-            writer.close(move |session| {
-                session.stream.declared = session.stream.declared.max(batches);
-                session.stream.some_missing.clone_from(&some_missing);
-                let is_loss = ending.reason != FINISHED || diagnostics.iter().any(|diagnostic| diagnostic.data_lost);
-                if session.is_unfinished() || (is_loss && session.state() == State::Complete) {
-                    session.totals.diagnostics.extend(diagnostics.iter().cloned());
-                    session.add_metadata(&metadata);
-                    session.ending = Some(ending.clone());
-                }
-            })
+            writer.close(move |session| lifecycle::finish(session, &finish, &some_missing))
         })
         .await
-    }
-
-    pub async fn some_missing(&self, session: &Session, declared: Option<u64>) -> Result<Vec<u64>> {
-        let expected = session.stream.expected().max(declared.unwrap_or(0));
-        if expected == session.stream.received {
-            return Ok(Vec::new());
-        }
-        self.store.missing_batches(session.key, expected).await
     }
 }
 
@@ -226,13 +198,4 @@ fn check_batch_count(number: u64) -> Result<()> {
         return Err(Code::InvalidRequest.with(format!("batches are numbered from 0 and below {MAX_BATCHES}")));
     }
     Ok(())
-}
-
-pub fn check_is_stream(session: &Session) -> Result<(), Error> {
-    if session.is_stream {
-        return Ok(());
-    }
-    let Session { id, format, .. } = session;
-    Err(Code::Conflict
-        .with(format!("session {id} is read from one {format} source; POST /api/v1/sessions makes one to send to")))
 }

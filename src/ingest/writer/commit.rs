@@ -4,6 +4,7 @@ use tracedock_model::{Diagnostic, DiagnosticCode, Ending, Session, for_each_kind
 
 use super::{Pending, Writer};
 use crate::error::Result;
+use crate::session::lifecycle;
 use crate::store::{StoredRollup, Writes, seal};
 
 /// The catalog's log is rewritten as one row when it has this many.
@@ -88,7 +89,7 @@ impl Writer {
             self.pending.has_news = true;
         }
         self.is_adding_file = false;
-        let schedule = self.ingest().schedule();
+        let schedule = self.ingest().schedule;
         self.commit_with(move |session| {
             edit(session);
             session.storage.lease = None;
@@ -106,6 +107,6 @@ impl Writer {
         if self.failure.is_none() {
             self.nest()?;
         }
-        self.close(move |session| session.ending = Some(ending.clone()))
+        self.close(move |session| lifecycle::end(session, ending.clone()))
     }
 }

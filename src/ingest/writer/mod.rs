@@ -3,10 +3,10 @@
 mod backlog;
 mod commit;
 mod live;
+mod nesting;
 mod opening;
 mod overview;
 mod partition;
-mod rewrite;
 mod rollup;
 mod transaction;
 

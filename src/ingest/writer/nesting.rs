@@ -8,8 +8,8 @@ use tracedock_model::{Diagnostic, DiagnosticCode, Event, Sink, Span, TrackKind};
 
 use super::Pending;
 use crate::error::{Code, Result};
-use crate::ingest::Writer;
 use crate::ingest::memory_budget::BLOCK_WEIGHT;
+use crate::ingest::writer::Writer;
 
 const SMALL_ROWS: i64 = TARGET_ROWS as i64 / 32;
 const SMALL_BYTES: i64 = 16 << 10;

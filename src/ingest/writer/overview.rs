@@ -5,7 +5,7 @@ use tracedock_blocks::BlockInfo;
 use tracedock_model::Span;
 
 use crate::error::Result;
-use crate::ingest::Writer;
+use crate::ingest::writer::Writer;
 
 impl Writer {
     /// Gives the summary an overview once the session is large enough to need one, from the spans so far.

@@ -5,34 +5,18 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 use tokio::time::Instant;
-use tracedock_model::{DiagnosticCode, Lease, Session, SessionId, Sink};
+use tracedock_model::{Lease, Session, SessionId, Sink};
 use uuid::Uuid;
 
 use super::Writer;
 use super::backlog::Backlog;
 use crate::error::{Code, Result};
 use crate::ingest::Ingest;
+use crate::session::lifecycle;
 use crate::store::{Change, Writes};
 
 /// How long a commit is retried while the database is away, if its source can send the data again.
 const RETRY_FOR: Duration = Duration::from_secs(30);
-const RETRY_INTERVAL: Duration = Duration::from_millis(250);
-
-impl Ingest {
-    /// Tries again while the database is away, for up to `limit` or until the server stops.
-    pub async fn retry<T, F: Future<Output = Result<T>>>(&self, limit: Duration, attempt: impl Fn() -> F) -> Result<T> {
-        let started = Instant::now();
-        loop {
-            match attempt().await {
-                Err(error) if error.code == Code::Unavailable && started.elapsed() < limit => {
-                    self.check_running()?;
-                    tokio::time::sleep(RETRY_INTERVAL).await;
-                }
-                result => return result,
-            }
-        }
-    }
-}
 
 impl Writer {
     /// Starts a transaction, after the one before it. A backlog is staged first, and published by that transaction.
@@ -136,14 +120,8 @@ impl Fence {
             let detail = "the database has lost commits that it acknowledged, as a standby that was behind does";
             return Err(Code::Conflict.with(detail));
         }
-        // A server that was cut off from the database is taken for dead. If nothing has written to the session since,
-        // its capture can go on where it was.
-        let was_given_up = session.storage.lease.is_none()
-            && session.storage.revision == self.revision
-            && session.ending.as_ref().is_some_and(|ending| ending.reason == DiagnosticCode::ServerStopped.as_str());
-        if self.is_live && was_given_up {
-            session.ending = None;
-            session.storage.lease = Some(self.lease);
+        if self.is_live {
+            lifecycle::resume(session, self.lease, self.revision);
         }
         if session.storage.lease != Some(self.lease) {
             return Err(Code::Overloaded.with("another server took this one for dead and took the session over"));

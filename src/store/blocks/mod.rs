@@ -137,7 +137,7 @@ impl Store {
 
     /// Deletes a few expired blocks in one short transaction, and says whether there were any.
     ///
-    /// Those in the blob store are left to [`Self::export`].
+    /// Those in the blob store are left to [`Self::offload`].
     pub async fn purge_blocks(&self) -> Result<bool> {
         let sql = concat!(
             "SELECT session, seq FROM blocks LEFT JOIN blobs USING (session, seq) ",

@@ -9,12 +9,14 @@ use std::time::{Duration, Instant};
 
 use sqlx::postgres::PgConnectOptions;
 use sqlx::{ConnectOptions, PgConnection};
+use tokio_util::sync::CancellationToken;
 
 use crate::error::{Code, Result};
 use crate::store::{Database, Store, create_private};
 
 /// A server that has not been heard of for this long is taken for dead.
 const SILENCE: Duration = Duration::from_secs(10);
+const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
 const HEARTBEAT_TIMEOUT: Duration = Duration::from_secs(5);
 
 macro_rules! now_ms {
@@ -107,8 +109,18 @@ impl Membership {
         self.id
     }
 
-    /// Says that this server is alive, and removes those that are not. Call it every second or so.
-    pub async fn heartbeat(&mut self) -> Result<()> {
+    /// Gives the membership back once `stop` is cancelled, so that the caller can [`Self::leave`].
+    pub async fn send_heartbeats(mut self, stop: CancellationToken) -> Self {
+        while stop.run_until_cancelled(tokio::time::sleep(HEARTBEAT_INTERVAL)).await.is_some() {
+            if let Some(Err(error)) = stop.run_until_cancelled(self.heartbeat()).await {
+                tracing::warn!(%error, "the heartbeat failed");
+            }
+        }
+        self
+    }
+
+    /// Records that this server is alive, and removes the servers that are not.
+    async fn heartbeat(&mut self) -> Result<()> {
         let Database::Postgres(options) = self.store.database.clone() else { return Ok(()) };
         let beat = tokio::time::timeout(HEARTBEAT_TIMEOUT, async {
             // After an outage of the database every server looks silent, so none judges before the others could speak.

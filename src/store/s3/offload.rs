@@ -77,7 +77,7 @@ impl<'a> Turn<'a> {
 
 impl Store {
     /// Brings the blob store up to date with the sessions that changed. One server at a time should call it.
-    pub async fn export(&self, with_live: bool) -> Result<()> {
+    pub async fn offload(&self, with_live: bool) -> Result<()> {
         let mut turn = Turn { store: self, bucket: None };
         while self.purge_objects(&mut turn).await? {}
         let sql = "SELECT key, id, state, record FROM sessions \
@@ -94,7 +94,7 @@ impl Store {
                 // An id that does not parse was not written by Tracedock.
                 let Ok(id) = id.parse() else { continue };
                 let place = ObjectKey { table: "", id, session, seq: None };
-                match self.export_session(&mut turn, place, state != "live").await {
+                match self.offload_session(&mut turn, place, state != "live").await {
                     Err(error) if error.code == Code::NotFound => {}
                     Err(error) if matches!(error.code, Code::DamagedData | Code::Timeout) => {
                         tracing::error!(session = %id, %error, "a session is not wholly in the blob store");
@@ -113,7 +113,7 @@ impl Store {
         }
     }
 
-    async fn export_session(&self, turn: &mut Turn<'_>, place: ObjectKey<'_>, has_ended: bool) -> Result<()> {
+    async fn offload_session(&self, turn: &mut Turn<'_>, place: ObjectKey<'_>, has_ended: bool) -> Result<()> {
         let sql = "SELECT seq, kind, bytes, expires_ms, object FROM blocks JOIN blobs USING (session, seq) \
                    WHERE session = $1 ORDER BY seq";
         type Row = (i64, String, i64, Option<i64>, Option<String>);

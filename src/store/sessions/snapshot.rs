@@ -184,18 +184,20 @@ impl Store {
         })
     }
 
-    /// The lowest few batch numbers below `expected` that have not arrived.
-    pub async fn missing_batches(&self, session: i64, expected: u64) -> Result<Vec<u64>> {
+    /// The lowest few batch numbers that have not arrived. `declared` is the sender's latest count, if it gave one.
+    pub async fn missing_batches(&self, session: &Session, declared: Option<u64>) -> Result<Vec<u64>> {
         const WANTED: usize = 10;
+        let expected = session.stream.expected().max(declared.unwrap_or(0));
+        if expected == session.stream.received {
+            return Ok(Vec::new());
+        }
         // Each gap starts at 0 or just after a stored number, and ends at the next stored one.
         let sql = "SELECT gap, (SELECT min(number) FROM batches WHERE session = $1 AND number >= gap) \
                    FROM (SELECT CAST(0 AS BIGINT) AS gap UNION ALL SELECT number + 1 FROM batches WHERE session = $1) AS gaps \
                    WHERE NOT EXISTS (SELECT 1 FROM batches WHERE session = $1 AND number = gap) ORDER BY gap LIMIT $2";
-        let gaps: Vec<(i64, Option<i64>)> = with_pool!(self.reader, |pool| sqlx::query_as(sql)
-            .bind(session)
-            .bind(WANTED as i64)
-            .fetch_all(pool)
-            .await?);
+        let gaps: Vec<(i64, Option<i64>)> = with_pool!(self.reader, |pool| {
+            sqlx::query_as(sql).bind(session.key).bind(WANTED as i64).fetch_all(pool).await?
+        });
         let numbers = gaps.into_iter().flat_map(|(start, end)| start as u64..end.map_or(expected, |end| end as u64));
         Ok(numbers.take(WANTED).collect())
     }

@@ -312,11 +312,6 @@ impl Session {
         self.ending.as_ref().filter(|_| !self.pinned).map(|ending| ending.at.max(self.stream.last_heard))
     }
 
-    /// Whether its sender has yet to finish it. Timing out is only the server's guess, so that does not count.
-    pub fn is_unfinished(&self) -> bool {
-        self.ending.as_ref().is_none_or(|ending| ending.reason == DiagnosticCode::StreamTimedOut.as_str())
-    }
-
     pub fn label(&self, name: &str) -> Option<&str> {
         self.labels.get(name).or((name == SERVICE_NAME).then_some(&self.name)).map(String::as_str)
     }

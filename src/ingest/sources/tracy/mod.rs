@@ -4,7 +4,7 @@ mod addresses;
 mod attempt;
 mod captures;
 mod discovery;
-mod notes;
+mod left_alone;
 mod reconnect;
 mod targets;
 
@@ -86,7 +86,7 @@ pub struct Tracy {
     target_slots: Arc<Semaphore>,
     backlog_space: BacklogSpace,
     attempts: attempt::Attempts,
-    notes: notes::Notes,
+    notes: left_alone::Notes,
     handshakes: reconnect::Handshakes,
     clients: discovery::Clients,
     /// Spares a change made through this server the wait for the next look at the database.
@@ -102,7 +102,7 @@ impl Tracy {
             target_slots: Arc::new(Semaphore::new(2 * usize::from(options.tracy_max_captures))),
             backlog_space: BacklogSpace::new(options.tracy_backlog_size),
             attempts: attempt::Attempts::default(),
-            notes: notes::Notes::default(),
+            notes: left_alone::Notes::default(),
             handshakes: reconnect::Handshakes::default(),
             clients: discovery::Clients::default(),
             targets_changed: Notify::new(),

@@ -19,10 +19,12 @@ use tracedock_model::{
     Batch, Diagnostic, DiagnosticCode, Ending, FINISHED, FileClock, Session, SessionId, Sink, Stopped,
 };
 
-use super::stream::{LEASE_WAIT, check_is_stream};
+use super::stream::LEASE_WAIT;
 use crate::error::{Code, Error, Result};
-use crate::ingest::sessions::check_text;
-use crate::ingest::{Ingest, NewSession, Writer};
+use crate::ingest::writer::Writer;
+use crate::ingest::{Ingest, NewSession};
+use crate::session::lifecycle;
+use crate::session::naming::check_text;
 
 pub struct Upload {
     pub destination: Destination,
@@ -78,11 +80,9 @@ impl Ingest {
             }
             Destination::Existing(id) => {
                 let session = self.store.session(*id).await?;
-                check_is_stream(&session)?;
-                if !session.is_unfinished() && !holds(&session, upload.key.as_ref()) {
-                    return Err(
-                        Code::Conflict.with(format!("session {id} is finished; send files before finishing it"))
-                    );
+                // A retry of a stored upload succeeds even if the stream has been finished since.
+                if !(session.is_stream && holds(&session, upload.key.as_ref())) {
+                    lifecycle::check_takes_files(&session)?;
                 }
             }
         }
@@ -374,7 +374,7 @@ impl Sink for TargetSink {
     }
 
     fn batch_bytes(&self) -> usize {
-        self.0.ingest.budget.share(self.0.ingest.leases.len())
+        self.0.ingest.writer_share()
     }
 }
 

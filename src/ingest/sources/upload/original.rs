@@ -10,7 +10,7 @@ use zstd::bulk::Compressor;
 use zstd::zstd_safe::{CParameter, ParamSwitch};
 
 use crate::error::Result;
-use crate::ingest::Writer;
+use crate::ingest::writer::Writer;
 
 const CHUNK_BYTES: usize = 1 << 20;
 

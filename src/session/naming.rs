@@ -1,0 +1,93 @@
+//! What a caller may say about a session, when creating it or later, and the limits on that.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use tracedock_model::{Labels, Session, SessionId};
+
+use crate::error::{Code, Result};
+
+const MAX_LABELS: usize = 64;
+const MAX_LABEL_NAME_BYTES: usize = 128;
+/// Also for a session's name, which stands in for a label. Postgres cannot index much more than 2 KiB.
+const MAX_LABEL_VALUE_BYTES: usize = 1024;
+
+#[derive(Clone, Debug, Default)]
+pub struct NewSession {
+    /// Random if not given.
+    pub id: Option<SessionId>,
+    pub name: String,
+    pub labels: Labels,
+    pub format: String,
+    pub started_at: Option<Timestamp>,
+    /// The name of the sender's token.
+    pub owner: Option<String>,
+}
+
+impl NewSession {
+    pub fn check(&self) -> Result<()> {
+        check_naming(&self.name, &self.labels)?;
+        check_text("the format", &self.format, MAX_LABEL_NAME_BYTES)
+    }
+
+    pub fn into_session(self) -> Result<Session> {
+        self.check()?;
+        let Self { id, name, labels, format, started_at, owner } = self;
+        let started_at_unix_ns = started_at.map(|time| time.as_nanosecond().try_into()).transpose();
+        let mut session =
+            Session { id: id.unwrap_or_else(SessionId::random), name, labels, format, owner, ..Session::default() };
+        session.totals.started_at_unix_ns = started_at_unix_ns
+            .map_err(|_| Code::InvalidRequest.with("started_at must be between the years 1678 and 2261"))?;
+        session.created_at = Timestamp::now();
+        session.stream.last_heard = session.created_at;
+        Ok(session)
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct SessionPatch {
+    pub name: Option<String>,
+    /// `None` removes the label.
+    pub labels: BTreeMap<String, Option<String>>,
+    pub pinned: Option<bool>,
+}
+
+impl SessionPatch {
+    pub fn apply(&self, session: &mut Session) -> Result<()> {
+        session.name = self.name.as_ref().unwrap_or(&session.name).clone();
+        session.pinned = self.pinned.unwrap_or(session.pinned);
+        for (name, value) in &self.labels {
+            match value {
+                Some(value) => session.labels.insert(name.clone(), value.clone()),
+                None => session.labels.remove(name),
+            };
+        }
+        check_naming(&session.name, &session.labels)
+    }
+}
+
+fn check_naming(name: &str, labels: &Labels) -> Result<()> {
+    check_text("the name", name, MAX_LABEL_VALUE_BYTES)?;
+    if labels.len() > MAX_LABELS {
+        let detail = format!("there are {} labels, and the limit is {MAX_LABELS}", labels.len());
+        return Err(Code::InvalidRequest.with(detail));
+    }
+    for (name, value) in labels {
+        if name.is_empty() {
+            return Err(Code::InvalidRequest.with("a label needs a name"));
+        }
+        check_text("a label's name", name, MAX_LABEL_NAME_BYTES)?;
+        check_text(&format!("the label {name:?}"), value, MAX_LABEL_VALUE_BYTES)?;
+    }
+    Ok(())
+}
+
+pub fn check_text(what: &str, text: &str, max_bytes: usize) -> Result<()> {
+    if text.len() > max_bytes {
+        return Err(Code::InvalidRequest.with(format!("{what} has {} bytes, and the limit is {max_bytes}", text.len())));
+    }
+    if text.contains('\0') {
+        return Err(Code::InvalidRequest.with(format!("{what} holds a NUL character")));
+    }
+    Ok(())
+}
