@@ -1,9 +1,11 @@
-//! Committing a writer's blocks together with the summary that covers them.
+//! What a writer's commit holds, and the steps by which a writer finishes.
 
-use tracedock_model::{Diagnostic, DiagnosticCode, Ending, Session, for_each_kind};
+use tracedock_model::{Diagnostic, DiagnosticCode, Ending, Session, Span, for_each_kind};
 
-use super::{Pending, Writer};
-use crate::error::Result;
+use super::builder::BlockChanges;
+use super::transaction::Edit;
+use super::{Pending, Writer, merge, nesting, overview, rollup};
+use crate::error::{Code, Result};
 use crate::session::lifecycle;
 use crate::store::{StoredRollup, Writes, seal};
 
@@ -11,38 +13,31 @@ use crate::store::{StoredRollup, Writes, seal};
 const MAX_CATALOG_ROWS: usize = 64;
 
 impl Writer {
-    /// Moves the encoded blocks to the database, where they stay out of the session until the next commit.
-    pub fn stage(&mut self) -> Result<()> {
-        self.ingest().space.check_database()?;
-        let Writes { blocks, publish, .. } = &mut self.pending.writes;
-        let Some(first) = blocks.first() else { return Ok(()) };
-        *publish = Some(publish.as_ref().map_or(first.info.seq, |staged| staged.start)..self.next_block);
-        let writes = Writes { blocks: std::mem::take(blocks), staged: true, ..Writes::default() };
-        self.send(writes, |_| {})?;
-        self.wait_for_commit()
-    }
-
     /// Makes everything so far durable and visible, in one transaction with `edit`.
-    pub fn commit_with(&mut self, edit: impl Fn(&mut Session) + Send + Sync + 'static) -> Result<()> {
+    pub fn commit_with(&mut self, edit: impl Edit) -> Result<()> {
         self.begin_commit_with(edit)?;
-        self.wait_for_commit()
+        self.lease.wait()
     }
 
-    pub(super) fn begin_commit_with(&mut self, edit: impl Fn(&mut Session) + Send + Sync + 'static) -> Result<()> {
-        self.wait_for_commit()?;
-        self.start_overview();
+    pub(super) fn begin_commit_with(&mut self, edit: impl Edit) -> Result<()> {
+        self.lease.wait()?;
+        overview::start_if_due(&mut self.contents.summary, &self.blocks, &mut self.lease);
         for_each_kind!(E => {
-            self.merge_small_blocks::<E>()?;
-            self.flush_kind::<E>()?;
+            merge::merge_small_blocks::<E>(&mut self.blocks, &self.lease);
+            self.blocks.flush::<E>()?;
         });
-        let Pending { mut writes, totals, metadata, compacted, lost, block_bytes, has_news } =
+        let has_changes = self.has_changes();
+        let Pending { totals, metadata, compacted, compacted_through, lost, rollup, .. } =
             std::mem::take(&mut self.pending);
+        let BlockChanges { unsent, staged, retired, added_bytes, .. } = std::mem::take(&mut self.blocks.changes);
+        let mut writes =
+            Writes { blocks: unsent, publish: staged, retire: retired, rollup, compacted_through, ..Writes::default() };
         let is_whole = self.catalog_rows >= MAX_CATALOG_ROWS;
         if let Some(changes) = self.contents.catalog.take_changes(is_whole) {
             writes.catalog = Some((seal(&changes)?, is_whole));
             self.catalog_rows = if is_whole { 1 } else { self.catalog_rows + 1 };
         }
-        writes.summary = has_news.then(|| seal(&self.contents)).transpose()?;
+        writes.summary = has_changes.then(|| seal(&self.contents)).transpose()?;
 
         let catalog_bytes = writes.catalog.as_ref().map(|(data, _)| data.len() as u64);
         let rollup_bytes = writes.rollup.as_ref().map_or(0, StoredRollup::bytes);
@@ -51,10 +46,10 @@ impl Writer {
         let name_bytes = self.contents.catalog.name_bytes() as u64;
         let awaits_nesting = self.contents.summary.spans_awaiting_nesting > 0;
         let has_original = !self.contents.originals.is_empty();
-        let fingerprint = self.upload_key.clone().zip(self.upload_fingerprint.take());
-        let upload_key = self.upload_key.take();
-        let file_is_partway = self.is_adding_file;
-        self.send(writes, move |session| {
+        let fingerprint = self.upload.key.clone().zip(self.upload.fingerprint.take());
+        let upload_key = self.upload.key.take();
+        let file_is_partway = self.upload.adds_to_stream;
+        self.lease.begin(writes, self.blocks.next_seq, move |session| {
             session.totals.merge(&totals);
             session.totals.counts = session.totals.counts.zip(lost, u64::saturating_sub);
             session.add_metadata(&metadata);
@@ -64,7 +59,7 @@ impl Writer {
             let storage = &mut session.storage;
             storage.file_is_partway = file_is_partway;
             storage.name_bytes = name_bytes;
-            storage.block_bytes = storage.block_bytes.saturating_add_signed(block_bytes);
+            storage.block_bytes = storage.block_bytes.saturating_add_signed(added_bytes);
             if let Some(bytes) = catalog_bytes {
                 storage.catalog_bytes = bytes + if is_whole { 0 } else { storage.catalog_bytes };
             }
@@ -76,26 +71,56 @@ impl Writer {
         })
     }
 
+    /// Runs the nesting pass, if any spans await it. Its result is stored by the next commit.
+    ///
+    /// A pass that fails, or that a stopping server gives up, is undone. Background work then does it later.
+    pub fn nest(&mut self) -> Result<()> {
+        if self.contents.summary.spans_awaiting_nesting == 0 {
+            return Ok(());
+        }
+        if self.blocks.of_kind::<Span>().next().is_none() {
+            return self.run_nesting_pass();
+        }
+        self.commit_with(|_| {})?;
+        let index_before = self.blocks.index.clone();
+        match self.run_nesting_pass() {
+            Err(error) if error.code != Code::NotFound => {
+                tracing::warn!(session = %self.session().id, %error, "the nesting pass is put off");
+                self.blocks.index = index_before;
+                self.blocks.changes = BlockChanges::default();
+                Ok(())
+            }
+            result => result,
+        }
+    }
+
+    fn run_nesting_pass(&mut self) -> Result<()> {
+        let nested = nesting::rewrite_spans(&mut self.contents, &mut self.blocks, &mut self.lease)?;
+        self.pending.lost.spans += nested.dropped_repeats;
+        nested.warnings.into_iter().for_each(|warning| self.report(warning));
+        Ok(())
+    }
+
     /// Commits and gives up the lease.
-    pub fn close(mut self, edit: impl Fn(&mut Session) + Send + Sync + 'static) -> Result<Session> {
+    pub fn close(mut self, edit: impl Edit) -> Result<Session> {
         if let Some(failure) = self.failure {
             return Err(failure);
         }
-        self.wait_for_commit()?;
-        let mut edited = self.session.clone();
+        self.lease.wait()?;
+        let mut edited = self.session().clone();
         edit(&mut edited);
         if edited.ending.is_some() {
-            self.pending.writes.rollup = Some(StoredRollup::new(&self.rollup())?);
-            self.pending.has_news = true;
+            self.pending.rollup = Some(StoredRollup::new(&rollup::build(&self.contents, &self.blocks, &self.lease))?);
+            self.pending.has_changes = true;
         }
-        self.is_adding_file = false;
+        self.upload.adds_to_stream = false;
         let schedule = self.ingest().schedule;
         self.commit_with(move |session| {
             edit(session);
             session.storage.lease = None;
             session.storage.due = schedule.next_due(session);
         })?;
-        Ok(self.session)
+        Ok(self.lease.session)
     }
 
     /// Ends the session, after the nesting pass if it needs one.
@@ -103,7 +128,13 @@ impl Writer {
         if let Some(shortage) = self.shortage.take() {
             self.report(Diagnostic::loss(DiagnosticCode::StorageFailed, shortage.detail));
         }
-        self.catch_up()?;
+        if self.lease.live.is_some() && self.failure.is_none() {
+            // This stores the backlog, however long that takes, so that every block can be read back afterwards.
+            self.commit_with(|_| {})?;
+        }
+        if let Some(live) = &mut self.lease.live {
+            live.is_released = true;
+        }
         if self.failure.is_none() {
             self.nest()?;
         }

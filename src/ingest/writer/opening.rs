@@ -1,14 +1,15 @@
 //! Taking a session's lease, and picking up where its last writer left off.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::runtime::Handle;
 use tokio::sync::OwnedSemaphorePermit;
-use tracedock_model::{Batch, Diagnostic, DiagnosticCode, Session, SessionId, SourceIds};
+use tokio::time::Instant;
+use tracedock_model::{Diagnostic, DiagnosticCode, Session, SessionId, SourceIds};
 
-use super::{Pending, Writer};
+use super::builder::BlockBuilder;
+use super::transaction::LeasedSession;
+use super::{Pending, UploadState, Writer};
 use crate::error::Result;
 use crate::ingest::background::lease::Claim;
 use crate::ingest::{Ingest, NewSession};
@@ -20,7 +21,7 @@ impl Ingest {
     ///
     /// If a session has the id already, this waits for its writer and then takes over.
     pub async fn create_writer(self: &Arc<Self>, mut new: NewSession, wait: Duration) -> Result<Opening> {
-        let deadline = tokio::time::Instant::now() + wait;
+        let deadline = Instant::now() + wait;
         let claim = self.claim(*new.id.get_or_insert_with(SessionId::random), true, deadline).await?;
         match self.create(new, Some(claim.lease)).await? {
             (session, true) => Ok(Opening { claim, snapshot: Snapshot::of_new(session), room: None }),
@@ -32,18 +33,18 @@ impl Ingest {
     /// through [`Writer::begin_with`].
     pub async fn open_unstored(self: &Arc<Self>, new: NewSession) -> Result<Opening> {
         let mut session = new.into_session()?;
-        let claim = self.claim(session.id, true, tokio::time::Instant::now()).await?;
+        let claim = self.claim(session.id, true, Instant::now()).await?;
         session.storage.lease = Some(claim.lease);
         Ok(Opening { claim, snapshot: Snapshot::of_new(session), room: None })
     }
 
     /// Takes the lease of an existing session, waiting for it up to `wait`.
     pub async fn open_writer(self: &Arc<Self>, id: SessionId, wait: Duration) -> Result<Opening> {
-        let deadline = tokio::time::Instant::now() + wait;
+        let deadline = Instant::now() + wait;
         self.open_claimed(self.claim(id, false, deadline).await?, deadline).await
     }
 
-    async fn open_claimed(&self, claim: Claim, deadline: tokio::time::Instant) -> Result<Opening> {
+    async fn open_claimed(&self, claim: Claim, deadline: Instant) -> Result<Opening> {
         self.take_lease(&claim, deadline).await?;
         let snapshot = self.store.snapshot(claim.session).await?;
         Ok(Opening { room: self.budget.room_to_open(snapshot.weight()).await?, snapshot, claim })
@@ -66,32 +67,23 @@ impl Opening {
     pub fn into_writer(self) -> Result<Writer> {
         let Self { claim, snapshot, room } = self;
         let mut writer = Writer {
-            claim,
-            runtime: Handle::current(),
             contents: snapshot.contents_to_rewrite()?,
             ids: SourceIds::default(),
             catalog_rows: snapshot.catalog_rows(),
-            blocks: snapshot.blocks,
-            next_block: snapshot.session.storage.next_block,
-            session: snapshot.session,
-            buffer: Batch::default(),
-            buffer_weights: HashMap::new(),
+            blocks: BlockBuilder::new(snapshot.blocks, snapshot.session.storage.next_block),
+            lease: LeasedSession::new(claim, snapshot.session),
             pending: Pending::default(),
-            upload_key: None,
-            upload_fingerprint: None,
-            under_way: None,
+            upload: UploadState::default(),
             failure: None,
             shortage: None,
-            is_adding_file: false,
-            live: None,
-            room,
+            reserved_memory: room,
         };
         let mut is_intact = true;
         for stored in snapshot.tail {
             is_intact &= writer.compact(&stored)?;
         }
         if !is_intact {
-            writer.recount()?;
+            writer.count_lost_events()?;
         }
         Ok(writer)
     }
@@ -112,26 +104,22 @@ impl Writer {
             }
             Err(error) => self.report(Diagnostic::loss(DiagnosticCode::DamagedBatch, error.detail)),
         }
-        let Pending { compacted, writes, has_news, .. } = &mut self.pending;
+        let Pending { compacted, compacted_through, has_changes, .. } = &mut self.pending;
         compacted.batches += 1;
         compacted.bytes += stored.stored_bytes();
         compacted.weight += stored.weight;
-        writes.compacted_through = Some(stored.arrival);
-        *has_news = true;
+        *compacted_through = Some(stored.arrival);
+        *has_changes = true;
         Ok(is_intact)
     }
 
     /// Nobody knows what a damaged batch held, so it is found as what the record counts beyond all that is left.
-    fn recount(&mut self) -> Result<()> {
-        let mut left = self.buffer.counts();
-        for info in &self.blocks {
-            let block = match self.pending.writes.blocks.iter().find(|block| block.info.seq == info.seq) {
-                Some(block) => block.clone(),
-                None => self.runtime.block_on(self.ingest().store.read_block(self.session.key, info))?,
-            };
-            left += block.decode_any()?.counts();
+    fn count_lost_events(&mut self) -> Result<()> {
+        let mut left = self.blocks.buffer.counts();
+        for info in &self.blocks.index {
+            left += self.lease.read_block(&self.blocks, info)?.decode_any()?.counts();
         }
-        self.pending.lost = self.session.totals.counts.zip(left, u64::saturating_sub);
+        self.pending.lost = self.session().totals.counts.zip(left, u64::saturating_sub);
         Ok(())
     }
 }

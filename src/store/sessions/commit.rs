@@ -79,11 +79,14 @@ pub struct Writes {
 }
 
 impl Writes {
-    pub fn bytes(&self) -> usize {
+    pub fn staging(blocks: Vec<Block>) -> Self {
+        Self { blocks, staged: true, ..Self::default() }
+    }
+
+    fn bytes(&self) -> usize {
         let catalog = self.catalog.as_ref().map_or(0, |(data, _)| data.len());
-        self.blocks.iter().map(|block| block.data.len()).sum::<usize>()
-            + catalog
-            + self.summary.as_ref().map_or(0, Vec::len)
+        let blocks: usize = self.blocks.iter().map(|block| block.data.len()).sum();
+        blocks + catalog + self.summary.as_ref().map_or(0, Vec::len)
     }
 }
 

@@ -122,7 +122,7 @@ fn run(ingest: Arc<Ingest>, upload: Upload) -> Result<Session> {
             // A pipe may last for hours, and must not hold up the compaction of other large sessions. So the session
             // counts among the readers' memory instead.
             recorder.occupy(writer.contents.weight());
-            writer.room = None;
+            writer.reserved_memory = None;
         })?;
     }
 
@@ -161,7 +161,7 @@ fn run(ingest: Arc<Ingest>, upload: Upload) -> Result<Session> {
         (Err(error), _) | (Ok(None), Err(error)) => return Err(error),
         (Ok(None), Ok(_)) => unreachable!("the last flush opens the writer"),
     };
-    writer.upload_fingerprint = target.fingerprint.take();
+    writer.upload.fingerprint = target.fingerprint.take();
     let is_stopped = is_cut && ingest.stopping.is_cancelled();
     let reason = if is_stopped { DiagnosticCode::ServerStopped.as_str() } else { FINISHED };
     if is_stopped && !is_new {
@@ -275,7 +275,7 @@ fn report_twins(files: &[(Option<String>, OriginalSpool)], recorder: &Recorder) 
 }
 
 fn store(mut writer: Writer, read: Finished, clocks: Vec<FileClock>, ending: Option<Ending>) -> Result<Session> {
-    if writer.upload_key.is_none() && writer.ingest().stopping.is_cancelled() {
+    if writer.upload.key.is_none() && writer.ingest().stopping.is_cancelled() {
         // There may be no time for the original.
         writer.commit_with(|_| {})?;
     }
@@ -285,7 +285,7 @@ fn store(mut writer: Writer, read: Finished, clocks: Vec<FileClock>, ending: Opt
         Original::Withheld => Vec::new(),
     };
     for (name, spool) in originals {
-        if let Err(error) = writer.keep_original(name, spool) {
+        if let Err(error) = spool.add_to(&mut writer, name) {
             return Err(abandon(writer, ending.is_some(), Some(error)));
         }
     }
@@ -339,8 +339,8 @@ impl Target {
             }
         };
         let mut writer = opening?.into_writer()?;
-        writer.is_adding_file = matches!(self.destination, Destination::Existing(_));
-        writer.upload_key = self.key.clone().filter(|key| !holds(writer.session(), Some(key)));
+        writer.upload.adds_to_stream = matches!(self.destination, Destination::Existing(_));
+        writer.upload.key = self.key.clone().filter(|key| !holds(writer.session(), Some(key)));
         Ok(writer)
     }
 
@@ -365,8 +365,9 @@ impl Sink for TargetSink {
         if self.0.has_start.get() {
             batch.started_at_unix_ns = None;
         }
-        self.0
-            .as_sink(|writer| writer.write(batch).and_then(|()| writer.require(self.0.ingest.space.check_for_files())))
+        self.0.as_sink(|writer| {
+            writer.write(batch).and_then(|()| writer.require_space(self.0.ingest.space.check_for_files()))
+        })
     }
 
     fn commit(&mut self) -> Result<(), Stopped> {

@@ -2,10 +2,9 @@
 //! file that holds secrets must never reach the database.
 
 use std::fs::File;
-use std::io::{self, Read, Seek, Write};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::FileExt;
 
-use tracedock_analysis::OriginalFile;
-use tracedock_blocks::Block;
 use zstd::bulk::Compressor;
 use zstd::zstd_safe::{CParameter, ParamSwitch};
 
@@ -61,6 +60,21 @@ impl OriginalSpool {
         io::copy(&mut file, &mut spool)?;
         Ok(spool)
     }
+
+    /// The file becomes part of the session with the writer's next commit.
+    pub fn add_to(self, writer: &mut Writer, name: Option<String>) -> Result<()> {
+        let ingest = writer.ingest().clone();
+        let mut offset = 0;
+        let full_chunks = self.packed_sizes.iter().map(|&size| {
+            ingest.check_running()?;
+            let mut packed = vec![0; size];
+            self.file.as_ref().expect("full chunks are in the file").read_exact_at(&mut packed, offset)?;
+            offset += size as u64;
+            Ok((packed, CHUNK_BYTES))
+        });
+        let last_chunk = std::iter::once_with(|| Ok((pack(&self.chunk)?, self.chunk.len())));
+        writer.add_original(name, full_chunks.chain(last_chunk))
+    }
 }
 
 fn pack(chunk: &[u8]) -> io::Result<Vec<u8>> {
@@ -69,29 +83,4 @@ fn pack(chunk: &[u8]) -> io::Result<Vec<u8>> {
     zstd.set_parameter(CParameter::TargetLength(3))?;
     zstd.set_parameter(CParameter::LiteralCompressionMode(ParamSwitch::Enable))?;
     zstd.compress(chunk)
-}
-
-impl Writer {
-    /// The file becomes part of the session with the next commit.
-    pub fn keep_original(&mut self, name: Option<String>, spool: OriginalSpool) -> Result<()> {
-        let first = self.next_block();
-        let bytes = spool.bytes();
-        if let Some(mut file) = spool.file {
-            file.rewind()?;
-            for &size in &spool.packed_sizes {
-                self.ingest().check_running()?;
-                let mut packed = vec![0; size];
-                file.read_exact(&mut packed)?;
-                self.add_original_chunk(packed, CHUNK_BYTES)?;
-            }
-        }
-        self.add_original_chunk(pack(&spool.chunk)?, spool.chunk.len())?;
-        self.contents.originals.push(OriginalFile { name, bytes, blocks: first..self.next_block() });
-        Ok(())
-    }
-
-    fn add_original_chunk(&mut self, packed: Vec<u8>, plain_bytes: usize) -> Result<()> {
-        self.add_block(Block::original(self.next_block(), packed, plain_bytes));
-        if self.is_heavy() { self.stage() } else { Ok(()) }
-    }
 }
