@@ -15,7 +15,7 @@ const MAX_RESERVE_BYTES: u64 = 32 << 20;
 /// The reserve is set aside once free space is down to this many floors.
 const RESERVE_WITHIN_FLOORS: u64 = 16;
 
-pub struct Space {
+pub struct DiskSpace {
     /// Postgres's disk cannot be seen from here. It reports a full one itself.
     sqlite_file: Option<PathBuf>,
     temporary_folder: PathBuf,
@@ -28,7 +28,7 @@ struct Disk {
     floor_bytes: u64,
 }
 
-impl Space {
+impl DiskSpace {
     pub fn new(database: &Database, floor_bytes: Option<u64>) -> Self {
         let sqlite_file = match database {
             Database::Sqlite(path) => Some(path.canonicalize().unwrap_or_else(|_| path.clone())),

@@ -76,19 +76,19 @@ pub struct Ingest {
     pub stopping: CancellationToken,
     /// The work that a stopping server waits for.
     pub tasks: TaskTracker,
-    pub space: disk_space::Space,
+    pub space: disk_space::DiskSpace,
     options: IngestOptions,
     schedule: Schedule,
     committer: group_commit::Committer,
     budget: memory_budget::Budget,
     upload_slots: Arc<Semaphore>,
     leases: background::lease::LocalLeases,
-    series_turns: sources::push::SeriesTurns,
+    series_locks: sources::push::SeriesLocks,
     /// Tells the janitor not to wait for its next round.
     work_is_due: Notify,
     /// A session was deleted, and its space has yet to go back to the file system.
     has_deleted: AtomicBool,
-    sum_is_due: background::gauges::SumIsDue,
+    next_sum: background::gauges::NextSum,
 }
 
 /// The background work of a running [`Ingest`].
@@ -106,7 +106,7 @@ impl Ingest {
         limits: Limits,
         metrics: Arc<Metrics>,
     ) -> Result<(Arc<Self>, Running)> {
-        let space = disk_space::Space::new(store.database(), options.min_free_space);
+        let space = disk_space::DiskSpace::new(store.database(), options.min_free_space);
         space.adjust_reserve();
         let membership = store.join().await?;
         store.adopt_bucket().await?;
@@ -125,14 +125,14 @@ impl Ingest {
             },
             committer: group_commit::Committer::start(store.clone(), metrics.clone()),
             budget: memory_budget::Budget::new(options.buffer_size),
-            series_turns: sources::push::SeriesTurns::default(),
+            series_locks: sources::push::SeriesLocks::default(),
             upload_slots: Arc::new(Semaphore::new(options.max_uploads.max(1).into())),
             leases: background::lease::LocalLeases::default(),
             work_is_due: Notify::new(),
             // Perhaps by the server before this one.
             has_deleted: AtomicBool::new(true),
             space,
-            sum_is_due: background::gauges::SumIsDue::default(),
+            next_sum: background::gauges::NextSum::default(),
             store,
             limits,
             metrics,

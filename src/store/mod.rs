@@ -1,24 +1,7 @@
 //! All SQL, the migrations and the encoding of blocks. Driver errors stop here.
 
-/// Expands one block for both databases, so that each query is written once and checked against each driver.
-///
-/// `$pool` is the pool to read from or to write to, and `Db` names the driver.
-macro_rules! with_pool {
-    ($pools:expr, |$pool:ident| $body:expr) => {
-        match &$pools {
-            $crate::store::Pool::Sqlite($pool) => {
-                #[allow(dead_code, reason = "only some queries name their driver")]
-                type Db = sqlx::Sqlite;
-                $body
-            }
-            $crate::store::Pool::Postgres($pool) => {
-                #[allow(dead_code, reason = "only some queries name their driver")]
-                type Db = sqlx::Postgres;
-                $body
-            }
-        }
-    };
-}
+#[macro_use]
+mod macros;
 
 mod admin;
 mod blocks;
@@ -35,7 +18,7 @@ pub use db::connect::Database;
 pub use db::private_files::create_private;
 pub use s3::bucket::BucketUrl;
 pub use sessions::commit::{Change, Committed, NewBatch, Writes};
-pub use sessions::encoding::seal;
+pub use sessions::encoding::encode_json;
 pub use sessions::rollups::StoredRollup;
 pub use sessions::search::SessionFilter;
 pub use sessions::snapshot::{Snapshot, TailBatch};
@@ -95,7 +78,7 @@ impl Dialect for sqlx::Postgres {
 impl Store {
     /// Fails unless the database answers and takes writes.
     pub async fn ping(&self) -> Result<()> {
-        with_pool!(self.reader, |pool| sqlx::query("SELECT 1 FROM servers LIMIT 1").execute(pool).await.map(drop))?;
+        execute!(self.reader, "SELECT 1 FROM servers LIMIT 1").await?;
         if let Pool::Postgres(pool) = &self.reader
             && !sqlx::query_scalar::<_, bool>(db::postgres_pool::TAKES_WRITES).fetch_one(pool).await?
         {
@@ -114,7 +97,7 @@ impl Store {
     }
 }
 
-pub fn no_such_session(id: SessionId) -> Error {
+fn no_such_session(id: SessionId) -> Error {
     Code::NotFound.with(format!("there is no session {id}; GET /api/v1/sessions lists them"))
 }
 
@@ -127,8 +110,9 @@ impl From<sqlx::Error> for Error {
         let failed = || Code::Internal.with(format!("the database failed: {error}"));
         let sqlx::Error::Database(cause) = &error else {
             use sqlx::Error::{Io, PoolClosed, PoolTimedOut, Protocol, Tls, WorkerCrashed};
-            let is_passing = matches!(error, Io(_) | Tls(_) | Protocol(_) | PoolTimedOut | PoolClosed | WorkerCrashed);
-            return if is_passing { unavailable() } else { failed() };
+            let is_transient =
+                matches!(error, Io(_) | Tls(_) | Protocol(_) | PoolTimedOut | PoolClosed | WorkerCrashed);
+            return if is_transient { unavailable() } else { failed() };
         };
         let code = cause.code().unwrap_or_default();
         if cause.try_downcast_ref::<sqlx::sqlite::SqliteError>().is_some() {

@@ -28,18 +28,15 @@ pub struct Share {
 impl Store {
     pub async fn add_token(&self, token: &TokenRow) -> Result<()> {
         let sql = "INSERT INTO tokens (digest, name, scopes, created_ms) VALUES ($1, $2, $3, $4)";
-        with_pool!(self.writer, |pool| {
-            let insert = sqlx::query(sql).bind(&token.digest).bind(&token.name).bind(&token.scopes);
-            insert.bind(token.created_at.as_millisecond()).execute(pool).await?;
-        });
+        let created_ms = token.created_at.as_millisecond();
+        execute!(self.writer, sql, &token.digest, &token.name, &token.scopes, created_ms).await?;
         Ok(())
     }
 
     /// Oldest first, the revoked ones too.
     pub async fn tokens(&self) -> Result<Vec<TokenRow>> {
         let sql = "SELECT digest, name, scopes, created_ms, revoked_ms FROM tokens ORDER BY created_ms, digest";
-        let rows: Vec<(String, String, String, i64, Option<i64>)> =
-            with_pool!(self.reader, |pool| sqlx::query_as(sql).fetch_all(pool).await?);
+        let rows: Vec<(String, String, String, i64, Option<i64>)> = fetch_all!(self.reader, sql).await?;
         let tokens = rows.into_iter().map(|(digest, name, scopes, created_ms, revoked_ms)| {
             let created_at = Timestamp::from_millisecond(created_ms).unwrap_or_default();
             TokenRow { digest, name, scopes, created_at, is_revoked: revoked_ms.is_some() }
@@ -50,7 +47,7 @@ impl Store {
     pub async fn revoke_token(&self, digest: &str) -> Result<()> {
         let sql = "UPDATE tokens SET revoked_ms = $1 WHERE digest = $2";
         let now_ms = Timestamp::now().as_millisecond();
-        with_pool!(self.writer, |pool| sqlx::query(sql).bind(now_ms).bind(digest).execute(pool).await.map(drop))?;
+        execute!(self.writer, sql, now_ms, digest).await?;
         Ok(())
     }
 
@@ -75,8 +72,7 @@ impl Store {
         let sql =
             "SELECT session, maker, expires_ms, include_private FROM shares WHERE digest = $1 AND expires_ms > $2";
         let now_ms = Timestamp::now().as_millisecond();
-        let row: Option<(String, String, i64, i64)> =
-            with_pool!(self.reader, |pool| sqlx::query_as(sql).bind(digest).bind(now_ms).fetch_optional(pool).await?);
+        let row: Option<(String, String, i64, i64)> = fetch_optional!(self.reader, sql, digest, now_ms).await?;
         Ok(row.and_then(|(session, maker, expires_ms, include_private)| {
             Some(Share {
                 session: session.parse().ok()?,
@@ -89,7 +85,7 @@ impl Store {
 
     pub async fn delete_shares(&self, session: SessionId) -> Result<()> {
         let sql = "DELETE FROM shares WHERE session = $1";
-        with_pool!(self.writer, |pool| sqlx::query(sql).bind(session.to_string()).execute(pool).await.map(drop))?;
+        execute!(self.writer, sql, session.to_string()).await?;
         Ok(())
     }
 }

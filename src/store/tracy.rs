@@ -42,25 +42,19 @@ pub struct LeftAlone {
     pub listeners: Option<String>,
 }
 
-fn json(value: &impl Serialize) -> String {
-    serde_json::to_string(value).expect("a target is plain data")
-}
-
 impl Store {
     /// Says whether it was added, which it is not if its address has a target.
     pub async fn add_target(&self, target: &Target) -> Result<bool> {
         let sql = "INSERT INTO tracy_targets (id, address, record, status) VALUES ($1, $2, $3, '{}') \
                    ON CONFLICT (address) DO NOTHING";
-        Ok(with_pool!(self.writer, |pool| {
-            let insert = sqlx::query(sql).bind(&target.id).bind(&target.address).bind(json(target));
-            insert.execute(pool).await?.rows_affected() > 0
-        }))
+        let record = serde_json::to_string(target).expect("a target is plain data");
+        Ok(execute!(self.writer, sql, &target.id, &target.address, record).await? > 0)
     }
 
     /// Oldest first.
     pub async fn targets(&self) -> Result<Vec<Target>> {
         let sql = "SELECT record, status FROM tracy_targets";
-        let rows: Vec<(String, String)> = with_pool!(self.reader, |pool| sqlx::query_as(sql).fetch_all(pool).await?);
+        let rows: Vec<(String, String)> = fetch_all!(self.reader, sql).await?;
         let parse = |(record, status): &(String, String)| {
             Ok(Target { status: serde_json::from_str(status)?, ..serde_json::from_str(record)? })
         };
@@ -73,26 +67,23 @@ impl Store {
 
     pub async fn set_target_status(&self, id: &str, status: &TargetStatus) -> Result<()> {
         // Only the holder of the target's lease writes its status, so nothing changes between the two statements.
-        let select = "SELECT status FROM tracy_targets WHERE id = $1";
-        let update = "UPDATE tracy_targets SET status = $1 WHERE id = $2";
-        with_pool!(self.writer, |pool| {
-            let stored: Option<String> = sqlx::query_scalar(select).bind(id).fetch_optional(pool).await?;
-            let status = newer_fields::rewrite(&stored.unwrap_or_default(), status);
-            sqlx::query(update).bind(status).bind(id).execute(pool).await?;
-        });
+        let stored: Option<(String,)> =
+            fetch_optional!(self.writer, "SELECT status FROM tracy_targets WHERE id = $1", id).await?;
+        let status = newer_fields::rewrite(&stored.unwrap_or_default().0, status);
+        execute!(self.writer, "UPDATE tracy_targets SET status = $1 WHERE id = $2", status, id).await?;
         Ok(())
     }
 
     /// Says whether it existed.
     pub async fn delete_target(&self, id: &str) -> Result<bool> {
         let sql = "DELETE FROM tracy_targets WHERE id = $1";
-        Ok(with_pool!(self.writer, |pool| sqlx::query(sql).bind(id).execute(pool).await?.rows_affected()) > 0)
+        Ok(execute!(self.writer, sql, id).await? > 0)
     }
 
     /// Tells whichever server writes this session to stop.
     pub async fn request_stop(&self, session_key: i64) -> Result<()> {
         let sql = "INSERT INTO tracy_stops SELECT key FROM sessions WHERE key = $1 ON CONFLICT (session) DO NOTHING";
-        with_pool!(self.writer, |pool| sqlx::query(sql).bind(session_key).execute(pool).await.map(drop))?;
+        execute!(self.writer, sql, session_key).await?;
         Ok(())
     }
 
@@ -114,30 +105,21 @@ impl Store {
     pub async fn leave_alone(&self, client: &str, note: &LeftAlone) -> Result<()> {
         let sql = "INSERT INTO tracy_left_alone VALUES ($1, $2, $3) \
                    ON CONFLICT (client) DO UPDATE SET since_ms = excluded.since_ms, listeners = excluded.listeners";
-        with_pool!(self.writer, |pool| {
-            sqlx::query(sql).bind(client).bind(note.since_ms).bind(&note.listeners).execute(pool).await?;
-        });
+        execute!(self.writer, sql, client, note.since_ms, &note.listeners).await?;
         Ok(())
     }
 
     /// By client.
     pub async fn left_alone(&self) -> Result<HashMap<String, LeftAlone>> {
         let sql = "SELECT client, since_ms, listeners FROM tracy_left_alone";
-        let rows: Vec<(String, i64, Option<String>)> =
-            with_pool!(self.reader, |pool| sqlx::query_as(sql).fetch_all(pool).await?);
+        let rows: Vec<(String, i64, Option<String>)> = fetch_all!(self.reader, sql).await?;
         Ok(rows.into_iter().map(|(client, since_ms, listeners)| (client, LeftAlone { since_ms, listeners })).collect())
     }
 
     /// A note that is newer than `since_ms` is about a later run, and stays.
     pub async fn stop_leaving_alone(&self, client: &str, since_ms: i64) -> Result<()> {
         let sql = "DELETE FROM tracy_left_alone WHERE client = $1 AND since_ms <= $2";
-        with_pool!(self.writer, |pool| sqlx::query(sql).bind(client).bind(since_ms).execute(pool).await.map(drop))?;
-        Ok(())
-    }
-
-    pub async fn drop_lease(&self, name: &str) -> Result<()> {
-        let sql = "DELETE FROM leases WHERE name = $1";
-        with_pool!(self.writer, |pool| sqlx::query(sql).bind(name).execute(pool).await.map(drop))?;
+        execute!(self.writer, sql, client, since_ms).await?;
         Ok(())
     }
 }

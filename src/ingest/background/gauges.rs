@@ -8,17 +8,17 @@ use tokio::time::timeout;
 
 use crate::ingest::Ingest;
 
-const PATIENCE: Duration = Duration::from_secs(3);
+const QUERY_TIMEOUT: Duration = Duration::from_secs(3);
 /// A sum that takes longer than this is kept for a while, so that it costs the database a thousandth of its time.
 const CHEAP_SUM: Duration = Duration::from_millis(20);
 const MAX_SUM_AGE: Duration = Duration::from_secs(300);
 
 /// When the stored bytes may be added up again. It is locked while they are.
-pub type SumIsDue = Arc<Mutex<Option<Instant>>>;
+pub type NextSum = Arc<Mutex<Option<Instant>>>;
 
 impl Ingest {
     pub async fn measure_store(self: &Arc<Self>) {
-        let Ok(Ok(live)) = timeout(PATIENCE, self.store.count_live_sessions()).await else {
+        let Ok(Ok(live)) = timeout(QUERY_TIMEOUT, self.store.count_live_sessions()).await else {
             self.metrics.database_up.set(0);
             return;
         };
@@ -26,18 +26,18 @@ impl Ingest {
         self.metrics.live_sessions.set(live);
 
         let started = Instant::now();
-        let due = self.sum_is_due.clone().try_lock_owned().ok();
+        let due = self.next_sum.clone().try_lock_owned().ok();
         let Some(mut due) = due.filter(|due| due.is_none_or(|due| due <= started)) else { return };
         let ingest = self.clone();
         let sum = tokio::spawn(async move {
             // After a failure the last figure stands, and `database_up` tells of the trouble.
-            if let Ok(bytes) = ingest.store.sum_stored_bytes().await {
+            if let Ok(bytes) = ingest.store.total_stored_bytes().await {
                 ingest.metrics.stored_bytes.set(bytes);
             }
             let took = started.elapsed();
             *due = (took > CHEAP_SUM).then(|| Instant::now() + (took * 1000).min(MAX_SUM_AGE));
         });
         // A slow sum goes on, for the next scrape.
-        drop(timeout(PATIENCE, sum).await);
+        drop(timeout(QUERY_TIMEOUT, sum).await);
     }
 }

@@ -70,7 +70,7 @@ impl Ingest {
             return Ok(false);
         }
         let mut excess_bytes = match max_bytes {
-            Some(max_bytes) => self.store.total_stored_bytes().await?.saturating_sub(max_bytes),
+            Some(max_bytes) => (self.store.total_stored_bytes().await? as u64).saturating_sub(max_bytes),
             None => 0,
         };
         let cutoff = max_age.and_then(|age| Timestamp::now().checked_sub(age).ok());

@@ -7,7 +7,7 @@ use super::transaction::Edit;
 use super::{Pending, Writer, merge, nesting, overview, rollup};
 use crate::error::{Code, Result};
 use crate::session::lifecycle;
-use crate::store::{StoredRollup, Writes, seal};
+use crate::store::{StoredRollup, Writes, encode_json};
 
 /// The catalog's log is rewritten as one row when it has this many.
 const MAX_CATALOG_ROWS: usize = 64;
@@ -34,10 +34,10 @@ impl Writer {
             Writes { blocks: unsent, publish: staged, retire: retired, rollup, compacted_through, ..Writes::default() };
         let is_whole = self.catalog_rows >= MAX_CATALOG_ROWS;
         if let Some(changes) = self.contents.catalog.take_changes(is_whole) {
-            writes.catalog = Some((seal(&changes)?, is_whole));
+            writes.catalog = Some((encode_json(&changes)?, is_whole));
             self.catalog_rows = if is_whole { 1 } else { self.catalog_rows + 1 };
         }
-        writes.summary = has_changes.then(|| seal(&self.contents)).transpose()?;
+        writes.summary = has_changes.then(|| encode_json(&self.contents)).transpose()?;
 
         let catalog_bytes = writes.catalog.as_ref().map(|(data, _)| data.len() as u64);
         let rollup_bytes = writes.rollup.as_ref().map_or(0, StoredRollup::bytes);

@@ -33,7 +33,7 @@ impl Store {
         while backup.shrink(0).await? {}
         backup.close().await;
         unnamed_file::move_to(&unfinished, &file)?;
-        Ok(sessions)
+        Ok(sessions as u64)
     }
 
     /// An empty database in a file that has no name, and so vanishes however this process ends.
@@ -54,11 +54,6 @@ impl Store {
         Ok((Self { reader: pool.clone(), writer: pool, database, bucket: None, link_lost: Default::default() }, file))
     }
 
-    pub async fn count_sessions(&self) -> Result<u64> {
-        let sql = "SELECT count(*) FROM sessions";
-        Ok(with_pool!(self.reader, |pool| sqlx::query_scalar::<_, i64>(sql).fetch_one(pool).await?) as u64)
-    }
-
     /// They belong to no session, and a backup has no queries or writers that wait for them.
     async fn drop_expiring_blocks(&self) -> Result<()> {
         let sql = "DELETE FROM blobs WHERE (session, seq) IN (SELECT session, seq FROM blocks WHERE expires_ms IS NOT NULL); \
@@ -68,22 +63,18 @@ impl Store {
 
     async fn fetch_objects_into(&self, backup: &Self) -> Result<()> {
         let sql = "SELECT session, seq, id FROM blobs JOIN sessions ON key = session WHERE object IS NOT NULL";
-        let moved: Vec<(i64, i64, String)> =
-            with_pool!(backup.reader, |pool| sqlx::query_as(sql).fetch_all(pool).await?);
+        let moved: Vec<(i64, i64, String)> = fetch_all!(backup.reader, sql).await?;
         for (session, seq, id) in moved {
             match self.read_blob(session, seq).await {
-                Ok(data) => with_pool!(backup.writer, |pool| {
-                    let fill = sqlx::query("UPDATE blobs SET object = NULL, data = $1 WHERE session = $2 AND seq = $3");
-                    fill.bind(&data[..]).bind(session).bind(seq).execute(pool).await?;
-                }),
-                // It was deleted during the backup, so the backup goes without it too.
-                Err(error) if error.code == Code::NotFound => with_pool!(backup.writer, |pool| {
-                    sqlx::query("DELETE FROM sessions WHERE key = $1").bind(session).execute(pool).await?;
-                    sqlx::query("UPDATE blocks SET expires_ms = 0 WHERE session = $1")
-                        .bind(session)
-                        .execute(pool)
-                        .await?;
-                }),
+                Ok(data) => {
+                    let fill = "UPDATE blobs SET object = NULL, data = $1 WHERE session = $2 AND seq = $3";
+                    execute!(backup.writer, fill, &data[..], session, seq).await?;
+                }
+                // The session was deleted during the backup, so the backup goes without it too.
+                Err(error) if error.code == Code::NotFound => {
+                    execute!(backup.writer, "DELETE FROM sessions WHERE key = $1", session).await?;
+                    execute!(backup.writer, "UPDATE blocks SET expires_ms = 0 WHERE session = $1", session).await?;
+                }
                 Err(error) => return Err(error.code.with(format!("session {id}: {error}"))),
             }
         }

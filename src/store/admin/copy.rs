@@ -23,8 +23,6 @@ struct Table {
 #[derive(Clone)]
 enum Cell {
     Integer(Option<i64>),
-    Real(Option<f64>),
-    Boolean(Option<bool>),
     Text(Option<String>),
     Bytes(Option<Vec<u8>>),
 }
@@ -33,8 +31,6 @@ impl Cell {
     fn of_type(declared: &str) -> Option<Self> {
         Some(match &*declared.to_uppercase() {
             "INTEGER" | "BIGINT" => Self::Integer(None),
-            "REAL" | "DOUBLE PRECISION" => Self::Real(None),
-            "BOOLEAN" => Self::Boolean(None),
             "TEXT" => Self::Text(None),
             "BLOB" => Self::Bytes(None),
             _ => return None,
@@ -68,9 +64,8 @@ impl Store {
     /// Copies this SQLite database, which no server may be using, into an empty Postgres one, whole or not at all.
     pub async fn copy_to_postgres(&self, target: &Database) -> Result<Self> {
         let (Database::Sqlite(path), Database::Postgres(_)) = (&self.database, target) else {
-            return Err(
-                Code::InvalidRequest.with("copy goes from SQLite to Postgres; backup makes an SQLite file of either")
-            );
+            let detail = "copy goes from SQLite to Postgres; backup makes an SQLite file of either";
+            return Err(Code::InvalidRequest.with(detail));
         };
         let busy = format!(
             "a server is using {}, and what it takes in from now on would be left behind; stop it",
@@ -83,7 +78,7 @@ impl Store {
     }
 
     /// Copies the database as it is at one moment. One of the two must be SQLite.
-    pub async fn copy_into(&self, target: &Self) -> Result<()> {
+    pub(super) async fn copy_into(&self, target: &Self) -> Result<()> {
         let ((Pool::Sqlite(schema), _) | (_, Pool::Sqlite(schema))) = (&self.reader, &target.reader) else {
             unreachable!("both callers have an SQLite database")
         };
@@ -96,11 +91,10 @@ impl Store {
     async fn check_is_empty(&self, tables: &[Table]) -> Result<()> {
         for Table { name, .. } in tables {
             let sql = AssertSqlSafe(format!("SELECT 1 FROM \"{name}\" LIMIT 1"));
-            if with_pool!(self.reader, |pool| sqlx::query(sql).fetch_optional(pool).await?.is_some()) {
+            if let Some(()) = fetch_optional!(self.reader, sql).await? {
                 let database = &self.database;
-                return Err(
-                    Code::Conflict.with(format!("{database} is not empty (it has {name}); copy into a new database"))
-                );
+                let detail = format!("{database} is not empty (it has {name}); copy into a new database");
+                return Err(Code::Conflict.with(detail));
             }
         }
         Ok(())
@@ -123,8 +117,6 @@ impl Store {
                     for (index, (_, null)) in table.columns.iter().enumerate() {
                         let cell = match null {
                             Cell::Integer(_) => Cell::Integer(row.try_get(index)?),
-                            Cell::Real(_) => Cell::Real(row.try_get(index)?),
-                            Cell::Boolean(_) => Cell::Boolean(row.try_get(index)?),
                             Cell::Text(_) => Cell::Text(row.try_get(index)?),
                             Cell::Bytes(_) => Cell::Bytes(row.try_get(index)?),
                         };
@@ -164,17 +156,12 @@ impl Store {
             while let Some(piece) = pieces.recv().await {
                 match piece {
                     Piece::Rows(table, cells) => {
-                        let mut insert = QueryBuilder::<Db>::new(format!(
-                            "INSERT INTO \"{}\" ({}) ",
-                            table.name,
-                            table.column_list()
-                        ));
+                        let sql = format!("INSERT INTO \"{}\" ({}) ", table.name, table.column_list());
+                        let mut insert = QueryBuilder::<Db>::new(sql);
                         insert.push_values(cells.chunks(table.columns.len()), |mut row, cells| {
                             for cell in cells {
                                 match cell {
                                     Cell::Integer(value) => row.push_bind(value),
-                                    Cell::Real(value) => row.push_bind(value),
-                                    Cell::Boolean(value) => row.push_bind(value),
                                     Cell::Text(value) => row.push_bind(value),
                                     Cell::Bytes(value) => row.push_bind(value),
                                 };
@@ -184,12 +171,8 @@ impl Store {
                     }
                     Piece::Serial(table, last) => {
                         for &sql in set_serial {
-                            sqlx::query(sql)
-                                .bind(&table.name)
-                                .bind(&table.serial)
-                                .bind(last)
-                                .execute(&mut *transaction)
-                                .await?;
+                            let set = sqlx::query(sql).bind(&table.name).bind(&table.serial).bind(last);
+                            set.execute(&mut *transaction).await?;
                         }
                     }
                     Piece::End => return Ok(transaction.commit().await?),

@@ -29,7 +29,7 @@ impl Store {
             }
         }
         let sql = "SELECT key, id FROM sessions ORDER BY key";
-        let sessions: Vec<(i64, String)> = with_pool!(self.reader, |pool| sqlx::query_as(sql).fetch_all(pool).await?);
+        let sessions: Vec<(i64, String)> = fetch_all!(self.reader, sql).await?;
         let reading = self.keep_replaced_blocks(None);
         for (key, id) in sessions {
             let mut faults = Vec::new();
@@ -83,11 +83,9 @@ impl Store {
         if counts != session.totals.counts {
             faults.push(format!("its record has {:?}, and its events are {counts:?}", session.totals.counts));
         }
-        if block_bytes != session.storage.block_bytes {
-            faults.push(format!(
-                "its record has {} bytes of blocks, and there are {block_bytes}",
-                session.storage.block_bytes
-            ));
+        let recorded_bytes = session.storage.block_bytes;
+        if block_bytes != recorded_bytes {
+            faults.push(format!("its record has {recorded_bytes} bytes of blocks, and there are {block_bytes}"));
         }
         let differs = differences(&contents.summary, &summary);
         faults.extend(differs.map(|part| format!("its summary of {part} does not match its blocks")));
@@ -116,10 +114,8 @@ impl Store {
         for original in &contents.originals {
             let mut plain_bytes = 0;
             for info in self.blocks_in(session, original.blocks.clone()).await? {
-                note_damage(
-                    self.read_block(session, &info).await.and_then(|block| Ok(block.decode_original()?)),
-                    faults,
-                )?;
+                let decoded = self.read_block(session, &info).await.and_then(|block| Ok(block.decode_original()?));
+                note_damage(decoded, faults)?;
                 verified.blocks += 1;
                 stored_bytes += info.bytes as u64;
                 plain_bytes += info.rows as u64;
@@ -134,8 +130,7 @@ impl Store {
     /// A batch whose digest is gone would be stored twice if it were sent again.
     async fn verify_batch_list(&self, Snapshot { session, .. }: &Snapshot, faults: &mut Vec<String>) -> Result<()> {
         let sql = "SELECT count(*) FROM batches WHERE session = $1";
-        let digests: i64 =
-            with_pool!(self.reader, |pool| sqlx::query_scalar(sql).bind(session.key).fetch_one(pool).await?);
+        let digests: i64 = fetch_value!(self.reader, sql, session.key).await?;
         // More may have arrived since the snapshot.
         if (digests as u64) < session.stream.received {
             faults.push(format!("it has received {} batches, and {digests} are listed", session.stream.received));

@@ -59,9 +59,7 @@ pub(super) fn parse_index(text: &str) -> Result<Vec<BlockInfo>> {
 impl Store {
     pub async fn blocks_in(&self, session: i64, seqs: Range<i64>) -> Result<Vec<BlockInfo>> {
         let sql = select_blocks!("seq >= $2 AND seq < $3");
-        let index: String = with_pool!(self.reader, |pool| {
-            sqlx::query_scalar(sql).bind(session).bind(seqs.start).bind(seqs.end).fetch_one(pool).await?
-        });
+        let index: String = fetch_value!(self.reader, sql, session, seqs.start, seqs.end).await?;
         // Deleting a session takes all its blocks out of the index at once.
         if index.is_empty() {
             self.check_not_deleted(session).await?;
@@ -77,11 +75,8 @@ impl Store {
         let sql = "SELECT object, data FROM blobs WHERE session = $1 AND seq = $2";
         // An object is renamed when its block is replaced, which may happen between reading the row and the object.
         for _ in 0..2 {
-            let row: Option<(Option<String>, Option<Vec<u8>>)> = with_pool!(self.reader, |pool| sqlx::query_as(sql)
-                .bind(session)
-                .bind(seq)
-                .fetch_optional(pool)
-                .await?);
+            let row: Option<(Option<String>, Option<Vec<u8>>)> =
+                fetch_optional!(self.reader, sql, session, seq).await?;
             match row {
                 Some((_, Some(data))) => return Ok(data.into()),
                 Some((Some(object), None)) => {
@@ -98,13 +93,7 @@ impl Store {
     /// Only a block that its session's index still lists has been lost.
     async fn why_block_is_missing(&self, session: i64, seq: i64) -> Result<Error> {
         let sql = "SELECT 1 FROM blocks WHERE session = $1 AND seq = $2 AND expires_ms IS NULL";
-        if with_pool!(self.reader, |pool| sqlx::query(sql)
-            .bind(session)
-            .bind(seq)
-            .fetch_optional(pool)
-            .await?
-            .is_some())
-        {
+        if let Some(()) = fetch_optional!(self.reader, sql, session, seq).await? {
             return Ok(Code::DamagedData.with(format!("block {seq} is missing; restore the session from a backup")));
         }
         self.check_not_deleted(session).await?;
@@ -128,9 +117,9 @@ impl Store {
         // Later than any replaced block expires, with room for clocks that differ.
         let staged_ms = (Timestamp::now() + 2 * RETIRED_FOR).as_millisecond();
         let find = concat!("SELECT 1 FROM blocks WHERE ", abandoned!(), " LIMIT 1");
-        if with_pool!(self.reader, |pool| sqlx::query(find).bind(staged_ms).fetch_optional(pool).await?.is_some()) {
+        if let Some(()) = fetch_optional!(self.reader, find, staged_ms).await? {
             let expire = concat!("UPDATE blocks SET expires_ms = 0 WHERE ", abandoned!());
-            with_pool!(self.writer, |pool| sqlx::query(expire).bind(staged_ms).execute(pool).await.map(drop))?;
+            execute!(self.writer, expire, staged_ms).await?;
         }
         Ok(())
     }
@@ -146,8 +135,7 @@ impl Store {
             " ORDER BY expires_ms LIMIT 16"
         );
         let now_ms = Timestamp::now().as_millisecond();
-        let expired: Vec<(i64, i64)> =
-            with_pool!(self.reader, |pool| sqlx::query_as(sql).bind(now_ms).fetch_all(pool).await?);
+        let expired: Vec<(i64, i64)> = fetch_all!(self.reader, sql, now_ms).await?;
         if !expired.is_empty() {
             self.delete_expired(&expired, now_ms).await?;
         }

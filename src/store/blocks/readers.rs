@@ -64,9 +64,7 @@ impl Store {
         let sql =
             "INSERT INTO readers VALUES ($1, $2, $3) ON CONFLICT (id) DO UPDATE SET expires_ms = excluded.expires_ms";
         let expires_ms = (Timestamp::now() + RETIRED_FOR).as_millisecond();
-        with_pool!(self.writer, |pool| {
-            sqlx::query(sql).bind(id).bind(session).bind(expires_ms).execute(pool).await?;
-        });
+        execute!(self.writer, sql, id, session, expires_ms).await?;
         Ok(())
     }
 
@@ -74,7 +72,7 @@ impl Store {
     async fn remove_reader(&self, id: &str) -> Result<()> {
         let sql = "DELETE FROM readers WHERE id = $1 OR expires_ms <= $2";
         let now_ms = Timestamp::now().as_millisecond();
-        with_pool!(self.writer, |pool| sqlx::query(sql).bind(id).bind(now_ms).execute(pool).await.map(drop))?;
+        execute!(self.writer, sql, id, now_ms).await?;
         Ok(())
     }
 }

@@ -15,7 +15,7 @@ use crate::error::{Code, Result};
 use crate::store::{Database, Store, create_private};
 
 /// A server that has not been heard of for this long is taken for dead.
-const SILENCE: Duration = Duration::from_secs(10);
+const DEAD_AFTER: Duration = Duration::from_secs(10);
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
 const HEARTBEAT_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -52,16 +52,11 @@ impl Store {
         let mut member = Membership { id, store: self.clone(), _lock_file: None, link: None };
         match &self.database {
             Database::Sqlite(path) => {
-                let busy = || {
-                    let database = &self.database;
-                    Code::Conflict
-                        .with(format!("another server is using {database}; stop it, or use Postgres to run several"))
-                };
-                member._lock_file = Some(lock_out_servers(path)?.ok_or_else(busy)?);
-                with_pool!(self.writer, |pool| {
-                    sqlx::query("DELETE FROM servers").execute(pool).await?;
-                    sqlx::query("INSERT INTO servers VALUES ($1, 0)").bind(id).execute(pool).await?;
-                });
+                let busy =
+                    format!("another server is using {}; stop it, or use Postgres to run several", self.database);
+                member._lock_file = Some(lock_out_servers(path)?.ok_or_else(|| Code::Conflict.with(busy))?);
+                execute!(self.writer, "DELETE FROM servers").await?;
+                execute!(self.writer, "INSERT INTO servers VALUES ($1, 0)", id).await?;
             }
             Database::Postgres(options) => {
                 let connection = member.beat(options).await?;
@@ -87,20 +82,18 @@ impl Store {
     /// Takes or keeps the named lease for `server`, unless another live server has it.
     pub async fn hold_lease(&self, name: &str, server: i64) -> Result<bool> {
         let sql = "SELECT server FROM leases WHERE name = $1 AND server IN (SELECT id FROM servers)";
-        let holder: Option<i64> =
-            with_pool!(self.reader, |pool| sqlx::query_scalar(sql).bind(name).fetch_optional(pool).await?);
-        if let Some(holder) = holder {
+        let holder: Option<(i64,)> = fetch_optional!(self.reader, sql, name).await?;
+        if let Some((holder,)) = holder {
             return Ok(holder == server);
         }
         let sql = "INSERT INTO leases VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET server = excluded.server \
                    WHERE leases.server NOT IN (SELECT id FROM servers)";
-        Ok(with_pool!(self.writer, |pool| sqlx::query(sql)
-            .bind(name)
-            .bind(server)
-            .execute(pool)
-            .await?
-            .rows_affected())
-            > 0)
+        Ok(execute!(self.writer, sql, name, server).await? > 0)
+    }
+
+    pub async fn drop_lease(&self, name: &str) -> Result<()> {
+        execute!(self.writer, "DELETE FROM leases WHERE name = $1", name).await?;
+        Ok(())
     }
 }
 
@@ -124,11 +117,11 @@ impl Membership {
         let Database::Postgres(options) = self.store.database.clone() else { return Ok(()) };
         let beat = tokio::time::timeout(HEARTBEAT_TIMEOUT, async {
             // After an outage of the database every server looks silent, so none judges before the others could speak.
-            let may_judge = self.link.as_ref().is_some_and(|(_, since)| since.elapsed() > SILENCE);
+            let may_remove_others = self.link.as_ref().is_some_and(|(_, since)| since.elapsed() > DEAD_AFTER);
             let connection = self.beat(&options).await?;
-            if may_judge {
+            if may_remove_others {
                 let remove = sqlx::query(concat!("DELETE FROM servers WHERE seen_ms < ", now_ms!(), " - $1"));
-                remove.bind(SILENCE.as_millis() as i64).execute(connection).await?;
+                remove.bind(DEAD_AFTER.as_millis() as i64).execute(connection).await?;
             }
             Ok(())
         });
@@ -161,7 +154,7 @@ impl Membership {
     /// Frees this server's leases for the others at once.
     pub async fn leave(self) -> Result<()> {
         let sql = "DELETE FROM servers WHERE id = $1";
-        with_pool!(self.store.writer, |pool| sqlx::query(sql).bind(self.id).execute(pool).await.map(drop))?;
+        execute!(self.store.writer, sql, self.id).await?;
         Ok(())
     }
 }

@@ -36,7 +36,7 @@ const VERSIONS: &[Version] = &[
 ];
 
 /// How long a request waits for a connection or a lock before it is told that the database is unavailable.
-pub const PATIENCE: Duration = Duration::from_secs(10);
+pub const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
 pub enum Database {
@@ -113,7 +113,7 @@ async fn open_sqlite(path: &Path) -> Result<(Pool, Pool)> {
     private_files::create_database(path)?;
     let options = SqliteConnectOptions::new()
         .filename(path)
-        .busy_timeout(PATIENCE)
+        .busy_timeout(ACQUIRE_TIMEOUT)
         .synchronous(SqliteSynchronous::Full)
         .disable_statement_logging();
 
@@ -140,7 +140,7 @@ pub async fn migrate_sqlite(connection: &mut SqliteConnection) -> Result<()> {
 }
 
 async fn connect_postgres(options: &PgConnectOptions) -> Result<sqlx::PgConnection> {
-    let connected = tokio::time::timeout(PATIENCE, options.connect()).await;
+    let connected = tokio::time::timeout(ACQUIRE_TIMEOUT, options.connect()).await;
     Ok(connected.map_err(|_| Code::Unavailable.with("it does not answer"))??)
 }
 
@@ -159,18 +159,13 @@ async fn open_postgres(options: &PgConnectOptions) -> Result<(Pool, Pool)> {
 }
 
 pub fn pool<Db: sqlx::Database>(connections: u32) -> PoolOptions<Db> {
-    PoolOptions::new().max_connections(connections).acquire_timeout(PATIENCE)
+    PoolOptions::new().max_connections(connections).acquire_timeout(ACQUIRE_TIMEOUT)
 }
 
 fn migrator(sql: fn(&Version) -> &'static str) -> Migrator {
     let migration = |(number, version): (i64, &Version)| {
-        Migration::new(
-            number,
-            version.description.into(),
-            MigrationType::Simple,
-            SqlStr::from_static(sql(version)),
-            false,
-        )
+        let sql = SqlStr::from_static(sql(version));
+        Migration::new(number, version.description.into(), MigrationType::Simple, sql, false)
     };
     Migrator::with_migrations((1..).zip(VERSIONS).map(migration).collect())
 }

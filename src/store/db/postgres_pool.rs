@@ -38,11 +38,11 @@ pub fn for_writing(options: &PgConnectOptions) -> PgPool {
 fn checked_pool(connections: u32) -> PoolOptions<Postgres> {
     pool::<Postgres>(connections)
         .test_before_acquire(false)
-        .before_acquire(|connection, _| Box::pin(in_time(sqlx::query_scalar(TAKES_WRITES).fetch_one(connection))))
+        .before_acquire(|connection, _| Box::pin(with_timeout(sqlx::query_scalar(TAKES_WRITES).fetch_one(connection))))
         // The pool's own ping at this point has no deadline, so a connection to a vanished node would keep its place.
-        .after_release(|connection, _| Box::pin(async move { in_time(connection.ping()).await.map(|()| true) }))
+        .after_release(|connection, _| Box::pin(async move { with_timeout(connection.ping()).await.map(|()| true) }))
 }
 
-async fn in_time<T>(check: impl Future<Output = sqlx::Result<T>>) -> sqlx::Result<T> {
+async fn with_timeout<T>(check: impl Future<Output = sqlx::Result<T>>) -> sqlx::Result<T> {
     tokio::time::timeout(CHECK_TIMEOUT, check).await.map_err(|_| io::Error::from(io::ErrorKind::TimedOut))?
 }

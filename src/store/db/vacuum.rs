@@ -2,7 +2,7 @@
 
 use sqlx::AssertSqlSafe;
 
-use super::connect::PATIENCE;
+use super::connect::ACQUIRE_TIMEOUT;
 use crate::error::Result;
 use crate::store::{Pool, Store};
 
@@ -27,7 +27,7 @@ impl Store {
         // Truncating would wait for every reader, such as a backup, while it holds the write lock.
         sqlx::query("PRAGMA busy_timeout = 0").execute(&mut *connection).await?;
         let truncated = sqlx::query("PRAGMA wal_checkpoint(TRUNCATE)").execute(&mut *connection).await;
-        let restore = format!("PRAGMA busy_timeout = {}", PATIENCE.as_millis());
+        let restore = format!("PRAGMA busy_timeout = {}", ACQUIRE_TIMEOUT.as_millis());
         sqlx::query(AssertSqlSafe(restore)).execute(&mut *connection).await?;
         Ok(truncated.map(drop)?)
     }

@@ -101,9 +101,8 @@ impl Store {
     pub async fn with_bucket(mut self, url: Option<&BucketUrl>) -> Result<Self> {
         if let Some(known) = self.bucket_url().await?.filter(|known| url.is_none_or(|url| url.to_string() != *known)) {
             let database = &self.database;
-            return Err(
-                Code::Conflict.with(format!("{database} keeps its blocks in {known}; give --blob-store {known}"))
-            );
+            let detail = format!("{database} keeps its blocks in {known}; give --blob-store {known}");
+            return Err(Code::Conflict.with(detail));
         }
         self.bucket = url.map(Bucket::new).transpose()?;
         Ok(self)
@@ -111,7 +110,7 @@ impl Store {
 
     pub async fn bucket_url(&self) -> Result<Option<String>> {
         let sql = "SELECT url FROM blob_store";
-        Ok(with_pool!(self.reader, |pool| sqlx::query_scalar(sql).fetch_optional(pool).await?))
+        Ok(fetch_optional!(self.reader, sql).await?.map(|(url,)| url))
     }
 
     pub fn has_bucket(&self) -> bool {
@@ -139,7 +138,7 @@ impl Store {
         let sql = "INSERT INTO blob_store VALUES (1, $1, $2, 0) ON CONFLICT DO NOTHING";
         let url = bucket.url.to_string();
         let owner = uuid::Uuid::new_v4().to_string();
-        with_pool!(self.writer, |pool| sqlx::query(sql).bind(url).bind(owner).execute(pool).await.map(drop))?;
+        execute!(self.writer, sql, url, owner).await?;
         self.begin_turn().await.map(drop)
     }
 
@@ -149,8 +148,7 @@ impl Store {
         self.check_owner(bucket).await?;
         let sql = "UPDATE blob_store SET turn = turn + 1 WHERE url = $1 RETURNING owner, turn";
         let url = bucket.url.to_string();
-        let turns: Vec<(String, i64)> =
-            with_pool!(self.writer, |pool| sqlx::query_as(sql).bind(url).fetch_all(pool).await?);
+        let turns: Vec<(String, i64)> = fetch_all!(self.writer, sql, url).await?;
         let (owner, turn) = turns.first().ok_or_else(|| Code::Conflict.with("the database has another blob store"))?;
         bucket.put(OWNER, format!("{owner} {turn}\n").into()).await?;
         Ok(bucket)
@@ -160,8 +158,7 @@ impl Store {
         // The object is read first, since the database is always the one that is ahead.
         let Some(mark) = bucket.get(OWNER).await? else { return Ok(()) };
         let sql = "SELECT owner, turn FROM blob_store";
-        let ours: Option<(String, i64)> =
-            with_pool!(self.reader, |pool| sqlx::query_as(sql).fetch_optional(pool).await?);
+        let ours: Option<(String, i64)> = fetch_optional!(self.reader, sql).await?;
         let mark = String::from_utf8_lossy(&mark);
         let (owner, turn) = mark.trim().split_once(' ').unwrap_or_default();
         let url = &bucket.url;

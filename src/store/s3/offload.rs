@@ -84,8 +84,7 @@ impl Store {
                    WHERE exported = 0 AND key > $1 AND ($2 OR state <> 'live') ORDER BY key LIMIT 64";
         let mut after = 0;
         loop {
-            let changed: Vec<(i64, String, String, String)> =
-                with_pool!(self.reader, |pool| sqlx::query_as(sql).bind(after).bind(with_live).fetch_all(pool).await?);
+            let changed: Vec<(i64, String, String, String)> = fetch_all!(self.reader, sql, after, with_live).await?;
             if changed.is_empty() {
                 return Ok(());
             }
@@ -103,12 +102,7 @@ impl Store {
                 }
                 // If it has changed meanwhile, it comes round again.
                 let done = "UPDATE sessions SET exported = 1 WHERE key = $1 AND record = $2";
-                with_pool!(self.writer, |pool| sqlx::query(done)
-                    .bind(session)
-                    .bind(record)
-                    .execute(pool)
-                    .await
-                    .map(drop))?;
+                execute!(self.writer, done, session, record).await?;
             }
         }
     }
@@ -117,8 +111,7 @@ impl Store {
         let sql = "SELECT seq, kind, bytes, expires_ms, object FROM blocks JOIN blobs USING (session, seq) \
                    WHERE session = $1 ORDER BY seq";
         type Row = (i64, String, i64, Option<i64>, Option<String>);
-        let blocks: Vec<Row> =
-            with_pool!(self.reader, |pool| sqlx::query_as(sql).bind(place.session).fetch_all(pool).await?);
+        let blocks: Vec<Row> = fetch_all!(self.reader, sql, place.session).await?;
         let mut replaced = Vec::new();
         let mut new = Vec::new();
         for (seq, kind, bytes, expires_ms, object) in &blocks {
@@ -156,9 +149,7 @@ impl Store {
         let key = ObjectKey { seq: Some(seq), ..place }.text();
         bucket.put(&key, self.read_blob(place.session, seq).await?).await?;
         let sql = "UPDATE blobs SET object = $1, data = NULL WHERE session = $2 AND seq = $3";
-        let moved = with_pool!(self.writer, |pool| {
-            sqlx::query(sql).bind(&key).bind(place.session).bind(seq).execute(pool).await?.rows_affected()
-        });
+        let moved = execute!(self.writer, sql, &key, place.session, seq).await?;
         if moved == 0 { bucket.delete(vec![key]).await } else { Ok(()) }
     }
 
@@ -171,8 +162,7 @@ impl Store {
             " LIMIT 256"
         );
         let now_ms = Timestamp::now().as_millisecond();
-        let expired: Vec<(i64, i64, String, Option<i64>)> =
-            with_pool!(self.reader, |pool| sqlx::query_as(sql).bind(now_ms).fetch_all(pool).await?);
+        let expired: Vec<(i64, i64, String, Option<i64>)> = fetch_all!(self.reader, sql, now_ms).await?;
         if expired.is_empty() {
             return Ok(false);
         }
@@ -222,8 +212,8 @@ impl Store {
         let mut orphans = Vec::new();
         for (position, session, block, object) in found {
             let key = keys[position as usize];
-            let has_moved_on = key.table != RETIRED && object.is_some_and(|object| object != key.text());
-            let is_orphan = if key.seq.is_some() { block.is_none() || has_moved_on } else { session.is_none() };
+            let is_superseded = key.table != RETIRED && object.is_some_and(|object| object != key.text());
+            let is_orphan = if key.seq.is_some() { block.is_none() || is_superseded } else { session.is_none() };
             orphans.extend(is_orphan.then(|| key.text()));
         }
         Ok(orphans)

@@ -15,11 +15,11 @@ const MAX_HELD_BYTES: usize = 16 << 20;
 const MAX_INFLATED_BYTES: usize = 192 << 20;
 const BUFFER_BYTES: usize = 128 << 10;
 
-pub fn seal(value: &impl Serialize) -> Result<Vec<u8>> {
+pub fn encode_json(value: &impl Serialize) -> Result<Vec<u8>> {
     let mut text = ShortText::default();
     serde_json::to_writer(&mut text, value).map_err(io::Error::from)?;
     if text.length <= MAX_HELD_BYTES {
-        return seal_bytes(&text.bytes);
+        return encode_bytes(&text.bytes);
     }
     let mut encoder = zstd::Encoder::new(Vec::new(), LEVEL)?;
     // This puts the length into the frame's header, where `plain_bytes` finds it.
@@ -30,7 +30,7 @@ pub fn seal(value: &impl Serialize) -> Result<Vec<u8>> {
     Ok(with_header(out.into_inner().map_err(io::IntoInnerError::into_error)?.finish()?))
 }
 
-pub fn seal_bytes(plain: &[u8]) -> Result<Vec<u8>> {
+pub fn encode_bytes(plain: &[u8]) -> Result<Vec<u8>> {
     Ok(with_header(zstd::bulk::compress(plain, LEVEL)?))
 }
 
@@ -64,8 +64,8 @@ impl Write for ShortText {
 }
 
 /// The length of what was sealed. It is 0 for a damaged value, which fails when it is unsealed.
-pub fn plain_bytes(sealed: &[u8]) -> usize {
-    checked(sealed, "value").map_or(0, frame_content_bytes)
+pub fn plain_bytes(encoded: &[u8]) -> usize {
+    checked_frame(encoded, "value").map_or(0, frame_content_bytes)
 }
 
 /// The memory that the text takes while JSON of this length is parsed.
@@ -78,8 +78,8 @@ fn frame_content_bytes(packed: &[u8]) -> usize {
 }
 
 /// `what` names the value in an error.
-pub fn unseal<T: DeserializeOwned>(sealed: &[u8], what: &str) -> Result<T> {
-    let packed = checked(sealed, what)?;
+pub fn decode_json<T: DeserializeOwned>(encoded: &[u8], what: &str) -> Result<T> {
+    let packed = checked_frame(encoded, what)?;
     let parsed = if frame_content_bytes(packed) <= MAX_INFLATED_BYTES {
         serde_json::from_slice(&inflate(packed, what)?)
     } else {
@@ -88,8 +88,8 @@ pub fn unseal<T: DeserializeOwned>(sealed: &[u8], what: &str) -> Result<T> {
     parsed.map_err(|error| damaged(what, error))
 }
 
-pub fn unseal_bytes(sealed: &[u8], what: &str) -> Result<Vec<u8>> {
-    inflate(checked(sealed, what)?, what)
+pub fn decode_bytes(encoded: &[u8], what: &str) -> Result<Vec<u8>> {
+    inflate(checked_frame(encoded, what)?, what)
 }
 
 fn inflate(packed: &[u8], what: &str) -> Result<Vec<u8>> {
@@ -99,8 +99,8 @@ fn inflate(packed: &[u8], what: &str) -> Result<Vec<u8>> {
 }
 
 /// The zstd frame within.
-fn checked<'a>(sealed: &'a [u8], what: &str) -> Result<&'a [u8]> {
-    let Some(([VERSION, checksum @ ..], packed)) = sealed.split_first_chunk::<5>() else {
+fn checked_frame<'a>(encoded: &'a [u8], what: &str) -> Result<&'a [u8]> {
+    let Some(([VERSION, checksum @ ..], packed)) = encoded.split_first_chunk::<5>() else {
         return Err(damaged(what, "its version is unknown"));
     };
     if crc32fast::hash(packed) != u32::from_le_bytes(*checksum) {
@@ -121,9 +121,9 @@ mod tests {
     fn short_and_long_values_come_back_and_tell_their_length() {
         for length in [0, MAX_HELD_BYTES - 2, MAX_HELD_BYTES - 1, MAX_INFLATED_BYTES] {
             let text = "x".repeat(length);
-            let sealed = seal(&text).unwrap();
-            assert_eq!(plain_bytes(&sealed), length + 2);
-            assert!(unseal::<String>(&sealed, "text").unwrap() == text);
+            let encoded = encode_json(&text).unwrap();
+            assert_eq!(plain_bytes(&encoded), length + 2);
+            assert!(decode_json::<String>(&encoded, "text").unwrap() == text);
         }
     }
 }

@@ -17,16 +17,21 @@ use super::{Dialect, Store, no_such_session};
 use crate::error::{Code, Result};
 
 /// `key`, `record` and `metadata`.
-pub(super) type SessionRow = (i64, String, String);
+type SessionRow = (i64, String, String);
 
-pub(super) fn from_row((key, record, metadata): SessionRow) -> Result<Session> {
+fn from_row((key, record, metadata): SessionRow) -> Result<Session> {
     let damaged = |error| Code::DamagedData.with(format!("the record of session number {key} is damaged: {error}"));
     let session = serde_json::from_str(&record).map_err(damaged)?;
     Ok(Session { key, metadata: serde_json::from_str(&metadata).map_err(damaged)?, ..session })
 }
 
+/// For lists, which leave the metadata unread.
+fn from_record(key: i64, record: String) -> Result<Session> {
+    from_row((key, record, "{}".to_owned()))
+}
+
 /// The columns that [`bind_session`] fills, in its order.
-pub(super) const COLUMNS: &str =
+const COLUMNS: &str =
     "id, state, created_ms, first_ms, last_ms, stored_bytes, writer, due_ms, idle_ms, record, metadata, series";
 
 macro_rules! bind_session {
@@ -47,7 +52,7 @@ macro_rules! bind_session {
             .push_bind(session.series.clone());
     }};
 }
-pub(super) use bind_session;
+use bind_session;
 
 pub struct IdleSession {
     pub id: SessionId,
@@ -58,16 +63,8 @@ pub struct IdleSession {
 impl Store {
     pub async fn session(&self, id: SessionId) -> Result<Session> {
         let sql = "SELECT key, record, metadata FROM sessions WHERE id = $1";
-        let row = with_pool!(self.reader, |pool| sqlx::query_as(sql).bind(id.to_string()).fetch_optional(pool).await?);
+        let row = fetch_optional!(self.reader, sql, id.to_string()).await?;
         from_row(row.ok_or_else(|| no_such_session(id))?)
-    }
-
-    /// How many sessions are live, or `None` if the session `id` exists already.
-    pub async fn live_sessions_besides(&self, id: Option<SessionId>) -> Result<Option<i64>> {
-        let sql = "SELECT (SELECT count(*) FROM sessions WHERE state = 'live') \
-                   WHERE NOT EXISTS (SELECT 1 FROM sessions WHERE id = $1)";
-        let id = id.map(|id| id.to_string());
-        Ok(with_pool!(self.reader, |pool| sqlx::query_scalar(sql).bind(id).fetch_optional(pool).await?))
     }
 
     /// The session goes at once. Its blocks follow, a few at a time, through [`Self::purge_blocks`].
@@ -109,48 +106,33 @@ impl Store {
     pub async fn idle_sessions(&self, limit: usize) -> Result<Vec<IdleSession>> {
         let sql = "SELECT id, idle_ms, stored_bytes FROM sessions WHERE idle_ms IS NOT NULL AND writer IS NULL \
                    ORDER BY idle_ms, key LIMIT $1";
-        let rows: Vec<(String, i64, i64)> =
-            with_pool!(self.reader, |pool| sqlx::query_as(sql).bind(limit as i64).fetch_all(pool).await?);
+        let rows: Vec<(String, i64, i64)> = fetch_all!(self.reader, sql, limit as i64).await?;
         let idle = |(id, since_ms, bytes): (String, i64, i64)| {
             Some(IdleSession { id: id.parse().ok()?, since_ms, stored_bytes: bytes as u64 })
         };
         Ok(rows.into_iter().filter_map(idle).collect())
     }
 
-    /// The sum of every session's `stored_bytes`.
-    pub async fn total_stored_bytes(&self) -> Result<u64> {
-        let sql = "SELECT CAST(coalesce(sum(stored_bytes), 0) AS BIGINT) FROM sessions";
-        Ok(with_pool!(self.reader, |pool| sqlx::query_scalar::<_, i64>(sql).fetch_one(pool).await?) as u64)
-    }
-
     pub(super) async fn has_session(&self, key: i64) -> Result<bool> {
         let sql = "SELECT 1 FROM sessions WHERE key = $1";
-        Ok(with_pool!(self.reader, |pool| sqlx::query(sql).bind(key).fetch_optional(pool).await?.is_some()))
+        let row: Option<()> = fetch_optional!(self.reader, sql, key).await?;
+        Ok(row.is_some())
     }
 
     /// Sessions that no writer holds and that background work should look at now, most overdue first.
     pub async fn due_sessions(&self, limit: usize) -> Result<Vec<SessionId>> {
         let sql = "SELECT id FROM sessions WHERE due_ms <= $1 AND writer IS NULL ORDER BY due_ms LIMIT $2";
         let now_ms = Timestamp::now().as_millisecond();
-        let ids = with_pool!(self.reader, |pool| sqlx::query_scalar(sql)
-            .bind(now_ms)
-            .bind(limit as i64)
-            .fetch_all(pool)
-            .await?);
-        Ok(parse_ids(ids))
+        let ids: Vec<(String,)> = fetch_all!(self.reader, sql, now_ms, limit as i64).await?;
+        // An id that does not parse was not written by Tracedock, and no request can name it.
+        Ok(ids.iter().filter_map(|(id,)| id.parse().ok()).collect())
     }
 
     /// Sessions that are leased to `server` or to a server that is gone, each with its holder.
     pub async fn leased_sessions(&self, server: i64) -> Result<Vec<(SessionId, i64)>> {
         let sql = "SELECT id, writer FROM sessions \
                    WHERE writer IS NOT NULL AND (writer = $1 OR writer NOT IN (SELECT id FROM servers))";
-        let rows: Vec<(String, i64)> =
-            with_pool!(self.reader, |pool| sqlx::query_as(sql).bind(server).fetch_all(pool).await?);
+        let rows: Vec<(String, i64)> = fetch_all!(self.reader, sql, server).await?;
         Ok(rows.into_iter().filter_map(|(id, holder)| Some((id.parse().ok()?, holder))).collect())
     }
-}
-
-fn parse_ids(ids: Vec<String>) -> Vec<SessionId> {
-    // An id that does not parse was not written by Tracedock, and no request can name it.
-    ids.iter().filter_map(|id| id.parse().ok()).collect()
 }

@@ -5,7 +5,7 @@
 
 use tracedock_model::Session;
 
-use super::from_row;
+use super::from_record;
 use crate::error::Result;
 use crate::store::{Dialect, Store};
 
@@ -13,7 +13,7 @@ impl Store {
     /// 0 if there is no session.
     pub async fn newest_key(&self) -> Result<i64> {
         let sql = "SELECT coalesce(max(key), 0) FROM sessions";
-        Ok(with_pool!(self.reader, |pool| sqlx::query_scalar(sql).fetch_one(pool).await?))
+        Ok(fetch_value!(self.reader, sql).await?)
     }
 
     /// Up to `limit` sessions with keys above `after`, without their metadata. None will ever appear among them.
@@ -21,21 +21,18 @@ impl Store {
         let mut rows = self.records_between(after, i64::MAX, limit).await?;
         let unbroken = (1..).zip(&rows).take_while(|(step, (key, _))| key.abs_diff(after) == *step).count();
         if let Some(&(last, _)) = rows[unbroken..].last() {
-            let is_quiet =
-                with_pool!(self.reader, |pool| sqlx::query_scalar(Db::NONE_IS_CREATING).fetch_one(pool).await?);
+            let is_quiet = fetch_value!(self.reader, Db::NONE_IS_CREATING).await?;
             if is_quiet {
                 rows = self.records_between(after, last, limit).await?;
             } else {
                 rows.truncate(unbroken);
             }
         }
-        rows.into_iter().map(|(key, record)| from_row((key, record, "{}".to_owned()))).collect()
+        rows.into_iter().map(|(key, record)| from_record(key, record)).collect()
     }
 
     async fn records_between(&self, after: i64, last: i64, limit: usize) -> Result<Vec<(i64, String)>> {
         let sql = "SELECT key, record FROM sessions WHERE key > $1 AND key <= $2 ORDER BY key LIMIT $3";
-        Ok(with_pool!(self.reader, |pool| {
-            sqlx::query_as(sql).bind(after).bind(last).bind(limit as i64).fetch_all(pool).await?
-        }))
+        Ok(fetch_all!(self.reader, sql, after, last, limit as i64).await?)
     }
 }

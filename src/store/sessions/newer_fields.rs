@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
-use super::encoding::unseal;
+use super::encoding::decode_json;
 use crate::error::{Code, Result};
 
 /// The JSON of `value`, with the fields of the record that it replaces which `T` does not have, at any depth.
@@ -56,11 +56,11 @@ pub enum Purpose {
 
 impl Purpose {
     /// `what` names the value in an error.
-    pub fn unseal<T: DeserializeOwned>(self, sealed: &[u8], what: &str) -> Result<T> {
+    pub fn decode_json<T: DeserializeOwned>(self, encoded: &[u8], what: &str) -> Result<T> {
         if let Self::Read = self {
-            return unseal(sealed, what);
+            return decode_json(encoded, what);
         }
-        let Checked { value, unknown_field } = unseal(sealed, what)?;
+        let Checked { value, unknown_field } = decode_json(encoded, what)?;
         let Some(field) = unknown_field else { return Ok(value) };
         Err(Code::Unavailable.with(format!(
             "the session's {what} has the field {field} from a newer release, so this server cannot add to it; \

@@ -2,7 +2,7 @@
 
 use tracedock_model::Session;
 
-use super::from_row;
+use super::from_record;
 use crate::error::Result;
 use crate::store::Store;
 
@@ -12,14 +12,12 @@ impl Store {
     /// Without its metadata. A unique index sees to it that there is only one.
     pub async fn live_session_of(&self, series: &str) -> Result<Option<Session>> {
         let sql = "SELECT key, record FROM sessions WHERE series = $1 AND state = 'live'";
-        let row: Option<(i64, String)> =
-            with_pool!(self.reader, |pool| sqlx::query_as(sql).bind(series).fetch_optional(pool).await?);
-        row.map(|(key, record)| from_row((key, record, "{}".to_owned()))).transpose()
+        let row: Option<(i64, String)> = fetch_optional!(self.reader, sql, series).await?;
+        row.map(|(key, record)| from_record(key, record)).transpose()
     }
 
     pub async fn has_push(&self, digest: &[u8]) -> Result<bool> {
-        let session: Option<i64> =
-            with_pool!(self.reader, |pool| sqlx::query_scalar(FIND_PUSH).bind(digest).fetch_optional(pool).await?);
+        let session: Option<()> = fetch_optional!(self.reader, FIND_PUSH, digest).await?;
         Ok(session.is_some())
     }
 }

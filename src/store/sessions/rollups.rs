@@ -6,18 +6,18 @@ use prost::Message;
 use sqlx::QueryBuilder;
 use tracedock_analysis::Rollup;
 
-use super::encoding::{damaged, seal_bytes, unseal_bytes};
+use super::encoding::{damaged, decode_bytes, encode_bytes};
 use crate::error::Result;
 use crate::store::Store;
 
-pub struct StoredRollup(pub Vec<u8>);
+pub struct StoredRollup(pub(super) Vec<u8>);
 
 /// The column of `summaries` that holds it, by which errors name it.
 const COLUMN: &str = "digest";
 
 impl StoredRollup {
     pub fn new(rollup: &Rollup) -> Result<Self> {
-        seal_bytes(&rollup.encode_to_vec()).map(Self)
+        encode_bytes(&rollup.encode_to_vec()).map(Self)
     }
 
     pub fn bytes(&self) -> usize {
@@ -25,7 +25,7 @@ impl StoredRollup {
     }
 
     pub fn open(&self) -> Result<Rollup> {
-        Rollup::decode(bytes::Bytes::from(unseal_bytes(&self.0, COLUMN)?)).map_err(|error| damaged(COLUMN, error))
+        Rollup::decode(bytes::Bytes::from(decode_bytes(&self.0, COLUMN)?)).map_err(|error| damaged(COLUMN, error))
     }
 }
 

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use sqlx::QueryBuilder;
 use tracedock_model::{Matcher, Selector, Session, State};
 
-use super::from_row;
+use super::from_record;
 use crate::error::Result;
 use crate::store::Store;
 
@@ -107,7 +107,7 @@ impl Store {
                 rows += 1;
                 before = key;
                 let record_bytes = record.len();
-                let session = from_row((key, record, "{}".to_owned()))?;
+                let session = from_record(key, record)?;
                 if !filter.admits(&session) {
                     return Ok(ControlFlow::Continue(()));
                 }
@@ -166,11 +166,8 @@ impl Store {
         let sql = "WITH RECURSIVE found (value) AS (SELECT min(value) FROM labels WHERE name = $1 UNION ALL \
                    SELECT (SELECT min(value) FROM labels WHERE name = $1 AND value > found.value) \
                    FROM found WHERE found.value IS NOT NULL) SELECT value FROM found WHERE value IS NOT NULL LIMIT $2";
-        Ok(with_pool!(self.reader, |pool| sqlx::query_scalar(sql)
-            .bind(name)
-            .bind(limit as i64)
-            .fetch_all(pool)
-            .await?))
+        let rows: Vec<(String,)> = fetch_all!(self.reader, sql, name, limit as i64).await?;
+        Ok(rows.into_iter().map(|(value,)| value).collect())
     }
 
     async fn count_up_to_common(&self, condition: &Condition<'_>) -> Result<i64> {

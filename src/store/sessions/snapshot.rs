@@ -78,7 +78,7 @@ impl Snapshot {
         // The catalog comes first, so that the memory which its rows pass through is free again for the summary.
         let catalog = self.decode_catalog(purpose)?;
         let mut contents: Contents =
-            self.summary.as_ref().map(|data| purpose.unseal(data, "summary")).transpose()?.unwrap_or_default();
+            self.summary.as_ref().map(|data| purpose.decode_json(data, "summary")).transpose()?.unwrap_or_default();
         contents.catalog = catalog;
         Ok(contents)
     }
@@ -87,7 +87,7 @@ impl Snapshot {
         self.check_is_whole()?;
         let mut catalog = Catalog::default();
         for changes in &self.catalog {
-            catalog.restore(purpose.unseal(changes, "catalog")?);
+            catalog.restore(purpose.decode_json(changes, "catalog")?);
         }
         self.session.correct_metrics(&mut catalog);
         Ok(catalog)
@@ -98,9 +98,9 @@ impl Snapshot {
         let mut bytes = self.session.storage.definitions as usize * ENTRY_BYTES;
         let heaviest_batch = self.tail.iter().map(|batch| batch.weight as usize).max().unwrap_or(0);
         let mut passing_bytes = DECODING_FACTOR * heaviest_batch;
-        for sealed in self.catalog.iter().chain(&self.summary) {
-            let text_bytes = plain_bytes(sealed);
-            bytes += sealed.len() + text_bytes;
+        for encoded in self.catalog.iter().chain(&self.summary) {
+            let text_bytes = plain_bytes(encoded);
+            bytes += encoded.len() + text_bytes;
             passing_bytes = passing_bytes.max(parsing_bytes(text_bytes));
         }
         bytes + passing_bytes
@@ -172,15 +172,9 @@ impl Store {
                 checksum,
                 body: body.into(),
             });
+            let tail = tail.collect();
             let blocks = parse_index(&index)?;
-            Ok(Snapshot {
-                session,
-                blocks,
-                tail: tail.collect(),
-                summary,
-                rollup_bytes: rollup_bytes as usize,
-                catalog,
-            })
+            Ok(Snapshot { session, blocks, tail, summary, rollup_bytes: rollup_bytes as usize, catalog })
         })
     }
 
@@ -195,9 +189,7 @@ impl Store {
         let sql = "SELECT gap, (SELECT min(number) FROM batches WHERE session = $1 AND number >= gap) \
                    FROM (SELECT CAST(0 AS BIGINT) AS gap UNION ALL SELECT number + 1 FROM batches WHERE session = $1) AS gaps \
                    WHERE NOT EXISTS (SELECT 1 FROM batches WHERE session = $1 AND number = gap) ORDER BY gap LIMIT $2";
-        let gaps: Vec<(i64, Option<i64>)> = with_pool!(self.reader, |pool| {
-            sqlx::query_as(sql).bind(session.key).bind(WANTED as i64).fetch_all(pool).await?
-        });
+        let gaps: Vec<(i64, Option<i64>)> = fetch_all!(self.reader, sql, session.key, WANTED as i64).await?;
         let numbers = gaps.into_iter().flat_map(|(start, end)| start as u64..end.map_or(expected, |end| end as u64));
         Ok(numbers.take(WANTED).collect())
     }

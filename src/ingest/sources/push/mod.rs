@@ -26,10 +26,10 @@ const ATTEMPTS: usize = 32;
 /// Pushes of running totals to one series take turns, so that they do not keep spoiling each other's baselines. Series
 /// share a few locks, which also bounds how many baselines are in memory.
 #[derive(Default)]
-pub struct SeriesTurns([Mutex<()>; 8]);
+pub struct SeriesLocks([Mutex<()>; 8]);
 
-impl SeriesTurns {
-    async fn take(&self, series: [u8; 16]) -> MutexGuard<'_, ()> {
+impl SeriesLocks {
+    async fn lock(&self, series: [u8; 16]) -> MutexGuard<'_, ()> {
         self.0[usize::from(series[0]) % self.0.len()].lock().await
     }
 }
@@ -70,7 +70,7 @@ impl Ingest {
         let pairs = labels.iter().flat_map(|(name, value)| [name.as_bytes(), value.as_bytes()]);
         let series = digest_of([format.as_bytes()].into_iter().chain(pairs));
         let digest = digest_of([&series[..], &digest]);
-        let _turn = if running_totals.is_empty() { None } else { Some(self.series_turns.take(series).await) };
+        let _lock = if running_totals.is_empty() { None } else { Some(self.series_locks.lock(series).await) };
         let series = format!("{:032x}", u128::from_be_bytes(series));
         let first_ns = batch.time_range().bounds().map(|(first_ns, _)| first_ns);
         let started_at = first_ns.and_then(|first_ns| Timestamp::from_nanosecond(first_ns.into()).ok());

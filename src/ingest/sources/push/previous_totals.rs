@@ -59,7 +59,7 @@ impl Ingest {
         let _room = self.budget.room_to_open(snapshot.weight()).await?;
         let ingest = self.clone();
         let totals = totals.to_vec();
-        let mut baseline = match tokio::task::spawn_blocking(move || ingest.latest_picture(&snapshot, &totals)).await? {
+        let mut baseline = match tokio::task::spawn_blocking(move || ingest.latest_totals(&snapshot, &totals)).await? {
             // Damage to an old profile must not refuse every new one. The push then says that it had no baseline.
             Err(error) if error.code == Code::DamagedData => return Ok(None),
             baseline => baseline?,
@@ -69,7 +69,7 @@ impl Ingest {
     }
 
     /// Call it on a blocking thread of the runtime.
-    fn latest_picture(&self, snapshot: &Snapshot, totals: &[RunningTotal]) -> Result<Baseline> {
+    fn latest_totals(&self, snapshot: &Snapshot, totals: &[RunningTotal]) -> Result<Baseline> {
         let mut baseline = Baseline::new(snapshot.catalog()?, totals);
         for stored in snapshot.tail.iter().rev() {
             baseline.add_batch(stored.decode()?);

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::net::SocketAddr;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -13,11 +13,11 @@ use tokio_util::sync::CancellationToken;
 use tracedock_model::{Diagnostic, Session, SessionId};
 use tracedock_tracy::{DialError, Ending, Outcome, Protocol, Stop, StopReason};
 
-use super::reconnect::Greeted;
+use super::reconnect::Connected;
 use super::{Naming, Tracy};
 use crate::error::{Code, Result};
-use crate::ingest::NewSession;
 use crate::ingest::writer::Opening;
+use crate::ingest::{NewSession, lock};
 
 const STOP_POLL: Duration = Duration::from_millis(250);
 
@@ -32,30 +32,26 @@ struct Entry {
 pub struct Attempts(Mutex<HashMap<SessionId, Entry>>);
 
 impl Attempts {
-    fn lock(&self) -> MutexGuard<'_, HashMap<SessionId, Entry>> {
-        self.0.lock().expect("nothing panics while it holds this lock")
-    }
-
     pub fn is_dialling(&self, address: SocketAddr) -> bool {
-        self.lock().values().any(|entry| entry.addresses.contains(&address))
+        lock(&self.0).values().any(|entry| entry.addresses.contains(&address))
     }
 
-    fn note_session(&self, id: SessionId) {
-        self.lock().entry(id).and_modify(|entry| entry.has_session = true);
+    fn set_session(&self, id: SessionId) {
+        lock(&self.0).entry(id).and_modify(|entry| entry.has_session = true);
     }
 
     pub fn stop(&self, id: SessionId) {
-        self.lock().get(&id).inspect(|entry| entry.stop.request(StopReason::Request));
+        lock(&self.0).get(&id).inspect(|entry| entry.stop.request(StopReason::Request));
     }
 }
 
 impl Tracy {
     /// Stops the captures whose sessions were stopped through another server, or deleted.
-    pub(super) async fn pass_on_stops(self: Arc<Self>) {
+    pub(super) async fn poll_stop_requests(self: Arc<Self>) {
         let ingest = &self.ingest;
         while ingest.stopping.run_until_cancelled(tokio::time::sleep(STOP_POLL)).await.is_some() {
             let running: Vec<_> =
-                self.attempts.lock().iter().filter(|(_, entry)| entry.has_session).map(|(&id, _)| id).collect();
+                lock(&self.attempts.0).iter().filter(|(_, entry)| entry.has_session).map(|(&id, _)| id).collect();
             if running.is_empty() {
                 continue;
             }
@@ -80,7 +76,7 @@ pub struct Attempt {
 
 impl Drop for Attempt {
     fn drop(&mut self) {
-        self.tracy.attempts.lock().remove(&self.id);
+        lock(&self.tracy.attempts.0).remove(&self.id);
     }
 }
 
@@ -94,7 +90,7 @@ impl Attempt {
         let id = SessionId::random();
         let stop = Stop::default();
         let entry = Entry { addresses: addresses.clone(), stop: stop.clone(), has_session: false };
-        tracy.attempts.lock().insert(id, entry);
+        lock(&tracy.attempts.0).insert(id, entry);
         Self { tracy: tracy.clone(), id, addresses, stop, cancel: cancel.clone(), slot: Arc::new(slot) }
     }
 
@@ -120,7 +116,7 @@ impl Attempt {
     }
 
     /// Tries once to connect, unless that could hang the program.
-    pub async fn probe(&self, likely: Option<Protocol>, wait: Duration) -> Result<Result<Greeted, DialError>> {
+    pub async fn probe(&self, likely: Option<Protocol>, wait: Duration) -> Result<Result<Connected, DialError>> {
         self.on_thread(move |tracy, addresses, stop| {
             if tracy.has_noted_run(addresses) {
                 return Err(DialError::MayHang);
@@ -133,7 +129,7 @@ impl Attempt {
     pub async fn create_session(&self, new: NewSession) -> Result<Opening> {
         let new = NewSession { id: Some(self.id), ..new };
         let opening = self.tracy.ingest.create_writer(new, Duration::ZERO).await?;
-        self.tracy.attempts.note_session(self.id);
+        self.tracy.attempts.set_session(self.id);
         Ok(opening)
     }
 
@@ -142,7 +138,7 @@ impl Attempt {
     pub async fn record(
         &self,
         opening: Opening,
-        Greeted { connection, run }: Greeted,
+        Connected { connection, run }: Connected,
         first_change: Option<BoxFuture<'static, Result<Session>>>,
     ) -> Result<Ending> {
         let id = self.id;
@@ -168,7 +164,7 @@ impl Attempt {
             tracy.ingest.metrics.tracy_captures.dec();
             let session_ending = tracedock_model::Ending::now(ending.reason());
             if let Some(run) = run {
-                Handle::current().block_on(tracy.settle_run(run, must_not_reconnect));
+                Handle::current().block_on(tracy.clear_note_when_safe(run, must_not_reconnect));
             }
             // The capture is stored whether or not the attempt still waits.
             drop(release.send(Ok(ending)));
@@ -180,7 +176,7 @@ impl Attempt {
     }
 
     /// Ends the session as empty.
-    pub async fn give_up(&self, opening: Opening, diagnostic: Diagnostic) -> Result<()> {
+    pub async fn end_empty(&self, opening: Opening, diagnostic: Diagnostic) -> Result<()> {
         let space = self.tracy.backlog_space.clone();
         let end = move || {
             let ending = tracedock_model::Ending::now(diagnostic.code.as_str());
@@ -196,14 +192,14 @@ impl Attempt {
     pub async fn report_unknown_protocol(&self, new: NewSession, number: Option<u32>) -> Result<()> {
         let mut diagnostic = DialError::UnknownProtocol.diagnostic();
         diagnostic.message.extend(number.map(|number| format!("; it announced protocol {number}")));
-        self.give_up(self.create_session(new).await?, diagnostic).await
+        self.end_empty(self.create_session(new).await?, diagnostic).await
     }
 
     /// Records a program that nobody asked for in particular, into a new session.
     ///
     /// If it should not be captured again while it runs, that is noted under `client`.
-    pub async fn record_unasked(&self, greeted: Greeted, naming: &Naming, client: &str) -> Result<()> {
-        let welcome = &greeted.connection.welcome;
+    pub async fn record_in_new_session(&self, connected: Connected, naming: &Naming, client: &str) -> Result<()> {
+        let welcome = &connected.connection.welcome;
         let on_demand = welcome.on_demand;
         let new = NewSession { id: Some(self.id), ..naming.session(&welcome.program) };
         let opening = self.tracy.ingest.open_unstored(new).await?;
@@ -211,10 +207,10 @@ impl Attempt {
         let unstored = opening.session().clone();
         let create = async move {
             let (session, _) = tracy.ingest.retry(Duration::MAX, || tracy.ingest.insert(unstored.clone())).await?;
-            tracy.attempts.note_session(session.id);
+            tracy.attempts.set_session(session.id);
             Ok(session)
         };
-        let ending = self.record(opening, greeted, Some(create.boxed())).await?;
+        let ending = self.record(opening, connected, Some(create.boxed())).await?;
 
         // Capturing these again at once would undo a stop, or repeat a failure without end. Only an on-demand
         // client would let us.
@@ -222,7 +218,7 @@ impl Attempt {
             matches!(ending, Ending::Stopped(StopReason::Request) | Ending::Invalid(_) | Ending::Refused(_));
         if on_demand && is_unwanted && !self.is_closed().await? {
             self.tracy.notes.add(client, None);
-            self.tracy.sync_notes_briefly().await;
+            self.tracy.try_sync_notes().await;
         }
         Ok(())
     }

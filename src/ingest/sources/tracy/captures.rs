@@ -57,14 +57,14 @@ impl Tracy {
         let dialled = attempt.on_thread(move |tracy, addresses, stop| {
             dial(wait, |time_left| tracy.probe(addresses, None, time_left, is_forced, stop))
         });
-        let greeted = match dialled.await? {
-            Ok(greeted) => greeted,
-            Err(error) => return attempt.give_up(opening, error.diagnostic()).await,
+        let connected = match dialled.await? {
+            Ok(connected) => connected,
+            Err(error) => return attempt.end_empty(opening, error.diagnostic()).await,
         };
-        let program = greeted.connection.welcome.program.clone();
+        let program = connected.connection.welcome.program.clone();
         let rename = (is_unnamed && !program.is_empty())
             .then(|| name_after(self.ingest.clone(), opening.session().clone(), program).boxed());
-        attempt.record(opening, greeted, rename).await.map(drop)
+        attempt.record(opening, connected, rename).await.map(drop)
     }
 
     /// Releases the program and gives the ended session. Stopping a capture that has ended changes nothing.

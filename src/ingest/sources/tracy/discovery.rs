@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::io;
 use std::net::SocketAddr;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -18,11 +18,12 @@ use tracedock_tracy::{Announcement, DialError, Protocol};
 use super::attempt::Attempt;
 use super::{Naming, Tracy};
 use crate::error::{Code, Result};
+use crate::ingest::lock;
 
 const MAX_CLIENTS: usize = 1024;
 /// A failed handshake makes a client announce itself again at once, so attempts are spaced.
 const RETRY_AFTER: Duration = Duration::from_secs(2);
-const PATIENCE: Duration = Duration::from_secs(10);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// A program's age comes in whole seconds of its own clock.
 const AGE_TOLERANCE_MS: i64 = 2000;
 
@@ -64,12 +65,8 @@ type Verdict = (ClientState, Option<String>);
 pub struct Clients(Mutex<HashMap<ClientKey, SeenClient>>);
 
 impl Clients {
-    fn lock(&self) -> MutexGuard<'_, HashMap<ClientKey, SeenClient>> {
-        self.0.lock().expect("nothing panics while it holds this lock")
-    }
-
     fn update(&self, key: ClientKey, update: impl FnOnce(&mut SeenClient)) {
-        self.lock().entry(key).and_modify(update);
+        lock(&self.0).entry(key).and_modify(update);
     }
 }
 
@@ -93,7 +90,7 @@ pub fn bind(address: SocketAddr) -> Result<UdpSocket> {
 impl Tracy {
     /// Those that this server has heard, most recent first.
     pub fn seen_clients(&self) -> Vec<SeenClient> {
-        let mut clients: Vec<_> = self.clients.lock().values().cloned().collect();
+        let mut clients: Vec<_> = lock(&self.clients.0).values().cloned().collect();
         clients.sort_by_key(|client| std::cmp::Reverse(client.last_seen));
         clients
     }
@@ -103,17 +100,17 @@ impl Tracy {
         while let Some(received) = self.ingest.stopping.run_until_cancelled(socket.recv_from(&mut datagram)).await {
             // Anything may arrive on this port, and a client repeats itself every 3 s.
             let Ok((length, source)) = received else { continue };
-            if let Some(announcement) =
-                Announcement::parse(&datagram[..length]).filter(|heard| heard.age_seconds.is_some())
+            if let Some(announcement @ Announcement { age_seconds: Some(_), .. }) =
+                Announcement::parse(&datagram[..length])
             {
-                self.hear(SocketAddr::new(source.ip().to_canonical(), announcement.port), announcement);
+                self.on_announcement(SocketAddr::new(source.ip().to_canonical(), announcement.port), announcement);
             }
         }
     }
 
-    fn hear(self: &Arc<Self>, address: SocketAddr, announcement: Announcement) {
+    fn on_announcement(self: &Arc<Self>, address: SocketAddr, announcement: Announcement) {
         let key = (address, announcement.pid);
-        let mut clients = self.clients.lock();
+        let mut clients = lock(&self.clients.0);
         if clients.len() >= MAX_CLIENTS && !clients.contains_key(&key) {
             let idle = clients.iter().filter(|(_, client)| client.state != ClientState::Capturing);
             let Some((&oldest, _)) = idle.min_by_key(|(_, client)| client.last_seen) else { return };
@@ -131,13 +128,13 @@ impl Tracy {
         let is_same_run = announcement.protocol == client.announcement.protocol;
         client.announcement = announcement.clone();
         client.last_seen = Timestamp::now();
-        let is_settled = match client.state {
+        let is_decided = match client.state {
             ClientState::Capturing => true,
             ClientState::UnknownProtocol => is_same_run,
             ClientState::Captured => false,
             _ => client.tried_at.is_some_and(|tried_at| tried_at.elapsed() < RETRY_AFTER),
         };
-        if is_settled {
+        if is_decided {
             return;
         }
         match self.admit(address, &announcement) {
@@ -175,7 +172,7 @@ impl Tracy {
         let name = format!("tracy-client:{}:{}", key.0, key.1.unwrap_or(0));
         // A container's program has the same address and pid in every run, so its age tells the runs apart.
         let started_ms = Timestamp::now().as_millisecond() - i64::from(heard.age_seconds.unwrap_or(0)) * 1000;
-        self.sync_notes_briefly().await;
+        self.try_sync_notes().await;
         self.forget_run_before(key.0, started_ms - AGE_TOLERANCE_MS);
         if let Some(note) = self.notes.get(&name) {
             if started_ms <= note.since_ms + AGE_TOLERANCE_MS {
@@ -185,13 +182,13 @@ impl Tracy {
             self.notes.remove(&name, &note);
         }
         // While the database is away every server dials, and the program accepts one of them.
-        if self.ask_briefly(store.hold_lease(&name, self.ingest.server)).await == Some(false) {
+        if self.try_database(store.hold_lease(&name, self.ingest.server)).await == Some(false) {
             return Ok((ClientState::Taken, Some("another server is capturing it".to_owned())));
         }
         let verdict = self.capture_leased(attempt, key, heard, &name).await;
         // Keeping this lease keeps the other servers from reporting the same client.
         if !matches!(verdict, Ok((ClientState::UnknownProtocol, _))) {
-            self.ask_briefly(store.drop_lease(&name)).await;
+            self.try_database(store.drop_lease(&name)).await;
         }
         verdict
     }
@@ -205,20 +202,19 @@ impl Tracy {
     ) -> Result<Verdict> {
         let dialled = match Protocol::from_number(heard.protocol) {
             None => Err(DialError::UnknownProtocol),
-            known => attempt.probe(known, PATIENCE).await?,
+            known => attempt.probe(known, HANDSHAKE_TIMEOUT).await?,
         };
-        let note_session = || self.clients.update(key, |client| client.session = Some(attempt.id));
+        let set_session = || self.clients.update(key, |client| client.session = Some(attempt.id));
         match dialled {
-            Ok(greeted) => {
-                note_session();
-                attempt.record_unasked(greeted, &Naming::default(), name).await?;
+            Ok(connected) => {
+                set_session();
+                attempt.record_in_new_session(connected, &Naming::default(), name).await?;
                 Ok((ClientState::Captured, None))
             }
             Err(error @ DialError::UnknownProtocol) => {
-                attempt
-                    .report_unknown_protocol(Naming::default().session(&heard.program), Some(heard.protocol))
-                    .await?;
-                note_session();
+                let new = Naming::default().session(&heard.program);
+                attempt.report_unknown_protocol(new, Some(heard.protocol)).await?;
+                set_session();
                 Ok((ClientState::UnknownProtocol, Some(error.to_string())))
             }
             Err(error @ DialError::MayHang) => Ok((ClientState::LeftAlone, Some(error.to_string()))),

@@ -4,7 +4,7 @@
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -12,11 +12,12 @@ use tokio::time::{sleep, timeout};
 
 use super::Tracy;
 use crate::error::{Code, Result};
+use crate::ingest::lock;
 use crate::store::{LeftAlone, Store};
 
 const SYNC_INTERVAL: Duration = Duration::from_secs(1);
 /// How long the database may hold up the dialling of a program.
-const PATIENCE: Duration = Duration::from_secs(1);
+const DATABASE_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Clone, PartialEq)]
 enum Edit {
@@ -37,16 +38,12 @@ pub struct Notes {
     /// One sync runs at a time, so that edits reach the database in order.
     syncing: tokio::sync::Mutex<()>,
     /// The database has failed to answer in time, and no sync has succeeded since.
-    is_database_away: AtomicBool,
+    is_database_down: AtomicBool,
 }
 
 impl Notes {
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().expect("nothing panics while it holds this lock")
-    }
-
     pub fn get(&self, client: &str) -> Option<LeftAlone> {
-        let state = self.state();
+        let state = lock(&self.state);
         match state.unsent.get(client) {
             Some(Edit::Add(note)) => Some(note.clone()),
             Some(Edit::Remove { .. }) => None,
@@ -56,13 +53,13 @@ impl Notes {
 
     pub fn add(&self, client: &str, listeners: Option<String>) -> LeftAlone {
         let note = LeftAlone { since_ms: Timestamp::now().as_millisecond(), listeners };
-        self.state().unsent.insert(client.to_owned(), Edit::Add(note.clone()));
+        lock(&self.state).unsent.insert(client.to_owned(), Edit::Add(note.clone()));
         note
     }
 
     /// A later note on the same client stays.
     pub fn remove(&self, client: &str, note: &LeftAlone) {
-        let unsent = &mut self.state().unsent;
+        let unsent = &mut lock(&self.state).unsent;
         if !matches!(unsent.get(client), Some(Edit::Add(added)) if added.since_ms > note.since_ms) {
             unsent.insert(client.to_owned(), Edit::Remove { since_ms: note.since_ms });
         }
@@ -71,7 +68,7 @@ impl Notes {
     /// Writes this server's edits, and reads those of the others.
     pub async fn sync(&self, store: &Store) -> Result<()> {
         let _turn = self.syncing.lock().await;
-        let edits = self.state().unsent.clone();
+        let edits = lock(&self.state).unsent.clone();
         for (client, edit) in &edits {
             match edit {
                 Edit::Add(note) => store.leave_alone(client, note).await?,
@@ -79,10 +76,10 @@ impl Notes {
             }
         }
         let stored = store.left_alone().await?;
-        let mut state = self.state();
+        let mut state = lock(&self.state);
         state.stored = stored;
         state.unsent.retain(|client, edit| edits.get(client) != Some(edit));
-        self.is_database_away.store(false, Ordering::Relaxed);
+        self.is_database_down.store(false, Ordering::Relaxed);
         Ok(())
     }
 }
@@ -93,7 +90,7 @@ impl Tracy {
         let keep = async {
             loop {
                 if store.unless_link_is_lost(self.notes.sync(store)).await.is_err() {
-                    self.notes.is_database_away.store(true, Ordering::Relaxed);
+                    self.notes.is_database_down.store(true, Ordering::Relaxed);
                 }
                 sleep(SYNC_INTERVAL).await;
             }
@@ -102,21 +99,21 @@ impl Tracy {
     }
 
     /// Gives the database a moment for `query`, unless it is known to be away. The caller goes on without an answer.
-    pub(super) async fn ask_briefly<T>(&self, query: impl Future<Output = Result<T>>) -> Option<T> {
-        if self.notes.is_database_away.load(Ordering::Relaxed) {
+    pub(super) async fn try_database<T>(&self, query: impl Future<Output = Result<T>>) -> Option<T> {
+        if self.notes.is_database_down.load(Ordering::Relaxed) {
             return None;
         }
         let late = |_| Err(Code::Unavailable.with("the database does not answer in time"));
-        let error = match timeout(PATIENCE, query).await.unwrap_or_else(late) {
+        let error = match timeout(DATABASE_TIMEOUT, query).await.unwrap_or_else(late) {
             Ok(answer) => return Some(answer),
             Err(error) => error,
         };
         tracing::warn!(%error, "Tracy programs are dialled without the database for now");
-        self.notes.is_database_away.store(true, Ordering::Relaxed);
+        self.notes.is_database_down.store(true, Ordering::Relaxed);
         None
     }
 
-    pub(super) async fn sync_notes_briefly(&self) {
-        self.ask_briefly(self.notes.sync(&self.ingest.store)).await;
+    pub(super) async fn try_sync_notes(&self) {
+        self.try_database(self.notes.sync(&self.ingest.store)).await;
     }
 }

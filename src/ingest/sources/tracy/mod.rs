@@ -110,9 +110,9 @@ impl Tracy {
             options,
         });
         let tasks = &tracy.ingest.tasks;
-        tasks.spawn(tracy.clone().pass_on_stops());
+        tasks.spawn(tracy.clone().poll_stop_requests());
         tasks.spawn(tracy.clone().keep_notes_in_sync());
-        tasks.spawn(tracy.clone().tend_targets());
+        tasks.spawn(tracy.clone().watch_targets());
         if let Some(socket) = socket {
             tasks.spawn(tracy.clone().discover(socket));
         }

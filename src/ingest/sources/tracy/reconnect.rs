@@ -1,12 +1,12 @@
 //! The one rule against a second connection that could hang a program, for requests, targets and discovery alike.
 //!
-//! Such a run is noted by its address as soon as it has greeted us. The note goes when the capture shows that the
+//! Such a run is noted by its address as soon as it has connected us. The note goes when the capture shows that the
 //! program is safe, or when the run is over: its port was seen closed, or another socket listens there.
 
 use std::cell::OnceCell;
 use std::collections::HashSet;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::runtime::Handle;
@@ -14,10 +14,11 @@ use tokio::time::{sleep, timeout};
 use tracedock_tracy::{Connection, DialError, Protocol, Stop};
 
 use super::Tracy;
+use crate::ingest::lock;
 use crate::store::LeftAlone;
 
 /// The next run on another machine is noticed only if the port is seen closed in between.
-const WATCH_PAUSE: Duration = Duration::from_millis(100);
+pub const WATCH_PAUSE: Duration = Duration::from_millis(100);
 /// A machine that has gone never refuses a connection, so the watch on a port has an end of its own.
 const WATCH_FOR: Duration = Duration::from_secs(24 * 3600);
 
@@ -28,7 +29,7 @@ pub struct NotedRun {
 }
 
 /// A program that has accepted us.
-pub struct Greeted {
+pub struct Connected {
     pub connection: Connection,
     /// `None` unless a second connection could hang it.
     pub run: Option<NotedRun>,
@@ -44,14 +45,10 @@ struct Handshake<'a> {
 }
 
 impl Handshakes {
-    fn lock(&self) -> MutexGuard<'_, HashSet<String>> {
-        self.0.lock().expect("nothing panics while it holds this lock")
-    }
-
     /// `None` while another is under way, since the program would serve the two in turn.
     fn begin(&self, addresses: &[SocketAddr]) -> Option<Handshake<'_>> {
         let keys: Vec<_> = addresses.iter().copied().map(key).collect();
-        let mut under_way = self.lock();
+        let mut under_way = lock(&self.0);
         if keys.iter().any(|key| under_way.contains(key)) {
             return None;
         }
@@ -62,7 +59,7 @@ impl Handshakes {
 
 impl Drop for Handshake<'_> {
     fn drop(&mut self) {
-        self.all.lock().retain(|key| !self.keys.contains(key));
+        lock(&self.all.0).retain(|key| !self.keys.contains(key));
     }
 }
 
@@ -75,13 +72,13 @@ impl Tracy {
         wait: Duration,
         is_forced: bool,
         stop: &Stop,
-    ) -> Result<Greeted, DialError> {
+    ) -> Result<Connected, DialError> {
         let runtime = Handle::current();
         let handshake = OnceCell::new();
         // Another capture may have come and gone while the protocols before this one waited for their answers.
         let connect = |protocol: Protocol| {
             if protocol.may_hang_on_reconnect() && !is_forced {
-                runtime.block_on(self.sync_notes_briefly());
+                runtime.block_on(self.try_sync_notes());
                 let is_alone = handshake.get_or_init(|| self.handshakes.begin(addresses)).is_some();
                 if !is_alone || self.has_noted_run(addresses) {
                     return Err(DialError::MayHang);
@@ -95,9 +92,9 @@ impl Tracy {
         let run = address.map(|address| NotedRun { address, note: self.notes.add(&key(address), listeners(address)) });
         if run.is_some() {
             // The note is stored before the capture, so that it is there even if this server is killed.
-            runtime.block_on(self.sync_notes_briefly());
+            runtime.block_on(self.try_sync_notes());
         }
-        Ok(Greeted { connection, run })
+        Ok(Connected { connection, run })
     }
 
     /// Whether a noted run is still at one of the addresses. Notes on runs that are over are removed. It blocks.
@@ -120,10 +117,11 @@ impl Tracy {
     }
 
     /// Removes the note if the capture showed the program to be safe, and otherwise once the run is over.
-    pub(super) async fn settle_run(self: &Arc<Self>, NotedRun { address, note }: NotedRun, must_not_reconnect: bool) {
+    pub(super) async fn clear_note_when_safe(self: &Arc<Self>, run: NotedRun, must_not_reconnect: bool) {
+        let NotedRun { address, note } = run;
         if !must_not_reconnect {
             self.notes.remove(&key(address), &note);
-            return self.sync_notes_briefly().await;
+            return self.try_sync_notes().await;
         }
         let tracy = self.clone();
         self.ingest.tasks.spawn(async move {
@@ -136,7 +134,7 @@ impl Tracy {
         while self.notes.get(&key(address)).as_ref() == Some(note) {
             if tokio::task::spawn_blocking(move || tracedock_tracy::is_closed(&[address])).await.unwrap_or(false) {
                 self.notes.remove(&key(address), note);
-                return self.sync_notes_briefly().await;
+                return self.try_sync_notes().await;
             }
             sleep(WATCH_PAUSE).await;
         }

@@ -11,17 +11,17 @@ use tracedock_tracy::DialError;
 use uuid::Uuid;
 
 use super::attempt::Attempt;
+use super::reconnect::WATCH_PAUSE;
 use super::{Naming, Tracy, addresses};
 use crate::error::{Code, Result};
 use crate::store::{Target, TargetStatus};
 
-const ROUND: Duration = Duration::from_secs(1);
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
 /// The pause between attempts doubles from the first of these to the second.
-const PAUSES: (Duration, Duration) = (Duration::from_millis(50), Duration::from_secs(1));
-/// While a run is left alone. The next is noticed only if the port is seen closed in between.
-const WATCH_PAUSE: Duration = Duration::from_millis(100);
+const MIN_PAUSE: Duration = Duration::from_millis(50);
+const MAX_PAUSE: Duration = Duration::from_secs(1);
 /// How long a handshake waits behind another profiler.
-const PATIENCE: Duration = Duration::from_secs(600);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// Names a target's lease, and its note in the list of programs to leave alone.
 fn key(id: &str) -> String {
@@ -38,9 +38,8 @@ impl Tracy {
         }
         let limit = self.options.tracy_max_captures;
         if self.targets().await?.len() >= limit.into() {
-            return Err(
-                Code::Conflict.with(format!("there are {limit} targets (--tracy-max-captures); delete one first"))
-            );
+            let detail = format!("there are {limit} targets (--tracy-max-captures); delete one first");
+            return Err(Code::Conflict.with(detail));
         }
         let Naming { name, labels } = naming;
         let id = Uuid::new_v4().to_string();
@@ -68,18 +67,18 @@ impl Tracy {
     }
 
     /// Keeps one task running for each target whose lease this server holds.
-    pub(super) async fn tend_targets(self: Arc<Self>) {
+    pub(super) async fn watch_targets(self: Arc<Self>) {
         let mut watched = HashMap::new();
-        let tend = async {
+        let poll = async {
             loop {
                 if let Err(error) = self.ingest.store.unless_link_is_lost(self.assign_targets(&mut watched)).await {
                     tracing::warn!(%error, "the Tracy targets could not be read");
                 }
                 // Running out of time is the ordinary way to begin a round.
-                drop(tokio::time::timeout(ROUND, self.targets_changed.notified()).await);
+                drop(tokio::time::timeout(POLL_INTERVAL, self.targets_changed.notified()).await);
             }
         };
-        self.ingest.stopping.run_until_cancelled(tend).await;
+        self.ingest.stopping.run_until_cancelled(poll).await;
     }
 
     async fn assign_targets(self: &Arc<Self>, watched: &mut HashMap<String, DropGuard>) -> Result<()> {
@@ -94,9 +93,8 @@ impl Tracy {
             watched.entry(target.id.clone()).or_insert_with(|| {
                 let cancel = self.ingest.stopping.child_token();
                 let reported = target.status.clone();
-                self.ingest
-                    .tasks
-                    .spawn(Watcher { tracy: self.clone(), target, reported, cancel: cancel.clone() }.run());
+                let watcher = Watcher { tracy: self.clone(), target, reported, cancel: cancel.clone() };
+                self.ingest.tasks.spawn(watcher.run());
                 cancel.drop_guard()
             });
         }
@@ -113,7 +111,7 @@ struct Watcher {
 }
 
 /// How an attempt went.
-enum Round {
+enum Outcome {
     Captured,
     LeftAlone,
     Failed(String),
@@ -121,22 +119,24 @@ enum Round {
 
 impl Watcher {
     async fn run(mut self) {
-        let mut backoff = PAUSES.0;
+        let mut backoff = MIN_PAUSE;
         // The server that had the target before may have just left a note.
-        self.tracy.sync_notes_briefly().await;
+        self.tracy.try_sync_notes().await;
         self.report(false, None).await;
         while let Some(addresses) = self.cancel.run_until_cancelled(self.tracy.resolve(&self.target.address)).await {
             // It lives through the pause too, which keeps discovery away from this address.
             let attempt =
                 addresses.and_then(|addresses| Ok(Attempt::new(&self.tracy, addresses, &self.cancel, self.slot()?)));
-            let round = match &attempt {
+            let outcome = match &attempt {
                 Ok(attempt) => self.attempt(attempt).await,
                 Err(error) => Err(error.clone()),
             };
-            let (pause, detail) = match round.unwrap_or_else(|error| Round::Failed(error.detail)) {
-                Round::Captured => (PAUSES.0, None),
-                Round::LeftAlone => (WATCH_PAUSE, Some("this run is left alone; the next will be captured".to_owned())),
-                Round::Failed(cause) => ((backoff * 2).min(PAUSES.1), Some(cause)),
+            let (pause, detail) = match outcome.unwrap_or_else(|error| Outcome::Failed(error.detail)) {
+                Outcome::Captured => (MIN_PAUSE, None),
+                Outcome::LeftAlone => {
+                    (WATCH_PAUSE, Some("this run is left alone; the next will be captured".to_owned()))
+                }
+                Outcome::Failed(cause) => ((backoff * 2).min(MAX_PAUSE), Some(cause)),
             };
             backoff = pause;
             self.report(false, detail.filter(|_| !self.cancel.is_cancelled())).await;
@@ -151,40 +151,40 @@ impl Watcher {
         self.tracy.target_slots.clone().try_acquire_owned().map_err(full)
     }
 
-    async fn attempt(&mut self, attempt: &Attempt) -> Result<Round> {
+    async fn attempt(&mut self, attempt: &Attempt) -> Result<Outcome> {
         let key = key(&self.target.id);
         self.tracy.ingest.space.check_database()?;
         if let Some(note) = self.tracy.notes.get(&key) {
             if !attempt.is_closed().await? {
-                return Ok(Round::LeftAlone);
+                return Ok(Outcome::LeftAlone);
             }
             self.tracy.notes.remove(&key, &note);
         }
         let naming = Naming { name: self.target.name.clone(), labels: self.target.labels.clone() };
-        match attempt.probe(None, PATIENCE).await? {
-            Ok(greeted) => {
+        match attempt.probe(None, HANDSHAKE_TIMEOUT).await? {
+            Ok(connected) => {
                 self.target.status.last_session = Some(attempt.id);
                 // A status that could not be written is tried again for as long as the capture lasts.
                 let keep_reporting = async {
                     loop {
                         self.report(true, None).await;
-                        tokio::time::sleep(ROUND).await;
+                        tokio::time::sleep(POLL_INTERVAL).await;
                     }
                 };
                 tokio::select! {
-                    recorded = attempt.record_unasked(greeted, &naming, &key) => recorded?,
+                    recorded = attempt.record_in_new_session(connected, &naming, &key) => recorded?,
                     () = keep_reporting => {}
                 }
-                Ok(Round::Captured)
+                Ok(Outcome::Captured)
             }
-            Err(DialError::MayHang) => Ok(Round::LeftAlone),
+            Err(DialError::MayHang) => Ok(Outcome::LeftAlone),
             Err(DialError::UnknownProtocol) => {
                 self.tracy.notes.add(&key, None);
                 attempt.report_unknown_protocol(naming.session(&self.target.address), None).await?;
                 self.target.status.last_session = Some(attempt.id);
-                Ok(Round::LeftAlone)
+                Ok(Outcome::LeftAlone)
             }
-            Err(error) => Ok(Round::Failed(error.to_string())),
+            Err(error) => Ok(Outcome::Failed(error.to_string())),
         }
     }
 
@@ -193,7 +193,7 @@ impl Watcher {
         let store = &self.tracy.ingest.store;
         // If the write fails, the status still differs at the next report.
         if status != self.reported
-            && self.tracy.ask_briefly(store.set_target_status(&self.target.id, &status)).await.is_some()
+            && self.tracy.try_database(store.set_target_status(&self.target.id, &status)).await.is_some()
         {
             self.reported = status;
         }

@@ -1,0 +1,52 @@
+//! Lets each query be written once for both databases.
+//!
+//! A lone statement is run as `fetch_all!(self.reader, sql, first, second).await?`, with the values of its parameters in
+//! order. Transactions and built queries use `with_pool!` directly.
+
+/// Expands one block for both databases, so that each query is written once and checked against each driver.
+///
+/// `$pool` is the pool to read from or to write to, and `Db` names the driver.
+macro_rules! with_pool {
+    ($pools:expr, |$pool:ident| $body:expr) => {
+        match &$pools {
+            $crate::store::Pool::Sqlite($pool) => {
+                #[allow(dead_code, reason = "only some queries name their driver")]
+                type Db = sqlx::Sqlite;
+                $body
+            }
+            $crate::store::Pool::Postgres($pool) => {
+                #[allow(dead_code, reason = "only some queries name their driver")]
+                type Db = sqlx::Postgres;
+                $body
+            }
+        }
+    };
+}
+
+/// Gives the number of rows that the statement changed.
+macro_rules! execute {
+    ($pool:expr, $sql:expr $(, $value:expr)*) => {
+        async { with_pool!($pool, |pool| sqlx::query($sql)$(.bind($value))*.execute(pool).await.map(|r| r.rows_affected())) }
+    };
+}
+
+/// Gives the rows as tuples.
+macro_rules! fetch_all {
+    ($pool:expr, $sql:expr $(, $value:expr)*) => {
+        async { with_pool!($pool, |pool| sqlx::query_as($sql)$(.bind($value))*.fetch_all(pool).await) }
+    };
+}
+
+/// Gives the first row as a tuple, if there is one.
+macro_rules! fetch_optional {
+    ($pool:expr, $sql:expr $(, $value:expr)*) => {
+        async { with_pool!($pool, |pool| sqlx::query_as($sql)$(.bind($value))*.fetch_optional(pool).await) }
+    };
+}
+
+/// Gives the one column of the one row.
+macro_rules! fetch_value {
+    ($pool:expr, $sql:expr $(, $value:expr)*) => {
+        async { with_pool!($pool, |pool| sqlx::query_scalar($sql)$(.bind($value))*.fetch_one(pool).await) }
+    };
+}
