@@ -12,11 +12,11 @@ use crate::store::{Database, create_private};
 
 const DEFAULT_FLOOR_BYTES: u64 = 256 << 20;
 const MAX_RESERVE_BYTES: u64 = 32 << 20;
-/// The reserve is set aside once free space is down to this many floors.
+/// The reserve file is made once free space is down to this many times the floor (`--min-free-space`).
 const RESERVE_WITHIN_FLOORS: u64 = 16;
 
 pub struct DiskSpace {
-    /// Postgres's disk cannot be seen from here. It reports a full one itself.
+    /// `None` for Postgres, whose disk cannot be seen from here and which reports a full disk itself.
     sqlite_file: Option<PathBuf>,
     temporary_folder: PathBuf,
     floor_bytes: Option<u64>,
@@ -60,7 +60,7 @@ impl DiskSpace {
         )))
     }
 
-    /// `None` where the file system does not say. A write then finds out.
+    /// `None` if the file system gives no figures. A full disk then shows only when a write fails.
     fn measure(&self, path: &Path) -> Option<Disk> {
         let disk = statvfs(path).ok().filter(|disk| disk.f_blocks > 0)?;
         let [free_bytes, total_bytes] = [disk.f_bavail, disk.f_blocks].map(|count| count.saturating_mul(disk.f_frsize));
@@ -68,8 +68,8 @@ impl DiskSpace {
         Some(Disk { free_bytes, total_bytes, floor_bytes })
     }
 
-    /// Other programs do not stop at the floor, and SQLite needs room even to delete. So a file holds some room while
-    /// the disk gets tight, and is given up when it is full.
+    /// Keeps a reserve file while the disk is nearly full, and removes it when the disk is full. Other programs do not
+    /// stop at the floor, and SQLite needs room even to delete.
     pub(super) fn adjust_reserve(&self) {
         let Some((file, disk)) = self.sqlite_file.as_ref().and_then(|file| Some((file, self.measure(file)?))) else {
             return;

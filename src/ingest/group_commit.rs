@@ -15,7 +15,7 @@ const MAX_GROUP_BYTES: usize = 16 << 20;
 /// While senders overlap, transactions start at least this far apart. Many small ones would spend the CPU that is needed
 /// to catch up after the disk stalls. A lone sender never waits.
 const BUSY_INTERVAL: Duration = Duration::from_millis(5);
-/// Past this the database is taken to be gone, whatever became of the transaction.
+/// A transaction that takes longer than this is reported as unavailable, although it may still commit.
 const COMMIT_TIMEOUT: Duration = Duration::from_secs(60);
 
 type Reply = oneshot::Sender<Result<Committed>>;
@@ -61,7 +61,7 @@ impl Worker {
             self.metrics.commit_queue_depth.set((waiting.len() + group.len()) as i64);
             let started = tokio::time::Instant::now();
             let is_busy = (2..MAX_GROUP_CHANGES).contains(&group.len());
-            // A task of its own, so that a panic fails one group and not every later one.
+            // Each group has a task of its own, so that a panic fails that group and not every later one.
             if let Err(error) = tokio::spawn(self.clone().commit_group(group)).await {
                 tracing::error!(%error, "a group commit failed");
             }
@@ -79,7 +79,7 @@ impl Worker {
             Err(error) if changes.len() == 1 || error.code == Code::Unavailable => {
                 changes.iter().map(|_| Err(error.clone())).collect()
             }
-            // One change may have spoilt it for the rest.
+            // One bad change may have failed the whole transaction, so each is tried alone.
             Err(_) => {
                 let mut results = Vec::new();
                 for change in changes.chunks(1) {

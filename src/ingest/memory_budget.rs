@@ -1,4 +1,4 @@
-//! The memory that all sessions share. A sender that finds it spent waits, which slows it down.
+//! The memory that all sessions share for incoming events. A sender waits while there is none, which slows it down.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,11 +12,11 @@ use crate::error::{Code, Result};
 const UNIT_BYTES: usize = 1 << 10;
 /// The memory of the events in a full block.
 pub const BLOCK_WEIGHT: usize = TARGET_ROWS * size_of::<Span>();
-/// A writer opens a session of up to this weight without asking, so an ordinary stream never waits behind a large one.
+/// Opening a session of up to this weight reserves nothing, so an ordinary stream never waits behind a large one.
 const ORDINARY_SESSION_BYTES: usize = 8 * BLOCK_WEIGHT;
 const OPENING_WAIT: Duration = Duration::from_secs(30);
 
-/// A request takes from these in the order that they are listed, so two requests cannot deadlock.
+/// A request reserves from these pools in the order that they are listed, so two requests cannot deadlock.
 pub struct Budget {
     pub bodies: Pool,
     /// What a body inflates to is unknown beforehand, so only a few are inflated at once.
@@ -51,7 +51,7 @@ impl Budget {
         tokio::time::timeout(OPENING_WAIT, self.opening.reserve(bytes)).await.map(Some).map_err(busy)
     }
 
-    /// How much each of this many writers may gather before it encodes a block. It holds two or three times that in all.
+    /// How many bytes each writer may gather before it encodes a block. In all, a writer holds two or three times that.
     pub fn share(&self, writers: usize) -> usize {
         (self.writer_bytes / 2 / writers.max(1)).clamp(BLOCK_WEIGHT / 16, BLOCK_WEIGHT)
     }
@@ -76,7 +76,7 @@ impl Pool {
         self.free.clone().try_acquire_many_owned(self.units_for(bytes)).ok()
     }
 
-    /// A need that is larger than the pool takes all of it, and so runs alone.
+    /// A reservation that is larger than the pool takes all of it, and so runs alone.
     fn units_for(&self, bytes: usize) -> u32 {
         bytes.div_ceil(UNIT_BYTES).min(self.units as usize) as u32
     }

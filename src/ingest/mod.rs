@@ -1,4 +1,5 @@
-//! Everything that changes a session: its life cycle, batches, uploads, nesting, compaction and the group commit.
+//! Takes events in. `sources` receive them, a `writer` turns them into blocks, and `background` does the work that no
+//! request waits for. Every change to a session goes through `group_commit`.
 
 mod background;
 mod disk_space;
@@ -70,7 +71,7 @@ pub struct Ingest {
     pub store: Store,
     pub limits: Limits,
     pub metrics: Arc<Metrics>,
-    /// This server's name in leases.
+    /// This server's id, by which leases name their holder.
     pub server: i64,
     /// Cancelled when the server begins to stop. Every source then commits what it has and ends.
     pub stopping: CancellationToken,
@@ -84,7 +85,7 @@ pub struct Ingest {
     upload_slots: Arc<Semaphore>,
     leases: background::lease::LocalLeases,
     series_locks: sources::push::SeriesLocks,
-    /// Tells the janitor not to wait for its next round.
+    /// Wakes the background compaction before its next poll.
     work_is_due: Notify,
     /// A session was deleted, and its space has yet to go back to the file system.
     has_deleted: AtomicBool,
@@ -99,7 +100,8 @@ pub struct Running {
 }
 
 impl Ingest {
-    /// Joins the database, and ends the captures that a dead server left behind before any request can see them.
+    /// Registers this server in the database. The captures that a dead server left behind are ended before any request
+    /// can see them.
     pub async fn start(
         store: Store,
         options: IngestOptions,
@@ -129,7 +131,7 @@ impl Ingest {
             upload_slots: Arc::new(Semaphore::new(options.max_uploads.max(1).into())),
             leases: background::lease::LocalLeases::default(),
             work_is_due: Notify::new(),
-            // Perhaps by the server before this one.
+            // The previous server may have deleted a session just before it stopped.
             has_deleted: AtomicBool::new(true),
             space,
             next_sum: background::gauges::NextSum::default(),
@@ -184,7 +186,7 @@ impl Ingest {
 }
 
 impl Running {
-    /// Waits for every source to commit, then leaves the database. The caller sets the deadline.
+    /// Waits for every source to commit, and then unregisters this server. The caller sets the deadline.
     pub async fn stop(self) -> Result<()> {
         self.ingest.stopping.cancel();
         self.ingest.tasks.close();

@@ -10,7 +10,7 @@ use crate::session::naming::{NewSession, SessionPatch};
 use crate::store::{Change, Committed};
 
 impl Ingest {
-    /// A session for numbered batches. Creating it again gives it back as it is now.
+    /// Creates a session for numbered batches. Creating it again returns it as it is now.
     pub async fn create_stream(&self, new: NewSession) -> Result<Session> {
         let most = self.options.max_streams;
         if self.store.live_sessions_besides(new.id).await?.is_some_and(|live| live >= most.into()) {
@@ -24,7 +24,8 @@ impl Ingest {
         Ok(session)
     }
 
-    /// With a lease the session belongs to that one source; without, it is a stream. Says whether it is new.
+    /// A session that is created with a lease has that holder as its only source, and one without is a stream. The flag
+    /// in the result says whether the session is new.
     pub(super) async fn create(&self, new: NewSession, lease: Option<Lease>) -> Result<(Session, bool)> {
         new.check()?;
         if let Err(full) = self.space.check_database() {

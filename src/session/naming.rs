@@ -9,7 +9,7 @@ use crate::error::{Code, Result};
 
 const MAX_LABELS: usize = 64;
 const MAX_LABEL_NAME_BYTES: usize = 128;
-/// Also for a session's name, which stands in for a label. Postgres cannot index much more than 2 KiB.
+/// This also limits a session's name, which is the default of a label. Postgres cannot index much more than 2 KiB.
 const MAX_LABEL_VALUE_BYTES: usize = 1024;
 
 #[derive(Clone, Debug, Default)]

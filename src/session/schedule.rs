@@ -39,7 +39,7 @@ impl Schedule {
         if tail.weight >= self.block_weight || tail.batches >= COMPACT_BATCHES {
             return tail.since;
         }
-        // Streams that began together do not all come due together.
+        // The id adds a spread, so that streams which began together do not all come due together.
         let spread = COMPACT_AGE * u32::from(session.id.0.as_bytes()[15]) / 256;
         Some(tail.since? + COMPACT_AGE + spread)
     }
@@ -52,7 +52,8 @@ impl Schedule {
         if session.series.is_none() {
             return quiet_since.checked_add(self.stream_timeout).ok().filter(|_| session.is_stream);
         }
-        // A rolling session makes way for a new one well before it would have to refuse a push for its names.
+        // A rolling session ends once its catalog is half full, well before it would have to refuse a push for its
+        // names.
         let storage = &session.storage;
         let is_half_full = storage.definitions > self.max_sites / 2 || storage.name_bytes > self.max_session_names / 2;
         let age = if is_half_full { Duration::ZERO } else { self.push_session_age };

@@ -1,4 +1,4 @@
-//! All SQL, the migrations and the encoding of blocks. Driver errors stop here.
+//! All SQL, the migrations and the blob store. Driver errors are converted here and go no further.
 
 #[macro_use]
 mod macros;
@@ -53,7 +53,7 @@ trait Dialect {
     const BEGIN_WRITE: &'static str;
     const BEGIN_SNAPSHOT: &'static str;
     const LOCK_ROWS: &'static str;
-    /// The two sides of the lock that [`new_sessions`] describes. SQLite has one writer, and needs none.
+    /// The two sides of the lock that `sessions::new_sessions` describes. SQLite has one writer, and needs no lock.
     const MARK_CREATING: Option<&'static str>;
     const NONE_IS_CREATING: &'static str;
 }

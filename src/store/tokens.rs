@@ -1,4 +1,4 @@
-//! Tokens and share links. Only the digests of their secrets come here.
+//! Tokens and share links. Only the hashes of their secrets are stored.
 
 use jiff::Timestamp;
 use tracedock_model::SessionId;
@@ -21,7 +21,7 @@ pub struct Share {
     /// The digest of the token that made it.
     pub maker: String,
     pub expires_at: Timestamp,
-    /// It also reads the command, the output and the original.
+    /// Whether the link also shows the command, the output and the original file.
     pub include_private: bool,
 }
 
@@ -51,7 +51,7 @@ impl Store {
         Ok(())
     }
 
-    /// Removes the links that have expired. Says whether this one was added, which it is not if its maker has `most`.
+    /// Adds the link unless its maker has `most` already, and says whether it did. Expired links are removed first.
     pub async fn add_share(&self, digest: &str, share: &Share, most: i64) -> Result<bool> {
         let sql =
             "INSERT INTO shares SELECT $1, $2, $3, $4, $5 WHERE (SELECT count(*) FROM shares WHERE maker = $3) < $6";
@@ -67,7 +67,7 @@ impl Store {
         })
     }
 
-    /// `None` also for one that has expired.
+    /// `None` also for a link that has expired.
     pub async fn share(&self, digest: &str) -> Result<Option<Share>> {
         let sql =
             "SELECT session, maker, expires_ms, include_private FROM shares WHERE digest = $1 AND expires_ms > $2";

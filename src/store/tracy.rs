@@ -16,7 +16,7 @@ use crate::error::{Code, Result};
 pub struct Target {
     pub id: String,
     pub address: String,
-    /// For its sessions. The program's own name stands in for `None`.
+    /// The name of the target's sessions. With `None` each takes its program's name.
     pub name: Option<String>,
     pub labels: Labels,
     pub created_at: Timestamp,
@@ -43,7 +43,7 @@ pub struct LeftAlone {
 }
 
 impl Store {
-    /// Says whether it was added, which it is not if its address has a target.
+    /// Adds the target unless its address has one, and says whether it did.
     pub async fn add_target(&self, target: &Target) -> Result<bool> {
         let sql = "INSERT INTO tracy_targets (id, address, record, status) VALUES ($1, $2, $3, '{}') \
                    ON CONFLICT (address) DO NOTHING";
@@ -109,7 +109,6 @@ impl Store {
         Ok(())
     }
 
-    /// By client.
     pub async fn left_alone(&self) -> Result<HashMap<String, LeftAlone>> {
         let sql = "SELECT client, since_ms, listeners FROM tracy_left_alone";
         let rows: Vec<(String, i64, Option<String>)> = fetch_all!(self.reader, sql).await?;

@@ -1,4 +1,4 @@
-//! The metrics that come from the database. A scrape must be answered also while that is slow or away.
+//! The metrics that come from the database. A scrape is answered even while the database is slow or down.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -9,11 +9,12 @@ use tokio::time::timeout;
 use crate::ingest::Ingest;
 
 const QUERY_TIMEOUT: Duration = Duration::from_secs(3);
-/// A sum that takes longer than this is kept for a while, so that it costs the database a thousandth of its time.
+/// A sum of the stored bytes that takes longer than this is cached, so that summing costs the database a thousandth of
+/// its time.
 const CHEAP_SUM: Duration = Duration::from_millis(20);
 const MAX_SUM_AGE: Duration = Duration::from_secs(300);
 
-/// When the stored bytes may be added up again. It is locked while they are.
+/// The earliest time at which to sum the stored bytes again. The lock is held while a sum runs.
 pub type NextSum = Arc<Mutex<Option<Instant>>>;
 
 impl Ingest {
@@ -30,14 +31,14 @@ impl Ingest {
         let Some(mut due) = due.filter(|due| due.is_none_or(|due| due <= started)) else { return };
         let ingest = self.clone();
         let sum = tokio::spawn(async move {
-            // After a failure the last figure stands, and `database_up` tells of the trouble.
+            // After a failure the last figure stays, and `database_up` shows the problem.
             if let Ok(bytes) = ingest.store.total_stored_bytes().await {
                 ingest.metrics.stored_bytes.set(bytes);
             }
             let took = started.elapsed();
             *due = (took > CHEAP_SUM).then(|| Instant::now() + (took * 1000).min(MAX_SUM_AGE));
         });
-        // A slow sum goes on, for the next scrape.
+        // A slow sum keeps running, and the next scrape gets its result.
         drop(timeout(QUERY_TIMEOUT, sum).await);
     }
 }

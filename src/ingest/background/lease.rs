@@ -1,7 +1,7 @@
 //! One writer at a time for each session.
 //!
-//! The lease in the session's record keeps other servers out, and fences a writer that has lost it. The set here keeps
-//! this server's own tasks in line, and tells a lease that is in use from one that a failed task left behind.
+//! The lease in the session's record keeps other servers out, and stops a writer that has lost it. [`LocalLeases`]
+//! makes this server's own tasks take turns, and tells a lease that is in use from one that a failed task left behind.
 
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
@@ -31,7 +31,8 @@ impl LocalLeases {
     }
 }
 
-/// This server's claim on a session. If it is dropped with the lease still in the record, the janitor clears that.
+/// A task's exclusive hold on a session within this server. If it is dropped while its lease is still in the record,
+/// [`Ingest::free_abandoned_leases`] clears that.
 pub struct Claim {
     pub ingest: Arc<Ingest>,
     pub session: SessionId,
@@ -92,7 +93,7 @@ impl Ingest {
     /// Frees the leases of dead servers and of this server's failed tasks. A session that lost its source ends.
     pub async fn free_abandoned_leases(self: &Arc<Self>) -> Result<()> {
         let leased = self.store.leased_sessions(self.server).await?;
-        // A dead server's lease needs no claim, and must not wait for one: the task that has the claim is waiting for it.
+        // A dead server's lease is freed without a claim, because the task that has the claim may be waiting for that.
         let abandoned = leased.into_iter().filter_map(|(id, holder)| {
             let claim = if holder == self.server { Some(self.try_claim(id, false)?) } else { None };
             Some((id, holder, claim))

@@ -1,4 +1,4 @@
-//! Background work on the store as a whole: giving space back, and moving blocks to the blob store.
+//! Frees disk space: purges expired blocks and shrinks SQLite's files.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::ingest::Ingest;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
-/// Tails come and go all the time and use the same pages again, so this much stays in SQLite's file until a deletion.
+/// This much free space stays in SQLite's file until something is deleted, since new tails use those pages again.
 const SLACK_BYTES: u64 = 64 << 20;
 
 pub async fn run(ingest: Arc<Ingest>) {
@@ -39,7 +39,7 @@ impl Ingest {
         while !self.stopping.is_cancelled() && self.store.purge_blocks().await? {
             frees_all = true;
         }
-        // The log is emptied first and at every step, since the disk may have no room for it to grow.
+        // The write-ahead log is emptied first and after every step, since the disk may have no room for it to grow.
         if frees_all || self.leases.len() == 0 {
             self.store.checkpoint().await?;
         }

@@ -29,7 +29,7 @@ pub struct RetentionOptions {
     retention_size: Option<u64>,
 }
 
-/// Elsewhere 0 often means "no limit".
+/// Zero is refused, because other programs often take it to mean "no limit".
 const NOT_ZERO: &str = "0 would delete every session; leave the setting out to keep them all";
 
 fn parse_age(text: &str) -> Result<Duration, String> {
@@ -81,7 +81,7 @@ impl Ingest {
                 return Ok(false);
             }
             if !self.store.delete_if_still_idle(session).await? {
-                // Somebody else changed it, so the excess may be out of date too.
+                // The session changed since it was listed, so the excess may be out of date too.
                 return Ok(false);
             }
             self.has_deleted.store(true, Ordering::Relaxed);

@@ -22,18 +22,19 @@ use crate::store::{Change, Committed, NewBatch};
 /// Every query decodes the tail, so a sender that outruns compaction waits for it at these sizes.
 const MAX_TAIL_WEIGHT: u64 = 6 * BLOCK_WEIGHT as u64;
 const MAX_TAIL_BATCHES: u64 = 4096;
-/// An id costs a few bytes to send and becomes a whole entry of the catalog, so it has a weight of its own.
+/// The weight of each id that a batch uses. An id costs a few bytes to send, but becomes a whole entry of the catalog.
 const ENTRY_WEIGHT: usize = 128;
-/// JavaScript can count this far exactly.
+/// Batch numbers stay within the integers that JavaScript holds exactly.
 const MAX_BATCHES: u64 = 1 << 53;
-/// A plain batch of this size is decoded in less time than a trip to another thread takes.
+/// An uncompressed batch of up to this size is decoded in less time than handing it to another thread takes.
 const INLINE_BYTES: usize = 16 << 10;
 pub const LEASE_WAIT: Duration = Duration::from_secs(30);
 
 /// What the session's record needs to know of a batch.
 pub struct Inspected {
     pub digest: Vec<u8>,
-    /// It was worked out from the session as that stood with so many batches, and is refused if there are more.
+    /// Set if the batch was computed from the session's contents: how many batches the session had then. The batch is
+    /// refused if another has arrived since.
     pub follows_batches: Option<u64>,
     totals: Totals,
     metadata: Metadata,
@@ -47,7 +48,7 @@ impl Inspected {
         let mut batch = wire::decode(plain)?;
         let entries = wire::check_limits(&mut batch, limits)?;
         Ok(Self {
-            // Of the inflated bytes, since gzip stamps each attempt with the time.
+            // The digest is of the inflated bytes, since gzip stamps each attempt with the time.
             digest: digest(&SHA256, plain).as_ref()[..16].to_vec(),
             follows_batches: None,
             totals: Totals::of(&batch),
@@ -101,7 +102,8 @@ impl Ingest {
         self.metrics.events.inc_by(events);
         let session = &committed.session;
         if session.ending.is_some() && session.totals.counts.spans <= INLINE_NESTING_SPANS {
-            // The batch is durable whatever happens here, and the janitor does what is left undone.
+            // This nests a late batch before answering. The batch is durable anyway, and background work makes up for a
+            // failure here.
             drop(self.compact(id, Duration::ZERO).await);
         } else if session.storage.due.is_some_and(|due| due <= session.stream.last_heard) {
             self.work_is_due.notify_one();
@@ -140,7 +142,7 @@ impl Ingest {
                 return Err(Code::Conflict.with("another push came between this one and its baseline"));
             }
             let number = number.unwrap_or(session.stream.end);
-            // Only here, so that a batch that is stored already is acknowledged on a full disk too.
+            // A full disk is reported only here, so that a repeat of a stored batch is still acknowledged.
             room.clone()?;
             limits.check_definitions(session.storage.definitions as usize)?;
             if has_names {
@@ -166,7 +168,8 @@ impl Ingest {
                 None => {}
             }
             session.add_metadata(&metadata);
-            // Only ever earlier: the janitor works out a later time when it gets there, and the index stays still.
+            // The due time only moves earlier here, so that most batches leave its index alone. Background work moves
+            // it later.
             session.storage.due = session.storage.due.into_iter().chain(schedule.next_due(session)).min();
             Ok(true)
         });

@@ -1,4 +1,4 @@
-//! Encoded blocks that wait in a temporary file for a database that is away.
+//! Encoded blocks that wait in a temporary file while the database is unavailable.
 
 use std::collections::VecDeque;
 use std::fs::File;

@@ -101,7 +101,7 @@ impl Writer {
         Ok(())
     }
 
-    /// Commits and gives up the lease.
+    /// Commits and releases the lease. If the session has ended after `edit`, the commit includes its rollup.
     pub fn close(mut self, edit: impl Edit) -> Result<Session> {
         if let Some(failure) = self.failure {
             return Err(failure);

@@ -51,7 +51,7 @@ impl Ingest {
     }
 }
 
-/// A lease, and what its writer will start from.
+/// A held lease, and the snapshot that its writer will start from.
 pub struct Opening {
     claim: Claim,
     snapshot: Snapshot,
@@ -63,7 +63,7 @@ impl Opening {
         &self.snapshot.session
     }
 
-    /// Call it on a blocking thread of the runtime. The writer starts by turning the session's tail into blocks.
+    /// Must run on a blocking thread of the runtime. The writer starts by turning the session's tail into blocks.
     pub fn into_writer(self) -> Result<Writer> {
         let Self { claim, snapshot, room } = self;
         let mut writer = Writer {
@@ -92,7 +92,7 @@ impl Opening {
 impl Writer {
     /// The session's record has counted the batch since it was acknowledged, so only its events move.
     ///
-    /// Says whether it could be read.
+    /// Says whether the batch could be decoded.
     fn compact(&mut self, stored: &TailBatch) -> Result<bool> {
         let decoded = stored.decode();
         let is_intact = decoded.is_ok();
@@ -113,7 +113,7 @@ impl Writer {
         Ok(is_intact)
     }
 
-    /// Nobody knows what a damaged batch held, so it is found as what the record counts beyond all that is left.
+    /// The contents of a damaged batch are unknown, so the loss is what the record counts minus the events that remain.
     fn count_lost_events(&mut self) -> Result<()> {
         let mut left = self.blocks.buffer.counts();
         for info in &self.blocks.index {

@@ -1,4 +1,4 @@
-//! Where to cut events into blocks, so that a query for a short time reads few of them.
+//! Where to split events into blocks, so that a query for a short time range reads few of them.
 
 use std::any::Any;
 
@@ -13,7 +13,7 @@ const MAX_LONG_SPANS: usize = 1024;
 /// How many spans are looked at to tell how much time the others cover.
 const PROBES: usize = 64;
 
-/// The events in pieces, none of them empty. Any way of cutting is correct; some are only slower to query.
+/// Splits the events into pieces, none of them empty. Any split is correct; some are only slower to query.
 #[expect(clippy::ptr_arg, reason = "a slice cannot be downcast")]
 pub fn into_blocks<E: Stored>(events: &mut Vec<E>) -> Vec<&mut [E]> {
     let lengths = match (events as &mut dyn Any).downcast_mut::<Vec<Span>>() {
@@ -29,12 +29,12 @@ pub fn into_blocks<E: Stored>(events: &mut Vec<E>) -> Vec<&mut [E]> {
     blocks
 }
 
-/// Cuts some events into the fewest blocks that hold them.
+/// Splits the events, of which there must be some, into the fewest blocks that hold them.
 pub fn evenly<E>(events: &mut [E]) -> impl Iterator<Item = &mut [E]> {
     events.chunks_mut(events.len().div_ceil(events.len().div_ceil(TARGET_ROWS * 5 / 4)))
 }
 
-/// A batch of deep stacks or long texts weighs far more than its length says, and a query holds a whole block.
+/// Splits by memory, since a query holds a whole block and deep stacks or long texts make few events large.
 fn by_weight<E: Stored>(mut events: &mut [E]) -> impl Iterator<Item = &mut [E]> {
     std::iter::from_fn(move || {
         let mut bytes = 0;
@@ -47,14 +47,15 @@ fn by_weight<E: Stored>(mut events: &mut [E]) -> impl Iterator<Item = &mut [E]> 
     })
 }
 
-/// One thread's events can arrive seconds behind another's, and a block of both would cover all the time between.
-/// Fast sources hand spans over by track, so a search finds the boundaries without a pass over them.
+/// The lengths of pieces that give each busy track its own blocks. One thread's events can arrive seconds behind
+/// another's, and a block of both would cover all the time between. Fast sources hand spans over by track, so a binary
+/// search finds the boundaries.
 fn span_lengths(mut spans: &mut [Span]) -> Vec<usize> {
     let mut lengths = Vec::new();
     while !spans.is_empty() {
         let track = spans[spans.len().min(MIN_ROWS) - 1].track;
         let end = spans.partition_point(|span| span.track <= track);
-        // A track of few spans that precedes one of many is not left to stretch that one's block.
+        // A quiet track that precedes a busy one is split off, so that it does not widen the busy track's block.
         let start = spans[..end].partition_point(|span| span.track < track);
         let length = match (start, end) {
             (1.., _) if end - start >= MIN_ROWS => start,
@@ -68,15 +69,15 @@ fn span_lengths(mut spans: &mut [Span]) -> Vec<usize> {
     lengths
 }
 
-/// Counts the few spans that outlast all the others together. Left in, one such span would have its whole block read for
-/// every tile that it crosses.
+/// Moves the few spans that outlast all the others together to the front, and counts them. One such span among the rest
+/// would have the whole block read for every tile that it crosses.
 fn put_long_spans_first(spans: &mut [Span]) -> usize {
     if spans.len() < MIN_ROWS {
         return 0;
     }
     let mut starts: Vec<_> = spans.iter().step_by(spans.len() / PROBES).filter_map(|span| span.start_ns).collect();
     starts.sort_unstable();
-    // The earliest are left out, since the long spans may be among them.
+    // The earliest starts are left out, since the long spans may be among them.
     let Some((first_ns, last_ns)) = starts.get(PROBES / 8).zip(starts.last()) else { return 0 };
     let long_ns = last_ns.saturating_sub(*first_ns).saturating_mul(2);
     let is_long = |span: &Span| span.open || span.duration_ns.is_some_and(|duration_ns| duration_ns > long_ns);

@@ -182,7 +182,8 @@ impl Transaction {
     }
 }
 
-/// What a writer must find in the session's record, or else its summary does not describe the stored blocks.
+/// What a writer must find in the session's record in order to commit. Otherwise its summary would not describe the
+/// stored blocks.
 #[derive(Clone, Copy)]
 struct Fence {
     lease: Lease,

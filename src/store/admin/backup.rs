@@ -12,7 +12,8 @@ use crate::store::db::connect::{migrate_sqlite, pool};
 use crate::store::{Database, Pool, Store};
 
 impl Store {
-    /// Writes the database as it is at one moment, while servers go on. The file appears only when it is whole.
+    /// Writes the database as it is at one moment, while servers keep running. The file appears only when it is
+    /// complete.
     ///
     /// Gives the number of sessions in it.
     pub async fn back_up(&self, file: &Path) -> Result<u64> {
@@ -21,7 +22,7 @@ impl Store {
             return Err(Code::Conflict.with(format!("{} exists; a backup replaces nothing", file.display())));
         }
         let (backup, unfinished) = Self::open_unnamed(file.parent().unwrap_or(&file)).await?;
-        // Blocks in a blob store are fetched long after the moment that lists them.
+        // Blocks in a blob store are fetched long after the index is copied, so they must not expire meanwhile.
         let reading = self.has_bucket().then(|| self.keep_replaced_blocks(None));
         self.copy_into(&backup).await?;
         backup.drop_expiring_blocks().await?;
@@ -54,7 +55,7 @@ impl Store {
         Ok((Self { reader: pool.clone(), writer: pool, database, bucket: None, link_lost: Default::default() }, file))
     }
 
-    /// They belong to no session, and a backup has no queries or writers that wait for them.
+    /// Staged, replaced and deleted blocks belong to no session, and a backup has no queries or writers that need them.
     async fn drop_expiring_blocks(&self) -> Result<()> {
         let sql = "DELETE FROM blobs WHERE (session, seq) IN (SELECT session, seq FROM blocks WHERE expires_ms IS NOT NULL); \
                    DELETE FROM blocks WHERE expires_ms IS NOT NULL";

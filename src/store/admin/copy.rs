@@ -55,7 +55,7 @@ impl Table {
 enum Piece<'a> {
     /// Whole rows, one after another.
     Rows(&'a Table, Vec<Cell>),
-    /// The last number that the table gave out. A deleted session's must not come again while its blocks are there.
+    /// The last key that the table gave out. A deleted session's key must not be used again while its blocks remain.
     Serial(&'a Table, i64),
     End,
 }
@@ -177,7 +177,8 @@ impl Store {
                     }
                     Piece::End => return Ok(transaction.commit().await?),
                 }
-                // One transaction would need the space twice over, and the file gets its name only when it is whole.
+                // A backup commits each piece, since one transaction would need twice the space. That is safe because
+                // the file gets its name only when it is complete.
                 if is_sqlite {
                     transaction.commit().await?;
                     transaction = pool.begin_with(Db::BEGIN_WRITE).await?;
@@ -188,7 +189,8 @@ impl Store {
     }
 }
 
-/// In the order of creation, which puts each after those that it refers to. Who was running is not part of a copy.
+/// The tables in the order of their creation, which puts each after those that it refers to. The tables that describe
+/// running servers are left out.
 async fn tables(schema: &SqlitePool) -> Result<Vec<Table>> {
     let sql = "SELECT name, sql LIKE '%AUTOINCREMENT%' FROM sqlite_master WHERE type = 'table' \
                AND name NOT LIKE 'sqlite%' AND name NOT IN ('_sqlx_migrations', 'servers', 'leases', 'readers') \

@@ -20,7 +20,7 @@ pub fn move_to(source: &File, path: &Path) -> io::Result<()> {
     File::open(folder)?.sync_all()
 }
 
-/// Says whether it could, which needs `/proc` and a file system that has `O_TMPFILE`. See open(2).
+/// Returns false where there is no `/proc`, or the file system lacks `O_TMPFILE`. See open(2).
 #[cfg(target_os = "linux")]
 fn move_through_unnamed_file(source: &File, folder: &Path, path: &Path) -> io::Result<bool> {
     use std::os::fd::AsRawFd;
@@ -46,7 +46,7 @@ fn move_through_unnamed_file(_: &File, _: &Path, _: &Path) -> io::Result<bool> {
     Ok(false)
 }
 
-/// It goes from the end and shortens the source at each step, so that the disk needs room for only one copy.
+/// Copies from the end and shortens the source at each step, so that the disk needs room for only one copy.
 fn move_contents(source: &File, target: &File) -> io::Result<()> {
     let mut end = source.metadata()?.len();
     let mut chunk = Vec::new();

@@ -18,7 +18,7 @@ pub struct Verified {
 }
 
 impl Store {
-    /// Reports each fault and goes on. Servers may be at work meanwhile. It decodes on the calling thread.
+    /// Reports each fault and continues. Servers may be running meanwhile. Blocks are decoded on the calling thread.
     pub async fn verify(&self, mut report: impl FnMut(&str)) -> Result<Verified> {
         let mut verified = Verified::default();
         if let Pool::Sqlite(pool) = &self.reader {
@@ -36,7 +36,7 @@ impl Store {
             let checked = self.verify_session(&id, &mut verified, &mut faults).await;
             note_damage(checked, &mut faults)
                 .or_else(|error| if error.code == Code::NotFound { Ok(None) } else { Err(error) })?;
-            // One that was deleted meanwhile has lost its parts for a good reason.
+            // A session that was deleted meanwhile is expected to lack its parts.
             if self.has_session(key).await? {
                 verified.sessions += 1;
                 verified.faults += faults.len() as u64;
@@ -76,7 +76,7 @@ impl Store {
         let Some(contents) = &contents else { return Ok(()) };
         block_bytes += self.verify_originals(session.key, contents, verified, faults).await?;
         verified.bytes += session.stored_bytes();
-        // With a part unread, the totals would only repeat that.
+        // If a part could not be read, the comparisons below would only report the same fault again.
         if !faults.is_empty() {
             return Ok(());
         }
@@ -102,7 +102,7 @@ impl Store {
         self.verify_batch_list(&snapshot, faults).await
     }
 
-    /// Gives the bytes that they take.
+    /// Returns the stored size of the originals.
     async fn verify_originals(
         &self,
         session: i64,
@@ -139,7 +139,7 @@ impl Store {
     }
 }
 
-/// Any other error means that the check could not be made, which says nothing about the data.
+/// Records damage as a fault. Any other error is passed on, since it says nothing about the data.
 fn note_damage<T>(result: Result<T>, faults: &mut Vec<String>) -> Result<Option<T>> {
     match result {
         Err(error) if error.code == Code::DamagedData => {
@@ -170,7 +170,8 @@ impl TimelineRows {
     }
 }
 
-/// Leaves out sums of floats, which depend on the order of adding.
+/// Names the parts in which two summaries differ. Sums of floats are left out, since they depend on the order of
+/// adding.
 fn differences(stored: &Summary, rebuilt: &Summary) -> impl Iterator<Item = &'static str> + use<> {
     let shape = |of: &Durations| (of.count, of.total_ns, of.min_ns(), of.max_ns(), of.histogram.values());
     let sites = |summary: &Summary| -> Vec<_> {

@@ -15,7 +15,8 @@ use super::sessions::encoding::damaged;
 use super::{Dialect, Store};
 use crate::error::{Code, Error, Result};
 
-/// The index comes as one text with a line for each block. Every query reads it, and a row for each takes far longer.
+/// Selects the index as one text with a line for each block. Every query reads the index, and a row for each block
+/// takes far longer.
 macro_rules! select_blocks {
     ($condition:literal) => {
         concat!(
@@ -90,7 +91,8 @@ impl Store {
         Err(self.why_block_is_missing(session, seq).await?)
     }
 
-    /// Only a block that its session's index still lists has been lost.
+    /// A missing block is damage only if the index still lists it. Otherwise it was deleted or replaced during the
+    /// read.
     async fn why_block_is_missing(&self, session: i64, seq: i64) -> Result<Error> {
         let sql = "SELECT 1 FROM blocks WHERE session = $1 AND seq = $2 AND expires_ms IS NULL";
         if let Some(()) = fetch_optional!(self.reader, sql, session, seq).await? {
@@ -107,14 +109,14 @@ impl Store {
         Err(Code::NotFound.with("the session was deleted while it was being read"))
     }
 
-    /// Lets the staged blocks of writers that are gone expire now. Nobody else can publish them.
+    /// Expires the staged blocks of writers that are gone, since nobody else can publish them.
     pub async fn expire_abandoned_blocks(&self) -> Result<()> {
         macro_rules! abandoned {
             () => {
                 "expires_ms > $1 AND NOT EXISTS (SELECT 1 FROM sessions WHERE key = session AND writer IS NOT NULL)"
             };
         }
-        // Later than any replaced block expires, with room for clocks that differ.
+        // Only staged blocks expire this late. The margin over replaced blocks allows for clocks that differ.
         let staged_ms = (Timestamp::now() + 2 * RETIRED_FOR).as_millisecond();
         let find = concat!("SELECT 1 FROM blocks WHERE ", abandoned!(), " LIMIT 1");
         if let Some(()) = fetch_optional!(self.reader, find, staged_ms).await? {
@@ -126,7 +128,7 @@ impl Store {
 
     /// Deletes a few expired blocks in one short transaction, and says whether there were any.
     ///
-    /// Those in the blob store are left to [`Self::offload`].
+    /// Blocks in the blob store are left to [`Self::offload`].
     pub async fn purge_blocks(&self) -> Result<bool> {
         let sql = concat!(
             "SELECT session, seq FROM blocks LEFT JOIN blobs USING (session, seq) ",
@@ -146,7 +148,7 @@ impl Store {
     pub(super) async fn delete_expired(&self, blocks: &[(i64, i64)], now_ms: i64) -> Result<()> {
         with_pool!(self.writer, |pool| {
             let mut transaction = pool.begin_with(Db::BEGIN_WRITE).await?;
-            // In one order, so that two servers cannot deadlock.
+            // Rows are deleted in sorted order, so that two servers cannot deadlock.
             for (session, seq) in BTreeSet::from_iter(blocks) {
                 // A staged block may have been published since it was listed.
                 let delete = sqlx::query("DELETE FROM blocks WHERE session = $1 AND seq = $2 AND expires_ms <= $3");

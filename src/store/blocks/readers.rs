@@ -1,4 +1,4 @@
-//! Keeps replaced blocks for the reads that may outlast their ordinary stay: downloads, backups and `verify`.
+//! Keeps replaced blocks from expiring during long reads: downloads, backups and `verify`.
 //!
 //! A reader has a row that it renews while it runs, and no server purges the blocks that such a row covers. Blocks stay
 //! for [`RETIRED_FOR`] in any case, so a read does not wait for its row, and goes on if that cannot be written.
@@ -24,14 +24,14 @@ macro_rules! has_no_reader {
 }
 pub(crate) use has_no_reader;
 
-/// The blocks are let go when this is dropped.
+/// The blocks may expire again once this is dropped.
 pub struct Reading {
     stop: DropGuard,
     renewing: JoinHandle<()>,
 }
 
 impl Reading {
-    /// Waits for the row to go, which a process that is about to exit must do.
+    /// Waits until the row is removed. A process that is about to exit must call this.
     pub async fn end(self) {
         drop(self.stop);
         // A row that stays behind expires.
@@ -40,7 +40,8 @@ impl Reading {
 }
 
 impl Store {
-    /// For the session with this key, or for all. Call it within the runtime.
+    /// Keeps the blocks of the session with this key, or with `None` of all sessions. It must be called within the
+    /// runtime.
     pub fn keep_replaced_blocks(&self, session: Option<i64>) -> Reading {
         let stop = CancellationToken::new();
         let renewing = tokio::spawn(self.clone().renew_until(stop.clone(), session));

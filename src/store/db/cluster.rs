@@ -25,7 +25,7 @@ macro_rules! now_ms {
     };
 }
 
-/// This server's place among those that share the database.
+/// This server's registration among those that share the database.
 pub struct Membership {
     id: i64,
     store: Store,
@@ -116,7 +116,8 @@ impl Membership {
     async fn heartbeat(&mut self) -> Result<()> {
         let Database::Postgres(options) = self.store.database.clone() else { return Ok(()) };
         let beat = tokio::time::timeout(HEARTBEAT_TIMEOUT, async {
-            // After an outage of the database every server looks silent, so none judges before the others could speak.
+            // After an outage of the database every server looks dead, so none removes others until they have had time
+            // to reconnect.
             let may_remove_others = self.link.as_ref().is_some_and(|(_, since)| since.elapsed() > DEAD_AFTER);
             let connection = self.beat(&options).await?;
             if may_remove_others {

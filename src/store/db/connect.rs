@@ -62,7 +62,7 @@ impl FromStr for Database {
     }
 }
 
-/// Without the password.
+/// Leaves out the password.
 impl fmt::Display for Database {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

@@ -10,7 +10,7 @@ const FOLDER_MODE: u32 = 0o700;
 /// What SQLite and the server add to the database's name for the files beside it.
 const SUFFIXES: [&str; 6] = ["", "-wal", "-shm", "-journal", ".lock", ".reserve"];
 
-/// As [`File::create`], but that a new file is private.
+/// Like [`File::create`], except that a new file is private.
 pub fn create_private(path: &Path) -> io::Result<File> {
     File::options().write(true).create(true).truncate(true).mode(FILE_MODE).open(path)
 }
@@ -27,7 +27,8 @@ pub fn create_database(path: &Path) -> io::Result<()> {
     }
 }
 
-/// Makes private each file of a database that all users can reach. A mode such as 640 was chosen by someone, and stays.
+/// Makes each of the database's files private if all users have access to it. A mode such as 640 was chosen by someone,
+/// and stays.
 pub fn restrict_database(path: &Path) -> io::Result<()> {
     // SQLite follows a symbolic link, and keeps its logs beside the target.
     let database = path.canonicalize()?;

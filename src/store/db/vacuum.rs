@@ -1,4 +1,4 @@
-//! Making SQLite's files smaller. Postgres sees to its own.
+//! Making SQLite's files smaller. Postgres does this for itself.
 
 use sqlx::AssertSqlSafe;
 
@@ -16,7 +16,7 @@ impl Store {
         if sqlx::query_scalar::<_, i64>(sql).fetch_one(reader).await? as u64 <= slack_bytes {
             return Ok(false);
         }
-        // It frees one page for each row that is fetched.
+        // The pragma frees one page for each row that is fetched.
         Ok(!sqlx::query("PRAGMA incremental_vacuum(256)").fetch_all(writer).await?.is_empty())
     }
 

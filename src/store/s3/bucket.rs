@@ -1,7 +1,8 @@
 //! The blob store: a prefix in an S3 bucket that belongs to one database.
 //!
 //! Objects that the database does not know are deleted, so no other database may ever work on the prefix, and neither
-//! may an older copy of this one. The object `owner` names the database and the last turn of work that it began.
+//! may an older copy of this one. So the database counts its rounds of changes to the prefix, called turns, and the
+//! object `owner` holds the database's id and its latest turn.
 
 use std::fmt;
 use std::str::FromStr;
@@ -55,7 +56,7 @@ pub struct Bucket {
 impl Bucket {
     fn new(url: &BucketUrl) -> Result<Self> {
         tracedock_client::crypto::install_provider();
-        // A query may be waiting, and background work comes round again.
+        // Retries are few, since a query may be waiting and background work is repeated anyway.
         let retry = RetryConfig { max_retries: 3, retry_timeout: Duration::from_secs(15), ..RetryConfig::default() };
         let s3 = AmazonS3Builder::from_env().with_bucket_name(&url.bucket).with_retry(retry).build();
         let s3 = s3.map_err(|error| Code::InvalidRequest.with(format!("cannot use {url}: {error}")))?;
@@ -74,7 +75,7 @@ impl Bucket {
         Ok(())
     }
 
-    /// Those that are not there count as deleted.
+    /// A key that does not exist counts as deleted.
     pub async fn delete(&self, keys: Vec<String>) -> Result<()> {
         let mut results = self.objects.delete_stream(stream::iter(keys).map(|key| Ok(key.into())).boxed());
         while let Some(result) = results.next().await {
@@ -97,7 +98,7 @@ impl From<object_store::Error> for Error {
 }
 
 impl Store {
-    /// Lets it read the blocks that are in the blob store. `url` must be the database's own, if that has one.
+    /// Gives access to the blocks in the blob store. If the database is bound to one, `url` must name that one.
     pub async fn with_bucket(mut self, url: Option<&BucketUrl>) -> Result<Self> {
         if let Some(known) = self.bucket_url().await?.filter(|known| url.is_none_or(|url| url.to_string() != *known)) {
             let database = &self.database;
@@ -122,7 +123,7 @@ impl Store {
         self.bucket.as_ref().ok_or_else(|| Code::Unavailable.with(missing))
     }
 
-    /// Binds the database to its blob store, for good. One that is bound already does not need it to be up.
+    /// Binds the database to its blob store permanently. A database that is already bound starts even while S3 is down.
     pub async fn adopt_bucket(&self) -> Result<()> {
         let Some(bucket) = &self.bucket else { return Ok(()) };
         if self.bucket_url().await?.is_some() {
@@ -142,7 +143,7 @@ impl Store {
         self.begin_turn().await.map(drop)
     }
 
-    /// Comes before any change to the blob store. Copies of the database from before now are locked out by it.
+    /// Must precede any change to the blob store. It locks out the copies of the database that were made before now.
     pub async fn begin_turn(&self) -> Result<&Bucket> {
         let bucket = self.bucket()?;
         self.check_owner(bucket).await?;
@@ -155,7 +156,7 @@ impl Store {
     }
 
     async fn check_owner(&self, bucket: &Bucket) -> Result<()> {
-        // The object is read first, since the database is always the one that is ahead.
+        // The object is read before the row, since a turn is written to the row first.
         let Some(mark) = bucket.get(OWNER).await? else { return Ok(()) };
         let sql = "SELECT owner, turn FROM blob_store";
         let ours: Option<(String, i64)> = fetch_optional!(self.reader, sql).await?;

@@ -1,6 +1,6 @@
 //! What other engines need beside the blocks: the session and the names of its ids, as a JSON object on each line.
 //!
-//! docs/storage.md lists the fields, so a name never changes.
+//! docs/storage.md documents the fields, so none may be renamed.
 
 use serde_json::{Value, json};
 

@@ -20,9 +20,9 @@ use crate::store::Store;
 use crate::store::blocks::readers::has_no_reader;
 
 const BLOCKS_AT_ONCE: usize = 4;
-/// A live session's smaller blocks may yet be merged, so they wait for its end.
+/// A live session's blocks below this size may yet be merged, so they stay in the database until it ends.
 const MIN_LIVE_BYTES: i64 = 16 << 10;
-/// Where a replaced block waits to expire, out of the way of other engines that would count its events twice.
+/// The folder where a replaced block waits to expire, so that other engines do not count its events twice.
 const RETIRED: &str = "retired";
 
 /// `TABLE/session=ID/KEY-SEQ.EXTENSION` for a block, and `TABLE/session=ID/KEY.json` for names.
@@ -100,7 +100,7 @@ impl Store {
                     }
                     result => result?,
                 }
-                // If it has changed meanwhile, it comes round again.
+                // A session that has changed meanwhile keeps `exported = 0`, so the next round takes it again.
                 let done = "UPDATE sessions SET exported = 1 WHERE key = $1 AND record = $2";
                 execute!(self.writer, done, session, record).await?;
             }
@@ -133,7 +133,7 @@ impl Store {
             });
             moves.buffer_unordered(BLOCKS_AT_ONCE).try_collect::<()>().await?;
         }
-        // Names go when the session's blocks do, so a session without blocks gets none.
+        // Names are deleted together with the session's blocks, so a session without blocks must get none.
         if has_ended && blocks.iter().any(|block| block.3.is_none()) {
             let snapshot = self.snapshot(place.id).await?;
             let tables = tokio::task::spawn_blocking(move || names::tables(&snapshot)).await??;
@@ -196,7 +196,8 @@ impl Store {
         if keys.is_empty() {
             return Ok(Vec::new());
         }
-        // Of each key: whether its session is there, whether its block is, and where the block's row says that it is.
+        // A row has the key's position in the list, its session and its block if those exist, and the object that the
+        // block's row names.
         type Row = (i64, Option<i64>, Option<i64>, Option<String>);
         let found: Vec<Row> = with_pool!(self.reader, |pool| {
             let mut sql = QueryBuilder::<Db>::new("WITH listed (place, session, seq) AS (");

@@ -16,7 +16,7 @@ use super::{COLUMNS, SessionRow, bind_session, from_row, newer_fields};
 use crate::error::{Code, Result};
 use crate::store::{Dialect, Store, StoredRollup, no_such_session};
 
-/// How long a replaced block stays readable for the queries that listed it. [`crate::store::blocks::readers`] can prolong that.
+/// How long a replaced block stays readable for the queries that listed it. A row in `readers` can prolong that.
 pub const RETIRED_FOR: Duration = Duration::from_secs(15 * 60);
 /// How long a block that was never published is kept, in case its writer is still at work.
 const STAGED_FOR: Duration = Duration::from_secs(24 * 3600);
@@ -28,7 +28,7 @@ type Edit = Box<dyn Fn(&mut Session) -> Result<bool> + Send + Sync>;
 
 pub struct Change {
     session: SessionId,
-    /// Stored first, unless its id is taken or its series has a live session.
+    /// A session to insert first, unless its id is taken or its series has a live session.
     new: Option<Box<Session>>,
     edit: Edit,
     pub batch: Option<NewBatch>,
@@ -40,7 +40,7 @@ impl Change {
         Self { session, new: None, edit: Box::new(edit), batch: None, writes: Writes::default() }
     }
 
-    /// It is applied if the session is new, and not found if its series has a live session.
+    /// The result is `applied` if the session is new, and a not-found error if its series already has a live session.
     pub fn create(session: Session) -> Self {
         let id = session.id;
         Self { new: Some(Box::new(session)), ..Self::new(id, |_| Ok(false)) }
@@ -68,11 +68,11 @@ pub struct Writes {
     pub staged: bool,
     pub publish: Option<Range<i64>>,
     pub retire: Vec<i64>,
-    /// Sealed changes, and whether they replace all earlier ones.
+    /// The encoded changes to the catalog, and whether they replace all earlier ones.
     pub catalog: Option<(Vec<u8>, bool)>,
-    /// Sealed contents.
+    /// The encoded `Contents`.
     pub summary: Option<Vec<u8>>,
-    /// Goes with the summary. A summary without one removes the one before.
+    /// Written only together with a summary. A summary without a rollup removes the stored rollup.
     pub rollup: Option<StoredRollup>,
     /// The tail up to and including this arrival is in the blocks now.
     pub compacted_through: Option<i64>,
@@ -91,7 +91,7 @@ impl Writes {
 }
 
 pub struct Committed {
-    /// As this change left it.
+    /// The record as this change left it.
     pub session: Session,
     /// `false` if there was nothing to do, as for a repeated batch.
     pub applied: bool,
@@ -104,7 +104,7 @@ struct Locked {
     session: Session,
     /// The JSON that the session was read from.
     stored_record: String,
-    /// This transaction inserted it, and has not yet said so to the change that asked.
+    /// This transaction inserted the session, and has not yet reported that to the change that asked for it.
     is_new: bool,
     is_changed: bool,
     is_relabelled: bool,
@@ -142,7 +142,7 @@ impl Locked {
     }
 }
 
-/// Gives the keys of those that were not there.
+/// Inserts the changes' new sessions, and gives the keys of those that did not exist.
 macro_rules! insert_sessions {
     ($transaction:ident, $changes:expr) => {{
         let mut new: Vec<&Session> = $changes.iter().filter_map(|change| change.new.as_deref()).collect();
@@ -151,7 +151,7 @@ macro_rules! insert_sessions {
             if let Some(sql) = Db::MARK_CREATING {
                 sqlx::query(sql).execute(&mut *$transaction).await?;
             }
-            // In the order of both unique indexes, so that two servers cannot deadlock.
+            // Sorted in the order of both unique indexes, so that two servers cannot deadlock.
             new.sort_by_key(|session| (&session.series, session.id));
             let mut insert = QueryBuilder::<Db>::new(format!("INSERT INTO sessions ({COLUMNS}) "));
             insert.push_values(new, |mut row, session| {
@@ -243,7 +243,7 @@ impl Store {
             let mut transaction = pool.begin_with(Db::BEGIN_WRITE).await?;
             let new_keys = insert_sessions!(transaction, changes);
 
-            // In key order, so that two servers cannot deadlock.
+            // Rows are locked in key order, so that two servers cannot deadlock.
             let mut select = QueryBuilder::<Db>::new("SELECT key, record, metadata FROM sessions WHERE id IN (");
             let mut ids = select.separated(", ");
             for change in changes {
@@ -277,7 +277,8 @@ impl Store {
                             || batches.values().any(|(_, pending)| pending.digest == *digest);
                         is_known.then(|| digest.clone())
                     }
-                    // A sender that counts upwards never needs the look-up.
+                    // A number above all earlier ones cannot be a repeat, so a sender that counts upwards needs no
+                    // look-up.
                     _ if number >= end => None,
                     _ => match batches.get(&(key, number)) {
                         Some((_, pending)) => Some(pending.digest.clone()),
@@ -322,7 +323,7 @@ impl Store {
 
             let changed: Vec<_> = locked.values().filter(|entry| entry.is_changed).collect();
             if !changed.is_empty() {
-                // The rows exist. An upsert is the update of many rows that both databases spell alike.
+                // The rows exist, but an upsert is the only update of many rows that both databases spell alike.
                 let mut update = QueryBuilder::<Db>::new(format!("INSERT INTO sessions (key, {COLUMNS}) "));
                 update.push_values(&changed, |mut row, entry| {
                     let record = newer_fields::rewrite(&entry.stored_record, &entry.session);

@@ -9,9 +9,11 @@ use crate::error::{Code, Error, Result};
 
 const VERSION: u8 = 1;
 const LEVEL: i32 = 1;
-/// Longer JSON is streamed into zstd. That is slower, but a writer never holds the text of a million names as a whole.
+/// JSON that is longer than this is streamed into zstd. That is slower, but a writer never holds the text of a million
+/// names at once.
 const MAX_HELD_BYTES: usize = 16 << 20;
-/// Longer JSON is parsed as it inflates. That takes several times as long, so it is kept for the very largest.
+/// JSON that is longer than this is parsed as it inflates. That takes several times as long, so only the very largest
+/// values do it.
 const MAX_INFLATED_BYTES: usize = 192 << 20;
 const BUFFER_BYTES: usize = 128 << 10;
 
@@ -63,7 +65,7 @@ impl Write for ShortText {
     }
 }
 
-/// The length of what was sealed. It is 0 for a damaged value, which fails when it is unsealed.
+/// The length of the value before compression. It is 0 for a damaged value, which fails when it is decoded.
 pub fn plain_bytes(encoded: &[u8]) -> usize {
     checked_frame(encoded, "value").map_or(0, frame_content_bytes)
 }
@@ -98,7 +100,7 @@ fn inflate(packed: &[u8], what: &str) -> Result<Vec<u8>> {
     Ok(plain)
 }
 
-/// The zstd frame within.
+/// Checks the version and the checksum, and gives the zstd frame that follows them.
 fn checked_frame<'a>(encoded: &'a [u8], what: &str) -> Result<&'a [u8]> {
     let Some(([VERSION, checksum @ ..], packed)) = encoded.split_first_chunk::<5>() else {
         return Err(damaged(what, "its version is unknown"));

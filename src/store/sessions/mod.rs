@@ -1,4 +1,4 @@
-//! Finding and deleting sessions. Creating or changing one is a [commit](commit).
+//! The rows of sessions. This file reads and deletes them; creating or changing one is a [`commit`].
 
 pub mod commit;
 pub mod encoding;
@@ -67,7 +67,7 @@ impl Store {
         from_row(row.ok_or_else(|| no_such_session(id))?)
     }
 
-    /// The session goes at once. Its blocks follow, a few at a time, through [`Self::purge_blocks`].
+    /// The session disappears at once. Its blocks follow, a few at a time, through [`Self::purge_blocks`].
     pub async fn delete_session(&self, id: SessionId, even_if_pinned: bool) -> Result<()> {
         let refuse_pinned = |record: &str| {
             // A damaged record counts as not pinned, since deleting is the remedy for damage.
@@ -81,7 +81,7 @@ impl Store {
         if self.delete(id, None, refuse_pinned).await? { Ok(()) } else { Err(no_such_session(id)) }
     }
 
-    /// Deletes it unless it was pinned, added to or taken by a writer since it was listed. Says whether it did.
+    /// Deletes the session unless it was pinned, added to or leased since it was listed. Says whether it did.
     pub async fn delete_if_still_idle(&self, session: &IdleSession) -> Result<bool> {
         self.delete(session.id, Some(session.since_ms), |_| Ok(())).await
     }

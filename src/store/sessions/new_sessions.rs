@@ -1,7 +1,8 @@
-//! Sessions in the order of their keys, for a reader that must not pass one by.
+//! Lists sessions in the order of their keys, for a reader that must not miss one.
 //!
 //! Postgres gives out keys before it commits, so a gap among them is either a deleted session or one that is about to
-//! appear. Whoever creates a session shares a lock until its commit, and a reader that can take it knows that none is.
+//! appear. A transaction that creates a session holds a shared lock until it commits, so a reader that can take that
+//! lock exclusively knows that no session is about to appear.
 
 use tracedock_model::Session;
 
@@ -16,7 +17,8 @@ impl Store {
         Ok(fetch_value!(self.reader, sql).await?)
     }
 
-    /// Up to `limit` sessions with keys above `after`, without their metadata. None will ever appear among them.
+    /// Up to `limit` sessions with keys above `after`, without their metadata. No other session will ever appear
+    /// between them.
     pub async fn sessions_after(&self, after: i64, limit: usize) -> Result<Vec<Session>> {
         let mut rows = self.records_between(after, i64::MAX, limit).await?;
         let unbroken = (1..).zip(&rows).take_while(|(step, (key, _))| key.abs_diff(after) == *step).count();

@@ -2,7 +2,7 @@
 //!
 //! Servers of two releases share a database while they are upgraded one by one. A record keeps such fields when it is
 //! rewritten. In a summary or a catalog they describe the events, and would be wrong once more were added, so there the
-//! older server steps aside.
+//! older server refuses to write.
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
@@ -11,11 +11,11 @@ use serde_json::Value;
 use super::encoding::decode_json;
 use crate::error::{Code, Result};
 
-/// The JSON of `value`, with the fields of the record that it replaces which `T` does not have, at any depth.
+/// The JSON of `value`, plus every field of `stored`, at any depth, that `T` does not know.
 pub fn rewrite<T: Serialize + DeserializeOwned>(stored: &str, value: &T) -> String {
     let json = |value: &T| serde_json::to_string(value).expect("a record is plain data");
     let tree = |value: &T| serde_json::to_value(value).expect("a record is plain data");
-    // A damaged record has nothing to keep, and one that this release would write alike has nothing new.
+    // A damaged record has nothing to keep, and one that this release would write identically has no unknown fields.
     let known = serde_json::from_str::<T>(stored).ok().filter(|known| json(known) != stored);
     let Some((known, stored)) = known.zip(serde_json::from_str::<Value>(stored).ok()) else { return json(value) };
     let mut rewritten = tree(value);

@@ -1,4 +1,4 @@
-//! Finding where a push belongs.
+//! The look-ups that pushes need.
 
 use tracedock_model::Session;
 
@@ -9,7 +9,7 @@ use crate::store::Store;
 pub const FIND_PUSH: &str = "SELECT session FROM pushes WHERE digest = $1";
 
 impl Store {
-    /// Without its metadata. A unique index sees to it that there is only one.
+    /// The series' live session, without its metadata. A unique index ensures that there is at most one.
     pub async fn live_session_of(&self, series: &str) -> Result<Option<Session>> {
         let sql = "SELECT key, record FROM sessions WHERE series = $1 AND state = 'live'";
         let row: Option<(i64, String)> = fetch_optional!(self.reader, sql, series).await?;

@@ -12,7 +12,7 @@ use crate::store::Store;
 
 pub struct StoredRollup(pub(super) Vec<u8>);
 
-/// The column of `summaries` that holds it, by which errors name it.
+/// The column of `summaries` that holds the rollup. Errors call the rollup by this name.
 const COLUMN: &str = "digest";
 
 impl StoredRollup {
@@ -30,7 +30,7 @@ impl StoredRollup {
 }
 
 impl Store {
-    /// By key, for those of the sessions that have one. `keys` must not be empty.
+    /// The rollups of those sessions that have one, by key. `keys` must not be empty.
     pub async fn rollups(&self, keys: &[i64]) -> Result<HashMap<i64, StoredRollup>> {
         let rows: Vec<(i64, Vec<u8>)> = with_pool!(self.reader, |pool| {
             let sql = "SELECT session, digest FROM summaries WHERE digest IS NOT NULL AND session IN (";

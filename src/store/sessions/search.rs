@@ -1,4 +1,5 @@
-//! Finding sessions. SQL narrows by the index of labels, and the selector then has the last word.
+//! Searching for sessions. SQL narrows the search by the index of labels, and each candidate is then checked against
+//! the whole filter.
 
 use std::ops::ControlFlow;
 
@@ -17,7 +18,7 @@ const MAX_VALUES: usize = 1000;
 /// expression 1,000 deep. The matchers that are left out are tried against sessions.
 const MAX_CONDITIONS: usize = 16;
 const MAX_PARAMETERS: usize = 8 * MAX_VALUES;
-/// A condition that this many sessions meet finds a page of them quickly by any route.
+/// If this many sessions meet a condition, any query plan finds a page of them quickly.
 const COMMON: i64 = 4000;
 
 #[derive(Clone, Debug, Default)]
@@ -25,7 +26,7 @@ pub struct SessionFilter {
     pub selector: Selector,
     pub state: Option<State>,
     pub format: Option<String>,
-    /// Agents push to it.
+    /// Whether the session takes agents' pushes.
     pub is_rolling: Option<bool>,
     /// Text that the name or a label's value contains, in any case.
     pub search: Option<String>,
@@ -39,7 +40,7 @@ pub struct SessionFilter {
 }
 
 impl SessionFilter {
-    /// The part of the filter that SQL may not have seen to.
+    /// Checks the parts of the filter that SQL may have left out.
     fn admits(&self, session: &Session) -> bool {
         let mentions = |text: &String| {
             let text = text.to_lowercase();
@@ -70,7 +71,7 @@ macro_rules! push_condition {
     }};
 }
 
-/// The condition whose index entries are scanned, if any is better than the sessions themselves, and the rest.
+/// `driver` is the condition whose index entries are scanned. It is `None` where scanning the sessions is no worse.
 #[derive(Default)]
 struct Plan<'a> {
     driver: Option<Condition<'a>>,
@@ -87,8 +88,8 @@ fn keep_what_fits(conditions: &mut Vec<Condition>) {
 }
 
 impl Store {
-    /// Shows `visit` up to `limit` sessions with keys below `before`, newest first and without their metadata, until it
-    /// has had enough. Each comes with the length of its record.
+    /// Calls `visit` with up to `limit` sessions whose keys are below `before`, newest first and without their
+    /// metadata, until it breaks. Each comes with the length of its record.
     pub async fn each_session(
         &self,
         filter: &SessionFilter,
@@ -161,7 +162,8 @@ impl Store {
         Ok(Some(Condition { name, values, is_excluded }))
     }
 
-    /// In order. It hops through the index from one value to the next, however many sessions each has.
+    /// The label's distinct values, in order. The query skips through the index from one value to the next, however
+    /// many sessions each has.
     pub async fn values_of_label(&self, name: &str, limit: usize) -> Result<Vec<String>> {
         let sql = "WITH RECURSIVE found (value) AS (SELECT min(value) FROM labels WHERE name = $1 UNION ALL \
                    SELECT (SELECT min(value) FROM labels WHERE name = $1 AND value > found.value) \
@@ -189,7 +191,7 @@ impl Store {
         mut visit: impl FnMut(i64, String) -> Result<ControlFlow<()>>,
     ) -> Result<ControlFlow<()>> {
         with_pool!(self.reader, |pool| {
-            // Keys first, so that no record is read only to be sorted away.
+            // The keys are chosen first, so that no record is read only to be sorted out of the page.
             let mut sql = QueryBuilder::<Db>::new("SELECT key, record FROM sessions WHERE key IN (SELECT ");
             let key = if let Some(driver) = &plan.driver {
                 sql.push("l.session FROM labels l WHERE ");

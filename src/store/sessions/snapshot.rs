@@ -16,7 +16,7 @@ use crate::store::{Dialect, Store, no_such_session};
 const ENTRY_BYTES: usize = 100;
 /// A batch's weight leaves out what it takes while it is parsed, which is up to this many times as much.
 const DECODING_FACTOR: usize = 4;
-/// A longer summary is read only once its reader has agreed to hold it.
+/// A summary that is longer than this is read only after the caller has admitted the memory for it.
 const EAGER_SUMMARY_BYTES: i64 = 1 << 20;
 
 /// The blocks, the summary that covers exactly them, and the tail that is in neither.
@@ -64,7 +64,7 @@ impl Snapshot {
         self.decode_contents(Purpose::Read)
     }
 
-    /// The same for a writer. It is refused if a newer release has stored fields that the writer would erase.
+    /// Like [`Self::contents`], but fails if a newer release has stored fields that a writer would erase.
     pub fn contents_to_rewrite(&self) -> Result<Contents> {
         self.decode_contents(Purpose::Rewrite)
     }
@@ -75,7 +75,7 @@ impl Snapshot {
     }
 
     fn decode_contents(&self, purpose: Purpose) -> Result<Contents> {
-        // The catalog comes first, so that the memory which its rows pass through is free again for the summary.
+        // The catalog comes first, so that the memory used to parse its rows is free again for the summary.
         let catalog = self.decode_catalog(purpose)?;
         let mut contents: Contents =
             self.summary.as_ref().map(|data| purpose.decode_json(data, "summary")).transpose()?.unwrap_or_default();
@@ -97,16 +97,17 @@ impl Snapshot {
     pub fn weight(&self) -> usize {
         let mut bytes = self.session.storage.definitions as usize * ENTRY_BYTES;
         let heaviest_batch = self.tail.iter().map(|batch| batch.weight as usize).max().unwrap_or(0);
-        let mut passing_bytes = DECODING_FACTOR * heaviest_batch;
+        let mut temporary_bytes = DECODING_FACTOR * heaviest_batch;
         for encoded in self.catalog.iter().chain(&self.summary) {
             let text_bytes = plain_bytes(encoded);
             bytes += encoded.len() + text_bytes;
-            passing_bytes = passing_bytes.max(parsing_bytes(text_bytes));
+            temporary_bytes = temporary_bytes.max(parsing_bytes(text_bytes));
         }
-        bytes + passing_bytes
+        bytes + temporary_bytes
     }
 
-    /// A checksum cannot tell that a whole row is gone, and an answer without it would be silently short.
+    /// Compares sizes with the record. A checksum cannot show that a whole row is missing, and an answer without that
+    /// row would be silently incomplete.
     fn check_is_whole(&self) -> Result<()> {
         let Session { storage, stream, .. } = &self.session;
         let sizes = [

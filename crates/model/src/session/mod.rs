@@ -1,4 +1,4 @@
-//! A session's own record: who it is, how much it holds and how it ended. Its state follows from those.
+//! A session's record: its identity, how much it holds and how it ended. Its state is derived from those.
 
 pub mod clocks;
 pub mod sample_index;
@@ -73,7 +73,7 @@ impl State {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Session {
-    /// The database's number for it, rising with creation.
+    /// The session's number in the database. Later sessions have higher numbers.
     #[serde(skip)]
     pub key: i64,
     pub id: SessionId,
@@ -81,29 +81,29 @@ pub struct Session {
     pub labels: Labels,
     pub format: String,
     pub created_at: Timestamp,
-    /// It takes numbered batches and files until its sender finishes it. Other sessions have one source, which the
-    /// server reads itself.
+    /// A stream takes numbered batches and files until its sender finishes it. Any other session has one source, which
+    /// the server reads itself.
     pub is_stream: bool,
-    /// The name of the token that created it.
+    /// The name of the token that created the session.
     pub owner: Option<String>,
-    /// A rolling session takes the pushes of one label set, of which this is the hash.
+    /// Set for a rolling session: the hash of the label set whose pushes it takes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub series: Option<String>,
-    /// Retention leaves it alone.
+    /// Retention never deletes a pinned session.
     pub pinned: bool,
-    /// Of its blocks and of the batches that wait to become blocks.
+    /// These cover both the blocks and the tail.
     pub totals: Totals,
-    /// Lists leave it empty, since it can be large.
+    /// Stored apart from the record and left empty in lists of sessions, since it can be large.
     #[serde(skip)]
     pub metadata: Metadata,
     pub ending: Option<Ending>,
     pub stream: Stream,
     pub storage: Storage,
-    /// The idempotency keys of the uploads that it holds.
+    /// The idempotency keys of the uploads that are stored in the session.
     pub upload_keys: Vec<String>,
     /// The size and checksum of what was sent under each key, where all of it was read.
     pub upload_fingerprints: BTreeMap<String, String>,
-    /// The clocks of the files that were added to a stream, by which the next is placed.
+    /// The clocks of the files that were added to a stream. They decide where on the timeline the next file goes.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub file_clocks: Vec<FileClock>,
 }
@@ -113,7 +113,7 @@ pub struct Session {
 #[serde(default)]
 pub struct Totals {
     pub counts: Counts,
-    /// The size of the latest snapshot of open spans.
+    /// How many spans the latest snapshot of open spans has.
     pub running_spans: Option<u64>,
     pub range: TimeRange,
     pub has_content: bool,
@@ -171,11 +171,11 @@ pub struct Stream {
     pub received: u64,
     /// One more than the highest number.
     pub end: u64,
-    /// How many there are by the sender's last word.
+    /// The number of batches that the sender gave when it finished the stream.
     pub declared: Option<u64>,
     /// Some of the missing numbers, for the diagnostic.
     pub some_missing: Vec<u64>,
-    /// The batch that the snapshot of open spans is from.
+    /// The number of the batch that the latest snapshot of open spans came in.
     pub snapshot_batch: u64,
     pub last_heard: Timestamp,
     pub tail: Tail,
@@ -203,7 +203,7 @@ pub struct Tail {
 }
 
 impl Tail {
-    /// Takes away the part that has become blocks. What is left arrived while that happened.
+    /// Subtracts the batches that have become blocks. Any that remain arrived during the compaction.
     pub fn remove(&mut self, compacted: &Self) {
         if compacted.batches > 0 {
             self.batches -= compacted.batches;
@@ -244,7 +244,8 @@ pub struct Storage {
 pub struct Lease {
     pub server: i64,
     pub token: Uuid,
-    /// The holder is the session's source (a Tracy connection, an upload), so the session ends if the holder dies.
+    /// Whether the holder is the session's only source (a Tracy connection, an upload). If so, the session ends when
+    /// the holder dies.
     pub is_source: bool,
 }
 
@@ -282,20 +283,20 @@ impl Session {
         (unix_ns - self.started_at().as_nanosecond()).clamp(i64::MIN.into(), i64::MAX.into()) as i64
     }
 
-    /// From the session's start, or from its first event if that is earlier, to the end of its last or of the run.
+    /// The time from the session's start, or its first event if that is earlier, to [`Self::end_ns`].
     pub fn duration_ns(&self) -> Option<i64> {
         let (first_ns, last_ns) = self.totals.range.bounds().unzip();
         let end_ns = last_ns.max(self.totals.duration_ns)?;
         Some(end_ns.saturating_sub(first_ns.unwrap_or(0).min(0)))
     }
 
-    /// The offset of the last moment that it is known to have lasted to.
+    /// The offset at which the last event ends, or the run if that is later.
     pub fn end_ns(&self) -> i64 {
         let last_ns = self.totals.range.bounds().map(|(_, last_ns)| last_ns);
         last_ns.max(self.totals.duration_ns).unwrap_or(0)
     }
 
-    /// The wall-clock times, in milliseconds since 1970, that enclose its start and all its events.
+    /// The wall-clock times, in milliseconds since 1970, that enclose the session's start and all its events.
     pub fn wall_clock_ms(&self) -> (i64, i64) {
         let (first_ns, last_ns) = self.totals.range.bounds().unwrap_or_default();
         let at =
@@ -307,7 +308,7 @@ impl Session {
         self.storage.block_bytes + self.storage.catalog_bytes + self.storage.summary_bytes + self.stream.tail.bytes
     }
 
-    /// When it ended or last got a batch. `None` while it is live or pinned, and so safe from retention.
+    /// When the session ended or last got a batch. `None` while it is live or pinned, and so safe from retention.
     pub fn idle_since(&self) -> Option<Timestamp> {
         self.ending.as_ref().filter(|_| !self.pinned).map(|ending| ending.at.max(self.stream.last_heard))
     }
@@ -341,7 +342,7 @@ impl Session {
         }
     }
 
-    /// The first reason that its events are not all that its source recorded.
+    /// The main reason why the session lacks events that its source recorded, if there is one.
     pub fn loss(&self) -> Option<Diagnostic> {
         let Some(reason) = self.end_reason() else {
             return Some(Diagnostic::loss(DiagnosticCode::Live, "its source was still sending"));
@@ -351,9 +352,10 @@ impl Session {
         losses.iter().find(|loss| loss.code.as_str() == reason).or(losses.first()).cloned().or_else(unexplained)
     }
 
-    /// What was reported, and what follows from the ending. A session that is not complete always has a reason here.
+    /// The stored diagnostics, and those derived from the ending. A session that is not complete always has a reason
+    /// here.
     ///
-    /// The second sort is not stored, because a late batch or a finish can make it untrue.
+    /// The derived ones are not stored, because a late batch or a finish can make them untrue.
     pub fn diagnostics(&self) -> Vec<Diagnostic> {
         let mut all = self.totals.diagnostics.to_vec();
         let Some(Ending { reason, .. }) = &self.ending else { return all };

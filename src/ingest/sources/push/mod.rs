@@ -1,6 +1,6 @@
-//! Pushes from agents. Those with one label set are a series, and join that series' one live session.
+//! Pushes from agents. The pushes with one label set are a series, and go to that series' one live session.
 //!
-//! A push is stored like a numbered batch, but that the commit gives it its number and knows a repeat by its digest.
+//! A push is stored like a numbered batch, except that the commit numbers it and recognises a repeat by its digest.
 
 mod previous_totals;
 
@@ -19,12 +19,12 @@ use crate::error::{Code, Result};
 use crate::ingest::{Ingest, NewSession};
 
 const PUSHES_AT_ONCE: usize = 16;
-/// A push tries again when its session ends, is deleted or is created by another server under its hands. One of running
-/// totals also does when another push is stored while it reads its baseline.
+/// A push is tried again if its session is ended, deleted or created by another server meanwhile. A push of running
+/// totals is also tried again if another push is stored while it reads its baseline.
 const ATTEMPTS: usize = 32;
 
-/// Pushes of running totals to one series take turns, so that they do not keep spoiling each other's baselines. Series
-/// share a few locks, which also bounds how many baselines are in memory.
+/// Pushes of running totals to one series take turns, so that they do not keep invalidating each other's baselines. All
+/// series share a few locks, which also bounds how many baselines are in memory.
 #[derive(Default)]
 pub struct SeriesLocks([Mutex<()>; 8]);
 
@@ -35,8 +35,8 @@ impl SeriesLocks {
 }
 
 impl Ingest {
-    /// Stores all that `read` finds in a request, and then fails if any part was refused. Gives what was lost within
-    /// the stored parts.
+    /// Stores all that `read` finds in a request, and then fails if any part was refused. Returns the losses within the
+    /// stored parts.
     pub async fn push(
         self: &Arc<Self>,
         read: impl FnOnce(&mut Pushes) -> Result<()> + Send + 'static,
@@ -55,7 +55,8 @@ impl Ingest {
         let losses = diagnostics.filter(|diagnostic| diagnostic.data_lost).cloned().collect();
         let ingest = self.clone();
         let refusal = pushes.refusal;
-        // A task of its own: these senders hang up after a short wait and never send again.
+        // The pushes are stored in a task that outlives the request, since agents hang up after a short wait and never
+        // send again.
         let stored = self.tasks.spawn(async move {
             let _room = room;
             let stores = futures_util::stream::iter(pushes.read).map(|push| ingest.clone().store_push(push));
@@ -80,7 +81,7 @@ impl Ingest {
         for _ in 0..ATTEMPTS {
             let session = match self.store.live_session_of(&series).await? {
                 Some(session) => session,
-                // Otherwise a repeat that comes after its session has ended would leave an empty one.
+                // Without this check, a repeat that came after its session had ended would create an empty session.
                 None if self.store.has_push(&digest).await? => return Ok(()),
                 None => match self.create_rolling(&new, &series).await {
                     Err(error) if error.code == Code::NotFound => continue,

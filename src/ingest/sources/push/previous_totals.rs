@@ -1,5 +1,5 @@
-//! Finding the stored profile that a push of running totals follows. It is read from the database each time, so it
-//! outlasts a restart and is the same for every server.
+//! Finds the stored running totals that a push follows. They are read from the database each time, so they survive a
+//! restart and are the same for every server. [`Baseline`] decides which are the latest.
 
 use std::cmp::Reverse;
 use std::ops::ControlFlow;
@@ -13,13 +13,15 @@ use crate::error::{Code, Result};
 use crate::ingest::Ingest;
 use crate::store::{SessionFilter, Snapshot};
 
-/// A session that lists a metric lacks a picture of it only if all its pushes were overtaken, so a few are enough.
+/// A session that lists a metric lacks its totals only if all its pushes arrived out of order, so a few sessions are
+/// enough.
 const MAX_EARLIER_SESSIONS: usize = 4;
-/// The search also meets the sessions that have further labels.
+/// The search by labels also finds the sessions that have more labels than the series, so it needs a limit of its own.
 const MAX_SEARCHED_SESSIONS: usize = 10_000;
 
 impl Ingest {
-    /// The latest picture of these totals in a live rolling session or in those before it, on the live one's clock.
+    /// The latest values of these totals in a live rolling session or in those before it, timed on the live one's
+    /// clock.
     pub async fn baseline(self: &Arc<Self>, live: &Session, totals: &[RunningTotal]) -> Result<Option<Baseline>> {
         if let Some(baseline) = self.baseline_in(live.id, live, totals).await? {
             return Ok(Some(baseline));
@@ -32,7 +34,7 @@ impl Ingest {
         Ok(None)
     }
 
-    /// Newest first.
+    /// The earlier sessions of the same series that have these totals, newest first.
     async fn earlier_sessions(&self, live: &Session, totals: &[RunningTotal]) -> Result<Vec<SessionId>> {
         let matchers = live.labels.iter().map(|(name, value)| Matcher::equals(name, value)).collect();
         let filter = SessionFilter { selector: Selector { matchers }, ..SessionFilter::default() };
@@ -68,7 +70,7 @@ impl Ingest {
         Ok(baseline.time_ns().is_some().then_some(baseline))
     }
 
-    /// Call it on a blocking thread of the runtime.
+    /// Must run on a blocking thread of the runtime.
     fn latest_totals(&self, snapshot: &Snapshot, totals: &[RunningTotal]) -> Result<Baseline> {
         let mut baseline = Baseline::new(snapshot.catalog()?, totals);
         for stored in snapshot.tail.iter().rev() {

@@ -1,4 +1,5 @@
-//! The allow-list. A name is resolved once and the very addresses that passed are dialled, so DNS cannot get around it.
+//! The allow-list. A name is resolved once and exactly the addresses that passed are dialled, so DNS cannot get around
+//! it.
 
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;

@@ -1,4 +1,4 @@
-//! One attempt to capture one program, from dialling to the release of the program, however it came about.
+//! One attempt to capture one program, from dialling to its release. Requests, targets and discovery all use it.
 
 use std::collections::HashMap;
 use std::net::SocketAddr;
@@ -55,7 +55,8 @@ impl Tracy {
             if running.is_empty() {
                 continue;
             }
-            // While the database is away nobody can have stopped anything, and the captures report its absence.
+            // Errors are ignored: while the database is down nobody can stop a capture, and the captures report the
+            // outage themselves.
             let wanted = ingest.store.unless_link_is_lost(ingest.store.wanted_sessions(&running));
             let Some(Ok(wanted)) = ingest.stopping.run_until_cancelled(wanted).await else { continue };
             running.into_iter().filter(|id| !wanted.contains(&id.to_string())).for_each(|id| self.attempts.stop(id));
@@ -70,7 +71,7 @@ pub struct Attempt {
     stop: Stop,
     /// The server's own `stopping`, or a child of it.
     cancel: CancellationToken,
-    /// A capture keeps its place until it is stored, which bounds those that wait for the database.
+    /// A capture keeps its slot until it is stored, which bounds how many can wait for the database.
     slot: Arc<OwnedSemaphorePermit>,
 }
 
@@ -105,7 +106,7 @@ impl Attempt {
         Ok(self.wait_for(self.tracy.ingest.tasks.spawn_blocking(move || work(&tracy, &addresses, &stop))).await?)
     }
 
-    /// Waits for the work of a thread, and passes a cancellation on to that as a stop.
+    /// Waits for a thread's work. A cancellation is passed on to the thread as a request to stop.
     async fn wait_for<T>(&self, mut work: impl Future<Output = T> + Unpin) -> T {
         if let Some(result) = self.cancel.run_until_cancelled(&mut work).await {
             return result;
@@ -175,7 +176,7 @@ impl Attempt {
         self.wait_for(released).await.map_err(|_| Code::Internal.with("the thread of a Tracy capture failed"))?
     }
 
-    /// Ends the session as empty.
+    /// Ends the session with no events, and with `diagnostic` as the reason.
     pub async fn end_empty(&self, opening: Opening, diagnostic: Diagnostic) -> Result<()> {
         let space = self.tracy.backlog_space.clone();
         let end = move || {
@@ -195,9 +196,10 @@ impl Attempt {
         self.end_empty(self.create_session(new).await?, diagnostic).await
     }
 
-    /// Records a program that nobody asked for in particular, into a new session.
+    /// Records a program that a target or discovery found. Its session is created in the background, so that the
+    /// program does not wait for the database.
     ///
-    /// If it should not be captured again while it runs, that is noted under `client`.
+    /// If the program should not be captured again while it runs, that is noted under `client`.
     pub async fn record_in_new_session(&self, connected: Connected, naming: &Naming, client: &str) -> Result<()> {
         let welcome = &connected.connection.welcome;
         let on_demand = welcome.on_demand;
@@ -212,8 +214,8 @@ impl Attempt {
         };
         let ending = self.record(opening, connected, Some(create.boxed())).await?;
 
-        // Capturing these again at once would undo a stop, or repeat a failure without end. Only an on-demand
-        // client would let us.
+        // Capturing such a program again at once would undo a stop, or repeat a failure without end. Only an on-demand
+        // client accepts a second connection.
         let is_unwanted =
             matches!(ending, Ending::Stopped(StopReason::Request) | Ending::Invalid(_) | Ending::Refused(_));
         if on_demand && is_unwanted && !self.is_closed().await? {

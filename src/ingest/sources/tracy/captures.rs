@@ -18,7 +18,8 @@ const STOP_TIMEOUT: Duration = Duration::from_secs(10);
 const STOP_POLL: Duration = Duration::from_millis(25);
 
 impl Tracy {
-    /// Gives the live session at once, and dials for up to `wait`. Only by force does it risk hanging the program.
+    /// Returns the live session at once, and dials for up to `wait`. Only with `is_forced` does it risk hanging the
+    /// program.
     pub async fn capture(
         self: &Arc<Self>,
         address: &str,

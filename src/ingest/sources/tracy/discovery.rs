@@ -24,7 +24,7 @@ const MAX_CLIENTS: usize = 1024;
 /// A failed handshake makes a client announce itself again at once, so attempts are spaced.
 const RETRY_AFTER: Duration = Duration::from_secs(2);
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
-/// A program's age comes in whole seconds of its own clock.
+/// An announcement gives the program's age in whole seconds of its own clock, so start times are compared loosely.
 const AGE_TOLERANCE_MS: i64 = 2000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, utoipa::ToSchema)]
@@ -88,7 +88,7 @@ pub fn bind(address: SocketAddr) -> Result<UdpSocket> {
 }
 
 impl Tracy {
-    /// Those that this server has heard, most recent first.
+    /// The clients whose announcements this server has received, most recent first.
     pub fn seen_clients(&self) -> Vec<SeenClient> {
         let mut clients: Vec<_> = lock(&self.clients.0).values().cloned().collect();
         clients.sort_by_key(|client| std::cmp::Reverse(client.last_seen));
@@ -98,7 +98,8 @@ impl Tracy {
     pub(super) async fn discover(self: Arc<Self>, socket: UdpSocket) {
         let mut datagram = [0; 128];
         while let Some(received) = self.ingest.stopping.run_until_cancelled(socket.recv_from(&mut datagram)).await {
-            // Anything may arrive on this port, and a client repeats itself every 3 s.
+            // Errors are ignored, since anything may arrive on this port and a client repeats its announcement every 3
+            // s.
             let Ok((length, source)) = received else { continue };
             if let Some(announcement @ Announcement { age_seconds: Some(_), .. }) =
                 Announcement::parse(&datagram[..length])
@@ -181,7 +182,7 @@ impl Tracy {
             }
             self.notes.remove(&name, &note);
         }
-        // While the database is away every server dials, and the program accepts one of them.
+        // While the database is down every server dials, and the program accepts one of them.
         if self.try_database(store.hold_lease(&name, self.ingest.server)).await == Some(false) {
             return Ok((ClientState::Taken, Some("another server is capturing it".to_owned())));
         }

@@ -1,4 +1,5 @@
-//! The notes on programs to leave alone, kept in memory and brought into step with the database.
+//! The list of running programs that must not be captured again. Each entry is a note. The list is kept in memory and
+//! synchronised with the database.
 //!
 //! A program may be waiting at its exit to be captured, so deciding to dial it must not depend on the database.
 
@@ -28,7 +29,7 @@ enum Edit {
 #[derive(Default)]
 struct State {
     stored: HashMap<String, LeftAlone>,
-    /// What the database has yet to hear. It outranks `stored`.
+    /// Edits that are not in the database yet. They take precedence over `stored`.
     unsent: HashMap<String, Edit>,
 }
 
@@ -57,7 +58,7 @@ impl Notes {
         note
     }
 
-    /// A later note on the same client stays.
+    /// Removes `note`, but not a later note on the same client.
     pub fn remove(&self, client: &str, note: &LeftAlone) {
         let unsent = &mut lock(&self.state).unsent;
         if !matches!(unsent.get(client), Some(Edit::Add(added)) if added.since_ms > note.since_ms) {
@@ -98,7 +99,8 @@ impl Tracy {
         self.ingest.stopping.run_until_cancelled(keep).await;
     }
 
-    /// Gives the database a moment for `query`, unless it is known to be away. The caller goes on without an answer.
+    /// Runs `query` with a short timeout, unless the database is known to be down. On `None` the caller goes on without
+    /// an answer.
     pub(super) async fn try_database<T>(&self, query: impl Future<Output = Result<T>>) -> Option<T> {
         if self.notes.is_database_down.load(Ordering::Relaxed) {
             return None;

@@ -82,19 +82,19 @@ pub struct Tracy {
     ingest: Arc<Ingest>,
     options: TracyOptions,
     slots: Arc<Semaphore>,
-    /// One for each target, and as many again for captures that targets have released and not yet stored.
+    /// A slot for each target, and as many again for captures that targets have released and not yet stored.
     target_slots: Arc<Semaphore>,
     backlog_space: BacklogSpace,
     attempts: attempt::Attempts,
     notes: left_alone::Notes,
     handshakes: reconnect::Handshakes,
     clients: discovery::Clients,
-    /// Spares a change made through this server the wait for the next look at the database.
+    /// Wakes the watch on targets, so that a change made through this server takes effect before the next poll.
     targets_changed: Notify,
 }
 
 impl Tracy {
-    /// Its background work ends with the ingest's.
+    /// Starts the background tasks, which end when `ingest` stops.
     pub fn start(ingest: Arc<Ingest>, options: TracyOptions) -> Result<Arc<Self>> {
         let socket = options.tracy_discover.then(|| discovery::bind(options.tracy_discover_listen)).transpose()?;
         let tracy = Arc::new(Self {

@@ -1,7 +1,8 @@
-//! The one rule against a second connection that could hang a program, for requests, targets and discovery alike.
+//! Prevents a second connection to a program that it could hang, for requests, targets and discovery alike.
 //!
-//! Such a run is noted by its address as soon as it has connected us. The note goes when the capture shows that the
-//! program is safe, or when the run is over: its port was seen closed, or another socket listens there.
+//! Such a run gets a note under its address as soon as it has answered the handshake. The note is removed when the
+//! capture shows that the program is safe, or when the run is over: its port was seen closed, or another socket listens
+//! there.
 
 use std::cell::OnceCell;
 use std::collections::HashSet;
@@ -17,9 +18,10 @@ use super::Tracy;
 use crate::ingest::lock;
 use crate::store::LeftAlone;
 
-/// The next run on another machine is noticed only if the port is seen closed in between.
+/// How often the port of a noted run is checked. The next run on another machine is noticed only if the port is seen
+/// closed in between.
 pub const WATCH_PAUSE: Duration = Duration::from_millis(100);
-/// A machine that has gone never refuses a connection, so the watch on a port has an end of its own.
+/// Watching a port has a time limit, since a machine that has gone never refuses a connection.
 const WATCH_FOR: Duration = Duration::from_secs(24 * 3600);
 
 /// The note on a run that this server has connected to.
@@ -28,7 +30,7 @@ pub struct NotedRun {
     note: LeftAlone,
 }
 
-/// A program that has accepted us.
+/// A program that has accepted the handshake.
 pub struct Connected {
     pub connection: Connection,
     /// `None` unless a second connection could hang it.
@@ -45,7 +47,8 @@ struct Handshake<'a> {
 }
 
 impl Handshakes {
-    /// `None` while another is under way, since the program would serve the two in turn.
+    /// `None` while another handshake is under way at one of the addresses, since the program would serve the two in
+    /// turn.
     fn begin(&self, addresses: &[SocketAddr]) -> Option<Handshake<'_>> {
         let keys: Vec<_> = addresses.iter().copied().map(key).collect();
         let mut under_way = lock(&self.0);
@@ -64,7 +67,7 @@ impl Drop for Handshake<'_> {
 }
 
 impl Tracy {
-    /// One attempt to connect, which keeps to the rule unless it is forced. It blocks.
+    /// Tries once to connect, and unless it is forced refuses where that could hang the program. It blocks.
     pub(super) fn probe(
         &self,
         addresses: &[SocketAddr],
@@ -75,7 +78,8 @@ impl Tracy {
     ) -> Result<Connected, DialError> {
         let runtime = Handle::current();
         let handshake = OnceCell::new();
-        // Another capture may have come and gone while the protocols before this one waited for their answers.
+        // The check is repeated for each protocol, since another capture may have come and gone while earlier protocols
+        // waited for their answers.
         let connect = |protocol: Protocol| {
             if protocol.may_hang_on_reconnect() && !is_forced {
                 runtime.block_on(self.try_sync_notes());
@@ -87,7 +91,7 @@ impl Tracy {
             tracedock_tracy::connect_any(addresses, stop)
         };
         let connection = tracedock_tracy::probe(connect, likely, wait, stop)?;
-        // A program whose address cannot be told has gone already.
+        // If the connection has no peer address, the program has exited already.
         let address = connection.address().ok().filter(|_| connection.welcome.may_hang_on_reconnect());
         let run = address.map(|address| NotedRun { address, note: self.notes.add(&key(address), listeners(address)) });
         if run.is_some() {
@@ -141,7 +145,8 @@ impl Tracy {
     }
 }
 
-/// A loopback address means another program on each machine, and its two spellings mean the same one.
+/// The key of the note on an address. A loopback address means a different program on each machine, and its IPv4 and
+/// IPv6 forms mean the same one.
 fn key(mut address: SocketAddr) -> String {
     if address.ip() == Ipv6Addr::LOCALHOST {
         address.set_ip(Ipv4Addr::LOCALHOST.into());
@@ -153,7 +158,7 @@ fn key(mut address: SocketAddr) -> String {
     }
 }
 
-/// A client keeps one listening socket for its whole run.
+/// Whether the port now belongs to another run. A client keeps one listening socket for its whole run.
 fn has_other_listeners(address: SocketAddr, note: &LeftAlone) -> bool {
     let Some((noted, present)) = note.listeners.as_ref().zip(listeners(address)) else { return false };
     present.split(',').all(|inode| noted.split(',').all(|known| known != inode))

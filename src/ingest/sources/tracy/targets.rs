@@ -56,7 +56,7 @@ impl Tracy {
         self.ingest.store.targets().await
     }
 
-    /// Also stops the capture that it is making.
+    /// Also stops the target's capture, if it is making one.
     pub async fn delete_target(&self, id: &str) -> Result<()> {
         let store = &self.ingest.store;
         if id.parse::<Uuid>().is_err() || !store.delete_target(id).await? {
@@ -74,7 +74,7 @@ impl Tracy {
                 if let Err(error) = self.ingest.store.unless_link_is_lost(self.assign_targets(&mut watched)).await {
                     tracing::warn!(%error, "the Tracy targets could not be read");
                 }
-                // Running out of time is the ordinary way to begin a round.
+                // A timeout here is normal, and begins the next poll.
                 drop(tokio::time::timeout(POLL_INTERVAL, self.targets_changed.notified()).await);
             }
         };
@@ -110,7 +110,6 @@ struct Watcher {
     cancel: CancellationToken,
 }
 
-/// How an attempt went.
 enum Outcome {
     Captured,
     LeftAlone,
@@ -124,7 +123,7 @@ impl Watcher {
         self.tracy.try_sync_notes().await;
         self.report(false, None).await;
         while let Some(addresses) = self.cancel.run_until_cancelled(self.tracy.resolve(&self.target.address)).await {
-            // It lives through the pause too, which keeps discovery away from this address.
+            // The attempt is kept through the pause too, which keeps discovery away from this address.
             let attempt =
                 addresses.and_then(|addresses| Ok(Attempt::new(&self.tracy, addresses, &self.cancel, self.slot()?)));
             let outcome = match &attempt {

@@ -15,7 +15,8 @@ use super::target::Target;
 use crate::error::{Code, Error, Result};
 
 pub enum UploadBody {
-    /// Read as it arrives. It returns [`io::ErrorKind::WouldBlock`] now and then while it has nothing.
+    /// A body that is read as it arrives. `source` returns [`io::ErrorKind::WouldBlock`] now and then while it has no
+    /// bytes.
     Stream { name: Option<String>, source: Box<dyn Read + Send> },
     /// The files of one run, and why the last of them is cut short, if it is.
     Files { files: Vec<(Option<String>, TempPath)>, fault: Option<String> },
@@ -50,7 +51,7 @@ pub fn read(
             let source = Box::new(SharedTee(tee.clone()));
             let outcome = tracedock_formats::read_stream(name.clone(), source, hint, recorder, &announce);
             let tee = &mut *tee.borrow_mut();
-            // The reader may be done before the body is. What follows belongs to the original.
+            // The reader may stop before the end of the body, and the rest still belongs in the original.
             let wants_the_rest = (outcome.is_ok() && recorder.stopped().is_none()) || target.is_repeat();
             if wants_the_rest && tee.fault.is_none() {
                 tee.drain(recorder);
@@ -89,7 +90,8 @@ pub fn read(
     }
 }
 
-/// Overlapping globs send a file twice. Two processes may also write the same profile, so both are kept.
+/// Warns of identical files, which overlapping globs send. Both are kept, since two processes can write the same
+/// profile.
 fn report_duplicates(files: &[(Option<String>, OriginalSpool)], recorder: &Recorder) {
     let mut seen = HashMap::new();
     for (name, spool) in files.iter().filter(|(_, spool)| spool.bytes() > 0) {

@@ -1,4 +1,4 @@
-//! Files: runs a format's reader over an upload and writes what it finds to a session.
+//! Uploads: runs a format's reader over one or more files, and writes what it finds to a session.
 
 mod body;
 mod original;
@@ -68,7 +68,8 @@ impl Ingest {
     }
 }
 
-/// Every attempt at one upload arrives at the same session, on any server. Another sender's key never does.
+/// Derives the id from the key and its owner, so that every attempt at an upload reaches the same session on any
+/// server, and another sender's key never does.
 fn session_id_for(owner: Option<&str>, key: &str) -> SessionId {
     let key = owner.map_or_else(|| key.to_owned(), |owner| format!("{owner}\0{key}"));
     let bytes = digest(&SHA256, key.as_bytes()).as_ref()[..16].try_into().expect("the digest is longer than a UUID");
@@ -92,8 +93,8 @@ fn run(ingest: Arc<Ingest>, upload: Upload) -> Result<Session> {
         target.with_writer(|writer| {
             recorder.resume_clocks(file_clocks(writer));
             target.has_start.set(writer.session().totals.has_content);
-            // A pipe may last for hours, and must not hold up the compaction of other large sessions. So the session
-            // counts among the readers' memory instead.
+            // An upload from a pipe may last for hours, and must not hold up the compaction of other large sessions. So
+            // its session is charged to the readers' memory instead.
             recorder.occupy(writer.contents.weight());
             writer.reserved_memory = None;
         })?;
@@ -103,7 +104,7 @@ fn run(ingest: Arc<Ingest>, upload: Upload) -> Result<Session> {
         let stopped = recorder.stopped();
         match (&stopped, &read.fault) {
             (Some(Stopped::Limit(limit)), _) if !recorder.has_content() => return Err(limit.clone().into()),
-            // A retry may find the memory free, and a key promises that the upload is stored whole or not at all.
+            // A keyed upload is stored whole or not at all, and its retry may find the shared memory free.
             (Some(Stopped::Limit(limit)), _) if limit.is_shared() && target.key.is_some() => {
                 return Err(limit.clone().into());
             }
@@ -142,7 +143,7 @@ fn run(ingest: Arc<Ingest>, upload: Upload) -> Result<Session> {
     store(writer, read, recorder.file_clocks(), is_new.then(|| Ending::now(reason)))
 }
 
-/// A session of storage version 1 has only the origin of its files.
+/// The clocks of the stream's earlier files. A session of storage version 1 recorded only their origin.
 fn file_clocks(writer: &Writer) -> Vec<FileClock> {
     let session = writer.session();
     match writer.contents.file_origin_ns.filter(|_| session.file_clocks.is_empty()) {
@@ -151,7 +152,7 @@ fn file_clocks(writer: &Writer) -> Vec<FileClock> {
     }
 }
 
-/// Answering "stored" for other bytes under a used key would lose them in silence.
+/// Refuses different bytes under a key that is already used, since acknowledging them would lose them silently.
 fn check_is_the_same_upload(session: Session, target: &Target) -> Result<Session> {
     let stored = target.key.as_ref().and_then(|key| session.upload_fingerprints.get(key));
     match (stored, target.fingerprint.take()) {
@@ -169,7 +170,7 @@ fn abandon(writer: Writer, is_new: bool, error: Option<Error>) -> Error {
     let ingest = writer.ingest().clone();
     let session = writer.session();
     if is_new && !session.totals.has_content {
-        // If this fails too, the janitor ends the session as empty.
+        // If the deletion fails too, background work frees the lease and the session ends as empty.
         drop(Handle::current().block_on(ingest.delete(session.id)));
     }
     error
@@ -177,7 +178,7 @@ fn abandon(writer: Writer, is_new: bool, error: Option<Error>) -> Error {
 
 fn store(mut writer: Writer, read: body::Finished, clocks: Vec<FileClock>, ending: Option<Ending>) -> Result<Session> {
     if writer.upload.key.is_none() && writer.ingest().stopping.is_cancelled() {
-        // There may be no time for the original.
+        // The events are committed first, since a stopping server may have no time to store the original.
         writer.commit_with(|_| {})?;
     }
     let originals = match read.outcome.original {

@@ -1,5 +1,5 @@
-//! Keeping an upload's own bytes. They wait compressed in a temporary file until its reader has had its say, because a
-//! file that holds secrets must never reach the database.
+//! Keeps an upload's own bytes. They wait compressed in a temporary file until the format's reader has finished,
+//! because the reader may find secrets in them, and then they must never reach the database.
 
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -50,7 +50,8 @@ impl OriginalSpool {
         (self.packed_sizes.len() * CHUNK_BYTES + self.chunk.len()) as u64
     }
 
-    /// Tells files apart that differ by mistake. It is no defence against a sender who means to collide.
+    /// The size and CRC-32, which tell apart files that differ by mistake. They are no defence against a deliberate
+    /// collision.
     pub fn fingerprint(&self) -> (u64, u32) {
         (self.bytes(), self.checksum.clone().finalize())
     }

@@ -14,7 +14,7 @@ use crate::ingest::{Ingest, NewSession};
 
 #[derive(Clone)]
 pub enum Destination {
-    /// Its format comes from the file, and so does its name if it has none.
+    /// A new session, which takes its format from the file. The format is also its name if it has none.
     New(NewSession),
     Existing(SessionId),
 }
@@ -24,15 +24,15 @@ pub fn holds_upload(session: &Session, key: Option<&String>) -> bool {
     key.is_some_and(|key| session.upload_keys.contains(key))
 }
 
-/// The session that an upload goes to. It is opened by the first batch, so a refused upload never makes one.
+/// The session is opened by the upload's first batch, so a refused upload never creates one.
 pub struct Target {
     pub ingest: Arc<Ingest>,
     pub destination: Destination,
     pub key: Option<String>,
     pub format: Cell<&'static str>,
-    /// The session had events before this upload, which settles its start whatever the files' clocks say.
+    /// The session had events before this upload, so its start time is fixed whatever the files' clocks say.
     pub has_start: Cell<bool>,
-    /// Of the whole body, once that has been read.
+    /// The size and checksum of the whole body, once that has been read.
     pub fingerprint: Cell<Option<String>>,
     pub writer: RefCell<Result<Option<Writer>>>,
 }
@@ -79,7 +79,7 @@ impl Target {
     }
 }
 
-/// The recorder's handle on a target that the upload keeps using.
+/// Lets the recorder write to a target that the upload also uses.
 pub struct TargetSink(pub Rc<Target>);
 
 impl Sink for TargetSink {
