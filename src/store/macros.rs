@@ -1,7 +1,7 @@
 //! Lets each query be written once for both databases.
 //!
-//! A lone statement is run as `fetch_all!(self.reader, sql, first, second).await?`, with the values of its parameters in
-//! order. Transactions and built queries use `with_pool!` directly.
+//! A lone statement is run as `fetch_all!(self.reader, sql, first, second).await?`, with the values of its parameters
+//! in order. Transactions and built queries use `with_pool!` directly.
 
 /// Expands one block for both databases, so that each query is written once and checked against each driver.
 ///
@@ -26,7 +26,9 @@ macro_rules! with_pool {
 /// Gives the number of rows that the statement changed.
 macro_rules! execute {
     ($pool:expr, $sql:expr $(, $value:expr)*) => {
-        async { with_pool!($pool, |pool| sqlx::query($sql)$(.bind($value))*.execute(pool).await.map(|r| r.rows_affected())) }
+        async {
+            with_pool!($pool, |pool| sqlx::query($sql)$(.bind($value))*.execute(pool).await.map(|r| r.rows_affected()))
+        }
     };
 }
 

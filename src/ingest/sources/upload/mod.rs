@@ -58,7 +58,7 @@ impl Ingest {
             Destination::Existing(id) => {
                 let session = self.store.session(*id).await?;
                 // A retry of a stored upload succeeds even if the stream has been finished since.
-                if !(session.is_stream && holds_upload(&session, upload.key.as_ref())) {
+                if !session.is_stream || !holds_upload(&session, upload.key.as_ref()) {
                     lifecycle::check_takes_files(&session)?;
                 }
             }
