@@ -39,21 +39,21 @@ enum Command {
     /// Send what earlier commands left in the spool
     Flush(send::flush::Flush),
     /// List sessions, newest first
-    Ls(read::Ls),
+    Ls(read::sessions::Ls),
     /// Describe a session
-    Show(read::Show),
+    Show(read::sessions::Show),
     /// Print the times of a session's spans
-    Stats(read::Stats),
+    Stats(read::profile::Stats),
     /// Print a session's costliest functions
-    Top(read::Top),
+    Top(read::profile::Top),
     /// Print the waits and holds of a session's locks, and who still waits or holds
     Locks(read::locks::Locks),
     /// Print a function's callers and callees
-    Calls(read::analysis::Calls),
+    Calls(read::profile::Calls),
     /// Draw a flame graph of a session, of many, or of a change
-    Flamegraph(Box<read::analysis::Flamegraph>),
+    Flamegraph(Box<read::flamegraph::Flamegraph>),
     /// Compare two sessions, or two selections of them
-    Compare(read::analysis::Compare),
+    Compare(read::compare::Compare),
     /// Print one figure in each session, and where its level changed
     Trend(read::trend::Trend),
     /// Judge whether a session is slower than its baseline, or breaks a budget
@@ -62,7 +62,7 @@ enum Command {
     /// Save a session's original file, or convert it
     Download(read::download::Download),
     /// Delete sessions
-    Rm(read::Rm),
+    Rm(read::sessions::Rm),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
     /// Write the whole database to one SQLite file, while servers go on

@@ -53,6 +53,11 @@ impl Table {
     pub fn row(&mut self, cells: impl IntoIterator<Item = String>) {
         self.rows.push(cells.into_iter().map(|cell| plain(&cell)).collect());
     }
+
+    /// Whether it has only its headings.
+    pub fn is_empty(&self) -> bool {
+        self.rows.len() == 1
+    }
 }
 
 impl Display for Table {

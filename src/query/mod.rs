@@ -13,33 +13,27 @@ pub mod timeline;
 use std::fmt::Display;
 use std::ops::RangeInclusive;
 
-pub use across::{
-    BudgetItem, BudgetVerdict, Cause, CompareParams, Comparison, Figure, Gate, GateItem, GateParams, NameVerdict,
-    Reader, Selection, SessionLimit, Subject, Trend, TrendParams, Verdict, compare, gate, trend,
-};
+pub use across::flamegraph::{Drawing, FlameParams, FlameQuery, flame_diff, flamegraph};
+pub use across::{CompareParams, Figure, GateParams, Selection, SessionLimit, TrendParams, compare, gate, trend};
 pub use download::{Download, DownloadParams};
 pub use engine::audience::Audience;
 pub use engine::memory_budget::{Account, Budget, Reservation};
-pub use engine::page::{Limit, Page, Paging};
+pub use engine::page::{Limit, Paging};
+pub use engine::reader::Reader;
 pub use engine::scope::{ListScope, RangeParam, RangeRule, Scope};
 pub use engine::view::View;
 pub use engine::whole_list::{ItemSink, Rank, WholeList};
 pub use engine::{Queries, QueryOptions};
 pub use events::counters::{CounterFilter, CounterItem, PointItem, counters, points};
-pub use events::intervals::{
-    FrameSetItem, IntervalFilter, IntervalItem, LockItem, SlowestParams, frames, intervals, locks,
-};
+pub use events::intervals::{IntervalFilter, SlowestParams, frames, intervals, locks};
 pub use events::kernels::{DispatchItem, KernelFilter, KernelItem, dispatches, kernels};
-pub use events::lists::{FlowItem, MessageFilter, MessageItem, TrackItem, flows, messages, tracks};
+pub use events::lists::{FlowItem, MessageFilter, TrackItem, flows, messages, tracks};
 pub use events::memory::{MemoryParams, PoolItem, memory};
 pub use events::sources::{SourceItem, SourceParams, SourceText, StepFilter, StepItem, source, sources, steps};
-pub use events::spans::stats::{StatsItem, StatsParams, stats};
+pub use events::spans::stats::{StatsParams, stats};
 pub use events::spans::{SpanFilter, SpanItem, spans};
-pub use profile::calls::{Calls, CallsParams, calls};
-pub use profile::flamegraph::{Drawing, FlameDiff, FlameGraph, FlameParams, FlameQuery, flame_diff, flamegraph};
-pub use profile::{
-    FunctionItem, LineItem, LineParams, MetricItem, Profile, ProfileParams, TopParams, lines, metrics, top,
-};
+pub use profile::calls::{CallsParams, calls};
+pub use profile::{LineItem, LineParams, MetricItem, ProfileParams, TopParams, lines, metrics, top};
 
 use crate::error::{Code, Result};
 

@@ -13,11 +13,12 @@ use futures_util::{StreamExt, stream};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::sync::OwnedSemaphorePermit;
+use tracedock_client::api::SessionBody;
 use tracedock_model::{Selector, SessionId};
 use utoipa::IntoParams;
 use utoipa_axum::routes;
 
-use super::sessions::{SessionBody, parse_selector};
+use super::sessions::parse_selector;
 use crate::api::request::extract::{Id, Query};
 use crate::api::{App, Routes};
 use crate::error::{Code, Result};

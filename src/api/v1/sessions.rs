@@ -6,9 +6,9 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::http::header::{HeaderName, LOCATION};
-use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
-use tracedock_model::{Counts, Diagnostic, Labels, Metadata, Selector, Session};
+use serde::{Deserialize, };
+use tracedock_client::api::{Page, SessionBody};
+use tracedock_model::{    Selector, Session};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
@@ -17,88 +17,11 @@ use crate::api::request::time::TimeOfDay;
 use crate::api::{App, Routes};
 use crate::error::{Code, Result};
 use crate::ingest::SessionPatch;
-use crate::query::{Audience, Page, Paging};
+use crate::query::{Audience, Paging};
 use crate::store::SessionFilter;
 
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(list_sessions)).routes(routes!(get_session, update_session, delete_session))
-}
-
-#[derive(Serialize, ToSchema)]
-#[schema(as = Session)]
-pub struct SessionBody {
-    id: String,
-    name: String,
-    #[schema(value_type = BTreeMap<String, String>)]
-    labels: Labels,
-    /// `tracy`, `stream`, `pyroscope`, `otlp`, or the format of the uploaded file.
-    format: String,
-    state: tracedock_model::State,
-    /// `finished` for a source that ended properly. Null while live.
-    end_reason: Option<String>,
-    #[schema(value_type = String, format = DateTime)]
-    created_at: Timestamp,
-    /// The time of day of offset 0. Where the source has no clock, it is `created_at`.
-    #[schema(value_type = String, format = DateTime)]
-    started_at: Timestamp,
-    #[schema(value_type = Option<String>, format = DateTime)]
-    ended_at: Option<Timestamp>,
-    duration_ns: Option<i64>,
-    /// The start of the earliest event, which may be negative.
-    first_ns: Option<i64>,
-    /// The end of the latest event.
-    last_ns: Option<i64>,
-    stored_bytes: u64,
-    counts: Counts,
-    diagnostics: Vec<Diagnostic>,
-    /// How many numbered batches have arrived.
-    batches: u64,
-    /// Retention never deletes it, and a request only with `force`.
-    pinned: bool,
-    /// The uploaded bytes can be downloaded.
-    has_original: bool,
-    exit_status: Option<i32>,
-    exit_signal: Option<i32>,
-    /// Facts about the run: the program, the host, its output. Lists leave it out.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(value_type = Option<Object>)]
-    metadata: Option<Metadata>,
-}
-
-impl From<Session> for SessionBody {
-    fn from(session: Session) -> Self {
-        let (first_ns, last_ns) = session.totals.range.bounds().unzip();
-        let ending = session.ending.as_ref();
-        Self {
-            id: session.id.to_string(),
-            state: session.state(),
-            end_reason: session.end_reason().map(str::to_owned),
-            created_at: session.created_at,
-            started_at: session.started_at(),
-            ended_at: ending.map(|ending| ending.at),
-            duration_ns: session.duration_ns(),
-            first_ns,
-            last_ns,
-            stored_bytes: session.stored_bytes(),
-            counts: session.counts(),
-            diagnostics: session.diagnostics(),
-            batches: session.stream.received,
-            pinned: session.pinned,
-            has_original: session.storage.has_original,
-            exit_status: ending.and_then(|ending| ending.exit_status),
-            exit_signal: ending.and_then(|ending| ending.exit_signal),
-            name: session.name,
-            labels: session.labels,
-            format: session.format,
-            metadata: Some(session.metadata),
-        }
-    }
-}
-
-impl SessionBody {
-    pub fn without_metadata(session: Session) -> Self {
-        Self { metadata: None, ..session.into() }
-    }
 }
 
 pub type Created = (StatusCode, [(HeaderName, String); 1], Json<SessionBody>);

@@ -8,6 +8,7 @@ use axum::http::StatusCode;
 use axum::{Extension, Json};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use tracedock_client::api::Page;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
@@ -15,7 +16,7 @@ use crate::access::{Caller, Scope, Token};
 use crate::api::request::extract::{Id, JsonBody, Path, Query};
 use crate::api::{App, Routes};
 use crate::error::{Code, Result};
-use crate::query::{Page, Paging};
+use crate::query::Paging;
 
 const DEFAULT_SHARE_SECONDS: u64 = 7 * 86_400;
 const MAX_SHARE_SECONDS: u64 = 90 * 86_400;

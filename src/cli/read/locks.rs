@@ -3,10 +3,11 @@
 use std::process::ExitCode;
 
 use clap::Args;
-use serde_json::Value;
+use tracedock_client::api::{IntervalStats, LockItem, Page};
 
+use super::Target;
+use super::answer::{Rows, duration};
 use super::range::ListRange;
-use super::{Rows, Target, duration, items, print_page, text};
 use crate::cli::print;
 use crate::cli::print::{Table, UNKNOWN};
 
@@ -30,35 +31,34 @@ impl Locks {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let (client, id) = self.target.open_for_events()?;
         let filters = [&[("name", &self.lock)][..], &self.range.query()].concat();
-        let page = self.rows.fetch(&client, &format!("sessions/{id}/locks"), &filters)?;
+        let answer = self.rows.fetch(&client, &format!("sessions/{id}/locks"), &filters)?;
+        let locks = answer.parse::<Page<LockItem>>()?.items;
         let mut table = Table::new(&[
             ">WAITS", ">WAITED", ">LONGEST", ">WAITING", ">HOLDS", ">HELD", ">LONGEST", ">HOLDING", "LOCK",
         ]);
-        for lock in items(&page) {
-            table.row(figures(&lock["waits"]).into_iter().chain(figures(&lock["holds"])).chain([text(&lock["name"])]));
+        for lock in &locks {
+            table.row(figures(&lock.waits).into_iter().chain(figures(&lock.holds)).chain([lock.name.clone()]));
         }
-        let status = print_page(&self.target.remote, &page, &table, "no lock was waited for or held")?;
-        if let Some(table) = under_way(items(&page)).filter(|_| !self.target.remote.json) {
-            print::line(format!("\n{table}"))?;
+        let status = answer.print(&self.target.remote, &table, "no lock was waited for or held")?;
+        let open = open_waits_and_holds(locks);
+        if !self.target.remote.json && !open.is_empty() {
+            print::line(format!("\n{open}"))?;
         }
         Ok(status)
     }
 }
 
-fn figures(stats: &Value) -> [String; 4] {
-    let count = |field: &str| print::count(stats[field].as_u64().unwrap_or(0));
-    [count("count"), duration(&stats["total_ns"]), duration(&stats["max_ns"]), count("open")]
+fn figures(IntervalStats { count, open, times }: &IntervalStats) -> [String; 4] {
+    [print::count(*count), duration(times.total_ns), duration(times.max_ns), print::count(*open)]
 }
 
-/// The waits and holds that have not ended, if there are any.
-fn under_way(locks: &[Value]) -> Option<Table> {
-    let mut table = None;
+fn open_waits_and_holds(locks: Vec<LockItem>) -> Table {
+    let mut table = Table::new(&[">SO FAR", "THREAD", "STATE", "LOCK"]);
     for lock in locks {
-        for (field, state) in [("open_holds", "holds"), ("open_waits", "waits for")] {
-            for open in lock[field].as_array().into_iter().flatten() {
-                let thread = open["track"].as_str().unwrap_or(UNKNOWN).to_owned();
-                let row = [duration(&open["elapsed_ns"]), thread, state.to_owned(), text(&lock["name"])];
-                table.get_or_insert_with(|| Table::new(&[">SO FAR", "THREAD", "STATE", "LOCK"])).row(row);
+        for (intervals, state) in [(lock.open_holds, "holds"), (lock.open_waits, "waits for")] {
+            for open in intervals {
+                let thread = open.track.unwrap_or(UNKNOWN.to_owned());
+                table.row([duration(open.elapsed_ns), thread, state.to_owned(), lock.name.clone()]);
             }
         }
     }

@@ -4,12 +4,11 @@ use std::collections::HashMap;
 use std::process::ExitCode;
 
 use clap::Args;
-use reqwest::Method;
-use serde_json::Value;
+use tracedock_client::api::{self, Shift, Subject, TrendItem};
 use tracedock_model::Stat;
 
-use super::analysis::{Period, note_other_files, note_truncation, quantity, signed_percent};
-use super::{SHORT_ID, items, print_page, text};
+use super::answer::{Answer, note_other_files, note_truncation, quantity, signed_percent, text};
+use super::{Period, SHORT_ID};
 use crate::cli::print;
 use crate::cli::print::{Table, UNKNOWN};
 use crate::cli::remote::Remote;
@@ -61,53 +60,54 @@ impl Trend {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let client = self.remote.connect()?;
         let query = [
-            ("name", Some(self.name)),
-            ("selector", self.selector),
-            ("stat", self.stat),
-            ("kind", self.kind),
-            ("metric", self.metric),
-            ("file", self.file),
-            ("group_by", self.group_by.clone()),
-            ("from", self.period.from),
-            ("to", self.period.to),
-            ("max_sessions", self.max_sessions),
+            ("name", &Some(self.name)),
+            ("selector", &self.selector),
+            ("stat", &self.stat),
+            ("kind", &self.kind),
+            ("metric", &self.metric),
+            ("file", &self.file),
+            ("group_by", &self.group_by),
+            ("from", &self.period.from),
+            ("to", &self.period.to),
+            ("max_sessions", &self.max_sessions),
         ];
-        let trend: Value = client.json(client.request(Method::GET, "trend").query(&query))?;
-        if !self.remote.json && trend["kind"] == "function" {
-            print::line(print::plain(&format!("Metric: {}", text(&trend["metric"]))))?;
+        let answer = Answer::get(&client, "trend", &query)?;
+        let trend: api::Trend = answer.parse()?;
+        if !self.remote.json && trend.kind == Some(Subject::Function) {
+            print::line(print::plain(&format!("Metric: {}", text(&trend.metric))))?;
         }
-        note_other_files(&trend);
-        note_truncation(&trend["sessions"]);
-        print_page(&self.remote, &trend, &table(&trend, self.group_by), "no session that matches has this name")
+        note_other_files(trend.file.as_deref(), &trend.other_files);
+        note_truncation(trend.sessions.truncated);
+        answer.print(&self.remote, &table(trend, self.group_by), "no session that matches has this name")
     }
 }
 
-fn table(trend: &Value, group_by: Option<String>) -> Table {
-    let unit = text(&trend["unit"]);
-    let mut points: Vec<_> = items(trend).iter().collect();
-    points.sort_by_key(|point| point["group"].as_str());
-    let largest = points.iter().filter_map(|point| point["value"].as_f64()).fold(f64::MIN_POSITIVE, f64::max);
-    let has_commits = points.iter().any(|point| point["labels"]["commit"].is_string());
-    let describe = |shift: &Value| {
-        let [before, after] = [&shift["before"], &shift["after"]].map(|level| quantity(level, &unit));
-        (text(&shift["session"]), format!("  ← shift from {before} to {after} ({})", signed_percent(&shift["change"])))
+fn table(api::Trend { stat, unit, mut items, shifts, .. }: api::Trend, group_by: Option<String>) -> Table {
+    let unit = unit.unwrap_or_default();
+    items.sort_by(|left, right| left.group.cmp(&right.group));
+    let value = |item: &TrendItem| item.value.as_ref()?.as_f64();
+    let largest = items.iter().filter_map(value).fold(f64::MIN_POSITIVE, f64::max);
+    let has_commits = items.iter().any(|item| item.labels.contains_key("commit"));
+    let describe = |Shift { session, before, after, change, .. }| {
+        let [before, after] = [before, after].map(|level| print::quantity(level, &unit));
+        (session, format!("  ← shift from {before} to {after} ({})", signed_percent(change)))
     };
-    let shifts: HashMap<_, _> = trend["shifts"].as_array().into_iter().flatten().map(describe).collect();
+    let shifts: HashMap<_, _> = shifts.into_iter().map(describe).collect();
 
-    let stat = format!(">{}", text(&trend["stat"]).to_uppercase());
+    let stat = format!(">{}", text(stat).to_uppercase());
     let group = group_by.map(|label| label.to_uppercase());
     let headings = group.as_deref().into_iter().chain(["CREATED", "ID"]).chain(has_commits.then_some("COMMIT"));
     let mut table = Table::new(&headings.chain(["STATE", &stat, ""]).collect::<Vec<_>>());
-    for point in points {
-        let short = |id: &Value| id.as_str().unwrap_or(UNKNOWN).chars().take(SHORT_ID).collect::<String>();
-        let bar = "█".repeat((point["value"].as_f64().unwrap_or(0.0) / largest * BAR_WIDTH).round() as usize);
-        let mut cells = Vec::from_iter(group.as_ref().map(|_| point["group"].as_str().unwrap_or(UNKNOWN).to_owned()));
-        cells.push(text(&point["time"]).chars().take("2026-01-31T12:00:00".len()).chain(['Z']).collect());
-        cells.push(short(&point["session"]));
-        cells.extend(has_commits.then(|| short(&point["labels"]["commit"])));
-        cells.push(if point["unfinished"] == true { "unfinished".to_owned() } else { text(&point["state"]) });
-        cells.push(quantity(&point["value"], &unit));
-        cells.push(bar + shifts.get(&text(&point["session"])).map_or("", String::as_str));
+    for item in &items {
+        let short = |id: &str| id.chars().take(SHORT_ID).collect::<String>();
+        let bar = "█".repeat((value(item).unwrap_or(0.0) / largest * BAR_WIDTH).round() as usize);
+        let mut cells = Vec::from_iter(group.as_ref().map(|_| item.group.as_deref().unwrap_or(UNKNOWN).to_owned()));
+        cells.push(format!("{:.0}", item.time));
+        cells.push(short(&item.session));
+        cells.extend(has_commits.then(|| short(item.labels.get("commit").map_or(UNKNOWN, String::as_str))));
+        cells.push(if item.unfinished { "unfinished" } else { item.state.as_str() }.to_owned());
+        cells.push(quantity(value(item), &unit));
+        cells.push(bar + shifts.get(&item.session).map_or("", String::as_str));
         table.row(cells);
     }
     table

@@ -3,46 +3,28 @@
 mod choice;
 mod compare;
 mod figure;
+pub mod flamegraph;
 mod gate;
 mod trend;
 
 use std::cmp::Reverse;
-use std::ops::ControlFlow;
-use std::sync::Arc;
 
-pub use choice::gather::Gathered;
+use choice::gather::Gathered;
 pub use choice::measure::has_spans;
-pub use compare::sides::{Side, Sides};
-pub use compare::{CompareParams, Comparison, compare};
+use compare::sides::Sides;
+pub use compare::{CompareParams, compare};
 pub use figure::Figure;
-pub use figure::subject::Subject;
-pub use gate::{BudgetItem, BudgetVerdict, Cause, Gate, GateItem, GateParams, NameVerdict, Verdict, gate};
-use serde::{Deserialize, Serialize};
-use tokio::runtime::Handle;
+pub use gate::{GateParams, gate};
+use serde::Deserialize;
 use tracedock_model::{Session, SessionId};
-pub use trend::{Trend, TrendParams, trend};
-use utoipa::{IntoParams, ToSchema};
+pub use trend::{TrendParams, trend};
+use utoipa::IntoParams;
 
-use super::engine::memory_budget::Account;
-use super::engine::stack_cache::StackCache;
-use super::engine::view::Deadline;
-use super::{Audience, Scope, View, within};
-use crate::error::{Code, Result};
-use crate::store::{SessionFilter, Store};
+use super::{Reader, Scope, within};
+use crate::error::Result;
+use crate::store::SessionFilter;
 
 const MAX_SESSIONS: usize = 10_000;
-/// A session takes about this many times the length of its record, as itself and as a part of an answer.
-pub(super) const RECORD_COPIES: usize = 3;
-
-/// Opens sessions one after another, all under one deadline. Its methods block.
-pub struct Reader {
-    pub(super) audience: Audience,
-    pub(super) store: Store,
-    pub(super) runtime: Handle,
-    pub(super) deadline: Deadline,
-    pub(super) stack_cache: Arc<StackCache>,
-    pub memory: Arc<Account>,
-}
 
 #[derive(Clone, Debug, Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -83,7 +65,7 @@ pub struct Selected {
 
 impl Selected {
     /// The part of `scope` that it takes of one of its sessions.
-    pub(super) fn narrow(&self, scope: Scope, session: &Session) -> Scope {
+    fn narrow(&self, scope: Scope, session: &Session) -> Scope {
         match &self.selection {
             Selection::During(filter, _) if session.series.is_some() => {
                 scope.between(session, filter.created_from, filter.created_to)
@@ -93,20 +75,15 @@ impl Selected {
     }
 }
 
-/// How many sessions went into an answer.
-#[derive(Clone, Copy, Debug, Default, Serialize, ToSchema)]
-pub struct Coverage {
-    pub used: usize,
-    /// They match, and lack the name, metric or track that was asked for.
-    pub skipped: usize,
-    /// More than `max_sessions` match, and the older ones are left out.
-    pub truncated: bool,
-}
-
 /// A sum over some sessions as a mean per session, to the nearest whole number.
-pub(super) fn mean(sum: i64, sessions: usize) -> i64 {
+fn mean(sum: i64, sessions: usize) -> i64 {
     let sessions = sessions.max(1) as i128;
     (2 * i128::from(sum) + sessions).div_euclid(2 * sessions) as i64
+}
+
+/// The change as a fraction of `base`. Growth from nothing has none.
+fn fraction(base: f64, head: f64) -> Option<f64> {
+    if base == 0.0 { (head == 0.0).then_some(0.0) } else { Some((head - base) / base.abs()) }
 }
 
 fn has_stacks(session: &Session) -> bool {
@@ -115,38 +92,7 @@ fn has_stacks(session: &Session) -> bool {
 }
 
 impl Reader {
-    pub(super) fn view(&self, id: SessionId) -> Result<View> {
-        self.deadline.check()?;
-        Ok(View::open(self, id)?.seen_by(self.audience))
-    }
-
-    /// Up to `limit` sessions with keys below `before`, newest first. `take` is told the memory that each needs.
-    pub(super) fn list(
-        &self,
-        filter: &SessionFilter,
-        before: Option<i64>,
-        limit: usize,
-        mut take: impl FnMut(usize) -> Result<()>,
-    ) -> Result<Vec<Session>> {
-        let mut sessions = Vec::new();
-        let add = |session, record_bytes| {
-            take(RECORD_COPIES * record_bytes)?;
-            sessions.push(session);
-            Ok(ControlFlow::Continue(()))
-        };
-        self.runtime.block_on(self.store.each_session(filter, before, limit, add))?;
-        Ok(sessions)
-    }
-
-    /// `None` if it has been deleted since it was listed.
-    pub(super) fn view_listed(&self, session: &Session) -> Result<Option<View>> {
-        match self.view(session.id) {
-            Err(error) if error.code == Code::NotFound => Ok(None),
-            view => view.map(Some),
-        }
-    }
-
-    pub(super) fn select(&self, selection: &Selection) -> Result<Selected> {
+    fn select(&self, selection: &Selection) -> Result<Selected> {
         let list =
             |filter: &SessionFilter, limit: usize| self.list(filter, None, limit + 1, |bytes| self.memory.keep(bytes));
         let (mut sessions, limit) = match selection {

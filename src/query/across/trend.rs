@@ -2,18 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, };
 use serde_json::Number;
 use tracedock_analysis::find_shifts;
-use tracedock_model::{Labels, Stat, State};
-use utoipa::{IntoParams, ToSchema};
+use tracedock_client::api::{Coverage, Shift, Trend, TrendItem};
+use tracedock_model::{ Stat, State};
+use utoipa::{IntoParams, };
 
 use super::choice::cut_short::UsualOpenSpans;
-use super::compare::fraction;
-use super::figure::subject::Subject;
 use super::figure::{Figure, Reading};
-use super::{Coverage, Reader, Selected, Selection};
+use super::{Reader, Selected, Selection, fraction};
 use crate::error::Result;
 use crate::store::StoredRollup;
 
@@ -24,64 +22,6 @@ const ROLLUPS_AT_ONCE: usize = 250;
 pub struct TrendParams {
     /// A label, whose value becomes each item's `group`. Shifts are then looked for in each group by itself.
     pub group_by: Option<String>,
-}
-
-/// `kind`, `stat` and `unit` may be null if no session has the name.
-#[derive(Serialize, ToSchema)]
-pub struct Trend {
-    pub name: String,
-    pub kind: Option<Subject>,
-    #[schema(value_type = Option<String>)]
-    pub stat: Option<Stat>,
-    /// `time` for a span, that of the samples for a function, and otherwise null.
-    pub metric: Option<String>,
-    /// Of a function, or as the request gave it.
-    pub file: Option<String>,
-    /// The other files in which the newest session has a function of that name.
-    pub other_files: Vec<String>,
-    pub unit: Option<String>,
-    pub sessions: Coverage,
-    /// Oldest first.
-    pub items: Vec<TrendItem>,
-    /// Oldest first. They rest on the items that are `complete` and not `unfinished`.
-    pub shifts: Vec<Shift>,
-}
-
-#[derive(Serialize, ToSchema)]
-pub struct TrendItem {
-    /// When the session was created.
-    #[schema(value_type = String, format = DateTime)]
-    pub time: Timestamp,
-    pub session: String,
-    pub session_name: String,
-    pub state: State,
-    pub labels: Labels,
-    pub group: Option<String>,
-    /// The value is a lower bound. Something of the name is open and counts with its time so far, or the value is a sum and
-    /// the session was cut short.
-    pub unfinished: bool,
-    /// Null where it is not known, such as the self time of a session that awaits its nesting pass.
-    #[schema(value_type = Option<f64>)]
-    pub value: Option<Number>,
-}
-
-/// A lasting change of level.
-#[derive(Serialize, ToSchema)]
-pub struct Shift {
-    /// The first at the new level.
-    pub session: String,
-    /// When that was created.
-    #[schema(value_type = String, format = DateTime)]
-    pub time: Timestamp,
-    /// The last at the old level.
-    pub previous_session: String,
-    pub group: Option<String>,
-    /// The median since the shift before, or since the first item.
-    pub before: f64,
-    /// The median up to the next shift, or to the last item.
-    pub after: f64,
-    /// A fraction of `before`.
-    pub change: Option<f64>,
 }
 
 pub fn trend(reader: &Reader, selection: &Selection, figure: Figure, params: &TrendParams) -> Result<Trend> {

@@ -1,9 +1,11 @@
 //! Running queries: their turns, their deadlines and their memory.
 
+mod allocation_lifetimes;
 pub mod audience;
 pub mod memory_budget;
 pub mod open_spans;
 pub mod page;
+pub mod reader;
 pub mod reply;
 pub mod scope;
 pub mod slice;
@@ -18,17 +20,18 @@ use std::time::{Duration, Instant};
 use clap::Args;
 use memory_budget::{Account, Budget, Term};
 use page::cursor;
+use reader::RECORD_COPIES;
 use stack_cache::StackCache;
 use tokio::runtime::Handle;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
+use tracedock_client::api::Page;
 use tracedock_model::limits::parse_size;
 use tracedock_model::{Session, SessionId};
 use view::Deadline;
 
-use super::across::RECORD_COPIES;
-use super::{Audience, Page, Paging, Reader, View};
+use super::{Audience, Paging, Reader, View};
 use crate::error::{Code, Result};
 use crate::store::{SessionFilter, Store};
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use tracedock_blocks::{BlockInfo, Stored};
+use tracedock_client::api::Page;
 use utoipa::{IntoParams, ToSchema};
 
 use super::reply::Draft;
@@ -34,23 +35,6 @@ pub enum Limit {
 impl From<usize> for Limit {
     fn from(items: usize) -> Self {
         Self::Items(items)
-    }
-}
-
-#[derive(Serialize, ToSchema)]
-pub struct Page<T> {
-    pub items: Vec<T>,
-    /// Null on the last page.
-    pub next_cursor: Option<String>,
-}
-
-impl<T> Page<T> {
-    pub fn empty() -> Self {
-        Self { items: Vec::new(), next_cursor: None }
-    }
-
-    pub fn map<U>(self, convert: impl FnMut(T) -> U) -> Page<U> {
-        Page { items: self.items.into_iter().map(convert).collect(), next_cursor: self.next_cursor }
     }
 }
 

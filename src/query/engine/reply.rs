@@ -3,10 +3,11 @@
 use std::io;
 
 use serde::Serialize;
+use tracedock_client::api::Page;
 
 use super::memory_budget::Account;
 use crate::error::{Code, Result};
-use crate::query::{Page, Rank, WholeList};
+use crate::query::{Rank, WholeList};
 
 /// An item is held as itself, as JSON, and as the room that the JSON's buffer grows into.
 pub const REPLY_COPIES: usize = 3;

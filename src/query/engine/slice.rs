@@ -10,10 +10,10 @@ use tracedock_model::{
     for_each_kind,
 };
 
+use super::allocation_lifetimes;
 use super::open_spans::{extents, open_spans};
 use super::scope::Window;
 use crate::error::Result;
-use crate::query::events::memory::lifetimes;
 use crate::query::{RangeRule, Scope, View};
 
 /// The part of a session that a scope admits.
@@ -135,7 +135,7 @@ impl Recording for Slice<'_> {
     fn scan(&self, kind: Kind, visit: &mut dyn FnMut(Batch) -> io::Result<()>) -> io::Result<()> {
         if kind == Kind::Allocation && self.window.takes_overlaps() {
             let hand_over = |allocations| Ok(visit(Batch { allocations, ..Batch::default() })?);
-            return Ok(lifetimes::scan(self.view, &self.window, hand_over)?);
+            return Ok(allocation_lifetimes::scan(self.view, &self.window, hand_over)?);
         }
         for_each_kind!(E => if E::KIND == kind { self.scan_kind::<E>(visit)? });
         if kind == Kind::Interval && self.completes_waits && !self.window.is_everything() {

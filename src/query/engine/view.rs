@@ -4,13 +4,14 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Instant;
 
-use serde::Serialize;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 use tracedock_analysis::{Contents, Summary};
 use tracedock_blocks::{Block, BlockInfo, Stored};
-use tracedock_model::{Batch, Catalog, Event, Interval, Session, SessionId, SiteId, Span, TrackId, for_each_kind};
-use utoipa::ToSchema;
+use tracedock_client::api::{Place, StackFrame};
+use tracedock_model::{
+    Batch, Catalog, Event, Interval, Session, SessionId, Site, SiteId, Span, TrackId, for_each_kind,
+};
 
 use super::memory_budget::{Account, Held};
 use super::stack_cache::StackCache;
@@ -76,14 +77,6 @@ impl Scanning {
     fn charge(&mut self) -> Result<()> {
         self.held.raise_to(self.threads * self.heaviest_block_bytes + self.read_bytes + self.room_bytes)
     }
-}
-
-/// One frame of a stack.
-#[derive(Serialize, ToSchema)]
-pub struct StackFrame {
-    pub name: String,
-    pub file: Option<String>,
-    pub line: Option<u32>,
 }
 
 impl View {
@@ -303,6 +296,11 @@ impl View {
     pub fn copy(&self, name: &str) -> Result<String> {
         self.memory.keep(name.len()).map(|()| name.to_owned())
     }
+}
+
+/// Where in the source a site is.
+pub fn place(site: &Site) -> Place {
+    Place { function: known(&site.function), file: known(&site.file), line: (site.line > 0).then_some(site.line) }
 }
 
 /// The model writes unknown text as `""`, and the API as null.

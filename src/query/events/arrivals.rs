@@ -7,11 +7,13 @@ use std::fmt;
 use std::str::FromStr;
 
 use tracedock_analysis::MessageRun;
+use tracedock_client::api::MessageItem;
 use tracedock_model::Message;
 
+use super::lists::message_item;
 use crate::error::{Code, Result};
+use crate::query::View;
 use crate::query::engine::reply::{REPLY_COPIES, json_bytes};
-use crate::query::{MessageItem, View};
 
 /// One call gives this much at most, and always one message.
 const MAX_MESSAGES: usize = 4096;
@@ -69,7 +71,7 @@ pub fn messages_after(view: &View, mut position: Position) -> Result<Arrivals> {
             if found.messages.len() >= MAX_MESSAGES || bytes >= MAX_BYTES {
                 return Ok(Arrivals { has_more: true, ..found });
             }
-            let item = MessageItem::new(view, stored.take(run_start + offset)?).and_then(|item| {
+            let item = message_item(view, stored.take(run_start + offset)?).and_then(|item| {
                 let item_bytes = json_bytes(&item)?;
                 bytes += item_bytes;
                 view.memory.keep(REPLY_COPIES * item_bytes).map(|()| item)

@@ -2,12 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 use tracedock_analysis::CounterStats;
+use tracedock_client::api::Page;
 use tracedock_model::{CounterId, Point};
 use utoipa::{IntoParams, ToSchema};
 
 use crate::error::{Code, Result};
 use crate::query::engine::page::{Order, page};
-use crate::query::{ListScope, Page, Paging, View};
+use crate::query::{ListScope, Paging, View};
 
 #[derive(Clone, Debug, Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]

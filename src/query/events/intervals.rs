@@ -3,16 +3,17 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, };
 use tracedock_analysis::Durations;
-use tracedock_model::{Attributes, Event, Interval, IntervalKind, Site, Times};
-use utoipa::{IntoParams, ToSchema};
+use tracedock_client::api::{FrameSetItem, IntervalItem, IntervalStats, LockItem, Page};
+use tracedock_model::{ Event, Interval, IntervalKind, Site, Times};
+use utoipa::{IntoParams, };
 
-use super::spans::stats::Place;
 use crate::error::{Code, Result};
 use crate::query::engine::page::{Order, page};
 use crate::query::engine::scope::Window;
-use crate::query::{ListScope, Page, Paging, View};
+use crate::query::engine::view::place;
+use crate::query::{ListScope, Paging, View};
 
 const MAX_SLOWEST: usize = 1000;
 /// The most open waits, or holds, that a lock lists. Its counts include the rest.
@@ -28,44 +29,16 @@ pub struct SlowestParams {
     pub slowest: Option<usize>,
 }
 
-#[derive(Serialize, ToSchema)]
-pub struct IntervalItem {
-    pub kind: IntervalKind,
-    /// Of the frame set, the lock or the section.
-    pub name: String,
-    /// The thread that waited for or held a lock.
-    pub track: Option<String>,
-    pub start_ns: i64,
-    /// Null if it has not ended.
-    pub duration_ns: Option<i64>,
-    /// How long it has lasted so far. Null if it has ended.
-    pub elapsed_ns: Option<i64>,
-    #[schema(value_type = Object)]
-    pub attributes: Attributes,
+fn interval_item(view: &View, interval: Interval) -> Result<IntervalItem> {
+    let elapsed_ns = view.elapsed_ns(&interval);
+    let Interval { kind, site, track, start_ns, duration_ns, attributes } = interval;
+    let name = view.copy(&view.catalog().site(site).name)?;
+    let track = track.map(|track| view.copy(view.track_id(track))).transpose()?;
+    Ok(IntervalItem { kind, name, track, start_ns, duration_ns, elapsed_ns, attributes })
 }
 
-impl IntervalItem {
-    fn new(view: &View, interval: Interval) -> Result<Self> {
-        let elapsed_ns = view.elapsed_ns(&interval);
-        let Interval { kind, site, track, start_ns, duration_ns, attributes } = interval;
-        let name = view.copy(&view.catalog().site(site).name)?;
-        let track = track.map(|track| view.copy(view.track_id(track))).transpose()?;
-        Ok(Self { kind, name, track, start_ns, duration_ns, elapsed_ns, attributes })
-    }
-
-    fn list(view: &View, intervals: Vec<Interval>) -> Result<Vec<Self>> {
-        intervals.into_iter().map(|interval| Self::new(view, interval)).collect()
-    }
-}
-
-#[derive(Serialize, ToSchema)]
-pub struct IntervalStats {
-    /// Those that ended.
-    pub count: u64,
-    /// Those that have not, such as the waits of a deadlock.
-    pub open: u64,
-    #[serde(flatten)]
-    pub times: Times,
+fn interval_items(view: &View, intervals: Vec<Interval>) -> Result<Vec<IntervalItem>> {
+    intervals.into_iter().map(|interval| interval_item(view, interval)).collect()
 }
 
 #[derive(Default)]
@@ -151,41 +124,15 @@ pub fn open_intervals_ns(view: &View, kind: IntervalKind, name: &str) -> Result<
     Ok(elapsed)
 }
 
-#[derive(Serialize, ToSchema)]
-pub struct FrameSetItem {
-    pub name: String,
-    #[serde(flatten)]
-    pub stats: IntervalStats,
-    pub slowest: Vec<IntervalItem>,
-}
-
 pub fn frames(view: &View, params: &SlowestParams, scope: &ListScope, paging: &Paging) -> Result<Page<FrameSetItem>> {
     let sets = gather(view, params, &scope.resolve_for_statistics(view)?, [IntervalKind::Frame])?;
     paging.draft(sets)?.try_fill(&view.memory, |(site, [frames])| {
         Ok(FrameSetItem {
             name: site.name.clone(),
             stats: frames.stats(),
-            slowest: IntervalItem::list(view, frames.slowest)?,
+            slowest: interval_items(view, frames.slowest)?,
         })
     })
-}
-
-/// Locks that share a name and a declaration are one item.
-#[derive(Serialize, ToSchema)]
-pub struct LockItem {
-    pub name: String,
-    #[serde(flatten)]
-    pub place: Place,
-    /// Every blocking lock is a wait, contended or not.
-    pub waits: IntervalStats,
-    pub holds: IntervalStats,
-    /// Of those that ended.
-    pub longest_waits: Vec<IntervalItem>,
-    pub longest_holds: Vec<IntervalItem>,
-    /// Who waits for it now, or did when the session ended. Longest first, and at most 1000.
-    pub open_waits: Vec<IntervalItem>,
-    /// Who holds it, likewise.
-    pub open_holds: Vec<IntervalItem>,
 }
 
 pub fn locks(view: &View, params: &SlowestParams, scope: &ListScope, paging: &Paging) -> Result<Page<LockItem>> {
@@ -194,13 +141,13 @@ pub fn locks(view: &View, params: &SlowestParams, scope: &ListScope, paging: &Pa
     paging.draft(locks)?.try_fill(&view.memory, |(site, [waits, holds])| {
         Ok(LockItem {
             name: site.name.clone(),
-            place: Place::new(&site.function, &site.file, site.line),
+            place: place(site),
             waits: waits.stats(),
             holds: holds.stats(),
-            longest_waits: IntervalItem::list(view, waits.slowest)?,
-            longest_holds: IntervalItem::list(view, holds.slowest)?,
-            open_waits: IntervalItem::list(view, waits.oldest_open)?,
-            open_holds: IntervalItem::list(view, holds.oldest_open)?,
+            longest_waits: interval_items(view, waits.slowest)?,
+            longest_holds: interval_items(view, holds.slowest)?,
+            open_waits: interval_items(view, waits.oldest_open)?,
+            open_holds: interval_items(view, holds.oldest_open)?,
         })
     })
 }
@@ -229,6 +176,6 @@ pub fn intervals(
             && filter.name.as_ref().is_none_or(|name| *name == view.catalog().site(interval.site).name)
     };
     page(view, paging, filter.order.unwrap_or_default(), window.may_hold::<Interval>(view)?, keep, |interval| {
-        IntervalItem::new(view, interval)
+        interval_item(view, interval)
     })
 }

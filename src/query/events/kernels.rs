@@ -5,13 +5,14 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use tracedock_analysis::{CounterStats, Durations};
+use tracedock_client::api::Page;
 use tracedock_model::{Attributes, Dispatch, Times};
 use utoipa::{IntoParams, ToSchema};
 
 use super::counters::CounterItem;
 use crate::error::Result;
 use crate::query::engine::page::{Order, page};
-use crate::query::{ListScope, Page, Paging, View};
+use crate::query::{ListScope, Paging, View};
 
 /// A kernel that is launched in more shapes than this has only its first ones listed.
 const MAX_SHAPES: usize = 32;

@@ -1,14 +1,15 @@
 //! Listing tracks, messages and flows.
 
 use serde::{Deserialize, Serialize};
-use tracedock_model::{Attributes, Flow, FlowEnd, Level, Message, Track, TrackId, TrackKind};
+use tracedock_client::api::{MessageItem, Page};
+use tracedock_model::{ Flow, FlowEnd, Level, Message, Track, TrackId, TrackKind};
 use utoipa::{IntoParams, ToSchema};
 
 use super::spans::hex_id;
 use crate::error::Result;
 use crate::query::engine::page::{Order, page};
-use crate::query::engine::view::{StackFrame, known};
-use crate::query::{ListScope, Page, Paging, View};
+use crate::query::engine::view::known;
+use crate::query::{ListScope, Paging, View};
 
 #[derive(Serialize, ToSchema)]
 pub struct TrackItem {
@@ -68,21 +69,6 @@ pub struct MessageFilter {
     pub order: Option<Order>,
 }
 
-#[derive(Serialize, ToSchema)]
-pub struct MessageItem {
-    pub text: String,
-    pub time_ns: Option<i64>,
-    pub track: Option<String>,
-    pub level: Option<Level>,
-    /// The program printed it, as opposed to the profiler recording it.
-    pub is_output: bool,
-    #[schema(value_type = Object)]
-    pub attributes: Attributes,
-    /// Leaf first.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub stack: Vec<StackFrame>,
-}
-
 pub fn messages(view: &View, filter: &MessageFilter, scope: &ListScope, paging: &Paging) -> Result<Page<MessageItem>> {
     let window = scope.resolve(view)?;
     let search = filter.search.as_ref().map(|text| text.to_lowercase());
@@ -97,16 +83,14 @@ pub fn messages(view: &View, filter: &MessageFilter, scope: &ListScope, paging: 
         filter.order.unwrap_or_default(),
         |block| window.touches::<Message>(block),
         keep,
-        |message| MessageItem::new(view, message),
+        |message| message_item(view, message),
     )
 }
 
-impl MessageItem {
-    pub fn new(view: &View, message: Message) -> Result<Self> {
-        let Message { time_ns, track, text, level, is_output, attributes, stack } = message;
-        let track = track.map(|track| view.track_id(track).to_owned());
-        Ok(Self { text, time_ns, track, level, is_output, attributes, stack: view.stack(&stack)? })
-    }
+pub fn message_item(view: &View, message: Message) -> Result<MessageItem> {
+    let Message { time_ns, track, text, level, is_output, attributes, stack } = message;
+    let track = track.map(|track| view.track_id(track).to_owned());
+    Ok(MessageItem { text, time_ns, track, level, is_output, attributes, stack: view.stack(&stack)? })
 }
 
 /// One link from a cause to an effect.

@@ -1,19 +1,17 @@
 //! Memory pools: their peaks, their totals and what was never freed.
 
-pub mod lifetimes;
-
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use tracedock_analysis::{LiveBytes, PoolRow};
+use tracedock_client::api::{Page, StackFrame};
 use tracedock_model::{Allocation, SiteId};
 use utoipa::{IntoParams, ToSchema};
 
 use crate::error::Result;
-use crate::query::engine::view::StackFrame;
-use crate::query::{Page, Paging, Scope, View};
+use crate::query::{Paging, Scope, View};
 
 /// A pool's counter is named with this before the pool's name.
 const COUNTER_PREFIX: &str = "memory.";

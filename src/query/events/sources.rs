@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use tracedock_blocks::BlockInfo;
+use tracedock_client::api::Page;
 use tracedock_model::{Attributes, Site, Source, Step};
 use utoipa::{IntoParams, ToSchema};
 
@@ -11,7 +12,7 @@ use super::condition::Conditions;
 use crate::error::{Code, Result};
 use crate::query::engine::page::{Order, page};
 use crate::query::engine::reply::REPLY_COPIES;
-use crate::query::{ListScope, Page, Paging, Scope, View};
+use crate::query::{ListScope, Paging, Scope, View};
 
 /// Shows `visit` each stored file's name and text, and takes the bytes that it says it has kept of them. Of two files with
 /// one name, the later counts.

@@ -3,11 +3,12 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, };
+use tracedock_client::api::{CallItem, Calls, Cost, Relation};
 use tracedock_model::{Function, Metric, SiteId};
-use utoipa::{IntoParams, ToSchema};
+use utoipa::{IntoParams, };
 
-use super::{Cost, files_by_cost, weighted_stacks};
+use super::{files_by_cost, weighted_stacks};
 use crate::error::{Code, Result};
 use crate::query::engine::view::known;
 use crate::query::{Paging, ProfileParams, Scope, View};
@@ -19,37 +20,6 @@ pub struct CallsParams {
     pub name: String,
     /// Its file, where several have a function of that name. The default is the one in which it costs most.
     pub file: Option<String>,
-}
-
-#[derive(Serialize, ToSchema)]
-pub struct Calls {
-    pub metric: String,
-    pub unit: String,
-    pub name: String,
-    pub file: Option<String>,
-    /// With no `file` in the request, the other files in which a function of that name has a cost.
-    pub other_files: Vec<String>,
-    #[serde(flatten)]
-    pub cost: Cost,
-    /// Largest first.
-    pub items: Vec<CallItem>,
-    pub next_cursor: Option<String>,
-}
-
-#[derive(Serialize, ToSchema)]
-pub struct CallItem {
-    pub relation: Relation,
-    pub name: String,
-    pub file: Option<String>,
-    /// Of the stacks that hold this call, each counted once however often it recurses.
-    pub value: i64,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Relation {
-    Caller,
-    Callee,
 }
 
 pub fn calls(

@@ -1,7 +1,6 @@
 //! A session as a profile: the cost of each function and of each source line, from samples or from nested spans.
 
 pub mod calls;
-pub mod flamegraph;
 pub mod function_table;
 pub mod name_table;
 
@@ -11,6 +10,7 @@ use std::hash::Hash;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use tracedock_analysis::{Grouping, Recording, Stacks};
+use tracedock_client::api::{Cost, FunctionItem, Page, Profile};
 use tracedock_model::{Attributes, Function, FunctionId, Metric, MetricKind, Site, SiteId, Step};
 use utoipa::{IntoParams, ToSchema};
 
@@ -20,7 +20,7 @@ use super::engine::slice::Slice;
 use super::engine::stack_cache::{Content, Entry, Key};
 use super::engine::view::known;
 use super::events::sources::source_texts;
-use super::{Page, Paging, RangeRule, Scope, View};
+use super::{Paging, RangeRule, Scope, View};
 use crate::error::{Code, Result};
 
 /// How often each line ran. It is there for a session that has steps.
@@ -136,27 +136,6 @@ pub fn profile_width(view: &View, metric: &str) -> Result<i64> {
     Ok(Costs::by(view, &params, &Scope::default(), |_, _| ())?.width)
 }
 
-#[derive(Serialize, ToSchema)]
-pub struct Profile<T> {
-    pub metric: String,
-    pub unit: String,
-    /// Of the whole profile. A sample with no stack counts here and in no item.
-    pub total: i64,
-    /// The total with negative values counted as positive. A share is a fraction of this.
-    pub width: i64,
-    pub items: Vec<T>,
-    pub next_cursor: Option<String>,
-}
-
-#[derive(Clone, Copy, Default, Serialize, ToSchema)]
-pub struct Cost {
-    /// Where it is the leaf.
-    #[serde(rename = "self")]
-    pub own: i64,
-    /// Where it is on the stack, counted once however often it recurses.
-    pub total: i64,
-}
-
 /// Costs added up by some property of a frame's site.
 struct Costs {
     metric: Metric,
@@ -251,15 +230,6 @@ pub enum CostOrder {
     #[serde(rename = "self")]
     Own,
     Total,
-}
-
-#[derive(Serialize, ToSchema)]
-pub struct FunctionItem {
-    pub name: String,
-    /// Functions of one name in different files are different items.
-    pub file: Option<String>,
-    #[serde(flatten)]
-    pub cost: Cost,
 }
 
 pub fn top(

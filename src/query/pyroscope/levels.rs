@@ -5,7 +5,7 @@
 
 use foldhash::HashMap;
 
-use crate::query::profile::flamegraph::Bar;
+use crate::query::across::flamegraph::Bar;
 
 /// Grafana numbers the names in 16 bits.
 pub const MAX_NODES: usize = 60_000;

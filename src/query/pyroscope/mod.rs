@@ -2,22 +2,23 @@
 
 mod labels;
 mod levels;
-mod running;
+mod profile_types;
+mod running_totals;
 mod scale;
 mod series;
-mod types;
 
 use std::collections::HashSet;
 
 pub use labels::{label_names, label_values};
 pub use levels::Levels;
+use profile_types::{Offer, Source, divisor, offers};
 pub use series::{SeriesQuery, series};
 use tracedock_model::{Labels, Metric, SERVICE_NAME, Selector, Session};
-use types::{Offer, Source, divisor, offers};
 
-use super::across::{RECORD_COPIES, has_spans};
+use super::across::flamegraph::{FlameParams, GraphBuilder, bars};
+use super::across::has_spans;
+use super::engine::reader::RECORD_COPIES;
 use super::engine::reply::json_bytes;
-use super::profile::flamegraph::{FlameParams, GraphBuilder, bars};
 use super::{ProfileParams, Reader, Scope};
 use crate::error::{Code, Result};
 use crate::store::SessionFilter;
@@ -168,7 +169,7 @@ fn sample_metrics(reader: &Reader, session: &Session) -> Result<Vec<Metric>> {
 /// the like only of those that ran together.
 pub fn flame_graph(reader: &Reader, target: &Target, profile_type: &str, max_nodes: usize) -> Result<Option<Levels>> {
     let mut all = target.choose(reader, profile_type)?;
-    running::keep_one_kind(&mut all);
+    running_totals::keep_one_kind(&mut all);
     let last_ms = |chosen: &Chosen| chosen.session.wall_clock_ms().1.min(target.to_ms);
     all.sort_by_key(|chosen| std::cmp::Reverse(last_ms(chosen)));
     let mut graph = GraphBuilder::new(reader)?;

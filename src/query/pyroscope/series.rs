@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use foldhash::{HashMap, HashSet};
 use tracedock_model::{Attributes, Labels, Metric, Sample};
 
-use super::running::{RunningTotals, keep_one_kind, predecessors};
-use super::types::{Source, divisor};
+use super::profile_types::{Source, divisor};
+use super::running_totals::{RunningTotals, keep_one_kind, predecessors};
 use super::{Chosen, SNAPSHOT_LIFE_MS, Target};
 use crate::error::{Code, Result};
 use crate::query::engine::memory_budget::Held;

@@ -4,10 +4,7 @@ use serde::{Deserialize, Serialize};
 use tracedock_model::Stat;
 use utoipa::ToSchema;
 
-use super::BudgetItem;
-use super::rules::series::Series;
-use crate::query::across::compare::fraction;
-use crate::query::across::figure::subject::Subject;
+use super::Subject;
 
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct Gate {
@@ -95,49 +92,6 @@ pub struct GateItem {
     pub fastest_change: Option<f64>,
 }
 
-/// One figure of a name, and what became of it.
-pub struct Judgement {
-    pub verdict: NameVerdict,
-    pub stat: Stat,
-    pub base: Option<f64>,
-    pub head: Option<f64>,
-    pub allowed: Option<f64>,
-}
-
-impl Judgement {
-    pub fn of(stat: Stat, series: &Series, verdict: NameVerdict, allowed: Option<f64>) -> Self {
-        Self { verdict, stat, base: series.base(), head: series.head, allowed }
-    }
-
-    pub fn has_regressed(&self) -> bool {
-        self.verdict == NameVerdict::Regressed
-    }
-
-    pub fn added(&self) -> f64 {
-        self.head.unwrap_or(0.0) - self.base.unwrap_or(0.0)
-    }
-
-    pub fn into_item(self, name: &str, kind: Subject, unit: &str) -> GateItem {
-        GateItem {
-            name: name.to_owned(),
-            kind,
-            file: None,
-            verdict: self.verdict,
-            stat: self.stat,
-            unit: unit.to_owned(),
-            base: self.base.map(|base| base as i64),
-            head: self.head.map(|head| head as i64),
-            change: self.base.zip(self.head).and_then(|(base, head)| fraction(base, head)),
-            allowed: self.allowed.filter(|_| self.base != Some(0.0)),
-            count: 0,
-            baselines: 0,
-            base_p50_ns: None,
-            head_p50_ns: None,
-            fastest_change: None,
-        }
-    }
-}
-
 /// The deepest name whose own cost explains a regression.
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct Cause {
@@ -150,4 +104,35 @@ pub struct Cause {
     /// Whether its own cost grew. If not, the growth is spread over many names within it. A frame's own cost is the time
     /// outside every span.
     pub is_own: bool,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum BudgetVerdict {
+    Met,
+    Broken,
+    /// The session lacks the name.
+    Missing,
+    /// The name has no such figure, or the figure is not yet known.
+    #[default]
+    Unknown,
+}
+
+#[derive(Default, Serialize, Deserialize, ToSchema)]
+pub struct BudgetItem {
+    /// As it was written.
+    pub budget: String,
+    pub verdict: BudgetVerdict,
+    /// Why it is `missing` or `unknown`.
+    pub reason: Option<String>,
+    /// The session's name that is most like a missing one.
+    pub nearest: Option<String>,
+    pub kind: Option<Subject>,
+    pub metric: Option<String>,
+    /// Of a function. Where several files have one of the name, it is the one whose figure is largest.
+    pub file: Option<String>,
+    /// Of `value` and `limit`. It is `percent` for a share.
+    pub unit: Option<String>,
+    pub value: Option<f64>,
+    pub limit: Option<f64>,
 }

@@ -14,6 +14,7 @@ use axum::middleware::Next;
 use axum::response::Response;
 use jiff::Timestamp;
 use serde::Serialize;
+use tracedock_client::api::Page;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
@@ -22,7 +23,7 @@ use crate::api::middleware::policy::Need;
 use crate::api::request::extract::Query;
 use crate::api::{App, Routes};
 use crate::error::{Error, Result};
-use crate::query::{Page, Paging};
+use crate::query::Paging;
 
 const MAX_REJECTIONS: usize = 1000;
 const MAX_TEXT_BYTES: usize = 512;

@@ -8,15 +8,16 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use tracedock_client::api::{Page, SessionBody};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
 use crate::api::request::extract::{Id, JsonBody, Path, Query};
-use crate::api::v1::sessions::{Created, SessionBody, created};
+use crate::api::v1::sessions::{Created, created};
 use crate::api::{App, Routes};
 use crate::error::{Code, Result};
 use crate::ingest::sources::tracy::{ClientState, Naming, SeenClient};
-use crate::query::{Page, Paging};
+use crate::query::Paging;
 use crate::store::Target;
 
 const DEFAULT_WAIT_SECONDS: f64 = 30.0;

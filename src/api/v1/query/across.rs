@@ -6,6 +6,7 @@ use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use serde::{Deserialize, Serialize};
+use tracedock_client::api::{Calls, Comparison, FlameDiff, FlameGraph, Trend};
 use utoipa::IntoParams;
 use utoipa_axum::routes;
 
@@ -15,8 +16,8 @@ use crate::api::{App, Routes};
 use crate::error::{Code, Error, Result};
 use crate::query;
 use crate::query::{
-    Audience, Calls, CallsParams, CompareParams, Comparison, Drawing, Figure, FlameDiff, FlameGraph, FlameParams,
-    FlameQuery, Paging, ProfileParams, Scope, Selection, SessionLimit, Trend, TrendParams, WholeList,
+    Audience, CallsParams, CompareParams, Drawing, Figure, FlameParams, FlameQuery, Paging, ProfileParams, Scope,
+    Selection, SessionLimit, TrendParams, WholeList,
 };
 use crate::store::SessionFilter;
 

@@ -5,6 +5,7 @@ use axum::body::Body;
 use axum::extract::State;
 use serde::Deserialize;
 use tracedock_analysis::{Budget, MAX_BUDGET_FILE_BYTES};
+use tracedock_client::api::Gate;
 use tracedock_model::SessionId;
 use tracedock_model::limits::LimitExceeded;
 use utoipa::IntoParams;
@@ -16,7 +17,7 @@ use crate::api::request::extract::Query;
 use crate::api::{App, Routes};
 use crate::error::{Code, Result};
 use crate::query;
-use crate::query::{Gate, GateParams};
+use crate::query::GateParams;
 
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(check_session, check_session_with_budgets))

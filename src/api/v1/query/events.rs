@@ -2,6 +2,7 @@
 
 use axum::Json;
 use axum::extract::State;
+use tracedock_client::api::{MessageItem, Page, StatsItem};
 use utoipa_axum::routes;
 
 use crate::api::request::extract::{Id, Query};
@@ -10,8 +11,8 @@ use crate::api::{App, Routes};
 use crate::error::Result;
 use crate::query;
 use crate::query::{
-    Audience, CounterFilter, CounterItem, FlowItem, ListScope, MessageFilter, MessageItem, Page, Paging, PointItem,
-    RangeParam, Scope, SpanFilter, SpanItem, StatsItem, StatsParams, TrackItem,
+    Audience, CounterFilter, CounterItem, FlowItem, ListScope, MessageFilter, Paging, PointItem, RangeParam, Scope,
+    SpanFilter, SpanItem, StatsParams, TrackItem,
 };
 
 pub fn routes() -> Routes {

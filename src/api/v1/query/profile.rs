@@ -2,6 +2,7 @@
 
 use axum::Json;
 use axum::extract::State;
+use tracedock_client::api::{FunctionItem, Page, Profile};
 use utoipa_axum::routes;
 
 use crate::api::request::extract::{Id, Query};
@@ -9,8 +10,8 @@ use crate::api::{App, Routes};
 use crate::error::Result;
 use crate::query;
 use crate::query::{
-    Audience, FunctionItem, LineItem, LineParams, ListScope, MetricItem, Page, Paging, Profile, ProfileParams,
-    RangeParam, Scope, SourceItem, SourceParams, SourceText, StepFilter, StepItem, TopParams,
+    Audience, LineItem, LineParams, ListScope, MetricItem, Paging, ProfileParams, RangeParam, Scope, SourceItem,
+    SourceParams, SourceText, StepFilter, StepItem, TopParams,
 };
 
 pub fn routes() -> Routes {

@@ -2,6 +2,7 @@
 
 use axum::Json;
 use axum::extract::State;
+use tracedock_client::api::{FrameSetItem, IntervalItem, LockItem, Page};
 use utoipa_axum::routes;
 
 use crate::api::request::extract::{Id, Query};
@@ -9,8 +10,8 @@ use crate::api::{App, Routes};
 use crate::error::Result;
 use crate::query;
 use crate::query::{
-    Audience, DispatchItem, FrameSetItem, IntervalFilter, IntervalItem, KernelFilter, KernelItem, ListScope, LockItem,
-    MemoryParams, Page, Paging, PoolItem, RangeParam, Scope, SlowestParams,
+    Audience, DispatchItem, IntervalFilter, KernelFilter, KernelItem, ListScope, MemoryParams, Paging, PoolItem,
+    RangeParam, Scope, SlowestParams,
 };
 
 pub fn routes() -> Routes {

@@ -15,11 +15,11 @@ use report::Report;
 use reqwest::Method;
 use tracedock_analysis::Budget;
 use tracedock_client::Client;
+use tracedock_client::api::{BudgetVerdict, Gate, Verdict};
 use tracedock_model::Selector;
 
 use super::Target;
 use crate::cli::print;
-use crate::query::{BudgetVerdict, Gate, Verdict};
 
 /// The exit status for trouble of any kind, so that 1 always means a regression.
 pub const CANNOT_TELL: u8 = 2;
@@ -121,7 +121,7 @@ fn publish(reports: anyhow::Result<Vec<Report>>, settings: &Settings, format: Fo
         if !io::stdout().is_terminal() {
             print::note(print::plain(&format!("{error:#}")));
         }
-        vec![Report::of_trouble(format!("{error:#}"))]
+        vec![Report::of_error(format!("{error:#}"))]
     });
     if let Err(error) = reports.iter().try_for_each(|report| write(report, settings, format)) {
         print::note(format!("cannot write the result: {error:#}"));

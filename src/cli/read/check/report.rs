@@ -3,17 +3,14 @@
 use std::fmt::Write;
 
 use reqwest::Url;
-use serde::Serialize;
-use serde_json::json;
 use tracedock_client::Client;
+use tracedock_client::api::{BudgetItem, BudgetVerdict, Cause, Gate, GateItem, NameVerdict, Subject, Verdict};
 use tracedock_model::Stat;
 
 use super::flags::Settings;
 use crate::cli::print;
 use crate::cli::print::{Table, UNKNOWN};
-use crate::cli::read::analysis::signed_percent;
-use crate::cli::read::text;
-use crate::query::{BudgetItem, BudgetVerdict, Cause, Gate, GateItem, NameVerdict, Subject, Verdict};
+use crate::cli::read::answer::{amount, signed_percent, text};
 
 const BUDGET_HEADINGS: &[&str] = &["Verdict", ">Session", "Budget"];
 const ITEM_HEADINGS: &[&str] = &["Verdict", "Figure", ">Baseline", ">Session", ">Change", ">Allowed", ">Count", "Name"];
@@ -43,7 +40,7 @@ impl Report {
         Self { session_url: Some(client.page_url(&gate.session)), comparison_url, limit: settings.limit, gate }
     }
 
-    pub fn of_trouble(reason: String) -> Self {
+    pub fn of_error(reason: String) -> Self {
         let gate = Gate {
             verdict: Verdict::CannotTell,
             reason,
@@ -136,10 +133,6 @@ impl Report {
     }
 }
 
-fn word(value: impl Serialize) -> String {
-    text(&json!(value))
-}
-
 fn budget_row(item: &BudgetItem) -> Row {
     let value = match (item.value, item.unit.as_deref().unwrap_or_default()) {
         (None, _) => UNKNOWN.to_owned(),
@@ -149,24 +142,20 @@ fn budget_row(item: &BudgetItem) -> Row {
         (Some(value), unit) => format!("{} {}", value as f32, print::plain(unit)).trim_end().to_owned(),
     };
     Row {
-        cells: vec![word(item.verdict), value, item.budget.clone()],
+        cells: vec![text(item.verdict), value, item.budget.clone()],
         has_failed: item.verdict == BudgetVerdict::Broken,
     }
-}
-
-fn amount(value: Option<i64>, unit: &str) -> String {
-    value.map_or(UNKNOWN.to_owned(), |value| print::quantity(value as f64, unit))
 }
 
 fn item_row(item: &GateItem) -> Row {
     let is_counted = !matches!(item.kind, Subject::Pool | Subject::Counter | Subject::Session);
     let cells = vec![
-        word(item.verdict),
+        text(item.verdict),
         item.stat.to_string(),
         amount(item.base, &item.unit),
         amount(item.head, &item.unit),
-        signed_percent(&json!(item.change)),
-        signed_percent(&json!(item.allowed)),
+        signed_percent(item.change),
+        signed_percent(item.allowed),
         if is_counted { print::count(item.count) } else { UNKNOWN.to_owned() },
         item.name.clone(),
     ];

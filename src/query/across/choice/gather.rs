@@ -2,11 +2,12 @@
 
 use std::collections::HashSet;
 
+use tracedock_client::api::Coverage;
 use tracedock_model::{Metric, MetricKind, Session, SessionId, State};
 
 use crate::error::{Code, Error, Result};
 use crate::query::View;
-use crate::query::across::{Coverage, Reader, Selected, Selection, has_stacks};
+use crate::query::across::{Reader, Selected, Selection, has_stacks};
 
 /// The sessions that [`Reader::gather`] used.
 #[derive(Default)]

@@ -5,15 +5,15 @@ pub mod sides;
 use std::cmp::Reverse;
 
 use foldhash::HashSet;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, };
 use tracedock_analysis::Durations;
+use tracedock_client::api::{Comparison, ComparisonItem, Presence, Subject};
 use tracedock_model::{Function, FunctionId, Metric};
-use utoipa::{IntoParams, ToSchema};
+use utoipa::{IntoParams, };
 
 use super::choice::measure::{Measure, TIME, has_spans};
 use super::choice::span_names::{SpanNames, is_same_but_for_line, may_match};
-use super::figure::subject::Subject;
-use super::{Gathered, Reader, Selected, Selection, Side, Sides, mean};
+use super::{Gathered, Reader, Selected, Selection, Sides, fraction, mean};
 use crate::error::{Code, Result};
 use crate::query::engine::memory_budget::Held;
 use crate::query::engine::view::known;
@@ -31,54 +31,6 @@ pub struct CompareParams {
     pub metric: Option<String>,
     /// Only this name.
     pub name: Option<String>,
-}
-
-#[derive(Serialize, ToSchema)]
-pub struct Comparison {
-    pub kind: Subject,
-    pub metric: String,
-    pub unit: String,
-    pub base: Side,
-    pub head: Side,
-    /// The largest change of total first.
-    pub items: Vec<ComparisonItem>,
-    pub next_cursor: Option<String>,
-}
-
-#[derive(Clone, Copy, PartialEq, Serialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Presence {
-    Both,
-    Appeared,
-    Vanished,
-    /// A span of it has not ended, or the head was cut short before it had run as often. The side's figures
-    /// are lower bounds, so a change is given only where it is growth.
-    Unfinished,
-}
-
-/// Count, total and self are means per session, and quantiles are of all the side's spans. A function has neither
-/// count nor quantiles. A total counts recursion once. Changes are fractions of base.
-#[derive(Serialize, ToSchema)]
-pub struct ComparisonItem {
-    pub name: String,
-    /// Of a function.
-    pub file: Option<String>,
-    pub status: Presence,
-    pub base_count: Option<f64>,
-    pub head_count: Option<f64>,
-    pub base_total: Option<i64>,
-    pub head_total: Option<i64>,
-    pub total_change: Option<f64>,
-    pub base_self: Option<i64>,
-    pub head_self: Option<i64>,
-    pub self_change: Option<f64>,
-    pub base_p50: Option<i64>,
-    pub head_p50: Option<i64>,
-    pub p50_change: Option<f64>,
-    pub base_p90: Option<i64>,
-    pub head_p90: Option<i64>,
-    pub base_p99: Option<i64>,
-    pub head_p99: Option<i64>,
 }
 
 /// What the sessions of one side add up to under one name.
@@ -257,11 +209,6 @@ fn item(function: Function, kind: Subject, [base, head]: [Figures; 2], is_head_c
 
 fn change(base: Option<i64>, head: Option<i64>) -> Option<f64> {
     fraction(base? as f64, head? as f64)
-}
-
-/// The change as a fraction of `base`. Growth from nothing has none.
-pub fn fraction(base: f64, head: f64) -> Option<f64> {
-    if base == 0.0 { (head == 0.0).then_some(0.0) } else { Some((head - base) / base.abs()) }
 }
 
 impl Reading<'_> {

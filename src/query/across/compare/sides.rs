@@ -2,9 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::Serialize;
+use tracedock_client::api::{Side, Subject};
 use tracedock_model::{Metric, MetricKind, SERVICE_NAME, Session};
-use utoipa::ToSchema;
 
 use crate::error::{Code, Error, Result};
 use crate::query::Scope;
@@ -12,8 +11,7 @@ use crate::query::across::choice::baseline::baselines;
 use crate::query::across::choice::cut_short::UsualOpenSpans;
 use crate::query::across::choice::measure::{Measure, TIME, has_spans};
 use crate::query::across::figure::look_up::Wanted;
-use crate::query::across::figure::subject::Subject;
-use crate::query::across::{Coverage, Gathered, Reader, Selected, Selection, has_stacks};
+use crate::query::across::{Gathered, Reader, Selected, Selection, has_stacks};
 
 pub struct Sides {
     base: Selected,
@@ -22,21 +20,6 @@ pub struct Sides {
     /// A session of the head stopped within the scope before it had done all its work, so doing less is no improvement.
     pub is_head_cut_short: bool,
     is_base_of_other_services: bool,
-}
-
-/// What one side of a comparison rests on.
-#[derive(Serialize, ToSchema)]
-pub struct Side {
-    #[serde(flatten)]
-    pub coverage: Coverage,
-    /// The ids of those used, newest first.
-    pub sessions: Vec<String>,
-    /// How many of them have spans that have not ended. Those count with their time so far.
-    pub unfinished: usize,
-    /// How many of them are not `complete`, and so may lack events.
-    pub incomplete: usize,
-    /// A base selector matched no session of the head's service, and so took those of others.
-    pub other_services: bool,
 }
 
 impl Sides {

@@ -1,9 +1,9 @@
 //! Finding a name in a session: in its stored rollup where that can say, and otherwise in the session itself.
 
 use tracedock_analysis::{CounterRow, Durations, FunctionCosts, FunctionRow, Names, PoolRow, Rollup, SpanRow};
+use tracedock_client::api::Subject;
 use tracedock_model::{Function, Metric, Sample, Session};
 
-use super::subject::Subject;
 use crate::error::Result;
 use crate::query::View;
 use crate::query::across::Reader;

@@ -2,7 +2,6 @@
 
 pub mod exact_percentile;
 pub mod look_up;
-pub mod subject;
 
 use std::cmp::Reverse;
 
@@ -10,8 +9,8 @@ use exact_percentile::exact_percentile_ns;
 use look_up::{Found, Wanted, intervals_in};
 use serde::Deserialize;
 use serde_json::Number;
-use subject::Subject;
 use tracedock_analysis::{CounterRow, Durations, FunctionRow, SpanRow};
+use tracedock_client::api::Subject;
 use tracedock_model::{Function, Interval, Metric, Session, Span, Stat};
 use utoipa::IntoParams;
 

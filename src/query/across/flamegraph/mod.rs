@@ -7,14 +7,15 @@ mod svg;
 pub use bars::{Bar, bars};
 pub use graph::GraphBuilder;
 use graph::Node;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, };
 use tracedock_analysis::Frame;
-use tracedock_model::{Metric, MetricKind};
+use tracedock_client::api::{Coverage, FlameDiff, FlameDiffItem, FlameGraph, FlameItem, Position};
+use tracedock_model::{Metric, };
 use utoipa::{IntoParams, ToSchema};
 
-use super::find_metric;
 use crate::error::Result;
-use crate::query::across::{Coverage, Gathered, Reader, Selected, Selection, Side, Sides};
+use crate::query::across::{Gathered, Reader, Selected, Selection, Sides};
+use crate::query::profile::find_metric;
 use crate::query::{ProfileParams, Scope, within};
 
 const DEFAULT_NODES: usize = 2048;
@@ -64,71 +65,9 @@ pub enum Drawing<T> {
     Svg(Vec<u8>),
 }
 
-#[derive(Serialize, ToSchema)]
-pub struct FlameGraph {
-    /// Empty, as is `unit`, if no session matches.
-    pub metric: String,
-    pub unit: String,
-    /// A `snapshot` shows the latest picture: of the newest session alone, or for a running total of the newest of each set
-    /// of labels.
-    pub kind: MetricKind,
-    pub total: i64,
-    pub sessions: Coverage,
-    pub items: Vec<FlameItem>,
-}
-
-/// A place in the tree. The list is depth first and starts with the root; siblings go by name.
-#[derive(Serialize, ToSchema)]
-pub struct Position {
-    pub depth: usize,
-    /// An index into the list.
-    pub parent: Option<usize>,
-    pub name: String,
-    pub file: Option<String>,
-    /// It is `other`: the calls that were too small to keep.
-    pub folded: bool,
-    /// Its total with negative values counted as positive, and in a comparison the sum of that on both sides. Draw by this,
-    /// and take a share as a fraction of the root's.
-    pub width: i64,
-}
-
-impl<const SIDES: usize> From<Node<SIDES>> for Position {
-    fn from(Node { name, file, call, .. }: Node<SIDES>) -> Self {
-        let width = call.width.into_iter().fold(0, i64::saturating_add);
-        Self { depth: call.depth, parent: call.parent, name, file, folded: call.frame == Frame::Other, width }
-    }
-}
-
-#[derive(Serialize, ToSchema)]
-pub struct FlameItem {
-    #[serde(flatten)]
-    pub position: Position,
-    #[serde(rename = "self")]
-    pub own: i64,
-    pub total: i64,
-}
-
-#[derive(Serialize, ToSchema)]
-pub struct FlameDiff {
-    pub metric: String,
-    pub unit: String,
-    pub kind: MetricKind,
-    pub base: Side,
-    pub head: Side,
-    pub items: Vec<FlameDiffItem>,
-}
-
-/// Its values are means per session.
-#[derive(Serialize, ToSchema)]
-pub struct FlameDiffItem {
-    #[serde(flatten)]
-    pub position: Position,
-    pub base_self: i64,
-    pub base_total: i64,
-    pub head_self: i64,
-    pub head_total: i64,
-    /// It has an open span, or it shrank in a head that was cut short. Its values are then lower bounds.
-    pub unfinished: bool,
+fn position<const SIDES: usize>(Node { name, file, call, .. }: Node<SIDES>) -> Position {
+    let width = call.width.into_iter().fold(0, i64::saturating_add);
+    Position { depth: call.depth, parent: call.parent, name, file, folded: call.frame == Frame::Other, width }
 }
 
 impl FlameQuery {
@@ -160,7 +99,7 @@ pub fn flamegraph(reader: &Reader, selection: &Selection, query: &FlameQuery) ->
         let subtitle = (sessions.used > 1).then(|| format!("The sum of {}", describe(sessions)));
         return svg::draw(&reader.memory, &graph, max_nodes, &metric, subtitle).map(Drawing::Svg);
     }
-    let item = |node: Node| FlameItem { own: node.call.own[0], total: node.call.total[0], position: node.into() };
+    let item = |node: Node| FlameItem { own: node.call.own[0], total: node.call.total[0], position: position(node) };
     let items: Vec<_> = graph.nodes(max_nodes)?.into_iter().map(item).collect();
     let Metric { name, unit, kind, .. } = metric;
     Ok(Drawing::Json(FlameGraph { metric: name, unit, kind, total: items[0].total, sessions, items }))
@@ -187,7 +126,7 @@ pub fn flame_diff(reader: &Reader, selections: &[Selection; 2], query: &FlameQue
         let [base_total, head_total] = node.call.total;
         FlameDiffItem {
             unfinished: node.is_unfinished,
-            position: node.into(),
+            position: position(node),
             base_self,
             base_total,
             head_self,

@@ -2,16 +2,15 @@
 
 use serde::de::IntoDeserializer;
 use serde::de::value::Error as NameError;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, };
 use tracedock_analysis::{Budget, Quantity, Unit};
+use tracedock_client::api::{BudgetItem, BudgetVerdict, Subject};
 use tracedock_model::{Function, IntervalKind, Session, Stat};
-use utoipa::ToSchema;
 
 use crate::error::{Code, Result};
 use crate::query::across::choice::measure::TIME;
 use crate::query::across::figure::exact_percentile::ROUNDING;
 use crate::query::across::figure::look_up::DURATION;
-use crate::query::across::figure::subject::Subject;
 use crate::query::across::figure::{Figure, Point, Reading};
 use crate::query::profile::profile_width;
 use crate::query::{Reader, View};
@@ -23,36 +22,6 @@ const MAX_SUGGESTIONS: usize = 20;
 const COMPARED_CHARS: usize = 200;
 const PERCENT: &str = "percent";
 
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum BudgetVerdict {
-    Met,
-    Broken,
-    /// The session lacks the name.
-    Missing,
-    /// The name has no such figure, or the figure is not yet known.
-    Unknown,
-}
-
-#[derive(Serialize, Deserialize, ToSchema)]
-pub struct BudgetItem {
-    /// As it was written.
-    pub budget: String,
-    pub verdict: BudgetVerdict,
-    /// Why it is `missing` or `unknown`.
-    pub reason: Option<String>,
-    /// The session's name that is most like a missing one.
-    pub nearest: Option<String>,
-    pub kind: Option<Subject>,
-    pub metric: Option<String>,
-    /// Of a function. Where several files have one of the name, it is the one whose figure is largest.
-    pub file: Option<String>,
-    /// Of `value` and `limit`. It is `percent` for a share.
-    pub unit: Option<String>,
-    pub value: Option<f64>,
-    pub limit: Option<f64>,
-}
-
 pub fn judge(reader: &Reader, session: &Session, budgets: &[Budget]) -> Result<Vec<BudgetItem>> {
     if budgets.is_empty() {
         return Ok(Vec::new());
@@ -61,8 +30,8 @@ pub fn judge(reader: &Reader, session: &Session, budgets: &[Budget]) -> Result<V
     let judge = |budget: &Budget| {
         reader.deadline.check()?;
         reader.memory.keep(size_of::<BudgetItem>() + 2 * budget.text.len())?;
-        let mut item = BudgetItem::of(budget);
-        match item.measure(reader, session, rollup.as_ref(), budget) {
+        let mut item = BudgetItem { budget: budget.text.clone(), ..BudgetItem::default() };
+        match measure(&mut item, reader, session, rollup.as_ref(), budget) {
             Err(error) if error.code == Code::InvalidRequest => item.reason = Some(error.detail),
             measured => item.verdict = measured?,
         }
@@ -85,84 +54,67 @@ pub fn judge(reader: &Reader, session: &Session, budgets: &[Budget]) -> Result<V
     Ok(items)
 }
 
-impl BudgetItem {
-    fn of(budget: &Budget) -> Self {
-        Self {
-            budget: budget.text.clone(),
-            verdict: BudgetVerdict::Unknown,
-            reason: None,
-            nearest: None,
-            kind: None,
-            metric: None,
-            file: None,
-            unit: None,
-            value: None,
-            limit: None,
+/// A budget that does not fit the name gives [`Code::InvalidRequest`].
+fn measure(
+    item: &mut BudgetItem,
+    reader: &Reader,
+    session: &Session,
+    rollup: Option<&StoredRollup>,
+    budget: &Budget,
+) -> Result<BudgetVerdict> {
+    let unfit = |why: &str| Code::InvalidRequest.with(why);
+    let kind = budget.choices.kind.as_deref().map(|kind| Subject::deserialize(kind.into_deserializer()));
+    let figure = Figure {
+        name: budget.name.clone(),
+        kind: kind.transpose().map_err(|error: NameError| unfit(&format!("its kind is an {error}")))?,
+        stat: Some(budget.stat),
+        metric: budget.choices.metric.clone(),
+        file: budget.choices.file.clone(),
+    };
+    let mut reading = Reading::new(reader, figure)?;
+    let Some(Point { mut unit, value, is_stuck, .. }) = reading.point(session, rollup)? else {
+        return Ok(BudgetVerdict::Missing);
+    };
+    item.kind = reading.figure.kind;
+    item.metric.clone_from(&reading.figure.metric);
+    item.file = reading.file();
+    let value = value.and_then(|value| value.as_f64());
+    let mut value =
+        value.ok_or_else(|| unfit("the figure is not known, as when a span has no times or has not ended"))?;
+    if budget.limit.unit == Unit::Percent && item.kind != Some(Subject::Counter) {
+        if !matches!(budget.stat, Stat::Own | Stat::Total) {
+            return Err(unfit("only self and total can be a share"));
         }
+        value = 100.0 * value / share_base(item, &reader.view(session.id)?)?.max(1) as f64;
+        unit = PERCENT.to_owned();
     }
-
-    /// A budget that does not fit the name gives [`Code::InvalidRequest`].
-    fn measure(
-        &mut self,
-        reader: &Reader,
-        session: &Session,
-        rollup: Option<&StoredRollup>,
-        budget: &Budget,
-    ) -> Result<BudgetVerdict> {
-        let unfit = |why: &str| Code::InvalidRequest.with(why);
-        let kind = budget.choices.kind.as_deref().map(|kind| Subject::deserialize(kind.into_deserializer()));
-        let figure = Figure {
-            name: budget.name.clone(),
-            kind: kind.transpose().map_err(|error: NameError| unfit(&format!("its kind is an {error}")))?,
-            stat: Some(budget.stat),
-            metric: budget.choices.metric.clone(),
-            file: budget.choices.file.clone(),
-        };
-        let mut reading = Reading::new(reader, figure)?;
-        let Some(Point { mut unit, value, is_stuck, .. }) = reading.point(session, rollup)? else {
-            return Ok(BudgetVerdict::Missing);
-        };
-        self.kind = reading.figure.kind;
-        self.metric.clone_from(&reading.figure.metric);
-        self.file = reading.file();
-        let value = value.and_then(|value| value.as_f64());
-        let mut value =
-            value.ok_or_else(|| unfit("the figure is not known, as when a span has no times or has not ended"))?;
-        if budget.limit.unit == Unit::Percent && self.kind != Some(Subject::Counter) {
-            if !matches!(budget.stat, Stat::Own | Stat::Total) {
-                return Err(unfit("only self and total can be a share"));
-            }
-            value = 100.0 * value / self.whole(&reader.view(session.id)?)?.max(1) as f64;
-            unit = PERCENT.to_owned();
-        }
-        let limit = in_unit(budget.limit, &unit).map_err(|why| unfit(&why))?;
-        if (value - limit).abs() <= ROUNDING * value {
-            value = reading.exactly(session, value)?;
-        }
-        self.unit = Some(unit);
-        self.value = Some(value);
-        self.limit = Some(limit);
-
-        let holds = budget.operator.holds(value, limit);
-        if is_stuck && holds == budget.operator.is_ceiling() {
-            return Err(unfit("something of that name never ended, so the figure is only a lower bound"));
-        }
-        Ok(if holds { BudgetVerdict::Met } else { BudgetVerdict::Broken })
+    let limit = in_unit(budget.limit, &unit).map_err(|why| unfit(&why))?;
+    if (value - limit).abs() <= ROUNDING * value {
+        value = reading.exactly(session, value)?;
     }
+    item.unit = Some(unit);
+    item.value = Some(value);
+    item.limit = Some(limit);
 
-    /// What a share is a share of: all the samples, all the time in spans, or else the session's length.
-    fn whole(&self, view: &View) -> Result<i64> {
-        let has_sampled_time = view.catalog().metrics().any(|(_, metric)| metric.name == TIME);
-        match (self.kind, &self.metric) {
-            (Some(Subject::Function), Some(metric)) => profile_width(view, metric),
-            (Some(Subject::Span), _) if view.session.counts().open_spans > 0 && !has_sampled_time => {
-                profile_width(view, TIME)
-            }
-            (Some(Subject::Span), _) => {
-                Ok(view.summary().sites.iter().fold(0, |sum, site| site.self_ns.saturating_add(sum)))
-            }
-            _ => Ok(view.session.duration_ns().unwrap_or(0)),
+    let holds = budget.operator.holds(value, limit);
+    if is_stuck && holds == budget.operator.is_ceiling() {
+        return Err(unfit("something of that name never ended, so the figure is only a lower bound"));
+    }
+    Ok(if holds { BudgetVerdict::Met } else { BudgetVerdict::Broken })
+}
+
+/// What a share is a share of: all the samples, all the time in spans, or else the session's length.
+fn share_base(item: &BudgetItem, view: &View) -> Result<i64> {
+    let has_sampled_time = view.catalog().metrics().any(|(_, metric)| metric.name == TIME);
+    match (item.kind, &item.metric) {
+        (Some(Subject::Function), Some(metric)) => profile_width(view, metric),
+        (Some(Subject::Span), _) if view.session.counts().open_spans > 0 && !has_sampled_time => {
+            profile_width(view, TIME)
         }
+        (Some(Subject::Span), _) => {
+            Ok(view.summary().sites.iter().fold(0, |sum, site| site.self_ns.saturating_add(sum)))
+        }
+        _ => Ok(view.session.duration_ns().unwrap_or(0)),
     }
 }
 

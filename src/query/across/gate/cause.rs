@@ -2,14 +2,13 @@
 //!
 //! A slower function makes every caller slower too, but only its own cost grows.
 
+use tracedock_client::api::{Cause, GateItem, NameVerdict, Subject};
 use tracedock_model::Stat;
 
-use super::answer::Judgement;
+use super::judgement::Judgement;
 use super::params::Rules;
 use super::rules::series::Series;
 use super::run::Run;
-use super::{Cause, GateItem, NameVerdict};
-use crate::query::across::figure::subject::Subject;
 
 /// A name explains a regression if it adds this share of it. It is under a half, since there may be two causes.
 const EXPLAINS: f64 = 0.3;

@@ -1,10 +1,11 @@
 //! The gate's verdict, from its findings and its budgets.
 
+use tracedock_client::api::{BudgetItem, BudgetVerdict, NameVerdict, Verdict};
 use tracedock_model::{Session, State};
 
+use super::Comparison;
 use super::cause::Finding;
 use super::params::{Rules, means};
-use super::{BudgetItem, BudgetVerdict, Comparison, NameVerdict, Verdict};
 
 pub fn conclude(
     session: &Session,

@@ -4,16 +4,14 @@
 //! interruptions do not move, the base is the median of the baselines, and a change counts only if it stands clear of
 //! their noise and adds something to the frame or the run.
 
-mod answer;
 mod budgets;
 mod cause;
 mod conclusion;
+mod judgement;
 mod params;
 mod rules;
 mod run;
 
-pub use answer::{Cause, Gate, GateItem, NameVerdict, Verdict};
-pub use budgets::{BudgetItem, BudgetVerdict};
 use cause::Finding;
 pub use params::GateParams;
 use params::Rules;
@@ -23,6 +21,7 @@ use rules::timings::TimingTable;
 use rules::unfinished::Endings;
 use run::{Run, Runs};
 use tracedock_analysis::Budget;
+use tracedock_client::api::{Cause, Gate, Page, Verdict};
 use tracedock_model::{Metric, Session, SessionId, State};
 
 use super::Reader;
@@ -30,7 +29,7 @@ use super::choice::baseline::baselines;
 use super::choice::cut_short::UsualOpenSpans;
 use super::choice::measure::has_spans;
 use crate::error::{Code, Result};
-use crate::query::{Page, Paging};
+use crate::query::Paging;
 use crate::store::SessionFilter;
 
 /// What the comparison with baselines found.

@@ -4,16 +4,16 @@ pub mod stats;
 pub mod totals;
 
 use serde::{Deserialize, Serialize};
-use stats::Place;
 use tracedock_blocks::BlockInfo;
+use tracedock_client::api::{Page, Place, StackFrame};
 use tracedock_model::{Attributes, Span, SpanDetail};
 use utoipa::{IntoParams, ToSchema};
 
 use super::condition::Conditions;
 use crate::error::Result;
 use crate::query::engine::page::{Order, page};
-use crate::query::engine::view::{StackFrame, known};
-use crate::query::{ListScope, Page, Paging, View};
+use crate::query::engine::view::{known, place};
+use crate::query::{ListScope, Paging, View};
 
 #[derive(Clone, Debug, Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -118,7 +118,7 @@ impl SpanItem {
             depth: span.depth.filter(|_| !is_unsettled),
             open: span.open,
             elapsed_ns,
-            place: Place::new(&site.function, &site.file, site.line),
+            place: place(site),
             category: known(&site.category),
             attributes,
             stack: view.stack(&stack)?,

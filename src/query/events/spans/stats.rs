@@ -3,17 +3,18 @@
 use std::borrow::Cow;
 use std::cmp::Reverse;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, };
 use tracedock_analysis::SiteStats;
 use tracedock_blocks::BlockInfo;
+use tracedock_client::api::{Page, Place, StatsItem};
 use tracedock_model::{Span, Times};
 use utoipa::{IntoParams, ToSchema};
 
 use super::totals::{SpanSum, SpanTable};
 use crate::error::Result;
 use crate::query::engine::scope::Window;
-use crate::query::engine::view::known;
-use crate::query::{Page, Paging, Scope, View};
+use crate::query::engine::view::{known, place};
+use crate::query::{Paging, Scope, View};
 
 /// Each thread of a scan has a table of all the sites.
 const MAX_THREADS: usize = 4;
@@ -55,30 +56,6 @@ pub enum StatsOrder {
     Count,
     Max,
     Name,
-}
-
-#[derive(Serialize, ToSchema)]
-pub struct StatsItem {
-    pub name: String,
-    /// With `by=site`, and the file alone with `by=function`.
-    #[serde(flatten)]
-    pub place: Option<Place>,
-    /// Completed spans.
-    pub count: u64,
-    /// Null until the nesting pass has run, for a source that does not know its nesting.
-    pub self_ns: Option<i64>,
-    #[serde(flatten)]
-    pub times: Times,
-    /// The total, less the spans that lie inside another of this item. It counts recursion once, so use it for shares.
-    /// It may be null while a session of over two million spans is live.
-    pub inclusive_ns: Option<i64>,
-}
-
-#[derive(Serialize, ToSchema)]
-pub struct Place {
-    pub function: Option<String>,
-    pub file: Option<String>,
-    pub line: Option<u32>,
 }
 
 /// The completed spans in the window, indexed by site id.
@@ -148,8 +125,8 @@ pub fn stats(view: &View, params: &StatsParams, scope: &Scope, paging: &Paging) 
             name: site.name.clone(),
             place: match grouping {
                 Grouping::Name => None,
-                Grouping::Function => Some(Place::new("", &site.file, 0)),
-                Grouping::Site => Some(Place::new(&site.function, &site.file, site.line)),
+                Grouping::Function => Some(Place { function: None, file: known(&site.file), line: None }),
+                Grouping::Site => Some(place(site)),
             },
             count: stats.count,
             self_ns: (knows_nesting && stats.durations.count > 0).then_some(stats.self_ns),
@@ -157,10 +134,4 @@ pub fn stats(view: &View, params: &StatsParams, scope: &Scope, paging: &Paging) 
             inclusive_ns,
         }
     })
-}
-
-impl Place {
-    pub fn new(function: &str, file: &str, line: u32) -> Self {
-        Self { function: known(function), file: known(file), line: (line > 0).then_some(line) }
-    }
 }

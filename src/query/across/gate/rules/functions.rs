@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use tracedock_analysis::statistics::robust::deviation;
+use tracedock_client::api::{Cost, NameVerdict, Subject};
 use tracedock_model::{Function, FunctionId, Metric, Stat};
 
 use super::sampling::{Sampling, sample_weight};
@@ -10,15 +11,13 @@ use super::series::{DEVIATIONS, Series};
 use super::timing_rules::MAX_NOISY_MEDIAN_GROWTH;
 use crate::error::Result;
 use crate::query::across::choice::measure::has_spans;
-use crate::query::across::figure::subject::Subject;
-use crate::query::across::gate::NameVerdict;
-use crate::query::across::gate::answer::Judgement;
 use crate::query::across::gate::cause::{Finding, with_whole};
+use crate::query::across::gate::judgement::Judgement;
 use crate::query::across::gate::params::Rules;
 use crate::query::engine::memory_budget::Held;
 use crate::query::engine::view::known;
 use crate::query::profile::function_table::FunctionTable;
-use crate::query::profile::{Cost, find_metric, function_costs, profile_width};
+use crate::query::profile::{find_metric, function_costs, profile_width};
 use crate::query::{ProfileParams, Reader, Scope, View};
 
 const ALL_SAMPLES: &str = "(all samples)";

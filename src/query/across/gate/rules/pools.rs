@@ -3,15 +3,14 @@
 use std::collections::BTreeMap;
 
 use tracedock_analysis::statistics::robust::median;
+use tracedock_client::api::{NameVerdict, Subject};
 use tracedock_model::Stat;
 
 use super::series::{DEVIATIONS, Series};
 use crate::error::Result;
 use crate::query::View;
-use crate::query::across::figure::subject::Subject;
-use crate::query::across::gate::NameVerdict;
-use crate::query::across::gate::answer::Judgement;
 use crate::query::across::gate::cause::Finding;
+use crate::query::across::gate::judgement::Judgement;
 use crate::query::across::gate::params::Rules;
 use crate::query::events::memory::pool_sizes;
 

@@ -1,8 +1,8 @@
 //! One figure in the session and in each of its baselines.
 
 use tracedock_analysis::statistics::robust::{deviation, median};
+use tracedock_client::api::NameVerdict;
 
-use crate::query::across::gate::NameVerdict;
 use crate::query::across::gate::params::Rules;
 
 /// A change must exceed this many standard deviations. Estimated from ten baselines, they are passed about as seldom as three

@@ -1,18 +1,17 @@
 //! When a span name or a frame set has regressed: in its typical time, its total, its tail, its stalls, or by being new.
 
 use tracedock_analysis::statistics::robust::deviation;
+use tracedock_client::api::{GateItem, NameVerdict, Subject};
 use tracedock_model::Stat;
 
 use super::series::{DEVIATIONS, ENOUGH_BASELINES, Series};
 use super::timings::{Detail, Timings};
 use super::unfinished::Endings;
-use crate::query::across::compare::fraction;
-use crate::query::across::figure::subject::Subject;
-use crate::query::across::gate::answer::Judgement;
+use crate::query::across::fraction;
 use crate::query::across::gate::cause::Finding;
+use crate::query::across::gate::judgement::Judgement;
 use crate::query::across::gate::params::Rules;
 use crate::query::across::gate::run::{INTERRUPTIONS, LONG_NS, Runs, is_glaring, stalled_ns};
-use crate::query::across::gate::{GateItem, NameVerdict};
 
 const ALL_SPANS: &str = "(all spans)";
 /// The median of fewer spans than this is at the mercy of one interruption, and gets twice the deviations.

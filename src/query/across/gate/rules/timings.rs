@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use tracedock_analysis::Durations;
+use tracedock_client::api::Subject;
 use tracedock_model::{FunctionId, IntervalKind, Span};
 
 use super::series::Series;
@@ -10,7 +11,6 @@ use super::timing_rules::TimingJudge;
 use super::unfinished::Endings;
 use crate::error::Result;
 use crate::query::across::choice::span_names::{SpanNames, span_names};
-use crate::query::across::figure::subject::Subject;
 use crate::query::across::gate::cause::{Finding, with_whole};
 use crate::query::across::gate::params::Rules;
 use crate::query::across::gate::run::{MIN_COUNT, Run, Runs, own_share, steady_total_ns};

@@ -1,10 +1,10 @@
 //! Whether a span that never ended is a hang. A capture that is stopped by the clock often ends in the middle of one.
 
+use tracedock_client::api::NameVerdict;
 use tracedock_model::Stat;
 
 use super::timings::Timings;
-use crate::query::across::gate::NameVerdict;
-use crate::query::across::gate::answer::Judgement;
+use crate::query::across::gate::judgement::Judgement;
 use crate::query::across::gate::run::is_glaring;
 
 /// How the session and its baselines ended.

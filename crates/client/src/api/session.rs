@@ -1,0 +1,84 @@
+//! A session with all of its fields.
+
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use tracedock_model::{Counts, Diagnostic, Labels, Metadata, Session, State};
+use utoipa::ToSchema;
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[schema(as = Session)]
+pub struct SessionBody {
+    pub id: String,
+    pub name: String,
+    #[schema(value_type = BTreeMap<String, String>)]
+    pub labels: Labels,
+    /// `tracy`, `stream`, `pyroscope`, `otlp`, or the format of the uploaded file.
+    pub format: String,
+    pub state: State,
+    /// `finished` for a source that ended properly. Null while live.
+    pub end_reason: Option<String>,
+    #[schema(value_type = String, format = DateTime)]
+    pub created_at: Timestamp,
+    /// The time of day of offset 0. Where the source has no clock, it is `created_at`.
+    #[schema(value_type = String, format = DateTime)]
+    pub started_at: Timestamp,
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub ended_at: Option<Timestamp>,
+    pub duration_ns: Option<i64>,
+    /// The start of the earliest event, which may be negative.
+    pub first_ns: Option<i64>,
+    /// The end of the latest event.
+    pub last_ns: Option<i64>,
+    pub stored_bytes: u64,
+    pub counts: Counts,
+    pub diagnostics: Vec<Diagnostic>,
+    /// How many numbered batches have arrived.
+    pub batches: u64,
+    /// Retention never deletes it, and a request only with `force`.
+    pub pinned: bool,
+    /// The uploaded bytes can be downloaded.
+    pub has_original: bool,
+    pub exit_status: Option<i32>,
+    pub exit_signal: Option<i32>,
+    /// Facts about the run: the program, the host, its output. Lists leave it out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Object>)]
+    pub metadata: Option<Metadata>,
+}
+
+impl From<Session> for SessionBody {
+    fn from(session: Session) -> Self {
+        let (first_ns, last_ns) = session.totals.range.bounds().unzip();
+        let ending = session.ending.as_ref();
+        Self {
+            id: session.id.to_string(),
+            state: session.state(),
+            end_reason: session.end_reason().map(str::to_owned),
+            created_at: session.created_at,
+            started_at: session.started_at(),
+            ended_at: ending.map(|ending| ending.at),
+            duration_ns: session.duration_ns(),
+            first_ns,
+            last_ns,
+            stored_bytes: session.stored_bytes(),
+            counts: session.counts(),
+            diagnostics: session.diagnostics(),
+            batches: session.stream.received,
+            pinned: session.pinned,
+            has_original: session.storage.has_original,
+            exit_status: ending.and_then(|ending| ending.exit_status),
+            exit_signal: ending.and_then(|ending| ending.exit_signal),
+            name: session.name,
+            labels: session.labels,
+            format: session.format,
+            metadata: Some(session.metadata),
+        }
+    }
+}
+
+impl SessionBody {
+    pub fn without_metadata(session: Session) -> Self {
+        Self { metadata: None, ..session.into() }
+    }
+}
