@@ -73,7 +73,7 @@ pub fn router(app: App) -> Router {
     let document = axum::body::Bytes::from(document.to_json().expect("the document is plain data"));
 
     let router = router
-        .route_layer(from_fn_with_state((lists, app.clone()), middleware::rows::flatten_lists))
+        .route_layer(from_fn_with_state((lists, app.clone()), middleware::rows::write_lists))
         .route_layer(from_fn_with_state(parameters, middleware::parameters::refuse_unknown_parameters))
         .route("/api/openapi.json", routing::get(async move || ([("content-type", "application/json")], document)))
         .merge(web::routes())

@@ -17,9 +17,11 @@ pub use across::flamegraph::{Drawing, FlameParams, FlameQuery, flame_diff, flame
 pub use across::{CompareParams, Figure, GateParams, Selection, SessionLimit, TrendParams, compare, gate, trend};
 pub use download::{Download, DownloadParams};
 pub use engine::audience::Audience;
+pub use engine::flat_row::{Cell, FlatRow, MAX_DEPTH};
 pub use engine::memory_budget::{Account, Budget, Reservation};
 pub use engine::page::{Limit, Paging};
 pub use engine::reader::Reader;
+pub use engine::reply::json_bytes;
 pub use engine::scope::{ListScope, RangeParam, RangeRule, Scope};
 pub use engine::view::View;
 pub use engine::whole_list::{ItemSink, Rank, WholeList};

@@ -6,12 +6,13 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::http::header::{HeaderName, LOCATION};
-use serde::{Deserialize, };
+use serde::Deserialize;
 use tracedock_client::api::{Page, SessionBody};
-use tracedock_model::{    Selector, Session};
+use tracedock_model::{Selector, Session};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
+use crate::api::middleware::rows::List;
 use crate::api::request::extract::{Id, JsonBody, Query};
 use crate::api::request::time::TimeOfDay;
 use crate::api::{App, Routes};
@@ -81,10 +82,10 @@ async fn list_sessions(
     Query(params): Query<SessionParams>,
     Query(ListParams { search, source_format, id_prefix }): Query<ListParams>,
     paging: Paging,
-) -> Result<Json<Page<SessionBody>>> {
+) -> Result<List> {
     let id_prefix = id_prefix.map(|prefix| prefix.to_ascii_lowercase().replace('\0', "?"));
     let filter = SessionFilter { search, format: source_format, id_prefix, ..params.into_filter()? };
-    Ok(Json(app.queries.sessions(&filter, &paging).await?.map(SessionBody::without_metadata)))
+    Ok(List::page(app.queries.sessions(&filter, &paging).await?.map(SessionBody::without_metadata)))
 }
 
 /// Get a session.

@@ -13,6 +13,7 @@ use utoipa::ToSchema;
 use utoipa_axum::routes;
 
 use crate::access::{Caller, Scope, Token};
+use crate::api::middleware::rows::List;
 use crate::api::request::extract::{Id, JsonBody, Path, Query};
 use crate::api::{App, Routes};
 use crate::error::{Code, Result};
@@ -93,8 +94,8 @@ async fn create_token(
 
 /// List the tokens, oldest first.
 #[utoipa::path(get, path = "/tokens", tag = "access", params(Paging), responses((status = OK, body = Page<Token>)))]
-async fn list_tokens(State(app): State<App>, Query(paging): Query<Paging>) -> Result<Json<Page<Token>>> {
-    paging.slice(Token::list(&app.queries.store).await?).map(Json)
+async fn list_tokens(State(app): State<App>, Query(paging): Query<Paging>) -> Result<List> {
+    paging.slice(Token::list(&app.queries.store).await?).map(List::page)
 }
 
 /// Revoke a token, and with it the share links that it made.

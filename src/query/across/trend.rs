@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, };
+use serde::Deserialize;
 use serde_json::Number;
 use tracedock_analysis::find_shifts;
 use tracedock_client::api::{Coverage, Shift, Trend, TrendItem};
-use tracedock_model::{ Stat, State};
-use utoipa::{IntoParams, };
+use tracedock_model::{Stat, State};
+use utoipa::IntoParams;
 
 use super::choice::cut_short::UsualOpenSpans;
 use super::figure::{Figure, Reading};

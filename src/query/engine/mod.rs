@@ -2,6 +2,7 @@
 
 mod allocation_lifetimes;
 pub mod audience;
+pub mod flat_row;
 pub mod memory_budget;
 pub mod open_spans;
 pub mod page;

@@ -2,14 +2,13 @@
 //!
 //! Following the cursors would run the query again for each page, and on a live session each page would see other events.
 
-use std::io;
 use std::sync::Arc;
 
 use serde::Serialize;
 
 use super::reply::REPLY_COPIES;
 use crate::error::Result;
-use crate::query::Account;
+use crate::query::{Account, FlatRow};
 
 /// Where an item stands in its list. Items of equal rank stay in the order that they were added in.
 pub type Rank = [i64; 3];
@@ -19,7 +18,7 @@ pub trait ItemSink: Send + Sync {
     /// Forgets the items so far, since a query that runs short of memory starts again.
     fn clear(&self);
 
-    fn add(&self, rank: Rank, json: &str) -> Result<()>;
+    fn add(&self, rank: Rank, row: FlatRow) -> Result<()>;
 }
 
 /// The place that a list's items go to instead of a page.
@@ -30,9 +29,9 @@ impl WholeList {
     /// What `make` takes of the query's memory is given back once the item has been handed over.
     pub fn add<T: Serialize>(&self, memory: &Account, rank: Rank, make: impl FnOnce() -> Result<T>) -> Result<()> {
         memory.briefly(|| {
-            let json = serde_json::to_string(&make()?).map_err(io::Error::other)?;
-            memory.keep(REPLY_COPIES * json.len())?;
-            self.0.add(rank, &json)
+            let row = FlatRow::of(&make()?)?;
+            memory.keep(REPLY_COPIES * row.text_bytes())?;
+            self.0.add(rank, row)
         })
     }
 }

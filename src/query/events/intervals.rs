@@ -3,11 +3,11 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, };
+use serde::Deserialize;
 use tracedock_analysis::Durations;
 use tracedock_client::api::{FrameSetItem, IntervalItem, IntervalStats, LockItem, Page};
-use tracedock_model::{ Event, Interval, IntervalKind, Site, Times};
-use utoipa::{IntoParams, };
+use tracedock_model::{Event, Interval, IntervalKind, Site, Times};
+use utoipa::IntoParams;
 
 use crate::error::{Code, Result};
 use crate::query::engine::page::{Order, page};

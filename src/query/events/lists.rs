@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use tracedock_client::api::{MessageItem, Page};
-use tracedock_model::{ Flow, FlowEnd, Level, Message, Track, TrackId, TrackKind};
+use tracedock_model::{Flow, FlowEnd, Level, Message, Track, TrackId, TrackKind};
 use utoipa::{IntoParams, ToSchema};
 
 use super::spans::hex_id;

@@ -3,10 +3,10 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::{Deserialize, };
+use serde::Deserialize;
 use tracedock_client::api::{CallItem, Calls, Cost, Relation};
 use tracedock_model::{Function, Metric, SiteId};
-use utoipa::{IntoParams, };
+use utoipa::IntoParams;
 
 use super::{files_by_cost, weighted_stacks};
 use crate::error::{Code, Result};

@@ -1,6 +1,5 @@
 //! A session with all of its fields.
 
-
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tracedock_model::{Counts, Diagnostic, Labels, Metadata, Session, State};

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::table::MAX_DEPTH;
+use crate::query::MAX_DEPTH;
 
 /// `None` if an answer with this schema has no `items`. A field whose keys vary, such as `labels`, gives no column.
 pub fn of_answer(document: &Value, answer: &Value) -> Option<Vec<String>> {

@@ -1,6 +1,8 @@
-//! `format=csv` and `format=rows`, for spreadsheets and generic data sources: any list's items as flat rows.
+//! Writes the answer of a list route: as JSON, or as flat rows for spreadsheets and generic data sources (`format=csv`
+//! and `format=rows`).
 
 mod columns;
+mod list;
 mod table;
 
 use std::collections::HashMap;
@@ -14,19 +16,18 @@ use axum::http::{Method, Uri};
 use axum::middleware::Next;
 use axum::response::Response;
 use futures_util::stream;
+pub use list::List;
 use serde::Deserialize;
 use serde_json::json;
-use serde_json::value::RawValue;
 use table::{File, Syntax, Table};
 use tokio::task::spawn_blocking;
 use utoipa::IntoParams;
 use utoipa::openapi::OpenApi;
 
-use super::replies::counted;
 use crate::api::App;
 use crate::api::request::extract::Query;
 use crate::error::{Code, Error, Result};
-use crate::query::{ItemSink, Paging, Rank, Reservation, WholeList};
+use crate::query::{FlatRow, ItemSink, Paging, Rank, Reservation, WholeList};
 
 /// A table's memory is counted again, and the disk is checked, whenever it has grown by this much.
 const CHECK_BYTES: u64 = 1 << 20;
@@ -73,7 +74,7 @@ impl ListRoutes {
     }
 }
 
-pub async fn flatten_lists(
+pub async fn write_lists(
     State((lists, app)): State<(Arc<ListRoutes>, App)>,
     route: MatchedPath,
     request: Request,
@@ -81,12 +82,12 @@ pub async fn flatten_lists(
 ) -> Result<Response> {
     let is_read = matches!(*request.method(), Method::GET | Method::HEAD);
     let Some(documented_columns) = lists.0.get(route.as_str()).filter(|_| is_read) else {
-        return Ok(next.run(request).await);
+        return Ok(as_json(next.run(request).await));
     };
     let (mut request, body) = request.into_parts();
     let Query(Shape { format }) = Query::from_request_parts(&mut request, &()).await?;
     let (syntax, content_type) = match format {
-        None | Some(Format::Json) => return Ok(next.run(Request::from_parts(request, body)).await),
+        None | Some(Format::Json) => return Ok(as_json(next.run(Request::from_parts(request, body)).await)),
         Some(Format::Csv) => (Syntax::Csv, "text/csv; charset=utf-8"),
         Some(Format::Rows) => (Syntax::Json, "application/json"),
     };
@@ -104,7 +105,10 @@ pub async fn flatten_lists(
         if !response.status().is_success() {
             return Ok(response);
         }
-        match rows.add_page(response).await? {
+        let list = response.extensions().get::<List>().cloned();
+        let list = list.ok_or_else(|| Code::Internal.with("the route's handler gave no List"))?;
+        let rows = rows.clone();
+        match spawn_blocking(move || rows.add_page(&list)).await?? {
             Some(cursor) if is_whole => request.uri = with_cursor(&request.uri, cursor)?,
             next_cursor => break next_cursor,
         }
@@ -115,6 +119,11 @@ pub async fn flatten_lists(
     let head = Response::builder().header(CONTENT_TYPE, content_type).header(CONTENT_LENGTH, file.length);
     let head = next_cursor.into_iter().fold(head, |head, cursor| head.header("x-next-cursor", cursor));
     Ok(head.body(send(file, reservation)).map_err(io::Error::other)?)
+}
+
+/// Any response that is not a [`List`] passes unchanged.
+fn as_json(response: Response) -> Response {
+    response.extensions().get::<List>().map(|list| list.0.to_json()).unwrap_or(response)
 }
 
 fn with_cursor(uri: &Uri, cursor: String) -> io::Result<Uri> {
@@ -151,25 +160,10 @@ impl Rows {
         Self { app, filling: Mutex::new(Filling { table: Table::new(syntax), reservation: None }) }
     }
 
-    /// Gives the page's next cursor.
-    async fn add_page(self: &Arc<Self>, response: Response) -> Result<Option<String>> {
-        #[derive(Deserialize)]
-        struct Page<'a> {
-            #[serde(borrow, default)]
-            items: Vec<&'a RawValue>,
-            next_cursor: Option<String>,
-        }
-        let body = axum::body::to_bytes(response.into_body(), usize::MAX).await.map_err(io::Error::other)?;
-        let body = counted(&self.app.queries.budget, body);
-        let rows = self.clone();
-        let add = move || {
-            // The answer to HEAD has no body.
-            let json = if body.is_empty() { b"{}" } else { &*body };
-            let Page { items, next_cursor } = serde_json::from_slice(json).map_err(io::Error::other)?;
-            items.iter().try_for_each(|item| rows.add(Rank::default(), item.get()))?;
-            Ok(next_cursor)
-        };
-        spawn_blocking(add).await?
+    /// Returns the page's next cursor.
+    fn add_page(&self, List(list): &List) -> Result<Option<String>> {
+        let _page = self.app.queries.budget.count_reply(list.json_bytes()?);
+        list.add_items_to(self)
     }
 
     fn finish(&self, documented_columns: Vec<String>) -> Result<(File, Reservation)> {
@@ -190,11 +184,11 @@ impl ItemSink for Rows {
         filling.reservation = None;
     }
 
-    fn add(&self, rank: Rank, json: &str) -> Result<()> {
+    fn add(&self, rank: Rank, row: FlatRow) -> Result<()> {
         let Filling { table, reservation } = &mut *self.filling();
         let budget = &self.app.queries.budget;
         let checks_before = table.stored_bytes() / CHECK_BYTES;
-        table.add(rank, json)?;
+        table.add(rank, row)?;
         if table.repeated_bytes() > budget.max_query_bytes() as u64 {
             return Err(Code::LimitExceeded.with(
                 "as rows, the names of the columns alone would outgrow --query-memory; lower the limit, or ask for csv",

@@ -1,26 +1,22 @@
 //! A table of flat rows. Its columns are known only once it has seen every item, so the rows wait in a sorter, which
 //! puts a long list on disk.
 
-use std::fmt;
 use std::io::{self, Write};
 
-use foldhash::HashMap;
-use serde::de::{MapAccess, Visitor};
-use serde::{Deserialize, Deserializer, Serialize};
+use foldhash::fast::RandomState;
+use indexmap::IndexSet;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
-use serde_json::value::RawValue;
 use tracedock_formats::write_csv_text;
 use tracedock_sort::{Sorted, Sorter, Spill};
 
 use crate::error::{Code, Result};
-use crate::query::Rank;
+use crate::query::{Cell, FlatRow, Rank};
 
 /// Items with attributes of their own could otherwise make a table of any width.
 const MAX_COLUMNS: usize = 1000;
 /// The most that the names of all its columns take.
 const MAX_NAME_BYTES: usize = 4 << 20;
-/// Deeper objects stay JSON text in one cell.
-pub const MAX_DEPTH: usize = 2;
 const SORT_BYTES: usize = 4 << 20;
 const CHUNK_BYTES: usize = 64 << 10;
 /// It ends each cell of a waiting row, and is in no UTF-8 text.
@@ -39,21 +35,22 @@ impl Syntax {
         if self == Self::Csv { b"" } else { b"null" }
     }
 
-    fn write_cell(self, out: &mut Vec<u8>, json: &str) -> io::Result<()> {
-        match (self, json.as_bytes()[0]) {
-            (Self::Csv, b'"' | b'[' | b'{') => {
+    fn write_cell(self, out: &mut Vec<u8>, cell: &Cell) -> io::Result<()> {
+        match (self, cell) {
+            (Self::Csv, Cell::Text(text)) => write_csv_text(out, text),
+            (Self::Csv, Cell::Json(json)) if json.starts_with(['"', '[', '{']) => {
                 write_csv_text(out, serde_json::from_str::<String>(json).as_deref().unwrap_or(json))
             }
-            (Self::Json, b'[' | b'{') => write!(out, "{}", json!(json)),
-            _ => out.write_all(json.as_bytes()),
+            (Self::Json, Cell::Text(text)) => Ok(serde_json::to_writer(out, text)?),
+            (Self::Json, Cell::Json(json)) if json.starts_with(['[', '{']) => Ok(serde_json::to_writer(out, json)?),
+            (_, Cell::Json(json)) => out.write_all(json.as_bytes()),
         }
     }
 }
 
 pub struct Table {
     syntax: Syntax,
-    columns: Vec<String>,
-    positions: HashMap<String, usize>,
+    columns: IndexSet<String, RandomState>,
     name_bytes: usize,
     rows: Sorter<Row>,
     row_count: u64,
@@ -73,8 +70,7 @@ impl Table {
     pub fn new(syntax: Syntax) -> Self {
         Self {
             syntax,
-            columns: Vec::new(),
-            positions: HashMap::default(),
+            columns: IndexSet::default(),
             name_bytes: 0,
             rows: Sorter::new(SORT_BYTES),
             row_count: 0,
@@ -102,14 +98,17 @@ impl Table {
         if self.syntax == Syntax::Csv { 0 } else { self.row_count * self.name_bytes as u64 }
     }
 
-    /// Takes a JSON object.
-    pub fn add(&mut self, rank: Rank, item: &str) -> Result<()> {
-        let mut values = vec![None; self.columns.len()];
-        self.flatten("", serde_json::from_str(item).map_err(io::Error::other)?, 1, &mut values)?;
-        let mut cells = Vec::with_capacity(item.len());
+    pub fn add(&mut self, rank: Rank, row: FlatRow) -> Result<()> {
+        let mut cells = Vec::with_capacity(row.text_bytes());
+        let mut values = Vec::with_capacity(self.columns.len());
+        for (column, cell) in row.0 {
+            let position = self.position(column)?;
+            values.resize_with(self.columns.len(), || None);
+            values[position] = Some(cell).filter(|cell| !matches!(cell, Cell::Json(json) if json == "null"));
+        }
         for value in &values {
-            if let Some(json) = value {
-                self.syntax.write_cell(&mut cells, json)?;
+            if let Some(cell) = value {
+                self.syntax.write_cell(&mut cells, cell)?;
                 self.cell_count += 1;
             }
             cells.push(END_OF_CELL);
@@ -119,32 +118,8 @@ impl Table {
         Ok(self.rows.push(&Row { rank, cells })?)
     }
 
-    /// Puts each field into `values` at its column. The field `branch` of `labels` is the column `labels.branch`.
-    fn flatten<'a>(
-        &mut self,
-        prefix: &str,
-        Fields(fields): Fields<'a>,
-        depth: usize,
-        values: &mut Vec<Option<&'a str>>,
-    ) -> Result<()> {
-        for (mut name, value) in fields {
-            name.insert_str(0, prefix);
-            if depth < MAX_DEPTH
-                && value.get().starts_with('{')
-                && let Ok(inner) = serde_json::from_str(value.get())
-            {
-                self.flatten(&(name + "."), inner, depth + 1, values)?;
-                continue;
-            }
-            let position = self.position(name)?;
-            values.resize(self.columns.len(), None);
-            values[position] = Some(value.get()).filter(|json| *json != "null");
-        }
-        Ok(())
-    }
-
     fn position(&mut self, column: String) -> Result<usize> {
-        if let Some(&position) = self.positions.get(&column) {
+        if let Some(position) = self.columns.get_index_of(&column) {
             return Ok(position);
         }
         self.name_bytes += column.len();
@@ -154,21 +129,17 @@ impl Table {
                  narrow the list or give a lower limit"
             )));
         }
-        self.positions.insert(column.clone(), self.columns.len());
-        self.columns.push(column);
-        Ok(self.columns.len() - 1)
+        Ok(self.columns.insert_full(column).0)
     }
 
     /// A table with no rows has `columns_if_empty`, since readers of CSV fail on a file with no header.
-    pub fn finish(mut self, columns_if_empty: Vec<String>) -> io::Result<File> {
-        if self.row_count == 0 {
-            self.columns = columns_if_empty;
-        }
+    pub fn finish(self, columns_if_empty: Vec<String>) -> io::Result<File> {
+        let columns = if self.row_count == 0 { columns_if_empty } else { Vec::from_iter(self.columns) };
         let layout = match self.syntax {
-            Syntax::Csv => Layout::csv(&self.columns)?,
-            Syntax::Json => Layout::json(&self.columns),
+            Syntax::Csv => Layout::csv(&columns)?,
+            Syntax::Json => Layout::json(&columns),
         };
-        let nulls = self.row_count * self.columns.len() as u64 - self.cell_count;
+        let nulls = self.row_count * columns.len() as u64 - self.cell_count;
         let row_bytes = layout.before_cells.iter().map(String::len).sum::<usize>() + layout.after_row.len();
         let length = (layout.head.len() + layout.foot.len()) as u64
             + self.row_count * row_bytes as u64
@@ -253,26 +224,5 @@ impl Spill for Row {
 
     fn key(&self) -> Rank {
         self.rank
-    }
-}
-
-/// The fields of an object, in their order and with every digit.
-struct Fields<'a>(Vec<(String, &'a RawValue)>);
-
-impl<'de: 'a, 'a> Deserialize<'de> for Fields<'a> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct InOrder;
-        impl<'de> Visitor<'de> for InOrder {
-            type Value = Fields<'de>;
-
-            fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-                formatter.write_str("an object")
-            }
-
-            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Fields<'de>, A::Error> {
-                std::iter::from_fn(|| map.next_entry().transpose()).collect::<Result<_, _>>().map(Fields)
-            }
-        }
-        deserializer.deserialize_map(InOrder)
     }
 }

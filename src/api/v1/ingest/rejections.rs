@@ -6,7 +6,6 @@ use std::collections::VecDeque;
 use std::net::SocketAddr;
 use std::sync::Mutex;
 
-use axum::Json;
 use axum::extract::{ConnectInfo, MatchedPath, Request, State};
 use axum::http::Method;
 use axum::http::header::USER_AGENT;
@@ -20,6 +19,7 @@ use utoipa_axum::routes;
 
 use crate::access::Scope;
 use crate::api::middleware::policy::Need;
+use crate::api::middleware::rows::List;
 use crate::api::request::extract::Query;
 use crate::api::{App, Routes};
 use crate::error::{Error, Result};
@@ -106,7 +106,7 @@ pub async fn record(State(app): State<App>, request: Request, next: Next) -> Res
 
 /// List the uploads, batches and pushes that this server has refused since it started: the latest 1000, newest first.
 #[utoipa::path(get, path = "/rejections", tag = "agents", params(Paging), responses((status = OK, body = Page<Rejection>)))]
-async fn list_rejections(State(app): State<App>, Query(paging): Query<Paging>) -> Result<Json<Page<Rejection>>> {
+async fn list_rejections(State(app): State<App>, Query(paging): Query<Paging>) -> Result<List> {
     let list = app.rejections.0.lock().expect("nothing panics with the lock held");
-    Ok(Json(paging.slice(list.iter())?.map(Rejection::clone)))
+    Ok(List::page(paging.slice(list.iter())?.map(Rejection::clone)))
 }

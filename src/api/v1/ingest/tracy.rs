@@ -12,6 +12,7 @@ use tracedock_client::api::{Page, SessionBody};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
+use crate::api::middleware::rows::List;
 use crate::api::request::extract::{Id, JsonBody, Path, Query};
 use crate::api::v1::sessions::{Created, created};
 use crate::api::{App, Routes};
@@ -118,8 +119,8 @@ async fn create_target(
 
 /// List the standing targets, oldest first.
 #[utoipa::path(get, path = "/tracy/targets", tag = "tracy", params(Paging), responses((status = OK, body = Page<TargetBody>)))]
-async fn list_targets(State(app): State<App>, Query(paging): Query<Paging>) -> Result<Json<Page<TargetBody>>> {
-    Ok(Json(paging.slice(app.tracy.targets().await?)?.map(TargetBody::from)))
+async fn list_targets(State(app): State<App>, Query(paging): Query<Paging>) -> Result<List> {
+    Ok(List::page(paging.slice(app.tracy.targets().await?)?.map(TargetBody::from)))
 }
 
 /// Delete a target. The capture that it is making stops, and its sessions stay.
@@ -165,6 +166,6 @@ impl From<SeenClient> for ClientBody {
 ///
 /// It is empty without `--tracy-discover`.
 #[utoipa::path(get, path = "/tracy/clients", tag = "tracy", params(Paging), responses((status = OK, body = Page<ClientBody>)))]
-async fn list_clients(State(app): State<App>, Query(paging): Query<Paging>) -> Result<Json<Page<ClientBody>>> {
-    Ok(Json(paging.slice(app.tracy.seen_clients())?.map(ClientBody::from)))
+async fn list_clients(State(app): State<App>, Query(paging): Query<Paging>) -> Result<List> {
+    Ok(List::page(paging.slice(app.tracy.seen_clients())?.map(ClientBody::from)))
 }

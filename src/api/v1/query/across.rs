@@ -10,6 +10,8 @@ use tracedock_client::api::{Calls, Comparison, FlameDiff, FlameGraph, Trend};
 use utoipa::IntoParams;
 use utoipa_axum::routes;
 
+use super::Target;
+use crate::api::middleware::rows::List;
 use crate::api::request::extract::{Id, Query};
 use crate::api::v1::sessions::{SessionParams, parse_selector};
 use crate::api::{App, Routes};
@@ -147,15 +149,14 @@ async fn compare_flamegraphs(
 #[utoipa::path(get, path = "/sessions/{id}/calls", tag = "analysis", params(Id, CallsParams, ProfileParams, Scope, Paging),
     responses((status = OK, body = Calls)))]
 async fn get_calls(
-    State(app): State<App>,
-    Id(id): Id,
-    audience: Audience,
+    target: Target,
     Query(params): Query<CallsParams>,
     Query(profile): Query<ProfileParams>,
     Query(scope): Query<Scope>,
     paging: Paging,
-) -> Result<Json<Calls>> {
-    app.queries.run(audience, id, move |view| query::calls(view, &profile, params, &scope, &paging)).await.map(Json)
+) -> Result<List> {
+    let calls = target.run(move |view| query::calls(view, &profile, params, &scope, &paging)).await?;
+    Ok(List::new(calls, |calls| (&calls.items, calls.next_cursor.as_deref())))
 }
 
 /// Compare the spans or functions of two sides, name by name.
@@ -168,9 +169,10 @@ async fn compare_sessions(
     Query(params): Query<CompareParams>,
     Query(scope): Query<Scope>,
     paging: Paging,
-) -> Result<Json<Comparison>> {
+) -> Result<List> {
     let sides = sides.select(&limit)?;
-    app.queries.across(move |reader| query::compare(reader, &sides, &params, &scope, &paging)).await.map(Json)
+    let comparison = app.queries.across(move |reader| query::compare(reader, &sides, &params, &scope, &paging)).await?;
+    Ok(List::new(comparison, |comparison| (&comparison.items, comparison.next_cursor.as_deref())))
 }
 
 /// One statistic of a name in each session that matches, and the sessions at which its level changed.
@@ -183,10 +185,11 @@ async fn get_trend(
     Query(figure): Query<Figure>,
     Query(params): Query<TrendParams>,
     whole_list: Option<Extension<WholeList>>,
-) -> Result<Json<Trend>> {
+) -> Result<List> {
     // A table has nowhere to say that older sessions are left out.
     let takes_all = whole_list.is_some() && limit.max_sessions.is_none();
     let limit = if takes_all { u32::MAX as usize } else { limit.or(TREND_SESSIONS)? };
     let selection = Selection::Newest(sessions.into_filter()?.into(), limit);
-    app.queries.across(move |reader| query::trend(reader, &selection, figure, &params)).await.map(Json)
+    let trend = app.queries.across(move |reader| query::trend(reader, &selection, figure, &params)).await?;
+    Ok(List::new(trend, |trend| (&trend.items, None)))
 }

@@ -1,6 +1,5 @@
 //! The regression gate.
 
-use axum::Json;
 use axum::body::Body;
 use axum::extract::State;
 use serde::Deserialize;
@@ -12,6 +11,7 @@ use utoipa::IntoParams;
 use utoipa_axum::routes;
 
 use super::across::matching;
+use crate::api::middleware::rows::List;
 use crate::api::request::body::read_batch;
 use crate::api::request::extract::Query;
 use crate::api::{App, Routes};
@@ -45,7 +45,7 @@ async fn check_session(
     State(app): State<App>,
     Query(checked): Query<Checked>,
     Query(params): Query<GateParams>,
-) -> Result<Json<Gate>> {
+) -> Result<List> {
     check(&app, checked, params, None).await
 }
 
@@ -57,13 +57,13 @@ async fn check_session_with_budgets(
     Query(checked): Query<Checked>,
     Query(params): Query<GateParams>,
     body: Body,
-) -> Result<Json<Gate>> {
+) -> Result<List> {
     let too_large = LimitExceeded::fixed("a file of budgets", format!("{MAX_BUDGET_FILE_BYTES} bytes"));
     let (file, _room) = read_batch(&app.ingest, body, MAX_BUDGET_FILE_BYTES, too_large).await?;
     check(&app, checked, params, Some(file)).await
 }
 
-async fn check(app: &App, checked: Checked, params: GateParams, file: Option<bytes::Bytes>) -> Result<Json<Gate>> {
+async fn check(app: &App, checked: Checked, params: GateParams, file: Option<bytes::Bytes>) -> Result<List> {
     let baseline = checked.baseline.map(|selector| matching("baseline", &selector, "a selector")).transpose()?;
     let judge = move |reader: &query::Reader| {
         let in_file = file.as_deref().map(Budget::read_all).transpose();
@@ -75,5 +75,5 @@ async fn check(app: &App, checked: Checked, params: GateParams, file: Option<byt
         }
         query::gate(reader, checked.session, baseline.clone(), &budgets, &params)
     };
-    app.queries.across(judge).await.map(Json)
+    Ok(List::new(app.queries.across(judge).await?, |gate| (&gate.items, gate.next_cursor.as_deref())))
 }

@@ -1,18 +1,18 @@
 //! The lists within one session. All of them work while it is live.
 
-use axum::Json;
-use axum::extract::State;
 use tracedock_client::api::{MessageItem, Page, StatsItem};
 use utoipa_axum::routes;
 
+use super::Target;
+use crate::api::Routes;
+use crate::api::middleware::rows::List;
 use crate::api::request::extract::{Id, Query};
 use crate::api::request::time::TimesOfDay;
-use crate::api::{App, Routes};
 use crate::error::Result;
 use crate::query;
 use crate::query::{
-    Audience, CounterFilter, CounterItem, FlowItem, ListScope, MessageFilter, Paging, PointItem, RangeParam, Scope,
-    SpanFilter, SpanItem, StatsParams, TrackItem,
+    CounterFilter, CounterItem, FlowItem, ListScope, MessageFilter, Paging, PointItem, RangeParam, Scope, SpanFilter,
+    SpanItem, StatsParams, TrackItem,
 };
 
 pub fn routes() -> Routes {
@@ -30,96 +30,68 @@ pub fn routes() -> Routes {
 #[utoipa::path(get, path = "/sessions/{id}/stats", tag = "queries", params(Id, StatsParams, Scope, TimesOfDay, Paging),
     responses((status = OK, body = Page<StatsItem>)))]
 async fn get_stats(
-    State(app): State<App>,
-    Id(id): Id,
-    audience: Audience,
+    target: Target,
     Query(params): Query<StatsParams>,
     Query(scope): Query<Scope>,
     Query(times): Query<TimesOfDay>,
     paging: Paging,
-) -> Result<Json<Page<StatsItem>>> {
-    app.queries
-        .run(audience, id, move |view| query::stats(view, &params, &times.narrow(scope, &view.session), &paging))
-        .await
-        .map(Json)
+) -> Result<List> {
+    target.list(move |view| query::stats(view, &params, &times.narrow(scope, &view.session), &paging)).await
 }
 
 /// List spans, open ones included.
 #[utoipa::path(get, path = "/sessions/{id}/spans", tag = "queries", params(Id, SpanFilter, Scope, RangeParam, Paging),
     responses((status = OK, body = Page<SpanItem>)))]
 async fn list_spans(
-    State(app): State<App>,
-    Id(id): Id,
+    target: Target,
     Query(filter): Query<SpanFilter>,
     scope: ListScope,
     paging: Paging,
-    audience: Audience,
-) -> Result<Json<Page<SpanItem>>> {
-    app.queries.run(audience, id, move |view| query::spans(view, &filter, &scope, &paging)).await.map(Json)
+) -> Result<List> {
+    target.list(move |view| query::spans(view, &filter, &scope, &paging)).await
 }
 
 /// List threads, fibers and GPU queues.
 #[utoipa::path(get, path = "/sessions/{id}/tracks", tag = "queries", params(Id, Paging),
     responses((status = OK, body = Page<TrackItem>)))]
-async fn list_tracks(
-    State(app): State<App>,
-    Id(id): Id,
-    audience: Audience,
-    paging: Paging,
-) -> Result<Json<Page<TrackItem>>> {
-    app.queries.run(audience, id, move |view| query::tracks(view, &paging)).await.map(Json)
+async fn list_tracks(target: Target, paging: Paging) -> Result<List> {
+    target.list(move |view| query::tracks(view, &paging)).await
 }
 
 /// List messages and instants.
 #[utoipa::path(get, path = "/sessions/{id}/messages", tag = "queries", params(Id, MessageFilter, Scope, RangeParam, Paging),
     responses((status = OK, body = Page<MessageItem>)))]
 async fn list_messages(
-    State(app): State<App>,
-    Id(id): Id,
+    target: Target,
     Query(filter): Query<MessageFilter>,
     scope: ListScope,
     paging: Paging,
-    audience: Audience,
-) -> Result<Json<Page<MessageItem>>> {
-    app.queries.run(audience, id, move |view| query::messages(view, &filter, &scope, &paging)).await.map(Json)
+) -> Result<List> {
+    target.list(move |view| query::messages(view, &filter, &scope, &paging)).await
 }
 
 /// List counters by name, hardware counters included.
 #[utoipa::path(get, path = "/sessions/{id}/counters", tag = "queries", params(Id, CounterFilter, Paging),
     responses((status = OK, body = Page<CounterItem>)))]
-async fn list_counters(
-    State(app): State<App>,
-    Id(id): Id,
-    audience: Audience,
-    Query(filter): Query<CounterFilter>,
-    paging: Paging,
-) -> Result<Json<Page<CounterItem>>> {
-    app.queries.run(audience, id, move |view| query::counters(view, &filter, &paging)).await.map(Json)
+async fn list_counters(target: Target, Query(filter): Query<CounterFilter>, paging: Paging) -> Result<List> {
+    target.list(move |view| query::counters(view, &filter, &paging)).await
 }
 
 /// List the points of one counter, or of all.
 #[utoipa::path(get, path = "/sessions/{id}/counters/points", tag = "queries", params(Id, CounterFilter, Scope, RangeParam, Paging),
     responses((status = OK, body = Page<PointItem>)))]
 async fn list_points(
-    State(app): State<App>,
-    Id(id): Id,
-    audience: Audience,
+    target: Target,
     Query(filter): Query<CounterFilter>,
     scope: ListScope,
     paging: Paging,
-) -> Result<Json<Page<PointItem>>> {
-    app.queries.run(audience, id, move |view| query::points(view, &filter, &scope, &paging)).await.map(Json)
+) -> Result<List> {
+    target.list(move |view| query::points(view, &filter, &scope, &paging)).await
 }
 
 /// List flows. With `track`, those that have an end on it within the range.
 #[utoipa::path(get, path = "/sessions/{id}/flows", tag = "queries", params(Id, Scope, RangeParam, Paging),
     responses((status = OK, body = Page<FlowItem>)))]
-async fn list_flows(
-    State(app): State<App>,
-    Id(id): Id,
-    audience: Audience,
-    scope: ListScope,
-    paging: Paging,
-) -> Result<Json<Page<FlowItem>>> {
-    app.queries.run(audience, id, move |view| query::flows(view, &scope, &paging)).await.map(Json)
+async fn list_flows(target: Target, scope: ListScope, paging: Paging) -> Result<List> {
+    target.list(move |view| query::flows(view, &scope, &paging)).await
 }

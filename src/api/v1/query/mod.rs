@@ -6,3 +6,50 @@ pub mod events;
 pub mod profile;
 pub mod resources;
 pub mod timeline;
+
+use std::sync::Arc;
+
+use axum::extract::FromRequestParts;
+use axum::http::request::Parts;
+use serde::Serialize;
+use tracedock_client::api::Page;
+use tracedock_model::SessionId;
+
+use crate::api::App;
+use crate::api::middleware::rows::List;
+use crate::api::request::extract::Id;
+use crate::error::{Error, Result};
+use crate::query::{Audience, Queries, View};
+
+/// Runs queries on the session that the route's `{id}` names, and shows them only what the caller may see.
+struct Target {
+    queries: Arc<Queries>,
+    audience: Audience,
+    id: SessionId,
+}
+
+impl FromRequestParts<App> for Target {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
+        let Id(id) = Id::from_request_parts(parts, app).await?;
+        let Ok(audience) = Audience::from_request_parts(parts, app).await;
+        Ok(Self { queries: app.queries.clone(), audience, id })
+    }
+}
+
+impl Target {
+    async fn run<T: Send + 'static>(
+        self,
+        query: impl FnOnce(&View) -> Result<T> + Clone + Send + 'static,
+    ) -> Result<T> {
+        self.queries.run(self.audience, self.id, query).await
+    }
+
+    async fn list<T: Serialize + Send + Sync + 'static>(
+        self,
+        query: impl FnOnce(&View) -> Result<Page<T>> + Clone + Send + 'static,
+    ) -> Result<List> {
+        self.run(query).await.map(List::page)
+    }
+}

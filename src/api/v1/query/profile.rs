@@ -1,17 +1,18 @@
 //! Queries about the program's code: functions, lines, sources and steps.
 
 use axum::Json;
-use axum::extract::State;
 use tracedock_client::api::{FunctionItem, Page, Profile};
 use utoipa_axum::routes;
 
+use super::Target;
+use crate::api::Routes;
+use crate::api::middleware::rows::List;
 use crate::api::request::extract::{Id, Query};
-use crate::api::{App, Routes};
 use crate::error::Result;
 use crate::query;
 use crate::query::{
-    Audience, LineItem, LineParams, ListScope, MetricItem, Paging, ProfileParams, RangeParam, Scope, SourceItem,
-    SourceParams, SourceText, StepFilter, StepItem, TopParams,
+    LineItem, LineParams, ListScope, MetricItem, Paging, ProfileParams, RangeParam, Scope, SourceItem, SourceParams,
+    SourceText, StepFilter, StepItem, TopParams,
 };
 
 pub fn routes() -> Routes {
@@ -27,79 +28,60 @@ pub fn routes() -> Routes {
 /// List the metrics that `top`, `lines` and `flamegraph` can show.
 #[utoipa::path(get, path = "/sessions/{id}/metrics", tag = "queries", params(Id, Paging),
     responses((status = OK, body = Page<MetricItem>)))]
-async fn list_metrics(
-    State(app): State<App>,
-    Id(id): Id,
-    audience: Audience,
-    paging: Paging,
-) -> Result<Json<Page<MetricItem>>> {
-    app.queries.run(audience, id, move |view| query::metrics(view, &paging)).await.map(Json)
+async fn list_metrics(target: Target, paging: Paging) -> Result<List> {
+    target.list(move |view| query::metrics(view, &paging)).await
 }
 
 /// The cost of each function, by name.
 #[utoipa::path(get, path = "/sessions/{id}/top", tag = "queries", params(Id, ProfileParams, TopParams, Scope, Paging),
     responses((status = OK, body = Profile<FunctionItem>)))]
 async fn list_functions(
-    State(app): State<App>,
-    Id(id): Id,
-    audience: Audience,
+    target: Target,
     Query(profile): Query<ProfileParams>,
     Query(params): Query<TopParams>,
     Query(scope): Query<Scope>,
     paging: Paging,
-) -> Result<Json<Profile<FunctionItem>>> {
-    app.queries.run(audience, id, move |view| query::top(view, &profile, &params, &scope, &paging)).await.map(Json)
+) -> Result<List> {
+    let profile = target.run(move |view| query::top(view, &profile, &params, &scope, &paging)).await?;
+    Ok(List::new(profile, |profile| (&profile.items, profile.next_cursor.as_deref())))
 }
 
 /// The cost of each source line, with its text where the session holds that.
 #[utoipa::path(get, path = "/sessions/{id}/lines", tag = "queries", params(Id, ProfileParams, LineParams, Scope, Paging),
     responses((status = OK, body = Profile<LineItem>)))]
 async fn list_lines(
-    State(app): State<App>,
-    Id(id): Id,
-    audience: Audience,
+    target: Target,
     Query(profile): Query<ProfileParams>,
     Query(params): Query<LineParams>,
     Query(scope): Query<Scope>,
     paging: Paging,
-) -> Result<Json<Profile<LineItem>>> {
-    app.queries.run(audience, id, move |view| query::lines(view, &profile, &params, &scope, &paging)).await.map(Json)
+) -> Result<List> {
+    let profile = target.run(move |view| query::lines(view, &profile, &params, &scope, &paging)).await?;
+    Ok(List::new(profile, |profile| (&profile.items, profile.next_cursor.as_deref())))
 }
 
 /// List the source files that the session holds.
 #[utoipa::path(get, path = "/sessions/{id}/sources", tag = "queries", params(Id, Paging),
     responses((status = OK, body = Page<SourceItem>)))]
-async fn list_sources(
-    State(app): State<App>,
-    Id(id): Id,
-    audience: Audience,
-    paging: Paging,
-) -> Result<Json<Page<SourceItem>>> {
-    app.queries.run(audience, id, move |view| query::sources(view, &paging)).await.map(Json)
+async fn list_sources(target: Target, paging: Paging) -> Result<List> {
+    target.list(move |view| query::sources(view, &paging)).await
 }
 
 /// Get the text of one source file.
 #[utoipa::path(get, path = "/sessions/{id}/source", tag = "queries", params(Id, SourceParams),
     responses((status = OK, body = SourceText)))]
-async fn get_source(
-    State(app): State<App>,
-    Id(id): Id,
-    audience: Audience,
-    Query(params): Query<SourceParams>,
-) -> Result<Json<SourceText>> {
-    app.queries.run(audience, id, move |view| query::source(view, params)).await.map(Json)
+async fn get_source(target: Target, Query(params): Query<SourceParams>) -> Result<Json<SourceText>> {
+    target.run(move |view| query::source(view, params)).await.map(Json)
 }
 
 /// List the lines that ran, with their variables, forward or backward from any of them.
 #[utoipa::path(get, path = "/sessions/{id}/steps", tag = "queries", params(Id, StepFilter, Scope, RangeParam, Paging),
     responses((status = OK, body = Page<StepItem>)))]
 async fn list_steps(
-    State(app): State<App>,
-    Id(id): Id,
-    audience: Audience,
+    target: Target,
     Query(filter): Query<StepFilter>,
     scope: ListScope,
     paging: Paging,
-) -> Result<Json<Page<StepItem>>> {
-    app.queries.run(audience, id, move |view| query::steps(view, &filter, &scope, &paging)).await.map(Json)
+) -> Result<List> {
+    target.list(move |view| query::steps(view, &filter, &scope, &paging)).await
 }

@@ -1,17 +1,17 @@
 //! Queries about what the program used: frames, locks, memory and GPU kernels.
 
-use axum::Json;
-use axum::extract::State;
 use tracedock_client::api::{FrameSetItem, IntervalItem, LockItem, Page};
 use utoipa_axum::routes;
 
+use super::Target;
+use crate::api::Routes;
+use crate::api::middleware::rows::List;
 use crate::api::request::extract::{Id, Query};
-use crate::api::{App, Routes};
 use crate::error::Result;
 use crate::query;
 use crate::query::{
-    Audience, DispatchItem, IntervalFilter, KernelFilter, KernelItem, ListScope, MemoryParams, Paging, PoolItem,
-    RangeParam, Scope, SlowestParams,
+    DispatchItem, IntervalFilter, KernelFilter, KernelItem, ListScope, MemoryParams, Paging, PoolItem, RangeParam,
+    Scope, SlowestParams,
 };
 
 pub fn routes() -> Routes {
@@ -28,81 +28,65 @@ pub fn routes() -> Routes {
 #[utoipa::path(get, path = "/sessions/{id}/frames", tag = "queries", params(Id, SlowestParams, Scope, RangeParam, Paging),
     responses((status = OK, body = Page<FrameSetItem>)))]
 async fn list_frame_sets(
-    State(app): State<App>,
-    Id(id): Id,
-    audience: Audience,
+    target: Target,
     Query(params): Query<SlowestParams>,
     scope: ListScope,
     paging: Paging,
-) -> Result<Json<Page<FrameSetItem>>> {
-    app.queries.run(audience, id, move |view| query::frames(view, &params, &scope, &paging)).await.map(Json)
+) -> Result<List> {
+    target.list(move |view| query::frames(view, &params, &scope, &paging)).await
 }
 
 /// The waits and holds of each lock, the most waited for first.
 #[utoipa::path(get, path = "/sessions/{id}/locks", tag = "queries", params(Id, SlowestParams, Scope, RangeParam, Paging),
     responses((status = OK, body = Page<LockItem>)))]
 async fn list_locks(
-    State(app): State<App>,
-    Id(id): Id,
-    audience: Audience,
+    target: Target,
     Query(params): Query<SlowestParams>,
     scope: ListScope,
     paging: Paging,
-) -> Result<Json<Page<LockItem>>> {
-    app.queries.run(audience, id, move |view| query::locks(view, &params, &scope, &paging)).await.map(Json)
+) -> Result<List> {
+    target.list(move |view| query::locks(view, &params, &scope, &paging)).await
 }
 
 /// List single frames, lock waits, lock holds and sections.
 #[utoipa::path(get, path = "/sessions/{id}/intervals", tag = "queries", params(Id, IntervalFilter, Scope, RangeParam, Paging),
     responses((status = OK, body = Page<IntervalItem>)))]
 async fn list_intervals(
-    State(app): State<App>,
-    Id(id): Id,
-    audience: Audience,
+    target: Target,
     Query(filter): Query<IntervalFilter>,
     scope: ListScope,
     paging: Paging,
-) -> Result<Json<Page<IntervalItem>>> {
-    app.queries.run(audience, id, move |view| query::intervals(view, &filter, &scope, &paging)).await.map(Json)
+) -> Result<List> {
+    target.list(move |view| query::intervals(view, &filter, &scope, &paging)).await
 }
 
 /// The peak and the totals of each memory pool, and what was never freed.
 #[utoipa::path(get, path = "/sessions/{id}/memory", tag = "queries", params(Id, MemoryParams, Paging),
     responses((status = OK, body = Page<PoolItem>)))]
-async fn list_pools(
-    State(app): State<App>,
-    Id(id): Id,
-    audience: Audience,
-    Query(params): Query<MemoryParams>,
-    paging: Paging,
-) -> Result<Json<Page<PoolItem>>> {
-    app.queries.run(audience, id, move |view| query::memory(view, &params, &paging)).await.map(Json)
+async fn list_pools(target: Target, Query(params): Query<MemoryParams>, paging: Paging) -> Result<List> {
+    target.list(move |view| query::memory(view, &params, &paging)).await
 }
 
 /// The calls, time, launch shapes and hardware counters of each GPU kernel, by total time.
 #[utoipa::path(get, path = "/sessions/{id}/kernels", tag = "queries", params(Id, KernelFilter, Scope, RangeParam, Paging),
     responses((status = OK, body = Page<KernelItem>)))]
 async fn list_kernels(
-    State(app): State<App>,
-    Id(id): Id,
-    audience: Audience,
+    target: Target,
     Query(filter): Query<KernelFilter>,
     scope: ListScope,
     paging: Paging,
-) -> Result<Json<Page<KernelItem>>> {
-    app.queries.run(audience, id, move |view| query::kernels(view, &filter, &scope, &paging)).await.map(Json)
+) -> Result<List> {
+    target.list(move |view| query::kernels(view, &filter, &scope, &paging)).await
 }
 
 /// List single launches of GPU kernels, with their hardware counters.
 #[utoipa::path(get, path = "/sessions/{id}/dispatches", tag = "queries", params(Id, KernelFilter, Scope, RangeParam, Paging),
     responses((status = OK, body = Page<DispatchItem>)))]
 async fn list_dispatches(
-    State(app): State<App>,
-    Id(id): Id,
-    audience: Audience,
+    target: Target,
     Query(filter): Query<KernelFilter>,
     scope: ListScope,
     paging: Paging,
-) -> Result<Json<Page<DispatchItem>>> {
-    app.queries.run(audience, id, move |view| query::dispatches(view, &filter, &scope, &paging)).await.map(Json)
+) -> Result<List> {
+    target.list(move |view| query::dispatches(view, &filter, &scope, &paging)).await
 }

@@ -5,11 +5,11 @@ pub mod sides;
 use std::cmp::Reverse;
 
 use foldhash::HashSet;
-use serde::{Deserialize, };
+use serde::Deserialize;
 use tracedock_analysis::Durations;
 use tracedock_client::api::{Comparison, ComparisonItem, Presence, Subject};
 use tracedock_model::{Function, FunctionId, Metric};
-use utoipa::{IntoParams, };
+use utoipa::IntoParams;
 
 use super::choice::measure::{Measure, TIME, has_spans};
 use super::choice::span_names::{SpanNames, is_same_but_for_line, may_match};

@@ -7,10 +7,10 @@ mod svg;
 pub use bars::{Bar, bars};
 pub use graph::GraphBuilder;
 use graph::Node;
-use serde::{Deserialize, };
+use serde::Deserialize;
 use tracedock_analysis::Frame;
 use tracedock_client::api::{Coverage, FlameDiff, FlameDiffItem, FlameGraph, FlameItem, Position};
-use tracedock_model::{Metric, };
+use tracedock_model::Metric;
 use utoipa::{IntoParams, ToSchema};
 
 use crate::error::Result;

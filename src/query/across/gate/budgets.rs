@@ -1,8 +1,8 @@
 //! Whether a session keeps to its budgets.
 
+use serde::Deserialize;
 use serde::de::IntoDeserializer;
 use serde::de::value::Error as NameError;
-use serde::{Deserialize, };
 use tracedock_analysis::{Budget, Quantity, Unit};
 use tracedock_client::api::{BudgetItem, BudgetVerdict, Subject};
 use tracedock_model::{Function, IntervalKind, Session, Stat};

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::cmp::Reverse;
 
-use serde::{Deserialize, };
+use serde::Deserialize;
 use tracedock_analysis::SiteStats;
 use tracedock_blocks::BlockInfo;
 use tracedock_client::api::{Page, Place, StatsItem};
