@@ -9,9 +9,14 @@ use serde::Serialize;
 /// What stands in a table for a value that is not known.
 pub const UNKNOWN: &str = "-";
 
-/// Writes a line to standard output. A reader that has had enough (`| head`) is not an error.
+/// Writes a line to standard output.
 pub fn line(text: impl Display) -> io::Result<()> {
-    match writeln!(io::stdout(), "{text}") {
+    ignore_closed_pipe(writeln!(io::stdout(), "{text}"))
+}
+
+/// A reader of standard output that has had enough (`| head`) is not an error.
+pub fn ignore_closed_pipe(written: io::Result<()>) -> io::Result<()> {
+    match written {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
         written => written,
     }

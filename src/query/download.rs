@@ -12,6 +12,8 @@ use super::engine::slice::Slice;
 use super::{Audience, ListScope, View};
 use crate::error::{Code, Error, Result};
 
+const TAR_TYPE: &str = "application/x-tar";
+const BINARY_TYPE: &str = "application/octet-stream";
 const ORIGINAL: &str = "original";
 /// In this format a wait for a lock ends only by the hold that follows it.
 const TRACY: &str = "tracy";
@@ -96,13 +98,7 @@ impl<'a> Download<'a> {
             (None, [only]) => only,
             (None, _) => {
                 let file_name = format!("{session_name}.tar");
-                return Ok(Self {
-                    content_type: "application/x-tar",
-                    file_name,
-                    length: None,
-                    view,
-                    body: Body::Archive,
-                });
+                return Ok(Self { content_type: TAR_TYPE, file_name, length: None, view, body: Body::Archive });
             }
             (Some(_), files) => files.iter().find(|file| file.name.as_deref() == wanted).ok_or_else(|| {
                 let names: Vec<_> = files.iter().filter_map(|file| file.name.as_deref()).take(20).collect();
@@ -110,13 +106,7 @@ impl<'a> Download<'a> {
             })?,
         };
         let file_name = file.name.as_ref().unwrap_or(session_name).clone();
-        Ok(Self {
-            content_type: "application/octet-stream",
-            file_name,
-            length: Some(file.bytes),
-            view,
-            body: Body::Original(file),
-        })
+        Ok(Self { content_type: BINARY_TYPE, file_name, length: Some(file.bytes), view, body: Body::Original(file) })
     }
 
     pub fn write(self, out: &mut dyn Write) -> Result<()> {
@@ -130,11 +120,8 @@ impl<'a> Download<'a> {
                     header.set_size(file.bytes);
                     header.set_mode(0o644);
                     header.set_mtime(self.view.session.created_at.as_second() as u64);
-                    archive.append_data(
-                        &mut header,
-                        member_name(file, index),
-                        OriginalReader::new(self.view, file)?,
-                    )?;
+                    let bytes = OriginalReader::new(self.view, file)?;
+                    archive.append_data(&mut header, member_name(file, index), bytes)?;
                 }
                 archive.finish()?;
             }

@@ -69,8 +69,8 @@ async fn download(
 fn head_of(download: &Download) -> axum::http::response::Builder {
     // The name came from outside, and goes into a header and then onto someone's disk.
     let base_name = download.file_name.rsplit(['/', '\\']).next().unwrap_or_default().trim_start_matches('.');
-    let tame = |c: char| if c.is_ascii_alphanumeric() || "._-+".contains(c) { c } else { '_' };
-    let file_name: String = base_name.chars().map(tame).collect();
+    let sanitize = |c: char| if c.is_ascii_alphanumeric() || "._-+".contains(c) { c } else { '_' };
+    let file_name: String = base_name.chars().map(sanitize).collect();
     let head = Response::builder()
         .header(CONTENT_TYPE, download.content_type)
         .header(X_CONTENT_TYPE_OPTIONS, "nosniff")

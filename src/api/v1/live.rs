@@ -26,7 +26,7 @@ use crate::query::events::arrivals::{Arrivals, Position, messages_after};
 use crate::query::{Audience, Queries};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
-const SESSIONS_AT_ONCE: usize = 200;
+const SESSIONS_PER_POLL: usize = 200;
 
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(follow_session)).routes(routes!(follow_new_sessions))
@@ -63,7 +63,7 @@ async fn follow_session(
         }
         (None, None) => Position::default(),
     };
-    Ok(respond(app, slot, OneSession { id, audience, position, counted_messages: 0, described: String::new() }))
+    Ok(respond(app, slot, OneSession { id, audience, position, counted_messages: 0, session_json: String::new() }))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -91,7 +91,7 @@ async fn follow_new_sessions(
         Some(key) => key,
         None => app.queries.store.newest_key().await?,
     };
-    Ok(respond(app, slot, NewSessions { selector, after, has_greeted: false }))
+    Ok(respond(app, slot, NewSessions { selector, after, has_sent_ready: false }))
 }
 
 fn last_event_id<T: FromStr>(headers: &HeaderMap) -> Result<Option<T>> {
@@ -163,7 +163,7 @@ struct OneSession {
     /// What the session's record counted when every message had been sent. Most polls read only that record.
     counted_messages: u64,
     /// The last `session` event.
-    described: String,
+    session_json: String,
 }
 
 impl Feed for OneSession {
@@ -178,10 +178,10 @@ impl Feed for OneSession {
         }
 
         let mut events = Vec::new();
-        let described = to_json(SessionBody::without_metadata(session));
-        if described != self.described {
-            events.push(Event::default().event("session").data(&described).id(position.to_string()));
-            self.described = described;
+        let session_json = to_json(SessionBody::without_metadata(session));
+        if session_json != self.session_json {
+            events.push(Event::default().event("session").data(&session_json).id(position.to_string()));
+            self.session_json = session_json;
         }
         for (position, message) in arrivals.messages {
             // A position counts every message, so output is left out here and not where the blocks are read.
@@ -203,16 +203,16 @@ struct NewSessions {
     selector: Selector,
     /// The key of the last session that was looked at.
     after: i64,
-    has_greeted: bool,
+    has_sent_ready: bool,
 }
 
 impl Feed for NewSessions {
     async fn poll(&mut self, queries: &Queries) -> Result<(Vec<Event>, Next)> {
-        if !std::mem::replace(&mut self.has_greeted, true) {
+        if !std::mem::replace(&mut self.has_sent_ready, true) {
             return Ok((vec![event("ready", json!({})).id(self.after.to_string())], Next::AtOnce));
         }
-        let sessions = queries.store.sessions_after(self.after, SESSIONS_AT_ONCE).await?;
-        let next = if sessions.len() == SESSIONS_AT_ONCE { Next::AtOnce } else { Next::Later };
+        let sessions = queries.store.sessions_after(self.after, SESSIONS_PER_POLL).await?;
+        let next = if sessions.len() == SESSIONS_PER_POLL { Next::AtOnce } else { Next::Later };
         let mut events = Vec::new();
         for session in sessions {
             self.after = session.key;

@@ -55,7 +55,7 @@ impl Answer {
 }
 
 #[derive(Args)]
-pub struct Rows {
+pub struct RowLimit {
     /// The most rows to print
     #[arg(short = 'n', long, env = "TRACEDOCK_LIMIT", default_value_t = 30, value_parser = clap::value_parser!(u64).range(1..), value_name = "N")]
     limit: u64,
@@ -70,7 +70,7 @@ struct AnyPage {
     other_fields: Map<String, Value>,
 }
 
-impl Rows {
+impl RowLimit {
     /// Follows a list's cursors, and joins its pages into one of up to `limit` items.
     pub fn fetch(&self, client: &Client, path: &str, filters: &[(&str, &Option<String>)]) -> anyhow::Result<Answer> {
         let mut items = Vec::new();

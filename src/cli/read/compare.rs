@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use clap::Args;
 use tracedock_client::api::{Comparison, ComparisonItem, Presence, Subject};
 
-use super::answer::{Rows, amount, note_truncation, quantity, signed_percent, text};
+use super::answer::{RowLimit, amount, note_truncation, quantity, signed_percent, text};
 use super::resolve_side;
 use crate::cli::print;
 use crate::cli::print::Table;
@@ -32,7 +32,7 @@ pub struct Compare {
     max_sessions: Option<String>,
 
     #[command(flatten)]
-    rows: Rows,
+    rows: RowLimit,
 
     #[command(flatten)]
     remote: Remote,

@@ -1,7 +1,7 @@
 //! `tracedock download`.
 
 use std::fs::{File, Permissions};
-use std::io::{self, ErrorKind};
+use std::io::{self};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -52,10 +52,9 @@ impl Download {
         let mut response = client.send(request.query(&options).query(&self.range.query()))?;
         let path = self.output.clone().unwrap_or_else(|| offered_name(&response).unwrap_or(id).into());
         if path == Path::new("-") {
-            return match io::copy(&mut response, &mut io::stdout().lock()) {
-                Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error).context(BROKE_OFF),
-                _ => Ok(ExitCode::SUCCESS),
-            };
+            print::ignore_closed_pipe(io::copy(&mut response, &mut io::stdout().lock()).map(drop))
+                .context(BROKE_OFF)?;
+            return Ok(ExitCode::SUCCESS);
         }
         ensure!(self.output.is_some() || !path.exists(), "{} exists; say where to write with --output", path.display());
 

@@ -1,6 +1,6 @@
 //! `tracedock flamegraph`.
 
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -100,10 +100,8 @@ impl Flamegraph {
 
         let output = self.output.unwrap_or_else(|| if self.remote.json { "-" } else { "flamegraph.svg" }.into());
         if output == Path::new("-") {
-            return match io::stdout().write_all(&drawing) {
-                Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
-                _ => Ok(ExitCode::SUCCESS),
-            };
+            print::ignore_closed_pipe(io::stdout().write_all(&drawing))?;
+            return Ok(ExitCode::SUCCESS);
         }
         std::fs::write(&output, &drawing).with_context(|| format!("cannot write {}", output.display()))?;
         print::note(format!("wrote {} ({})", output.display(), print::size(drawing.len() as u64)));

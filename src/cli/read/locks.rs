@@ -6,7 +6,7 @@ use clap::Args;
 use tracedock_client::api::{IntervalStats, LockItem, Page};
 
 use super::Target;
-use super::answer::{Rows, duration};
+use super::answer::{RowLimit, duration};
 use super::range::ListRange;
 use crate::cli::print;
 use crate::cli::print::{Table, UNKNOWN};
@@ -24,7 +24,7 @@ pub struct Locks {
     range: ListRange,
 
     #[command(flatten)]
-    rows: Rows,
+    rows: RowLimit,
 }
 
 impl Locks {

@@ -18,7 +18,7 @@ use super::print;
 use super::remote::Remote;
 
 /// Short enough to type, and long enough to be unique among thousands.
-const SHORT_ID: usize = 8;
+const SHORT_ID_CHARS: usize = 8;
 
 #[derive(Args)]
 struct Target {

@@ -8,7 +8,7 @@ use tracedock_client::api::{Cost, FunctionItem, Page, Profile, StatsItem};
 use tracedock_model::Times;
 
 use super::Target;
-use super::answer::{Rows, duration, note_other_files, text};
+use super::answer::{RowLimit, duration, note_other_files, text};
 use super::range::Range;
 use crate::cli::print;
 use crate::cli::print::{Table, UNKNOWN};
@@ -34,7 +34,7 @@ pub struct Stats {
     range: Range,
 
     #[command(flatten)]
-    rows: Rows,
+    rows: RowLimit,
 }
 
 impl Stats {
@@ -71,7 +71,7 @@ pub struct Top {
     range: Range,
 
     #[command(flatten)]
-    rows: Rows,
+    rows: RowLimit,
 }
 
 impl Top {
@@ -116,7 +116,7 @@ pub struct Calls {
     range: Range,
 
     #[command(flatten)]
-    rows: Rows,
+    rows: RowLimit,
 }
 
 impl Calls {

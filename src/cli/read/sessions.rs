@@ -10,8 +10,8 @@ use serde_json::{Value, json};
 use tracedock_client::api::{Page, SessionBody};
 use tracedock_client::{Diagnostic, Session};
 
-use super::answer::{Answer, Rows, duration, text};
-use super::{SHORT_ID, Target};
+use super::answer::{Answer, RowLimit, duration, text};
+use super::{SHORT_ID_CHARS, Target};
 use crate::cli::print;
 use crate::cli::print::{Table, UNKNOWN};
 use crate::cli::remote::Remote;
@@ -33,7 +33,7 @@ pub struct Ls {
     search: Option<String>,
 
     #[command(flatten)]
-    rows: Rows,
+    rows: RowLimit,
 
     #[command(flatten)]
     remote: Remote,
@@ -47,7 +47,7 @@ impl Ls {
             Table::new(&["ID", ">AGE", "STATE", "FORMAT", ">EVENTS", ">DURATION", ">SIZE", "NAME", "LABELS"]);
         for session in answer.parse::<Page<Session>>()?.items {
             table.row([
-                session.id.chars().take(SHORT_ID).collect(),
+                session.id.chars().take(SHORT_ID_CHARS).collect(),
                 age(&session.created_at),
                 session.state.to_string(),
                 session.format.clone(),

@@ -8,7 +8,7 @@ use tracedock_client::api::{self, Shift, Subject, TrendItem};
 use tracedock_model::Stat;
 
 use super::answer::{Answer, note_other_files, note_truncation, quantity, signed_percent, text};
-use super::{Period, SHORT_ID};
+use super::{Period, SHORT_ID_CHARS};
 use crate::cli::print;
 use crate::cli::print::{Table, UNKNOWN};
 use crate::cli::remote::Remote;
@@ -99,7 +99,7 @@ fn table(api::Trend { stat, unit, mut items, shifts, .. }: api::Trend, group_by:
     let headings = group.as_deref().into_iter().chain(["CREATED", "ID"]).chain(has_commits.then_some("COMMIT"));
     let mut table = Table::new(&headings.chain(["STATE", &stat, ""]).collect::<Vec<_>>());
     for item in &items {
-        let short = |id: &str| id.chars().take(SHORT_ID).collect::<String>();
+        let short = |id: &str| id.chars().take(SHORT_ID_CHARS).collect::<String>();
         let bar = "█".repeat((value(item).unwrap_or(0.0) / largest * BAR_WIDTH).round() as usize);
         let mut cells = Vec::from_iter(group.as_ref().map(|_| item.group.as_deref().unwrap_or(UNKNOWN).to_owned()));
         cells.push(format!("{:.0}", item.time));

@@ -10,12 +10,12 @@ use tracedock_model::{Stat, State};
 use utoipa::IntoParams;
 
 use super::choice::cut_short::UsualOpenSpans;
-use super::figure::{Figure, Reading};
+use super::figure::{Figure, FigureReader};
 use super::{Reader, Selected, Selection, fraction};
 use crate::error::Result;
 use crate::store::StoredRollup;
 
-const ROLLUPS_AT_ONCE: usize = 250;
+const ROLLUPS_PER_STATEMENT: usize = 250;
 
 #[derive(Clone, Debug, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -25,12 +25,12 @@ pub struct TrendParams {
 }
 
 pub fn trend(reader: &Reader, selection: &Selection, figure: Figure, params: &TrendParams) -> Result<Trend> {
-    let mut reading = Reading::new(reader, figure)?;
+    let mut reading = FigureReader::new(reader, figure)?;
     let Selected { sessions, truncated, .. } = reader.select(selection)?;
     let usual = UsualOpenSpans::among(&sessions);
     let mut unit = None;
     let mut items = Vec::new();
-    for sessions in sessions.chunks(ROLLUPS_AT_ONCE) {
+    for sessions in sessions.chunks(ROLLUPS_PER_STATEMENT) {
         let keys: Vec<_> = sessions.iter().map(|session| session.key).collect();
         let rollups = reader.runtime.block_on(reader.store.rollups(&keys))?;
         let _rollups = reader.memory.hold(rollups.values().map(StoredRollup::bytes).sum())?;
@@ -56,7 +56,7 @@ pub fn trend(reader: &Reader, selection: &Selection, figure: Figure, params: &Tr
     items.reverse();
     let shifts = shifts(reader, &items)?;
     let file = reading.file();
-    let Reading { figure: Figure { name, kind, stat, metric, .. }, other_files, .. } = reading;
+    let FigureReader { figure: Figure { name, kind, stat, metric, .. }, other_files, .. } = reading;
     let sessions = Coverage { used: items.len(), skipped: sessions.len() - items.len(), truncated };
     Ok(Trend { name, kind, stat, metric, file, other_files, unit, sessions, items, shifts })
 }

@@ -19,7 +19,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use clap::Args;
-use memory_budget::{Account, Budget, Term};
+use memory_budget::{Account, Budget, Holder};
 use page::cursor;
 use reader::RECORD_COPIES;
 use stack_cache::StackCache;
@@ -101,7 +101,7 @@ impl Queries {
 
     /// Newest first, and without their metadata.
     pub async fn sessions(&self, filter: &SessionFilter, paging: &Paging) -> Result<Page<Session>> {
-        self.within_budget(Term::Brief, |memory| self.list_sessions(filter, paging, memory)).await
+        self.within_budget(Holder::Query, |memory| self.list_sessions(filter, paging, memory)).await
     }
 
     async fn list_sessions(
@@ -170,7 +170,7 @@ impl Queries {
                 tokio::task::spawn_blocking(work).await?
             }
         };
-        self.within_budget(Term::Brief, attempt).await
+        self.within_budget(Holder::Query, attempt).await
     }
 
     /// Starts work that streams its answer, and so ends when its reader does.
@@ -181,7 +181,7 @@ impl Queries {
         download: impl FnOnce(&mut View) -> Result<()> + Send + 'static,
     ) -> Result<JoinHandle<Result<()>>> {
         let open = |memory| self.open_for_download(audience, id, memory);
-        let (mut view, slot) = self.within_budget(Term::Lasting, open).await?;
+        let (mut view, slot) = self.within_budget(Holder::Client, open).await?;
         view.memory.wait_when_short(self.timeout);
         Ok(tokio::task::spawn_blocking(move || {
             let _slot = slot;
@@ -213,17 +213,17 @@ impl Queries {
     /// Makes attempts until one has had all the memory that it asked for. Between them it holds no slot and no thread.
     async fn within_budget<T, F: Future<Output = Result<T>>>(
         &self,
-        term: Term,
+        holder: Holder,
         mut attempt: impl FnMut(Arc<Account>) -> F,
     ) -> Result<T> {
-        let mut reservation = self.budget.nothing(term);
+        let mut reservation = self.budget.empty_reservation(holder);
         loop {
             let memory = Account::new(reservation);
             let outcome = attempt(memory.clone()).await;
             // An answer is dropped too, so that a query which passed over the refusal cannot be silently short.
             let Some(needed_bytes) = memory.shortfall() else { return outcome };
             drop((outcome, memory));
-            reservation = self.budget.reserve(term, needed_bytes, self.timeout).await?;
+            reservation = self.budget.reserve(holder, needed_bytes, self.timeout).await?;
         }
     }
 

@@ -57,25 +57,25 @@ impl Paging {
 
     /// A page of a list that is in memory and in order, and whose items are small whatever was sent to the server.
     pub fn slice<T>(&self, all: impl IntoIterator<Item = T>) -> Result<Page<T>> {
-        let (items, skipped, has_more) = self.cut(all, self.limit()?)?;
+        let (items, skipped, has_more) = self.after_cursor(all, self.limit()?)?;
         Ok(Page { next_cursor: has_more.then(|| cursor([(skipped + items.len()) as i64])), items })
     }
 
     /// The draft of a page of a list that is in memory and in order.
     pub fn draft<T>(&self, all: impl IntoIterator<Item = T>) -> Result<Draft<T>> {
         match &self.limit {
-            Some(Limit::Unlimited(list)) => Ok(Draft::whole(self.cut(all, usize::MAX)?.0, list.clone())),
+            Some(Limit::Unlimited(list)) => Ok(Draft::whole(self.after_cursor(all, usize::MAX)?.0, list.clone())),
             _ => self.draft_up_to(all, self.limit()?),
         }
     }
 
     pub fn draft_up_to<T>(&self, all: impl IntoIterator<Item = T>, limit: usize) -> Result<Draft<T>> {
-        let (items, skipped, has_more) = self.cut(all, limit)?;
+        let (items, skipped, has_more) = self.after_cursor(all, limit)?;
         Ok(Draft::new(items, has_more, move |taken| cursor([(skipped + taken) as i64])))
     }
 
     /// The items after the cursor, how many came before them, and whether more follow.
-    fn cut<T>(&self, all: impl IntoIterator<Item = T>, limit: usize) -> Result<(Vec<T>, usize, bool)> {
+    fn after_cursor<T>(&self, all: impl IntoIterator<Item = T>, limit: usize) -> Result<(Vec<T>, usize, bool)> {
         let skipped = self.after()?.map_or(0, |[skipped]| skipped as usize);
         let mut rest = all.into_iter().skip(skipped);
         let items = rest.by_ref().take(limit).collect();
@@ -139,7 +139,7 @@ pub fn page<E: Stored, T: Serialize>(
     keep: impl Fn(&E) -> bool,
     mut convert: impl FnMut(E) -> Result<T>,
 ) -> Result<Page<T>> {
-    let mut rest = Rest::new(view, paging, order)?;
+    let mut rest = Remaining::new(view, paging, order)?;
     let blocks = rest.blocks::<E>(may_hold);
     let Some(Limit::Unlimited(list)) = &paging.limit else {
         return rest.draft(blocks, keep, paging.limit()?)?.try_fill(&view.memory, convert);
@@ -157,7 +157,7 @@ pub fn page<E: Stored, T: Serialize>(
 }
 
 /// The events of a list that lie after a cursor.
-struct Rest<'a> {
+struct Remaining<'a> {
     view: &'a View,
     order: Order,
     after: Option<Key>,
@@ -166,7 +166,7 @@ struct Rest<'a> {
     to_skip: i64,
 }
 
-impl<'a> Rest<'a> {
+impl<'a> Remaining<'a> {
     fn new(view: &'a View, paging: &Paging, order: Order) -> Result<Self> {
         let (after, given) = match paging.after()? {
             None => (None, 0),
@@ -223,16 +223,16 @@ impl<'a> Rest<'a> {
         let mut bytes = 0;
         let mut taken = 0;
         // The key of the first event that is known to belong to a later page.
-        let mut cut: Option<Key> = None;
+        let mut cutoff: Option<Key> = None;
         let mut events = Vec::new();
         let max_bytes = view.memory.max_reply_bytes();
         let mut held = view.memory.hold(0)?;
         for block in blocks {
-            if cut.is_some_and(|cut| order.bounds(block).0 > cut[0]) {
+            if cutoff.is_some_and(|cutoff| order.bounds(block).0 > cutoff[0]) {
                 break;
             }
             for (key, event) in self.read(block, &mut events)? {
-                if cut.is_some_and(|cut| key >= cut) || !self.takes(key, || keep(&event)) {
+                if cutoff.is_some_and(|cutoff| key >= cutoff) || !self.takes(key, || keep(&event)) {
                     continue;
                 }
                 bytes += event.heap_bytes();
@@ -242,7 +242,7 @@ impl<'a> Rest<'a> {
                     && let Some(((key, _), event)) = best.pop_last()
                 {
                     bytes -= event.heap_bytes();
-                    cut = Some(key);
+                    cutoff = Some(key);
                 }
             }
             held.raise_to(bytes)?;
@@ -253,6 +253,6 @@ impl<'a> Rest<'a> {
             let ties = keys[..taken].iter().rev().take_while(|key| **key == last).count() as i64;
             cursor([order as i64, a, b, c, ties.saturating_add(if after == Some(last) { given } else { 0 })])
         };
-        Ok(Draft::new(best.into_values().collect(), cut.is_some(), cursor_after))
+        Ok(Draft::new(best.into_values().collect(), cutoff.is_some(), cursor_after))
     }
 }

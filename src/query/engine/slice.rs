@@ -76,12 +76,11 @@ impl<'a> Slice<'a> {
     /// The nesting pass will go by times alone on a track where any span lacks its nesting. Until it has run, what the
     /// other spans there say of theirs leaves those spans out, and so counts their time twice.
     fn forget_provisional_nesting(&self, spans: &mut [Span]) {
-        let summary = self.view.summary();
-        if summary.spans_awaiting_nesting == 0 {
+        if self.view.knows_nesting() {
             return;
         }
         for span in spans.iter_mut().filter(|span| span.start_ns.is_some() && span.duration_ns.is_some()) {
-            if summary.tracks.get(span.track.0 as usize).is_some_and(|track| track.nesting_is_inferred) {
+            if self.view.is_nesting_provisional(span.track) {
                 span.depth = None;
                 span.self_ns = None;
             }

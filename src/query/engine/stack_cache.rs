@@ -5,8 +5,6 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use tracedock_model::{Session, SiteId};
 
-use crate::query::events::spans::stats::Grouping;
-
 const MAX_BYTES: usize = 32 << 20;
 const MAX_ENTRY_BYTES: usize = MAX_BYTES / 4;
 const MAX_ENTRIES: usize = 1024;
@@ -25,14 +23,12 @@ pub enum Content {
     /// Its stacks, in the metric of this name.
     Stacks(String),
     /// The recursive time of each site, as a stack of that site alone. The flag is whether open spans count.
-    Recursion(Grouping, bool),
+    Recursion { grouping: u8, counts_open_spans: bool },
 }
 
 impl Key {
     pub fn new(session: &Session, content: Content) -> Self {
-        let revision = session.storage.revision;
-        let batches = session.stream.received;
-        Self { session: session.key, revision, batches, content }
+        Self { session: session.key, revision: session.storage.revision, batches: session.stream.received, content }
     }
 }
 

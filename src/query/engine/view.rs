@@ -147,6 +147,17 @@ impl View {
         &self.contents.summary
     }
 
+    /// False while some spans await the nesting pass, which gives them their depth and self time.
+    pub fn knows_nesting(&self) -> bool {
+        self.summary().spans_awaiting_nesting == 0
+    }
+
+    /// Whether the nesting pass has yet to replace the depths and self times of the spans on this track.
+    pub fn is_nesting_provisional(&self, track: TrackId) -> bool {
+        !self.knows_nesting()
+            && self.summary().tracks.get(track.0 as usize).is_some_and(|track| track.nesting_is_inferred)
+    }
+
     /// The offset up to which open work is known to have lasted. It grows while a captured program runs or hangs.
     pub fn end_ns(&self) -> i64 {
         self.session.end_ns()
@@ -238,7 +249,7 @@ impl View {
     }
 
     /// Says that so many threads read blocks at once from now on.
-    pub fn share_among(&self, threads: usize) {
+    pub fn set_reading_threads(&self, threads: usize) {
         self.scanning().threads = threads;
     }
 
@@ -280,7 +291,11 @@ impl View {
 
     fn frame(&self, site: SiteId) -> StackFrame {
         let site = self.catalog().site(site);
-        StackFrame { name: site.name.clone(), file: known(&site.file), line: Some(site.line).filter(|line| *line > 0) }
+        StackFrame {
+            name: site.name.clone(),
+            file: non_empty(&site.file),
+            line: Some(site.line).filter(|line| *line > 0),
+        }
     }
 
     /// Leaf first, with inlined frames spelt out. A stack of a few bytes can repeat a long name thousands of times, so the
@@ -300,10 +315,14 @@ impl View {
 
 /// Where in the source a site is.
 pub fn place(site: &Site) -> Place {
-    Place { function: known(&site.function), file: known(&site.file), line: (site.line > 0).then_some(site.line) }
+    Place {
+        function: non_empty(&site.function),
+        file: non_empty(&site.file),
+        line: (site.line > 0).then_some(site.line),
+    }
 }
 
 /// The model writes unknown text as `""`, and the API as null.
-pub fn known(text: &str) -> Option<String> {
+pub fn non_empty(text: &str) -> Option<String> {
     (!text.is_empty()).then(|| text.to_owned())
 }

@@ -28,7 +28,7 @@ pub struct WholeList(pub Arc<dyn ItemSink>);
 impl WholeList {
     /// What `make` takes of the query's memory is given back once the item has been handed over.
     pub fn add<T: Serialize>(&self, memory: &Account, rank: Rank, make: impl FnOnce() -> Result<T>) -> Result<()> {
-        memory.briefly(|| {
+        memory.temporarily(|| {
             let row = FlatRow::of(&make()?)?;
             memory.keep(REPLY_COPIES * row.text_bytes())?;
             self.0.add(rank, row)

@@ -62,7 +62,7 @@ pub struct Arrivals {
 pub fn messages_after(view: &View, mut position: Position) -> Result<Arrivals> {
     let mut found = Arrivals::default();
     let mut bytes = 0;
-    let mut stored = InOrder { view, first: 0, messages: Vec::new() };
+    let mut stored = MessageReader { view, first: 0, messages: Vec::new() };
     let mut passed = [0; 2];
     for &MessageRun { is_numbered, count } in &view.contents.message_runs {
         let origin = usize::from(is_numbered);
@@ -90,14 +90,14 @@ pub fn messages_after(view: &View, mut position: Position) -> Result<Arrivals> {
 }
 
 /// All of a session's messages by index, holding one block of them.
-struct InOrder<'a> {
+struct MessageReader<'a> {
     view: &'a View,
     /// The index of `messages[0]`.
     first: u64,
     messages: Vec<Message>,
 }
 
-impl InOrder<'_> {
+impl MessageReader<'_> {
     /// The indexes must rise from call to call.
     fn take(&mut self, index: u64) -> Result<Message> {
         if index >= self.first + self.messages.len() as u64 {

@@ -42,17 +42,8 @@ pub fn counters(view: &View, filter: &CounterFilter, paging: &Paging) -> Result<
 
 impl CounterItem {
     pub fn new(name: &str, unit: &str, CounterStats { count, min, max, sum, builtin, hardware }: CounterStats) -> Self {
-        Self {
-            name: name.to_owned(),
-            unit: unit.to_owned(),
-            count,
-            min,
-            max,
-            mean: sum / count as f64,
-            sum,
-            builtin,
-            hardware,
-        }
+        let mean = sum / count as f64;
+        Self { name: name.to_owned(), unit: unit.to_owned(), count, min, max, mean, sum, builtin, hardware }
     }
 }
 

@@ -42,7 +42,7 @@ fn interval_items(view: &View, intervals: Vec<Interval>) -> Result<Vec<IntervalI
 }
 
 #[derive(Default)]
-struct Gathered {
+struct IntervalTotals {
     durations: Durations,
     open: u64,
     /// Longest first.
@@ -51,7 +51,7 @@ struct Gathered {
     oldest_open: Vec<Interval>,
 }
 
-impl Gathered {
+impl IntervalTotals {
     /// Gives the change in the memory that it holds.
     fn add(&mut self, interval: &Interval, keep: usize) -> isize {
         let Some(duration_ns) = interval.duration_ns else {
@@ -88,7 +88,7 @@ fn gather<'a, const N: usize>(
     params: &SlowestParams,
     window: &Window,
     kinds: [IntervalKind; N],
-) -> Result<Vec<(&'a Site, [Gathered; N])>> {
+) -> Result<Vec<(&'a Site, [IntervalTotals; N])>> {
     let keep = params.slowest.unwrap_or(10);
     if keep > MAX_SLOWEST {
         return Err(Code::InvalidRequest.with(format!("slowest is {keep}, and must be at most {MAX_SLOWEST}")));
@@ -103,8 +103,8 @@ fn gather<'a, const N: usize>(
         let mut bytes = 0;
         let (_, group) = groups.entry((&site.name, &site.file, site.line)).or_insert_with(|| {
             // A group is in a half-full tree, and then in a list.
-            bytes = 3 * size_of::<[Gathered; N]>() as isize;
-            (site, kinds.map(|_| Gathered::default()))
+            bytes = 3 * size_of::<[IntervalTotals; N]>() as isize;
+            (site, kinds.map(|_| IntervalTotals::default()))
         });
         bytes + group[index].add(interval, keep)
     })?;

@@ -105,15 +105,12 @@ pub fn kernels(view: &View, filter: &KernelFilter, scope: &ListScope, paging: &P
     })?;
     let mut kernels: Vec<_> = kernels.into_iter().collect();
     kernels.sort_by_key(|(_, kernel)| Reverse((kernel.durations.total_ns, kernel.calls)));
-    paging.draft(kernels)?.fill(
-        &view.memory,
-        |(name, Kernel { calls, durations, mut shapes, counters, attributes })| {
-            shapes.sort_by_key(|shape| Reverse(shape.calls));
-            let counters =
-                counters.into_iter().map(|((name, unit), stats)| CounterItem::new(name, unit, stats)).collect();
-            KernelItem { name: name.to_owned(), calls, times: Times::from(&durations), shapes, counters, attributes }
-        },
-    )
+    paging.draft(kernels)?.fill(&view.memory, |(name, kernel)| {
+        let Kernel { calls, durations, mut shapes, counters, attributes } = kernel;
+        shapes.sort_by_key(|shape| Reverse(shape.calls));
+        let counters = counters.into_iter().map(|((name, unit), stats)| CounterItem::new(name, unit, stats)).collect();
+        KernelItem { name: name.to_owned(), calls, times: Times::from(&durations), shapes, counters, attributes }
+    })
 }
 
 #[derive(Serialize, ToSchema)]

@@ -1,6 +1,7 @@
 //! Listing tracks, messages and flows.
 
 use serde::{Deserialize, Serialize};
+use tracedock_blocks::BlockInfo;
 use tracedock_client::api::{MessageItem, Page};
 use tracedock_model::{Flow, FlowEnd, Level, Message, Track, TrackId, TrackKind};
 use utoipa::{IntoParams, ToSchema};
@@ -8,7 +9,7 @@ use utoipa::{IntoParams, ToSchema};
 use super::spans::hex_id;
 use crate::error::Result;
 use crate::query::engine::page::{Order, page};
-use crate::query::engine::view::known;
+use crate::query::engine::view::non_empty;
 use crate::query::{ListScope, Paging, View};
 
 #[derive(Serialize, ToSchema)]
@@ -46,7 +47,7 @@ impl TrackItem {
             id: view.track_id(id).to_owned(),
             name: track.name.clone(),
             kind: track.kind,
-            process: known(&track.process),
+            process: non_empty(&track.process),
             pid: track.pid,
             tid: track.tid,
             spans: stats.spans,
@@ -77,14 +78,8 @@ pub fn messages(view: &View, filter: &MessageFilter, scope: &ListScope, paging: 
             && message.level >= filter.level
             && search.as_ref().is_none_or(|text| message.text.to_lowercase().contains(text))
     };
-    page(
-        view,
-        paging,
-        filter.order.unwrap_or_default(),
-        |block| window.touches::<Message>(block),
-        keep,
-        |message| message_item(view, message),
-    )
+    let may_hold = |block: &BlockInfo| window.touches::<Message>(block);
+    page(view, paging, filter.order.unwrap_or_default(), may_hold, keep, |message| message_item(view, message))
 }
 
 pub fn message_item(view: &View, message: Message) -> Result<MessageItem> {

@@ -74,7 +74,8 @@ struct Pool {
     freed: Amount,
     /// A free carries its allocation's stack, so this needs no table of addresses.
     live: HashMap<Vec<SiteId>, Amount>,
-    live_bytes: usize,
+    /// About how much memory `live` takes.
+    table_bytes: usize,
     /// What `live_bytes` was after the last sweep.
     swept_bytes: usize,
 }
@@ -87,11 +88,11 @@ impl Pool {
             return amount.add(blocks, *bytes);
         }
         self.live.entry(stack.clone()).or_default().add(blocks, *bytes);
-        self.live_bytes += stack_bytes(stack);
-        if self.live_bytes > MIN_SWEEP_BYTES.max(2 * self.swept_bytes) {
+        self.table_bytes += stack_bytes(stack);
+        if self.table_bytes > MIN_SWEEP_BYTES.max(2 * self.swept_bytes) {
             self.live.retain(|_, amount| *amount != Amount::default());
-            self.live_bytes = self.live.keys().map(|stack| stack_bytes(stack)).sum();
-            self.swept_bytes = self.live_bytes;
+            self.table_bytes = self.live.keys().map(|stack| stack_bytes(stack)).sum();
+            self.swept_bytes = self.table_bytes;
         }
     }
 }
@@ -123,9 +124,9 @@ pub fn memory(view: &View, params: &MemoryParams, paging: &Paging) -> Result<Pag
             bytes = 4 * size_of::<Pool>() as isize;
             Pool::default()
         });
-        bytes -= pool.live_bytes as isize;
+        bytes -= pool.table_bytes as isize;
         pool.add(event);
-        bytes + pool.live_bytes as isize
+        bytes + pool.table_bytes as isize
     })?;
 
     paging.draft(pools)?.try_fill(&view.memory, |(counter, Pool { allocated, freed, live, .. })| {

@@ -4,13 +4,13 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
-use tracedock_client::api::{CallItem, Calls, Cost, Relation};
+use tracedock_client::api::{CallItem, Calls, Cost, Page, Relation};
 use tracedock_model::{Function, Metric, SiteId};
 use utoipa::IntoParams;
 
 use super::{files_by_cost, weighted_stacks};
 use crate::error::{Code, Result};
-use crate::query::engine::view::known;
+use crate::query::engine::view::non_empty;
 use crate::query::{Paging, ProfileParams, Scope, View};
 
 #[derive(Clone, Debug, Deserialize, IntoParams)]
@@ -36,23 +36,23 @@ pub fn calls(
     let is_named: Vec<bool> = view.catalog().sites().map(|(id, _)| function(id) == wanted).collect();
     // Every site may be a caller and a callee.
     let _edges = view.memory.hold(is_named.len() * 2 * size_of::<CallItem>())?;
-    let is_it = |site: &SiteId| is_named[site.0 as usize];
+    let is_target = |site: &SiteId| is_named[site.0 as usize];
     // With the number of the last stack that each was counted in.
     let mut edges = BTreeMap::<(Relation, Function), (i64, u64)>::new();
     let mut cost = Cost::default();
     let mut stacks = 0;
     let metric = weighted_stacks(view, profile, scope, &mut |frames, value| {
-        if !frames.iter().any(is_it) {
+        if !frames.iter().any(is_target) {
             return Ok(());
         }
         stacks += 1;
         cost.total = cost.total.saturating_add(value);
-        if frames.last().is_some_and(is_it) {
+        if frames.last().is_some_and(is_target) {
             cost.own = cost.own.saturating_add(value);
         }
         for pair in frames.windows(2) {
             for (relation, it, other) in [(Relation::Caller, pair[1], pair[0]), (Relation::Callee, pair[0], pair[1])] {
-                if is_it(&it) {
+                if is_target(&it) {
                     let (sum, counted_in) = edges.entry((relation, function(other))).or_default();
                     if std::mem::replace(counted_in, stacks) != stacks {
                         *sum = sum.saturating_add(value);
@@ -68,14 +68,12 @@ pub fn calls(
     let item = |((relation, Function { name, file }), (value, _))| CallItem {
         relation,
         name: name.into(),
-        file: known(file),
+        file: non_empty(file),
         value,
     };
-    let page = paging.draft(edges)?.fill(&view.memory, item)?;
+    let Page { items, next_cursor } = paging.draft(edges)?.fill(&view.memory, item)?;
     let Metric { name: metric, unit, .. } = metric;
-    let items = page.items;
-    let next_cursor = page.next_cursor;
-    Ok(Calls { metric, unit, name: params.name, file: known(file), other_files, cost, items, next_cursor })
+    Ok(Calls { metric, unit, name: params.name, file: non_empty(file), other_files, cost, items, next_cursor })
 }
 
 /// The file of the function that is meant, and the others that might have been.

@@ -18,7 +18,7 @@ use super::engine::open_spans::open_spans;
 use super::engine::reply::Draft;
 use super::engine::slice::Slice;
 use super::engine::stack_cache::{Content, Entry, Key};
-use super::engine::view::known;
+use super::engine::view::non_empty;
 use super::events::sources::source_texts;
 use super::{Paging, RangeRule, Scope, View};
 use crate::error::{Code, Result};
@@ -53,13 +53,9 @@ pub fn metrics(view: &View, paging: &Paging) -> Result<Page<MetricItem>> {
     let mut seen = foldhash::HashSet::default();
     let names = sampled.chain(of_spans).chain((counts.steps > 0).then_some(STEPS)).filter(|name| seen.insert(*name));
     paging.draft(names)?.fill(&view.memory, |name| {
+        let is_default = default.as_deref() == Some(name);
         let metric = Stacks::new(&slice, Some(name)).map_or_else(|_| step_metric(), |stacks| stacks.chosen().clone());
-        MetricItem {
-            is_default: default.as_deref() == Some(name),
-            name: metric.name,
-            unit: metric.unit,
-            kind: metric.kind,
-        }
+        MetricItem { name: metric.name, unit: metric.unit, kind: metric.kind, is_default }
     })
 }
 
@@ -246,7 +242,7 @@ pub fn top(
         CostOrder::Own => (Reverse((own, total)), Function::at(site(id))),
         CostOrder::Total => (Reverse((total, own)), Function::at(site(id))),
     });
-    let item = |(id, cost)| FunctionItem { name: site(id).name.clone(), file: known(&site(id).file), cost };
+    let item = |(id, cost)| FunctionItem { name: site(id).name.clone(), file: non_empty(&site(id).file), cost };
     costs.into_profile(paging, |draft| draft.fill(&view.memory, item))
 }
 

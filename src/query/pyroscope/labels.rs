@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 
 use tracedock_model::{Attributes, Labels, SERVICE_NAME, Sample, Session};
 
-use super::{Chosen, SESSION_ID, Target};
+use super::{Match, SESSION_ID, Target};
 use crate::error::Result;
 use crate::query::Reader;
 use crate::query::engine::reply::REPLY_COPIES;
 
 pub fn label_names(reader: &Reader, target: &Target) -> Result<Vec<String>> {
     let mut names = Names::new(reader);
-    let visit = |Chosen { session, .. }| {
+    let visit = |Match { session, .. }| {
         let known = session.labels.keys().chain(session.totals.samples.labels.keys());
         known.map(String::as_str).chain([SERVICE_NAME, SESSION_ID]).try_for_each(|name| names.add(name))?;
         if session.totals.samples.may_lack_names() {
@@ -25,7 +25,7 @@ pub fn label_names(reader: &Reader, target: &Target) -> Result<Vec<String>> {
 
 pub fn label_values(reader: &Reader, target: &Target, name: &str) -> Result<Vec<String>> {
     let mut values = Names::new(reader);
-    let visit = |chosen: Chosen| {
+    let visit = |chosen: Match| {
         if let Some(value) = chosen.label(name) {
             return values.add(value);
         }
@@ -36,7 +36,7 @@ pub fn label_values(reader: &Reader, target: &Target, name: &str) -> Result<Vec<
         }
         Ok(())
     };
-    target.each(reader, |offer| !offer.is_alias || offer.label(name).is_none(), visit)?;
+    target.each(reader, |profile_type| !profile_type.is_alias || profile_type.label(name).is_none(), visit)?;
     Ok(values.found.into_iter().collect())
 }
 

@@ -4,14 +4,13 @@ mod labels;
 mod levels;
 mod profile_types;
 mod running_totals;
-mod scale;
 mod series;
 
 use std::collections::HashSet;
 
 pub use labels::{label_names, label_values};
 pub use levels::Levels;
-use profile_types::{Offer, Source, divisor, offers};
+use profile_types::{ProfileType, Source, divisor, profile_types};
 pub use series::{SeriesQuery, series};
 use tracedock_model::{Labels, Metric, SERVICE_NAME, Selector, Session};
 
@@ -28,7 +27,7 @@ const SESSION_ID: &str = "session_id";
 const SESSIONS_PER_PAGE: usize = 1000;
 const MAX_SESSIONS: usize = 10_000;
 /// A snapshot that is this much older than the newest is of a process that has gone. SDKs push at least once a minute.
-const SNAPSHOT_LIFE_MS: i64 = 120_000;
+const MAX_SNAPSHOT_AGE_MS: i64 = 120_000;
 
 /// Some sessions and samples, by their labels and their times of day.
 #[derive(Clone)]
@@ -40,27 +39,27 @@ pub struct Target {
 }
 
 /// A session that a target takes, as one profile type.
-struct Chosen {
+struct Match {
     session: Session,
     id: String,
-    offer: Offer,
+    profile_type: ProfileType,
     /// The part of the selector that is left to each sample's own labels.
     samples: Selector,
 }
 
-impl Chosen {
+impl Match {
     fn label(&self, name: &str) -> Option<&str> {
-        self.offer.label(name).or(self.session.label(name)).or((name == SESSION_ID).then_some(&self.id))
+        self.profile_type.label(name).or(self.session.label(name)).or((name == SESSION_ID).then_some(&self.id))
     }
 
     /// Stands for the process that its pictures are of. Uploaded heaps and the like all count as pictures of one.
     fn process(&self) -> Labels {
-        let goes_by_labels = self.session.series.is_some() || self.offer.is_running_total();
+        let goes_by_labels = self.session.series.is_some() || self.profile_type.is_running_total();
         if goes_by_labels { self.session.process() } else { Labels::new() }
     }
 
     fn has_labelled_samples(&self) -> bool {
-        self.offer.metric().is_some() && self.session.totals.samples.has_labels
+        self.profile_type.metric().is_some() && self.session.totals.samples.has_labels
     }
 
     /// `None` if the selector rules it out.
@@ -76,10 +75,10 @@ impl Chosen {
     }
 
     fn profile(&self) -> ProfileParams {
-        let of_spans = if matches!(self.offer.source, Source::SpanCalls) { "calls" } else { "time" };
+        let of_spans = if matches!(self.profile_type.source, Source::SpanCalls) { "calls" } else { "time" };
         let matchers: Vec<_> = self.samples.matchers.iter().map(|matcher| &*matcher.text).collect();
         ProfileParams {
-            metric: Some(self.offer.metric().map_or(of_spans, |metric| &metric.name).to_owned()),
+            metric: Some(self.profile_type.metric().map_or(of_spans, |metric| &metric.name).to_owned()),
             sample_selector: (!matchers.is_empty()).then(|| matchers.join(",")),
         }
     }
@@ -94,8 +93,8 @@ impl Target {
     fn each(
         &self,
         reader: &Reader,
-        is_wanted: impl Fn(&Offer) -> bool,
-        mut visit: impl FnMut(Chosen) -> Result<()>,
+        is_wanted: impl Fn(&ProfileType) -> bool,
+        mut visit: impl FnMut(Match) -> Result<()>,
     ) -> Result<()> {
         // Any other label may be the samples' own, so the database cannot go by it.
         let matchers = self.selector.matchers.iter().filter(|matcher| matcher.name == SERVICE_NAME).cloned().collect();
@@ -107,10 +106,11 @@ impl Target {
             let mut held = reader.memory.hold(0)?;
             let page = reader.list(&filter, before, SESSIONS_PER_PAGE, |bytes| held.add(bytes))?;
             for session in &page {
-                for offer in offers(session, &sample_metrics(reader, session)?).into_iter().filter(&is_wanted) {
+                for profile_type in
+                    profile_types(session, &sample_metrics(reader, session)?).into_iter().filter(&is_wanted)
+                {
                     let id = session.id.to_string();
-                    let samples = Selector::default();
-                    let chosen = Chosen { session: session.clone(), id, offer, samples };
+                    let chosen = Match { session: session.clone(), id, profile_type, samples: Selector::default() };
                     chosen.narrowed(&self.selector).map_or(Ok(()), &mut visit)?;
                 }
             }
@@ -121,7 +121,7 @@ impl Target {
         }
     }
 
-    fn choose(&self, reader: &Reader, profile_type: &str) -> Result<Vec<Chosen>> {
+    fn choose(&self, reader: &Reader, profile_type: &str) -> Result<Vec<Match>> {
         let parts: Vec<_> = profile_type.split(':').collect();
         // Pyroscope tolerates a sixth part.
         let (5 | 6, Some(parts)) = (parts.len(), parts.get(..5)) else {
@@ -130,7 +130,7 @@ impl Target {
         };
         let id = parts.join(":");
         let mut all = Vec::new();
-        let add = |chosen: Chosen| {
+        let add = |chosen: Match| {
             if all.len() == MAX_SESSIONS {
                 let detail = format!("more than {MAX_SESSIONS} sessions match; narrow the time range or the selector");
                 return Err(Code::LimitExceeded.with(detail));
@@ -139,7 +139,7 @@ impl Target {
             all.push(chosen);
             Ok(())
         };
-        self.each(reader, |offer| offer.id == id, add)?;
+        self.each(reader, |profile_type| profile_type.id == id, add)?;
         Ok(all)
     }
 
@@ -170,17 +170,17 @@ fn sample_metrics(reader: &Reader, session: &Session) -> Result<Vec<Metric>> {
 pub fn flame_graph(reader: &Reader, target: &Target, profile_type: &str, max_nodes: usize) -> Result<Option<Levels>> {
     let mut all = target.choose(reader, profile_type)?;
     running_totals::keep_one_kind(&mut all);
-    let last_ms = |chosen: &Chosen| chosen.session.wall_clock_ms().1.min(target.to_ms);
+    let last_ms = |chosen: &Match| chosen.session.wall_clock_ms().1.min(target.to_ms);
     all.sort_by_key(|chosen| std::cmp::Reverse(last_ms(chosen)));
     let mut graph = GraphBuilder::new(reader)?;
-    let mut pictured = HashSet::new();
+    let mut processes_seen = HashSet::new();
     let mut newest_ms = None::<i64>;
     for chosen in &all {
         let process = chosen.process();
-        let has_gone = !chosen.offer.is_running_total()
-            && newest_ms.is_some_and(|newest_ms| last_ms(chosen) < newest_ms - SNAPSHOT_LIFE_MS);
-        let is_outdated = chosen.offer.is_snapshot() && (has_gone || pictured.contains(&process));
-        let has_stacks = chosen.offer.metric().is_some() || has_spans(&chosen.session);
+        let has_gone = !chosen.profile_type.is_running_total()
+            && newest_ms.is_some_and(|newest_ms| last_ms(chosen) < newest_ms - MAX_SNAPSHOT_AGE_MS);
+        let is_outdated = chosen.profile_type.is_snapshot() && (has_gone || processes_seen.contains(&process));
+        let has_stacks = chosen.profile_type.metric().is_some() || has_spans(&chosen.session);
         if is_outdated || !has_stacks {
             continue;
         }
@@ -188,8 +188,8 @@ pub fn flame_graph(reader: &Reader, target: &Target, profile_type: &str, max_nod
         let scope = target.scope(&view.session);
         let is_any_in_range = graph.add(0, &view, &chosen.profile(), &scope, &FlameParams::default())?;
         // A part of a session may hold no picture.
-        if chosen.offer.is_snapshot() && (scope.from_ns.is_none() || is_any_in_range) {
-            pictured.insert(process);
+        if chosen.profile_type.is_snapshot() && (scope.from_ns.is_none() || is_any_in_range) {
+            processes_seen.insert(process);
             newest_ms.get_or_insert(last_ms(chosen));
         }
     }

@@ -12,7 +12,7 @@ use crate::query::across::has_spans;
 const MICROSECONDS: &str = "µs";
 
 #[derive(Clone, Debug)]
-pub struct Offer {
+pub struct ProfileType {
     /// `name:sample_type:sample_unit:period_type:period_unit`.
     pub id: String,
     pub source: Source,
@@ -31,15 +31,15 @@ pub enum Source {
     SpanCalls,
 }
 
-pub fn offers(session: &Session, metrics: &[Metric]) -> Vec<Offer> {
-    let mut offers = Offers::default();
+pub fn profile_types(session: &Session, metrics: &[Metric]) -> Vec<ProfileType> {
+    let mut profile_types = ProfileTypes::default();
     let is_run = session.series.is_none();
     if is_run && session.duration_ns().is_some() {
-        offers.add_plain("run:duration", "ns", "::", &Source::Duration);
+        profile_types.add_plain("run:duration", "ns", "::", &Source::Duration);
     }
     if has_spans(session) {
-        offers.add_plain("spans:time", "ns", "::", &Source::SpanTime);
-        offers.add_plain("spans:calls", "count", "::", &Source::SpanCalls);
+        profile_types.add_plain("spans:time", "ns", "::", &Source::SpanTime);
+        profile_types.add_plain("spans:calls", "count", "::", &Source::SpanCalls);
     }
     let has_wall_time = metrics.iter().any(|metric| metric.name == "wall");
     for metric in metrics {
@@ -47,32 +47,32 @@ pub fn offers(session: &Session, metrics: &[Metric]) -> Vec<Offer> {
         // The first of a metric's ids that go by steps is listed, and the rest are aliases.
         let mut is_listed = !metric.profile_type.is_empty();
         if is_listed {
-            offers.add_pushed(metric, &steps);
+            profile_types.add_pushed(metric, &steps);
         }
         if let Some(id) = standard_id(metric) {
             let id = if metric.name == "samples" && has_wall_time { "wall:samples:count:wall:nanoseconds" } else { id };
-            offers.add(id.to_owned(), &steps, is_listed);
+            profile_types.add(id.to_owned(), &steps, is_listed);
             is_listed = true;
         }
         let name = metric.name.replace(':', "_");
         if is_run {
-            offers.add_plain(&format!("run_total:{name}"), &metric.unit, "::", &Source::Run(metric.clone()));
+            profile_types.add_plain(&format!("run_total:{name}"), &metric.unit, "::", &Source::Run(metric.clone()));
         } else {
-            let first = offers.0.len();
-            offers.add_by_kind(&format!("custom:{name}"), metric, "::", &steps);
-            offers.0[first..].iter_mut().for_each(|offer| offer.is_alias |= is_listed);
+            let first = profile_types.0.len();
+            profile_types.add_by_kind(&format!("custom:{name}"), metric, "::", &steps);
+            profile_types.0[first..].iter_mut().for_each(|profile_type| profile_type.is_alias |= is_listed);
         }
     }
-    offers.0
+    profile_types.0
 }
 
 #[derive(Default)]
-struct Offers(Vec<Offer>);
+struct ProfileTypes(Vec<ProfileType>);
 
-impl Offers {
+impl ProfileTypes {
     fn add(&mut self, id: String, source: &Source, is_alias: bool) {
         if self.0.last().is_none_or(|last| last.id != id) {
-            self.0.push(Offer { id, source: source.clone(), is_alias });
+            self.0.push(ProfileType { id, source: source.clone(), is_alias });
         }
     }
 
@@ -122,7 +122,7 @@ pub fn divisor(id: &str) -> i64 {
     if id.split(':').nth(2) == Some(MICROSECONDS) { 1000 } else { 1 }
 }
 
-impl Offer {
+impl ProfileType {
     /// The labels under which Pyroscope gives the parts of a type.
     pub fn label(&self, name: &str) -> Option<&str> {
         if name == "__profile_type__" {

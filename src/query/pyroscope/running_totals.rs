@@ -5,33 +5,37 @@ use std::collections::BTreeMap;
 use foldhash::{HashMap, HashSet};
 
 use super::series::{Group, Process};
-use super::{Chosen, Target};
+use super::{Match, Target};
 use crate::error::Result;
 use crate::query::Reader;
 
 /// Leaves one kind to a label set that has both running totals and windows, since its totals include its windows. As in
 /// the REST API, that is the kind of the newest session, which comes first.
-pub fn keep_one_kind(all: &mut Vec<Chosen>) {
-    let Some(takes_totals) = all.first().map(|newest| newest.offer.is_running_total()) else { return };
-    let is_taken = |chosen: &Chosen| chosen.offer.is_running_total() == takes_totals;
+pub fn keep_one_kind(all: &mut Vec<Match>) {
+    let Some(takes_totals) = all.first().map(|newest| newest.profile_type.is_running_total()) else { return };
+    let is_taken = |chosen: &Match| chosen.profile_type.is_running_total() == takes_totals;
     let served: HashSet<_> = all.iter().filter(|chosen| is_taken(chosen)).map(|it| it.session.process()).collect();
     all.retain(|chosen| is_taken(chosen) || !served.contains(&chosen.session.process()));
 }
 
 /// For each label set that has running totals among `all`, its newest session from before the target's range.
-pub fn predecessors(reader: &Reader, target: &Target, all: &[Chosen]) -> Result<Vec<Chosen>> {
-    let is_rate = |chosen: &&Chosen| chosen.offer.is_rate_of_total();
+pub fn predecessors(reader: &Reader, target: &Target, all: &[Match]) -> Result<Vec<Match>> {
+    let is_rate = |chosen: &&Match| chosen.profile_type.is_rate_of_total();
     let mut wanted: HashSet<_> = all.iter().filter(is_rate).map(|chosen| chosen.process()).collect();
     let mut found = Vec::new();
     let Some(example) = all.iter().find(is_rate) else { return Ok(found) };
     let before = Target { from_ms: i64::MIN, to_ms: target.from_ms.saturating_sub(1), ..target.clone() };
-    let visit = |chosen: Chosen| {
+    let visit = |chosen: Match| {
         if chosen.session.wall_clock_ms().1 < target.from_ms && wanted.remove(&chosen.process()) {
             found.push(chosen);
         }
         Ok(())
     };
-    before.each(reader, |offer| offer.id == example.offer.id && offer.is_rate_of_total(), visit)?;
+    before.each(
+        reader,
+        |profile_type| profile_type.id == example.profile_type.id && profile_type.is_rate_of_total(),
+        visit,
+    )?;
     Ok(found)
 }
 
@@ -40,7 +44,7 @@ type Taken = (i128, i64);
 
 #[derive(Default)]
 pub struct RunningTotals {
-    pictures: BTreeMap<(Process, Taken), HashMap<Group, i64>>,
+    snapshots: BTreeMap<(Process, Taken), HashMap<Group, i64>>,
     values: usize,
 }
 
@@ -51,7 +55,7 @@ impl RunningTotals {
     }
 
     pub fn value_mut(&mut self, process: Process, taken: Taken, group: Group) -> &mut i64 {
-        self.pictures.entry((process, taken)).or_default().entry(group).or_insert_with(|| {
+        self.snapshots.entry((process, taken)).or_default().entry(group).or_insert_with(|| {
             self.values += 1;
             0
         })
@@ -62,7 +66,7 @@ impl RunningTotals {
     pub fn into_growth(self) -> Vec<(Group, i64, i64)> {
         let mut growth = Vec::new();
         let mut previous = None::<(Process, HashMap<Group, i64>)>;
-        for ((process, (time_ns, _)), totals) in self.pictures {
+        for ((process, (time_ns, _)), totals) in self.snapshots {
             let has_grown = |(group, before): (&Group, &i64)| totals.get(group).unwrap_or(&0) >= before;
             let baseline = previous.filter(|(owner, before)| *owner == process && before.iter().all(has_grown));
             let baseline = baseline.map(|(_, before)| before).unwrap_or_default();

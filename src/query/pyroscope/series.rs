@@ -7,7 +7,7 @@ use tracedock_model::{Attributes, Labels, Metric, Sample};
 
 use super::profile_types::{Source, divisor};
 use super::running_totals::{RunningTotals, keep_one_kind, predecessors};
-use super::{Chosen, SNAPSHOT_LIFE_MS, Target};
+use super::{MAX_SNAPSHOT_AGE_MS, Match, Target};
 use crate::error::{Code, Result};
 use crate::query::engine::memory_budget::Held;
 use crate::query::engine::reply::REPLY_COPIES;
@@ -43,7 +43,7 @@ pub fn series(reader: &Reader, target: Target, query: &SeriesQuery) -> Result<Se
     };
     let mut all = wider.choose(reader, &query.profile_type)?;
     // A type with one point for each session adds none of them up.
-    if all.iter().all(|chosen| matches!(chosen.offer.source, Source::Steps(_))) {
+    if all.iter().all(|chosen| matches!(chosen.profile_type.source, Source::Steps(_))) {
         keep_one_kind(&mut all);
     }
     let earlier = predecessors(reader, &wider, &all)?;
@@ -53,7 +53,7 @@ pub fn series(reader: &Reader, target: Target, query: &SeriesQuery) -> Result<Se
     for chosen in all.iter().chain(&earlier).rev() {
         held.raise_to(points.weight())?;
         let group = points.group(query, |name| chosen.label(name))?;
-        if let Source::Steps(metric) = &chosen.offer.source {
+        if let Source::Steps(metric) = &chosen.profile_type.source {
             let Some(view) = reader.view_listed(&chosen.session)? else { continue };
             // The growth of a running total is measured from its picture before the range.
             let scope = if metric.is_running_total() { Scope::default() } else { wider.scope(&view.session) };
@@ -69,12 +69,12 @@ pub fn series(reader: &Reader, target: Target, query: &SeriesQuery) -> Result<Se
         while !taken.insert((group, point_ms)) {
             point_ms += 1;
         }
-        let value = match &chosen.offer.source {
+        let value = match &chosen.profile_type.source {
             Source::Duration => chosen.session.duration_ns().unwrap_or(0),
             Source::SpanCalls => chosen.session.counts().spans as i64,
             _ => {
                 let Some(view) = reader.view_listed(&chosen.session)? else { continue };
-                if let Some(metric) = chosen.offer.metric() {
+                if let Some(metric) = chosen.profile_type.metric() {
                     points.add_samples(query, (chosen, &view, metric), &Scope::default(), |_| point_ms, &mut held)?;
                     continue;
                 }
@@ -92,9 +92,9 @@ pub fn series(reader: &Reader, target: Target, query: &SeriesQuery) -> Result<Se
     Ok(points.into_series(query))
 }
 
-fn span_time_ns(chosen: &Chosen, view: &View) -> Result<i64> {
+fn span_time_ns(chosen: &Match, view: &View) -> Result<i64> {
     // The summary leaves out the time that open spans have taken so far.
-    if view.summary().spans_awaiting_nesting == 0 && view.session.counts().open_spans == 0 {
+    if view.knows_nesting() && view.session.counts().open_spans == 0 {
         return Ok(view.summary().sites.iter().fold(0, |total, site| site.self_ns.saturating_add(total)));
     }
     let mut total = 0i64;
@@ -107,7 +107,7 @@ fn span_time_ns(chosen: &Chosen, view: &View) -> Result<i64> {
 
 /// The index of a series' labels.
 pub(super) type Group = usize;
-/// The index of a [`Chosen::process`].
+/// The index of a [`Match::process`].
 pub(super) type Process = usize;
 
 #[derive(Default)]
@@ -116,14 +116,14 @@ struct Points {
     sums: HashMap<(Group, i64), i64>,
     processes: HashMap<Labels, Process>,
     /// Of a snapshot metric: by the sessions' group and the point, the latest picture of each process.
-    pictures: HashMap<(Group, i64), HashMap<Process, Picture>>,
+    snapshots: HashMap<(Group, i64), HashMap<Process, Snapshot>>,
     running: RunningTotals,
-    picture_values: usize,
+    snapshot_values: usize,
     label_bytes: usize,
 }
 
 #[derive(Default)]
-struct Picture {
+struct Snapshot {
     /// In nanoseconds since 1970, and which session it is from.
     taken: (i128, i64),
     values: HashMap<Group, i64>,
@@ -131,7 +131,7 @@ struct Picture {
 
 impl Points {
     fn len(&self) -> usize {
-        self.sums.len() + self.picture_values + self.running.len()
+        self.sums.len() + self.snapshot_values + self.running.len()
     }
 
     /// About how much memory it takes, up to the reply.
@@ -155,7 +155,7 @@ impl Points {
     fn add_samples(
         &mut self,
         query: &SeriesQuery,
-        (chosen, view, metric): (&Chosen, &View, &Metric),
+        (chosen, view, metric): (&Match, &View, &Metric),
         scope: &Scope,
         point_ms: impl Fn(i64) -> i64,
         held: &mut Held,
@@ -184,22 +184,22 @@ impl Points {
                 let time_ns = started_ns + i128::from(sample.time_ns.unwrap_or(0));
                 let point_ms = point_ms(time_ns.div_euclid(1_000_000) as i64);
                 let taken = (time_ns, chosen.session.key);
-                let sum = if chosen.offer.is_rate_of_total() {
+                let sum = if chosen.profile_type.is_rate_of_total() {
                     let Some(group) = group else { continue };
                     self.running.value_mut(process, taken, group)
-                } else if chosen.offer.is_snapshot() {
-                    let processes = self.pictures.entry((own_group, point_ms)).or_default();
-                    let picture = processes.entry(process).or_insert_with(|| {
-                        self.picture_values += 1;
-                        Picture { taken: (i128::MIN, 0), ..Picture::default() }
+                } else if chosen.profile_type.is_snapshot() {
+                    let processes = self.snapshots.entry((own_group, point_ms)).or_default();
+                    let snapshot = processes.entry(process).or_insert_with(|| {
+                        self.snapshot_values += 1;
+                        Snapshot { taken: (i128::MIN, 0), ..Snapshot::default() }
                     });
-                    if taken > picture.taken {
-                        self.picture_values -= picture.values.len();
-                        *picture = Picture { taken, ..Picture::default() };
+                    if taken > snapshot.taken {
+                        self.snapshot_values -= snapshot.values.len();
+                        *snapshot = Snapshot { taken, ..Snapshot::default() };
                     }
-                    let Some(group) = group.filter(|_| taken == picture.taken) else { continue };
-                    picture.values.entry(group).or_insert_with(|| {
-                        self.picture_values += 1;
+                    let Some(group) = group.filter(|_| taken == snapshot.taken) else { continue };
+                    snapshot.values.entry(group).or_insert_with(|| {
+                        self.snapshot_values += 1;
                         0
                     })
                 } else {
@@ -209,9 +209,8 @@ impl Points {
                 *sum = sum.saturating_add(value);
             }
             if self.len() > MAX_POINTS {
-                return Err(
-                    Code::LimitExceeded.with(format!("there are more than {MAX_POINTS} points; raise the step"))
-                );
+                let detail = format!("there are more than {MAX_POINTS} points; raise the step");
+                return Err(Code::LimitExceeded.with(detail));
             }
             held.raise_to(self.weight())
         };
@@ -225,11 +224,11 @@ impl Points {
             *sum = sum.saturating_add(value);
         };
         self.sums.into_iter().for_each(|((group, point_ms), value)| add(group, point_ms, value));
-        for ((_, point_ms), processes) in self.pictures {
-            let newest_ns = processes.values().map(|picture| picture.taken.0).max().unwrap_or(0);
+        for ((_, point_ms), processes) in self.snapshots {
+            let newest_ns = processes.values().map(|snapshot| snapshot.taken.0).max().unwrap_or(0);
             let is_current =
-                |picture: &Picture| newest_ns - picture.taken.0 <= i128::from(SNAPSHOT_LIFE_MS) * 1_000_000;
-            let values = processes.into_values().filter(is_current).flat_map(|picture| picture.values);
+                |snapshot: &Snapshot| newest_ns - snapshot.taken.0 <= i128::from(MAX_SNAPSHOT_AGE_MS) * 1_000_000;
+            let values = processes.into_values().filter(is_current).flat_map(|snapshot| snapshot.values);
             values.for_each(|(group, value)| add(group, point_ms, value));
         }
 

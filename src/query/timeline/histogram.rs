@@ -7,7 +7,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::within;
 use crate::error::{Code, Result};
-use crate::query::events::spans::stats::by_site;
+use crate::query::events::spans::totals::by_site;
 use crate::query::{Scope, View};
 
 #[derive(Clone, Debug, Deserialize, IntoParams)]
@@ -50,12 +50,8 @@ pub fn histogram(view: &View, params: HistogramParams, scope: &Scope) -> Result<
     for (_, stats) in view.catalog().sites().zip(sites.iter()).filter(|((_, site), _)| site.name == name) {
         durations.merge(&stats.durations);
     }
-    Ok(DurationHistogram {
-        name,
-        count: durations.count,
-        times: Times::from(&durations),
-        items: spread(&durations, buckets),
-    })
+    let items = spread(&durations, buckets);
+    Ok(DurationHistogram { name, count: durations.count, times: Times::from(&durations), items })
 }
 
 fn spread(durations: &Durations, buckets: u16) -> Vec<DurationBucket> {

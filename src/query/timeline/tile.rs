@@ -3,6 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
+use foldhash::fast::RandomState;
+use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 use tracedock_analysis::{Bar, NEVER, Overview};
 use tracedock_blocks::BlockInfo;
@@ -20,12 +22,12 @@ const MAX_BARS: usize = 1 << 18;
 const BAR_BYTES: usize = 400;
 /// No bar is wide enough to show more of a name.
 const MAX_NAME_BYTES: usize = 200;
-/// Reading this many spans takes a few tens of milliseconds. To avoid more, bars may be [`BLUR_PIXELS`] wide.
-const QUICK_SPANS: u64 = 1 << 20;
-const BLUR_PIXELS: i64 = 4;
-/// Reading more than this would hold a viewer up, so an overview with [`FEWEST_BUCKETS`] across the tile will do.
-const TOLERABLE_SPANS: u64 = 5 << 20;
-const FEWEST_BUCKETS: u64 = 8;
+/// Reading this many spans takes a few tens of milliseconds. To avoid more, bars may be [`MAX_BLUR_PIXELS`] wide.
+const MAX_QUICK_SPANS: u64 = 1 << 20;
+const MAX_BLUR_PIXELS: i64 = 4;
+/// Reading more than this would hold a viewer up, so an overview with [`MIN_BUCKETS`] across the tile will do.
+const MAX_READ_SPANS: u64 = 5 << 20;
+const MIN_BUCKETS: u64 = 8;
 
 #[derive(Clone, Debug, Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -83,36 +85,36 @@ pub fn tile(view: &View, zoom: &Zoom, params: TileParams, paging: &Paging) -> Re
 
     let mut is_wanted = vec![false; view.catalog().tracks().len()];
     tracks.items.iter().for_each(|(id, _)| is_wanted[id.0 as usize] = true);
-    let merged = Wanted { viewport, tracks: is_wanted, last_row: max_rows - 1 }.gather(view)?;
+    let merged = BarFilter { viewport, tracks: is_wanted, last_row: max_rows - 1 }.gather(view)?;
     let too_many = || Code::LimitExceeded.with(format!("the tile has over {MAX_BARS} bars; lower limit or rows"));
     let bars = merged.bars().ok_or_else(too_many)?;
     view.memory.keep(bars.len() * BAR_BYTES)?;
     let by_track: HashMap<TrackId, &[Bar]> =
         bars.chunk_by(|a, b| a.track == b.track).map(|bars| (bars[0].track, bars)).collect();
 
-    let mut names = Names::default();
+    let mut names = IndexSet::default();
     let page = tracks.map(|(id, track)| {
         let rows = lay_out(by_track.get(&id).copied().unwrap_or_default(), max_rows.into(), merged.bucket_ns());
         let rows = rows.iter().map(|row| row.iter().map(|bar| TileBar::new(view, bar, &mut names)).collect());
         TileTrack { track, rows: rows.collect() }
     });
     let viewport = Viewport { resolution_ns: merged.bucket_ns(), ..viewport };
-    Ok(Tile { viewport, names: names.list, items: page.items, next_cursor: page.next_cursor })
+    Ok(Tile { viewport, names: Vec::from_iter(names), items: page.items, next_cursor: page.next_cursor })
 }
 
-struct Wanted {
+struct BarFilter {
     viewport: Viewport,
     /// Indexed by track id.
     tracks: Vec<bool>,
     last_row: u16,
 }
 
-impl Wanted {
+impl BarFilter {
     /// The bars come sorted by track.
     fn gather(&self, view: &View) -> Result<Overview> {
         let spans_to_read = view.blocks::<Span>().filter(|block| self.touches(block)).map(|block| block.rows as u64);
         let spans_to_read = spans_to_read.sum();
-        let overview = view.summary().overview().filter(|overview| self.will_do(overview, spans_to_read));
+        let overview = view.summary().overview().filter(|overview| self.is_fine_enough(overview, spans_to_read));
         let mut tile =
             Overview::new(self.viewport.resolution_ns.max(overview.map_or(0, Overview::bucket_ns)), MAX_BARS);
         if let Some(bars) = overview.and_then(Overview::bars) {
@@ -132,16 +134,16 @@ impl Wanted {
     }
 
     /// Whether to answer from the session's overview instead of reading that many spans.
-    fn will_do(&self, overview: &Overview, spans: u64) -> bool {
+    fn is_fine_enough(&self, overview: &Overview, spans: u64) -> bool {
         let Viewport { from_ns, to_ns, resolution_ns } = self.viewport;
         let widest_ns = if spans < Overview::MIN_SPANS {
             0
-        } else if spans <= QUICK_SPANS {
+        } else if spans <= MAX_QUICK_SPANS {
             resolution_ns
-        } else if spans <= TOLERABLE_SPANS {
-            resolution_ns.saturating_mul(BLUR_PIXELS)
+        } else if spans <= MAX_READ_SPANS {
+            resolution_ns.saturating_mul(MAX_BLUR_PIXELS)
         } else {
-            resolution_ns.max((to_ns.abs_diff(from_ns) / FEWEST_BUCKETS) as i64)
+            resolution_ns.max((to_ns.abs_diff(from_ns) / MIN_BUCKETS) as i64)
         };
         overview.bars().is_some() && overview.bucket_ns() <= widest_ns
     }
@@ -175,15 +177,15 @@ fn lay_out(bars: &[Bar], max_rows: usize, bucket_ns: i64) -> Vec<Vec<Bar>> {
     bars.sort_by_key(|bar| (bar.start_ns, Reverse(bar.end_ns), bar.depth));
     let mut rows = Vec::<Vec<Bar>>::new();
     for bar in bars {
-        let is_in_the_way = |last: &Bar| last.end_ns > bar.start_ns;
-        let is_free = |row: &usize| !rows.get(*row).and_then(|row| row.last()).is_some_and(is_in_the_way);
+        let overlaps = |last: &Bar| last.end_ns > bar.start_ns;
+        let is_free = |row: &usize| !rows.get(*row).and_then(|row| row.last()).is_some_and(overlaps);
         let row = (bar.depth.into()..max_rows).find(is_free).unwrap_or(max_rows - 1);
         rows.resize_with(rows.len().max(row + 1), Vec::new);
         let shares_bucket = |last: &Bar| {
             last.start_ns.div_euclid(bucket_ns) == bar.start_ns.div_euclid(bucket_ns) && !bar.stands_apart(bucket_ns)
         };
         match rows[row].last_mut() {
-            Some(last) if is_in_the_way(last) || shares_bucket(last) => last.merge(bar),
+            Some(last) if overlaps(last) || shares_bucket(last) => last.merge(bar),
             _ => rows[row].push(bar.clone()),
         }
     }
@@ -194,31 +196,16 @@ fn shortened(name: &str) -> &str {
     &name[..name.floor_char_boundary(MAX_NAME_BYTES)]
 }
 
-#[derive(Default)]
-struct Names {
-    list: Vec<String>,
-    indexes: foldhash::HashMap<String, usize>,
-}
-
-impl Names {
-    fn index(&mut self, name: &str) -> usize {
-        self.indexes.get(name).copied().unwrap_or_else(|| {
-            self.indexes.insert(name.to_owned(), self.list.len());
-            self.list.push(name.to_owned());
-            self.list.len() - 1
-        })
-    }
-}
-
 impl TileBar {
-    fn new(view: &View, bar: &Bar, names: &mut Names) -> Self {
+    fn new(view: &View, bar: &Bar, names: &mut IndexSet<String, RandomState>) -> Self {
         let own_name = bar.name.as_deref().filter(|_| bar.count == 1);
+        let name = own_name.unwrap_or_else(|| shortened(&view.catalog().site(bar.site).name));
         let open = bar.end_ns == NEVER;
         let has_length = !open && (bar.count > 1 || bar.longest_ns >= 0);
         Self {
             start_ns: bar.start_ns,
             duration_ns: has_length.then(|| bar.end_ns.saturating_sub(bar.start_ns)),
-            name: names.index(own_name.unwrap_or_else(|| shortened(&view.catalog().site(bar.site).name))),
+            name: names.get_index_of(name).unwrap_or_else(|| names.insert_full(name.to_owned()).0),
             count: bar.count,
             busy_ns: bar.busy_ns,
             open,

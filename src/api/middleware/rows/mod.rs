@@ -30,11 +30,11 @@ use crate::error::{Code, Error, Result};
 use crate::query::{FlatRow, ItemSink, Paging, Rank, Reservation, WholeList};
 
 /// A table's memory is counted again, and the disk is checked, whenever it has grown by this much.
-const CHECK_BYTES: u64 = 1 << 20;
+const CHECK_INTERVAL_BYTES: u64 = 1 << 20;
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-struct Shape {
+struct FormatParam {
     /// `csv`, or `rows` for a JSON array of flat objects. The header `X-Next-Cursor` then has the next cursor.
     /// Without `limit`, `csv` gives every row.
     #[param(inline)]
@@ -65,7 +65,7 @@ impl ListRoutes {
             if let Some(columns) = columns::of_answer(&plain, answer)
                 && parameters.all(|parameter| parameter["name"] != "format")
             {
-                let parameters = Shape::into_params(|| None).into_iter().map(Into::into);
+                let parameters = FormatParam::into_params(|| None).into_iter().map(Into::into);
                 operation.parameters.get_or_insert_default().extend(parameters);
                 routes.insert(path.clone(), columns);
             }
@@ -85,7 +85,7 @@ pub async fn write_lists(
         return Ok(as_json(next.run(request).await));
     };
     let (mut request, body) = request.into_parts();
-    let Query(Shape { format }) = Query::from_request_parts(&mut request, &()).await?;
+    let Query(FormatParam { format }) = Query::from_request_parts(&mut request, &()).await?;
     let (syntax, content_type) = match format {
         None | Some(Format::Json) => return Ok(as_json(next.run(Request::from_parts(request, body)).await)),
         Some(Format::Csv) => (Syntax::Csv, "text/csv; charset=utf-8"),
@@ -187,14 +187,14 @@ impl ItemSink for Rows {
     fn add(&self, rank: Rank, row: FlatRow) -> Result<()> {
         let Filling { table, reservation } = &mut *self.filling();
         let budget = &self.app.queries.budget;
-        let checks_before = table.stored_bytes() / CHECK_BYTES;
+        let checks_before = table.stored_bytes() / CHECK_INTERVAL_BYTES;
         table.add(rank, row)?;
         if table.repeated_bytes() > budget.max_query_bytes() as u64 {
             return Err(Code::LimitExceeded.with(
                 "as rows, the names of the columns alone would outgrow --query-memory; lower the limit, or ask for csv",
             ));
         }
-        if table.stored_bytes() / CHECK_BYTES > checks_before {
+        if table.stored_bytes() / CHECK_INTERVAL_BYTES > checks_before {
             *reservation = Some(budget.count_reply(table.weight()));
             self.app.ingest.space.check_temporary_folder()?;
         }

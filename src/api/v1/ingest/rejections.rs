@@ -87,18 +87,18 @@ pub async fn record(State(app): State<App>, request: Request, next: Next) -> Res
     let sender = request.extensions().get::<ConnectInfo<SocketAddr>>().map(|address| address.ip().to_canonical());
     let response = next.run(request).await;
     if let Some(error) = response.extensions().get::<Error>() {
-        let short = |text: &str| text[..text.floor_char_boundary(MAX_TEXT_BYTES)].to_owned();
+        let truncated = |text: &str| text[..text.floor_char_boundary(MAX_TEXT_BYTES)].to_owned();
         let query: Vec<(String, String)> =
             serde_html_form::from_str(uri.query().unwrap_or_default()).unwrap_or_default();
         app.ingest.metrics.rejections.inc();
         app.rejections.add(Case {
             sender: sender.map(|address| address.to_string()),
-            user_agent: user_agent.map(|agent| short(&String::from_utf8_lossy(agent.as_bytes()))),
-            name: query.iter().find(|(key, _)| key == "name").map(|(_, name)| short(name)),
-            path: short(uri.path()),
+            user_agent: user_agent.map(|agent| truncated(&String::from_utf8_lossy(agent.as_bytes()))),
+            name: query.iter().find(|(key, _)| key == "name").map(|(_, name)| truncated(name)),
+            path: truncated(uri.path()),
             status: response.status().as_u16(),
             code: error.code.describe().0,
-            detail: short(&error.detail),
+            detail: truncated(&error.detail),
         });
     }
     response

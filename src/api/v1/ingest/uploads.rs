@@ -60,6 +60,7 @@ impl FileParams {
     }
 }
 
+#[expect(dead_code, reason = "it only documents the header")]
 #[derive(IntoParams)]
 #[into_params(parameter_in = Header)]
 struct Idempotency {
@@ -141,7 +142,7 @@ async fn receive(app: App, mut destination: Destination, file: FileParams, reque
     let format = file.format.as_deref().map(format_named).transpose()?;
     let (parts, body) = request.into_parts();
     let key = parts.headers.get("idempotency-key").filter(|key| !key.is_empty());
-    let Idempotency { key } = Idempotency { key: key.map(|key| String::from_utf8_lossy(key.as_bytes()).into_owned()) };
+    let key = key.map(|key| String::from_utf8_lossy(key.as_bytes()).into_owned());
 
     let stream = UploadStream::new(body, app.ingest.clone())?;
     let slot = app.ingest.upload_slot().await?;

@@ -23,9 +23,9 @@ use crate::query::{
 };
 use crate::store::SessionFilter;
 
-const MERGED_SESSIONS: usize = 100;
-const COMPARED_SESSIONS: usize = 20;
-const TREND_SESSIONS: usize = 1000;
+const DEFAULT_MERGED_SESSIONS: usize = 100;
+const DEFAULT_COMPARED_SESSIONS: usize = 20;
+const DEFAULT_TREND_SESSIONS: usize = 1000;
 /// The drawing's own script and style may run, and can load nothing.
 const SVG_POLICY: &str = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'";
 
@@ -86,7 +86,7 @@ async fn merge_flamegraphs(
     Query(limit): Query<SessionLimit>,
     flame: FlameQuery,
 ) -> Result<Drawing<FlameGraph>> {
-    let selection = Selection::During(sessions.into_filter()?.into(), limit.or(MERGED_SESSIONS)?);
+    let selection = Selection::During(sessions.into_filter()?.into(), limit.or(DEFAULT_MERGED_SESSIONS)?);
     app.queries.across(move |reader| query::flamegraph(reader, &selection, &flame)).await
 }
 
@@ -106,12 +106,12 @@ struct Sides {
 
 impl Sides {
     fn select(&self, limit: &SessionLimit) -> Result<[Selection; 2]> {
-        let limit = limit.or(COMPARED_SESSIONS)?;
+        let limit = limit.or(DEFAULT_COMPARED_SESSIONS)?;
         let side = |name: &str, text: &str| -> Result<Selection> {
             if let Ok(id) = text.parse() {
                 return Ok(Selection::One(id));
             }
-            let filter = matching(name, text, "a session's id or a selector")?;
+            let filter = selector_filter(name, text, "a session's id or a selector")?;
             Ok(Selection::Newest(
                 SessionFilter { state: self.state.or(Some(tracedock_model::State::Complete)), ..filter }.into(),
                 limit,
@@ -122,7 +122,7 @@ impl Sides {
 }
 
 /// Blank text is refused. It is what an unset shell variable gives, and as a selector it would match every session.
-pub fn matching(parameter: &str, text: &str, expected: &str) -> Result<SessionFilter> {
+pub fn selector_filter(parameter: &str, text: &str, expected: &str) -> Result<SessionFilter> {
     let invalid = |why: &str| Code::InvalidRequest.with(format!("{parameter} must be {expected}: {why}"));
     if text.trim().is_empty() {
         return Err(invalid("it is empty"));
@@ -188,7 +188,7 @@ async fn get_trend(
 ) -> Result<List> {
     // A table has nowhere to say that older sessions are left out.
     let takes_all = whole_list.is_some() && limit.max_sessions.is_none();
-    let limit = if takes_all { u32::MAX as usize } else { limit.or(TREND_SESSIONS)? };
+    let limit = if takes_all { u32::MAX as usize } else { limit.or(DEFAULT_TREND_SESSIONS)? };
     let selection = Selection::Newest(sessions.into_filter()?.into(), limit);
     let trend = app.queries.across(move |reader| query::trend(reader, &selection, figure, &params)).await?;
     Ok(List::new(trend, |trend| (&trend.items, None)))

@@ -1,7 +1,5 @@
 //! The gate's answer for people: as text for a terminal, and as Markdown for a pull request.
 
-use std::fmt::Write;
-
 use reqwest::Url;
 use tracedock_client::Client;
 use tracedock_client::api::{BudgetItem, BudgetVerdict, Cause, Gate, GateItem, NameVerdict, Subject, Verdict};
@@ -192,14 +190,8 @@ fn explain(Cause { item, added, is_per_frame, is_own }: &Cause, quote: &dyn Fn(&
 
 /// Markdown's and HTML's special characters as references, which are only ever text.
 fn escaped(text: &str) -> String {
-    print::plain(text).chars().fold(String::new(), |mut out, c| {
-        if r"\`*_~[]<>&|$".contains(c) {
-            write!(out, "&#{};", u32::from(c)).expect("a string takes anything");
-        } else {
-            out.push(c);
-        }
-        out
-    })
+    let escape = |c: char| if r"\`*_~[]<>&|$".contains(c) { format!("&#{};", u32::from(c)) } else { c.to_string() };
+    print::plain(text).chars().map(escape).collect()
 }
 
 /// A sentence that may quote the user's text.

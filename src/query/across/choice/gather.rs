@@ -50,14 +50,14 @@ impl Reader {
         let mut gathered = Gathered::default();
         gathered.coverage.skipped = selected.sessions.len() - waiting.len();
         gathered.coverage.truncated = selected.truncated;
-        let mut first_lack = None;
-        let mut pictured = HashSet::new();
+        let mut first_not_found = None;
+        let mut processes_seen = HashSet::new();
         while let Some(session) = waiting.pop() {
             if gathered.coverage.used == selected.limit {
                 gathered.coverage.truncated = true;
                 break;
             }
-            if pictured.contains(&session.process()) {
+            if processes_seen.contains(&session.process()) {
                 continue;
             }
             let mut read = || {
@@ -80,19 +80,19 @@ impl Reader {
                 Ok(None) => continue,
                 Err(error @ Error { code: Code::NotFound, .. }) => {
                     gathered.coverage.skipped += 1;
-                    first_lack.get_or_insert(error);
+                    first_not_found.get_or_insert(error);
                     continue;
                 }
                 Err(error) => return Err(error.code.with(format!("session {}: {error}", session.id))),
             };
             gathered.count(session);
             if metric.is_running_total() {
-                pictured.insert(session.process());
+                processes_seen.insert(session.process());
             } else if metric.kind == MetricKind::Snapshot {
                 gathered.coverage.truncated = false;
                 break;
             }
         }
-        first_lack.filter(|_| gathered.coverage.used == 0).map_or(Ok(gathered), Err)
+        first_not_found.filter(|_| gathered.coverage.used == 0).map_or(Ok(gathered), Err)
     }
 }

@@ -16,9 +16,8 @@ use super::choice::span_names::{SpanNames, is_same_but_for_line, may_match};
 use super::{Gathered, Reader, Selected, Selection, Sides, fraction, mean};
 use crate::error::{Code, Result};
 use crate::query::engine::memory_budget::Held;
-use crate::query::engine::view::known;
-use crate::query::events::spans::stats::Grouping;
-use crate::query::events::spans::totals::{SpanSum, SpanTable};
+use crate::query::engine::view::non_empty;
+use crate::query::events::spans::totals::{Grouping, SpanSum, SpanTable};
 use crate::query::profile::function_table::FunctionTable;
 use crate::query::profile::{find_metric, function_costs, open_sites};
 use crate::query::{Paging, ProfileParams, Scope, View};
@@ -87,7 +86,7 @@ impl Sums {
 }
 
 /// What the two sides are read with. They share one table of names, since most are on both.
-struct Reading<'a> {
+struct SideReader<'a> {
     reader: &'a Reader,
     scope: &'a Scope,
     wanted: Option<&'a str>,
@@ -107,14 +106,8 @@ pub fn compare(
     let sides = Sides::choose(reader, selections, params.metric.as_deref(), params.name.as_deref(), scope)?;
     let wanted = params.name.as_deref();
     let functions = FunctionTable::new(&reader.memory)?;
-    let mut reading = Reading {
-        reader,
-        scope,
-        wanted,
-        asked_for: HashSet::default(),
-        functions,
-        span_names: SpanNames::new(reader)?,
-    };
+    let span_names = SpanNames::new(reader)?;
+    let mut reading = SideReader { reader, scope, wanted, asked_for: HashSet::default(), functions, span_names };
     let mut sums = [Sums::new(reader)?, Sums::new(reader)?];
     let read = |side: usize, selected: &Selected, metric: &str| {
         reading.add_side(selected, &sides.measure, metric, &mut sums[side])
@@ -187,7 +180,7 @@ fn item(function: Function, kind: Subject, [base, head]: [Figures; 2], is_head_c
     let [head_p50, head_p90, head_p99] = head.quantiles();
     ComparisonItem {
         name: function.name.to_owned(),
-        file: known(function.file),
+        file: non_empty(function.file),
         status,
         base_count: base.exact_mean(count),
         head_count: head.exact_mean(count),
@@ -199,7 +192,10 @@ fn item(function: Function, kind: Subject, [base, head]: [Figures; 2], is_head_c
         self_change: change_of(|sum| sum.own),
         base_p50,
         head_p50,
-        p50_change: change(base_p50, head_p50).filter(is_certain),
+        p50_change: base_p50
+            .zip(head_p50)
+            .and_then(|(base, head)| fraction(base as f64, head as f64))
+            .filter(is_certain),
         base_p90,
         head_p90,
         base_p99,
@@ -207,11 +203,7 @@ fn item(function: Function, kind: Subject, [base, head]: [Figures; 2], is_head_c
     }
 }
 
-fn change(base: Option<i64>, head: Option<i64>) -> Option<f64> {
-    fraction(base? as f64, head? as f64)
-}
-
-impl Reading<'_> {
+impl SideReader<'_> {
     fn add_side(&mut self, selected: &Selected, measure: &Measure, metric: &str, sums: &mut Sums) -> Result<Gathered> {
         let reader = self.reader;
         let find = |view: &View, name: Option<&str>| match measure {
@@ -238,10 +230,9 @@ impl Reading<'_> {
             .zip(&ids)
             .filter(|(name, _)| self.wanted.is_some_and(|wanted| is_same_but_for_line(wanted, name)));
         self.asked_for.extend(alike.map(|(_, id)| *id).filter(|id| exact.is_none_or(|exact| exact == *id)));
-        let knows_nesting = view.summary().spans_awaiting_nesting == 0;
         for (group, id) in table.groups().zip(ids) {
             let SpanSum { stats, open, inclusive_ns } = table.sum(group);
-            let own = (knows_nesting && open == 0 && stats.durations.count > 0).then_some(stats.self_ns);
+            let own = (view.knows_nesting() && open == 0 && stats.durations.count > 0).then_some(stats.self_ns);
             let count = stats.count - open;
             let durations = stats.into_owned().durations;
             sums.add(id, Sum { count, total: inclusive_ns, own, durations, has_open_span: open > 0 })?;
@@ -262,12 +253,9 @@ impl Reading<'_> {
         for (id, cost) in
             costs.into_iter().filter(|(id, _)| wanted.is_none_or(|wanted| wanted.name == self.functions.get(*id).name))
         {
-            let total = Some(cost.total);
-            let own = Some(cost.own);
-            sums.add(
-                id,
-                Sum { count: 0, total, own, durations: Durations::default(), has_open_span: open.contains(&id) },
-            )?;
+            let has_open_span = open.contains(&id);
+            let durations = Durations::default();
+            sums.add(id, Sum { count: 0, total: Some(cost.total), own: Some(cost.own), durations, has_open_span })?;
         }
         Ok(())
     }

@@ -10,7 +10,7 @@ use crate::query::Scope;
 use crate::query::across::choice::baseline::baselines;
 use crate::query::across::choice::cut_short::UsualOpenSpans;
 use crate::query::across::choice::measure::{Measure, TIME, has_spans};
-use crate::query::across::figure::look_up::Wanted;
+use crate::query::across::figure::look_up::NameLookup;
 use crate::query::across::{Gathered, Reader, Selected, Selection, has_stacks};
 
 pub struct Sides {
@@ -140,7 +140,7 @@ fn measures_of_name(reader: &Reader, base: &[Session], head: &[Session], name: &
     // A name that has vanished is in the newest baseline, if it was anywhere lately.
     for session in head.iter().chain(base.first()) {
         let rollups = reader.runtime.block_on(reader.store.rollups(&[session.key]))?;
-        let measures = Wanted { name, subjects }.look_up(reader, session, rollups.get(&session.key))?.measures();
+        let measures = NameLookup { name, subjects }.look_up(reader, session, rollups.get(&session.key))?.measures();
         if !measures.is_empty() {
             return Ok(measures);
         }

@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::query::View;
 
 /// A histogram's percentile is within this fraction of the true one.
-pub const ROUNDING: f64 = 0.01;
+pub const MAX_HISTOGRAM_ERROR: f64 = 0.01;
 /// A B-tree's nodes are about half full.
 const ENTRY_BYTES: usize = 2 * size_of::<(i64, u64)>();
 
@@ -22,7 +22,7 @@ pub fn exact_percentile_ns<E: Stored + Event>(
     percent: f64,
     rough_ns: f64,
 ) -> Result<Option<i64>> {
-    let near = (rough_ns * (1.0 - ROUNDING)) as i64..=(rough_ns * (1.0 + ROUNDING)).ceil() as i64;
+    let near = (rough_ns * (1.0 - MAX_HISTOGRAM_ERROR)) as i64..=(rough_ns * (1.0 + MAX_HISTOGRAM_ERROR)).ceil() as i64;
     let mut all = 0;
     let mut shorter = 0;
     let mut counts = BTreeMap::<i64, u64>::new();

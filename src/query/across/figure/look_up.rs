@@ -59,17 +59,17 @@ impl Found {
 }
 
 /// A name, and what it may be the name of, in order of preference.
-pub struct Wanted<'a> {
+pub struct NameLookup<'a> {
     pub name: &'a str,
     pub subjects: &'a [Subject],
 }
 
-impl Wanted<'_> {
+impl NameLookup<'_> {
     /// Opens the session only if its stored rollup cannot say.
     pub fn look_up(&self, reader: &Reader, session: &Session, stored: Option<&StoredRollup>) -> Result<Found> {
         // A rollup covers neither late batches nor open spans. If it is damaged, the session itself still has the answer.
         let is_covered = session.stream.tail.batches == 0 && session.counts().open_spans == 0;
-        let stored = stored.filter(|_| is_covered).and_then(|sealed| sealed.open().ok());
+        let stored = stored.filter(|_| is_covered).and_then(|stored| stored.open().ok());
         if let Some(found) = stored.and_then(|rollup| self.in_rollup(session, &rollup)) {
             return Ok(found);
         }

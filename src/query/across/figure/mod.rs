@@ -6,7 +6,7 @@ pub mod look_up;
 use std::cmp::Reverse;
 
 use exact_percentile::exact_percentile_ns;
-use look_up::{Found, Wanted, intervals_in};
+use look_up::{Found, NameLookup, intervals_in};
 use serde::Deserialize;
 use serde_json::Number;
 use tracedock_analysis::{CounterRow, Durations, FunctionRow, SpanRow};
@@ -18,9 +18,8 @@ use super::Reader;
 use super::choice::measure::TIME;
 use crate::error::{Code, Result};
 use crate::query::Scope;
-use crate::query::engine::view::known;
-use crate::query::events::spans::stats::Grouping;
-use crate::query::events::spans::totals::{SpanSum, SpanTable};
+use crate::query::engine::view::non_empty;
+use crate::query::events::spans::totals::{Grouping, SpanSum, SpanTable};
 use crate::query::profile::function_table::FunctionTable;
 use crate::store::StoredRollup;
 
@@ -54,17 +53,17 @@ pub struct Point {
     /// Something of the name has not ended, and counts with its time so far.
     pub is_open: bool,
     /// What is open has outlasted all that ended, so more than the end of the capture has interrupted it.
-    pub is_stuck: bool,
+    pub is_hung: bool,
 }
 
 impl Point {
     fn new(unit: &str, value: Option<impl Into<Number>>) -> Self {
-        Self { unit: unit.to_owned(), value: value.map(Into::into), is_open: false, is_stuck: false }
+        Self { unit: unit.to_owned(), value: value.map(Into::into), is_open: false, is_hung: false }
     }
 }
 
 /// A figure as it is read from one session after another. The first that has the name settles what was left open.
-pub struct Reading<'a> {
+pub struct FigureReader<'a> {
     reader: &'a Reader,
     /// Its `file` stays as it was given.
     pub figure: Figure,
@@ -80,7 +79,7 @@ pub struct Reading<'a> {
     functions: Option<FunctionTable>,
 }
 
-impl<'a> Reading<'a> {
+impl<'a> FigureReader<'a> {
     pub fn new(reader: &'a Reader, figure: Figure) -> Result<Self> {
         let is_possible = |subject: &Subject| match subject {
             Subject::Function => true,
@@ -95,7 +94,7 @@ impl<'a> Reading<'a> {
             return Err(Code::InvalidRequest.with(detail));
         }
         subjects.sort_by_key(|subject| figure.stat.is_some_and(|stat| !subject.has(stat)));
-        let file = figure.file.clone().or_else(|| known(Function::named(&figure.name).file));
+        let file = figure.file.clone().or_else(|| non_empty(Function::named(&figure.name).file));
         let spelt = figure.name.clone();
         Ok(Self { reader, figure, subjects, spelt, file, other_files: Vec::new(), first: None, functions: None })
     }
@@ -103,13 +102,13 @@ impl<'a> Reading<'a> {
     /// Of a function, or as the request gave it.
     pub fn file(&self) -> Option<String> {
         let is_function = self.figure.kind == Some(Subject::Function);
-        if is_function { &self.file } else { &self.figure.file }.as_deref().and_then(known)
+        if is_function { &self.file } else { &self.figure.file }.as_deref().and_then(non_empty)
     }
 
     /// `None` if the session lacks the name.
     pub fn point(&mut self, session: &Session, rollup: Option<&StoredRollup>) -> Result<Option<Point>> {
         let found =
-            Wanted { name: &self.figure.name, subjects: &self.subjects }.look_up(self.reader, session, rollup)?;
+            NameLookup { name: &self.figure.name, subjects: &self.subjects }.look_up(self.reader, session, rollup)?;
         let Some(subject) = found.subject() else { return Ok(None) };
         if self.figure.metric.is_none() {
             self.figure.metric = found.measures().first().map(|measure| measure.metric().to_owned());
@@ -140,12 +139,10 @@ impl<'a> Reading<'a> {
             site.name == self.spelt && self.figure.file.as_ref().is_none_or(|file| *file == site.file)
         };
         let exact_ns = match subject.interval_kind() {
-            Some(kind) => exact_percentile_ns(
-                &view,
-                |event: &Interval| event.kind == kind && is_wanted(event.site),
-                percent,
-                rough,
-            )?,
+            Some(kind) => {
+                let keep = |event: &Interval| event.kind == kind && is_wanted(event.site);
+                exact_percentile_ns(&view, keep, percent, rough)?
+            }
             None if subject == Subject::Span => {
                 exact_percentile_ns(&view, |span: &Span| is_wanted(span.site), percent, rough)?
             }
@@ -175,13 +172,12 @@ impl<'a> Reading<'a> {
                 }
             },
             Found::Durations(_, mut durations, open_ns) => {
-                let ended = durations.count as i64;
-                let is_stuck = open_ns.iter().copied().max() > durations.max_ns();
-                if stat != Stat::Min || ended == 0 {
-                    open_ns.iter().for_each(|elapsed_ns| durations.record(*elapsed_ns));
-                }
-                let value = if stat == Stat::Count { Some(ended) } else { of_durations(&durations, stat) };
-                Some(Point { is_open: !open_ns.is_empty(), is_stuck, ..Point::new("ns", value) })
+                let ended = durations.count;
+                let ended_min_ns = durations.min_ns();
+                let is_hung = open_ns.iter().copied().max() > durations.max_ns();
+                open_ns.iter().for_each(|elapsed_ns| durations.record(*elapsed_ns));
+                let value = of_durations_so_far(&durations, ended, ended_min_ns, stat);
+                Some(Point { is_open: !open_ns.is_empty(), is_hung, ..Point::new("ns", value) })
             }
         })
     }
@@ -196,21 +192,17 @@ impl<'a> Reading<'a> {
         let grouping = if self.figure.file.is_some() { Grouping::Function } else { Grouping::Name };
         let table = SpanTable::so_far(&view, &Scope::default(), grouping, |other| other == name)?;
         let is_in_file = |site| self.figure.file.as_ref().is_none_or(|file| *file == view.catalog().site(site).file);
-        let Some(SpanSum { stats, open, inclusive_ns }) =
-            table.groups().find(|group| is_in_file(group[0])).map(|group| table.sum(group))
-        else {
-            return Ok(None);
-        };
+        let Some(group) = table.groups().find(|group| is_in_file(group[0])) else { return Ok(None) };
+        let SpanSum { stats, open, inclusive_ns } = table.sum(group);
+        let ended_min_ns =
+            group.iter().filter_map(|id| view.summary().sites.get(id.0 as usize)?.durations.min_ns()).min();
         let value = match stat {
-            Stat::Count => Some((stats.count - open) as i64),
             Stat::Total => inclusive_ns,
             Stat::Own => SpanRow::new(&view.contents, name, &stats).self_ns.filter(|_| open == 0),
-            // A span that has only just begun is not the fastest.
-            Stat::Min if self.figure.file.is_none() && row.is_some() => row.as_ref().and_then(|ended| ended.min_ns),
-            _ => of_durations(&stats.durations, stat),
+            _ => of_durations_so_far(&stats.durations, stats.count - open, ended_min_ns, stat),
         };
-        let is_stuck = open > 0 && row.is_none_or(|ended| stats.durations.max_ns() > ended.max_ns);
-        Ok(Some(Point { is_open: open > 0, is_stuck, ..Point::new("ns", value) }))
+        let is_hung = open > 0 && row.is_none_or(|ended| stats.durations.max_ns() > ended.max_ns);
+        Ok(Some(Point { is_open: open > 0, is_hung, ..Point::new("ns", value) }))
     }
 
     fn function(
@@ -279,8 +271,12 @@ fn of_row(row: &SpanRow, stat: Stat) -> Option<i64> {
     }
 }
 
-fn of_durations(durations: &Durations, stat: Stat) -> Option<i64> {
+/// `durations` includes the open events, each with its time so far. They are left out of the count, and also of the
+/// minimum once any event has ended, since one that has only just begun is not the fastest.
+fn of_durations_so_far(durations: &Durations, ended: u64, ended_min_ns: Option<i64>, stat: Stat) -> Option<i64> {
     match stat {
+        Stat::Count => Some(ended as i64),
+        Stat::Min if ended > 0 => ended_min_ns,
         Stat::Percentile(percent) => durations.quantiles_ns([percent / 100.0])[0],
         _ => of_row(&SpanRow::of_durations("", durations), stat),
     }

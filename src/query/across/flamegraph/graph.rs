@@ -89,16 +89,9 @@ impl<const SIDES: usize> GraphBuilder<SIDES> {
     /// Each side's values become means over its entry in `sessions`.
     pub fn finish(mut self, max_nodes: usize, sessions: [usize; SIDES]) -> Result<Graph<SIDES>> {
         self.held.add(self.tree.size().min(max_nodes) * SIDES * CALL_BYTES)?;
-        let widest = self.tree.widest(max_nodes, sessions)?;
-        Ok(Graph {
-            functions: self.functions,
-            widest,
-            unfinished: self.unfinished,
-            is_cut_short: false,
-            sessions,
-            memory: self.memory,
-            _held: self.held,
-        })
+        let Self { functions, tree, unfinished, memory, held } = self;
+        let widest = tree.widest(max_nodes, sessions)?;
+        Ok(Graph { functions, widest, unfinished, is_head_cut_short: false, sessions, memory, _held: held })
     }
 }
 
@@ -107,7 +100,7 @@ pub struct Graph<const SIDES: usize = 1> {
     widest: Widest<SIDES>,
     unfinished: HashSet<FunctionId>,
     /// The last side has yet to do the rest of its work.
-    is_cut_short: bool,
+    pub is_head_cut_short: bool,
     sessions: [usize; SIDES],
     memory: Arc<Account>,
     _held: Held,
@@ -132,10 +125,6 @@ impl<const SIDES: usize> Node<SIDES> {
 }
 
 impl<const SIDES: usize> Graph<SIDES> {
-    pub fn with_head_cut_short(self, is_cut_short: bool) -> Self {
-        Self { is_cut_short, ..self }
-    }
-
     /// At most `max_nodes`, depth first from the root. Siblings go by name and file, with `other` last.
     pub fn nodes(&self, max_nodes: usize) -> Result<Vec<Node<SIDES>>> {
         let calls = self.widest.walk(max_nodes, |id| self.functions.get(id));
@@ -161,7 +150,7 @@ impl<const SIDES: usize> Graph<SIDES> {
                 name: shortened(name).into(),
                 file: (!file.is_empty()).then(|| shortened(file).into()),
                 is_name_shared: is_shared(name),
-                is_unfinished: has_open_span || (self.is_cut_short && total[SIDES - 1] < total[0]),
+                is_unfinished: has_open_span || (self.is_head_cut_short && total[SIDES - 1] < total[0]),
                 call: CallNode { own, total, rest, width, ..*call },
             }
         };

@@ -112,8 +112,8 @@ pub fn flame_diff(reader: &Reader, selections: &[Selection; 2], query: &FlameQue
     let mut graph = GraphBuilder::<2>::new(reader)?;
     let (metric, [base, head]) =
         sides.read(|side, selected, metric| query.add_side(&mut graph, side, reader, selected, Some(metric)))?;
-    let graph =
-        graph.finish(max_nodes, [base.coverage.used, head.coverage.used])?.with_head_cut_short(sides.is_head_cut_short);
+    let mut graph = graph.finish(max_nodes, [base.coverage.used, head.coverage.used])?;
+    graph.is_head_cut_short = sides.is_head_cut_short;
 
     if query.shape.format == Some(FlameFormat::Svg) {
         let [base, head] =
@@ -124,14 +124,8 @@ pub fn flame_diff(reader: &Reader, selections: &[Selection; 2], query: &FlameQue
     let item = |node: Node<2>| {
         let [base_self, head_self] = node.call.own;
         let [base_total, head_total] = node.call.total;
-        FlameDiffItem {
-            unfinished: node.is_unfinished,
-            position: position(node),
-            base_self,
-            base_total,
-            head_self,
-            head_total,
-        }
+        let unfinished = node.is_unfinished;
+        FlameDiffItem { position: position(node), base_self, base_total, head_self, head_total, unfinished }
     };
     let items = graph.nodes(max_nodes)?.into_iter().map(item).collect();
     let Metric { name, unit, kind, .. } = metric;

@@ -20,7 +20,7 @@ const TEXT_COPIES: usize = 4;
 const FRAME_BYTES: usize = 600;
 /// inferno adds and multiplies values without checking, so larger totals are scaled down to this.
 const MAX_TOTAL: i128 = 1 << 53;
-const NOTHING: &str = r#"<svg xmlns="http://www.w3.org/2000/svg" width="1200" height="60"><text x="50%" y="34" text-anchor="middle" font-family="monospace">There are no stacks to draw</text></svg>"#;
+const EMPTY_SVG: &str = r#"<svg xmlns="http://www.w3.org/2000/svg" width="1200" height="60"><text x="50%" y="34" text-anchor="middle" font-family="monospace">There are no stacks to draw</text></svg>"#;
 
 /// Of two sides, the last gives the widths.
 pub fn draw<const SIDES: usize>(
@@ -42,7 +42,7 @@ pub fn draw<const SIDES: usize>(
     let total: i128 = bars.iter().flat_map(|bar| bar.rest).map(i128::from).sum();
     let scale = (total / MAX_TOTAL + 1) as i64;
     if bars.iter().all(|bar| bar.rest[SIDES - 1] < scale) {
-        return Ok(NOTHING.into());
+        return Ok(EMPTY_SVG.into());
     }
 
     let mut options = Options::default();

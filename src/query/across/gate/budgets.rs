@@ -9,9 +9,9 @@ use tracedock_model::{Function, IntervalKind, Session, Stat};
 
 use crate::error::{Code, Result};
 use crate::query::across::choice::measure::TIME;
-use crate::query::across::figure::exact_percentile::ROUNDING;
+use crate::query::across::figure::exact_percentile::MAX_HISTOGRAM_ERROR;
 use crate::query::across::figure::look_up::DURATION;
-use crate::query::across::figure::{Figure, Point, Reading};
+use crate::query::across::figure::{Figure, FigureReader, Point};
 use crate::query::profile::profile_width;
 use crate::query::{Reader, View};
 use crate::store::StoredRollup;
@@ -71,8 +71,8 @@ fn measure(
         metric: budget.choices.metric.clone(),
         file: budget.choices.file.clone(),
     };
-    let mut reading = Reading::new(reader, figure)?;
-    let Some(Point { mut unit, value, is_stuck, .. }) = reading.point(session, rollup)? else {
+    let mut reading = FigureReader::new(reader, figure)?;
+    let Some(Point { mut unit, value, is_hung, .. }) = reading.point(session, rollup)? else {
         return Ok(BudgetVerdict::Missing);
     };
     item.kind = reading.figure.kind;
@@ -89,7 +89,7 @@ fn measure(
         unit = PERCENT.to_owned();
     }
     let limit = in_unit(budget.limit, &unit).map_err(|why| unfit(&why))?;
-    if (value - limit).abs() <= ROUNDING * value {
+    if (value - limit).abs() <= MAX_HISTOGRAM_ERROR * value {
         value = reading.exactly(session, value)?;
     }
     item.unit = Some(unit);
@@ -97,7 +97,7 @@ fn measure(
     item.limit = Some(limit);
 
     let holds = budget.operator.holds(value, limit);
-    if is_stuck && holds == budget.operator.is_ceiling() {
+    if is_hung && holds == budget.operator.is_ceiling() {
         return Err(unfit("something of that name never ended, so the figure is only a lower bound"));
     }
     Ok(if holds { BudgetVerdict::Met } else { BudgetVerdict::Broken })

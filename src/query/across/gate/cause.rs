@@ -11,9 +11,9 @@ use super::rules::series::Series;
 use super::run::Run;
 
 /// A name explains a regression if it adds this share of it. It is under a half, since there may be two causes.
-const EXPLAINS: f64 = 0.3;
+const MIN_EXPLAINED_SHARE: f64 = 0.3;
 /// Of the names that add this share of what the worst one adds, the deepest is taken.
-const RIVALS: f64 = 0.5;
+const MIN_SHARE_OF_WORST: f64 = 0.5;
 
 /// An item, with what it takes to compare it with the others. The amounts are for the whole run, in the item's unit.
 pub struct Finding {
@@ -46,9 +46,13 @@ impl Finding {
 }
 
 /// A sum over all names is listed only if no name fails, and the request has not chosen some.
-pub fn with_whole(mut findings: Vec<Finding>, whole: Option<Finding>, rules: &Rules) -> Vec<Finding> {
+pub fn with_whole(
+    mut findings: Vec<Finding>,
+    judge_whole: impl FnOnce() -> Option<Finding>,
+    rules: &Rules,
+) -> Vec<Finding> {
     if rules.params.name.is_empty() && !findings.iter().any(|finding| finding.item.verdict.fails()) {
-        findings.extend(whole);
+        findings.extend(judge_whole());
     }
     findings
 }
@@ -83,14 +87,14 @@ fn find(findings: &[Finding]) -> Option<(usize, bool)> {
     let worst = regressed.clone().min_by_key(|finding| (finding.is_of_memory(), finding.item.unit != "ns"))?;
     let is_comparable =
         |finding: &Finding| finding.item.unit == worst.item.unit && finding.is_of_memory() == worst.is_of_memory();
-    let least =
-        EXPLAINS * regressed.filter(|finding| is_comparable(finding)).map(|finding| finding.added).fold(0.0, f64::max);
+    let least = MIN_EXPLAINED_SHARE
+        * regressed.filter(|finding| is_comparable(finding)).map(|finding| finding.added).fold(0.0, f64::max);
 
     let explains = |is_suspect: &dyn Fn(&Finding) -> bool| {
         let is_suspect = |finding: &Finding| is_comparable(finding) && is_suspect(finding);
         let most =
             findings.iter().filter(|finding| is_suspect(finding)).map(|finding| finding.own_added).fold(0.0, f64::max);
-        deepest(&|finding| is_suspect(finding) && finding.own_added >= least.max(RIVALS * most))
+        deepest(&|finding| is_suspect(finding) && finding.own_added >= least.max(MIN_SHARE_OF_WORST * most))
     };
     let is_frame = |finding: &Finding| finding.item.kind == Subject::Frame;
     // A name that is new, rare or noisy does not fail by itself, and may still be why its caller does.

@@ -3,13 +3,13 @@
 use tracedock_client::api::{BudgetItem, BudgetVerdict, NameVerdict, Verdict};
 use tracedock_model::{Session, State};
 
-use super::Comparison;
+use super::BaselineComparison;
 use super::cause::Finding;
-use super::params::{Rules, means};
+use super::params::{Rules, refers_to};
 
 pub fn conclude(
     session: &Session,
-    comparison: Option<&Comparison>,
+    comparison: Option<&BaselineComparison>,
     budgets: &[BudgetItem],
     rules: &Rules,
 ) -> (Verdict, String) {
@@ -40,10 +40,8 @@ fn against_budgets(budgets: &[BudgetItem]) -> Option<(Verdict, String)> {
     let with = |verdict| budgets.iter().filter(move |budget| budget.verdict == verdict);
     let of_all = format!("of {}", counted(budgets.len(), "budget"));
     if let broken @ 1.. = with(BudgetVerdict::Broken).count() {
-        return Some((
-            Verdict::Regression,
-            format!("{broken} {of_all} {} broken", if broken == 1 { "is" } else { "are" }),
-        ));
+        let verb = if broken == 1 { "is" } else { "are" };
+        return Some((Verdict::Regression, format!("{broken} {of_all} {verb} broken")));
     }
     if let Some(BudgetItem { budget, reason: Some(reason), .. }) =
         budgets.iter().find(|budget| budget.verdict != BudgetVerdict::Met)
@@ -53,8 +51,8 @@ fn against_budgets(budgets: &[BudgetItem]) -> Option<(Verdict, String)> {
     (!budgets.is_empty()).then(|| (Verdict::Pass, format!("none {of_all} is broken")))
 }
 
-fn against_baselines(comparison: &Comparison, rules: &Rules) -> (Verdict, String) {
-    let Comparison { baselines, needs, findings, has_unjudged_samples, .. } = comparison;
+fn against_baselines(comparison: &BaselineComparison, rules: &Rules) -> (Verdict, String) {
+    let BaselineComparison { baselines, requirement, findings, has_unjudged_samples, .. } = comparison;
     let cannot_tell = |why: String| (Verdict::CannotTell, why);
     let with = |verdict| findings.iter().filter(move |finding| finding.item.verdict == verdict);
     let judged = || findings.iter().filter(|finding| finding.item.verdict.is_judged());
@@ -62,18 +60,18 @@ fn against_baselines(comparison: &Comparison, rules: &Rules) -> (Verdict, String
     let against = format!("against {}", counted(baselines.len(), "baseline"));
 
     if baselines.is_empty() {
-        return cannot_tell(format!("no other complete session{needs} matches the baseline selector"));
+        return cannot_tell(format!("no other complete session{requirement} matches the baseline selector"));
     }
     if let Some(Finding { item, .. }) = with(NameVerdict::Unfinished).next() {
-        return (
-            Verdict::Regression,
-            format!("a span named {:?} never ended, so the program may have hung in it", item.name),
-        );
+        let reason = format!("a span named {:?} never ended, so the program may have hung in it", item.name);
+        return (Verdict::Regression, reason);
     }
     if let regressed @ 1.. = with(NameVerdict::Regressed).count() {
         return (Verdict::Regression, format!("{regressed} {of_all} regressed {against}"));
     }
-    if let Some(name) = rules.params.name.iter().find(|name| !judged().any(|finding| means(name, &finding.item.name))) {
+    if let Some(name) =
+        rules.params.name.iter().find(|name| !judged().any(|finding| refers_to(name, &finding.item.name)))
+    {
         return cannot_tell(format!("the name {name:?} is missing from one side, or is not judged"));
     }
     if let Some(finding) = findings.iter().find(|finding| finding.is_inconclusive) {

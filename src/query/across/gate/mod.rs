@@ -34,11 +34,11 @@ use crate::store::SessionFilter;
 
 /// What the comparison with baselines found.
 #[derive(Default)]
-struct Comparison {
+struct BaselineComparison {
     baselines: Vec<SessionId>,
     are_of_other_services: bool,
     /// What a session needed to have to be a baseline.
-    needs: String,
+    requirement: String,
     /// The session has samples, but was judged by its spans.
     has_unjudged_samples: bool,
     findings: Vec<Finding>,
@@ -61,7 +61,7 @@ pub fn gate(
     let comparison = baseline.map(|filter| compare(reader, &session, filter, &rules)).transpose()?;
     let (verdict, reason) = conclusion::conclude(&session, comparison.as_ref(), &budgets, &rules);
 
-    let Comparison { baselines, findings, cause, .. } = comparison.unwrap_or_default();
+    let BaselineComparison { baselines, findings, cause, .. } = comparison.unwrap_or_default();
     let paging = Paging { limit: None, cursor: params.cursor.clone() };
     let Page { items, next_cursor } =
         paging.draft_up_to(findings, usize::MAX)?.fill(&reader.memory, |finding| finding.item)?;
@@ -77,7 +77,7 @@ pub fn gate(
     })
 }
 
-fn compare(reader: &Reader, session: &Session, filter: SessionFilter, rules: &Rules) -> Result<Comparison> {
+fn compare(reader: &Reader, session: &Session, filter: SessionFilter, rules: &Rules) -> Result<BaselineComparison> {
     // Only one session is open at a time, since each may take most of the query's memory.
     let view = reader.view(session.id)?;
     let mut functions = Functions::of(reader, &view, rules)?;
@@ -87,7 +87,7 @@ fn compare(reader: &Reader, session: &Session, filter: SessionFilter, rules: &Ru
     let mut pools = Pools::of(&view, rules)?;
     drop(view);
 
-    let (needs, is_alike) = likeness(session, metric.as_ref());
+    let (requirement, is_alike) = baseline_requirement(session, metric.as_ref());
     let complete = SessionFilter { state: Some(State::Complete), ..filter };
     let candidates = baselines(reader, std::slice::from_ref(session), &complete, rules.last, is_alike)?;
     let mut used = Vec::new();
@@ -116,10 +116,10 @@ fn compare(reader: &Reader, session: &Session, filter: SessionFilter, rules: &Ru
     findings.extend(functions.map(|functions| functions.judge()).transpose()?.unwrap_or_default());
     findings.extend(pools.judge());
     let cause = cause::find_and_sort(&mut findings, &runs.head);
-    Ok(Comparison {
+    Ok(BaselineComparison {
         baselines: used.iter().map(|baseline| baseline.id).collect(),
         are_of_other_services: candidates.are_of_other_services,
-        needs,
+        requirement,
         has_unjudged_samples: metric.is_none() && session.counts().samples > 0,
         findings,
         cause,
@@ -127,10 +127,10 @@ fn compare(reader: &Reader, session: &Session, filter: SessionFilter, rules: &Ru
 }
 
 /// What a baseline must have, in words and as a test. One that lacks it would take the place of one that has it.
-fn likeness(session: &Session, metric: Option<&Metric>) -> (String, impl Fn(&Session) -> bool) {
+fn baseline_requirement(session: &Session, metric: Option<&Metric>) -> (String, impl Fn(&Session) -> bool) {
     let needs_spans = has_spans(session);
     let needs_frames = session.counts().frames > 0;
-    let needs = match metric {
+    let requirement = match metric {
         Some(metric) => format!(" with samples of {:?}", metric.name),
         None if needs_spans => " with spans".to_owned(),
         None if needs_frames => " with frames".to_owned(),
@@ -143,5 +143,5 @@ fn likeness(session: &Session, metric: Option<&Metric>) -> (String, impl Fn(&Ses
         None if needs_spans => other.counts().spans > 0,
         None => !needs_frames || other.counts().frames > 0,
     };
-    (needs, is_alike)
+    (requirement, is_alike)
 }

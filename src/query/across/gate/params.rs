@@ -80,10 +80,10 @@ impl<'a> Rules<'a> {
 }
 
 fn is_among(names: &[String], name: &str) -> bool {
-    names.iter().any(|listed| means(listed, name))
+    names.iter().any(|listed| refers_to(listed, name))
 }
 
 /// Whether a name in a request stands for this span or function.
-pub fn means(listed: &str, name: &str) -> bool {
+pub fn refers_to(listed: &str, name: &str) -> bool {
     is_same_but_for_line(listed, name) || Function::named(listed).name == name
 }

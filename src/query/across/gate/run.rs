@@ -8,9 +8,9 @@ use super::rules::series::Series;
 use crate::query::View;
 
 /// So many interrupted spans of one name never fail the gate.
-pub const INTERRUPTIONS: u64 = 5;
+pub const MAX_INTERRUPTIONS: u64 = 5;
 /// No single interruption lasts this long.
-pub const LONG_NS: f64 = 50e6;
+pub const MAX_INTERRUPTION_NS: f64 = 50e6;
 /// Frames that cover less of the session are something that happens in it, and not its pulse.
 const MIN_FRAME_COVER: f64 = 0.05;
 /// With fewer, an interruption that no baseline happened to suffer would pass for a regression.
@@ -38,7 +38,7 @@ pub struct Runs {
 /// The total if the slowest tenth, or the slowest five if that is more, were no longer than the rest.
 pub fn steady_total_ns(durations: &Durations) -> f64 {
     let count = durations.count;
-    let capped = (count / 10).max(INTERRUPTIONS).min(count / 2);
+    let capped = (count / 10).max(MAX_INTERRUPTIONS).min(count / 2);
     let [ceiling_ns] = durations.quantiles_ns([(count - capped) as f64 / count as f64]);
     ceiling_ns.map_or(0.0, |ceiling_ns| durations.capped_total_ns(ceiling_ns))
 }
@@ -46,22 +46,22 @@ pub fn steady_total_ns(durations: &Durations) -> f64 {
 /// The time in spans that are longer than `stall_ns`. It is 0 for five or fewer, and the slowest five count as the sixth.
 pub fn stalled_ns(durations: &Durations, stall_ns: f64) -> f64 {
     let stalls = durations.count_over(stall_ns as i64);
-    if stalls <= INTERRUPTIONS {
+    if stalls <= MAX_INTERRUPTIONS {
         return 0.0;
     }
-    let [sixth_ns] = durations.quantiles_ns([(durations.count - INTERRUPTIONS) as f64 / durations.count as f64]);
+    let [sixth_ns] = durations.quantiles_ns([(durations.count - MAX_INTERRUPTIONS) as f64 / durations.count as f64]);
     let beyond_ns = durations.capped_total_ns(sixth_ns.unwrap_or(0)) - durations.capped_total_ns(stall_ns as i64);
     stalls as f64 * stall_ns + beyond_ns
 }
 
 /// No noise explains a span that takes twice its slowest baseline and a long time more, however few there are.
-pub fn is_glaring(slowest_ns: f64, head_ns: f64) -> bool {
-    head_ns - slowest_ns > LONG_NS.max(slowest_ns)
+pub fn is_beyond_any_noise(slowest_ns: f64, head_ns: f64) -> bool {
+    head_ns - slowest_ns > MAX_INTERRUPTION_NS.max(slowest_ns)
 }
 
 /// The part of the spans' time that is not in spans within them. It is all of it while the nesting is unknown.
 pub fn own_share(view: &View, stats: &SiteStats) -> f64 {
-    let is_known = view.summary().spans_awaiting_nesting == 0 && stats.durations.total_ns > 0;
+    let is_known = view.knows_nesting() && stats.durations.total_ns > 0;
     if is_known { stats.self_ns as f64 / stats.durations.total_ns as f64 } else { 1.0 }
 }
 
@@ -69,11 +69,12 @@ impl Run {
     pub fn of(view: &View, rules: &Rules) -> Self {
         let duration_ns = view.session.duration_ns().unwrap_or(0) as f64;
         let sets = view.contents.intervals_by_name(IntervalKind::Frame, |name| !rules.ignores(name));
-        let is_pulse = |set: &Durations| set.count >= MIN_COUNT && set.total_ns as f64 >= MIN_FRAME_COVER * duration_ns;
+        let can_be_main =
+            |set: &Durations| set.count >= MIN_COUNT && set.total_ns as f64 >= MIN_FRAME_COVER * duration_ns;
         // Sets that follow one another without gaps all cover the run, and of those Tracy's own is the one that users mean.
         let main = sets
             .into_iter()
-            .filter(|(_, set)| is_pulse(set))
+            .filter(|(_, set)| can_be_main(set))
             .max_by_key(|(name, set)| (*name == "Frame", set.total_ns));
         let main = main.map(|(_, set)| set).unwrap_or_default();
         let frame_ns = main.quantiles_ns([0.25])[0].unwrap_or(0) as f64;

@@ -50,7 +50,7 @@ impl Account {
     }
 
     /// Runs `work`, and then gives back all that was kept meanwhile.
-    pub fn briefly<T>(&self, work: impl FnOnce() -> T) -> T {
+    pub fn temporarily<T>(&self, work: impl FnOnce() -> T) -> T {
         let kept_before = self.state().kept_bytes;
         let outcome = work();
         let state = &mut *self.state();
@@ -67,7 +67,7 @@ impl Account {
         if needed > state.reservation.bytes && !state.reservation.try_to_grow(needed) {
             let Some(max_wait) = state.max_wait else {
                 state.shortfall = state.shortfall.max(Some(needed));
-                return Err(self.budget.spent());
+                return Err(self.budget.exhausted());
             };
             self.wait_for(&mut state.reservation, needed, max_wait)?;
         }
@@ -101,14 +101,14 @@ impl Account {
         {
             let mut used = self.budget.used();
             if used.awaited + needed > self.budget.max_query_bytes() {
-                return Err(self.budget.spent());
+                return Err(self.budget.exhausted());
             }
             used.awaited += needed;
         }
         let waited = Handle::current()
             .block_on(async { tokio::time::timeout(max_wait, reservation.wait_to_grow(needed)).await });
         self.budget.used().awaited -= needed;
-        waited.map_err(|_| self.budget.spent())
+        waited.map_err(|_| self.budget.exhausted())
     }
 
     fn state(&self) -> MutexGuard<'_, State> {

@@ -41,7 +41,7 @@ struct Queue {
 
 impl Queue {
     /// Ends when no query has got its turn for this long.
-    async fn stands_still_for(&self, max_wait: Duration) {
+    async fn stalls_for(&self, max_wait: Duration) {
         let mut moves = self.moves.subscribe();
         while tokio::time::timeout(max_wait, moves.changed()).await.is_ok() {}
     }
@@ -58,11 +58,11 @@ struct Used {
 
 /// How long a reservation may last.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Term {
+pub enum Holder {
     /// Until a query ends, which `--query-timeout` bounds.
-    Brief,
+    Query,
     /// Until a client has read something. It counts as large whatever its size, so slow clients starve no query.
-    Lasting,
+    Client,
 }
 
 impl Budget {
@@ -87,14 +87,19 @@ impl Budget {
         self.total_bytes / ORDINARY_PARTS
     }
 
-    pub fn nothing(self: &Arc<Self>, term: Term) -> Reservation {
-        Reservation { budget: self.clone(), term, bytes: 0 }
+    pub fn empty_reservation(self: &Arc<Self>, holder: Holder) -> Reservation {
+        Reservation { budget: self.clone(), holder, bytes: 0 }
     }
 
     /// Waits its turn for `needed_bytes`, and takes a margin if that is free too. It waits for
     /// as long as the queue moves at least once in `max_wait`.
-    pub async fn reserve(self: &Arc<Self>, term: Term, needed_bytes: usize, max_wait: Duration) -> Result<Reservation> {
-        let mut reservation = self.nothing(term);
+    pub async fn reserve(
+        self: &Arc<Self>,
+        holder: Holder,
+        needed_bytes: usize,
+        max_wait: Duration,
+    ) -> Result<Reservation> {
+        let mut reservation = self.empty_reservation(holder);
         let (queue, most) = if reservation.is_large_at(needed_bytes) {
             (&self.large_queue, self.max_query_bytes())
         } else {
@@ -109,19 +114,19 @@ impl Budget {
         };
         tokio::select! {
             () = turn => Ok(reservation),
-            () = queue.stands_still_for(max_wait) => Err(self.spent()),
+            () = queue.stalls_for(max_wait) => Err(self.exhausted()),
         }
     }
 
     /// Counts a reply that exists already, whether or not it fits. Queries then wait until its client has read it.
     pub fn count_reply(self: &Arc<Self>, bytes: usize) -> Reservation {
-        let mut reservation = self.nothing(Term::Lasting);
+        let mut reservation = self.empty_reservation(Holder::Client);
         reservation.set(&mut self.used(), bytes);
         reservation
     }
 
     /// The answer to a query that has waited as long as it may.
-    pub fn spent(&self) -> Error {
+    pub fn exhausted(&self) -> Error {
         let total = ByteSize(self.total_bytes as u64);
         Code::Overloaded
             .with(format!("other queries hold the {total} that all share (--query-memory); try again shortly"))
@@ -143,13 +148,13 @@ impl Budget {
 /// A part of the budget, which goes back when this is dropped.
 pub struct Reservation {
     budget: Arc<Budget>,
-    term: Term,
+    holder: Holder,
     bytes: usize,
 }
 
 impl Reservation {
     fn is_large_at(&self, bytes: usize) -> bool {
-        self.term == Term::Lasting || bytes > self.budget.max_ordinary_bytes()
+        self.holder == Holder::Client || bytes > self.budget.max_ordinary_bytes()
     }
 
     /// What it would count for among the large reservations at that size.
@@ -216,16 +221,16 @@ mod tests {
 
     use super::*;
 
-    const PATIENCE: Duration = Duration::from_secs(90);
+    const MAX_WAIT: Duration = Duration::from_secs(90);
 
     #[tokio::test]
     async fn large_queries_wait_in_turn_and_ordinary_ones_pass_them() {
         let budget = Arc::new(Budget::new(800, 100));
-        let running = budget.reserve(Term::Brief, 450, PATIENCE).await.unwrap();
-        let mut waiting = Box::pin(budget.reserve(Term::Brief, 450, PATIENCE));
+        let running = budget.reserve(Holder::Query, 450, MAX_WAIT).await.unwrap();
+        let mut waiting = Box::pin(budget.reserve(Holder::Query, 450, MAX_WAIT));
         assert!(waiting.as_mut().now_or_never().is_none());
 
-        let mut newcomer = budget.nothing(Term::Brief);
+        let mut newcomer = budget.empty_reservation(Holder::Query);
         assert!(newcomer.try_to_grow(100));
         assert!(!newcomer.try_to_grow(101), "it would pass the one that waits");
         drop(running);
@@ -237,7 +242,7 @@ mod tests {
     fn slow_clients_leave_a_part_to_queries() {
         let budget = Arc::new(Budget::new(800, 100));
         let _reply = budget.count_reply(700);
-        assert!(!budget.nothing(Term::Lasting).try_to_grow(1));
-        assert!(budget.nothing(Term::Brief).try_to_grow(100));
+        assert!(!budget.empty_reservation(Holder::Client).try_to_grow(1));
+        assert!(budget.empty_reservation(Holder::Query).try_to_grow(100));
     }
 }

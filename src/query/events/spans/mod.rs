@@ -12,7 +12,7 @@ use utoipa::{IntoParams, ToSchema};
 use super::condition::Conditions;
 use crate::error::Result;
 use crate::query::engine::page::{Order, page};
-use crate::query::engine::view::{known, place};
+use crate::query::engine::view::{non_empty, place};
 use crate::query::{ListScope, Paging, View};
 
 #[derive(Clone, Debug, Default, Deserialize, IntoParams)]
@@ -105,21 +105,19 @@ impl SpanItem {
         let SpanDetail { name, attributes, stack, id, parent_id } =
             span.detail.map(|detail| *detail).unwrap_or_default();
         // A late span may turn out to be this one's child or parent.
-        let summary = view.summary();
-        let is_unsettled = summary.spans_awaiting_nesting > 0
-            && summary.tracks.get(span.track.0 as usize).is_some_and(|track| track.nesting_is_inferred);
+        let is_provisional = view.is_nesting_provisional(span.track);
         Ok(Self {
             site_name: name.as_ref().map(|_| site.name.clone()),
             name: name.unwrap_or_else(|| site.name.clone()),
             track: view.track_id(span.track).to_owned(),
             start_ns: span.start_ns,
             duration_ns: span.duration_ns,
-            self_ns: span.self_ns.filter(|_| !is_unsettled),
-            depth: span.depth.filter(|_| !is_unsettled),
+            self_ns: span.self_ns.filter(|_| !is_provisional),
+            depth: span.depth.filter(|_| !is_provisional),
             open: span.open,
             elapsed_ns,
             place: place(site),
-            category: known(&site.category),
+            category: non_empty(&site.category),
             attributes,
             stack: view.stack(&stack)?,
             id: hex_id(id),

@@ -3,10 +3,12 @@
 use std::borrow::Cow;
 
 use foldhash::HashMap;
+use serde::Deserialize;
 use tracedock_analysis::{Extents, SiteStats, recursive_ns};
+use tracedock_blocks::BlockInfo;
 use tracedock_model::{SiteId, Span};
+use utoipa::ToSchema;
 
-use super::stats::{Grouping, by_site};
 use crate::error::Result;
 use crate::query::engine::open_spans::{extents, open_spans};
 use crate::query::engine::scope::Window;
@@ -17,6 +19,22 @@ use crate::query::{Scope, View};
 /// A live session is asked again and again, and nothing can be remembered of it. With more spans than this, an inclusive
 /// time that needs a pass over them is unknown until it ends.
 const MAX_LIVE_SPANS: u64 = 1 << 21;
+/// Each thread of a scan has a table of all the sites.
+const MAX_THREADS: usize = 4;
+/// A session whose table is larger than this is scanned by one thread.
+const MAX_SHARED_TABLE_BYTES: usize = 16 << 20;
+const MIN_BLOCKS_PER_THREAD: usize = 4;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Grouping {
+    #[default]
+    Name,
+    /// By name and file.
+    Function,
+    /// By name, function, file and line.
+    Site,
+}
 
 pub struct SpanTable<'a> {
     view: &'a View,
@@ -127,14 +145,17 @@ impl<'a> SpanTable<'a> {
     }
 
     fn may_recurse(&self, stats: &SiteStats) -> bool {
-        stats.may_recurse(self.view.summary().spans_awaiting_nesting == 0)
+        stats.may_recurse(self.view.knows_nesting())
     }
 
     /// It takes every group and not just the wanted ones, so that the answer can be remembered.
     fn find_recursion(&self, scope: &Scope, window: &Window, extents: Option<&Extents>) -> Result<Vec<i64>> {
         let view = self.view;
         let site_count = view.catalog().sites().len();
-        let key = Key::new(&view.session, Content::Recursion(self.grouping, extents.is_some()));
+        let key = Key::new(
+            &view.session,
+            Content::Recursion { grouping: self.grouping as u8, counts_open_spans: extents.is_some() },
+        );
         let can_remember = window.is_everything() && view.session.ending.is_some();
         if let Some(entry) = can_remember.then(|| view.stack_cache.get(&key)).flatten() {
             let mut sums = vec![0; site_count];
@@ -156,4 +177,46 @@ impl<'a> SpanTable<'a> {
         }
         Ok(sums)
     }
+}
+
+/// The completed spans in the window, indexed by site id.
+pub fn by_site<'a>(view: &'a View, window: &Window) -> Result<Cow<'a, [SiteStats]>> {
+    if window.is_everything() {
+        return Ok(Cow::Borrowed(&view.summary().sites));
+    }
+    let blocks: Vec<_> = view.blocks::<Span>().filter(|block| window.touches::<Span>(block)).collect();
+    let gather = |blocks: &[&BlockInfo]| {
+        let mut sites = vec![SiteStats::default(); view.catalog().sites().len()];
+        for block in blocks {
+            view.each_span(
+                block,
+                #[inline(always)]
+                |span| {
+                    let site = sites.get_mut(span.site.0 as usize);
+                    if let Some(site) = site.filter(|_| !span.open && window.admits(&span)) {
+                        site.record(&span);
+                    }
+                },
+            )?;
+        }
+        Result::<_>::Ok(sites)
+    };
+    // No table outgrows that of the whole session.
+    let table_bytes = view.summary().weight().max(view.catalog().sites().len() * size_of::<SiteStats>());
+    let max_threads = if table_bytes > MAX_SHARED_TABLE_BYTES { 1 } else { MAX_THREADS };
+    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(max_threads);
+    let mut shares = blocks.chunks(blocks.len().div_ceil(threads).max(MIN_BLOCKS_PER_THREAD));
+    let threads = shares.len().max(1);
+    view.set_reading_threads(threads);
+    view.make_room(threads * table_bytes)?;
+    std::thread::scope(|scope| {
+        let own = shares.next().unwrap_or_default();
+        let others: Vec<_> = shares.map(|share| scope.spawn(move || gather(share))).collect();
+        let mut sites = gather(own)?;
+        for other in others {
+            let other = other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+            sites.iter_mut().zip(&other).for_each(|(site, other)| site.merge(other));
+        }
+        Ok(Cow::Owned(sites))
+    })
 }

@@ -15,7 +15,7 @@ use crate::query::across::gate::cause::{Finding, with_whole};
 use crate::query::across::gate::judgement::Judgement;
 use crate::query::across::gate::params::Rules;
 use crate::query::engine::memory_budget::Held;
-use crate::query::engine::view::known;
+use crate::query::engine::view::non_empty;
 use crate::query::profile::function_table::FunctionTable;
 use crate::query::profile::{find_metric, function_costs, profile_width};
 use crate::query::{ProfileParams, Reader, Scope, View};
@@ -26,11 +26,11 @@ const IDLE: &str = "(idle)";
 /// Go puts this on top of a function that it has just interrupted. Its cost is the function's, and grows with the load.
 const PREEMPTED: &str = "runtime.asyncPreempt";
 /// With less of the profile outside a function, that part says too little about the machine's speed.
-const MIN_REST: f64 = 0.2;
+const MIN_REST_SHARE: f64 = 0.2;
 /// The rest has itself shrunk if it is below this part of what was expected.
-const LEEWAY: f64 = 0.9;
+const SHRUNK_REST_RATIO: f64 = 0.9;
 /// A function with this share of the profile is a witness to the machine's speed.
-const WITNESS_SHARE: f64 = 0.01;
+const MIN_PROBE_SHARE: f64 = 0.01;
 /// Fewer baselines do not show how much the machine's speed varies.
 const MIN_SPEED_BASELINES: usize = 3;
 /// Once the machine's speed is taken out, sampling is most of the noise, and that has a bound of its own.
@@ -128,40 +128,40 @@ impl<'a> Functions<'a> {
     pub fn judge(&self) -> Result<Vec<Finding>> {
         let rules = self.rules;
         let wholes = &self.wholes;
-        let slight = rules.min_share * wholes.head.into_iter().chain(wholes.base()).fold(f64::INFINITY, f64::min);
+        let negligible = rules.min_share * wholes.head.into_iter().chain(wholes.base()).fold(f64::INFINITY, f64::min);
         let is_listed = |(id, Costs { total, .. }): &(&FunctionId, &Costs)| {
             let function = self.table.get(**id);
-            let is_large = total.head.into_iter().chain(total.base()).any(|cost| cost > slight);
+            let is_large = total.head.into_iter().chain(total.base()).any(|cost| cost > negligible);
             is_large && rules.admits(function.name)
         };
         let listed: Vec<_> = self.costs.iter().filter(is_listed).collect();
         let sampling =
             Sampling::new(self.sample_weight, listed.len(), wholes, self.costs.values().map(|costs| &costs.own));
-        let judge = FunctionJudge { functions: self, sampling, slight, witnesses: self.witnesses() };
+        let judge = FunctionJudge { functions: self, sampling, negligible, probes: self.probes() };
         let find = |(id, costs): (&FunctionId, &Costs)| {
             let function = self.table.get(*id);
             self.reader.deadline.check()?;
             self.reader.memory.keep(size_of::<Finding>() + function.name.len() + function.file.len())?;
             Ok(judge.judge(*id, function, costs))
         };
-        Ok(with_whole(listed.into_iter().map(find).collect::<Result<_>>()?, judge.judge_all(), rules))
+        Ok(with_whole(listed.into_iter().map(find).collect::<Result<_>>()?, || judge.judge_all(), rules))
     }
 
     /// The lowest multiple comes first.
-    fn witnesses(&self) -> Vec<Witness> {
-        let least = WITNESS_SHARE * self.wholes.base().unwrap_or(0.0);
-        let witness = |(id, Costs { own, .. }): (&FunctionId, &Costs)| {
+    fn probes(&self) -> Vec<SpeedProbe> {
+        let least = MIN_PROBE_SHARE * self.wholes.base().unwrap_or(0.0);
+        let probe = |(id, Costs { own, .. }): (&FunctionId, &Costs)| {
             let base = own.base().filter(|base| *base > least)?;
-            Some(Witness { id: *id, base, multiple: own.head.unwrap_or(0.0) / base })
+            Some(SpeedProbe { id: *id, base, multiple: own.head.unwrap_or(0.0) / base })
         };
-        let mut witnesses: Vec<_> = self.costs.iter().filter_map(witness).collect();
-        witnesses.sort_by(|left, right| left.multiple.total_cmp(&right.multiple));
-        witnesses
+        let mut probes: Vec<_> = self.costs.iter().filter_map(probe).collect();
+        probes.sort_by(|left, right| left.multiple.total_cmp(&right.multiple));
+        probes
     }
 }
 
 /// A large function's own cost, which tells of the machine's speed.
-struct Witness {
+struct SpeedProbe {
     id: FunctionId,
     base: f64,
     /// The session's cost over the base.
@@ -172,8 +172,8 @@ struct FunctionJudge<'a> {
     functions: &'a Functions<'a>,
     sampling: Sampling,
     /// The growth that adds too little to matter.
-    slight: f64,
-    witnesses: Vec<Witness>,
+    negligible: f64,
+    probes: Vec<SpeedProbe>,
 }
 
 impl FunctionJudge<'_> {
@@ -213,7 +213,7 @@ impl FunctionJudge<'_> {
             judgement.verdict == NameVerdict::Noisy && is_large && total.growth() > MAX_NOISY_MEDIAN_GROWTH;
         let size = total.head.unwrap_or(0.0);
         let mut item = judgement.into_item(function.name, Subject::Function, &metric.unit);
-        item.file = known(function.file);
+        item.file = non_empty(function.file);
         item.count = (size / sample_weight).round() as u64;
         item.baselines = baselines;
         Finding { item, added, own_added, size, is_inconclusive }
@@ -236,7 +236,7 @@ impl FunctionJudge<'_> {
         let rules = self.functions.rules;
         let chance = costs.fraction(self.sampling.error(costs.base().unwrap_or(0.0)) / rest.sqrt());
         let (verdict, allowed) =
-            costs.verdict(rules, rules.max_regression.max(noise).max(chance), costs.fraction(self.slight));
+            costs.verdict(rules, rules.max_regression.max(noise).max(chance), costs.fraction(self.negligible));
         Judgement::of(stat, costs, verdict, allowed)
     }
 
@@ -257,7 +257,7 @@ impl FunctionJudge<'_> {
         let rests = Series::new(wholes.head? - costs.head?, baseline_rests);
         let usual_rest = rests.base()?;
         let share = usual_rest / wholes.base()?;
-        let is_telling = share >= MIN_REST && rests.baselines.len() >= MIN_SPEED_BASELINES;
+        let is_telling = share >= MIN_REST_SHARE && rests.baselines.len() >= MIN_SPEED_BASELINES;
         if !is_telling || metric.unit == "bytes" || rests.baselines.iter().any(|rest| *rest <= 0.0) {
             return None;
         }
@@ -265,9 +265,9 @@ impl FunctionJudge<'_> {
         // Only the part that has not shrunk then tells, which is at least half of it.
         let by_median = usual_rest * self.median_multiple_without(id).unwrap_or(0.0);
         let (rest, share) =
-            if rests.head? < LEEWAY * by_median { (by_median, share / 2.0) } else { (rests.head?, share) };
+            if rests.head? < SHRUNK_REST_RATIO * by_median { (by_median, share / 2.0) } else { (rests.head?, share) };
         // Load only slows a machine. A rest beyond these bounds has itself changed.
-        let least = LEEWAY * rests.baselines.iter().copied().fold(f64::INFINITY, f64::min);
+        let least = SHRUNK_REST_RATIO * rests.baselines.iter().copied().fold(f64::INFINITY, f64::min);
         let most = usual_rest + SPEED_DEVIATIONS * deviation(&rests.baselines);
         let baselines = costs.baselines.iter().zip(&rests.baselines).map(|(cost, its_rest)| cost * rest / its_rest);
         (least..=most).contains(&rest).then(|| (Series { head: costs.head, baselines: baselines.collect() }, share))
@@ -275,12 +275,12 @@ impl FunctionJudge<'_> {
 
     /// Of the witnesses, each weighed by its base.
     fn median_multiple_without(&self, id: FunctionId) -> Option<f64> {
-        let others = || self.witnesses.iter().filter(|witness| witness.id != id);
-        let mut to_middle = others().map(|witness| witness.base).sum::<f64>() / 2.0;
-        let is_past_middle = |witness: &&Witness| {
-            to_middle -= witness.base;
+        let others = || self.probes.iter().filter(|probe| probe.id != id);
+        let mut to_middle = others().map(|probe| probe.base).sum::<f64>() / 2.0;
+        let is_past_middle = |probe: &&SpeedProbe| {
+            to_middle -= probe.base;
             to_middle < 0.0
         };
-        others().find(is_past_middle).map(|witness| witness.multiple)
+        others().find(is_past_middle).map(|probe| probe.multiple)
     }
 }

@@ -106,9 +106,9 @@ impl<'a> Pools<'a> {
         let by_more_frames = series.fraction(median(pool.further_leaks.iter().copied()).unwrap_or(0.0));
         // A leak grows for as long as the program runs, so it is not weighed against the peak.
         let whole = if stat == Stat::Peak { self.all_peaks.base().unwrap_or(0.0) } else { 0.0 };
-        let slight_bytes = if rules.min_share > 0.0 { MIN_BYTES.max(rules.min_share * whole) } else { 0.0 };
+        let negligible_bytes = if rules.min_share > 0.0 { MIN_BYTES.max(rules.min_share * whole) } else { 0.0 };
         let (verdict, allowed) =
-            series.verdict(rules, noise + by_more_frames * (1.0 + noise), series.fraction(slight_bytes));
+            series.verdict(rules, noise + by_more_frames * (1.0 + noise), series.fraction(negligible_bytes));
         let added = series.added();
         let is_new_memory = verdict == NameVerdict::Appeared && stat == Stat::Peak && self.is_new_memory(added);
         let verdict = if is_new_memory { NameVerdict::Regressed } else { verdict };

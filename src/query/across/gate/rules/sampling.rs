@@ -15,7 +15,7 @@ const USUAL_PERIOD_NS: f64 = 10e6;
 /// Such a profile is taken to have at least this many.
 const MIN_SAMPLES: f64 = 100.0;
 /// A bound on the chance that any unchanged function of a profile passes for a changed one. The true chance is well below it.
-const FALSE_ALARMS: f64 = 0.05;
+const MAX_FALSE_ALARM_RATE: f64 = 0.05;
 /// Samples scatter more than independent ones where load bunches them, and less where a function runs for many periods on
 /// end. The scatter that the baselines show is taken with a margin and a floor.
 const SCATTER_MARGIN: f64 = 1.2;
@@ -52,7 +52,7 @@ impl Sampling {
     /// with the number of baselines.
     pub fn new<'a>(weight: f64, judged: usize, wholes: &Series, own_costs: impl Iterator<Item = &'a Series>) -> Self {
         let baselines = wholes.baselines.len();
-        let of_unluckiest = (2.0 * (judged.max(1) as f64 / FALSE_ALARMS).ln()).sqrt();
+        let of_unluckiest = (2.0 * (judged.max(1) as f64 / MAX_FALSE_ALARM_RATE).ln()).sqrt();
         let usual_whole = wholes.base().unwrap_or(0.0);
         let mut variance = 0.0;
         let mut expected_variance = 0.0;

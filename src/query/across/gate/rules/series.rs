@@ -61,15 +61,15 @@ impl Series {
         self.growth() > self.allowed(rules, deviations)
     }
 
-    /// `noise` is the growth that chance explains, and `slight` the growth that adds too little to matter. It also gives the
+    /// `noise` is the growth that chance explains, and `negligible` the growth that adds too little to matter. It also gives the
     /// growth that is allowed.
-    pub fn verdict(&self, rules: &Rules, noise: f64, slight: f64) -> (NameVerdict, Option<f64>) {
-        let allowed = noise.max(slight);
+    pub fn verdict(&self, rules: &Rules, noise: f64, negligible: f64) -> (NameVerdict, Option<f64>) {
+        let allowed = noise.max(negligible);
         let verdict = match (self.head, self.baselines.len(), self.growth()) {
             (_, 0, _) => return (NameVerdict::Appeared, None),
             (None, ..) => return (NameVerdict::Vanished, None),
             (.., growth) if growth > allowed => NameVerdict::Regressed,
-            (.., growth) if growth > rules.max_regression.max(slight) => NameVerdict::Noisy,
+            (.., growth) if growth > rules.max_regression.max(negligible) => NameVerdict::Noisy,
             (.., growth) if growth > rules.max_regression => NameVerdict::Minor,
             (.., growth) if growth < -allowed => NameVerdict::Improved,
             _ => NameVerdict::Unchanged,

@@ -11,7 +11,7 @@ use crate::query::across::fraction;
 use crate::query::across::gate::cause::Finding;
 use crate::query::across::gate::judgement::Judgement;
 use crate::query::across::gate::params::Rules;
-use crate::query::across::gate::run::{INTERRUPTIONS, LONG_NS, Runs, is_glaring, stalled_ns};
+use crate::query::across::gate::run::{MAX_INTERRUPTION_NS, MAX_INTERRUPTIONS, Runs, is_beyond_any_noise, stalled_ns};
 
 const ALL_SPANS: &str = "(all spans)";
 /// The median of fewer spans than this is at the mercy of one interruption, and gets twice the deviations.
@@ -51,6 +51,8 @@ pub struct TimingJudge<'a> {
     min_count: u64,
     endings: Endings,
     whole_ns: f64,
+    /// The steady time in spans, in the session and in each baseline.
+    work: Series,
     /// How much more the session has than its baselines: of the frames or the run, of steady time in spans, and of the rest of
     /// the time in spans.
     whole_added_ns: f64,
@@ -60,6 +62,7 @@ pub struct TimingJudge<'a> {
 
 impl<'a> TimingJudge<'a> {
     pub fn new(rules: &'a Rules, runs: &'a Runs, min_count: u64, endings: Endings) -> Self {
+        let work = runs.sums(|run| run.work_ns);
         Self {
             rules,
             runs,
@@ -67,7 +70,8 @@ impl<'a> TimingJudge<'a> {
             endings,
             whole_ns: runs.whole_ns(),
             whole_added_ns: runs.added_ns(),
-            work_added_ns: runs.sums(|run| run.work_ns).added(),
+            work_added_ns: work.added(),
+            work,
             excess_added_ns: runs.sums(|run| run.excess_ns).added().max(0.0),
         }
     }
@@ -85,7 +89,7 @@ impl<'a> TimingJudge<'a> {
         if let Some(judgement) = self.endings.judge(timings) {
             let open_ns = judgement.head.unwrap_or(0.0);
             // A capture that was cut off leaves spans open too.
-            let is_inconclusive = judgement.base.is_none_or(|slowest_ns| !is_glaring(slowest_ns, open_ns));
+            let is_inconclusive = judgement.base.is_none_or(|slowest_ns| !is_beyond_any_noise(slowest_ns, open_ns));
             let added = judgement.added();
             return Finding { item: item_of(judgement), added, own_added: added, size: open_ns, is_inconclusive };
         }
@@ -113,12 +117,12 @@ impl<'a> TimingJudge<'a> {
         // New names count only if the frames or the run have grown too, since they may be zones around old work.
         let is_added = self.whole_added_ns > (self.work_added_ns - rare_added_ns) / 2.0;
         let doubtful_ns = rare_added_ns + if is_added { 0.0 } else { new_ns };
-        let totals = self.runs.sums(|run| run.work_ns);
-        let allowed = totals.allowed(self.rules, 2.0 * DEVIATIONS).max(self.slight(&totals, 1.0));
+        let totals = &self.work;
+        let allowed = totals.allowed(self.rules, 2.0 * DEVIATIONS).max(self.negligible(totals, 1.0));
         let true_totals = self.runs.sums(|run| run.work_ns + run.excess_ns);
         let has_regressed = totals.fraction(totals.added() - doubtful_ns) > allowed
             && true_totals.has_grown(self.rules, 2.0 * DEVIATIONS);
-        has_regressed.then(|| Finding::of_whole(ALL_SPANS, "ns", &totals, allowed))
+        has_regressed.then(|| Finding::of_whole(ALL_SPANS, "ns", totals, allowed))
     }
 
     /// The first figure that has regressed, or else the median.
@@ -158,7 +162,7 @@ impl<'a> TimingJudge<'a> {
     }
 
     /// The growth of a figure that adds too little to matter, if the figure counts so many times.
-    fn slight(&self, series: &Series, times: f64) -> f64 {
+    fn negligible(&self, series: &Series, times: f64) -> f64 {
         series.fraction(self.rules.min_share * self.whole_ns / times.max(f64::EPSILON))
     }
 
@@ -178,7 +182,7 @@ impl<'a> TimingJudge<'a> {
             }
         }
         let sure_share = detail.as_ref().map_or(1.0, |detail| detail.sure_share);
-        let (verdict, allowed) = median.verdict(rules, noise, self.slight(median, *count as f64 * sure_share));
+        let (verdict, allowed) = median.verdict(rules, noise, self.negligible(median, *count as f64 * sure_share));
         let is_too_rare = *count < self.min_count && !self.is_judged_although_rare(timings, verdict);
         if allowed.is_some() && (self.is_too_short(timings) || is_too_rare) {
             return Judgement::of(Stat::MEDIAN, median, NameVerdict::Unjudged, None);
@@ -197,10 +201,10 @@ impl<'a> TimingJudge<'a> {
         let steady = Series { head: Some(head_ns), ..median.clone() };
         let is_clear = verdict == NameVerdict::Regressed
             && median.baselines.len() >= ENOUGH_BASELINES
-            && steady.added() > LONG_NS
+            && steady.added() > MAX_INTERRUPTION_NS
             && steady.has_grown(self.rules, 2.0 * DEVIATIONS);
         let slowest_ns = median.baselines.iter().copied().fold(0.0, f64::max);
-        self.rules.params.min_count.is_none() && (is_clear || is_glaring(slowest_ns, head_ns))
+        self.rules.params.min_count.is_none() && (is_clear || is_beyond_any_noise(slowest_ns, head_ns))
     }
 
     fn may_hide_a_regression(&self, Timings { median, fastest, detail, .. }: &Timings) -> bool {
@@ -224,8 +228,11 @@ impl<'a> TimingJudge<'a> {
     /// More frames are no regression.
     fn steady_total(&self, kind: Subject, detail: &Detail, deviations: f64) -> Option<Growth> {
         let totals = detail.sums(|run| run.steady_ns);
-        let (verdict, allowed) =
-            totals.verdict(self.rules, totals.allowed(self.rules, deviations), self.slight(&totals, detail.sure_share));
+        let (verdict, allowed) = totals.verdict(
+            self.rules,
+            totals.allowed(self.rules, deviations),
+            self.negligible(&totals, detail.sure_share),
+        );
         let judgement = Judgement::of(Stat::Total, &totals, verdict, allowed);
         (kind == Subject::Span && judgement.has_regressed()).then(|| Growth::steady(judgement, totals.added()))
     }
@@ -233,7 +240,7 @@ impl<'a> TimingJudge<'a> {
     /// Of tails that double in size, takes the one that adds most.
     fn tail(&self, detail: &Detail) -> Option<Growth> {
         let count = detail.head.durations.count;
-        let smallest = (INTERRUPTIONS + 1).max((MIN_TAIL_SHARE * count as f64).ceil() as u64);
+        let smallest = (MAX_INTERRUPTIONS + 1).max((MIN_TAIL_SHARE * count as f64).ceil() as u64);
         let sizes = std::iter::successors(Some(smallest), |size| Some(2 * size)).take_while(|size| 2 * size < count);
         let judge = |size: u64| {
             let percent = (1000 * (count - size + 1) / count) as f64 / 10.0;
@@ -242,7 +249,7 @@ impl<'a> TimingJudge<'a> {
             let limit_ns = rarer_ns * (1.0 + TAIL_GROWTH.max(self.rules.max_regression));
             let noise = series.fraction(limit_ns - series.base()?);
             let (verdict, allowed) =
-                series.verdict(self.rules, noise, self.slight(&series, size as f64 * detail.sure_share));
+                series.verdict(self.rules, noise, self.negligible(&series, size as f64 * detail.sure_share));
             let judgement = Judgement::of(Stat::Percentile(percent), &series, verdict, allowed);
             judgement.has_regressed().then(|| Growth::in_tail(judgement, series.added() * size as f64))
         };
@@ -251,13 +258,13 @@ impl<'a> TimingJudge<'a> {
 
     /// Hitches that are too long to be the machine's doing count however rare they are, and also where the baselines have some.
     fn stalls(&self, detail: &Detail) -> Option<Growth> {
-        let stall_ns = LONG_NS.max(2.0 * detail.percentiles(50.0).head?);
+        let stall_ns = MAX_INTERRUPTION_NS.max(2.0 * detail.percentiles(50.0).head?);
         let stalls = detail.sums(|run| stalled_ns(&run.durations, stall_ns));
         let noise_ns = (2.0 * DEVIATIONS * deviation(&stalls.baselines))
             .max(stalls.ceiling() * (1.0 + TAIL_GROWTH) - stalls.base()?);
         let totals = detail.sums(|run| run.durations.total_ns as f64);
         let allowed =
-            (totals.fraction(noise_ns)).max(self.rules.max_regression).max(self.slight(&totals, detail.sure_share));
+            (totals.fraction(noise_ns)).max(self.rules.max_regression).max(self.negligible(&totals, detail.sure_share));
         let added_ns = stalls.added().min(totals.added());
         let judgement = Judgement::of(Stat::Total, &totals, NameVerdict::Regressed, Some(allowed));
         (totals.fraction(added_ns) > allowed).then(|| Growth::in_tail(judgement, added_ns))
@@ -269,15 +276,10 @@ impl<'a> TimingJudge<'a> {
         let own_ns = head.own_share * head.steady_ns;
         let rest_ns = self.runs.head.whole_ns() - own_ns;
         let is_large = own_ns > self.rules.max_regression.max(self.rules.min_share) * rest_ns;
-        let is_steady = head.durations.count >= self.min_count || own_ns > LONG_NS;
+        let is_steady = head.durations.count >= self.min_count || own_ns > MAX_INTERRUPTION_NS;
         let is_added = self.work_added_ns.min(self.whole_added_ns) > own_ns / 2.0;
-        let judgement = Judgement {
-            verdict: NameVerdict::Regressed,
-            stat: Stat::Total,
-            base: None,
-            head: Some(head.steady_ns),
-            allowed: None,
-        };
+        let verdict = NameVerdict::Regressed;
+        let judgement = Judgement { verdict, stat: Stat::Total, base: None, head: Some(head.steady_ns), allowed: None };
         (kind == Subject::Span && is_large && is_steady && is_added).then(|| Growth::steady(judgement, own_ns))
     }
 }

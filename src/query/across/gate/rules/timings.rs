@@ -101,11 +101,12 @@ impl<'a> TimingTable<'a> {
             // A median times the count is at most twice the total.
             let can_fail = 2.0 * durations.total_ns as f64 >= rules.min_share * run.whole_ns();
             let head = can_fail.then(|| Distribution::new(durations, own_share, 1.0));
+            let steady_ns = head.as_ref().map_or_else(|| steady_total_ns(durations), |head| head.steady_ns);
             table.held.add(head.as_ref().map_or(0, Distribution::weight))?;
             let sure_share = if may_recurse { own_share } else { 1.0 };
             let timings = table.entry(key)?;
             timings.count = durations.count;
-            timings.own_ns = own_share * steady_total_ns(durations);
+            timings.own_ns = own_share * steady_ns;
             [timings.median.head, timings.fastest.head] = median_and_fastest(durations);
             timings.detail = head.map(|head| Detail { head, baselines: Vec::new(), sure_share }.into());
             Ok(())
@@ -156,11 +157,10 @@ impl<'a> TimingTable<'a> {
         let names = span_names(view, open, |name| rules.admits(name));
         let ids = self.names.number(&Vec::from_iter(names.iter().copied()))?;
         let ids: BTreeMap<_, _> = names.into_iter().zip(ids).collect();
-        let knows_nesting = view.summary().spans_awaiting_nesting == 0;
         for (name, stats) in view.contents.by_name(&view.summary().sites, |_| true) {
             let Some(&id) = ids.get(name).filter(|_| stats.durations.count > 0) else { continue };
             let own_share = own_share(view, &stats);
-            let may_recurse = stats.may_recurse(knows_nesting);
+            let may_recurse = stats.may_recurse(view.knows_nesting());
             visit(self, Row { key: (Subject::Span, id), durations: &stats.durations, own_share, may_recurse })?;
         }
         let mut sets = view.contents.intervals_by_name(IntervalKind::Frame, |name| rules.admits(name));
@@ -191,16 +191,15 @@ impl<'a> TimingTable<'a> {
         let can_choose = params.name.is_empty() && self.timings.values().any(is_frequent);
         let min_count = params.min_count.unwrap_or(if can_choose { MIN_COUNT } else { 1 });
         let judge = TimingJudge::new(self.rules, runs, min_count, endings);
-        let spans = self.timings.iter().filter(|((kind, _), _)| *kind == Subject::Span);
-        let of_all = judge.judge_all(spans.map(|(_, timings)| timings));
-        let find = |((kind, id), timings): ((Subject, FunctionId), Timings)| {
+        let find = |(&(kind, id), timings)| {
             let name = self.names.name(id);
             self.reader.deadline.check()?;
             self.reader.memory.keep(size_of::<Finding>() + name.len())?;
-            Ok(judge.judge(name, kind, &timings))
+            Ok(judge.judge(name, kind, timings))
         };
-        let findings = self.timings.into_iter().map(find).collect::<Result<_>>()?;
-        Ok(with_whole(findings, of_all, self.rules))
+        let findings = self.timings.iter().map(find).collect::<Result<_>>()?;
+        let spans = self.timings.iter().filter(|((kind, _), _)| *kind == Subject::Span).map(|(_, timings)| timings);
+        Ok(with_whole(findings, || judge.judge_all(spans), self.rules))
     }
 }
 

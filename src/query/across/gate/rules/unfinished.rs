@@ -5,7 +5,7 @@ use tracedock_model::Stat;
 
 use super::timings::Timings;
 use crate::query::across::gate::judgement::Judgement;
-use crate::query::across::gate::run::is_glaring;
+use crate::query::across::gate::run::is_beyond_any_noise;
 
 /// How the session and its baselines ended.
 #[derive(Clone, Copy)]
@@ -22,8 +22,8 @@ impl Endings {
         let open_ns = timings.open_ns? as f64;
         let slowest_ns = timings.slowest_baseline_ns.map(|slowest_ns| slowest_ns as f64);
         let should_have_ended = match slowest_ns {
-            Some(slowest_ns) => self.are_always_clean || timings.count == 0 || is_glaring(slowest_ns, open_ns),
-            None => self.are_always_clean && is_glaring(self.longest_baseline_ns, open_ns),
+            Some(slowest_ns) => self.are_always_clean || timings.count == 0 || is_beyond_any_noise(slowest_ns, open_ns),
+            None => self.are_always_clean && is_beyond_any_noise(self.longest_baseline_ns, open_ns),
         };
         let verdict = NameVerdict::Unfinished;
         let judgement = Judgement { verdict, stat: Stat::Max, base: slowest_ns, head: Some(open_ns), allowed: None };
