@@ -1,4 +1,4 @@
-//! Downloads: the uploaded bytes, or a session or a slice of it through one of the export writers.
+//! Downloads: the uploaded bytes, or a session or a slice of it converted to another format.
 
 use std::io::{self, Read, Write};
 
@@ -33,11 +33,11 @@ pub struct DownloadParams {
     pub file: Option<String>,
 }
 
-/// A download that makes sense, before its first byte is written.
+/// A download whose parameters have been checked, and of which no byte is written yet.
 pub struct Download<'a> {
     pub content_type: &'static str,
     pub file_name: String,
-    /// Where it is known beforehand.
+    /// The size in bytes, if it is known before writing.
     pub length: Option<u64>,
     view: &'a View,
     body: Body<'a>,
@@ -130,7 +130,7 @@ impl<'a> Download<'a> {
     }
 }
 
-/// A name came from outside, and must not lead whoever unpacks the archive out of their folder.
+/// A file's name in the archive. The uploader chose it, so it must not lead out of the folder that it is unpacked in.
 fn member_name(file: &OriginalFile, index: usize) -> String {
     let parts = file.name.iter().flat_map(|name| name.split(['/', '\\', '\0']));
     let name = parts.filter(|part| !matches!(*part, "" | "." | "..")).collect::<Vec<_>>().join("/");

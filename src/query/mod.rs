@@ -1,6 +1,7 @@
 //! Answers about sessions. Each is a plain function of a [`View`], run on a blocking thread.
 //!
-//! The parameter and answer types here are the API's own, and their doc comments go into the OpenAPI document.
+//! The parameter and answer types here are the API's own, and their doc comments go into the OpenAPI document. The
+//! answers that the commands also read are in [`tracedock_client::api`].
 
 mod across;
 mod download;
@@ -39,7 +40,7 @@ pub use profile::{LineItem, LineParams, MetricItem, ProfileParams, TopParams, li
 
 use crate::error::{Code, Result};
 
-/// The value of a parameter, if it is one of those allowed.
+/// Refuses a parameter whose value is outside `allowed`.
 fn within<T: PartialOrd + Display>(name: &str, value: T, allowed: RangeInclusive<T>) -> Result<T> {
     if allowed.contains(&value) {
         return Ok(value);

@@ -35,7 +35,7 @@ const SYNONYMS: [(&str, Stat); 3] = [("median", Stat::MEDIAN), ("avg", Stat::Mea
 impl Stat {
     pub const MEDIAN: Self = Self::Percentile(50.0);
 
-    /// Whether it can only grow as a run goes on.
+    /// Whether the statistic can only grow as a run goes on.
     pub fn is_sum(self) -> bool {
         matches!(self, Self::Count | Self::Total | Self::Own)
     }

@@ -40,11 +40,11 @@ async fn download(
     let write = move |view: &mut View| {
         let _reading = store.keep_replaced_blocks(Some(view.session.key));
         let download = Download::new(view, params, &scope)?;
-        // If the client has gone, the first write finds out.
+        // If the client has gone, the first write fails, so this error can be ignored.
         drop(head_sender.send(head_of(&download)));
         let mut out = BufWriter::with_capacity(CHUNK_BYTES, ChunkWriter(sender));
         let written = download.write(&mut out).and_then(|()| Ok(out.flush()?));
-        // Dropping it would send what it holds of a download that failed.
+        // Dropping the `BufWriter` itself would flush the rest of a download that failed.
         drop(out.into_parts());
         written
     };
@@ -67,7 +67,7 @@ async fn download(
 }
 
 fn head_of(download: &Download) -> axum::http::response::Builder {
-    // The name came from outside, and goes into a header and then onto someone's disk.
+    // The uploader chose the name, and it goes into a header and then onto someone's disk.
     let base_name = download.file_name.rsplit(['/', '\\']).next().unwrap_or_default().trim_start_matches('.');
     let sanitize = |c: char| if c.is_ascii_alphanumeric() || "._-+".contains(c) { c } else { '_' };
     let file_name: String = base_name.chars().map(sanitize).collect();

@@ -160,9 +160,10 @@ struct OneSession {
     id: SessionId,
     audience: Audience,
     position: Position,
-    /// What the session's record counted when every message had been sent. Most polls read only that record.
+    /// The session's count of messages when all of them had last been sent. While it is unchanged, a poll reads no
+    /// events.
     counted_messages: u64,
-    /// The last `session` event.
+    /// The data of the last `session` event.
     session_json: String,
 }
 

@@ -87,7 +87,7 @@ async fn create_token(
 ) -> Result<(StatusCode, Json<CreatedToken>)> {
     let (token, secret) = Token::create(&app.queries.store, name, scopes).await?;
     tracing::info!(token = token.id, name = ?token.name, scopes = token.scope_names(), "token created");
-    // The secret must reach the caller even so, and the server reads the token as soon as it can.
+    // The secret must reach the caller even if this reload fails. The server then picks the token up on its next one.
     app.access.catch_up().await.ok();
     Ok((StatusCode::CREATED, Json(CreatedToken { token, secret })))
 }
@@ -144,7 +144,7 @@ async fn create_share(
     }
     let expires_at = Timestamp::now() + Duration::from_secs(seconds);
     let secret = app.access.share(&caller, id, expires_at, new.include_private).await?;
-    // A browser sends the fragment to nobody.
+    // The secret goes in the fragment, which a browser never sends to a server.
     let path = format!("sessions/{id}#share={secret}");
     Ok((StatusCode::CREATED, Json(CreatedShare { secret, path, expires_at, include_private: new.include_private })))
 }

@@ -17,7 +17,7 @@ use tracedock_client::{Client, Session, State};
 use super::print;
 use super::remote::Remote;
 
-/// Short enough to type, and long enough to be unique among thousands.
+/// How much of an id a table shows. It is short enough to type, and long enough to be unique among thousands.
 const SHORT_ID_CHARS: usize = 8;
 
 #[derive(Args)]
@@ -30,7 +30,7 @@ struct Target {
 }
 
 impl Target {
-    /// Also gives the session's whole id.
+    /// Connects, and returns the session's whole id with the client.
     fn open(&self) -> anyhow::Result<(Client, String)> {
         let client = self.remote.connect()?;
         let id = client.resolve(&self.session)?;
@@ -44,7 +44,7 @@ impl Target {
     }
 }
 
-/// A session's whole id. It warns of a loss, which the events themselves would not show.
+/// Resolves a session's whole id, and warns if the session lost data, which its events alone would not show.
 fn resolve_for_events(client: &Client, prefix: &str) -> anyhow::Result<String> {
     let Session { id, state, name, .. } = client.session(prefix)?;
     if matches!(state, State::Partial | State::Empty) {

@@ -19,7 +19,7 @@ impl Range {
     }
 }
 
-/// For the commands that take events whole.
+/// A range with its rule, for the commands that take events whole and do not clip them.
 #[derive(Args)]
 pub struct ListRange {
     #[command(flatten)]

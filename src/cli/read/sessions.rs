@@ -162,7 +162,7 @@ pub struct Rm {
 impl Rm {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let client = self.remote.connect()?;
-        // One that is mistyped or pinned stops the command before any is deleted.
+        // All are checked first, so that a mistyped or pinned session stops the command before any is deleted.
         let mut ids = std::collections::BTreeSet::new();
         for prefix in &self.sessions {
             let id = client.resolve(prefix)?;

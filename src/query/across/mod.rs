@@ -45,10 +45,10 @@ impl SessionLimit {
 #[derive(Clone)]
 pub enum Selection {
     One(SessionId),
-    /// The newest so many that match.
+    /// The newest sessions that match, up to the given number.
     Newest(Box<SessionFilter>, usize),
-    /// The same, but that the filter's times of creation apply to the events of a rolling session, which goes on for
-    /// long after it is created.
+    /// Like `Newest`, but for a rolling session the filter's times apply to its events and not to its creation, since
+    /// it goes on for long after that.
     During(Box<SessionFilter>, usize),
 }
 
@@ -56,15 +56,15 @@ pub enum Selection {
 pub struct Selected {
     /// Newest first.
     pub sessions: Vec<Session>,
-    /// The most of them to use.
+    /// The most sessions to use.
     limit: usize,
-    /// Older ones match too.
+    /// Whether older sessions match too.
     truncated: bool,
     selection: Selection,
 }
 
 impl Selected {
-    /// The part of `scope` that it takes of one of its sessions.
+    /// Narrows `scope` to the part of one of the sessions that the selection takes.
     fn narrow(&self, scope: Scope, session: &Session) -> Scope {
         match &self.selection {
             Selection::During(filter, _) if session.series.is_some() => {

@@ -36,7 +36,7 @@ pub fn trend(reader: &Reader, selection: &Selection, figure: Figure, params: &Tr
         let _rollups = reader.memory.hold(rollups.values().map(StoredRollup::bytes).sum())?;
         for session in sessions {
             let Some(point) = reading.point(session, rollups.get(&session.key))? else { continue };
-            // A point in another unit than the first is skipped.
+            // Values in different units cannot be compared, so the newest point decides the unit.
             if *unit.get_or_insert_with(|| point.unit.clone()) != point.unit {
                 continue;
             }

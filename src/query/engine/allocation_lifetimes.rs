@@ -10,8 +10,8 @@ use crate::query::engine::scope::Window;
 const SORT_BYTES: usize = 16 << 20;
 const BATCH_BYTES: usize = 1 << 20;
 
-/// Hands over the allocation and the free of each block of memory whose life overlaps the window's range. Without its
-/// free, a block that outlives the range would look like a leak.
+/// Visits the allocation and the free of each block of memory whose life overlaps the window's range. Without its free,
+/// a block that outlives the range would look like a leak.
 ///
 /// An allocation does not say when it is freed, so all of the session's are read and paired by address.
 pub fn scan(view: &View, window: &Window, mut visit: impl FnMut(Vec<Allocation>) -> Result<()>) -> Result<()> {

@@ -1,6 +1,6 @@
-//! What a share link leaves out of a session unless its maker asks: the command, the output and the original.
+//! Hides the private parts of a session from an ordinary share link: the command, the output and the original.
 //!
-//! Metadata and diagnostics come from any sender and any file, so only those that are known to be harmless are given.
+//! Metadata and diagnostics come from any sender and any file, so only those that are known to be harmless are shown.
 
 use tracedock_model::{Attributes, Batch, Catalog, Diagnostic, DiagnosticCode, Event, Session, Span};
 
@@ -50,7 +50,7 @@ const WITHHELD_MESSAGE: &str = "this link leaves out the message, which may quot
 /// OpenTelemetry's resource attributes become labels, and those that start like this hold the command.
 const COMMAND_LABELS: &str = "process.command";
 
-/// The starts of the names of the system calls whose arguments, in a log of strace, hold a command or data in transit.
+/// Prefixes of the system calls whose arguments, in an strace log, hold a command or data in transit.
 const REVEALING_CALLS: &[&str] =
     &["exec", "pread", "process_vm_", "pwrite", "read", "recv", "send", "vmsplice", "write"];
 

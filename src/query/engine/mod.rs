@@ -1,4 +1,4 @@
-//! Running queries: their turns, their deadlines and their memory.
+//! Runs queries within the limits on concurrency, time and memory.
 
 mod allocation_lifetimes;
 pub mod audience;
@@ -36,11 +36,11 @@ use super::{Audience, Paging, Reader, View};
 use crate::error::{Code, Result};
 use crate::store::{SessionFilter, Store};
 
-/// What a download of a large session sets aside for its blocks, so that it seldom has to wait once it has begun.
+/// The most memory that a download reserves for its blocks at the start, so that it seldom has to wait later.
 const DOWNLOAD_BYTES: usize = 48 << 20;
-/// Up to that, it sets aside this much for each event.
+/// A download reserves this much for each event, up to [`DOWNLOAD_BYTES`].
 const DOWNLOAD_EVENT_BYTES: usize = 1 << 10;
-/// Most formats have a table of strings, with a copy of each name and about this much beside it.
+/// What a download needs for each name beside its text, since most formats have a table of strings.
 const DOWNLOAD_NAME_BYTES: usize = 128;
 
 #[derive(Args, Clone, Debug)]
@@ -72,7 +72,7 @@ pub struct Queries {
     pub budget: Arc<Budget>,
     timeout: Duration,
     scans: Arc<Semaphore>,
-    /// Apart from `scans`, because a download goes only as fast as its reader.
+    /// Downloads have slots of their own, because one goes only as fast as its client reads.
     downloads: Arc<Semaphore>,
     followers: Arc<Semaphore>,
     stack_cache: Arc<StackCache>,
@@ -93,13 +93,13 @@ impl Queries {
         }
     }
 
-    /// Room for one stream of events, until the permit is dropped.
+    /// Takes a slot for one stream of server-sent events, until the permit is dropped.
     pub fn follower_slot(&self) -> Result<OwnedSemaphorePermit> {
         let full = |_| Code::Overloaded.with("too many streams of events are open (--max-followers); try again later");
         self.followers.clone().try_acquire_owned().map_err(full)
     }
 
-    /// Newest first, and without their metadata.
+    /// Lists sessions newest first, without their metadata.
     pub async fn sessions(&self, filter: &SessionFilter, paging: &Paging) -> Result<Page<Session>> {
         self.within_budget(Holder::Query, |memory| self.list_sessions(filter, paging, memory)).await
     }
@@ -141,7 +141,8 @@ impl Queries {
         self.across_for(audience, move |reader| query(&reader.view(id)?)).await
     }
 
-    /// Like [`Self::run`], for a query that opens its own sessions. They are read whole, so a share link must not choose them.
+    /// Like [`Self::run`], for a query that opens its own sessions. It sees their private parts, so a route that a
+    /// share link can open must use [`Self::across_for`].
     pub async fn across<T: Send + 'static>(
         &self,
         query: impl FnOnce(&Reader) -> Result<T> + Clone + Send + 'static,
@@ -149,7 +150,7 @@ impl Queries {
         self.across_for(Audience::Private, query).await
     }
 
-    /// Like [`Self::across`], on a route that a share link opens.
+    /// Like [`Self::across`], but the query sees only what `audience` may.
     pub async fn across_for<T: Send + 'static>(
         &self,
         audience: Audience,
@@ -173,7 +174,7 @@ impl Queries {
         self.within_budget(Holder::Query, attempt).await
     }
 
-    /// Starts work that streams its answer, and so ends when its reader does.
+    /// Starts a download on a blocking thread. It has no deadline, since it ends only when its client has read it all.
     pub async fn start_download(
         &self,
         audience: Audience,
@@ -203,14 +204,15 @@ impl Queries {
             let catalog = view.catalog();
             let table_bytes = catalog.name_bytes() + catalog.largest_table_len() * DOWNLOAD_NAME_BYTES;
             view.held.add(table_bytes)?;
-            // The reservation stays as large as the most that was held.
+            // Holding memory for a moment reserves it, since a reservation stays as large as the most that was held.
             drop(view.memory.hold(view.events().saturating_mul(DOWNLOAD_EVENT_BYTES).min(most))?);
             Ok((view, slot))
         };
         tokio::task::spawn_blocking(open).await?
     }
 
-    /// Makes attempts until one has had all the memory that it asked for. Between them it holds no slot and no thread.
+    /// Repeats `attempt` until one run has had all the memory that it asked for. Between runs it holds no slot and no
+    /// thread.
     async fn within_budget<T, F: Future<Output = Result<T>>>(
         &self,
         holder: Holder,
@@ -220,7 +222,8 @@ impl Queries {
         loop {
             let memory = Account::new(reservation);
             let outcome = attempt(memory.clone()).await;
-            // An answer is dropped too, so that a query which passed over the refusal cannot be silently short.
+            // Even a successful answer is dropped, since a query that ignored a refusal of memory may have left items
+            // out.
             let Some(needed_bytes) = memory.shortfall() else { return outcome };
             drop((outcome, memory));
             reservation = self.budget.reserve(holder, needed_bytes, self.timeout).await?;

@@ -8,7 +8,7 @@ use tracedock_model::{Span, TrackId};
 use crate::error::Result;
 use crate::query::View;
 
-/// Without their details, by track and start.
+/// The open spans without their details, sorted by track and start.
 pub fn open_spans(view: &View) -> Result<Vec<Span>> {
     let count = view.session.counts().open_spans as usize;
     let mut spans = Vec::new();
@@ -22,7 +22,7 @@ pub fn open_spans(view: &View) -> Result<Vec<Span>> {
     Ok(spans)
 }
 
-/// For the whole session. `open` is what [`open_spans`] gives.
+/// What decides how long each open span of the session has lasted. `open` is what [`open_spans`] returns.
 pub fn extents(view: &View, open: &[Span]) -> Result<Extents> {
     let tracks = (0..).map(TrackId).zip(&view.summary().tracks);
     let inferred_tracks = tracks.filter(|(_, stats)| stats.nesting_is_inferred).map(|(track, _)| track).collect();
@@ -43,7 +43,7 @@ fn lost_ends(view: &View, open: &[Span], inferred_tracks: &HashSet<TrackId>) -> 
         view.each_span(block, |outer| {
             let Some((start_ns, duration_ns)) = outer.start_ns.zip(outer.duration_ns) else { return };
             let is_inferred = inferred_tracks.contains(&outer.track);
-            // There the outermost span encloses all that those within it do.
+            // Where nesting is inferred, the outermost span encloses all that its children do, so they need no check.
             if is_inferred && outer.depth > Some(0) {
                 return;
             }

@@ -28,7 +28,7 @@ pub struct Paging {
 #[serde(from = "usize")]
 pub enum Limit {
     Items(usize),
-    /// A list that can hand over all its items at once does. Any other gives the largest page that it may.
+    /// A list that can pass all its items to the [`WholeList`] in one run does so. Any other returns its largest page.
     Unlimited(WholeList),
 }
 
@@ -47,7 +47,7 @@ impl Paging {
         }
     }
 
-    /// The numbers that [`cursor`] was given.
+    /// Parses the request's cursor into the numbers that [`cursor`] made it from.
     pub fn after<const N: usize>(&self) -> Result<Option<[i64; N]>> {
         let Some(text) = &self.cursor else { return Ok(None) };
         let numbers = text.split('.').map(|number| number.parse().ok()).collect::<Option<Vec<i64>>>();
@@ -55,13 +55,13 @@ impl Paging {
         numbers.map(Some).ok_or_else(|| Code::InvalidRequest.with("the cursor is not a next_cursor of this list"))
     }
 
-    /// A page of a list that is in memory and in order, and whose items are small whatever was sent to the server.
+    /// A page of a sorted list in memory. It ignores `--max-reply-size`, so use it only for items of bounded size.
     pub fn slice<T>(&self, all: impl IntoIterator<Item = T>) -> Result<Page<T>> {
         let (items, skipped, has_more) = self.after_cursor(all, self.limit()?)?;
         Ok(Page { next_cursor: has_more.then(|| cursor([(skipped + items.len()) as i64])), items })
     }
 
-    /// The draft of a page of a list that is in memory and in order.
+    /// Chooses a page's items from a sorted list in memory.
     pub fn draft<T>(&self, all: impl IntoIterator<Item = T>) -> Result<Draft<T>> {
         match &self.limit {
             Some(Limit::Unlimited(list)) => Ok(Draft::whole(self.after_cursor(all, usize::MAX)?.0, list.clone())),
@@ -74,7 +74,7 @@ impl Paging {
         Ok(Draft::new(items, has_more, move |taken| cursor([(skipped + taken) as i64])))
     }
 
-    /// The items after the cursor, how many came before them, and whether more follow.
+    /// Up to `limit` items after the cursor, how many came before them, and whether more follow.
     fn after_cursor<T>(&self, all: impl IntoIterator<Item = T>, limit: usize) -> Result<(Vec<T>, usize, bool)> {
         let skipped = self.after()?.map_or(0, |[skipped]| skipped as usize);
         let mut rest = all.into_iter().skip(skipped);
@@ -99,10 +99,10 @@ pub enum Order {
     Slowest,
 }
 
-/// Where an event stands in an order. Events that tie stay in the order that they are read in.
+/// An event's position in an [`Order`]. Events with equal keys stay in the order that they are read in.
 ///
-/// A cursor is a key and how many events with that key have been given out. A block and a row would not do, since they
-/// change as a tail grows and as blocks are rewritten.
+/// A cursor is a key and the number of events with that key on earlier pages. A block and a row cannot serve as one,
+/// since they change as the tail grows and as blocks are rewritten.
 type Key = Rank;
 
 impl Order {
@@ -161,7 +161,7 @@ struct Remaining<'a> {
     view: &'a View,
     order: Order,
     after: Option<Key>,
-    /// How many events with that key have been given out, and how many of those are yet to be read.
+    /// How many events with the key `after` were on earlier pages, and how many of those have yet to be skipped.
     given: i64,
     to_skip: i64,
 }
@@ -176,7 +176,7 @@ impl<'a> Remaining<'a> {
         Ok(Self { view, order, after, given, to_skip: given })
     }
 
-    /// In the order that they must be read in.
+    /// The blocks that may hold remaining events, in the order that they must be read in.
     fn blocks<E: Stored>(&self, may_hold: impl Fn(&BlockInfo) -> bool) -> Vec<&'a BlockInfo> {
         let order = self.order;
         let is_ahead = |block: &BlockInfo| self.after.is_none_or(|after| order.bounds(block).1 >= after[0]);
@@ -186,7 +186,7 @@ impl<'a> Remaining<'a> {
         blocks
     }
 
-    /// All of a block's events with their keys, by way of `events`.
+    /// All of a block's events with their keys. `events` is a buffer to reuse.
     fn read<'e, E: Stored>(
         &self,
         block: &BlockInfo,
@@ -200,7 +200,7 @@ impl<'a> Remaining<'a> {
         Ok(events.drain(..).map(move |event| (order.key(&event), event)))
     }
 
-    /// Whether an event that was just read is one of them.
+    /// Whether an event that was just read belongs to the list and lies after the cursor.
     #[inline]
     fn takes(&mut self, key: Key, is_listed: impl FnOnce() -> bool) -> bool {
         if Some(key) < self.after || !is_listed() {
@@ -211,7 +211,7 @@ impl<'a> Remaining<'a> {
         !was_given
     }
 
-    /// The first `limit` of them.
+    /// Chooses the first `limit` remaining events.
     fn draft<E: Stored>(
         mut self,
         blocks: Vec<&BlockInfo>,

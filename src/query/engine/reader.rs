@@ -13,7 +13,7 @@ use crate::error::{Code, Result};
 use crate::query::{Audience, View};
 use crate::store::{SessionFilter, Store};
 
-/// A session takes about this many times the length of its record, as itself and as a part of an answer.
+/// A session in memory and in an answer takes about this many times the length of its stored record.
 pub const RECORD_COPIES: usize = 3;
 
 /// Opens sessions one after another, all under one deadline. Its methods block.
@@ -32,7 +32,7 @@ impl Reader {
         Ok(View::open(self, id)?.seen_by(self.audience))
     }
 
-    /// `None` if it has been deleted since it was listed.
+    /// Opens a session from an earlier list. `None` if it has been deleted since.
     pub(in crate::query) fn view_listed(&self, session: &Session) -> Result<Option<View>> {
         match self.view(session.id) {
             Err(error) if error.code == Code::NotFound => Ok(None),
@@ -40,7 +40,7 @@ impl Reader {
         }
     }
 
-    /// Up to `limit` sessions with keys below `before`, newest first. `take` is told the memory that each needs.
+    /// Lists up to `limit` sessions with keys below `before`, newest first. `take` is told the memory that each needs.
     pub(in crate::query) fn list(
         &self,
         filter: &SessionFilter,

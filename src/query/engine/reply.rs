@@ -1,4 +1,4 @@
-//! Filling a page: no further than `--max-reply-size`, and within the query's memory.
+//! Fills a page, up to `--max-reply-size` and within the query's memory.
 
 use std::io;
 
@@ -12,12 +12,12 @@ use crate::query::{Rank, WholeList};
 /// An item is held as itself, as JSON, and as the room that the JSON's buffer grows into.
 pub const REPLY_COPIES: usize = 3;
 
-/// What a page is made from. Its names are not spelt out yet, so its size is not known.
+/// The items chosen for a page, before their ids are replaced by names. Their size as JSON is not yet known.
 pub struct Draft<T> {
     pub items: Vec<T>,
-    /// There are more after these.
+    /// Whether the list goes on after `items`.
     has_more: bool,
-    /// The cursor that leads on from a page of the first so many items.
+    /// Makes the next cursor of a page that holds this many of the items.
     cursor_after: Box<dyn Fn(usize) -> String>,
     /// Where the items go if they are not to fill a page.
     whole_list: Option<WholeList>,
@@ -28,23 +28,23 @@ impl<T> Draft<T> {
         Self { items, has_more, cursor_after: Box::new(cursor_after), whole_list: None }
     }
 
-    /// Filling it hands every item to `list`, and gives an empty last page.
+    /// A draft whose filling passes every item to `list`, and returns an empty last page.
     pub fn whole(items: Vec<T>, list: WholeList) -> Self {
         Self { whole_list: Some(list), ..Self::new(items, false, |_| String::new()) }
     }
 
-    /// The same with other items, one for each of these.
+    /// Replaces the items. `convert` must return one for each.
     pub fn with_items<U>(self, convert: impl FnOnce(Vec<T>) -> Result<Vec<U>>) -> Result<Draft<U>> {
         let Self { items, has_more, cursor_after, whole_list } = self;
         Ok(Draft { items: convert(items)?, has_more, cursor_after, whole_list })
     }
 
-    /// Converts items until the page is full. It always takes the first, so that paging gets on.
+    /// Converts items until the page is full. It always takes the first, so that paging makes progress.
     pub fn fill<U: Serialize>(self, memory: &Account, mut convert: impl FnMut(T) -> U) -> Result<Page<U>> {
         self.try_fill(memory, |item| Ok(convert(item)))
     }
 
-    /// The same, where converting an item takes memory of its own.
+    /// Like [`Self::fill`], for a conversion that charges memory and so can fail.
     pub fn try_fill<U: Serialize>(self, memory: &Account, mut convert: impl FnMut(T) -> Result<U>) -> Result<Page<U>> {
         if let Some(list) = self.whole_list {
             memory.keep(size_of_val(&*self.items))?;
@@ -80,7 +80,7 @@ impl<T> Draft<T> {
     }
 }
 
-/// The length of a value's JSON, which is not kept.
+/// The length of a value's JSON, measured without storing it.
 pub fn json_bytes(value: &impl Serialize) -> Result<usize> {
     struct Length(usize);
 

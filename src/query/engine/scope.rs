@@ -73,7 +73,7 @@ pub struct Window {
 }
 
 impl Scope {
-    /// Narrows it to what starts at or after one time of day, and before another.
+    /// Narrows the scope to the events that start at or after the time of day `from`, and before `to`.
     ///
     /// A bound that leaves nothing out is dropped, so that a range around the whole session is answered from its summary.
     pub fn between(self, session: &Session, from: Option<Timestamp>, to: Option<Timestamp>) -> Self {
@@ -121,12 +121,12 @@ impl Window {
         self.tracks.is_empty() && self.times.is_none()
     }
 
-    /// Where the range begins, and the first time after it. A side with no bound is the least or the greatest `i64`.
+    /// The start of the range, and the first time after it. A side with no bound is the least or the greatest `i64`.
     pub fn bounds(&self) -> (i64, i64) {
         self.times.map_or((i64::MIN, i64::MAX), |(first, last)| (first, last.saturating_add(1)))
     }
 
-    /// Whether it has a range, and takes the events that reach into it from outside.
+    /// Whether the window has a range, and takes the events that start before the range and last into it.
     pub fn takes_overlaps(&self) -> bool {
         self.times.is_some() && self.rule == RangeRule::Overlaps
     }
@@ -142,7 +142,7 @@ impl Window {
         is_in_range && self.admits_track(event.track_id())
     }
 
-    /// A flow is on a track only at its two ends, and both are moments of it.
+    /// A flow is on a track only at its two ends, so with a track filter one of those ends must be in the range.
     fn admits_flow(&self, flow: &Flow) -> bool {
         let mut ends = [flow.from, flow.to].into_iter().filter(|end| self.admits_track(Some(end.track)));
         match self.rule {
@@ -173,12 +173,12 @@ impl Window {
         self.tracks.is_empty() || track.is_some_and(|track| self.tracks.binary_search(&track).is_ok())
     }
 
-    /// Whether a block may hold events that it admits. For intervals [`Self::may_hold`] rules out more.
+    /// Whether a block may hold events that the window admits. For intervals, [`Self::may_hold`] rules out more blocks.
     pub fn touches<E: Stored>(&self, block: &BlockInfo) -> bool {
         self.reaches::<E>(block, E::KIND == Kind::Interval)
     }
 
-    /// The same as a test of many blocks. It may read a few to learn which hold open intervals.
+    /// Like [`Self::touches`], as a test for many blocks. It may read a few to learn which hold open intervals.
     pub fn may_hold<E: Stored>(&self, view: &View) -> Result<impl Fn(&BlockInfo) -> bool> {
         let needs_search = E::KIND == Kind::Interval && self.takes_overlaps();
         let with_open = if needs_search { view.blocks_with_open_intervals()? } else { Vec::new() };
@@ -199,7 +199,8 @@ impl Window {
         is_on_tracks && (!E::POSITION_IS_TIME || self.times.is_none_or(meets))
     }
 
-    /// Shows `visit` every event that it admits. `visit` says how many more bytes it keeps for each, or how many fewer.
+    /// Calls `visit` with every admitted event. `visit` returns the change in the bytes that it keeps, and the query is
+    /// charged for the peak.
     pub fn gather<E: Stored>(&self, view: &View, mut visit: impl FnMut(&E) -> isize) -> Result<()> {
         let mut kept_bytes = 0;
         let mut charged_bytes = 0;

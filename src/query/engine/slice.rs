@@ -26,7 +26,7 @@ pub struct Slice<'a> {
 }
 
 impl<'a> Slice<'a> {
-    /// What starts in the scope's range.
+    /// A slice of the events that start in the scope's range.
     pub fn new(view: &'a View, scope: &Scope) -> Result<Self> {
         Self::by(view, scope, RangeRule::Starts)
     }
@@ -73,8 +73,8 @@ impl<'a> Slice<'a> {
         });
     }
 
-    /// The nesting pass will go by times alone on a track where any span lacks its nesting. Until it has run, what the
-    /// other spans there say of theirs leaves those spans out, and so counts their time twice.
+    /// Clears the depths and self times that the nesting pass will replace. On a track where some spans lack their
+    /// nesting, the self times of the others still include those spans, which would count their time twice.
     fn forget_provisional_nesting(&self, spans: &mut [Span]) {
         if self.view.knows_nesting() {
             return;
@@ -102,7 +102,7 @@ impl<'a> Slice<'a> {
         self.view.scan(window.may_hold::<E>(self.view)?, hand_over)
     }
 
-    /// The holds that begin after the range, at the moment when a wait of the slice ends.
+    /// Visits the lock holds that begin after the range, at the moment when a wait of the slice ends.
     fn scan_later_holds(&self, visit: &mut dyn FnMut(Batch) -> io::Result<()>) -> Result<()> {
         let (_, to_ns) = self.window.bounds();
         let mut obtains = HashSet::default();
@@ -163,7 +163,7 @@ impl Recording for Slice<'_> {
 
     fn extents(&self) -> io::Result<Extents> {
         let (from_ns, to_ns) = self.about.clip.unwrap_or((i64::MIN, i64::MAX));
-        // The slice lacks the children that an open span has after its range.
+        // An open span is clipped to the range, since the slice lacks its later children.
         let open_until_ns = self.about.end_ns.min(self.window.bounds().1);
         Ok(Extents { from_ns, to_ns, open_until_ns, ..extents(self.view, &open_spans(self.view)?)? })
     }

@@ -1,4 +1,4 @@
-//! What a pass over a whole ended session found, kept so that only the first such query of each reads its blocks.
+//! Caches the stacks of whole ended sessions, so that only the first query of a session reads its blocks.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -12,7 +12,7 @@ const MAX_ENTRIES: usize = 1024;
 #[derive(PartialEq)]
 pub struct Key {
     session: i64,
-    /// Between them, these change whenever the session's events do.
+    /// At least one of these two changes whenever the session's events do.
     revision: u64,
     batches: u64,
     content: Content,
@@ -20,9 +20,9 @@ pub struct Key {
 
 #[derive(PartialEq)]
 pub enum Content {
-    /// Its stacks, in the metric of this name.
+    /// The session's stacks, in the metric of this name.
     Stacks(String),
-    /// The recursive time of each site, as a stack of that site alone. The flag is whether open spans count.
+    /// The recursive time of each site, stored as a stack of that site alone.
     Recursion { grouping: u8, counts_open_spans: bool },
 }
 
@@ -40,7 +40,7 @@ pub struct Entry {
 }
 
 impl Entry {
-    /// `None` once it has grown too large to keep.
+    /// Adds a stack. `None` once the entry has grown too large to keep.
     pub fn with(mut self, frames: &[SiteId], value: i64) -> Option<Self> {
         self.frames.extend(frames);
         self.stacks.push((frames.len(), value));

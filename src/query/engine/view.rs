@@ -19,9 +19,11 @@ use crate::error::{Code, Result};
 use crate::query::{Audience, Reader};
 use crate::store::{Snapshot, Store};
 
-/// Any query may keep this much for each site or track without asking: an index, a few sums, a place in a sorted list.
+/// A view reserves this much for each site or track, so a query need not charge for an index, a few sums or a place in
+/// a sorted list.
 const NAME_WORK_BYTES: usize = 72;
-/// Any query may keep as much as it has read without asking, up to this: a page of events, a sorter's buffer, a tile.
+/// A view reserves as much as it has read, up to this, so a query need not charge for a page of events, a sorter's
+/// buffer or a tile.
 const SCAN_WORK_BYTES: usize = 32 << 20;
 /// Enough to read a few blocks of an uploaded file without asking again.
 const ORIGINAL_WORK_BYTES: usize = 8 << 20;
@@ -41,15 +43,15 @@ impl Deadline {
     }
 }
 
-/// Its methods block.
+/// One session as a query sees it. Its methods block.
 pub struct View {
     pub session: Session,
-    /// With the tail added.
+    /// The catalog and the summary, with the tail's batches added.
     pub contents: Contents,
     pub audience: Audience,
     /// The tail is listed here as one more block of each kind, numbered as the next stored block will be.
     blocks: Vec<BlockInfo>,
-    /// With the running spans and intervals.
+    /// The events that are in no block yet, including the spans and intervals that are still running.
     tail: Batch,
     track_ids: OnceLock<Vec<String>>,
     store: Store,
@@ -57,7 +59,7 @@ pub struct View {
     pub deadline: Deadline,
     pub stack_cache: Arc<StackCache>,
     pub memory: Arc<Account>,
-    /// For the contents and the tail.
+    /// The memory charged for `contents` and `tail`.
     pub held: Held,
     scanning: Mutex<Scanning>,
 }
@@ -84,7 +86,7 @@ impl View {
         let memory = &reader.memory;
         let mut held = memory.hold(0)?;
         let snapshot = reader.runtime.block_on(reader.store.snapshot_within(id, |bytes| held.resize(bytes)))?;
-        // The tail is held once as it is and once as the block that a query reads.
+        // The tail is in memory twice: as it is, and as the block that a query reads.
         let tail_bytes = 2 * snapshot.session.stream.tail.weight as usize;
         let work_bytes = NAME_WORK_BYTES * snapshot.session.storage.definitions as usize;
         held.resize(snapshot.weight() + tail_bytes + work_bytes)?;
@@ -103,7 +105,7 @@ impl View {
         for_each_kind!(E => if !E::of(&tail).is_empty() {
             blocks.push(BlockInfo::describe(session.storage.next_block, E::of(&tail)));
         });
-        // Now the contents can be weighed. The ids of tracks are a copy of their names.
+        // The decoded contents replace the estimate. The ids of tracks are a second copy of their names.
         let catalog = &contents.catalog;
         let track_bytes = catalog.tracks().map(|(_, track)| size_of::<String>() + track.name.len()).sum::<usize>();
         let work_bytes = NAME_WORK_BYTES * catalog.largest_table_len() + track_bytes;
@@ -158,17 +160,16 @@ impl View {
             && self.summary().tracks.get(track.0 as usize).is_some_and(|track| track.nesting_is_inferred)
     }
 
-    /// The offset up to which open work is known to have lasted. It grows while a captured program runs or hangs.
+    /// The offset up to which open events are known to have lasted. It grows while a captured program runs or hangs.
     pub fn end_ns(&self) -> i64 {
         self.session.end_ns()
     }
 
-    /// How long an open event has lasted so far. `None` for any other, and for one with no start.
+    /// How long an open event has lasted so far. `None` if it has ended or has no start.
     pub fn elapsed_ns(&self, event: &impl Event) -> Option<i64> {
         event.time_ns().filter(|_| event.is_open()).map(|start_ns| self.end_ns().saturating_sub(start_ns))
     }
 
-    /// How many events it has, of all kinds.
     pub fn events(&self) -> usize {
         self.blocks.iter().map(|info| info.rows as usize).sum()
     }
@@ -180,8 +181,8 @@ impl View {
 
     /// The numbers of the blocks that hold an open interval, in rising order.
     ///
-    /// The index gives such an interval no length. But the counts say how many there are, and a source reports them
-    /// last, so a search from the newest block ends early.
+    /// The block index gives an open interval no length, so blocks must be read. The session's counts say how many are
+    /// open, and a source reports them last, so a search from the newest block ends early.
     pub fn blocks_with_open_intervals(&self) -> Result<Vec<i64>> {
         let stored = self.session.counts().intervals().saturating_sub(self.summary().ended_intervals()) as usize;
         let mut unfound = stored + self.contents.running_intervals.len();
@@ -227,7 +228,7 @@ impl View {
         Ok(())
     }
 
-    /// Hands over each block's events, for the blocks whose bounds pass `may_hold`.
+    /// Calls `visit` with the events of each block whose bounds pass `may_hold`.
     pub fn scan<E: Stored>(
         &self,
         may_hold: impl Fn(&BlockInfo) -> bool,
@@ -243,12 +244,12 @@ impl View {
 
     pub fn fetch(&self, info: &BlockInfo) -> Result<Block> {
         self.deadline.check()?;
-        // The driver holds a copy of the block's bytes.
+        // The database driver holds a second copy of the block's bytes.
         self.admit_block(2 * info.bytes as usize)?;
         self.runtime.block_on(self.store.read_block(self.session.key, info))
     }
 
-    /// Says that so many threads read blocks at once from now on.
+    /// From now on, memory is charged for this many blocks being decoded at once.
     pub fn set_reading_threads(&self, threads: usize) {
         self.scanning().threads = threads;
     }
@@ -260,7 +261,7 @@ impl View {
         scanning.charge()
     }
 
-    /// Asks for working memory for as long as the view is open. The largest request counts.
+    /// Reserves working memory for as long as the view is open. Requests do not add up: the largest counts.
     pub fn make_room(&self, bytes: usize) -> Result<()> {
         let scanning = &mut *self.scanning();
         scanning.room_bytes = scanning.room_bytes.max(bytes);
@@ -298,8 +299,8 @@ impl View {
         }
     }
 
-    /// Leaf first, with inlined frames spelt out. A stack of a few bytes can repeat a long name thousands of times, so the
-    /// memory is asked for first.
+    /// A stack's frames, leaf first and with inlined frames expanded. A stack of a few bytes can repeat a long name
+    /// thousands of times, so the memory is charged first.
     pub fn stack(&self, stack: &[SiteId]) -> Result<Vec<StackFrame>> {
         let frames = || self.catalog().frames(stack);
         let sites = frames().map(|site| self.catalog().site(site));
@@ -307,7 +308,7 @@ impl View {
         Ok(frames().map(|site| self.frame(site)).collect())
     }
 
-    /// A copy of a name, for an item that may repeat it many times.
+    /// Copies a name and charges the query for it, since one item may repeat it many times.
     pub fn copy(&self, name: &str) -> Result<String> {
         self.memory.keep(name.len()).map(|()| name.to_owned())
     }

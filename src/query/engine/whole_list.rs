@@ -1,4 +1,4 @@
-//! Handing over every item of a list in one pass.
+//! Passing on every item of a list from one run of its query.
 //!
 //! Following the cursors would run the query again for each page, and on a live session each page would see other events.
 
@@ -10,7 +10,7 @@ use super::reply::REPLY_COPIES;
 use crate::error::Result;
 use crate::query::{Account, FlatRow};
 
-/// Where an item stands in its list. Items of equal rank stay in the order that they were added in.
+/// An item's position in its list. Items of equal rank stay in the order that they were added in.
 pub type Rank = [i64; 3];
 
 /// Takes the items of a list, in any order and however many there are.
@@ -26,7 +26,7 @@ pub trait ItemSink: Send + Sync {
 pub struct WholeList(pub Arc<dyn ItemSink>);
 
 impl WholeList {
-    /// What `make` takes of the query's memory is given back once the item has been handed over.
+    /// Makes an item and adds it to the sink. The memory that `make` charged to the query is then released.
     pub fn add<T: Serialize>(&self, memory: &Account, rank: Rank, make: impl FnOnce() -> Result<T>) -> Result<()> {
         memory.temporarily(|| {
             let row = FlatRow::of(&make()?)?;

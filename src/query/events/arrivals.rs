@@ -15,16 +15,16 @@ use crate::error::{Code, Result};
 use crate::query::View;
 use crate::query::engine::reply::{REPLY_COPIES, json_bytes};
 
-/// One call gives this much at most, and always one message.
+/// The bounds on one call of [`messages_after`]. It returns at least one message, however large.
 const MAX_MESSAGES: usize = 4096;
 const MAX_BYTES: usize = 1 << 20;
 
-/// How many messages are behind it: of those that the server read itself, and of those from numbered batches.
+/// How many messages precede a position: first those that the server read itself, then those from numbered batches.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Position([u64; 2]);
 
 impl Position {
-    /// The position with only the last `messages` ahead of it.
+    /// The position just before the last `messages` messages.
     pub fn before_last(view: &View, messages: u64) -> Self {
         let runs = &view.contents.message_runs;
         let mut to_pass = runs.iter().map(|run| run.count).sum::<u64>().saturating_sub(messages);
@@ -54,7 +54,7 @@ impl FromStr for Position {
 
 #[derive(Default)]
 pub struct Arrivals {
-    /// Each with the position just after it.
+    /// Each message comes with the position just after it.
     pub messages: Vec<(Position, MessageItem)>,
     pub has_more: bool,
 }
@@ -76,7 +76,7 @@ pub fn messages_after(view: &View, mut position: Position) -> Result<Arrivals> {
                 bytes += item_bytes;
                 view.memory.keep(REPLY_COPIES * item_bytes).map(|()| item)
             });
-            // A large message goes alone, so that it never waits in memory behind others for a slow reader.
+            // A large message is sent alone, so that it never waits in memory behind others for a slow reader.
             let is_large = item.as_ref().map_or_else(|error| error.code == Code::LimitExceeded, |_| bytes > MAX_BYTES);
             if is_large && !found.messages.is_empty() {
                 return Ok(Arrivals { has_more: true, ..found });
@@ -89,7 +89,7 @@ pub fn messages_after(view: &View, mut position: Position) -> Result<Arrivals> {
     Ok(found)
 }
 
-/// All of a session's messages by index, holding one block of them.
+/// Reads a session's messages by index, with one block in memory at a time.
 struct MessageReader<'a> {
     view: &'a View,
     /// The index of `messages[0]`.

@@ -9,7 +9,8 @@ use tracedock_model::Attributes;
 use crate::error::{Code, Error, Result};
 use crate::query::Paging;
 
-/// An operator, and how a value may stand to the number after it. Each comes before any that it starts with.
+/// Each operator, with the orderings of a value and a bound that satisfy it. `>=` comes before `>`, which is its
+/// prefix.
 const COMPARISONS: [(&str, &[Ordering]); 4] = [
     (">=", &[Ordering::Greater, Ordering::Equal]),
     ("<=", &[Ordering::Less, Ordering::Equal]),
@@ -19,7 +20,7 @@ const COMPARISONS: [(&str, &[Ordering]); 4] = [
 
 /// Conditions that must all hold. None holds for an event that lacks its key.
 pub struct Conditions {
-    /// Names them in an error.
+    /// The query parameter that they came from, for error messages.
     parameter: &'static str,
     all: Vec<Condition>,
 }
@@ -28,7 +29,7 @@ struct Condition {
     text: String,
     key: String,
     test: Test,
-    /// Some event had a value that the test can be asked of.
+    /// Whether some event had a value of the type that the test needs.
     has_fitted: Cell<bool>,
     /// The first sign among the events that the condition is mistyped.
     misfit: OnceCell<String>,
@@ -41,7 +42,7 @@ enum Test {
     Compare(&'static [Ordering], Number),
 }
 
-/// The text after `=` or `!=`, with what else it can be read as.
+/// The text after `=` or `!=`, and its value as a number and as JSON where it parses as those.
 struct Operand {
     text: String,
     number: Option<Number>,
@@ -120,7 +121,8 @@ impl Condition {
         }
     }
 
-    /// Whether its key is a known key and then something that was meant as a test, as in `value 15` or `errno:ENOENT`.
+    /// Whether the condition's key is `known` and then something that was meant as a test, as in `value 15` or
+    /// `errno:ENOENT`.
     fn lacks_operator_after(&self, known: &str) -> bool {
         let ends_name = |c: char| !c.is_alphanumeric() && !"_.-/[".contains(c);
         let rest = self.key.strip_prefix(known).filter(|_| !known.is_empty() && !self.text.starts_with('"'));
@@ -128,7 +130,7 @@ impl Condition {
     }
 }
 
-/// Whether it starts as a number does and is none, as `15ms`, `1,5` and `0x1f` do.
+/// Whether the text starts like a number and is not one, as with `15ms`, `1,5` and `0x1f`.
 fn is_quantity(text: &str) -> bool {
     let digits = text.trim_start().trim_start_matches(['-', '+', '.']);
     digits.starts_with(|c: char| c.is_ascii_digit()) && Number::parse(text).is_none()

@@ -47,12 +47,12 @@ struct IntervalTotals {
     open: u64,
     /// Longest first.
     slowest: Vec<Interval>,
-    /// Of the open ones, earliest first.
+    /// The open intervals, earliest first.
     oldest_open: Vec<Interval>,
 }
 
 impl IntervalTotals {
-    /// Gives the change in the memory that it holds.
+    /// Returns the change in the memory that the totals hold.
     fn add(&mut self, interval: &Interval, keep: usize) -> isize {
         let Some(duration_ns) = interval.duration_ns else {
             self.open += 1;
@@ -82,7 +82,7 @@ fn insert_ranked(list: &mut Vec<Interval>, rank: usize, interval: &Interval, kee
     Interval::weight(std::slice::from_ref(interval)) as isize - freed as isize
 }
 
-/// The intervals of each of `kinds`, for each distinct site.
+/// Adds up the intervals of each distinct site, with separate totals for each of `kinds`.
 fn gather<'a, const N: usize>(
     view: &'a View,
     params: &SlowestParams,
@@ -102,7 +102,7 @@ fn gather<'a, const N: usize>(
         }
         let mut bytes = 0;
         let (_, group) = groups.entry((&site.name, &site.file, site.line)).or_insert_with(|| {
-            // A group is in a half-full tree, and then in a list.
+            // A group takes three times its size: it is in a half-full B-tree, and is then copied to a list.
             bytes = 3 * size_of::<[IntervalTotals; N]>() as isize;
             (site, kinds.map(|_| IntervalTotals::default()))
         });

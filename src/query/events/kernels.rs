@@ -64,7 +64,8 @@ struct Kernel<'a> {
 }
 
 impl<'a> Kernel<'a> {
-    /// About how much memory it takes. It and its counters are in half-full trees, and then in lists.
+    /// About how much memory the kernel takes. It and its counters count three times, since they are in half-full
+    /// B-trees and are then copied to lists.
     fn weight(&self) -> usize {
         let shape =
             |shape: &LaunchShape| size_of_val(shape) + size_of_val(&*shape.grid) + size_of_val(&*shape.workgroup);

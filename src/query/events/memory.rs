@@ -72,11 +72,11 @@ impl Amount {
 struct Pool {
     allocated: Amount,
     freed: Amount,
-    /// A free carries its allocation's stack, so this needs no table of addresses.
+    /// The live blocks by stack. A free carries its allocation's stack, so no table of addresses is needed.
     live: HashMap<Vec<SiteId>, Amount>,
     /// About how much memory `live` takes.
     table_bytes: usize,
-    /// What `live_bytes` was after the last sweep.
+    /// What `table_bytes` was after the last sweep.
     swept_bytes: usize,
 }
 
@@ -101,7 +101,7 @@ fn stack_bytes(stack: &[SiteId]) -> usize {
     STACK_BYTES + size_of_val(stack)
 }
 
-/// The peak and the leak of each pool. The allocations are read only where the summary cannot say.
+/// The peak and the leak of each pool. The allocations are read only if the summary lacks the live bytes.
 pub fn pool_sizes(view: &View) -> Result<Vec<PoolRow>> {
     if let Some(live_bytes) = &view.summary().live_bytes {
         return Ok(PoolRow::all(&view.contents, live_bytes));

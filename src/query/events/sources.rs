@@ -14,8 +14,8 @@ use crate::query::engine::page::{Order, page};
 use crate::query::engine::reply::REPLY_COPIES;
 use crate::query::{ListScope, Paging, Scope, View};
 
-/// Shows `visit` each stored file's name and text, and takes the bytes that it says it has kept of them. Of two files with
-/// one name, the later counts.
+/// Calls `visit` with each stored file's name and text, and charges the query for the bytes that it returns. Of two
+/// files with one name, the later counts.
 pub fn source_texts(view: &View, mut visit: impl FnMut(&str, &str) -> usize) -> Result<()> {
     Scope::default().resolve(view)?.gather(view, |source: &Source| visit(&source.file, &source.text) as isize)
 }

@@ -37,7 +37,7 @@ pub fn calls(
     // Every site may be a caller and a callee.
     let _edges = view.memory.hold(is_named.len() * 2 * size_of::<CallItem>())?;
     let is_target = |site: &SiteId| is_named[site.0 as usize];
-    // With the number of the last stack that each was counted in.
+    // Each sum comes with the number of the last stack that it was counted in, so that recursion counts once.
     let mut edges = BTreeMap::<(Relation, Function), (i64, u64)>::new();
     let mut cost = Cost::default();
     let mut stacks = 0;
@@ -76,7 +76,7 @@ pub fn calls(
     Ok(Calls { metric, unit, name: params.name, file: non_empty(file), other_files, cost, items, next_cursor })
 }
 
-/// The file of the function that is meant, and the others that might have been.
+/// The file of the requested function, and the other files in which a function of that name has a cost.
 fn choose_file<'a>(
     view: &'a View,
     profile: &ProfileParams,

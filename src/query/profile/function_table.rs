@@ -14,7 +14,7 @@ use crate::error::Result;
 use crate::query::View;
 use crate::query::engine::memory_budget::{Account, Held};
 
-/// An entry, its place in the index, and the room that both leave as they grow.
+/// About what a function takes: its entry, its place in the index, and the spare room of both.
 const ENTRY_BYTES: usize = 48;
 
 pub struct FunctionTable {
@@ -31,7 +31,7 @@ impl FunctionTable {
         Ok(Self { names, files: NameTable::new(memory)?, functions: IndexSet::default(), held: memory.hold(0)? })
     }
 
-    /// A file has the path that the first session gave it.
+    /// The function's file has the path that it had in the first session.
     pub fn get(&self, id: FunctionId) -> Function<'_> {
         let (name, file) = self.functions[id.0 as usize];
         Function { name: self.names.name(name as usize), file: self.files.name(file as usize) }

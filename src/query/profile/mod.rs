@@ -23,7 +23,7 @@ use super::events::sources::source_texts;
 use super::{Paging, RangeRule, Scope, View};
 use crate::error::{Code, Result};
 
-/// How often each line ran. It is there for a session that has steps.
+/// The metric that counts how often each line ran. A session has it if it has steps.
 const STEPS: &str = "steps";
 
 #[derive(Clone, Debug, Default, Deserialize, IntoParams)]
@@ -43,7 +43,7 @@ pub struct MetricItem {
     pub is_default: bool,
 }
 
-/// The metrics of the session's samples, then those that its spans and steps give.
+/// Lists the metrics of the session's samples, and then those derived from its spans and steps.
 pub fn metrics(view: &View, paging: &Paging) -> Result<Page<MetricItem>> {
     let slice = Slice::new(view, &Scope::default())?;
     let counts = view.session.counts();
@@ -74,13 +74,13 @@ pub fn open_sites(view: &View, params: &ProfileParams, scope: &Scope) -> Result<
     let slice = Slice::by(view, scope, RangeRule::Overlaps)?;
     let is_of_spans =
         choose_stacks(view, &slice, params.metric.as_deref())?.is_some_and(|stacks| stacks.are_of_spans());
-    // A range that ends before the session does is known in full.
+    // If the range ends before the session does, its open spans are known to last through it.
     let is_open_ended = slice.window.bounds().1 >= view.end_ns();
     let open = if is_of_spans && is_open_ended { open_spans(view)? } else { Vec::new() };
     Ok(open.iter().filter(|span| slice.window.admits(*span)).map(|span| span.site).collect())
 }
 
-/// `None` for the steps.
+/// `None` if the metric is [`STEPS`], which has no stacks.
 fn choose_stacks<'a>(view: &View, slice: &'a Slice, metric: Option<&str>) -> Result<Option<Stacks<'a>>> {
     if metric == Some(STEPS) && view.session.counts().steps > 0 {
         return Ok(None);
@@ -89,7 +89,7 @@ fn choose_stacks<'a>(view: &View, slice: &'a Slice, metric: Option<&str>) -> Res
     Ok(Some(stacks.only_chosen()))
 }
 
-/// Shows `visit` the session's stacks, root first, each with its value. One stack may come several times.
+/// Calls `visit` with the session's stacks, root first, each with its value. One stack may come several times.
 ///
 /// Spans are clipped to the scope's range, and an open one counts with its time so far.
 pub fn weighted_stacks(
@@ -126,7 +126,7 @@ pub fn weighted_stacks(
     Ok(stacks.chosen().clone())
 }
 
-/// What a share of the whole session is a fraction of, in this metric.
+/// The session's total in this metric, with negative values counted as positive. A share is a fraction of this.
 pub fn profile_width(view: &View, metric: &str) -> Result<i64> {
     let params = ProfileParams { metric: Some(metric.to_owned()), sample_selector: None };
     Ok(Costs::by(view, &params, &Scope::default(), |_, _| ())?.width)
@@ -137,7 +137,7 @@ struct Costs {
     metric: Metric,
     total: i64,
     width: i64,
-    /// For each group that has a cost, its first site.
+    /// The groups that have a cost, each represented by its first site.
     groups: Vec<(SiteId, Cost)>,
 }
 
@@ -153,7 +153,7 @@ impl Costs {
         let mut firsts = HashMap::default();
         let first_alike: Vec<_> =
             view.catalog().sites().map(|(id, site)| *firsts.entry(key(id, site)).or_insert(id)).collect();
-        // With the number of the last stack that each group was counted in.
+        // Each cost comes with the number of the last stack that it was counted in, so that recursion counts once.
         let mut groups = vec![(Cost::default(), 0u64); first_alike.len()];
         let mut total = 0i64;
         let mut width = 0i64;
@@ -188,7 +188,7 @@ impl Costs {
     }
 }
 
-/// `functions` is indexed by site id. Those with no cost are left out.
+/// The cost of each function that has one. `functions` gives the function of each site id.
 pub fn function_costs(
     view: &View,
     params: &ProfileParams,
@@ -275,7 +275,7 @@ pub fn lines(
     scope: &Scope,
     paging: &Paging,
 ) -> Result<Profile<LineItem>> {
-    // A span knows only the line that its function starts on, so steps say more.
+    // Steps are the better default, since a span knows only the line that its function starts on.
     let counts = view.session.counts();
     let metric = profile.metric.clone().or((counts.steps > 0 && counts.samples == 0).then(|| STEPS.to_owned()));
     let profile = ProfileParams { metric, ..profile.clone() };

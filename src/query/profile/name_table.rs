@@ -33,7 +33,7 @@ impl NameTable {
         self.names.get_index_of(name)
     }
 
-    /// The name's index. A new name is charged to the query.
+    /// Returns the name's index. A new name is charged to the query.
     pub fn insert(&mut self, name: &str) -> Result<usize> {
         if let Some(index) = self.find(name) {
             return Ok(index);

@@ -40,7 +40,7 @@ pub fn label_values(reader: &Reader, target: &Target, name: &str) -> Result<Vec<
     Ok(values.found.into_iter().collect())
 }
 
-/// A sorted set, which only the query's memory bounds.
+/// A sorted set of label names or values. Only the query's memory bounds its size.
 struct Names<'a> {
     reader: &'a Reader,
     found: BTreeSet<String>,

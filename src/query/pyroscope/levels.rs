@@ -12,7 +12,7 @@ pub const MAX_NODES: usize = 60_000;
 
 #[derive(Debug, Default)]
 pub struct Levels {
-    /// The root's is first.
+    /// The first name is the root's.
     pub names: Vec<String>,
     /// For each node from the left: the gap since the node before on that level, total, self, and its name's index.
     pub levels: Vec<Vec<i64>>,
@@ -31,7 +31,7 @@ impl Levels {
         };
         let owns: Vec<i64> = bars.iter().map(|bar| fit(bar.rest[0])).collect();
         let mut totals = owns.clone();
-        // At each depth, the sum of the bars that have yet to meet their parent.
+        // At each depth, the sum of the bars whose parent has not been reached yet.
         let mut waiting = vec![0; bars.len() + 1];
         for (bar, total) in bars.iter().zip(&mut totals).rev() {
             *total += std::mem::take(&mut waiting[bar.depth + 1]);
@@ -61,8 +61,10 @@ impl Levels {
         (graph.total > 0).then_some(graph)
     }
 
+    /// Converts to a coarser unit, in which values must still be whole numbers. `None` if nothing is left to draw.
+    ///
     /// It rounds the edges of the nodes and not their widths. So each node still lies within its parent, and each value
-    /// is off by less than one, however many small nodes lie below it. `None` if nothing is left to draw.
+    /// is off by less than one, however many small nodes lie below it.
     pub fn divided(mut self, divisor: i64) -> Option<Self> {
         let round = |edge: i64| edge / divisor + i64::from(2 * (edge % divisor) >= divisor);
         self.total = round(self.total);

@@ -29,7 +29,7 @@ const MAX_SESSIONS: usize = 10_000;
 /// A snapshot that is this much older than the newest is of a process that has gone. SDKs push at least once a minute.
 const MAX_SNAPSHOT_AGE_MS: i64 = 120_000;
 
-/// Some sessions and samples, by their labels and their times of day.
+/// Selects sessions and samples by their labels and their times of day.
 #[derive(Clone)]
 pub struct Target {
     pub selector: Selector,
@@ -38,7 +38,7 @@ pub struct Target {
     pub to_ms: i64,
 }
 
-/// A session that a target takes, as one profile type.
+/// A session that a [`Target`] selects, seen as one of its profile types.
 struct Match {
     session: Session,
     id: String,
@@ -52,7 +52,8 @@ impl Match {
         self.profile_type.label(name).or(self.session.label(name)).or((name == SESSION_ID).then_some(&self.id))
     }
 
-    /// Stands for the process that its pictures are of. Uploaded heaps and the like all count as pictures of one.
+    /// Identifies the process that the session's snapshots are of. Uploaded heaps and the like all count as one
+    /// process.
     fn process(&self) -> Labels {
         let goes_by_labels = self.session.series.is_some() || self.profile_type.is_running_total();
         if goes_by_labels { self.session.process() } else { Labels::new() }
@@ -62,7 +63,8 @@ impl Match {
         self.profile_type.metric().is_some() && self.session.totals.samples.has_labels
     }
 
-    /// `None` if the selector rules it out.
+    /// Applies the selector to the session's labels, and keeps its other matchers for the samples. `None` if it does
+    /// not match.
     fn narrowed(mut self, selector: &Selector) -> Option<Self> {
         for matcher in &selector.matchers {
             match self.label(&matcher.name) {
@@ -89,14 +91,14 @@ impl Target {
         Self { selector: Selector::default(), from_ms: i64::MIN, to_ms: i64::MAX }
     }
 
-    /// Shows `visit` each session, newest first, once for each of its types that is wanted and matches.
+    /// Calls `visit` with each session, newest first, once for each of its profile types that is wanted and matches.
     fn each(
         &self,
         reader: &Reader,
         is_wanted: impl Fn(&ProfileType) -> bool,
         mut visit: impl FnMut(Match) -> Result<()>,
     ) -> Result<()> {
-        // Any other label may be the samples' own, so the database cannot go by it.
+        // The database can filter only by service, since any other label may be on the samples and not on the session.
         let matchers = self.selector.matchers.iter().filter(|matcher| matcher.name == SERVICE_NAME).cloned().collect();
         let active_between_ms = Some((self.from_ms, self.to_ms));
         let filter = SessionFilter { selector: Selector { matchers }, active_between_ms, ..SessionFilter::default() };
@@ -143,7 +145,7 @@ impl Target {
         Ok(all)
     }
 
-    /// Events with no time count as happening at the session's start.
+    /// The target's range as offsets in a session. Events with no time count as happening at the session's start.
     fn scope(&self, session: &Session) -> Scope {
         let (first_ms, last_ms) = session.wall_clock_ms();
         if session.totals.range.bounds().is_none() || (self.from_ms <= first_ms && last_ms <= self.to_ms) {
@@ -165,8 +167,8 @@ fn sample_metrics(reader: &Reader, session: &Session) -> Result<Vec<Metric>> {
     Ok(view.catalog().metrics().map(|(_, metric)| metric.clone()).collect())
 }
 
-/// The sum of the stacks in the range. Of a snapshot it adds only the latest picture of each process, and of a heap or
-/// the like only of those that ran together.
+/// The sum of the stacks in the range. Of a snapshot metric it adds only the latest snapshot of each process, and of a
+/// heap or the like only those of processes that ran at the same time.
 pub fn flame_graph(reader: &Reader, target: &Target, profile_type: &str, max_nodes: usize) -> Result<Option<Levels>> {
     let mut all = target.choose(reader, profile_type)?;
     running_totals::keep_one_kind(&mut all);
@@ -187,7 +189,7 @@ pub fn flame_graph(reader: &Reader, target: &Target, profile_type: &str, max_nod
         let Some(view) = reader.view_listed(&chosen.session)? else { continue };
         let scope = target.scope(&view.session);
         let is_any_in_range = graph.add(0, &view, &chosen.profile(), &scope, &FlameParams::default())?;
-        // A part of a session may hold no picture.
+        // The range may cover a part of the session that has no snapshot, and an older session must then stand in.
         if chosen.profile_type.is_snapshot() && (scope.from_ns.is_none() || is_any_in_range) {
             processes_seen.insert(process);
             newest_ms.get_or_insert(last_ms(chosen));

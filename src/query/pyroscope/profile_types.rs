@@ -44,7 +44,7 @@ pub fn profile_types(session: &Session, metrics: &[Metric]) -> Vec<ProfileType> 
     let has_wall_time = metrics.iter().any(|metric| metric.name == "wall");
     for metric in metrics {
         let steps = Source::Steps(metric.clone());
-        // The first of a metric's ids that go by steps is listed, and the rest are aliases.
+        // A metric may have several ids with the source `Steps`. The first is listed, and the rest are aliases.
         let mut is_listed = !metric.profile_type.is_empty();
         if is_listed {
             profile_types.add_pushed(metric, &steps);
@@ -92,7 +92,7 @@ impl ProfileTypes {
 
     /// Adds the type that a metric was pushed as.
     fn add_pushed(&mut self, metric: &Metric, source: &Source) {
-        // A batch may bring any text as the id, and Grafana takes the parts of one unchecked.
+        // The id is rebuilt with five parts, since a batch may bring any text and Grafana indexes the parts unchecked.
         let mut parts = metric.profile_type.split(':');
         let [name, sample_type, _, period_type, period_unit] =
             std::array::from_fn(|_| parts.next().unwrap_or_default());
@@ -143,7 +143,7 @@ impl ProfileType {
         self.metric().is_some_and(Metric::is_running_total)
     }
 
-    /// Whether its series goes by steps, and so needs the growth from one picture of a running total to the next.
+    /// Whether its series has a point for each step, and so needs the growth between snapshots of a running total.
     pub fn is_rate_of_total(&self) -> bool {
         self.is_running_total() && matches!(self.source, Source::Steps(_))
     }

@@ -9,8 +9,8 @@ use super::{Match, Target};
 use crate::error::Result;
 use crate::query::Reader;
 
-/// Leaves one kind to a label set that has both running totals and windows, since its totals include its windows. As in
-/// the REST API, that is the kind of the newest session, which comes first.
+/// Where a label set has both running totals and profiles of time windows, keeps only one kind, since the totals
+/// include the windows. As in the REST API, it keeps the kind of the newest session, which is first in `all`.
 pub fn keep_one_kind(all: &mut Vec<Match>) {
     let Some(takes_totals) = all.first().map(|newest| newest.profile_type.is_running_total()) else { return };
     let is_taken = |chosen: &Match| chosen.profile_type.is_running_total() == takes_totals;
@@ -39,7 +39,7 @@ pub fn predecessors(reader: &Reader, target: &Target, all: &[Match]) -> Result<V
     Ok(found)
 }
 
-/// When a picture was taken, in nanoseconds since 1970, and the key of its session.
+/// When a snapshot was taken, in nanoseconds since 1970, and the key of its session.
 type Taken = (i128, i64);
 
 #[derive(Default)]
@@ -49,7 +49,6 @@ pub struct RunningTotals {
 }
 
 impl RunningTotals {
-    /// How many values it holds.
     pub fn len(&self) -> usize {
         self.values
     }
@@ -61,8 +60,8 @@ impl RunningTotals {
         })
     }
 
-    /// What each group gained with each picture, and when, in milliseconds since 1970. A picture counts in full if it is
-    /// the first of its process, or if a total has fallen, which means that the process has restarted.
+    /// Each group's growth with each snapshot, as the group, milliseconds since 1970 and the amount. A snapshot counts
+    /// in full if it is the first of its process, or if a total has fallen, which means that the process has restarted.
     pub fn into_growth(self) -> Vec<(Group, i64, i64)> {
         let mut growth = Vec::new();
         let mut previous = None::<(Process, HashMap<Group, i64>)>;

@@ -25,7 +25,7 @@ pub struct SeriesQuery {
     pub group_by: Vec<String>,
     /// At least 1.
     pub step_ms: i64,
-    /// Only so many series, those with the largest totals.
+    /// The most series to return. Those with the largest totals are kept.
     pub limit: Option<usize>,
 }
 
@@ -55,7 +55,7 @@ pub fn series(reader: &Reader, target: Target, query: &SeriesQuery) -> Result<Se
         let group = points.group(query, |name| chosen.label(name))?;
         if let Source::Steps(metric) = &chosen.profile_type.source {
             let Some(view) = reader.view_listed(&chosen.session)? else { continue };
-            // The growth of a running total is measured from its picture before the range.
+            // The growth of a running total is measured from its last snapshot before the range.
             let scope = if metric.is_running_total() { Scope::default() } else { wider.scope(&view.session) };
             points.add_samples(query, (chosen, &view, metric), &scope, step_end_ms, &mut held)?;
             continue;
@@ -64,7 +64,7 @@ pub fn series(reader: &Reader, target: Target, query: &SeriesQuery) -> Result<Se
         if last_ms < from_ms {
             continue;
         }
-        // Runs that began in the same millisecond are set side by side.
+        // Runs that began in the same millisecond get consecutive milliseconds, so that each keeps its point.
         let mut point_ms = first_ms.max(from_ms);
         while !taken.insert((group, point_ms)) {
             point_ms += 1;
@@ -115,7 +115,7 @@ struct Points {
     groups: HashMap<Labels, Group>,
     sums: HashMap<(Group, i64), i64>,
     processes: HashMap<Labels, Process>,
-    /// Of a snapshot metric: by the sessions' group and the point, the latest picture of each process.
+    /// For a snapshot metric, the latest snapshot of each process, keyed by the session's group and the point's time.
     snapshots: HashMap<(Group, i64), HashMap<Process, Snapshot>>,
     running: RunningTotals,
     snapshot_values: usize,
@@ -124,7 +124,7 @@ struct Points {
 
 #[derive(Default)]
 struct Snapshot {
-    /// In nanoseconds since 1970, and which session it is from.
+    /// When it was taken, in nanoseconds since 1970, and the key of its session.
     taken: (i128, i64),
     values: HashMap<Group, i64>,
 }
@@ -134,7 +134,7 @@ impl Points {
         self.sums.len() + self.snapshot_values + self.running.len()
     }
 
-    /// About how much memory it takes, up to the reply.
+    /// About how much memory the points take, including the reply.
     fn weight(&self) -> usize {
         self.len() * POINT_BYTES + REPLY_COPIES * self.label_bytes
     }

@@ -58,7 +58,8 @@ fn spread(durations: &Durations, buckets: u16) -> Vec<DurationBucket> {
     let Some((min_ns, max_ns)) = durations.min_ns().zip(durations.max_ns()) else { return Vec::new() };
     let min_ns = min_ns as u64;
     let max_ns = max_ns as u64;
-    // Floats only suggest the edges. Each then moves to an edge of the stored histogram, which keeps the counts exact.
+    // Each edge is estimated as a float and then moved to an edge of the stored histogram, which keeps the counts
+    // exact.
     let low = min_ns.max(1) as f64;
     let high = max_ns as f64 + 1.0;
     let edge = |index| Histogram::bucket_start((low * (high / low).powf(f64::from(index) / f64::from(buckets))) as u64);

@@ -49,7 +49,7 @@ impl Zoom {
 }
 
 impl Viewport {
-    /// Something of no length overlaps it by starting in it.
+    /// An event of no length overlaps the viewport if it starts in it.
     #[inline]
     fn overlaps(&self, start_ns: i64, end_ns: i64) -> bool {
         start_ns < self.to_ns && (end_ns > self.from_ns || start_ns >= self.from_ns)

@@ -1,4 +1,4 @@
-//! A counter brought down to one item a pixel, without losing a peak.
+//! A counter downsampled to one item a pixel, without losing a peak.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -44,7 +44,7 @@ pub struct SeriesItem {
     last_order: Order,
 }
 
-/// A point's time and block. Of points with one time, the one that came last holds.
+/// A point's time and block number. Of points with the same time, the one that arrived last gives the value.
 type Order = (i64, i64);
 
 pub fn series(view: &View, params: SeriesParams, zoom: &Zoom) -> Result<Series> {

@@ -16,16 +16,17 @@ use crate::error::{Code, Result};
 use crate::query::events::lists::tracks_in_order;
 use crate::query::{Paging, Scope, TrackItem, View};
 
-/// A tile with more bars than fit is made coarser.
+/// A tile with more bars than this is made coarser.
 const MAX_BARS: usize = 1 << 18;
 /// About what a bar takes: in its row, as an item, and as JSON.
 const BAR_BYTES: usize = 400;
 /// No bar is wide enough to show more of a name.
 const MAX_NAME_BYTES: usize = 200;
-/// Reading this many spans takes a few tens of milliseconds. To avoid more, bars may be [`MAX_BLUR_PIXELS`] wide.
+/// Reading this many spans takes a few tens of milliseconds. To avoid reading more, a tile uses an overview whose
+/// buckets are up to [`MAX_BLUR_PIXELS`] wide.
 const MAX_QUICK_SPANS: u64 = 1 << 20;
 const MAX_BLUR_PIXELS: i64 = 4;
-/// Reading more than this would hold a viewer up, so an overview with [`MIN_BUCKETS`] across the tile will do.
+/// Reading more spans than this would stall a viewer, so a tile then uses any overview with [`MIN_BUCKETS`] across it.
 const MAX_READ_SPANS: u64 = 5 << 20;
 const MIN_BUCKETS: u64 = 8;
 
@@ -104,13 +105,13 @@ pub fn tile(view: &View, zoom: &Zoom, params: TileParams, paging: &Paging) -> Re
 
 struct BarFilter {
     viewport: Viewport,
-    /// Indexed by track id.
+    /// Whether each track is wanted, by track id.
     tracks: Vec<bool>,
     last_row: u16,
 }
 
 impl BarFilter {
-    /// The bars come sorted by track.
+    /// Merges the admitted spans into bars, which are sorted by track.
     fn gather(&self, view: &View) -> Result<Overview> {
         let spans_to_read = view.blocks::<Span>().filter(|block| self.touches(block)).map(|block| block.rows as u64);
         let spans_to_read = spans_to_read.sum();
@@ -170,8 +171,8 @@ impl BarFilter {
     }
 }
 
-/// Gives each of one track's bars the first free row from its depth down. Where depths are not known yet, that is the
-/// depth: the rows above are taken by the spans that enclose it.
+/// Puts each of one track's bars in the first free row from its depth down. While depths are unknown this finds the
+/// true depth, since the spans that enclose a bar take the rows above it.
 fn lay_out(bars: &[Bar], max_rows: usize, bucket_ns: i64) -> Vec<Vec<Bar>> {
     let mut bars: Vec<_> = bars.iter().collect();
     bars.sort_by_key(|bar| (bar.start_ns, Reverse(bar.end_ns), bar.depth));

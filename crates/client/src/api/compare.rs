@@ -36,7 +36,7 @@ pub struct Side {
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, ToSchema)]
 pub struct Coverage {
     pub used: usize,
-    /// They match, and lack the name, metric or track that was asked for.
+    /// The sessions that match but lack the name, metric or track that was asked for.
     pub skipped: usize,
     /// More than `max_sessions` match, and the older ones are left out.
     pub truncated: bool,
@@ -58,7 +58,7 @@ pub enum Presence {
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct ComparisonItem {
     pub name: String,
-    /// Of a function.
+    /// The file of a function.
     pub file: Option<String>,
     pub status: Presence,
     pub base_count: Option<f64>,

@@ -11,10 +11,10 @@ pub struct Gate {
     pub verdict: Verdict,
     /// The verdict's grounds, in a sentence.
     pub reason: String,
-    /// Of a regression against the baselines.
+    /// What explains a regression against the baselines.
     pub cause: Option<Cause>,
     pub session: String,
-    /// Their ids, newest first.
+    /// The ids of the baseline sessions, newest first.
     pub baselines: Vec<String>,
     /// In the order that they were given.
     pub budgets: Vec<BudgetItem>,
@@ -24,7 +24,7 @@ pub struct Gate {
     pub next_cursor: Option<String>,
 }
 
-/// A later one outweighs an earlier one.
+/// When the parts of a check disagree, the verdict that is listed later wins.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
@@ -66,7 +66,7 @@ pub struct GateItem {
     /// Growth that is spread over many names has `(all spans)` or `(all samples)`, and the kind `session`.
     pub name: String,
     pub kind: Subject,
-    /// Of a function.
+    /// The file of a function.
     pub file: Option<String>,
     pub verdict: NameVerdict,
     /// The figure that the verdict rests on: `p50`, a higher percentile, `total`, `self`, `peak` or `leak`. The `total` of
@@ -85,7 +85,7 @@ pub struct GateItem {
     pub count: u64,
     /// How many baselines have it.
     pub baselines: usize,
-    /// Of spans and frames, whatever `stat` is.
+    /// The baselines' median for spans and frames, whatever `stat` is.
     pub base_p50_ns: Option<i64>,
     pub head_p50_ns: Option<i64>,
     /// The change of its fastest spans: of its second percentile, which for up to 50 spans is the fastest one.
@@ -120,7 +120,7 @@ pub enum BudgetVerdict {
 
 #[derive(Default, Serialize, Deserialize, ToSchema)]
 pub struct BudgetItem {
-    /// As it was written.
+    /// The budget as it was written.
     pub budget: String,
     pub verdict: BudgetVerdict,
     /// Why it is `missing` or `unknown`.
@@ -129,9 +129,9 @@ pub struct BudgetItem {
     pub nearest: Option<String>,
     pub kind: Option<Subject>,
     pub metric: Option<String>,
-    /// Of a function. Where several files have one of the name, it is the one whose figure is largest.
+    /// The file of a function. Where several files have one of the name, it is the one whose figure is largest.
     pub file: Option<String>,
-    /// Of `value` and `limit`. It is `percent` for a share.
+    /// The unit of `value` and `limit`. It is `percent` for a share.
     pub unit: Option<String>,
     pub value: Option<f64>,
     pub limit: Option<f64>,

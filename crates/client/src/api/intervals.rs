@@ -9,7 +9,7 @@ use super::Place;
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct IntervalItem {
     pub kind: IntervalKind,
-    /// Of the frame set, the lock or the section.
+    /// The name of the frame set, the lock or the section.
     pub name: String,
     /// The thread that waited for or held a lock.
     pub track: Option<String>,
@@ -24,9 +24,9 @@ pub struct IntervalItem {
 
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct IntervalStats {
-    /// Those that ended.
+    /// How many have ended.
     pub count: u64,
-    /// Those that have not, such as the waits of a deadlock.
+    /// How many have not ended, such as the waits of a deadlock.
     pub open: u64,
     #[serde(flatten)]
     pub times: Times,
@@ -49,11 +49,11 @@ pub struct LockItem {
     /// Every blocking lock is a wait, contended or not.
     pub waits: IntervalStats,
     pub holds: IntervalStats,
-    /// Of those that ended.
+    /// The longest of the waits that have ended.
     pub longest_waits: Vec<IntervalItem>,
     pub longest_holds: Vec<IntervalItem>,
     /// Who waits for it now, or did when the session ended. Longest first, and at most 1000.
     pub open_waits: Vec<IntervalItem>,
-    /// Who holds it, likewise.
+    /// Who holds it now, or did when the session ended. Longest first, and at most 1000.
     pub open_holds: Vec<IntervalItem>,
 }

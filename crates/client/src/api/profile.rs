@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 pub struct Profile<T> {
     pub metric: String,
     pub unit: String,
-    /// Of the whole profile. A sample with no stack counts here and in no item.
+    /// The cost of the whole profile. A sample with no stack counts here and in no item.
     pub total: i64,
     /// The total with negative values counted as positive. A share is a fraction of this.
     pub width: i64,
@@ -17,10 +17,10 @@ pub struct Profile<T> {
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize, ToSchema)]
 pub struct Cost {
-    /// Where it is the leaf.
+    /// The cost of the stacks in which it is the leaf.
     #[serde(rename = "self")]
     pub own: i64,
-    /// Where it is on the stack, counted once however often it recurses.
+    /// The cost of the stacks that hold it, each counted once however often it recurses.
     pub total: i64,
 }
 
@@ -53,7 +53,7 @@ pub struct CallItem {
     pub relation: Relation,
     pub name: String,
     pub file: Option<String>,
-    /// Of the stacks that hold this call, each counted once however often it recurses.
+    /// The cost of the stacks that hold this call, each counted once however often it recurses.
     pub value: i64,
 }
 

@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct StatsItem {
     pub name: String,
-    /// With `by=site`, and the file alone with `by=function`.
+    /// Present with `by=site`. With `by=function` only the file is given.
     #[serde(flatten)]
     pub place: Option<Place>,
     /// Completed spans.

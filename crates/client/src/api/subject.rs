@@ -1,4 +1,4 @@
-//! What a name can be the name of.
+//! The kinds of thing that a trend, a budget or the gate measures.
 
 use serde::{Deserialize, Serialize};
 use tracedock_model::{IntervalKind, Stat};
@@ -45,7 +45,7 @@ impl Subject {
         }
     }
 
-    /// Why it does not have some statistic.
+    /// The message that refuses a statistic which this subject lacks.
     pub fn describe_stats(self) -> String {
         const OF_TIMES: &str = "count, total, mean, min, max or a percentile";
         let (owner, stats) = match self {

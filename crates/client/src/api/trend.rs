@@ -17,7 +17,7 @@ pub struct Trend {
     pub stat: Option<Stat>,
     /// `time` for a span, that of the samples for a function, and otherwise null.
     pub metric: Option<String>,
-    /// Of a function, or as the request gave it.
+    /// The file of a function, or else the one that the request gave.
     pub file: Option<String>,
     /// The other files in which the newest session has a function of that name.
     pub other_files: Vec<String>,
@@ -50,12 +50,12 @@ pub struct TrendItem {
 /// A lasting change of level.
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct Shift {
-    /// The first at the new level.
+    /// The first session at the new level.
     pub session: String,
-    /// When that was created.
+    /// When that session was created.
     #[schema(value_type = String, format = DateTime)]
     pub time: Timestamp,
-    /// The last at the old level.
+    /// The last session at the old level.
     pub previous_session: String,
     pub group: Option<String>,
     /// The median since the shift before, or since the first item.

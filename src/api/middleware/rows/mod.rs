@@ -53,7 +53,7 @@ enum Format {
 pub struct ListRoutes(HashMap<String, Vec<String>>);
 
 impl ListRoutes {
-    /// Also gives each of them the parameter.
+    /// Also adds the `format` parameter to each of them in the document.
     pub fn find(document: &mut OpenApi) -> Self {
         let plain = json!(document);
         let mut routes = HashMap::new();
@@ -99,7 +99,8 @@ pub async fn write_lists(
         request.extensions.insert(WholeList(rows.clone()));
     }
 
-    // Most lists hand all their items to `rows` and answer with an empty page. The others are followed to their end.
+    // For a whole list, most queries pass all their items to `rows` and answer with an empty page. The others are paged
+    // through.
     let next_cursor = loop {
         let response = next.clone().run(Request::from_parts(request.clone(), Body::empty())).await;
         if !response.status().is_success() {
@@ -135,7 +136,7 @@ fn with_cursor(uri: &Uri, cursor: String) -> io::Result<Uri> {
     format!("{}?{query}", uri.path()).parse().map_err(io::Error::other)
 }
 
-/// It holds no thread while its client reads.
+/// Streams the file, without holding a thread while the client reads.
 fn send(file: File, reservation: Reservation) -> Body {
     Body::from_stream(stream::try_unfold((file, reservation), async |(mut file, reservation)| {
         let (chunk, file) = spawn_blocking(move || file.next_chunk().map(|chunk| (chunk, file))).await??;
@@ -151,7 +152,7 @@ struct Rows {
 
 struct Filling {
     table: Table,
-    /// For the table's memory, as of the last check.
+    /// The reservation for the table's memory, as of the last check.
     reservation: Option<Reservation>,
 }
 

@@ -19,7 +19,7 @@ const MAX_COLUMNS: usize = 1000;
 const MAX_NAME_BYTES: usize = 4 << 20;
 const SORT_BYTES: usize = 4 << 20;
 const CHUNK_BYTES: usize = 64 << 10;
-/// It ends each cell of a waiting row, and is in no UTF-8 text.
+/// Ends each cell of a [`Row`]. No UTF-8 text has this byte.
 const END_OF_CELL: u8 = 0xff;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -54,12 +54,12 @@ pub struct Table {
     name_bytes: usize,
     rows: Sorter<Row>,
     row_count: u64,
-    /// The cells that are not null, and their length.
+    /// The number of cells that are not null, and their total length.
     cell_count: u64,
     cell_bytes: u64,
 }
 
-/// It lacks the columns that came up after it, and a null cell is empty.
+/// A row in the sorter. It has no cells for the columns that first appeared after it, and a null cell is empty.
 #[derive(Serialize, Deserialize)]
 struct Row {
     rank: Rank,
@@ -193,7 +193,7 @@ pub struct File {
 }
 
 impl File {
-    /// It is empty at the end.
+    /// Returns an empty chunk at the end of the file.
     pub fn next_chunk(&mut self) -> io::Result<Vec<u8>> {
         let mut out = std::mem::take(&mut self.layout.head);
         while out.len() < CHUNK_BYTES {

@@ -1,4 +1,4 @@
-//! The uploads and pushes that this server refused lately. Agents drop such answers without a word.
+//! The uploads and pushes that this server refused lately. Agents drop such answers silently.
 //!
 //! The list is in memory, because a database that is full or away is one of the causes that it must show.
 
@@ -38,7 +38,7 @@ pub struct Rejections(Mutex<VecDeque<Rejection>>);
 
 #[derive(Clone, Serialize, ToSchema)]
 struct Rejection {
-    /// Of the latest such refusal.
+    /// The time of the latest such refusal.
     #[schema(value_type = String, format = DateTime)]
     time: Timestamp,
     #[schema(value_type = String, format = DateTime)]
@@ -48,7 +48,7 @@ struct Rejection {
     case: Case,
 }
 
-/// Refusals that agree in all this are counted as one item, so that one sender cannot push the others out.
+/// Refusals that agree in all these fields are counted as one item, so that one sender cannot push the others out.
 #[derive(Clone, PartialEq, Serialize, ToSchema)]
 struct Case {
     /// The IP address that the request came from.
@@ -76,7 +76,7 @@ impl Rejections {
 pub async fn record(State(app): State<App>, request: Request, next: Next) -> Response {
     let is_sending = match request.extensions().get::<MatchedPath>() {
         Some(route) => Need::of(request.method(), route.as_str()).scope() == Some(Scope::Ingest),
-        // An agent with a wrong URL.
+        // A POST or PUT to no route is probably from an agent with a wrong URL.
         None => matches!(*request.method(), Method::POST | Method::PUT),
     };
     if !is_sending {

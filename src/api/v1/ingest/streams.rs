@@ -97,7 +97,7 @@ struct FinishBody {
     end_reason: Option<String>,
     #[serde(default)]
     diagnostics: Vec<Diagnostic>,
-    /// The profiled program's.
+    /// The exit status of the profiled program.
     exit_status: Option<i32>,
     exit_signal: Option<i32>,
     #[serde(default)]

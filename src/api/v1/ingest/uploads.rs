@@ -178,7 +178,7 @@ async fn spool(mut multipart: Multipart, ingest: &Ingest) -> Result<UploadBody> 
     }
 }
 
-/// The inner error is the body's, after which the files so far are still worth reading.
+/// The inner error means that the body broke off, after which the files so far are still worth reading.
 async fn spool_parts(
     multipart: &mut Multipart,
     files: &mut Vec<(Option<String>, TempPath)>,

@@ -121,7 +121,8 @@ impl Sides {
     }
 }
 
-/// Blank text is refused. It is what an unset shell variable gives, and as a selector it would match every session.
+/// Parses a parameter's selector. Blank text is refused: an unset shell variable gives it, and it would match every
+/// session.
 pub fn selector_filter(parameter: &str, text: &str, expected: &str) -> Result<SessionFilter> {
     let invalid = |why: &str| Code::InvalidRequest.with(format!("{parameter} must be {expected}: {why}"));
     if text.trim().is_empty() {
@@ -186,7 +187,7 @@ async fn get_trend(
     Query(params): Query<TrendParams>,
     whole_list: Option<Extension<WholeList>>,
 ) -> Result<List> {
-    // A table has nowhere to say that older sessions are left out.
+    // A CSV file cannot say that older sessions were left out, so by default it takes them all.
     let takes_all = whole_list.is_some() && limit.max_sessions.is_none();
     let limit = if takes_all { u32::MAX as usize } else { limit.or(DEFAULT_TREND_SESSIONS)? };
     let selection = Selection::Newest(sessions.into_filter()?.into(), limit);

@@ -108,14 +108,14 @@ impl Settings {
 
 pub struct GateFlags {
     pub(super) settings: Settings,
-    /// One of them is on the command line. A job often sets their variables for a later `check`, and that alone must not
-    /// make its `run` judge.
+    /// Whether any gate flag is on the command line. A job often sets their variables for a later `check`, and that
+    /// alone must not make its `run` judge.
     pub are_given: bool,
 }
 
 impl Args for GateFlags {
     fn augment_args(command: Command) -> Command {
-        // CI systems pass a variable that has no value as an empty one.
+        // An empty variable counts as unset, since CI systems pass a variable that has no value as an empty one.
         let has_empty_variable =
             |flag: &Arg| flag.get_env().and_then(env::var_os).is_some_and(|value| value.is_empty());
         let is_ours = |flag: &Arg| flag.get_help_heading() == Some(HEADING);

@@ -46,7 +46,7 @@ impl Check {
     }
 }
 
-/// What is to be checked, once it has been read and found sound.
+/// The gate's settings and budgets, parsed and validated.
 pub struct Checker<'a> {
     settings: &'a Settings,
     budgets: Vec<Budget>,
@@ -75,12 +75,13 @@ impl<'a> Checker<'a> {
         Ok(Self { settings, budgets })
     }
 
-    /// Judges the sessions of one run and prints the result. It gives the exit status.
+    /// Judges the sessions of one run, prints the result and returns the exit status.
     pub fn check_run(&self, client: &Client, ids: &[String], as_json: bool) -> u8 {
         publish(self.judge(client, ids), self.settings, if as_json { Format::JsonLine } else { self.settings.format })
     }
 
-    /// A run may have several programs. Each is held to the budgets whose names it has, and to those that none of them has.
+    /// A run may have a session for each of several programs. Each session is held to the budgets whose names it has,
+    /// and to those whose names no session has.
     fn judge(&self, client: &Client, ids: &[String]) -> anyhow::Result<Vec<Report>> {
         let all: Vec<_> = self.budgets.iter().collect();
         let first = ids.iter().map(|id| self.ask(client, id, &all)).collect::<anyhow::Result<Vec<_>>>()?;

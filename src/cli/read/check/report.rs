@@ -21,7 +21,7 @@ pub struct Report {
     comparison_url: Option<Url>,
 }
 
-/// Its first cell is the verdict, and its last is text of the user's.
+/// A table row. The first cell is the verdict, and the last is the user's own text, which Markdown must quote.
 struct Row {
     cells: Vec<String>,
     has_failed: bool,
@@ -106,14 +106,14 @@ impl Report {
         }
     }
 
-    /// Those that have rows, each with its headings.
+    /// The tables that have rows, each with its headings.
     fn tables(&self) -> impl Iterator<Item = (&[&str], Vec<Row>)> {
         let budgets: Vec<_> = self.gate.budgets.iter().map(budget_row).collect();
         let items = self.gate.items.iter().take(self.limit).map(item_row).collect();
         [(BUDGET_HEADINGS, budgets), (ITEM_HEADINGS, items)].into_iter().filter(|(_, rows)| !rows.is_empty())
     }
 
-    /// The rows that are left out, and why budgets were not judged unless the verdict's reason says so.
+    /// Notes on the rows that are left out, and on why budgets were not judged unless the verdict's reason says so.
     fn remarks(&self) -> Vec<String> {
         let Gate { items, budgets, next_cursor, reason: conclusion, .. } = &self.gate;
         let more = match items.len().saturating_sub(self.limit) {
@@ -160,7 +160,7 @@ fn item_row(item: &GateItem) -> Row {
     Row { cells, has_failed: item.verdict.fails() }
 }
 
-/// A sentence, in which `quote` makes the user's text safe.
+/// Describes the cause in a sentence. `quote` makes the user's text safe for the output format.
 fn explain(Cause { item, added, is_per_frame, is_own }: &Cause, quote: &dyn Fn(&str) -> String) -> String {
     let name = quote(&item.name) + &item.file.iter().map(|file| format!(" in {}", quote(file))).collect::<String>();
     let [base, head, added] = [item.base, item.head, Some(*added)].map(|value| amount(value, &item.unit));
@@ -188,18 +188,19 @@ fn explain(Cause { item, added, is_per_frame, is_own }: &Cause, quote: &dyn Fn(&
     format!("{name} {what}. That adds about {added} to {whole}{place}.")
 }
 
-/// Markdown's and HTML's special characters as references, which are only ever text.
+/// Replaces Markdown's and HTML's special characters with character references, which always render as text.
 fn escaped(text: &str) -> String {
     let escape = |c: char| if r"\`*_~[]<>&|$".contains(c) { format!("&#{};", u32::from(c)) } else { c.to_string() };
     print::plain(text).chars().map(escape).collect()
 }
 
-/// A sentence that may quote the user's text.
+/// Makes a sentence that may quote the user's text safe for Markdown.
 fn prose(text: &str) -> String {
     if text.contains(['@', '#']) { code(text) } else { escaped(text) }
 }
 
-/// As code, where `@name` and `#1` notify nobody. Backticks read best unrendered, and cannot hold every name.
+/// Formats a name as code, where `@name` and `#1` notify nobody. Backticks read best unrendered, but cannot hold every
+/// name.
 fn code(name: &str) -> String {
     let plain = print::plain(name);
     if plain.is_empty() || plain.contains(['`', '|', '\\', '<']) {

@@ -11,21 +11,22 @@ use crate::error::Result;
 use crate::query::across::{Reader, Selection};
 use crate::store::SessionFilter;
 
-/// Baselines are looked for among at least so many of the newest sessions that match.
+/// Baselines are looked for among at least this many of the newest sessions that match.
 const MIN_CANDIDATES: usize = 1000;
-/// What is usual is told from at least so many of the newest.
+/// The usual number of open spans is taken from at least this many of the newest sessions.
 const MIN_PEERS: usize = 5;
 
 pub struct Baselines {
     /// Newest first.
     pub sessions: Vec<Session>,
-    /// None is of a service of the head's, and the selector did not ask for that.
+    /// No baseline is of one of the head's services, although the selector named no service.
     pub are_of_other_services: bool,
-    /// None of the newest that match has an open span, counting those that were passed over for it.
+    /// None of the newest matching sessions has an open span, including those that were rejected for having some.
     pub leave_no_span_open: bool,
 }
 
-/// The sessions that match and are usable, but for the head's own and those that seem to have hung. It looks at more than `wanted`, if there are more.
+/// The usable sessions that match, except the head's own and those that seem to have hung. It may return more than
+/// `wanted`.
 ///
 /// Programs share names such as `frame`, so a selector that does not name the service gives the head's own where it can.
 pub fn baselines(

@@ -10,7 +10,7 @@ use tracedock_model::{Session, State};
 pub struct UsualOpenSpans(u64);
 
 impl UsualOpenSpans {
-    /// The lower median, so that of two runs the one with fewer is taken for the sound one.
+    /// Takes the lower median, so that of two runs the one with fewer open spans counts as normal.
     pub fn among<'a>(sessions: impl IntoIterator<Item = &'a Session>) -> Self {
         let mut counts: Vec<_> = sessions.into_iter().map(|session| session.counts().open_spans).collect();
         counts.sort_unstable();

@@ -32,11 +32,11 @@ impl Gathered {
 }
 
 impl Reader {
-    /// Shows `add` each session that has the metric, newest first.
+    /// Calls `add` with each session that has the metric, newest first.
     ///
-    /// `find_metric` is given the metric's name, which is `wanted` or else that of the first session's default. A session
-    /// for which it or `add` finds nothing is skipped, unless all are. Pictures are never added over time, so a snapshot
-    /// takes the latest session alone, and a running total takes the latest of each process.
+    /// `find_metric` is given the metric's name, which is `wanted` or else that of the first session's default. A
+    /// session for which it or `add` finds nothing is skipped, unless all are. Snapshots are never added over time, so
+    /// a snapshot metric takes the latest session alone, and a running total takes the latest of each process.
     pub fn gather(
         &self,
         selected: &Selected,
@@ -67,7 +67,8 @@ impl Reader {
                 if !gathered.metric.get_or_insert_with(|| metric.clone()).is_comparable_with(&metric) {
                     return Err(Code::NotFound.with(format!("its {:?} is of another unit or kind", metric.name)));
                 }
-                // Pictures go by when they were taken, which need not be the order that they were uploaded in.
+                // Snapshots are ordered by when they were taken, which need not be the order that they were uploaded
+                // in.
                 if is_first && metric.kind == MetricKind::Snapshot && !waiting.is_empty() {
                     waiting.push(session);
                     waiting.sort_by_key(|session| session.wall_clock_ms().1);

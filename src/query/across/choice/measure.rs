@@ -11,17 +11,18 @@ pub const TIME: &str = "time";
 #[derive(Clone, PartialEq)]
 pub enum Measure {
     Spans,
-    /// By this metric.
+    /// Functions, in the metric of this name.
     Functions(String),
 }
 
 impl Measure {
-    /// Those that a session has, the preferred one first.
+    /// The measures that a session has, the preferred one first.
     pub fn all_of(session: &Session) -> Vec<Self> {
         let mut metrics: Vec<_> =
             session.totals.samples.metrics.iter().filter(|_| session.counts().samples > 0).collect();
         metrics.sort_by_key(|metric| !metric.is_default);
-        // A flame graph of `time` would show the samples, and a table beside it must agree.
+        // A sampled metric named `time` hides the spans, since a flame graph would show the samples and a table must
+        // agree.
         let is_hidden = metrics.iter().any(|metric| metric.name == TIME);
         let spans = (has_spans(session) && !is_hidden).then_some(Self::Spans);
         spans.into_iter().chain(metrics.into_iter().map(|metric| Self::Functions(metric.name.clone()))).collect()
@@ -35,7 +36,7 @@ impl Measure {
     }
 }
 
-/// Ended or not.
+/// Open spans count too.
 pub fn has_spans(session: &Session) -> bool {
     session.counts().all_spans() > 0
 }

@@ -19,8 +19,8 @@ pub fn span_names<'a>(view: &'a View, open: &[Span], is_wanted: impl Fn(&str) ->
     sites.map(|site| site.name.as_str()).filter(|name| is_wanted(name)).collect()
 }
 
-/// A span's name taken apart, if it holds a Python file and a line, as VizTracer's do. A name such as `connect (db:5432)`
-/// only looks the same.
+/// Splits a span's name that holds a Python file and a line, as VizTracer's do. Other names of that shape, such as
+/// `connect (db:5432)`, give `None`.
 fn split(name: &str) -> Option<(Function<'_>, u32)> {
     let FrameText { name, file, line } = FrameText::split(name)?;
     (file.ends_with(".py") || file.starts_with('<')).then_some((Function { name, file }, line))
@@ -39,7 +39,7 @@ pub fn is_same_but_for_line(left: &str, right: &str) -> bool {
 /// Numbers span names, so that one whose line has moved keeps its number.
 pub struct SpanNames {
     names: NameTable,
-    /// Of the names that hold a line.
+    /// The functions of the names that hold a file and a line.
     functions: FunctionTable,
     /// For each of those functions, its lines in the first session that had it, in order, each with its name's number.
     lines: HashMap<FunctionId, Vec<(u32, FunctionId)>>,
@@ -51,12 +51,12 @@ impl SpanNames {
         Ok(Self { names, functions: FunctionTable::new(&reader.memory)?, lines: HashMap::default() })
     }
 
-    /// As the first session spells it.
+    /// The name as the first session spells it.
     pub fn name(&self, id: FunctionId) -> &str {
         self.names.name(id.0 as usize)
     }
 
-    /// Numbers the names of one session, which are all different.
+    /// Numbers the names of one session. They must all be different.
     pub fn number(&mut self, names: &[&str]) -> Result<Vec<FunctionId>> {
         let (places, functions): (Vec<_>, Vec<_>) = names
             .iter()

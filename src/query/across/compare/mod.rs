@@ -35,7 +35,7 @@ pub struct CompareParams {
 /// What the sessions of one side add up to under one name.
 #[derive(Clone)]
 struct Sum {
-    /// Of spans that have ended.
+    /// How many of the spans have ended.
     count: u64,
     total: Option<i64>,
     own: Option<i64>,
@@ -44,7 +44,7 @@ struct Sum {
 }
 
 impl Sum {
-    /// What one session does not know is not known of all.
+    /// If one session's total or self time is unknown, so is the sum.
     fn add(&mut self, other: &Self) {
         let plus = |left: Option<i64>, right: Option<i64>| Some(left?.saturating_add(right?));
         self.count += other.count;
@@ -85,12 +85,13 @@ impl Sums {
     }
 }
 
-/// What the two sides are read with. They share one table of names, since most are on both.
+/// Reads both sides. They share one table of names, since most names are on both.
 struct SideReader<'a> {
     reader: &'a Reader,
     scope: &'a Scope,
     wanted: Option<&'a str>,
-    /// What the wanted name means in any of the sessions. Others are read too, since a file or a line may have moved.
+    /// The functions that `wanted` refers to in any session. Similar names are read too, since a file or a line may
+    /// have moved.
     asked_for: HashSet<FunctionId>,
     functions: FunctionTable,
     span_names: SpanNames,
@@ -149,7 +150,7 @@ impl Figures<'_> {
         Some(mean(of(self.sum?)?, self.sessions))
     }
 
-    /// A change is worked out from this, since a mean of a few samples is rounded by much.
+    /// The unrounded mean. Changes are computed from it, since rounding distorts a mean of a few samples.
     fn exact_mean(self, of: impl Fn(&Sum) -> Option<i64>) -> Option<f64> {
         Some(of(self.sum?)? as f64 / self.sessions as f64)
     }
@@ -223,7 +224,7 @@ impl SideReader<'_> {
         let table = SpanTable::so_far(view, self.scope, Grouping::Name, is_wanted)?;
         let names: Vec<_> = table.groups().map(|group| view.catalog().site(group[0]).name.as_str()).collect();
         let ids = self.span_names.number(&names)?;
-        // A name that the session has as it is spelt means no other there.
+        // If the session has the wanted name exactly, names that differ in their line are not matched.
         let exact = names.iter().position(|name| self.wanted == Some(name)).map(|index| ids[index]);
         let alike = names
             .iter()

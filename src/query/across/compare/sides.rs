@@ -23,7 +23,7 @@ pub struct Sides {
 }
 
 impl Sides {
-    /// `name` is the one span or function that is asked about.
+    /// `name` is the span or function that the request is limited to, if any.
     pub fn choose(
         reader: &Reader,
         [base, head]: &[Selection; 2],
@@ -59,7 +59,7 @@ impl Sides {
         Ok(Self { base, head, measure, is_head_cut_short, is_base_of_other_services })
     }
 
-    /// Has `read` go through the head, which is side 1, and then the base, which is side 0, in the metric of that name.
+    /// Calls `read` for the head (side 1) and then the base (side 0), with the name of the metric to read.
     ///
     /// The head comes first, so that what has moved is shown under its newer name.
     pub fn read(
@@ -87,7 +87,7 @@ impl Sides {
     }
 }
 
-/// Whether the head's selector matches it, also if it is too old to be used there.
+/// Whether the head's selector matches the session, even if the session is too old to be among the head's.
 fn is_picked_by(head: &Selection, session: &Session) -> bool {
     matches!(head, Selection::Newest(filter, _) if filter.selector.matches(|label| session.label(label)))
 }
@@ -129,7 +129,7 @@ fn choose_measure(reader: &Reader, base: &[Session], head: &[Session], name: Opt
     }
     let of_base: Vec<_> = base.iter().flat_map(Measure::all_of).collect();
     let shared = candidates.iter().find(|measure| of_base.contains(measure));
-    // With none in common, reading the base fails and names the metrics that it has.
+    // If the sides share no measure, reading the base fails with an error that lists its metrics.
     let unshared = || Measure::Functions(candidates.first().map_or(TIME, Measure::metric).to_owned());
     Ok(shared.cloned().unwrap_or_else(unshared))
 }
@@ -137,7 +137,7 @@ fn choose_measure(reader: &Reader, base: &[Session], head: &[Session], name: Opt
 fn measures_of_name(reader: &Reader, base: &[Session], head: &[Session], name: &str) -> Result<Vec<Measure>> {
     let both_have_spans = [base, head].iter().all(|side| side.iter().any(has_spans));
     let subjects = if both_have_spans { &[Subject::Span, Subject::Function][..] } else { &[Subject::Function] };
-    // A name that has vanished is in the newest baseline, if it was anywhere lately.
+    // A name that the head lacks is looked for only in the newest baseline.
     for session in head.iter().chain(base.first()) {
         let rollups = reader.runtime.block_on(reader.store.rollups(&[session.key]))?;
         let measures = NameLookup { name, subjects }.look_up(reader, session, rollups.get(&session.key))?.measures();

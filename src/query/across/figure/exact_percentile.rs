@@ -1,5 +1,5 @@
-//! A percentile to the nanosecond, for when the 1% of a histogram would decide a budget. Frames that wait for the display
-//! all lie within that of 16.7 ms.
+//! An exact percentile, for when a histogram's error of 1% would decide a budget. That is common: frames that wait for
+//! the display all lie within 1% of 16.7 ms.
 
 use std::collections::BTreeMap;
 
@@ -15,7 +15,8 @@ pub const MAX_HISTOGRAM_ERROR: f64 = 0.01;
 /// A B-tree's nodes are about half full.
 const ENTRY_BYTES: usize = 2 * size_of::<(i64, u64)>();
 
-/// Of the events that `keep` takes, where `rough_ns` is what their histogram gives. An open one counts with its time so far.
+/// The percentile of the events that pass `keep`. `rough_ns` is their histogram's estimate. An open event counts with
+/// its time so far.
 pub fn exact_percentile_ns<E: Stored + Event>(
     view: &View,
     keep: impl Fn(&E) -> bool,

@@ -1,4 +1,4 @@
-//! Finding a name in a session: in its stored rollup where that can say, and otherwise in the session itself.
+//! Finds a name in a session: in its stored rollup if that has the answer, and otherwise in the session itself.
 
 use tracedock_analysis::{CounterRow, Durations, FunctionCosts, FunctionRow, Names, PoolRow, Rollup, SpanRow};
 use tracedock_client::api::Subject;
@@ -21,7 +21,7 @@ pub const DURATION: &str = "duration";
 pub enum Found {
     /// The name as the session spells it. There is no row if its only spans are open.
     Span(String, Option<SpanRow>),
-    /// One for each file. Each has a value for each of the metrics, of which the default one is first.
+    /// A row for each file. Each row has a value for each of the metrics, of which the default one is first.
     Functions(Vec<FunctionRow>, Vec<Metric>),
     Counter(CounterRow),
     /// The frames or the lock waits of a rollup. None is open.
@@ -44,7 +44,7 @@ impl Found {
         }
     }
 
-    /// Those in which the name has a cost, the preferred one first.
+    /// The measures in which the name has a cost, the preferred one first.
     pub fn measures(&self) -> Vec<Measure> {
         match self {
             Self::Span(..) => vec![Measure::Spans],
@@ -58,14 +58,14 @@ impl Found {
     }
 }
 
-/// A name, and what it may be the name of, in order of preference.
+/// A name, and the subjects that it may belong to, in order of preference.
 pub struct NameLookup<'a> {
     pub name: &'a str,
     pub subjects: &'a [Subject],
 }
 
 impl NameLookup<'_> {
-    /// Opens the session only if its stored rollup cannot say.
+    /// Opens the session only if its stored rollup lacks the answer.
     pub fn look_up(&self, reader: &Reader, session: &Session, stored: Option<&StoredRollup>) -> Result<Found> {
         // A rollup covers neither late batches nor open spans. If it is damaged, the session itself still has the answer.
         let is_covered = session.stream.tail.batches == 0 && session.counts().open_spans == 0;
@@ -82,7 +82,7 @@ impl NameLookup<'_> {
         Ok(Found::Nothing)
     }
 
-    /// `None` if the rollup leaves out what the name might be among.
+    /// `None` if the rollup is incomplete for a subject that the name may belong to.
     fn in_rollup(&self, session: &Session, rollup: &Rollup) -> Option<Found> {
         let name = self.name;
         let counts = session.counts();

@@ -46,13 +46,13 @@ pub struct Figure {
     pub file: Option<String>,
 }
 
-/// What one session gives.
+/// A figure's value in one session.
 pub struct Point {
     pub unit: String,
     pub value: Option<Number>,
-    /// Something of the name has not ended, and counts with its time so far.
+    /// An event of the name has not ended, and counts with its time so far.
     pub is_open: bool,
-    /// What is open has outlasted all that ended, so more than the end of the capture has interrupted it.
+    /// An open event has outlasted all that ended, so the end of the capture does not explain it.
     pub is_hung: bool,
 }
 
@@ -62,10 +62,11 @@ impl Point {
     }
 }
 
-/// A figure as it is read from one session after another. The first that has the name settles what was left open.
+/// Reads one figure from one session after another. The first session that has the name decides the kind, statistic,
+/// metric and file that the request did not give.
 pub struct FigureReader<'a> {
     reader: &'a Reader,
-    /// Its `file` stays as it was given.
+    /// The request, with its defaults filled in as they are decided. Its `file` stays as it was given.
     pub figure: Figure,
     subjects: Vec<Subject>,
     /// The name as the latest session spelt it.
@@ -99,7 +100,7 @@ impl<'a> FigureReader<'a> {
         Ok(Self { reader, figure, subjects, spelt, file, other_files: Vec::new(), first: None, functions: None })
     }
 
-    /// Of a function, or as the request gave it.
+    /// A function's file, or for any other subject the file that the request gave.
     pub fn file(&self) -> Option<String> {
         let is_function = self.figure.kind == Some(Subject::Function);
         if is_function { &self.file } else { &self.figure.file }.as_deref().and_then(non_empty)
@@ -128,7 +129,7 @@ impl<'a> FigureReader<'a> {
         Ok(Some(point))
     }
 
-    /// The last point again, with no rounding. It reads all of the session's events if the figure is a percentile.
+    /// Recomputes the last point without a histogram's error. For a percentile it reads all of the session's events.
     pub fn exactly(&self, session: &Session, rough: f64) -> Result<f64> {
         let (Some(Stat::Percentile(percent)), Some(subject)) = (self.figure.stat, self.figure.kind) else {
             return Ok(rough);
@@ -234,7 +235,8 @@ impl<'a> FigureReader<'a> {
         Ok(Some(Point::new(&metrics[column].unit, Some(value_of(&row)))))
     }
 
-    /// The row of the function if its file has another path in this session, which takes all the files of both to tell.
+    /// Finds the function's row if its file has another path in this session. Matching paths needs all the files of
+    /// this session and of the first, so both are opened.
     fn find_moved(&mut self, session: &Session, rows: &[FunctionRow], file: &str) -> Result<Option<usize>> {
         let Some((first, _)) = &self.first else { return Ok(None) };
         let functions = match &mut self.functions {
@@ -255,7 +257,7 @@ impl<'a> FigureReader<'a> {
     }
 }
 
-/// `None` for what the row does not hold.
+/// `None` for a statistic that the row does not hold.
 fn of_row(row: &SpanRow, stat: Stat) -> Option<i64> {
     match stat {
         Stat::Count => Some(row.count as i64),

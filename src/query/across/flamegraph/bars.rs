@@ -5,7 +5,7 @@ use super::graph::Node;
 /// Negative values are drawn by their size, in a copy of the tree under a frame of this name.
 const DECREASE: &str = "(decrease)";
 
-/// A list of these is depth first, and starts with the root.
+/// One frame of a drawing. A list of bars is depth first, and starts with the root.
 pub struct Bar<const SIDES: usize = 1> {
     pub label: String,
     pub depth: usize,
@@ -16,7 +16,7 @@ pub struct Bar<const SIDES: usize = 1> {
 pub fn bars<const SIDES: usize>(nodes: &[Node<SIDES>]) -> Vec<Bar<SIDES>> {
     let bar = |node: &Node<SIDES>, sign: i64, depth: usize| {
         let mut rest = node.call.rest.map(|value| value.saturating_mul(sign).max(0));
-        // What is unfinished is not coloured as if it had shrunk.
+        // An unfinished call must not be coloured as if it had shrunk.
         if node.is_unfinished {
             rest[0] = rest[0].min(rest[SIDES - 1]);
         }

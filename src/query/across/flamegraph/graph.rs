@@ -43,9 +43,9 @@ impl<const SIDES: usize> GraphBuilder<SIDES> {
         })
     }
 
-    /// Says whether the session had any stack to add.
+    /// Adds a session's stacks to one side, and returns whether it had any.
     ///
-    /// Each stack is cut and turned before anything is folded, so the callers of a small function are exact too.
+    /// Each stack is focused and inverted before anything is folded, so the callers of a small function are exact too.
     pub fn add(
         &mut self,
         side: usize,
@@ -99,7 +99,7 @@ pub struct Graph<const SIDES: usize = 1> {
     functions: FunctionTable,
     widest: Widest<SIDES>,
     unfinished: HashSet<FunctionId>,
-    /// The last side has yet to do the rest of its work.
+    /// The head stopped before it had done all its work, so a lower cost there is no improvement.
     pub is_head_cut_short: bool,
     sessions: [usize; SIDES],
     memory: Arc<Account>,
@@ -117,7 +117,7 @@ pub struct Node<const SIDES: usize = 1> {
 }
 
 impl<const SIDES: usize> Node<SIDES> {
-    /// For a drawing, which has nothing but text to tell functions apart by.
+    /// The node's name in a drawing, with its file if that is needed to tell functions apart.
     pub fn label(&self) -> String {
         let file = self.file.as_deref().filter(|_| self.is_name_shared).unwrap_or_default();
         Function { name: &self.name, file }.label()
@@ -125,7 +125,7 @@ impl<const SIDES: usize> Node<SIDES> {
 }
 
 impl<const SIDES: usize> Graph<SIDES> {
-    /// At most `max_nodes`, depth first from the root. Siblings go by name and file, with `other` last.
+    /// At most `max_nodes` nodes, depth first from the root. Siblings are sorted by name and file, with `other` last.
     pub fn nodes(&self, max_nodes: usize) -> Result<Vec<Node<SIDES>>> {
         let calls = self.widest.walk(max_nodes, |id| self.functions.get(id));
         let function = |call: &CallNode<SIDES>| match call.frame {

@@ -22,7 +22,7 @@ const FRAME_BYTES: usize = 600;
 const MAX_TOTAL: i128 = 1 << 53;
 const EMPTY_SVG: &str = r#"<svg xmlns="http://www.w3.org/2000/svg" width="1200" height="60"><text x="50%" y="34" text-anchor="middle" font-family="monospace">There are no stacks to draw</text></svg>"#;
 
-/// Of two sides, the last gives the widths.
+/// In a comparison, the head gives the widths.
 pub fn draw<const SIDES: usize>(
     memory: &Account,
     graph: &Graph<SIDES>,
@@ -51,7 +51,7 @@ pub fn draw<const SIDES: usize>(
     options.count_name = text(&metric.unit);
     options.factor = scale as f64;
     options.deterministic = true;
-    // Sorting lines as text would part `a` from `a;b` by `a1`. A flame chart keeps their order, but reversed.
+    // Sorting the lines as text would put `a1` between `a` and `a;b`. A flame chart keeps their order, but reversed.
     options.flame_chart = true;
     let mut svg = Vec::new();
     from_lines(&mut options, lines(&bars, scale).iter().rev().map(String::as_str), &mut svg)?;
@@ -92,7 +92,7 @@ fn lines<const SIDES: usize>(bars: &[Bar<SIDES>], scale: i64) -> Vec<String> {
     lines
 }
 
-/// inferno escapes markup, and passes on the characters that XML forbids.
+/// Makes a name safe for a folded line. inferno escapes markup, but passes on the characters that XML forbids.
 fn text(name: &str) -> String {
     let safe = |c: char| match c {
         ';' => SEMICOLON.into(),

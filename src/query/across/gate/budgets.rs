@@ -18,7 +18,7 @@ use crate::store::StoredRollup;
 
 /// Finding the nearest name compares with every name of the session, so it is done only for the first few that are missing.
 const MAX_SUGGESTIONS: usize = 20;
-/// Names are compared by their first so many characters.
+/// Only this many characters of a name are compared.
 const COMPARED_CHARS: usize = 200;
 const PERCENT: &str = "percent";
 
@@ -54,7 +54,7 @@ pub fn judge(reader: &Reader, session: &Session, budgets: &[Budget]) -> Result<V
     Ok(items)
 }
 
-/// A budget that does not fit the name gives [`Code::InvalidRequest`].
+/// Fills in the item's figure and judges it. A budget that does not fit the name gives [`Code::InvalidRequest`].
 fn measure(
     item: &mut BudgetItem,
     reader: &Reader,
@@ -103,7 +103,7 @@ fn measure(
     Ok(if holds { BudgetVerdict::Met } else { BudgetVerdict::Broken })
 }
 
-/// What a share is a share of: all the samples, all the time in spans, or else the session's length.
+/// The whole that a percentage refers to: all the samples, all the time in spans, or else the session's length.
 fn share_base(item: &BudgetItem, view: &View) -> Result<i64> {
     let has_sampled_time = view.catalog().metrics().any(|(_, metric)| metric.name == TIME);
     match (item.kind, &item.metric) {
@@ -132,7 +132,8 @@ fn in_unit(limit: Quantity, unit: &str) -> Result<f64, String> {
     }
 }
 
-/// Of the names that a budget can be on. One that holds the wanted name, or is held in it, counts as near.
+/// The session's name that is most like `wanted`, among those that a budget can be on. A name that contains it, or is
+/// contained in it, scores higher.
 fn nearest(view: &View, wanted: &str) -> Option<String> {
     let catalog = view.catalog();
     let spans = catalog.sites().zip(&view.summary().sites).filter(|(_, stats)| stats.count > 0);

@@ -10,20 +10,21 @@ use super::params::Rules;
 use super::rules::series::Series;
 use super::run::Run;
 
-/// A name explains a regression if it adds this share of it. It is under a half, since there may be two causes.
+/// A name explains a regression if it adds this share of it. The share is under a half, since there may be two causes.
 const MIN_EXPLAINED_SHARE: f64 = 0.3;
 /// Of the names that add this share of what the worst one adds, the deepest is taken.
 const MIN_SHARE_OF_WORST: f64 = 0.5;
 
-/// An item, with what it takes to compare it with the others. The amounts are for the whole run, in the item's unit.
+/// An item of the answer, with the amounts that rank it against the others. They are for the whole run, in the item's
+/// unit.
 pub struct Finding {
     pub item: GateItem,
     pub added: f64,
-    /// Without the names within it.
+    /// The part of `added` that is not in the names nested within this one.
     pub own_added: f64,
-    /// Its whole cost. A name within another has the smaller one.
+    /// The name's whole cost. A name nested within another has the smaller size.
     pub size: f64,
-    /// Its verdict may have another reason than the program: much noise, or a capture that was cut off.
+    /// The verdict may be due to much noise or to a capture that was cut off, and not to the program.
     pub is_inconclusive: bool,
 }
 
@@ -39,13 +40,13 @@ impl Finding {
         matches!(self.item.stat, Stat::Peak | Stat::Leak)
     }
 
-    /// It breaks ties, so that the same sessions always give the same order.
+    /// A key that breaks ties, so that the same sessions always give the same order.
     fn identity(&self) -> impl Ord {
         (&self.item.name, self.item.kind, &self.item.file, self.item.stat == Stat::Leak)
     }
 }
 
-/// A sum over all names is listed only if no name fails, and the request has not chosen some.
+/// Adds the finding for the sum over all names, but only if no single name fails and the request chose no names.
 pub fn with_whole(
     mut findings: Vec<Finding>,
     judge_whole: impl FnOnce() -> Option<Finding>,

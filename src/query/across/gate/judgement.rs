@@ -6,7 +6,7 @@ use tracedock_model::Stat;
 use super::rules::series::Series;
 use crate::query::across::fraction;
 
-/// One figure of a name, and what became of it.
+/// One figure of a name, and the verdict on it.
 pub struct Judgement {
     pub verdict: NameVerdict,
     pub stat: Stat,

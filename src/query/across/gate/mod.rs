@@ -37,7 +37,7 @@ use crate::store::SessionFilter;
 struct BaselineComparison {
     baselines: Vec<SessionId>,
     are_of_other_services: bool,
-    /// What a session needed to have to be a baseline.
+    /// What a session needed in order to be a baseline, as a phrase for the verdict's reason.
     requirement: String,
     /// The session has samples, but was judged by its spans.
     has_unjudged_samples: bool,
@@ -126,7 +126,7 @@ fn compare(reader: &Reader, session: &Session, filter: SessionFilter, rules: &Ru
     })
 }
 
-/// What a baseline must have, in words and as a test. One that lacks it would take the place of one that has it.
+/// What a baseline must have, as a phrase and as a test. A session that lacks it would waste one of the `last` places.
 fn baseline_requirement(session: &Session, metric: Option<&Metric>) -> (String, impl Fn(&Session) -> bool) {
     let needs_spans = has_spans(session);
     let needs_frames = session.counts().frames > 0;

@@ -49,7 +49,7 @@ pub struct Rules<'a> {
     pub params: &'a GateParams,
     pub last: usize,
     pub max_regression: f64,
-    /// It is 0 where names were asked for.
+    /// This is 0 if the request chose names, since those are judged however small they are.
     pub min_share: f64,
 }
 

@@ -7,26 +7,26 @@ use super::params::Rules;
 use super::rules::series::Series;
 use crate::query::View;
 
-/// So many interrupted spans of one name never fail the gate.
+/// This many interrupted spans of one name never fail the gate.
 pub const MAX_INTERRUPTIONS: u64 = 5;
 /// No single interruption lasts this long.
 pub const MAX_INTERRUPTION_NS: f64 = 50e6;
-/// Frames that cover less of the session are something that happens in it, and not its pulse.
+/// A frame set that covers less of the session than this is not its main loop.
 const MIN_FRAME_COVER: f64 = 0.05;
-/// With fewer, an interruption that no baseline happened to suffer would pass for a regression.
+/// With fewer spans or frames, an interruption that no baseline happened to suffer would pass for a regression.
 pub const MIN_COUNT: u64 = 5;
 
 #[derive(Clone, Copy)]
 pub struct Run {
-    /// Of its main frame set, or 0 if it has none.
+    /// The number of frames in the main frame set, or 0 if there is none.
     pub frames: u64,
-    /// Their first quartile, which holds while a loaded machine delays most of them.
+    /// The first quartile of the frames' durations, which stays put while a loaded machine delays most of them.
     frame_ns: f64,
     frames_total_ns: f64,
     duration_ns: f64,
-    /// The steady own time of all its spans.
+    /// The self time of all spans, with the slowest capped as in [`steady_total_ns`].
     pub work_ns: f64,
-    /// What their true own time has beyond that, which is where interruptions go.
+    /// The self time that the cap removed from `work_ns`, which is where interruptions go.
     pub excess_ns: f64,
 }
 
@@ -35,7 +35,7 @@ pub struct Runs {
     pub baselines: Vec<Run>,
 }
 
-/// The total if the slowest tenth, or the slowest five if that is more, were no longer than the rest.
+/// The total, with the slowest tenth of the spans (at least five, at most half) capped at the longest of the rest.
 pub fn steady_total_ns(durations: &Durations) -> f64 {
     let count = durations.count;
     let capped = (count / 10).max(MAX_INTERRUPTIONS).min(count / 2);
@@ -54,12 +54,13 @@ pub fn stalled_ns(durations: &Durations, stall_ns: f64) -> f64 {
     stalls as f64 * stall_ns + beyond_ns
 }
 
-/// No noise explains a span that takes twice its slowest baseline and a long time more, however few there are.
+/// Whether a span exceeds its slowest baseline by more than both that baseline and any interruption. No noise explains
+/// that, however few spans there are.
 pub fn is_beyond_any_noise(slowest_ns: f64, head_ns: f64) -> bool {
     head_ns - slowest_ns > MAX_INTERRUPTION_NS.max(slowest_ns)
 }
 
-/// The part of the spans' time that is not in spans within them. It is all of it while the nesting is unknown.
+/// The spans' self time as a share of their total. It is 1 while the nesting is unknown.
 pub fn own_share(view: &View, stats: &SiteStats) -> f64 {
     let is_known = view.knows_nesting() && stats.durations.total_ns > 0;
     if is_known { stats.self_ns as f64 / stats.durations.total_ns as f64 } else { 1.0 }
@@ -71,7 +72,7 @@ impl Run {
         let sets = view.contents.intervals_by_name(IntervalKind::Frame, |name| !rules.ignores(name));
         let can_be_main =
             |set: &Durations| set.count >= MIN_COUNT && set.total_ns as f64 >= MIN_FRAME_COVER * duration_ns;
-        // Sets that follow one another without gaps all cover the run, and of those Tracy's own is the one that users mean.
+        // Every set without gaps covers the whole run, so Tracy's default set, `Frame`, is preferred.
         let main = sets
             .into_iter()
             .filter(|(_, set)| can_be_main(set))
@@ -89,7 +90,8 @@ impl Run {
         run
     }
 
-    /// Its frames, or else its spans. A server that mostly waits for requests is weighed by its work and not by the wait.
+    /// The time of the run's frames, or else of its spans. A server that mostly waits for requests is thus weighed by
+    /// its work and not by the wait.
     pub fn whole_ns(&self) -> f64 {
         match self.frames {
             0 if self.duration_ns > 0.0 => self.work_ns.min(self.duration_ns),
@@ -98,8 +100,8 @@ impl Run {
         }
     }
 
-    /// What a baseline's sums are multiplied by. A run of more frames does more of most things, but a run of fewer frames does
-    /// not do less of everything: it still loads once.
+    /// The factor for this baseline's sums. It is never below 1: a run of more frames does more of most things, but a
+    /// run of fewer frames still loads once.
     pub fn scale_to(&self, head: &Self) -> f64 {
         if self.frames == 0 { 1.0 } else { (head.frames as f64 / self.frames as f64).max(1.0) }
     }
@@ -110,7 +112,8 @@ impl Runs {
         Series::new(of(&self.head), self.baselines.iter().map(|run| of(run) * run.scale_to(&self.head)))
     }
 
-    /// What a change is weighed against. A regression must not raise it.
+    /// The time that a change is weighed against. It is the lower of head and base, so that a regression cannot raise
+    /// it.
     pub fn whole_ns(&self) -> f64 {
         let head_ns = self.head.whole_ns();
         self.sums(Run::whole_ns).base().filter(|base_ns| *base_ns > 0.0).map_or(head_ns, |base_ns| base_ns.min(head_ns))

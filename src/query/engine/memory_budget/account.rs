@@ -8,8 +8,8 @@ use tokio::runtime::Handle;
 use super::{Budget, Reservation};
 use crate::error::Result;
 
-/// The engine charges it for each session and block that a query reads, and for each page that it fills. A query charges
-/// it only for what it gathers itself beyond a few numbers for each name.
+/// The memory of one query. The engine charges it for each session and block that the query reads, and for each page
+/// that it fills. The query itself charges only for what it gathers beyond a few numbers for each name.
 ///
 /// The amounts are estimates. The reservation follows the most that was held at once, and lasts until the query ends.
 pub struct Account {
@@ -80,13 +80,13 @@ impl Account {
         self.take(&mut self.state(), bytes).map(|()| Held { account: self.clone(), bytes })
     }
 
-    /// Gives back what was reserved for an earlier peak, but for `spare_bytes`.
+    /// Shrinks the reservation from an earlier peak to what is held now, plus `spare_bytes`.
     pub fn trim(&self, spare_bytes: usize) {
         let state = &mut *self.state();
         state.reservation.shrink_to(state.held_bytes + spare_bytes);
     }
 
-    /// Set if the query was refused memory that it could have on another attempt.
+    /// The memory that the query needed, if it was refused and could have it on another attempt.
     pub fn shortfall(&self) -> Option<usize> {
         self.state().shortfall
     }
@@ -96,7 +96,7 @@ impl Account {
         self.state().max_wait = Some(max_wait);
     }
 
-    /// A download waits only if all that wait would fit together, so none waits for another that waits.
+    /// A download waits only if all the waiting downloads would fit in the budget together, so they cannot deadlock.
     fn wait_for(&self, reservation: &mut Reservation, needed: usize, max_wait: Duration) -> Result<()> {
         {
             let mut used = self.budget.used();

@@ -16,9 +16,9 @@ use tokio::sync::{Notify, watch};
 
 use crate::error::{Code, Error, Result};
 
-/// A query is large if it needs more than this fraction of the budget, and large ones leave that fraction free.
+/// A query is large if it needs more than the budget divided by this. Large queries together leave that much free.
 const ORDINARY_PARTS: usize = 8;
-/// A query that starts again gets twice what it lacked, but at most this fraction of the budget more.
+/// A restarted query gets twice what it needed, but the extra is at most the budget divided by this.
 const MARGIN_PARTS: usize = 16;
 
 pub struct Budget {
@@ -35,7 +35,7 @@ pub struct Budget {
 struct Queue {
     /// Tokio's locks are fair, so its holder is the query that has waited longest.
     head: tokio::sync::Mutex<()>,
-    /// It changes whenever a query gets its turn.
+    /// Signals whenever a query gets its turn.
     moves: watch::Sender<()>,
 }
 
@@ -56,12 +56,13 @@ struct Used {
     awaited: usize,
 }
 
-/// How long a reservation may last.
+/// Who decides when a reservation ends.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Holder {
-    /// Until a query ends, which `--query-timeout` bounds.
+    /// A running query, which `--query-timeout` bounds.
     Query,
-    /// Until a client has read something. It counts as large whatever its size, so slow clients starve no query.
+    /// A client that has yet to read. The reservation counts as large whatever its size, so slow clients starve no
+    /// query.
     Client,
 }
 
@@ -91,8 +92,8 @@ impl Budget {
         Reservation { budget: self.clone(), holder, bytes: 0 }
     }
 
-    /// Waits its turn for `needed_bytes`, and takes a margin if that is free too. It waits for
-    /// as long as the queue moves at least once in `max_wait`.
+    /// Queues for `needed_bytes`, and takes a margin too if that is free. It gives up once the queue has not moved for
+    /// `max_wait`.
     pub async fn reserve(
         self: &Arc<Self>,
         holder: Holder,
@@ -125,7 +126,7 @@ impl Budget {
         reservation
     }
 
-    /// The answer to a query that has waited as long as it may.
+    /// The error for a query that has waited for memory as long as it may.
     pub fn exhausted(&self) -> Error {
         let total = ByteSize(self.total_bytes as u64);
         Code::Overloaded
@@ -157,12 +158,12 @@ impl Reservation {
         self.holder == Holder::Client || bytes > self.budget.max_ordinary_bytes()
     }
 
-    /// What it would count for among the large reservations at that size.
+    /// What the reservation would add to [`Used::large`] at this size.
     fn large_part(&self, bytes: usize) -> usize {
         if self.is_large_at(bytes) { bytes } else { 0 }
     }
 
-    /// Grows at once or not at all. One that becomes large may not pass those that wait for the same.
+    /// Grows at once or not at all. A reservation that becomes large may not overtake the queue of large queries.
     fn try_to_grow(&mut self, bytes: usize) -> bool {
         let most_ordinary = self.budget.max_ordinary_bytes();
         let becomes_large = self.bytes <= most_ordinary && bytes > most_ordinary;
@@ -173,7 +174,7 @@ impl Reservation {
     async fn wait_to_grow(&mut self, bytes: usize) {
         let budget = self.budget.clone();
         loop {
-            // It is made before the attempt, so that memory which is freed in between still ends the wait.
+            // The future is made before the attempt, so that memory which is freed in between still ends the wait.
             let freed = budget.freed.notified();
             if self.grow_if_free(bytes) {
                 return;

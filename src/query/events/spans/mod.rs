@@ -104,7 +104,7 @@ impl SpanItem {
         let elapsed_ns = view.elapsed_ns(&span);
         let SpanDetail { name, attributes, stack, id, parent_id } =
             span.detail.map(|detail| *detail).unwrap_or_default();
-        // A late span may turn out to be this one's child or parent.
+        // Until the nesting pass has run, a late span may turn out to be this one's child or parent.
         let is_provisional = view.is_nesting_provisional(span.track);
         Ok(Self {
             site_name: name.as_ref().map(|_| site.name.clone()),

@@ -16,10 +16,10 @@ use crate::query::engine::slice::Slice;
 use crate::query::engine::stack_cache::{Content, Entry, Key};
 use crate::query::{Scope, View};
 
-/// A live session is asked again and again, and nothing can be remembered of it. With more spans than this, an inclusive
-/// time that needs a pass over them is unknown until it ends.
+/// A live session is queried repeatedly and cannot be cached. If it has more spans than this, an inclusive time that
+/// needs a pass over them is unknown until it ends.
 const MAX_LIVE_SPANS: u64 = 1 << 21;
-/// Each thread of a scan has a table of all the sites.
+/// The most threads of one scan, each of which has a table of all the sites.
 const MAX_THREADS: usize = 4;
 /// A session whose table is larger than this is scanned by one thread.
 const MAX_SHARED_TABLE_BYTES: usize = 16 << 20;
@@ -46,7 +46,8 @@ pub struct SpanTable<'a> {
     ///
     /// Only ids are sorted. A map of the statistics themselves would be as large as the session's summary.
     ids: Vec<SiteId>,
-    /// By site id. Empty unless the spans were read for it.
+    /// The time that each site spent inside another span of its group, by site id. Empty unless the spans were read for
+    /// it.
     recursive_ns: Vec<i64>,
 }
 
@@ -60,12 +61,12 @@ pub struct SpanSum<'a> {
 }
 
 impl<'a> SpanTable<'a> {
-    /// Of the spans that start in the scope and have ended.
+    /// Adds up the spans that start in the scope and have ended.
     pub fn ended(view: &'a View, scope: &Scope, grouping: Grouping, is_wanted: impl Fn(&str) -> bool) -> Result<Self> {
         Self::new(view, scope, grouping, &[], is_wanted)
     }
 
-    /// With the open spans too, each as if it ended now. Every time of a group that has one is then a lower bound.
+    /// Also adds the open spans, each as if it ended now. Every time of a group that has one is then a lower bound.
     pub fn so_far(view: &'a View, scope: &Scope, grouping: Grouping, is_wanted: impl Fn(&str) -> bool) -> Result<Self> {
         Self::new(view, scope, grouping, &open_spans(view)?, is_wanted)
     }
@@ -148,7 +149,8 @@ impl<'a> SpanTable<'a> {
         stats.may_recurse(self.view.knows_nesting())
     }
 
-    /// It takes every group and not just the wanted ones, so that the answer can be remembered.
+    /// Returns the recursive time of each site. It covers all groups and not just the wanted ones, so that it can be
+    /// cached.
     fn find_recursion(&self, scope: &Scope, window: &Window, extents: Option<&Extents>) -> Result<Vec<i64>> {
         let view = self.view;
         let site_count = view.catalog().sites().len();
@@ -179,7 +181,7 @@ impl<'a> SpanTable<'a> {
     }
 }
 
-/// The completed spans in the window, indexed by site id.
+/// The statistics of the completed spans in the window, indexed by site id.
 pub fn by_site<'a>(view: &'a View, window: &Window) -> Result<Cow<'a, [SiteStats]>> {
     if window.is_everything() {
         return Ok(Cow::Borrowed(&view.summary().sites));
@@ -201,7 +203,7 @@ pub fn by_site<'a>(view: &'a View, window: &Window) -> Result<Cow<'a, [SiteStats
         }
         Result::<_>::Ok(sites)
     };
-    // No table outgrows that of the whole session.
+    // No thread's table outgrows the summary of the whole session.
     let table_bytes = view.summary().weight().max(view.catalog().sites().len() * size_of::<SiteStats>());
     let max_threads = if table_bytes > MAX_SHARED_TABLE_BYTES { 1 } else { MAX_THREADS };
     let threads = std::thread::available_parallelism().map_or(1, usize::from).min(max_threads);

@@ -25,17 +25,19 @@ const ALL_SAMPLES: &str = "(all samples)";
 const IDLE: &str = "(idle)";
 /// Go puts this on top of a function that it has just interrupted. Its cost is the function's, and grows with the load.
 const PREEMPTED: &str = "runtime.asyncPreempt";
-/// With less of the profile outside a function, that part says too little about the machine's speed.
+/// If less of the profile than this lies outside a function, that rest says too little about the machine's speed.
 const MIN_REST_SHARE: f64 = 0.2;
-/// The rest has itself shrunk if it is below this part of what was expected.
+/// The rest of a profile has itself got cheaper if it is below this fraction of what was expected.
 const SHRUNK_REST_RATIO: f64 = 0.9;
-/// A function with this share of the profile is a witness to the machine's speed.
+/// A function with at least this share of the profile serves as a [`SpeedProbe`].
 const MIN_PROBE_SHARE: f64 = 0.01;
 /// Fewer baselines do not show how much the machine's speed varies.
 const MIN_SPEED_BASELINES: usize = 3;
-/// Once the machine's speed is taken out, sampling is most of the noise, and that has a bound of its own.
+/// The deviations allowed after adjusting for the machine's speed. Sampling is then most of the noise, and has its own
+/// bound.
 const ADJUSTED_DEVIATIONS: f64 = 3.0;
-/// A whole run is now and then slowed far more than a normal distribution has it.
+/// The deviations allowed for a whole profile. A run is now and then slowed far more than a normal distribution
+/// predicts.
 const SPEED_DEVIATIONS: f64 = 6.0;
 
 #[derive(Default)]
@@ -50,10 +52,10 @@ pub struct Functions<'a> {
     rules: &'a Rules<'a>,
     pub metric: Metric,
     table: FunctionTable,
-    /// A baseline that lacks a function has 0.
+    /// A baseline that lacks a function has a cost of 0 for it.
     costs: BTreeMap<FunctionId, Costs>,
     wholes: Series,
-    /// What one sample of the session stands for.
+    /// How much of the metric one sample of the session stands for.
     sample_weight: f64,
     held: Held,
 }
@@ -109,7 +111,7 @@ impl<'a> Functions<'a> {
         Ok(self.costs.entry(id).or_default())
     }
 
-    /// The newest comes first. What vanished is told from that one alone.
+    /// Baselines must be added newest first. Only a function of the newest can count as vanished.
     pub fn add_baseline(&mut self, view: &View, scale: f64) -> Result<()> {
         let (found, whole) = self.read(view)?;
         if self.wholes.baselines.is_empty() {
@@ -124,7 +126,7 @@ impl<'a> Functions<'a> {
         Ok(())
     }
 
-    /// Those that are too small to fail the gate, on either side, are left out.
+    /// Judges each function, except those that are too small on both sides to fail the gate.
     pub fn judge(&self) -> Result<Vec<Finding>> {
         let rules = self.rules;
         let wholes = &self.wholes;
@@ -147,7 +149,7 @@ impl<'a> Functions<'a> {
         Ok(with_whole(listed.into_iter().map(find).collect::<Result<_>>()?, || judge.judge_all(), rules))
     }
 
-    /// The lowest multiple comes first.
+    /// The probes, sorted by rising `multiple`.
     fn probes(&self) -> Vec<SpeedProbe> {
         let least = MIN_PROBE_SHARE * self.wholes.base().unwrap_or(0.0);
         let probe = |(id, Costs { own, .. }): (&FunctionId, &Costs)| {
@@ -160,7 +162,7 @@ impl<'a> Functions<'a> {
     }
 }
 
-/// A large function's own cost, which tells of the machine's speed.
+/// A large function, the change in whose self cost indicates the machine's speed.
 struct SpeedProbe {
     id: FunctionId,
     base: f64,
@@ -177,7 +179,7 @@ struct FunctionJudge<'a> {
 }
 
 impl FunctionJudge<'_> {
-    /// Growth that is spread over so many functions that none fails by itself. `None` unless it is a regression.
+    /// Judges growth that is spread over so many functions that none fails by itself. `None` unless it is a regression.
     fn judge_all(&self) -> Option<Finding> {
         let Functions { rules, metric, wholes, costs, table, .. } = self.functions;
         let ignored = costs.iter().filter(|(id, _)| rules.ignores(table.get(**id).name));
@@ -193,7 +195,8 @@ impl FunctionJudge<'_> {
         let of_total = self.figure(id, Stat::Total, total);
         let of_own = self.figure(id, Stat::Own, own);
         let mut own_added = of_own.added();
-        // Where callees are most of the total, it hides the function's own growth. But it grows too, unless a callee was inlined.
+        // Where callees are most of the total, they hide the function's own growth. The total must grow too, or else a
+        // callee was merely inlined.
         let is_hidden_in_total = own.base() < total.base().map(|base| base / 2.0) && of_total.added() > own_added / 2.0;
         let judgement = if baselines == 0 {
             own_added = own.added();
@@ -249,8 +252,9 @@ impl FunctionJudge<'_> {
         Some(Series::new(costs.head?, costs.baselines.iter().map(|cost| cost * multiple)))
     }
 
-    /// The costs as they would be had every baseline's machine been as fast as the session's, and the share of the profile
-    /// that tells. A loaded machine stretches all of a profile alike, so the rest of the profile shows its speed.
+    /// The costs as they would be had every baseline's machine been as fast as the session's, and the share of the
+    /// profile that this rests on. A loaded machine stretches all of a profile alike, so the rest of the profile shows
+    /// its speed.
     fn at_the_same_speed(&self, id: FunctionId, costs: &Series) -> Option<(Series, f64)> {
         let Functions { metric, wholes, .. } = self.functions;
         let baseline_rests = wholes.baselines.iter().zip(&costs.baselines).map(|(whole, cost)| whole - cost);
@@ -261,19 +265,19 @@ impl FunctionJudge<'_> {
         if !is_telling || metric.unit == "bytes" || rests.baselines.iter().any(|rest| *rest <= 0.0) {
             return None;
         }
-        // The rest also shrinks when a part of it was made faster, which leaves its median function as it was.
-        // Only the part that has not shrunk then tells, which is at least half of it.
+        // The rest also shrinks when a part of it was optimised, which leaves its median function as it was. Only the
+        // unchanged part, which is at least half of it, then shows the machine's speed.
         let by_median = usual_rest * self.median_multiple_without(id).unwrap_or(0.0);
         let (rest, share) =
             if rests.head? < SHRUNK_REST_RATIO * by_median { (by_median, share / 2.0) } else { (rests.head?, share) };
-        // Load only slows a machine. A rest beyond these bounds has itself changed.
+        // Load can only slow a machine. A rest outside these bounds has itself changed, and is no measure of speed.
         let least = SHRUNK_REST_RATIO * rests.baselines.iter().copied().fold(f64::INFINITY, f64::min);
         let most = usual_rest + SPEED_DEVIATIONS * deviation(&rests.baselines);
         let baselines = costs.baselines.iter().zip(&rests.baselines).map(|(cost, its_rest)| cost * rest / its_rest);
         (least..=most).contains(&rest).then(|| (Series { head: costs.head, baselines: baselines.collect() }, share))
     }
 
-    /// Of the witnesses, each weighed by its base.
+    /// The median `multiple` of the probes other than this function, each weighted by its base.
     fn median_multiple_without(&self, id: FunctionId) -> Option<f64> {
         let others = || self.probes.iter().filter(|probe| probe.id != id);
         let mut to_middle = others().map(|probe| probe.base).sum::<f64>() / 2.0;

@@ -16,16 +16,16 @@ use crate::query::events::memory::pool_sizes;
 
 /// A counter of bytes whose name starts with this follows memory in use, as Scalene's `memory_footprint` does.
 const MEMORY: &str = "memory";
-/// Less growth matters to nobody.
+/// Growth of fewer bytes than this is ignored.
 const MIN_BYTES: f64 = 1024.0;
-/// More frames may explain more memory, but the gate does not vouch for growth beyond both of these.
+/// More frames may explain more memory, but growth beyond both of these bounds makes the gate unable to tell.
 const MAX_UNEXPLAINED_GROWTH: f64 = 0.5;
 const MAX_UNEXPLAINED_BYTES: f64 = 1024.0 * 1024.0;
 
 #[derive(Default)]
 struct Pool {
     peak: Series,
-    /// It is empty for a counter with no allocations.
+    /// This series is empty for a counter with no allocations.
     leak: Series,
     /// What each baseline would also have leaked in as many frames as the session has, if it leaks in every frame.
     further_leaks: Vec<f64>,
@@ -38,7 +38,7 @@ pub struct Pools<'a> {
     all_peaks: Series,
 }
 
-/// Of one pool, or one counter of memory, in one session.
+/// The size of one pool, or of one counter of memory, in one session.
 struct Size {
     peak: Option<f64>,
     leak: Option<f64>,
@@ -122,7 +122,8 @@ impl<'a> Pools<'a> {
         Finding { item, added, own_added: added, size: series.head.unwrap_or(0.0), is_inconclusive }
     }
 
-    /// A new pool may be an old one renamed, or the first that the program reports.
+    /// Whether a new pool adds to the sum of all peaks. It may instead be an old one renamed, or the first that the
+    /// program reports.
     fn is_new_memory(&self, peak: f64) -> bool {
         let all_peaks = &self.all_peaks;
         let added = peak.min(all_peaks.added());

@@ -10,9 +10,10 @@ use crate::query::profile::profile_width;
 
 /// The metric in which most profilers count their samples.
 const SAMPLES: &str = "samples";
-/// For a profile of times that does not say how many samples it has. Scalene and most others take 100 a second.
+/// The period that is assumed for a profile of times with no count of samples. Scalene and most others take 100 a
+/// second.
 const USUAL_PERIOD_NS: f64 = 10e6;
-/// Such a profile is taken to have at least this many.
+/// A profile with no count of samples is assumed to have at least this many.
 const MIN_SAMPLES: f64 = 100.0;
 /// A bound on the chance that any unchanged function of a profile passes for a changed one. The true chance is well below it.
 const MAX_FALSE_ALARM_RATE: f64 = 0.05;
@@ -25,7 +26,7 @@ const REGULAR_SAMPLES: f64 = 30.0;
 /// One stall can put this many samples into any function, so a lower count is taken to be as uncertain as this one.
 const FEW_SAMPLES: f64 = 5.0;
 
-/// What one sample stands for.
+/// How much of the metric one sample stands for.
 pub fn sample_weight(view: &View, metric: &Metric) -> Result<f64> {
     let whole = profile_width(view, &metric.name)? as f64;
     let period = view.session.metadata.get("period").filter(|period| period["unit"] == metric.unit);
@@ -48,8 +49,8 @@ pub struct Sampling {
 }
 
 impl Sampling {
-    /// The more functions are judged, the further the unluckiest of them strays. The base has an error of its own, which falls
-    /// with the number of baselines.
+    /// The margin grows with `judged`, since the more functions there are, the further the unluckiest strays. The base
+    /// has an error of its own, which falls with the number of baselines.
     pub fn new<'a>(weight: f64, judged: usize, wholes: &Series, own_costs: impl Iterator<Item = &'a Series>) -> Self {
         let baselines = wholes.baselines.len();
         let of_unluckiest = (2.0 * (judged.max(1) as f64 / MAX_FALSE_ALARM_RATE).ln()).sqrt();
@@ -64,7 +65,7 @@ impl Sampling {
                 expected_variance += usual;
             }
         }
-        // Baselines that are all the same are copies of one profile, and say nothing.
+        // Baselines with no variance are copies of one profile, and say nothing about the scatter.
         let scatter = (variance > 0.0 && baselines >= ENOUGH_BASELINES).then(|| (variance / expected_variance).sqrt());
         Self {
             weight,

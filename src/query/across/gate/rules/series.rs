@@ -5,10 +5,10 @@ use tracedock_client::api::NameVerdict;
 
 use crate::query::across::gate::params::Rules;
 
-/// A change must exceed this many standard deviations. Estimated from ten baselines, they are passed about as seldom as three
-/// known ones.
+/// A change must exceed this many standard deviations. Four that are estimated from ten baselines are exceeded by
+/// chance about as seldom as three true ones.
 pub const DEVIATIONS: f64 = 4.0;
-/// From so many baselines on, their deviation can stand in for other evidence of noise.
+/// With at least this many baselines, their deviation is trusted without other evidence of noise.
 pub const ENOUGH_BASELINES: usize = 5;
 
 #[derive(Clone, Default)]
@@ -26,7 +26,7 @@ impl Series {
         median(self.baselines.iter().copied())
     }
 
-    /// The most that the baselines reach, but for one that may be bad.
+    /// The highest baseline. Of more than two it is the second highest, since one may be an outlier.
     pub fn ceiling(&self) -> f64 {
         let mut values = self.baselines.clone();
         values.sort_unstable_by(f64::total_cmp);
@@ -34,7 +34,7 @@ impl Series {
         values.pop().unwrap_or(0.0)
     }
 
-    /// A side that lacks the figure counts as 0.
+    /// The head less the base. A side that lacks the figure counts as 0.
     pub fn added(&self) -> f64 {
         self.head.unwrap_or(0.0) - self.base().unwrap_or(0.0)
     }
@@ -48,7 +48,7 @@ impl Series {
         self.fraction(self.added())
     }
 
-    /// The growth that so many deviations explain.
+    /// The growth that this many standard deviations of the baselines explain.
     pub fn noise(&self, deviations: f64) -> f64 {
         self.fraction(deviations * deviation(&self.baselines))
     }
@@ -61,8 +61,8 @@ impl Series {
         self.growth() > self.allowed(rules, deviations)
     }
 
-    /// `noise` is the growth that chance explains, and `negligible` the growth that adds too little to matter. It also gives the
-    /// growth that is allowed.
+    /// Returns the verdict and the growth that is allowed. `noise` is the growth that chance explains, and `negligible`
+    /// the growth that adds too little to matter.
     pub fn verdict(&self, rules: &Rules, noise: f64, negligible: f64) -> (NameVerdict, Option<f64>) {
         let allowed = noise.max(negligible);
         let verdict = match (self.head, self.baselines.len(), self.growth()) {

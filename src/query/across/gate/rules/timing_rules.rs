@@ -18,20 +18,20 @@ const ALL_SPANS: &str = "(all spans)";
 const FEW_SPANS: u64 = 10;
 /// A tail is at least this share of the spans.
 const MIN_TAIL_SHARE: f64 = 0.015;
-/// A tail's spans are slower than a part of the baselines' spans that is so many times smaller, and by this fraction. So
-/// neither somewhat more interruptions nor somewhat longer ones make a tail.
+/// A tail has regressed if it exceeds, by `TAIL_GROWTH`, a tail of the baselines that is `TAIL_RARITY` times smaller.
+/// So neither somewhat more interruptions nor somewhat longer ones fail the gate.
 const TAIL_RARITY: f64 = 4.0;
 const TAIL_GROWTH: f64 = 0.5;
-/// Baselines that vary enough to hide this much growth, in the median and the fastest spans alike, vouch for nothing.
+/// If the baselines' noise hides this much growth, in both the median and the fastest spans, the gate cannot tell.
 const MAX_NOISY_GROWTH: f64 = 0.5;
-/// The same, in the median alone.
+/// If the baselines' noise hides this much growth in the median alone, the gate cannot tell.
 pub const MAX_NOISY_MEDIAN_GROWTH: f64 = 2.0;
 
 /// The figure that stands for a name, and what it adds to the run.
 struct Growth {
     judgement: Judgement,
     added_ns: f64,
-    /// It lies in the slowest spans, which the steady total leaves out.
+    /// The growth lies in the slowest spans, which the steady total caps.
     is_in_tail: bool,
 }
 
@@ -53,8 +53,8 @@ pub struct TimingJudge<'a> {
     whole_ns: f64,
     /// The steady time in spans, in the session and in each baseline.
     work: Series,
-    /// How much more the session has than its baselines: of the frames or the run, of steady time in spans, and of the rest of
-    /// the time in spans.
+    /// The session's growth over its baselines: in the frames or the run, in [`Self::work`], and in the remaining time
+    /// in spans.
     whole_added_ns: f64,
     work_added_ns: f64,
     excess_added_ns: f64,
@@ -103,7 +103,7 @@ impl<'a> TimingJudge<'a> {
         }
     }
 
-    /// Growth that is spread over so many names that none fails by itself. `None` unless it is a regression.
+    /// Judges growth that is spread over so many names that none fails by itself. `None` unless it is a regression.
     pub fn judge_all<'t>(&self, spans: impl Iterator<Item = &'t Timings>) -> Option<Finding> {
         let mut rare_added_ns = 0.0;
         let mut new_ns = 0.0;
@@ -161,13 +161,13 @@ impl<'a> TimingJudge<'a> {
         }
     }
 
-    /// The growth of a figure that adds too little to matter, if the figure counts so many times.
+    /// The largest growth that adds too little to matter, for a figure that occurs `times` times in the run.
     fn negligible(&self, series: &Series, times: f64) -> f64 {
         series.fraction(self.rules.min_share * self.whole_ns / times.max(f64::EPSILON))
     }
 
-    /// Neighbours can slow most of a run, and so its median. They seldom slow all of it, as slower code does, so the fastest
-    /// spans are the second witness.
+    /// Judges the median. Other programs on the machine can slow most of a run, and so its median. They seldom slow all
+    /// of it, as slower code does, so the fastest spans serve as a second check.
     fn typical(&self, timings: &Timings) -> Judgement {
         let Timings { count, median, fastest, detail, .. } = timings;
         let rules = self.rules;
@@ -195,7 +195,8 @@ impl<'a> TimingJudge<'a> {
         longer_ns < self.rules.params.min_duration_ns.unwrap_or(0) as f64
     }
 
-    /// A span that encloses the run grows by every interruption of the spans within it, which is no fault of its own.
+    /// Whether a name below `min_count` has grown so clearly that it is judged anyway. A span that encloses the run
+    /// grows by every interruption of the spans within it, so that time is taken off first.
     fn is_judged_although_rare(&self, Timings { count, median, .. }: &Timings, verdict: NameVerdict) -> bool {
         let head_ns = median.head.unwrap_or(0.0) - self.excess_added_ns / (*count).max(1) as f64;
         let steady = Series { head: Some(head_ns), ..median.clone() };
@@ -217,7 +218,7 @@ impl<'a> TimingJudge<'a> {
         counts.has_grown(self.rules, DEVIATIONS).then(|| self.steady_total(kind, detail, DEVIATIONS))?
     }
 
-    /// For spans of which some have become slower, though not most of them and not by much.
+    /// Judges the total, which catches a name of whose spans only some have become a little slower.
     fn total(&self, kind: Subject, detail: &Detail) -> Option<Growth> {
         let true_totals = detail.sums(|run| run.durations.total_ns as f64);
         true_totals
@@ -225,7 +226,7 @@ impl<'a> TimingJudge<'a> {
             .then(|| self.steady_total(kind, detail, 2.0 * DEVIATIONS))?
     }
 
-    /// More frames are no regression.
+    /// Only a span's total can regress, since more frames are no regression.
     fn steady_total(&self, kind: Subject, detail: &Detail, deviations: f64) -> Option<Growth> {
         let totals = detail.sums(|run| run.steady_ns);
         let (verdict, allowed) = totals.verdict(
@@ -237,7 +238,7 @@ impl<'a> TimingJudge<'a> {
         (kind == Subject::Span && judgement.has_regressed()).then(|| Growth::steady(judgement, totals.added()))
     }
 
-    /// Of tails that double in size, takes the one that adds most.
+    /// Tries tails of doubling size, and returns the regressed one that adds most.
     fn tail(&self, detail: &Detail) -> Option<Growth> {
         let count = detail.head.durations.count;
         let smallest = (MAX_INTERRUPTIONS + 1).max((MIN_TAIL_SHARE * count as f64).ceil() as u64);
@@ -256,7 +257,7 @@ impl<'a> TimingJudge<'a> {
         sizes.filter_map(judge).max_by(|left, right| left.added_ns.total_cmp(&right.added_ns))
     }
 
-    /// Hitches that are too long to be the machine's doing count however rare they are, and also where the baselines have some.
+    /// Judges hitches too long for an interruption. They count however rare they are, even if the baselines have some.
     fn stalls(&self, detail: &Detail) -> Option<Growth> {
         let stall_ns = MAX_INTERRUPTION_NS.max(2.0 * detail.percentiles(50.0).head?);
         let stalls = detail.sums(|run| stalled_ns(&run.durations, stall_ns));
@@ -270,8 +271,8 @@ impl<'a> TimingJudge<'a> {
         (totals.fraction(added_ns) > allowed).then(|| Growth::in_tail(judgement, added_ns))
     }
 
-    /// A new name may be an old one renamed, or a zone around work that was always done. Then the spans or the frames take no
-    /// longer than before.
+    /// Judges a name that the baselines lack. It passes if the spans or the frames take no longer than before, since it
+    /// may be an old name renamed, or a zone around work that was always done.
     fn new_work(&self, kind: Subject, Detail { head, .. }: &Detail) -> Option<Growth> {
         let own_ns = head.own_share * head.steady_ns;
         let rest_ns = self.runs.head.whole_ns() - own_ns;

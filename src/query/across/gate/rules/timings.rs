@@ -18,7 +18,7 @@ use crate::query::engine::memory_budget::Held;
 use crate::query::engine::open_spans::{extents, open_spans};
 use crate::query::{Reader, View};
 
-/// The fastest spans of a name are this share. Where its work varies, the very fastest is a matter of luck.
+/// The quantile that stands for a name's fastest spans. Where its work varies, the very fastest is a matter of luck.
 const FASTEST_SHARE: f64 = 0.02;
 
 /// What is known of one name.
@@ -27,19 +27,19 @@ pub struct Timings {
     pub count: u64,
     pub median: Series,
     pub fastest: Series,
-    /// Its steady time in the session, without the spans within it.
+    /// The name's steady self time in the session.
     pub own_ns: f64,
     /// How long the oldest of its open spans in the session has lasted.
     pub open_ns: Option<i64>,
     pub slowest_baseline_ns: Option<i64>,
-    /// Only for a name that takes enough of the session to fail the gate. There may be a million others.
+    /// Kept only for a name that is large enough to fail the gate, since there may be a million others.
     pub detail: Option<Box<Detail>>,
 }
 
 pub struct Detail {
     pub head: Distribution,
     pub baselines: Vec<Distribution>,
-    /// The part of its total that surely is time of the run, and not the same time counted again by recursion.
+    /// The share of the name's total that is certainly not the same time counted again by recursion.
     pub sure_share: f64,
 }
 
@@ -48,7 +48,7 @@ pub struct Distribution {
     pub durations: Durations,
     pub steady_ns: f64,
     pub own_share: f64,
-    /// What its sums are multiplied by.
+    /// The factor from [`Run::scale_to`].
     pub scale: f64,
 }
 
@@ -120,7 +120,7 @@ impl<'a> TimingTable<'a> {
         Ok(table)
     }
 
-    /// The newest comes first. What vanished is told from that one alone.
+    /// Baselines must be added newest first. Only a name of the newest can count as vanished.
     pub fn add_baseline(&mut self, view: &View, scale: f64) -> Result<()> {
         self.baselines += 1;
         self.each_row(view, &[], |table, Row { key, durations, own_share, .. }| {
@@ -146,7 +146,8 @@ impl<'a> TimingTable<'a> {
         Ok(())
     }
 
-    /// Visits the names that are to be judged and have durations. It gives the ids of those of spans, and of those in `open`.
+    /// Visits the names that are to be judged and have durations. Returns the ids of the span names, including those in
+    /// `open`.
     fn each_row<'v>(
         &mut self,
         view: &'v View,
