@@ -170,3 +170,15 @@ fn spans_of_one_name_can_be_told_apart_by_their_file() {
         assert_eq!(column(&server.items("trend?name=run&metric=calls"), "value"), json!([2]));
     });
 }
+
+#[test]
+fn a_span_that_has_just_begun_is_not_the_minimum_with_or_without_a_file() {
+    on_both(|server| {
+        let ended = json!({"name": "run", "file": "a.cpp", "start_ns": 0, "duration_ns": 100});
+        let open = json!({"name": "run", "file": "a.cpp", "track": "other", "start_ns": 95, "open": true});
+        server.record(json!({}), json!({"spans": [ended, open]}));
+        for path in ["trend?name=run&stat=min", "trend?name=run&stat=min&file=a.cpp"] {
+            assert_eq!(column(&server.items(path), "value"), json!([100]), "{path}");
+        }
+    });
+}

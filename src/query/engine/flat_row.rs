@@ -2,9 +2,9 @@
 
 use std::{fmt, io};
 
-use serde::de::{MapAccess, Visitor};
+use indexmap::IndexMap;
 use serde::ser::{self, Impossible, SerializeMap, SerializeStruct};
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Serialize, Serializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
@@ -47,7 +47,7 @@ impl FlatRow {
     fn add_json(&mut self, column: String, depth: usize, json: String) {
         if depth < MAX_DEPTH
             && json.starts_with('{')
-            && let Ok(Fields(fields)) = serde_json::from_str(&json)
+            && let Ok(fields) = serde_json::from_str::<IndexMap<String, &RawValue>>(&json)
         {
             for (name, value) in fields {
                 self.add_json(inner_column(&column, &name), depth + 1, value.get().to_owned());
@@ -176,27 +176,6 @@ impl SerializeMap for Flattener<'_> {
 
     fn end(self) -> Flattened {
         Ok(None)
-    }
-}
-
-/// The fields of an object, in their order and with every digit.
-struct Fields<'a>(Vec<(String, &'a RawValue)>);
-
-impl<'de: 'a, 'a> Deserialize<'de> for Fields<'a> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct InOrder;
-        impl<'de> Visitor<'de> for InOrder {
-            type Value = Fields<'de>;
-
-            fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-                formatter.write_str("an object")
-            }
-
-            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Fields<'de>, A::Error> {
-                std::iter::from_fn(|| map.next_entry().transpose()).collect::<Result<_, _>>().map(Fields)
-            }
-        }
-        deserializer.deserialize_map(InOrder)
     }
 }
 

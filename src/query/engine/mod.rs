@@ -101,32 +101,26 @@ impl Queries {
 
     /// Lists sessions newest first, without their metadata.
     pub async fn sessions(&self, filter: &SessionFilter, paging: &Paging) -> Result<Page<Session>> {
-        self.within_budget(Holder::Query, |memory| self.list_sessions(filter, paging, memory)).await
-    }
-
-    async fn list_sessions(
-        &self,
-        filter: &SessionFilter,
-        paging: &Paging,
-        memory: Arc<Account>,
-    ) -> Result<Page<Session>> {
         let limit = paging.limit()?;
         let before = paging.after()?.map(|[key]| key);
-        let mut page = Page::<Session>::empty();
-        let mut bytes = 0;
-        let add = |session, record_bytes| {
-            bytes += record_bytes;
-            let is_full = page.items.len() == limit || bytes > memory.max_reply_bytes();
-            if let Some(last) = page.items.last().filter(|_| is_full) {
-                page.next_cursor = Some(cursor([last.key]));
-                return Ok(ControlFlow::Break(()));
-            }
-            memory.keep(RECORD_COPIES * record_bytes)?;
-            page.items.push(session);
-            Ok(ControlFlow::Continue(()))
+        let attempt = |memory: Arc<Account>| async move {
+            let mut page = Page::<Session>::empty();
+            let mut bytes = 0;
+            let add = |session, record_bytes| {
+                bytes += record_bytes;
+                let is_full = page.items.len() == limit || bytes > memory.max_reply_bytes();
+                if let Some(last) = page.items.last().filter(|_| is_full) {
+                    page.next_cursor = Some(cursor([last.key]));
+                    return Ok(ControlFlow::Break(()));
+                }
+                memory.keep(RECORD_COPIES * record_bytes)?;
+                page.items.push(session);
+                Ok(ControlFlow::Continue(()))
+            };
+            self.store.each_session(filter, before, limit + 1, add).await?;
+            Ok(page)
         };
-        self.store.each_session(filter, before, limit + 1, add).await?;
-        Ok(page)
+        self.within_budget(Holder::Query, attempt).await
     }
 
     /// Runs `query` on the session as it is now. It stops at its next block if the caller goes away or time runs out.

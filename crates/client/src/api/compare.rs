@@ -18,7 +18,7 @@ pub struct Comparison {
 }
 
 /// What one side of a comparison rests on.
-#[derive(Serialize, Deserialize, ToSchema)]
+#[derive(Default, Serialize, Deserialize, ToSchema)]
 pub struct Side {
     #[serde(flatten)]
     pub coverage: Coverage,

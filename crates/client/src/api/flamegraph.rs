@@ -11,8 +11,8 @@ pub struct FlameGraph {
     /// Empty, as is `unit`, if no session matches.
     pub metric: String,
     pub unit: String,
-    /// A `snapshot` shows the latest picture: of the newest session alone, or for a running total of the newest of each set
-    /// of labels.
+    /// Of a `snapshot` metric only the latest snapshot is shown: that of the newest session, or for a running total that of
+    /// the newest session of each set of labels.
     pub kind: MetricKind,
     pub total: i64,
     pub sessions: Coverage,

@@ -6,7 +6,7 @@ use utoipa::ToSchema;
 
 use super::Subject;
 
-#[derive(Serialize, Deserialize, ToSchema)]
+#[derive(Default, Serialize, Deserialize, ToSchema)]
 pub struct Gate {
     pub verdict: Verdict,
     /// The verdict's grounds, in a sentence.
@@ -25,10 +25,11 @@ pub struct Gate {
 }
 
 /// When the parts of a check disagree, the verdict that is listed later wins.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
     Pass,
+    #[default]
     CannotTell,
     Regression,
 }

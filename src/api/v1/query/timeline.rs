@@ -1,4 +1,4 @@
-//! What a viewer draws. The size of each answer depends on the picture, not on the session.
+//! What a viewer draws. The size of each answer depends on the width in pixels, not on the session.
 
 use utoipa_axum::routes;
 

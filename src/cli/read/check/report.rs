@@ -39,16 +39,7 @@ impl Report {
     }
 
     pub fn of_error(reason: String) -> Self {
-        let gate = Gate {
-            verdict: Verdict::CannotTell,
-            reason,
-            cause: None,
-            session: String::new(),
-            baselines: Vec::new(),
-            budgets: Vec::new(),
-            items: Vec::new(),
-            next_cursor: None,
-        };
+        let gate = Gate { verdict: Verdict::CannotTell, reason, ..Gate::default() };
         Self { gate, limit: 0, session_url: None, comparison_url: None }
     }
 

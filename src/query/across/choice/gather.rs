@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use tracedock_client::api::Coverage;
-use tracedock_model::{Metric, MetricKind, Session, SessionId, State};
+use tracedock_client::api::Side;
+use tracedock_model::{Metric, MetricKind, State};
 
 use crate::error::{Code, Error, Result};
 use crate::query::View;
@@ -14,21 +14,7 @@ use crate::query::across::{Reader, Selected, Selection, has_stacks};
 pub struct Gathered {
     /// `None` if no session matches.
     pub metric: Option<Metric>,
-    pub coverage: Coverage,
-    pub ids: Vec<SessionId>,
-    /// How many of them have open spans.
-    pub unfinished: usize,
-    /// How many of them are not `complete`.
-    pub incomplete: usize,
-}
-
-impl Gathered {
-    fn count(&mut self, session: &Session) {
-        self.coverage.used += 1;
-        self.ids.push(session.id);
-        self.unfinished += usize::from(session.counts().open_spans > 0);
-        self.incomplete += usize::from(session.state() != State::Complete);
-    }
+    pub side: Side,
 }
 
 impl Reader {
@@ -48,13 +34,13 @@ impl Reader {
         let mut waiting: Vec<_> =
             selected.sessions.iter().rev().filter(|session| is_by_id || has_stacks(session)).collect();
         let mut gathered = Gathered::default();
-        gathered.coverage.skipped = selected.sessions.len() - waiting.len();
-        gathered.coverage.truncated = selected.truncated;
+        gathered.side.coverage.skipped = selected.sessions.len() - waiting.len();
+        gathered.side.coverage.truncated = selected.truncated;
         let mut first_not_found = None;
         let mut processes_seen = HashSet::new();
         while let Some(session) = waiting.pop() {
-            if gathered.coverage.used == selected.limit {
-                gathered.coverage.truncated = true;
+            if gathered.side.coverage.used == selected.limit {
+                gathered.side.coverage.truncated = true;
                 break;
             }
             if processes_seen.contains(&session.process()) {
@@ -80,20 +66,23 @@ impl Reader {
                 Ok(Some(metric)) => metric,
                 Ok(None) => continue,
                 Err(error @ Error { code: Code::NotFound, .. }) => {
-                    gathered.coverage.skipped += 1;
+                    gathered.side.coverage.skipped += 1;
                     first_not_found.get_or_insert(error);
                     continue;
                 }
                 Err(error) => return Err(error.code.with(format!("session {}: {error}", session.id))),
             };
-            gathered.count(session);
+            gathered.side.coverage.used += 1;
+            gathered.side.sessions.push(session.id.to_string());
+            gathered.side.unfinished += usize::from(session.counts().open_spans > 0);
+            gathered.side.incomplete += usize::from(session.state() != State::Complete);
             if metric.is_running_total() {
                 processes_seen.insert(session.process());
             } else if metric.kind == MetricKind::Snapshot {
-                gathered.coverage.truncated = false;
+                gathered.side.coverage.truncated = false;
                 break;
             }
         }
-        first_not_found.filter(|_| gathered.coverage.used == 0).map_or(Ok(gathered), Err)
+        first_not_found.filter(|_| gathered.side.coverage.used == 0).map_or(Ok(gathered), Err)
     }
 }

@@ -76,14 +76,7 @@ impl Sides {
             });
             return Err(Code::Unreadable.with(format!("base has {base} and head has {head}, which cannot be compared")));
         }
-        let side = |gathered: Gathered, other_services| Side {
-            coverage: gathered.coverage,
-            sessions: gathered.ids.iter().map(ToString::to_string).collect(),
-            unfinished: gathered.unfinished,
-            incomplete: gathered.incomplete,
-            other_services,
-        };
-        Ok((metric, [side(base, self.is_base_of_other_services), side(head, false)]))
+        Ok((metric, [Side { other_services: self.is_base_of_other_services, ..base.side }, head.side]))
     }
 }
 

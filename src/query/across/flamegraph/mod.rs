@@ -94,7 +94,7 @@ pub fn flamegraph(reader: &Reader, selection: &Selection, query: &FlameQuery) ->
         query.add_side(&mut graph, 0, reader, &reader.select(selection)?, query.profile.metric.as_deref())?;
     let graph = graph.finish(max_nodes, [1])?;
     let metric = gathered.metric.unwrap_or_default();
-    let sessions = gathered.coverage;
+    let sessions = gathered.side.coverage;
     if query.shape.format == Some(FlameFormat::Svg) {
         let subtitle = (sessions.used > 1).then(|| format!("The sum of {}", describe(sessions)));
         return svg::draw(&reader.memory, &graph, max_nodes, &metric, subtitle).map(Drawing::Svg);
