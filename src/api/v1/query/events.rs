@@ -3,7 +3,7 @@
 use tracedock_client::api::{MessageItem, Page, StatsItem};
 use utoipa_axum::routes;
 
-use super::Target;
+use super::{EventList, Target};
 use crate::api::Routes;
 use crate::api::middleware::rows::List;
 use crate::api::request::extract::{Id, Query};
@@ -42,13 +42,8 @@ async fn get_stats(
 /// List spans, open ones included.
 #[utoipa::path(get, path = "/sessions/{id}/spans", tag = "queries", params(Id, SpanFilter, Scope, RangeParam, Paging),
     responses((status = OK, body = Page<SpanItem>)))]
-async fn list_spans(
-    target: Target,
-    Query(filter): Query<SpanFilter>,
-    scope: ListScope,
-    paging: Paging,
-) -> Result<List> {
-    target.list(move |view| query::spans(view, &filter, &scope, &paging)).await
+async fn list_spans(request: EventList<SpanFilter>) -> Result<List> {
+    request.run(query::spans).await
 }
 
 /// List threads, fibers and GPU queues.
@@ -61,13 +56,8 @@ async fn list_tracks(target: Target, paging: Paging) -> Result<List> {
 /// List messages and instants.
 #[utoipa::path(get, path = "/sessions/{id}/messages", tag = "queries", params(Id, MessageFilter, Scope, RangeParam, Paging),
     responses((status = OK, body = Page<MessageItem>)))]
-async fn list_messages(
-    target: Target,
-    Query(filter): Query<MessageFilter>,
-    scope: ListScope,
-    paging: Paging,
-) -> Result<List> {
-    target.list(move |view| query::messages(view, &filter, &scope, &paging)).await
+async fn list_messages(request: EventList<MessageFilter>) -> Result<List> {
+    request.run(query::messages).await
 }
 
 /// List counters by name, hardware counters included.
@@ -80,13 +70,8 @@ async fn list_counters(target: Target, Query(filter): Query<CounterFilter>, pagi
 /// List the points of one counter, or of all.
 #[utoipa::path(get, path = "/sessions/{id}/counters/points", tag = "queries", params(Id, CounterFilter, Scope, RangeParam, Paging),
     responses((status = OK, body = Page<PointItem>)))]
-async fn list_points(
-    target: Target,
-    Query(filter): Query<CounterFilter>,
-    scope: ListScope,
-    paging: Paging,
-) -> Result<List> {
-    target.list(move |view| query::points(view, &filter, &scope, &paging)).await
+async fn list_points(request: EventList<CounterFilter>) -> Result<List> {
+    request.run(query::points).await
 }
 
 /// List flows. With `track`, those that have an end on it within the range.

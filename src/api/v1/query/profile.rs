@@ -4,15 +4,15 @@ use axum::Json;
 use tracedock_client::api::{FunctionItem, Page, Profile};
 use utoipa_axum::routes;
 
-use super::Target;
+use super::{EventList, Target};
 use crate::api::Routes;
 use crate::api::middleware::rows::List;
 use crate::api::request::extract::{Id, Query};
 use crate::error::Result;
 use crate::query;
 use crate::query::{
-    LineItem, LineParams, ListScope, MetricItem, Paging, ProfileParams, RangeParam, Scope, SourceItem, SourceParams,
-    SourceText, StepFilter, StepItem, TopParams,
+    LineItem, LineParams, MetricItem, Paging, ProfileParams, RangeParam, Scope, SourceItem, SourceParams, SourceText,
+    StepFilter, StepItem, TopParams,
 };
 
 pub fn routes() -> Routes {
@@ -77,11 +77,6 @@ async fn get_source(target: Target, Query(params): Query<SourceParams>) -> Resul
 /// List the lines that ran, with their variables, forward or backward from any of them.
 #[utoipa::path(get, path = "/sessions/{id}/steps", tag = "queries", params(Id, StepFilter, Scope, RangeParam, Paging),
     responses((status = OK, body = Page<StepItem>)))]
-async fn list_steps(
-    target: Target,
-    Query(filter): Query<StepFilter>,
-    scope: ListScope,
-    paging: Paging,
-) -> Result<List> {
-    target.list(move |view| query::steps(view, &filter, &scope, &paging)).await
+async fn list_steps(request: EventList<StepFilter>) -> Result<List> {
+    request.run(query::steps).await
 }
