@@ -34,7 +34,7 @@ impl Session {
         Summary::default().add(events);
         let mut overview = Overview::for_session();
         overview.add_spans(&events.spans);
-        overview.settle();
+        overview.compact();
     }
 
     pub fn export(&self) {

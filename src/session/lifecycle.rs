@@ -72,7 +72,7 @@ pub fn free_lease(session: &mut Session, reason: DiagnosticCode) {
 pub fn report_unfinished_file(session: &mut Session) {
     if std::mem::take(&mut session.storage.file_is_partway) {
         let message = "the server stopped or failed while it added a file, so only the start of that is stored";
-        session.totals.diagnostics.push(Diagnostic::loss(DiagnosticCode::Truncated, message));
+        session.totals.diagnostics.push(DiagnosticCode::Truncated.loss(message));
     }
 }
 

@@ -5,8 +5,6 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::error::Error;
-
 /// The name and labels that a session starts with.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct NewSession {
@@ -56,13 +54,6 @@ pub struct Session {
     pub counts: BTreeMap<String, u64>,
     /// What went wrong. A session that is partial or empty has at least one.
     pub diagnostics: Vec<Diagnostic>,
-}
-
-impl Session {
-    /// Reads a session from the server's JSON.
-    pub fn from_answer(answer: &serde_json::Value) -> Result<Self, Error> {
-        Self::deserialize(answer).map_err(|error| Error::Invalid(format!("the server's answer is no session: {error}")))
-    }
 }
 
 /// Whether a session holds all that its source recorded.

@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 use memchr::memmem;
 use serde::Deserialize;
-use tracedock_model::{Diagnostic, DiagnosticCode, Metric, Sample, Site, Track, TrackId, TrackKind};
+use tracedock_model::{DiagnosticCode, Metric, Sample, Site, Track, TrackId, TrackKind};
 
 use crate::common::events::seen_profiles::{OPENING_SAMPLES, Signature};
 use crate::common::events::stack_tree::{self, Node};
@@ -39,9 +39,9 @@ impl Format for CpuProfile {
         profile.skipped = input.seen_profiles().repeated_samples(&profile.signature());
         if profile.skipped > 0 {
             let message = "another file of the upload holds the same CPU profile, so its samples count once";
-            recorder.report(Diagnostic::info(DiagnosticCode::RepeatedProfile, message).times(profile.skipped as u64));
+            recorder.report(DiagnosticCode::RepeatedProfile.info(message).times(profile.skipped as u64));
             if profile.skipped == profile.samples.len() {
-                return result.or_else(|error| error.settle(recorder));
+                return result.or_else(|error| error.report_or_refuse(recorder));
             }
         }
         let start_ns = profile.start_ns.unwrap_or(0);
@@ -52,9 +52,9 @@ impl Format for CpuProfile {
         }
         let track = recorder.track(&Track::new(input.name().unwrap_or("JavaScript"), TrackKind::Thread));
         if profile.record(input, track, start_ns, result.is_ok()) == 0 && result.is_ok() {
-            recorder.report(Diagnostic::warning(DiagnosticCode::NoEvents, "the profile holds no samples"));
+            recorder.report(DiagnosticCode::NoEvents.warning("the profile holds no samples"));
         }
-        result.or_else(|error| error.settle(recorder))
+        result.or_else(|error| error.report_or_refuse(recorder))
     }
 }
 
@@ -226,12 +226,12 @@ impl<'a> Profile<'a> {
         }
         if unknown_nodes > 0 {
             let message = "samples name nodes that the profile lacks, so they count in no function";
-            recorder.report(Diagnostic::loss(DiagnosticCode::MissingFrames, message).times(unknown_nodes));
+            recorder.report(DiagnosticCode::MissingFrames.loss(message).times(unknown_nodes));
         }
         if is_whole && wall.is_some() && self.deltas_ns.len() != self.samples.len() {
             let message =
                 format!("the profile has {} samples and {} time deltas", self.samples.len(), self.deltas_ns.len());
-            recorder.report(Diagnostic::loss(DiagnosticCode::MissingWeights, message));
+            recorder.report(DiagnosticCode::MissingWeights.loss(message));
         }
         self.samples.len() - self.skipped
     }

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 pub use tracedock_analysis::testing::Loaded;
 use tracedock_model::limits::Limits;
-use tracedock_model::{Batch, Counts, Diagnostic, DiagnosticCode, Sink, Stopped};
+use tracedock_model::{Batch, Counts, DiagnosticCode, Sink, Stopped};
 
 use crate::{Export, ExportOptions, ReadError, Recorder};
 
@@ -33,7 +33,7 @@ pub fn record(
     let format = record(&recorder);
     match recorder.stopped() {
         Some(stopped) if !recorder.has_content() => return Err(ReadError::unreadable(stopped.to_string())),
-        Some(stopped) => recorder.report(Diagnostic::loss(DiagnosticCode::LimitExceeded, stopped.to_string())),
+        Some(stopped) => recorder.report(DiagnosticCode::LimitExceeded.loss(stopped.to_string())),
         None => {}
     }
     recorder.flush();

@@ -148,7 +148,7 @@ prop_compose! {
             duration_ns: Some(id.into()),
             ..Batch::default()
         };
-        batch.diagnostics.extend([Diagnostic::loss(name.as_str().into(), &other).times(3), Diagnostic::info("note".into(), &other)]);
+        batch.diagnostics.extend([DiagnosticCode::from(name.as_str()).loss(&other).times(3), DiagnosticCode::from("note").info(&other)]);
         batch
     }
 }

@@ -101,7 +101,7 @@ impl Ending {
             Self::Invalid(cause) => cause.clone(),
             Self::Refused(stopped) => stopped.to_string(),
         };
-        Some(Diagnostic::loss(self.code()?, message))
+        Some(self.code()?.loss(message))
     }
 }
 

@@ -21,7 +21,7 @@ pub async fn count_until_sent(State(budget): State<Arc<Budget>>, request: Reques
 }
 
 /// Returns the same bytes, charged to `budget` until the last clone of them is dropped.
-pub fn counted(budget: &Arc<Budget>, bytes: Bytes) -> Bytes {
+fn counted(budget: &Arc<Budget>, bytes: Bytes) -> Bytes {
     if bytes.len() <= SMALL_BYTES {
         return bytes;
     }

@@ -1,6 +1,6 @@
 //! What a writer's commit holds, and the steps by which a writer finishes.
 
-use tracedock_model::{Diagnostic, DiagnosticCode, Ending, Session, Span, for_each_kind};
+use tracedock_model::{DiagnosticCode, Ending, Session, Span, for_each_kind};
 
 use super::builder::BlockChanges;
 use super::transaction::Edit;
@@ -126,7 +126,7 @@ impl Writer {
     /// Ends the session, after the nesting pass if it needs one.
     pub fn end(mut self, ending: Ending) -> Result<Session> {
         if let Some(shortage) = self.shortage.take() {
-            self.report(Diagnostic::loss(DiagnosticCode::StorageFailed, shortage.detail));
+            self.report(DiagnosticCode::StorageFailed.loss(shortage.detail));
         }
         if self.lease.live.is_some() && self.failure.is_none() {
             // This stores the backlog, however long that takes, so that every block can be read back afterwards.

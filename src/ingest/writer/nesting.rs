@@ -51,7 +51,7 @@ pub fn rewrite_spans(contents: &mut Contents, blocks: &mut BlockBuilder, lease: 
 
     // The linker gives traces in the order of their ids. They are sorted by time, so that each block covers little.
     let mut linked = span_sorter();
-    let Linked { cuts, repeats } = linker.finish(&mut |span, _| linked.push(&span))?;
+    let Linked { splits, repeats } = linker.finish(&mut |span, _| linked.push(&span))?;
     for span in linked.finish()? {
         let span = span?;
         let is_full = is_full_after(&span);
@@ -72,15 +72,15 @@ pub fn rewrite_spans(contents: &mut Contents, blocks: &mut BlockBuilder, lease: 
              are shown side by side, with inexact self time",
             MAX_PARENT_BYTES >> 20
         );
-        warnings.push(Diagnostic::warning(DiagnosticCode::NestingTooDeep, message).times(too_deep));
+        warnings.push(DiagnosticCode::NestingTooDeep.warning(message).times(too_deep));
     }
     if repeats > 0 {
         let message = "spans that were sent again in another request count once, but their events are listed again";
-        warnings.push(Diagnostic::warning(DiagnosticCode::RepeatedSpan, message).times(repeats));
+        warnings.push(DiagnosticCode::RepeatedSpan.warning(message).times(repeats));
     }
-    if cuts > 0 {
+    if splits > 0 {
         let message = "a very large or deep trace is linked in parts, so some of its spans may be shown as roots";
-        warnings.push(Diagnostic::warning(DiagnosticCode::TraceTooLarge, message).times(cuts));
+        warnings.push(DiagnosticCode::TraceTooLarge.warning(message).times(splits));
     }
     Ok(Nested { warnings, dropped_repeats: repeats })
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::Instant;
-use tracedock_model::{Diagnostic, DiagnosticCode, Session, SessionId, SourceIds};
+use tracedock_model::{DiagnosticCode, Session, SessionId, SourceIds};
 
 use super::builder::BlockBuilder;
 use super::transaction::LeasedSession;
@@ -102,7 +102,7 @@ impl Writer {
                 self.contents.absorb_numbered(&mut batch, stored.number);
                 self.buffer_events(&mut batch)?;
             }
-            Err(error) => self.report(Diagnostic::loss(DiagnosticCode::DamagedBatch, error.detail)),
+            Err(error) => self.report(DiagnosticCode::DamagedBatch.loss(error.detail)),
         }
         let Pending { compacted, compacted_through, has_changes, .. } = &mut self.pending;
         compacted.batches += 1;

@@ -1,7 +1,5 @@
 //! Where to split events into blocks, so that a query for a short time range reads few of them.
 
-use std::any::Any;
-
 use tracedock_blocks::{Stored, TARGET_ROWS};
 use tracedock_model::Span;
 
@@ -14,13 +12,12 @@ const MAX_LONG_SPANS: usize = 1024;
 const PROBES: usize = 64;
 
 /// Splits the events into pieces, none of them empty. Any split is correct; some are only slower to query.
-#[expect(clippy::ptr_arg, reason = "a slice cannot be downcast")]
-pub fn into_blocks<E: Stored>(events: &mut Vec<E>) -> Vec<&mut [E]> {
-    let lengths = match (events as &mut dyn Any).downcast_mut::<Vec<Span>>() {
+pub fn into_blocks<E: Stored>(events: &mut [E]) -> Vec<&mut [E]> {
+    let lengths = match E::as_spans(events) {
         Some(spans) => span_lengths(spans),
         None => vec![events.len()],
     };
-    let mut rest = &mut events[..];
+    let mut rest = events;
     let mut blocks = Vec::new();
     for length in lengths.into_iter().filter(|length| *length > 0) {
         let piece = rest.split_off_mut(..length).expect("the lengths add up to the whole");

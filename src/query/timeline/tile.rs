@@ -130,7 +130,7 @@ impl BarFilter {
                 )?;
             }
         }
-        tile.settle();
+        tile.compact();
         Ok(tile)
     }
 

@@ -28,7 +28,7 @@ pub struct Linker {
 
 pub struct Linked {
     /// How often a trace was too large or too deep to be linked in one piece.
-    pub cuts: u64,
+    pub splits: u64,
     /// The completed spans that were left out as repeats.
     pub repeats: u64,
 }
@@ -91,7 +91,7 @@ impl Linker {
             trace.add(Node { span, children_ns: 0, covered_until_ns: i64::MIN, is_counted: false });
         }
         trace.flush(None, visit)?;
-        Ok(Linked { cuts: trace.splits, repeats })
+        Ok(Linked { splits: trace.splits, repeats })
     }
 }
 
@@ -240,7 +240,7 @@ mod tests {
             Ok(())
         });
         linked.sort_by_key(|(stack, _)| stack.last().copied());
-        (linked, outcome.unwrap().cuts)
+        (linked, outcome.unwrap().splits)
     }
 
     proptest! {

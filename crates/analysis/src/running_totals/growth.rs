@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 use tracedock_model::{
-    Attributes, Batch, Catalog, Diagnostic, DiagnosticCode, Metric, MetricId, MetricKind, Sample, SiteId, SourceIds,
+    Attributes, Batch, Catalog, DiagnosticCode, Metric, MetricId, MetricKind, Sample, SiteId, SourceIds,
 };
 
 /// A profile that is older than its baseline by more than this arrived out of order. A smaller difference is put down to
@@ -134,7 +134,7 @@ pub fn record_growth(batch: &mut Batch, totals: &[RunningTotal], baseline: Optio
         if is_stamped_earlier && has_grown {
             let message = "a profile has larger totals and an earlier time than the one before, so the sender's clock has \
                            gone back; its growth counts at the time of the one before";
-            batch.diagnostics.push(Diagnostic::warning(DiagnosticCode::RunningTotalClock, message));
+            batch.diagnostics.push(DiagnosticCode::RunningTotalClock.warning(message));
         } else if is_stamped_earlier {
             // The later profile has counted this growth already, and must remain the baseline.
             for sample in &mut batch.samples {
@@ -148,12 +148,12 @@ pub fn record_growth(batch: &mut Batch, totals: &[RunningTotal], baseline: Optio
         if gains.is_none() {
             let message = "a running total fell, so its process is taken to have restarted and the profile counts in \
                            full; if processes share these labels, give each a label of its own";
-            batch.diagnostics.push(Diagnostic::warning(DiagnosticCode::RunningTotalReset, message));
+            batch.diagnostics.push(DiagnosticCode::RunningTotalReset.warning(message));
         }
     } else {
         let message = "the first profile of running totals counts in full, though it covers all the time since its \
                        process started; if each profile covers only its own window, send the label __delta__=false";
-        batch.diagnostics.push(Diagnostic::warning(DiagnosticCode::RunningTotalStart, message));
+        batch.diagnostics.push(DiagnosticCode::RunningTotalStart.warning(message));
     }
     let gains = gains.unwrap_or_else(|| batch.samples.iter().map(|sample| values_of(sample, totals)).collect());
     for (sample, gains) in batch.samples.iter_mut().zip(gains) {

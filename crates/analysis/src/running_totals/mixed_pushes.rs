@@ -1,6 +1,6 @@
 //! Keeps pushed windows apart from the growth of pushed running totals. From one process both count the same events.
 
-use tracedock_model::{Batch, Diagnostic, DiagnosticCode, Metric, MetricKind};
+use tracedock_model::{Batch, DiagnosticCode, Metric, MetricKind};
 
 /// The new names for the metrics of one push. The kind that came first to a session keeps the plain name.
 pub struct MixedPush(Vec<(usize, String)>);
@@ -34,7 +34,7 @@ impl MixedPush {
                  kind that came second is the metric {name}; send one kind, or give each a label of its own",
                 metric.name
             );
-            batch.diagnostics.push(Diagnostic::warning(DiagnosticCode::MixedProfiles, message));
+            batch.diagnostics.push(DiagnosticCode::MixedProfiles.warning(message));
             *metric = Metric::sum(name, &metric.unit);
         }
     }

@@ -10,7 +10,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use tracedock_model::{Diagnostic, DiagnosticCode, SessionId};
+use tracedock_model::{DiagnosticCode, SessionId};
 
 use super::files::Upload;
 use super::request::{Finish, Request, StoredSession};
@@ -111,7 +111,7 @@ impl Outbox {
         self.0.add(queue, Request::Create { id, session, format, started_at }, &[], true);
         queue.batches.insert(id, 0);
         if let Some(spool) = &self.0.spool {
-            let loss = Diagnostic::loss(DiagnosticCode::RelayStopped, "tracedock was killed before the run ended");
+            let loss = DiagnosticCode::RelayStopped.loss("tracedock was killed before the run ended");
             // If this cannot be written, the session of a killed command ends by the server's timeout.
             spool.write(&fallback_finish_name(id), &Request::Finish { id, finish: Finish::because(loss) }, &[]).ok();
         }

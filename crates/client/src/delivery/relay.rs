@@ -3,7 +3,7 @@
 use std::mem::take;
 use std::sync::Arc;
 
-use tracedock_model::{Batch, Diagnostic, DiagnosticCode, SessionId, Sink, Stopped, wire};
+use tracedock_model::{Batch, DiagnosticCode, SessionId, Sink, Stopped, wire};
 
 use super::outbox::Outbox;
 use super::secrets::Secrets;
@@ -45,11 +45,11 @@ impl Relay {
             };
             let count = self.dropped_events;
             let message = format!("{cause} while the server took nothing, so {count} events were dropped; {remedy}");
-            self.unsent.diagnostics.push(Diagnostic::loss(DiagnosticCode::SpoolFull, message).times(count));
+            self.unsent.diagnostics.push(DiagnosticCode::SpoolFull.loss(message).times(count));
         }
         if self.has_masked {
             let message = "secrets in the events were replaced by stars";
-            self.unsent.diagnostics.push(Diagnostic::info(DiagnosticCode::SecretsMasked, message));
+            self.unsent.diagnostics.push(DiagnosticCode::SecretsMasked.info(message));
         }
         let last = take(&mut self.unsent);
         if !last.is_empty() {

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use serde::de::IgnoredAny;
-use tracedock_model::{Diagnostic, DiagnosticCode, Diagnostics, SessionId};
+use tracedock_model::{DiagnosticCode, Diagnostics, SessionId};
 
 use super::request::{Request, StoredSession};
 use crate::error::Error;
@@ -64,7 +64,7 @@ impl Sender {
     }
 
     fn record_loss(&mut self, id: SessionId, code: DiagnosticCode, error: &Error) -> Outcome {
-        self.losses.entry(id).or_default().push(Diagnostic::loss(code, error.to_string()));
+        self.losses.entry(id).or_default().push(code.loss(error.to_string()));
         Outcome::Nothing
     }
 

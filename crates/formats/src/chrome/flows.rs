@@ -4,7 +4,7 @@ use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
 
 use serde::{Deserialize, Serialize};
 use tempfile::SpooledTempFile;
-use tracedock_model::{Diagnostic, DiagnosticCode, Flow, FlowEnd, TrackId};
+use tracedock_model::{DiagnosticCode, Flow, FlowEnd, TrackId};
 use tracedock_sort::{Sorter, Spill};
 
 use crate::Recorder;
@@ -67,7 +67,7 @@ impl Flows {
         linker.end_flow();
         if linker.unmatched > 0 {
             let message = "flow events with no partner were skipped";
-            recorder.report(Diagnostic::info(DiagnosticCode::UnmatchedFlow, message).times(linker.unmatched));
+            recorder.report(DiagnosticCode::UnmatchedFlow.info(message).times(linker.unmatched));
         }
         if !linker.waiting.is_empty() {
             move_to_next_spans(&mut linker.waiting, self.span_starts.into_inner()?)?;

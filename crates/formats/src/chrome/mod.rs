@@ -21,7 +21,7 @@ use event::Event;
 pub use export::EXPORT;
 use outline::{MAX_METADATA_VALUE_BYTES, Outline, clock_zero};
 use timeline::Timeline;
-use tracedock_model::{Diagnostic, DiagnosticCode, FileClock, Source};
+use tracedock_model::{DiagnosticCode, FileClock, Source};
 
 use crate::common::events::loss_note;
 use crate::common::input::HEAD_BYTES;
@@ -127,11 +127,11 @@ fn read_file(input: &mut Input, recorder: &Recorder, resolution: Option<Resoluti
         (Err(Failure::Scratch(error)), _) => Err(error.into()),
         (Err(Failure::NoEvents), _) => Err(ReadError::unreadable("the JSON object has no traceEvents")),
         (_, Some(damage)) if !has_events => Err(damage.into()),
-        (Err(Failure::Json(error)), _) => error.settle(recorder),
+        (Err(Failure::Json(error)), _) => error.report_or_refuse(recorder),
         (Ok(()), _) => {
             if !has_events {
                 let message = "the trace holds no spans, instants, counters or samples";
-                recorder.report(Diagnostic::warning(DiagnosticCode::NoEvents, message));
+                recorder.report(DiagnosticCode::NoEvents.warning(message));
             }
             Ok(())
         }
@@ -174,7 +174,7 @@ impl Reader<'_> {
                     }
                     if !self.seek_event() {
                         let message = format!("the text after the trace, from byte {offset}, holds no events");
-                        self.recorder.report(Diagnostic::warning(DiagnosticCode::TrailingText, message));
+                        self.recorder.report(DiagnosticCode::TrailingText.warning(message));
                         return Ok(());
                     }
                     self.report_damage(json::Error::Invalid { offset, reason: "events follow the trace's end".into() });
@@ -244,7 +244,7 @@ impl Reader<'_> {
             }
             match self.json.attempt(|json| self.event.parse(json).map(|()| true)) {
                 Ok(_) => self.record_event()?,
-                Err(error @ json::Error::Cut { .. }) => return Err(error.into()),
+                Err(error @ json::Error::Truncated { .. }) => return Err(error.into()),
                 Err(damage) => {
                     if !self.recover(damage)? {
                         return Ok(false);
@@ -280,7 +280,7 @@ impl Reader<'_> {
 
     fn report_damage(&mut self, damage: json::Error) {
         let message = format!("{damage}; skipped to byte {}", self.event.offset);
-        self.recorder.report(Diagnostic::loss(DiagnosticCode::InvalidJson, message));
+        self.recorder.report(DiagnosticCode::InvalidJson.loss(message));
         self.first_damage.get_or_insert(damage);
     }
 
@@ -289,7 +289,7 @@ impl Reader<'_> {
         self.json.skip()?;
         if self.json.offset() - start > "null".len() as u64 {
             let message = format!("the trace's {key} are not read");
-            self.recorder.report(Diagnostic::warning(DiagnosticCode::SkippedEvents, message));
+            self.recorder.report(DiagnosticCode::SkippedEvents.warning(message));
         }
         Ok(())
     }
@@ -301,7 +301,7 @@ impl Reader<'_> {
         }
         if key == "viztracer_metadata" && value["overflow"] == true {
             let message = "VizTracer's buffer overflowed and dropped the oldest events; raise --tracer_entries";
-            self.recorder.report(Diagnostic::loss(DiagnosticCode::BufferOverflow, message));
+            self.recorder.report(DiagnosticCode::BufferOverflow.loss(message));
         }
         if self.metadata_keys < MAX_METADATA_KEYS && key.len() <= MAX_METADATA_VALUE_BYTES {
             self.metadata_keys += 1;

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::io;
 
 use serde::{Deserialize, Serialize};
-use tracedock_model::{Attributes, Diagnostic, DiagnosticCode, SiteId, Span, Track, TrackId};
+use tracedock_model::{Attributes, DiagnosticCode, SiteId, Span, Track, TrackId};
 use tracedock_sort::{Sorter, Spill};
 
 use super::async_lanes::{AsyncLanes, Lane};
@@ -192,11 +192,11 @@ impl Pairing<'_> {
         }
         if self.unmatched_ends > 0 {
             let message = "end events with no begin before them were skipped";
-            self.recorder.report(Diagnostic::warning(DiagnosticCode::UnmatchedEnd, message).times(self.unmatched_ends));
+            self.recorder.report(DiagnosticCode::UnmatchedEnd.warning(message).times(self.unmatched_ends));
         }
         if self.misnamed_ends > 0 {
             let message = "end events named no open span, and ended the innermost one";
-            self.recorder.report(Diagnostic::warning(DiagnosticCode::MisnamedEnd, message).times(self.misnamed_ends));
+            self.recorder.report(DiagnosticCode::MisnamedEnd.warning(message).times(self.misnamed_ends));
         }
     }
 }

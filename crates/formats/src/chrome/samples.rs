@@ -2,7 +2,7 @@
 //! come after them.
 
 use foldhash::HashMap;
-use tracedock_model::{Diagnostic, DiagnosticCode, Metric, Sample, Site, TrackId};
+use tracedock_model::{DiagnosticCode, Metric, Sample, Site, TrackId};
 
 use super::event::{Event, fingerprint, text};
 use crate::common::events::stack_tree::{self, Node};
@@ -145,7 +145,7 @@ impl<'a> StackSamples<'a> {
         let lacking = self.samples.iter().filter(|sample| self.nodes[sample.node].site.is_none()).count();
         if lacking > 0 {
             let message = "samples name frames that stackFrames lacks, so they count in no function";
-            recorder.report(Diagnostic::loss(DiagnosticCode::MissingFrames, message).times(lacking as u64));
+            recorder.report(DiagnosticCode::MissingFrames.loss(message).times(lacking as u64));
         }
     }
 }

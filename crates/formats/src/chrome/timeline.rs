@@ -5,9 +5,7 @@ use std::io;
 use std::mem::take;
 
 use foldhash::HashMap;
-use tracedock_model::{
-    Counter, Diagnostic, DiagnosticCode, FlowEnd, FrameText, Message, Point, Site, SiteId, Span, TrackId,
-};
+use tracedock_model::{Counter, DiagnosticCode, FlowEnd, FrameText, Message, Point, Site, SiteId, Span, TrackId};
 use tracedock_sort::Sorter;
 
 use super::event::{Event, text};
@@ -72,7 +70,7 @@ impl<'a> Timeline<'a> {
             (Some(phase @ (b's' | b't' | b'f')), Some(time_ns)) => self.record_flow_step(event, phase, time_ns)?,
             (Some(b'B' | b'E' | b'b' | b'e' | b'S' | b'F' | b's' | b't' | b'f'), None) => {
                 let message = format!("the event at byte {} has no readable ts, so it cannot be paired", event.offset);
-                self.recorder.report(Diagnostic::loss(DiagnosticCode::InvalidEvent, message));
+                self.recorder.report(DiagnosticCode::InvalidEvent.loss(message));
             }
             (Some(b'M'), _) => self.threads.describe(event),
             // Writers end a list with `{}` to spare themselves the last comma.
@@ -99,15 +97,15 @@ impl<'a> Timeline<'a> {
         self.threads.finish();
         for (phase, count) in self.skipped_by_phase {
             let message = format!("events of phase '{}' are not read", phase.escape_ascii());
-            recorder.report(Diagnostic::warning(DiagnosticCode::SkippedEvents, message).times(count));
+            recorder.report(DiagnosticCode::SkippedEvents.warning(message).times(count));
         }
         if self.skipped_values > 0 {
             let message = "counter values that are not finite numbers were skipped";
-            recorder.report(Diagnostic::warning(DiagnosticCode::SkippedValues, message).times(self.skipped_values));
+            recorder.report(DiagnosticCode::SkippedValues.warning(message).times(self.skipped_values));
         }
         if self.untimed_spans > 0 {
             let message = "X events lack a usable ts or dur; those with no dur are shown as open";
-            recorder.report(Diagnostic::warning(DiagnosticCode::MissingTime, message).times(self.untimed_spans));
+            recorder.report(DiagnosticCode::MissingTime.warning(message).times(self.untimed_spans));
         }
         Ok(self.has_events || first_profile_ns.is_some())
     }

@@ -4,7 +4,7 @@
 use std::mem::take;
 
 use foldhash::HashMap;
-use tracedock_model::{Attributes, Diagnostic, DiagnosticCode, Track, TrackId, TrackKind};
+use tracedock_model::{Attributes, DiagnosticCode, Track, TrackId, TrackKind};
 
 use super::event::Event;
 use super::threads::Threads;
@@ -85,7 +85,7 @@ impl<'a> Assembled<'a> {
             if profile.parse(&mut Json::new(&mut chunk.args.as_json().as_bytes())).is_err() {
                 // Later samples would be matched with the wrong time deltas.
                 let message = format!("the CPU profile is not valid from its event at byte {} on", chunk.offset);
-                recorder.report(Diagnostic::loss(DiagnosticCode::InvalidEvent, message));
+                recorder.report(DiagnosticCode::InvalidEvent.loss(message));
                 is_valid = false;
                 break;
             }
@@ -104,8 +104,7 @@ impl<'a> Assembled<'a> {
             if let skipped @ 1.. = profile.skip_through(start_ns, *until_ns) {
                 let message = "two CPU profiles cover the same time on one thread, so the later one's samples of that time \
                            were left out";
-                recorder
-                    .report(Diagnostic::warning(DiagnosticCode::OverlappingProfiles, message).times(skipped as u64));
+                recorder.report(DiagnosticCode::OverlappingProfiles.warning(message).times(skipped as u64));
             }
             *until_ns = last_ns.max(*until_ns);
         }

@@ -1,7 +1,7 @@
 //! Tells a differential file, which has two counts on each line, from one whose leaves have names that end in a number.
 
 use foldhash::HashSet;
-use tracedock_model::{Diagnostic, DiagnosticCode};
+use tracedock_model::DiagnosticCode;
 
 use super::lines::{split_count, whole_lines};
 use crate::{Head, ReadError, Recorder};
@@ -25,7 +25,7 @@ pub fn refuse(head: &Head, recorder: &Recorder) -> Result<(), ReadError> {
     let Some(first) = lines().next() else { return Ok(()) };
     if stacks.len() == 1 {
         let message = "the only stack ends in two numbers, and the first was read as part of a name";
-        recorder.report(Diagnostic::warning(DiagnosticCode::AmbiguousNumber, message));
+        recorder.report(DiagnosticCode::AmbiguousNumber.warning(message));
         return Ok(());
     }
     let leaf = first.rsplit(|&byte| byte == b';').next().unwrap_or(first);

@@ -70,7 +70,7 @@ fn read_file(input: &mut Input, recorder: &Recorder, resolution: Resolution) -> 
     let head = first_lines(input);
     differential::refuse(&head, recorder)?;
     let metric = recorder.metric(&resolution.metric("samples").shown_by_default());
-    let mut lines = FoldedLines::new(recorder, metric).worth(resolution.factor());
+    let mut lines = FoldedLines::new(recorder, metric).with_multiplier(resolution.factor());
     lines.numbers = number_format(&head);
     let mut unterminated = Vec::new();
     each_line(input, |line, _, is_terminated| match is_terminated {
@@ -131,7 +131,7 @@ impl<'a> FoldedLines<'a> {
     }
 
     /// Sets the value of a count of 1 in the metric's unit. Counts are multiplied before they are rounded.
-    pub fn worth(self, multiplier: i64) -> Self {
+    pub fn with_multiplier(self, multiplier: i64) -> Self {
         Self { multiplier, ..self }
     }
 
@@ -145,13 +145,13 @@ impl<'a> FoldedLines<'a> {
         }
         let counted = split_count(line);
         if line.contains(&0) && (counted.is_none() || memchr::memmem::find(line, &ZERO_RUN).is_some()) {
-            return self.skip(Diagnostic::loss, "is damaged by zero bytes");
+            return self.skip(DiagnosticCode::loss, "is damaged by zero bytes");
         }
         let Some((frames, count)) = counted else {
-            return self.skip(Diagnostic::warning, "does not end in a space and a count");
+            return self.skip(DiagnosticCode::warning, "does not end in a space and a count");
         };
         let Some(value) = self.value(count) else {
-            return self.skip(Diagnostic::loss, "has a count that is too large");
+            return self.skip(DiagnosticCode::loss, "has a count that is too large");
         };
         match self.stack(&lossy(frames, self.recorder)) {
             Ok(stack) => {
@@ -165,7 +165,7 @@ impl<'a> FoldedLines<'a> {
     fn value(&mut self, count: &str) -> Option<i64> {
         if let Some(doubt) = self.numbers.doubt(count) {
             let message = format!("line {} has {doubt}", self.lines);
-            self.recorder.report(Diagnostic::warning(DiagnosticCode::AmbiguousNumber, message));
+            self.recorder.report(DiagnosticCode::AmbiguousNumber.warning(message));
         }
         let count = self.numbers.read(count)?;
         self.rounded += u64::from(self.multiplier == 1 && weights::has_fraction(&count));
@@ -198,10 +198,10 @@ impl<'a> FoldedLines<'a> {
     pub fn finish(self) -> Result<(), ReadError> {
         if self.rounded > 0 {
             let message = "counts with a fraction were rounded to whole numbers";
-            self.recorder.report(Diagnostic::warning(DiagnosticCode::RoundedCounts, message).times(self.rounded));
+            self.recorder.report(DiagnosticCode::RoundedCounts.warning(message).times(self.rounded));
         }
         match (self.stacks, self.skipped) {
-            (0, 0) => self.recorder.report(Diagnostic::warning(DiagnosticCode::NoSamples, "the text holds no stacks")),
+            (0, 0) => self.recorder.report(DiagnosticCode::NoSamples.warning("the text holds no stacks")),
             (0, lines) => {
                 let reason = format!("none of the {lines} lines is a folded stack, such as `main;parse 12`");
                 return Err(ReadError::Unreadable(reason));

@@ -61,7 +61,7 @@ fn fractions_keep_their_proportions_under_a_name_of_their_own() {
 fn a_count_is_multiplied_before_it_is_rounded() {
     let loaded = recorded(|recorder| {
         super::FoldedLines::new(recorder, recorder.metric(&Metric::sum("cpu", "ns")))
-            .worth(10_000_000)
+            .with_multiplier(10_000_000)
             .record(b"a 0.4");
     });
     assert_eq!(loaded.folded("cpu")["a"], 4_000_000);

@@ -60,7 +60,7 @@ impl Format for PerfScript {
                 return reader.read_line(&line);
             }
             let message = format!("the text stops inside the line that starts at byte {offset}");
-            recorder.report(Diagnostic::loss(DiagnosticCode::Truncated, message));
+            recorder.report(DiagnosticCode::Truncated.loss(message));
         });
         reader.finish()
     }
@@ -179,7 +179,7 @@ impl<'a> Reader<'a> {
     fn skip_line(&mut self, number: u64) {
         self.skipped += 1;
         let message = format!("line {number} is neither a sample nor a frame, and was skipped");
-        self.recorder.report(Diagnostic::warning(DiagnosticCode::SkippedLine, message));
+        self.recorder.report(DiagnosticCode::SkippedLine.warning(message));
     }
 
     /// Takes a line of a call graph.
@@ -265,9 +265,7 @@ impl<'a> Reader<'a> {
         self.skip_possible_header();
         self.end_sample();
         match (self.samples, self.skipped) {
-            (0, 0) => {
-                self.recorder.report(Diagnostic::warning(DiagnosticCode::NoSamples, "perf script printed no samples"))
-            }
+            (0, 0) => self.recorder.report(DiagnosticCode::NoSamples.warning("perf script printed no samples")),
             (0, lines) => return Err(ReadError::Unreadable(format!("none of the {lines} lines is a perf sample"))),
             _ => {}
         }
@@ -286,7 +284,7 @@ fn is_between_samples(line: &str) -> bool {
 fn loss_in(line: &str) -> Option<Diagnostic> {
     let loss = |what: &str| {
         let message = format!("perf could not keep up while recording: {what}; raise its -m");
-        Diagnostic::loss(DiagnosticCode::ProducerLostData, message)
+        DiagnosticCode::ProducerLostData.loss(message)
     };
     if line.starts_with("Processed ") && line.contains(" and lost ") {
         return Some(loss(line.trim_end()));

@@ -1,7 +1,7 @@
 //! Debug annotations, which are an event's attributes.
 
 use serde_json::{Map, Value as Json};
-use tracedock_model::{Diagnostic, DiagnosticCode};
+use tracedock_model::DiagnosticCode;
 
 use super::fault::Fault;
 use super::schema::{annotation, interned, nested};
@@ -93,7 +93,7 @@ impl<'a> Annotations<'a> {
     fn may_descend(&self, depth: usize) -> bool {
         if depth == MAX_NESTING {
             let message = format!("what lies more than {MAX_NESTING} levels deep in an annotation was left out");
-            self.recorder.report(Diagnostic::warning(DiagnosticCode::DeepAnnotation, message));
+            self.recorder.report(DiagnosticCode::DeepAnnotation.warning(message));
         }
         depth < MAX_NESTING
     }

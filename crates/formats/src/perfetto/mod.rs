@@ -22,7 +22,7 @@ mod tracks;
 pub use export::EXPORT;
 use packets::Packets;
 use schema::{TRACE_PACKET, packet};
-use tracedock_model::{Diagnostic, DiagnosticCode, FileClock};
+use tracedock_model::{DiagnosticCode, FileClock};
 
 use crate::common::protobuf::Value::{Bytes, Varint};
 use crate::common::protobuf::{MAX_HEADER_BYTES, WireError, field_size, fields};
@@ -83,7 +83,7 @@ impl Format for Perfetto {
                 DiagnosticCode::UnreadableData
             };
             let message = format!("bytes {offset} to {} of the trace are lost: {damage}", input.offset());
-            recorder.report(Diagnostic::loss(code, &message));
+            recorder.report(code.loss(&message));
             if offset == 0 && !found_marker {
                 return Err(ReadError::Unreadable(message));
             }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Read};
 
 use foldhash::HashMap;
-use tracedock_model::{Diagnostic, DiagnosticCode};
+use tracedock_model::DiagnosticCode;
 
 use super::clocks::Clocks;
 use super::event::Event;
@@ -114,7 +114,7 @@ impl<'a> Packets<'a> {
             Err(fault) => {
                 let place = if is_inflated { "a packet inside the one" } else { "the packet" };
                 let message = format!("{place} at byte {offset} is lost: {fault}");
-                self.recorder.report(Diagnostic::loss(DiagnosticCode::UnreadableData, message));
+                self.recorder.report(DiagnosticCode::UnreadableData.loss(message));
             }
         }
         Ok(())
@@ -168,7 +168,7 @@ impl<'a> Packets<'a> {
         // The service sets the flag on the first packet that it passes on, whether or not any came before.
         if packet.follows_loss && !is_first {
             let message = "the producer dropped packets while recording, as it does when its buffer is full";
-            recorder.report(Diagnostic::loss(DiagnosticCode::ProducerLostData, message));
+            recorder.report(DiagnosticCode::ProducerLostData.loss(message));
         }
         sequence.is_broken |= (packet.follows_loss && !packet.is_first) || sequence.gaps_seen != self.gaps;
         sequence.gaps_seen = self.gaps;
@@ -192,7 +192,7 @@ impl<'a> Packets<'a> {
         let sequence = self.sequences.entry(packet.sequence).or_default();
         if sequence.is_broken && packet.flags & sequence_flag::NEEDS_STATE != 0 {
             let message = "an event was skipped, because the names or the time that it builds on were lost";
-            self.recorder.report(Diagnostic::warning(DiagnosticCode::SkippedEvent, message));
+            self.recorder.report(DiagnosticCode::SkippedEvent.warning(message));
             return Ok(());
         }
         let event = Event::decode(message, &sequence.state, self.recorder)?;
@@ -251,13 +251,9 @@ impl<'a> Packets<'a> {
         let unread = unread.join(", ");
         match (self.has_events, unread.is_empty()) {
             (true, true) => {}
-            (true, false) => recorder.report(Diagnostic::warning(
-                DiagnosticCode::UnreadData,
-                format!("only track events are read, and not {unread}"),
-            )),
-            (false, true) => {
-                recorder.report(Diagnostic::warning(DiagnosticCode::NoEvents, "the trace holds no track events"))
-            }
+            (true, false) => recorder
+                .report(DiagnosticCode::UnreadData.warning(format!("only track events are read, and not {unread}"))),
+            (false, true) => recorder.report(DiagnosticCode::NoEvents.warning("the trace holds no track events")),
             (false, false) => {
                 return Err(ReadError::Unreadable(format!(
                     "only track events are read, and this Perfetto trace holds none, but {unread}; Perfetto's \
@@ -268,12 +264,12 @@ impl<'a> Packets<'a> {
         if self.lost_chunks > 0 {
             let message =
                 format!("the tracing service lost {} chunks of events for lack of buffer space", self.lost_chunks);
-            recorder.report(Diagnostic::loss(DiagnosticCode::ProducerLostData, message));
+            recorder.report(DiagnosticCode::ProducerLostData.loss(message));
         }
         if let Some(clock) = clocks.unrelated_clock() {
             let message =
                 format!("no snapshot relates clock {clock} to the trace's, so its events may be out of place");
-            recorder.report(Diagnostic::warning(DiagnosticCode::UnknownClock, message));
+            recorder.report(DiagnosticCode::UnknownClock.warning(message));
         }
         if let Some(unix_ns) = clocks.zero_unix_ns() {
             recorder.set_clock_zero(unix_ns);

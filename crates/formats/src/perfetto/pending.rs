@@ -4,7 +4,7 @@ use std::hash::BuildHasher;
 use std::io;
 
 use serde_json::Value as Json;
-use tracedock_model::{Attributes, Diagnostic, DiagnosticCode};
+use tracedock_model::{Attributes, DiagnosticCode};
 use tracedock_sort::Sorter;
 
 use super::event::{Event, Legacy, MAX_REPEATED_NAME_BYTES};
@@ -66,7 +66,7 @@ impl<'a> PendingEvents<'a> {
             (event_type::COUNTER, _) | (0, b'C' | b'M') => None,
             (event_type, phase) => {
                 let message = format!("events of type {event_type} and phase '{}' are not read", phase.escape_ascii());
-                self.recorder.report(Diagnostic::warning(DiagnosticCode::SkippedEvent, message));
+                self.recorder.report(DiagnosticCode::SkippedEvent.warning(message));
                 None
             }
         };

@@ -1,7 +1,7 @@
 //! What one writer has established for its later packets: interned strings, defaults and clocks.
 
 use foldhash::HashMap;
-use tracedock_model::{Diagnostic, DiagnosticCode};
+use tracedock_model::DiagnosticCode;
 
 use super::clocks::ClockTable;
 use super::schema::{entry, interned, packet, thread, track_event};
@@ -101,7 +101,7 @@ impl State {
         let value = self.interned.get(&(table, iid));
         if value.is_none() {
             let message = "an event refers to an interned name that the trace does not define";
-            recorder.report(Diagnostic::warning(DiagnosticCode::UnknownName, message));
+            recorder.report(DiagnosticCode::UnknownName.warning(message));
         }
         value.map(|value| &**value)
     }

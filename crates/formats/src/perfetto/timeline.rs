@@ -5,7 +5,7 @@ use std::io;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use tracedock_model::limits::LimitExceeded;
-use tracedock_model::{Attributes, Diagnostic, DiagnosticCode, Dispatch, Level, Message, Point, SiteId, Span};
+use tracedock_model::{Attributes, DiagnosticCode, Dispatch, Level, Message, Point, SiteId, Span};
 use tracedock_sort::{Sorter, Spill};
 
 use super::tracks::{TrackIndex, Tracks};
@@ -121,7 +121,7 @@ pub fn record(events: Sorter<TimedEvent>, tracks: &mut Tracks, recorder: &Record
                     recorder.push(Point { builtin, ..Point::new(tracks.counter_id(track), time_ns, value) });
                 } else {
                     let message = "a counter's value is not a finite number";
-                    recorder.report(Diagnostic::warning(DiagnosticCode::BadValue, message));
+                    recorder.report(DiagnosticCode::BadValue.warning(message));
                 }
             }
         }
@@ -133,7 +133,7 @@ pub fn record(events: Sorter<TimedEvent>, tracks: &mut Tracks, recorder: &Record
     }
     if unmatched_ends > 0 {
         let message = "a slice ends that was not seen to begin, as when it began before the recording";
-        recorder.report(Diagnostic::warning(DiagnosticCode::UnmatchedEnd, message).times(unmatched_ends));
+        recorder.report(DiagnosticCode::UnmatchedEnd.warning(message).times(unmatched_ends));
     }
     Ok(())
 }

@@ -94,7 +94,7 @@ pub fn group_by_process<'a>(
                  of the later one",
                 other.last().file.name()
             );
-            note(snapshot.index, Diagnostic::warning(DiagnosticCode::SeveralProcesses, message));
+            note(snapshot.index, DiagnosticCode::SeveralProcesses.warning(message));
         }
         processes.push(Process { snapshots: vec![snapshot], totals });
     }
@@ -108,10 +108,10 @@ fn describe_successor(process: &Process, totals: &Totals) -> Diagnostic {
             "nothing tells whether it is of the same process as {earlier}, so it replaces that snapshot as a later one \
              does; to add them, put each process's files in a folder of its own"
         );
-        return Diagnostic::warning(DiagnosticCode::AmbiguousProcess, message);
+        return DiagnosticCode::AmbiguousProcess.warning(message);
     }
     let message = format!("its running totals continue those of {earlier}, so it replaces that snapshot");
-    Diagnostic::info(DiagnosticCode::LaterSnapshot, message)
+    DiagnosticCode::LaterSnapshot.info(message)
 }
 
 fn read_totals(file: &UploadedFile, scratch: &Recorder, bytes_left: &Cell<Option<u64>>) -> io::Result<Totals> {

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use foldhash::HashMap;
-use tracedock_model::{Contention, Diagnostic, DiagnosticCode};
+use tracedock_model::{Contention, DiagnosticCode};
 
 use super::summary::{Summary, ValueType};
 use crate::Recorder;
@@ -129,7 +129,7 @@ impl<'a> Profile<'a> {
                 format!("the profile is unreadable from byte {} of {}: {error}", tables.intact.len(), bytes.len());
             let code =
                 if error == WireError::Truncated { DiagnosticCode::Truncated } else { DiagnosticCode::UnreadableData };
-            recorder.report(Diagnostic::loss(code, &damage));
+            recorder.report(code.loss(&damage));
             damage
         });
         Self { recorder, tables, damage }

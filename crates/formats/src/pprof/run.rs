@@ -83,7 +83,7 @@ pub fn adjustments(files: &[UploadedFile], recorder: &Recorder) -> io::Result<Ve
                 "it has running totals where another file has a window or a difference, and the two cannot be added, so \
                  its {name} is the metric {name}_total"
             );
-            adjustments.notes.push(Diagnostic::warning(DiagnosticCode::MixedProfiles, message));
+            adjustments.notes.push(DiagnosticCode::MixedProfiles.warning(message));
         }
     }
     for snapshots in snapshots_by_metrics.into_values().filter(|snapshots| snapshots.len() > 1) {

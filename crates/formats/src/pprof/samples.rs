@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use tracedock_model::limits::LimitExceeded;
-use tracedock_model::{Attributes, Diagnostic, DiagnosticCode, Metric, MetricId, Sample, Site, SiteId};
+use tracedock_model::{Attributes, DiagnosticCode, Metric, MetricId, Sample, Site, SiteId};
 
 use super::profile::Profile;
 use super::summary::{Summary, ValueType};
@@ -46,7 +46,7 @@ pub fn read_samples(
             Err(Fault::Limit(limit)) => recorder.stop(limit),
             Err(fault) => {
                 let message = format!("the sample at byte {offset} is lost: {fault}");
-                recorder.report(Diagnostic::loss(DiagnosticCode::BadSample, message));
+                recorder.report(DiagnosticCode::BadSample.loss(message));
             }
         }
         if recorder.stopped().is_some() {
@@ -148,7 +148,7 @@ fn name_without_symbol(profile: &Profile, mapping: u64, address: u64) -> String 
 
 fn undefined(profile: &Profile, what: &str) -> Site {
     let message = format!("a stack refers to a {what} that the profile does not define; it is shown as {UNKNOWN}");
-    profile.recorder.report(Diagnostic::warning(DiagnosticCode::UnknownFrame, message));
+    profile.recorder.report(DiagnosticCode::UnknownFrame.warning(message));
     Site::named(UNKNOWN)
 }
 
@@ -163,7 +163,7 @@ impl Labels {
     fn add(&mut self, profile: &Profile, [key, text, number]: [u64; 3]) -> Result<(), LimitExceeded> {
         let (Some(key), Some(string)) = (profile.string(key), profile.string(text)) else {
             let message = "a label refers to a string that the profile does not hold, and is left out";
-            profile.recorder.report(Diagnostic::warning(DiagnosticCode::UnknownLabel, message));
+            profile.recorder.report(DiagnosticCode::UnknownLabel.warning(message));
             return Ok(());
         };
         let limit = profile.recorder.limits().max_name_length;

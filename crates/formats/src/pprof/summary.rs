@@ -1,6 +1,6 @@
 //! What a profile says about itself, and the metrics that its sample types become.
 
-use tracedock_model::{Contention, Diagnostic, DiagnosticCode, Metric};
+use tracedock_model::{Contention, DiagnosticCode, Metric};
 
 use crate::Recorder;
 use crate::common::events::loss_note;
@@ -43,7 +43,7 @@ impl Summary {
         }
         if self.is_difference {
             let message = "the profile has negative values, so it is read as one profile less another";
-            recorder.report(Diagnostic::info(DiagnosticCode::DifferenceProfile, message));
+            recorder.report(DiagnosticCode::DifferenceProfile.info(message));
         }
         if let Some(ValueType { name, unit }) = self.period_type {
             recorder.set_metadata("period", serde_json::json!({"type": name, "unit": unit, "value": self.period}));
@@ -55,7 +55,7 @@ impl Summary {
         if self.samples == 0 {
             let types: Vec<_> = self.sample_types.into_iter().map(|sample_type| sample_type.name).collect();
             let message = format!("the profile of {} holds no samples", types.join(", "));
-            recorder.report(Diagnostic::warning(DiagnosticCode::NoSamples, message));
+            recorder.report(DiagnosticCode::NoSamples.warning(message));
         }
     }
 }

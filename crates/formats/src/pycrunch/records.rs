@@ -7,7 +7,7 @@
 use std::ops::Range;
 
 use serde::Deserialize;
-use tracedock_model::{Diagnostic, DiagnosticCode};
+use tracedock_model::DiagnosticCode;
 
 use super::messages::{self, Chunk};
 use crate::common::protobuf::{self, Value};
@@ -173,11 +173,11 @@ impl<'a> Records<'a> {
                     "the {bytes} bytes at byte {start} belong to no whole record and were skipped; a failed write or a \
                      second writer thread leaves such bytes"
                 );
-                return self.recorder.report(Diagnostic::warning(DiagnosticCode::BrokenFraming, message));
+                return self.recorder.report(DiagnosticCode::BrokenFraming.warning(message));
             }
             bytes => format!("the {bytes} bytes at byte {start} belong to no readable record and were skipped"),
         };
-        self.recorder.report(Diagnostic::loss(DiagnosticCode::UnreadableData, message));
+        self.recorder.report(DiagnosticCode::UnreadableData.loss(message));
     }
 
     fn report_length(&self, record_at: u64, end: Option<u64>, record: Option<&Record>) {
@@ -187,11 +187,11 @@ impl<'a> Records<'a> {
                 let kept = chunk.events.len();
                 let message =
                     format!("the record at byte {record_at} breaks off at byte {offset}, after {kept} events");
-                Diagnostic::loss(DiagnosticCode::TornRecord, message)
+                DiagnosticCode::TornRecord.loss(message)
             }
             (_, Some(end)) if end != offset => {
                 let message = format!("the record at byte {record_at} should end at byte {end} and ends at {offset}");
-                Diagnostic::warning(DiagnosticCode::BrokenFraming, message)
+                DiagnosticCode::BrokenFraming.warning(message)
             }
             _ => return,
         };

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashSet;
 use regex::bytes::Regex;
-use tracedock_model::{Diagnostic, DiagnosticCode, Source, Track, TrackKind};
+use tracedock_model::{DiagnosticCode, Source, Track, TrackKind};
 
 use super::messages::Chunk;
 use super::order::{Released, Window};
@@ -104,7 +104,7 @@ impl<'a> Run<'a> {
         let name = if self.recordings == 1 { "main".to_owned() } else { format!("recording {}", self.recordings) };
         if self.recordings > 1 {
             let message = "the upload holds several recordings; each has a track";
-            self.recorder.report(Diagnostic::warning(DiagnosticCode::SeveralRecordings, message));
+            self.recorder.report(DiagnosticCode::SeveralRecordings.warning(message));
         }
         let track = self.recorder.track(&Track::new(name, TrackKind::Thread));
         Recording {
@@ -126,7 +126,7 @@ impl<'a> Run<'a> {
         }
         if chunk.events.iter().any(|event| event.was_repaired) {
             let message = format!("the record at byte {} has text that is not UTF-8, which was replaced", chunk.offset);
-            self.recorder.report(Diagnostic::warning(DiagnosticCode::InvalidText, message));
+            self.recorder.report(DiagnosticCode::InvalidText.warning(message));
         }
         self.counts.events += chunk.events.len() as u64;
         recording.replay.name_files(std::mem::take(&mut chunk.files));
@@ -154,7 +154,7 @@ impl<'a> Run<'a> {
                 "the record at byte {offset} came too late to be put in its place: its steps are numbered from {step}, \
                  and the calls that cross its ends have no span"
             );
-            self.recorder.report(Diagnostic::loss(DiagnosticCode::LateRecord, message));
+            self.recorder.report(DiagnosticCode::LateRecord.loss(message));
             return recording.replay.play_out_of_order(chunk.events);
         }
         if skipped_ids > self.counts.widest_gap.as_ref().map_or(order::MAX_CONTIGUOUS_JUMP, |gap| gap.ids) {
@@ -168,7 +168,7 @@ impl<'a> Run<'a> {
         if std::mem::replace(&mut recording.has_metadata, true) {
             recording.follows_another = true;
             let message = "the file holds several recordings on one track; each has a clock that starts at 0";
-            self.recorder.report(Diagnostic::warning(DiagnosticCode::SeveralRecordings, message));
+            self.recorder.report(DiagnosticCode::SeveralRecordings.warning(message));
         }
         self.counts.claimed_events = self.counts.claimed_events.max(metadata.events_in_session);
         if recording.follows_another {
@@ -210,11 +210,10 @@ impl<'a> Run<'a> {
             exits if recording.follows_another => {
                 let message =
                     "a traced function called itself, and its new recording deleted the start of the outer one";
-                Diagnostic::loss(DiagnosticCode::StartOverwritten, message).times(exits)
+                DiagnosticCode::StartOverwritten.loss(message).times(exits)
             }
             exits => {
-                Diagnostic::info(DiagnosticCode::UnpairedExits, "calls whose start is not in the file have no span")
-                    .times(exits)
+                DiagnosticCode::UnpairedExits.info("calls whose start is not in the file have no span").times(exits)
             }
         };
         self.recorder.report(unpaired);
@@ -229,7 +228,7 @@ impl EventCounts {
                 "the file ends at byte {file_bytes}, after {events} events and before its metadata: the program was \
                  killed or is still running, and pycrunch-trace writes events 500 at a time and sources last"
             );
-            recorder.report(Diagnostic::loss(DiagnosticCode::Truncated, message));
+            recorder.report(DiagnosticCode::Truncated.loss(message));
         } else if claimed_events > events {
             let place = widest_gap.map_or_else(String::new, |Gap { step, offset, .. }| {
                 format!(", most likely before step {step} and the record at byte {offset}")
@@ -240,10 +239,10 @@ impl EventCounts {
                  traced code imports a module",
                 claimed_events - events
             );
-            recorder.report(Diagnostic::loss(DiagnosticCode::EventsLost, message));
+            recorder.report(DiagnosticCode::EventsLost.loss(message));
         } else if events == 0 {
             let message = "the recording ended before any line was traced";
-            recorder.report(Diagnostic::warning(DiagnosticCode::NoEvents, message));
+            recorder.report(DiagnosticCode::NoEvents.warning(message));
         }
     }
 }

@@ -8,7 +8,7 @@ mod tests;
 mod trace;
 
 use dispatches::{Dispatches, FileKind};
-use tracedock_model::{Diagnostic, DiagnosticCode};
+use tracedock_model::DiagnosticCode;
 
 use crate::common::csv::Header;
 use crate::common::input::text::non_empty_lines;
@@ -70,8 +70,7 @@ fn read_file(input: &mut Input, recorder: &Recorder, dispatches: &mut Dispatches
 
 fn explain_if_empty(recorder: &Recorder) {
     if !recorder.has_content() {
-        recorder.report(Diagnostic::warning(
-            DiagnosticCode::NoEvents,
+        recorder.report(DiagnosticCode::NoEvents.warning(
             "rcprof recorded no call and no kernel; -t and -p see only OpenCL, so for a HIP or HSA program such as \
              PyTorch use -A or -C, or rocprofv3",
         ));

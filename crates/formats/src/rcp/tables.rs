@@ -1,6 +1,6 @@
 //! The counter table and the occupancy table. Each has a row for every dispatch, and neither has start times.
 
-use tracedock_model::{Attributes, CounterId, Diagnostic, DiagnosticCode, Dispatch, Metric, Sample, Site};
+use tracedock_model::{Attributes, CounterId, DiagnosticCode, Dispatch, Metric, Sample, Site};
 
 use super::dispatches::Dispatches;
 use super::fields::{dimensions, record_setting, unescape};
@@ -62,7 +62,7 @@ pub fn read(input: &mut Input, recorder: &Recorder, dispatches: &mut Dispatches)
     }
     if let Some(announced) = announced.filter(|&announced| rows < announced) {
         let message = format!("{file} has {rows} of the {announced} rows it announces");
-        recorder.report(Diagnostic::loss(DiagnosticCode::Truncated, message));
+        recorder.report(DiagnosticCode::Truncated.loss(message));
     }
     Ok(())
 }
@@ -127,7 +127,7 @@ impl Columns {
         let check = |column: Option<usize>, is_read: bool| {
             if !is_read && !row.is_missing(column) {
                 let message = format!("line {} of {file} has {:?} in place of a number", row.line, row.text(column));
-                recorder.report(Diagnostic::warning(DiagnosticCode::BadValue, message));
+                recorder.report(DiagnosticCode::BadValue.warning(message));
             }
         };
         let duration_ns =

@@ -83,7 +83,7 @@ pub fn read(input: &mut Input, recorder: &Recorder, dispatches: &mut Dispatches)
         if has_end || reader.rows_left == 1 || reader.section == Section::Settings || line.trim().is_empty() {
             reader.read_line(line.trim(), has_end);
         } else {
-            reader.report(Diagnostic::loss, DiagnosticCode::Truncated, "breaks off");
+            reader.report(DiagnosticCode::loss, DiagnosticCode::Truncated, "breaks off");
         }
     }
     reader.finish();
@@ -124,7 +124,7 @@ impl Reader<'_> {
                 };
                 if read.is_none() {
                     let code = if has_end { DiagnosticCode::BadRow } else { DiagnosticCode::Truncated };
-                    self.report(Diagnostic::loss, code, "lacks fields or has times that make no sense");
+                    self.report(DiagnosticCode::loss, code, "lacks fields or has times that make no sense");
                 }
             }
         }
@@ -133,14 +133,14 @@ impl Reader<'_> {
     fn end_block(&mut self) {
         if self.rows_left > 0 {
             let what = format!("ends a block {} rows before the number it announces", self.rows_left);
-            self.report(Diagnostic::loss, DiagnosticCode::Truncated, &what);
+            self.report(DiagnosticCode::loss, DiagnosticCode::Truncated, &what);
         } else if self.awaits_count {
-            self.report(Diagnostic::loss, DiagnosticCode::Truncated, "ends a block that lacks its number of rows");
+            self.report(DiagnosticCode::loss, DiagnosticCode::Truncated, "ends a block that lacks its number of rows");
         }
         self.rows_left = 0;
         for marker in std::mem::take(&mut self.open_markers) {
             let what = format!("ends a thread whose marker {:?} never ended", marker.name);
-            self.report(Diagnostic::warning, DiagnosticCode::UnbalancedMarkers, &what);
+            self.report(DiagnosticCode::warning, DiagnosticCode::UnbalancedMarkers, &what);
             let site = self.site(&marker.name, &marker.group);
             self.recorder.push(Span::open(self.thread_track(), site, Some(marker.start_ns)));
         }
@@ -152,7 +152,7 @@ impl Reader<'_> {
         self.recorder.release(untimed.clone().map(|row| size_of::<String>() + row.len()).sum());
         if let count @ 1.. = untimed.count() {
             let message = format!("{} lists {count} calls whose times are missing from it", self.file);
-            self.recorder.report(Diagnostic::loss(DiagnosticCode::Truncated, message));
+            self.recorder.report(DiagnosticCode::Truncated.loss(message));
         }
     }
 
@@ -321,7 +321,7 @@ impl Reader<'_> {
         };
         let end_ns: i64 = end.parse().ok()?;
         let Some(marker) = self.open_markers.pop_if(|marker| marker.start_ns <= end_ns) else {
-            self.report(Diagnostic::warning, DiagnosticCode::UnbalancedMarkers, "ends a marker that never began");
+            self.report(DiagnosticCode::warning, DiagnosticCode::UnbalancedMarkers, "ends a marker that never began");
             return self.open_markers.is_empty().then_some(());
         };
         self.recorder.release(marker.bytes());

@@ -36,7 +36,7 @@ pub fn groups(format: &dyn Format, files: &[UploadedFile], recorder: &Recorder) 
 fn groups_of_timed(clocks: Vec<Option<FileClock>>) -> Vec<Option<usize>> {
     let mut groups = vec![None; clocks.len()];
     let mut timed: Vec<_> = clocks.into_iter().enumerate().filter_map(|(index, clock)| Some((index, clock?))).collect();
-    timed.sort_by_key(|(_, clock)| clock.origin_ns());
+    timed.sort_by_key(|(_, clock)| clock.origin_ns);
 
     let mut members: Vec<(FileClock, Vec<usize>)> = Vec::new();
     for (index, clock) in timed {

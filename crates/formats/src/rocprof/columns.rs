@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use tracedock_model::{Diagnostic, DiagnosticCode};
+use tracedock_model::DiagnosticCode;
 
 use super::record::{HardwareCounter, Kind, Link, Record, Times, agent_name};
 use super::run::Run;
@@ -222,7 +222,7 @@ impl Columns {
             let early_ns = dispatched_ns - start_ns;
             let message =
                 format!("{file} has a kernel begin {early_ns} ns before its dispatch, so its duration is suspect");
-            run.recorder.report(Diagnostic::warning(DiagnosticCode::BeginsBeforeDispatch, message));
+            run.recorder.report(DiagnosticCode::BeginsBeforeDispatch.warning(message));
         }
         record
     }
@@ -231,7 +231,7 @@ impl Columns {
         let times = Times::new(row.nanoseconds(self.start), row.nanoseconds(self.end));
         if row.may_be_cut && self.end.is_some() && times.valid().is_none() && row.nanoseconds(self.start) > Some(0) {
             let message = format!("line {} of {} breaks off in its times", row.line, run.file_name());
-            run.recorder.report(Diagnostic::loss(DiagnosticCode::Truncated, message));
+            run.recorder.report(DiagnosticCode::Truncated.loss(message));
         }
         let is_unreadable = |column: &Option<usize>| !row.is_missing(*column) && row.nanoseconds(*column).is_none();
         let unreadable = [self.start, self.end].into_iter().find(is_unreadable);
@@ -249,7 +249,7 @@ impl Columns {
                     let file = run.file_name();
                     let text = row.text(column);
                     let message = format!("column {} of {file} has {text:?} in place of a counter's value", column + 1);
-                    run.recorder.report(Diagnostic::warning(DiagnosticCode::BadValue, message));
+                    run.recorder.report(DiagnosticCode::BadValue.warning(message));
                 }
             }
         }

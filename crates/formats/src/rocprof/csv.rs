@@ -1,6 +1,6 @@
 //! The CSV files of all three versions.
 
-use tracedock_model::{Diagnostic, DiagnosticCode};
+use tracedock_model::DiagnosticCode;
 
 use super::columns::{Columns, Layout};
 use super::processes::Agent;
@@ -53,7 +53,7 @@ fn read_totals(table: &mut Table, run: &mut Run) {
                     row.text(calls),
                     row.text(time)
                 );
-                run.recorder.report(Diagnostic::loss(DiagnosticCode::BadValue, message));
+                run.recorder.report(DiagnosticCode::BadValue.loss(message));
             }
         }
     }
@@ -66,7 +66,7 @@ fn read_agents(table: &mut Table, run: &mut Run) {
     while let Some(row) = table.next_row() {
         let Some(logical_node_id) = row.integer(node) else {
             let message = format!("line {} of {} has no node id", row.line, run.file_name());
-            run.recorder.report(Diagnostic::loss(DiagnosticCode::BadValue, message));
+            run.recorder.report(DiagnosticCode::BadValue.loss(message));
             continue;
         };
         run.processes.add_agent(Agent {

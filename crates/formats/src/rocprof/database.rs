@@ -14,7 +14,7 @@ use rusqlite::limits::Limit;
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, OpenFlags, Statement};
 use tempfile::NamedTempFile;
-use tracedock_model::{Diagnostic, DiagnosticCode};
+use tracedock_model::DiagnosticCode;
 
 use crate::common::numbers::decimal;
 use crate::{Input, ReadError, Recorder};
@@ -48,7 +48,7 @@ impl Database {
         let is_cut = bytes < announced_bytes;
         if is_cut {
             let message = format!("the database is cut short at byte {bytes} of {announced_bytes}");
-            recorder.report(Diagnostic::loss(DiagnosticCode::Truncated, message));
+            recorder.report(DiagnosticCode::Truncated.loss(message));
             // SQLite would fill a torn page with zeros and read rows from them.
             file.as_file().set_len(bytes - bytes % page_bytes)?;
         }
@@ -123,7 +123,7 @@ impl Database {
     pub fn check<T>(&self, table: &str, result: rusqlite::Result<T>) -> Option<T> {
         let report = |error| {
             let message = format!("table {table} cannot be read to its end: {error}");
-            self.recorder.report(Diagnostic::loss(DiagnosticCode::DamagedTable, &message));
+            self.recorder.report(DiagnosticCode::DamagedTable.loss(&message));
             self.first_failure.borrow_mut().get_or_insert(message);
         };
         result.map_err(report).ok()

@@ -1,7 +1,7 @@
 //! Flows from a call to the device work that it caused, whichever of the two is read first.
 
 use foldhash::{HashMap, HashSet};
-use tracedock_model::{Diagnostic, DiagnosticCode, Flow, FlowEnd};
+use tracedock_model::{DiagnosticCode, Flow, FlowEnd};
 
 use super::processes::ProcessId;
 use super::record::Link;
@@ -64,7 +64,7 @@ impl Links {
         if self.has_overflowed && self.has_calls && self.has_work {
             let message = "the run has too many calls to match them all with their kernels and copies, so some flows \
                            are missing; raise --max-reader-memory";
-            recorder.report(Diagnostic::loss(DiagnosticCode::FlowsDropped, message));
+            recorder.report(DiagnosticCode::FlowsDropped.loss(message));
         }
     }
 }

@@ -26,7 +26,7 @@ use std::rc::Rc;
 use columns::Layout;
 use memchr::memmem;
 use run::Run;
-use tracedock_model::{Diagnostic, DiagnosticCode};
+use tracedock_model::DiagnosticCode;
 
 use crate::common::csv::Header;
 use crate::common::{json, upload};
@@ -129,7 +129,7 @@ fn read_file(input: &mut Input, run: &Rc<RefCell<Run>>) -> Result<(), ReadError>
                  and --hip-trace or --hsa-trace gives a full trace",
                 run.file_name()
             );
-            run.recorder.report(Diagnostic::info(DiagnosticCode::NoApiTrace, message));
+            run.recorder.report(DiagnosticCode::NoApiTrace.info(message));
             Ok(())
         }
         Some(FileKind::Rocpd) => rocpd::read(input, run),

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use serde_json::{Value, json};
-use tracedock_model::{Diagnostic, DiagnosticCode, Track, TrackId, TrackKind};
+use tracedock_model::{DiagnosticCode, Track, TrackId, TrackKind};
 
 use super::record::{Kind, Record, agent_name};
 use crate::Recorder;
@@ -188,7 +188,7 @@ impl Processes {
         self.recorder.set_metadata("host", first.as_str());
         if first != host {
             let message = format!("the files come from {first} and {host}, whose clocks are unrelated");
-            self.recorder.report(Diagnostic::warning(DiagnosticCode::SeveralHosts, message));
+            self.recorder.report(DiagnosticCode::SeveralHosts.warning(message));
         }
     }
 

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use rusqlite::{Rows, Statement};
 use serde::Deserialize;
 use serde_json::{Map, Value};
-use tracedock_model::{Diagnostic, DiagnosticCode};
+use tracedock_model::DiagnosticCode;
 
 use super::database::{Cell, Database, cells};
 use super::processes::Agent;
@@ -83,7 +83,7 @@ impl<'a> Tables<'a> {
         tables.each("metadata", ["tag", "value"], |[tag, value]| {
             if tag.text() == "schema_version" && value.text().split('.').next() != Some("3") {
                 let message = format!("the database has schema version {}; only 3 is known here", value.text());
-                run.recorder.report(Diagnostic::warning(DiagnosticCode::UnknownVersion, message));
+                run.recorder.report(DiagnosticCode::UnknownVersion.warning(message));
             }
         });
         tables.each("info_node", ["hostname"], |[host]| run.processes.set_host(&host.text()));
@@ -172,7 +172,7 @@ impl<'a> Tables<'a> {
         if self.event_bytes_left == 0 {
             self.event_by_id = None;
             let message = "the database's rows share their events, so later ones lack flows and marker texts";
-            self.recorder.report(Diagnostic::loss(DiagnosticCode::DamagedTable, message));
+            self.recorder.report(DiagnosticCode::DamagedTable.loss(message));
         }
         record
     }
@@ -251,7 +251,7 @@ impl<'a> Tables<'a> {
         self.each("pmc_event", ["event_id", "pmc_id", "value"], |[event, pmc, value]| {
             let (Some(event), Some(name), Some(value)) = (event.integer(), look_up(&names, pmc), value.number()) else {
                 let message = format!("a value of counter {} has no dispatch, no name or no number", pmc.text());
-                return self.recorder.report(Diagnostic::loss(DiagnosticCode::BadValue, message));
+                return self.recorder.report(DiagnosticCode::BadValue.loss(message));
             };
             let counter = *used.entry(pmc.integer()).or_insert_with(|| HardwareCounter::named(name, &self.recorder));
             let readings = counters.entry(event).or_default();

@@ -3,7 +3,7 @@
 use std::collections::hash_map::Entry;
 
 use foldhash::HashMap;
-use tracedock_model::{Attributes, Diagnostic, DiagnosticCode, Dispatch, FlowEnd, Message, Site, SiteId, Span};
+use tracedock_model::{Attributes, DiagnosticCode, Dispatch, FlowEnd, Message, Site, SiteId, Span};
 
 use super::kernels::{HeldKernels, Kernel};
 use super::links::Links;
@@ -173,18 +173,13 @@ impl Run {
         let name = record.name.chars().take(80).collect::<String>();
         self.recorder.report(match &record.times {
             Times::Absent | Times::Between(0, 0) if record.kind == Kind::Kernel => return,
-            Times::Absent => Diagnostic::loss(DiagnosticCode::BadTimes, format!("{file} has no times for {name}")),
-            Times::Between(start_ns, end_ns) => Diagnostic::warning(
-                DiagnosticCode::ImpossibleTimes,
-                format!("{file} says that {name} ran from {start_ns} to {end_ns}, so it has no span"),
-            ),
-            Times::Unreadable(text) => Diagnostic::loss(
-                DiagnosticCode::BadTimes,
-                format!(
-                    "{file} has {text:?} for a time of {name}, which does not give it to the nanosecond; if a \
+            Times::Absent => DiagnosticCode::BadTimes.loss(format!("{file} has no times for {name}")),
+            Times::Between(start_ns, end_ns) => DiagnosticCode::ImpossibleTimes
+                .warning(format!("{file} says that {name} ran from {start_ns} to {end_ns}, so it has no span")),
+            Times::Unreadable(text) => DiagnosticCode::BadTimes.loss(format!(
+                "{file} has {text:?} for a time of {name}, which does not give it to the nanosecond; if a \
                      spreadsheet rounded it, upload the file as the profiler wrote it"
-                ),
-            ),
+            )),
         });
     }
 
@@ -261,8 +256,7 @@ impl Run {
         self.totals.finish(self.placed > 0, &self.recorder);
         self.processes.finish();
         if result.is_ok() && !self.recorder.has_content() {
-            self.recorder.report(Diagnostic::warning(
-                DiagnosticCode::NoEvents,
+            self.recorder.report(DiagnosticCode::NoEvents.warning(
                 "rocprofiler recorded no call, kernel or copy; check that a trace option or a counter was given, and \
                  that the program ran a kernel that the filter lets through",
             ));

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use tracedock_model::{Diagnostic, DiagnosticCode, Metric, Sample, Site};
+use tracedock_model::{DiagnosticCode, Metric, Sample, Site};
 
 use crate::Recorder;
 
@@ -45,7 +45,7 @@ impl Totals {
                 recorder.push(Sample { stack: vec![recorder.site(&Site::named(name))], values, ..Sample::default() });
             } else if (1..*calls).contains(traced_calls) {
                 let message = format!("the stats files count {calls} calls and the trace has {traced_calls} of {name}");
-                recorder.report(Diagnostic::warning(DiagnosticCode::StatsDiffer, message));
+                recorder.report(DiagnosticCode::StatsDiffer.warning(message));
             }
         }
     }

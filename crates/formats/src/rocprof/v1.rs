@@ -107,7 +107,7 @@ pub fn read_json(input: &mut Input, run: &mut Run) -> Result<(), ReadError> {
         }
         Ok(())
     };
-    read().or_else(|error| error.settle(&run.recorder))
+    read().or_else(|error| error.report_or_refuse(&run.recorder))
 }
 
 /// A lane and a thread.

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
-use tracedock_model::{Diagnostic, DiagnosticCode};
+use tracedock_model::DiagnosticCode;
 
 use super::processes::Agent;
 use super::record::{HardwareCounter, Kind, Link, Record, Times, agent_name};
@@ -147,7 +147,7 @@ pub fn read(input: &mut Input, run: &mut Run) -> Result<(), ReadError> {
         _ => json.skip(),
     });
     scratch_result?;
-    result.or_else(|error| error.settle(&run.recorder))
+    result.or_else(|error| error.report_or_refuse(&run.recorder))
 }
 
 fn each_key(json: &mut Json, mut take: impl FnMut(&mut Json, &str) -> json::Result<()>) -> json::Result<()> {
@@ -177,7 +177,7 @@ fn each_entry<T: DeserializeOwned>(
 fn parse<T: DeserializeOwned>(text: &str, run: &Run) -> Option<T> {
     let report = |error| {
         let message = format!("{} has a record that was skipped ({error}): {text:.120}", run.file_name());
-        run.recorder.report(Diagnostic::loss(DiagnosticCode::BadRecord, message));
+        run.recorder.report(DiagnosticCode::BadRecord.loss(message));
     };
     serde_json::from_str(text).map_err(report).ok()
 }
@@ -251,7 +251,7 @@ impl Process {
             json.each_element(|json| json.skip().inspect(|()| count += 1))?;
             if count > 0 {
                 let message = format!("the {count} records under {array} are of a kind that is not read");
-                run.recorder.report(Diagnostic::warning(DiagnosticCode::UnreadRecords, message));
+                run.recorder.report(DiagnosticCode::UnreadRecords.warning(message));
             }
             return Ok(());
         }
@@ -328,7 +328,7 @@ impl Process {
                 Some(value) => record.counters.push((HardwareCounter::named(&name, &run.recorder), value)),
                 None => {
                     let message = format!("a reading of {name} is not a finite number and was left out");
-                    run.recorder.report(Diagnostic::warning(DiagnosticCode::BadValue, message));
+                    run.recorder.report(DiagnosticCode::BadValue.warning(message));
                 }
             }
         }

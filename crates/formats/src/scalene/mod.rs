@@ -8,7 +8,7 @@ mod record;
 mod tests;
 
 use profile::Profile;
-use tracedock_model::{Diagnostic, DiagnosticCode};
+use tracedock_model::DiagnosticCode;
 
 use crate::common::json::Json;
 use crate::common::{json, upload};
@@ -55,7 +55,7 @@ fn read_unless_seen(input: &mut Input, recorder: &Recorder, seen: &mut Vec<i64>)
     match profile.elapsed_ns {
         Some(elapsed_ns) if seen.contains(&elapsed_ns) => {
             let message = format!("{} repeats a profile of this run", input.name().unwrap_or("a file"));
-            recorder.report(Diagnostic::info(DiagnosticCode::DuplicateFile, message));
+            recorder.report(DiagnosticCode::DuplicateFile.info(message));
             return Ok(());
         }
         Some(elapsed_ns) => {
@@ -73,9 +73,9 @@ fn read_unless_seen(input: &mut Input, recorder: &Recorder, seen: &mut Vec<i64>)
     if parsed.is_ok() && !recorder.has_content() {
         let message = "Scalene recorded nothing: the program did not run for long enough, or none of its files passed \
                        Scalene's thresholds";
-        recorder.report(Diagnostic::warning(DiagnosticCode::NoEvents, message));
+        recorder.report(DiagnosticCode::NoEvents.warning(message));
     }
-    parsed.or_else(|error| error.settle(recorder))
+    parsed.or_else(|error| error.report_or_refuse(recorder))
 }
 
 /// Reads a JSON file, or the last whole profile in Scalene's standard output. There a profile follows what the program

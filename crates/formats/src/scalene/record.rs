@@ -5,9 +5,7 @@
 
 use foldhash::HashMap;
 use serde_json::{Value, json};
-use tracedock_model::{
-    Attributes, Counter, Diagnostic, DiagnosticCode, Metric, MetricId, Point, Sample, Site, SiteId, Source,
-};
+use tracedock_model::{Attributes, Counter, DiagnosticCode, Metric, MetricId, Point, Sample, Site, SiteId, Source};
 
 use super::functions;
 use super::profile::{Figures, File, Frame, Profile, Stack, heap_bytes};
@@ -30,8 +28,7 @@ pub fn record(profile: &Profile, elapsed_ns: i64, recorder: &Recorder) {
         recorder.set_metadata(key, value.clone());
     }
     if profile.metadata.get("memory") == Some(&Value::Bool(false)) {
-        recorder
-            .report(Diagnostic::info(DiagnosticCode::MemoryNotMeasured, "Scalene did not measure memory in this run"));
+        recorder.report(DiagnosticCode::MemoryNotMeasured.info("Scalene did not measure memory in this run"));
     }
 
     let gpu_device = profile.metadata.get("gpu_device").and_then(Value::as_str);
@@ -151,7 +148,7 @@ impl<'a> Mapping<'a> {
         if share_of_stacks.is_some() && !has_times {
             let message = "the stacks account for less than half of the time of the lines, as happens with \
                            --profile-interval or without --stacks, so they have sample counts and no times";
-            self.recorder.report(Diagnostic::info(DiagnosticCode::NoStackTimes, message));
+            self.recorder.report(DiagnosticCode::NoStackTimes.info(message));
         }
         for stack in stacks {
             let mut sample = self.sample(stack, &Metric::sum("stack_samples", "count"), 1.0);

@@ -9,9 +9,7 @@ mod tests;
 use document::{Document, Profile};
 pub use export::EXPORT;
 use foldhash::HashMap;
-use tracedock_model::{
-    Diagnostic, DiagnosticCode, Metric, MetricId, Sample, Site, SiteId, Span, Track, TrackId, TrackKind,
-};
+use tracedock_model::{DiagnosticCode, Metric, MetricId, Sample, Site, SiteId, Span, Track, TrackId, TrackKind};
 
 use crate::common::events::stack_tree::{self, Node};
 use crate::common::json::Json;
@@ -77,16 +75,16 @@ fn read_file(input: &mut Input, recorder: &Recorder, shared: Option<Resolution>)
     }
     if reader.lacks_frames {
         let message = "stacks refer to frames that the file lacks, which are shown by number";
-        recorder.report(Diagnostic::loss(DiagnosticCode::MissingFrames, message));
+        recorder.report(DiagnosticCode::MissingFrames.loss(message));
     }
     if !reader.has_events && !faults.is_empty() {
         return Err(ReadError::Unreadable(faults.swap_remove(0)));
     }
     if !reader.has_events && result.is_ok() {
-        recorder.report(Diagnostic::warning(DiagnosticCode::NoEvents, "the file holds no samples or events"));
+        recorder.report(DiagnosticCode::NoEvents.warning("the file holds no samples or events"));
     }
-    faults.into_iter().for_each(|fault| recorder.report(Diagnostic::loss(DiagnosticCode::UnreadableData, fault)));
-    result.or_else(|error| error.settle(recorder))
+    faults.into_iter().for_each(|fault| recorder.report(DiagnosticCode::UnreadableData.loss(fault)));
+    result.or_else(|error| error.report_or_refuse(recorder))
 }
 
 struct Unit {
@@ -132,7 +130,7 @@ impl Reader<'_> {
             let rounded = profile.weights().chain(profile.times()).filter(|text| weights::has_fraction(text)).count();
             if rounded > 0 {
                 let message = "weights with a fraction were rounded to whole numbers";
-                self.recorder.report(Diagnostic::warning(DiagnosticCode::RoundedCounts, message).times(rounded as u64));
+                self.recorder.report(DiagnosticCode::RoundedCounts.warning(message).times(rounded as u64));
             }
         }
         Ok(Unit { metric: self.recorder.metric(&metric.shown_by_default()), scale, is_time })

@@ -99,7 +99,7 @@ pub enum DiagnosticCode {
     LimitExceeded,
     /// The session was still receiving. Only downloads carry this code.
     Live,
-    /// Numbers in JSON hold commas, which were read as the writer's locale meant them.
+    /// Numbers in JSON hold a comma, which was read as a decimal mark.
     LocalisedNumbers,
     /// A lock was released that was not held.
     LockNotHeld,
@@ -259,8 +259,6 @@ pub enum DiagnosticCode {
     UnbalancedMarkers,
     /// The sender sent more batches than it declared. They are kept.
     UndeclaredBatches,
-    /// The row under a table's header has no number, and is taken for a row of units.
-    UnitsRow,
     /// Nothing relates one of a Perfetto trace's clocks to the others, so its events may be out of place.
     UnknownClock,
     /// A file is in no format that is read, or is a link in an archive.

@@ -37,24 +37,27 @@ fn one() -> u64 {
     1
 }
 
+impl DiagnosticCode {
+    pub fn info(self, message: impl Into<String>) -> Diagnostic {
+        Diagnostic { severity: Severity::Info, ..self.warning(message) }
+    }
+
+    pub fn warning(self, message: impl Into<String>) -> Diagnostic {
+        let message = message.into();
+        Diagnostic { severity: Severity::Warning, code: self, message, count: 1, data_lost: false, file: None }
+    }
+
+    pub fn error(self, message: impl Into<String>) -> Diagnostic {
+        Diagnostic { severity: Severity::Error, ..self.warning(message) }
+    }
+
+    /// A loss makes the session `partial`. The first one's code is its `end_reason`, unless the source gives another.
+    pub fn loss(self, message: impl Into<String>) -> Diagnostic {
+        Diagnostic { data_lost: true, ..self.warning(message) }
+    }
+}
+
 impl Diagnostic {
-    pub fn info(code: DiagnosticCode, message: impl Into<String>) -> Self {
-        Self { severity: Severity::Info, ..Self::warning(code, message) }
-    }
-
-    pub fn warning(code: DiagnosticCode, message: impl Into<String>) -> Self {
-        Self { severity: Severity::Warning, code, message: message.into(), count: 1, data_lost: false, file: None }
-    }
-
-    pub fn error(code: DiagnosticCode, message: impl Into<String>) -> Self {
-        Self { severity: Severity::Error, ..Self::warning(code, message) }
-    }
-
-    /// Makes the session `partial`. The first loss's code is its `end_reason`, unless the source gives another.
-    pub fn loss(code: DiagnosticCode, message: impl Into<String>) -> Self {
-        Self { data_lost: true, ..Self::warning(code, message) }
-    }
-
     pub fn times(self, count: u64) -> Self {
         Self { count, ..self }
     }
@@ -148,7 +151,7 @@ mod tests {
     #[test]
     fn many_messages_of_one_code_are_counted_in_a_few_entries() {
         let mut list = Diagnostics::default();
-        list.extend((0..1000).map(|line| Diagnostic::warning("bad_line".into(), format!("line {line}"))));
+        list.extend((0..1000).map(|line| DiagnosticCode::from("bad_line").warning(format!("line {line}"))));
         assert_eq!(list.len(), 8);
         assert_eq!(list.iter().map(|entry| entry.count).sum::<u64>(), 1000);
     }
@@ -156,7 +159,7 @@ mod tests {
     #[test]
     fn the_messages_about_one_file_leave_room_for_those_about_another() {
         let mut list = Diagnostics::default();
-        let bad_line = |file, line| Diagnostic::loss("bad_line".into(), format!("line {line}")).in_file(Some(file));
+        let bad_line = |file, line| DiagnosticCode::from("bad_line").loss(format!("line {line}")).in_file(Some(file));
         list.extend(
             (0..1000).map(|line| bad_line("a.txt", line)).chain([bad_line("b.txt", 7), bad_line("a.txt", 1000)]),
         );
@@ -167,8 +170,8 @@ mod tests {
     #[test]
     fn a_loss_survives_a_full_list() {
         let mut list = Diagnostics::default();
-        list.extend((0..1000).map(|code| Diagnostic::warning(format!("code_{code}").into(), "noise")));
-        list.push(Diagnostic::loss("cut".into(), "the file ends early"));
+        list.extend((0..1000).map(|code| DiagnosticCode::from(format!("code_{code}")).warning("noise")));
+        list.push(DiagnosticCode::from("cut").loss("the file ends early"));
         assert_eq!(list.len(), 102);
         assert!(list.first_loss().unwrap().message.contains("the file ends early"));
     }

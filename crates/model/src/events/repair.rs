@@ -1,6 +1,6 @@
 //! The rules that events must keep before they are summed or stored.
 
-use crate::{Batch, Diagnostic, DiagnosticCode, Event, Kind, Span, Visitor, for_each_kind};
+use crate::{Batch, DiagnosticCode, Event, Kind, Span, Visitor, for_each_kind};
 
 /// The most spans, and the most intervals, in the snapshot of open work, which every commit rewrites.
 const MAX_OPEN: usize = 100_000;
@@ -68,7 +68,7 @@ impl Batch {
 
     fn warn(&mut self, count: u64, code: DiagnosticCode, message: &str) {
         if count > 0 {
-            self.diagnostics.push(Diagnostic::warning(code, message).times(count));
+            self.diagnostics.push(code.warning(message).times(count));
         }
     }
 }

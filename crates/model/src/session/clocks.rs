@@ -34,10 +34,6 @@ impl FileClock {
         clock
     }
 
-    pub fn origin_ns(&self) -> i64 {
-        self.origin_ns
-    }
-
     /// The session's offset at which the file starts.
     pub fn start_offset_ns(&self) -> i64 {
         self.first_ns.saturating_sub(self.origin_ns)

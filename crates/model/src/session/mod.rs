@@ -337,7 +337,7 @@ impl Session {
                 self.metadata.insert(key.clone(), value.clone());
             } else {
                 let message = format!("{key:?} is left out, since metadata is limited to {MAX_METADATA_BYTES} bytes");
-                self.totals.diagnostics.push(Diagnostic::warning(DiagnosticCode::MetadataTooLarge, message));
+                self.totals.diagnostics.push(DiagnosticCode::MetadataTooLarge.warning(message));
             }
         }
     }
@@ -345,10 +345,10 @@ impl Session {
     /// The main reason why the session lacks events that its source recorded, if there is one.
     pub fn loss(&self) -> Option<Diagnostic> {
         let Some(reason) = self.end_reason() else {
-            return Some(Diagnostic::loss(DiagnosticCode::Live, "its source was still sending"));
+            return Some(DiagnosticCode::Live.loss("its source was still sending"));
         };
         let losses: Vec<_> = self.diagnostics().into_iter().filter(|diagnostic| diagnostic.data_lost).collect();
-        let unexplained = || (reason != FINISHED).then(|| Diagnostic::loss(reason.into(), "the source ended early"));
+        let unexplained = || (reason != FINISHED).then(|| DiagnosticCode::from(reason).loss("the source ended early"));
         losses.iter().find(|loss| loss.code.as_str() == reason).or(losses.first()).cloned().or_else(unexplained)
     }
 
@@ -373,7 +373,7 @@ impl Session {
                 }
                 _ => format!("the source ended early: {reason}"),
             };
-            all.push(Diagnostic::loss(code, message));
+            all.push(code.loss(message));
         }
         let Stream { declared, end, some_missing, .. } = &self.stream;
         let missing = self.stream.missing();
@@ -381,14 +381,14 @@ impl Session {
         if missing > 0 {
             let among = if some_missing.is_empty() { String::new() } else { format!(", among them {some_missing:?}") };
             let message = format!("{missing} of {expected} batches never arrived{among}; they can still be sent");
-            all.push(Diagnostic::loss(DiagnosticCode::BatchesMissing, message).times(missing));
+            all.push(DiagnosticCode::BatchesMissing.loss(message).times(missing));
         }
         if let Some(declared) = declared.filter(|declared| declared < end) {
             let message = format!("the sender declared {declared} batches and sent number {}, which is kept", end - 1);
-            all.push(Diagnostic::warning(DiagnosticCode::UndeclaredBatches, message));
+            all.push(DiagnosticCode::UndeclaredBatches.warning(message));
         }
         if !self.totals.has_content && all.is_empty() {
-            all.push(Diagnostic::warning(DiagnosticCode::NoEvents, "the source ended without recording any event"));
+            all.push(DiagnosticCode::NoEvents.warning("the source ended without recording any event"));
         }
         all
     }

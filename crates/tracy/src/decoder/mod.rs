@@ -21,7 +21,7 @@ use events::zones::Threads;
 use names::Names;
 use output::Output;
 use tracedock_model::limits::Limits;
-use tracedock_model::{Diagnostic, DiagnosticCode, Sink, SiteId, Stopped};
+use tracedock_model::{DiagnosticCode, Sink, SiteId, Stopped};
 
 use crate::ending::Ending;
 use crate::protocol::greeting::{Clock, Welcome};
@@ -272,7 +272,7 @@ impl Decoder {
         for (count, what) in [(names, "names"), (addresses, "stack frames")] {
             if count > 0 {
                 let message = format!("the capture ended before the program gave some {what}; placeholders stand in");
-                diagnostics.push(Diagnostic::warning(DiagnosticCode::UnresolvedNames, message).times(count as u64));
+                diagnostics.push(DiagnosticCode::UnresolvedNames.warning(message).times(count as u64));
             }
         }
         match self.release_messages(true, sink).and_then(|()| self.write(sink)).and_then(|()| sink.commit()) {

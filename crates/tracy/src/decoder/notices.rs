@@ -33,18 +33,16 @@ pub enum Notice {
 
 impl Notice {
     pub fn diagnostic(self) -> Diagnostic {
-        let info = Diagnostic::info;
-        let warning = Diagnostic::warning;
-        let not_stored = |what| Diagnostic::info(Code::NotStored, format!("{what} are not stored"));
+        let info = Code::info;
+        let warning = Code::warning;
+        let not_stored = |what| Code::NotStored.info(format!("{what} are not stored"));
         match self {
             Self::MisnestedZone => warning(
                 Code::MisnestedZone,
                 "a zone ended before one that began inside it; durations are right, self times there are not",
             ),
             Self::ZoneNotOpen => warning(Code::ZoneNotOpen, "a zone that was not open was ended or annotated"),
-            Self::ZoneTooDeep => {
-                Diagnostic::loss(Code::ZoneTooDeep, "zones nested deeper than --max-depth allows were left out")
-            }
+            Self::ZoneTooDeep => Code::ZoneTooDeep.loss("zones nested deeper than --max-depth allows were left out"),
             Self::Backwards => {
                 warning(Code::NegativeDuration, "something ended before it began, and is stored as 0 ns")
             }

@@ -57,7 +57,7 @@ impl DialError {
             Self::Stopped(StopReason::Request) => DiagnosticCode::StoppedByRequest,
             Self::Stopped(StopReason::Shutdown) => DiagnosticCode::ServerStopped,
         };
-        Diagnostic::error(code, self.to_string())
+        code.error(self.to_string())
     }
 }
 

@@ -30,7 +30,7 @@ pub use supervisor::supervise;
 pub use system::OpenSocket;
 use tracedock_client::Client;
 use tracedock_client::delivery::{Outbox, Report};
-use tracedock_model::{Diagnostic, DiagnosticCode};
+use tracedock_model::DiagnosticCode;
 use tracy::{Settings, existing_sockets};
 
 use super::flags::{CaptureFlags, Naming};
@@ -130,7 +130,7 @@ impl Run {
             shared.extend(collected.diagnostics);
             if !self.collect.is_empty() {
                 let message = format!("the run wrote {}", collected.absence);
-                shared.push(Diagnostic::warning(DiagnosticCode::NothingCollected, message));
+                shared.push(DiagnosticCode::NothingCollected.warning(message));
             }
         }
 

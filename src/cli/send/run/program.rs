@@ -69,12 +69,12 @@ impl Program {
                 // These are the statuses that a shell gives.
                 let code = if error.kind() == ErrorKind::NotFound { 127 } else { 126 };
                 let message = format!("cannot run {}: {error}", self.name);
-                let error = Some(Diagnostic::error(DiagnosticCode::ProgramNotStarted, message));
+                let error = Some(DiagnosticCode::ProgramNotStarted.error(message));
                 Ended { status: ExitStatus::from_raw(code << 8), error }
             }
             Err(_) => {
                 let message = "the process that supervises the program was killed, so the program's end was not seen";
-                let error = Some(Diagnostic::loss(DiagnosticCode::SupervisorKilled, message));
+                let error = Some(DiagnosticCode::SupervisorKilled.loss(message));
                 Ended { status: ExitStatus::from_raw(Signal::KILL.as_raw()), error }
             }
         }
@@ -97,7 +97,7 @@ impl Program {
             "the run ended while {} (process {first}){others} ran on, and nothing later is captured; --linger waits longer",
             processes::name(*first)
         );
-        Some(Diagnostic::warning(DiagnosticCode::ProcessesLeftRunning, message))
+        Some(DiagnosticCode::ProcessesLeftRunning.warning(message))
     }
 
     /// Leaves the remaining processes to the supervisor.
@@ -127,6 +127,6 @@ impl Ended {
         let message = format!(
             "nothing was captured: no Tracy client was reached and the run wrote {files}; the program {ending}; {remedy}"
         );
-        Some(Diagnostic::error(DiagnosticCode::NothingCaptured, message))
+        Some(DiagnosticCode::NothingCaptured.error(message))
     }
 }

@@ -8,7 +8,7 @@ use std::rc::Rc;
 
 use tempfile::TempPath;
 use tracedock_formats::{Format, Outcome, ReadError, Recorder};
-use tracedock_model::{Diagnostic, DiagnosticCode, Stopped};
+use tracedock_model::{DiagnosticCode, Stopped};
 
 use super::original::OriginalSpool;
 use super::target::Target;
@@ -69,7 +69,7 @@ pub fn read(
             let originals = files.iter().map(copy).collect::<io::Result<Vec<_>>>()?;
             report_duplicates(&originals, recorder);
             let is_whole = fault.is_none();
-            fault.iter().for_each(|fault| recorder.report(Diagnostic::loss(DiagnosticCode::Truncated, fault)));
+            fault.iter().for_each(|fault| recorder.report(DiagnosticCode::Truncated.loss(fault)));
             (tracedock_formats::read_files(files, hint, recorder, &announce), originals, fault, is_whole)
         }
     };
@@ -98,7 +98,7 @@ fn report_duplicates(files: &[(Option<String>, OriginalSpool)], recorder: &Recor
         let name = name.as_deref().unwrap_or("a file with no name");
         if let Some(first) = seen.insert(spool.fingerprint(), name) {
             let message = format!("{name} has the same bytes as {first}, so its events may be counted twice");
-            recorder.report(Diagnostic::warning(DiagnosticCode::DuplicateFile, message));
+            recorder.report(DiagnosticCode::DuplicateFile.warning(message));
         }
     }
 }
@@ -133,7 +133,7 @@ impl Tee {
             }
         }
         if let Some(fault) = &self.fault {
-            recorder.report(Diagnostic::loss(DiagnosticCode::Truncated, format!("the upload broke off: {fault}")));
+            recorder.report(DiagnosticCode::Truncated.loss(format!("the upload broke off: {fault}")));
         }
     }
 }

@@ -17,7 +17,7 @@ use target::{Target, TargetSink, holds_upload};
 use tokio::runtime::Handle;
 use tokio::sync::OwnedSemaphorePermit;
 use tracedock_formats::{Format, Original, Recorder};
-use tracedock_model::{Diagnostic, DiagnosticCode, Ending, FINISHED, FileClock, Session, SessionId, Stopped};
+use tracedock_model::{DiagnosticCode, Ending, FINISHED, FileClock, Session, SessionId, Stopped};
 
 use super::stream::LEASE_WAIT;
 use crate::error::{Code, Error, Result};
@@ -108,9 +108,7 @@ fn run(ingest: Arc<Ingest>, upload: Upload) -> Result<Session> {
             (Some(Stopped::Limit(limit)), _) if limit.is_shared() && target.key.is_some() => {
                 return Err(limit.clone().into());
             }
-            (Some(Stopped::Limit(limit)), _) => {
-                recorder.report(Diagnostic::loss(DiagnosticCode::LimitExceeded, limit.to_string()))
-            }
+            (Some(Stopped::Limit(limit)), _) => recorder.report(DiagnosticCode::LimitExceeded.loss(limit.to_string())),
             (Some(Stopped::Sink(reason)), _) | (None, Some(reason)) if target.key.is_some() => {
                 ingest.space.check_for_files()?;
                 let detail = format!("the upload broke off and nothing of it is stored: {reason}");
@@ -138,7 +136,7 @@ fn run(ingest: Arc<Ingest>, upload: Upload) -> Result<Session> {
     let is_stopped = ended_early && ingest.stopping.is_cancelled();
     let reason = if is_stopped { DiagnosticCode::ServerStopped.as_str() } else { FINISHED };
     if is_stopped && !is_new {
-        writer.report(Diagnostic::loss(DiagnosticCode::ServerStopped, "the server stopped while it added a file"));
+        writer.report(DiagnosticCode::ServerStopped.loss("the server stopped while it added a file"));
     }
     store(writer, read, recorder.file_clocks(), is_new.then(|| Ending::now(reason)))
 }

@@ -178,12 +178,12 @@ impl Overview {
         }
         self.bars.push(bar);
         if self.bars.len() >= self.max_bars {
-            self.settle();
+            self.compact();
         }
     }
 
     /// Merges the short bars of each bucket, and widens the buckets until a quarter of `max_bars` is free.
-    pub fn settle(&mut self) {
+    pub fn compact(&mut self) {
         self.recent.fill(NO_RECENT);
         self.bars.sort_by_key(|bar| (bar.track, bar.depth, bar.start_ns, Reverse(bar.end_ns)));
         self.merge_buckets();
@@ -276,7 +276,7 @@ mod tests {
             plain.add_plain(TrackId(1), &spans);
             full.add_spans(&spans.iter().map(|span| span.on(TrackId(1))).collect::<Vec<_>>());
             let [plain, full] = [plain, full].map(|mut overview| {
-                overview.settle();
+                overview.compact();
                 overview.bars.sort_by_key(|bar| (bar.depth, bar.start_ns, bar.longest_ns));
                 overview.bars
             });

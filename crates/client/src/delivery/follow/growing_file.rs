@@ -141,7 +141,7 @@ impl GrowingFile {
         if let Some(cause) = cause {
             let what = if self.is_pipe() { "the pipe".to_owned() } else { self.path.display().to_string() };
             let message = format!("{cause}, but {what} was still open for writing; what was written later is missing");
-            self.loss.get_or_init(|| Diagnostic::loss(DiagnosticCode::WriterStillRunning, message));
+            self.loss.get_or_init(|| DiagnosticCode::WriterStillRunning.loss(message));
         }
         true
     }

@@ -14,7 +14,7 @@ pub use growing_file::{EndConditions, GrowingFile};
 use reqwest::Method;
 use reqwest::blocking::Body;
 use serde::de::IgnoredAny;
-use tracedock_model::{Diagnostic, DiagnosticCode, SessionId};
+use tracedock_model::{DiagnosticCode, SessionId};
 
 use super::files::LONG_TIMEOUT;
 use super::push::{Push, Pushed};
@@ -103,7 +103,7 @@ impl Push<'_> {
         let client = &self.delivery.client;
         let message = "the upload broke off; a later session may hold the whole file";
         half_sent.retain(|&id| {
-            let finish = Finish::because(Diagnostic::loss(DiagnosticCode::UploadBrokeOff, message));
+            let finish = Finish::because(DiagnosticCode::UploadBrokeOff.loss(message));
             client.delete(&id.to_string()).is_err()
                 && Request::Finish { id, finish }
                     .send::<IgnoredAny>(client, &[])

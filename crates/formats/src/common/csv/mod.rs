@@ -13,7 +13,7 @@ use std::io::{BufRead, Read};
 pub use header::Header;
 use header::{HeaderLine, SEPARATORS, is_blank_or_comment, is_filler, locate};
 pub use row::Row;
-use tracedock_model::{Diagnostic, DiagnosticCode};
+use tracedock_model::DiagnosticCode;
 
 use super::input::text::lossy;
 use super::numbers::locale::{DecimalMark, NumberFormat, Survey};
@@ -118,7 +118,7 @@ impl<'a> Table<'a> {
             }
             if !line.has_end {
                 let message = format!("{} has no line end, so its last value may be cut short", self.place(&line));
-                self.recorder.report(Diagnostic::info(DiagnosticCode::NoFinalNewline, message));
+                self.recorder.report(DiagnosticCode::NoFinalNewline.info(message));
             }
             if !self.has_rows {
                 self.row.formats = self.survey_numbers();
@@ -168,7 +168,7 @@ impl<'a> Table<'a> {
         let doubt = |(column, cell)| self.row.format_of(column).doubt(cell);
         if let Some(doubt) = self.row.cells_except(self.text_column).find_map(doubt) {
             let message = format!("{} has {doubt}", self.place(line));
-            self.recorder.report(Diagnostic::warning(DiagnosticCode::AmbiguousNumber, message));
+            self.recorder.report(DiagnosticCode::AmbiguousNumber.warning(message));
         }
     }
 
@@ -248,7 +248,7 @@ impl<'a> Table<'a> {
             true => (DiagnosticCode::BadRow, format!("has {cells} cells for {columns} columns and was skipped")),
             false => (DiagnosticCode::Truncated, format!("breaks off after {cells} of {columns} cells")),
         };
-        self.recorder.report(Diagnostic::loss(code, format!("{place} {what}")));
+        self.recorder.report(code.loss(format!("{place} {what}")));
     }
 
     fn place(&self, line: &Line) -> String {

@@ -3,7 +3,7 @@
 //! It goes wherever the format has room for free text, where people see it in other viewers too.
 
 use tracedock_analysis::Recording;
-use tracedock_model::{Diagnostic, DiagnosticCode};
+use tracedock_model::DiagnosticCode;
 
 use crate::Recorder;
 use crate::common::json;
@@ -40,6 +40,6 @@ pub fn read(text: &str, recorder: &Recorder) -> bool {
         return false;
     };
     let message = format!("the file was downloaded from a session that was not complete ({code}): {message}");
-    recorder.report(Diagnostic::loss(DiagnosticCode::IncompleteSource, message));
+    recorder.report(DiagnosticCode::IncompleteSource.loss(message));
     true
 }

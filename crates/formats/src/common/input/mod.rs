@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use tempfile::NamedTempFile;
+use tracedock_model::DiagnosticCode;
 use tracedock_model::limits::LimitExceeded;
-use tracedock_model::{Diagnostic, DiagnosticCode};
 use zstd_stream::ZstdStream;
 
 use super::events::seen_profiles::SeenProfiles;
@@ -30,7 +30,7 @@ const ZERO_RUN: [u8; 32] = [0; 32];
 
 /// The start of a file.
 pub struct Head<'a> {
-    /// Up to [`HEAD_BYTES`], and fewer from a slow pipe. It may end in the middle of anything.
+    /// Up to `HEAD_BYTES`, and fewer from a slow pipe. It may end in the middle of anything.
     pub bytes: &'a [u8],
     /// The file ends where `bytes` does.
     pub is_whole: bool,
@@ -226,7 +226,7 @@ impl Input {
         let zeroed = memchr::memchr(0, line).and_then(|_| memchr::memmem::find(line, &ZERO_RUN));
         if let Some(index) = zeroed {
             let message = format!("the text from byte {} has been overwritten with zeros", offset + index as u64);
-            self.recorder.report(Diagnostic::loss(DiagnosticCode::ZeroedData, message));
+            self.recorder.report(DiagnosticCode::ZeroedData.loss(message));
         }
         Some(has_line_break)
     }
@@ -327,7 +327,7 @@ impl Input {
                 let file = self.name().unwrap_or("the input");
                 let fault =
                     format!("{file} broke off after {} bytes: {error}", self.offset + self.buffered().len() as u64);
-                self.recorder.report(Diagnostic::loss(DiagnosticCode::Truncated, &fault));
+                self.recorder.report(DiagnosticCode::Truncated.loss(&fault));
                 self.fault = Some(fault);
                 self.has_ended = true;
             }

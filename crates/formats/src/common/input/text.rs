@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use tracedock_model::{Diagnostic, DiagnosticCode};
+use tracedock_model::DiagnosticCode;
 
 use crate::{Input, Recorder};
 
@@ -33,7 +33,7 @@ pub fn lossy<'a>(bytes: &'a [u8], recorder: &Recorder) -> Cow<'a, str> {
     str::from_utf8(bytes).map(Cow::Borrowed).unwrap_or_else(|_| {
         let start = bytes[..bytes.len().min(48)].escape_ascii();
         let message = format!("bytes that are not UTF-8 were replaced in \"{start}\"");
-        recorder.report(Diagnostic::warning(DiagnosticCode::InvalidText, message));
+        recorder.report(DiagnosticCode::InvalidText.warning(message));
         String::from_utf8_lossy(bytes)
     })
 }

@@ -31,7 +31,7 @@ use std::ops::Range;
 
 use repairs::{Repair, Repairs};
 pub use source::Source;
-use tracedock_model::{Diagnostic, DiagnosticCode};
+use tracedock_model::DiagnosticCode;
 
 use super::numbers::decimal;
 use crate::{Head, Input, ReadError, Recorder};
@@ -42,7 +42,7 @@ pub type Result<T> = std::result::Result<T, Error>;
 pub enum Error {
     /// The bytes stop inside a value. A limit ends the input in this way too.
     #[error("the JSON is cut short at byte {offset}")]
-    Cut { offset: u64 },
+    Truncated { offset: u64 },
     /// The text is not JSON, or not of the kind asked for.
     #[error("expected {expected} at byte {offset}, found '{}'", .found.escape_ascii())]
     Syntax { offset: u64, expected: &'static str, found: u8 },
@@ -54,11 +54,11 @@ pub enum Error {
 impl Error {
     /// Turns the error into a reader's result, once the reader has recorded all that it could. A cut after some events
     /// is reported as a loss, and any other error is returned.
-    pub fn settle(self, recorder: &Recorder) -> std::result::Result<(), ReadError> {
+    pub fn report_or_refuse(self, recorder: &Recorder) -> std::result::Result<(), ReadError> {
         match self {
-            Self::Cut { .. } if recorder.stopped().is_some() => {}
-            Self::Cut { .. } if recorder.has_content() => {
-                recorder.report(Diagnostic::loss(DiagnosticCode::Truncated, self.to_string()));
+            Self::Truncated { .. } if recorder.stopped().is_some() => {}
+            Self::Truncated { .. } if recorder.has_content() => {
+                recorder.report(DiagnosticCode::Truncated.loss(self.to_string()));
             }
             _ => return Err(self.into()),
         }
@@ -334,7 +334,7 @@ impl<'a, S: Source> Json<'a, S> {
 
     #[cold]
     fn cut(&self) -> Error {
-        Error::Cut { offset: self.base + self.source.buffered().len() as u64 }
+        Error::Truncated { offset: self.base + self.source.buffered().len() as u64 }
     }
 
     #[cold]

@@ -43,7 +43,7 @@ impl Repairs {
         Repair::ALL.into_iter().zip(self.0).filter_map(|(repair, made)| {
             let (count, offset) = made?;
             let (code, message) = repair.code_and_message();
-            Some(Diagnostic::warning(code, format!("{message}; the first is at byte {offset}")).times(count))
+            Some(code.warning(format!("{message}; the first is at byte {offset}")).times(count))
         })
     }
 }

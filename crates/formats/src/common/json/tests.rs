@@ -100,8 +100,8 @@ fn keys_and_elements_are_walked() {
 fn every_prefix_is_a_cut_at_its_end() {
     for length in 0..DOCUMENT.len() {
         let mut prefix = &DOCUMENT.as_bytes()[..length];
-        assert_eq!(raw(prefix), Err(Error::Cut { offset: length as u64 }));
-        assert_eq!(Json::new(&mut prefix).skip(), Err(Error::Cut { offset: length as u64 }));
+        assert_eq!(raw(prefix), Err(Error::Truncated { offset: length as u64 }));
+        assert_eq!(Json::new(&mut prefix).skip(), Err(Error::Truncated { offset: length as u64 }));
     }
 }
 

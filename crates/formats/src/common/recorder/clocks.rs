@@ -118,18 +118,18 @@ fn align_with(clock: &mut FileClock, earlier: &[FileClock]) -> Option<Diagnostic
             "nothing relates its clock to those of the other files"
         };
         let message = format!("{reason}, so it starts at 0; its durations are right, its place among them is not");
-        return Some(Diagnostic::warning(DiagnosticCode::UnalignedClock, message));
+        return Some(DiagnosticCode::UnalignedClock.warning(message));
     };
     clock.origin_ns = other.origin_ns.saturating_add(lead_ns);
 
     if by_wall_clock.is_some() && (clock.is_coarse || other.is_coarse) {
         let message = "it is placed among the other files by a time of day that is known only to the second";
-        return Some(Diagnostic::info(DiagnosticCode::CoarseClock, message));
+        return Some(DiagnosticCode::CoarseClock.info(message));
     }
     let gap_ns = clock.gap_ns(other, lead_ns);
     (gap_ns > if by_wall_clock.is_some() { DAY_NS } else { MINUTE_NS }).then(|| {
         let gap = humantime::format_duration(Duration::from_secs((gap_ns / SECOND_NS) as u64));
         let message = format!("it is taken to share the clock of a file that is {gap} from it");
-        Diagnostic::info(DiagnosticCode::DistantFile, message)
+        DiagnosticCode::DistantFile.info(message)
     })
 }

@@ -206,9 +206,12 @@ impl Recorder {
         self.state.borrow_mut().batch.open_spans = Some(spans);
     }
 
+    /// A diagnostic that happened 0 [times](Diagnostic::times) is dropped, so a reader can report a tally unchecked.
     pub fn report(&self, diagnostic: Diagnostic) {
         let state = &mut *self.state.borrow_mut();
-        state.batch.diagnostics.push(diagnostic.in_file(state.file.as_deref()));
+        if diagnostic.count > 0 {
+            state.batch.diagnostics.push(diagnostic.in_file(state.file.as_deref()));
+        }
     }
 
     /// Names the file that the diagnostics from now on are about.
@@ -373,8 +376,8 @@ impl State {
             batch.diagnostics.extend(clocks.place(times));
         }
         if let Some(clock) = clocks.advance(times) {
-            if clock.origin_ns() != 0 {
-                batch.visit_events(&mut MoveOrigin(clock.origin_ns()));
+            if clock.origin_ns != 0 {
+                batch.visit_events(&mut MoveOrigin(clock.origin_ns));
             }
             batch.duration_ns = batch.duration_ns.map(|ns| ns.saturating_add(clock.start_offset_ns()).max(0));
         }

@@ -5,7 +5,7 @@ use std::io;
 use std::rc::Rc;
 
 use tempfile::TempPath;
-use tracedock_model::{Diagnostic, DiagnosticCode};
+use tracedock_model::DiagnosticCode;
 
 use crate::common::input::FileProgress;
 use crate::{Head, Input, ReadError, Recorder};
@@ -85,7 +85,7 @@ fn visit_each(
     }
     let last = if failures.len() == files.len() { failures.pop() } else { None };
     for (file, reason) in failures {
-        recorder.report(Diagnostic::loss(DiagnosticCode::UnreadableData, reason).in_file(file.name.as_deref()));
+        recorder.report(DiagnosticCode::UnreadableData.loss(reason).in_file(file.name.as_deref()));
     }
     last.map_or(Ok(()), |(_, reason)| Err(ReadError::Unreadable(reason)))
 }

@@ -46,7 +46,7 @@ pub fn group_by_format(
             }
             Err(reason) => {
                 let message = format!("{}: {}", file.name(), refusal(&input, reason));
-                let warning = Diagnostic::warning(code, &message).in_file(file.name.as_deref());
+                let warning = code.warning(&message).in_file(file.name.as_deref());
                 left_out.push((Diagnostic { data_lost: !is_side_file, ..warning }, is_empty));
             }
         }

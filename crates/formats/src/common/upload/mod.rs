@@ -13,7 +13,7 @@ use archive::{Archive, Unpacker};
 pub use files::{UploadedFile, read_each, read_each_on_one_clock, sort_by_kind};
 use identify::{Group, group_by_format, identify, recognise, refusal};
 use tempfile::{NamedTempFile, TempPath};
-use tracedock_model::{Diagnostic, DiagnosticCode};
+use tracedock_model::DiagnosticCode;
 
 use super::input::UploadState;
 use crate::{Format, Head, Input, ReadError, Recorder};
@@ -62,7 +62,7 @@ pub fn read_stream(
     recorder.set_file(input.name());
     match format.read(&mut input, recorder) {
         Err(error) if recorder.has_content() => {
-            recorder.report(Diagnostic::loss(DiagnosticCode::UnreadableData, error.to_string()));
+            recorder.report(DiagnosticCode::UnreadableData.loss(error.to_string()));
         }
         result => result?,
     }
@@ -103,7 +103,7 @@ fn read_run(
         match format.read_run(&group, recorder) {
             Ok(()) => first_read = first_read.or(Some(format.name())),
             Err(ReadError::Unreadable(reason)) => {
-                recorder.report(Diagnostic::loss(DiagnosticCode::UnreadableData, &reason));
+                recorder.report(DiagnosticCode::UnreadableData.loss(&reason));
                 first_read = first_read.or(recorder.has_content().then_some(format.name()));
                 refusals.push(reason);
             }

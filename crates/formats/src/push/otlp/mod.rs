@@ -12,8 +12,8 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 use tracedock_model::{
-    Attributes, Diagnostic, DiagnosticCode, InputError, Labels, Level, Message, SERVICE_NAME, Site, Span, SpanDetail,
-    Track, TrackId, TrackKind,
+    Attributes, DiagnosticCode, InputError, Labels, Level, Message, SERVICE_NAME, Site, Span, SpanDetail, Track,
+    TrackId, TrackKind,
 };
 
 use super::{Push, Pushes, digest_of, invalid, messages};
@@ -103,9 +103,7 @@ fn read_resource(pushes: &mut Pushes, resource_spans: Raw) -> Result<Option<Push
             for span in spans.take_while(|_| recorder.stopped().is_none()) {
                 match span?.decode(json::span) {
                     Ok(span) => record(recorder, track, &scope.name, span),
-                    Err(reason) => {
-                        recorder.report(Diagnostic::loss(DiagnosticCode::BadSpan, format!("a span is lost: {reason}")))
-                    }
+                    Err(reason) => recorder.report(DiagnosticCode::BadSpan.loss(format!("a span is lost: {reason}"))),
                 }
             }
         }

@@ -209,7 +209,7 @@ fn read_folded(
     is_lines: bool,
 ) -> Result<Batch, InputError> {
     let mut batch = pushes.record(|recorder| {
-        let mut lines = FoldedLines::new(recorder, recorder.metric(&metric)).worth(scale);
+        let mut lines = FoldedLines::new(recorder, recorder.metric(&metric)).with_multiplier(scale);
         for line in text.split(is_line_break).take_while(|_| recorder.stopped().is_none()) {
             if is_lines && !line.trim_ascii().is_empty() {
                 lines.record(&[line, b" 1"].concat());

@@ -4,7 +4,7 @@ mod classify;
 
 use classify::LineStyle;
 use foldhash::HashMap;
-use tracedock_model::{Attributes, Diagnostic, DiagnosticCode, Level, Message, Site, SiteId, Span, TrackId};
+use tracedock_model::{Attributes, DiagnosticCode, Level, Message, Site, SiteId, Span, TrackId};
 
 use super::clock::Clock;
 use super::line::{Body, Ending, Entry, Return, syscall_site};
@@ -87,10 +87,10 @@ impl Log {
 
     /// Reports what the run as a whole lacks, such as times or durations.
     pub fn finish(self, files: usize) {
-        let info = |code, message: &str| self.recorder.report(Diagnostic::info(code, message));
+        let info = |code: DiagnosticCode, message: &str| self.recorder.report(code.info(message));
         if !self.recorder.has_content() {
             let message = "the log has no system calls; the program may never have started";
-            self.recorder.report(Diagnostic::warning(DiagnosticCode::NoEvents, message));
+            self.recorder.report(DiagnosticCode::NoEvents.warning(message));
         }
         if self.has_calls && self.clock.kind.is_none() {
             let message = "the calls have an order but no start times; run strace with -ttt to record them";
@@ -101,7 +101,7 @@ impl Log {
         }
         if files > 1 && self.clock.kind == Some(clock::StampKind::Relative) {
             let message = "-r times cannot place the files of a run against each other; run strace with -ttt";
-            self.recorder.report(Diagnostic::warning(DiagnosticCode::RelativeTimes, message));
+            self.recorder.report(DiagnosticCode::RelativeTimes.warning(message));
         }
     }
 
@@ -375,9 +375,7 @@ impl Log {
                 }
                 self.tasks.remove(id);
             }
-            None => self
-                .recorder
-                .report(Diagnostic::warning(DiagnosticCode::StraceNotice, format!("strace said: {notice}"))),
+            None => self.recorder.report(DiagnosticCode::StraceNotice.warning(format!("strace said: {notice}"))),
         }
     }
 
@@ -453,7 +451,7 @@ impl Log {
 
     fn report_loss(&self, code: DiagnosticCode, what: &str) {
         let of_file = self.file.name.as_ref().map(|name| format!(" of {name}")).unwrap_or_default();
-        self.recorder.report(Diagnostic::loss(code, format!("line {}{of_file} {what}", self.file.line_number)));
+        self.recorder.report(code.loss(format!("line {}{of_file} {what}", self.file.line_number)));
     }
 }
 

@@ -1,7 +1,7 @@
 //! The facts about the run that a file starts with.
 
 use serde_json::{Value, json};
-use tracedock_model::{Diagnostic, DiagnosticCode, Site};
+use tracedock_model::{DiagnosticCode, Site};
 use tracedock_tracy::naming::host_facts;
 
 use super::payload::{Fault, Result};
@@ -81,7 +81,7 @@ impl Reader<'_> {
         let thread = self.thread_name(tid)?;
         let reason = reason.trim_end();
         let message = format!("the program crashed on thread \"{thread}\": {}", reason.replace('\n', " "));
-        self.recorder.report(Diagnostic::warning(DiagnosticCode::ClientCrashed, message));
+        self.recorder.report(DiagnosticCode::ClientCrashed.warning(message));
         let describe = |site: Site| json!({"name": site.name, "file": site.file, "line": site.line});
         let stack: Vec<Value> = self.crash_frames(stack)?.into_iter().map(describe).collect();
         let crash = json!({"reason": reason, "thread": tid, "time_ns": time_ns, "stack": stack});

@@ -17,7 +17,7 @@ mod zones;
 use header::dotted;
 use payload::{Fault, Payload, Result};
 use state::{Header, Names, Pending, Reader, Stacks, Switches, Version, Warnings};
-use tracedock_model::{Counter, Diagnostic, DiagnosticCode, Point, Source};
+use tracedock_model::{Counter, DiagnosticCode, Point, Source};
 use tracedock_sort::Sorter;
 use tracedock_tracy::naming::{CPU_COUNTER, PLOT_UNITS};
 
@@ -52,7 +52,7 @@ pub fn read(input: &mut Input, recorder: &Recorder) -> std::result::Result<(), R
         Ok(()) if recorder.has_content() => Ok(()),
         Ok(()) => {
             let message = "the Tracy file holds no zones, messages, plots or other events of the program";
-            recorder.report(Diagnostic::warning(DiagnosticCode::NoEvents, message));
+            recorder.report(DiagnosticCode::NoEvents.warning(message));
             Ok(())
         }
         Err((section, fault)) => reader.report_fault(section, fault),
@@ -108,7 +108,7 @@ impl<'a> Reader<'a> {
             // Reaching a limit ends the input, which looks like a truncated file.
             Fault::Truncated if self.recorder.stopped().is_some() => Ok(()),
             Fault::Truncated if self.recorder.has_content() => {
-                self.recorder.report(Diagnostic::loss(DiagnosticCode::Truncated, message));
+                self.recorder.report(DiagnosticCode::Truncated.loss(message));
                 Ok(())
             }
             Fault::Truncated | Fault::Damaged(_) => Err(ReadError::Unreadable(message)),
@@ -116,9 +116,9 @@ impl<'a> Reader<'a> {
     }
 
     fn report_warnings(&self) {
-        let warn = |count, code, message: &str| {
+        let warn = |count, code: DiagnosticCode, message: &str| {
             if count > 0 {
-                self.recorder.report(Diagnostic::warning(code, message).times(count));
+                self.recorder.report(code.warning(message).times(count));
             }
         };
         let message = "text that is not UTF-8 was kept with replacement characters";
@@ -184,7 +184,7 @@ impl<'a> Reader<'a> {
         if self.header.version > NEWEST {
             return Err(Fault::Damaged(message.to_owned()));
         }
-        self.recorder.report(Diagnostic::warning(DiagnosticCode::TrailingData, format!("{message} of the Tracy file")));
+        self.recorder.report(DiagnosticCode::TrailingData.warning(format!("{message} of the Tracy file")));
         Ok(())
     }
 }

@@ -1,6 +1,6 @@
 //! Skips the sections that a session has no place for, and reports how much they held.
 
-use tracedock_model::{Diagnostic, DiagnosticCode};
+use tracedock_model::DiagnosticCode;
 
 use super::payload::Result;
 use super::state::Reader;
@@ -9,7 +9,7 @@ impl Reader<'_> {
     pub(super) fn report_not_stored(&self, what: &str, count: u64) {
         if count > 0 {
             let message = format!("{what} are not stored; the original file still has them");
-            self.recorder.report(Diagnostic::info(DiagnosticCode::NotStored, message).times(count));
+            self.recorder.report(DiagnosticCode::NotStored.info(message).times(count));
         }
     }
 

@@ -82,7 +82,7 @@ impl Collector {
                 has_empty = true;
                 let message = format!("the run left {name} empty; its profiler may have ended before it could write");
                 let data_lost = !file.name.as_deref().is_some_and(is_side_file);
-                report(Diagnostic { data_lost, ..Diagnostic::warning(DiagnosticCode::EmptyFile, message) });
+                report(Diagnostic { data_lost, ..DiagnosticCode::EmptyFile.warning(message) });
                 continue;
             }
             if let Some(old) = before(&path).filter(|old| old.is_prefix_of(&path, &now)) {
@@ -92,29 +92,29 @@ impl Collector {
                     file.offset = old.bytes;
                     file.bytes = file.bytes.saturating_sub(old.bytes);
                     let message = format!("{name} had {size} before the run, which were left out");
-                    report(Diagnostic::info(DiagnosticCode::AppendedFile, message));
+                    report(DiagnosticCode::AppendedFile.info(message));
                 } else {
                     let message = format!(
                         "{name} still begins with the {size} that it had before the run, so the session may hold the \
                         events of earlier runs too; remove the file before each run"
                     );
-                    report(Diagnostic::warning(DiagnosticCode::EarlierContents, message));
+                    report(DiagnosticCode::EarlierContents.warning(message));
                 }
             }
             if let Err(error) = secrets.mask_file(&mut file) {
-                report(Diagnostic::loss(DiagnosticCode::UnreadableFile, format!("cannot read {name}: {error}")));
+                report(DiagnosticCode::UnreadableFile.loss(format!("cannot read {name}: {error}")));
                 continue;
             }
             if !file.masked.is_empty() {
                 let message = format!("secrets in {name} were replaced by stars");
-                report(Diagnostic::info(DiagnosticCode::SecretsMasked, message));
+                report(DiagnosticCode::SecretsMasked.info(message));
             }
             files.push(file);
         }
         for error in errors {
             // A path that could not be read before the run either is not known to hold the run's results.
             let data_lost = !self.before.errors.contains(&error);
-            diagnostics.push(Diagnostic { data_lost, ..Diagnostic::warning(DiagnosticCode::UnreadableFile, error) });
+            diagnostics.push(Diagnostic { data_lost, ..DiagnosticCode::UnreadableFile.warning(error) });
         }
         Collected { files, diagnostics, missing, absence: self.describe_absence(stale, has_empty) }
     }
@@ -132,7 +132,7 @@ impl Collector {
         };
         let loss = |name: &String| {
             let message = format!("the run did not write {name}, which --collect names");
-            Diagnostic::loss(DiagnosticCode::MissingFile, message).in_file(Some(name))
+            DiagnosticCode::MissingFile.loss(message).in_file(Some(name))
         };
         self.required.iter().filter(is_missing).map(loss).collect()
     }

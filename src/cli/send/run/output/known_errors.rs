@@ -56,7 +56,7 @@ const KNOWN: &[KnownError] = &[
 
 /// `index` comes from [`find`].
 pub fn diagnostic(index: usize) -> Diagnostic {
-    Diagnostic::warning(KNOWN[index].code.clone(), KNOWN[index].explanation)
+    KNOWN[index].code.clone().warning(KNOWN[index].explanation)
 }
 
 /// The indexes of the known messages in `output`.

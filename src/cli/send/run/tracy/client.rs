@@ -200,5 +200,5 @@ impl TracyClient {
 
 pub fn missed(name: &str, pid: u32, cause: &str) -> Diagnostic {
     let message = format!("the Tracy program {name} (process {pid}) was not captured: {cause}");
-    Diagnostic::loss(DiagnosticCode::TracyProgramMissed, message)
+    DiagnosticCode::TracyProgramMissed.loss(message)
 }

@@ -298,5 +298,5 @@ fn wrong_program(connection: &Connection) -> Diagnostic {
         port is its own; name that with --tracy-port",
         connection.welcome.program, connection.welcome.pid
     );
-    Diagnostic::loss(DiagnosticCode::TracyProgramMistaken, message)
+    DiagnosticCode::TracyProgramMistaken.loss(message)
 }

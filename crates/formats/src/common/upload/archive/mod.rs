@@ -10,8 +10,8 @@ use std::io::{self, Read, Write};
 use std::rc::Rc;
 
 use tempfile::{NamedTempFile, TempPath};
+use tracedock_model::DiagnosticCode;
 use tracedock_model::limits::LimitExceeded;
-use tracedock_model::{Diagnostic, DiagnosticCode};
 
 use crate::common::input::{FileProgress, UploadState};
 use crate::{Input, Recorder};
@@ -146,7 +146,7 @@ impl<'a> Unpacker<'a> {
     }
 
     fn report_loss(&mut self, code: DiagnosticCode, message: String) {
-        self.recorder.report(Diagnostic::loss(code, &message));
+        self.recorder.report(code.loss(&message));
         if self.faults.len() < 5 {
             self.faults.push(message);
         }

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::io::{self, Read};
 
 use tar::EntryType;
-use tracedock_model::{Diagnostic, DiagnosticCode};
+use tracedock_model::DiagnosticCode;
 
 use super::{Unpacker, label, member_name};
 use crate::Input;
@@ -37,7 +37,7 @@ pub fn unpack(input: &mut Input, unpacker: &mut Unpacker) -> io::Result<()> {
             }
             EntryType::Symlink => {
                 let message = format!("{name}: it is a link, and links are not followed");
-                unpacker.recorder.report(Diagnostic::warning(DiagnosticCode::UnknownFile, message));
+                unpacker.recorder.report(DiagnosticCode::UnknownFile.warning(message));
             }
             _ => {}
         }
