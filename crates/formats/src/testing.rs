@@ -1,14 +1,15 @@
 //! Runs readers and writers in memory, for their tests.
 
 use std::cell::RefCell;
-use std::io::{self, Cursor, Write};
+use std::io::{Cursor, Read, Write};
 use std::rc::Rc;
 
 pub use tracedock_analysis::testing::Loaded;
 use tracedock_model::limits::Limits;
 use tracedock_model::{Batch, Counts, DiagnosticCode, Sink, Stopped};
 
-use crate::{Export, ExportOptions, ReadError, Recorder};
+use crate::common::input::read_with;
+use crate::{Export, ExportOptions, Format, Original, ReadError, Recorder};
 
 /// A sink whose contents the test can still read after a recorder has taken ownership of it.
 struct Shared(Rc<RefCell<Loaded>>);
@@ -56,18 +57,26 @@ pub fn read(bytes: impl AsRef<[u8]>) -> Result<Loaded, ReadError> {
 }
 
 pub fn read_within(limits: Limits, bytes: impl AsRef<[u8]>) -> Result<Loaded, ReadError> {
-    let source = Box::new(Cursor::new(bytes.as_ref().to_vec()));
-    record(limits, |recorder| Ok(crate::read_stream(None, source, None, recorder, &|_| {})?.format))
+    read_from(Cursor::new(bytes.as_ref().to_vec()), None, limits).map(|(loaded, _)| loaded)
+}
+
+/// Reads an upload with no name, and also gives what would be kept of its bytes.
+pub fn read_from(
+    source: impl Read + 'static,
+    hint: Option<&'static dyn Format>,
+    limits: Limits,
+) -> Result<(Loaded, Original), ReadError> {
+    let mut original = Original::AsSent;
+    let loaded = record(limits, |recorder| {
+        let outcome = crate::read_stream(None, Box::new(source), hint, recorder, &|_| {})?;
+        original = outcome.original;
+        Ok(outcome.format)
+    })?;
+    Ok((loaded, original))
 }
 
 /// Reads a file that arrives in pieces. Also gives the counts that were visible while it waited after each piece.
-pub fn read_growing(format: &'static dyn crate::Format, pieces: &[&[u8]]) -> (Vec<Counts>, Loaded) {
-    struct Pipe<F>(F);
-    impl<F: FnMut(&mut [u8]) -> io::Result<usize>> io::Read for Pipe<F> {
-        fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-            self.0(out)
-        }
-    }
+pub fn read_growing(format: &'static dyn Format, pieces: &[&[u8]]) -> (Vec<Counts>, Loaded) {
     let loaded = Rc::new(RefCell::new(Loaded::default()));
     let seen = Rc::new(RefCell::new(Vec::new()));
     let recorder = Recorder::new(Box::new(Shared(loaded.clone())), Limits::default());
@@ -75,9 +84,9 @@ pub fn read_growing(format: &'static dyn crate::Format, pieces: &[&[u8]]) -> (Ve
     let loaded_in_pipe = loaded.clone();
     let seen_in_pipe = seen.clone();
     let recorder_in_pipe = recorder.clone();
-    let pipe = Pipe(move |out: &mut [u8]| {
+    let pipe = read_with(move |out| {
         while let Some(piece) = pieces.last_mut() {
-            if let bytes @ 1.. = io::Read::read(piece, out)? {
+            if let bytes @ 1.. = piece.read(out)? {
                 return Ok(bytes);
             }
             pieces.pop();
@@ -105,6 +114,12 @@ pub fn read_run(files: &[(&str, &[u8])]) -> Result<Loaded, ReadError> {
 /// The bytes of a file under `tests/fixtures`.
 pub fn fixture(path: &str) -> Vec<u8> {
     std::fs::read(format!("{}/../../tests/fixtures/{path}", env!("CARGO_MANIFEST_DIR"))).unwrap()
+}
+
+pub fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    encoder.write_all(bytes).unwrap();
+    encoder.finish().unwrap()
 }
 
 impl Export {

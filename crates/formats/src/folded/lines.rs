@@ -65,9 +65,7 @@ pub fn split_frames(stack: &str) -> Vec<&str> {
                     start = frame_start;
                     // Brackets of the other kind that were opened within this pair are void.
                     let other = &mut open[usize::from(byte != b')')];
-                    while other.back().is_some_and(|&(_, other_start)| other_start > start) {
-                        other.pop_back();
-                    }
+                    while other.pop_back_if(|&mut (_, other_start)| other_start > start).is_some() {}
                 }
             }
             _ => {}

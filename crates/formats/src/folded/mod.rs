@@ -12,10 +12,9 @@ use tracedock_model::limits::LimitExceeded;
 use tracedock_model::{Diagnostic, DiagnosticCode, MetricId, Sample, Site, SiteId};
 
 use crate::common::events::loss_note;
-use crate::common::input::text::{each_line, lossy};
+use crate::common::input::text::lossy;
 use crate::common::numbers::locale::{NumberFormat, Survey};
-use crate::common::numbers::weights;
-use crate::common::numbers::weights::Resolution;
+use crate::common::numbers::weights::{self, Resolution, Tally};
 use crate::common::upload;
 use crate::{Format, Head, Input, ReadError, Recorder, UploadedFile};
 
@@ -53,11 +52,11 @@ impl Format for Folded {
 
     /// The files of a run are added up, so they share one resolution.
     fn read_run(&self, files: &[UploadedFile], recorder: &Recorder) -> Result<(), ReadError> {
-        let mut failure = Ok(());
-        let inputs = files.iter().map_while(|file| file.open(recorder).map_err(|error| failure = Err(error)).ok());
-        let resolution = Resolution::of(inputs.flat_map(|mut input| counts(&first_lines(&mut input))));
-        failure?;
-        upload::read_each(files, recorder, |input| read_file(input, recorder, resolution))
+        let mut tally = Tally::default();
+        for file in files {
+            tally.extend(counts(&first_lines(&mut file.open(recorder)?)));
+        }
+        upload::read_each(files, recorder, |input| read_file(input, recorder, tally.resolution()))
     }
 }
 
@@ -72,14 +71,12 @@ fn read_file(input: &mut Input, recorder: &Recorder, resolution: Resolution) -> 
     let metric = recorder.metric(&resolution.metric("samples").shown_by_default());
     let mut lines = FoldedLines::new(recorder, metric).with_multiplier(resolution.factor());
     lines.numbers = number_format(&head);
-    let mut unterminated = Vec::new();
-    each_line(input, |line, _, is_terminated| match is_terminated {
-        true => lines.record(line),
-        false => unterminated = line.to_vec(),
-    });
-    // Where the input broke off, the last count may lack digits.
-    if input.fault().is_none() {
-        lines.record(&unterminated);
+    let mut line = Vec::new();
+    while let Some(is_terminated) = input.next_line(&mut line) {
+        // Where the input broke off, the last count may lack digits.
+        if is_terminated || input.fault().is_none() {
+            lines.record(&line);
+        }
     }
     lines.finish()
 }
@@ -117,17 +114,8 @@ impl<'a> FoldedLines<'a> {
     /// Counts become values of `metric`.
     pub fn new(recorder: &'a Recorder, metric: MetricId) -> Self {
         let numbers = NumberFormat::default();
-        Self {
-            recorder,
-            metric,
-            numbers,
-            multiplier: 1,
-            site: Site::default(),
-            lines: 0,
-            stacks: 0,
-            skipped: 0,
-            rounded: 0,
-        }
+        let site = Site::default();
+        Self { recorder, metric, numbers, multiplier: 1, site, lines: 0, stacks: 0, skipped: 0, rounded: 0 }
     }
 
     /// Sets the value of a count of 1 in the metric's unit. Counts are multiplied before they are rounded.
@@ -196,10 +184,8 @@ impl<'a> FoldedLines<'a> {
 
     /// Fails if there was text and none of it was a stack.
     pub fn finish(self) -> Result<(), ReadError> {
-        if self.rounded > 0 {
-            let message = "counts with a fraction were rounded to whole numbers";
-            self.recorder.report(DiagnosticCode::RoundedCounts.warning(message).times(self.rounded));
-        }
+        let message = "counts with a fraction were rounded to whole numbers";
+        self.recorder.report(DiagnosticCode::RoundedCounts.warning(message).times(self.rounded));
         match (self.stacks, self.skipped) {
             (0, 0) => self.recorder.report(DiagnosticCode::NoSamples.warning("the text holds no stacks")),
             (0, lines) => {

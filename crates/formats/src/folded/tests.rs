@@ -60,9 +60,8 @@ fn fractions_keep_their_proportions_under_a_name_of_their_own() {
 #[test]
 fn a_count_is_multiplied_before_it_is_rounded() {
     let loaded = recorded(|recorder| {
-        super::FoldedLines::new(recorder, recorder.metric(&Metric::sum("cpu", "ns")))
-            .with_multiplier(10_000_000)
-            .record(b"a 0.4");
+        let metric = recorder.metric(&Metric::sum("cpu", "ns"));
+        super::FoldedLines::new(recorder, metric).with_multiplier(10_000_000).record(b"a 0.4");
     });
     assert_eq!(loaded.folded("cpu")["a"], 4_000_000);
 }

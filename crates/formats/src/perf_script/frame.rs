@@ -1,7 +1,5 @@
 //! A frame as `perf script` prints it, and the fields that `-F` can put before and after it.
 
-use super::fields::first_word;
-
 /// An address is padded to this many characters.
 const ADDRESS_WIDTH: usize = 16;
 /// How the labelled fields after a frame start: the instruction, registers, and instructions per cycle.
@@ -74,6 +72,12 @@ impl<'a> Frame<'a> {
             && (is_padded || is_hexadecimal)
             && starts_with_symbol(after)
     }
+}
+
+/// The first word, and the text after it. Columns have any number of spaces between them.
+pub fn first_word(text: &str) -> (&str, &str) {
+    let text = text.trim_start();
+    text.split_once(' ').map_or((text, ""), |(word, rest)| (word, rest.trim_start()))
 }
 
 /// Whether the first word is a symbol and not another field. `N/A` is an unknown page size, `|` starts the source of a

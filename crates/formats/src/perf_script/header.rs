@@ -1,26 +1,17 @@
 //! The line that starts a sample (`tools/perf/builtin-script.c` in Linux). `-F` can leave out any column.
 
-use super::fields::{first_word, last_word};
-use super::frame::{Frame, is_surely_address, without_trailing_fields};
+use itertools::Itertools;
+
+use super::frame::{Frame, first_word, is_surely_address, without_trailing_fields};
 use crate::common::numbers::decimal;
 
 /// How the name of a record that is no sample starts.
 const RECORD: &str = "PERF_RECORD_";
 /// The letters that may follow an event's name (`man perf-list`, "Event modifiers").
 const MODIFIERS: &str = "ukhIGHpPSDWebR";
-/// Terms that say how an event is sampled, as opposed to which event it is.
-const SAMPLING_TERMS: [&str; 10] = [
-    "period",
-    "freq",
-    "time",
-    "call-graph",
-    "stack-size",
-    "max-stack",
-    "inherit",
-    "no-inherit",
-    "overwrite",
-    "no-overwrite",
-];
+/// Terms that say how an event is sampled, as opposed to which event it is. A switch may have `no-` before it.
+const SAMPLING_TERMS: [&str; 8] =
+    ["period", "freq", "time", "call-graph", "stack-size", "max-stack", "inherit", "overwrite"];
 
 /// `comm [pid/]tid [cpu] seconds.fraction: period event: rest`
 #[derive(Debug, Default, PartialEq)]
@@ -117,6 +108,12 @@ impl<'a> Header<'a> {
     }
 }
 
+/// The text before the last word, and that word.
+fn last_word(text: &str) -> (&str, &str) {
+    let text = text.trim_end();
+    text.rsplit_once(' ').unwrap_or(("", text))
+}
+
 /// Strips what `-F +tod` prints: `2026-12-31 10:36:23.359662`.
 fn without_time_of_day(columns: &str) -> &str {
     let (before, time) = last_word(columns);
@@ -187,8 +184,9 @@ pub fn event_name(event: &str) -> String {
     let Some((name, terms)) = event.rsplit_once('/').and_then(|(event, _modifiers)| event.split_once('/')) else {
         return without_modifiers(event).to_owned();
     };
-    let names_event = |term: &&str| !SAMPLING_TERMS.contains(&term.split('=').next().unwrap_or_default());
-    match without_modifiers(terms).split(',').filter(names_event).collect::<Vec<_>>().join(",") {
+    let is_sampling = |key: &str| SAMPLING_TERMS.contains(&key.trim_start_matches("no-"));
+    let names_event = |term: &&str| !term.split('=').next().is_some_and(is_sampling);
+    match without_modifiers(terms).split(',').filter(names_event).join(",") {
         terms if terms.is_empty() => name.to_owned(),
         terms => format!("{name}/{terms}/"),
     }

@@ -1,6 +1,5 @@
 //! The text that Linux's `perf script` prints: a header for each sample, then its frames, leaf first.
 
-mod fields;
 mod frame;
 mod header;
 #[cfg(test)]
@@ -11,9 +10,8 @@ use header::{Header, clock_zero, event_name, record_in};
 use tracedock_model::limits::LimitExceeded;
 use tracedock_model::{Attributes, Diagnostic, DiagnosticCode, FileClock, Metric, MetricId, Sample, Site, Track};
 
-use crate::common::input::text::{each_line, is_line_break, lossy};
-use crate::common::upload::dry_run;
-use crate::common::upload::dry_run::Extent;
+use crate::common::input::text::{is_line_break, lossy};
+use crate::common::upload::dry_run::{self, Extent};
 use crate::{Format, Head, Input, ReadError, Recorder, UploadedFile};
 
 /// How many lines are searched for a sample. It leaves room for a title, or for perf's warnings, above the first one.
@@ -53,15 +51,18 @@ impl Format for PerfScript {
 
     fn read(&self, input: &mut Input, recorder: &Recorder) -> Result<(), ReadError> {
         let mut reader = Reader::new(recorder);
-        each_line(input, |bytes, offset, is_terminated| {
-            let line = lossy(bytes, recorder);
+        let mut bytes = Vec::new();
+        while let Some(is_terminated) = input.next_line(&mut bytes) {
+            let line = lossy(&bytes, recorder);
             // A last line with no line break is whole if it ends in the bracket that closes a frame.
             if is_terminated || line.trim().is_empty() || line.ends_with(')') || reader.needs_no_binary(&line) {
-                return reader.read_line(&line);
+                reader.read_line(&line);
+            } else {
+                let offset = input.offset() - bytes.len() as u64;
+                let message = format!("the text stops inside the line that starts at byte {offset}");
+                recorder.report(DiagnosticCode::Truncated.loss(message));
             }
-            let message = format!("the text stops inside the line that starts at byte {offset}");
-            recorder.report(DiagnosticCode::Truncated.loss(message));
-        });
+        }
         reader.finish()
     }
 }
@@ -291,7 +292,7 @@ fn loss_in(line: &str) -> Option<Diagnostic> {
     }
     let details = record_in(line)?.strip_prefix("PERF_RECORD_LOST")?;
     let count = details.split_whitespace().next_back().and_then(|count| count.parse().ok()).unwrap_or(1);
-    (count > 0).then(|| loss("it lost events").times(count))
+    Some(loss("it lost events").times(count))
 }
 
 /// Tracepoints are named `group:name`, and their headers end in their fields instead of a frame.

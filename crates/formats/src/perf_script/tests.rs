@@ -63,7 +63,7 @@ fn symbols_keep_their_own_brackets() {
 fn events_lose_only_what_says_how_they_were_sampled() {
     for (event, name) in [
         ("task-clock:ppp", "task-clock"),
-        ("page-faults/period=50/u", "page-faults"),
+        ("page-faults/period=50,no-inherit/u", "page-faults"),
         ("sched:sched_switch", "sched:sched_switch"),
         ("cpu_core/cycles:Pu/", "cpu_core/cycles/"),
         ("cpu/event=0x3c,freq=99/pp", "cpu/event=0x3c/"),
@@ -128,11 +128,8 @@ fn fields_around_the_frame_are_no_part_of_its_name() {
     ] {
         let loaded = read(format!("w 700 [001] U     5.000001:   10 cycles: {fields}\n").repeat(2)).unwrap();
         assert_eq!(Vec::from_iter(loaded.folded("cycles")), [("add".to_owned(), 20)], "{fields}");
-        assert_eq!(
-            (loaded.catalog.tracks().next().unwrap().1.tid, loaded.diagnostics.len()),
-            (Some(700), 0),
-            "{fields}"
-        );
+        let (_, track) = loaded.catalog.tracks().next().unwrap();
+        assert_eq!((track.tid, loaded.diagnostics.len()), (Some(700), 0), "{fields}");
     }
 }
 

@@ -13,8 +13,9 @@ use crate::Recorder;
 const MAX_THREADS_SEARCHED: usize = 64;
 
 /// The kinds of file, in the order in which they are read. Each adds to the dispatches of the kinds before it.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum FileKind {
+    #[default]
     Occupancy,
     Counters,
     Trace,
@@ -29,8 +30,8 @@ struct Held {
     stem: Rc<str>,
 }
 
+#[derive(Default)]
 pub struct Dispatches {
-    recorder: Recorder,
     /// The kind of file that is read last, whose dispatches are recorded at once. `None` if there is only one file.
     last_kind: Option<FileKind>,
     kind: FileKind,
@@ -41,16 +42,8 @@ pub struct Dispatches {
 }
 
 impl Dispatches {
-    pub fn new(recorder: &Recorder, last_kind: Option<FileKind>) -> Self {
-        Self {
-            recorder: recorder.clone(),
-            last_kind,
-            kind: FileKind::Occupancy,
-            stem: Rc::default(),
-            from_earlier_kinds: BTreeMap::new(),
-            from_this_kind: Vec::new(),
-            last_span_id: 0,
-        }
+    pub fn new(last_kind: Option<FileKind>) -> Self {
+        Self { last_kind, ..Self::default() }
     }
 
     pub fn begin_file(&mut self, kind: FileKind, name: Option<&str>) {
@@ -70,9 +63,9 @@ impl Dispatches {
         self.last_span_id
     }
 
-    pub fn add(&mut self, thread: Option<i64>, mut dispatch: Dispatch) {
+    pub fn add(&mut self, thread: Option<i64>, mut dispatch: Dispatch, recorder: &Recorder) {
         if let Some(earlier) = self.take_earlier(dispatch.site, thread) {
-            self.recorder.release(bytes_of(&earlier));
+            recorder.release(bytes_of(&earlier));
             dispatch.counters.extend(earlier.counters);
             dispatch.duration_ns = dispatch.duration_ns.or(earlier.duration_ns);
             let mut attributes = earlier.attributes;
@@ -83,8 +76,8 @@ impl Dispatches {
             }
         }
         if self.last_kind.is_none_or(|last| last == self.kind) {
-            self.recorder.push(dispatch);
-        } else if self.recorder.retain(bytes_of(&dispatch)) {
+            recorder.push(dispatch);
+        } else if recorder.retain(bytes_of(&dispatch)) {
             self.from_this_kind.push((thread, Held { dispatch, stem: self.stem.clone() }));
         }
     }
@@ -102,11 +95,11 @@ impl Dispatches {
     }
 
     /// Records the dispatches that no later file had.
-    pub fn finish(self) {
+    pub fn finish(self, recorder: &Recorder) {
         let earlier = self.from_earlier_kinds.into_values().flat_map(BTreeMap::into_values).flatten();
         for held in earlier.chain(self.from_this_kind.into_iter().map(|(_, held)| held)) {
-            self.recorder.release(bytes_of(&held.dispatch));
-            self.recorder.push(held.dispatch);
+            recorder.release(bytes_of(&held.dispatch));
+            recorder.push(held.dispatch);
         }
     }
 }

@@ -41,16 +41,16 @@ impl Format for Rcp {
     }
 
     fn read(&self, input: &mut Input, recorder: &Recorder) -> Result<(), ReadError> {
-        read_file(input, recorder, &mut Dispatches::new(recorder, None))?;
+        read_file(input, recorder, &mut Dispatches::default())?;
         explain_if_empty(recorder);
         Ok(())
     }
 
     fn read_run(&self, files: &[UploadedFile], recorder: &Recorder) -> Result<(), ReadError> {
         let (kinds, files) = upload::sort_by_kind(files, recorder, kind_of)?;
-        let mut dispatches = Dispatches::new(recorder, kinds.last().copied().flatten());
+        let mut dispatches = Dispatches::new(kinds.last().copied().flatten());
         upload::read_each(&files, recorder, |input| read_file(input, recorder, &mut dispatches))?;
-        dispatches.finish();
+        dispatches.finish(recorder);
         explain_if_empty(recorder);
         Ok(())
     }

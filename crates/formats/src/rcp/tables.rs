@@ -108,8 +108,8 @@ impl Columns {
             let known = [NAME, GRID, WORKGROUP, TIME_MS].into_iter().chain(ATTRIBUTES.iter().map(|(_, keys)| *keys));
             if is_counter_table { !key.is_empty() && !known.flatten().any(|k| *k == key) } else { key == OCCUPANCY[0] }
         };
-        let counter = |column: usize| (recorder.counter(&amd_counters::counter(&header.names()[column])), column);
-        let counter_columns = (0..header.keys().len()).filter(|&column| is_counter(&header.keys()[column]));
+        let counter = |column: usize| (recorder.counter(&amd_counters::counter(&header.names[column])), column);
+        let counter_columns = (0..header.keys.len()).filter(|&column| is_counter(&header.keys[column]));
         Self {
             name: header.column(NAME),
             thread: header.column(THREAD),
@@ -162,7 +162,7 @@ impl Columns {
         let grid = dimensions(row.text(self.grid));
         let workgroup = dimensions(row.text(self.workgroup));
         let dispatch = Dispatch { site, duration_ns, grid, workgroup, counters, attributes, ..Dispatch::default() };
-        dispatches.add(row.integer(self.thread), dispatch);
+        dispatches.add(row.integer(self.thread), dispatch, recorder);
     }
 
     /// A counter table's name is `<kernel>__k<n>_<device>` for OpenCL and `<kernel>_<device>` for HSA.

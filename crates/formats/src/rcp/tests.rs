@@ -57,14 +57,12 @@ fn an_hsa_trace_gives_kernels_with_their_launch_shape() {
 
 #[test]
 fn values_that_overflow_their_columns_are_told_apart() {
-    let loaded = read(
-        "TraceFileVersion=3.2\n=====hsa Timestamp Output=====\n7\n1\n\
-         126  hsa_amd_profiling_convert_tick_to_system_domain1000 1025\n\
-         =====ocl Timestamp Output=====\n7\n1\n\
-         66 clEnqueueNDRangeKernel 1 2 4592 CL_COMMAND_NDRANGE_KERNEL 1 2 3 9 0 0x1 0 0x2 \
-         Intel(R)_Core(TM)_i7_CPU_@_3.40GHz0x20C4D80 scale {8,8} {NULL}\n",
-    )
-    .unwrap();
+    let text = "TraceFileVersion=3.2\n=====hsa Timestamp Output=====\n7\n1\n\
+                126  hsa_amd_profiling_convert_tick_to_system_domain1000 1025\n\
+                =====ocl Timestamp Output=====\n7\n1\n\
+                66 clEnqueueNDRangeKernel 1 2 4592 CL_COMMAND_NDRANGE_KERNEL 1 2 3 9 0 0x1 0 0x2 \
+                Intel(R)_Core(TM)_i7_CPU_@_3.40GHz0x20C4D80 scale {8,8} {NULL}\n";
+    let loaded = read(text).unwrap();
     assert_eq!(totals(&loaded, "hsa_amd_profiling_convert_tick_to_system_domain"), (1, 25));
     assert_eq!((loaded.state(), totals(&loaded, "scale")), ("complete", (1, 6)));
     assert_eq!(loaded.events.dispatches[0].grid, [8, 8]);
@@ -102,11 +100,9 @@ fn a_counter_table_reads_the_same_with_any_separator() {
 
 #[test]
 fn the_oldest_counter_table_lists_copies_that_are_not_dispatches() {
-    let loaded = read(
-        "Method, ExecutionOrder, GlobalWorkSize, GroupWorkSize, KernelTime, LocalMem, MemTransferSize, ALU\n\
-         BufHostToDevice, 1, , , , , 4096, \nblur_x, 2, {64; 2; 1}, {8; 1; 1}, 1.5, 0,, 7.25\n",
-    )
-    .unwrap();
+    let text = "Method, ExecutionOrder, GlobalWorkSize, GroupWorkSize, KernelTime, LocalMem, MemTransferSize, ALU\n\
+                BufHostToDevice, 1, , , , , 4096, \nblur_x, 2, {64; 2; 1}, {8; 1; 1}, 1.5, 0,, 7.25\n";
+    let loaded = read(text).unwrap();
     let [dispatch] = &loaded.events.dispatches[..] else { panic!("one kernel ran") };
     assert_eq!((loaded.folded("gpu_time")["blur_x"], &dispatch.grid[..]), (1_500_000, &[64, 2, 1][..]));
 }

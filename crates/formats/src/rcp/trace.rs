@@ -2,9 +2,8 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use tracedock_model::{
-    Attributes, Diagnostic, DiagnosticCode, Dispatch, Flow, FlowEnd, Site, SiteId, Span, Track, TrackId, TrackKind,
-};
+use tracedock_model::DiagnosticCode::{self, BadRow, Truncated, UnbalancedMarkers};
+use tracedock_model::{Attributes, Dispatch, Flow, FlowEnd, Site, SiteId, Span, Track, TrackId, TrackKind};
 
 use super::dispatches::Dispatches;
 use super::fields::{dimensions, record_setting, unescape};
@@ -83,7 +82,7 @@ pub fn read(input: &mut Input, recorder: &Recorder, dispatches: &mut Dispatches)
         if has_end || reader.rows_left == 1 || reader.section == Section::Settings || line.trim().is_empty() {
             reader.read_line(line.trim(), has_end);
         } else {
-            reader.report(DiagnosticCode::loss, DiagnosticCode::Truncated, "breaks off");
+            reader.report_loss(Truncated, "breaks off");
         }
     }
     reader.finish();
@@ -117,14 +116,14 @@ impl Reader<'_> {
                 self.rows_left = self.rows_left.saturating_sub(1);
                 let fields: Vec<_> = line.split_ascii_whitespace().collect();
                 let read = match section {
-                    Section::Arguments => self.keep_arguments(line),
+                    Section::Arguments => return self.keep_arguments(line),
                     Section::Calls => self.read_call(&fields, has_end),
                     Section::Kernels => self.read_kernel(&fields),
                     _ => self.read_marker(&fields),
                 };
                 if read.is_none() {
-                    let code = if has_end { DiagnosticCode::BadRow } else { DiagnosticCode::Truncated };
-                    self.report(DiagnosticCode::loss, code, "lacks fields or has times that make no sense");
+                    let code = if has_end { BadRow } else { Truncated };
+                    self.report_loss(code, "lacks fields or has times that make no sense");
                 }
             }
         }
@@ -133,14 +132,14 @@ impl Reader<'_> {
     fn end_block(&mut self) {
         if self.rows_left > 0 {
             let what = format!("ends a block {} rows before the number it announces", self.rows_left);
-            self.report(DiagnosticCode::loss, DiagnosticCode::Truncated, &what);
+            self.report_loss(Truncated, &what);
         } else if self.awaits_count {
-            self.report(DiagnosticCode::loss, DiagnosticCode::Truncated, "ends a block that lacks its number of rows");
+            self.report_loss(Truncated, "ends a block that lacks its number of rows");
         }
         self.rows_left = 0;
         for marker in std::mem::take(&mut self.open_markers) {
             let what = format!("ends a thread whose marker {:?} never ended", marker.name);
-            self.report(DiagnosticCode::warning, DiagnosticCode::UnbalancedMarkers, &what);
+            self.recorder.report(UnbalancedMarkers.warning(self.at_line(&what)));
             let site = self.site(&marker.name, &marker.group);
             self.recorder.push(Span::open(self.thread_track(), site, Some(marker.start_ns)));
         }
@@ -152,15 +151,14 @@ impl Reader<'_> {
         self.recorder.release(untimed.clone().map(|row| size_of::<String>() + row.len()).sum());
         if let count @ 1.. = untimed.count() {
             let message = format!("{} lists {count} calls whose times are missing from it", self.file);
-            self.recorder.report(DiagnosticCode::Truncated.loss(message));
+            self.recorder.report(Truncated.loss(message));
         }
     }
 
-    fn keep_arguments(&mut self, row: &str) -> Option<()> {
+    fn keep_arguments(&mut self, row: &str) {
         if self.recorder.retain(size_of::<String>() + row.len()) {
             self.arguments.entry((self.api, self.thread)).or_default().push_back(row.to_owned());
         }
-        Some(())
     }
 
     /// The arguments and result of the current thread's next call. Their row is `result = name ( a;b )`, with no result
@@ -189,22 +187,17 @@ impl Reader<'_> {
         let (start_ns, duration_ns) = times(fields.first()?, fields.get(1)?)?;
         let site = self.site(name, if self.api == "hsa" { "HSA" } else { "OpenCL" });
         let mut call = Span::new(self.thread_track(), site, start_ns, duration_ns).with_attributes(attributes);
-        let mut is_whole = true;
         let work = match &fields[2..] {
-            [] | ["0", "0"] => None,
+            [] | ["0", "0"] => Some(None),
             [start, end] => {
                 let track = self.device_track("", "copies");
-                let copy = times(start, end);
-                is_whole = copy.is_some();
-                copy.map(|(start_ns, length_ns)| Span::new(track, self.site("async-copy", "copy"), start_ns, length_ns))
+                let site = || self.site("async-copy", "copy");
+                times(start, end).map(|(start_ns, length_ns)| Some(Span::new(track, site(), start_ns, length_ns)))
             }
-            command => {
-                let span = self.read_command(command, has_end);
-                is_whole = span.is_some();
-                span.flatten()
-            }
+            command => self.read_command(command, has_end),
         };
-        if let Some(mut work) = work {
+        let is_whole = work.is_some();
+        if let Some(mut work) = work.flatten() {
             let from = self.flow_end(&mut call);
             let to = self.flow_end(&mut work);
             self.recorder.push(work.flat());
@@ -301,7 +294,7 @@ impl Reader<'_> {
         }
         let site = of.site;
         let (start_ns, duration_ns) = times.unzip();
-        self.dispatches.add(thread, Dispatch { track: Some(track), start_ns, duration_ns, ..of });
+        self.dispatches.add(thread, Dispatch { track: Some(track), start_ns, duration_ns, ..of }, self.recorder);
         Some(Span::new(track, site, start_ns?, duration_ns?).with_attributes(attributes))
     }
 
@@ -321,7 +314,7 @@ impl Reader<'_> {
         };
         let end_ns: i64 = end.parse().ok()?;
         let Some(marker) = self.open_markers.pop_if(|marker| marker.start_ns <= end_ns) else {
-            self.report(DiagnosticCode::warning, DiagnosticCode::UnbalancedMarkers, "ends a marker that never began");
+            self.recorder.report(UnbalancedMarkers.warning(self.at_line("ends a marker that never began")));
             return self.open_markers.is_empty().then_some(());
         };
         self.recorder.release(marker.bytes());
@@ -351,8 +344,12 @@ impl Reader<'_> {
         self.recorder.track(&Track { process: device.to_owned(), ..track })
     }
 
-    fn report(&self, diagnostic: fn(DiagnosticCode, String) -> Diagnostic, code: DiagnosticCode, what: &str) {
-        self.recorder.report(diagnostic(code, format!("line {} of {} {what}", self.line, self.file)));
+    fn report_loss(&self, code: DiagnosticCode, what: &str) {
+        self.recorder.report(code.loss(self.at_line(what)));
+    }
+
+    fn at_line(&self, what: &str) -> String {
+        format!("line {} of {} {what}", self.line, self.file)
     }
 }
 

@@ -2,10 +2,10 @@
 
 use std::io;
 
+use itertools::Itertools;
 use tracedock_model::FileClock;
 
-use crate::common::upload::dry_run;
-use crate::common::upload::dry_run::Extent;
+use crate::common::upload::dry_run::{self, Extent};
 use crate::{Format, Recorder, UploadedFile};
 
 /// Each file's group, which is the index of the first file with times on the same clock. It is 0 for all if there is
@@ -17,7 +17,7 @@ pub fn groups(format: &dyn Format, files: &[UploadedFile], recorder: &Recorder) 
         let clock_of = |file| dry_run::clock(file, recorder, extent, |input, scratch| format.read(input, scratch));
         let clocks = if files.len() > 1 { files.iter().map(clock_of).collect::<io::Result<_>>()? } else { Vec::new() };
         groups = groups_of_timed(clocks);
-        if groups.iter().flatten().min() == groups.iter().flatten().max() {
+        if groups.iter().flatten().all_equal() {
             return Ok(vec![0; files.len()]);
         }
     }
@@ -35,22 +35,16 @@ pub fn groups(format: &dyn Format, files: &[UploadedFile], recorder: &Recorder) 
 /// The group of each file that has a clock.
 fn groups_of_timed(clocks: Vec<Option<FileClock>>) -> Vec<Option<usize>> {
     let mut groups = vec![None; clocks.len()];
-    let mut timed: Vec<_> = clocks.into_iter().enumerate().filter_map(|(index, clock)| Some((index, clock?))).collect();
-    timed.sort_by_key(|(_, clock)| clock.origin_ns);
-
-    let mut members: Vec<(FileClock, Vec<usize>)> = Vec::new();
-    for (index, clock) in timed {
-        match members.last_mut().filter(|(shared, _)| shared.reads_like(&clock)) {
-            Some((shared, indices)) => {
-                shared.extend_to(&clock);
-                indices.push(index);
-            }
-            None => members.push((clock, vec![index])),
+    let timed = clocks.into_iter().enumerate().filter_map(|(index, clock)| Some((index, clock?)));
+    let mut timed = timed.sorted_by_key(|(_, clock)| clock.origin_ns).peekable();
+    while let Some((index, mut shared)) = timed.next() {
+        let mut members = vec![index];
+        while let Some((index, clock)) = timed.next_if(|(_, clock)| shared.reads_like(clock)) {
+            shared.extend_to(&clock);
+            members.push(index);
         }
-    }
-    for (_, indices) in members {
-        let first = indices.iter().copied().min();
-        indices.into_iter().for_each(|index| groups[index] = first);
+        let first = members.iter().copied().min();
+        members.into_iter().for_each(|index| groups[index] = first);
     }
     groups
 }

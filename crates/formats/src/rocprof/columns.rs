@@ -13,21 +13,9 @@ const KERNEL_NAME: &[&str] = &["kernelname"];
 const START: &[&str] = &["starttimestamp", "beginns", "timestamp"];
 const END: &[&str] = &["endtimestamp", "stoptimestamp", "endns", "timestamp"];
 /// Columns that are not kept: handles, values that follow from others, and the index that pandas adds (`Unnamed: 0`).
-const UNUSED: &[&str] = &[
-    "",
-    "kind",
-    "guid",
-    "kernelid",
-    "sig",
-    "obj",
-    "fbar",
-    "completens",
-    "durationns",
-    "duration",
-    "section",
-    "lane",
-    "unnamed0",
-];
+const HANDLES: &[&str] = &["guid", "kernelid", "sig", "obj", "fbar"];
+const DERIVED: &[&str] = &["kind", "completens", "durationns", "duration", "section", "lane"];
+const PANDAS_INDEX: &[&str] = &["", "unnamed0"];
 
 /// Each attribute of a record, with the columns that it may come from.
 const ATTRIBUTES: &[(&str, &[&str])] = &[
@@ -67,7 +55,7 @@ impl Layout {
         let has = |keys: &[&str]| keys.iter().all(|key| header.has(&[key]));
         let is_timed = header.has(START) && header.has(END);
         let identifies_kernels =
-            header.has(&["dispatchid", "gpuid", "agentid"]) || header.keys() == ["index", "kernelname"];
+            header.has(&["dispatchid", "gpuid", "agentid"]) || header.keys == ["index", "kernelname"];
         Some(match () {
             () if has(&["name", "calls", "totaldurationns"]) => Self::Totals,
             () if has(&["nodeid", "agenttype"]) => Self::Agents,
@@ -119,7 +107,7 @@ impl Columns {
     pub fn new(header: &Header, layout: Layout, recorder: &Recorder) -> Self {
         let (mut columns, unknown) = Self::find(header, layout);
         for column in unknown {
-            let name = &header.names()[column];
+            let name = &header.names[column];
             if columns.has_counter_columns() {
                 columns.counters.push((HardwareCounter::named(name, recorder), column));
             } else {
@@ -131,12 +119,12 @@ impl Columns {
 
     /// Finds the columns whose names are known. Also returns the others, which are counters or attributes.
     fn find(header: &Header, layout: Layout) -> (Self, Vec<usize>) {
-        let mut unknown = Vec::from_iter(0..header.keys().len());
+        let mut unknown = Vec::from_iter(0..header.keys.len());
         let mut column = |keys: &[&str]| {
-            unknown.retain(|&column| !keys.contains(&header.keys()[column].as_str()));
+            unknown.retain(|&column| !keys.contains(&header.keys[column].as_str()));
             header.column(keys)
         };
-        column(UNUSED);
+        column(&[HANDLES, DERIVED, PANDAS_INDEX].concat());
         let mut shape = |axes: [&str; 3], product: &[&str]| {
             let dimensions: Option<Vec<_>> = axes.map(|axis| column(&[axis])).into_iter().collect();
             let product = Vec::from_iter(column(product));
@@ -218,7 +206,7 @@ impl Columns {
         if let Some(((start_ns, _), dispatched_ns)) = record.times.valid().zip(dispatched_ns)
             && start_ns < dispatched_ns
         {
-            let file = run.file_name();
+            let file = &run.file_name;
             let early_ns = dispatched_ns - start_ns;
             let message =
                 format!("{file} has a kernel begin {early_ns} ns before its dispatch, so its duration is suspect");
@@ -230,7 +218,7 @@ impl Columns {
     fn times(&self, row: &Row, run: &Run) -> Times {
         let times = Times::new(row.nanoseconds(self.start), row.nanoseconds(self.end));
         if row.may_be_cut && self.end.is_some() && times.valid().is_none() && row.nanoseconds(self.start) > Some(0) {
-            let message = format!("line {} of {} breaks off in its times", row.line, run.file_name());
+            let message = format!("line {} of {} breaks off in its times", row.line, run.file_name);
             run.recorder.report(DiagnosticCode::Truncated.loss(message));
         }
         let is_unreadable = |column: &Option<usize>| !row.is_missing(*column) && row.nanoseconds(*column).is_none();
@@ -246,9 +234,8 @@ impl Columns {
                 Some(value) => counters.push((counter, value)),
                 None if row.is_missing(column) => {}
                 None => {
-                    let file = run.file_name();
-                    let text = row.text(column);
-                    let message = format!("column {} of {file} has {text:?} in place of a counter's value", column + 1);
+                    let place = format!("column {} of {}", column + 1, run.file_name);
+                    let message = format!("{place} has {:?} in place of a counter's value", row.text(column));
                     run.recorder.report(DiagnosticCode::BadValue.warning(message));
                 }
             }

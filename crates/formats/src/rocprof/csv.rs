@@ -12,9 +12,8 @@ pub fn read(input: &mut Input, run: &mut Run) -> Result<(), ReadError> {
     let recorder = run.recorder.clone();
     let table = Table::open(input, &recorder, |header| Layout::of(header).is_some())?;
     let Some((layout, mut table)) = table.and_then(|table| Some((Layout::of(&table.header)?, table))) else {
-        return Err(ReadError::unreadable(
-            "the file is none of the CSV, JSON, SQLite or Perfetto files of rocprofiler",
-        ));
+        let reason = "the file is none of the CSV, JSON, SQLite or Perfetto files of rocprofiler";
+        return Err(ReadError::unreadable(reason));
     };
     match layout {
         Layout::Totals => read_totals(&mut table, run),
@@ -47,12 +46,9 @@ fn read_totals(table: &mut Table, run: &mut Run) {
                 run.totals.add(row.text(name), calls, time_ns, &run.recorder);
             }
             _ => {
-                let place = format!("line {} of {}", row.line, run.file_name());
-                let message = format!(
-                    "{place} has {:?} calls and {:?} ns, which are not counts",
-                    row.text(calls),
-                    row.text(time)
-                );
+                let place = format!("line {} of {}", row.line, run.file_name);
+                let [calls, time] = [calls, time].map(|column| row.text(column));
+                let message = format!("{place} has {calls:?} calls and {time:?} ns, which are not counts");
                 run.recorder.report(DiagnosticCode::BadValue.loss(message));
             }
         }
@@ -64,18 +60,15 @@ fn read_agents(table: &mut Table, run: &mut Run) {
     let [kind, name, product, compute_units] =
         ["agenttype", "name", "productname", "cucount"].map(|key| table.header.column(&[key]));
     while let Some(row) = table.next_row() {
-        let Some(logical_node_id) = row.integer(node) else {
-            let message = format!("line {} of {} has no node id", row.line, run.file_name());
+        let Some(node) = row.integer(node) else {
+            let message = format!("line {} of {} has no node id", row.line, run.file_name);
             run.recorder.report(DiagnosticCode::BadValue.loss(message));
             continue;
         };
-        run.processes.add_agent(Agent {
-            logical_node_id,
-            is_gpu: row.text(kind).eq_ignore_ascii_case("GPU"),
-            name: row.text(name).to_owned(),
-            product: row.text(product).to_owned(),
-            compute_units: row.integer(compute_units),
-        });
+        let kind = if row.text(kind).eq_ignore_ascii_case("GPU") { "GPU" } else { "CPU" };
+        let [name, product] = [name, product].map(|column| row.text(column).to_owned());
+        let compute_units = row.integer(compute_units);
+        run.processes.add_agent(Agent { node, kind, name, product, compute_units }, &run.recorder);
     }
     if run.is_one_file() && run.processes.has_agents() {
         run.recorder.count_metadata_as_content();

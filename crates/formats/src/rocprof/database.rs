@@ -34,7 +34,7 @@ const MAX_TABLES: usize = 100_000;
 pub struct Database {
     pub bytes: u64,
     connection: Connection,
-    tables: BTreeSet<String>,
+    pub tables: BTreeSet<String>,
     recorder: Recorder,
     first_failure: RefCell<Option<String>>,
     _file: NamedTempFile,
@@ -67,18 +67,8 @@ impl Database {
         }
         let (tables, connection) =
             opened.map_err(|error| ReadError::unreadable(format!("the SQLite file cannot be opened: {error}")))?;
-        Ok(Self {
-            bytes,
-            connection,
-            tables,
-            recorder: recorder.clone(),
-            first_failure: RefCell::default(),
-            _file: file,
-        })
-    }
-
-    pub fn tables(&self) -> impl Iterator<Item = &str> {
-        self.tables.iter().map(String::as_str)
+        let recorder = recorder.clone();
+        Ok(Self { bytes, connection, tables, recorder, first_failure: RefCell::default(), _file: file })
     }
 
     /// The stored columns of an ordinary table, and none for anything else.

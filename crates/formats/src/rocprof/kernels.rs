@@ -50,20 +50,16 @@ impl Kernel {
 
 #[derive(Default)]
 pub struct HeldKernels {
-    kernels: Vec<Kernel>,
+    pub kernels: Vec<Kernel>,
     by_dispatch: HashMap<(ProcessId, i64), usize>,
     by_span: HashMap<Option<u64>, usize>,
     /// The dispatches that have no times yet, by correlation id. In ROCm 6.2 the counter table has no times, and the
     /// kernel table has no dispatch ids.
     untimed: HashMap<(ProcessId, Link, SiteId), VecDeque<usize>>,
-    bytes: u64,
+    pub bytes: u64,
 }
 
 impl HeldKernels {
-    pub fn bytes(&self) -> u64 {
-        self.bytes
-    }
-
     /// The dispatch that has this record's ids, unless the times show that it is of another execution.
     pub fn find(&mut self, process: ProcessId, site: SiteId, record: &Record, file: usize) -> Option<usize> {
         let Some(id) = record.dispatch_id else {
@@ -82,10 +78,6 @@ impl HeldKernels {
 
     pub fn find_at(&self, place: FlowEnd) -> Option<usize> {
         self.by_span.get(&place.span_id).copied()
-    }
-
-    pub fn place_of(&self, index: usize) -> Option<FlowEnd> {
-        self.kernels[index].place
     }
 
     pub fn hold(&mut self, process: ProcessId, site: SiteId, mut record: Record, place: Option<FlowEnd>, file: usize) {
@@ -126,9 +118,5 @@ impl HeldKernels {
                 }
             }
         }
-    }
-
-    pub fn take_all(&mut self) -> Vec<Kernel> {
-        std::mem::take(self).kernels
     }
 }

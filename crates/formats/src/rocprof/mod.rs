@@ -24,6 +24,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use columns::Layout;
+use itertools::Itertools;
 use memchr::memmem;
 use run::Run;
 use tracedock_model::DiagnosticCode;
@@ -97,9 +98,8 @@ impl Format for Rocprof {
 
     fn read_run(&self, files: &[UploadedFile], recorder: &Recorder) -> Result<(), ReadError> {
         let (_, files) = upload::sort_by_kind(files, recorder, FileKind::of)?;
-        let mut grouped: Vec<_> = clocks::groups(self, &files, recorder)?.into_iter().zip(files.clone()).collect();
-        grouped.sort_by_key(|(group, _)| *group);
-        let (groups, in_order): (Vec<_>, Vec<_>) = grouped.into_iter().unzip();
+        let grouped = clocks::groups(self, &files, recorder)?.into_iter().zip(files.clone());
+        let (groups, in_order): (Vec<_>, Vec<_>) = grouped.sorted_by_key(|(group, _)| *group).unzip();
         // For each file that starts a new group, the file that the group's clock is named after.
         let changes = groups.windows(2).map(|pair| (pair[0] != pair[1]).then(|| &files[pair[1]]));
         let mut new_clocks = std::iter::once(None).chain(changes);
@@ -127,7 +127,7 @@ fn read_file(input: &mut Input, run: &Rc<RefCell<Run>>) -> Result<(), ReadError>
             let message = format!(
                 "{} is the stub that rocprof leaves when it traced no API; the kernels are in the run's .csv file, \
                  and --hip-trace or --hsa-trace gives a full trace",
-                run.file_name()
+                run.file_name
             );
             run.recorder.report(DiagnosticCode::NoApiTrace.info(message));
             Ok(())

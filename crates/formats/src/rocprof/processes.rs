@@ -5,7 +5,9 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-use serde_json::{Value, json};
+use itertools::Itertools;
+use serde::Serialize;
+use serde_json::json;
 use tracedock_model::{DiagnosticCode, Track, TrackId, TrackKind};
 
 use super::record::{Kind, Record, agent_name};
@@ -53,16 +55,21 @@ enum Lane {
     },
 }
 
+/// A device, as the session's metadata lists it.
+#[derive(Serialize)]
 pub struct Agent {
-    pub logical_node_id: i64,
-    pub is_gpu: bool,
+    /// The logical node id.
+    pub node: i64,
+    /// `GPU` or `CPU`.
+    #[serde(rename = "type")]
+    pub kind: &'static str,
     pub name: String,
     pub product: String,
     pub compute_units: Option<i64>,
 }
 
+#[derive(Default)]
 pub struct Processes {
-    recorder: Recorder,
     list: Vec<Process>,
     /// An index for each folder. Hosts and counter passes each get a folder, and may use the same pids.
     folders: HashMap<String, usize>,
@@ -77,29 +84,11 @@ pub struct Processes {
     /// The last pid and tid that were looked up, and their process, since rows come in long runs of one thread.
     last: Option<(Option<i64>, Option<i64>, ProcessId)>,
     tracks: HashMap<(ProcessId, Lane), TrackId>,
-    agents: BTreeMap<i64, Value>,
+    agents: BTreeMap<i64, Agent>,
     host: Option<String>,
 }
 
 impl Processes {
-    pub fn new(recorder: &Recorder) -> Self {
-        Self {
-            recorder: recorder.clone(),
-            list: Vec::new(),
-            folders: HashMap::default(),
-            folder: 0,
-            stem: String::new(),
-            has_usual_name: false,
-            by_pid: HashMap::default(),
-            by_stem: HashMap::default(),
-            by_thread: HashMap::default(),
-            last: None,
-            tracks: HashMap::default(),
-            agents: BTreeMap::new(),
-            host: None,
-        }
-    }
-
     pub fn begin_file(&mut self, name: &str) {
         let (folder, name) = name.rsplit_once(['/', '\\']).unwrap_or(("", name));
         let name = EXTENSIONS.iter().fold(name, |name, extension| name.strip_suffix(extension).unwrap_or(name));
@@ -116,54 +105,55 @@ impl Processes {
     }
 
     /// The process of a record of the current file, which is added if it is new.
-    pub fn identify(&mut self, pid: Option<i64>, tid: Option<i64>) -> ProcessId {
+    pub fn identify(&mut self, pid: Option<i64>, tid: Option<i64>, recorder: &Recorder) -> ProcessId {
         if let Some((_, _, process)) = self.last.filter(|last| (last.0, last.1) == (pid, tid)) {
             return process;
         }
         let process = match pid {
-            Some(pid) => self.with_pid(pid),
-            None => self.without_pid(tid),
+            Some(pid) => self.with_pid(pid, recorder),
+            None => self.without_pid(tid, recorder),
         };
         if let Some(tid) = tid.filter(|_| pid.is_some())
             && self.by_thread.insert((Some(self.folder), tid), process).is_none()
         {
             self.by_thread.insert((None, tid), process);
-            self.recorder.retain(ENTRY_BYTES);
+            recorder.retain(ENTRY_BYTES);
         }
         self.by_stem.entry((self.folder, self.stem.clone())).or_insert(process);
         self.last = Some((pid, tid, process));
         process
     }
 
-    fn with_pid(&mut self, pid: i64) -> ProcessId {
+    fn with_pid(&mut self, pid: i64, recorder: &Recorder) -> ProcessId {
         if let Some(&process) = self.by_pid.get(&(self.folder, pid)) {
             return process;
         }
-        let process = self.of_stem().filter(|&process| self.pid(process).is_none()).unwrap_or_else(|| self.add());
+        let unnamed = self.of_stem().filter(|&process| self.pid(process).is_none());
+        let process = unnamed.unwrap_or_else(|| self.add(recorder));
         self.list[process.0 as usize] = Process { pid: Some(pid), name: format!("process {pid}") };
         self.by_pid.insert((self.folder, pid), process);
         process
     }
 
-    fn without_pid(&mut self, tid: Option<i64>) -> ProcessId {
+    fn without_pid(&mut self, tid: Option<i64>, recorder: &Recorder) -> ProcessId {
         let of_thread = |folder| self.by_thread.get(&(folder, tid?)).copied();
         if let Some(process) = of_thread(Some(self.folder)).or_else(|| self.of_stem()) {
             return process;
         }
         let elsewhere = of_thread(None);
         if let Some(pid) = self.stem.parse().ok().filter(|_| self.has_usual_name) {
-            return self.with_pid(pid);
+            return self.with_pid(pid, recorder);
         }
         let only = (!self.has_usual_name && self.list.len() == 1).then_some(ProcessId(0));
-        elsewhere.or(only).unwrap_or_else(|| self.add())
+        elsewhere.or(only).unwrap_or_else(|| self.add(recorder))
     }
 
     fn of_stem(&self) -> Option<ProcessId> {
         self.by_stem.get(&(self.folder, self.stem.clone())).copied()
     }
 
-    fn add(&mut self) -> ProcessId {
-        self.recorder.retain(ENTRY_BYTES + self.stem.len());
+    fn add(&mut self, recorder: &Recorder) -> ProcessId {
+        recorder.retain(ENTRY_BYTES + self.stem.len());
         self.list.push(Process { pid: None, name: self.stem.clone() });
         ProcessId(self.list.len() as u32 - 1)
     }
@@ -172,36 +162,29 @@ impl Processes {
         self.list[process.0 as usize].pid
     }
 
-    pub fn set_command(&mut self, pid: i64, command: &str) {
-        let process = self.identify(Some(pid), None);
+    pub fn set_command(&mut self, pid: i64, command: &str, recorder: &Recorder) {
+        let process = self.identify(Some(pid), None, recorder);
         if let Some(program) = command.split_whitespace().next() {
             self.list[process.0 as usize].name = program.chars().take(256).collect();
-            self.recorder.set_metadata("command", command);
+            recorder.set_metadata("command", command);
         }
     }
 
-    pub fn set_host(&mut self, host: &str) {
+    pub fn set_host(&mut self, host: &str, recorder: &Recorder) {
         if host.is_empty() {
             return;
         }
         let first = self.host.get_or_insert_with(|| host.to_owned());
-        self.recorder.set_metadata("host", first.as_str());
+        recorder.set_metadata("host", first.as_str());
         if first != host {
             let message = format!("the files come from {first} and {host}, whose clocks are unrelated");
-            self.recorder.report(DiagnosticCode::SeveralHosts.warning(message));
+            recorder.report(DiagnosticCode::SeveralHosts.warning(message));
         }
     }
 
-    pub fn add_agent(&mut self, agent: Agent) {
-        let device = json!({
-            "node": agent.logical_node_id,
-            "type": if agent.is_gpu { "GPU" } else { "CPU" },
-            "name": agent.name,
-            "product": agent.product,
-            "compute_units": agent.compute_units,
-        });
-        if self.agents.len() < MAX_DEVICES && self.recorder.retain(agent.name.len() + agent.product.len()) {
-            self.agents.entry(agent.logical_node_id).or_insert(device);
+    pub fn add_agent(&mut self, agent: Agent, recorder: &Recorder) {
+        if self.agents.len() < MAX_DEVICES && recorder.retain(agent.name.len() + agent.product.len()) {
+            self.agents.entry(agent.node).or_insert(agent);
         }
     }
 
@@ -209,7 +192,7 @@ impl Processes {
         !self.agents.is_empty()
     }
 
-    pub fn track(&mut self, process: ProcessId, record: &Record) -> TrackId {
+    pub fn track(&mut self, process: ProcessId, record: &Record, recorder: &Recorder) -> TrackId {
         let on_device = |name: &str| Lane::Device { device: record.device.clone(), name: name.to_owned() };
         let lane = match record.kind {
             Kind::Marker if record.tid.is_none() => Lane::Ranges,
@@ -223,21 +206,19 @@ impl Processes {
         if let Some(&id) = self.tracks.get(&key) {
             return id;
         }
-        let id = self.recorder.new_track();
-        self.recorder.define_track(id, self.describe(process, &key.1));
+        let id = recorder.new_track();
+        recorder.define_track(id, self.describe(process, &key.1));
         self.tracks.insert(key, id);
         id
     }
 
     /// Describes every track again, now that all is known about its process and its device.
-    pub fn finish(&self) {
-        let mut tracks: Vec<_> = self.tracks.iter().collect();
-        tracks.sort_by_key(|(_, id)| **id);
-        for ((process, lane), &id) in tracks {
-            self.recorder.define_track(id, self.describe(*process, lane));
+    pub fn finish(&self, recorder: &Recorder) {
+        for ((process, lane), &id) in self.tracks.iter().sorted_by_key(|(_, id)| **id) {
+            recorder.define_track(id, self.describe(*process, lane));
         }
         if self.has_agents() {
-            self.recorder.set_metadata("devices", Value::from_iter(self.agents.values().cloned()));
+            recorder.set_metadata("devices", json!(self.agents.values().collect_vec()));
         }
     }
 
@@ -263,8 +244,8 @@ impl Processes {
         let agent = if agent_name(index as i64) == device {
             self.agents.get(&(index as i64))
         } else {
-            self.agents.values().filter(|agent| agent["type"] == kind).nth(index)
+            self.agents.values().filter(|agent| agent.kind == kind).nth(index)
         };
-        agent?["name"].as_str()
+        Some(&agent?.name)
     }
 }

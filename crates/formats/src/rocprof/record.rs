@@ -8,7 +8,8 @@ use tracedock_model::CounterId;
 use crate::Recorder;
 use crate::common::numbers::amd_counters;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum Kind {
     #[default]
     Call,

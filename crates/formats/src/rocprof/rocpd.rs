@@ -3,9 +3,9 @@
 //! Every table's name ends in the id of the process that wrote it, and a merged file has several such sets.
 
 use foldhash::HashMap;
-use rusqlite::{Rows, Statement};
+use rusqlite::Statement;
 use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde_json::Map;
 use tracedock_model::DiagnosticCode;
 
 use super::database::{Cell, Database, cells};
@@ -19,9 +19,9 @@ const MAX_ARGUMENTS: usize = 64;
 
 pub fn read(input: &mut Input, run: &mut Run) -> Result<(), ReadError> {
     let database = Database::open(input, &run.recorder)?;
-    let suffixes: Vec<_> = database.tables().filter_map(|table| table.strip_prefix("rocpd_info_process")).collect();
+    let suffixes: Vec<_> = database.tables.iter().filter_map(|name| name.strip_prefix("rocpd_info_process")).collect();
     if suffixes.is_empty() {
-        return Err(ReadError::unreadable(if database.tables().any(|table| table == "rocpd_op") {
+        return Err(ReadError::unreadable(if database.tables.contains("rocpd_op") {
             "this is a database of rocmProfileData, not of rocprofv3; convert it with rpd2tracing.py and upload the JSON"
         } else {
             "the SQLite file has no table rocpd_info_process, which every database of rocprofv3 has"
@@ -86,20 +86,20 @@ impl<'a> Tables<'a> {
                 run.recorder.report(DiagnosticCode::UnknownVersion.warning(message));
             }
         });
-        tables.each("info_node", ["hostname"], |[host]| run.processes.set_host(&host.text()));
+        tables.each("info_node", ["hostname"], |[host]| run.processes.set_host(&host.text(), &run.recorder));
         tables.strings = tables.index("string", ["id", "string"], |[_, text]| text.text().into_owned());
         tables.tids = tables.index("info_thread", ["id", "tid"], |[_, tid]| tid.integer());
         // This table also holds the process's whole environment, which is never selected.
         tables.pids = tables.index("info_process", ["id", "pid", "command"], |[_, pid, command]| {
-            pid.integer().inspect(|&pid| run.processes.set_command(pid, &command.text()))
+            pid.integer().inspect(|&pid| run.processes.set_command(pid, &command.text(), &run.recorder))
         });
         let columns = ["id", "logical_index", "type", "name", "product_name"];
         tables.agents = tables.index("info_agent", columns, |[id, index, kind, name, product]| {
-            let logical_node_id = index.integer().or(id.integer()).unwrap_or_default();
-            let is_gpu = kind.text() == "GPU";
+            let node = index.integer().or(id.integer()).unwrap_or_default();
+            let kind = if kind.text() == "GPU" { "GPU" } else { "CPU" };
             let [name, product] = [name, product].map(|cell| cell.text().into_owned());
-            run.processes.add_agent(Agent { logical_node_id, is_gpu, name, product, compute_units: None });
-            agent_name(logical_node_id)
+            run.processes.add_agent(Agent { node, kind, name, product, compute_units: None }, &run.recorder);
+            agent_name(node)
         });
         tables
     }
@@ -177,16 +177,30 @@ impl<'a> Tables<'a> {
         record
     }
 
+    /// Walks the table of arguments beside that of calls. Both are written in the order of their events.
     fn read_regions(&mut self, run: &mut Run) {
         let database = self.database;
         let table = self.table("arg");
         let mut statement = database.select(&table, &["event_id", "name", "value"], "");
-        let rows = statement.as_mut().map(Statement::raw_query);
-        let mut arguments = Arguments { database, table, rows, next: None };
+        let mut rows = statement.as_mut().map(Statement::raw_query);
+        let next_argument = || {
+            let [event, name, value] = cells(database.check(&table, rows.as_mut()?.next())??);
+            Some((event.integer().unwrap_or_default(), name.text().into_owned(), value.text().into_owned()))
+        };
+        let mut unread = std::iter::from_fn(next_argument).peekable();
+        let mut arguments_of = |event: i64| {
+            let mut arguments = Map::new();
+            while let Some((of, name, value)) = unread.next_if(|(of, ..)| *of <= event) {
+                if of == event && arguments.len() < MAX_ARGUMENTS {
+                    arguments.insert(name, value.into());
+                }
+            }
+            (!arguments.is_empty()).then_some(arguments)
+        };
         let columns = ["pid", "tid", "start", "end", "event_id", "name_id"];
         database.each(&self.table("region"), columns, |[common @ .., name]: [Cell; 6]| {
             let mut record = self.record(Kind::Call, self.string(name), common);
-            record.set("arguments", common[4].integer().and_then(|event| arguments.of(event)));
+            record.set("arguments", common[4].integer().and_then(&mut arguments_of));
             run.add(record);
         });
     }
@@ -300,33 +314,4 @@ impl<'a> Tables<'a> {
 
 fn look_up<'a, T>(index: &'a HashMap<i64, T>, id: Cell) -> Option<&'a T> {
     index.get(&id.integer()?)
-}
-
-/// Walks the table of arguments beside that of calls. Both are written in the order of their events.
-struct Arguments<'a> {
-    database: &'a Database,
-    table: String,
-    rows: Option<Rows<'a>>,
-    next: Option<(i64, String, String)>,
-}
-
-impl Arguments<'_> {
-    fn of(&mut self, event: i64) -> Option<Map<String, Value>> {
-        let mut arguments = Map::new();
-        while let Some((of, name, value)) = self.next.take().or_else(|| self.read()) {
-            if of > event {
-                self.next = Some((of, name, value));
-                break;
-            }
-            if of == event && arguments.len() < MAX_ARGUMENTS {
-                arguments.insert(name, value.into());
-            }
-        }
-        (!arguments.is_empty()).then_some(arguments)
-    }
-
-    fn read(&mut self) -> Option<(i64, String, String)> {
-        let [event, name, value] = cells(self.database.check(&self.table, self.rows.as_mut()?.next())??);
-        Some((event.integer().unwrap_or_default(), name.text().into_owned(), value.text().into_owned()))
-    }
 }

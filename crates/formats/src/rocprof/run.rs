@@ -38,7 +38,7 @@ pub struct Run {
     files: usize,
     /// The number of the current file, from 1.
     file: usize,
-    file_name: Option<String>,
+    pub file_name: String,
     seen: HashMap<Key, Seen>,
     held: HeldKernels,
     /// How many spans have been given a place, which is also the id of the last one.
@@ -49,12 +49,12 @@ impl Run {
     pub fn new(recorder: &Recorder, files: usize) -> Self {
         Self {
             recorder: recorder.clone(),
-            processes: Processes::new(recorder),
+            processes: Processes::default(),
             links: Links::default(),
             totals: Totals::default(),
             files,
             file: 0,
-            file_name: None,
+            file_name: String::new(),
             seen: HashMap::default(),
             held: HeldKernels::default(),
             placed: 0,
@@ -63,12 +63,8 @@ impl Run {
 
     pub fn begin_file(&mut self, name: Option<&str>) {
         self.file += 1;
-        self.file_name = name.map(str::to_owned);
+        self.file_name = name.unwrap_or("the file").to_owned();
         self.processes.begin_file(name.unwrap_or_default());
-    }
-
-    pub fn file_name(&self) -> &str {
-        self.file_name.as_deref().unwrap_or("the file")
     }
 
     pub fn is_one_file(&self) -> bool {
@@ -82,7 +78,7 @@ impl Run {
             return None;
         }
         record.tid = record.tid.filter(|&tid| tid != 0);
-        let process = self.processes.identify(record.pid.filter(|&pid| pid != 0), record.tid);
+        let process = self.processes.identify(record.pid.filter(|&pid| pid != 0), record.tid, &self.recorder);
         let Record { kind, link, .. } = record;
         let place = if kind == Kind::Kernel {
             self.add_kernel(process, record)
@@ -106,10 +102,8 @@ impl Run {
     fn add_kernel(&mut self, process: ProcessId, record: Record) -> Option<FlowEnd> {
         let site = self.site(&record);
         let held = self.held.find(process, site, &record, self.file);
-        let (place, is_new) = match held {
-            Some(index) if self.held.place_of(index).is_some() || record.times.valid().is_none() => {
-                (self.held.place_of(index), false)
-            }
+        let (place, is_new) = match held.map(|index| self.held.kernels[index].place) {
+            Some(place) if place.is_some() || record.times.valid().is_none() => (place, false),
             _ => self.place(process, &record),
         };
         match held.or_else(|| self.held.find_at(place?)) {
@@ -118,7 +112,7 @@ impl Run {
             None if !record.may_gain_counters() && place.is_some() => self.record(process, record, place),
             None => {
                 // Recording kernels early costs at most a merge. Stopping at the memory limit would lose them all.
-                if self.held.bytes() > self.recorder.limits().max_reader_memory / 2 {
+                if self.held.bytes > self.recorder.limits().max_reader_memory / 2 {
                     self.record_held();
                 }
                 self.held.hold(process, site, record, place, self.file);
@@ -158,8 +152,8 @@ impl Run {
         }
         self.placed += 1;
         self.totals.count_traced(&record.name);
-        let place =
-            FlowEnd { track: self.processes.track(process, record), time_ns: times.0, span_id: Some(self.placed) };
+        let track = self.processes.track(process, record, &self.recorder);
+        let place = FlowEnd { track, time_ns: times.0, span_id: Some(self.placed) };
         if let Some(key) = vacant.filter(|_| self.file < self.files)
             && self.recorder.retain(size_of::<(Key, Seen)>())
         {
@@ -169,7 +163,7 @@ impl Run {
     }
 
     fn report_times(&self, record: &Record) {
-        let file = self.file_name();
+        let file = &self.file_name;
         let name = record.name.chars().take(80).collect::<String>();
         self.recorder.report(match &record.times {
             Times::Absent | Times::Between(0, 0) if record.kind == Kind::Kernel => return,
@@ -178,7 +172,7 @@ impl Run {
                 .warning(format!("{file} says that {name} ran from {start_ns} to {end_ns}, so it has no span")),
             Times::Unreadable(text) => DiagnosticCode::BadTimes.loss(format!(
                 "{file} has {text:?} for a time of {name}, which does not give it to the nanosecond; if a \
-                     spreadsheet rounded it, upload the file as the profiler wrote it"
+                 spreadsheet rounded it, upload the file as the profiler wrote it"
             )),
         });
     }
@@ -186,17 +180,13 @@ impl Run {
     fn site(&self, record: &Record) -> SiteId {
         let category = match record.kind {
             Kind::Call => record.domain.split(['_', ' ']).next().unwrap_or_default().to_ascii_uppercase(),
-            Kind::Marker => "marker".to_owned(),
-            Kind::Kernel => "kernel".to_owned(),
-            Kind::Barrier => "barrier".to_owned(),
-            Kind::Copy => "copy".to_owned(),
-            Kind::Memory => "memory".to_owned(),
+            kind => <&str>::from(kind).to_owned(),
         };
         self.recorder.site(&Site { category, ..Site::named(&record.name) })
     }
 
     fn record(&mut self, process: ProcessId, record: Record, place: Option<FlowEnd>) {
-        let track = place.map_or_else(|| self.processes.track(process, &record), |place| place.track);
+        let track = place.map_or_else(|| self.processes.track(process, &record, &self.recorder), |place| place.track);
         let (start_ns, duration_ns) =
             record.times.valid().map(|(start_ns, end_ns)| (start_ns, end_ns - start_ns)).unzip();
         if record.kind == Kind::Marker && duration_ns == Some(0) {
@@ -238,7 +228,7 @@ impl Run {
     }
 
     fn record_held(&mut self) {
-        for kernel in self.held.take_all() {
+        for kernel in std::mem::take(&mut self.held).kernels {
             let Kernel { process, place, .. } = kernel;
             self.record(process, kernel.into_record(), place);
         }
@@ -254,7 +244,7 @@ impl Run {
     pub fn finish(&mut self, result: Result<(), ReadError>) -> Result<(), ReadError> {
         self.end_clock();
         self.totals.finish(self.placed > 0, &self.recorder);
-        self.processes.finish();
+        self.processes.finish(&self.recorder);
         if result.is_ok() && !self.recorder.has_content() {
             self.recorder.report(DiagnosticCode::NoEvents.warning(
                 "rocprofiler recorded no call, kernel or copy; check that a trace option or a counter was given, and \

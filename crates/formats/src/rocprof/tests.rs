@@ -1,5 +1,7 @@
 use std::io::Write;
 
+use itertools::Itertools;
+use tracedock_model::Span;
 use tracedock_model::limits::Limits;
 
 use crate::common::protobuf::Encoder;
@@ -39,12 +41,11 @@ fn texts(files: &[(&str, &str)]) -> Loaded {
 
 /// Sorted, as `track: name duration`.
 fn spans(loaded: &Loaded) -> Vec<String> {
-    let spans = loaded.events.spans.iter().map(|span| {
+    let describe = |span: &Span| {
         let track = loaded.catalog.track(span.track);
-        let site = loaded.catalog.site(span.site);
-        format!("{}: {} {}", track.name, site.name, span.duration_ns.unwrap())
-    });
-    sorted(spans)
+        format!("{}: {} {}", track.name, loaded.catalog.site(span.site).name, span.duration_ns.unwrap())
+    };
+    loaded.events.spans.iter().map(describe).sorted().collect()
 }
 
 /// Sorted, as `from > to`, by the ids of the spans at their ends.
@@ -53,18 +54,13 @@ fn flows(loaded: &Loaded) -> Vec<String> {
         let span = loaded.events.spans.iter().find(|span| span.detail.as_ref().unwrap().id == id).unwrap();
         &loaded.catalog.site(span.site).name
     };
-    sorted(loaded.events.flows.iter().map(|flow| format!("{} > {}", name(flow.from.span_id), name(flow.to.span_id))))
+    let flows = loaded.events.flows.iter();
+    flows.map(|flow| format!("{} > {}", name(flow.from.span_id), name(flow.to.span_id))).sorted().collect()
 }
 
 fn counters(loaded: &Loaded) -> Vec<String> {
     let readings = loaded.events.dispatches.iter().flat_map(|dispatch| &dispatch.counters);
-    sorted(readings.map(|&(id, value)| format!("{} {value}", loaded.catalog.counter(id).name)))
-}
-
-fn sorted(lines: impl Iterator<Item = String>) -> Vec<String> {
-    let mut lines: Vec<_> = lines.collect();
-    lines.sort();
-    lines
+    readings.map(|&(id, value)| format!("{} {value}", loaded.catalog.counter(id).name)).sorted().collect()
 }
 
 /// The calls and kernels of process 4100.
@@ -86,13 +82,9 @@ fn pftrace() -> Vec<u8> {
     for (track, category, name, id, start_ns, end_ns) in slices {
         let start_ns = START_NS + start_ns;
         let end_ns = START_NS + end_ns;
-        let notes = [
-            ("begin_ns", start_ns),
-            ("end_ns", end_ns),
-            ("delta_ns", end_ns - start_ns),
-            ("tid", 4100),
-            ("corr_id", id),
-        ];
+        let delta_ns = end_ns - start_ns;
+        let notes =
+            [("begin_ns", start_ns), ("end_ns", end_ns), ("delta_ns", delta_ns), ("tid", 4100), ("corr_id", id)];
         trace.message(1, |packet| {
             packet.uint(8, start_ns).uint(10, 1).message(11, |event| {
                 let event = event.uint(9, 1).uint(11, track).bytes(22, category).bytes(23, name);
@@ -229,31 +221,23 @@ fn v1_json_and_sqlite_give_exact_times_alone_and_together() {
 
 #[test]
 fn an_early_v1_trace_has_lanes_in_place_of_pids() {
-    let loaded = read(
-        r#"{ "traceEvents":[{}
+    let text = r#"{ "traceEvents":[{}
         ,{"ph":"X","pid":"2","tid":"77","ts":"1","dur":"2","args":{"BeginNs":"1000","EndNs":"3000","pid":"2","tid":"77","Name":"hipLaunchKernel"}}
         ,{"ph":"X","pid":"6","tid":"1","ts":"5","dur":"1","args":{"BeginNs":"5000","EndNs":"6001","dev-id":"0","queue-id":"0","Name":"f()","pid":"6","tid":"1","proc-id":"77"}}
-        ,{"ts":3,"ph":"s","id":0,"pid":2,"tid":77},{"ts":5,"ph":"t","id":0,"pid":6,"tid":1}]}"#,
-    )
-    .unwrap();
+        ,{"ts":3,"ph":"s","id":0,"pid":2,"tid":77},{"ts":5,"ph":"t","id":0,"pid":6,"tid":1}]}"#;
+    let loaded = read(text).unwrap();
     assert_eq!(flows(&loaded), ["hipLaunchKernel > f()"]);
     assert_eq!(Vec::from_iter(loaded.catalog.tracks().map(|(_, track)| track.pid)), [Some(77); 2]);
 }
 
 #[test]
 fn the_files_of_a_v2_run_are_joined_by_their_suffix() {
-    let loaded = texts(&[
-        (
-            "hcc_ops_trace_31.csv",
-            "Domain,Operation,Kernel_Name,Start_Timestamp,Stop_Timestamp,Correlation_ID\n\n\
-             HIP_OPS_DOMAIN,KernelExecution,\"f(int, int)\",30,45,1\nHIP_OPS_DOMAIN,CopyDeviceToHost,,50,52,0\n",
-        ),
-        (
-            "hip_api_trace_31.csv",
-            "Domain,Function,Start_Timestamp,End_Timestamp,Correlation_ID\n\nHIP_API_DOMAIN,hipLaunchKernel,10,20,1\n",
-        ),
-        ("roctx_trace_31.csv", "Domain,ROCTX_ID,Message,Timestamp\n\nROCTX_DOMAIN,0,ready, steady,5\n"),
-    ]);
+    let ops = "Domain,Operation,Kernel_Name,Start_Timestamp,Stop_Timestamp,Correlation_ID\n\n\
+               HIP_OPS_DOMAIN,KernelExecution,\"f(int, int)\",30,45,1\nHIP_OPS_DOMAIN,CopyDeviceToHost,,50,52,0\n";
+    let api =
+        "Domain,Function,Start_Timestamp,End_Timestamp,Correlation_ID\n\nHIP_API_DOMAIN,hipLaunchKernel,10,20,1\n";
+    let marks = "Domain,ROCTX_ID,Message,Timestamp\n\nROCTX_DOMAIN,0,ready, steady,5\n";
+    let loaded = texts(&[("hcc_ops_trace_31.csv", ops), ("hip_api_trace_31.csv", api), ("roctx_trace_31.csv", marks)]);
     assert_eq!(spans(&loaded), ["calls: hipLaunchKernel 10", "copies: CopyDeviceToHost 2", "kernels: f(int, int) 15"]);
     assert_eq!(flows(&loaded), ["hipLaunchKernel > f(int, int)"]);
     assert_eq!(loaded.events.messages[0].text, "ready, steady");
@@ -261,11 +245,9 @@ fn the_files_of_a_v2_run_are_joined_by_their_suffix() {
 
 #[test]
 fn the_rows_of_a_devices_chiplets_are_one_dispatch() {
-    let loaded = read(
-        "Dispatch_ID,GPU_ID,Kernel_Name,Start_Timestamp,End_Timestamp,XCC_Index,SQ_WAVES,VALUBusy\n\
-         0,2,f,10,20,0,3,40\n0,2,f,10,20,1,4,60\n",
-    )
-    .unwrap();
+    let text = "Dispatch_ID,GPU_ID,Kernel_Name,Start_Timestamp,End_Timestamp,XCC_Index,SQ_WAVES,VALUBusy\n\
+                0,2,f,10,20,0,3,40\n0,2,f,10,20,1,4,60\n";
+    let loaded = read(text).unwrap();
     assert_eq!((loaded.counts().spans, counters(&loaded)), (1, vec!["SQ_WAVES 7".into(), "VALUBusy 50".into()]));
 }
 
@@ -299,10 +281,8 @@ fn stats_are_a_profile_of_what_was_not_traced_and_a_check_of_the_rest() {
     let stats =
         "Name,Calls,TotalDurationNs,AverageNs,Percentage\nscale(float*, int).kd,2,9,4,50.0\nhipFree,3,9,3,50.0\n";
     let loaded = texts(&[("v1.stats.csv", stats), ("v1.csv", &text("v1.csv"))]);
-    assert_eq!(
-        (Vec::from_iter(loaded.folded("calls")), loaded.reported("stats_differ")),
-        (vec![("hipFree".into(), 3)], 1)
-    );
+    assert_eq!(Vec::from_iter(loaded.folded("calls")), [("hipFree".into(), 3)]);
+    assert_eq!(loaded.reported("stats_differ"), 1);
 }
 
 #[test]

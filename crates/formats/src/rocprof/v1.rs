@@ -11,8 +11,7 @@ use super::database::{Cell, Database};
 use super::record::{Kind, Link, Record};
 use super::run::Run;
 use crate::common::csv::{Header, Row};
-use crate::common::json;
-use crate::common::json::Json;
+use crate::common::json::{self, Json};
 use crate::{Head, Input, ReadError};
 
 /// Each table with the domain of its calls. `A` holds the kernels where there is no `KERN`.
@@ -65,7 +64,7 @@ fn normalise(record: &mut Record, domain: &str, has_proc_id: bool, is_lane: bool
 
 pub fn read_database(input: &mut Input, run: &mut Run) -> Result<(), ReadError> {
     let database = Database::open(input, &run.recorder)?;
-    if !database.tables().any(|table| TABLES.iter().any(|(known, ..)| *known == table)) {
+    if !TABLES.iter().any(|(table, ..)| database.tables.contains(*table)) {
         return Err(ReadError::unreadable("the SQLite file has none of rocprof's tables, such as KERN, HIP or HSA"));
     }
     let mut row = Row::default();
@@ -76,7 +75,7 @@ pub fn read_database(input: &mut Input, run: &mut Run) -> Result<(), ReadError> 
         let pid = header.column(&["pid"]);
         let has_proc_id = header.has(&["procid"]);
         let has_lanes = layout != Layout::Kernels && !header.has(&["section"]);
-        let names: Vec<_> = header.names().iter().map(String::as_str).collect();
+        let names: Vec<_> = header.names.iter().map(String::as_str).collect();
         database.each_row(table, &names, |cells| {
             row.clear();
             (0..names.len()).for_each(|column| row.push(&Cell::at(cells, column).text()));
@@ -95,19 +94,13 @@ pub fn read_database(input: &mut Input, run: &mut Run) -> Result<(), ReadError> 
 }
 
 pub fn read_json(input: &mut Input, run: &mut Run) -> Result<(), ReadError> {
-    let mut json = Json::new(input);
     let mut trace = Trace::default();
-    let mut read = || -> json::Result<()> {
-        json.begin_object()?;
-        while let Some(key) = json.next_key()? {
-            match key {
-                "traceEvents" => json.each_element(|json| trace.read_event(json, run))?,
-                _ => json.skip()?,
-            }
-        }
-        Ok(())
-    };
-    read().or_else(|error| error.report_or_refuse(&run.recorder))
+    let mut json = Json::new(input);
+    let result = json.each_member(|json, key| match key {
+        "traceEvents" => json.each_element(|json| trace.read_event(json, run)),
+        _ => json.skip(),
+    });
+    result.or_else(|error| error.report_or_refuse(&run.recorder))
 }
 
 /// A lane and a thread.
@@ -189,7 +182,7 @@ impl Trace {
     fn add_span(&mut self, event: &Event, run: &mut Run) {
         let lane = event.place.0;
         let (layout, domain) = self.table_of(lane);
-        let last_table = self.last_table.take().filter(|last| last.0.names() == self.keys && last.1 == layout);
+        let last_table = self.last_table.take().filter(|last| last.0.names == self.keys && last.1 == layout);
         let (header, _, columns) = self.last_table.insert(last_table.unwrap_or_else(|| {
             let header = Header::new(self.keys.clone());
             let columns = Columns::new(&header, layout, &run.recorder);

@@ -3,6 +3,7 @@
 use std::io::{self, BufRead, BufReader, BufWriter, Seek, Write};
 
 use foldhash::HashMap;
+use itertools::Itertools;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
@@ -11,8 +12,7 @@ use tracedock_model::DiagnosticCode;
 use super::processes::Agent;
 use super::record::{HardwareCounter, Kind, Link, Record, Times, agent_name};
 use super::run::Run;
-use crate::common::json;
-use crate::common::json::Json;
+use crate::common::json::{self, Json};
 use crate::{Input, ReadError};
 
 pub const ROOT: &str = "rocprofiler-sdk-tool";
@@ -135,10 +135,10 @@ struct CounterEntry {
 pub fn read(input: &mut Input, run: &mut Run) -> Result<(), ReadError> {
     let mut json = Json::new(input);
     let mut scratch_result = Ok(());
-    let result = each_key(&mut json, |json, key| match key {
+    let result = json.each_member(|json, key| match key {
         ROOT => json.each_element(|json| {
             let mut process = Process::default();
-            let result = each_key(json, |json, key| process.read_part(json, key, run));
+            let result = json.each_member(|json, key| process.read_part(json, key, run));
             if let Err(error) = process.add_early_records(run) {
                 scratch_result = Err(error);
             }
@@ -148,14 +148,6 @@ pub fn read(input: &mut Input, run: &mut Run) -> Result<(), ReadError> {
     });
     scratch_result?;
     result.or_else(|error| error.report_or_refuse(&run.recorder))
-}
-
-fn each_key(json: &mut Json, mut take: impl FnMut(&mut Json, &str) -> json::Result<()>) -> json::Result<()> {
-    json.begin_object()?;
-    while let Some(key) = json.next_key()?.map(str::to_owned) {
-        take(json, &key)?;
-    }
-    Ok(())
 }
 
 /// Reads a table that stays in memory while its process is read. `take` returns how many bytes of text it kept. An
@@ -176,7 +168,7 @@ fn each_entry<T: DeserializeOwned>(
 
 fn parse<T: DeserializeOwned>(text: &str, run: &Run) -> Option<T> {
     let report = |error| {
-        let message = format!("{} has a record that was skipped ({error}): {text:.120}", run.file_name());
+        let message = format!("{} has a record that was skipped ({error}): {text:.120}", run.file_name);
         run.recorder.report(DiagnosticCode::BadRecord.loss(message));
     };
     serde_json::from_str(text).map_err(report).ok()
@@ -201,17 +193,17 @@ impl Process {
         match key {
             "metadata" => {
                 let metadata: Value = parse(json.raw()?, run).unwrap_or_default();
-                let arguments = metadata["command"].as_array().into_iter().flatten().filter_map(Value::as_str);
-                let command = arguments.collect::<Vec<_>>().join(" ");
-                self.pid = metadata["pid"].as_i64().inspect(|&pid| run.processes.set_command(pid, &command));
-                run.processes.set_host(metadata["node"]["hostname"].as_str().unwrap_or_default());
+                let command = metadata["command"].as_array().into_iter().flatten().filter_map(Value::as_str).join(" ");
+                self.pid =
+                    metadata["pid"].as_i64().inspect(|&pid| run.processes.set_command(pid, &command, &run.recorder));
+                run.processes.set_host(metadata["node"]["hostname"].as_str().unwrap_or_default(), &run.recorder);
                 Ok(())
             }
             "agents" => each_entry(json, run, |agent: AgentEntry, run| {
-                let AgentEntry { logical_node_id, name, product_name: product, cu_count: compute_units, .. } = agent;
-                let is_gpu = agent.kind == GPU;
-                run.processes.add_agent(Agent { logical_node_id, is_gpu, name, product, compute_units });
-                self.agents.insert(agent.id.get(), agent_name(logical_node_id));
+                let AgentEntry { logical_node_id: node, name, product_name: product, cu_count, .. } = agent;
+                let kind = if agent.kind == GPU { "GPU" } else { "CPU" };
+                run.processes.add_agent(Agent { node, kind, name, product, compute_units: cu_count }, &run.recorder);
+                self.agents.insert(agent.id.get(), agent_name(node));
                 0
             }),
             "counters" => each_entry(json, run, |counter: CounterEntry, _| {
@@ -226,7 +218,7 @@ impl Process {
             }),
             "strings" => {
                 self.has_strings = true;
-                each_key(json, |json, key| match key {
+                json.each_member(|json, key| match key {
                     "buffer_records" => each_entry(json, run, |domain: Domain, _| {
                         let bytes = domain.operations.iter().map(|name| size_of::<String>() + name.len()).sum();
                         self.domains.push(domain);
@@ -239,7 +231,7 @@ impl Process {
                 })
             }
             "buffer_records" | "callback_records" => {
-                each_key(json, |json, array| self.read_records(json, array, key == "buffer_records", run))
+                json.each_member(|json, array| self.read_records(json, array, key == "buffer_records", run))
             }
             _ => json.skip(),
         }
@@ -276,9 +268,9 @@ impl Process {
             let recorder = run.recorder.clone();
             for line in BufReader::new(&file).lines().take_while(|_| recorder.stopped().is_none()) {
                 let line = line?;
-                let entry =
-                    line.split_once(' ').filter(|(array, _)| (*array == "counter_collection") == wants_counters);
-                if let Some((array, text)) = entry {
+                if let Some((array, text)) = line.split_once(' ')
+                    && (array == "counter_collection") == wants_counters
+                {
                     self.add(array, text, run);
                 }
             }

@@ -7,11 +7,12 @@ mod record;
 #[cfg(test)]
 mod tests;
 
+use page::{PRINTED, skip_to};
 use profile::Profile;
 use tracedock_model::DiagnosticCode;
 
-use crate::common::json::Json;
-use crate::common::{json, upload};
+use crate::common::json::{self, Json};
+use crate::common::upload;
 use crate::{Format, Head, Input, ReadError, Recorder, UploadedFile};
 
 pub struct Scalene;
@@ -47,11 +48,8 @@ impl Format for Scalene {
 /// Reads a profile unless the run has had it already, as when a JSON file and the page made from it are both sent.
 /// `seen` holds the elapsed times, which tell profiles apart.
 fn read_unless_seen(input: &mut Input, recorder: &Recorder, seen: &mut Vec<i64>) -> Result<(), ReadError> {
-    let (profile, parsed) = if page::is_page(input.head(|_| false).bytes) {
-        page::read(input, recorder)?
-    } else {
-        read_text(input, recorder)?
-    };
+    let is_page = page::is_page(input.head(|_| false).bytes);
+    let (profile, parsed) = if is_page { page::read(input, recorder)? } else { read_text(input, recorder)? };
     match profile.elapsed_ns {
         Some(elapsed_ns) if seen.contains(&elapsed_ns) => {
             let message = format!("{} repeats a profile of this run", input.name().unwrap_or("a file"));
@@ -63,9 +61,8 @@ fn read_unless_seen(input: &mut Input, recorder: &Recorder, seen: &mut Vec<i64>)
             record::record(&profile, elapsed_ns, recorder);
         }
         None if parsed.is_ok() && profile.has_keys => {
-            return Err(ReadError::unreadable(
-                "the profile has no number for elapsed_time_sec, which its shares of time refer to",
-            ));
+            let reason = "the profile has no number for elapsed_time_sec, which its shares of time refer to";
+            return Err(ReadError::unreadable(reason));
         }
         None => {}
     }
@@ -81,11 +78,11 @@ fn read_unless_seen(input: &mut Input, recorder: &Recorder, seen: &mut Vec<i64>)
 /// Reads a JSON file, or the last whole profile in Scalene's standard output. There a profile follows what the program
 /// printed, and with `--profile-interval` each replaces the one before.
 fn read_text(input: &mut Input, recorder: &Recorder) -> Result<(Profile, json::Result<()>), ReadError> {
-    if !input.peek(page::START_BYTES).trim_ascii_start().starts_with(b"{") && !page::skip_to_printed_profile(input) {
+    if !input.peek(page::START_BYTES).trim_ascii_start().starts_with(b"{") && !skip_to(&PRINTED, input) {
         return Err(ReadError::unreadable("the file holds no Scalene profile"));
     }
     let (mut profile, mut parsed) = Profile::parse(&mut Json::new(input), recorder);
-    while parsed.is_ok() && page::skip_to_printed_profile(input) {
+    while parsed.is_ok() && skip_to(&PRINTED, input) {
         let (later, later_parsed) = Profile::parse(&mut Json::new(input), recorder);
         parsed = later_parsed;
         let unused = if parsed.is_ok() { std::mem::replace(&mut profile, later) } else { later };

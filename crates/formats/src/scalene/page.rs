@@ -7,8 +7,7 @@ use regex::bytes::Regex;
 use tempfile::NamedTempFile;
 
 use super::profile::Profile;
-use crate::common::json;
-use crate::common::json::{Json, Source};
+use crate::common::json::{self, Json, Source};
 use crate::{Input, ReadError, Recorder};
 
 /// How near the start of a page its first tag is. No match of the patterns below is longer.
@@ -20,7 +19,7 @@ fn pattern(text: &str) -> Regex {
 
 static HTML: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i-u)\A\s*<[!?a-z]|<(!doctype html|html|script)\b"));
 static EMBEDDED: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?-u)const profile = \s{0,64}(\{)\s{0,64}["}]"#));
-static PRINTED: LazyLock<Regex> =
+pub static PRINTED: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"(?-u)(\{)\s{0,64}"(alloc_samples|elapsed_time_sec)":\s{0,64}[0-9]"#));
 /// The viewer's title, and the heading of the table that `--cli --html` renders.
 static SCALENE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?-u)<title>\s*Scalene|: % of time = "));
@@ -36,9 +35,8 @@ pub fn holds_profile(head: &[u8]) -> bool {
         return SCALENE.is_match(head) || (EMBEDDED.is_match(head) && PRINTED.is_match(head));
     }
     // Other formats quote JSON too, but not at the start of a line of plain text.
-    PRINTED
-        .find(head)
-        .is_some_and(|found| head[..found.start()].ends_with(b"\n") && !head[..found.start()].contains(&0))
+    let before = PRINTED.find(head).map(|found| &head[..found.start()]);
+    before.is_some_and(|before| before.ends_with(b"\n") && !before.contains(&0))
 }
 
 /// Reads the profile inside a page, and has it stored in place of the page. The viewer fills in API keys from its
@@ -62,12 +60,8 @@ pub fn read(input: &mut Input, recorder: &Recorder) -> Result<(Profile, json::Re
     Ok((profile, parsed))
 }
 
-pub fn skip_to_printed_profile(input: &mut Input) -> bool {
-    skip_to(&PRINTED, input)
-}
-
 /// Consumes the input up to the first group of `pattern`, or to its end if that never matches.
-fn skip_to(pattern: &Regex, input: &mut Input) -> bool {
+pub fn skip_to(pattern: &Regex, input: &mut Input) -> bool {
     loop {
         let bytes = input.peek(2 * START_BYTES);
         let available = bytes.len();

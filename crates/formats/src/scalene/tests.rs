@@ -1,16 +1,14 @@
-use std::io::{Cursor, Read};
+use std::io::Cursor;
 
 use serde_json::{Value, json};
 use tracedock_model::limits::Limits;
 
-use crate::testing::{Loaded, fixture, read, read_run, read_within, record};
-use crate::{Original, read_stream};
+use crate::Original;
+use crate::testing::{Loaded, fixture, read, read_from, read_run, read_within};
 
 /// From Scalene 2.4.0.
 fn profile() -> String {
-    let mut text = String::new();
-    flate2::read::GzDecoder::new(&fixture("scalene/memory.json.gz")[..]).read_to_string(&mut text).unwrap();
-    text
+    std::io::read_to_string(flate2::read::GzDecoder::new(&fixture("scalene/memory.json.gz")[..])).unwrap()
 }
 
 fn page(profile: &str) -> String {
@@ -34,28 +32,19 @@ fn sums(loaded: &Loaded, metric: &str) -> Value {
 
 /// What is kept in place of a readable file.
 fn kept_of(text: String) -> Option<String> {
-    let mut kept = None;
-    record(Limits::default(), |recorder| {
-        let outcome = read_stream(None, Box::new(Cursor::new(text)), None, recorder, &|_| {})?;
-        kept = match outcome.original {
-            Original::AsSent => Some("all".to_owned()),
-            Original::Replaced { file, .. } => Some(std::fs::read_to_string(file.path())?),
-            Original::Withheld => None,
-        };
-        Ok(outcome.format)
-    })
-    .unwrap();
-    kept
+    match read_from(Cursor::new(text), None, Limits::default()).unwrap().1 {
+        Original::AsSent => Some("all".to_owned()),
+        Original::Replaced { file, .. } => Some(std::fs::read_to_string(file.path()).unwrap()),
+        Original::Withheld => None,
+    }
 }
 
 #[test]
 fn shares_of_lines_become_times_and_bytes_of_their_functions() {
     let loaded = read(profile()).unwrap();
     assert_eq!((loaded.format, loaded.state()), ("scalene", "complete"));
-    assert_eq!(
-        sums(&loaded, "cpu_python"),
-        json!({"<module>": 30_597_820, "grow": 0, "odd": 137_115_609, "spin": 34_938_577})
-    );
+    let python_ns = json!({"<module>": 30_597_820, "grow": 0, "odd": 137_115_609, "spin": 34_938_577});
+    assert_eq!(sums(&loaded, "cpu_python"), python_ns);
     assert_eq!((loaded.folded("cpu_native")["grow"], loaded.folded("cpu_system")["grow"]), (108_172_024, 284_316_778));
     assert_eq!(loaded.folded("time")["grow"], 108_172_024 + 284_316_778);
     assert_eq!(sums(&loaded, "alloc_bytes"), json!({"grow": 330_077_594}));
@@ -162,10 +151,8 @@ fn too_short_a_run_is_empty_and_says_why() {
 fn a_cut_profile_keeps_its_whole_lines() {
     let text = profile();
     let loaded = read(&text[..text.find("def grow").unwrap()]).unwrap();
-    assert_eq!(
-        (loaded.state(), sums(&loaded, "cpu_python")),
-        ("partial", json!({"odd": 137_115_609, "spin": 34_938_577}))
-    );
+    assert_eq!(loaded.state(), "partial");
+    assert_eq!(sums(&loaded, "cpu_python"), json!({"odd": 137_115_609, "spin": 34_938_577}));
     assert!(read(&text[..500]).err().unwrap().to_string().contains("cut short at byte 500"));
 }
 

@@ -20,15 +20,20 @@ const UNFINISHED: &str = " <unfinished ...>";
 
 /// A line that strace may have written. Without a prefix only the name tells a call from a program's `f(x) = 1`.
 pub struct Entry<'a> {
-    pub indent: usize,
     pub task: Option<i64>,
     pub command: Option<&'a str>,
     pub stamp: Option<Stamp>,
+    pub style: LineStyle,
+    pub body: Body<'a>,
+}
+
+#[derive(Clone, Copy)]
+pub struct LineStyle {
+    pub indent: usize,
     /// The line has `[pid N]`, a time, a syscall number or an address, none of which programs print before a call.
     pub is_marked: bool,
     /// The line starts with a plain number, as every line does with `-f -o`, and as a program's output often does.
     pub is_numbered: bool,
-    pub body: Body<'a>,
 }
 
 #[derive(Clone, Copy)]
@@ -124,7 +129,7 @@ pub fn entry(line: &str) -> Option<Entry<'_>> {
         }
     }
     let is_numbered = if task.is_some() { !line[indent..].starts_with('[') } else { stamp.is_some() && !is_marked };
-    Some(Entry { indent, task, command, stamp, is_marked, is_numbered, body: body(rest)? })
+    Some(Entry { task, command, stamp, style: LineStyle { indent, is_marked, is_numbered }, body: body(rest)? })
 }
 
 fn task_id(text: &str) -> Option<(i64, Option<&str>, &str)> {

@@ -66,7 +66,7 @@ fn is_from_strace(text: &str) -> bool {
     let Some(entry) = line::entry(text) else { return line::notice(text).is_some() };
     match entry.body {
         Body::Call { name, rest, .. } => {
-            line::is_syscall(name) && (entry.is_marked || entry.task.is_some() || line::ending(rest).is_some())
+            line::is_syscall(name) && (entry.style.is_marked || entry.task.is_some() || line::ending(rest).is_some())
         }
         Body::Signal(_) | Body::Exit(_) => true,
     }

@@ -13,7 +13,6 @@ const UNNAMED: i64 = -1;
 const MAX_TASKS_SEARCHED: usize = 1024;
 
 /// A call that has started.
-#[derive(Clone)]
 pub struct Call {
     pub name: String,
     pub args: String,
@@ -27,10 +26,6 @@ impl Call {
         let args = self.args.trim_end_matches([',', ' ']);
         let span = Span { depth: Some(0), ..Span::open(self.track, self.site, self.start_ns) };
         span.with_attributes(Attributes::new().with("args", args))
-    }
-
-    pub fn bytes(&self) -> usize {
-        self.args.len()
     }
 }
 
@@ -56,8 +51,8 @@ pub struct Tasks {
     live: BTreeMap<i64, Task>,
     /// The tasks that a `clone` or a notice has named, and that have no line yet.
     children: HashMap<i64, Process>,
-    /// The task that lines without an id belong to, until a line has an id.
-    default_key: Option<i64>,
+    /// The task that lines without an id belong to, until a line has an id. The name of a file of `-ff` gives it.
+    pub default_key: Option<i64>,
     /// The task that began with a line without an id, until a line gives it one.
     first: Option<i64>,
     /// The id that the first task turned out to have, which is the pid of the threads that it started before then.
@@ -74,11 +69,6 @@ impl Tasks {
             first: None,
             first_pid: None,
         }
-    }
-
-    /// Sets the task that lines without an id belong to, as the name of a file of `-ff` gives it.
-    pub fn set_default_id(&mut self, id: Option<i64>) {
-        self.default_key = id;
     }
 
     /// Finds or adds the task of a line, and gives its key. `resumed` names the call that the line goes on with.
@@ -123,12 +113,8 @@ impl Tasks {
         self.live.get_mut(&key)
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.live.is_empty()
-    }
-
-    pub fn are_several(&self) -> bool {
-        self.live.len() > 1
+    pub fn count(&self) -> usize {
+        self.live.len()
     }
 
     pub fn unfinished_calls(&self) -> impl Iterator<Item = &Call> {

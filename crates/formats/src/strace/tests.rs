@@ -162,12 +162,10 @@ fn a_time_of_day_runs_on_past_midnight() {
 
 #[test]
 fn an_execve_in_a_thread_resumes_under_the_leader() {
-    let log = read(
-        "7 pause( <unfinished ...>\n8 execve(\"/bin/true\", [], 0x1 <unfinished ...>\n7 <... pause resumed>) = ?\n\
-         7 +++ superseded by execve in pid 8 +++\n7 <... execve resumed>) = 0\n\
-         7 read(0, 0x1, 4) = ? ERESTARTSYS (To be restarted if SA_RESTART is set)\n7 +++ killed by SIGINT +++\n",
-    )
-    .unwrap();
+    let text = "7 pause( <unfinished ...>\n8 execve(\"/bin/true\", [], 0x1 <unfinished ...>\n7 <... pause resumed>) = ?\n\
+                7 +++ superseded by execve in pid 8 +++\n7 <... execve resumed>) = 0\n\
+                7 read(0, 0x1, 4) = ? ERESTARTSYS (To be restarted if SA_RESTART is set)\n7 +++ killed by SIGINT +++\n";
+    let log = read(text).unwrap();
     assert_eq!((log.state(), log.counts().spans, log.counts().open_spans), ("complete", 2, 1));
     assert_eq!(attributes(calls(&log, "execve")[0])["args"], "\"/bin/true\", [], 0x1");
     assert_eq!(attributes(calls(&log, "read")[0])["errno"], "ERESTARTSYS");
@@ -199,10 +197,7 @@ fn a_notice_alone_is_the_reason_for_an_empty_session() {
 fn a_growing_log_shows_its_calls_and_where_the_program_waits() {
     let pieces: [&[u8]; 3] = [b"close(3) = 0\n", b"read(0, ", b"\"a\", 1) = 1\n"];
     let (seen, log) = read_growing(&super::Strace, &pieces);
-    assert_eq!(
-        seen.iter().map(|counts| (counts.spans, counts.open_spans)).collect::<Vec<_>>(),
-        [(1, 0), (1, 1), (2, 0)]
-    );
+    assert_eq!(Vec::from_iter(seen.iter().map(|counts| (counts.spans, counts.open_spans))), [(1, 0), (1, 1), (2, 0)]);
     assert_eq!((log.state(), log.counts().open_spans), ("complete", 0));
 }
 

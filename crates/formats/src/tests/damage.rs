@@ -27,12 +27,8 @@ enum Damage {
 
 impl Damage {
     fn any() -> impl Strategy<Value = Self> {
-        let bytes = || {
-            prop_oneof![
-                prop::collection::vec(any::<u8>(), 1..4),
-                prop::sample::select(&TROUBLE[..]).prop_map(Vec::from)
-            ]
-        };
+        let trouble = || prop::sample::select(&TROUBLE[..]).prop_map(Vec::from);
+        let bytes = || prop_oneof![prop::collection::vec(any::<u8>(), 1..4), trouble()];
         prop_oneof![
             (any::<Index>(), bytes()).prop_map(|(place, bytes)| Self::Overwrite(place, bytes)),
             (any::<Index>(), bytes()).prop_map(|(place, bytes)| Self::Insert(place, bytes)),

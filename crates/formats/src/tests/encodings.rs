@@ -2,10 +2,8 @@
 
 use std::io::Cursor;
 
-use tracedock_model::limits::Limits;
-
-use crate::testing::{read, read_growing, record};
-use crate::{FORMATS, read_stream};
+use crate::FORMATS;
+use crate::testing::{read, read_from, read_growing};
 
 const TRACE: &str = r#"[{"ph":"X","name":"größe","ts":0,"dur":1}]"#;
 
@@ -30,8 +28,7 @@ fn utf16_with_no_mark_is_refused_whichever_format_is_named() {
     let texts = [TRACE, table, "Запуск\nclose(3) = 0\nclose(4) = 0\n", "a;b 1\n"];
     for bytes in texts.into_iter().flat_map(in_utf16) {
         for hint in FORMATS.iter().copied().map(Some).chain([None]) {
-            let source = Box::new(Cursor::new(bytes.clone()));
-            let read = record(Limits::default(), |it| Ok(read_stream(None, source, hint, it, &|_| {})?.format));
+            let read = read_from(Cursor::new(bytes.clone()), hint, Default::default());
             assert!(read.err().unwrap().to_string().contains("UTF-16 with no byte order mark"));
         }
     }

@@ -94,11 +94,8 @@ fn spans_give_self_time_by_stack_whether_or_not_their_nesting_is_known() {
 fn names_cannot_break_a_folded_line() {
     let loaded = recorded(|recorder| {
         let stack = vec![recorder.site(&Site::named("# [u8; 4]\nnext 9"))];
-        recorder.push(Sample {
-            stack,
-            values: vec![(recorder.metric(&Metric::sum("n", "count")), 2)],
-            ..Sample::default()
-        });
+        let values = vec![(recorder.metric(&Metric::sum("n", "count")), 2)];
+        recorder.push(Sample { stack, values, ..Sample::default() });
     });
     assert_eq!(read(folded::EXPORT.to_bytes(&loaded)).unwrap().folded("samples"), sums([(" # [u8: 4] next 9", 2)]));
 }

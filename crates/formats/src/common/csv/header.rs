@@ -11,8 +11,9 @@ const MAX_HEADER_BYTES: usize = 256 << 10;
 /// The names of a table's columns.
 #[derive(Clone, Debug, Default)]
 pub struct Header {
-    names: Vec<String>,
-    keys: Vec<String>,
+    pub names: Vec<String>,
+    /// Each name in lower case with only its letters and digits, so that `GPU_ID` and `gpu-id` are one column.
+    pub keys: Vec<String>,
 }
 
 impl Header {
@@ -24,15 +25,6 @@ impl Header {
     /// The header at the start of a file, if `accepts` takes one.
     pub fn find(head: &Head, accepts: impl Fn(&Self) -> bool) -> Option<Self> {
         locate(head, accepts).map(|found| found.header)
-    }
-
-    pub fn names(&self) -> &[String] {
-        &self.names
-    }
-
-    /// Each name in lower case with only its letters and digits, so that `GPU_ID` and `gpu-id` are one column.
-    pub fn keys(&self) -> &[String] {
-        &self.keys
     }
 
     /// The column of the first of `keys` that the table has.

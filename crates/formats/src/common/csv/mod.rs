@@ -102,7 +102,7 @@ impl<'a> Table<'a> {
 
     /// Whether the current row is the header again, as it is in files that were joined with `cat`.
     fn repeats_header(&self) -> bool {
-        self.row.cells().eq(self.header.names().iter().map(String::as_str))
+        self.row.cells().eq(&self.header.names)
     }
 
     /// The next row that has a cell for every column. Any other is reported as lost.
@@ -135,7 +135,7 @@ impl<'a> Table<'a> {
     /// spreadsheet does not convert the columns that it takes for text, so a column's own numbers overrule the file's.
     fn survey_numbers(&mut self) -> Vec<NumberFormat> {
         let mut file = Survey::default();
-        let mut columns = vec![Survey::default(); self.header.names().len()];
+        let mut columns = vec![Survey::default(); self.header.names.len()];
         let mut add = |row: &Row| {
             let is_aligned = row.len() == columns.len();
             for (column, cell) in row.cells_except(self.text_column) {
@@ -151,7 +151,7 @@ impl<'a> Table<'a> {
         for line in head.bytes.split_inclusive(|&byte| byte == self.line_end) {
             let is_whole = head.is_whole || line.ends_with(&[self.line_end]);
             if is_whole && row.split(String::from_utf8_lossy(line).trim_end_matches(['\r', '\n']), self.separator) {
-                row.trim_to(self.header.names().len());
+                row.trim_to(self.header.names.len());
                 add(&row);
             }
         }
@@ -174,7 +174,7 @@ impl<'a> Table<'a> {
 
     /// Splits the line into the current row, and returns whether that has a cell for every column.
     fn parse(&mut self, line: &Line) -> bool {
-        let width = self.header.names().len();
+        let width = self.header.names.len();
         let is_closed = self.row.split(&line.text, self.separator);
         self.row.trim_to(width);
         if is_closed && line.has_end && self.row.len() + self.omitted_columns.len() == width {
@@ -186,7 +186,7 @@ impl<'a> Table<'a> {
 
     /// CodeXL joins an occupancy file's column names with commas whatever separates its values.
     fn try_other_separators(&mut self, line: &Line) -> bool {
-        let width = self.header.names().len();
+        let width = self.header.names.len();
         let fits = |&separator: &char| self.row.split(&line.text, separator) && self.row.len() == width;
         let other = if self.has_rows { None } else { SEPARATORS.into_iter().find(fits) };
         self.separator = other.unwrap_or(self.separator);
@@ -243,7 +243,7 @@ impl<'a> Table<'a> {
         self.row.split(&line.text, self.separator);
         let place = self.place(line);
         let cells = self.row.len();
-        let columns = self.header.names().len();
+        let columns = self.header.names.len();
         let (code, what) = match line.has_end {
             true => (DiagnosticCode::BadRow, format!("has {cells} cells for {columns} columns and was skipped")),
             false => (DiagnosticCode::Truncated, format!("breaks off after {cells} of {columns} cells")),

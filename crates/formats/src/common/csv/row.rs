@@ -176,11 +176,7 @@ impl Row {
             let after = quoted[quote + 1..].trim_start_matches(' ');
             if after.is_empty() || after.starts_with(separator) {
                 let cell = quoted[..quote].trim();
-                if searched == 0 {
-                    self.push(cell)
-                } else {
-                    self.push(&cell.replace("\"\"", "\""))
-                }
+                self.push(&if searched == 0 { Cow::from(cell) } else { cell.replace("\"\"", "\"").into() });
                 return Some(after);
             }
             searched = quote + if quoted[quote + 1..].starts_with('"') { 2 } else { 1 };

@@ -4,8 +4,7 @@ use std::rc::Rc;
 use tracedock_model::limits::Limits;
 
 use super::*;
-use crate::testing;
-use crate::testing::Loaded;
+use crate::testing::{self, Loaded};
 
 /// The rows of a table whose second column is free text, each as its cells joined by `|`.
 fn read(bytes: impl AsRef<[u8]>) -> (Vec<String>, Loaded) {

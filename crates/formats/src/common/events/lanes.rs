@@ -54,11 +54,8 @@ impl Lanes {
         let mut tightest = None;
         for (lane, stack) in self.stacks.iter_mut().enumerate() {
             while stack.pop_if(|&mut (_, to_ns)| to_ns <= start_ns).is_some() {}
-            if let Some(&(from_ns, _)) =
-                stack.last().filter(|&&(from_ns, to_ns)| from_ns <= start_ns && end_ns <= to_ns)
-            {
-                tightest = tightest.max(Some((from_ns, lane)));
-            }
+            let covering = stack.last().filter(|&&(from_ns, to_ns)| from_ns <= start_ns && end_ns <= to_ns);
+            tightest = tightest.max(covering.map(|&(from_ns, _)| (from_ns, lane)));
         }
         tightest.map(|(_, lane)| lane)
     }

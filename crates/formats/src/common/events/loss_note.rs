@@ -6,8 +6,7 @@ use tracedock_analysis::Recording;
 use tracedock_model::DiagnosticCode;
 
 use crate::Recorder;
-use crate::common::json;
-use crate::common::json::Json;
+use crate::common::json::{self, Json};
 
 /// The key of the note, in the formats where text needs one.
 pub const KEY: &str = "tracedockLoss";

@@ -9,6 +9,7 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use flate2::read::MultiGzDecoder;
 use tempfile::NamedTempFile;
 use tracedock_model::DiagnosticCode;
 use tracedock_model::limits::LimitExceeded;
@@ -104,9 +105,7 @@ impl Input {
         };
         for _ in 0..MAX_COMPRESSION_LAYERS {
             match input.peek(4) {
-                [0x1f, 0x8b, 0x08, ..] => {
-                    input.add_decoder(|raw| Ok(Box::new(flate2::read::MultiGzDecoder::new(raw))))?
-                }
+                [0x1f, 0x8b, 0x08, ..] => input.add_decoder(|raw| Ok(Box::new(MultiGzDecoder::new(raw))))?,
                 // The second pattern is a skippable frame, which the output of pzstd starts with.
                 [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
                     let window_bytes = zstd_stream::window_bytes(input.peek(zstd_stream::HEADER_BYTES));
@@ -377,4 +376,15 @@ impl BufRead for Input {
     fn consume(&mut self, bytes: usize) {
         Input::consume(self, bytes);
     }
+}
+
+/// A reader that calls `read` for its bytes.
+pub fn read_with(read: impl FnMut(&mut [u8]) -> io::Result<usize>) -> impl Read {
+    struct ReadWith<F>(F);
+    impl<F: FnMut(&mut [u8]) -> io::Result<usize>> Read for ReadWith<F> {
+        fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+            self.0(out)
+        }
+    }
+    ReadWith(read)
 }

@@ -4,15 +4,7 @@ use std::borrow::Cow;
 
 use tracedock_model::DiagnosticCode;
 
-use crate::{Input, Recorder};
-
-/// Visits each line with its offset and whether it was terminated.
-pub fn each_line(input: &mut Input, mut visit: impl FnMut(&[u8], u64, bool)) {
-    let mut line = Vec::new();
-    while let (offset, Some(is_terminated)) = (input.offset(), input.next_line(&mut line)) {
-        visit(&line, offset, is_terminated);
-    }
-}
+use crate::Recorder;
 
 /// A frame's name for an export whose readers would take an empty one for no frame, or for one with no symbol.
 pub fn name_or_unnamed(name: &str) -> &str {

@@ -66,35 +66,21 @@ pub fn window_bytes(frame: &[u8]) -> usize {
 
 #[cfg(test)]
 mod tests {
-    use std::io::Write;
-
-    use tracedock_model::limits::Limits;
-
     use super::*;
-    use crate::testing::record;
-
-    /// A pipe that returns `WouldBlock` about a hundred times before each piece.
-    struct Quiet(std::vec::IntoIter<Vec<u8>>, usize);
-
-    impl Read for Quiet {
-        fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-            self.1 += 1;
-            if self.0.len() > 0 && !self.1.is_multiple_of(100) {
-                return Err(ErrorKind::WouldBlock.into());
-            }
-            self.0.next().map_or(Ok(0), |piece| piece.as_slice().read(out))
-        }
-    }
+    use crate::common::input::read_with;
+    use crate::testing::{gzip, read_from};
 
     #[test]
     fn a_compressed_pipe_that_goes_quiet_loses_nothing() {
         let text: String = (0..3000).map(|number| format!("main;f{number} 1\n")).collect();
-        let mut gzip = flate2::write::GzEncoder::new(Vec::new(), Default::default());
-        gzip.write_all(text.as_bytes()).unwrap();
-        for bytes in [zstd::encode_all(text.as_bytes(), 3).unwrap(), gzip.finish().unwrap()] {
-            let pipe = Quiet(bytes.chunks(100).map(<[u8]>::to_vec).collect::<Vec<_>>().into_iter(), 0);
-            let read = |recorder: &Recorder| crate::read_stream(None, Box::new(pipe), None, recorder, &|_| {});
-            let loaded = record(Limits::default(), |recorder| read(recorder).map(|outcome| outcome.format)).unwrap();
+        for bytes in [zstd::encode_all(text.as_bytes(), 3).unwrap(), gzip(text.as_bytes())] {
+            let mut bytes = io::Cursor::new(bytes);
+            let mut waits = (0..100).cycle();
+            let pipe = read_with(move |out| match waits.next() {
+                Some(99) => bytes.by_ref().take(100).read(out),
+                _ => Err(ErrorKind::WouldBlock.into()),
+            });
+            let (loaded, _) = read_from(pipe, None, Default::default()).unwrap();
             assert_eq!((loaded.state(), loaded.folded("samples").len()), ("complete", 3000));
         }
     }

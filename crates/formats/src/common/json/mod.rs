@@ -17,7 +17,6 @@
 //! Beyond JSON it accepts trailing commas, NaN and infinities, and control characters in strings. It also repairs the
 //! faults that [`Repair`] lists, with one warning for each kind.
 
-mod decimal_comma;
 mod members;
 mod recovery;
 mod repairs;
@@ -27,11 +26,12 @@ mod strings;
 mod tests;
 mod values;
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
-use repairs::{Repair, Repairs};
+use repairs::Repair;
 pub use source::Source;
-use tracedock_model::DiagnosticCode;
+use tracedock_model::{Diagnostic, DiagnosticCode};
 
 use super::numbers::decimal;
 use crate::{Head, Input, ReadError, Recorder};
@@ -103,9 +103,9 @@ pub struct Json<'a, S: Source = Input> {
     undecoded: Vec<u8>,
     /// The text of the last value that was taken whole.
     copy: Vec<u8>,
-    /// The brackets that are open within a value that is being skipped or copied.
-    nesting: Vec<Kind>,
-    repairs: Repairs,
+    /// The closing brackets that are due within a value that is being skipped or copied.
+    nesting: Vec<u8>,
+    repairs: BTreeMap<Repair, Diagnostic>,
 }
 
 impl<'a, S: Source> Json<'a, S> {
@@ -122,7 +122,7 @@ impl<'a, S: Source> Json<'a, S> {
             undecoded: Vec::new(),
             copy: Vec::new(),
             nesting: Vec::new(),
-            repairs: Repairs::default(),
+            repairs: BTreeMap::new(),
         }
     }
 
@@ -164,21 +164,22 @@ impl<'a, S: Source> Json<'a, S> {
     /// The next key of the innermost object, or `None` once it has ended.
     #[inline]
     pub fn next_key(&mut self) -> Result<Option<&str>> {
-        if !self.next_member(b'}', "',' or '}'")? {
-            return Ok(None);
-        }
-        let key = self.take_key()?;
-        Ok(Some(self.text_of(key)))
+        Ok(self.take_key()?.map(|key| self.text_of(key)))
     }
 
     /// [`Self::next_key`] for a hot loop, where it pays to match bytes.
     #[inline(always)]
     pub fn next_key_bytes(&mut self) -> Result<Option<&[u8]>> {
-        if !self.next_member(b'}', "',' or '}'")? {
-            return Ok(None);
+        Ok(self.take_key()?.map(|key| self.bytes_of(key)))
+    }
+
+    /// Calls `take` at each member of an object, with a copy of its key.
+    pub fn each_member(&mut self, mut take: impl FnMut(&mut Self, &str) -> Result<()>) -> Result<()> {
+        self.begin_object()?;
+        while let Some(key) = self.next_key()?.map(str::to_owned) {
+            take(self, &key)?;
         }
-        let key = self.take_key()?;
-        Ok(Some(self.bytes_of(key)))
+        Ok(())
     }
 
     #[inline]
@@ -190,7 +191,7 @@ impl<'a, S: Source> Json<'a, S> {
     /// Whether the innermost array has another element.
     #[inline]
     pub fn next_element(&mut self) -> Result<bool> {
-        self.next_member(b']', "',' or ']'")
+        self.next_member(b']')
     }
 
     /// Calls `take` at each element of an array. `null` counts as an empty one.
@@ -243,11 +244,11 @@ impl<'a, S: Source> Json<'a, S> {
     }
 
     #[inline(always)]
-    fn next_member(&mut self, closer: u8, expected: &'static str) -> Result<bool> {
+    fn next_member(&mut self, closer: u8) -> Result<bool> {
         self.is_after_key = false;
         let mut byte = self.peek_byte()?;
         if self.is_after_value && byte != closer {
-            self.take(b',', expected)?;
+            self.take(b',', if closer == b'}' { "',' or '}'" } else { "',' or ']'" })?;
             byte = self.peek_byte()?;
         }
         self.is_after_value = byte == closer;
@@ -262,7 +263,7 @@ impl<'a, S: Source> Json<'a, S> {
         let length = plain_length.map_or_else(|| self.word_end(0), Ok)?;
         self.is_after_value = true;
         if self.is_after_key && length == 0 {
-            self.repairs.note(Repair::MissingValue, self.offset());
+            self.note_repair(Repair::MissingValue, self.offset());
             "null".clone_into(&mut self.decoded);
             return Ok(Text::Decoded);
         }
@@ -366,7 +367,7 @@ impl<S: Source> Drop for Json<'_, S> {
     fn drop(&mut self) {
         self.source.consume(self.position);
         if let Some(input) = self.source.input() {
-            self.repairs.diagnostics().for_each(|diagnostic| input.recorder().report(diagnostic));
+            self.repairs.values().for_each(|warning| input.recorder().report(warning.clone()));
         }
     }
 }

@@ -9,12 +9,10 @@ impl<S: Source> Json<'_, S> {
     /// Moves past white space and any number of commas, and shows the byte after them.
     #[inline]
     pub fn skip_separators(&mut self) -> Result<u8> {
-        loop {
-            match self.peek_byte()? {
-                b',' => self.position += 1,
-                byte => return Ok(byte),
-            }
+        while self.peek_byte()? == b',' {
+            self.position += 1;
         }
+        self.peek_byte()
     }
 
     /// Runs `take` on the value that comes next. If it fails or gives `false`, the parser goes back to just inside the

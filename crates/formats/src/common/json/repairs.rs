@@ -2,20 +2,22 @@
 
 use tracedock_model::{Diagnostic, DiagnosticCode};
 
-#[derive(Clone, Copy)]
+use super::{Json, Result, Source, Text};
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Repair {
     /// Invalid UTF-8, a lone surrogate, or a string that was never escaped.
     Text,
+    /// `"dur":318,25`, as Chrome, TensorFlow and PyTorch have written in some locales. In an object a comma before a
+    /// digit can only be part of a number, since a key starts with a quote. In an array it is never a decimal mark.
     DecimalComma,
     /// A key with nothing after its colon.
     MissingValue,
 }
 
 impl Repair {
-    const ALL: [Self; 3] = [Self::Text, Self::DecimalComma, Self::MissingValue];
-
-    fn code_and_message(self) -> (DiagnosticCode, &'static str) {
-        match self {
+    fn warning(self, first_offset: u64) -> Diagnostic {
+        let (code, message) = match self {
             Self::Text => (
                 DiagnosticCode::InvalidText,
                 "strings hold invalid UTF-8, which was replaced, or unknown escapes, so that their backslashes were \
@@ -25,25 +27,33 @@ impl Repair {
                 (DiagnosticCode::LocalisedNumbers, "numbers hold a comma, which was read as a decimal mark")
             }
             Self::MissingValue => (DiagnosticCode::MissingValue, "keys have no value, which was read as null"),
-        }
+        };
+        code.warning(format!("{message}; the first is at byte {first_offset}"))
     }
 }
 
-/// For each kind of repair, how many were made and the offset of the first.
-#[derive(Default)]
-pub struct Repairs([Option<(u64, u64)>; Repair::ALL.len()]);
-
-impl Repairs {
-    pub fn note(&mut self, repair: Repair, offset: u64) {
-        let (count, _) = self.0[repair as usize].get_or_insert((0, offset));
-        *count += 1;
+impl<S: Source> Json<'_, S> {
+    #[cold]
+    pub(super) fn note_repair(&mut self, repair: Repair, offset: u64) {
+        self.repairs.entry(repair).and_modify(|warning| warning.count += 1).or_insert_with(|| repair.warning(offset));
     }
 
-    pub fn diagnostics(&self) -> impl Iterator<Item = Diagnostic> {
-        Repair::ALL.into_iter().zip(self.0).filter_map(|(repair, made)| {
-            let (count, offset) = made?;
-            let (code, message) = repair.code_and_message();
-            Some(code.warning(format!("{message}; the first is at byte {offset}")).times(count))
-        })
+    /// Whether a comma and a digit follow the next `length` bytes. At least `length + 1` bytes must have arrived.
+    #[inline(always)]
+    pub(super) fn has_comma_after(&mut self, length: usize) -> bool {
+        self.rest()[length] == b',' && self.look_ahead(length + 2).get(length + 1).is_some_and(u8::is_ascii_digit)
+    }
+
+    /// Takes the number whose comma comes after `whole_length` bytes.
+    #[cold]
+    pub(super) fn take_number_with_comma(&mut self, whole_length: usize) -> Result<Text> {
+        let length = self.word_end(whole_length + 1)?;
+        self.decoded = String::from_utf8_lossy(&self.rest()[..length]).replace(',', ".");
+        if self.has_comma_after(length) || self.decoded.parse::<f64>().is_err() {
+            return Err(self.expected("a number without thousands separators"));
+        }
+        self.note_repair(Repair::DecimalComma, self.offset());
+        self.position += length;
+        Ok(Text::Decoded)
     }
 }

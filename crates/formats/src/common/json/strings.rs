@@ -19,15 +19,18 @@ impl<S: Source> Json<'_, S> {
         Ok(Text::Buffered(start..start + length))
     }
 
-    /// Takes a key and its colon.
+    /// Takes the next key and its colon, or else the end of the object.
     #[inline(always)]
-    pub(super) fn take_key(&mut self) -> Result<Text> {
+    pub(super) fn take_key(&mut self) -> Result<Option<Text>> {
+        if !self.next_member(b'}')? {
+            return Ok(None);
+        }
         let mut key = self.take_string()?;
         self.is_after_value = false;
         self.is_after_key = true;
         if self.rest().first() == Some(&b':') {
             self.position += 1;
-            return Ok(key);
+            return Ok(Some(key));
         }
         // The search for the colon may refill the buffer.
         if let Text::Buffered(_) = key {
@@ -35,24 +38,20 @@ impl<S: Source> Json<'_, S> {
             key = Text::Decoded;
         }
         self.take(b':', "':'")?;
-        Ok(key)
+        Ok(Some(key))
     }
 
     /// Moves past a string of any length without keeping it.
     pub(super) fn skip_string(&mut self) -> Result<()> {
         self.take(b'"', "a string")?;
         self.is_after_value = true;
-        loop {
-            let (length, stop) = string_piece(self.rest());
-            if self.pass_string_piece(length, stop)? {
-                return Ok(());
-            }
-        }
+        self.pass_string(false)
     }
 
     fn decode_string(&mut self) -> Result<Text> {
         let offset = self.offset() - 1;
-        self.copy_string()?;
+        self.undecoded.clear();
+        self.pass_string(true)?;
         let written = String::from_utf8_lossy(&self.undecoded);
         self.decoded.clear();
         let is_valid = unescape(&written, &mut self.decoded).unwrap_or_else(|UnknownEscape| {
@@ -61,52 +60,43 @@ impl<S: Source> Json<'_, S> {
             false
         });
         if !is_valid || matches!(written, Cow::Owned(_)) {
-            self.repairs.note(Repair::Text, offset);
+            self.note_repair(Repair::Text, offset);
         }
         Ok(Text::Decoded)
     }
 
-    /// Takes the rest of a string into `undecoded`, as it is written.
-    fn copy_string(&mut self) -> Result<()> {
-        self.undecoded.clear();
+    /// Moves past the rest of a string, and adds it to `undecoded` as it is written if it `is_kept`.
+    #[inline(always)]
+    fn pass_string(&mut self, is_kept: bool) -> Result<()> {
         loop {
             let rest = &self.source.buffered()[self.position..];
-            let (length, stop) = string_piece(rest);
-            self.undecoded.extend_from_slice(&rest[..length]);
-            if !self.source.admits(self.undecoded.len()) {
-                return Err(self.cut());
+            let (length, stop) = match memchr::memchr2(b'"', b'\\', rest) {
+                Some(index) if rest[index] == b'"' => (index, Stop::Quote),
+                Some(index) if index + 1 < rest.len() => (index + 2, Stop::Escape),
+                backslash => (backslash.unwrap_or(rest.len()), Stop::Buffer),
+            };
+            if is_kept {
+                self.undecoded.extend_from_slice(&rest[..length]);
+                if !self.source.admits(self.undecoded.len()) {
+                    return Err(self.cut());
+                }
             }
-            if self.pass_string_piece(length, stop)? {
-                return Ok(());
+            self.position += length + usize::from(stop == Stop::Quote);
+            match stop {
+                Stop::Quote => return Ok(()),
+                Stop::Escape => {}
+                Stop::Buffer => self.refill()?,
             }
         }
-    }
-
-    /// Moves past a piece that [`string_piece`] found, and returns whether the string has ended.
-    fn pass_string_piece(&mut self, length: usize, stop: Stop) -> Result<bool> {
-        self.position += length + usize::from(stop == Stop::Quote);
-        if stop == Stop::Buffer {
-            self.refill()?;
-        }
-        Ok(stop == Stop::Quote)
     }
 }
 
-/// What ends a piece of a string.
-#[derive(Clone, Copy, PartialEq)]
+/// What ends a piece of a string: the closing quote, the first two bytes of an escape, or the bytes that have arrived.
+#[derive(PartialEq)]
 enum Stop {
     Quote,
     Escape,
     Buffer,
-}
-
-/// How many bytes reach to the closing quote, through the next escape's first two, or as far as have arrived.
-fn string_piece(text: &[u8]) -> (usize, Stop) {
-    match memchr::memchr2(b'"', b'\\', text) {
-        Some(index) if text[index] == b'"' => (index, Stop::Quote),
-        Some(index) if index + 1 < text.len() => (index + 2, Stop::Escape),
-        backslash => (backslash.unwrap_or(text.len()), Stop::Buffer),
-    }
 }
 
 struct UnknownEscape;

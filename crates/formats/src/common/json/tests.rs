@@ -1,24 +1,17 @@
-use std::io::{self, Read};
+use std::io::{Cursor, Read};
 
 use serde_json::{Value, json};
 use tracedock_model::limits::Limits;
 
 use super::*;
-use crate::testing;
-use crate::testing::Loaded;
+use crate::common::input::read_with;
+use crate::testing::{self, Loaded};
 
-/// Gives one byte at a time, so that every token straddles a refill.
-struct Trickle(std::vec::IntoIter<u8>);
-
-impl Read for Trickle {
-    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-        Ok(self.0.next().map(|byte| out[0] = byte).map_or(0, |()| 1))
-    }
-}
-
+/// Parses text that arrives one byte at a time, so that every token straddles a refill.
 fn trickle(text: &[u8], limits: Limits, parse: impl FnOnce(&mut Json)) -> std::result::Result<Loaded, ReadError> {
     testing::record(limits, |recorder| {
-        let source = Box::new(Trickle(Vec::from(text).into_iter()));
+        let mut text = Cursor::new(text.to_vec());
+        let source = Box::new(read_with(move |out| text.read(&mut out[..1])));
         parse(&mut Json::new(&mut Input::open(None, source, recorder, Default::default())?));
         Ok("json")
     })
@@ -133,17 +126,14 @@ fn numbers_that_json_lacks_are_accepted() {
 #[test]
 fn a_value_of_the_wrong_shape_is_passed_over() {
     let mut text = &b"[\"x\", 2]"[..];
-    let mut results = Vec::new();
-    Json::new(&mut text)
-        .each_element(|json| {
-            results.push(json.deserialize::<u8>().map_err(|error| error.to_string()));
-            Ok(())
-        })
-        .unwrap();
-    assert_eq!(
-        results,
-        [Err("the value at byte 1 is not valid: invalid type: string \"x\", expected u8".into()), Ok(2)]
-    );
+    let mut json = Json::new(&mut text);
+    json.begin_array().unwrap();
+    let refusal = "the value at byte 1 is not valid: invalid type: string \"x\", expected u8";
+    for expected in [Err(refusal.to_owned()), Ok(2)] {
+        assert_eq!(json.next_element(), Ok(true));
+        assert_eq!(json.deserialize::<u8>().map_err(|error| error.to_string()), expected);
+    }
+    assert_eq!(json.next_element(), Ok(false));
 }
 
 #[test]

@@ -91,15 +91,14 @@ impl<S: Source> Json<'_, S> {
                 return Err(self.expected("at most 65536 levels of nesting"));
             }
             kind @ (Kind::Object | Kind::Array) => {
-                self.nesting.push(kind);
+                self.nesting.push(if kind == Kind::Object { b'}' } else { b']' });
                 self.emit(walk, self.rest()[0]);
                 self.position += 1;
                 self.is_after_value = false;
             }
             Kind::String => self.walk_string(walk)?,
             kind => {
-                let word = self.take_word()?;
-                let word = match word {
+                let word = match self.take_word()? {
                     Text::Buffered(range) => &self.source.buffered()[range],
                     Text::Decoded => self.decoded.as_bytes(),
                 };
@@ -119,11 +118,9 @@ impl<S: Source> Json<'_, S> {
 
     /// Takes closing brackets, a comma and a key, and says whether a value follows within the one being walked.
     fn walk_to_next_value(&mut self, walk: Walk) -> Result<bool> {
-        while let Some(&container) = self.nesting.last() {
-            let (closer, expected) =
-                if container == Kind::Object { (b'}', "',' or '}'") } else { (b']', "',' or ']'") };
+        while let Some(&closer) = self.nesting.last() {
             let needs_comma = self.is_after_value;
-            if !self.next_member(closer, expected)? {
+            if !self.next_member(closer)? {
                 self.emit(walk, closer);
                 self.nesting.pop();
                 continue;
@@ -131,7 +128,7 @@ impl<S: Source> Json<'_, S> {
             if needs_comma {
                 self.emit(walk, b',');
             }
-            if container == Kind::Object {
+            if closer == b'}' {
                 self.walk_string(walk)?;
                 self.take(b':', "':'")?;
                 self.is_after_key = true;

@@ -52,28 +52,9 @@ fn is_digits(text: &str) -> bool {
     count_digits(text.as_bytes()) == text.len()
 }
 
-/// What one text says about the locale that it was written in.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Evidence {
-    /// The text is no number, or is the same number in every locale.
-    None,
-    Only(DecimalMark),
-    /// The text is a number with either mark, and the two numbers differ.
-    Ambiguous,
-}
-
-impl Evidence {
-    fn of(text: &str) -> Self {
-        if memchr::memchr2(b'.', b',', text.as_bytes()).is_none() {
-            return Self::None;
-        }
-        match (DecimalMark::Point.read(text), DecimalMark::Comma.read(text)) {
-            (Some(_), Some(_)) => Self::Ambiguous,
-            (Some(_), None) => Self::Only(DecimalMark::Point),
-            (None, Some(_)) => Self::Only(DecimalMark::Comma),
-            (None, None) => Self::None,
-        }
-    }
+/// Whether the text may read differently from one locale to another.
+fn has_mark(text: &str) -> bool {
+    memchr::memchr2(b'.', b',', text.as_bytes()).is_some()
 }
 
 /// Counts the numbers of a file that only one decimal mark explains.
@@ -85,22 +66,20 @@ pub struct Survey {
 
 impl Survey {
     pub fn add(&mut self, text: &str) {
-        let evidence = Evidence::of(text);
-        self.points += u64::from(evidence == Evidence::Only(DecimalMark::Point));
-        self.commas += u64::from(evidence == Evidence::Only(DecimalMark::Comma));
+        if has_mark(text) {
+            let [fits_point, fits_comma] = [DecimalMark::Point, DecimalMark::Comma].map(|it| it.read(text).is_some());
+            self.points += u64::from(fits_point && !fits_comma);
+            self.commas += u64::from(fits_comma && !fits_point);
+        }
     }
 
     /// The format that the numbers show, or `usual` if they show none.
     pub fn decide(&self, usual: NumberFormat) -> NumberFormat {
-        let mark = match self.points.cmp(&self.commas) {
-            std::cmp::Ordering::Greater => DecimalMark::Point,
-            std::cmp::Ordering::Less => DecimalMark::Comma,
-            std::cmp::Ordering::Equal => usual.mark,
-        };
+        let mark = if self.points > self.commas { DecimalMark::Point } else { DecimalMark::Comma };
         match (self.points, self.commas) {
             (0, 0) => usual,
             (0, _) | (_, 0) => NumberFormat { mark, basis: Basis::Shown },
-            _ => NumberFormat::guessed(mark),
+            (points, commas) => NumberFormat::guessed(if points == commas { usual.mark } else { mark }),
         }
     }
 }
@@ -137,19 +116,16 @@ impl NumberFormat {
     /// Why this number, or the file's others, may have been misread. The text follows "line 3 has" in a message.
     pub fn doubt(self, text: &str) -> Option<String> {
         const ADVICE: &str = "save the file with decimal points and without thousands separators";
-        if self.basis == Basis::Convention && !text.contains(',') && text.matches('.').count() < 2 {
+        let is_conventional = self.basis == Basis::Convention && !text.contains(',') && text.matches('.').count() < 2;
+        if is_conventional || !has_mark(text) {
             return None;
         }
-        match Evidence::of(text) {
-            Evidence::Ambiguous if self.basis != Basis::Shown => {
-                let taken = self.mark.read(text)?;
-                let other = self.mark.other().read(text)?;
-                Some(format!(
-                    "{text:?}, which was read as {taken} and may mean {other}: the file's other numbers do not \
-                     settle its decimal mark; {ADVICE}"
-                ))
-            }
-            Evidence::Only(mark) if mark != self.mark => Some(format!(
+        match (self.mark.read(text), self.mark.other().read(text)) {
+            (Some(taken), Some(other)) if self.basis != Basis::Shown => Some(format!(
+                "{text:?}, which was read as {taken} and may mean {other}: the file's other numbers do not settle its \
+                 decimal mark; {ADVICE}"
+            )),
+            (None, Some(_)) => Some(format!(
                 "{text:?}, though the file's decimal mark was taken to be '{}'; {ADVICE}",
                 self.mark.symbol()
             )),

@@ -7,13 +7,13 @@ use super::decimal;
 /// From this total on, weights are rounded to whole numbers. Rounding then loses little, and millionths could overflow.
 const LARGE_TOTAL: f64 = 1e9;
 
-/// What the weights of one file are counted in.
+/// What the weights of one file are counted in, with its number of decimal places.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Resolution {
     #[default]
-    Whole,
-    Millionths,
-    Trillionths,
+    Whole = 0,
+    Millionths = 6,
+    Trillionths = 12,
 }
 
 impl Resolution {
@@ -26,11 +26,7 @@ impl Resolution {
 
     /// The scale for [`decimal::scaled`].
     pub fn scale(self) -> u32 {
-        match self {
-            Self::Whole => 0,
-            Self::Millionths => 6,
-            Self::Trillionths => 12,
-        }
+        self as u32
     }
 
     /// The value that a weight of 1 is stored as.

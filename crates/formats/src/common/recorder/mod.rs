@@ -1,15 +1,14 @@
 //! Turns a reader's events into batches: it picks ids, moves times to the session's origin and passes on full batches.
 
 mod clocks;
-mod counter_owners;
 
 use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::Duration;
 
 use clocks::Clocks;
-use counter_owners::CounterOwners;
 use foldhash::HashMap;
+use itertools::Itertools;
 use tracedock_model::limits::{LimitExceeded, Limits, ReaderShare};
 use tracedock_model::{
     Batch, Counter, CounterId, Definition, Diagnostic, Event, FileClock, Metric, MetricId, Sink, Site, SiteId, Span,
@@ -18,6 +17,8 @@ use tracedock_model::{
 
 /// About how much memory a definition takes beside its names, here and in the session's catalog and summary.
 const DEFINITION_BYTES: usize = 600;
+/// What the counter of one owner takes in its table, beside its texts.
+const OWNED_COUNTER_BYTES: usize = 256;
 /// How long a reader that has recorded nothing waits for memory. Refusing it loses nothing, so the wait is short.
 const FIRST_MEMORY_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -30,20 +31,21 @@ const FIRST_MEMORY_TIMEOUT: Duration = Duration::from_secs(30);
 /// file is placed against those before it.
 #[derive(Clone)]
 pub struct Recorder {
+    sink: Rc<RefCell<Box<dyn Sink>>>,
     state: Rc<RefCell<State>>,
+    share: Rc<RefCell<ReaderShare>>,
     limits: Rc<Limits>,
-    counter_owners: Rc<RefCell<CounterOwners>>,
+    counter_owners: Rc<RefCell<HashMap<Counter, HashMap<String, CounterId>>>>,
 }
 
+#[derive(Default)]
 struct State {
-    sink: Box<dyn Sink>,
     batch: Batch,
     batch_bytes: usize,
     max_batch_bytes: usize,
     retained_bytes: u64,
     /// Memory that counts towards what all readers share, but not towards this reader's own limit.
     occupied_bytes: u64,
-    share: ReaderShare,
     name_bytes: u64,
     tracks: Ids<Track>,
     sites: Ids<Site>,
@@ -58,25 +60,13 @@ struct State {
 
 impl Recorder {
     pub fn new(sink: Box<dyn Sink>, limits: Limits) -> Self {
-        let state = State {
-            max_batch_bytes: sink.batch_bytes(),
-            sink,
-            batch: Batch::default(),
-            batch_bytes: 0,
-            retained_bytes: 0,
-            occupied_bytes: 0,
-            share: ReaderShare::new(&limits.upload_memory, limits.max_reader_memory),
-            name_bytes: 0,
-            tracks: Ids::default(),
-            sites: Ids::default(),
-            counters: Ids::default(),
-            metrics: Ids::default(),
-            clocks: Clocks::default(),
-            file: None,
-            has_content: false,
-            stopped: None,
-        };
-        Self { state: Rc::new(RefCell::new(state)), limits: Rc::new(limits), counter_owners: Rc::default() }
+        Self {
+            state: Rc::new(RefCell::new(State { max_batch_bytes: sink.batch_bytes(), ..State::default() })),
+            sink: Rc::new(RefCell::new(sink)),
+            share: Rc::new(RefCell::new(ReaderShare::new(&limits.upload_memory, limits.max_reader_memory))),
+            limits: Rc::new(limits),
+            counter_owners: Rc::default(),
+        }
     }
 
     pub fn limits(&self) -> &Limits {
@@ -122,19 +112,30 @@ impl Recorder {
     }
 
     /// The id of the counter that belongs to `owner`, such as `pid 7`. Once a second owner has an equal counter, each
-    /// has its owner added to its name.
+    /// has its owner added to its name, since queries merge counters by name.
     pub fn counter_of(&self, owner: &str, counter: &Counter) -> CounterId {
-        self.counter_owners.borrow_mut().id(counter, owner, self)
-    }
-
-    fn new_counter(&self) -> CounterId {
-        CounterId(self.state.borrow_mut().counters.fresh())
-    }
-
-    fn define_counter(&self, id: CounterId, counter: Counter) {
-        if self.admits("counters", id.0, &counter) {
-            self.state.borrow_mut().batch.counters.push((id, counter));
+        let counter_owners = &mut *self.counter_owners.borrow_mut();
+        if let Some(&id) = counter_owners.get(counter).and_then(|owners| owners.get(owner)) {
+            return id;
         }
+        let id = CounterId(self.state.borrow_mut().counters.fresh());
+        if !self.retain(OWNED_COUNTER_BYTES + counter.name.len() + owner.len()) {
+            return id;
+        }
+        let define = |id: CounterId, owner: &str| {
+            let name = if owner.is_empty() { counter.name.clone() } else { format!("{} ({owner})", counter.name) };
+            let counter = Counter::new(name, &counter.unit);
+            if self.admits("counters", id.0, &counter) {
+                self.state.borrow_mut().batch.counters.push((id, counter));
+            }
+        };
+        let owners = counter_owners.entry(counter.clone()).or_default();
+        if let Ok((first_owner, &first_id)) = owners.iter().exactly_one() {
+            define(first_id, first_owner);
+        }
+        define(id, if owners.is_empty() { "" } else { owner });
+        owners.insert(owner.to_owned(), id);
+        id
     }
 
     pub fn metric(&self, metric: &Metric) -> MetricId {
@@ -197,7 +198,7 @@ impl Recorder {
         state.batch_bytes += size_of::<E>() + event.heap_bytes();
         E::of_mut(&mut state.batch).push(event);
         if state.batch_bytes >= state.max_batch_bytes {
-            state.flush();
+            state.flush(&self.sink);
         }
     }
 
@@ -255,7 +256,7 @@ impl Recorder {
         let state = &mut *self.state.borrow_mut();
         // Writing the first batch creates the session, so nothing is written while the upload may still be refused.
         if has_content || state.batch.time_range().bounds().is_some() {
-            state.flush();
+            state.flush(&self.sink);
         }
         state.batch.duration_ns = None;
         state.clocks.begin(format, file.map(str::to_owned));
@@ -280,15 +281,12 @@ impl Recorder {
     /// returns `false`.
     pub fn retain(&self, bytes: usize) -> bool {
         let limit = self.limits.max_reader_memory;
-        let fits = {
-            let retained_bytes = &mut self.state.borrow_mut().retained_bytes;
-            *retained_bytes = retained_bytes.saturating_add(bytes as u64);
-            *retained_bytes <= limit
-        };
-        if !fits {
+        let retained_bytes = self.state.borrow().retained_bytes.saturating_add(bytes as u64);
+        self.state.borrow_mut().retained_bytes = retained_bytes;
+        if retained_bytes > limit {
             self.stop(LimitExceeded::bytes("the memory needed to read this file", limit, "max-reader-memory"));
         }
-        fits && self.update_share()
+        retained_bytes <= limit && self.update_share()
     }
 
     /// Gives back what [`Self::retain`] counted.
@@ -312,8 +310,8 @@ impl Recorder {
 
     /// Brings the reader's part of the shared memory into line with what it holds.
     fn update_share(&self) -> bool {
-        let State { share, retained_bytes, occupied_bytes, batch, has_content, stopped, .. } =
-            &mut *self.state.borrow_mut();
+        let share = &mut *self.share.borrow_mut();
+        let State { retained_bytes, occupied_bytes, batch, has_content, stopped, .. } = &mut *self.state.borrow_mut();
         let max_wait = || match self.limits.upload_idle_timeout {
             _ if stopped.is_some() => Duration::ZERO,
             max_wait if *has_content || batch.has_content() => max_wait,
@@ -341,31 +339,30 @@ impl Recorder {
 
     /// Writes what has been recorded to the sink.
     pub fn flush(&self) {
-        self.state.borrow_mut().flush();
+        self.state.borrow_mut().flush(&self.sink);
     }
 
     /// Makes what has been recorded durable and visible.
     pub fn commit(&self) {
         // An idle reader asks for no memory, so what it has released goes back to the other readers here.
         self.update_share();
-        let state = &mut *self.state.borrow_mut();
-        state.flush();
-        if let Err(stopped) = state.sink.commit() {
-            state.stopped = Some(stopped);
+        self.flush();
+        if let Err(stopped) = self.sink.borrow_mut().commit() {
+            self.state.borrow_mut().stopped = Some(stopped);
         }
     }
 }
 
 impl State {
-    fn flush(&mut self) {
+    fn flush(&mut self, sink: &RefCell<Box<dyn Sink>>) {
         self.move_to_session_time();
         self.has_content |= self.batch.has_content();
-        if let Err(stopped) = self.sink.write(&mut self.batch) {
+        if let Err(stopped) = sink.borrow_mut().write(&mut self.batch) {
             self.batch = Batch::default();
             self.stopped = Some(stopped);
         }
         self.batch_bytes = 0;
-        self.max_batch_bytes = self.sink.batch_bytes();
+        self.max_batch_bytes = sink.borrow().batch_bytes();
     }
 
     fn move_to_session_time(&mut self) {

@@ -12,7 +12,7 @@ use super::unsupported;
 use crate::common::input::{FileProgress, UploadState};
 use crate::{FORMATS, Format, Head, Input, ReadError, Recorder, folded, strace};
 
-pub type Group = (&'static dyn Format, Vec<UploadedFile>);
+type Group = (&'static dyn Format, Vec<UploadedFile>);
 
 /// Groups a run's files in the order of [`FORMATS`]. Reports those that are left out, and returns the reasons too.
 pub fn group_by_format(

@@ -6,12 +6,12 @@ mod files;
 mod identify;
 pub mod unsupported;
 
-use std::io::{self, Read};
+use std::io::Read;
 use std::rc::Rc;
 
 use archive::{Archive, Unpacker};
 pub use files::{UploadedFile, read_each, read_each_on_one_clock, sort_by_kind};
-use identify::{Group, group_by_format, identify, recognise, refusal};
+use identify::{group_by_format, identify, recognise, refusal};
 use tempfile::{NamedTempFile, TempPath};
 use tracedock_model::DiagnosticCode;
 
@@ -95,7 +95,12 @@ fn read_run(
     }
     let upload = Rc::new(UploadState::default());
     let (groups, mut refusals) = group_by_format(unpacker.files, &upload, hint, recorder)?;
-    read_clocks_ahead(&groups, recorder)?;
+    if groups.len() > 1 {
+        // The clock of a third or later file may be all that relates two earlier ones, so it is read ahead.
+        for (format, file) in groups.iter().flat_map(|(format, files)| std::iter::repeat(format).zip(files)).skip(2) {
+            format.foresee_clock(file, recorder)?.into_iter().for_each(|clock| recorder.foresee_clock(clock));
+        }
+    }
 
     let mut first_read = None;
     for (format, group) in groups {
@@ -119,15 +124,4 @@ fn read_run(
         None if refusals.is_empty() => Err(ReadError::unreadable("the upload holds no files")),
         None => Err(ReadError::unreadable(refusals[..refusals.len().min(5)].join("; "))),
     }
-}
-
-/// Reads ahead the clocks of the third and later files, since one of them may be all that relates two earlier ones.
-fn read_clocks_ahead(groups: &[Group], recorder: &Recorder) -> io::Result<()> {
-    let files = groups.iter().flat_map(|(format, files)| files.iter().map(move |file| (format, file)));
-    if groups.len() > 1 {
-        for (format, file) in files.skip(2) {
-            format.foresee_clock(file, recorder)?.into_iter().for_each(|clock| recorder.foresee_clock(clock));
-        }
-    }
-    Ok(())
 }

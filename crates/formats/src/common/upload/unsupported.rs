@@ -75,16 +75,13 @@ pub fn describe_lookalike(head: &Head) -> Option<String> {
 
 /// Describes a file that no reader recognised, if its format is a known one.
 pub fn describe(head: &Head) -> Option<String> {
-    let signed = SIGNATURES.iter().find(|(signature, ..)| head.bytes.starts_with(signature));
-    let (what, advice) = signed.map(|&(_, what, advice)| (what, advice)).or_else(|| by_shape(head))?;
-    Some(refuse(what, advice))
-}
-
-fn by_shape(head: &Head) -> Option<(&'static str, &'static str)> {
+    if let Some((_, what, advice)) = SIGNATURES.iter().find(|(signature, ..)| head.bytes.starts_with(signature)) {
+        return Some(refuse(what, advice));
+    }
     let start = &head.bytes[..head.bytes.len().min(1024)];
     let keys = json::top_level_keys(head);
     let has = |key: &str| keys.iter().any(|known| known == key);
-    Some(match start {
+    let (what, advice) = match start {
         [b'B', b'Z', b'h', b'1'..=b'9', b'1', b'A', b'Y', ..] => ("compressed with bzip2", UNPACK),
         [0x80, 4 | 5, 0x95, ..] | [0x80, 2..=5, b'c' | b'}' | b']' | b'(', ..] => {
             ("a Python pickle", "loading one can run any code, so record again in another format")
@@ -111,7 +108,8 @@ fn by_shape(head: &Head) -> Option<(&'static str, &'static str)> {
             ("a Firefox Profiler or samply profile", "open it at profiler.firefox.com")
         }
         _ => return None,
-    })
+    };
+    Some(refuse(what, advice))
 }
 
 fn refuse(what: &str, advice: &str) -> String {

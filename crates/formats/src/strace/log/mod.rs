@@ -2,12 +2,11 @@
 
 mod classify;
 
-use classify::LineStyle;
 use foldhash::HashMap;
 use tracedock_model::{Attributes, DiagnosticCode, Level, Message, Site, SiteId, Span, TrackId};
 
 use super::clock::Clock;
-use super::line::{Body, Ending, Entry, Return, syscall_site};
+use super::line::{Body, Ending, Entry, LineStyle, Return, syscall_site};
 use super::program_output::Write;
 use super::summary_table::Columns;
 use super::tasks::{Call, Tasks, task_of_file};
@@ -67,7 +66,7 @@ impl Log {
 
     pub fn read(&mut self, input: &mut Input) {
         self.file = File { name: input.name().map(str::to_owned), ..File::default() };
-        self.tasks.set_default_id(input.name().and_then(task_of_file));
+        self.tasks.default_key = input.name().and_then(task_of_file);
         self.clock.rewind();
         let mut bytes = Vec::new();
         loop {
@@ -153,14 +152,17 @@ impl Log {
         if let Some((at, entry)) = self.entry_after_output(text) {
             self.output(&text[..at]);
             self.entry(entry);
-        } else if let Some((before, notice)) = line::notice(text) {
-            self.output(before);
-            self.notice(notice);
         } else if let Some(columns) = Columns::from_header(text) {
             self.file.table = Some(columns);
         } else {
-            self.output(text);
+            self.output_or_notice(text);
         }
+    }
+
+    fn output_or_notice(&mut self, text: &str) {
+        let Some((before, notice)) = line::notice(text) else { return self.output(text) };
+        self.output(before);
+        self.notice(notice);
     }
 
     fn entry(&mut self, entry: Entry) {
@@ -168,7 +170,7 @@ impl Log {
         if let Some((_, call)) = self.file.interrupted.take() {
             self.report_missing_result(&call);
         }
-        self.file.style = Some(LineStyle::of(&entry));
+        self.file.style = Some(entry.style);
         if let Some(stamp) = entry.stamp
             && !std::mem::replace(&mut self.file.has_times, true)
             && !self.clock.fits(stamp)
@@ -193,13 +195,6 @@ impl Log {
             self.tasks.set_command(key, command);
         }
         let Some(track) = self.tasks.get(key).map(|task| task.track) else { return };
-        let message = |text: &str, level| Message {
-            time_ns,
-            track: Some(track),
-            text: text.to_owned(),
-            level: Some(level),
-            ..Message::default()
-        };
         match entry.body {
             Body::Call { name, is_resumed, rest } => {
                 let call = match self.take_unfinished(key) {
@@ -211,7 +206,7 @@ impl Log {
                 };
                 self.call(key, call, rest, is_resumed);
             }
-            Body::Signal(text) => self.pending = Some(PendingEvent::Message(message(text, Level::Info))),
+            Body::Signal(text) => self.pending = Some(message(track, time_ns, text.to_owned(), Level::Info)),
             Body::Exit(text) => {
                 let level = match text {
                     "exited with 0" => Level::Info,
@@ -219,18 +214,17 @@ impl Log {
                     _ if text.starts_with("exited") => Level::Warning,
                     _ => Level::Error,
                 };
-                self.pending = Some(PendingEvent::Message(message(text, level)));
+                self.pending = Some(message(track, time_ns, text.to_owned(), level));
                 self.exit(key, text);
             }
         }
     }
 
     fn start_call(&mut self, name: &str, track: TrackId, start_ns: Option<i64>) -> Call {
-        let known = self.sites.get(name).copied();
-        let site = known.unwrap_or_else(|| self.recorder.site(&syscall_site(name)));
-        if known.is_none() {
-            self.sites.insert(name.to_owned(), site);
-        }
+        let site = match self.sites.get(name) {
+            Some(&site) => site,
+            None => *self.sites.entry(name.to_owned()).or_insert(self.recorder.site(&syscall_site(name))),
+        };
         Call { name: name.to_owned(), args: String::new(), track, site, start_ns }
     }
 
@@ -288,34 +282,29 @@ impl Log {
         match line::ending(text) {
             Some((printed, Ending::Unfinished)) => {
                 self.output(printed);
-                return self.end_call(key, call, Ending::Unfinished);
+                self.end_call(key, call, Ending::Unfinished);
             }
-            // Nothing of a `write` is left to print but its result.
-            Some((printed, ending)) if call.name == "write" && line::open_brackets(printed) <= 0 => {
-                self.output(printed);
-                return self.end_call(key, call, ending);
+            Some((rest, ending)) if line::open_brackets(rest) <= 0 => {
+                // Nothing of a `write` is left to print but its result.
+                if call.name == "write" {
+                    self.output(rest)
+                } else {
+                    call.args.push_str(rest)
+                }
+                self.end_call(key, call, ending);
             }
-            Some((args, ending)) if line::open_brackets(args) <= 0 => {
-                call.args.push_str(args);
-                return self.end_call(key, call, ending);
+            _ => {
+                self.output_or_notice(text);
+                self.file.interrupted = Some((key, call));
             }
-            _ => {}
         }
-        match line::notice(text) {
-            Some((before, notice)) => {
-                self.output(before);
-                self.notice(notice);
-            }
-            None => self.output(text),
-        }
-        self.file.interrupted = Some((key, call));
     }
 
     fn end_call(&mut self, key: i64, call: Call, ending: Ending) {
         let Some(task) = self.tasks.get(key) else { return self.recorder.push(call.open_span()) };
         match ending {
             Ending::Unfinished => {
-                self.recorder.retain(call.bytes());
+                self.recorder.retain(call.args.len());
                 task.unfinished = Some(call);
             }
             Ending::NeverReturned => {
@@ -347,7 +336,7 @@ impl Log {
     }
 
     fn take_unfinished(&mut self, key: i64) -> Option<Call> {
-        self.tasks.get(key)?.unfinished.take().inspect(|call| self.recorder.release(call.bytes()))
+        self.tasks.get(key)?.unfinished.take().inspect(|call| self.recorder.release(call.args.len()))
     }
 
     fn exit(&mut self, key: i64, text: &str) {
@@ -461,11 +450,9 @@ fn never_returned(call: &Call) -> PendingEvent {
     if !matches!(&*call.name, "exit" | "exit_group") {
         return PendingEvent::Span(call.open_span());
     }
-    PendingEvent::Message(Message {
-        time_ns: call.start_ns,
-        track: Some(call.track),
-        text: format!("{}({})", call.name, call.args),
-        level: Some(Level::Debug),
-        ..Message::default()
-    })
+    message(call.track, call.start_ns, format!("{}({})", call.name, call.args), Level::Debug)
+}
+
+fn message(track: TrackId, time_ns: Option<i64>, text: String, level: Level) -> PendingEvent {
+    PendingEvent::Message(Message { time_ns, track: Some(track), text, level: Some(level), ..Message::default() })
 }

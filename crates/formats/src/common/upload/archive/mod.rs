@@ -62,15 +62,8 @@ struct Member {
 
 impl<'a> Unpacker<'a> {
     pub fn new(recorder: &'a Recorder) -> Self {
-        Self {
-            recorder,
-            files: Vec::new(),
-            faults: Vec::new(),
-            archive_state: Rc::default(),
-            unpacked_bytes: 0,
-            members: 0,
-            nesting: 0,
-        }
+        let archive_state = Rc::default();
+        Self { recorder, files: vec![], faults: vec![], archive_state, unpacked_bytes: 0, members: 0, nesting: 0 }
     }
 
     /// Adds a file, or its members if it is an archive.

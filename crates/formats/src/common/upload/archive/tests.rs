@@ -1,17 +1,18 @@
-use std::io::{Cursor, Write};
+use std::io::{Cursor, Seek, Write};
 
+use itertools::Itertools;
 use tracedock_model::limits::Limits;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipWriter};
 
-use crate::testing::{Loaded, fixture, read, read_run, read_within};
-use crate::{Format, Head, Input, Original, ReadError, Recorder, read_stream, testing};
+use crate::testing::{Loaded, fixture, gzip, read, read_from, read_run, read_within};
+use crate::{Format, Head, Input, Original, ReadError, Recorder};
 
 type Files<'a> = [(&'a str, &'a [u8])];
 
 fn trace(spans: usize) -> Vec<u8> {
-    let events = (0..spans).map(|index| format!(r#"{{"ph":"X","name":"a","ts":{},"dur":1}}"#, index * index));
-    format!("[{}]", events.collect::<Vec<_>>().join(",")).into_bytes()
+    let mut events = (0..spans).map(|index| format!(r#"{{"ph":"X","name":"a","ts":{},"dur":1}}"#, index * index));
+    format!("[{}]", events.join(",")).into_bytes()
 }
 
 fn tar(files: &Files) -> Vec<u8> {
@@ -24,27 +25,18 @@ fn tar(files: &Files) -> Vec<u8> {
     builder.into_inner().unwrap()
 }
 
-fn gzip(bytes: &[u8]) -> Vec<u8> {
-    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-    encoder.write_all(bytes).unwrap();
-    encoder.finish().unwrap()
-}
-
 fn zip_with(files: &Files, options: SimpleFileOptions, is_streamed: bool) -> Vec<u8> {
-    fn fill<W: Write + std::io::Seek>(mut writer: ZipWriter<W>, files: &Files, options: SimpleFileOptions) {
+    fn fill<W: Write + Seek>(mut writer: ZipWriter<W>, files: &Files, options: SimpleFileOptions) -> W {
         for &(name, bytes) in files {
             writer.start_file(name, options).unwrap();
             writer.write_all(bytes).unwrap();
         }
-        writer.finish().unwrap();
+        writer.finish().unwrap()
     }
-    let mut bytes = Vec::new();
-    if is_streamed {
-        fill(ZipWriter::new_stream(&mut bytes), files, options);
-    } else {
-        fill(ZipWriter::new(Cursor::new(&mut bytes)), files, options);
+    match is_streamed {
+        true => fill(ZipWriter::new_stream(Vec::new()), files, options).into_inner(),
+        false => fill(ZipWriter::new(Cursor::new(Vec::new())), files, options).into_inner(),
     }
-    bytes
 }
 
 fn zip(files: &Files) -> Vec<u8> {
@@ -64,7 +56,7 @@ fn archives(files: &Files) -> Vec<Vec<u8>> {
 }
 
 fn messages(loaded: &Loaded) -> String {
-    loaded.diagnostics.iter().map(|diagnostic| &*diagnostic.message).collect::<Vec<_>>().join("\n")
+    loaded.diagnostics.iter().map(|diagnostic| &diagnostic.message).join("\n")
 }
 
 #[test]
@@ -192,13 +184,9 @@ fn a_member_with_secrets_withholds_the_whole_archive() {
         }
     }
     for (content, is_withheld) in [("key", true), ("plain", false)] {
-        let source = Box::new(Cursor::new(zip(&[("a", content.as_bytes()), ("b", b"plain")])));
-        testing::record(Limits::default(), |recorder| {
-            let outcome = read_stream(None, source, Some(&Secretive), recorder, &|_| {})?;
-            assert_eq!(matches!(outcome.original, Original::Withheld), is_withheld);
-            Ok(outcome.format)
-        })
-        .unwrap();
+        let source = Cursor::new(zip(&[("a", content.as_bytes()), ("b", b"plain")]));
+        let (_, original) = read_from(source, Some(&Secretive), Limits::default()).unwrap();
+        assert_eq!(matches!(original, Original::Withheld), is_withheld);
     }
 }
 

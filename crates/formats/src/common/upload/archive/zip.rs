@@ -7,10 +7,11 @@ use std::io::{self, Read};
 use bytes::Buf;
 use flate2::CrcReader;
 use flate2::bufread::DeflateDecoder;
-use tracedock_model::DiagnosticCode;
+use tracedock_model::DiagnosticCode::{Truncated, UnreadableData};
 
 use super::{Member, Unpacker, label, member_name};
 use crate::Input;
+use crate::common::input::read_with;
 
 pub const MEMBER: &[u8] = b"PK\x03\x04";
 pub const END: &[u8] = b"PK\x05\x06";
@@ -48,10 +49,7 @@ pub fn unpack(input: &mut Input, unpacker: &mut Unpacker) -> io::Result<()> {
                 take_member(input, header, unpacker)?
             }
             Some(_) => {
-                unpacker.report_loss(
-                    DiagnosticCode::UnreadableData,
-                    format!("{label} is damaged at byte {offset}, {place}"),
-                );
+                unpacker.report_loss(UnreadableData, format!("{label} is damaged at byte {offset}, {place}"));
                 false
             }
             None => break,
@@ -61,7 +59,7 @@ pub fn unpack(input: &mut Input, unpacker: &mut Unpacker) -> io::Result<()> {
         }
     }
     let offset = input.offset() + input.buffered().len() as u64;
-    unpacker.report_loss(DiagnosticCode::Truncated, format!("{label} is cut short at byte {offset}, {place}"));
+    unpacker.report_loss(Truncated, format!("{label} is cut short at byte {offset}, {place}"));
     Ok(())
 }
 
@@ -102,17 +100,14 @@ fn take_member(input: &mut Input, header: Header, unpacker: &mut Unpacker) -> io
     if flags & ENCRYPTED != 0 || !matches!(method, STORED | DEFLATED) {
         let cause =
             if flags & ENCRYPTED != 0 { "encrypted".into() } else { format!("packed with zip method {method}") };
-        unpacker.report_loss(
-            DiagnosticCode::UnreadableData,
-            format!("{name} is {cause}; only plain and deflated files are read"),
-        );
+        unpacker.report_loss(UnreadableData, format!("{name} is {cause}; only plain and deflated files are read"));
         io::copy(&mut input.take(packed_bytes), &mut io::sink())?;
         return Ok(false);
     }
 
     let start = input.offset();
     let (member, crc) = match (method, has_descriptor) {
-        (STORED, true) => copy(UntilDescriptor { input, start }, unpacker)?,
+        (STORED, true) => copy(read_with(|out| read_until_descriptor(input, start, out)), unpacker)?,
         (_, true) => copy(DeflateDecoder::new(&mut *input), unpacker)?,
         // Some writers call an empty file deflated and write no stream for it.
         (DEFLATED, false) if packed_bytes > 0 => copy(DeflateDecoder::new(input.take(packed_bytes)), unpacker)?,
@@ -123,10 +118,7 @@ fn take_member(input: &mut Input, header: Header, unpacker: &mut Unpacker) -> io
     // Damage at the very end of the input is a cut, which the caller reports.
     if !is_intact && input.peek(LONGEST_DESCRIPTOR_BYTES).len() >= LONGEST_DESCRIPTOR_BYTES {
         let cause = member.error.as_ref().map_or_else(|| "its checksum is wrong".to_owned(), io::Error::to_string);
-        unpacker.report_loss(
-            DiagnosticCode::UnreadableData,
-            format!("{name} is damaged, so what it says may be wrong: {cause}"),
-        );
+        unpacker.report_loss(UnreadableData, format!("{name} is damaged, so what it says may be wrong: {cause}"));
     }
     if !name.ends_with(['/', '\\']) {
         unpacker.add_member(name, member)?;
@@ -166,23 +158,16 @@ fn skip_to_header(input: &mut Input) {
     }
 }
 
-/// Reads a stored member of unknown length. It ends at a descriptor that states the length read so far.
-struct UntilDescriptor<'a> {
-    input: &'a mut Input,
-    start: u64,
-}
-
-impl Read for UntilDescriptor<'_> {
-    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-        let length = (self.input.offset() - self.start).to_le_bytes();
-        let bytes = self.input.peek(LONGEST_DESCRIPTOR_BYTES);
-        if bytes.starts_with(DESCRIPTOR) && bytes.get(8..12) == Some(&length[..4]) {
-            return Ok(0);
-        }
-        // A signature that starts in the last three bytes cannot be seen yet.
-        let window = &bytes[..bytes.len().min(out.len())];
-        let next = memchr::memmem::find(window.get(1..).unwrap_or_default(), DESCRIPTOR);
-        let safe = next.map_or(window.len().saturating_sub(3), |index| index + 1).max(1).min(out.len());
-        self.input.read(&mut out[..safe])
+/// Reads from a stored member of unknown length. It ends at a descriptor that states the length read since `start`.
+fn read_until_descriptor(input: &mut Input, start: u64, out: &mut [u8]) -> io::Result<usize> {
+    let length = (input.offset() - start).to_le_bytes();
+    let bytes = input.peek(LONGEST_DESCRIPTOR_BYTES);
+    if bytes.starts_with(DESCRIPTOR) && bytes.get(8..12) == Some(&length[..4]) {
+        return Ok(0);
     }
+    // A signature that starts in the last three bytes cannot be seen yet.
+    let window = &bytes[..bytes.len().min(out.len())];
+    let next = memchr::memmem::find(window.get(1..).unwrap_or_default(), DESCRIPTOR);
+    let safe = next.map_or(window.len().saturating_sub(3), |index| index + 1).max(1).min(out.len());
+    input.read(&mut out[..safe])
 }
