@@ -74,11 +74,11 @@ mod tests {
     fn a_compressed_pipe_that_goes_quiet_loses_nothing() {
         let text: String = (0..3000).map(|number| format!("main;f{number} 1\n")).collect();
         for bytes in [zstd::encode_all(text.as_bytes(), 3).unwrap(), gzip(text.as_bytes())] {
-            let mut bytes = io::Cursor::new(bytes);
+            let mut unsent = std::collections::VecDeque::from(bytes);
             let mut waits = (0..100).cycle();
             let pipe = read_with(move |out| match waits.next() {
-                Some(99) => bytes.by_ref().take(100).read(out),
-                _ => Err(ErrorKind::WouldBlock.into()),
+                Some(1..) if !unsent.is_empty() => Err(ErrorKind::WouldBlock.into()),
+                _ => unsent.by_ref().take(100).read(out),
             });
             let (loaded, _) = read_from(pipe, None, Default::default()).unwrap();
             assert_eq!((loaded.state(), loaded.folded("samples").len()), ("complete", 3000));
