@@ -15,7 +15,7 @@ use crate::common::events::loss_note;
 use crate::common::input::text::lossy;
 use crate::common::numbers::locale::{NumberFormat, Survey};
 use crate::common::numbers::weights::{self, Resolution, Tally};
-use crate::common::upload;
+use crate::common::{csv, upload};
 use crate::{Format, Head, Input, ReadError, Recorder, UploadedFile};
 
 pub const NAME: &str = "folded";
@@ -34,8 +34,12 @@ impl Format for Folded {
         let mut stacks = 0;
         let mut deep_stacks = 0;
         let mut others = 0;
-        for line in whole_lines(head).take(LINES_TO_RECOGNISE) {
-            match split_count(line).filter(|_| !line.contains(&0)) {
+        let lines = || whole_lines(head).take(LINES_TO_RECOGNISE);
+        // The rows of a table end in a number too, and may hold semicolons. Its header ends in a name.
+        let header = lines().take_while(|line| split_count(line).is_none()).last();
+        let is_row = |line| header.is_some_and(|header| csv::is_row_below(header, line));
+        for line in lines() {
+            match split_count(line).filter(|_| !line.contains(&0) && !is_row(line)) {
                 Some((stack, _)) if stack.contains(&b';') => deep_stacks += 1,
                 Some(_) => stacks += 1,
                 None => others += 1,

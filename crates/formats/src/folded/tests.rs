@@ -35,8 +35,14 @@ fn a_title_and_bad_bytes_cost_warnings() {
 }
 
 #[test]
-fn a_log_with_numbers_is_not_taken_for_stacks() {
-    assert!(read("starting\nlistening on port 8080\nworkers 4\n").is_err());
+fn a_log_or_a_table_with_numbers_is_not_taken_for_stacks() {
+    for text in [
+        "starting\nlistening on port 8080\nworkers 4\n",
+        "ExecutionOrder, GlobalWorkSize, ALU\n1, , \n2, {64; 2; 1}, 7.25\n3, {64; 2; 1}, 7.5\n",
+        "Nightly run\nOrder; Size; ALU\n2; 64; 7,25\n3; 64; 7,5\n",
+    ] {
+        assert!(read(text).is_err(), "{text}");
+    }
 }
 
 #[test]

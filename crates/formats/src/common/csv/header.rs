@@ -81,6 +81,17 @@ pub fn locate(head: &Head, accepts: impl Fn(&Header) -> bool) -> Option<HeaderLi
     None
 }
 
+/// Whether `line` could be a row below `header`: one separator splits both into as many cells, three or more.
+pub fn is_row_below(header: &[u8], line: &[u8]) -> bool {
+    let width = |line: &[u8], separator| {
+        let mut row = Row::default();
+        row.split(&String::from_utf8_lossy(line), separator);
+        row.len()
+    };
+    let fits = |separator| matches!(width(header, separator), columns @ 3.. if columns == width(line, separator));
+    header.len().max(line.len()) <= MAX_HEADER_BYTES && SEPARATORS.into_iter().any(fits)
+}
+
 /// Whether a spreadsheet may write this character in a row that has no content.
 pub fn is_filler(c: char) -> bool {
     c.is_whitespace() || c == '"' || SEPARATORS.contains(&c)

@@ -10,7 +10,7 @@ mod tests;
 
 use std::io::{BufRead, Read};
 
-pub use header::Header;
+pub use header::{Header, is_row_below};
 use header::{HeaderLine, SEPARATORS, is_blank_or_comment, is_filler, locate};
 pub use row::Row;
 use tracedock_model::DiagnosticCode;
