@@ -11,7 +11,6 @@ mod stat;
 #[cfg(any(test, feature = "testing"))]
 pub mod testing;
 mod time_range;
-mod times;
 pub mod wire;
 
 pub use definitions::catalog::{Catalog, SourceIds};
@@ -34,6 +33,5 @@ pub use session::sample_index::SampleIndex;
 pub use session::selector::{Matcher, Selector};
 pub use session::{Ending, FINISHED, Labels, Lease, SERVICE_NAME, Session, SessionId, State, Tail, Totals};
 pub use sink::{Sink, Stopped};
-pub use stat::Stat;
+pub use stat::{Stat, Times};
 pub use time_range::TimeRange;
-pub use times::Times;

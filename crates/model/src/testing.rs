@@ -4,6 +4,7 @@ use proptest::collection::vec;
 use proptest::option::of;
 use proptest::prelude::*;
 use proptest::sample::select;
+use strum::VariantArray;
 
 use crate::*;
 
@@ -65,7 +66,7 @@ prop_compose! {
 
 prop_compose! {
     fn interval()(
-        kind in select(IntervalKind::ALL.to_vec()), site in site(), track in of(track()), start_ns in time(),
+        kind in select(IntervalKind::VARIANTS), site in site(), track in of(track()), start_ns in time(),
         duration_ns in of(duration()), attributes in attributes(),
     ) -> Interval {
         Interval { kind, site, track, start_ns, duration_ns, attributes }

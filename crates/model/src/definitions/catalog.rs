@@ -11,9 +11,7 @@ use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    Batch, Counter, CounterId, Definition, Metric, MetricId, PlainSpan, Site, SiteId, Track, TrackId, Visitor,
-};
+use crate::*;
 
 /// A chain of inlined frames ends here even if a sender made it a loop.
 const MAX_INLINED_FRAMES: usize = 256;
@@ -269,12 +267,6 @@ impl<T: Definition> Table<T> {
         self.shared.find(self.hasher.hash_one(definition), |&id| self.get(id) == definition).copied()
     }
 
-    fn push(&mut self, entry: Entry<T>) -> u32 {
-        let id = self.append(entry);
-        self.changed.insert(id);
-        id
-    }
-
     fn append(&mut self, entry: Entry<T>) -> u32 {
         let id = self.entries.len() as u32;
         let is_shared = entry.shared;
@@ -361,14 +353,14 @@ impl<T: Definition> Mapping<'_, T> {
 
     #[cold]
     fn add(&mut self, id: u32, definition: T) -> u32 {
-        let table = &mut *self.table;
-        let mapped = if !self.by_content {
-            table.push(Entry { definition, stream_id: self.number.map(|_| id), ..Entry::default() })
-        } else if let Some(known) = table.find_shared(&definition) {
-            known
-        } else {
-            table.push(Entry { definition, shared: true, ..Entry::default() })
-        };
+        let shared = self.by_content;
+        let known = if shared { self.table.find_shared(&definition) } else { None };
+        let mapped = known.unwrap_or_else(|| {
+            let stream_id = self.number.map(|_| id);
+            let mapped = self.table.append(Entry { definition, stream_id, defined_in: None, shared });
+            self.table.changed.insert(mapped);
+            mapped
+        });
         self.ids.insert(id, mapped);
         mapped
     }
@@ -427,7 +419,6 @@ impl Visitor for Translation<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Span;
 
     fn using(site: u32, name: Option<&str>) -> Batch {
         Batch {

@@ -8,6 +8,7 @@ pub mod go_profiles;
 use std::hash::Hash;
 
 use serde::{Deserialize, Serialize};
+use strum::VariantArray;
 
 use crate::{Attributes, Number};
 
@@ -45,7 +46,8 @@ pub struct Track {
     pub tid: Option<i64>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, utoipa::ToSchema)]
+// The order of the variants gives their numbers on the wire.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, utoipa::ToSchema, VariantArray)]
 #[serde(rename_all = "snake_case")]
 pub enum TrackKind {
     #[default]

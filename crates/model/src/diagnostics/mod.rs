@@ -97,16 +97,13 @@ impl Diagnostics {
         let is_alike = |known: &Diagnostic| known.code == new.code && known.data_lost == new.data_lost;
         let is_of_its_file = |known: &Diagnostic| is_alike(known) && known.file == new.file;
         let is_full = self.0.len() >= Self::MAX_ENTRIES;
-        let mut place = self.0.iter().position(|known| is_alike(known) && known.message == new.message);
-        if place.is_none() && self.0.iter().filter(|known| is_of_its_file(known)).count() >= Self::MAX_MESSAGES_PER_FILE
-        {
-            place = self.0.iter().rposition(is_of_its_file);
-        }
-        if place.is_none()
-            && (is_full || self.0.iter().filter(|known| is_alike(known)).count() >= Self::MAX_MESSAGES_PER_CODE)
-        {
-            place = self.0.iter().rposition(is_alike);
-        }
+        let last_if_at_least = |count: usize, test: &dyn Fn(&Diagnostic) -> bool| {
+            self.0.iter().rposition(test).filter(|_| self.0.iter().filter(|known| test(known)).count() >= count)
+        };
+        let place = self.0.iter().position(|known| is_alike(known) && known.message == new.message);
+        let place = place
+            .or_else(|| last_if_at_least(Self::MAX_MESSAGES_PER_FILE, &is_of_its_file))
+            .or_else(|| last_if_at_least(if is_full { 1 } else { Self::MAX_MESSAGES_PER_CODE }, &is_alike));
         match place {
             Some(index) => self.0[index].count = self.0[index].count.saturating_add(new.count),
             None if is_full && new.code != DiagnosticCode::MoreDiagnostics => self.push(Diagnostic {

@@ -2,10 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::{
-    Counter, CounterId, Definition, Diagnostics, Event, Interval, Metric, MetricId, Site, SiteId, Span, TimeRange,
-    Track, TrackId, Visitor, with_kinds,
-};
+use crate::*;
 
 /// Facts about a run that are not events: the program, the host, a device.
 pub type Metadata = BTreeMap<String, serde_json::Value>;

@@ -1,9 +1,11 @@
 //! The memory that concurrent readers share, so that `--max-reader-memory` is not multiplied by their number.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
+
+use parking_lot::{Condvar, Mutex};
 
 use super::LimitExceeded;
 
@@ -20,12 +22,6 @@ pub struct ReaderPool {
     shares: Mutex<HashMap<u64, u64>>,
     next_id: AtomicU64,
     freed: Condvar,
-}
-
-impl ReaderPool {
-    fn shares(&self) -> MutexGuard<'_, HashMap<u64, u64>> {
-        self.shares.lock().unwrap_or_else(PoisonError::into_inner)
-    }
 }
 
 /// One reader's part of a pool, which goes back when this is dropped.
@@ -52,9 +48,8 @@ impl ReaderShare {
             let all = self.others(shares).chain([wanted]);
             all.clone().sum::<u64>() - all.max().unwrap_or(0) > most
         };
-        let waited = self.pool.freed.wait_timeout_while(self.pool.shares(), max_wait(), must_wait);
-        let (mut shares, wait) = waited.unwrap_or_else(PoisonError::into_inner);
-        if wait.timed_out() {
+        let mut shares = self.pool.shares.lock();
+        if self.pool.freed.wait_while_for(&mut shares, must_wait, max_wait()).timed_out() {
             let what = "the memory of the uploads beside the largest";
             return Err(LimitExceeded::shared(what, most, "max-reader-memory"));
         }
@@ -65,7 +60,7 @@ impl ReaderShare {
     /// Resizes the share of a capture that holds `held_bytes`. It fails at once, since the program must not wait.
     pub fn try_to_cover(&mut self, held_bytes: u64) -> Result<(), LimitExceeded> {
         let Some(wanted) = self.share_for(held_bytes) else { return Ok(()) };
-        let mut shares = self.pool.shares();
+        let mut shares = self.pool.shares.lock();
         if wanted > self.bytes && self.others(&shares).sum::<u64>() + wanted > self.limit {
             return Err(LimitExceeded::shared("the memory of concurrent captures", self.limit, "max-reader-memory"));
         }
@@ -102,7 +97,7 @@ impl ReaderShare {
 impl Drop for ReaderShare {
     fn drop(&mut self) {
         if self.bytes > 0 {
-            self.record(&mut self.pool.shares(), 0);
+            self.record(&mut self.pool.shares.lock(), 0);
         }
     }
 }

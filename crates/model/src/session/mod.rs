@@ -45,8 +45,9 @@ impl FromStr for SessionId {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, utoipa::ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, utoipa::ToSchema, strum::IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum State {
     /// Still receiving. Every query works.
     Live,
@@ -60,12 +61,7 @@ pub enum State {
 
 impl State {
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Live => "live",
-            Self::Complete => "complete",
-            Self::Partial => "partial",
-            Self::Empty => "empty",
-        }
+        self.into()
     }
 }
 
@@ -361,24 +357,19 @@ impl Session {
         let Some(Ending { reason, .. }) = &self.ending else { return all };
         let code = DiagnosticCode::from(reason.as_str());
         if reason != FINISHED && all.iter().all(|known| known.code != code) {
+            use DiagnosticCode::{ServerStopped, StorageFailed, StreamTimedOut};
             let message = match code {
-                DiagnosticCode::StreamTimedOut => {
-                    "the sender went quiet without finishing; it can still send batches and finish".into()
-                }
-                DiagnosticCode::ServerStopped => {
-                    "the server stopped during the capture; what it had committed is kept".into()
-                }
-                DiagnosticCode::StorageFailed => {
-                    "the server could not store the rest of the capture; its log says why".into()
-                }
-                _ => format!("the source ended early: {reason}"),
+                StreamTimedOut => "the sender went quiet without finishing; it can still send batches and finish",
+                ServerStopped => "the server stopped during the capture; what it had committed is kept",
+                StorageFailed => "the server could not store the rest of the capture; its log says why",
+                _ => &format!("the source ended early: {reason}"),
             };
             all.push(code.loss(message));
         }
         let Stream { declared, end, some_missing, .. } = &self.stream;
         let missing = self.stream.missing();
-        let expected = self.stream.expected();
         if missing > 0 {
+            let expected = self.stream.expected();
             let among = if some_missing.is_empty() { String::new() } else { format!(", among them {some_missing:?}") };
             let message = format!("{missing} of {expected} batches never arrived{among}; they can still be sent");
             all.push(DiagnosticCode::BatchesMissing.loss(message).times(missing));

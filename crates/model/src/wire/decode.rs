@@ -2,21 +2,18 @@
 
 use prost::Message as _;
 use prost::encoding::{DecodeContext, decode_key, skip_field};
+use strum::VariantArray;
 
 use super::{check_records, proto, unreadable};
-use crate::{
-    Allocation, Attributes, Batch, Counter, CounterId, Diagnostic, Dispatch, Flow, FlowEnd, InputError, Interval,
-    IntervalKind, Level, Message, Metric, MetricId, MetricKind, Point, Sample, Severity, Site, SiteId, Source, Span,
-    SpanDetail, Step, Track, TrackId, TrackKind,
-};
+use crate::*;
+
+type Result<T> = std::result::Result<T, InputError>;
 
 /// In the order of their numbers in the schema.
-pub const TRACK_KINDS: [TrackKind; 5] =
-    [TrackKind::Thread, TrackKind::Fiber, TrackKind::Gpu, TrackKind::Async, TrackKind::Linked];
 pub const SEVERITIES: [Severity; 3] = [Severity::Warning, Severity::Info, Severity::Error];
 
 /// Counts a batch's records without building them, since two bytes on the wire can become a whole record in memory.
-pub fn count_records(mut bytes: &[u8]) -> Result<usize, InputError> {
+pub fn count_records(mut bytes: &[u8]) -> Result<usize> {
     let mut records = 0;
     while !bytes.is_empty() {
         let (tag, wire_type) = decode_key(&mut bytes).map_err(not_protobuf)?;
@@ -30,7 +27,7 @@ fn not_protobuf(error: prost::DecodeError) -> InputError {
     unreadable(format!("it is neither a JSON object nor a tracedock.v1.Batch ({error})"))
 }
 
-pub fn decode(bytes: &[u8]) -> Result<Batch, InputError> {
+pub fn decode(bytes: &[u8]) -> Result<Batch> {
     let wire = proto::Batch::decode(bytes).map_err(not_protobuf)?;
     if !wire.replaces_open_spans && !wire.open_spans.is_empty() {
         return Err(unreadable("open_spans needs replaces_open_spans"));
@@ -67,11 +64,11 @@ pub fn decode(bytes: &[u8]) -> Result<Batch, InputError> {
     Ok(batch)
 }
 
-fn rows<W, M>(rows: Vec<W>, convert: impl Fn(W) -> Result<M, InputError>) -> Result<Vec<M>, InputError> {
+fn rows<W, M>(rows: Vec<W>, convert: impl Fn(W) -> Result<M>) -> Result<Vec<M>> {
     rows.into_iter().map(convert).collect()
 }
 
-fn attributes(json: &str) -> Result<Attributes, InputError> {
+fn attributes(json: &str) -> Result<Attributes> {
     Attributes::from_json(json).map_err(unreadable)
 }
 
@@ -79,21 +76,16 @@ fn stack(ids: Vec<u32>) -> Vec<SiteId> {
     ids.into_iter().map(SiteId).collect()
 }
 
-fn depth(depth: u32) -> Result<u16, InputError> {
+fn depth(depth: u32) -> Result<u16> {
     depth.try_into().map_err(|_| unreadable(format!("a depth of {depth} is more than {}", u16::MAX)))
 }
 
-fn variant<T: Copy>(field: &str, all: &[T], number: i32) -> Result<T, InputError> {
+fn variant<T: Copy>(field: &str, all: &[T], number: i32) -> Result<T> {
     let known = usize::try_from(number).ok().and_then(|index| all.get(index));
     known.copied().ok_or_else(|| unreadable(format!("{field} has the unknown value {number}")))
 }
 
-fn check_lengths(
-    message: &str,
-    rows: usize,
-    required: &[(&str, usize)],
-    optional: &[(&str, usize)],
-) -> Result<(), InputError> {
+fn check_lengths(message: &str, rows: usize, required: &[(&str, usize)], optional: &[(&str, usize)]) -> Result<()> {
     check_records(rows)?;
     let given = optional.iter().filter(|(_, length)| *length > 0);
     match required.iter().chain(given).find(|(_, length)| *length != rows) {
@@ -102,7 +94,7 @@ fn check_lengths(
     }
 }
 
-fn span_columns(columns: proto::SpanColumns) -> Result<Vec<Span>, InputError> {
+fn span_columns(columns: proto::SpanColumns) -> Result<Vec<Span>> {
     let proto::SpanColumns { track, site, start_delta_ns, duration_ns, depth: depths, self_ns } = columns;
     let required = [("site", site.len()), ("start_delta_ns", start_delta_ns.len()), ("duration_ns", duration_ns.len())];
     check_lengths("spans", track.len(), &required, &[("depth", depths.len()), ("self_ns", self_ns.len())])?;
@@ -119,7 +111,7 @@ fn span_columns(columns: proto::SpanColumns) -> Result<Vec<Span>, InputError> {
     Ok(spans)
 }
 
-fn point_columns(columns: proto::PointColumns) -> Result<Vec<Point>, InputError> {
+fn point_columns(columns: proto::PointColumns) -> Result<Vec<Point>> {
     let proto::PointColumns { counter, time_delta_ns, value, builtin, untimed } = columns;
     let required = [("time_delta_ns", time_delta_ns.len()), ("value", value.len())];
     check_lengths("points", counter.len(), &required, &[("builtin", builtin.len()), ("untimed", untimed.len())])?;
@@ -136,134 +128,85 @@ fn point_columns(columns: proto::PointColumns) -> Result<Vec<Point>, InputError>
     Ok((0..counter.len()).map(point).collect())
 }
 
-fn track(row: proto::Track) -> Result<(TrackId, Track), InputError> {
-    let kind = variant("Track.kind", &TRACK_KINDS, row.kind)?;
+fn track(row: proto::Track) -> Result<(TrackId, Track)> {
+    let kind = variant("Track.kind", TrackKind::VARIANTS, row.kind)?;
     Ok((TrackId(row.id), Track { name: row.name, kind, process: row.process, pid: row.pid, tid: row.tid }))
 }
 
-fn site(row: proto::Site) -> Result<(SiteId, Site), InputError> {
-    let site = Site {
-        function: row.function,
-        category: row.category,
-        inlined_into: row.inlined_into.map(SiteId),
-        attributes: attributes(&row.attributes_json)?,
-        ..Site::at(row.name, row.file, row.line)
-    };
-    Ok((SiteId(row.id), site))
+fn site(row: proto::Site) -> Result<(SiteId, Site)> {
+    let proto::Site { id, name, function, file, line, category, inlined_into, attributes_json } = row;
+    let inlined_into = inlined_into.map(SiteId);
+    let attributes = attributes(&attributes_json)?;
+    Ok((SiteId(id), Site { name, function, file, line, category, inlined_into, attributes }))
 }
 
-fn metric(row: proto::Metric) -> Result<(MetricId, Metric), InputError> {
+fn metric(row: proto::Metric) -> Result<(MetricId, Metric)> {
     let proto::Metric { id, name, unit, is_snapshot, is_default, profile_type } = row;
     let kind = if is_snapshot { MetricKind::Snapshot } else { MetricKind::Sum };
     Ok((MetricId(id), Metric { name, unit, kind, is_default, profile_type }))
 }
 
-fn span(row: proto::Span) -> Result<Span, InputError> {
-    let detail = SpanDetail {
-        name: row.name,
-        attributes: attributes(&row.attributes_json)?,
-        stack: stack(row.stack),
-        id: row.id,
-        parent_id: row.parent_id,
-    };
-    Ok(Span {
-        track: TrackId(row.track),
-        site: SiteId(row.site),
-        start_ns: row.start_ns,
-        duration_ns: row.duration_ns,
-        self_ns: row.self_ns,
-        depth: row.depth.map(depth).transpose()?,
-        open: row.open,
-        detail: detail.boxed(),
-    })
+fn span(row: proto::Span) -> Result<Span> {
+    let proto::Span { track, site, start_ns, duration_ns, self_ns, open, name, id, parent_id, .. } = row;
+    let attributes = attributes(&row.attributes_json)?;
+    let detail = SpanDetail { name, attributes, stack: stack(row.stack), id, parent_id }.boxed();
+    let depth = row.depth.map(depth).transpose()?;
+    Ok(Span { track: TrackId(track), site: SiteId(site), start_ns, duration_ns, self_ns, depth, open, detail })
 }
 
-fn interval(row: proto::Interval) -> Result<Interval, InputError> {
-    Ok(Interval {
-        kind: variant("Interval.kind", &IntervalKind::ALL, row.kind)?,
-        site: SiteId(row.site),
-        track: row.track.map(TrackId),
-        start_ns: row.start_ns,
-        duration_ns: row.duration_ns,
-        attributes: attributes(&row.attributes_json)?,
-    })
+fn interval(row: proto::Interval) -> Result<Interval> {
+    let proto::Interval { kind, site, track, start_ns, duration_ns, attributes_json } = row;
+    let kind = variant("Interval.kind", IntervalKind::VARIANTS, kind)?;
+    let attributes = attributes(&attributes_json)?;
+    Ok(Interval { kind, site: SiteId(site), track: track.map(TrackId), start_ns, duration_ns, attributes })
 }
 
-fn message(row: proto::Message) -> Result<Message, InputError> {
-    Ok(Message {
-        time_ns: row.time_ns,
-        track: row.track.map(TrackId),
-        text: row.text,
-        level: row.level.map(|level| variant("Message.level", &Level::ALL, level)).transpose()?,
-        is_output: row.is_output,
-        attributes: attributes(&row.attributes_json)?,
-        stack: stack(row.stack),
-    })
+fn message(row: proto::Message) -> Result<Message> {
+    let proto::Message { time_ns, track, text, level, is_output, attributes_json, stack: sites } = row;
+    let level = level.map(|level| variant("Message.level", &Level::ALL, level)).transpose()?;
+    let attributes = attributes(&attributes_json)?;
+    Ok(Message { time_ns, track: track.map(TrackId), text, level, is_output, attributes, stack: stack(sites) })
 }
 
-fn sample(row: proto::Sample) -> Result<Sample, InputError> {
-    check_lengths("Sample", row.metrics.len(), &[("values", row.values.len())], &[])?;
-    Ok(Sample {
-        time_ns: row.time_ns,
-        track: row.track.map(TrackId),
-        stack: stack(row.stack),
-        values: row.metrics.into_iter().map(MetricId).zip(row.values).collect(),
-        labels: attributes(&row.labels_json)?,
-    })
+fn sample(row: proto::Sample) -> Result<Sample> {
+    let proto::Sample { time_ns, track, stack: sites, metrics, values, labels_json } = row;
+    check_lengths("Sample", metrics.len(), &[("values", values.len())], &[])?;
+    let values = metrics.into_iter().map(MetricId).zip(values).collect();
+    Ok(Sample { time_ns, track: track.map(TrackId), stack: stack(sites), values, labels: attributes(&labels_json)? })
 }
 
-fn flow(row: proto::Flow) -> Result<Flow, InputError> {
+fn flow(row: proto::Flow) -> Result<Flow> {
     let end = |end: Option<proto::flow::End>| {
         let end = end.ok_or_else(|| unreadable("a flow needs both from and to"))?;
-        Ok::<_, InputError>(FlowEnd { track: TrackId(end.track), time_ns: end.time_ns, span_id: end.span_id })
+        Result::Ok(FlowEnd { track: TrackId(end.track), time_ns: end.time_ns, span_id: end.span_id })
     };
     Ok(Flow { name: row.name, from: end(row.from)?, to: end(row.to)? })
 }
 
-fn step(row: proto::Step) -> Result<Step, InputError> {
-    Ok(Step {
-        index: row.index,
-        time_ns: row.time_ns,
-        track: TrackId(row.track),
-        site: SiteId(row.site),
-        depth: depth(row.depth)?,
-        variables: attributes(&row.variables_json)?,
-    })
+fn step(row: proto::Step) -> Result<Step> {
+    let proto::Step { index, time_ns, track, site, depth: levels, variables_json } = row;
+    let depth = depth(levels)?;
+    let variables = attributes(&variables_json)?;
+    Ok(Step { index, time_ns, track: TrackId(track), site: SiteId(site), depth, variables })
 }
 
-fn dispatch(row: proto::Dispatch) -> Result<Dispatch, InputError> {
-    check_lengths("Dispatch", row.counters.len(), &[("values", row.values.len())], &[])?;
-    Ok(Dispatch {
-        site: SiteId(row.site),
-        track: row.track.map(TrackId),
-        start_ns: row.start_ns,
-        duration_ns: row.duration_ns,
-        grid: row.grid,
-        workgroup: row.workgroup,
-        counters: row.counters.into_iter().map(CounterId).zip(row.values).collect(),
-        attributes: attributes(&row.attributes_json)?,
-    })
+fn dispatch(row: proto::Dispatch) -> Result<Dispatch> {
+    let proto::Dispatch { site, track, start_ns, duration_ns, grid, workgroup, counters, values, .. } = row;
+    check_lengths("Dispatch", counters.len(), &[("values", values.len())], &[])?;
+    let track = track.map(TrackId);
+    let counters = counters.into_iter().map(CounterId).zip(values).collect();
+    let attributes = attributes(&row.attributes_json)?;
+    Ok(Dispatch { site: SiteId(site), track, start_ns, duration_ns, grid, workgroup, counters, attributes })
 }
 
-fn allocation(row: proto::Allocation) -> Result<Allocation, InputError> {
-    Ok(Allocation {
-        pool: CounterId(row.pool),
-        time_ns: row.time_ns,
-        track: row.track.map(TrackId),
-        address: row.address,
-        bytes: row.bytes,
-        is_free: row.is_free,
-        stack: stack(row.stack),
-    })
+fn allocation(row: proto::Allocation) -> Result<Allocation> {
+    let proto::Allocation { pool, time_ns, track, address, bytes, is_free, stack: sites } = row;
+    let track = track.map(TrackId);
+    Ok(Allocation { pool: CounterId(pool), time_ns, track, address, bytes, is_free, stack: stack(sites) })
 }
 
-fn diagnostic(row: proto::Diagnostic) -> Result<Diagnostic, InputError> {
-    Ok(Diagnostic {
-        severity: variant("Diagnostic.severity", &SEVERITIES, row.severity)?,
-        code: row.code.into(),
-        message: row.message,
-        count: row.count.max(1),
-        data_lost: row.data_lost,
-        file: None,
-    })
+fn diagnostic(row: proto::Diagnostic) -> Result<Diagnostic> {
+    let proto::Diagnostic { severity, code, message, count, data_lost } = row;
+    let severity = variant("Diagnostic.severity", &SEVERITIES, severity)?;
+    Ok(Diagnostic { severity, code: code.into(), message, count: count.max(1), data_lost, file: None })
 }

@@ -2,13 +2,9 @@
 
 use prost::Message as _;
 
-use super::decode::{SEVERITIES, TRACK_KINDS};
+use super::decode::SEVERITIES;
 use super::proto;
-use crate::{
-    Allocation, Attributes, Batch, Counter, CounterId, Diagnostic, Dispatch, Flow, FlowEnd, Interval, IntervalKind,
-    Level, Message, Metric, MetricId, MetricKind, Point, Sample, Site, SiteId, Source, Span, SpanDetail, Step, Track,
-    TrackId,
-};
+use crate::*;
 
 pub fn encode(batch: &Batch) -> Vec<u8> {
     let (spans, span_rows) = spans(&batch.spans);
@@ -53,10 +49,6 @@ fn stack(sites: &[SiteId]) -> Vec<u32> {
     rows(sites, |site| site.0)
 }
 
-fn number<T: PartialEq>(all: &[T], variant: T) -> i32 {
-    all.iter().position(|known| *known == variant).expect("the list holds every variant") as i32
-}
-
 fn spans(spans: &[Span]) -> (proto::SpanColumns, Vec<proto::Span>) {
     let mut columns = proto::SpanColumns::default();
     let mut others = Vec::new();
@@ -98,7 +90,7 @@ fn points(points: &[Point]) -> proto::PointColumns {
 
 fn track((id, track): &(TrackId, Track)) -> proto::Track {
     let Track { name, kind, process, pid, tid } = track.clone();
-    proto::Track { id: id.0, name, kind: number(&TRACK_KINDS, kind), process, pid, tid }
+    proto::Track { id: id.0, name, kind: kind as i32, process, pid, tid }
 }
 
 fn site((id, site): &(SiteId, Site)) -> proto::Site {
@@ -136,38 +128,24 @@ fn span(span: &Span) -> proto::Span {
 }
 
 fn interval(interval: &Interval) -> proto::Interval {
-    proto::Interval {
-        kind: number(&IntervalKind::ALL, interval.kind),
-        site: interval.site.0,
-        track: interval.track.map(|track| track.0),
-        start_ns: interval.start_ns,
-        duration_ns: interval.duration_ns,
-        attributes_json: json(&interval.attributes),
-    }
+    let Interval { kind, site, track, start_ns, duration_ns, ref attributes } = *interval;
+    let track = track.map(|track| track.0);
+    proto::Interval { kind: kind as i32, site: site.0, track, start_ns, duration_ns, attributes_json: json(attributes) }
 }
 
 fn message(message: &Message) -> proto::Message {
-    proto::Message {
-        time_ns: message.time_ns,
-        track: message.track.map(|track| track.0),
-        text: message.text.clone(),
-        level: message.level.map(|level| number(&Level::ALL, level)),
-        is_output: message.is_output,
-        attributes_json: json(&message.attributes),
-        stack: stack(&message.stack),
-    }
+    let Message { time_ns, track, ref text, level, is_output, ref attributes, stack: ref sites } = *message;
+    let track = track.map(|track| track.0);
+    let level = level.map(|level| level as i32);
+    let attributes_json = json(attributes);
+    proto::Message { time_ns, track, text: text.clone(), level, is_output, attributes_json, stack: stack(sites) }
 }
 
 fn sample(sample: &Sample) -> proto::Sample {
-    let (metrics, values) = sample.values.iter().map(|&(metric, value)| (metric.0, value)).unzip();
-    proto::Sample {
-        time_ns: sample.time_ns,
-        track: sample.track.map(|track| track.0),
-        stack: stack(&sample.stack),
-        metrics,
-        values,
-        labels_json: json(&sample.labels),
-    }
+    let Sample { time_ns, track, stack: ref sites, ref values, ref labels } = *sample;
+    let track = track.map(|track| track.0);
+    let (metrics, values) = values.iter().map(|&(metric, value)| (metric.0, value)).unzip();
+    proto::Sample { time_ns, track, stack: stack(sites), metrics, values, labels_json: json(labels) }
 }
 
 fn flow(flow: &Flow) -> proto::Flow {
@@ -176,44 +154,26 @@ fn flow(flow: &Flow) -> proto::Flow {
 }
 
 fn step(step: &Step) -> proto::Step {
-    proto::Step {
-        index: step.index,
-        time_ns: step.time_ns,
-        track: step.track.0,
-        site: step.site.0,
-        depth: step.depth.into(),
-        variables_json: json(&step.variables),
-    }
+    let Step { index, time_ns, track, site, depth, ref variables } = *step;
+    proto::Step { index, time_ns, track: track.0, site: site.0, depth: depth.into(), variables_json: json(variables) }
 }
 
 fn dispatch(dispatch: &Dispatch) -> proto::Dispatch {
-    let (counters, values) = dispatch.counters.iter().map(|&(counter, value)| (counter.0, value)).unzip();
-    proto::Dispatch {
-        site: dispatch.site.0,
-        track: dispatch.track.map(|track| track.0),
-        start_ns: dispatch.start_ns,
-        duration_ns: dispatch.duration_ns,
-        grid: dispatch.grid.clone(),
-        workgroup: dispatch.workgroup.clone(),
-        counters,
-        values,
-        attributes_json: json(&dispatch.attributes),
-    }
+    let Dispatch { site, track, start_ns, duration_ns, grid, workgroup, counters, attributes } = dispatch.clone();
+    let track = track.map(|track| track.0);
+    let (counters, values) = counters.into_iter().map(|(counter, value)| (counter.0, value)).unzip();
+    let attributes_json = json(&attributes);
+    proto::Dispatch { site: site.0, track, start_ns, duration_ns, grid, workgroup, counters, values, attributes_json }
 }
 
 fn allocation(allocation: &Allocation) -> proto::Allocation {
-    proto::Allocation {
-        pool: allocation.pool.0,
-        time_ns: allocation.time_ns,
-        track: allocation.track.map(|track| track.0),
-        address: allocation.address,
-        bytes: allocation.bytes,
-        is_free: allocation.is_free,
-        stack: stack(&allocation.stack),
-    }
+    let Allocation { pool, time_ns, track, address, bytes, is_free, stack: ref sites } = *allocation;
+    let track = track.map(|track| track.0);
+    proto::Allocation { pool: pool.0, time_ns, track, address, bytes, is_free, stack: stack(sites) }
 }
 
 fn diagnostic(diagnostic: &Diagnostic) -> proto::Diagnostic {
     let Diagnostic { severity, code, message, count, data_lost, file: _ } = diagnostic.clone();
-    proto::Diagnostic { severity: number(&SEVERITIES, severity), code: code.into(), message, count, data_lost }
+    let severity = SEVERITIES.iter().position(|known| *known == severity).expect("the list holds every severity");
+    proto::Diagnostic { severity: severity as i32, code: code.into(), message, count, data_lost }
 }

@@ -4,14 +4,12 @@
 
 use std::hash::Hash;
 
-use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use indexmap::IndexSet;
 use serde::Deserialize;
 
 use super::unreadable;
-use crate::{
-    Attributes, Batch, Counter, CounterId, Diagnostic, Flow, FlowEnd, InputError, Level, Message, Metric, MetricId,
-    MetricKind, Point, Sample, Site, SiteId, Source, Span, SpanDetail, Step, Track, TrackId, TrackKind,
-};
+use crate::*;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -23,7 +21,7 @@ struct JsonBatch {
     samples: Vec<JsonSample>,
     flows: Vec<JsonFlow>,
     steps: Vec<JsonStep>,
-    sources: Vec<JsonSource>,
+    sources: Vec<Source>,
     diagnostics: Vec<Diagnostic>,
     metadata: Attributes,
 }
@@ -122,13 +120,6 @@ struct JsonStep {
     variables: Attributes,
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct JsonSource {
-    file: String,
-    text: String,
-}
-
 /// An upper bound on the number of records. Each is an object, and is at least as long as `{"name":""},`.
 pub fn count_records(text: &[u8]) -> usize {
     memchr::memchr_iter(b'{', text).count().min(text.len() / 12).min(super::MAX_RECORDS)
@@ -141,17 +132,16 @@ pub fn decode(text: &[u8]) -> Result<Batch, InputError> {
     let json: JsonBatch = serde_json::from_slice(text).map_err(unreadable)?;
     let mut names = Names::default();
     let metadata = json.metadata.to_map().into_iter().collect();
-    let mut batch = Batch { self_contained: true, metadata, ..Batch::default() };
+    let mut batch = Batch { self_contained: true, metadata, sources: json.sources, ..Batch::default() };
     batch.spans = json.spans.into_iter().map(|span| names.span(span)).collect();
     batch.open_spans = json.open_spans.map(|spans| spans.into_iter().map(|span| names.span(span)).collect());
     batch.diagnostics.extend(json.diagnostics);
-    batch.sources = json.sources.into_iter().map(|JsonSource { file, text }| Source { file, text }).collect();
     for JsonMessage { text, time_ns, track, level, attributes } in json.messages {
         let track = track.map(|name| names.track(Some(name)));
         batch.messages.push(Message { time_ns, track, text, level, attributes, ..Message::default() });
     }
     for JsonPoint { name, unit, time_ns, value } in json.counters {
-        let counter = CounterId(names.counters.id(Counter { name, unit }));
+        let counter = CounterId(number(&mut names.counters, Counter { name, unit }));
         batch.points.push(Point { counter, time_ns, value, builtin: false });
     }
     batch.samples = json.samples.into_iter().map(|sample| names.sample(sample)).collect();
@@ -160,73 +150,52 @@ pub fn decode(text: &[u8]) -> Result<Batch, InputError> {
         batch.flows.push(Flow { name, from: end(from), to: end(to) });
     }
     for JsonStep { index, function, file, line, time_ns, track, depth, variables } in json.steps {
-        let site = SiteId(names.sites.id(Site::at(function, file, line)));
+        let site = SiteId(number(&mut names.sites, Site::at(function, file, line)));
         batch.steps.push(Step { index, time_ns, track: names.track(track), site, depth, variables });
     }
-    batch.tracks = names.tracks.definitions(TrackId);
-    batch.sites = names.sites.definitions(SiteId);
-    batch.counters = names.counters.definitions(CounterId);
-    batch.metrics = names.metrics.definitions(MetricId);
+    batch.tracks = (0..).map(TrackId).zip(names.tracks).collect();
+    batch.sites = (0..).map(SiteId).zip(names.sites).collect();
+    batch.counters = (0..).map(CounterId).zip(names.counters).collect();
+    batch.metrics = (0..).map(MetricId).zip(names.metrics).collect();
     Ok(batch)
 }
 
+/// Definitions in the order of first use, so that the catalog's ids come out the same each time the batch is read.
 #[derive(Default)]
 struct Names {
-    tracks: Numbered<Track>,
-    sites: Numbered<Site>,
-    counters: Numbered<Counter>,
-    metrics: Numbered<Metric>,
+    tracks: IndexSet<Track, RandomState>,
+    sites: IndexSet<Site, RandomState>,
+    counters: IndexSet<Counter, RandomState>,
+    metrics: IndexSet<Metric, RandomState>,
+}
+
+fn number<T: Eq + Hash>(known: &mut IndexSet<T, RandomState>, definition: T) -> u32 {
+    known.insert_full(definition).0 as u32
 }
 
 impl Names {
     fn track(&mut self, name: Option<String>) -> TrackId {
-        TrackId(self.tracks.id(Track::new(name.unwrap_or_else(|| "main".to_owned()), TrackKind::Thread)))
+        TrackId(number(&mut self.tracks, Track::new(name.unwrap_or_else(|| "main".to_owned()), TrackKind::Thread)))
     }
 
     fn span(&mut self, span: JsonSpan) -> Span {
-        let site =
-            Site { function: span.function, category: span.category, ..Site::at(span.name, span.file, span.line) };
-        let detail =
-            SpanDetail { attributes: span.attributes, id: span.id, parent_id: span.parent_id, ..SpanDetail::default() };
-        Span {
-            track: self.track(span.track),
-            site: SiteId(self.sites.id(site)),
-            start_ns: span.start_ns,
-            duration_ns: span.duration_ns,
-            self_ns: span.self_ns,
-            depth: span.depth,
-            open: span.open,
-            detail: detail.boxed(),
-        }
+        let JsonSpan { start_ns, duration_ns, self_ns, depth, open, attributes, id, parent_id, .. } = span;
+        let site = Site::at(span.name, span.file, span.line);
+        let site = SiteId(number(&mut self.sites, Site { function: span.function, category: span.category, ..site }));
+        let detail = SpanDetail { attributes, id, parent_id, ..SpanDetail::default() }.boxed();
+        Span { track: self.track(span.track), site, start_ns, duration_ns, self_ns, depth, open, detail }
     }
 
     fn sample(&mut self, sample: JsonSample) -> Sample {
         let metric =
             Metric::sum(sample.metric.as_deref().unwrap_or("samples"), sample.unit.as_deref().unwrap_or("count"));
-        let metric = MetricId(self.metrics.id(Metric { kind: sample.kind, ..metric }));
+        let metric = MetricId(number(&mut self.metrics, Metric { kind: sample.kind, ..metric }));
         Sample {
             time_ns: sample.time_ns,
             track: sample.track.map(|name| self.track(Some(name))),
-            stack: sample.stack.into_iter().map(|name| SiteId(self.sites.id(Site::named(name)))).collect(),
+            stack: sample.stack.into_iter().map(|name| SiteId(number(&mut self.sites, Site::named(name)))).collect(),
             values: vec![(metric, sample.value.unwrap_or(1))],
             labels: sample.labels,
         }
-    }
-}
-
-#[derive(Default)]
-struct Numbered<T>(HashMap<T, u32>);
-
-impl<T: Eq + Hash> Numbered<T> {
-    fn id(&mut self, definition: T) -> u32 {
-        let next = self.0.len() as u32;
-        *self.0.entry(definition).or_insert(next)
-    }
-
-    /// In the order of first use, so that the catalog's ids come out the same each time the batch is read.
-    fn definitions<Id: Copy + Ord>(self, id: impl Fn(u32) -> Id) -> Vec<(Id, T)> {
-        let mut definitions: Vec<_> = self.0.into_iter().map(|(definition, number)| (id(number), definition)).collect();
-        definitions.sort_unstable_by_key(|(id, _)| *id);
-        definitions
     }
 }

@@ -1,6 +1,8 @@
 //! Frames, lock waits, lock holds and sections.
 
 use serde::{Deserialize, Serialize};
+use strum::VariantArray;
+use utoipa::ToSchema;
 
 use crate::*;
 
@@ -19,8 +21,9 @@ pub struct Interval {
     pub attributes: Attributes,
 }
 
+// The order of the variants gives their numbers on the wire and on disk.
 #[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, utoipa::ToSchema,
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema, VariantArray,
 )]
 #[serde(rename_all = "snake_case")]
 pub enum IntervalKind {
@@ -29,11 +32,6 @@ pub enum IntervalKind {
     LockWait,
     LockHold,
     Section,
-}
-
-impl IntervalKind {
-    /// In the order of their numbers on the wire and on disk.
-    pub const ALL: [Self; 4] = [Self::Frame, Self::LockWait, Self::LockHold, Self::Section];
 }
 
 impl Event for Interval {
@@ -54,7 +52,7 @@ impl Event for Interval {
     }
 
     fn block_columns(columns: &mut impl Columns<Self>) {
-        let kind = |number: u32| IntervalKind::ALL.get(number as usize).copied().unwrap_or_default();
+        let kind = |number: u32| IntervalKind::VARIANTS.get(number as usize).copied().unwrap_or_default();
         columns.value("kind", Encoding::Split, |row| Some(row.kind as u32), |row, number| row.kind = kind(number));
         columns! { columns:
             required site by Split;

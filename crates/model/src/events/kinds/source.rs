@@ -3,7 +3,8 @@
 use crate::*;
 
 /// The text of a source file. Lines that the profiler did not keep are blank.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, serde::Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Source {
     pub file: String,
     pub text: String,
