@@ -81,11 +81,8 @@ impl Loaded {
 
     /// How often a diagnostic with this code was reported.
     pub fn reported(&self, code: &str) -> u64 {
-        self.diagnostics
-            .iter()
-            .filter(|diagnostic| diagnostic.code.as_str() == code)
-            .map(|diagnostic| diagnostic.count)
-            .sum()
+        let with_code = self.diagnostics.iter().filter(|diagnostic| diagnostic.code.as_str() == code);
+        with_code.map(|diagnostic| diagnostic.count).sum()
     }
 
     fn all_spans(&self) -> Vec<Span> {

@@ -142,24 +142,17 @@ mod tests {
     }
 
     #[test]
-    fn parents_that_are_too_large_to_hold_count_as_too_deep() {
-        let mut nester = Nester::new(100);
-        for level in 0..4 {
-            let mut span = Span::new(TrackId(0), SiteId(0), level, 100 - 2 * level);
-            span.detail_mut().name = Some("x".repeat(MAX_PARENT_BYTES * 2 / 5));
-            nester.push(span);
+    fn spans_that_are_too_deep_or_too_large_to_be_parents_are_kept_and_counted() {
+        for (max_depth, name_bytes) in [(2, 0), (100, MAX_PARENT_BYTES * 2 / 5)] {
+            let mut nester = Nester::new(max_depth);
+            for level in 0..5 {
+                let mut span = Span::new(TrackId(0), SiteId(0), level, 100 - 2 * level);
+                span.detail_mut().name = Some("x".repeat(name_bytes));
+                nester.push(span);
+            }
+            let (done, too_deep) = nester.finish();
+            assert_eq!(too_deep, 3);
+            assert_eq!(done.iter().map(|span| span.depth.unwrap()).collect::<Vec<_>>(), [0, 1, 2, 2, 2]);
         }
-        let (done, too_deep) = nester.finish();
-        assert_eq!(too_deep, 2);
-        assert_eq!(done.iter().map(|span| span.depth.unwrap()).collect::<Vec<_>>(), [0, 1, 2, 2]);
-    }
-
-    #[test]
-    fn spans_past_the_depth_limit_are_kept_and_counted() {
-        let mut nester = Nester::new(2);
-        (0..5).for_each(|level| nester.push(Span::new(TrackId(0), SiteId(0), level, 100 - 2 * level)));
-        let (done, too_deep) = nester.finish();
-        assert_eq!(too_deep, 3);
-        assert_eq!(done.iter().map(|span| span.depth.unwrap()).collect::<Vec<_>>(), [0, 1, 2, 2, 2]);
     }
 }

@@ -1,8 +1,11 @@
 //! The functions of a rollup, added up from the samples.
 
 use std::cmp::Reverse;
+use std::mem::replace;
 
 use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
 use tracedock_model::{Catalog, Function, Metric, MetricKind, Sample, SiteId};
 
 use super::{List, MetricRow};
@@ -42,30 +45,19 @@ struct Cell {
 
 impl Column<'_> {
     fn cell(&self, function: usize) -> Cell {
-        let cell = self.cells[function];
-        if cell.snapshot_ns == self.snapshot_ns {
-            cell
-        } else {
-            Cell { snapshot_ns: self.snapshot_ns, ..Cell::default() }
-        }
+        let empty = Cell { snapshot_ns: self.snapshot_ns, ..Cell::default() };
+        if self.cells[function].snapshot_ns == self.snapshot_ns { self.cells[function] } else { empty }
     }
 }
 
 impl<'a> FunctionCosts<'a> {
     /// `None` if the table would be too large, which it never is for one name.
     pub fn new(catalog: &'a Catalog, names: Names) -> Option<Self> {
-        let mut functions = Vec::new();
-        let mut numbers = HashMap::default();
-        let mut function_of = Vec::new();
-        for (_, site) in catalog.sites() {
-            let function = Function::at(site).without_line();
-            function_of.push(names.admits(function.name).then(|| {
-                *numbers.entry(function).or_insert_with(|| {
-                    functions.push((function, 0));
-                    functions.len() - 1
-                })
-            }));
-        }
+        let mut functions = IndexMap::<_, _, RandomState>::default();
+        let of_sites = catalog.sites().map(|(_, site)| Function::at(site).without_line());
+        let number = |function: Function<'a>| names.admits(function.name).then(|| functions.insert_full(function, 0).0);
+        let function_of = of_sites.map(number).collect();
+        let functions = Vec::from_iter(functions);
         if matches!(names, Names::All) && functions.len().saturating_mul(catalog.metrics().len()) > MAX_COSTS {
             return None;
         }
@@ -94,11 +86,8 @@ impl<'a> FunctionCosts<'a> {
             let function = |site: SiteId| *self.function_of.get(site.0 as usize)?;
             let leaf = self.catalog.frames(&sample.stack).next().and_then(function);
             on_stack.clear();
-            on_stack.extend(
-                self.catalog.frames(&sample.stack).filter_map(function).filter(|&function| {
-                    std::mem::replace(&mut self.functions[function].1, self.samples) != self.samples
-                }),
-            );
+            let frames = self.catalog.frames(&sample.stack).filter_map(function);
+            on_stack.extend(frames.filter(|&at| replace(&mut self.functions[at].1, self.samples) != self.samples));
             for &(metric, value) in &sample.values {
                 let Some(&column) = self.column_of.get(metric.0 as usize) else { continue };
                 let column = &mut self.columns[column];

@@ -5,16 +5,16 @@
 
 pub mod function_costs;
 
-use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
+use itertools::Itertools;
 use prost::Message;
 use tracedock_model::{IntervalKind, Metric, MetricKind, Times};
 
 use crate::nesting::recursion::may_recurse;
-use crate::{Contents, Durations, FunctionCosts, LiveBytes, SiteStats};
+use crate::{Contents, CounterStats, Durations, FunctionCosts, LiveBytes, SiteStats};
 
 /// A stored list keeps its largest rows, within both of these limits.
 const MAX_ROWS: usize = 1000;
@@ -191,15 +191,10 @@ impl Names<'_> {
 impl Rollup {
     /// If `functions` is `None`, the list of functions is empty and not whole.
     pub fn new(contents: &Contents, functions: Option<FunctionCosts>, names: Names) -> Self {
-        let spans = SpanRow::largest(contents, names);
         let counters = contents.counters_by_name().into_iter().filter(|(name, _)| names.admits(name));
-        let counters = counters.map(|(name, (unit, stats))| CounterRow {
-            name: name.to_owned(),
-            unit: unit.to_owned(),
-            count: stats.count,
-            min: stats.min,
-            max: stats.max,
-            sum: stats.sum,
+        let counters = counters.map(|(name, (unit, CounterStats { count, min, max, sum, .. }))| {
+            let name = name.to_owned();
+            CounterRow { name, unit: unit.to_owned(), count, min, max, sum }
         });
         let (functions, metrics) = functions.map(FunctionCosts::finish).unwrap_or_default();
         let intervals = |kind| {
@@ -207,17 +202,16 @@ impl Rollup {
             List::of(by_name.iter().map(|(name, durations)| SpanRow::of_durations(name, durations)))
         };
         let pools = contents.summary.live_bytes.as_ref().map(|live| PoolRow::all(contents, live));
+        let pools = pools.map(|pools| List::of(pools.into_iter().filter(|pool| names.admits(&pool.name))));
         Self {
-            spans: List::of(spans),
+            spans: List::of(SpanRow::largest(contents, names)),
             functions,
             counters: List::of(counters),
             metrics,
             frames: intervals(IntervalKind::Frame),
             lock_waits: intervals(IntervalKind::LockWait),
             ended_intervals: contents.summary.ended_intervals(),
-            pools: pools
-                .map(|pools| List::of(pools.into_iter().filter(|pool| names.admits(&pool.name))))
-                .unwrap_or_default(),
+            pools: pools.unwrap_or_default(),
         }
     }
 
@@ -240,19 +234,11 @@ impl Rollup {
 impl SpanRow {
     /// Largest first, and at most one more than a list keeps, so that the list can tell that it is not whole.
     fn largest(contents: &Contents, names: Names) -> impl Iterator<Item = Self> {
-        let keep_largest = |largest: &mut Vec<(&str, Cow<SiteStats>)>| {
-            largest.sort_by_key(|(_, stats)| Reverse((stats.durations.count > 0, stats.durations.total_ns)));
-            largest.truncate(MAX_ROWS + 1);
-        };
-        let mut largest = Vec::new();
-        for named in contents.by_name(&contents.summary.sites, move |name| names.admits(name)) {
-            largest.push(named);
-            if largest.len() > 4 * MAX_ROWS {
-                keep_largest(&mut largest);
-            }
-        }
-        keep_largest(&mut largest);
-        largest.into_iter().map(|(name, stats)| Self::new(contents, name, &stats))
+        let named = contents.by_name(&contents.summary.sites, move |name| names.admits(name));
+        let largest = named.k_smallest_relaxed_by_key(MAX_ROWS + 1, |(name, stats)| {
+            (Reverse((stats.durations.count > 0, stats.durations.total_ns)), *name)
+        });
+        largest.map(|(name, stats)| Self::new(contents, name, &stats))
     }
 
     pub fn new(contents: &Contents, name: &str, stats: &SiteStats) -> Self {
@@ -268,19 +254,8 @@ impl SpanRow {
     /// The row of durations that do not nest, such as frames.
     pub fn of_durations(name: &str, durations: &Durations) -> Self {
         let Times { total_ns, mean_ns, min_ns, max_ns, p50_ns, p90_ns, p99_ns } = Times::from(durations);
-        Self {
-            name: name.to_owned(),
-            count: durations.count,
-            total_ns,
-            self_ns: None,
-            mean_ns,
-            min_ns,
-            max_ns,
-            p50_ns,
-            p90_ns,
-            p99_ns,
-            is_at_one_depth: true,
-        }
+        let times = Self { total_ns, mean_ns, min_ns, max_ns, p50_ns, p90_ns, p99_ns, ..Self::default() };
+        Self { name: name.to_owned(), count: durations.count, is_at_one_depth: true, ..times }
     }
 
     /// The total, if no span can be inside another of the name. Otherwise the spans must be read.

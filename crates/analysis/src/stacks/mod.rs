@@ -7,6 +7,7 @@ mod span_stacks;
 use std::io;
 
 use foldhash::HashMap;
+use indexmap::IndexMap;
 use tracedock_model::limits::LimitExceeded;
 use tracedock_model::{Attributes, Catalog, Metric, MetricId, MetricKind, Sample, SiteId, TrackId};
 
@@ -181,16 +182,11 @@ type Add<'a> = dyn FnMut(&Stack, &[i64]) -> io::Result<()> + 'a;
 
 /// The catalog's metrics, with those of one name merged.
 fn sample_metrics(catalog: &Catalog) -> Vec<Metric> {
-    let mut metrics = Vec::new();
-    let mut positions = HashMap::default();
+    let mut merged = IndexMap::new();
     for (_, metric) in catalog.metrics() {
-        let position = *positions.entry(&metric.name).or_insert_with(|| {
-            metrics.push(metric.clone());
-            metrics.len() - 1
-        });
-        metrics[position].is_default |= metric.is_default;
+        merged.entry(&metric.name).or_insert_with(|| metric.clone()).is_default |= metric.is_default;
     }
-    metrics
+    merged.into_values().collect()
 }
 
 struct Sums<F> {

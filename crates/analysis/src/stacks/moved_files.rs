@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use foldhash::HashMap;
+use itertools::Itertools;
 
 const SEPARATORS: [char; 2] = ['/', '\\'];
 
@@ -13,10 +14,8 @@ const SEPARATORS: [char; 2] = ['/', '\\'];
 pub fn pair_moved_files<'a>(left: &BTreeSet<&'a str>, right: &BTreeSet<&'a str>) -> Vec<(&'a str, &'a str)> {
     let only_in =
         |one: &BTreeSet<&'a str>, other| one.difference(other).copied().filter(|path| is_absolute(path)).collect();
-    let mut moves = HashMap::<_, Vec<_>>::default();
-    for pair in pair_by_ends([only_in(left, right), only_in(right, left)]) {
-        moves.entry(differing_starts(pair)).or_default().push(pair);
-    }
+    let pairs = pair_by_ends([only_in(left, right), only_in(right, left)]);
+    let mut moves = pairs.into_iter().into_group_map_by(|pair| differing_starts(*pair));
     let shared: BTreeSet<_> = left.intersection(right).copied().collect();
     let has_stayed = |folder: &str| shared.range(folder..).next().is_some_and(|path| path.starts_with(folder));
     moves.retain(|_, pairs| pairs.len() > 1 || !common_folder(pairs[0]).is_some_and(has_stayed));

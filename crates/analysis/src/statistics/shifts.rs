@@ -163,11 +163,8 @@ impl Step {
         let size = (after - before).abs();
         let change = size / before.abs().min(after.abs()).max(f64::MIN_POSITIVE);
         let deviations = if change < MACHINE_DRIFT { CLEAR_DEVIATIONS } else { 1.0 };
-        Self {
-            shift: Shift { index, before, after },
-            change,
-            is_large: change >= MIN_CHANGE && size >= deviations * noise,
-        }
+        let is_large = change >= MIN_CHANGE && size >= deviations * noise;
+        Self { shift: Shift { index, before, after }, change, is_large }
     }
 }
 
