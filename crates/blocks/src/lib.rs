@@ -1,7 +1,6 @@
 //! Blocks: events of one kind as a Parquet file, or a piece of an uploaded file under zstd.
 
 mod columns;
-mod error;
 mod file;
 mod integer_pages;
 mod merge;
@@ -14,8 +13,6 @@ mod tests;
 use std::any::Any;
 
 use bytes::Bytes;
-pub use error::Error;
-use error::Result;
 use file::{Column, File};
 pub use merge::SpanMerge;
 pub use order::Stored;
@@ -30,6 +27,16 @@ pub const ORIGINAL: &str = "original";
 pub const TARGET_ROWS: usize = 1 << 16;
 /// About what the allocations of a decoded event add to its own size and its values.
 const ROW_BYTES: usize = 64;
+
+type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot encode a block: {0}")]
+    Encoding(#[from] parquet::errors::ParquetError),
+    #[error("block {seq} ({kind}) is damaged: {how}; restore it from a backup")]
+    Damaged { seq: i64, kind: String, how: String },
+}
 
 /// A block's entry in the index. Each bound lets a query pass over the block unread.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
