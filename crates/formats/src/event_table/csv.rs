@@ -5,7 +5,7 @@ use std::io::{self, BufWriter, Write};
 use tracedock_analysis::Recording;
 use tracedock_model::{Cell, Row};
 
-use super::{TableWriter, choose, suits, write_table};
+use super::{choose, columns, each_row, suits};
 use crate::{Export, ExportOptions};
 
 pub const EXPORT: Export =
@@ -13,35 +13,26 @@ pub const EXPORT: Export =
 
 fn write(recording: &dyn Recording, options: &ExportOptions, out: &mut dyn Write) -> io::Result<()> {
     let (kind, _) = choose(recording, options)?;
-    let mut writer = Csv(BufWriter::with_capacity(64 << 10, out));
-    write_table(kind, recording, &mut writer)?;
-    writer.0.flush()
+    let mut out = BufWriter::with_capacity(64 << 10, out);
+    write!(out, "{}\r\n", columns(kind, recording.catalog(), |name, _| name).join(","))?;
+    each_row(kind, recording, &mut |row| write_row(&mut out, row))?;
+    out.flush()
 }
 
-struct Csv<W>(W);
-
-impl<W: Write> TableWriter for Csv<W> {
-    fn start(&mut self, columns: &Row) -> io::Result<()> {
-        let names: Vec<_> = columns.0.iter().map(|(name, _)| *name).collect();
-        write!(self.0, "{}\r\n", names.join(","))
-    }
-
-    fn add(&mut self, row: &Row) -> io::Result<()> {
-        let out = &mut self.0;
-        for (index, (_, cell)) in row.0.iter().enumerate() {
-            if index > 0 {
-                out.write_all(b",")?;
-            }
-            match cell {
-                Cell::Integer(None) | Cell::Text(None) => {}
-                Cell::Integer(Some(value)) => out.write_all(itoa::Buffer::new().format(*value).as_bytes())?,
-                Cell::Float(value) => write!(out, "{value:?}")?,
-                Cell::Flag(value) => write!(out, "{value}")?,
-                Cell::Text(Some(text)) => write_text(out, text)?,
-            }
+fn write_row(out: &mut impl Write, row: &Row) -> io::Result<()> {
+    for (index, (_, cell)) in row.0.iter().enumerate() {
+        if index > 0 {
+            out.write_all(b",")?;
         }
-        out.write_all(b"\r\n")
+        match cell {
+            Cell::Integer(None) | Cell::Text(None) => {}
+            Cell::Integer(Some(value)) => out.write_all(itoa::Buffer::new().format(*value).as_bytes())?,
+            Cell::Float(value) => write!(out, "{value:?}")?,
+            Cell::Flag(value) => write!(out, "{value}")?,
+            Cell::Text(Some(text)) => write_text(out, text)?,
+        }
     }
+    out.write_all(b"\r\n")
 }
 
 /// Text that a spreadsheet would take for a formula gets an apostrophe in front. All text is quoted, so that a reader

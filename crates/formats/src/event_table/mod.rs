@@ -5,32 +5,34 @@ pub mod parquet;
 
 use std::io;
 
+use itertools::Itertools;
 use tracedock_analysis::Recording;
-use tracedock_model::{Event, Kind, Row, Table, for_each_kind};
+use tracedock_model::{Catalog, Cell, Event, Kind, Row, Table, for_each_kind};
 
 use crate::ExportOptions;
 
 /// A cell is held as text, in its column, in its page and compressed.
 const CELL_COPIES: usize = 4;
 
-/// Writes a table in one file format.
-trait TableWriter {
-    /// Called once, before any row, with a row whose values mean nothing.
-    fn start(&mut self, columns: &Row) -> io::Result<()>;
-    fn add(&mut self, row: &Row) -> io::Result<()>;
+/// What `describe` makes of each column's name and of a cell of its type, whose value means nothing.
+fn columns<T>(kind: Kind, catalog: &Catalog, describe: impl Fn(&'static str, &Cell) -> T) -> Vec<T> {
+    let mut columns = Vec::new();
+    for_each_kind!(E => if E::KIND == kind {
+        let blank = E::default();
+        let mut row = Row::default();
+        blank.table_row(0, catalog, &mut row);
+        columns.extend(row.0.iter().map(|(name, cell)| describe(name, cell)));
+    });
+    columns
 }
 
-fn write_table(kind: Kind, recording: &dyn Recording, writer: &mut dyn TableWriter) -> io::Result<()> {
-    for_each_kind!(E => if E::KIND == kind { write_rows::<E>(recording, writer)? });
+fn each_row(kind: Kind, recording: &dyn Recording, visit: &mut dyn FnMut(&Row) -> io::Result<()>) -> io::Result<()> {
+    for_each_kind!(E => if E::KIND == kind { each_row_of::<E>(recording, visit)? });
     Ok(())
 }
 
-fn write_rows<E: Event>(recording: &dyn Recording, writer: &mut dyn TableWriter) -> io::Result<()> {
+fn each_row_of<E: Event>(recording: &dyn Recording, visit: &mut dyn FnMut(&Row) -> io::Result<()>) -> io::Result<()> {
     let catalog = recording.catalog();
-    let blank = E::default();
-    let mut columns = Row::default();
-    blank.table_row(0, catalog, &mut columns);
-    writer.start(&columns)?;
     let mut reserved_bytes = 0;
     recording.scan(E::KIND, &mut |batch| {
         let mut row = Row::default();
@@ -43,7 +45,7 @@ fn write_rows<E: Event>(recording: &dyn Recording, writer: &mut dyn TableWriter)
             for index in 0..event.table_rows() {
                 row.0.clear();
                 event.table_row(index, catalog, &mut row);
-                writer.add(&row)?;
+                visit(&row)?;
             }
         }
         Ok(())
@@ -71,8 +73,7 @@ pub fn choose(recording: &dyn Recording, options: &ExportOptions) -> io::Result<
     let tables = tables();
     let Some(name) = &options.table else { return Ok(first_with_events(recording).unwrap_or(tables[0])) };
     tables.iter().copied().find(|(_, table)| table.name == name).ok_or_else(|| {
-        let names: Vec<_> = tables.iter().map(|(_, table)| table.name).collect();
-        let message = format!("there is no table {name:?}; choose from: {}", names.join(", "));
-        io::Error::new(io::ErrorKind::InvalidInput, message)
+        let names = tables.iter().map(|(_, table)| table.name).join(", ");
+        io::Error::new(io::ErrorKind::InvalidInput, format!("there is no table {name:?}; choose from: {names}"))
     })
 }

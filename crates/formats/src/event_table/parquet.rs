@@ -11,10 +11,10 @@ use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::{SerializedColumnWriter, SerializedFileWriter};
 use parquet::schema::types::Type;
-use tracedock_analysis::{About, Recording};
+use tracedock_analysis::Recording;
 use tracedock_model::{Cell, Row};
 
-use super::{TableWriter, choose, suits, write_table};
+use super::{choose, columns, each_row, suits};
 use crate::{Export, ExportOptions};
 
 pub const EXPORT: Export =
@@ -26,45 +26,42 @@ const MAX_GROUP_TEXT_BYTES: usize = 16 << 20;
 
 fn write(recording: &dyn Recording, options: &ExportOptions, out: &mut dyn Write) -> io::Result<()> {
     let (kind, table) = choose(recording, options)?;
+    let fields = columns(kind, recording.catalog(), |name, cell| field(name, cell).map(Arc::new));
+    let columns = fields.iter().map(|_| Column::default()).collect();
+    let schema =
+        Type::group_type_builder(table.name).with_fields(fields.into_iter().collect::<Result<_>>()?).build()?;
     let about = recording.about();
-    let mut writer = Parquet { out, table: table.name, about, file: None, columns: Vec::new(), rows: 0, text_bytes: 0 };
-    write_table(kind, recording, &mut writer)?;
-    writer.end_group()?;
-    let footer = writer.file.expect("every table has a header").into_inner()?;
-    writer.out.write_all(&footer)
+    let facts = vec![
+        KeyValue::new("tracedock.session_name".to_owned(), about.name.clone()),
+        KeyValue::new("tracedock.started_at_unix_ns".to_owned(), about.started_at_unix_ns.to_string()),
+    ];
+    // Indexes of pages would stay in memory until the footer.
+    let properties = WriterProperties::builder()
+        .set_compression(Compression::ZSTD(ZstdLevel::try_new(1)?))
+        .set_statistics_enabled(EnabledStatistics::Chunk)
+        .set_offset_index_disabled(true)
+        .set_key_value_metadata(Some(facts))
+        .set_created_by("tracedock".to_owned());
+    let file = SerializedFileWriter::new(Vec::new(), Arc::new(schema), Arc::new(properties.build()))?;
+
+    let mut writer = Parquet { out, file, columns, rows: 0, text_bytes: 0 };
+    each_row(kind, recording, &mut |row| writer.add(row))?;
+    if writer.rows > 0 {
+        writer.end_group()?;
+    }
+    writer.out.write_all(&writer.file.into_inner()?)
 }
 
 struct Parquet<'a> {
     out: &'a mut dyn Write,
-    table: &'static str,
-    about: &'a About,
     /// The library wants a writer that is `Send`, so it gets a buffer that is emptied after each row group.
-    file: Option<SerializedFileWriter<Vec<u8>>>,
+    file: SerializedFileWriter<Vec<u8>>,
     columns: Vec<Column>,
     rows: usize,
     text_bytes: usize,
 }
 
-impl TableWriter for Parquet<'_> {
-    fn start(&mut self, columns: &Row) -> io::Result<()> {
-        let fields = columns.0.iter().map(|(name, cell)| field(name, cell).map(Arc::new)).collect::<Result<_>>()?;
-        let schema = Type::group_type_builder(self.table).with_fields(fields).build()?;
-        let facts = vec![
-            KeyValue::new("tracedock.session_name".to_owned(), self.about.name.clone()),
-            KeyValue::new("tracedock.started_at_unix_ns".to_owned(), self.about.started_at_unix_ns.to_string()),
-        ];
-        // Indexes of pages would stay in memory until the footer.
-        let properties = WriterProperties::builder()
-            .set_compression(Compression::ZSTD(ZstdLevel::try_new(1)?))
-            .set_statistics_enabled(EnabledStatistics::Chunk)
-            .set_offset_index_disabled(true)
-            .set_key_value_metadata(Some(facts))
-            .set_created_by("tracedock".to_owned());
-        self.file = Some(SerializedFileWriter::new(Vec::new(), Arc::new(schema), Arc::new(properties.build()))?);
-        self.columns.resize_with(columns.0.len(), Column::default);
-        Ok(())
-    }
-
+impl Parquet<'_> {
     fn add(&mut self, row: &Row) -> io::Result<()> {
         for (column, (_, cell)) in self.columns.iter_mut().zip(&row.0) {
             column.defined.push((!matches!(cell, Cell::Integer(None) | Cell::Text(None))).into());
@@ -83,21 +80,18 @@ impl TableWriter for Parquet<'_> {
         self.rows += 1;
         if self.rows >= MAX_GROUP_ROWS || self.text_bytes >= MAX_GROUP_TEXT_BYTES { self.end_group() } else { Ok(()) }
     }
-}
 
-impl Parquet<'_> {
     fn end_group(&mut self) -> io::Result<()> {
-        let Some(file) = self.file.as_mut().filter(|_| self.rows > 0) else { return Ok(()) };
         self.rows = 0;
         self.text_bytes = 0;
-        let mut group = file.next_row_group()?;
+        let mut group = self.file.next_row_group()?;
         for column in &mut self.columns {
             let mut writer = group.next_column()?.expect("the schema was made from these columns");
             std::mem::take(column).write(&mut writer)?;
             writer.close()?;
         }
         group.close()?;
-        self.out.write_all(&std::mem::take(file.inner_mut()))
+        self.out.write_all(&std::mem::take(self.file.inner_mut()))
     }
 }
 
@@ -108,10 +102,8 @@ fn field(name: &str, cell: &Cell) -> Result<Type> {
         Cell::Flag(_) => (Physical::BOOLEAN, None),
         Cell::Text(_) => (Physical::BYTE_ARRAY, Some(LogicalType::String)),
     };
-    Type::primitive_type_builder(name, physical)
-        .with_logical_type(logical)
-        .with_repetition(Repetition::OPTIONAL)
-        .build()
+    let field = Type::primitive_type_builder(name, physical).with_logical_type(logical);
+    field.with_repetition(Repetition::OPTIONAL).build()
 }
 
 /// One column of a row group. Only the values of its own type are in use.
