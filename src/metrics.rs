@@ -35,6 +35,7 @@ impl Default for Metrics {
             metric
         }
         let seconds: fn() -> Histogram = || Histogram::new(exponential_buckets(0.001, 2.0, 15));
+        let timings = By::new_with_constructor(seconds);
         let mut registry = Registry::with_prefix("tracedock");
         let r = &mut registry;
         let metrics = Self {
@@ -52,12 +53,7 @@ impl Default for Metrics {
             refusals: add(r, "refusals", "Requests answered with an error, by its code", By::default()),
             rejections: add(r, "rejections", "Uploads, batches and pushes that were refused", Counter::default()),
             requests: add(r, "http_requests", "Requests, by method, route and status", By::default()),
-            request_seconds: add(
-                r,
-                "http_request_duration_seconds",
-                "Time to answer",
-                By::new_with_constructor(seconds),
-            ),
+            request_seconds: add(r, "http_request_duration_seconds", "Time to answer", timings),
             registry,
         };
         // These counters start at 0, because Prometheus sees no increase in a series whose first sample is already 1.

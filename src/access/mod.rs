@@ -8,12 +8,13 @@ mod token;
 
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub use caller::Caller;
 use clap::Args;
 use jiff::Timestamp;
+use parking_lot::Mutex;
 pub use token::{Scope, Token};
 use token::{TOKEN_PREFIX, digest_of, new_secret};
 use tokio::sync::{Notify, watch};
@@ -34,13 +35,8 @@ const MAX_CACHED_SENDERS: usize = 1 << 16;
 #[command(next_help_heading = "Access")]
 pub struct AccessOptions {
     /// A token with the admin scope that holds while this is set. Prefer the variable: `ps` shows flags
-    #[arg(
-        long,
-        env = "TRACEDOCK_ADMIN_TOKEN",
-        hide_env_values = true,
-        allow_hyphen_values = true,
-        value_name = "TOKEN"
-    )]
+    #[arg(long, env = "TRACEDOCK_ADMIN_TOKEN", value_name = "TOKEN")]
+    #[arg(hide_env_values = true, allow_hyphen_values = true)]
     admin_token: Option<String>,
 
     /// A file that holds such a token
@@ -184,13 +180,12 @@ impl Access {
     /// Applies [`Caller::check_may_send_to`] to the session with this id. An id can be used again after a deletion, so
     /// `may_use_cache` is only for requests whose answer says nothing about the session.
     pub async fn check_sender(&self, caller: &Caller, id: SessionId, may_use_cache: bool) -> Result<()> {
-        let senders = || self.senders.lock().unwrap_or_else(PoisonError::into_inner);
         let sender = (id, caller.name());
-        if caller.has(Scope::Read) || (may_use_cache && senders().contains(&sender)) {
+        if caller.has(Scope::Read) || (may_use_cache && self.senders.lock().contains(&sender)) {
             return Ok(());
         }
         caller.check_may_send_to(&self.store.session(id).await?)?;
-        let mut senders = senders();
+        let mut senders = self.senders.lock();
         if senders.len() >= MAX_CACHED_SENDERS {
             senders.clear();
         }

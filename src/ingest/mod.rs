@@ -9,14 +9,14 @@ mod sessions;
 pub mod sources;
 mod writer;
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use clap::Args;
 use jiff::Timestamp;
 pub use sources::upload::{Destination, Upload, UploadBody};
-use tokio::sync::{Notify, Semaphore};
+use tokio::sync::{Mutex, Notify, Semaphore};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -84,12 +84,15 @@ pub struct Ingest {
     budget: memory_budget::Budget,
     upload_slots: Arc<Semaphore>,
     leases: background::lease::LocalLeases,
-    series_locks: sources::push::SeriesLocks,
+    /// Pushes of running totals to one series take turns, so that they do not keep invalidating each other's baselines.
+    /// All series share a few locks, which also bounds how many baselines are in memory.
+    series_locks: [Mutex<()>; 8],
     /// Wakes the background compaction before its next poll.
     work_is_due: Notify,
     /// A session was deleted, and its space has yet to go back to the file system.
     has_deleted: AtomicBool,
-    next_sum: background::gauges::NextSum,
+    /// The earliest time at which to sum the stored bytes again. The lock is held while a sum runs.
+    next_sum: Arc<Mutex<Option<Instant>>>,
 }
 
 /// The background work of a running [`Ingest`].
@@ -108,12 +111,12 @@ impl Ingest {
         limits: Limits,
         metrics: Arc<Metrics>,
     ) -> Result<(Arc<Self>, Running)> {
-        let space = disk_space::DiskSpace::new(store.database(), options.min_free_space);
+        let space = disk_space::DiskSpace::new(&store.database, options.min_free_space);
         space.adjust_reserve();
         let membership = store.join().await?;
         store.adopt_bucket().await?;
         let ingest = Arc::new(Self {
-            server: membership.id(),
+            server: membership.id,
             stopping: CancellationToken::new(),
             tasks: TaskTracker::new(),
             schedule: Schedule {
@@ -127,14 +130,14 @@ impl Ingest {
             },
             committer: group_commit::Committer::start(store.clone(), metrics.clone()),
             budget: memory_budget::Budget::new(options.buffer_size),
-            series_locks: sources::push::SeriesLocks::default(),
+            series_locks: Default::default(),
             upload_slots: Arc::new(Semaphore::new(options.max_uploads.max(1).into())),
             leases: background::lease::LocalLeases::default(),
             work_is_due: Notify::new(),
             // The previous server may have deleted a session just before it stopped.
             has_deleted: AtomicBool::new(true),
             space,
-            next_sum: background::gauges::NextSum::default(),
+            next_sum: Arc::default(),
             store,
             limits,
             metrics,
@@ -196,8 +199,4 @@ impl Running {
         self.ingest.store.close().await;
         Ok(())
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().expect("nothing panics while it holds this lock")
 }

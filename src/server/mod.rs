@@ -40,12 +40,6 @@ pub struct ServerOptions {
     pub limits: Limits,
 }
 
-/// Until glibc has seen a buffer this large freed, it gives each block's columns back to the kernel and faults them in
-/// again for the next, which is a fifth of a scan's time. See `M_MMAP_THRESHOLD` in mallopt(3).
-fn keep_block_buffers_in_the_heap() {
-    drop(std::hint::black_box(Vec::<u8>::with_capacity(4 << 20)));
-}
-
 pub struct Server {
     running: Running,
     connections: Connections,
@@ -53,7 +47,10 @@ pub struct Server {
 
 impl Server {
     pub async fn start(store: Store, access: Arc<Access>, options: ServerOptions) -> Result<Self> {
-        keep_block_buffers_in_the_heap();
+        // Until glibc has seen a buffer this large freed, it gives each block's columns back to the kernel and faults
+        // them in again for the next, which is a fifth of a scan's time. See `M_MMAP_THRESHOLD` in mallopt(3).
+        drop(std::hint::black_box(Vec::<u8>::with_capacity(4 << 20)));
+
         let queries = Arc::new(Queries::new(store.clone(), &options.queries));
         let (ingest, running) = Ingest::start(store, options.ingest, options.limits, Arc::default()).await?;
         let tracy = Tracy::start(ingest.clone(), options.tracy)?;

@@ -20,14 +20,8 @@ pub struct TlsOptions {
     tls_cert: Option<PathBuf>,
 
     /// The PEM file with the certificate's private key
-    #[arg(
-        long,
-        env = "TRACEDOCK_TLS_KEY",
-        requires = "tls_cert",
-        hide_env_values = true,
-        allow_hyphen_values = true,
-        value_name = "FILE"
-    )]
+    #[arg(long, env = "TRACEDOCK_TLS_KEY", requires = "tls_cert", value_name = "FILE")]
+    #[arg(hide_env_values = true, allow_hyphen_values = true)]
     tls_key: Option<PathBuf>,
 }
 

@@ -27,7 +27,8 @@ macro_rules! with_pool {
 macro_rules! execute {
     ($pool:expr, $sql:expr $(, $value:expr)*) => {
         async {
-            with_pool!($pool, |pool| sqlx::query($sql)$(.bind($value))*.execute(pool).await.map(|r| r.rows_affected()))
+            let rows = with_pool!($pool, |pool| sqlx::query($sql)$(.bind($value))*.execute(pool).await?.rows_affected());
+            Ok::<_, $crate::error::Error>(rows)
         }
     };
 }

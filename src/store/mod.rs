@@ -19,6 +19,7 @@ pub use db::private_files::create_private;
 pub use s3::bucket::BucketUrl;
 pub use sessions::commit::{Change, Committed, NewBatch, Writes};
 pub use sessions::encoding::encode_json;
+pub use sessions::newer_fields::Purpose;
 pub use sessions::rollups::StoredRollup;
 pub use sessions::search::SessionFilter;
 pub use sessions::snapshot::{Snapshot, TailBatch};
@@ -31,17 +32,17 @@ pub use tracy::{LeftAlone, Target, TargetStatus};
 use crate::error::{Code, Error, Result};
 
 /// A handle on the database. Reads and writes have a pool each, so that heavy queries cannot hold up an acknowledgement.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Store {
     reader: Pool,
     writer: Pool,
-    database: Database,
+    pub database: Database,
     bucket: Option<s3::bucket::Bucket>,
     /// Notified each time that the heartbeat fails.
     link_lost: Arc<Notify>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 enum Pool {
     Sqlite(SqlitePool),
     Postgres(PgPool),
@@ -85,10 +86,6 @@ impl Store {
             return Err(Code::Unavailable.with("the database is read-only; its address must lead to the primary"));
         }
         Ok(())
-    }
-
-    pub fn database(&self) -> &Database {
-        &self.database
     }
 
     pub async fn close(&self) {

@@ -29,8 +29,7 @@ impl Store {
     pub async fn add_token(&self, token: &TokenRow) -> Result<()> {
         let sql = "INSERT INTO tokens (digest, name, scopes, created_ms) VALUES ($1, $2, $3, $4)";
         let created_ms = token.created_at.as_millisecond();
-        execute!(self.writer, sql, &token.digest, &token.name, &token.scopes, created_ms).await?;
-        Ok(())
+        execute!(self.writer, sql, &token.digest, &token.name, &token.scopes, created_ms).await.map(drop)
     }
 
     /// Oldest first, the revoked ones too.
@@ -46,9 +45,7 @@ impl Store {
 
     pub async fn revoke_token(&self, digest: &str) -> Result<()> {
         let sql = "UPDATE tokens SET revoked_ms = $1 WHERE digest = $2";
-        let now_ms = Timestamp::now().as_millisecond();
-        execute!(self.writer, sql, now_ms, digest).await?;
-        Ok(())
+        execute!(self.writer, sql, Timestamp::now().as_millisecond(), digest).await.map(drop)
     }
 
     /// Adds the link unless its maker has `most` already, and says whether it did. Expired links are removed first.
@@ -84,8 +81,6 @@ impl Store {
     }
 
     pub async fn delete_shares(&self, session: SessionId) -> Result<()> {
-        let sql = "DELETE FROM shares WHERE session = $1";
-        execute!(self.writer, sql, session.to_string()).await?;
-        Ok(())
+        execute!(self.writer, "DELETE FROM shares WHERE session = $1", session.to_string()).await.map(drop)
     }
 }

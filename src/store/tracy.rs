@@ -53,8 +53,7 @@ impl Store {
 
     /// Oldest first.
     pub async fn targets(&self) -> Result<Vec<Target>> {
-        let sql = "SELECT record, status FROM tracy_targets";
-        let rows: Vec<(String, String)> = fetch_all!(self.reader, sql).await?;
+        let rows: Vec<(String, String)> = fetch_all!(self.reader, "SELECT record, status FROM tracy_targets").await?;
         let parse = |(record, status): &(String, String)| {
             Ok(Target { status: serde_json::from_str(status)?, ..serde_json::from_str(record)? })
         };
@@ -70,21 +69,18 @@ impl Store {
         let stored: Option<(String,)> =
             fetch_optional!(self.writer, "SELECT status FROM tracy_targets WHERE id = $1", id).await?;
         let status = newer_fields::rewrite(&stored.unwrap_or_default().0, status);
-        execute!(self.writer, "UPDATE tracy_targets SET status = $1 WHERE id = $2", status, id).await?;
-        Ok(())
+        execute!(self.writer, "UPDATE tracy_targets SET status = $1 WHERE id = $2", status, id).await.map(drop)
     }
 
     /// Says whether it existed.
     pub async fn delete_target(&self, id: &str) -> Result<bool> {
-        let sql = "DELETE FROM tracy_targets WHERE id = $1";
-        Ok(execute!(self.writer, sql, id).await? > 0)
+        Ok(execute!(self.writer, "DELETE FROM tracy_targets WHERE id = $1", id).await? > 0)
     }
 
     /// Tells whichever server writes this session to stop.
     pub async fn request_stop(&self, session_key: i64) -> Result<()> {
         let sql = "INSERT INTO tracy_stops SELECT key FROM sessions WHERE key = $1 ON CONFLICT (session) DO NOTHING";
-        execute!(self.writer, sql, session_key).await?;
-        Ok(())
+        execute!(self.writer, sql, session_key).await.map(drop)
     }
 
     /// Those of the sessions that exist and that nobody has stopped. `ids` must not be empty.
@@ -105,8 +101,7 @@ impl Store {
     pub async fn leave_alone(&self, client: &str, note: &LeftAlone) -> Result<()> {
         let sql = "INSERT INTO tracy_left_alone VALUES ($1, $2, $3) \
                    ON CONFLICT (client) DO UPDATE SET since_ms = excluded.since_ms, listeners = excluded.listeners";
-        execute!(self.writer, sql, client, note.since_ms, &note.listeners).await?;
-        Ok(())
+        execute!(self.writer, sql, client, note.since_ms, &note.listeners).await.map(drop)
     }
 
     pub async fn left_alone(&self) -> Result<HashMap<String, LeftAlone>> {
@@ -118,7 +113,6 @@ impl Store {
     /// A note that is newer than `since_ms` is about a later run, and stays.
     pub async fn stop_leaving_alone(&self, client: &str, since_ms: i64) -> Result<()> {
         let sql = "DELETE FROM tracy_left_alone WHERE client = $1 AND since_ms <= $2";
-        execute!(self.writer, sql, client, since_ms).await?;
-        Ok(())
+        execute!(self.writer, sql, client, since_ms).await.map(drop)
     }
 }

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tokio::sync::Mutex;
 use tokio::time::timeout;
 
 use crate::ingest::Ingest;
@@ -13,9 +12,6 @@ const QUERY_TIMEOUT: Duration = Duration::from_secs(3);
 /// its time.
 const CHEAP_SUM: Duration = Duration::from_millis(20);
 const MAX_SUM_AGE: Duration = Duration::from_secs(300);
-
-/// The earliest time at which to sum the stored bytes again. The lock is held while a sum runs.
-pub type NextSum = Arc<Mutex<Option<Instant>>>;
 
 impl Ingest {
     pub async fn measure_store(self: &Arc<Self>) {

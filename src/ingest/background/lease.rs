@@ -4,16 +4,17 @@
 //! makes this server's own tasks take turns, and tells a lease that is in use from one that a failed task left behind.
 
 use std::collections::HashSet;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 use tracedock_model::{DiagnosticCode, Lease, Session, SessionId};
 use uuid::Uuid;
 
 use crate::error::{Code, Error, Result};
-use crate::ingest::{Ingest, lock};
+use crate::ingest::Ingest;
 use crate::session::lifecycle;
 
 /// How often a lease that another server holds is asked for again.
@@ -27,7 +28,7 @@ pub struct LocalLeases {
 
 impl LocalLeases {
     pub fn len(&self) -> usize {
-        lock(&self.held).len()
+        self.held.lock().len()
     }
 }
 
@@ -41,7 +42,7 @@ pub struct Claim {
 
 impl Drop for Claim {
     fn drop(&mut self) {
-        lock(&self.ingest.leases.held).remove(&self.session);
+        self.ingest.leases.held.lock().remove(&self.session);
         self.ingest.leases.freed.notify_waiters();
         self.ingest.metrics.writers.dec();
     }
@@ -49,7 +50,7 @@ impl Drop for Claim {
 
 impl Ingest {
     fn try_claim(self: &Arc<Self>, session: SessionId, is_source: bool) -> Option<Claim> {
-        if !lock(&self.leases.held).insert(session) {
+        if !self.leases.held.lock().insert(session) {
             return None;
         }
         self.metrics.writers.inc();

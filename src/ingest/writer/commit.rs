@@ -1,16 +1,19 @@
 //! What a writer's commit holds, and the steps by which a writer finishes.
 
-use tracedock_model::{DiagnosticCode, Ending, Session, Span, for_each_kind};
+use tracedock_analysis::{FunctionCosts, Names, Rollup};
+use tracedock_model::{DiagnosticCode, Ending, Sample, Session, Span, for_each_kind};
 
 use super::builder::BlockChanges;
 use super::transaction::Edit;
-use super::{Pending, Writer, merge, nesting, overview, rollup};
+use super::{Pending, Writer, merge, nesting, overview};
 use crate::error::{Code, Result};
 use crate::session::lifecycle;
 use crate::store::{StoredRollup, Writes, encode_json};
 
 /// The catalog's log is rewritten as one row when it has this many.
 const MAX_CATALOG_ROWS: usize = 64;
+/// The rollup of a session with more samples has no functions, so that ending it stays quick.
+const MAX_ROLLUP_SAMPLES: i64 = 1 << 20;
 
 impl Writer {
     /// Makes everything so far durable and visible, in one transaction with `edit`.
@@ -110,7 +113,7 @@ impl Writer {
         let mut edited = self.session().clone();
         edit(&mut edited);
         if edited.ending.is_some() {
-            self.pending.rollup = Some(StoredRollup::new(&rollup::build(&self.contents, &self.blocks, &self.lease))?);
+            self.pending.rollup = Some(StoredRollup::new(&self.rollup())?);
             self.pending.has_changes = true;
         }
         self.upload.adds_to_stream = false;
@@ -121,6 +124,21 @@ impl Writer {
             session.storage.due = schedule.next_due(session);
         })?;
         Ok(self.lease.session)
+    }
+
+    fn rollup(&self) -> Rollup {
+        let is_affordable = self.blocks.of_kind::<Sample>().map(|info| info.rows).sum::<i64>() <= MAX_ROLLUP_SAMPLES;
+        let costs = FunctionCosts::new(&self.contents.catalog, Names::All).filter(|_| is_affordable);
+        let costs = costs.and_then(|mut costs| {
+            if let Err(error) = self.lease.read_all(&self.blocks, |samples| costs.add(samples)) {
+                // A rollup only saves time, so trouble with it must not keep a session from ending.
+                tracing::warn!(session = %self.session().id, %error, "the rollup is left without functions");
+                return None;
+            }
+            costs.add(&self.blocks.buffer.samples);
+            Some(costs)
+        });
+        Rollup::new(&self.contents, costs, Names::All)
     }
 
     /// Ends the session, after the nesting pass if it needs one.

@@ -12,13 +12,13 @@ mod nesting;
 mod opening;
 mod overview;
 mod partition;
-mod rollup;
 mod transaction;
 
 use std::sync::Arc;
 
 pub use backlog::BacklogSpace;
 use builder::BlockBuilder;
+use futures_util::future::BoxFuture;
 pub use opening::Opening;
 use tokio::sync::OwnedSemaphorePermit;
 use tracedock_analysis::{Contents, OriginalFile};
@@ -87,14 +87,12 @@ impl Writer {
 
     /// Makes this a live writer. Its [`Sink::commit`] then leaves the work to [`Self::end`], so that the program can be
     /// released before its capture is stored.
-    pub fn go_live(&mut self, space: BacklogSpace) {
-        self.lease.live = Some(live::Live::new(space));
-    }
-
-    /// Runs a change of the session's record in the background, ahead of the writer's first commit.
-    pub fn begin_with(&mut self, change: impl Future<Output = Result<Session>> + Send + 'static) {
+    ///
+    /// `first_change` to the session's record runs in the background, ahead of the writer's first commit.
+    pub fn go_live(&mut self, space: BacklogSpace, first_change: Option<BoxFuture<'static, Result<Session>>>) {
         assert!(self.lease.under_way.is_none(), "the writer has begun a commit already");
-        self.lease.under_way = Some(tokio::spawn(change));
+        self.lease.live = Some(live::Live::new(space));
+        self.lease.under_way = first_change.map(tokio::spawn);
     }
 
     /// Takes a source's batch, and leaves it empty.

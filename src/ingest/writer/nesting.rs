@@ -65,23 +65,19 @@ pub fn rewrite_spans(contents: &mut Contents, blocks: &mut BlockBuilder, lease: 
     blocks.retire(&old);
     contents.summary = summary;
 
-    let mut warnings = Vec::new();
-    if too_deep > 0 {
-        let message = format!(
-            "spans nested deeper than {max_depth} (--max-depth), or within more than {} MiB of attributes and stacks, \
-             are shown side by side, with inexact self time",
-            MAX_PARENT_BYTES >> 20
-        );
-        warnings.push(DiagnosticCode::NestingTooDeep.warning(message).times(too_deep));
-    }
-    if repeats > 0 {
-        let message = "spans that were sent again in another request count once, but their events are listed again";
-        warnings.push(DiagnosticCode::RepeatedSpan.warning(message).times(repeats));
-    }
-    if splits > 0 {
-        let message = "a very large or deep trace is linked in parts, so some of its spans may be shown as roots";
-        warnings.push(DiagnosticCode::TraceTooLarge.warning(message).times(splits));
-    }
+    let depth_message = format!(
+        "spans nested deeper than {max_depth} (--max-depth), or within more than {} MiB of attributes and stacks, \
+         are shown side by side, with inexact self time",
+        MAX_PARENT_BYTES >> 20
+    );
+    let repeat_message = "spans that were sent again in another request count once, but their events are listed again";
+    let split_message = "a very large or deep trace is linked in parts, so some of its spans may be shown as roots";
+    let mut warnings = vec![
+        DiagnosticCode::NestingTooDeep.warning(depth_message).times(too_deep),
+        DiagnosticCode::RepeatedSpan.warning(repeat_message).times(repeats),
+        DiagnosticCode::TraceTooLarge.warning(split_message).times(splits),
+    ];
+    warnings.retain(|warning| warning.count > 0);
     Ok(Nested { warnings, dropped_repeats: repeats })
 }
 

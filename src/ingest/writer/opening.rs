@@ -13,7 +13,7 @@ use super::{Pending, UploadState, Writer};
 use crate::error::Result;
 use crate::ingest::background::lease::Claim;
 use crate::ingest::{Ingest, NewSession};
-use crate::store::{Snapshot, TailBatch};
+use crate::store::{Purpose, Snapshot, TailBatch};
 
 impl Ingest {
     /// Creates a session for a source that the server reads itself. If the writer is dropped, or the server dies, the
@@ -30,7 +30,7 @@ impl Ingest {
     }
 
     /// Like [`Self::create_writer`] with a fresh id, but without the database. The caller stores the opening's session
-    /// through [`Writer::begin_with`].
+    /// through [`Writer::go_live`].
     pub async fn open_unstored(self: &Arc<Self>, new: NewSession) -> Result<Opening> {
         let mut session = new.into_session()?;
         let claim = self.claim(session.id, true, Instant::now()).await?;
@@ -67,9 +67,9 @@ impl Opening {
     pub fn into_writer(self) -> Result<Writer> {
         let Self { claim, snapshot, room } = self;
         let mut writer = Writer {
-            contents: snapshot.contents_to_rewrite()?,
+            contents: snapshot.decode_contents(Purpose::Rewrite)?,
             ids: SourceIds::default(),
-            catalog_rows: snapshot.catalog_rows(),
+            catalog_rows: snapshot.catalog.len(),
             blocks: BlockBuilder::new(snapshot.blocks, snapshot.session.storage.next_block),
             lease: LeasedSession::new(claim, snapshot.session),
             pending: Pending::default(),
@@ -106,7 +106,7 @@ impl Writer {
         }
         let Pending { compacted, compacted_through, has_changes, .. } = &mut self.pending;
         compacted.batches += 1;
-        compacted.bytes += stored.stored_bytes();
+        compacted.bytes += stored.body.len() as u64;
         compacted.weight += stored.weight;
         *compacted_through = Some(stored.arrival);
         *has_changes = true;

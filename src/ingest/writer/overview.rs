@@ -5,7 +5,6 @@ use tracedock_model::Span;
 
 use super::builder::BlockBuilder;
 use super::transaction::LeasedSession;
-use crate::error::Result;
 
 /// Gives the summary an overview once the session is large enough to need one, from the spans so far.
 ///
@@ -19,13 +18,7 @@ pub fn start_if_due(summary: &mut Summary, blocks: &BlockBuilder, lease: &mut Le
         return;
     }
     let mut overview = Overview::for_session();
-    let mut spans = Vec::new();
-    let add_block = |info| -> Result<()> {
-        lease.read_block(blocks, info)?.decode(&mut spans)?;
-        overview.add_spans(&spans);
-        Ok(())
-    };
-    if let Err(error) = blocks.of_kind::<Span>().try_for_each(add_block) {
+    if let Err(error) = lease.read_all(blocks, |spans| overview.add_spans(spans)) {
         if let Some(live) = lease.live.as_mut().filter(|live| !live.is_released) {
             live.postpones_overview = true;
             return;

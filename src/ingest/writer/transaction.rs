@@ -8,7 +8,7 @@ use tokio::runtime::Handle;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, timeout_at};
-use tracedock_blocks::{Block, BlockInfo};
+use tracedock_blocks::{Block, BlockInfo, Stored};
 use tracedock_model::{Lease, Session, SessionId};
 use uuid::Uuid;
 
@@ -136,6 +136,16 @@ impl LeasedSession {
             Some(live) => self.runtime.block_on(live.limit_read(read)),
             None => self.runtime.block_on(read),
         }
+    }
+
+    /// Calls `visit` with the events of each block of one kind, oldest first.
+    pub fn read_all<E: Stored>(&self, blocks: &BlockBuilder, mut visit: impl FnMut(&[E])) -> Result<()> {
+        let mut events = Vec::new();
+        for info in blocks.of_kind::<E>() {
+            self.read_block(blocks, info)?.decode(&mut events)?;
+            visit(&events);
+        }
+        Ok(())
     }
 }
 

@@ -92,8 +92,7 @@ impl Store {
         for Table { name, .. } in tables {
             let sql = AssertSqlSafe(format!("SELECT 1 FROM \"{name}\" LIMIT 1"));
             if let Some(()) = fetch_optional!(self.reader, sql).await? {
-                let database = &self.database;
-                let detail = format!("{database} is not empty (it has {name}); copy into a new database");
+                let detail = format!("{} is not empty (it has {name}); copy into a new database", self.database);
                 return Err(Code::Conflict.with(detail));
             }
         }

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use tracedock_analysis::{Bar, Contents, Durations, FunctionCosts, Names, Rollup, Summary};
+use tracedock_analysis::{Bar, Durations, FunctionCosts, Names, Rollup, Summary};
 use tracedock_blocks::ORIGINAL;
 use tracedock_model::{Counts, TrackId};
 
 use crate::error::{Code, Result};
-use crate::store::{Pool, Snapshot, Store};
+use crate::store::{Pool, Store};
 
 #[derive(Default)]
 pub struct Verified {
@@ -28,8 +28,7 @@ impl Store {
                 report(&format!("the database file: {fault}"));
             }
         }
-        let sql = "SELECT key, id FROM sessions ORDER BY key";
-        let sessions: Vec<(i64, String)> = fetch_all!(self.reader, sql).await?;
+        let sessions: Vec<(i64, String)> = fetch_all!(self.reader, "SELECT key, id FROM sessions ORDER BY key").await?;
         let reading = self.keep_replaced_blocks(None);
         for (key, id) in sessions {
             let mut faults = Vec::new();
@@ -74,7 +73,20 @@ impl Store {
         let rollup = self.rollups(&[session.key]).await?.remove(&session.key);
         let rollup = note_damage(rollup.map(|rollup| rollup.open()).transpose(), faults)?.flatten();
         let Some(contents) = &contents else { return Ok(()) };
-        block_bytes += self.verify_originals(session.key, contents, verified, faults).await?;
+        for original in &contents.originals {
+            let mut plain_bytes = 0;
+            for info in self.blocks_in(session.key, original.blocks.clone()).await? {
+                let decoded = self.read_block(session.key, &info).await.and_then(|block| Ok(block.decode_original()?));
+                note_damage(decoded, faults)?;
+                verified.blocks += 1;
+                block_bytes += info.bytes as u64;
+                plain_bytes += info.rows as u64;
+            }
+            if plain_bytes != original.bytes {
+                faults.push(format!("its {ORIGINAL} has {plain_bytes} bytes and not {}", original.bytes));
+            }
+        }
+
         verified.bytes += session.stored_bytes();
         // If a part could not be read, the comparisons below would only report the same fault again.
         if !faults.is_empty() {
@@ -99,39 +111,10 @@ impl Store {
         {
             faults.push("its digest does not match its summary and samples".to_owned());
         }
-        self.verify_batch_list(&snapshot, faults).await
-    }
-
-    /// Returns the stored size of the originals.
-    async fn verify_originals(
-        &self,
-        session: i64,
-        contents: &Contents,
-        verified: &mut Verified,
-        faults: &mut Vec<String>,
-    ) -> Result<u64> {
-        let mut stored_bytes = 0;
-        for original in &contents.originals {
-            let mut plain_bytes = 0;
-            for info in self.blocks_in(session, original.blocks.clone()).await? {
-                let decoded = self.read_block(session, &info).await.and_then(|block| Ok(block.decode_original()?));
-                note_damage(decoded, faults)?;
-                verified.blocks += 1;
-                stored_bytes += info.bytes as u64;
-                plain_bytes += info.rows as u64;
-            }
-            if plain_bytes != original.bytes {
-                faults.push(format!("its {ORIGINAL} has {plain_bytes} bytes and not {}", original.bytes));
-            }
-        }
-        Ok(stored_bytes)
-    }
-
-    /// A batch whose digest is gone would be stored twice if it were sent again.
-    async fn verify_batch_list(&self, Snapshot { session, .. }: &Snapshot, faults: &mut Vec<String>) -> Result<()> {
+        // A batch whose digest is gone would be stored twice if it were sent again. More digests than the snapshot counts
+        // are no fault, since batches may have arrived meanwhile.
         let sql = "SELECT count(*) FROM batches WHERE session = $1";
         let digests: i64 = fetch_value!(self.reader, sql, session.key).await?;
-        // More may have arrived since the snapshot.
         if (digests as u64) < session.stream.received {
             faults.push(format!("it has received {} batches, and {digests} are listed", session.stream.received));
         }

@@ -9,7 +9,6 @@ use jiff::Timestamp;
 use tokio::task::JoinHandle;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use crate::error::Result;
 use crate::store::Store;
 use crate::store::sessions::commit::RETIRED_FOR;
 
@@ -50,30 +49,19 @@ impl Store {
 
     async fn renew_until(self, stop: CancellationToken, session: Option<i64>) {
         let id = uuid::Uuid::new_v4().to_string();
+        let renew =
+            "INSERT INTO readers VALUES ($1, $2, $3) ON CONFLICT (id) DO UPDATE SET expires_ms = excluded.expires_ms";
         while !stop.is_cancelled() {
-            if let Err(error) = self.renew_reader(&id, session).await {
+            let expires_ms = (Timestamp::now() + RETIRED_FOR).as_millisecond();
+            if let Err(error) = execute!(self.writer, renew, &id, session, expires_ms).await {
                 tracing::debug!(%error, "cannot keep replaced blocks for a reader");
             }
             stop.run_until_cancelled(tokio::time::sleep(RENEW_EVERY)).await;
         }
-        if let Err(error) = self.remove_reader(&id).await {
+        // This also removes the rows of readers that died.
+        let remove = "DELETE FROM readers WHERE id = $1 OR expires_ms <= $2";
+        if let Err(error) = execute!(self.writer, remove, &id, Timestamp::now().as_millisecond()).await {
             tracing::debug!(%error, "a reader's row is left to expire");
         }
-    }
-
-    async fn renew_reader(&self, id: &str, session: Option<i64>) -> Result<()> {
-        let sql =
-            "INSERT INTO readers VALUES ($1, $2, $3) ON CONFLICT (id) DO UPDATE SET expires_ms = excluded.expires_ms";
-        let expires_ms = (Timestamp::now() + RETIRED_FOR).as_millisecond();
-        execute!(self.writer, sql, id, session, expires_ms).await?;
-        Ok(())
-    }
-
-    /// Also removes the rows of readers that died.
-    async fn remove_reader(&self, id: &str) -> Result<()> {
-        let sql = "DELETE FROM readers WHERE id = $1 OR expires_ms <= $2";
-        let now_ms = Timestamp::now().as_millisecond();
-        execute!(self.writer, sql, id, now_ms).await?;
-        Ok(())
     }
 }

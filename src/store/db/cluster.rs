@@ -27,7 +27,7 @@ macro_rules! now_ms {
 
 /// This server's registration among those that share the database.
 pub struct Membership {
-    id: i64,
+    pub id: i64,
     store: Store,
     /// Held for as long as the server runs.
     _lock_file: Option<File>,
@@ -92,16 +92,11 @@ impl Store {
     }
 
     pub async fn drop_lease(&self, name: &str) -> Result<()> {
-        execute!(self.writer, "DELETE FROM leases WHERE name = $1", name).await?;
-        Ok(())
+        execute!(self.writer, "DELETE FROM leases WHERE name = $1", name).await.map(drop)
     }
 }
 
 impl Membership {
-    pub fn id(&self) -> i64 {
-        self.id
-    }
-
     /// Gives the membership back once `stop` is cancelled, so that the caller can [`Self::leave`].
     pub async fn send_heartbeats(mut self, stop: CancellationToken) -> Self {
         while stop.run_until_cancelled(tokio::time::sleep(HEARTBEAT_INTERVAL)).await.is_some() {
@@ -155,7 +150,6 @@ impl Membership {
     /// Frees this server's leases for the others at once.
     pub async fn leave(self) -> Result<()> {
         let sql = "DELETE FROM servers WHERE id = $1";
-        execute!(self.store.writer, sql, self.id).await?;
-        Ok(())
+        execute!(self.store.writer, sql, self.id).await.map(drop)
     }
 }

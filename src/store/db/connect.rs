@@ -71,17 +71,10 @@ impl fmt::Display for Database {
             }
             Self::Postgres(options) => {
                 let user = options.get_username();
-                let host = options.get_host();
-                let port = options.get_port();
-                write!(f, "postgres://{user}@{host}:{port}/{}", options.get_database().unwrap_or(user))
+                let name = options.get_database().unwrap_or(user);
+                write!(f, "postgres://{user}@{}:{}/{name}", options.get_host(), options.get_port())
             }
         }
-    }
-}
-
-impl fmt::Debug for Database {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
     }
 }
 

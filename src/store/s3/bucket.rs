@@ -47,7 +47,7 @@ impl fmt::Display for BucketUrl {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Bucket {
     url: BucketUrl,
     objects: Arc<dyn ObjectStore>,
@@ -101,8 +101,7 @@ impl Store {
     /// Gives access to the blocks in the blob store. If the database is bound to one, `url` must name that one.
     pub async fn with_bucket(mut self, url: Option<&BucketUrl>) -> Result<Self> {
         if let Some(known) = self.bucket_url().await?.filter(|known| url.is_none_or(|url| url.to_string() != *known)) {
-            let database = &self.database;
-            let detail = format!("{database} keeps its blocks in {known}; give --blob-store {known}");
+            let detail = format!("{} keeps its blocks in {known}; give --blob-store {known}", self.database);
             return Err(Code::Conflict.with(detail));
         }
         self.bucket = url.map(Bucket::new).transpose()?;
@@ -110,8 +109,7 @@ impl Store {
     }
 
     pub async fn bucket_url(&self) -> Result<Option<String>> {
-        let sql = "SELECT url FROM blob_store";
-        Ok(fetch_optional!(self.reader, sql).await?.map(|(url,)| url))
+        Ok(fetch_optional!(self.reader, "SELECT url FROM blob_store").await?.map(|(url,)| url))
     }
 
     pub fn has_bucket(&self) -> bool {
@@ -137,9 +135,8 @@ impl Store {
         bucket.put("probe", Bytes::new()).await?;
         bucket.delete(vec!["probe".to_owned()]).await?;
         let sql = "INSERT INTO blob_store VALUES (1, $1, $2, 0) ON CONFLICT DO NOTHING";
-        let url = bucket.url.to_string();
         let owner = uuid::Uuid::new_v4().to_string();
-        execute!(self.writer, sql, url, owner).await?;
+        execute!(self.writer, sql, bucket.url.to_string(), owner).await?;
         self.begin_turn().await.map(drop)
     }
 
@@ -148,8 +145,7 @@ impl Store {
         let bucket = self.bucket()?;
         self.check_owner(bucket).await?;
         let sql = "UPDATE blob_store SET turn = turn + 1 WHERE url = $1 RETURNING owner, turn";
-        let url = bucket.url.to_string();
-        let turns: Vec<(String, i64)> = fetch_all!(self.writer, sql, url).await?;
+        let turns: Vec<(String, i64)> = fetch_all!(self.writer, sql, bucket.url.to_string()).await?;
         let (owner, turn) = turns.first().ok_or_else(|| Code::Conflict.with("the database has another blob store"))?;
         bucket.put(OWNER, format!("{owner} {turn}\n").into()).await?;
         Ok(bucket)
@@ -158,8 +154,7 @@ impl Store {
     async fn check_owner(&self, bucket: &Bucket) -> Result<()> {
         // The object is read before the row, since a turn is written to the row first.
         let Some(mark) = bucket.get(OWNER).await? else { return Ok(()) };
-        let sql = "SELECT owner, turn FROM blob_store";
-        let ours: Option<(String, i64)> = fetch_optional!(self.reader, sql).await?;
+        let ours: Option<(String, i64)> = fetch_optional!(self.reader, "SELECT owner, turn FROM blob_store").await?;
         let mark = String::from_utf8_lossy(&mark);
         let (owner, turn) = mark.trim().split_once(' ').unwrap_or_default();
         let url = &bucket.url;

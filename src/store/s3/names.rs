@@ -5,7 +5,7 @@
 use serde_json::{Value, json};
 
 use crate::error::Result;
-use crate::store::Snapshot;
+use crate::store::{Purpose, Snapshot};
 
 /// `sessions` is written last, so a session that is listed there has all its names.
 pub const TABLES: [&str; 5] = ["sites", "tracks", "counters", "metrics", "sessions"];
@@ -13,7 +13,7 @@ pub const TABLES: [&str; 5] = ["sites", "tracks", "counters", "metrics", "sessio
 /// In the order of [`TABLES`].
 pub fn tables(snapshot: &Snapshot) -> Result<[String; 5]> {
     let session = &snapshot.session;
-    let catalog = snapshot.catalog()?;
+    let catalog = snapshot.decode_catalog(Purpose::Read)?;
     let sites = catalog.sites().map(|(id, site)| {
         json!({"site": id, "name": site.name, "function": site.function, "file": site.file, "line": site.line,
             "category": site.category, "inlined_into": site.inlined_into})

@@ -10,6 +10,7 @@ use std::pin::pin;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use sqlx::QueryBuilder;
+use tokio::sync::OnceCell;
 use tracedock_blocks::ORIGINAL;
 use tracedock_model::SessionId;
 
@@ -60,26 +61,14 @@ impl<'a> ObjectKey<'a> {
     }
 }
 
-/// Begins a turn when the first change is about to be made, so that a round with nothing to do costs no request.
-struct Turn<'a> {
-    store: &'a Store,
-    bucket: Option<&'a Bucket>,
-}
-
-impl<'a> Turn<'a> {
-    async fn bucket(&mut self) -> Result<&'a Bucket> {
-        match self.bucket {
-            Some(bucket) => Ok(bucket),
-            None => Ok(self.bucket.insert(self.store.begin_turn().await?)),
-        }
-    }
-}
+/// A turn begins when the first change is about to be made, so that a round with nothing to do costs no request.
+type Turn<'a> = OnceCell<&'a Bucket>;
 
 impl Store {
     /// Brings the blob store up to date with the sessions that changed. One server at a time should call it.
     pub async fn offload(&self, with_live: bool) -> Result<()> {
-        let mut turn = Turn { store: self, bucket: None };
-        while self.purge_objects(&mut turn).await? {}
+        let turn = Turn::new();
+        while self.purge_objects(&turn).await? {}
         let sql = "SELECT key, id, state, record FROM sessions \
                    WHERE exported = 0 AND key > $1 AND ($2 OR state <> 'live') ORDER BY key LIMIT 64";
         let mut after = 0;
@@ -93,7 +82,7 @@ impl Store {
                 // An id that does not parse was not written by Tracedock.
                 let Ok(id) = id.parse() else { continue };
                 let place = ObjectKey { table: "", id, session, seq: None };
-                match self.offload_session(&mut turn, place, state != "live").await {
+                match self.offload_session(&turn, place, state != "live").await {
                     Err(error) if error.code == Code::NotFound => {}
                     Err(error) if matches!(error.code, Code::DamagedData | Code::Timeout) => {
                         tracing::error!(session = %id, %error, "a session is not wholly in the blob store");
@@ -107,7 +96,7 @@ impl Store {
         }
     }
 
-    async fn offload_session(&self, turn: &mut Turn<'_>, place: ObjectKey<'_>, has_ended: bool) -> Result<()> {
+    async fn offload_session<'a>(&'a self, turn: &Turn<'a>, place: ObjectKey<'_>, has_ended: bool) -> Result<()> {
         let sql = "SELECT seq, kind, bytes, expires_ms, object FROM blocks JOIN blobs USING (session, seq) \
                    WHERE session = $1 ORDER BY seq";
         type Row = (i64, String, i64, Option<i64>, Option<String>);
@@ -122,12 +111,12 @@ impl Store {
             }
         }
         for (seq, object) in replaced {
-            let bucket = turn.bucket().await?;
+            let bucket = turn.get_or_try_init(|| self.begin_turn()).await?;
             self.move_block(bucket, ObjectKey { table: RETIRED, ..place }, seq).await?;
             bucket.delete(vec![object]).await?;
         }
         if !new.is_empty() {
-            let bucket = turn.bucket().await?;
+            let bucket = turn.get_or_try_init(|| self.begin_turn()).await?;
             let moves = stream::iter(new).map(|(seq, kind)| async move {
                 self.move_block(bucket, ObjectKey { table: &kind, ..place }, seq).await
             });
@@ -137,7 +126,7 @@ impl Store {
         if has_ended && blocks.iter().any(|block| block.3.is_none()) {
             let snapshot = self.snapshot(place.id).await?;
             let tables = tokio::task::spawn_blocking(move || names::tables(&snapshot)).await??;
-            let bucket = turn.bucket().await?;
+            let bucket = turn.get_or_try_init(|| self.begin_turn()).await?;
             for (key, lines) in place.names().zip(tables).filter(|(_, lines)| !lines.is_empty()) {
                 bucket.put(&key, lines.into()).await?;
             }
@@ -154,7 +143,7 @@ impl Store {
     }
 
     /// Deletes some expired blocks' objects and then their rows, and says whether there were any.
-    async fn purge_objects(&self, turn: &mut Turn<'_>) -> Result<bool> {
+    async fn purge_objects<'a>(&'a self, turn: &Turn<'a>) -> Result<bool> {
         let sql = concat!(
             "SELECT session, seq, object, key FROM blocks JOIN blobs USING (session, seq) ",
             "LEFT JOIN sessions ON key = session WHERE expires_ms <= $1 AND object IS NOT NULL AND ",
@@ -173,7 +162,7 @@ impl Store {
             keys.insert(object);
             blocks.push((session, seq));
         }
-        turn.bucket().await?.delete(keys.into_iter().collect()).await?;
+        turn.get_or_try_init(|| self.begin_turn()).await?.delete(keys.into_iter().collect()).await?;
         self.delete_expired(&blocks, now_ms).await?;
         Ok(true)
     }

@@ -11,8 +11,7 @@ use sqlx::QueryBuilder;
 use tracedock_blocks::Block;
 use tracedock_model::{Session, SessionId};
 
-use super::rolling::FIND_PUSH;
-use super::{COLUMNS, SessionRow, bind_session, from_row, newer_fields};
+use super::{COLUMNS, FIND_PUSH, SessionRow, bind_session, from_row, newer_fields};
 use crate::error::{Code, Result};
 use crate::store::{Dialect, Store, StoredRollup, no_such_session};
 
@@ -47,7 +46,11 @@ impl Change {
     }
 
     pub fn bytes(&self) -> usize {
-        self.writes.bytes() + self.batch.as_ref().map_or(0, |batch| batch.body.len())
+        let Writes { blocks, catalog, summary, .. } = &self.writes;
+        blocks.iter().map(|block| block.data.len()).sum::<usize>()
+            + catalog.as_ref().map_or(0, |(data, _)| data.len())
+            + summary.as_ref().map_or(0, Vec::len)
+            + self.batch.as_ref().map_or(0, |batch| batch.body.len())
     }
 }
 
@@ -81,12 +84,6 @@ pub struct Writes {
 impl Writes {
     pub fn staging(blocks: Vec<Block>) -> Self {
         Self { blocks, staged: true, ..Self::default() }
-    }
-
-    fn bytes(&self) -> usize {
-        let catalog = self.catalog.as_ref().map_or(0, |(data, _)| data.len());
-        let blocks: usize = self.blocks.iter().map(|block| block.data.len()).sum();
-        blocks + catalog + self.summary.as_ref().map_or(0, Vec::len)
     }
 }
 

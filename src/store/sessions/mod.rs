@@ -1,20 +1,20 @@
-//! The rows of sessions. This file reads and deletes them; creating or changing one is a [`commit`].
+//! The rows of sessions. This file reads, counts and deletes them; creating or changing one is a [`commit`].
 
 pub mod commit;
 pub mod encoding;
 mod new_sessions;
 pub mod newer_fields;
-mod rolling;
 pub mod rollups;
 pub mod search;
 pub mod snapshot;
-mod totals;
 
 use jiff::Timestamp;
 use tracedock_model::{Session, SessionId};
 
 use super::{Dialect, Store, no_such_session};
 use crate::error::{Code, Result};
+
+const FIND_PUSH: &str = "SELECT session FROM pushes WHERE digest = $1";
 
 /// `key`, `record` and `metadata`.
 type SessionRow = (i64, String, String);
@@ -114,8 +114,7 @@ impl Store {
     }
 
     pub(super) async fn has_session(&self, key: i64) -> Result<bool> {
-        let sql = "SELECT 1 FROM sessions WHERE key = $1";
-        let row: Option<()> = fetch_optional!(self.reader, sql, key).await?;
+        let row: Option<()> = fetch_optional!(self.reader, "SELECT 1 FROM sessions WHERE key = $1", key).await?;
         Ok(row.is_some())
     }
 
@@ -134,5 +133,37 @@ impl Store {
                    WHERE writer IS NOT NULL AND (writer = $1 OR writer NOT IN (SELECT id FROM servers))";
         let rows: Vec<(String, i64)> = fetch_all!(self.reader, sql, server).await?;
         Ok(rows.into_iter().filter_map(|(id, holder)| Some((id.parse().ok()?, holder))).collect())
+    }
+
+    /// The series' live session, without its metadata. A unique index ensures that there is at most one.
+    pub async fn live_session_of(&self, series: &str) -> Result<Option<Session>> {
+        let sql = "SELECT key, record FROM sessions WHERE series = $1 AND state = 'live'";
+        let row: Option<(i64, String)> = fetch_optional!(self.reader, sql, series).await?;
+        row.map(|(key, record)| from_record(key, record)).transpose()
+    }
+
+    pub async fn has_push(&self, digest: &[u8]) -> Result<bool> {
+        let session: Option<()> = fetch_optional!(self.reader, FIND_PUSH, digest).await?;
+        Ok(session.is_some())
+    }
+
+    pub async fn count_sessions(&self) -> Result<i64> {
+        Ok(fetch_value!(self.reader, "SELECT count(*) FROM sessions").await?)
+    }
+
+    pub async fn count_live_sessions(&self) -> Result<i64> {
+        Ok(fetch_value!(self.reader, "SELECT count(*) FROM sessions WHERE state = 'live'").await?)
+    }
+
+    /// How many sessions are live, or `None` if the session `id` exists already.
+    pub async fn live_sessions_besides(&self, id: Option<SessionId>) -> Result<Option<i64>> {
+        let sql = "SELECT (SELECT count(*) FROM sessions WHERE state = 'live') \
+                   WHERE NOT EXISTS (SELECT 1 FROM sessions WHERE id = $1)";
+        Ok(fetch_optional!(self.reader, sql, id.map(|id| id.to_string())).await?.map(|(live,)| live))
+    }
+
+    /// This is slow on a large database, since it reads every session's row.
+    pub async fn total_stored_bytes(&self) -> Result<i64> {
+        Ok(fetch_value!(self.reader, "SELECT CAST(coalesce(sum(stored_bytes), 0) AS BIGINT) FROM sessions").await?)
     }
 }

@@ -13,8 +13,7 @@ use crate::store::{Dialect, Store};
 impl Store {
     /// 0 if there is no session.
     pub async fn newest_key(&self) -> Result<i64> {
-        let sql = "SELECT coalesce(max(key), 0) FROM sessions";
-        Ok(fetch_value!(self.reader, sql).await?)
+        Ok(fetch_value!(self.reader, "SELECT coalesce(max(key), 0) FROM sessions").await?)
     }
 
     /// Up to `limit` sessions with keys above `after`, without their metadata. No other session will ever appear

@@ -72,7 +72,6 @@ macro_rules! push_condition {
 }
 
 /// `driver` is the condition whose index entries are scanned. It is `None` where scanning the sessions is no worse.
-#[derive(Default)]
 struct Plan<'a> {
     driver: Option<Condition<'a>>,
     others: Vec<Condition<'a>>,

@@ -29,7 +29,8 @@ pub struct Snapshot {
     summary: Option<Vec<u8>>,
     /// The record counts the rollup as part of the summary.
     rollup_bytes: usize,
-    catalog: Vec<Vec<u8>>,
+    /// The rows of the catalog's log.
+    pub catalog: Vec<Vec<u8>>,
 }
 
 pub struct TailBatch {
@@ -37,14 +38,10 @@ pub struct TailBatch {
     pub number: u64,
     pub weight: u64,
     checksum: i64,
-    body: Bytes,
+    pub body: Bytes,
 }
 
 impl TailBatch {
-    pub fn stored_bytes(&self) -> u64 {
-        self.body.len() as u64
-    }
-
     pub fn decode(&self) -> Result<Batch> {
         if i64::from(crc32fast::hash(&self.body)) != self.checksum {
             return Err(Code::DamagedData.with(format!("stored batch {} fails its checksum", self.number)));
@@ -64,17 +61,7 @@ impl Snapshot {
         self.decode_contents(Purpose::Read)
     }
 
-    /// Like [`Self::contents`], but fails if a newer release has stored fields that a writer would erase.
-    pub fn contents_to_rewrite(&self) -> Result<Contents> {
-        self.decode_contents(Purpose::Rewrite)
-    }
-
-    /// Decodes the catalog alone.
-    pub fn catalog(&self) -> Result<Catalog> {
-        self.decode_catalog(Purpose::Read)
-    }
-
-    fn decode_contents(&self, purpose: Purpose) -> Result<Contents> {
+    pub fn decode_contents(&self, purpose: Purpose) -> Result<Contents> {
         // The catalog comes first, so that the memory used to parse its rows is free again for the summary.
         let catalog = self.decode_catalog(purpose)?;
         let mut contents: Contents =
@@ -83,7 +70,7 @@ impl Snapshot {
         Ok(contents)
     }
 
-    fn decode_catalog(&self, purpose: Purpose) -> Result<Catalog> {
+    pub fn decode_catalog(&self, purpose: Purpose) -> Result<Catalog> {
         self.check_is_whole()?;
         let mut catalog = Catalog::default();
         for changes in &self.catalog {
@@ -122,11 +109,6 @@ impl Snapshot {
             }
         }
         Ok(())
-    }
-
-    /// How many rows the catalog's log has.
-    pub fn catalog_rows(&self) -> usize {
-        self.catalog.len()
     }
 }
 
@@ -173,9 +155,15 @@ impl Store {
                 checksum,
                 body: body.into(),
             });
-            let tail = tail.collect();
             let blocks = parse_index(&index)?;
-            Ok(Snapshot { session, blocks, tail, summary, rollup_bytes: rollup_bytes as usize, catalog })
+            Ok(Snapshot {
+                session,
+                blocks,
+                tail: tail.collect(),
+                summary,
+                rollup_bytes: rollup_bytes as usize,
+                catalog,
+            })
         })
     }
 

@@ -10,7 +10,6 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures_util::StreamExt;
 use jiff::Timestamp;
-use tokio::sync::{Mutex, MutexGuard};
 use tracedock_analysis::{MixedPush, RunningTotal, record_growth};
 use tracedock_formats::push::{Push, Pushes, digest_of};
 use tracedock_model::{Batch, Diagnostic, Session, Visitor, wire};
@@ -22,17 +21,6 @@ const PUSHES_AT_ONCE: usize = 16;
 /// A push is tried again if its session is ended, deleted or created by another server meanwhile. A push of running
 /// totals is also tried again if another push is stored while it reads its baseline.
 const ATTEMPTS: usize = 32;
-
-/// Pushes of running totals to one series take turns, so that they do not keep invalidating each other's baselines. All
-/// series share a few locks, which also bounds how many baselines are in memory.
-#[derive(Default)]
-pub struct SeriesLocks([Mutex<()>; 8]);
-
-impl SeriesLocks {
-    async fn lock(&self, series: [u8; 16]) -> MutexGuard<'_, ()> {
-        self.0[usize::from(series[0]) % self.0.len()].lock().await
-    }
-}
 
 impl Ingest {
     /// Stores all that `read` finds in a request, and then fails if any part was refused. Returns the losses within the
@@ -54,7 +42,6 @@ impl Ingest {
         let diagnostics = pushes.read.iter().flat_map(|push| push.batch.diagnostics.iter());
         let losses = diagnostics.filter(|diagnostic| diagnostic.data_lost).cloned().collect();
         let ingest = self.clone();
-        let refusal = pushes.refusal;
         // The pushes are stored in a task that outlives the request, since agents hang up after a short wait and never
         // send again.
         let stored = self.tasks.spawn(async move {
@@ -63,7 +50,7 @@ impl Ingest {
             stores.buffer_unordered(PUSHES_AT_ONCE).fold(Ok(()), async |all: Result<()>, one| all.and(one)).await
         });
         stored.await?.and(outcome)?;
-        Ok(refusal.map_or(Ok(losses), Err)?)
+        Ok(pushes.refusal.map_or(Ok(losses), Err)?)
     }
 
     async fn store_push(self: Arc<Self>, push: Push) -> Result<()> {
@@ -71,7 +58,8 @@ impl Ingest {
         let pairs = labels.iter().flat_map(|(name, value)| [name.as_bytes(), value.as_bytes()]);
         let series = digest_of([format.as_bytes()].into_iter().chain(pairs));
         let digest = digest_of([&series[..], &digest]);
-        let _lock = if running_totals.is_empty() { None } else { Some(self.series_locks.lock(series).await) };
+        let lock = &self.series_locks[usize::from(series[0]) % self.series_locks.len()];
+        let _turn = if running_totals.is_empty() { None } else { Some(lock.lock().await) };
         let series = format!("{:032x}", u128::from_be_bytes(series));
         let first_ns = batch.time_range().bounds().map(|(first_ns, _)| first_ns);
         let started_at = first_ns.and_then(|first_ns| Timestamp::from_nanosecond(first_ns.into()).ok());

@@ -3,7 +3,6 @@
 
 use std::cmp::Reverse;
 use std::ops::ControlFlow;
-use std::sync::Arc;
 
 use tokio::runtime::Handle;
 use tracedock_analysis::{Baseline, RunningTotal};
@@ -11,7 +10,7 @@ use tracedock_model::{Matcher, Sample, Selector, Session, SessionId};
 
 use crate::error::{Code, Result};
 use crate::ingest::Ingest;
-use crate::store::{SessionFilter, Snapshot};
+use crate::store::{Purpose, SessionFilter, Snapshot, Store};
 
 /// A session that lists a metric lacks its totals only if all its pushes arrived out of order, so a few sessions are
 /// enough.
@@ -22,7 +21,7 @@ const MAX_SEARCHED_SESSIONS: usize = 10_000;
 impl Ingest {
     /// The latest values of these totals in a live rolling session or in those before it, timed on the live one's
     /// clock.
-    pub async fn baseline(self: &Arc<Self>, live: &Session, totals: &[RunningTotal]) -> Result<Option<Baseline>> {
+    pub async fn baseline(&self, live: &Session, totals: &[RunningTotal]) -> Result<Option<Baseline>> {
         if let Some(baseline) = self.baseline_in(live.id, live, totals).await? {
             return Ok(Some(baseline));
         }
@@ -50,18 +49,13 @@ impl Ingest {
         Ok(found)
     }
 
-    async fn baseline_in(
-        self: &Arc<Self>,
-        id: SessionId,
-        live: &Session,
-        totals: &[RunningTotal],
-    ) -> Result<Option<Baseline>> {
+    async fn baseline_in(&self, id: SessionId, live: &Session, totals: &[RunningTotal]) -> Result<Option<Baseline>> {
         let snapshot = self.store.snapshot(id).await?;
         let shift_ns = (snapshot.session.started_at().as_nanosecond() - live.started_at().as_nanosecond()) as i64;
         let _room = self.budget.room_to_open(snapshot.weight()).await?;
-        let ingest = self.clone();
+        let store = self.store.clone();
         let totals = totals.to_vec();
-        let mut baseline = match tokio::task::spawn_blocking(move || ingest.latest_totals(&snapshot, &totals)).await? {
+        let mut baseline = match tokio::task::spawn_blocking(move || latest_totals(&store, &snapshot, &totals)).await? {
             // Damage to an old profile must not refuse every new one. The push then says that it had no baseline.
             Err(error) if error.code == Code::DamagedData => return Ok(None),
             baseline => baseline?,
@@ -69,23 +63,23 @@ impl Ingest {
         baseline.shift(shift_ns);
         Ok(baseline.time_ns().is_some().then_some(baseline))
     }
+}
 
-    /// Must run on a blocking thread of the runtime.
-    fn latest_totals(&self, snapshot: &Snapshot, totals: &[RunningTotal]) -> Result<Baseline> {
-        let mut baseline = Baseline::new(snapshot.catalog()?, totals);
-        for stored in snapshot.tail.iter().rev() {
-            baseline.add_batch(stored.decode()?);
-        }
-        let mut blocks: Vec<_> = snapshot.blocks.iter().filter(|info| info.holds::<Sample>()).collect();
-        blocks.sort_by_key(|info| Reverse(info.last_position));
-        for info in blocks {
-            if Some(info.last_position) < baseline.time_ns() {
-                break;
-            }
-            let mut samples = Vec::new();
-            Handle::current().block_on(self.store.read_block(snapshot.session.key, info))?.decode(&mut samples)?;
-            baseline.add_samples(samples);
-        }
-        Ok(baseline)
+/// Must run on a blocking thread of the runtime.
+fn latest_totals(store: &Store, snapshot: &Snapshot, totals: &[RunningTotal]) -> Result<Baseline> {
+    let mut baseline = Baseline::new(snapshot.decode_catalog(Purpose::Read)?, totals);
+    for stored in snapshot.tail.iter().rev() {
+        baseline.add_batch(stored.decode()?);
     }
+    let mut blocks: Vec<_> = snapshot.blocks.iter().filter(|info| info.holds::<Sample>()).collect();
+    blocks.sort_by_key(|info| Reverse(info.last_position));
+    for info in blocks {
+        if Some(info.last_position) < baseline.time_ns() {
+            break;
+        }
+        let mut samples = Vec::new();
+        Handle::current().block_on(store.read_block(snapshot.session.key, info))?.decode(&mut samples)?;
+        baseline.add_samples(samples);
+    }
+    Ok(baseline)
 }

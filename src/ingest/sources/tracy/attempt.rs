@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 use std::net::SocketAddr;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 use tokio_util::sync::CancellationToken;
@@ -16,8 +17,8 @@ use tracedock_tracy::{DialError, Ending, Outcome, Protocol, Stop, StopReason};
 use super::reconnect::Connected;
 use super::{Naming, Tracy};
 use crate::error::{Code, Result};
+use crate::ingest::NewSession;
 use crate::ingest::writer::Opening;
-use crate::ingest::{NewSession, lock};
 
 const STOP_POLL: Duration = Duration::from_millis(250);
 
@@ -33,15 +34,15 @@ pub struct Attempts(Mutex<HashMap<SessionId, Entry>>);
 
 impl Attempts {
     pub fn is_dialling(&self, address: SocketAddr) -> bool {
-        lock(&self.0).values().any(|entry| entry.addresses.contains(&address))
+        self.0.lock().values().any(|entry| entry.addresses.contains(&address))
     }
 
     fn set_session(&self, id: SessionId) {
-        lock(&self.0).entry(id).and_modify(|entry| entry.has_session = true);
+        self.0.lock().entry(id).and_modify(|entry| entry.has_session = true);
     }
 
     pub fn stop(&self, id: SessionId) {
-        lock(&self.0).get(&id).inspect(|entry| entry.stop.request(StopReason::Request));
+        self.0.lock().get(&id).inspect(|entry| entry.stop.request(StopReason::Request));
     }
 }
 
@@ -51,7 +52,7 @@ impl Tracy {
         let ingest = &self.ingest;
         while ingest.stopping.run_until_cancelled(tokio::time::sleep(STOP_POLL)).await.is_some() {
             let running: Vec<_> =
-                lock(&self.attempts.0).iter().filter(|(_, entry)| entry.has_session).map(|(&id, _)| id).collect();
+                self.attempts.0.lock().iter().filter(|(_, entry)| entry.has_session).map(|(&id, _)| id).collect();
             if running.is_empty() {
                 continue;
             }
@@ -77,7 +78,7 @@ pub struct Attempt {
 
 impl Drop for Attempt {
     fn drop(&mut self) {
-        lock(&self.tracy.attempts.0).remove(&self.id);
+        self.tracy.attempts.0.lock().remove(&self.id);
     }
 }
 
@@ -91,7 +92,7 @@ impl Attempt {
         let id = SessionId::random();
         let stop = Stop::default();
         let entry = Entry { addresses: addresses.clone(), stop: stop.clone(), has_session: false };
-        lock(&tracy.attempts.0).insert(id, entry);
+        tracy.attempts.0.lock().insert(id, entry);
         Self { tracy: tracy.clone(), id, addresses, stop, cancel: cancel.clone(), slot: Arc::new(slot) }
     }
 
@@ -155,10 +156,7 @@ impl Attempt {
                 Ok(writer) => writer,
                 Err(error) => return drop(release.send(Err(error))),
             };
-            writer.go_live(tracy.backlog_space.clone());
-            if let Some(change) = first_change {
-                writer.begin_with(change);
-            }
+            writer.go_live(tracy.backlog_space.clone(), first_change);
             tracy.ingest.metrics.tracy_captures.inc();
             let Outcome { ending, must_not_reconnect } =
                 connection.capture(&mut writer, &tracy.ingest.limits, tracy.options.tracy_stall_timeout, &stop);
@@ -182,7 +180,7 @@ impl Attempt {
         let end = move || {
             let ending = tracedock_model::Ending::now(diagnostic.code.as_str());
             let mut writer = opening.into_writer()?;
-            writer.go_live(space);
+            writer.go_live(space, None);
             writer.report(diagnostic);
             writer.end(ending).map(drop)
         };

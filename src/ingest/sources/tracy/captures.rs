@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::FutureExt;
+use futures_util::{FutureExt, TryFutureExt};
 use tokio::time::Instant;
 use tracedock_model::{Session, SessionId};
 use tracedock_tracy::{DialError, dial};
@@ -12,7 +12,6 @@ use super::attempt::Attempt;
 use super::{FORMAT, Naming, Tracy, addresses};
 use crate::error::{Code, Result};
 use crate::ingest::Ingest;
-use crate::ingest::writer::Opening;
 
 const STOP_TIMEOUT: Duration = Duration::from_secs(10);
 const STOP_POLL: Duration = Duration::from_millis(25);
@@ -38,34 +37,24 @@ impl Tracy {
         }
         let opening = attempt.create_session(naming.session(&address)).await?;
         let session = opening.session().clone();
-        let tracy = self.clone();
-        self.ingest.tasks.spawn(async move {
-            if let Err(error) = tracy.dial_and_record(&attempt, opening, naming.name.is_none(), wait, is_forced).await {
-                tracing::warn!(session = %attempt.id, %error, "a Tracy capture failed");
-            }
-        });
-        Ok(session)
-    }
-
-    async fn dial_and_record(
-        &self,
-        attempt: &Attempt,
-        opening: Opening,
-        is_unnamed: bool,
-        wait: Duration,
-        is_forced: bool,
-    ) -> Result<()> {
-        let dialled = attempt.on_thread(move |tracy, addresses, stop| {
-            dial(wait, |time_left| tracy.probe(addresses, None, time_left, is_forced, stop))
-        });
-        let connected = match dialled.await? {
-            Ok(connected) => connected,
-            Err(error) => return attempt.end_empty(opening, error.diagnostic()).await,
+        let id = session.id;
+        let ingest = self.ingest.clone();
+        let dial_and_record = async move {
+            let dialled = attempt.on_thread(move |tracy, addresses, stop| {
+                dial(wait, |time_left| tracy.probe(addresses, None, time_left, is_forced, stop))
+            });
+            let connected = match dialled.await? {
+                Ok(connected) => connected,
+                Err(error) => return attempt.end_empty(opening, error.diagnostic()).await,
+            };
+            let program = connected.connection.welcome.program.clone();
+            let rename = (naming.name.is_none() && !program.is_empty())
+                .then(|| name_after(ingest, opening.session().clone(), program).boxed());
+            attempt.record(opening, connected, rename).await.map(drop)
         };
-        let program = connected.connection.welcome.program.clone();
-        let rename = (is_unnamed && !program.is_empty())
-            .then(|| name_after(self.ingest.clone(), opening.session().clone(), program).boxed());
-        attempt.record(opening, connected, rename).await.map(drop)
+        let warn = move |error| tracing::warn!(session = %id, %error, "a Tracy capture failed");
+        self.ingest.tasks.spawn(dial_and_record.unwrap_or_else(warn));
+        Ok(session)
     }
 
     /// Releases the program and gives the ended session. Stopping a capture that has ended changes nothing.
@@ -92,9 +81,8 @@ impl Tracy {
 
 /// Gives the session its program's name, unless someone has renamed it since it was created.
 async fn name_after(ingest: Arc<Ingest>, created: Session, program: String) -> Result<Session> {
-    let placeholder = created.name;
     let rename = move |session: &mut Session| {
-        let is_placeholder = session.name == placeholder;
+        let is_placeholder = session.name == created.name;
         if is_placeholder {
             session.name.clone_from(&program);
         }

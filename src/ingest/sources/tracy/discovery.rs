@@ -1,11 +1,11 @@
 //! Captures the programs that announce themselves by UDP, and remembers what became of each.
 
-use std::collections::HashMap;
 use std::io;
 use std::net::SocketAddr;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
+use itertools::Itertools;
 use jiff::Timestamp;
 use rustix::net::{AddressFamily, SocketType, sockopt};
 use serde::Serialize;
@@ -18,7 +18,6 @@ use tracedock_tracy::{Announcement, DialError, Protocol};
 use super::attempt::Attempt;
 use super::{Naming, Tracy};
 use crate::error::{Code, Result};
-use crate::ingest::lock;
 
 const MAX_CLIENTS: usize = 1024;
 /// A failed handshake makes a client announce itself again at once, so attempts are spaced.
@@ -57,18 +56,10 @@ pub struct SeenClient {
     tried_at: Option<Instant>,
 }
 
-type ClientKey = (SocketAddr, Option<u64>);
+/// A client's address and process id.
+pub type ClientKey = (SocketAddr, Option<u64>);
 /// A state, and the reason for it.
 type Verdict = (ClientState, Option<String>);
-
-#[derive(Default)]
-pub struct Clients(Mutex<HashMap<ClientKey, SeenClient>>);
-
-impl Clients {
-    fn update(&self, key: ClientKey, update: impl FnOnce(&mut SeenClient)) {
-        lock(&self.0).entry(key).and_modify(update);
-    }
-}
 
 /// The port is shared, so that Tracy's own viewer can go on listing clients.
 pub fn bind(address: SocketAddr) -> Result<UdpSocket> {
@@ -90,28 +81,23 @@ pub fn bind(address: SocketAddr) -> Result<UdpSocket> {
 impl Tracy {
     /// The clients whose announcements this server has received, most recent first.
     pub fn seen_clients(&self) -> Vec<SeenClient> {
-        let mut clients: Vec<_> = lock(&self.clients.0).values().cloned().collect();
-        clients.sort_by_key(|client| std::cmp::Reverse(client.last_seen));
-        clients
+        self.clients.lock().values().cloned().sorted_by_key(|client| std::cmp::Reverse(client.last_seen)).collect()
     }
 
     pub(super) async fn discover(self: Arc<Self>, socket: UdpSocket) {
         let mut datagram = [0; 128];
         while let Some(received) = self.ingest.stopping.run_until_cancelled(socket.recv_from(&mut datagram)).await {
-            // Errors are ignored, since anything may arrive on this port and a client repeats its announcement every 3
-            // s.
+            // Errors are ignored, since anything may arrive on this port and a client announces itself every 3 s.
             let Ok((length, source)) = received else { continue };
-            if let Some(announcement @ Announcement { age_seconds: Some(_), .. }) =
-                Announcement::parse(&datagram[..length])
-            {
-                self.on_announcement(SocketAddr::new(source.ip().to_canonical(), announcement.port), announcement);
+            if let Some(heard) = Announcement::parse(&datagram[..length]).filter(|heard| heard.age_seconds.is_some()) {
+                self.on_announcement(SocketAddr::new(source.ip().to_canonical(), heard.port), heard);
             }
         }
     }
 
     fn on_announcement(self: &Arc<Self>, address: SocketAddr, announcement: Announcement) {
         let key = (address, announcement.pid);
-        let mut clients = lock(&self.clients.0);
+        let mut clients = self.clients.lock();
         if clients.len() >= MAX_CLIENTS && !clients.contains_key(&key) {
             let idle = clients.iter().filter(|(_, client)| client.state != ClientState::Capturing);
             let Some((&oldest, _)) = idle.min_by_key(|(_, client)| client.last_seen) else { return };
@@ -150,7 +136,7 @@ impl Tracy {
                     let verdict = tracy.capture_announced(&attempt, key, announcement).await;
                     let verdict = verdict.unwrap_or_else(|error| (ClientState::Failed, Some(error.detail)));
                     drop(attempt);
-                    tracy.clients.update(key, |client| (client.state, client.detail) = verdict);
+                    tracy.clients.lock().entry(key).and_modify(|client| (client.state, client.detail) = verdict);
                 });
             }
         }
@@ -186,7 +172,7 @@ impl Tracy {
         if self.try_database(store.hold_lease(&name, self.ingest.server)).await == Some(false) {
             return Ok((ClientState::Taken, Some("another server is capturing it".to_owned())));
         }
-        let verdict = self.capture_leased(attempt, key, heard, &name).await;
+        let verdict = self.dial_once(attempt, key, heard, &name).await;
         // Keeping this lease keeps the other servers from reporting the same client.
         if !matches!(verdict, Ok((ClientState::UnknownProtocol, _))) {
             self.try_database(store.drop_lease(&name)).await;
@@ -194,18 +180,14 @@ impl Tracy {
         verdict
     }
 
-    async fn capture_leased(
-        &self,
-        attempt: &Attempt,
-        key: ClientKey,
-        heard: Announcement,
-        name: &str,
-    ) -> Result<Verdict> {
+    async fn dial_once(&self, attempt: &Attempt, key: ClientKey, heard: Announcement, name: &str) -> Result<Verdict> {
         let dialled = match Protocol::from_number(heard.protocol) {
             None => Err(DialError::UnknownProtocol),
             known => attempt.probe(known, HANDSHAKE_TIMEOUT).await?,
         };
-        let set_session = || self.clients.update(key, |client| client.session = Some(attempt.id));
+        let set_session = || {
+            self.clients.lock().entry(key).and_modify(|client| client.session = Some(attempt.id));
+        };
         match dialled {
             Ok(connected) => {
                 set_session();

@@ -4,16 +4,16 @@
 //! A program may be waiting at its exit to be captured, so deciding to dial it must not depend on the database.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use jiff::Timestamp;
+use parking_lot::Mutex;
 use tokio::time::{sleep, timeout};
 
 use super::Tracy;
 use crate::error::{Code, Result};
-use crate::ingest::lock;
 use crate::store::{LeftAlone, Store};
 
 const SYNC_INTERVAL: Duration = Duration::from_secs(1);
@@ -44,7 +44,7 @@ pub struct Notes {
 
 impl Notes {
     pub fn get(&self, client: &str) -> Option<LeftAlone> {
-        let state = lock(&self.state);
+        let state = self.state.lock();
         match state.unsent.get(client) {
             Some(Edit::Add(note)) => Some(note.clone()),
             Some(Edit::Remove { .. }) => None,
@@ -54,13 +54,13 @@ impl Notes {
 
     pub fn add(&self, client: &str, listeners: Option<String>) -> LeftAlone {
         let note = LeftAlone { since_ms: Timestamp::now().as_millisecond(), listeners };
-        lock(&self.state).unsent.insert(client.to_owned(), Edit::Add(note.clone()));
+        self.state.lock().unsent.insert(client.to_owned(), Edit::Add(note.clone()));
         note
     }
 
     /// Removes `note`, but not a later note on the same client.
     pub fn remove(&self, client: &str, note: &LeftAlone) {
-        let unsent = &mut lock(&self.state).unsent;
+        let unsent = &mut self.state.lock().unsent;
         if !matches!(unsent.get(client), Some(Edit::Add(added)) if added.since_ms > note.since_ms) {
             unsent.insert(client.to_owned(), Edit::Remove { since_ms: note.since_ms });
         }
@@ -69,7 +69,7 @@ impl Notes {
     /// Writes this server's edits, and reads those of the others.
     pub async fn sync(&self, store: &Store) -> Result<()> {
         let _turn = self.syncing.lock().await;
-        let edits = lock(&self.state).unsent.clone();
+        let edits = self.state.lock().unsent.clone();
         for (client, edit) in &edits {
             match edit {
                 Edit::Add(note) => store.leave_alone(client, note).await?,
@@ -77,7 +77,7 @@ impl Notes {
             }
         }
         let stored = store.left_alone().await?;
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         state.stored = stored;
         state.unsent.retain(|client, edit| edits.get(client) != Some(edit));
         self.is_database_down.store(false, Ordering::Relaxed);

@@ -8,6 +8,7 @@ mod left_alone;
 mod reconnect;
 mod targets;
 
+use std::collections::HashMap;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,6 +16,7 @@ use std::time::Duration;
 use clap::Args;
 pub use discovery::{ClientState, SeenClient};
 use ipnet::IpNet;
+use parking_lot::Mutex;
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 use tracedock_model::Labels;
 use tracedock_model::limits::parse_size;
@@ -49,13 +51,8 @@ pub struct TracyOptions {
     pub tracy_discover: bool,
 
     /// The names of the programs to discover
-    #[arg(
-        long,
-        env = "TRACEDOCK_TRACY_DISCOVER_NAME",
-        default_value = "*",
-        value_delimiter = ',',
-        value_name = "GLOB"
-    )]
+    #[arg(long, env = "TRACEDOCK_TRACY_DISCOVER_NAME", value_name = "GLOB")]
+    #[arg(default_value = "*", value_delimiter = ',')]
     pub tracy_discover_name: Vec<glob::Pattern>,
 
     /// Where to listen for announcements
@@ -88,7 +85,7 @@ pub struct Tracy {
     attempts: attempt::Attempts,
     notes: left_alone::Notes,
     handshakes: reconnect::Handshakes,
-    clients: discovery::Clients,
+    clients: Mutex<HashMap<discovery::ClientKey, SeenClient>>,
     /// Wakes the watch on targets, so that a change made through this server takes effect before the next poll.
     targets_changed: Notify,
 }
@@ -104,7 +101,7 @@ impl Tracy {
             attempts: attempt::Attempts::default(),
             notes: left_alone::Notes::default(),
             handshakes: reconnect::Handshakes::default(),
-            clients: discovery::Clients::default(),
+            clients: Mutex::default(),
             targets_changed: Notify::new(),
             ingest,
             options,

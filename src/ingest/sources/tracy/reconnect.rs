@@ -7,15 +7,15 @@
 use std::cell::OnceCell;
 use std::collections::HashSet;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::time::{sleep, timeout};
 use tracedock_tracy::{Connection, DialError, Protocol, Stop};
 
 use super::Tracy;
-use crate::ingest::lock;
 use crate::store::LeftAlone;
 
 /// How often the port of a noted run is checked. The next run on another machine is noticed only if the port is seen
@@ -51,7 +51,7 @@ impl Handshakes {
     /// turn.
     fn begin(&self, addresses: &[SocketAddr]) -> Option<Handshake<'_>> {
         let keys: Vec<_> = addresses.iter().copied().map(key).collect();
-        let mut under_way = lock(&self.0);
+        let mut under_way = self.0.lock();
         if keys.iter().any(|key| under_way.contains(key)) {
             return None;
         }
@@ -62,7 +62,7 @@ impl Handshakes {
 
 impl Drop for Handshake<'_> {
     fn drop(&mut self) {
-        lock(&self.all.0).retain(|key| !self.keys.contains(key));
+        self.all.0.lock().retain(|key| !self.keys.contains(key));
     }
 }
 

@@ -43,8 +43,8 @@ impl Tracy {
         }
         let Naming { name, labels } = naming;
         let id = Uuid::new_v4().to_string();
-        let created_at = Timestamp::now();
-        let target = Target { id, address, name, labels, created_at, status: TargetStatus::default() };
+        let target =
+            Target { id, address, name, labels, created_at: Timestamp::now(), status: TargetStatus::default() };
         if !self.ingest.store.add_target(&target).await? {
             return Err(Code::Conflict.with(format!("{} has a target; delete that one first", target.address)));
         }
