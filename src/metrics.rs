@@ -6,6 +6,8 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
 
+use crate::error::Code;
+
 /// A metric with `N` labels.
 type By<const N: usize, M> = Family<[(&'static str, String); N], M>;
 
@@ -60,18 +62,10 @@ impl Default for Metrics {
         for state in ["complete", "partial", "empty"] {
             drop(metrics.sessions_ended.get_or_create(&[("state", state.to_owned())]));
         }
-        for code in [
-            "invalid_request",
-            "unauthorized",
-            "limit_exceeded",
-            "unreadable",
-            "overloaded",
-            "internal",
-            "damaged_data",
-            "unavailable",
-            "storage_full",
-        ] {
-            drop(metrics.refusals.get_or_create(&[("code", code.to_owned())]));
+        let refused = [Code::InvalidRequest, Code::Unauthorized, Code::LimitExceeded, Code::Unreadable];
+        let failed = [Code::Overloaded, Code::Internal, Code::DamagedData, Code::Unavailable, Code::StorageFull];
+        for code in refused.into_iter().chain(failed) {
+            drop(metrics.refusals.get_or_create(&[("code", code.describe().0.to_owned())]));
         }
         metrics
     }

@@ -23,6 +23,13 @@ macro_rules! with_pool {
     };
 }
 
+/// Runs a statement as part of a transaction, inside `with_pool!`.
+macro_rules! execute_in {
+    ($transaction:expr, $sql:expr $(, $value:expr)*) => {
+        sqlx::query($sql)$(.bind($value))*.execute(&mut *$transaction)
+    };
+}
+
 /// Gives the number of rows that the statement changed.
 macro_rules! execute {
     ($pool:expr, $sql:expr $(, $value:expr)*) => {

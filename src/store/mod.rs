@@ -23,7 +23,7 @@ pub use sessions::newer_fields::Purpose;
 pub use sessions::rollups::StoredRollup;
 pub use sessions::search::SessionFilter;
 pub use sessions::snapshot::{Snapshot, TailBatch};
-use sqlx::{PgPool, SqlitePool};
+use sqlx::{Encode, PgPool, QueryBuilder, SqlitePool, Type};
 pub use tokens::{Share, TokenRow};
 use tokio::sync::Notify;
 use tracedock_model::SessionId;
@@ -92,6 +92,15 @@ impl Store {
         with_pool!(self.reader, |pool| pool.close().await);
         with_pool!(self.writer, |pool| pool.close().await);
     }
+}
+
+/// Adds `IN (...)` with a parameter for each value. There must be at least one.
+fn push_in<'a, Db: sqlx::Database>(sql: &mut QueryBuilder<Db>, values: impl Iterator<Item: Encode<'a, Db> + Type<Db>>) {
+    let mut list = sql.push(" IN (").separated(", ");
+    for value in values {
+        list.push_bind(value);
+    }
+    sql.push(")");
 }
 
 fn no_such_session(id: SessionId) -> Error {

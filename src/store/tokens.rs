@@ -54,8 +54,8 @@ impl Store {
             "INSERT INTO shares SELECT $1, $2, $3, $4, $5 WHERE (SELECT count(*) FROM shares WHERE maker = $3) < $6";
         with_pool!(self.writer, |pool| {
             let mut transaction = pool.begin_with(Db::BEGIN_WRITE).await?;
-            let purge = sqlx::query("DELETE FROM shares WHERE expires_ms <= $1");
-            purge.bind(Timestamp::now().as_millisecond()).execute(&mut *transaction).await?;
+            let now_ms = Timestamp::now().as_millisecond();
+            execute_in!(transaction, "DELETE FROM shares WHERE expires_ms <= $1", now_ms).await?;
             let insert = sqlx::query(sql).bind(digest).bind(share.session.to_string()).bind(&share.maker);
             let insert = insert.bind(share.expires_at.as_millisecond()).bind(i64::from(share.include_private));
             let added = insert.bind(most).execute(&mut *transaction).await?;

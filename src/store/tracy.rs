@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use sqlx::QueryBuilder;
 use tracedock_model::{Labels, SessionId};
 
-use super::Store;
 use super::sessions::newer_fields;
+use super::{Store, push_in};
 use crate::error::{Code, Result};
 
 /// An address at which every new run of a program is captured.
@@ -85,15 +85,11 @@ impl Store {
 
     /// Those of the sessions that exist and that nobody has stopped. `ids` must not be empty.
     pub async fn wanted_sessions(&self, ids: &[SessionId]) -> Result<Vec<String>> {
-        let sql =
-            "SELECT id FROM sessions WHERE NOT EXISTS (SELECT 1 FROM tracy_stops WHERE session = key) AND id IN (";
+        let sql = "SELECT id FROM sessions WHERE NOT EXISTS (SELECT 1 FROM tracy_stops WHERE session = key) AND id";
         Ok(with_pool!(self.reader, |pool| {
             let mut select = QueryBuilder::<Db>::new(sql);
-            let mut list = select.separated(", ");
-            for id in ids {
-                list.push_bind(id.to_string());
-            }
-            select.push(")").build_query_scalar().fetch_all(pool).await?
+            push_in(&mut select, ids.iter().map(SessionId::to_string));
+            select.build_query_scalar().fetch_all(pool).await?
         }))
     }
 

@@ -82,7 +82,8 @@ impl Serve {
         let database = self.store.database.resolve()?;
         let tls = Tls::open(self.tls)?;
         let cannot_listen = || format!("cannot listen on {} (--listen)", self.listen);
-        let address = resolve(&self.listen).await.with_context(cannot_listen)?;
+        let mut addresses = tokio::net::lookup_host(&self.listen).await.with_context(cannot_listen)?;
+        let address = addresses.next().context("the name has no address").with_context(cannot_listen)?;
         let is_loopback = address.ip().to_canonical().is_loopback();
         let store = self.store.attach_blob_store(Store::open(&database).await?).await?;
         let access = Access::start(store.clone(), self.access, is_loopback).await?;
@@ -136,10 +137,6 @@ fn bound_malloc_arenas() -> std::io::Result<()> {
     let mut again = Command::new(std::env::current_exe()?);
     again.arg0(arguments.next().unwrap_or_default()).args(arguments).env(ARENA_VARIABLE, MAX_ARENAS);
     Err(again.exec())
-}
-
-async fn resolve(address: &str) -> anyhow::Result<SocketAddr> {
-    tokio::net::lookup_host(address).await?.next().context("the name has no address")
 }
 
 fn bind(address: SocketAddr) -> anyhow::Result<TcpListener> {

@@ -7,8 +7,7 @@ use clap::{Args, Subcommand};
 
 use super::database::DatabaseFlag;
 use crate::access::{Scope, Token};
-use crate::cli::print;
-use crate::cli::print::Table;
+use crate::cli::print::{self, Table};
 use crate::error::Code;
 use crate::store::{Database, Store};
 

@@ -1,12 +1,12 @@
 //! What a writer's commit holds, and the steps by which a writer finishes.
 
 use tracedock_analysis::{FunctionCosts, Names, Rollup};
-use tracedock_model::{DiagnosticCode, Ending, Sample, Session, Span, for_each_kind};
+use tracedock_model::{DiagnosticCode, Ending, Sample, Session, for_each_kind};
 
 use super::builder::BlockChanges;
 use super::transaction::Edit;
-use super::{Pending, Writer, merge, nesting, overview};
-use crate::error::{Code, Result};
+use super::{Pending, Writer, merge, overview};
+use crate::error::Result;
 use crate::session::lifecycle;
 use crate::store::{StoredRollup, Writes, encode_json};
 
@@ -72,36 +72,6 @@ impl Writer {
             storage.has_original = has_original;
             edit(session);
         })
-    }
-
-    /// Runs the nesting pass, if any spans await it. Its result is stored by the next commit.
-    ///
-    /// A pass that fails, or that a stopping server gives up, is undone. Background work then does it later.
-    pub fn nest(&mut self) -> Result<()> {
-        if self.contents.summary.spans_awaiting_nesting == 0 {
-            return Ok(());
-        }
-        if self.blocks.of_kind::<Span>().next().is_none() {
-            return self.run_nesting_pass();
-        }
-        self.commit_with(|_| {})?;
-        let index_before = self.blocks.index.clone();
-        match self.run_nesting_pass() {
-            Err(error) if error.code != Code::NotFound => {
-                tracing::warn!(session = %self.session().id, %error, "the nesting pass is put off");
-                self.blocks.index = index_before;
-                self.blocks.changes = BlockChanges::default();
-                Ok(())
-            }
-            result => result,
-        }
-    }
-
-    fn run_nesting_pass(&mut self) -> Result<()> {
-        let nested = nesting::rewrite_spans(&mut self.contents, &mut self.blocks, &mut self.lease)?;
-        self.pending.lost.spans += nested.dropped_repeats;
-        nested.warnings.into_iter().for_each(|warning| self.report(warning));
-        Ok(())
     }
 
     /// Commits and releases the lease. If the session has ended after `edit`, the commit includes its rollup.

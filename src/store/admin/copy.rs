@@ -170,8 +170,7 @@ impl Store {
                     }
                     Piece::Serial(table, last) => {
                         for &sql in set_serial {
-                            let set = sqlx::query(sql).bind(&table.name).bind(&table.serial).bind(last);
-                            set.execute(&mut *transaction).await?;
+                            execute_in!(transaction, sql, &table.name, &table.serial, last).await?;
                         }
                     }
                     Piece::End => return Ok(transaction.commit().await?),

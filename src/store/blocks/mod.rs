@@ -151,10 +151,9 @@ impl Store {
             // Rows are deleted in sorted order, so that two servers cannot deadlock.
             for (session, seq) in BTreeSet::from_iter(blocks) {
                 // A staged block may have been published since it was listed.
-                let delete = sqlx::query("DELETE FROM blocks WHERE session = $1 AND seq = $2 AND expires_ms <= $3");
-                if delete.bind(session).bind(seq).bind(now_ms).execute(&mut *transaction).await?.rows_affected() > 0 {
-                    let delete = sqlx::query("DELETE FROM blobs WHERE session = $1 AND seq = $2");
-                    delete.bind(session).bind(seq).execute(&mut *transaction).await?;
+                let delete = "DELETE FROM blocks WHERE session = $1 AND seq = $2 AND expires_ms <= $3";
+                if execute_in!(transaction, delete, session, seq, now_ms).await?.rows_affected() > 0 {
+                    execute_in!(transaction, "DELETE FROM blobs WHERE session = $1 AND seq = $2", session, seq).await?;
                 }
             }
             Ok(transaction.commit().await?)

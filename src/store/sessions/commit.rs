@@ -13,7 +13,7 @@ use tracedock_model::{Session, SessionId};
 
 use super::{COLUMNS, FIND_PUSH, SessionRow, bind_session, from_row, newer_fields};
 use crate::error::{Code, Result};
-use crate::store::{Dialect, Store, StoredRollup, no_such_session};
+use crate::store::{Dialect, Store, StoredRollup, no_such_session, push_in};
 
 /// How long a replaced block stays readable for the queries that listed it. A row in `readers` can prolong that.
 pub const RETIRED_FOR: Duration = Duration::from_secs(15 * 60);
@@ -146,7 +146,7 @@ macro_rules! insert_sessions {
         let mut keys = Vec::<i64>::new();
         if !new.is_empty() {
             if let Some(sql) = Db::MARK_CREATING {
-                sqlx::query(sql).execute(&mut *$transaction).await?;
+                execute_in!($transaction, sql).await?;
             }
             // Sorted in the order of both unique indexes, so that two servers cannot deadlock.
             new.sort_by_key(|session| (&session.series, session.id));
@@ -164,7 +164,7 @@ macro_rules! insert_sessions {
 macro_rules! replace_labels {
     ($transaction:ident, $session:expr) => {{
         let session: &Session = $session;
-        sqlx::query("DELETE FROM labels WHERE session = $1").bind(session.key).execute(&mut *$transaction).await?;
+        execute_in!($transaction, "DELETE FROM labels WHERE session = $1", session.key).await?;
         let mut insert = QueryBuilder::<Db>::new("INSERT INTO labels (session, name, value) ");
         insert.push_values(session.effective_labels(), |mut row, (name, value)| {
             row.push_bind(session.key).push_bind(name).push_bind(value);
@@ -196,37 +196,33 @@ macro_rules! apply_writes {
                 .bind(writes.staged.then(|| after(STAGED_FOR)))
                 .execute(&mut *$transaction)
                 .await?;
-            let insert = sqlx::query("INSERT INTO blobs (session, seq, data) VALUES ($1, $2, $3)");
-            insert.bind(key).bind(info.seq).bind(&data[..]).execute(&mut *$transaction).await?;
+            let insert = "INSERT INTO blobs (session, seq, data) VALUES ($1, $2, $3)";
+            execute_in!($transaction, insert, key, info.seq, &data[..]).await?;
         }
         if let Some(Range { start, end }) = writes.publish {
-            let publish =
-                sqlx::query("UPDATE blocks SET expires_ms = NULL WHERE session = $1 AND seq >= $2 AND seq < $3");
-            let published = publish.bind(key).bind(start).bind(end).execute(&mut *$transaction).await?.rows_affected();
-            if published != (end - start) as u64 {
+            let publish = "UPDATE blocks SET expires_ms = NULL WHERE session = $1 AND seq >= $2 AND seq < $3";
+            if execute_in!($transaction, publish, key, start, end).await?.rows_affected() != (end - start) as u64 {
                 return Err(Code::Timeout.with("the upload took so long that its first blocks expired"));
             }
         }
         for seq in &writes.retire {
-            let retire = sqlx::query("UPDATE blocks SET expires_ms = $1 WHERE session = $2 AND seq = $3");
-            retire.bind(after(RETIRED_FOR)).bind(key).bind(seq).execute(&mut *$transaction).await?;
+            let retire = "UPDATE blocks SET expires_ms = $1 WHERE session = $2 AND seq = $3";
+            execute_in!($transaction, retire, after(RETIRED_FOR), key, seq).await?;
         }
         if let Some((data, is_whole)) = &writes.catalog {
             if *is_whole {
-                sqlx::query("DELETE FROM catalogs WHERE session = $1").bind(key).execute(&mut *$transaction).await?;
+                execute_in!($transaction, "DELETE FROM catalogs WHERE session = $1", key).await?;
             }
-            let insert = sqlx::query("INSERT INTO catalogs VALUES ($1, $2, $3)");
-            insert.bind(key).bind($session.storage.revision as i64).bind(data).execute(&mut *$transaction).await?;
+            let revision = $session.storage.revision as i64;
+            execute_in!($transaction, "INSERT INTO catalogs VALUES ($1, $2, $3)", key, revision, data).await?;
         }
         if let Some(data) = &writes.summary {
             let sql = "INSERT INTO summaries VALUES ($1, $2, $3) \
                        ON CONFLICT (session) DO UPDATE SET digest = excluded.digest, data = excluded.data";
-            let rollup = writes.rollup.as_ref().map(|rollup| &rollup.0);
-            sqlx::query(sql).bind(key).bind(rollup).bind(data).execute(&mut *$transaction).await?;
+            execute_in!($transaction, sql, key, writes.rollup.as_ref().map(|rollup| &rollup.0), data).await?;
         }
         if let Some(arrival) = writes.compacted_through {
-            let delete = sqlx::query("DELETE FROM tail WHERE session = $1 AND arrival <= $2");
-            delete.bind(key).bind(arrival).execute(&mut *$transaction).await?;
+            execute_in!($transaction, "DELETE FROM tail WHERE session = $1 AND arrival <= $2", key, arrival).await?;
         }
     }};
 }
@@ -241,12 +237,9 @@ impl Store {
             let new_keys = insert_sessions!(transaction, changes);
 
             // Rows are locked in key order, so that two servers cannot deadlock.
-            let mut select = QueryBuilder::<Db>::new("SELECT key, record, metadata FROM sessions WHERE id IN (");
-            let mut ids = select.separated(", ");
-            for change in changes {
-                ids.push_bind(change.session.to_string());
-            }
-            select.push(") ORDER BY key").push(Db::LOCK_ROWS);
+            let mut select = QueryBuilder::<Db>::new("SELECT key, record, metadata FROM sessions WHERE id");
+            push_in(&mut select, changes.iter().map(|change| change.session.to_string()));
+            select.push(" ORDER BY key").push(Db::LOCK_ROWS);
             let rows: Vec<SessionRow> = select.build_query_as().fetch_all(&mut *transaction).await?;
             let mut locked = BTreeMap::new();
             for row in rows {

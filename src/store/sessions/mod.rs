@@ -69,34 +69,27 @@ impl Store {
 
     /// The session disappears at once. Its blocks follow, a few at a time, through [`Self::purge_blocks`].
     pub async fn delete_session(&self, id: SessionId, even_if_pinned: bool) -> Result<()> {
-        let refuse_pinned = |record: &str| {
-            // A damaged record counts as not pinned, since deleting is the remedy for damage.
-            let is_pinned = serde_json::from_str::<Session>(record).is_ok_and(|session| session.pinned);
-            if is_pinned && !even_if_pinned {
-                let detail = format!("session {id} is pinned; unpin it, or delete it with ?force=true or `rm --force`");
-                return Err(Code::Conflict.with(detail));
-            }
-            Ok(())
-        };
-        if self.delete(id, None, refuse_pinned).await? { Ok(()) } else { Err(no_such_session(id)) }
+        if self.delete(id, None, even_if_pinned).await? { Ok(()) } else { Err(no_such_session(id)) }
     }
 
     /// Deletes the session unless it was pinned, added to or leased since it was listed. Says whether it did.
     pub async fn delete_if_still_idle(&self, session: &IdleSession) -> Result<bool> {
-        self.delete(session.id, Some(session.since_ms), |_| Ok(())).await
+        self.delete(session.id, Some(session.since_ms), true).await
     }
 
-    /// `check` sees the record as it was deleted, and an error from it undoes the deletion.
-    async fn delete(&self, id: SessionId, idle_ms: Option<i64>, check: impl Fn(&str) -> Result<()>) -> Result<bool> {
+    async fn delete(&self, id: SessionId, idle_ms: Option<i64>, even_if_pinned: bool) -> Result<bool> {
         let sql = "DELETE FROM sessions WHERE id = $1 AND ($2 IS NULL OR idle_ms = $2 AND writer IS NULL) \
                    RETURNING key, record";
         with_pool!(self.writer, |pool| {
             let mut transaction = pool.begin_with(Db::BEGIN_WRITE).await?;
             let delete = sqlx::query_as::<_, (i64, String)>(sql).bind(id.to_string()).bind(idle_ms);
             let Some((key, record)) = delete.fetch_optional(&mut *transaction).await? else { return Ok(false) };
-            check(&record)?;
-            let expire = sqlx::query("UPDATE blocks SET expires_ms = 0 WHERE session = $1");
-            expire.bind(key).execute(&mut *transaction).await?;
+            // Returning here undoes the deletion. A damaged record counts as not pinned, since deleting is its remedy.
+            if !even_if_pinned && serde_json::from_str::<Session>(&record).is_ok_and(|session| session.pinned) {
+                let detail = format!("session {id} is pinned; unpin it, or delete it with ?force=true or `rm --force`");
+                return Err(Code::Conflict.with(detail));
+            }
+            execute_in!(transaction, "UPDATE blocks SET expires_ms = 0 WHERE session = $1", key).await?;
             transaction.commit().await?;
         });
         Ok(true)

@@ -8,7 +8,7 @@ use tracedock_analysis::Rollup;
 
 use super::encoding::{damaged, decode_bytes, encode_bytes};
 use crate::error::Result;
-use crate::store::Store;
+use crate::store::{Store, push_in};
 
 pub struct StoredRollup(pub(super) Vec<u8>);
 
@@ -33,13 +33,10 @@ impl Store {
     /// The rollups of those sessions that have one, by key. `keys` must not be empty.
     pub async fn rollups(&self, keys: &[i64]) -> Result<HashMap<i64, StoredRollup>> {
         let rows: Vec<(i64, Vec<u8>)> = with_pool!(self.reader, |pool| {
-            let sql = "SELECT session, digest FROM summaries WHERE digest IS NOT NULL AND session IN (";
+            let sql = "SELECT session, digest FROM summaries WHERE digest IS NOT NULL AND session";
             let mut select = QueryBuilder::<Db>::new(sql);
-            let mut list = select.separated(", ");
-            for key in keys {
-                list.push_bind(key);
-            }
-            select.push(")").build_query_as().fetch_all(pool).await?
+            push_in(&mut select, keys.iter());
+            select.build_query_as().fetch_all(pool).await?
         });
         Ok(rows.into_iter().map(|(key, rollup)| (key, StoredRollup(rollup))).collect())
     }

@@ -10,7 +10,7 @@ use tracedock_model::{Matcher, Selector, Session, State};
 
 use super::from_record;
 use crate::error::Result;
-use crate::store::Store;
+use crate::store::{Store, push_in};
 
 /// A pattern is tried against each value of its label. With more values than this, it is tried against sessions.
 const MAX_VALUES: usize = 1000;
@@ -62,12 +62,8 @@ struct Condition<'a> {
 
 macro_rules! push_condition {
     ($sql:expr, $table:literal, $condition:expr) => {{
-        $sql.push(concat!($table, ".name = ")).push_bind($condition.name).push(concat!(" AND ", $table, ".value IN ("));
-        let mut values = $sql.separated(", ");
-        for value in &$condition.values {
-            values.push_bind(value);
-        }
-        $sql.push(")");
+        $sql.push(concat!($table, ".name = ")).push_bind($condition.name).push(concat!(" AND ", $table, ".value"));
+        push_in(&mut $sql, $condition.values.iter());
     }};
 }
 
