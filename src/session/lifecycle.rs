@@ -32,9 +32,12 @@ pub struct Finish {
     pub metadata: Metadata,
 }
 
-/// Replaces any earlier ending, since a retried upload may complete a session that was ended when its server died.
+/// Replaces an ending that has another reason, since a retried upload may complete a session that was ended when its
+/// server died. A mere repeat keeps the earlier time, from which retention counts.
 pub fn end(session: &mut Session, ending: Ending) {
-    session.ending = Some(ending);
+    if session.ending.as_ref().is_none_or(|earlier| earlier.reason != ending.reason) {
+        session.ending = Some(ending);
+    }
 }
 
 /// Finishing again can raise the number of batches, or report a loss in a session that looks complete. It changes

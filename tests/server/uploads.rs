@@ -129,6 +129,21 @@ fn a_retry_with_an_idempotency_key_adds_nothing() {
 }
 
 #[test]
+fn a_repeated_upload_does_not_restart_its_retention_age() {
+    on_both_databases(|database| {
+        let server = Server::start(database, &[]);
+        let send =
+            |spans| Reply::from(server.request("POST", "uploads").header("Idempotency-Key", "k").body(trace(spans)));
+        send(2).expect(201);
+        let ended_ms = database.sql("SELECT idle_ms FROM sessions");
+        wait_for("the clock to move", || (jiff::Timestamp::now().as_millisecond() > ended_ms).then_some(()));
+        send(2).expect(201);
+        send(3).expect(409);
+        assert_eq!(database.sql("SELECT idle_ms FROM sessions"), ended_ms);
+    });
+}
+
+#[test]
 fn the_files_of_a_run_join_a_live_session_on_one_clock() {
     on_both(|server| {
         let session = server.create(json!({}));
