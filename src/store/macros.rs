@@ -34,8 +34,8 @@ macro_rules! execute_in {
 macro_rules! execute {
     ($pool:expr, $sql:expr $(, $value:expr)*) => {
         async {
-            let rows = with_pool!($pool, |pool| sqlx::query($sql)$(.bind($value))*.execute(pool).await?.rows_affected());
-            Ok::<_, $crate::error::Error>(rows)
+            let n = with_pool!($pool, |pool| sqlx::query($sql)$(.bind($value))*.execute(pool).await?.rows_affected());
+            Ok::<_, $crate::error::Error>(n)
         }
     };
 }

@@ -57,9 +57,8 @@ impl Store {
         let parse = |(record, status): &(String, String)| {
             Ok(Target { status: serde_json::from_str(status)?, ..serde_json::from_str(record)? })
         };
-        let targets: serde_json::Result<Vec<_>> = rows.iter().map(parse).collect();
-        let mut targets =
-            targets.map_err(|error| Code::DamagedData.with(format!("a Tracy target is damaged: {error}")))?;
+        let damaged = |error| Code::DamagedData.with(format!("a Tracy target is damaged: {error}"));
+        let mut targets = rows.iter().map(parse).collect::<serde_json::Result<Vec<_>>>().map_err(damaged)?;
         targets.sort_by_key(|target| target.created_at);
         Ok(targets)
     }

@@ -111,8 +111,8 @@ impl Store {
         {
             faults.push("its digest does not match its summary and samples".to_owned());
         }
-        // A batch whose digest is gone would be stored twice if it were sent again. More digests than the snapshot counts
-        // are no fault, since batches may have arrived meanwhile.
+        // A batch whose digest is gone would be stored twice if it were sent again. Extra digests are no fault, since
+        // batches may have arrived after the snapshot.
         let sql = "SELECT count(*) FROM batches WHERE session = $1";
         let digests: i64 = fetch_value!(self.reader, sql, session.key).await?;
         if (digests as u64) < session.stream.received {

@@ -155,15 +155,8 @@ impl Store {
                 checksum,
                 body: body.into(),
             });
-            let blocks = parse_index(&index)?;
-            Ok(Snapshot {
-                session,
-                blocks,
-                tail: tail.collect(),
-                summary,
-                rollup_bytes: rollup_bytes as usize,
-                catalog,
-            })
+            let rollup_bytes = rollup_bytes as usize;
+            Ok(Snapshot { session, blocks: parse_index(&index)?, tail: tail.collect(), summary, rollup_bytes, catalog })
         })
     }
 

@@ -185,19 +185,17 @@ impl Tracy {
             None => Err(DialError::UnknownProtocol),
             known => attempt.probe(known, HANDSHAKE_TIMEOUT).await?,
         };
-        let set_session = || {
-            self.clients.lock().entry(key).and_modify(|client| client.session = Some(attempt.id));
-        };
+        let set_session = |client: &mut SeenClient| client.session = Some(attempt.id);
         match dialled {
             Ok(connected) => {
-                set_session();
+                self.clients.lock().entry(key).and_modify(set_session);
                 attempt.record_in_new_session(connected, &Naming::default(), name).await?;
                 Ok((ClientState::Captured, None))
             }
             Err(error @ DialError::UnknownProtocol) => {
                 let new = Naming::default().session(&heard.program);
                 attempt.report_unknown_protocol(new, Some(heard.protocol)).await?;
-                set_session();
+                self.clients.lock().entry(key).and_modify(set_session);
                 Ok((ClientState::UnknownProtocol, Some(error.to_string())))
             }
             Err(error @ DialError::MayHang) => Ok((ClientState::LeftAlone, Some(error.to_string()))),
