@@ -303,6 +303,51 @@ fn a_followed_file_can_be_queried_while_it_grows_and_outlasts_a_restart() {
 }
 
 #[test]
+fn a_partial_session_sets_the_status_even_if_the_next_followed_file_is_only_spooled() {
+    let database = Database::sqlite();
+    let port = Port::reserve();
+    let user = user_of(&port);
+    let mut server = serve(&database, &port);
+    user.write("trace.json", r#"[{"name":"a","ph":"X","ts":0,"dur":1,"pid":1,"tid":1},{"name":"#);
+    let mut push = user.start(&["push", "--follow", "--wait", "0s", "trace.json"]);
+    let wait_for_notes = |text, count| {
+        wait_for(text, || (push.printed().stderr.matches(text).count() == count).then_some(()));
+    };
+    wait_for_notes("following at", 1);
+    user.write("next.txt", "main;a 1\n");
+    std::fs::rename(user.path("next.txt"), user.path("trace.json")).unwrap();
+    wait_for_notes("following at", 2);
+
+    server.stop(Signal::KILL);
+    push.signal(Signal::TERM);
+    push.expect(4).says("is partial").says("the upload is spooled");
+}
+
+#[test]
+fn an_answer_that_is_no_session_holds_no_command_and_loses_no_capture() {
+    let user = User::new(&mock(|mut connection| {
+        // A streamed body is read to its end first, since an early answer would cut it off.
+        let mut request = Vec::new();
+        let mut part = [0; 1 << 16];
+        while let Ok(count @ 1..) = connection.read(&mut part) {
+            request.extend_from_slice(&part[..count]);
+            if request.ends_with(b"\r\n0\r\n\r\n") || !String::from_utf8_lossy(&request).contains("chunked") {
+                break;
+            }
+        }
+        connection.write_all(b"HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 2\r\n\r\n{}").unwrap();
+        drop(io::copy(&mut connection, &mut io::sink()));
+    }));
+    let complaint = "does not answer like Tracedock";
+    user.run(5, &["run", "--wait", "1h", "--collect", "out", "sh", "-c", "echo 'main;a 1' > out"]).says(complaint);
+    user.run(1, &["push", "--wait", "1h", "out"]).says(complaint);
+    user.run(1, &["push", "--wait", "1h", "--follow", "--idle", "1ms", "out"]).says(complaint);
+    let input = std::fs::File::open(user.path("out")).unwrap();
+    Running::start(user.command(&["push", "--wait", "1h", "--follow"]).stdin(input)).expect(5).says(complaint);
+    assert_eq!(user.run(5, &["flush", "--wait", "1h", "--json"]).says(complaint).json()["still_spooled"], 2);
+}
+
+#[test]
 fn a_refused_token_keeps_the_capture_for_a_better_one() {
     let database = Database::sqlite();
     let create = ["token", "create", "--database", &database.url, "--name", "ci", "--scope", "ingest"];

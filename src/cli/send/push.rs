@@ -80,27 +80,31 @@ impl Push {
         })?;
         let client = &push.delivery.client;
         let mut status = Status::Stored;
-        let uploaded = push.follow(&file, |stored| {
-            let latest = self.report_stored(client, &stored)?;
+        push.follow(&file, |pushed| {
+            let latest = self.report(client, pushed)?;
             status = if status == Status::Stored { latest } else { status };
             anyhow::Ok(())
         })?;
-        uploaded.map_or(Ok(status), |pushed| self.report(client, pushed))
+        Ok(status)
     }
 
     fn report(&self, client: &Client, pushed: Pushed) -> anyhow::Result<Status> {
         let flags = &self.flags.delivery;
         let (id, status) = match pushed {
-            Pushed::Stored(stored) => return self.report_stored(client, &stored),
+            Pushed::Stored(StoredSession { session, json }) => {
+                let status = summarise(&session)?;
+                if flags.remote.json { print::json(&json) } else { print::line(client.page_url(&session.id)) }?;
+                return Ok(status);
+            }
             Pushed::Spooled(cause) => {
                 print::note(cause);
                 print::note(format!("the upload is spooled; {}", flags.flush_advice()));
                 (None, Status::Spooled)
             }
-            Pushed::Incomplete { id, loss, report } => {
+            Pushed::Incomplete { id, loss, mut report } => {
                 flags.explain(&report);
-                if let Some(stored) = report.sessions.first() {
-                    return self.report_stored(client, stored);
+                if let Some(stored) = report.sessions.pop() {
+                    return self.report(client, Pushed::Stored(stored));
                 }
                 print::note(print::plain(&loss.message));
                 (Some(id), Status::Partial)
@@ -109,13 +113,6 @@ impl Push {
         if flags.remote.json {
             print::json(&json!({"id": id, "state": "spooled"}))?;
         }
-        Ok(status)
-    }
-
-    fn report_stored(&self, client: &Client, stored: &StoredSession) -> anyhow::Result<Status> {
-        let status = summarise(&stored.session)?;
-        let page = client.page_url(&stored.session.id);
-        if self.flags.delivery.remote.json { print::json(&stored.json) } else { print::line(page) }?;
         Ok(status)
     }
 }

@@ -24,7 +24,7 @@ pub struct Push<'a> {
 }
 
 pub enum Pushed {
-    Stored(Box<StoredSession>),
+    Stored(StoredSession),
     /// The upload waits in the spool, because of this error.
     Spooled(Error),
     /// A followed file lacks its end, for the reason in `loss`. The report says whether it reached the server.
@@ -77,10 +77,10 @@ impl Push<'_> {
     }
 
     /// A plain upload cannot say that its file lacks the end, so this creates, fills and finishes a session.
-    pub(super) fn upload_incomplete(self, file: LocalFile, loss: Diagnostic) -> Pushed {
+    pub(super) fn upload_incomplete(&self, file: LocalFile, loss: Diagnostic) -> Pushed {
         let outbox = Outbox::open(self.delivery);
-        let id = outbox.create(self.session, None, jiff::Timestamp::now());
-        outbox.files(id, Upload::new(vec![file], self.format));
+        let id = outbox.create(self.session.clone(), None, jiff::Timestamp::now());
+        outbox.files(id, Upload::new(vec![file], self.format.clone()));
         outbox.finish(id, Finish::because(loss.clone()));
         Pushed::Incomplete { id, loss, report: outbox.close(self.delivery.max_wait, |_| false) }
     }

@@ -27,32 +27,35 @@ use crate::error::Error;
 const FINISH_RETRY_TIME: Duration = Duration::from_secs(10);
 
 impl Push<'_> {
-    /// Streams the file until it ends, and gives its session to `on_session`. So does each file that replaces it.
+    /// Streams the file until it ends, and tells `on_pushed` what became of it. So does each file that replaces it.
     ///
-    /// A file that could not be streamed is sent as a plain upload, whose outcome is returned.
+    /// A file that could not be streamed is sent as a plain upload.
     pub fn follow<E: From<Error>>(
         mut self,
         file: &Arc<GrowingFile>,
-        mut on_session: impl FnMut(StoredSession) -> Result<(), E>,
-    ) -> Result<Option<Pushed>, E> {
+        mut on_pushed: impl FnMut(Pushed) -> Result<(), E>,
+    ) -> Result<(), E> {
         file.wait_to_appear(self.delivery.notify)?;
         self.session.name = self.session.name.or_else(|| file.name());
         loop {
             match self.stream_with_retries(file) {
-                Ok(session) => on_session(session)?,
+                Ok(session) => on_pushed(Pushed::Stored(session))?,
                 Err(error) if error.is_bad_upload() => return Err(error.into()),
                 Err(_) => break,
             }
             if !file.is_replaced.swap(false, SeqCst) {
-                return Ok(None);
+                return Ok(());
             }
             (self.delivery.notify)(format!("{} was started anew, so a new session follows it", file.path.display()));
         }
         let contents = file.contents_so_far()?;
-        Ok(Some(match file.loss.get().cloned() {
+        let pushed = match file.loss.get().cloned() {
             Some(loss) => self.upload_incomplete(contents, loss),
             None => self.upload(vec![contents])?,
-        }))
+        };
+        // This clears the progress bar, which would be in the way of what the caller prints.
+        drop(self);
+        on_pushed(pushed)
     }
 
     /// A transient failure is returned only once the file has ended.
