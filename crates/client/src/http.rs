@@ -1,15 +1,15 @@
 //! Requests to one server.
 
-use std::fmt;
 use std::net::IpAddr;
 use std::time::Duration;
 
+use itertools::Itertools;
 use reqwest::blocking::{RequestBuilder, Response};
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
 use reqwest::{Method, Url, redirect};
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
+use crate::api::Page;
 use crate::error::{Error, root_cause};
 use crate::session::Session;
 
@@ -20,16 +20,10 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(300);
 
 /// A connection to a Tracedock server. Its calls block. Clones are cheap and share their connections.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Client {
     http: reqwest::blocking::Client,
     url: String,
-}
-
-impl fmt::Debug for Client {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Client").field("url", &self.url).finish_non_exhaustive()
-    }
 }
 
 impl Client {
@@ -111,10 +105,6 @@ impl Client {
 
     /// The whole id of the only session whose id starts like this. The URL of a session's page is accepted too.
     pub fn resolve(&self, prefix: &str) -> Result<String, Error> {
-        #[derive(Deserialize)]
-        struct Page {
-            items: Vec<Session>,
-        }
         let prefix =
             prefix.rsplit_once("/sessions/").and_then(|(_, rest)| rest.split(['/', '?', '#']).next()).unwrap_or(prefix);
         if let Ok(id) = prefix.parse::<uuid::Uuid>() {
@@ -124,11 +114,11 @@ impl Client {
         if prefix.is_empty() {
             return Err(unknown());
         }
-        match &*self.get::<Page>("sessions", &[("id_prefix", prefix), ("limit", "3")])?.items {
+        match &*self.get::<Page<Session>>("sessions", &[("id_prefix", prefix), ("limit", "3")])?.items {
             [] => Err(unknown()),
             [only] => Ok(only.id.clone()),
             several => {
-                let ids = several.iter().map(|session| &*session.id).collect::<Vec<_>>().join(", ");
+                let ids = several.iter().map(|session| &session.id).join(", ");
                 Err(Error::Invalid(format!("several ids start with {prefix:?}, among them {ids}; give more of the id")))
             }
         }

@@ -29,4 +29,5 @@ mod session;
 pub use error::Error;
 pub use http::{Client, DEFAULT_URL};
 pub use send::{Batch, Stream};
-pub use session::{Diagnostic, NewSession, Session, State};
+pub use session::{Diagnostic, NewSession, Session};
+pub use tracedock_model::State;

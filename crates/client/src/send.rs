@@ -12,9 +12,7 @@ use tracedock_model::SessionId;
 use crate::delivery::files::{LocalFile, Upload};
 use crate::delivery::request::{Finish, Request};
 use crate::delivery::retry::retry;
-use crate::error::Error;
-use crate::http::Client;
-use crate::session::{NewSession, Session};
+use crate::{Client, Error, NewSession, Session};
 
 const RETRY_TIME: Duration = Duration::from_secs(30);
 

@@ -1,9 +1,9 @@
 //! A session as we ask for it, and as the server describes it.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use tracedock_model::State;
 
 /// The name and labels that a session starts with.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -54,31 +54,6 @@ pub struct Session {
     pub counts: BTreeMap<String, u64>,
     /// What went wrong. A session that is partial or empty has at least one.
     pub diagnostics: Vec<Diagnostic>,
-}
-
-/// Whether a session holds all that its source recorded.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum State {
-    /// Still receiving. Every query works.
-    Live,
-    /// The source ended properly and nothing is known to be lost.
-    Complete,
-    /// Something is lost. The diagnostics say what.
-    Partial,
-    /// It ended with no events. The diagnostics say why.
-    Empty,
-}
-
-impl fmt::Display for State {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Live => "live",
-            Self::Complete => "complete",
-            Self::Partial => "partial",
-            Self::Empty => "empty",
-        })
-    }
 }
 
 /// Something that went wrong in a capture.

@@ -8,14 +8,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use itertools::Itertools;
 use reqwest::blocking::multipart::{Form, Part};
 use reqwest::blocking::{Body, RequestBuilder};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::error::Error;
-use crate::http::Client;
+use crate::{Client, Error};
 
 /// A request's timeout covers its whole body, which for an upload has no bound. TCP keepalive finds a dead peer.
 pub(super) const LONG_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 3600);
@@ -156,11 +156,10 @@ impl Read for Contents {
 }
 
 impl Upload {
-    pub fn new(mut files: Vec<LocalFile>, format: Option<String>) -> Self {
+    pub fn new(files: Vec<LocalFile>, format: Option<String>) -> Self {
         // A link such as `latest.json` beside its target would otherwise double every event.
-        let mut seen = std::collections::HashSet::new();
-        files.retain(|file| seen.insert(file.path.canonicalize().unwrap_or_else(|_| file.path.clone())));
-        Self { files, format, key: Uuid::new_v4(), progress: None }
+        let files = files.into_iter().unique_by(|file| file.path.canonicalize().unwrap_or_else(|_| file.path.clone()));
+        Self { files: files.collect(), format, key: Uuid::new_v4(), progress: None }
     }
 
     pub(super) fn send<T: DeserializeOwned>(&self, client: &Client, request: RequestBuilder) -> Result<T, Error> {

@@ -4,10 +4,10 @@ use std::io;
 use std::path::Path;
 use std::time::Duration;
 
+use super::Delivery;
 use super::outbox::{Outbox, Report};
-use super::settings::Delivery;
 use super::spool::Spool;
-use crate::error::Error;
+use crate::Error;
 
 /// What became of one command's folder in the spool.
 pub enum Flushed {

@@ -14,8 +14,10 @@ pub(crate) mod request;
 pub(crate) mod retry;
 mod secrets;
 mod sender;
-mod settings;
 mod spool;
+
+use std::path::PathBuf;
+use std::time::Duration;
 
 pub use files::{LocalFile, Progress, Upload};
 pub use flush::{Flushed, flush};
@@ -25,4 +27,23 @@ pub use push::{Push, Pushed};
 pub use relay::{Relay, Relayed};
 pub use request::{Finish, StoredSession};
 pub use secrets::{KnownSecrets, Secrets};
-pub use settings::Delivery;
+
+use crate::Client;
+
+/// Where data goes, and where it waits while the server is away.
+pub struct Delivery {
+    pub client: Client,
+    pub spool_root: PathBuf,
+    /// The most that the spool may hold, counting what earlier commands left.
+    pub max_spool_bytes: u64,
+    /// How long to keep trying a server that takes nothing, once all is captured.
+    pub max_wait: Duration,
+    /// Receives what the user should hear before the outcome is known, such as that the server is being tried again.
+    pub notify: fn(String),
+}
+
+impl Delivery {
+    fn free_spool_bytes(&self) -> u64 {
+        self.max_spool_bytes.saturating_sub(spool::Spool::bytes_in(&self.spool_root))
+    }
+}

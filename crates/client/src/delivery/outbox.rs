@@ -6,21 +6,20 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::io;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
+use parking_lot::{Condvar, Mutex, MutexGuard};
 use tracedock_model::{DiagnosticCode, SessionId};
 
+use super::Delivery;
 use super::files::Upload;
 use super::request::{Finish, Request, StoredSession};
 use super::retry::Backoff;
 use super::sender::{Outcome, Sender};
-use super::settings::Delivery;
 use super::spool::Spool;
-use crate::error::Error;
-use crate::http::Client;
-use crate::session::NewSession;
+use crate::{Client, Error, NewSession};
 
 const MAX_MEMORY_BYTES: u64 = 16 << 20;
 /// With no room left, how long a source waits for a request that the server is working on, and for one that has failed.
@@ -32,10 +31,7 @@ const MIN_ENTRY_BYTES: u64 = 4096;
 /// An empty batch is sent this often, since the server ends a stream that is quiet for two minutes.
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(20);
 
-#[derive(Clone)]
-pub struct Outbox(Arc<Shared>);
-
-struct Shared {
+pub struct Outbox {
     client: Client,
     spool: Option<Spool>,
     queue: Mutex<Queue>,
@@ -81,7 +77,7 @@ pub struct Report {
 
 impl Outbox {
     /// If the spool cannot be written, the user is told and the outbox works without one.
-    pub fn open(delivery: &Delivery) -> Self {
+    pub fn open(delivery: &Delivery) -> Arc<Self> {
         let Delivery { client, spool_root, notify, .. } = delivery;
         let queue = Queue { free_disk_bytes: delivery.free_spool_bytes(), ..Queue::default() };
         let spool = Spool::create(spool_root, client.url()).inspect_err(|error| {
@@ -92,25 +88,25 @@ impl Outbox {
     }
 
     /// Sends the requests with these names, which an earlier command left in `spool`.
-    pub(super) fn resume(client: Client, spool: Spool, names: Vec<String>) -> Self {
+    pub(super) fn resume(client: Client, spool: Spool, names: Vec<String>) -> Arc<Self> {
         let entries = names.into_iter().map(|name| Entry { name, bytes: 0, in_memory: None }).collect();
         Self::start(client, Some(spool), Queue { entries, ..Queue::default() })
     }
 
-    fn start(client: Client, spool: Option<Spool>, queue: Queue) -> Self {
-        let shared = Arc::new(Shared { client, spool, queue: Mutex::new(queue), changed: Condvar::new() });
-        let sender = shared.clone();
+    fn start(client: Client, spool: Option<Spool>, queue: Queue) -> Arc<Self> {
+        let outbox = Arc::new(Self { client, spool, queue: Mutex::new(queue), changed: Condvar::new() });
+        let sender = outbox.clone();
         std::thread::spawn(move || sender.send_all());
-        Self(shared)
+        outbox
     }
 
     pub fn create(&self, session: NewSession, format: Option<&str>, started_at: Timestamp) -> SessionId {
         let id = SessionId::random();
         let format = format.map(str::to_owned);
-        let queue = &mut *self.0.lock();
-        self.0.add(queue, Request::Create { id, session, format, started_at }, &[], true);
+        let queue = &mut *self.queue.lock();
+        self.add(queue, Request::Create { id, session, format, started_at }, &[], true);
         queue.batches.insert(id, 0);
-        if let Some(spool) = &self.0.spool {
+        if let Some(spool) = &self.spool {
             let loss = DiagnosticCode::RelayStopped.loss("tracedock was killed before the run ended");
             // If this cannot be written, the session of a killed command ends by the server's timeout.
             spool.write(&fallback_finish_name(id), &Request::Finish { id, finish: Finish::because(loss) }, &[]).ok();
@@ -120,8 +116,8 @@ impl Outbox {
 
     /// Says whether the batch was queued. A vital batch is queued whatever the limits, so there must be few of them.
     pub(super) fn batch(&self, id: SessionId, body: &[u8], is_vital: bool) -> bool {
-        let mut queue = self.0.lock();
-        while !self.0.add_batch(&mut queue, id, body, is_vital) {
+        let mut queue = self.queue.lock();
+        while !self.add_batch(&mut queue, id, body, is_vital) {
             let max_wait = match &queue.error {
                 _ if queue.is_closed => return false,
                 None => MAX_WAIT_FOR_ANSWER,
@@ -131,29 +127,29 @@ impl Outbox {
             if queue.stalled_since.get_or_insert_with(Instant::now).elapsed() >= max_wait {
                 return false;
             }
-            queue = self.0.wait(queue, Duration::from_millis(50));
+            self.changed.wait_for(&mut queue, Duration::from_millis(50));
         }
         true
     }
 
     pub(super) fn has_spool(&self) -> bool {
-        self.0.spool.is_some()
+        self.spool.is_some()
     }
 
     pub fn files(&self, id: SessionId, mut upload: Upload) {
-        let queue = &mut *self.0.lock();
-        if let Some(spool) = &self.0.spool {
+        let queue = &mut *self.queue.lock();
+        if let Some(spool) = &self.spool {
             spool.copy_files(&mut upload, &mut queue.free_disk_bytes);
         }
-        self.0.add(queue, Request::Files { id, upload }, &[], true);
+        self.add(queue, Request::Files { id, upload }, &[], true);
     }
 
     pub fn finish(&self, id: SessionId, finish: Finish) {
-        let mut queue = self.0.lock();
+        let mut queue = self.queue.lock();
         let finish = Finish { batches: queue.batches.remove(&id), ..finish };
-        self.0.add(&mut queue, Request::Finish { id, finish }, &[], true);
+        self.add(&mut queue, Request::Finish { id, finish }, &[], true);
         let is_spooled = queue.entries.back().is_some_and(|entry| entry.in_memory.is_none());
-        if let Some(spool) = self.0.spool.as_ref().filter(|_| is_spooled) {
+        if let Some(spool) = self.spool.as_ref().filter(|_| is_spooled) {
             spool.remove(&fallback_finish_name(id));
         }
     }
@@ -161,7 +157,7 @@ impl Outbox {
     /// Waits until all is sent, the server has taken nothing for `max_wait`, or `is_interrupted` returns true. Its
     /// argument is how long the server has taken nothing. A slow server is waited for while it answers health checks.
     pub fn close(&self, max_wait: Duration, is_interrupted: impl Fn(Duration) -> bool) -> Report {
-        let mut queue = self.0.lock();
+        let mut queue = self.queue.lock();
         let mut removed = queue.removed;
         let mut alive_at = Instant::now();
         let mut removed_at = alive_at;
@@ -177,9 +173,7 @@ impl Outbox {
                 Some(error) if is_late || !error.is_transient() => break Some(error.to_string()),
                 _ if is_interrupted(removed_at.elapsed()) => break Some("sending was interrupted".to_owned()),
                 None if is_late => {
-                    drop(queue);
-                    let health = self.0.client.check_health();
-                    queue = self.0.lock();
+                    let health = MutexGuard::unlocked(&mut queue, || self.client.check_health());
                     alive_at = Instant::now();
                     if let Err(error) = health
                         && removed == queue.removed
@@ -189,33 +183,18 @@ impl Outbox {
                 }
                 _ => {}
             }
-            queue = self.0.wait(queue, Duration::from_millis(50));
+            self.changed.wait_for(&mut queue, Duration::from_millis(50));
         };
         queue.is_closed = true;
-        self.0.changed.notify_all();
+        self.changed.notify_all();
 
         let mut has_loss = queue.entries.iter().any(|entry| entry.in_memory.is_some());
-        match &self.0.spool {
+        match &self.spool {
             Some(spool) if held_up_by.is_none() => spool.discard(),
             Some(spool) => has_loss |= spool.sync().is_err(),
             None => {}
         }
         Report { held_up_by, has_loss, ..std::mem::take(&mut queue.report) }
-    }
-}
-
-/// The name of the request that ends a session whose command was killed. It sorts after all numbers.
-fn fallback_finish_name(id: SessionId) -> String {
-    format!("last-{id}")
-}
-
-impl Shared {
-    fn lock(&self) -> MutexGuard<'_, Queue> {
-        self.queue.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn wait<'a>(&self, queue: MutexGuard<'a, Queue>, timeout: Duration) -> MutexGuard<'a, Queue> {
-        self.changed.wait_timeout(queue, timeout).unwrap_or_else(PoisonError::into_inner).0
     }
 
     fn add_batch(&self, queue: &mut Queue, id: SessionId, body: &[u8], is_vital: bool) -> bool {
@@ -268,7 +247,7 @@ impl Shared {
                 }
                 Err(error) => {
                     let pause = backoff.pause(&error);
-                    self.lock().error = Some(error);
+                    self.queue.lock().error = Some(error);
                     std::thread::sleep(pause);
                 }
             }
@@ -277,7 +256,7 @@ impl Shared {
 
     /// Waits for an entry, and keeps the unfinished sessions alive meanwhile.
     fn next(&self, heartbeat_at: &mut Instant) -> Option<Entry> {
-        let mut queue = self.lock();
+        let mut queue = self.queue.lock();
         while !queue.is_closed {
             if queue.error.is_none() && heartbeat_at.elapsed() >= HEARTBEAT_INTERVAL {
                 *heartbeat_at = Instant::now();
@@ -288,7 +267,7 @@ impl Shared {
             if let Some(entry) = queue.entries.front() {
                 return Some(entry.clone());
             }
-            queue = self.wait(queue, HEARTBEAT_INTERVAL.saturating_sub(heartbeat_at.elapsed()));
+            self.changed.wait_for(&mut queue, HEARTBEAT_INTERVAL.saturating_sub(heartbeat_at.elapsed()));
         }
         None
     }
@@ -301,7 +280,7 @@ impl Shared {
     }
 
     fn remove_first(&self, entry: &Entry, outcome: Outcome) {
-        let mut queue = self.lock();
+        let mut queue = self.queue.lock();
         if queue.is_closed {
             return;
         }
@@ -323,4 +302,9 @@ impl Shared {
         }
         self.changed.notify_all();
     }
+}
+
+/// The name of the request that ends a session whose command was killed. It sorts after all numbers.
+fn fallback_finish_name(id: SessionId) -> String {
+    format!("last-{id}")
 }

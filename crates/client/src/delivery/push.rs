@@ -6,14 +6,13 @@ use std::path::PathBuf;
 use tempfile::NamedTempFile;
 use tracedock_model::{Diagnostic, SessionId};
 
+use super::Delivery;
 use super::files::{LocalFile, Progress, Upload, open_pipe};
 use super::outbox::{Outbox, Report};
 use super::request::{Finish, Request, StoredSession};
 use super::retry::retry;
-use super::settings::Delivery;
 use super::spool::Spool;
-use crate::error::Error;
-use crate::session::NewSession;
+use crate::{Error, NewSession};
 
 pub struct Push<'a> {
     pub delivery: &'a Delivery,

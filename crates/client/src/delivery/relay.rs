@@ -13,7 +13,7 @@ const ZSTD_LEVEL: i32 = 1;
 /// A sink that masks and compresses batches and queues them in an outbox. If the outbox is full and the server takes
 /// nothing, events are dropped and counted. The source goes on, so that the capture resumes when the server does.
 pub struct Relay {
-    outbox: Outbox,
+    outbox: Arc<Outbox>,
     id: SessionId,
     secrets: Arc<Secrets>,
     /// What the dropped batches held besides events. It goes with the next batch, whose events may need these names.
@@ -31,7 +31,7 @@ pub struct Relayed {
 }
 
 impl Relay {
-    pub fn new(outbox: Outbox, id: SessionId, secrets: Arc<Secrets>) -> Self {
+    pub fn new(outbox: Arc<Outbox>, id: SessionId, secrets: Arc<Secrets>) -> Self {
         let unsent = Batch::default();
         Self { outbox, id, secrets, unsent, dropped_events: 0, relayed: Relayed::default(), has_masked: false }
     }

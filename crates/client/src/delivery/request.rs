@@ -8,9 +8,7 @@ use serde_json::{Value, json};
 use tracedock_model::{Diagnostic, Metadata, SessionId};
 
 use super::files::{LONG_TIMEOUT, Upload};
-use crate::error::Error;
-use crate::http::Client;
-use crate::session::{NewSession, Session};
+use crate::{Client, Error, NewSession, Session};
 
 /// Its JSON form is stored in the spool, so the names here and in the types that it holds must not change.
 #[derive(Clone, Serialize, Deserialize)]

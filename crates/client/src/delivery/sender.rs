@@ -6,8 +6,7 @@ use serde::de::IgnoredAny;
 use tracedock_model::{DiagnosticCode, Diagnostics, SessionId};
 
 use super::request::{Request, StoredSession};
-use crate::error::Error;
-use crate::http::Client;
+use crate::{Client, Error};
 
 /// The refusals that no retry, token or URL can cure.
 const PERMANENT_REFUSALS: &[&str] = &["invalid_request", "conflict", "limit_exceeded", "unreadable"];

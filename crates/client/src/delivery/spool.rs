@@ -8,6 +8,8 @@ use std::io::{self, BufReader, ErrorKind, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
+use itertools::Itertools;
+
 use super::files::{LocalFile, Upload};
 use super::request::Request;
 
@@ -69,11 +71,8 @@ impl Spool {
 
     /// The names of the requests, in the order in which they are to be sent.
     pub fn names(&self) -> io::Result<Vec<String>> {
-        Ok(names_in(&self.folder)?
-            .iter()
-            .filter_map(|name| name.strip_suffix(REQUEST_SUFFIX))
-            .map(str::to_owned)
-            .collect())
+        let files = names_in(&self.folder)?;
+        Ok(files.iter().filter_map(|name| name.strip_suffix(REQUEST_SUFFIX)).map(str::to_owned).collect())
     }
 
     /// The request appears whole or not at all, whenever the process is killed.
@@ -141,7 +140,5 @@ fn copy_contents(file: &LocalFile, target: &Path) -> io::Result<u64> {
 
 fn names_in(folder: &Path) -> io::Result<Vec<String>> {
     let names = folder.read_dir()?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()));
-    let mut names = names.collect::<io::Result<Vec<_>>>()?;
-    names.sort();
-    Ok(names)
+    names.process_results(|names| names.sorted().collect())
 }

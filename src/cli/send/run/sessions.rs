@@ -26,7 +26,7 @@ const SEARCH_PAUSE: Duration = Duration::from_millis(5);
 #[derive(Clone)]
 pub struct Sessions {
     pub client: Client,
-    pub outbox: Outbox,
+    pub outbox: Arc<Outbox>,
     /// The labels of every session, and the name if the user gave one.
     pub template: NewSession,
     pub secrets: Arc<Secrets>,

@@ -13,8 +13,8 @@ use tempfile::{NamedTempFile, TempPath};
 use tracedock_model::{Diagnostic, DiagnosticCode};
 
 use super::writers;
+use crate::Error;
 use crate::delivery::files::{LocalFile, open_pipe};
-use crate::error::Error;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 /// pycrunch-trace writes this file beside a recording when the recording ends.

@@ -16,12 +16,12 @@ use reqwest::blocking::Body;
 use serde::de::IgnoredAny;
 use tracedock_model::{DiagnosticCode, SessionId};
 
+use super::Delivery;
 use super::files::LONG_TIMEOUT;
 use super::push::{Push, Pushed};
 use super::request::{Finish, Request, StoredSession};
 use super::retry::{Backoff, retry};
-use super::settings::Delivery;
-use crate::error::Error;
+use crate::Error;
 
 /// How long the request that ends a session is retried, before the whole file is sent again.
 const FINISH_RETRY_TIME: Duration = Duration::from_secs(10);

@@ -1,5 +1,3 @@
-use std::io::Read;
-
 use super::*;
 
 fn arguments(text: &str) -> Vec<String> {
