@@ -7,9 +7,9 @@ mod remote;
 mod send;
 mod signals;
 
-use std::process::ExitCode;
+use std::process::{ExitCode, Termination};
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 /// A profiling capture server: many programs stream traces in, curl gets answers out.
 #[derive(Parser)]
@@ -80,41 +80,44 @@ enum Command {
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
-    let result = match Cli::parse().command {
-        Command::Serve(serve) => serve.run(),
-        Command::Token(tokens) => tokens.run(),
-        Command::Health(health) => health.run(),
-        Command::Run(run) => run.run(),
-        Command::Push(push) => push.run(),
-        Command::Flush(flush) => flush.run(),
-        Command::Ls(ls) => ls.run(),
-        Command::Show(show) => show.run(),
-        Command::Stats(stats) => stats.run(),
-        Command::Top(top) => top.run(),
-        Command::Locks(locks) => locks.run(),
-        Command::Calls(calls) => calls.run(),
-        Command::Flamegraph(flamegraph) => flamegraph.run(),
-        Command::Compare(compare) => compare.run(),
-        Command::Trend(trend) => trend.run(),
-        Command::Check(check) => check.run(),
-        Command::Download(download) => download.run(),
-        Command::Rm(rm) => rm.run(),
-        Command::Completions { shell } => print_completions(shell),
-        Command::Backup(backup) => backup.run(),
-        Command::Verify(verify) => verify.run(),
-        Command::Copy(copy) => copy.run(),
-        Command::Supervise => send::run::supervise(),
-        Command::OpenSocket(helper) => helper.run(),
-    };
-    result.unwrap_or_else(|error| {
+    let matches = Cli::command().get_matches();
+    match Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command {
+        Command::Serve(serve) => exit(serve.run()),
+        Command::Token(tokens) => exit(tokens.run()),
+        Command::Health(health) => exit(health.run()),
+        Command::Run(run) => exit(run.run(matches.subcommand_matches("run").is_some_and(read::check::has_gate_flags))),
+        Command::Push(push) => exit(push.run()),
+        Command::Flush(flush) => exit(flush.run()),
+        Command::Ls(ls) => exit(ls.run()),
+        Command::Show(show) => exit(show.run()),
+        Command::Stats(stats) => exit(stats.run()),
+        Command::Top(top) => exit(top.run()),
+        Command::Locks(locks) => exit(locks.run()),
+        Command::Calls(calls) => exit(calls.run()),
+        Command::Flamegraph(flamegraph) => exit(flamegraph.run()),
+        Command::Compare(compare) => exit(compare.run()),
+        Command::Trend(trend) => exit(trend.run()),
+        Command::Check(check) => exit(check.run()),
+        Command::Download(download) => exit(download.run()),
+        Command::Rm(rm) => exit(rm.run()),
+        Command::Completions { shell } => exit(print_completions(shell)),
+        Command::Backup(backup) => exit(backup.run()),
+        Command::Verify(verify) => exit(verify.run()),
+        Command::Copy(copy) => exit(copy.run()),
+        Command::Supervise => exit(send::run::supervise()),
+        Command::OpenSocket(helper) => exit(helper.run()),
+    }
+}
+
+fn exit(result: anyhow::Result<impl Termination>) -> ExitCode {
+    result.map(Termination::report).unwrap_or_else(|error| {
         print::note(format!("{error:#}"));
         ExitCode::FAILURE
     })
 }
 
-fn print_completions(shell: clap_complete::Shell) -> anyhow::Result<ExitCode> {
+fn print_completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "tracedock", &mut script);
-    print::line(String::from_utf8(script)?)?;
-    Ok(ExitCode::SUCCESS)
+    Ok(print::line(String::from_utf8(script)?)?)
 }

@@ -4,10 +4,14 @@ use std::fmt::{self, Display};
 use std::io::{self, ErrorKind, Write};
 
 use bytesize::ByteSize;
+use itertools::Itertools;
 use serde::Serialize;
+use tracedock_client::Session;
 
 /// What stands in a table for a value that is not known.
 pub const UNKNOWN: &str = "-";
+/// How much of a program's output `run` records for `show`. Of a longer one it keeps both ends.
+pub const KEPT_OUTPUT_BYTES: usize = 64 << 10;
 
 /// Writes a line to standard output.
 pub fn line(text: impl Display) -> io::Result<()> {
@@ -74,13 +78,13 @@ impl Display for Table {
             widest.unwrap_or(0).min(MAX_WIDTH)
         };
         let columns: Vec<_> = (0..).map(width).zip(&self.is_right_aligned).collect();
-        let lines = self.rows.iter().map(|row| {
-            let cells = row.iter().zip(&columns).map(|(cell, &(width, &is_right_aligned))| {
+        let mut lines = self.rows.iter().map(|row| {
+            let mut cells = row.iter().zip(&columns).map(|(cell, &(width, &is_right_aligned))| {
                 if is_right_aligned { format!("{cell:>width$}") } else { format!("{cell:<width$}") }
             });
-            cells.collect::<Vec<_>>().join("  ").trim_end().to_owned()
+            cells.join("  ").trim_end().to_owned()
         });
-        f.write_str(&lines.collect::<Vec<_>>().join("\n"))
+        f.write_str(&lines.join("\n"))
     }
 }
 
@@ -116,6 +120,21 @@ pub fn size(bytes: u64) -> String {
 /// `1,234,567`.
 pub fn count(number: u64) -> String {
     indicatif::HumanCount(number).to_string()
+}
+
+/// Describes a session's counts, as in `1,056 spans, 16 messages`.
+pub fn contents(session: &Session) -> String {
+    let describe = |(kind, &number): (&String, &u64)| {
+        let kind = match (number, kind.as_str()) {
+            (1, "dispatches") => "dispatch",
+            (1, kind) => kind.trim_end_matches('s'),
+            (_, kind) => kind,
+        };
+        format!("{} {}", count(number), kind.replace('_', " "))
+    };
+    let counts = session.counts.iter().filter(|(_, number)| **number > 0);
+    let text = counts.sorted_by_key(|(_, number)| std::cmp::Reverse(**number)).map(describe).join(", ");
+    if text.is_empty() { "no events".to_owned() } else { text }
 }
 
 /// A value of a metric that has this unit.

@@ -1,16 +1,15 @@
 //! Fetching an answer, and what the commands have in common when they print one.
 
-use std::process::ExitCode;
-
 use anyhow::Context;
 use clap::Args;
+use itertools::Itertools;
+use reqwest::blocking::RequestBuilder;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use tracedock_client::Client;
 
-use crate::cli::print;
-use crate::cli::print::{Table, UNKNOWN};
+use crate::cli::print::{self, Table, UNKNOWN};
 use crate::cli::remote::Remote;
 
 /// The largest `limit` that a server takes.
@@ -18,13 +17,13 @@ const MAX_PAGE_ITEMS: u64 = 10_000;
 
 /// An answer as the server sent it. `--json` prints this, so the fields that only a newer server has are kept.
 pub struct Answer {
-    json: Value,
+    pub json: Value,
     has_more: bool,
 }
 
 impl Answer {
     /// Parameters that are `None` are left out of the request.
-    pub fn get(client: &Client, path: &str, query: &[(&str, &Option<String>)]) -> anyhow::Result<Self> {
+    pub fn get(client: &Client, path: &str, query: &impl Serialize) -> anyhow::Result<Self> {
         Ok(Self { json: client.json(client.request(reqwest::Method::GET, path).query(query))?, has_more: false })
     }
 
@@ -33,11 +32,10 @@ impl Answer {
     }
 
     /// Prints the JSON with `--json`. Otherwise it prints the table, or `if_empty` if the table has no rows.
-    pub fn print(&self, remote: &Remote, table: &Table, if_empty: &str) -> anyhow::Result<ExitCode> {
+    pub fn print(&self, remote: &Remote, table: &Table, if_empty: &str) -> anyhow::Result<()> {
         if remote.json {
-            return self.print_json();
-        }
-        if table.is_empty() {
+            print::json(&self.json)?;
+        } else if table.is_empty() {
             print::note(if_empty);
         } else {
             print::line(table)?;
@@ -45,12 +43,7 @@ impl Answer {
                 print::note("there are more; raise --limit to see them");
             }
         }
-        Ok(ExitCode::SUCCESS)
-    }
-
-    pub fn print_json(&self) -> anyhow::Result<ExitCode> {
-        print::json(&self.json)?;
-        Ok(ExitCode::SUCCESS)
+        Ok(())
     }
 }
 
@@ -72,13 +65,12 @@ struct AnyPage {
 
 impl RowLimit {
     /// Follows a list's cursors, and joins its pages into one of up to `limit` items.
-    pub fn fetch(&self, client: &Client, path: &str, filters: &[(&str, &Option<String>)]) -> anyhow::Result<Answer> {
+    pub fn fetch(&self, client: &Client, request: impl Fn() -> RequestBuilder) -> anyhow::Result<Answer> {
         let mut items = Vec::new();
         let mut cursor = None;
         loop {
             let limit = Some((self.limit - items.len() as u64).min(MAX_PAGE_ITEMS).to_string());
-            let request = client.request(reqwest::Method::GET, path).query(filters);
-            let mut page: AnyPage = client.json(request.query(&[("limit", &limit), ("cursor", &cursor)]))?;
+            let mut page: AnyPage = client.json(request().query(&[("limit", &limit), ("cursor", &cursor)]))?;
             items.append(&mut page.items);
             if page.next_cursor.is_none() || items.len() as u64 >= self.limit {
                 return Ok(Answer { has_more: page.next_cursor.is_some(), json: json!(AnyPage { items, ..page }) });
@@ -123,7 +115,7 @@ pub fn note_truncation(is_truncated: bool) {
 pub fn note_other_files(file: Option<&str>, other_files: &[String]) {
     if !other_files.is_empty() {
         let file = file.unwrap_or_default();
-        let others = other_files.iter().map(|other| json!(other).to_string()).collect::<Vec<_>>().join(", ");
+        let others = other_files.iter().map(|other| json!(other).to_string()).join(", ");
         print::note(print::plain(&format!("this is the function in {file:?}; --file chooses that in {others}")));
     }
 }

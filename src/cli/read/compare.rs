@@ -1,14 +1,11 @@
 //! `tracedock compare`.
 
-use std::process::ExitCode;
-
 use clap::Args;
 use tracedock_client::api::{Comparison, ComparisonItem, Presence, Subject};
 
 use super::answer::{RowLimit, amount, note_truncation, quantity, signed_percent, text};
 use super::resolve_side;
-use crate::cli::print;
-use crate::cli::print::Table;
+use crate::cli::print::{self, Table};
 use crate::cli::remote::Remote;
 
 #[derive(Args)]
@@ -39,7 +36,7 @@ pub struct Compare {
 }
 
 impl Compare {
-    pub fn run(self) -> anyhow::Result<ExitCode> {
+    pub fn run(self) -> anyhow::Result<()> {
         let client = self.remote.connect()?;
         let filters = [
             ("base", &resolve_side(&client, &self.base)?),
@@ -48,7 +45,7 @@ impl Compare {
             ("state", &self.state),
             ("max_sessions", &self.max_sessions),
         ];
-        let answer = self.rows.fetch(&client, "compare", &filters)?;
+        let answer = self.rows.fetch(&client, || client.request(reqwest::Method::GET, "compare").query(&filters))?;
         let Comparison { kind, metric, unit, base, head, items, .. } = answer.parse()?;
         if !self.remote.json {
             let means = match (base.coverage.used, head.coverage.used) {

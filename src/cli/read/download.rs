@@ -1,10 +1,9 @@
 //! `tracedock download`.
 
 use std::fs::{File, Permissions};
-use std::io::{self};
+use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
 use clap::Args;
@@ -14,8 +13,8 @@ use reqwest::blocking::Response;
 use reqwest::header::CONTENT_DISPOSITION;
 use serde_json::json;
 
-use super::Target;
 use super::range::ListRange;
+use super::{Target, resolve_for_events};
 use crate::cli::print;
 
 #[derive(Args)]
@@ -44,17 +43,17 @@ pub struct Download {
 }
 
 impl Download {
-    pub fn run(self) -> anyhow::Result<ExitCode> {
+    pub fn run(self) -> anyhow::Result<()> {
         const BROKE_OFF: &str = "the download broke off; try again";
-        let (client, id) = self.target.open_for_events()?;
+        let client = self.target.remote.connect()?;
+        let id = resolve_for_events(&client, &self.target.session)?;
         let request = client.request(Method::GET, &format!("sessions/{id}/download"));
         let options = [("format", &self.format), ("metric", &self.metric), ("table", &self.table)];
-        let mut response = client.send(request.query(&options).query(&self.range.query()))?;
+        let mut response = client.send(request.query(&options).query(&self.range))?;
         let path = self.output.clone().unwrap_or_else(|| offered_name(&response).unwrap_or(id).into());
         if path == Path::new("-") {
-            print::ignore_closed_pipe(io::copy(&mut response, &mut io::stdout().lock()).map(drop))
-                .context(BROKE_OFF)?;
-            return Ok(ExitCode::SUCCESS);
+            let written = io::copy(&mut response, &mut io::stdout().lock());
+            return print::ignore_closed_pipe(written.map(drop)).context(BROKE_OFF);
         }
         ensure!(self.output.is_some() || !path.exists(), "{} exists; say where to write with --output", path.display());
 
@@ -79,7 +78,7 @@ impl Download {
         } else {
             print::line(format!("Wrote {} ({})", path.display(), print::size(bytes)))?;
         }
-        Ok(ExitCode::SUCCESS)
+        Ok(())
     }
 }
 

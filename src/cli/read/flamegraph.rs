@@ -2,7 +2,6 @@
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
 use clap::Args;
@@ -70,7 +69,7 @@ pub struct Flamegraph {
 }
 
 impl Flamegraph {
-    pub fn run(self) -> anyhow::Result<ExitCode> {
+    pub fn run(self) -> anyhow::Result<()> {
         let client = self.remote.connect()?;
         let Period { from, to } = self.period;
         let (path, mut query) = if let Some(base) = &self.base {
@@ -95,16 +94,15 @@ impl Flamegraph {
             ("invert", Some(self.invert.to_string())),
             ("max_nodes", self.max_nodes),
         ]);
-        let request = client.request(Method::GET, &path).query(&query).query(&self.range.query());
+        let request = client.request(Method::GET, &path).query(&query).query(&self.range);
         let drawing = client.send(request)?.bytes()?;
 
         let output = self.output.unwrap_or_else(|| if self.remote.json { "-" } else { "flamegraph.svg" }.into());
         if output == Path::new("-") {
-            print::ignore_closed_pipe(io::stdout().write_all(&drawing))?;
-            return Ok(ExitCode::SUCCESS);
+            return Ok(print::ignore_closed_pipe(io::stdout().write_all(&drawing))?);
         }
         std::fs::write(&output, &drawing).with_context(|| format!("cannot write {}", output.display()))?;
         print::note(format!("wrote {} ({})", output.display(), print::size(drawing.len() as u64)));
-        Ok(ExitCode::SUCCESS)
+        Ok(())
     }
 }

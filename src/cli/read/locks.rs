@@ -1,37 +1,26 @@
 //! `tracedock locks`.
 
-use std::process::ExitCode;
-
 use clap::Args;
 use tracedock_client::api::{IntervalStats, LockItem, Page};
 
-use super::Target;
-use super::answer::{RowLimit, duration};
+use super::Listing;
+use super::answer::duration;
 use super::range::ListRange;
-use crate::cli::print;
-use crate::cli::print::{Table, UNKNOWN};
+use crate::cli::print::{self, Table, UNKNOWN};
 
 #[derive(Args)]
 pub struct Locks {
-    #[command(flatten)]
-    target: Target,
-
     /// Only the lock with exactly this name
     #[arg(long, env = "TRACEDOCK_LOCK", value_name = "NAME")]
     lock: Option<String>,
 
     #[command(flatten)]
-    range: ListRange,
-
-    #[command(flatten)]
-    rows: RowLimit,
+    list: Listing<ListRange>,
 }
 
 impl Locks {
-    pub fn run(self) -> anyhow::Result<ExitCode> {
-        let (client, id) = self.target.open_for_events()?;
-        let filters = [&[("name", &self.lock)][..], &self.range.query()].concat();
-        let answer = self.rows.fetch(&client, &format!("sessions/{id}/locks"), &filters)?;
+    pub fn run(self) -> anyhow::Result<()> {
+        let answer = self.list.fetch("locks", &[("name", &self.lock)])?;
         let locks = answer.parse::<Page<LockItem>>()?.items;
         let mut table = Table::new(&[
             ">WAITS", ">WAITED", ">LONGEST", ">WAITING", ">HOLDS", ">HELD", ">LONGEST", ">HOLDING", "LOCK",
@@ -39,12 +28,12 @@ impl Locks {
         for lock in &locks {
             table.row(figures(&lock.waits).into_iter().chain(figures(&lock.holds)).chain([lock.name.clone()]));
         }
-        let status = answer.print(&self.target.remote, &table, "no lock was waited for or held")?;
+        answer.print(&self.list.target.remote, &table, "no lock was waited for or held")?;
         let open = open_waits_and_holds(locks);
-        if !self.target.remote.json && !open.is_empty() {
+        if !self.list.target.remote.json && !open.is_empty() {
             print::line(format!("\n{open}"))?;
         }
-        Ok(status)
+        Ok(())
     }
 }
 

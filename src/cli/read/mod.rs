@@ -11,7 +11,10 @@ mod range;
 pub mod sessions;
 pub mod trend;
 
+use answer::{Answer, RowLimit};
 use clap::Args;
+use reqwest::Method;
+use serde::Serialize;
 use tracedock_client::{Client, Session, State};
 
 use super::print;
@@ -36,11 +39,27 @@ impl Target {
         let id = client.resolve(&self.session)?;
         Ok((client, id))
     }
+}
 
-    fn open_for_events(&self) -> anyhow::Result<(Client, String)> {
-        let client = self.remote.connect()?;
-        let id = resolve_for_events(&client, &self.session)?;
-        Ok((client, id))
+// The flags of a command that lists figures of one session. A doc comment here would replace the command's help.
+#[derive(Args)]
+struct Listing<R: Args> {
+    #[command(flatten)]
+    target: Target,
+
+    #[command(flatten)]
+    range: R,
+
+    #[command(flatten)]
+    rows: RowLimit,
+}
+
+impl<R: Args + Serialize> Listing<R> {
+    /// `route` is what follows `sessions/ID/`.
+    fn fetch(&self, route: &str, filters: &[(&str, &Option<String>)]) -> anyhow::Result<Answer> {
+        let client = self.target.remote.connect()?;
+        let path = format!("sessions/{}/{route}", resolve_for_events(&client, &self.target.session)?);
+        self.rows.fetch(&client, || client.request(Method::GET, &path).query(filters).query(&self.range))
     }
 }
 
@@ -62,7 +81,7 @@ fn resolve_side(client: &Client, side: &str) -> anyhow::Result<Option<String>> {
     Ok(Some(if is_selector(side) { side.to_owned() } else { resolve_for_events(client, side)? }))
 }
 
-#[derive(Args)]
+#[derive(Args, Serialize)]
 struct Period {
     /// Of a selector's sessions, only those created since this time: RFC 3339, or such as now-7d
     #[arg(long, env = "TRACEDOCK_FROM", value_name = "TIME")]

@@ -1,23 +1,16 @@
 //! `tracedock stats`, `top` and `calls`: where one session spent its time.
 
-use std::process::ExitCode;
-
 use clap::Args;
-use tracedock_client::api;
-use tracedock_client::api::{Cost, FunctionItem, Page, Profile, StatsItem};
+use tracedock_client::api::{self, Cost, FunctionItem, Page, Profile, StatsItem};
 use tracedock_model::Times;
 
-use super::Target;
-use super::answer::{RowLimit, duration, note_other_files, text};
+use super::Listing;
+use super::answer::{duration, note_other_files, text};
 use super::range::Range;
-use crate::cli::print;
-use crate::cli::print::{Table, UNKNOWN};
+use crate::cli::print::{self, Table, UNKNOWN};
 
 #[derive(Args)]
 pub struct Stats {
-    #[command(flatten)]
-    target: Target,
-
     /// Only the spans with exactly this name
     #[arg(long, env = "TRACEDOCK_SPAN", value_name = "NAME")]
     span: Option<String>,
@@ -31,18 +24,12 @@ pub struct Stats {
     sort: Option<String>,
 
     #[command(flatten)]
-    range: Range,
-
-    #[command(flatten)]
-    rows: RowLimit,
+    list: Listing<Range>,
 }
 
 impl Stats {
-    pub fn run(self) -> anyhow::Result<ExitCode> {
-        let (client, id) = self.target.open_for_events()?;
-        let filters = [("name", &self.span), ("track", &self.track), ("sort", &self.sort)];
-        let filters = [&filters[..], &self.range.query()].concat();
-        let answer = self.rows.fetch(&client, &format!("sessions/{id}/stats"), &filters)?;
+    pub fn run(self) -> anyhow::Result<()> {
+        let answer = self.list.fetch("stats", &[("name", &self.span), ("track", &self.track), ("sort", &self.sort)])?;
         let headings = [">TOTAL", ">INCLUSIVE", ">SELF", ">MEAN", ">MIN", ">P50", ">P90", ">P99", ">MAX"];
         let mut table = Table::new(&[&[">COUNT"], &headings[..], &["NAME"]].concat());
         for StatsItem { name, count, self_ns, times, inclusive_ns, .. } in answer.parse::<Page<_>>()?.items {
@@ -50,15 +37,13 @@ impl Stats {
             let times = [total_ns, inclusive_ns, self_ns, mean_ns, min_ns, p50_ns, p90_ns, p99_ns, max_ns];
             table.row([print::count(count)].into_iter().chain(times.map(duration)).chain([name]));
         }
-        answer.print(&self.target.remote, &table, "there are no such spans; for a sampled profile use `tracedock top`")
+        let if_empty = "there are no such spans; for a sampled profile use `tracedock top`";
+        answer.print(&self.list.target.remote, &table, if_empty)
     }
 }
 
 #[derive(Args)]
 pub struct Top {
-    #[command(flatten)]
-    target: Target,
-
     /// What to add up [default: the session's main metric]
     #[arg(long, env = "TRACEDOCK_METRIC")]
     metric: Option<String>,
@@ -68,17 +53,12 @@ pub struct Top {
     sort: Option<String>,
 
     #[command(flatten)]
-    range: Range,
-
-    #[command(flatten)]
-    rows: RowLimit,
+    list: Listing<Range>,
 }
 
 impl Top {
-    pub fn run(self) -> anyhow::Result<ExitCode> {
-        let (client, id) = self.target.open_for_events()?;
-        let filters = [[("metric", &self.metric), ("sort", &self.sort)], self.range.query()].concat();
-        let answer = self.rows.fetch(&client, &format!("sessions/{id}/top"), &filters)?;
+    pub fn run(self) -> anyhow::Result<()> {
+        let answer = self.list.fetch("top", &[("metric", &self.metric), ("sort", &self.sort)])?;
         let Profile { metric, unit, total, width, items, .. } = answer.parse()?;
         let amount = |value: i64| print::quantity(value as f64, &unit);
         let share = |value: i64| match width {
@@ -89,21 +69,15 @@ impl Top {
         for FunctionItem { name, file, cost: Cost { own, total } } in items {
             table.row([amount(own), share(own), amount(total), share(total), name, file.unwrap_or_default()]);
         }
-        if !self.target.remote.json && !table.is_empty() {
+        if !self.list.target.remote.json && !table.is_empty() {
             print::line(print::plain(&format!("{metric}: {} in all", amount(total))))?;
         }
-        answer.print(&self.target.remote, &table, "no function has a cost in this metric")
+        answer.print(&self.list.target.remote, &table, "no function has a cost in this metric")
     }
 }
 
 #[derive(Args)]
 pub struct Calls {
-    #[command(flatten)]
-    target: Target,
-
-    /// The function, as `tracedock top` names it
-    function: String,
-
     /// Its file, where several have a function of that name [default: the one in which it costs most]
     #[arg(long, env = "TRACEDOCK_FUNCTION_FILE")]
     file: Option<String>,
@@ -113,18 +87,16 @@ pub struct Calls {
     metric: Option<String>,
 
     #[command(flatten)]
-    range: Range,
+    list: Listing<Range>,
 
-    #[command(flatten)]
-    rows: RowLimit,
+    /// The function, as `tracedock top` names it
+    function: String,
 }
 
 impl Calls {
-    pub fn run(self) -> anyhow::Result<ExitCode> {
-        let (client, id) = self.target.open_for_events()?;
+    pub fn run(self) -> anyhow::Result<()> {
         let filters = [("name", &Some(self.function)), ("file", &self.file), ("metric", &self.metric)];
-        let filters = [&filters[..], &self.range.query()].concat();
-        let answer = self.rows.fetch(&client, &format!("sessions/{id}/calls"), &filters)?;
+        let answer = self.list.fetch("calls", &filters)?;
         let api::Calls { unit, file, other_files, mut items, .. } = answer.parse()?;
         items.sort_by_key(|item| item.relation);
         let mut table = Table::new(&["RELATION", ">VALUE", "FUNCTION", "FILE"]);
@@ -132,6 +104,6 @@ impl Calls {
             table.row([text(relation), print::quantity(value as f64, &unit), name, file.unwrap_or_default()]);
         }
         note_other_files(file.as_deref(), &other_files);
-        answer.print(&self.target.remote, &table, "it has neither callers nor callees in this metric")
+        answer.print(&self.list.target.remote, &table, "it has neither callers nor callees in this metric")
     }
 }

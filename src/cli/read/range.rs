@@ -1,8 +1,9 @@
 //! The flags that narrow a command to a range of time within a session.
 
 use clap::Args;
+use serde::Serialize;
 
-#[derive(Args)]
+#[derive(Args, Serialize)]
 pub struct Range {
     /// Where the range of time begins, as an offset from the session's start
     #[arg(long, env = "TRACEDOCK_FROM_NS", allow_negative_numbers = true, value_name = "NS")]
@@ -13,26 +14,14 @@ pub struct Range {
     to_ns: Option<String>,
 }
 
-impl Range {
-    pub fn query(&self) -> [(&'static str, &Option<String>); 2] {
-        [("from_ns", &self.from_ns), ("to_ns", &self.to_ns)]
-    }
-}
-
 /// A range with its rule, for the commands that take events whole and do not clip them.
-#[derive(Args)]
+#[derive(Args, Serialize)]
 pub struct ListRange {
     #[command(flatten)]
+    #[serde(flatten)]
     times: Range,
 
     /// Take all that overlaps the range, or only what starts in it [default: overlaps]
     #[arg(long, env = "TRACEDOCK_RANGE", value_parser = ["overlaps", "starts"], value_name = "RULE")]
     range: Option<String>,
-}
-
-impl ListRange {
-    pub fn query(&self) -> [(&'static str, &Option<String>); 3] {
-        let [from, to] = self.times.query();
-        [from, to, ("range", &self.range)]
-    }
 }

@@ -1,22 +1,18 @@
 //! `tracedock ls`, `show` and `rm`.
 
-use std::process::ExitCode;
-
 use clap::Args;
 use clap::builder::FalseyValueParser;
+use itertools::Itertools;
 use jiff::Timestamp;
-use serde::Deserialize;
 use serde_json::{Value, json};
 use tracedock_client::api::{Page, SessionBody};
 use tracedock_client::{Diagnostic, Session};
+use tracedock_model::Metadata;
 
 use super::answer::{Answer, RowLimit, duration, text};
 use super::{SHORT_ID_CHARS, Target};
-use crate::cli::print;
-use crate::cli::print::{Table, UNKNOWN};
+use crate::cli::print::{self, Table, UNKNOWN};
 use crate::cli::remote::Remote;
-use crate::cli::send::contents;
-use crate::cli::send::run::KEPT_OUTPUT_BYTES;
 
 #[derive(Args)]
 pub struct Ls {
@@ -40,9 +36,10 @@ pub struct Ls {
 }
 
 impl Ls {
-    pub fn run(self) -> anyhow::Result<ExitCode> {
+    pub fn run(self) -> anyhow::Result<()> {
         let filters = [("selector", &self.selector), ("state", &self.state), ("search", &self.search)];
-        let answer = self.rows.fetch(&self.remote.connect()?, "sessions", &filters)?;
+        let client = self.remote.connect()?;
+        let answer = self.rows.fetch(&client, || client.request(reqwest::Method::GET, "sessions").query(&filters))?;
         let mut table =
             Table::new(&["ID", ">AGE", "STATE", "FORMAT", ">EVENTS", ">DURATION", ">SIZE", "NAME", "LABELS"]);
         for session in answer.parse::<Page<Session>>()?.items {
@@ -73,7 +70,7 @@ fn age(time: &str) -> String {
 }
 
 fn labels(session: &Session) -> String {
-    session.labels.iter().map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join(" ")
+    session.labels.iter().map(|(name, value)| format!("{name}={value}")).join(" ")
 }
 
 #[derive(Args)]
@@ -87,16 +84,16 @@ pub struct Show {
 }
 
 impl Show {
-    pub fn run(self) -> anyhow::Result<ExitCode> {
+    pub fn run(self) -> anyhow::Result<()> {
         let (client, id) = self.target.open()?;
-        let answer = Answer::get(&client, &format!("sessions/{id}"), &[])?;
+        let answer = Answer::get(&client, &format!("sessions/{id}"), &())?;
         if self.target.remote.json {
-            return answer.print_json();
+            return Ok(print::json(&answer.json)?);
         }
         // `Session` has the counts by name, and so also those of the kinds that only a newer server knows.
         let session: Session = answer.parse()?;
         let SessionBody { exit_status, exit_signal, metadata, .. } = answer.parse()?;
-        let run = RunMetadata::deserialize(json!(metadata.unwrap_or_default()))?;
+        let metadata = metadata.unwrap_or_default();
         let reason = session.end_reason.as_ref().filter(|reason| *reason != "finished");
         let facts = [
             ("Name", Some(session.name.clone())),
@@ -106,9 +103,9 @@ impl Show {
             ("Labels", Some(labels(&session)).filter(|labels| !labels.is_empty())),
             ("Created", Some(format!("{} ({} ago)", session.created_at, age(&session.created_at)))),
             ("Duration", session.duration_ns.map(print::duration)),
-            ("Events", Some(contents(&session))),
+            ("Events", Some(print::contents(&session))),
             ("Size", Some(print::size(session.stored_bytes))),
-            ("Command", run.command.as_ref().map(text)),
+            ("Command", metadata.get("command").filter(|command| !command.is_null()).map(text)),
             ("Status", exit_status.map(text)),
             ("Signal", exit_signal.map(text)),
         ];
@@ -119,30 +116,20 @@ impl Show {
             let times = if count > 1 { format!(" ({} times)", print::count(count)) } else { String::new() };
             print::line(print::plain(&format!("{severity:<10}{code}: {message}{times}")))?;
         }
-        if let Some(output) = run.output().filter(|_| self.output) {
+        if let Some(output) = recorded_output(&metadata).filter(|_| self.output) {
             print::line("\nOutput")?;
             output.lines().try_for_each(|line| print::line(print::plain(&line.replace('\t', "    "))))?;
         }
-        Ok(ExitCode::SUCCESS)
+        Ok(())
     }
 }
 
-/// What `tracedock run` puts in a session's metadata. Another sender may put a value of any type under these keys.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct RunMetadata {
-    command: Option<Value>,
-    output_head: Value,
-    output_tail: Value,
-    output_bytes: Value,
-}
-
-impl RunMetadata {
-    fn output(&self) -> Option<String> {
-        let is_whole = self.output_bytes.as_u64().is_some_and(|bytes| bytes <= KEPT_OUTPUT_BYTES);
-        let ends: Vec<_> = self.output_head.as_str().into_iter().chain(self.output_tail.as_str()).collect();
-        (!ends.is_empty()).then(|| ends.join(if is_whole { "" } else { "\n[...]\n" }))
-    }
+/// What `tracedock run` recorded of the output. Another sender may put a value of any type under these keys.
+fn recorded_output(metadata: &Metadata) -> Option<String> {
+    let bytes = metadata.get("output_bytes").and_then(Value::as_u64);
+    let is_whole = bytes.is_some_and(|bytes| bytes <= print::KEPT_OUTPUT_BYTES as u64);
+    let ends: Vec<_> = ["output_head", "output_tail"].iter().filter_map(|key| metadata.get(*key)?.as_str()).collect();
+    (!ends.is_empty()).then(|| ends.join(if is_whole { "" } else { "\n[...]\n" }))
 }
 
 #[derive(Args)]
@@ -160,7 +147,7 @@ pub struct Rm {
 }
 
 impl Rm {
-    pub fn run(self) -> anyhow::Result<ExitCode> {
+    pub fn run(self) -> anyhow::Result<()> {
         let client = self.remote.connect()?;
         // All are checked first, so that a mistyped or pinned session stops the command before any is deleted.
         let mut ids = std::collections::BTreeSet::new();
@@ -180,6 +167,6 @@ impl Rm {
         if self.remote.json {
             print::json(&json!({"deleted": ids}))?;
         }
-        Ok(ExitCode::SUCCESS)
+        Ok(())
     }
 }

@@ -1,21 +1,21 @@
 //! `tracedock trend`.
 
 use std::collections::HashMap;
-use std::process::ExitCode;
 
 use clap::Args;
+use serde::Serialize;
 use tracedock_client::api::{self, Shift, Subject, TrendItem};
 use tracedock_model::Stat;
 
 use super::answer::{Answer, note_other_files, note_truncation, quantity, signed_percent, text};
 use super::{Period, SHORT_ID_CHARS};
-use crate::cli::print;
-use crate::cli::print::{Table, UNKNOWN};
+use crate::cli::print::{self, Table, UNKNOWN};
 use crate::cli::remote::Remote;
 
 const BAR_WIDTH: f64 = 30.0;
 
-#[derive(Args)]
+// It serializes as the route's query.
+#[derive(Args, Serialize)]
 pub struct Trend {
     /// A span, a sampled function, a counter, a frame set, a lock, a memory pool's counter, or duration
     name: String,
@@ -46,6 +46,7 @@ pub struct Trend {
     group_by: Option<String>,
 
     #[command(flatten)]
+    #[serde(flatten)]
     period: Period,
 
     /// The most sessions to look at, newest first [default: 1000]
@@ -53,25 +54,13 @@ pub struct Trend {
     max_sessions: Option<String>,
 
     #[command(flatten)]
+    #[serde(skip)]
     remote: Remote,
 }
 
 impl Trend {
-    pub fn run(self) -> anyhow::Result<ExitCode> {
-        let client = self.remote.connect()?;
-        let query = [
-            ("name", &Some(self.name)),
-            ("selector", &self.selector),
-            ("stat", &self.stat),
-            ("kind", &self.kind),
-            ("metric", &self.metric),
-            ("file", &self.file),
-            ("group_by", &self.group_by),
-            ("from", &self.period.from),
-            ("to", &self.period.to),
-            ("max_sessions", &self.max_sessions),
-        ];
-        let answer = Answer::get(&client, "trend", &query)?;
+    pub fn run(self) -> anyhow::Result<()> {
+        let answer = Answer::get(&self.remote.connect()?, "trend", &self)?;
         let trend: api::Trend = answer.parse()?;
         if !self.remote.json && trend.kind == Some(Subject::Function) {
             print::line(print::plain(&format!("Metric: {}", text(&trend.metric))))?;

@@ -5,5 +5,3 @@ pub mod flush;
 pub mod push;
 pub mod run;
 mod summary;
-
-pub use summary::contents;

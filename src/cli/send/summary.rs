@@ -20,7 +20,7 @@ pub fn summarise(session: &Session) -> anyhow::Result<Status> {
     ensure!(session.state != State::Live, "the server did not end session {}", session.id);
     let time = session.duration_ns.filter(|_| session.state != State::Empty).map(print::duration);
     let time = time.map(|time| format!(" in {time}")).unwrap_or_default();
-    print::note(format!("{} is {}: {}{time}", print::plain(&session.name), session.state, contents(session)));
+    print::note(format!("{} is {}: {}{time}", print::plain(&session.name), session.state, print::contents(session)));
     let notable: Vec<_> = session.diagnostics.iter().filter(|diagnostic| diagnostic.severity != "info").collect();
     for diagnostic in notable.iter().take(MAX_DIAGNOSTICS) {
         print::note(print::plain(&format!("{}: {}", diagnostic.severity, diagnostic.message)));
@@ -33,20 +33,4 @@ pub fn summarise(session: &Session) -> anyhow::Result<Status> {
         State::Partial => Status::Partial,
         State::Complete | State::Live => Status::Stored,
     })
-}
-
-/// Describes a session's counts, as in `1,056 spans, 16 messages`.
-pub fn contents(session: &Session) -> String {
-    let mut counts: Vec<_> = session.counts.iter().filter(|(_, count)| **count > 0).collect();
-    counts.sort_by_key(|(_, count)| std::cmp::Reverse(**count));
-    let describe = |(kind, &count): (&String, &u64)| {
-        let kind = match (count, kind.as_str()) {
-            (1, "dispatches") => "dispatch",
-            (1, kind) => kind.trim_end_matches('s'),
-            (_, kind) => kind,
-        };
-        format!("{} {}", print::count(count), kind.replace('_', " "))
-    };
-    let parts: Vec<_> = counts.into_iter().map(describe).collect();
-    if parts.is_empty() { "no events".to_owned() } else { parts.join(", ") }
 }

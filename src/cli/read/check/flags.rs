@@ -5,13 +5,13 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::parser::ValueSource;
-use clap::{Arg, ArgMatches, Args, Command, FromArgMatches, ValueEnum};
+use clap::{Arg, ArgMatches, Args, ValueEnum};
 
 const HEADING: &str = "The gate";
 
 #[derive(Args)]
-#[command(next_help_heading = HEADING)]
-pub struct Settings {
+#[command(next_help_heading = HEADING, mut_args = ignore_empty_variable)]
+pub struct GateFlags {
     /// The sessions to compare with, such as '{branch="main",service_name="bench"}'
     #[arg(long, env = "TRACEDOCK_BASELINE", value_name = "SELECTOR")]
     pub baseline: Option<String>,
@@ -88,7 +88,7 @@ fn parse_fraction(text: &str) -> Result<f64, &'static str> {
     fraction.filter(|fraction| (0.0..f64::INFINITY).contains(fraction)).ok_or("write it like 10%")
 }
 
-impl Settings {
+impl GateFlags {
     /// The parameters of `/check`, but for the session and the budgets.
     pub fn query(&self) -> Vec<(&str, String)> {
         let mut query = vec![
@@ -106,40 +106,14 @@ impl Settings {
     }
 }
 
-pub struct GateFlags {
-    pub(super) settings: Settings,
-    /// Whether any gate flag is on the command line. A job often sets their variables for a later `check`, and that
-    /// alone must not make its `run` judge.
-    pub are_given: bool,
+/// Whether any gate flag is on the command line. A job often sets their variables for a later `check`, and that alone
+/// must not make its `run` judge.
+pub fn has_gate_flags(matches: &ArgMatches) -> bool {
+    GateFlags::group_id().is_some_and(|group| matches.value_source(group.as_str()) == Some(ValueSource::CommandLine))
 }
 
-impl Args for GateFlags {
-    fn augment_args(command: Command) -> Command {
-        // An empty variable counts as unset, since CI systems pass a variable that has no value as an empty one.
-        let has_empty_variable =
-            |flag: &Arg| flag.get_env().and_then(env::var_os).is_some_and(|value| value.is_empty());
-        let is_ours = |flag: &Arg| flag.get_help_heading() == Some(HEADING);
-        Settings::augment_args(command)
-            .mut_args(|flag| if is_ours(&flag) && has_empty_variable(&flag) { flag.env(None) } else { flag })
-            .next_help_heading(None)
-    }
-
-    fn augment_args_for_update(command: Command) -> Command {
-        Settings::augment_args_for_update(command)
-    }
-}
-
-impl FromArgMatches for GateFlags {
-    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        let flags = Settings::augment_args(Command::new("gate"));
-        let are_given = flags
-            .get_arguments()
-            .any(|flag| matches.value_source(flag.get_id().as_str()) == Some(ValueSource::CommandLine));
-        Ok(Self { settings: Settings::from_arg_matches(matches)?, are_given })
-    }
-
-    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
-        *self = Self::from_arg_matches(matches)?;
-        Ok(())
-    }
+/// An empty variable counts as unset, since CI systems pass a variable that has no value as an empty one.
+fn ignore_empty_variable(flag: Arg) -> Arg {
+    let is_empty = flag.get_env().and_then(env::var_os).is_some_and(|value| value.is_empty());
+    if is_empty && flag.get_help_heading() == Some(HEADING) { flag.env(None) } else { flag }
 }

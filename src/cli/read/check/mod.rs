@@ -9,8 +9,8 @@ use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
 use clap::Args;
-pub use flags::GateFlags;
-use flags::{Format, Settings};
+use flags::Format;
+pub use flags::{GateFlags, has_gate_flags};
 use report::Report;
 use reqwest::Method;
 use tracedock_analysis::Budget;
@@ -35,34 +35,33 @@ pub struct Check {
 
 impl Check {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        let settings = &self.gate.settings;
         let ask = || {
             let checker = Checker::new(&self.gate)?;
             let (client, id) = self.target.open()?;
             checker.judge(&client, &[id])
         };
-        let format = if self.target.remote.json { Format::Json } else { settings.format };
-        Ok(ExitCode::from(publish(ask(), settings, format)))
+        let format = if self.target.remote.json { Format::Json } else { self.gate.format };
+        Ok(ExitCode::from(publish(ask(), &self.gate, format)))
     }
 }
 
-/// The gate's settings and budgets, parsed and validated.
+/// The gate's flags and budgets, parsed and validated.
 pub struct Checker<'a> {
-    settings: &'a Settings,
+    flags: &'a GateFlags,
     budgets: Vec<Budget>,
 }
 
 impl<'a> Checker<'a> {
-    pub fn new(GateFlags { settings, .. }: &'a GateFlags) -> anyhow::Result<Self> {
+    pub fn new(flags: &'a GateFlags) -> anyhow::Result<Self> {
         let mut budgets = Vec::new();
-        for path in &settings.budgets {
+        for path in &flags.budgets {
             let file = File::open(path).with_context(|| format!("cannot open {}", path.display()))?;
             budgets.extend(Budget::read_all(file).with_context(|| format!("bad budgets in {}", path.display()))?);
         }
-        for text in &settings.budget {
+        for text in &flags.budget {
             budgets.extend(Budget::read_all(text.as_bytes()).context("bad --budget")?);
         }
-        match &settings.baseline {
+        match &flags.baseline {
             Some(selector) => {
                 ensure!(!selector.trim().is_empty(), "--baseline is empty");
                 selector.parse::<Selector>().map_err(anyhow::Error::msg).context("bad --baseline")?;
@@ -72,12 +71,12 @@ impl<'a> Checker<'a> {
                 "there is nothing to check against; give --baseline, --budget or --budgets"
             ),
         }
-        Ok(Self { settings, budgets })
+        Ok(Self { flags, budgets })
     }
 
     /// Judges the sessions of one run, prints the result and returns the exit status.
     pub fn check_run(&self, client: &Client, ids: &[String], as_json: bool) -> u8 {
-        publish(self.judge(client, ids), self.settings, if as_json { Format::JsonLine } else { self.settings.format })
+        publish(self.judge(client, ids), self.flags, if as_json { Format::JsonLine } else { self.flags.format })
     }
 
     /// A run may have a session for each of several programs. Each session is held to the budgets whose names it has,
@@ -95,28 +94,27 @@ impl<'a> Checker<'a> {
                 .filter(|&index| is_nowhere[index] || !lacks(&gate, index))
                 .map(|index| all[index])
                 .collect();
-            if own.is_empty() && self.settings.baseline.is_none() {
+            if own.is_empty() && self.flags.baseline.is_none() {
                 continue;
             }
             let gate = if own.len() == all.len() { gate } else { self.ask(client, &gate.session, &own)? };
-            reports.push(Report::new(gate, client, self.settings));
+            reports.push(Report::new(gate, client, self.flags));
         }
         Ok(reports)
     }
 
     fn ask(&self, client: &Client, id: &str, budgets: &[&Budget]) -> anyhow::Result<Gate> {
+        let body: String = budgets.iter().flat_map(|budget| [&*budget.text, "\n"]).collect();
         let request = match budgets {
             [] => client.request(Method::GET, "check"),
-            _ => client
-                .request(Method::POST, "check")
-                .body(budgets.iter().flat_map(|budget| [&*budget.text, "\n"]).collect::<String>()),
+            _ => client.request(Method::POST, "check").body(body),
         };
-        Ok(client.json(request.query(&[("session", id)]).query(&self.settings.query()))?)
+        Ok(client.json(request.query(&[("session", id)]).query(&self.flags.query()))?)
     }
 }
 
 /// Prints the reports, or why there are none, and gives the exit status.
-fn publish(reports: anyhow::Result<Vec<Report>>, settings: &Settings, format: Format) -> u8 {
+fn publish(reports: anyhow::Result<Vec<Report>>, flags: &GateFlags, format: Format) -> u8 {
     let reports = reports.unwrap_or_else(|error| {
         // Standard output often goes to a file, and the job's log should say what went wrong.
         if !io::stdout().is_terminal() {
@@ -124,7 +122,7 @@ fn publish(reports: anyhow::Result<Vec<Report>>, settings: &Settings, format: Fo
         }
         vec![Report::of_error(format!("{error:#}"))]
     });
-    if let Err(error) = reports.iter().try_for_each(|report| write(report, settings, format)) {
+    if let Err(error) = reports.iter().try_for_each(|report| write(report, flags, format)) {
         print::note(format!("cannot write the result: {error:#}"));
         return CANNOT_TELL;
     }
@@ -135,14 +133,14 @@ fn publish(reports: anyhow::Result<Vec<Report>>, settings: &Settings, format: Fo
     }
 }
 
-fn write(report: &Report, settings: &Settings, format: Format) -> anyhow::Result<()> {
+fn write(report: &Report, flags: &GateFlags, format: Format) -> anyhow::Result<()> {
     match format {
         Format::Json => print::json(&report.gate),
         Format::JsonLine => print::line(serde_json::to_string(&report.gate)?),
         Format::Table => print::line(report.table()),
         Format::Markdown => print::line(report.markdown()),
     }?;
-    if let Some(path) = &settings.summary {
+    if let Some(path) = &flags.summary {
         let append = || writeln!(File::options().create(true).append(true).open(path)?, "{}\n", report.markdown());
         append().with_context(|| path.display().to_string())?;
     }

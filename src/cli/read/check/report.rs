@@ -5,9 +5,8 @@ use tracedock_client::Client;
 use tracedock_client::api::{BudgetItem, BudgetVerdict, Cause, Gate, GateItem, NameVerdict, Subject, Verdict};
 use tracedock_model::Stat;
 
-use super::flags::Settings;
-use crate::cli::print;
-use crate::cli::print::{Table, UNKNOWN};
+use super::flags::GateFlags;
+use crate::cli::print::{self, Table, UNKNOWN};
 use crate::cli::read::answer::{amount, signed_percent, text};
 
 const BUDGET_HEADINGS: &[&str] = &["Verdict", ">Session", "Budget"];
@@ -28,14 +27,14 @@ struct Row {
 }
 
 impl Report {
-    pub fn new(gate: Gate, client: &Client, settings: &Settings) -> Self {
+    pub fn new(gate: Gate, client: &Client, flags: &GateFlags) -> Self {
         let comparison = |selector: &String| {
-            let metric = settings.metric.iter().map(|metric| ("metric", metric));
+            let metric = flags.metric.iter().map(|metric| ("metric", metric));
             let query = [("base", selector), ("head", &gate.session)].into_iter().chain(metric);
             Url::parse_with_params(&format!("{}/compare", client.url()), query).ok()
         };
-        let comparison_url = settings.baseline.as_ref().filter(|_| !gate.baselines.is_empty()).and_then(comparison);
-        Self { session_url: Some(client.page_url(&gate.session)), comparison_url, limit: settings.limit, gate }
+        let comparison_url = flags.baseline.as_ref().filter(|_| !gate.baselines.is_empty()).and_then(comparison);
+        Self { session_url: Some(client.page_url(&gate.session)), comparison_url, limit: flags.limit, gate }
     }
 
     pub fn of_error(reason: String) -> Self {
@@ -82,10 +81,8 @@ impl Report {
         }
         parts.extend(self.remarks().iter().map(|remark| prose(remark)));
         let comparison = self.comparison_url.iter().map(|url| format!("[The comparison](<{url}>)"));
-        let links: Vec<_> = comparison
-            .chain(self.session_url.iter().map(|url| format!("[The session in Tracedock](<{url}>)")))
-            .collect();
-        parts.extend((!links.is_empty()).then(|| links.join(" · ")));
+        let session = self.session_url.iter().map(|url| format!("[The session in Tracedock](<{url}>)"));
+        parts.extend(comparison.chain(session).reduce(|first, second| format!("{first} · {second}")));
         parts.join("\n\n")
     }
 

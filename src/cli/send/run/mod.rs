@@ -21,7 +21,6 @@ use clap::builder::FalseyValueParser;
 use clap::{Args, ValueHint};
 use collect::Collector;
 use jiff::Timestamp;
-pub use output::KEPT_OUTPUT_BYTES;
 use program::Program;
 use rustix::process::Signal;
 use serde_json::json;
@@ -63,18 +62,19 @@ pub struct Run {
     #[command(flatten)]
     flags: CaptureFlags,
 
-    #[command(flatten)]
-    gate: GateFlags,
-
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM", value_hint = ValueHint::CommandWithArguments)]
     command: Vec<OsString>,
+
+    // This comes last, since its heading in the help covers all that follows.
+    #[command(flatten)]
+    gate: GateFlags,
 }
 
 impl Run {
-    pub fn run(self) -> anyhow::Result<ExitCode> {
+    pub fn run(self, has_gate_flags: bool) -> anyhow::Result<ExitCode> {
         // The gate's flags are checked first, since hearing of a bad budget after a long run is too late.
-        let checker = match self.gate.are_given.then(|| Checker::new(&self.gate)).transpose() {
+        let checker = match has_gate_flags.then(|| Checker::new(&self.gate)).transpose() {
             Ok(checker) => checker,
             Err(error) => {
                 print::note(print::plain(&format!("{error:#}")));

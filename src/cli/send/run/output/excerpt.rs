@@ -6,9 +6,9 @@ use tracedock_client::delivery::Secrets;
 use tracedock_model::{Diagnostic, Metadata};
 
 use super::known_errors;
+use crate::cli::print::KEPT_OUTPUT_BYTES;
 
-const END_BYTES: usize = 32 << 10;
-pub const KEPT_OUTPUT_BYTES: u64 = 2 * END_BYTES as u64;
+const END_BYTES: usize = KEPT_OUTPUT_BYTES / 2;
 /// This much more is kept beside each end, to recognise a secret that lies across its edge.
 const MARGIN_BYTES: usize = 16 << 10;
 const HELD_BYTES: usize = END_BYTES + MARGIN_BYTES;

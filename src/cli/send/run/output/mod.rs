@@ -12,7 +12,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-pub use excerpt::{Excerpt, KEPT_OUTPUT_BYTES};
+pub use excerpt::Excerpt;
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe::Receiver;
 use tokio::runtime::{Handle, Runtime};
