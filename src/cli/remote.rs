@@ -12,7 +12,7 @@ pub struct Remote {
 
     /// A token from `tracedock token create`
     #[arg(long, env = "TRACEDOCK_TOKEN", hide_env_values = true, display_order = 901)]
-    token: Option<String>,
+    pub token: Option<String>,
 
     /// Print JSON
     #[arg(long, env = "TRACEDOCK_JSON", value_parser = FalseyValueParser::new(), display_order = 902)]
@@ -20,10 +20,6 @@ pub struct Remote {
 }
 
 impl Remote {
-    pub fn token(&self) -> Option<&str> {
-        self.token.as_deref().map(str::trim)
-    }
-
     pub fn connect(&self) -> anyhow::Result<Client> {
         Ok(Client::new(&self.url, self.token.as_deref())?)
     }

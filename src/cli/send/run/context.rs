@@ -58,7 +58,7 @@ fn variable(names: &[&str]) -> Option<String> {
 /// The secrets in the environment and on the command line, which the program may repeat.
 pub fn secrets(token: Option<&str>, command: &[String]) -> Secrets {
     let mut known = KnownSecrets::default();
-    token.into_iter().for_each(|token| known.add_token(token));
+    token.into_iter().for_each(|token| known.add_token(token.trim()));
     for (name, value) in std::env::vars_os() {
         known.add_variable(&name.to_string_lossy(), &value.to_string_lossy());
     }

@@ -1,9 +1,10 @@
 //! What signals do to a run: they go to the program while it runs, and afterwards they end the run.
 
 use std::fs::File;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use rustix::process::Signal;
 
 use crate::cli::print;
@@ -35,13 +36,9 @@ struct State {
 }
 
 impl Interrupts {
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// Notes a signal, and says whether to pass it on to the program.
     pub fn receive(&self, signal: Signal) -> bool {
-        let mut state = self.state();
+        let mut state = self.0.lock();
         // After SIGHUP nobody is waiting for us, so the capture is sent without hurry.
         let asks_to_stop = matches!(signal, Signal::INT | Signal::QUIT | Signal::TERM);
         if asks_to_stop {
@@ -64,14 +61,14 @@ impl Interrupts {
     }
 
     pub fn note_program_ended(&self) {
-        let mut state = self.state();
+        let mut state = self.0.lock();
         state.exited_at = Some(Instant::now());
         state.stop_signal.take_if(|(_, at)| at.elapsed() > MAX_SHUTDOWN_TIME);
     }
 
     /// Printing the summary can block on a full pipe, so after a signal it gets a deadline too.
     pub fn note_sending_ended(&self) {
-        let mut state = self.state();
+        let mut state = self.0.lock();
         state.has_sending_ended = true;
         if let Some((signal, _)) = state.stop_signal {
             state.set_deadline(SENDING_TIMEOUT, signal);
@@ -80,13 +77,13 @@ impl Interrupts {
 
     /// Whether to stop waiting for background processes, or for the reader of our output, after this long.
     pub fn should_stop_waiting(&self, waited: Duration) -> bool {
-        let state = self.state();
+        let state = self.0.lock();
         state.sending_deadline.is_some() || (state.stop_signal.is_some() && waited >= MAX_WAIT_AFTER_SIGNAL)
     }
 
     /// Whether to leave the rest in the spool, when the server has taken nothing for `idle`.
     pub fn should_stop_sending(&self, idle: Duration) -> bool {
-        let state = self.state();
+        let state = self.0.lock();
         // A user can press Ctrl-C again, but `timeout` and service managers send SIGTERM only once.
         let is_terminated = state.stop_signal.is_some_and(|(signal, _)| signal != Signal::INT);
         (is_terminated && idle >= SENDING_TIMEOUT)

@@ -30,12 +30,15 @@ pub use system::OpenSocket;
 use tracedock_client::Client;
 use tracedock_client::delivery::{Outbox, Report};
 use tracedock_model::DiagnosticCode;
-use tracy::{Settings, existing_sockets};
+use tracy::{Search, Settings, existing_sockets};
 
 use super::flags::{CaptureFlags, Naming};
 use super::summary::{Status, summarise};
 use crate::cli::read::check::{CANNOT_TELL, Checker, GateFlags};
 use crate::cli::{print, signals};
+
+/// This is about how long an on-demand program runs unrecorded, and how long a short one waits at exit.
+const SEARCH_PAUSE: Duration = Duration::from_millis(5);
 
 #[derive(Args)]
 pub struct Run {
@@ -87,7 +90,7 @@ impl Run {
         let delivery = self.flags.connect()?;
         let remote = &self.flags.delivery.remote;
         let arguments: Vec<_> = self.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
-        let secrets = Arc::new(context::secrets(remote.token(), &arguments));
+        let secrets = Arc::new(context::secrets(remote.token.as_deref(), &arguments));
         let own_labels = context::labels();
         let mut template = self.naming.session(own_labels.clone())?;
         // The labels that we found are not masked, since a commit's hash looks random and a variable may hold it too.
@@ -103,7 +106,9 @@ impl Run {
         let started_at = Timestamp::now();
         let program = Program::start(&self.command, &settings.environment(), !self.no_output, &runtime)
             .context("cannot start the process that supervises the program")?;
-        let (finder, captured) = sessions.capture_tracy(program.supervisor.clone(), settings.fixed_port, old_sockets);
+        let root = program.supervisor.pid;
+        let search = Search { root, fixed_port: settings.fixed_port, old_sockets, pause: SEARCH_PAUSE };
+        let (finder, captured) = sessions.capture_tracy(program.supervisor.clone(), search);
         let ended = program.wait();
         let left_running = program.linger(self.linger, || finder.is_serving());
         let findings = finder.finish();

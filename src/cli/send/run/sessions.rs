@@ -1,6 +1,5 @@
 //! Makes the sessions of a run, and hands them to the outbox with their secrets masked.
 
-use std::collections::HashSet;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::ExitStatus;
@@ -19,9 +18,6 @@ use super::supervisor::Supervisor;
 use super::tracy::{Finder, Search};
 use crate::cli::print;
 use crate::cli::send::summary::Status;
-
-/// This is about how long an on-demand program runs unrecorded, and how long a short one waits at exit.
-const SEARCH_PAUSE: Duration = Duration::from_millis(5);
 
 #[derive(Clone)]
 pub struct Sessions {
@@ -42,13 +38,7 @@ pub struct Capture {
 
 impl Sessions {
     /// Captures each Tracy program below the supervisor into a session, which arrives on the channel when it has ended.
-    pub fn capture_tracy(
-        &self,
-        supervisor: Arc<Supervisor>,
-        fixed_port: Option<u16>,
-        old_sockets: HashSet<u32>,
-    ) -> (Arc<Finder>, mpsc::Receiver<Capture>) {
-        let search = Search { root: supervisor.pid, fixed_port, old_sockets, pause: SEARCH_PAUSE };
+    pub fn capture_tracy(&self, supervisor: Arc<Supervisor>, search: Search) -> (Arc<Finder>, mpsc::Receiver<Capture>) {
         let sessions = self.clone();
         let (sender, receiver) = mpsc::channel();
         let finder = Finder::start(search, move |mut connection, stop| {

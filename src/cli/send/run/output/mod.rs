@@ -8,11 +8,12 @@ use std::io::{self, ErrorKind, PipeReader, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::process::{Command, Stdio};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
 pub use excerpt::Excerpt;
+use parking_lot::Mutex;
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe::Receiver;
 use tokio::runtime::{Handle, Runtime};
@@ -61,7 +62,7 @@ impl OutputForwarder {
         while !self.threads.iter().all(JoinHandle::is_finished) && !is_interrupted() {
             std::thread::sleep(Duration::from_millis(1));
         }
-        std::mem::take(&mut *self.excerpt.lock().unwrap_or_else(PoisonError::into_inner))
+        std::mem::take(&mut *self.excerpt.lock())
     }
 }
 
@@ -112,7 +113,7 @@ impl Write for Tee {
                 Err(_) => break bytes.len(),
             }
         };
-        self.excerpt.lock().unwrap_or_else(PoisonError::into_inner).record(&bytes[..count]);
+        self.excerpt.lock().record(&bytes[..count]);
         Ok(count)
     }
 

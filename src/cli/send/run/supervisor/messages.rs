@@ -1,6 +1,4 @@
-//! What the run and its supervisor tell each other.
-
-use std::ffi::OsString;
+//! What the run and its supervisor tell each other, after the first message has brought the command and its streams.
 
 use rustix::process::Signal;
 use serde::{Deserialize, Serialize};
@@ -8,12 +6,6 @@ use serde::{Deserialize, Serialize};
 /// The signals that are passed on to the command.
 pub const FORWARDED_SIGNALS: &[Signal] =
     &[Signal::HUP, Signal::INT, Signal::QUIT, Signal::TERM, Signal::USR1, Signal::USR2];
-
-/// The first message to the supervisor. It carries the command's standard input, output and error.
-#[derive(Serialize, Deserialize)]
-pub struct Start {
-    pub command: Vec<OsString>,
-}
 
 #[derive(Serialize, Deserialize)]
 pub enum Order {

@@ -14,10 +14,10 @@ use std::io::{self, PipeWriter};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, ExitStatus};
-use std::sync::{Mutex, PoisonError};
 
 pub use messages::FORWARDED_SIGNALS;
-use messages::{Order, Outcome, Start};
+use messages::{Order, Outcome};
+use parking_lot::Mutex;
 pub use process::supervise;
 use rustix::process::Signal;
 use tracedock_tracy::Connection;
@@ -36,7 +36,7 @@ impl Supervisor {
         let (channel, mut helper) = Channel::to_helper("supervise")?;
         let process = helper.envs(variables.iter().cloned()).spawn()?;
         drop(helper);
-        channel.send(&Start { command: command.to_vec() }, &streams)?;
+        channel.send(&command, &streams)?;
         Ok(Self { channel, pid: process.id(), process: Mutex::new(process) })
     }
 
@@ -65,7 +65,7 @@ impl Supervisor {
 
     /// Whether any process that the command started still runs.
     pub fn has_descendants(&self) -> bool {
-        matches!(self.process.lock().unwrap_or_else(PoisonError::into_inner).try_wait(), Ok(None))
+        matches!(self.process.lock().try_wait(), Ok(None))
     }
 
     /// From now on the supervisor releases the Tracy programs that it finds.

@@ -1,24 +1,25 @@
 //! What the supervisor's process does.
 
 use std::collections::HashSet;
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::os::fd::OwnedFd;
-use std::process::{Command, ExitCode};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::process::Command;
+use std::sync::Arc;
 use std::thread::spawn;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use nix::unistd::{getpgid, getpgrp};
+use parking_lot::Mutex;
 use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, setsid, wait};
 use tracedock_tracy::{Protocol, hold_until_exit};
 
-use super::messages::{FORWARDED_SIGNALS, Order, Outcome, Start};
-use crate::cli::send::run::system;
+use super::messages::{FORWARDED_SIGNALS, Order, Outcome};
 use crate::cli::send::run::system::channel::Channel;
-use crate::cli::send::run::system::processes;
+use crate::cli::send::run::system::{self, processes};
 use crate::cli::send::run::tracy::{Finder, Search, THREAD_NAME, existing_sockets};
 use crate::cli::signals;
 
@@ -39,10 +40,10 @@ struct State {
 }
 
 /// The hidden command `tracedock supervise`.
-pub fn supervise() -> anyhow::Result<ExitCode> {
+pub fn supervise() -> anyhow::Result<()> {
     let inherited = processes::open_files();
     let channel = Channel::to_parent()?;
-    let (Start { command }, streams) = channel.receive().context("only `tracedock run` starts this command")?;
+    let (command, streams) = channel.receive::<Vec<OsString>>().context("only `tracedock run` starts this command")?;
     let [input, output, error]: [OwnedFd; 3] = streams.try_into().map_err(|_| anyhow!("a stream is missing"))?;
     processes::mark_as_supervisor();
     // Where orphans cannot be adopted they cannot be found either, and the run uses a fixed port.
@@ -52,7 +53,7 @@ pub fn supervise() -> anyhow::Result<ExitCode> {
     let supervision = Arc::new(Supervision { channel, run_group: getpgrp(), state });
 
     // A signal that comes before the command has started waits for this lock.
-    let mut state = supervision.state();
+    let mut state = supervision.state.lock();
     let runtime = signals::runtime()?;
     let signalled = supervision.clone();
     let handle = move |signal| signalled.handle_signal(signal);
@@ -64,8 +65,7 @@ pub fn supervise() -> anyhow::Result<ExitCode> {
         Ok(child) => state.command = Some(Pid::from_child(&child)),
         Err(error) => {
             let errno = error.raw_os_error().unwrap_or(Errno::INVAL.raw_os_error());
-            supervision.channel.send(&Outcome::NotStarted { errno }, &[])?;
-            return Ok(ExitCode::SUCCESS);
+            return Ok(supervision.channel.send(&Outcome::NotStarted { errno }, &[])?);
         }
     };
     detach(&inherited);
@@ -74,8 +74,7 @@ pub fn supervise() -> anyhow::Result<ExitCode> {
 
     let ordered = supervision.clone();
     spawn(move || ordered.follow_orders(old_sockets));
-    supervision.reap()?;
-    Ok(ExitCode::SUCCESS)
+    Ok(supervision.reap()?)
 }
 
 /// Closes inherited files, on which someone may wait, and leaves the run's session, whose signals are not for us.
@@ -89,10 +88,6 @@ fn detach(inherited: &[u32]) {
 }
 
 impl Supervision {
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// Returns when no descendant is left.
     fn reap(&self) -> io::Result<()> {
         loop {
@@ -101,7 +96,7 @@ impl Supervision {
                 Ok(Some(ended)) => ended,
                 Err(error) => return Err(error.into()),
             };
-            if self.state().command.take_if(|command| *command == pid).is_some() {
+            if self.state.lock().command.take_if(|command| *command == pid).is_some() {
                 // A run that was killed cannot be told.
                 self.channel.send(&Outcome::Exited { wait_status: status.as_raw() }, &[]).ok();
             }
@@ -109,7 +104,7 @@ impl Supervision {
     }
 
     fn handle_signal(&self, signal: Signal) {
-        let state = self.state();
+        let state = self.state.lock();
         if state.command.is_none() && state.has_run_ended && matches!(signal, Signal::TERM | Signal::INT) {
             std::process::exit(0);
         }
@@ -119,7 +114,7 @@ impl Supervision {
     /// A terminal signals its whole foreground group, so a command that is still in the run's group has had its own.
     /// It is not sent a second, which many programs take as an order to exit at once.
     fn forward(&self, number: i32, is_from_keyboard: bool) {
-        let state = self.state();
+        let state = self.state.lock();
         let group_of = |command: Pid| getpgid(Some(nix::unistd::Pid::from_raw(command.as_raw_pid()))).ok();
         let has_had_it = is_from_keyboard && state.command.and_then(group_of) == Some(self.run_group);
         if let Some(signal) = Signal::from_named_raw(number).filter(|_| !has_had_it) {
@@ -134,7 +129,7 @@ impl Supervision {
                 Order::KeepConnected { protocol } => drop(spawn(move || take_over(protocol, files))),
             }
         }
-        self.state().has_run_ended = true;
+        self.state.lock().has_run_ended = true;
         let search = Search { root: std::process::id(), fixed_port: None, old_sockets, pause: SEARCH_PAUSE };
         // An on-demand client must stay connected until it exits. Any other is released when its connection ends.
         Finder::start(search, |mut connection, _| {

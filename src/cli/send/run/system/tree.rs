@@ -19,23 +19,25 @@ const PAUSE_PER_RECENT_THREAD: Duration = Duration::from_micros(500);
 /// Tracy calibrates its timer for twice as long, so a program is seen before it records anything.
 const MAX_PAUSE: Duration = Duration::from_millis(100);
 
+#[derive(Default)]
 pub struct ProcessTree {
     root: u32,
     known: HashSet<u32>,
     /// The recent processes, each with the time when it stops being recent.
     recent: HashMap<u32, Instant>,
     newest_pid: u32,
-    walk_at: Instant,
+    /// When the next walk is due, unless that is at once.
+    walk_at: Option<Instant>,
 }
 
 impl ProcessTree {
     pub fn new(root: u32) -> Self {
-        Self { root, known: HashSet::new(), recent: HashMap::new(), newest_pid: 0, walk_at: Instant::now() }
+        Self { root, ..Self::default() }
     }
 
     /// Makes the next poll go through the whole tree.
     pub fn walk_next(&mut self) {
-        self.walk_at = Instant::now();
+        self.walk_at = None;
     }
 
     /// Gives the processes that may have a new thread.
@@ -44,7 +46,7 @@ impl ProcessTree {
         self.recent.retain(|pid, until| now < *until && processes::exists(*pid));
         let newest_pid = processes::newest_pid().unwrap_or(self.newest_pid);
         let previous = std::mem::replace(&mut self.newest_pid, newest_pid);
-        if now >= self.walk_at || newest_pid.wrapping_sub(previous) > MAX_NEW_NUMBERS {
+        if self.walk_at.is_none_or(|at| now >= at) || newest_pid.wrapping_sub(previous) > MAX_NEW_NUMBERS {
             return self.walk();
         }
         for (pid, parent) in (previous + 1..=newest_pid).filter_map(processes::process_and_parent) {
@@ -62,7 +64,7 @@ impl ProcessTree {
         let now = Instant::now();
         self.recent.extend(pids.iter().filter(|pid| !self.known.contains(pid)).map(|pid| (*pid, now + RECENT_TIME)));
         self.known = pids.iter().copied().collect();
-        self.walk_at = now + MIN_WALK_PAUSE.max(WALK_PAUSE_PER_THREAD * count_threads(pids.iter()));
+        self.walk_at = Some(now + MIN_WALK_PAUSE.max(WALK_PAUSE_PER_THREAD * count_threads(pids.iter())));
         pids
     }
 

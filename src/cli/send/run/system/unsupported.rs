@@ -2,9 +2,8 @@
 
 use std::io::{self, ErrorKind};
 use std::net::{SocketAddr, TcpStream};
-use std::process::ExitCode;
 
-use super::network::{Listener, Network};
+use super::{Listener, Network};
 
 pub fn adopt_orphans() -> io::Result<()> {
     Err(ErrorKind::Unsupported.into())
@@ -22,7 +21,7 @@ pub fn connect(_: Network, address: &SocketAddr) -> io::Result<TcpStream> {
 pub struct OpenSocket {}
 
 impl OpenSocket {
-    pub fn run(self) -> anyhow::Result<ExitCode> {
+    pub fn run(self) -> anyhow::Result<()> {
         anyhow::bail!("only Linux has network namespaces")
     }
 }

@@ -9,9 +9,8 @@ use tracedock_model::{Diagnostic, DiagnosticCode};
 use tracedock_tracy::{Connection, DialError, Stop};
 
 use super::settings::ANY_PORT;
-use crate::cli::send::run::system;
 use crate::cli::send::run::system::processes::Thread;
-use crate::cli::send::run::system::{Listener, Network, processes};
+use crate::cli::send::run::system::{self, Listener, Network, processes};
 
 /// Every release gives its network thread this name.
 pub const THREAD_NAME: &str = "Tracy Profiler";

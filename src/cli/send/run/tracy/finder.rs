@@ -4,19 +4,19 @@ use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, HashSet};
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::thread::{JoinHandle, sleep, spawn};
 use std::time::Duration;
 
+use parking_lot::{Mutex, MutexGuard};
 use tracedock_model::{Diagnostic, DiagnosticCode, Diagnostics};
 use tracedock_tracy::{Connection, DialError, Stop, StopReason, probe, release_unknown};
 
 use super::client::{Candidate, THREAD_NAME, TracyClient};
 use super::short_lived::ShortLived;
 use crate::cli::print;
-use crate::cli::send::run::system;
 use crate::cli::send::run::system::processes::Thread;
-use crate::cli::send::run::system::{Network, ProcessTree, processes};
+use crate::cli::send::run::system::{self, Network, ProcessTree, processes};
 
 const FIXED_PORT_PAUSE: Duration = Duration::from_millis(10);
 /// The pause after something answered on the fixed port that could not be captured.
@@ -49,6 +49,7 @@ pub struct Finder {
     state: Mutex<State>,
 }
 
+#[derive(Default)]
 struct State {
     tree: ProcessTree,
     /// Oldest first, so that a socket goes to the client that made it and not to one that inherited it.
@@ -74,18 +75,10 @@ pub struct Findings {
 impl Finder {
     pub fn start(search: Search, serve: impl Fn(Connection, &Stop) + Send + Sync + 'static) -> Arc<Self> {
         let Search { root, fixed_port, old_sockets, pause } = search;
-        let state = Mutex::new(State {
-            tree: ProcessTree::new(root),
-            clients: BTreeMap::new(),
-            short_lived: ShortLived::default(),
-            ignored_sockets: old_sockets,
-            threads: Vec::new(),
-            connections: 0,
-            findings: Findings::default(),
-        });
-        let finder = Arc::new(Self { fixed_port, serve: Box::new(serve), stop: Stop::default(), state });
+        let state = State { tree: ProcessTree::new(root), ignored_sockets: old_sockets, ..State::default() };
+        let finder = Arc::new(Self { fixed_port, serve: Box::new(serve), stop: Stop::default(), state: state.into() });
         if let Some(port) = fixed_port {
-            finder.spawn(&mut finder.state(), move |finder| finder.dial_fixed_port(port));
+            finder.spawn(&mut finder.state.lock(), move |finder| finder.dial_fixed_port(port));
         }
         let watcher = finder.clone();
         spawn(move || {
@@ -97,12 +90,12 @@ impl Finder {
     }
 
     pub fn is_serving(&self) -> bool {
-        self.state().connections > 0
+        self.state.lock().connections > 0
     }
 
     /// Stops the clients that still run, and waits for what the others had sent.
     pub fn finish(&self) -> Findings {
-        let mut state = self.state();
+        let mut state = self.state.lock();
         state.tree.walk_next();
         self.update_clients(&mut state);
         self.stop.request(StopReason::Request);
@@ -115,15 +108,11 @@ impl Finder {
             // A thread that panicked has printed why, and the other captures must still be ended.
             thread.join().ok();
         }
-        let mut state = self.state();
+        let mut state = self.state.lock();
         let mut missed = state.short_lived.missed();
         missed.extend(state.clients.values().filter_map(TracyClient::missed));
         state.findings.diagnostics.extend(missed);
         std::mem::take(&mut state.findings)
-    }
-
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn spawn(self: &Arc<Self>, state: &mut State, work: impl FnOnce(&Self) + Send + 'static) {
@@ -134,7 +123,7 @@ impl Finder {
 
     /// Finds and dials new clients. Returns the pause before the next poll, unless the search is over.
     fn poll(self: &Arc<Self>, shortest_pause: Duration) -> Option<Duration> {
-        let state = &mut *self.state();
+        let state = &mut *self.state.lock();
         if self.stop.reason().is_some() {
             return None;
         }
@@ -200,7 +189,7 @@ impl Finder {
 
     fn dial(&self, thread: Thread, candidate: &Candidate, stop: &Stop) {
         let answer = handshake(candidate.network, candidate.listener.address, stop);
-        let mut state = self.state();
+        let mut state = self.state.lock();
         let client = state.clients.get_mut(&thread).expect("a client is kept while it is dialled");
         client.dials -= 1;
         let may_answer_again = match answer {
@@ -223,7 +212,7 @@ impl Finder {
             }
         };
         if may_answer_again {
-            self.state().ignored_sockets.remove(&candidate.listener.inode);
+            self.state.lock().ignored_sockets.remove(&candidate.listener.inode);
         }
     }
 
@@ -231,14 +220,14 @@ impl Finder {
         while self.stop.reason().is_none() {
             sleep(match handshake(Network::Ours, (Ipv6Addr::UNSPECIFIED, port).into(), &self.stop) {
                 Ok(connection) => {
-                    let mut state = self.state();
+                    let mut state = self.state.lock();
                     let owner = self.identify(&mut state, &connection);
                     self.serve(state, owner, connection);
                     FIXED_PORT_PAUSE
                 }
                 Err(DialError::Unreachable(_) | DialError::AlreadyCaptured | DialError::Stopped(_)) => FIXED_PORT_PAUSE,
                 Err(error) => {
-                    self.state().findings.diagnostics.push(Diagnostic { data_lost: true, ..error.diagnostic() });
+                    self.state.lock().findings.diagnostics.push(Diagnostic { data_lost: true, ..error.diagnostic() });
                     FIXED_PORT_ERROR_PAUSE
                 }
             });
@@ -265,7 +254,7 @@ impl Finder {
         let is_on_demand = connection.welcome.on_demand;
         (self.serve)(connection, &stop);
 
-        let mut state = self.state();
+        let mut state = self.state.lock();
         state.connections -= 1;
         if let Some(client) = owner.and_then(|owner| state.clients.get_mut(&owner)) {
             // An on-demand client goes back to waiting whenever a connection ends before it exits.

@@ -12,8 +12,7 @@ use aho_corasick::AhoCorasick;
 use tracedock_model::Diagnostic;
 
 use super::client::{NEVER_LISTENED, THREAD_NAME, missed};
-use crate::cli::send::run::system::processes;
-use crate::cli::send::run::system::processes::FileId;
+use crate::cli::send::run::system::processes::{self, FileId};
 
 const CALIBRATION_SLEEP: Duration = Duration::from_millis(200);
 
@@ -60,15 +59,13 @@ impl ShortLived {
     }
 
     pub fn missed(&self) -> Vec<Diagnostic> {
-        self.executables.values().flat_map(Executable::missed).collect()
-    }
-}
-
-impl Executable {
-    fn missed(&self) -> Vec<Diagnostic> {
-        let name = AhoCorasick::new([THREAD_NAME]).expect("one short pattern fits");
-        let has_tracy = name.stream_find_iter(&self.file).next().is_some_and(|found| found.is_ok());
-        let programs = self.processes.iter().filter(|(_, has_library)| has_tracy || **has_library);
-        programs.map(|(pid, _)| missed(&self.name, *pid, NEVER_LISTENED)).collect()
+        let searcher = AhoCorasick::new([THREAD_NAME]).expect("one short pattern fits");
+        let mut diagnostics = Vec::new();
+        for Executable { name, file, processes } in self.executables.values() {
+            let has_tracy = searcher.stream_find_iter(file).next().is_some_and(|found| found.is_ok());
+            let programs = processes.iter().filter(|(_, has_library)| has_tracy || **has_library);
+            diagnostics.extend(programs.map(|(pid, _)| missed(name, *pid, NEVER_LISTENED)));
+        }
+        diagnostics
     }
 }

@@ -6,7 +6,6 @@
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
-use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::{Args, ValueEnum};
@@ -14,8 +13,8 @@ use netlink_packet_core::NLM_F_REQUEST;
 use rustix::net::{AddressFamily, SocketFlags, SocketType, netlink, socket_with};
 use rustix::thread::move_into_link_name_space;
 
+use crate::cli::send::run::system::Network;
 use crate::cli::send::run::system::channel::Channel;
-use crate::cli::send::run::system::network::Network;
 
 const HELPER_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -60,13 +59,13 @@ pub struct OpenSocket {
 }
 
 impl OpenSocket {
-    pub fn run(self) -> anyhow::Result<ExitCode> {
+    pub fn run(self) -> anyhow::Result<()> {
         let channel = Channel::to_parent()?;
         match self.open() {
             Ok(socket) => channel.send(&Ok::<(), String>(()), &[socket.as_fd()])?,
             Err(error) => channel.send(&Err::<(), String>(error.to_string()), &[])?,
         }
-        Ok(ExitCode::SUCCESS)
+        Ok(())
     }
 
     fn open(&self) -> io::Result<OwnedFd> {
