@@ -81,35 +81,36 @@ enum Command {
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
     let matches = Cli::command().get_matches();
+    let run_has_gate_flags = matches.subcommand_matches("run").is_some_and(read::check::has_gate_flags);
     match Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command {
-        Command::Serve(serve) => exit(serve.run()),
-        Command::Token(tokens) => exit(tokens.run()),
-        Command::Health(health) => exit(health.run()),
-        Command::Run(run) => exit(run.run(matches.subcommand_matches("run").is_some_and(read::check::has_gate_flags))),
-        Command::Push(push) => exit(push.run()),
-        Command::Flush(flush) => exit(flush.run()),
-        Command::Ls(ls) => exit(ls.run()),
-        Command::Show(show) => exit(show.run()),
-        Command::Stats(stats) => exit(stats.run()),
-        Command::Top(top) => exit(top.run()),
-        Command::Locks(locks) => exit(locks.run()),
-        Command::Calls(calls) => exit(calls.run()),
-        Command::Flamegraph(flamegraph) => exit(flamegraph.run()),
-        Command::Compare(compare) => exit(compare.run()),
-        Command::Trend(trend) => exit(trend.run()),
-        Command::Check(check) => exit(check.run()),
-        Command::Download(download) => exit(download.run()),
-        Command::Rm(rm) => exit(rm.run()),
-        Command::Completions { shell } => exit(print_completions(shell)),
-        Command::Backup(backup) => exit(backup.run()),
-        Command::Verify(verify) => exit(verify.run()),
-        Command::Copy(copy) => exit(copy.run()),
-        Command::Supervise => exit(send::run::supervise()),
-        Command::OpenSocket(helper) => exit(helper.run()),
+        Command::Serve(serve) => exit_code(serve.run()),
+        Command::Token(tokens) => exit_code(tokens.run()),
+        Command::Health(health) => exit_code(health.run()),
+        Command::Run(run) => exit_code(run.run(run_has_gate_flags)),
+        Command::Push(push) => exit_code(push.run()),
+        Command::Flush(flush) => exit_code(flush.run()),
+        Command::Ls(ls) => exit_code(ls.run()),
+        Command::Show(show) => exit_code(show.run()),
+        Command::Stats(stats) => exit_code(stats.run()),
+        Command::Top(top) => exit_code(top.run()),
+        Command::Locks(locks) => exit_code(locks.run()),
+        Command::Calls(calls) => exit_code(calls.run()),
+        Command::Flamegraph(flamegraph) => exit_code(flamegraph.run()),
+        Command::Compare(compare) => exit_code(compare.run()),
+        Command::Trend(trend) => exit_code(trend.run()),
+        Command::Check(check) => exit_code(check.run()),
+        Command::Download(download) => exit_code(download.run()),
+        Command::Rm(rm) => exit_code(rm.run()),
+        Command::Completions { shell } => exit_code(print_completions(shell)),
+        Command::Backup(backup) => exit_code(backup.run()),
+        Command::Verify(verify) => exit_code(verify.run()),
+        Command::Copy(copy) => exit_code(copy.run()),
+        Command::Supervise => exit_code(send::run::supervise()),
+        Command::OpenSocket(helper) => exit_code(helper.run()),
     }
 }
 
-fn exit(result: anyhow::Result<impl Termination>) -> ExitCode {
+fn exit_code(result: anyhow::Result<impl Termination>) -> ExitCode {
     result.map(Termination::report).unwrap_or_else(|error| {
         print::note(format!("{error:#}"));
         ExitCode::FAILURE

@@ -41,7 +41,7 @@ impl Target {
     }
 }
 
-// The flags of a command that lists figures of one session. A doc comment here would replace the command's help.
+/// The flags of a command that lists figures of one session.
 #[derive(Args)]
 struct Listing<R: Args> {
     #[command(flatten)]

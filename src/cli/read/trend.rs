@@ -14,7 +14,7 @@ use crate::cli::remote::Remote;
 
 const BAR_WIDTH: f64 = 30.0;
 
-// It serializes as the route's query.
+/// The flags serialize as the route's query.
 #[derive(Args, Serialize)]
 pub struct Trend {
     /// A span, a sampled function, a counter, a frame set, a lock, a memory pool's counter, or duration

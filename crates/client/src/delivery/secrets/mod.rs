@@ -14,6 +14,7 @@ use std::io::{self, Read};
 use std::ops::Range;
 
 use aho_corasick::{AhoCorasick, MatchKind};
+use itertools::Itertools;
 use patterns::{Found, is_measurement, is_secret_name, is_unambiguous};
 
 use super::files::LocalFile;
@@ -241,14 +242,8 @@ impl Secrets {
 /// Sorts the ranges, and joins those that touch.
 fn merge<T: Ord + Copy>(mut ranges: Vec<Range<T>>) -> Vec<Range<T>> {
     ranges.sort_by_key(|range| range.start);
-    ranges.dedup_by(|next, kept| {
-        let touches = next.start <= kept.end;
-        if touches {
-            kept.end = kept.end.max(next.end);
-        }
-        touches
-    });
-    ranges
+    let join = |a: Range<T>, b: Range<T>| if b.start <= a.end { Ok(a.start..a.end.max(b.end)) } else { Err((a, b)) };
+    ranges.into_iter().coalesce(join).collect()
 }
 
 fn replace(text: &[u8], part: Range<usize>, secrets: Vec<Range<usize>>) -> String {
