@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use tracedock_model::{Diagnostic, DiagnosticCode, FINISHED, Stopped};
+use tracedock_model::{Diagnostic, DiagnosticCode as Code, FINISHED, Stopped};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StopReason {
@@ -65,43 +65,36 @@ pub enum Ending {
 impl Ending {
     /// The session's `end_reason`.
     pub fn reason(&self) -> String {
-        self.code().map_or(FINISHED.to_owned(), String::from)
-    }
-
-    fn code(&self) -> Option<DiagnosticCode> {
-        Some(match self {
-            Self::Finished => return None,
-            Self::Crashed(_) => DiagnosticCode::ClientCrashed,
-            Self::Vanished => DiagnosticCode::ClientVanished,
-            Self::Silent(_) | Self::Unanswered => DiagnosticCode::ClientStalled,
-            Self::Stopped(StopReason::Request) => DiagnosticCode::StoppedByRequest,
-            Self::Stopped(StopReason::Shutdown) => DiagnosticCode::ServerStopped,
-            Self::Invalid(_) => DiagnosticCode::ProtocolError,
-            Self::Refused(Stopped::Limit(_)) => DiagnosticCode::LimitExceeded,
-            Self::Refused(Stopped::Sink(_)) => DiagnosticCode::StorageFailed,
-        })
+        self.diagnostic().map_or(FINISHED.to_owned(), |diagnostic| diagnostic.code.as_str().to_owned())
     }
 
     /// What was lost, if anything.
     pub fn diagnostic(&self) -> Option<Diagnostic> {
-        let message = match self {
+        Some(match self {
             Self::Finished => return None,
-            Self::Crashed(Some(reason)) => format!("the program crashed: {reason}"),
-            Self::Crashed(None) => "the program crashed".to_owned(),
-            Self::Vanished => "the connection closed before the program had finished, so its last events are \
-                missing; it was killed, exited without running destructors, or lost its network"
-                .to_owned(),
-            Self::Silent(time) => format!(
+            Self::Crashed(Some(reason)) => Code::ClientCrashed.loss(format!("the program crashed: {reason}")),
+            Self::Crashed(None) => Code::ClientCrashed.loss("the program crashed"),
+            Self::Vanished => Code::ClientVanished.loss(
+                "the connection closed before the program had finished, so its last events are missing; it was \
+                 killed, exited without running destructors, or lost its network",
+            ),
+            Self::Silent(time) => Code::ClientStalled.loss(format!(
                 "the program sent nothing for {}, so the connection was closed; it is suspended or unreachable",
                 humantime::format_duration(*time)
-            ),
-            Self::Unanswered => "the program stopped answering while it exited, and was released".to_owned(),
-            Self::Stopped(StopReason::Request) => "the capture was stopped while the program ran on".to_owned(),
-            Self::Stopped(StopReason::Shutdown) => "Tracedock shut down while the program ran on".to_owned(),
-            Self::Invalid(cause) => cause.clone(),
-            Self::Refused(stopped) => stopped.to_string(),
-        };
-        Some(self.code()?.loss(message))
+            )),
+            Self::Unanswered => {
+                Code::ClientStalled.loss("the program stopped answering while it exited, and was released")
+            }
+            Self::Stopped(StopReason::Request) => {
+                Code::StoppedByRequest.loss("the capture was stopped while the program ran on")
+            }
+            Self::Stopped(StopReason::Shutdown) => {
+                Code::ServerStopped.loss("Tracedock shut down while the program ran on")
+            }
+            Self::Invalid(cause) => Code::ProtocolError.loss(cause),
+            Self::Refused(stopped @ Stopped::Limit(_)) => Code::LimitExceeded.loss(stopped.to_string()),
+            Self::Refused(stopped @ Stopped::Sink(_)) => Code::StorageFailed.loss(stopped.to_string()),
+        })
     }
 }
 

@@ -10,31 +10,22 @@ use crate::protocol::Protocol;
 /// The limit on unanswered queries. The client's symbol queue holds 8192, and overfilling it at exit hangs the program.
 const MAX_IN_FLIGHT: usize = 4000;
 
+/// The numbers are those of Tracy's `ServerQuery`, except that `Address` is 9 in protocol 64.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Query {
-    Terminate,
-    String,
-    ThreadName,
-    Location,
-    PlotName,
-    FrameName,
-    FiberName,
-    Address,
+    Terminate = 0,
+    String = 1,
+    ThreadName = 2,
+    Location = 3,
+    PlotName = 4,
+    FrameName = 5,
+    FiberName = 7,
+    Address = 10,
 }
 
 impl Query {
     pub fn encode(self, protocol: Protocol, argument: u64, bytes: &mut Vec<u8>) {
-        bytes.push(match self {
-            Self::Terminate => 0,
-            Self::String => 1,
-            Self::ThreadName => 2,
-            Self::Location => 3,
-            Self::PlotName => 4,
-            Self::FrameName => 5,
-            Self::FiberName => 7,
-            Self::Address if protocol.number() == 64 => 9,
-            Self::Address => 10,
-        });
+        bytes.push(if self == Self::Address && protocol.number() == 64 { 9 } else { self as u8 });
         bytes.extend(argument.to_le_bytes());
         bytes.extend([0; 4]);
     }

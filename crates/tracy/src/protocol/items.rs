@@ -42,10 +42,8 @@ impl Delta {
 pub enum Item {
     ZoneBegin(Delta),
     ZoneBeginWithStack(Delta),
-    /// A begin whose source location came just before it, as a payload.
-    ZoneBeginInline {
-        stack: bool,
-    },
+    // A begin whose source location came just before it, as a payload.
+    ZoneBeginInline { stack: bool },
     ZoneEnd(Delta),
     ZoneText,
     ZoneName,
@@ -55,50 +53,29 @@ pub enum Item {
     ThreadContext,
     FiberEnter,
     FiberLeave,
-    Message {
-        literal: bool,
-        color: bool,
-        stack: bool,
-    },
+    Message { literal: bool, color: bool, stack: bool },
     AppInfo,
     CrashReport,
     Crash,
-    /// Moves the stack payload to the current thread's slot.
+    // Moves the stack payload to the current thread's slot.
     ThreadStack,
-    /// Moves the stack payload to the serial queue's slot.
+    // Moves the stack payload to the serial queue's slot.
     SerialStack,
     Sample(Delta),
     WaitSample(Delta),
     LockAnnounce,
     LockName,
     LockTerminate,
-    LockWait {
-        shared: bool,
-    },
-    LockObtain {
-        shared: bool,
-    },
-    LockRelease {
-        shared: bool,
-    },
-    Alloc {
-        named: bool,
-        stack: bool,
-    },
-    Free {
-        named: bool,
-    },
+    LockWait { shared: bool },
+    LockObtain { shared: bool },
+    LockRelease { shared: bool },
+    Alloc { named: bool, stack: bool },
+    Free { named: bool },
     Discard,
     GpuContext,
     GpuContextName,
-    GpuBegin {
-        inline: bool,
-        stack: bool,
-        serial: bool,
-    },
-    GpuEnd {
-        serial: bool,
-    },
+    GpuBegin { inline: bool, stack: bool, serial: bool },
+    GpuEnd { serial: bool },
     GpuTime,
     GpuCalibration,
     GpuTimeSync,
@@ -133,13 +110,13 @@ pub enum Item {
     FrameNameAnswer,
     FiberNameAnswer,
     LocationAnswer,
-    /// Says how many [`Self::AddressFrame`] items follow.
+    // Says how many `AddressFrame` items follow.
     AddressAnswer,
     AddressFrame,
-    /// What a client built without call stacks says when asked about an address.
+    // What a client built without call stacks says when asked about an address.
     NoAnswer,
     Terminate,
-    /// An item that holds no event: a display hint, or the answer to a query that is never sent.
+    // An item that holds no event: a display hint, or the answer to a query that is never sent.
     Ignored,
 }
 
@@ -329,10 +306,6 @@ const ROWS: &[Row] = {
 };
 
 pub fn layout(protocol: u8) -> Box<[Option<Shape>; 256]> {
-    let mut layout = Box::new([None; 256]);
-    let rows = ROWS.iter().filter(|row| (row.since..row.before).contains(&protocol));
-    for (slot, row) in layout.iter_mut().zip(rows) {
-        *slot = Some(row.shape);
-    }
-    layout
+    let mut rows = ROWS.iter().filter(|row| (row.since..row.before).contains(&protocol));
+    Box::new(std::array::from_fn(|_| rows.next().map(|row| row.shape)))
 }

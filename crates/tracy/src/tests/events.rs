@@ -1,15 +1,18 @@
+use itertools::Itertools;
 use proptest::prelude::*;
 use tracedock_model::{IntervalKind, Level};
 
 use super::*;
 
+const OBTAIN: Item = Item::LockObtain { shared: false };
+const RELEASE: Item = Item::LockRelease { shared: false };
+
 /// Name, start, duration, self time and depth of each ended span, in order.
 fn spans(loaded: &Loaded) -> Vec<(&str, i64, i64, i64, u16)> {
-    let mut spans: Vec<_> = loaded.events.spans.iter().filter(|span| !span.open).collect();
-    spans.sort_by_key(|span| span.order());
+    let spans = loaded.events.spans.iter().filter(|span| !span.open).sorted_by_key(|span| span.order());
     let name = |span: &Span| loaded.catalog.site(span.site).name.as_str();
     let row = |span: &Span| Some((name(span), span.start_ns?, span.duration_ns?, span.self_ns?, span.depth?));
-    spans.into_iter().map(|span| row(span).unwrap()).collect()
+    spans.map(|span| row(span).unwrap()).collect()
 }
 
 fn intervals(loaded: &Loaded, kind: IntervalKind) -> Vec<(i64, Option<i64>)> {
@@ -151,11 +154,8 @@ fn gpu_times_may_come_in_any_order_and_the_counter_may_wrap() {
     let top = (1i64 << 36) - 100;
     items.item(Item::GpuContext, fields![1000i64, top, 1u32, 2f32]);
     let begin = Item::GpuBegin { inline: true, stack: false, serial: true };
-    items
-        .location("pass")
-        .item(begin, fields![0i64, 1u32, 0u16])
-        .location("draw")
-        .item(begin, fields![0i64, 1u32, 1u16]);
+    items.location("pass").item(begin, fields![0i64, 1u32, 0u16]);
+    items.location("draw").item(begin, fields![0i64, 1u32, 1u16]);
     for query in [2u16, 3] {
         items.item(Item::GpuEnd { serial: true }, fields![0i64, 0u32, query]);
     }
@@ -186,10 +186,8 @@ fn a_discard_frees_every_block_of_its_pool() {
 #[test]
 fn a_release_that_the_next_owner_overtook_does_not_end_its_hold() {
     let mut items = Items::new(83);
-    let obtain = Item::LockObtain { shared: false };
-    let release = Item::LockRelease { shared: false };
-    items.item(obtain, fields![1u32, 5u32, 10i64]).item(obtain, fields![2u32, 5u32, 10i64]);
-    items.item(release, fields![5u32, 1i64]).item(release, fields![5u32, 99i64]).item(release, fields![5u32]);
+    items.item(OBTAIN, fields![1u32, 5u32, 10i64]).item(OBTAIN, fields![2u32, 5u32, 10i64]);
+    items.item(RELEASE, fields![5u32, 1i64]).item(RELEASE, fields![5u32, 99i64]).item(RELEASE, fields![5u32]);
     items.item(Item::LockWait { shared: false }, fields![1u32, 5u32, 1i64]);
     let loaded = items.decode();
     assert_eq!(intervals(&loaded, IntervalKind::LockHold), [(10, Some(10)), (20, Some(100))]);
@@ -199,14 +197,12 @@ fn a_release_that_the_next_owner_overtook_does_not_end_its_hold() {
 
 #[test]
 fn an_owner_that_comes_back_before_an_overtaken_release_arrives_had_released() {
-    let obtain = Item::LockObtain { shared: false };
-    let release = Item::LockRelease { shared: false };
     let mut items = Items::new(83);
-    items.item(obtain, fields![1u32, 5u32, 10i64]).item(obtain, fields![2u32, 5u32, 10i64]);
+    items.item(OBTAIN, fields![1u32, 5u32, 10i64]).item(OBTAIN, fields![2u32, 5u32, 10i64]);
     for _ in 0..2 {
-        items.item(release, fields![5u32, 3i64]).item(obtain, fields![2u32, 5u32, 7i64]);
+        items.item(RELEASE, fields![5u32, 3i64]).item(OBTAIN, fields![2u32, 5u32, 7i64]);
     }
-    items.item(release, fields![5u32, 1i64]).item(release, fields![5u32, 2i64]);
+    items.item(RELEASE, fields![5u32, 1i64]).item(RELEASE, fields![5u32, 2i64]);
     let loaded = items.decode();
     let holds = [(10, Some(10)), (20, Some(3)), (30, Some(3)), (40, Some(3))];
     assert_eq!((intervals(&loaded, IntervalKind::LockHold), loaded.reported("lock_not_held")), (holds.into(), 0));
@@ -214,13 +210,11 @@ fn an_owner_that_comes_back_before_an_overtaken_release_arrives_had_released() {
 
 #[test]
 fn a_lock_that_is_known_to_be_recursive_stays_held_through_an_overtaken_release() {
-    let obtain = Item::LockObtain { shared: false };
-    let release = Item::LockRelease { shared: false };
     let mut items = Items::new(83);
-    items.item(obtain, fields![1u32, 5u32, 10i64]).item(obtain, fields![1u32, 5u32, 1i64]);
-    items.item(release, fields![5u32, 1i64]).item(obtain, fields![2u32, 5u32, 8i64]);
-    items.item(release, fields![5u32, 1i64]).item(obtain, fields![2u32, 5u32, 1i64]);
-    items.item(release, fields![5u32, 1i64]).item(release, fields![5u32, 7i64]);
+    items.item(OBTAIN, fields![1u32, 5u32, 10i64]).item(OBTAIN, fields![1u32, 5u32, 1i64]);
+    items.item(RELEASE, fields![5u32, 1i64]).item(OBTAIN, fields![2u32, 5u32, 8i64]);
+    items.item(RELEASE, fields![5u32, 1i64]).item(OBTAIN, fields![2u32, 5u32, 1i64]);
+    items.item(RELEASE, fields![5u32, 1i64]).item(RELEASE, fields![5u32, 7i64]);
     let mut holds = intervals(&items.decode(), IntervalKind::LockHold);
     holds.sort_unstable();
     assert_eq!(holds, [(10, Some(10)), (11, Some(1)), (20, Some(10)), (22, Some(1))]);

@@ -82,11 +82,8 @@ impl FrameSets {
     }
 
     pub fn finish(&mut self, out: &mut Output) {
-        for set in self.sets.values_mut() {
-            if let Some(start_ns) = set.started_ns.take() {
-                record(IntervalKind::Frame, set.site, start_ns, None, out);
-            }
-        }
+        self.open_intervals().for_each(|frame| out.push(frame));
+        self.sets.clear();
     }
 }
 

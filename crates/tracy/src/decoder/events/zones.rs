@@ -222,6 +222,7 @@ struct Thread {
     is_answered: bool,
 }
 
+#[derive(Default)]
 pub struct Threads {
     /// What all the tracks have in common.
     process: Track,
@@ -241,16 +242,8 @@ pub struct Threads {
 
 impl Threads {
     pub fn new(welcome: &Welcome) -> Self {
-        Self {
-            process: Track { process: welcome.program.clone(), pid: welcome.pid.try_into().ok(), ..Track::default() },
-            by_track: Vec::new(),
-            threads: HashMap::default(),
-            fibers: HashMap::default(),
-            current: 0,
-            current_track: None,
-            new_threads: Default::default(),
-            open_bytes: 0,
-        }
+        let process = Track { process: welcome.program.clone(), pid: welcome.pid.try_into().ok(), ..Track::default() };
+        Self { process, ..Self::default() }
     }
 
     pub fn describe(&self, name: String, kind: TrackKind) -> Track {
