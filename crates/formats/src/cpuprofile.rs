@@ -37,12 +37,10 @@ impl Format for CpuProfile {
             return Err(ReadError::unreadable("the profile has samples and no nodes"));
         }
         profile.skipped = input.seen_profiles().repeated_samples(&profile.signature());
-        if profile.skipped > 0 {
-            let message = "another file of the upload holds the same CPU profile, so its samples count once";
-            recorder.report(DiagnosticCode::RepeatedProfile.info(message).times(profile.skipped as u64));
-            if profile.skipped == profile.samples.len() {
-                return result.or_else(|error| error.report_or_refuse(recorder));
-            }
+        let message = "another file of the upload holds the same CPU profile, so its samples count once";
+        recorder.report(DiagnosticCode::RepeatedProfile.info(message).times(profile.skipped as u64));
+        if profile.skipped > 0 && profile.skipped == profile.samples.len() {
+            return result.or_else(|error| error.report_or_refuse(recorder));
         }
         let start_ns = profile.start_ns.unwrap_or(0);
         if !profile.samples.is_empty() || result.is_err() {
@@ -224,10 +222,8 @@ impl<'a> Profile<'a> {
             let values = [(count, 1)].into_iter().chain(wall.map(|wall| (wall, lasted_ns))).collect();
             recorder.push(Sample { time_ns, track, stack, values, ..Sample::default() });
         }
-        if unknown_nodes > 0 {
-            let message = "samples name nodes that the profile lacks, so they count in no function";
-            recorder.report(DiagnosticCode::MissingFrames.loss(message).times(unknown_nodes));
-        }
+        let message = "samples name nodes that the profile lacks, so they count in no function";
+        recorder.report(DiagnosticCode::MissingFrames.loss(message).times(unknown_nodes));
         if is_whole && wall.is_some() && self.deltas_ns.len() != self.samples.len() {
             let message =
                 format!("the profile has {} samples and {} time deltas", self.samples.len(), self.deltas_ns.len());
@@ -247,7 +243,7 @@ impl Drop for Profile<'_> {
 mod tests {
     use serde_json::{Value, json};
 
-    use crate::testing::{Loaded, fixture, read, read_run};
+    use crate::testing::{fixture, read, read_run};
 
     fn node(id: i64, name: &str, mut links: Value) -> Value {
         links["id"] = id.into();
@@ -258,10 +254,6 @@ mod tests {
     fn nodes() -> Value {
         let root = node(1, "(root)", json!({"children": [9]}));
         json!([node(4, "", json!({"parent": 9, "hitCount": 5})), root, node(9, "main", json!({}))])
-    }
-
-    fn folded(loaded: &Loaded, metric: &str) -> Value {
-        json!(loaded.folded(metric))
     }
 
     #[test]
@@ -278,14 +270,17 @@ mod tests {
     fn a_sample_lasts_until_the_next_and_time_never_runs_backwards() {
         let profile = json!({"nodes": nodes(), "samples": [9, 4, 9, 1], "timeDeltas": [50, 10, -3, 8], "startTime": 7});
         let loaded = read(json!({"profile": profile}).to_string()).unwrap();
-        assert_eq!(folded(&loaded, "wall"), json!({"": 0, "main": 15_000, "main;(anonymous)": 0}));
+        assert_eq!(json!(loaded.folded("wall")), json!({"": 0, "main": 15_000, "main;(anonymous)": 0}));
         let times: Vec<_> = loaded.events.samples.iter().filter_map(|sample| sample.time_ns).collect();
         assert_eq!(times, [50_000, 60_000, 60_000, 65_000]);
     }
 
     #[test]
     fn a_profile_that_another_file_of_the_upload_holds_counts_once() {
-        let profile = |start: i64, deltas: &[i64]| json!({"nodes": nodes(), "samples": vec![9; deltas.len()], "timeDeltas": deltas, "startTime": start});
+        let profile = |start: i64, deltas: &[i64]| {
+            let samples = vec![9; deltas.len()];
+            json!({"nodes": nodes(), "samples": samples, "timeDeltas": deltas, "startTime": start})
+        };
         let trace = |deltas: &[i64]| {
             let chunk =
                 json!({"cpuProfile": {"nodes": nodes(), "samples": vec![9; deltas.len()]}, "timeDeltas": deltas});
@@ -304,7 +299,7 @@ mod tests {
             (profile(8, &[5, 10, 20, 40]), 8, 0),
         ] {
             let loaded = read_run(&[("own", own.as_bytes()), ("other", other.to_string().as_bytes())]).unwrap();
-            assert_eq!(folded(&loaded, "samples"), json!({"main": samples}), "{other}");
+            assert_eq!(json!(loaded.folded("samples")), json!({"main": samples}), "{other}");
             assert_eq!((loaded.state(), loaded.reported("repeated_profile")), ("complete", repeated), "{other}");
         }
     }
@@ -312,13 +307,13 @@ mod tests {
     #[test]
     fn hit_counts_serve_a_profile_with_no_samples() {
         let loaded = read(json!({"nodes": nodes()}).to_string()).unwrap();
-        assert_eq!(folded(&loaded, "samples"), json!({"main;(anonymous)": 5}));
+        assert_eq!(json!(loaded.folded("samples")), json!({"main;(anonymous)": 5}));
     }
 
     #[test]
     fn a_cut_keeps_the_samples_before_it() {
         let loaded = read(format!(r#"{{"nodes": {}, "samples": [9, 77, 9, 4"#, nodes())).unwrap();
-        assert_eq!((loaded.state(), folded(&loaded, "samples")), ("partial", json!({"": 1, "main": 2})));
+        assert_eq!((loaded.state(), json!(loaded.folded("samples"))), ("partial", json!({"": 1, "main": 2})));
         assert_eq!((loaded.reported("truncated"), loaded.reported("missing_frames")), (1, 1));
     }
 

@@ -44,47 +44,31 @@ pub enum IdScope {
     Global,
 }
 
-/// A key whose value is a string, a number or a boolean.
-#[derive(Clone, Copy)]
-enum Field {
-    Phase,
-    Name,
-    Category,
-    Pid,
-    Tid,
-    Time,
-    Duration,
-    Id,
-    Scope,
-    BindingPoint,
-    BindId,
-    FlowIn,
-    FlowOut,
-    StackFrame,
-    Weight,
+/// The place in an event for a key whose value is a string, a number or a boolean.
+enum Field<'a> {
+    Text(&'a mut Vec<u8>),
+    Time(&'a mut Option<i64>),
+    Flag(&'a mut bool),
+    BindingPoint(&'a mut bool),
+    Phase(&'a mut Option<u8>),
+    Weight(&'a mut Option<f64>),
 }
 
-impl Field {
+impl Field<'_> {
+    /// `value` is `None` if the JSON value is of another kind.
     #[inline(always)]
-    fn named(key: &[u8]) -> Option<Self> {
-        Some(match key {
-            b"ph" => Self::Phase,
-            b"name" => Self::Name,
-            b"cat" => Self::Category,
-            b"pid" => Self::Pid,
-            b"tid" => Self::Tid,
-            b"ts" => Self::Time,
-            b"dur" => Self::Duration,
-            b"id" => Self::Id,
-            b"scope" => Self::Scope,
-            b"bp" => Self::BindingPoint,
-            b"bind_id" => Self::BindId,
-            b"flow_in" => Self::FlowIn,
-            b"flow_out" => Self::FlowOut,
-            b"sf" => Self::StackFrame,
-            b"weight" => Self::Weight,
-            _ => return None,
-        })
+    fn set(self, value: Option<&[u8]>) {
+        match self {
+            Self::Text(text) => {
+                text.clear();
+                text.extend_from_slice(value.unwrap_or_default());
+            }
+            Self::Time(time_ns) => *time_ns = value.and_then(|value| decimal::scaled(value, MICROSECONDS)),
+            Self::Flag(flag) => *flag = matches!(value, Some(b"true" | b"1")),
+            Self::BindingPoint(is_enclosing) => *is_enclosing = value == Some(b"e"),
+            Self::Phase(phase) => *phase = value.map(|value| if let &[letter] = value { letter } else { b'?' }),
+            Self::Weight(weight) => *weight = value.and_then(finite_number),
+        }
     }
 }
 
@@ -94,10 +78,10 @@ impl Event {
         self.offset = json.offset();
         json.begin_object()?;
         loop {
-            json.take_plain_members(|key, value| Field::named(key).map(|field| self.set(field, Some(value))).is_some());
+            json.take_plain_members(|key, value| self.field(key).map(|field| field.set(Some(value))).is_some());
             let Some(key) = json.next_key_bytes()? else { return Ok(()) };
-            match (Field::named(key), key) {
-                (Some(field), _) => self.set(field, json.scalar_bytes()?),
+            match (self.field(key), key) {
+                (Some(field), _) => field.set(json.scalar_bytes()?),
                 (None, b"args") => self.args = json.attributes()?,
                 (None, b"id2") => self.parse_id2(json)?,
                 (None, _) => json.skip()?,
@@ -105,28 +89,26 @@ impl Event {
         }
     }
 
-    /// `value` is `None` if the JSON value is not a string, a number or a boolean.
     #[inline(always)]
-    fn set(&mut self, field: Field, value: Option<&[u8]>) {
-        let nanoseconds = || decimal::scaled(value?, MICROSECONDS);
-        let is_set = || matches!(value, Some(b"true" | b"1"));
-        match field {
-            Field::Phase => self.phase = value.map(|phase| if let &[phase] = phase { phase } else { b'?' }),
-            Field::Name => set_text(&mut self.name, value),
-            Field::Category => set_text(&mut self.category, value),
-            Field::Pid => set_text(&mut self.pid, value),
-            Field::Tid => set_text(&mut self.tid, value),
-            Field::Time => self.time_ns = nanoseconds(),
-            Field::Duration => self.duration_ns = nanoseconds(),
-            Field::Id => set_text(&mut self.id, value),
-            Field::Scope => set_text(&mut self.scope, value),
-            Field::BindingPoint => self.binds_to_enclosing = value == Some(b"e"),
-            Field::BindId => set_text(&mut self.bind_id, value),
-            Field::FlowIn => self.flows_in = is_set(),
-            Field::FlowOut => self.flows_out = is_set(),
-            Field::StackFrame => set_text(&mut self.stack_frame, value),
-            Field::Weight => self.weight = value.and_then(finite_number),
-        }
+    fn field(&mut self, key: &[u8]) -> Option<Field<'_>> {
+        Some(match key {
+            b"ph" => Field::Phase(&mut self.phase),
+            b"name" => Field::Text(&mut self.name),
+            b"cat" => Field::Text(&mut self.category),
+            b"pid" => Field::Text(&mut self.pid),
+            b"tid" => Field::Text(&mut self.tid),
+            b"ts" => Field::Time(&mut self.time_ns),
+            b"dur" => Field::Time(&mut self.duration_ns),
+            b"id" => Field::Text(&mut self.id),
+            b"scope" => Field::Text(&mut self.scope),
+            b"bp" => Field::BindingPoint(&mut self.binds_to_enclosing),
+            b"bind_id" => Field::Text(&mut self.bind_id),
+            b"flow_in" => Field::Flag(&mut self.flows_in),
+            b"flow_out" => Field::Flag(&mut self.flows_out),
+            b"sf" => Field::Text(&mut self.stack_frame),
+            b"weight" => Field::Weight(&mut self.weight),
+            _ => return None,
+        })
     }
 
     fn parse_id2(&mut self, json: &mut Json) -> json::Result<()> {
@@ -136,7 +118,7 @@ impl Event {
         json.begin_object()?;
         while let Some(key) = json.next_key()? {
             self.id_scope = if key == "global" { IdScope::Global } else { IdScope::Process };
-            set_text(&mut self.id, json.scalar_bytes()?);
+            Field::Text(&mut self.id).set(json.scalar_bytes()?);
         }
         Ok(())
     }
@@ -212,10 +194,4 @@ pub fn text(field: &[u8]) -> String {
 
 fn finite_number(field: &[u8]) -> Option<f64> {
     str::from_utf8(field).ok()?.parse().ok().filter(|number: &f64| number.is_finite())
-}
-
-#[inline]
-fn set_text(field: &mut Vec<u8>, value: Option<&[u8]>) {
-    field.clear();
-    field.extend_from_slice(value.unwrap_or_default());
 }

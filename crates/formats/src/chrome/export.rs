@@ -9,7 +9,7 @@ use std::io::{self, BufWriter, Write};
 use foldhash::{HashMap, HashSet};
 use serde_json::{Value, json};
 use tracedock_analysis::Recording;
-use tracedock_model::{Attributes, Catalog, Flow, Message, Point, Span, TrackId, TrackKind};
+use tracedock_model::{Attributes, Catalog, Flow, Message, Point, Span, TrackId};
 
 use super::extras::{self, BUILTIN_CATEGORY};
 use crate::common::events::lanes::{Lanes, Place};
@@ -91,25 +91,16 @@ impl Writer<'_> {
         let mut pids = HashMap::default();
         for (_, track) in self.catalog.tracks() {
             let process = (track.pid, &track.process);
-            let pid = match pids.get(&process) {
-                Some(&pid) => pid,
-                None => {
-                    let pid = *pids.entry(process).or_insert(self.process_ids.take(track.pid));
-                    if !track.process.is_empty() {
-                        self.write_name("process_name", Thread { pid, tid: 0 }, json!({"name": track.process}))?;
-                    }
-                    pid
-                }
-            };
+            let is_new = !pids.contains_key(&process);
+            let pid = *pids.entry(process).or_insert_with(|| self.process_ids.take(track.pid));
+            if is_new && !track.process.is_empty() {
+                self.write_name("process_name", Thread { pid, tid: 0 }, json!({"name": track.process}))?;
+            }
             let thread = Thread { pid, tid: self.thread_ids.take(track.tid) };
-            self.write_thread_name(thread, &track.name, track.kind)?;
+            self.write_name("thread_name", thread, json!({"name": track.name, "kind": track.kind}))?;
             self.threads.push(thread);
         }
         Ok(())
-    }
-
-    fn write_thread_name(&mut self, thread: Thread, name: &str, kind: TrackKind) -> io::Result<()> {
-        self.write_name("thread_name", thread, json!({"name": name, "kind": kind}))
     }
 
     fn write_name(&mut self, what: &str, thread: Thread, args: Value) -> io::Result<()> {
@@ -156,7 +147,8 @@ impl Writer<'_> {
             let thread = Thread { tid: self.thread_ids.take(None), ..self.thread(track) };
             self.lane_threads.push(thread);
             let track = self.catalog.track(track);
-            self.write_thread_name(thread, &format!("{} ({})", track.name, lane + 1), track.kind)?;
+            let name = format!("{} ({})", track.name, lane + 1);
+            self.write_name("thread_name", thread, json!({"name": name, "kind": track.kind}))?;
         }
         Ok(self.lane_threads[lane])
     }

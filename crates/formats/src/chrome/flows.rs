@@ -65,10 +65,8 @@ impl Flows {
             linker.take(step);
         }
         linker.end_flow();
-        if linker.unmatched > 0 {
-            let message = "flow events with no partner were skipped";
-            recorder.report(DiagnosticCode::UnmatchedFlow.info(message).times(linker.unmatched));
-        }
+        let message = "flow events with no partner were skipped";
+        recorder.report(DiagnosticCode::UnmatchedFlow.info(message).times(linker.unmatched));
         if !linker.waiting.is_empty() {
             move_to_next_spans(&mut linker.waiting, self.span_starts.into_inner()?)?;
         }

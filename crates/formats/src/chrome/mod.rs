@@ -12,7 +12,7 @@ mod outline;
 mod pairs;
 mod samples;
 #[cfg(test)]
-mod tests;
+pub mod tests;
 mod threads;
 mod timeline;
 mod v8_profiles;
@@ -124,8 +124,7 @@ fn read_file(input: &mut Input, recorder: &Recorder, resolution: Option<Resoluti
     let result = reader.read_documents(is_bare_list);
     let has_events = reader.timeline.finish(reader.json.source())?;
     match (result, reader.first_damage) {
-        (Err(Failure::Scratch(error)), _) => Err(error.into()),
-        (Err(Failure::NoEvents), _) => Err(ReadError::unreadable("the JSON object has no traceEvents")),
+        (Err(Failure::Fatal(error)), _) => Err(error),
         (_, Some(damage)) if !has_events => Err(damage.into()),
         (Err(Failure::Json(error)), _) => error.report_or_refuse(recorder),
         (Ok(()), _) => {
@@ -138,16 +137,11 @@ fn read_file(input: &mut Input, recorder: &Recorder, resolution: Option<Resoluti
     }
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
 enum Failure {
-    Json(json::Error),
-    NoEvents,
-    Scratch(std::io::Error),
-}
-
-impl From<json::Error> for Failure {
-    fn from(error: json::Error) -> Self {
-        Self::Json(error)
-    }
+    Json(#[from] json::Error),
+    Fatal(#[from] ReadError),
 }
 
 struct Reader<'a> {
@@ -209,7 +203,7 @@ impl Reader<'_> {
                     self.json.skip()?;
                 }
                 ("samples", Kind::Array) => self.read_samples()?,
-                ("stackFrames", Kind::Object) => self.timeline.samples.read_frames(&mut self.json)?,
+                ("stackFrames", Kind::Object) => self.timeline.samples.read_frames(&mut self.json, self.recorder)?,
                 ("file_info", Kind::Object) => read_sources(&mut self.json, self.recorder)?,
                 (loss_note::KEY, _) => loss_note::read_json(&mut self.json, self.recorder)?,
                 (key, _) if UNREAD_KEYS.contains(&key) => self.skip_unread(key)?,
@@ -217,7 +211,7 @@ impl Reader<'_> {
             }
         }
         self.timeline.samples.flush(self.json.source());
-        if has_events { Ok(()) } else { Err(Failure::NoEvents) }
+        if has_events { Ok(()) } else { Err(ReadError::unreadable("the JSON object has no traceEvents").into()) }
     }
 
     fn read_samples(&mut self) -> json::Result<()> {
@@ -255,7 +249,7 @@ impl Reader<'_> {
     }
 
     fn record_event(&mut self) -> Result<(), Failure> {
-        self.timeline.record(&mut self.event).map_err(Failure::Scratch)
+        self.timeline.record(&mut self.event).map_err(|error| Failure::Fatal(error.into()))
     }
 
     /// Records the first whole event after some damage, and says whether there was one.

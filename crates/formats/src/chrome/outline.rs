@@ -67,14 +67,11 @@ fn each_member(
 ) -> io::Result<()> {
     let (mut input, _) = dry_run::open(file, recorder, Extent::Whole)?;
     let mut json = Json::new(&mut input);
-    let mut walk = || -> json::Result<()> {
-        json.begin_object()?;
-        while let Some(key) = json.next_key()?.map(str::to_owned) {
-            visit(&key, &mut json)?;
-        }
-        Ok(())
-    };
-    // Damage is ignored here, since the real read reports it.
-    walk().ok();
+    // Damage only ends the walk, since the real read reports it.
+    let mut is_valid = json.begin_object().is_ok();
+    while is_valid && let Ok(Some(key)) = json.next_key() {
+        let key = key.to_owned();
+        is_valid = visit(&key, &mut json).is_ok();
+    }
     Ok(())
 }

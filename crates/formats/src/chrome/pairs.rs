@@ -190,14 +190,10 @@ impl Pairing<'_> {
             let depth = span.depth.filter(|_| is_on_shared_lane(&span));
             self.recorder.push(Span { depth, ..span });
         }
-        if self.unmatched_ends > 0 {
-            let message = "end events with no begin before them were skipped";
-            self.recorder.report(DiagnosticCode::UnmatchedEnd.warning(message).times(self.unmatched_ends));
-        }
-        if self.misnamed_ends > 0 {
-            let message = "end events named no open span, and ended the innermost one";
-            self.recorder.report(DiagnosticCode::MisnamedEnd.warning(message).times(self.misnamed_ends));
-        }
+        let message = "end events with no begin before them were skipped";
+        self.recorder.report(DiagnosticCode::UnmatchedEnd.warning(message).times(self.unmatched_ends));
+        let message = "end events named no open span, and ended the innermost one";
+        self.recorder.report(DiagnosticCode::MisnamedEnd.warning(message).times(self.misnamed_ends));
     }
 }
 

@@ -13,8 +13,8 @@ use crate::{Input, Recorder};
 /// The memory that a frame or the name of a weight takes in the tables.
 const ENTRY_BYTES: usize = 128;
 
-pub struct StackSamples<'a> {
-    recorder: &'a Recorder,
+#[derive(Default)]
+pub struct StackSamples {
     /// The resolution of weights that all the files of a run share, if there are several.
     pub resolution: Option<Resolution>,
     samples: Vec<PendingSample>,
@@ -35,40 +35,27 @@ struct PendingSample {
     weight_name: usize,
 }
 
-impl<'a> StackSamples<'a> {
-    pub fn new(recorder: &'a Recorder) -> Self {
-        Self {
-            recorder,
-            resolution: None,
-            samples: Vec::new(),
-            nodes: Vec::new(),
-            node_by_id: HashMap::default(),
-            weight_names: Vec::new(),
-            weight_by_name: HashMap::default(),
-            retained_bytes: 0,
-        }
-    }
-
-    pub fn push(&mut self, event: &Event, track: TrackId) {
+impl StackSamples {
+    pub fn push(&mut self, event: &Event, track: TrackId, recorder: &Recorder) {
         let weight_name = self.weight_by_name.get(&event.name).copied().unwrap_or_else(|| {
-            self.retain(ENTRY_BYTES + 2 * event.name.len());
+            self.retain(ENTRY_BYTES + 2 * event.name.len(), recorder);
             self.weight_by_name.insert(event.name.clone(), self.weight_names.len());
             self.weight_names.push(if event.name.is_empty() { "weight".to_owned() } else { text(&event.name) });
             self.weight_names.len() - 1
         });
-        let node = self.node(&event.stack_frame);
-        self.retain(size_of::<PendingSample>());
+        let node = self.node(&event.stack_frame, recorder);
+        self.retain(size_of::<PendingSample>(), recorder);
         let weight = event.weight.unwrap_or(1.0);
         self.samples.push(PendingSample { track, time_ns: event.time_ns, node, weight, weight_name });
     }
 
     /// Reads the object `stackFrames`.
-    pub fn read_frames(&mut self, json: &mut Json) -> json::Result<()> {
+    pub fn read_frames(&mut self, json: &mut Json, recorder: &Recorder) -> json::Result<()> {
         json.begin_object()?;
         while let Some(id) = json.next_key_bytes()? {
-            let node = self.node(id);
+            let node = self.node(id, recorder);
             if json.peek()? == Kind::Object {
-                self.nodes[node] = self.read_frame(json)?;
+                self.nodes[node] = self.read_frame(json, recorder)?;
             } else {
                 json.skip()?;
             }
@@ -76,7 +63,7 @@ impl<'a> StackSamples<'a> {
         Ok(())
     }
 
-    fn read_frame(&mut self, json: &mut Json) -> json::Result<Node> {
+    fn read_frame(&mut self, json: &mut Json, recorder: &Recorder) -> json::Result<Node> {
         let mut name = String::new();
         let mut category = String::new();
         let mut parent = None;
@@ -85,41 +72,41 @@ impl<'a> StackSamples<'a> {
             match key {
                 "name" => json.scalar()?.unwrap_or_default().clone_into(&mut name),
                 "category" => json.scalar()?.unwrap_or_default().clone_into(&mut category),
-                "parent" => parent = json.scalar_bytes()?.map(|id| self.node(id)),
+                "parent" => parent = json.scalar_bytes()?.map(|id| self.node(id, recorder)),
                 _ => json.skip()?,
             }
         }
         let site = hermes_site(&name).unwrap_or_else(|| Site::named(name));
-        Ok(Node { parent, site: Some(self.recorder.site(&Site { category, ..site })) })
+        Ok(Node { parent, site: Some(recorder.site(&Site { category, ..site })) })
     }
 
-    fn node(&mut self, id: &[u8]) -> usize {
+    fn node(&mut self, id: &[u8], recorder: &Recorder) -> usize {
         let node = *self.node_by_id.entry(fingerprint(id)).or_insert(self.nodes.len());
         if node == self.nodes.len() {
-            self.retain(ENTRY_BYTES);
+            self.retain(ENTRY_BYTES, recorder);
             self.nodes.push(Node { parent: None, site: None });
         }
         node
     }
 
-    fn retain(&mut self, bytes: usize) {
+    fn retain(&mut self, bytes: usize, recorder: &Recorder) {
         self.retained_bytes += bytes;
-        self.recorder.retain(bytes);
+        recorder.retain(bytes);
     }
 
     /// Records the samples and forgets the frames, whose ids are valid only within one document.
     pub fn flush(&mut self, input: &Input) {
-        let mut held = std::mem::replace(self, Self { resolution: self.resolution, ..Self::new(self.recorder) });
+        let mut held = std::mem::replace(self, Self { resolution: self.resolution, ..Self::default() });
         if !held.samples.is_empty() {
             held.samples.sort_by_key(|sample| (sample.track, sample.time_ns));
             held.record(input);
         }
-        self.recorder.release(held.retained_bytes);
+        input.recorder().release(held.retained_bytes);
     }
 
     /// If no sample has a weight, each one weighs the time until its thread's next sample, as in a V8 profile.
     fn record(&self, input: &Input) {
-        let recorder = self.recorder;
+        let recorder = input.recorder();
         let count = recorder.metric(&Metric::sum("samples", "count"));
         let is_weighted = self.samples.iter().any(|sample| sample.weight != 1.0);
         let resolution =
@@ -143,10 +130,8 @@ impl<'a> StackSamples<'a> {
             recorder.push(Sample { time_ns: sample.time_ns, track, stack, values, ..Sample::default() });
         }
         let lacking = self.samples.iter().filter(|sample| self.nodes[sample.node].site.is_none()).count();
-        if lacking > 0 {
-            let message = "samples name frames that stackFrames lacks, so they count in no function";
-            recorder.report(DiagnosticCode::MissingFrames.loss(message).times(lacking as u64));
-        }
+        let message = "samples name frames that stackFrames lacks, so they count in no function";
+        recorder.report(DiagnosticCode::MissingFrames.loss(message).times(lacking as u64));
     }
 }
 

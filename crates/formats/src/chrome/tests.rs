@@ -1,4 +1,6 @@
+use itertools::Itertools;
 use proptest::prelude::*;
+use serde_json::json;
 use tracedock_model::limits::Limits;
 use tracedock_model::{Counter, Flow, FlowEnd, Message, Point, Sample, Site, Span, Track, TrackKind};
 
@@ -11,27 +13,17 @@ fn events(list: &str) -> Loaded {
 }
 
 /// The name, start and duration of each span, in that order.
-fn spans(loaded: &Loaded) -> Vec<(&str, i64, Option<i64>)> {
+pub fn spans(loaded: &Loaded) -> Vec<(&str, i64, Option<i64>)> {
     let describe = |span: &Span| (&*loaded.catalog.site(span.site).name, span.start_ns.unwrap(), span.duration_ns);
-    let mut spans: Vec<_> = loaded.events.spans.iter().map(describe).collect();
-    spans.sort();
-    spans
+    loaded.events.spans.iter().map(describe).sorted().collect()
 }
 
 fn totals(loaded: &Loaded) -> Vec<(&str, u64, i64)> {
-    let mut totals = std::collections::BTreeMap::<_, (u64, i64)>::new();
-    for span in loaded.events.spans.iter().filter(|span| !span.open) {
-        let (count, total_ns) = totals.entry(&*loaded.catalog.site(span.site).name).or_default();
-        *count += 1;
-        *total_ns += span.duration_ns.unwrap_or(0);
-    }
-    totals.into_iter().map(|(name, (count, total_ns))| (name, count, total_ns)).collect()
+    loaded.stats().into_iter().map(|(name, stats)| (name, stats.count, stats.durations.total_ns)).collect()
 }
 
 fn links(loaded: &Loaded) -> Vec<(i64, i64)> {
-    let mut links: Vec<_> = loaded.events.flows.iter().map(|flow| (flow.from.time_ns, flow.to.time_ns)).collect();
-    links.sort();
-    links
+    loaded.events.flows.iter().map(|flow| (flow.from.time_ns, flow.to.time_ns)).sorted().collect()
 }
 
 #[test]
@@ -75,7 +67,7 @@ fn edges(list: &str) -> Loaded {
         let (name, time) = edge[1..].split_once('@').unwrap();
         format!("{{'ph':'{}','name':'{name}','id':1,'ts':{time}e-3}}", &edge[..1])
     };
-    events(&list.split(' ').map(event).collect::<Vec<_>>().join(","))
+    events(&list.split(' ').map(event).join(","))
 }
 
 #[test]
@@ -151,10 +143,9 @@ fn the_chunks_of_a_v8_profile_are_samples_of_the_thread_that_started_it() {
          {'ph':'I','name':'CpuProfile','pid':2,'tid':6,'ts':99,'args':{'data':{'cpuProfile':{'startTime':60,
             'nodes':[{'id':1,'callFrame':{'functionName':'h'}}],'samples':[1,1],'timeDeltas':[0,2]}}}}",
     );
-    assert_eq!(serde_json::json!(loaded.folded("wall")), serde_json::json!({"f": 7000, "f;g": 1000, "h": 2000}));
+    assert_eq!(json!(loaded.folded("wall")), json!({"f": 7000, "f;g": 1000, "h": 2000}));
     let place = |sample: &Sample| (loaded.catalog.track(sample.track.unwrap()).tid.unwrap(), sample.time_ns.unwrap());
-    let mut places: Vec<_> = loaded.events.samples.iter().map(place).collect();
-    places.sort();
+    let places: Vec<_> = loaded.events.samples.iter().map(place).sorted().collect();
     assert_eq!(places, [(5, 3000), (5, 10_000), (5, 11_000), (6, 10_000), (6, 12_000)]);
     assert_eq!((loaded.state(), loaded.diagnostics.len(), loaded.counts().messages), ("complete", 0, 0));
 }
@@ -167,7 +158,7 @@ fn with_frames(samples: &str) -> Loaded {
 #[test]
 fn samples_last_until_the_next_of_their_thread() {
     let loaded = with_frames("{'tid':1,'ts':'0','sf':7},{'tid':2,'ts':'1','sf':1},{'tid':1,'ts':'5','sf':'1'}");
-    assert_eq!(serde_json::json!(loaded.folded("wall")), serde_json::json!({"[root]": 0, "[root];draw": 5000}));
+    assert_eq!(json!(loaded.folded("wall")), json!({"[root]": 0, "[root];draw": 5000}));
     assert_eq!((loaded.state(), loaded.folded("samples")["[root]"]), ("complete", 2));
     assert!(loaded.catalog.sites().any(|(_, site)| site.file == "http://host:80/a.js" && site.line == 12));
 }
@@ -200,8 +191,8 @@ fn async_spans_pair_by_id_and_name_across_threads() {
 
 #[test]
 fn many_async_operations_at_once_share_a_bounded_number_of_tracks() {
-    let edges = (0..500).map(|id| format!("{{'ph':'b','id':{id},'ts':{id}}},{{'ph':'e','id':{id},'ts':1000}}"));
-    let loaded = events(&edges.collect::<Vec<_>>().join(","));
+    let mut edges = (0..500).map(|id| format!("{{'ph':'b','id':{id},'ts':{id}}},{{'ph':'e','id':{id},'ts':1000}}"));
+    let loaded = events(&edges.join(","));
     assert_eq!((loaded.counts().spans, loaded.catalog.tracks().len()), (500, 65));
     assert_eq!(loaded.events.spans.iter().filter(|span| !span.awaits_nesting()).count(), 436);
 }
@@ -377,10 +368,7 @@ fn time_that_two_v8_profiles_of_one_thread_cover_counts_once() {
         )
     };
     let loaded = events(&[profile(1, 5, 15, "late"), profile(2, 5, 0, "early"), profile(3, 6, 0, "other")].join(","));
-    assert_eq!(
-        serde_json::json!(loaded.folded("wall")),
-        serde_json::json!({"early": 30_000, "late": 10_000, "other": 30_000})
-    );
+    assert_eq!(json!(loaded.folded("wall")), json!({"early": 30_000, "late": 10_000, "other": 30_000}));
     assert_eq!((loaded.state(), loaded.reported("overlapping_profiles")), ("complete", 2));
 }
 
@@ -389,6 +377,6 @@ fn the_weights_of_a_runs_files_share_one_resolution() {
     let file = |weight| {
         format!(r#"{{"traceEvents":[],"samples":[{{"sf":1,"weight":{weight}}}],"stackFrames":{{"1":{{"name":"f"}}}}}}"#)
     };
-    let loaded = crate::testing::read_run(&[("a", file(100.0).as_bytes()), ("b", file(1.5).as_bytes())]).unwrap();
+    let loaded = testing::read_run(&[("a", file(100.0).as_bytes()), ("b", file(1.5).as_bytes())]).unwrap();
     assert_eq!(loaded.folded("weight_millionths")["f"], 101_500_000);
 }

@@ -29,7 +29,7 @@ pub struct Timeline<'a> {
     site_key: Vec<u8>,
     edges: Sorter<Edge>,
     flows: Flows,
-    pub samples: StackSamples<'a>,
+    pub samples: StackSamples,
     v8_profiles: V8Profiles,
     first_ns: Option<i64>,
     has_events: bool,
@@ -47,7 +47,7 @@ impl<'a> Timeline<'a> {
             site_key: Vec::new(),
             edges: Sorter::new(EDGE_SORT_BYTES),
             flows: Flows::new(),
-            samples: StackSamples::new(recorder),
+            samples: StackSamples::default(),
             v8_profiles: V8Profiles::default(),
             first_ns: None,
             has_events: false,
@@ -99,14 +99,10 @@ impl<'a> Timeline<'a> {
             let message = format!("events of phase '{}' are not read", phase.escape_ascii());
             recorder.report(DiagnosticCode::SkippedEvents.warning(message).times(count));
         }
-        if self.skipped_values > 0 {
-            let message = "counter values that are not finite numbers were skipped";
-            recorder.report(DiagnosticCode::SkippedValues.warning(message).times(self.skipped_values));
-        }
-        if self.untimed_spans > 0 {
-            let message = "X events lack a usable ts or dur; those with no dur are shown as open";
-            recorder.report(DiagnosticCode::MissingTime.warning(message).times(self.untimed_spans));
-        }
+        let message = "counter values that are not finite numbers were skipped";
+        recorder.report(DiagnosticCode::SkippedValues.warning(message).times(self.skipped_values));
+        let message = "X events lack a usable ts or dur; those with no dur are shown as open";
+        recorder.report(DiagnosticCode::MissingTime.warning(message).times(self.untimed_spans));
         Ok(self.has_events || first_profile_ns.is_some())
     }
 
@@ -115,7 +111,7 @@ impl<'a> Timeline<'a> {
             *self.skipped_by_phase.entry(b'P').or_default() += 1;
             return;
         }
-        self.samples.push(event, self.threads.track(event));
+        self.samples.push(event, self.threads.track(event), self.recorder);
         self.count_event(event);
     }
 

@@ -101,11 +101,10 @@ impl<'a> Assembled<'a> {
         let Self { mut profile, track, start_ns, is_valid } = self;
         if let Some((track, last_ns)) = track.zip(profile.times_ns(start_ns).last()) {
             let until_ns = sampled_until.entry(track).or_insert(i64::MIN);
-            if let skipped @ 1.. = profile.skip_through(start_ns, *until_ns) {
-                let message = "two CPU profiles cover the same time on one thread, so the later one's samples of that time \
+            let skipped = profile.skip_through(start_ns, *until_ns);
+            let message = "two CPU profiles cover the same time on one thread, so the later one's samples of that time \
                            were left out";
-                recorder.report(DiagnosticCode::OverlappingProfiles.warning(message).times(skipped as u64));
-            }
+            recorder.report(DiagnosticCode::OverlappingProfiles.warning(message).times(skipped as u64));
             *until_ns = last_ns.max(*until_ns);
         }
         let track = track.unwrap_or_else(|| recorder.track(&Track::new("JavaScript", TrackKind::Thread)));

@@ -1,7 +1,7 @@
 //! Decodes one `TrackEvent` against its sequence's state.
 
 use serde_json::Value as Json;
-use tracedock_model::{Attributes, Level, Site};
+use tracedock_model::{Level, Site};
 
 use super::annotations::Annotations;
 use super::fault::Fault;
@@ -180,11 +180,5 @@ impl Event {
             _ => Work::Host,
         };
         Slice { site: recorder.site(&self.site), duration_ns, work }
-    }
-
-    pub fn attributes(&self) -> Attributes {
-        let mut attributes = Attributes::new();
-        self.annotations.iter().for_each(|(name, value)| attributes.push(name, value));
-        attributes
     }
 }

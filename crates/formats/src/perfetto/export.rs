@@ -158,7 +158,7 @@ impl<'a> Writer<'a> {
             if !site.file.is_empty() || !site.function.is_empty() {
                 out.uint(track_event::SOURCE_LOCATION_IID, iid);
             }
-            annotate(out, &attributes)
+            write_entries(out, track_event::DEBUG_ANNOTATIONS, &attributes.to_map())
         })?;
         if span.open {
             return Ok(());
@@ -192,21 +192,21 @@ impl<'a> Writer<'a> {
         let uuid = self.track_uuid(message.track)?;
         self.write_event(message.time_ns.unwrap_or(self.zero_ns), uuid, |out| {
             out.uint(track_event::TYPE, event_type::INSTANT).bytes(track_event::NAME, &message.text);
-            annotate(out, &message.attributes)
+            write_entries(out, track_event::DEBUG_ANNOTATIONS, &message.attributes.to_map())
         })
     }
 
     fn write_point(&mut self, point: &Point) -> io::Result<()> {
-        let uuid = match self.counters.get(&(point.counter, point.builtin)) {
-            Some(&uuid) => uuid,
-            None => self.describe_counter(point)?,
-        };
+        let uuid = self.counter_uuid(point)?;
         self.write_event(point.time_ns.unwrap_or(self.zero_ns), uuid, |out| {
             out.uint(track_event::TYPE, event_type::COUNTER).double(track_event::DOUBLE_COUNTER_VALUE, point.value)
         })
     }
 
-    fn describe_counter(&mut self, point: &Point) -> io::Result<u64> {
+    fn counter_uuid(&mut self, point: &Point) -> io::Result<u64> {
+        if let Some(&uuid) = self.counters.get(&(point.counter, point.builtin)) {
+            return Ok(uuid);
+        }
         let series = self.catalog.counter(point.counter);
         let uuid = self.write_descriptor(None, |out| {
             out.bytes(descriptor::NAME, &series.name).message(descriptor::COUNTER, |out| {
@@ -354,10 +354,6 @@ fn iid(site: SiteId) -> u64 {
 /// Whether Perfetto accepts the id as a pid or tid. It reserves 0 for the idle task.
 fn is_system_id(id: &i64) -> bool {
     (1..=i32::MAX.into()).contains(id)
-}
-
-fn annotate<'a>(out: &'a mut Encoder, attributes: &Attributes) -> &'a mut Encoder {
-    write_entries(out, track_event::DEBUG_ANNOTATIONS, &attributes.to_map())
 }
 
 fn write_entries<'a>(out: &'a mut Encoder, number: u32, entries: &Map<String, Json>) -> &'a mut Encoder {

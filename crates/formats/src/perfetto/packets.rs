@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Read};
 
 use foldhash::HashMap;
+use itertools::Itertools;
 use tracedock_model::DiagnosticCode;
 
 use super::clocks::Clocks;
@@ -247,19 +248,17 @@ impl<'a> Packets<'a> {
 
     pub fn finish(self) -> Result<(), ReadError> {
         let Self { recorder, clocks, events: PendingEvents { mut tracks, timeline, flows, .. }, .. } = self;
-        let unread: Vec<_> = self.unread.iter().map(|(kind, packets)| format!("{kind} ({packets} packets)")).collect();
-        let unread = unread.join(", ");
-        match (self.has_events, unread.is_empty()) {
-            (true, true) => {}
-            (true, false) => recorder
-                .report(DiagnosticCode::UnreadData.warning(format!("only track events are read, and not {unread}"))),
-            (false, true) => recorder.report(DiagnosticCode::NoEvents.warning("the trace holds no track events")),
-            (false, false) => {
-                return Err(ReadError::Unreadable(format!(
-                    "only track events are read, and this Perfetto trace holds none, but {unread}; Perfetto's \
-                     `traceconv json` and `traceconv profile` convert it"
-                )));
-            }
+        let unread = self.unread.iter().map(|(kind, packets)| format!("{kind} ({packets} packets)")).join(", ");
+        if !unread.is_empty() && !self.has_events {
+            return Err(ReadError::Unreadable(format!(
+                "only track events are read, and this Perfetto trace holds none, but {unread}; Perfetto's \
+                 `traceconv json` and `traceconv profile` convert it"
+            )));
+        } else if !unread.is_empty() {
+            recorder
+                .report(DiagnosticCode::UnreadData.warning(format!("only track events are read, and not {unread}")));
+        } else if !self.has_events {
+            recorder.report(DiagnosticCode::NoEvents.warning("the trace holds no track events"));
         }
         if self.lost_chunks > 0 {
             let message =

@@ -34,7 +34,8 @@ impl<'a> PendingEvents<'a> {
     pub fn add(&mut self, mut event: Event, time_ns: i64, sequence: &mut Sequence) -> io::Result<()> {
         let track = self.track(&event, sequence);
         self.add_counters(&event, track, time_ns, &mut sequence.state)?;
-        let mut attributes = event.attributes();
+        let mut attributes = Attributes::new();
+        event.annotations.iter().for_each(|(name, value)| attributes.push(name, value));
         // Only a legacy end event is paired by its name.
         let name = if event.event_type == event_type::END { UNNAMED } else { hash_name(event.site.name.as_bytes()) };
         let action = match (event.event_type, event.legacy.phase) {
@@ -112,8 +113,7 @@ impl<'a> PendingEvents<'a> {
     fn add_counters(&mut self, event: &Event, thread: TrackIndex, time_ns: i64, state: &mut State) -> io::Result<()> {
         let defaults = &state.defaults;
         let mut readings = Vec::new();
-        let default_tracks = [&defaults.counter_tracks, &defaults.double_counter_tracks];
-        for ((tracks, values), default_tracks) in event.extra_counters.iter().zip(default_tracks) {
+        for ((tracks, values), default_tracks) in event.extra_counters.iter().zip(&defaults.counter_tracks) {
             let tracks = if tracks.is_empty() { default_tracks } else { tracks };
             readings.extend(tracks.iter().zip(values).map(|(&uuid, &value)| (TrackKey::Uuid(uuid), value)));
         }

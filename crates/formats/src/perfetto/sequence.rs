@@ -39,8 +39,8 @@ pub struct State {
 pub struct Defaults {
     pub clock: Option<u64>,
     pub track: Option<u64>,
-    pub counter_tracks: Vec<u64>,
-    pub double_counter_tracks: Vec<u64>,
+    /// The tracks of the extra counters: integers first, then doubles.
+    pub counter_tracks: [Vec<u64>; 2],
 }
 
 impl Sequence {
@@ -109,15 +109,12 @@ impl State {
 
 impl Defaults {
     fn read_event_defaults(&mut self, message: &[u8]) -> Result<(), WireError> {
+        let [tracks, double_tracks] = &mut self.counter_tracks;
         for field in fields(message) {
             match field? {
                 (track_event::TRACK_UUID, Varint(uuid)) => self.track = Some(uuid),
-                (track_event::EXTRA_COUNTER_TRACKS, uuids) => {
-                    uuids.each_varint(|uuid| self.counter_tracks.push(uuid))?
-                }
-                (track_event::EXTRA_DOUBLE_COUNTER_TRACKS, uuids) => {
-                    uuids.each_varint(|uuid| self.double_counter_tracks.push(uuid))?;
-                }
+                (track_event::EXTRA_COUNTER_TRACKS, uuids) => uuids.each_varint(|id| tracks.push(id))?,
+                (track_event::EXTRA_DOUBLE_COUNTER_TRACKS, uuids) => uuids.each_varint(|id| double_tracks.push(id))?,
                 _ => {}
             }
         }
@@ -125,7 +122,7 @@ impl Defaults {
     }
 
     fn heap_bytes(&self) -> usize {
-        (self.counter_tracks.len() + self.double_counter_tracks.len()) * size_of::<u64>()
+        self.counter_tracks.iter().map(|tracks| size_of_val(&**tracks)).sum()
     }
 }
 

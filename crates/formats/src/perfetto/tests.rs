@@ -6,6 +6,7 @@ use tracedock_model::{Attributes, Counter, Flow, FlowEnd, Level, Message, Point,
 
 use super::schema::*;
 use super::*;
+use crate::chrome::tests::spans;
 use crate::common::protobuf::Encoder;
 use crate::testing::{Loaded, fixture, read, read_within, recorded};
 
@@ -23,6 +24,10 @@ impl Trace {
 
     fn event(&mut self, time_ns: u64, fill: impl FnOnce(&mut Encoder) -> &mut Encoder) -> &mut Self {
         self.packet(|out| out.uint(packet::TIMESTAMP, time_ns).message(packet::TRACK_EVENT, fill))
+    }
+
+    fn track(&mut self, uuid: u64, fill: impl FnOnce(&mut Encoder) -> &mut Encoder) -> &mut Self {
+        self.packet(|out| out.message(packet::TRACK_DESCRIPTOR, |out| fill(out.uint(descriptor::UUID, uuid))))
     }
 
     fn end(&mut self, time_ns: u64) -> &mut Self {
@@ -48,14 +53,6 @@ impl Trace {
 
 fn begin<'a>(out: &'a mut Encoder, name: &str) -> &'a mut Encoder {
     out.uint(track_event::TYPE, event_type::BEGIN).bytes(track_event::NAME, name)
-}
-
-/// Each span's name, start and duration, sorted.
-fn spans(loaded: &Loaded) -> Vec<(&str, i64, Option<i64>)> {
-    let describe = |span: &Span| (&*loaded.catalog.site(span.site).name, span.start_ns.unwrap(), span.duration_ns);
-    let mut spans: Vec<_> = loaded.events.spans.iter().map(describe).collect();
-    spans.sort();
-    spans
 }
 
 #[test]
@@ -104,10 +101,9 @@ fn compressed_packets_are_read_up_to_the_limit() {
     let plain = fixture(BUILDER);
     let mut zlib = flate2::write::ZlibEncoder::new(Vec::new(), flate2::Compression::fast());
     zlib.write_all(&plain).unwrap();
+    let zlib = zlib.finish().unwrap();
     let zstd = zstd::encode_all(&plain[..], 1).unwrap();
-    for (field, bytes) in
-        [(packet::COMPRESSED_PACKETS, zlib.finish().unwrap()), (packet::ZSTD_COMPRESSED_PACKETS, zstd)]
-    {
+    for (field, bytes) in [(packet::COMPRESSED_PACKETS, zlib), (packet::ZSTD_COMPRESSED_PACKETS, zstd)] {
         let trace = Trace::default().packet(|out| out.bytes(field, &bytes)).bytes();
         assert_details_of_builder(&read(&trace).unwrap());
         let cut = read_within(Limits { max_record_size: plain.len() as u64 - 2, ..Limits::default() }, &trace).unwrap();
@@ -186,18 +182,10 @@ fn an_end_finds_its_own_begin_by_its_place_in_the_file_or_by_its_name() {
 fn counters_of_one_name_in_two_processes_stay_apart() {
     let mut trace = Trace::default();
     for pid in [1, 2] {
-        trace.packet(|out| {
-            out.message(packet::TRACK_DESCRIPTOR, |out| {
-                out.uint(descriptor::UUID, pid).message(descriptor::PROCESS, |out| out.uint(process::PID, pid))
-            })
-        });
-        trace.packet(|out| {
-            out.message(packet::TRACK_DESCRIPTOR, |out| {
-                out.uint(descriptor::UUID, 10 + pid).uint(descriptor::PARENT_UUID, pid).bytes(descriptor::NAME, "heap")
-            })
-        });
-        trace
-            .event(pid, |out| out.uint(track_event::TYPE, event_type::COUNTER).uint(track_event::TRACK_UUID, 10 + pid));
+        let heap = 10 + pid;
+        trace.track(pid, |out| out.message(descriptor::PROCESS, |out| out.uint(process::PID, pid)));
+        trace.track(heap, |out| out.uint(descriptor::PARENT_UUID, pid).bytes(descriptor::NAME, "heap"));
+        trace.event(pid, |out| out.uint(track_event::TYPE, event_type::COUNTER).uint(track_event::TRACK_UUID, heap));
     }
     let loaded = read(trace.bytes()).unwrap();
     let names: Vec<_> = loaded.catalog.counters().map(|(_, counter)| &counter.name).collect();

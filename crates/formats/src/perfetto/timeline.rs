@@ -131,10 +131,8 @@ pub fn record(events: Sorter<TimedEvent>, tracks: &mut Tracks, recorder: &Record
         recorder.release(open.bytes());
         record_span(open, tracks, recorder);
     }
-    if unmatched_ends > 0 {
-        let message = "a slice ends that was not seen to begin, as when it began before the recording";
-        recorder.report(DiagnosticCode::UnmatchedEnd.warning(message).times(unmatched_ends));
-    }
+    let message = "a slice ends that was not seen to begin, as when it began before the recording";
+    recorder.report(DiagnosticCode::UnmatchedEnd.warning(message).times(unmatched_ends));
     Ok(())
 }
 

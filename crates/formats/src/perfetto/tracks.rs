@@ -1,6 +1,7 @@
 //! Track descriptors. A trace may repeat one with different fields, so they are merged and used only at the end.
 
 use foldhash::{HashMap, HashMapExt};
+use itertools::Itertools;
 use tracedock_model::{Counter, CounterId, Track, TrackId, TrackKind};
 
 use super::schema::{UNITS, counter, descriptor, process, thread};
@@ -23,23 +24,13 @@ pub const DESCRIPTIONS: [(TrackKind, &str); 4] = [
     (TrackKind::Async, "Asynchronous work"),
 ];
 
+/// Only a track with a uuid has a descriptor. Legacy events imply the other kinds.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum TrackKey {
     Uuid(u64),
-    /// This and the following kinds of track have no descriptor. Legacy events imply them.
-    Thread {
-        pid: i64,
-        tid: i64,
-    },
-    Async {
-        pid: Option<i64>,
-        scope: String,
-        id: u64,
-    },
-    Counter {
-        pid: Option<i64>,
-        name: String,
-    },
+    Thread { pid: i64, tid: i64 },
+    Async { pid: Option<i64>, scope: String, id: u64 },
+    Counter { pid: Option<i64>, name: String },
 }
 
 /// A position in [`Tracks`].
@@ -208,8 +199,7 @@ impl<'a> Tracks<'a> {
             (None, pid) => pid.map(|pid| format!("pid {pid}")),
         };
         let group = self.lineage(index).nth(1).filter(|group| id(group).is_none()).map(|group| group.name.clone());
-        let parts = self.lineage(index).find_map(id).into_iter().chain(group.filter(|name| !name.is_empty()));
-        parts.collect::<Vec<_>>().join(", ")
+        self.lineage(index).find_map(id).into_iter().chain(group.filter(|name| !name.is_empty())).join(", ")
     }
 
     fn name(&self, index: TrackIndex) -> String {

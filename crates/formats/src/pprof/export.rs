@@ -117,17 +117,12 @@ impl Writer<'_> {
         for (key, value) in &labels {
             let key = self.string(key);
             for value in value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice) {
-                // pprof drops a numeric label that is 0 and has no unit. Its default unit is the key, so that is
-                // written.
-                match (value.as_i64(), value) {
-                    (Some(number), _) => sample.message(3, |label| label.uint(1, key).int(3, number).uint(4, key)),
-                    (None, Value::String(text)) => {
-                        sample.message(3, |label| label.uint(1, key).uint(2, self.string(text)))
-                    }
-                    (None, other) => {
-                        sample.message(3, |label| label.uint(1, key).uint(2, self.string(&other.to_string())))
-                    }
-                };
+                // pprof drops a numeric label that is 0 and has no unit, so the default unit, the key, is written.
+                sample.message(3, |label| match (value.as_i64(), value) {
+                    (Some(number), _) => label.uint(1, key).int(3, number).uint(4, key),
+                    (None, Value::String(text)) => label.uint(1, key).uint(2, self.string(text)),
+                    (None, other) => label.uint(1, key).uint(2, self.string(&other.to_string())),
+                });
             }
         }
         self.profile.bytes(2, sample.as_bytes());

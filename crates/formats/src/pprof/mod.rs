@@ -1,7 +1,6 @@
 //! pprof's `profile.proto` (<https://github.com/google/pprof/blob/main/proto/profile.proto>).
 
 mod export;
-mod message;
 mod processes;
 mod profile;
 mod run;
@@ -11,7 +10,7 @@ mod summary;
 mod tests;
 
 pub use export::EXPORT;
-use message::{is_legacy_text, with_whole_message};
+use profile::{is_legacy_text, with_whole_message};
 use run::Adjustments;
 pub use samples::read_samples;
 use summary::uploaded_metric;

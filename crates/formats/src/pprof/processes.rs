@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use foldhash::quality::FixedState;
 use tracedock_model::{Diagnostic, DiagnosticCode, Sample};
 
-use super::message::with_whole_message;
+use super::profile::with_whole_message;
 use super::samples::read_samples;
 use super::summary::{Summary, ValueType, uploaded_metric};
 use crate::common::upload::dry_run::{self, Extent};

@@ -8,9 +8,8 @@ use std::io;
 
 use tracedock_model::{Diagnostic, DiagnosticCode, Metric, MetricKind, Sample};
 
-use super::message::with_whole_message;
 use super::processes::{self, Snapshot};
-use super::profile::Profile;
+use super::profile::{Profile, with_whole_message};
 use super::summary::{Summary, uploaded_metric};
 use crate::common::upload::dry_run::{self, Extent};
 use crate::{ReadError, Recorder, UploadedFile};

@@ -1,5 +1,6 @@
 //! What a profile says about itself, and the metrics that its sample types become.
 
+use itertools::Itertools;
 use tracedock_model::{Contention, DiagnosticCode, Metric};
 
 use crate::Recorder;
@@ -53,9 +54,8 @@ impl Summary {
             recorder.set_metadata("comments", self.comments);
         }
         if self.samples == 0 {
-            let types: Vec<_> = self.sample_types.into_iter().map(|sample_type| sample_type.name).collect();
-            let message = format!("the profile of {} holds no samples", types.join(", "));
-            recorder.report(DiagnosticCode::NoSamples.warning(message));
+            let types = self.sample_types.iter().map(|sample_type| &sample_type.name).join(", ");
+            recorder.report(DiagnosticCode::NoSamples.warning(format!("the profile of {types} holds no samples")));
         }
     }
 }

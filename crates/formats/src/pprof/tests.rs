@@ -1,5 +1,4 @@
-use std::collections::BTreeMap;
-
+use serde_json::json;
 use tracedock_model::limits::Limits;
 use tracedock_model::{Metric, Site};
 
@@ -25,20 +24,16 @@ fn profile(samples: &[(&[u64], &[i64])]) -> Encoder {
     profile
 }
 
-fn sums<const N: usize>(stacks: [(&str, i64); N]) -> BTreeMap<String, i64> {
-    stacks.map(|(stack, value)| (stack.to_owned(), value)).into()
-}
-
 #[test]
 fn a_go_cpu_profile_matches_go_tool_pprof() {
     let loaded = read(fixture("pprof/go-cpu.pb.gz")).unwrap();
     assert_eq!((loaded.format, loaded.state()), ("pprof", "complete"));
-    let expected = sums([
-        ("runtime.main;main.main;main.price;main.mix", 50_000_000),
-        ("runtime.main;main.main;runtime/pprof.Do;main.main.func1;main.price", 10_000_000),
-        ("runtime.main;main.main;runtime/pprof.Do;main.main.func1;main.price;main.mix", 100_000_000),
-    ]);
-    assert_eq!(loaded.folded("cpu"), expected);
+    let expected = json!({
+        "runtime.main;main.main;main.price;main.mix": 50_000_000,
+        "runtime.main;main.main;runtime/pprof.Do;main.main.func1;main.price": 10_000_000,
+        "runtime.main;main.main;runtime/pprof.Do;main.main.func1;main.price;main.mix": 100_000_000,
+    });
+    assert_eq!(json!(loaded.folded("cpu")), expected);
     let metrics: Vec<_> = loaded.catalog.metrics().map(|(_, metric)| metric.clone()).collect();
     assert_eq!(metrics, [Metric::sum("samples", "count"), Metric::sum("cpu", "ns").shown_by_default()]);
     let first = &loaded.events.samples[0];
@@ -60,7 +55,7 @@ fn a_heap_profile_is_a_snapshot_and_the_profile_chooses_its_default() {
 #[test]
 fn frames_without_symbols_empty_stacks_and_negative_values_are_kept() {
     let loaded = read(profile(&[(&[80, 70], &[-3]), (&[], &[2]), (&[99], &[1])]).as_bytes()).unwrap();
-    assert_eq!(loaded.folded("goroutine"), sums([("work;[libc.so]", -3), ("", 2), ("[unknown]", 1)]));
+    assert_eq!(json!(loaded.folded("goroutine")), json!({"work;[libc.so]": -3, "": 2, "[unknown]": 1}));
     assert_eq!((loaded.state(), loaded.reported("unknown_frame")), ("complete", 1));
 }
 
@@ -94,7 +89,7 @@ fn profiles_of_one_run_keep_their_own_times() {
 fn damage_loses_only_the_samples_that_it_touches() {
     let whole = profile(&[(&[70], &[5]), (&[70], &[1, 1]), (&[80], &[7])]);
     let loaded = read(&whole.as_bytes()[..whole.as_bytes().len() - 1]).unwrap();
-    assert_eq!(loaded.folded("goroutine"), sums([("work", 5)]));
+    assert_eq!(json!(loaded.folded("goroutine")), json!({"work": 5}));
     assert_eq!((loaded.state(), loaded.reported("truncated"), loaded.reported("bad_sample")), ("partial", 1, 1));
 }
 

@@ -43,14 +43,10 @@ pub struct Chunk {
     pub files: Vec<(i32, String)>,
     /// About how much memory the chunk takes.
     pub bytes: usize,
-    frames: usize,
+    pub frames: usize,
 }
 
 impl Chunk {
-    pub fn at(offset: u64) -> Self {
-        Self { offset, ..Self::default() }
-    }
-
     /// Adds the next field of a `TraceSession`, unless it breaks their order: events, a frame for each, then files.
     pub fn add(&mut self, number: u32, message: &[u8]) -> Option<()> {
         match number {

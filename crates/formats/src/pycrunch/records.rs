@@ -90,7 +90,7 @@ impl<'a> Records<'a> {
     }
 
     fn chunk(&mut self, offset: u64, end: Option<u64>) -> Chunk {
-        let mut chunk = Chunk::at(offset);
+        let mut chunk = Chunk { offset, ..Chunk::default() };
         let recorder = self.recorder;
         while chunk.files.is_empty() || Some(self.input.offset()) != end {
             let bytes_before = chunk.bytes;
@@ -166,18 +166,17 @@ impl<'a> Records<'a> {
     }
 
     fn report_skipped(&self, Range { start, end }: Range<u64>) {
-        let message = match end - start {
-            0 => return,
-            bytes @ ..=MAX_STRAY_HEADER_BYTES => {
-                let message = format!(
-                    "the {bytes} bytes at byte {start} belong to no whole record and were skipped; a failed write or a \
-                     second writer thread leaves such bytes"
-                );
-                return self.recorder.report(DiagnosticCode::BrokenFraming.warning(message));
-            }
-            bytes => format!("the {bytes} bytes at byte {start} belong to no readable record and were skipped"),
-        };
-        self.recorder.report(DiagnosticCode::UnreadableData.loss(message));
+        let bytes = end - start;
+        if bytes > MAX_STRAY_HEADER_BYTES {
+            let message = format!("the {bytes} bytes at byte {start} belong to no readable record and were skipped");
+            self.recorder.report(DiagnosticCode::UnreadableData.loss(message));
+        } else if bytes > 0 {
+            let message = format!(
+                "the {bytes} bytes at byte {start} belong to no whole record and were skipped; a failed write or a \
+                 second writer thread leaves such bytes"
+            );
+            self.recorder.report(DiagnosticCode::BrokenFraming.warning(message));
+        }
     }
 
     fn report_length(&self, record_at: u64, end: Option<u64>, record: Option<&Record>) {

@@ -205,18 +205,13 @@ impl<'a> Run<'a> {
         self.recorder.set_open_spans(Vec::new());
         self.next_step = recording.replay.next_step;
 
-        let unpaired = match recording.replay.exits_without_enter {
-            0 => return,
-            exits if recording.follows_another => {
-                let message =
-                    "a traced function called itself, and its new recording deleted the start of the outer one";
-                DiagnosticCode::StartOverwritten.loss(message).times(exits)
-            }
-            exits => {
-                DiagnosticCode::UnpairedExits.info("calls whose start is not in the file have no span").times(exits)
-            }
+        let unpaired = if recording.follows_another {
+            let message = "a traced function called itself, and its new recording deleted the start of the outer one";
+            DiagnosticCode::StartOverwritten.loss(message)
+        } else {
+            DiagnosticCode::UnpairedExits.info("calls whose start is not in the file have no span")
         };
-        self.recorder.report(unpaired);
+        self.recorder.report(unpaired.times(recording.replay.exits_without_enter));
     }
 }
 

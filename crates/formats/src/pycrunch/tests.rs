@@ -1,10 +1,8 @@
 //! The expected values are from the package's own protobuf classes.
 
-use std::io::Read;
-
 use serde_json::{Value, json};
-use tracedock_model::Step;
 use tracedock_model::limits::Limits;
+use tracedock_model::{Step, wire};
 
 use super::Pycrunch;
 use crate::common::protobuf;
@@ -18,10 +16,7 @@ fn short() -> Vec<u8> {
 
 /// A recording of 1805 events: its header, four records of events, its sources and its metadata.
 fn long() -> [Vec<u8>; 7] {
-    let mut bytes = Vec::new();
-    flate2::read::GzDecoder::new(&fixture("pycrunch-trace/long.pycrunch-trace.gz")[..])
-        .read_to_end(&mut bytes)
-        .unwrap();
+    let bytes = wire::inflate(&fixture("pycrunch-trace/long.pycrunch-trace.gz").into(), 1 << 20).unwrap();
     let borders = [0, HEADER_BYTES, 60_446, 105_600, 150_897, 178_643, 179_140, bytes.len()];
     std::array::from_fn(|index| bytes[borders[index]..borders[index + 1]].to_vec())
 }
@@ -187,7 +182,7 @@ fn a_chunk_that_comes_after_the_wait_for_it_is_marked_late() {
     let chunk = |id: u64| {
         let mut event = protobuf::Encoder::default();
         event.bytes(1, "line").bytes(2, "").uint(3, id);
-        let mut chunk = super::messages::Chunk::at(0);
+        let mut chunk = super::messages::Chunk::default();
         chunk.add(1, event.as_bytes()).unwrap();
         chunk
     };

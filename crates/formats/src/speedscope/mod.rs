@@ -128,10 +128,8 @@ impl Reader<'_> {
         let is_time = metric.unit == "ns";
         if !is_time && scale == 0 {
             let rounded = profile.weights().chain(profile.times()).filter(|text| weights::has_fraction(text)).count();
-            if rounded > 0 {
-                let message = "weights with a fraction were rounded to whole numbers";
-                self.recorder.report(DiagnosticCode::RoundedCounts.warning(message).times(rounded as u64));
-            }
+            let message = "weights with a fraction were rounded to whole numbers";
+            self.recorder.report(DiagnosticCode::RoundedCounts.warning(message).times(rounded as u64));
         }
         Ok(Unit { metric: self.recorder.metric(&metric.shown_by_default()), scale, is_time })
     }

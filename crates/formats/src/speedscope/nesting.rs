@@ -18,12 +18,6 @@ struct Call {
     end: Option<(i64, usize)>,
 }
 
-impl Call {
-    fn end_time(&self) -> i64 {
-        self.end.map_or(i64::MAX, |(at, _)| at)
-    }
-}
-
 pub fn check_times(times: impl Iterator<Item = Option<i64>>) -> Result<(), String> {
     let mut last_at = i64::MIN;
     for (index, at) in times.enumerate() {
@@ -76,7 +70,7 @@ fn order(calls: Vec<Call>) -> Result<Vec<Event>, String> {
             ordered.extend(closing(ended));
         }
         if let Some(&Call { frame, end: Some((at, index)), .. }) = open.last()
-            && (call.end.is_none() || at < call.end_time())
+            && call.end.is_none_or(|(end, _)| at < end)
         {
             return Err(not_innermost(index, frame));
         }

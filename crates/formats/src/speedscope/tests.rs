@@ -68,15 +68,11 @@ fn a_cut_keeps_the_stacks_before_it() {
 }
 
 #[test]
-fn missing_weights_are_a_loss() {
-    let loaded = read(file(json!([{"unit": "seconds", "samples": [[0], [1]], "weights": [1]}]))).unwrap();
-    assert!(loaded.diagnostics.first_loss().unwrap().message.ends_with("1 samples have no readable weight"));
-}
-
-#[test]
-fn spare_weights_are_a_loss() {
-    let loaded = read(file(json!([{"unit": "seconds", "samples": [[0], [1]], "weights": [1, 2, 3]}]))).unwrap();
-    assert!(loaded.diagnostics.first_loss().unwrap().message.contains("2 samples have 3 weights"));
+fn missing_or_spare_weights_are_a_loss() {
+    for (weights, loss) in [(&[1][..], "1 samples have no readable weight"), (&[1, 2, 3], "2 samples have 3 weights")] {
+        let loaded = read(file(json!([{"unit": "seconds", "samples": [[0], [1]], "weights": weights}]))).unwrap();
+        assert!(loaded.diagnostics.first_loss().unwrap().message.contains(loss));
+    }
 }
 
 #[test]

@@ -60,8 +60,7 @@ impl Reader<'_> {
     }
 
     fn read_long_text(&mut self) -> Result<String> {
-        let length = self.payload.u64()?;
-        self.read_text(length)
+        self.payload.u64().and_then(|length| self.read_text(length))
     }
 
     pub(super) fn read_crash(&mut self) -> Result {

@@ -116,11 +116,7 @@ impl<'a> Reader<'a> {
     }
 
     fn report_warnings(&self) {
-        let warn = |count, code: DiagnosticCode, message: &str| {
-            if count > 0 {
-                self.recorder.report(code.warning(message).times(count));
-            }
-        };
+        let warn = |count, code: DiagnosticCode, text: &str| self.recorder.report(code.warning(text).times(count));
         let message = "text that is not UTF-8 was kept with replacement characters";
         warn(self.warnings.invalid_text, DiagnosticCode::InvalidUtf8, message);
         let message = "the capture ended before the program sent some names; they read ???";

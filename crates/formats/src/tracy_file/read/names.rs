@@ -177,10 +177,6 @@ impl Reader<'_> {
         Ok(())
     }
 
-    pub(super) fn is_fiber(&self, tid: u64) -> bool {
-        self.names.fibers.contains(&tid)
-    }
-
     pub(super) fn track(&mut self, tid: u64) -> Result<TrackId> {
         if let Some(&id) = self.names.tracks.get(&tid) {
             return Ok(id);
@@ -194,7 +190,7 @@ impl Reader<'_> {
 
     fn describe_thread(&mut self, tid: u64) -> Result<Track> {
         let name = self.thread_name(tid)?;
-        if self.is_fiber(tid) {
+        if self.names.fibers.contains(&tid) {
             return Ok(self.in_program(name, TrackKind::Fiber));
         }
         let track = self.in_program(name, TrackKind::Thread);

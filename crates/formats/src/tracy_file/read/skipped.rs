@@ -7,10 +7,8 @@ use super::state::Reader;
 
 impl Reader<'_> {
     pub(super) fn report_not_stored(&self, what: &str, count: u64) {
-        if count > 0 {
-            let message = format!("{what} are not stored; the original file still has them");
-            self.recorder.report(DiagnosticCode::NotStored.info(message).times(count));
-        }
+        let message = format!("{what} are not stored; the original file still has them");
+        self.recorder.report(DiagnosticCode::NotStored.info(message).times(count));
     }
 
     /// Skips the nested lists of packages, dies (from 0.11.2), cores and threads.

@@ -41,7 +41,7 @@ impl Reader<'_> {
         for _ in 0..self.payload.u64()? {
             let tid = self.payload.u64()?;
             let has_waits = self.switches.threads_with_waits.contains(&tid);
-            let may_have_allocated = self.switches.has_allocations && self.is_fiber(tid);
+            let may_have_allocated = self.switches.has_allocations && self.names.fibers.contains(&tid);
             let mut time_ns = 0;
             for _ in 0..self.payload.u64()? {
                 let _woken_ns = self.payload.time(&mut time_ns)?;

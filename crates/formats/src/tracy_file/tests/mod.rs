@@ -7,6 +7,7 @@ mod write;
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use tracedock_model::{IntervalKind, SiteId};
 
 use crate::testing::{self, Loaded};
@@ -21,14 +22,8 @@ fn load(name: &str) -> Loaded {
 
 /// The count, total time and self time of each name.
 fn totals(loaded: &Loaded) -> BTreeMap<&str, (u64, i64, i64)> {
-    let mut totals = BTreeMap::<_, (u64, i64, i64)>::new();
-    for span in loaded.events.spans.iter().filter(|span| !span.open) {
-        let (count, total_ns, self_ns) = totals.entry(&*loaded.catalog.site(span.site).name).or_default();
-        *count += 1;
-        *total_ns += span.duration_ns.unwrap_or(0);
-        *self_ns += span.self_ns.unwrap_or(0);
-    }
-    totals
+    let stats = loaded.stats().into_iter();
+    stats.map(|(name, stats)| (name, (stats.count, stats.durations.total_ns, stats.self_ns))).collect()
 }
 
 fn names<'a>(loaded: &'a Loaded, stack: &'a [SiteId]) -> Vec<&'a str> {
@@ -39,7 +34,5 @@ fn names<'a>(loaded: &'a Loaded, stack: &'a [SiteId]) -> Vec<&'a str> {
 fn intervals(loaded: &Loaded, kind: IntervalKind) -> Vec<(&str, i64, Option<i64>)> {
     let of_kind = loaded.events.intervals.iter().filter(|interval| interval.kind == kind);
     let name = |site| &*loaded.catalog.site(site).name;
-    let mut found: Vec<_> = of_kind.map(|found| (name(found.site), found.start_ns, found.duration_ns)).collect();
-    found.sort();
-    found
+    of_kind.map(|found| (name(found.site), found.start_ns, found.duration_ns)).sorted().collect()
 }

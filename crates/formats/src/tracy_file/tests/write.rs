@@ -1,5 +1,6 @@
 use std::collections::BTreeSet;
 
+use itertools::Itertools;
 use proptest::prelude::*;
 use serde_json::json;
 use tracedock_model::{
@@ -42,9 +43,7 @@ fn refusal(loaded: &Loaded) -> String {
 fn places(loaded: &Loaded) -> Vec<(&str, i64, Option<i64>, u16)> {
     let track = |span: &Span| &*loaded.catalog.track(span.track).name;
     let place = |span: &Span| (track(span), span.start_ns.unwrap(), span.duration_ns, span.depth.unwrap());
-    let mut places: Vec<_> = loaded.events.spans.iter().map(place).collect();
-    places.sort();
-    places
+    loaded.events.spans.iter().map(place).sorted().collect()
 }
 
 /// Everything else about the events, in a form that does not depend on ids or order.
@@ -109,9 +108,8 @@ fn overlapping_spans_go_on_extra_threads() {
 fn a_span_inside_another_of_its_depth_takes_no_self_time_from_it() {
     let original = session(|recorder, track| {
         let site = recorder.site(&Site::named("kernel"));
-        [(0, 10), (2, 3)]
-            .into_iter()
-            .for_each(|(start, length)| recorder.push(Span::new(track, site, start, length).flat()));
+        recorder.push(Span::new(track, site, 0, 10).flat());
+        recorder.push(Span::new(track, site, 2, 3).flat());
     });
     assert_eq!(totals(&round_trip(&original))["kernel"], (2, 13, 13));
 }
@@ -178,12 +176,8 @@ fn attributes_levels_samples_and_frames_of_other_sources_are_kept() {
         let frame = recorder.site(&Site::named("Frame"));
         let attributes = Attributes::new().with("rows", 3).with("text", "select").with("value", 17);
         recorder.push(Span::new(track, site, 0, 9).with_attributes(attributes));
-        recorder.push(Message {
-            time_ns: Some(4),
-            text: "slow".into(),
-            level: Some(Level::Error),
-            ..Message::default()
-        });
+        let level = Some(Level::Error);
+        recorder.push(Message { time_ns: Some(4), text: "slow".into(), level, ..Message::default() });
         let values = vec![(recorder.metric(&Metric::sum("cpu", "ns")), 250)];
         let sample = Sample { track: Some(track), stack: vec![site, frame], values, ..Sample::default() };
         for start_ns in [6, 1] {
@@ -235,19 +229,15 @@ proptest! {
             }
             found.push((span.start_ns.unwrap(), span.duration_ns.unwrap()));
         }
-        let mut spans = spans;
-        spans.sort();
-        found.sort();
-        prop_assert_eq!(found, spans);
+        prop_assert_eq!(found.iter().counts(), spans.iter().counts());
     }
 }
 
 #[test]
 fn a_zone_keeps_every_value() {
     let loaded = session(|recorder, track| {
-        let mut span = Span::new(track, recorder.site(&Site::named("work")), 0, 10);
-        span.detail.get_or_insert_default().attributes = Attributes::new().with("value", json!([3, u64::MAX]));
-        recorder.push(span);
+        let span = Span::new(track, recorder.site(&Site::named("work")), 0, 10);
+        recorder.push(span.with_attributes(Attributes::new().with("value", json!([3, u64::MAX]))));
     });
     let text = &round_trip(&loaded).events.spans[0].detail.as_ref().unwrap().attributes.to_map()["text"];
     assert_eq!(text, "3 [0x3]\n18446744073709551615 [0xffffffffffffffff]");
