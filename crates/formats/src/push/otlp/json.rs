@@ -5,6 +5,8 @@
 //! The serde support of `opentelemetry-proto` refuses valid JSON that senders write: a null id, the double `"NaN"` and
 //! an empty list given as `{}`. It also copies a nested value once for each level, which multiplies a span's memory.
 
+use std::borrow::Cow;
+use std::fmt;
 use std::str::FromStr;
 
 use base64::Engine;
@@ -14,121 +16,128 @@ use opentelemetry_proto::tonic::common::v1::{AnyValue, ArrayValue, Instrumentati
 use opentelemetry_proto::tonic::resource::v1::Resource;
 use opentelemetry_proto::tonic::trace::v1::span::{Event, Link};
 use opentelemetry_proto::tonic::trace::v1::{Span, Status};
-use serde::de::Error as _;
-use serde_json::{Error, Map, Result, Value, from_value};
+use serde::de::{Error, IgnoredAny, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
 
-/// Fills in the fields of a message that Tracedock keeps.
-pub type Reader<T> = fn(&mut Object) -> Result<T>;
-
-pub struct Object(Map<String, Value>);
+/// A message that is filled in as its JSON is parsed. No tree is built, so a field that is not kept takes no memory.
+pub trait FromJson: Default {
+    fn read_field<'a, M: MapAccess<'a>>(&mut self, key: &str, map: &mut M) -> Result<(), M::Error>;
+}
 
 /// The JSON parser's limit on depth bounds the recursion into attribute values.
-pub fn parse<T>(bytes: &[u8], read: Reader<T>) -> Result<T> {
-    message(serde_json::from_slice(bytes)?, read)
+pub fn parse<T: FromJson>(bytes: &[u8]) -> serde_json::Result<T> {
+    serde_json::from_slice(bytes).map(|Object(message)| message)
 }
 
-fn message<T>(value: Value, read: Reader<T>) -> Result<T> {
-    let Value::Object(fields) = value else { return Err(Error::custom("a message is not a JSON object")) };
-    read(&mut Object(fields))
-}
-
-pub fn resource(object: &mut Object) -> Result<Resource> {
-    Ok(Resource { attributes: object.list("attributes", key_value)?, ..Resource::default() })
-}
-
-pub fn scope(object: &mut Object) -> Result<InstrumentationScope> {
-    Ok(InstrumentationScope { name: object.text("name")?, ..InstrumentationScope::default() })
-}
-
-pub fn span(object: &mut Object) -> Result<Span> {
-    Ok(Span {
-        trace_id: object.id("traceId")?,
-        span_id: object.id("spanId")?,
-        parent_span_id: object.id("parentSpanId")?,
-        name: object.text("name")?,
-        kind: object.number("kind")?,
-        start_time_unix_nano: object.number("startTimeUnixNano")?,
-        end_time_unix_nano: object.number("endTimeUnixNano")?,
-        attributes: object.list("attributes", key_value)?,
-        events: object.list("events", event)?,
-        links: object.list("links", link)?,
-        status: object.message("status", |status| {
-            Ok(Status { message: status.text("message")?, code: status.number("code")? })
-        })?,
-        ..Span::default()
-    })
-}
-
-fn event(object: &mut Object) -> Result<Event> {
-    let time_unix_nano = object.number("timeUnixNano")?;
-    let attributes = object.list("attributes", key_value)?;
-    Ok(Event { time_unix_nano, name: object.text("name")?, attributes, ..Event::default() })
-}
-
-fn link(object: &mut Object) -> Result<Link> {
-    let attributes = object.list("attributes", key_value)?;
-    Ok(Link { trace_id: object.id("traceId")?, span_id: object.id("spanId")?, attributes, ..Link::default() })
-}
-
-fn key_value(object: &mut Object) -> Result<KeyValue> {
-    Ok(KeyValue { key: object.text("key")?, value: object.message("value", any_value)?, ..KeyValue::default() })
-}
-
-fn any_value(object: &mut Object) -> Result<AnyValue> {
-    for (key, value) in std::mem::take(&mut object.0).into_iter().filter(|(_, value)| !value.is_null()) {
-        let typed = match key.as_str() {
-            "stringValue" => Typed::StringValue(from_value(value)?),
-            "boolValue" => Typed::BoolValue(from_value(value)?),
-            "intValue" => Typed::IntValue(number(value)?),
-            "doubleValue" => Typed::DoubleValue(number(value)?),
-            "bytesValue" => Typed::BytesValue(STANDARD.decode(from_value::<String>(value)?).map_err(Error::custom)?),
-            "arrayValue" => {
-                Typed::ArrayValue(ArrayValue { values: message(value, |array| array.list("values", any_value))? })
+/// Lists the keys that are kept of each message, with the field and the function that reads its value.
+macro_rules! kept_fields {
+    ($($message:ty { $($key:literal => $field:ident: $read:ident),* $(,)? })*) => {$(
+        impl FromJson for $message {
+            fn read_field<'a, M: MapAccess<'a>>(&mut self, key: &str, map: &mut M) -> Result<(), M::Error> {
+                match key {
+                    $($key => $read(map).map(|value| self.$field = value),)*
+                    _ => map.next_value::<IgnoredAny>().map(drop),
+                }
             }
-            "kvlistValue" => {
-                Typed::KvlistValue(KeyValueList { values: message(value, |map| map.list("values", key_value))? })
-            }
-            _ => continue,
-        };
-        return Ok(AnyValue { value: Some(typed) });
-    }
-    Ok(AnyValue::default())
-}
-
-fn number<T: FromStr>(value: Value) -> Result<T> {
-    let text = if let Value::String(text) = value { text } else { value.to_string() };
-    text.parse().map_err(|_| Error::custom(format!("{text:.40} is not a number that its field can hold")))
-}
-
-impl Object {
-    fn take(&mut self, key: &str) -> Option<Value> {
-        self.0.remove(key).filter(|value| !value.is_null())
-    }
-
-    fn text(&mut self, key: &str) -> Result<String> {
-        self.take(key).map_or(Ok(String::new()), from_value)
-    }
-
-    fn number<T: FromStr + Default>(&mut self, key: &str) -> Result<T> {
-        self.take(key).map_or(Ok(T::default()), number)
-    }
-
-    fn id(&mut self, key: &str) -> Result<Vec<u8>> {
-        let digit = |digit: &u8| char::from(*digit).to_digit(16);
-        let byte = |pair: &[u8]| Some((digit(pair.first()?)? << 4 | digit(pair.get(1)?)?) as u8);
-        let bytes: Option<_> = self.text(key)?.as_bytes().chunks(2).map(byte).collect();
-        bytes.ok_or_else(|| Error::custom("an id is not hexadecimal"))
-    }
-
-    fn message<T>(&mut self, key: &str, read: Reader<T>) -> Result<Option<T>> {
-        self.take(key).map(|value| message(value, read)).transpose()
-    }
-
-    fn list<T>(&mut self, key: &str, read: Reader<T>) -> Result<Vec<T>> {
-        match self.take(key) {
-            None => Ok(Vec::new()),
-            Some(Value::Array(items)) => items.into_iter().map(|item| message(item, read)).collect(),
-            Some(_) => Err(Error::custom(format!("{key} is not a list"))),
         }
+    )*};
+}
+
+kept_fields! {
+    Resource { "attributes" => attributes: list }
+    InstrumentationScope { "name" => name: text }
+    Span {
+        "traceId" => trace_id: id,
+        "spanId" => span_id: id,
+        "parentSpanId" => parent_span_id: id,
+        "name" => name: text,
+        "kind" => kind: number,
+        "startTimeUnixNano" => start_time_unix_nano: number,
+        "endTimeUnixNano" => end_time_unix_nano: number,
+        "attributes" => attributes: list,
+        "events" => events: list,
+        "links" => links: list,
+        "status" => status: message,
+    }
+    Status { "message" => message: text, "code" => code: number }
+    Event { "timeUnixNano" => time_unix_nano: number, "name" => name: text, "attributes" => attributes: list }
+    Link { "traceId" => trace_id: id, "spanId" => span_id: id, "attributes" => attributes: list }
+    KeyValue { "key" => key: text, "value" => value: message }
+    ArrayValue { "values" => values: list }
+    KeyValueList { "values" => values: list }
+}
+
+impl FromJson for AnyValue {
+    fn read_field<'a, M: MapAccess<'a>>(&mut self, key: &str, map: &mut M) -> Result<(), M::Error> {
+        let decode = |text| STANDARD.decode(text).map_err(Error::custom);
+        let value = match key {
+            "stringValue" => map.next_value::<Option<_>>()?.map(Typed::StringValue),
+            "boolValue" => map.next_value::<Option<_>>()?.map(Typed::BoolValue),
+            "intValue" => optional_number(map)?.map(Typed::IntValue),
+            "doubleValue" => optional_number(map)?.map(Typed::DoubleValue),
+            "bytesValue" => map.next_value::<Option<String>>()?.map(decode).transpose()?.map(Typed::BytesValue),
+            "arrayValue" => message(map)?.map(Typed::ArrayValue),
+            "kvlistValue" => message(map)?.map(Typed::KvlistValue),
+            _ => return map.next_value::<IgnoredAny>().map(drop),
+        };
+        self.value = self.value.take().or(value);
+        Ok(())
+    }
+}
+
+fn text<'a, M: MapAccess<'a>>(map: &mut M) -> Result<String, M::Error> {
+    map.next_value().map(Option::unwrap_or_default)
+}
+
+fn number<'a, M: MapAccess<'a>, T: FromStr + Default>(map: &mut M) -> Result<T, M::Error> {
+    optional_number(map).map(Option::unwrap_or_default)
+}
+
+fn optional_number<'a, M: MapAccess<'a>, T: FromStr>(map: &mut M) -> Result<Option<T>, M::Error> {
+    let Some(text) = map.next_value::<Option<&RawValue>>()?.map(RawValue::get) else { return Ok(None) };
+    let number = text.trim_matches('"').parse().map(Some);
+    number.map_err(|_| Error::custom(format!("{text:.40} is not a number that its field can hold")))
+}
+
+fn id<'a, M: MapAccess<'a>>(map: &mut M) -> Result<Vec<u8>, M::Error> {
+    let digit = |digit: &u8| char::from(*digit).to_digit(16);
+    let byte = |pair: &[u8]| Some((digit(pair.first()?)? << 4 | digit(pair.get(1)?)?) as u8);
+    let bytes: Option<_> = text(map)?.as_bytes().chunks(2).map(byte).collect();
+    bytes.ok_or_else(|| Error::custom("an id is not hexadecimal"))
+}
+
+fn message<'a, M: MapAccess<'a>, T: FromJson>(map: &mut M) -> Result<Option<T>, M::Error> {
+    Ok(map.next_value::<Option<_>>()?.map(|Object(message)| message))
+}
+
+fn list<'a, M: MapAccess<'a>, T: FromJson>(map: &mut M) -> Result<Vec<T>, M::Error> {
+    Ok(map.next_value::<Option<Vec<_>>>()?.unwrap_or_default().into_iter().map(|Object(message)| message).collect())
+}
+
+struct Object<T>(T);
+
+/// Serde borrows a `Cow` only if it is a field.
+#[derive(Deserialize)]
+struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
+
+impl<'a, T: FromJson> Deserialize<'a> for Object<T> {
+    fn deserialize<D: Deserializer<'a>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self(T::default()))
+    }
+}
+
+impl<'a, T: FromJson> Visitor<'a> for Object<T> {
+    type Value = Self;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("a JSON object")
+    }
+
+    fn visit_map<M: MapAccess<'a>>(mut self, mut map: M) -> Result<Self, M::Error> {
+        while let Some(Key(key)) = map.next_key()? {
+            self.0.read_field(&key, &mut map)?;
+        }
+        Ok(self)
     }
 }

@@ -6,7 +6,8 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
 use opentelemetry_proto::tonic::common::v1::any_value::Value as Typed;
-use opentelemetry_proto::tonic::common::v1::{AnyValue, KeyValue};
+use opentelemetry_proto::tonic::common::v1::{AnyValue, InstrumentationScope, KeyValue};
+use opentelemetry_proto::tonic::resource::v1::Resource;
 use opentelemetry_proto::tonic::trace::v1 as trace;
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -53,13 +54,13 @@ impl<'a> Raw<'a> {
         bytes
     }
 
-    fn decode<T: prost::Message + Default>(self, from_json: json::Reader<T>) -> Result<T, String> {
+    fn decode<T: prost::Message + json::FromJson>(self) -> Result<T, String> {
         match self {
             _ if self.bytes().len() > MAX_MESSAGE_BYTES => {
                 Err(format!("a message has {} bytes, and the limit is {MAX_MESSAGE_BYTES}", self.bytes().len()))
             }
             Self::Protobuf(bytes) => T::decode(bytes).map_err(|error| error.to_string()),
-            Self::Json(bytes) => json::parse(bytes, from_json).map_err(|error| error.to_string()),
+            Self::Json(bytes) => json::parse(bytes).map_err(|error| error.to_string()),
         }
     }
 
@@ -94,14 +95,14 @@ pub fn read(pushes: &mut Pushes, body: &Bytes, is_json: bool) -> Result<(), Inpu
 /// Returns `None` for a resource that has no spans.
 fn read_resource(pushes: &mut Pushes, resource_spans: Raw) -> Result<Option<Push>, InputError> {
     let (resource, scopes) = resource_spans.split(2)?;
-    let resource = to_map(resource.decode(json::resource).map_err(invalid)?.attributes);
+    let resource = to_map(resource.decode::<Resource>().map_err(invalid)?.attributes);
     let mut batch = pushes.record(|recorder| {
         let track = recorder.track(&Track::new("traces", TrackKind::Linked));
         for scope_spans in scopes {
             let (scope, spans) = scope_spans?.split(2)?;
-            let scope = scope.decode(json::scope).map_err(invalid)?;
+            let scope = scope.decode::<InstrumentationScope>().map_err(invalid)?;
             for span in spans.take_while(|_| recorder.stopped().is_none()) {
-                match span?.decode(json::span) {
+                match span?.decode() {
                     Ok(span) => record(recorder, track, &scope.name, span),
                     Err(reason) => recorder.report(DiagnosticCode::BadSpan.loss(format!("a span is lost: {reason}"))),
                 }
@@ -171,7 +172,10 @@ fn record(recorder: &Recorder, track: TrackId, scope: &str, span: trace::Span) {
         }
     }
     if !span.links.is_empty() {
-        let link = |trace::span::Link { trace_id, span_id, attributes, .. }| json!({"trace_id": hex(&trace_id), "span_id": hex(&span_id), "attributes": to_map(attributes)});
+        let link = |trace::span::Link { trace_id, span_id, attributes, .. }| {
+            let attributes = to_map(attributes);
+            json!({"trace_id": hex(&trace_id), "span_id": hex(&span_id), "attributes": attributes})
+        };
         add("otel.links", span.links.into_iter().map(link).collect());
     }
 
@@ -231,11 +235,11 @@ mod tests {
 
     #[test]
     fn json_may_have_nulls_and_unknown_fields_and_a_span_that_nests_too_deep_is_lost_alone() {
-        let good = json!({"traceId": "aB", "parentSpanId": null, "new": [1], "attributes": [
+        let nested = (0..50).fold(json!({}), |inner, _| json!({"arrayValue": {"values": [inner]}}));
+        let good = json!({"traceId": "aB", "parentSpanId": null, "new": nested, "attributes": [
             {"key": "list", "value": {"arrayValue": {}}},
             {"key": "ratio", "value": {"doubleValue": "-Infinity", "boolValue": null}},
         ]});
-        let nested = (0..50).fold(json!({}), |inner, _| json!({"arrayValue": {"values": [inner]}}));
         let deep = json!({"attributes": [{"value": nested}]});
         let request = json!({"resourceSpans": [{"scopeSpans": [{"spans": [deep, good]}]}]});
         let mut pushes = Pushes::new(Default::default());
