@@ -7,8 +7,8 @@ use tracedock_model::Stat;
 
 use super::judgement::Judgement;
 use super::params::Rules;
-use super::rules::series::Series;
 use super::run::Run;
+use super::series::Series;
 
 /// A name explains a regression if it adds this share of it. The share is under a half, since there may be two causes.
 const MIN_EXPLAINED_SHARE: f64 = 0.3;

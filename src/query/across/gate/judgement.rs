@@ -3,7 +3,7 @@
 use tracedock_client::api::{GateItem, NameVerdict, Subject};
 use tracedock_model::Stat;
 
-use super::rules::series::Series;
+use super::series::Series;
 use crate::query::across::fraction;
 
 /// One figure of a name, and the verdict on it.

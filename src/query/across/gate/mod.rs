@@ -11,6 +11,7 @@ mod judgement;
 mod params;
 mod rules;
 mod run;
+mod series;
 
 use cause::Finding;
 pub use params::GateParams;

@@ -4,7 +4,7 @@ use tracedock_analysis::{Durations, SiteStats};
 use tracedock_model::IntervalKind;
 
 use super::params::Rules;
-use super::rules::series::Series;
+use super::series::Series;
 use crate::query::View;
 
 /// This many interrupted spans of one name never fail the gate.

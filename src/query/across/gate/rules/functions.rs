@@ -7,13 +7,13 @@ use tracedock_client::api::{Cost, NameVerdict, Subject};
 use tracedock_model::{Function, FunctionId, Metric, Stat};
 
 use super::sampling::{Sampling, sample_weight};
-use super::series::{DEVIATIONS, Series};
 use super::timing_rules::MAX_NOISY_MEDIAN_GROWTH;
 use crate::error::Result;
 use crate::query::across::choice::measure::has_spans;
 use crate::query::across::gate::cause::{Finding, with_whole};
 use crate::query::across::gate::judgement::Judgement;
 use crate::query::across::gate::params::Rules;
+use crate::query::across::gate::series::{DEVIATIONS, Series};
 use crate::query::engine::memory_budget::Held;
 use crate::query::engine::view::non_empty;
 use crate::query::profile::function_table::FunctionTable;

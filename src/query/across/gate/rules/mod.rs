@@ -3,7 +3,6 @@
 pub mod functions;
 pub mod pools;
 mod sampling;
-pub mod series;
 mod timing_rules;
 pub mod timings;
 pub mod unfinished;

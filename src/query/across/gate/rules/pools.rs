@@ -6,12 +6,12 @@ use tracedock_analysis::statistics::robust::median;
 use tracedock_client::api::{NameVerdict, Subject};
 use tracedock_model::Stat;
 
-use super::series::{DEVIATIONS, Series};
 use crate::error::Result;
 use crate::query::View;
 use crate::query::across::gate::cause::Finding;
 use crate::query::across::gate::judgement::Judgement;
 use crate::query::across::gate::params::Rules;
+use crate::query::across::gate::series::{DEVIATIONS, Series};
 use crate::query::events::memory::pool_sizes;
 
 /// A counter of bytes whose name starts with this follows memory in use, as Scalene's `memory_footprint` does.

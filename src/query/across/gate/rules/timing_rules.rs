@@ -4,7 +4,6 @@ use tracedock_analysis::statistics::robust::deviation;
 use tracedock_client::api::{GateItem, NameVerdict, Subject};
 use tracedock_model::Stat;
 
-use super::series::{DEVIATIONS, ENOUGH_BASELINES, Series};
 use super::timings::{Detail, Timings};
 use super::unfinished::Endings;
 use crate::query::across::fraction;
@@ -12,6 +11,7 @@ use crate::query::across::gate::cause::Finding;
 use crate::query::across::gate::judgement::Judgement;
 use crate::query::across::gate::params::Rules;
 use crate::query::across::gate::run::{MAX_INTERRUPTION_NS, MAX_INTERRUPTIONS, Runs, is_beyond_any_noise, stalled_ns};
+use crate::query::across::gate::series::{DEVIATIONS, ENOUGH_BASELINES, Series};
 
 const ALL_SPANS: &str = "(all spans)";
 /// The median of fewer spans than this is at the mercy of one interruption, and gets twice the deviations.

@@ -6,7 +6,6 @@ use tracedock_analysis::Durations;
 use tracedock_client::api::Subject;
 use tracedock_model::{FunctionId, IntervalKind, Span};
 
-use super::series::Series;
 use super::timing_rules::TimingJudge;
 use super::unfinished::Endings;
 use crate::error::Result;
@@ -14,6 +13,7 @@ use crate::query::across::choice::span_names::{SpanNames, span_names};
 use crate::query::across::gate::cause::{Finding, with_whole};
 use crate::query::across::gate::params::Rules;
 use crate::query::across::gate::run::{MIN_COUNT, Run, Runs, own_share, steady_total_ns};
+use crate::query::across::gate::series::Series;
 use crate::query::engine::memory_budget::Held;
 use crate::query::engine::open_spans::{extents, open_spans};
 use crate::query::{Reader, View};

@@ -3,7 +3,7 @@
 use tracedock_analysis::statistics::robust::{deviation, median};
 use tracedock_client::api::NameVerdict;
 
-use crate::query::across::gate::params::Rules;
+use super::params::Rules;
 
 /// A change must exceed this many standard deviations. Four that are estimated from ten baselines are exceeded by
 /// chance about as seldom as three true ones.
