@@ -19,6 +19,7 @@ use axum::middleware::{from_fn, from_fn_with_state};
 use axum::response::IntoResponse;
 use axum::{Router, routing};
 pub use middleware::prefix::PathPrefix;
+use middleware::rows::List;
 use tower_http::catch_panic::CatchPanicLayer;
 use utoipa::OpenApi;
 use utoipa_axum::router::OpenApiRouter;
@@ -44,13 +45,11 @@ type Routes = OpenApiRouter<App>;
 fn documented_routes() -> Routes {
     let version_1 = Routes::new()
         .merge(v1::query::across::routes())
-        .merge(v1::query::check::routes())
         .merge(v1::query::profile::routes())
         .merge(v1::download::routes())
         .merge(v1::live::routes())
         .merge(v1::query::events::routes())
         .merge(v1::ingest::rejections::routes())
-        .merge(v1::query::resources::routes())
         .merge(v1::sessions::routes())
         .merge(v1::ingest::streams::routes())
         .merge(v1::tokens::routes())
@@ -66,7 +65,7 @@ fn documented_routes() -> Routes {
 
 pub fn router(app: App) -> Router {
     let (router, mut document) = documented_routes().split_for_parts();
-    problem::document_errors(&mut document);
+    openapi::document_errors(&mut document);
     middleware::policy::document_scopes(&mut document);
     let lists = Arc::new(middleware::rows::ListRoutes::find(&mut document));
     let parameters = Arc::new(middleware::parameters::KnownParameters::of(&document));

@@ -5,12 +5,10 @@ use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use serde::Serialize;
 use utoipa::ToSchema;
-use utoipa::openapi::{Content, OpenApi, Ref, ResponseBuilder};
 
-use super::openapi::operations;
 use crate::error::{Code, Error};
 
-const CONTENT_TYPE: &str = "application/problem+json";
+pub const CONTENT_TYPE: &str = "application/problem+json";
 
 #[derive(Serialize, ToSchema)]
 pub struct Problem {
@@ -36,14 +34,5 @@ impl IntoResponse for Error {
         // The outer layers read the error from the extensions, to log, count and translate it.
         (status_code, [(header::CONTENT_TYPE, CONTENT_TYPE)], retry_after, challenge, Extension(self), Json(problem))
             .into_response()
-    }
-}
-
-/// Gives every operation a problem document as its default response.
-pub fn document_errors(document: &mut OpenApi) {
-    let content = Content::new(Some(Ref::from_schema_name("Problem")));
-    let response = ResponseBuilder::new().description("An error").content(CONTENT_TYPE, content).build();
-    for (_, _, operation) in operations(document) {
-        operation.responses.responses.insert("default".to_owned(), response.clone().into());
     }
 }

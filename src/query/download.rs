@@ -1,6 +1,7 @@
 //! Downloads: the uploaded bytes, or a session or a slice of it converted to another format.
 
-use std::io::{self, Read, Write};
+use std::io;
+use std::io::{Read, Write};
 
 use serde::Deserialize;
 use tracedock_analysis::OriginalFile;
@@ -8,9 +9,8 @@ use tracedock_blocks::BlockInfo;
 use tracedock_formats::{EXPORTS, Export, ExportOptions};
 use utoipa::IntoParams;
 
-use super::engine::slice::Slice;
-use super::{Audience, ListScope, View};
 use crate::error::{Code, Error, Result};
+use crate::query::engine::{Audience, ListScope, Slice, View};
 
 const TAR_TYPE: &str = "application/x-tar";
 const BINARY_TYPE: &str = "application/octet-stream";
@@ -57,7 +57,7 @@ impl<'a> Download<'a> {
             return Self::original(view, params.file.as_deref());
         }
         let view = &*view;
-        let slice = Slice::by(view, &scope.scope, scope.rule.unwrap_or_default())?;
+        let mut slice = Slice::by(view, &scope.scope, scope.rule.unwrap_or_default())?;
         let suitable = || EXPORTS.iter().filter(|export| (export.suits)(&slice)).map(|export| export.name);
         let choices = || has_original.then_some(ORIGINAL).into_iter().chain(suitable()).collect::<Vec<_>>();
         let refuse = |code: Code, why: String| match choices().join(", ") {
@@ -66,16 +66,13 @@ impl<'a> Download<'a> {
         };
 
         let format = params.format.as_deref().or(choices().first().copied()).unwrap_or(ORIGINAL);
-        if params.format.as_deref() == Some(ORIGINAL) && view.audience == Audience::Public {
+        if params.format.as_deref() == Some(ORIGINAL) && view.reader.audience == Audience::Public {
             let why = "only a link that was made with include_private reads the original";
             return Err(refuse(Code::Forbidden, why.to_owned()));
         }
         if format == ORIGINAL {
-            let why = if slice.window.is_everything() {
-                "the session has no uploaded file"
-            } else {
-                "an original cannot be sliced"
-            };
+            let is_whole = slice.window.is_everything();
+            let why = if is_whole { "the session has no uploaded file" } else { "an original cannot be sliced" };
             return Err(refuse(Code::Unreadable, why.to_owned()));
         }
         let export = EXPORTS.iter().find(|export| export.name == format);
@@ -87,7 +84,7 @@ impl<'a> Download<'a> {
         let options = ExportOptions { metric: params.metric, table: params.table };
         options.check(&slice).map_err(|reason| Code::InvalidRequest.with(reason))?;
         let file_name = format!("{}.{}", view.session.name, export.extension);
-        let slice = if export.name == TRACY { slice.completing_waits() } else { slice };
+        slice.completes_waits = export.name == TRACY;
         let body = Body::Export(export, Box::new(slice), options);
         Ok(Self { content_type: export.content_type, file_name, length: None, view, body })
     }

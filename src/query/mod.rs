@@ -11,22 +11,13 @@ mod profile;
 pub mod pyroscope;
 pub mod timeline;
 
-use std::fmt::Display;
-use std::ops::RangeInclusive;
-
 pub use across::flamegraph::{Drawing, FlameParams, FlameQuery, flame_diff, flamegraph};
 pub use across::{CompareParams, Figure, GateParams, Selection, SessionLimit, TrendParams, compare, gate, trend};
 pub use download::{Download, DownloadParams};
-pub use engine::audience::Audience;
-pub use engine::flat_row::{Cell, FlatRow, MAX_DEPTH};
-pub use engine::memory_budget::{Account, Budget, Reservation};
-pub use engine::page::{Limit, Paging};
-pub use engine::reader::Reader;
-pub use engine::reply::json_bytes;
-pub use engine::scope::{ListScope, RangeParam, RangeRule, Scope};
-pub use engine::view::View;
-pub use engine::whole_list::{ItemSink, Rank, WholeList};
-pub use engine::{Queries, QueryOptions};
+pub use engine::{
+    Audience, Budget, Cell, FlatRow, ItemSink, ListScope, MAX_DEPTH, Paging, Queries, QueryOptions, RangeParam, Rank,
+    Reader, Reservation, Scope, View, WholeList, json_bytes,
+};
 pub use events::counters::{CounterFilter, CounterItem, PointItem, counters, points};
 pub use events::intervals::{IntervalFilter, SlowestParams, frames, intervals, locks};
 pub use events::kernels::{DispatchItem, KernelFilter, KernelItem, dispatches, kernels};
@@ -36,15 +27,4 @@ pub use events::sources::{SourceItem, SourceParams, SourceText, StepFilter, Step
 pub use events::spans::stats::{StatsParams, stats};
 pub use events::spans::{SpanFilter, SpanItem, spans};
 pub use profile::calls::{CallsParams, calls};
-pub use profile::{LineItem, LineParams, MetricItem, ProfileParams, TopParams, lines, metrics, top};
-
-use crate::error::{Code, Result};
-
-/// Refuses a parameter whose value is outside `allowed`.
-fn within<T: PartialOrd + Display>(name: &str, value: T, allowed: RangeInclusive<T>) -> Result<T> {
-    if allowed.contains(&value) {
-        return Ok(value);
-    }
-    let (least, most) = allowed.into_inner();
-    Err(Code::InvalidRequest.with(format!("{name} is {value}, and must be from {least} to {most}")))
-}
+pub use profile::{LineItem, LineParams, MetricItem, ProfileParams, StackFilter, TopParams, lines, metrics, top};

@@ -7,6 +7,7 @@ use axum::http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use bytes::Bytes;
+use opentelemetry_proto::tonic::collector::trace::v1::{ExportTracePartialSuccess, ExportTraceServiceResponse};
 use prost::Message;
 use serde_json::json;
 use tokio::sync::OwnedSemaphorePermit;
@@ -17,8 +18,7 @@ use tracedock_model::limits::LimitExceeded;
 use utoipa_axum::routes;
 
 use super::rpc::{OTLP_PROTOBUF, Proto, check_codec, is_json};
-use crate::api::request::body::read_batch;
-use crate::api::request::extract::{Query, has_type};
+use crate::api::request::{Query, has_type, read_batch};
 use crate::api::{App, Routes};
 use crate::error::{Code, Result};
 use crate::ingest::Ingest;
@@ -95,21 +95,6 @@ async fn read_parts(request: Request) -> Result<IngestBody> {
     Ok(IngestBody { profile, ..body })
 }
 
-/// OTLP's `ExportTraceServiceResponse`.
-#[derive(Message)]
-struct ExportResponse {
-    #[prost(message, optional, tag = "1")]
-    partial_success: Option<PartialSuccess>,
-}
-
-#[derive(Message)]
-struct PartialSuccess {
-    #[prost(uint64, tag = "1")]
-    rejected_spans: u64,
-    #[prost(string, tag = "2")]
-    error_message: String,
-}
-
 /// OpenTelemetry traces over OTLP/HTTP. Success means that they are durable.
 #[utoipa::path(post, path = "/v1/traces", tag = "agents",
     request_body(content(("application/x-protobuf"), (Object = "application/json"))), responses((status = OK)))]
@@ -118,15 +103,15 @@ async fn export_traces(State(App { ingest, .. }): State<App>, headers: HeaderMap
     let is_json = is_json(&headers);
     let mut losses = ingest.push(move |pushes| Ok(otlp::read(pushes, &body, is_json)?)).await?;
     losses.retain(|loss| loss.code == DiagnosticCode::BadSpan);
-    let partial_success = losses.first().map(|first| PartialSuccess {
-        rejected_spans: losses.iter().map(|loss| loss.count).sum(),
+    let partial_success = losses.first().map(|first| ExportTracePartialSuccess {
+        rejected_spans: losses.iter().map(|loss| loss.count as i64).sum(),
         error_message: first.message.clone(),
     });
     if !is_json {
-        let answer = ExportResponse { partial_success }.encode_to_vec();
+        let answer = ExportTraceServiceResponse { partial_success }.encode_to_vec();
         return Ok(([(CONTENT_TYPE, OTLP_PROTOBUF)], answer).into_response());
     }
-    let answer = partial_success.map_or(json!({}), |PartialSuccess { rejected_spans, error_message }| {
+    let answer = partial_success.map_or(json!({}), |ExportTracePartialSuccess { rejected_spans, error_message }| {
         json!({"partialSuccess": {"rejectedSpans": rejected_spans.to_string(), "errorMessage": error_message}})
     });
     Ok(axum::Json(answer).into_response())

@@ -11,8 +11,7 @@ use serde_json::json;
 use tracedock_model::limits::LimitExceeded;
 
 use crate::api::App;
-use crate::api::request::body::read_batch;
-use crate::api::request::extract::has_type;
+use crate::api::request::{has_type, read_batch};
 use crate::error::{Code, Error, Result};
 
 /// Connect and OTLP name protobuf's media type differently, and Connect's clients refuse OTLP's name.

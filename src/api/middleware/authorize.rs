@@ -18,7 +18,7 @@ use futures_util::StreamExt;
 
 use super::policy::Need;
 use crate::access::{Access, Caller, is_share};
-use crate::api::request::extract::Id;
+use crate::api::request::Id;
 use crate::error::{Code, Result};
 
 /// The headers by which proxies pass on who asked, besides those that start with `x-forwarded`.

@@ -20,14 +20,7 @@ pub async fn count_until_sent(State(budget): State<Arc<Budget>>, request: Reques
     next.run(request).await.map(|body| Body::new(CountedBody { body, budget }))
 }
 
-/// Returns the same bytes, charged to `budget` until the last clone of them is dropped.
-fn counted(budget: &Arc<Budget>, bytes: Bytes) -> Bytes {
-    if bytes.len() <= SMALL_BYTES {
-        return bytes;
-    }
-    Bytes::from_owner(CountedBytes { _reservation: budget.count_reply(bytes.len()), bytes })
-}
-
+/// Bytes that are charged to the budget until the last clone of them is dropped.
 struct CountedBytes {
     bytes: Bytes,
     _reservation: Reservation,
@@ -54,7 +47,11 @@ impl HttpBody for CountedBody {
         context: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, axum::Error>>> {
         let polled = Pin::new(&mut self.body).poll_frame(context);
-        polled.map_ok(|frame| frame.map_data(|bytes| counted(&self.budget, bytes)))
+        let count = |bytes: Bytes| match bytes.len() {
+            ..=SMALL_BYTES => bytes,
+            length => Bytes::from_owner(CountedBytes { bytes, _reservation: self.budget.count_reply(length) }),
+        };
+        polled.map_ok(|frame| frame.map_data(count))
     }
 
     fn is_end_stream(&self) -> bool {

@@ -16,7 +16,7 @@ use super::body::read_batch;
 use crate::access::Caller;
 use crate::api::App;
 use crate::error::{Code, Error, Result};
-use crate::query::{Audience, Limit, ListScope, Paging, RangeParam};
+use crate::query::{Audience, ListScope, Paging, ProfileParams, RangeParam, StackFilter};
 
 const MAX_JSON_BYTES: u64 = 2 << 20;
 
@@ -44,6 +44,15 @@ impl<S: Sync> FromRequestParts<S> for ListScope {
     }
 }
 
+impl<S: Sync> FromRequestParts<S> for StackFilter {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
+        let Query(ProfileParams { metric, sample_selector }) = Query::from_request_parts(parts, state).await?;
+        Ok(Self { metric, sample_selector, scope: Query::from_request_parts(parts, state).await?.0 })
+    }
+}
+
 /// Extracting `Paging` directly lets a request for a whole list send the items to a
 /// [`WholeList`](crate::query::WholeList) in place of the page. That is right only for a handler that returns its page
 /// unchanged. Any other handler takes `Query<Paging>`.
@@ -51,8 +60,8 @@ impl<S: Sync> FromRequestParts<S> for Paging {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
-        let Query(Self { limit, cursor }) = Query::from_request_parts(parts, state).await?;
-        Ok(Self { limit: limit.or(parts.extensions.get().cloned().map(Limit::Unlimited)), cursor })
+        let Query(paging) = Query::from_request_parts(parts, state).await?;
+        Ok(Self { whole_list: parts.extensions.get().cloned(), ..paging })
     }
 }
 

@@ -1,6 +1,7 @@
 //! Streams a download from the blocking thread that writes it.
 
-use std::io::{self, BufWriter, Write};
+use std::io;
+use std::io::{BufWriter, Write};
 
 use axum::body::Body;
 use axum::extract::State;
@@ -11,7 +12,7 @@ use futures_util::{StreamExt, stream};
 use tokio::sync::{mpsc, oneshot};
 use utoipa_axum::routes;
 
-use crate::api::request::extract::{Id, Query};
+use crate::api::request::{Id, Query};
 use crate::api::{App, Routes};
 use crate::error::{Code, Error, Result};
 use crate::query::{Audience, Download, DownloadParams, ListScope, RangeParam, Scope, View};

@@ -19,7 +19,7 @@ use utoipa::IntoParams;
 use utoipa_axum::routes;
 
 use super::sessions::parse_selector;
-use crate::api::request::extract::{Id, Query};
+use crate::api::request::{Id, Query};
 use crate::api::{App, Routes};
 use crate::error::{Code, Result};
 use crate::query::events::arrivals::{Arrivals, Position, messages_after};

@@ -12,10 +12,8 @@ use tracedock_model::{Selector, Session};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
-use crate::api::middleware::rows::List;
-use crate::api::request::extract::{Id, JsonBody, Query};
-use crate::api::request::time::TimeOfDay;
-use crate::api::{App, Routes};
+use crate::api::request::{Id, JsonBody, Query, TimeOfDay};
+use crate::api::{App, List, Routes};
 use crate::error::{Code, Result};
 use crate::ingest::SessionPatch;
 use crate::query::{Audience, Paging};

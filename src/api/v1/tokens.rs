@@ -13,9 +13,8 @@ use utoipa::ToSchema;
 use utoipa_axum::routes;
 
 use crate::access::{Caller, Scope, Token};
-use crate::api::middleware::rows::List;
-use crate::api::request::extract::{Id, JsonBody, Path, Query};
-use crate::api::{App, Routes};
+use crate::api::request::{Id, JsonBody, Path, Query};
+use crate::api::{App, List, Routes};
 use crate::error::{Code, Result};
 use crate::query::Paging;
 

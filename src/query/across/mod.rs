@@ -9,8 +9,8 @@ mod trend;
 
 use std::cmp::Reverse;
 
-use choice::gather::Gathered;
-pub use choice::measure::has_spans;
+use choice::Gathered;
+pub use choice::has_spans;
 use compare::sides::Sides;
 pub use compare::{CompareParams, compare};
 pub use figure::Figure;
@@ -20,8 +20,8 @@ use tracedock_model::{Session, SessionId};
 pub use trend::{TrendParams, trend};
 use utoipa::IntoParams;
 
-use super::{Reader, Scope, within};
 use crate::error::Result;
+use crate::query::engine::{Reader, Scope, within};
 use crate::store::SessionFilter;
 
 const MAX_SESSIONS: usize = 10_000;

@@ -9,10 +9,11 @@ use tracedock_client::api::{Coverage, Shift, Trend, TrendItem};
 use tracedock_model::{Stat, State};
 use utoipa::IntoParams;
 
-use super::choice::cut_short::UsualOpenSpans;
+use super::choice::UsualOpenSpans;
 use super::figure::{Figure, FigureReader};
-use super::{Reader, Selected, Selection, fraction};
+use super::{Selected, Selection, fraction};
 use crate::error::Result;
+use crate::query::engine::Reader;
 use crate::store::StoredRollup;
 
 const ROLLUPS_PER_STATEMENT: usize = 250;

@@ -3,8 +3,8 @@
 use tracedock_model::{Allocation, Event};
 use tracedock_sort::Sorter;
 
+use super::View;
 use crate::error::Result;
-use crate::query::View;
 use crate::query::engine::scope::Window;
 
 const SORT_BYTES: usize = 16 << 20;

@@ -4,7 +4,7 @@
 
 use tracedock_model::{Attributes, Batch, Catalog, Diagnostic, DiagnosticCode, Event, Session, Span};
 
-use crate::query::View;
+use super::View;
 
 const PUBLIC_METADATA: &[&str] = &[
     "alloc_samples",
@@ -118,10 +118,9 @@ fn public_diagnostic(diagnostic: &Diagnostic) -> Diagnostic {
 
 impl View {
     /// Events are filtered as they are read, so that no search or order can reveal what was left out.
-    pub fn seen_by(mut self, audience: Audience) -> Self {
-        self.audience = audience;
-        self.session = audience.filter_session(self.session);
-        if audience == Audience::Public {
+    pub fn without_private_parts(mut self) -> Self {
+        self.session = self.reader.audience.filter_session(self.session);
+        if self.reader.audience == Audience::Public {
             self.contents.originals.clear();
             self.contents.catalog.rename_sites(without_command);
         }

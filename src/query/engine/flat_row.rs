@@ -3,8 +3,8 @@
 use std::{fmt, io};
 
 use indexmap::IndexMap;
-use serde::ser::{self, Impossible, SerializeMap, SerializeStruct};
-use serde::{Serialize, Serializer};
+use serde::ser::{Impossible, SerializeMap, SerializeStruct};
+use serde::{Serialize, Serializer, ser};
 use serde_json::Value;
 use serde_json::value::RawValue;
 

@@ -1,28 +1,37 @@
 //! Runs queries within the limits on concurrency, time and memory.
 
 mod allocation_lifetimes;
-pub mod audience;
-pub mod flat_row;
-pub mod memory_budget;
-pub mod open_spans;
-pub mod page;
-pub mod reader;
-pub mod reply;
-pub mod scope;
-pub mod slice;
-pub mod stack_cache;
-pub mod view;
-pub mod whole_list;
+mod audience;
+mod flat_row;
+mod memory_budget;
+mod open_spans;
+mod page;
+mod reader;
+mod reply;
+mod scope;
+mod slice;
+mod stack_cache;
+mod view;
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+pub use audience::Audience;
 use clap::Args;
-use memory_budget::{Account, Budget, Holder};
+pub use flat_row::{Cell, FlatRow, MAX_DEPTH};
+use memory_budget::Holder;
+pub use memory_budget::{Account, Budget, Held, Reservation};
+pub use open_spans::{extents, open_spans};
 use page::cursor;
-use reader::RECORD_COPIES;
+pub use page::{Order, Paging, page};
+use reader::Deadline;
+pub use reader::{RECORD_COPIES, Reader};
+pub use reply::{Draft, ItemSink, REPLY_COPIES, Rank, WholeList, json_bytes};
+pub use scope::{ListScope, RangeParam, RangeRule, Scope, Window, within};
+pub use slice::Slice;
 use stack_cache::StackCache;
+pub use stack_cache::{CachedStacks, Content};
 use tokio::runtime::Handle;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinHandle;
@@ -30,9 +39,8 @@ use tokio_util::sync::CancellationToken;
 use tracedock_client::api::Page;
 use tracedock_model::limits::parse_size;
 use tracedock_model::{Session, SessionId};
-use view::Deadline;
+pub use view::{View, non_empty, place};
 
-use super::{Audience, Paging, Reader, View};
 use crate::error::{Code, Result};
 use crate::store::{SessionFilter, Store};
 
@@ -81,14 +89,13 @@ pub struct Queries {
 impl Queries {
     pub fn new(store: Store, options: &QueryOptions) -> Self {
         let slots = || Arc::new(Semaphore::new(options.max_scans.max(1).into()));
-        let followers = Arc::new(Semaphore::new(options.max_followers.into()));
         Self {
             store,
             budget: Arc::new(Budget::new(options.query_memory, options.max_reply_size)),
             timeout: options.query_timeout,
             scans: slots(),
             downloads: slots(),
-            followers,
+            followers: Arc::new(Semaphore::new(options.max_followers.into())),
             stack_cache: Arc::default(),
         }
     }
@@ -175,34 +182,18 @@ impl Queries {
         id: SessionId,
         download: impl FnOnce(&mut View) -> Result<()> + Send + 'static,
     ) -> Result<JoinHandle<Result<()>>> {
-        let open = |memory| self.open_for_download(audience, id, memory);
-        let (mut view, slot) = self.within_budget(Holder::Client, open).await?;
+        let most = DOWNLOAD_BYTES.min(self.budget.max_query_bytes() / 16);
+        let attempt = |memory| async move {
+            let slot = self.slot(&self.downloads).await?;
+            let reader = self.reader(audience, Deadline::default(), memory);
+            tokio::task::spawn_blocking(move || Ok((open_for_download(&reader, id, most)?, slot))).await?
+        };
+        let (mut view, slot) = self.within_budget(Holder::Client, attempt).await?;
         view.memory.wait_when_short(self.timeout);
         Ok(tokio::task::spawn_blocking(move || {
             let _slot = slot;
             download(&mut view)
         }))
-    }
-
-    async fn open_for_download(
-        &self,
-        audience: Audience,
-        id: SessionId,
-        memory: Arc<Account>,
-    ) -> Result<(View, OwnedSemaphorePermit)> {
-        let slot = self.slot(&self.downloads).await?;
-        let reader = self.reader(audience, Deadline::default(), memory);
-        let most = DOWNLOAD_BYTES.min(self.budget.max_query_bytes() / 16);
-        let open = move || {
-            let mut view = reader.view(id)?;
-            let catalog = view.catalog();
-            let table_bytes = catalog.name_bytes() + catalog.largest_table_len() * DOWNLOAD_NAME_BYTES;
-            view.held.add(table_bytes)?;
-            // Holding memory for a moment reserves it, since a reservation stays as large as the most that was held.
-            drop(view.memory.hold(view.events().saturating_mul(DOWNLOAD_EVENT_BYTES).min(most))?);
-            Ok((view, slot))
-        };
-        tokio::task::spawn_blocking(open).await?
     }
 
     /// Repeats `attempt` until one run has had all the memory that it asked for. Between runs it holds no slot and no
@@ -234,4 +225,13 @@ impl Queries {
         let store = self.store.clone();
         Reader { audience, store, runtime: Handle::current(), deadline, stack_cache: self.stack_cache.clone(), memory }
     }
+}
+
+/// Opens a session, and reserves memory for its names and up to `most_bytes` for its blocks.
+fn open_for_download(reader: &Reader, id: SessionId, most_bytes: usize) -> Result<View> {
+    let mut view = reader.view(id)?;
+    view.held.add(view.catalog().name_bytes() + view.catalog().largest_table_len() * DOWNLOAD_NAME_BYTES)?;
+    // Holding memory for a moment reserves it, since a reservation stays as large as the most that was held.
+    drop(view.memory.hold(view.events().saturating_mul(DOWNLOAD_EVENT_BYTES).min(most_bytes))?);
+    Ok(view)
 }

@@ -5,8 +5,8 @@ use tracedock_analysis::Extents;
 use tracedock_blocks::BlockInfo;
 use tracedock_model::{Span, TrackId};
 
+use super::View;
 use crate::error::Result;
-use crate::query::View;
 
 /// The open spans without their details, sorted by track and start.
 pub fn open_spans(view: &View) -> Result<Vec<Span>> {

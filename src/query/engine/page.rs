@@ -2,14 +2,16 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use tracedock_blocks::{BlockInfo, Stored};
 use tracedock_client::api::Page;
 use utoipa::{IntoParams, ToSchema};
 
-use super::reply::Draft;
+use super::View;
+use super::reply::{Draft, Rank, WholeList};
+use super::scope::within;
 use crate::error::{Code, Result};
-use crate::query::{Rank, View, WholeList, within};
 
 const DEFAULT_LIMIT: usize = 100;
 const MAX_LIMIT: usize = 10_000;
@@ -18,33 +20,19 @@ const MAX_LIMIT: usize = 10_000;
 #[into_params(parameter_in = Query)]
 pub struct Paging {
     /// The most items to return. A page of large items has fewer, and its `next_cursor` leads on.
-    #[param(value_type = Option<usize>, default = 100, minimum = 1, maximum = 10000)]
-    pub limit: Option<Limit>,
+    #[param(default = 100, minimum = 1, maximum = 10000)]
+    pub limit: Option<usize>,
     /// The `next_cursor` of the page before.
     pub cursor: Option<String>,
-}
-
-#[derive(Clone, Deserialize)]
-#[serde(from = "usize")]
-pub enum Limit {
-    Items(usize),
-    /// A list that can pass all its items to the [`WholeList`] in one run does so. Any other returns its largest page.
-    Unlimited(WholeList),
-}
-
-impl From<usize> for Limit {
-    fn from(items: usize) -> Self {
-        Self::Items(items)
-    }
+    /// A list that can pass all its items to this in one run does so. Any other returns its largest page.
+    #[serde(skip)]
+    pub whole_list: Option<WholeList>,
 }
 
 impl Paging {
     pub fn limit(&self) -> Result<usize> {
-        match self.limit {
-            None => Ok(DEFAULT_LIMIT),
-            Some(Limit::Items(items)) => within("limit", items, 1..=MAX_LIMIT),
-            Some(Limit::Unlimited(_)) => Ok(MAX_LIMIT),
-        }
+        let default = if self.whole_list.is_some() { MAX_LIMIT } else { DEFAULT_LIMIT };
+        within("limit", self.limit.unwrap_or(default), 1..=MAX_LIMIT)
     }
 
     /// Parses the request's cursor into the numbers that [`cursor`] made it from.
@@ -63,9 +51,9 @@ impl Paging {
 
     /// Chooses a page's items from a sorted list in memory.
     pub fn draft<T>(&self, all: impl IntoIterator<Item = T>) -> Result<Draft<T>> {
-        match &self.limit {
-            Some(Limit::Unlimited(list)) => Ok(Draft::whole(self.after_cursor(all, usize::MAX)?.0, list.clone())),
-            _ => self.draft_up_to(all, self.limit()?),
+        match &self.whole_list {
+            Some(list) => Ok(Draft::whole(self.after_cursor(all, usize::MAX)?.0, list.clone())),
+            None => self.draft_up_to(all, self.limit()?),
         }
     }
 
@@ -84,7 +72,7 @@ impl Paging {
 }
 
 pub fn cursor<const N: usize>(numbers: [i64; N]) -> String {
-    numbers.map(|number| number.to_string()).join(".")
+    numbers.iter().join(".")
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, ToSchema)]
@@ -141,7 +129,7 @@ pub fn page<E: Stored, T: Serialize>(
 ) -> Result<Page<T>> {
     let mut rest = Remaining::new(view, paging, order)?;
     let blocks = rest.blocks::<E>(may_hold);
-    let Some(Limit::Unlimited(list)) = &paging.limit else {
+    let Some(list) = &paging.whole_list else {
         return rest.draft(blocks, keep, paging.limit()?)?.try_fill(&view.memory, convert);
     };
     list.0.clear();
@@ -180,10 +168,9 @@ impl<'a> Remaining<'a> {
     fn blocks<E: Stored>(&self, may_hold: impl Fn(&BlockInfo) -> bool) -> Vec<&'a BlockInfo> {
         let order = self.order;
         let is_ahead = |block: &BlockInfo| self.after.is_none_or(|after| order.bounds(block).1 >= after[0]);
-        let mut blocks: Vec<_> = self.view.blocks::<E>().filter(|block| may_hold(block) && is_ahead(block)).collect();
-        blocks
-            .sort_by_key(|block| (order.bounds(block).0, if order == Order::Latest { !block.seq } else { block.seq }));
-        blocks
+        let arrival = |block: &BlockInfo| if order == Order::Latest { !block.seq } else { block.seq };
+        let blocks = self.view.blocks::<E>().filter(|block| may_hold(block) && is_ahead(block));
+        blocks.sorted_by_key(|block| (order.bounds(block).0, arrival(block))).collect()
     }
 
     /// All of a block's events with their keys. `events` is a buffer to reuse.

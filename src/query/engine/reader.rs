@@ -2,21 +2,38 @@
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
+use std::time::Instant;
 
 use tokio::runtime::Handle;
+use tokio_util::sync::CancellationToken;
 use tracedock_model::{Session, SessionId};
 
 use super::memory_budget::Account;
 use super::stack_cache::StackCache;
-use super::view::Deadline;
+use super::{Audience, View};
 use crate::error::{Code, Result};
-use crate::query::{Audience, View};
 use crate::store::{SessionFilter, Store};
 
 /// A session in memory and in an answer takes about this many times the length of its stored record.
 pub const RECORD_COPIES: usize = 3;
 
+#[derive(Clone, Default)]
+pub struct Deadline {
+    pub at: Option<Instant>,
+    pub abandoned: CancellationToken,
+}
+
+impl Deadline {
+    pub fn check(&self) -> Result<()> {
+        if self.abandoned.is_cancelled() || self.at.is_some_and(|deadline| Instant::now() > deadline) {
+            return Err(Code::Timeout.with("the query ran past --query-timeout; narrow it by time or track"));
+        }
+        Ok(())
+    }
+}
+
 /// Opens sessions one after another, all under one deadline. Its methods block.
+#[derive(Clone)]
 pub struct Reader {
     pub(in crate::query) audience: Audience,
     pub(in crate::query) store: Store,
@@ -29,7 +46,7 @@ pub struct Reader {
 impl Reader {
     pub(in crate::query) fn view(&self, id: SessionId) -> Result<View> {
         self.deadline.check()?;
-        Ok(View::open(self, id)?.seen_by(self.audience))
+        View::open(self, id).map(View::without_private_parts)
     }
 
     /// Opens a session from an earlier list. `None` if it has been deleted since.

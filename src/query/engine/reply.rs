@@ -1,13 +1,14 @@
-//! Fills a page, up to `--max-reply-size` and within the query's memory.
+//! Delivers a list's items within the query's memory: as a page of up to `--max-reply-size`, or all in one run.
 
 use std::io;
+use std::sync::Arc;
 
 use serde::Serialize;
 use tracedock_client::api::Page;
 
+use super::FlatRow;
 use super::memory_budget::Account;
 use crate::error::{Code, Result};
-use crate::query::{Rank, WholeList};
 
 /// An item is held as itself, as JSON, and as the room that the JSON's buffer grows into.
 pub const REPLY_COPIES: usize = 3;
@@ -99,4 +100,31 @@ pub fn json_bytes(value: &impl Serialize) -> Result<usize> {
     let mut length = Length(0);
     serde_json::to_writer(&mut length, value).map_err(io::Error::other)?;
     Ok(length.0)
+}
+
+/// An item's position in its list. Items of equal rank stay in the order that they were added in.
+pub type Rank = [i64; 3];
+
+/// Takes the items of a list, in any order and however many there are.
+pub trait ItemSink: Send + Sync {
+    /// Forgets the items so far, since a query that runs short of memory starts again.
+    fn clear(&self);
+
+    fn add(&self, rank: Rank, row: FlatRow) -> Result<()>;
+}
+
+/// The place that all of a list's items go to instead of a page. Following the cursors would run the query again for
+/// each page, and on a live session each page would see other events.
+#[derive(Clone)]
+pub struct WholeList(pub Arc<dyn ItemSink>);
+
+impl WholeList {
+    /// Makes an item and adds it to the sink. The memory that `make` charged to the query is then released.
+    pub fn add<T: Serialize>(&self, memory: &Account, rank: Rank, make: impl FnOnce() -> Result<T>) -> Result<()> {
+        memory.temporarily(|| {
+            let row = FlatRow::of(&make()?)?;
+            memory.keep(REPLY_COPIES * row.text_bytes() + size_of_val(&*row.0))?;
+            self.0.add(rank, row)
+        })
+    }
 }

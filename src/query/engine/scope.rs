@@ -1,6 +1,8 @@
 //! Narrowing a query to some tracks and a range of time.
 
 use std::any::Any;
+use std::fmt::Display;
+use std::ops::RangeInclusive;
 
 use jiff::Timestamp;
 use serde::Deserialize;
@@ -8,8 +10,8 @@ use tracedock_blocks::{BlockInfo, Stored};
 use tracedock_model::{Event, Flow, Kind, Session, TrackId};
 use utoipa::{IntoParams, ToSchema};
 
+use super::View;
 use crate::error::{Code, Result};
-use crate::query::View;
 
 #[derive(Clone, Debug, Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -213,4 +215,13 @@ impl Window {
             Ok(())
         })
     }
+}
+
+/// Refuses a parameter whose value is outside `allowed`.
+pub fn within<T: PartialOrd + Display>(name: &str, value: T, allowed: RangeInclusive<T>) -> Result<T> {
+    if allowed.contains(&value) {
+        return Ok(value);
+    }
+    let (least, most) = allowed.into_inner();
+    Err(Code::InvalidRequest.with(format!("{name} is {value}, and must be from {least} to {most}")))
 }

@@ -10,19 +10,20 @@ use tracedock_model::{
     for_each_kind,
 };
 
-use super::allocation_lifetimes;
 use super::open_spans::{extents, open_spans};
 use super::scope::Window;
+use super::{RangeRule, Scope, View, allocation_lifetimes};
 use crate::error::Result;
-use crate::query::{RangeRule, Scope, View};
 
 /// The part of a session that a scope admits.
 pub struct Slice<'a> {
     view: &'a View,
     pub window: Window,
-    samples: Selector,
+    /// Only the samples whose labels match are kept. Other events have no labels, so they match as an empty set does.
+    pub samples: Selector,
     about: About,
-    completes_waits: bool,
+    /// It also takes the hold that ends each of its lock waits, for a format in which nothing else can end one.
+    pub completes_waits: bool,
 }
 
 impl<'a> Slice<'a> {
@@ -45,16 +46,6 @@ impl<'a> Slice<'a> {
             loss: session.loss(),
         };
         Ok(Self { view, window, samples: Selector::default(), about, completes_waits: false })
-    }
-
-    /// Keeps only the samples whose labels match. Other events have no labels, so they match as an empty set does.
-    pub fn with_samples(self, samples: Selector) -> Self {
-        Self { samples, ..self }
-    }
-
-    /// Also takes the hold that ends each of its lock waits, for a format in which nothing else can end one.
-    pub fn completing_waits(self) -> Self {
-        Self { completes_waits: true, ..self }
     }
 
     fn keep_matching_samples(&self, batch: &mut Batch) {

@@ -1,8 +1,9 @@
 //! Caches the stacks of whole ended sessions, so that only the first query of a session reads its blocks.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use tracedock_model::{Session, SiteId};
 
 const MAX_BYTES: usize = 32 << 20;
@@ -10,7 +11,7 @@ const MAX_ENTRY_BYTES: usize = MAX_BYTES / 4;
 const MAX_ENTRIES: usize = 1024;
 
 #[derive(PartialEq)]
-pub struct Key {
+struct Key {
     session: i64,
     /// At least one of these two changes whenever the session's events do.
     revision: u64,
@@ -18,7 +19,7 @@ pub struct Key {
     content: Content,
 }
 
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub enum Content {
     /// The session's stacks, in the metric of this name.
     Stacks(String),
@@ -27,19 +28,19 @@ pub enum Content {
 }
 
 impl Key {
-    pub fn new(session: &Session, content: Content) -> Self {
+    fn new(session: &Session, content: Content) -> Self {
         Self { session: session.key, revision: session.storage.revision, batches: session.stream.received, content }
     }
 }
 
 #[derive(Default)]
-pub struct Entry {
+pub struct CachedStacks {
     frames: Vec<SiteId>,
     /// How many of the frames each stack takes, and its value.
     stacks: Vec<(usize, i64)>,
 }
 
-impl Entry {
+impl CachedStacks {
     /// Adds a stack. `None` once the entry has grown too large to keep.
     pub fn with(mut self, frames: &[SiteId], value: i64) -> Option<Self> {
         self.frames.extend(frames);
@@ -59,21 +60,23 @@ impl Entry {
 
 /// Most recently used first.
 #[derive(Default)]
-pub struct StackCache(Mutex<VecDeque<(Key, Arc<Entry>)>>);
+pub struct StackCache(Mutex<VecDeque<(Key, Arc<CachedStacks>)>>);
 
 impl StackCache {
-    pub fn get(&self, key: &Key) -> Option<Arc<Entry>> {
-        let mut entries = self.entries();
-        let position = entries.iter().position(|(known, _)| known == key)?;
+    pub fn get(&self, session: &Session, content: &Content) -> Option<Arc<CachedStacks>> {
+        let key = Key::new(session, content.clone());
+        let mut entries = self.0.lock();
+        let position = entries.iter().position(|(known, _)| *known == key)?;
         let (key, entry) = entries.remove(position)?;
         entries.push_front((key, entry.clone()));
         Some(entry)
     }
 
-    pub fn insert(&self, key: Key, mut entry: Entry) {
+    pub fn insert(&self, session: &Session, content: Content, mut entry: CachedStacks) {
+        let key = Key::new(session, content);
         entry.frames.shrink_to_fit();
         entry.stacks.shrink_to_fit();
-        let mut entries = self.entries();
+        let mut entries = self.0.lock();
         entries.retain(|(known, _)| (known.session, &known.content) != (key.session, &key.content));
         entries.push_front((key, Arc::new(entry)));
         entries.truncate(MAX_ENTRIES);
@@ -82,9 +85,5 @@ impl StackCache {
             bytes += entry.bytes();
             bytes <= MAX_BYTES
         });
-    }
-
-    fn entries(&self) -> MutexGuard<'_, VecDeque<(Key, Arc<Entry>)>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

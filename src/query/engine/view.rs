@@ -1,11 +1,9 @@
 //! A session at one moment: its blocks, its uncompacted tail and its running spans, read as one.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
-use std::time::Instant;
+use std::sync::{Arc, OnceLock};
 
-use tokio::runtime::Handle;
-use tokio_util::sync::CancellationToken;
+use itertools::Itertools;
+use parking_lot::Mutex;
 use tracedock_analysis::{Contents, Summary};
 use tracedock_blocks::{Block, BlockInfo, Stored};
 use tracedock_client::api::{Place, StackFrame};
@@ -13,11 +11,10 @@ use tracedock_model::{
     Batch, Catalog, Event, Interval, Session, SessionId, Site, SiteId, Span, TrackId, for_each_kind,
 };
 
+use super::Reader;
 use super::memory_budget::{Account, Held};
-use super::stack_cache::StackCache;
-use crate::error::{Code, Result};
-use crate::query::{Audience, Reader};
-use crate::store::{Snapshot, Store};
+use crate::error::Result;
+use crate::store::Snapshot;
 
 /// A view reserves this much for each site or track, so a query need not charge for an index, a few sums or a place in
 /// a sorted list.
@@ -28,36 +25,17 @@ const SCAN_WORK_BYTES: usize = 32 << 20;
 /// Enough to read a few blocks of an uploaded file without asking again.
 const ORIGINAL_WORK_BYTES: usize = 8 << 20;
 
-#[derive(Clone, Default)]
-pub struct Deadline {
-    pub at: Option<Instant>,
-    pub abandoned: CancellationToken,
-}
-
-impl Deadline {
-    pub fn check(&self) -> Result<()> {
-        if self.abandoned.is_cancelled() || self.at.is_some_and(|deadline| Instant::now() > deadline) {
-            return Err(Code::Timeout.with("the query ran past --query-timeout; narrow it by time or track"));
-        }
-        Ok(())
-    }
-}
-
 /// One session as a query sees it. Its methods block.
 pub struct View {
     pub session: Session,
     /// The catalog and the summary, with the tail's batches added.
     pub contents: Contents,
-    pub audience: Audience,
+    pub reader: Reader,
     /// The tail is listed here as one more block of each kind, numbered as the next stored block will be.
     blocks: Vec<BlockInfo>,
     /// The events that are in no block yet, including the spans and intervals that are still running.
     tail: Batch,
     track_ids: OnceLock<Vec<String>>,
-    store: Store,
-    runtime: Handle,
-    pub deadline: Deadline,
-    pub stack_cache: Arc<StackCache>,
     pub memory: Arc<Account>,
     /// The memory charged for `contents` and `tail`.
     pub held: Held,
@@ -83,7 +61,7 @@ impl Scanning {
 
 impl View {
     pub fn open(reader: &Reader, id: SessionId) -> Result<Self> {
-        let memory = &reader.memory;
+        let memory = reader.memory.clone();
         let mut held = memory.hold(0)?;
         let snapshot = reader.runtime.block_on(reader.store.snapshot_within(id, |bytes| held.resize(bytes)))?;
         // The tail is in memory twice: as it is, and as the block that a query reads.
@@ -112,21 +90,9 @@ impl View {
         held.resize(contents.weight() + size_of_val(&blocks[..]) + tail_bytes + work_bytes)?;
         let scanning =
             Scanning { held: memory.hold(0)?, heaviest_block_bytes: 0, read_bytes: 0, threads: 1, room_bytes: 0 };
-        Ok(Self {
-            session,
-            contents,
-            audience: Audience::Private,
-            blocks,
-            tail,
-            track_ids: OnceLock::new(),
-            store: reader.store.clone(),
-            runtime: reader.runtime.clone(),
-            deadline: reader.deadline.clone(),
-            stack_cache: reader.stack_cache.clone(),
-            memory: memory.clone(),
-            held,
-            scanning: Mutex::new(scanning),
-        })
+        let scanning = Mutex::new(scanning);
+        let reader = reader.clone();
+        Ok(Self { session, contents, reader, blocks, tail, track_ids: OnceLock::new(), memory, held, scanning })
     }
 
     /// Drops the names and the events, and gives their memory back, for a reader of the uploaded files alone.
@@ -211,14 +177,14 @@ impl View {
             events.clone_from(E::of(&self.tail));
             E::sort(events);
         }
-        self.audience.filter_events(self.catalog(), events);
+        self.reader.audience.filter_events(self.catalog(), events);
         Ok(())
     }
 
     /// Faster than [`Self::read`] for a caller that keeps few of the spans.
     pub fn each_span(&self, info: &BlockInfo, mut visit: impl FnMut(Span)) -> Result<()> {
         let visit = |mut span| {
-            self.audience.filter_span(self.catalog(), &mut span);
+            self.reader.audience.filter_span(self.catalog(), &mut span);
             visit(span);
         };
         if info.seq < self.session.storage.next_block {
@@ -243,19 +209,19 @@ impl View {
     }
 
     pub fn fetch(&self, info: &BlockInfo) -> Result<Block> {
-        self.deadline.check()?;
+        self.reader.deadline.check()?;
         // The database driver holds a second copy of the block's bytes.
         self.admit_block(2 * info.bytes as usize)?;
-        self.runtime.block_on(self.store.read_block(self.session.key, info))
+        self.reader.runtime.block_on(self.reader.store.read_block(self.session.key, info))
     }
 
     /// From now on, memory is charged for this many blocks being decoded at once.
     pub fn set_reading_threads(&self, threads: usize) {
-        self.scanning().threads = threads;
+        self.scanning.lock().threads = threads;
     }
 
     fn admit_block(&self, bytes: usize) -> Result<()> {
-        let scanning = &mut *self.scanning();
+        let scanning = &mut *self.scanning.lock();
         scanning.heaviest_block_bytes = scanning.heaviest_block_bytes.max(bytes);
         scanning.read_bytes = (scanning.read_bytes + bytes).min(SCAN_WORK_BYTES);
         scanning.charge()
@@ -263,24 +229,19 @@ impl View {
 
     /// Reserves working memory for as long as the view is open. Requests do not add up: the largest counts.
     pub fn make_room(&self, bytes: usize) -> Result<()> {
-        let scanning = &mut *self.scanning();
+        let scanning = &mut *self.scanning.lock();
         scanning.room_bytes = scanning.room_bytes.max(bytes);
         scanning.charge()
     }
 
-    fn scanning(&self) -> MutexGuard<'_, Scanning> {
-        self.scanning.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub fn stored_blocks(&self, seqs: std::ops::Range<i64>) -> Result<Vec<BlockInfo>> {
-        self.runtime.block_on(self.store.blocks_in(self.session.key, seqs))
+        self.reader.runtime.block_on(self.reader.store.blocks_in(self.session.key, seqs))
     }
 
     /// A track's id in the API. It is the track's name, with `#` and a number added where tracks share one.
     pub fn track_id(&self, track: TrackId) -> &str {
         let ids = self.track_ids.get_or_init(|| {
-            let mut uses = HashMap::<&str, usize>::new();
-            self.catalog().tracks().for_each(|(_, track)| *uses.entry(&track.name).or_default() += 1);
+            let uses = self.catalog().tracks().counts_by(|(_, track)| track.name.as_str());
             let id = |(id, name): (TrackId, &str)| {
                 let looks_numbered = name.rsplit_once('#').is_some_and(|(_, number)| number.parse::<u32>().is_ok());
                 if uses[name] == 1 && !looks_numbered { name.to_owned() } else { format!("{name}#{}", id.0) }
@@ -290,22 +251,13 @@ impl View {
         ids.get(track.0 as usize).map_or("", String::as_str)
     }
 
-    fn frame(&self, site: SiteId) -> StackFrame {
-        let site = self.catalog().site(site);
-        StackFrame {
-            name: site.name.clone(),
-            file: non_empty(&site.file),
-            line: Some(site.line).filter(|line| *line > 0),
-        }
-    }
-
     /// A stack's frames, leaf first and with inlined frames expanded. A stack of a few bytes can repeat a long name
     /// thousands of times, so the memory is charged first.
     pub fn stack(&self, stack: &[SiteId]) -> Result<Vec<StackFrame>> {
-        let frames = || self.catalog().frames(stack);
-        let sites = frames().map(|site| self.catalog().site(site));
-        self.memory.keep(sites.map(|site| size_of::<StackFrame>() + site.name.len() + site.file.len()).sum())?;
-        Ok(frames().map(|site| self.frame(site)).collect())
+        let sites = || self.catalog().frames(stack).map(|site| self.catalog().site(site));
+        self.memory.keep(sites().map(|site| size_of::<StackFrame>() + site.name.len() + site.file.len()).sum())?;
+        let frame = |site: &Site| StackFrame { name: site.name.clone(), file: non_empty(&site.file), line: line(site) };
+        Ok(sites().map(frame).collect())
     }
 
     /// Copies a name and charges the query for it, since one item may repeat it many times.
@@ -316,11 +268,11 @@ impl View {
 
 /// Where in the source a site is.
 pub fn place(site: &Site) -> Place {
-    Place {
-        function: non_empty(&site.function),
-        file: non_empty(&site.file),
-        line: (site.line > 0).then_some(site.line),
-    }
+    Place { function: non_empty(&site.function), file: non_empty(&site.file), line: line(site) }
+}
+
+fn line(site: &Site) -> Option<u32> {
+    (site.line > 0).then_some(site.line)
 }
 
 /// The model writes unknown text as `""`, and the API as null.

@@ -12,8 +12,7 @@ use tracedock_model::Message;
 
 use super::lists::message_item;
 use crate::error::{Code, Result};
-use crate::query::View;
-use crate::query::engine::reply::{REPLY_COPIES, json_bytes};
+use crate::query::engine::{REPLY_COPIES, View, json_bytes};
 
 /// The bounds on one call of [`messages_after`]. It returns at least one message, however large.
 const MAX_MESSAGES: usize = 4096;

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 use tracedock_model::Attributes;
 
 use crate::error::{Code, Error, Result};
-use crate::query::Paging;
+use crate::query::engine::Paging;
 
 /// Each operator, with the orderings of a value and a bound that satisfy it. `>=` comes before `>`, which is its
 /// prefix.

@@ -7,8 +7,7 @@ use tracedock_model::{CounterId, Point};
 use utoipa::{IntoParams, ToSchema};
 
 use crate::error::{Code, Result};
-use crate::query::engine::page::{Order, page};
-use crate::query::{ListScope, Paging, View};
+use crate::query::engine::{ListScope, Order, Paging, View, page};
 
 #[derive(Clone, Debug, Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]

@@ -10,10 +10,7 @@ use tracedock_model::{Event, Interval, IntervalKind, Site, Times};
 use utoipa::IntoParams;
 
 use crate::error::{Code, Result};
-use crate::query::engine::page::{Order, page};
-use crate::query::engine::scope::Window;
-use crate::query::engine::view::place;
-use crate::query::{ListScope, Paging, View};
+use crate::query::engine::{ListScope, Order, Paging, View, Window, page, place};
 
 const MAX_SLOWEST: usize = 1000;
 /// The most open waits, or holds, that a lock lists. Its counts include the rest.
@@ -127,11 +124,8 @@ pub fn open_intervals_ns(view: &View, kind: IntervalKind, name: &str) -> Result<
 pub fn frames(view: &View, params: &SlowestParams, scope: &ListScope, paging: &Paging) -> Result<Page<FrameSetItem>> {
     let sets = gather(view, params, &scope.resolve_for_statistics(view)?, [IntervalKind::Frame])?;
     paging.draft(sets)?.try_fill(&view.memory, |(site, [frames])| {
-        Ok(FrameSetItem {
-            name: site.name.clone(),
-            stats: frames.stats(),
-            slowest: interval_items(view, frames.slowest)?,
-        })
+        let stats = frames.stats();
+        Ok(FrameSetItem { name: site.name.clone(), stats, slowest: interval_items(view, frames.slowest)? })
     })
 }
 
@@ -175,7 +169,6 @@ pub fn intervals(
             && filter.kind.is_none_or(|kind| kind == interval.kind)
             && filter.name.as_ref().is_none_or(|name| *name == view.catalog().site(interval.site).name)
     };
-    page(view, paging, filter.order.unwrap_or_default(), window.may_hold::<Interval>(view)?, keep, |interval| {
-        interval_item(view, interval)
-    })
+    let may_hold = window.may_hold::<Interval>(view)?;
+    page(view, paging, filter.order.unwrap_or_default(), may_hold, keep, |interval| interval_item(view, interval))
 }

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use tracedock_analysis::{CounterStats, Durations};
 use tracedock_client::api::Page;
@@ -11,8 +12,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::counters::CounterItem;
 use crate::error::Result;
-use crate::query::engine::page::{Order, page};
-use crate::query::{ListScope, Paging, View};
+use crate::query::engine::{ListScope, Order, Paging, View, page};
 
 /// A kernel that is launched in more shapes than this has only its first ones listed.
 const MAX_SHAPES: usize = 32;
@@ -104,8 +104,7 @@ pub fn kernels(view: &View, filter: &KernelFilter, scope: &ListScope, paging: &P
         kernel.add(view, dispatch);
         kernel.weight() as isize - before as isize
     })?;
-    let mut kernels: Vec<_> = kernels.into_iter().collect();
-    kernels.sort_by_key(|(_, kernel)| Reverse((kernel.durations.total_ns, kernel.calls)));
+    let kernels = kernels.into_iter().sorted_by_key(|(_, kernel)| Reverse((kernel.durations.total_ns, kernel.calls)));
     paging.draft(kernels)?.fill(&view.memory, |(name, kernel)| {
         let Kernel { calls, durations, mut shapes, counters, attributes } = kernel;
         shapes.sort_by_key(|shape| Reverse(shape.calls));

@@ -1,5 +1,6 @@
 //! Listing tracks, messages and flows.
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use tracedock_blocks::BlockInfo;
 use tracedock_client::api::{MessageItem, Page};
@@ -8,9 +9,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::spans::hex_id;
 use crate::error::Result;
-use crate::query::engine::page::{Order, page};
-use crate::query::engine::view::non_empty;
-use crate::query::{ListScope, Paging, View};
+use crate::query::engine::{ListScope, Order, Paging, View, non_empty, page};
 
 #[derive(Serialize, ToSchema)]
 pub struct TrackItem {
@@ -33,10 +32,8 @@ pub fn tracks(view: &View, paging: &Paging) -> Result<Page<TrackItem>> {
     paging.draft(tracks_in_order(view))?.fill(&view.memory, |(id, track)| TrackItem::new(view, id, track))
 }
 
-pub fn tracks_in_order(view: &View) -> Vec<(TrackId, &Track)> {
-    let mut tracks: Vec<_> = view.catalog().tracks().collect();
-    tracks.sort_by_key(|(_, track)| (track.pid, track.kind as u8, track.tid));
-    tracks
+pub fn tracks_in_order(view: &View) -> impl Iterator<Item = (TrackId, &Track)> {
+    view.catalog().tracks().sorted_by_key(|(_, track)| (track.pid, track.kind as u8, track.tid))
 }
 
 impl TrackItem {

@@ -11,7 +11,7 @@ use tracedock_model::{Allocation, SiteId};
 use utoipa::{IntoParams, ToSchema};
 
 use crate::error::Result;
-use crate::query::{Paging, Scope, View};
+use crate::query::engine::{Paging, Scope, View};
 
 /// A pool's counter is named with this before the pool's name.
 const COUNTER_PREFIX: &str = "memory.";

@@ -10,9 +10,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::condition::Conditions;
 use crate::error::{Code, Result};
-use crate::query::engine::page::{Order, page};
-use crate::query::engine::reply::REPLY_COPIES;
-use crate::query::{ListScope, Paging, Scope, View};
+use crate::query::engine::{ListScope, Order, Paging, REPLY_COPIES, Scope, View, page};
 
 /// Calls `visit` with each stored file's name and text, and charges the query for the bytes that it returns. Of two
 /// files with one name, the later counts.

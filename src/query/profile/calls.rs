@@ -3,15 +3,15 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
 use serde::Deserialize;
 use tracedock_client::api::{CallItem, Calls, Cost, Page, Relation};
 use tracedock_model::{Function, Metric, SiteId};
 use utoipa::IntoParams;
 
-use super::{files_by_cost, weighted_stacks};
+use super::{Costs, StackFilter, weighted_stacks};
 use crate::error::{Code, Result};
-use crate::query::engine::view::non_empty;
-use crate::query::{Paging, ProfileParams, Scope, View};
+use crate::query::engine::{Paging, View, non_empty};
 
 #[derive(Clone, Debug, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -22,14 +22,8 @@ pub struct CallsParams {
     pub file: Option<String>,
 }
 
-pub fn calls(
-    view: &View,
-    profile: &ProfileParams,
-    params: CallsParams,
-    scope: &Scope,
-    paging: &Paging,
-) -> Result<Calls> {
-    let (file, other_files) = choose_file(view, profile, &params, scope)?;
+pub fn calls(view: &View, filter: &StackFilter, params: CallsParams, paging: &Paging) -> Result<Calls> {
+    let (file, other_files) = choose_file(view, filter, &params)?;
     let other_files = other_files.into_iter().map(|file| view.copy(file)).collect::<Result<_>>()?;
     let function = |site: SiteId| Function::at(view.catalog().site(site));
     let wanted = Function { name: &params.name, file };
@@ -41,7 +35,7 @@ pub fn calls(
     let mut edges = BTreeMap::<(Relation, Function), (i64, u64)>::new();
     let mut cost = Cost::default();
     let mut stacks = 0;
-    let metric = weighted_stacks(view, profile, scope, &mut |frames, value| {
+    let metric = weighted_stacks(view, filter, &mut |frames, value| {
         if !frames.iter().any(is_target) {
             return Ok(());
         }
@@ -63,26 +57,17 @@ pub fn calls(
         Ok(())
     })?;
 
-    let mut edges: Vec<_> = edges.into_iter().collect();
-    edges.sort_by_key(|(_, (value, _))| Reverse(*value));
-    let item = |((relation, Function { name, file }), (value, _))| CallItem {
-        relation,
-        name: name.into(),
-        file: non_empty(file),
-        value,
-    };
-    let Page { items, next_cursor } = paging.draft(edges)?.fill(&view.memory, item)?;
+    let edges = edges.into_iter().sorted_by_key(|(_, (value, _))| Reverse(*value));
+    let Page { items, next_cursor } = paging.draft(edges)?.fill(&view.memory, |((relation, other), (value, _))| {
+        CallItem { relation, name: other.name.into(), file: non_empty(other.file), value }
+    })?;
     let Metric { name: metric, unit, .. } = metric;
     Ok(Calls { metric, unit, name: params.name, file: non_empty(file), other_files, cost, items, next_cursor })
 }
 
 /// The file of the requested function, and the other files in which a function of that name has a cost.
-fn choose_file<'a>(
-    view: &'a View,
-    profile: &ProfileParams,
-    CallsParams { name, file }: &CallsParams,
-    scope: &Scope,
-) -> Result<(&'a str, Vec<&'a str>)> {
+fn choose_file<'a>(view: &'a View, filter: &StackFilter, params: &CallsParams) -> Result<(&'a str, Vec<&'a str>)> {
+    let CallsParams { name, file } = params;
     let sites = view.catalog().sites().map(|(_, site)| site);
     let matches = sites.filter(|site| site.name == *name && file.as_ref().is_none_or(|file| *file == site.file));
     let files: BTreeSet<_> = matches.map(|site| site.file.as_str()).collect();
@@ -90,6 +75,11 @@ fn choose_file<'a>(
         let place = file.as_ref().map(|file| format!(" in {file:?}")).unwrap_or_default();
         return Err(Code::NotFound.with(format!("the session has no function {name:?}{place}; .../top lists them")));
     };
-    let mut by_cost = if files.len() > 1 { files_by_cost(view, profile, scope, name)? } else { Vec::new() }.into_iter();
-    Ok((by_cost.next().unwrap_or(first), by_cost.collect()))
+    if files.len() == 1 {
+        return Ok((first, Vec::new()));
+    }
+    let groups = Costs::by(view, filter, |_, site| Function::at(site))?.groups.into_iter();
+    let costs = groups.map(|(id, cost)| (view.catalog().site(id), cost)).filter(|(site, _)| site.name == *name);
+    let mut by_cost = costs.map(|(site, cost)| (Reverse(cost.total.unsigned_abs()), site.file.as_str())).sorted();
+    Ok((by_cost.next().map_or(first, |(_, file)| file), by_cost.map(|(_, file)| file).collect()))
 }

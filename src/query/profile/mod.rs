@@ -1,27 +1,24 @@
 //! A session as a profile: the cost of each function and of each source line, from samples or from nested spans.
 
 pub mod calls;
-pub mod function_table;
-pub mod name_table;
+mod function_table;
 
 use std::cmp::Reverse;
 use std::hash::Hash;
 
 use foldhash::HashMap;
+pub use function_table::{FunctionTable, NameTable};
 use serde::{Deserialize, Serialize};
 use tracedock_analysis::{Grouping, Recording, Stacks};
 use tracedock_client::api::{Cost, FunctionItem, Page, Profile};
 use tracedock_model::{Attributes, Function, FunctionId, Metric, MetricKind, Site, SiteId, Step};
 use utoipa::{IntoParams, ToSchema};
 
-use super::engine::open_spans::open_spans;
-use super::engine::reply::Draft;
-use super::engine::slice::Slice;
-use super::engine::stack_cache::{Content, Entry, Key};
-use super::engine::view::non_empty;
 use super::events::sources::source_texts;
-use super::{Paging, RangeRule, Scope, View};
 use crate::error::{Code, Result};
+use crate::query::engine::{
+    CachedStacks, Content, Draft, Paging, RangeRule, Scope, Slice, View, non_empty, open_spans,
+};
 
 /// The metric that counts how often each line ran. A session has it if it has steps.
 const STEPS: &str = "steps";
@@ -33,6 +30,20 @@ pub struct ProfileParams {
     pub metric: Option<String>,
     /// Only the samples whose own labels match this selector, such as `{phase="hot"}`.
     pub sample_selector: Option<String>,
+}
+
+/// Which stacks make up a profile: [`ProfileParams`] together with a scope.
+#[derive(Clone, Default)]
+pub struct StackFilter {
+    pub metric: Option<String>,
+    pub sample_selector: Option<String>,
+    pub scope: Scope,
+}
+
+impl StackFilter {
+    pub fn in_metric(self, metric: &str) -> Self {
+        Self { metric: Some(metric.to_owned()), ..self }
+    }
 }
 
 #[derive(Serialize, ToSchema)]
@@ -70,10 +81,10 @@ pub fn find_metric(view: &View, name: Option<&str>) -> Result<Metric> {
 }
 
 /// The sites of the open spans that the profile counts with their time so far.
-pub fn open_sites(view: &View, params: &ProfileParams, scope: &Scope) -> Result<Vec<SiteId>> {
-    let slice = Slice::by(view, scope, RangeRule::Overlaps)?;
+pub fn open_sites(view: &View, filter: &StackFilter) -> Result<Vec<SiteId>> {
+    let slice = Slice::by(view, &filter.scope, RangeRule::Overlaps)?;
     let is_of_spans =
-        choose_stacks(view, &slice, params.metric.as_deref())?.is_some_and(|stacks| stacks.are_of_spans());
+        choose_stacks(view, &slice, filter.metric.as_deref())?.is_some_and(|stacks| stacks.are_of_spans());
     // If the range ends before the session does, its open spans are known to last through it.
     let is_open_ended = slice.window.bounds().1 >= view.end_ns();
     let open = if is_of_spans && is_open_ended { open_spans(view)? } else { Vec::new() };
@@ -94,26 +105,26 @@ fn choose_stacks<'a>(view: &View, slice: &'a Slice, metric: Option<&str>) -> Res
 /// Spans are clipped to the scope's range, and an open one counts with its time so far.
 pub fn weighted_stacks(
     view: &View,
-    params: &ProfileParams,
-    scope: &Scope,
+    filter: &StackFilter,
     visit: &mut dyn FnMut(&[SiteId], i64) -> Result<()>,
 ) -> Result<Metric> {
-    let selector = params.sample_selector.as_deref().unwrap_or_default().parse();
+    let selector = filter.sample_selector.as_deref().unwrap_or_default().parse();
     let selector = selector.map_err(|reason: String| Code::InvalidRequest.with(reason))?;
-    let slice = Slice::by(view, scope, RangeRule::Overlaps)?.with_samples(selector);
-    let Some(stacks) = choose_stacks(view, &slice, params.metric.as_deref())? else {
+    let mut slice = Slice::by(view, &filter.scope, RangeRule::Overlaps)?;
+    slice.samples = selector;
+    let Some(stacks) = choose_stacks(view, &slice, filter.metric.as_deref())? else {
         (&slice as &dyn Recording).each(|step: Step| Ok(visit(&[step.site], 1)?))?;
         return Ok(step_metric());
     };
-    let key = Key::new(&view.session, Content::Stacks(stacks.chosen().name.clone()));
-    let is_whole = params.sample_selector.is_none() && slice.window.is_everything();
-    if let Some(entry) = is_whole.then(|| view.stack_cache.get(&key)).flatten() {
+    let content = Content::Stacks(stacks.chosen().name.clone());
+    let is_whole = filter.sample_selector.is_none() && slice.window.is_everything();
+    if let Some(entry) = is_whole.then(|| view.reader.stack_cache.get(&view.session, &content)).flatten() {
         entry.stacks().try_for_each(|(frames, value)| visit(frames, value))?;
         return Ok(stacks.chosen().clone());
     }
-    let mut entry = (is_whole && view.session.ending.is_some()).then(Entry::default);
+    let mut entry = (is_whole && view.session.ending.is_some()).then(CachedStacks::default);
     stacks.scan(Grouping::Frames, |chunk| {
-        view.deadline.check()?;
+        view.reader.deadline.check()?;
         for (stack, values) in chunk {
             visit(&stack.frames, values[0])?;
             entry = entry.take().and_then(|entry| entry.with(&stack.frames, values[0]));
@@ -121,15 +132,14 @@ pub fn weighted_stacks(
         Ok(())
     })?;
     if let Some(entry) = entry {
-        view.stack_cache.insert(key, entry);
+        view.reader.stack_cache.insert(&view.session, content, entry);
     }
     Ok(stacks.chosen().clone())
 }
 
 /// The session's total in this metric, with negative values counted as positive. A share is a fraction of this.
 pub fn profile_width(view: &View, metric: &str) -> Result<i64> {
-    let params = ProfileParams { metric: Some(metric.to_owned()), sample_selector: None };
-    Ok(Costs::by(view, &params, &Scope::default(), |_, _| ())?.width)
+    Ok(Costs::by(view, &StackFilter::default().in_metric(metric), |_, _| ())?.width)
 }
 
 /// Costs added up by some property of a frame's site.
@@ -142,12 +152,7 @@ struct Costs {
 }
 
 impl Costs {
-    fn by<'a, K: Eq + Hash>(
-        view: &'a View,
-        params: &ProfileParams,
-        scope: &Scope,
-        key: impl Fn(SiteId, &'a Site) -> K,
-    ) -> Result<Self> {
+    fn by<'a, K: Eq + Hash>(view: &'a View, filter: &StackFilter, key: impl Fn(SiteId, &'a Site) -> K) -> Result<Self> {
         // A hash table has room for up to twice its entries, and half as many again while it grows.
         let _firsts = view.memory.hold(view.catalog().sites().len() * 3 * size_of::<(K, SiteId)>())?;
         let mut firsts = HashMap::default();
@@ -158,7 +163,7 @@ impl Costs {
         let mut total = 0i64;
         let mut width = 0i64;
         let mut stacks = 0;
-        let metric = weighted_stacks(view, params, scope, &mut |frames, value| {
+        let metric = weighted_stacks(view, filter, &mut |frames, value| {
             total = total.saturating_add(value);
             width = width.saturating_add(value.saturating_abs());
             stacks += 1;
@@ -188,25 +193,11 @@ impl Costs {
     }
 }
 
-/// The cost of each function that has one. `functions` gives the function of each site id.
-pub fn function_costs(
-    view: &View,
-    params: &ProfileParams,
-    scope: &Scope,
-    functions: &[FunctionId],
-) -> Result<Vec<(FunctionId, Cost)>> {
-    let function = |site: SiteId| functions[site.0 as usize];
-    let costs = Costs::by(view, params, scope, |site, _| function(site))?;
+/// The cost of each function that has one. `ids` gives the function of each site id.
+pub fn function_costs(view: &View, filter: &StackFilter, ids: &[FunctionId]) -> Result<Vec<(FunctionId, Cost)>> {
+    let function = |site: SiteId| ids[site.0 as usize];
+    let costs = Costs::by(view, filter, |site, _| function(site))?;
     Ok(costs.groups.into_iter().map(|(site, cost)| (function(site), cost)).collect())
-}
-
-/// The files that have a function of this name, the costliest first.
-pub fn files_by_cost<'a>(view: &'a View, params: &ProfileParams, scope: &Scope, name: &str) -> Result<Vec<&'a str>> {
-    let mut groups = Costs::by(view, params, scope, |_, site| Function::at(site))?.groups;
-    let site = |id: SiteId| view.catalog().site(id);
-    groups.retain(|(id, _)| site(*id).name == name);
-    groups.sort_by_key(|(id, cost)| (Reverse(cost.total.unsigned_abs()), &site(*id).file));
-    Ok(groups.into_iter().map(|(id, _)| site(id).file.as_str()).collect())
 }
 
 #[derive(Clone, Debug, Default, Deserialize, IntoParams)]
@@ -228,15 +219,9 @@ pub enum CostOrder {
     Total,
 }
 
-pub fn top(
-    view: &View,
-    profile: &ProfileParams,
-    params: &TopParams,
-    scope: &Scope,
-    paging: &Paging,
-) -> Result<Profile<FunctionItem>> {
+pub fn top(view: &View, filter: &StackFilter, params: &TopParams, paging: &Paging) -> Result<Profile<FunctionItem>> {
     let site = |id: SiteId| view.catalog().site(id);
-    let mut costs = Costs::by(view, profile, scope, |_, site| Function::at(site))?;
+    let mut costs = Costs::by(view, filter, |_, site| Function::at(site))?;
     costs.groups.retain(|(id, _)| params.name.as_ref().is_none_or(|name| *name == site(*id).name));
     costs.groups.sort_by_key(|&(id, Cost { own, total })| match params.sort.unwrap_or_default() {
         CostOrder::Own => (Reverse((own, total)), Function::at(site(id))),
@@ -268,23 +253,16 @@ pub struct LineItem {
     pub attributes: Attributes,
 }
 
-pub fn lines(
-    view: &View,
-    profile: &ProfileParams,
-    params: &LineParams,
-    scope: &Scope,
-    paging: &Paging,
-) -> Result<Profile<LineItem>> {
+pub fn lines(view: &View, filter: &StackFilter, params: &LineParams, paging: &Paging) -> Result<Profile<LineItem>> {
     // Steps are the better default, since a span knows only the line that its function starts on.
     let counts = view.session.counts();
-    let metric = profile.metric.clone().or((counts.steps > 0 && counts.samples == 0).then(|| STEPS.to_owned()));
-    let profile = ProfileParams { metric, ..profile.clone() };
+    let metric = filter.metric.clone().or((counts.steps > 0 && counts.samples == 0).then(|| STEPS.to_owned()));
+    let filter = StackFilter { metric, ..filter.clone() };
 
     let site = |id: SiteId| view.catalog().site(id);
-    let mut costs = Costs::by(view, &profile, scope, |_, site| (Function::at(site), site.line))?;
-    costs
-        .groups
-        .retain(|(id, _)| site(*id).line > 0 && params.file.as_ref().is_none_or(|file| *file == site(*id).file));
+    let mut costs = Costs::by(view, &filter, |_, site| (Function::at(site), site.line))?;
+    let is_listed = |site: &Site| site.line > 0 && params.file.as_ref().is_none_or(|file| *file == site.file);
+    costs.groups.retain(|(id, _)| is_listed(site(*id)));
     costs.groups.sort_by_key(|&(id, Cost { own, total })| {
         (params.file.is_none().then_some(Reverse((own, total))), &site(id).file, site(id).line, &site(id).name)
     });

@@ -6,11 +6,10 @@ use tracedock_model::{Attributes, Labels, SERVICE_NAME, Sample, Session};
 
 use super::{Match, SESSION_ID, Target};
 use crate::error::Result;
-use crate::query::Reader;
-use crate::query::engine::reply::REPLY_COPIES;
+use crate::query::engine::{REPLY_COPIES, Reader};
 
 pub fn label_names(reader: &Reader, target: &Target) -> Result<Vec<String>> {
-    let mut names = Names::new(reader);
+    let mut names = Names { reader, found: BTreeSet::new(), scanned: None };
     let visit = |Match { session, .. }| {
         let known = session.labels.keys().chain(session.totals.samples.labels.keys());
         known.map(String::as_str).chain([SERVICE_NAME, SESSION_ID]).try_for_each(|name| names.add(name))?;
@@ -24,7 +23,7 @@ pub fn label_names(reader: &Reader, target: &Target) -> Result<Vec<String>> {
 }
 
 pub fn label_values(reader: &Reader, target: &Target, name: &str) -> Result<Vec<String>> {
-    let mut values = Names::new(reader);
+    let mut values = Names { reader, found: BTreeSet::new(), scanned: None };
     let visit = |chosen: Match| {
         if let Some(value) = chosen.label(name) {
             return values.add(value);
@@ -48,11 +47,7 @@ struct Names<'a> {
     scanned: Option<i64>,
 }
 
-impl<'a> Names<'a> {
-    fn new(reader: &'a Reader) -> Self {
-        Self { reader, found: BTreeSet::new(), scanned: None }
-    }
-
+impl Names<'_> {
     fn add(&mut self, name: &str) -> Result<()> {
         if !self.found.contains(name) {
             self.reader.memory.keep(REPLY_COPIES * (size_of::<String>() + name.len()))?;

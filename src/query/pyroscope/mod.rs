@@ -16,10 +16,9 @@ use tracedock_model::{Labels, Metric, SERVICE_NAME, Selector, Session};
 
 use super::across::flamegraph::{FlameParams, GraphBuilder, bars};
 use super::across::has_spans;
-use super::engine::reader::RECORD_COPIES;
-use super::engine::reply::json_bytes;
-use super::{ProfileParams, Reader, Scope};
+use super::profile::StackFilter;
 use crate::error::{Code, Result};
+use crate::query::engine::{RECORD_COPIES, Reader, Scope, json_bytes};
 use crate::store::SessionFilter;
 
 /// Every session has this label here, so that a dashboard can pick one.
@@ -76,10 +75,11 @@ impl Match {
         Some(self)
     }
 
-    fn profile(&self) -> ProfileParams {
+    fn stacks(&self, scope: Scope) -> StackFilter {
         let of_spans = if matches!(self.profile_type.source, Source::SpanCalls) { "calls" } else { "time" };
         let matchers: Vec<_> = self.samples.matchers.iter().map(|matcher| &*matcher.text).collect();
-        ProfileParams {
+        StackFilter {
+            scope,
             metric: Some(self.profile_type.metric().map_or(of_spans, |metric| &metric.name).to_owned()),
             sample_selector: (!matchers.is_empty()).then(|| matchers.join(",")),
         }
@@ -87,10 +87,6 @@ impl Match {
 }
 
 impl Target {
-    pub fn everything() -> Self {
-        Self { selector: Selector::default(), from_ms: i64::MIN, to_ms: i64::MAX }
-    }
-
     /// Calls `visit` with each session, newest first, once for each of its profile types that is wanted and matches.
     fn each(
         &self,
@@ -108,9 +104,8 @@ impl Target {
             let mut held = reader.memory.hold(0)?;
             let page = reader.list(&filter, before, SESSIONS_PER_PAGE, |bytes| held.add(bytes))?;
             for session in &page {
-                for profile_type in
-                    profile_types(session, &sample_metrics(reader, session)?).into_iter().filter(&is_wanted)
-                {
+                let metrics = sample_metrics(reader, session)?;
+                for profile_type in profile_types(session, &metrics).into_iter().filter(&is_wanted) {
                     let id = session.id.to_string();
                     let chosen = Match { session: session.clone(), id, profile_type, samples: Selector::default() };
                     chosen.narrowed(&self.selector).map_or(Ok(()), &mut visit)?;
@@ -174,7 +169,8 @@ pub fn flame_graph(reader: &Reader, target: &Target, profile_type: &str, max_nod
     running_totals::keep_one_kind(&mut all);
     let last_ms = |chosen: &Match| chosen.session.wall_clock_ms().1.min(target.to_ms);
     all.sort_by_key(|chosen| std::cmp::Reverse(last_ms(chosen)));
-    let mut graph = GraphBuilder::new(reader)?;
+    let shape = FlameParams::default();
+    let mut graph = GraphBuilder::new(reader, &shape)?;
     let mut processes_seen = HashSet::new();
     let mut newest_ms = None::<i64>;
     for chosen in &all {
@@ -187,10 +183,10 @@ pub fn flame_graph(reader: &Reader, target: &Target, profile_type: &str, max_nod
             continue;
         }
         let Some(view) = reader.view_listed(&chosen.session)? else { continue };
-        let scope = target.scope(&view.session);
-        let is_any_in_range = graph.add(0, &view, &chosen.profile(), &scope, &FlameParams::default())?;
+        let filter = chosen.stacks(target.scope(&view.session));
+        let is_any_in_range = graph.add(0, &view, &filter)?;
         // The range may cover a part of the session that has no snapshot, and an older session must then stand in.
-        if chosen.profile_type.is_snapshot() && (scope.from_ns.is_none() || is_any_in_range) {
+        if chosen.profile_type.is_snapshot() && (filter.scope.from_ns.is_none() || is_any_in_range) {
             processes_seen.insert(process);
             newest_ms.get_or_insert(last_ms(chosen));
         }

@@ -4,10 +4,9 @@ use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
 
-use super::series::{Group, Process};
 use super::{Match, Target};
 use crate::error::Result;
-use crate::query::Reader;
+use crate::query::engine::Reader;
 
 /// Where a label set has both running totals and profiles of time windows, keeps only one kind, since the totals
 /// include the windows. As in the REST API, it keeps the kind of the newest session, which is first in `all`.
@@ -31,31 +30,27 @@ pub fn predecessors(reader: &Reader, target: &Target, all: &[Match]) -> Result<V
         }
         Ok(())
     };
-    before.each(
-        reader,
-        |profile_type| profile_type.id == example.profile_type.id && profile_type.is_rate_of_total(),
-        visit,
-    )?;
+    before.each(reader, |other| other.id == example.profile_type.id && other.is_rate_of_total(), visit)?;
     Ok(found)
 }
 
+/// The index of a series' labels.
+pub type Group = usize;
+/// The index of a [`Match::process`].
+pub type Process = usize;
 /// When a snapshot was taken, in nanoseconds since 1970, and the key of its session.
-type Taken = (i128, i64);
+pub type Taken = (i128, i64);
 
 #[derive(Default)]
 pub struct RunningTotals {
     snapshots: BTreeMap<(Process, Taken), HashMap<Group, i64>>,
-    values: usize,
+    pub value_count: usize,
 }
 
 impl RunningTotals {
-    pub fn len(&self) -> usize {
-        self.values
-    }
-
     pub fn value_mut(&mut self, process: Process, taken: Taken, group: Group) -> &mut i64 {
         self.snapshots.entry((process, taken)).or_default().entry(group).or_insert_with(|| {
-            self.values += 1;
+            self.value_count += 1;
             0
         })
     }

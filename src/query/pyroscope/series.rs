@@ -6,13 +6,11 @@ use foldhash::{HashMap, HashSet};
 use tracedock_model::{Attributes, Labels, Metric, Sample};
 
 use super::profile_types::{Source, divisor};
-use super::running_totals::{RunningTotals, keep_one_kind, predecessors};
+use super::running_totals::{Group, Process, RunningTotals, Taken, keep_one_kind, predecessors};
 use super::{MAX_SNAPSHOT_AGE_MS, Match, Target};
 use crate::error::{Code, Result};
-use crate::query::engine::memory_budget::Held;
-use crate::query::engine::reply::REPLY_COPIES;
+use crate::query::engine::{Held, REPLY_COPIES, Reader, Scope, View};
 use crate::query::profile::weighted_stacks;
-use crate::query::{Reader, Scope, View};
 
 const MAX_SERIES: usize = 10_000;
 const MAX_POINTS: usize = 1_000_000;
@@ -98,17 +96,12 @@ fn span_time_ns(chosen: &Match, view: &View) -> Result<i64> {
         return Ok(view.summary().sites.iter().fold(0, |total, site| site.self_ns.saturating_add(total)));
     }
     let mut total = 0i64;
-    weighted_stacks(view, &chosen.profile(), &Scope::default(), &mut |_, value| {
+    weighted_stacks(view, &chosen.stacks(Scope::default()), &mut |_, value| {
         total = total.saturating_add(value);
         Ok(())
     })?;
     Ok(total)
 }
-
-/// The index of a series' labels.
-pub(super) type Group = usize;
-/// The index of a [`Match::process`].
-pub(super) type Process = usize;
 
 #[derive(Default)]
 struct Points {
@@ -124,14 +117,13 @@ struct Points {
 
 #[derive(Default)]
 struct Snapshot {
-    /// When it was taken, in nanoseconds since 1970, and the key of its session.
-    taken: (i128, i64),
+    taken: Taken,
     values: HashMap<Group, i64>,
 }
 
 impl Points {
     fn len(&self) -> usize {
-        self.sums.len() + self.snapshot_values + self.running.len()
+        self.sums.len() + self.snapshot_values + self.running.value_count
     }
 
     /// About how much memory the points take, including the reply.

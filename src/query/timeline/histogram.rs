@@ -5,10 +5,9 @@ use tracedock_analysis::{Durations, Histogram};
 use tracedock_model::Times;
 use utoipa::{IntoParams, ToSchema};
 
-use super::within;
 use crate::error::{Code, Result};
+use crate::query::engine::{Scope, View, within};
 use crate::query::events::spans::totals::by_site;
-use crate::query::{Scope, View};
 
 #[derive(Clone, Debug, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]

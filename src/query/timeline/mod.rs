@@ -10,8 +10,8 @@ pub use series::{Series, SeriesParams, series};
 pub use tile::{Tile, TileParams, tile};
 use utoipa::{IntoParams, ToSchema};
 
-use super::{View, within};
 use crate::error::{Code, Result};
+use crate::query::engine::{View, within};
 
 #[derive(Clone, Debug, Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]

@@ -9,7 +9,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::{Viewport, Zoom};
 use crate::error::Result;
-use crate::query::View;
+use crate::query::engine::View;
 use crate::query::events::counters::counters_named;
 
 #[derive(Clone, Debug, Deserialize, IntoParams)]

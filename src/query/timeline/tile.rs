@@ -11,10 +11,11 @@ use tracedock_blocks::BlockInfo;
 use tracedock_model::{Span, TrackId};
 use utoipa::{IntoParams, ToSchema};
 
-use super::{Viewport, Zoom, within};
+use super::{Viewport, Zoom};
 use crate::error::{Code, Result};
+use crate::query::TrackItem;
+use crate::query::engine::{Paging, Scope, View, within};
 use crate::query::events::lists::tracks_in_order;
-use crate::query::{Paging, Scope, TrackItem, View};
 
 /// A tile with more bars than this is made coarser.
 const MAX_BARS: usize = 1 << 18;
@@ -81,7 +82,7 @@ pub fn tile(view: &View, zoom: &Zoom, params: TileParams, paging: &Paging) -> Re
     let viewport = zoom.resolve(view)?;
     let max_rows = within("rows", params.rows.unwrap_or(32), 1..=256)?;
     let window = Scope { track: params.track, ..Scope::default() }.resolve(view)?;
-    let tracks = paging.draft(tracks_in_order(view).into_iter().filter(|(id, _)| window.admits_track(Some(*id))))?;
+    let tracks = paging.draft(tracks_in_order(view).filter(|(id, _)| window.admits_track(Some(*id))))?;
     let tracks = tracks.fill(&view.memory, |(id, track)| (id, TrackItem::new(view, id, track)))?;
 
     let mut is_wanted = vec![false; view.catalog().tracks().len()];

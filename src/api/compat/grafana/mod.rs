@@ -60,7 +60,8 @@ fn refuse_if(is_given: bool, what: &str) -> Result<()> {
 #[utoipa::path(post, path = "/querier.v1.QuerierService/ProfileTypes", tag = "grafana",
     request_body(content(("application/proto"))), responses((status = OK, content_type = "application/proto")))]
 async fn profile_types(State(app): State<App>, _: Proto<()>) -> Result<Proto<ProfileTypes>> {
-    let ids = app.queries.across(|reader| pyroscope::label_values(reader, &Target::everything(), "__profile_type__"));
+    let everything = target(&[], i64::MIN, i64::MAX)?;
+    let ids = app.queries.across(move |reader| pyroscope::label_values(reader, &everything, "__profile_type__"));
     let describe = |id: String| {
         let mut parts = id.split(':');
         let [name, sample_type, sample_unit, period_type, period_unit] =

@@ -8,7 +8,7 @@ use serde::Serialize;
 use tracedock_client::api::Page;
 
 use crate::error::Result;
-use crate::query::{FlatRow, ItemSink, Rank, json_bytes};
+use crate::query::{Budget, FlatRow, ItemSink, Rank, json_bytes};
 
 /// What a handler returns if its answer has `items`. It travels in the extensions of an empty response.
 #[derive(Clone)]
@@ -36,10 +36,8 @@ impl IntoResponse for List {
 pub(super) trait AnyList: Send + Sync {
     fn to_json(&self) -> Response;
 
-    fn json_bytes(&self) -> Result<usize>;
-
-    /// Returns the next cursor.
-    fn add_items_to(&self, sink: &dyn ItemSink) -> Result<Option<String>>;
+    /// Returns the next cursor. The answer counts against `budget` meanwhile.
+    fn add_items_to(&self, sink: &dyn ItemSink, budget: &Arc<Budget>) -> Result<Option<String>>;
 }
 
 struct TypedList<A, T> {
@@ -52,11 +50,8 @@ impl<A: Serialize + Send + Sync, T: Serialize> AnyList for TypedList<A, T> {
         Json(&self.answer).into_response()
     }
 
-    fn json_bytes(&self) -> Result<usize> {
-        json_bytes(&self.answer)
-    }
-
-    fn add_items_to(&self, sink: &dyn ItemSink) -> Result<Option<String>> {
+    fn add_items_to(&self, sink: &dyn ItemSink, budget: &Arc<Budget>) -> Result<Option<String>> {
+        let _answer = budget.count_reply(json_bytes(&self.answer)?);
         let (items, next_cursor) = (self.page_of)(&self.answer);
         items.iter().try_for_each(|item| sink.add(Rank::default(), FlatRow::of(item)?))?;
         Ok(next_cursor.map(str::to_owned))

@@ -7,7 +7,7 @@ mod table;
 
 use std::collections::HashMap;
 use std::io;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use axum::body::Body;
 use axum::extract::{FromRequestParts, MatchedPath, Request, State};
@@ -17,6 +17,7 @@ use axum::middleware::Next;
 use axum::response::Response;
 use futures_util::stream;
 pub use list::List;
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::json;
 use table::{File, Syntax, Table};
@@ -25,7 +26,7 @@ use utoipa::IntoParams;
 use utoipa::openapi::OpenApi;
 
 use crate::api::App;
-use crate::api::request::extract::Query;
+use crate::api::request::Query;
 use crate::error::{Code, Error, Result};
 use crate::query::{FlatRow, ItemSink, Paging, Rank, Reservation, WholeList};
 
@@ -92,7 +93,8 @@ pub async fn write_lists(
         Some(Format::Rows) => (Syntax::Json, "application/json"),
     };
     let Query(Paging { limit, .. }) = Query::from_request_parts(&mut request, &()).await?;
-    let rows = Arc::new(Rows::new(app, syntax));
+    let filling = Mutex::new(Filling { table: Table::new(syntax), reservation: None });
+    let rows = Arc::new(Rows { app, syntax, filling });
     // A JSON data source holds its whole answer in memory, so it still gets a page.
     let is_whole = syntax == Syntax::Csv && limit.is_none();
     if is_whole {
@@ -109,7 +111,7 @@ pub async fn write_lists(
         let list = response.extensions().get::<List>().cloned();
         let list = list.ok_or_else(|| Code::Internal.with("the route's handler gave no List"))?;
         let rows = rows.clone();
-        match spawn_blocking(move || rows.add_page(&list)).await?? {
+        match spawn_blocking(move || list.0.add_items_to(&*rows, &rows.app.queries.budget)).await?? {
             Some(cursor) if is_whole => request.uri = with_cursor(&request.uri, cursor)?,
             next_cursor => break next_cursor,
         }
@@ -147,6 +149,7 @@ fn send(file: File, reservation: Reservation) -> Body {
 /// A table that is being filled, within the server's limits on memory and disk.
 struct Rows {
     app: App,
+    syntax: Syntax,
     filling: Mutex<Filling>,
 }
 
@@ -157,36 +160,20 @@ struct Filling {
 }
 
 impl Rows {
-    fn new(app: App, syntax: Syntax) -> Self {
-        Self { app, filling: Mutex::new(Filling { table: Table::new(syntax), reservation: None }) }
-    }
-
-    /// Returns the page's next cursor.
-    fn add_page(&self, List(list): &List) -> Result<Option<String>> {
-        let _page = self.app.queries.budget.count_reply(list.json_bytes()?);
-        list.add_items_to(self)
-    }
-
     fn finish(&self, documented_columns: Vec<String>) -> Result<(File, Reservation)> {
-        let table = std::mem::replace(&mut self.filling().table, Table::new(Syntax::Csv));
+        let table = std::mem::replace(&mut self.filling.lock().table, Table::new(self.syntax));
         let reservation = self.app.queries.budget.count_reply(table.weight());
         Ok((table.finish(documented_columns)?, reservation))
-    }
-
-    fn filling(&self) -> MutexGuard<'_, Filling> {
-        self.filling.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 impl ItemSink for Rows {
     fn clear(&self) {
-        let filling = &mut *self.filling();
-        filling.table.clear();
-        filling.reservation = None;
+        *self.filling.lock() = Filling { table: Table::new(self.syntax), reservation: None };
     }
 
     fn add(&self, rank: Rank, row: FlatRow) -> Result<()> {
-        let Filling { table, reservation } = &mut *self.filling();
+        let Filling { table, reservation } = &mut *self.filling.lock();
         let budget = &self.app.queries.budget;
         let checks_before = table.stored_bytes() / CHECK_INTERVAL_BYTES;
         table.add(rank, row)?;

@@ -1,7 +1,8 @@
 //! A table of flat rows. Its columns are known only once it has seen every item, so the rows wait in a sorter, which
 //! puts a long list on disk.
 
-use std::io::{self, Write};
+use std::io;
+use std::io::Write;
 
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
@@ -77,10 +78,6 @@ impl Table {
             cell_count: 0,
             cell_bytes: 0,
         }
-    }
-
-    pub fn clear(&mut self) {
-        *self = Self::new(self.syntax);
     }
 
     /// About how much its rows take, in memory or on disk.

@@ -4,7 +4,6 @@
 
 use std::collections::VecDeque;
 use std::net::SocketAddr;
-use std::sync::Mutex;
 
 use axum::extract::{ConnectInfo, MatchedPath, Request, State};
 use axum::http::Method;
@@ -12,6 +11,7 @@ use axum::http::header::USER_AGENT;
 use axum::middleware::Next;
 use axum::response::Response;
 use jiff::Timestamp;
+use parking_lot::Mutex;
 use serde::Serialize;
 use tracedock_client::api::Page;
 use utoipa::ToSchema;
@@ -19,9 +19,8 @@ use utoipa_axum::routes;
 
 use crate::access::Scope;
 use crate::api::middleware::policy::Need;
-use crate::api::middleware::rows::List;
-use crate::api::request::extract::Query;
-use crate::api::{App, Routes};
+use crate::api::request::Query;
+use crate::api::{App, List, Routes};
 use crate::error::{Error, Result};
 use crate::query::Paging;
 
@@ -65,7 +64,7 @@ struct Case {
 impl Rejections {
     fn add(&self, case: Case) {
         let time = Timestamp::now();
-        let mut list = self.0.lock().expect("nothing panics with the lock held");
+        let mut list = self.0.lock();
         let earlier = list.iter().position(|known| known.case == case).and_then(|index| list.remove(index));
         let (first_time, count) = earlier.map_or((time, 0), |earlier| (earlier.first_time, earlier.count));
         list.push_front(Rejection { time, first_time, count: count + 1, case });
@@ -107,6 +106,5 @@ pub async fn record(State(app): State<App>, request: Request, next: Next) -> Res
 /// List the uploads, batches and pushes that this server has refused since it started: the latest 1000, newest first.
 #[utoipa::path(get, path = "/rejections", tag = "agents", params(Paging), responses((status = OK, body = Page<Rejection>)))]
 async fn list_rejections(State(app): State<App>, Query(paging): Query<Paging>) -> Result<List> {
-    let list = app.rejections.0.lock().expect("nothing panics with the lock held");
-    Ok(List::page(paging.slice(list.iter())?.map(Rejection::clone)))
+    Ok(List::page(paging.slice(app.rejections.0.lock().iter())?.map(Rejection::clone)))
 }

@@ -13,8 +13,7 @@ use utoipa::ToSchema;
 use utoipa_axum::routes;
 
 use crate::access::Caller;
-use crate::api::request::body::read_batch;
-use crate::api::request::extract::{Id, JsonBody, Path};
+use crate::api::request::{Id, JsonBody, Path, read_batch};
 use crate::api::v1::sessions::{Created, created};
 use crate::api::{App, Routes};
 use crate::error::Result;

@@ -12,10 +12,9 @@ use tracedock_client::api::{Page, SessionBody};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use crate::api::middleware::rows::List;
-use crate::api::request::extract::{Id, JsonBody, Path, Query};
+use crate::api::request::{Id, JsonBody, Path, Query};
 use crate::api::v1::sessions::{Created, created};
-use crate::api::{App, Routes};
+use crate::api::{App, List, Routes};
 use crate::error::{Code, Result};
 use crate::ingest::sources::tracy::{ClientState, Naming, SeenClient};
 use crate::query::Paging;

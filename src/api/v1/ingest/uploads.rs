@@ -14,9 +14,7 @@ use utoipa::IntoParams;
 use utoipa_axum::routes;
 
 use crate::access::Caller;
-use crate::api::request::body::UploadStream;
-use crate::api::request::extract::{Id, Path, Query, has_type};
-use crate::api::request::read_ahead::ReadAhead;
+use crate::api::request::{Id, Path, Query, ReadAhead, UploadStream, has_type};
 use crate::api::v1::sessions::{Created, created};
 use crate::api::{App, Routes};
 use crate::error::{Code, Result};

@@ -1,25 +1,28 @@
-//! Flame graphs, and the answers that span sessions: comparisons and trends.
+//! Flame graphs, and the answers that span sessions: comparisons, trends and the regression gate.
 
+use axum::body::Body;
 use axum::extract::{FromRequestParts, State};
 use axum::http::header::{CONTENT_SECURITY_POLICY, CONTENT_TYPE};
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use serde::{Deserialize, Serialize};
-use tracedock_client::api::{Calls, Comparison, FlameDiff, FlameGraph, Trend};
+use tracedock_analysis::{Budget, MAX_BUDGET_FILE_BYTES};
+use tracedock_client::api::{Comparison, FlameDiff, FlameGraph, Gate, Trend};
+use tracedock_model::SessionId;
+use tracedock_model::limits::LimitExceeded;
 use utoipa::IntoParams;
 use utoipa_axum::routes;
 
 use super::Target;
-use crate::api::middleware::rows::List;
-use crate::api::request::extract::{Id, Query};
+use crate::api::request::{Id, Query, read_batch};
 use crate::api::v1::sessions::{SessionParams, parse_selector};
-use crate::api::{App, Routes};
+use crate::api::{App, List, Routes};
 use crate::error::{Code, Error, Result};
 use crate::query;
 use crate::query::{
-    Audience, CallsParams, CompareParams, Drawing, Figure, FlameParams, FlameQuery, Paging, ProfileParams, Scope,
-    Selection, SessionLimit, TrendParams, WholeList,
+    CompareParams, Drawing, Figure, FlameParams, FlameQuery, GateParams, Paging, ProfileParams, Scope, Selection,
+    SessionLimit, StackFilter, TrendParams, WholeList,
 };
 use crate::store::SessionFilter;
 
@@ -34,9 +37,9 @@ pub fn routes() -> Routes {
         .routes(routes!(get_flamegraph))
         .routes(routes!(merge_flamegraphs))
         .routes(routes!(compare_flamegraphs))
-        .routes(routes!(get_calls))
         .routes(routes!(compare_sessions))
         .routes(routes!(get_trend))
+        .routes(routes!(check_session, check_session_with_budgets))
 }
 
 impl<T: Serialize> IntoResponse for Drawing<T> {
@@ -54,24 +57,16 @@ impl<S: Sync> FromRequestParts<S> for FlameQuery {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
-        Ok(Self {
-            profile: Query::from_request_parts(parts, state).await?.0,
-            scope: Query::from_request_parts(parts, state).await?.0,
-            shape: Query::from_request_parts(parts, state).await?.0,
-        })
+        let filter = StackFilter::from_request_parts(parts, state).await?;
+        Ok(Self { filter, shape: Query::from_request_parts(parts, state).await?.0 })
     }
 }
 
 /// A session's flame graph, from its samples or its nested spans.
 #[utoipa::path(get, path = "/sessions/{id}/flamegraph", tag = "analysis", params(Id, ProfileParams, FlameParams, Scope),
     responses((status = OK, content((FlameGraph = "application/json"), (String = "image/svg+xml")))))]
-async fn get_flamegraph(
-    State(app): State<App>,
-    Id(id): Id,
-    audience: Audience,
-    flame: FlameQuery,
-) -> Result<Drawing<FlameGraph>> {
-    app.queries.across_for(audience, move |reader| query::flamegraph(reader, &Selection::One(id), &flame)).await
+async fn get_flamegraph(Target { queries, audience, id }: Target, flame: FlameQuery) -> Result<Drawing<FlameGraph>> {
+    queries.across_for(audience, move |reader| query::flamegraph(reader, &Selection::One(id), &flame)).await
 }
 
 /// The sum of the flame graphs of the sessions that match.
@@ -112,10 +107,8 @@ impl Sides {
                 return Ok(Selection::One(id));
             }
             let filter = selector_filter(name, text, "a session's id or a selector")?;
-            Ok(Selection::Newest(
-                SessionFilter { state: self.state.or(Some(tracedock_model::State::Complete)), ..filter }.into(),
-                limit,
-            ))
+            let state = self.state.or(Some(tracedock_model::State::Complete));
+            Ok(Selection::Newest(SessionFilter { state, ..filter }.into(), limit))
         };
         Ok([side("base", &self.base)?, side("head", &self.head)?])
     }
@@ -123,7 +116,7 @@ impl Sides {
 
 /// Parses a parameter's selector. Blank text is refused: an unset shell variable gives it, and it would match every
 /// session.
-pub fn selector_filter(parameter: &str, text: &str, expected: &str) -> Result<SessionFilter> {
+fn selector_filter(parameter: &str, text: &str, expected: &str) -> Result<SessionFilter> {
     let invalid = |why: &str| Code::InvalidRequest.with(format!("{parameter} must be {expected}: {why}"));
     if text.trim().is_empty() {
         return Err(invalid("it is empty"));
@@ -144,20 +137,6 @@ async fn compare_flamegraphs(
 ) -> Result<Drawing<FlameDiff>> {
     let sides = sides.select(&limit)?;
     app.queries.across(move |reader| query::flame_diff(reader, &sides, &flame)).await
-}
-
-/// The direct callers and callees of one function.
-#[utoipa::path(get, path = "/sessions/{id}/calls", tag = "analysis", params(Id, CallsParams, ProfileParams, Scope, Paging),
-    responses((status = OK, body = Calls)))]
-async fn get_calls(
-    target: Target,
-    Query(params): Query<CallsParams>,
-    Query(profile): Query<ProfileParams>,
-    Query(scope): Query<Scope>,
-    paging: Paging,
-) -> Result<List> {
-    let calls = target.run(move |view| query::calls(view, &profile, params, &scope, &paging)).await?;
-    Ok(List::new(calls, |calls| (&calls.items, calls.next_cursor.as_deref())))
 }
 
 /// Compare the spans or functions of two sides, name by name.
@@ -193,4 +172,59 @@ async fn get_trend(
     let selection = Selection::Newest(sessions.into_filter()?.into(), limit);
     let trend = app.queries.across(move |reader| query::trend(reader, &selection, figure, &params)).await?;
     Ok(List::new(trend, |trend| (&trend.items, None)))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct CheckTarget {
+    /// The id of the session to judge.
+    #[param(value_type = String)]
+    session: SessionId,
+    /// A selector for the sessions to compare with. The session itself is never one of them. Unless it names
+    /// `service_name`, it takes those of the session's own service, if there are any.
+    baseline: Option<String>,
+    /// A fixed bound, such as `p99(Frame) < 16ms`. It may repeat.
+    #[serde(default)]
+    #[param(required = false)]
+    budget: Vec<String>,
+}
+
+/// Judge whether a session is slower than recent baseline sessions, or breaks a budget.
+#[utoipa::path(get, path = "/check", tag = "analysis", params(CheckTarget, GateParams),
+    responses((status = OK, body = Gate)))]
+async fn check_session(
+    State(app): State<App>,
+    Query(target): Query<CheckTarget>,
+    Query(params): Query<GateParams>,
+) -> Result<List> {
+    check(&app, target, params, None).await
+}
+
+/// The same, with a file of budgets as the body: one on each line, with comments after `#`.
+#[utoipa::path(post, path = "/check", tag = "analysis", params(CheckTarget, GateParams),
+    request_body(content = String, content_type = "text/plain"), responses((status = OK, body = Gate)))]
+async fn check_session_with_budgets(
+    State(app): State<App>,
+    Query(target): Query<CheckTarget>,
+    Query(params): Query<GateParams>,
+    body: Body,
+) -> Result<List> {
+    let too_large = LimitExceeded::fixed("a file of budgets", format!("{MAX_BUDGET_FILE_BYTES} bytes"));
+    let (file, _room) = read_batch(&app.ingest, body, MAX_BUDGET_FILE_BYTES, too_large).await?;
+    check(&app, target, params, Some(file)).await
+}
+
+async fn check(app: &App, target: CheckTarget, params: GateParams, file: Option<bytes::Bytes>) -> Result<List> {
+    let baseline = target.baseline.map(|selector| selector_filter("baseline", &selector, "a selector")).transpose()?;
+    let judge = move |reader: &query::Reader| {
+        let in_file = file.as_deref().map(Budget::read_all).transpose();
+        let in_file = in_file.map_err(|error| Code::InvalidRequest.with(format!("bad file of budgets: {error}")))?;
+        let mut budgets = in_file.unwrap_or_default();
+        for text in &target.budget {
+            budgets
+                .push(Budget::parse(text).map_err(|error| Code::InvalidRequest.with(format!("bad budget: {error}")))?);
+        }
+        query::gate(reader, target.session, baseline.clone(), &budgets, &params)
+    };
+    Ok(List::new(app.queries.across(judge).await?, |gate| (&gate.items, gate.next_cursor.as_deref())))
 }

@@ -1,10 +1,8 @@
 //! The routes that answer questions about stored events.
 
 pub mod across;
-pub mod check;
 pub mod events;
 pub mod profile;
-pub mod resources;
 pub mod timeline;
 
 use std::sync::Arc;
@@ -12,13 +10,11 @@ use std::sync::Arc;
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use serde::Serialize;
-use serde::de::DeserializeOwned;
 use tracedock_client::api::Page;
 use tracedock_model::SessionId;
 
-use crate::api::App;
-use crate::api::middleware::rows::List;
-use crate::api::request::extract::{Id, Query};
+use crate::api::request::{Id, Query};
+use crate::api::{App, List};
 use crate::error::{Error, Result};
 use crate::query::{Audience, ListScope, Paging, Queries, View};
 
@@ -56,24 +52,11 @@ impl Target {
 }
 
 /// The usual request for a list within one session: a filter of type `F`, a range with its rule, and a page.
-struct EventList<F>(Target, F, ListScope, Paging);
+type EventList<F> = (Target, Query<F>, ListScope, Paging);
 
-impl<F: DeserializeOwned + Send> FromRequestParts<App> for EventList<F> {
-    type Rejection = Error;
-
-    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
-        let target = Target::from_request_parts(parts, app).await?;
-        let Query(filter) = Query::from_request_parts(parts, app).await?;
-        let scope = ListScope::from_request_parts(parts, app).await?;
-        Ok(Self(target, filter, scope, Paging::from_request_parts(parts, app).await?))
-    }
+async fn list_events<F: Clone + Send + 'static, T: Serialize + Send + Sync + 'static>(
+    (target, Query(filter), scope, paging): EventList<F>,
+    query: fn(&View, &F, &ListScope, &Paging) -> Result<Page<T>>,
+) -> Result<List> {
+    target.list(move |view| query(view, &filter, &scope, &paging)).await
 }
-
-impl<F: Clone + Send + 'static> EventList<F> {
-    async fn run<T: Serialize + Send + Sync + 'static>(self, query: ListQuery<F, T>) -> Result<List> {
-        let Self(target, filter, scope, paging) = self;
-        target.list(move |view| query(view, &filter, &scope, &paging)).await
-    }
-}
-
-type ListQuery<F, T> = fn(&View, &F, &ListScope, &Paging) -> Result<Page<T>>;

@@ -1,18 +1,17 @@
 //! Queries about the program's code: functions, lines, sources and steps.
 
 use axum::Json;
-use tracedock_client::api::{FunctionItem, Page, Profile};
+use tracedock_client::api::{Calls, FunctionItem, Page, Profile};
 use utoipa_axum::routes;
 
-use super::{EventList, Target};
-use crate::api::Routes;
-use crate::api::middleware::rows::List;
-use crate::api::request::extract::{Id, Query};
+use super::{EventList, Target, list_events};
+use crate::api::request::{Id, Query};
+use crate::api::{List, Routes};
 use crate::error::Result;
 use crate::query;
 use crate::query::{
-    LineItem, LineParams, MetricItem, Paging, ProfileParams, RangeParam, Scope, SourceItem, SourceParams, SourceText,
-    StepFilter, StepItem, TopParams,
+    CallsParams, LineItem, LineParams, MetricItem, Paging, ProfileParams, RangeParam, Scope, SourceItem, SourceParams,
+    SourceText, StackFilter, StepFilter, StepItem, TopParams,
 };
 
 pub fn routes() -> Routes {
@@ -20,6 +19,7 @@ pub fn routes() -> Routes {
         .routes(routes!(list_metrics))
         .routes(routes!(list_functions))
         .routes(routes!(list_lines))
+        .routes(routes!(get_calls))
         .routes(routes!(list_sources))
         .routes(routes!(get_source))
         .routes(routes!(list_steps))
@@ -35,29 +35,25 @@ async fn list_metrics(target: Target, paging: Paging) -> Result<List> {
 /// The cost of each function, by name.
 #[utoipa::path(get, path = "/sessions/{id}/top", tag = "queries", params(Id, ProfileParams, TopParams, Scope, Paging),
     responses((status = OK, body = Profile<FunctionItem>)))]
-async fn list_functions(
-    target: Target,
-    Query(profile): Query<ProfileParams>,
-    Query(params): Query<TopParams>,
-    Query(scope): Query<Scope>,
-    paging: Paging,
-) -> Result<List> {
-    let profile = target.run(move |view| query::top(view, &profile, &params, &scope, &paging)).await?;
+async fn list_functions(target: Target, params: Query<TopParams>, filter: StackFilter, paging: Paging) -> Result<List> {
+    let profile = target.run(move |view| query::top(view, &filter, &params.0, &paging)).await?;
     Ok(List::new(profile, |profile| (&profile.items, profile.next_cursor.as_deref())))
 }
 
 /// The cost of each source line, with its text where the session holds that.
 #[utoipa::path(get, path = "/sessions/{id}/lines", tag = "queries", params(Id, ProfileParams, LineParams, Scope, Paging),
     responses((status = OK, body = Profile<LineItem>)))]
-async fn list_lines(
-    target: Target,
-    Query(profile): Query<ProfileParams>,
-    Query(params): Query<LineParams>,
-    Query(scope): Query<Scope>,
-    paging: Paging,
-) -> Result<List> {
-    let profile = target.run(move |view| query::lines(view, &profile, &params, &scope, &paging)).await?;
+async fn list_lines(target: Target, params: Query<LineParams>, filter: StackFilter, paging: Paging) -> Result<List> {
+    let profile = target.run(move |view| query::lines(view, &filter, &params.0, &paging)).await?;
     Ok(List::new(profile, |profile| (&profile.items, profile.next_cursor.as_deref())))
+}
+
+/// The direct callers and callees of one function.
+#[utoipa::path(get, path = "/sessions/{id}/calls", tag = "analysis", params(Id, CallsParams, ProfileParams, Scope, Paging),
+    responses((status = OK, body = Calls)))]
+async fn get_calls(target: Target, params: Query<CallsParams>, filter: StackFilter, paging: Paging) -> Result<List> {
+    let calls = target.run(move |view| query::calls(view, &filter, params.0, &paging)).await?;
+    Ok(List::new(calls, |calls| (&calls.items, calls.next_cursor.as_deref())))
 }
 
 /// List the source files that the session holds.
@@ -78,5 +74,5 @@ async fn get_source(target: Target, Query(params): Query<SourceParams>) -> Resul
 #[utoipa::path(get, path = "/sessions/{id}/steps", tag = "queries", params(Id, StepFilter, Scope, RangeParam, Paging),
     responses((status = OK, body = Page<StepItem>)))]
 async fn list_steps(request: EventList<StepFilter>) -> Result<List> {
-    request.run(query::steps).await
+    list_events(request, query::steps).await
 }

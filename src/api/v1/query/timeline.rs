@@ -3,9 +3,8 @@
 use utoipa_axum::routes;
 
 use super::Target;
-use crate::api::Routes;
-use crate::api::middleware::rows::List;
-use crate::api::request::extract::{Id, Query};
+use crate::api::request::{Id, Query};
+use crate::api::{List, Routes};
 use crate::error::Result;
 use crate::query::timeline::{DurationHistogram, HistogramParams, Series, SeriesParams, Tile, TileParams, Zoom};
 use crate::query::{Paging, Scope, timeline};

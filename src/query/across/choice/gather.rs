@@ -6,8 +6,8 @@ use tracedock_client::api::Side;
 use tracedock_model::{Metric, MetricKind, State};
 
 use crate::error::{Code, Error, Result};
-use crate::query::View;
-use crate::query::across::{Reader, Selected, Selection, has_stacks};
+use crate::query::across::{Selected, Selection, has_stacks};
+use crate::query::engine::{Reader, View};
 
 /// The sessions that [`Reader::gather`] used.
 #[derive(Default)]

@@ -1,7 +1,13 @@
 //! What every answer across sessions must decide: which sessions, which metric, and which names match.
 
-pub mod baseline;
-pub mod cut_short;
-pub mod gather;
-pub mod measure;
-pub mod span_names;
+mod baseline;
+mod cut_short;
+mod gather;
+mod measure;
+mod span_names;
+
+pub use baseline::baselines;
+pub use cut_short::UsualOpenSpans;
+pub use gather::Gathered;
+pub use measure::{Measure, TIME, has_spans};
+pub use span_names::{SpanNames, is_same_but_for_line, may_match, span_names};

@@ -1,15 +1,14 @@
 //! Which span names of several sessions mean the same thing.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use foldhash::HashMap;
+use itertools::Itertools;
 use tracedock_model::{FrameText, Function, FunctionId, Span};
 
 use crate::error::Result;
-use crate::query::View;
-use crate::query::across::Reader;
-use crate::query::profile::function_table::FunctionTable;
-use crate::query::profile::name_table::NameTable;
+use crate::query::engine::{Reader, View};
+use crate::query::profile::{FunctionTable, NameTable};
 
 /// The wanted names among those of the session's ended spans and of `open`.
 pub fn span_names<'a>(view: &'a View, open: &[Span], is_wanted: impl Fn(&str) -> bool) -> BTreeSet<&'a str> {
@@ -58,15 +57,9 @@ impl SpanNames {
 
     /// Numbers the names of one session. They must all be different.
     pub fn number(&mut self, names: &[&str]) -> Result<Vec<FunctionId>> {
-        let (places, functions): (Vec<_>, Vec<_>) = names
-            .iter()
-            .enumerate()
-            .filter_map(|(index, name)| split(name).map(|(function, line)| ((line, index), function)))
-            .unzip();
-        let mut by_function = BTreeMap::<_, Vec<_>>::new();
-        for (function, place) in self.functions.number(&functions)?.into_iter().zip(places) {
-            by_function.entry(function).or_default().push(place);
-        }
+        let place = |(index, name)| split(name).map(|(function, line)| ((line, index), function));
+        let (places, functions): (Vec<_>, Vec<_>) = names.iter().copied().enumerate().filter_map(place).unzip();
+        let mut by_function = self.functions.number(&functions)?.into_iter().zip(places).into_group_map();
         let mut matched = HashMap::default();
         for (function, places) in &mut by_function {
             places.sort_unstable();
@@ -78,9 +71,8 @@ impl SpanNames {
             ids.push(matched.get(&index).copied().map_or_else(as_spelt, Ok)?);
         }
         for (function, places) in by_function {
-            self.lines
-                .entry(function)
-                .or_insert_with(|| places.iter().map(|&(line, index)| (line, ids[index])).collect());
+            let lines = places.iter().map(|&(line, index)| (line, ids[index]));
+            self.lines.entry(function).or_insert_with(|| lines.collect());
         }
         Ok(ids)
     }

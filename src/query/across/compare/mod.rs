@@ -11,16 +11,12 @@ use tracedock_client::api::{Comparison, ComparisonItem, Presence, Subject};
 use tracedock_model::{Function, FunctionId, Metric};
 use utoipa::IntoParams;
 
-use super::choice::measure::{Measure, TIME, has_spans};
-use super::choice::span_names::{SpanNames, is_same_but_for_line, may_match};
-use super::{Gathered, Reader, Selected, Selection, Sides, fraction, mean};
+use super::choice::{Measure, SpanNames, TIME, has_spans, is_same_but_for_line, may_match};
+use super::{Gathered, Selected, Selection, Sides, fraction, mean};
 use crate::error::{Code, Result};
-use crate::query::engine::memory_budget::Held;
-use crate::query::engine::view::non_empty;
+use crate::query::engine::{Held, Paging, Reader, Scope, View, non_empty};
 use crate::query::events::spans::totals::{Grouping, SpanSum, SpanTable};
-use crate::query::profile::function_table::FunctionTable;
-use crate::query::profile::{find_metric, function_costs, open_sites};
-use crate::query::{Paging, ProfileParams, Scope, View};
+use crate::query::profile::{FunctionTable, StackFilter, find_metric, function_costs, open_sites};
 
 #[derive(Clone, Debug, Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -62,10 +58,6 @@ struct Sums {
 }
 
 impl Sums {
-    fn new(reader: &Reader) -> Result<Self> {
-        Ok(Self { by_function: Vec::new(), held: reader.memory.hold(0)? })
-    }
-
     fn add(&mut self, id: FunctionId, part: Sum) -> Result<()> {
         let index = id.0 as usize;
         let new_places = (index + 1).saturating_sub(self.by_function.len());
@@ -104,16 +96,16 @@ pub fn compare(
     scope: &Scope,
     paging: &Paging,
 ) -> Result<Comparison> {
-    let sides = Sides::choose(reader, selections, params.metric.as_deref(), params.name.as_deref(), scope)?;
+    let filter = StackFilter { metric: params.metric.clone(), sample_selector: None, scope: scope.clone() };
     let wanted = params.name.as_deref();
+    let sides = Sides::choose(reader, selections, &filter, wanted)?;
     let functions = FunctionTable::new(&reader.memory)?;
     let span_names = SpanNames::new(reader)?;
     let mut reading = SideReader { reader, scope, wanted, asked_for: HashSet::default(), functions, span_names };
-    let mut sums = [Sums::new(reader)?, Sums::new(reader)?];
-    let read = |side: usize, selected: &Selected, metric: &str| {
-        reading.add_side(selected, &sides.measure, metric, &mut sums[side])
-    };
-    let (Metric { name: metric, unit, .. }, [base, head]) = sides.read(read)?;
+    let no_sums = || reader.memory.hold(0).map(|held| Sums { by_function: Vec::new(), held });
+    let mut sums = [no_sums()?, no_sums()?];
+    let (Metric { name: metric, unit, .. }, [base, head]) =
+        sides.read(|side, selected, metric| reading.add_side(selected, &sides.measure, metric, &mut sums[side]))?;
     let [base_sums, head_sums] = sums;
     let kind = if sides.measure == Measure::Spans { Subject::Span } else { Subject::Function };
 
@@ -179,6 +171,7 @@ fn item(function: Function, kind: Subject, [base, head]: [Figures; 2], is_head_c
         |of: fn(&Sum) -> Option<i64>| fraction(base.exact_mean(of)?, head.exact_mean(of)?).filter(is_certain);
     let [base_p50, base_p90, base_p99] = base.quantiles();
     let [head_p50, head_p90, head_p99] = head.quantiles();
+    let p50_change = base_p50.zip(head_p50).and_then(|(base, head)| fraction(base as f64, head as f64));
     ComparisonItem {
         name: function.name.to_owned(),
         file: non_empty(function.file),
@@ -193,10 +186,7 @@ fn item(function: Function, kind: Subject, [base, head]: [Figures; 2], is_head_c
         self_change: change_of(|sum| sum.own),
         base_p50,
         head_p50,
-        p50_change: base_p50
-            .zip(head_p50)
-            .and_then(|(base, head)| fraction(base as f64, head as f64))
-            .filter(is_certain),
+        p50_change: p50_change.filter(is_certain),
         base_p90,
         head_p90,
         base_p99,
@@ -226,10 +216,8 @@ impl SideReader<'_> {
         let ids = self.span_names.number(&names)?;
         // If the session has the wanted name exactly, names that differ in their line are not matched.
         let exact = names.iter().position(|name| self.wanted == Some(name)).map(|index| ids[index]);
-        let alike = names
-            .iter()
-            .zip(&ids)
-            .filter(|(name, _)| self.wanted.is_some_and(|wanted| is_same_but_for_line(wanted, name)));
+        let is_alike = |name| self.wanted.is_some_and(|wanted| is_same_but_for_line(wanted, name));
+        let alike = names.iter().zip(&ids).filter(|(name, _)| is_alike(name));
         self.asked_for.extend(alike.map(|(_, id)| *id).filter(|id| exact.is_none_or(|exact| exact == *id)));
         for (group, id) in table.groups().zip(ids) {
             let SpanSum { stats, open, inclusive_ns } = table.sum(group);
@@ -243,17 +231,15 @@ impl SideReader<'_> {
 
     fn add_functions(&mut self, view: &View, metric: &Metric, sums: &mut Sums) -> Result<()> {
         let ids = self.functions.number_sites(view, Function::without_line)?;
-        let params = ProfileParams { metric: Some(metric.name.clone()), sample_selector: None };
-        let costs = function_costs(view, &params, self.scope, &ids)?;
-        let open: HashSet<_> =
-            open_sites(view, &params, self.scope)?.into_iter().map(|site| ids[site.0 as usize]).collect();
+        let filter = StackFilter { scope: self.scope.clone(), ..StackFilter::default() }.in_metric(&metric.name);
+        let costs = function_costs(view, &filter, &ids)?;
+        let open: HashSet<_> = open_sites(view, &filter)?.into_iter().map(|site| ids[site.0 as usize]).collect();
         let wanted = self.wanted.map(Function::named);
         let is_asked_for = |site| wanted.is_some_and(|wanted| wanted.covers(Function::at(site).without_line()));
         self.asked_for
             .extend(view.catalog().sites().zip(&ids).filter(|((_, site), _)| is_asked_for(site)).map(|(_, id)| *id));
-        for (id, cost) in
-            costs.into_iter().filter(|(id, _)| wanted.is_none_or(|wanted| wanted.name == self.functions.get(*id).name))
-        {
+        let is_alike = |id| wanted.is_none_or(|wanted| wanted.name == self.functions.get(id).name);
+        for (id, cost) in costs.into_iter().filter(|(id, _)| is_alike(*id)) {
             let has_open_span = open.contains(&id);
             let durations = Durations::default();
             sums.add(id, Sum { count: 0, total: Some(cost.total), own: Some(cost.own), durations, has_open_span })?;

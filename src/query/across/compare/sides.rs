@@ -2,16 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
 use tracedock_client::api::{Side, Subject};
 use tracedock_model::{Metric, MetricKind, SERVICE_NAME, Session};
 
 use crate::error::{Code, Error, Result};
-use crate::query::Scope;
-use crate::query::across::choice::baseline::baselines;
-use crate::query::across::choice::cut_short::UsualOpenSpans;
-use crate::query::across::choice::measure::{Measure, TIME, has_spans};
-use crate::query::across::figure::look_up::NameLookup;
-use crate::query::across::{Gathered, Reader, Selected, Selection, has_stacks};
+use crate::query::across::choice::{Measure, TIME, UsualOpenSpans, baselines, has_spans};
+use crate::query::across::figure::NameLookup;
+use crate::query::across::{Gathered, Selected, Selection, has_stacks};
+use crate::query::engine::Reader;
+use crate::query::profile::StackFilter;
 
 pub struct Sides {
     base: Selected,
@@ -24,13 +24,8 @@ pub struct Sides {
 
 impl Sides {
     /// `name` is the span or function that the request is limited to, if any.
-    pub fn choose(
-        reader: &Reader,
-        [base, head]: &[Selection; 2],
-        metric: Option<&str>,
-        name: Option<&str>,
-        scope: &Scope,
-    ) -> Result<Self> {
+    pub fn choose(reader: &Reader, sides: &[Selection; 2], stacks: &StackFilter, name: Option<&str>) -> Result<Self> {
+        let [base, head] = sides;
         let mut head = reader.select(head)?;
         if head.sessions.is_empty() {
             return Err(no_session_on("head"));
@@ -45,7 +40,7 @@ impl Sides {
             }
             _ => (reader.select(base)?, false),
         };
-        let measure = match metric {
+        let measure = match &stacks.metric {
             Some(metric) => Measure::Functions(metric.to_owned()),
             None => choose_measure(reader, &base.sessions, &head.sessions, name)?,
         };
@@ -53,7 +48,7 @@ impl Sides {
             balance_services([&mut base, &mut head], &measure);
         }
         let usual = UsualOpenSpans::among(base.sessions.iter().take(base.limit));
-        let stops_in_scope = |session: &Session| scope.to_ns.is_none_or(|to_ns| to_ns >= session.end_ns());
+        let stops_in_scope = |session: &Session| stacks.scope.to_ns.is_none_or(|to_ns| to_ns >= session.end_ns());
         let is_head_cut_short =
             head.sessions.iter().any(|session| usual.is_cut_short(session) && stops_in_scope(session));
         Ok(Self { base, head, measure, is_head_cut_short, is_base_of_other_services })
@@ -90,14 +85,7 @@ fn is_picked_by(head: &Selection, session: &Session) -> bool {
 fn balance_services(sides: [&mut Selected; 2], measure: &Measure) {
     let service = |session: &Session| session.label(SERVICE_NAME).unwrap_or_default().to_owned();
     let is_measured = |session: &Session| Measure::all_of(session).iter().any(|own| own.metric() == measure.metric());
-    let counts = sides.each_ref().map(|side| {
-        let mut counts = BTreeMap::<_, usize>::new();
-        side.sessions
-            .iter()
-            .filter(|session| is_measured(session))
-            .for_each(|session| *counts.entry(service(session)).or_default() += 1);
-        counts
-    });
+    let counts = sides.each_ref().map(|side| side.sessions.iter().filter(|run| is_measured(run)).counts_by(service));
     let shared: BTreeSet<_> = counts[1].keys().filter(|service| counts[0].contains_key(*service)).collect();
     if counts[1].len() < 2 || shared.is_empty() {
         return;

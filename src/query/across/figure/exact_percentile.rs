@@ -8,7 +8,7 @@ use tracedock_blocks::Stored;
 use tracedock_model::Event;
 
 use crate::error::Result;
-use crate::query::View;
+use crate::query::engine::View;
 
 /// A histogram's percentile is within this fraction of the true one.
 pub const MAX_HISTOGRAM_ERROR: f64 = 0.01;

@@ -5,11 +5,8 @@ use tracedock_client::api::Subject;
 use tracedock_model::{Function, Metric, Sample, Session};
 
 use crate::error::Result;
-use crate::query::View;
-use crate::query::across::Reader;
-use crate::query::across::choice::measure::Measure;
-use crate::query::across::choice::span_names::{SpanNames, may_match, span_names};
-use crate::query::engine::open_spans::open_spans;
+use crate::query::across::choice::{Measure, SpanNames, may_match, span_names};
+use crate::query::engine::{Reader, View, open_spans};
 use crate::query::events::intervals::open_intervals_ns;
 use crate::query::events::memory::pool_sizes;
 use crate::store::StoredRollup;

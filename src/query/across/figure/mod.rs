@@ -1,12 +1,14 @@
 //! One statistic of one name in a session. Trends and budgets both read their figures here.
 
-pub mod exact_percentile;
-pub mod look_up;
+mod exact_percentile;
+mod look_up;
 
 use std::cmp::Reverse;
 
+pub use exact_percentile::MAX_HISTOGRAM_ERROR;
 use exact_percentile::exact_percentile_ns;
-use look_up::{Found, NameLookup, intervals_in};
+pub use look_up::{DURATION, NameLookup};
+use look_up::{Found, intervals_in};
 use serde::Deserialize;
 use serde_json::Number;
 use tracedock_analysis::{CounterRow, Durations, FunctionRow, SpanRow};
@@ -14,13 +16,11 @@ use tracedock_client::api::Subject;
 use tracedock_model::{Function, Interval, Metric, Session, Span, Stat};
 use utoipa::IntoParams;
 
-use super::Reader;
-use super::choice::measure::TIME;
+use super::choice::TIME;
 use crate::error::{Code, Result};
-use crate::query::Scope;
-use crate::query::engine::view::non_empty;
+use crate::query::engine::{Reader, Scope, non_empty};
 use crate::query::events::spans::totals::{Grouping, SpanSum, SpanTable};
-use crate::query::profile::function_table::FunctionTable;
+use crate::query::profile::FunctionTable;
 use crate::store::StoredRollup;
 
 /// The other metric of spans, which stands for their count.

@@ -1,7 +1,6 @@
 //! The stacks of any number of sessions as one tree of named calls.
 
 use std::borrow::Cow;
-use std::sync::Arc;
 
 use foldhash::HashSet;
 use tracedock_analysis::{CallNode, CallTree, Frame, Widest};
@@ -9,63 +8,59 @@ use tracedock_model::{Function, FunctionId, SiteId, shared_names};
 
 use super::FlameParams;
 use crate::error::Result;
-use crate::query::across::mean;
-use crate::query::engine::memory_budget::{Account, Held};
-use crate::query::engine::reply::REPLY_COPIES;
-use crate::query::profile::function_table::FunctionTable;
-use crate::query::profile::{open_sites, weighted_stacks};
-use crate::query::{ProfileParams, Reader, Scope, View};
+use crate::query::across::{Gathered, Selected, mean};
+use crate::query::engine::{Account, Held, REPLY_COPIES, Reader, View};
+use crate::query::profile::{FunctionTable, StackFilter, find_metric, open_sites, weighted_stacks};
 
 /// Longer names and files are cut, so that the number of nodes bounds a reply.
 const MAX_TEXT_BYTES: usize = 1024;
 /// What a call takes while the widest are chosen and walked.
 const CALL_BYTES: usize = 600;
+/// Negative values are drawn by their size, in a copy of the tree under a frame of this name.
+const DECREASE: &str = "(decrease)";
 
 /// A graph that sessions are being added to. A comparison has two sides.
-pub struct GraphBuilder<const SIDES: usize = 1> {
+pub struct GraphBuilder<'a, const SIDES: usize = 1> {
+    reader: &'a Reader,
+    shape: &'a FlameParams,
     functions: FunctionTable,
     tree: CallTree<SIDES>,
     /// In a comparison, the functions that have an open span.
     unfinished: HashSet<FunctionId>,
-    memory: Arc<Account>,
     held: Held,
 }
 
-impl<const SIDES: usize> GraphBuilder<SIDES> {
-    pub fn new(reader: &Reader) -> Result<Self> {
-        let memory = reader.memory.clone();
-        Ok(Self {
-            functions: FunctionTable::new(&memory)?,
-            tree: CallTree::default(),
-            unfinished: HashSet::default(),
-            held: memory.hold(0)?,
-            memory,
+impl<'a, const SIDES: usize> GraphBuilder<'a, SIDES> {
+    pub fn new(reader: &'a Reader, shape: &'a FlameParams) -> Result<Self> {
+        let functions = FunctionTable::new(&reader.memory)?;
+        let held = reader.memory.hold(0)?;
+        Ok(Self { reader, shape, functions, tree: CallTree::default(), unfinished: HashSet::default(), held })
+    }
+
+    /// Adds the selected sessions to one side.
+    pub fn add_all(&mut self, side: usize, selected: &Selected, filter: &StackFilter) -> Result<Gathered> {
+        self.reader.gather(selected, filter.metric.as_deref(), find_metric, |view, metric| {
+            let scope = selected.narrow(filter.scope.clone(), &view.session);
+            self.add(side, view, &StackFilter { scope, ..filter.clone().in_metric(&metric.name) }).map(drop)
         })
     }
 
     /// Adds a session's stacks to one side, and returns whether it had any.
     ///
     /// Each stack is focused and inverted before anything is folded, so the callers of a small function are exact too.
-    pub fn add(
-        &mut self,
-        side: usize,
-        view: &View,
-        profile: &ProfileParams,
-        scope: &Scope,
-        shape: &FlameParams,
-    ) -> Result<bool> {
+    pub fn add(&mut self, side: usize, view: &View, filter: &StackFilter) -> Result<bool> {
         let adjust = if SIDES > 1 { Function::without_line } else { std::convert::identity };
         let ids = self.functions.number_sites(view, adjust)?;
         let function = |site: &SiteId| ids[site.0 as usize];
-        let focus = shape.focus.as_deref().map(|name| adjust(Function { name, file: "" }));
+        let focus = self.shape.focus.as_deref().map(|name| adjust(Function { name, file: "" }));
         let is_focus = |site: &SiteId| {
             let candidate = self.functions.get(function(site));
             focus.is_some_and(|focus| focus.covers(candidate))
-                && shape.focus_file.as_ref().is_none_or(|file| file == candidate.file)
+                && self.shape.focus_file.as_ref().is_none_or(|file| file == candidate.file)
         };
-        let is_inverted = shape.invert == Some(true);
+        let is_inverted = self.shape.invert == Some(true);
         let mut has_stacks = false;
-        weighted_stacks(view, profile, scope, &mut |stack, value| {
+        weighted_stacks(view, filter, &mut |stack, value| {
             let frames = match focus {
                 None => Some(stack),
                 Some(_) if is_inverted => stack.iter().rposition(is_focus).map(|innermost| &stack[..=innermost]),
@@ -81,28 +76,36 @@ impl<const SIDES: usize> GraphBuilder<SIDES> {
             self.held.raise_to(self.tree.weight())
         })?;
         if SIDES > 1 {
-            self.unfinished.extend(open_sites(view, profile, scope)?.iter().map(function));
+            self.unfinished.extend(open_sites(view, filter)?.iter().map(function));
         }
         Ok(has_stacks)
     }
 
     /// Each side's values become means over its entry in `sessions`.
-    pub fn finish(mut self, max_nodes: usize, sessions: [usize; SIDES]) -> Result<Graph<SIDES>> {
+    pub fn finish(mut self, max_nodes: usize, sessions: [usize; SIDES]) -> Result<Graph<'a, SIDES>> {
         self.held.add(self.tree.size().min(max_nodes) * SIDES * CALL_BYTES)?;
-        let Self { functions, tree, unfinished, memory, held } = self;
+        let Self { reader, functions, tree, unfinished, held, .. } = self;
         let widest = tree.widest(max_nodes, sessions)?;
-        Ok(Graph { functions, widest, unfinished, is_head_cut_short: false, sessions, memory, _held: held })
+        Ok(Graph {
+            functions,
+            widest,
+            unfinished,
+            is_head_cut_short: false,
+            sessions,
+            memory: &reader.memory,
+            _held: held,
+        })
     }
 }
 
-pub struct Graph<const SIDES: usize = 1> {
+pub struct Graph<'a, const SIDES: usize = 1> {
     functions: FunctionTable,
     widest: Widest<SIDES>,
     unfinished: HashSet<FunctionId>,
     /// The head stopped before it had done all its work, so a lower cost there is no improvement.
     pub is_head_cut_short: bool,
     sessions: [usize; SIDES],
-    memory: Arc<Account>,
+    pub memory: &'a Account,
     _held: Held,
 }
 
@@ -124,7 +127,7 @@ impl<const SIDES: usize> Node<SIDES> {
     }
 }
 
-impl<const SIDES: usize> Graph<SIDES> {
+impl<const SIDES: usize> Graph<'_, SIDES> {
     /// At most `max_nodes` nodes, depth first from the root. Siblings are sorted by name and file, with `other` last.
     pub fn nodes(&self, max_nodes: usize) -> Result<Vec<Node<SIDES>>> {
         let calls = self.widest.walk(max_nodes, |id| self.functions.get(id));
@@ -163,4 +166,30 @@ fn shortened(text: &str) -> Cow<'_, str> {
         return text.into();
     }
     format!("{}…", &text[..text.floor_char_boundary(MAX_TEXT_BYTES - '…'.len_utf8())]).into()
+}
+
+/// One frame of a drawing. A list of bars is depth first, and starts with the root.
+pub struct Bar<const SIDES: usize = 1> {
+    pub label: String,
+    pub depth: usize,
+    /// The part of its width that none of its children covers. It is never negative.
+    pub rest: [i64; SIDES],
+}
+
+/// The nodes for the drawings that cannot show a negative width: the SVG and Grafana's.
+pub fn bars<const SIDES: usize>(nodes: &[Node<SIDES>]) -> Vec<Bar<SIDES>> {
+    let bar = |node: &Node<SIDES>, sign: i64, depth: usize| {
+        let mut rest = node.call.rest.map(|value| value.saturating_mul(sign).max(0));
+        // An unfinished call must not be coloured as if it had shrunk.
+        if node.is_unfinished {
+            rest[0] = rest[0].min(rest[SIDES - 1]);
+        }
+        Bar { label: node.label(), depth, rest }
+    };
+    let mut bars: Vec<_> = nodes.iter().map(|node| bar(node, 1, node.call.depth)).collect();
+    if nodes.iter().flat_map(|node| node.call.rest).any(i64::is_negative) {
+        bars.extend(nodes.iter().map(|node| bar(node, -1, node.call.depth + 1)));
+        bars[nodes.len()].label = DECREASE.to_owned();
+    }
+    bars
 }

@@ -1,12 +1,10 @@
 //! Flame graphs: of one session, merged over many, and of the difference between two sides.
 
-mod bars;
 mod graph;
 mod svg;
 
-pub use bars::{Bar, bars};
-pub use graph::GraphBuilder;
 use graph::Node;
+pub use graph::{Bar, GraphBuilder, bars};
 use serde::Deserialize;
 use tracedock_analysis::Frame;
 use tracedock_client::api::{Coverage, FlameDiff, FlameDiffItem, FlameGraph, FlameItem, Position};
@@ -14,9 +12,9 @@ use tracedock_model::Metric;
 use utoipa::{IntoParams, ToSchema};
 
 use crate::error::Result;
-use crate::query::across::{Gathered, Reader, Selected, Selection, Sides};
-use crate::query::profile::find_metric;
-use crate::query::{ProfileParams, Scope, within};
+use crate::query::across::{Selection, Sides};
+use crate::query::engine::{Reader, within};
+use crate::query::profile::StackFilter;
 
 const DEFAULT_NODES: usize = 2048;
 const MAX_NODES: usize = 50_000;
@@ -55,8 +53,7 @@ impl FlameParams {
 /// Everything that chooses and shapes a flame graph's stacks.
 #[derive(Clone)]
 pub struct FlameQuery {
-    pub profile: ProfileParams,
-    pub scope: Scope,
+    pub filter: StackFilter,
     pub shape: FlameParams,
 }
 
@@ -70,34 +67,16 @@ fn position<const SIDES: usize>(Node { name, file, call, .. }: Node<SIDES>) -> P
     Position { depth: call.depth, parent: call.parent, name, file, folded: call.frame == Frame::Other, width }
 }
 
-impl FlameQuery {
-    fn add_side<const SIDES: usize>(
-        &self,
-        graph: &mut GraphBuilder<SIDES>,
-        side: usize,
-        reader: &Reader,
-        selected: &Selected,
-        metric: Option<&str>,
-    ) -> Result<Gathered> {
-        reader.gather(selected, metric, find_metric, |view, metric| {
-            let profile = ProfileParams { metric: Some(metric.name.clone()), ..self.profile.clone() };
-            let scope = selected.narrow(self.scope.clone(), &view.session);
-            graph.add(side, view, &profile, &scope, &self.shape).map(drop)
-        })
-    }
-}
-
 pub fn flamegraph(reader: &Reader, selection: &Selection, query: &FlameQuery) -> Result<Drawing<FlameGraph>> {
     let max_nodes = query.shape.max_nodes()?;
-    let mut graph = GraphBuilder::<1>::new(reader)?;
-    let gathered =
-        query.add_side(&mut graph, 0, reader, &reader.select(selection)?, query.profile.metric.as_deref())?;
+    let mut graph = GraphBuilder::<1>::new(reader, &query.shape)?;
+    let gathered = graph.add_all(0, &reader.select(selection)?, &query.filter)?;
     let graph = graph.finish(max_nodes, [1])?;
     let metric = gathered.metric.unwrap_or_default();
     let sessions = gathered.side.coverage;
     if query.shape.format == Some(FlameFormat::Svg) {
         let subtitle = (sessions.used > 1).then(|| format!("The sum of {}", describe(sessions)));
-        return svg::draw(&reader.memory, &graph, max_nodes, &metric, subtitle).map(Drawing::Svg);
+        return svg::draw(&graph, max_nodes, &metric, subtitle).map(Drawing::Svg);
     }
     let item = |node: Node| FlameItem { own: node.call.own[0], total: node.call.total[0], position: position(node) };
     let items: Vec<_> = graph.nodes(max_nodes)?.into_iter().map(item).collect();
@@ -107,11 +86,10 @@ pub fn flamegraph(reader: &Reader, selection: &Selection, query: &FlameQuery) ->
 
 pub fn flame_diff(reader: &Reader, selections: &[Selection; 2], query: &FlameQuery) -> Result<Drawing<FlameDiff>> {
     let max_nodes = query.shape.max_nodes()?;
-    let sides =
-        Sides::choose(reader, selections, query.profile.metric.as_deref(), query.shape.focus.as_deref(), &query.scope)?;
-    let mut graph = GraphBuilder::<2>::new(reader)?;
+    let sides = Sides::choose(reader, selections, &query.filter, query.shape.focus.as_deref())?;
+    let mut graph = GraphBuilder::<2>::new(reader, &query.shape)?;
     let (metric, [base, head]) =
-        sides.read(|side, selected, metric| query.add_side(&mut graph, side, reader, selected, Some(metric)))?;
+        sides.read(|side, selected, metric| graph.add_all(side, selected, &query.filter.clone().in_metric(metric)))?;
     let mut graph = graph.finish(max_nodes, [base.coverage.used, head.coverage.used])?;
     graph.is_head_cut_short = sides.is_head_cut_short;
 
@@ -119,7 +97,7 @@ pub fn flame_diff(reader: &Reader, selections: &[Selection; 2], query: &FlameQue
         let [base, head] =
             [base, head].map(|side| describe(side.coverage) + if side.unfinished > 0 { ", unfinished" } else { "" });
         let subtitle = format!("Red grew and blue shrank. Base: {base}. Head: {head}");
-        return svg::draw(&reader.memory, &graph, max_nodes, &metric, Some(subtitle)).map(Drawing::Svg);
+        return svg::draw(&graph, max_nodes, &metric, Some(subtitle)).map(Drawing::Svg);
     }
     let item = |node: Node<2>| {
         let [base_self, head_self] = node.call.own;

@@ -3,10 +3,8 @@
 use inferno::flamegraph::{Options, from_lines};
 use tracedock_model::Metric;
 
-use super::bars::{Bar, bars};
-use super::graph::Graph;
+use super::graph::{Bar, Graph, bars};
 use crate::error::Result;
-use crate::query::Account;
 
 /// In a folded line, a semicolon ends a frame and a number after a space is a value. Within names these two control
 /// characters stand in for them, and are swapped back in the finished SVG.
@@ -24,7 +22,6 @@ const EMPTY_SVG: &str = r#"<svg xmlns="http://www.w3.org/2000/svg" width="1200" 
 
 /// In a comparison, the head gives the widths.
 pub fn draw<const SIDES: usize>(
-    memory: &Account,
     graph: &Graph<SIDES>,
     mut max_nodes: usize,
     metric: &Metric,
@@ -38,7 +35,7 @@ pub fn draw<const SIDES: usize>(
         }
         max_nodes = nodes.len() / 2;
     };
-    memory.keep(TEXT_COPIES * text_bytes(&bars) + FRAME_BYTES * bars.len())?;
+    graph.memory.keep(TEXT_COPIES * text_bytes(&bars) + FRAME_BYTES * bars.len())?;
     let total: i128 = bars.iter().flat_map(|bar| bar.rest).map(i128::from).sum();
     let scale = (total / MAX_TOTAL + 1) as i64;
     if bars.iter().all(|bar| bar.rest[SIDES - 1] < scale) {

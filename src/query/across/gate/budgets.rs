@@ -8,12 +8,10 @@ use tracedock_client::api::{BudgetItem, BudgetVerdict, Subject};
 use tracedock_model::{Function, IntervalKind, Session, Stat};
 
 use crate::error::{Code, Result};
-use crate::query::across::choice::measure::TIME;
-use crate::query::across::figure::exact_percentile::MAX_HISTOGRAM_ERROR;
-use crate::query::across::figure::look_up::DURATION;
-use crate::query::across::figure::{Figure, FigureReader, Point};
+use crate::query::across::choice::TIME;
+use crate::query::across::figure::{DURATION, Figure, FigureReader, MAX_HISTOGRAM_ERROR, Point};
+use crate::query::engine::{Reader, View};
 use crate::query::profile::profile_width;
-use crate::query::{Reader, View};
 use crate::store::StoredRollup;
 
 /// Finding the nearest name compares with every name of the session, so it is done only for the first few that are missing.

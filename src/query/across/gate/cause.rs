@@ -5,10 +5,9 @@
 use tracedock_client::api::{Cause, GateItem, NameVerdict, Subject};
 use tracedock_model::Stat;
 
-use super::judgement::Judgement;
 use super::params::Rules;
 use super::run::Run;
-use super::series::Series;
+use super::series::{Judgement, Series};
 
 /// A name explains a regression if it adds this share of it. The share is under a half, since there may be two causes.
 const MIN_EXPLAINED_SHARE: f64 = 0.3;

@@ -7,7 +7,6 @@
 mod budgets;
 mod cause;
 mod conclusion;
-mod judgement;
 mod params;
 mod rules;
 mod run;
@@ -18,19 +17,16 @@ pub use params::GateParams;
 use params::Rules;
 use rules::functions::Functions;
 use rules::pools::Pools;
+use rules::timing_rules::Endings;
 use rules::timings::TimingTable;
-use rules::unfinished::Endings;
 use run::{Run, Runs};
 use tracedock_analysis::Budget;
 use tracedock_client::api::{Cause, Gate, Page, Verdict};
 use tracedock_model::{Metric, Session, SessionId, State};
 
-use super::Reader;
-use super::choice::baseline::baselines;
-use super::choice::cut_short::UsualOpenSpans;
-use super::choice::measure::has_spans;
+use super::choice::{UsualOpenSpans, baselines, has_spans};
 use crate::error::{Code, Result};
-use crate::query::Paging;
+use crate::query::engine::{Paging, Reader};
 use crate::store::SessionFilter;
 
 /// What the comparison with baselines found.
@@ -63,7 +59,7 @@ pub fn gate(
     let (verdict, reason) = conclusion::conclude(&session, comparison.as_ref(), &budgets, &rules);
 
     let BaselineComparison { baselines, findings, cause, .. } = comparison.unwrap_or_default();
-    let paging = Paging { limit: None, cursor: params.cursor.clone() };
+    let paging = Paging { cursor: params.cursor.clone(), ..Paging::default() };
     let Page { items, next_cursor } =
         paging.draft_up_to(findings, usize::MAX)?.fill(&reader.memory, |finding| finding.item)?;
     Ok(Gate {
@@ -111,7 +107,6 @@ fn compare(reader: &Reader, session: &Session, filter: SessionFilter, rules: &Ru
     let endings = Endings {
         has_stopped_early: is_cut_short && (has_done_little || timings.lacks_a_name()),
         are_always_clean: candidates.leave_no_span_open,
-        longest_baseline_ns: runs.longest_baseline_ns(),
     };
     let mut findings = timings.judge(&runs, endings)?;
     findings.extend(functions.map(|functions| functions.judge()).transpose()?.unwrap_or_default());

@@ -5,8 +5,8 @@ use tracedock_model::Function;
 use utoipa::IntoParams;
 
 use crate::error::{Code, Result};
-use crate::query::across::choice::span_names::is_same_but_for_line;
-use crate::query::within;
+use crate::query::across::choice::is_same_but_for_line;
+use crate::query::engine::within;
 
 const DEFAULT_BASELINES: usize = 10;
 const MAX_BASELINES: usize = 100;

@@ -5,7 +5,7 @@ use tracedock_model::IntervalKind;
 
 use super::params::Rules;
 use super::series::Series;
-use crate::query::View;
+use crate::query::engine::View;
 
 /// This many interrupted spans of one name never fail the gate.
 pub const MAX_INTERRUPTIONS: u64 = 5;
@@ -73,11 +73,8 @@ impl Run {
         let can_be_main =
             |set: &Durations| set.count >= MIN_COUNT && set.total_ns as f64 >= MIN_FRAME_COVER * duration_ns;
         // Every set without gaps covers the whole run, so Tracy's default set, `Frame`, is preferred.
-        let main = sets
-            .into_iter()
-            .filter(|(_, set)| can_be_main(set))
-            .max_by_key(|(name, set)| (*name == "Frame", set.total_ns));
-        let main = main.map(|(_, set)| set).unwrap_or_default();
+        let candidates = sets.into_iter().filter(|(_, set)| can_be_main(set));
+        let (_, main) = candidates.max_by_key(|(name, set)| (*name == "Frame", set.total_ns)).unwrap_or_default();
         let frame_ns = main.quantiles_ns([0.25])[0].unwrap_or(0) as f64;
 
         let frames_total_ns = main.total_ns as f64;

@@ -1,9 +1,12 @@
-//! One figure in the session and in each of its baselines.
+//! One figure in the session and in each of its baselines, and the verdict on it.
 
+use itertools::Itertools;
 use tracedock_analysis::statistics::robust::{deviation, median};
-use tracedock_client::api::NameVerdict;
+use tracedock_client::api::{GateItem, NameVerdict, Subject};
+use tracedock_model::Stat;
 
 use super::params::Rules;
+use crate::query::across::fraction;
 
 /// A change must exceed this many standard deviations. Four that are estimated from ten baselines are exceeded by
 /// chance about as seldom as three true ones.
@@ -28,10 +31,8 @@ impl Series {
 
     /// The highest baseline. Of more than two it is the second highest, since one may be an outlier.
     pub fn ceiling(&self) -> f64 {
-        let mut values = self.baselines.clone();
-        values.sort_unstable_by(f64::total_cmp);
-        values.truncate(values.len() - usize::from(values.len() > 2));
-        values.pop().unwrap_or(0.0)
+        let outliers = usize::from(self.baselines.len() > 2);
+        self.baselines.iter().copied().sorted_unstable_by(f64::total_cmp).nth_back(outliers).unwrap_or(0.0)
     }
 
     /// The head less the base. A side that lacks the figure counts as 0.
@@ -61,19 +62,60 @@ impl Series {
         self.growth() > self.allowed(rules, deviations)
     }
 
-    /// Returns the verdict and the growth that is allowed. `noise` is the growth that chance explains, and `negligible`
-    /// the growth that adds too little to matter.
-    pub fn verdict(&self, rules: &Rules, noise: f64, negligible: f64) -> (NameVerdict, Option<f64>) {
+    /// `noise` is the growth that chance explains, and `negligible` the growth that adds too little to matter.
+    pub fn judge(&self, stat: Stat, rules: &Rules, noise: f64, negligible: f64) -> Judgement {
         let allowed = noise.max(negligible);
         let verdict = match (self.head, self.baselines.len(), self.growth()) {
-            (_, 0, _) => return (NameVerdict::Appeared, None),
-            (None, ..) => return (NameVerdict::Vanished, None),
+            (_, 0, _) => return Judgement::of(stat, self, NameVerdict::Appeared, None),
+            (None, ..) => return Judgement::of(stat, self, NameVerdict::Vanished, None),
             (.., growth) if growth > allowed => NameVerdict::Regressed,
             (.., growth) if growth > rules.max_regression.max(negligible) => NameVerdict::Noisy,
             (.., growth) if growth > rules.max_regression => NameVerdict::Minor,
             (.., growth) if growth < -allowed => NameVerdict::Improved,
             _ => NameVerdict::Unchanged,
         };
-        (verdict, Some(allowed))
+        Judgement::of(stat, self, verdict, Some(allowed))
+    }
+}
+
+pub struct Judgement {
+    pub verdict: NameVerdict,
+    pub stat: Stat,
+    pub base: Option<f64>,
+    pub head: Option<f64>,
+    pub allowed: Option<f64>,
+}
+
+impl Judgement {
+    pub fn of(stat: Stat, series: &Series, verdict: NameVerdict, allowed: Option<f64>) -> Self {
+        Self { verdict, stat, base: series.base(), head: series.head, allowed }
+    }
+
+    pub fn has_regressed(&self) -> bool {
+        self.verdict == NameVerdict::Regressed
+    }
+
+    pub fn added(&self) -> f64 {
+        self.head.unwrap_or(0.0) - self.base.unwrap_or(0.0)
+    }
+
+    pub fn into_item(self, name: &str, kind: Subject, unit: &str) -> GateItem {
+        GateItem {
+            name: name.to_owned(),
+            kind,
+            file: None,
+            verdict: self.verdict,
+            stat: self.stat,
+            unit: unit.to_owned(),
+            base: self.base.map(|base| base as i64),
+            head: self.head.map(|head| head as i64),
+            change: self.base.zip(self.head).and_then(|(base, head)| fraction(base, head)),
+            allowed: self.allowed.filter(|_| self.base != Some(0.0)),
+            count: 0,
+            baselines: 0,
+            base_p50_ns: None,
+            head_p50_ns: None,
+            fastest_change: None,
+        }
     }
 }

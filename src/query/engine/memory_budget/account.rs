@@ -1,8 +1,9 @@
 //! What one query holds of the budget.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::runtime::Handle;
 
 use super::{Budget, Reservation};
@@ -31,10 +32,8 @@ struct State {
 impl Account {
     pub fn new(reservation: Reservation) -> Arc<Self> {
         let budget = reservation.budget.clone();
-        Arc::new(Self {
-            budget,
-            state: Mutex::new(State { reservation, held_bytes: 0, kept_bytes: 0, shortfall: None, max_wait: None }),
-        })
+        let state = State { reservation, held_bytes: 0, kept_bytes: 0, shortfall: None, max_wait: None };
+        Arc::new(Self { budget, state: Mutex::new(state) })
     }
 
     pub fn max_reply_bytes(&self) -> usize {
@@ -43,7 +42,7 @@ impl Account {
 
     /// Takes memory until the query ends.
     pub fn keep(&self, bytes: usize) -> Result<()> {
-        let mut state = self.state();
+        let mut state = self.state.lock();
         self.take(&mut state, bytes)?;
         state.kept_bytes += bytes;
         Ok(())
@@ -51,9 +50,9 @@ impl Account {
 
     /// Runs `work`, and then gives back all that was kept meanwhile.
     pub fn temporarily<T>(&self, work: impl FnOnce() -> T) -> T {
-        let kept_before = self.state().kept_bytes;
+        let kept_before = self.state.lock().kept_bytes;
         let outcome = work();
-        let state = &mut *self.state();
+        let state = &mut *self.state.lock();
         state.held_bytes -= state.kept_bytes - kept_before;
         state.kept_bytes = kept_before;
         outcome
@@ -77,29 +76,29 @@ impl Account {
 
     /// Takes memory until the result is dropped.
     pub fn hold(self: &Arc<Self>, bytes: usize) -> Result<Held> {
-        self.take(&mut self.state(), bytes).map(|()| Held { account: self.clone(), bytes })
+        self.take(&mut self.state.lock(), bytes).map(|()| Held { account: self.clone(), bytes })
     }
 
     /// Shrinks the reservation from an earlier peak to what is held now, plus `spare_bytes`.
     pub fn trim(&self, spare_bytes: usize) {
-        let state = &mut *self.state();
+        let state = &mut *self.state.lock();
         state.reservation.shrink_to(state.held_bytes + spare_bytes);
     }
 
     /// The memory that the query needed, if it was refused and could have it on another attempt.
     pub fn shortfall(&self) -> Option<usize> {
-        self.state().shortfall
+        self.state.lock().shortfall
     }
 
     /// From now on the query blocks while there is no room. This is for a download, whose first bytes cannot be taken back.
     pub fn wait_when_short(&self, max_wait: Duration) {
-        self.state().max_wait = Some(max_wait);
+        self.state.lock().max_wait = Some(max_wait);
     }
 
     /// A download waits only if all the waiting downloads would fit in the budget together, so they cannot deadlock.
     fn wait_for(&self, reservation: &mut Reservation, needed: usize, max_wait: Duration) -> Result<()> {
         {
-            let mut used = self.budget.used();
+            let mut used = self.budget.used.lock();
             if used.awaited + needed > self.budget.max_query_bytes() {
                 return Err(self.budget.exhausted());
             }
@@ -107,12 +106,8 @@ impl Account {
         }
         let waited = Handle::current()
             .block_on(async { tokio::time::timeout(max_wait, reservation.wait_to_grow(needed)).await });
-        self.budget.used().awaited -= needed;
+        self.budget.used.lock().awaited -= needed;
         waited.map_err(|_| self.budget.exhausted())
-    }
-
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -125,8 +120,8 @@ pub struct Held {
 impl Held {
     pub fn resize(&mut self, bytes: usize) -> Result<()> {
         match bytes.checked_sub(self.bytes) {
-            Some(more) => self.account.take(&mut self.account.state(), more)?,
-            None => self.account.state().held_bytes -= self.bytes - bytes,
+            Some(more) => self.account.take(&mut self.account.state.lock(), more)?,
+            None => self.account.state.lock().held_bytes -= self.bytes - bytes,
         }
         self.bytes = bytes;
         Ok(())
@@ -144,6 +139,6 @@ impl Held {
 
 impl Drop for Held {
     fn drop(&mut self) {
-        self.account.state().held_bytes -= self.bytes;
+        self.account.state.lock().held_bytes -= self.bytes;
     }
 }

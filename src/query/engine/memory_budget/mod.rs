@@ -7,11 +7,12 @@
 
 mod account;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 pub use account::{Account, Held};
 use bytesize::ByteSize;
+use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 
 use crate::error::{Code, Error, Result};
@@ -21,6 +22,7 @@ const ORDINARY_PARTS: usize = 8;
 /// A restarted query gets twice what it needed, but the extra is at most the budget divided by this.
 const MARGIN_PARTS: usize = 16;
 
+#[derive(Default)]
 pub struct Budget {
     total_bytes: usize,
     /// The size at which a page ends early.
@@ -69,14 +71,7 @@ pub enum Holder {
 impl Budget {
     pub fn new(total_bytes: u64, max_reply_bytes: u64) -> Self {
         let size = |bytes: u64| usize::try_from(bytes).unwrap_or(usize::MAX).min(usize::MAX / 4);
-        Self {
-            total_bytes: size(total_bytes),
-            max_reply_bytes: size(max_reply_bytes),
-            used: Mutex::default(),
-            freed: Notify::new(),
-            ordinary_queue: Queue::default(),
-            large_queue: Queue::default(),
-        }
+        Self { total_bytes: size(total_bytes), max_reply_bytes: size(max_reply_bytes), ..Self::default() }
     }
 
     /// The most that one query may hold.
@@ -122,7 +117,7 @@ impl Budget {
     /// Counts a reply that exists already, whether or not it fits. Queries then wait until its client has read it.
     pub fn count_reply(self: &Arc<Self>, bytes: usize) -> Reservation {
         let mut reservation = self.empty_reservation(Holder::Client);
-        reservation.set(&mut self.used(), bytes);
+        reservation.set(&mut self.used.lock(), bytes);
         reservation
     }
 
@@ -139,10 +134,6 @@ impl Budget {
         Code::LimitExceeded.with(format!(
             "the query needs at least {needed} of memory and may have {most}; narrow it, or raise --query-memory"
         ))
-    }
-
-    fn used(&self) -> MutexGuard<'_, Used> {
-        self.used.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -185,7 +176,7 @@ impl Reservation {
 
     fn grow_if_free(&mut self, bytes: usize) -> bool {
         let budget = self.budget.clone();
-        let mut used = budget.used();
+        let mut used = budget.used.lock();
         let all = used.all - self.bytes + bytes;
         let large = used.large - self.large_part(self.bytes) + bytes;
         let fits = all <= budget.total_bytes && (!self.is_large_at(bytes) || large <= budget.max_query_bytes());
@@ -198,7 +189,7 @@ impl Reservation {
     fn shrink_to(&mut self, bytes: usize) {
         if bytes < self.bytes {
             let budget = self.budget.clone();
-            self.set(&mut budget.used(), bytes);
+            self.set(&mut budget.used.lock(), bytes);
             budget.freed.notify_waiters();
         }
     }

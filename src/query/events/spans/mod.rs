@@ -11,9 +11,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::condition::Conditions;
 use crate::error::Result;
-use crate::query::engine::page::{Order, page};
-use crate::query::engine::view::{non_empty, place};
-use crate::query::{ListScope, Paging, View};
+use crate::query::engine::{ListScope, Order, Paging, View, non_empty, page, place};
 
 #[derive(Clone, Debug, Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]

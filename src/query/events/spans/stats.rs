@@ -9,8 +9,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::totals::{Grouping, SpanSum, SpanTable};
 use crate::error::Result;
-use crate::query::engine::view::{non_empty, place};
-use crate::query::{Paging, Scope, View};
+use crate::query::engine::{Paging, Scope, View, non_empty, place};
 
 #[derive(Clone, Debug, Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -39,8 +38,8 @@ pub enum StatsOrder {
 
 pub fn stats(view: &View, params: &StatsParams, scope: &Scope, paging: &Paging) -> Result<Page<StatsItem>> {
     let grouping = params.by.unwrap_or_default();
-    let table =
-        SpanTable::ended(view, scope, grouping, |name| params.name.as_ref().is_none_or(|wanted| wanted == name))?;
+    let is_wanted = |name: &str| params.name.as_ref().is_none_or(|wanted| wanted == name);
+    let table = SpanTable::new(view, scope, grouping, &[], is_wanted)?;
     let mut groups: Vec<_> = table.groups().collect();
     groups.sort_by_cached_key(|group| {
         let SpanSum { stats, inclusive_ns, .. } = table.sum(group);

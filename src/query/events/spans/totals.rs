@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use foldhash::HashMap;
+use itertools::Itertools;
 use serde::Deserialize;
 use tracedock_analysis::{Extents, SiteStats, recursive_ns};
 use tracedock_blocks::BlockInfo;
@@ -10,11 +11,7 @@ use tracedock_model::{SiteId, Span};
 use utoipa::ToSchema;
 
 use crate::error::Result;
-use crate::query::engine::open_spans::{extents, open_spans};
-use crate::query::engine::scope::Window;
-use crate::query::engine::slice::Slice;
-use crate::query::engine::stack_cache::{Content, Entry, Key};
-use crate::query::{Scope, View};
+use crate::query::engine::{CachedStacks, Content, Scope, Slice, View, Window, extents, open_spans};
 
 /// A live session is queried repeatedly and cannot be cached. If it has more spans than this, an inclusive time that
 /// needs a pass over them is unknown until it ends.
@@ -61,17 +58,13 @@ pub struct SpanSum<'a> {
 }
 
 impl<'a> SpanTable<'a> {
-    /// Adds up the spans that start in the scope and have ended.
-    pub fn ended(view: &'a View, scope: &Scope, grouping: Grouping, is_wanted: impl Fn(&str) -> bool) -> Result<Self> {
-        Self::new(view, scope, grouping, &[], is_wanted)
-    }
-
-    /// Also adds the open spans, each as if it ended now. Every time of a group that has one is then a lower bound.
+    /// Counts every open span as if it ended now. Every time of a group that has one is then a lower bound.
     pub fn so_far(view: &'a View, scope: &Scope, grouping: Grouping, is_wanted: impl Fn(&str) -> bool) -> Result<Self> {
         Self::new(view, scope, grouping, &open_spans(view)?, is_wanted)
     }
 
-    fn new(
+    /// Adds up the spans that start in the scope: those that have ended, and those in `open`.
+    pub fn new(
         view: &'a View,
         scope: &Scope,
         grouping: Grouping,
@@ -115,9 +108,7 @@ impl<'a> SpanTable<'a> {
     fn sorted_ids(&self, is_wanted: impl Fn(&str) -> bool) -> Vec<SiteId> {
         let sites = self.view.catalog().sites().zip(self.sites.iter());
         let wanted = sites.filter(|((_, site), stats)| stats.count > 0 && is_wanted(&site.name));
-        let mut ids: Vec<_> = wanted.map(|((id, _), _)| id).collect();
-        ids.sort_unstable_by_key(|id| self.key(*id));
-        ids
+        wanted.map(|((id, _), _)| id).sorted_unstable_by_key(|id| self.key(*id)).collect()
     }
 
     fn grouped<'s>(&'s self, ids: &'s [SiteId]) -> impl Iterator<Item = &'s [SiteId]> {
@@ -154,12 +145,9 @@ impl<'a> SpanTable<'a> {
     fn find_recursion(&self, scope: &Scope, window: &Window, extents: Option<&Extents>) -> Result<Vec<i64>> {
         let view = self.view;
         let site_count = view.catalog().sites().len();
-        let key = Key::new(
-            &view.session,
-            Content::Recursion { grouping: self.grouping as u8, counts_open_spans: extents.is_some() },
-        );
+        let content = Content::Recursion { grouping: self.grouping as u8, counts_open_spans: extents.is_some() };
         let can_remember = window.is_everything() && view.session.ending.is_some();
-        if let Some(entry) = can_remember.then(|| view.stack_cache.get(&key)).flatten() {
+        if let Some(entry) = can_remember.then(|| view.reader.stack_cache.get(&view.session, &content)).flatten() {
             let mut sums = vec![0; site_count];
             entry.stacks().for_each(|(sites, time_ns)| sums[sites[0].0 as usize] = time_ns);
             return Ok(sums);
@@ -173,9 +161,9 @@ impl<'a> SpanTable<'a> {
         let sums = recursive_ns(&Slice::new(view, scope)?, &groups, duration_ns)?;
 
         let mut found = (0..).map(SiteId).zip(&sums).filter(|(_, time_ns)| **time_ns > 0);
-        let entry = found.try_fold(Entry::default(), |entry, (site, time_ns)| entry.with(&[site], *time_ns));
+        let entry = found.try_fold(CachedStacks::default(), |entry, (site, time_ns)| entry.with(&[site], *time_ns));
         if let Some(entry) = entry.filter(|_| can_remember) {
-            view.stack_cache.insert(key, entry);
+            view.reader.stack_cache.insert(&view.session, content, entry);
         }
         Ok(sums)
     }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use tracedock_analysis::statistics::robust::deviation;
 use tracedock_client::api::{Cost, NameVerdict, Subject};
 use tracedock_model::{Function, FunctionId, Metric, Stat};
@@ -9,16 +10,12 @@ use tracedock_model::{Function, FunctionId, Metric, Stat};
 use super::sampling::{Sampling, sample_weight};
 use super::timing_rules::MAX_NOISY_MEDIAN_GROWTH;
 use crate::error::Result;
-use crate::query::across::choice::measure::has_spans;
+use crate::query::across::choice::has_spans;
 use crate::query::across::gate::cause::{Finding, with_whole};
-use crate::query::across::gate::judgement::Judgement;
 use crate::query::across::gate::params::Rules;
-use crate::query::across::gate::series::{DEVIATIONS, Series};
-use crate::query::engine::memory_budget::Held;
-use crate::query::engine::view::non_empty;
-use crate::query::profile::function_table::FunctionTable;
-use crate::query::profile::{find_metric, function_costs, profile_width};
-use crate::query::{ProfileParams, Reader, Scope, View};
+use crate::query::across::gate::series::{DEVIATIONS, Judgement, Series};
+use crate::query::engine::{Held, Reader, View, non_empty};
+use crate::query::profile::{FunctionTable, StackFilter, find_metric, function_costs, profile_width};
 
 const ALL_SAMPLES: &str = "(all samples)";
 /// V8's name for the time in which nothing runs. More of it is no regression.
@@ -94,9 +91,8 @@ impl<'a> Functions<'a> {
     /// The cost of each function, and of the whole profile.
     fn read(&mut self, view: &View) -> Result<(BTreeMap<FunctionId, Cost>, f64)> {
         let ids = self.table.number_sites(view, Function::without_line)?;
-        let params = ProfileParams { metric: Some(self.metric.name.clone()), sample_selector: None };
         view.make_room(2 * size_of::<(FunctionId, Cost)>() * ids.len())?;
-        let mut costs = function_costs(view, &params, &Scope::default(), &ids)?;
+        let mut costs = function_costs(view, &StackFilter::default().in_metric(&self.metric.name), &ids)?;
         let name = |id: &FunctionId| self.table.get(*id).name;
         let idle: f64 = costs.iter().filter(|(id, _)| name(id) == IDLE).map(|(_, cost)| cost.own as f64).sum();
         costs.retain(|(id, _)| ![IDLE, PREEMPTED].contains(&name(id)));
@@ -132,9 +128,8 @@ impl<'a> Functions<'a> {
         let wholes = &self.wholes;
         let negligible = rules.min_share * wholes.head.into_iter().chain(wholes.base()).fold(f64::INFINITY, f64::min);
         let is_listed = |(id, Costs { total, .. }): &(&FunctionId, &Costs)| {
-            let function = self.table.get(**id);
             let is_large = total.head.into_iter().chain(total.base()).any(|cost| cost > negligible);
-            is_large && rules.admits(function.name)
+            is_large && rules.admits(self.table.get(**id).name)
         };
         let listed: Vec<_> = self.costs.iter().filter(is_listed).collect();
         let sampling =
@@ -156,9 +151,7 @@ impl<'a> Functions<'a> {
             let base = own.base().filter(|base| *base > least)?;
             Some(SpeedProbe { id: *id, base, multiple: own.head.unwrap_or(0.0) / base })
         };
-        let mut probes: Vec<_> = self.costs.iter().filter_map(probe).collect();
-        probes.sort_by(|left, right| left.multiple.total_cmp(&right.multiple));
-        probes
+        self.costs.iter().filter_map(probe).sorted_by(|left, right| left.multiple.total_cmp(&right.multiple)).collect()
     }
 }
 
@@ -238,9 +231,7 @@ impl FunctionJudge<'_> {
     fn against(&self, stat: Stat, costs: &Series, rest: f64, noise: f64) -> Judgement {
         let rules = self.functions.rules;
         let chance = costs.fraction(self.sampling.error(costs.base().unwrap_or(0.0)) / rest.sqrt());
-        let (verdict, allowed) =
-            costs.verdict(rules, rules.max_regression.max(noise).max(chance), costs.fraction(self.negligible));
-        Judgement::of(stat, costs, verdict, allowed)
+        costs.judge(stat, rules, rules.max_regression.max(noise).max(chance), costs.fraction(self.negligible))
     }
 
     /// In a profile of fixed length, a function that gets faster leaves more samples to all the others. If the profile has not

@@ -3,6 +3,5 @@
 pub mod functions;
 pub mod pools;
 mod sampling;
-mod timing_rules;
+pub mod timing_rules;
 pub mod timings;
-pub mod unfinished;

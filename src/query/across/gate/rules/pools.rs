@@ -3,15 +3,14 @@
 use std::collections::BTreeMap;
 
 use tracedock_analysis::statistics::robust::median;
-use tracedock_client::api::{NameVerdict, Subject};
+use tracedock_client::api::{GateItem, NameVerdict, Subject};
 use tracedock_model::Stat;
 
 use crate::error::Result;
-use crate::query::View;
 use crate::query::across::gate::cause::Finding;
-use crate::query::across::gate::judgement::Judgement;
 use crate::query::across::gate::params::Rules;
 use crate::query::across::gate::series::{DEVIATIONS, Series};
+use crate::query::engine::View;
 use crate::query::events::memory::pool_sizes;
 
 /// A counter of bytes whose name starts with this follows memory in use, as Scalene's `memory_footprint` does.
@@ -107,18 +106,18 @@ impl<'a> Pools<'a> {
         // A leak grows for as long as the program runs, so it is not weighed against the peak.
         let whole = if stat == Stat::Peak { self.all_peaks.base().unwrap_or(0.0) } else { 0.0 };
         let negligible_bytes = if rules.min_share > 0.0 { MIN_BYTES.max(rules.min_share * whole) } else { 0.0 };
-        let (verdict, allowed) =
-            series.verdict(rules, noise + by_more_frames * (1.0 + noise), series.fraction(negligible_bytes));
+        let mut judgement =
+            series.judge(stat, rules, noise + by_more_frames * (1.0 + noise), series.fraction(negligible_bytes));
         let added = series.added();
-        let is_new_memory = verdict == NameVerdict::Appeared && stat == Stat::Peak && self.is_new_memory(added);
-        let verdict = if is_new_memory { NameVerdict::Regressed } else { verdict };
-        let is_inconclusive = verdict == NameVerdict::Noisy
+        if judgement.verdict == NameVerdict::Appeared && stat == Stat::Peak && self.is_new_memory(added) {
+            judgement.verdict = NameVerdict::Regressed;
+        }
+        let is_inconclusive = judgement.verdict == NameVerdict::Noisy
             && series.growth() > noise.max(MAX_UNEXPLAINED_GROWTH)
             && added > MAX_UNEXPLAINED_BYTES;
 
         let kind = if pool.leak.head.is_some() { Subject::Pool } else { Subject::Counter };
-        let mut item = Judgement::of(stat, series, verdict, allowed).into_item(name, kind, "bytes");
-        item.baselines = series.baselines.len();
+        let item = GateItem { baselines: series.baselines.len(), ..judgement.into_item(name, kind, "bytes") };
         Finding { item, added, own_added: added, size: series.head.unwrap_or(0.0), is_inconclusive }
     }
 

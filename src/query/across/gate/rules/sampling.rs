@@ -4,8 +4,8 @@ use tracedock_analysis::statistics::robust::{deviation, median};
 use tracedock_model::Metric;
 
 use crate::error::Result;
-use crate::query::View;
 use crate::query::across::gate::series::{ENOUGH_BASELINES, Series};
+use crate::query::engine::View;
 use crate::query::profile::profile_width;
 
 /// The metric in which most profilers count their samples.

@@ -1,17 +1,16 @@
-//! When a span name or a frame set has regressed: in its typical time, its total, its tail, its stalls, or by being new.
+//! When a span name or a frame set has regressed: in its typical time, its total, its tail or its stalls, by being new,
+//! or by never ending.
 
 use tracedock_analysis::statistics::robust::deviation;
 use tracedock_client::api::{GateItem, NameVerdict, Subject};
 use tracedock_model::Stat;
 
 use super::timings::{Detail, Timings};
-use super::unfinished::Endings;
 use crate::query::across::fraction;
 use crate::query::across::gate::cause::Finding;
-use crate::query::across::gate::judgement::Judgement;
 use crate::query::across::gate::params::Rules;
 use crate::query::across::gate::run::{MAX_INTERRUPTION_NS, MAX_INTERRUPTIONS, Runs, is_beyond_any_noise, stalled_ns};
-use crate::query::across::gate::series::{DEVIATIONS, ENOUGH_BASELINES, Series};
+use crate::query::across::gate::series::{DEVIATIONS, ENOUGH_BASELINES, Judgement, Series};
 
 const ALL_SPANS: &str = "(all spans)";
 /// The median of fewer spans than this is at the mercy of one interruption, and gets twice the deviations.
@@ -35,14 +34,12 @@ struct Growth {
     is_in_tail: bool,
 }
 
-impl Growth {
-    fn steady(judgement: Judgement, added_ns: f64) -> Self {
-        Self { judgement, added_ns, is_in_tail: false }
-    }
-
-    fn in_tail(judgement: Judgement, added_ns: f64) -> Self {
-        Self { judgement, added_ns, is_in_tail: true }
-    }
+/// How the session and its baselines ended.
+#[derive(Clone, Copy)]
+pub struct Endings {
+    pub has_stopped_early: bool,
+    /// The baselines never leave a span open.
+    pub are_always_clean: bool,
 }
 
 pub struct TimingJudge<'a> {
@@ -86,7 +83,7 @@ impl<'a> TimingJudge<'a> {
             fastest_change: fastest.base().zip(fastest.head).and_then(|(base, head)| fraction(base, head)),
             ..judgement.into_item(name, kind, "ns")
         };
-        if let Some(judgement) = self.endings.judge(timings) {
+        if let Some(judgement) = self.unfinished(timings) {
             let open_ns = judgement.head.unwrap_or(0.0);
             // A capture that was cut off leaves spans open too.
             let is_inconclusive = judgement.base.is_none_or(|slowest_ns| !is_beyond_any_noise(slowest_ns, open_ns));
@@ -125,6 +122,21 @@ impl<'a> TimingJudge<'a> {
         has_regressed.then(|| Finding::of_whole(ALL_SPANS, "ns", totals, allowed))
     }
 
+    /// `None` unless the name has an open span that should have ended. A capture that is stopped by the clock often
+    /// ends in the middle of one.
+    fn unfinished(&self, timings: &Timings) -> Option<Judgement> {
+        let Endings { has_stopped_early, are_always_clean } = self.endings;
+        let open_ns = timings.open_ns? as f64;
+        let slowest_ns = timings.slowest_baseline_ns.map(|slowest_ns| slowest_ns as f64);
+        let should_have_ended = match slowest_ns {
+            Some(slowest_ns) => are_always_clean || timings.count == 0 || is_beyond_any_noise(slowest_ns, open_ns),
+            None => are_always_clean && is_beyond_any_noise(self.runs.longest_baseline_ns(), open_ns),
+        };
+        let verdict = NameVerdict::Unfinished;
+        let judgement = Judgement { verdict, stat: Stat::Max, base: slowest_ns, head: Some(open_ns), allowed: None };
+        (has_stopped_early || should_have_ended).then_some(judgement)
+    }
+
     /// The first figure that has regressed, or else the median.
     fn growth(&self, kind: Subject, timings: &Timings) -> Growth {
         let Timings { count, median, fastest, detail, .. } = timings;
@@ -144,7 +156,7 @@ impl<'a> TimingJudge<'a> {
             let undelayed_ns =
                 undelayed.zip(median.base()).map_or(f64::INFINITY, |(growth, base_ns)| growth * base_ns.max(1.0));
             let added_ns = typical.added().min(undelayed_ns) * *count as f64;
-            Growth::steady(typical, added_ns)
+            Growth { judgement: typical, added_ns, is_in_tail: false }
         })
     }
 
@@ -182,12 +194,12 @@ impl<'a> TimingJudge<'a> {
             }
         }
         let sure_share = detail.as_ref().map_or(1.0, |detail| detail.sure_share);
-        let (verdict, allowed) = median.verdict(rules, noise, self.negligible(median, *count as f64 * sure_share));
-        let is_too_rare = *count < self.min_count && !self.is_judged_although_rare(timings, verdict);
-        if allowed.is_some() && (self.is_too_short(timings) || is_too_rare) {
+        let judgement = median.judge(Stat::MEDIAN, rules, noise, self.negligible(median, *count as f64 * sure_share));
+        let is_too_rare = *count < self.min_count && !self.is_judged_although_rare(timings, judgement.verdict);
+        if judgement.allowed.is_some() && (self.is_too_short(timings) || is_too_rare) {
             return Judgement::of(Stat::MEDIAN, median, NameVerdict::Unjudged, None);
         }
-        Judgement::of(Stat::MEDIAN, median, verdict, allowed)
+        judgement
     }
 
     fn is_too_short(&self, Timings { median, .. }: &Timings) -> bool {
@@ -229,13 +241,10 @@ impl<'a> TimingJudge<'a> {
     /// Only a span's total can regress, since more frames are no regression.
     fn steady_total(&self, kind: Subject, detail: &Detail, deviations: f64) -> Option<Growth> {
         let totals = detail.sums(|run| run.steady_ns);
-        let (verdict, allowed) = totals.verdict(
-            self.rules,
-            totals.allowed(self.rules, deviations),
-            self.negligible(&totals, detail.sure_share),
-        );
-        let judgement = Judgement::of(Stat::Total, &totals, verdict, allowed);
-        (kind == Subject::Span && judgement.has_regressed()).then(|| Growth::steady(judgement, totals.added()))
+        let noise = totals.allowed(self.rules, deviations);
+        let judgement = totals.judge(Stat::Total, self.rules, noise, self.negligible(&totals, detail.sure_share));
+        let has_regressed = kind == Subject::Span && judgement.has_regressed();
+        has_regressed.then(|| Growth { judgement, added_ns: totals.added(), is_in_tail: false })
     }
 
     /// Tries tails of doubling size, and returns the regressed one that adds most.
@@ -249,10 +258,10 @@ impl<'a> TimingJudge<'a> {
             let rarer_ns = detail.percentiles(100.0 - (100.0 - percent) / TAIL_RARITY).ceiling();
             let limit_ns = rarer_ns * (1.0 + TAIL_GROWTH.max(self.rules.max_regression));
             let noise = series.fraction(limit_ns - series.base()?);
-            let (verdict, allowed) =
-                series.verdict(self.rules, noise, self.negligible(&series, size as f64 * detail.sure_share));
-            let judgement = Judgement::of(Stat::Percentile(percent), &series, verdict, allowed);
-            judgement.has_regressed().then(|| Growth::in_tail(judgement, series.added() * size as f64))
+            let negligible = self.negligible(&series, size as f64 * detail.sure_share);
+            let judgement = series.judge(Stat::Percentile(percent), self.rules, noise, negligible);
+            let added_ns = series.added() * size as f64;
+            judgement.has_regressed().then_some(Growth { judgement, added_ns, is_in_tail: true })
         };
         sizes.filter_map(judge).max_by(|left, right| left.added_ns.total_cmp(&right.added_ns))
     }
@@ -268,7 +277,7 @@ impl<'a> TimingJudge<'a> {
             (totals.fraction(noise_ns)).max(self.rules.max_regression).max(self.negligible(&totals, detail.sure_share));
         let added_ns = stalls.added().min(totals.added());
         let judgement = Judgement::of(Stat::Total, &totals, NameVerdict::Regressed, Some(allowed));
-        (totals.fraction(added_ns) > allowed).then(|| Growth::in_tail(judgement, added_ns))
+        (totals.fraction(added_ns) > allowed).then_some(Growth { judgement, added_ns, is_in_tail: true })
     }
 
     /// Judges a name that the baselines lack. It passes if the spans or the frames take no longer than before, since it
@@ -281,7 +290,8 @@ impl<'a> TimingJudge<'a> {
         let is_added = self.work_added_ns.min(self.whole_added_ns) > own_ns / 2.0;
         let verdict = NameVerdict::Regressed;
         let judgement = Judgement { verdict, stat: Stat::Total, base: None, head: Some(head.steady_ns), allowed: None };
-        (kind == Subject::Span && is_large && is_steady && is_added).then(|| Growth::steady(judgement, own_ns))
+        let growth = Growth { judgement, added_ns: own_ns, is_in_tail: false };
+        (kind == Subject::Span && is_large && is_steady && is_added).then_some(growth)
     }
 }
 

@@ -6,17 +6,14 @@ use tracedock_analysis::Durations;
 use tracedock_client::api::Subject;
 use tracedock_model::{FunctionId, IntervalKind, Span};
 
-use super::timing_rules::TimingJudge;
-use super::unfinished::Endings;
+use super::timing_rules::{Endings, TimingJudge};
 use crate::error::Result;
-use crate::query::across::choice::span_names::{SpanNames, span_names};
+use crate::query::across::choice::{SpanNames, span_names};
 use crate::query::across::gate::cause::{Finding, with_whole};
 use crate::query::across::gate::params::Rules;
 use crate::query::across::gate::run::{MIN_COUNT, Run, Runs, own_share, steady_total_ns};
 use crate::query::across::gate::series::Series;
-use crate::query::engine::memory_budget::Held;
-use crate::query::engine::open_spans::{extents, open_spans};
-use crate::query::{Reader, View};
+use crate::query::engine::{Held, Reader, View, extents, open_spans};
 
 /// The quantile that stands for a name's fastest spans. Where its work varies, the very fastest is a matter of luck.
 const FASTEST_SHARE: f64 = 0.02;
