@@ -15,8 +15,8 @@ pub use across::flamegraph::{Drawing, FlameParams, FlameQuery, flame_diff, flame
 pub use across::{CompareParams, Figure, GateParams, Selection, SessionLimit, TrendParams, compare, gate, trend};
 pub use download::{Download, DownloadParams};
 pub use engine::{
-    Audience, Budget, Cell, FlatRow, ItemSink, ListScope, MAX_DEPTH, Paging, Queries, QueryOptions, RangeParam, Rank,
-    Reader, Reservation, Scope, View, WholeList, json_bytes,
+    Audience, Budget, Cell, FlatRow, ItemSink, ListScope, MAX_COLUMNS, MAX_DEPTH, Paging, Queries, QueryOptions,
+    RangeParam, Rank, Reader, Reservation, Scope, View, WholeList, json_bytes,
 };
 pub use events::counters::{CounterFilter, CounterItem, PointItem, counters, points};
 pub use events::intervals::{IntervalFilter, SlowestParams, frames, intervals, locks};

@@ -10,6 +10,8 @@ use serde_json::value::RawValue;
 
 /// How many levels of objects become columns, counting the item itself. A deeper object is JSON text in one cell.
 pub const MAX_DEPTH: usize = 2;
+/// Items with attributes of their own could otherwise make a table of any width.
+pub const MAX_COLUMNS: usize = 1000;
 
 #[derive(Debug, PartialEq)]
 pub enum Cell {
@@ -49,7 +51,8 @@ impl FlatRow {
             && json.starts_with('{')
             && let Ok(fields) = serde_json::from_str::<IndexMap<String, &RawValue>>(&json)
         {
-            for (name, value) in fields {
+            // One field too many makes the table refuse the row, and a million would take memory that nobody counts.
+            for (name, value) in fields.into_iter().take(MAX_COLUMNS + 1) {
                 self.add_json(inner_column(&column, &name), depth + 1, value.get().to_owned());
             }
         } else {
@@ -204,5 +207,11 @@ mod tests {
             json("end_ns", "null"),
         ];
         assert_eq!(FlatRow::of(&Item { labels, attributes, end_ns: None }).unwrap().0, expected);
+    }
+
+    #[test]
+    fn a_row_grows_no_wider_than_it_takes_to_refuse_it() {
+        let attributes = (0..5000).fold(Attributes::new(), |all, key| all.with(&key.to_string(), 0));
+        assert_eq!(FlatRow::of(&IndexMap::from([("attributes", attributes)])).unwrap().0.len(), MAX_COLUMNS + 1);
     }
 }

@@ -19,7 +19,7 @@ use std::time::{Duration, Instant};
 
 pub use audience::Audience;
 use clap::Args;
-pub use flat_row::{Cell, FlatRow, MAX_DEPTH};
+pub use flat_row::{Cell, FlatRow, MAX_COLUMNS, MAX_DEPTH};
 use memory_budget::Holder;
 pub use memory_budget::{Account, Budget, Held, Reservation};
 pub use open_spans::{extents, open_spans};

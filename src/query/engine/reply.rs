@@ -123,7 +123,7 @@ impl WholeList {
     pub fn add<T: Serialize>(&self, memory: &Account, rank: Rank, make: impl FnOnce() -> Result<T>) -> Result<()> {
         memory.temporarily(|| {
             let row = FlatRow::of(&make()?)?;
-            memory.keep(REPLY_COPIES * row.text_bytes() + size_of_val(&*row.0))?;
+            memory.keep(REPLY_COPIES * row.text_bytes())?;
             self.0.add(rank, row)
         })
     }

@@ -12,10 +12,8 @@ use tracedock_formats::write_csv_text;
 use tracedock_sort::{Sorted, Sorter, Spill};
 
 use crate::error::{Code, Result};
-use crate::query::{Cell, FlatRow, Rank};
+use crate::query::{Cell, FlatRow, MAX_COLUMNS, Rank};
 
-/// Items with attributes of their own could otherwise make a table of any width.
-const MAX_COLUMNS: usize = 1000;
 /// The most that the names of all its columns take.
 const MAX_NAME_BYTES: usize = 4 << 20;
 const SORT_BYTES: usize = 4 << 20;
