@@ -47,9 +47,8 @@ pub fn is_json(headers: &HeaderMap) -> bool {
 
 pub fn check_codec(headers: &HeaderMap) -> Result<()> {
     if is_json(headers) || has_type(headers, "application/grpc") {
-        return Err(
-            Code::InvalidRequest.with(format!("this call takes Connect's {CONNECT_PROTOBUF}, not JSON or gRPC"))
-        );
+        let detail = format!("this call takes Connect's {CONNECT_PROTOBUF}, not JSON or gRPC");
+        return Err(Code::InvalidRequest.with(detail));
     }
     Ok(())
 }

@@ -54,9 +54,8 @@ pub async fn authorize(State(access): State<Arc<Access>>, request: Request, next
     let response = next.run(Request::from_parts(parts, body)).await;
     if response.headers().get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream")) {
         // A live tail has no end of its own, and must not outlast its token.
-        return Ok(
-            response.map(|body| Body::from_stream(body.into_data_stream().take_until(access.until_invalid(secret))))
-        );
+        let revoked = access.until_invalid(secret);
+        return Ok(response.map(|body| Body::from_stream(body.into_data_stream().take_until(revoked))));
     }
     Ok(response)
 }
@@ -130,9 +129,8 @@ fn refuse_foreign_request(headers: &HeaderMap) -> Result<()> {
     let header = |name| headers.get(name).map(|value| value.to_str().unwrap_or("?"));
     let host = header(HOST);
     if let Some(host) = host.filter(|host| !is_loopback(host)) {
-        return Err(
-            Code::Forbidden.with(format!("with no token the server answers only to localhost, not to {host:?}"))
-        );
+        let detail = format!("with no token the server answers only to localhost, not to {host:?}");
+        return Err(Code::Forbidden.with(detail));
     }
     if let Some(origin) = header(ORIGIN).filter(|origin| origin.split_once("://").map(|(_, host)| host) != host) {
         return Err(Code::Forbidden.with(format!("with no token the server refuses requests from the page {origin:?}")));

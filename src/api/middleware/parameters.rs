@@ -53,9 +53,8 @@ pub async fn refuse_unknown_parameters(
             .map_err(|error| Code::InvalidRequest.with(format!("bad query: {error}")))?;
         if let Some((unknown, _)) = given.iter().find(|(name, _)| !names.contains(name)) {
             let takes = if names.is_empty() { "none".to_owned() } else { names.join(", ") };
-            return Err(
-                Code::InvalidRequest.with(format!("unknown query parameter {unknown:?}; this route takes {takes}"))
-            );
+            let detail = format!("unknown query parameter {unknown:?}; this route takes {takes}");
+            return Err(Code::InvalidRequest.with(detail));
         }
     }
     Ok(next.run(request).await)

@@ -57,13 +57,10 @@ pub async fn read_batch(
     let mut file = tokio::fs::File::from_std(tempfile::tempfile()?);
     file.write_all(&std::mem::take(&mut body.buffer)).await?;
     drop(reservation);
-    loop {
-        let has_ended = body.read_past(SMALL_BODY_BYTES).await?;
+    while !body.read_past(SMALL_BODY_BYTES).await? {
         file.write_all(&std::mem::take(&mut body.buffer)).await?;
-        if has_ended {
-            break;
-        }
     }
+    file.write_all(&std::mem::take(&mut body.buffer)).await?;
     file.flush().await?;
     file.rewind().await?;
     let reservation = ingest.reserve_body(body.total_bytes).await;

@@ -72,13 +72,11 @@ fn head_of(download: &Download) -> axum::http::response::Builder {
     let base_name = download.file_name.rsplit(['/', '\\']).next().unwrap_or_default().trim_start_matches('.');
     let sanitize = |c: char| if c.is_ascii_alphanumeric() || "._-+".contains(c) { c } else { '_' };
     let file_name: String = base_name.chars().map(sanitize).collect();
+    let disposition = format!("attachment; filename=\"{}\"", &file_name[file_name.len().saturating_sub(200)..]);
     let head = Response::builder()
         .header(CONTENT_TYPE, download.content_type)
         .header(X_CONTENT_TYPE_OPTIONS, "nosniff")
-        .header(
-            CONTENT_DISPOSITION,
-            format!("attachment; filename=\"{}\"", &file_name[file_name.len().saturating_sub(200)..]),
-        );
+        .header(CONTENT_DISPOSITION, disposition);
     download.length.into_iter().fold(head, |head, length| head.header(CONTENT_LENGTH, length))
 }
 

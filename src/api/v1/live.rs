@@ -2,7 +2,6 @@
 
 use std::convert::Infallible;
 use std::str::FromStr;
-use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::State;
@@ -113,37 +112,27 @@ trait Feed: Send + 'static {
     fn poll(&mut self, queries: &Queries) -> impl Future<Output = Result<(Vec<Event>, Next)>> + Send;
 }
 
-struct Follower<F> {
-    feed: F,
-    next: Next,
-    queries: Arc<Queries>,
-    _slot: OwnedSemaphorePermit,
-}
-
-impl<F: Feed> Follower<F> {
-    async fn step(mut self) -> Option<(Vec<Event>, Self)> {
-        match self.next {
-            Next::AtOnce => {}
-            Next::Later => tokio::time::sleep(POLL_INTERVAL).await,
-            Next::Never => return None,
-        }
-        let (events, next) = match self.feed.poll(&self.queries).await {
-            Ok(polled) => polled,
-            Err(error) if matches!(error.code, Code::Unavailable | Code::Overloaded) => (Vec::new(), Next::Later),
-            Err(error) => {
-                let (code, _) = error.code.describe();
-                (vec![event("error", json!({"code": code, "detail": error.detail}))], Next::Never)
-            }
-        };
-        Some((events, Self { next, ..self }))
+/// Waits as `next` says, and polls. `None` once the feed has ended.
+async fn step(feed: &mut impl Feed, next: Next, queries: &Queries) -> Option<(Vec<Event>, Next)> {
+    match next {
+        Next::AtOnce => {}
+        Next::Later => tokio::time::sleep(POLL_INTERVAL).await,
+        Next::Never => return None,
     }
+    Some(feed.poll(queries).await.unwrap_or_else(|error| match error.code {
+        Code::Unavailable | Code::Overloaded => (Vec::new(), Next::Later),
+        code => (vec![event("error", json!({"code": code.describe().0, "detail": error.detail}))], Next::Never),
+    }))
 }
 
 /// A feed is polled only when its reader has taken the events before, so a slow reader costs no memory.
 fn respond(app: App, slot: OwnedSemaphorePermit, feed: impl Feed) -> Response {
-    let follower = Follower { feed, next: Next::AtOnce, queries: app.queries, _slot: slot };
-    let events = stream::unfold(follower, Follower::step).flat_map(stream::iter);
-    let events = events.take_until(app.ingest.stopping.clone().cancelled_owned()).map(Ok::<_, Infallible>);
+    let events =
+        stream::unfold((feed, Next::AtOnce, app.queries, slot), |(mut feed, next, queries, slot)| async move {
+            let (events, next) = step(&mut feed, next, &queries).await?;
+            Some((stream::iter(events), (feed, next, queries, slot)))
+        });
+    let events = events.flatten().take_until(app.ingest.stopping.clone().cancelled_owned()).map(Ok::<_, Infallible>);
     // Without the header, nginx holds events back until its buffer is full.
     ([("x-accel-buffering", "no")], Sse::new(events).keep_alive(KeepAlive::default())).into_response()
 }

@@ -108,9 +108,8 @@ struct Update {
 async fn update_session(
     State(app): State<App>,
     Id(id): Id,
-    JsonBody(update): JsonBody<Update>,
+    JsonBody(Update { name, labels, pinned }): JsonBody<Update>,
 ) -> Result<Json<SessionBody>> {
-    let Update { name, labels, pinned } = update;
     Ok(Json(app.ingest.update(id, SessionPatch { name, labels, pinned }).await?.into()))
 }
 

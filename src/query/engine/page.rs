@@ -51,10 +51,9 @@ impl Paging {
 
     /// Chooses a page's items from a sorted list in memory.
     pub fn draft<T>(&self, all: impl IntoIterator<Item = T>) -> Result<Draft<T>> {
-        match &self.whole_list {
-            Some(list) => Ok(Draft::whole(self.after_cursor(all, usize::MAX)?.0, list.clone())),
-            None => self.draft_up_to(all, self.limit()?),
-        }
+        let mut draft = self.draft_up_to(all, if self.whole_list.is_some() { usize::MAX } else { self.limit()? })?;
+        draft.whole_list = self.whole_list.clone();
+        Ok(draft)
     }
 
     pub fn draft_up_to<T>(&self, all: impl IntoIterator<Item = T>, limit: usize) -> Result<Draft<T>> {

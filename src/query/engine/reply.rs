@@ -20,18 +20,13 @@ pub struct Draft<T> {
     has_more: bool,
     /// Makes the next cursor of a page that holds this many of the items.
     cursor_after: Box<dyn Fn(usize) -> String>,
-    /// Where the items go if they are not to fill a page.
-    whole_list: Option<WholeList>,
+    /// If this is set, filling passes every item to it, and returns an empty last page.
+    pub whole_list: Option<WholeList>,
 }
 
 impl<T> Draft<T> {
     pub fn new(items: Vec<T>, has_more: bool, cursor_after: impl Fn(usize) -> String + 'static) -> Self {
         Self { items, has_more, cursor_after: Box::new(cursor_after), whole_list: None }
-    }
-
-    /// A draft whose filling passes every item to `list`, and returns an empty last page.
-    pub fn whole(items: Vec<T>, list: WholeList) -> Self {
-        Self { whole_list: Some(list), ..Self::new(items, false, |_| String::new()) }
     }
 
     /// Replaces the items. `convert` must return one for each.

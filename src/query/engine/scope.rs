@@ -110,9 +110,7 @@ impl Scope {
             (Some(from_ns), Some(to_ns)) if from_ns > to_ns => {
                 return Err(Code::InvalidRequest.with(format!("from_ns ({from_ns}) is after to_ns ({to_ns})")));
             }
-            (from_ns, to_ns) => {
-                Some((from_ns.unwrap_or(i64::MIN), to_ns.map_or(i64::MAX, |to_ns| to_ns.saturating_sub(1))))
-            }
+            (from, to) => Some((from.unwrap_or(i64::MIN), to.map_or(i64::MAX, |to_ns| to_ns.saturating_sub(1)))),
         };
         Ok(Window { tracks, times, rule })
     }

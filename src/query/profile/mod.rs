@@ -8,6 +8,7 @@ use std::hash::Hash;
 
 use foldhash::HashMap;
 pub use function_table::{FunctionTable, NameTable};
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use tracedock_analysis::{Grouping, Recording, Stacks};
 use tracedock_client::api::{Cost, FunctionItem, Page, Profile};
@@ -61,8 +62,7 @@ pub fn metrics(view: &View, paging: &Paging) -> Result<Page<MetricItem>> {
     let sampled = view.catalog().metrics().map(|(_, metric)| metric.name.as_str()).filter(|_| counts.samples > 0);
     let of_spans = ["time", "calls"].into_iter().filter(|_| counts.all_spans() > 0);
     let default = Stacks::new(&slice, None).ok().map(|stacks| stacks.chosen().name.clone());
-    let mut seen = foldhash::HashSet::default();
-    let names = sampled.chain(of_spans).chain((counts.steps > 0).then_some(STEPS)).filter(|name| seen.insert(*name));
+    let names = sampled.chain(of_spans).chain((counts.steps > 0).then_some(STEPS)).unique();
     paging.draft(names)?.fill(&view.memory, |name| {
         let is_default = default.as_deref() == Some(name);
         let metric = Stacks::new(&slice, Some(name)).map_or_else(|_| step_metric(), |stacks| stacks.chosen().clone());
@@ -266,21 +266,17 @@ pub fn lines(view: &View, filter: &StackFilter, params: &LineParams, paging: &Pa
     costs.groups.sort_by_key(|&(id, Cost { own, total })| {
         (params.file.is_none().then_some(Reverse((own, total))), &site(id).file, site(id).line, &site(id).name)
     });
+    let item = |(id, cost)| {
+        let file = view.copy(&site(id).file)?;
+        let function = view.copy(&site(id).name)?;
+        Ok(LineItem { file, line: site(id).line, function, cost, text: None, attributes: Attributes::new() })
+    };
     let describe = |groups: Vec<(SiteId, Cost)>| {
-        let items = groups.into_iter().map(|(id, cost)| LineItem::new(view, site(id), cost));
-        let mut items = items.collect::<Result<Vec<_>>>()?;
+        let mut items = groups.into_iter().map(item).collect::<Result<Vec<_>>>()?;
         add_details(view, &mut items)?;
         Ok(items)
     };
     costs.into_profile(paging, |draft| draft.with_items(describe)?.fill(&view.memory, |item| item))
-}
-
-impl LineItem {
-    fn new(view: &View, site: &Site, cost: Cost) -> Result<Self> {
-        let file = view.copy(&site.file)?;
-        let function = view.copy(&site.name)?;
-        Ok(Self { file, line: site.line, function, cost, text: None, attributes: Attributes::new() })
-    }
 }
 
 fn add_details(view: &View, items: &mut [LineItem]) -> Result<()> {

@@ -1,5 +1,6 @@
 //! How the durations of one name's spans are spread.
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use tracedock_analysis::{Durations, Histogram};
 use tracedock_model::Times;
@@ -62,13 +63,11 @@ fn spread(durations: &Durations, buckets: u16) -> Vec<DurationBucket> {
     let low = min_ns.max(1) as f64;
     let high = max_ns as f64 + 1.0;
     let edge = |index| Histogram::bucket_start((low * (high / low).powf(f64::from(index) / f64::from(buckets))) as u64);
-    let mut edges = vec![min_ns];
-    edges.extend((1..buckets).map(edge).filter(|edge_ns| (min_ns + 1..=max_ns).contains(edge_ns)));
-    edges.push(max_ns + 1);
-    edges.dedup();
+    let inner = (1..buckets).map(edge).filter(|edge_ns| (min_ns + 1..=max_ns).contains(edge_ns));
+    let edges = [min_ns].into_iter().chain(inner).chain([max_ns + 1]).dedup();
 
     let mut items: Vec<_> =
-        edges.windows(2).map(|pair| DurationBucket { from_ns: pair[0], to_ns: pair[1], count: 0 }).collect();
+        edges.tuple_windows().map(|(from_ns, to_ns)| DurationBucket { from_ns, to_ns, count: 0 }).collect();
     for (value, count) in durations.histogram.values() {
         let index = items.partition_point(|item| item.to_ns <= value.min(max_ns));
         items[index].count += count;

@@ -45,9 +45,8 @@ struct Create {
 async fn create_session(
     State(app): State<App>,
     Extension(caller): Extension<Caller>,
-    JsonBody(create): JsonBody<Create>,
+    JsonBody(Create { name, labels, id, format, started_at }): JsonBody<Create>,
 ) -> Result<Created> {
-    let Create { name, labels, id, format, started_at } = create;
     let format = format.unwrap_or_else(|| "stream".to_owned());
     let name = name.unwrap_or_else(|| format.clone());
     let new = NewSession { id, name, labels, format, started_at, owner: caller.name() };
@@ -110,9 +109,8 @@ struct FinishBody {
 async fn finish_session(
     State(app): State<App>,
     Id(id): Id,
-    JsonBody(body): JsonBody<FinishBody>,
+    JsonBody(FinishBody { batches, end_reason, diagnostics, exit_status, exit_signal, metadata }): JsonBody<FinishBody>,
 ) -> Result<Json<SessionBody>> {
-    let FinishBody { batches, end_reason, diagnostics, exit_status, exit_signal, metadata } = body;
     let reason = end_reason.as_deref().filter(|reason| !reason.is_empty()).unwrap_or(FINISHED);
     let ending = Ending { exit_status, exit_signal, ..Ending::now(reason) };
     Ok(Json(app.ingest.finish(id, Finish { batches, ending, diagnostics, metadata }).await?.into()))

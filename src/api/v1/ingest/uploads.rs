@@ -117,11 +117,6 @@ async fn add_files(
     receive(app, Destination::Existing(id), file, request).await.map(created)
 }
 
-#[derive(Deserialize)]
-struct FileName {
-    filename: String,
-}
-
 /// Upload a file into a live session with `curl -T`.
 #[utoipa::path(put, path = "/sessions/{id}/files/{filename}", tag = "uploads",
     params(Id, ("filename" = String, Path), FileParams, Idempotency),
@@ -129,7 +124,7 @@ struct FileName {
 async fn add_named_file(
     app: State<App>,
     id: Id,
-    Path(FileName { filename }): Path<FileName>,
+    Path((_, filename)): Path<(String, String)>,
     Query(file): Query<FileParams>,
     request: Request,
 ) -> Result<Created> {

@@ -6,6 +6,7 @@ use axum::http::header::{CONTENT_SECURITY_POLICY, CONTENT_TYPE};
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use tracedock_analysis::{Budget, MAX_BUDGET_FILE_BYTES};
 use tracedock_client::api::{Comparison, FlameDiff, FlameGraph, Gate, Trend};
@@ -189,40 +190,32 @@ struct CheckTarget {
     budget: Vec<String>,
 }
 
+type CheckRequest = (State<App>, Query<CheckTarget>, Query<GateParams>);
+
 /// Judge whether a session is slower than recent baseline sessions, or breaks a budget.
 #[utoipa::path(get, path = "/check", tag = "analysis", params(CheckTarget, GateParams),
     responses((status = OK, body = Gate)))]
-async fn check_session(
-    State(app): State<App>,
-    Query(target): Query<CheckTarget>,
-    Query(params): Query<GateParams>,
-) -> Result<List> {
-    check(&app, target, params, None).await
+async fn check_session(request: CheckRequest) -> Result<List> {
+    check(request, None).await
 }
 
 /// The same, with a file of budgets as the body: one on each line, with comments after `#`.
 #[utoipa::path(post, path = "/check", tag = "analysis", params(CheckTarget, GateParams),
     request_body(content = String, content_type = "text/plain"), responses((status = OK, body = Gate)))]
-async fn check_session_with_budgets(
-    State(app): State<App>,
-    Query(target): Query<CheckTarget>,
-    Query(params): Query<GateParams>,
-    body: Body,
-) -> Result<List> {
+async fn check_session_with_budgets(State(app): State<App>, request: CheckRequest, body: Body) -> Result<List> {
     let too_large = LimitExceeded::fixed("a file of budgets", format!("{MAX_BUDGET_FILE_BYTES} bytes"));
     let (file, _room) = read_batch(&app.ingest, body, MAX_BUDGET_FILE_BYTES, too_large).await?;
-    check(&app, target, params, Some(file)).await
+    check(request, Some(file)).await
 }
 
-async fn check(app: &App, target: CheckTarget, params: GateParams, file: Option<bytes::Bytes>) -> Result<List> {
+async fn check((State(app), Query(target), Query(params)): CheckRequest, file: Option<Bytes>) -> Result<List> {
     let baseline = target.baseline.map(|selector| selector_filter("baseline", &selector, "a selector")).transpose()?;
     let judge = move |reader: &query::Reader| {
-        let in_file = file.as_deref().map(Budget::read_all).transpose();
-        let in_file = in_file.map_err(|error| Code::InvalidRequest.with(format!("bad file of budgets: {error}")))?;
-        let mut budgets = in_file.unwrap_or_default();
-        for text in &target.budget {
-            budgets
-                .push(Budget::parse(text).map_err(|error| Code::InvalidRequest.with(format!("bad budget: {error}")))?);
+        let budgets = file.as_deref().map_or(Ok(Vec::new()), Budget::read_all);
+        let mut budgets =
+            budgets.map_err(|error| Code::InvalidRequest.with(format!("bad file of budgets: {error}")))?;
+        for budget in target.budget.iter().map(|text| Budget::parse(text)) {
+            budgets.push(budget.map_err(|error| Code::InvalidRequest.with(format!("bad budget: {error}")))?);
         }
         query::gate(reader, target.session, baseline.clone(), &budgets, &params)
     };

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use tracedock_client::api::Side;
+use tracedock_client::api::{Coverage, Side};
 use tracedock_model::{Metric, MetricKind, State};
 
 use crate::error::{Code, Error, Result};
@@ -33,9 +33,9 @@ impl Reader {
         let is_by_id = matches!(selected.selection, Selection::One(_));
         let mut waiting: Vec<_> =
             selected.sessions.iter().rev().filter(|session| is_by_id || has_stacks(session)).collect();
+        let skipped = selected.sessions.len() - waiting.len();
         let mut gathered = Gathered::default();
-        gathered.side.coverage.skipped = selected.sessions.len() - waiting.len();
-        gathered.side.coverage.truncated = selected.truncated;
+        gathered.side.coverage = Coverage { used: 0, skipped, truncated: selected.truncated };
         let mut first_not_found = None;
         let mut processes_seen = HashSet::new();
         while let Some(session) = waiting.pop() {
@@ -53,8 +53,7 @@ impl Reader {
                 if !gathered.metric.get_or_insert_with(|| metric.clone()).is_comparable_with(&metric) {
                     return Err(Code::NotFound.with(format!("its {:?} is of another unit or kind", metric.name)));
                 }
-                // Snapshots are ordered by when they were taken, which need not be the order that they were uploaded
-                // in.
+                // Snapshots are ordered by when they were taken, which need not be the order of their uploads.
                 if is_first && metric.kind == MetricKind::Snapshot && !waiting.is_empty() {
                     waiting.push(session);
                     waiting.sort_by_key(|session| session.wall_clock_ms().1);

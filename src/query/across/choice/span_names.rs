@@ -1,7 +1,5 @@
 //! Which span names of several sessions mean the same thing.
 
-use std::collections::BTreeSet;
-
 use foldhash::HashMap;
 use itertools::Itertools;
 use tracedock_model::{FrameText, Function, FunctionId, Span};
@@ -10,12 +8,12 @@ use crate::error::Result;
 use crate::query::engine::{Reader, View};
 use crate::query::profile::{FunctionTable, NameTable};
 
-/// The wanted names among those of the session's ended spans and of `open`.
-pub fn span_names<'a>(view: &'a View, open: &[Span], is_wanted: impl Fn(&str) -> bool) -> BTreeSet<&'a str> {
+/// The wanted names among those of the session's ended spans and of `open`, sorted and each once.
+pub fn span_names<'a>(view: &'a View, open: &[Span], is_wanted: impl Fn(&str) -> bool) -> Vec<&'a str> {
     let catalog = view.catalog();
     let ended = catalog.sites().zip(&view.summary().sites).filter(|(_, stats)| stats.count > 0);
     let sites = ended.map(|((_, site), _)| site).chain(open.iter().map(|span| catalog.site(span.site)));
-    sites.map(|site| site.name.as_str()).filter(|name| is_wanted(name)).collect()
+    sites.map(|site| site.name.as_str()).filter(|name| is_wanted(name)).sorted_unstable().dedup().collect()
 }
 
 /// Splits a span's name that holds a Python file and a line, as VizTracer's do. Other names of that shape, such as

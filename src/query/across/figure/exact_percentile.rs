@@ -28,9 +28,8 @@ pub fn exact_percentile_ns<E: Stored + Event>(
     let mut shorter = 0;
     let mut counts = BTreeMap::<i64, u64>::new();
     let add = |events: &mut Vec<E>| {
-        for duration_ns in
-            events.iter().filter(|event| keep(event)).filter_map(|event| view.elapsed_ns(event).or(event.length_ns()))
-        {
+        events.retain(&keep);
+        for duration_ns in events.iter().filter_map(|event| view.elapsed_ns(event).or(event.length_ns())) {
             all += 1;
             shorter += u64::from(duration_ns < *near.start());
             if near.contains(&duration_ns) {

@@ -128,7 +128,7 @@ impl NameLookup<'_> {
 
     /// How the session spells the name, if it has such spans.
     fn span_name_in<'v>(&self, reader: &Reader, view: &'v View) -> Result<Option<&'v str>> {
-        let names = Vec::from_iter(span_names(view, &open_spans(view)?, |name| may_match(name, self.name)));
+        let names = span_names(view, &open_spans(view)?, |name| may_match(name, self.name));
         let mut numbers = SpanNames::new(reader)?;
         let wanted = numbers.number(&[self.name])?[0];
         Ok(numbers.number(&names)?.iter().position(|id| *id == wanted).map(|index| names[index]))

@@ -71,16 +71,13 @@ impl<'a> Rules<'a> {
     }
 
     pub fn admits(&self, name: &str) -> bool {
-        (self.params.name.is_empty() || is_among(&self.params.name, name)) && !self.ignores(name)
+        let chosen = &self.params.name;
+        (chosen.is_empty() || chosen.iter().any(|listed| refers_to(listed, name))) && !self.ignores(name)
     }
 
     pub fn ignores(&self, name: &str) -> bool {
-        is_among(&self.params.ignore, name)
+        self.params.ignore.iter().any(|listed| refers_to(listed, name))
     }
-}
-
-fn is_among(names: &[String], name: &str) -> bool {
-    names.iter().any(|listed| refers_to(listed, name))
 }
 
 /// Whether a name in a request stands for this span or function.

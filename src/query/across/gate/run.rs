@@ -23,7 +23,7 @@ pub struct Run {
     /// The first quartile of the frames' durations, which stays put while a loaded machine delays most of them.
     frame_ns: f64,
     frames_total_ns: f64,
-    duration_ns: f64,
+    pub duration_ns: f64,
     /// The self time of all spans, with the slowest capped as in [`steady_total_ns`].
     pub work_ns: f64,
     /// The self time that the cap removed from `work_ns`, which is where interruptions go.
@@ -114,10 +114,6 @@ impl Runs {
     pub fn whole_ns(&self) -> f64 {
         let head_ns = self.head.whole_ns();
         self.sums(Run::whole_ns).base().filter(|base_ns| *base_ns > 0.0).map_or(head_ns, |base_ns| base_ns.min(head_ns))
-    }
-
-    pub fn longest_baseline_ns(&self) -> f64 {
-        self.baselines.iter().map(|run| run.duration_ns).fold(0.0, f64::max)
     }
 
     /// How much longer the frames take in all, or else the session.

@@ -128,9 +128,10 @@ impl<'a> TimingJudge<'a> {
         let Endings { has_stopped_early, are_always_clean } = self.endings;
         let open_ns = timings.open_ns? as f64;
         let slowest_ns = timings.slowest_baseline_ns.map(|slowest_ns| slowest_ns as f64);
+        let longest_run_ns = self.runs.baselines.iter().map(|run| run.duration_ns).fold(0.0, f64::max);
         let should_have_ended = match slowest_ns {
             Some(slowest_ns) => are_always_clean || timings.count == 0 || is_beyond_any_noise(slowest_ns, open_ns),
-            None => are_always_clean && is_beyond_any_noise(self.runs.longest_baseline_ns(), open_ns),
+            None => are_always_clean && is_beyond_any_noise(longest_run_ns, open_ns),
         };
         let verdict = NameVerdict::Unfinished;
         let judgement = Judgement { verdict, stat: Stat::Max, base: slowest_ns, head: Some(open_ns), allowed: None };
@@ -232,10 +233,8 @@ impl<'a> TimingJudge<'a> {
 
     /// Judges the total, which catches a name of whose spans only some have become a little slower.
     fn total(&self, kind: Subject, detail: &Detail) -> Option<Growth> {
-        let true_totals = detail.sums(|run| run.durations.total_ns as f64);
-        true_totals
-            .has_grown(self.rules, 2.0 * DEVIATIONS)
-            .then(|| self.steady_total(kind, detail, 2.0 * DEVIATIONS))?
+        let has_grown = detail.sums(|run| run.durations.total_ns as f64).has_grown(self.rules, 2.0 * DEVIATIONS);
+        has_grown.then(|| self.steady_total(kind, detail, 2.0 * DEVIATIONS))?
     }
 
     /// Only a span's total can regress, since more frames are no regression.

@@ -125,9 +125,8 @@ impl<'a> TimingTable<'a> {
                 return Ok(());
             }
             let timings = table.entry(key)?;
-            for (series, value) in
-                [&mut timings.median, &mut timings.fastest].into_iter().zip(median_and_fastest(durations))
-            {
+            let [median_ns, fastest_ns] = median_and_fastest(durations);
+            for (series, value) in [(&mut timings.median, median_ns), (&mut timings.fastest, fastest_ns)] {
                 series.baselines.reserve_exact(1);
                 series.baselines.extend(value);
             }
@@ -153,7 +152,7 @@ impl<'a> TimingTable<'a> {
     ) -> Result<BTreeMap<&'v str, FunctionId>> {
         let rules = self.rules;
         let names = span_names(view, open, |name| rules.admits(name));
-        let ids = self.names.number(&Vec::from_iter(names.iter().copied()))?;
+        let ids = self.names.number(&names)?;
         let ids: BTreeMap<_, _> = names.into_iter().zip(ids).collect();
         for (name, stats) in view.contents.by_name(&view.summary().sites, |_| true) {
             let Some(&id) = ids.get(name).filter(|_| stats.durations.count > 0) else { continue };
