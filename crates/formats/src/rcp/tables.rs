@@ -52,6 +52,7 @@ pub fn read(input: &mut Input, recorder: &Recorder, dispatches: &mut Dispatches)
     };
     table.preamble.iter().for_each(|line| record_setting(line, recorder));
     let columns = Columns::of(&table, recorder);
+    table.expect_time_unit(&[columns.time_ms], "ms")?;
     let announced = setting(&table, "KernelCount").and_then(|count| count.parse::<u64>().ok());
     let mut rows = 0;
     while let Some(row) = table.next_row() {

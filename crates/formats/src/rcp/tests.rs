@@ -150,3 +150,11 @@ fn a_trace_reads_the_same_whatever_ends_its_lines() {
         assert_eq!(totals(&loaded, "saxpy"), (3, 1_235_040), "{line_end:?}");
     }
 }
+
+#[test]
+fn a_row_of_units_is_no_dispatch() {
+    let table = |unit| format!("Method,ExecutionOrder,GlobalWorkSize,Time\n,-,items,{unit}\nsaxpy,1,{{64 1 1}},0.5\n");
+    let loaded = read(table("ms")).unwrap();
+    assert_eq!((loaded.counts().dispatches, loaded.folded("gpu_time")["saxpy"]), (1, 500_000));
+    assert!(read(table("s")).err().unwrap().to_string().contains("Time is in s"));
+}

@@ -168,6 +168,10 @@ impl Columns {
         self.kernel_name.or(self.name)
     }
 
+    pub fn time_columns(&self) -> [Option<usize>; 3] {
+        [self.start, self.end, self.dispatched]
+    }
+
     pub fn record(&self, row: &Row, run: &Run) -> Record {
         let name = Some(row.text(self.kernel_name)).filter(|name| !name.is_empty()).unwrap_or(row.text(self.name));
         let domain = row.text(self.domain);

@@ -16,10 +16,11 @@ pub fn read(input: &mut Input, run: &mut Run) -> Result<(), ReadError> {
         return Err(ReadError::unreadable(reason));
     };
     match layout {
-        Layout::Totals => read_totals(&mut table, run),
+        Layout::Totals => read_totals(&mut table, run)?,
         Layout::Agents => read_agents(&mut table, run),
         _ => {
             let columns = Columns::new(&table.header, layout, &recorder);
+            table.expect_time_unit(&columns.time_columns(), "ns")?;
             table.text_column = columns.text_column();
             // `rocprofv2 --plugin-version 1` of ROCm 6.1 names these two and writes neither.
             table.omitted_columns = ["sig", "obj"].iter().filter_map(|key| table.header.column(&[key])).collect();
@@ -33,8 +34,9 @@ pub fn read(input: &mut Input, run: &mut Run) -> Result<(), ReadError> {
     Ok(())
 }
 
-fn read_totals(table: &mut Table, run: &mut Run) {
+fn read_totals(table: &mut Table, run: &mut Run) -> Result<(), ReadError> {
     let [name, calls, time] = ["name", "calls", "totaldurationns"].map(|key| table.header.column(&[key]));
+    table.expect_time_unit(&[time], "ns")?;
     table.text_column = name;
     let mut sums = (0i64, 0i64);
     while let Some(row) = table.next_row() {
@@ -53,6 +55,7 @@ fn read_totals(table: &mut Table, run: &mut Run) {
             }
         }
     }
+    Ok(())
 }
 
 fn read_agents(table: &mut Table, run: &mut Run) {

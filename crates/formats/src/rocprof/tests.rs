@@ -358,3 +358,19 @@ fn times_with_a_fraction_are_rounded() {
     let stats = read("Name,Calls,TotalDurationNs\nf,2,30.5\n").unwrap();
     assert_eq!((stats.state(), stats.folded("time")["f"]), ("complete", 31));
 }
+
+#[test]
+fn a_row_of_units_is_no_record_and_other_units_of_time_are_refused() {
+    let with_units = |name: &str, units: &str| text(name).replacen('\n', &format!("\n{units}\n"), 1);
+    let kernels = |unit| with_units("4100_kernel_trace.csv", &format!(",,,,,,,,-,{unit},{unit},B{}", ",".repeat(10)));
+    let loaded = read(kernels("[ns]").repeat(2)).unwrap();
+    assert_eq!((loaded.state(), loaded.reported("units_row")), ("complete", 1));
+    assert_eq!(loaded.counts(), read(text("4100_kernel_trace.csv").repeat(2)).unwrap().counts());
+    let loaded = read(kernels("ns")).unwrap();
+    assert_eq!((loaded.counts().dispatches, loaded.events.dispatches[0].duration_ns), (2, Some(25_001)));
+
+    let stats = read(with_units("4100_kernel_stats.csv", ",-,ns,ns,%,ns,ns,ns")).unwrap();
+    assert_eq!((stats.state(), stats.folded("time")[GEMM]), ("complete", 25_001));
+    let refusal = read(kernels("(µs)")).err().unwrap().to_string();
+    assert!(refusal.contains("line 2 says that Start_Timestamp is in µs"), "{refusal}");
+}

@@ -259,6 +259,8 @@ pub enum DiagnosticCode {
     UnbalancedMarkers,
     /// The sender sent more batches than it declared. They are kept.
     UndeclaredBatches,
+    /// The row under a table's header has no number, and is taken for a row of units.
+    UnitsRow,
     /// Nothing relates one of a Perfetto trace's clocks to the others, so its events may be out of place.
     UnknownClock,
     /// A file is in no format that is read, or is a link in an archive.
@@ -299,7 +301,7 @@ pub enum DiagnosticCode {
     UnreadableFile,
     /// The capture ended before the program gave some names, so placeholders stand in.
     UnresolvedNames,
-    /// The upload of a growing file broke off. A later session may hold the whole file.
+    /// The upload of a growing file broke off. A later session holds all of it, unless the file was replaced meanwhile.
     UploadBrokeOff,
     /// Following ended while the file was still open for writing, so its end may be missing.
     WriterStillRunning,

@@ -7,6 +7,7 @@ mod header;
 mod row;
 #[cfg(test)]
 mod tests;
+mod units;
 
 use std::io::{BufRead, Read};
 
@@ -40,6 +41,7 @@ pub struct Table<'a> {
     has_rows: bool,
     read_ahead: Option<Line>,
     row: Row,
+    units: Option<Row>,
 }
 
 struct Line {
@@ -79,30 +81,16 @@ impl<'a> Table<'a> {
             has_rows: false,
             read_ahead: None,
             row: Row::default(),
+            units: None,
         };
-        table.check_first_row()?;
+        table.take_units()?;
         Ok(Some(table))
     }
 
-    /// Refuses a first row that has no digit, since every row of data has an id, a count or a time. Skipping a row of
-    /// units would not be safe, because it may say that the times were converted.
-    fn check_first_row(&mut self) -> Result<(), ReadError> {
-        let Some(line) = self.next_non_blank_line() else { return Ok(()) };
-        let has_digit = line.text.contains(|c: char| c.is_ascii_digit());
-        if line.has_end && !has_digit && self.parse(&line) && !self.repeats_header() {
-            return Err(ReadError::unreadable(format!(
-                "line {} has no number; a row of units and a Markdown table are not read, so upload the file as the \
-                 profiler wrote it",
-                line.number
-            )));
-        }
-        self.read_ahead = Some(line);
-        Ok(())
-    }
-
-    /// Whether the current row is the header again, as it is in files that were joined with `cat`.
+    /// Whether the current row is the header or its units again, as it is in files that were joined with `cat`.
     fn repeats_header(&self) -> bool {
         self.row.cells().eq(&self.header.names)
+            || self.units.as_ref().is_some_and(|units| self.row.cells().eq(units.cells()))
     }
 
     /// The next row that has a cell for every column. Any other is reported as lost.

@@ -43,10 +43,8 @@ fn a_table_reads_the_same_however_it_was_saved() {
 }
 
 #[test]
-fn a_row_of_units_and_markdown_are_refused_by_name() {
+fn markdown_is_refused_by_name() {
     for (text, cause) in [
-        ("Name,Calls,TotalDurationNs\n,-,µs\nf,2,30\n", "line 2 has no number; a row of units"),
-        ("Method,ExecutionOrder,Time\n,-,ms\nsaxpy,1,0.5\n", "line 2 has no number; a row of units"),
         ("| Name | Calls | TotalDurationNs |\n|---|--:|--:|\n| f | 2 | 30 |\n", "Markdown table"),
         ("```csv\nName,Calls,TotalDurationNs\nf,2,30\n```\n", "Markdown code fence"),
     ] {
