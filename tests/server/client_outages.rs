@@ -303,6 +303,37 @@ fn a_followed_file_can_be_queried_while_it_grows_and_outlasts_a_restart() {
 }
 
 #[test]
+fn a_followed_file_that_is_replaced_while_the_server_is_away_keeps_what_was_sent_and_reports_the_loss() {
+    let log = std::fs::read_to_string(path("tests/fixtures/strace/threads.strace")).unwrap();
+    for (was_sending, status, state) in [(true, 4, "partial"), (false, 3, "empty")] {
+        let database = Database::sqlite();
+        let port = Port::reserve();
+        let user = user_of(&port);
+        user.write("log", &log);
+        let server = was_sending.then(|| serve(&database, &port));
+        let mut push = user.start(&["push", "--follow", "log"]);
+        if let Some(mut server) = server {
+            wait_for("spans", || server.items("sessions").pop().filter(|session| session["counts"]["spans"] != 0));
+            server.stop(Signal::KILL);
+        } else {
+            wait_for("a failure", || push.printed().stderr.contains("trying again").then_some(()));
+        }
+        user.write("next", "main;a 1\n");
+        std::fs::rename(user.path("next"), user.path("log")).unwrap();
+        let server = serve(&database, &port);
+        wait_for("a new session", || {
+            (push.printed().stderr.matches("following at").count() > usize::from(was_sending)).then_some(())
+        });
+        push.signal(Signal::INT);
+        push.expect(status).says("the file was replaced");
+        let sessions = server.items("sessions");
+        let mut states: Vec<_> = sessions.iter().map(|session| session["state"].as_str().unwrap()).collect();
+        states.sort();
+        assert_eq!(states, ["complete", state]);
+    }
+}
+
+#[test]
 fn a_partial_session_sets_the_status_even_if_the_next_followed_file_is_only_spooled() {
     let database = Database::sqlite();
     let port = Port::reserve();

@@ -109,8 +109,18 @@ impl GrowingFile {
         false
     }
 
+    /// A reader at the file's present end, by which to tell later whether the file has only grown. `None` if the file
+    /// is empty or gone.
+    pub(super) fn bookmark(self: &Arc<Self>) -> Option<Reader> {
+        let mut reader = self.reader().ok()?;
+        reader.position = reader.file.metadata().ok().map(|file| file.len()).filter(|bytes| *bytes > 0)?;
+        reader.last_bytes = vec![0; RECHECKED_BYTES.min(reader.position as usize)];
+        let offset = reader.position - reader.last_bytes.len() as u64;
+        reader.file.read_exact_at(&mut reader.last_bytes, offset).ok().map(|()| reader)
+    }
+
     /// Reads from the first byte, and waits for more until the file has ended.
-    pub(super) fn reader(self: &Arc<Self>) -> io::Result<impl Read + Send + use<>> {
+    pub(super) fn reader(self: &Arc<Self>) -> io::Result<Reader> {
         Ok(Reader {
             source: self.clone(),
             file: File::open(&self.path)?,
@@ -171,7 +181,7 @@ impl GrowingFile {
     }
 }
 
-struct Reader {
+pub(super) struct Reader {
     source: Arc<GrowingFile>,
     file: File,
     position: u64,
@@ -184,10 +194,14 @@ struct Reader {
 
 impl Reader {
     /// Compares contents, since the length alone would miss a file that was truncated and has grown past us again.
-    fn is_rewritten(&self) -> bool {
+    pub(super) fn is_rewritten(&self) -> bool {
         let mut found = vec![0; self.last_bytes.len()];
         let offset = self.position - found.len() as u64;
         self.file.read_exact_at(&mut found, offset).is_err() || found != self.last_bytes
+    }
+
+    pub(super) fn has_lost_its_name(&self) -> bool {
+        matches!((self.file.metadata(), self.source.path.metadata()), (Ok(read), Ok(named)) if read.ino() != named.ino())
     }
 }
 
@@ -209,8 +223,7 @@ impl Read for Reader {
                 return self.source.check_pipe().map(|()| 0);
             }
             std::thread::sleep(POLL_INTERVAL);
-            let inode = self.file.metadata()?.ino();
-            let is_replaced = self.source.path.metadata().is_ok_and(|named| named.ino() != inode);
+            let is_replaced = self.has_lost_its_name();
             self.source.is_replaced.store(is_replaced, SeqCst);
             self.is_last_pass = is_replaced || self.source.has_ended(self.grew_at.elapsed());
         }

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
+use growing_file::Reader;
 pub use growing_file::{EndConditions, GrowingFile};
 use reqwest::Method;
 use reqwest::blocking::Body;
@@ -18,6 +19,7 @@ use tracedock_model::{DiagnosticCode, SessionId};
 
 use super::Delivery;
 use super::files::LONG_TIMEOUT;
+use super::outbox::Outbox;
 use super::push::{Push, Pushed};
 use super::request::{Finish, Request, StoredSession};
 use super::retry::{Backoff, retry};
@@ -38,7 +40,10 @@ impl Push<'_> {
         file.wait_to_appear(self.delivery.notify)?;
         self.session.name = self.session.name.or_else(|| file.name());
         loop {
-            match self.stream_with_retries(file) {
+            let mut cut_off = Vec::new();
+            let streamed = self.stream_with_retries(file, &mut cut_off);
+            cut_off.into_iter().try_for_each(|id| on_pushed(self.end_as_replaced(id)))?;
+            match streamed {
                 Ok(session) => on_pushed(Pushed::Stored(session))?,
                 Err(error) if error.is_bad_upload() => return Err(error.into()),
                 Err(_) => break,
@@ -59,17 +64,31 @@ impl Push<'_> {
     }
 
     /// A transient failure is returned only once the file has ended.
-    fn stream_with_retries(&self, file: &Arc<GrowingFile>) -> Result<StoredSession, Error> {
+    ///
+    /// Each time that the file is replaced before it could be sent, `cut_off` gets the session that holds the start of
+    /// the old contents, if there is one.
+    fn stream_with_retries(
+        &self,
+        file: &Arc<GrowingFile>,
+        cut_off: &mut Vec<Option<SessionId>>,
+    ) -> Result<StoredSession, Error> {
         let mut backoff = Backoff::default();
         let mut half_sent = Vec::new();
         let mut has_warned = false;
+        let is_replaced =
+            |bookmark: Option<Reader>| bookmark.is_some_and(|old| old.is_rewritten() || old.has_lost_its_name());
         loop {
+            let before = file.bookmark();
             let error = match self.stream_once(file, &mut half_sent) {
                 Ok(session) => return Ok(session),
                 Err(error) => error,
             };
             // If the copy of a pipe has failed, the half-sent session is all that is left of it, and must stay.
             file.check_pipe()?;
+            let after = file.bookmark();
+            if file.is_replaced.swap(false, SeqCst) || is_replaced(before) {
+                cut_off.push(half_sent.pop());
+            }
             self.withdraw(&mut half_sent);
             // The writer of a pipe must not be cut off, whatever the server thinks of our token.
             if error.is_bad_upload() || (!error.is_transient() && !file.is_pipe()) {
@@ -78,7 +97,11 @@ impl Push<'_> {
             if !std::mem::replace(&mut has_warned, true) {
                 (self.delivery.notify)(format!("{error}; trying again"));
             }
-            if file.ends_within(backoff.pause(&error)) {
+            let has_ended = file.ends_within(backoff.pause(&error));
+            if is_replaced(after) {
+                cut_off.push(half_sent.pop());
+            }
+            if has_ended {
                 return Err(error);
             }
         }
@@ -99,6 +122,15 @@ impl Push<'_> {
         client.send(request.body(Body::new(reader)))?;
         let finish = Request::Finish { id, finish: file.loss.get().cloned().map(Finish::because).unwrap_or_default() };
         retry(FINISH_RETRY_TIME, || finish.send(client, &[]))
+    }
+
+    /// Records that a file's contents are lost, in the session that holds their start or else in an empty one.
+    fn end_as_replaced(&self, half_sent: Option<SessionId>) -> Pushed {
+        let loss = DiagnosticCode::UploadBrokeOff.loss("the file was replaced before the server had taken all of it");
+        let outbox = Outbox::open(self.delivery);
+        let id = half_sent.unwrap_or_else(|| outbox.create(self.session.clone(), None, jiff::Timestamp::now()));
+        outbox.finish(id, Finish::because(loss.clone()));
+        Pushed::Incomplete { id, loss, report: outbox.close(self.delivery.max_wait, |_| false) }
     }
 
     /// Deletes the sessions, or ends them as partial if the token may not delete. Those worth another try stay listed.
