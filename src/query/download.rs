@@ -1,7 +1,6 @@
 //! Downloads: the uploaded bytes, or a session or a slice of it converted to another format.
 
-use std::io;
-use std::io::{Read, Write};
+use std::io::{self, Read, Write};
 
 use serde::Deserialize;
 use tracedock_analysis::OriginalFile;

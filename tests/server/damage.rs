@@ -7,7 +7,7 @@ use crate::uploads::trace;
 
 const NEWEST: &str = "session = (SELECT max(key) FROM sessions)";
 
-/// Changes the seventh byte, past the version and the checksum of a sealed value.
+/// Changes the seventh byte, past the version and the checksum of a stored value.
 fn corrupt(database: &Database, table: &str, column: &str, condition: &str) {
     let changed = match database.sqlite_file() {
         Some(_) => format!(

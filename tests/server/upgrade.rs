@@ -135,8 +135,8 @@ fn so_do_those_in_the_status_of_a_target() {
     });
 }
 
-/// Adds a field to the sealed JSON in a column, as `docs/storage.md` describes that, and corrects the record's count.
-fn add_sealed_field(database: &Database, table: &str, size_field: &str, after: &str) {
+/// Adds a field to the compressed JSON in a column, as `docs/storage.md` describes that, and corrects the record's count.
+fn add_compressed_field(database: &Database, table: &str, size_field: &str, after: &str) {
     let connection = rusqlite::Connection::open(database.sqlite_file().unwrap()).unwrap();
     let old: Vec<u8> = connection.query_row(&format!("SELECT data FROM {table}"), [], |row| row.get(0)).unwrap();
     let text = String::from_utf8(zstd::decode_all(&old[5..]).unwrap()).unwrap();
@@ -158,7 +158,7 @@ fn a_summary_or_catalog_with_newer_fields_is_read_and_not_rewritten() {
         let server = Server::start(&database, &[]);
         let session = server.create(json!({}));
         server.send("POST", &format!("{session}/files"), trace(3)).expect(201);
-        add_sealed_field(&database, table, size_field, after);
+        add_compressed_field(&database, table, size_field, after);
         let revision = || database.sql("SELECT record ->> '$.storage.revision' FROM sessions");
         let before = revision();
 

@@ -16,8 +16,7 @@ use parquet::schema::types::{ColumnDescPtr, Type};
 use tracedock_model::Encoding;
 use zstd::bulk::Compressor;
 
-use crate::integer_pages;
-use crate::integer_pages::{Integer, Search};
+use crate::integer_pages::{self, Integer, Search};
 
 const ZSTD_LEVEL: i32 = 1;
 

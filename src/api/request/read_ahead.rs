@@ -3,8 +3,7 @@
 //! The sender may be a program that writes to a pipe, which must not hang because its reader waits for memory or for
 //! the database. So while the reader asks for nothing, the body goes on arriving, into a temporary file.
 
-use std::io;
-use std::io::{ErrorKind, Read, SeekFrom};
+use std::io::{self, ErrorKind, Read, SeekFrom};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 

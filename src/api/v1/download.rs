@@ -1,7 +1,6 @@
 //! Streams a download from the blocking thread that writes it.
 
-use std::io;
-use std::io::{BufWriter, Write};
+use std::io::{self, BufWriter, Write};
 
 use axum::body::Body;
 use axum::extract::State;

@@ -15,8 +15,7 @@ use super::rpc::Proto;
 use crate::api::v1::sessions::parse_selector;
 use crate::api::{App, Routes};
 use crate::error::{Code, Result};
-use crate::query::pyroscope;
-use crate::query::pyroscope::{Levels, SeriesQuery, Target};
+use crate::query::pyroscope::{self, Levels, SeriesQuery, Target};
 
 const DEFAULT_MAX_NODES: usize = 8192;
 const MAX_SELECTORS: usize = 16;

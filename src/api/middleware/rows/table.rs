@@ -1,8 +1,7 @@
 //! A table of flat rows. Its columns are known only once it has seen every item, so the rows wait in a sorter, which
 //! puts a long list on disk.
 
-use std::io;
-use std::io::Write;
+use std::io::{self, Write};
 
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;

@@ -20,9 +20,8 @@ use crate::api::request::{Id, Query, read_batch};
 use crate::api::v1::sessions::{SessionParams, parse_selector};
 use crate::api::{App, List, Routes};
 use crate::error::{Code, Error, Result};
-use crate::query;
 use crate::query::{
-    CompareParams, Drawing, Figure, FlameParams, FlameQuery, GateParams, Paging, ProfileParams, Scope, Selection,
+    self, CompareParams, Drawing, Figure, FlameParams, FlameQuery, GateParams, Paging, ProfileParams, Scope, Selection,
     SessionLimit, StackFilter, TrendParams, WholeList,
 };
 use crate::store::SessionFilter;

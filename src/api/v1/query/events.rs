@@ -7,9 +7,8 @@ use super::{EventList, Target, list_events};
 use crate::api::request::{Id, Query, TimesOfDay};
 use crate::api::{List, Routes};
 use crate::error::Result;
-use crate::query;
 use crate::query::{
-    CounterFilter, CounterItem, DispatchItem, FlowItem, IntervalFilter, KernelFilter, KernelItem, ListScope,
+    self, CounterFilter, CounterItem, DispatchItem, FlowItem, IntervalFilter, KernelFilter, KernelItem, ListScope,
     MemoryParams, MessageFilter, Paging, PointItem, PoolItem, RangeParam, Scope, SlowestParams, SpanFilter, SpanItem,
     StatsParams, TrackItem,
 };

@@ -8,10 +8,9 @@ use super::{EventList, Target, list_events};
 use crate::api::request::{Id, Query};
 use crate::api::{List, Routes};
 use crate::error::Result;
-use crate::query;
 use crate::query::{
-    CallsParams, LineItem, LineParams, MetricItem, Paging, ProfileParams, RangeParam, Scope, SourceItem, SourceParams,
-    SourceText, StackFilter, StepFilter, StepItem, TopParams,
+    self, CallsParams, LineItem, LineParams, MetricItem, Paging, ProfileParams, RangeParam, Scope, SourceItem,
+    SourceParams, SourceText, StackFilter, StepFilter, StepItem, TopParams,
 };
 
 pub fn routes() -> Routes {

@@ -122,7 +122,7 @@ impl NumberFormat {
         }
         match (self.mark.read(text), self.mark.other().read(text)) {
             (Some(taken), Some(other)) if self.basis != Basis::Shown => Some(format!(
-                "{text:?}, which was read as {taken} and may mean {other}: the file's other numbers do not settle its \
+                "{text:?}, which was read as {taken} and may mean {other}: the file's other numbers do not decide its \
                  decimal mark; {ADVICE}"
             )),
             (None, Some(_)) => Some(format!(
