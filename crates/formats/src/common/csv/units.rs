@@ -30,6 +30,7 @@ impl Table<'_> {
         }
         let message = format!("{} has no number, so it is taken for a row of units", self.place(&line));
         self.recorder.report(DiagnosticCode::UnitsRow.info(message));
+        self.row.line = line.number;
         self.units = Some(std::mem::take(&mut self.row));
         Ok(())
     }
