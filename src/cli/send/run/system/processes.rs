@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use rustix::process::Signal;
 
-use super::Network;
+use super::network::Network;
 
 /// The process name of a supervisor. Linux allows at most 15 bytes.
 const SUPERVISOR_NAME: &str = "tracedock-super";

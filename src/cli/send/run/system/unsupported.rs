@@ -3,7 +3,7 @@
 use std::io::{self, ErrorKind};
 use std::net::{SocketAddr, TcpStream};
 
-use super::{Listener, Network};
+use super::network::{Listener, Network};
 
 pub fn adopt_orphans() -> io::Result<()> {
     Err(ErrorKind::Unsupported.into())

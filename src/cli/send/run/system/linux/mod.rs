@@ -15,7 +15,7 @@ use netlink_packet_sock_diag::constants::{AF_INET, AF_INET6, IPPROTO_TCP};
 use netlink_packet_sock_diag::inet::{ExtensionFlags, InetRequest, SocketId, StateFlags};
 use rustix::io::retry_on_intr;
 
-use super::{Listener, Network};
+use super::network::{Listener, Network};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 /// The kernel puts at most 32 KiB of a dump in one datagram.

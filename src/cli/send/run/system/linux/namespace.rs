@@ -13,8 +13,8 @@ use netlink_packet_core::NLM_F_REQUEST;
 use rustix::net::{AddressFamily, SocketFlags, SocketType, netlink, socket_with};
 use rustix::thread::move_into_link_name_space;
 
-use crate::cli::send::run::system::Network;
 use crate::cli::send::run::system::channel::Channel;
+use crate::cli::send::run::system::network::Network;
 
 const HELPER_TIMEOUT: Duration = Duration::from_secs(10);
 
