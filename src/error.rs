@@ -2,7 +2,6 @@
 
 use std::io;
 
-use tracedock_formats::ReadError;
 use tracedock_model::InputError;
 use tracedock_model::limits::LimitExceeded;
 
@@ -75,12 +74,6 @@ impl From<InputError> for Error {
             InputError::Unreadable(detail) => Code::Unreadable.with(detail),
             InputError::TooLarge(detail) => Code::LimitExceeded.with(detail),
         }
-    }
-}
-
-impl From<ReadError> for Error {
-    fn from(error: ReadError) -> Self {
-        Code::Unreadable.with(error.to_string())
     }
 }
 

@@ -80,6 +80,10 @@ impl Push<'_> {
         let outbox = Outbox::open(self.delivery);
         let id = outbox.create(self.session.clone(), None, jiff::Timestamp::now());
         outbox.files(id, Upload::new(vec![file], self.format.clone()));
+        self.finish_incomplete(&outbox, id, loss)
+    }
+
+    pub(super) fn finish_incomplete(&self, outbox: &Outbox, id: SessionId, loss: Diagnostic) -> Pushed {
         outbox.finish(id, Finish::because(loss.clone()));
         Pushed::Incomplete { id, loss, report: outbox.close(self.delivery.max_wait, |_| false) }
     }

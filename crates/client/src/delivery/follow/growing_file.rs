@@ -193,14 +193,19 @@ pub(super) struct Reader {
 }
 
 impl Reader {
+    pub(super) fn is_replaced(&self) -> bool {
+        self.is_rewritten() || self.is_path_reused()
+    }
+
     /// Compares contents, since the length alone would miss a file that was truncated and has grown past us again.
-    pub(super) fn is_rewritten(&self) -> bool {
+    fn is_rewritten(&self) -> bool {
         let mut found = vec![0; self.last_bytes.len()];
         let offset = self.position - found.len() as u64;
         self.file.read_exact_at(&mut found, offset).is_err() || found != self.last_bytes
     }
 
-    pub(super) fn has_lost_its_name(&self) -> bool {
+    /// Whether the path now leads to another file than the one that is open.
+    fn is_path_reused(&self) -> bool {
         matches!((self.file.metadata(), self.source.path.metadata()), (Ok(read), Ok(named)) if read.ino() != named.ino())
     }
 }
@@ -223,7 +228,7 @@ impl Read for Reader {
                 return self.source.check_pipe().map(|()| 0);
             }
             std::thread::sleep(POLL_INTERVAL);
-            let is_replaced = self.has_lost_its_name();
+            let is_replaced = self.is_path_reused();
             self.source.is_replaced.store(is_replaced, SeqCst);
             self.is_last_pass = is_replaced || self.source.has_ended(self.grew_at.elapsed());
         }

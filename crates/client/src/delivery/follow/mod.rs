@@ -10,7 +10,6 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
-use growing_file::Reader;
 pub use growing_file::{EndConditions, GrowingFile};
 use reqwest::Method;
 use reqwest::blocking::Body;
@@ -75,8 +74,6 @@ impl Push<'_> {
         let mut backoff = Backoff::default();
         let mut half_sent = Vec::new();
         let mut has_warned = false;
-        let is_replaced =
-            |bookmark: Option<Reader>| bookmark.is_some_and(|old| old.is_rewritten() || old.has_lost_its_name());
         loop {
             let before = file.bookmark();
             let error = match self.stream_once(file, &mut half_sent) {
@@ -86,7 +83,7 @@ impl Push<'_> {
             // If the copy of a pipe has failed, the half-sent session is all that is left of it, and must stay.
             file.check_pipe()?;
             let after = file.bookmark();
-            if file.is_replaced.swap(false, SeqCst) || is_replaced(before) {
+            if file.is_replaced.swap(false, SeqCst) || before.is_some_and(|old| old.is_replaced()) {
                 cut_off.push(half_sent.pop());
             }
             self.withdraw(&mut half_sent);
@@ -98,7 +95,7 @@ impl Push<'_> {
                 (self.delivery.notify)(format!("{error}; trying again"));
             }
             let has_ended = file.ends_within(backoff.pause(&error));
-            if is_replaced(after) {
+            if after.is_some_and(|old| old.is_replaced()) {
                 cut_off.push(half_sent.pop());
             }
             if has_ended {
@@ -129,8 +126,7 @@ impl Push<'_> {
         let loss = DiagnosticCode::UploadBrokeOff.loss("the file was replaced before the server had taken all of it");
         let outbox = Outbox::open(self.delivery);
         let id = half_sent.unwrap_or_else(|| outbox.create(self.session.clone(), None, jiff::Timestamp::now()));
-        outbox.finish(id, Finish::because(loss.clone()));
-        Pushed::Incomplete { id, loss, report: outbox.close(self.delivery.max_wait, |_| false) }
+        self.finish_incomplete(&outbox, id, loss)
     }
 
     /// Deletes the sessions, or ends them as partial if the token may not delete. Those worth another try stay listed.
