@@ -87,6 +87,22 @@ impl From<tracedock_blocks::Error> for Error {
     }
 }
 
+impl From<tracedock_sql::Error> for Error {
+    fn from(error: tracedock_sql::Error) -> Self {
+        use tracedock_sql::ErrorKind;
+        let code = match &error.kind {
+            ErrorKind::Invalid => Code::InvalidRequest,
+            ErrorKind::OutOfMemory => Code::LimitExceeded,
+            ErrorKind::Internal => Code::Internal,
+            ErrorKind::Source(cause) => {
+                let own = cause.get_ref().and_then(|own| own.downcast_ref::<Self>()).cloned();
+                return own.unwrap_or_else(|| io::Error::new(cause.kind(), error.message).into());
+            }
+        };
+        code.with(error.to_string())
+    }
+}
+
 impl From<io::Error> for Error {
     fn from(error: io::Error) -> Self {
         match error.downcast::<Self>().or_else(|error| error.downcast::<LimitExceeded>().map(Self::from)) {

@@ -29,6 +29,7 @@ use crate::error::{Code, Error};
 use crate::ingest::Ingest;
 use crate::ingest::sources::tracy::Tracy;
 use crate::query::Queries;
+use crate::query::sql::Sql;
 
 /// What every handler can reach.
 #[derive(Clone)]
@@ -36,6 +37,7 @@ pub struct App {
     pub access: Arc<Access>,
     pub ingest: Arc<Ingest>,
     pub queries: Arc<Queries>,
+    pub sql: Arc<Sql>,
     pub tracy: Arc<Tracy>,
     pub rejections: Arc<v1::ingest::rejections::Rejections>,
 }
@@ -51,6 +53,7 @@ fn documented_routes() -> Routes {
         .merge(v1::query::events::routes())
         .merge(v1::ingest::rejections::routes())
         .merge(v1::sessions::routes())
+        .merge(v1::sql::routes())
         .merge(v1::ingest::streams::routes())
         .merge(v1::tokens::routes())
         .merge(v1::ingest::tracy::routes())

@@ -56,6 +56,8 @@ enum Command {
     Compare(read::compare::Compare),
     /// Print one figure in each session, and where its level changed
     Trend(read::trend::Trend),
+    /// Answer an SQL query over the sessions
+    Sql(read::sql::Sql),
     /// Judge whether a session is slower than its baseline, or breaks a budget
     #[command(after_help = "Exits with 1 on a regression or a broken budget, 2 if it cannot tell, and else 0.")]
     Check(Box<read::check::Check>),
@@ -98,6 +100,7 @@ pub fn main() -> ExitCode {
         Command::Flamegraph(flamegraph) => exit_code(flamegraph.run()),
         Command::Compare(compare) => exit_code(compare.run()),
         Command::Trend(trend) => exit_code(trend.run()),
+        Command::Sql(sql) => exit_code(sql.run()),
         Command::Check(check) => exit_code(check.run()),
         Command::Download(download) => exit_code(download.run()),
         Command::Rm(rm) => exit_code(rm.run()),

@@ -53,10 +53,13 @@ pub struct Table {
 impl Table {
     /// A heading that starts with `>` makes its column right-aligned.
     pub fn new(headings: &[&str]) -> Self {
-        Self {
-            is_right_aligned: headings.iter().map(|heading| heading.starts_with('>')).collect(),
-            rows: vec![headings.iter().map(|heading| heading.trim_start_matches('>').to_owned()).collect()],
-        }
+        Self::with_columns(headings.iter().map(|heading| (heading.trim_start_matches('>'), heading.starts_with('>'))))
+    }
+
+    /// Each column is a heading, which may be any text, and whether it is right-aligned.
+    pub fn with_columns<'a>(columns: impl Iterator<Item = (&'a str, bool)>) -> Self {
+        let (headings, is_right_aligned) = columns.map(|(heading, is_right)| (plain(heading), is_right)).unzip();
+        Self { is_right_aligned, rows: vec![headings] }
     }
 
     pub fn row(&mut self, cells: impl IntoIterator<Item = String>) {

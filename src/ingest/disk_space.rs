@@ -15,6 +15,7 @@ const MAX_RESERVE_BYTES: u64 = 32 << 20;
 /// The reserve file is made once free space is down to this many times the floor (`--min-free-space`).
 const RESERVE_WITHIN_FLOORS: u64 = 16;
 
+#[derive(Clone)]
 pub struct DiskSpace {
     /// `None` for Postgres, whose disk cannot be seen from here and which reports a full disk itself.
     sqlite_file: Option<PathBuf>,

@@ -14,6 +14,7 @@ use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
 use clap::Args;
+pub use disk_space::DiskSpace;
 use jiff::Timestamp;
 pub use sources::upload::{Destination, Upload, UploadBody};
 use tokio::sync::{Mutex, Notify, Semaphore};
@@ -77,7 +78,7 @@ pub struct Ingest {
     pub stopping: CancellationToken,
     /// The work that a stopping server waits for.
     pub tasks: TaskTracker,
-    pub space: disk_space::DiskSpace,
+    pub space: DiskSpace,
     options: IngestOptions,
     schedule: Schedule,
     committer: group_commit::Committer,
@@ -111,7 +112,7 @@ impl Ingest {
         limits: Limits,
         metrics: Arc<Metrics>,
     ) -> Result<(Arc<Self>, Running)> {
-        let space = disk_space::DiskSpace::new(&store.database, options.min_free_space);
+        let space = DiskSpace::new(&store.database, options.min_free_space);
         space.adjust_reserve();
         let membership = store.join().await?;
         store.adopt_bucket().await?;

@@ -9,6 +9,7 @@ mod engine;
 pub mod events;
 mod profile;
 pub mod pyroscope;
+pub mod sql;
 pub mod timeline;
 
 pub use across::flamegraph::{Drawing, FlameParams, FlameQuery, flame_diff, flamegraph};

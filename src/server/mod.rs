@@ -18,6 +18,7 @@ use crate::api::App;
 use crate::error::{Code, Result};
 use crate::ingest::sources::tracy::{Tracy, TracyOptions};
 use crate::ingest::{Ingest, IngestOptions, Running};
+use crate::query::sql::Sql;
 use crate::query::{Queries, QueryOptions};
 use crate::store::Store;
 
@@ -54,7 +55,8 @@ impl Server {
         let queries = Arc::new(Queries::new(store.clone(), &options.queries));
         let (ingest, running) = Ingest::start(store, options.ingest, options.limits, Arc::default()).await?;
         let tracy = Tracy::start(ingest.clone(), options.tracy)?;
-        let app = App { access, ingest, queries, tracy, rejections: Arc::default() };
+        let sql = Arc::new(Sql::new(queries.clone(), ingest.space.clone())?);
+        let app = App { access, ingest, queries, sql, tracy, rejections: Arc::default() };
         Ok(Self { running, connections: Connections::new(app, options.connections) })
     }
 

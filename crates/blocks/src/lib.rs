@@ -15,8 +15,8 @@ use std::any::Any;
 use bytes::Bytes;
 use file::{Column, File};
 pub use merge::SpanMerge;
-pub use order::Stored;
-use plain_spans::PlainSpans;
+pub use order::{NO_POSITION, Stored};
+pub use plain_spans::{PlainSpans, SpanColumns};
 pub use spans::sorter as span_sorter;
 use tracedock_model::{Batch, Event, PlainSpan, Span, TrackId, for_each_kind};
 
@@ -90,6 +90,12 @@ impl BlockInfo {
     }
 }
 
+/// The spans of a block, in the form that is cheapest to make.
+pub enum Spans {
+    Columns(PlainSpans),
+    Rows(Vec<Span>),
+}
+
 #[derive(Clone, Debug)]
 pub struct Block {
     pub info: BlockInfo,
@@ -144,7 +150,7 @@ impl Block {
         events.clear();
         let file = self.open::<E, F>(admit)?;
         if let Some(spans) = (events as &mut dyn Any).downcast_mut::<Vec<Span>>()
-            && let Some(plain) = PlainSpans::read(&file).map_err(|error| self.damaged(error))?
+            && let Some(plain) = PlainSpans::read(&file, SpanColumns::ALL).map_err(|error| self.damaged(error))?
         {
             spans.extend(plain.iter());
             return Ok(());
@@ -158,17 +164,30 @@ impl Block {
         admit: impl FnOnce(usize) -> Result<(), F>,
         mut visit: impl FnMut(Span),
     ) -> Result<(), F> {
-        let file = self.open::<Span, F>(admit)?;
-        if let Some(spans) = PlainSpans::read(&file).map_err(|error| self.damaged(error))? {
-            for span in spans.iter() {
-                visit(span);
+        match self.decode_spans(SpanColumns::ALL, admit)? {
+            Spans::Columns(spans) => {
+                for span in spans.iter() {
+                    visit(span);
+                }
             }
-        } else {
-            let mut spans = Vec::new();
-            self.decode_rows(&file, &mut spans)?;
-            spans.into_iter().for_each(visit);
+            Spans::Rows(spans) => spans.into_iter().for_each(visit),
         }
         Ok(())
+    }
+
+    /// Of a block of plain spans, it decodes only the `wanted` columns.
+    pub fn decode_spans<F: From<Error>>(
+        &self,
+        wanted: SpanColumns,
+        admit: impl FnOnce(usize) -> Result<(), F>,
+    ) -> Result<Spans, F> {
+        let file = self.open::<Span, F>(admit)?;
+        if let Some(spans) = PlainSpans::read(&file, wanted).map_err(|error| self.damaged(error))? {
+            return Ok(Spans::Columns(spans));
+        }
+        let mut spans = Vec::new();
+        self.decode_rows(&file, &mut spans)?;
+        Ok(Spans::Rows(spans))
     }
 
     fn open<E: Stored, F: From<Error>>(&self, admit: impl FnOnce(usize) -> Result<(), F>) -> Result<File, F> {

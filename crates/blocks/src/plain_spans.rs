@@ -15,15 +15,30 @@ use crate::spans::Parents;
 
 const NAMES: [&str; 6] = ["track", "start_ns", "duration_ns", "site", "depth", "self_correction_ns"];
 
-/// The decoded columns of a block of plain spans.
+/// The decoded columns of a block of plain spans. One that was not asked for may be empty.
 pub struct PlainSpans {
-    track: Vec<i32>,
-    start_ns: Vec<i64>,
-    duration_ns: Vec<i64>,
-    site: Vec<i32>,
-    depth: Vec<i32>,
-    /// Holds the stored correction until [`Self::read`] has added the prediction.
-    self_ns: Vec<i64>,
+    pub track: Vec<i32>,
+    pub start_ns: Vec<i64>,
+    pub duration_ns: Vec<i64>,
+    pub site: Vec<i32>,
+    pub depth: Vec<i32>,
+    pub self_ns: Vec<i64>,
+}
+
+/// Which columns of [`PlainSpans`] to decode.
+#[derive(Clone, Copy, Debug)]
+pub struct SpanColumns {
+    pub track: bool,
+    pub start_ns: bool,
+    pub duration_ns: bool,
+    pub site: bool,
+    pub depth: bool,
+    pub self_ns: bool,
+}
+
+impl SpanColumns {
+    pub const ALL: Self =
+        Self { track: true, start_ns: true, duration_ns: true, site: true, depth: true, self_ns: true };
 }
 
 /// [`gather`] for full spans.
@@ -98,20 +113,32 @@ fn add_to_parent(values: &mut [i64], parent: Option<usize>, amount: i64) {
 
 impl PlainSpans {
     /// `None` if the block has nulls or other columns.
-    pub fn read(file: &File) -> Result<Option<Self>> {
+    pub(crate) fn read(file: &File, wanted: SpanColumns) -> Result<Option<Self>> {
         if !file.has_only_required(&NAMES) {
             return Ok(None);
         }
         let [track, start, duration, site, depth, correction] = NAMES;
+        // Self time is predicted from every other column but the site.
+        let wanted = if wanted.self_ns { SpanColumns { site: wanted.site, ..SpanColumns::ALL } } else { wanted };
+        let narrow = |name, is_wanted| if is_wanted { file.integers::<Int32Type>(name) } else { Ok(Vec::new()) };
+        let wide = |name, is_wanted| if is_wanted { file.integers::<Int64Type>(name) } else { Ok(Vec::new()) };
         let mut spans = Self {
-            track: file.integers::<Int32Type>(track)?,
-            start_ns: file.integers::<Int64Type>(start)?,
-            duration_ns: file.integers::<Int64Type>(duration)?,
-            site: file.integers::<Int32Type>(site)?,
-            depth: file.integers::<Int32Type>(depth)?,
-            self_ns: file.integers::<Int64Type>(correction)?,
+            track: narrow(track, wanted.track)?,
+            start_ns: wide(start, wanted.start_ns)?,
+            duration_ns: wide(duration, wanted.duration_ns)?,
+            site: narrow(site, wanted.site)?,
+            depth: narrow(depth, wanted.depth)?,
+            self_ns: wide(correction, wanted.self_ns)?,
         };
-        let Self { track, start_ns, duration_ns, depth, self_ns, .. } = &mut spans;
+        if wanted.self_ns {
+            spans.add_predicted_self();
+        }
+        Ok(Some(spans))
+    }
+
+    /// Turns the stored corrections in `self_ns` into self times.
+    fn add_predicted_self(&mut self) {
+        let Self { track, start_ns, duration_ns, depth, self_ns, .. } = self;
         let mut parents = Parents::default();
         for (row, (((track, start_ns), &duration_ns), depth)) in
             track.iter().zip(&*start_ns).zip(&*duration_ns).zip(&*depth).enumerate()
@@ -120,12 +147,11 @@ impl PlainSpans {
             let parent = parents.add(row, TrackId(*track as u32), *depth as u16, start_ns.saturating_add(duration_ns));
             add_to_parent(self_ns, parent, duration_ns.wrapping_neg());
         }
-        Ok(Some(spans))
     }
 
     /// Inlining lets the compiler drop the fields that the caller does not read.
     #[inline]
-    pub fn iter(&self) -> impl Iterator<Item = Span> {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = Span> {
         let places = self.track.iter().zip(&self.site).zip(&self.depth);
         let times = self.start_ns.iter().zip(&self.duration_ns).zip(&self.self_ns);
         places.zip(times).map(

@@ -65,7 +65,7 @@ impl TryFrom<String> for Stat {
 }
 
 /// Quantiles are within 1% and the rest is exact. All are null where no duration is known.
-#[derive(Serialize, Deserialize, utoipa::ToSchema)]
+#[derive(Default, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Times {
     pub total_ns: Option<i64>,
     pub mean_ns: Option<i64>,

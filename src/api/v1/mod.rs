@@ -5,4 +5,5 @@ pub mod ingest;
 pub mod live;
 pub mod query;
 pub mod sessions;
+pub mod sql;
 pub mod tokens;

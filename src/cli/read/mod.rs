@@ -9,6 +9,7 @@ pub mod locks;
 pub mod profile;
 mod range;
 pub mod sessions;
+pub mod sql;
 pub mod trend;
 
 use answer::{Answer, RowLimit};

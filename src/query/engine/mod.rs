@@ -54,7 +54,7 @@ const DOWNLOAD_NAME_BYTES: usize = 128;
 #[derive(Args, Clone, Debug)]
 #[command(next_help_heading = "Queries")]
 pub struct QueryOptions {
-    /// Most queries that run at once, and most downloads; others wait their turn
+    /// Most queries that run at once, most SQL statements, and most downloads; others wait their turn
     #[arg(long, env = "TRACEDOCK_MAX_SCANS", default_value_t = 16, value_name = "N")]
     pub max_scans: u16,
 
@@ -80,8 +80,9 @@ pub struct Queries {
     pub budget: Arc<Budget>,
     timeout: Duration,
     scans: Arc<Semaphore>,
-    /// Downloads have slots of their own, because one goes only as fast as its client reads.
+    /// Downloads and SQL statements have slots of their own, because one goes only as fast as its client reads.
     downloads: Arc<Semaphore>,
+    statements: Arc<Semaphore>,
     followers: Arc<Semaphore>,
     stack_cache: Arc<StackCache>,
 }
@@ -95,6 +96,7 @@ impl Queries {
             timeout: options.query_timeout,
             scans: slots(),
             downloads: slots(),
+            statements: slots(),
             followers: Arc::new(Semaphore::new(options.max_followers.into())),
             stack_cache: Arc::default(),
         }
@@ -194,6 +196,21 @@ impl Queries {
             let _slot = slot;
             download(&mut view)
         }))
+    }
+
+    /// Starts an SQL statement, again if it finds the shared memory spent. Each attempt must stop at its reader's
+    /// deadline, and keep its slot until all its threads have ended.
+    pub(super) async fn start_statement<T, F: Future<Output = Result<T>>>(
+        &self,
+        attempt: impl Fn(Reader, OwnedSemaphorePermit) -> F,
+    ) -> Result<T> {
+        let attempt = &attempt;
+        let attempt = |memory| async move {
+            let slot = self.slot(&self.statements).await?;
+            let deadline = Deadline { at: Instant::now().checked_add(self.timeout), ..Deadline::default() };
+            attempt(self.reader(Audience::Private, deadline, memory), slot).await
+        };
+        self.within_budget(Holder::Client, attempt).await
     }
 
     /// Repeats `attempt` until one run has had all the memory that it asked for. Between runs it holds no slot and no

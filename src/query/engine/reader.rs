@@ -11,7 +11,7 @@ use tracedock_model::{Session, SessionId};
 use super::memory_budget::Account;
 use super::stack_cache::StackCache;
 use super::{Audience, View};
-use crate::error::{Code, Result};
+use crate::error::{Code, Error, Result};
 use crate::store::{SessionFilter, Store};
 
 /// A session in memory and in an answer takes about this many times the length of its stored record.
@@ -26,10 +26,23 @@ pub struct Deadline {
 impl Deadline {
     pub fn check(&self) -> Result<()> {
         if self.abandoned.is_cancelled() || self.at.is_some_and(|deadline| Instant::now() > deadline) {
-            return Err(Code::Timeout.with("the query ran past --query-timeout; narrow it by time or track"));
+            return Err(timed_out());
         }
         Ok(())
     }
+
+    /// Resolves when the time is up.
+    pub async fn passed(&self) -> Error {
+        match self.at {
+            Some(at) => tokio::time::sleep_until(at.into()).await,
+            None => std::future::pending().await,
+        }
+        timed_out()
+    }
+}
+
+fn timed_out() -> Error {
+    Code::Timeout.with("the query ran past --query-timeout; narrow it by time or track")
 }
 
 /// Opens sessions one after another, all under one deadline. Its methods block.

@@ -64,20 +64,6 @@ impl<'a> Slice<'a> {
         });
     }
 
-    /// Clears the depths and self times that the nesting pass will replace. On a track where some spans lack their
-    /// nesting, the self times of the others still include those spans, which would count their time twice.
-    fn forget_provisional_nesting(&self, spans: &mut [Span]) {
-        if self.view.knows_nesting() {
-            return;
-        }
-        for span in spans.iter_mut().filter(|span| span.start_ns.is_some() && span.duration_ns.is_some()) {
-            if self.view.is_nesting_provisional(span.track) {
-                span.depth = None;
-                span.self_ns = None;
-            }
-        }
-    }
-
     fn scan_kind<E: Stored>(&self, visit: &mut dyn FnMut(Batch) -> io::Result<()>) -> Result<()> {
         // Sources have neither time nor track, and belong to every slice.
         let everything = Window::default();
@@ -87,7 +73,7 @@ impl<'a> Slice<'a> {
             events.retain(|event| window.admits(event));
             std::mem::swap(E::of_mut(&mut batch), events);
             self.keep_matching_samples(&mut batch);
-            self.forget_provisional_nesting(&mut batch.spans);
+            self.view.forget_provisional_nesting(&mut batch.spans);
             Ok(visit(batch)?)
         };
         self.view.scan(window.may_hold::<E>(self.view)?, hand_over)

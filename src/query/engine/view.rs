@@ -5,14 +5,14 @@ use std::sync::{Arc, OnceLock};
 use itertools::Itertools;
 use parking_lot::Mutex;
 use tracedock_analysis::{Contents, Summary};
-use tracedock_blocks::{Block, BlockInfo, Stored};
+use tracedock_blocks::{Block, BlockInfo, SpanColumns, Spans, Stored};
 use tracedock_client::api::{Place, StackFrame};
 use tracedock_model::{
     Batch, Catalog, Event, Interval, Session, SessionId, Site, SiteId, Span, TrackId, for_each_kind,
 };
 
-use super::Reader;
 use super::memory_budget::{Account, Held};
+use super::{Audience, Reader};
 use crate::error::Result;
 use crate::store::Snapshot;
 
@@ -62,7 +62,7 @@ impl Scanning {
 impl View {
     pub fn open(reader: &Reader, id: SessionId) -> Result<Self> {
         let memory = reader.memory.clone();
-        let mut held = memory.hold(0)?;
+        let mut held = memory.hold_nothing();
         let snapshot = reader.runtime.block_on(reader.store.snapshot_within(id, |bytes| held.resize(bytes)))?;
         // The tail is in memory twice: as it is, and as the block that a query reads.
         let tail_bytes = 2 * snapshot.session.stream.tail.weight as usize;
@@ -89,7 +89,7 @@ impl View {
         let work_bytes = NAME_WORK_BYTES * catalog.largest_table_len() + track_bytes;
         held.resize(contents.weight() + size_of_val(&blocks[..]) + tail_bytes + work_bytes)?;
         let scanning =
-            Scanning { held: memory.hold(0)?, heaviest_block_bytes: 0, read_bytes: 0, threads: 1, room_bytes: 0 };
+            Scanning { held: memory.hold_nothing(), heaviest_block_bytes: 0, read_bytes: 0, threads: 1, room_bytes: 0 };
         let scanning = Mutex::new(scanning);
         let reader = reader.clone();
         Ok(Self { session, contents, reader, blocks, tail, track_ids: OnceLock::new(), memory, held, scanning })
@@ -124,6 +124,20 @@ impl View {
     pub fn is_nesting_provisional(&self, track: TrackId) -> bool {
         !self.knows_nesting()
             && self.summary().tracks.get(track.0 as usize).is_some_and(|track| track.nesting_is_inferred)
+    }
+
+    /// Clears the depths and self times that the nesting pass will replace. On a track where some spans lack their
+    /// nesting, the self times of the others still include those spans, which would count their time twice.
+    pub fn forget_provisional_nesting(&self, spans: &mut [Span]) {
+        if self.knows_nesting() {
+            return;
+        }
+        for span in spans.iter_mut().filter(|span| span.start_ns.is_some() && span.duration_ns.is_some()) {
+            if self.is_nesting_provisional(span.track) {
+                span.depth = None;
+                span.self_ns = None;
+            }
+        }
     }
 
     /// The offset up to which open events are known to have lasted. It grows while a captured program runs or hangs.
@@ -194,6 +208,16 @@ impl View {
         Ok(())
     }
 
+    /// Like [`Self::read`], but of a block of plain spans it decodes only the `wanted` columns.
+    pub fn read_spans(&self, info: &BlockInfo, wanted: SpanColumns) -> Result<Spans> {
+        let is_stored = info.seq < self.session.storage.next_block;
+        if is_stored && self.reader.audience == Audience::Private {
+            return self.fetch(info)?.decode_spans(wanted, |bytes| self.admit_block(bytes));
+        }
+        let mut spans = Vec::new();
+        self.read(info, &mut spans).map(|()| Spans::Rows(spans))
+    }
+
     /// Calls `visit` with the events of each block whose bounds pass `may_hold`.
     pub fn scan<E: Stored>(
         &self,
@@ -218,6 +242,15 @@ impl View {
     /// From now on, memory is charged for this many blocks being decoded at once.
     pub fn set_reading_threads(&self, threads: usize) {
         self.scanning.lock().threads = threads;
+    }
+
+    /// Gives back the memory for reading blocks, which is charged again when the next is read.
+    pub fn pause_reading(&self) {
+        let scanning = &mut *self.scanning.lock();
+        scanning.heaviest_block_bytes = 0;
+        scanning.read_bytes = 0;
+        scanning.room_bytes = 0;
+        scanning.held = self.memory.hold_nothing();
     }
 
     fn admit_block(&self, bytes: usize) -> Result<()> {

@@ -54,13 +54,7 @@ impl Linker {
 
     /// Adds a span. If it has a self time already, that is kept.
     pub fn push(&mut self, span: Span) -> io::Result<()> {
-        #[derive(Deserialize)]
-        struct Named<'a> {
-            trace_id: &'a str,
-        }
-        let named = span.detail.as_ref().and_then(|detail| serde_json::from_str(detail.attributes.as_json()).ok());
-        let trace = named.and_then(|Named { trace_id }| u128::from_str_radix(trace_id, 16).ok());
-        self.sorter.push(&SpanInTrace(trace.unwrap_or(0), span))
+        self.sorter.push(&SpanInTrace(trace_of(&span), span))
     }
 
     pub fn finish(self, visit: &mut Visit) -> io::Result<Linked> {
@@ -93,6 +87,16 @@ impl Linker {
         trace.flush(None, visit)?;
         Ok(Linked { splits: trace.splits, repeats })
     }
+}
+
+/// The id of the span's trace, or 0 if it names none.
+pub fn trace_of(span: &Span) -> u128 {
+    #[derive(Deserialize)]
+    struct Named<'a> {
+        trace_id: &'a str,
+    }
+    let named = span.detail.as_ref().and_then(|detail| serde_json::from_str(detail.attributes.as_json()).ok());
+    named.and_then(|Named { trace_id }| u128::from_str_radix(trace_id, 16).ok()).unwrap_or(0)
 }
 
 #[derive(Default)]

@@ -3,5 +3,6 @@
 pub mod by_parent_id;
 pub mod by_time;
 pub mod extents;
+pub mod parents;
 pub mod recursion;
 pub mod track_order;

@@ -156,6 +156,11 @@ impl List {
         list
     }
 
+    /// Every row, or `None` if the list lacks some.
+    pub fn all<R: Message + Default>(&self) -> Option<Vec<R>> {
+        self.is_whole.then(|| self.rows.iter().map(|row| R::decode(row.clone()).ok()).collect())?
+    }
+
     /// Every kind of row starts with its name, so a row is found by the encoding of that alone.
     ///
     /// A list that is not whole may lack some rows of its last name, and so gives none of them.
@@ -256,6 +261,11 @@ impl SpanRow {
         let Times { total_ns, mean_ns, min_ns, max_ns, p50_ns, p90_ns, p99_ns } = Times::from(durations);
         let times = Self { total_ns, mean_ns, min_ns, max_ns, p50_ns, p90_ns, p99_ns, ..Self::default() };
         Self { name: name.to_owned(), count: durations.count, is_at_one_depth: true, ..times }
+    }
+
+    pub fn times(&self) -> Times {
+        let Self { total_ns, mean_ns, min_ns, max_ns, p50_ns, p90_ns, p99_ns, .. } = *self;
+        Times { total_ns, mean_ns, min_ns, max_ns, p50_ns, p90_ns, p99_ns }
     }
 
     /// The total, if no span can be inside another of the name. Otherwise the spans must be read.

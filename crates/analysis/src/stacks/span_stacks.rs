@@ -5,6 +5,7 @@ use std::io;
 use foldhash::HashMap;
 use tracedock_model::{SiteId, Span, TrackId};
 
+use crate::nesting::parents::encloses;
 use crate::nesting::track_order::scan_lanes;
 use crate::{Extents, Linker, Recording, Stack};
 
@@ -79,7 +80,7 @@ impl Walk<'_> {
             self.lanes.resize_with(lane + 1, Vec::new);
         }
         let lane = &mut self.lanes[lane];
-        while let Some(ended) = lane.pop_if(|outer| !outer.encloses(span, self.extents)) {
+        while let Some(ended) = lane.pop_if(|outer| !encloses(&outer.span, span, self.extents)) {
             self.paths.add_ended(&ended, self.extents);
         }
         let parent = lane.last_mut().map(|parent| {
@@ -177,19 +178,6 @@ impl Enclosing {
         Self { span: Span { detail: None, ..*span }, path, children_ns: 0, children_end_ns: i64::MIN }
     }
 
-    fn encloses(&self, inner: &Span, extents: &Extents) -> bool {
-        let (Some((_, outer_end_ns)), Some((start_ns, end_ns))) = (extent(&self.span), extent(inner)) else {
-            return false;
-        };
-        self.span.track == inner.track
-            && match (self.span.depth, inner.depth) {
-                // The parent may be missing, as it is from a slice of a session.
-                (Some(outer_depth), Some(depth)) => outer_depth < depth && start_ns <= outer_end_ns,
-                (None, Some(0)) => self.span.open && extents.inferred_tracks.contains(&inner.track),
-                _ => start_ns < outer_end_ns && end_ns <= outer_end_ns,
-            }
-    }
-
     fn add_child(&mut self, child: &Span, extents: &Extents) {
         let Some((start_ns, end_ns)) = extents.clip(child) else { return };
         let uncovered_ns = end_ns.saturating_sub(start_ns.max(self.children_end_ns)).max(0);
@@ -203,11 +191,6 @@ impl Enclosing {
             clipped_ns.or(self.span.duration_ns).unwrap_or(0).saturating_sub(self.children_ns).max(0)
         })
     }
-}
-
-fn extent(span: &Span) -> Option<(i64, i64)> {
-    let start_ns = span.start_ns?;
-    Some((start_ns, if span.open { i64::MAX } else { start_ns.saturating_add(span.duration_ns.unwrap_or(0)) }))
 }
 
 #[cfg(test)]

@@ -124,3 +124,9 @@ impl Contents {
         }
     }
 }
+
+/// The frame set that stands for a run. Every set without gaps covers the whole run, so Tracy's default set, `Frame`, is
+/// preferred to the longest.
+pub fn main_frame_set<'a>(sets: impl IntoIterator<Item = (&'a str, Durations)>) -> Option<(&'a str, Durations)> {
+    sets.into_iter().filter(|(_, set)| set.count > 0).max_by_key(|(name, set)| (*name == "Frame", set.total_ns))
+}

@@ -3,9 +3,9 @@
 use std::io::{self, BufWriter, Write};
 
 use tracedock_analysis::Recording;
-use tracedock_model::{Cell, Row};
+use tracedock_model::{Cell, Row, Table};
 
-use super::{choose, columns, each_row, suits};
+use super::{choose, each_row, suits};
 use crate::{Export, ExportOptions};
 
 pub const EXPORT: Export =
@@ -14,13 +14,13 @@ pub const EXPORT: Export =
 fn write(recording: &dyn Recording, options: &ExportOptions, out: &mut dyn Write) -> io::Result<()> {
     let (kind, _) = choose(recording, options)?;
     let mut out = BufWriter::with_capacity(64 << 10, out);
-    write!(out, "{}\r\n", columns(kind, recording.catalog(), |name, _| name).join(","))?;
+    write!(out, "{}\r\n", Table::columns(kind, |name, _| name).join(","))?;
     each_row(kind, recording, &mut |row| write_row(&mut out, row))?;
     out.flush()
 }
 
 fn write_row(out: &mut impl Write, row: &Row) -> io::Result<()> {
-    for (index, (_, cell)) in row.0.iter().enumerate() {
+    for (index, (_, cell)) in row.cells.iter().enumerate() {
         if index > 0 {
             out.write_all(b",")?;
         }

@@ -7,24 +7,12 @@ use std::io;
 
 use itertools::Itertools;
 use tracedock_analysis::Recording;
-use tracedock_model::{Catalog, Cell, Event, Kind, Row, Table, for_each_kind};
+use tracedock_model::{Event, Kind, Row, Table, for_each_kind};
 
 use crate::ExportOptions;
 
 /// A cell is held as text, in its column, in its page and compressed.
 const CELL_COPIES: usize = 4;
-
-/// What `describe` makes of each column's name and of a cell of its type, whose value means nothing.
-fn columns<T>(kind: Kind, catalog: &Catalog, describe: impl Fn(&'static str, &Cell) -> T) -> Vec<T> {
-    let mut columns = Vec::new();
-    for_each_kind!(E => if E::KIND == kind {
-        let blank = E::default();
-        let mut row = Row::default();
-        blank.table_row(0, catalog, &mut row);
-        columns.extend(row.0.iter().map(|(name, cell)| describe(name, cell)));
-    });
-    columns
-}
 
 fn each_row(kind: Kind, recording: &dyn Recording, visit: &mut dyn FnMut(&Row) -> io::Result<()>) -> io::Result<()> {
     for_each_kind!(E => if E::KIND == kind { each_row_of::<E>(recording, visit)? });
@@ -43,7 +31,7 @@ fn each_row_of<E: Event>(recording: &dyn Recording, visit: &mut dyn FnMut(&Row) 
                 recording.make_room(reserved_bytes)?;
             }
             for index in 0..event.table_rows() {
-                row.0.clear();
+                row.cells.clear();
                 event.table_row(index, catalog, &mut row);
                 visit(&row)?;
             }
@@ -52,16 +40,8 @@ fn each_row_of<E: Event>(recording: &dyn Recording, visit: &mut dyn FnMut(&Row) 
     })
 }
 
-/// Every table, in order of rank.
-fn tables() -> Vec<(Kind, Table)> {
-    let mut tables = Vec::new();
-    for_each_kind!(E => tables.extend(E::TABLE.map(|table| (E::KIND, table))));
-    tables.sort_by_key(|(_, table)| table.rank);
-    tables
-}
-
 fn first_with_events(recording: &dyn Recording) -> Option<(Kind, Table)> {
-    tables().into_iter().find(|(kind, _)| recording.about().counts.of(*kind) > 0)
+    Table::all().into_iter().find(|(kind, _)| recording.about().counts.of(*kind) > 0)
 }
 
 fn suits(recording: &dyn Recording) -> bool {
@@ -70,7 +50,7 @@ fn suits(recording: &dyn Recording) -> bool {
 
 /// The table that `options` names, or else the default one.
 pub fn choose(recording: &dyn Recording, options: &ExportOptions) -> io::Result<(Kind, Table)> {
-    let tables = tables();
+    let tables = Table::all();
     let Some(name) = &options.table else { return Ok(first_with_events(recording).unwrap_or(tables[0])) };
     tables.iter().copied().find(|(_, table)| table.name == name).ok_or_else(|| {
         let names = tables.iter().map(|(_, table)| table.name).join(", ");

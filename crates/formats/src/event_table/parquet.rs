@@ -12,9 +12,9 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::{SerializedColumnWriter, SerializedFileWriter};
 use parquet::schema::types::Type;
 use tracedock_analysis::Recording;
-use tracedock_model::{Cell, Row};
+use tracedock_model::{Cell, Row, Table};
 
-use super::{choose, columns, each_row, suits};
+use super::{choose, each_row, suits};
 use crate::{Export, ExportOptions};
 
 pub const EXPORT: Export =
@@ -26,7 +26,7 @@ const MAX_GROUP_TEXT_BYTES: usize = 16 << 20;
 
 fn write(recording: &dyn Recording, options: &ExportOptions, out: &mut dyn Write) -> io::Result<()> {
     let (kind, table) = choose(recording, options)?;
-    let fields = columns(kind, recording.catalog(), |name, cell| field(name, cell).map(Arc::new));
+    let fields = Table::columns(kind, |name, cell| field(name, cell).map(Arc::new));
     let columns = fields.iter().map(|_| Column::default()).collect();
     let schema =
         Type::group_type_builder(table.name).with_fields(fields.into_iter().collect::<Result<_>>()?).build()?;
@@ -63,7 +63,7 @@ struct Parquet<'a> {
 
 impl Parquet<'_> {
     fn add(&mut self, row: &Row) -> io::Result<()> {
-        for (column, (_, cell)) in self.columns.iter_mut().zip(&row.0) {
+        for (column, (_, cell)) in self.columns.iter_mut().zip(&row.cells) {
             column.defined.push((!matches!(cell, Cell::Integer(None) | Cell::Text(None))).into());
             match cell {
                 Cell::Integer(value) => column.integers.extend(value),

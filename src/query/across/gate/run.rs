@@ -1,6 +1,6 @@
 //! A session as a whole, which is what a change is weighed against.
 
-use tracedock_analysis::{Durations, SiteStats};
+use tracedock_analysis::{Durations, SiteStats, main_frame_set};
 use tracedock_model::IntervalKind;
 
 use super::params::Rules;
@@ -72,9 +72,7 @@ impl Run {
         let sets = view.contents.intervals_by_name(IntervalKind::Frame, |name| !rules.ignores(name));
         let can_be_main =
             |set: &Durations| set.count >= MIN_COUNT && set.total_ns as f64 >= MIN_FRAME_COVER * duration_ns;
-        // Every set without gaps covers the whole run, so Tracy's default set, `Frame`, is preferred.
-        let candidates = sets.into_iter().filter(|(_, set)| can_be_main(set));
-        let (_, main) = candidates.max_by_key(|(name, set)| (*name == "Frame", set.total_ns)).unwrap_or_default();
+        let (_, main) = main_frame_set(sets.into_iter().filter(|(_, set)| can_be_main(set))).unwrap_or_default();
         let frame_ns = main.quantiles_ns([0.25])[0].unwrap_or(0) as f64;
 
         let frames_total_ns = main.total_ns as f64;

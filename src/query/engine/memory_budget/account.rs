@@ -36,6 +36,10 @@ impl Account {
         Arc::new(Self { budget, state: Mutex::new(state) })
     }
 
+    pub fn budget(&self) -> &Budget {
+        &self.budget
+    }
+
     pub fn max_reply_bytes(&self) -> usize {
         self.budget.max_reply_bytes
     }
@@ -79,6 +83,11 @@ impl Account {
         self.take(&mut self.state.lock(), bytes).map(|()| Held { account: self.clone(), bytes })
     }
 
+    /// Memory to be resized later.
+    pub fn hold_nothing(self: &Arc<Self>) -> Held {
+        Held { account: self.clone(), bytes: 0 }
+    }
+
     /// Shrinks the reservation from an earlier peak to what is held now, plus `spare_bytes`.
     pub fn trim(&self, spare_bytes: usize) {
         let state = &mut *self.state.lock();
@@ -88,6 +97,11 @@ impl Account {
     /// The memory that the query needed, if it was refused and could have it on another attempt.
     pub fn shortfall(&self) -> Option<usize> {
         self.state.lock().shortfall
+    }
+
+    /// For a query that got by without the memory that it was refused, so that it need not start again.
+    pub fn forget_shortfall(&self) {
+        self.state.lock().shortfall = None;
     }
 
     /// From now on the query blocks while there is no room. This is for a download, whose first bytes cannot be taken back.

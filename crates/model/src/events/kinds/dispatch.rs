@@ -62,7 +62,7 @@ impl Event for Dispatch {
         row.list("grid", &self.grid);
         row.list("workgroup", &self.workgroup);
         let counters = self.counters.iter().map(|&(id, value)| (catalog.counter(id).name.clone(), value.into()));
-        row.text("counters", Value::Object(counters.collect::<Map<_, _>>()).to_string());
+        row.costly_text("counters", || Some(Value::Object(counters.collect::<Map<_, _>>()).to_string()));
         row.text("attributes", self.attributes.as_json());
     }
 }

@@ -1,0 +1,151 @@
+//! Plans a statement and runs it.
+
+use std::io;
+use std::sync::Arc;
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::common::config::ConfigNonZeroUsize;
+use datafusion::execution::disk_manager::DiskManagerBuilder;
+use datafusion::execution::memory_pool::MemoryPool;
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::execution::{SendableRecordBatchStream, SessionState, SessionStateBuilder};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::execute_stream;
+use datafusion::prelude::{SQLOptions, SessionConfig};
+use futures_util::StreamExt;
+use tokio::runtime::{Builder, Handle, Runtime};
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::functions::{self, SafeExpressions};
+use crate::limits::{SpillFiles, StatementPool, batch_rows, check_plan_size};
+use crate::output::{Pieces, plain_schema};
+use crate::scan;
+use crate::source::{Memory, Source};
+use crate::statement::{self, MAX_NESTING, PLANNING_BYTES_PER_BYTE};
+
+/// Planning recurses as deep as a statement is nested, in code that is built without optimisation.
+const STACK_BYTES: usize = 32 << 20;
+/// Each partition of each scan has a blocking thread, and one that waited for a thread could hold up the others.
+const MAX_BLOCKING_THREADS: usize = 8192;
+/// A statement uses fewer cores than the machine has if each would get less memory than this.
+const PARTITION_BYTES: usize = 48 << 20;
+
+/// Runs statements on threads of its own, so that their work never holds up the server's.
+pub struct Engine {
+    /// `None` only while it is dropped.
+    runtime: Option<Runtime>,
+}
+
+impl Engine {
+    /// `on_thread_start` may lower the priority of the thread that calls it.
+    pub fn new(on_thread_start: fn()) -> io::Result<Self> {
+        let runtime = Builder::new_multi_thread()
+            .thread_name("sql")
+            .thread_stack_size(STACK_BYTES)
+            .max_blocking_threads(MAX_BLOCKING_THREADS)
+            .on_thread_start(on_thread_start)
+            .enable_time()
+            .build()?;
+        Ok(Self { runtime: Some(runtime) })
+    }
+
+    /// Where an [`Answer`] must be started and read.
+    pub fn runtime(&self) -> &Handle {
+        self.runtime.as_ref().expect("it is taken only by drop").handle()
+    }
+}
+
+impl Drop for Engine {
+    fn drop(&mut self) {
+        // A runtime's own drop blocks, which is not allowed within another runtime.
+        self.runtime.take().into_iter().for_each(Runtime::shutdown_background);
+    }
+}
+
+/// The rows of a running statement. Dropping it stops the statement.
+pub struct Answer {
+    schema: SchemaRef,
+    batches: SendableRecordBatchStream,
+    pieces: Pieces,
+    _plan_memory: Box<dyn Memory>,
+}
+
+impl Answer {
+    pub async fn start(text: Arc<str>, source: Arc<dyn Source>) -> Result<Self> {
+        let start = move || Handle::current().block_on(Self::plan(&text, source));
+        let failed = |error| Error::new(ErrorKind::Internal, format!("planning failed: {error}"));
+        tokio::task::spawn_blocking(start).await.map_err(failed)?
+    }
+
+    async fn plan(text: &str, source: Arc<dyn Source>) -> Result<Self> {
+        let mut plan_memory = source.memory();
+        plan_memory.resize((text.len() * PLANNING_BYTES_PER_BYTE).min(source.max_bytes() / 4))?;
+        let statement = statement::parse(text)?;
+        let mut state = new_state(source)?;
+        let plan = state.statement_to_plan(statement).await.map_err(|error| scan::name_the_tables(error.into()))?;
+        check_is_read_only(&plan)?;
+        check_plan_size(&plan)?;
+
+        let plan = state.optimize(&plan)?;
+        state.config_mut().options_mut().execution.batch_size = ConfigNonZeroUsize::try_new(batch_rows(&plan)?)?;
+        let plan = state.query_planner().create_physical_plan(&plan, &state).await?;
+        let batches = execute_stream(plan, state.task_ctx())?;
+        let schema = plain_schema(&batches.schema());
+        Ok(Self { schema, batches, pieces: Pieces::default(), _plan_memory: plan_memory })
+    }
+
+    /// The columns, each with a name of its own.
+    pub fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+
+    /// The next rows, which take about a megabyte at most unless one row takes more.
+    pub async fn next(&mut self) -> Result<Option<RecordBatch>> {
+        loop {
+            if let Some(piece) = self.pieces.next(&self.schema)? {
+                return Ok(Some(piece));
+            }
+            let Some(batch) = self.batches.next().await else { return Ok(None) };
+            self.pieces = Pieces::of(batch?);
+        }
+    }
+}
+
+/// The parser has let through only queries, but one can hold a change, as `SELECT ... INTO` does.
+fn check_is_read_only(plan: &LogicalPlan) -> Result<()> {
+    let read_only = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);
+    read_only.verify_plan(plan).map_err(|_| statement::not_a_query())
+}
+
+/// Statements share nothing, so none can see what another may.
+fn new_state(source: Arc<dyn Source>) -> Result<SessionState> {
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let partitions = cores.min(source.max_bytes() / PARTITION_BYTES).max(1);
+    let mut config = SessionConfig::new()
+        .with_information_schema(true)
+        .with_create_default_catalog_and_schema(false)
+        .with_default_catalog_and_schema(scan::CATALOG, scan::SCHEMA)
+        .with_target_partitions(partitions);
+    let options = config.options_mut();
+    options.sql_parser.collect_spans = true;
+    options.sql_parser.recursion_limit = ConfigNonZeroUsize::try_new(MAX_NESTING)?;
+    // Null means unknown, so an open span must not come first among the slowest.
+    options.sql_parser.default_null_ordering = "nulls_last".to_owned();
+    let sort_bytes = &mut options.execution.sort_spill_reservation_bytes;
+    *sort_bytes = (*sort_bytes).min(source.max_bytes() / (16 * partitions));
+
+    let pool: Arc<dyn MemoryPool> = Arc::new(StatementPool::new(&*source));
+    let disk = DiskManagerBuilder::default().with_temp_file_factory(Arc::new(SpillFiles(source.clone())));
+    let runtime = RuntimeEnvBuilder::new().with_memory_pool(pool.clone()).with_disk_manager_builder(disk);
+    let mut state = SessionStateBuilder::new_with_default_features()
+        .with_config(config)
+        .with_runtime_env(runtime.build_arc()?)
+        .with_file_formats(Vec::new())
+        .with_table_factories(Default::default())
+        .with_analyzer_rule(Arc::new(SafeExpressions { pool }))
+        .with_catalog_list(scan::catalogs(source)?)
+        .build();
+    functions::register(&mut state)?;
+    Ok(state)
+}

@@ -1,0 +1,68 @@
+//! Parses a statement, and refuses one that is no query.
+
+mod event_columns;
+
+use datafusion::sql::parser::{DFParserBuilder, Statement};
+use datafusion::sql::sqlparser::ast;
+use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::parser::ParserError;
+use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
+
+use crate::error::{Error, Position, Result};
+use crate::limits::check_syntax_tree;
+
+pub const MAX_STATEMENT_BYTES: usize = 1 << 20;
+/// Words, values and signs. This also bounds the depth of a chain such as `1 + 1 + ...`, which the parser does not.
+const MAX_TOKENS: usize = 50_000;
+/// Brackets, calls and subqueries within one another. A subquery counts twice.
+pub const MAX_NESTING: usize = 100;
+/// About what parsing and planning take for each byte of a statement.
+pub const PLANNING_BYTES_PER_BYTE: usize = 256;
+
+/// It recurses, so it needs the stack of one of the engine's threads.
+pub fn parse(text: &str) -> Result<Statement> {
+    if text.len() > MAX_STATEMENT_BYTES {
+        return Err(Error::invalid(format!("the statement is longer than the limit of {MAX_STATEMENT_BYTES} bytes")));
+    }
+    let dialect = GenericDialect;
+    let mut tokens = Tokenizer::new(&dialect, text).tokenize_with_location().map_err(ParserError::from)?;
+    tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
+    if tokens.len() > MAX_TOKENS {
+        let count = tokens.len();
+        return Err(Error::invalid(format!("the statement has {count} words and signs, and may have {MAX_TOKENS}")));
+    }
+    let start = tokens.first().and_then(|token| Position::of(token.span.start));
+    let end = tokens.last().and_then(|token| Position::of(token.span.end));
+
+    let parser = DFParserBuilder::new(tokens).with_dialect(&dialect).with_recursion_limit(MAX_NESTING);
+    // An error with no position is about the end of the text.
+    let statements = parser.build().and_then(|mut parser| parser.parse_statements());
+    let mut statements = statements.map_err(|error| Error::from(error).at(end))?;
+    let mut statement = statements.pop_front().ok_or_else(|| Error::invalid("the statement is empty"))?;
+    if !statements.is_empty() {
+        return Err(Error::invalid("this is several statements; send one at a time"));
+    }
+    let query = query_in(&mut statement).ok_or_else(|| not_a_query().at(start))?;
+    check_syntax_tree(query)?;
+    event_columns::qualify(query);
+    Ok(statement)
+}
+
+pub fn not_a_query() -> Error {
+    Error::invalid("only queries can be run: SELECT, WITH, VALUES, EXPLAIN, DESCRIBE and SHOW TABLES")
+}
+
+/// `None` if it is no query.
+fn query_in(statement: &mut Statement) -> Option<&mut ast::Statement> {
+    use ast::Statement::{ExplainTable, Query, ShowColumns, ShowFunctions, ShowTables};
+    match statement {
+        Statement::Explain(explain) => query_in(&mut explain.statement),
+        Statement::Statement(statement) => Some(&mut **statement).filter(|statement| {
+            matches!(
+                statement,
+                Query(_) | ExplainTable { .. } | ShowTables { .. } | ShowColumns { .. } | ShowFunctions { .. }
+            )
+        }),
+        _ => None,
+    }
+}

@@ -1,0 +1,152 @@
+//! Runs SQL statements within the limits that every query has. [`tracedock_sql`] has the tables and the engine.
+
+mod open_session;
+mod source;
+mod span_stats;
+
+use std::sync::Arc;
+
+use futures_util::{Stream, stream};
+use source::StatementSource;
+use tokio::sync::mpsc;
+use tokio_util::task::AbortOnDropHandle;
+use tracedock_model::SessionId;
+use tracedock_sql::arrow::datatypes::SchemaRef;
+use tracedock_sql::{Answer, Encoder, Engine, ErrorKind, Source, written_bytes};
+
+use super::engine::{Queries, Reader};
+use crate::error::{Error, Result};
+use crate::ingest::DiskSpace;
+use crate::store::SessionFilter;
+
+/// Rows are sent on once they take this much. Until the first are, a statement can start again or fail as a whole.
+const CHUNK_BYTES: usize = 1 << 20;
+/// How far the threads of statements yield to those that take captures, as for `nice`.
+const NICENESS: i32 = 10;
+
+/// The sessions that a statement's tables hold.
+#[derive(Clone, Default)]
+pub struct SessionScope {
+    pub filter: SessionFilter,
+    /// If there are any, only these.
+    pub ids: Vec<SessionId>,
+}
+
+pub struct Sql {
+    queries: Arc<Queries>,
+    disk: DiskSpace,
+    engine: Engine,
+}
+
+/// An answer whose first chunk is ready.
+pub struct Chunks<T> {
+    pub first: T,
+    /// `None` if the first chunk is the whole answer.
+    pub rest: Option<Running<T>>,
+}
+
+/// A statement that is under way. Dropping this stops it.
+pub struct Running<T> {
+    chunks: mpsc::Receiver<T>,
+    /// It ends with the last chunk.
+    task: AbortOnDropHandle<Result<T>>,
+}
+
+impl Sql {
+    pub fn new(queries: Arc<Queries>, disk: DiskSpace) -> Result<Self> {
+        Ok(Self { queries, disk, engine: Engine::new(lower_thread_priority)? })
+    }
+
+    pub async fn run<E: Encoder + 'static>(
+        &self,
+        statement: Arc<str>,
+        scope: SessionScope,
+        encoder: impl Fn(&SchemaRef) -> Result<E, tracedock_sql::Error> + Clone + Send + Sync + 'static,
+    ) -> Result<Chunks<E::Chunk>> {
+        for id in &scope.ids {
+            self.queries.store.session(*id).await?;
+        }
+        let attempt = |reader: Reader, slot| {
+            let source = StatementSource::new(reader.clone(), scope.clone(), self.disk.clone(), slot);
+            let (sender, chunks) = mpsc::channel(1);
+            let answer = answer(statement.clone(), Arc::new(source), encoder.clone(), sender);
+            let memory = reader.memory.clone();
+            let task = AbortOnDropHandle::new(self.engine.runtime().spawn(within_limits(reader, answer)));
+            async move {
+                let (first, rest) = Running { chunks, task }.next().await?;
+                memory.forget_shortfall();
+                Ok(Chunks { first, rest })
+            }
+        };
+        self.queries.start_statement(attempt).await
+    }
+}
+
+impl<T> Running<T> {
+    /// The next chunk, and the statement unless that is the last.
+    async fn next(mut self) -> Result<(T, Option<Self>)> {
+        match self.chunks.recv().await {
+            Some(chunk) => Ok((chunk, Some(self))),
+            None => Ok((self.task.await??, None)),
+        }
+    }
+
+    /// An error is the last item.
+    pub fn into_stream(self) -> impl Stream<Item = Result<T>> {
+        stream::try_unfold(Some(self), async |running| match running {
+            Some(running) => running.next().await.map(Some),
+            None => Ok(None),
+        })
+    }
+}
+
+/// Sends every chunk but the last, which it returns.
+async fn answer<E: Encoder>(
+    statement: Arc<str>,
+    source: Arc<dyn Source>,
+    encoder: impl Fn(&SchemaRef) -> Result<E, tracedock_sql::Error>,
+    sender: mpsc::Sender<E::Chunk>,
+) -> Result<E::Chunk, tracedock_sql::Error> {
+    let mut answer = Answer::start(statement, source).await?;
+    let mut encoder = encoder(answer.schema())?;
+    let mut bytes = 0;
+    while let Some(rows) = answer.next().await? {
+        encoder.add(&rows)?;
+        bytes += rows.num_rows() + rows.columns().iter().map(written_bytes).sum::<usize>();
+        if bytes >= CHUNK_BYTES {
+            bytes = 0;
+            // If the receiver has gone, so has the handle that keeps this task from being aborted.
+            sender.send(encoder.take()?).await.ok();
+        }
+    }
+    encoder.finish()
+}
+
+/// Stops `answer` when its time is up, and the statement's other threads when it ends in any way.
+async fn within_limits<T>(reader: Reader, answer: impl Future<Output = Result<T, tracedock_sql::Error>>) -> Result<T> {
+    let _on_drop = reader.deadline.abandoned.clone().drop_guard();
+    let failure = tokio::select! {
+        biased;
+        timed_out = reader.deadline.passed() => return Err(timed_out),
+        outcome = answer => match outcome {
+            Ok(last) => return Ok(last),
+            Err(failure) => failure,
+        },
+    };
+    Err(match failure.kind {
+        // An operator was refused memory because other queries hold it, and not because it asked for too much.
+        ErrorKind::OutOfMemory if reader.memory.shortfall().is_some() => reader.memory.budget().exhausted(),
+        ErrorKind::Invalid => {
+            reader.memory.forget_shortfall();
+            failure.into()
+        }
+        _ => Error::from(failure),
+    })
+}
+
+fn lower_thread_priority() {
+    // Only on Linux does a thread have a priority of its own. If it cannot be lowered, statements run all the same.
+    if cfg!(target_os = "linux") {
+        rustix::process::nice(NICENESS).ok();
+    }
+}
