@@ -12,6 +12,7 @@ import gate
 import memory
 import relay
 import search
+import sql
 import streams
 import upload
 from common import ROOT, Options, Row
@@ -25,6 +26,7 @@ SUBJECTS: dict[str, Callable[[Options], list[Row]]] = {
     "streams": streams.run,
     "clients": flood.run_many,
     "search": search.run,
+    "sql": sql.run,
     "gate": gate.run,
     "perf": gate.run_perf,
     "py-spy": gate.run_py_spy,

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::harness::{Api, Database, Server, path, tool};
 
-fn download(server: &Api, session: &str, query: &str, file: &Path) {
+pub fn download(server: &Api, session: &str, query: &str, file: &Path) {
     let reply = server.fetch(&format!("{session}/download?{query}"));
     assert_eq!(reply.status, 200, "{query}: {}", reply.text());
     std::fs::write(file, reply.body).unwrap();
@@ -21,7 +21,7 @@ fn json_from(command: &mut Command) -> Value {
 }
 
 /// The rows of each query, which names files by their paths within `folder`.
-fn duckdb(folder: &Path, queries: &[&str]) -> Value {
+pub fn duckdb(folder: &Path, queries: &[&str]) -> Value {
     let script = "import duckdb, json, sys; print(json.dumps([duckdb.sql(sql).fetchall() for sql in sys.argv[1:]]))";
     let python = tool(&["python", "duckdb"]).join("bin/python");
     json_from(Command::new(python).current_dir(folder).args(["-c", script]).args(queries))

@@ -10,4 +10,5 @@ mod grafana;
 mod harness;
 mod profilers;
 mod programs;
+mod sql;
 mod web;

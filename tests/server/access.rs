@@ -35,7 +35,11 @@ fn needed_scope(method: &str, route: &str) -> Option<&'static str> {
         "GET" if is_page || ["/healthz", "/readyz", "/api/v1/access"].contains(&route) => None,
         _ if route.starts_with("/api/v1/tokens") => Some("admin"),
         "GET" => Some("read"),
-        "POST" if route.ends_with("/shares") || route == "/api/v1/check" || route.starts_with("/querier.") => {
+        "POST"
+            if route.ends_with("/shares")
+                || ["/api/v1/check", "/api/v1/sql"].contains(&route)
+                || route.starts_with("/querier.") =>
+        {
             Some("read")
         }
         "POST" | "PUT" if sends.iter().any(|end| route.ends_with(end)) => Some("ingest"),

@@ -8,7 +8,7 @@ use crate::uploads::trace;
 const NEWEST: &str = "session = (SELECT max(key) FROM sessions)";
 
 /// Changes the seventh byte, past the version and the checksum of a stored value.
-fn corrupt(database: &Database, table: &str, column: &str, condition: &str) {
+pub fn corrupt(database: &Database, table: &str, column: &str, condition: &str) {
     let changed = match database.sqlite_file() {
         Some(_) => format!(
             "unhex(hex(substr({column}, 1, 6)) || iif(substr({column}, 7, 1) = x'00', '01', '00') || hex(substr({column}, 8)))"
@@ -18,7 +18,7 @@ fn corrupt(database: &Database, table: &str, column: &str, condition: &str) {
     database.sql(&format!("UPDATE {table} SET {column} = {changed} WHERE {NEWEST} AND {condition}"));
 }
 
-fn of_kind(kind: &str) -> String {
+pub fn of_kind(kind: &str) -> String {
     format!("seq IN (SELECT seq FROM blocks WHERE {NEWEST} AND kind = '{kind}')")
 }
 

@@ -23,13 +23,18 @@ struct SmallDisk {
 
 impl SmallDisk {
     fn start() -> Self {
+        Self::start_with(&[])
+    }
+
+    /// The disk is the server's working folder.
+    fn start_with(variables: &[(&str, &str)]) -> Self {
         let folder = TempDir::new().unwrap();
-        let script = r#"mount -t tmpfs -o size=32m tmpfs "$1" && exec "$2" serve --database "sqlite://$1/test.db" \
+        let script = r#"mount -t tmpfs -o size=32m tmpfs "$1" && cd "$1" && exec "$2" serve --database "sqlite://$1/test.db" \
             --listen 127.0.0.1:0 --min-free-space 8MiB"#;
         let mut command = Command::new("unshare");
         command.args(["--map-root-user", "--mount", "sh", "-c", script, "sh"]).arg(folder.path());
         command.arg(Server::command().get_program()).env_clear().env("PATH", std::env::var("PATH").unwrap());
-        let server = Server::spawn(&mut command).0;
+        let server = Server::spawn(command.envs(variables.iter().copied())).0;
         let root = PathBuf::from(format!("/proc/{}/root{}", server.pid(), folder.path().display()));
         Self { server, root, _mount_point: folder }
     }
@@ -92,6 +97,14 @@ fn at_the_floor_new_data_is_refused_and_deleting_makes_room() {
     assert_eq!(server.send("DELETE", &large, "").status, 204);
     wait_for("room", || (put(server, &stream, 1).status == 201).then_some(()));
     assert_has(&server.get(&stream), json!({"state": "complete", "counts": {"messages": 2}}));
+}
+
+#[test]
+fn a_sort_in_sql_stops_short_of_filling_the_disk() {
+    let disk = SmallDisk::start_with(&[("TRACEDOCK_QUERY_MEMORY", "32MiB"), ("TMPDIR", ".")]);
+    let sort = "SELECT value FROM range(20000000) ORDER BY value % 1000, value DESC";
+    disk.server.send("POST", "sql", sort).expect_problem(507, "storage_full", "temporary folder");
+    wait_for("room", || (disk.server.send("POST", "sessions", "{}").status == 201).then_some(()));
 }
 
 #[test]

@@ -40,6 +40,7 @@ mod rows;
 mod running_totals;
 mod sessions;
 mod shares;
+mod sql;
 mod states;
 mod streams;
 mod timeline;

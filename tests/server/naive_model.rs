@@ -200,6 +200,15 @@ fn check_session(api: &Api, run: &Run, range: (i64, i64), query: &str, max_nodes
     }
 }
 
+fn check_parents(api: &Api, run: &Run, (from_ns, to_ns): (i64, i64)) {
+    let condition = format!("session_id = '{}' AND start_ns >= {from_ns} AND start_ns < {to_ns}", id(&run.path));
+    let rows = api.sql(&format!("SELECT track, start_ns, name, parent FROM spans WHERE {condition} ORDER BY 1, 2"));
+    let spans = run.spans.iter().filter(|span| (from_ns..to_ns).contains(&span.start_ns));
+    let parent = |span: &Span| span.ancestors.last().map(|&index| run.spans[index].name());
+    let expected = spans.map(|span| json!([span.track.to_string(), span.start_ns, span.name(), parent(span)]));
+    assert_eq!(rows, json!(expected.collect::<Vec<_>>()), "{condition}");
+}
+
 fn check_comparison(api: &Api, base: &Run, head: &Run, range: (i64, i64), query: &str) {
     let query = format!("base={}&head={}&{query}", id(&base.path), id(&head.path));
     let [base_sums, head_sums] = [base, head].map(|run| run.sums(range, true));
@@ -257,6 +266,7 @@ fn answers_agree_with_a_naive_model_over_ranges_recursion_open_spans_and_equal_n
                 ((from_ns, to_ns), format!("from_ns={from_ns}&to_ns={to_ns}"))
             };
             check_session(&server, &head, range, &query, 2 + random.below(20));
+            check_parents(&server, &head, range);
             check_comparison(&server, &base, &head, range, &query);
         }
         base = head;

@@ -18,11 +18,11 @@ use tokio::runtime::{Builder, Handle, Runtime};
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::functions::{self, SafeExpressions};
-use crate::limits::{SpillFiles, StatementPool, batch_rows, check_plan_size};
+use crate::limits::{MAX_NESTING, SpillFiles, StatementPool, batch_rows, check_plan_size};
 use crate::output::{Pieces, plain_schema};
 use crate::scan;
 use crate::source::{Memory, Source};
-use crate::statement::{self, MAX_NESTING, PLANNING_BYTES_PER_BYTE};
+use crate::statement::{self, PLANNING_BYTES_PER_BYTE};
 
 /// Planning recurses as deep as a statement is nested, in code that is built without optimisation.
 const STACK_BYTES: usize = 32 << 20;
@@ -30,6 +30,9 @@ const STACK_BYTES: usize = 32 << 20;
 const MAX_BLOCKING_THREADS: usize = 8192;
 /// A statement uses fewer cores than the machine has if each would get less memory than this.
 const PARTITION_BYTES: usize = 48 << 20;
+
+/// A merge of files takes all the memory that it can get, which would leave none for that of another partition.
+const MAX_MERGED_FILES: usize = 16;
 
 /// Runs statements on threads of its own, so that their work never holds up the server's.
 pub struct Engine {
@@ -82,13 +85,14 @@ impl Answer {
         let mut plan_memory = source.memory();
         plan_memory.resize((text.len() * PLANNING_BYTES_PER_BYTE).min(source.max_bytes() / 4))?;
         let statement = statement::parse(text)?;
-        let mut state = new_state(source)?;
+        let mut state = new_state(source.clone())?;
         let plan = state.statement_to_plan(statement).await.map_err(|error| scan::name_the_tables(error.into()))?;
         check_is_read_only(&plan)?;
         check_plan_size(&plan)?;
 
         let plan = state.optimize(&plan)?;
-        state.config_mut().options_mut().execution.batch_size = ConfigNonZeroUsize::try_new(batch_rows(&plan)?)?;
+        let batch_rows = batch_rows(&plan, source.max_bytes())?;
+        state.config_mut().options_mut().execution.batch_size = ConfigNonZeroUsize::try_new(batch_rows)?;
         let plan = state.query_planner().create_physical_plan(&plan, &state).await?;
         let batches = execute_stream(plan, state.task_ctx())?;
         let schema = plain_schema(&batches.schema());
@@ -136,7 +140,9 @@ fn new_state(source: Arc<dyn Source>) -> Result<SessionState> {
     *sort_bytes = (*sort_bytes).min(source.max_bytes() / (16 * partitions));
 
     let pool: Arc<dyn MemoryPool> = Arc::new(StatementPool::new(&*source));
-    let disk = DiskManagerBuilder::default().with_temp_file_factory(Arc::new(SpillFiles(source.clone())));
+    let disk = DiskManagerBuilder::default()
+        .with_temp_file_factory(Arc::new(SpillFiles(source.clone())))
+        .with_max_spill_merge_fan_in(MAX_MERGED_FILES);
     let runtime = RuntimeEnvBuilder::new().with_memory_pool(pool.clone()).with_disk_manager_builder(disk);
     let mut state = SessionStateBuilder::new_with_default_features()
         .with_config(config)
@@ -147,5 +153,6 @@ fn new_state(source: Arc<dyn Source>) -> Result<SessionState> {
         .with_catalog_list(scan::catalogs(source)?)
         .build();
     functions::register(&mut state)?;
+    state.mark_start_execution();
     Ok(state)
 }

@@ -52,6 +52,10 @@ impl Error {
         Self::new(ErrorKind::Invalid, message)
     }
 
+    pub(crate) fn too_deep() -> Self {
+        Self::invalid("the statement is nested too deeply")
+    }
+
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         let mut message = message.into();
         if let Some((end, _)) = message.char_indices().nth(MAX_MESSAGE_CHARS) {
@@ -110,7 +114,7 @@ impl From<datafusion::arrow::error::ArrowError> for Error {
 impl From<ParserError> for Error {
     fn from(error: ParserError) -> Self {
         let (ParserError::TokenizerError(message) | ParserError::ParserError(message)) = error else {
-            return Self::invalid("the statement is nested too deeply");
+            return Self::too_deep();
         };
         // The parser gives the position only as the end of its message.
         let parts = message.rsplit_once(" at Line: ").and_then(|(message, position)| {
@@ -150,10 +154,12 @@ fn describe(error: &DataFusionError) -> Error {
             SchemaError::FieldNotFound { field, valid_fields } => no_such_column(field, valid_fields),
             cause => Error::invalid(cause.to_string()),
         },
-        DataFusionError::ResourcesExhausted(_) => Error::new(
+        DataFusionError::ResourcesExhausted(cause) => Error::new(
             ErrorKind::OutOfMemory,
-            "a join, a sort or a grouping needs more than its half of --query-memory, and cannot move the rest to \
-             disk; narrow the statement, or raise --query-memory",
+            format!(
+                "the statement needs more memory than it may have, and cannot move the rest to disk ({cause}); \
+                 narrow it, or raise --query-memory"
+            ),
         ),
         DataFusionError::IoError(error) => io::Error::new(error.kind(), error.to_string()).into(),
         error @ DataFusionError::ExecutionJoin(_) => Error::new(ErrorKind::Internal, error.message()),

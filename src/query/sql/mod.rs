@@ -22,7 +22,7 @@ use crate::store::SessionFilter;
 /// Rows are sent on once they take this much. Until the first are, a statement can start again or fail as a whole.
 const CHUNK_BYTES: usize = 1 << 20;
 /// How far the threads of statements yield to those that take captures, as for `nice`.
-const NICENESS: i32 = 10;
+const NICENESS: i32 = 5;
 
 /// The sessions that a statement's tables hold.
 #[derive(Clone, Default)]

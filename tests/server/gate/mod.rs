@@ -3,7 +3,7 @@
 mod budgets;
 mod commands;
 mod frames;
-mod game;
+pub mod game;
 mod medians;
 mod memory;
 mod samples;

@@ -105,6 +105,15 @@ impl Api {
         }
     }
 
+    /// The rows of an SQL query, each as an array.
+    #[track_caller]
+    pub fn sql(&self, statement: &str) -> Value {
+        let answer = self.send("POST", "sql", statement.to_owned()).expect(200);
+        let names = answer["columns"].as_array().unwrap().iter().map(|column| column["name"].as_str().unwrap());
+        let row = |item: &Value| names.clone().map(|name| item[name].clone()).collect::<Value>();
+        answer["items"].as_array().unwrap().iter().map(row).collect()
+    }
+
     /// Creates a stream. Like the other helpers here it gives `sessions/ID`, the start of the session's paths.
     #[track_caller]
     pub fn create(&self, body: Value) -> String {

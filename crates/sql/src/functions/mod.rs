@@ -17,6 +17,10 @@ use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::optimizer::AnalyzerRule;
 
 pub fn register(state: &mut SessionState) -> Result<()> {
+    // These parse a type's name by recursion with no limit, and make types that can hide their size.
+    for name in ["arrow_cast", "arrow_try_cast"] {
+        state.deregister_udf(name)?;
+    }
     state.register_udf(Arc::new(attribute::Attribute::new().into())).map(drop)
 }
 

@@ -10,7 +10,10 @@ use crate::error::Error;
 
 /// The most terms of one expression, once the optimiser has written it out.
 const MAX_TERMS: usize = 100_000;
-const BATCH_ROWS: usize = 8192;
+/// Four times DataFusion's default. An aggregate such as a percentile has a cost for each group in each batch.
+const MAX_BATCH_ROWS: usize = 1 << 15;
+/// A batch has one row for each so many bytes of the statement's memory, since a merge of files holds dozens of batches.
+const MEMORY_PER_BATCH_ROW: usize = 16 << 10;
 /// The most that the constants of a plan may take when each is repeated for every row of a batch.
 const REPEATED_CONSTANT_BYTES: usize = 16 << 20;
 
@@ -64,7 +67,7 @@ fn terms(expression: &Expr, columns: &Terms) -> usize {
 }
 
 /// How many rows a batch may have. A constant is copied for each, so long constants call for few.
-pub fn batch_rows(plan: &LogicalPlan) -> Result<usize> {
+pub fn batch_rows(plan: &LogicalPlan, max_bytes: usize) -> Result<usize> {
     let mut bytes = 1;
     let mut add = |expression: &Expr| {
         Ok(match expression {
@@ -83,5 +86,5 @@ pub fn batch_rows(plan: &LogicalPlan) -> Result<usize> {
         LogicalPlan::Values(_) => Ok(TreeNodeRecursion::Continue),
         node => node.apply_expressions(|expression| expression.apply(&mut add)),
     })?;
-    Ok((REPEATED_CONSTANT_BYTES / bytes).clamp(1, BATCH_ROWS))
+    Ok((REPEATED_CONSTANT_BYTES / bytes).min(max_bytes / MEMORY_PER_BATCH_ROW).clamp(1, MAX_BATCH_ROWS))
 }

@@ -15,6 +15,8 @@ const MAX_DEPTH: usize = 500;
 const MAX_PARTS: usize = 400;
 /// The same as Postgres allows.
 const MAX_COLUMNS: usize = 1664;
+/// Subqueries in expressions, within one another. Each level doubles the time of planning.
+const MAX_SUBQUERY_DEPTH: usize = 8;
 /// Each one doubles the number of groupings.
 const MAX_CUBE_COLUMNS: usize = 8;
 
@@ -25,6 +27,7 @@ pub fn check_syntax_tree(statement: &Statement) -> Result<()> {
 #[derive(Default)]
 struct Sizes {
     depth: usize,
+    subquery_depth: usize,
     parts: usize,
     /// The name of each `WITH` query that is yet to be visited, by its address.
     names: HashMap<*const Query, String>,
@@ -39,6 +42,10 @@ fn within(count: usize, limit: usize, what: &str) -> ControlFlow<Error> {
         return ControlFlow::Continue(());
     }
     ControlFlow::Break(Error::invalid(format!("the statement has more than {limit} {what}")))
+}
+
+fn has_subquery(expression: &Expr) -> bool {
+    matches!(expression, Expr::Subquery(_) | Expr::InSubquery { .. } | Expr::Exists { .. })
 }
 
 impl Sizes {
@@ -88,13 +95,16 @@ impl Visitor for Sizes {
         self.add_parts(name.and_then(|name| self.parts_by_name.get(&name).copied()).unwrap_or(0))
     }
 
-    fn pre_visit_expr(&mut self, _: &Expr) -> ControlFlow<Error> {
+    fn pre_visit_expr(&mut self, expression: &Expr) -> ControlFlow<Error> {
         self.depth += 1;
+        self.subquery_depth += usize::from(has_subquery(expression));
+        within(self.subquery_depth, MAX_SUBQUERY_DEPTH, "levels of subqueries in expressions")?;
         within(self.depth, MAX_DEPTH, "operators in a row or within one another")
     }
 
-    fn post_visit_expr(&mut self, _: &Expr) -> ControlFlow<Error> {
+    fn post_visit_expr(&mut self, expression: &Expr) -> ControlFlow<Error> {
         self.depth -= 1;
+        self.subquery_depth -= usize::from(has_subquery(expression));
         ControlFlow::Continue(())
     }
 }

@@ -1,6 +1,7 @@
 //! Parses a statement, and refuses one that is no query.
 
 mod event_columns;
+mod miscomputed;
 
 use datafusion::sql::parser::{DFParserBuilder, Statement};
 use datafusion::sql::sqlparser::ast;
@@ -9,13 +10,9 @@ use datafusion::sql::sqlparser::parser::ParserError;
 use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
 
 use crate::error::{Error, Position, Result};
-use crate::limits::check_syntax_tree;
+use crate::limits::{MAX_NESTING, check_syntax_tree, check_tokens};
 
 pub const MAX_STATEMENT_BYTES: usize = 1 << 20;
-/// Words, values and signs. This also bounds the depth of a chain such as `1 + 1 + ...`, which the parser does not.
-const MAX_TOKENS: usize = 50_000;
-/// Brackets, calls and subqueries within one another. A subquery counts twice.
-pub const MAX_NESTING: usize = 100;
 /// About what parsing and planning take for each byte of a statement.
 pub const PLANNING_BYTES_PER_BYTE: usize = 256;
 
@@ -27,10 +24,7 @@ pub fn parse(text: &str) -> Result<Statement> {
     let dialect = GenericDialect;
     let mut tokens = Tokenizer::new(&dialect, text).tokenize_with_location().map_err(ParserError::from)?;
     tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
-    if tokens.len() > MAX_TOKENS {
-        let count = tokens.len();
-        return Err(Error::invalid(format!("the statement has {count} words and signs, and may have {MAX_TOKENS}")));
-    }
+    check_tokens(&tokens)?;
     let start = tokens.first().and_then(|token| Position::of(token.span.start));
     let end = tokens.last().and_then(|token| Position::of(token.span.end));
 
@@ -44,6 +38,7 @@ pub fn parse(text: &str) -> Result<Statement> {
     }
     let query = query_in(&mut statement).ok_or_else(|| not_a_query().at(start))?;
     check_syntax_tree(query)?;
+    miscomputed::refuse(query)?;
     event_columns::qualify(query);
     Ok(statement)
 }
