@@ -18,6 +18,7 @@ use axum::http::{Method, Uri};
 use axum::middleware::{from_fn, from_fn_with_state};
 use axum::response::IntoResponse;
 use axum::{Router, routing};
+pub use compat::postgres;
 pub use middleware::prefix::PathPrefix;
 use middleware::rows::List;
 use tower_http::catch_panic::CatchPanicLayer;

@@ -1,5 +1,5 @@
-//! Accepts connections and speaks HTTP/1.1 on them, within limits that keep a slow or idle client from tying up the
-//! server.
+//! Accepts connections and speaks HTTP/1.1 or the Postgres protocol on them, within limits that keep a slow or idle
+//! client from tying up the server.
 
 use std::convert::Infallible;
 use std::error::Error;
@@ -29,7 +29,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::tls::Tls;
-use crate::api::{self, App, PathPrefix};
+use crate::api::{self, App, PathPrefix, postgres};
 use crate::error::Code;
 
 /// Past `--max-connections`, this many connections at a time are told why they are refused. Any more are closed.
@@ -46,11 +46,11 @@ pub struct ConnectionOptions {
     #[arg(long, env = "TRACEDOCK_PATH_PREFIX", default_value = "/", value_name = "PATH")]
     pub path_prefix: PathPrefix,
 
-    /// Most open connections
+    /// Most open connections to --listen, and as many again to --sql-listen
     #[arg(long, env = "TRACEDOCK_MAX_CONNECTIONS", default_value_t = 10_000, value_parser = clap::value_parser!(u32).range(1..1 << 24), value_name = "N")]
     pub max_connections: u32,
 
-    /// How long a new connection has for its TLS handshake and the headers of its first request
+    /// How long a new connection has for its TLS handshake and the headers of its first request, or to log in
     #[arg(long, env = "TRACEDOCK_HEADER_TIMEOUT", default_value = "10s", value_parser = humantime::parse_duration, value_name = "TIME")]
     pub header_timeout: Duration,
 
@@ -63,28 +63,58 @@ pub struct ConnectionOptions {
     pub write_timeout: Duration,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Protocol {
+    Http,
+    Postgres,
+}
+
+pub struct Listener {
+    pub socket: TcpListener,
+    pub tls: Option<Tls>,
+    pub protocol: Protocol,
+}
+
+impl Protocol {
+    /// Its name in a TLS handshake (ALPN).
+    pub fn tls_name(self) -> &'static str {
+        match self {
+            Self::Http => "http/1.1",
+            Self::Postgres => "postgresql",
+        }
+    }
+}
+
 pub struct Connections {
     options: ConnectionOptions,
     router: Router,
     /// Answers the connections that are past `--max-connections`.
     refusal: Router,
+    postgres: postgres::Service,
     pub stopping: CancellationToken,
 }
 
 impl Connections {
     pub fn new(app: App, options: ConnectionOptions) -> Self {
         let full = format!("{} connections are open (--max-connections); try again shortly", options.max_connections);
-        let refusal = api::refusal_router(app.clone(), Code::Overloaded.with(full));
-        Self { options, refusal, stopping: app.ingest.stopping.clone(), router: api::router(app) }
+        let refusal = api::refusal_router(app.clone(), Code::Overloaded.with(&full));
+        let timeouts = postgres::Timeouts {
+            login: options.header_timeout,
+            message: options.idle_timeout,
+            rows: options.write_timeout,
+        };
+        let postgres = postgres::Service::new(app.clone(), timeouts, full);
+        Self { options, refusal, postgres, stopping: app.ingest.stopping.clone(), router: api::router(app) }
     }
 
     /// Returns when the server is stopping and the requests that were under way have their answers.
-    pub async fn serve(self, listener: TcpListener, mut tls: Option<Tls>) {
+    ///
+    /// Each listener counts its own connections, so that idle SQL clients never keep a capture out.
+    pub async fn serve(self: Arc<Self>, Listener { socket: listener, mut tls, protocol }: Listener) {
         let permits = Arc::new(Semaphore::new(self.options.max_connections as usize));
         let refusals = Arc::new(Semaphore::new(MAX_REFUSALS));
-        let connections = Arc::new(self);
         let tasks = TaskTracker::new();
-        while let Some(accepted) = connections.stopping.run_until_cancelled(listener.accept()).await {
+        while let Some(accepted) = self.stopping.run_until_cancelled(listener.accept()).await {
             let (socket, peer) = match accepted {
                 Ok(accepted) => accepted,
                 Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => continue,
@@ -98,7 +128,7 @@ impl Connections {
             let is_admitted = permit.is_ok();
             let Ok(permit) = permit.or_else(|_| refusals.clone().try_acquire_owned()) else { continue };
             let connection =
-                Connection { shared: connections.clone(), peer, is_admitted, has_sent_request: false.into() };
+                Connection { shared: self.clone(), protocol, peer, is_admitted, has_sent_request: false.into() };
             let tls = tls.as_mut().map(Tls::acceptor);
             tasks.spawn(async move {
                 match connection.serve(socket, tls).await {
@@ -119,6 +149,7 @@ impl Connections {
 
 struct Connection {
     shared: Arc<Connections>,
+    protocol: Protocol,
     peer: SocketAddr,
     is_admitted: bool,
     has_sent_request: AtomicBool,
@@ -133,6 +164,10 @@ impl Connection {
         // A write that times out drops the answer's body, which frees the download or live tail behind it.
         let mut socket = TimeoutWriter::new(socket);
         socket.set_timeout(Some(options.write_timeout));
+        if self.protocol == Protocol::Postgres {
+            // On the heap, so that connections that speak HTTP do not have room for it.
+            return Box::pin(self.shared.postgres.serve(Box::pin(socket), tls, self.is_admitted)).await;
+        }
         let socket = pin!(socket);
         let serve = async {
             let Some(tls) = tls else { return self.serve_http(socket).await };
@@ -148,7 +183,7 @@ impl Connection {
     }
 
     async fn serve_http(&self, socket: impl AsyncRead + AsyncWrite + Unpin) -> io::Result<()> {
-        let Connections { options, router, refusal, stopping } = &*self.shared;
+        let Connections { options, router, refusal, stopping, .. } = &*self.shared;
         let service = service_fn(|mut request: hyper::Request<Incoming>| {
             self.has_sent_request.store(true, Ordering::Relaxed);
             request.extensions_mut().insert(ConnectInfo(self.peer));

@@ -8,8 +8,9 @@ use std::time::Duration;
 
 use clap::Args;
 use connections::{ConnectionOptions, Connections};
+pub use connections::{Listener, Protocol};
+use futures_util::future::join_all;
 pub use tls::{Tls, TlsOptions};
-use tokio::net::TcpListener;
 use tokio::time::timeout;
 use tracedock_model::limits::Limits;
 
@@ -61,14 +62,16 @@ impl Server {
     }
 
     /// When `stop` resolves, every source commits what it has and ends, and this returns within 10 s.
-    pub async fn serve(self, listener: TcpListener, tls: Option<Tls>, stop: impl Future<Output = ()>) -> Result<()> {
+    pub async fn serve(self, listeners: Vec<Listener>, stop: impl Future<Output = ()>) -> Result<()> {
         let stopping = self.connections.stopping.clone();
-        let http = tokio::spawn(self.connections.serve(listener, tls));
+        let connections = Arc::new(self.connections);
+        let serving = join_all(listeners.into_iter().map(|listener| tokio::spawn(connections.clone().serve(listener))));
+        drop(connections);
 
         stop.await;
         tracing::info!("stopping");
         stopping.cancel();
-        if timeout(REQUESTS_STOP_TIMEOUT, http).await.is_err() {
+        if timeout(REQUESTS_STOP_TIMEOUT, serving).await.is_err() {
             tracing::warn!("some requests are cut off");
         }
         let timed_out = || {

@@ -15,7 +15,7 @@ use crate::error::{Code, Result};
 #[derive(Args, Clone, Debug)]
 #[command(next_help_heading = "Connections")]
 pub struct TlsOptions {
-    /// Serve HTTPS with the certificate chain in this PEM file; it is read again when it changes
+    /// Serve HTTPS, and TLS on --sql-listen, with the certificate chain in this PEM file; it is read again when it changes
     #[arg(long, env = "TRACEDOCK_TLS_CERT", requires = "tls_key", value_name = "FILE")]
     tls_cert: Option<PathBuf>,
 
@@ -29,20 +29,22 @@ pub struct Tls {
     /// The certificate chain's file and the key's file.
     files: [PathBuf; 2],
     modified: [Option<SystemTime>; 2],
+    /// The name by which a client asks for the protocol within TLS (ALPN).
+    protocol: &'static str,
     acceptor: TlsAcceptor,
 }
 
 impl Tls {
-    pub fn open(options: TlsOptions) -> Result<Option<Self>> {
+    pub fn open(options: TlsOptions, protocol: &'static str) -> Result<Option<Self>> {
         let Some(files) = options.tls_cert.zip(options.tls_key).map(<[_; 2]>::from) else { return Ok(None) };
-        Ok(Some(Self { modified: modified(&files), acceptor: load(&files)?, files }))
+        Ok(Some(Self { modified: modified(&files), acceptor: load(&files, protocol)?, files, protocol }))
     }
 
     /// The acceptor for a new connection. The files are loaded again first if either has changed.
     pub fn acceptor(&mut self) -> TlsAcceptor {
         let modified = modified(&self.files);
         if std::mem::replace(&mut self.modified, modified) != modified {
-            match load(&self.files) {
+            match load(&self.files, self.protocol) {
                 Ok(acceptor) => {
                     tracing::info!("the TLS certificate is reloaded");
                     self.acceptor = acceptor;
@@ -59,7 +61,7 @@ fn modified(files: &[PathBuf; 2]) -> [Option<SystemTime>; 2] {
     files.each_ref().map(|file| file.metadata().and_then(|metadata| metadata.modified()).ok())
 }
 
-fn load([certificates, key]: &[PathBuf; 2]) -> Result<TlsAcceptor> {
+fn load([certificates, key]: &[PathBuf; 2], protocol: &str) -> Result<TlsAcceptor> {
     // The message quotes neither the path, which may be a pasted key, nor the parser's error, which quotes the file.
     let unreadable = |flag: &str, what: &str, error| {
         Code::InvalidRequest.with(match error {
@@ -77,6 +79,6 @@ fn load([certificates, key]: &[PathBuf; 2]) -> Result<TlsAcceptor> {
         .with_safe_default_protocol_versions()
         .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key))
         .map_err(|error| Code::InvalidRequest.with(format!("cannot use --tls-key with --tls-cert: {error}")))?;
-    config.alpn_protocols = vec![b"http/1.1".to_vec()];
+    config.alpn_protocols = vec![protocol.into()];
     Ok(Arc::new(config).into())
 }

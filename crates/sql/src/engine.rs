@@ -11,7 +11,7 @@ use datafusion::execution::memory_pool::MemoryPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SendableRecordBatchStream, SessionState, SessionStateBuilder};
 use datafusion::logical_expr::LogicalPlan;
-use datafusion::physical_plan::execute_stream;
+use datafusion::physical_plan::{EmptyRecordBatchStream, execute_stream};
 use datafusion::prelude::{SQLOptions, SessionConfig};
 use futures_util::StreamExt;
 use tokio::runtime::{Builder, Handle, Runtime};
@@ -20,9 +20,9 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::functions::{self, SafeExpressions};
 use crate::limits::{MAX_NESTING, SpillFiles, StatementPool, batch_rows, check_plan_size};
 use crate::output::{Pieces, plain_schema};
-use crate::scan;
 use crate::source::{Memory, Source};
 use crate::statement::{self, PLANNING_BYTES_PER_BYTE};
+use crate::{postgres, scan};
 
 /// Planning recurses as deep as a statement is nested, in code that is built without optimisation.
 const STACK_BYTES: usize = 32 << 20;
@@ -66,6 +66,20 @@ impl Drop for Engine {
     }
 }
 
+/// A statement, and how it was asked for.
+#[derive(Clone)]
+pub struct Request {
+    pub text: Arc<str>,
+    /// `None` unless it came over the Postgres protocol.
+    pub postgres: Option<Arc<postgres::Request>>,
+}
+
+impl From<Arc<str>> for Request {
+    fn from(text: Arc<str>) -> Self {
+        Self { text, postgres: None }
+    }
+}
+
 /// The rows of a running statement. Dropping it stops the statement.
 pub struct Answer {
     schema: SchemaRef,
@@ -75,20 +89,31 @@ pub struct Answer {
 }
 
 impl Answer {
-    pub async fn start(text: Arc<str>, source: Arc<dyn Source>) -> Result<Self> {
-        let start = move || Handle::current().block_on(Self::plan(&text, source));
+    pub async fn start(request: Request, source: Arc<dyn Source>) -> Result<Self> {
+        let start = move || Handle::current().block_on(Self::plan(&request, source));
         let failed = |error| Error::new(ErrorKind::Internal, format!("planning failed: {error}"));
         tokio::task::spawn_blocking(start).await.map_err(failed)?
     }
 
-    async fn plan(text: &str, source: Arc<dyn Source>) -> Result<Self> {
+    async fn plan(Request { text, postgres }: &Request, source: Arc<dyn Source>) -> Result<Self> {
         let mut plan_memory = source.memory();
         plan_memory.resize((text.len() * PLANNING_BYTES_PER_BYTE).min(source.max_bytes() / 4))?;
         let statement = statement::parse(text)?;
         let mut state = new_state(source.clone())?;
-        let plan = state.statement_to_plan(statement).await.map_err(|error| scan::name_the_tables(error.into()))?;
+        let plan = match postgres {
+            Some(request) => request.plan(statement, &mut state).await,
+            None => state.statement_to_plan(statement).await.map_err(Error::from),
+        };
+        let plan = plan.map_err(scan::name_the_tables)?;
         check_is_read_only(&plan)?;
         check_plan_size(&plan)?;
+        if let Some(postgres::Request::Describe { .. }) = postgres.as_deref() {
+            // The types of the columns are final once the analyser has added its casts.
+            let plan = state.analyzer().execute_and_check(plan, state.config_options(), |_, _| {})?;
+            let schema = plain_schema(plan.schema().as_arrow());
+            let batches = Box::pin(EmptyRecordBatchStream::new(schema.clone()));
+            return Ok(Self { schema, batches, pieces: Pieces::default(), _plan_memory: plan_memory });
+        }
 
         let plan = state.optimize(&plan)?;
         let batch_rows = batch_rows(&plan, source.max_bytes())?;

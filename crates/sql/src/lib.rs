@@ -8,13 +8,14 @@ mod error;
 mod functions;
 mod limits;
 mod output;
+pub mod postgres;
 mod scan;
 mod source;
 mod statement;
 mod tables;
 
 pub use datafusion::arrow;
-pub use engine::{Answer, Engine};
+pub use engine::{Answer, Engine, Request};
 pub use error::{Error, ErrorKind, Position};
 pub use output::{Encoder, FileEncoder, Format, written_bytes};
 pub use source::{Memory, OpenSession, SessionPage, Source, SpanStats, WantedSessions};

@@ -2,4 +2,5 @@
 
 pub mod agents;
 pub mod grafana;
+pub mod postgres;
 pub mod rpc;

@@ -1,6 +1,7 @@
 //! `tracedock serve`.
 
 use std::io::{IsTerminal, Write};
+use std::iter;
 use std::net::SocketAddr;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
@@ -14,7 +15,7 @@ use tracing_subscriber::EnvFilter;
 use super::database::StoreFlags;
 use super::open_files;
 use crate::access::{Access, AccessOptions};
-use crate::server::{Server, ServerOptions, Tls, TlsOptions};
+use crate::server::{Listener, Protocol, Server, ServerOptions, Tls, TlsOptions};
 use crate::store::Store;
 
 /// Each Tracy capture, upload and query has a blocking thread, and their own limits bound them.
@@ -29,6 +30,10 @@ pub struct Serve {
     /// Address and port to listen on
     #[arg(long, env = "TRACEDOCK_LISTEN", default_value = "127.0.0.1:8470", value_name = "ADDRESS")]
     listen: String,
+
+    /// Address and port on which to answer SQL over the Postgres protocol, such as 127.0.0.1:8471
+    #[arg(long, env = "TRACEDOCK_SQL_LISTEN", value_name = "ADDRESS")]
+    sql_listen: Option<String>,
 
     #[command(flatten)]
     store: StoreFlags,
@@ -80,27 +85,33 @@ impl Serve {
         let mut terminate = signal(SignalKind::terminate())?;
         let mut interrupt = signal(SignalKind::interrupt())?;
         let database = self.store.database.resolve()?;
-        let tls = Tls::open(self.tls)?;
-        let cannot_listen = || format!("cannot listen on {} (--listen)", self.listen);
-        let mut addresses = tokio::net::lookup_host(&self.listen).await.with_context(cannot_listen)?;
-        let address = addresses.next().context("the name has no address").with_context(cannot_listen)?;
-        let is_loopback = address.ip().to_canonical().is_loopback();
+        let http = Endpoint::resolve("--listen", &self.listen, Protocol::Http, &self.tls).await?;
+        let sql = match &self.sql_listen {
+            Some(name) => Some(Endpoint::resolve("--sql-listen", name, Protocol::Postgres, &self.tls).await?),
+            None => None,
+        };
+        let exposed = iter::once(&http).chain(&sql).find(|it| !it.address.ip().to_canonical().is_loopback());
         let store = self.store.attach_blob_store(Store::open(&database).await?).await?;
-        let access = Access::start(store.clone(), self.access, is_loopback).await?;
-        if !is_loopback && !access.has_token() {
+        let access = Access::start(store.clone(), self.access, exposed.is_none()).await?;
+        if let Some(Endpoint { address, .. }) = exposed
+            && !access.has_token()
+        {
             bail!(
                 "with no token the server listens on loopback only, not on {address}; set TRACEDOCK_ADMIN_TOKEN or \
                  --admin-token-file, or make a token:\n  tracedock token create --database {database} --name admin --scope admin"
             );
         }
-        let listener = bind(address).with_context(cannot_listen)?;
-        let address = listener.local_addr()?;
-        let prefix = self.options.connections.path_prefix.clone();
+        let http = http.listen()?;
+        let sql = sql.map(Endpoint::listen).transpose()?;
+        let scheme = if http.tls.is_some() { "https" } else { "http" };
+        let url = format!("{scheme}://{}{}", http.socket.local_addr()?, self.options.connections.path_prefix);
+        let mut lines = format!("Tracedock is listening on {url}\nIts data is in {database}\n");
+        if let Some(sql) = &sql {
+            lines += &format!("SQL clients connect to postgresql://{}\n", sql.socket.local_addr()?);
+        }
         let server = Server::start(store, access, self.options).await?;
-        let scheme = if tls.is_some() { "https" } else { "http" };
-        let url = format!("{scheme}://{address}{prefix}");
         // A closed standard output is no reason not to serve.
-        writeln!(std::io::stdout(), "Tracedock is listening on {url}\nIts data is in {database}").ok();
+        std::io::stdout().write_all(lines.as_bytes()).ok();
 
         let stop = async {
             tokio::select! {
@@ -108,7 +119,7 @@ impl Serve {
                 _ = interrupt.recv() => {}
             }
         };
-        Ok(server.serve(listener, tls, stop).await?)
+        Ok(server.serve(iter::once(http).chain(sql).collect(), stop).await?)
     }
 
     fn start_logging(&self) -> anyhow::Result<()> {
@@ -120,6 +131,29 @@ impl Serve {
             LogFormat::Json => logs.json().flatten_event(true).init(),
         }
         Ok(())
+    }
+}
+
+/// Where the server is to listen.
+struct Endpoint {
+    address: SocketAddr,
+    protocol: Protocol,
+    tls: Option<Tls>,
+    /// What to say if it cannot.
+    failure: String,
+}
+
+impl Endpoint {
+    async fn resolve(flag: &str, name: &str, protocol: Protocol, tls: &TlsOptions) -> anyhow::Result<Self> {
+        let tls = Tls::open(tls.clone(), protocol.tls_name())?;
+        let failure = format!("cannot listen on {name} ({flag})");
+        let mut addresses = tokio::net::lookup_host(name).await.context(failure.clone())?;
+        let address = addresses.next().context("the name has no address").context(failure.clone())?;
+        Ok(Self { address, protocol, tls, failure })
+    }
+
+    fn listen(self) -> anyhow::Result<Listener> {
+        Ok(Listener { socket: bind(self.address).context(self.failure)?, tls: self.tls, protocol: self.protocol })
     }
 }
 

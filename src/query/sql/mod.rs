@@ -12,7 +12,7 @@ use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 use tracedock_model::SessionId;
 use tracedock_sql::arrow::datatypes::SchemaRef;
-use tracedock_sql::{Answer, Encoder, Engine, ErrorKind, Source, written_bytes};
+use tracedock_sql::{Answer, Encoder, Engine, ErrorKind, Request, Source, written_bytes};
 
 use super::engine::{Queries, Reader};
 use crate::error::{Error, Result};
@@ -59,10 +59,11 @@ impl Sql {
 
     pub async fn run<E: Encoder + 'static>(
         &self,
-        statement: Arc<str>,
+        statement: impl Into<Request>,
         scope: SessionScope,
         encoder: impl Fn(&SchemaRef) -> Result<E, tracedock_sql::Error> + Clone + Send + Sync + 'static,
     ) -> Result<Chunks<E::Chunk>> {
+        let statement = statement.into();
         for id in &scope.ids {
             self.queries.store.session(*id).await?;
         }
@@ -84,7 +85,7 @@ impl Sql {
 
 impl<T> Running<T> {
     /// The next chunk, and the statement unless that is the last.
-    async fn next(mut self) -> Result<(T, Option<Self>)> {
+    pub async fn next(mut self) -> Result<(T, Option<Self>)> {
         match self.chunks.recv().await {
             Some(chunk) => Ok((chunk, Some(self))),
             None => Ok((self.task.await??, None)),
@@ -102,7 +103,7 @@ impl<T> Running<T> {
 
 /// Sends every chunk but the last, which it returns.
 async fn answer<E: Encoder>(
-    statement: Arc<str>,
+    statement: Request,
     source: Arc<dyn Source>,
     encoder: impl Fn(&SchemaRef) -> Result<E, tracedock_sql::Error>,
     sender: mpsc::Sender<E::Chunk>,

@@ -48,7 +48,7 @@ pub fn not_a_query() -> Error {
 }
 
 /// `None` if it is no query.
-fn query_in(statement: &mut Statement) -> Option<&mut ast::Statement> {
+pub fn query_in(statement: &mut Statement) -> Option<&mut ast::Statement> {
     use ast::Statement::{ExplainTable, Query, ShowColumns, ShowFunctions, ShowTables};
     match statement {
         Statement::Explain(explain) => query_in(&mut explain.statement),
