@@ -13,8 +13,10 @@ services:
       # Apart from the URL, so that it needs no escaping.
       PGPASSWORD: ${POSTGRES_PASSWORD:?put it in .env; openssl rand -hex 24 makes one}
       TRACEDOCK_ADMIN_TOKEN: ${TRACEDOCK_ADMIN_TOKEN:?put it in .env; openssl rand -hex 24 makes one}
+      TRACEDOCK_SQL_LISTEN: 0.0.0.0:8471
     ports:
       - ${TRACEDOCK_PUBLISH:-127.0.0.1:8470}:8470
+      - ${TRACEDOCK_SQL_PUBLISH:-127.0.0.1:8471}:8471
     volumes:
       # Uploads wait here, and can be larger than memory.
       - scratch:/tmp

@@ -54,6 +54,7 @@ fn image_arguments(start: &str) -> Value {
 
 /// Starts it on loopback, has it do its main job for the token's holder alone, and runs `then` before it stops.
 fn check_serves(command: &mut Command, then: impl FnOnce(&Server)) {
+    command.env("TRACEDOCK_SQL_LISTEN", "127.0.0.1:0");
     let (mut server, _) = Server::spawn(command.env("TRACEDOCK_LISTEN", "127.0.0.1:0"));
     let admin = server.with_token(TOKEN);
     let session = admin.upload(std::fs::read(path("examples/trace.json")).unwrap());
@@ -131,6 +132,9 @@ fn compose_has_no_default_secret_and_its_settings_run_on_a_postgres_that_wants_t
         let variables = services[service]["environment"].as_object().unwrap().iter();
         variables.map(|(name, value)| (name, value.as_str().unwrap()))
     };
+    let sources = std::fs::read_to_string(path("deploy/grafana/provisioning/datasources/tracedock.yml")).unwrap();
+    let sql_address = services["tracedock"]["environment"]["TRACEDOCK_SQL_LISTEN"].as_str().unwrap();
+    assert!(sources.contains(&format!("url: {}\n", sql_address.replace("0.0.0.0", "tracedock"))));
     let entrypoint: Vec<_> = strings(&services["grafana"]["entrypoint"]).map(|word| word.replace("$$", "$")).collect();
     let grafana = Command::new(&entrypoint[0]).args(&entrypoint[1..]).envs(variables("grafana")).output().unwrap();
     assert!(String::from_utf8_lossy(&grafana.stderr).contains("put GRAFANA_PASSWORD in .env"));

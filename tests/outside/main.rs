@@ -11,4 +11,5 @@ mod harness;
 mod profilers;
 mod programs;
 mod sql;
+mod sql_wire;
 mod web;

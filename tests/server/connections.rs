@@ -161,7 +161,7 @@ fn under_a_prefix_it_answers_whether_or_not_the_proxy_strips_it() {
 }
 
 /// Writes `key.pem` and `certificate.pem`, and gives a copy of the certificate under this name.
-fn make_certificate(folder: &Path, name: &str) -> std::path::PathBuf {
+pub fn make_certificate(folder: &Path, name: &str) -> std::path::PathBuf {
     let arguments = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1 -subj /CN=test \
                      -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE \
                      -keyout key.pem -out certificate.pem";

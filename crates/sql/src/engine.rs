@@ -115,6 +115,8 @@ impl Answer {
             return Ok(Self { schema, batches, pieces: Pieces::default(), _plan_memory: plan_memory });
         }
 
+        // This fixes the time that `now()` gives.
+        state.mark_start_execution();
         let plan = state.optimize(&plan)?;
         let batch_rows = batch_rows(&plan, source.max_bytes())?;
         state.config_mut().options_mut().execution.batch_size = ConfigNonZeroUsize::try_new(batch_rows)?;

@@ -7,6 +7,7 @@ pub mod pprof;
 mod proxy;
 pub mod pyroscope;
 mod server;
+pub mod sql_wire;
 pub mod tracy;
 
 use std::time::{Duration, Instant};

@@ -30,8 +30,9 @@ impl Server {
         Self::spawn(&mut command).0
     }
 
-    /// Also gives the two lines that it printed.
+    /// Also gives the lines that it printed: two, and a third for `--sql-listen`.
     pub fn spawn(command: &mut Command) -> (Self, String) {
+        let line_count = 2 + usize::from(command.get_args().any(|argument| argument == "--sql-listen"));
         let mut process = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         let log = Arc::new(Mutex::new(String::new()));
         let stderr = BufReader::new(process.stderr.take().unwrap());
@@ -40,7 +41,7 @@ impl Server {
             stderr.lines().map_while(Result::ok).for_each(|line| *kept.lock().unwrap() += &(line + "\n"));
         });
         let printed: Vec<_> =
-            BufReader::new(process.stdout.take().unwrap()).lines().take(2).map(Result::unwrap).collect();
+            BufReader::new(process.stdout.take().unwrap()).lines().take(line_count).map(Result::unwrap).collect();
         let Some(url) = printed.first().and_then(|line| line.split(' ').next_back()) else {
             logger.join().unwrap();
             panic!("the server ended with {}:\n{}", process.wait().unwrap(), log.lock().unwrap());

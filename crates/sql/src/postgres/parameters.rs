@@ -10,11 +10,14 @@ use datafusion::common::{DFSchema, ParamValues, ScalarValue};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan};
 use datafusion::sql::parser::Statement;
-use datafusion::sql::sqlparser::ast::{self, CastKind, Value, ValueWithSpan, visit_expressions_mut};
+use datafusion::sql::sqlparser::ast::{
+    self, AccessExpr, CastKind, Subscript, Value, ValueWithSpan, visit_expressions_mut,
+};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 use itertools::Itertools;
 
+use super::rewrite::call_on;
 use super::types::{Scalar, Type};
 use super::values;
 use crate::error::{Error, Position, Result};
@@ -139,7 +142,25 @@ fn add_casts(statement: &mut Statement, type_names: &[Option<String>]) -> Result
                 ast::Expr::Cast { kind: CastKind::Cast, expr, data_type: types[&**name].clone(), format: None };
         }
         Ok(())
+    })?;
+    // A key must have exactly the type of its map's keys, and those of `labels` are not of the type that `text` names.
+    for_each_expression(statement, |expression| {
+        let ast::Expr::CompoundFieldAccess { access_chain, .. } = expression else { return Ok(()) };
+        for access in access_chain {
+            if let AccessExpr::Subscript(Subscript::Index { index: key }) = access
+                && is_text_parameter(key)
+            {
+                *key = call_on(key.clone(), "arrow_cast('Utf8')");
+            }
+        }
+        Ok(())
     })
+}
+
+fn is_text_parameter(expression: &ast::Expr) -> bool {
+    let ast::Expr::Cast { expr, data_type, .. } = expression else { return false };
+    matches!(data_type, ast::DataType::Text | ast::DataType::Varchar(_))
+        && (matches!(index_in(expr), Ok(Some(_))) || is_text_parameter(expr))
 }
 
 /// Shows `visit` each use of a parameter, with the parameter's index.

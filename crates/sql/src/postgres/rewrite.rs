@@ -1,6 +1,5 @@
 //! Rewrites what only Postgres understands, or what it understands differently, in the engine's terms.
 
-use std::convert::Infallible;
 use std::ops::ControlFlow;
 
 use datafusion::execution::SessionState;
@@ -13,6 +12,7 @@ use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 
 use super::catalog::{self, PG_CATALOG, name_in_catalog};
+use crate::error::{Error, Position, Result};
 use crate::scan::SCHEMA;
 use crate::statement::query_in;
 
@@ -28,18 +28,16 @@ pub struct Rewriter<'a> {
     pub reads_catalog: bool,
 }
 
-pub fn rewrite<'a>(statement: &mut Statement, state: &'a SessionState) -> Rewriter<'a> {
+pub fn rewrite<'a>(statement: &mut Statement, state: &'a SessionState) -> Result<Rewriter<'a>> {
     let mut rewriter = Rewriter { state, hidden: Vec::new(), reads_catalog: false };
-    if let Some(query) = query_in(statement) {
-        let ControlFlow::Continue(()) = query.visit(&mut rewriter);
-    }
-    rewriter
+    let refusal = query_in(statement).and_then(|query| query.visit(&mut rewriter).break_value());
+    refusal.map_or(Ok(rewriter), Err)
 }
 
 impl VisitorMut for Rewriter<'_> {
-    type Break = Infallible;
+    type Break = Error;
 
-    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Infallible> {
+    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
         let named = query.with.iter().flat_map(|with| &with.cte_tables);
         self.hidden.extend(named.map(|named| named.alias.name.value.to_lowercase()));
         if matches!(&*query.body, SetExpr::Select(select) if catalog::has_no_rows(select, &self.hidden, self.state)) {
@@ -48,14 +46,14 @@ impl VisitorMut for Rewriter<'_> {
         ControlFlow::Continue(())
     }
 
-    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Infallible> {
+    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
         if catalog::has_no_rows(select, &self.hidden, self.state) {
             catalog::make_empty(select);
         }
         ControlFlow::Continue(())
     }
 
-    fn pre_visit_relation(&mut self, name: &mut ObjectName) -> ControlFlow<Infallible> {
+    fn pre_visit_relation(&mut self, name: &mut ObjectName) -> ControlFlow<Error> {
         if let Some(table) = catalog::table_named(name, &self.hidden) {
             *name = vec![Ident::new(PG_CATALOG), Ident::new(table)].into();
             self.reads_catalog = true;
@@ -63,9 +61,9 @@ impl VisitorMut for Rewriter<'_> {
         ControlFlow::Continue(())
     }
 
-    fn post_visit_expr(&mut self, expression: &mut Expr) -> ControlFlow<Infallible> {
+    fn post_visit_expr(&mut self, expression: &mut Expr) -> ControlFlow<Error> {
         rewrite_expression(expression);
-        ControlFlow::Continue(())
+        refuse_array_as_text(expression)
     }
 }
 
@@ -94,7 +92,7 @@ fn rewrite_expression(expression: &mut Expr) {
             DataType::Custom(name, _) => match name_in_catalog(name).as_deref() {
                 Some("text" | "name") => *data_type = DataType::Text,
                 Some("oid") => *data_type = DataType::BigInt(None),
-                Some("regtype") => *expression = name_of_type(take(expr)),
+                Some("regtype") => *expression = call_on(take(expr), "format_type(NULL)"),
                 _ => {}
             },
             _ => {}
@@ -111,15 +109,30 @@ fn take(expression: &mut Expr) -> Expr {
     std::mem::replace(expression, Expr::value(Value::Null))
 }
 
-fn name_of_type(oid: Expr) -> Expr {
-    let call = Parser::new(&GenericDialect).try_with_sql("format_type(NULL)").and_then(|mut it| it.parse_expr());
+/// Puts `first` in front of the arguments of `call`.
+pub fn call_on(first: Expr, call: &'static str) -> Expr {
+    let call = Parser::new(&GenericDialect).try_with_sql(call).and_then(|mut it| it.parse_expr());
     let mut call = call.expect("the text is an expression");
     if let Expr::Function(function) = &mut call
         && let FunctionArguments::List(list) = &mut function.args
     {
-        list.args.insert(0, FunctionArg::Unnamed(FunctionArgExpr::Expr(oid)));
+        list.args.insert(0, FunctionArg::Unnamed(FunctionArgExpr::Expr(first)));
     }
     call
+}
+
+/// The engine would take `'{a,b}'::text[]` for an array of one text.
+fn refuse_array_as_text(expression: &Expr) -> ControlFlow<Error> {
+    if let Expr::Cast { expr: array, data_type: DataType::Array(_), .. }
+    | Expr::AnyOp { right: array, .. }
+    | Expr::AllOp { right: array, .. } = expression
+        && let Expr::Value(text) = &**array
+        && matches!(text.value, Value::SingleQuotedString(_) | Value::EscapedStringLiteral(_))
+    {
+        let error = Error::invalid("an array that is written as text is not supported; write ARRAY[...]");
+        return ControlFlow::Break(error.at(Position::of(text.span.start)));
+    }
+    ControlFlow::Continue(())
 }
 
 fn lists_search_path(query: &Query) -> bool {

@@ -13,6 +13,20 @@ datasources:
     secureJsonData:
       httpHeaderValue1: Bearer $TRACEDOCK_TOKEN
 
+  - name: Tracedock SQL
+    uid: tracedock-sql
+    type: grafana-postgresql-datasource
+    access: proxy
+    url: tracedock:8471
+    user: grafana
+    jsonData:
+      database: tracedock
+      # Like the HTTP above, it stays on Compose's own network. With --tls-cert, use verify-full.
+      sslmode: disable
+      postgresVersion: 1500
+    secureJsonData:
+      password: $TRACEDOCK_TOKEN
+
   - name: Prometheus
     uid: prometheus
     type: prometheus

@@ -70,6 +70,10 @@ impl Command {
             ["close", "all"] => Self::CloseAll,
             ["discard", "all"] => Self::DiscardAll,
             ["discard", "plans" | "sequences" | "temp" | "temporary"] => Self::Nothing("DISCARD"),
+            ["copy" | "declare" | "prepare", ..] => {
+                let message = format!("{} is not supported; only queries can be run", words[0].to_uppercase());
+                return Err(Failure::new(failure::FEATURE_NOT_SUPPORTED, message));
+            }
             ["unlisten", _] => Self::Nothing("UNLISTEN"),
             _ => return Ok(None),
         }))
