@@ -209,6 +209,6 @@ impl Connection {
 
 /// Whether a connection failed because of `--write-timeout`. A timeout that the kernel reports has an error number.
 fn is_write_timeout(error: &io::Error) -> bool {
-    let cause = error.source().and_then(|cause| cause.downcast_ref::<io::Error>());
-    cause.is_some_and(|cause| cause.kind() == io::ErrorKind::TimedOut && cause.raw_os_error().is_none())
+    let cause = error.source().and_then(|cause| cause.downcast_ref::<io::Error>()).unwrap_or(error);
+    cause.kind() == io::ErrorKind::TimedOut && cause.raw_os_error().is_none()
 }

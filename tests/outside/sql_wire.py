@@ -17,8 +17,15 @@ VALUES = [
     *["", "é'; DROP TABLE spans; -- $1 \\", b"\x00\xff", date(1999, 12, 31), time(1, 2, 3, 400)],
     *[datetime(1, 1, 1), datetime(1969, 12, 31, 23, 59, 59, 999999), datetime(2026, 1, 2, 3, 4, 5, 6, UTC)],
     *[timedelta(0), timedelta(days=400, microseconds=1), timedelta(seconds=-1.5)],
-    *[Decimal("-12345.6789"), Decimal("0.00001"), Decimal("1E-9"), Decimal("1E+3"), Decimal("0")],
-    *[[1, None, 3], [0.5], [True], [Decimal("1.25"), Decimal("10")], [date(2026, 1, 2)], [datetime(2026, 1, 2, tzinfo=UTC)]],
+    *[Decimal("-12345.6789"), Decimal("0.00001"), Decimal("1E-9"), Decimal("1E+3"), Decimal(0)],
+    *[
+        [1, None, 3],
+        [0.5],
+        [True],
+        [Decimal("1.25"), Decimal(10)],
+        [date(2026, 1, 2)],
+        [datetime(2026, 1, 2, tzinfo=UTC)],
+    ],
 ]
 TEXTS = ["a b", "", "NULL", None, '"{,}\\']
 RESULTS = {
@@ -76,7 +83,7 @@ def parameters_work_wherever_a_value_does(connection):
         ("SELECT percentile_cont(frame, %s) FROM frames", [1.0], 1),
         ("SELECT date_trunc(%s, min(started_at)) FROM sessions", ["year"], datetime(2026, 1, 1, tzinfo=UTC)),
         ("SELECT now() > %s", [datetime(2026, 1, 1, tzinfo=UTC)], True),
-        ("SELECT upper(%s)", ["a"], "A"),
+        ("SELECT upper(substr(%s, %s))", ["ba", 2], "A"),
         ("SELECT 1 UNION ALL SELECT %s ORDER BY 1", [0.5], 0.5),
     ]
     for statement, parameters, value in cases:
@@ -118,7 +125,10 @@ def pandas_reads_a_frame():
     engine = sqlalchemy.create_engine(URL.replace("postgresql:", "postgresql+psycopg:"), pool_pre_ping=True)
     statement = """SELECT s.labels['commit'] AS commit, min(started_at) AS started_at, sum(total_ns) AS total_ns
                    FROM span_stats t JOIN sessions s ON s.id = session_id WHERE t.name = {} GROUP BY 1 ORDER BY 1"""
-    for query, parameters in [(statement.format("%(name)s"), {"name": "draw"}), (sqlalchemy.text(statement.format(":name")), {"name": "draw"})]:
+    for query, parameters in [
+        (statement.format("%(name)s"), {"name": "draw"}),
+        (sqlalchemy.text(statement.format(":name")), {"name": "draw"}),
+    ]:
         frame = pandas.read_sql(query, engine, params=parameters)
         expect(frame[["commit", "total_ns"]].values.tolist(), [["aaa", 2_000_000], ["bbb", 10_000_000]], "pandas")
         expect(frame.started_at[0], pandas.Timestamp("2026-01-01T10:00:07.25Z"), "pandas")

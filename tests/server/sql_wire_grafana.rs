@@ -96,12 +96,7 @@ fn every_macro_gives_the_right_time_in_a_type_that_grafana_charts() {
     ] {
         let reply = client.query(&expand_macros(&format!("SELECT {time} FROM {runs} WHERE {filter} ORDER BY time")));
         assert_eq!(reply.columns, [("time".to_owned(), kind)], "{reply:?}");
-        // A count of nanoseconds becomes seconds through a float.
-        let is_close = |(got, wanted): (f64, f64)| (got - wanted).abs() < 1e-6;
-        assert!(
-            reply.rows[0] == first || reply.rows[0].parse().ok().zip(first.parse().ok()).is_some_and(is_close),
-            "{reply:?}"
-        );
+        assert_eq!(reply.rows[0], first);
     }
 }
 

@@ -92,7 +92,7 @@ fn beyond_loopback_it_starts_only_with_a_token_and_is_never_open() {
         command.args(["serve", "--database", &database.url, "--sql-listen", "0.0.0.0:8471"]);
         command
     };
-    assert!(Running::start(&mut serve()).expect(2).stderr.contains("loopback only, not on 0.0.0.0:8471"));
+    assert!(Running::start(&mut serve()).expect(1).stderr.contains("loopback only, not on 0.0.0.0:8471"));
 
     let token = database.token("reader", "read");
     let server = SqlServer::spawn(&mut serve());

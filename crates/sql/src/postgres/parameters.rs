@@ -123,6 +123,8 @@ fn places(kind: &DataType) -> i8 {
 fn name_in_cast(kind: Type, places: i8) -> String {
     let scalar = match kind.scalar {
         Scalar::Numeric => format!("numeric(38, {places})"),
+        // Drivers send the smallest type that fits, and some functions take only that of a written integer.
+        Scalar::Int2 | Scalar::Int4 => "bigint".to_owned(),
         Scalar::Json => "text".to_owned(),
         // In nanoseconds, only the years 1677 to 2262 would fit.
         Scalar::Timestamp => "timestamp(6)".to_owned(),

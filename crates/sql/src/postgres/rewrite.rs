@@ -5,8 +5,8 @@ use std::ops::ControlFlow;
 use datafusion::execution::SessionState;
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, DataType, ExactNumberInfo, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Ident,
-    ObjectName, Query, Select, SetExpr, Value, VisitMut, VisitorMut,
+    BinaryOperator, DataType, DateTimeField, ExactNumberInfo, Expr, FunctionArg, FunctionArgExpr, FunctionArguments,
+    Ident, ObjectName, Query, Select, SetExpr, Value, VisitMut, VisitorMut,
 };
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
@@ -97,6 +97,9 @@ fn rewrite_expression(expression: &mut Expr) {
             },
             _ => {}
         },
+        // The engine divides a float of nanoseconds, which can fall just short, and Grafana then shows the millisecond
+        // before. Postgres gives whole microseconds.
+        Expr::Extract { field: DateTimeField::Epoch, .. } => *expression = call_on(take(expression), "round(6)"),
         Expr::InSubquery { expr, subquery, negated } if lists_search_path(subquery) => {
             let list = vec![Expr::value(Value::SingleQuotedString(SCHEMA.to_owned()))];
             *expression = Expr::InList { expr: Box::new(take(expr)), list, negated: *negated };

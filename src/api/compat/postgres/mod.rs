@@ -22,7 +22,7 @@ use std::time::Duration;
 use cancel::Cancellers;
 use connection::Connection;
 use failure::{Failure, Stop};
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::time::{Instant, timeout};
 use tokio_rustls::TlsAcceptor;
 use wire::{Socket, Wire};
 
@@ -59,15 +59,14 @@ impl Service {
     pub async fn serve(&self, socket: Socket, tls: Option<TlsAcceptor>, is_admitted: bool) -> io::Result<()> {
         let stopping = &self.app.ingest.stopping;
         let started = Instant::now();
+        let too_slow = |_| io::Error::other("no login came in time (--header-timeout)");
         let negotiated = timeout(self.timeouts.login, login::negotiate(Wire::new(socket), tls));
         let Some(negotiated) = stopping.run_until_cancelled(negotiated).await else { return Ok(()) };
-        let (mut wire, opening) = negotiated??;
+        let (mut wire, opening) = negotiated.map_err(too_slow)??;
         let converse = async {
             let log_in = login::log_in(self, &mut wire, opening, is_admitted);
-            let secret = match started.checked_add(self.timeouts.login) {
-                Some(deadline) => timeout_at(deadline, log_in).await.map_err(io::Error::from)??,
-                None => log_in.await?,
-            };
+            let time_left = self.timeouts.login.saturating_sub(started.elapsed());
+            let secret = timeout(time_left, log_in).await.map_err(too_slow)??;
             tokio::select! {
                 biased;
                 () = self.app.access.clone().until_invalid(secret) => {
@@ -84,6 +83,6 @@ impl Service {
             Stop::Broken(error) => return Err(error),
             Stop::Failed(failure) | Stop::Fatal(failure) => wire.send(failure.response("FATAL"))?,
         }
-        timeout(FAREWELL_TIMEOUT, wire.close()).await?
+        timeout(FAREWELL_TIMEOUT, wire.close()).await.unwrap_or(Ok(()))
     }
 }
