@@ -121,7 +121,8 @@ fn panels(server: &SqlServer, program: usize) -> Vec<Vec<String>> {
     let mut variables = Vec::new();
     for variable in dashboard["templating"]["list"].as_array().unwrap() {
         let options = ask(variable, &variable["query"], &variables);
-        let chosen = if variable["multi"] == true { &options[..] } else { &options[program..=program] };
+        let chosen =
+            if variable["multi"] == true { options } else { vec![options.get(program).cloned().unwrap_or_default()] };
         // This is Grafana's format `sqlstring`.
         let quoted = chosen.iter().map(|value| format!("'{}'", value.replace('\'', "''").replace('"', "\\\"")));
         variables
@@ -139,6 +140,7 @@ fn panels(server: &SqlServer, program: usize) -> Vec<Vec<String>> {
 fn the_commits_dashboard_has_the_right_figures_whatever_the_names() {
     on_both_databases(|database| {
         let server = SqlServer::start(database, &[]);
+        assert!(panels(&server, 0).concat().is_empty());
         record_runs(&server.http);
         let odd = r#"it's "odd" $__timeFrom() \"#;
         let create = json!({"name": odd, "labels": {"branch": odd}, "started_at": "2026-01-01T10:00:00Z"});

@@ -97,7 +97,8 @@ impl Answer {
 
     async fn plan(Request { text, postgres }: &Request, source: Arc<dyn Source>) -> Result<Self> {
         let mut plan_memory = source.memory();
-        plan_memory.resize((text.len() * PLANNING_BYTES_PER_BYTE).min(source.max_bytes() / 4))?;
+        let bytes = text.len() + postgres.as_ref().map_or(0, |request| request.value_bytes());
+        plan_memory.resize((bytes * PLANNING_BYTES_PER_BYTE).min(source.max_bytes() / 4))?;
         let statement = statement::parse(text)?;
         let mut state = new_state(source.clone())?;
         let plan = match postgres {

@@ -210,7 +210,8 @@ pub fn record_run(api: &Api, create: serde_json::Value, span_name: &str, scale: 
         0,
         proto::Batch { sites, intervals: vec![frame(0), frame(1)], ..Default::default() }.encode_to_vec(),
     );
-    let span = |start_ns: i64| json!({"name": span_name, "track": "main", "start_ns": start_ns, "duration_ns": scale * 1_000_000});
+    let duration_ns = scale * 1_000_000;
+    let span = |start_ns| json!({"name": span_name, "track": "main", "start_ns": start_ns, "duration_ns": duration_ns});
     api.put_batch(&session, 1, json!({"spans": [span(0), span(100_000_000)]}).to_string());
     api.finish(&session, 2);
 }

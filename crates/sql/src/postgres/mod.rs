@@ -40,6 +40,12 @@ impl Request {
         }
     }
 
+    /// The size of the parameters' values, which take memory in a plan as its text does.
+    pub(crate) fn value_bytes(&self) -> usize {
+        let Self::Run(values) = self else { return 0 };
+        values.iter().flat_map(|value| &value.bytes).map(|bytes| bytes.len()).sum()
+    }
+
     pub(crate) async fn plan(&self, mut statement: Statement, state: &mut SessionState) -> Result<LogicalPlan> {
         set_time_zone(state)?;
         catalog::add_functions(state)?;

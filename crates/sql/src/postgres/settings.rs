@@ -1,4 +1,5 @@
-//! The settings that drivers ask about or set. None ever changes, so a value is accepted only if it makes no difference.
+//! The settings that drivers ask about or set. None ever changes, so a value is accepted only if it makes no
+//! difference.
 
 pub const SERVER_VERSION: &str = "15.0";
 

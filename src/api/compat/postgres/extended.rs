@@ -1,4 +1,5 @@
-//! An extended query. `Parse` prepares a statement, `Bind` makes a portal of it and its values, and `Execute` runs that.
+//! An extended query. `Parse` prepares a statement, `Bind` makes a portal of it and its values, and `Execute` runs
+//! that.
 //!
 //! A prepared statement keeps its text and its types but no plan, since a plan belongs to one run and its memory.
 

@@ -1,8 +1,9 @@
 //! SQL over the Postgres wire protocol, version 3.0.
 //!
-//! A connection passes through `login`, and then `connection` answers its messages: `simple` and `extended` have the two
-//! kinds of query, `command` the statements that never reach the engine, and `run` those that do. `pgwire` encodes and
-//! decodes the messages. Its own server loop is not used, because that does not watch the client while a statement runs.
+//! A connection passes through `login`, and then `connection` answers its messages: `simple` and `extended` have the
+//! two kinds of query, `command` the statements that never reach the engine, and `run` those that do. `pgwire` encodes
+//! and decodes the messages. Its own server loop is not used, because that does not watch the client while a statement
+//! runs.
 
 mod cancel;
 mod command;

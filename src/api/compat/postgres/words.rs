@@ -1,4 +1,5 @@
-//! Cuts a query into statements, and a statement into words. It neither recurses nor allocates, so any thread may run it.
+//! Cuts a query into statements, and a statement into words. It neither recurses nor allocates, so any thread may run
+//! it.
 //!
 //! Where it and the engine's parser disagree, that parser refuses what it is given.
 

@@ -1,6 +1,7 @@
 //! Answers questions about things that never exist here, such as policies and extensions.
 //!
-//! psql asks them with much syntax that the engine lacks. The answer has no rows whatever they say, so they are not planned.
+//! psql asks them with much syntax that the engine lacks. The answer has no rows whatever they say, so they are not
+//! planned.
 
 use std::collections::HashSet;
 use std::ops::ControlFlow;

@@ -123,8 +123,9 @@ fn for_each_column(row: fn(Column) -> Row) -> Vec<Row> {
 fn attributes() -> Vec<Row> {
     for_each_column(|column| {
         row!(
-            attrelid: column.table_oid, attname: column.name, attnum: column.number, atttypid: i64::from(column.kind.oid()),
-            atttypmod: -1i32, attnotnull: false, attisdropped: false, attidentity: "", attgenerated: "",
+            attrelid: column.table_oid, attname: column.name, attnum: column.number,
+            atttypid: i64::from(column.kind.oid()), atttypmod: -1i32, attnotnull: false, attisdropped: false,
+            attidentity: "", attgenerated: "",
         )
     })
 }

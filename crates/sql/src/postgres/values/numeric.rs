@@ -1,7 +1,7 @@
 //! Converts a `numeric` between decimal digits and its binary form.
 //!
-//! That form is 16-bit numbers: the count of digits in base 10,000, the power of the first, the sign, the decimal places
-//! to show, and then the digits.
+//! That form is 16-bit numbers: the count of digits in base 10,000, the power of the first, the sign, the decimal
+//! places to show, and then the digits.
 
 use std::fmt::Write;
 
