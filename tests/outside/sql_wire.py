@@ -29,8 +29,8 @@ VALUES = [
 ]
 TEXTS = ["a b", "", "NULL", None, '"{,}\\']
 RESULTS = {
-    "arrow_cast(18446744073709551615, 'UInt64')": 2**64 - 1,
-    "arrow_cast(4294967295, 'UInt32')": 2**32 - 1,
+    "18446744073709551615::bigint unsigned": 2**64 - 1,
+    "4294967295::int unsigned": 2**32 - 1,
     "16777217::float": 16777217,
     "1.5::real": 1.5,
     "NULL": None,

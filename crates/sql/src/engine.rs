@@ -22,6 +22,7 @@ use crate::limits::{MAX_NESTING, SpillFiles, StatementPool, batch_rows, check_pl
 use crate::output::{Pieces, plain_schema};
 use crate::source::{Memory, Source};
 use crate::statement::{self, PLANNING_BYTES_PER_BYTE};
+use crate::tables::UTC;
 use crate::{postgres, scan};
 
 /// Planning recurses as deep as a statement is nested, in code that is built without optimisation.
@@ -164,6 +165,8 @@ fn new_state(source: Arc<dyn Source>) -> Result<SessionState> {
     options.sql_parser.recursion_limit = ConfigNonZeroUsize::try_new(MAX_NESTING)?;
     // Null means unknown, so an open span must not come first among the slowest.
     options.sql_parser.default_null_ordering = "nulls_last".to_owned();
+    // Without a zone, `timestamptz` is taken for `timestamp`, and `now()` gives the latter.
+    options.set("datafusion.execution.time_zone", UTC)?;
     let sort_bytes = &mut options.execution.sort_spill_reservation_bytes;
     *sort_bytes = (*sort_bytes).min(source.max_bytes() / (16 * partitions));
 
@@ -181,6 +184,5 @@ fn new_state(source: Arc<dyn Source>) -> Result<SessionState> {
         .with_catalog_list(scan::catalogs(source)?)
         .build();
     functions::register(&mut state)?;
-    state.mark_start_execution();
     Ok(state)
 }

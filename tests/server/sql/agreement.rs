@@ -66,8 +66,9 @@ fn check_stats(server: &Api, session: &str) {
     assert_eq!(sums, expected.iter().map(fields).collect::<Value>(), "{session}");
 }
 
-/// The number of completed spans of each name under each parent, by the flame graph and by SQL.
-fn check_parents(server: &Api, session: &str) {
+/// The number of completed spans of each name under each parent, by the flame graph and by SQL. Gives the number
+/// of such pairs.
+fn check_parents(server: &Api, session: &str) -> usize {
     let graph = server.get(&format!("{session}/flamegraph?metric=calls&max_nodes=50000"));
     let mut expected = BTreeMap::new();
     let mut stack = Vec::new();
@@ -82,8 +83,8 @@ fn check_parents(server: &Api, session: &str) {
     let counts = server.sql(&format!("{counts} = '{}' GROUP BY 1, 2", id(session)));
     let rows = counts.as_array().unwrap().iter();
     let got = rows.map(|row| ((row[0].as_str(), row[1].as_str().unwrap()), row[2].as_i64().unwrap()));
-    assert!(expected.keys().any(|(parent, _)| parent.is_some()));
     assert_eq!(got.collect::<BTreeMap<_, _>>(), expected, "{session}");
+    expected.keys().filter(|(parent, _)| parent.is_some()).count()
 }
 
 #[test]
@@ -128,13 +129,12 @@ fn a_capture_of_many_blocks_agrees_too() {
 fn parents_are_those_of_the_flame_graph_in_files_and_in_traces() {
     let database = Database::sqlite();
     let server = Server::start(&database, &[]);
-    for fixture in ["chrome-json/node.json", "chrome-json/viztracer.json", "perfetto/builder.pftrace"] {
-        check_parents(&server, &server.upload_fixture(fixture));
-    }
+    let fixtures = ["chrome-json/node.json", "chrome-json/viztracer.json", "perfetto/builder.pftrace"];
+    assert!(fixtures.map(|fixture| check_parents(&server, &server.upload_fixture(fixture))).iter().sum::<usize>() > 5);
     let traces = std::fs::read(path("tests/fixtures/push/otlp-traces.bin")).unwrap();
     let push = server.request("POST", "/v1/traces").header("content-type", "application/x-protobuf").body(traces);
     assert_eq!(push.send().unwrap().status(), 200);
-    check_parents(&server, &Api::path_of(&server.items("sessions")[0]));
+    assert!(check_parents(&server, &Api::path_of(&server.items("sessions")[0])) > 0);
 }
 
 #[test]

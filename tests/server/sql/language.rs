@@ -165,6 +165,49 @@ fn an_integer_that_would_wrap_around_is_an_error() {
 }
 
 #[test]
+fn an_approximate_percentile_is_within_a_hundredth_of_the_exact_one() {
+    with_spans(|server, _| {
+        // Most values lie close together, and one in 151 is far larger, as with durations.
+        let value = "(80 + value % 23) * CASE WHEN value % 151 = 0 THEN value + 1 ELSE 1 END * (value % 3 - 0.75)";
+        let numbers = format!("(SELECT value % 3 AS part, {value} AS x FROM range(60000))");
+        for (approximate, exact) in [
+            ("approx_percentile_cont(x, 0.99)", "percentile_cont(x, 0.99)"),
+            (
+                "approx_percentile_cont(x, 0.999) FILTER (WHERE x < 1e6)",
+                "percentile_cont(x, 0.999) FILTER (WHERE x < 1e6)",
+            ),
+            ("approx_percentile_cont(0.01) WITHIN GROUP (ORDER BY x DESC)", "percentile_cont(x, 0.99)"),
+            ("approx_percentile_cont(x, 0)", "min(x)"),
+            ("approx_median(x)", "median(x)"),
+        ] {
+            for groups in ["", "GROUP BY part"] {
+                let ratios = format!("SELECT {approximate} / {exact} AS ratio FROM {numbers} {groups}");
+                assert_eq!(
+                    server.sql(&format!("SELECT bool_and(abs(ratio - 1) < 0.01) FROM ({ratios})")),
+                    json!([[true]]),
+                    "{ratios}"
+                );
+            }
+        }
+        let running = "SELECT approx_median(duration_ns) OVER (ORDER BY start_ns) FROM spans ORDER BY start_ns";
+        assert_eq!(server.sql(running), json!([[4e9], [2_000_000_001.0], [2_000_000_001.0]]));
+        ask(server, "", "SELECT approx_percentile_cont(depth, 99) FROM spans").expect_problem(
+            400,
+            "invalid_request",
+            "from 0 to 1",
+        );
+    });
+}
+
+#[test]
+fn floats_and_times_are_as_exact_as_in_postgres() {
+    with_spans(|server, _| {
+        let statement = "SELECT 123456789::float, extract(epoch FROM timestamptz '2026-01-01 00:00:07.25+00'), right(now()::text, 1)";
+        assert_eq!(server.sql(statement), json!([[123456789.0, 1767225607.25, "Z"]]));
+    });
+}
+
+#[test]
 fn what_the_engine_would_get_wrong_is_refused() {
     with_spans(|server, _| {
         for (statement, mention) in [
@@ -173,6 +216,7 @@ fn what_the_engine_would_get_wrong_is_refused() {
             ("SELECT depth FROM spans EXCEPT ALL SELECT 0 UNION SELECT 1", "EXCEPT ALL"),
             ("SELECT count(*) FROM spans TABLESAMPLE BERNOULLI (1)", "TABLESAMPLE"),
             ("SELECT 2 ^ 3", "power"),
+            ("SELECT '{a,b}'::text[]", "ARRAY"),
         ] {
             ask(server, "", statement).expect_problem(400, "invalid_request", mention);
         }

@@ -3,6 +3,7 @@
 mod attribute;
 mod bounded;
 mod overflow;
+mod percentile;
 
 use std::sync::Arc;
 
@@ -17,9 +18,10 @@ use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::optimizer::AnalyzerRule;
 
 pub fn register(state: &mut SessionState) -> Result<()> {
-    // These parse a type's name by recursion with no limit, and make types that can hide their size.
-    for name in ["arrow_cast", "arrow_try_cast"] {
-        state.deregister_udf(name)?;
+    // It has the fault that `percentile` describes.
+    state.deregister_udaf("approx_percentile_cont_with_weight")?;
+    for function in percentile::Percentile::both() {
+        state.register_udaf(Arc::new(function.into()))?;
     }
     state.register_udf(Arc::new(attribute::Attribute::new().into())).map(drop)
 }

@@ -44,6 +44,10 @@ fn within(count: usize, limit: usize, what: &str) -> ControlFlow<Error> {
     ControlFlow::Break(Error::invalid(format!("the statement has more than {limit} {what}")))
 }
 
+fn last_part(name: &ObjectName) -> Option<String> {
+    Some(name.0.last()?.as_ident()?.value.to_lowercase())
+}
+
 fn has_subquery(expression: &Expr) -> bool {
     matches!(expression, Expr::Subquery(_) | Expr::InSubquery { .. } | Expr::Exists { .. })
 }
@@ -91,11 +95,16 @@ impl Visitor for Sizes {
     }
 
     fn pre_visit_relation(&mut self, name: &ObjectName) -> ControlFlow<Error> {
-        let name = name.0.last().and_then(|part| part.as_ident()).map(|name| name.value.to_lowercase());
-        self.add_parts(name.and_then(|name| self.parts_by_name.get(&name).copied()).unwrap_or(0))
+        self.add_parts(last_part(name).and_then(|name| self.parts_by_name.get(&name).copied()).unwrap_or(0))
     }
 
     fn pre_visit_expr(&mut self, expression: &Expr) -> ControlFlow<Error> {
+        if let Expr::Function(call) = expression
+            && last_part(&call.name).is_some_and(|name| matches!(&*name, "arrow_cast" | "arrow_try_cast"))
+        {
+            // They parse a type's name by recursion with no limit, and a type of fixed size can have any size.
+            return ControlFlow::Break(Error::invalid("arrow_cast is not supported; use CAST"));
+        }
         self.depth += 1;
         self.subquery_depth += usize::from(has_subquery(expression));
         within(self.subquery_depth, MAX_SUBQUERY_DEPTH, "levels of subqueries in expressions")?;

@@ -8,9 +8,9 @@ pub mod settings;
 mod types;
 mod values;
 
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 
-use datafusion::execution::{FunctionRegistry, SessionState};
+use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::sql::parser::Statement;
 pub use parameters::Parameter;
@@ -47,9 +47,8 @@ impl Request {
     }
 
     pub(crate) async fn plan(&self, mut statement: Statement, state: &mut SessionState) -> Result<LogicalPlan> {
-        set_time_zone(state)?;
         catalog::add_functions(state)?;
-        if rewrite::rewrite(&mut statement, state)?.reads_catalog {
+        if rewrite::rewrite(&mut statement, state).reads_catalog {
             catalog::add_tables(state)?;
         }
         match self {
@@ -60,15 +59,4 @@ impl Request {
             }
         }
     }
-}
-
-/// Without a zone, `timestamptz` is taken for `timestamp`, and `now()` gives the latter.
-fn set_time_zone(state: &mut SessionState) -> Result<()> {
-    state.config_mut().options_mut().set("datafusion.execution.time_zone", types::UTC)?;
-    let functions = state.scalar_functions().values();
-    let updated: Vec<_> = functions.filter_map(|it| it.inner().with_updated_config(state.config_options())).collect();
-    for function in updated {
-        state.register_udf(Arc::new(function))?;
-    }
-    Ok(())
 }

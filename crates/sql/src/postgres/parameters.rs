@@ -17,11 +17,10 @@ use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 use itertools::Itertools;
 
-use super::rewrite::call_on;
 use super::types::{Scalar, Type};
 use super::values;
 use crate::error::{Error, Position, Result};
-use crate::statement::{MAX_STATEMENT_BYTES, query_in};
+use crate::statement::{MAX_STATEMENT_BYTES, call_on, query_in};
 
 pub struct Parameter {
     pub kind: Type,

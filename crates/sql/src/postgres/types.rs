@@ -3,7 +3,8 @@
 use datafusion::arrow::datatypes::{DataType, IntervalUnit, TimeUnit};
 use strum::IntoEnumIterator;
 
-pub const UTC: &str = "+00:00";
+use crate::tables::UTC;
+
 /// The ids of `varchar`, `char` and `name`, each with that of its array. They are read as `text`.
 const OTHER_TEXT_OIDS: [(u32, u32); 3] = [(1043, 1015), (1042, 1014), (19, 1003)];
 

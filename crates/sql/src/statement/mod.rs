@@ -1,8 +1,10 @@
 //! Parses a statement, and refuses one that is no query.
 
+mod calls;
+mod corrections;
 mod event_columns;
-mod miscomputed;
 
+pub use calls::{call_on, take};
 use datafusion::sql::parser::{DFParserBuilder, Statement};
 use datafusion::sql::sqlparser::ast;
 use datafusion::sql::sqlparser::dialect::GenericDialect;
@@ -38,7 +40,7 @@ pub fn parse(text: &str) -> Result<Statement> {
     }
     let query = query_in(&mut statement).ok_or_else(|| not_a_query().at(start))?;
     check_syntax_tree(query)?;
-    miscomputed::refuse(query)?;
+    corrections::correct(query)?;
     event_columns::qualify(query);
     Ok(statement)
 }

@@ -14,6 +14,8 @@ use tracedock_model::Kind;
 
 /// The first column of every table but `sessions`.
 pub const SESSION_ID: &str = "session_id";
+/// The zone of every time of day.
+pub const UTC: &str = "+00:00";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Table {

@@ -10,6 +10,7 @@ use datafusion::arrow::datatypes::Field;
 use jiff::Timestamp;
 use tracedock_model::Session;
 
+use super::UTC;
 use super::rows::{Output, batch};
 
 type Column = fn(&[Session]) -> ArrayRef;
@@ -43,7 +44,7 @@ fn texts(texts: impl Iterator<Item = impl AsRef<str>>) -> ArrayRef {
 
 fn times(times: impl Iterator<Item = Timestamp>) -> ArrayRef {
     let times = TimestampNanosecondArray::from_iter(times.map(|time| i64::try_from(time.as_nanosecond()).ok()));
-    Arc::new(times.with_timezone("+00:00"))
+    Arc::new(times.with_timezone(UTC))
 }
 
 fn labels(sessions: &[Session]) -> ArrayRef {

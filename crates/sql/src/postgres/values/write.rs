@@ -14,7 +14,8 @@ use datafusion::arrow::json::writer::{EncoderOptions, make_encoder};
 
 use super::{numeric, strict_cast, time};
 use crate::error::{Error, Result};
-use crate::postgres::types::{Scalar, Type, UTC};
+use crate::postgres::types::{Scalar, Type};
+use crate::tables::UTC;
 
 const NULL_LENGTH: i32 = -1;
 
