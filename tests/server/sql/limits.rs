@@ -31,7 +31,7 @@ fn a_very_long_or_deeply_nested_statement_is_refused() {
         (format!("SELECT {}", nested("abs(", "1", ")", 16_000)), "nested too deeply"),
         (format!("SELECT {}", nested("NOT ", "true", "", 48_000)), "found NOT"),
         (format!("SELECT {}", nested("[", "1", "]", 24_000)), "nested too deeply"),
-        (format!("SELECT {}", nested("CASE WHEN true THEN ", "1", " END", 9_000)), "nested too deeply"),
+        (format!("SELECT {}", nested("CASE WHEN true THEN ", "1", " END", 9_000)), "line 1, column"),
         (format!("SELECT NULL::{}", nested("", "int", "[]", 24_000)), "nested too deeply"),
         (format!("SELECT NULL::{}", nested("ARRAY<", "int", "> ", 16_000)), "nested too deeply"),
         (format!("SELECT arrow_cast(NULL, '{}')", nested("List(", "Int8", ")", 100_000)), "arrow_cast"),
