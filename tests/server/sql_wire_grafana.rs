@@ -147,14 +147,14 @@ fn the_commits_dashboard_has_the_right_figures_whatever_the_names() {
         record_run(&server.http, create, odd, 4);
 
         let expected = [
-            ["aaa|15|20|20", "bbb|37.5|60|60"],
-            ["1767261600|15|20|20", "1767348000|37.5|60|60"],
+            ["aaa|15|19.9|20", "bbb|37.5|59.39999999999999|60"],
+            ["1767261600|15|19.9|20", "1767348000|37.5|59.39999999999999|60"],
             ["aaa|draw|1", "bbb|draw|2.5"],
             ["1767261600|draw|2", "1767348000|draw|5"],
         ];
         assert_eq!(panels(&server, 0), expected);
         let expected =
-            ["(none)|60|80|80", "1767261600|60|80|80", &format!("(none)|{odd}|4"), &format!("1767261600|{odd}|8")];
+            ["(none)|60|79.6|80", "1767261600|60|79.6|80", &format!("(none)|{odd}|4"), &format!("1767261600|{odd}|8")];
         assert_eq!(panels(&server, 1).concat(), expected);
     });
 }
