@@ -3,131 +3,22 @@
 use std::io::Write;
 use std::process::{Command, Stdio};
 
-use futures_util::TryStreamExt;
-use object_store::aws::{AmazonS3, AmazonS3Builder};
-use object_store::{ObjectStore, ObjectStoreExt, RetryConfig};
 use serde_json::{Value, json};
-use tempfile::TempDir;
 
-use crate::harness::tracy::Port;
-use crate::harness::{Api, Database, Proxy, Server, assert_has, on_both_databases, path, tool, wait_for};
-use crate::programs::Background;
+use crate::harness::{Database, Server, assert_has, on_both_databases, path, tool, wait_for};
+use crate::seaweed::{BUCKET, KEY, Seaweed, wait_for_export};
 
-const BUCKET: &str = "profiles";
-const KEY: &str = "tracedock-test";
-
-struct Seaweed {
-    _process: Background,
-    address: String,
-    /// The servers reach it through this, so that a test can cut them off.
-    proxy: Proxy,
-    s3: AmazonS3,
-    runtime: tokio::runtime::Runtime,
-    folder: TempDir,
-    _ports: Vec<Port>,
-}
-
-impl Seaweed {
-    fn start() -> Self {
-        let folder = TempDir::new().unwrap();
-        let identity =
-            json!({"name": KEY, "credentials": [{"accessKey": KEY, "secretKey": KEY}], "actions": ["Admin"]});
-        std::fs::write(folder.path().join("s3.json"), json!({"identities": [identity]}).to_string()).unwrap();
-        let mut command = Command::new(tool(&["conda", "weed", "seaweedfs=4.18"]));
-        command.args(["server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false"]);
-        command.args(["-master.peers=none", "-master.volumeSizeLimitMB=64", "-volume.max=32"]);
-        command.args(["-s3", "-s3.config=s3.json", "-s3.port.iceberg=0"]);
-        command.args(["-s3.localSocket=s3.sock", "-filer.localSocket=filer.sock"]);
-        let mut ports = Vec::new();
-        for flag in ["s3", "master", "volume", "filer"]
-            .iter()
-            .flat_map(|part| ["port", "port.grpc"].map(|port| format!("-{part}.{port}")))
-        {
-            let port = Port::reserve();
-            command.arg(format!("{flag}={}", port.number));
-            ports.push(port);
-        }
-        command.current_dir(folder.path()).env_clear().env("HOME", folder.path());
-        let process = Background(command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
-
-        // The filer makes a bucket of each folder under /buckets.
-        let make_bucket =
-            || Api::new(&format!("http://{}", ports[6].address())).request("POST", &format!("/buckets/{BUCKET}/"));
-        // The first request also installs the TLS provider, without which no S3 client can be built.
-        drop(make_bucket());
-        let address = ports[0].address();
-        let s3 = AmazonS3Builder::new().with_endpoint(format!("http://{address}")).with_allow_http(true);
-        let s3 = s3.with_access_key_id(KEY).with_secret_access_key(KEY).with_bucket_name(BUCKET);
-        let s3 = s3.with_retry(RetryConfig { max_retries: 0, ..RetryConfig::default() }).build().unwrap();
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-        let request = make_bucket();
-        let seaweed = Self {
-            _process: process,
-            proxy: Proxy::start(std::slice::from_ref(&address)),
-            address,
-            s3,
-            runtime,
-            folder,
-            _ports: ports,
-        };
-        wait_for("the filer", || request.try_clone().unwrap().send().ok()?.error_for_status().ok());
-        wait_for("S3", || seaweed.runtime.block_on(seaweed.s3.put(&"ready".into(), vec![0; 1 << 16].into())).ok());
-        seaweed
-    }
-
-    /// With explicit credentials and a loopback endpoint, so that nothing looks for a cloud.
-    fn command(&self, database: &Database, prefix: &str) -> Command {
-        let mut command = Server::command();
-        command.env_clear().envs([
-            ("AWS_ACCESS_KEY_ID", KEY),
-            ("AWS_SECRET_ACCESS_KEY", KEY),
-            ("AWS_ALLOW_HTTP", "true"),
-        ]);
-        command.env("AWS_ENDPOINT", format!("http://{}", self.proxy.address)).env("TRACEDOCK_LISTEN", "127.0.0.1:0");
-        command.env("TRACEDOCK_DATABASE", &database.url).env("TRACEDOCK_BLOB_STORE", format!("s3://{BUCKET}/{prefix}"));
-        command
-    }
-
-    fn serve(&self, database: &Database, prefix: &str) -> Server {
-        Server::spawn(self.command(database, prefix).arg("serve")).0
-    }
-
-    #[track_caller]
-    fn expect(&self, database: &Database, prefix: &str, arguments: &[&str], (succeeds, mention): (bool, &str)) {
-        let output = self.command(database, prefix).args(arguments).output().unwrap();
-        let printed = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
-        assert!(output.status.success() == succeeds && printed.contains(mention), "{printed}");
-    }
-
-    fn keys(&self, prefix: &str) -> Vec<String> {
-        let keys = self.s3.list(Some(&prefix.into())).map_ok(|object| object.location.to_string());
-        self.runtime.block_on(keys.try_collect()).unwrap()
-    }
-
-    fn put(&self, key: &str) {
-        self.runtime.block_on(self.s3.put(&key.into(), "other bytes".into())).unwrap();
-    }
-
-    /// Runs the example in the docs, and gives the rows of its last statement.
-    fn fleet_query(&self, prefix: &str) -> Value {
-        let docs = std::fs::read_to_string(path("docs/storage.md")).unwrap();
-        let example = docs.split("```sql").nth(1).unwrap().split("```").next().unwrap();
-        let mut command = Command::new(tool(&["python", "duckdb-s3"]).join("bin/python"));
-        command.arg(path("tests/outside/duckdb_s3.py")).arg(format!("http://{}", self.address)).arg(KEY);
-        command.env_clear().env("HOME", self.folder.path()).env("AWS_EC2_METADATA_DISABLED", "true");
-        let mut duckdb = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        let example = example.replace("s3://profiles/tracedock", &format!("s3://{BUCKET}/{prefix}"));
-        write!(duckdb.stdin.take().unwrap(), "{example}").unwrap();
-        serde_json::from_slice(&duckdb.wait_with_output().unwrap().stdout).unwrap()
-    }
-}
-
-fn wait_for_export(database: &Database) {
-    let waiting = "SELECT count(*) FROM sessions WHERE exported = 0";
-    wait_for("the export", || (database.sql(waiting) == 0).then_some(()));
-    // A block that was replaced before its turn came stays where it is until it expires.
-    let unmoved = "SELECT count(data) FROM blobs JOIN blocks USING (session, seq) WHERE expires_ms IS NULL";
-    assert_eq!(database.sql(unmoved), 0);
+/// Runs the example in the docs, and gives the rows of its last statement.
+fn fleet_query(seaweed: &Seaweed, prefix: &str) -> Value {
+    let docs = std::fs::read_to_string(path("docs/storage.md")).unwrap();
+    let example = docs.split("```sql").nth(1).unwrap().split("```").next().unwrap();
+    let mut command = Command::new(tool(&["python", "duckdb-s3"]).join("bin/python"));
+    command.arg(path("tests/outside/duckdb_s3.py")).arg(format!("http://{}", seaweed.address)).arg(KEY);
+    command.env_clear().env("HOME", seaweed.folder.path()).env("AWS_EC2_METADATA_DISABLED", "true");
+    let mut duckdb = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let example = example.replace("s3://profiles/tracedock", &format!("s3://{BUCKET}/{prefix}"));
+    write!(duckdb.stdin.take().unwrap(), "{example}").unwrap();
+    serde_json::from_slice(&duckdb.wait_with_output().unwrap().stdout).unwrap()
 }
 
 fn draw(duration_ns: i64) -> Value {
@@ -164,7 +55,7 @@ fn moves_reads_and_deletes(seaweed: &Seaweed, database: &Database, prefix: &str)
     server.send("PATCH", &relabelled, r#"{"labels": {"branch": "fix"}}"#).expect(200);
     wait_for_export(database);
     assert!(!seaweed.keys(&format!("{prefix}/retired")).is_empty());
-    assert_eq!(seaweed.fleet_query(prefix), json!([["fix", "main", "draw", 1, 7], ["main", "main", "draw", 2, 105]]));
+    assert_eq!(fleet_query(seaweed, prefix), json!([["fix", "main", "draw", 1, 7], ["main", "main", "draw", 2, 105]]));
     assert_eq!(server.items(&format!("{upload}/spans")), spans);
     assert!(server.fetch(&format!("{upload}/download")).body == file);
     seaweed.expect(database, prefix, &["verify"], (true, "3 sessions"));

@@ -10,6 +10,7 @@ mod grafana;
 mod harness;
 mod profilers;
 mod programs;
+mod seaweed;
 mod sql;
 mod sql_wire;
 mod web;
