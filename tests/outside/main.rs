@@ -11,6 +11,7 @@ mod harness;
 mod profilers;
 mod programs;
 mod seaweed;
+mod spark;
 mod sql;
 mod sql_wire;
 mod web;
