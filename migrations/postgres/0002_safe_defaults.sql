@@ -32,7 +32,9 @@ WITH loss (is_strace, pattern) AS (
 )
 UPDATE sessions SET
     record = regexp_replace(record, pattern, '\1true', 'g'),
-    state = CASE state WHEN 'complete' THEN 'partial' ELSE state END,
-    exported = 0
+    state = CASE state WHEN 'complete' THEN 'partial' ELSE state END
 FROM loss
 WHERE is_strace = (record LIKE '%"format":"strace"%') AND record ~ pattern;
+
+-- The names in a blob store gain the fields that Spark's views need, and show the states that changed above.
+UPDATE sessions SET exported = 0 WHERE exported <> 0;

@@ -56,8 +56,10 @@ UPDATE sessions SET
         )))
         FROM json_each(record, '$.totals.diagnostics') AS diagnostic
     ))),
-    state = iif(state = 'complete', 'partial', state),
-    exported = 0
+    state = iif(state = 'complete', 'partial', state)
 WHERE key IN (SELECT session FROM losses);
 
 DROP TABLE losses;
+
+-- The names in a blob store gain the fields that Spark's views need, and show the states that changed above.
+UPDATE sessions SET exported = 0 WHERE exported <> 0;

@@ -56,7 +56,7 @@ impl Server {
         let queries = Arc::new(Queries::new(store.clone(), &options.queries));
         let (ingest, running) = Ingest::start(store, options.ingest, options.limits, Arc::default()).await?;
         let tracy = Tracy::start(ingest.clone(), options.tracy)?;
-        let sql = Arc::new(Sql::new(queries.clone(), ingest.space.clone())?);
+        let sql = Arc::new(Sql::new(queries.clone(), ingest.space.clone()));
         let app = App { access, ingest, queries, sql, tracy, rejections: Arc::default() };
         Ok(Self { running, connections: Connections::new(app, options.connections) })
     }

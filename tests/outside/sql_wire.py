@@ -1,10 +1,12 @@
-"""Checks psycopg, SQLAlchemy and pandas against a server that has the harness's runs. It takes the server's SQL URL."""
+"""Checks psycopg, asyncpg, SQLAlchemy and pandas against a server with the harness's runs. It takes its SQL URL."""
 
+import asyncio
 import math
 import sys
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 
+import asyncpg
 import pandas
 import psycopg
 import sqlalchemy
@@ -84,6 +86,8 @@ def parameters_work_wherever_a_value_does(connection):
         ("SELECT date_trunc(%s, min(started_at)) FROM sessions", ["year"], datetime(2026, 1, 1, tzinfo=UTC)),
         ("SELECT now() > %s", [datetime(2026, 1, 1, tzinfo=UTC)], True),
         ("SELECT upper(substr(%s, %s))", ["ba", 2], "A"),
+        ("SELECT %s::date", ["2020-01-02T00:00:00.000+01:00"], date(2020, 1, 2)),
+        ("SELECT %s::timestamp", ["2020-01-02 00:00:00+01"], datetime(2020, 1, 2)),
         ("SELECT 1 UNION ALL SELECT %s ORDER BY 1", [0.5], 0.5),
     ]
     for statement, parameters, value in cases:
@@ -117,6 +121,14 @@ def errors_have_their_state_and_position(connection):
     fails(errors.InvalidTextRepresentation, connection, "SELECT %s", [Decimal("1E-50")])
     fails(errors.ProgramLimitExceeded, connection, "SELECT %(a)s || %(a)s", {"a": "x" * 600_000})
     fails(errors.FeatureNotSupported, connection, "SELECT '{a,b}'::text[]")
+    fails(errors.FeatureNotSupported, connection, r"SELECT '\x00ff'::bytea")
+    for text in ["1 02:03:04", "5"]:
+        fails(errors.InvalidTextRepresentation, connection, "SELECT %s::interval", [text])
+    # A parameter of open type must not have numbers compared as text.
+    fails(
+        errors.DatatypeMismatch, connection, "SELECT max(CASE WHEN frame > 0 THEN frame ELSE %s END) FROM frames", ["0"]
+    )
+    fails(errors.IndeterminateDatatype, connection, "SELECT 1 FROM frames WHERE frame > ALL(%s)", ["{9,10}"])
     fails(errors.UndefinedParameter, connection, "SELECT $1")
     expect(connection.execute("SELECT 1").fetchone(), (1,), "after errors")
 
@@ -136,6 +148,12 @@ def pandas_reads_a_frame():
     assert "spans" in sqlalchemy.inspect(engine).get_table_names()
 
 
+async def a_pool_of_asyncpg_is_reused():
+    async with asyncpg.create_pool(URL, min_size=1, max_size=1) as pool:
+        for _ in range(2):
+            expect(await pool.fetchval("SELECT count(*) FROM frames WHERE frame = $1", 1), 3, "asyncpg")
+
+
 with psycopg.connect(URL) as connection:
     values_keep_their_meaning(connection)
     parameters_work_wherever_a_value_does(connection)
@@ -143,3 +161,4 @@ with psycopg.connect(URL) as connection:
     statements_are_prepared_and_pipelined(connection)
     errors_have_their_state_and_position(connection)
 pandas_reads_a_frame()
+asyncio.run(a_pool_of_asyncpg_is_reused())

@@ -177,9 +177,12 @@ fn a_client_that_stops_taking_rows_is_cut_off_and_frees_its_slot() {
     slow.bind("", "");
     slow.execute("", 1);
     slow.send(b'H', "");
-    let reply = slow.read_reply();
-    assert_eq!([reply.tags, reply.state], ["12sE", "25P03"]);
+    assert_eq!([(); 4].map(|()| slow.read_message().unwrap().0), *b"12Ds");
+    // This waits for the slot. The rest of the answer is then lost, but not the connection.
     assert_eq!(server.log_in("").rows("SELECT 1"), ["1"]);
+    slow.execute("", 1);
+    assert!(slow.sync().message.contains("--write-timeout"));
+    assert_eq!(slow.rows("SELECT 1"), ["1"]);
 }
 
 #[test]
@@ -232,7 +235,7 @@ fn messages_statements_and_portals_are_bounded() {
     };
     assert_eq!(count_until_refused(&|client, name| client.parse(name, "COMMIT")), 1023);
     assert_eq!(count_until_refused(&|client, name| client.parse(name, &" ".repeat(10_000))), 419);
-    assert_eq!(count_until_refused(&|client, name| client.bind(name, "")), 16);
+    assert_eq!(count_until_refused(&|client, name| client.bind(name, "")), 1024);
 }
 
 #[test]

@@ -1,6 +1,5 @@
 //! Plans a statement and runs it.
 
-use std::io;
 use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
@@ -14,58 +13,24 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::{EmptyRecordBatchStream, execute_stream};
 use datafusion::prelude::{SQLOptions, SessionConfig};
 use futures_util::StreamExt;
-use tokio::runtime::{Builder, Handle, Runtime};
+use tokio::runtime::Handle;
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::functions::{self, SafeExpressions};
-use crate::limits::{MAX_NESTING, SpillFiles, StatementPool, batch_rows, check_plan_size};
+use crate::limits::{
+    MAX_NESTING, SpillFiles, StatementPool, WatchOperators, batch_rows, check_plan_size, stop_in_join_conditions,
+};
 use crate::output::{Pieces, plain_schema};
 use crate::source::{Memory, Source};
 use crate::statement::{self, PLANNING_BYTES_PER_BYTE};
 use crate::tables::UTC;
 use crate::{postgres, scan};
 
-/// Planning recurses as deep as a statement is nested, in code that is built without optimisation.
-const STACK_BYTES: usize = 32 << 20;
-/// Each partition of each scan has a blocking thread, and one that waited for a thread could hold up the others.
-const MAX_BLOCKING_THREADS: usize = 8192;
 /// A statement uses fewer cores than the machine has if each would get less memory than this.
 const PARTITION_BYTES: usize = 48 << 20;
 
 /// A merge of files takes all the memory that it can get, which would leave none for that of another partition.
 const MAX_MERGED_FILES: usize = 16;
-
-/// Runs statements on threads of its own, so that their work never holds up the server's.
-pub struct Engine {
-    /// `None` only while it is dropped.
-    runtime: Option<Runtime>,
-}
-
-impl Engine {
-    /// `on_thread_start` may lower the priority of the thread that calls it.
-    pub fn new(on_thread_start: fn()) -> io::Result<Self> {
-        let runtime = Builder::new_multi_thread()
-            .thread_name("sql")
-            .thread_stack_size(STACK_BYTES)
-            .max_blocking_threads(MAX_BLOCKING_THREADS)
-            .on_thread_start(on_thread_start)
-            .enable_time()
-            .build()?;
-        Ok(Self { runtime: Some(runtime) })
-    }
-
-    /// Where an [`Answer`] must be started and read.
-    pub fn runtime(&self) -> &Handle {
-        self.runtime.as_ref().expect("it is taken only by drop").handle()
-    }
-}
-
-impl Drop for Engine {
-    fn drop(&mut self) {
-        // A runtime's own drop blocks, which is not allowed within another runtime.
-        self.runtime.take().into_iter().for_each(Runtime::shutdown_background);
-    }
-}
 
 /// A statement, and how it was asked for.
 #[derive(Clone)]
@@ -109,6 +74,7 @@ impl Answer {
         let plan = plan.map_err(scan::name_the_tables)?;
         check_is_read_only(&plan)?;
         check_plan_size(&plan)?;
+        functions::refuse_mixed_types(&plan)?;
         if let Some(postgres::Request::Describe { .. }) = postgres.as_deref() {
             // The types of the columns are final once the analyser has added its casts.
             let plan = state.analyzer().execute_and_check(plan, state.config_options(), |_, _| {})?;
@@ -119,7 +85,7 @@ impl Answer {
 
         // This fixes the time that `now()` gives.
         state.mark_start_execution();
-        let plan = state.optimize(&plan)?;
+        let plan = stop_in_join_conditions(state.optimize(&plan)?, source.clone())?;
         let batch_rows = batch_rows(&plan, source.max_bytes())?;
         state.config_mut().options_mut().execution.batch_size = ConfigNonZeroUsize::try_new(batch_rows)?;
         let plan = state.query_planner().create_physical_plan(&plan, &state).await?;
@@ -180,7 +146,8 @@ fn new_state(source: Arc<dyn Source>) -> Result<SessionState> {
         .with_runtime_env(runtime.build_arc()?)
         .with_file_formats(Vec::new())
         .with_table_factories(Default::default())
-        .with_analyzer_rule(Arc::new(SafeExpressions { pool }))
+        .with_analyzer_rule(Arc::new(SafeExpressions { pool: pool.clone() }))
+        .with_physical_optimizer_rule(Arc::new(WatchOperators { source: source.clone(), pool }))
         .with_catalog_list(scan::catalogs(source)?)
         .build();
     functions::register(&mut state)?;

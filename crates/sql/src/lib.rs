@@ -13,10 +13,12 @@ mod scan;
 mod source;
 mod statement;
 mod tables;
+mod threads;
 
 pub use datafusion::arrow;
-pub use engine::{Answer, Engine, Request};
+pub use engine::{Answer, Request};
 pub use error::{Error, ErrorKind, Position};
 pub use output::{Encoder, FileEncoder, Format, written_bytes};
 pub use source::{Memory, OpenSession, SessionPage, Source, SpanStats, WantedSessions};
 pub use statement::MAX_STATEMENT_BYTES;
+pub use threads::Threads;

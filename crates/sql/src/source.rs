@@ -26,6 +26,9 @@ pub trait Source: Send + Sync {
         visit: &mut dyn FnMut(&Session, SpanStats) -> io::Result<()>,
     ) -> io::Result<()>;
 
+    /// Fails once the statement's time is up or its client has left.
+    fn check_is_wanted(&self) -> io::Result<()>;
+
     /// The most memory that the statement may hold.
     fn max_bytes(&self) -> usize;
 

@@ -12,7 +12,7 @@ use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 use tracedock_model::SessionId;
 use tracedock_sql::arrow::datatypes::SchemaRef;
-use tracedock_sql::{Answer, Encoder, Engine, ErrorKind, Request, Source, written_bytes};
+use tracedock_sql::{Answer, Encoder, ErrorKind, Request, Source, Threads, written_bytes};
 
 use super::engine::{Queries, Reader};
 use crate::error::{Error, Result};
@@ -35,7 +35,6 @@ pub struct SessionScope {
 pub struct Sql {
     queries: Arc<Queries>,
     disk: DiskSpace,
-    engine: Engine,
 }
 
 /// An answer whose first chunk is ready.
@@ -53,8 +52,8 @@ pub struct Running<T> {
 }
 
 impl Sql {
-    pub fn new(queries: Arc<Queries>, disk: DiskSpace) -> Result<Self> {
-        Ok(Self { queries, disk, engine: Engine::new(lower_thread_priority)? })
+    pub fn new(queries: Arc<Queries>, disk: DiskSpace) -> Self {
+        Self { queries, disk }
     }
 
     pub async fn run<E: Encoder + 'static>(
@@ -70,9 +69,13 @@ impl Sql {
         let attempt = |reader: Reader, slot| {
             let source = StatementSource::new(reader.clone(), scope.clone(), self.disk.clone(), slot);
             let (sender, chunks) = mpsc::channel(1);
-            let answer = answer(statement.clone(), Arc::new(source), encoder.clone(), sender);
+            let answer = answer(statement.clone(), Arc::new(source), encoder.clone(), sender.downgrade());
             let memory = reader.memory.clone();
-            let task = AbortOnDropHandle::new(self.engine.runtime().spawn(within_limits(reader, answer)));
+            let task = AbortOnDropHandle::new(tokio::spawn(async move {
+                // The channel closes when this ends, even if the statement's own threads are still busy.
+                let _sender = sender;
+                within_limits(reader, answer).await
+            }));
             async move {
                 let (first, rest) = Running { chunks, task }.next().await?;
                 memory.forget_shortfall();
@@ -106,7 +109,7 @@ async fn answer<E: Encoder>(
     statement: Request,
     source: Arc<dyn Source>,
     encoder: impl Fn(&SchemaRef) -> Result<E, tracedock_sql::Error>,
-    sender: mpsc::Sender<E::Chunk>,
+    sender: mpsc::WeakSender<E::Chunk>,
 ) -> Result<E::Chunk, tracedock_sql::Error> {
     let mut answer = Answer::start(statement, source).await?;
     let mut encoder = encoder(answer.schema())?;
@@ -116,20 +119,26 @@ async fn answer<E: Encoder>(
         bytes += rows.num_rows() + rows.columns().iter().map(written_bytes).sum::<usize>();
         if bytes >= CHUNK_BYTES {
             bytes = 0;
-            // If the receiver has gone, so has the handle that keeps this task from being aborted.
-            sender.send(encoder.take()?).await.ok();
+            // Either end is missing only once the statement has been stopped, and then no answer is read.
+            if let Some(sender) = sender.upgrade() {
+                sender.send(encoder.take()?).await.ok();
+            }
         }
     }
     encoder.finish()
 }
 
-/// Stops `answer` when its time is up, and the statement's other threads when it ends in any way.
-async fn within_limits<T>(reader: Reader, answer: impl Future<Output = Result<T, tracedock_sql::Error>>) -> Result<T> {
+/// Runs `answer` on threads of its own, and stops them when its time is up or this ends in any other way.
+async fn within_limits<T: Send + 'static>(
+    reader: Reader,
+    answer: impl Future<Output = Result<T, tracedock_sql::Error>> + Send + 'static,
+) -> Result<T> {
     let _on_drop = reader.deadline.abandoned.clone().drop_guard();
+    let threads = Threads::start(lower_thread_priority)?;
     let failure = tokio::select! {
         biased;
         timed_out = reader.deadline.passed() => return Err(timed_out),
-        outcome = answer => match outcome {
+        outcome = threads.spawn(answer) => match outcome? {
             Ok(last) => return Ok(last),
             Err(failure) => failure,
         },

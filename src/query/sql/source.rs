@@ -134,6 +134,10 @@ impl Source for StatementSource {
         Ok(span_stats::read(self, sessions, needs_inclusive, is_read_again, visit)?)
     }
 
+    fn check_is_wanted(&self) -> io::Result<()> {
+        Ok(self.reader.deadline.check()?)
+    }
+
     fn max_bytes(&self) -> usize {
         self.reader.memory.budget().max_query_bytes()
     }

@@ -129,7 +129,13 @@ fn a_capture_of_many_blocks_agrees_too() {
 fn parents_are_those_of_the_flame_graph_in_files_and_in_traces() {
     let database = Database::sqlite();
     let server = Server::start(&database, &[]);
-    let fixtures = ["chrome-json/node.json", "chrome-json/viztracer.json", "perfetto/builder.pftrace", "tracy-file/shop-0.14.0.tracy", "pycrunch-trace/short.pycrunch-trace"];
+    let fixtures = [
+        "chrome-json/node.json",
+        "chrome-json/viztracer.json",
+        "perfetto/builder.pftrace",
+        "tracy-file/shop-0.14.0.tracy",
+        "pycrunch-trace/short.pycrunch-trace",
+    ];
     assert!(fixtures.map(|fixture| check_parents(&server, &server.upload_fixture(fixture))).iter().sum::<usize>() > 5);
     let traces = std::fs::read(path("tests/fixtures/push/otlp-traces.bin")).unwrap();
     let push = server.request("POST", "/v1/traces").header("content-type", "application/x-protobuf").body(traces);

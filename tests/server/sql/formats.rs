@@ -29,7 +29,7 @@ fn each_format_carries_the_values() {
     let server = Server::start(&database, &[]);
     server.create(json!({"name": "=cmd(\"x\")", "labels": {"a": "1"}}));
     let statement = "SELECT a.name, b.name, a.labels, -1.5 AS \"+f\", a.duration_ns, 9007199254740993 AS big,
-                     to_timestamp(1) AT TIME ZONE 'UTC' AS time FROM sessions a, sessions b";
+                     to_timestamp(1) AS time FROM sessions a, sessions b";
     let name = "=cmd(\"x\")";
     let labels = json!({"a": "1", "service_name": name});
     let mut item = json!({"name": name, "name_2": name, "labels": labels, "+f": -1.5, "duration_ns": null,

@@ -127,6 +127,9 @@ fn a_bare_name_in_a_join_with_sessions_is_the_events() {
             server.sql(&format!("SELECT s.name, name {from} ORDER BY duration_ns LIMIT 1")),
             json!([["run", "inner"]])
         );
+        let aliased =
+            format!("SELECT name, sum(duration_ns) AS duration_ns {from} GROUP BY name ORDER BY duration_ns LIMIT 1");
+        assert_eq!(server.sql(&aliased), json!([["inner", 2]]));
         // What standard SQL gives a meaning keeps it.
         assert_eq!(
             server.sql(&format!("SELECT s.name, start_ns {from} ORDER BY name, start_ns LIMIT 1")),
@@ -200,6 +203,16 @@ fn an_approximate_percentile_is_within_a_hundredth_of_the_exact_one() {
 }
 
 #[test]
+fn ranks_and_grouping_sets_take_integer_arithmetic() {
+    with_spans(|server, _| {
+        let ranks = "rank() OVER (ORDER BY start_ns) - rank() OVER (ORDER BY start_ns DESC), (row_number() OVER (ORDER BY start_ns) - 1) / 2";
+        assert_eq!(server.sql(&format!("SELECT {ranks} FROM spans ORDER BY 1")), json!([[-2, 0], [0, 0], [2, 1]]));
+        let rollup = "SELECT depth + 1, grouping(depth + 1), sum(depth) FROM spans WHERE NOT open GROUP BY ROLLUP (depth + 1) ORDER BY 1";
+        assert_eq!(server.sql(rollup), json!([[1, 0, 0], [2, 0, 1], [null, 1, 1]]));
+    });
+}
+
+#[test]
 fn floats_and_times_are_as_exact_as_in_postgres() {
     with_spans(|server, _| {
         let statement = "SELECT 123456789::float, extract(epoch FROM timestamptz '2026-01-01 00:00:07.25+00'), right(now()::text, 1)";
@@ -215,6 +228,9 @@ fn what_the_engine_would_get_wrong_is_refused() {
             ("SELECT 1 FROM frames, (spans NATURAL RIGHT JOIN sessions)", "needs ON"),
             ("SELECT depth FROM spans EXCEPT ALL SELECT 0 UNION SELECT 1", "EXCEPT ALL"),
             ("SELECT count(*) FROM spans TABLESAMPLE BERNOULLI (1)", "TABLESAMPLE"),
+            ("SELECT max(CASE WHEN open THEN '0' ELSE duration_ns END) FROM spans", "both numbers and text"),
+            ("SELECT depth FROM spans UNION ALL SELECT '10' ORDER BY 1", "both numbers and text"),
+            ("SELECT array_agg(name) OVER () FROM spans", "over a window"),
             ("SELECT 2 ^ 3", "power"),
             ("SELECT '{a,b}'::text[]", "ARRAY"),
         ] {

@@ -92,6 +92,9 @@ fn a_statement_that_outgrows_memory_spills_or_names_the_limit() {
 
     for statement in [
         "SELECT array_length(array_agg(value)) FROM range(100000000)",
+        "SELECT max(value * 1.0 / n) FROM (SELECT value, count(*) OVER () AS n FROM range(100000000))",
+        "SELECT max(s) FROM (SELECT string_agg('number ' || value, ',') AS s FROM range(100000)), range(100000)",
+        "SELECT (SELECT array_agg(value) FROM range(100000)), value FROM range(100000)",
         "SELECT repeat('x', 1000000000000)",
         "SELECT rpad('x', 2000000000 - value) FROM range(10)",
         "SELECT range(1000000000000)",
@@ -127,9 +130,17 @@ fn statements_that_do_not_fit_together_take_turns() {
 #[test]
 fn a_statement_stops_at_the_timeout() {
     let database = Database::sqlite();
-    let server = Server::start(&database, &["--query-timeout", "2s", "--max-scans", "1"]);
+    let server = Server::start(&database, &["--query-timeout", "3s", "--max-scans", "1"]);
     let recursive = "WITH RECURSIVE t (n) AS (SELECT 1 UNION ALL SELECT n FROM t) SELECT count(*) FROM t";
-    for statement in [ENDLESS, recursive] {
+    // Each needs the slot of the one before. The joins work long between one batch of their input and the next.
+    for statement in [
+        ENDLESS,
+        recursive,
+        "SELECT max(a.value + b.value) FROM range(1000000) a, range(1000000) b",
+        "SELECT count(*) FROM range(200000) a JOIN range(200000) b ON a.value > b.value + 200000",
+        "SELECT count(*) FROM range(200000) a JOIN range(200000) b ON a.value / 200000 = b.value / 200000 AND a.value + b.value < 0",
+        ENDLESS,
+    ] {
         ask(&server, "", statement).expect_problem(504, "timeout", "--query-timeout");
     }
     // A client that reads nothing does not keep its slot either.

@@ -2,6 +2,7 @@
 
 mod attribute;
 mod bounded;
+mod mixed_types;
 mod overflow;
 mod percentile;
 
@@ -16,6 +17,7 @@ use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::optimizer::AnalyzerRule;
+pub use mixed_types::refuse_mixed_types;
 
 pub fn register(state: &mut SessionState) -> Result<()> {
     // It has the fault that `percentile` describes.
@@ -47,10 +49,14 @@ impl SafeExpressions {
     fn rewrite_node(&self, node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
         let inputs = merge_schema(&node.inputs());
         let names = NamePreserver::new(&node);
-        let node = node.map_expressions(|expression| {
+        let rewrite_column = |expression: Expr| {
             let name = names.save(&expression);
             let rewritten = expression.transform_up(|part| self.rewrite(part, &inputs))?;
             Ok(rewritten.update_data(|expression| name.restore(expression)))
+        };
+        let node = node.map_expressions(|expression| match expression {
+            Expr::GroupingSet(_) => expression.map_children(rewrite_column),
+            _ => rewrite_column(expression),
         })?;
         node.transform_data(overflow::check_sums)
     }

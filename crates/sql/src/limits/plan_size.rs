@@ -14,6 +14,8 @@ const MAX_TERMS: usize = 100_000;
 const MAX_BATCH_ROWS: usize = 1 << 15;
 /// A batch has one row for each so many bytes of the statement's memory, since a merge of files holds dozens of batches.
 const MEMORY_PER_BATCH_ROW: usize = 16 << 10;
+/// For a statement that gathers lists or text and may then repeat them.
+const GATHERING_BATCH_ROWS: usize = 1 << 10;
 /// The most that the constants of a plan may take when each is repeated for every row of a batch.
 const REPEATED_CONSTANT_BYTES: usize = 16 << 20;
 
@@ -69,11 +71,16 @@ fn terms(expression: &Expr, columns: &Terms) -> usize {
 /// How many rows a batch may have. A constant is copied for each, so long constants call for few.
 pub fn batch_rows(plan: &LogicalPlan, max_bytes: usize) -> Result<usize> {
     let mut bytes = 1;
+    let mut most_rows = MAX_BATCH_ROWS;
     let mut add = |expression: &Expr| {
         Ok(match expression {
             // The values of such a list are only looked up.
             Expr::InList(list) if list.list.iter().all(|value| matches!(value, Expr::Literal(..))) => {
                 TreeNodeRecursion::Jump
+            }
+            Expr::AggregateFunction(call) if matches!(call.func.name(), "array_agg" | "string_agg") => {
+                most_rows = GATHERING_BATCH_ROWS;
+                TreeNodeRecursion::Continue
             }
             Expr::Literal(value, _) => {
                 bytes += (value.size() - size_of_val(value)).max(size_of::<i64>());
@@ -86,5 +93,5 @@ pub fn batch_rows(plan: &LogicalPlan, max_bytes: usize) -> Result<usize> {
         LogicalPlan::Values(_) => Ok(TreeNodeRecursion::Continue),
         node => node.apply_expressions(|expression| expression.apply(&mut add)),
     })?;
-    Ok((REPEATED_CONSTANT_BYTES / bytes).min(max_bytes / MEMORY_PER_BATCH_ROW).clamp(1, MAX_BATCH_ROWS))
+    Ok((REPEATED_CONSTANT_BYTES / bytes).min(max_bytes / MEMORY_PER_BATCH_ROW).clamp(1, most_rows))
 }

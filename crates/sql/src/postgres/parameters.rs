@@ -11,7 +11,7 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan};
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{
-    self, AccessExpr, CastKind, Subscript, Value, ValueWithSpan, visit_expressions_mut,
+    self, AccessExpr, BinaryOperator, CastKind, Subscript, Value, ValueWithSpan, visit_expressions_mut,
 };
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
@@ -38,10 +38,16 @@ pub async fn infer_types(statement: &Statement, declared: &[Option<Type>], state
         Ok(())
     })?;
     for_each_expression(&mut statement, |expression| {
-        if let ast::Expr::AnyOp { right, .. } | ast::Expr::AllOp { right, .. } = expression
-            && let Some(index) = index_in(right)?
+        if let ast::Expr::AnyOp { compare_op, right, .. } | ast::Expr::AllOp { compare_op, right, .. } = expression
+            && let Some(index) = index_in(right)?.filter(|index| types[*index].is_none())
         {
-            types[index].get_or_insert(Scalar::Text.array());
+            // Numbers that are taken for text are still equal or not, but are in another order.
+            if !matches!(compare_op, BinaryOperator::Eq | BinaryOperator::NotEq) {
+                return Err(Error::invalid(format!(
+                    "the type of {right} is unknown; cast it, as in {right}::bigint[]"
+                )));
+            }
+            types[index] = Some(Scalar::Text.array());
         }
         Ok(())
     })?;

@@ -3,8 +3,9 @@
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, DataType, DateTimeField, ExactNumberInfo, Expr, JoinConstraint, JoinOperator, Query, Select,
-    SetExpr, SetOperator, SetQuantifier, Statement, TableFactor, TableWithJoins, Value, VisitMut, VisitorMut,
+    BinaryOperator, CastKind, DataType, DateTimeField, ExactNumberInfo, Expr, JoinConstraint, JoinOperator, ObjectName,
+    Query, Select, SetExpr, SetOperator, SetQuantifier, Statement, TableFactor, TableWithJoins, Value, VisitMut,
+    VisitorMut,
 };
 
 use super::calls::{call_on, take};
@@ -16,6 +17,20 @@ const REAL_BITS: u64 = 24;
 pub fn correct(statement: &mut Statement) -> Result<()> {
     statement.visit(&mut Corrector).break_value().map_or(Ok(()), |message| Err(Error::invalid(message)))
 }
+
+/// Their results are unsigned. One less than 0 would overflow, and a division by an integer would keep its fraction.
+const UNSIGNED_FUNCTIONS: [&str; 10] = [
+    "approx_distinct",
+    "array_length",
+    "array_ndims",
+    "array_position",
+    "cardinality",
+    "dense_rank",
+    "ntile",
+    "rank",
+    "regr_count",
+    "row_number",
+];
 
 /// It breaks with the reason for a refusal.
 type Found = ControlFlow<&'static str>;
@@ -81,6 +96,18 @@ impl VisitorMut for Corrector {
             {
                 return Found::Break("an array that is written as text is not supported; write ARRAY[...]");
             }
+            // The bytes would be those of the text, with its escapes.
+            Expr::Cast { expr, data_type: DataType::Bytea, .. } if is_text(expr) => {
+                return Found::Break("bytes that are written as text are not supported; write X'00ff'");
+            }
+            Expr::Function(call) if call.over.is_some() && is_among(&call.name, &["array_agg", "string_agg"]) => {
+                return Found::Break("array_agg and string_agg are not supported over a window; use GROUP BY");
+            }
+            Expr::Function(call) if is_among(&call.name, &UNSIGNED_FUNCTIONS) => {
+                let expr = Box::new(take(expression));
+                *expression =
+                    Expr::Cast { kind: CastKind::Cast, expr, data_type: DataType::BigInt(None), format: None };
+            }
             // It would have four bytes, and so seven digits.
             Expr::Cast { data_type, .. } if is_wide_float(data_type) => *data_type = DataType::DoublePrecision,
             // The engine divides a float of nanoseconds, which can fall just short, and Grafana then shows the
@@ -90,6 +117,10 @@ impl VisitorMut for Corrector {
         }
         Found::Continue(())
     }
+}
+
+fn is_among(function: &ObjectName, names: &[&str]) -> bool {
+    names.contains(&&*function.to_string().to_lowercase())
 }
 
 fn is_text(expression: &Expr) -> bool {

@@ -39,11 +39,9 @@ impl Qualifier {
         let Some(tables) = self.tables_of(select) else { return Vec::new() };
         let (sessions, others): (Vec<_>, Vec<_>) = tables.into_iter().partition(|(table, _)| *table == Table::Sessions);
         let owner = |column: &'static str| {
-            let is_alias =
-                |item: &SelectItem| matches!(item, SelectItem::ExprWithAlias { alias, .. } if normal(alias) == column);
             let owners = others.iter().filter(|(table, _)| table.schema().column_with_name(column).is_some());
             let (_, owner) = owners.exactly_one().ok()?;
-            (!sessions.is_empty() && !select.projection.iter().any(is_alias)).then(|| (column, owner.clone()))
+            (!sessions.is_empty()).then(|| (column, owner.clone()))
         };
         COLUMNS.into_iter().filter_map(owner).collect()
     }
@@ -86,6 +84,7 @@ impl VisitorMut for Qualifier {
                 SelectItem::UnnamedExpr(Expr::CompoundIdentifier(parts)) => {
                     parts.last().map(normal) == Some(column.into())
                 }
+                SelectItem::ExprWithAlias { alias, .. } => normal(alias) == column,
                 item => matches!(item, SelectItem::QualifiedWildcard(..) | SelectItem::Wildcard(_)),
             };
             scope = self.scope_of(select);
@@ -101,7 +100,22 @@ impl VisitorMut for Qualifier {
     }
 
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Infallible> {
-        self.scopes.push(self.scope_of(select));
+        let mut scope = self.scope_of(select);
+        let is_alias = |column: &str| {
+            select
+                .projection
+                .iter()
+                .any(|item| matches!(item, SelectItem::ExprWithAlias { alias, .. } if normal(alias) == column))
+        };
+        let aliases: Vec<_> = scope.extract_if(.., |(column, _)| is_alias(column)).collect();
+        if !aliases.is_empty() {
+            // In the later clauses such a name may mean the alias.
+            self.scopes.push(aliases);
+            select.projection.visit(self)?;
+            select.selection.visit(self)?;
+            self.scopes.pop();
+        }
+        self.scopes.push(scope);
         ControlFlow::Continue(())
     }
 

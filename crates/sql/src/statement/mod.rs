@@ -18,7 +18,7 @@ pub const MAX_STATEMENT_BYTES: usize = 1 << 20;
 /// About what parsing and planning take for each byte of a statement.
 pub const PLANNING_BYTES_PER_BYTE: usize = 256;
 
-/// It recurses, so it needs the stack of one of the engine's threads.
+/// It recurses, so it needs the stack of one of the statement's threads.
 pub fn parse(text: &str) -> Result<Statement> {
     if text.len() > MAX_STATEMENT_BYTES {
         return Err(Error::invalid(format!("the statement is longer than the limit of {MAX_STATEMENT_BYTES} bytes")));

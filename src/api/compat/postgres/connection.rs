@@ -10,7 +10,7 @@ use tracedock_sql::MAX_STATEMENT_BYTES;
 use super::Service;
 use super::cancel::Canceller;
 use super::extended::{Portal, Prepared};
-use super::failure::{self, Failure, Result, Stop, violation};
+use super::failure::{Result, Stop, violation};
 use super::named::Named;
 use super::wire::{Frame, Wire};
 
@@ -18,7 +18,7 @@ use super::wire::{Frame, Wire};
 pub const MAX_MESSAGE_BYTES: usize = 2 * MAX_STATEMENT_BYTES;
 /// Drivers keep a few hundred by default.
 const MAX_PREPARED_STATEMENTS: usize = 1024;
-const MAX_PORTALS: usize = 16;
+const MAX_PORTALS: usize = 1024;
 
 pub struct Connection<'a> {
     pub service: &'a Service,
@@ -71,11 +71,12 @@ impl<'a> Connection<'a> {
 
     async fn next_frame(&mut self) -> Result<Frame> {
         let timeouts = &self.service.timeouts;
-        if self.portals.values().any(Portal::holds_rows) {
-            // Those rows count against the memory of all queries.
-            let message = "the client took nothing more of an answer in time (--write-timeout)";
-            let timed_out = |_| Stop::Fatal(Failure::new(failure::IDLE_IN_TRANSACTION_SESSION_TIMEOUT, message));
-            timeout(timeouts.rows, self.wire.wait_for_input()).await.map_err(timed_out)??;
+        // The rows of a half fetched answer count against the memory of all queries. The connection stays, since some
+        // drivers leave an answer so whenever they want only its first row.
+        if self.portals.values().any(|portal| portal.holds_rows())
+            && timeout(timeouts.rows, self.wire.wait_for_input()).await.is_err()
+        {
+            self.portals.values().for_each(Portal::drop_rows);
         }
         self.wire.wait_for_input().await?;
         if std::mem::take(&mut self.is_idle) {

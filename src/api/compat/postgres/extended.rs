@@ -59,6 +59,12 @@ impl Portal {
     pub fn holds_rows(&self) -> bool {
         matches!(self.progress, Progress::Suspended(_))
     }
+
+    pub fn drop_rows(&mut self) {
+        if self.holds_rows() {
+            self.progress = Progress::Failed;
+        }
+    }
 }
 
 impl Connection<'_> {
@@ -173,7 +179,10 @@ impl Connection<'_> {
                 portal.progress = Progress::Finished;
                 return Ok(self.wire.send(CommandComplete::new("SELECT 0".to_owned()))?);
             }
-            Progress::Failed => return Err(Failure::new(failure::INVALID_CURSOR_NAME, "the portal has failed").into()),
+            Progress::Failed => {
+                let message = "the portal has failed, or its rows were not fetched in time (--write-timeout)";
+                return Err(Failure::new(failure::INVALID_CURSOR_NAME, message).into());
+            }
         };
         let max_rows = u64::try_from(max_rows).ok().filter(|rows| *rows > 0).unwrap_or(u64::MAX);
         let rest = self.send_rows(cursor, max_rows).await?;

@@ -14,7 +14,6 @@ pub const CHARACTER_NOT_IN_REPERTOIRE: &str = "22021";
 pub const DUPLICATE_CURSOR: &str = "42P03";
 pub const DUPLICATE_PREPARED_STATEMENT: &str = "42P05";
 pub const FEATURE_NOT_SUPPORTED: &str = "0A000";
-pub const IDLE_IN_TRANSACTION_SESSION_TIMEOUT: &str = "25P03";
 pub const INSUFFICIENT_PRIVILEGE: &str = "42501";
 pub const INVALID_AUTHORIZATION: &str = "28000";
 pub const INVALID_CURSOR_NAME: &str = "34000";
@@ -36,6 +35,8 @@ const STATES_BY_WORDS: &[(&str, &str)] = &[
     ("there is no setting", UNDEFINED_OBJECT),
     ("several tables have a column", "42702"),
     ("only queries can be run", "25006"),
+    ("both numbers and text", "42804"),
+    ("is unknown; cast it", "42P18"),
     ("invalid function", "42883"),
     ("divide by zero", "22012"),
     ("overflow", "22003"),

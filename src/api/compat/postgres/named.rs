@@ -50,8 +50,8 @@ impl<T> Named<T> {
         self.items.get_mut(name).map(|(item, _)| item).ok_or_else(missing)
     }
 
-    pub fn values(&self) -> impl Iterator<Item = &T> {
-        self.items.values().map(|(item, _)| item)
+    pub fn values(&mut self) -> impl Iterator<Item = &mut T> {
+        self.items.values_mut().map(|(item, _)| item)
     }
 
     pub fn remove(&mut self, name: &str) {

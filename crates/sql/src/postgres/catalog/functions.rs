@@ -27,7 +27,7 @@ type Body = fn(&str) -> Result<ScalarValue>;
 
 pub fn add_functions(state: &mut SessionState) -> Result<()> {
     use DataType::{Boolean, Int64, Utf8};
-    let functions: [(&str, &[DataType], DataType, Body); 13] = [
+    let functions: [(&str, &[DataType], DataType, Body); 14] = [
         ("version", &[], Utf8, |_| {
             Ok(format!("PostgreSQL {SERVER_VERSION} (Tracedock {})", env!("CARGO_PKG_VERSION")).into())
         }),
@@ -38,6 +38,8 @@ pub fn add_functions(state: &mut SessionState) -> Result<()> {
         ("current_setting", &[Utf8], Utf8, current_setting),
         ("format_type", &[Int64, Int64], Utf8, format_type),
         ("parse_ident", &[Utf8], DataType::new_list(Utf8, true), parse_ident),
+        // asyncpg calls this when a connection goes back to its pool.
+        ("pg_advisory_unlock_all", &[], Utf8, |_| Ok("".into())),
         ("pg_encoding_to_char", &[Int64], Utf8, |_| Ok("UTF8".into())),
         ("pg_get_userbyid", &[Int64], Utf8, |_| Ok(OWNER.into())),
         ("pg_table_is_visible", &[Int64], Boolean, |_| Ok(true.into())),

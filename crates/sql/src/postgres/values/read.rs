@@ -32,7 +32,7 @@ pub fn read(kind: Type, is_binary: bool, bytes: Option<&[u8]>) -> Option<ScalarV
     if bytes.is_some() { Some(list) } else { ScalarValue::try_new_null(&list.data_type()).ok() }
 }
 
-fn parse(scalar: Scalar, texts: Texts) -> Option<ArrayRef> {
+fn parse(scalar: Scalar, mut texts: Texts) -> Option<ArrayRef> {
     fn each<T, A: FromIterator<Option<T>>>(texts: &Texts, parse: fn(&str) -> Option<T>) -> Option<A> {
         texts.iter().map(|text| text.as_deref().map_or(Some(None), |text| parse(text).map(Some))).collect()
     }
@@ -43,6 +43,10 @@ fn parse(scalar: Scalar, texts: Texts) -> Option<ArrayRef> {
             let places = each::<_, Vec<_>>(&texts, numeric::places)?.into_iter().flatten().max().unwrap_or(0);
             (places <= DECIMAL128_MAX_PRECISION as i8)
                 .then_some(DataType::Decimal128(DECIMAL128_MAX_PRECISION, places))?
+        }
+        Scalar::Date | Scalar::Timestamp => {
+            texts.iter_mut().for_each(|text| *text = text.take().map(time::without_offset));
+            scalar.held_as()
         }
         scalar => scalar.held_as(),
     };

@@ -55,11 +55,22 @@ pub fn read_interval(text: &str) -> Option<IntervalMonthDayNano> {
     let text = text.trim();
     let (counts, clock) = text.rsplit_once(' ').unwrap_or(("0 days", text));
     if !clock.contains(':') {
-        return parse_interval_month_day_nano(text).ok();
+        return read_counts(text);
     }
     let sign = if clock.starts_with('-') { "-" } else { "" };
     let parts: Vec<_> = clock.trim_start_matches(['-', '+']).splitn(3, ':').collect();
     let [hours, minutes, seconds] = [0, 1, 2].map(|index| parts.get(index).unwrap_or(&"0"));
     let clock = format!("{sign}{hours} hours {sign}{minutes} minutes {sign}{seconds} seconds");
-    parse_interval_month_day_nano(counts).ok()?.checked_add(parse_interval_month_day_nano(&clock).ok()?)
+    read_counts(counts)?.checked_add(read_counts(&clock)?)
+}
+
+/// Arrow takes a count with no unit for months, and Postgres for days or seconds, so that is refused.
+fn read_counts(text: &str) -> Option<IntervalMonthDayNano> {
+    let has_unit = text.ends_with(|last: char| last.is_ascii_alphabetic());
+    parse_interval_month_day_nano(text).ok().filter(|_| has_unit)
+}
+
+/// For a date or a timestamp with no zone, Postgres ignores an offset, where Arrow would move the time by it.
+pub fn without_offset(text: String) -> String {
+    text.parse::<DateTime>().map_or(text, |time| time.to_string())
 }
