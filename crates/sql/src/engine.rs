@@ -31,6 +31,9 @@ const PARTITION_BYTES: usize = 48 << 20;
 
 /// A merge of files takes all the memory that it can get, which would leave none for that of another partition.
 const MAX_MERGED_FILES: usize = 16;
+/// A join tells a scan the keys that it found only if their buffer is this small. It has room for a whole batch, however
+/// few they are.
+const MAX_LISTED_KEY_BYTES: usize = 4 << 20;
 
 /// A statement, and how it was asked for.
 #[derive(Clone)]
@@ -133,6 +136,7 @@ fn new_state(source: Arc<dyn Source>) -> Result<SessionState> {
     options.sql_parser.default_null_ordering = "nulls_last".to_owned();
     // Without a zone, `timestamptz` is taken for `timestamp`, and `now()` gives the latter.
     options.set("datafusion.execution.time_zone", UTC)?;
+    options.optimizer.hash_join_inlist_pushdown_max_size = MAX_LISTED_KEY_BYTES;
     let sort_bytes = &mut options.execution.sort_spill_reservation_bytes;
     *sort_bytes = (*sort_bytes).min(source.max_bytes() / (16 * partitions));
 

@@ -96,6 +96,9 @@ fn conditions_on_sessions_lose_none_over_several_pages() {
         assert_eq!(count("labels['service_name'] = 'run 7'"), 1);
         assert_eq!(count("labels['missing'] = ''"), 0);
         assert_eq!(count("labels['missing'] IS NULL"), 520);
+        // Each of the two tables looks up the one session.
+        let joined = "SELECT count FROM span_stats JOIN sessions s ON s.id = session_id WHERE s.labels['service_name'] = 'run 7'";
+        assert_eq!(counted(server, joined, "sessions_listed"), 2);
         let time = server.sql("SELECT created_at FROM sessions WHERE name = 'run 99'")[0][0].clone();
         for (operator, expected) in [("<", 99), ("<=", 100), (">=", 421), (">", 420)] {
             assert_eq!(count(&format!("created_at {operator} '{}'", time.as_str().unwrap())), expected, "{operator}");

@@ -12,9 +12,11 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 use futures_util::StreamExt;
 
+type Visit = dyn Fn(&RecordBatch) -> Result<()> + Send + Sync;
+
 pub struct Watch {
     input: Arc<dyn ExecutionPlan>,
-    visit: Arc<dyn Fn(&RecordBatch) -> Result<()> + Send + Sync>,
+    visit: Arc<Visit>,
 }
 
 impl Watch {

@@ -130,6 +130,7 @@ impl ExecutionPlan for ScanPlan {
         let worker = Worker {
             scan: self.scan.clone(),
             filters: self.filters.clone(),
+            sessions_listed: count("sessions_listed"),
             sessions_opened: count("sessions_opened"),
             blocks_read: count("blocks_read"),
             blocks_skipped: count("blocks_skipped"),

@@ -95,6 +95,7 @@ pub struct Opened {
 pub struct Worker {
     pub scan: Arc<Scan>,
     pub filters: Arc<Filters>,
+    pub sessions_listed: Count,
     pub sessions_opened: Count,
     pub blocks_read: Count,
     pub blocks_skipped: Count,
@@ -127,6 +128,7 @@ impl Worker {
         let Scan { table, wanted, .. } = &*self.scan;
         let wanted = WantedSessions { ids: self.filters.only_ids(table.id_column()), ..wanted.clone() };
         let SessionPage { mut sessions, next } = self.source().sessions(&wanted, before)?;
+        self.sessions_listed.add(sessions.len());
         self.filters.keep_sessions(table.id_column(), &mut sessions);
 
         let mut tasks = Vec::from_iter(next.map(Task::List));
