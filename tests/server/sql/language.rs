@@ -107,6 +107,7 @@ fn a_statement_is_read_as_people_send_and_save_it() {
             );
         }
         server.send("POST", "sql", b"SELECT '\xe9'".to_vec()).expect_problem(400, "invalid_request", "UTF-8");
+        ask(server, "", "SELECT 1 -- all\rWHERE false").expect_problem(400, "invalid_request", "carriage return");
         server.fetch("sql").expect_problem(400, "invalid_request", "query");
     });
 }

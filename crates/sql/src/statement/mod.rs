@@ -9,7 +9,7 @@ use datafusion::sql::parser::{DFParserBuilder, Statement};
 use datafusion::sql::sqlparser::ast;
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::ParserError;
-use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, Whitespace};
 
 use crate::error::{Error, Position, Result};
 use crate::limits::{MAX_NESTING, check_syntax_tree, check_tokens};
@@ -25,6 +25,7 @@ pub fn parse(text: &str) -> Result<Statement> {
     }
     let dialect = GenericDialect;
     let mut tokens = Tokenizer::new(&dialect, text).tokenize_with_location().map_err(ParserError::from)?;
+    check_comments(&tokens)?;
     tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
     check_tokens(&tokens)?;
     let start = tokens.first().and_then(|token| Position::of(token.span.start));
@@ -43,6 +44,19 @@ pub fn parse(text: &str) -> Result<Statement> {
     corrections::correct(query)?;
     event_columns::qualify(query);
     Ok(statement)
+}
+
+/// Only a line feed ends a comment, so one would hide the lines that follow a bare carriage return.
+fn check_comments(tokens: &[TokenWithSpan]) -> Result<()> {
+    for TokenWithSpan { token, span } in tokens {
+        if let Token::Whitespace(Whitespace::SingleLineComment { comment, .. }) = token
+            && comment.trim_end().contains('\r')
+        {
+            let message = "this comment's line ends in a carriage return alone; save the statement with line feeds";
+            return Err(Error::invalid(message).at(Position::of(span.start)));
+        }
+    }
+    Ok(())
 }
 
 pub fn not_a_query() -> Error {
