@@ -63,6 +63,11 @@ impl Token {
         (!row.is_revoked).then(|| Self::new(row.digest, row.name, scopes, row.created_at))
     }
 
+    /// Why a request that needs `scope` is refused.
+    pub fn refusal(&self, scope: Scope) -> String {
+        format!("this needs the {} scope, and the token {:?} has {}", scope.as_str(), self.name, self.scope_names())
+    }
+
     pub fn scope_names(&self) -> String {
         self.scopes.iter().map(|scope| scope.as_str()).collect::<Vec<_>>().join(",")
     }

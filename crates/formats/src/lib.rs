@@ -29,7 +29,6 @@ pub use common::input::{Head, Input};
 pub use common::recorder::Recorder;
 pub use common::upload::unsupported::{is_side_file, stem_of_task_file};
 pub use common::upload::{Original, Outcome, UploadedFile, read_files, read_stream};
-pub use event_table::csv::write_text as write_csv_text;
 use tracedock_analysis::{Recording, Stacks};
 use tracedock_model::FileClock;
 

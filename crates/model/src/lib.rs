@@ -1,5 +1,6 @@
 //! The types that every source and reader shares: definitions, events, batches and sessions.
 
+mod csv_text;
 mod definitions;
 mod diagnostics;
 mod error;
@@ -13,6 +14,7 @@ pub mod testing;
 mod time_range;
 pub mod wire;
 
+pub use csv_text::write_csv_text;
 pub use definitions::catalog::{Catalog, SourceIds};
 pub use definitions::frame_text::FrameText;
 pub use definitions::function::{Function, FunctionId, shared_names};

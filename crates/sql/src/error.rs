@@ -4,7 +4,7 @@ use std::error::Error as StdError;
 use std::sync::Arc;
 use std::{fmt, io};
 
-use datafusion::common::{Column, DataFusionError, SchemaError};
+use datafusion::common::{Column, DataFusionError, SchemaError, Span};
 use datafusion::sql::sqlparser::parser::ParserError;
 use datafusion::sql::sqlparser::tokenizer::Location;
 use itertools::Itertools;
@@ -44,6 +44,10 @@ impl Position {
     /// `None` for the location that stands for an unknown one.
     pub(crate) fn of(location: Location) -> Option<Self> {
         (location.line > 0).then_some(Self { line: location.line, column: location.column })
+    }
+
+    fn at_start_of(span: Span) -> Self {
+        Self { line: span.start.line, column: span.start.column }
     }
 }
 
@@ -130,8 +134,7 @@ impl From<DataFusionError> for Error {
     fn from(error: DataFusionError) -> Self {
         let error = error.iter().next().unwrap_or(&error);
         let span = error.diagnostic().and_then(|diagnostic| diagnostic.span);
-        let position = span.map(|span| Position { line: span.start.line, column: span.start.column });
-        describe(error).at(position)
+        describe(error).at(span.map(Position::at_start_of))
     }
 }
 
@@ -177,6 +180,5 @@ fn no_such_column(wanted: &Column, columns: &[Column]) -> Error {
         let names = columns.iter().map(|column| &column.name).unique().take(MAX_LISTED_COLUMNS).join(", ");
         message += &format!("; the nearest is {}, among {names}", name.quoted_flat_name());
     }
-    let span = wanted.spans().first();
-    Error::invalid(message).at(span.map(|span| Position { line: span.start.line, column: span.start.column }))
+    Error::invalid(message).at(wanted.spans().first().map(Position::at_start_of))
 }

@@ -7,6 +7,7 @@ mod engine;
 mod error;
 mod functions;
 mod limits;
+mod names;
 mod output;
 pub mod postgres;
 mod scan;

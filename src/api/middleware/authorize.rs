@@ -78,8 +78,7 @@ async fn check(access: &Access, caller: &Caller, need: Need, parts: &mut Parts) 
         }
         (Caller::Token(token), _) => {
             if let Some(scope) = need.scope().filter(|scope| !caller.has(*scope)) {
-                let has = format!("the token {:?} has {}", token.name, token.scope_names());
-                return Err(Code::Forbidden.with(format!("this needs the {} scope, and {has}", scope.as_str())));
+                return Err(Code::Forbidden.with(token.refusal(scope)));
             }
             if need == Need::SendToSession {
                 let Id(id) = Id::from_request_parts(parts, &()).await?;

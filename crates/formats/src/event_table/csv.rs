@@ -3,7 +3,7 @@
 use std::io::{self, BufWriter, Write};
 
 use tracedock_analysis::Recording;
-use tracedock_model::{Cell, Row, Table};
+use tracedock_model::{Cell, Row, Table, write_csv_text};
 
 use super::{choose, each_row, suits};
 use crate::{Export, ExportOptions};
@@ -29,23 +29,8 @@ fn write_row(out: &mut impl Write, row: &Row) -> io::Result<()> {
             Cell::Integer(Some(value)) => out.write_all(itoa::Buffer::new().format(*value).as_bytes())?,
             Cell::Float(value) => write!(out, "{value:?}")?,
             Cell::Flag(value) => write!(out, "{value}")?,
-            Cell::Text(Some(text)) => write_text(out, text)?,
+            Cell::Text(Some(text)) => write_csv_text(out, text)?,
         }
     }
     out.write_all(b"\r\n")
-}
-
-/// Text that a spreadsheet would take for a formula gets an apostrophe in front. All text is quoted, so that a reader
-/// that also splits at semicolons or tabs finds no new cell inside it.
-pub fn write_text(out: &mut impl Write, text: &str) -> io::Result<()> {
-    let is_formula = text.starts_with(['\t', '\r', '\n'])
-        || text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
-    out.write_all(if is_formula { b"\"'" } else { b"\"" })?;
-    for piece in text.split_inclusive('"') {
-        out.write_all(piece.as_bytes())?;
-        if piece.ends_with('"') {
-            out.write_all(b"\"")?;
-        }
-    }
-    out.write_all(b"\"")
 }

@@ -8,12 +8,12 @@ use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch};
 use datafusion::arrow::compute::{cast, max, min};
 use datafusion::arrow::datatypes::{DataType, FieldRef, Float64Type, Schema};
 use datafusion::common::tree_node::Transformed;
-use datafusion::common::{DFSchema, Result, exec_err};
+use datafusion::common::{Result, exec_err};
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryPool, MemoryReservation};
 use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::{
-    BinaryExpr, ColumnarValue, Expr, ExprSchemable, Operator, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF,
-    ScalarUDFImpl, Signature, Volatility,
+    BinaryExpr, ColumnarValue, Expr, Operator, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl,
+    Signature, Volatility,
 };
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::{self as physical, Column};
@@ -91,13 +91,13 @@ fn bounds(numbers: &ArrayRef) -> Result<(f64, f64)> {
     Ok(min(numbers).zip(max(numbers)).unwrap_or_default())
 }
 
-pub fn bound(expression: Expr, inputs: &DFSchema, pool: &Arc<dyn MemoryPool>) -> Transformed<Expr> {
+pub fn bound(expression: Expr, pool: &Arc<dyn MemoryPool>) -> Transformed<Expr> {
     let (function, growth, arguments) = match expression {
         Expr::ScalarFunction(call) => match Growth::of(call.name()) {
             Some(growth) => (call.func, growth, call.args),
             None => return Transformed::no(Expr::ScalarFunction(call)),
         },
-        Expr::BinaryExpr(BinaryExpr { left, op: Operator::StringConcat, right }) if right.get_type(inputs).is_ok() => {
+        Expr::BinaryExpr(BinaryExpr { left, op: Operator::StringConcat, right }) => {
             let concatenation = Concatenation(Signature::any(2, Volatility::Immutable));
             (Arc::new(concatenation.into()), Growth::Sum, vec![*left, *right])
         }

@@ -62,6 +62,6 @@ impl SafeExpressions {
     }
 
     fn rewrite(&self, expression: Expr, inputs: &DFSchema) -> Result<Transformed<Expr>> {
-        overflow::check_arithmetic(expression, inputs).transform_data(|it| Ok(bounded::bound(it, inputs, &self.pool)))
+        overflow::check_arithmetic(expression, inputs).transform_data(|it| Ok(bounded::bound(it, &self.pool)))
     }
 }

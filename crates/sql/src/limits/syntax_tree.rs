@@ -8,6 +8,7 @@ use datafusion::sql::sqlparser::ast::{
 };
 
 use crate::error::{Error, Result};
+use crate::names::{is_call_of, last_part};
 
 /// Operators in a row, such as `a OR b OR ...`, are each one level.
 const MAX_DEPTH: usize = 500;
@@ -42,10 +43,6 @@ fn within(count: usize, limit: usize, what: &str) -> ControlFlow<Error> {
         return ControlFlow::Continue(());
     }
     ControlFlow::Break(Error::invalid(format!("the statement has more than {limit} {what}")))
-}
-
-fn last_part(name: &ObjectName) -> Option<String> {
-    Some(name.0.last()?.as_ident()?.value.to_lowercase())
 }
 
 fn has_subquery(expression: &Expr) -> bool {
@@ -100,7 +97,7 @@ impl Visitor for Sizes {
 
     fn pre_visit_expr(&mut self, expression: &Expr) -> ControlFlow<Error> {
         if let Expr::Function(call) = expression
-            && last_part(&call.name).is_some_and(|name| matches!(&*name, "arrow_cast" | "arrow_try_cast"))
+            && is_call_of(call, &["arrow_cast", "arrow_try_cast"])
         {
             // They parse a type's name by recursion with no limit, and a type of fixed size can have any size.
             return ControlFlow::Break(Error::invalid("arrow_cast is not supported; use CAST"));

@@ -8,7 +8,7 @@ use datafusion::arrow::json::writer::{EncoderOptions, make_encoder};
 use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
 use itertools::Itertools;
 use serde_json::json;
-use tracedock_formats::write_csv_text;
+use tracedock_model::write_csv_text;
 
 use crate::error::Result;
 

@@ -88,6 +88,6 @@ impl TableProvider for Provider {
         let positions = projection.map_or_else(|| (0..self.schema.fields().len()).collect(), <[usize]>::to_vec);
         let schema = Arc::new(self.schema.project(&positions)?);
         let scan = Scan::new(self.sessions.clone(), self.table, schema, positions, wanted_by(filters));
-        Ok(Arc::new(ScanPlan::new(self.name, scan, state.config().target_partitions())))
+        Ok(Arc::new(ScanPlan::new(self.name, Arc::new(scan), state.config().target_partitions(), Vec::new())))
     }
 }

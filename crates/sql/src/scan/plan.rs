@@ -37,15 +37,20 @@ pub struct ScanPlan {
 }
 
 impl ScanPlan {
-    pub fn new(table_name: &'static str, scan: Scan, partitions: usize) -> Self {
+    pub fn new(
+        table_name: &'static str,
+        scan: Arc<Scan>,
+        partitions: usize,
+        conditions: Vec<Arc<dyn PhysicalExpr>>,
+    ) -> Self {
         let equivalences = EquivalenceProperties::new(scan.schema.clone());
         let partitioning = Partitioning::UnknownPartitioning(partitions);
         let properties =
             PlanProperties::new(equivalences, partitioning, EmissionType::Incremental, Boundedness::Bounded);
         Self {
             table_name,
-            filters: Arc::new(Filters::new(scan.schema.clone(), Vec::new())),
-            scan: Arc::new(scan),
+            filters: Arc::new(Filters::new(scan.schema.clone(), conditions)),
+            scan,
             properties: Arc::new(properties),
             queue: Arc::new(Queue::new(Task::FIRST)),
             started: (0..partitions).map(|_| false.into()).collect(),
@@ -53,18 +58,9 @@ impl ScanPlan {
         }
     }
 
-    /// A copy that has not been run, with more conditions.
-    fn with_conditions(&self, more: impl IntoIterator<Item = Arc<dyn PhysicalExpr>>) -> Arc<dyn ExecutionPlan> {
-        let conditions = self.filters.conditions.iter().cloned().chain(more).collect();
-        Arc::new(Self {
-            table_name: self.table_name,
-            scan: self.scan.clone(),
-            filters: Arc::new(Filters::new(self.scan.schema.clone(), conditions)),
-            properties: self.properties.clone(),
-            queue: Arc::new(Queue::new(Task::FIRST)),
-            started: self.started.iter().map(|_| false.into()).collect(),
-            metrics: ExecutionPlanMetricsSet::new(),
-        })
+    /// A copy that has not been run.
+    fn with_conditions(&self, conditions: Vec<Arc<dyn PhysicalExpr>>) -> Arc<dyn ExecutionPlan> {
+        Arc::new(Self::new(self.table_name, self.scan.clone(), self.started.len(), conditions))
     }
 }
 
@@ -89,9 +85,7 @@ impl ExecutionPlan for ScanPlan {
     fn reset_state(self: Arc<Self>) -> Result<Arc<dyn ExecutionPlan>> {
         self.scan.sessions.note_read_again();
         // What a join learnt in the previous step does not hold for the next.
-        let fixed = self.filters.fixed_conditions();
-        let plan = Self::new(self.table_name, (*self.scan).clone(), self.started.len());
-        Ok(plan.with_conditions(fixed))
+        Ok(self.with_conditions(self.filters.fixed_conditions()))
     }
 
     fn apply_expressions(
@@ -108,8 +102,9 @@ impl ExecutionPlan for ScanPlan {
         offered: ChildPushdownResult,
         _: &ConfigOptions,
     ) -> Result<FilterPushdownPropagation<Arc<dyn ExecutionPlan>>> {
-        let offered_conditions = offered.parent_filters.iter().map(|offer| offer.filter.clone());
-        let plan = self.with_conditions(offered_conditions.filter(|new| !self.filters.conditions.contains(new)));
+        let known = &self.filters.conditions;
+        let new = offered.parent_filters.iter().map(|offer| &offer.filter).filter(|offer| !known.contains(offer));
+        let plan = self.with_conditions(known.iter().chain(new).cloned().collect());
         Ok(FilterPushdownPropagation::all_unsupported(offered).with_updated_node(plan))
     }
 

@@ -40,7 +40,6 @@ impl Sessions {
 }
 
 /// One use of a table in a statement.
-#[derive(Clone)]
 pub struct Scan {
     pub sessions: Arc<Sessions>,
     pub table: Table,

@@ -3,13 +3,13 @@
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, CastKind, DataType, DateTimeField, ExactNumberInfo, Expr, JoinConstraint, JoinOperator, ObjectName,
-    Query, Select, SetExpr, SetOperator, SetQuantifier, Statement, TableFactor, TableWithJoins, Value, VisitMut,
-    VisitorMut,
+    BinaryOperator, CastKind, DataType, DateTimeField, ExactNumberInfo, Expr, JoinConstraint, JoinOperator, Query,
+    Select, SetExpr, SetOperator, SetQuantifier, Statement, TableFactor, TableWithJoins, Value, VisitMut, VisitorMut,
 };
 
 use super::calls::{call_on, take};
 use crate::error::{Error, Result};
+use crate::names::is_call_of;
 
 /// The most bits of precision that a `float(N)` of four bytes has.
 const REAL_BITS: u64 = 24;
@@ -100,10 +100,10 @@ impl VisitorMut for Corrector {
             Expr::Cast { expr, data_type: DataType::Bytea, .. } if is_text(expr) => {
                 return Found::Break("bytes that are written as text are not supported; write X'00ff'");
             }
-            Expr::Function(call) if call.over.is_some() && is_among(&call.name, &["array_agg", "string_agg"]) => {
+            Expr::Function(call) if call.over.is_some() && is_call_of(call, &["array_agg", "string_agg"]) => {
                 return Found::Break("array_agg and string_agg are not supported over a window; use GROUP BY");
             }
-            Expr::Function(call) if is_among(&call.name, &UNSIGNED_FUNCTIONS) => {
+            Expr::Function(call) if is_call_of(call, &UNSIGNED_FUNCTIONS) => {
                 let expr = Box::new(take(expression));
                 *expression =
                     Expr::Cast { kind: CastKind::Cast, expr, data_type: DataType::BigInt(None), format: None };
@@ -117,10 +117,6 @@ impl VisitorMut for Corrector {
         }
         Found::Continue(())
     }
-}
-
-fn is_among(function: &ObjectName, names: &[&str]) -> bool {
-    names.contains(&&*function.to_string().to_lowercase())
 }
 
 fn is_text(expression: &Expr) -> bool {

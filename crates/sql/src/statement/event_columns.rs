@@ -14,6 +14,7 @@ use datafusion::sql::sqlparser::ast::{
 };
 use itertools::Itertools;
 
+use crate::names::normal;
 use crate::tables::Table;
 
 const COLUMNS: [&str; 2] = ["name", "duration_ns"];
@@ -28,10 +29,6 @@ struct Qualifier {
     hidden: HashSet<String>,
     /// For each part that is being visited, its columns to qualify, each with its table.
     scopes: Vec<Vec<(&'static str, Ident)>>,
-}
-
-fn normal(name: &Ident) -> String {
-    if name.quote_style.is_some() { name.value.clone() } else { name.value.to_lowercase() }
 }
 
 impl Qualifier {

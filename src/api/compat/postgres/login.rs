@@ -116,10 +116,7 @@ async fn authenticate(service: &Service, wire: &mut Wire) -> Result<Option<Strin
     let caller = access.identify(Some(&secret)).await.map_err(Failure::from)?;
     let (state, message) = match &caller {
         _ if caller.has(Scope::Read) => return Ok(Some(secret)),
-        Caller::Token(token) => {
-            let has = format!("the token {:?} has {}", token.name, token.scope_names());
-            (failure::INVALID_AUTHORIZATION, format!("this needs the read scope, and {has}"))
-        }
+        Caller::Token(token) => (failure::INVALID_AUTHORIZATION, token.refusal(Scope::Read)),
         Caller::Guest(_) => (failure::INVALID_AUTHORIZATION, "a share link cannot run SQL; use a token".to_owned()),
         _ => (
             failure::INVALID_PASSWORD,

@@ -7,7 +7,7 @@ use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use tracedock_formats::write_csv_text;
+use tracedock_model::write_csv_text;
 use tracedock_sort::{Sorted, Sorter, Spill};
 
 use crate::error::{Code, Result};

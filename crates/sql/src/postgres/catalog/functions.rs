@@ -15,6 +15,7 @@ use itertools::Itertools;
 
 use super::OWNER;
 use crate::error::Error;
+use crate::names::normal;
 use crate::postgres::settings::{SERVER_VERSION, Setting};
 use crate::postgres::types::Type;
 use crate::scan::{CATALOG, SCHEMA};
@@ -94,10 +95,9 @@ fn quote_ident(name: &str) -> Result<ScalarValue> {
 
 fn parse_ident(name: &str) -> Result<ScalarValue> {
     let parts = Parser::new(&GenericDialect).try_with_sql(name).and_then(|mut it| it.parse_multipart_identifier());
-    let parts = parts.map_err(|_| Error::invalid(format!("{name:?} is not a valid name")))?.into_iter();
-    let parts = parts.map(|part| if part.quote_style.is_some() { part.value } else { part.value.to_lowercase() });
+    let parts = parts.map_err(|_| Error::invalid(format!("{name:?} is not a valid name")))?;
     Ok(ScalarValue::List(ScalarValue::new_list_nullable(
-        &Vec::from_iter(parts.map(ScalarValue::from)),
+        &Vec::from_iter(parts.iter().map(normal).map(ScalarValue::from)),
         &DataType::Utf8,
     )))
 }

@@ -6,7 +6,6 @@ use datafusion::arrow::array::{ArrayRef, BinaryArray, IntervalMonthDayNanoArray,
 use datafusion::arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType};
 use datafusion::common::ScalarValue;
 use datafusion::common::utils::SingleRowListArrayBuilder;
-use itertools::Itertools;
 
 use super::{numeric, strict_cast, time};
 use crate::postgres::types::{Scalar, Type};
@@ -54,9 +53,7 @@ fn parse(scalar: Scalar, mut texts: Texts) -> Option<ArrayRef> {
 }
 
 fn read_hexadecimal(text: &str) -> Option<Vec<u8>> {
-    let (pairs, []) = text.strip_prefix("\\x")?.as_bytes().as_chunks() else { return None };
-    let digit = |byte: u8| char::from(byte).to_digit(16);
-    pairs.iter().map(|&[high, low]| Some((digit(high)? * 16 + digit(low)?) as u8)).collect()
+    hex::decode(text.strip_prefix("\\x")?).ok()
 }
 
 fn text_of_binary(scalar: Scalar, mut bytes: &[u8]) -> Option<String> {
@@ -71,7 +68,7 @@ fn text_of_binary(scalar: Scalar, mut bytes: &[u8]) -> Option<String> {
         Scalar::Float8 => format!("{:e}", f64::from_be_bytes(bytes.try_into().ok()?)),
         Scalar::Numeric => numeric::read_binary(bytes)?,
         Scalar::Text | Scalar::Json => str::from_utf8(bytes).ok()?.to_owned(),
-        Scalar::Bytea => format!("\\x{:02x}", bytes.iter().format("")),
+        Scalar::Bytea => format!("\\x{}", hex::encode(bytes)),
         Scalar::Date => time::date_text(i64::from(int4()?) + i64::from(time::EPOCH_DAYS)).ok()?,
         Scalar::Time => time::clock_text(int8()?),
         Scalar::Timestamp | Scalar::Timestamptz => time::timestamp_text(int8()?.checked_add(time::EPOCH_US)?).ok()?,
@@ -146,6 +143,8 @@ fn unquote(text: &str) -> Option<(String, &str)> {
 
 #[cfg(test)]
 mod tests {
+    use itertools::Itertools;
+
     use super::*;
 
     #[test]

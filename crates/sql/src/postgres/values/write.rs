@@ -137,10 +137,7 @@ impl Values {
                 text if text.contains('\0') => out.extend(text.replace('\0', "\u{fffd}").as_bytes()),
                 text => out.extend(text.as_bytes()),
             },
-            Scalar::Bytea => {
-                out.extend(b"\\x");
-                values.as_binary::<i32>().value(index).iter().try_for_each(|byte| write!(out, "{byte:02x}"))?;
-            }
+            Scalar::Bytea => write!(out, "\\x{}", hex::encode(values.as_binary::<i32>().value(index)))?,
             Scalar::Date => {
                 out.extend(time::date_text(values.as_primitive::<Date32Type>().value(index).into())?.bytes())
             }
