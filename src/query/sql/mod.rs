@@ -15,7 +15,7 @@ use tracedock_sql::arrow::datatypes::SchemaRef;
 use tracedock_sql::{Answer, Encoder, ErrorKind, Request, Source, Threads, written_bytes};
 
 use super::engine::{Queries, Reader};
-use crate::error::{Error, Result};
+use crate::error::{Code, Error, Result};
 use crate::ingest::DiskSpace;
 use crate::store::SessionFilter;
 
@@ -77,9 +77,12 @@ impl Sql {
                 within_limits(reader, answer).await
             }));
             async move {
-                let (first, rest) = Running { chunks, task }.next().await?;
-                memory.forget_shortfall();
-                Ok(Chunks { first, rest })
+                let outcome = Running { chunks, task }.next().await;
+                // An operator that is refused memory may spill and go on, so only a failure for want of it starts again.
+                if !outcome.as_ref().is_err_and(|error| error.code == Code::Overloaded) {
+                    memory.forget_shortfall();
+                }
+                outcome.map(|(first, rest)| Chunks { first, rest })
             }
         };
         self.queries.start_statement(attempt).await
@@ -146,10 +149,6 @@ async fn within_limits<T: Send + 'static>(
     Err(match failure.kind {
         // An operator was refused memory because other queries hold it, and not because it asked for too much.
         ErrorKind::OutOfMemory if reader.memory.shortfall().is_some() => reader.memory.budget().exhausted(),
-        ErrorKind::Invalid => {
-            reader.memory.forget_shortfall();
-            failure.into()
-        }
         _ => Error::from(failure),
     })
 }
