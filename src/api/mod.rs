@@ -98,7 +98,7 @@ pub fn refusal_router(app: App, error: Error) -> Router {
 /// Adds the layers that must see every response, including a refusal that no handler was asked about.
 fn with_outer_layers(router: Router<App>, app: &App) -> Router<App> {
     router
-        .layer(from_fn(compat::rpc::translate_errors))
+        .layer(from_fn(compat::errors::translate_errors))
         .layer(from_fn_with_state(app.clone(), v1::ingest::rejections::record))
         .layer(from_fn(middleware::drain::drain_unread_body))
         .layer(from_fn_with_state(app.ingest.metrics.clone(), middleware::observe::observe))

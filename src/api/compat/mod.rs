@@ -1,6 +1,7 @@
 //! Other products' protocols, so that their SDKs and Grafana work unchanged.
 
 pub mod agents;
+pub mod connect;
+pub mod errors;
 pub mod grafana;
 pub mod postgres;
-pub mod rpc;

@@ -11,7 +11,7 @@ use tracedock_formats::push::pyroscope::LabelPair;
 use tracedock_model::{Matcher, Selector};
 use utoipa_axum::routes;
 
-use super::rpc::Proto;
+use super::connect::Proto;
 use crate::api::v1::sessions::parse_selector;
 use crate::api::{App, Routes};
 use crate::error::{Code, Result};

@@ -92,6 +92,8 @@ pub struct IngestBody {
     pub sample_type_config: Bytes,
     /// The running totals at the start of the window, or nothing.
     pub prev_profile: Bytes,
+    /// The labels of the samples of a JFR file, or nothing.
+    pub labels: Bytes,
 }
 
 pub fn read_ingest(pushes: &mut Pushes, params: &IngestParams, body: &IngestBody) -> Result<(), InputError> {

@@ -1,57 +1,19 @@
-//! Unary Connect calls (<https://connectrpc.com/docs/protocol/>), and errors as Connect and OTLP clients expect them.
+//! Errors as Connect and OTLP clients expect them.
 
 use axum::body::Body;
-use axum::extract::{FromRequest, MatchedPath, Request};
+use axum::extract::{MatchedPath, Request};
 use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
-use axum::http::{HeaderMap, HeaderValue, StatusCode};
+use axum::http::{HeaderValue, StatusCode};
 use axum::middleware::Next;
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 use prost::Message;
 use serde_json::json;
-use tracedock_model::limits::LimitExceeded;
 
-use crate::api::App;
-use crate::api::request::{has_type, read_batch};
-use crate::error::{Code, Error, Result};
+use crate::api::request::has_type;
+use crate::error::Error;
 
-/// Connect and OTLP name protobuf's media type differently, and Connect's clients refuse OTLP's name.
-const CONNECT_PROTOBUF: &str = "application/proto";
 pub const OTLP_PROTOBUF: &str = "application/x-protobuf";
 const JSON: &str = "application/json";
-const MAX_REQUEST_BYTES: u64 = 64 << 10;
-
-/// The request or the response of a Connect call.
-pub struct Proto<T>(pub T);
-
-impl<T: Message + Default> FromRequest<App> for Proto<T> {
-    type Rejection = Error;
-
-    async fn from_request(request: Request, app: &App) -> Result<Self> {
-        check_codec(request.headers())?;
-        let too_large = LimitExceeded::fixed("a query", format!("{MAX_REQUEST_BYTES} bytes"));
-        let (body, _reservation) = read_batch(&app.ingest, request.into_body(), MAX_REQUEST_BYTES, too_large).await?;
-        let message = T::decode(tracedock_model::wire::inflate(&body, MAX_REQUEST_BYTES)?);
-        message.map(Self).map_err(|error| Code::InvalidRequest.with(error.to_string()))
-    }
-}
-
-impl<T: Message> IntoResponse for Proto<T> {
-    fn into_response(self) -> Response {
-        ([(CONTENT_TYPE, CONNECT_PROTOBUF)], self.0.encode_to_vec()).into_response()
-    }
-}
-
-pub fn is_json(headers: &HeaderMap) -> bool {
-    has_type(headers, JSON)
-}
-
-pub fn check_codec(headers: &HeaderMap) -> Result<()> {
-    if is_json(headers) || has_type(headers, "application/grpc") {
-        let detail = format!("this call takes Connect's {CONNECT_PROTOBUF}, not JSON or gRPC");
-        return Err(Code::InvalidRequest.with(detail));
-    }
-    Ok(())
-}
 
 /// `google.rpc.Status`.
 #[derive(Message)]
@@ -69,7 +31,7 @@ pub async fn translate_errors(request: Request, next: Next) -> Response {
     let service = segments.next().unwrap_or_default();
     let is_connect = service.contains(".v1.") && service.ends_with("Service");
     let is_otlp = (service, method) == ("v1", "traces");
-    let is_json = is_json(request.headers());
+    let is_json = has_type(request.headers(), JSON);
     let is_routed = request.extensions().get::<MatchedPath>().is_some();
     let mut response = next.run(request).await;
     let Some(error) = response.extensions().get::<Error>().filter(|_| is_connect || is_otlp) else { return response };
