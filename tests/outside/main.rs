@@ -2,14 +2,20 @@
 
 mod agents;
 mod blob_store;
+mod call_graphs;
 mod deployment;
+mod drilldown;
 mod exports;
 mod grafana;
 #[allow(dead_code, unused_imports, reason = "the first tier uses the rest of it")]
 #[path = "../server/harness/mod.rs"]
 mod harness;
+mod java;
+mod json_profilers;
+mod otlp;
 mod profilers;
 mod programs;
+mod run_finds;
 mod seaweed;
 mod spark;
 mod sql;

@@ -2,16 +2,22 @@
 //!
 //! A new format is one module that implements [`Format`] and one line in [`FORMATS`].
 
+mod callgrind;
 mod chrome;
 mod common;
 mod cpuprofile;
 mod event_table;
+mod firefox;
 mod folded;
+mod heapprofile;
+mod jfr;
 mod perf_script;
 mod perfetto;
 mod pprof;
+mod pstats;
 pub mod push;
 mod pycrunch;
+mod pyinstrument;
 mod rcp;
 mod rocprof;
 mod scalene;
@@ -35,6 +41,7 @@ use tracedock_model::FileClock;
 /// Every reader. The first one that recognises a file reads it, so the specific come before the general.
 pub static FORMATS: &[&dyn Format] = &[
     // Formats with a magic number.
+    &jfr::Jfr,
     &pycrunch::Pycrunch,
     &tracy_file::TracyFile,
     // Tools whose output also passes for a common format.
@@ -44,9 +51,14 @@ pub static FORMATS: &[&dyn Format] = &[
     // Common formats.
     &pprof::Pprof,
     &perfetto::Perfetto,
+    &pstats::Pstats,
     &chrome::ChromeJson,
     &speedscope::Speedscope,
+    &heapprofile::HeapProfile,
     &cpuprofile::CpuProfile,
+    &firefox::Firefox,
+    &pyinstrument::Pyinstrument,
+    &callgrind::Callgrind,
     // Text with no header.
     &strace::Strace,
     &perf_script::PerfScript,
