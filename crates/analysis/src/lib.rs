@@ -25,6 +25,7 @@ pub use rollup::{CounterRow, FunctionRow, Names, PoolRow, Rollup, SpanRow};
 pub use running_totals::growth::{Baseline, RunningTotal, record_growth};
 pub use running_totals::mixed_pushes::MixedPush;
 pub use stacks::call_tree::{CallNode, CallTree, Frame, Widest};
+pub use stacks::callee_costs::CalleeCost;
 pub use stacks::moved_files::pair_moved_files;
 pub use stacks::{Grouping, Stack, Stacks, WeightedStack};
 pub use statistics::shifts::find_shifts;

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::io;
 
 use tracedock_model::{
-    Batch, Catalog, Counts, Diagnostics, Event, Kind, Sink, SourceIds, Span, Stopped, for_each_kind,
+    Batch, Catalog, Counts, Diagnostics, Event, Function, Kind, Sink, SourceIds, Span, Stopped, for_each_kind,
 };
 
-use crate::{About, Recording, SiteStats};
+use crate::{About, FunctionCosts, FunctionRow, Names, Recording, SiteStats};
 
 /// Everything that a source wrote, with ids translated to the catalog's.
 #[derive(Default)]
@@ -77,6 +77,18 @@ impl Loaded {
             }
         }
         sums
+    }
+
+    /// Each function's own cost and its total, as a trend has them. A function is `name (file)`.
+    pub fn costs(&self, metric: &str) -> BTreeMap<String, (i64, i64)> {
+        let mut costs = FunctionCosts::new(&self.catalog, Names::All).unwrap();
+        costs.add(&self.events.samples);
+        let (functions, metrics) = costs.finish();
+        let column = metrics.iter().position(|known| known.name == metric).unwrap();
+        let cost = |row: FunctionRow| {
+            (Function { name: &row.name, file: &row.file }.label(), (row.own[column], row.total[column]))
+        };
+        functions.all().unwrap().into_iter().map(cost).collect()
     }
 
     /// How often a diagnostic with this code was reported.

@@ -5,11 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 use serde::Deserialize;
+use tracedock_analysis::CalleeCost;
 use tracedock_client::api::{CallItem, Calls, Cost, Page, Relation};
 use tracedock_model::{Function, Metric, SiteId};
 use utoipa::IntoParams;
 
-use super::{Costs, StackFilter, weighted_stacks};
+use super::{Costs, Measured, StackFilter, measured_costs};
 use crate::error::{Code, Result};
 use crate::query::engine::{Paging, View, non_empty};
 
@@ -35,26 +36,40 @@ pub fn calls(view: &View, filter: &StackFilter, params: CallsParams, paging: &Pa
     let mut edges = BTreeMap::<(Relation, Function), (i64, u64)>::new();
     let mut cost = Cost::default();
     let mut stacks = 0;
-    let metric = weighted_stacks(view, filter, &mut |frames, value| {
-        if !frames.iter().any(is_target) {
-            return Ok(());
-        }
+    let metric = measured_costs(view, filter, &mut |measured| {
         stacks += 1;
-        cost.total = cost.total.saturating_add(value);
-        if frames.last().is_some_and(is_target) {
-            cost.own = cost.own.saturating_add(value);
-        }
-        for pair in frames.windows(2) {
-            for (relation, it, other) in [(Relation::Caller, pair[1], pair[0]), (Relation::Callee, pair[0], pair[1])] {
-                if is_target(&it) {
-                    let (sum, counted_in) = edges.entry((relation, function(other))).or_default();
-                    if std::mem::replace(counted_in, stacks) != stacks {
-                        *sum = sum.saturating_add(value);
+        let mut add_edge = |relation: Relation, other: SiteId, value: i64| {
+            let (sum, counted_in) = edges.entry((relation, function(other))).or_default();
+            if std::mem::replace(counted_in, stacks) != stacks {
+                *sum = sum.saturating_add(value);
+            }
+        };
+        match measured {
+            Measured::Stack(frames, value) if frames.iter().any(is_target) => {
+                cost.total = cost.total.saturating_add(value);
+                if frames.last().is_some_and(is_target) {
+                    cost.own = cost.own.saturating_add(value);
+                }
+                for &[caller, callee] in frames.array_windows() {
+                    if is_target(&callee) {
+                        add_edge(Relation::Caller, caller, value);
+                    }
+                    if is_target(&caller) {
+                        add_edge(Relation::Callee, callee, value);
                     }
                 }
             }
+            Measured::Stack(..) => {}
+            Measured::Callees(CalleeCost { caller, callee, value }) => {
+                if view.catalog().frames(&[caller]).any(|frame| is_target(&frame)) {
+                    cost.total = cost.total.saturating_add(value);
+                    callee.into_iter().for_each(|callee| add_edge(Relation::Callee, callee, value));
+                }
+                if callee.as_ref().is_some_and(is_target) {
+                    add_edge(Relation::Caller, view.catalog().frames(&[caller]).last().unwrap_or(caller), value);
+                }
+            }
         }
-        Ok(())
     })?;
 
     let edges = edges.into_iter().sorted_by_key(|(_, (value, _))| Reverse(*value));

@@ -10,7 +10,7 @@ use foldhash::HashMap;
 pub use function_table::{FunctionTable, NameTable};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
-use tracedock_analysis::{Grouping, Recording, Stacks};
+use tracedock_analysis::{CalleeCost, Grouping, Recording, Stacks};
 use tracedock_client::api::{Cost, FunctionItem, Page, Profile};
 use tracedock_model::{Attributes, Function, FunctionId, Metric, MetricKind, Site, SiteId, Step};
 use utoipa::{IntoParams, ToSchema};
@@ -59,7 +59,8 @@ pub struct MetricItem {
 pub fn metrics(view: &View, paging: &Paging) -> Result<Page<MetricItem>> {
     let slice = Slice::new(view, &Scope::default())?;
     let counts = view.session.counts();
-    let sampled = view.catalog().metrics().map(|(_, metric)| metric.name.as_str()).filter(|_| counts.samples > 0);
+    let sampled =
+        view.catalog().profile_metrics().map(|(_, metric)| metric.name.as_str()).filter(|_| counts.samples > 0);
     let of_spans = ["time", "calls"].into_iter().filter(|_| counts.all_spans() > 0);
     let default = Stacks::new(&slice, None).ok().map(|stacks| stacks.chosen().name.clone());
     let names = sampled.chain(of_spans).chain((counts.steps > 0).then_some(STEPS)).unique();
@@ -100,6 +101,48 @@ fn choose_stacks<'a>(view: &View, slice: &'a Slice, metric: Option<&str>) -> Res
     Ok(Some(stacks.only_chosen()))
 }
 
+fn slice<'a>(view: &'a View, filter: &StackFilter) -> Result<Slice<'a>> {
+    let selector = filter.sample_selector.as_deref().unwrap_or_default().parse();
+    let selector = selector.map_err(|reason: String| Code::InvalidRequest.with(reason))?;
+    let mut slice = Slice::by(view, &filter.scope, RangeRule::Overlaps)?;
+    slice.samples = selector;
+    Ok(slice)
+}
+
+/// Whether [`weighted_stacks`] has to estimate the stacks from callers.
+pub fn are_stacks_estimated(view: &View, metric: Option<&str>) -> Result<bool> {
+    let slice = Slice::new(view, &Scope::default())?;
+    Ok(choose_stacks(view, &slice, metric)?.is_some_and(|stacks| stacks.are_estimated()))
+}
+
+/// One part of a profile, as it was measured.
+enum Measured<'a> {
+    /// Root first.
+    Stack(&'a [SiteId], i64),
+    Callees(CalleeCost),
+}
+
+/// Like [`weighted_stacks`], but it estimates nothing.
+fn measured_costs(view: &View, filter: &StackFilter, visit: &mut dyn FnMut(Measured)) -> Result<Metric> {
+    let slice = slice(view, filter)?;
+    let Some(stacks) = choose_stacks(view, &slice, filter.metric.as_deref())?.filter(Stacks::are_estimated) else {
+        return weighted_stacks(view, filter, &mut |frames, value| {
+            visit(Measured::Stack(frames, value));
+            Ok(())
+        });
+    };
+    let stacks = stacks.only_measured();
+    stacks.scan(Grouping::Frames, |chunk| {
+        chunk.iter().for_each(|(stack, values)| visit(Measured::Stack(&stack.frames, values[0])));
+        Ok(())
+    })?;
+    stacks.scan_callee_costs(|cost| {
+        visit(Measured::Callees(cost));
+        Ok(())
+    })?;
+    Ok(stacks.chosen().clone())
+}
+
 /// Calls `visit` with the session's stacks, root first, each with its value. One stack may come several times.
 ///
 /// Spans are clipped to the scope's range, and an open one counts with its time so far.
@@ -108,10 +151,7 @@ pub fn weighted_stacks(
     filter: &StackFilter,
     visit: &mut dyn FnMut(&[SiteId], i64) -> Result<()>,
 ) -> Result<Metric> {
-    let selector = filter.sample_selector.as_deref().unwrap_or_default().parse();
-    let selector = selector.map_err(|reason: String| Code::InvalidRequest.with(reason))?;
-    let mut slice = Slice::by(view, &filter.scope, RangeRule::Overlaps)?;
-    slice.samples = selector;
+    let slice = slice(view, filter)?;
     let Some(stacks) = choose_stacks(view, &slice, filter.metric.as_deref())? else {
         (&slice as &dyn Recording).each(|step: Step| Ok(visit(&[step.site], 1)?))?;
         return Ok(step_metric());
@@ -163,20 +203,27 @@ impl Costs {
         let mut total = 0i64;
         let mut width = 0i64;
         let mut stacks = 0;
-        let metric = weighted_stacks(view, filter, &mut |frames, value| {
-            total = total.saturating_add(value);
-            width = width.saturating_add(value.saturating_abs());
+        let metric = measured_costs(view, filter, &mut |measured| {
             stacks += 1;
-            for (height, frame) in frames.iter().rev().enumerate() {
+            let mut add = |frame: SiteId, value: i64, is_own: bool| {
                 let (cost, counted_in) = &mut groups[first_alike[frame.0 as usize].0 as usize];
                 if std::mem::replace(counted_in, stacks) != stacks {
                     cost.total = cost.total.saturating_add(value);
                 }
-                if height == 0 {
+                if is_own {
                     cost.own = cost.own.saturating_add(value);
                 }
+            };
+            match measured {
+                Measured::Stack(frames, value) => {
+                    total = total.saturating_add(value);
+                    width = width.saturating_add(value.saturating_abs());
+                    frames.iter().rev().enumerate().for_each(|(height, &frame)| add(frame, value, height == 0));
+                }
+                Measured::Callees(CalleeCost { caller, value, .. }) => {
+                    view.catalog().frames(&[caller]).for_each(|frame| add(frame, value, false));
+                }
             }
-            Ok(())
         })?;
         let seen = (0..).map(SiteId).zip(groups).filter(|(_, (_, counted_in))| *counted_in > 0);
         Ok(Self { metric, total, width, groups: seen.map(|(site, (cost, _))| (site, cost)).collect() })

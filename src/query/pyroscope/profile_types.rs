@@ -104,6 +104,7 @@ impl ProfileTypes {
         match metric.kind {
             MetricKind::Sum => self.add(format!("{prefix}:{}{suffix}", rate_unit(&metric.unit)), source, false),
             MetricKind::Snapshot => self.add_plain(prefix, &metric.unit, suffix, source),
+            MetricKind::Callees => {}
         }
     }
 }

@@ -21,8 +21,8 @@ pub struct FunctionCosts<'a> {
     function_of: Vec<Option<usize>>,
     /// Each function with the number of the last sample that it was counted in, so that recursion counts once.
     functions: Vec<(Function<'a>, u64)>,
-    /// Each metric's index in `columns`.
-    column_of: Vec<usize>,
+    /// Each metric's index in `columns`. What callees cost goes to the column whose totals it adds to.
+    column_of: Vec<Option<usize>>,
     columns: Vec<Column<'a>>,
     samples: u64,
 }
@@ -64,13 +64,15 @@ impl<'a> FunctionCosts<'a> {
 
         let mut columns = Vec::new();
         let mut numbers = HashMap::default();
-        let mut column_of = Vec::new();
-        for (_, metric) in catalog.metrics() {
-            column_of.push(*numbers.entry(&metric.name).or_insert_with(|| {
+        for (_, metric) in catalog.profile_metrics() {
+            if !numbers.contains_key(&(metric.name.clone(), true)) {
+                numbers.insert((metric.name.clone(), true), columns.len());
+                numbers.insert((metric.of_callees().name, false), columns.len());
                 columns.push(Column { metric, snapshot_ns: None, cells: vec![Cell::default(); functions.len()] });
-                columns.len() - 1
-            }));
+            }
         }
+        let column = |metric: &Metric| numbers.get(&(metric.name.clone(), metric.is_profile())).copied();
+        let column_of = catalog.metrics().map(|(_, metric)| column(metric)).collect();
         Some(Self { catalog, function_of, functions, column_of, columns, samples: 0 })
     }
 
@@ -84,12 +86,16 @@ impl<'a> FunctionCosts<'a> {
         for sample in samples {
             self.samples += 1;
             let function = |site: SiteId| *self.function_of.get(site.0 as usize)?;
-            let leaf = self.catalog.frames(&sample.stack).next().and_then(function);
+            // A sample has the costs of callees or others, and never both.
+            let is_of_callees = sample.values.first().is_some_and(|(id, _)| !self.catalog.metric(*id).is_profile());
+            let stack =
+                if is_of_callees { &sample.stack[sample.stack.len().saturating_sub(1)..] } else { &sample.stack };
+            let leaf = self.catalog.frames(stack).next().and_then(function).filter(|_| !is_of_callees);
             on_stack.clear();
-            let frames = self.catalog.frames(&sample.stack).filter_map(function);
+            let frames = self.catalog.frames(stack).filter_map(function);
             on_stack.extend(frames.filter(|&at| replace(&mut self.functions[at].1, self.samples) != self.samples));
             for &(metric, value) in &sample.values {
-                let Some(&column) = self.column_of.get(metric.0 as usize) else { continue };
+                let Some(&Some(column)) = self.column_of.get(metric.0 as usize) else { continue };
                 let column = &mut self.columns[column];
                 if column.metric.kind == MetricKind::Snapshot {
                     column.snapshot_ns = column.snapshot_ns.max(sample.time_ns);
@@ -112,7 +118,7 @@ impl<'a> FunctionCosts<'a> {
     /// Lists the functions by name, largest first. A name ranks by the largest share that it has of any metric.
     pub fn finish(mut self) -> (List, Vec<MetricRow>) {
         let defaults = self.catalog.metrics().filter(|(_, metric)| metric.is_default);
-        if let Some(default) = defaults.map(|(id, _)| self.column_of[id.0 as usize]).min() {
+        if let Some(default) = defaults.filter_map(|(id, _)| self.column_of[id.0 as usize]).min() {
             self.columns[..=default].rotate_right(1);
         }
         let name = |function: usize| self.functions[function].0.name;

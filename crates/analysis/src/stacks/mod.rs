@@ -1,15 +1,20 @@
 //! A recording as weighted call stacks: its samples, or else the self time of its spans by nesting.
 
 pub mod call_tree;
+pub mod callee_costs;
+mod estimate;
 pub mod moved_files;
 mod span_stacks;
 
 use std::io;
 
+use callee_costs::{CalleeCost, callee_metrics};
+use estimate::Estimator;
 use foldhash::HashMap;
 use indexmap::IndexMap;
+use itertools::Itertools;
 use tracedock_model::limits::LimitExceeded;
-use tracedock_model::{Attributes, Catalog, Metric, MetricId, MetricKind, Sample, SiteId, TrackId};
+use tracedock_model::{Attributes, Catalog, Metric, MetricId, MetricKind, Sample, Site, SiteId, TrackId};
 
 use crate::Recording;
 
@@ -25,6 +30,7 @@ pub struct Stacks<'a> {
     metrics: Vec<Metric>,
     chosen: usize,
     from_spans: bool,
+    is_only_measured: bool,
 }
 
 /// What stacks must share in order to be added up.
@@ -79,7 +85,7 @@ impl<'a> Stacks<'a> {
                 None => metrics.iter().position(|metric| metric.is_default).or(metrics.first().map(|_| 0)),
             };
             match chosen {
-                Some(chosen) => return Ok(Self { recording, metrics, chosen, from_spans }),
+                Some(chosen) => return Ok(Self { recording, metrics, chosen, from_spans, is_only_measured: false }),
                 None => known.extend(metrics.into_iter().map(|metric| metric.name)),
             }
         }
@@ -107,6 +113,27 @@ impl<'a> Stacks<'a> {
         self.from_spans
     }
 
+    /// Whether the chosen metric has callers and not stacks. [`Self::scan`] then estimates stacks, and puts them under a
+    /// root that says so.
+    pub fn are_estimated(&self) -> bool {
+        self.estimates(self.chosen())
+    }
+
+    fn estimates(&self, metric: &Metric) -> bool {
+        !self.is_only_measured && !self.from_spans && !callee_metrics(self.recording.catalog(), metric).is_empty()
+    }
+
+    /// Estimates nothing. Where callers alone are known, a stack is then one line with its own cost, and
+    /// [`Self::scan_callee_costs`] has the rest of each total.
+    pub fn only_measured(self) -> Self {
+        Self { is_only_measured: true, ..self }
+    }
+
+    pub fn scan_callee_costs(&self, mut visit: impl FnMut(CalleeCost) -> io::Result<()>) -> io::Result<()> {
+        let metrics = callee_metrics(self.recording.catalog(), self.chosen());
+        self.recording.each(|sample: Sample| CalleeCost::of(&sample, &metrics).map_or(Ok(()), &mut visit))
+    }
+
     /// Hands over the stacks in chunks, each sorted by track and frames and with equal stacks added up. A stack comes
     /// again only in another chunk, and only a session with very many distinct stacks has more than one.
     ///
@@ -121,15 +148,25 @@ impl<'a> Stacks<'a> {
             }
             sums.add(stack, values)
         };
-        if self.from_spans { self.scan_spans(grouping, &mut add) } else { self.scan_samples(grouping, &mut add) }?;
+        if self.from_spans {
+            self.scan_spans(grouping, &mut add)?;
+        } else {
+            let is_estimated: Vec<_> = self.metrics.iter().map(|metric| self.estimates(metric)).collect();
+            self.scan_samples(grouping, &is_estimated, &mut add)?;
+            for column in is_estimated.into_iter().positions(|is_estimated| is_estimated) {
+                self.scan_estimates(grouping, column, &mut add)?;
+            }
+        }
         sums.flush()
     }
 
-    fn scan_samples(&self, grouping: Grouping, add: &mut Add) -> io::Result<()> {
+    /// Leaves out the values that [`Self::scan_estimates`] hands over.
+    fn scan_samples(&self, grouping: Grouping, is_estimated: &[bool], add: &mut Add) -> io::Result<()> {
         let catalog = self.recording.catalog();
         let by_name: HashMap<_, _> =
             self.metrics.iter().enumerate().map(|(index, metric)| (&metric.name, index)).collect();
-        let columns: Vec<_> = catalog.metrics().map(|(_, metric)| by_name.get(&metric.name).copied()).collect();
+        let column_of = |metric: &Metric| by_name.get(&metric.name).copied().filter(|_| metric.is_profile());
+        let columns: Vec<_> = catalog.metrics().map(|(_, metric)| column_of(metric)).collect();
         let column = |&(metric, value): &(MetricId, i64)| Some(((*columns.get(metric.0 as usize)?)?, value));
         let is_snapshot = |column: usize| self.metrics[column].kind == MetricKind::Snapshot;
 
@@ -148,7 +185,8 @@ impl<'a> Stacks<'a> {
         self.recording.each(|sample: Sample| {
             values.fill(0);
             for (column, value) in sample.values.iter().filter_map(column) {
-                if !is_snapshot(column) || sample.time_ns == latest_ns[column] {
+                let is_measured = !is_estimated[column] || sample.stack.len() != 1;
+                if is_measured && (!is_snapshot(column) || sample.time_ns == latest_ns[column]) {
                     values[column] = values[column].saturating_add(value);
                 }
             }
@@ -170,6 +208,30 @@ impl<'a> Stacks<'a> {
         })
     }
 
+    fn scan_estimates(&self, grouping: Grouping, column: usize, add: &mut Add) -> io::Result<()> {
+        let catalog = self.recording.catalog();
+        let metric = &self.metrics[column];
+        let root = catalog.sites().find(|(_, site)| site.name == Site::ESTIMATED).map(|(id, _)| id);
+        let mut estimator = Estimator::new(self.recording, metric)?;
+        let mut stack = Stack::default();
+        let mut values = vec![0; self.metrics.len()];
+        self.recording.each(|sample: Sample| {
+            let &[leaf] = &sample.stack[..] else { return Ok(()) };
+            stack.track = sample.track.filter(|_| grouping != Grouping::Frames);
+            let is_own = |own: &Metric| own.is_profile() && own.name == metric.name;
+            for &(_, value) in sample.values.iter().filter(|(id, value)| *value != 0 && is_own(catalog.metric(*id))) {
+                estimator.divide(leaf, value, |sites, share| {
+                    stack.frames.clear();
+                    stack.frames.extend(catalog.frames(sites).chain(root));
+                    stack.frames.reverse();
+                    values[column] = share;
+                    add(&stack, &values)
+                })?;
+            }
+            Ok(())
+        })
+    }
+
     fn scan_spans(&self, grouping: Grouping, add: &mut Add) -> io::Result<()> {
         span_stacks::scan(self.recording, grouping != Grouping::Frames, |stack, calls, self_ns| {
             let values = self.metrics.iter().map(|metric| if metric.unit == "ns" { self_ns } else { calls });
@@ -183,7 +245,7 @@ type Add<'a> = dyn FnMut(&Stack, &[i64]) -> io::Result<()> + 'a;
 /// The catalog's metrics, with those of one name merged.
 fn sample_metrics(catalog: &Catalog) -> Vec<Metric> {
     let mut merged = IndexMap::new();
-    for (_, metric) in catalog.metrics() {
+    for (_, metric) in catalog.profile_metrics() {
         merged.entry(&metric.name).or_insert_with(|| metric.clone()).is_default |= metric.is_default;
     }
     merged.into_values().collect()

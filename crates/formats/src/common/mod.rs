@@ -1,5 +1,6 @@
 //! What the readers and writers of several formats share.
 
+pub mod call_graph;
 pub mod csv;
 pub mod events;
 pub mod input;

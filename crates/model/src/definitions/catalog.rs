@@ -121,6 +121,11 @@ impl Catalog {
         self.metrics.iter().map(|(id, metric)| (MetricId(id), metric))
     }
 
+    /// The metrics that a query can choose.
+    pub fn profile_metrics(&self) -> impl Iterator<Item = (MetricId, &Metric)> {
+        self.metrics().filter(|(_, metric)| metric.is_profile())
+    }
+
     /// A stack's frames, leaf first, with each inlined frame followed by those that it was inlined into.
     pub fn frames<'a>(&'a self, stack: &'a [SiteId]) -> impl Iterator<Item = SiteId> + 'a {
         let chain = |&id| std::iter::successors(Some(id), |&id| self.site(id).inlined_into).take(MAX_INLINED_FRAMES);

@@ -87,6 +87,9 @@ pub struct Site {
 }
 
 impl Site {
+    /// The name of the root of every stack that was not measured, but estimated from a call graph.
+    pub const ESTIMATED: &str = "(estimated from callers)";
+
     pub fn named(name: impl Into<String>) -> Self {
         Self { name: name.into(), ..Self::default() }
     }
@@ -135,6 +138,10 @@ pub enum MetricKind {
     /// The samples that share one time are one picture, such as a heap or a running total. Pictures are never added
     /// together.
     Snapshot,
+    /// What the callees of a function cost, for a profiler that knows callers and not stacks. A stack of two frames is
+    /// the calls from one to the other. One frame is a correction, so that recursion counts once. Both add to the caller's
+    /// total in another metric, and never to the profile's.
+    Callees,
 }
 
 impl Metric {
@@ -144,6 +151,16 @@ impl Metric {
 
     pub fn snapshot(name: impl Into<String>, unit: impl Into<String>) -> Self {
         Self { kind: MetricKind::Snapshot, ..Self::sum(name, unit) }
+    }
+
+    /// The metric that holds what callees cost in this one.
+    pub fn of_callees(&self) -> Self {
+        Self { kind: MetricKind::Callees, ..Self::sum(format!("{}_callees", self.name), &self.unit) }
+    }
+
+    /// Whether a query can choose it.
+    pub fn is_profile(&self) -> bool {
+        self.kind != MetricKind::Callees
     }
 
     /// Whether values of the two may be added or compared.

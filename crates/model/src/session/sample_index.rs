@@ -57,6 +57,7 @@ impl SampleIndex {
 
     fn add_metric(&mut self, metric: &Metric) {
         if self.metrics.len() < MAX_METRICS
+            && metric.is_profile()
             && metric.names().all(|text| text.len() <= MAX_TEXT_BYTES)
             && self.metrics.iter().all(|known| known.name != metric.name)
         {
