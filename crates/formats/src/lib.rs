@@ -33,6 +33,8 @@ use std::io;
 
 pub use common::input::{Head, Input};
 pub use common::recorder::Recorder;
+pub use common::upload::raw::RawFormat;
+pub use common::upload::survey::FileKind;
 pub use common::upload::unsupported::{is_side_file, stem_of_task_file};
 pub use common::upload::{Original, Outcome, UploadedFile, read_files, read_stream};
 use tracedock_analysis::{Recording, Stacks};

@@ -48,11 +48,18 @@ pub struct LocalFile {
     /// The secrets that are sent as stars, in order and counted from `offset`.
     #[serde(default)]
     pub masked: Vec<Range<u64>>,
+    /// The file is removed when the command ends, so it cannot be sent later from where it is.
+    #[serde(skip)]
+    pub is_temporary: bool,
 }
 
 impl LocalFile {
-    pub(super) fn whole(name: Option<String>, path: PathBuf, bytes: u64) -> Self {
-        Self { name, path, offset: 0, bytes, modified: None, masked: Vec::new() }
+    pub fn whole(name: Option<String>, path: PathBuf, bytes: u64) -> Self {
+        Self { name, path, offset: 0, bytes, modified: None, masked: Vec::new(), is_temporary: false }
+    }
+
+    pub fn temporary(name: Option<String>, path: PathBuf, bytes: u64) -> Self {
+        Self { is_temporary: true, ..Self::whole(name, path, bytes) }
     }
 
     /// The regular file at `path`, or all below the folder at `path`. Their names start at its last component.

@@ -23,7 +23,7 @@ pub use files::{LocalFile, Progress, Upload};
 pub use flush::{Flushed, flush};
 pub use follow::{EndConditions, GrowingFile};
 pub use outbox::{Outbox, Report};
-pub use push::{Push, Pushed};
+pub use push::{Gathered, Push, Pushed};
 pub use relay::{Relay, Relayed};
 pub use request::{Finish, StoredSession};
 pub use secrets::{KnownSecrets, Secrets};

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::PathBuf;
 
-use tempfile::NamedTempFile;
+use tempfile::{NamedTempFile, TempPath};
 use tracedock_model::{Diagnostic, SessionId};
 
 use super::Delivery;
@@ -26,7 +26,7 @@ pub enum Pushed {
     Stored(StoredSession),
     /// The upload waits in the spool, because of this error.
     Spooled(Error),
-    /// A followed file lacks its end, for the reason in `loss`. The report says whether it reached the server.
+    /// A file lacks its end, for the reason in `loss`. The report says whether it reached the server.
     Incomplete {
         id: SessionId,
         loss: Diagnostic,
@@ -34,11 +34,17 @@ pub enum Pushed {
     },
 }
 
-impl Push<'_> {
+/// The files at some paths.
+pub struct Gathered {
+    pub files: Vec<LocalFile>,
+    /// The copies of pipes, which are among the files. Each is removed when it is dropped.
+    pub pipe_copies: Vec<TempPath>,
+}
+
+impl Gathered {
     /// Each path is a file, a folder, a named pipe, or `-` for standard input. There must be at least one.
-    pub fn send(mut self, paths: &[PathBuf]) -> Result<Pushed, Error> {
+    pub fn from_paths(paths: &[PathBuf]) -> Result<Self, Error> {
         let mut files = Vec::new();
-        // Each copy is removed when it is dropped, so they are held until the upload has ended.
         let mut pipe_copies = Vec::new();
         for path in paths {
             let Some(mut pipe) = open_pipe(path)? else {
@@ -48,18 +54,18 @@ impl Push<'_> {
             let mut copy = NamedTempFile::new()?;
             let bytes = io::copy(&mut pipe, &mut copy)
                 .map_err(|error| Error::Invalid(format!("cannot copy the pipe to a file: {error}")))?;
-            files.push(LocalFile::whole(None, copy.path().to_owned(), bytes));
-            pipe_copies.push(copy);
+            files.push(LocalFile::temporary(None, copy.path().to_owned(), bytes));
+            pipe_copies.push(copy.into_temp_path());
         }
         if files.is_empty() {
             return Err(Error::Invalid(format!("{} holds no files", paths[0].display())));
         }
-        let folder = paths[0].canonicalize().ok().filter(|_| paths[0].is_dir());
-        self.session.name = self.session.name.or_else(|| Some(folder?.file_name()?.to_string_lossy().into_owned()));
-        self.upload(files)
+        Ok(Self { files, pipe_copies })
     }
+}
 
-    pub(super) fn upload(&self, files: Vec<LocalFile>) -> Result<Pushed, Error> {
+impl Push<'_> {
+    pub fn upload(&self, files: Vec<LocalFile>) -> Result<Pushed, Error> {
         let mut upload = Upload::new(files, self.format.clone());
         upload.progress = Some(self.progress.clone());
         let request = Request::Upload { session: self.session.clone(), upload: upload.clone() };
@@ -76,10 +82,10 @@ impl Push<'_> {
     }
 
     /// A plain upload cannot say that its file lacks the end, so this creates, fills and finishes a session.
-    pub(super) fn upload_incomplete(&self, file: LocalFile, loss: Diagnostic) -> Pushed {
+    pub fn upload_incomplete(&self, files: Vec<LocalFile>, loss: Diagnostic) -> Pushed {
         let outbox = Outbox::open(self.delivery);
         let id = outbox.create(self.session.clone(), None, jiff::Timestamp::now());
-        outbox.files(id, Upload::new(vec![file], self.format.clone()));
+        outbox.files(id, Upload::new(files, self.format.clone()));
         self.finish_incomplete(&outbox, id, loss)
     }
 
@@ -88,14 +94,16 @@ impl Push<'_> {
         Pushed::Incomplete { id, loss, report: outbox.close(self.delivery.max_wait, |_| false) }
     }
 
-    fn spool(&self, mut upload: Upload, must_copy: bool) -> Result<(), String> {
+    fn spool(&self, mut upload: Upload, is_only_copy: bool) -> Result<(), String> {
         let root = &self.delivery.spool_root;
         let unwritable = |error: io::Error| format!("the spool {} cannot be written: {error}", root.display());
         let mut free_bytes = self.delivery.free_spool_bytes();
         let spool = Spool::create(root, self.delivery.client.url()).map_err(unwritable)?;
-        if !spool.copy_files(&mut upload, &mut free_bytes) && must_copy {
+        let is_copied = spool.copy_files(&mut upload, &mut free_bytes);
+        if (is_only_copy && !is_copied) || upload.files.iter().any(|file| file.is_temporary) {
             spool.discard();
-            return Err("the spool has no room for what came through the pipe (--spool-size)".to_owned());
+            let what = if is_only_copy { "what came through the pipe" } else { "the converted file" };
+            return Err(format!("the spool has no room for {what} (--spool-size)"));
         }
         let request = Request::Upload { session: self.session.clone(), upload };
         spool.write("0", &request, &[]).and_then(|()| spool.sync()).map_err(unwritable)

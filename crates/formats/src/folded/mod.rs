@@ -6,7 +6,10 @@ mod lines;
 #[cfg(test)]
 mod tests;
 
+use std::sync::LazyLock;
+
 pub use export::EXPORT;
+use regex::bytes::Regex;
 use lines::{is_blank_or_comment, split_count, split_frames, whole_lines};
 use tracedock_model::limits::LimitExceeded;
 use tracedock_model::{Diagnostic, DiagnosticCode, MetricId, Sample, Site, SiteId};
@@ -67,6 +70,17 @@ impl Format for Folded {
 /// Whether any stack has several frames, as the lines of a log do not.
 pub fn has_callers(head: &Head) -> bool {
     whole_lines(head).filter_map(split_count).any(|(stack, _)| stack.contains(&b';'))
+}
+
+/// Whether most stacks have a frame as py-spy writes them: `parse (app.py:12)`, or `<module> (<string>:1)`.
+pub fn is_from_py_spy(head: &Head) -> bool {
+    static FRAME: LazyLock<Regex> = LazyLock::new(|| {
+        let frame = r"(?-u)(^|;)[^; ]+ \([^;]*(\.pyx?|>)(:\d+)?\)(;|$)";
+        Regex::new(frame).expect("the expression is valid")
+    });
+    let stacks = || whole_lines(head).take(LINES_TO_RECOGNISE).filter_map(split_count).map(|(stack, _)| stack);
+    let python_stacks = stacks().filter(|stack| FRAME.is_match(stack)).count();
+    python_stacks > 0 && python_stacks * 2 >= stacks().count()
 }
 
 fn read_file(input: &mut Input, recorder: &Recorder, resolution: Resolution) -> Result<(), ReadError> {

@@ -14,6 +14,7 @@ use crate::common::input::text::{is_line_break, lossy};
 use crate::common::upload::dry_run::{self, Extent};
 use crate::{Format, Head, Input, ReadError, Recorder, UploadedFile};
 
+pub const NAME: &str = "perf-script";
 /// How many lines are searched for a sample. It leaves room for a title, or for perf's warnings, above the first one.
 const LINES_TO_RECOGNISE: usize = 20;
 
@@ -21,7 +22,7 @@ pub struct PerfScript;
 
 impl Format for PerfScript {
     fn name(&self) -> &'static str {
-        "perf-script"
+        NAME
     }
 
     fn recognises(&self, head: &Head) -> bool {

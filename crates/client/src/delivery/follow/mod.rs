@@ -54,7 +54,7 @@ impl Push<'_> {
         }
         let contents = file.contents_so_far()?;
         let pushed = match file.loss.get().cloned() {
-            Some(loss) => self.upload_incomplete(contents, loss),
+            Some(loss) => self.upload_incomplete(vec![contents], loss),
             None => self.upload(vec![contents])?,
         };
         // This clears the progress bar, which would be in the way of what the caller prints.

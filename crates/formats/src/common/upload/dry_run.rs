@@ -2,6 +2,7 @@
 
 use std::io;
 
+use tracedock_model::limits::Limits;
 use tracedock_model::{Batch, FileClock, Sink, Stopped};
 
 use crate::{Input, ReadError, Recorder, UploadedFile};
@@ -33,7 +34,12 @@ impl Sink for Discard {
 
 /// A recorder that has the limits of `recorder` and keeps nothing.
 pub fn scratch(recorder: &Recorder, extent: Extent) -> Recorder {
-    Recorder::new(Box::new(Discard(extent)), recorder.limits().clone())
+    within(recorder.limits().clone(), extent)
+}
+
+/// A recorder that keeps nothing.
+pub fn within(limits: Limits, extent: Extent) -> Recorder {
+    Recorder::new(Box::new(Discard(extent)), limits)
 }
 
 /// Opens the file with a [`scratch`] recorder of its own.

@@ -8,7 +8,8 @@ use tempfile::TempPath;
 use tracedock_model::{Diagnostic, DiagnosticCode};
 
 use super::files::UploadedFile;
-use super::unsupported;
+use super::raw::RawFormat;
+use super::unsupported::{self, Known};
 use crate::common::input::{FileProgress, UploadState};
 use crate::{FORMATS, Format, Head, Input, ReadError, Recorder, folded, strace};
 
@@ -72,16 +73,19 @@ pub fn recognise(head: &Head) -> Option<&'static dyn Format> {
 
 /// The file's format, or why it has none.
 pub fn identify(head: &Head, hint: Option<&'static dyn Format>) -> Result<&'static dyn Format, String> {
+    if let Some(format) = RawFormat::of(head.bytes) {
+        return Err(format.refusal().to_owned());
+    }
     if let Some(reason) = unsupported::describe_unmarked_utf16(head) {
         return Err(reason);
     }
     if let Some(format) = hint {
         return Ok(format);
     }
-    if let Some(reason) = unsupported::describe_lookalike(head) {
-        return Err(reason);
+    if let Some(known) = unsupported::lookalike(head) {
+        return Err(known.refusal());
     }
-    let describe = || unsupported::describe(head).or_else(|| unsupported::describe_blank(head));
+    let describe = || unsupported::known(head).map(Known::refusal).or_else(|| unsupported::describe_blank(head));
     recognise(head).ok_or_else(|| describe().unwrap_or_else(|| describe_unknown(head)))
 }
 

@@ -4,6 +4,8 @@ mod archive;
 pub mod dry_run;
 mod files;
 mod identify;
+pub mod raw;
+pub mod survey;
 pub mod unsupported;
 
 use std::io::Read;

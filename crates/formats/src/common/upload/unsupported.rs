@@ -3,28 +3,78 @@
 use std::sync::LazyLock;
 
 use regex::RegexSet;
+use regex::bytes::Regex;
 
 use crate::Head;
+use crate::common::input::text;
 use crate::common::json;
 
-const UNPACK: &str = "unpack it, or pack it with gzip, zstd, zip or tar";
+/// A format that is known and not read.
+#[derive(Clone, Copy)]
+pub struct Known {
+    what: &'static str,
+    advice: &'static str,
+    pub purpose: Purpose,
+}
 
-/// How a file starts, what it is, and what to do.
-const SIGNATURES: &[(&[u8], &str, &str)] = &[
-    (b"PERFILE2", "a perf.data recording", "upload the output of `perf script -i perf.data`"),
-    (b"2ELIFREP", "a perf.data recording", "upload the output of `perf script -i perf.data`"),
-    (b"FLR\0", "a Java Flight Recorder recording", "convert it with async-profiler's `jfrconv -o collapsed`"),
-    (b"NVIDIA Tegra Profiler Report", "an Nsight Systems report", "record with a profiler that writes Chrome JSON"),
-    (b"NVR\0", "an Nsight Compute report", "open it in Nsight Compute"),
-    (b"Nettrace", "a .NET trace", "convert it with `dotnet-trace convert --format Chromium`"),
-    (b"gmon\x01", "a gprof profile", "open it with `gprof`, which needs the program as well"),
-    (b"memray\0", "a Memray capture", "open it with `memray`"),
-    (b"\x17\x08\x44tracing", "a trace-cmd recording", "open it with `trace-cmd report`"),
-    (b"\x7fELF", "a program or a core dump", "upload the file that its profiler wrote"),
-    (b"\xfd7zXZ\0", "compressed with xz", UNPACK),
-    (b"\x04\x22\x4d\x18", "compressed with LZ4", UNPACK),
-    (b"7z\xbc\xaf\x27\x1c", "a 7z archive", UNPACK),
-    (b"Rar!\x1a\x07", "a RAR archive", UNPACK),
+#[derive(Clone, Copy)]
+pub enum Purpose {
+    /// It is what a profiler recorded.
+    Recording,
+    /// It shows a recording, which is usually in another file.
+    Report,
+    /// Programs write it for other reasons too.
+    Other,
+}
+
+impl Known {
+    pub fn refusal(self) -> String {
+        format!("the file is {}, which is not read here; {}", self.what, self.advice)
+    }
+}
+
+const fn recording(what: &'static str, advice: &'static str) -> Known {
+    Known { what, advice, purpose: Purpose::Recording }
+}
+
+const fn report(what: &'static str, advice: &'static str) -> Known {
+    Known { what, advice, purpose: Purpose::Report }
+}
+
+const fn other(what: &'static str, advice: &'static str) -> Known {
+    Known { what, advice, purpose: Purpose::Other }
+}
+
+const UNPACK: &str = "unpack it, or pack it with gzip, zstd, zip or tar";
+const SEND_SOURCE: &str = "upload the profile that it was made from";
+const SEND_OUTPUT: &str = "upload the file that its profiler wrote";
+
+/// The formats that are known by how they start.
+const SIGNATURES: &[(&[u8], Known)] = &[
+    (
+        b"NVIDIA Tegra Profiler Report",
+        recording("an Nsight Systems report", "record with a profiler that writes Chrome JSON"),
+    ),
+    (b"NVR\0", recording("an Nsight Compute report", "open it in Nsight Compute")),
+    (b"Nettrace", recording("a .NET trace (nettrace)", "convert it with `dotnet-trace convert --format Chromium`")),
+    (b"\x14\0\0\0!FastSerialization.1", recording("a .NET heap dump (gcdump)", "open it with `dotnet-gcdump report`")),
+    (
+        b"JAVA PROFILE 1.0",
+        recording("a Java heap dump (hprof)", "open it in Eclipse MAT, or record allocations with -XX:StartFlightRecording"),
+    ),
+    (b"gmon\x01", recording("a gprof profile", "open it with `gprof`, which needs the program as well")),
+    (b"\x17\x08\x44tracing", recording("a trace-cmd recording", "open it with `trace-cmd report`")),
+    (b"v8-version,", recording("a V8 log, as from `node --prof`", "record with `node --cpu-prof`")),
+    (b"\x7fELF", other("a program or a core dump", SEND_OUTPUT)),
+    (b"MDMP", other("a crash dump (minidump)", SEND_OUTPUT)),
+    (b"\x89PNG\r\n", other("a PNG image", SEND_SOURCE)),
+    (b"\xff\xd8\xff", other("a JPEG image", SEND_SOURCE)),
+    (b"GIF8", other("a GIF image", SEND_SOURCE)),
+    (b"%PDF-", other("a PDF document", SEND_SOURCE)),
+    (b"\xfd7zXZ\0", other("compressed with xz", UNPACK)),
+    (b"\x04\x22\x4d\x18", other("compressed with LZ4", UNPACK)),
+    (b"7z\xbc\xaf\x27\x1c", other("a 7z archive", UNPACK)),
+    (b"Rar!\x1a\x07", other("a RAR archive", UNPACK)),
 ];
 
 /// Whether the name is that of a document, a log or a source file, such as are found beside results. Leaving out such a
@@ -62,58 +112,80 @@ pub fn describe_blank(head: &Head) -> Option<String> {
 pub fn describe_unmarked_utf16(head: &Head) -> Option<String> {
     let start = &head.bytes[..head.bytes.len().min(1024)];
     let wide_letters = start.windows(2).filter(|pair| matches!(pair, [b' '..=b'~', 0])).count();
-    (wide_letters * 3 > start.len().max(8)).then(|| refuse("UTF-16 with no byte order mark", "save it as UTF-8"))
+    (wide_letters * 3 > start.len().max(8)).then(|| other("UTF-16 with no byte order mark", "save it as UTF-8").refusal())
 }
 
-/// Describes text that a reader would take for its own format and misread. It is checked before any reader is asked.
-pub fn describe_lookalike(head: &Head) -> Option<String> {
-    let mut lines = crate::common::input::text::non_empty_lines(head.bytes).take(20);
-    let is_callgrind =
-        lines.any(|line| line.starts_with(b"# callgrind format") || line.starts_with(b"creator: callgrind"));
-    is_callgrind.then(|| refuse("a Callgrind profile", "open it with `callgrind_annotate` or KCachegrind"))
+/// Names text that a reader might take for its own format and misread. It is checked before any reader is asked.
+pub fn lookalike(head: &Head) -> Option<Known> {
+    static HEAPTRACK: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?-u)\Av [0-9a-f]{5,6} [0-9a-f]\n[xXI] ").expect("the expression is valid"));
+    if HEAPTRACK.is_match(head.bytes) {
+        let advice = "convert it to folded stacks with `heaptrack_print -f FILE -F heap.folded`";
+        return Some(recording("a heaptrack recording", advice));
+    }
+    // Massif's file starts as Cachegrind's does.
+    let mut lines = text::non_empty_lines(head.bytes).take(5);
+    let is_massif = head.bytes.starts_with(b"desc: ") && lines.any(|line| line.starts_with(b"time_unit: "));
+    let advice = "open it with `ms_print`, or record with --xtree-memory=full, which also writes a Callgrind file";
+    is_massif.then_some(recording("a Massif heap profile", advice))
 }
 
-/// Describes a file that no reader recognised, if its format is a known one.
-pub fn describe(head: &Head) -> Option<String> {
-    if let Some((_, what, advice)) = SIGNATURES.iter().find(|(signature, ..)| head.bytes.starts_with(signature)) {
-        return Some(refuse(what, advice));
+/// Names a file that no reader recognised, if its format is a known one.
+pub fn known(head: &Head) -> Option<Known> {
+    if let Some((_, known)) = SIGNATURES.iter().find(|(signature, _)| head.bytes.starts_with(signature)) {
+        return Some(*known);
     }
     let start = &head.bytes[..head.bytes.len().min(1024)];
     let keys = json::top_level_keys(head);
     let has = |key: &str| keys.iter().any(|known| known == key);
-    let (what, advice) = match start {
-        [b'B', b'Z', b'h', b'1'..=b'9', b'1', b'A', b'Y', ..] => ("compressed with bzip2", UNPACK),
+    Some(match start {
+        [b'B', b'Z', b'h', b'1'..=b'9', b'1', b'A', b'Y', ..] => other("compressed with bzip2", UNPACK),
+        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => other("a WebP image", SEND_SOURCE),
         [0x80, 4 | 5, 0x95, ..] | [0x80, 2..=5, b'c' | b'}' | b']' | b'(', ..] => {
-            ("a Python pickle", "loading one can run any code, so record again in another format")
+            other("a Python pickle", "loading one can run any code, so record again in another format")
         }
-        // A marshalled dictionary whose first key is a tuple of three: file, line and function.
-        [b'{' | 0xfb, b')' | 0xa9 | b'(' | 0xa8, 3, ..] => {
-            ("a cProfile (pstats) file", "convert it to folded stacks with `flameprof --format=log`")
-        }
-        [b'g', b'o', b' ', b'1', b'.', _, _, b' ', b't', b'r', b'a', b'c', b'e', 0, ..] => {
-            ("a Go execution trace", "take a profile from it with `go tool trace -pprof=sched`")
-        }
+        // The version has one or two digits.
+        _ if start.starts_with(b"go 1.") && contains(&start[..start.len().min(16)], " trace\0") => recording(
+            "a Go execution trace",
+            "take a profile from it with `go tool trace -pprof=sched FILE > sched.pprof`, or record with -cpuprofile",
+        ),
         // ETL has no signature, but its header names the time zone by this library's resources.
-        _ if memchr::memmem::find(start, b"t\0z\0r\0e\0s\0.\0d\0l\0l\0").is_some() => {
-            ("a Windows event trace (ETL)", "export it from PerfView as speedscope JSON")
+        _ if contains(start, "t\0z\0r\0e\0s\0.\0d\0l\0l\0") => {
+            recording("a Windows event trace (ETL)", "export it from PerfView as speedscope JSON")
         }
         _ if has("head") && (has("timestamps") || has("startTime")) => {
-            ("a V8 CPU profile in the old nested layout", "open it in speedscope and export it from there")
+            recording("a V8 CPU profile in the old nested layout", "open it in speedscope and export it from there")
         }
-        _ if has("head") && memchr::memmem::find(start, b"\"selfSize\"").is_some() => {
-            ("a V8 heap profile", "open it in speedscope and export it from there")
-        }
-        _ if has("snapshot") => ("a V8 heap snapshot", "open it in the Memory panel of Chrome's developer tools"),
-        _ if has("meta") && (has("libs") || has("threads")) => {
-            ("a Firefox Profiler or samply profile", "open it at profiler.firefox.com")
-        }
+        _ if has("snapshot") && contains(start, "\"node_fields\"") => recording(
+            "a V8 heap snapshot",
+            "open it in the Memory panel of Chrome's developer tools, or record with `node --heap-prof`",
+        ),
+        _ if has("dhatFileVersion") => recording("a DHAT heap profile", "open it in Valgrind's dh_view.html"),
+        _ if start.trim_ascii_start().starts_with(b"<") => return markup(start, head.bytes),
         _ => return None,
-    };
-    Some(refuse(what, advice))
+    })
 }
 
-fn refuse(what: &str, advice: &str) -> String {
-    format!("the file is {what}, which is not read here; {advice}")
+fn markup(start: &[u8], head: &[u8]) -> Option<Known> {
+    let start = start.to_ascii_lowercase();
+    if contains(&start, "<html") || contains(&start, "<!doctype html") {
+        return Some(if contains(head, "pyinstrumentHTMLRenderer") {
+            report("a web page of pyinstrument's", "record with `-r json`, or with `-o NAME.pyisession`")
+        } else {
+            other("a web page", SEND_SOURCE)
+        });
+    }
+    // Inferno, with which py-spy draws, and flamegraph.pl both write this comment. py-spy's title is its command.
+    let is_flame_graph = contains(&start, "flame graph stack visualization");
+    contains(&start, "<svg").then(|| match (is_flame_graph, contains(head, "py-spy record")) {
+        (true, true) => recording("py-spy's flame graph (SVG)", "record with `py-spy record --format speedscope`"),
+        (true, false) => report("a flame graph (SVG)", "upload the folded stacks or the profile that it was drawn from"),
+        (false, _) => other("an SVG image", SEND_SOURCE),
+    })
+}
+
+fn contains(bytes: &[u8], text: &str) -> bool {
+    memchr::memmem::find(bytes, text.as_bytes()).is_some()
 }
 
 #[cfg(test)]
@@ -122,16 +194,25 @@ mod tests {
 
     #[test]
     fn known_formats_are_refused_by_name() {
-        let files: [(&[u8], &str); 9] = [
+        let files: &[(&[u8], &str)] = &[
             (b"PERFILE2h\0\0\0\0\0\0\0", "perf script -i perf.data"),
-            (b"FLR\0\0\x02\0\x01", "Java Flight Recorder"),
+            (b"memray\0\r\0\0\0", "Memray is installed, run `tracedock push"),
+            (b"\x04\x22\x4d\x18@@\xc0\xb0\xa4\0\0\xf9\x05memray\0\r\0\0\0", "a Memray capture"),
+            (b"\x04\x22\x4d\x18@@\xc0\xb0\xa4\0\0\xf9\x05main;a 1", "LZ4"),
             (b"\x80\x04\x95\n\0\0\0\0\0\0\0}\x94\x8c\x01a\x94K\x01s.", "pickle"),
-            (b"\xfb\xa9\x03\xfa\x01~\xe9\0\0\0\0", "pstats"),
             (b"\xfd7zXZ\0\0\x04", "xz"),
             (b"BZh91AY&SY\x19\x93", "bzip2"),
-            (b"version: 1\ncreator: callgrind-3.19.0\npid: 7\n", "Callgrind"),
+            (b"go 1.26 trace\0\0\0\x01", "a Go execution trace"),
+            (b"JAVA PROFILE 1.0.2\0\0\0\0\x08", "hprof"),
+            (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "a PNG image"),
+            (b"v 10400 3\nX ./app 1\nI 1000 5000\n", "heaptrack_print"),
+            (b"desc: (none)\ncmd: ./app\ntime_unit: i\n", "Massif"),
             (br#"{"head": {"functionName": "(root)", "children": []}, "timestamps": []}"#, "old nested layout"),
-            (br#"{"meta": {"version": 24}, "libs": [], "threads": []}"#, "Firefox"),
+            (br#"{"snapshot":{"meta":{"node_fields":["type"]}}}"#, "a V8 heap snapshot"),
+            (b"<?xml?><svg><!--Flame graph stack visualization.--><text>py-spy record -- a</text>", "--format speedscope"),
+            (b"<svg><!-- Flame graph stack visualization. -->", "a flame graph"),
+            (b"<svg></svg>", "an SVG image"),
+            (b"<!DOCTYPE html><svg></svg>", "a web page"),
         ];
         for (bytes, name) in files {
             let refusal = read(bytes).err().unwrap().to_string();
