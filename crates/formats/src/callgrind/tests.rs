@@ -22,7 +22,7 @@ fn valgrind_has_the_figures_of_callgrind_annotate() {
     assert_eq!((of("step", "sorter.c").0, of("step", "table.c").0), (103_320, 16_000));
     assert_eq!((of("fib", "sorter.c"), of("fib'2", "sorter.c")), ((20, 137_953), (137_933, 137_933)));
     // Its code from a header is an inlined frame.
-    assert_eq!((of("checksum", "table.c"), of("checksum", "mix.h")), ((28_013, 44_013), (16_000, 16_000)));
+    assert_eq!((of("checksum", "sorter.c"), of("checksum", "mix.h")), ((28_013, 44_013), (16_000, 16_000)));
 }
 
 #[test]
@@ -121,7 +121,8 @@ proptest! {
             prop_assert_eq!(own, sum(&|stack| stack.ends_with(&[function])));
             prop_assert_eq!(own, estimate.iter().filter(|(it, _)| it.ends_with(&name)).map(|it| it.1).sum::<i64>());
             let exact = sum(&|stack| stack.contains(&function));
-            prop_assert!((exact..=if has_cycles { sum(&|_| true) } else { exact }).contains(&total));
+            let most = if has_cycles { sum(&|_| true) } else { exact };
+            prop_assert!((exact..=most).contains(&total));
         }
         let pairs = stacks.iter().flat_map(|(stack, _)| stack.array_windows());
         let calls: BTreeSet<_> = pairs.map(|[caller, callee]| format!("f{caller};f{callee}")).collect();
