@@ -199,8 +199,8 @@ fn a_file_that_is_empty_or_unreadable_is_named() {
         let printed = collect(4, "head -c 4096 /dev/zero > zero.txt; echo 'main;e 1' > e.txt");
         assert_eq!(codes(&printed.says("zero.txt: the file is zeroed").session()), json!(["empty_file"]));
 
-        let printed = collect(4, "echo PERFILE2 > perf.txt; echo 'main;f 1' > f.txt");
-        assert_eq!(codes(&printed.says("perf.txt: the file is a perf.data").session()), json!(["unknown_file"]));
+        let printed = collect(4, "echo Nettrace > net.txt; echo 'main;f 1' > f.txt");
+        assert_eq!(codes(&printed.says("net.txt: the file is a .NET trace").session()), json!(["unknown_file"]));
 
         let printed = collect(0, ": > stderr.txt; echo 'Dear diary' > notes.txt; echo 'main;g 1' > g.txt");
         assert_eq!(codes(&printed.session()), json!(["unknown_file", "empty_file"]));

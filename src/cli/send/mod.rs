@@ -1,7 +1,9 @@
 //! The commands that send captures: `run`, `push` and `flush`.
 
+mod convert;
 mod flags;
 pub mod flush;
 pub mod push;
+mod revision;
 pub mod run;
 mod summary;

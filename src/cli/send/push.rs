@@ -14,9 +14,11 @@ use indicatif::{ProgressBar, ProgressStyle};
 use rustix::process::Signal;
 use serde_json::json;
 use tracedock_client::Client;
-use tracedock_client::delivery::{self, EndConditions, GrowingFile, Pushed, StoredSession};
+use tracedock_client::delivery::{self, EndConditions, Gathered, GrowingFile, Pushed, StoredSession};
 
+use super::convert::{Converted, Converter};
 use super::flags::{CaptureFlags, Naming};
+use super::revision;
 use super::summary::{Status, summarise};
 use crate::cli::{print, signals};
 
@@ -52,7 +54,7 @@ pub struct Push {
 impl Push {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let delivery = self.flags.connect()?;
-        let session = self.naming.session([])?;
+        let session = self.naming.session(revision::labels())?;
         ensure!(!self.files.is_empty() || !io::stdin().is_terminal(), "name a file or a folder, or pipe a trace in");
         let paths = if self.files.is_empty() { vec![PathBuf::from("-")] } else { self.files.clone() };
         let push =
@@ -60,7 +62,7 @@ impl Push {
         let status = match &*paths {
             [path] if self.follow => self.follow(push, path)?,
             _ if self.follow => bail!("--follow takes one file; start a push for each"),
-            paths => self.report(&delivery.client, push.send(paths)?)?,
+            paths => self.report(&delivery.client, send(push, paths)?)?,
         };
         Ok(ExitCode::from(status as u8))
     }
@@ -115,6 +117,30 @@ impl Push {
         }
         Ok(status)
     }
+}
+
+/// Sends nothing unless every file that needs converting could be converted.
+fn send(mut push: delivery::Push, paths: &[PathBuf]) -> anyhow::Result<Pushed> {
+    let Gathered { files, pipe_copies } = Gathered::from_paths(paths)?;
+    let first_name = files[0].name.clone();
+    let mut converter = Converter::new(Vec::new(), &|| false);
+    let Converted { files, losses, failures } = converter.convert(files);
+    if let Some(failure) = failures.first() {
+        for copy in pipe_copies {
+            print::note(format!("what came through the pipe is kept in {}", copy.keep()?.display()));
+        }
+        bail!("{}", print::plain(&failure.message));
+    }
+    ensure!(!files.is_empty(), "{} holds only a part of a perf recording; name its folder", paths[0].display());
+    let folder = paths[0].canonicalize().ok().filter(|folder| folder.is_dir());
+    let folder_name = folder.and_then(|folder| Some(folder.file_name()?.to_string_lossy().into_owned()));
+    // The server would name the session after the conversion.
+    let original_name = first_name.filter(|_| files[0].is_temporary);
+    push.session.name = push.session.name.or(folder_name).or(original_name);
+    Ok(match losses.into_iter().next() {
+        Some(loss) => push.upload_incomplete(files, loss),
+        None => push.upload(files)?,
+    })
 }
 
 /// The bar is drawn only on a terminal, and is cleared when the result is dropped.

@@ -139,7 +139,8 @@ impl Outbox {
     /// Says whether the spool took a copy of every file. The others must stay where they are until they are sent.
     pub fn files(&self, id: SessionId, mut upload: Upload) -> bool {
         let queue = &mut *self.queue.lock();
-        let is_copied = self.spool.as_ref().is_some_and(|spool| spool.copy_files(&mut upload, &mut queue.free_disk_bytes));
+        let is_copied =
+            self.spool.as_ref().is_some_and(|spool| spool.copy_files(&mut upload, &mut queue.free_disk_bytes));
         self.add(queue, Request::Files { id, upload }, &[], true);
         is_copied
     }

@@ -9,8 +9,8 @@ mod tests;
 use std::sync::LazyLock;
 
 pub use export::EXPORT;
-use regex::bytes::Regex;
 use lines::{is_blank_or_comment, split_count, split_frames, whole_lines};
+use regex::bytes::Regex;
 use tracedock_model::limits::LimitExceeded;
 use tracedock_model::{Diagnostic, DiagnosticCode, MetricId, Sample, Site, SiteId};
 

@@ -1,7 +1,7 @@
 //! Splits and quotes a command as a shell would.
 
 /// Stands for each of a shell's `;`, `&`, `|` and brackets. It ends a program's options too.
-const SEPARATOR: &str = "--";
+pub const SEPARATOR: &str = "--";
 pub const APPEND: &str = ">>";
 
 /// Replaces the script of each `sh -c` by its words. Variables are not expanded.

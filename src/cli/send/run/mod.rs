@@ -3,6 +3,7 @@
 mod collect;
 mod command_line;
 mod context;
+mod groups;
 mod interrupts;
 mod output;
 mod program;
@@ -14,12 +15,13 @@ mod tracy;
 use std::ffi::OsString;
 use std::process::ExitCode;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::Context;
 use clap::builder::FalseyValueParser;
 use clap::{Args, ValueHint};
-use collect::Collector;
+use collect::{Collector, Observed, Watcher};
+use groups::Group;
 use jiff::Timestamp;
 use program::Program;
 use rustix::process::Signal;
@@ -32,6 +34,7 @@ use tracedock_client::delivery::{Outbox, Report};
 use tracedock_model::DiagnosticCode;
 use tracy::{Search, Settings, existing_sockets};
 
+use super::convert::Converter;
 use super::flags::{CaptureFlags, Naming};
 use super::summary::{Status, summarise};
 use crate::cli::read::check::{CANNOT_TELL, Checker, GateFlags};
@@ -45,7 +48,7 @@ pub struct Run {
     #[command(flatten)]
     naming: Naming,
 
-    /// Upload the files that match and that this run wrote; it may repeat [default: where known profilers write]
+    /// Upload the files that match and that this run wrote; it may repeat [default: the profiles that it wrote]
     #[arg(long, env = "TRACEDOCK_COLLECT", value_name = "GLOB", value_delimiter = '\n', value_parser = collect::parse_glob)]
     collect: Vec<String>,
 
@@ -76,6 +79,8 @@ pub struct Run {
 
 impl Run {
     pub fn run(self, has_gate_flags: bool) -> anyhow::Result<ExitCode> {
+        // Files are stamped by a clock that lags a little, so this is read well before the program can write one.
+        let began = SystemTime::now();
         // The gate's flags are checked first, since hearing of a bad budget after a long run is too late.
         let checker = match has_gate_flags.then(|| Checker::new(&self.gate)).transpose() {
             Ok(checker) => checker,
@@ -107,10 +112,12 @@ impl Run {
         let program = Program::start(&self.command, &settings.environment(), !self.no_output, &runtime)
             .context("cannot start the process that supervises the program")?;
         let root = program.supervisor.pid;
+        let watcher = Watcher::start(root, Observed::before(&arguments, began));
         let search = Search { root, fixed_port: settings.fixed_port, old_sockets, pause: SEARCH_PAUSE };
         let (finder, captured) = sessions.capture_tracy(program.supervisor.clone(), search);
         let ended = program.wait();
         let left_running = program.linger(self.linger, || finder.is_serving());
+        let observed = watcher.finish(program.supervisor.written());
         let findings = finder.finish();
         let mut captures: Vec<_> = captured.try_iter().collect();
         let interrupts = program.interrupts.clone();
@@ -119,18 +126,22 @@ impl Run {
         // Every session of the run gets these diagnostics.
         let mut shared: Vec<_> = findings.diagnostics.iter().cloned().chain(ended.error.clone()).collect();
         shared.extend(left_running);
-        let mut collected = collector.collect(&sessions.secrets);
+        let mut collected = collector.collect(&observed, &delivery.spool_root, &sessions.secrets);
+        let is_interrupted = || interrupts.should_stop_sending(Duration::ZERO);
+        let mut converter = Converter::new(observed.programs(), &is_interrupted);
+        let mut groups = groups::convert(&mut collected, &mut converter);
         // A run that captured nothing at all has a diagnostic of its own, so missing files are not listed too.
-        if !captures.is_empty() || !collected.files.is_empty() {
+        if !captures.is_empty() || !groups.is_empty() {
             collected.diagnostics.append(&mut collected.missing);
         }
-        if captures.is_empty() || !collected.files.is_empty() {
-            let mut diagnostics = output.known_errors();
-            diagnostics.append(&mut collected.diagnostics);
-            if collected.files.is_empty() && findings.diagnostics.is_empty() {
+        if let Some(first) = groups.first_mut() {
+            first.diagnostics.splice(..0, output.known_errors().into_iter().chain(collected.diagnostics));
+        } else if captures.is_empty() {
+            let mut diagnostics = [output.known_errors(), collected.diagnostics, collected.passed_over].concat();
+            if findings.diagnostics.is_empty() {
                 diagnostics.extend(ended.explain_empty_run(&collected.absence, collector.remedy()));
             }
-            captures.push(sessions.add_files(&arguments[0], started_at, collected.files, diagnostics));
+            groups.push(Group { diagnostics, ..Group::default() });
         } else {
             shared.extend(collected.diagnostics);
             if !self.collect.is_empty() {
@@ -138,6 +149,7 @@ impl Run {
                 shared.push(DiagnosticCode::NothingCollected.warning(message));
             }
         }
+        captures.extend(groups.into_iter().map(|group| sessions.add_files(&arguments[0], started_at, group)));
 
         let mut metadata = output.metadata(&sessions.secrets);
         metadata.insert("command".to_owned(), command_line::quote(&sessions.secrets.mask_arguments(&arguments)).into());
@@ -145,6 +157,9 @@ impl Run {
             sessions.finish(capture, ended.status, &metadata, &shared);
         }
         let report = sessions.outbox.close(delivery.max_wait, |idle| interrupts.should_stop_sending(idle));
+        if report.held_up_by.is_some() && captures.iter().any(|capture| capture.needs_files) {
+            converter.keep_results();
+        }
         interrupts.note_sending_ended();
         if remote.json && (self.no_output || !output.is_empty()) {
             // The program may have left its last line open. The exit status matters more than a failure here.

@@ -7,13 +7,14 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tracedock_client::delivery::{Finish, LocalFile, Outbox, Relay, Secrets, Upload};
+use tracedock_client::delivery::{Finish, Outbox, Relay, Secrets, Upload};
 use tracedock_client::{Client, NewSession};
 use tracedock_model::limits::Limits;
 use tracedock_model::{Diagnostic, Metadata, SessionId};
 use tracedock_tracy::{Connection, Stop};
 
 use super::context;
+use super::groups::Group;
 use super::supervisor::Supervisor;
 use super::tracy::{Finder, Search};
 use crate::cli::print;
@@ -34,6 +35,8 @@ pub struct Capture {
     pub finish: Finish,
     /// [`Status::Spooled`] unless it is known to be empty or partial.
     pub expected: Status,
+    /// Some of its files did not fit in the spool, and are sent from where they are.
+    pub needs_files: bool,
 }
 
 impl Sessions {
@@ -50,7 +53,7 @@ impl Sessions {
 
     fn capture(&self, connection: Connection, stop: &Stop) -> Capture {
         let program = &connection.welcome.program;
-        let id = self.create(program, Some("tracy"), Timestamp::now());
+        let id = self.create(self.name(program), Some("tracy"), Timestamp::now());
         print::note_later(format!("capturing {} at {}", print::plain(program), self.client.page_url(&id.to_string())));
 
         let mut relay = Relay::new(self.outbox.clone(), id, self.secrets.clone());
@@ -63,31 +66,31 @@ impl Sessions {
             (true, false) => Status::Spooled,
         };
         let finish = Finish { end_reason: Some(ending.reason()), ..Finish::default() };
-        Capture { id, finish, expected }
+        Capture { id, finish, expected, needs_files: false }
     }
 
     /// Makes one session of the files that `program` wrote. With no files it is the empty session that says why.
-    pub fn add_files(
-        &self,
-        program: &str,
-        started_at: Timestamp,
-        files: Vec<LocalFile>,
-        diagnostics: Vec<Diagnostic>,
-    ) -> Capture {
+    pub fn add_files(&self, program: &str, started_at: Timestamp, group: Group) -> Capture {
+        let Group { qualifier, files, diagnostics } = group;
         // Masking comes first: if a whole command line was given as one word, its last slash may be within a secret.
         let program = self.secrets.mask_label(program);
-        let id = self.create(&Path::new(&program).file_name().unwrap_or_default().to_string_lossy(), None, started_at);
+        let name = self.name(&Path::new(&program).file_name().unwrap_or_default().to_string_lossy());
+        let name = qualifier.map(|format| format!("{name} ({format})")).unwrap_or(name);
+        let id = self.create(name, None, started_at);
         let mut finish = Finish { diagnostics, ..Finish::default() };
         finish.metadata.insert("host".to_owned(), context::host().into());
         if files.is_empty() {
-            return Capture { id, finish, expected: Status::Empty };
+            return Capture { id, finish, expected: Status::Empty, needs_files: false };
         }
-        self.outbox.files(id, Upload::new(files, None));
-        Capture { id, finish, expected: Status::Spooled }
+        let is_copied = self.outbox.files(id, Upload::new(files, None));
+        Capture { id, finish, expected: Status::Spooled, needs_files: !is_copied }
     }
 
-    fn create(&self, program: &str, format: Option<&str>, started_at: Timestamp) -> SessionId {
-        let name = self.template.name.clone().unwrap_or_else(|| self.secrets.mask_label(program));
+    fn name(&self, program: &str) -> String {
+        self.template.name.clone().unwrap_or_else(|| self.secrets.mask_label(program))
+    }
+
+    fn create(&self, name: String, format: Option<&str>, started_at: Timestamp) -> SessionId {
         self.outbox.create(NewSession { name: Some(name), ..self.template.clone() }, format, started_at)
     }
 

@@ -125,7 +125,10 @@ mod tests {
         assert_eq!(kind("a.txt", "<module> (app.py:9);parse (app.py:2) 3\n 1\n"), folded);
         assert_eq!(kind("a.txt", "<module> (<string>:1) 3\n"), folded);
         assert_eq!(kind("a.txt", "suite;sort;seconds 3\n"), FileKind::MaybeFolded);
-        assert_eq!(kind("a.txt", "started; see main (app.py:9) 3\nloaded; rows 4\nsaved; rows 4\n"), FileKind::MaybeFolded);
+        assert_eq!(
+            kind("a.txt", "started; see main (app.py:9) 3\nloaded; rows 4\nsaved; rows 4\n"),
+            FileKind::MaybeFolded
+        );
         assert_eq!(kind("a.txt", "passed 12\nfailed 0\n"), FileKind::Other);
     }
 

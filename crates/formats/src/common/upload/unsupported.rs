@@ -60,7 +60,10 @@ const SIGNATURES: &[(&[u8], Known)] = &[
     (b"\x14\0\0\0!FastSerialization.1", recording("a .NET heap dump (gcdump)", "open it with `dotnet-gcdump report`")),
     (
         b"JAVA PROFILE 1.0",
-        recording("a Java heap dump (hprof)", "open it in Eclipse MAT, or record allocations with -XX:StartFlightRecording"),
+        recording(
+            "a Java heap dump (hprof)",
+            "open it in Eclipse MAT, or record allocations with -XX:StartFlightRecording",
+        ),
     ),
     (b"gmon\x01", recording("a gprof profile", "open it with `gprof`, which needs the program as well")),
     (b"\x17\x08\x44tracing", recording("a trace-cmd recording", "open it with `trace-cmd report`")),
@@ -112,7 +115,8 @@ pub fn describe_blank(head: &Head) -> Option<String> {
 pub fn describe_unmarked_utf16(head: &Head) -> Option<String> {
     let start = &head.bytes[..head.bytes.len().min(1024)];
     let wide_letters = start.windows(2).filter(|pair| matches!(pair, [b' '..=b'~', 0])).count();
-    (wide_letters * 3 > start.len().max(8)).then(|| other("UTF-16 with no byte order mark", "save it as UTF-8").refusal())
+    (wide_letters * 3 > start.len().max(8))
+        .then(|| other("UTF-16 with no byte order mark", "save it as UTF-8").refusal())
 }
 
 /// Names text that a reader might take for its own format and misread. It is checked before any reader is asked.
@@ -179,7 +183,9 @@ fn markup(start: &[u8], head: &[u8]) -> Option<Known> {
     let is_flame_graph = contains(&start, "flame graph stack visualization");
     contains(&start, "<svg").then(|| match (is_flame_graph, contains(head, "py-spy record")) {
         (true, true) => recording("py-spy's flame graph (SVG)", "record with `py-spy record --format speedscope`"),
-        (true, false) => report("a flame graph (SVG)", "upload the folded stacks or the profile that it was drawn from"),
+        (true, false) => {
+            report("a flame graph (SVG)", "upload the folded stacks or the profile that it was drawn from")
+        }
         (false, _) => other("an SVG image", SEND_SOURCE),
     })
 }
@@ -209,7 +215,10 @@ mod tests {
             (b"desc: (none)\ncmd: ./app\ntime_unit: i\n", "Massif"),
             (br#"{"head": {"functionName": "(root)", "children": []}, "timestamps": []}"#, "old nested layout"),
             (br#"{"snapshot":{"meta":{"node_fields":["type"]}}}"#, "a V8 heap snapshot"),
-            (b"<?xml?><svg><!--Flame graph stack visualization.--><text>py-spy record -- a</text>", "--format speedscope"),
+            (
+                b"<?xml?><svg><!--Flame graph stack visualization.--><text>py-spy record -- a</text>",
+                "--format speedscope",
+            ),
             (b"<svg><!-- Flame graph stack visualization. -->", "a flame graph"),
             (b"<svg></svg>", "an SVG image"),
             (b"<!DOCTYPE html><svg></svg>", "a web page"),

@@ -1,16 +1,19 @@
-//! Finds the files that a run wrote.
+//! Finds the files that a run wrote: those that match a pattern, and with no `--collect` any other profile.
 
+mod discover;
 mod profiler_paths;
 mod scan;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+pub use discover::{Observed, Watcher};
 use glob::Pattern;
+use itertools::Itertools;
 use profiler_paths::Outputs;
 use scan::Scan;
 use tracedock_client::delivery::{LocalFile, Secrets};
-use tracedock_formats::{is_side_file, stem_of_task_file};
+use tracedock_formats::{FileKind, is_side_file, stem_of_task_file};
 use tracedock_model::{Diagnostic, DiagnosticCode};
 
 use crate::cli::print;
@@ -25,11 +28,17 @@ pub struct Collector {
     named: Vec<String>,
     /// The names that `--collect` gives with no wildcard.
     required: Vec<String>,
+    has_globs: bool,
     before: Scan,
 }
 
 pub struct Collected {
+    /// The files that match the patterns.
     pub files: Vec<LocalFile>,
+    /// The other profiles, by format.
+    pub discovered: Vec<(&'static str, Vec<LocalFile>)>,
+    /// Why files that might have been the profile were passed over. It matters only if nothing was captured.
+    pub passed_over: Vec<Diagnostic>,
     /// What was left out or is in doubt.
     pub diagnostics: Vec<Diagnostic>,
     /// A loss for each name that `--collect` gave with no wildcard and that the run did not write.
@@ -47,15 +56,42 @@ impl Collector {
         if !globs.is_empty() {
             outputs.patterns = globs.to_vec();
         }
-        Self { before: Scan::of(&outputs.patterns), outputs, named, required }
+        Self { before: Scan::of(&outputs.patterns), outputs, named, required, has_globs: !globs.is_empty() }
     }
 
     /// What to do about a run that captured nothing.
     pub fn remedy(&self) -> &'static str {
-        self.outputs.remedy.unwrap_or("build it with TRACY_ENABLE, or name its profiler's output with --collect")
+        self.outputs
+            .remedy
+            .unwrap_or("build it with TRACY_ENABLE, or have its profiler write a file and name that with --collect")
     }
 
-    pub fn collect(&self, secrets: &Secrets) -> Collected {
+    /// Nothing below `spool` is taken.
+    pub fn collect(&self, observed: &Observed, spool: &Path, secrets: &Secrets) -> Collected {
+        let mut collected = self.collect_matches(secrets);
+        if self.has_globs {
+            return collected;
+        }
+        let matched: BTreeSet<_> = collected.files.iter().map(|file| canonical(&file.path)).collect();
+        // A profiler that is known by name may write its results a second time in files that are not asked for.
+        let known: BTreeSet<_> =
+            matched.iter().filter_map(|path| FileKind::of(path, 64 << 10).ok()?.format()).collect();
+        let found = discover::discover(observed, spool, |path| matched.contains(path));
+        collected.diagnostics.extend(found.diagnostics);
+        collected.passed_over = found.passed_over;
+        let others = found.files.into_iter().filter(|(format, _)| !known.contains(format));
+        for (format, group) in &others.chunk_by(|(format, _)| *format) {
+            let whole = |(_, path): (_, PathBuf)| {
+                let bytes = path.metadata().map_or(0, |metadata| metadata.len());
+                LocalFile::whole(Some(discover::shown(&path)), path, bytes)
+            };
+            let files = group.map(whole).filter_map(|file| mask(file, secrets, &mut collected.diagnostics));
+            collected.discovered.push((format, files.collect()));
+        }
+        collected
+    }
+
+    fn collect_matches(&self, secrets: &Secrets) -> Collected {
         let Scan { files: mut written, errors } = Scan::of(&self.outputs.patterns);
         let before = |path: &Path| self.before.files.get(path).map(|(fingerprint, _)| fingerprint);
         let stale = written.extract_if(.., |path, (now, _)| before(path) == Some(now)).count();
@@ -101,22 +137,15 @@ impl Collector {
                     report(DiagnosticCode::EarlierContents.warning(message));
                 }
             }
-            if let Err(error) = secrets.mask_file(&mut file) {
-                report(DiagnosticCode::UnreadableFile.loss(format!("cannot read {name}: {error}")));
-                continue;
-            }
-            if !file.masked.is_empty() {
-                let message = format!("secrets in {name} were replaced by stars");
-                report(DiagnosticCode::SecretsMasked.info(message));
-            }
-            files.push(file);
+            files.extend(mask(file, secrets, &mut diagnostics));
         }
         for error in errors {
             // A path that could not be read before the run either is not known to hold the run's results.
             let data_lost = !self.before.errors.contains(&error);
             diagnostics.push(Diagnostic { data_lost, ..DiagnosticCode::UnreadableFile.warning(error) });
         }
-        Collected { files, diagnostics, missing, absence: self.describe_absence(stale, has_empty) }
+        let absence = self.describe_absence(stale, has_empty);
+        Collected { files, discovered: Vec::new(), passed_over: Vec::new(), diagnostics, missing, absence }
     }
 
     /// Whether `--collect` or a profiler's option names this very file.
@@ -139,6 +168,9 @@ impl Collector {
 
     fn describe_absence(&self, stale: usize, has_empty: bool) -> String {
         const MAX_SHOWN: usize = 6;
+        if !self.has_globs && !self.outputs.has_profiler() && stale == 0 && !has_empty {
+            return "no profile that could be sent".to_owned();
+        }
         let patterns = &self.outputs.patterns;
         let shown = patterns[..patterns.len().min(MAX_SHOWN)].join(", ");
         let more = if patterns.len() > MAX_SHOWN { " or the like" } else { "" };
@@ -149,6 +181,20 @@ impl Collector {
         };
         format!("{what} {shown}{more}{stale}")
     }
+}
+
+/// Gives the file with its secrets noted, unless it cannot be read.
+fn mask(mut file: LocalFile, secrets: &Secrets, diagnostics: &mut Vec<Diagnostic>) -> Option<LocalFile> {
+    let name = file.name.clone().unwrap_or_default();
+    let mut report = |diagnostic: Diagnostic| diagnostics.push(diagnostic.in_file(Some(&name)));
+    if let Err(error) = secrets.mask_file(&mut file) {
+        report(DiagnosticCode::UnreadableFile.loss(format!("cannot read {name}: {error}")));
+        return None;
+    }
+    if !file.masked.is_empty() {
+        report(DiagnosticCode::SecretsMasked.info(format!("secrets in {name} were replaced by stars")));
+    }
+    Some(file)
 }
 
 /// A path that does not exist is returned as it is.

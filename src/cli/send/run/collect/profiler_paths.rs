@@ -1,4 +1,6 @@
-//! Where a command's profilers write, going by their options.
+//! Where the profilers write whose result is several files, or text with no header, going by their options.
+//!
+//! Knowing these files by name also lets a run say that one is stale, empty or appended to.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -43,6 +45,9 @@ impl Outputs {
                 "rocprofv3" => outputs.patterns.extend(in_rocprof_folders(rest, ROCPROF_V3_FILES)),
                 "rcprof" => outputs.patterns.extend(rcprof(rest)),
                 "strace" => outputs.add_strace(rest),
+                "cProfile" => {
+                    outputs.remedy = Some("cProfile writes a file only with -o, as in -m cProfile -o app.prof")
+                }
                 APPEND => outputs.appended.extend(rest.first().map(|path| Pattern::escape(path))),
                 _ => {}
             }
@@ -55,6 +60,11 @@ impl Outputs {
         });
         outputs.patterns.extend(DEFAULT_PATTERNS.map(str::to_owned));
         outputs
+    }
+
+    /// Whether the command has one of these profilers.
+    pub fn has_profiler(&self) -> bool {
+        self.patterns.len() > DEFAULT_PATTERNS.len()
     }
 
     fn add_strace(&mut self, words: &[String]) {

@@ -14,6 +14,7 @@ use std::io::{self, PipeWriter};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, ExitStatus};
+use std::sync::OnceLock;
 
 pub use messages::FORWARDED_SIGNALS;
 use messages::{Order, Outcome};
@@ -23,10 +24,12 @@ use rustix::process::Signal;
 use tracedock_tracy::Connection;
 
 use super::system::channel::Channel;
+use super::system::files::{self, Written};
 
 pub struct Supervisor {
     channel: Channel,
     process: Mutex<Child>,
+    written: OnceLock<Option<Written>>,
     pub pid: u32,
 }
 
@@ -37,7 +40,7 @@ impl Supervisor {
         let process = helper.envs(variables.iter().cloned()).spawn()?;
         drop(helper);
         channel.send(&command, &streams)?;
-        Ok(Self { channel, pid: process.id(), process: Mutex::new(process) })
+        Ok(Self { channel, pid: process.id(), process: Mutex::new(process), written: OnceLock::new() })
     }
 
     /// Does nothing once the command has ended.
@@ -65,7 +68,18 @@ impl Supervisor {
 
     /// Whether any process that the command started still runs.
     pub fn has_descendants(&self) -> bool {
-        matches!(self.process.lock().try_wait(), Ok(None))
+        let before = files::written(std::process::id());
+        if matches!(self.process.lock().try_wait(), Ok(None)) {
+            return true;
+        }
+        // Reaping the supervisor has added its counts, and with them those of all its descendants, to ours.
+        self.written.get_or_init(|| Some(files::written(std::process::id())?.since(before?)));
+        false
+    }
+
+    /// All that the command's processes wrote, once [`Self::has_descendants`] has found them gone.
+    pub fn written(&self) -> Option<Written> {
+        *self.written.get()?
     }
 
     /// From now on the supervisor releases the Tracy programs that it finds.

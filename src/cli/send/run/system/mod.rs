@@ -1,8 +1,9 @@
-//! What `tracedock run` asks of the operating system: the command's processes, and their sockets.
+//! What `tracedock run` asks of the operating system: the command's processes, and their sockets and files.
 //!
 //! Only Linux can tell. Elsewhere [`can_find_programs`] is false, and the command gets one fixed port.
 
 pub mod channel;
+pub mod files;
 #[cfg_attr(not(target_os = "linux"), path = "unsupported.rs")]
 mod linux;
 mod network;

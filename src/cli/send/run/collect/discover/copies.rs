@@ -1,0 +1,71 @@
+//! Tells a profile that a run recorded from one that it copied or checked out.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader};
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use super::search::Entry;
+use super::shown;
+
+/// Asking git means hashing the file. Hardly a larger one is ever committed.
+const MAX_COMMITTED_BYTES: u64 = 100 << 20;
+
+pub struct Copies<'a> {
+    /// The files from before the run by their size, and likewise the run's own that are no copies.
+    earlier: HashMap<u64, Vec<&'a Path>>,
+    kept: HashMap<u64, Vec<&'a Path>>,
+}
+
+impl<'a> Copies<'a> {
+    pub fn among(unchanged: &'a [Entry]) -> Self {
+        let mut earlier = HashMap::<_, Vec<_>>::new();
+        unchanged.iter().for_each(|entry| earlier.entry(entry.bytes).or_default().push(entry.path.as_path()));
+        Self { earlier, kept: HashMap::new() }
+    }
+
+    /// Names what the file is a copy of. What a profiler was told to write is no copy, even if it comes out as before.
+    pub fn source_of(&mut self, entry: &'a Entry, is_output: bool) -> Option<String> {
+        let mut others = [&self.earlier, &self.kept].into_iter().filter_map(|files| files.get(&entry.bytes)).flatten();
+        if !is_output {
+            // A file that cannot be read is not known to be the same.
+            if let Some(source) = others.find(|other| are_equal(other, &entry.path).unwrap_or(false)) {
+                return Some(shown(source));
+            }
+            if entry.bytes <= MAX_COMMITTED_BYTES && is_in_git(&entry.path) {
+                return Some("a file in the git repository".to_owned());
+            }
+        }
+        self.kept.entry(entry.bytes).or_default().push(&entry.path);
+        None
+    }
+}
+
+fn are_equal(one: &Path, other: &Path) -> io::Result<bool> {
+    let mut one = BufReader::new(File::open(one)?);
+    let mut other = BufReader::new(File::open(other)?);
+    loop {
+        let [left, right] = [one.fill_buf()?, other.fill_buf()?];
+        let count = left.len().min(right.len());
+        if count == 0 || left[..count] != right[..count] {
+            return Ok(left == right);
+        }
+        one.consume(count);
+        other.consume(count);
+    }
+}
+
+/// Whether the repository that the file is in holds its content, under any name and in any commit.
+fn is_in_git(path: &Path) -> bool {
+    let Some(repository) = path.ancestors().find(|folder| folder.join(".git").exists()) else { return false };
+    let git = || {
+        let mut git = Command::new("git");
+        // A partial clone would fetch an object that it lacks. No protocol is in this list.
+        git.current_dir(repository).env("GIT_ALLOW_PROTOCOL", "none").stdin(Stdio::null());
+        git
+    };
+    let Ok(hashed) = git().args(["hash-object", "--no-filters", "--"]).arg(path).output() else { return false };
+    let hash = String::from_utf8_lossy(&hashed.stdout);
+    git().args(["cat-file", "-e", hash.trim()]).output().is_ok_and(|found| found.status.success())
+}

@@ -1,0 +1,183 @@
+//! Finds the profiles that a run wrote, with no pattern to go by.
+//!
+//! A file is sent if it changed during the run, is a profile by its content, was written by the run, and is no copy.
+//! Linux does not tell an unprivileged process who wrote a file, so that is judged from what `watch` saw of the run's
+//! processes: a file is theirs if they [claim](Clues::claim) it, or if they wrote enough at the time to account for it.
+
+mod clues;
+mod copies;
+mod search;
+mod watch;
+mod writes;
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use clues::{Claim, Clues};
+use copies::Copies;
+use search::{Entry, Search};
+use tracedock_formats::FileKind;
+use tracedock_model::{Diagnostic, DiagnosticCode};
+pub use watch::{Observed, Watcher};
+use writes::Writes;
+
+/// How many changed files are opened. A build can write far more.
+const MAX_OPENED_FILES: usize = 5000;
+/// How much is read of a file to tell its kind. The larger is what the server looks at.
+const HEAD_BYTES: usize = 64 << 10;
+const CLAIMED_HEAD_BYTES: usize = 1 << 20;
+
+#[derive(Default)]
+pub struct Discovered {
+    /// Each file with its format.
+    pub files: Vec<(&'static str, PathBuf)>,
+    /// The recordings that are not read, and the profiles that may be the run's.
+    pub diagnostics: Vec<Diagnostic>,
+    /// Why other files were passed over. This matters only if the run captured nothing.
+    pub passed_over: Vec<Diagnostic>,
+}
+
+struct Candidate<'a> {
+    entry: &'a Entry,
+    kind: FileKind,
+    claim: Option<Claim>,
+}
+
+enum Author {
+    TheRun,
+    Unknown,
+    /// Another process wrote the file, or it was only touched.
+    NotTheRun,
+}
+
+/// Nothing below `spool` is looked at, nor any file for which `is_taken` is true.
+pub fn discover(observed: &Observed, spool: &Path, is_taken: impl Fn(&Path) -> bool) -> Discovered {
+    let search = Search::of(&observed.clues, observed.started_at, spool);
+    let mut discovered = Discovered::default();
+    if search.is_cut_short || search.changed.len() > MAX_OPENED_FILES {
+        discovered.pass_over("there were too many files to look at all of them; name the profile with --collect");
+    }
+    let mut candidates = Vec::new();
+    for entry in search.changed.iter().filter(|entry| !is_taken(&entry.path)).take(MAX_OPENED_FILES) {
+        candidates.extend(discovered.examine(entry, observed.clues.claim(&entry.path)));
+    }
+    // Of two equal files, the one that a profiler was told to write is the original.
+    candidates.sort_by_key(|candidate| candidate.claim != Some(Claim::Output));
+    let mut copies = Copies::among(&search.unchanged);
+    let mut eventless = Vec::new();
+    for candidate in &candidates {
+        let Candidate { entry, kind, claim } = candidate;
+        let name = shown(&entry.path);
+        let left_out = |why: &str| format!("{name} was left out, since {why}; --collect sends it regardless");
+        match author(candidate, &candidates, &observed.writes, observed.started_at) {
+            Author::TheRun => {}
+            Author::Unknown => {
+                discovered.diagnostics.push(warning(left_out("another process may have written it")));
+                continue;
+            }
+            Author::NotTheRun => {
+                discovered.pass_over(left_out("it changed during the run, but the run did not write it"));
+                continue;
+            }
+        }
+        if let Some(source) = copies.source_of(entry, *claim == Some(Claim::Output)) {
+            discovered.pass_over(left_out(&format!("it is a copy of {source}")));
+            continue;
+        }
+        let unread = |reason| DiagnosticCode::UnknownFile.loss(format!("{name}: {reason}")).in_file(Some(&name));
+        match kind {
+            FileKind::UnreadRecording(reason) => discovered.diagnostics.push(unread(reason)),
+            FileKind::UnreadReport(reason) => discovered.passed_over.push(unread(reason)),
+            FileKind::Eventless(format) => eventless.push((*format, *claim, entry.path.clone())),
+            kind => discovered.files.extend(kind.format().map(|format| (format, entry.path.clone()))),
+        }
+    }
+    for (format, claim, path) in eventless {
+        // samply's symbols go with its profile. No other format has such a file, so there it would be a program's own.
+        let is_symbols = format == "firefox" && discovered.files.iter().any(|(known, _)| *known == format);
+        let is_profilers = claim == Some(Claim::Output) && format != "chrome-json" && format != "perfetto";
+        if is_symbols || is_profilers {
+            discovered.files.push((format, path));
+        } else {
+            discovered.pass_over(format!("{} starts as {format} does, but holds no events", shown(&path)));
+        }
+    }
+    discovered.files.sort();
+    discovered
+}
+
+impl Discovered {
+    /// Gives the file if its content makes it worth sending or reporting.
+    fn examine<'a>(&mut self, entry: &'a Entry, claim: Option<Claim>) -> Option<Candidate<'a>> {
+        let name = shown(&entry.path);
+        let is_output = claim == Some(Claim::Output);
+        let kind = match FileKind::of(&entry.path, if claim.is_some() { CLAIMED_HEAD_BYTES } else { HEAD_BYTES }) {
+            Ok(kind) => kind,
+            Err(error) => {
+                self.pass_over(format!("cannot read {name}: {error}"));
+                return None;
+            }
+        };
+        let doubt = match kind {
+            FileKind::Other if !is_output => return None,
+            FileKind::Other if entry.bytes == 0 => format!("the run left {name} empty"),
+            FileKind::Other => format!("the run wrote {name}, which is in no format that is read"),
+            FileKind::MaybeFolded => {
+                format!("if {name} holds folded stacks, name it with --collect or end it in .folded")
+            }
+            FileKind::Trace(format) if !is_output => {
+                format!("if {name} is the output of {format}, name it with --collect")
+            }
+            kind => return Some(Candidate { entry, kind, claim }),
+        };
+        self.pass_over(doubt);
+        None
+    }
+
+    fn pass_over(&mut self, message: impl Into<String>) {
+        const MAX_PASSED_OVER: usize = 5;
+        if self.passed_over.len() < MAX_PASSED_OVER {
+            self.passed_over.push(warning(message));
+        }
+    }
+}
+
+fn warning(message: impl Into<String>) -> Diagnostic {
+    DiagnosticCode::Other("file_left_out".into()).warning(message.into())
+}
+
+fn author(file: &Candidate, all: &[Candidate], writes: &Writes, started_at: SystemTime) -> Author {
+    /// A file that took longer to write would have been seen open, had the run written it.
+    const MAX_WRITING_TIME: Duration = Duration::from_secs(1);
+    let entry = file.entry;
+    let created = entry.created.filter(|created| *created >= started_at);
+    // `touch` sets both times, whereas writing leaves the time of access alone.
+    let is_touched = entry.created.is_some() && created.is_none() && entry.accessed == entry.modified;
+    match file.claim {
+        Some(Claim::Output) => return Author::TheRun,
+        _ if is_touched => return Author::NotTheRun,
+        Some(Claim::Opened) => return Author::TheRun,
+        None => {}
+    }
+    let from = created.unwrap_or(started_at).max(entry.modified - MAX_WRITING_TIME);
+    let Some((period, written)) = writes.around(from..entry.modified, &entry.path) else { return Author::Unknown };
+    // The same bytes cannot account for two files. One that was begun before the period has an unknown share of them.
+    let is_rival = |other: &&Entry| {
+        let is_begun_earlier = other.created.is_some_and(|created| (started_at..period.start).contains(&created));
+        other.device == entry.device && period.contains(&other.modified) && !is_begun_earlier
+    };
+    let contested: u64 = all.iter().map(|other| other.entry).filter(is_rival).map(|other| other.bytes).sum();
+    if written < entry.bytes {
+        Author::NotTheRun
+    } else if written < contested {
+        Author::Unknown
+    } else {
+        Author::TheRun
+    }
+}
+
+/// The path from the working folder, if it is below that.
+pub fn shown(path: &Path) -> String {
+    let folder = std::env::current_dir().unwrap_or_default();
+    path.strip_prefix(folder).unwrap_or(path).to_string_lossy().into_owned()
+}
