@@ -138,7 +138,7 @@ fn a_profile_that_another_process_writes_meanwhile_is_not_sent() {
 #[test]
 fn two_runs_in_one_folder_each_send_their_own_profile() {
     with_user(|server, user| {
-        let write = r#"printf '[{"ph": "X", "name": "%s", "ts": 1, "dur": 5}]' "$2" > "$2""#;
+        let write = r#"printf '[{"ph": "X", "name": "%s", "ts": 1, "dur": 5}]%9000s' "$2" '' > "$2""#;
         let meet = "touch $2.ready; until [ -e a.ready -a -e b.ready ]; do sleep 0.01; done";
         user.write_script("profiler", &format!("{meet}; {write}; until [ -e a -a -e b ]; do sleep 0.01; done"));
         let runs = ["a", "b"].map(|name| (name, user.start(&["run", "--json", "./profiler", "-o", name])));
@@ -186,7 +186,7 @@ fn a_recording_that_is_not_read_fails_the_run_with_the_way_out() {
 fn a_build_of_many_files_does_not_hide_the_profile() {
     with_user(|_, user| {
         user.write_script("profiler", PROFILER);
-        user.write_script("bench", "./profiler a.json; mkdir build; cd build; seq 21000 | xargs touch");
+        user.write_script("bench", "./profiler a.json; mkdir build; cd build; seq 6000 | split -l 1 -a 4");
         assert_eq!(user.run(0, &["run", "--json", "./bench"]).session()["counts"]["spans"], 1);
     });
 }

@@ -9,12 +9,23 @@ use std::path::{Path, PathBuf};
 #[derive(Clone, Copy, Default)]
 pub struct Written {
     /// To files, pipes and terminals alike.
-    pub bytes: u64,
+    bytes: u64,
     /// To files only, in whole pages.
-    pub stored_bytes: u64,
+    stored_bytes: u64,
 }
 
 impl Written {
+    /// The least that it takes to write a file of this size.
+    pub fn of_file(bytes: u64) -> Self {
+        const MIN_PAGE_BYTES: u64 = 4096;
+        Self { bytes, stored_bytes: bytes.next_multiple_of(MIN_PAGE_BYTES) }
+    }
+
+    /// Whether this is enough to have written `needed` to the file system of `path`.
+    pub fn covers(self, needed: Self, path: &Path) -> bool {
+        self.bytes >= needed.bytes && (self.stored_bytes >= needed.stored_bytes || !counts_stored_bytes(path))
+    }
+
     pub fn since(self, earlier: Self) -> Self {
         let stored_bytes = self.stored_bytes.saturating_sub(earlier.stored_bytes);
         Self { bytes: self.bytes.saturating_sub(earlier.bytes), stored_bytes }
@@ -36,7 +47,7 @@ pub fn written(pid: u32) -> Option<Written> {
 }
 
 /// Whether what is written to this file is known to count in [`Written::stored_bytes`]. On tmpfs it does not.
-pub fn counts_stored_bytes(path: &Path) -> bool {
+fn counts_stored_bytes(path: &Path) -> bool {
     // These are ext4, XFS and overlayfs, from statfs(2).
     cfg!(target_os = "linux")
         && rustix::fs::statfs(path).is_ok_and(|system| matches!(system.f_type, 0xef53 | 0x5846_5342 | 0x794c_7630))

@@ -27,8 +27,9 @@ impl<'a> Copies<'a> {
 
     /// Names what the file is a copy of. What a profiler was told to write is no copy, even if it comes out as before.
     pub fn source_of(&mut self, entry: &'a Entry, is_output: bool) -> Option<String> {
-        let mut others = [&self.earlier, &self.kept].into_iter().filter_map(|files| files.get(&entry.bytes)).flatten();
         if !is_output {
+            let mut others =
+                [&self.earlier, &self.kept].into_iter().filter_map(|files| files.get(&entry.bytes)).flatten();
             // A file that cannot be read is not known to be the same.
             if let Some(source) = others.find(|other| are_equal(other, &entry.path).unwrap_or(false)) {
                 return Some(shown(source));

@@ -2,7 +2,7 @@
 //!
 //! A file is sent if it changed during the run, is a profile by its content, was written by the run, and is no copy.
 //! Linux does not tell an unprivileged process who wrote a file, so that is judged from what `watch` saw of the run's
-//! processes: a file is theirs if they [claim](Clues::claim) it, or if they wrote enough at the time to account for it.
+//! processes: a file is theirs if they [claim](Claim) it, or if they wrote enough at the time to account for it.
 
 mod clues;
 mod copies;
@@ -13,13 +13,15 @@ mod writes;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use clues::{Claim, Clues};
+use clues::Claim;
 use copies::Copies;
 use search::{Entry, Search};
 use tracedock_formats::FileKind;
 use tracedock_model::{Diagnostic, DiagnosticCode};
 pub use watch::{Observed, Watcher};
 use writes::Writes;
+
+use crate::cli::send::run::system::files::Written;
 
 /// How many changed files are opened. A build can write far more.
 const MAX_OPENED_FILES: usize = 5000;
@@ -160,16 +162,16 @@ fn author(file: &Candidate, all: &[Candidate], writes: &Writes, started_at: Syst
         None => {}
     }
     let from = created.unwrap_or(started_at).max(entry.modified - MAX_WRITING_TIME);
-    let Some((period, written)) = writes.around(from..entry.modified, &entry.path) else { return Author::Unknown };
+    let Some((period, written)) = writes.around(from..entry.modified) else { return Author::Unknown };
     // The same bytes cannot account for two files. One that was begun before the period has an unknown share of them.
     let is_rival = |other: &&Entry| {
         let is_begun_earlier = other.created.is_some_and(|created| (started_at..period.start).contains(&created));
         other.device == entry.device && period.contains(&other.modified) && !is_begun_earlier
     };
-    let contested: u64 = all.iter().map(|other| other.entry).filter(is_rival).map(|other| other.bytes).sum();
-    if written < entry.bytes {
+    let contested = all.iter().map(|other| other.entry).filter(is_rival).map(|other| Written::of_file(other.bytes));
+    if !written.covers(Written::of_file(entry.bytes), &entry.path) {
         Author::NotTheRun
-    } else if written < contested {
+    } else if !written.covers(contested.sum(), &entry.path) {
         Author::Unknown
     } else {
         Author::TheRun

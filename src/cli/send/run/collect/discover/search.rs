@@ -2,6 +2,7 @@
 //!
 //! It goes by the files' own times, so nothing has to be listed before the program starts.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::fs::{DirEntry, Metadata};
 use std::os::unix::fs::MetadataExt;
@@ -59,8 +60,9 @@ impl<'a> Search<'a> {
             subfolders: VecDeque::new(),
         };
         search.look_at_top();
-        // A profiler writes last, after any build.
-        search.changed.sort_by_key(|entry| std::cmp::Reverse(entry.modified));
+        // A build writes mostly into other folders, and a profiler usually writes last.
+        let here = std::env::current_dir().ok();
+        search.changed.sort_by_cached_key(|entry| (entry.path.parent() != here.as_deref(), Reverse(entry.modified)));
         search.entries_left = MAX_ENTRIES_BELOW;
         let began = Instant::now();
         while let Some(folder) = search.subfolders.pop_front() {

@@ -1,10 +1,9 @@
 //! How many bytes the run's processes had written at each moment.
 
 use std::ops::Range;
-use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use crate::cli::send::run::system::files::{self, Written};
+use crate::cli::send::run::system::files::Written;
 
 /// A file's times come from a clock that lags by up to a tick of the kernel's, and are set before its bytes are counted.
 const CLOCK_SLACK: Duration = Duration::from_millis(25);
@@ -39,16 +38,11 @@ impl Writes {
         total.into_iter().for_each(|total| self.add(now..now, total));
     }
 
-    /// The shortest period between two readings that covers `time`, and the most that can have been written in it to the
-    /// file system of `path`.
-    pub fn around(&self, time: Range<SystemTime>, path: &Path) -> Option<(Range<SystemTime>, u64)> {
+    /// The shortest period between two readings that covers `time`, and what was written in it.
+    pub fn around(&self, time: Range<SystemTime>) -> Option<(Range<SystemTime>, Written)> {
         let first = self.readings.iter().rfind(|reading| reading.time.end < time.start).or(self.readings.first())?;
         let last = self.readings.iter().find(|reading| reading.time.start > time.end + CLOCK_SLACK);
         let last = last.or(self.readings.last().filter(|reading| reading.time.start >= time.end))?;
-        let written = last.total.since(first.total);
-        // The count of stored bytes leaves out pipes and terminals, but is in whole pages and not every file system keeps it.
-        let bytes =
-            if files::counts_stored_bytes(path) { written.bytes.min(written.stored_bytes) } else { written.bytes };
-        Some((first.time.start - CLOCK_SLACK..last.time.end, bytes))
+        Some((first.time.start - CLOCK_SLACK..last.time.end, last.total.since(first.total)))
     }
 }
