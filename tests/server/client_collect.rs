@@ -153,7 +153,8 @@ fn two_runs_in_one_folder_each_send_their_own_profile() {
 fn each_format_gets_a_session_and_a_copy_of_a_profile_counts_once() {
     with_user(|_, user| {
         user.write_script("profiler", PROFILER);
-        let script = "./profiler a.json; ./profiler b.json; cp a.json latest.json; echo 'main;f 2' > c.folded";
+        let script = "./profiler a.json; ./profiler b.json; cp a.json latest.json; gzip -k b.json
+ echo 'main;f 2' > c.folded";
         user.write_script("bench", script);
         let sessions = user.run(0, &["run", "--json", "./bench"]).sessions();
         let expected = json!([{"name": "bench (chrome-json)", "counts": {"spans": 2}},

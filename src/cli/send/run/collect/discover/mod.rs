@@ -10,6 +10,7 @@ mod search;
 mod watch;
 mod writes;
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -104,6 +105,10 @@ pub fn discover(observed: &Observed, spool: &Path, is_taken: impl Fn(&Path) -> b
             discovered.pass_over(format!("{} starts as {format} does, but holds no events", shown(&path)));
         }
     }
+    // After `gzip -k` a profile would count twice.
+    let sent: HashSet<_> = discovered.files.iter().map(|(_, path)| path.clone()).collect();
+    let is_compressed = |path: &Path| path.extension().is_some_and(|ending| ending == "gz" || ending == "zst");
+    discovered.files.retain(|(_, path)| !(is_compressed(path) && sent.contains(&path.with_extension(""))));
     discovered.files.sort();
     discovered
 }
@@ -116,7 +121,11 @@ impl Discovered {
         let kind = match FileKind::of(&entry.path, if claim.is_some() { CLAIMED_HEAD_BYTES } else { HEAD_BYTES }) {
             Ok(kind) => kind,
             Err(error) => {
-                self.pass_over(format!("cannot read {name}: {error}"));
+                let message = format!("cannot read {name}: {error}");
+                match claim {
+                    Some(Claim::Output) => self.diagnostics.push(DiagnosticCode::UnreadableFile.warning(message)),
+                    _ => self.pass_over(message),
+                }
                 return None;
             }
         };

@@ -80,8 +80,10 @@ impl<'a> Search<'a> {
     fn look_at_top(&mut self) {
         let clues = self.clues;
         let mut folders: Vec<_> = std::env::current_dir().into_iter().chain(clues.folders.iter().cloned()).collect();
-        // With no `-o`, pyinstrument prints its report and saves the session here.
-        folders.extend(dirs::data_dir().map(|folder| folder.join("pyinstrument/reports")));
+        if clues.mentioned.iter().any(|path| path.ends_with("pyinstrument")) {
+            // With no `-o` it prints its report, and saves the session here.
+            folders.extend(dirs::data_dir().map(|folder| folder.join("pyinstrument/reports")));
+        }
         let mut stems = BTreeMap::<&Path, Vec<String>>::new();
         for path in clues.outputs.iter().chain(&clues.opened).chain(&clues.mentioned) {
             let metadata = path.metadata().ok();
