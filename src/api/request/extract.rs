@@ -49,7 +49,7 @@ impl<S: Sync> FromRequestParts<S> for StackFilter {
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
         let Query(ProfileParams { metric, sample_selector }) = Query::from_request_parts(parts, state).await?;
-        Ok(Self { metric, sample_selector, scope: Query::from_request_parts(parts, state).await?.0 })
+        Ok(Self { metric, sample_selector, label_test: None, scope: Query::from_request_parts(parts, state).await?.0 })
     }
 }
 

@@ -29,7 +29,7 @@ use reader::Deadline;
 pub use reader::{RECORD_COPIES, Reader};
 pub use reply::{Draft, ItemSink, REPLY_COPIES, Rank, WholeList, json_bytes};
 pub use scope::{ListScope, RangeParam, RangeRule, Scope, Window, within};
-pub use slice::Slice;
+pub use slice::{LabelTest, Slice};
 use stack_cache::StackCache;
 pub use stack_cache::{CachedStacks, Content};
 use tokio::runtime::Handle;

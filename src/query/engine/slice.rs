@@ -1,6 +1,7 @@
 //! A session, or a part of it, as the [`Recording`] that stacks and exports are made from.
 
 use std::io;
+use std::sync::Arc;
 
 use foldhash::HashSet;
 use tracedock_analysis::{About, Extents, Recording};
@@ -15,12 +16,17 @@ use super::scope::Window;
 use super::{RangeRule, Scope, View, allocation_lifetimes};
 use crate::error::Result;
 
+/// A condition on a sample's labels that a selector cannot express.
+pub type LabelTest = Arc<dyn Fn(&Attributes) -> bool + Send + Sync>;
+
 /// The part of a session that a scope admits.
 pub struct Slice<'a> {
     view: &'a View,
     pub window: Window,
     /// Only the samples whose labels match are kept. Other events have no labels, so they match as an empty set does.
     pub samples: Selector,
+    /// They must pass this too.
+    pub label_test: Option<LabelTest>,
     about: About,
     /// It also takes the hold that ends each of its lock waits, for a format in which nothing else can end one.
     pub completes_waits: bool,
@@ -45,20 +51,31 @@ impl<'a> Slice<'a> {
             metadata: session.metadata.clone(),
             loss: session.loss(),
         };
-        Ok(Self { view, window, samples: Selector::default(), about, completes_waits: false })
+        Ok(Self { view, window, samples: Selector::default(), label_test: None, about, completes_waits: false })
+    }
+
+    fn takes_labels(&self, labels: &Attributes) -> bool {
+        let matches_selector = || {
+            let labels = labels.to_labels();
+            self.samples.matches(|name| labels.get(name).map(String::as_str))
+        };
+        self.label_test.as_ref().is_none_or(|test| test(labels))
+            && (self.samples.matchers.is_empty() || matches_selector())
     }
 
     fn keep_matching_samples(&self, batch: &mut Batch) {
+        if self.samples.matchers.is_empty() && self.label_test.is_none() {
+            return;
+        }
         // Labels repeat from one sample to the next.
-        let mut last = (Attributes::new(), self.samples.matches(|_| None));
+        let mut last = (Attributes::new(), self.takes_labels(&Attributes::new()));
         if !last.1 {
             batch.spans.clear();
             batch.steps.clear();
         }
         batch.samples.retain(|sample| {
-            if !self.samples.matchers.is_empty() && sample.labels != last.0 {
-                let labels = sample.labels.to_labels();
-                last = (sample.labels.clone(), self.samples.matches(|name| labels.get(name).map(String::as_str)));
+            if sample.labels != last.0 {
+                last = (sample.labels.clone(), self.takes_labels(&sample.labels));
             }
             last.1
         });

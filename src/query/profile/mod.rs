@@ -18,7 +18,7 @@ use utoipa::{IntoParams, ToSchema};
 use super::events::sources::source_texts;
 use crate::error::{Code, Result};
 use crate::query::engine::{
-    CachedStacks, Content, Draft, Paging, RangeRule, Scope, Slice, View, non_empty, open_spans,
+    CachedStacks, Content, Draft, LabelTest, Paging, RangeRule, Scope, Slice, View, non_empty, open_spans,
 };
 
 /// The metric that counts how often each line ran. A session has it if it has steps.
@@ -38,6 +38,7 @@ pub struct ProfileParams {
 pub struct StackFilter {
     pub metric: Option<String>,
     pub sample_selector: Option<String>,
+    pub label_test: Option<LabelTest>,
     pub scope: Scope,
 }
 
@@ -106,6 +107,7 @@ fn slice<'a>(view: &'a View, filter: &StackFilter) -> Result<Slice<'a>> {
     let selector = selector.map_err(|reason: String| Code::InvalidRequest.with(reason))?;
     let mut slice = Slice::by(view, &filter.scope, RangeRule::Overlaps)?;
     slice.samples = selector;
+    slice.label_test.clone_from(&filter.label_test);
     Ok(slice)
 }
 
@@ -157,7 +159,7 @@ pub fn weighted_stacks(
         return Ok(step_metric());
     };
     let content = Content::Stacks(stacks.chosen().name.clone());
-    let is_whole = filter.sample_selector.is_none() && slice.window.is_everything();
+    let is_whole = filter.sample_selector.is_none() && filter.label_test.is_none() && slice.window.is_everything();
     if let Some(entry) = is_whole.then(|| view.reader.stack_cache.get(&view.session, &content)).flatten() {
         entry.stacks().try_for_each(|(frames, value)| visit(frames, value))?;
         return Ok(stacks.chosen().clone());

@@ -96,7 +96,7 @@ pub fn compare(
     scope: &Scope,
     paging: &Paging,
 ) -> Result<Comparison> {
-    let filter = StackFilter { metric: params.metric.clone(), sample_selector: None, scope: scope.clone() };
+    let filter = StackFilter { metric: params.metric.clone(), scope: scope.clone(), ..StackFilter::default() };
     let wanted = params.name.as_deref();
     let sides = Sides::choose(reader, selections, &filter, wanted)?;
     let functions = FunctionTable::new(&reader.memory)?;
