@@ -12,6 +12,7 @@ const MAX_LABELS: usize = 16;
 const MAX_VALUES: usize = 16;
 const MAX_TEXT_BYTES: usize = 128;
 /// The most label sets that are indexed from one batch. Parsing every set would slow an upload whose samples all differ.
+/// Sets that differ only in the id of a span or a trace count as one.
 const MAX_LABEL_SETS: usize = 256;
 
 /// Lets a query over many sessions offer choices and rule sessions out without opening them.
@@ -20,19 +21,35 @@ const MAX_LABEL_SETS: usize = 256;
 pub struct SampleIndex {
     pub metrics: Vec<Metric>,
     pub has_labels: bool,
-    /// The first few names, each with its first few values.
+    /// The first few names, each with its first few values. The ids of spans and traces are not added.
     pub labels: BTreeMap<String, BTreeSet<String>>,
 }
 
 impl SampleIndex {
+    /// The labels under which SDKs give the span that a sample was taken in. Older ones use the second.
+    pub const SPAN_LABELS: [&str; 2] = ["span_id", "profile_id"];
+    pub const TRACE_LABEL: &str = "trace_id";
+
+    /// Whether the label has another value for each request that a service handles.
+    pub fn is_id_label(name: &str) -> bool {
+        Self::SPAN_LABELS.contains(&name) || name == Self::TRACE_LABEL
+    }
+
     pub fn of(batch: &Batch) -> Self {
         let mut index = Self::default();
         batch.metrics.iter().for_each(|(_, metric)| index.add_metric(metric));
         let mut seen = HashSet::default();
         let sets = batch.samples.iter().map(|sample| &sample.labels).filter(|set| !set.is_empty() && seen.insert(*set));
-        for set in sets.take(MAX_LABEL_SETS) {
+        let mut indexed = HashSet::default();
+        for set in sets {
             index.has_labels = true;
-            set.to_labels().iter().for_each(|(name, value)| index.add_label(name, value));
+            let mut labels = set.to_labels();
+            labels.retain(|name, _| !Self::is_id_label(name));
+            labels.iter().for_each(|(name, value)| index.add_label(name, value));
+            indexed.insert(labels);
+            if indexed.len() == MAX_LABEL_SETS {
+                break;
+            }
         }
         index
     }
@@ -52,7 +69,8 @@ impl SampleIndex {
 
     /// Whether the samples may have values of this label that the index had no room for.
     pub fn may_lack_values(&self, name: &str) -> bool {
-        self.labels.get(name).map_or(self.may_lack_names(), |values| values.len() == MAX_VALUES)
+        let is_full = self.labels.get(name).map_or(self.may_lack_names(), |values| values.len() == MAX_VALUES);
+        is_full || (self.has_labels && Self::is_id_label(name))
     }
 
     fn add_metric(&mut self, metric: &Metric) {
