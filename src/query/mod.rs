@@ -12,7 +12,9 @@ pub mod pyroscope;
 pub mod sql;
 pub mod timeline;
 
-pub use across::flamegraph::{Drawing, FlameParams, FlameQuery, flame_diff, flamegraph};
+pub use across::flamegraph::{
+    Drawing, FlameParams, FlameQuery, SampleIds, SpanParams, flame_diff, flamegraph, span_flamegraph,
+};
 pub use across::{CompareParams, Figure, GateParams, Selection, SessionLimit, TrendParams, compare, gate, trend};
 pub use download::{Download, DownloadParams};
 pub use engine::{

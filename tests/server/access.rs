@@ -38,7 +38,8 @@ fn needed_scope(method: &str, route: &str) -> Option<&'static str> {
         "POST"
             if route.ends_with("/shares")
                 || ["/api/v1/check", "/api/v1/sql"].contains(&route)
-                || route.starts_with("/querier.") =>
+                || route.starts_with("/querier.")
+                || route.starts_with("/settings.") =>
         {
             Some("read")
         }
