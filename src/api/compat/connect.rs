@@ -1,50 +1,153 @@
-//! Unary Connect calls (<https://connectrpc.com/docs/protocol/>).
+//! Unary Connect calls (<https://connectrpc.com/docs/protocol/>), as protobuf or as JSON.
 
+use axum::Json;
 use axum::extract::{FromRequest, Request};
-use axum::http::HeaderMap;
 use axum::http::header::CONTENT_TYPE;
+use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
-use prost::Message;
+use bytes::Bytes;
+use prost::{Message, Name};
+use prost_reflect::{DeserializeOptions, DynamicMessage, ReflectMessage};
+use serde::Serialize;
+use serde_json::json;
 use tracedock_model::limits::LimitExceeded;
 
+use super::schema::descriptor;
 use crate::api::App;
 use crate::api::request::{has_type, read_batch};
 use crate::error::{Code, Error, Result};
+use crate::query::{Reader, json_bytes};
 
 /// Connect and OTLP name protobuf's media type differently, and Connect's clients refuse OTLP's name.
 const CONNECT_PROTOBUF: &str = "application/proto";
 const JSON: &str = "application/json";
-const MAX_REQUEST_BYTES: u64 = 64 << 10;
+const MAX_REQUEST_BYTES: u64 = 128 << 10;
 
-/// The request or the response of a Connect call.
-pub struct Proto<T>(pub T);
+/// The encoding of a request, and so of its response.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Codec {
+    Protobuf,
+    Json,
+}
 
-impl<T: Message + Default> FromRequest<App> for Proto<T> {
-    type Rejection = Error;
+impl Codec {
+    pub fn of(headers: &HeaderMap) -> Result<Self> {
+        if has_type(headers, "application/grpc") {
+            let detail = format!("this call takes Connect's {CONNECT_PROTOBUF} or {JSON}, not gRPC");
+            return Err(Code::InvalidRequest.with(detail));
+        }
+        Ok(if has_type(headers, JSON) { Self::Json } else { Self::Protobuf })
+    }
 
-    async fn from_request(request: Request, app: &App) -> Result<Self> {
-        check_codec(request.headers())?;
+    /// Runs a query and encodes its answer, both within the query's memory and on its thread.
+    pub async fn answer<T: Message + Serialize>(
+        self,
+        app: &App,
+        query: impl FnOnce(&Reader) -> Result<T> + Clone + Send + 'static,
+    ) -> Result<Response> {
+        let encode = move |reader: &Reader| {
+            let message = query(reader)?;
+            match self {
+                Self::Json => json_reply(reader, &message),
+                Self::Protobuf => {
+                    reader.memory.keep(message.encoded_len())?;
+                    Ok(([(CONTENT_TYPE, CONNECT_PROTOBUF)], message.encode_to_vec()).into_response())
+                }
+            }
+        };
+        app.queries.across(encode).await
+    }
+
+    /// A message with no field set.
+    pub fn empty_reply(self) -> Response {
+        match self {
+            Self::Protobuf => ([(CONTENT_TYPE, CONNECT_PROTOBUF)], "").into_response(),
+            Self::Json => ([(CONTENT_TYPE, JSON)], "{}").into_response(),
+        }
+    }
+}
+
+/// A response whose text is charged to the query before it is written.
+pub fn json_reply(reader: &Reader, answer: &impl Serialize) -> Result<Response> {
+    let length = json_bytes(answer)?;
+    reader.memory.keep(length)?;
+    let mut body = Vec::with_capacity(length);
+    serde_json::to_writer(&mut body, answer).map_err(std::io::Error::from)?;
+    Ok(([(CONTENT_TYPE, JSON)], body).into_response())
+}
+
+pub enum Refusal {
+    Failed(Error),
+    /// Profiles Drilldown does without a newer feature when it gets this, and fails on any other error.
+    Unimplemented(String),
+}
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        match self {
+            Self::Failed(error) => error.into_response(),
+            Self::Unimplemented(message) => {
+                let error = json!({"code": "unimplemented", "message": message});
+                (StatusCode::NOT_IMPLEMENTED, Json(error)).into_response()
+            }
+        }
+    }
+}
+
+/// The request of a query. One with an unknown field is refused, since the field may be a selector.
+pub struct Call<T>(pub Codec, pub T);
+
+impl<T: Name + Default> FromRequest<App> for Call<T> {
+    type Rejection = Refusal;
+
+    async fn from_request(request: Request, app: &App) -> Result<Self, Refusal> {
+        let codec = Codec::of(request.headers())?;
         let too_large = LimitExceeded::fixed("a query", format!("{MAX_REQUEST_BYTES} bytes"));
         let (body, _reservation) = read_batch(&app.ingest, request.into_body(), MAX_REQUEST_BYTES, too_large).await?;
-        let message = T::decode(tracedock_model::wire::inflate(&body, MAX_REQUEST_BYTES)?);
-        message.map(Self).map_err(|error| Code::InvalidRequest.with(error.to_string()))
+        let body = tracedock_model::wire::inflate(&body, MAX_REQUEST_BYTES).map_err(Error::from)?;
+        let unsupported = |what| Refusal::Unimplemented(format!("Tracedock does not support this request: {what}"));
+        let message = match codec {
+            Codec::Protobuf => DynamicMessage::decode(descriptor::<T>(), body).map_err(invalid)?,
+            Codec::Json => {
+                // What is left to fail in the second reading is an unknown field or an unknown name of a value.
+                from_json::<T>(&body, false).map_err(invalid)?;
+                from_json::<T>(&body, true).map_err(|error| unsupported(error.to_string()))?
+            }
+        };
+        if let Some(field) = unknown_field(&message) {
+            return Err(unsupported(field));
+        }
+        Ok(Self(codec, message.transcode_to().map_err(invalid)?))
     }
 }
 
-impl<T: Message> IntoResponse for Proto<T> {
-    fn into_response(self) -> Response {
-        ([(CONTENT_TYPE, CONNECT_PROTOBUF)], self.0.encode_to_vec()).into_response()
-    }
+/// Converts a message, and drops the fields that the schema lacks.
+pub fn json_to_protobuf<T: Name>(json: &[u8]) -> Result<Bytes> {
+    Ok(from_json::<T>(json, false).map_err(invalid)?.encode_to_vec().into())
 }
 
-fn is_json(headers: &HeaderMap) -> bool {
-    has_type(headers, JSON)
+fn from_json<T: Name>(json: &[u8], refuses_unknown: bool) -> serde_json::Result<DynamicMessage> {
+    let options = DeserializeOptions::new().deny_unknown_fields(refuses_unknown);
+    let mut json = serde_json::Deserializer::from_slice(json);
+    let message = DynamicMessage::deserialize_with_options(descriptor::<T>(), &mut json, &options)?;
+    json.end().map(|()| message)
 }
 
-pub fn check_codec(headers: &HeaderMap) -> Result<()> {
-    if is_json(headers) || has_type(headers, "application/grpc") {
-        let detail = format!("this call takes Connect's {CONNECT_PROTOBUF}, not JSON or gRPC");
-        return Err(Code::InvalidRequest.with(detail));
+/// The schema bounds the depth of this recursion, since no message of it contains itself.
+fn unknown_field(message: &DynamicMessage) -> Option<String> {
+    if let Some(field) = message.unknown_fields().next() {
+        return Some(format!("unrecognized field {} of {}", field.number(), message.descriptor().name()));
     }
-    Ok(())
+    let values = message.fields().flat_map(|(_, value)| value.as_list().unwrap_or(std::slice::from_ref(value)));
+    values.filter_map(|value| value.as_message()).find_map(unknown_field)
+}
+
+fn invalid(error: impl std::fmt::Display) -> Error {
+    Code::InvalidRequest.with(format!("bad request body: {error:.300}", error = error.to_string()))
 }

@@ -5,3 +5,4 @@ pub mod connect;
 pub mod errors;
 pub mod grafana;
 pub mod postgres;
+mod schema;

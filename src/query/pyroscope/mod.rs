@@ -1,24 +1,30 @@
-//! All sessions as Grafana's Pyroscope data source sees them: profile types, labels, series and flame graphs.
+//! All sessions as a client of Pyroscope sees them: profile types, labels, series, flame graphs and pprof profiles.
 
 mod labels;
 mod levels;
+mod line_profile;
 mod profile_types;
 mod running_totals;
 mod series;
+mod spelling;
+mod stacks;
 
-use std::collections::HashSet;
+use std::sync::Arc;
 
-pub use labels::{label_names, label_values};
+pub use labels::{label_names, label_sets, label_values};
 pub use levels::Levels;
-use profile_types::{ProfileType, Source, divisor, profile_types};
+pub use line_profile::{LineProfile, line_profile};
+use profile_types::{ProfileType, Source, profile_types};
+pub use profile_types::{divisor, stored_unit};
 pub use series::{SeriesQuery, series};
-use tracedock_model::{Labels, Metric, SERVICE_NAME, Selector, Session};
+pub use spelling::Spelling;
+pub use stacks::{StackQuery, flame_diff, flame_graph};
+use tracedock_model::{Attributes, Labels, Metric, SERVICE_NAME, Selector, Session};
 
-use super::across::flamegraph::{FlameParams, GraphBuilder, bars};
-use super::across::has_spans;
+use super::across::flamegraph::SampleIds;
 use super::profile::StackFilter;
 use crate::error::{Code, Result};
-use crate::query::engine::{RECORD_COPIES, Reader, Scope, json_bytes};
+use crate::query::engine::{LabelTest, RECORD_COPIES, Reader, Scope, json_bytes};
 use crate::store::SessionFilter;
 
 /// Every session has this label here, so that a dashboard can pick one.
@@ -48,7 +54,10 @@ struct Match {
 
 impl Match {
     fn label(&self, name: &str) -> Option<&str> {
-        self.profile_type.label(name).or(self.session.label(name)).or((name == SESSION_ID).then_some(&self.id))
+        let exact = self.profile_type.label(name).or(self.session.label(name));
+        let is_of_samples = || self.session.totals.samples.labels.contains_key(name);
+        let respelt = || spelling::find(&self.session.labels, name).filter(|_| !is_of_samples());
+        exact.or((name == SESSION_ID).then_some(&self.id)).or_else(respelt)
     }
 
     /// Identifies the process that the session's snapshots are of. Uploaded heaps and the like all count as one
@@ -75,18 +84,38 @@ impl Match {
         Some(self)
     }
 
-    fn stacks(&self, scope: Scope) -> StackFilter {
+    fn stacks(&self, scope: Scope, ids: &SampleIds) -> StackFilter {
         let of_spans = if matches!(self.profile_type.source, Source::SpanCalls) { "calls" } else { "time" };
-        let matchers: Vec<_> = self.samples.matchers.iter().map(|matcher| &*matcher.text).collect();
+        let takes_all = self.samples.matchers.is_empty() && ids.is_empty();
+        let selector = self.samples.clone();
+        let ids = ids.clone();
+        let test: LabelTest = Arc::new(move |labels: &Attributes| {
+            let labels = labels.to_labels();
+            ids.admit(&labels) && selector.matches(|name| spelling::find(&labels, name))
+        });
         StackFilter {
             scope,
             metric: Some(self.profile_type.metric().map_or(of_spans, |metric| &metric.name).to_owned()),
-            sample_selector: (!matchers.is_empty()).then(|| matchers.join(",")),
+            sample_selector: None,
+            label_test: (!takes_all).then_some(test),
         }
     }
 }
 
 impl Target {
+    /// The first and the last time of the sessions that have any profile type. `None` if there is no such session.
+    pub fn profile_times_ms(&self, reader: &Reader) -> Result<Option<(i64, i64)>> {
+        let mut times = None;
+        let widen = |chosen: Match| {
+            let (first_ms, last_ms) = chosen.session.wall_clock_ms();
+            let (oldest_ms, newest_ms) = times.unwrap_or((first_ms, last_ms));
+            times = Some((oldest_ms.min(first_ms), newest_ms.max(last_ms)));
+            Ok(())
+        };
+        self.each(reader, |profile_type| !profile_type.is_alias, widen)?;
+        Ok(times)
+    }
+
     /// Calls `visit` with each session, newest first, once for each of its profile types that is wanted and matches.
     fn each(
         &self,
@@ -160,38 +189,4 @@ fn sample_metrics(reader: &Reader, session: &Session) -> Result<Vec<Metric>> {
     }
     let Some(view) = reader.view_listed(session)? else { return Ok(Vec::new()) };
     Ok(view.catalog().metrics().map(|(_, metric)| metric.clone()).collect())
-}
-
-/// The sum of the stacks in the range. Of a snapshot metric it adds only the latest snapshot of each process, and of a
-/// heap or the like only those of processes that ran at the same time.
-pub fn flame_graph(reader: &Reader, target: &Target, profile_type: &str, max_nodes: usize) -> Result<Option<Levels>> {
-    let mut all = target.choose(reader, profile_type)?;
-    running_totals::keep_one_kind(&mut all);
-    let last_ms = |chosen: &Match| chosen.session.wall_clock_ms().1.min(target.to_ms);
-    all.sort_by_key(|chosen| std::cmp::Reverse(last_ms(chosen)));
-    let shape = FlameParams::default();
-    let mut graph = GraphBuilder::new(reader, &shape)?;
-    let mut processes_seen = HashSet::new();
-    let mut newest_ms = None::<i64>;
-    for chosen in &all {
-        let process = chosen.process();
-        let has_gone = !chosen.profile_type.is_running_total()
-            && newest_ms.is_some_and(|newest_ms| last_ms(chosen) < newest_ms - MAX_SNAPSHOT_AGE_MS);
-        let is_outdated = chosen.profile_type.is_snapshot() && (has_gone || processes_seen.contains(&process));
-        let has_stacks = chosen.profile_type.metric().is_some() || has_spans(&chosen.session);
-        if is_outdated || !has_stacks {
-            continue;
-        }
-        let Some(view) = reader.view_listed(&chosen.session)? else { continue };
-        let filter = chosen.stacks(target.scope(&view.session));
-        let is_any_in_range = graph.add(0, &view, &filter)?;
-        // The range may cover a part of the session that has no snapshot, and an older session must then stand in.
-        if chosen.profile_type.is_snapshot() && (filter.scope.from_ns.is_none() || is_any_in_range) {
-            processes_seen.insert(process);
-            newest_ms.get_or_insert(last_ms(chosen));
-        }
-    }
-    let max_nodes = max_nodes.clamp(2, levels::MAX_NODES);
-    let nodes = graph.finish(max_nodes, [1])?.nodes(max_nodes)?;
-    Ok(Levels::of(&bars(&nodes)).and_then(|levels| levels.divided(divisor(profile_type))))
 }

@@ -10,6 +10,9 @@ use crate::query::across::has_spans;
 
 /// Grafana's name for microseconds, which is the finest unit of time that it formats and does not divide.
 const MICROSECONDS: &str = "µs";
+/// The labels under which Pyroscope gives a type's id, and the parts of it.
+pub const TYPE_LABEL: &str = "__profile_type__";
+pub const PART_LABELS: [&str; 5] = ["__name__", "__type__", "__unit__", "__period_type__", "__period_unit__"];
 
 #[derive(Clone, Debug)]
 pub struct ProfileType {
@@ -123,14 +126,21 @@ pub fn divisor(id: &str) -> i64 {
     if id.split(':').nth(2) == Some(MICROSECONDS) { 1000 } else { 1 }
 }
 
+/// The unit in which a profile type's values are stored, as pprof names it.
+pub fn stored_unit(id: &str) -> &str {
+    match id.split(':').nth(2).unwrap_or_default() {
+        MICROSECONDS | "ns" => "nanoseconds",
+        "decbytes" => "bytes",
+        unit => unit,
+    }
+}
+
 impl ProfileType {
-    /// The labels under which Pyroscope gives the parts of a type.
     pub fn label(&self, name: &str) -> Option<&str> {
-        if name == "__profile_type__" {
+        if name == TYPE_LABEL {
             return Some(&self.id);
         }
-        let names = ["__name__", "__type__", "__unit__", "__period_type__", "__period_unit__"];
-        names.into_iter().zip(self.id.split(':')).find(|(known, _)| *known == name).map(|(_, part)| part)
+        PART_LABELS.into_iter().zip(self.id.split(':')).find(|(known, _)| *known == name).map(|(_, part)| part)
     }
 
     pub fn metric(&self) -> Option<&Metric> {

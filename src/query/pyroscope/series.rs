@@ -7,8 +7,9 @@ use tracedock_model::{Attributes, Labels, Metric, Sample};
 
 use super::profile_types::{Source, divisor};
 use super::running_totals::{Group, Process, RunningTotals, Taken, keep_one_kind, predecessors};
-use super::{MAX_SNAPSHOT_AGE_MS, Match, Target};
+use super::{MAX_SNAPSHOT_AGE_MS, Match, Target, spelling};
 use crate::error::{Code, Result};
+use crate::query::across::flamegraph::SampleIds;
 use crate::query::engine::{Held, REPLY_COPIES, Reader, Scope, View};
 use crate::query::profile::weighted_stacks;
 
@@ -96,7 +97,7 @@ fn span_time_ns(chosen: &Match, view: &View) -> Result<i64> {
         return Ok(view.summary().sites.iter().fold(0, |total, site| site.self_ns.saturating_add(total)));
     }
     let mut total = 0i64;
-    weighted_stacks(view, &chosen.stacks(Scope::default()), &mut |_, value| {
+    weighted_stacks(view, &chosen.stacks(Scope::default(), &SampleIds::default()), &mut |_, value| {
         total = total.saturating_add(value);
         Ok(())
     })?;
@@ -168,7 +169,7 @@ impl Points {
                     Some((labels, group)) if *labels == sample.labels => *group,
                     _ => {
                         let labels = sample.labels.to_labels();
-                        let label = |name: &str| chosen.label(name).or(labels.get(name).map(String::as_str));
+                        let label = |name: &str| chosen.label(name).or_else(|| spelling::find(&labels, name));
                         let group = chosen.samples.matches(label).then(|| self.group(query, label)).transpose()?;
                         last.insert((sample.labels.clone(), group)).1
                     }

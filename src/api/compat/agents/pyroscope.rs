@@ -3,15 +3,22 @@
 use axum::body::Body;
 use axum::extract::{FromRequest, Multipart, Request, State};
 use axum::http::HeaderMap;
+use axum::response::Response;
 use axum::routing::post;
+use bytes::Bytes;
 use tracedock_formats::push::pyroscope::{self, IngestBody, IngestParams};
+use tracedock_model::limits::LimitExceeded;
 use utoipa_axum::routes;
 
 use super::receive;
-use crate::api::compat::connect::{Proto, check_codec};
+use crate::api::compat::connect::{Codec, json_to_protobuf};
+use crate::api::compat::schema::PushRequest;
 use crate::api::request::{Query, has_type};
 use crate::api::{App, Routes};
 use crate::error::{Code, Result};
+
+/// The most series, labels and profiles in a `Push` as JSON. Each takes most of a kilobyte while it is converted.
+const MAX_JSON_OBJECTS: usize = 65_536;
 
 pub fn routes() -> Routes {
     Routes::new()
@@ -22,11 +29,25 @@ pub fn routes() -> Routes {
 
 /// Pyroscope's `Push` call. Success means that the profiles are durable.
 #[utoipa::path(post, path = "/push.v1.PusherService/Push", tag = "agents",
-    request_body(content(("application/proto"))), responses((status = OK, content_type = "application/proto")))]
-async fn push_profiles(State(App { ingest, .. }): State<App>, headers: HeaderMap, body: Body) -> Result<Proto<()>> {
-    check_codec(&headers)?;
+    request_body(content(("application/proto"), ("application/json"))),
+    responses((status = OK, content(("application/proto"), ("application/json")))))]
+async fn push_profiles(State(App { ingest, .. }): State<App>, headers: HeaderMap, body: Body) -> Result<Response> {
+    let codec = Codec::of(&headers)?;
     let (body, _reservation) = receive(&ingest, &headers, body).await?;
-    ingest.push(move |pushes| Ok(pyroscope::read_push(pushes, &body)?)).await.map(|_| Proto(()))
+    let limit = ingest.limits.max_batch_size;
+    let stored = ingest.push(move |pushes| {
+        let body = if codec == Codec::Json { push_as_protobuf(&body, limit)? } else { body };
+        Ok(pyroscope::read_push(pushes, &body)?)
+    });
+    stored.await.map(|_| codec.empty_reply())
+}
+
+fn push_as_protobuf(body: &Bytes, max_bytes: u64) -> Result<Bytes> {
+    let json = tracedock_model::wire::inflate(body, max_bytes)?;
+    if json.iter().filter(|byte| **byte == b'{').count() > MAX_JSON_OBJECTS {
+        return Err(LimitExceeded::fixed("the number of objects in a Push as JSON", MAX_JSON_OBJECTS).into());
+    }
+    json_to_protobuf::<PushRequest>(&json)
 }
 
 /// Pyroscope's `/ingest`: one pprof profile or folded stacks. Success means that it is durable.

@@ -22,11 +22,12 @@ use crate::api::{App, List, Routes};
 use crate::error::{Code, Error, Result};
 use crate::query::{
     self, CompareParams, Drawing, Figure, FlameParams, FlameQuery, GateParams, Paging, ProfileParams, Scope, Selection,
-    SessionLimit, StackFilter, TrendParams, WholeList,
+    SessionLimit, SpanParams, StackFilter, TrendParams, WholeList,
 };
 use crate::store::SessionFilter;
 
 const DEFAULT_MERGED_SESSIONS: usize = 100;
+const DEFAULT_SEARCHED_SESSIONS: usize = 10_000;
 const DEFAULT_COMPARED_SESSIONS: usize = 20;
 const DEFAULT_TREND_SESSIONS: usize = 1000;
 /// The drawing's own script and style may run, and can load nothing.
@@ -72,16 +73,25 @@ async fn get_flamegraph(Target { queries, audience, id }: Target, flame: FlameQu
 /// The sum of the flame graphs of the sessions that match.
 ///
 /// Of a rolling session, `from` and `to` take the events between them, whenever it was created.
+///
+/// With `span_id` or `trace_id` it has only the samples that were taken in that span or trace. `max_sessions` is then
+/// the most sessions to search, 10,000 by default.
 #[utoipa::path(get, path = "/flamegraph", tag = "analysis",
-    params(SessionParams, SessionLimit, ProfileParams, FlameParams, Scope),
+    params(SessionParams, SessionLimit, SpanParams, ProfileParams, FlameParams, Scope),
     responses((status = OK, content((FlameGraph = "application/json"), (String = "image/svg+xml")))))]
 async fn merge_flamegraphs(
     State(app): State<App>,
     Query(sessions): Query<SessionParams>,
     Query(limit): Query<SessionLimit>,
+    Query(span): Query<SpanParams>,
     flame: FlameQuery,
 ) -> Result<Drawing<FlameGraph>> {
-    let selection = Selection::During(sessions.into_filter()?.into(), limit.or(DEFAULT_MERGED_SESSIONS)?);
+    let filter = sessions.into_filter()?;
+    if span.is_given() {
+        let limit = limit.or(DEFAULT_SEARCHED_SESSIONS)?;
+        return app.queries.across(move |reader| query::span_flamegraph(reader, &span, filter, limit, flame)).await;
+    }
+    let selection = Selection::During(filter.into(), limit.or(DEFAULT_MERGED_SESSIONS)?);
     app.queries.across(move |reader| query::flamegraph(reader, &selection, &flame)).await
 }
 

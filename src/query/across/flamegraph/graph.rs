@@ -23,6 +23,8 @@ const DECREASE: &str = "(decrease)";
 pub struct GraphBuilder<'a, const SIDES: usize = 1> {
     reader: &'a Reader,
     shape: &'a FlameParams,
+    /// Only the stacks that start with these frames are added.
+    pub call_site: CallSite<'a>,
     functions: FunctionTable,
     tree: CallTree<SIDES>,
     /// In a comparison, the functions that have an open span.
@@ -34,7 +36,15 @@ impl<'a, const SIDES: usize> GraphBuilder<'a, SIDES> {
     pub fn new(reader: &'a Reader, shape: &'a FlameParams) -> Result<Self> {
         let functions = FunctionTable::new(&reader.memory)?;
         let held = reader.memory.hold(0)?;
-        Ok(Self { reader, shape, functions, tree: CallTree::default(), unfinished: HashSet::default(), held })
+        Ok(Self {
+            reader,
+            shape,
+            call_site: CallSite(&[]),
+            functions,
+            tree: CallTree::default(),
+            unfinished: HashSet::default(),
+            held,
+        })
     }
 
     /// Adds the selected sessions to one side.
@@ -45,7 +55,7 @@ impl<'a, const SIDES: usize> GraphBuilder<'a, SIDES> {
         })
     }
 
-    /// Adds a session's stacks to one side, and returns whether it had any.
+    /// Adds a session's stacks to one side, and returns whether it had any, at the call site or elsewhere.
     ///
     /// Each stack is focused and inverted before anything is folded, so the callers of a small function are exact too.
     pub fn add(&mut self, side: usize, view: &View, filter: &StackFilter) -> Result<bool> {
@@ -68,6 +78,9 @@ impl<'a, const SIDES: usize> GraphBuilder<'a, SIDES> {
             };
             let Some(frames) = frames else { return Ok(()) };
             has_stacks = true;
+            if !self.call_site.starts(stack.iter().map(|site| self.functions.get(function(site)))) {
+                return Ok(());
+            }
             if is_inverted {
                 self.tree.add_inverted(side, frames.iter().rev().map(function), value, frames.len() == stack.len())?;
             } else {
@@ -159,6 +172,24 @@ impl<const SIDES: usize> Graph<'_, SIDES> {
         };
         Ok(calls.iter().map(node).collect())
     }
+}
+
+/// A path from the root of a drawing, as the labels of its frames.
+#[derive(Clone, Copy)]
+pub struct CallSite<'a>(pub &'a [String]);
+
+impl CallSite<'_> {
+    /// Whether the stack, which is root first, starts with this path.
+    pub fn starts<'f>(self, mut stack: impl Iterator<Item = Function<'f>>) -> bool {
+        self.0.iter().all(|label| stack.next().is_some_and(|function| may_be_labelled(function, label)))
+    }
+}
+
+/// Whether the text is the function's name, or a [`Node::label`] that it can have.
+fn may_be_labelled(function: Function, text: &str) -> bool {
+    let name = shortened(function.name);
+    let with_file = || Function { name: &name, file: &shortened(function.file) }.label();
+    text == function.name || text == name || (text.starts_with(&*name) && text == with_file())
 }
 
 fn shortened(text: &str) -> Cow<'_, str> {

@@ -1,18 +1,22 @@
-//! Flame graphs: of one session, merged over many, and of the difference between two sides.
+//! Flame graphs: of one session, merged over many, of one span's samples, and of the difference between two sides.
 
 mod graph;
+mod sample_ids;
+mod span;
 mod svg;
 
 use graph::Node;
-pub use graph::{Bar, GraphBuilder, bars};
+pub use graph::{Bar, CallSite, GraphBuilder, bars};
+pub use sample_ids::SampleIds;
 use serde::Deserialize;
+pub use span::{SpanParams, span_flamegraph};
 use tracedock_analysis::Frame;
 use tracedock_client::api::{Coverage, FlameDiff, FlameDiffItem, FlameGraph, FlameItem, Position};
 use tracedock_model::Metric;
 use utoipa::{IntoParams, ToSchema};
 
 use crate::error::Result;
-use crate::query::across::{Selection, Sides};
+use crate::query::across::{Selected, Selection, Sides};
 use crate::query::engine::{Reader, within};
 use crate::query::profile::StackFilter;
 
@@ -68,9 +72,13 @@ fn position<const SIDES: usize>(Node { name, file, call, .. }: Node<SIDES>) -> P
 }
 
 pub fn flamegraph(reader: &Reader, selection: &Selection, query: &FlameQuery) -> Result<Drawing<FlameGraph>> {
+    merge(reader, &reader.select(selection)?, query)
+}
+
+fn merge(reader: &Reader, selected: &Selected, query: &FlameQuery) -> Result<Drawing<FlameGraph>> {
     let max_nodes = query.shape.max_nodes()?;
     let mut graph = GraphBuilder::<1>::new(reader, &query.shape)?;
-    let gathered = graph.add_all(0, &reader.select(selection)?, &query.filter)?;
+    let gathered = graph.add_all(0, selected, &query.filter)?;
     let graph = graph.finish(max_nodes, [1])?;
     let metric = gathered.metric.unwrap_or_default();
     let sessions = gathered.side.coverage;
