@@ -168,11 +168,10 @@ fn what_is_not_supported_is_refused() {
     let select = Select::new(CPU, "{}", 0, 1).encode_to_vec();
     let with = |field: &[u8]| [&select[..], field].concat();
     for (method, request, mention) in [
-        ("SelectMergeStacktraces", with(b"\x3a\x05\x0a\x03\x0a\x01f"), "call site"),
         ("SelectMergeStacktraces", with(b"\x42\x01x"), "profile id"),
         ("SelectMergeStacktraces", with(b"\x52\x01x"), "trace id"),
-        ("SelectMergeStacktraces", with(b"\x5a\x01x"), "span selector"),
-        ("SelectMergeStacktraces", with(b"\x30\x04"), "format"),
+        ("SelectMergeStacktraces", with(b"\x5a\x01x"), "span id"),
+        ("SelectMergeStacktraces", with(b"\x30\x02"), "format"),
         ("SelectMergeStacktraces", with(b"\x12\x03{a="), "the selector needs"),
         ("SelectMergeStacktraces", with(b"\x0a\x03cpu"), "profile type"),
         ("SelectSeries", with(b"\x42\x05\x0a\x03\x0a\x01f"), "call site"),
@@ -183,9 +182,7 @@ fn what_is_not_supported_is_refused() {
         assert_eq!(error["code"], "invalid_argument");
         assert!(error["message"].as_str().unwrap().contains(mention), "{error}");
     }
-    for method in ["SelectHeatmap", "SelectMergeSpanProfile"] {
-        assert_eq!(server.call(method, Vec::new()).expect(501)["code"], "unimplemented");
-    }
+    assert_eq!(server.call("SelectHeatmap", Vec::new()).expect(501)["code"], "unimplemented");
 }
 
 #[test]
