@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{CPU, HOUR_MS, NOON_MS, SHOP, ask, list, number, push, push_services, select};
+use super::client::{CPU, HOUR_MS, NOON_MS, SHOP, ask, list, number, push, push_services, select};
 use crate::harness::pyroscope::Select;
 use crate::harness::{Api, Database, Reply, Server, on_both};
 

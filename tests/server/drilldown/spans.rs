@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
+use super::client::{NOON_MS, SHOP, Sample, ask, call, get, push, select, stacks, stacks_of, stacks_of_pprof};
 use super::labels::label_sets;
-use super::{NOON_MS, SHOP, Sample, ask, call, get, push, select, stacks, stacks_of, stacks_of_pprof};
 use crate::harness::{Api, Database, Reply, Server, assert_has, column, on_both};
 
 const SLOW: &str = "00000000000000a1";
