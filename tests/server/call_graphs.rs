@@ -42,7 +42,7 @@ fn tables_have_the_measured_figures() {
         assert_has(&compared[0], json!({"base_total": 100, "head_total": 900}));
         assert_eq!(column(&server.items("trend?name=shared&stat=total"), "value"), json!([400, 1200]));
         let sums = "SELECT sum(value) AS sum FROM samples WHERE metric = 'Ir' GROUP BY session_id ORDER BY 1";
-        assert_eq!(server.sql(sums), json!([{"sum": 455}, {"sum": 1255}]));
+        assert_eq!(server.sql(sums), json!([[455], [1255]]));
     });
 }
 

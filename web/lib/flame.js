@@ -10,6 +10,10 @@ const ROW = 19;
 export const MAX_NODES = 10000;
 export const FLAME_HELP = "Click zooms in · Esc zooms out · arrows move, F zooms";
 
+/** @param {{estimated: boolean}} answer */
+export const estimateNote = ({ estimated }) =>
+  estimated && h("div", { class: "status" }, "Stacks are estimated from callers. The tables have measured figures.");
+
 /** @typedef {FlameNode & {color: () => string, lines: () => string[]}} Box */
 
 /** @param {Box} box */

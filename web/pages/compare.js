@@ -3,7 +3,7 @@
 import { get } from "../lib/api.js";
 import { tint } from "../lib/canvas.js";
 import { fill, h } from "../lib/dom.js";
-import { MAX_NODES, flameGraph } from "../lib/flame.js";
+import { MAX_NODES, estimateNote, flameGraph } from "../lib/flame.js";
 import * as format from "../lib/format.js";
 import { amount, table, truncationNote } from "../lib/table.js";
 import { loader } from "../lib/tasks.js";
@@ -119,7 +119,7 @@ function flameView(signal) {
         };
       }),
     );
-    return [basisLine(answer), graph.parts];
+    return [basisLine(answer), estimateNote(answer), graph.parts];
   });
   const legend = ui.hint("Red costs more in head, blue less · width is base plus head");
   return [ui.toolbar(ui.searchBox("Search functions", graph.refresh), ui.spacer(), legend), element];

@@ -2,7 +2,7 @@
 
 import { colorOf, tint } from "../lib/canvas.js";
 import { h } from "../lib/dom.js";
-import { FLAME_HELP, MAX_NODES, flameGraph } from "../lib/flame.js";
+import { FLAME_HELP, MAX_NODES, estimateNote, flameGraph } from "../lib/flame.js";
 import * as format from "../lib/format.js";
 import { table, truncationNote } from "../lib/table.js";
 import { liveLoader } from "../lib/tasks.js";
@@ -20,7 +20,8 @@ export async function flameView(context) {
   const shape = { focus, focus_file: param("focus_file"), invert, max_nodes: MAX_NODES };
   const query = { metric: param("metric"), ...shape, ...range() };
   const { element } = liveLoader(context, "fill", async () => {
-    const { items, unit } = await context.get("flamegraph", query);
+    const answer = await context.get("flamegraph", query);
+    const { items, unit } = answer;
     if (items.length < 2) return ui.emptyNote("There are no stacks for this metric and range.");
     const cost = (/** @type {number} */ value) =>
       `${format.quantity(value, unit)} (${format.percent(value / items[0].width)})`;
@@ -31,7 +32,7 @@ export async function flameView(context) {
         lines: () => [`Total ${cost(node.total)}`, `Self ${cost(node.self)}`],
       })),
     );
-    return graph.parts;
+    return [estimateNote(answer), graph.parts];
   });
   const onchange = () => go(urlWith({ invert: !invert, zoom: null }));
   const controls = ui.toolbar(

@@ -10,7 +10,8 @@ use tracedock_client::api::{CallItem, Calls, Cost, Page, Relation};
 use tracedock_model::{Function, Metric, SiteId};
 use utoipa::IntoParams;
 
-use super::{Costs, Measured, StackFilter, measured_costs};
+use super::costs::Costs;
+use super::stacks::{Measured, StackFilter, measured_costs};
 use crate::error::{Code, Result};
 use crate::query::engine::{Paging, View, non_empty};
 

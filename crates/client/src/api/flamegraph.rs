@@ -15,6 +15,8 @@ pub struct FlameGraph {
     /// the newest session of each set of labels.
     pub kind: MetricKind,
     pub total: i64,
+    /// Some stacks were not measured, but estimated from callers. `.../top` and `.../calls` have the measured figures.
+    pub estimated: bool,
     pub sessions: Coverage,
     pub items: Vec<FlameItem>,
 }
@@ -48,6 +50,8 @@ pub struct FlameDiff {
     pub metric: String,
     pub unit: String,
     pub kind: MetricKind,
+    /// Some stacks were not measured, but estimated from callers.
+    pub estimated: bool,
     pub base: Side,
     pub head: Side,
     pub items: Vec<FlameDiffItem>,

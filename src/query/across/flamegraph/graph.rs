@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use foldhash::HashSet;
 use tracedock_analysis::{CallNode, CallTree, Frame, Widest};
-use tracedock_model::{Function, FunctionId, SiteId, shared_names};
+use tracedock_model::{Function, FunctionId, Site, SiteId, shared_names};
 
 use super::FlameParams;
 use crate::error::Result;
@@ -29,6 +29,7 @@ pub struct GraphBuilder<'a, const SIDES: usize = 1> {
     tree: CallTree<SIDES>,
     /// In a comparison, the functions that have an open span.
     unfinished: HashSet<FunctionId>,
+    is_estimated: bool,
     held: Held,
 }
 
@@ -43,6 +44,7 @@ impl<'a, const SIDES: usize> GraphBuilder<'a, SIDES> {
             functions,
             tree: CallTree::default(),
             unfinished: HashSet::default(),
+            is_estimated: false,
             held,
         })
     }
@@ -78,6 +80,7 @@ impl<'a, const SIDES: usize> GraphBuilder<'a, SIDES> {
             };
             let Some(frames) = frames else { return Ok(()) };
             has_stacks = true;
+            self.is_estimated |= stack.first().is_some_and(|&root| view.catalog().site(root).name == Site::ESTIMATED);
             if !self.call_site.starts(stack.iter().map(|site| self.functions.get(function(site)))) {
                 return Ok(());
             }
@@ -97,12 +100,13 @@ impl<'a, const SIDES: usize> GraphBuilder<'a, SIDES> {
     /// Each side's values become means over its entry in `sessions`.
     pub fn finish(mut self, max_nodes: usize, sessions: [usize; SIDES]) -> Result<Graph<'a, SIDES>> {
         self.held.add(self.tree.size().min(max_nodes) * SIDES * CALL_BYTES)?;
-        let Self { reader, functions, tree, unfinished, held, .. } = self;
+        let Self { reader, functions, tree, unfinished, is_estimated, held, .. } = self;
         let widest = tree.widest(max_nodes, sessions)?;
         Ok(Graph {
             functions,
             widest,
             unfinished,
+            is_estimated,
             is_head_cut_short: false,
             sessions,
             memory: &reader.memory,
@@ -115,6 +119,8 @@ pub struct Graph<'a, const SIDES: usize = 1> {
     functions: FunctionTable,
     widest: Widest<SIDES>,
     unfinished: HashSet<FunctionId>,
+    /// Some of its stacks were estimated from callers.
+    pub is_estimated: bool,
     /// The head stopped before it had done all its work, so a lower cost there is no improvement.
     pub is_head_cut_short: bool,
     sessions: [usize; SIDES],

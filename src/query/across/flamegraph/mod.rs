@@ -89,7 +89,15 @@ fn merge(reader: &Reader, selected: &Selected, query: &FlameQuery) -> Result<Dra
     let item = |node: Node| FlameItem { own: node.call.own[0], total: node.call.total[0], position: position(node) };
     let items: Vec<_> = graph.nodes(max_nodes)?.into_iter().map(item).collect();
     let Metric { name, unit, kind, .. } = metric;
-    Ok(Drawing::Json(FlameGraph { metric: name, unit, kind, total: items[0].total, sessions, items }))
+    Ok(Drawing::Json(FlameGraph {
+        metric: name,
+        unit,
+        kind,
+        total: items[0].total,
+        estimated: graph.is_estimated,
+        sessions,
+        items,
+    }))
 }
 
 pub fn flame_diff(reader: &Reader, selections: &[Selection; 2], query: &FlameQuery) -> Result<Drawing<FlameDiff>> {
@@ -115,7 +123,7 @@ pub fn flame_diff(reader: &Reader, selections: &[Selection; 2], query: &FlameQue
     };
     let items = graph.nodes(max_nodes)?.into_iter().map(item).collect();
     let Metric { name, unit, kind, .. } = metric;
-    Ok(Drawing::Json(FlameDiff { metric: name, unit, kind, base, head, items }))
+    Ok(Drawing::Json(FlameDiff { metric: name, unit, kind, estimated: graph.is_estimated, base, head, items }))
 }
 
 fn describe(Coverage { used, truncated, .. }: Coverage) -> String {

@@ -1,7 +1,7 @@
 //! A call tree as an interactive SVG, drawn by inferno from folded lines.
 
 use inferno::flamegraph::{Options, from_lines};
-use tracedock_model::Metric;
+use tracedock_model::{Metric, Site};
 
 use super::graph::{Bar, Graph, bars};
 use crate::error::Result;
@@ -44,6 +44,9 @@ pub fn draw<const SIDES: usize>(
 
     let mut options = Options::default();
     options.title = text(&metric.name);
+    if graph.is_estimated {
+        options.title += &format!(" {}", Site::ESTIMATED);
+    }
     options.subtitle = subtitle;
     options.count_name = text(&metric.unit);
     options.factor = scale as f64;
