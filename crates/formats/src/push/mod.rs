@@ -1,4 +1,5 @@
-//! Reads what agents push continuously: Pyroscope profiles and OpenTelemetry traces. Each push becomes one batch.
+//! Reads what agents push continuously: Pyroscope's profiles, and OpenTelemetry's traces and profiles. Each push becomes
+//! one batch.
 
 pub mod otlp;
 pub mod pyroscope;
@@ -32,11 +33,20 @@ pub struct Push {
     pub running_totals: Vec<RunningTotal>,
 }
 
+impl Push {
+    /// What OTLP counts of a push that is rejected: its spans, or else one profile.
+    pub fn items(&self) -> u64 {
+        self.batch.spans.len().max(1) as u64
+    }
+}
+
 /// The pushes of one request, which share its limits.
 pub struct Pushes {
     pub read: Vec<Push>,
     /// The error of the first profile or resource that was refused.
     pub refusal: Option<InputError>,
+    /// How many spans or profiles were refused.
+    pub refused: u64,
     limits: Limits,
     inflated_bytes: u64,
     weight: usize,
@@ -44,7 +54,7 @@ pub struct Pushes {
 
 impl Pushes {
     pub fn new(limits: Limits) -> Self {
-        Self { read: Vec::new(), refusal: None, limits, inflated_bytes: 0, weight: 0 }
+        Self { read: Vec::new(), refusal: None, refused: 0, limits, inflated_bytes: 0, weight: 0 }
     }
 
     /// About how much memory the pushes take.
@@ -54,10 +64,16 @@ impl Pushes {
 
     fn add(&mut self, push: Result<Push, InputError>) {
         let too_many = || LimitExceeded::fixed("the number of profiles or resources in a request", MAX_PUSHES).into();
-        match push.and_then(|push| if self.read.len() < MAX_PUSHES { Ok(push) } else { Err(too_many()) }) {
-            Ok(push) => self.read.push(push),
-            Err(error) => drop(self.refusal.get_or_insert(error)),
+        match push {
+            Ok(push) if self.read.len() < MAX_PUSHES => self.read.push(push),
+            Ok(push) => self.refuse(too_many(), push.items()),
+            Err(error) => self.refuse(error, 1),
         }
+    }
+
+    fn refuse(&mut self, error: InputError, items: u64) {
+        self.refusal.get_or_insert(error);
+        self.refused += items;
     }
 
     /// Compression is detected from the bytes: senders compress a request, its parts or both, and not all say so.
@@ -85,30 +101,34 @@ impl Pushes {
             upload_memory: Default::default(),
             ..self.limits.clone()
         };
-        let recorder = Recorder::new(Box::new(OneBatch { batch: batch.clone(), max_bytes, limit }), limits);
+        let weight = Rc::new(Cell::new(0));
+        let sink = OneBatch { batch: batch.clone(), weight: weight.clone(), max_bytes, limit };
+        let recorder = Recorder::new(Box::new(sink), limits);
         recorder.set_origin(0);
         let outcome = read(&recorder);
         recorder.flush();
+        // A push that is refused counts too, which bounds the work. It leaves the others what it did not use.
+        self.weight += weight.get();
         if let Some(stopped) = recorder.stopped() {
-            self.weight += max_bytes;
             return Err(InputError::TooLarge(stopped.to_string()));
         }
         outcome?;
-        let batch = Batch { self_contained: true, ..batch.take() };
-        self.weight += batch.weight() + batch.name_bytes() + size_of_val(&batch.sites[..]);
-        Ok(batch)
+        Ok(Batch { self_contained: true, ..batch.take() })
     }
 }
 
 /// A sink that takes a single batch. A recorder writes early only when a batch reaches `max_bytes`, which is refused.
 struct OneBatch {
     batch: Rc<Cell<Batch>>,
+    /// About how much memory all that was written took.
+    weight: Rc<Cell<usize>>,
     max_bytes: usize,
     limit: u64,
 }
 
 impl Sink for OneBatch {
     fn write(&mut self, batch: &mut Batch) -> Result<(), Stopped> {
+        self.weight.update(|weight| weight + batch.weight() + batch.name_bytes() + size_of_val(&batch.sites[..]));
         if batch.weight() >= self.max_bytes {
             return Err(LimitExceeded::bytes("the decoded request", self.limit, "max-batch-size").into());
         }

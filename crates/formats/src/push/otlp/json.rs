@@ -1,24 +1,28 @@
 //! Reads OTLP's JSON encoding into its protobuf messages.
 //!
-//! Ids are hexadecimal, enumerations are numbers, 64-bit numbers may be quoted, and a null is a missing field.
+//! Ids are hexadecimal, enumerations are numbers, any number may be quoted or have an exponent, and a null is a missing
+//! field.
 //!
 //! The serde support of `opentelemetry-proto` refuses valid JSON that senders write: a null id, the double `"NaN"` and
 //! an empty list given as `{}`. It also copies a nested value once for each level, which multiplies a span's memory.
 
 use std::borrow::Cow;
 use std::fmt;
-use std::str::FromStr;
 
 use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
+use base64::engine::general_purpose::STANDARD_NO_PAD;
 use opentelemetry_proto::tonic::common::v1::any_value::Value as Typed;
 use opentelemetry_proto::tonic::common::v1::{AnyValue, ArrayValue, InstrumentationScope, KeyValue, KeyValueList};
+use opentelemetry_proto::tonic::profiles::v1development as profiles;
 use opentelemetry_proto::tonic::resource::v1::Resource;
 use opentelemetry_proto::tonic::trace::v1::span::{Event, Link};
 use opentelemetry_proto::tonic::trace::v1::{Span, Status};
 use serde::de::{Error, IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
+
+use super::json_scalars::{Number, Text};
+use super::profiles::ProfileHead;
 
 /// A message that is filled in as its JSON is parsed. No tree is built, so a field that is not kept takes no memory.
 pub trait FromJson: Default {
@@ -28,6 +32,17 @@ pub trait FromJson: Default {
 /// The JSON parser's limit on depth bounds the recursion into attribute values.
 pub fn parse<T: FromJson>(bytes: &[u8]) -> serde_json::Result<T> {
     serde_json::from_slice(bytes).map(|Object(message)| message)
+}
+
+pub fn parse_text(bytes: &[u8]) -> serde_json::Result<String> {
+    serde_json::from_slice(bytes).map(|Text(text)| text)
+}
+
+/// The value of one key of an object, unparsed.
+pub fn find<'a>(object: &'a [u8], key: &str) -> serde_json::Result<Option<&'a RawValue>> {
+    let mut json = serde_json::Deserializer::from_slice(object);
+    let value = json.deserialize_map(Find(key))?;
+    json.end().map(|()| value)
 }
 
 /// Lists the keys that are kept of each message, with the field and the function that reads its value.
@@ -46,7 +61,7 @@ macro_rules! kept_fields {
 
 kept_fields! {
     Resource { "attributes" => attributes: list }
-    InstrumentationScope { "name" => name: text }
+    InstrumentationScope { "name" => name: text, "attributes" => attributes: list }
     Span {
         "traceId" => trace_id: id,
         "spanId" => span_id: id,
@@ -63,20 +78,49 @@ kept_fields! {
     Status { "message" => message: text, "code" => code: number }
     Event { "timeUnixNano" => time_unix_nano: number, "name" => name: text, "attributes" => attributes: list }
     Link { "traceId" => trace_id: id, "spanId" => span_id: id, "attributes" => attributes: list }
-    KeyValue { "key" => key: text, "value" => value: message }
+    KeyValue { "key" => key: text, "keyStrindex" => key_strindex: number, "value" => value: message }
     ArrayValue { "values" => values: list }
     KeyValueList { "values" => values: list }
+    ProfileHead {
+        "sampleType" => sample_type: message,
+        "timeUnixNano" => time_unix_nano: number,
+        "durationNano" => duration_nano: number,
+        "periodType" => period_type: message,
+        "period" => period: number,
+    }
+    profiles::ValueType { "typeStrindex" => type_strindex: number, "unitStrindex" => unit_strindex: number }
+    profiles::Sample {
+        "stackIndex" => stack_index: number,
+        "attributeIndices" => attribute_indices: numbers,
+        "linkIndex" => link_index: number,
+        "values" => values: numbers,
+        "timestampsUnixNano" => timestamps_unix_nano: numbers,
+    }
+    profiles::Stack { "locationIndices" => location_indices: numbers }
+    profiles::Location { "mappingIndex" => mapping_index: number, "address" => address: number, "lines" => lines: list }
+    profiles::Line { "functionIndex" => function_index: number, "line" => line: number }
+    profiles::Function {
+        "nameStrindex" => name_strindex: number,
+        "systemNameStrindex" => system_name_strindex: number,
+        "filenameStrindex" => filename_strindex: number,
+    }
+    profiles::Mapping { "filenameStrindex" => filename_strindex: number }
+    profiles::Link { "traceId" => trace_id: id, "spanId" => span_id: id }
+    profiles::KeyValueAndUnit { "keyStrindex" => key_strindex: number, "value" => value: message }
 }
 
 impl FromJson for AnyValue {
     fn read_field<'a, M: MapAccess<'a>>(&mut self, key: &str, map: &mut M) -> Result<(), M::Error> {
-        let decode = |text| STANDARD.decode(text).map_err(Error::custom);
         let value = match key {
-            "stringValue" => map.next_value::<Option<_>>()?.map(Typed::StringValue),
+            "stringValue" => map.next_value::<Option<_>>()?.map(|Text(text)| Typed::StringValue(text)),
+            "stringValueStrindex" => optional(map, Number::integer)?.map(Typed::StringValueStrindex),
             "boolValue" => map.next_value::<Option<_>>()?.map(Typed::BoolValue),
-            "intValue" => optional_number(map)?.map(Typed::IntValue),
-            "doubleValue" => optional_number(map)?.map(Typed::DoubleValue),
-            "bytesValue" => map.next_value::<Option<String>>()?.map(decode).transpose()?.map(Typed::BytesValue),
+            // JavaScript's SDK calls any whole number an integer, also one that needs more than 64 bits.
+            "intValue" => optional(map, |number| {
+                number.integer().map(Typed::IntValue).or_else(|| number.double().map(Typed::DoubleValue))
+            })?,
+            "doubleValue" => optional(map, Number::double)?.map(Typed::DoubleValue),
+            "bytesValue" => bytes(map)?.map(Typed::BytesValue),
             "arrayValue" => message(map)?.map(Typed::ArrayValue),
             "kvlistValue" => message(map)?.map(Typed::KvlistValue),
             _ => return map.next_value::<IgnoredAny>().map(drop),
@@ -87,17 +131,31 @@ impl FromJson for AnyValue {
 }
 
 fn text<'a, M: MapAccess<'a>>(map: &mut M) -> Result<String, M::Error> {
-    map.next_value().map(Option::unwrap_or_default)
+    Ok(map.next_value::<Option<_>>()?.map(|Text(text)| text).unwrap_or_default())
 }
 
-fn number<'a, M: MapAccess<'a>, T: FromStr + Default>(map: &mut M) -> Result<T, M::Error> {
-    optional_number(map).map(Option::unwrap_or_default)
+/// Base64 may have either alphabet, and need not be padded.
+fn bytes<'a, M: MapAccess<'a>>(map: &mut M) -> Result<Option<Vec<u8>>, M::Error> {
+    let Some(text) = map.next_value::<Option<String>>()? else { return Ok(None) };
+    let standard = text.trim_end_matches('=').replace('-', "+").replace('_', "/");
+    STANDARD_NO_PAD.decode(standard).map(Some).map_err(Error::custom)
 }
 
-fn optional_number<'a, M: MapAccess<'a>, T: FromStr>(map: &mut M) -> Result<Option<T>, M::Error> {
-    let Some(text) = map.next_value::<Option<&RawValue>>()?.map(RawValue::get) else { return Ok(None) };
-    let number = text.trim_matches('"').parse().map(Some);
-    number.map_err(|_| Error::custom(format!("{text:.40} is not a number that its field can hold")))
+fn number<'a, M: MapAccess<'a>, T: TryFrom<i128> + Default>(map: &mut M) -> Result<T, M::Error> {
+    optional(map, Number::integer).map(Option::unwrap_or_default)
+}
+
+fn numbers<'a, M: MapAccess<'a>, T: TryFrom<i128>>(map: &mut M) -> Result<Vec<T>, M::Error> {
+    let numbers = map.next_value::<Option<Vec<Number>>>()?.unwrap_or_default();
+    numbers.iter().map(|number| number.integer().ok_or_else(|| number.refusal())).collect()
+}
+
+fn optional<'a, M: MapAccess<'a>, T>(
+    map: &mut M,
+    read: impl FnOnce(&Number<'a>) -> Option<T>,
+) -> Result<Option<T>, M::Error> {
+    let number = map.next_value::<Option<Number>>()?;
+    number.map(|number| read(&number).ok_or_else(|| number.refusal())).transpose()
 }
 
 fn id<'a, M: MapAccess<'a>>(map: &mut M) -> Result<Vec<u8>, M::Error> {
@@ -139,5 +197,25 @@ impl<'a, T: FromJson> Visitor<'a> for Object<T> {
             self.0.read_field(&key, &mut map)?;
         }
         Ok(self)
+    }
+}
+
+struct Find<'k>(&'k str);
+
+impl<'a> Visitor<'a> for Find<'_> {
+    type Value = Option<&'a RawValue>;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("a JSON object")
+    }
+
+    fn visit_map<M: MapAccess<'a>>(self, mut map: M) -> Result<Self::Value, M::Error> {
+        let mut found = None;
+        while let Some((Key(key), value)) = map.next_entry()? {
+            if key == self.0 {
+                found = value;
+            }
+        }
+        Ok(found)
     }
 }
