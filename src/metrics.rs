@@ -53,7 +53,7 @@ impl Default for Metrics {
             database_up: add(r, "database_up", "Whether the database answered this scrape", Gauge::default()),
             sessions_ended: add(r, "sessions_ended", "Sessions that ended, by state", By::default()),
             refusals: add(r, "refusals", "Requests answered with an error, by its code", By::default()),
-            rejections: add(r, "rejections", "Uploads, batches and pushes that were refused", Counter::default()),
+            rejections: add(r, "rejections", "Uploads, batches and pushes refused in any part", Counter::default()),
             requests: add(r, "http_requests", "Requests, by method, route and status", By::default()),
             request_seconds: add(r, "http_request_duration_seconds", "Time to answer", timings),
             registry,

@@ -18,12 +18,14 @@ use axum::http::{Method, Uri};
 use axum::middleware::{from_fn, from_fn_with_state};
 use axum::response::IntoResponse;
 use axum::{Router, routing};
+use compat::agents::otlp::Signal;
 pub use compat::postgres;
 pub use middleware::prefix::PathPrefix;
 use middleware::rows::List;
 use tower_http::catch_panic::CatchPanicLayer;
 use utoipa::OpenApi;
 use utoipa_axum::router::OpenApiRouter;
+pub use v1::ingest::rejections::Rejections;
 
 use crate::access::Access;
 use crate::error::{Code, Error};
@@ -40,7 +42,7 @@ pub struct App {
     pub queries: Arc<Queries>,
     pub sql: Arc<Sql>,
     pub tracy: Arc<Tracy>,
-    pub rejections: Arc<v1::ingest::rejections::Rejections>,
+    pub rejections: Arc<Rejections>,
 }
 
 type Routes = OpenApiRouter<App>;
@@ -98,14 +100,19 @@ pub fn refusal_router(app: App, error: Error) -> Router {
 /// Adds the layers that must see every response, including a refusal that no handler was asked about.
 fn with_outer_layers(router: Router<App>, app: &App) -> Router<App> {
     router
+        .layer(from_fn(compat::grpc::unwrap_request))
         .layer(from_fn(compat::errors::translate_errors))
         .layer(from_fn_with_state(app.clone(), v1::ingest::rejections::record))
         .layer(from_fn(middleware::drain::drain_unread_body))
         .layer(from_fn_with_state(app.ingest.metrics.clone(), middleware::observe::observe))
+        .layer(from_fn(compat::grpc::wrap_response))
 }
 
 async fn no_such_route(uri: Uri) -> Error {
-    Code::NotFound.with(format!("there is no route {}; /api/openapi.json lists them", uri.path()))
+    let refusal = Signal::of(uri.path()).and_then(|signal| signal.version_refusal());
+    refusal.unwrap_or_else(|| {
+        Code::NotFound.with(format!("there is no route {}; /api/openapi.json lists them", uri.path()))
+    })
 }
 
 async fn no_such_method(method: Method, uri: Uri) -> Error {

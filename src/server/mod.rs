@@ -1,6 +1,8 @@
 //! Starts ingest, queries and the API, serves until told to stop, and stops them in order.
 
 mod connections;
+mod http;
+mod http2;
 mod tls;
 
 use std::sync::Arc;

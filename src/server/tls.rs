@@ -10,6 +10,7 @@ use rustls::pki_types::pem::{self, PemObject};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::TlsAcceptor;
 
+use super::Protocol;
 use crate::error::{Code, Result};
 
 #[derive(Args, Clone, Debug)]
@@ -29,13 +30,12 @@ pub struct Tls {
     /// The certificate chain's file and the key's file.
     files: [PathBuf; 2],
     modified: [Option<SystemTime>; 2],
-    /// The name by which a client asks for the protocol within TLS (ALPN).
-    protocol: &'static str,
+    protocol: Protocol,
     acceptor: TlsAcceptor,
 }
 
 impl Tls {
-    pub fn open(options: TlsOptions, protocol: &'static str) -> Result<Option<Self>> {
+    pub fn open(options: TlsOptions, protocol: Protocol) -> Result<Option<Self>> {
         let Some(files) = options.tls_cert.zip(options.tls_key).map(<[_; 2]>::from) else { return Ok(None) };
         Ok(Some(Self { modified: modified(&files), acceptor: load(&files, protocol)?, files, protocol }))
     }
@@ -61,7 +61,7 @@ fn modified(files: &[PathBuf; 2]) -> [Option<SystemTime>; 2] {
     files.each_ref().map(|file| file.metadata().and_then(|metadata| metadata.modified()).ok())
 }
 
-fn load([certificates, key]: &[PathBuf; 2], protocol: &str) -> Result<TlsAcceptor> {
+fn load([certificates, key]: &[PathBuf; 2], protocol: Protocol) -> Result<TlsAcceptor> {
     // The message quotes neither the path, which may be a pasted key, nor the parser's error, which quotes the file.
     let unreadable = |flag: &str, what: &str, error| {
         Code::InvalidRequest.with(match error {
@@ -79,6 +79,6 @@ fn load([certificates, key]: &[PathBuf; 2], protocol: &str) -> Result<TlsAccepto
         .with_safe_default_protocol_versions()
         .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key))
         .map_err(|error| Code::InvalidRequest.with(format!("cannot use --tls-key with --tls-cert: {error}")))?;
-    config.alpn_protocols = vec![protocol.into()];
+    config.alpn_protocols = protocol.tls_names().iter().map(|&name| name.into()).collect();
     Ok(Arc::new(config).into())
 }

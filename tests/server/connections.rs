@@ -11,7 +11,7 @@ use serde_json::json;
 use crate::harness::{Api, Database, Server, assert_has, on_both_databases, wait_for};
 use crate::uploads::{Pipe, events, trace, wait_for_spans};
 
-fn start(flags: &[&str]) -> (Server, Database) {
+pub fn start(flags: &[&str]) -> (Server, Database) {
     let database = Database::sqlite();
     (Server::start(&database, flags), database)
 }

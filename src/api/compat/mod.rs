@@ -4,5 +4,6 @@ pub mod agents;
 pub mod connect;
 pub mod errors;
 pub mod grafana;
+pub mod grpc;
 pub mod postgres;
 mod schema;

@@ -145,7 +145,7 @@ struct Endpoint {
 
 impl Endpoint {
     async fn resolve(flag: &str, name: &str, protocol: Protocol, tls: &TlsOptions) -> anyhow::Result<Self> {
-        let tls = Tls::open(tls.clone(), protocol.tls_name())?;
+        let tls = Tls::open(tls.clone(), protocol)?;
         let failure = format!("cannot listen on {name} ({flag})");
         let mut addresses = tokio::net::lookup_host(name).await.context(failure.clone())?;
         let address = addresses.next().context("the name has no address").context(failure.clone())?;

@@ -1,6 +1,6 @@
 //! The routes to which Pyroscope's and OpenTelemetry's SDKs send. Those projects define the paths and the messages.
 
-mod otlp;
+pub mod otlp;
 mod pyroscope;
 
 use axum::body::Body;

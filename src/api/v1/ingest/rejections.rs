@@ -18,6 +18,7 @@ use utoipa::ToSchema;
 use utoipa_axum::routes;
 
 use crate::access::Scope;
+use crate::api::compat::agents::otlp::Signal;
 use crate::api::middleware::policy::Need;
 use crate::api::request::Query;
 use crate::api::{App, List, Routes};
@@ -30,6 +31,10 @@ const MAX_TEXT_BYTES: usize = 512;
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(list_rejections))
 }
+
+/// An extension of an answer that reports success although a part of the request was refused.
+#[derive(Clone)]
+pub struct PartlyRefused(pub Error);
 
 /// Newest first.
 #[derive(Default)]
@@ -55,13 +60,23 @@ struct Case {
     user_agent: Option<String>,
     /// The request's `name` parameter.
     name: Option<String>,
+    /// Empty if the connection failed before any request.
     path: String,
+    /// 200 if only a part was refused. For gRPC it is the HTTP status that the call's outcome stands for.
     status: u16,
     code: &'static str,
     detail: String,
 }
 
 impl Rejections {
+    /// Lists a connection that fails before any request.
+    pub fn add_connection(&self, peer: SocketAddr, error: &Error) {
+        let (code, status) = error.code.describe();
+        let sender = Some(peer.ip().to_canonical().to_string());
+        let detail = error.detail.clone();
+        self.add(Case { sender, user_agent: None, name: None, path: String::new(), status, code, detail });
+    }
+
     fn add(&self, case: Case) {
         let time = Timestamp::now();
         let mut list = self.0.lock();
@@ -85,11 +100,15 @@ pub async fn record(State(app): State<App>, request: Request, next: Next) -> Res
     let user_agent = request.headers().get(USER_AGENT).cloned();
     let sender = request.extensions().get::<ConnectInfo<SocketAddr>>().map(|address| address.ip().to_canonical());
     let response = next.run(request).await;
-    if let Some(error) = response.extensions().get::<Error>() {
+    let partly_refused = response.extensions().get().map(|PartlyRefused(error)| error);
+    if let Some(error) = response.extensions().get::<Error>().or(partly_refused) {
         let truncated = |text: &str| text[..text.floor_char_boundary(MAX_TEXT_BYTES)].to_owned();
         let query: Vec<(String, String)> =
             serde_html_form::from_str(uri.query().unwrap_or_default()).unwrap_or_default();
-        app.ingest.metrics.rejections.inc();
+        // An alert watches this count, which is for data that the server exists to keep.
+        if !Signal::of(uri.path()).is_some_and(|signal| signal.is_unwanted()) {
+            app.ingest.metrics.rejections.inc();
+        }
         app.rejections.add(Case {
             sender: sender.map(|address| address.to_string()),
             user_agent: user_agent.map(|agent| truncated(&String::from_utf8_lossy(agent.as_bytes()))),

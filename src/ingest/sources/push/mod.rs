@@ -8,13 +8,13 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use futures_util::StreamExt;
+use futures_util::{FutureExt, StreamExt};
 use jiff::Timestamp;
 use tracedock_analysis::{MixedPush, RunningTotal, record_growth};
 use tracedock_formats::push::{Push, Pushes, digest_of};
-use tracedock_model::{Batch, Diagnostic, Session, Visitor, wire};
+use tracedock_model::{Batch, Diagnostic, DiagnosticCode, Session, Visitor, wire};
 
-use crate::error::{Code, Result};
+use crate::error::{Code, Error, Result};
 use crate::ingest::{Ingest, NewSession};
 
 const PUSHES_AT_ONCE: usize = 16;
@@ -22,35 +22,90 @@ const PUSHES_AT_ONCE: usize = 16;
 /// totals is also tried again if another push is stored while it reads its baseline.
 const ATTEMPTS: usize = 32;
 
+/// The parts of a request that were not stored, and that sending again would not help.
+pub struct LeftOut {
+    /// How many spans or profiles they are.
+    pub count: u64,
+    /// Why the first of them was.
+    pub cause: Error,
+}
+
+/// What became of a request that could be read to its end.
+struct Outcome {
+    has_stored: bool,
+    /// The errors of the parts that were refused. One is enough for all that the reader refused.
+    refusals: Vec<Error>,
+    /// The spans or profiles in those parts.
+    refused: u64,
+    /// What is lost within the stored parts.
+    losses: Vec<Diagnostic>,
+}
+
 impl Ingest {
-    /// Stores all that `read` finds in a request, and then fails if any part was refused. Returns the losses within the
-    /// stored parts.
-    pub async fn push(
+    /// Stores all that `read` finds in a request, and then fails if any part was refused.
+    pub async fn push(self: &Arc<Self>, read: impl FnOnce(&mut Pushes) -> Result<()> + Send + 'static) -> Result<()> {
+        self.store_pushes(read).await?.refusals.into_iter().next().map_or(Ok(()), Err)
+    }
+
+    /// Like [`Self::push`], for a protocol that can report a partial success. It fails if nothing could be stored, or if
+    /// sending again could store more.
+    pub async fn push_what_is_valid(
         self: &Arc<Self>,
         read: impl FnOnce(&mut Pushes) -> Result<()> + Send + 'static,
-    ) -> Result<Vec<Diagnostic>> {
+    ) -> Result<Option<LeftOut>> {
+        let Outcome { has_stored, refusals, refused, losses } = self.store_pushes(read).await?;
+        let lost_spans = losses.iter().filter(|loss| loss.code == DiagnosticCode::BadSpan).map(|loss| loss.count);
+        let count = refused + lost_spans.sum::<u64>();
+        let cause = match refusals.into_iter().next() {
+            Some(refusal) if !has_stored => return Err(refusal),
+            Some(refusal) => Some(refusal),
+            None => losses.first().map(|loss| Code::Unreadable.with(&loss.message)),
+        };
+        Ok(cause.map(|cause| LeftOut { count, cause }))
+    }
+
+    async fn store_pushes(
+        self: &Arc<Self>,
+        read: impl FnOnce(&mut Pushes) -> Result<()> + Send + 'static,
+    ) -> Result<Outcome> {
         let inflating = self.budget.inflating.clone().acquire_owned().await;
         let mut pushes = Pushes::new(self.limits.clone());
-        let (pushes, outcome, inflating) = tokio::task::spawn_blocking(move || {
-            let outcome = read(&mut pushes);
-            (pushes, outcome, inflating)
+        let (pushes, reading, inflating) = tokio::task::spawn_blocking(move || {
+            let reading = read(&mut pushes);
+            (pushes, reading, inflating)
         })
         .await?;
         let room = self.budget.decoding.reserve(pushes.weight() * 3).await;
         drop(inflating);
 
-        let diagnostics = pushes.read.iter().flat_map(|push| push.batch.diagnostics.iter());
-        let losses = diagnostics.filter(|diagnostic| diagnostic.data_lost).cloned().collect();
         let ingest = self.clone();
         // The pushes are stored in a task that outlives the request, since agents hang up after a short wait and never
         // send again.
         let stored = self.tasks.spawn(async move {
             let _room = room;
-            let stores = futures_util::stream::iter(pushes.read).map(|push| ingest.clone().store_push(push));
-            stores.buffer_unordered(PUSHES_AT_ONCE).fold(Ok(()), async |all: Result<()>, one| all.and(one)).await
+            let stores = futures_util::stream::iter(pushes.read).map(|push| {
+                let items = push.items();
+                let losses: Vec<_> = push.batch.diagnostics.iter().filter(|note| note.data_lost).cloned().collect();
+                ingest.clone().store_push(push).map(move |result| (result, items, losses))
+            });
+            stores.buffer_unordered(PUSHES_AT_ONCE).collect::<Vec<_>>().await
         });
-        stored.await?.and(outcome)?;
-        Ok(pushes.refusal.map_or(Ok(losses), Err)?)
+        let refusals = pushes.refusal.into_iter().map(Error::from).collect();
+        let mut outcome = Outcome { has_stored: false, refusals, refused: pushes.refused, losses: Vec::new() };
+        for (result, items, losses) in stored.await? {
+            match result {
+                Ok(()) => {
+                    outcome.has_stored = true;
+                    outcome.losses.extend(losses);
+                }
+                Err(error) if matches!(error.code, Code::InvalidRequest | Code::Unreadable | Code::LimitExceeded) => {
+                    outcome.refused += items;
+                    outcome.refusals.push(error);
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        reading.map(|()| outcome)
     }
 
     async fn store_push(self: Arc<Self>, push: Push) -> Result<()> {
