@@ -30,7 +30,18 @@ fn share(api: &Api, session: &str, body: Value) -> String {
 /// Stated apart from the server's own table, so that a change to either shows.
 fn needed_scope(method: &str, route: &str) -> Option<&'static str> {
     let is_page = ["/", "/sessions/{id}", "/compare", "/trend"].contains(&route) || route.starts_with("/assets/");
-    let sends = ["/uploads", "/{filename}", "/sessions", "/{n}", "/finish", "/files", "/ingest", "/Push", "/traces"];
+    let sends = [
+        "/uploads",
+        "/{filename}",
+        "/sessions",
+        "/{n}",
+        "/finish",
+        "/files",
+        "/ingest",
+        "/Push",
+        "/traces",
+        "/profiles",
+    ];
     match method {
         "GET" if is_page || ["/healthz", "/readyz", "/api/v1/access"].contains(&route) => None,
         _ if route.starts_with("/api/v1/tokens") => Some("admin"),

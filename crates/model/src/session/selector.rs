@@ -19,8 +19,6 @@ pub struct Selector {
 #[derive(Clone, Debug)]
 pub struct Matcher {
     pub name: String,
-    /// The matcher as it was written.
-    pub text: String,
     test: Test,
     negated: bool,
 }
@@ -49,8 +47,7 @@ impl Selector {
 
 impl Matcher {
     pub fn equals(name: &str, value: &str) -> Self {
-        let text = format!("{}={}", serde_json::json!(name), serde_json::json!(value));
-        Self { name: name.to_owned(), text, test: Test::Equals(value.to_owned()), negated: false }
+        Self { name: name.to_owned(), test: Test::Equals(value.to_owned()), negated: false }
     }
 
     pub fn accepts(&self, value: &str) -> bool {
@@ -120,7 +117,6 @@ impl Parser<'_> {
 
     fn matcher(&mut self) -> Result<Matcher, String> {
         self.rest = self.rest.trim_start();
-        let from = self.rest;
         let bare = self.rest.find(|c: char| !c.is_alphanumeric() && !"_.-".contains(c)).unwrap_or(self.rest.len());
         let name = match self.rest.split_at(bare) {
             ("", _) => self.string().map_err(|_| "a label name")?,
@@ -133,8 +129,7 @@ impl Parser<'_> {
         let operator = operator.ok_or("one of =, !=, =~ and !~")?;
         let value = self.string()?;
         let test = if operator.ends_with('~') { anchored(&value)? } else { Test::Equals(value) };
-        let text = from[..from.len() - self.rest.len()].to_owned();
-        Ok(Matcher { name, text, test, negated: operator.starts_with('!') })
+        Ok(Matcher { name, test, negated: operator.starts_with('!') })
     }
 
     /// A string with Go's quotes and escapes.
