@@ -9,6 +9,7 @@ from pathlib import Path
 
 import flood
 import gate
+import jfr
 import memory
 import relay
 import search
@@ -23,6 +24,7 @@ SUBJECTS: dict[str, Callable[[Options], list[Row]]] = {
     "recursion": flood.run_recursive,
     "relay": relay.run,
     "upload": upload.run,
+    "jfr": jfr.run,
     "streams": streams.run,
     "clients": flood.run_many,
     "search": search.run,

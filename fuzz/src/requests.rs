@@ -14,18 +14,21 @@ pub fn batch(body: &[u8]) {
     decode(body).into_iter().for_each(store);
 }
 
-/// Reads a body as each route for pushes does. A second part holds the parameters of `/ingest`, as JSON.
+/// Reads a body as each route for pushes does. A second part holds the parameters of `/ingest`, as JSON, and a third
+/// the labels of a JFR file.
 pub fn push(input: &[u8]) {
     let mut parts = parts(input);
     let body = Bytes::copy_from_slice(parts.next().unwrap_or_default());
     let params = serde_json::from_slice(parts.next().unwrap_or(br#"{"name": "app", "format": "pprof"}"#));
+    let labels = Bytes::copy_from_slice(parts.next().unwrap_or_default());
     let mut pushes = Pushes::new(small_limits());
     // A refusal is no finding, and what was read before it is still stored.
     drop(otlp::read(&mut pushes, &body, false));
     drop(otlp::read(&mut pushes, &body, true));
     drop(pyroscope::read_push(&mut pushes, &body));
     if let Ok(params) = params {
-        drop(pyroscope::read_ingest(&mut pushes, &params, &IngestBody { profile: body, ..IngestBody::default() }));
+        let body = IngestBody { profile: body, labels, ..IngestBody::default() };
+        drop(pyroscope::read_ingest(&mut pushes, &params, &body));
     }
     pushes.read.into_iter().for_each(|push| store(push.batch));
 }

@@ -70,6 +70,13 @@ fn read_file(input: &mut Input, recorder: &Recorder, adjustments: &Adjustments) 
     Ok(())
 }
 
+/// Whether this is a profile with neither sample types nor samples, as an agent sends when it has nothing to say.
+pub fn is_empty(bytes: &[u8]) -> bool {
+    // Every string table starts with an empty string, which tells such a profile from other bytes.
+    let has_string_table = || fields(bytes).any(|field| matches!(field, Ok((6, Value::Bytes([])))));
+    bytes.is_empty() || (fields(bytes).all(|field| matches!(field, Ok((3.., _)))) && has_string_table())
+}
+
 /// Whether `message` looks like the message type that field `number` of a profile holds.
 fn has_shape(number: u32, message: &[u8]) -> bool {
     fields(message).all(|field| {

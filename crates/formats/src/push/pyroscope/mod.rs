@@ -1,6 +1,10 @@
 //! The two ways in which Pyroscope's SDKs send a profile: the `Push` call and `/ingest`.
 
 mod hints;
+mod jfr;
+mod jfr_labels;
+mod span_labels;
+mod time;
 mod types;
 
 use bytes::Bytes;
@@ -8,6 +12,8 @@ use hints::Hints;
 use jiff::Timestamp;
 use prost::Message;
 use serde::Deserialize;
+use span_labels::add_span_id;
+pub use time::parse_time;
 use tracedock_analysis::{Baseline, RunningTotal, record_growth};
 use tracedock_model::{Batch, Catalog, InputError, Labels, Metric, MetricKind, SERVICE_NAME, Sample};
 pub use types::standard_id;
@@ -54,7 +60,11 @@ pub fn read_push(pushes: &mut Pushes, body: &Bytes) -> Result<(), InputError> {
         let hints = Hints::of_push(&labels);
         for sample in messages(series, 2) {
             let RawSample { profile, id } = RawSample::decode(request.slice_ref(sample?)).map_err(invalid)?;
-            let push = pushes.inflate(&profile).and_then(|profile| {
+            let profile = pushes.inflate(&profile);
+            if profile.as_ref().is_ok_and(|profile| pprof::is_empty(profile)) {
+                continue;
+            }
+            let push = profile.and_then(|profile| {
                 let (batch, running_totals) = read_pprof(pushes, &profile, None, &hints)?;
                 let digest = digest_of([&*profile, id.as_bytes(), hints.family.as_bytes()]);
                 Ok(new_push(labels.clone(), digest, batch, running_totals))
@@ -72,16 +82,32 @@ pub fn read_push(pushes: &mut Pushes, body: &Bytes) -> Result<(), InputError> {
 pub struct IngestParams {
     /// The service and its labels: `app{env=ci,region=eu}`.
     name: String,
-    /// When the profile began, in seconds, milliseconds, microseconds or nanoseconds since 1970.
-    from: Option<u64>,
-    /// `pprof`, `folded` or `lines`. If not given, multipart is pprof and any other body is folded stacks.
+    /// When the profile began: seconds, milliseconds, microseconds or nanoseconds since 1970, a date such as `20260131`,
+    /// or a time such as `now-10s`.
+    from: Option<String>,
+    /// `pprof`, `jfr`, `folded` or `lines`. If not given, multipart is pprof and any other body is folded stacks.
     format: Option<String>,
-    /// Samples a second, for folded stacks. 100 if not given.
+    /// Samples a second, for folded stacks and for JFR that does not give its interval. 100 if not given.
     sample_rate: Option<u32>,
     /// What folded stacks count, where that is not `samples`.
     units: Option<String>,
     /// Becomes the label `pyroscope_spy`.
     spy_name: Option<String>,
+}
+
+impl IngestParams {
+    fn start_ns(&self) -> Result<Option<i64>, InputError> {
+        let Some(from) = self.from.as_deref().filter(|from| !from.is_empty()) else { return Ok(None) };
+        let from_ns = parse_time(from, Timestamp::now()).ok_or_else(|| {
+            let forms = "like 1769860800, 20260131 or now-10s";
+            InputError::BadParameter(format!("from ({from:.200}) is not a time before the year 2262, {forms}"))
+        })?;
+        Ok(Some(from_ns).filter(|from_ns| *from_ns >= YEAR_1971_NS))
+    }
+
+    fn period_ns(&self) -> i64 {
+        (1_000_000_000 / i64::from(self.sample_rate.filter(|rate| *rate > 0).unwrap_or(100))).max(1)
+    }
 }
 
 /// The body of an `/ingest` request, or the parts of a multipart one.
@@ -98,11 +124,12 @@ pub struct IngestBody {
 
 pub fn read_ingest(pushes: &mut Pushes, params: &IngestParams, body: &IngestBody) -> Result<(), InputError> {
     let (mut service, mut labels) = parse_name(&params.name)?;
-    let from_ns = params.from.map(unix_ns).transpose()?.filter(|from_ns| *from_ns >= YEAR_1971_NS);
+    let from_ns = params.start_ns()?;
     let profile = pushes.inflate(&body.profile)?;
     let profile = pushes.inflate(&profile)?;
     let format = params.format.as_deref().unwrap_or(if body.is_multipart { "pprof" } else { "" });
     let (batch, running_totals, family) = match format {
+        "pprof" if pprof::is_empty(&profile) => return Ok(()),
         "pprof" => {
             let hints = Hints::of_ingest(&labels, &body.sample_type_config, !body.prev_profile.is_empty())?;
             let (mut batch, mut running_totals) = read_pprof(pushes, &profile, from_ns, &hints)?;
@@ -112,13 +139,18 @@ pub fn read_ingest(pushes: &mut Pushes, params: &IngestParams, body: &IngestBody
             }
             (batch, running_totals, hints.family)
         }
+        "jfr" => {
+            let (batch, event) = read_jfr(pushes, &profile, &body.labels, from_ns, params.period_ns())?;
+            labels.extend(event.map(|event| ("jfr_event".to_owned(), event)));
+            (batch, Vec::new(), String::new())
+        }
         "" | "folded" | "collapsed" | "groups" | "lines" => {
             let (application, suffix, metric) = split_folded_name(service, params);
             service = application;
             (read_folded(pushes, &profile, from_ns, metric, format == "lines")?, Vec::new(), suffix.to_owned())
         }
         format => {
-            let detail = format!("/ingest does not read the format {format:?}; send pprof, folded or lines");
+            let detail = format!("/ingest does not read the format {format:?}; send pprof, jfr, folded or lines");
             return Err(InputError::Unreadable(detail));
         }
     };
@@ -147,18 +179,6 @@ fn parse_name(text: &str) -> Result<(&str, Labels), InputError> {
     Ok((service.trim(), labels.ok_or_else(bad)?))
 }
 
-/// Converts a time whose unit, from seconds to nanoseconds, shows in its number of digits.
-fn unix_ns(time: u64) -> Result<i64, InputError> {
-    let unit_ns = match time.checked_ilog10().map(|log| log + 1) {
-        Some(19) => 1,
-        Some(16) => 1000,
-        Some(13) => 1_000_000,
-        _ => 1_000_000_000,
-    };
-    let time_ns = time.checked_mul(unit_ns).and_then(|time_ns| time_ns.try_into().ok());
-    time_ns.ok_or_else(|| InputError::BadParameter(format!("from ({time}) is not a time before the year 2262")))
-}
-
 /// `from_ns` wins over the profile's own time, since Node's SDK puts the end of the window there.
 fn read_pprof(
     pushes: &mut Pushes,
@@ -175,9 +195,28 @@ fn read_pprof(
         summary = pprof::read_samples(profile, recorder, metric, |_| true, |sample| recorder.push(sample))?;
         Ok(())
     })?;
+    batch.samples.iter_mut().for_each(|sample| add_span_id(&mut sample.labels));
     let running_totals = RunningTotal::set_apart(&mut batch, |metric| hints.is_running_total(metric, &summary));
     stamp_samples(&mut batch, from_ns.or(summary.time_unix_ns.filter(|own_ns| *own_ns >= YEAR_1971_NS)));
     Ok((batch, running_totals))
+}
+
+/// Also gives the name of the event that the recording sampled. Without `from_ns` its time is that of its start.
+fn read_jfr(
+    pushes: &mut Pushes,
+    recording: &[u8],
+    labels: &Bytes,
+    from_ns: Option<i64>,
+    period_ns: i64,
+) -> Result<(Batch, Option<String>), InputError> {
+    let labels = pushes.inflate(labels).map_err(|error| error.in_part("labels"))?;
+    let mut about = jfr::About::default();
+    let mut batch = pushes.record(|recorder| {
+        about = jfr::record_profiles(recording, &labels, period_ns, recorder)?;
+        Ok(())
+    })?;
+    stamp_samples(&mut batch, from_ns.or(about.start_unix_ns.filter(|own_ns| *own_ns >= YEAR_1971_NS)));
+    Ok((batch, about.event))
 }
 
 fn read_baseline(
@@ -196,9 +235,8 @@ fn read_baseline(
 
 /// Splits a name like `app.alloc_space` into the service and the suffix, and adds the suffix's [`folded_metric`].
 fn split_folded_name<'a>(name: &'a str, params: &IngestParams) -> (&'a str, &'a str, (Metric, i64)) {
-    let period_ns = 1_000_000_000 / i64::from(params.sample_rate.filter(|rate| *rate > 0).unwrap_or(100));
     let units = params.units.as_deref().unwrap_or("samples");
-    let typed = |(service, suffix)| Some((service, suffix, folded_metric(suffix, units, period_ns.max(1))?));
+    let typed = |(service, suffix)| Some((service, suffix, folded_metric(suffix, units, params.period_ns())?));
     name.rsplit_once('.').and_then(typed).or_else(|| typed((name, "cpu"))).expect("cpu is a type")
 }
 

@@ -60,6 +60,16 @@ pub fn pushed_metric(family: &str, sample_type: &ValueType, period_type: Option<
     metric
 }
 
+/// The metric of a profile type whose id is known.
+pub fn metric_of_id(id: &str) -> Metric {
+    let mut parts = id.split(':').map(str::to_owned);
+    let mut part = || parts.next().unwrap_or_default();
+    let family = part();
+    let mut metric = pushed_metric(&family, &ValueType { name: part(), unit: part() }, None);
+    metric.profile_type = if standard_id(&metric) == Some(id) { String::new() } else { id.to_owned() };
+    metric
+}
+
 /// The metric of folded stacks whose application's name ends in `.suffix`, and what one count is worth in its unit.
 /// `None` if the suffix is not a type, and so is a part of the name.
 pub fn folded_metric(suffix: &str, units: &str, period_ns: i64) -> Option<(Metric, i64)> {

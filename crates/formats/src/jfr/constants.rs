@@ -1,0 +1,152 @@
+//! The constant pools of a chunk. They may be most of a large file, so only the position of each constant is kept.
+
+use std::ops::Range;
+use std::rc::Rc;
+
+use foldhash::HashMap;
+use tracedock_model::DiagnosticCode;
+
+use super::Admits;
+use super::cursor::{Cursor, Fault, LIMIT_REACHED, Result, Text};
+use super::memory::Memory;
+use super::record::{Record, Value, skip_value};
+use super::types::{Encoding, Key, Types};
+
+/// What an id and a position take in a list that has grown by doubling.
+const INDEX_BYTES: usize = 32;
+/// The most that an entry takes in a table of decoded constants, beside its text.
+pub const CACHED_BYTES: usize = 128;
+/// The longest way to a text is from a class, through its symbol and a pooled string, to the characters.
+const MAX_TEXT_STEPS: usize = 5;
+
+pub struct Constants<'a> {
+    pub memory: Memory<'a>,
+    pub admits: Admits<'a>,
+    cursor: Cursor<'a>,
+    types: &'a Types,
+    /// For each type, the ids and positions of its constants, sorted.
+    pools: Vec<Vec<(u64, u64)>>,
+    string_type: Option<usize>,
+    texts: HashMap<Value, Option<Rc<str>>>,
+}
+
+impl<'a> Constants<'a> {
+    pub fn index(
+        cursor: Cursor<'a>,
+        types: &'a Types,
+        checkpoints: &[Range<u64>],
+        memory: Memory<'a>,
+        admits: Admits<'a>,
+    ) -> Result<Self> {
+        let pools = vec![Vec::new(); types.all.len()];
+        let string_type = types.all.iter().position(|known| known.encoding == Encoding::Text);
+        let mut constants = Self { memory, admits, cursor, types, pools, string_type, texts: HashMap::default() };
+        for body in checkpoints {
+            match constants.index_checkpoint(body.clone()) {
+                Err(Fault::Invalid(reason)) => {
+                    let message = format!("the constants from byte {} are damaged: {reason}", body.start);
+                    constants.memory.recorder.report(DiagnosticCode::UnreadableData.loss(message));
+                }
+                result => result?,
+            }
+        }
+        constants.pools.iter_mut().for_each(|pool| pool.sort_unstable());
+        Ok(constants)
+    }
+
+    fn index_checkpoint(&mut self, body: Range<u64>) -> Result<()> {
+        let cursor = &mut self.cursor;
+        cursor.enter(body);
+        // The start time, the duration, the distance to the previous checkpoint, and a byte of flags.
+        for _ in 0..3 {
+            cursor.varint()?;
+        }
+        cursor.byte()?;
+        for _ in 0..cursor.count()? {
+            let type_index =
+                self.types.index_of(cursor.varint()?).ok_or(Fault::Invalid("a pool's type is undefined"))?;
+            let count = cursor.count()?;
+            if !self.memory.retain((count as usize).saturating_mul(INDEX_BYTES)) {
+                break;
+            }
+            for _ in 0..count {
+                let id = cursor.varint()?;
+                let position = cursor.position();
+                skip_value(cursor, self.types, type_index)?;
+                self.pools[type_index].push((id, position));
+            }
+        }
+        Ok(())
+    }
+
+    /// Where a constant is defined more than once, the JDK's reader too takes the first.
+    fn position(&self, type_index: usize, id: u64) -> Option<u64> {
+        let pool = &self.pools[type_index];
+        let (found, position) = pool.get(pool.partition_point(|(other, _)| *other < id))?;
+        (*found == id).then_some(*position)
+    }
+
+    /// Decodes what lies at `position`. Many references may lead to the same bytes, so each reading counts.
+    fn read_at<T>(&mut self, position: u64, read: impl FnOnce(&mut Cursor) -> Result<T>) -> Result<T> {
+        self.cursor.enter(position..u64::MAX);
+        let value = read(&mut self.cursor);
+        if (self.admits)(self.cursor.position() - position) { value } else { Err(LIMIT_REACHED) }
+    }
+
+    /// The constant that `value` refers to, or `None` if the chunk does not define it.
+    pub fn record(&mut self, value: Value) -> Result<Option<Record>> {
+        let Value::Constant { type_index, id } = value else { return Ok(None) };
+        let types = self.types;
+        let Some(position) = self.position(type_index as usize, id) else { return Ok(None) };
+        self.read_at(position, |cursor| Record::read(cursor, types, type_index as usize)).map(Some)
+    }
+
+    /// What `pick` takes from each of the first `max_items` records of an array.
+    pub fn items<T>(&mut self, value: Value, max_items: usize, pick: impl Fn(&Record) -> T) -> Result<Vec<T>> {
+        let Value::Array { type_index, position } = value else { return Ok(Vec::new()) };
+        let types = self.types;
+        self.read_at(position, |cursor| {
+            let items = 0..cursor.count()?.min(max_items as u64);
+            items.map(|_| Ok(pick(&Record::read(cursor, types, type_index as usize)?))).collect()
+        })
+    }
+
+    /// A string, or the name of a constant such as a symbol, a class or a thread's state.
+    pub fn text(&mut self, value: Value) -> Result<Option<Rc<str>>> {
+        if let Some(text) = self.texts.get(&value) {
+            return Ok(text.clone());
+        }
+        let text = self.decode_text(value)?;
+        if matches!(value, Value::Constant { .. })
+            && self.memory.retain(CACHED_BYTES + text.as_ref().map_or(0, |text| text.len()))
+        {
+            self.texts.insert(value, text.clone());
+        }
+        Ok(text)
+    }
+
+    fn decode_text(&mut self, mut value: Value) -> Result<Option<Rc<str>>> {
+        // A text is cut just past the limit, so that a huge one costs little and is still refused as a name.
+        let max_units = self.memory.recorder.limits().max_name_length.saturating_add(1);
+        for _ in 0..MAX_TEXT_STEPS {
+            value = match value {
+                Value::Text { position } => {
+                    match (self.read_at(position, |at| at.text(max_units))?, self.string_type) {
+                        (Text::Inline(text), _) => return Ok(Some(text.into())),
+                        (Text::Pooled(id), Some(type_index)) => Value::Constant { type_index: type_index as u32, id },
+                        _ => break,
+                    }
+                }
+                Value::Constant { type_index, id } if Some(type_index as usize) == self.string_type => {
+                    self.position(type_index as usize, id).map_or(Value::Absent, |position| Value::Text { position })
+                }
+                _ => match self.record(value)? {
+                    Some(record) if record.get(Key::Name) == Value::Absent => record.get(Key::Cause),
+                    Some(record) => record.get(Key::Name),
+                    None => break,
+                },
+            };
+        }
+        Ok(None)
+    }
+}
