@@ -67,9 +67,12 @@ fn assert_same_samples(api: &Api, session: &Value, metric: &str, expected: &Even
     for row in rows.as_array().unwrap() {
         let number = |index: usize| row[index].as_i64().unwrap_or(0);
         let text = |index: usize| row[index].as_str().unwrap_or_default();
+        let mut frames: Vec<String> = serde_json::from_str(text(3)).unwrap_or_default();
+        frames.reverse();
+        let own_stack = frames.join(";");
         let place = unmatched.iter().position(|(time_ns, thread, line, stack, value)| {
             let is_close = (start_ns + number(0) - time_ns).abs() < 1_000_000 && (number(4) - value).abs() <= 1;
-            is_close && (text(1), number(2), text(3)) == (thread, *line, stack)
+            is_close && (text(1), number(2), &own_stack) == (thread, *line, stack)
         });
         unmatched.remove(place.unwrap_or_else(|| panic!("{metric}: {row} is not like {:?}", unmatched[0])));
     }

@@ -58,7 +58,9 @@ fn the_java_sdks_recording_has_pyroscopes_types_and_labels() {
         assert_eq!(total(server, CPU, span), 470_000_000);
         assert_eq!(total(server, CPU, r#"{trace_id="cbf92f3577b34da603ce929d0e0e4736"}"#), 470_000_000);
         assert_eq!(total(server, CPU, r#"{phase="browse"}"#), 440_000_000);
-        assert!(server.merged_stacks(&Select::new(CPU, span, 0, 0)).keys().all(|stack| stack.contains(";Shop.serve")));
+        let stacks = server.merged_stacks(&Select::new(CPU, span, 0, 0));
+        let stack = "total;java.lang.Thread.run;Shop$$Lambda.run;Shop.lambda$main$1;Shop.serve;Shop.checkout;Shop.spin";
+        assert_eq!(stacks[stack], 330_000_000);
     });
 }
 

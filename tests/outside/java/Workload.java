@@ -47,7 +47,7 @@ public class Workload {
         long endMs = System.currentTimeMillis() + lengthMs;
         Thread[] threads = new Thread[3];
         for (int number = 0; number < threads.length; number++) {
-            threads[number] = new Thread(() -> work(endMs), "worker \uD83D\uDE80 " + number);
+            threads[number] = new Thread(() -> work(endMs), "caf\u00e9 " + number);
             threads[number].start();
         }
         Thread.sleep(Math.min(lengthMs / 2, 1000));

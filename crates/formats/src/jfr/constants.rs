@@ -114,6 +114,7 @@ impl<'a> Constants<'a> {
     /// A string, or the name of a constant such as a symbol, a class or a thread's state.
     pub fn text(&mut self, value: Value) -> Result<Option<Rc<str>>> {
         if let Some(text) = self.texts.get(&value) {
+            (self.admits)(text.as_ref().map_or(0, |text| text.len() as u64));
             return Ok(text.clone());
         }
         let text = self.decode_text(value)?;

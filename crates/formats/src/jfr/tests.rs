@@ -4,6 +4,7 @@ use std::io::Read;
 
 use tracedock_model::limits::Limits;
 
+use super::cursor::{Cursor, Source, Text};
 use super::names::{class_name, file_label};
 use crate::testing::{Loaded, fixture, read, read_within};
 
@@ -163,6 +164,19 @@ fn a_type_that_holds_itself_or_nothing_loses_only_its_events() {
         let loaded = read([file, recording(JDK_25)].concat()).unwrap();
         assert!(loaded.diagnostics.first_loss().unwrap().message.starts_with("the jdk.ExecutionSample at byte"));
         assert_eq!(total(&loaded, "samples"), 45);
+    }
+}
+
+#[test]
+fn text_is_read_in_each_encoding() {
+    let encodings: [(&[u8], &str); 3] = [
+        (b"\x03\x08\xc3\xa9\xed\xa0\xbd\xed\xba\x80", "é🚀"),
+        (b"\x04\x03\xe9\x01\xbd\xb0\x03\x80\xbd\x03", "é🚀"),
+        (b"\x05\x01\xe9", "é"),
+    ];
+    for (bytes, expected) in encodings {
+        let text = Cursor::new(Source::Memory(bytes), bytes.len() as u64).text(100).unwrap();
+        assert!(matches!(text, Text::Inline(text) if text == expected), "{bytes:?}");
     }
 }
 
