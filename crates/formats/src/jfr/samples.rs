@@ -21,15 +21,16 @@ const ALLOC_SPACE: Measure = ("alloc_space", "bytes");
 const LIVE_SPACE: Measure = ("live_space", "bytes");
 const LIVE_OBJECTS: Measure = ("live_objects", "count");
 
-pub fn record_samples(chunk: &mut Chunk, recorder: &Recorder, pid: Option<i64>) -> Result<()> {
+/// `lists_tlabs` says that the recording has both TLAB events, of which a short chunk may hold only one.
+pub fn record_samples(chunk: &mut Chunk, recorder: &Recorder, pid: Option<i64>, lists_tlabs: bool) -> Result<()> {
     let mut samples = Samples { recorder, threads: Threads::new(pid), metrics: HashMap::default() };
     // The default of a query is the first metric that is marked as one, so their order must not be left to the events.
     if chunk.has(Kind::ExecutionSample) && !chunk.settings.samples_only_wall_clock() {
         samples.metric(SAMPLES);
     }
     // The samples are drawn from the allocations that the two TLAB events list in full, so only one of them may count.
-    let has_both_tlab_events = chunk.has(Kind::AllocationInNewTlab) && chunk.has(Kind::AllocationOutsideTlab);
-    let counts_tlabs = has_both_tlab_events || !chunk.has(Kind::AllocationSample);
+    let has_tlab_event = chunk.has(Kind::AllocationInNewTlab) || chunk.has(Kind::AllocationOutsideTlab);
+    let counts_tlabs = (lists_tlabs && has_tlab_event) || !chunk.has(Kind::AllocationSample);
     let is_wanted = |kind| match kind {
         Kind::AllocationInNewTlab | Kind::AllocationOutsideTlab => counts_tlabs,
         Kind::AllocationSample => !counts_tlabs,

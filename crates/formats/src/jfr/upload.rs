@@ -23,6 +23,7 @@ const MAX_LISTED_TYPES: usize = 8;
 pub struct Upload {
     pauses: Pauses,
     pid: Option<i64>,
+    lists_tlabs: bool,
     start_unix_ns: Option<i64>,
     duration_ns: i64,
     unread: BTreeMap<Rc<str>, u64>,
@@ -51,7 +52,8 @@ impl Upload {
                 *self.unread.entry(name.clone()).or_default() += count;
             }
         }
-        record_samples(chunk, recorder, self.pid)?;
+        self.lists_tlabs |= chunk.has(Kind::AllocationInNewTlab) && chunk.has(Kind::AllocationOutsideTlab);
+        record_samples(chunk, recorder, self.pid, self.lists_tlabs)?;
         self.pauses.record(chunk, recorder, self.pid)
     }
 
