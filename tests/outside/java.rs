@@ -72,7 +72,9 @@ fn assert_same_samples(api: &Api, session: &Value, metric: &str, expected: &Even
         let own_stack = frames.join(";");
         let place = unmatched.iter().position(|(time_ns, thread, line, stack, value)| {
             let is_close = (start_ns + number(0) - time_ns).abs() < 1_000_000 && (number(4) - value).abs() <= 1;
-            is_close && (text(1), number(2), &own_stack) == (thread, *line, stack)
+            // The JDK's reader does not always find the stack of a wait that began in the previous chunk.
+            let is_same_stack = (number(2), &own_stack) == (*line, stack) || (stack.is_empty() && metric == "delay");
+            is_close && text(1) == thread && is_same_stack
         });
         unmatched.remove(place.unwrap_or_else(|| panic!("{metric}: {row} is not like {:?}", unmatched[0])));
     }
@@ -94,6 +96,7 @@ fn every_sample_is_the_one_that_the_jdk_reads_and_no_secret_comes_with_it() {
     let address = api.upload(bytes.clone());
     let session = api.get(&address);
     assert_has(&session, json!({"format": "jfr", "state": "complete"}));
+    assert!(!session["diagnostics"].to_string().contains("missing_frames"), "{session}");
     for metric in ["samples", "delay", "park_time", "sleep_time"] {
         assert_same_samples(&api, &session, metric, &expected, metric);
     }

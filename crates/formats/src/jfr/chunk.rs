@@ -12,6 +12,7 @@ use super::header::{Clock, HEADER_BYTES, Header, MAGIC};
 use super::kinds::Kind;
 use super::layout::{Envelope, Layout};
 use super::memory::Memory;
+use super::pools::Pools;
 use super::record::{Record, Value};
 use super::settings::Settings;
 use super::stacks::Stacks;
@@ -40,7 +41,8 @@ pub fn read_chunks(
 ) -> std::result::Result<(), ReadError> {
     let mut cursor = Cursor::new(source, source.length()?);
     check_version(&mut cursor)?;
-    let mut file = Progress { recorder, admits, settings: Settings::default(), position: 0, is_after_cut: false };
+    let mut file =
+        Progress { recorder, admits, settings: Settings::default(), previous: None, position: 0, is_after_cut: false };
     let mut first_failure = None;
     let mut has_readable_chunk = false;
     while let Some(start) = file.find_chunk(&mut cursor)? {
@@ -84,6 +86,8 @@ struct Progress<'a> {
     recorder: &'a Recorder,
     admits: Admits<'a>,
     settings: Settings,
+    /// The Unix time at which the last chunk ended, and its constants.
+    previous: Option<(i64, Pools<'a>)>,
     position: u64,
     /// The last chunk broke off, so the bytes that follow it have been reported already.
     is_after_cut: bool,
@@ -124,11 +128,15 @@ impl Progress<'_> {
              second, and before version 14 only at the end",
         ))?);
         let types = Types::read(cursor, &memory)?;
-        let constants = Constants::index(cursor.another(), &types, &layout.checkpoints, memory, self.admits)?;
+        let is_of_async_profiler = types.all.iter().any(|known| known.name.starts_with("profiler."));
+        let mut pools = vec![Pools::index(cursor, &types, &layout.checkpoints, recorder)?];
+        // A wait that began in the JDK's previous chunk refers to a stack there. Its ids hold for as long as the JVM runs.
+        let previous = self.previous.take().filter(|(end_unix_ns, _)| *end_unix_ns == header.clock.start_unix_ns);
+        pools.extend(previous.filter(|_| !is_of_async_profiler).map(|(_, pools)| pools));
         let mut chunk = Chunk {
             clock: header.clock,
             settings: Settings::default(),
-            constants,
+            constants: Constants::new(cursor.another(), &types, &pools, memory, self.admits),
             stacks: Stacks::new(recorder),
             recorder,
             cursor: cursor.another(),
@@ -137,7 +145,6 @@ impl Progress<'_> {
             kinds: find_kinds(&layout, &types, recorder),
         };
         // With async-profiler's option `jfrsync`, one file has its chunks and the JDK's, to which its options do not apply.
-        let is_of_async_profiler = types.all.iter().any(|known| known.name.starts_with("profiler."));
         let mut of_jdk = Settings::default();
         let settings = if is_of_async_profiler { &mut self.settings } else { &mut of_jdk };
         settings.update(&mut chunk, recorder)?;
@@ -145,6 +152,8 @@ impl Progress<'_> {
         chunk.settings = settings.clone();
         visit(&mut chunk)?;
         chunk.stacks.report(layout.losses.is_empty());
+        drop(chunk);
+        self.previous = Some((header.clock.end_unix_ns(), pools.swap_remove(0)));
         Ok(())
     }
 }

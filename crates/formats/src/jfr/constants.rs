@@ -1,19 +1,16 @@
-//! The constant pools of a chunk. They may be most of a large file, so only the position of each constant is kept.
+//! Decodes the constants that a chunk's events refer to.
 
-use std::ops::Range;
 use std::rc::Rc;
 
 use foldhash::HashMap;
-use tracedock_model::DiagnosticCode;
 
 use super::Admits;
-use super::cursor::{Cursor, Fault, LIMIT_REACHED, Result, Text};
+use super::cursor::{Cursor, LIMIT_REACHED, Result, Text};
 use super::memory::Memory;
-use super::record::{Record, Value, skip_value};
+use super::pools::Pools;
+use super::record::{Record, Value};
 use super::types::{Encoding, Key, Types};
 
-/// What an id and a position take in a list that has grown by doubling.
-const INDEX_BYTES: usize = 32;
 /// The most that an entry takes in a table of decoded constants, beside its text.
 pub const CACHED_BYTES: usize = 128;
 /// The longest way to a text is from a class, through its symbol and a pooled string, to the characters.
@@ -24,66 +21,26 @@ pub struct Constants<'a> {
     pub admits: Admits<'a>,
     cursor: Cursor<'a>,
     types: &'a Types,
-    /// For each type, the ids and positions of its constants, sorted.
-    pools: Vec<Vec<(u64, u64)>>,
+    /// The chunk's own, and then any that it may fall back on.
+    pools: &'a [Pools<'a>],
     string_type: Option<usize>,
     texts: HashMap<Value, Option<Rc<str>>>,
 }
 
 impl<'a> Constants<'a> {
-    pub fn index(
+    pub fn new(
         cursor: Cursor<'a>,
         types: &'a Types,
-        checkpoints: &[Range<u64>],
+        pools: &'a [Pools<'a>],
         memory: Memory<'a>,
         admits: Admits<'a>,
-    ) -> Result<Self> {
-        let pools = vec![Vec::new(); types.all.len()];
+    ) -> Self {
         let string_type = types.all.iter().position(|known| known.encoding == Encoding::Text);
-        let mut constants = Self { memory, admits, cursor, types, pools, string_type, texts: HashMap::default() };
-        for body in checkpoints {
-            match constants.index_checkpoint(body.clone()) {
-                Err(Fault::Invalid(reason)) => {
-                    let message = format!("the constants from byte {} are damaged: {reason}", body.start);
-                    constants.memory.recorder.report(DiagnosticCode::UnreadableData.loss(message));
-                }
-                result => result?,
-            }
-        }
-        constants.pools.iter_mut().for_each(|pool| pool.sort_unstable());
-        Ok(constants)
+        Self { memory, admits, cursor, types, pools, string_type, texts: HashMap::default() }
     }
 
-    fn index_checkpoint(&mut self, body: Range<u64>) -> Result<()> {
-        let cursor = &mut self.cursor;
-        cursor.enter(body);
-        // The start time, the duration, the distance to the previous checkpoint, and a byte of flags.
-        for _ in 0..3 {
-            cursor.varint()?;
-        }
-        cursor.byte()?;
-        for _ in 0..cursor.count()? {
-            let type_index =
-                self.types.index_of(cursor.varint()?).ok_or(Fault::Invalid("a pool's type is undefined"))?;
-            let count = cursor.count()?;
-            if !self.memory.retain((count as usize).saturating_mul(INDEX_BYTES)) {
-                break;
-            }
-            for _ in 0..count {
-                let id = cursor.varint()?;
-                let position = cursor.position();
-                skip_value(cursor, self.types, type_index)?;
-                self.pools[type_index].push((id, position));
-            }
-        }
-        Ok(())
-    }
-
-    /// Where a constant is defined more than once, the JDK's reader too takes the first.
     fn position(&self, type_index: usize, id: u64) -> Option<u64> {
-        let pool = &self.pools[type_index];
-        let (found, position) = pool.get(pool.partition_point(|(other, _)| *other < id))?;
-        (*found == id).then_some(*position)
+        self.pools.iter().find_map(|pools| pools.position(self.types.all[type_index].id, id))
     }
 
     /// Decodes what lies at `position`. Many references may lead to the same bytes, so each reading counts.

@@ -12,6 +12,7 @@ mod layout;
 mod memory;
 mod names;
 mod pauses;
+mod pools;
 mod record;
 mod samples;
 mod settings;

@@ -77,6 +77,7 @@ pub enum Encoding {
 }
 
 pub struct Type {
+    pub id: u64,
     pub name: Rc<str>,
     pub encoding: Encoding,
     pub fields: Vec<Field>,
@@ -120,7 +121,7 @@ impl Types {
         for class in classes {
             let name = class.attribute("name").cloned().unwrap_or_default();
             let fields = class.children("field").map(|field| types.field(field)).collect::<Result<_>>()?;
-            types.all.push(Type { encoding: encoding(&name), name, fields });
+            types.all.push(Type { id: class.id("id")?, encoding: encoding(&name), name, fields });
         }
         Ok(types)
     }
