@@ -25,6 +25,8 @@ pub fn push(input: &[u8]) {
     // A refusal is no finding, and what was read before it is still stored.
     drop(otlp::read(&mut pushes, &body, false));
     drop(otlp::read(&mut pushes, &body, true));
+    drop(otlp::read_profiles(&mut pushes, &body, false));
+    drop(otlp::read_profiles(&mut pushes, &body, true));
     drop(pyroscope::read_push(&mut pushes, &body));
     if let Ok(params) = params {
         let body = IngestBody { profile: body, labels, ..IngestBody::default() };

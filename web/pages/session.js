@@ -18,6 +18,8 @@ import { contents, labelChips } from "./sessions.js";
 
 const REFRESH_MS = 700;
 const TIMED = ["spans", "open_spans", "counter_points", "frames"];
+/** The formats whose spans are pauses or markers beside the samples. */
+const SAMPLED_FORMATS = ["jfr", "firefox"];
 
 /** A view is offered if the session has any of what it `needs`. The first one offered opens by default. */
 const VIEWS = [
@@ -53,8 +55,9 @@ async function viewsOf({ session, get }) {
   const has = { ...counts, lines: Number(HAS_LINES.get(key)) };
   const hasClock = first_ns !== null && last_ns !== null;
   const offered = VIEWS.filter(({ needs }) => needs.some((kind) => has[kind] > 0) && (needs !== TIMED || hasClock));
+  const hasSideSpans = SAMPLED_FORMATS.includes(session.format);
   // Without spans a timeline is only counters, which say less than a profile does.
-  const isProfile = counts.spans + counts.open_spans === 0 && counts.samples > 0;
+  const isProfile = counts.samples > 0 && (counts.spans + counts.open_spans === 0 || hasSideSpans);
   const first = offered.find(({ name }) => name === (counts.steps > 0 ? "steps" : isProfile && "flame"));
   return { all: [...offered, OVERVIEW], first: first ?? offered.at(0) ?? OVERVIEW };
 }

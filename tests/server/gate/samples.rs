@@ -106,3 +106,21 @@ fn a_baseline_needs_the_same_metric() {
         assert_has(&check(server, &head, ""), json!({"cause": {"name": "load", "unit": "bytes", "change": 1.0}}));
     });
 }
+
+#[test]
+fn a_java_recording_is_measured_by_its_samples_and_not_by_its_pauses() {
+    on_both(|server| {
+        let recording = std::fs::read(crate::harness::path("tests/fixtures/jfr/mill-two-chunks.jfr.gz")).unwrap();
+        let upload = |branch| server.send("POST", &format!("uploads?label=branch={branch}"), recording.clone());
+        let [base, head] = ["main", "topic"].map(|branch| upload(branch).expect(201));
+        assert_ne!(head["counts"]["spans"], 0);
+        let sides = format!("base={}&head={}", base["id"].as_str().unwrap(), head["id"].as_str().unwrap());
+        for route in ["compare", "compare/flamegraph"] {
+            assert_eq!(server.get(&format!("{route}?{sides}"))["metric"], "samples");
+        }
+        let gate = check(server, &Api::path_of(&head), "");
+        assert_eq!(gate["verdict"], "pass");
+        assert_eq!(item(&gate, "demo.mill.Mill.grind")["head"], 36);
+        assert!(gate["items"].as_array().unwrap().iter().all(|item| item["kind"] == "function"), "{gate}");
+    });
+}

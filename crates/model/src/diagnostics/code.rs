@@ -15,7 +15,7 @@ pub enum DiagnosticCode {
     AmbiguousProcess,
     /// The command only appended to a file, so what it held before the run was left out.
     AppendedFile,
-    /// A record of a rocprofiler JSON file is not valid, and was skipped.
+    /// A record is not valid, and was skipped.
     BadRecord,
     /// A row lacks cells or has too many, and was skipped.
     BadRow,
@@ -151,7 +151,7 @@ pub enum DiagnosticCode {
     NonFiniteValue,
     /// What listens on the port is not a Tracy program.
     NotATracyClient,
-    /// Tracy data of a kind that is not kept, such as context switches.
+    /// Data of a kind that is not kept, such as Tracy's context switches or the other events of a JFR file.
     NotStored,
     /// The run reached no Tracy program and wrote no profile.
     NothingCaptured,
@@ -217,7 +217,7 @@ pub enum DiagnosticCode {
     SkippedValues,
     /// The sender's spool had no room while the server took nothing, so events were dropped.
     SpoolFull,
-    /// The outermost frames of a very deep stack were left out.
+    /// The outermost frames of a deep stack were left out, by Tracedock or by the profiler.
     StackShortened,
     /// A traced function called itself, and its new recording deleted the start of the outer one.
     StartOverwritten,

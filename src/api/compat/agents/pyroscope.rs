@@ -50,7 +50,7 @@ fn push_as_protobuf(body: &Bytes, max_bytes: u64) -> Result<Bytes> {
     json_to_protobuf::<PushRequest>(&json)
 }
 
-/// Pyroscope's `/ingest`: one pprof profile or folded stacks. Success means that it is durable.
+/// Pyroscope's `/ingest`: one pprof profile, a JFR recording or folded stacks. Success means that it is durable.
 #[utoipa::path(post, path = "/ingest", tag = "agents", params(IngestParams),
     request_body(content(("application/octet-stream"), ("multipart/form-data"))), responses((status = OK)))]
 async fn ingest_profile(
@@ -86,6 +86,6 @@ async fn read_parts(request: Request) -> Result<IngestBody> {
             _ => {}
         }
     }
-    let profile = profile.ok_or_else(|| invalid("it has no part named profile".to_owned()))?;
+    let profile = profile.ok_or_else(|| invalid("it has no part named profile or jfr".to_owned()))?;
     Ok(IngestBody { profile, ..body })
 }

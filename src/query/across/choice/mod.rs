@@ -9,5 +9,5 @@ mod span_names;
 pub use baseline::baselines;
 pub use cut_short::UsualOpenSpans;
 pub use gather::Gathered;
-pub use measure::{Measure, TIME, has_spans};
+pub use measure::{Measure, TIME, has_spans, spans_come_first};
 pub use span_names::{SpanNames, is_same_but_for_line, may_match, span_names};

@@ -7,7 +7,7 @@ use tracedock_client::api::{Side, Subject};
 use tracedock_model::{Metric, MetricKind, SERVICE_NAME, Session};
 
 use crate::error::{Code, Error, Result};
-use crate::query::across::choice::{Measure, TIME, UsualOpenSpans, baselines, has_spans};
+use crate::query::across::choice::{Measure, TIME, UsualOpenSpans, baselines, has_spans, spans_come_first};
 use crate::query::across::figure::NameLookup;
 use crate::query::across::{Gathered, Selected, Selection, has_stacks};
 use crate::query::engine::Reader;
@@ -106,7 +106,9 @@ fn choose_measure(reader: &Reader, base: &[Session], head: &[Session], name: Opt
     let mut candidates = name.map(|name| measures_of_name(reader, base, head, name)).transpose()?.unwrap_or_default();
     if candidates.is_empty() {
         candidates = head.iter().flat_map(Measure::all_of).collect();
-        candidates.sort_by_key(|measure| *measure != Measure::Spans);
+        if head.iter().any(spans_come_first) {
+            candidates.sort_by_key(|measure| *measure != Measure::Spans);
+        }
     }
     let of_base: Vec<_> = base.iter().flat_map(Measure::all_of).collect();
     let shared = candidates.iter().find(|measure| of_base.contains(measure));

@@ -24,7 +24,7 @@ use tracedock_analysis::Budget;
 use tracedock_client::api::{Cause, Gate, Page, Verdict};
 use tracedock_model::{Metric, Session, SessionId, State};
 
-use super::choice::{UsualOpenSpans, baselines, has_spans};
+use super::choice::{UsualOpenSpans, baselines, has_spans, spans_come_first};
 use crate::error::{Code, Result};
 use crate::query::engine::{Paging, Reader};
 use crate::store::SessionFilter;
@@ -108,7 +108,9 @@ fn compare(reader: &Reader, session: &Session, filter: SessionFilter, rules: &Ru
         has_stopped_early: is_cut_short && (has_done_little || timings.lacks_a_name()),
         are_always_clean: candidates.leave_no_span_open,
     };
-    let mut findings = timings.judge(&runs, endings)?;
+    // Side events would be weighed against one another, so a pause of a millisecond could fail the gate.
+    let are_side_events = has_spans(session) && !spans_come_first(session) && rules.params.name.is_empty();
+    let mut findings = if are_side_events { Vec::new() } else { timings.judge(&runs, endings)? };
     findings.extend(functions.map(|functions| functions.judge()).transpose()?.unwrap_or_default());
     findings.extend(pools.judge());
     let cause = cause::find_and_sort(&mut findings, &runs.head);

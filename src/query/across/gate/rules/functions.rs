@@ -10,7 +10,7 @@ use tracedock_model::{Function, FunctionId, Metric, Stat};
 use super::sampling::{Sampling, sample_weight};
 use super::timing_rules::MAX_NOISY_MEDIAN_GROWTH;
 use crate::error::Result;
-use crate::query::across::choice::has_spans;
+use crate::query::across::choice::spans_come_first;
 use crate::query::across::gate::cause::{Finding, with_whole};
 use crate::query::across::gate::params::Rules;
 use crate::query::across::gate::series::{DEVIATIONS, Judgement, Series};
@@ -61,7 +61,7 @@ impl<'a> Functions<'a> {
     /// `None` unless the session is to be judged by its samples.
     pub fn of(reader: &'a Reader, view: &View, rules: &'a Rules) -> Result<Option<Self>> {
         let asked_for = rules.params.metric.as_deref();
-        if view.session.counts().samples == 0 || (has_spans(&view.session) && asked_for.is_none()) {
+        if view.session.counts().samples == 0 || (spans_come_first(&view.session) && asked_for.is_none()) {
             return asked_for.map(|name| find_metric(view, Some(name))).transpose().map(|_| None);
         }
         let metric = find_metric(view, asked_for)?;
