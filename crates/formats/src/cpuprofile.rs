@@ -68,11 +68,22 @@ struct NodeRecord {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct CallFrame {
+pub struct CallFrame {
     function_name: Option<String>,
     url: Option<String>,
     /// Lines count from 0, and -1 is unknown.
     line_number: Option<i64>,
+}
+
+impl CallFrame {
+    /// The name of the node that only holds a tree together.
+    pub const ROOT: &str = "(root)";
+
+    pub fn into_site(self) -> Site {
+        let name = self.function_name.filter(|name| !name.is_empty()).unwrap_or_else(|| "(anonymous)".to_owned());
+        let line = self.line_number.and_then(|line| u32::try_from(line).ok()?.checked_add(1)).unwrap_or(0);
+        Site::at(name, self.url.unwrap_or_default(), line)
+    }
 }
 
 pub struct Profile<'a> {
@@ -138,10 +149,8 @@ impl<'a> Profile<'a> {
     }
 
     fn add_node(&mut self, node: NodeRecord) {
-        let CallFrame { function_name, url, line_number } = node.call_frame;
-        let name = function_name.filter(|name| !name.is_empty()).unwrap_or_else(|| "(anonymous)".to_owned());
-        let line = line_number.and_then(|line| u32::try_from(line).ok()?.checked_add(1)).unwrap_or(0);
-        let site = (name != "(root)").then(|| self.recorder.site(&Site::at(name, url.unwrap_or_default(), line)));
+        let site = node.call_frame.into_site();
+        let site = (site.name != CallFrame::ROOT).then(|| self.recorder.site(&site));
         let children = node.children.unwrap_or_default();
         self.retain(NODE_BYTES + 2 * size_of_val(children.as_slice()));
         self.index_of.insert(node.id, self.nodes.len());

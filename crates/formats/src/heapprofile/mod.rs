@@ -1,4 +1,19 @@
-use crate::{Format, Head, Input, ReadError, Recorder};
+//! V8's `.heapprofile`: `HeapProfiler.SamplingHeapProfile` of the Chrome DevTools protocol.
+
+mod run;
+#[cfg(test)]
+mod tests;
+
+use memchr::memmem;
+use tracedock_model::{DiagnosticCode, Metric, Site, Track, TrackKind};
+
+use crate::common::json::call_tree::{Call, CallTree, Layout};
+use crate::common::json::{self, Json};
+use crate::common::upload;
+use crate::cpuprofile::CallFrame;
+use crate::{Format, Head, Input, ReadError, Recorder, UploadedFile};
+
+const LAYOUT: Layout = Layout { take_member, is_function: |name, _| name != CallFrame::ROOT, is_inclusive: false };
 
 pub struct HeapProfile;
 
@@ -7,11 +22,54 @@ impl Format for HeapProfile {
         "heapprofile"
     }
 
-    fn recognises(&self, _head: &Head) -> bool {
-        false
+    fn recognises(&self, head: &Head) -> bool {
+        let keys = json::top_level_keys(head);
+        let has = |key: &str| keys.iter().any(|known| known == key);
+        let mentions = |text: &str| memmem::find(head.bytes, text.as_bytes()).is_some();
+        // Either part can fill the head.
+        (has("head") || has("samples") || has("profile"))
+            && (mentions("\"selfSize\"") && mentions("\"callFrame\"")
+                || mentions("\"nodeId\"") && mentions("\"ordinal\""))
     }
 
-    fn read(&self, _input: &mut Input, _recorder: &Recorder) -> Result<(), ReadError> {
-        Err(ReadError::unreadable("this format is not read yet"))
+    fn read(&self, input: &mut Input, recorder: &Recorder) -> Result<(), ReadError> {
+        let mut tree = CallTree::new(&LAYOUT, recorder);
+        let mut has_tree = false;
+        // The sizes in `samples` are rounded one by one, and some are of nodes that the tree lacks, so they are not used.
+        let parsed = each_part(&mut Json::new(input), |json, key| {
+            has_tree |= key == "head";
+            if key == "head" { tree.parse(json) } else { json.skip() }
+        });
+        if parsed.is_ok() && !has_tree {
+            return Err(ReadError::unreadable("the heap profile has no call tree, which would be under the key head"));
+        }
+        let track = recorder.track(&Track::new(input.name().unwrap_or("JavaScript"), TrackKind::Thread));
+        let metric = recorder.metric(&Metric::snapshot("inuse_space", "bytes"));
+        if tree.record(input, Some(track), metric) == 0 && parsed.is_ok() {
+            let message = "no sampled object was still alive; lower the interval with --heap-prof-interval";
+            recorder.report(DiagnosticCode::NoEvents.warning(message));
+        }
+        parsed.or_else(|error| error.report_or_refuse(recorder))
     }
+
+    fn read_run(&self, files: &[UploadedFile], recorder: &Recorder) -> Result<(), ReadError> {
+        upload::read_each(&run::latest_of_each_heap(files, recorder)?, recorder, |input| self.read(input, recorder))
+    }
+}
+
+/// Calls `take` at each member of the profile. The reply to `HeapProfiler.stopSampling` wraps them in `profile`.
+fn each_part(json: &mut Json, mut take: impl FnMut(&mut Json, &str) -> json::Result<()>) -> json::Result<()> {
+    json.each_member(|json, key| if key == "profile" { json.each_member(&mut take) } else { take(json, key) })
+}
+
+fn take_member(json: &mut Json, key: &str, call: &mut Call) -> json::Result<()> {
+    match key {
+        "callFrame" => {
+            let Site { name, file, line, .. } = json.deserialize::<CallFrame>()?.into_site();
+            *call = Call { name: Some(name), file, line, value: call.value };
+        }
+        "selfSize" => call.value = json.integer()?,
+        _ => json.skip()?,
+    }
+    Ok(())
 }

@@ -7,11 +7,11 @@ mod record;
 #[cfg(test)]
 mod tests;
 
-use page::{PRINTED, skip_to};
+use page::PRINTED;
 use profile::Profile;
 use tracedock_model::DiagnosticCode;
 
-use crate::common::json::{self, Json};
+use crate::common::json::{self, Json, skip_to};
 use crate::common::upload;
 use crate::{Format, Head, Input, ReadError, Recorder, UploadedFile};
 

@@ -7,10 +7,10 @@ use regex::bytes::Regex;
 use tempfile::NamedTempFile;
 
 use super::profile::Profile;
-use crate::common::json::{self, Json, Source};
+use crate::common::json::{self, Json, Source, skip_to};
 use crate::{Input, ReadError, Recorder};
 
-/// How near the start of a page its first tag is. No match of the patterns below is longer.
+/// How near the start of a page its first tag is.
 pub const START_BYTES: usize = 4096;
 
 fn pattern(text: &str) -> Regex {
@@ -58,23 +58,6 @@ pub fn read(input: &mut Input, recorder: &Recorder) -> Result<(Profile, json::Re
         input.withhold_original(Some(("scalene-profile.json".to_owned(), file)));
     }
     Ok((profile, parsed))
-}
-
-/// Consumes the input up to the first group of `pattern`, or to its end if that never matches.
-pub fn skip_to(pattern: &Regex, input: &mut Input) -> bool {
-    loop {
-        let bytes = input.peek(2 * START_BYTES);
-        let available = bytes.len();
-        if let Some(start) = pattern.captures(bytes).and_then(|found| found.get(1)).map(|group| group.start()) {
-            input.consume(start);
-            return true;
-        }
-        if input.has_ended() {
-            input.consume(available);
-            return false;
-        }
-        input.consume(available - START_BYTES);
-    }
 }
 
 /// A source that copies what the parser consumes into a temporary file.

@@ -5,6 +5,9 @@ use tracedock_model::limits::LimitExceeded;
 
 use crate::Input;
 
+/// The name of a frame whose own is missing from the file.
+pub const UNKNOWN: &str = "(unknown)";
+
 pub struct Node {
     pub parent: Option<usize>,
     /// `None` for a node that is not a frame, such as a root that only holds the tree together.

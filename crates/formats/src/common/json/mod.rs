@@ -17,9 +17,12 @@
 //! Beyond JSON it accepts trailing commas, NaN and infinities, and control characters in strings. It also repairs the
 //! faults that [`Repair`] lists, with one warning for each kind.
 
+pub mod call_tree;
+mod embedded;
 mod members;
 mod recovery;
 mod repairs;
+mod retained;
 mod source;
 mod strings;
 #[cfg(test)]
@@ -29,7 +32,9 @@ mod values;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+pub use embedded::skip_to;
 use repairs::Repair;
+pub use retained::Retained;
 pub use source::Source;
 use tracedock_model::{Diagnostic, DiagnosticCode};
 
