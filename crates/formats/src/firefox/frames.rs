@@ -1,10 +1,8 @@
 //! From the tables of stacks, frames, functions and strings to stacks of sites.
 
-use std::sync::LazyLock;
+use tracedock_model::{Definition, Site, SiteId};
 
-use regex::Regex;
-use tracedock_model::{Site, SiteId};
-
+use super::locations::Locations;
 use super::meta::{Library, Meta};
 use super::symbols::Symbols;
 use super::table::Table;
@@ -116,11 +114,12 @@ impl<'a> Context<'a> {
         Some(Site { category, ..Site::at(name, file.unwrap_or_default(), line_number(line)) })
     }
 
-    fn gecko_site(&self, tables: &'a Tables, frame: usize) -> Option<Site> {
-        let location = self.string(tables, tables.frames.column("location").index(frame)?)?;
+    fn gecko_site(&self, tables: &'a Tables, frame: usize, locations: &mut Locations) -> Option<Site> {
+        let index = tables.frames.column("location").index(frame)?;
+        let location = self.string(tables, index)?;
         let mut site = match is_address(location) {
             true => Site::at(location, self.library_at(location).unwrap_or_default(), 0),
-            false => parse_location(location),
+            false => locations.site(index, location),
         };
         site.line = tables.frames.column("line").index(frame).map_or(site.line, |line| line_number(Some(line)));
         site.category = self.meta.category(tables.frames.column("category").index(frame));
@@ -133,13 +132,21 @@ impl<'a> Context<'a> {
         self.libraries[..before].last().filter(|library| address < library.end)?.name.as_deref()
     }
 
-    fn site(&self, tables: &'a Tables, frame: usize) -> Option<SiteId> {
-        let site =
-            if self.meta.is_gecko() { self.gecko_site(tables, frame) } else { self.processed_site(tables, frame) }?;
+    fn frame_site(&self, tables: &'a Tables, frame: usize, locations: &mut Locations) -> Option<SiteId> {
+        let site = match self.meta.is_gecko() {
+            true => self.gecko_site(tables, frame, locations)?,
+            false => self.processed_site(tables, frame)?,
+        };
         if is_address(&site.name) && !self.meta.is_symbolicated {
             self.trouble.note(Fault::Address);
         }
-        Some(self.recorder.site(&site))
+        Some(self.site(&site))
+    }
+
+    /// Its texts count as inflated bytes, for the same reason as [`Self::string`].
+    pub fn site(&self, site: &Site) -> SiteId {
+        self.input.count_inflated(site.name_bytes() as u64);
+        self.recorder.site(site)
     }
 }
 
@@ -149,27 +156,6 @@ fn is_address(name: &str) -> bool {
 
 fn line_number(line: Option<usize>) -> u32 {
     line.and_then(|line| line.try_into().ok()).unwrap_or(0)
-}
-
-/// Gecko writes a native frame as `NAME (in LIBRARY) + OFFSET`, one of JavaScript as `NAME (URL:LINE:COLUMN)[SOURCE]`,
-/// and the code outside a script's functions as its place alone. Any other text is a label.
-fn parse_location(location: &str) -> Site {
-    static PATTERNS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
-        let patterns = [
-            r"^(?<name>.*) \(in (?<file>[^)]*)\)(?: \+ [0-9]+| \(.*:.*\))?$",
-            r"^(?<name>.*) \((?<file>.+?):(?<line>[0-9]+)(?::[0-9]+)?\)(?:\[[0-9]+\])?$",
-            r"^(?<file>.+?):(?<line>[0-9]+)(?::[0-9]+)?(?:\[[0-9]+\])?$",
-        ];
-        patterns.map(|pattern| Regex::new(pattern).expect("the pattern is valid"))
-    });
-    let Some(found) = PATTERNS.iter().find_map(|pattern| pattern.captures(location)) else {
-        return Site::named(location);
-    };
-    let part = |name| found.name(name).map_or("", |part| part.as_str());
-    // A script that another one loaded is written as `LOADER -> SCRIPT`.
-    let file = part("file").rsplit(" -> ").next().unwrap_or_default();
-    let name = if part("name").is_empty() { format!("(root scope) {file}") } else { part("name").to_owned() };
-    Site::at(name, file, part("line").parse().unwrap_or(0))
 }
 
 /// The tree of a stack table. Inlined calls are frames of their own in it.
@@ -185,8 +171,9 @@ impl Stacks {
         if !retained.add(size_of::<Node>() * tables.stacks.rows + size_of::<Option<SiteId>>() * tables.frames.rows) {
             return Self { nodes: Vec::new(), _retained: retained };
         }
+        let mut locations = Locations::new(recorder);
         let running = (0..tables.frames.rows).take_while(|_| recorder.stopped().is_none());
-        let sites: Vec<_> = running.map(|frame| context.site(tables, frame)).collect();
+        let sites: Vec<_> = running.map(|frame| context.frame_site(tables, frame, &mut locations)).collect();
         let frames = tables.stacks.column("frame");
         let prefixes = tables.stacks.column("prefix");
         // Version 66 replaced the parent's index by the distance back to it, which is 0 for a root.

@@ -191,7 +191,7 @@ impl Markers<'_> {
             (self.track, marker.name, None)
         };
         let category = meta.category(self.table.column("category").index(marker.row));
-        let site = recorder.site(&Site { category, ..Site::named(name) });
+        let site = self.context.site(&Site { category, ..Site::named(name) });
         if end_ns.is_some_and(|end_ns| end_ns < start_ns) {
             trouble.note(Fault::NegativeDuration);
         }

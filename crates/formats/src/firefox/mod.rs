@@ -3,6 +3,7 @@
 
 mod counters;
 mod frames;
+mod locations;
 mod markers;
 mod meta;
 mod profile;
@@ -24,8 +25,9 @@ use crate::common::json::{self, Json};
 use crate::common::upload;
 use crate::{Format, Head, Input, ReadError, Recorder, UploadedFile};
 
-/// The parts of a profile that can fill a head, if they come first.
-const BULKY_KEYS: [&str; 5] = ["threads", "shared", "processes", "counters", "libs"];
+/// The parts of a profile that have events, with which they can fill a head if they come first.
+const EVENT_PARTS: [&str; 3] = ["threads", "processes", "counters"];
+const OTHER_PARTS: [&str; 3] = ["meta", "libs", "shared"];
 /// Keys within those parts that no other format has.
 const OWN_KEYS: [&str; 7] = [
     "preprocessedProfileVersion",
@@ -90,9 +92,9 @@ fn classify(head: &Head) -> Option<Kind> {
     if has("string_table") && (is_full || has("data")) || has("data") && mentions("known_addresses") {
         return Some(Kind::Symbols);
     }
-    let has_bulk = BULKY_KEYS.into_iter().any(has);
-    let is_marked = (has_bulk || has("meta")) && OWN_KEYS.into_iter().any(mentions);
-    let is_filled = has_bulk && is_full && (mentions("samples") || mentions("markers"));
+    let has_events = EVENT_PARTS.into_iter().any(has);
+    let is_marked = (has_events || OTHER_PARTS.into_iter().any(has)) && OWN_KEYS.into_iter().any(mentions);
+    let is_filled = has_events && is_full && (mentions("samples") || mentions("markers"));
     (is_marked || is_filled).then_some(Kind::Profile)
 }
 

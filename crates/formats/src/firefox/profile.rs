@@ -102,7 +102,7 @@ impl Profile<'_> {
     fn parse_meta(&mut self, json: &mut Json) -> Result<(), Error> {
         let mut meta = Meta::parse(json, &self.recorder)?;
         meta.check_version().map_err(Error::Refused)?;
-        if let Some(product) = meta.product.take().filter(|_| self.depth == 0) {
+        if let Some(product) = meta.product.take().filter(|product| self.depth == 0 && product != "") {
             self.recorder.set_metadata("program", product);
         }
         self.meta = Some(meta);

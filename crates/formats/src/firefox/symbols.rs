@@ -14,6 +14,8 @@ use crate::common::json::{self, Json, Retained};
 
 /// The memory that a known address takes, including the spare capacity of a growing table.
 const ADDRESS_BYTES: usize = 40;
+/// A key is made for each frame, so it must be short. It is a file's name and some 40 digits.
+const MAX_KEY_BYTES: usize = 1024;
 
 pub struct Symbols {
     /// By [`key`]. Each profile's file has only the addresses that it needs, so those of one library are merged.
@@ -89,11 +91,12 @@ impl Symbols {
 
     /// The name and the file of the function at an address within a library.
     pub fn find(&self, library: &Library, address: usize) -> Option<(&str, Option<&str>)> {
-        if self.libraries.is_empty() {
+        let debug_name = library.debug_name.as_ref()?;
+        let id = library.breakpad_id.as_ref()?;
+        if self.libraries.is_empty() || debug_name.len() + id.len() > MAX_KEY_BYTES {
             return None;
         }
-        let key = key(library.debug_name.as_ref()?, library.breakpad_id.as_ref()?);
-        let function = self.libraries.get(&key)?.get(&address)?;
+        let function = self.libraries.get(&key(debug_name, id))?.get(&address)?;
         Some((&function.name, function.file.as_deref()))
     }
 }
