@@ -105,8 +105,9 @@ fn samplys_profile_agrees_with_perf() {
     let samply = tool(&["conda", "samply", "samply=0.13.1"]);
     let bench = Bench::new();
     bench.run("cc", &["-O1", "-pthread", "-o", "spin", &script("spin.c")]);
-    bench.run("perf", &["record", "--no-buildid-cache", "--sample-cpu", "-e", "cpu-clock:u", "-F", "500", "./spin"]);
-    let symbols = bench.run("perf", &["script", "-F", "ip,sym"]);
+    let record = "record --no-buildid-cache --sample-cpu -e cpu-clock:u -F 500 -o perf.data ./spin";
+    bench.run("perf", &record.split(' ').collect::<Vec<_>>());
+    let symbols = bench.run("perf", &["script", "-i", "perf.data", "-F", "ip,sym"]);
     let in_function = |name: &str| symbols.lines().filter(|line| line.ends_with(&format!(" {name}"))).count() as i64;
     assert!(in_function("hot") > 0 && in_function("cold") > 0, "{symbols}");
 

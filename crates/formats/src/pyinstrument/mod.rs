@@ -18,9 +18,6 @@ use crate::common::numbers::decimal::SECONDS;
 use crate::common::upload;
 use crate::{Format, Head, Input, ReadError, Recorder, UploadedFile};
 
-/// The longest value that is kept as metadata.
-const MAX_METADATA_BYTES: usize = 4096;
-
 pub struct Pyinstrument;
 
 impl Format for Pyinstrument {
@@ -57,10 +54,6 @@ impl Format for Pyinstrument {
                 "start_time" => start_unix_ns = json.scaled(SECONDS)?,
                 "duration" => duration_ns = json.scaled(SECONDS)?,
                 "cpu_time" => json.scaled(SECONDS)?.into_iter().for_each(|ns| recorder.set_metadata("cpu_time_ns", ns)),
-                "target_description" | "program" => {
-                    let target = json.small_value(MAX_METADATA_BYTES)?;
-                    target.into_iter().for_each(|target| recorder.set_metadata("command", target));
-                }
                 _ => json.skip()?,
             }
             Ok(())
