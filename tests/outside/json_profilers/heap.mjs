@@ -4,12 +4,19 @@ import { Session } from "node:inspector";
 import { argv } from "node:process";
 import { Worker } from "node:worker_threads";
 
-const kept = (globalThis.kept = []);
+/** @type {object[]} */
+const kept = [];
+// Node writes its profile after this module has ended, and the rows must be alive then.
+Object.assign(globalThis, { kept });
 
 function keepRows() {
   for (let id = 0; id < 50000; id++) kept[kept.length] = { id, cells: [id, id] };
 }
 
+/**
+ * @param {import("node:inspector").HeapProfiler.SamplingHeapProfileNode} node
+ * @param {Map<string, number>} sizes
+ */
 function addSizes(node, sizes) {
   const name = node.callFrame.functionName || "(anonymous)";
   if (node.selfSize > 0 && name !== "(root)") sizes.set(name, (sizes.get(name) ?? 0) + node.selfSize);

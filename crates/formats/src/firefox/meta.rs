@@ -40,7 +40,7 @@ struct SampleUnits {
 
 #[derive(Deserialize)]
 struct Category {
-    name: String,
+    name: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -80,7 +80,9 @@ impl Meta {
                 "symbolicated" => meta.is_symbolicated = json.scalar()? == Some("true"),
                 "product" => meta.product = json.small_value(MAX_METADATA_BYTES)?,
                 "categories" => json.each_element(|json| {
-                    json.deserialize().map(|Category { name }| meta.categories.push(meta.retained.copy(&name)))
+                    let Category { name } = json.deserialize()?;
+                    meta.categories.push(meta.retained.copy(&name.unwrap_or_default()));
+                    Ok(())
                 })?,
                 "markerSchema" => json.each_element(|json| json.deserialize().map(|schema| meta.add_schema(schema)))?,
                 _ => json.skip()?,
