@@ -60,8 +60,10 @@ fn py_spy_is_found_in_each_format_that_is_read_and_its_picture_is_explained() {
     let python = python_tool("py-spy", "python");
     with_user(|server, user| {
         user.write("work.py", WORK_PY);
+        // py-spy names its file after the program's path.
+        std::os::unix::fs::symlink(&python, user.path("python")).unwrap();
         // py-spy may fail when it reaps a program that has ended, which is after it has written its file.
-        let record = |flags: &str| format!("{py_spy} record {flags} -- {python} work.py || true");
+        let record = |flags: &str| format!("{py_spy} record {flags} -- ./python work.py || true");
         let session = run(user, &["sh", "-c", &record("-f raw")]).session();
         assert_eq!(total(server, &session, "samples"), figure(user, "awk '{ n += $NF } END { print n }' *.txt"));
 
@@ -102,11 +104,14 @@ fn cprofile_is_found_by_its_option_and_when_the_program_dumps_it() {
 #[test]
 fn pyinstrument_is_found_with_no_option_and_its_page_is_explained() {
     let pyinstrument = python_tool("pyinstrument", "pyinstrument");
+    let python = python_tool("pyinstrument", "python");
     with_user(|server, user| {
         user.write("work.py", WORK_PY);
         let session = run(user, &[&pyinstrument, "work.py"]).session();
-        let report = shell(user, &format!("{pyinstrument} -r json --load .local/share/pyinstrument/reports/*"));
-        let seconds = report.parse::<Value>().unwrap()["root_frame"]["time"].as_f64().unwrap();
+        // Its reports leave out the samples of its own frames, so this asks its session.
+        let time = "import sys, pyinstrument.session as s; print(s.Session.load(sys.argv[1]).root_frame(False).time)";
+        let report = shell(user, &format!("{python} -c '{time}' .local/share/pyinstrument/reports/*"));
+        let seconds: f64 = report.trim().parse().unwrap();
         assert!((total(server, &session, "time").as_f64().unwrap() / 1e9 - seconds).abs() < 1e-5);
 
         user.run(3, &["run", &pyinstrument, "-o", "page.html", "work.py"]).says("record with `-r json`");
@@ -171,7 +176,7 @@ fn go_test_gives_its_profile_and_not_its_binary_and_its_trace_is_explained() {
     // Compiling Go's library and its pprof tool is slow, so the results are kept.
     let cache = text(PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("go-cache"));
     with_user(|server, user| {
-        user.write("go.mod", "module work\n");
+        user.write("go.mod", "module example.com/work\n");
         let test = "package work\nimport (\"testing\"; \"time\")\n\
             func TestSpin(t *testing.T) { for start := time.Now(); time.Since(start) < time.Second; {} }";
         user.write("work_test.go", test);
@@ -183,7 +188,8 @@ fn go_test_gives_its_profile_and_not_its_binary_and_its_trace_is_explained() {
         for warm_up in ["./go telemetry off", "./go test -vet=off", "./go tool -n pprof"] {
             let mut shell = isolated("sh");
             let output = shell.args(["-c", warm_up]).env("HOME", user.path("")).current_dir(user.path("")).output();
-            assert!(output.unwrap().status.success(), "{warm_up}");
+            let output = output.unwrap();
+            assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
         }
         let session = run(user, &["./go", "test", "-vet=off", "-cpuprofile", "cpu.out"]).session();
         assert_has(&session, json!({"format": "pprof", "state": "complete", "diagnostics": []}));
@@ -194,10 +200,10 @@ fn go_test_gives_its_profile_and_not_its_binary_and_its_trace_is_explained() {
     });
 }
 
-/// Like samply's test, this needs `kernel.perf_event_paranoid` low enough, and otherwise fails with perf's own message.
+/// This needs root or a `kernel.perf_event_paranoid` of at most 2, and otherwise fails with perf's own message.
 #[test]
 fn perf_record_is_converted_by_run_and_by_push_and_its_text_does_not_count_again() {
-    tool(&["apt", "linux-perf"]);
+    tool(&["apt", "linux-perf", "make"]);
     with_user(|server, user| {
         compile(user);
         // The software clock is there in a virtual machine too.
@@ -214,19 +220,30 @@ fn perf_record_is_converted_by_run_and_by_push_and_its_text_does_not_count_again
             let pushed = user.run(0, &[&["push", "--json"], files].concat()).json();
             assert_eq!(total(server, &pushed, "samples"), samples);
         }
+        user.write_script("bench", "perf record -e cpu-clock:u ./work");
+        for command in [&["perf", "record", "-e", "cpu-clock:u", "./work"][..], &["./bench"]] {
+            let session = run(user, command).session();
+            assert_eq!(total(server, &session, "samples"), report("SAMPLE events"));
+        }
+        user.write("Makefile", "all:\n\tperf record -e cpu-clock:u ./work briefly\n");
+        user.run(3, &["run", "make"]).says("give perf record -o perf.data");
+
         shell(user, "head -c 3000 perf.data > cut.data");
         user.run(1, &["push", "cut.data"]).says("cannot convert cut.data");
     });
 }
 
+/// `samply record` refuses the usual `kernel.perf_event_paranoid` of 2, so this has it import a recording of perf's.
 #[test]
 fn samply_is_found_with_its_symbols_outside_the_working_folder() {
+    tool(&["apt", "linux-perf"]);
     let samply = text(tool(&["conda", "samply", "samply=0.13.1"]));
     with_user(|server, user| {
         compile(user);
         let elsewhere = tempfile::tempdir().unwrap();
         let file = text(elsewhere.path().join("work.json.gz"));
-        let command = [&samply, "record", "--save-only", "--unstable-presymbolicate", "-o", &file, "./work"];
+        shell(user, "perf record -e cpu-clock:u -g ./work");
+        let command = [&samply, "import", "--save-only", "--unstable-presymbolicate", "-o", &file, "perf.data"];
         let session = run(user, &command).session();
         let profile: Value = shell(user, &format!("gzip -dc {file}")).parse().unwrap();
         let weights =

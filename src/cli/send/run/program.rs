@@ -13,7 +13,7 @@ use tokio::runtime::Runtime;
 use tracedock_model::{Diagnostic, DiagnosticCode};
 
 use super::interrupts::{Interrupts, is_from_keyboard};
-use super::output::{Excerpt, OutputForwarder};
+use super::output::{Excerpt, OutputForwarder, perf_record};
 use super::supervisor::{FORWARDED_SIGNALS, Supervisor};
 use super::system::processes;
 use crate::cli::admin::open_files;
@@ -39,7 +39,10 @@ impl Program {
         records_output: bool,
         runtime: &Runtime,
     ) -> io::Result<Self> {
-        let (output, [stdout, stderr]) = OutputForwarder::start(records_output, runtime)?;
+        let words: Vec<_> = command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
+        let needs_socket = perf_record::is_in_script(&words);
+        let command = &if records_output { perf_record::name_output(command) } else { command.to_vec() };
+        let (output, [stdout, stderr]) = OutputForwarder::start(records_output, needs_socket, runtime)?;
         let supervisor = Supervisor::start(command, variables, [io::stdin().as_fd(), stdout.as_fd(), stderr.as_fd()])?;
         let supervisor = Arc::new(supervisor);
         let interrupts = Interrupts::default();

@@ -52,6 +52,13 @@ const KNOWN: &[KnownError] = &[
         explanation: "Python printed \"WinError 123\": Scalene 1.5.21 takes a name such as <frozen importlib._bootstrap> \
             for a path, which Windows refuses; upgrade Scalene, or profile under Linux or WSL",
     },
+    KnownError {
+        // The header of perf's format for pipes.
+        regex: r"PERFILE2\x10\x00{7}",
+        code: DiagnosticCode::NothingCollected,
+        explanation: "perf wrote its recording to standard output, as it does when that is a pipe; give perf record \
+            -o perf.data",
+    },
 ];
 
 /// `index` comes from [`find`].

@@ -2,11 +2,13 @@
 
 mod excerpt;
 mod known_errors;
+pub mod perf_record;
 
 use std::fs::File;
-use std::io::{self, ErrorKind, PipeReader, Read, Write};
+use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
+use std::os::unix::net::UnixStream;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::thread::JoinHandle;
@@ -29,13 +31,18 @@ pub struct OutputForwarder {
 
 impl OutputForwarder {
     /// Also returns the standard output and error to give the program. Unless they are recorded, they are our own.
-    pub fn start(records_output: bool, runtime: &Runtime) -> io::Result<(Self, [OwnedFd; 2])> {
+    /// Otherwise they are pipes, but for the standard output of a program that `needs_socket`.
+    pub fn start(records_output: bool, needs_socket: bool, runtime: &Runtime) -> io::Result<(Self, [OwnedFd; 2])> {
         let out = File::from(io::stdout().as_fd().try_clone_to_owned()?);
         let err = File::from(io::stderr().as_fd().try_clone_to_owned()?);
         let identity = |file: &File| file.metadata().map(|metadata| (metadata.dev(), metadata.ino()));
         let mut forwarder = Self::default();
         let streams = if !records_output {
             [out.into(), err.into()]
+        } else if needs_socket {
+            let (source, writer) = UnixStream::pair()?;
+            forwarder.forward(source.into(), out, runtime);
+            [writer.into(), forwarder.add(err, runtime)?]
         } else if identity(&out)? == identity(&err)? {
             // Streams that go to one place share a pipe, which keeps their order.
             let both = forwarder.add(out, runtime)?;
@@ -48,12 +55,16 @@ impl OutputForwarder {
 
     fn add(&mut self, target: File, runtime: &Runtime) -> io::Result<OwnedFd> {
         let (source, writer) = io::pipe()?;
+        self.forward(source.into(), target, runtime);
+        Ok(writer.into())
+    }
+
+    fn forward(&mut self, source: OwnedFd, target: File, runtime: &Runtime) {
         let mut tee = Tee { target, excerpt: self.excerpt.clone() };
         let runtime = runtime.handle().clone();
         let exited = self.exited.clone();
         // An error closes the pipe, and the program finds its output closed as it would have without us.
         self.threads.push(std::thread::spawn(move || tee.run(source, &runtime, &exited)));
-        Ok(writer.into())
     }
 
     /// Waits until what was written so far has been passed on. A reader that takes nothing can hold that up.
@@ -76,9 +87,11 @@ impl Tee {
     ///
     /// A process that it left in the background may hold the pipe for ever, and closing it would kill that process at
     /// its next write. So a `cat` inherits the pipe.
-    fn run(&mut self, source: PipeReader, runtime: &Handle, exited: &CancellationToken) -> io::Result<()> {
+    fn run(&mut self, source: OwnedFd, runtime: &Handle, exited: &CancellationToken) -> io::Result<()> {
         let _context = runtime.enter();
-        let mut source = Receiver::from_owned_fd(source.into())?;
+        rustix::io::ioctl_fionbio(&source, true)?;
+        // A socket is read as a pipe is.
+        let mut source = Receiver::from_owned_fd_unchecked(source)?;
         let mut buffer = vec![0; 64 << 10];
         while !exited.is_cancelled() {
             match runtime.block_on(exited.run_until_cancelled(source.read(&mut buffer))).transpose()? {
