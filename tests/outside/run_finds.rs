@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 
 use crate::harness::commands::{Printed, Running, User, with_user};
-use crate::harness::{Api, Server, assert_has, column, tool};
+use crate::harness::{Api, Server, assert_has, column, path, tool};
 use crate::programs::isolated;
 
 const WORK_PY: &str = include_str!("run_finds/work.py");
@@ -13,8 +13,8 @@ const WORK_C: &str = "volatile long sum;
 void spin(long turns) { while (turns--) sum += turns; }
 int main(int count, char **words) { spin(count > 1 ? 100000 : 200000000); }";
 
-fn text(path: PathBuf) -> String {
-    path.to_str().unwrap().to_owned()
+fn text(file: PathBuf) -> String {
+    file.to_str().unwrap().to_owned()
 }
 
 fn python_tool(environment: &str, name: &str) -> String {
@@ -102,7 +102,7 @@ fn cprofile_is_found_by_its_option_and_when_the_program_dumps_it() {
 }
 
 #[test]
-fn pyinstrument_is_found_with_no_option_and_its_page_is_explained() {
+fn pyinstrument_is_found_with_no_option_and_as_a_page() {
     let pyinstrument = python_tool("pyinstrument", "pyinstrument");
     let python = python_tool("pyinstrument", "python");
     with_user(|server, user| {
@@ -114,7 +114,7 @@ fn pyinstrument_is_found_with_no_option_and_its_page_is_explained() {
         let seconds: f64 = report.trim().parse().unwrap();
         assert!((total(server, &session, "time").as_f64().unwrap() / 1e9 - seconds).abs() < 1e-5);
 
-        user.run(3, &["run", &pyinstrument, "-o", "page.html", "work.py"]).says("record with `-r json`");
+        assert_eq!(run(user, &[&pyinstrument, "-o", "page.html", "work.py"]).session()["format"], "pyinstrument");
     });
 }
 
@@ -241,11 +241,14 @@ fn samply_is_found_with_its_symbols_outside_the_working_folder() {
     with_user(|server, user| {
         compile(user);
         let elsewhere = tempfile::tempdir().unwrap();
-        let file = text(elsewhere.path().join("work.json.gz"));
+        let file = text(elsewhere.path().join("work.json"));
         shell(user, "perf record -e cpu-clock:u -g ./work");
-        let command = [&samply, "import", "--save-only", "--unstable-presymbolicate", "-o", &file, "perf.data"];
-        let session = run(user, &command).session();
-        let profile: Value = shell(user, &format!("gzip -dc {file}")).parse().unwrap();
+        // Only `record` writes the symbol file, so a script makes one where samply would.
+        let symbols = text(path("tests/outside/json_profilers/symbol_file.py"));
+        let script = format!("{samply} import -s -o $2 perf.data && python3 {symbols} work $2 ${{2%.json}}.syms.json");
+        user.write_script("record", &script);
+        let session = run(user, &["./record", "-o", &file]).session();
+        let profile: Value = shell(user, &format!("cat {file}")).parse().unwrap();
         let weights =
             profile["threads"].as_array().unwrap().iter().flat_map(|thread| thread["samples"]["weight"].as_array());
         assert_eq!(total(server, &session, "samples"), weights.flatten().filter_map(Value::as_i64).sum::<i64>());

@@ -32,7 +32,7 @@ pub enum FileKind {
     Raw(RawFormat),
     /// What a profiler recorded, in a form that is not read. The text says what it is and what to do.
     UnreadRecording(String),
-    /// The same, for a picture or a page that is usually made from a recording.
+    /// The same, for a picture that is usually made from a recording.
     UnreadReport(String),
     Other,
 }

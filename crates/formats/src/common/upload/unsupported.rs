@@ -173,11 +173,7 @@ pub fn known(head: &Head) -> Option<Known> {
 fn markup(start: &[u8], head: &[u8]) -> Option<Known> {
     let start = start.to_ascii_lowercase();
     if contains(&start, "<html") || contains(&start, "<!doctype html") {
-        return Some(if contains(head, "pyinstrumentHTMLRenderer") {
-            report("a web page of pyinstrument's", "record with `-r json`, or with `-o NAME.pyisession`")
-        } else {
-            other("a web page", SEND_SOURCE)
-        });
+        return Some(other("a web page", SEND_SOURCE));
     }
     // Inferno, with which py-spy draws, and flamegraph.pl both write this comment. py-spy's title is its command.
     let is_flame_graph = contains(&start, "flame graph stack visualization");

@@ -25,9 +25,9 @@ impl<'a> Copies<'a> {
         Self { earlier, kept: HashMap::new() }
     }
 
-    /// Names what the file is a copy of. What a profiler was told to write is no copy, even if it comes out as before.
-    pub fn source_of(&mut self, entry: &'a Entry, is_output: bool) -> Option<String> {
-        if !is_output {
+    /// Names what the file is a copy of. One that `may_repeat`, as a profiler's named output may, is never a copy.
+    pub fn source_of(&mut self, entry: &'a Entry, may_repeat: bool) -> Option<String> {
+        if !may_repeat {
             let mut others =
                 [&self.earlier, &self.kept].into_iter().filter_map(|files| files.get(&entry.bytes)).flatten();
             // A file that cannot be read is not known to be the same.

@@ -28,7 +28,7 @@ use crate::cli::send::run::system::files::Written;
 const MAX_OPENED_FILES: usize = 5000;
 /// How much is read of a file to tell its kind. The larger is what the server looks at.
 const HEAD_BYTES: usize = 64 << 10;
-const CLAIMED_HEAD_BYTES: usize = 1 << 20;
+const LONG_HEAD_BYTES: usize = 1 << 20;
 
 #[derive(Default)]
 pub struct Discovered {
@@ -83,7 +83,9 @@ pub fn discover(observed: &Observed, spool: &Path, is_taken: impl Fn(&Path) -> b
                 continue;
             }
         }
-        if let Some(source) = copies.source_of(entry, *claim == Some(Claim::Output)) {
+        // Symbols may well come out as they did in an earlier run.
+        let may_repeat = *claim == Some(Claim::Output) || matches!(kind, FileKind::Eventless(_));
+        if let Some(source) = copies.source_of(entry, may_repeat) {
             discovered.pass_over(left_out(&format!("it is a copy of {source}")));
             continue;
         }
@@ -118,7 +120,9 @@ impl Discovered {
     fn examine<'a>(&mut self, entry: &'a Entry, claim: Option<Claim>) -> Option<Candidate<'a>> {
         let name = shown(&entry.path);
         let is_output = claim == Some(Claim::Output);
-        let kind = match FileKind::of(&entry.path, if claim.is_some() { CLAIMED_HEAD_BYTES } else { HEAD_BYTES }) {
+        // What tells one kind of JSON from another can come after a long table.
+        let head_bytes = if claim.is_some() || name.contains(".json") { LONG_HEAD_BYTES } else { HEAD_BYTES };
+        let kind = match FileKind::of(&entry.path, head_bytes) {
             Ok(kind) => kind,
             Err(error) => {
                 let message = format!("cannot read {name}: {error}");
