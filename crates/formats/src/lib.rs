@@ -44,6 +44,7 @@ use tracedock_model::FileClock;
 pub static FORMATS: &[&dyn Format] = &[
     // Formats with a magic number.
     &jfr::Jfr,
+    &pstats::Pstats,
     &pycrunch::Pycrunch,
     &tracy_file::TracyFile,
     // Tools whose output also passes for a common format.
@@ -53,12 +54,11 @@ pub static FORMATS: &[&dyn Format] = &[
     // Common formats.
     &pprof::Pprof,
     &perfetto::Perfetto,
-    &pstats::Pstats,
     &chrome::ChromeJson,
+    &firefox::Firefox,
     &speedscope::Speedscope,
     &heapprofile::HeapProfile,
     &cpuprofile::CpuProfile,
-    &firefox::Firefox,
     &pyinstrument::Pyinstrument,
     &callgrind::Callgrind,
     // Text with no header.

@@ -19,13 +19,13 @@ pub enum DiagnosticCode {
     BadRecord,
     /// A row lacks cells or has too many, and was skipped.
     BadRow,
-    /// A sample of a pprof file is not valid, and was skipped.
+    /// A sample is not valid, and was skipped.
     BadSample,
     /// An OpenTelemetry span is not valid, and was skipped.
     BadSpan,
     /// A call or a kernel has no times, or times that a spreadsheet rounded.
     BadTimes,
-    /// A cell or a counter's value is not a finite number.
+    /// A cell, a counter's value or a call's cost is not a usable number.
     BadValue,
     /// The server refused a batch for good, so the sender gave it up.
     BatchRefused,
@@ -83,7 +83,7 @@ pub enum DiagnosticCode {
     ImpossibleTimes,
     /// The file was downloaded from a session that was not complete.
     IncompleteSource,
-    /// An event of a Chrome trace lacks what is needed to use it.
+    /// An event of a Chrome trace, or a marker of a Firefox profile, lacks what is needed to use it.
     InvalidEvent,
     /// The JSON is damaged, and reading went on at the next event.
     InvalidJson,
@@ -93,7 +93,7 @@ pub enum DiagnosticCode {
     InvalidUtf8,
     /// A pycrunch-trace record came too late to be put in its place. Its steps are kept, out of order.
     LateRecord,
-    /// A file's running totals continue those of an earlier file, which it replaces.
+    /// A file continues an earlier snapshot of the same process, which it replaces.
     LaterSnapshot,
     /// A limit was reached, and the rest was not read. The message names the flag.
     LimitExceeded,
@@ -143,7 +143,7 @@ pub enum DiagnosticCode {
     NoSamples,
     /// Scalene's stacks account for less than half of the time of its lines.
     NoStackTimes,
-    /// The Tracy program was built with `TRACY_NO_CALLSTACK`, so stack frames are raw addresses.
+    /// Stack frames are raw addresses. The message says how to get their names.
     NoSymbols,
     /// An strace log has no start times, for which strace needs `-ttt`.
     NoTimestamps,
@@ -175,7 +175,7 @@ pub enum DiagnosticCode {
     RelativeTimes,
     /// `tracedock run` was killed before the run ended.
     RelayStopped,
-    /// Two files hold the same CPU profile, so its samples count once.
+    /// Two files or tracks hold the same samples, which count once.
     RepeatedProfile,
     /// OpenTelemetry spans that were sent again in another request count once.
     RepeatedSpan,
@@ -281,7 +281,7 @@ pub enum DiagnosticCode {
     UnknownProtocol,
     /// A rocprofiler database has a schema version that is not known.
     UnknownVersion,
-    /// An end event has no begin before it, and was skipped.
+    /// An end event has no begin before it, so it has no span.
     UnmatchedEnd,
     /// Flow events with no partner were skipped.
     UnmatchedFlow,
