@@ -53,6 +53,8 @@ impl Client {
             .default_headers(headers)
             // A redirect would turn an upload into a GET.
             .redirect(redirect::Policy::none())
+            // HTTP/2 would hold an upload to one window in each round trip, and put all uploads on one connection.
+            .http1_only()
             .connect_timeout(CONNECT_TIMEOUT)
             .timeout(ANSWER_TIMEOUT);
         if url.scheme() == "http" {

@@ -51,6 +51,8 @@ pub enum DiagnosticCode {
     ClientVanished,
     /// A file is placed among the others by a time of day that is known only to the second.
     CoarseClock,
+    /// A perf.data or Memray file could not be converted. It is left where it is.
+    ConversionFailed,
     /// A stored batch fails its checks, so its events are missing.
     DamagedBatch,
     /// A table of a rocprofiler database cannot be read to its end.
@@ -73,6 +75,8 @@ pub enum DiagnosticCode {
     EventsLost,
     /// A thread left a fiber without being in one.
     FiberNotEntered,
+    /// A file that may be the run's profile was not sent. The message says why.
+    FileLeftOut,
     /// The server refused a run's files for good, so the sender gave them up.
     FilesRefused,
     /// There were too many calls to match them all with their kernels and copies.
@@ -155,7 +159,7 @@ pub enum DiagnosticCode {
     NotStored,
     /// The run reached no Tracy program and wrote no profile.
     NothingCaptured,
-    /// The run wrote none of the files that were looked for.
+    /// The run wrote none of the files that were looked for, or perf wrote to its output instead.
     NothingCollected,
     /// Two CPU profiles cover the same time on one thread, so the later one's samples there were left out.
     OverlappingProfiles,

@@ -72,7 +72,7 @@ impl<'a> Converter<'a> {
                     "cannot convert {}: {error}; the file is left as it is, and `tracedock push` can send it later",
                     file.name.as_deref().unwrap_or("the input")
                 );
-                let failure = DiagnosticCode::Other("conversion_failed".into()).loss(message);
+                let failure = DiagnosticCode::ConversionFailed.loss(message);
                 converted.failures.push(failure.in_file(file.name.as_deref()));
             }
         }

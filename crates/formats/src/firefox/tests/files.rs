@@ -85,6 +85,8 @@ fn each_versions_tables_give_the_same_stacks() {
     };
     check(&mut profile, 49);
     share(&mut profile, "stringArray");
+    // With this word, `shared` looks like speedscope's.
+    profile["shared"]["stringArray"].as_array_mut().unwrap().push("frames".into());
     check(&mut profile, 56);
     profile["shared"]["sources"] = json!({"filename": [2]});
     profile["threads"][0]["funcTable"] = json!({"name": [0, 1], "resource": [0, 0], "source": [null, 0]});

@@ -158,7 +158,7 @@ impl Discovered {
 }
 
 fn warning(message: impl Into<String>) -> Diagnostic {
-    DiagnosticCode::Other("file_left_out".into()).warning(message.into())
+    DiagnosticCode::FileLeftOut.warning(message.into())
 }
 
 fn author(file: &Candidate, all: &[Candidate], writes: &Writes, started_at: SystemTime) -> Author {
