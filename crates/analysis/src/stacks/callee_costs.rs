@@ -12,7 +12,7 @@ pub struct CalleeCost {
 }
 
 impl CalleeCost {
-    /// `None` unless the sample has a value in one of `metrics`, as [`callee_metrics`] gives them.
+    /// `None` unless the sample has a value in one of `metrics`, as `callee_metrics` gives them.
     pub fn of(sample: &Sample, metrics: &[MetricId]) -> Option<Self> {
         let (&caller, callees) = sample.stack.split_last()?;
         let &(_, value) = sample.values.iter().find(|(id, _)| metrics.contains(id))?;
