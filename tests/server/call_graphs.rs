@@ -67,3 +67,15 @@ fn every_drawing_says_that_its_stacks_are_estimated() {
         assert_eq!(server.get(&format!("{measured}/flamegraph"))["estimated"], false);
     });
 }
+
+#[test]
+fn the_gate_allows_no_sampling_error_in_exact_counts() {
+    on_both(|server| {
+        server.send("POST", "uploads?label=branch=main", profile(100)).expect(201);
+        let verdict = |hash| {
+            let session = server.upload(profile(hash));
+            server.get(&format!("check?session={}&baseline={{branch=\"main\"}}", id(&session)))["verdict"].take()
+        };
+        assert_eq!([verdict(100), verdict(130)], ["pass", "regression"]);
+    });
+}

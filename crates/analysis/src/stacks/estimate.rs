@@ -20,18 +20,21 @@ use crate::Recording;
 const FINEST_SHARE: u64 = 16_384;
 /// An estimated stack loses its outermost frames beyond this many calls.
 const MAX_DEPTH: usize = 512;
+/// A deeper stack takes no more cycles, so that it still reaches a root.
+const MAX_CYCLE_DEPTH: usize = 32;
 /// About what a site or a call takes in all the tables.
 const ENTRY_BYTES: usize = 160;
 
 pub struct Estimator {
-    /// For each site, the one that stands for its function in `callers`.
+    /// For each site, the one that stands for its function.
     functions: Vec<SiteId>,
-    /// The callers of each function, the costliest first. They form no cycle.
+    /// The callers of each function, less those that close a cycle.
     callers: HashMap<SiteId, Vec<Caller>>,
+    cycles: HashMap<SiteId, Cycle>,
     finest: u64,
-    random: fastrand::Rng,
 }
 
+/// A list of callers has the costliest first.
 #[derive(Clone, Copy)]
 struct Caller {
     /// `None` for the calls that came from outside the profile.
@@ -39,6 +42,14 @@ struct Caller {
     weight: u128,
     /// Its weight and that of the callers after it.
     weight_from_here: u128,
+}
+
+/// A function that is entered again by way of its callees, as a decorator's wrapper is. A stack goes round once.
+struct Cycle {
+    /// The callees that lead back to it. They are taken to be called from the outer entry.
+    outer_callees: HashSet<SiteId>,
+    /// Whom the rest of its work was done for.
+    inner_callers: Vec<Caller>,
 }
 
 /// What the samples of one metric add up to.
@@ -59,33 +70,46 @@ impl Estimator {
         let mut totals = vec![0i128; functions.len()];
         sums.totals.iter().for_each(|(site, total)| totals[function(*site).0 as usize] += total);
 
-        let calls = sums.calls.into_iter().filter(|&((callee, caller), cost)| cost > 0 && callee != function(caller));
+        let calls = sums.calls.into_iter().filter(|&((callee, line), cost)| cost > 0 && callee != function(line));
         let calls: Vec<_> = calls.sorted_by_key(|(_, cost)| Reverse(*cost)).collect();
-        let order = callees_first(calls.iter().map(|&((callee, caller), _)| (function(caller).0, callee.0)), &totals);
-        let mut callers = HashMap::<_, Vec<_>>::default();
-        for &((callee, caller), cost) in &calls {
-            totals[callee.0 as usize] -= cost;
-            if order[callee.0 as usize] < order[function(caller).0 as usize] {
-                callers.entry(callee).or_default().push(Caller::new(Some(caller), cost));
+        let order = callees_first(calls.iter().map(|&((callee, line), _)| (function(line).0, callee.0)), &totals);
+        let rank = |site: SiteId| order[function(site).0 as usize];
+        let mut callees = HashMap::<_, BTreeMap<_, _>>::default();
+        for &((callee, line), cost) in &calls {
+            callees.entry(function(line)).or_default().entry(rank(callee)).or_insert((callee, 0)).1 += cost;
+        }
+
+        let mut callers = HashMap::default();
+        let mut cycles = HashMap::default();
+        for (callee, calls) in calls.iter().map(|&((callee, line), cost)| (callee, (line, cost))).into_group_map() {
+            let total = totals[callee.0 as usize];
+            let from_outside = total - calls.iter().map(|(_, cost)| cost).sum::<i128>();
+            let (entering, returning): (Vec<_>, Vec<_>) =
+                calls.into_iter().partition(|(line, _)| rank(*line) > rank(callee));
+            let mut entering: Vec<_> = entering.into_iter().map(|(line, cost)| (Some(line), cost)).collect();
+            if from_outside > 0 || entering.is_empty() {
+                entering.push((None, from_outside.max(1)));
             }
+            if let Some(callees) = callees.get(&callee).filter(|_| !returning.is_empty()) {
+                // The search finished a returning caller no later than the callee through which it reached it.
+                let way_to = |(line, _): &(SiteId, i128)| Some(callees.range(rank(*line)..).next()?.1.0);
+                let outer_callees: HashSet<_> = returning.iter().filter_map(way_to).collect();
+                let inner_calls = callees.values().filter(|(callee, _)| !outer_callees.contains(callee));
+                let inner_cost = inner_calls.map(|(_, cost)| cost).sum::<i128>().min(total);
+                cycles.insert(callee, Cycle::new(outer_callees, &entering, &returning, inner_cost));
+            }
+            callers.insert(callee, Caller::list(entering));
         }
-        for (callee, callers) in &mut callers {
-            let from_outside = totals[callee.0 as usize];
-            callers.extend((from_outside > 0).then(|| Caller::new(None, from_outside)));
-            callers.sort_by_key(|caller| Reverse(caller.weight));
-            callers.iter_mut().rev().fold(0, |later, caller| {
-                caller.weight_from_here += later;
-                caller.weight_from_here
-            });
-        }
-        Ok(Self { functions, callers, finest: (sums.width / FINEST_SHARE).max(1), random: fastrand::Rng::with_seed(0) })
+        let finest = (sums.width / FINEST_SHARE).max(1);
+        Ok(Self { functions, callers, cycles, finest })
     }
 
     /// Divides a line's own cost among stacks, which are leaf first.
     pub fn divide(
-        &mut self,
+        &self,
         leaf: SiteId,
         value: i64,
+        random: &mut fastrand::Rng,
         mut visit: impl FnMut(&[SiteId], i64) -> io::Result<()>,
     ) -> io::Result<()> {
         let mut stack = Vec::new();
@@ -93,8 +117,7 @@ impl Estimator {
         while let Some((depth, line, mut rest)) = pending.pop() {
             stack.truncate(depth);
             stack.extend(line);
-            let callers = line.and_then(|line| self.callers.get(&self.functions[line.0 as usize]));
-            let Some(mut callers) = callers.map(Vec::as_slice).filter(|_| depth < MAX_DEPTH) else {
+            let Some(mut callers) = line.and_then(|_| self.callers_of(&stack)) else {
                 visit(&stack, (i128::from(rest) * i128::from(value.signum())) as i64)?;
                 continue;
             };
@@ -106,7 +129,7 @@ impl Estimator {
                     (line, share)
                 } else {
                     // Shares that are too fine are drawn by lot, so that many small callers still get theirs in sum.
-                    let lot = self.random.u128(..weight_from_here);
+                    let lot = random.u128(..weight_from_here);
                     let drawn = callers.partition_point(|caller| caller.weight_from_here > lot) - 1;
                     (callers[drawn].line, rest.min(self.finest))
                 };
@@ -116,12 +139,49 @@ impl Estimator {
         }
         Ok(())
     }
+
+    /// The callers that may continue a stack. `None` if it ends here.
+    fn callers_of(&self, stack: &[SiteId]) -> Option<&[Caller]> {
+        let mut functions = stack.iter().rev().map(|line| self.functions[line.0 as usize]).peekable();
+        let function = functions.next().filter(|_| stack.len() <= MAX_DEPTH)?;
+        if let Some(cycle) = self.cycles.get(&function).filter(|_| stack.len() <= MAX_CYCLE_DEPTH)
+            && functions.peek().is_some_and(|callee| !cycle.outer_callees.contains(callee))
+            && !functions.contains(&function)
+        {
+            return Some(&cycle.inner_callers);
+        }
+        self.callers.get(&function).map(Vec::as_slice)
+    }
 }
 
 impl Caller {
-    fn new(line: Option<SiteId>, cost: i128) -> Self {
-        let weight = cost.min(i64::MAX.into()) as u128;
-        Self { line, weight, weight_from_here: weight }
+    fn list(costs: impl IntoIterator<Item = (Option<SiteId>, i128)>) -> Vec<Self> {
+        let mut weight_from_here = 0;
+        let caller = |(line, cost): (_, i128)| {
+            let weight = cost.min(i64::MAX.into()) as u128;
+            weight_from_here += weight;
+            Self { line, weight, weight_from_here }
+        };
+        let cheapest_first = costs.into_iter().filter(|(_, cost)| *cost > 0).sorted_by_key(|(_, cost)| *cost);
+        let mut callers: Vec<_> = cheapest_first.map(caller).collect();
+        callers.reverse();
+        callers
+    }
+}
+
+impl Cycle {
+    /// `inner_cost` is that of the calls to its other callees. The returning calls account for as much of it as they cost.
+    fn new(
+        outer_callees: HashSet<SiteId>,
+        entering: &[(Option<SiteId>, i128)],
+        returning: &[(SiteId, i128)],
+        inner_cost: i128,
+    ) -> Self {
+        let not_returning = (inner_cost - returning.iter().map(|(_, cost)| cost).sum::<i128>()).max(0) as f64;
+        let scale = not_returning / entering.iter().map(|(_, cost)| cost).sum::<i128>() as f64;
+        let entering = entering.iter().map(|&(line, cost)| (line, (cost as f64 * scale) as i128));
+        let returning = returning.iter().map(|&(line, cost)| (Some(line), cost));
+        Self { outer_callees, inner_callers: Caller::list(entering.chain(returning)) }
     }
 }
 

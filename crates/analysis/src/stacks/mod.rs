@@ -212,7 +212,8 @@ impl<'a> Stacks<'a> {
         let catalog = self.recording.catalog();
         let metric = &self.metrics[column];
         let root = catalog.sites().find(|(_, site)| site.name == Site::ESTIMATED).map(|(id, _)| id);
-        let mut estimator = Estimator::new(self.recording, metric)?;
+        let estimator = Estimator::new(self.recording, metric)?;
+        let mut random = fastrand::Rng::with_seed(0);
         let mut stack = Stack::default();
         let mut values = vec![0; self.metrics.len()];
         self.recording.each(|sample: Sample| {
@@ -220,7 +221,7 @@ impl<'a> Stacks<'a> {
             stack.track = sample.track.filter(|_| grouping != Grouping::Frames);
             let is_own = |own: &Metric| own.is_profile() && own.name == metric.name;
             for &(_, value) in sample.values.iter().filter(|(id, value)| *value != 0 && is_own(catalog.metric(*id))) {
-                estimator.divide(leaf, value, |sites, share| {
+                estimator.divide(leaf, value, &mut random, |sites, share| {
                     stack.frames.clear();
                     stack.frames.extend(catalog.frames(sites).chain(root));
                     stack.frames.reverse();

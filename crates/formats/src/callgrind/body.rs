@@ -126,7 +126,7 @@ impl Body {
         match costs {
             Costs::Own => {
                 self.last_line = line;
-                part.add_cost(position, &self.values, &self.names);
+                part.add_cost(position, &mut self.values, &self.names);
             }
             Costs::Calls(count) => {
                 let object = self.callee_object.take().unwrap_or(position.object);

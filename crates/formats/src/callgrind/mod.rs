@@ -134,14 +134,15 @@ impl<'a> File<'a> {
             "creator" => {
                 self.recorder.set_metadata("creator", value);
                 self.omits_last_line_break = value == "yappi";
-                let producers = [("callgrind-", "totals"), ("xdebug ", "summary")];
+                let producers = [("callgrind-", "totals"), ("xtree-", "totals"), ("xdebug ", "summary")];
                 self.last_key = producers.iter().find(|(name, _)| value.starts_with(name)).map(|(_, key)| *key);
             }
             // Cachegrind names no creator, and is the only one to describe itself before all else.
             "desc" if !self.has_events && self.last_key.is_none() && value.starts_with("I1 cache:") => {
                 self.last_key = Some("summary");
             }
-            "cmd" => self.recorder.set_metadata("command", value),
+            // The arguments may hold secrets.
+            "cmd" => self.recorder.set_metadata("program", value.split_ascii_whitespace().next()),
             "pid" => self.next_ids[0] = value.parse().ok(),
             "thread" => self.next_ids[1] = value.parse().ok(),
             "positions" => self.body.set_columns(value),

@@ -36,7 +36,7 @@ fn addresses_jumps_and_missing_zeros_are_read() {
     assert_eq!(loaded.costs("calls")["even(int)'2 (/srv/demo/c/matrix.cpp)"], (250, 250));
 }
 
-const XDEBUG: &str = "version: 1\ncreator: xdebug 3.2.0 (PHP 8.2.0)\ncmd: /a.php\npart: 1\npositions: line\n\n\
+const XDEBUG: &str = "version: 1\ncreator: xdebug 3.2.0 (PHP 8.2.0)\ncmd: /a.php --password=x\npart: 1\npositions: line\n\n\
     events: Time_(10ns) Memory_(bytes)\n\nfl=(1) php:internal\nfn=(1) php::md5\n3 50 64\n\n\
     fl=(2) /a.php\nfn=(2) {main}\n1 20 -8\ncfl=(1)\ncfn=(1)\ncalls=1 0 0\n3 52 64\n\nsummary: 72 400\n\n";
 
@@ -47,14 +47,21 @@ fn xdebug_has_units_and_may_append_to_a_file() {
     assert_eq!(loaded.costs("Time_(10ns)")["php::md5 (php:internal)"], (100, 104));
     assert_eq!(loaded.costs("Memory_(bytes)")["{main} (/a.php)"], (-16, 112));
     let units: Vec<_> = loaded.catalog.profile_metrics().map(|(_, metric)| &*metric.unit).collect();
-    assert_eq!(units, ["10ns", "bytes", "count"]);
+    assert_eq!(units, ["10ns", "bytes", "ns", "count"]);
+    assert_eq!(loaded.costs("time")["php::md5 (php:internal)"], (1000, 1040));
+    assert_eq!(loaded.about.metadata["program"], "/a.php");
 }
 
 #[test]
 fn a_file_that_is_cut_or_has_lost_a_line_is_partial() {
     let file = String::from_utf8(fixture("callgrind/sorter.out")).unwrap();
     let line_end = file[..file.len() / 2].rfind('\n').unwrap() + 1;
-    let cuts = [&file[..line_end], &file[..line_end + 2], &XDEBUG[..XDEBUG.find("summary").unwrap()]];
+    let cuts = [
+        &file[..line_end],
+        &file[..line_end + 2],
+        &XDEBUG[..XDEBUG.find("summary").unwrap()],
+        "creator: xtree-1\nevents: curB\nfn=f\n1 2\n",
+    ];
     for cut in cuts.map(|cut| read(cut).unwrap()) {
         assert_eq!((cut.state(), cut.reported("truncated")), ("partial", 1));
     }
@@ -89,6 +96,15 @@ fn an_estimate_shares_a_cost_among_callers_in_proportion() {
     let loaded = read(profile_of(&[(vec![0, 1, 3, 4], 300), (vec![0, 2, 3, 5], 100), (vec![4], 60)])).unwrap();
     let shares = [("f0;f1;f3;f4", 225), ("f0;f2;f3;f4", 75), ("f0;f1;f3;f5", 75), ("f0;f2;f3;f5", 25), ("f4", 60)];
     assert_eq!(estimated(&loaded), shares.map(|(stack, cost)| (stack.to_owned(), cost)).into());
+}
+
+#[test]
+fn an_estimate_keeps_the_functions_that_share_a_decorator() {
+    // f1 wraps the handlers f2 and f4, and the query f3 that they call.
+    let stacks = [(vec![0, 1, 2, 1, 3], 300), (vec![0, 1, 2], 50), (vec![0, 1, 4, 1, 3], 100)];
+    let expected = [("f0;f1;f2;f1;f3", 300), ("f0;f1;f2", 50), ("f0;f1;f4;f1;f3", 100)];
+    let expected = expected.map(|(stack, cost)| (stack.to_owned(), cost));
+    assert_eq!(estimated(&read(profile_of(&stacks)).unwrap()), expected.into());
 }
 
 #[test]

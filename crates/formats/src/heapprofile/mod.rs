@@ -8,7 +8,7 @@ use memchr::memmem;
 use tracedock_model::{DiagnosticCode, Metric, Site, Track, TrackKind};
 
 use crate::common::json::call_tree::{Call, CallTree, Layout};
-use crate::common::json::{self, Json};
+use crate::common::json::{self, Json, Kind};
 use crate::common::upload;
 use crate::cpuprofile::CallFrame;
 use crate::{Format, Head, Input, ReadError, Recorder, UploadedFile};
@@ -35,11 +35,26 @@ impl Format for HeapProfile {
     fn read(&self, input: &mut Input, recorder: &Recorder) -> Result<(), ReadError> {
         let mut tree = CallTree::new(&LAYOUT, recorder);
         let mut has_tree = false;
-        // The sizes in `samples` are rounded one by one, and some are of nodes that the tree lacks, so they are not used.
+        let mut samples = 0;
+        let mut sampled_bytes = 0i64;
         let parsed = each_part(&mut Json::new(input), |json, key| {
             has_tree |= key == "head";
-            if key == "head" { tree.parse(json) } else { json.skip() }
+            match key {
+                "head" => tree.parse(json),
+                // Their sizes are rounded one by one, and some are of nodes that the tree lacks, so only their mean is used.
+                "samples" if json.peek()? == Kind::Array => json.each_element(|json| {
+                    samples += 1;
+                    json.each_member(|json, key| match key {
+                        "size" => {
+                            json.integer().map(|size| sampled_bytes = sampled_bytes.saturating_add(size.unwrap_or(0)))
+                        }
+                        _ => json.skip(),
+                    })
+                }),
+                _ => json.skip(),
+            }
         });
+        recorder.set_mean_period("bytes", sampled_bytes, samples);
         if parsed.is_ok() && !has_tree {
             return Err(ReadError::unreadable("the heap profile has no call tree, which would be under the key head"));
         }

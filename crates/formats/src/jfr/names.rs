@@ -9,7 +9,8 @@ static GENERATED: LazyLock<Regex> = LazyLock::new(|| {
     let pattern = r"(?x)
         ( \$\$Lambda | \.\$Proxy | \.Generated(?:Method|Constructor|SerializationConstructor)Accessor ) \$?[0-9]+ $
         | ( \$\$(?:Enhancer|FastClass)By(?:Spring)?CGLIB | \$HibernateProxy | \$MockitoMock ) \$ .*
-        | ^( jdk\.proxy ) [0-9]+";
+        | ^( jdk\.proxy ) [0-9]+
+        | ^( jdk\.jfr\.internal\.handlers\.EventHandler ) [0-9]+ _ .*";
     Regex::new(pattern).expect("the pattern is valid")
 });
 
@@ -30,7 +31,7 @@ pub fn class_name(symbol: &str) -> String {
         _ => element.strip_prefix('L').and_then(|name| name.strip_suffix(';')).unwrap_or(element),
     };
     let dotted = without_address(element).replace('/', ".");
-    GENERATED.replace_all(&dotted, "$1$2$3").into_owned() + &"[]".repeat(dimensions)
+    GENERATED.replace_all(&dotted, "$1$2$3$4").into_owned() + &"[]".repeat(dimensions)
 }
 
 /// A hidden class ends in an address or a hash, as in `Shop$$Lambda+0x00007f81.543846639`. No other part of a Java name

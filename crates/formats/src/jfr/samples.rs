@@ -3,6 +3,7 @@
 use foldhash::HashMap;
 use tracedock_model::{Attributes, Metric, MetricId, Sample};
 
+use super::allocations::Allocations;
 use super::chunk::Chunk;
 use super::cursor::Result;
 use super::kinds::Kind;
@@ -22,8 +23,14 @@ const LIVE_SPACE: Measure = ("live_space", "bytes");
 const LIVE_OBJECTS: Measure = ("live_objects", "count");
 
 /// `lists_tlabs` says that the recording has both TLAB events, of which a short chunk may hold only one.
-pub fn record_samples(chunk: &mut Chunk, recorder: &Recorder, pid: Option<i64>, lists_tlabs: bool) -> Result<()> {
-    let mut samples = Samples { recorder, threads: Threads::new(pid), metrics: HashMap::default() };
+pub fn record_samples(
+    chunk: &mut Chunk,
+    recorder: &Recorder,
+    pid: Option<i64>,
+    lists_tlabs: bool,
+    allocations: &mut Allocations,
+) -> Result<()> {
+    let mut samples = Samples { recorder, threads: Threads::new(pid), metrics: HashMap::default(), allocations };
     // The default of a query is the first metric that is marked as one, so their order must not be left to the events.
     if chunk.has(Kind::ExecutionSample) && !chunk.settings.samples_only_wall_clock() {
         samples.metric(SAMPLES);
@@ -43,6 +50,7 @@ struct Samples<'a> {
     recorder: &'a Recorder,
     threads: Threads,
     metrics: HashMap<Measure, MetricId>,
+    allocations: &'a mut Allocations,
 }
 
 impl Samples<'_> {
@@ -81,7 +89,13 @@ impl Samples<'_> {
         };
         let track = self.threads.track(&mut chunk.constants, event.get(Key::Thread))?;
         let stack = chunk.stack(event.get(Key::StackTrace))?;
-        self.recorder.push(Sample { time_ns, track, stack, values, labels });
+        let sample = Sample { time_ns, track, stack, values, labels };
+        match kind {
+            Kind::AllocationInNewTlab | Kind::AllocationOutsideTlab | Kind::AllocationSample => {
+                self.allocations.record(sample, kind == Kind::AllocationSample, self.recorder);
+            }
+            _ => self.recorder.push(sample),
+        }
         Ok(())
     }
 }

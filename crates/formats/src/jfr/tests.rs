@@ -20,6 +20,14 @@ fn recording(name: &str) -> Vec<u8> {
     bytes
 }
 
+/// A recording of one chunk, as if it had been made a minute later.
+fn later(name: &str) -> Vec<u8> {
+    let mut bytes = recording(name);
+    let start_unix_ns = header_field(&bytes, 32) + 60_000_000_000;
+    bytes[32..40].copy_from_slice(&start_unix_ns.to_be_bytes());
+    bytes
+}
+
 fn total(loaded: &Loaded, metric: &str) -> i64 {
     loaded.folded(metric).values().sum()
 }
@@ -28,7 +36,7 @@ fn total_where(loaded: &Loaded, metric: &str, test: impl Fn(&str) -> bool) -> i6
     loaded.folded(metric).iter().filter(|(stack, _)| test(stack)).map(|(_, value)| value).sum()
 }
 
-/// The size (8), the last checkpoint (16) or the metadata (24) in the first chunk's header.
+/// The size (8), the last checkpoint (16), the metadata (24) or the start (32) in the first chunk's header.
 fn header_field(bytes: &[u8], offset: usize) -> usize {
     u64::from_be_bytes(bytes[offset..offset + 8].try_into().unwrap()) as usize
 }
@@ -92,8 +100,24 @@ fn async_profilers_samples_are_weighted_by_its_intervals() {
 
 #[test]
 fn recordings_that_were_joined_keep_their_own_settings() {
-    let loaded = read([recording(ASYNC_PROFILER), recording(TWO_CHUNKS), recording(ASYNC_PROFILER)].concat()).unwrap();
+    let loaded = read([recording(ASYNC_PROFILER), recording(TWO_CHUNKS), later(ASYNC_PROFILER)].concat()).unwrap();
     assert_eq!((loaded.state(), total(&loaded, "samples"), total(&loaded, "cpu")), ("complete", 327, 2_000_000_000));
+}
+
+#[test]
+fn dumps_of_one_recording_count_its_chunks_once() {
+    let last = recording(TWO_CHUNKS);
+    let earlier = &last[..header_field(&last, 8)];
+    let loaded = crate::testing::read_run(&[("a.jfr", earlier), ("b.jfr", &last)]).unwrap();
+    assert_eq!((loaded.state(), total(&loaded, "samples"), loaded.reported("repeated_profile")), ("complete", 127, 1));
+}
+
+#[test]
+fn what_a_thread_allocated_before_the_recording_is_not_given_to_a_function() {
+    let loaded = read(recording("started-late")).unwrap();
+    assert!(loaded.folded("alloc_space")["[before the recording]"] > 1_000_000_000);
+    assert!(total_where(&loaded, "alloc_space", |stack| stack.contains("Late.")) < 50_000_000);
+    assert!(loaded.about.metadata["period"]["value"].as_i64().unwrap() > 100_000);
 }
 
 #[test]
@@ -161,7 +185,7 @@ fn a_type_that_holds_itself_or_nothing_loses_only_its_events() {
         let mut file = [&recording(JDK_25)[..68], &metadata, &[3, 8, 0]].concat();
         let size = file.len() as u64;
         file[8..16].copy_from_slice(&size.to_be_bytes());
-        let loaded = read([file, recording(JDK_25)].concat()).unwrap();
+        let loaded = read([file, later(JDK_25)].concat()).unwrap();
         assert!(loaded.diagnostics.first_loss().unwrap().message.starts_with("the jdk.ExecutionSample at byte"));
         assert_eq!(total(&loaded, "samples"), 45);
     }
@@ -190,6 +214,7 @@ fn generated_classes_are_named_alike_in_every_run() {
         ("jdk/internal/reflect/GeneratedMethodAccessor31", "jdk.internal.reflect.GeneratedMethodAccessor"),
         ("jdk/proxy2/$Proxy114", "jdk.proxy.$Proxy"),
         ("demo/Cart$$EnhancerBySpringCGLIB$$3fa9c1", "demo.Cart$$EnhancerBySpringCGLIB"),
+        ("jdk/jfr/internal/handlers/EventHandler1386_1798791156403-21919", "jdk.jfr.internal.handlers.EventHandler"),
         ("demo/v2/Sha256$1", "demo.v2.Sha256$1"),
         ("[[I", "int[][]"),
         ("[Ljava/lang/String;", "java.lang.String[]"),

@@ -7,6 +7,7 @@ use std::rc::Rc;
 use itertools::Itertools;
 use tracedock_model::DiagnosticCode;
 
+use super::allocations::Allocations;
 use super::chunk::Chunk;
 use super::cursor::Result;
 use super::kinds::Kind;
@@ -21,6 +22,7 @@ const MAX_LISTED_TYPES: usize = 8;
 
 #[derive(Default)]
 pub struct Upload {
+    allocations: Allocations,
     pauses: Pauses,
     pid: Option<i64>,
     lists_tlabs: bool,
@@ -53,11 +55,12 @@ impl Upload {
             }
         }
         self.lists_tlabs |= chunk.has(Kind::AllocationInNewTlab) && chunk.has(Kind::AllocationOutsideTlab);
-        record_samples(chunk, recorder, self.pid, self.lists_tlabs)?;
+        record_samples(chunk, recorder, self.pid, self.lists_tlabs, &mut self.allocations)?;
         self.pauses.record(chunk, recorder, self.pid)
     }
 
     pub fn finish(self, recorder: &Recorder) {
+        self.allocations.finish(recorder);
         if self.duration_ns > 0 {
             recorder.set_duration(self.duration_ns);
         }

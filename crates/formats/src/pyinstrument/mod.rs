@@ -45,6 +45,7 @@ impl Format for Pyinstrument {
         let mut has_profile = false;
         let mut start_unix_ns = None;
         let mut duration_ns = None;
+        let mut sample_count = None;
         let mut samples = 0;
         let parsed = each_part(&mut Json::new(input), |json, key| {
             has_profile |= matches!(key, "frame_records" | "root_frame" | "frame_tree");
@@ -53,6 +54,7 @@ impl Format for Pyinstrument {
                 "root_frame" | "frame_tree" if json.peek()? != Kind::Null => tree.parse(json)?,
                 "start_time" => start_unix_ns = json.scaled(SECONDS)?,
                 "duration" => duration_ns = json.scaled(SECONDS)?,
+                "sample_count" => sample_count = json.integer()?,
                 "cpu_time" => json.scaled(SECONDS)?.into_iter().for_each(|ns| recorder.set_metadata("cpu_time_ns", ns)),
                 _ => json.skip()?,
             }
@@ -63,6 +65,7 @@ impl Format for Pyinstrument {
         }
         start_unix_ns.into_iter().for_each(|unix_ns| recorder.set_clock_zero(unix_ns));
         duration_ns.filter(|&ns| ns > 0).into_iter().for_each(|ns| recorder.set_duration(ns));
+        recorder.set_mean_period("ns", duration_ns.unwrap_or(0), sample_count.unwrap_or(0));
         if samples + tree.record(input, None, metric) == 0 && parsed.is_ok() {
             let message = "pyinstrument took no samples; make the program run longer, or lower --interval";
             recorder.report(DiagnosticCode::NoEvents.warning(message));

@@ -224,6 +224,13 @@ impl Recorder {
         self.state.borrow_mut().batch.metadata.insert(key.to_owned(), value.into());
     }
 
+    /// Says how much one sample stands for, from which the gate knows how far a cost may move by chance.
+    pub fn set_mean_period(&self, unit: &str, sum: i64, samples: i64) {
+        if samples > 0 {
+            self.set_metadata("period", serde_json::json!({"unit": unit, "value": sum / samples}));
+        }
+    }
+
     /// Keeps a file that holds only facts, such as a list of devices, from being `empty`.
     pub fn count_metadata_as_content(&self) {
         self.state.borrow_mut().batch.metadata_is_content = true;

@@ -52,8 +52,8 @@ pub struct Functions<'a> {
     /// A baseline that lacks a function has a cost of 0 for it.
     costs: BTreeMap<FunctionId, Costs>,
     wholes: Series,
-    /// How much of the metric one sample of the session stands for.
-    sample_weight: f64,
+    /// How much of the metric one sample of the session stands for, unless it has exact counts.
+    sample_weight: Option<f64>,
     held: Held,
 }
 
@@ -132,8 +132,8 @@ impl<'a> Functions<'a> {
             is_large && rules.admits(self.table.get(**id).name)
         };
         let listed: Vec<_> = self.costs.iter().filter(is_listed).collect();
-        let sampling =
-            Sampling::new(self.sample_weight, listed.len(), wholes, self.costs.values().map(|costs| &costs.own));
+        let own_costs = self.costs.values().map(|costs| &costs.own);
+        let sampling = self.sample_weight.map(|weight| Sampling::new(weight, listed.len(), wholes, own_costs));
         let judge = FunctionJudge { functions: self, sampling, negligible, probes: self.probes() };
         let find = |(id, costs): (&FunctionId, &Costs)| {
             let function = self.table.get(*id);
@@ -165,7 +165,7 @@ struct SpeedProbe {
 
 struct FunctionJudge<'a> {
     functions: &'a Functions<'a>,
-    sampling: Sampling,
+    sampling: Option<Sampling>,
     /// The growth that adds too little to matter.
     negligible: f64,
     probes: Vec<SpeedProbe>,
@@ -210,7 +210,7 @@ impl FunctionJudge<'_> {
         let size = total.head.unwrap_or(0.0);
         let mut item = judgement.into_item(function.name, Subject::Function, &metric.unit);
         item.file = non_empty(function.file);
-        item.count = (size / sample_weight).round() as u64;
+        item.count = (size / sample_weight.unwrap_or(1.0)).round() as u64;
         item.baselines = baselines;
         Finding { item, added, own_added, size, is_inconclusive }
     }
@@ -230,7 +230,8 @@ impl FunctionJudge<'_> {
     /// `rest` is the share of the profile that the costs were measured against, or 1 if they stand alone.
     fn against(&self, stat: Stat, costs: &Series, rest: f64, noise: f64) -> Judgement {
         let rules = self.functions.rules;
-        let chance = costs.fraction(self.sampling.error(costs.base().unwrap_or(0.0)) / rest.sqrt());
+        let error = self.sampling.as_ref().map_or(0.0, |sampling| sampling.error(costs.base().unwrap_or(0.0)));
+        let chance = costs.fraction(error / rest.sqrt());
         costs.judge(stat, rules, rules.max_regression.max(noise).max(chance), costs.fraction(self.negligible))
     }
 

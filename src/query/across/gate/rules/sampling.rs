@@ -13,6 +13,9 @@ const SAMPLES: &str = "samples";
 /// The period that is assumed for a profile of times with no count of samples. Scalene and most others take 100 a
 /// second.
 const USUAL_PERIOD_NS: f64 = 10e6;
+/// A profiler that times every call takes no samples, but interruptions fall into its functions much as samples do. They
+/// scatter about as samples of this period would.
+const TRACED_PERIOD_NS: f64 = 0.25e6;
 /// A profile with no count of samples is assumed to have at least this many.
 const MIN_SAMPLES: f64 = 100.0;
 /// A bound on the chance that any unchanged function of a profile passes for a changed one. The true chance is well below it.
@@ -26,18 +29,22 @@ const REGULAR_SAMPLES: f64 = 30.0;
 /// One stall can put this many samples into any function, so a lower count is taken to be as uncertain as this one.
 const FEW_SAMPLES: f64 = 5.0;
 
-/// How much of the metric one sample stands for.
-pub fn sample_weight(view: &View, metric: &Metric) -> Result<f64> {
+/// How much of the metric one sample stands for. `None` if the profiler counted every event.
+pub fn sample_weight(view: &View, metric: &Metric) -> Result<Option<f64>> {
     let whole = profile_width(view, &metric.name)? as f64;
     let period = view.session.metadata.get("period").filter(|period| period["unit"] == metric.unit);
+    let period = period.and_then(|period| period["value"].as_f64());
+    let is_traced = view.catalog().metrics().any(|(_, other)| !other.is_profile());
     let has_counts = view.catalog().metrics().any(|(_, other)| other.name == SAMPLES);
     let weight = match &*metric.unit {
-        "bytes" => period.and_then(|period| period["value"].as_f64()).unwrap_or(1.0),
+        "bytes" => period.unwrap_or(1.0),
         _ if has_counts => whole / profile_width(view, SAMPLES)?.max(1) as f64,
-        "ns" => USUAL_PERIOD_NS.min(whole / MIN_SAMPLES),
+        "ns" if is_traced => TRACED_PERIOD_NS,
+        "ns" => period.unwrap_or(USUAL_PERIOD_NS.min(whole / MIN_SAMPLES)),
+        _ if is_traced => return Ok(None),
         _ => 1.0,
     };
-    Ok(weight.max(1.0))
+    Ok(Some(weight.max(1.0)))
 }
 
 pub struct Sampling {
