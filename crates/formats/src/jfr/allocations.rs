@@ -22,11 +22,14 @@ pub struct Allocations {
 }
 
 impl Allocations {
-    pub fn record(&mut self, sample: Sample, is_since_previous: bool, recorder: &Recorder) {
-        if is_since_previous && !self.first_samples.contains_key(&sample.track) {
+    pub fn record(&mut self, mut sample: Sample, is_since_previous: bool, recorder: &Recorder) {
+        // Events are not in the order of time.
+        let is_first = |first: &Sample| sample.time_ns < first.time_ns;
+        if is_since_previous && self.first_samples.get(&sample.track).is_none_or(is_first) {
             recorder.retain(held_bytes(&sample));
-            self.first_samples.insert(sample.track, sample);
-            return;
+            let Some(later) = self.first_samples.insert(sample.track, sample) else { return };
+            recorder.release(held_bytes(&later));
+            sample = later;
         }
         self.heaviest_bytes = self.heaviest_bytes.max(weight(&sample));
         self.count += 1;
