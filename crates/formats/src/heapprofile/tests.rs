@@ -86,3 +86,11 @@ fn heaps_add_up_and_a_later_picture_of_one_replaces_the_earlier() {
         }
     }
 }
+
+#[test]
+fn another_formats_heap_does_not_replace_it() {
+    let files = [("a", &fixture("heapprofile/cache.heapprofile")[..]), ("b", &fixture("pprof/go-heap.pb.gz"))];
+    let together = read_run(&files).unwrap();
+    assert_eq!(together.folded("inuse_space"), read(files[1].1).unwrap().folded("inuse_space"));
+    assert_eq!(together.folded("js_inuse_space"), read(files[0].1).unwrap().folded("inuse_space"));
+}

@@ -143,6 +143,10 @@ impl Recorder {
         MetricId(self.intern("metrics", metric, |state| &mut state.metrics, define))
     }
 
+    pub fn has_metric(&self, name: &str) -> bool {
+        self.state.borrow().metrics.known.keys().any(|metric| metric.name == name)
+    }
+
     /// The id of an equal definition, or else a new one. A new definition is copied only once it has passed the limits.
     fn intern<T: Definition>(
         &self,
