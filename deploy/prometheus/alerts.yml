@@ -27,7 +27,7 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} read stored data that is damaged; its log says which"
 
-      # Refused OTLP metrics and logs are not in this count. GET /api/v1/rejections lists them.
+      # Refused OTLP metrics and logs, and calls that send no data, are not in this count. GET /api/v1/rejections lists them.
       - alert: TracedockRejectsData
         expr: rate(tracedock_rejections_total[5m]) > 0
         for: 10m

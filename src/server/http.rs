@@ -26,14 +26,14 @@ use tokio_util::sync::CancellationToken;
 
 use super::connections::ConnectionOptions;
 use super::http2::{self, Executor, Streams};
+use super::wrong_scheme::WrongScheme;
 use crate::api::{self, App, Rejections};
-use crate::error::{Code, Error};
+use crate::error::Error;
+use crate::metrics::Metrics;
 
 const MAX_HEADER_BYTES: usize = 64 << 10;
 /// How long an HTTP/2 client with no open stream has to confirm that it was told to go. An idle one may never look.
 const GOAWAY_TIMEOUT: Duration = Duration::from_secs(1);
-/// The first byte of a TLS connection: the type of a handshake record.
-const TLS_HANDSHAKE: u8 = 22;
 /// The start of the preface of HTTP/2. No method of HTTP/1.1 starts so.
 const HTTP2_START: &[u8] = b"PRI";
 
@@ -44,6 +44,7 @@ pub struct Service {
     /// Answers the requests that are past `--max-connections`.
     refusal: Router,
     rejections: Arc<Rejections>,
+    metrics: Arc<Metrics>,
     stopping: CancellationToken,
 }
 
@@ -54,6 +55,7 @@ impl Service {
             options,
             refusal: api::refusal_router(app.clone(), full),
             rejections: app.rejections.clone(),
+            metrics: app.ingest.metrics.clone(),
             stopping: app.ingest.stopping.clone(),
             router: api::router(app),
         }
@@ -92,16 +94,13 @@ impl<'a> Connection<'a> {
         }
     }
 
-    /// Lists a client that is wrong about TLS among the rejections, since it never gets as far as a request. gRPC
-    /// exporters use TLS for an endpoint that has no scheme.
+    /// Lists a client that is wrong about TLS among the rejections, since it never gets as far as a request.
     async fn note_wrong_scheme(&self, socket: &TcpStream, has_tls: bool) -> io::Result<()> {
-        let mut first = [0];
-        let detail = match (socket.peek(&mut first).await?, first == [TLS_HANDSHAKE], has_tls) {
-            (1, true, false) => "the client speaks TLS and this server has no --tls-cert; give it an http:// address",
-            (1, false, true) => "this server speaks TLS and the client does not; give it an https:// address",
-            _ => return Ok(()),
-        };
-        self.service.rejections.add_connection(self.peer, &Code::InvalidRequest.with(detail));
+        let Some(WrongScheme { error, is_sender }) = WrongScheme::of(socket, has_tls).await? else { return Ok(()) };
+        self.service.rejections.add_connection(self.peer, &error);
+        if is_sender {
+            self.service.metrics.rejections.inc();
+        }
         Ok(())
     }
 

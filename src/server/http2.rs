@@ -20,8 +20,9 @@ use tokio::time::{Instant, sleep, timeout};
 
 /// The least that RFC 9113 recommends, and what clients assume until they are told.
 pub const MAX_STREAMS: u32 = 100;
-/// How much of a request's body may be unread. An upload moves at most this much in a round trip.
-pub const STREAM_WINDOW_BYTES: u32 = 2 << 20;
+/// How much of a request's body may be unread, outside `--buffer-size`. It is what hyper buffers of an HTTP/1.1
+/// connection, which takes the same share of `--max-connections`. An upload moves at most this much in a round trip.
+pub const STREAM_WINDOW_BYTES: u32 = 400 << 10;
 /// Every stream can fill its window, so those that wait never hold up another. `h2` also closes a connection whose
 /// unread small frames outgrow a share of this, which a pipe that is written line by line must not reach.
 pub const CONNECTION_WINDOW_BYTES: u32 = MAX_STREAMS * STREAM_WINDOW_BYTES;

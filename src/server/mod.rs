@@ -4,6 +4,7 @@ mod connections;
 mod http;
 mod http2;
 mod tls;
+mod wrong_scheme;
 
 use std::sync::Arc;
 use std::time::Duration;

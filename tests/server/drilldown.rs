@@ -173,7 +173,7 @@ fn render_gives_a_flame_graph_with_its_timeline_or_a_call_graph() {
     for from in [NOON_MS / 1000 + 1, (NOON_MS + 1) * 1000, (NOON_MS + 1) * 1_000_000] {
         assert_eq!(render(from, &[]).expect(200)["flamebearer"]["numTicks"], 74);
     }
-    let nothing = get(&server, "/pyroscope/render", &[("query", CPU), ("from", "now-1h")]).expect(200);
+    let nothing = get(&server, "/pyroscope/render", &[("query", CPU), ("from", "-1h")]).expect(200);
     assert_eq!(
         nothing["flamebearer"],
         json!({"names": ["total"], "levels": [[0, 0, 0, 0]], "numTicks": 0, "maxSelf": 0})

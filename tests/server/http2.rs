@@ -21,6 +21,7 @@ use tokio::task::JoinHandle;
 
 use crate::connections::{make_certificate, start};
 use crate::harness::{Api, Database, Reply, Server, assert_has, tool, wait_for};
+use crate::otlp::rejections_counted;
 use crate::uploads::{events, trace, wait_for_spans};
 
 /// The client's preface and its settings.
@@ -234,4 +235,35 @@ fn over_tls_a_client_chooses_its_version_and_one_without_tls_is_listed() {
     assert_eq!(["--http2", "--http1.1"].map(|flag| curl(flag, health.clone())), ["ok\n2", "ok\n1.1"]);
     curl("--http2-prior-knowledge", health.replace("https", "http"));
     assert!(curl("--http2", format!("{}/api/v1/rejections", server.url)).contains("give it an https:// address"));
+
+    // HTTP/2 and a POST count as refused data. A plain GET could be a health probe.
+    for flag in ["--http1.1", "-dmain"] {
+        curl(flag, health.replace("https", "http"));
+    }
+    assert!(curl("--http2", format!("{}/metrics", server.url)).contains("tracedock_rejections_total 2\n"));
+}
+
+#[test]
+fn a_client_with_tls_counts_as_refused_data_only_if_it_offers_what_grpc_does() {
+    tool(&["apt", "openssl"]);
+    let (server, _database) = start(&[]);
+    for (offer, counted) in [("http/1.1", 0), ("h2,http/1.1", 0), ("h2", 1)] {
+        let address = server.url.trim_start_matches("http://");
+        Command::new("openssl").args(["s_client", "-connect", address, "-alpn", offer]).output().unwrap();
+        assert_eq!(rejections_counted(&server), counted, "{offer}");
+    }
+    assert_has(&server.items("rejections").into(), json!([{"count": 3}]));
+}
+
+#[test]
+fn a_stream_may_have_no_more_unread_than_an_http1_connection_buffers() {
+    let (server, _database) = start(&[]);
+    let mut socket = connect_raw(&server, &[]);
+    let mut header = [0; 9];
+    socket.read_exact(&mut header).unwrap();
+    let mut settings = vec![0; header[2].into()];
+    socket.read_exact(&mut settings).unwrap();
+    // A setting is two bytes of id and four of value. The id of a stream's window is 4.
+    let window = settings.chunks(6).find_map(|setting| setting.strip_prefix(&[0, 4])).unwrap();
+    assert!(u32::from_be_bytes(window.try_into().unwrap()) <= 408 << 10);
 }

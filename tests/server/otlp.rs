@@ -1,5 +1,7 @@
 //! OTLP over gRPC, its profiles, its partial successes, and the signals that are not taken.
 
+mod from_pprof;
+
 use opentelemetry_proto::tonic::collector::trace::v1::{ExportTraceServiceRequest, ExportTraceServiceResponse};
 use opentelemetry_proto::tonic::common::v1::any_value::Value::StringValue;
 use opentelemetry_proto::tonic::common::v1::{AnyValue, KeyValue};
@@ -53,7 +55,7 @@ fn expect_failure(reply: Reply, code: &str, mention: &str) {
     assert!(message.contains(mention), "{message}");
 }
 
-fn rejections_counted(api: &Api) -> u64 {
+pub fn rejections_counted(api: &Api) -> u64 {
     let metrics = api.fetch("/metrics").text();
     metrics.lines().find_map(|line| line.strip_prefix("tracedock_rejections_total ")).unwrap().parse().unwrap()
 }
@@ -113,8 +115,8 @@ fn a_refused_call_has_a_code_that_is_not_retried_and_is_listed() {
 
     let api = server.with_token(&admin);
     let rejections = api.items("rejections");
-    assert_eq!(column(&rejections, "status"), json!([501, 400, 400, 413, 413, 405, 403, 401]));
-    assert_eq!((rejections_counted(&api), api.items("sessions").len()), (10, 0));
+    assert_eq!(column(&rejections, "status"), json!([501, 400, 400, 413, 413, 501, 403, 401]));
+    assert_eq!((rejections_counted(&api), api.items("sessions").len()), (9, 0));
     assert_eq!(send(TRACES, "identity", good).headers["grpc-status"], "0");
 }
 
@@ -161,6 +163,27 @@ fn metrics_and_logs_are_refused_for_good_and_listed_but_raise_no_alert() {
         expect_failure(call(&client, &method, &[], framed(false, &[])), "12", &advice);
     }
     assert_eq!((server.items("rejections").len(), rejections_counted(&server)), (4, 0));
+}
+
+#[test]
+fn a_call_that_sends_no_data_is_unimplemented_and_raises_no_alert() {
+    let (server, _database) = start(&[]);
+    let client = Http2::connect(&server);
+    for (method, message, mention) in [
+        ("/grpc.health.v1.Health/Check", &b""[..], "no route"),
+        ("/vcs.v1.VCSService/GithubApp", b"", "no route"),
+        ("/querier.v1.QuerierService/SelectHeatmap", b"", "no route"),
+        ("/querier.v1.QuerierService/Series", b"\x78\x01", "unrecognized field 15"),
+        ("/settings.v1.SettingsService/Set", b"", "does not store settings"),
+    ] {
+        expect_failure(call(&client, method, &[], framed(false, message)), "12", mention);
+    }
+    assert_eq!(server.send("POST", "/settings.v1.RecordingRulesService/ListRecordingRules", "").status, 501);
+    assert_eq!(rejections_counted(&server), 0);
+    for wrong_path in ["/tools/push.v1.PusherService/Push", "/tools/ingest", "/api/v2/spans"] {
+        server.send("POST", wrong_path, "");
+    }
+    assert_eq!(rejections_counted(&server), 3);
 }
 
 #[test]

@@ -76,6 +76,22 @@ fn a_raw_recording_of_the_jdk_is_weighted_by_the_sample_rate() {
 }
 
 #[test]
+fn a_recording_is_recognised_without_its_format() {
+    let database = Database::sqlite();
+    let server = Server::start(&database, &[]);
+    let recording = fixture("mill-two-chunks.jfr.gz");
+    assert_eq!(server.send("POST", &format!("/ingest?name=raw&from={NOON}"), recording.clone()).status, 200);
+    let form = Form::new().part("jfr", Part::bytes(recording));
+    assert_eq!(
+        Reply::from(server.request("POST", &format!("/ingest?name=part&from={NOON}")).multipart(form)).status,
+        200
+    );
+    for selector in [r#"{service_name="raw"}"#, r#"{service_name="part"}"#] {
+        assert_eq!(total(&server, CPU, selector), 127 * 10_000_000);
+    }
+}
+
+#[test]
 fn what_is_no_recording_or_no_labels_is_refused() {
     let database = Database::sqlite();
     let server = Server::start(&database, &[]);

@@ -1,15 +1,13 @@
 //! Unary Connect calls (<https://connectrpc.com/docs/protocol/>), as protobuf or as JSON.
 
-use axum::Json;
 use axum::extract::{FromRequest, Request};
+use axum::http::HeaderMap;
 use axum::http::header::CONTENT_TYPE;
-use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use prost::{Message, Name};
 use prost_reflect::{DeserializeOptions, DynamicMessage, ReflectMessage};
 use serde::Serialize;
-use serde_json::json;
 use tracedock_model::limits::LimitExceeded;
 
 use super::schema::descriptor;
@@ -76,42 +74,19 @@ pub fn json_reply(reader: &Reader, answer: &impl Serialize) -> Result<Response> 
     Ok(([(CONTENT_TYPE, JSON)], body).into_response())
 }
 
-pub enum Refusal {
-    Failed(Error),
-    /// Profiles Drilldown does without a newer feature when it gets this, and fails on any other error.
-    Unimplemented(String),
-}
-
-impl From<Error> for Refusal {
-    fn from(error: Error) -> Self {
-        Self::Failed(error)
-    }
-}
-
-impl IntoResponse for Refusal {
-    fn into_response(self) -> Response {
-        match self {
-            Self::Failed(error) => error.into_response(),
-            Self::Unimplemented(message) => {
-                let error = json!({"code": "unimplemented", "message": message});
-                (StatusCode::NOT_IMPLEMENTED, Json(error)).into_response()
-            }
-        }
-    }
-}
-
 /// The request of a query. One with an unknown field is refused, since the field may be a selector.
 pub struct Call<T>(pub Codec, pub T);
 
 impl<T: Name + Default> FromRequest<App> for Call<T> {
-    type Rejection = Refusal;
+    type Rejection = Error;
 
-    async fn from_request(request: Request, app: &App) -> Result<Self, Refusal> {
+    async fn from_request(request: Request, app: &App) -> Result<Self> {
         let codec = Codec::of(request.headers())?;
         let too_large = LimitExceeded::fixed("a query", format!("{MAX_REQUEST_BYTES} bytes"));
         let (body, _reservation) = read_batch(&app.ingest, request.into_body(), MAX_REQUEST_BYTES, too_large).await?;
-        let body = tracedock_model::wire::inflate(&body, MAX_REQUEST_BYTES).map_err(Error::from)?;
-        let unsupported = |what| Refusal::Unimplemented(format!("Tracedock does not support this request: {what}"));
+        let body = tracedock_model::wire::inflate(&body, MAX_REQUEST_BYTES)?;
+        // Profiles Drilldown does without a newer feature when it gets this code, and fails on any other.
+        let unsupported = |what| Code::Unimplemented.with(format!("Tracedock does not support this request: {what}"));
         let message = match codec {
             Codec::Protobuf => DynamicMessage::decode(descriptor::<T>(), body).map_err(invalid)?,
             Codec::Json => {

@@ -41,7 +41,7 @@ pub async fn unwrap_request(request: Request, next: Next) -> Result<Response> {
     if let Some(encoding) = parts.headers.remove("grpc-encoding") {
         if !ENCODINGS.iter().any(|known| encoding == known) {
             let detail = format!("the grpc-encoding is {encoding:?}; send gzip, zstd or none");
-            return Err(Code::MethodNotAllowed.with(detail));
+            return Err(Code::Unimplemented.with(detail));
         }
         parts.headers.insert(CONTENT_ENCODING, encoding);
     }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use axum::extract::{MatchedPath, Request, State};
+use axum::http::StatusCode;
 use axum::middleware::Next;
 use axum::response::Response;
 
@@ -27,7 +28,7 @@ pub async fn observe(State(metrics): State<Arc<Metrics>>, request: Request, next
         Some(Error { code, detail }) => {
             let (code, _) = code.describe();
             metrics.refusals.get_or_create(&[("code", code.to_owned())]).inc();
-            if status.is_server_error() {
+            if status.is_server_error() && status != StatusCode::NOT_IMPLEMENTED {
                 tracing::error!(method, route, code, ?detail, ms, "request failed");
             } else {
                 tracing::info!(method, route, code, ?detail, ms, "request refused");

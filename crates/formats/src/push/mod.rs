@@ -1,8 +1,11 @@
 //! Reads what agents push continuously: Pyroscope's profiles, and OpenTelemetry's traces and profiles. Each push becomes
 //! one batch.
 
+mod counts;
 pub mod otlp;
 pub mod pyroscope;
+#[cfg(test)]
+mod tests;
 
 use std::cell::Cell;
 use std::rc::Rc;
@@ -20,7 +23,7 @@ const MAX_PUSHES: usize = 4096;
 /// The events of a request may take this many times the largest batch's size in memory.
 const MAX_EXPANSION: u64 = 4;
 
-/// One profile, or the spans of one service instance.
+/// Profiles or spans that go to one session.
 pub struct Push {
     pub format: &'static str,
     pub name: String,
@@ -31,13 +34,8 @@ pub struct Push {
     pub batch: Batch,
     /// The metrics that have no values until the label set's previous profile is subtracted.
     pub running_totals: Vec<RunningTotal>,
-}
-
-impl Push {
-    /// What OTLP counts of a push that is rejected: its spans, or else one profile.
-    pub fn items(&self) -> u64 {
-        self.batch.spans.len().max(1) as u64
-    }
+    /// How many spans or profiles it has, which is what OTLP counts if it is rejected.
+    pub items: u64,
 }
 
 /// The pushes of one request, which share its limits.
@@ -63,10 +61,9 @@ impl Pushes {
     }
 
     fn add(&mut self, push: Result<Push, InputError>) {
-        let too_many = || LimitExceeded::fixed("the number of profiles or resources in a request", MAX_PUSHES).into();
         match push {
             Ok(push) if self.read.len() < MAX_PUSHES => self.read.push(push),
-            Ok(push) => self.refuse(too_many(), push.items()),
+            Ok(push) => self.refuse(too_many_pushes(), push.items),
             Err(error) => self.refuse(error, 1),
         }
     }
@@ -74,6 +71,16 @@ impl Pushes {
     fn refuse(&mut self, error: InputError, items: u64) {
         self.refusal.get_or_insert(error);
         self.refused += items;
+    }
+
+    fn max_weight(&self) -> u64 {
+        self.limits.max_batch_size.saturating_mul(MAX_EXPANSION)
+    }
+
+    /// Counts memory that a push takes beside its batch. It fails once the request has none left.
+    fn keep(&mut self, bytes: usize) -> Result<(), InputError> {
+        self.weight += bytes;
+        if self.weight as u64 >= self.max_weight() { Err(too_heavy(self.max_weight()).into()) } else { Ok(()) }
     }
 
     /// Compression is detected from the bytes: senders compress a request, its parts or both, and not all say so.
@@ -92,7 +99,8 @@ impl Pushes {
 
     /// Gathers all that `read` records into one batch.
     fn record(&mut self, read: impl FnOnce(&Recorder) -> Result<(), ReadError>) -> Result<Batch, InputError> {
-        let limit = self.limits.max_batch_size.saturating_mul(MAX_EXPANSION);
+        self.keep(0)?;
+        let limit = self.max_weight();
         let max_bytes = usize::try_from(limit).unwrap_or(usize::MAX).saturating_sub(self.weight);
         let batch = Rc::new(Cell::new(Batch::default()));
         let limits = Limits {
@@ -130,7 +138,7 @@ impl Sink for OneBatch {
     fn write(&mut self, batch: &mut Batch) -> Result<(), Stopped> {
         self.weight.update(|weight| weight + batch.weight() + batch.name_bytes() + size_of_val(&batch.sites[..]));
         if batch.weight() >= self.max_bytes {
-            return Err(LimitExceeded::bytes("the decoded request", self.limit, "max-batch-size").into());
+            return Err(too_heavy(self.limit).into());
         }
         self.batch.set(std::mem::take(batch));
         Ok(())
@@ -143,6 +151,14 @@ impl Sink for OneBatch {
     fn batch_bytes(&self) -> usize {
         self.max_bytes
     }
+}
+
+fn too_heavy(limit: u64) -> LimitExceeded {
+    LimitExceeded::bytes("the decoded request", limit, "max-batch-size")
+}
+
+fn too_many_pushes() -> InputError {
+    LimitExceeded::fixed("the number of profiles or resources in a request", MAX_PUSHES).into()
 }
 
 /// Hashes a list of byte strings. Their lengths are included, so moving a border between two changes the hash.

@@ -5,15 +5,15 @@ use std::collections::BTreeMap;
 use axum::extract::State;
 use axum::response::{IntoResponse, Response};
 use jiff::Timestamp;
-use serde::de::IntoDeserializer;
 use serde::{Deserialize, Deserializer, Serialize};
+use tracedock_formats::push::pyroscope::parse_time;
 use utoipa::IntoParams;
 use utoipa_axum::routes;
 
 use super::select::node_limit;
 use super::{dot, parts_of, refuse_if, split_query, target};
 use crate::api::compat::connect::json_reply;
-use crate::api::request::{Query, TimeOfDay};
+use crate::api::request::Query;
 use crate::api::{App, Routes};
 use crate::error::{Code, Result};
 use crate::query::Reader;
@@ -27,20 +27,17 @@ pub fn routes() -> Routes {
     Routes::new().routes(routes!(render)).routes(routes!(render_diff))
 }
 
-/// Milliseconds since 1970. As in Pyroscope, the number of digits says whether a number is a date, or else its unit.
+/// Milliseconds since 1970, spelt as for `/ingest`.
 #[derive(Clone, Copy)]
 struct Time(i64);
 
 impl<'de> Deserialize<'de> for Time {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let text = String::deserialize(deserializer)?;
-        let usual = match (text.bytes().all(|byte| byte.is_ascii_digit()), text.len()) {
-            (false, _) | (true, 0) => text,
-            (true, 8) => format!("{}-{}-{}", &text[..4], &text[4..6], &text[6..]),
-            (true, 13 | 16 | 19) => text[..13].to_owned(),
-            (true, _) => text + "000",
-        };
-        TimeOfDay::deserialize(usual.into_deserializer()).map(|time| Self(time.0.as_millisecond()))
+        let expected =
+            || format!("{text:.200} is not a time before the year 2262, like 1769860800, 20260131 or now-1h");
+        let time_ns = parse_time(&text, Timestamp::now()).ok_or_else(|| serde::de::Error::custom(expected()))?;
+        Ok(Self(time_ns.div_euclid(1_000_000)))
     }
 }
 

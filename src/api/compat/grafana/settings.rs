@@ -4,8 +4,9 @@ use axum::response::Response;
 use utoipa_axum::routes;
 
 use crate::api::Routes;
-use crate::api::compat::connect::{Call, Refusal};
+use crate::api::compat::connect::Call;
 use crate::api::compat::schema::Empty;
+use crate::error::{Code, Error};
 
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(get_settings)).routes(routes!(set_setting))
@@ -22,6 +23,6 @@ async fn get_settings(Call(codec, _): Call<Empty>) -> Response {
 /// Always refused, since no settings are stored.
 #[utoipa::path(post, path = "/settings.v1.SettingsService/Set", tag = "grafana",
     responses((status = NOT_IMPLEMENTED, content_type = "application/json")))]
-async fn set_setting() -> Refusal {
-    Refusal::Unimplemented("Tracedock does not store settings, so Profiles Drilldown keeps its defaults".to_owned())
+async fn set_setting() -> Error {
+    Code::Unimplemented.with("Tracedock does not store settings, so Profiles Drilldown keeps its defaults")
 }

@@ -122,7 +122,7 @@ impl From<Error> for Failure {
             Code::Unauthorized => INVALID_AUTHORIZATION,
             Code::Forbidden => INSUFFICIENT_PRIVILEGE,
             Code::NotFound => UNDEFINED_OBJECT,
-            Code::MethodNotAllowed => FEATURE_NOT_SUPPORTED,
+            Code::MethodNotAllowed | Code::Unimplemented => FEATURE_NOT_SUPPORTED,
             Code::Conflict => "55000",
             Code::LimitExceeded => "53400",
             Code::Overloaded => "53000",

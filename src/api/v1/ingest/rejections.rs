@@ -27,6 +27,8 @@ use crate::query::Paging;
 
 const MAX_REJECTIONS: usize = 1000;
 const MAX_TEXT_BYTES: usize = 512;
+/// The methods by which OTLP, Pyroscope and Jaeger send data.
+const SENDING_METHODS: [&str; 3] = ["Export", "Push", "PostSpans"];
 
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(list_rejections))
@@ -105,8 +107,7 @@ pub async fn record(State(app): State<App>, request: Request, next: Next) -> Res
         let truncated = |text: &str| text[..text.floor_char_boundary(MAX_TEXT_BYTES)].to_owned();
         let query: Vec<(String, String)> =
             serde_html_form::from_str(uri.query().unwrap_or_default()).unwrap_or_default();
-        // An alert watches this count, which is for data that the server exists to keep.
-        if !Signal::of(uri.path()).is_some_and(|signal| signal.is_unwanted()) {
+        if is_for_data(uri.path()) {
             app.ingest.metrics.rejections.inc();
         }
         app.rejections.add(Case {
@@ -120,6 +121,17 @@ pub async fn record(State(app): State<App>, request: Request, next: Next) -> Res
         });
     }
     response
+}
+
+/// Whether a refusal loses data that the server exists to keep. An alert watches the count of those.
+fn is_for_data(path: &str) -> bool {
+    if let Some(signal) = Signal::of(path) {
+        return !signal.is_unwanted();
+    }
+    // Every call of gRPC or Connect is a POST, also a query or a health check. Its path ends in `/package.Service/Method`.
+    let (service, method) = path.rsplit_once('/').unwrap_or_default();
+    let is_call = service.contains('.') && method.starts_with(char::is_uppercase);
+    !is_call || SENDING_METHODS.contains(&method)
 }
 
 /// List the uploads, batches and pushes that this server has refused since it started: the latest 1000, newest first.

@@ -84,7 +84,7 @@ impl Ingest {
         let stored = self.tasks.spawn(async move {
             let _room = room;
             let stores = futures_util::stream::iter(pushes.read).map(|push| {
-                let items = push.items();
+                let items = push.items;
                 let losses: Vec<_> = push.batch.diagnostics.iter().filter(|note| note.data_lost).cloned().collect();
                 ingest.clone().store_push(push).map(move |result| (result, items, losses))
             });
@@ -109,7 +109,7 @@ impl Ingest {
     }
 
     async fn store_push(self: Arc<Self>, push: Push) -> Result<()> {
-        let Push { format, name, labels, digest, mut batch, running_totals } = push;
+        let Push { format, name, labels, digest, mut batch, running_totals, .. } = push;
         let pairs = labels.iter().flat_map(|(name, value)| [name.as_bytes(), value.as_bytes()]);
         let series = digest_of([format.as_bytes()].into_iter().chain(pairs));
         let digest = digest_of([&series[..], &digest]);

@@ -1,6 +1,6 @@
 //! Reads OTLP's JSON encoding into its protobuf messages.
 //!
-//! Ids are hexadecimal, enumerations are numbers, any number may be quoted or have an exponent, and a null is a missing
+//! Ids are hexadecimal, enumerations are numbers or names, any number may be quoted or have an exponent, and a null is a missing
 //! field.
 //!
 //! The serde support of `opentelemetry-proto` refuses valid JSON that senders write: a null id, the double `"NaN"` and
@@ -15,7 +15,8 @@ use opentelemetry_proto::tonic::common::v1::any_value::Value as Typed;
 use opentelemetry_proto::tonic::common::v1::{AnyValue, ArrayValue, InstrumentationScope, KeyValue, KeyValueList};
 use opentelemetry_proto::tonic::profiles::v1development as profiles;
 use opentelemetry_proto::tonic::resource::v1::Resource;
-use opentelemetry_proto::tonic::trace::v1::span::{Event, Link};
+use opentelemetry_proto::tonic::trace::v1::span::{Event, Link, SpanKind};
+use opentelemetry_proto::tonic::trace::v1::status::StatusCode;
 use opentelemetry_proto::tonic::trace::v1::{Span, Status};
 use serde::de::{Error, IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
@@ -45,6 +46,18 @@ pub fn find<'a>(object: &'a [u8], key: &str) -> serde_json::Result<Option<&'a Ra
     json.end().map(|()| value)
 }
 
+/// The members of a list, unparsed and one at a time. `None` if it is no list.
+pub fn members(list: &RawValue) -> Option<impl Iterator<Item = &RawValue>> {
+    let mut rest = list.get().strip_prefix('[')?;
+    // A raw value is valid JSON, so only the closing bracket fails to be a member.
+    Some(std::iter::from_fn(move || {
+        rest = rest.trim_start_matches([',', ' ', '\t', '\n', '\r']);
+        let member = <&RawValue>::deserialize(&mut serde_json::Deserializer::from_str(rest)).ok()?;
+        rest = &rest[member.get().len()..];
+        Some(member)
+    }))
+}
+
 /// Lists the keys that are kept of each message, with the field and the function that reads its value.
 macro_rules! kept_fields {
     ($($message:ty { $($key:literal => $field:ident: $read:ident),* $(,)? })*) => {$(
@@ -67,7 +80,7 @@ kept_fields! {
         "spanId" => span_id: id,
         "parentSpanId" => parent_span_id: id,
         "name" => name: text,
-        "kind" => kind: number,
+        "kind" => kind: span_kind,
         "startTimeUnixNano" => start_time_unix_nano: number,
         "endTimeUnixNano" => end_time_unix_nano: number,
         "attributes" => attributes: list,
@@ -75,7 +88,7 @@ kept_fields! {
         "links" => links: list,
         "status" => status: message,
     }
-    Status { "message" => message: text, "code" => code: number }
+    Status { "message" => message: text, "code" => code: status_code }
     Event { "timeUnixNano" => time_unix_nano: number, "name" => name: text, "attributes" => attributes: list }
     Link { "traceId" => trace_id: id, "spanId" => span_id: id, "attributes" => attributes: list }
     KeyValue { "key" => key: text, "keyStrindex" => key_strindex: number, "value" => value: message }
@@ -143,6 +156,21 @@ fn bytes<'a, M: MapAccess<'a>>(map: &mut M) -> Result<Option<Vec<u8>>, M::Error>
 
 fn number<'a, M: MapAccess<'a>, T: TryFrom<i128> + Default>(map: &mut M) -> Result<T, M::Error> {
     optional(map, Number::integer).map(Option::unwrap_or_default)
+}
+
+fn span_kind<'a, M: MapAccess<'a>>(map: &mut M) -> Result<i32, M::Error> {
+    enumeration(map, SpanKind::from_str_name)
+}
+
+fn status_code<'a, M: MapAccess<'a>>(map: &mut M) -> Result<i32, M::Error> {
+    enumeration(map, StatusCode::from_str_name)
+}
+
+/// OTLP asks for numbers, but protobuf's JSON libraries write names unless they are told not to. A name that is not
+/// known counts as unset, as in those libraries when they pass over unknown fields.
+fn enumeration<'a, M: MapAccess<'a>, T: Into<i32>>(map: &mut M, named: fn(&str) -> Option<T>) -> Result<i32, M::Error> {
+    let value = map.next_value::<Option<Number>>()?;
+    Ok(value.and_then(|value| value.integer().or_else(|| named(value.text()).map(T::into))).unwrap_or(0))
 }
 
 fn numbers<'a, M: MapAccess<'a>, T: TryFrom<i128>>(map: &mut M) -> Result<Vec<T>, M::Error> {

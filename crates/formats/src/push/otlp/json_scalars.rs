@@ -21,6 +21,10 @@ impl<'a> Deserialize<'a> for Number<'a> {
 }
 
 impl Number<'_> {
+    pub fn text(&self) -> &str {
+        &self.0
+    }
+
     /// `None` unless it is whole and fits. It never passes through a float, which would lose a time's last digits.
     pub fn integer<T: TryFrom<i128>>(&self) -> Option<T> {
         self.0.parse().ok().or_else(|| self.scaled())?.try_into().ok()

@@ -2,9 +2,11 @@
 //! the whole is never expanded in memory.
 
 use serde_json::value::RawValue;
+use tracedock_model::limits::LimitExceeded;
 
 use super::json::{self, FromJson};
 use crate::ReadError;
+use crate::push::counts::Parts;
 use crate::push::{invalid, messages};
 
 /// The limit on one encoded span, sample or resource. Decoded, a message can take about a hundred times as much memory.
@@ -72,11 +74,30 @@ impl<'a> Raw<'a> {
         Ok(match self {
             Self::Protobuf(bytes) => Box::new(messages(bytes, number).map(|member| member.map(Self::Protobuf))),
             Self::Json(bytes) => {
-                let list = json::find(bytes, key).map_err(invalid)?.map_or("[]", RawValue::get);
-                let members: Vec<&RawValue> = serde_json::from_str(list).map_err(invalid)?;
-                Box::new(members.into_iter().map(|member| Ok(Self::Json(member.get().as_bytes()))))
+                let Some(list) = json::find(bytes, key).map_err(invalid)? else {
+                    return Ok(Box::new(std::iter::empty()));
+                };
+                let members = json::members(list).ok_or_else(|| invalid(format!("{key} is not a list")))?;
+                Box::new(members.map(|member| Ok(Self::Json(member.get().as_bytes()))))
             }
         })
+    }
+
+    /// Counts the messages along a path of repeated fields, whose last has the spans or samples. Damage is left for the
+    /// reader to report.
+    pub fn count_parts(self, path: &[Field], parts: &mut Parts) -> Result<(), LimitExceeded> {
+        let Some((field, rest)) = path.split_first() else { return Ok(()) };
+        for member in self.list(*field).into_iter().flatten() {
+            if rest.is_empty() {
+                parts.add_item()?
+            } else {
+                parts.add_group()?
+            }
+            if let Ok(member) = member {
+                member.count_parts(rest, parts)?;
+            }
+        }
+        Ok(())
     }
 
     /// Counts the messages at the end of a path of repeated fields, as far as damage lets them be found.

@@ -11,6 +11,7 @@ use super::raw::{Field, RESOURCE, Raw, SCOPE};
 use super::values::{hex, labels, time_ns, to_attributes, to_map};
 use super::{FORMAT, UNKNOWN_SERVICE};
 use crate::Recorder;
+use crate::push::counts::{Failures, Parts};
 use crate::push::{Push, Pushes, digest_of, invalid};
 
 const RESOURCE_SPANS: Field = (1, "resourceSpans");
@@ -20,9 +21,12 @@ const KINDS: [&str; 5] = ["internal", "server", "client", "producer", "consumer"
 
 pub fn read(pushes: &mut Pushes, body: &Bytes, is_json: bool) -> Result<(), InputError> {
     let body = pushes.inflate(body)?;
-    for resource_spans in Raw::new(&body, is_json).list(RESOURCE_SPANS)? {
+    let request = Raw::new(&body, is_json);
+    request.count_parts(&[RESOURCE_SPANS, SCOPE_SPANS, SPANS], &mut Parts::new(&pushes.limits))?;
+    let mut failures = Failures::default();
+    for resource_spans in request.list(RESOURCE_SPANS)? {
         let resource_spans = resource_spans?;
-        match read_resource(pushes, resource_spans) {
+        match read_resource(pushes, resource_spans, &mut failures) {
             Ok(Some(push)) => pushes.add(Ok(push)),
             Ok(None) => {}
             Err(error) => pushes.refuse(error, resource_spans.count(&[SCOPE_SPANS, SPANS])),
@@ -32,7 +36,11 @@ pub fn read(pushes: &mut Pushes, body: &Bytes, is_json: bool) -> Result<(), Inpu
 }
 
 /// Returns `None` for a resource that has no spans.
-fn read_resource(pushes: &mut Pushes, resource_spans: Raw) -> Result<Option<Push>, InputError> {
+fn read_resource(
+    pushes: &mut Pushes,
+    resource_spans: Raw,
+    failures: &mut Failures,
+) -> Result<Option<Push>, InputError> {
     let resource = to_map(resource_spans.message(RESOURCE)?.decode::<Resource>().map_err(invalid)?.attributes);
     let mut batch = pushes.record(|recorder| {
         let track = recorder.track(&Track::new("traces", TrackKind::Linked));
@@ -42,7 +50,9 @@ fn read_resource(pushes: &mut Pushes, resource_spans: Raw) -> Result<Option<Push
             for span in scope_spans.list(SPANS)?.take_while(|_| recorder.stopped().is_none()) {
                 match decode_span(recorder, span?) {
                     Ok(span) => record(recorder, track, &scope.name, span),
-                    Err(reason) => recorder.report(DiagnosticCode::BadSpan.loss(format!("a span is lost: {reason}"))),
+                    Err(reason) => {
+                        failures.report(recorder, DiagnosticCode::BadSpan.loss(format!("a span is lost: {reason}")))
+                    }
                 }
             }
         }
@@ -56,7 +66,8 @@ fn read_resource(pushes: &mut Pushes, resource_spans: Raw) -> Result<Option<Push
     let labels = labels(&name, &resource);
     batch.metadata.insert("resource".to_owned(), resource.into());
     let digest = digest_of([resource_spans.bytes()]);
-    Ok(Some(Push { format: FORMAT, name, labels, digest, batch, running_totals: Vec::new() }))
+    let items = batch.spans.len().max(1) as u64;
+    Ok(Some(Push { format: FORMAT, name, labels, digest, batch, running_totals: Vec::new(), items }))
 }
 
 /// The name is checked here, since the recorder would stop at it and lose the spans beside it.
@@ -173,6 +184,25 @@ mod tests {
         ] {
             assert_eq!(read_attribute(value), expected, "{value}");
         }
+    }
+
+    #[test]
+    fn an_enumeration_may_be_given_by_its_name() {
+        let spans = json!([
+            {"kind": "SPAN_KIND_SERVER", "status": {"code": "STATUS_CODE_ERROR"}},
+            {"kind": "3", "status": {"code": 1}},
+            {"kind": "SPAN_KIND_NEW"},
+        ]);
+        let request = json!({"resourceSpans": [{"scopeSpans": [{"spans": spans}]}]});
+        let mut pushes = Pushes::new(Default::default());
+        read(&mut pushes, &format!("{request:#}").into(), true).unwrap();
+        let attributes = |span: &Span| span.detail.as_ref().unwrap().attributes.as_json().parse::<Value>().unwrap();
+        let expected = json!([
+            {"otel.status_code": "ERROR", "span.kind": "server", "trace_id": ""},
+            {"otel.status_code": "OK", "span.kind": "client", "trace_id": ""},
+            {"trace_id": ""},
+        ]);
+        assert_eq!(pushes.read[0].batch.spans.iter().map(attributes).collect::<Value>(), expected);
     }
 
     #[test]

@@ -74,8 +74,10 @@ impl<'a> LabelTables<'a> {
             let name = lossy(string(name), recorder);
             labels.insert(if name == PROFILE_ID { SPAN_ID.into() } else { name }, lossy(string(value), recorder));
         }
-        if context.span_id != 0 {
-            labels.insert(SPAN_ID.into(), format!("{:016x}", context.span_id).into());
+        // Older SDKs give the id as text, without its leading zeros.
+        let as_text = || u64::from_str_radix(labels.get(SPAN_ID)?, 16).ok();
+        if let Some(span_id) = Some(context.span_id).filter(|id| *id != 0).or_else(as_text) {
+            labels.insert(SPAN_ID.into(), format!("{span_id:016x}").into());
         }
         if context.span_name != 0 {
             labels.insert("span_name".into(), lossy(string(&context.span_name), recorder));
@@ -97,4 +99,26 @@ impl<'a> LabelTables<'a> {
 fn map_entry(entry: &[u8]) -> Result<(u64, &[u8]), ReadError> {
     let [key] = varints(entry, [1]).map_err(invalid)?;
     Ok((key, messages(entry, 2).last().transpose()?.unwrap_or_default()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::push::Pushes;
+
+    #[test]
+    fn a_span_id_in_text_gets_its_leading_zeros() {
+        for (id, expected) in [("f067aa0ba902b7", "00f067aa0ba902b7"), ("checkout", "checkout")] {
+            let strings = [(1, PROFILE_ID.as_bytes()), (2, id.as_bytes())].into_iter().collect();
+            let tables = LabelTables { contexts: [(1, vec![[1, 2]])].into_iter().collect(), strings };
+            let context = Context { id: 1, span_id: 0, span_name: 0, trace_id: [0; 2] };
+            let mut labels = Attributes::new();
+            let read = |recorder: &Recorder| {
+                labels = tables.labels(context, recorder);
+                Ok(())
+            };
+            Pushes::new(Default::default()).record(read).unwrap();
+            assert_eq!(labels.to_labels()[SPAN_ID], expected);
+        }
+    }
 }

@@ -1,5 +1,6 @@
 //! The two ways in which Pyroscope's SDKs send a profile: the `Push` call and `/ingest`.
 
+mod folded;
 mod hints;
 mod jfr;
 mod jfr_labels;
@@ -8,6 +9,7 @@ mod time;
 mod types;
 
 use bytes::Bytes;
+use folded::{read_folded, split_folded_name};
 use hints::Hints;
 use jiff::Timestamp;
 use prost::Message;
@@ -15,18 +17,22 @@ use serde::Deserialize;
 use span_labels::add_span_id;
 pub use time::parse_time;
 use tracedock_analysis::{Baseline, RunningTotal, record_growth};
-use tracedock_model::{Batch, Catalog, InputError, Labels, Metric, MetricKind, SERVICE_NAME, Sample};
+use tracedock_model::limits::LimitExceeded;
+use tracedock_model::{Batch, Catalog, InputError, Labels, MetricKind, SERVICE_NAME, Sample};
+use types::pushed_metric;
 pub use types::standard_id;
-use types::{folded_metric, pushed_metric};
 use utoipa::IntoParams;
 
+use super::counts::Parts;
 use super::{Push, Pushes, digest_of, invalid, messages};
-use crate::common::input::text::is_line_break;
-use crate::folded::FoldedLines;
+use crate::jfr::Jfr;
 use crate::pprof::{self, Summary, ValueType};
+use crate::{Format, Head};
 
 pub const FORMAT: &str = "pyroscope";
 const MAX_LABELS: usize = 1024;
+/// Each profile of a series gets a copy of its labels. This is more than a session may have.
+const MAX_LABEL_BYTES: usize = 128 << 10;
 /// A time before this comes from a clock that was never set.
 const YEAR_1971_NS: i64 = 365 * 86_400 * 1_000_000_000;
 
@@ -50,12 +56,25 @@ struct RawSample {
 /// Reads a `push.v1.PushRequest`: series (1) of labels (1) and samples (2).
 pub fn read_push(pushes: &mut Pushes, body: &Bytes) -> Result<(), InputError> {
     let request = pushes.inflate(body)?;
+    let mut parts = Parts::new(&pushes.limits);
+    for series in messages(&request, 1) {
+        parts.add_group()?;
+        let series = series.unwrap_or_default();
+        messages(series, 1).try_for_each(|_| parts.add_item())?;
+        messages(series, 2).try_for_each(|_| parts.add_group())?;
+    }
     for series in messages(&request, 1) {
         let series = series?;
         let mut labels = Labels::new();
         for pair in messages(series, 1).take(MAX_LABELS) {
             let LabelPair { name, value } = LabelPair::decode(pair?).map_err(invalid)?;
             labels.insert(name, value);
+        }
+        let label_bytes = labels.iter().map(|pair| size_of::<LabelPair>() + pair.0.len() + pair.1.len()).sum();
+        if label_bytes > MAX_LABEL_BYTES {
+            let limit = LimitExceeded::fixed("the size of a series' labels", format!("{MAX_LABEL_BYTES} bytes"));
+            pushes.add(Err(limit.into()));
+            continue;
         }
         let hints = Hints::of_push(&labels);
         for sample in messages(series, 2) {
@@ -65,6 +84,7 @@ pub fn read_push(pushes: &mut Pushes, body: &Bytes) -> Result<(), InputError> {
                 continue;
             }
             let push = profile.and_then(|profile| {
+                pushes.keep(label_bytes)?;
                 let (batch, running_totals) = read_pprof(pushes, &profile, None, &hints)?;
                 let digest = digest_of([&*profile, id.as_bytes(), hints.family.as_bytes()]);
                 Ok(new_push(labels.clone(), digest, batch, running_totals))
@@ -85,7 +105,8 @@ pub struct IngestParams {
     /// When the profile began: seconds, milliseconds, microseconds or nanoseconds since 1970, a date such as `20260131`,
     /// or a time such as `now-10s`.
     from: Option<String>,
-    /// `pprof`, `jfr`, `folded` or `lines`. If not given, multipart is pprof and any other body is folded stacks.
+    /// `pprof`, `jfr`, `folded` or `lines`. If not given, JFR is recognised, other multipart is pprof, and any other body is
+    /// folded stacks.
     format: Option<String>,
     /// Samples a second, for folded stacks and for JFR that does not give its interval. 100 if not given.
     sample_rate: Option<u32>,
@@ -127,7 +148,11 @@ pub fn read_ingest(pushes: &mut Pushes, params: &IngestParams, body: &IngestBody
     let from_ns = params.start_ns()?;
     let profile = pushes.inflate(&body.profile)?;
     let profile = pushes.inflate(&profile)?;
-    let format = params.format.as_deref().unwrap_or(if body.is_multipart { "pprof" } else { "" });
+    let format = match params.format.as_deref() {
+        None | Some("") if Jfr.recognises(&Head { bytes: &profile, is_whole: true }) => "jfr",
+        None if body.is_multipart => "pprof",
+        format => format.unwrap_or_default(),
+    };
     let (batch, running_totals, family) = match format {
         "pprof" if pprof::is_empty(&profile) => return Ok(()),
         "pprof" => {
@@ -167,7 +192,7 @@ fn new_push(mut labels: Labels, digest: [u8; 16], batch: Batch, running_totals: 
     // The session id is what tells two processes with the same tags apart.
     labels.retain(|name, value| !value.is_empty() && (!name.starts_with("__") || name == "__session_id__"));
     let name = labels.entry(SERVICE_NAME.to_owned()).or_insert_with(|| "unspecified".to_owned()).clone();
-    Push { format: FORMAT, name, labels, digest, batch, running_totals }
+    Push { format: FORMAT, name, labels, digest, batch, running_totals, items: 1 }
 }
 
 fn parse_name(text: &str) -> Result<(&str, Labels), InputError> {
@@ -231,36 +256,6 @@ fn read_baseline(
     let mut baseline = Baseline::new(Catalog::default(), totals);
     baseline.add_batch(batch);
     Ok(baseline)
-}
-
-/// Splits a name like `app.alloc_space` into the service and the suffix, and adds the suffix's [`folded_metric`].
-fn split_folded_name<'a>(name: &'a str, params: &IngestParams) -> (&'a str, &'a str, (Metric, i64)) {
-    let units = params.units.as_deref().unwrap_or("samples");
-    let typed = |(service, suffix)| Some((service, suffix, folded_metric(suffix, units, params.period_ns())?));
-    name.rsplit_once('.').and_then(typed).or_else(|| typed((name, "cpu"))).expect("cpu is a type")
-}
-
-/// In the `lines` format a line is one sample and has no count.
-fn read_folded(
-    pushes: &mut Pushes,
-    text: &[u8],
-    from_ns: Option<i64>,
-    (metric, scale): (Metric, i64),
-    is_lines: bool,
-) -> Result<Batch, InputError> {
-    let mut batch = pushes.record(|recorder| {
-        let mut lines = FoldedLines::new(recorder, recorder.metric(&metric)).with_multiplier(scale);
-        for line in text.split(is_line_break).take_while(|_| recorder.stopped().is_none()) {
-            if is_lines && !line.trim_ascii().is_empty() {
-                lines.record(&[line, b" 1"].concat());
-            } else {
-                lines.record(line);
-            }
-        }
-        lines.finish()
-    })?;
-    stamp_samples(&mut batch, from_ns);
-    Ok(batch)
 }
 
 fn stamp_samples(batch: &mut Batch, time_ns: Option<i64>) {

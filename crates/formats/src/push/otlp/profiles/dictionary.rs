@@ -14,8 +14,8 @@ use crate::push::otlp::json::FromJson;
 use crate::push::otlp::raw::{Field, MAX_MESSAGE_BYTES, Raw};
 use crate::push::otlp::values::to_map;
 
-/// The limit on the entries of all tables together, and on the samples of one profile.
-pub const MAX_ENTRIES: usize = 1 << 21;
+/// The limit on the entries of all tables together.
+const MAX_ENTRIES: usize = 1 << 21;
 /// An index of one byte can stand for a large entry. So all that a request looks up is limited, to this many times the
 /// largest batch's size.
 const MAX_EXPANSION: u64 = 16;
@@ -105,8 +105,8 @@ impl<'a> Dictionary<'a> {
     }
 
     /// The service that a sample's own attributes name, as older eBPF profilers have it.
-    pub fn service_of(&self, sample: Raw) -> Result<Option<String>, InputError> {
-        let attributes = self.attributes(&self.decode::<Sample>(sample)?.attribute_indices)?;
+    pub fn service_of(&self, sample: &Sample) -> Result<Option<String>, InputError> {
+        let attributes = self.attributes(&sample.attribute_indices)?;
         Ok(attributes.get(SERVICE).and_then(Value::as_str).filter(|name| !name.is_empty()).map(str::to_owned))
     }
 
@@ -119,6 +119,8 @@ impl<'a> Dictionary<'a> {
     /// Both decoders bound the depth of this recursion.
     fn fill_pairs(&self, pairs: &mut [KeyValue], room: &mut usize) -> Result<(), InputError> {
         for pair in pairs {
+            // Even an empty pair takes as long as a look-up.
+            self.charge(0)?;
             if pair.key_strindex != 0 {
                 pair.key = self.string(pair.key_strindex)?;
                 take_room(room, pair.key.len())?;
@@ -137,6 +139,7 @@ impl<'a> Dictionary<'a> {
                 Ok(())
             }
             Some(Typed::ArrayValue(array)) => {
+                self.charge(size_of_val(&*array.values))?;
                 array.values.iter_mut().try_for_each(|value| self.fill_value(value, room))
             }
             Some(Typed::KvlistValue(list)) => self.fill_pairs(&mut list.values, room),

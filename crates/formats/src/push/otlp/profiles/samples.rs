@@ -2,47 +2,58 @@
 
 use foldhash::HashMap;
 use opentelemetry_proto::tonic::profiles::v1development as proto;
-use serde_json::{Map, Value};
-use tracedock_model::{Attributes, DiagnosticCode, InputError, MetricId, Sample, Site, SiteId};
+use tracedock_model::limits::Limits;
+use tracedock_model::{Attributes, DiagnosticCode, Event, InputError, MetricId, Sample, Site, SiteId};
 
 use super::SERVICE;
 use super::dictionary::Dictionary;
+use super::groups::Part;
 use super::types::Measure;
 use crate::Recorder;
+use crate::push::counts::Failures;
 use crate::push::otlp::raw::Raw;
 use crate::push::otlp::values::{hex, time_ns, to_attributes};
+
+/// What all the samples of a request may still use.
+pub struct Allowance {
+    failures: Failures,
+    /// The memory for the copies of samples that have several times.
+    copy_bytes: u64,
+}
+
+impl Allowance {
+    pub fn new(limits: &Limits) -> Self {
+        Self { failures: Failures::default(), copy_bytes: limits.max_batch_size }
+    }
+}
 
 pub struct Samples<'a> {
     recorder: &'a Recorder,
     dictionary: &'a Dictionary<'a>,
-    measure: &'a Measure,
-    shared_labels: &'a Map<String, Value>,
+    allowance: &'a mut Allowance,
+    /// The metrics of the part that is being recorded.
     metrics: Vec<(MetricId, i64)>,
     /// Each location's frames, the innermost inlined one first.
     frames: HashMap<i32, Vec<SiteId>>,
 }
 
 impl<'a> Samples<'a> {
-    pub fn new(
-        recorder: &'a Recorder,
-        dictionary: &'a Dictionary<'a>,
-        measure: &'a Measure,
-        shared_labels: &'a Map<String, Value>,
-    ) -> Self {
-        let metrics = measure.metrics.iter().map(|(metric, scale)| (recorder.metric(metric), *scale)).collect();
-        Self { recorder, dictionary, measure, shared_labels, metrics, frames: HashMap::default() }
+    pub fn new(recorder: &'a Recorder, dictionary: &'a Dictionary<'a>, allowance: &'a mut Allowance) -> Self {
+        Self { recorder, dictionary, allowance, metrics: Vec::new(), frames: HashMap::default() }
     }
 
-    pub fn record(mut self, samples: &[Raw]) -> Result<(), InputError> {
+    pub fn record(&mut self, part: &Part) -> Result<(), InputError> {
         let recorder = self.recorder;
+        self.metrics = part.measure.metrics.iter().map(|(metric, scale)| (recorder.metric(metric), *scale)).collect();
         // An empty snapshot needs a sample of 0, or else queries would show the previous snapshot as the latest.
-        if samples.is_empty() {
-            recorder.push(Sample { time_ns: Some(self.measure.time_ns), values: self.values(0)?, ..Sample::default() });
+        if part.samples.is_empty() {
+            recorder.push(Sample { time_ns: Some(part.measure.time_ns), values: self.values(0)?, ..Sample::default() });
         }
-        for sample in samples.iter().take_while(|_| recorder.stopped().is_none()) {
-            match self.record_sample(*sample) {
+        for sample in part.samples.iter().take_while(|_| recorder.stopped().is_none()) {
+            match self.record_sample(*sample, part) {
                 Err(InputError::Unreadable(reason)) => {
-                    recorder.report(DiagnosticCode::BadSample.loss(format!("a sample is lost: {reason}")));
+                    let loss = DiagnosticCode::BadSample.loss(format!("a sample is lost: {reason}"));
+                    self.allowance.failures.report(recorder, loss);
                 }
                 outcome => outcome?,
             }
@@ -50,42 +61,37 @@ impl<'a> Samples<'a> {
         Ok(())
     }
 
-    fn record_sample(&mut self, sample: Raw) -> Result<(), InputError> {
+    fn record_sample(&mut self, sample: Raw, part: &Part) -> Result<(), InputError> {
         let sample: proto::Sample = self.dictionary.decode(sample)?;
-        let observations = self.observations(&sample)?;
-        let labels = self.labels(&sample)?;
+        let mut observations = observations(&sample, &part.measure)?;
+        let labels = self.labels(&sample, part)?;
         let stack = self.stack(sample.stack_index)?;
-        for (time_ns, value) in observations.into_iter().take_while(|_| self.recorder.stopped().is_none()) {
-            let values = self.values(value)?;
-            let time_ns = Some(time_ns);
-            self.recorder.push(Sample { time_ns, track: None, stack: stack.clone(), values, labels: labels.clone() });
+        let template = Sample { stack, labels, values: self.values(0)?, ..Sample::default() };
+        let copy_bytes = (observations.len() as u64 - 1) * Sample::weight(std::slice::from_ref(&template)) as u64;
+        match self.allowance.copy_bytes.checked_sub(copy_bytes) {
+            Some(left) => self.allowance.copy_bytes = left,
+            None => {
+                let message = "the request has more times than fit in memory (--max-batch-size), so some samples have all \
+                               their values at their first time";
+                self.recorder.report(DiagnosticCode::BadTimes.warning(message));
+                observations = vec![(observations[0].0, observations.iter().map(|(_, value)| value).sum())];
+            }
+        }
+        for (time_ns, value) in observations {
+            self.recorder.push(Sample { time_ns: Some(time_ns), values: self.values(value)?, ..template.clone() });
         }
         Ok(())
     }
 
-    /// The time and the value of each observation. One that has only a time counts 1.
-    fn observations(&self, sample: &proto::Sample) -> Result<Vec<(i64, i64)>, InputError> {
-        let values = &sample.values;
-        let times = &sample.timestamps_unix_nano;
-        let count = match (values.len(), times.len()) {
-            (0, count @ 1..) | (count @ 1.., 0) => count,
-            (count @ 1.., other) if count == other => count,
-            (values, times) => return Err(InputError::Unreadable(format!("it has {values} values for {times} times"))),
-        };
-        let times = if self.measure.is_snapshot() { &[][..] } else { times };
-        let time_at = |index| times.get(index).copied().and_then(time_ns).unwrap_or(self.measure.time_ns);
-        Ok((0..count).map(|index| (time_at(index), values.get(index).copied().unwrap_or(1))).collect())
-    }
-
-    fn values(&self, value: i64) -> Result<Vec<(MetricId, i64)>, InputError> {
+    fn values(&self, value: i128) -> Result<Vec<(MetricId, i64)>, InputError> {
         let too_large =
             || InputError::Unreadable(format!("its value {value} times the period needs more than 64 bits"));
-        let scaled = |&(metric, scale): &(MetricId, i64)| Ok((metric, value.checked_mul(scale).ok_or_else(too_large)?));
-        self.metrics.iter().map(scaled).collect()
+        let scale_by = |scale| i64::try_from(value).ok()?.checked_mul(scale);
+        self.metrics.iter().map(|&(metric, scale)| Ok((metric, scale_by(scale).ok_or_else(too_large)?))).collect()
     }
 
-    fn labels(&self, sample: &proto::Sample) -> Result<Attributes, InputError> {
-        let mut labels = self.shared_labels.clone();
+    fn labels(&self, sample: &proto::Sample, part: &Part) -> Result<Attributes, InputError> {
+        let mut labels = part.labels.clone();
         labels.extend(self.dictionary.attributes(&sample.attribute_indices)?);
         labels.remove(SERVICE);
         let link: proto::Link = self.dictionary.get(&self.dictionary.links, sample.link_index)?;
@@ -137,4 +143,18 @@ impl<'a> Samples<'a> {
             name => format!("[{name}]"),
         })
     }
+}
+
+/// The time and the value of each observation, of which there is at least one. One that has only a time counts 1.
+fn observations(sample: &proto::Sample, measure: &Measure) -> Result<Vec<(i64, i128)>, InputError> {
+    let values = &sample.values;
+    let times = &sample.timestamps_unix_nano;
+    let count = match (values.len(), times.len()) {
+        (0, count @ 1..) | (count @ 1.., 0) => count,
+        (count @ 1.., other) if count == other => count,
+        (values, times) => return Err(InputError::Unreadable(format!("it has {values} values for {times} times"))),
+    };
+    let times = if measure.is_snapshot() { &[][..] } else { times };
+    let time_at = |index| times.get(index).copied().and_then(time_ns).unwrap_or(measure.time_ns);
+    Ok((0..count).map(|index| (time_at(index), values.get(index).copied().unwrap_or(1).into())).collect())
 }

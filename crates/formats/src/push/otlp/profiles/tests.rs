@@ -1,9 +1,10 @@
 use proptest::prelude::*;
-use serde_json::json;
+use serde_json::{Value, json};
 use tracedock_model::limits::Limits;
 
 use super::*;
 use crate::common::protobuf::Encoder;
+use crate::push::Push;
 
 const NOON_NS: u64 = 1_769_860_800_000_000_000;
 const STRINGS: [&str; 11] = [
@@ -138,10 +139,24 @@ fn the_processes_of_a_program_with_no_service_name_share_their_labels() {
         json!({"resource": {"attributes": attributes}, "scopeProfiles": [{"profiles": [profile]}]})
     };
     let request = json!({"dictionary": {"stringTable": STRINGS}, "resourceProfiles": [resource(1), resource(2)]});
-    let [first, second] = &read(request.to_string(), true).unwrap().read[..] else { panic!("two pushes") };
-    assert_eq!((&*first.name, &first.labels), ("unknown_service:make", &second.labels));
-    assert_eq!(second.batch.samples[0].labels.as_json(), r#"{"process.pid":2}"#);
-    assert_ne!(first.digest, second.digest);
+    let [push] = &read(request.to_string(), true).unwrap().read[..] else { panic!("one push") };
+    assert_eq!((&*push.name, push.labels.get("process.pid"), push.items), ("unknown_service:make", None, 2));
+    assert_eq!(push.batch.samples[1].labels.as_json(), r#"{"process.pid":2}"#);
+}
+
+#[test]
+fn the_times_of_a_sample_are_added_up_where_their_copies_would_not_fit() {
+    let sample = json!({"stackIndex": 1, "timestampsUnixNano": Vec::from_iter(NOON_NS..NOON_NS + 100)});
+    let profile = json!({"sampleType": {"typeStrindex": 1}, "samples": [sample]});
+    let request = json!({
+        "dictionary": {"stringTable": STRINGS, "stackTable": [{}, {"locationIndices": vec![0; 60]}]},
+        "resourceProfiles": vec![json!({"scopeProfiles": [{"profiles": [profile]}]}); 100],
+    });
+    let mut pushes = Pushes::new(Limits { max_batch_size: 100_000, ..Limits::default() });
+    read_profiles(&mut pushes, &request.to_string().into(), true).unwrap();
+    let points = points(&pushes.read[0]);
+    assert_eq!((pushes.refused, points.iter().map(|(_, count)| count).sum::<i64>()), (0, 10_000));
+    assert_eq!((points[99], points.last()), ((99, 1), Some(&(0, 100))));
 }
 
 #[test]

@@ -1,8 +1,9 @@
 //! The metrics that a profile's values become, with the ids under which Grafana lists them.
 
+use foldhash::HashSet;
 use jiff::Timestamp;
 use opentelemetry_proto::tonic::profiles::v1development as proto;
-use tracedock_model::{InputError, Metric, MetricKind};
+use tracedock_model::{Batch, Contention, Definition, InputError, Metric, MetricKind};
 
 use super::ProfileHead;
 use super::dictionary::Dictionary;
@@ -16,21 +17,26 @@ pub struct Measure {
     pub metrics: Vec<(Metric, i64)>,
     /// The time of the samples that have none of their own, and of all those of a snapshot.
     pub time_ns: i64,
+    pub is_running_total: bool,
 }
 
 impl Measure {
-    /// `None` if the profile has no sample type.
-    pub fn of(head: &ProfileHead, dictionary: &Dictionary) -> Result<Option<Self>, InputError> {
-        let resolve = |value_type: Option<proto::ValueType>| -> Result<ValueType, InputError> {
-            let proto::ValueType { type_strindex, unit_strindex } = value_type.unwrap_or_default();
-            Ok(ValueType { name: dictionary.string(type_strindex)?, unit: dictionary.string(unit_strindex)? })
-        };
-        let sample_type = resolve(head.sample_type)?;
-        let period_type = resolve(head.period_type)?;
+    /// `None` if the profile has no sample type. `scope_types` names the sample types of all the profiles of its scope.
+    pub fn of(
+        head: &ProfileHead,
+        dictionary: &Dictionary,
+        scope_types: &HashSet<String>,
+        shows_growth: bool,
+    ) -> Result<Option<Self>, InputError> {
+        let sample_type = resolve(head.sample_type, dictionary)?;
+        let period_type = resolve(head.period_type, dictionary)?;
         if sample_type.name.is_empty() {
             return Ok(None);
         }
-        let mut measure = Self { metrics: metrics(&sample_type, &period_type, head.period), time_ns: 0 };
+        let metrics = metrics(&sample_type, &period_type, head.period, scope_types);
+        let mut measure = Self { metrics, time_ns: 0, is_running_total: false };
+        // The Collector passes on what it scrapes from Go's runtime unchanged.
+        measure.is_running_total = measure.accumulates_in_go() && head.duration_nano == 0 && !shows_growth;
         // A snapshot may start when its process did, and is taken at its end.
         let offset_ns = if measure.is_snapshot() { head.duration_nano } else { 0 };
         let own_ns = time_ns(head.time_unix_nano).and_then(|start_ns| start_ns.checked_add_unsigned(offset_ns));
@@ -41,9 +47,49 @@ impl Measure {
     pub fn is_snapshot(&self) -> bool {
         self.metrics.iter().any(|(metric, _)| metric.kind == MetricKind::Snapshot)
     }
+
+    /// Whether the values say how one process stands, and so do not add up over time.
+    pub fn is_state_of_process(&self) -> bool {
+        self.is_snapshot() || self.is_running_total
+    }
+
+    /// Running totals are subtracted batch by batch, and [`name_waits`] looks at all the functions of a batch.
+    pub fn can_share_batch(&self) -> bool {
+        !self.is_snapshot() && !self.accumulates_in_go()
+    }
+
+    pub fn name_bytes(&self) -> usize {
+        self.metrics.iter().map(|(metric, _)| metric.name_bytes()).sum()
+    }
+
+    fn accumulates_in_go(&self) -> bool {
+        self.metrics.iter().any(|(metric, _)| metric.accumulates_in_go())
+    }
 }
 
-fn metrics(sample_type: &ValueType, period_type: &ValueType, period: i64) -> Vec<(Metric, i64)> {
+pub fn resolve(value_type: Option<proto::ValueType>, dictionary: &Dictionary) -> Result<ValueType, InputError> {
+    let proto::ValueType { type_strindex, unit_strindex } = value_type.unwrap_or_default();
+    Ok(ValueType { name: dictionary.string(type_strindex)?, unit: dictionary.string(unit_strindex)? })
+}
+
+/// Go's mutex and block profiles have the same sample types, and the totals of one must not be subtracted from the other's.
+pub fn name_waits(batch: &mut Batch) {
+    for (_, metric) in batch.metrics.iter_mut().filter(|(_, metric)| Contention::is_shared_type(&metric.name)) {
+        if let Some(contention) = Contention::of_functions(batch.sites.iter().map(|(_, site)| &site.name)) {
+            contention.qualify(metric);
+            if standard_id(metric).is_some() {
+                metric.profile_type.clear();
+            }
+        }
+    }
+}
+
+fn metrics(
+    sample_type: &ValueType,
+    period_type: &ValueType,
+    period: i64,
+    scope_types: &HashSet<String>,
+) -> Vec<(Metric, i64)> {
     let mut own = metric(sample_type, period_type);
     if own.name != "samples" || period_type.name.is_empty() {
         return vec![(own, 1)];
@@ -55,7 +101,9 @@ fn metrics(sample_type: &ValueType, period_type: &ValueType, period: i64) -> Vec
     }
     // Each sample that a clock takes stands for one period of its time.
     let time = metric(period_type, period_type);
-    if time.unit == "ns" && period > 0 { vec![(time, period), (own, 1)] } else { vec![(own, 1)] }
+    // A pprof profile that has both the count and the time arrives as two profiles of one scope.
+    let is_sent = scope_types.contains(&period_type.name);
+    if time.unit == "ns" && period > 0 && !is_sent { vec![(time, period), (own, 1)] } else { vec![(own, 1)] }
 }
 
 fn metric(sample_type: &ValueType, period_type: &ValueType) -> Metric {
