@@ -2,6 +2,7 @@
 
 mod json;
 mod json_scalars;
+mod parts;
 mod profiles;
 mod raw;
 mod traces;

@@ -2,11 +2,9 @@
 //! the whole is never expanded in memory.
 
 use serde_json::value::RawValue;
-use tracedock_model::limits::LimitExceeded;
 
 use super::json::{self, FromJson};
 use crate::ReadError;
-use crate::push::counts::Parts;
 use crate::push::{invalid, messages};
 
 /// The limit on one encoded span, sample or resource. Decoded, a message can take about a hundred times as much memory.
@@ -81,23 +79,6 @@ impl<'a> Raw<'a> {
                 Box::new(members.map(|member| Ok(Self::Json(member.get().as_bytes()))))
             }
         })
-    }
-
-    /// Counts the messages along a path of repeated fields, whose last has the spans or samples. Damage is left for the
-    /// reader to report.
-    pub fn count_parts(self, path: &[Field], parts: &mut Parts) -> Result<(), LimitExceeded> {
-        let Some((field, rest)) = path.split_first() else { return Ok(()) };
-        for member in self.list(*field).into_iter().flatten() {
-            if rest.is_empty() {
-                parts.add_item()?
-            } else {
-                parts.add_group()?
-            }
-            if let Ok(member) = member {
-                member.count_parts(rest, parts)?;
-            }
-        }
-        Ok(())
     }
 
     /// Counts the messages at the end of a path of repeated fields, as far as damage lets them be found.

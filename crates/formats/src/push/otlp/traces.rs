@@ -7,11 +7,12 @@ use opentelemetry_proto::tonic::trace::v1 as trace;
 use serde_json::{Value, json};
 use tracedock_model::{DiagnosticCode, InputError, Level, Message, Site, Span, SpanDetail, Track, TrackId, TrackKind};
 
+use super::parts::check_parts;
 use super::raw::{Field, RESOURCE, Raw, SCOPE};
 use super::values::{hex, labels, time_ns, to_attributes, to_map};
 use super::{FORMAT, UNKNOWN_SERVICE};
 use crate::Recorder;
-use crate::push::counts::{Failures, Parts};
+use crate::push::counts::Failures;
 use crate::push::{Push, Pushes, digest_of, invalid};
 
 const RESOURCE_SPANS: Field = (1, "resourceSpans");
@@ -22,7 +23,7 @@ const KINDS: [&str; 5] = ["internal", "server", "client", "producer", "consumer"
 pub fn read(pushes: &mut Pushes, body: &Bytes, is_json: bool) -> Result<(), InputError> {
     let body = pushes.inflate(body)?;
     let request = Raw::new(&body, is_json);
-    request.count_parts(&[RESOURCE_SPANS, SCOPE_SPANS, SPANS], &mut Parts::new(&pushes.limits))?;
+    check_parts(request, &[RESOURCE_SPANS, SCOPE_SPANS, SPANS], &pushes.limits)?;
     let mut failures = Failures::default();
     for resource_spans in request.list(RESOURCE_SPANS)? {
         let resource_spans = resource_spans?;

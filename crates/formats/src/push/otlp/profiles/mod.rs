@@ -23,8 +23,9 @@ use tracedock_model::limits::LimitExceeded;
 use types::{Measure, resolve};
 pub use version::PROFILES_VERSION;
 
+use super::parts::check_parts;
 use super::raw::{Field, RESOURCE, Raw, SCOPE};
-use crate::push::counts::{Failures, Parts};
+use crate::push::counts::Failures;
 use crate::push::{MAX_PUSHES, Pushes, digest_of, invalid};
 
 const RESOURCE_PROFILES: Field = (1, "resourceProfiles");
@@ -52,7 +53,7 @@ pub struct ProfileHead {
 pub fn read_profiles(pushes: &mut Pushes, body: &Bytes, is_json: bool) -> Result<(), InputError> {
     let body = pushes.inflate(body)?;
     let request = Raw::new(&body, is_json);
-    request.count_parts(&[RESOURCE_PROFILES, SCOPE_PROFILES, PROFILES, SAMPLES], &mut Parts::new(&pushes.limits))?;
+    check_parts(request, &[RESOURCE_PROFILES, SCOPE_PROFILES, PROFILES, SAMPLES], &pushes.limits)?;
     let dictionary = Dictionary::index(request.message(DICTIONARY)?, &pushes.limits)?;
     version::check(request, &dictionary)?;
     let mut reader =
