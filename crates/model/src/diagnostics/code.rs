@@ -23,7 +23,7 @@ pub enum DiagnosticCode {
     BadSample,
     /// An OpenTelemetry span is not valid, and was skipped.
     BadSpan,
-    /// A call or a kernel has no times, or times that a spreadsheet rounded.
+    /// A call or a kernel has no times, or times that a spreadsheet rounded. Or a sample's times were merged into its first.
     BadTimes,
     /// A cell, a counter's value or a call's cost is not a usable number.
     BadValue,
