@@ -142,6 +142,10 @@ fn memray_is_converted_by_the_python_that_ran_it_and_keeps_its_figures() {
         let session = user.run(128 + 9, &["run", "--json", &memray, "run", "-o", "cut", "killed.py"]).session();
         assert_has(&session, json!({"state": "partial", "end_reason": "truncated"}));
 
+        shell(user, &format!("{memray} run --aggregate --no-compress -o whole work.py; head -c -1000 whole > part"));
+        let mut push = user.command(&["push", "part"]);
+        Running::start(push.env("PATH", memray.trim_end_matches("memray"))).expect(4).says("part ends early");
+
         let mut push = user.command(&["push", "--json", "few"]);
         let pushed = Running::start(push.env("PATH", memray.trim_end_matches("memray"))).expect(0).json();
         assert_has(&pushed, json!({"name": "few", "format": "pprof", "state": "complete"}));
@@ -228,6 +232,17 @@ fn perf_record_is_converted_by_run_and_by_push_and_its_text_does_not_count_again
         user.write("Makefile", "all:\n\tperf record -e cpu-clock:u ./work briefly\n");
         user.run(3, &["run", "make"]).says("give perf record -o perf.data");
 
+        user.write_script("twice", "for n in 1 2; do perf record -e cpu-clock:u ./work; done; echo done > /dev/stdout");
+        let printed = run(user, &["./twice"]);
+        printed.says("perf.data.old was left out").says("sending perf.data.txt.zst\n");
+
+        shell(user, "perf record -e cpu-clock:u -g -o - ./work > piped");
+        user.run(0, &["push", "piped"]);
+        for bytes in [4, 1001] {
+            shell(user, &format!("head -c -{bytes} piped > part"));
+            user.run(4, &["push", "part"]).says("part ends within a record");
+        }
+
         shell(user, "head -c 3000 perf.data > cut.data");
         user.run(1, &["push", "cut.data"]).says("cannot convert cut.data");
     });
@@ -280,5 +295,40 @@ fn a_flight_recording_is_found_under_its_default_name() {
         assert_has(&session, json!({"format": "jfr", "state": "complete"}));
         let samples = "jfr summary *.jfr | awk '$1 == \"jdk.ExecutionSample\" { print $2 }'";
         assert_eq!(total(server, &session, "samples"), figure(user, samples));
+    });
+}
+
+#[test]
+fn a_flight_recording_is_sent_without_its_secrets_and_stays_valid() {
+    tool(&["apt", "default-jdk-headless"]);
+    with_user(|server, user| {
+        // The JDK puts a string that it meets again into a pool.
+        let work = r#"class Work { static long sum; public static void main(String[] words) throws Exception {
+            for (int i = 0; i < 4; i++) new ProcessBuilder("true", "--login", "child-hush", "\u20ac").start().waitFor();
+            for (long i = 1; i < 100_000_000L; i++) sum += sum % i + 1; } }"#;
+        user.write("Work.java", work);
+        shell(user, "javac Work.java");
+        let java = "java -Ddb.password=property-hush -XX:StartFlightRecording=filename=a.jfr Work argument-hush";
+        user.write_script("bench", &format!("PGPASSWORD=variable-hush {java}"));
+        let of_run = run(user, &["./bench"]).session();
+        let pushed = user.run(0, &["push", "--json", "a.jfr"]).json();
+        shell(user, "gzip -k a.jfr");
+        let packed = user.run(0, &["push", "--json", "a.jfr.gz"]).json();
+
+        let original = shell(user, "jfr print a.jfr");
+        assert!(
+            ["child", "property", "argument", "variable"].iter().all(|kind| original.contains(&format!("{kind}-hush")))
+        );
+        let figures =
+            |file: &str| shell(user, &format!("jfr summary {file}; jfr print --events ExecutionSample {file}"));
+        for session in [of_run, pushed, packed] {
+            let url = format!("{}/api/v1/{}/download", server.url, Api::path_of(&session));
+            let sent = reqwest::blocking::get(url).unwrap().bytes().unwrap();
+            user.write("sent", sent);
+            shell(user, "gzip -cdf < sent > sent.jfr; if grep -aq hush sent.jfr; then exit 1; fi");
+            assert!(shell(user, "jfr print sent.jfr").contains("key = \"PGPASSWORD\"\n  value = \"*************\""));
+            assert_eq!(figures("sent.jfr"), figures("a.jfr"));
+            assert_eq!(session["state"], "complete");
+        }
     });
 }

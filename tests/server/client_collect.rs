@@ -164,6 +164,95 @@ fn each_format_gets_a_session_and_a_copy_of_a_profile_counts_once() {
 }
 
 #[test]
+fn every_one_of_many_small_profiles_is_sent() {
+    with_user(|_, user| {
+        user.write_script("bench", r#"for n in $(seq 60); do sleep 0.01; echo "main;f$$;g$n 1" > $n.folded; done"#);
+        // The second run overwrites the files.
+        for _ in 0..2 {
+            let printed = user.run(0, &["run", "--json", "./bench"]);
+            assert_has(&printed.says("sending 1.folded, 10.folded").session(), json!({"counts": {"samples": 60}}));
+        }
+    });
+}
+
+#[test]
+fn a_session_is_partial_if_a_file_of_its_format_may_be_the_runs_and_is_left_out() {
+    with_user(|_, user| {
+        user.write("theirs.folded", "main;g 1\n".repeat(10000));
+        let write = "seq -f 'main;f%g 1' 10000 > mine.folded; echo ready; read _";
+        user.write_script("bench", &format!("echo 'main;f 1' > first.folded; sleep 1; {write}"));
+        let mut run = Running::start(user.command(&["run", "--json", "./bench"]).stdin(Stdio::piped()));
+        run.wait_for_stdout("ready");
+        // At that moment the run wrote enough for either file, but not for both.
+        shell(user, "touch -m -r mine.folded theirs.folded");
+        drop(run.process.stdin.take());
+        let printed = run.expect(4);
+        assert_has(&printed.says("theirs.folded was left out").session(), json!({"state": "partial"}));
+    });
+}
+
+#[test]
+fn inputs_and_derived_files_are_left_out_beside_a_named_output() {
+    with_user(|_, user| {
+        user.write_script("profiler", &format!("sleep 0.1; shift; {PROFILER}"));
+        let script =
+            "./profiler in in.json; ./profiler -o a.json; ./profiler -o b.json; ./profiler -o all.json a.json b.json";
+        let printed = user.run(0, &["run", "--json", "sh", "-c", script]);
+        printed.says("sending a.json, b.json\n").says("in.json was left out").says("all.json was left out");
+        assert_has(&printed.session(), json!({"state": "complete", "counts": {"spans": 2}}));
+    });
+}
+
+#[test]
+fn a_profile_that_was_recorded_before_the_run_is_an_input() {
+    with_user(|_, user| {
+        let trace = r#"printf '[{"ph": "X", "name": "a", "ts": %s000000, "dur": 5}]'"#;
+        user.write_script("bench", &format!("{trace} $(($(date +%s) + $1)) > a.json"));
+        user.run(3, &["run", "./bench", "-60"]).says("a.json was left out, since it was recorded before the run began");
+        user.run(0, &["run", "./bench", "1"]);
+    });
+}
+
+#[test]
+fn a_profile_with_no_events_fails_a_run_only_if_it_is_alone_or_damaged() {
+    with_user(|_, user| {
+        let root = r#""callFrame": {"functionName": "(root)", "url": ""}, "selfSize": 0, "id": 1, "children": []"#;
+        user.write("heap", format!(r#"{{"head": {{{root}}}, "samples": []}}"#));
+        let run = |status, script: &str| {
+            user.write_script("bench", script);
+            user.run(status, &["run", "--json", "--budget", "self(f) < 5", "./bench", "-o", "a.heapprofile"])
+        };
+        run(3, "cat heap > $2");
+        let printed = run(0, "cat heap > $2; echo 'main;f 1' > a.folded").sessions();
+        assert_has(&printed.into(), json!([{"state": "complete"}, {"state": "empty"}, {"verdict": "pass"}]));
+        run(4, "head -c -4 heap > $2; echo 'main;f 2' > a.folded");
+    });
+}
+
+#[test]
+fn a_program_that_only_mentions_perf_record_is_left_alone() {
+    with_user(|_, user| {
+        assert_eq!(user.run(3, &["run", "echo", "perf", "record", "done"]).stdout, "perf record done\n");
+        user.write_script("bench", "# to profile: perf record -g ./spin\necho done > /dev/stdout");
+        assert_eq!(user.run(3, &["run", "./bench"]).stdout, "done\n");
+    });
+}
+
+#[test]
+fn what_a_converter_prints_is_masked() {
+    with_user(|server, user| {
+        install_perf(user, "printf 'app 1/1 5.000000001: 1 cycles:\\n\\t1 f_0a1b2c3d4e5f+0x1 (app)\\n\\n'");
+        for command in
+            [&["run", "--json", "sh", "-c", "echo PERFILE2 > perf.data"][..], &["push", "--json", "perf.data"]]
+        {
+            let printed = Running::start(with_tools(user, command).env("API_KEY", "0a1b2c3d4e5f")).expect(0);
+            let session = if command[0] == "run" { printed.session() } else { printed.json() };
+            assert_eq!(server.items(&format!("{}/top", Api::path_of(&session)))[0]["name"], "f_************");
+        }
+    });
+}
+
+#[test]
 fn a_recording_that_is_not_read_fails_the_run_with_the_way_out() {
     with_user(|_, user| {
         user.write_script("profiler", PROFILER);

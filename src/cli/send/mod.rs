@@ -6,4 +6,5 @@ pub mod flush;
 pub mod push;
 mod revision;
 pub mod run;
+mod secrets;
 mod summary;

@@ -14,12 +14,12 @@ use indicatif::{ProgressBar, ProgressStyle};
 use rustix::process::Signal;
 use serde_json::json;
 use tracedock_client::Client;
-use tracedock_client::delivery::{self, EndConditions, Gathered, GrowingFile, Pushed, StoredSession};
+use tracedock_client::delivery::{self, EndConditions, Gathered, GrowingFile, Pushed, Secrets, StoredSession};
 
 use super::convert::{Converted, Converter};
 use super::flags::{CaptureFlags, Naming};
-use super::revision;
 use super::summary::{Status, summarise};
+use super::{revision, secrets};
 use crate::cli::{print, signals};
 
 #[derive(Args)]
@@ -62,7 +62,10 @@ impl Push {
         let status = match &*paths {
             [path] if self.follow => self.follow(push, path)?,
             _ if self.follow => bail!("--follow takes one file; start a push for each"),
-            paths => self.report(&delivery.client, send(push, paths)?)?,
+            paths => {
+                let secrets = secrets::known(self.flags.delivery.remote.token.as_deref(), &[]);
+                self.report(&delivery.client, send(push, paths, &secrets)?)?
+            }
         };
         Ok(ExitCode::from(status as u8))
     }
@@ -120,11 +123,11 @@ impl Push {
 }
 
 /// Sends nothing unless every file that needs converting could be converted.
-fn send(mut push: delivery::Push, paths: &[PathBuf]) -> anyhow::Result<Pushed> {
+fn send(mut push: delivery::Push, paths: &[PathBuf], secrets: &Secrets) -> anyhow::Result<Pushed> {
     let Gathered { files, pipe_copies } = Gathered::from_paths(paths)?;
     let first_name = files[0].name.clone();
-    let mut converter = Converter::new(Vec::new(), &|| false);
-    let Converted { files, losses, failures } = converter.convert(files);
+    let mut converter = Converter::new(Vec::new(), secrets, &|| false);
+    let Converted { files, losses, failures, notes } = converter.convert(files);
     if let Some(failure) = failures.first() {
         for copy in pipe_copies {
             print::note(format!("what came through the pipe is kept in {}", copy.keep()?.display()));
@@ -132,10 +135,11 @@ fn send(mut push: delivery::Push, paths: &[PathBuf]) -> anyhow::Result<Pushed> {
         bail!("{}", print::plain(&failure.message));
     }
     ensure!(!files.is_empty(), "{} holds only a part of a perf recording; name its folder", paths[0].display());
+    notes.iter().for_each(|note| print::note(print::plain(&note.message)));
     let folder = paths[0].canonicalize().ok().filter(|folder| folder.is_dir());
     let folder_name = folder.and_then(|folder| Some(folder.file_name()?.to_string_lossy().into_owned()));
     // The server would name the session after the conversion.
-    let original_name = first_name.filter(|_| files[0].is_temporary);
+    let original_name = first_name.filter(|name| files[0].is_temporary && files[0].name.as_ref() != Some(name));
     push.session.name = push.session.name.or(folder_name).or(original_name);
     Ok(match losses.into_iter().next() {
         Some(loss) => push.upload_incomplete(files, loss),

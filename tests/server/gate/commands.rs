@@ -85,3 +85,25 @@ fn each_session_of_a_run_is_held_to_the_budgets_whose_names_it_has() {
         run(2, "self(prase) < 30");
     });
 }
+
+#[test]
+fn each_session_of_a_run_is_asked_about_the_names_and_the_metric_that_it_has() {
+    with_user(|_, user| {
+        let span = r#"'[{"ph": "X", "name": "hot", "ts": %s, "dur": %s}]'"#;
+        user.write_script("bench", &format!("printf {span} $$ $1 > a.json; echo \"main;parse $2\" > b.folded"));
+        let run = |status, flags: &[&str], figures: [&str; 2]| {
+            user.run(status, &[&["run"], flags, &["--", "./bench"], &figures].concat()).stdout
+        };
+        run(0, &["--label", "branch=main"], ["1000", "1000"]);
+        let printed = run(0, &["--baseline", MAIN, "--span", "hot"], ["1000", "9000"]);
+        assert!(printed.starts_with("Session: bench (chrome-json)") && !printed.contains("folded"), "{printed}");
+        run(1, &["--baseline", MAIN, "--span", "hot"], ["9000", "1000"]);
+        run(1, &["--baseline", MAIN, "--span", "hot", "--budget", "self(parse) < 5"], ["1000", "1000"]);
+        run(0, &["--baseline", MAIN, "--span", "hot", "--span", "parse"], ["1000", "1000"]);
+        run(2, &["--baseline", MAIN, "--span", "hot", "--span", "absent"], ["1000", "1000"]);
+
+        let printed = run(1, &["--baseline", MAIN, "--metric", "samples"], ["9000", "1000"]);
+        assert!(printed.contains("Session: bench (folded)"), "{printed}");
+        run(2, &["--baseline", MAIN, "--metric", "absent"], ["1000", "1000"]);
+    });
+}

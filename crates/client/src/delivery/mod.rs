@@ -26,7 +26,7 @@ pub use outbox::{Outbox, Report};
 pub use push::{Gathered, Push, Pushed};
 pub use relay::{Relay, Relayed};
 pub use request::{Finish, StoredSession};
-pub use secrets::{KnownSecrets, Secrets};
+pub use secrets::{KnownSecrets, MaskedRecording, MaskingWriter, Secrets};
 
 use crate::Client;
 

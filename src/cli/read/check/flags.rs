@@ -38,7 +38,7 @@ pub struct GateFlags {
 
     /// Judge only this name, however small it is, and insist on it; it may repeat
     #[arg(long, env = "TRACEDOCK_SPAN", value_name = "NAME", value_delimiter = '\n')]
-    span: Vec<String>,
+    pub span: Vec<String>,
 
     /// Leave out this name; it may repeat
     #[arg(long, env = "TRACEDOCK_IGNORE", value_name = "NAME", value_delimiter = '\n')]
@@ -89,7 +89,7 @@ fn parse_fraction(text: &str) -> Result<f64, &'static str> {
 }
 
 impl GateFlags {
-    /// The parameters of `/check`, but for the session and the budgets.
+    /// The parameters of `/check`, but for the session, the budgets, the names and the metric.
     pub fn query(&self) -> Vec<(&str, String)> {
         let mut query = vec![
             ("max_regression", self.max_regression.to_string()),
@@ -97,8 +97,6 @@ impl GateFlags {
             ("last", self.last.to_string()),
         ];
         query.extend(self.baseline.clone().map(|selector| ("baseline", selector)));
-        query.extend(self.metric.clone().map(|metric| ("metric", metric)));
-        query.extend(self.span.iter().map(|name| ("name", name.clone())));
         query.extend(self.ignore.iter().map(|name| ("ignore", name.clone())));
         query.extend(self.min_count.map(|count| ("min_count", count.to_string())));
         query.extend(self.min_duration.map(|duration| ("min_duration_ns", duration.as_nanos().to_string())));

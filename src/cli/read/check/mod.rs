@@ -1,6 +1,7 @@
 //! `tracedock check`, the regression gate. `tracedock run` takes the same flags.
 
 mod flags;
+mod question;
 mod report;
 
 use std::fs::File;
@@ -11,11 +12,11 @@ use anyhow::{Context, ensure};
 use clap::Args;
 use flags::Format;
 pub use flags::{GateFlags, has_gate_flags};
+use question::Question;
 use report::Report;
-use reqwest::Method;
 use tracedock_analysis::Budget;
 use tracedock_client::Client;
-use tracedock_client::api::{BudgetVerdict, Gate, Verdict};
+use tracedock_client::api::Verdict;
 use tracedock_model::Selector;
 
 use super::Target;
@@ -79,37 +80,26 @@ impl<'a> Checker<'a> {
         publish(self.judge(client, ids), self.flags, if as_json { Format::JsonLine } else { self.flags.format })
     }
 
-    /// A run may have a session for each of several programs. Each session is held to the budgets whose names it has,
-    /// and to those whose names no session has.
     fn judge(&self, client: &Client, ids: &[String]) -> anyhow::Result<Vec<Report>> {
-        let all: Vec<_> = self.budgets.iter().collect();
-        let first = ids.iter().map(|id| self.ask(client, id, &all)).collect::<anyhow::Result<Vec<_>>>()?;
-        let lacks = |gate: &Gate, index: usize| {
-            gate.budgets.get(index).is_none_or(|item| item.verdict == BudgetVerdict::Missing)
+        let whole = Question {
+            flags: self.flags,
+            budgets: self.budgets.iter().collect(),
+            names: self.flags.span.iter().collect(),
+            metric: self.flags.metric.as_ref(),
+            has_baseline: self.flags.baseline.is_some(),
         };
-        let is_nowhere: Vec<_> = (0..all.len()).map(|index| first.iter().all(|gate| lacks(gate, index))).collect();
+        if let [id] = ids {
+            return Ok(vec![Report::new(whole.ask(client, id)?, client, &whole)]);
+        }
         let mut reports = Vec::new();
-        for gate in first {
-            let own: Vec<_> = (0..all.len())
-                .filter(|&index| is_nowhere[index] || !lacks(&gate, index))
-                .map(|index| all[index])
-                .collect();
-            if own.is_empty() && self.flags.baseline.is_none() {
-                continue;
+        for (id, question) in ids.iter().zip(whole.share_out(client, ids)?) {
+            if question.has_baseline || !question.budgets.is_empty() {
+                let mut report = Report::new(question.ask(client, id)?, client, &question);
+                report.session_name = Some(client.session(id)?.name);
+                reports.push(report);
             }
-            let gate = if own.len() == all.len() { gate } else { self.ask(client, &gate.session, &own)? };
-            reports.push(Report::new(gate, client, self.flags));
         }
         Ok(reports)
-    }
-
-    fn ask(&self, client: &Client, id: &str, budgets: &[&Budget]) -> anyhow::Result<Gate> {
-        let body: String = budgets.iter().flat_map(|budget| [&*budget.text, "\n"]).collect();
-        let request = match budgets {
-            [] => client.request(Method::GET, "check"),
-            _ => client.request(Method::POST, "check").body(body),
-        };
-        Ok(client.json(request.query(&[("session", id)]).query(&self.flags.query()))?)
     }
 }
 

@@ -5,7 +5,7 @@ use tracedock_client::Client;
 use tracedock_client::api::{BudgetItem, BudgetVerdict, Cause, Gate, GateItem, NameVerdict, Subject, Verdict};
 use tracedock_model::Stat;
 
-use super::flags::GateFlags;
+use super::question::Question;
 use crate::cli::print::{self, Table, UNKNOWN};
 use crate::cli::read::answer::{amount, signed_percent, text};
 
@@ -14,6 +14,8 @@ const ITEM_HEADINGS: &[&str] = &["Verdict", "Figure", ">Baseline", ">Session", "
 
 pub struct Report {
     pub gate: Gate,
+    /// Set where there is a report for each of several sessions.
+    pub session_name: Option<String>,
     /// The most rows of names.
     limit: usize,
     session_url: Option<String>,
@@ -27,23 +29,25 @@ struct Row {
 }
 
 impl Report {
-    pub fn new(gate: Gate, client: &Client, flags: &GateFlags) -> Self {
+    pub fn new(gate: Gate, client: &Client, question: &Question) -> Self {
+        let flags = question.flags;
         let comparison = |selector: &String| {
-            let metric = flags.metric.iter().map(|metric| ("metric", metric));
+            let metric = question.metric.map(|metric| ("metric", metric));
             let query = [("base", selector), ("head", &gate.session)].into_iter().chain(metric);
             Url::parse_with_params(&format!("{}/compare", client.url()), query).ok()
         };
         let comparison_url = flags.baseline.as_ref().filter(|_| !gate.baselines.is_empty()).and_then(comparison);
-        Self { session_url: Some(client.page_url(&gate.session)), comparison_url, limit: flags.limit, gate }
+        let session_url = Some(client.page_url(&gate.session));
+        Self { session_name: None, session_url, comparison_url, limit: flags.limit, gate }
     }
 
     pub fn of_error(reason: String) -> Self {
         let gate = Gate { verdict: Verdict::CannotTell, reason, ..Gate::default() };
-        Self { gate, limit: 0, session_url: None, comparison_url: None }
+        Self { gate, session_name: None, limit: 0, session_url: None, comparison_url: None }
     }
 
     pub fn table(&self) -> String {
-        let mut parts = Vec::new();
+        let mut parts = Vec::from_iter(self.session_name.iter().map(|name| format!("Session: {}", print::plain(name))));
         if let Some(cause) = &self.gate.cause {
             let link = self.comparison_url.iter().map(|url| format!("\nCompare: {url}")).collect::<String>();
             parts.push(format!("Cause: {}{link}", explain(cause, &print::plain)));
@@ -61,7 +65,7 @@ impl Report {
 
     pub fn markdown(&self) -> String {
         let line = |cells: Vec<String>| format!("| {} |", cells.join(" | "));
-        let mut parts = Vec::new();
+        let mut parts = Vec::from_iter(self.session_name.iter().map(|name| format!("**Session:** {}", code(name))));
         parts.extend(self.gate.cause.iter().map(|cause| format!("**Cause:** {}", explain(cause, &code))));
         parts.push(format!("**{}:** {}", self.verdict(), prose(&self.gate.reason)));
         for (headings, rows) in self.tables() {

@@ -16,12 +16,12 @@ const SCRIPT: &str = concat!("import sys; sys.path[:] = filter(None, sys.path)\n
 const NO_MEMRAY: i32 = 3;
 const CUT_SHORT: i32 = 4;
 
-pub fn convert(path: &Path, programs: &[PathBuf], is_interrupted: &dyn Fn() -> bool) -> io::Result<Conversion> {
+pub fn convert(path: &Path, programs: &[PathBuf], runner: tool::Runner) -> io::Result<Conversion> {
     let mut failure = None;
     for python in interpreters(programs) {
         let mut command = Command::new(&python);
         command.args(["-c", SCRIPT]).arg(path);
-        let finished = match tool::run(&mut command, is_interrupted, |profile, out| io::copy(profile, out)) {
+        let finished = match tool::run(&mut command, runner, |profile, out| io::copy(profile, out)) {
             Err(error) if error.kind() == ErrorKind::NotFound => continue,
             finished => finished?,
         };
@@ -35,7 +35,7 @@ pub fn convert(path: &Path, programs: &[PathBuf], is_interrupted: &dyn Fn() -> b
                 continue;
             }
         };
-        return Ok(Conversion { path: finished.output, loss, mark: None });
+        return Ok(Conversion { path: finished.output, has_secrets: finished.has_secrets, loss, mark: None });
     }
     let advice = "no Python with Memray was found; put the one that recorded it on the PATH, or `pip install memray`";
     Err(failure.unwrap_or_else(|| io::Error::other(advice)))

@@ -86,13 +86,25 @@ class Profile:
             self.write(2, start + field(2, b"".join(map(varint, values))))
 
 
+def parse(path: str) -> "subprocess.Popen[bytes]":
+    """Starts `memray parse`, which prints a line for the header and for each record."""
+    command = [sys.executable, "-m", "memray", "parse", path]
+    return subprocess.Popen(command, cwd="/", stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+
+
+def lacks_trailer(path: str) -> bool:
+    """An aggregated capture has no count of its records, but ends in a trailer."""
+    with parse(path) as records:
+        assert records.stdout is not None
+        return not any(line.rstrip() == b"AGGREGATED_TRAILER" for line in records.stdout)
+
+
 def is_cut_short(path: str, metadata: Metadata) -> bool:
     """Memray writes its count of records into the header when it stops. Only `memray parse` shows that count."""
-    command = [sys.executable, "-m", "memray", "parse", path]
-    with subprocess.Popen(command, cwd="/", stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as parse:
-        assert parse.stdout is not None
-        declared = re.search(rb" n_allocations=(\d+)", parse.stdout.readline())
-        parse.kill()
+    with parse(path) as records:
+        assert records.stdout is not None
+        declared = re.search(rb" n_allocations=(\d+)", records.stdout.readline())
+        records.kill()
     if declared is None:
         return False
     # The workers of `--follow-fork` usually leave by `os._exit`, and so never write the count.
@@ -116,7 +128,7 @@ def convert(path: str) -> int:
     profile.add("peak", reader.get_high_watermark_allocation_records(merge_threads=False))
     profile.add("leaked", reader.get_leaked_allocation_records(merge_threads=False))
     if is_aggregated:
-        return 0
+        return CUT_SHORT if lacks_trailer(path) else 0
     profile.add("alloc", reader.get_allocation_records())
     return CUT_SHORT if is_cut_short(path, metadata) else 0
 

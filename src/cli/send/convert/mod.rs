@@ -1,17 +1,19 @@
 //! Converts perf.data and Memray's files to formats that the server reads, each with its profiler's own tool.
 //!
-//! The original is only read. The result is compressed into a temporary file as it comes.
+//! Flight recordings pass through here too, to be masked. The original is only read. The result is compressed into a temporary file as it comes.
 
 mod memray;
 mod perf;
 mod tool;
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use tempfile::TempPath;
-use tracedock_client::delivery::LocalFile;
+use tool::Runner;
+use tracedock_client::delivery::{LocalFile, MaskedRecording, Secrets};
 use tracedock_formats::RawFormat;
 use tracedock_model::{Diagnostic, DiagnosticCode};
 
@@ -20,7 +22,7 @@ use crate::cli::print;
 pub struct Converter<'a> {
     /// The programs that a run started. Their perf or Python is likelier to read its files than that on the `PATH`.
     programs: Vec<PathBuf>,
-    is_interrupted: &'a dyn Fn() -> bool,
+    runner: Runner<'a>,
     /// The results, each of which is removed when it is dropped.
     results: Vec<TempPath>,
 }
@@ -32,11 +34,14 @@ pub struct Converted {
     pub losses: Vec<Diagnostic>,
     /// The files that could not be converted, and why.
     pub failures: Vec<Diagnostic>,
+    /// The files in which something was masked.
+    pub notes: Vec<Diagnostic>,
 }
 
 /// What a tool made of one file.
 struct Conversion {
     path: TempPath,
+    has_secrets: bool,
     /// Completes the name of the file, as in "is cut short".
     loss: Option<String>,
     /// Text that any other conversion of the same recording holds near its start.
@@ -44,8 +49,8 @@ struct Conversion {
 }
 
 impl<'a> Converter<'a> {
-    pub fn new(programs: Vec<PathBuf>, is_interrupted: &'a dyn Fn() -> bool) -> Self {
-        Self { programs, is_interrupted, results: Vec::new() }
+    pub fn new(programs: Vec<PathBuf>, secrets: &'a Secrets, is_interrupted: &'a dyn Fn() -> bool) -> Self {
+        Self { programs, runner: Runner { secrets, is_interrupted }, results: Vec::new() }
     }
 
     /// Replaces the files that need it by their conversions. The others pass through.
@@ -54,20 +59,18 @@ impl<'a> Converter<'a> {
             files.iter().map(|file| RawFormat::of(&head(&file.path, RawFormat::HEAD_BYTES))).collect();
         let others: Vec<_> = files.iter().zip(&formats).filter(|(_, format)| format.is_none()).collect();
         let mut converted = Converted::default();
-        let mut seen = Vec::new();
+        let mut seen = HashSet::new();
         for (file, format) in files.iter().zip(&formats) {
-            let Some(format) = *format else {
-                converted.files.extend((!perf::is_part_of_folder(&file.path)).then(|| file.clone()));
-                continue;
-            };
             // A link beside its target would otherwise double every sample.
-            let target = file.path.canonicalize().unwrap_or_else(|_| file.path.clone());
-            if seen.contains(&target) {
+            if !seen.insert(file.path.canonicalize().unwrap_or_else(|_| file.path.clone())) {
                 continue;
             }
-            seen.push(target);
-            let others = others.iter().map(|(other, _)| *other);
-            if let Err(error) = self.add(file, format, others, &mut converted) {
+            let added = match format {
+                Some(format) => self.add(file, *format, others.iter().map(|(other, _)| *other), &mut converted),
+                None if perf::is_part_of_folder(&file.path) => continue,
+                None => self.pass_through(file, &mut converted),
+            };
+            if let Err(error) = added {
                 let message = format!(
                     "cannot convert {}: {error}; the file is left as it is, and `tracedock push` can send it later",
                     file.name.as_deref().unwrap_or("the input")
@@ -90,10 +93,10 @@ impl<'a> Converter<'a> {
         let name = file.name.as_deref().unwrap_or("the input");
         print::note(print::plain(&format!("converting {name}")));
         let (conversion, ending) = match format {
-            RawFormat::Perf => (perf::convert(&file.path, &self.programs, self.is_interrupted)?, "txt.zst"),
-            RawFormat::Memray => (memray::convert(&file.path, &self.programs, self.is_interrupted)?, "pb.zst"),
+            RawFormat::Perf => (perf::convert(&file.path, &self.programs, self.runner)?, "txt.zst"),
+            RawFormat::Memray => (memray::convert(&file.path, &self.programs, self.runner)?, "pb.zst"),
         };
-        let Conversion { path, loss, mark } = conversion;
+        let Conversion { path, has_secrets, loss, mark } = conversion;
         let holds = |other: &LocalFile, mark: &str| {
             String::from_utf8_lossy(&head(&other.path, MARK_WITHIN_BYTES)).contains(mark)
         };
@@ -106,7 +109,26 @@ impl<'a> Converter<'a> {
         converted.files.push(LocalFile::temporary(new_name, path.to_path_buf(), path.metadata()?.len()));
         let loss = loss.map(|loss| DiagnosticCode::Truncated.loss(format!("{name} {loss}")));
         converted.losses.extend(loss.map(|loss| loss.in_file(file.name.as_deref())));
+        if has_secrets {
+            let message = format!("secrets in the conversion of {name} were replaced by stars");
+            converted.notes.push(DiagnosticCode::SecretsMasked.info(message).in_file(file.name.as_deref()));
+        }
         self.results.push(path);
+        Ok(())
+    }
+
+    fn pass_through(&mut self, file: &LocalFile, converted: &mut Converted) -> io::Result<()> {
+        let Some(MaskedRecording { file, copy, damage }) = self.runner.secrets.mask_recording(file)? else {
+            converted.files.push(file.clone());
+            return Ok(());
+        };
+        let name = file.name.as_deref().unwrap_or("the input");
+        let message = format!("the variables, properties and command lines in {name} were replaced by stars");
+        converted.notes.push(DiagnosticCode::SecretsMasked.info(message).in_file(file.name.as_deref()));
+        let loss = damage.map(|why| DiagnosticCode::Truncated.loss(format!("{name} cannot all be unpacked: {why}")));
+        converted.losses.extend(loss.map(|loss| loss.in_file(file.name.as_deref())));
+        converted.files.push(file);
+        self.results.extend(copy);
         Ok(())
     }
 

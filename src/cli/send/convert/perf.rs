@@ -1,6 +1,7 @@
 //! perf.data, as the text of `perf script`.
 
-use std::io::{self, BufRead, ErrorKind, Write};
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
@@ -9,13 +10,13 @@ use regex::Regex;
 
 use super::{Conversion, tool};
 
-pub fn convert(path: &Path, programs: &[PathBuf], is_interrupted: &dyn Fn() -> bool) -> io::Result<Conversion> {
+pub fn convert(path: &Path, programs: &[PathBuf], runner: tool::Runner) -> io::Result<Conversion> {
     let perf = programs.iter().find(|program| program.ends_with("perf")).map_or(Path::new("perf"), PathBuf::as_path);
     let mut command = Command::new(perf);
     // The path is absolute, so it cannot be taken for an option or for the `-` of standard input.
     command.args(["script", "--header", "--ns", "--show-lost-events", "-F", "+pid", "-i"]);
     command.arg(folder_of(path).unwrap_or(path));
-    let finished = tool::run(&mut command, is_interrupted, copy_samples).map_err(|error| match error.kind() {
+    let finished = tool::run(&mut command, runner, copy_samples).map_err(|error| match error.kind() {
         ErrorKind::NotFound => io::Error::other(format!("{error}; install perf, and put it on the PATH")),
         _ => error,
     })?;
@@ -26,7 +27,41 @@ pub fn convert(path: &Path, programs: &[PathBuf], is_interrupted: &dyn Fn() -> b
         let cause = if finished.errors.is_empty() { "let the program run longer" } else { &finished.errors };
         return Err(io::Error::other(format!("`perf script` found no samples in it: {cause}")));
     }
-    Ok(Conversion { mark: time_in(&finished.copied), path: finished.output, loss: None })
+    let loss = is_cut_stream(path)?.then(|| "ends within a record, so its last samples are missing".to_owned());
+    Ok(Conversion { mark: time_in(&finished.copied), path: finished.output, has_secrets: finished.has_secrets, loss })
+}
+
+/// Whether the file is in the form that perf writes to a pipe, and is cut. That form states no size, and `perf script`
+/// exits with 0 regardless.
+fn is_cut_stream(path: &Path) -> io::Result<bool> {
+    const HEADER: &[u8] = b"PERFILE2\x10\0\0\0\0\0\0\0";
+    /// These records are followed by data, whose size is their first field.
+    const TRACING_DATA: u32 = 66;
+    const AUXTRACE: u32 = 71;
+    if super::head(path, HEADER.len()) != HEADER {
+        return Ok(false);
+    }
+    let mut file = BufReader::with_capacity(1 << 20, File::open(path)?);
+    let mut left = file.get_ref().metadata()?.len();
+    let mut skipped = HEADER.len() as u64;
+    while skipped < left {
+        file.seek_relative(skipped as i64)?;
+        left -= skipped;
+        // A record begins with its type, two bytes of flags and its size.
+        let mut start = [0; 16];
+        let count = left.min(16) as usize;
+        file.read_exact(&mut start[..count])?;
+        file.seek_relative(-(count as i64))?;
+        let [a, b, c, d, _, _, size_low, size_high, field @ ..] = start;
+        let field = u64::from_le_bytes(field);
+        let data_bytes = match u32::from_le_bytes([a, b, c, d]) {
+            TRACING_DATA => field & u64::from(u32::MAX),
+            AUXTRACE => field,
+            _ => 0,
+        };
+        skipped = u64::from(u16::from_le_bytes([size_low, size_high])).max(8).saturating_add(data_bytes);
+    }
+    Ok(skipped > left)
 }
 
 /// Copies the samples, and returns the first line of them.

@@ -1,4 +1,4 @@
-//! Runs a converting tool, and compresses what it prints.
+//! Runs a converting tool, and masks and compresses what it prints.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
@@ -8,12 +8,20 @@ use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process_group};
 use tempfile::{NamedTempFile, TempPath};
+use tracedock_client::delivery::{MaskingWriter, Secrets};
+
+#[derive(Clone, Copy)]
+pub struct Runner<'a> {
+    pub secrets: &'a Secrets,
+    pub is_interrupted: &'a dyn Fn() -> bool,
+}
 
 pub struct Finished<T> {
     pub status: ExitStatus,
     /// The last lines of its standard error, as one.
     pub errors: String,
     pub output: TempPath,
+    pub has_secrets: bool,
     /// What the function that copied the output returned.
     pub copied: T,
 }
@@ -27,7 +35,7 @@ impl<T> Finished<T> {
 /// `copy` moves the tool's output to the file.
 pub fn run<T: Send>(
     command: &mut Command,
-    is_interrupted: &dyn Fn() -> bool,
+    Runner { secrets, is_interrupted }: Runner,
     copy: impl FnOnce(&mut dyn BufRead, &mut dyn Write) -> io::Result<T> + Send,
 ) -> io::Result<Finished<T>> {
     let mut errors = tempfile::tempfile()?;
@@ -39,24 +47,28 @@ pub fn run<T: Send>(
     })?;
     let printed = child.stdout.take().expect("the output is piped");
     let (status, copied) = std::thread::scope(|scope| {
-        let copier = scope.spawn(|| compress(printed, output.as_file(), copy));
+        let copier = scope.spawn(|| compress(printed, output.as_file(), secrets, copy));
         (wait(&mut child, is_interrupted), copier.join().expect("copying does not panic"))
     });
     let status = status?;
-    let copied =
+    let (copied, has_secrets) =
         copied.map_err(|error| io::Error::other(format!("cannot write a temporary file (TMPDIR): {error}")))?;
-    Ok(Finished { status, errors: last_lines(&mut errors)?, output: output.into_temp_path(), copied })
+    Ok(Finished { status, errors: last_lines(&mut errors)?, output: output.into_temp_path(), has_secrets, copied })
 }
 
+/// Also says whether a secret was masked.
 fn compress<T>(
     printed: ChildStdout,
     file: &File,
+    secrets: &Secrets,
     copy: impl FnOnce(&mut dyn BufRead, &mut dyn Write) -> io::Result<T>,
-) -> io::Result<T> {
+) -> io::Result<(T, bool)> {
     let mut encoder = zstd::Encoder::new(file, zstd::DEFAULT_COMPRESSION_LEVEL)?;
-    let copied = copy(&mut BufReader::with_capacity(64 << 10, printed), &mut encoder)?;
+    let mut masking = MaskingWriter::new(secrets, &mut encoder);
+    let copied = copy(&mut BufReader::with_capacity(64 << 10, printed), &mut masking)?;
+    let has_secrets = masking.finish()?;
     encoder.finish()?;
-    Ok(copied)
+    Ok((copied, has_secrets))
 }
 
 fn wait(child: &mut Child, is_interrupted: &dyn Fn() -> bool) -> io::Result<ExitStatus> {

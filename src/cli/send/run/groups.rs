@@ -13,22 +13,26 @@ use crate::cli::send::convert::{Converted, Converter};
 pub struct Group {
     /// The format, if it must be in the session's name to tell it from the run's others. The gate goes by that name.
     pub qualifier: Option<&'static str>,
+    /// No pattern asked for the files.
+    pub is_discovered: bool,
     pub files: Vec<LocalFile>,
     pub diagnostics: Vec<Diagnostic>,
 }
 
-/// Takes the files out of `collected`, and adds a loss to it for each that cannot be converted. No group is empty.
+/// Takes the files out of `collected`, and converts them. No group is empty: the diagnostics of one go to `collected`.
 pub fn convert(collected: &mut Collected, converter: &mut Converter) -> Vec<Group> {
-    let matched = Some((None, std::mem::take(&mut collected.files))).filter(|(_, files)| !files.is_empty());
-    let discovered = collected.discovered.drain(..).map(|(format, files)| (Some(format), files));
-    let sets: Vec<_> = matched.into_iter().chain(discovered).collect();
+    let matched = Group { files: std::mem::take(&mut collected.files), ..Group::default() };
+    let matched = Some(matched).filter(|group| !group.files.is_empty());
+    let sets: Vec<_> = matched.into_iter().chain(collected.discovered.drain(..)).collect();
     let has_several = sets.len() > 1;
     let mut groups = Vec::new();
-    for (format, files) in sets {
-        let Converted { files, losses, failures } = converter.convert(files);
-        collected.diagnostics.extend(failures);
-        if !files.is_empty() {
-            groups.push(Group { qualifier: format.filter(|_| has_several), files, diagnostics: losses });
+    for set in sets {
+        let Converted { files, losses, failures, notes } = converter.convert(set.files);
+        let diagnostics = [set.diagnostics, failures, losses, notes].concat();
+        if files.is_empty() {
+            collected.diagnostics.extend(diagnostics);
+        } else {
+            groups.push(Group { qualifier: set.qualifier.filter(|_| has_several), files, diagnostics, ..set });
         }
     }
     groups

@@ -29,13 +29,14 @@ use serde_json::json;
 use sessions::{Capture, Sessions};
 pub use supervisor::supervise;
 pub use system::OpenSocket;
-use tracedock_client::Client;
 use tracedock_client::delivery::{Outbox, Report};
+use tracedock_client::{Client, State};
 use tracedock_model::DiagnosticCode;
 use tracy::{Search, Settings, existing_sockets};
 
 use super::convert::Converter;
 use super::flags::{CaptureFlags, Naming};
+use super::secrets;
 use super::summary::{Status, summarise};
 use crate::cli::read::check::{CANNOT_TELL, Checker, GateFlags};
 use crate::cli::{print, signals};
@@ -95,7 +96,7 @@ impl Run {
         let delivery = self.flags.connect()?;
         let remote = &self.flags.delivery.remote;
         let arguments: Vec<_> = self.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
-        let secrets = Arc::new(context::secrets(remote.token.as_deref(), &arguments));
+        let secrets = Arc::new(secrets::known(remote.token.as_deref(), &command_line::flatten(&arguments)));
         let own_labels = context::labels();
         let mut template = self.naming.session(own_labels.clone())?;
         // The labels that we found are not masked, since a commit's hash looks random and a variable may hold it too.
@@ -128,7 +129,7 @@ impl Run {
         shared.extend(left_running);
         let mut collected = collector.collect(&observed, &delivery.spool_root, &sessions.secrets);
         let is_interrupted = || interrupts.should_stop_sending(Duration::ZERO);
-        let mut converter = Converter::new(observed.programs(), &is_interrupted);
+        let mut converter = Converter::new(observed.programs(), &sessions.secrets, &is_interrupted);
         let mut groups = groups::convert(&mut collected, &mut converter);
         // A run that captured nothing at all has a diagnostic of its own, so missing files are not listed too.
         if !captures.is_empty() || !groups.is_empty() {
@@ -169,7 +170,8 @@ impl Run {
         let status = if findings.diagnostics.is_empty() { stored } else { Status::Partial };
         let is_our_kill = |failure: &u8| findings.has_killed && i32::from(*failure) == 128 + Signal::KILL.as_raw();
         let status = ended.failure().filter(|failure| !is_our_kill(failure)).unwrap_or(status as u8);
-        let ids: Vec<_> = captures.iter().map(|capture| capture.id.to_string()).collect();
+        let judged = captures.iter().filter(|capture| !is_blank(capture, &report));
+        let ids: Vec<_> = judged.map(|capture| capture.id.to_string()).collect();
         Ok(ExitCode::from(match checker {
             Some(checker) if status == 0 => checker.check_run(&delivery.client, &ids, remote.json),
             Some(_) => {
@@ -181,7 +183,11 @@ impl Run {
     }
 
     fn report(&self, client: &Client, captures: &[Capture], report: &Report) -> Status {
-        let statuses: Vec<_> = captures.iter().map(|capture| self.report_capture(client, capture, report)).collect();
+        let mut statuses = Vec::new();
+        for capture in captures {
+            let status = self.report_capture(client, capture, report);
+            statuses.extend((!is_blank(capture, report)).then_some(status));
+        }
         self.flags.delivery.explain(report);
         if statuses.iter().all(|status| *status == Status::Empty) {
             return Status::Empty;
@@ -213,4 +219,13 @@ impl Run {
             expected => expected,
         }
     }
+}
+
+/// Whether the capture is a discovered profile that is whole and has no events, as the heap profile of a short script may be.
+/// That fails a run only if it has no other capture.
+fn is_blank(capture: &Capture, report: &Report) -> bool {
+    let id = capture.id.to_string();
+    let Some(stored) = report.sessions.iter().find(|stored| stored.session.id == id) else { return false };
+    let has_loss = stored.json["diagnostics"].as_array().into_iter().flatten().any(|found| found["data_lost"] == true);
+    capture.is_discovered && stored.session.state == State::Empty && !has_loss
 }

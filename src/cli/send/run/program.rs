@@ -39,10 +39,10 @@ impl Program {
         records_output: bool,
         runtime: &Runtime,
     ) -> io::Result<Self> {
-        let words: Vec<_> = command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
-        let needs_socket = perf_record::is_in_script(&words);
         let command = &if records_output { perf_record::name_output(command) } else { command.to_vec() };
-        let (output, [stdout, stderr]) = OutputForwarder::start(records_output, needs_socket, runtime)?;
+        let words: Vec<_> = command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
+        let (output, [stdout, stderr]) =
+            OutputForwarder::start(records_output, perf_record::stdout_for(&words), runtime)?;
         let supervisor = Supervisor::start(command, variables, [io::stdin().as_fd(), stdout.as_fd(), stderr.as_fd()])?;
         let supervisor = Arc::new(supervisor);
         let interrupts = Interrupts::default();

@@ -7,7 +7,7 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tracedock_client::delivery::{Finish, Outbox, Relay, Secrets, Upload};
+use tracedock_client::delivery::{Finish, LocalFile, Outbox, Relay, Secrets, Upload};
 use tracedock_client::{Client, NewSession};
 use tracedock_model::limits::Limits;
 use tracedock_model::{Diagnostic, Metadata, SessionId};
@@ -37,6 +37,8 @@ pub struct Capture {
     pub expected: Status,
     /// Some of its files did not fit in the spool, and are sent from where they are.
     pub needs_files: bool,
+    /// It is of files that no pattern asked for.
+    pub is_discovered: bool,
 }
 
 impl Sessions {
@@ -66,12 +68,12 @@ impl Sessions {
             (true, false) => Status::Spooled,
         };
         let finish = Finish { end_reason: Some(ending.reason()), ..Finish::default() };
-        Capture { id, finish, expected, needs_files: false }
+        Capture { id, finish, expected, needs_files: false, is_discovered: false }
     }
 
     /// Makes one session of the files that `program` wrote. With no files it is the empty session that says why.
     pub fn add_files(&self, program: &str, started_at: Timestamp, group: Group) -> Capture {
-        let Group { qualifier, files, diagnostics } = group;
+        let Group { qualifier, is_discovered, files, diagnostics } = group;
         // Masking comes first: if a whole command line was given as one word, its last slash may be within a secret.
         let program = self.secrets.mask_label(program);
         let name = self.name(&Path::new(&program).file_name().unwrap_or_default().to_string_lossy());
@@ -80,10 +82,11 @@ impl Sessions {
         let mut finish = Finish { diagnostics, ..Finish::default() };
         finish.metadata.insert("host".to_owned(), context::host().into());
         if files.is_empty() {
-            return Capture { id, finish, expected: Status::Empty, needs_files: false };
+            return Capture { id, finish, expected: Status::Empty, needs_files: false, is_discovered };
         }
+        print::note(print::plain(&format!("sending {}", list(&files))));
         let is_copied = self.outbox.files(id, Upload::new(files, None));
-        Capture { id, finish, expected: Status::Spooled, needs_files: !is_copied }
+        Capture { id, finish, expected: Status::Spooled, needs_files: !is_copied, is_discovered }
     }
 
     fn name(&self, program: &str) -> String {
@@ -110,4 +113,11 @@ impl Sessions {
         }
         self.outbox.finish(capture.id, finish.clone());
     }
+}
+
+fn list(files: &[LocalFile]) -> String {
+    const MAX_NAMES: usize = 200;
+    let names: Vec<_> = files.iter().take(MAX_NAMES).filter_map(|file| file.name.as_deref()).collect();
+    let more = if files.len() > MAX_NAMES { format!(" and {} more", files.len() - MAX_NAMES) } else { String::new() };
+    names.join(", ") + &more
 }

@@ -4,7 +4,9 @@
 //! own data is masked only where a known secret cannot be anything else: a password that is also a function's name must
 //! not change the profile.
 
+mod jfr;
 mod patterns;
+mod stream;
 #[cfg(test)]
 mod tests;
 
@@ -15,7 +17,9 @@ use std::ops::Range;
 
 use aho_corasick::{AhoCorasick, MatchKind};
 use itertools::Itertools;
+pub use jfr::MaskedRecording;
 use patterns::{Found, is_measurement, is_secret_name, is_unambiguous};
+pub use stream::MaskingWriter;
 
 use super::files::LocalFile;
 

@@ -6,6 +6,7 @@ use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::path::Path;
 use std::rc::Rc;
+use std::time::{Duration, SystemTime};
 
 use tracedock_model::limits::Limits;
 
@@ -14,7 +15,7 @@ use super::dry_run::{self, Extent};
 use super::identify::identify;
 use super::raw::RawFormat;
 use super::unsupported::{self, Purpose};
-use crate::{Format, Head, Input, Recorder, folded, perf_script, strace};
+use crate::{FORMATS, Format, Head, Input, Recorder, folded, perf_script, strace};
 
 /// A larger file is taken for what its start looks like, since reading it through would be slow.
 const MAX_TRIAL_BYTES: u64 = 4 << 20;
@@ -89,6 +90,14 @@ impl FileKind {
         }
     }
 
+    /// Whether the file at `path`, which is of this kind, gives the time of day and ended before `time`.
+    pub fn ended_before(&self, path: &Path, time: SystemTime) -> bool {
+        let Some(format) = FORMATS.iter().find(|format| *self == Self::Profile(format.name())) else { return false };
+        // Only a file whose first events are old is read through.
+        let is_before = |extent| last_time(*format, path, extent).is_some_and(|last| last < time);
+        is_before(Extent::FirstEvents) && is_before(Extent::Whole)
+    }
+
     /// The name of the format, for a file that is read or converted.
     pub fn format(&self) -> Option<&'static str> {
         match self {
@@ -105,6 +114,23 @@ fn has_events(format: &dyn Format, input: &mut Input, recorder: &Recorder) -> bo
     // A file that is damaged after its first events is still a profile, and the server reports the damage.
     format.read(input, recorder).ok();
     recorder.has_content() || recorder.stopped().is_some()
+}
+
+/// The latest that the last event can have been.
+fn last_time(format: &dyn Format, path: &Path, extent: Extent) -> Option<SystemTime> {
+    /// A profiler relates its own clock to the time of day only roughly, and some give whole seconds.
+    const TOLERANCE: Duration = Duration::from_millis(100);
+    const COARSE_TOLERANCE: Duration = Duration::from_millis(1100);
+    let recorder = dry_run::within(Limits::default(), extent);
+    let mut input = Input::open(None, Box::new(File::open(path).ok()?), &recorder, Rc::default()).ok()?;
+    recorder.begin_clock(format.name(), None);
+    // A damaged file has the times of what can be read.
+    format.read(&mut input, &recorder).ok();
+    recorder.flush();
+    let clock = recorder.file_clocks().pop().filter(|clock| clock.knows_date())?;
+    let unix_ns = u64::try_from(clock.zero_unix_ns?.saturating_add(clock.last_ns)).ok()?;
+    let tolerance = if clock.is_coarse { COARSE_TOLERANCE } else { TOLERANCE };
+    Some(SystemTime::UNIX_EPOCH + Duration::from_nanos(unix_ns) + tolerance)
 }
 
 #[cfg(test)]

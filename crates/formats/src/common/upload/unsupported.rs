@@ -68,6 +68,13 @@ const SIGNATURES: &[(&[u8], Known)] = &[
     (b"gmon\x01", recording("a gprof profile", "open it with `gprof`, which needs the program as well")),
     (b"\x17\x08\x44tracing", recording("a trace-cmd recording", "open it with `trace-cmd report`")),
     (b"v8-version,", recording("a V8 log, as from `node --prof`", "record with `node --cpu-prof`")),
+    (
+        b"\xdc\xdfJSLB",
+        recording(
+            "a Firefox Profiler profile in its binary form",
+            "open it at profiler.firefox.com and upload the JSON that it downloads",
+        ),
+    ),
     (b"\x7fELF", other("a program or a core dump", SEND_OUTPUT)),
     (b"MDMP", other("a crash dump (minidump)", SEND_OUTPUT)),
     (b"\x89PNG\r\n", other("a PNG image", SEND_SOURCE)),
@@ -203,6 +210,7 @@ mod tests {
             (b"\x04\x22\x4d\x18@@\xc0\xb0\xa4\0\0\xf9\x05main;a 1", "LZ4"),
             (b"\x80\x04\x95\n\0\0\0\0\0\0\0}\x94\x8c\x01a\x94K\x01s.", "pickle"),
             (b"\xfd7zXZ\0\0\x04", "xz"),
+            (b"\xdc\xdfJSLB\x01\0\x01\0\0\0", "open it at profiler.firefox.com"),
             (b"BZh91AY&SY\x19\x93", "bzip2"),
             (b"go 1.26 trace\0\0\0\x01", "a Go execution trace"),
             (b"JAVA PROFILE 1.0.2\0\0\0\0\x08", "hprof"),

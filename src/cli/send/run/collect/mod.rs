@@ -16,6 +16,7 @@ use tracedock_client::delivery::{LocalFile, Secrets};
 use tracedock_formats::{FileKind, is_side_file, stem_of_task_file};
 use tracedock_model::{Diagnostic, DiagnosticCode};
 
+use super::groups::Group;
 use crate::cli::print;
 
 pub fn parse_glob(text: &str) -> Result<String, glob::PatternError> {
@@ -36,7 +37,7 @@ pub struct Collected {
     /// The files that match the patterns.
     pub files: Vec<LocalFile>,
     /// The other profiles, by format.
-    pub discovered: Vec<(&'static str, Vec<LocalFile>)>,
+    pub discovered: Vec<Group>,
     /// Why files that might have been the profile were passed over. It matters only if nothing was captured.
     pub passed_over: Vec<Diagnostic>,
     /// What was left out or is in doubt.
@@ -85,8 +86,10 @@ impl Collector {
                 let bytes = path.metadata().map_or(0, |metadata| metadata.len());
                 LocalFile::whole(Some(discover::shown(&path)), path, bytes)
             };
-            let files = group.map(whole).filter_map(|file| mask(file, secrets, &mut collected.diagnostics));
-            collected.discovered.push((format, files.collect()));
+            let losses = found.losses.iter().filter(|(own, _)| *own == format);
+            let mut diagnostics = losses.map(|(_, loss)| loss.clone()).collect();
+            let files = group.map(whole).filter_map(|file| mask(file, secrets, &mut diagnostics)).collect();
+            collected.discovered.push(Group { qualifier: Some(format), is_discovered: true, files, diagnostics });
         }
         collected
     }

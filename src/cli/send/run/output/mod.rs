@@ -21,6 +21,15 @@ use tokio::net::unix::pipe::Receiver;
 use tokio::runtime::{Handle, Runtime};
 use tokio_util::sync::CancellationToken;
 
+/// What the program's standard output is while its output is recorded.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Stdout {
+    Pipe,
+    Socket,
+    /// It is our own, so only standard error is recorded.
+    Inherited,
+}
+
 /// A thread for each of the program's output pipes, which copies it to our own stream.
 #[derive(Default)]
 pub struct OutputForwarder {
@@ -31,15 +40,16 @@ pub struct OutputForwarder {
 
 impl OutputForwarder {
     /// Also returns the standard output and error to give the program. Unless they are recorded, they are our own.
-    /// Otherwise they are pipes, but for the standard output of a program that `needs_socket`.
-    pub fn start(records_output: bool, needs_socket: bool, runtime: &Runtime) -> io::Result<(Self, [OwnedFd; 2])> {
+    pub fn start(records_output: bool, stdout: Stdout, runtime: &Runtime) -> io::Result<(Self, [OwnedFd; 2])> {
         let out = File::from(io::stdout().as_fd().try_clone_to_owned()?);
         let err = File::from(io::stderr().as_fd().try_clone_to_owned()?);
         let identity = |file: &File| file.metadata().map(|metadata| (metadata.dev(), metadata.ino()));
         let mut forwarder = Self::default();
         let streams = if !records_output {
             [out.into(), err.into()]
-        } else if needs_socket {
+        } else if stdout == Stdout::Inherited {
+            [out.into(), forwarder.add(err, runtime)?]
+        } else if stdout == Stdout::Socket {
             let (source, writer) = UnixStream::pair()?;
             forwarder.forward(source.into(), out, runtime);
             [writer.into(), forwarder.add(err, runtime)?]

@@ -1,6 +1,6 @@
 //! What the run's processes show of the files that they write.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
@@ -12,6 +12,9 @@ use crate::cli::send::run::command_line::{self, SEPARATOR};
 
 /// Each set stops growing here, which a large build can reach.
 const MAX_PATHS: usize = 50_000;
+/// How many commands are remembered with their arguments, and how many of those.
+const MAX_COMMANDS: usize = 2000;
+const MAX_ARGUMENTS: usize = 32;
 const MAX_PROGRAMS: usize = 8;
 const MAX_PATH_BYTES: usize = 4096;
 /// Lower numbers are too common in names that have nothing to do with processes.
@@ -28,6 +31,8 @@ pub struct Clues {
     pub mentioned: BTreeSet<PathBuf>,
     /// The values of options such as `-o`.
     pub outputs: BTreeSet<PathBuf>,
+    /// For each output, the other arguments of the command that names it.
+    pub arguments_beside: BTreeMap<PathBuf, BTreeSet<PathBuf>>,
     /// The files that were seen open for writing.
     pub opened: BTreeSet<PathBuf>,
     /// The perf, Python and Memray that were started.
@@ -53,6 +58,8 @@ impl Clues {
         for words in command_line::flatten(command).split(|word| word == SEPARATOR) {
             let program = words.first().and_then(|word| word.rsplit('/').next()).unwrap_or_default();
             let mut previous = "";
+            let mut outputs = BTreeSet::new();
+            let mut others = BTreeSet::new();
             for word in words.iter().filter(|word| word.len() <= MAX_PATH_BYTES) {
                 for (value, is_output) in values(previous, word) {
                     let path = folder.join(value);
@@ -60,12 +67,25 @@ impl Clues {
                         insert(&mut self.downloads, folder.join(path.file_name().unwrap_or_default()));
                         insert(&mut self.downloads, path);
                     } else {
-                        insert(if is_output { &mut self.outputs } else { &mut self.mentioned }, path);
+                        insert(if is_output { &mut outputs } else { &mut others }, path);
                     }
                 }
                 previous = word;
             }
+            self.add_paths(outputs, others);
         }
+    }
+
+    fn add_paths(&mut self, outputs: BTreeSet<PathBuf>, others: BTreeSet<PathBuf>) {
+        // A command with several outputs may be a script that runs a profiler for each.
+        if let (1, Some(output)) = (outputs.len(), outputs.first()) {
+            let files: BTreeSet<_> = others.iter().take(MAX_ARGUMENTS).cloned().collect();
+            if !files.is_empty() && self.arguments_beside.len() < MAX_COMMANDS {
+                self.arguments_beside.insert(output.clone(), files);
+            }
+        }
+        outputs.into_iter().for_each(|path| insert(&mut self.outputs, path));
+        others.into_iter().for_each(|path| insert(&mut self.mentioned, path));
     }
 
     /// Only what a process was started as counts, since an argument may name a file that the user would never run.
@@ -84,9 +104,12 @@ impl Clues {
 
     /// Spells the paths as the search will find them. This must wait until the files exist.
     pub fn resolve(&mut self) {
+        let resolve = |path: PathBuf| path.canonicalize().unwrap_or(path);
         for paths in [&mut self.outputs, &mut self.downloads] {
-            *paths = std::mem::take(paths).into_iter().map(|path| path.canonicalize().unwrap_or(path)).collect();
+            *paths = std::mem::take(paths).into_iter().map(resolve).collect();
         }
+        let commands = std::mem::take(&mut self.arguments_beside).into_iter();
+        self.arguments_beside = commands.map(|(output, arguments)| (resolve(output), arguments)).collect();
     }
 
     pub fn is_download(&self, path: &Path) -> bool {

@@ -1,11 +1,12 @@
 //! Finds the profiles that a run wrote, with no pattern to go by.
 //!
-//! A file is sent if it changed during the run, is a profile by its content, was written by the run, and is no copy.
+//! A file is sent if it changed during the run, is a profile by its content, was written by the run, and is no input or copy.
 //! Linux does not tell an unprivileged process who wrote a file, so that is judged from what `watch` saw of the run's
 //! processes: a file is theirs if they [claim](Claim) it, or if they wrote enough at the time to account for it.
 
 mod clues;
 mod copies;
+mod overlap;
 mod search;
 mod watch;
 mod writes;
@@ -34,6 +35,8 @@ const LONG_HEAD_BYTES: usize = 1 << 20;
 pub struct Discovered {
     /// Each file with its format.
     pub files: Vec<(&'static str, PathBuf)>,
+    /// A loss for each file that may belong with those of this format that are sent.
+    pub losses: Vec<(&'static str, Diagnostic)>,
     /// The recordings that are not read, and the profiles that may be the run's.
     pub diagnostics: Vec<Diagnostic>,
     /// Why other files were passed over. This matters only if the run captured nothing.
@@ -46,6 +49,14 @@ struct Candidate<'a> {
     claim: Option<Claim>,
 }
 
+impl Candidate<'_> {
+    /// The format, unless the file has no events.
+    fn profile_format(&self) -> Option<&'static str> {
+        self.kind.format().filter(|_| !matches!(self.kind, FileKind::Eventless(_)))
+    }
+}
+
+#[derive(PartialEq)]
 enum Author {
     TheRun,
     Unknown,
@@ -66,29 +77,22 @@ pub fn discover(observed: &Observed, spool: &Path, is_taken: impl Fn(&Path) -> b
     }
     // Of two equal files, the one that a profiler was told to write is the original.
     candidates.sort_by_key(|candidate| candidate.claim != Some(Claim::Output));
+    let doubtful = discovered.keep_the_runs(&mut candidates, observed);
     let mut copies = Copies::among(&search.unchanged);
+    candidates.retain(|Candidate { entry, kind, claim }| {
+        // Symbols may well come out as they did in an earlier run.
+        let may_repeat = *claim == Some(Claim::Output) || matches!(kind, FileKind::Eventless(_));
+        let Some(source) = copies.source_of(entry, may_repeat) else { return true };
+        discovered.pass_over(left_out(&entry.path, &format!("it is a copy of {source}")));
+        false
+    });
+    for (path, why) in overlap::remove(&mut candidates, &observed.clues) {
+        discovered.diagnostics.push(warning(left_out(path, &why)));
+    }
     let mut eventless = Vec::new();
     for candidate in &candidates {
         let Candidate { entry, kind, claim } = candidate;
         let name = shown(&entry.path);
-        let left_out = |why: &str| format!("{name} was left out, since {why}; --collect sends it regardless");
-        match author(candidate, &candidates, &observed.writes, observed.started_at) {
-            Author::TheRun => {}
-            Author::Unknown => {
-                discovered.diagnostics.push(warning(left_out("another process may have written it")));
-                continue;
-            }
-            Author::NotTheRun => {
-                discovered.pass_over(left_out("it changed during the run, but the run did not write it"));
-                continue;
-            }
-        }
-        // Symbols may well come out as they did in an earlier run.
-        let may_repeat = *claim == Some(Claim::Output) || matches!(kind, FileKind::Eventless(_));
-        if let Some(source) = copies.source_of(entry, may_repeat) {
-            discovered.pass_over(left_out(&format!("it is a copy of {source}")));
-            continue;
-        }
         let unread = |reason| DiagnosticCode::UnknownFile.loss(format!("{name}: {reason}")).in_file(Some(&name));
         match kind {
             FileKind::UnreadRecording(reason) => discovered.diagnostics.push(unread(reason)),
@@ -112,10 +116,40 @@ pub fn discover(observed: &Observed, spool: &Path, is_taken: impl Fn(&Path) -> b
     let is_compressed = |path: &Path| path.extension().is_some_and(|ending| ending == "gz" || ending == "zst");
     discovered.files.retain(|(_, path)| !(is_compressed(path) && sent.contains(&path.with_extension(""))));
     discovered.files.sort();
+    for file in doubtful {
+        let message = left_out(&file.entry.path, "another process may have written it");
+        // Where the run names its outputs, a file that it does not name would not be sent whoever wrote it.
+        let mut alike = candidates.iter().filter(|other| other.profile_format() == file.profile_format()).peekable();
+        let is_missed = alike.peek().is_some() && alike.all(|other| other.claim != Some(Claim::Output));
+        match file.profile_format().filter(|_| is_missed) {
+            Some(format) => discovered.losses.push((format, DiagnosticCode::FileLeftOut.loss(message))),
+            None => discovered.diagnostics.push(warning(message)),
+        }
+    }
     discovered
 }
 
 impl Discovered {
+    /// Leaves the files that the run recorded, and gives those that it may have.
+    fn keep_the_runs<'a>(&mut self, candidates: &mut Vec<Candidate<'a>>, observed: &Observed) -> Vec<Candidate<'a>> {
+        let Observed { writes, started_at, .. } = observed;
+        let authors: Vec<_> = candidates.iter().map(|file| author(file, candidates, writes, *started_at)).collect();
+        let mut doubtful = Vec::new();
+        for (file, author) in std::mem::take(candidates).into_iter().zip(authors) {
+            let path = &file.entry.path;
+            if author == Author::NotTheRun {
+                self.pass_over(left_out(path, "it changed during the run, but the run did not write it"));
+            } else if file.claim != Some(Claim::Output) && file.kind.ended_before(path, *started_at) {
+                self.pass_over(left_out(path, "it was recorded before the run began"));
+            } else if author == Author::Unknown {
+                doubtful.push(file);
+            } else {
+                candidates.push(file);
+            }
+        }
+        doubtful
+    }
+
     /// Gives the file if its content makes it worth sending or reporting.
     fn examine<'a>(&mut self, entry: &'a Entry, claim: Option<Claim>) -> Option<Candidate<'a>> {
         let name = shown(&entry.path);
@@ -157,6 +191,10 @@ impl Discovered {
     }
 }
 
+fn left_out(path: &Path, why: &str) -> String {
+    format!("{} was left out, since {why}; --collect sends it regardless", shown(path))
+}
+
 fn warning(message: impl Into<String>) -> Diagnostic {
     DiagnosticCode::FileLeftOut.warning(message.into())
 }
@@ -177,11 +215,15 @@ fn author(file: &Candidate, all: &[Candidate], writes: &Writes, started_at: Syst
     let from = created.unwrap_or(started_at).max(entry.modified - MAX_WRITING_TIME);
     let Some((period, written)) = writes.around(from..entry.modified) else { return Author::Unknown };
     // The same bytes cannot account for two files. One that was begun before the period has an unknown share of them.
-    let is_rival = |other: &&Entry| {
-        let is_begun_earlier = other.created.is_some_and(|created| (started_at..period.start).contains(&created));
-        other.device == entry.device && period.contains(&other.modified) && !is_begun_earlier
+    let is_rival = |other: &&Candidate| {
+        let is_begun_earlier = match other.entry.created.filter(|created| *created >= started_at) {
+            Some(created) => created < *period.start(),
+            // A file that was overwritten was begun earlier only if a reading found it open.
+            None => other.claim.is_some(),
+        };
+        other.entry.device == entry.device && period.contains(&other.entry.modified) && !is_begun_earlier
     };
-    let contested = all.iter().map(|other| other.entry).filter(is_rival).map(|other| Written::of_file(other.bytes));
+    let contested = all.iter().filter(is_rival).map(|other| Written::of_file(other.entry.bytes));
     if !written.covers(Written::of_file(entry.bytes), &entry.path) {
         Author::NotTheRun
     } else if !written.covers(contested.sum(), &entry.path) {

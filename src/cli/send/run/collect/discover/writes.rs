@@ -1,6 +1,6 @@
 //! How many bytes the run's processes had written at each moment.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::time::{Duration, SystemTime};
 
 use crate::cli::send::run::system::files::Written;
@@ -38,11 +38,31 @@ impl Writes {
         total.into_iter().for_each(|total| self.add(now..now, total));
     }
 
-    /// The shortest period between two readings that covers `time`, and what was written in it.
-    pub fn around(&self, time: Range<SystemTime>) -> Option<(Range<SystemTime>, Written)> {
+    /// What was written between the nearest readings around `time`, and the file times of the writes that it is sure to count.
+    pub fn around(&self, time: Range<SystemTime>) -> Option<(RangeInclusive<SystemTime>, Written)> {
         let first = self.readings.iter().rfind(|reading| reading.time.end < time.start).or(self.readings.first())?;
-        let last = self.readings.iter().find(|reading| reading.time.start > time.end + CLOCK_SLACK);
-        let last = last.or(self.readings.last().filter(|reading| reading.time.start >= time.end))?;
-        Some((first.time.start - CLOCK_SLACK..last.time.end, last.total.since(first.total)))
+        let (last, end) = match self.readings.iter().find(|reading| reading.time.start > time.end + CLOCK_SLACK) {
+            Some(last) => (last, last.time.start - CLOCK_SLACK),
+            None => (self.readings.last().filter(|reading| reading.time.start >= time.end)?, time.end),
+        };
+        Some((first.time.end..=end, last.total.since(first.total)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_period_holds_no_write_that_the_count_lacks() {
+        let at = |ms| SystemTime::UNIX_EPOCH + Duration::from_millis(ms);
+        // A byte is written each millisecond, and counted 20 ms after its file's time.
+        let mut writes = Writes::starting_at(at(1000));
+        (1..10).for_each(|n| writes.add(at(1000 + 40 * n)..at(1002 + 40 * n), Written::of_file(40 * n - 20)));
+        for ms in 1000..1300 {
+            let (period, written) = writes.around(at(ms)..at(ms)).unwrap();
+            let within = (1000..1400).filter(|ms| period.contains(&at(*ms))).count() as u64;
+            assert!(period.contains(&at(ms)) && written.covers(Written::of_file(within), "absent".as_ref()), "{ms}");
+        }
     }
 }
