@@ -301,7 +301,7 @@ fn a_flight_recording_is_found_under_its_default_name() {
 #[test]
 fn a_flight_recording_is_sent_without_its_secrets_and_stays_valid() {
     tool(&["apt", "default-jdk-headless"]);
-    with_user(|server, user| {
+    with_user(|_, user| {
         // The JDK puts a string that it meets again into a pool.
         let work = r#"class Work { static long sum; public static void main(String[] words) throws Exception {
             for (int i = 0; i < 4; i++) new ProcessBuilder("true", "--login", "child-hush", "\u20ac").start().waitFor();
@@ -322,9 +322,7 @@ fn a_flight_recording_is_sent_without_its_secrets_and_stays_valid() {
         let figures =
             |file: &str| shell(user, &format!("jfr summary {file}; jfr print --events ExecutionSample {file}"));
         for session in [of_run, pushed, packed] {
-            let url = format!("{}/api/v1/{}/download", server.url, Api::path_of(&session));
-            let sent = reqwest::blocking::get(url).unwrap().bytes().unwrap();
-            user.write("sent", sent);
+            user.run(0, &["download", session["id"].as_str().unwrap(), "-o", "sent"]);
             shell(user, "gzip -cdf < sent > sent.jfr; if grep -aq hush sent.jfr; then exit 1; fi");
             assert!(shell(user, "jfr print sent.jfr").contains("key = \"PGPASSWORD\"\n  value = \"*************\""));
             assert_eq!(figures("sent.jfr"), figures("a.jfr"));

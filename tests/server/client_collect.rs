@@ -98,7 +98,10 @@ fn an_input_is_not_sent_when_it_is_read_touched_copied_moved_or_checked_out() {
         user.write("committed.json", fixture("chrome-json/viztracer.json"));
         commit_all(user);
         user.write("data/input.json", fixture("chrome-json/node.json"));
+        user.write_script("profiler", PROFILER);
+        shell(user, "./profiler packed.json && gzip packed.json");
         for script in [
+            "zcat packed.json.gz > unpacked.json",
             "cat data/input.json > /dev/null",
             "seq 100000 > numbers; touch data/input.json",
             "cp data/input.json copy.json",
@@ -179,7 +182,7 @@ fn every_one_of_many_small_profiles_is_sent() {
 fn a_session_is_partial_if_a_file_of_its_format_may_be_the_runs_and_is_left_out() {
     with_user(|_, user| {
         user.write("theirs.folded", "main;g 1\n".repeat(10000));
-        let write = "seq -f 'main;f%g 1' 10000 > mine.folded; echo ready; read _";
+        let write = "seq -f 'main;f%g 1' 10000 > mine.folded; echo ready; read _ || true";
         user.write_script("bench", &format!("echo 'main;f 1' > first.folded; sleep 1; {write}"));
         let mut run = Running::start(user.command(&["run", "--json", "./bench"]).stdin(Stdio::piped()));
         run.wait_for_stdout("ready");

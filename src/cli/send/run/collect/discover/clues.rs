@@ -5,6 +5,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
+use itertools::Itertools;
 use regex::Regex;
 
 use crate::cli::send::convert;
@@ -78,11 +79,10 @@ impl Clues {
 
     fn add_paths(&mut self, outputs: BTreeSet<PathBuf>, others: BTreeSet<PathBuf>) {
         // A command with several outputs may be a script that runs a profiler for each.
-        if let (1, Some(output)) = (outputs.len(), outputs.first()) {
-            let files: BTreeSet<_> = others.iter().take(MAX_ARGUMENTS).cloned().collect();
-            if !files.is_empty() && self.arguments_beside.len() < MAX_COMMANDS {
-                self.arguments_beside.insert(output.clone(), files);
-            }
+        if let Ok(output) = outputs.iter().exactly_one()
+            && self.arguments_beside.len() < MAX_COMMANDS
+        {
+            self.arguments_beside.insert(output.clone(), others.iter().take(MAX_ARGUMENTS).cloned().collect());
         }
         outputs.into_iter().for_each(|path| insert(&mut self.outputs, path));
         others.into_iter().for_each(|path| insert(&mut self.mentioned, path));

@@ -3,11 +3,12 @@
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader};
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
 use super::search::Entry;
-use super::shown;
+use super::{MAX_OPENED_FILES, shown};
 
 /// Asking git means hashing the file. Hardly a larger one is ever committed.
 const MAX_COMMITTED_BYTES: u64 = 100 << 20;
@@ -16,13 +17,22 @@ pub struct Copies<'a> {
     /// The files from before the run by their size, and likewise the run's own that are no copies.
     earlier: HashMap<u64, Vec<&'a Path>>,
     kept: HashMap<u64, Vec<&'a Path>>,
+    /// The gzip files from before the run, each with its CRC-32, by the size that it unpacks to.
+    packed: HashMap<u32, Vec<(&'a Path, u32)>>,
 }
 
 impl<'a> Copies<'a> {
     pub fn among(unchanged: &'a [Entry]) -> Self {
         let mut earlier = HashMap::<_, Vec<_>>::new();
         unchanged.iter().for_each(|entry| earlier.entry(entry.bytes).or_default().push(entry.path.as_path()));
-        Self { earlier, kept: HashMap::new() }
+        let mut packed = HashMap::<_, Vec<_>>::new();
+        let gzipped = unchanged.iter().filter(|entry| entry.path.extension().is_some_and(|ending| ending == "gz"));
+        for entry in gzipped.take(MAX_OPENED_FILES) {
+            if let Some([checksum, bytes]) = gzip_trailer(entry) {
+                packed.entry(bytes).or_default().push((entry.path.as_path(), checksum));
+            }
+        }
+        Self { earlier, kept: HashMap::new(), packed }
     }
 
     /// Names what the file is a copy of. One that `may_repeat`, as a profiler's named output may, is never a copy.
@@ -33,6 +43,12 @@ impl<'a> Copies<'a> {
             // A file that cannot be read is not known to be the same.
             if let Some(source) = others.find(|other| are_equal(other, &entry.path).unwrap_or(false)) {
                 return Some(shown(source));
+            }
+            if let Some(packed) = self.packed.get(&(entry.bytes as u32))
+                && let Ok(own) = crc32(&entry.path)
+                && let Some((source, _)) = packed.iter().find(|(_, checksum)| *checksum == own)
+            {
+                return Some(format!("what is in {}", shown(source)));
             }
             if entry.bytes <= MAX_COMMITTED_BYTES && is_in_git(&entry.path) {
                 return Some("a file in the git repository".to_owned());
@@ -55,6 +71,25 @@ fn are_equal(one: &Path, other: &Path) -> io::Result<bool> {
         one.consume(count);
         other.consume(count);
     }
+}
+
+/// A gzip file ends in the CRC-32 of its content, and the lowest 32 bits of that content's size.
+fn gzip_trailer(entry: &Entry) -> Option<[u32; 2]> {
+    let mut trailer = [0; 8];
+    File::open(&entry.path).ok()?.read_exact_at(&mut trailer, entry.bytes.checked_sub(8)?).ok()?;
+    let trailer = u64::from_le_bytes(trailer);
+    Some([trailer as u32, (trailer >> 32) as u32])
+}
+
+fn crc32(path: &Path) -> io::Result<u32> {
+    let mut file = BufReader::new(File::open(path)?);
+    let mut hasher = crc32fast::Hasher::new();
+    while let bytes @ [_, ..] = file.fill_buf()? {
+        let count = bytes.len();
+        hasher.update(bytes);
+        file.consume(count);
+    }
+    Ok(hasher.finalize())
 }
 
 /// Whether the repository that the file is in holds its content, under any name and in any commit.
