@@ -57,14 +57,17 @@ impl Clues {
         insert(&mut self.folders, folder.to_owned());
         self.add_program(command, folder, search_path);
         for words in command_line::flatten(command).split(|word| word == SEPARATOR) {
-            let program = words.first().and_then(|word| word.rsplit('/').next()).unwrap_or_default();
+            // The first command of a script follows its shell and `-c`.
+            let programs = [words.first(), words.get(2).filter(|_| words[0].ends_with("sh"))].into_iter().flatten();
+            let is_download =
+                programs.filter_map(|word| word.rsplit('/').next()).any(|name| DOWNLOADERS.contains(&name));
             let mut previous = "";
             let mut outputs = BTreeSet::new();
             let mut others = BTreeSet::new();
             for word in words.iter().filter(|word| word.len() <= MAX_PATH_BYTES) {
                 for (value, is_output) in values(previous, word) {
                     let path = folder.join(value);
-                    if DOWNLOADERS.contains(&program) {
+                    if is_download {
                         insert(&mut self.downloads, folder.join(path.file_name().unwrap_or_default()));
                         insert(&mut self.downloads, path);
                     } else {
