@@ -24,8 +24,11 @@ fn links_between_the_docs_lead_somewhere() {
             let target = if target.is_empty() { file.clone() } else { file.with_file_name(target) };
             assert!(target.exists(), "{file:?} links to {link}");
             if !anchor.is_empty() {
-                let page =
-                    std::fs::read_to_string(target).unwrap().to_lowercase().replace([',', '`'], "").replace(' ', "-");
+                let page = std::fs::read_to_string(target)
+                    .unwrap()
+                    .to_lowercase()
+                    .replace([',', '`', '/'], "")
+                    .replace(' ', "-");
                 assert!(page.contains(&format!("#-{anchor}\n")), "{file:?} links to {link}");
             }
         }
