@@ -47,7 +47,8 @@ fn cprofile_and_yappi_agree_with_their_own_readers() {
 }
 
 /// Compares the own cost of every function with that of `callgrind_annotate`, and the totals of `outer_functions`.
-fn assert_agrees_with_annotate(folder: &Path, outer_functions: &[&str]) {
+/// One of the file's `event` is `scale` of the session's default metric.
+fn assert_agrees_with_annotate(folder: &Path, event: &str, scale: i64, outer_functions: &[&str]) {
     let database = Database::sqlite();
     let server = Server::start(&database, &[]);
     let session = upload(&server, &folder.join("profile.out"), "callgrind");
@@ -58,10 +59,11 @@ fn assert_agrees_with_annotate(folder: &Path, outer_functions: &[&str]) {
     };
     let row = Regex::new(r"(?m)^ *([\d,]+) +(?:php:internal|[^: ]*):(.*?)(?: \[.*\])?$").unwrap();
     let theirs = |inclusive: &str| {
-        let event = format!("--show={}", top["metric"].as_str().unwrap());
+        let event = format!("--show={event}");
         let flags = ["--threshold=100", "--auto=no", "--show-percs=no", &event, inclusive, "profile.out"];
         let table = output(isolated("callgrind_annotate").args(flags), folder);
-        row.captures_iter(&table).map(|row| (row[2].to_owned(), row[1].replace(',', "").parse().unwrap())).collect()
+        let cost = |text: &str| text.replace(',', "").parse::<i64>().unwrap() * scale;
+        row.captures_iter(&table).map(|row| (row[2].to_owned(), cost(&row[1]))).collect()
     };
     let by_name = |rows: Vec<(String, i64)>, join: fn(i64, i64) -> i64| {
         let mut costs = BTreeMap::new();
@@ -83,7 +85,7 @@ fn callgrind_agrees_with_callgrind_annotate() {
     let folder = tempfile::tempdir().unwrap();
     let flags = ["--tool=callgrind", "--callgrind-out-file=profile.out", "--dump-instr=yes", "--collect-jumps=yes"];
     output(isolated("valgrind").args(flags).arg("sort").arg(path("README.md")), folder.path());
-    assert_agrees_with_annotate(folder.path(), &["(below main)", "exit"]);
+    assert_agrees_with_annotate(folder.path(), "Ir", 1, &["(below main)", "exit"]);
 }
 
 #[test]
@@ -93,5 +95,5 @@ fn xdebug_agrees_with_callgrind_annotate() {
     let settings = ["mode=profile", "output_dir=.", "profiler_output_name=profile.out", "use_compression=0"];
     let settings = settings.map(|setting| format!("-dxdebug.{setting}"));
     output(isolated("php").args(settings).arg(path("tests/outside/call_graphs/sorted.php")), folder.path());
-    assert_agrees_with_annotate(folder.path(), &["build", "php::usort", "php::array_map"]);
+    assert_agrees_with_annotate(folder.path(), "Time_(10ns)", 10, &["build", "php::usort", "php::array_map"]);
 }

@@ -1,6 +1,6 @@
 //! Debian's OpenJDK records a program, and its own reader says what the recording holds.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -47,6 +47,18 @@ fn read_with_jdk(file: &Path) -> Events {
     }
     events.values_mut().for_each(|events| events.sort());
     events
+}
+
+/// A thread's first sample weighs all that it had allocated. It loses its stack if that is over ten times any later one.
+fn set_apart_earlier_allocations(events: &mut Events) {
+    let mut threads = HashSet::new();
+    let samples = events.get_mut("alloc_sampled").unwrap().iter_mut();
+    let (first, later): (Vec<_>, Vec<_>) = samples.partition(|(_, thread, ..)| threads.insert(thread.clone()));
+    let heaviest = later.iter().map(|(.., bytes)| *bytes).max().unwrap();
+    for (.., line, stack, _) in first.into_iter().filter(|(.., bytes)| bytes / 10 > heaviest) {
+        *line = 0;
+        *stack = "[before the recording]".to_owned();
+    }
 }
 
 fn sum(events: &Events, metric: &str) -> i64 {
@@ -143,7 +155,8 @@ fn a_killed_jvm_leaves_what_it_had_flushed() {
     repaired[1].truncate(flushed_bytes as usize);
     repaired[1][64] = 0;
     std::fs::write(folder.path().join("repaired.jfr"), repaired.concat()).unwrap();
-    let expected = read_with_jdk(&folder.path().join("repaired.jfr"));
+    let mut expected = read_with_jdk(&folder.path().join("repaired.jfr"));
+    set_apart_earlier_allocations(&mut expected);
 
     let database = Database::sqlite();
     let server = Server::start(&database, &[]);

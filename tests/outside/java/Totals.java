@@ -9,6 +9,9 @@ import jdk.jfr.consumer.RecordingFile;
 
 /** Prints what the JDK's own reader finds, a line for each event: metric, value, time, thread, line and stack. */
 public class Totals {
+    /** What differs from run to run in the name of a lambda, and of the recorder's own handlers. */
+    static final String GENERATED_SUFFIX = "(\\$\\d+)?[+./]0x.*|(?<=\\.handlers\\.EventHandler)\\d+_.*";
+
     static void print(String metric, long value, RecordedEvent event) {
         RecordedThread thread = event.hasField("sampledThread") ? event.getThread("sampledThread") : event.getThread();
         List<String> names = new ArrayList<>();
@@ -16,7 +19,7 @@ public class Totals {
         if (event.getStackTrace() != null) {
             for (RecordedFrame frame : event.getStackTrace().getFrames()) {
                 line = names.isEmpty() ? Math.max(frame.getLineNumber(), 0) : line;
-                String type = frame.getMethod().getType().getName().replaceAll("(\\$\\d+)?[+./]0x.*", "");
+                String type = frame.getMethod().getType().getName().replaceAll(GENERATED_SUFFIX, "");
                 names.add(0, type + "." + frame.getMethod().getName());
             }
             if (event.getStackTrace().isTruncated()) {
