@@ -46,36 +46,49 @@ fn cprofile_and_yappi_agree_with_their_own_readers() {
     }
 }
 
-/// Compares the own cost of every function with that of `callgrind_annotate`, and the totals of `outer_functions`.
-/// One of the file's `event` is `scale` of the session's default metric.
-fn assert_agrees_with_annotate(folder: &Path, event: &str, scale: i64, outer_functions: &[&str]) {
+/// The cost of each function by its name, which several may share.
+type Costs = Vec<(String, i64)>;
+
+/// The own costs and the totals in the session's default metric.
+fn read_with_tracedock(folder: &Path) -> [Costs; 2] {
     let database = Database::sqlite();
     let server = Server::start(&database, &[]);
     let session = upload(&server, &folder.join("profile.out"), "callgrind");
-    let top = server.get(&format!("{session}/top?limit=10000"));
-    let ours = |key: &str| {
-        let items = top["items"].as_array().unwrap().iter();
-        items.map(|item| (item["name"].as_str().unwrap().to_owned(), item[key].as_i64().unwrap())).collect::<Vec<_>>()
-    };
-    let row = Regex::new(r"(?m)^ *([\d,]+) +(?:php:internal|[^: ]*):(.*?)(?: \[.*\])?$").unwrap();
-    let theirs = |inclusive: &str| {
-        let event = format!("--show={event}");
-        let flags = ["--threshold=100", "--auto=no", "--show-percs=no", &event, inclusive, "profile.out"];
-        let table = output(isolated("callgrind_annotate").args(flags), folder);
-        let cost = |text: &str| text.replace(',', "").parse::<i64>().unwrap() * scale;
-        row.captures_iter(&table).map(|row| (row[2].to_owned(), cost(&row[1]))).collect()
-    };
-    let by_name = |rows: Vec<(String, i64)>, join: fn(i64, i64) -> i64| {
+    let items = server.items(&format!("{session}/top?limit=10000"));
+    ["self", "total"].map(|key| {
+        items.iter().map(|item| (item["name"].as_str().unwrap().to_owned(), item[key].as_i64().unwrap())).collect()
+    })
+}
+
+/// What `callgrind_annotate` lists with `view`. Where that has calls below a function, they are added to it.
+fn read_with_annotate(folder: &Path, event: &str, view: &str) -> Costs {
+    let flags = ["--threshold=100", "--auto=no", "--show-percs=no", &format!("--show={event}"), view, "profile.out"];
+    let table = output(isolated("callgrind_annotate").args(flags), folder);
+    let row = Regex::new(r"(?m)^ *([\d,]+) +([*>]?) *(?:php:internal|[^: ]*):(.*?)(?: \[.*\])?$").unwrap();
+    let mut costs = Costs::new();
+    for (_, [cost, mark, name]) in row.captures_iter(&table).map(|row| row.extract()) {
+        if mark != ">" {
+            costs.push((name.to_owned(), 0));
+        }
+        costs.last_mut().unwrap().1 += cost.replace(',', "").parse::<i64>().unwrap();
+    }
+    costs
+}
+
+/// Compares the own cost of every function, and the largest total that each of `outer_functions` has.
+fn assert_same_costs(ours: [Costs; 2], theirs: [Costs; 2], outer_functions: &[&str]) {
+    let by_name = |rows: Costs, join: fn(i64, i64) -> i64| {
         let mut costs = BTreeMap::new();
         for (name, cost) in rows.into_iter().filter(|(_, cost)| *cost > 0) {
             costs.entry(name).and_modify(|known| *known = join(*known, cost)).or_insert(cost);
         }
         costs
     };
-    assert_eq!(by_name(ours("self"), i64::saturating_add), by_name(theirs("--inclusive=no"), i64::saturating_add));
-    let [ours, theirs] = [ours("total"), theirs("--inclusive=yes")].map(|rows| by_name(rows, i64::max));
+    let [(our_own, our_totals), (their_own, their_totals)] =
+        [ours, theirs].map(|[own, totals]| (by_name(own, i64::saturating_add), by_name(totals, i64::max)));
+    assert_eq!(our_own, their_own);
     for &name in outer_functions {
-        assert_eq!(ours[name], theirs[name], "{name}");
+        assert_eq!(our_totals[name], their_totals[name], "{name}");
     }
 }
 
@@ -85,7 +98,8 @@ fn callgrind_agrees_with_callgrind_annotate() {
     let folder = tempfile::tempdir().unwrap();
     let flags = ["--tool=callgrind", "--callgrind-out-file=profile.out", "--dump-instr=yes", "--collect-jumps=yes"];
     output(isolated("valgrind").args(flags).arg("sort").arg(path("README.md")), folder.path());
-    assert_agrees_with_annotate(folder.path(), "Ir", 1, &["(below main)", "exit"]);
+    let theirs = ["--inclusive=no", "--inclusive=yes"].map(|view| read_with_annotate(folder.path(), "Ir", view));
+    assert_same_costs(read_with_tracedock(folder.path()), theirs, &["(below main)", "exit"]);
 }
 
 #[test]
@@ -95,5 +109,11 @@ fn xdebug_agrees_with_callgrind_annotate() {
     let settings = ["mode=profile", "output_dir=.", "profiler_output_name=profile.out", "use_compression=0"];
     let settings = settings.map(|setting| format!("-dxdebug.{setting}"));
     output(isolated("php").args(settings).arg(path("tests/outside/call_graphs/sorted.php")), folder.path());
-    assert_agrees_with_annotate(folder.path(), "Time_(10ns)", 10, &["build", "php::usort", "php::array_map"]);
+    // Xdebug rounds each figure by itself. So the calls to a function can differ from its own cost with that of its calls,
+    // and its total is the larger.
+    let theirs = [&["--inclusive=no"][..], &["--inclusive=yes", "--tree=calling"]].map(|views| {
+        let costs = views.iter().flat_map(|view| read_with_annotate(folder.path(), "Time_(10ns)", view));
+        costs.map(|(name, tens_of_ns)| (name, 10 * tens_of_ns)).collect()
+    });
+    assert_same_costs(read_with_tracedock(folder.path()), theirs, &["{main}", "build", "php::usort", "php::array_map"]);
 }
