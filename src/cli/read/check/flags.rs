@@ -89,14 +89,13 @@ fn parse_fraction(text: &str) -> Result<f64, &'static str> {
 }
 
 impl GateFlags {
-    /// The parameters of `/check`, but for the session, the budgets, the names and the metric.
+    /// The parameters of `/check`, but for the session, the baseline, the budgets, the names and the metric.
     pub fn query(&self) -> Vec<(&str, String)> {
         let mut query = vec![
             ("max_regression", self.max_regression.to_string()),
             ("min_share", self.min_share.to_string()),
             ("last", self.last.to_string()),
         ];
-        query.extend(self.baseline.clone().map(|selector| ("baseline", selector)));
         query.extend(self.ignore.iter().map(|name| ("ignore", name.clone())));
         query.extend(self.min_count.map(|count| ("min_count", count.to_string())));
         query.extend(self.min_duration.map(|duration| ("min_duration_ns", duration.as_nanos().to_string())));

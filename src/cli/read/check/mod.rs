@@ -86,14 +86,14 @@ impl<'a> Checker<'a> {
             budgets: self.budgets.iter().collect(),
             names: self.flags.span.iter().collect(),
             metric: self.flags.metric.as_ref(),
-            has_baseline: self.flags.baseline.is_some(),
+            baseline: self.flags.baseline.as_ref(),
         };
         if let [id] = ids {
             return Ok(vec![Report::new(whole.ask(client, id)?, client, &whole)]);
         }
         let mut reports = Vec::new();
         for (id, question) in ids.iter().zip(whole.share_out(client, ids)?) {
-            if question.has_baseline || !question.budgets.is_empty() {
+            if question.baseline.is_some() || !question.budgets.is_empty() {
                 let mut report = Report::new(question.ask(client, id)?, client, &question);
                 report.session_name = Some(client.session(id)?.name);
                 reports.push(report);

@@ -14,8 +14,8 @@ pub struct Question<'a> {
     /// Those of `--span`.
     pub names: Vec<&'a String>,
     pub metric: Option<&'a String>,
-    /// The session is compared with the baseline.
-    pub has_baseline: bool,
+    /// The selector of the sessions to compare with.
+    pub baseline: Option<&'a String>,
 }
 
 impl Question<'_> {
@@ -26,7 +26,7 @@ impl Question<'_> {
             _ => client.request(Method::POST, "check").body(body),
         };
         let mut query = self.flags.query();
-        query.retain(|(name, _)| self.has_baseline || *name != "baseline");
+        query.extend(self.baseline.map(|selector| ("baseline", selector.clone())));
         query.extend(self.metric.map(|metric| ("metric", metric.clone())));
         query.extend(self.names.iter().map(|name| ("name", name.to_string())));
         client.json(request.query(&[("session", id)]).query(&query))
@@ -43,15 +43,14 @@ impl Question<'_> {
         let ask_each = |shares: &[Self], narrow: &dyn Fn(Self) -> Self| -> Result<Vec<Gate>, Error> {
             shares.iter().zip(ids).map(|(share, id)| narrow(share.clone()).ask(client, id)).collect()
         };
-        for name in self.names.iter().filter(|_| self.has_baseline) {
+        for name in self.names.iter().filter(|_| self.baseline.is_some()) {
             let gates = ask_each(&shares, &|share| Self { names: vec![name], ..share })?;
             let has_name = |gate: &Gate| gate.items.iter().any(|item| item.kind != Subject::Session);
             let owners: Vec<_> = gates.iter().map(has_name).collect();
             takers(&mut shares, &owners).for_each(|share| share.names.push(name));
         }
         if !self.budgets.is_empty() {
-            let gates =
-                ask_each(&shares, &|share| Self { budgets: self.budgets.clone(), has_baseline: false, ..share })?;
+            let gates = ask_each(&shares, &|share| Self { budgets: self.budgets.clone(), baseline: None, ..share })?;
             for (index, budget) in self.budgets.iter().enumerate() {
                 let has_name =
                     |gate: &Gate| gate.budgets.get(index).is_some_and(|item| item.verdict != BudgetVerdict::Missing);
@@ -60,7 +59,9 @@ impl Question<'_> {
             }
         }
         // `--span` judges only its names, so a session that has none of them has nothing to compare.
-        shares.iter_mut().for_each(|share| share.has_baseline &= self.names.is_empty() || !share.names.is_empty());
+        if !self.names.is_empty() {
+            shares.iter_mut().filter(|share| share.names.is_empty()).for_each(|share| share.baseline = None);
+        }
         Ok(shares)
     }
 }

@@ -20,6 +20,11 @@ pub fn flatten(command: &[String]) -> Vec<String> {
     words
 }
 
+/// The name of a program without its folder.
+pub fn program_name(word: &str) -> &str {
+    word.rsplit('/').next().unwrap_or_default()
+}
+
 fn split(script: &str) -> Vec<String> {
     let mut words = Vec::new();
     let mut word = None::<String>;

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use glob::Pattern;
 
-use crate::cli::send::run::command_line::{self, APPEND};
+use crate::cli::send::run::command_line::{self, APPEND, program_name};
 use crate::cli::send::run::context;
 
 /// Names that only their profiler uses. These are looked for after any command, since a script may hide the profiler.
@@ -38,7 +38,7 @@ impl Outputs {
         let mut outputs = Self::default();
         for (index, word) in words.iter().enumerate() {
             let rest = &words[index + 1..];
-            match word.rsplit('/').next().unwrap_or_default() {
+            match program_name(word) {
                 "scalene" => outputs.patterns.extend(scalene(rest)),
                 "rocprof" => outputs.patterns.extend(rocprof(rest)),
                 "rocprofv2" => outputs.patterns.extend(in_rocprof_folders(rest, ROCPROF_V2_FILES)),

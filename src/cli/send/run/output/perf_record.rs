@@ -10,7 +10,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::Stdout;
-use crate::cli::send::run::command_line::{self, SEPARATOR};
+use crate::cli::send::run::command_line::{self, SEPARATOR, program_name};
 
 const MAX_SCRIPT_BYTES: u64 = 256 << 10;
 const MAX_SCRIPTS: usize = 16;
@@ -65,7 +65,7 @@ fn words_of(command: &[String]) -> Vec<String> {
 /// The command from its program on, past launchers and their options, assignments and numbers.
 fn launched(words: &[String]) -> &[String] {
     let is_preamble = |word: &&String| {
-        LAUNCHERS.contains(&file_name(word))
+        LAUNCHERS.contains(&program_name(word))
             || word.starts_with(|c: char| c == '-' || c.is_ascii_digit())
             || word.contains('=')
     };
@@ -75,12 +75,8 @@ fn launched(words: &[String]) -> &[String] {
 /// What follows `perf record`, if that is the command. A script may have perf's path in a variable.
 fn record_options(words: &[String]) -> Option<&[String]> {
     let [program, verb, options @ ..] = launched(words) else { return None };
-    (["perf", "$perf", "${perf}", "$PERF", "${PERF}"].contains(&file_name(program)) && verb == "record")
+    (["perf", "$perf", "${perf}", "$PERF", "${PERF}"].contains(&program_name(program)) && verb == "record")
         .then_some(options)
-}
-
-fn file_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or_default()
 }
 
 fn script(path: &str) -> Option<String> {

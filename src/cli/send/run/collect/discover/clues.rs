@@ -9,7 +9,7 @@ use itertools::Itertools;
 use regex::Regex;
 
 use crate::cli::send::convert;
-use crate::cli::send::run::command_line::{self, SEPARATOR};
+use crate::cli::send::run::command_line::{self, SEPARATOR, program_name};
 
 /// Each set stops growing here, which a large build can reach.
 const MAX_PATHS: usize = 50_000;
@@ -58,9 +58,8 @@ impl Clues {
         self.add_program(command, folder, search_path);
         for words in command_line::flatten(command).split(|word| word == SEPARATOR) {
             // The first command of a script follows its shell and `-c`.
-            let programs = [words.first(), words.get(2).filter(|_| words[0].ends_with("sh"))].into_iter().flatten();
-            let is_download =
-                programs.filter_map(|word| word.rsplit('/').next()).any(|name| DOWNLOADERS.contains(&name));
+            let mut programs = [words.first(), words.get(2).filter(|_| words[0].ends_with("sh"))].into_iter().flatten();
+            let is_download = programs.any(|word| DOWNLOADERS.contains(&program_name(word)));
             let mut previous = "";
             let mut outputs = BTreeSet::new();
             let mut others = BTreeSet::new();

@@ -1,5 +1,6 @@
 //! Tells a profile that a run recorded from one that it copied or checked out.
 
+use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader};
@@ -13,26 +14,23 @@ use super::{MAX_OPENED_FILES, shown};
 /// Asking git means hashing the file. Hardly a larger one is ever committed.
 const MAX_COMMITTED_BYTES: u64 = 100 << 20;
 
+/// Gzip files, each with its CRC-32, by the size that it unpacks to.
+type Packed<'a> = HashMap<u32, Vec<(&'a Path, u32)>>;
+
 pub struct Copies<'a> {
+    unchanged: &'a [Entry],
     /// The files from before the run by their size, and likewise the run's own that are no copies.
     earlier: HashMap<u64, Vec<&'a Path>>,
     kept: HashMap<u64, Vec<&'a Path>>,
-    /// The gzip files from before the run, each with its CRC-32, by the size that it unpacks to.
-    packed: HashMap<u32, Vec<(&'a Path, u32)>>,
+    /// Those from before the run. Each must be opened, which a run with no file to compare is spared.
+    packed: OnceCell<Packed<'a>>,
 }
 
 impl<'a> Copies<'a> {
     pub fn among(unchanged: &'a [Entry]) -> Self {
         let mut earlier = HashMap::<_, Vec<_>>::new();
         unchanged.iter().for_each(|entry| earlier.entry(entry.bytes).or_default().push(entry.path.as_path()));
-        let mut packed = HashMap::<_, Vec<_>>::new();
-        let gzipped = unchanged.iter().filter(|entry| entry.path.extension().is_some_and(|ending| ending == "gz"));
-        for entry in gzipped.take(MAX_OPENED_FILES) {
-            if let Some([checksum, bytes]) = gzip_trailer(entry) {
-                packed.entry(bytes).or_default().push((entry.path.as_path(), checksum));
-            }
-        }
-        Self { earlier, kept: HashMap::new(), packed }
+        Self { unchanged, earlier, kept: HashMap::new(), packed: OnceCell::new() }
     }
 
     /// Names what the file is a copy of. One that `may_repeat`, as a profiler's named output may, is never a copy.
@@ -44,7 +42,7 @@ impl<'a> Copies<'a> {
             if let Some(source) = others.find(|other| are_equal(other, &entry.path).unwrap_or(false)) {
                 return Some(shown(source));
             }
-            if let Some(packed) = self.packed.get(&(entry.bytes as u32))
+            if let Some(packed) = self.packed.get_or_init(|| packed_among(self.unchanged)).get(&(entry.bytes as u32))
                 && let Ok(own) = crc32(&entry.path)
                 && let Some((source, _)) = packed.iter().find(|(_, checksum)| *checksum == own)
             {
@@ -71,6 +69,17 @@ fn are_equal(one: &Path, other: &Path) -> io::Result<bool> {
         one.consume(count);
         other.consume(count);
     }
+}
+
+fn packed_among(entries: &[Entry]) -> Packed<'_> {
+    let mut packed = Packed::new();
+    let gzipped = entries.iter().filter(|entry| entry.path.extension().is_some_and(|ending| ending == "gz"));
+    for entry in gzipped.take(MAX_OPENED_FILES) {
+        if let Some([checksum, bytes]) = gzip_trailer(entry) {
+            packed.entry(bytes).or_default().push((entry.path.as_path(), checksum));
+        }
+    }
+    packed
 }
 
 /// A gzip file ends in the CRC-32 of its content, and the lowest 32 bits of that content's size.
