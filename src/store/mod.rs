@@ -27,7 +27,7 @@ use sqlx::{Encode, PgPool, QueryBuilder, SqlitePool, Type};
 pub use tokens::{Share, TokenRow};
 use tokio::sync::Notify;
 use tracedock_model::SessionId;
-pub use tracy::{LeftAlone, Target, TargetStatus};
+pub use tracy::{LeftAlone, NoteEdit, Target, TargetStatus};
 
 use crate::error::{Code, Error, Result};
 

@@ -1,6 +1,6 @@
 //! What servers must remember or tell each other about Tracy clients: standing targets, stops, and programs to leave alone.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -8,7 +8,7 @@ use sqlx::QueryBuilder;
 use tracedock_model::{Labels, SessionId};
 
 use super::sessions::newer_fields;
-use super::{Store, push_in};
+use super::{Dialect, Store, push_in};
 use crate::error::{Code, Result};
 
 /// An address at which every new run of a program is captured.
@@ -40,6 +40,15 @@ pub struct LeftAlone {
     pub since_ms: i64,
     /// The inodes of the sockets that listened on its port, with commas between, if it runs on the server's machine.
     pub listeners: Option<String>,
+}
+
+#[derive(Clone, PartialEq)]
+pub enum NoteEdit {
+    Add(LeftAlone),
+    /// A note that is newer than `since_ms` is about a later run, and stays.
+    Remove {
+        since_ms: i64,
+    },
 }
 
 impl Store {
@@ -92,22 +101,29 @@ impl Store {
         }))
     }
 
-    /// Notes that the program that `client` names must not be captured again while it runs.
-    pub async fn leave_alone(&self, client: &str, note: &LeftAlone) -> Result<()> {
-        let sql = "INSERT INTO tracy_left_alone VALUES ($1, $2, $3) \
+    /// Makes the edits, each to the note on its client. They share a transaction, since on SQLite each one would wait
+    /// for a commit of events. The map's order keeps two servers from deadlocking.
+    pub async fn edit_left_alone(&self, edits: &BTreeMap<String, NoteEdit>) -> Result<()> {
+        let add = "INSERT INTO tracy_left_alone VALUES ($1, $2, $3) \
                    ON CONFLICT (client) DO UPDATE SET since_ms = excluded.since_ms, listeners = excluded.listeners";
-        execute!(self.writer, sql, client, note.since_ms, &note.listeners).await.map(drop)
+        let remove = "DELETE FROM tracy_left_alone WHERE client = $1 AND since_ms <= $2";
+        with_pool!(self.writer, |pool| {
+            let mut transaction = pool.begin_with(Db::BEGIN_WRITE).await?;
+            for (client, edit) in edits {
+                match edit {
+                    NoteEdit::Add(note) => {
+                        execute_in!(transaction, add, client, note.since_ms, &note.listeners).await?
+                    }
+                    NoteEdit::Remove { since_ms } => execute_in!(transaction, remove, client, since_ms).await?,
+                };
+            }
+            Ok(transaction.commit().await?)
+        })
     }
 
     pub async fn left_alone(&self) -> Result<HashMap<String, LeftAlone>> {
         let sql = "SELECT client, since_ms, listeners FROM tracy_left_alone";
         let rows: Vec<(String, i64, Option<String>)> = fetch_all!(self.reader, sql).await?;
         Ok(rows.into_iter().map(|(client, since_ms, listeners)| (client, LeftAlone { since_ms, listeners })).collect())
-    }
-
-    /// A note that is newer than `since_ms` is about a later run, and stays.
-    pub async fn stop_leaving_alone(&self, client: &str, since_ms: i64) -> Result<()> {
-        let sql = "DELETE FROM tracy_left_alone WHERE client = $1 AND since_ms <= $2";
-        execute!(self.writer, sql, client, since_ms).await.map(drop)
     }
 }

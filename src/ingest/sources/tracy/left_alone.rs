@@ -3,7 +3,7 @@
 //!
 //! A program may be waiting at its exit to be captured, so deciding to dial it must not depend on the database.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -14,23 +14,17 @@ use tokio::time::{sleep, timeout};
 
 use super::Tracy;
 use crate::error::{Code, Result};
-use crate::store::{LeftAlone, Store};
+use crate::store::{LeftAlone, NoteEdit, Store};
 
 const SYNC_INTERVAL: Duration = Duration::from_secs(1);
 /// How long the database may hold up the dialling of a program.
 const DATABASE_TIMEOUT: Duration = Duration::from_secs(1);
 
-#[derive(Clone, PartialEq)]
-enum Edit {
-    Add(LeftAlone),
-    Remove { since_ms: i64 },
-}
-
 #[derive(Default)]
 struct State {
     stored: HashMap<String, LeftAlone>,
     /// Edits that are not in the database yet. They take precedence over `stored`.
-    unsent: HashMap<String, Edit>,
+    unsent: BTreeMap<String, NoteEdit>,
 }
 
 #[derive(Default)]
@@ -46,23 +40,23 @@ impl Notes {
     pub fn get(&self, client: &str) -> Option<LeftAlone> {
         let state = self.state.lock();
         match state.unsent.get(client) {
-            Some(Edit::Add(note)) => Some(note.clone()),
-            Some(Edit::Remove { .. }) => None,
+            Some(NoteEdit::Add(note)) => Some(note.clone()),
+            Some(NoteEdit::Remove { .. }) => None,
             None => state.stored.get(client).cloned(),
         }
     }
 
     pub fn add(&self, client: &str, listeners: Option<String>) -> LeftAlone {
         let note = LeftAlone { since_ms: Timestamp::now().as_millisecond(), listeners };
-        self.state.lock().unsent.insert(client.to_owned(), Edit::Add(note.clone()));
+        self.state.lock().unsent.insert(client.to_owned(), NoteEdit::Add(note.clone()));
         note
     }
 
     /// Removes `note`, but not a later note on the same client.
     pub fn remove(&self, client: &str, note: &LeftAlone) {
         let unsent = &mut self.state.lock().unsent;
-        if !matches!(unsent.get(client), Some(Edit::Add(added)) if added.since_ms > note.since_ms) {
-            unsent.insert(client.to_owned(), Edit::Remove { since_ms: note.since_ms });
+        if !matches!(unsent.get(client), Some(NoteEdit::Add(added)) if added.since_ms > note.since_ms) {
+            unsent.insert(client.to_owned(), NoteEdit::Remove { since_ms: note.since_ms });
         }
     }
 
@@ -70,11 +64,8 @@ impl Notes {
     pub async fn sync(&self, store: &Store) -> Result<()> {
         let _turn = self.syncing.lock().await;
         let edits = self.state.lock().unsent.clone();
-        for (client, edit) in &edits {
-            match edit {
-                Edit::Add(note) => store.leave_alone(client, note).await?,
-                Edit::Remove { since_ms } => store.stop_leaving_alone(client, *since_ms).await?,
-            }
+        if !edits.is_empty() {
+            store.edit_left_alone(&edits).await?;
         }
         let stored = store.left_alone().await?;
         let mut state = self.state.lock();
@@ -110,8 +101,10 @@ impl Tracy {
             Ok(answer) => return Some(answer),
             Err(error) => error,
         };
-        tracing::warn!(%error, "Tracy programs are dialled without the database for now");
-        self.notes.is_database_down.store(true, Ordering::Relaxed);
+        // Of the many that may give up at once, one says so.
+        if !self.notes.is_database_down.swap(true, Ordering::Relaxed) {
+            tracing::warn!(%error, "Tracy programs are dialled without the database for now");
+        }
         None
     }
 
