@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use tracedock_model::{Labels, Session, SessionId};
+use tracedock_model::{Labels, Part, RECORDING_ID, Session, SessionId};
 
 use crate::error::{Code, Result};
 
@@ -22,6 +22,7 @@ pub struct NewSession {
     pub started_at: Option<Timestamp>,
     /// The name of the sender's token.
     pub owner: Option<String>,
+    pub part: Option<Part>,
 }
 
 impl NewSession {
@@ -32,16 +33,25 @@ impl NewSession {
 
     pub fn into_session(self) -> Result<Session> {
         self.check()?;
-        let Self { id, name, labels, format, started_at, owner } = self;
+        let Self { id, name, labels, format, started_at, owner, part } = self;
         let started_at_unix_ns = started_at.map(|time| time.as_nanosecond().try_into()).transpose();
         let mut session =
             Session { id: id.unwrap_or_else(SessionId::random), name, labels, format, owner, ..Session::default() };
         session.totals.started_at_unix_ns = started_at_unix_ns
             .map_err(|_| Code::InvalidRequest.with("started_at must be between the years 1678 and 2261"))?;
+        if let Some(part) = part {
+            join_recording(&mut session, part);
+        }
         session.created_at = Timestamp::now();
         session.stream.last_heard = session.created_at;
         Ok(session)
     }
+}
+
+/// Makes the session a part, with the label that selects its recording.
+pub fn join_recording(session: &mut Session, part: Part) {
+    session.labels.insert(RECORDING_ID.to_owned(), part.recording_id.to_string());
+    session.part = Some(part);
 }
 
 #[derive(Clone, Debug, Default)]

@@ -31,6 +31,7 @@ pub use events::event::{Event, Order, Visitor};
 pub use events::kinds::*;
 pub use events::table_row::{Cell, Row, Table};
 pub use session::clocks::FileClock;
+pub use session::recording::{Part, RECORDING_ID, RUN_ID};
 pub use session::sample_index::SampleIndex;
 pub use session::selector::{Matcher, Selector};
 pub use session::{Ending, FINISHED, Labels, Lease, SERVICE_NAME, Session, SessionId, State, Tail, Totals};

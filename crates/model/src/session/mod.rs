@@ -1,6 +1,7 @@
 //! A session's record: its identity, how much it holds and how it ended. Its state is derived from those.
 
 pub mod clocks;
+pub mod recording;
 pub mod sample_index;
 pub mod selector;
 
@@ -13,7 +14,9 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, IntoStaticStr};
 use uuid::Uuid;
 
-use crate::{Batch, Counts, Diagnostic, DiagnosticCode, Diagnostics, FileClock, Metadata, SampleIndex, TimeRange};
+use crate::{
+    Batch, Counts, Diagnostic, DiagnosticCode, Diagnostics, FileClock, Metadata, Part, SampleIndex, TimeRange,
+};
 
 pub type Labels = BTreeMap<String, String>;
 
@@ -86,6 +89,9 @@ pub struct Session {
     /// Set for a rolling session: the hash of the label set whose pushes it takes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub series: Option<String>,
+    /// Set for a part of a recording.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub part: Option<Part>,
     /// Retention never deletes a pinned session.
     pub pinned: bool,
     /// These cover both the blocks and the tail.
@@ -153,6 +159,9 @@ pub struct Ending {
     pub at: Timestamp,
     pub exit_status: Option<i32>,
     pub exit_signal: Option<i32>,
+    /// The source goes on in the next part of its recording, and so does the work that was open.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_cut: bool,
 }
 
 impl Ending {

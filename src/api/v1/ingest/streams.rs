@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tracedock_client::api::SessionBody;
 use tracedock_model::limits::LimitExceeded;
-use tracedock_model::{Diagnostic, Ending, FINISHED, Labels, Metadata, SessionId};
+use tracedock_model::{Diagnostic, Ending, FINISHED, Labels, Metadata, Part, SessionId};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
@@ -38,6 +38,8 @@ struct Create {
     /// The time of day of offset 0. Now if not given.
     #[schema(value_type = Option<String>, format = DateTime)]
     started_at: Option<Timestamp>,
+    /// Makes it a part of a recording.
+    part: Option<Part>,
 }
 
 /// Create a live session to send batches and files to.
@@ -45,11 +47,11 @@ struct Create {
 async fn create_session(
     State(app): State<App>,
     Extension(caller): Extension<Caller>,
-    JsonBody(Create { name, labels, id, format, started_at }): JsonBody<Create>,
+    JsonBody(Create { name, labels, id, format, started_at, part }): JsonBody<Create>,
 ) -> Result<Created> {
     let format = format.unwrap_or_else(|| "stream".to_owned());
     let name = name.unwrap_or_else(|| format.clone());
-    let new = NewSession { id, name, labels, format, started_at, owner: caller.name() };
+    let new = NewSession { id, name, labels, format, started_at, owner: caller.name(), part };
     let session = app.ingest.create_stream(new).await?;
     caller.check_may_send_to(&session).map(|()| created(session))
 }
@@ -101,6 +103,9 @@ struct FinishBody {
     #[serde(default)]
     #[schema(value_type = Object)]
     metadata: Metadata,
+    /// The source goes on in the next part of its recording, which counts the spans and intervals that are open.
+    #[serde(default)]
+    cut: bool,
 }
 
 /// End a session. Doing it again is harmless.
@@ -109,9 +114,10 @@ struct FinishBody {
 async fn finish_session(
     State(app): State<App>,
     Id(id): Id,
-    JsonBody(FinishBody { batches, end_reason, diagnostics, exit_status, exit_signal, metadata }): JsonBody<FinishBody>,
+    JsonBody(body): JsonBody<FinishBody>,
 ) -> Result<Json<SessionBody>> {
+    let FinishBody { batches, end_reason, diagnostics, exit_status, exit_signal, metadata, cut } = body;
     let reason = end_reason.as_deref().filter(|reason| !reason.is_empty()).unwrap_or(FINISHED);
-    let ending = Ending { exit_status, exit_signal, ..Ending::now(reason) };
+    let ending = Ending { exit_status, exit_signal, is_cut: cut, ..Ending::now(reason) };
     Ok(Json(app.ingest.finish(id, Finish { batches, ending, diagnostics, metadata }).await?.into()))
 }
