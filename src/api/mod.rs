@@ -50,6 +50,7 @@ type Routes = OpenApiRouter<App>;
 fn documented_routes() -> Routes {
     let version_1 = Routes::new()
         .merge(v1::query::across::routes())
+        .merge(v1::query::combined::routes())
         .merge(v1::query::profile::routes())
         .merge(v1::download::routes())
         .merge(v1::live::routes())

@@ -42,7 +42,7 @@ enum Command {
     Ls(read::sessions::Ls),
     /// Describe a session
     Show(read::sessions::Show),
-    /// Print the times of a session's spans
+    /// Print the times of the spans of a session, or of several
     Stats(read::profile::Stats),
     /// Print a session's costliest functions
     Top(read::profile::Top),
@@ -61,7 +61,7 @@ enum Command {
     /// Judge whether a session is slower than its baseline, or breaks a budget
     #[command(after_help = "Exits with 1 on a regression or a broken budget, 2 if it cannot tell, and else 0.")]
     Check(Box<read::check::Check>),
-    /// Save a session's original file, or convert it
+    /// Save a session's original file, convert it, or put several on one time axis
     Download(read::download::Download),
     /// Delete sessions
     Rm(read::sessions::Rm),

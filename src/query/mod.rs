@@ -4,6 +4,7 @@
 //! answers that the commands also read are in [`tracedock_client::api`].
 
 mod across;
+pub mod combined;
 mod download;
 mod engine;
 pub mod events;
@@ -19,7 +20,7 @@ pub use across::{CompareParams, Figure, GateParams, Selection, SessionLimit, Tre
 pub use download::{Download, DownloadParams};
 pub use engine::{
     Audience, Budget, Cell, FlatRow, ItemSink, ListScope, MAX_COLUMNS, MAX_DEPTH, Paging, Queries, QueryOptions,
-    RangeParam, Rank, Reader, Reservation, Scope, View, WholeList, json_bytes,
+    RangeParam, Rank, Reader, Reservation, Scope, View, WholeList, json_bytes, open_for_download,
 };
 pub use events::counters::{CounterFilter, CounterItem, PointItem, counters, points};
 pub use events::intervals::{IntervalFilter, SlowestParams, frames, intervals, locks};

@@ -13,6 +13,7 @@ mod client_processes;
 mod client_run;
 mod client_secrets;
 mod cluster;
+mod combined;
 mod connections;
 mod damage;
 mod deadlocks;

@@ -184,7 +184,8 @@ fn uploaded_totals_of_one_label_set_are_never_added() {
     let database = Database::sqlite();
     let server = Server::start(&database, &[]);
     for (pod, second, load) in [("b", 0, 7), ("a", 200, 100), ("a", 210, 150), ("a", 220, 40), ("a", 230, 60)] {
-        upload(&server, &format!("name=app&label=pod={pod}"), &heap(second, load, 0));
+        // Every `tracedock run` has an id of its own, which must not make it another process.
+        upload(&server, &format!("name=app&label=pod={pod}&label=run_id={second}"), &heap(second, load, 0));
     }
     assert_eq!(grafanas_total(&server, ALLOCATED), 67);
     assert_eq!(allocation_series(&server, 0), [(0, 7), (200, 100), (210, 50), (220, 40), (230, 20)]);

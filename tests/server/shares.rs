@@ -109,6 +109,9 @@ fn an_ordinary_link_reads_the_rest_and_cannot_search_for_what_it_lacks() {
     admin.finish(&session, 1);
     let guest = link(&admin, &session, json!({}));
     assert_eq!(guest.get("access")["include_private"], false);
+    for route in ["timeline", "stats", "download"] {
+        assert_eq!(guest.fetch(&format!("{route}?selector={{}}")).status, 403, "{route}");
+    }
 
     let record = guest.get(&session);
     assert_eq!((&record["labels"], &record["metadata"]), (&json!({"branch": "main"}), &json!({"host": "rig"})));

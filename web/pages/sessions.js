@@ -12,8 +12,8 @@ import { uploader } from "./uploads.js";
 const PAGE_SIZE = 100;
 const REFRESH_MS = 2000;
 const STATES = ["live", "complete", "partial", "empty"];
-/** A whole commit id would push the other labels out of sight. */
-const HASH = /^[0-9a-f]{40,}$/;
+/** A whole commit id or UUID would push the other labels out of sight. */
+const HASH = /^([0-9a-f]{40,}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12})$/;
 const CONTENTS = /** @type {const} */ (["span", "sample", "step", "message", "counter_point", "open_span"]);
 
 /** A session's labels, each a link to the sessions that share it. @param {Session} session */

@@ -19,7 +19,7 @@ pub use nesting::by_time::{MAX_PARENT_BYTES, Nester};
 pub use nesting::extents::Extents;
 pub use nesting::parents::{LinkedParents, OrderedParents};
 pub use nesting::recursion::recursive_ns;
-pub use recording::{About, Recording};
+pub use recording::{About, Origin, Recording};
 pub use rollup::function_costs::FunctionCosts;
 pub use rollup::{CounterRow, FunctionRow, Names, PoolRow, Rollup, SpanRow};
 pub use running_totals::growth::{Baseline, RunningTotal, record_growth};

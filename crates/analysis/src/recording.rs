@@ -2,7 +2,7 @@
 
 use std::io;
 
-use tracedock_model::{Batch, Catalog, Counts, Diagnostic, Event, Kind, Metadata, Span, TimeRange};
+use tracedock_model::{Batch, Catalog, CounterId, Counts, Diagnostic, Event, Kind, Metadata, Span, TimeRange, TrackId};
 
 use crate::Extents;
 
@@ -23,6 +23,15 @@ pub struct About {
     pub metadata: Metadata,
     /// Why the session is not complete.
     pub loss: Option<Diagnostic>,
+    /// Set if this is several sessions on one time axis. It says how each was placed.
+    pub axis: Option<serde_json::Value>,
+}
+
+/// Which of several sessions some events come from.
+pub struct Origin {
+    pub session_id: String,
+    /// The parts of a recording share it.
+    pub process_id: String,
 }
 
 /// A session, or a time slice of one, that can be read any number of times in bounded memory.
@@ -34,6 +43,20 @@ pub trait Recording {
     /// Hands over the events of one kind, a batch at a time, unsorted but in the same order every time. Open spans are
     /// among them.
     fn scan(&self, kind: Kind, visit: &mut dyn FnMut(Batch) -> io::Result<()>) -> io::Result<()>;
+
+    /// Like [`Self::scan`], with the origin of each batch if this is several sessions.
+    fn scan_with_origins(
+        &self,
+        kind: Kind,
+        visit: &mut dyn FnMut(Option<&Origin>, Batch) -> io::Result<()>,
+    ) -> io::Result<()> {
+        self.scan(kind, &mut |batch| visit(None, batch))
+    }
+
+    /// A track of the process that the counter belongs to, if this is several sessions.
+    fn track_beside(&self, _counter: CounterId) -> Option<TrackId> {
+        None
+    }
 
     /// Hands over every span in [`Span::order`], open ones too. It costs a sort that may spill to disk.
     fn scan_spans_in_order(&self, visit: &mut dyn FnMut(Span) -> io::Result<()>) -> io::Result<()>;

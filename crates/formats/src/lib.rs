@@ -38,7 +38,7 @@ pub use common::upload::survey::FileKind;
 pub use common::upload::unsupported::{is_side_file, stem_of_task_file};
 pub use common::upload::{Original, Outcome, UploadedFile, read_files, read_stream};
 use tracedock_analysis::{Recording, Stacks};
-use tracedock_model::FileClock;
+use tracedock_model::{FileClock, Kind};
 
 /// Every reader. The first one that recognises a file reads it, so the specific come before the general.
 pub static FORMATS: &[&dyn Format] = &[
@@ -122,6 +122,11 @@ pub static EXPORTS: &[Export] = &[
     event_table::csv::EXPORT,
 ];
 
+/// The names of the formats in which several sessions can share a time axis, and that a viewer draws.
+pub const COMBINED_TIMELINES: [&str; 2] = [chrome::EXPORT.name, perfetto::EXPORT.name];
+/// The names of the formats in which several sessions can share a table.
+pub const COMBINED_TABLES: [&str; 2] = [event_table::parquet::EXPORT.name, event_table::csv::EXPORT.name];
+
 /// A download format and its writer.
 pub struct Export {
     /// What the `format` parameter of a download takes.
@@ -154,6 +159,11 @@ impl ExportOptions {
         if let Some(metric) = &self.metric {
             Stacks::new(recording, Some(metric)).map_err(|error| error.to_string())?;
         }
-        event_table::choose(recording, self).map(drop).map_err(|error| error.to_string())
+        self.table_kind(recording).map(drop)
+    }
+
+    /// The kind of event that a table would hold.
+    pub fn table_kind(&self, recording: &dyn Recording) -> Result<Kind, String> {
+        event_table::choose(recording, self).map(|(kind, _)| kind).map_err(|error| error.to_string())
     }
 }

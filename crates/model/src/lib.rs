@@ -34,6 +34,7 @@ pub use session::clocks::FileClock;
 pub use session::recording::{Part, RECORDING_ID, RUN_ID};
 pub use session::sample_index::SampleIndex;
 pub use session::selector::{Matcher, Selector};
+pub use session::timer::Timer;
 pub use session::{Ending, FINISHED, Labels, Lease, SERVICE_NAME, Session, SessionId, State, Tail, Totals};
 pub use sink::{Sink, Stopped};
 pub use stat::{Stat, Times};

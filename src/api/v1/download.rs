@@ -5,21 +5,25 @@ use std::io::{self, BufWriter, Write};
 use axum::body::Body;
 use axum::extract::State;
 use axum::http::header::{CONTENT_DISPOSITION, CONTENT_LENGTH, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
+use axum::http::response::Builder;
 use axum::response::Response;
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use tokio::sync::{mpsc, oneshot};
+use tracedock_client::api::ALIGNMENT_ERROR_HEADER;
 use utoipa_axum::routes;
 
+use super::query::combined::ChoiceParams;
 use crate::api::request::{Id, Query};
 use crate::api::{App, Routes};
 use crate::error::{Code, Error, Result};
-use crate::query::{Audience, Download, DownloadParams, ListScope, RangeParam, Scope, View};
+use crate::query::combined::{Choice, CombinedDownload, CombinedDownloadParams};
+use crate::query::{Audience, Download, DownloadParams, ListScope, RangeParam, Reader, Scope, View, open_for_download};
 
 const CHUNK_BYTES: usize = 128 << 10;
 
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(download))
+    Routes::new().routes(routes!(download)).routes(routes!(download_combined))
 }
 
 /// Download the uploaded bytes, or convert the session or a slice of it.
@@ -34,21 +38,66 @@ async fn download(
     scope: ListScope,
     audience: Audience,
 ) -> Result<Response> {
-    let (head_sender, head) = oneshot::channel();
-    let (sender, mut chunks) = mpsc::channel(4);
     let store = app.queries.store.clone();
-    let write = move |view: &mut View| {
+    let write = move |mut view: View, reply: Reply| {
         let _reading = store.keep_replaced_blocks(Some(view.session.key));
-        let download = Download::new(view, params, &scope)?;
+        let download = Download::new(&mut view, params, &scope)?;
+        let head = head_of(download.content_type, &download.file_name);
+        let head = download.length.into_iter().fold(head, |head, length| head.header(CONTENT_LENGTH, length));
+        reply.send(head, |out| download.write(out))
+    };
+    respond(&app, audience, move |reader| open_for_download(reader, id), write).await
+}
+
+/// Download several sessions on one time axis, with their tracks grouped by process.
+///
+/// It is refused if a session has events for the file and no place on the axis. The header `X-Alignment-Error-Ns` has
+/// the largest `error_ns`, and the file's metadata says how each session was placed.
+#[utoipa::path(get, path = "/download", tag = "analysis", params(ChoiceParams, CombinedDownloadParams, Scope, RangeParam),
+    responses((status = OK, description = "The file", content_type = "application/octet-stream")))]
+async fn download_combined(
+    State(app): State<App>,
+    choice: Choice,
+    Query(params): Query<CombinedDownloadParams>,
+    scope: ListScope,
+) -> Result<Response> {
+    let store = app.queries.store.clone();
+    let write = move |download: CombinedDownload, reply: Reply| {
+        let _reading = store.keep_replaced_blocks(None);
+        let head = head_of(download.content_type, &download.file_name);
+        reply.send(head.header(ALIGNMENT_ERROR_HEADER, download.alignment_error_ns), |out| download.write(out))
+    };
+    respond(&app, Audience::Private, move |reader| CombinedDownload::new(reader, &choice, params, &scope), write).await
+}
+
+/// The blocking thread's end of a response.
+struct Reply {
+    head: oneshot::Sender<Builder>,
+    chunks: mpsc::Sender<Bytes>,
+}
+
+impl Reply {
+    fn send(self, head: Builder, write_body: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
         // If the client has gone, the first write fails, so this error can be ignored.
-        drop(head_sender.send(head_of(&download)));
-        let mut out = BufWriter::with_capacity(CHUNK_BYTES, ChunkWriter(sender));
-        let written = download.write(&mut out).and_then(|()| Ok(out.flush()?));
+        drop(self.head.send(head));
+        let mut out = BufWriter::with_capacity(CHUNK_BYTES, ChunkWriter(self.chunks));
+        let written = write_body(&mut out).and_then(|()| Ok(out.flush()?));
         // Dropping the `BufWriter` itself would flush the rest of a download that failed.
         drop(out.into_parts());
         written
-    };
-    let mut work = Some(app.queries.start_download(audience, id, write).await?);
+    }
+}
+
+async fn respond<T: Send + 'static>(
+    app: &App,
+    audience: Audience,
+    open: impl FnOnce(&Reader) -> Result<T> + Clone + Send + 'static,
+    write: impl FnOnce(T, Reply) -> Result<()> + Send + 'static,
+) -> Result<Response> {
+    let (head_sender, head) = oneshot::channel();
+    let (sender, mut chunks) = mpsc::channel(4);
+    let reply = Reply { head: head_sender, chunks: sender };
+    let mut work = Some(app.queries.start_download(audience, open, move |opened| write(opened, reply)).await?);
 
     // An error before the first chunk is still a problem document. After it, the body breaks off unfinished.
     let first = chunks.recv().await;
@@ -66,17 +115,16 @@ async fn download(
     head.await.map_err(|error| failed(&error))?.body(Body::from_stream(body)).map_err(|error| failed(&error))
 }
 
-fn head_of(download: &Download) -> axum::http::response::Builder {
+fn head_of(content_type: &str, file_name: &str) -> Builder {
     // The uploader chose the name, and it goes into a header and then onto someone's disk.
-    let base_name = download.file_name.rsplit(['/', '\\']).next().unwrap_or_default().trim_start_matches('.');
+    let base_name = file_name.rsplit(['/', '\\']).next().unwrap_or_default().trim_start_matches('.');
     let sanitize = |c: char| if c.is_ascii_alphanumeric() || "._-+".contains(c) { c } else { '_' };
     let file_name: String = base_name.chars().map(sanitize).collect();
     let disposition = format!("attachment; filename=\"{}\"", &file_name[file_name.len().saturating_sub(200)..]);
-    let head = Response::builder()
-        .header(CONTENT_TYPE, download.content_type)
+    Response::builder()
+        .header(CONTENT_TYPE, content_type)
         .header(X_CONTENT_TYPE_OPTIONS, "nosniff")
-        .header(CONTENT_DISPOSITION, disposition);
-    download.length.into_iter().fold(head, |head, length| head.header(CONTENT_LENGTH, length))
+        .header(CONTENT_DISPOSITION, disposition)
 }
 
 struct ChunkWriter(mpsc::Sender<Bytes>);

@@ -12,15 +12,20 @@ use reqwest::Method;
 use reqwest::blocking::Response;
 use reqwest::header::CONTENT_DISPOSITION;
 use serde_json::json;
+use tracedock_client::api::ALIGNMENT_ERROR_HEADER;
 
 use super::range::ListRange;
-use super::{Target, resolve_for_events};
+use super::subject::Subject;
 use crate::cli::print;
+use crate::cli::remote::Remote;
 
 #[derive(Args)]
 pub struct Download {
     #[command(flatten)]
-    target: Target,
+    subject: Subject,
+
+    #[command(flatten)]
+    remote: Remote,
 
     /// original, chrome-json, perfetto, tracy, pprof, folded, speedscope, parquet or csv [default: an upload's original]
     #[arg(short, long, env = "TRACEDOCK_DOWNLOAD_FORMAT")]
@@ -45,12 +50,14 @@ pub struct Download {
 impl Download {
     pub fn run(self) -> anyhow::Result<()> {
         const BROKE_OFF: &str = "the download broke off; try again";
-        let client = self.target.remote.connect()?;
-        let id = resolve_for_events(&client, &self.target.session)?;
-        let request = client.request(Method::GET, &format!("sessions/{id}/download"));
+        let client = self.remote.connect()?;
+        let route = self.subject.resolve(&client, "download")?;
+        let request = client.request(Method::GET, &route.path).query(&route.query);
         let options = [("format", &self.format), ("metric", &self.metric), ("table", &self.table)];
         let mut response = client.send(request.query(&options).query(&self.range))?;
-        let path = self.output.clone().unwrap_or_else(|| offered_name(&response).unwrap_or(id).into());
+        note_alignment(&response);
+        let name = || offered_name(&response).unwrap_or_else(|| "download".to_owned());
+        let path = self.output.clone().unwrap_or_else(|| name().into());
         if path == Path::new("-") {
             let written = io::copy(&mut response, &mut io::stdout().lock());
             return print::ignore_closed_pipe(written.map(drop)).context(BROKE_OFF);
@@ -73,12 +80,19 @@ impl Download {
             bytes
         };
         progress.finish_and_clear();
-        if self.target.remote.json {
+        if self.remote.json {
             print::json(&json!({"path": path.to_string_lossy(), "bytes": bytes}))?;
         } else {
             print::line(format!("Wrote {} ({})", path.display(), print::size(bytes)))?;
         }
         Ok(())
+    }
+}
+
+fn note_alignment(response: &Response) {
+    let header = response.headers().get(ALIGNMENT_ERROR_HEADER).and_then(|value| value.to_str().ok());
+    if let Some(error_ns) = header.and_then(|text| text.parse().ok()).filter(|error_ns| *error_ns > 0) {
+        print::note(format!("their clocks place the sessions to within {}", print::duration(error_ns)));
     }
 }
 

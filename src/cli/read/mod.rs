@@ -10,6 +10,7 @@ pub mod profile;
 mod range;
 pub mod sessions;
 pub mod sql;
+mod subject;
 pub mod trend;
 
 use answer::{Answer, RowLimit};

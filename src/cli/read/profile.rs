@@ -1,13 +1,16 @@
 //! `tracedock stats`, `top` and `calls`: where one session spent its time.
 
 use clap::Args;
-use tracedock_client::api::{self, Cost, FunctionItem, Page, Profile, StatsItem};
+use reqwest::Method;
+use tracedock_client::api::{self, Axis, Cost, FunctionItem, Page, Profile, StatsItem};
 use tracedock_model::Times;
 
 use super::Listing;
-use super::answer::{duration, note_other_files, text};
+use super::answer::{RowLimit, duration, note_other_files, text};
 use super::range::Range;
+use super::subject::{Route, Subject, note_losses};
 use crate::cli::print::{self, Table, UNKNOWN};
+use crate::cli::remote::Remote;
 
 #[derive(Args)]
 pub struct Stats {
@@ -24,12 +27,30 @@ pub struct Stats {
     sort: Option<String>,
 
     #[command(flatten)]
-    list: Listing<Range>,
+    subject: Subject,
+
+    #[command(flatten)]
+    remote: Remote,
+
+    #[command(flatten)]
+    range: Range,
+
+    #[command(flatten)]
+    rows: RowLimit,
 }
 
 impl Stats {
     pub fn run(self) -> anyhow::Result<()> {
-        let answer = self.list.fetch("stats", &[("name", &self.span), ("track", &self.track), ("sort", &self.sort)])?;
+        let client = self.remote.connect()?;
+        let Route { path, query } = self.subject.resolve(&client, "stats")?;
+        let filters = [("name", &self.span), ("track", &self.track), ("sort", &self.sort)];
+        let request = || client.request(Method::GET, &path).query(&query).query(&filters).query(&self.range);
+        let answer = self.rows.fetch(&client, request)?;
+        // Only the answer about several sessions has an axis.
+        if let Ok(axis) = answer.parse::<Axis>() {
+            anyhow::ensure!(!axis.sessions.is_empty(), "no session matches; `tracedock ls` lists them");
+            note_losses(&axis);
+        }
         let headings = [">TOTAL", ">INCLUSIVE", ">SELF", ">MEAN", ">MIN", ">P50", ">P90", ">P99", ">MAX"];
         let mut table = Table::new(&[&[">COUNT"], &headings[..], &["NAME"]].concat());
         for StatsItem { name, count, self_ns, times, inclusive_ns, .. } in answer.parse::<Page<_>>()?.items {
@@ -38,7 +59,7 @@ impl Stats {
             table.row([print::count(count)].into_iter().chain(times.map(duration)).chain([name]));
         }
         let if_empty = "there are no such spans; for a sampled profile use `tracedock top`";
-        answer.print(&self.list.target.remote, &table, if_empty)
+        answer.print(&self.remote, &table, if_empty)
     }
 }
 

@@ -112,7 +112,12 @@ impl Writer {
     }
 
     /// Ends the session, after the nesting pass if it needs one.
-    pub fn end(mut self, ending: Ending) -> Result<Session> {
+    pub fn end(self, ending: Ending) -> Result<Session> {
+        self.end_with(ending, |_| {})
+    }
+
+    /// Like [`Self::end`], with a last change to the record.
+    pub fn end_with(mut self, ending: Ending, edit: impl Edit) -> Result<Session> {
         if let Some(shortage) = self.shortage.take() {
             self.report(DiagnosticCode::StorageFailed.loss(shortage.detail));
         }
@@ -126,6 +131,9 @@ impl Writer {
         if self.failure.is_none() {
             self.nest()?;
         }
-        self.close(move |session| lifecycle::end(session, ending.clone()))
+        self.close(move |session| {
+            edit(session);
+            lifecycle::end(session, ending.clone());
+        })
     }
 }

@@ -178,23 +178,27 @@ impl Queries {
     }
 
     /// Starts a download on a blocking thread. It has no deadline, since it ends only when its client has read it all.
-    pub async fn start_download(
+    ///
+    /// `open` starts again if it finds the shared memory spent. `download` cannot, and waits in place.
+    pub async fn start_download<T: Send + 'static>(
         &self,
         audience: Audience,
-        id: SessionId,
-        download: impl FnOnce(&mut View) -> Result<()> + Send + 'static,
+        open: impl FnOnce(&Reader) -> Result<T> + Clone + Send + 'static,
+        download: impl FnOnce(T) -> Result<()> + Send + 'static,
     ) -> Result<JoinHandle<Result<()>>> {
-        let most = DOWNLOAD_BYTES.min(self.budget.max_query_bytes() / 16);
-        let attempt = |memory| async move {
-            let slot = self.slot(&self.downloads).await?;
-            let reader = self.reader(audience, Deadline::default(), memory);
-            tokio::task::spawn_blocking(move || Ok((open_for_download(&reader, id, most)?, slot))).await?
+        let attempt = move |memory| {
+            let open = open.clone();
+            async move {
+                let slot = self.slot(&self.downloads).await?;
+                let reader = self.reader(audience, Deadline::default(), memory);
+                tokio::task::spawn_blocking(move || Ok((open(&reader)?, reader.memory, slot))).await?
+            }
         };
-        let (mut view, slot) = self.within_budget(Holder::Client, attempt).await?;
-        view.memory.wait_when_short(self.timeout);
+        let (opened, memory, slot) = self.within_budget(Holder::Client, attempt).await?;
+        memory.wait_when_short(self.timeout);
         Ok(tokio::task::spawn_blocking(move || {
             let _slot = slot;
-            download(&mut view)
+            download(opened)
         }))
     }
 
@@ -244,11 +248,17 @@ impl Queries {
     }
 }
 
-/// Opens a session, and reserves memory for its names and up to `most_bytes` for its blocks.
-fn open_for_download(reader: &Reader, id: SessionId, most_bytes: usize) -> Result<View> {
+/// Opens a session, and reserves memory for its names and its blocks.
+pub fn open_for_download(reader: &Reader, id: SessionId) -> Result<View> {
     let mut view = reader.view(id)?;
     view.held.add(view.catalog().name_bytes() + view.catalog().largest_table_len() * DOWNLOAD_NAME_BYTES)?;
-    // Holding memory for a moment reserves it, since a reservation stays as large as the most that was held.
-    drop(view.memory.hold(view.events().saturating_mul(DOWNLOAD_EVENT_BYTES).min(most_bytes))?);
+    reserve_for_download(&view.memory, view.events())?;
     Ok(view)
+}
+
+/// Reserves memory for the blocks of this many events.
+pub fn reserve_for_download(memory: &Arc<Account>, events: usize) -> Result<()> {
+    let most_bytes = DOWNLOAD_BYTES.min(memory.budget().max_query_bytes() / 16);
+    // Holding memory for a moment reserves it, since a reservation stays as large as the most that was held.
+    memory.hold(events.saturating_mul(DOWNLOAD_EVENT_BYTES).min(most_bytes)).map(drop)
 }

@@ -50,6 +50,7 @@ impl<'a> Slice<'a> {
             clip: window.takes_overlaps().then(|| window.bounds()),
             metadata: session.metadata.clone(),
             loss: session.loss(),
+            axis: None,
         };
         Ok(Self { view, window, samples: Selector::default(), label_test: None, about, completes_waits: false })
     }

@@ -2,12 +2,13 @@
 
 mod histogram;
 mod series;
-mod tile;
+pub(super) mod tile;
 
 pub use histogram::{DurationHistogram, HistogramParams, histogram};
 use serde::{Deserialize, Serialize};
 pub use series::{Series, SeriesParams, series};
 pub use tile::{Tile, TileParams, tile};
+use tracedock_model::TimeRange;
 use utoipa::{IntoParams, ToSchema};
 
 use crate::error::{Code, Result};
@@ -36,8 +37,13 @@ pub struct Viewport {
 
 impl Zoom {
     fn resolve(&self, view: &View) -> Result<Viewport> {
+        self.resolve_within(view.session.totals.range)
+    }
+
+    /// `events` is the range of all that could be shown.
+    pub(super) fn resolve_within(&self, events: TimeRange) -> Result<Viewport> {
         let width = within("width", self.width.unwrap_or(1000), 1..=8192)?;
-        let (first_ns, last_ns) = view.session.totals.range.bounds().unwrap_or_default();
+        let (first_ns, last_ns) = events.bounds().unwrap_or_default();
         let from_ns = self.from_ns.unwrap_or(first_ns.min(self.to_ns.unwrap_or(i64::MAX)));
         let to_ns = self.to_ns.unwrap_or(last_ns.max(from_ns).saturating_add(1));
         if from_ns > to_ns {

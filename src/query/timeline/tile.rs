@@ -8,17 +8,18 @@ use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 use tracedock_analysis::{Bar, NEVER, Overview};
 use tracedock_blocks::BlockInfo;
-use tracedock_model::{Span, TrackId};
+use tracedock_client::api::Page;
+use tracedock_model::{SiteId, Span, TrackId};
 use utoipa::{IntoParams, ToSchema};
 
 use super::{Viewport, Zoom};
 use crate::error::{Code, Result};
 use crate::query::TrackItem;
-use crate::query::engine::{Paging, Scope, View, within};
+use crate::query::engine::{Account, Paging, Scope, View, within};
 use crate::query::events::lists::tracks_in_order;
 
 /// A tile with more bars than this is made coarser.
-const MAX_BARS: usize = 1 << 18;
+pub const MAX_BARS: usize = 1 << 18;
 /// About what a bar takes: in its row, as an item, and as JSON.
 const BAR_BYTES: usize = 400;
 /// No bar is wide enough to show more of a name.
@@ -41,6 +42,12 @@ pub struct TileParams {
     /// The most rows that a track gets. What lies deeper is merged into the last.
     #[param(default = 32, minimum = 1, maximum = 256)]
     pub rows: Option<u16>,
+}
+
+impl TileParams {
+    pub fn max_rows(&self) -> Result<u16> {
+        within("rows", self.rows.unwrap_or(32), 1..=256)
+    }
 }
 
 #[derive(Serialize, ToSchema)]
@@ -80,7 +87,7 @@ pub struct TileBar {
 
 pub fn tile(view: &View, zoom: &Zoom, params: TileParams, paging: &Paging) -> Result<Tile> {
     let viewport = zoom.resolve(view)?;
-    let max_rows = within("rows", params.rows.unwrap_or(32), 1..=256)?;
+    let max_rows = params.max_rows()?;
     let window = Scope { track: params.track, ..Scope::default() }.resolve(view)?;
     let tracks = paging.draft(tracks_in_order(view).filter(|(id, _)| window.admits_track(Some(*id))))?;
     let tracks = tracks.fill(&view.memory, |(id, track)| (id, TrackItem::new(view, id, track)))?;
@@ -88,32 +95,45 @@ pub fn tile(view: &View, zoom: &Zoom, params: TileParams, paging: &Paging) -> Re
     let mut is_wanted = vec![false; view.catalog().tracks().len()];
     tracks.items.iter().for_each(|(id, _)| is_wanted[id.0 as usize] = true);
     let merged = BarFilter { viewport, tracks: is_wanted, last_row: max_rows - 1 }.gather(view)?;
+    draw(&view.memory, viewport, &merged, max_rows, tracks, |site| &view.catalog().site(site).name)
+}
+
+/// Lays out the bars on a page of tracks. `merged` must be compacted.
+pub fn draw<'a>(
+    memory: &Account,
+    viewport: Viewport,
+    merged: &Overview,
+    max_rows: u16,
+    tracks: Page<(TrackId, TrackItem)>,
+    name_of: impl Fn(SiteId) -> &'a str,
+) -> Result<Tile> {
     let too_many = || Code::LimitExceeded.with(format!("the tile has over {MAX_BARS} bars; lower limit or rows"));
     let bars = merged.bars().ok_or_else(too_many)?;
-    view.memory.keep(bars.len() * BAR_BYTES)?;
+    memory.keep(bars.len() * BAR_BYTES)?;
     let by_track: HashMap<TrackId, &[Bar]> =
         bars.chunk_by(|a, b| a.track == b.track).map(|bars| (bars[0].track, bars)).collect();
 
     let mut names = IndexSet::default();
     let page = tracks.map(|(id, track)| {
         let rows = lay_out(by_track.get(&id).copied().unwrap_or_default(), max_rows.into(), merged.bucket_ns());
-        let rows = rows.iter().map(|row| row.iter().map(|bar| TileBar::new(view, bar, &mut names)).collect());
+        let mut item = |bar: &Bar| TileBar::new(bar, name_of(bar.site), &mut names);
+        let rows = rows.iter().map(|row| row.iter().map(&mut item).collect());
         TileTrack { track, rows: rows.collect() }
     });
     let viewport = Viewport { resolution_ns: merged.bucket_ns(), ..viewport };
     Ok(Tile { viewport, names: Vec::from_iter(names), items: page.items, next_cursor: page.next_cursor })
 }
 
-struct BarFilter {
-    viewport: Viewport,
+pub struct BarFilter {
+    pub viewport: Viewport,
     /// Whether each track is wanted, by track id.
-    tracks: Vec<bool>,
-    last_row: u16,
+    pub tracks: Vec<bool>,
+    pub last_row: u16,
 }
 
 impl BarFilter {
     /// Merges the admitted spans into bars, which are sorted by track.
-    fn gather(&self, view: &View) -> Result<Overview> {
+    pub fn gather(&self, view: &View) -> Result<Overview> {
         let spans_to_read = view.blocks::<Span>().filter(|block| self.touches(block)).map(|block| block.rows as u64);
         let spans_to_read = spans_to_read.sum();
         let overview = view.summary().overview().filter(|overview| self.is_fine_enough(overview, spans_to_read));
@@ -194,14 +214,14 @@ fn lay_out(bars: &[Bar], max_rows: usize, bucket_ns: i64) -> Vec<Vec<Bar>> {
     rows
 }
 
-fn shortened(name: &str) -> &str {
+pub fn shortened(name: &str) -> &str {
     &name[..name.floor_char_boundary(MAX_NAME_BYTES)]
 }
 
 impl TileBar {
-    fn new(view: &View, bar: &Bar, names: &mut IndexSet<String, RandomState>) -> Self {
+    fn new(bar: &Bar, site_name: &str, names: &mut IndexSet<String, RandomState>) -> Self {
         let own_name = bar.name.as_deref().filter(|_| bar.count == 1);
-        let name = own_name.unwrap_or_else(|| shortened(&view.catalog().site(bar.site).name));
+        let name = own_name.unwrap_or_else(|| shortened(site_name));
         let open = bar.end_ns == NEVER;
         let has_length = !open && (bar.count > 1 || bar.longest_ns >= 0);
         Self {

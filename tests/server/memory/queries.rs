@@ -52,6 +52,17 @@ fn queries_that_fit_one_at_a_time_wait_their_turn_and_all_answer() {
 }
 
 #[test]
+fn sessions_that_would_not_fit_together_are_combined_one_at_a_time() {
+    let database = Database::sqlite();
+    let server = Server::start(&database, &["--query-memory", "64MiB"]);
+    let offsets: String = (0..8).map(|_| format!("&offset={}:0s", id_of(&record(&server, &many_names())))).collect();
+    let query = format!("selector={{}}{offsets}");
+    assert_has(&server.get(&format!("stats?{query}&limit=1")), json!({"items": [{"count": 8, "max_ns": 19_999}]}));
+    assert_eq!(server.items(&format!("timeline?{query}")).len(), 8);
+    assert_eq!(server.fetch(&format!("download?{query}&format=csv")).text().lines().count(), 8 * 20_000 + 1);
+}
+
+#[test]
 fn every_query_of_a_session_that_cannot_fit_names_the_limit() {
     let database = Database::sqlite();
     let server = Server::start(&database, &["--query-memory", "4MiB"]);

@@ -2,6 +2,7 @@
 //!
 //! Their doc comments go into the OpenAPI document. Reading one ignores the fields that a newer server has added.
 
+mod axis;
 mod compare;
 mod flamegraph;
 mod gate;
@@ -15,6 +16,7 @@ mod stats;
 mod subject;
 mod trend;
 
+pub use axis::*;
 pub use compare::*;
 pub use flamegraph::*;
 pub use gate::*;

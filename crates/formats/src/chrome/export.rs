@@ -44,17 +44,21 @@ fn write(recording: &dyn Recording, _: &ExportOptions, out: &mut dyn Write) -> i
         lane_threads: Vec::new(),
         last_id: 0,
     };
+    let other_data = match &about.axis {
+        Some(axis) => json!({"session": about.name, "axis": axis}),
+        None => json!({"session": about.name}),
+    };
     write!(
         writer.out,
         r#"{{"displayTimeUnit":"ns","baseTimeNanoseconds":{},"otherData":{},{}"traceEvents":["#,
         about.started_at_unix_ns.saturating_add(zero_ns),
-        json!({"session": about.name}),
+        other_data,
         loss_note::as_json_member(recording),
     )?;
     writer.write_tracks()?;
     recording.scan_spans_in_order(&mut |span| writer.write_span(span))?;
     recording.each(|message| writer.write_message(message))?;
-    recording.each(|point| writer.write_point(&point))?;
+    recording.each(|point: Point| writer.write_point(&point, recording.track_beside(point.counter)))?;
     recording.each(|flow| writer.write_flow(&flow))?;
     writer.out.write_all(b"\n]}\n")?;
     writer.out.flush()
@@ -170,11 +174,11 @@ impl Writer<'_> {
         self.end(&message.attributes)
     }
 
-    fn write_point(&mut self, point: &Point) -> io::Result<()> {
+    fn write_point(&mut self, point: &Point, beside: Option<TrackId>) -> io::Result<()> {
         // A reader joins the event's name and the key with a dot, or takes the name alone if the key is empty.
         let series = self.catalog.counter(point.counter).name.as_str();
         let (name, key) = series.rsplit_once('.').filter(|(_, key)| !key.is_empty()).unwrap_or((series, ""));
-        self.begin('C', Some(self.thread(TrackId(0))), Some(point.time_ns.unwrap_or(self.zero_ns)))?;
+        self.begin('C', Some(self.thread(beside.unwrap_or_default())), Some(point.time_ns.unwrap_or(self.zero_ns)))?;
         write!(self.out, r#","name":{}"#, json!(name))?;
         if point.builtin {
             write!(self.out, r#","cat":"{BUILTIN_CATEGORY}""#)?;

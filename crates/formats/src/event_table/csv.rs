@@ -3,9 +3,9 @@
 use std::io::{self, BufWriter, Write};
 
 use tracedock_analysis::Recording;
-use tracedock_model::{Cell, Row, Table, write_csv_text};
+use tracedock_model::{Cell, Row, write_csv_text};
 
-use super::{choose, each_row, suits};
+use super::{choose, columns, each_row, suits};
 use crate::{Export, ExportOptions};
 
 pub const EXPORT: Export =
@@ -14,7 +14,7 @@ pub const EXPORT: Export =
 fn write(recording: &dyn Recording, options: &ExportOptions, out: &mut dyn Write) -> io::Result<()> {
     let (kind, _) = choose(recording, options)?;
     let mut out = BufWriter::with_capacity(64 << 10, out);
-    write!(out, "{}\r\n", Table::columns(kind, |name, _| name).join(","))?;
+    write!(out, "{}\r\n", columns(kind, recording, |name, _| name).join(","))?;
     each_row(kind, recording, &mut |row| write_row(&mut out, row))?;
     out.flush()
 }

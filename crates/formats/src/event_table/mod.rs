@@ -7,12 +7,24 @@ use std::io;
 
 use itertools::Itertools;
 use tracedock_analysis::Recording;
-use tracedock_model::{Event, Kind, Row, Table, for_each_kind};
+use tracedock_model::{Cell, Event, Kind, Row, Table, for_each_kind};
 
 use crate::ExportOptions;
 
 /// A cell is held as text, in its column, in its page and compressed.
 const CELL_COPIES: usize = 4;
+/// The columns that follow a kind's own in a table of several sessions.
+const SESSION_ID: &str = "session_id";
+const PROCESS_ID: &str = "process_id";
+
+/// What `describe` makes of each column's name and of a cell of its type.
+fn columns<T>(kind: Kind, recording: &dyn Recording, describe: impl Fn(&'static str, &Cell) -> T) -> Vec<T> {
+    let mut columns = Table::columns(kind, &describe);
+    if recording.about().axis.is_some() {
+        columns.extend([SESSION_ID, PROCESS_ID].map(|name| describe(name, &Cell::Text(None))));
+    }
+    columns
+}
 
 fn each_row(kind: Kind, recording: &dyn Recording, visit: &mut dyn FnMut(&Row) -> io::Result<()>) -> io::Result<()> {
     for_each_kind!(E => if E::KIND == kind { each_row_of::<E>(recording, visit)? });
@@ -22,7 +34,7 @@ fn each_row(kind: Kind, recording: &dyn Recording, visit: &mut dyn FnMut(&Row) -
 fn each_row_of<E: Event>(recording: &dyn Recording, visit: &mut dyn FnMut(&Row) -> io::Result<()>) -> io::Result<()> {
     let catalog = recording.catalog();
     let mut reserved_bytes = 0;
-    recording.scan(E::KIND, &mut |batch| {
+    recording.scan_with_origins(E::KIND, &mut |origin, batch| {
         let mut row = Row::default();
         for event in E::of(&batch) {
             let row_bytes = CELL_COPIES * event.listed_name_bytes(catalog);
@@ -33,6 +45,10 @@ fn each_row_of<E: Event>(recording: &dyn Recording, visit: &mut dyn FnMut(&Row) 
             for index in 0..event.table_rows() {
                 row.cells.clear();
                 event.table_row(index, catalog, &mut row);
+                if let Some(origin) = origin {
+                    row.text(SESSION_ID, &origin.session_id);
+                    row.text(PROCESS_ID, &origin.process_id);
+                }
                 visit(&row)?;
             }
         }

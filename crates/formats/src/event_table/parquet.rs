@@ -12,9 +12,9 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::{SerializedColumnWriter, SerializedFileWriter};
 use parquet::schema::types::Type;
 use tracedock_analysis::Recording;
-use tracedock_model::{Cell, Row, Table};
+use tracedock_model::{Cell, Row};
 
-use super::{choose, each_row, suits};
+use super::{choose, columns, each_row, suits};
 use crate::{Export, ExportOptions};
 
 pub const EXPORT: Export =
@@ -26,15 +26,16 @@ const MAX_GROUP_TEXT_BYTES: usize = 16 << 20;
 
 fn write(recording: &dyn Recording, options: &ExportOptions, out: &mut dyn Write) -> io::Result<()> {
     let (kind, table) = choose(recording, options)?;
-    let fields = Table::columns(kind, |name, cell| field(name, cell).map(Arc::new));
+    let fields = columns(kind, recording, |name, cell| field(name, cell).map(Arc::new));
     let columns = fields.iter().map(|_| Column::default()).collect();
     let schema =
         Type::group_type_builder(table.name).with_fields(fields.into_iter().collect::<Result<_>>()?).build()?;
     let about = recording.about();
-    let facts = vec![
+    let mut facts = vec![
         KeyValue::new("tracedock.session_name".to_owned(), about.name.clone()),
         KeyValue::new("tracedock.started_at_unix_ns".to_owned(), about.started_at_unix_ns.to_string()),
     ];
+    facts.extend(about.axis.iter().map(|axis| KeyValue::new("tracedock.axis".to_owned(), axis.to_string())));
     // Indexes of pages would stay in memory until the footer.
     let properties = WriterProperties::builder()
         .set_compression(Compression::ZSTD(ZstdLevel::try_new(1)?))

@@ -30,6 +30,8 @@ pub const EXPORT: Export = Export {
     write,
 };
 
+/// The name of the metadata that says how several sessions were placed on the file's time axis.
+pub const AXIS_KEY: &str = "tracedockAxis";
 const SEQUENCE_ID: u64 = 1;
 
 fn write(recording: &dyn Recording, _: &ExportOptions, out: &mut dyn Write) -> io::Result<()> {
@@ -55,12 +57,15 @@ fn write(recording: &dyn Recording, _: &ExportOptions, out: &mut dyn Write) -> i
     };
     writer.write_clocks(about.started_at_unix_ns.saturating_add(zero_ns))?;
     if let Some(note) = loss_note::of(recording) {
-        writer.write_loss_note(&note)?;
+        writer.write_metadata(loss_note::KEY, &note)?;
+    }
+    if let Some(axis) = &about.axis {
+        writer.write_metadata(AXIS_KEY, &axis.to_string())?;
     }
     recording.scan_spans_in_order(&mut |span| writer.write_span(span))?;
     writer.write_flow_ends(None)?;
     recording.each(|message| writer.write_message(message))?;
-    recording.each(|point| writer.write_point(&point))?;
+    recording.each(|point: Point| writer.write_point(&point, recording.track_beside(point.counter)))?;
     writer.out.flush()
 }
 
@@ -129,11 +134,11 @@ impl<'a> Writer<'a> {
         })
     }
 
-    fn write_loss_note(&mut self, note: &str) -> io::Result<()> {
+    fn write_metadata(&mut self, name: &str, text: &str) -> io::Result<()> {
         self.write_packet(|out| {
             out.message(packet::CHROME_EVENTS, |out| {
                 out.message(chrome_events::METADATA, |out| {
-                    out.bytes(chrome_events::NAME, loss_note::KEY).bytes(chrome_events::STRING_VALUE, note)
+                    out.bytes(chrome_events::NAME, name).bytes(chrome_events::STRING_VALUE, text)
                 })
             })
         })
@@ -196,19 +201,23 @@ impl<'a> Writer<'a> {
         })
     }
 
-    fn write_point(&mut self, point: &Point) -> io::Result<()> {
-        let uuid = self.counter_uuid(point)?;
+    fn write_point(&mut self, point: &Point, beside: Option<TrackId>) -> io::Result<()> {
+        let uuid = self.counter_uuid(point, beside)?;
         self.write_event(point.time_ns.unwrap_or(self.zero_ns), uuid, |out| {
             out.uint(track_event::TYPE, event_type::COUNTER).double(track_event::DOUBLE_COUNTER_VALUE, point.value)
         })
     }
 
-    fn counter_uuid(&mut self, point: &Point) -> io::Result<u64> {
+    fn counter_uuid(&mut self, point: &Point, beside: Option<TrackId>) -> io::Result<u64> {
         if let Some(&uuid) = self.counters.get(&(point.counter, point.builtin)) {
             return Ok(uuid);
         }
         let series = self.catalog.counter(point.counter);
-        let uuid = self.write_descriptor(None, |out| {
+        let parent = match beside.map(|track| self.catalog.track(track)) {
+            Some(track) => self.process_uuid(track.pid.filter(is_system_id), &track.process)?,
+            None => None,
+        };
+        let uuid = self.write_descriptor(parent, |out| {
             out.bytes(descriptor::NAME, &series.name).message(descriptor::COUNTER, |out| {
                 if point.builtin {
                     out.bytes(counter::CATEGORIES, BUILTIN_CATEGORY);

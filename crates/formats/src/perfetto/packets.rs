@@ -9,6 +9,7 @@ use tracedock_model::DiagnosticCode;
 
 use super::clocks::Clocks;
 use super::event::Event;
+use super::export::AXIS_KEY;
 use super::fault::{Fault, MAX_PARTS, MAX_SETTINGS_BYTES};
 use super::pending::PendingEvents;
 use super::schema::{
@@ -136,7 +137,7 @@ impl<'a> Packets<'a> {
                     let track = self.events.tracks.index(TrackKey::Thread { pid, tid });
                     self.events.tracks.read_thread(track, payload)?;
                 }
-                packet::CHROME_EVENTS if read_loss_note(payload, self.recorder) => {}
+                packet::CHROME_EVENTS if read_own_note(payload, self.recorder) => {}
                 packet::TRACE_STATS => self.lost_chunks = lost_chunks(payload)?,
                 packet::COMPRESSED_PACKETS | packet::ZSTD_COMPRESSED_PACKETS if is_inflated => {
                     return Err(Fault::CompressedTwice);
@@ -278,9 +279,13 @@ impl<'a> Packets<'a> {
     }
 }
 
-/// Reads the [`loss_note`] that a Tracedock download keeps in a Chrome event bundle. Returns whether it was there.
-fn read_loss_note(bundle: &[u8], recorder: &Recorder) -> bool {
+/// Reads what a Tracedock download keeps in a Chrome event bundle: the [`loss_note`], or the description of its axis,
+/// which holds no events. Returns whether one was there.
+fn read_own_note(bundle: &[u8], recorder: &Recorder) -> bool {
     let Some(Ok((chrome_events::METADATA, Bytes(metadata)))) = fields(bundle).next() else { return false };
+    if matches!(fields(metadata).next(), Some(Ok((chrome_events::NAME, Bytes(name)))) if name == AXIS_KEY.as_bytes()) {
+        return true;
+    }
     let Some(Ok((chrome_events::STRING_VALUE, Bytes(text)))) = fields(metadata).nth(1) else { return false };
     str::from_utf8(text).is_ok_and(|text| loss_note::read(text, recorder))
 }

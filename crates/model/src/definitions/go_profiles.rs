@@ -1,6 +1,6 @@
 //! What Go's runtime profiles mean but do not say: which values are running totals, and which kind of wait they count.
 
-use crate::{Catalog, DiagnosticCode, Labels, Metric, MetricKind, Session};
+use crate::{Catalog, DiagnosticCode, Labels, Metric, MetricKind, RECORDING_ID, RUN_ID, Session};
 
 /// Go counts these from the start of the process. A profile that has a duration holds their growth during it instead.
 const RUNNING_TOTALS: [&str; 4] = ["alloc_objects", "alloc_space", "contentions", "delay"];
@@ -101,11 +101,17 @@ impl Metric {
 }
 
 impl Session {
-    /// The labels that identify the profiled process. The session's name is left out if it is only a file's name.
+    /// The labels that identify the profiled process. The session's name is left out if it is only a file's name,
+    /// and so are the labels that no two runs share.
     pub fn process(&self) -> Labels {
         let is_named_after_file =
             self.series.is_none() && FILE_EXTENSIONS.iter().any(|ending| self.name.ends_with(ending));
-        if is_named_after_file { self.labels.clone() } else { self.effective_labels() }
+        let mut labels = if is_named_after_file { self.labels.clone() } else { self.effective_labels() };
+        // An agent's labels are its own choice, and each set of them is a process.
+        if self.series.is_none() {
+            labels.retain(|name, _| name != RUN_ID && name != RECORDING_ID);
+        }
+        labels
     }
 }
 

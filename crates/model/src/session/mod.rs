@@ -4,6 +4,7 @@ pub mod clocks;
 pub mod recording;
 pub mod sample_index;
 pub mod selector;
+pub mod timer;
 
 use std::collections::BTreeMap;
 use std::fmt;

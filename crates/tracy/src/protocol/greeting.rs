@@ -1,7 +1,7 @@
 //! What a client says about itself: its UDP announcement, and its welcome after the handshake.
 
 use serde_json::Value;
-use tracedock_model::Metadata;
+use tracedock_model::{Metadata, Timer};
 
 use super::{Fields, Protocol};
 use crate::naming::host_facts;
@@ -108,11 +108,13 @@ impl Welcome {
     }
 
     pub fn metadata(&self) -> Metadata {
+        let Clock { ns_per_tick, zero_ticks } = self.clock;
         let pairs = [
             ("program", Value::from(self.program.as_str())),
             ("pid", self.pid.into()),
             ("host", host_facts(&self.host_info).into()),
             ("tracy_protocol", self.protocol.number().into()),
+            (Timer::KEY, Timer { zero_ticks, ns_per_tick }.to_json()),
         ];
         pairs.into_iter().map(|(key, value)| (key.to_owned(), value)).collect()
     }

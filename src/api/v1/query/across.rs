@@ -126,7 +126,7 @@ impl Sides {
 
 /// Parses a parameter's selector. Blank text is refused: an unset shell variable gives it, and it would match every
 /// session.
-fn selector_filter(parameter: &str, text: &str, expected: &str) -> Result<SessionFilter> {
+pub(super) fn selector_filter(parameter: &str, text: &str, expected: &str) -> Result<SessionFilter> {
     let invalid = |why: &str| Code::InvalidRequest.with(format!("{parameter} must be {expected}: {why}"));
     if text.trim().is_empty() {
         return Err(invalid("it is empty"));

@@ -1,6 +1,7 @@
 //! The routes that answer questions about stored events.
 
 pub mod across;
+pub mod combined;
 pub mod events;
 pub mod profile;
 pub mod timeline;

@@ -7,6 +7,7 @@ mod groups;
 mod interrupts;
 mod output;
 mod program;
+mod run_id;
 mod sessions;
 mod supervisor;
 mod system;
@@ -97,7 +98,7 @@ impl Run {
         let remote = &self.flags.delivery.remote;
         let arguments: Vec<_> = self.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
         let secrets = Arc::new(secrets::known(remote.token.as_deref(), &command_line::flatten(&arguments)));
-        let own_labels = context::labels();
+        let own_labels = [context::labels(), vec![run_id::label()]].concat();
         let mut template = self.naming.session(own_labels.clone())?;
         // The labels that we found are not masked, since a commit's hash looks random and a variable may hold it too.
         let is_from_user = |value: &&mut String| own_labels.iter().all(|(_, own)| own != *value);
@@ -110,7 +111,9 @@ impl Run {
 
         let old_sockets = existing_sockets();
         let started_at = Timestamp::now();
-        let program = Program::start(&self.command, &settings.environment(), !self.no_output, &runtime)
+        let run_id = run_id::among(&sessions.template.labels);
+        let environment = [&settings.environment()[..], &[(run_id::VARIABLE, run_id.clone())]].concat();
+        let program = Program::start(&self.command, &environment, !self.no_output, &runtime)
             .context("cannot start the process that supervises the program")?;
         let root = program.supervisor.pid;
         let watcher = Watcher::start(root, Observed::before(&arguments, began));
@@ -167,6 +170,9 @@ impl Run {
             print::line("").ok();
         }
         let stored = self.report(&delivery.client, &captures, &report);
+        if captures.len() > 1 {
+            run_id::note_selector(&run_id, captures.len());
+        }
         let status = if findings.diagnostics.is_empty() { stored } else { Status::Partial };
         let is_our_kill = |failure: &u8| findings.has_killed && i32::from(*failure) == 128 + Signal::KILL.as_raw();
         let status = ended.failure().filter(|failure| !is_our_kill(failure)).unwrap_or(status as u8);

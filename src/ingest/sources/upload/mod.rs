@@ -191,7 +191,7 @@ fn store(mut writer: Writer, read: body::Finished, clocks: Vec<FileClock>, endin
     }
     let format = read.outcome.format;
     match ending {
-        Some(ending) => writer.end(ending),
+        Some(ending) => writer.end_with(ending, move |session| session.file_clocks.clone_from(&clocks)),
         None => writer.close(move |session| {
             session.stream.last_heard = Timestamp::now();
             session.file_clocks.clone_from(&clocks);

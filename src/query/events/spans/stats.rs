@@ -3,8 +3,9 @@
 use std::cmp::Reverse;
 
 use serde::Deserialize;
+use tracedock_analysis::SiteStats;
 use tracedock_client::api::{Page, Place, StatsItem};
-use tracedock_model::Times;
+use tracedock_model::{Site, Times};
 use utoipa::{IntoParams, ToSchema};
 
 use super::totals::{Grouping, SpanSum, SpanTable};
@@ -36,36 +37,59 @@ pub enum StatsOrder {
     Name,
 }
 
+impl StatsParams {
+    pub fn takes(&self, name: &str) -> bool {
+        self.name.as_ref().is_none_or(|wanted| wanted == name)
+    }
+}
+
+impl StatsOrder {
+    /// The key of a stable sort of groups that are in order of name.
+    pub fn key(self, stats: &SiteStats, inclusive_ns: Option<i64>) -> Reverse<(i64, u64)> {
+        Reverse(match self {
+            Self::Total => (stats.durations.total_ns, stats.count),
+            Self::Inclusive => (inclusive_ns.unwrap_or(stats.durations.total_ns), stats.count),
+            Self::Own => (stats.self_ns, stats.count),
+            Self::Count => (0, stats.count),
+            Self::Max => (stats.durations.max_ns().unwrap_or(-1), stats.count),
+            Self::Name => (0, 0),
+        })
+    }
+}
+
 pub fn stats(view: &View, params: &StatsParams, scope: &Scope, paging: &Paging) -> Result<Page<StatsItem>> {
     let grouping = params.by.unwrap_or_default();
-    let is_wanted = |name: &str| params.name.as_ref().is_none_or(|wanted| wanted == name);
-    let table = SpanTable::new(view, scope, grouping, &[], is_wanted)?;
+    let table = SpanTable::new(view, scope, grouping, &[], |name| params.takes(name))?;
     let mut groups: Vec<_> = table.groups().collect();
     groups.sort_by_cached_key(|group| {
         let SpanSum { stats, inclusive_ns, .. } = table.sum(group);
-        Reverse(match params.sort.unwrap_or_default() {
-            StatsOrder::Total => (stats.durations.total_ns, stats.count),
-            StatsOrder::Inclusive => (inclusive_ns.unwrap_or(stats.durations.total_ns), stats.count),
-            StatsOrder::Own => (stats.self_ns, stats.count),
-            StatsOrder::Count => (0, stats.count),
-            StatsOrder::Max => (stats.durations.max_ns().unwrap_or(-1), stats.count),
-            StatsOrder::Name => (0, 0),
-        })
+        params.sort.unwrap_or_default().key(&stats, inclusive_ns)
     });
     paging.draft(groups)?.fill(&view.memory, |group| {
-        let site = view.catalog().site(group[0]);
         let SpanSum { stats, inclusive_ns, .. } = table.sum(group);
-        StatsItem {
-            name: site.name.clone(),
-            place: match grouping {
-                Grouping::Name => None,
-                Grouping::Function => Some(Place { function: None, file: non_empty(&site.file), line: None }),
-                Grouping::Site => Some(place(site)),
-            },
-            count: stats.count,
-            self_ns: (view.knows_nesting() && stats.durations.count > 0).then_some(stats.self_ns),
-            times: Times::from(&stats.durations),
-            inclusive_ns,
-        }
+        stats_item(view.catalog().site(group[0]), grouping, &stats, view.knows_nesting(), inclusive_ns)
     })
+}
+
+/// `site` is any of the group's.
+pub fn stats_item(
+    site: &Site,
+    grouping: Grouping,
+    stats: &SiteStats,
+    knows_nesting: bool,
+    inclusive_ns: Option<i64>,
+) -> StatsItem {
+    let has_durations = stats.durations.count > 0;
+    StatsItem {
+        name: site.name.clone(),
+        place: match grouping {
+            Grouping::Name => None,
+            Grouping::Function => Some(Place { function: None, file: non_empty(&site.file), line: None }),
+            Grouping::Site => Some(place(site)),
+        },
+        count: stats.count,
+        self_ns: (knows_nesting && has_durations).then_some(stats.self_ns),
+        times: Times::from(&stats.durations),
+        inclusive_ns: inclusive_ns.filter(|_| has_durations),
+    }
 }

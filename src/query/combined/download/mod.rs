@@ -1,0 +1,93 @@
+//! Downloads of several sessions on one time axis.
+
+mod merged;
+mod names;
+mod translation;
+
+use std::io::Write;
+
+use merged::{Merged, placement_in_download};
+use serde::Deserialize;
+use tracedock_analysis::Recording;
+use tracedock_formats::{COMBINED_TABLES, COMBINED_TIMELINES, EXPORTS, Export, ExportOptions};
+use tracedock_model::{Event, Kind, for_each_kind};
+use utoipa::IntoParams;
+
+use super::members::{Choice, Members};
+use crate::error::{Code, Result};
+use crate::query::engine::{ListScope, Reader, reserve_for_download};
+
+/// The kinds of event that the timeline formats carry.
+const TIMELINE_KINDS: [Kind; 4] = [Kind::Span, Kind::Message, Kind::Point, Kind::Flow];
+
+#[derive(Clone, Debug, Default, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct CombinedDownloadParams {
+    /// `chrome-json` (the default), `perfetto`, `parquet` or `csv`.
+    pub format: Option<String>,
+    /// For `parquet` and `csv`: `spans`, `dispatches`, `steps`, `samples`, `counters`, `allocations`, `intervals`,
+    /// `flows` or `messages`. The default is the first of these that any session has.
+    pub table: Option<String>,
+}
+
+/// A download whose parameters have been checked, and of which no byte is written yet.
+pub struct CombinedDownload {
+    pub content_type: &'static str,
+    pub file_name: String,
+    /// The largest of the errors that are known of the sessions' places.
+    pub alignment_error_ns: i64,
+    export: &'static Export,
+    options: ExportOptions,
+    merged: Merged,
+}
+
+impl CombinedDownload {
+    pub fn new(reader: &Reader, choice: &Choice, params: CombinedDownloadParams, scope: &ListScope) -> Result<Self> {
+        let export = find_export(params.format.as_deref().unwrap_or(COMBINED_TIMELINES[0]))?;
+        let is_timeline = COMBINED_TIMELINES.contains(&export.name);
+        let members = Members::choose(reader, choice)?;
+        if members.sessions.is_empty() {
+            return Err(Code::NotFound.with("no session matches"));
+        }
+        let merged = Merged::new(reader, members, scope, is_timeline)?;
+        if !(export.suits)(&merged) {
+            return Err(Code::Unreadable.with(format!("the sessions hold nothing that {} can carry", export.name)));
+        }
+        let options = ExportOptions { metric: None, table: params.table };
+        let table = [options.table_kind(&merged).map_err(|reason| Code::InvalidRequest.with(reason))?];
+        let kinds = if is_timeline { &TIMELINE_KINDS[..] } else { &table };
+        if kinds == [Kind::Allocation] && merged.takes_overlaps_across_parts() {
+            let why = "a block may be freed in another part than it was allocated in; for a range give range=starts";
+            return Err(Code::InvalidRequest.with(why));
+        }
+        merged.members.require_places(|member| {
+            placement_in_download(member).is_none() && kinds.iter().any(|kind| member.counts.of(*kind) > 0)
+        })?;
+
+        let mut events = 0;
+        for_each_kind!(E => events += merged.about().counts.of(E::KIND) as usize);
+        reserve_for_download(&reader.memory, events)?;
+
+        let errors_ns = merged.members.describe().sessions.into_iter().filter_map(|session| session.error_ns);
+        Ok(Self {
+            content_type: export.content_type,
+            file_name: format!("{}.{}", merged.about().name, export.extension),
+            alignment_error_ns: errors_ns.max().unwrap_or(0),
+            export,
+            options,
+            merged,
+        })
+    }
+
+    pub fn write(self, out: &mut dyn Write) -> Result<()> {
+        Ok((self.export.write)(&self.merged, &self.options, out)?)
+    }
+}
+
+fn find_export(format: &str) -> Result<&'static Export> {
+    let choices = [COMBINED_TIMELINES, COMBINED_TABLES].concat();
+    EXPORTS.iter().find(|export| export.name == format && choices.contains(&format)).ok_or_else(|| {
+        let choices = choices.join(", ");
+        Code::InvalidRequest.with(format!("format {format:?} cannot hold several sessions; choose from: {choices}"))
+    })
+}

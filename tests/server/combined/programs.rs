@@ -1,0 +1,97 @@
+//! Real Tracy programs under `tracedock run`.
+
+use serde_json::{Value, json};
+
+use super::{Work, bars, downloaded, work};
+use crate::harness::commands::with_user;
+use crate::harness::{assert_has, column, tracy};
+
+#[track_caller]
+fn assert_take_turns(zones: &[Work]) {
+    assert_eq!(zones.len(), 400);
+    let mut least_gaps_ns = [i64::MAX; 2];
+    for (turn, pair) in zones.windows(2).enumerate() {
+        let (start_ns, duration_ns, name) = &pair[0];
+        assert_eq!(name, ["serve", "return"][turn % 2]);
+        least_gaps_ns[turn % 2] = least_gaps_ns[turn % 2].min(pair[1].0 - start_ns - duration_ns.unwrap());
+    }
+    // An error in the alignment would add to the gaps in one direction and take from those in the other.
+    assert!(least_gaps_ns.iter().all(|gap_ns| (0..5_000_000).contains(gap_ns)), "{least_gaps_ns:?}");
+}
+
+#[test]
+fn two_programs_that_take_turns_never_seem_to_overlap() {
+    // The two protocols give their greetings in different layouts.
+    let [newer, older] = ["0.13.1", "0.11.1"].map(|release| tracy::build(release, "turns", &[]));
+    with_user(|server, user| {
+        let script = format!("mkfifo a b; {newer:?} serve a b & sleep 0.3; {older:?} return b a; wait");
+        let printed = user.run(0, &["run", "--json", "--", "sh", "-c", &script]);
+        let [first, second] = printed.sessions().try_into().unwrap();
+        assert_eq!(first["labels"]["run_id"], second["labels"]["run_id"]);
+        let selector = format!("{{run_id={}}}", first["labels"]["run_id"]);
+        printed.says(&format!("`tracedock download -f perfetto --selector '{selector}'`"));
+
+        let zones = downloaded(server, &format!("selector={selector}"));
+        assert_take_turns(&zones);
+        // A pixel is shorter than a zone here, however long the machine kept the programs waiting.
+        let drawn = zones.iter().step_by(40).flat_map(|(start_ns, ..)| {
+            let range = format!("from_ns={start_ns}&to_ns={}", start_ns + 50_000);
+            bars(&server.get(&format!("timeline?selector={selector}&{range}")))
+        });
+        assert_eq!(drawn.collect::<Vec<_>>(), zones.iter().step_by(40).cloned().collect::<Vec<_>>());
+        let tile = server.get(&format!("timeline?selector={selector}"));
+        let mut sessions = tile["sessions"].as_array().unwrap().clone();
+        sessions.sort_by_key(|session| session["error_ns"].as_i64());
+        assert_eq!(column(&sessions, "alignment"), json!(["reference", "timer"]));
+        assert_has(&sessions[1], json!({"aligned_to": tile["reference"], "error_ns": 50_000}));
+
+        user.run(0, &["download", "--selector", &selector, "-o", "both.json"]).says("to within 50");
+        let trace: Value = serde_json::from_slice(&std::fs::read(user.path("both.json")).unwrap()).unwrap();
+        let ns = |micros: &Value| (micros.as_f64().unwrap() * 1000.0).round() as i64;
+        let complete = trace["traceEvents"].as_array().unwrap().iter().filter(|event| event["ph"] == "X");
+        let mut in_file: Vec<_> =
+            complete.map(|event| work(event["name"].as_str().unwrap(), ns(&event["ts"]), ns(&event["dur"]))).collect();
+        in_file.sort();
+        assert_take_turns(&in_file);
+
+        let stats = user.run(0, &["stats", "--json", "--sort", "name", "--selector", &selector]).json();
+        let mut alone: Vec<_> = [first, second]
+            .iter()
+            .flat_map(|session| server.items(&format!("sessions/{}/stats", session["id"].as_str().unwrap())))
+            .collect();
+        alone.sort_by_key(|item| item["name"].to_string());
+        assert_eq!(stats["items"], json!(alone));
+    });
+}
+
+#[test]
+fn a_run_takes_its_id_from_the_user_or_else_from_the_run_around_it() {
+    with_user(|_, user| {
+        let ids = |arguments: &[&str]| -> Vec<Value> {
+            let sessions = user.run(3, &[&["run", "--json"], arguments].concat()).sessions();
+            sessions.iter().map(|session| session["labels"]["run_id"].clone()).collect()
+        };
+        let nested = ["--", env!("CARGO_BIN_EXE_tracedock"), "run", "--json", "--", "true"];
+        let [inner, outer] = ids(&nested).try_into().unwrap();
+        assert_eq!(inner, outer);
+        assert_ne!(ids(&["--", "true"]), [outer]);
+        assert_eq!(ids(&[&["--label", "run_id=job-7"], &nested[..]].concat()), ["job-7", "job-7"]);
+    });
+}
+
+#[test]
+fn the_commands_place_a_session_by_hand_and_name_a_bad_flag() {
+    with_user(|server, user| {
+        let sessions = [(); 2].map(|()| server.record(json!({}), json!({"spans": [super::span("work", 5, 10)]})));
+        let [early, late] = sessions.each_ref().map(|session| &super::id(session)[..8]);
+        let download = ["download", "-f", "csv", "-o", "-", "--selector", "{}"];
+        user.run(1, &download).says("no clock places").says(early).says(late);
+        let offsets = ["--offset", &format!("{early}:-1us"), "--offset", &format!("{late}:2ms")];
+        let table = user.run(0, &[&download[..], &offsets].concat()).stdout;
+        assert!(table.contains("\"work\",-995,10,") && table.contains("\"work\",2000005,10,"), "{table}");
+
+        user.run(1, &[&download[..], &["--offset", "soon"]].concat()).says("--offset is \"soon\"");
+        user.run(1, &["stats", early, "--offset", "a:1s"]).says("--selector");
+        user.run(1, &["stats", "--selector", "{a=\"b\"}"]).says("no session matches");
+    });
+}
