@@ -3,6 +3,7 @@
 mod admin;
 mod print;
 mod read;
+mod recording_flags;
 mod remote;
 mod send;
 mod signals;

@@ -183,6 +183,10 @@ impl Ingest {
         }
     }
 
+    pub fn part_bytes(&self) -> u64 {
+        4 << 30
+    }
+
     /// How many bytes each writer may gather just now. It falls as writers multiply.
     fn writer_share(&self) -> usize {
         self.budget.share(self.leases.len())

@@ -2,11 +2,11 @@
 
 use std::sync::atomic::Ordering;
 
-use tracedock_model::{Lease, Session, SessionId};
+use tracedock_model::{Lease, Part, Session, SessionId};
 
 use super::Ingest;
 use crate::error::{Code, Result};
-use crate::session::naming::{NewSession, SessionPatch};
+use crate::session::naming::{NewSession, SessionPatch, join_recording};
 use crate::store::{Change, Committed};
 
 impl Ingest {
@@ -40,12 +40,30 @@ impl Ingest {
     }
 
     pub(super) async fn insert(&self, mut session: Session) -> Result<(Session, bool)> {
+        if let Some(second) = session.part.as_ref().filter(|part| part.number == 1) {
+            self.make_first_part(Part { number: 0, ..second.clone() }, session.owner.clone()).await?;
+        }
         session.storage.due = self.schedule.next_due(&session);
         let Committed { session, applied: is_new, .. } = self.committer.commit(Change::create(session)).await?;
         if is_new {
             tracing::info!(session = %session.id, name = ?session.name, format = ?session.format, "session created");
         }
         Ok((session, is_new))
+    }
+
+    /// A capture that was not asked to be a recording becomes one at its first cut.
+    async fn make_first_part(&self, part: Part, owner: Option<String>) -> Result<()> {
+        let joined = self.edit(part.recording_id, move |session| {
+            let may_join = session.part.is_none() && session.owner == owner && session.series.is_none();
+            if may_join {
+                join_recording(session, part.clone());
+            }
+            Ok(may_join)
+        });
+        match joined.await {
+            Err(error) if error.code != Code::NotFound => Err(error),
+            _ => Ok(()),
+        }
     }
 
     pub async fn update(&self, id: SessionId, patch: SessionPatch) -> Result<Session> {

@@ -16,6 +16,8 @@ const BINARY_TYPE: &str = "application/octet-stream";
 const ORIGINAL: &str = "original";
 /// In this format a wait for a lock ends only by the hold that follows it.
 const TRACY: &str = "tracy";
+/// The rows of these are counted, so the tables of a recording's parts share none.
+const TABLE_FORMATS: [&str; 2] = ["parquet", "csv"];
 
 #[derive(Clone, Debug, Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -83,6 +85,9 @@ impl<'a> Download<'a> {
         let options = ExportOptions { metric: params.metric, table: params.table };
         options.check(&slice).map_err(|reason| Code::InvalidRequest.with(reason))?;
         let file_name = format!("{}.{}", view.session.name, export.extension);
+        if TABLE_FORMATS.contains(&export.name) {
+            slice.window.hide_continued(view);
+        }
         slice.completes_waits = export.name == TRACY;
         let body = Body::Export(export, Box::new(slice), options);
         Ok(Self { content_type: export.content_type, file_name, length: None, view, body })

@@ -2,4 +2,5 @@
 
 pub mod lifecycle;
 pub mod naming;
+pub mod recording;
 pub mod schedule;

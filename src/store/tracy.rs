@@ -1,14 +1,15 @@
 //! What servers must remember or tell each other about Tracy clients: standing targets, stops, and programs to leave alone.
 
 use std::collections::{BTreeMap, HashMap};
+use std::ops::ControlFlow;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use sqlx::QueryBuilder;
-use tracedock_model::{Labels, SessionId};
+use tracedock_model::{Labels, RECORDING_ID, RecordingOptions, Session, SessionId};
 
 use super::sessions::newer_fields;
-use super::{Dialect, Store, push_in};
+use super::{Dialect, SessionFilter, Store, push_in};
 use crate::error::{Code, Result};
 
 /// An address at which every new run of a program is captured.
@@ -19,6 +20,8 @@ pub struct Target {
     /// The name of the target's sessions. With `None` each takes its program's name.
     pub name: Option<String>,
     pub labels: Labels,
+    #[serde(default)]
+    pub recording: RecordingOptions,
     pub created_at: Timestamp,
     #[serde(skip)]
     pub status: TargetStatus,
@@ -83,6 +86,20 @@ impl Store {
     /// Says whether it existed.
     pub async fn delete_target(&self, id: &str) -> Result<bool> {
         Ok(execute!(self.writer, "DELETE FROM tracy_targets WHERE id = $1", id).await? > 0)
+    }
+
+    /// The newest part of a recording that a server has captured itself.
+    pub async fn latest_captured_part(&self, recording_id: SessionId) -> Result<Option<SessionId>> {
+        let selector = format!("{{{RECORDING_ID}=\"{recording_id}\"}}").parse().expect("an id needs no escaping");
+        let mut latest = None;
+        let take_if_captured = |session: Session, _| {
+            let is_part = !session.is_stream && session.part.is_some_and(|part| part.recording_id == recording_id);
+            latest = is_part.then_some(session.id);
+            Ok(if is_part { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+        };
+        self.each_session(&SessionFilter { selector, ..SessionFilter::default() }, None, usize::MAX, take_if_captured)
+            .await?;
+        Ok(latest)
     }
 
     /// Tells whichever server writes this session to stop.

@@ -42,6 +42,7 @@ mod queries;
 mod ranges;
 mod replaced_blocks;
 mod retention;
+mod rotation;
 mod rows;
 mod running_totals;
 mod sessions;

@@ -6,6 +6,7 @@ mod diagnostics;
 mod error;
 mod events;
 pub mod limits;
+mod parts;
 mod session;
 mod sink;
 mod stat;
@@ -30,8 +31,9 @@ pub use events::block_columns::{Columns, Encoding, Number, NumberColumns, TextCo
 pub use events::event::{Event, Order, Visitor};
 pub use events::kinds::*;
 pub use events::table_row::{Cell, Row, Table};
+pub use parts::Parts;
 pub use session::clocks::FileClock;
-pub use session::recording::{Part, RECORDING_ID, RUN_ID};
+pub use session::recording::{Part, RECORDING_ID, RECORDING_OFFSET, RUN_ID, RecordingOptions};
 pub use session::sample_index::SampleIndex;
 pub use session::selector::{Matcher, Selector};
 pub use session::{Ending, FINISHED, Labels, Lease, SERVICE_NAME, Session, SessionId, State, Tail, Totals};

@@ -164,6 +164,8 @@ prop_compose! {
         let mut batch =
             Batch { spans, open_spans, intervals, messages, points, samples, flows, steps, dispatches, allocations, ..facts };
         batch.open_intervals = batch.open_spans.iter().flat_map(|_| batch.intervals.first().cloned()).collect();
+        let earlier = |Allocation { pool, stack, bytes, .. }| EarlierBlocks { pool, stack, blocks: 2, bytes };
+        batch.earlier_blocks = batch.allocations.iter().cloned().map(earlier).collect();
         batch.repair();
         batch
     }

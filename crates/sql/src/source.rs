@@ -5,7 +5,7 @@ use std::io;
 use jiff::Timestamp;
 use tracedock_analysis::{Contents, Extents};
 use tracedock_blocks::{BlockInfo, SpanColumns, Spans};
-use tracedock_model::{Batch, Kind, Session, SessionId, Times};
+use tracedock_model::{Batch, Kind, Session, SessionId, Span, Times};
 
 /// The sessions that one statement may see, and the memory and disk that it may use. The methods block.
 pub trait Source: Send + Sync {
@@ -76,6 +76,9 @@ pub trait OpenSession: Send + Sync {
     fn read_spans(&self, block: &BlockInfo, wanted: SpanColumns) -> io::Result<Spans>;
 
     fn extents(&self) -> io::Result<Extents>;
+
+    /// The spans that go on in the next part of a recording. They are rows of that part, and parents in this one.
+    fn continued_spans(&self) -> &[Span];
 }
 
 /// The completed spans of one name in one session.

@@ -18,6 +18,6 @@ pub use ending::{Ending, Stop, StopReason};
 pub use protocol::Protocol;
 pub use protocol::framing::Frames;
 pub use protocol::greeting::{Announcement, Welcome};
-pub use socket::capture::{Connection, Outcome};
+pub use socket::capture::{Connection, Outcome, Rules};
 pub use socket::dial::{DialError, connect, connect_any, dial, is_closed, probe};
 pub use socket::release::{hold_until_exit, release_unknown};

@@ -8,7 +8,7 @@ use serde_json::json;
 use tracedock_client::delivery::{Flushed, flush};
 
 use super::flags::DeliveryFlags;
-use super::summary::{Status, summarise};
+use super::summary::{Status, summarise, summarise_cut_parts};
 use crate::cli::print;
 
 #[derive(Args)]
@@ -38,6 +38,9 @@ impl Flush {
                     Some(format!("it was meant for {url}; give that as --url, or send it here with --any-server"))
                 }
                 Flushed::Tried(report) => {
+                    for (recording_id, parts) in &report.cut_parts {
+                        summarise_cut_parts(recording_id, *parts);
+                    }
                     for stored in report.sessions {
                         summarise(&stored.session)?;
                         if !self.flags.remote.json {

@@ -1,6 +1,7 @@
 //! Tells the user how a capture came out.
 
 use anyhow::ensure;
+use tracedock_client::delivery::CutParts;
 use tracedock_client::{Session, State};
 
 use crate::cli::print;
@@ -12,6 +13,14 @@ pub enum Status {
     Empty = 3,
     Partial = 4,
     Spooled = 5,
+}
+
+/// Prints what became of the parts of a recording that ended at a cut.
+pub fn summarise_cut_parts(recording_id: &str, CutParts { count, incomplete }: CutParts) -> Status {
+    let state = if incomplete == 0 { "all complete".to_owned() } else { format!("{incomplete} partial") };
+    let recording_id = print::plain(recording_id);
+    print::note(format!("earlier parts with the label recording_id={recording_id}: {count} sent, {state}"));
+    if incomplete == 0 { Status::Stored } else { Status::Partial }
 }
 
 /// Prints a stored session's summary on standard error.

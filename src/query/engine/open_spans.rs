@@ -14,7 +14,8 @@ pub fn open_spans(view: &View) -> Result<Vec<Span>> {
     let mut spans = Vec::new();
     if count > 0 {
         view.memory.keep(2 * count * size_of::<Span>())?;
-        for block in view.blocks::<Span>().filter(|block| block.end_ns == i64::MAX) {
+        for block in view.blocks::<Span>().filter(|block| block.end_ns == i64::MAX && block.seq != view.continued_seq())
+        {
             view.each_span(block, |span| spans.extend(span.open.then_some(Span { detail: None, ..span })))?;
         }
     }
@@ -27,7 +28,16 @@ pub fn extents(view: &View, open: &[Span]) -> Result<Extents> {
     let tracks = (0..).map(TrackId).zip(&view.summary().tracks);
     let inferred_tracks = tracks.filter(|(_, stats)| stats.nesting_is_inferred).map(|(track, _)| track).collect();
     let lost_ends = lost_ends(view, open, &inferred_tracks)?;
-    Ok(Extents { open_until_ns: view.end_ns(), inferred_tracks, lost_ends, ..Extents::default() })
+    let children_from_ns = if view.session.follows_cut() { 0 } else { i64::MIN };
+    let are_continued = view.session.is_cut();
+    Ok(Extents {
+        open_until_ns: view.end_ns(),
+        children_from_ns,
+        are_continued,
+        inferred_tracks,
+        lost_ends,
+        ..Extents::default()
+    })
 }
 
 fn lost_ends(view: &View, open: &[Span], inferred_tracks: &HashSet<TrackId>) -> Result<HashSet<(TrackId, i64)>> {

@@ -72,6 +72,8 @@ pub struct Window {
     /// The first and the last time, both included.
     times: Option<(i64, i64)>,
     rule: RangeRule,
+    /// The number of the blocks that are left out, because the next part of the recording counts their work.
+    hidden_seq: Option<i64>,
 }
 
 impl Scope {
@@ -112,11 +114,23 @@ impl Scope {
             }
             (from, to) => Some((from.unwrap_or(i64::MIN), to.map_or(i64::MAX, |to_ns| to_ns.saturating_sub(1)))),
         };
-        Ok(Window { tracks, times, rule })
+        let mut window = Window { tracks, times, rule, hidden_seq: None };
+        window.hide_continued(view);
+        Ok(window)
     }
 }
 
 impl Window {
+    /// Also takes the work that was running when the session was cut, as open.
+    pub fn show_continued(&mut self) {
+        self.hidden_seq = None;
+    }
+
+    /// Leaves that work out, so that the parts of a recording add up. A range that takes overlaps makes no such promise.
+    pub fn hide_continued(&mut self, view: &View) {
+        self.hidden_seq = (!self.takes_overlaps()).then(|| view.continued_seq());
+    }
+
     pub fn is_everything(&self) -> bool {
         self.tracks.is_empty() && self.times.is_none()
     }
@@ -196,7 +210,7 @@ impl Window {
             RangeRule::Overlaps => block.end_ns,
         };
         let meets = |(first, last)| block.first_position <= last && reaches_ns >= first;
-        is_on_tracks && (!E::POSITION_IS_TIME || self.times.is_none_or(meets))
+        is_on_tracks && self.hidden_seq != Some(block.seq) && (!E::POSITION_IS_TIME || self.times.is_none_or(meets))
     }
 
     /// Calls `visit` with every admitted event. `visit` returns the change in the bytes that it keeps, and the query is

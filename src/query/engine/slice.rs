@@ -40,11 +40,16 @@ impl<'a> Slice<'a> {
 
     pub fn by(view: &'a View, scope: &Scope, rule: RangeRule) -> Result<Self> {
         let session = &view.session;
-        let window = scope.resolve_by(view, rule)?;
+        let mut window = scope.resolve_by(view, rule)?;
+        let mut counts = session.counts();
+        if rule == RangeRule::Overlaps && session.is_cut() {
+            window.show_continued();
+            counts.open_spans += view.contents.running.len() as u64;
+        }
         let about = About {
             name: session.name.clone(),
             started_at_unix_ns: session.started_at().as_nanosecond() as i64,
-            counts: session.counts(),
+            counts,
             range: session.totals.range,
             end_ns: view.end_ns(),
             clip: window.takes_overlaps().then(|| window.bounds()),

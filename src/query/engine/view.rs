@@ -35,6 +35,9 @@ pub struct View {
     blocks: Vec<BlockInfo>,
     /// The events that are in no block yet, including the spans and intervals that are still running.
     tail: Batch,
+    /// In a part that was cut, the spans and intervals that were running then. They are listed as blocks after the
+    /// tail's. A later part counts them, so they are for showing only.
+    continued: Batch,
     track_ids: OnceLock<Vec<String>>,
     pub memory: Arc<Account>,
     /// The memory charged for `contents` and `tail`.
@@ -76,13 +79,17 @@ impl View {
             contents.absorb_numbered(&mut batch, stored.number);
             for_each_kind!(E => E::of_mut(&mut tail).append(E::of_mut(&mut batch)));
         }
-        tail.spans.extend(contents.running.iter().cloned());
-        tail.intervals.extend(contents.running_intervals.iter().cloned());
+        let mut continued = Batch::default();
+        let running = if snapshot.session.is_cut() { &mut continued } else { &mut tail };
+        running.spans.extend(contents.running.iter().cloned());
+        running.intervals.extend(contents.running_intervals.iter().cloned());
 
         let Snapshot { session, mut blocks, .. } = snapshot;
-        for_each_kind!(E => if !E::of(&tail).is_empty() {
-            blocks.push(BlockInfo::describe(session.storage.next_block, E::of(&tail)));
-        });
+        for (seq, unstored) in (session.storage.next_block..).zip([&tail, &continued]) {
+            for_each_kind!(E => if !E::of(unstored).is_empty() {
+                blocks.push(BlockInfo::describe(seq, E::of(unstored)));
+            });
+        }
         // The decoded contents replace the estimate. The ids of tracks are a second copy of their names.
         let catalog = &contents.catalog;
         let track_bytes = catalog.tracks().map(|(_, track)| size_of::<String>() + track.name.len()).sum::<usize>();
@@ -92,7 +99,18 @@ impl View {
             Scanning { held: memory.hold_nothing(), heaviest_block_bytes: 0, read_bytes: 0, threads: 1, room_bytes: 0 };
         let scanning = Mutex::new(scanning);
         let reader = reader.clone();
-        Ok(Self { session, contents, reader, blocks, tail, track_ids: OnceLock::new(), memory, held, scanning })
+        Ok(Self {
+            session,
+            contents,
+            reader,
+            blocks,
+            tail,
+            continued,
+            track_ids: OnceLock::new(),
+            memory,
+            held,
+            scanning,
+        })
     }
 
     /// Drops the names and the events, and gives their memory back, for a reader of the uploaded files alone.
@@ -159,6 +177,15 @@ impl View {
         self.blocks.iter().filter(|info| info.holds::<E>())
     }
 
+    /// The number of the blocks that hold the work which goes on in the next part.
+    pub fn continued_seq(&self) -> i64 {
+        self.session.storage.next_block + 1
+    }
+
+    fn unstored(&self, info: &BlockInfo) -> &Batch {
+        if info.seq == self.continued_seq() { &self.continued } else { &self.tail }
+    }
+
     /// The numbers of the blocks that hold an open interval, in rising order.
     ///
     /// The block index gives an open interval no length, so blocks must be read. The session's counts say how many are
@@ -188,7 +215,7 @@ impl View {
         if info.seq < self.session.storage.next_block {
             self.fetch(info)?.decode_within(events, |bytes| self.admit_block(bytes))?;
         } else {
-            events.clone_from(E::of(&self.tail));
+            events.clone_from(E::of(self.unstored(info)));
             E::sort(events);
         }
         self.reader.audience.filter_events(self.catalog(), events);
@@ -204,7 +231,7 @@ impl View {
         if info.seq < self.session.storage.next_block {
             return self.fetch(info)?.each_span(|bytes| self.admit_block(bytes), visit);
         }
-        self.tail.spans.iter().cloned().for_each(visit);
+        self.unstored(info).spans.iter().cloned().for_each(visit);
         Ok(())
     }
 

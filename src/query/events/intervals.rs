@@ -117,7 +117,7 @@ pub fn open_intervals_ns(view: &View, kind: IntervalKind, name: &str) -> Result<
         elapsed.extend(intervals.iter().filter_map(|interval| view.elapsed_ns(interval)).map(|ns| ns.max(0)));
         view.make_room(2 * size_of_val(&elapsed[..]))
     };
-    view.scan(|info| blocks.binary_search(&info.seq).is_ok(), add)?;
+    view.scan(|info| info.seq != view.continued_seq() && blocks.binary_search(&info.seq).is_ok(), add)?;
     Ok(elapsed)
 }
 
@@ -130,7 +130,10 @@ pub fn frames(view: &View, params: &SlowestParams, scope: &ListScope, paging: &P
 }
 
 pub fn locks(view: &View, params: &SlowestParams, scope: &ListScope, paging: &Paging) -> Result<Page<LockItem>> {
-    let mut locks = gather(view, params, &scope.resolve(view)?, [IntervalKind::LockWait, IntervalKind::LockHold])?;
+    let mut window = scope.resolve(view)?;
+    // A deadlock lasts through every later part of a recording. Open waits are listed apart, so none is counted twice.
+    window.show_continued();
+    let mut locks = gather(view, params, &window, [IntervalKind::LockWait, IntervalKind::LockHold])?;
     locks.sort_by_key(|(_, [waits, _])| Reverse((waits.open, waits.durations.total_ns)));
     paging.draft(locks)?.try_fill(&view.memory, |(site, [waits, holds])| {
         Ok(LockItem {

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use tracedock_analysis::{LiveBytes, PoolRow};
 use tracedock_client::api::{Page, StackFrame};
-use tracedock_model::{Allocation, SiteId};
+use tracedock_model::{Allocation, EarlierBlocks, SiteId};
 use utoipa::{IntoParams, ToSchema};
 
 use crate::error::Result;
@@ -40,7 +40,7 @@ pub struct PoolItem {
     pub allocated_bytes: i64,
     pub frees: i64,
     pub freed_bytes: i64,
-    /// Not freed so far. In an ended session, never freed.
+    /// Not freed so far. In an ended session, never freed. In a part of a recording, all that was live at its end.
     pub live_blocks: i64,
     pub live_bytes: i64,
     /// The live blocks by where they were allocated, most bytes first.
@@ -63,13 +63,19 @@ struct Amount {
 
 impl Amount {
     fn add(&mut self, blocks: i64, bytes_each: i64) {
-        self.blocks += blocks;
-        self.bytes = self.bytes.saturating_add(bytes_each.saturating_mul(blocks));
+        self.merge(Self { blocks, bytes: bytes_each.saturating_mul(blocks) });
+    }
+
+    fn merge(&mut self, other: Self) {
+        self.blocks = self.blocks.saturating_add(other.blocks);
+        self.bytes = self.bytes.saturating_add(other.bytes);
     }
 }
 
 #[derive(Default)]
 struct Pool {
+    /// What was live when the session began.
+    earlier: Amount,
     allocated: Amount,
     freed: Amount,
     /// The live blocks by stack. A free carries its allocation's stack, so no table of addresses is needed.
@@ -81,6 +87,18 @@ struct Pool {
 }
 
 impl Pool {
+    fn add_earlier(&mut self, &EarlierBlocks { ref stack, blocks, bytes, .. }: &EarlierBlocks) {
+        self.earlier.merge(Amount { blocks, bytes });
+        self.live.entry(stack.clone()).or_default().merge(Amount { blocks, bytes });
+    }
+
+    /// Earlier blocks that were listed without their stacks are freed under them, so those frees move to the same entry.
+    fn settle_earlier(&mut self) {
+        let mut unplaced = Amount::default();
+        self.live.extract_if(|_, amount| amount.blocks < 0).for_each(|(_, amount)| unplaced.merge(amount));
+        self.live.entry(Vec::new()).or_default().merge(unplaced);
+    }
+
     fn add(&mut self, Allocation { bytes, is_free, stack, .. }: &Allocation) {
         if *is_free { &mut self.freed } else { &mut self.allocated }.add(1, *bytes);
         let blocks = if *is_free { -1 } else { 1 };
@@ -118,6 +136,10 @@ pub fn pool_sizes(view: &View) -> Result<Vec<PoolRow>> {
 pub fn memory(view: &View, params: &MemoryParams, paging: &Paging) -> Result<Page<PoolItem>> {
     let catalog = view.catalog();
     let mut pools = BTreeMap::<&str, Pool>::new();
+    view.memory.keep(2 * EarlierBlocks::weight(&view.contents.earlier_blocks))?;
+    for blocks in &view.contents.earlier_blocks {
+        pools.entry(&catalog.counter(blocks.pool).name).or_default().add_earlier(blocks);
+    }
     Scope::default().resolve(view)?.gather(view, |event: &Allocation| {
         let mut bytes = 0;
         let pool = pools.entry(&catalog.counter(event.pool).name).or_insert_with(|| {
@@ -129,7 +151,12 @@ pub fn memory(view: &View, params: &MemoryParams, paging: &Paging) -> Result<Pag
         bytes + pool.table_bytes as isize
     })?;
 
-    paging.draft(pools)?.try_fill(&view.memory, |(counter, Pool { allocated, freed, live, .. })| {
+    paging.draft(pools)?.try_fill(&view.memory, |(counter, mut pool)| {
+        if pool.earlier.blocks > 0 {
+            pool.settle_earlier();
+        }
+        let Pool { earlier: mut at_end, allocated, freed, live, .. } = pool;
+        at_end.merge(allocated);
         let sizes = view.summary().counters.iter().filter(|(id, _)| catalog.counter(**id).name == counter);
         let mut leaks: Vec<_> = live.into_iter().filter(|(_, amount)| amount.blocks > 0).collect();
         leaks.sort_by(|a, b| (Reverse(a.1.bytes), &a.0).cmp(&(Reverse(b.1.bytes), &b.0)));
@@ -144,8 +171,8 @@ pub fn memory(view: &View, params: &MemoryParams, paging: &Paging) -> Result<Pag
             allocated_bytes: allocated.bytes,
             frees: freed.blocks,
             freed_bytes: freed.bytes,
-            live_blocks: allocated.blocks - freed.blocks,
-            live_bytes: allocated.bytes.saturating_sub(freed.bytes),
+            live_blocks: at_end.blocks.saturating_sub(freed.blocks),
+            live_bytes: at_end.bytes.saturating_sub(freed.bytes),
             leaks: leaks.into_iter().map(leak).collect::<Result<_>>()?,
         })
     })

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use tracedock_analysis::{Contents, Extents};
 use tracedock_blocks::{BlockInfo, SpanColumns, Spans};
-use tracedock_model::{Batch, Event, Kind, for_each_kind};
+use tracedock_model::{Batch, Event, Kind, Span, for_each_kind};
 use tracedock_sql::OpenSession;
 
 use crate::error::Result;
@@ -47,6 +47,7 @@ impl OpenSession for SessionInUse {
     fn blocks(&self, kind: Kind) -> Vec<BlockInfo> {
         let mut blocks = Vec::new();
         for_each_kind!(E => if E::KIND == kind { blocks.extend(self.view.blocks::<E>().cloned()) });
+        blocks.retain(|block| block.seq != self.view.continued_seq());
         blocks
     }
 
@@ -68,5 +69,9 @@ impl OpenSession for SessionInUse {
 
     fn extents(&self) -> io::Result<Extents> {
         self.reading(|view| extents(view, &open_spans(view)?))
+    }
+
+    fn continued_spans(&self) -> &[Span] {
+        if self.view.session.is_cut() { &self.view.contents.running } else { &[] }
     }
 }

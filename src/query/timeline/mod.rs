@@ -8,6 +8,7 @@ pub use histogram::{DurationHistogram, HistogramParams, histogram};
 use serde::{Deserialize, Serialize};
 pub use series::{Series, SeriesParams, series};
 pub use tile::{Tile, TileParams, tile};
+use tracedock_model::Session;
 use utoipa::{IntoParams, ToSchema};
 
 use crate::error::{Code, Result};
@@ -37,7 +38,7 @@ pub struct Viewport {
 impl Zoom {
     fn resolve(&self, view: &View) -> Result<Viewport> {
         let width = within("width", self.width.unwrap_or(1000), 1..=8192)?;
-        let (first_ns, last_ns) = view.session.totals.range.bounds().unwrap_or_default();
+        let (first_ns, last_ns) = default_range(&view.session);
         let from_ns = self.from_ns.unwrap_or(first_ns.min(self.to_ns.unwrap_or(i64::MAX)));
         let to_ns = self.to_ns.unwrap_or(last_ns.max(from_ns).saturating_add(1));
         if from_ns > to_ns {
@@ -46,6 +47,16 @@ impl Zoom {
         let resolution_ns = to_ns.abs_diff(from_ns).div_ceil(width.into()).clamp(1, i64::MAX as u64) as i64;
         Ok(Viewport { from_ns, to_ns, resolution_ns })
     }
+}
+
+/// The first and the last time of a session's events. A part of a recording also shows the time up to its cuts, and of a
+/// span that began long before it, no more than the part's own length.
+fn default_range(session: &Session) -> (i64, i64) {
+    let (first_ns, last_ns) = session.totals.range.bounds().unwrap_or_default();
+    let last_ns = if session.is_cut() { session.end_ns() } else { last_ns };
+    let first_ns =
+        if session.follows_cut() { first_ns.min(0).max(session.end_ns().saturating_neg()) } else { first_ns };
+    (first_ns, last_ns)
 }
 
 impl Viewport {

@@ -15,7 +15,12 @@ pub const TABLES: [&str; 5] = ["sites", "tracks", "counters", "metrics", "sessio
 /// In the order of [`TABLES`].
 pub fn tables(snapshot: &Snapshot) -> Result<[String; 5]> {
     let session = &snapshot.session;
-    let Contents { catalog, summary, running, running_intervals, .. } = snapshot.contents()?;
+    let Contents { catalog, summary, mut running, mut running_intervals, .. } = snapshot.contents()?;
+    if session.is_cut() {
+        // The next part of the recording has this work.
+        running.clear();
+        running_intervals.clear();
+    }
     let sites = catalog.sites().map(|(id, site)| {
         json!({"site": id, "name": site.name, "function": site.function, "file": site.file, "line": site.line,
             "category": site.category, "inlined_into": site.inlined_into})

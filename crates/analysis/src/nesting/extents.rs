@@ -11,6 +11,10 @@ pub struct Extents {
     pub to_ns: i64,
     /// The time until which open spans are known to have lasted.
     pub open_until_ns: i64,
+    /// Before this time a span's children are in an earlier part of the recording, so its self time cannot be worked out.
+    pub children_from_ns: i64,
+    /// Open spans go on in the next part of the recording, which counts their self time.
+    pub are_continued: bool,
     /// The tracks that the nesting pass has worked on. It leaves open spans out, so their children have a depth of 0.
     pub inferred_tracks: HashSet<TrackId>,
     /// The tracks and starts of open spans that began inside a span that ended. They have ended too, at an unknown time.
@@ -23,6 +27,8 @@ impl Default for Extents {
             from_ns: i64::MIN,
             to_ns: i64::MAX,
             open_until_ns: i64::MIN,
+            children_from_ns: i64::MIN,
+            are_continued: false,
             inferred_tracks: HashSet::default(),
             lost_ends: HashSet::default(),
         }

@@ -278,7 +278,8 @@ impl PoolRow {
     /// A row for each pool, in order of name.
     pub fn all(contents: &Contents, live: &LiveBytes) -> Vec<Self> {
         let mut pools = BTreeMap::<_, i64>::new();
-        for (pool, bytes) in live.iter() {
+        let earlier = contents.earlier_blocks.iter().map(|blocks| (blocks.pool, blocks.bytes));
+        for (pool, bytes) in live.iter().chain(earlier) {
             let sum = pools.entry(&*contents.catalog.counter(pool).name).or_default();
             *sum = sum.saturating_add(bytes);
         }

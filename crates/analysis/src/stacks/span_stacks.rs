@@ -87,7 +87,7 @@ impl Walk<'_> {
             parent.add_child(span, self.extents);
             parent.path
         });
-        lane.push(Enclosing::new(span, self.paths.extend(parent, span)));
+        lane.push(Enclosing::new(span, self.paths.extend(parent, span), self.extents));
     }
 
     fn flush(&mut self, visit: &mut impl FnMut(&Stack, i64, i64) -> io::Result<()>) -> io::Result<()> {
@@ -174,8 +174,8 @@ struct Enclosing {
 }
 
 impl Enclosing {
-    fn new(span: &Span, path: u32) -> Self {
-        Self { span: Span { detail: None, ..*span }, path, children_ns: 0, children_end_ns: i64::MIN }
+    fn new(span: &Span, path: u32, extents: &Extents) -> Self {
+        Self { span: Span { detail: None, ..*span }, path, children_ns: 0, children_end_ns: extents.children_from_ns }
     }
 
     fn add_child(&mut self, child: &Span, extents: &Extents) {
@@ -186,8 +186,13 @@ impl Enclosing {
     }
 
     fn self_ns(&self, extents: &Extents) -> i64 {
+        if self.span.open && extents.are_continued {
+            return 0;
+        }
         self.span.self_ns.filter(|_| extents.is_whole(&self.span)).unwrap_or_else(|| {
-            let clipped_ns = extents.clip(&self.span).map(|(start_ns, end_ns)| end_ns - start_ns);
+            let known_ns =
+                |(start_ns, end_ns): (i64, i64)| end_ns.saturating_sub(start_ns.max(extents.children_from_ns));
+            let clipped_ns = extents.clip(&self.span).map(known_ns);
             clipped_ns.or(self.span.duration_ns).unwrap_or(0).saturating_sub(self.children_ns).max(0)
         })
     }

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use tracedock_model::{Batch, Catalog, Event, Interval, IntervalKind, SourceIds, Span};
+use tracedock_model::{Batch, Catalog, EarlierBlocks, Event, Interval, IntervalKind, SourceIds, Span};
 
 use crate::{CounterStats, Durations, SiteStats, Summary};
 
@@ -22,6 +22,9 @@ pub struct Contents {
     /// The open intervals of that snapshot. Where there are none, a release that lacks the field can still rewrite this.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub running_intervals: Vec<Interval>,
+    /// The memory that was live at the cut with which the session begins.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub earlier_blocks: Vec<EarlierBlocks>,
     /// In a session of storage version 1, the time on the files' clock that is offset 0. Later sessions keep their files'
     /// clocks in their record.
     pub file_origin_ns: Option<i64>,
@@ -49,7 +52,7 @@ impl Contents {
     /// About how much memory it takes.
     pub fn weight(&self) -> usize {
         let running = Span::weight(&self.running) + Interval::weight(&self.running_intervals);
-        self.catalog.weight() + self.summary.weight() + running
+        self.catalog.weight() + self.summary.weight() + running + EarlierBlocks::weight(&self.earlier_blocks)
     }
 
     /// Merges statistics that are indexed by site id, in order of name. Names with no spans are left out, and so are
@@ -114,6 +117,9 @@ impl Contents {
             self.running = running;
             self.running_batch = number.unwrap_or(self.running_batch);
             self.running_intervals = std::mem::take(&mut batch.open_intervals);
+        }
+        if !batch.earlier_blocks.is_empty() {
+            self.earlier_blocks = std::mem::take(&mut batch.earlier_blocks);
         }
         let is_numbered = number.is_some();
         let count = batch.messages.len() as u64;

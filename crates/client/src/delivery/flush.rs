@@ -5,7 +5,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::Delivery;
-use super::outbox::{Outbox, Report};
+use super::outbox::Outbox;
+use super::report::Report;
 use super::spool::Spool;
 use crate::Error;
 

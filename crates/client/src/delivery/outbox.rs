@@ -4,7 +4,7 @@
 //! full or cannot be written, a few requests are held in memory, and a source that outruns the server waits for it. No
 //! source waits for a server that has stopped taking requests.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -15,7 +15,8 @@ use tracedock_model::{DiagnosticCode, SessionId};
 
 use super::Delivery;
 use super::files::Upload;
-use super::request::{Finish, Request, StoredSession};
+use super::report::Report;
+use super::request::{Finish, Request};
 use super::retry::Backoff;
 use super::sender::{Outcome, Sender};
 use super::spool::Spool;
@@ -49,6 +50,8 @@ struct Queue {
     memory_bytes: u64,
     /// How many batches each unfinished session has.
     batches: BTreeMap<SessionId, u64>,
+    /// The unfinished sessions that the server has called full.
+    full: BTreeSet<SessionId>,
     /// Why the last attempt to send the first entry failed.
     error: Option<Error>,
     is_closed: bool,
@@ -61,18 +64,6 @@ struct Entry {
     bytes: u64,
     /// The request and its body, if they are not in the spool.
     in_memory: Option<Arc<(Request, Vec<u8>)>>,
-}
-
-/// What became of an outbox's requests.
-#[derive(Default)]
-pub struct Report {
-    pub sessions: Vec<StoredSession>,
-    /// What was given up, and why.
-    pub failures: Vec<String>,
-    /// Why the rest is still in the spool.
-    pub held_up_by: Option<String>,
-    /// Something was neither sent nor spooled.
-    pub has_loss: bool,
 }
 
 impl Outbox {
@@ -100,18 +91,31 @@ impl Outbox {
         outbox
     }
 
-    pub fn create(&self, session: NewSession, format: Option<&str>, started_at: Timestamp) -> SessionId {
+    pub fn create(&self, session: NewSession, started_at: Timestamp) -> SessionId {
         let id = SessionId::random();
-        let format = format.map(str::to_owned);
+        self.add_session(id, Request::Create { id, session, format: None, started_at, part: None });
+        id
+    }
+
+    pub(super) fn add_session(&self, id: SessionId, create: Request) {
         let queue = &mut *self.queue.lock();
-        self.add(queue, Request::Create { id, session, format, started_at }, &[], true);
+        self.add(queue, create, &[], true);
         queue.batches.insert(id, 0);
         if let Some(spool) = &self.spool {
             let loss = DiagnosticCode::RelayStopped.loss("tracedock was killed before the run ended");
             // If this cannot be written, the session of a killed command ends by the server's timeout.
             spool.write(&fallback_finish_name(id), &Request::Finish { id, finish: Finish::because(loss) }, &[]).ok();
         }
-        id
+    }
+
+    pub(super) fn is_full(&self, id: SessionId) -> bool {
+        self.queue.lock().full.contains(&id)
+    }
+
+    /// Whether a small batch would be queued at once.
+    pub(super) fn has_room(&self) -> bool {
+        let queue = self.queue.lock();
+        (self.has_spool() && queue.free_disk_bytes >= MIN_ENTRY_BYTES) || self.has_memory_for(&queue, MIN_ENTRY_BYTES)
     }
 
     /// Says whether the batch was queued. A vital batch is queued whatever the limits, so there must be few of them.
@@ -147,6 +151,7 @@ impl Outbox {
 
     pub fn finish(&self, id: SessionId, finish: Finish) {
         let mut queue = self.queue.lock();
+        queue.full.remove(&id);
         let finish = Finish { batches: queue.batches.remove(&id), ..finish };
         self.add(&mut queue, Request::Finish { id, finish }, &[], true);
         let is_spooled = queue.entries.back().is_some_and(|entry| entry.in_memory.is_none());
@@ -297,7 +302,9 @@ impl Outbox {
         queue.error = None;
         queue.stalled_since = None;
         match outcome {
-            Outcome::Nothing => {}
+            Outcome::Full(id) if queue.batches.contains_key(&id) => drop(queue.full.insert(id)),
+            Outcome::Nothing | Outcome::Full(_) => {}
+            Outcome::Cut(part) => queue.report.count_cut_part(&part),
             Outcome::Ended(session) => queue.report.sessions.push(*session),
             Outcome::Failed(cause) => queue.report.failures.push(cause),
         }

@@ -8,7 +8,8 @@ use tracedock_model::{Diagnostic, SessionId};
 
 use super::Delivery;
 use super::files::{LocalFile, Progress, Upload, open_pipe};
-use super::outbox::{Outbox, Report};
+use super::outbox::Outbox;
+use super::report::Report;
 use super::request::{Finish, Request, StoredSession};
 use super::retry::retry;
 use super::spool::Spool;
@@ -84,7 +85,7 @@ impl Push<'_> {
     /// A plain upload cannot say that its file lacks the end, so this creates, fills and finishes a session.
     pub fn upload_incomplete(&self, files: Vec<LocalFile>, loss: Diagnostic) -> Pushed {
         let outbox = Outbox::open(self.delivery);
-        let id = outbox.create(self.session.clone(), None, jiff::Timestamp::now());
+        let id = outbox.create(self.session.clone(), jiff::Timestamp::now());
         outbox.files(id, Upload::new(files, self.format.clone()));
         self.finish_incomplete(&outbox, id, loss)
     }

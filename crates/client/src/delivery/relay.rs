@@ -3,18 +3,18 @@
 use std::mem::take;
 use std::sync::Arc;
 
-use tracedock_model::{Batch, DiagnosticCode, SessionId, Sink, Stopped, wire};
+use tracedock_model::{Batch, DiagnosticCode, SessionId, wire};
 
 use super::outbox::Outbox;
 use super::secrets::Secrets;
 
 const ZSTD_LEVEL: i32 = 1;
 
-/// A sink that masks and compresses batches and queues them in an outbox. If the outbox is full and the server takes
+/// Masks and compresses one session's batches and queues them in an outbox. If the outbox is full and the server takes
 /// nothing, events are dropped and counted. The source goes on, so that the capture resumes when the server does.
 pub struct Relay {
     outbox: Arc<Outbox>,
-    id: SessionId,
+    pub id: SessionId,
     secrets: Arc<Secrets>,
     /// What the dropped batches held besides events. It goes with the next batch, whose events may need these names.
     unsent: Batch,
@@ -67,10 +67,9 @@ impl Relay {
         self.relayed.has_loss |= batch.diagnostics.first_loss().is_some();
         is_queued
     }
-}
 
-impl Sink for Relay {
-    fn write(&mut self, batch: &mut Batch) -> Result<(), Stopped> {
+    /// Leaves the batch empty.
+    pub fn relay(&mut self, batch: &mut Batch) {
         let unsent = take(&mut self.unsent);
         batch.tracks.splice(..0, unsent.tracks);
         batch.sites.splice(..0, unsent.sites);
@@ -82,6 +81,10 @@ impl Sink for Relay {
             batch.open_spans = unsent.open_spans;
             batch.open_intervals = unsent.open_intervals;
         }
+        if batch.earlier_blocks.is_empty() {
+            batch.earlier_blocks = unsent.earlier_blocks;
+        }
+        batch.metadata_is_content |= unsent.metadata_is_content;
         batch.started_at_unix_ns = batch.started_at_unix_ns.or(unsent.started_at_unix_ns);
         batch.duration_ns = batch.duration_ns.max(unsent.duration_ns);
 
@@ -96,17 +99,13 @@ impl Sink for Relay {
                 metadata: take(&mut batch.metadata),
                 open_spans: batch.open_spans.take(),
                 open_intervals: take(&mut batch.open_intervals),
+                earlier_blocks: take(&mut batch.earlier_blocks),
+                metadata_is_content: batch.metadata_is_content,
                 started_at_unix_ns: batch.started_at_unix_ns,
                 duration_ns: batch.duration_ns,
                 ..Batch::default()
             };
         }
         batch.clear();
-        Ok(())
-    }
-
-    /// There is nothing to commit, since `write` has put each batch in the outbox.
-    fn commit(&mut self) -> Result<(), Stopped> {
-        Ok(())
     }
 }

@@ -5,7 +5,7 @@ use reqwest::Method;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tracedock_model::{Diagnostic, Metadata, SessionId};
+use tracedock_model::{Diagnostic, Metadata, Part, SessionId};
 
 use super::files::{LONG_TIMEOUT, Upload};
 use crate::{Client, Error, NewSession, Session};
@@ -14,11 +14,30 @@ use crate::{Client, Error, NewSession, Session};
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Request {
-    Create { id: SessionId, session: NewSession, format: Option<String>, started_at: Timestamp },
-    Batch { id: SessionId, number: u64 },
-    Files { id: SessionId, upload: Upload },
-    Finish { id: SessionId, finish: Finish },
-    Upload { session: NewSession, upload: Upload },
+    Create {
+        id: SessionId,
+        session: NewSession,
+        format: Option<String>,
+        started_at: Timestamp,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        part: Option<Part>,
+    },
+    Batch {
+        id: SessionId,
+        number: u64,
+    },
+    Files {
+        id: SessionId,
+        upload: Upload,
+    },
+    Finish {
+        id: SessionId,
+        finish: Finish,
+    },
+    Upload {
+        session: NewSession,
+        upload: Upload,
+    },
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -29,6 +48,9 @@ pub struct Finish {
     pub exit_status: Option<i32>,
     pub exit_signal: Option<i32>,
     pub metadata: Metadata,
+    /// The capture goes on in the next part of its recording.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub cut: bool,
 }
 
 impl Finish {
@@ -56,16 +78,19 @@ impl TryFrom<Value> for StoredSession {
 
 impl Request {
     pub fn create_now(id: SessionId, session: &NewSession) -> Self {
-        Self::Create { id, session: session.clone(), format: None, started_at: Timestamp::now() }
+        Self::Create { id, session: session.clone(), format: None, started_at: Timestamp::now(), part: None }
     }
 
     /// Makes one attempt and gives the server's answer. Only a batch has a `body`.
     pub fn send<T: DeserializeOwned>(&self, client: &Client, body: &[u8]) -> Result<T, Error> {
         let post = |path: &str| client.request(Method::POST, path);
         match self {
-            Self::Create { id, session: NewSession { name, labels }, format, started_at } => {
-                let body =
+            Self::Create { id, session: NewSession { name, labels }, format, started_at, part } => {
+                let mut body =
                     json!({"id": id, "name": name, "labels": labels, "format": format, "started_at": started_at});
+                if let Some(part) = part {
+                    body["part"] = json!(part);
+                }
                 client.json(post("sessions").json(&body))
             }
             Self::Batch { id, number } => {

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use serde::Deserialize;
 use serde::de::IgnoredAny;
 use tracedock_model::{DiagnosticCode, Diagnostics, SessionId};
 
@@ -23,8 +24,17 @@ pub struct Sender {
 /// What there is to report of a request that needs no further attempt.
 pub enum Outcome {
     Nothing,
+    /// The server wants the session to go on in a new part.
+    Full(SessionId),
+    Cut(Box<StoredSession>),
     Ended(Box<StoredSession>),
     Failed(String),
+}
+
+#[derive(Deserialize)]
+struct Acknowledgement {
+    #[serde(default)]
+    full: bool,
 }
 
 impl Sender {
@@ -38,6 +48,11 @@ impl Sender {
             finish.diagnostics.extend(self.losses.get(id).into_iter().flat_map(|losses| losses.iter().cloned()));
         }
         let sent = match request {
+            Request::Batch { id, .. } => {
+                let outcome = |Acknowledgement { full }| if full { Outcome::Full(id) } else { Outcome::Nothing };
+                request.send(&self.client, body).map(outcome)
+            }
+            Request::Finish { ref finish, .. } if finish.cut => request.send(&self.client, body).map(Outcome::Cut),
             Request::Finish { .. } | Request::Upload { .. } => request.send(&self.client, body).map(Outcome::Ended),
             _ => request.send(&self.client, body).map(|IgnoredAny| Outcome::Nothing),
         };

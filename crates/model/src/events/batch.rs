@@ -31,6 +31,8 @@ macro_rules! define_batch {
             pub open_spans: Option<Vec<Span>>,
             /// The frames, lock waits, lock holds and sections that are under way. They count only beside `open_spans`.
             pub open_intervals: Vec<Interval>,
+            /// The memory that was live when the session began. Unless it is empty, it replaces what was said before.
+            pub earlier_blocks: Vec<EarlierBlocks>,
             pub diagnostics: Diagnostics,
             /// Replaces earlier values of the same keys.
             pub metadata: Metadata,
@@ -85,6 +87,7 @@ impl Batch {
     /// The number of frames in its deepest stack.
     pub(crate) fn deepest_stack(&self) -> usize {
         let mut deepest = self.open_spans.iter().flatten().map(|span| span.stack().len()).max();
+        deepest = deepest.max(self.earlier_blocks.iter().map(|blocks| blocks.stack.len()).max());
         for_each_kind!(E => deepest = deepest.max(E::of(self).iter().map(|event| event.stack().len()).max()));
         deepest.unwrap_or(0)
     }
@@ -105,14 +108,21 @@ impl Batch {
         for_each_kind!(E => E::of_mut(self).iter_mut().for_each(|event| event.visit(visitor)));
         self.open_spans.iter_mut().flatten().for_each(|span| span.visit(visitor));
         self.open_intervals.iter_mut().for_each(|interval| interval.visit(visitor));
+        for blocks in &mut self.earlier_blocks {
+            visitor.counter(&mut blocks.pool);
+            visitor.stack(&mut blocks.stack);
+        }
     }
 
-    /// From the first event's start to the last one's end.
+    /// From the first event's start to the last one's end. Running work counts from offset 0 at the earliest, or each
+    /// part of a recording would reach back to the program's start.
     pub fn time_range(&self) -> TimeRange {
         let mut range = TimeRange::default();
         for_each_kind!(E => E::of(self).iter().for_each(|event| range.cover_event(event)));
-        self.open_spans.iter().flatten().for_each(|span| range.cover_event(span));
-        self.open_intervals.iter().for_each(|interval| range.cover_event(interval));
+        let spans = self.open_spans.iter().flatten().filter_map(|span| span.start_ns);
+        for start_ns in spans.chain(self.open_intervals.iter().map(|interval| interval.start_ns)) {
+            range.cover(start_ns.max(0), start_ns.max(0));
+        }
         range
     }
 

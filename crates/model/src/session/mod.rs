@@ -275,7 +275,18 @@ impl Session {
 
     pub fn counts(&self) -> Counts {
         let Totals { counts, running_spans, .. } = self.totals;
-        Counts { open_spans: counts.open_spans + running_spans.unwrap_or(0), ..counts }
+        let running_spans = running_spans.filter(|_| !self.is_cut()).unwrap_or(0);
+        Counts { open_spans: counts.open_spans + running_spans, ..counts }
+    }
+
+    /// Whether its source went on in the next part of a recording. That part counts the work that was running.
+    pub fn is_cut(&self) -> bool {
+        self.ending.as_ref().is_some_and(|ending| ending.is_cut)
+    }
+
+    /// Whether it begins at a cut. What starts before its offset 0 began in an earlier part.
+    pub fn follows_cut(&self) -> bool {
+        self.part.as_ref().is_some_and(|part| part.number > 0)
     }
 
     /// The wall-clock time of offset 0. Where the source has no clock, the time of creation stands in.
@@ -289,11 +300,12 @@ impl Session {
         (unix_ns - self.started_at().as_nanosecond()).clamp(i64::MIN.into(), i64::MAX.into()) as i64
     }
 
-    /// The time from the session's start, or its first event if that is earlier, to [`Self::end_ns`].
+    /// The time from the session's start, or its first event if that is earlier, to [`Self::end_ns`]. The time before a
+    /// cut belongs to the earlier part.
     pub fn duration_ns(&self) -> Option<i64> {
         let (first_ns, last_ns) = self.totals.range.bounds().unzip();
         let end_ns = last_ns.max(self.totals.duration_ns)?;
-        Some(end_ns.saturating_sub(first_ns.unwrap_or(0).min(0)))
+        Some(end_ns.saturating_sub(first_ns.filter(|_| !self.follows_cut()).unwrap_or(0).min(0)))
     }
 
     /// The offset at which the last event ends, or the run if that is later.

@@ -1,5 +1,8 @@
 //! A recording: one capture that is stored as a chain of sessions, its parts.
 
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -9,6 +12,9 @@ use crate::SessionId;
 pub const RECORDING_ID: &str = "recording_id";
 /// The label that the sessions of one `tracedock run` share.
 pub const RUN_ID: &str = "run_id";
+
+/// The key of a later part's metadata that gives its offset 0 in the program's own time.
+pub const RECORDING_OFFSET: &str = "recording_offset_ns";
 
 /// A session's place in its recording, and the recording's rules for which parts stay.
 ///
@@ -24,4 +30,31 @@ pub struct Part {
     pub keep_seconds: Option<f64>,
     /// A condition such as `max(Frame) > 50ms`. A part that meets it is kept, with the part before.
     pub keep_if: Option<String>,
+}
+
+/// What a user asks of a capture's parts. With nothing set it is cut only by size, and is no recording until then.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RecordingOptions {
+    pub rotate_seconds: Option<f64>,
+    pub keep_seconds: Option<f64>,
+    pub keep_if: Option<String>,
+}
+
+impl RecordingOptions {
+    /// From a tenth of a second to a year.
+    pub const ROTATE_SECONDS: RangeInclusive<f64> = 0.1..=31_536_000.0;
+
+    /// The time between cuts. Only whole parts are deleted, so a flight recorder is cut four times in its window.
+    pub fn rotation(&self) -> Option<Duration> {
+        let window_seconds = self.keep_seconds.or(self.keep_if.as_ref().map(|_| f64::INFINITY));
+        let seconds = self.rotate_seconds.or(window_seconds.map(|seconds| (seconds / 4.0).clamp(1.0, 60.0)))?;
+        Duration::try_from_secs_f64(seconds).ok()
+    }
+
+    /// The place of session `number` of a capture whose first session is `recording_id`.
+    pub fn part(&self, recording_id: SessionId, number: u32) -> Option<Part> {
+        let Self { keep_seconds, keep_if, .. } = self.clone();
+        (number > 0 || *self != Self::default()).then_some(Part { recording_id, number, keep_seconds, keep_if })
+    }
 }

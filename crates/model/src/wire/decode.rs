@@ -35,6 +35,9 @@ pub fn decode(bytes: &[u8]) -> Result<Batch> {
     if !wire.replaces_open_spans && !wire.open_intervals.is_empty() {
         return Err(unreadable("open_intervals needs replaces_open_spans"));
     }
+    if wire.earlier_blocks.len() > EarlierBlocks::MAX {
+        return Err(unreadable(format!("earlier_blocks has more than {} rows", EarlierBlocks::MAX)));
+    }
     let mut batch = Batch {
         self_contained: wire.self_contained,
         tracks: rows(wire.tracks, track)?,
@@ -53,6 +56,7 @@ pub fn decode(bytes: &[u8]) -> Result<Batch> {
         sources: rows(wire.sources, |row| Ok(Source { file: row.file, text: row.text }))?,
         open_spans: wire.replaces_open_spans.then(|| rows(wire.open_spans, span)).transpose()?,
         open_intervals: rows(wire.open_intervals, interval)?,
+        earlier_blocks: rows(wire.earlier_blocks, earlier_blocks)?,
         diagnostics: Default::default(),
         metadata: attributes(&wire.metadata_json)?.to_map().into_iter().collect(),
         metadata_is_content: wire.metadata_is_content,
@@ -203,6 +207,11 @@ fn allocation(row: proto::Allocation) -> Result<Allocation> {
     let proto::Allocation { pool, time_ns, track, address, bytes, is_free, stack: sites } = row;
     let track = track.map(TrackId);
     Ok(Allocation { pool: CounterId(pool), time_ns, track, address, bytes, is_free, stack: stack(sites) })
+}
+
+fn earlier_blocks(row: proto::EarlierBlocks) -> Result<EarlierBlocks> {
+    let proto::EarlierBlocks { pool, stack: sites, blocks, bytes } = row;
+    Ok(EarlierBlocks { pool: CounterId(pool), stack: stack(sites), blocks, bytes })
 }
 
 fn diagnostic(row: proto::Diagnostic) -> Result<Diagnostic> {

@@ -28,6 +28,7 @@ pub fn encode(batch: &Batch) -> Vec<u8> {
         replaces_open_spans: batch.open_spans.is_some(),
         open_spans: rows(batch.open_spans.as_deref().unwrap_or_default(), span),
         open_intervals: rows(&batch.open_intervals, interval),
+        earlier_blocks: rows(&batch.earlier_blocks, earlier_blocks),
         diagnostics: rows(&batch.diagnostics, diagnostic),
         metadata_json: json(&batch.metadata.iter().fold(Attributes::new(), |all, (key, value)| all.with(key, value))),
         metadata_is_content: batch.metadata_is_content,
@@ -170,6 +171,11 @@ fn allocation(allocation: &Allocation) -> proto::Allocation {
     let Allocation { pool, time_ns, track, address, bytes, is_free, stack: ref sites } = *allocation;
     let track = track.map(|track| track.0);
     proto::Allocation { pool: pool.0, time_ns, track, address, bytes, is_free, stack: stack(sites) }
+}
+
+fn earlier_blocks(earlier: &EarlierBlocks) -> proto::EarlierBlocks {
+    let EarlierBlocks { pool, stack: ref sites, blocks, bytes } = *earlier;
+    proto::EarlierBlocks { pool: pool.0, stack: stack(sites), blocks, bytes }
 }
 
 fn diagnostic(diagnostic: &Diagnostic) -> proto::Diagnostic {

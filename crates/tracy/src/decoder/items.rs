@@ -43,6 +43,7 @@ impl Decoder {
             Item::ZoneText | Item::ZoneName | Item::ZoneValue | Item::ZoneColor => self.annotate_zone(item, fields)?,
             Item::ZoneValidation => self.threads.zones(out)?.next_id = Some(fields.u32()),
             Item::ThreadContext => {
+                references.latest = references.latest();
                 references.thread = 0;
                 self.threads.switch_to(fields.u32());
             }
@@ -150,7 +151,9 @@ impl Decoder {
                 self.plots.point(name, time_ns, value, names, out)?;
             }
             Item::PlotConfig => self.plots.configure(fields.u64(), fields.u8(), names, out),
-            Item::CpuUsage => self.plots.cpu_usage(clock.ns(fields.i64()), fields.f32().into(), out)?,
+            Item::CpuUsage => {
+                self.plots.cpu_usage(clock.ns(references.note(fields.i64())), fields.f32().into(), out)?
+            }
             Item::Power => {
                 let time_ns = clock.ns(fields.i64());
                 let microjoules = fields.u64();
@@ -158,7 +161,7 @@ impl Decoder {
             }
 
             Item::FrameMark | Item::FrameStart | Item::FrameEnd | Item::Vsync => {
-                let time_ns = clock.ns(fields.i64());
+                let time_ns = clock.ns(references.note(fields.i64()));
                 let set = if item == Item::Vsync { SetId::Vsync(fields.u32()) } else { SetId::Named(fields.u64()) };
                 let edge = match item {
                     Item::FrameStart => FrameEdge::Start,
@@ -265,7 +268,8 @@ impl Decoder {
     }
 
     fn message(&mut self, mut fields: Fields, is_literal: bool, has_color: bool, has_stack: bool) -> Limited {
-        let mut message = Message { time_ns: Some(self.clock.ns(fields.i64())), ..Message::default() };
+        let time_ns = self.clock.ns(self.references.note(fields.i64()));
+        let mut message = Message { time_ns: Some(time_ns), ..Message::default() };
         message.stack = self.thread_stack(has_stack);
         if has_color {
             message.attributes = Attributes::new().with("color", fields.color());

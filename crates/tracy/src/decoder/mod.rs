@@ -1,14 +1,18 @@
 //! The protocol as a state machine: frames go in, batches and queries come out.
 
+mod cut;
+mod definitions;
 mod events;
 mod items;
 mod names;
 mod notices;
 mod output;
+mod part;
 pub mod queries;
 
 use std::time::Duration;
 
+use cut::EarlierPart;
 use events::gpu::Gpu;
 use events::intervals::{FrameSets, Sections};
 use events::locks::Locks;
@@ -20,8 +24,9 @@ use events::stacks::{Samples, Stacks};
 use events::zones::Threads;
 use names::Names;
 use output::Output;
+use part::Part;
 use tracedock_model::limits::Limits;
-use tracedock_model::{DiagnosticCode, Sink, SiteId, Stopped};
+use tracedock_model::{DiagnosticCode, Interval, Metadata, Sink, SiteId, Stopped};
 
 use crate::ending::Ending;
 use crate::protocol::greeting::{Clock, Welcome};
@@ -35,6 +40,19 @@ struct References {
     serial: i64,
     scheduler: i64,
     gpu: i64,
+    /// The latest time that the others no longer show, or that an item gave in full.
+    latest: Option<i64>,
+}
+
+impl References {
+    fn note(&mut self, ticks: i64) -> i64 {
+        self.latest = self.latest.max(Some(ticks));
+        ticks
+    }
+
+    fn latest(&self) -> Option<i64> {
+        [self.thread, self.serial].into_iter().filter(|ticks| *ticks != 0).max().max(self.latest)
+    }
 }
 
 /// A payload waits here for the item that follows it, which may be in the next frame.
@@ -58,8 +76,13 @@ pub struct Decoder {
     runs: Box<RunDecoder>,
     clock: Clock,
     references: References,
-    /// The latest time that `references` held at the end of a frame.
-    latest_ticks: Option<i64>,
+    /// What every part is told of the program.
+    metadata: Metadata,
+    started_at_unix_ns: Option<i64>,
+    part: Part,
+    earlier: Option<EarlierPart>,
+    /// Some batch has kept its session from being `empty`.
+    has_content: bool,
     /// The last batch listed open zones or intervals.
     has_open_work: bool,
     payloads: Payloads,
@@ -94,7 +117,11 @@ impl Decoder {
             layout,
             clock: welcome.clock,
             references: References::default(),
-            latest_ticks: None,
+            metadata: welcome.metadata(),
+            started_at_unix_ns: welcome.started_at_unix_ns,
+            part: Part::default(),
+            earlier: None,
+            has_content: false,
             has_open_work: false,
             payloads: Payloads::default(),
             out,
@@ -146,8 +173,7 @@ impl Decoder {
                 self.write(sink)?;
             }
         }
-        let times = [self.references.thread, self.references.serial].into_iter().filter(|ticks| *ticks != 0);
-        self.latest_ticks = self.latest_ticks.max(times.max());
+        self.references.latest = self.references.latest();
         Ok(self.out.check_memory(self.threads.open_bytes)?)
     }
 
@@ -172,7 +198,7 @@ impl Decoder {
 
     /// Asks for every thread's name once more, before the connection closes.
     pub fn ask_last_questions(&mut self) {
-        self.threads.ask_all_names_again(&mut self.out);
+        self.threads.ask_names_again(|_| true, &mut self.out);
     }
 
     /// The client is exiting. It goes on answering, and waits without limit until it is released.
@@ -182,7 +208,7 @@ impl Decoder {
 
     /// A time that the program's clock had reached when it sent the last frame.
     pub fn latest_ns(&self) -> Option<i64> {
-        self.latest_ticks.map(|ticks| self.clock.ns(ticks))
+        self.references.latest.map(|ticks| self.clock.ns(ticks))
     }
 
     /// Extends the session to `elapsed` past [`Self::latest_ns`] if zones or intervals are open. Returns whether it
@@ -204,12 +230,17 @@ impl Decoder {
     }
 
     fn write(&mut self, sink: &mut dyn Sink) -> Result<(), Stopped> {
+        self.write_with(Vec::new(), sink)
+    }
+
+    /// Writes a batch that lists `more_open` among the open intervals.
+    fn write_with(&mut self, more_open: Vec<Interval>, sink: &mut dyn Sink) -> Result<(), Stopped> {
         self.release_messages(false, sink)?;
-        self.names.define(&mut self.out);
-        self.locks.define(&mut self.out);
+        self.define_answered();
         self.messages.define(&mut self.out);
         if let Some(crash) = &self.crash {
-            self.out.batch.metadata.insert("crash".to_owned(), crash.describe(&self.names, &self.out));
+            let crash = crash.describe(self.part.offset_ns, &self.names, &self.out);
+            self.out.batch.metadata.insert("crash".to_owned(), crash);
         }
         // Every batch lists the open zones anew, or a zone that ended in this one would also be shown as running.
         self.out.batch.open_spans = Some(self.threads.open_spans().chain(self.gpu.open_spans()).collect());
@@ -218,24 +249,38 @@ impl Decoder {
             .open_intervals()
             .chain(self.frames.open_intervals())
             .chain(self.sections.open_intervals())
+            .chain(more_open)
             .collect();
         self.has_open_work = self.out.batch.has_open_work();
-        self.threads.drain(&mut self.gpu.spans, &mut self.out, sink)?;
+        self.threads.drain(&mut self.gpu.spans, &mut self.out, &mut |track, spans| {
+            self.has_content |= !spans.is_empty();
+            self.part.offer_plain(track, spans, sink)
+        })?;
         self.out.report_notices();
         self.out.unwritten_bytes = 0;
-        sink.write(&mut self.out.batch)
+        self.hand_over(sink)
+    }
+
+    fn define_answered(&mut self) {
+        self.names.define(&mut self.out);
+        self.locks.define(&mut self.out);
+    }
+
+    /// Gives the batch to the latest part as it stands.
+    fn hand_over(&mut self, sink: &mut dyn Sink) -> Result<(), Stopped> {
+        self.has_content = self.has_content || self.out.batch.has_content();
+        if let Some(earlier) = &mut self.earlier {
+            earlier.used.note_changes(&self.out.batch);
+        }
+        self.part.write(&mut self.out.batch, &self.out.definitions, sink)
     }
 
     /// One answer may give a long text to many messages, so these can fill batches of their own.
     fn release_messages(&mut self, is_end: bool, sink: &mut dyn Sink) -> Result<(), Stopped> {
         let mut max_bytes = self.out.unwritten_bytes + sink.batch_bytes();
-        for (message, retained_bytes) in self.messages.take_ready(&self.names, is_end) {
-            self.out.release(retained_bytes);
-            self.out.push(message);
-            if self.out.unwritten_bytes >= max_bytes {
-                sink.write(&mut self.out.batch)?;
-                max_bytes = self.out.unwritten_bytes + sink.batch_bytes();
-            }
+        while self.messages.release_ready(&self.names, is_end, max_bytes, &mut self.out) {
+            self.hand_over(sink)?;
+            max_bytes = self.out.unwritten_bytes + sink.batch_bytes();
         }
         Ok(())
     }
@@ -282,7 +327,7 @@ impl Decoder {
                 // more, and its second refusal says nothing new.
                 let ending = Ending::from(stopped);
                 self.out.batch.diagnostics.extend(ending.diagnostic());
-                sink.write(&mut self.out.batch).ok();
+                self.hand_over(sink).ok();
                 ending
             }
             Err(stopped) => stopped.into(),

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use tracedock_model::{Counter, CounterId, Site, SiteId, Track, TrackId};
 
 use super::output::{ENTRY_BYTES, Limited, Output};
@@ -114,6 +114,18 @@ impl Names {
         out.retain(payload.len());
         self.inline_locations.insert(payload.into(), site);
         Ok(site)
+    }
+
+    pub fn inline_count(&self) -> usize {
+        self.inline_locations.len()
+    }
+
+    /// A program may make up such locations without end. One that comes again gets a new site.
+    pub fn retire_inline_locations(&mut self, in_use: &HashSet<SiteId>, out: &mut Output) {
+        for (payload, site) in self.inline_locations.extract_if(|_, site| !in_use.contains(site)) {
+            out.release(payload.len());
+            out.definitions.retired_sites.push(site);
+        }
     }
 
     pub fn unanswered(&self) -> usize {

@@ -21,6 +21,7 @@ pub enum Notice {
     PlotNotFinite,
     TextTooLong,
     StackTooDeep,
+    TooManyLiveStacks,
     TooMuchAppInfo,
     UnresolvedAddress,
     Scheduling,
@@ -63,6 +64,9 @@ impl Notice {
             Self::StackTooDeep => {
                 Code::StackShortened.warning("the outermost frames of a very deep stack were left out")
             }
+            Self::TooManyLiveStacks => Code::StackShortened.warning(
+                "the memory that was live when this part began has over 10000 stacks; the smallest are listed as one",
+            ),
             Self::TooMuchAppInfo => not_stored("app info lines past the first 64 KiB"),
             Self::UnresolvedAddress => {
                 Code::NoSymbols.info("the program was built with TRACY_NO_CALLSTACK, so stack frames are raw addresses")

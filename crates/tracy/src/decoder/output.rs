@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use tracedock_model::limits::{LimitExceeded, Limits, ReaderShare};
-use tracedock_model::{Batch, Counter, CounterId, Event, Site, SiteId, Track, TrackId};
+use tracedock_model::{Batch, Counter, CounterId, Event, Metric, MetricId, Site, SiteId, Track, TrackId};
 
+use super::definitions::{Definitions, size};
 use super::notices::Notice;
 use super::queries::Queries;
 
@@ -23,11 +24,8 @@ pub struct Output {
     pub limits: Limits,
     retained_bytes: usize,
     share: ReaderShare,
-    /// Indexed by id, and `None` until defined.
-    sites: Vec<Option<Box<Site>>>,
+    pub definitions: Definitions,
     interned_sites: HashMap<Site, SiteId>,
-    tracks: u32,
-    counters: u32,
     notices: BTreeMap<Notice, u64>,
 }
 
@@ -40,10 +38,8 @@ impl Output {
             share: ReaderShare::new(&limits.capture_memory, limits.max_reader_memory),
             limits,
             retained_bytes: 0,
-            sites: Vec::new(),
+            definitions: Definitions::default(),
             interned_sites: HashMap::default(),
-            tracks: 0,
-            counters: 0,
             notices: BTreeMap::new(),
         }
     }
@@ -53,42 +49,42 @@ impl Output {
         E::of_mut(&mut self.batch).push(event);
     }
 
-    fn admit(&mut self, what: &str, id: u32) -> Limited<u32> {
+    /// Makes sure that there is room for one more beside `count`.
+    fn admit(&mut self, what: &str, count: u32) -> Limited {
         let max = self.limits.max_sites;
-        if id >= max {
+        if count >= max {
             return Err(LimitExceeded::count(format!("the number of distinct {what}"), max.into(), "max-sites"));
         }
         self.retain(ENTRY_BYTES);
-        Ok(id)
+        Ok(())
     }
 
     pub fn new_track(&mut self) -> Limited<TrackId> {
-        let id = self.admit("threads, fibers and GPU queues", self.tracks)?;
-        self.tracks += 1;
-        Ok(TrackId(id))
+        self.admit("threads, fibers and GPU queues", self.definitions.tracks.len())?;
+        Ok(TrackId(self.definitions.tracks.new_id()))
     }
 
     pub fn new_counter(&mut self) -> Limited<CounterId> {
-        let id = self.admit("plots and memory pools", self.counters)?;
-        self.counters += 1;
-        Ok(CounterId(id))
+        self.admit("plots and memory pools", self.definitions.counters.len())?;
+        Ok(CounterId(self.definitions.counters.new_id()))
     }
 
     pub fn new_site(&mut self) -> Limited<SiteId> {
-        let id = self.admit("source locations, stack frames, locks and sections", self.sites.len() as u32)?;
-        self.sites.push(None);
-        Ok(SiteId(id))
+        self.admit("source locations, stack frames, locks and sections", self.definitions.site_count())?;
+        Ok(self.definitions.free_sites.pop().unwrap_or_else(|| SiteId(self.definitions.sites.new_id())))
     }
 
     pub fn define_track(&mut self, id: TrackId, mut track: Track) {
         self.shorten(&mut track.name);
-        self.unwritten_bytes += size_of::<Track>() + track.name.len();
+        let old_bytes = self.definitions.tracks.replace(id.0, Some(track.clone()));
+        self.count_definition(size(&track), old_bytes);
         self.batch.tracks.push((id, track));
     }
 
     pub fn define_counter(&mut self, id: CounterId, mut counter: Counter) {
         self.shorten(&mut counter.name);
-        self.unwritten_bytes += size_of::<Counter>() + counter.name.len();
+        let old_bytes = self.definitions.counters.replace(id.0, Some(counter.clone()));
+        self.count_definition(size(&counter), old_bytes);
         self.batch.counters.push((id, counter));
     }
 
@@ -96,12 +92,22 @@ impl Output {
         for name in [&mut site.name, &mut site.function, &mut site.file, &mut site.category] {
             self.shorten(name);
         }
-        self.unwritten_bytes += site_bytes(&site);
-        self.retain(site_bytes(&site));
-        if let Some(old) = self.sites[id.0 as usize].replace(Box::new(site.clone())) {
-            self.release(site_bytes(&old));
-        }
+        let old_bytes = self.definitions.sites.replace(id.0, Some(site.clone()));
+        self.count_definition(size(&site), old_bytes);
         self.batch.sites.push((id, site));
+    }
+
+    /// Metrics are numbered from 0 in the order of these calls.
+    pub fn define_metric(&mut self, metric: Metric) {
+        let id = self.definitions.metrics.new_id();
+        self.definitions.metrics.replace(id, Some(metric.clone()));
+        self.batch.metrics.push((MetricId(id), metric));
+    }
+
+    fn count_definition(&mut self, bytes: usize, replaced_bytes: usize) {
+        self.unwritten_bytes += bytes;
+        self.retain(bytes);
+        self.release(replaced_bytes);
     }
 
     /// Equal sites share an id.
@@ -110,14 +116,23 @@ impl Output {
             return Ok(id);
         }
         let id = self.new_site()?;
-        self.retain(site_bytes(&site));
+        self.retain(size(&site));
         self.interned_sites.insert(site.clone(), id);
         self.define_site(id, site);
         Ok(id)
     }
 
     pub fn site(&self, id: SiteId) -> Option<&Site> {
-        self.sites[id.0 as usize].as_deref()
+        self.definitions.sites.get(id.0)
+    }
+
+    /// Forgets the sites that only the earlier part could need, once that part has ended.
+    pub fn free_leaving_sites(&mut self) {
+        for id in std::mem::take(&mut self.definitions.leaving_sites) {
+            let bytes = self.definitions.sites.replace(id.0, None);
+            self.release(ENTRY_BYTES + bytes);
+            self.definitions.free_sites.push(id);
+        }
     }
 
     pub fn shorten(&mut self, text: &mut String) {
@@ -166,9 +181,4 @@ impl Output {
         let notices = std::mem::take(&mut self.notices);
         self.batch.diagnostics.extend(notices.into_iter().map(|(notice, count)| notice.diagnostic().times(count)));
     }
-}
-
-fn site_bytes(site: &Site) -> usize {
-    let texts = [&*site.name, &site.function, &site.file, &site.category, site.attributes.as_json()];
-    size_of::<Site>() + texts.map(str::len).iter().sum::<usize>()
 }

@@ -31,8 +31,16 @@ impl Query {
     }
 }
 
+/// How many queries there have been. Those of one kind are answered in order.
+#[derive(Clone, Copy, Default)]
+pub struct Asked {
+    pub names: u64,
+    addresses: u64,
+}
+
 #[derive(Default)]
 pub struct Queries {
+    asked: Asked,
     names: VecDeque<(Query, u64)>,
     addresses: VecDeque<u64>,
     names_in_flight: usize,
@@ -44,9 +52,26 @@ impl Queries {
     pub fn ask(&mut self, query: Query, argument: u64) {
         match query {
             Query::Address if self.lacks_symbols => {}
-            Query::Address => self.addresses.push_back(argument),
-            _ => self.names.push_back((query, argument)),
+            Query::Address => {
+                self.asked.addresses += 1;
+                self.addresses.push_back(argument);
+            }
+            _ => {
+                self.asked.names += 1;
+                self.names.push_back((query, argument));
+            }
         }
+    }
+
+    pub fn asked(&self) -> Asked {
+        self.asked
+    }
+
+    /// Whether all that is still open was asked after `earlier`.
+    pub fn has_answered(&self, earlier: Asked) -> bool {
+        let open_names = self.names.len() + self.names_in_flight;
+        open_names as u64 <= self.asked.names - earlier.names
+            && self.open_addresses() as u64 <= self.asked.addresses - earlier.addresses
     }
 
     pub fn count_name_answer(&mut self) {

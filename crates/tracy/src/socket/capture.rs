@@ -5,9 +5,10 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpStream};
 use std::time::{Duration, Instant};
 
-use tracedock_model::Sink;
+use tracedock_model::Parts;
 use tracedock_model::limits::Limits;
 
+use super::rotation::Rotation;
 use crate::decoder::Decoder;
 use crate::decoder::queries::Query;
 use crate::ending::{Ending, Stop};
@@ -39,6 +40,15 @@ pub struct Connection {
     pub(super) is_shared: bool,
 }
 
+/// What a capture must keep to.
+pub struct Rules<'a> {
+    pub limits: &'a Limits,
+    /// A program that is silent for this long is released.
+    pub stall_timeout: Duration,
+    /// The time between cuts. A part that is full is cut in any case.
+    pub rotation: Option<Duration>,
+}
+
 #[derive(Debug)]
 pub struct Outcome {
     pub ending: Ending,
@@ -60,10 +70,12 @@ impl Connection {
         Ok(copy)
     }
 
-    /// Records the program until it ends, `stop` is requested, or it is silent for `stall_timeout`.
+    /// Records the program until it ends, `stop` is requested, or it stalls.
     ///
-    /// On return the sink has been told to commit everything, with the ending's diagnostic, unless the sink failed.
-    pub fn capture(self, sink: &mut dyn Sink, limits: &Limits, stall_timeout: Duration, stop: &Stop) -> Outcome {
+    /// On return every part but the last has been ended. That one has been told to commit everything, with the ending's
+    /// diagnostic, unless it failed.
+    pub fn capture(self, sink: &mut dyn Parts, rules: Rules, stop: &Stop) -> Outcome {
+        let Rules { limits, stall_timeout, rotation } = rules;
         let mut capture = Capture {
             socket: self.socket,
             is_shared: self.is_shared,
@@ -72,6 +84,8 @@ impl Connection {
             frames: Frames::default(),
             decoder: Decoder::new(&self.welcome, limits.clone()),
             sink,
+            rotation: Rotation::new(rotation),
+            now_ns: 0,
             unsent: Vec::new(),
             heard_at: Instant::now(),
             latest_at: Instant::now(),
@@ -80,7 +94,7 @@ impl Connection {
             has_uncommitted: true,
         };
         let ending = capture.run(stall_timeout).unwrap_or_else(|ending| ending);
-        let Capture { socket, decoder, sink, .. } = capture;
+        let Capture { socket, mut decoder, sink, .. } = capture;
         if decoder.said_goodbye() {
             // A copy of the socket must not keep the program waiting. This fails only if the program has closed it.
             socket.shutdown(Shutdown::Both).ok();
@@ -89,6 +103,7 @@ impl Connection {
 
         let is_safe = decoder.said_goodbye() || decoder.has_resolved_an_address();
         let must_not_reconnect = self.welcome.may_hang_on_reconnect() && !is_safe;
+        decoder.end_earlier_part(sink);
         Outcome { ending: decoder.finish(ending, sink), must_not_reconnect }
     }
 }
@@ -100,7 +115,10 @@ struct Capture<'a> {
     protocol: Protocol,
     frames: Frames,
     decoder: Decoder,
-    sink: &'a mut dyn Sink,
+    sink: &'a mut dyn Parts,
+    rotation: Rotation,
+    /// The program's time, as far as its events have been read.
+    now_ns: i64,
     /// Queries that the socket has not taken yet.
     unsent: Vec<u8>,
     heard_at: Instant,
@@ -116,15 +134,28 @@ impl Capture<'_> {
     /// Runs the capture to its end. After an ending that is returned as `Err`, nothing more may be sent to the client.
     fn run(&mut self, stall_timeout: Duration) -> Result<Ending, Ending> {
         while !self.decoder.said_goodbye() && self.stop.reason().is_none() {
-            if !self.exchange()? && self.heard_at.elapsed() >= stall_timeout {
+            let heard = self.exchange()?;
+            if !heard && self.heard_at.elapsed() >= stall_timeout {
                 return Err(Ending::Silent(stall_timeout));
             }
+            self.advance_time(heard);
+            let started = Instant::now();
+            self.rotation.step(self.now_ns, &mut self.decoder, self.sink)?;
+            self.excuse_delay(started);
         }
         let ending = self.await_answers(stall_timeout)?;
         if !self.is_shared || self.decoder.said_goodbye() {
             self.release()?;
         }
         Ok(ending)
+    }
+
+    /// Time passes for a quiet program too. One that is sending may have older events in transit.
+    fn advance_time(&mut self, is_sending: bool) {
+        let quiet = if is_sending { Duration::ZERO } else { self.latest_at.elapsed() };
+        if let Some(latest_ns) = self.decoder.latest_ns() {
+            self.now_ns = self.now_ns.max(latest_ns.saturating_add(quiet.as_nanos() as i64));
+        }
     }
 
     /// Waits for the answers to our last questions, but not for open zones or missing GPU times.
@@ -185,11 +216,16 @@ impl Capture<'_> {
             self.committed_at = Instant::now();
             self.decoder.commit(self.sink)?;
         }
+        self.excuse_delay(started);
+        Ok(heard)
+    }
+
+    /// Does not count the time since `started` against the client, if it was long.
+    fn excuse_delay(&mut self, started: Instant) {
         if started.elapsed() >= SLOW_ROUND {
             self.own_delay += started.elapsed();
             self.heard_at = Instant::now();
         }
-        Ok(heard)
     }
 
     fn send(&mut self) {

@@ -3,3 +3,4 @@
 pub mod capture;
 pub mod dial;
 pub mod release;
+mod rotation;

@@ -1,6 +1,7 @@
 //! Synthetic streams, for what real clients cannot be made to send. `tests/server` captures real ones.
 
 mod events;
+mod parts;
 mod socket;
 
 use tracedock_analysis::testing::Loaded;
@@ -108,7 +109,7 @@ impl Items {
 
 /// Makes events straddle batches, and checks what every batch promises.
 #[derive(Default)]
-struct SmallBatches(Loaded);
+pub struct SmallBatches(pub Loaded);
 
 impl Sink for SmallBatches {
     fn write(&mut self, batch: &mut Batch) -> Result<(), Stopped> {

@@ -5,7 +5,7 @@ use std::net::{TcpListener, TcpStream};
 use std::time::Duration;
 
 use super::*;
-use crate::{DialError, Outcome, Stop, StopReason, connect_any, dial, probe};
+use crate::{DialError, Outcome, Rules, Stop, StopReason, connect_any, dial, probe};
 
 const LONG: Duration = Duration::from_secs(60);
 
@@ -36,9 +36,10 @@ fn capture(
         });
         let addresses = [listener.local_addr().unwrap()];
         let connection = dial(LONG, |wait| probe(|_| connect_any(&addresses, &stop), None, wait, &stop))?;
-        let mut loaded = Loaded::default();
-        let outcome = connection.capture(&mut loaded, &Limits::default(), stall_timeout, &stop);
-        Ok((loaded, outcome))
+        let mut chain = parts::Chain::default();
+        let rules = Rules { limits: &Limits::default(), stall_timeout, rotation: None };
+        let outcome = connection.capture(&mut chain, rules, &stop);
+        Ok((chain.0.remove(0).0, outcome))
     })
 }
 

@@ -66,6 +66,9 @@ struct Acknowledgement {
     batch: u64,
     /// The batch was there already.
     repeated: bool,
+    /// The session has reached `--max-part-size`, so an endless sender should go on in a new part.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    full: bool,
 }
 
 /// Store batch `n`, counted from 0 and sent in any order.
@@ -84,8 +87,13 @@ async fn put_batch(
     let limit = ingest.limits.max_batch_size;
     let too_large = LimitExceeded::bytes("the batch", limit, "max-batch-size");
     let (body, _room) = read_batch(&ingest, body, limit, too_large).await?;
-    let repeated = !ingest.put_batch(id, n, body).await?.applied;
-    Ok((if repeated { StatusCode::OK } else { StatusCode::CREATED }, Json(Acknowledgement { batch: n, repeated })))
+    let committed = ingest.put_batch(id, n, body).await?;
+    let repeated = !committed.applied;
+    let full = committed.session.stored_bytes() >= ingest.part_bytes();
+    Ok((
+        if repeated { StatusCode::OK } else { StatusCode::CREATED },
+        Json(Acknowledgement { batch: n, repeated, full }),
+    ))
 }
 
 #[derive(Deserialize, ToSchema)]

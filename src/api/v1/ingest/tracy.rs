@@ -9,6 +9,7 @@ use axum::http::StatusCode;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tracedock_client::api::{Page, SessionBody};
+use tracedock_model::RecordingOptions;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
@@ -16,7 +17,7 @@ use crate::api::request::{Id, JsonBody, Path, Query};
 use crate::api::v1::sessions::{Created, created};
 use crate::api::{App, List, Routes};
 use crate::error::{Code, Result};
-use crate::ingest::sources::tracy::{ClientState, Naming, SeenClient};
+use crate::ingest::sources::tracy::{ClientState, Plan, SeenClient};
 use crate::query::Paging;
 use crate::store::Target;
 
@@ -47,6 +48,13 @@ struct NewCapture {
     /// Connect even to a run that was captured before and that a second connection may hang.
     #[serde(default)]
     force: bool,
+    /// Go on in a new session this often. Without it a session is cut when it reaches `--max-part-size`.
+    #[schema(minimum = 0.1)]
+    rotate_seconds: Option<f64>,
+    /// Delete the parts that are older than this as the capture goes on.
+    keep_seconds: Option<f64>,
+    /// Keep each part that meets this condition, such as `max(Frame) > 50ms`, and the part before.
+    keep_if: Option<String>,
 }
 
 /// Capture the Tracy program at an address.
@@ -56,16 +64,19 @@ struct NewCapture {
 #[utoipa::path(post, path = "/tracy/captures", tag = "tracy", request_body = NewCapture,
     responses((status = CREATED, body = SessionBody)))]
 async fn start_capture(State(app): State<App>, JsonBody(new): JsonBody<NewCapture>) -> Result<Created> {
-    let NewCapture { address, name, labels, wait_seconds, force } = new;
+    let NewCapture { address, name, labels, wait_seconds, force, rotate_seconds, keep_seconds, keep_if } = new;
     let seconds = wait_seconds.unwrap_or(DEFAULT_WAIT_SECONDS);
     if !(0.0..=MAX_WAIT_SECONDS).contains(&seconds) {
         let detail = format!("wait_seconds must be from 0 to {MAX_WAIT_SECONDS}; a standing target waits for ever");
         return Err(Code::InvalidRequest.with(detail));
     }
-    app.tracy.capture(&address, Naming { name, labels }, Duration::from_secs_f64(seconds), force).await.map(created)
+    let plan = Plan { name, labels, recording: RecordingOptions { rotate_seconds, keep_seconds, keep_if } };
+    app.tracy.capture(&address, plan, Duration::from_secs_f64(seconds), force).await.map(created)
 }
 
 /// Stop a capture, and let its program run on. Doing it again is harmless.
+///
+/// A recording is stopped by its `recording_id` or the id of any part. The answer is its last part.
 #[utoipa::path(post, path = "/tracy/captures/{id}/stop", tag = "tracy", params(Id),
     responses((status = OK, body = SessionBody)))]
 async fn stop_capture(State(app): State<App>, Id(id): Id) -> Result<Json<SessionBody>> {
@@ -81,6 +92,13 @@ struct NewTarget {
     name: Option<String>,
     #[serde(default)]
     labels: BTreeMap<String, String>,
+    /// Go on in a new session this often. Without it a session is cut when it reaches `--max-part-size`.
+    #[schema(minimum = 0.1)]
+    rotate_seconds: Option<f64>,
+    /// Delete the parts that are older than this as the capture goes on.
+    keep_seconds: Option<f64>,
+    /// Keep each part that meets this condition, such as `max(Frame) > 50ms`, and the part before.
+    keep_if: Option<String>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -90,6 +108,9 @@ struct TargetBody {
     address: String,
     name: Option<String>,
     labels: BTreeMap<String, String>,
+    rotate_seconds: Option<f64>,
+    keep_seconds: Option<f64>,
+    keep_if: Option<String>,
     #[schema(value_type = String, format = DateTime)]
     created_at: Timestamp,
     capturing: bool,
@@ -100,9 +121,22 @@ struct TargetBody {
 }
 
 impl From<Target> for TargetBody {
-    fn from(Target { id, address, name, labels, created_at, status }: Target) -> Self {
+    fn from(Target { id, address, name, labels, recording, created_at, status }: Target) -> Self {
         let session = status.last_session.map(|id| id.to_string());
-        Self { id, address, name, labels, created_at, capturing: status.is_capturing, detail: status.detail, session }
+        let RecordingOptions { rotate_seconds, keep_seconds, keep_if } = recording;
+        Self {
+            id,
+            address,
+            name,
+            labels,
+            rotate_seconds,
+            keep_seconds,
+            keep_if,
+            created_at,
+            capturing: status.is_capturing,
+            detail: status.detail,
+            session,
+        }
     }
 }
 
@@ -111,9 +145,11 @@ impl From<Target> for TargetBody {
     responses((status = CREATED, body = TargetBody)))]
 async fn create_target(
     State(app): State<App>,
-    JsonBody(NewTarget { address, name, labels }): JsonBody<NewTarget>,
+    JsonBody(new): JsonBody<NewTarget>,
 ) -> Result<(StatusCode, Json<TargetBody>)> {
-    Ok((StatusCode::CREATED, Json(app.tracy.add_target(&address, Naming { name, labels }).await?.into())))
+    let NewTarget { address, name, labels, rotate_seconds, keep_seconds, keep_if } = new;
+    let plan = Plan { name, labels, recording: RecordingOptions { rotate_seconds, keep_seconds, keep_if } };
+    Ok((StatusCode::CREATED, Json(app.tracy.add_target(&address, plan).await?.into())))
 }
 
 /// List the standing targets, oldest first.

@@ -17,7 +17,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use clap::builder::FalseyValueParser;
 use clap::{Args, ValueHint};
 use collect::{Collector, Observed, Watcher};
@@ -31,14 +31,15 @@ pub use supervisor::supervise;
 pub use system::OpenSocket;
 use tracedock_client::delivery::{Outbox, Report};
 use tracedock_client::{Client, State};
-use tracedock_model::DiagnosticCode;
+use tracedock_model::{DiagnosticCode, Metadata};
 use tracy::{Search, Settings, existing_sockets};
 
 use super::convert::Converter;
 use super::flags::{CaptureFlags, Naming};
 use super::secrets;
-use super::summary::{Status, summarise};
+use super::summary::{Status, summarise, summarise_cut_parts};
 use crate::cli::read::check::{CANNOT_TELL, Checker, GateFlags};
+use crate::cli::recording_flags::RecordingFlags;
 use crate::cli::{print, signals};
 
 /// This is about how long an on-demand program runs unrecorded, and how long a short one waits at exit.
@@ -67,6 +68,9 @@ pub struct Run {
     tracy_port: Option<u16>,
 
     #[command(flatten)]
+    recording: RecordingFlags,
+
+    #[command(flatten)]
     flags: CaptureFlags,
 
     /// The program and its arguments
@@ -83,7 +87,15 @@ impl Run {
         // Files are stamped by a clock that lags a little, so this is read well before the program can write one.
         let began = SystemTime::now();
         // The gate's flags are checked first, since hearing of a bad budget after a long run is too late.
-        let checker = match has_gate_flags.then(|| Checker::new(&self.gate)).transpose() {
+        let recording = self.recording.options();
+        let new_checker = || {
+            ensure!(
+                recording.rotation().is_none(),
+                "a check judges whole runs, so it cannot go with --rotate, --keep or --keep-if"
+            );
+            Checker::new(&self.gate)
+        };
+        let checker = match has_gate_flags.then(new_checker).transpose() {
             Ok(checker) => checker,
             Err(error) => {
                 print::note(print::plain(&format!("{error:#}")));
@@ -104,7 +116,10 @@ impl Run {
         for text in template.name.iter_mut().chain(template.labels.values_mut().filter(is_from_user)) {
             *text = secrets.mask_label(text);
         }
-        let sessions = Sessions { client: delivery.client.clone(), outbox: Outbox::open(&delivery), template, secrets };
+        let command = command_line::quote(&secrets.mask_arguments(&arguments));
+        let metadata = Metadata::from([("command".to_owned(), command.into())]);
+        let outbox = Outbox::open(&delivery);
+        let sessions = Sessions { client: delivery.client.clone(), outbox, template, secrets, recording, metadata };
         let collector = Collector::new(&self.collect, &arguments);
         let settings = Settings::new(self.tracy_port).context("cannot find a free port")?;
 
@@ -152,8 +167,7 @@ impl Run {
         }
         captures.extend(groups.into_iter().map(|group| sessions.add_files(&arguments[0], started_at, group)));
 
-        let mut metadata = output.metadata(&sessions.secrets);
-        metadata.insert("command".to_owned(), command_line::quote(&sessions.secrets.mask_arguments(&arguments)).into());
+        let metadata = output.metadata(&sessions.secrets);
         for capture in &mut captures {
             sessions.finish(capture, ended.status, &metadata, &shared);
         }
@@ -173,6 +187,12 @@ impl Run {
         let judged = captures.iter().filter(|capture| !is_blank(capture, &report));
         let ids: Vec<_> = judged.map(|capture| capture.id.to_string()).collect();
         Ok(ExitCode::from(match checker {
+            Some(_) if status == 0 && captures.iter().any(|capture| capture.recording_id.is_some()) => {
+                print::note(
+                    "the run is not checked, since its capture was cut into parts; see the server's --max-part-size",
+                );
+                CANNOT_TELL
+            }
             Some(checker) if status == 0 => checker.check_run(&delivery.client, &ids, remote.json),
             Some(_) => {
                 print::note("the run is not checked, since it failed or its capture is not whole on the server");
@@ -188,6 +208,7 @@ impl Run {
             let status = self.report_capture(client, capture, report);
             statuses.extend((!is_blank(capture, report)).then_some(status));
         }
+        statuses.extend(report.cut_parts.iter().map(|(recording_id, parts)| summarise_cut_parts(recording_id, *parts)));
         self.flags.delivery.explain(report);
         if statuses.iter().all(|status| *status == Status::Empty) {
             return Status::Empty;

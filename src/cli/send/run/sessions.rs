@@ -7,11 +7,11 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tracedock_client::delivery::{Finish, LocalFile, Outbox, Relay, Secrets, Upload};
+use tracedock_client::delivery::{Finish, LocalFile, Outbox, RelayParts, RelayPlan, Secrets, Upload};
 use tracedock_client::{Client, NewSession};
 use tracedock_model::limits::Limits;
-use tracedock_model::{Diagnostic, Metadata, SessionId};
-use tracedock_tracy::{Connection, Stop};
+use tracedock_model::{Diagnostic, Metadata, RecordingOptions, SessionId};
+use tracedock_tracy::{Connection, Rules, Stop};
 
 use super::context;
 use super::groups::Group;
@@ -27,11 +27,16 @@ pub struct Sessions {
     /// The labels of every session, and the name if the user gave one.
     pub template: NewSession,
     pub secrets: Arc<Secrets>,
+    pub recording: RecordingOptions,
+    /// What is known of the run from its start.
+    pub metadata: Metadata,
 }
 
 /// A session of this run, as far as it is known without the server's answer.
 pub struct Capture {
     pub id: SessionId,
+    /// The id of the first part, if this is a later one.
+    pub recording_id: Option<SessionId>,
     pub finish: Finish,
     /// [`Status::Spooled`] unless it is known to be empty or partial.
     pub expected: Status,
@@ -55,20 +60,30 @@ impl Sessions {
 
     fn capture(&self, connection: Connection, stop: &Stop) -> Capture {
         let program = &connection.welcome.program;
-        let id = self.create(self.name(program), Some("tracy"), Timestamp::now());
-        print::note_later(format!("capturing {} at {}", print::plain(program), self.client.page_url(&id.to_string())));
+        let session = self.session(self.name(program));
+        let plan =
+            RelayPlan { session, format: "tracy", options: self.recording.clone(), metadata: self.metadata.clone() };
+        let mut parts = RelayParts::new(self.outbox.clone(), self.secrets.clone(), plan);
+        let first = parts.first();
+        let rotation = self.recording.rotation();
+        let place = match rotation {
+            Some(_) => format!("as recording {first}"),
+            None => format!("at {}", self.client.page_url(&first.to_string())),
+        };
+        print::note_later(format!("capturing {} {place}", print::plain(program)));
 
-        let mut relay = Relay::new(self.outbox.clone(), id, self.secrets.clone());
         // There is no timeout, since a silent program may be stopped in a debugger. The finder says when one has died.
-        let ending = connection.capture(&mut relay, &Limits::default(), Duration::MAX, stop).ending;
-        let relayed = relay.close();
+        let rules = Rules { limits: &Limits::default(), stall_timeout: Duration::MAX, rotation };
+        let ending = connection.capture(&mut parts, rules, stop).ending;
+        let (id, relayed) = parts.close();
+        let recording_id = (id != first).then_some(first);
         let expected = match (relayed.has_content, relayed.has_loss) {
             (false, _) => Status::Empty,
             (true, true) => Status::Partial,
             (true, false) => Status::Spooled,
         };
         let finish = Finish { end_reason: Some(ending.reason()), ..Finish::default() };
-        Capture { id, finish, expected, needs_files: false, is_discovered: false }
+        Capture { id, recording_id, finish, expected, needs_files: false, is_discovered: false }
     }
 
     /// Makes one session of the files that `program` wrote. With no files it is the empty session that says why.
@@ -78,23 +93,30 @@ impl Sessions {
         let program = self.secrets.mask_label(program);
         let name = self.name(&Path::new(&program).file_name().unwrap_or_default().to_string_lossy());
         let name = qualifier.map(|format| format!("{name} ({format})")).unwrap_or(name);
-        let id = self.create(name, None, started_at);
+        let id = self.outbox.create(self.session(name), started_at);
         let mut finish = Finish { diagnostics, ..Finish::default() };
         finish.metadata.insert("host".to_owned(), context::host().into());
         if files.is_empty() {
-            return Capture { id, finish, expected: Status::Empty, needs_files: false, is_discovered };
+            return Capture {
+                id,
+                recording_id: None,
+                finish,
+                expected: Status::Empty,
+                needs_files: false,
+                is_discovered,
+            };
         }
         print::note(print::plain(&format!("sending {}", list(&files))));
         let is_copied = self.outbox.files(id, Upload::new(files, None));
-        Capture { id, finish, expected: Status::Spooled, needs_files: !is_copied, is_discovered }
+        Capture { id, recording_id: None, finish, expected: Status::Spooled, needs_files: !is_copied, is_discovered }
     }
 
     fn name(&self, program: &str) -> String {
         self.template.name.clone().unwrap_or_else(|| self.secrets.mask_label(program))
     }
 
-    fn create(&self, name: String, format: Option<&str>, started_at: Timestamp) -> SessionId {
-        self.outbox.create(NewSession { name: Some(name), ..self.template.clone() }, format, started_at)
+    fn session(&self, name: String) -> NewSession {
+        NewSession { name: Some(name), ..self.template.clone() }
     }
 
     /// Ends a session with the status, metadata and diagnostics of the whole run.
@@ -102,7 +124,7 @@ impl Sessions {
         let finish = &mut capture.finish;
         finish.exit_status = status.code();
         finish.exit_signal = status.signal();
-        finish.metadata.extend(metadata.clone());
+        finish.metadata.extend(metadata.clone().into_iter().chain(self.metadata.clone()));
         finish.diagnostics.extend_from_slice(shared);
         for diagnostic in &mut finish.diagnostics {
             diagnostic.message = self.secrets.mask_label(&diagnostic.message);

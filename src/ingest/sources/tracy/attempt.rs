@@ -12,10 +12,11 @@ use tokio::runtime::Handle;
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 use tokio_util::sync::CancellationToken;
 use tracedock_model::{Diagnostic, Session, SessionId};
-use tracedock_tracy::{DialError, Ending, Outcome, Protocol, Stop, StopReason};
+use tracedock_tracy::{DialError, Ending, Outcome, Protocol, Rules, Stop, StopReason};
 
+use super::parts::CaptureParts;
 use super::reconnect::Connected;
-use super::{Naming, Tracy};
+use super::{Plan, Tracy};
 use crate::error::{Code, Result};
 use crate::ingest::NewSession;
 use crate::ingest::writer::Opening;
@@ -25,10 +26,11 @@ const STOP_POLL: Duration = Duration::from_millis(250);
 struct Entry {
     addresses: Vec<SocketAddr>,
     stop: Stop,
-    has_session: bool,
+    /// The latest of its sessions that is in the database.
+    session: Option<SessionId>,
 }
 
-/// This server's attempts, by the id that each one's session has or will have.
+/// This server's attempts, by the id that each one's first session has or will have.
 #[derive(Default)]
 pub struct Attempts(Mutex<HashMap<SessionId, Entry>>);
 
@@ -37,12 +39,17 @@ impl Attempts {
         self.0.lock().values().any(|entry| entry.addresses.contains(&address))
     }
 
-    fn set_session(&self, id: SessionId) {
-        self.0.lock().entry(id).and_modify(|entry| entry.has_session = true);
+    fn set_session(&self, attempt: SessionId, session: SessionId) {
+        self.0.lock().entry(attempt).and_modify(|entry| entry.session = Some(session));
     }
 
-    pub fn stop(&self, id: SessionId) {
-        self.0.lock().get(&id).inspect(|entry| entry.stop.request(StopReason::Request));
+    /// Stops the attempt whose latest session this is.
+    pub fn stop(&self, session: SessionId) {
+        let entries = self.0.lock();
+        entries
+            .values()
+            .find(|entry| entry.session == Some(session))
+            .inspect(|entry| entry.stop.request(StopReason::Request));
     }
 }
 
@@ -51,8 +58,7 @@ impl Tracy {
     pub(super) async fn poll_stop_requests(self: Arc<Self>) {
         let ingest = &self.ingest;
         while ingest.stopping.run_until_cancelled(tokio::time::sleep(STOP_POLL)).await.is_some() {
-            let running: Vec<_> =
-                self.attempts.0.lock().iter().filter(|(_, entry)| entry.has_session).map(|(&id, _)| id).collect();
+            let running: Vec<_> = self.attempts.0.lock().values().filter_map(|entry| entry.session).collect();
             if running.is_empty() {
                 continue;
             }
@@ -62,6 +68,13 @@ impl Tracy {
             let Some(Ok(wanted)) = ingest.stopping.run_until_cancelled(wanted).await else { continue };
             running.into_iter().filter(|id| !wanted.contains(&id.to_string())).for_each(|id| self.attempts.stop(id));
         }
+    }
+
+    /// Puts a session that an attempt is already writing into the database, however long that is away.
+    pub(super) async fn store_session(self: Arc<Self>, attempt: SessionId, unstored: Session) -> Result<Session> {
+        let (session, _) = self.ingest.retry(Duration::MAX, || self.ingest.insert(unstored.clone())).await?;
+        self.attempts.set_session(attempt, session.id);
+        Ok(session)
     }
 }
 
@@ -91,7 +104,7 @@ impl Attempt {
     ) -> Self {
         let id = SessionId::random();
         let stop = Stop::default();
-        let entry = Entry { addresses: addresses.clone(), stop: stop.clone(), has_session: false };
+        let entry = Entry { addresses: addresses.clone(), stop: stop.clone(), session: None };
         tracy.attempts.0.lock().insert(id, entry);
         Self { tracy: tracy.clone(), id, addresses, stop, cancel: cancel.clone(), slot: Arc::new(slot) }
     }
@@ -131,21 +144,30 @@ impl Attempt {
     pub async fn create_session(&self, new: NewSession) -> Result<Opening> {
         let new = NewSession { id: Some(self.id), ..new };
         let opening = self.tracy.ingest.create_writer(new, Duration::ZERO).await?;
-        self.tracy.attempts.set_session(self.id);
+        self.tracy.attempts.set_session(self.id, self.id);
         Ok(opening)
     }
 
-    /// Records the program until it is released. Its session is stored and ended afterwards, whenever the database
-    /// allows. `first_change` is made to the session's record ahead of the first commit.
+    /// The session that it is writing.
+    pub fn latest_session(&self) -> SessionId {
+        self.tracy.attempts.0.lock().get(&self.id).and_then(|entry| entry.session).unwrap_or(self.id)
+    }
+
+    /// Records the program until it is released. Its last session is stored and ended afterwards, whenever the database
+    /// allows. `first_change` is made to the first one's record ahead of the first commit.
     pub async fn record(
         &self,
         opening: Opening,
         Connected { connection, run }: Connected,
+        plan: &Plan,
         first_change: Option<BoxFuture<'static, Result<Session>>>,
     ) -> Result<Ending> {
         let id = self.id;
         let welcome = &connection.welcome;
         tracing::info!(session = %id, program = ?welcome.program, protocol = welcome.protocol.number(), "capturing a Tracy client");
+        let template =
+            plan.session(if welcome.program.is_empty() { &opening.session().name } else { &welcome.program });
+        let options = plan.recording.clone();
         let tracy = self.tracy.clone();
         let stop = self.stop.clone();
         let slot = self.slot.clone();
@@ -157,9 +179,11 @@ impl Attempt {
                 Err(error) => return drop(release.send(Err(error))),
             };
             writer.go_live(tracy.backlog_space.clone(), first_change);
+            let stall_timeout = tracy.options.tracy_stall_timeout;
+            let rules = Rules { limits: &tracy.ingest.limits, stall_timeout, rotation: options.rotation() };
+            let mut parts = CaptureParts::new(tracy.clone(), writer, template, options);
             tracy.ingest.metrics.tracy_captures.inc();
-            let Outcome { ending, must_not_reconnect } =
-                connection.capture(&mut writer, &tracy.ingest.limits, tracy.options.tracy_stall_timeout, &stop);
+            let Outcome { ending, must_not_reconnect } = connection.capture(&mut parts, rules, &stop);
             tracy.ingest.metrics.tracy_captures.dec();
             let session_ending = tracedock_model::Ending::now(ending.reason());
             if let Some(run) = run {
@@ -167,9 +191,7 @@ impl Attempt {
             }
             // The capture is stored whether or not the attempt still waits.
             drop(release.send(Ok(ending)));
-            if let Err(error) = writer.end(session_ending) {
-                tracing::warn!(session = %id, %error, "a Tracy capture could not be stored to its end");
-            }
+            parts.end(session_ending);
         });
         self.wait_for(released).await.map_err(|_| Code::Internal.with("the thread of a Tracy capture failed"))?
     }
@@ -198,19 +220,12 @@ impl Attempt {
     /// program does not wait for the database.
     ///
     /// If the program should not be captured again while it runs, that is noted under `client`.
-    pub async fn record_in_new_session(&self, connected: Connected, naming: &Naming, client: &str) -> Result<()> {
+    pub async fn record_in_new_session(&self, connected: Connected, plan: &Plan, client: &str) -> Result<()> {
         let welcome = &connected.connection.welcome;
         let on_demand = welcome.on_demand;
-        let new = NewSession { id: Some(self.id), ..naming.session(&welcome.program) };
-        let opening = self.tracy.ingest.open_unstored(new).await?;
-        let tracy = self.tracy.clone();
-        let unstored = opening.session().clone();
-        let create = async move {
-            let (session, _) = tracy.ingest.retry(Duration::MAX, || tracy.ingest.insert(unstored.clone())).await?;
-            tracy.attempts.set_session(session.id);
-            Ok(session)
-        };
-        let ending = self.record(opening, connected, Some(create.boxed())).await?;
+        let opening = self.tracy.ingest.open_unstored(plan.first_session(self.id, &welcome.program)).await?;
+        let create = self.tracy.clone().store_session(self.id, opening.session().clone());
+        let ending = self.record(opening, connected, plan, Some(create.boxed())).await?;
 
         // Capturing such a program again at once would undo a stop, or repeat a failure without end. Only an on-demand
         // client accepts a second connection.

@@ -9,7 +9,7 @@ use tracedock_model::{Session, SessionId};
 use tracedock_tracy::{DialError, dial};
 
 use super::attempt::Attempt;
-use super::{FORMAT, Naming, Tracy, addresses};
+use super::{FORMAT, Plan, Tracy, addresses};
 use crate::error::{Code, Result};
 use crate::ingest::Ingest;
 
@@ -22,12 +22,13 @@ impl Tracy {
     pub async fn capture(
         self: &Arc<Self>,
         address: &str,
-        naming: Naming,
+        plan: Plan,
         wait: Duration,
         is_forced: bool,
     ) -> Result<Session> {
         self.ingest.check_running()?;
         let address = addresses::normalize(address)?;
+        plan.check(&address)?;
         let attempt = Attempt::new(self, self.resolve(&address).await?, &self.ingest.stopping, self.slot()?);
         if !is_forced {
             self.notes.sync(&self.ingest.store).await?;
@@ -35,7 +36,7 @@ impl Tracy {
                 return Err(Code::Conflict.with(format!("{address}: {}", DialError::MayHang)));
             }
         }
-        let opening = attempt.create_session(naming.session(&address)).await?;
+        let opening = attempt.create_session(plan.first_session(attempt.id, &address)).await?;
         let session = opening.session().clone();
         let id = session.id;
         let ingest = self.ingest.clone();
@@ -48,34 +49,59 @@ impl Tracy {
                 Err(error) => return attempt.end_empty(opening, error.diagnostic()).await,
             };
             let program = connected.connection.welcome.program.clone();
-            let rename = (naming.name.is_none() && !program.is_empty())
+            let rename = (plan.name.is_none() && !program.is_empty())
                 .then(|| name_after(ingest, opening.session().clone(), program).boxed());
-            attempt.record(opening, connected, rename).await.map(drop)
+            attempt.record(opening, connected, &plan, rename).await.map(drop)
         };
         let warn = move |error| tracing::warn!(session = %id, %error, "a Tracy capture failed");
         self.ingest.tasks.spawn(dial_and_record.unwrap_or_else(warn));
         Ok(session)
     }
 
-    /// Releases the program and gives the ended session. Stopping a capture that has ended changes nothing.
+    /// Releases the program and gives its last session. Stopping a capture that has ended changes nothing.
+    ///
+    /// A recording is stopped by the id of any part, and by that of the first even if it has been deleted.
     pub async fn stop_capture(&self, id: SessionId) -> Result<Session> {
-        let mut session = self.ingest.store.session(id).await?;
-        if session.is_stream || session.format != FORMAT {
-            return Err(Code::Conflict.with(format!("session {id} is not a Tracy capture of this server's")));
-        }
-        if session.ending.is_none() {
-            self.attempts.stop(id);
-            self.ingest.store.request_stop(session.key).await?;
-        }
         let deadline = Instant::now() + STOP_TIMEOUT;
-        while session.ending.is_none() {
+        let mut known = id;
+        let mut asked = None;
+        loop {
+            let session = self.latest_session(known).await?;
+            if session.is_stream || session.format != FORMAT {
+                return Err(Code::Conflict.with(format!("session {id} is not a Tracy capture of this server's")));
+            }
+            if session.ending.is_some() {
+                return Ok(session);
+            }
+            // The capture may have gone on to another part just before it heard of the stop.
+            if asked.replace(session.id) != Some(session.id) {
+                self.attempts.stop(session.id);
+                self.ingest.store.request_stop(session.key).await?;
+            }
             if Instant::now() >= deadline {
                 return Err(Code::Timeout.with(format!("capture {id} was told to stop and has not ended yet")));
             }
+            known = session.part.map_or(known, |part| part.recording_id);
             tokio::time::sleep(STOP_POLL).await;
-            session = self.ingest.store.session(id).await?;
         }
-        Ok(session)
+    }
+
+    /// The session with this id, or the latest part of the recording that it belongs or belonged to.
+    async fn latest_session(&self, id: SessionId) -> Result<Session> {
+        let store = &self.ingest.store;
+        let mut found = store.session(id).await;
+        loop {
+            let recording_id = match &found {
+                Ok(Session { part: Some(part), is_stream: false, .. }) => part.recording_id,
+                Err(error) if error.code == Code::NotFound => id,
+                _ => return found,
+            };
+            let Some(latest) = store.latest_captured_part(recording_id).await? else { return found };
+            if found.as_ref().is_ok_and(|found| found.id == latest) {
+                return found;
+            }
+            found = store.session(latest).await;
+        }
     }
 }
 

@@ -16,7 +16,7 @@ use tracedock_model::SessionId;
 use tracedock_tracy::{Announcement, DialError, Protocol};
 
 use super::attempt::Attempt;
-use super::{Naming, Tracy};
+use super::{Plan, Tracy};
 use crate::error::{Code, Result};
 
 const MAX_CLIENTS: usize = 1024;
@@ -189,11 +189,11 @@ impl Tracy {
         match dialled {
             Ok(connected) => {
                 self.clients.lock().entry(key).and_modify(set_session);
-                attempt.record_in_new_session(connected, &Naming::default(), name).await?;
+                attempt.record_in_new_session(connected, &Plan::default(), name).await?;
                 Ok((ClientState::Captured, None))
             }
             Err(error @ DialError::UnknownProtocol) => {
-                let new = Naming::default().session(&heard.program);
+                let new = Plan::default().session(&heard.program);
                 attempt.report_unknown_protocol(new, Some(heard.protocol)).await?;
                 self.clients.lock().entry(key).and_modify(set_session);
                 Ok((ClientState::UnknownProtocol, Some(error.to_string())))

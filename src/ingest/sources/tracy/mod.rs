@@ -5,6 +5,7 @@ mod attempt;
 mod captures;
 mod discovery;
 mod left_alone;
+mod parts;
 mod reconnect;
 mod targets;
 
@@ -18,12 +19,13 @@ pub use discovery::{ClientState, SeenClient};
 use ipnet::IpNet;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
-use tracedock_model::Labels;
 use tracedock_model::limits::parse_size;
+use tracedock_model::{Labels, RecordingOptions, SessionId};
 
 use crate::error::{Code, Result};
 use crate::ingest::writer::BacklogSpace;
 use crate::ingest::{Ingest, NewSession};
+use crate::session::recording::check_options;
 
 const FORMAT: &str = "tracy";
 
@@ -60,15 +62,25 @@ pub struct TracyOptions {
     pub tracy_discover_listen: SocketAddr,
 }
 
-/// What a capture's session is to be called.
+/// What a capture's sessions are to be called, and when one gives way to the next.
 #[derive(Clone, Debug, Default)]
-pub struct Naming {
+pub struct Plan {
     /// The program's own name stands in for `None`.
     pub name: Option<String>,
     pub labels: Labels,
+    pub recording: RecordingOptions,
 }
 
-impl Naming {
+impl Plan {
+    fn check(&self, default_name: &str) -> Result<()> {
+        check_options(&self.recording)?;
+        self.first_session(SessionId::default(), default_name).check()
+    }
+
+    fn first_session(&self, id: SessionId, default_name: &str) -> NewSession {
+        NewSession { id: Some(id), part: self.recording.part(id, 0), ..self.session(default_name) }
+    }
+
     fn session(&self, default_name: &str) -> NewSession {
         let name = self.name.as_deref().unwrap_or(default_name).to_owned();
         NewSession { name, labels: self.labels.clone(), format: FORMAT.to_owned(), ..NewSession::default() }

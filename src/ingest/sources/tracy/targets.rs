@@ -12,7 +12,7 @@ use uuid::Uuid;
 
 use super::attempt::Attempt;
 use super::reconnect::WATCH_PAUSE;
-use super::{Naming, Tracy, addresses};
+use super::{Plan, Tracy, addresses};
 use crate::error::{Code, Result};
 use crate::store::{Target, TargetStatus};
 
@@ -29,9 +29,9 @@ fn key(id: &str) -> String {
 }
 
 impl Tracy {
-    pub async fn add_target(&self, address: &str, naming: Naming) -> Result<Target> {
+    pub async fn add_target(&self, address: &str, plan: Plan) -> Result<Target> {
         let address = addresses::normalize(address)?;
-        naming.session(&address).check()?;
+        plan.check(&address)?;
         // A name that does not resolve yet may do so later, and is checked before every attempt.
         if let Some(refusal) = self.resolve(&address).await.err().filter(|error| error.code == Code::Forbidden) {
             return Err(refusal);
@@ -41,10 +41,10 @@ impl Tracy {
             let detail = format!("there are {limit} targets (--tracy-max-captures); delete one first");
             return Err(Code::Conflict.with(detail));
         }
-        let Naming { name, labels } = naming;
+        let Plan { name, labels, recording } = plan;
         let id = Uuid::new_v4().to_string();
-        let target =
-            Target { id, address, name, labels, created_at: Timestamp::now(), status: TargetStatus::default() };
+        let status = TargetStatus::default();
+        let target = Target { id, address, name, labels, recording, created_at: Timestamp::now(), status };
         if !self.ingest.store.add_target(&target).await? {
             return Err(Code::Conflict.with(format!("{} has a target; delete that one first", target.address)));
         }
@@ -159,27 +159,29 @@ impl Watcher {
             }
             self.tracy.notes.remove(&key, &note);
         }
-        let naming = Naming { name: self.target.name.clone(), labels: self.target.labels.clone() };
+        let Target { name, labels, recording, .. } = self.target.clone();
+        let plan = Plan { name, labels, recording };
         match attempt.probe(None, HANDSHAKE_TIMEOUT).await? {
             Ok(connected) => {
-                self.target.status.last_session = Some(attempt.id);
                 // A status that could not be written is tried again for as long as the capture lasts.
                 let keep_reporting = async {
                     loop {
+                        self.target.status.last_session = Some(attempt.latest_session());
                         self.report(true, None).await;
                         tokio::time::sleep(POLL_INTERVAL).await;
                     }
                 };
-                tokio::select! {
-                    recorded = attempt.record_in_new_session(connected, &naming, &key) => recorded?,
-                    () = keep_reporting => {}
-                }
-                Ok(Outcome::Captured)
+                let recorded = tokio::select! {
+                    recorded = attempt.record_in_new_session(connected, &plan, &key) => recorded,
+                    () = keep_reporting => Ok(()),
+                };
+                self.target.status.last_session = Some(attempt.latest_session());
+                recorded.map(|()| Outcome::Captured)
             }
             Err(DialError::MayHang) => Ok(Outcome::LeftAlone),
             Err(DialError::UnknownProtocol) => {
                 self.tracy.notes.add(&key, None);
-                attempt.report_unknown_protocol(naming.session(&self.target.address), None).await?;
+                attempt.report_unknown_protocol(plan.session(&self.target.address), None).await?;
                 self.target.status.last_session = Some(attempt.id);
                 Ok(Outcome::LeftAlone)
             }

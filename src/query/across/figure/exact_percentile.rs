@@ -38,7 +38,7 @@ pub fn exact_percentile_ns<E: Stored + Event>(
         }
         view.make_room(ENTRY_BYTES * counts.len())
     };
-    view.scan(|_| true, add)?;
+    view.scan(|block| block.seq != view.continued_seq(), add)?;
     let rank = Histogram::rank(percent / 100.0, all);
     let reaches_rank = |(_, count): &(i64, u64)| {
         shorter += count;

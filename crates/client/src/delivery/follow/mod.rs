@@ -125,7 +125,7 @@ impl Push<'_> {
     fn end_as_replaced(&self, half_sent: Option<SessionId>) -> Pushed {
         let loss = DiagnosticCode::UploadBrokeOff.loss("the file was replaced before the server had taken all of it");
         let outbox = Outbox::open(self.delivery);
-        let id = half_sent.unwrap_or_else(|| outbox.create(self.session.clone(), None, jiff::Timestamp::now()));
+        let id = half_sent.unwrap_or_else(|| outbox.create(self.session.clone(), jiff::Timestamp::now()));
         self.finish_incomplete(&outbox, id, loss)
     }
 

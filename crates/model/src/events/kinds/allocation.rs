@@ -58,6 +58,24 @@ impl Event for Allocation {
     }
 }
 
+/// The blocks of one pool and one stack that were allocated before a session began, and were live then.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct EarlierBlocks {
+    pub pool: CounterId,
+    pub stack: Vec<SiteId>,
+    pub blocks: i64,
+    pub bytes: i64,
+}
+
+impl EarlierBlocks {
+    /// The most that a session has. Each commit stores them again with the summary.
+    pub const MAX: usize = 10_000;
+
+    pub fn weight(all: &[Self]) -> usize {
+        size_of_val(all) + all.iter().map(|blocks| size_of_val(&*blocks.stack)).sum::<usize>()
+    }
+}
+
 /// This order puts each free right after its allocation.
 impl Spill for Allocation {
     type Key = (CounterId, u64, i64);

@@ -1,5 +1,6 @@
 //! Reads spans together with their parents. A parent may lie in another block, so blocks are merged in order.
 
+use std::collections::HashSet;
 use std::io;
 
 use tracedock_analysis::{Extents, LinkedParents, OrderedParents};
@@ -75,7 +76,9 @@ impl SpanReader<'_> {
     pub fn add_with_parents(&self, blocks: &[BlockInfo], lineage: &Lineage, out: &mut Output) -> io::Result<()> {
         let block_bytes = |block: &BlockInfo| block.rows as usize * size_of::<Span>() + 4 * block.bytes as usize;
         out.make_room(blocks.iter().map(block_bytes).sum::<usize>().min(MERGE_BYTES))?;
-        let mut merge = SpanMerge::new(blocks, Vec::new());
+        let continued = self.session.continued_spans();
+        let continued_keys: HashSet<_> = continued.iter().map(Span::order).collect();
+        let mut merge = SpanMerge::new(blocks, continued.to_vec());
         let mut ordered = OrderedParents::new(&lineage.extents);
         let mut chunk = Vec::new();
         loop {
@@ -86,6 +89,9 @@ impl SpanReader<'_> {
             {
                 let is_linked = self.catalog().track(span.track).kind == TrackKind::Linked;
                 let parent = if is_linked { lineage.linked.parent_of(&span) } else { ordered.add(&span) };
+                if span.open && continued_keys.contains(&span.order()) {
+                    continue;
+                }
                 bytes += span.heap_bytes();
                 chunk.push((span, parent));
             }

@@ -2,9 +2,10 @@
 
 use std::collections::hash_map::Entry;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use tracedock_model::{Interval, IntervalKind, Site, SiteId};
 
+use crate::decoder::definitions::size;
 use crate::decoder::names::{Names, Unnamed};
 use crate::decoder::notices::Notice;
 use crate::decoder::output::{ENTRY_BYTES, Limited, Output};
@@ -81,6 +82,11 @@ impl FrameSets {
         self.sets.values().filter_map(|set| Some(open(IntervalKind::Frame, set.site, set.started_ns?)))
     }
 
+    /// The frames that began at a boundary. They are not open work, since a program's last boundary begins no frame.
+    pub fn current_frames(&self) -> impl Iterator<Item = Interval> {
+        self.sets.values().filter_map(|set| Some(open(IntervalKind::Frame, set.site, set.last_boundary_ns?)))
+    }
+
     pub fn finish(&mut self, out: &mut Output) {
         self.open_intervals().for_each(|frame| out.push(frame));
         self.sets.clear();
@@ -97,6 +103,7 @@ enum Half {
 pub struct Sections {
     halves: HashMap<u32, Half>,
     categories: HashMap<u16, String>,
+    sites: HashMap<Site, SiteId>,
 }
 
 impl Sections {
@@ -108,9 +115,30 @@ impl Sections {
 
     pub fn enter(&mut self, id: u32, category: u16, name: String, time_ns: i64, out: &mut Output) -> Limited {
         let category = self.categories.get(&category).cloned().unwrap_or_default();
-        let site = out.intern_site(Site { category, ..Site::named(name) })?;
+        let site = match self.sites.entry(Site { category, ..Site::named(name) }) {
+            Entry::Occupied(known) => *known.get(),
+            Entry::Vacant(place) => {
+                let site = out.new_site()?;
+                out.retain(size(place.key()));
+                out.define_site(site, place.key().clone());
+                *place.insert(site)
+            }
+        };
         self.pair(id, Half::Entered(site, time_ns), out);
         Ok(())
+    }
+
+    pub fn site_count(&self) -> usize {
+        self.sites.len()
+    }
+
+    /// A program may make up names without end. One that comes again gets a new site.
+    pub fn retire_sites(&mut self, out: &mut Output) {
+        let in_use: HashSet<_> = self.open_intervals().map(|section| section.site).collect();
+        for (site, id) in self.sites.extract_if(|_, id| !in_use.contains(id)) {
+            out.release(size(&site));
+            out.definitions.retired_sites.push(id);
+        }
     }
 
     pub fn leave(&mut self, id: u32, time_ns: i64, out: &mut Output) {

@@ -190,6 +190,7 @@ impl Locks {
             }
             if lock.is_destroyed {
                 lock.record_open(out);
+                out.definitions.retired_sites.extend(lock.site);
                 out.release(size_of::<Lock>() + lock.name.as_ref().map_or(0, String::len));
                 self.locks.remove(id);
             }

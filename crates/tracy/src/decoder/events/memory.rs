@@ -1,10 +1,11 @@
 //! Allocations and frees. A free gives only an address, so every live block is remembered.
 
+use std::cmp::Reverse;
 use std::collections::hash_map::{self, Entry};
 use std::rc::Rc;
 
 use foldhash::{HashMap, HashSet};
-use tracedock_model::{Allocation, Counter, CounterId, Point, SiteId, TrackId};
+use tracedock_model::{Allocation, Counter, CounterId, EarlierBlocks, Point, SiteId, TrackId};
 
 use crate::decoder::names::{Names, Unnamed};
 use crate::decoder::notices::Notice;
@@ -122,11 +123,48 @@ impl Memory {
         }
     }
 
+    /// Tells the part that begins at `time_ns` how large each pool is, and where its live blocks were allocated.
+    pub fn carry_over(&mut self, time_ns: i64, out: &mut Output) {
+        for stack in self.stacks.extract_if(|stack| Rc::strong_count(stack) == 1) {
+            out.release(ENTRY_BYTES + size_of_val(&*stack));
+        }
+        let mut sums = HashMap::default();
+        for pool in self.pools.values_mut().filter(|pool| !pool.blocks.is_empty()) {
+            pool.record_size(0, time_ns, out);
+            for Block { bytes, stack } in pool.blocks.values() {
+                let sum = sums.entry((pool.counter, stack.as_ptr())).or_insert_with(|| EarlierBlocks {
+                    pool: pool.counter,
+                    stack: stack.to_vec(),
+                    ..EarlierBlocks::default()
+                });
+                sum.blocks += 1;
+                sum.bytes = sum.bytes.saturating_add(*bytes);
+            }
+        }
+        out.batch.earlier_blocks = keep_largest(sums.into_values().collect(), out);
+    }
+
     pub fn discard(&mut self, change: Change, out: &mut Output) -> Option<Discarded> {
         let pool = self.pools.get_mut(&change.pool)?;
         pool.record_size(pool.bytes.saturating_neg(), change.time_ns, out);
         Some(Discarded { counter: pool.counter, change, blocks: std::mem::take(&mut pool.blocks).into_iter() })
     }
+}
+
+/// Fits the sums into [`EarlierBlocks::MAX`] rows. The smallest lose their stacks, and become one row for each pool.
+fn keep_largest(mut sums: Vec<EarlierBlocks>, out: &mut Output) -> Vec<EarlierBlocks> {
+    sums.sort_by(|a, b| (Reverse(a.bytes), a.pool, &a.stack).cmp(&(Reverse(b.bytes), b.pool, &b.stack)));
+    let mut rest = HashMap::<CounterId, EarlierBlocks>::default();
+    while sums.len() + rest.len() > EarlierBlocks::MAX
+        && let Some(EarlierBlocks { pool, blocks, bytes, .. }) = sums.pop()
+    {
+        out.count(Notice::TooManyLiveStacks);
+        let sum = rest.entry(pool).or_insert_with(|| EarlierBlocks { pool, ..EarlierBlocks::default() });
+        sum.blocks += blocks;
+        sum.bytes = sum.bytes.saturating_add(bytes);
+    }
+    sums.extend(rest.into_values().take(EarlierBlocks::MAX));
+    sums
 }
 
 fn record(pool: CounterId, change: Change, address: u64, block: &Block, is_free: bool, out: &mut Output) {

@@ -41,21 +41,30 @@ impl Messages {
         self.has_new_app_info = true;
     }
 
+    /// Has the next batch give the app info again, for a new part.
+    pub fn repeat_app_info(&mut self) {
+        self.has_new_app_info = !self.app_info.is_empty();
+    }
+
     pub fn define(&mut self, out: &mut Output) {
         if std::mem::take(&mut self.has_new_app_info) {
             out.batch.metadata.insert("app_info".to_owned(), self.app_info.clone().into());
         }
     }
 
-    /// Takes the messages whose text has come, or at the end all of them, each with the bytes that it had retained.
-    pub fn take_ready<'a>(&'a mut self, names: &'a Names, is_end: bool) -> impl Iterator<Item = (Message, usize)> {
+    /// Adds the messages whose text has come to the batch, or at the end all of them. It stops early, and says so, once
+    /// `max_bytes` are unwritten.
+    pub fn release_ready(&mut self, names: &Names, is_end: bool, max_bytes: usize, out: &mut Output) -> bool {
         let text = |pointer| names.text((Query::String, pointer));
-        let ready = self.awaiting_text.extract_if(.., move |(pointer, _)| is_end || text(*pointer).is_some());
-        ready.map(move |(pointer, message)| {
-            let retained_bytes = size_of::<Message>() + message.heap_bytes();
+        for (pointer, message) in self.awaiting_text.extract_if(.., |(pointer, _)| is_end || text(*pointer).is_some()) {
+            out.release(size_of::<Message>() + message.heap_bytes());
             let text = text(pointer).map_or_else(|| format!("(text at {pointer:#x})"), str::to_owned);
-            (Message { text, ..message }, retained_bytes)
-        })
+            out.push(Message { text, ..message });
+            if out.unwritten_bytes >= max_bytes {
+                return true;
+            }
+        }
+        false
     }
 }
 
@@ -72,12 +81,14 @@ impl Crash {
         names.text((Query::String, self.reason)).map(str::trim)
     }
 
-    /// Describes the crash for the session's metadata, with the names that are known so far.
-    pub fn describe(&self, names: &Names, out: &Output) -> Value {
+    /// Describes the crash for the session's metadata, with the names that are known so far. The session
+    /// begins at the program's time `offset_ns`.
+    pub fn describe(&self, offset_ns: i64, names: &Names, out: &Output) -> Value {
         let inlined = |&id| std::iter::successors(out.site(id), |site| out.site(site.inlined_into?));
         let frames = self.stack.iter().flat_map(inlined).take(MAX_CRASH_FRAMES);
         let stack: Vec<_> =
             frames.map(|site| json!({"name": site.name, "file": site.file, "line": site.line})).collect();
-        json!({"reason": self.reason(names), "thread": self.thread, "time_ns": self.time_ns, "stack": stack})
+        let time_ns = self.time_ns.saturating_sub(offset_ns);
+        json!({"reason": self.reason(names), "thread": self.thread, "time_ns": time_ns, "stack": stack})
     }
 }

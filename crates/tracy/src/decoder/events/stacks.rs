@@ -118,7 +118,8 @@ impl Stacks {
 }
 
 pub struct Samples {
-    metrics: Vec<(MetricId, Metric)>,
+    /// They are defined with the first sample.
+    metrics: Vec<Metric>,
     /// What each sample weighs.
     values: Vec<(MetricId, i64)>,
     are_split: bool,
@@ -135,7 +136,7 @@ impl Samples {
         }
         weights[0].0.is_default = true;
         let numbered = (0..).map(MetricId).zip(weights);
-        let (metrics, values) = numbered.map(|(id, (metric, weight))| ((id, metric), (id, weight))).unzip();
+        let (metrics, values) = numbered.map(|(id, (metric, weight))| (metric, (id, weight))).unzip();
         Self {
             metrics,
             values,
@@ -146,7 +147,7 @@ impl Samples {
     }
 
     pub fn add(&mut self, thread: u32, track: TrackId, time_ns: Option<i64>, stack: Vec<SiteId>, out: &mut Output) {
-        out.batch.metrics.append(&mut self.metrics);
+        self.metrics.drain(..).for_each(|metric| out.define_metric(metric));
         let sample = Sample { time_ns, track: Some(track), stack, values: self.values.clone(), ..Sample::default() };
         match self.waits.as_mut().zip(time_ns) {
             Some((waits, time_ns)) => waits.add((thread, time_ns), sample, out),

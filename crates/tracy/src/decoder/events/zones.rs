@@ -1,7 +1,7 @@
 //! Threads, fibers and the zones on them. This is the hot path: a plain zone allocates nothing.
 
 use foldhash::HashMap;
-use tracedock_model::{Attributes, PlainSpan, Sink, SiteId, Span, SpanDetail, Stopped, Track, TrackId, TrackKind};
+use tracedock_model::{Attributes, PlainSpan, SiteId, Span, SpanDetail, Stopped, Track, TrackId, TrackKind};
 
 use super::plain_zones::RunDecoder;
 use crate::decoder::names::{Names, Unnamed};
@@ -12,6 +12,9 @@ use crate::protocol::greeting::{Clock, Welcome};
 
 /// How far below the innermost zone we look for one that is ended out of turn.
 const MAX_MISNESTING: usize = 256;
+
+/// Offers plain spans as [`Sink::take_plain`](tracedock_model::Sink::take_plain) does.
+pub type OfferPlain<'a> = &'a mut dyn FnMut(TrackId, &mut [PlainSpan]) -> Result<bool, Stopped>;
 
 struct OpenZone {
     row: usize,
@@ -180,14 +183,14 @@ impl TrackZones {
     }
 
     /// Moves the ended zones to the sink or else to `spans`, and gives the size of those that stay.
-    fn drain(&mut self, track: TrackId, spans: &mut Vec<Span>, sink: &mut dyn Sink) -> Result<usize, Stopped> {
+    fn drain(&mut self, track: TrackId, spans: &mut Vec<Span>, offer: OfferPlain) -> Result<usize, Stopped> {
         let first = spans.len();
         let mut start = 0;
         for end in self.open.iter().map(|zone| zone.row).chain([self.rows.len()]) {
             // A carried zone may be far longer than the rest, and would stretch the time that their block covers.
             let (carried, recent) = self.rows[start..end].split_at_mut(self.carried.clamp(start, end) - start);
             spans.extend(carried.iter().map(|row| row.on(track)));
-            if !(self.details.is_empty() && sink.take_plain(track, recent)?) {
+            if !(self.details.is_empty() && offer(track, recent)?) {
                 spans.extend(recent.iter().map(|row| row.on(track)));
             }
             start = end + 1;
@@ -288,8 +291,8 @@ impl Threads {
         self.new_threads.swap(0, 1);
     }
 
-    pub fn ask_all_names_again(&self, out: &mut Output) {
-        self.threads.keys().for_each(|&thread| ask_name(thread, out));
+    pub fn ask_names_again(&self, is_wanted: impl Fn(TrackId) -> bool, out: &mut Output) {
+        self.threads.iter().filter(|(_, known)| is_wanted(known.track)).for_each(|(&thread, _)| ask_name(thread, out));
     }
 
     pub fn answer_name(&mut self, thread: u32, name: String, out: &mut Output) {
@@ -357,13 +360,13 @@ impl Threads {
     }
 
     /// Moves the ended zones that the sink does not take to the batch, in [`Span::order`] together with the GPU's.
-    pub fn drain(&mut self, gpu_spans: &mut Vec<Span>, out: &mut Output, sink: &mut dyn Sink) -> Result<(), Stopped> {
+    pub fn drain(&mut self, gpu_spans: &mut Vec<Span>, out: &mut Output, offer: OfferPlain) -> Result<(), Stopped> {
         gpu_spans.sort_by_key(Span::order);
         let mut gpu_spans = gpu_spans.drain(..).peekable();
         self.open_bytes = 0;
         for (track, zones) in (0..).map(TrackId).zip(&mut self.by_track) {
             out.batch.spans.extend(std::iter::from_fn(|| gpu_spans.next_if(|span| span.track == track)));
-            self.open_bytes += zones.drain(track, &mut out.batch.spans, sink)?;
+            self.open_bytes += zones.drain(track, &mut out.batch.spans, offer)?;
         }
         out.batch.spans.extend(gpu_spans);
         Ok(())
