@@ -11,6 +11,7 @@ import flood
 import gate
 import jfr
 import memory
+import recording
 import relay
 import search
 import sql
@@ -22,6 +23,7 @@ SUBJECTS: dict[str, Callable[[Options], list[Row]]] = {
     "flood": flood.run,
     "long": flood.run_long,
     "recursion": flood.run_recursive,
+    "recording": recording.run,
     "relay": relay.run,
     "upload": upload.run,
     "jfr": jfr.run,

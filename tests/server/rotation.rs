@@ -268,6 +268,7 @@ fn a_capture_becomes_a_recording_only_when_it_is_full() {
 #[test]
 fn a_bad_value_is_named() {
     with_user(|server, user| {
+        let port = Port::reserve();
         for route in ["tracy/captures", "tracy/targets"] {
             let bad = [
                 ("rotate_seconds", json!(0)),
@@ -276,7 +277,7 @@ fn a_bad_value_is_named() {
                 ("keep_if", json!("max(Frame")),
             ];
             for (field, value) in bad {
-                let request = json!({"address": "127.0.0.1:1", field: value});
+                let request = json!({"address": port.address(), field: value});
                 server.send("POST", route, request.to_string()).expect_problem(400, "invalid_request", field);
             }
         }

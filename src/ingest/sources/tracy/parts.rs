@@ -75,7 +75,8 @@ impl Parts for CaptureParts {
     /// While the database is away the latest part grows, so that no chain of unstored parts builds up in memory.
     fn is_ready(&mut self) -> bool {
         self.ending.take_if(|ending| ending.is_finished());
-        self.ending.is_none() && matches!(self.latest.is_committing(), Ok(false))
+        // A session has no key until it is stored, which the writer learns when it looks at its commit.
+        self.ending.is_none() && self.latest.is_committing().is_ok() && self.latest.session().key != 0
     }
 
     fn cut(&mut self) -> Result<(), Stopped> {
