@@ -10,7 +10,7 @@ use axum::response::Response;
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use tokio::sync::{mpsc, oneshot};
-use tracedock_client::api::ALIGNMENT_ERROR_HEADER;
+use tracedock_client::api::{ALIGNMENT_ERROR_HEADER, PARTIAL_SESSIONS_HEADER};
 use utoipa_axum::routes;
 
 use super::query::combined::ChoiceParams;
@@ -52,7 +52,7 @@ async fn download(
 /// Download several sessions on one time axis, with their tracks grouped by process.
 ///
 /// It is refused if a session has events for the file and no place on the axis. The header `X-Alignment-Error-Ns` has
-/// the largest `error_ns`, and the file's metadata says how each session was placed.
+/// the largest `error_ns`, and `X-Partial-Sessions` how many are `partial`. The file's metadata describes each.
 #[utoipa::path(get, path = "/download", tag = "analysis", params(ChoiceParams, CombinedDownloadParams, Scope, RangeParam),
     responses((status = OK, description = "The file", content_type = "application/octet-stream")))]
 async fn download_combined(
@@ -64,8 +64,10 @@ async fn download_combined(
     let store = app.queries.store.clone();
     let write = move |download: CombinedDownload, reply: Reply| {
         let _reading = store.keep_replaced_blocks(None);
-        let head = head_of(download.content_type, &download.file_name);
-        reply.send(head.header(ALIGNMENT_ERROR_HEADER, download.alignment_error_ns), |out| download.write(out))
+        let head = head_of(download.content_type, &download.file_name)
+            .header(ALIGNMENT_ERROR_HEADER, download.alignment_error_ns)
+            .header(PARTIAL_SESSIONS_HEADER, download.partial_sessions);
+        reply.send(head, |out| download.write(out))
     };
     respond(&app, Audience::Private, move |reader| CombinedDownload::new(reader, &choice, params, &scope), write).await
 }

@@ -12,7 +12,7 @@ use reqwest::Method;
 use reqwest::blocking::Response;
 use reqwest::header::CONTENT_DISPOSITION;
 use serde_json::json;
-use tracedock_client::api::ALIGNMENT_ERROR_HEADER;
+use tracedock_client::api::{ALIGNMENT_ERROR_HEADER, PARTIAL_SESSIONS_HEADER};
 
 use super::range::ListRange;
 use super::subject::Subject;
@@ -55,7 +55,7 @@ impl Download {
         let request = client.request(Method::GET, &route.path).query(&route.query);
         let options = [("format", &self.format), ("metric", &self.metric), ("table", &self.table)];
         let mut response = client.send(request.query(&options).query(&self.range))?;
-        note_alignment(&response);
+        note_doubts(&response);
         let name = || offered_name(&response).unwrap_or_else(|| "download".to_owned());
         let path = self.output.clone().unwrap_or_else(|| name().into());
         if path == Path::new("-") {
@@ -89,10 +89,16 @@ impl Download {
     }
 }
 
-fn note_alignment(response: &Response) {
-    let header = response.headers().get(ALIGNMENT_ERROR_HEADER).and_then(|value| value.to_str().ok());
-    if let Some(error_ns) = header.and_then(|text| text.parse().ok()).filter(|error_ns| *error_ns > 0) {
-        print::note(format!("their clocks place the sessions to within {}", print::duration(error_ns)));
+/// Passes on what the headers of a download of several sessions say about them.
+fn note_doubts(response: &Response) {
+    let number = |name| response.headers().get(name)?.to_str().ok()?.parse().ok().filter(|number: &i64| *number > 0);
+    if let Some(error) = number(ALIGNMENT_ERROR_HEADER).map(print::duration) {
+        print::note(format!(
+            "the sessions are aligned to within {error}, plus any difference between machines' clocks"
+        ));
+    }
+    if let Some(count) = number(PARTIAL_SESSIONS_HEADER) {
+        print::note(format!("data is missing in {count} of the sessions; `tracedock ls --state partial` lists them"));
     }
 }
 

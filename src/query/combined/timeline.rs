@@ -18,7 +18,7 @@ use crate::error::Result;
 use crate::query::TrackItem;
 use crate::query::engine::{Paging, Reader, View, non_empty};
 use crate::query::timeline::tile::{BarFilter, MAX_BARS, TileTrack, draw, shortened};
-use crate::query::timeline::{TileParams, Viewport, Zoom};
+use crate::query::timeline::{TileParams, Viewport, Zoom, default_range};
 
 /// About what a name takes in a set, beside its text.
 const NAME_BYTES: usize = 64;
@@ -60,11 +60,14 @@ pub fn tile(
         let Some(placement) = member.placement else { continue };
         let view = member.open(reader)?;
         tracks.add(&members, member, &view)?;
-        range.merge(placement.range_on_axis(view.session.totals.range));
+        if view.session.totals.range.bounds().is_some() {
+            let (first_ns, last_ns) = default_range(&view.session);
+            range.cover(placement.on_axis(first_ns), placement.on_axis(last_ns));
+        }
     }
     tracks.choose(&members, &params.track)?;
     let (from_ns, to_ns) = members.narrow(zoom.from_ns, zoom.to_ns)?;
-    let viewport = Zoom { from_ns, to_ns, ..zoom.clone() }.resolve_within(range)?;
+    let viewport = Zoom { from_ns, to_ns, ..zoom.clone() }.resolve_within(range.bounds().unwrap_or_default())?;
 
     let wanted = tracks.iter().filter(|(_, it)| it.is_wanted);
     let wanted = wanted.sorted_by_key(|(_, it)| (it.process, it.track.pid, it.track.kind as u8, it.track.tid));
@@ -108,9 +111,12 @@ pub fn tile(
 /// Whether a session may have spans in the viewport. Most parts of a long recording have none, and need not be opened.
 fn may_reach(members: &Members, position: usize, placement: Placement, viewport: Viewport) -> bool {
     let member = &members.sessions[position];
-    let shows_open_spans = member.counts.open_spans > 0 && !members.has_next_part(position);
-    let meets = |(first_ns, last_ns)| first_ns < viewport.to_ns && (shows_open_spans || last_ns >= viewport.from_ns);
-    member.state == State::Live || placement.range_on_axis(member.range).bounds().is_some_and(meets)
+    // Running work may have begun long before the session's range, and has no end.
+    let may_show_open_spans = (member.may_continue || member.counts.open_spans > 0) && !members.has_next_part(position);
+    let meets = |(first_ns, last_ns)| first_ns < viewport.to_ns && last_ns >= viewport.from_ns;
+    member.state == State::Live
+        || may_show_open_spans
+        || placement.range_on_axis(member.range).bounds().is_some_and(meets)
 }
 
 fn item(CombinedTrack { track, id, spans, max_depth, range, .. }: &CombinedTrack) -> TrackItem {

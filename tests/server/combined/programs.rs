@@ -90,6 +90,12 @@ fn the_commands_place_a_session_by_hand_and_name_a_bad_flag() {
         let table = user.run(0, &[&download[..], &offsets].concat()).stdout;
         assert!(table.contains("\"work\",-995,10,") && table.contains("\"work\",2000005,10,"), "{table}");
 
+        let cut_short = server.create(json!({"started_at": super::NOON, "labels": {"job": "7"}}));
+        server.put_batch(&cut_short, 0, json!({"spans": [super::span("work", 0, 1)]}).to_string());
+        server.finish(&cut_short, 2);
+        user.run(0, &["download", "-f", "csv", "-s", "{job=\"7\"}"]).says("data is missing in 1 of the sessions");
+        user.run(0, &["stats", "{job=\"7\"}"]).says("is partial");
+
         user.run(1, &[&download[..], &["--offset", "soon"]].concat()).says("--offset is \"soon\"");
         user.run(1, &["stats", early, "--offset", "a:1s"]).says("--selector");
         user.run(1, &["stats", "--selector", "{a=\"b\"}"]).says("no session matches");

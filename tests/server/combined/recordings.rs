@@ -1,9 +1,13 @@
 //! The parts of a recording as one process.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use super::{NOON, bars, csv_rows, downloaded, id, span, work};
-use crate::harness::{Api, Database, Server, assert_has, on_both};
+use crate::harness::tracy::{Port, build};
+use crate::harness::{Api, Database, Server, assert_has, column, on_both};
+use crate::rotation::{ended_parts, start_recording};
 
 const RECORDING: &str = "00000000-0000-4000-8000-000000000001";
 
@@ -44,6 +48,11 @@ fn work_that_crosses_cuts_shows_once_and_counts_once() {
         assert_eq!(shown(format!("{whole}&from_ns=950&to_ns=960")), [&main, &load].map(Clone::clone));
         let pair = |one: &str, other: &str| shown(format!("session={}&session={}", id(one), id(other)));
         assert_eq!(pair(&first, &second), [work("main", 0, None), tick.clone(), load, work("save", 1900, None)]);
+        let early = shown(format!("session={}&session={}&to_ns=50", id(&first), id(&second)));
+        assert_eq!(early, [work("main", 0, None)]);
+        let alone = server.get(&format!("download?session={}", id(&second)));
+        let begun = alone["traceEvents"].as_array().unwrap().iter().find(|event| event["name"] == "main").unwrap();
+        assert_has(begun, json!({"ph": "B", "ts": 0.0}));
         assert_eq!(pair(&first, &third), [main, tick, work("load", 900, None), save]);
 
         let later =
@@ -83,4 +92,41 @@ fn recursion_across_a_cut_is_not_counted_twice_in_the_inclusive_time() {
     part(&server, 1, json!([span("frame", -500, 900), span("walk", -400, 600)]), &[]);
     let items = json!([{"total_ns": 1300, "inclusive_ns": 1300}, {"total_ns": 700, "inclusive_ns": null}]);
     assert_has(&server.get("stats?selector={}"), json!({"items": items}));
+}
+
+#[test]
+fn the_parts_of_a_real_program_read_as_one_uncut_capture() {
+    const ROUNDS: usize = 150;
+    let database = Database::sqlite();
+    let server = Server::start(&database, &[]);
+    let port = Port::reserve();
+    let recording = start_recording(&server, &port, json!({"rotate_seconds": 0.1}));
+    assert!(port.run(&build("0.13.1", "soak", &[]), &[&ROUNDS.to_string()]).wait().success());
+    assert!(ended_parts(&server, &recording).len() > 1);
+    let whole = format!("selector={{recording_id=\"{recording}\"}}");
+
+    let spans = downloaded(&server, &whole);
+    assert_eq!(spans.len(), 2 + 22 * ROUNDS);
+    let named = |name: &str| -> Vec<_> {
+        let spans = spans.iter().filter(|span| span.2 == name);
+        spans.map(|(start_ns, duration_ns, _)| (*start_ns, start_ns + duration_ns.unwrap())).collect()
+    };
+    let [(start_ns, end_ns)] = named("soak").try_into().unwrap();
+    let rounds = named("round");
+    assert!(
+        rounds.is_sorted_by(|one, next| one.1 <= next.0) && start_ns < rounds[0].0 && rounds[ROUNDS - 1].1 < end_ns
+    );
+    let total_ns: i64 = rounds.iter().map(|(start_ns, end_ns)| end_ns - start_ns).sum();
+    let expected = json!({"count": ROUNDS, "total_ns": total_ns, "inclusive_ns": total_ns});
+    assert_has(&server.get(&format!("stats?{whole}&name=round")), json!({"items": [expected]}));
+
+    let tracks = server.items(&format!("timeline?{whole}"));
+    let threads: Vec<_> = tracks.into_iter().filter(|track| track["spans"] != 0).collect();
+    assert_eq!(column(&threads, "spans"), json!([1 + 2 * ROUNDS, 1 + 20 * ROUNDS]));
+    assert_has(&threads[0]["rows"][0], json!([{"start_ns": start_ns, "duration_ns": end_ns - start_ns, "count": 1}]));
+    let trace = server.get(&format!("download?{whole}"));
+    let zones = trace["traceEvents"].as_array().unwrap().iter().filter(|event| event["ph"] == "X");
+    assert_eq!(zones.map(|zone| zone["tid"].as_i64()).collect::<BTreeSet<_>>().len(), 2);
+    let intervals = csv_rows(&server, &format!("download?{whole}&format=csv&table=intervals"));
+    assert_eq!(intervals.iter().filter(|row| row["kind"] == "lock_hold").count(), ROUNDS + 1);
 }

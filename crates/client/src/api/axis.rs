@@ -9,6 +9,8 @@ use super::StatsItem;
 
 /// The header of a download of several sessions that has the largest `error_ns` among them.
 pub const ALIGNMENT_ERROR_HEADER: &str = "x-alignment-error-ns";
+/// The header of such a download that says how many of them are `partial`, which a table has no room for.
+pub const PARTIAL_SESSIONS_HEADER: &str = "x-partial-sessions";
 
 #[derive(Clone, Serialize, Deserialize, ToSchema)]
 pub struct Axis {

@@ -19,8 +19,8 @@ pub fn among(labels: &Labels) -> String {
 }
 
 /// Says how to see the run's sessions together.
-pub fn note_selector(id: &str, sessions: usize) {
+pub fn note_selector(id: &str) {
     let selector = format!("{{{RUN_ID}={}}}", serde_json::Value::from(id)).replace('\'', r"'\''");
     let command = format!("tracedock download -f perfetto --selector '{selector}'");
-    print::note(print::plain(&format!("the run has {sessions} sessions; `{command}` puts them on one timeline")));
+    print::note(print::plain(&format!("`{command}` puts the run's sessions on one timeline")));
 }

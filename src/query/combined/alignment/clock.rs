@@ -1,13 +1,11 @@
 //! What a session knows about its time, and the evidence that two sessions read one clock.
 
 use serde_json::Value;
-use tracedock_model::{FileClock, RUN_ID, Session, Timer};
+use tracedock_model::{FileClock, RECORDING_OFFSET, RUN_ID, Session, Timer};
 
 const MICROSECOND_NS: i64 = 1000;
 const MILLISECOND_NS: i64 = 1000 * MICROSECOND_NS;
 const SECOND_NS: i64 = 1000 * MILLISECOND_NS;
-/// The key in a part's metadata of the program's time at the part's offset 0.
-const RECORDING_OFFSET: &str = "recording_offset_ns";
 /// Two programs that measure one timer's rate agree to within this fraction, even on a busy machine.
 const MAX_RATE_DIFFERENCE: f64 = 0.01;
 /// How far a timer is taken to drift from the wall clock, as a fraction of the time that passes.

@@ -89,6 +89,13 @@ impl Merged {
         self.tracks.add(&self.members, member, &view)?;
         self.names.get_mut().ids(member.process, &view)?;
         self.about.range.merge(placement.range_on_axis(view.session.totals.range));
+        // The session's range and counts leave out the running work that other parts hold, but the file may have it.
+        for start_ns in view.contents.running.iter().filter_map(|span| span.start_ns) {
+            self.about.range.cover(placement.on_axis(start_ns), placement.on_axis(start_ns));
+        }
+        if view.session.is_cut() {
+            self.about.counts.open_spans += view.contents.running.len() as u64;
+        }
         self.about.end_ns = self.about.end_ns.max(placement.on_axis(view.end_ns()));
         if view.session.ending.is_none() {
             self.live.insert(position, view);

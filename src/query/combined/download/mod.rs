@@ -10,7 +10,7 @@ use merged::{Merged, placement_in_download};
 use serde::Deserialize;
 use tracedock_analysis::Recording;
 use tracedock_formats::{COMBINED_TABLES, COMBINED_TIMELINES, EXPORTS, Export, ExportOptions};
-use tracedock_model::{Event, Kind, for_each_kind};
+use tracedock_model::{Event, Kind, State, for_each_kind};
 use utoipa::IntoParams;
 
 use super::members::{Choice, Members};
@@ -36,6 +36,7 @@ pub struct CombinedDownload {
     pub file_name: String,
     /// The largest of the errors that are known of the sessions' places.
     pub alignment_error_ns: i64,
+    pub partial_sessions: usize,
     export: &'static Export,
     options: ExportOptions,
     merged: Merged,
@@ -68,11 +69,12 @@ impl CombinedDownload {
         for_each_kind!(E => events += merged.about().counts.of(E::KIND) as usize);
         reserve_for_download(&reader.memory, events)?;
 
-        let errors_ns = merged.members.describe().sessions.into_iter().filter_map(|session| session.error_ns);
+        let sessions = merged.members.describe().sessions;
         Ok(Self {
             content_type: export.content_type,
             file_name: format!("{}.{}", merged.about().name, export.extension),
-            alignment_error_ns: errors_ns.max().unwrap_or(0),
+            alignment_error_ns: sessions.iter().filter_map(|session| session.error_ns).max().unwrap_or(0),
+            partial_sessions: sessions.iter().filter(|session| session.state == State::Partial).count(),
             export,
             options,
             merged,
