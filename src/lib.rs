@@ -4,6 +4,7 @@ mod access;
 mod api;
 pub mod cli;
 mod error;
+mod flight_recorder;
 mod ingest;
 mod metrics;
 mod query;

@@ -23,6 +23,7 @@ pub struct Metrics {
     pub stored_bytes: Gauge,
     pub database_up: Gauge,
     pub sessions_ended: By<1, Counter>,
+    pub parts_deleted: By<1, Counter>,
     pub refusals: By<1, Counter>,
     pub rejections: Counter,
     pub requests: By<3, Counter>,
@@ -52,6 +53,7 @@ impl Default for Metrics {
             stored_bytes: add(r, "stored_bytes", "Size of all sessions in the database", Gauge::default()),
             database_up: add(r, "database_up", "Whether the database answered this scrape", Gauge::default()),
             sessions_ended: add(r, "sessions_ended", "Sessions that ended, by state", By::default()),
+            parts_deleted: add(r, "parts_deleted", "Parts of recordings that were deleted, by cause", By::default()),
             refusals: add(r, "refusals", "Requests answered with an error, by its code", By::default()),
             rejections: add(r, "rejections", "Uploads, batches and pushes refused in any part", Counter::default()),
             requests: add(r, "http_requests", "Requests, by method, route and status", By::default()),
@@ -61,6 +63,9 @@ impl Default for Metrics {
         // These counters start at 0, because Prometheus sees no increase in a series whose first sample is already 1.
         for state in ["complete", "partial", "empty"] {
             drop(metrics.sessions_ended.get_or_create(&[("state", state.to_owned())]));
+        }
+        for cause in ["keep_seconds", "max_recording_size", "retention_size", "low_disk"] {
+            drop(metrics.parts_deleted.get_or_create(&[("cause", cause.to_owned())]));
         }
         let refused = [Code::InvalidRequest, Code::Unauthorized, Code::LimitExceeded, Code::Unreadable];
         let failed = [Code::Overloaded, Code::Internal, Code::DamagedData, Code::Unavailable, Code::StorageFull];

@@ -3,6 +3,17 @@
 -- 1 if the link also reads the command, the output and the original.
 ALTER TABLE shares ADD COLUMN include_private BIGINT NOT NULL DEFAULT 0;
 
+-- Set for the parts of recordings. `chain` is the recording's id and owner, and `program` the owner and service name.
+-- `standing` says whether the part has been judged, and what may delete it.
+ALTER TABLE sessions ADD COLUMN chain TEXT COLLATE "C";
+ALTER TABLE sessions ADD COLUMN program TEXT COLLATE "C";
+ALTER TABLE sessions ADD COLUMN part_number BIGINT;
+ALTER TABLE sessions ADD COLUMN standing TEXT;
+CREATE INDEX parts_by_number ON sessions (chain, part_number, key) WHERE chain IS NOT NULL;
+CREATE INDEX parts_by_standing ON sessions (chain, standing, part_number, stored_bytes) WHERE chain IS NOT NULL;
+CREATE INDEX parts_by_program ON sessions (program, standing, key, stored_bytes) WHERE program IS NOT NULL;
+CREATE INDEX parts_to_judge ON sessions (key) WHERE standing = 'unjudged';
+
 -- For a program on the server's own machine, the sockets that it listened on, which tell it from its next run.
 ALTER TABLE tracy_left_alone ADD COLUMN listeners TEXT;
 

@@ -55,6 +55,7 @@ fn documented_routes() -> Routes {
         .merge(v1::live::routes())
         .merge(v1::query::events::routes())
         .merge(v1::ingest::rejections::routes())
+        .merge(v1::recordings::routes())
         .merge(v1::sessions::routes())
         .merge(v1::sql::routes())
         .merge(v1::ingest::streams::routes())

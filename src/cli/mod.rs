@@ -63,6 +63,8 @@ enum Command {
     Check(Box<read::check::Check>),
     /// Save a session's original file, or convert it
     Download(read::download::Download),
+    /// Pin the parts that a recording holds now
+    Keep(read::keep::Keep),
     /// Delete sessions
     Rm(read::sessions::Rm),
     /// Print a shell's completion script
@@ -103,6 +105,7 @@ pub fn main() -> ExitCode {
         Command::Sql(sql) => exit_code(sql.run()),
         Command::Check(check) => exit_code(check.run()),
         Command::Download(download) => exit_code(download.run()),
+        Command::Keep(keep) => exit_code(keep.run()),
         Command::Rm(rm) => exit_code(rm.run()),
         Command::Completions { shell } => exit_code(print_completions(shell)),
         Command::Backup(backup) => exit_code(backup.run()),

@@ -11,6 +11,7 @@ use crate::error::{Code, Result};
 use crate::store::{Database, create_private};
 
 const DEFAULT_FLOOR_BYTES: u64 = 256 << 20;
+const LOW_MARGIN_BYTES: u64 = 1 << 30;
 const MAX_RESERVE_BYTES: u64 = 32 << 20;
 /// The reserve file is made once free space is down to this many times the floor (`--min-free-space`).
 const RESERVE_WITHIN_FLOORS: u64 = 16;
@@ -23,10 +24,19 @@ pub struct DiskSpace {
     floor_bytes: Option<u64>,
 }
 
-struct Disk {
-    free_bytes: u64,
-    total_bytes: u64,
-    floor_bytes: u64,
+pub(super) struct Disk {
+    pub free_bytes: u64,
+    pub total_bytes: u64,
+    pub floor_bytes: u64,
+}
+
+impl Disk {
+    /// How far the free space is below the mark at which the disk runs low. The mark is well above the floor, so that
+    /// recordings give up their old parts before any data is refused.
+    pub fn shortfall_bytes(&self) -> u64 {
+        let margin_bytes = LOW_MARGIN_BYTES.min(self.total_bytes / 8);
+        self.floor_bytes.saturating_add(margin_bytes).saturating_sub(self.free_bytes)
+    }
 }
 
 impl DiskSpace {
@@ -40,6 +50,11 @@ impl DiskSpace {
 
     pub fn check_database(&self) -> Result<()> {
         self.sqlite_file.as_ref().map_or(Ok(()), |file| self.check(file, "the database's disk"))
+    }
+
+    /// `None` for Postgres.
+    pub(super) fn database_disk(&self) -> Option<Disk> {
+        self.measure(self.sqlite_file.as_ref()?)
     }
 
     /// Files pass through the temporary folder on their way to the database.

@@ -5,12 +5,13 @@ mod background;
 mod disk_space;
 mod group_commit;
 mod memory_budget;
+mod recordings;
 mod sessions;
 pub mod sources;
 mod writer;
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::{Duration, Instant};
 
 use clap::Args;
@@ -92,6 +93,8 @@ pub struct Ingest {
     work_is_due: Notify,
     /// A session was deleted, and its space has yet to go back to the file system.
     has_deleted: AtomicBool,
+    /// The size of the largest part that a recording has lost, whose space the next parts will use again.
+    deleted_part_bytes: AtomicU64,
     /// The earliest time at which to sum the stored bytes again. The lock is held while a sum runs.
     next_sum: Arc<Mutex<Option<Instant>>>,
 }
@@ -137,6 +140,7 @@ impl Ingest {
             work_is_due: Notify::new(),
             // The previous server may have deleted a session just before it stopped.
             has_deleted: AtomicBool::new(true),
+            deleted_part_bytes: AtomicU64::new(0),
             space,
             next_sum: Arc::default(),
             store,

@@ -15,7 +15,10 @@ pub mod timeline;
 pub use across::flamegraph::{
     Drawing, FlameParams, FlameQuery, SampleIds, SpanParams, flame_diff, flamegraph, span_flamegraph,
 };
-pub use across::{CompareParams, Figure, GateParams, Selection, SessionLimit, TrendParams, compare, gate, trend};
+pub use across::{
+    CompareParams, Figure, GateParams, Selection, SessionLimit, TrendParams, compare, gate, keep_if_outcomes, progress,
+    trend,
+};
 pub use download::{Download, DownloadParams};
 pub use engine::{
     Audience, Budget, Cell, FlatRow, ItemSink, ListScope, MAX_COLUMNS, MAX_DEPTH, Paging, Queries, QueryOptions,

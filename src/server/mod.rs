@@ -20,6 +20,7 @@ use tracedock_model::limits::Limits;
 use crate::access::Access;
 use crate::api::App;
 use crate::error::{Code, Result};
+use crate::flight_recorder::FlightRecorder;
 use crate::ingest::sources::tracy::{Tracy, TracyOptions};
 use crate::ingest::{Ingest, IngestOptions, Running};
 use crate::query::sql::Sql;
@@ -59,6 +60,7 @@ impl Server {
         let queries = Arc::new(Queries::new(store.clone(), &options.queries));
         let (ingest, running) = Ingest::start(store, options.ingest, options.limits, Arc::default()).await?;
         let tracy = Tracy::start(ingest.clone(), options.tracy)?;
+        FlightRecorder::start(&ingest, queries.clone());
         let sql = Arc::new(Sql::new(queries.clone(), ingest.space.clone()));
         let app = App { access, ingest, queries, sql, tracy, rejections: Arc::default() };
         Ok(Self { running, connections: Connections::new(app, options.connections) })

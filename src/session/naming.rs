@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
+use tracedock_model::keeping::KEPT;
 use tracedock_model::{Labels, Part, RECORDING_ID, Session, SessionId};
 
+use super::keeping::{self, check_keep_rules};
 use crate::error::{Code, Result};
 
 const MAX_LABELS: usize = 64;
@@ -28,6 +30,9 @@ pub struct NewSession {
 impl NewSession {
     pub fn check(&self) -> Result<()> {
         check_naming(&self.name, &self.labels)?;
+        if let Some(part) = &self.part {
+            check_keep_rules(part.keep_seconds, part.keep_if.as_deref())?;
+        }
         check_text("the format", &self.format, MAX_LABEL_NAME_BYTES)
     }
 
@@ -52,6 +57,8 @@ impl NewSession {
 pub fn join_recording(session: &mut Session, part: Part) {
     session.labels.insert(RECORDING_ID.to_owned(), part.recording_id.to_string());
     session.part = Some(part);
+    // The labels may have been copied from a part that is kept.
+    keeping::update_label(session);
 }
 
 #[derive(Clone, Debug, Default)]
@@ -66,6 +73,7 @@ impl SessionPatch {
     pub fn apply(&self, session: &mut Session) -> Result<()> {
         session.name = self.name.as_ref().unwrap_or(&session.name).clone();
         session.pinned = self.pinned.unwrap_or(session.pinned);
+        keeping::forget_request_if_unpinned(session);
         for (name, value) in &self.labels {
             match value {
                 Some(value) => session.labels.insert(name.clone(), value.clone()),
@@ -78,8 +86,10 @@ impl SessionPatch {
 
 fn check_naming(name: &str, labels: &Labels) -> Result<()> {
     check_text("the name", name, MAX_LABEL_VALUE_BYTES)?;
-    if labels.len() > MAX_LABELS {
-        let detail = format!("there are {} labels, and the limit is {MAX_LABELS}", labels.len());
+    // The server adds these two by itself, which must not make a session impossible to edit.
+    let count = labels.keys().filter(|name| ![RECORDING_ID, KEPT].contains(&name.as_str())).count();
+    if count > MAX_LABELS {
+        let detail = format!("there are {count} labels, and the limit is {MAX_LABELS}");
         return Err(Code::InvalidRequest.with(detail));
     }
     for (name, value) in labels {

@@ -20,6 +20,7 @@ pub use s3::bucket::BucketUrl;
 pub use sessions::commit::{Change, Committed, NewBatch, Writes};
 pub use sessions::encoding::encode_json;
 pub use sessions::newer_fields::Purpose;
+pub use sessions::parts::{Grouping, ListedPart, PartCursor, PartGroup};
 pub use sessions::rollups::StoredRollup;
 pub use sessions::search::SessionFilter;
 pub use sessions::snapshot::{Snapshot, TailBatch};

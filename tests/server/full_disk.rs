@@ -9,6 +9,7 @@ use reqwest::blocking::multipart::{Form, Part};
 use serde_json::json;
 use tempfile::TempDir;
 
+use crate::flight_recorder::recording::{Recording, heavy};
 use crate::harness::tracy::{Port, Program, build};
 use crate::harness::{Api, Database, Reply, Server, assert_has, column, on_both_databases, wait_for};
 use crate::retention::noisy_batch;
@@ -169,4 +170,32 @@ fn postgres_with_a_full_disk_refuses_new_data_until_it_has_room() {
     put(&server, &stream, 1).expect(201);
     assert_has(&server.finish(&stream, 2), json!({"state": "complete", "counts": {"messages": 2}}));
     database.expect_success(&["verify"]);
+}
+
+#[test]
+fn an_endless_recording_stays_within_a_quarter_of_the_disk_and_gives_way_when_that_runs_low() {
+    let disk = SmallDisk::start();
+    let server = &disk.server;
+    let older = server.record(json!({}), noisy_batch(0, 1 << 20));
+    let mut recording = Recording::new(server, json!({}));
+    let stored_bytes = |recording: &Recording| {
+        recording.parts().iter().map(|part| part["stored_bytes"].as_u64().unwrap()).sum::<u64>()
+    };
+    let size = |file| disk.root.join(file).metadata().map_or(0, |file| file.len());
+    for _ in 0..16 {
+        recording.add([heavy(10, 1 << 20)]);
+        wait_for("the allowance", || (stored_bytes(&recording) <= 8 << 20).then_some(()));
+    }
+    let has_warning = |flag| recording.messages("parts_deleted").concat().contains(flag).then_some(());
+    wait_for("the warning", || has_warning("--max-recording-size"));
+
+    // The disk is low below 12 MiB. A deletion has the free pages given back first, so that the parts must make it up.
+    assert_eq!(server.send("DELETE", &server.create(json!({})), "").status, 204);
+    wait_for("the files to settle", || (size("test.db-wal") == 0 && size("test.db") < 10 << 20).then_some(()));
+    let free_bytes = || rustix::fs::statvfs(&disk.root).map(|disk| disk.f_bavail * disk.f_frsize).unwrap();
+    disk.fill(free_bytes() as usize - (9 << 20)).unwrap();
+    wait_for("room", || (free_bytes() > 11 << 20).then_some(()));
+    wait_for("the warning", || has_warning("--min-free-space"));
+    assert!(stored_bytes(&recording) > 3 << 20, "{}", recording.outline());
+    assert_eq!(server.get(&older)["state"], "complete");
 }

@@ -23,6 +23,7 @@ mod exports;
 mod failover;
 mod faults;
 mod flamegraphs;
+mod flight_recorder;
 mod full_disk;
 mod functions;
 mod gate;

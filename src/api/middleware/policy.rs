@@ -137,6 +137,8 @@ const ROUTES: &[(Need, &[(&str, &str)])] = &[
     (
         Need::Scope(Scope::Admin),
         &[
+            // It pins, and a sender that could pin would escape every limit on what is stored.
+            ("POST", "/api/v1/recordings/{recording_id}/keep"),
             ("PATCH", "/api/v1/sessions/{id}"),
             ("DELETE", "/api/v1/sessions/{id}"),
             ("DELETE", "/api/v1/sessions/{id}/shares"),

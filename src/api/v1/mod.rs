@@ -4,6 +4,7 @@ pub mod download;
 pub mod ingest;
 pub mod live;
 pub mod query;
+pub mod recordings;
 pub mod sessions;
 pub mod sql;
 pub mod tokens;

@@ -5,6 +5,7 @@ pub mod check;
 pub mod compare;
 pub mod download;
 pub mod flamegraph;
+pub mod keep;
 pub mod locks;
 pub mod profile;
 mod range;

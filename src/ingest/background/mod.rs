@@ -5,4 +5,5 @@ pub mod gauges;
 pub mod lease;
 pub mod offload;
 pub mod reclaim_space;
+mod recording_size;
 pub mod retention;

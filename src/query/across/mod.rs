@@ -14,7 +14,7 @@ pub use choice::has_spans;
 use compare::sides::Sides;
 pub use compare::{CompareParams, compare};
 pub use figure::Figure;
-pub use gate::{GateParams, gate};
+pub use gate::{GateParams, gate, keep_if_outcomes, progress};
 use serde::Deserialize;
 use tracedock_model::{Session, SessionId};
 pub use trend::{TrendParams, trend};

@@ -323,7 +323,8 @@ impl Store {
                     " ON CONFLICT (key) DO UPDATE SET state = excluded.state, first_ms = excluded.first_ms, \
                      last_ms = excluded.last_ms, stored_bytes = excluded.stored_bytes, writer = excluded.writer, \
                      due_ms = excluded.due_ms, idle_ms = excluded.idle_ms, exported = 0, \
-                     record = excluded.record, metadata = excluded.metadata",
+                     record = excluded.record, metadata = excluded.metadata, chain = excluded.chain, \
+                     program = excluded.program, part_number = excluded.part_number, standing = excluded.standing",
                 );
                 update.build().execute(&mut *transaction).await?;
             }

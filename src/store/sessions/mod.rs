@@ -4,6 +4,7 @@ pub mod commit;
 pub mod encoding;
 mod new_sessions;
 pub mod newer_fields;
+pub mod parts;
 pub mod rollups;
 pub mod search;
 pub mod snapshot;
@@ -13,6 +14,7 @@ use tracedock_model::{Session, SessionId};
 
 use super::{Dialect, Store, no_such_session};
 use crate::error::{Code, Result};
+use crate::session::keeping::standing::Standing;
 
 const FIND_PUSH: &str = "SELECT session FROM pushes WHERE digest = $1";
 
@@ -31,11 +33,12 @@ fn from_record(key: i64, record: String) -> Result<Session> {
 }
 
 /// The columns that [`bind_session`] fills, in its order.
-const COLUMNS: &str =
-    "id, state, created_ms, first_ms, last_ms, stored_bytes, writer, due_ms, idle_ms, record, metadata, series";
+const COLUMNS: &str = "id, state, created_ms, first_ms, last_ms, stored_bytes, writer, due_ms, idle_ms, record, \
+                       metadata, series, chain, program, part_number, standing";
 
 macro_rules! bind_session {
     ($row:expr, $session:expr, $record:expr) => {{
+        use $crate::session::keeping::standing::{self, Standing};
         let session: &tracedock_model::Session = $session;
         let (first_ms, last_ms) = session.wall_clock_ms();
         $row.push_bind(session.id.to_string())
@@ -49,7 +52,11 @@ macro_rules! bind_session {
             .push_bind(session.idle_since().map(|since| since.as_millisecond()))
             .push_bind($record)
             .push_bind(serde_json::to_string(&session.metadata).expect("metadata is JSON"))
-            .push_bind(session.series.clone());
+            .push_bind(session.series.clone())
+            .push_bind(standing::chain(session))
+            .push_bind(standing::program(session))
+            .push_bind(session.part.as_ref().map(|part| i64::from(part.number)))
+            .push_bind(session.part.as_ref().map(|_| Standing::of(session).as_str()));
     }};
 }
 use bind_session;
@@ -58,6 +65,13 @@ pub struct IdleSession {
     pub id: SessionId,
     pub since_ms: i64,
     pub stored_bytes: u64,
+}
+
+/// What must still be true of a session when it is deleted. With any but `None`, it must also have no writer.
+enum Condition {
+    None,
+    IdleSince(i64),
+    Standing(Standing),
 }
 
 impl Store {
@@ -69,20 +83,25 @@ impl Store {
 
     /// The session disappears at once. Its blocks follow, a few at a time, through [`Self::purge_blocks`].
     pub async fn delete_session(&self, id: SessionId, even_if_pinned: bool) -> Result<()> {
-        if self.delete(id, None, even_if_pinned).await? { Ok(()) } else { Err(no_such_session(id)) }
+        if self.delete(id, Condition::None, even_if_pinned).await? { Ok(()) } else { Err(no_such_session(id)) }
     }
 
     /// Deletes the session unless it was pinned, added to or leased since it was listed. Says whether it did.
     pub async fn delete_if_still_idle(&self, session: &IdleSession) -> Result<bool> {
-        self.delete(session.id, Some(session.since_ms), true).await
+        self.delete(session.id, Condition::IdleSince(session.since_ms), true).await
     }
 
-    async fn delete(&self, id: SessionId, idle_ms: Option<i64>, even_if_pinned: bool) -> Result<bool> {
+    async fn delete(&self, id: SessionId, condition: Condition, even_if_pinned: bool) -> Result<bool> {
+        let (idle_ms, standing) = match condition {
+            Condition::None => (None, None),
+            Condition::IdleSince(idle_ms) => (Some(idle_ms), None),
+            Condition::Standing(standing) => (None, Some(standing.as_str())),
+        };
         let sql = "DELETE FROM sessions WHERE id = $1 AND ($2 IS NULL OR idle_ms = $2 AND writer IS NULL) \
-                   RETURNING key, record";
+                   AND ($3 IS NULL OR standing = $3 AND writer IS NULL) RETURNING key, record";
         with_pool!(self.writer, |pool| {
             let mut transaction = pool.begin_with(Db::BEGIN_WRITE).await?;
-            let delete = sqlx::query_as::<_, (i64, String)>(sql).bind(id.to_string()).bind(idle_ms);
+            let delete = sqlx::query_as::<_, (i64, String)>(sql).bind(id.to_string()).bind(idle_ms).bind(standing);
             let Some((key, record)) = delete.fetch_optional(&mut *transaction).await? else { return Ok(false) };
             // Returning here undoes the deletion. A damaged record counts as not pinned, since deleting is its remedy.
             if !even_if_pinned && serde_json::from_str::<Session>(&record).is_ok_and(|session| session.pinned) {

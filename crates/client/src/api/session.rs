@@ -2,7 +2,8 @@
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use tracedock_model::{Counts, Diagnostic, Labels, Metadata, Session, State};
+use tracedock_model::keeping::KeepReason;
+use tracedock_model::{Counts, Diagnostic, Labels, Metadata, Part, Session, State};
 use utoipa::ToSchema;
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -36,6 +37,11 @@ pub struct SessionBody {
     pub batches: u64,
     /// Retention never deletes it, and a request only with `force`.
     pub pinned: bool,
+    /// Its place in a recording, if it is a part of one.
+    pub part: Option<Part>,
+    /// Why it outlasts its recording's `keep_seconds`. The label `kept` has the first of these.
+    #[serde(default)]
+    pub kept: Vec<KeepReason>,
     /// The uploaded bytes can be downloaded.
     pub has_original: bool,
     pub exit_status: Option<i32>,
@@ -68,6 +74,8 @@ impl From<Session> for SessionBody {
             has_original: session.storage.has_original,
             exit_status: ending.and_then(|ending| ending.exit_status),
             exit_signal: ending.and_then(|ending| ending.exit_signal),
+            kept: session.keeping.reasons(),
+            part: session.part,
             name: session.name,
             labels: session.labels,
             format: session.format,
@@ -80,4 +88,12 @@ impl SessionBody {
     pub fn without_metadata(session: Session) -> Self {
         Self { metadata: None, ..session.into() }
     }
+}
+
+/// The parts that a request to keep a recording has pinned.
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct KeptRecording {
+    pub count: u64,
+    /// The parts in order, or the newest 1000 of them.
+    pub items: Vec<SessionBody>,
 }

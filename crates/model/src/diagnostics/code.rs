@@ -95,6 +95,10 @@ pub enum DiagnosticCode {
     InvalidText,
     /// A `.tracy` file has text that is not UTF-8, which was replaced.
     InvalidUtf8,
+    /// A recording's `keep_if` cannot be judged for this part, so the part is kept.
+    KeepIfFailed,
+    /// A name in `keep_if` has not occurred in the recording so far, and may be misspelt.
+    KeepIfNameUnseen,
     /// A pycrunch-trace record came too late to be put in its place. Its steps are kept, out of order.
     LateRecord,
     /// A file continues an earlier snapshot of the same process, which it replaces.
@@ -163,6 +167,8 @@ pub enum DiagnosticCode {
     NothingCollected,
     /// Two CPU profiles cover the same time on one thread, so the later one's samples there were left out.
     OverlappingProfiles,
+    /// Earlier parts of a recording were deleted to make room. The message says which, and names the flag that decides.
+    PartsDeleted,
     /// Plot values that are NaN or infinite were left out.
     PlotNotFinite,
     /// The run ended while some of its processes ran on. `--linger` waits longer.

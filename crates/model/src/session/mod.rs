@@ -1,6 +1,7 @@
 //! A session's record: its identity, how much it holds and how it ended. Its state is derived from those.
 
 pub mod clocks;
+pub mod keeping;
 pub mod recording;
 pub mod sample_index;
 pub mod selector;
@@ -14,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, IntoStaticStr};
 use uuid::Uuid;
 
+use crate::keeping::Keeping;
 use crate::{
     Batch, Counts, Diagnostic, DiagnosticCode, Diagnostics, FileClock, Metadata, Part, SampleIndex, TimeRange,
 };
@@ -92,6 +94,8 @@ pub struct Session {
     /// Set for a part of a recording.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub part: Option<Part>,
+    #[serde(skip_serializing_if = "Keeping::is_blank")]
+    pub keeping: Keeping,
     /// Retention never deletes a pinned session.
     pub pinned: bool,
     /// These cover both the blocks and the tail.
@@ -391,6 +395,7 @@ impl Session {
         if !self.totals.has_content && all.is_empty() {
             all.push(DiagnosticCode::NoEvents.warning("the source ended without recording any event"));
         }
+        all.extend(self.keeping.verdict.iter().flat_map(|verdict| verdict.warnings.iter().cloned()));
         all
     }
 }

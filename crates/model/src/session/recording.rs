@@ -9,6 +9,8 @@ use crate::SessionId;
 pub const RECORDING_ID: &str = "recording_id";
 /// The label that the sessions of one `tracedock run` share.
 pub const RUN_ID: &str = "run_id";
+/// The window of a recording that has `keep_if` and no `keep_seconds`.
+pub const DEFAULT_KEEP_SECONDS: f64 = 60.0;
 
 /// A session's place in its recording, and the recording's rules for which parts stay.
 ///
@@ -24,4 +26,11 @@ pub struct Part {
     pub keep_seconds: Option<f64>,
     /// A condition such as `max(Frame) > 50ms`. A part that meets it is kept, with the part before.
     pub keep_if: Option<String>,
+}
+
+impl Part {
+    /// How far back the recording keeps every part. `None` if it keeps them all.
+    pub fn window_seconds(&self) -> Option<f64> {
+        self.keep_seconds.or(self.keep_if.as_ref().map(|_| DEFAULT_KEEP_SECONDS))
+    }
 }

@@ -7,12 +7,14 @@
 mod budgets;
 mod cause;
 mod conclusion;
+mod keep_if;
 mod params;
 mod rules;
 mod run;
 mod series;
 
 use cause::Finding;
+pub use keep_if::{keep_if_outcomes, progress};
 pub use params::GateParams;
 use params::Rules;
 use rules::functions::Functions;
