@@ -58,7 +58,10 @@ fn it_takes_an_uncut_capture_and_refuses_other_ids_and_callers() {
     };
     let capture = server.with_token(&sender).create(json!({"format": "tracy"}));
     keep(&sender, &capture).expect_problem(403, "forbidden", "admin");
-    assert_has(&keep(&admin, &capture).expect(200), json!({"count": 1, "items": [{"pinned": true, "part": null}]}));
+    assert_has(
+        &keep(&admin, &capture).expect(200),
+        json!({"count": 1, "items": [{"pinned": true, "kept": ["request"]}]}),
+    );
 
     let stream = server.with_token(&sender).create(json!({}));
     for unknown in [stream, format!("sessions/{}", uuid::Uuid::new_v4()), "sessions/nothing".to_owned()] {

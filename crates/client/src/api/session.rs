@@ -37,7 +37,8 @@ pub struct SessionBody {
     pub batches: u64,
     /// Retention never deletes it, and a request only with `force`.
     pub pinned: bool,
-    /// Its place in a recording, if it is a part of one.
+    /// Its place in a recording. It is left out for a session that is not a part of one.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub part: Option<Part>,
     /// Why it outlasts its recording's `keep_seconds`. The label `kept` has the first of these.
     #[serde(default)]
