@@ -5,7 +5,7 @@ use std::time::Duration;
 use clap::Args;
 use tracedock_model::RecordingOptions;
 
-use crate::session::recording::check_options;
+use crate::session::keeping::check_options;
 
 #[derive(Args)]
 pub struct RecordingFlags {

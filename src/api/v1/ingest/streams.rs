@@ -66,7 +66,7 @@ struct Acknowledgement {
     batch: u64,
     /// The batch was there already.
     repeated: bool,
-    /// The session has reached `--max-part-size`, so an endless sender should go on in a new part.
+    /// The session has reached `--max-part-size` or nears `--max-session-names`, so an endless sender should go on in a new part.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     full: bool,
 }
@@ -89,7 +89,7 @@ async fn put_batch(
     let (body, _room) = read_batch(&ingest, body, limit, too_large).await?;
     let committed = ingest.put_batch(id, n, body).await?;
     let repeated = !committed.applied;
-    let full = committed.session.stored_bytes() >= ingest.part_bytes();
+    let full = ingest.is_full(&committed.session);
     Ok((
         if repeated { StatusCode::OK } else { StatusCode::CREATED },
         Json(Acknowledgement { batch: n, repeated, full }),

@@ -25,7 +25,7 @@ use tracedock_model::{Labels, RecordingOptions, SessionId};
 use crate::error::{Code, Result};
 use crate::ingest::writer::BacklogSpace;
 use crate::ingest::{Ingest, NewSession};
-use crate::session::recording::check_options;
+use crate::session::keeping::check_options;
 
 const FORMAT: &str = "tracy";
 

@@ -69,7 +69,7 @@ fn end(writer: Writer, ending: Ending) {
 
 impl Parts for CaptureParts {
     fn is_full(&self) -> bool {
-        self.latest.session().stored_bytes() >= self.tracy.ingest.part_bytes()
+        self.tracy.ingest.is_full(self.latest.session())
     }
 
     /// While the database is away the latest part grows, so that no chain of unstored parts builds up in memory.
