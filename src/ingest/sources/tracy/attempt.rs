@@ -26,8 +26,10 @@ const STOP_POLL: Duration = Duration::from_millis(250);
 struct Entry {
     addresses: Vec<SocketAddr>,
     stop: Stop,
+    /// The session that it is writing.
+    latest: SessionId,
     /// The latest of its sessions that is in the database.
-    session: Option<SessionId>,
+    stored: Option<SessionId>,
 }
 
 /// This server's attempts, by the id that each one's first session has or will have.
@@ -39,8 +41,12 @@ impl Attempts {
         self.0.lock().values().any(|entry| entry.addresses.contains(&address))
     }
 
-    fn set_session(&self, attempt: SessionId, session: SessionId) {
-        self.0.lock().entry(attempt).and_modify(|entry| entry.session = Some(session));
+    pub(super) fn set_latest(&self, attempt: SessionId, session: SessionId) {
+        self.0.lock().entry(attempt).and_modify(|entry| entry.latest = session);
+    }
+
+    fn set_stored(&self, attempt: SessionId, session: SessionId) {
+        self.0.lock().entry(attempt).and_modify(|entry| entry.stored = Some(session));
     }
 
     /// Stops the attempt whose latest session this is.
@@ -48,7 +54,7 @@ impl Attempts {
         let entries = self.0.lock();
         entries
             .values()
-            .find(|entry| entry.session == Some(session))
+            .find(|entry| entry.stored == Some(session))
             .inspect(|entry| entry.stop.request(StopReason::Request));
     }
 }
@@ -58,7 +64,7 @@ impl Tracy {
     pub(super) async fn poll_stop_requests(self: Arc<Self>) {
         let ingest = &self.ingest;
         while ingest.stopping.run_until_cancelled(tokio::time::sleep(STOP_POLL)).await.is_some() {
-            let running: Vec<_> = self.attempts.0.lock().values().filter_map(|entry| entry.session).collect();
+            let running: Vec<_> = self.attempts.0.lock().values().filter_map(|entry| entry.stored).collect();
             if running.is_empty() {
                 continue;
             }
@@ -73,7 +79,7 @@ impl Tracy {
     /// Puts a session that an attempt is already writing into the database, however long that is away.
     pub(super) async fn store_session(self: Arc<Self>, attempt: SessionId, unstored: Session) -> Result<Session> {
         let (session, _) = self.ingest.retry(Duration::MAX, || self.ingest.insert(unstored.clone())).await?;
-        self.attempts.set_session(attempt, session.id);
+        self.attempts.set_stored(attempt, session.id);
         Ok(session)
     }
 }
@@ -104,7 +110,7 @@ impl Attempt {
     ) -> Self {
         let id = SessionId::random();
         let stop = Stop::default();
-        let entry = Entry { addresses: addresses.clone(), stop: stop.clone(), session: None };
+        let entry = Entry { addresses: addresses.clone(), stop: stop.clone(), latest: id, stored: None };
         tracy.attempts.0.lock().insert(id, entry);
         Self { tracy: tracy.clone(), id, addresses, stop, cancel: cancel.clone(), slot: Arc::new(slot) }
     }
@@ -144,13 +150,13 @@ impl Attempt {
     pub async fn create_session(&self, new: NewSession) -> Result<Opening> {
         let new = NewSession { id: Some(self.id), ..new };
         let opening = self.tracy.ingest.create_writer(new, Duration::ZERO).await?;
-        self.tracy.attempts.set_session(self.id, self.id);
+        self.tracy.attempts.set_stored(self.id, self.id);
         Ok(opening)
     }
 
     /// The session that it is writing.
     pub fn latest_session(&self) -> SessionId {
-        self.tracy.attempts.0.lock().get(&self.id).and_then(|entry| entry.session).unwrap_or(self.id)
+        self.tracy.attempts.0.lock().get(&self.id).map_or(self.id, |entry| entry.latest)
     }
 
     /// Records the program until it is released. Its last session is stored and ended afterwards, whenever the database

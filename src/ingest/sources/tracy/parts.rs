@@ -84,6 +84,7 @@ impl Parts for CaptureParts {
         let new = NewSession { part: self.options.part(self.first, self.number), ..self.template.clone() };
         let opened = Handle::current().block_on(self.tracy.ingest.open_unstored(new));
         let mut next = opened.and_then(|opening| opening.into_writer()).map_err(|error| Stopped::Sink(error.detail))?;
+        self.tracy.attempts.set_latest(self.first, next.session().id);
         let (stored, is_continued) = oneshot::channel();
         let create = self.tracy.clone().store_session(self.first, next.session().clone());
         // The earlier part no longer listens if it has failed.
