@@ -1,6 +1,5 @@
 //! A recording: one capture that is stored as a chain of sessions, its parts.
 
-use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -12,7 +11,8 @@ use crate::SessionId;
 pub const RECORDING_ID: &str = "recording_id";
 /// The label that the sessions of one `tracedock run` share.
 pub const RUN_ID: &str = "run_id";
-
+/// The window of a recording that has `keep_if` and no `keep_seconds`.
+pub const DEFAULT_KEEP_SECONDS: f64 = 60.0;
 /// The key of a later part's metadata that gives its offset 0 in the program's own time.
 pub const RECORDING_OFFSET: &str = "recording_offset_ns";
 
@@ -32,6 +32,13 @@ pub struct Part {
     pub keep_if: Option<String>,
 }
 
+impl Part {
+    /// How far back the recording keeps every part. `None` if it keeps them all.
+    pub fn window_seconds(&self) -> Option<f64> {
+        self.keep_seconds.or(self.keep_if.as_ref().map(|_| DEFAULT_KEEP_SECONDS))
+    }
+}
+
 /// What a user asks of a capture's parts. With nothing set it is cut only by size, and is no recording until then.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -42,12 +49,9 @@ pub struct RecordingOptions {
 }
 
 impl RecordingOptions {
-    /// From a tenth of a second to a year.
-    pub const ROTATE_SECONDS: RangeInclusive<f64> = 0.1..=31_536_000.0;
-
     /// The time between cuts. Only whole parts are deleted, so a flight recorder is cut four times in its window.
     pub fn rotation(&self) -> Option<Duration> {
-        let window_seconds = self.keep_seconds.or(self.keep_if.as_ref().map(|_| f64::INFINITY));
+        let window_seconds = self.part(SessionId::default(), 0)?.window_seconds();
         let seconds = self.rotate_seconds.or(window_seconds.map(|seconds| (seconds / 4.0).clamp(1.0, 60.0)))?;
         Duration::try_from_secs_f64(seconds).ok()
     }

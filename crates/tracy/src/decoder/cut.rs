@@ -77,7 +77,9 @@ impl Decoder {
 
     /// Gives the part before the latest the names that have come since its cut, and ends it.
     pub fn end_earlier_part(&mut self, parts: &mut dyn Parts) {
-        let is_answered = self.can_end_earlier_part();
+        // Threads are asked again at every cut, and one that has answered before needs no placeholder.
+        let unknown = self.names.unanswered() + self.threads.unanswered() + self.out.queries.open_addresses();
+        let is_answered = self.can_end_earlier_part() || unknown == 0;
         let Some(EarlierPart { mut used, .. }) = self.earlier.take() else { return };
         self.define_answered();
         used.note_changes(&self.out.batch);

@@ -8,6 +8,8 @@ use crate::decoder::Decoder;
 
 /// The first stack frame makes a program load its debug information, which can take many seconds.
 const NAMES_TIMEOUT: Duration = Duration::from_secs(30);
+/// The wait when the next part is already full.
+const HURRIED_NAMES_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Rotation {
     period: Option<Duration>,
@@ -24,9 +26,11 @@ impl Rotation {
 
     /// Does what is due, without waiting for the store. `now_ns` is a time that the program's clock has reached.
     pub fn step(&mut self, now_ns: i64, decoder: &mut Decoder, parts: &mut dyn Parts) -> Result<(), Stopped> {
-        let is_full = parts.is_full() || decoder.is_crowded();
+        let is_crowded = decoder.is_crowded();
+        let is_full = is_crowded || parts.is_full();
         if let Some(cut_at) = self.cut_at {
-            if !decoder.can_end_earlier_part() && !is_full && cut_at.elapsed() < NAMES_TIMEOUT {
+            let timeout = if is_full { HURRIED_NAMES_TIMEOUT } else { NAMES_TIMEOUT };
+            if !decoder.can_end_earlier_part() && !is_crowded && cut_at.elapsed() < timeout {
                 return Ok(());
             }
             decoder.end_earlier_part(parts);
