@@ -5,6 +5,7 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
+use tracedock_model::ScrapedProfile;
 
 use crate::error::Code;
 
@@ -19,6 +20,7 @@ pub struct Metrics {
     pub commit_queue_depth: Gauge,
     pub writers: Gauge,
     pub tracy_captures: Gauge,
+    pub scrapes: By<2, Counter>,
     pub live_sessions: Gauge,
     pub stored_bytes: Gauge,
     pub database_up: Gauge,
@@ -48,6 +50,7 @@ impl Default for Metrics {
             commit_queue_depth: add(r, "commit_queue_depth", "Changes that wait to be committed", Gauge::default()),
             writers: add(r, "writers", "Captures, uploads and compactions under way", Gauge::default()),
             tracy_captures: add(r, "tracy_captures", "Tracy programs that this server is capturing", Gauge::default()),
+            scrapes: add(r, "scrapes", "Scrapes of Go services, by profile and result", By::default()),
             live_sessions: add(r, "live_sessions", "Live sessions in the database", Gauge::default()),
             stored_bytes: add(r, "stored_bytes", "Size of all sessions in the database", Gauge::default()),
             database_up: add(r, "database_up", "Whether the database answered this scrape", Gauge::default()),
@@ -62,6 +65,10 @@ impl Default for Metrics {
         for state in ["complete", "partial", "empty"] {
             drop(metrics.sessions_ended.get_or_create(&[("state", state.to_owned())]));
         }
+        for profile in ScrapedProfile::ALL {
+            metrics.scrapes_of(profile, "stored");
+            metrics.scrapes_of(profile, "failed");
+        }
         let refused = [Code::InvalidRequest, Code::Unauthorized, Code::LimitExceeded, Code::Unreadable];
         let failed = [Code::Overloaded, Code::Internal, Code::DamagedData, Code::Unavailable, Code::StorageFull];
         for code in refused.into_iter().chain(failed) {
@@ -72,6 +79,10 @@ impl Default for Metrics {
 }
 
 impl Metrics {
+    pub fn scrapes_of(&self, profile: ScrapedProfile, result: &'static str) -> Counter {
+        self.scrapes.get_or_create(&[("profile", profile.name().to_owned()), ("result", result.to_owned())]).clone()
+    }
+
     /// Returns all metrics in Prometheus's text format, which every scraper reads.
     pub fn render(&self) -> String {
         let mut text = String::new();

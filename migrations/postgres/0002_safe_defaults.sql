@@ -13,6 +13,16 @@ CREATE TABLE readers (
     expires_ms BIGINT NOT NULL
 );
 
+-- Go services whose profiles are fetched. No two have the same `endpoint`, which is the host, port and path of the
+-- profiles, or the same `series` of sessions.
+CREATE TABLE scrape_targets (
+    id TEXT PRIMARY KEY,
+    endpoint TEXT NOT NULL UNIQUE,
+    series TEXT NOT NULL UNIQUE,
+    record TEXT NOT NULL,
+    status TEXT NOT NULL
+);
+
 -- Storage version 1 recorded these losses as plain warnings: a result file that was empty, zeroed or not read, and events
 -- that the profiler dropped. Of a file that was not recognised, only the message can show that it was a result.
 -- The record is edited as text, since the JSON functions refuse a string that holds \u0000.

@@ -30,6 +30,7 @@ pub use v1::ingest::rejections::Rejections;
 use crate::access::Access;
 use crate::error::{Code, Error};
 use crate::ingest::Ingest;
+use crate::ingest::sources::scrape::Scraper;
 use crate::ingest::sources::tracy::Tracy;
 use crate::query::Queries;
 use crate::query::sql::Sql;
@@ -42,6 +43,7 @@ pub struct App {
     pub queries: Arc<Queries>,
     pub sql: Arc<Sql>,
     pub tracy: Arc<Tracy>,
+    pub scraper: Arc<Scraper>,
     pub rejections: Arc<Rejections>,
 }
 
@@ -55,6 +57,7 @@ fn documented_routes() -> Routes {
         .merge(v1::live::routes())
         .merge(v1::query::events::routes())
         .merge(v1::ingest::rejections::routes())
+        .merge(v1::ingest::scrape::routes())
         .merge(v1::sessions::routes())
         .merge(v1::sql::routes())
         .merge(v1::ingest::streams::routes())

@@ -3,9 +3,11 @@
 mod admin;
 mod print;
 mod read;
+mod recording_flags;
 mod remote;
 mod send;
 mod signals;
+mod targets;
 
 use std::process::{ExitCode, Termination};
 
@@ -38,6 +40,8 @@ enum Command {
     Push(send::push::Push),
     /// Send what earlier commands left in the spool
     Flush(send::flush::Flush),
+    /// Add, list and remove the Tracy programs and Go services that the server dials
+    Targets(targets::Targets),
     /// List sessions, newest first
     Ls(read::sessions::Ls),
     /// Describe a session
@@ -91,6 +95,7 @@ pub fn main() -> ExitCode {
         Command::Run(run) => exit_code(run.run(run_has_gate_flags)),
         Command::Push(push) => exit_code(push.run()),
         Command::Flush(flush) => exit_code(flush.run()),
+        Command::Targets(targets) => exit_code(targets.run()),
         Command::Ls(ls) => exit_code(ls.run()),
         Command::Show(show) => exit_code(show.run()),
         Command::Stats(stats) => exit_code(stats.run()),

@@ -20,6 +20,7 @@ use tracedock_model::limits::Limits;
 use crate::access::Access;
 use crate::api::App;
 use crate::error::{Code, Result};
+use crate::ingest::sources::scrape::{ScrapeOptions, Scraper};
 use crate::ingest::sources::tracy::{Tracy, TracyOptions};
 use crate::ingest::{Ingest, IngestOptions, Running};
 use crate::query::sql::Sql;
@@ -40,6 +41,8 @@ pub struct ServerOptions {
     #[command(flatten)]
     pub tracy: TracyOptions,
     #[command(flatten)]
+    pub scrape: ScrapeOptions,
+    #[command(flatten)]
     pub queries: QueryOptions,
     #[command(flatten)]
     pub limits: Limits,
@@ -59,8 +62,9 @@ impl Server {
         let queries = Arc::new(Queries::new(store.clone(), &options.queries));
         let (ingest, running) = Ingest::start(store, options.ingest, options.limits, Arc::default()).await?;
         let tracy = Tracy::start(ingest.clone(), options.tracy)?;
+        let scraper = Scraper::start(ingest.clone(), options.scrape);
         let sql = Arc::new(Sql::new(queries.clone(), ingest.space.clone()));
-        let app = App { access, ingest, queries, sql, tracy, rejections: Arc::default() };
+        let app = App { access, ingest, queries, sql, tracy, scraper, rejections: Arc::default() };
         Ok(Self { running, connections: Connections::new(app, options.connections) })
     }
 

@@ -6,6 +6,7 @@ mod call_graphs;
 mod deployment;
 mod drilldown;
 mod exports;
+mod go;
 mod grafana;
 #[allow(dead_code, unused_imports, reason = "the first tier uses the rest of it")]
 #[path = "../server/harness/mod.rs"]
@@ -16,6 +17,7 @@ mod otlp;
 mod profilers;
 mod programs;
 mod run_finds;
+mod scrape;
 mod seaweed;
 mod spark;
 mod sql;

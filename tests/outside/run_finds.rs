@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
+use crate::go;
 use crate::harness::commands::{Printed, Running, User, with_user};
 use crate::harness::{Api, Server, assert_has, column, path, tool};
 use crate::programs::isolated;
@@ -176,25 +177,13 @@ fn node_gives_a_session_for_its_cpu_profile_and_one_for_its_heap_profile() {
 
 #[test]
 fn go_test_gives_its_profile_and_not_its_binary_and_its_trace_is_explained() {
-    let go = text(tool(&["conda", "go", "go-nocgo=1.26.3"]));
-    // Compiling Go's library and its pprof tool is slow, so the results are kept.
-    let cache = text(PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("go-cache"));
     with_user(|server, user| {
         user.write("go.mod", "module example.com/work\n");
         let test = "package work\nimport (\"testing\"; \"time\")\n\
             func TestSpin(t *testing.T) { for start := time.Now(); time.Since(start) < time.Second; {} }";
         user.write("work_test.go", test);
-        user.write_script(
-            "go",
-            &format!("GOCACHE={cache} GOTOOLCHAIN=local GOPROXY=off CGO_ENABLED=0 exec {go} \"$@\""),
-        );
-        // This waits for as long as the first build takes.
-        for warm_up in ["./go telemetry off", "./go test -vet=off", "./go tool -n pprof"] {
-            let mut shell = isolated("sh");
-            let output = shell.args(["-c", warm_up]).env("HOME", user.path("")).current_dir(user.path("")).output();
-            let output = output.unwrap();
-            assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        }
+        go::install(user);
+        go::shell(user, "./go test -vet=off");
         let session = run(user, &["./go", "test", "-vet=off", "-cpuprofile", "cpu.out"]).session();
         assert_has(&session, json!({"format": "pprof", "state": "complete", "diagnostics": []}));
         let samples = r"./go tool pprof -top -sample_index=samples cpu.out | sed -n 's/.*% of \([0-9]*\) total/\1/p'";

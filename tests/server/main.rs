@@ -44,6 +44,7 @@ mod replaced_blocks;
 mod retention;
 mod rows;
 mod running_totals;
+mod scrape;
 mod sessions;
 mod shares;
 mod sql;

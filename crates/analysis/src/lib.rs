@@ -22,7 +22,7 @@ pub use nesting::recursion::recursive_ns;
 pub use recording::{About, Recording};
 pub use rollup::function_costs::FunctionCosts;
 pub use rollup::{CounterRow, FunctionRow, Names, PoolRow, Rollup, SpanRow};
-pub use running_totals::growth::{Baseline, RunningTotal, record_growth};
+pub use running_totals::growth::{Baseline, RunningTotal, record_growth, record_recent_growth};
 pub use running_totals::mixed_pushes::MixedPush;
 pub use stacks::call_tree::{CallNode, CallTree, Frame, Widest};
 pub use stacks::callee_costs::CalleeCost;

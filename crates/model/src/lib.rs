@@ -19,6 +19,7 @@ pub use definitions::catalog::{Catalog, SourceIds};
 pub use definitions::frame_text::FrameText;
 pub use definitions::function::{Function, FunctionId, shared_names};
 pub use definitions::go_profiles::Contention;
+pub use definitions::scraped_profile::ScrapedProfile;
 pub use definitions::{
     Counter, CounterId, Definition, Metric, MetricId, MetricKind, Site, SiteId, Track, TrackId, TrackKind,
 };

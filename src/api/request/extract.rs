@@ -12,10 +12,10 @@ use tracedock_model::SessionId;
 use tracedock_model::limits::LimitExceeded;
 use utoipa::IntoParams;
 
-use super::body::read_batch;
 use crate::access::Caller;
 use crate::api::App;
 use crate::error::{Code, Error, Result};
+use crate::ingest::sources::whole_body::read_batch;
 use crate::query::{Audience, ListScope, Paging, ProfileParams, RangeParam, StackFilter};
 
 const MAX_JSON_BYTES: u64 = 2 << 20;

@@ -5,7 +5,9 @@ mod extract;
 mod read_ahead;
 mod time;
 
-pub use body::{UploadStream, read_batch};
+pub use body::UploadStream;
 pub use extract::{Id, JsonBody, Path, Query, has_type};
 pub use read_ahead::ReadAhead;
 pub use time::{TimeOfDay, TimesOfDay};
+
+pub use crate::ingest::sources::whole_body::read_batch;

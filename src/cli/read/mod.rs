@@ -22,7 +22,7 @@ use super::print;
 use super::remote::Remote;
 
 /// How much of an id a table shows. It is short enough to type, and long enough to be unique among thousands.
-const SHORT_ID_CHARS: usize = 8;
+pub const SHORT_ID_CHARS: usize = 8;
 
 #[derive(Args)]
 struct Target {

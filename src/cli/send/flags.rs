@@ -23,7 +23,7 @@ pub struct Naming {
     label: Vec<(String, String)>,
 }
 
-fn parse_label(text: &str) -> Result<(String, String), &'static str> {
+pub fn parse_label(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("write it as KEY=VALUE")
 }
 

@@ -8,3 +8,5 @@ mod revision;
 pub mod run;
 mod secrets;
 mod summary;
+
+pub use flags::parse_label;

@@ -28,6 +28,12 @@ impl Store {
                 report(&format!("the database file: {fault}"));
             }
         }
+        let mut faults = Vec::new();
+        note_damage(self.targets().await, &mut faults)?;
+        note_damage(self.scrape_targets().await, &mut faults)?;
+        verified.faults += faults.len() as u64;
+        faults.iter().for_each(|fault| report(fault));
+
         let sessions: Vec<(i64, String)> = fetch_all!(self.reader, "SELECT key, id FROM sessions ORDER BY key").await?;
         let reading = self.keep_replaced_blocks(None);
         for (key, id) in sessions {

@@ -1,5 +1,7 @@
 //! Turns the running totals in a pushed profile into their growth since the profile before, which adds up over time.
 
+use std::time::Duration;
+
 use foldhash::HashMap;
 use tracedock_model::{
     Attributes, Batch, Catalog, DiagnosticCode, Metric, MetricId, MetricKind, Sample, SiteId, SourceIds,
@@ -159,6 +161,23 @@ pub fn record_growth(batch: &mut Batch, totals: &[RunningTotal], baseline: Optio
     for (sample, gains) in batch.samples.iter_mut().zip(gains) {
         sample.values.extend(totals.iter().map(|total| total.growth).zip(gains));
     }
+}
+
+/// Like [`record_growth`], for a process that was running before anyone looked. Its totals may be those of months, so
+/// without a baseline from the last `max_gap` the profile has no growth, and is only the baseline of the next.
+pub fn record_recent_growth(batch: &mut Batch, totals: &[RunningTotal], baseline: Option<Baseline>, max_gap: Duration) {
+    let Some(time_ns) = batch.samples.first().and_then(|sample| sample.time_ns) else { return };
+    let Some(baseline_ns) = baseline.as_ref().and_then(Baseline::time_ns) else {
+        let message = "growth counts from the first scrape; what came before it is only in the metrics NAME_total";
+        batch.diagnostics.push(DiagnosticCode::RunningTotalStart.info(message));
+        return;
+    };
+    if i128::from(time_ns) - i128::from(baseline_ns) <= max_gap.as_nanos() as i128 {
+        return record_growth(batch, totals, baseline);
+    }
+    let message = "the scrape before was long ago or reached another address, so the growth since then is left out; \
+                   the metrics NAME_total have the totals";
+    batch.diagnostics.push(DiagnosticCode::RunningTotalGap.warning(message));
 }
 
 #[cfg(test)]

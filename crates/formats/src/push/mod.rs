@@ -9,6 +9,7 @@ mod tests;
 
 use std::cell::Cell;
 use std::rc::Rc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use ring::digest::{Context, SHA256};
@@ -34,6 +35,8 @@ pub struct Push {
     pub batch: Batch,
     /// The metrics that have no values until the label set's previous profile is subtracted.
     pub running_totals: Vec<RunningTotal>,
+    /// Set for a scrape, whose totals have no growth unless the previous profile is at most this much older.
+    pub max_gap: Option<Duration>,
     /// How many spans or profiles it has, which is what OTLP counts if it is rejected.
     pub items: u64,
 }

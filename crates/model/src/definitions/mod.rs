@@ -4,6 +4,7 @@ pub mod catalog;
 pub mod frame_text;
 pub mod function;
 pub mod go_profiles;
+pub mod scraped_profile;
 
 use std::hash::Hash;
 

@@ -193,14 +193,18 @@ pub enum DiagnosticCode {
     RoundedCounts,
     /// A pushed profile has larger totals and an earlier time than the one before it.
     RunningTotalClock,
-    /// A pushed running total fell, so its process is taken to have restarted.
+    /// Scraped running totals could not be compared with those before, so the growth between them is left out.
+    RunningTotalGap,
+    /// A pushed or scraped running total fell, so its process is taken to have restarted.
     RunningTotalReset,
-    /// The first pushed profile of running totals counts in full.
+    /// The first profile of running totals counts in full if it was pushed, and not at all if it was scraped.
     RunningTotalStart,
     /// Scalene took a frame's name for a path, which Windows refused.
     ScaleneBadFileName,
     /// The program ended before Scalene had enough samples.
     ScaleneTooShort,
+    /// Some scrapes of a profile failed or were not made.
+    ScrapeMissed,
     /// Secrets in the events or the files were replaced by stars.
     SecretsMasked,
     /// Tracedock stopped during the capture. What it had committed is kept.

@@ -6,13 +6,14 @@ mod previous_totals;
 
 use std::borrow::Cow;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::{FutureExt, StreamExt};
 use jiff::Timestamp;
-use tracedock_analysis::{MixedPush, RunningTotal, record_growth};
+use tracedock_analysis::{MixedPush, RunningTotal, record_growth, record_recent_growth};
 use tracedock_formats::push::{Push, Pushes, digest_of};
-use tracedock_model::{Batch, Diagnostic, DiagnosticCode, Session, Visitor, wire};
+use tracedock_model::{Batch, Diagnostic, DiagnosticCode, Labels, Session, Visitor, wire};
 
 use crate::error::{Code, Error, Result};
 use crate::ingest::{Ingest, NewSession};
@@ -109,13 +110,12 @@ impl Ingest {
     }
 
     async fn store_push(self: Arc<Self>, push: Push) -> Result<()> {
-        let Push { format, name, labels, digest, mut batch, running_totals, .. } = push;
-        let pairs = labels.iter().flat_map(|(name, value)| [name.as_bytes(), value.as_bytes()]);
-        let series = digest_of([format.as_bytes()].into_iter().chain(pairs));
+        let Push { format, name, labels, digest, mut batch, running_totals, max_gap, .. } = push;
+        let series = series_of(format, &labels);
         let digest = digest_of([&series[..], &digest]);
         let lock = &self.series_locks[usize::from(series[0]) % self.series_locks.len()];
         let _turn = if running_totals.is_empty() { None } else { Some(lock.lock().await) };
-        let series = format!("{:032x}", u128::from_be_bytes(series));
+        let series = hex::encode(series);
         let first_ns = batch.time_range().bounds().map(|(first_ns, _)| first_ns);
         let started_at = first_ns.and_then(|first_ns| Timestamp::from_nanosecond(first_ns.into()).ok());
         let new = NewSession { name, labels, format: format.to_owned(), started_at, ..NewSession::default() };
@@ -133,7 +133,7 @@ impl Ingest {
             };
             let started_ns = session.started_at().as_nanosecond() as i64;
             let shift = Shift(started_ns - std::mem::replace(&mut origin_ns, started_ns));
-            match self.append_push(&session, digest, &mut batch, shift, &running_totals).await {
+            match self.append_push(&session, digest, &mut batch, shift, &running_totals, max_gap).await {
                 Err(error) if matches!(error.code, Code::Conflict | Code::NotFound) => {}
                 result => return result,
             }
@@ -156,6 +156,7 @@ impl Ingest {
         batch: &mut Batch,
         mut shift: Shift,
         running_totals: &[RunningTotal],
+        max_gap: Option<Duration>,
     ) -> Result<()> {
         // The shift comes before anything that can fail, since the caller counts it as done.
         batch.visit_events(&mut shift);
@@ -169,7 +170,10 @@ impl Ingest {
             // The next attempt may have another session or baseline, so the changes go into a copy.
             let mut changed = Cow::Borrowed(&moved);
             if has_totals {
-                record_growth(changed.to_mut(), &running_totals, baseline);
+                match max_gap {
+                    Some(max_gap) => record_recent_growth(changed.to_mut(), &running_totals, baseline, max_gap),
+                    None => record_growth(changed.to_mut(), &running_totals, baseline),
+                }
             }
             if let Some(mixed) = mixed {
                 mixed.rename(changed.to_mut());
@@ -186,6 +190,12 @@ impl Ingest {
         inspected.follows_batches = has_totals.then_some(session.stream.received);
         self.append(session.id, None, body, inspected).await.map(drop)
     }
+}
+
+/// The hash that names a series. A session has it in hexadecimal.
+pub fn series_of(format: &str, labels: &Labels) -> [u8; 16] {
+    let pairs = labels.iter().flat_map(|(name, value)| [name.as_bytes(), value.as_bytes()]);
+    digest_of([format.as_bytes()].into_iter().chain(pairs))
 }
 
 struct Shift(i64);

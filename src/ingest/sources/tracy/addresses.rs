@@ -1,24 +1,13 @@
-//! The allow-list. A name is resolved once and exactly the addresses that passed are dialled, so DNS cannot get around
-//! it.
+//! The addresses of Tracy programs: how they are written, and which may be dialled.
 
-use std::net::{IpAddr, SocketAddr};
-use std::time::Duration;
-
-use ipnet::IpNet;
+use std::net::SocketAddr;
 
 use super::Tracy;
 use crate::error::{Code, Result};
+use crate::ingest::sources::allow_list::AllowList;
 
 const DEFAULT_PORT: u16 = 8086;
 const MAX_ADDRESS_BYTES: usize = 260;
-const MAX_ADDRESSES: usize = 8;
-const RESOLVE_TIMEOUT: Duration = Duration::from_secs(5);
-
-pub fn parse_network(text: &str) -> Result<IpNet, String> {
-    let text = text.trim();
-    let network = text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from));
-    network.map_err(|_| "expected an IP address, or a network such as 10.0.0.0/8".to_owned())
-}
 
 /// Gives `host:port`, with Tracy's port where there is none.
 pub fn normalize(address: &str) -> Result<String> {
@@ -39,25 +28,15 @@ pub fn normalize(address: &str) -> Result<String> {
 impl Tracy {
     /// The allowed addresses that `address` stands for. There is at least one.
     pub(super) async fn resolve(&self, address: &str) -> Result<Vec<SocketAddr>> {
-        let unresolved = |cause: String| Code::InvalidRequest.with(format!("{address} could not be resolved: {cause}"));
-        let found = tokio::time::timeout(RESOLVE_TIMEOUT, tokio::net::lookup_host(address)).await;
-        let found =
-            found.map_err(|_| unresolved("no answer".to_owned()))?.map_err(|error| unresolved(error.to_string()))?;
-        self.allowed(address, found)
+        self.allow_list().resolve(address, address).await
     }
 
     pub(super) fn allowed(&self, name: &str, found: impl IntoIterator<Item = SocketAddr>) -> Result<Vec<SocketAddr>> {
-        let canonical = found.into_iter().map(|mut address| {
-            address.set_ip(address.ip().to_canonical());
-            address
-        });
-        let is_allowed = |address: &SocketAddr| self.options.tracy_allow.iter().any(|net| net.contains(&address.ip()));
-        let allowed: Vec<_> = canonical.filter(is_allowed).take(MAX_ADDRESSES).collect();
-        if allowed.is_empty() {
-            let detail = format!("{name} is outside the networks that this server may dial; add it to --tracy-allow");
-            return Err(Code::Forbidden.with(detail));
-        }
-        Ok(allowed)
+        self.allow_list().allowed(name, found)
+    }
+
+    fn allow_list(&self) -> AllowList<'_> {
+        AllowList { networks: &self.options.tracy_allow, flag: "--tracy-allow" }
     }
 }
 

@@ -31,7 +31,7 @@ const FORMAT: &str = "tracy";
 #[command(next_help_heading = "Tracy")]
 pub struct TracyOptions {
     /// The networks or addresses at which programs may be dialled
-    #[arg(long, env = "TRACEDOCK_TRACY_ALLOW", default_value = "127.0.0.0/8,::1", value_delimiter = ',', value_parser = addresses::parse_network, value_name = "CIDR")]
+    #[arg(long, env = "TRACEDOCK_TRACY_ALLOW", default_value = "127.0.0.0/8,::1", value_delimiter = ',', value_parser = super::allow_list::parse_network, value_name = "CIDR")]
     pub tracy_allow: Vec<IpNet>,
 
     /// Most captures at once; standing targets have the same limit of their own

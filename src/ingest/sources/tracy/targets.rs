@@ -1,12 +1,11 @@
 //! Standing targets. They are kept in the database, and a lease gives each to one server.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use tokio::sync::OwnedSemaphorePermit;
-use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio_util::sync::CancellationToken;
 use tracedock_tracy::DialError;
 use uuid::Uuid;
 
@@ -14,6 +13,7 @@ use super::attempt::Attempt;
 use super::reconnect::WATCH_PAUSE;
 use super::{Naming, Tracy, addresses};
 use crate::error::{Code, Result};
+use crate::ingest::sources::leased_targets::{self, LeasedTargets};
 use crate::store::{Target, TargetStatus};
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
@@ -68,37 +68,25 @@ impl Tracy {
 
     /// Keeps one task running for each target whose lease this server holds.
     pub(super) async fn watch_targets(self: Arc<Self>) {
-        let mut watched = HashMap::new();
-        let poll = async {
-            loop {
-                if let Err(error) = self.ingest.store.unless_link_is_lost(self.assign_targets(&mut watched)).await {
-                    tracing::warn!(%error, "the Tracy targets could not be read");
-                }
-                // A timeout here is normal, and begins the next poll.
-                drop(tokio::time::timeout(POLL_INTERVAL, self.targets_changed.notified()).await);
-            }
-        };
-        self.ingest.stopping.run_until_cancelled(poll).await;
+        leased_targets::watch(&self.ingest, &self, &self.targets_changed).await;
+    }
+}
+
+impl LeasedTargets for Arc<Tracy> {
+    type Target = Target;
+    const NAME: &str = "Tracy targets";
+
+    async fn list(&self) -> Result<Vec<Target>> {
+        self.targets().await
     }
 
-    async fn assign_targets(self: &Arc<Self>, watched: &mut HashMap<String, DropGuard>) -> Result<()> {
-        let mut held = Vec::new();
-        for target in self.targets().await? {
-            if self.ingest.store.hold_lease(&key(&target.id), self.ingest.server).await? {
-                held.push(target);
-            }
-        }
-        watched.retain(|id, _| held.iter().any(|target| target.id == *id));
-        for target in held {
-            watched.entry(target.id.clone()).or_insert_with(|| {
-                let cancel = self.ingest.stopping.child_token();
-                let reported = target.status.clone();
-                let watcher = Watcher { tracy: self.clone(), target, reported, cancel: cancel.clone() };
-                self.ingest.tasks.spawn(watcher.run());
-                cancel.drop_guard()
-            });
-        }
-        Ok(())
+    fn lease(target: &Target) -> String {
+        key(&target.id)
+    }
+
+    fn start(&self, target: Target, cancel: CancellationToken) {
+        let reported = target.status.clone();
+        self.ingest.tasks.spawn(Watcher { tracy: self.clone(), target, reported, cancel }.run());
     }
 }
 

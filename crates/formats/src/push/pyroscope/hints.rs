@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
-use tracedock_model::{Contention, InputError, Labels, Metric};
+use tracedock_model::{Contention, InputError, Labels, Metric, ScrapedProfile};
 
 use crate::pprof::Summary;
 use crate::push::invalid;
@@ -38,6 +38,11 @@ impl Hints {
             None => (name, wants_differences(labels)),
         };
         Self { family: family.to_owned(), wants_differences, ..Self::default() }
+    }
+
+    /// For a profile that comes straight from Go's runtime.
+    pub fn of_scrape(profile: ScrapedProfile) -> Self {
+        Self { family: profile.family().to_owned(), wants_differences: Some(true), ..Self::default() }
     }
 
     pub fn of_ingest(labels: &Labels, config: &[u8], has_previous_profile: bool) -> Result<Self, InputError> {

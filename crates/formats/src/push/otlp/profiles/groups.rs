@@ -154,6 +154,15 @@ impl Group<'_> {
         let digest = digest_of([&place[..], &first_ns.to_le_bytes()]);
         let labels = labels(&name, &attributes);
         batch.metadata.insert("resource".to_owned(), attributes.into());
-        Ok(Push { format: FORMAT, name, labels, digest, batch, running_totals, items: parts.len() as u64 })
+        Ok(Push {
+            format: FORMAT,
+            name,
+            labels,
+            digest,
+            batch,
+            running_totals,
+            max_gap: None,
+            items: parts.len() as u64,
+        })
     }
 }

@@ -1,0 +1,112 @@
+//! Adding, listing and deleting scrape targets.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use tracedock_formats::push::pyroscope::scrape::FORMAT;
+use tracedock_model::{Labels, SERVICE_NAME, ScrapedProfile};
+use uuid::Uuid;
+
+use super::Scraper;
+use super::endpoint::Endpoint;
+use super::pace::{DEFAULT_INTERVAL_SECONDS, check_interval};
+use super::watcher::{INSTANCE, series, session_labels};
+use crate::error::{Code, Error, Result};
+use crate::ingest::NewSession;
+use crate::store::{ScrapeStatus, ScrapeTarget};
+
+/// A target as it was asked for. Nothing in it is checked yet.
+pub struct NewTarget {
+    pub url: String,
+    pub name: Option<String>,
+    pub labels: Labels,
+    pub interval_seconds: Option<f64>,
+    pub profiles: Option<Vec<String>>,
+}
+
+pub fn lease(id: &str) -> String {
+    format!("scrape-target:{id}")
+}
+
+impl Scraper {
+    pub async fn add_target(&self, new: NewTarget) -> Result<ScrapeTarget> {
+        let endpoint = Endpoint::parse(&new.url)?;
+        let target = new.into_target(&endpoint)?;
+        // A name that does not resolve yet may do so later, and is checked at every scrape.
+        if let Some(refusal) = self.fetcher.check_host(&endpoint).await.err().filter(|it| it.code == Code::Forbidden) {
+            return Err(refusal);
+        }
+        if self.targets().await?.len() >= self.max_targets.into() {
+            let detail = format!("there are {} targets (--scrape-max-targets); delete one first", self.max_targets);
+            return Err(Code::Conflict.with(detail));
+        }
+        let store = &self.ingest.store;
+        let identity = endpoint.identity();
+        if !store.add_scrape_target(&target, &identity, &series(&target)).await? {
+            let detail = if store.has_scrape_endpoint(&identity).await? {
+                format!("{identity} has a target; delete that one first")
+            } else {
+                format!("another target has the same labels; give each process an {INSTANCE} label of its own")
+            };
+            return Err(Code::Conflict.with(detail));
+        }
+        self.targets_changed.notify_one();
+        Ok(target)
+    }
+
+    pub async fn targets(&self) -> Result<Vec<ScrapeTarget>> {
+        self.ingest.store.scrape_targets().await
+    }
+
+    pub async fn delete_target(&self, id: &str) -> Result<()> {
+        let store = &self.ingest.store;
+        if id.parse::<Uuid>().is_err() || !store.delete_scrape_target(id).await? {
+            return Err(Code::NotFound.with("there is no such target; GET /api/v1/scrape/targets lists them"));
+        }
+        self.targets_changed.notify_one();
+        store.drop_lease(&lease(id)).await
+    }
+}
+
+impl NewTarget {
+    fn into_target(self, endpoint: &Endpoint) -> Result<ScrapeTarget> {
+        let Self { name, mut labels, interval_seconds, profiles, .. } = self;
+        // As in a selector, a label with no value is no label.
+        labels.retain(|_, value| !value.is_empty());
+        if labels.keys().any(|label| label.starts_with("__")) {
+            return Err(invalid("labels whose names begin with __ are reserved".to_owned()));
+        }
+        let name = name.filter(|name| !name.is_empty()).or_else(|| labels.get(SERVICE_NAME).cloned());
+        let interval_seconds = interval_seconds.map_or(Ok(DEFAULT_INTERVAL_SECONDS), check_interval);
+        let target = ScrapeTarget {
+            id: Uuid::new_v4().to_string(),
+            url: endpoint.public_url().to_owned(),
+            authorization: endpoint.authorization.clone(),
+            name: name.unwrap_or_else(|| endpoint.identity()),
+            instance: labels.get(INSTANCE).cloned().unwrap_or_else(|| endpoint.identity()),
+            labels,
+            interval_seconds: interval_seconds.map_err(|fault| invalid(format!("interval_seconds {fault}")))?,
+            profiles: choose_profiles(profiles, endpoint)?,
+            created_at: Timestamp::now(),
+            status: ScrapeStatus::default(),
+        };
+        let name = target.name.clone();
+        NewSession { name, labels: session_labels(&target), format: FORMAT.to_owned(), ..NewSession::default() }
+            .check()?;
+        Ok(target)
+    }
+}
+
+fn choose_profiles(names: Option<Vec<String>>, endpoint: &Endpoint) -> Result<BTreeSet<ScrapedProfile>> {
+    let Some(names) = names else {
+        return Ok(endpoint.profile.map_or(ScrapedProfile::ALL.into(), |profile| [profile].into()));
+    };
+    if names.is_empty() {
+        return Err(invalid("profiles is empty; leave it out to scrape them all".to_owned()));
+    }
+    names.iter().map(|name| name.parse().map_err(|fault| invalid(format!("in profiles, {fault}")))).collect()
+}
+
+fn invalid(detail: String) -> Error {
+    Code::InvalidRequest.with(detail)
+}

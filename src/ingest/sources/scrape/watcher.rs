@@ -1,0 +1,169 @@
+//! The task of one target, on the server that holds its lease. Each profile has a loop of its own, so one that is slow
+//! or fails holds up no other.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use jiff::Timestamp;
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, sleep_until};
+use tokio_util::sync::CancellationToken;
+use tracedock_formats::push::pyroscope::scrape::{FORMAT, Scrape, read_scrape};
+use tracedock_model::{Labels, SERVICE_NAME, ScrapedProfile};
+
+use super::fetch::{FetchError, Fetched, Fetcher};
+use super::pace::Pace;
+use crate::error::Result;
+use crate::ingest::Ingest;
+use crate::ingest::sources::push::series_of;
+use crate::store::{ProfileStatus, ScrapeStatus, ScrapeTarget};
+
+pub const INSTANCE: &str = "instance";
+/// How long a profile waits for a database that is away.
+const STORE_TIMEOUT: Duration = Duration::from_secs(60);
+/// The pause after each write of the status, which lets the profiles of one moment share the next.
+const REPORT_PAUSE: Duration = Duration::from_millis(500);
+
+type Statuses = BTreeMap<ScrapedProfile, ProfileStatus>;
+
+pub fn session_labels(target: &ScrapeTarget) -> Labels {
+    let mut labels = target.labels.clone();
+    labels.entry(SERVICE_NAME.to_owned()).or_insert_with(|| target.name.clone());
+    labels.insert(INSTANCE.to_owned(), target.instance.clone());
+    labels
+}
+
+/// The series that the target's sessions belong to.
+pub fn series(target: &ScrapeTarget) -> String {
+    hex::encode(series_of(FORMAT, &session_labels(target)))
+}
+
+pub struct Watcher {
+    ingest: Arc<Ingest>,
+    fetcher: Arc<Fetcher>,
+    target: ScrapeTarget,
+    statuses: watch::Sender<Statuses>,
+    cancel: CancellationToken,
+}
+
+impl Watcher {
+    pub fn new(ingest: Arc<Ingest>, fetcher: Arc<Fetcher>, target: ScrapeTarget, cancel: CancellationToken) -> Self {
+        let statuses = watch::Sender::new(target.status.profiles.clone());
+        Self { ingest, fetcher, target, statuses, cancel }
+    }
+
+    pub async fn run(self) {
+        let reports = self.report_changes(self.statuses.subscribe());
+        let scrapes = join_all(self.target.profiles.iter().map(|profile| self.keep_scraping(*profile)));
+        tokio::join!(self.cancel.run_until_cancelled(reports), scrapes);
+    }
+
+    /// Each profile is stored while the next is fetched, so that storing leaves no gap between CPU profiles. One that
+    /// has arrived is stored even if the task is cancelled.
+    async fn keep_scraping(&self, profile: ScrapedProfile) {
+        let mut pace = Pace::new(&self.target, profile);
+        let mut due = Instant::now();
+        let mut latest = None;
+        loop {
+            let fetch = self.cancel.run_until_cancelled(self.fetch_when_due(profile, &mut pace, &mut due));
+            let record = async {
+                if let Some(fetched) = latest.take() {
+                    self.record(profile, fetched).await;
+                }
+            };
+            let (Some(fetched), ()) = tokio::join!(fetch, record) else { return };
+            latest = Some(fetched);
+        }
+    }
+
+    /// Also moves `due` on to the next scrape.
+    async fn fetch_when_due(
+        &self,
+        profile: ScrapedProfile,
+        pace: &mut Pace,
+        due: &mut Instant,
+    ) -> Result<Fetched, FetchError> {
+        sleep_until(*due).await;
+        loop {
+            let started = Instant::now();
+            let fetched = self.fetcher.fetch(&self.target, profile, pace.window()).await;
+            if matches!(fetched, Err(FetchError::WindowTooLong)) && pace.shorten_window() {
+                continue;
+            }
+            *due = pace.next(started, fetched.is_ok());
+            return fetched;
+        }
+    }
+
+    /// Stores what was fetched, and notes in the status how the scrape went.
+    async fn record(&self, profile: ScrapedProfile, fetched: Result<Fetched, FetchError>) {
+        let before = self.statuses.borrow().get(&profile).cloned().unwrap_or_default();
+        let stored = match fetched {
+            Ok(fetched) => self.store(profile, fetched, &before).await.map_err(|error| error.detail),
+            Err(error) => Err(error.to_string()),
+        };
+        self.ingest.metrics.scrapes_of(profile, if stored.is_ok() { "stored" } else { "failed" }).inc();
+        let url = &self.target.url;
+        match (&stored, &before.failure) {
+            (Err(cause), None) => tracing::warn!(url, profile = profile.name(), cause, "a scrape failed"),
+            (Ok(_), Some(_)) => tracing::info!(url, profile = profile.name(), "scrapes succeed again"),
+            _ => {}
+        }
+        let after = stored.unwrap_or_else(|cause| ProfileStatus { failure: Some(cause), ..before });
+        self.statuses.send_modify(|statuses| drop(statuses.insert(profile, after)));
+    }
+
+    async fn store(&self, profile: ScrapedProfile, fetched: Fetched, before: &ProfileStatus) -> Result<ProfileStatus> {
+        let ingest = &self.ingest;
+        ingest.space.check_database()?;
+        let scrape = self.describe(profile, &fetched, before);
+        let push = || {
+            let scrape = scrape.clone();
+            ingest.store.unless_link_is_lost(ingest.push(move |pushes| Ok(read_scrape(pushes, scrape)?)))
+        };
+        ingest.retry(STORE_TIMEOUT, push).await?;
+        Ok(ProfileStatus { last_success_at: Some(Timestamp::now()), last_address: fetched.address, failure: None })
+    }
+
+    fn describe(&self, profile: ScrapedProfile, fetched: &Fetched, before: &ProfileStatus) -> Scrape {
+        let interval = Duration::from_secs(self.target.interval_seconds.into());
+        // Another address may be another process, whose totals have nothing to do with those before.
+        let has_moved = before.last_address.is_some_and(|address| Some(address) != fetched.address);
+        let max_gap = self.ingest.options.push_session_silence.saturating_add(2 * interval);
+        let longest_pause = self.fetcher.timeout.saturating_add(interval);
+        let is_late = |last: Timestamp| {
+            Duration::try_from(fetched.asked_at.duration_since(last)).is_ok_and(|pause| pause > longest_pause)
+        };
+        Scrape {
+            name: self.target.name.clone(),
+            labels: session_labels(&self.target),
+            profile,
+            body: fetched.body.clone(),
+            time_ns: fetched.asked_at.as_nanosecond() as i64,
+            max_gap: if has_moved { Duration::ZERO } else { max_gap },
+            follows_missed: before.last_success_at.is_some_and(|last| before.failure.is_some() || is_late(last)),
+        }
+    }
+
+    /// Keeps the status in the database up to date. It runs beside the scrapes, so that they never wait for it.
+    async fn report_changes(&self, mut changes: watch::Receiver<Statuses>) {
+        let mut reported = self.target.status.clone();
+        while changes.changed().await.is_ok() {
+            reported.profiles = changes.borrow().clone();
+            if let Err(error) = self.ingest.store.unless_link_is_lost(self.report(&mut reported)).await {
+                tracing::debug!(%error, "the status of a scrape target could not be written");
+                changes.mark_changed();
+            }
+            sleep(REPORT_PAUSE).await;
+        }
+    }
+
+    async fn report(&self, status: &mut ScrapeStatus) -> Result<()> {
+        let store = &self.ingest.store;
+        let live = store.live_session_of(&series(&self.target)).await?;
+        status.last_session = live.map(|session| session.id).or(status.last_session);
+        store.set_scrape_status(&self.target.id, status).await
+    }
+}

@@ -1,0 +1,93 @@
+//! The Go services whose profiles are scraped, and how their latest scrapes went.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use tracedock_model::{Labels, ScrapedProfile, SessionId};
+
+use super::Store;
+use super::sessions::newer_fields;
+use crate::error::{Code, Result};
+
+/// It has no `Debug`, since it may hold a password.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct ScrapeTarget {
+    pub id: String,
+    /// As it was given, but without a user and a password.
+    pub url: String,
+    /// The value of the `Authorization` header, if the URL had those.
+    pub authorization: Option<String>,
+    pub name: String,
+    /// As they were given.
+    pub labels: Labels,
+    /// The label that tells this process from others of its service.
+    pub instance: String,
+    pub interval_seconds: u32,
+    pub profiles: BTreeSet<ScrapedProfile>,
+    pub created_at: Timestamp,
+    #[serde(skip)]
+    pub status: ScrapeStatus,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ScrapeStatus {
+    /// A profile is absent until its first scrape has ended.
+    pub profiles: BTreeMap<ScrapedProfile, ProfileStatus>,
+    pub last_session: Option<SessionId>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ProfileStatus {
+    pub last_success_at: Option<Timestamp>,
+    /// The address that gave the last profile that was stored.
+    pub last_address: Option<IpAddr>,
+    /// Why the latest scrape failed, if it did.
+    pub failure: Option<String>,
+}
+
+impl Store {
+    /// Adds the target unless another has its endpoint or its series, and says whether it did.
+    pub async fn add_scrape_target(&self, target: &ScrapeTarget, endpoint: &str, series: &str) -> Result<bool> {
+        let sql = "INSERT INTO scrape_targets (id, endpoint, series, record, status) VALUES ($1, $2, $3, $4, '{}') \
+                   ON CONFLICT DO NOTHING";
+        let record = serde_json::to_string(target).expect("a target is plain data");
+        Ok(execute!(self.writer, sql, &target.id, endpoint, series, record).await? > 0)
+    }
+
+    pub async fn has_scrape_endpoint(&self, endpoint: &str) -> Result<bool> {
+        let sql = "SELECT EXISTS (SELECT 1 FROM scrape_targets WHERE endpoint = $1)";
+        Ok(fetch_value!(self.reader, sql, endpoint).await?)
+    }
+
+    /// Oldest first.
+    pub async fn scrape_targets(&self) -> Result<Vec<ScrapeTarget>> {
+        let sql = "SELECT id, record, status FROM scrape_targets";
+        let rows: Vec<(String, String, String)> = fetch_all!(self.reader, sql).await?;
+        let mut targets = Vec::new();
+        for (id, record, status) in rows {
+            // The parser's own message may quote the record, and so a password.
+            let damaged = |_| Code::DamagedData.with(format!("the scrape target {id} is damaged; delete it"));
+            let status = serde_json::from_str(&status).map_err(damaged)?;
+            targets.push(ScrapeTarget { status, ..serde_json::from_str(&record).map_err(damaged)? });
+        }
+        targets.sort_by_key(|target| target.created_at);
+        Ok(targets)
+    }
+
+    pub async fn set_scrape_status(&self, id: &str, status: &ScrapeStatus) -> Result<()> {
+        // Only the holder of the target's lease writes its status, so nothing changes between the two statements.
+        let stored: Option<(String,)> =
+            fetch_optional!(self.reader, "SELECT status FROM scrape_targets WHERE id = $1", id).await?;
+        let status = newer_fields::rewrite(&stored.unwrap_or_default().0, status);
+        execute!(self.writer, "UPDATE scrape_targets SET status = $1 WHERE id = $2", status, id).await.map(drop)
+    }
+
+    /// Says whether it existed.
+    pub async fn delete_scrape_target(&self, id: &str) -> Result<bool> {
+        Ok(execute!(self.writer, "DELETE FROM scrape_targets WHERE id = $1", id).await? > 0)
+    }
+}
