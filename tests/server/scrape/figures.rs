@@ -6,7 +6,7 @@ use serde_json::json;
 use super::service::{Answer, Service};
 use super::{ALLOCATED, add, has_diagnostic, heap, last_hour, total, wait_for_snapshot, wait_for_target};
 use crate::harness::pprof::{Profile, WAITS};
-use crate::harness::{Api, Database, Server, assert_has, on_both_databases, wait_for};
+use crate::harness::{Api, Database, Postgres, Proxy, Server, assert_has, on_both_databases, wait_for};
 
 #[test]
 fn totals_count_from_the_first_scrape_through_restarts_of_the_service_and_the_server() {
@@ -121,6 +121,26 @@ fn totals_from_another_address_are_not_compared_with_those_before() {
     let server = Server::start(&database, &[]);
     assert!(has_diagnostic(&wait_for_snapshot(&server, "alloc_space_total", 4002), "running_total_gap"));
     assert_eq!(total(&server, ALLOCATED), 2);
+}
+
+#[test]
+fn a_profile_that_is_fetched_while_the_database_is_away_is_stored_when_it_is_back() {
+    let service = Service::start();
+    let cpu = |time_ns| Answer::profile(&Profile::new(("cpu", "nanoseconds"), 1, &[("main", time_ns)]));
+    service.answer("profile", [cpu(0)]);
+    let postgres = Postgres::start();
+    let database = postgres.database();
+    let proxy = Proxy::start(&[postgres.address()]);
+    let server = Server::start(&database.at(&proxy.address), &[]);
+    add(&server, &service.url, &["cpu"]);
+    wait_for_target(&server, "a scrape", |target| target["scraping"] == true);
+
+    service.answer("profile", [cpu(5), cpu(7), cpu(0)]);
+    service.wait_for_more_requests(1);
+    proxy.route_to(&[]);
+    wait_for("the outage", || server.log().contains("the heartbeat failed").then_some(()));
+    proxy.route_to(&[postgres.address()]);
+    wait_for_snapshot(&server, "cpu", 12);
 }
 
 #[test]

@@ -6,6 +6,7 @@ use std::ops::ControlFlow;
 
 use tokio::runtime::Handle;
 use tracedock_analysis::{Baseline, RunningTotal};
+use tracedock_formats::push::pyroscope::scrape;
 use tracedock_model::{Matcher, Sample, Selector, Session, SessionId};
 
 use crate::error::{Code, Result};
@@ -70,6 +71,10 @@ fn latest_totals(store: &Store, snapshot: &Snapshot, totals: &[RunningTotal]) ->
     let mut baseline = Baseline::new(snapshot.decode_catalog(Purpose::Read)?, totals);
     for stored in snapshot.tail.iter().rev() {
         baseline.add_batch(stored.decode()?);
+        // The scrapes of a profile are stored in order, so the last that has these totals has the latest.
+        if snapshot.session.format == scrape::FORMAT && baseline.time_ns().is_some() {
+            return Ok(baseline);
+        }
     }
     let mut blocks: Vec<_> = snapshot.blocks.iter().filter(|info| info.holds::<Sample>()).collect();
     blocks.sort_by_key(|info| Reverse(info.last_position));

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use jiff::Timestamp;
-use tokio::sync::watch;
+use tokio::sync::{Mutex, watch};
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 use tracedock_formats::push::pyroscope::scrape::{FORMAT, Scrape, read_scrape};
@@ -45,13 +45,16 @@ pub struct Watcher {
     fetcher: Arc<Fetcher>,
     target: ScrapeTarget,
     statuses: watch::Sender<Statuses>,
+    /// The profiles are stored in turn. A push of totals starts again whenever another enters its session, so the small
+    /// profiles could otherwise keep a large one from ever being stored.
+    turn_to_store: Mutex<()>,
     cancel: CancellationToken,
 }
 
 impl Watcher {
     pub fn new(ingest: Arc<Ingest>, fetcher: Arc<Fetcher>, target: ScrapeTarget, cancel: CancellationToken) -> Self {
         let statuses = watch::Sender::new(target.status.profiles.clone());
-        Self { ingest, fetcher, target, statuses, cancel }
+        Self { ingest, fetcher, target, statuses, turn_to_store: Mutex::new(()), cancel }
     }
 
     pub async fn run(self) {
@@ -119,12 +122,14 @@ impl Watcher {
         let ingest = &self.ingest;
         ingest.space.check_database()?;
         let scrape = self.describe(profile, &fetched, before);
-        let push = || {
-            let scrape = scrape.clone();
-            ingest.store.unless_link_is_lost(ingest.push(move |pushes| Ok(read_scrape(pushes, scrape)?)))
-        };
-        ingest.retry(STORE_TIMEOUT, push).await?;
+        ingest.retry(STORE_TIMEOUT, || self.push(scrape.clone())).await?;
         Ok(ProfileStatus { last_success_at: Some(Timestamp::now()), last_address: fetched.address, failure: None })
+    }
+
+    async fn push(&self, scrape: Scrape) -> Result<()> {
+        let _turn = self.turn_to_store.lock().await;
+        let stored = self.ingest.push(move |pushes| Ok(read_scrape(pushes, scrape)?));
+        self.ingest.store.unless_link_is_lost(stored).await
     }
 
     fn describe(&self, profile: ScrapedProfile, fetched: &Fetched, before: &ProfileStatus) -> Scrape {
