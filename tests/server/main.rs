@@ -46,6 +46,7 @@ mod retention;
 mod rotation;
 mod rows;
 mod running_totals;
+mod scrape;
 mod sessions;
 mod shares;
 mod sql;
