@@ -10,15 +10,15 @@ use crate::session::keeping::check_options;
 #[derive(Args)]
 pub struct RecordingFlags {
     /// Go on in a new session this often, such as 60s [default: when one is full]
-    #[arg(long, env = "TRACEDOCK_ROTATE", value_parser = parse_rotation, value_name = "TIME")]
+    #[arg(long, value_parser = parse_rotation, value_name = "TIME")]
     pub rotate: Option<Duration>,
 
     /// Delete the parts that are older than this as the capture goes on, such as 10m
-    #[arg(long, env = "TRACEDOCK_KEEP", value_parser = parse_window, value_name = "TIME")]
+    #[arg(long, value_parser = parse_window, value_name = "TIME")]
     pub keep: Option<Duration>,
 
     /// Keep each part that meets this, and the part before, such as 'max(Frame) > 50ms'
-    #[arg(long, env = "TRACEDOCK_KEEP_IF", value_parser = parse_condition, value_name = "CONDITION")]
+    #[arg(long, value_parser = parse_condition, value_name = "CONDITION")]
     pub keep_if: Option<String>,
 }
 

@@ -21,6 +21,7 @@ use crate::access::Access;
 use crate::api::App;
 use crate::error::{Code, Result};
 use crate::flight_recorder::FlightRecorder;
+use crate::ingest::sources::scrape::{ScrapeOptions, Scraper};
 use crate::ingest::sources::tracy::{Tracy, TracyOptions};
 use crate::ingest::{Ingest, IngestOptions, Running};
 use crate::query::sql::Sql;
@@ -40,6 +41,8 @@ pub struct ServerOptions {
     pub ingest: IngestOptions,
     #[command(flatten)]
     pub tracy: TracyOptions,
+    #[command(flatten)]
+    pub scrape: ScrapeOptions,
     #[command(flatten)]
     pub queries: QueryOptions,
     #[command(flatten)]
@@ -61,8 +64,9 @@ impl Server {
         let (ingest, running) = Ingest::start(store, options.ingest, options.limits, Arc::default()).await?;
         let tracy = Tracy::start(ingest.clone(), options.tracy)?;
         FlightRecorder::start(&ingest, queries.clone());
+        let scraper = Scraper::start(ingest.clone(), options.scrape);
         let sql = Arc::new(Sql::new(queries.clone(), ingest.space.clone()));
-        let app = App { access, ingest, queries, sql, tracy, rejections: Arc::default() };
+        let app = App { access, ingest, queries, sql, tracy, scraper, rejections: Arc::default() };
         Ok(Self { running, connections: Connections::new(app, options.connections) })
     }
 

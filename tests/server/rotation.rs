@@ -204,8 +204,9 @@ fn a_target_records_each_run_and_names_its_latest_part() {
     let database = Database::sqlite();
     let server = Server::start(&database, &[]);
     let port = Port::reserve();
-    let request = json!({"address": port.address(), "rotate_seconds": 0.2});
-    assert_has(&server.send("POST", "tracy/targets", request.to_string()).expect(201), request);
+    let user = User::new(&server.url);
+    user.run(0, &["targets", "add", &port.address(), "--rotate", "200ms", "--keep", "1h", "--keep-if", "count(x) > 0"]);
+    assert!(user.run(0, &["targets", "list"]).stdout.contains("rotate 200ms keep 1h keep if count(x) > 0"));
     let mut recordings = Vec::new();
     for _ in 0..2 {
         assert!(port.run(&build("0.13.1", "soak", &[]), &[&ROUNDS.to_string()]).wait().success());
