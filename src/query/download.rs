@@ -15,7 +15,7 @@ const TAR_TYPE: &str = "application/x-tar";
 const BINARY_TYPE: &str = "application/octet-stream";
 const ORIGINAL: &str = "original";
 /// In this format a wait for a lock ends only by the hold that follows it.
-const TRACY: &str = "tracy";
+pub(super) const TRACY: &str = "tracy";
 /// The rows of these are counted, so the tables of a recording's parts share none.
 const TABLE_FORMATS: [&str; 2] = ["parquet", "csv"];
 

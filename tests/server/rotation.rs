@@ -127,7 +127,9 @@ fn each_part_stands_alone_and_shows_the_work_that_crosses_its_cuts() {
         assert!(crossing["open"] == true && crossing["start_ns"].as_i64().unwrap() < 0, "{crossing}");
         let [world] = server.items(&format!("{path}/locks?name=world")).try_into().unwrap();
         assert_has(&world, json!({"holds": {"count": 0, "open": 1}}));
-        assert!(server.fetch(&format!("{path}/download?format=chrome-json")).text().contains("\"work\""));
+        let trace = server.get(&format!("{path}/download?format=chrome-json"));
+        let work = trace["traceEvents"].as_array().unwrap().iter().find(|event| event["name"] == "work").unwrap();
+        assert!(work["ph"] == "B" && work["ts"].as_f64() >= Some(0.0), "{work}");
         let pool = &server.items(&format!("{path}/memory"))[0];
         assert_has(&pool["leaks"][0], json!({"blocks": 10, "bytes": 10_000}));
         assert!(pool["leaks"][0]["stack"].to_string().contains("main"), "{pool}");

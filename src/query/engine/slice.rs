@@ -46,11 +46,15 @@ impl<'a> Slice<'a> {
             window.show_continued();
             counts.open_spans += view.contents.running.len() as u64;
         }
+        // Work that began in an earlier part is outside the session's own range.
+        let mut range = session.totals.range;
+        view.contents.running.iter().for_each(|span| range.cover_event(span));
+        view.contents.running_intervals.iter().for_each(|interval| range.cover_event(interval));
         let about = About {
             name: session.name.clone(),
             started_at_unix_ns: session.started_at().as_nanosecond() as i64,
             counts,
-            range: session.totals.range,
+            range,
             end_ns: view.end_ns(),
             clip: window.takes_overlaps().then(|| window.bounds()),
             metadata: session.metadata.clone(),

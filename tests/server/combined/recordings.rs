@@ -129,4 +129,11 @@ fn the_parts_of_a_real_program_read_as_one_uncut_capture() {
     assert_eq!(zones.map(|zone| zone["tid"].as_i64()).collect::<BTreeSet<_>>().len(), 2);
     let intervals = csv_rows(&server, &format!("download?{whole}&format=csv&table=intervals"));
     assert_eq!(intervals.iter().filter(|row| row["kind"] == "lock_hold").count(), ROUNDS + 1);
+
+    let saved = server.upload(server.fetch(&format!("download?{whole}&format=tracy")).body);
+    let counts = json!({"spans": spans.len(), "open_spans": 0, "frames": ROUNDS, "lock_holds": ROUNDS + 1});
+    assert_has(&server.get(&saved), json!({"counts": counts, "metadata": {"program": "soak"}}));
+    assert_eq!(server.items(&format!("{saved}/stats?name=round"))[0]["total_ns"], total_ns);
+    assert_eq!(server.items(&format!("{saved}/memory"))[0]["live_bytes"], 1000);
+    server.fetch("download?selector={}&format=tracy").expect_problem(400, "invalid_request", "one process");
 }

@@ -37,6 +37,8 @@ pub struct Merged {
     first_tracks: Vec<Option<TrackId>>,
     /// For each process, the track on which a viewer shows the messages that have none.
     message_tracks: Vec<Option<TrackId>>,
+    /// See [`Slice::completes_waits`].
+    completes_waits: bool,
     room: RefCell<Held>,
 }
 
@@ -62,6 +64,7 @@ impl Merged {
             live: HashMap::default(),
             first_tracks: vec![None; members.processes.len()],
             message_tracks: vec![None; members.processes.len()],
+            completes_waits: false,
             room: RefCell::new(reader.memory.hold_nothing()),
             members,
         };
@@ -73,6 +76,17 @@ impl Merged {
         };
         merged.catalog = merged.names.get_mut().catalog(tracks);
         Ok(merged)
+    }
+
+    /// A Tracy file also describes its one program, which the last part knows most about.
+    pub fn prepare_for_tracy(&mut self) -> Result<()> {
+        self.completes_waits = true;
+        let Some(last) = self.members.sessions.last() else { return Ok(()) };
+        self.about.metadata = std::mem::take(&mut last.open(&self.reader)?.session.metadata);
+        if let Some(time) = self.about.metadata.get_mut("crash").and_then(|crash| crash.get_mut("time_ns")) {
+            *time = json!(time.as_i64().zip(last.placement).map(|(time_ns, placement)| placement.on_axis(time_ns)));
+        }
+        Ok(())
     }
 
     /// Whether a range takes what overlaps it, in a recording of which several parts are selected.
@@ -143,7 +157,8 @@ impl Merged {
         };
         let Some(track) = self.tracks.wanted_in(member, view) else { return Ok(()) };
         let translation = self.translation(member, view, placement)?;
-        let slice = Slice::by(view, &scope_within(placement, &self.scope, track), self.rule)?;
+        let mut slice = Slice::by(view, &scope_within(placement, &self.scope, track), self.rule)?;
+        slice.completes_waits = self.completes_waits;
         slice.scan(kind, &mut |mut batch| {
             continued.remove_from(&mut batch, view.catalog());
             translation.apply(&mut batch);

@@ -15,15 +15,17 @@ use utoipa::IntoParams;
 
 use super::members::{Choice, Members};
 use crate::error::{Code, Result};
+use crate::query::download::TRACY;
 use crate::query::engine::{ListScope, Reader, reserve_for_download};
 
 /// The kinds of event that the timeline formats carry.
 const TIMELINE_KINDS: [Kind; 4] = [Kind::Span, Kind::Message, Kind::Point, Kind::Flow];
+const TRACY_KINDS: [Kind; 6] = [Kind::Span, Kind::Interval, Kind::Message, Kind::Point, Kind::Sample, Kind::Allocation];
 
 #[derive(Clone, Debug, Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct CombinedDownloadParams {
-    /// `chrome-json` (the default), `perfetto`, `parquet` or `csv`.
+    /// `chrome-json` (the default), `perfetto`, `parquet`, `csv`, or for the parts of one recording `tracy`.
     pub format: Option<String>,
     /// For `parquet` and `csv`: `spans`, `dispatches`, `steps`, `samples`, `counters`, `allocations`, `intervals`,
     /// `flows` or `messages`. The default is the first of these that any session has.
@@ -50,14 +52,28 @@ impl CombinedDownload {
         if members.sessions.is_empty() {
             return Err(Code::NotFound.with("no session matches"));
         }
-        let merged = Merged::new(reader, members, scope, is_timeline)?;
+        let is_tracy = export.name == TRACY;
+        if is_tracy && members.processes.len() > 1 {
+            let why = "a Tracy file holds one process, and these are several; choose one recording, or format=perfetto";
+            return Err(Code::InvalidRequest.with(why));
+        }
+        let mut merged = Merged::new(reader, members, scope, is_timeline)?;
+        if is_tracy {
+            merged.prepare_for_tracy()?;
+        }
         if !(export.suits)(&merged) {
             return Err(Code::Unreadable.with(format!("the sessions hold nothing that {} can carry", export.name)));
         }
         let options = ExportOptions { metric: None, table: params.table };
         let table = [options.table_kind(&merged).map_err(|reason| Code::InvalidRequest.with(reason))?];
-        let kinds = if is_timeline { &TIMELINE_KINDS[..] } else { &table };
-        if kinds == [Kind::Allocation] && merged.takes_overlaps_across_parts() {
+        let kinds = match export.name {
+            TRACY => &TRACY_KINDS[..],
+            _ if is_timeline => &TIMELINE_KINDS,
+            _ => &table,
+        };
+        let has_allocations =
+            if is_tracy { merged.about().counts.allocations > 0 } else { kinds == [Kind::Allocation] };
+        if has_allocations && merged.takes_overlaps_across_parts() {
             let why = "a block may be freed in another part than it was allocated in; for a range give range=starts";
             return Err(Code::InvalidRequest.with(why));
         }
@@ -87,7 +103,7 @@ impl CombinedDownload {
 }
 
 fn find_export(format: &str) -> Result<&'static Export> {
-    let choices = [COMBINED_TIMELINES, COMBINED_TABLES].concat();
+    let choices = [&COMBINED_TIMELINES[..], &COMBINED_TABLES, &[TRACY]].concat();
     EXPORTS.iter().find(|export| export.name == format && choices.contains(&format)).ok_or_else(|| {
         let choices = choices.join(", ");
         Code::InvalidRequest.with(format!("format {format:?} cannot hold several sessions; choose from: {choices}"))
