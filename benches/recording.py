@@ -56,7 +56,9 @@ def run(options: Options) -> list[Row]:
     kept = measure(options, zones, {"keep_seconds": KEEP_SECONDS})
     # The window fills during the first third.
     third = len(kept.samples) // 3
-    middle, last = (Sample(*map(max, zip(*part, strict=True))) for part in (kept.samples[third:-third], kept.samples[-third:]))
+    middle, last = (
+        Sample(*map(max, zip(*part, strict=True))) for part in (kept.samples[third:-third], kept.samples[-third:])
+    )
     ratio = kept.usage.cpu_s / plain.usage.cpu_s
     return [
         Row(
