@@ -11,15 +11,15 @@ use crate::session::keeping::check_options;
 pub struct RecordingFlags {
     /// Go on in a new session this often, such as 60s [default: when one is full]
     #[arg(long, value_parser = parse_rotation, value_name = "TIME")]
-    pub rotate: Option<Duration>,
+    rotate: Option<Duration>,
 
     /// Delete the parts that are older than this as the capture goes on, such as 10m
     #[arg(long, value_parser = parse_window, value_name = "TIME")]
-    pub keep: Option<Duration>,
+    keep: Option<Duration>,
 
-    /// Keep each part that meets this, and the part before, such as 'max(Frame) > 50ms'
+    /// Keep each part that meets this, and the part before, such as 'max(Frame) > 50ms'; it may repeat
     #[arg(long, value_parser = parse_condition, value_name = "CONDITION")]
-    pub keep_if: Option<String>,
+    keep_if: Vec<String>,
 }
 
 impl RecordingFlags {
@@ -27,7 +27,7 @@ impl RecordingFlags {
         RecordingOptions {
             rotate_seconds: self.rotate.as_ref().map(Duration::as_secs_f64),
             keep_seconds: self.keep.as_ref().map(Duration::as_secs_f64),
-            keep_if: self.keep_if.clone(),
+            keep_if: (!self.keep_if.is_empty()).then(|| self.keep_if.join("\n")),
         }
     }
 }

@@ -111,7 +111,7 @@ fn each_part_stands_alone_and_shows_the_work_that_crosses_its_cuts() {
         let path = Api::path_of(&parts[2]);
         let part = server.get(&path);
         let facts = json!({"program": "soak", "pid": program.pid(), "app_info": ["soak test"]});
-        assert_has(&part, json!({"state": "complete", "labels": {"team": "core"}, "metadata": facts}));
+        assert_has(&part, json!({"state": "complete", "cut": true, "labels": {"team": "core"}, "metadata": facts}));
         let offset_ns = |part: &Value| server.get(&Api::path_of(part))["metadata"]["recording_offset_ns"].as_i64();
         let started_ns =
             |part: &Value| part["started_at"].as_str().unwrap().parse::<jiff::Timestamp>().unwrap().as_nanosecond();
@@ -125,6 +125,10 @@ fn each_part_stands_alone_and_shows_the_work_that_crosses_its_cuts() {
         );
         let [crossing] = server.items(&format!("{path}/spans?name=soak&from_ns=0")).try_into().unwrap();
         assert!(crossing["open"] == true && crossing["start_ns"].as_i64().unwrap() < 0, "{crossing}");
+        assert!(server.items(&format!("{path}/spans?open=true")).contains(&crossing));
+        let in_range = server.items(&format!("{path}/top?metric=time&from_ns=1000&to_ns=5001000"));
+        let totals = sums_by_name(&in_range, "/total");
+        assert_eq!([totals["soak"], totals["work"]], [5_000_000; 2]);
         let [world] = server.items(&format!("{path}/locks?name=world")).try_into().unwrap();
         assert_has(&world, json!({"holds": {"count": 0, "open": 1}}));
         let trace = server.get(&format!("{path}/download?format=chrome-json"));
@@ -207,8 +211,25 @@ fn a_target_records_each_run_and_names_its_latest_part() {
     let server = Server::start(&database, &[]);
     let port = Port::reserve();
     let user = User::new(&server.url);
-    user.run(0, &["targets", "add", &port.address(), "--rotate", "200ms", "--keep", "1h", "--keep-if", "count(x) > 0"]);
-    assert!(user.run(0, &["targets", "list"]).stdout.contains("rotate 200ms keep 1h keep if count(x) > 0"));
+    user.run(
+        0,
+        &[
+            "targets",
+            "add",
+            &port.address(),
+            "--rotate",
+            "200ms",
+            "--keep",
+            "1h",
+            "--keep-if",
+            "count(x) > 0",
+            "--keep-if",
+            "max(y) > 1s",
+        ],
+    );
+    assert!(
+        user.run(0, &["targets", "list"]).stdout.contains("rotate 200ms keep 1h keep if count(x) > 0 or max(y) > 1s")
+    );
     let mut recordings = Vec::new();
     for _ in 0..2 {
         assert!(port.run(&build("0.13.1", "soak", &[]), &[&ROUNDS.to_string()]).wait().success());
@@ -265,6 +286,48 @@ fn a_capture_becomes_a_recording_only_when_it_is_full() {
         assert!(parts.len() > 1 && parts[0]["id"] == recording);
         assert!(parts.iter().all(|part| part["state"] == "complete"));
         assert_eq!(sum(&parts, "/counts/spans"), 3_000_000);
+    }
+}
+
+#[test]
+fn a_part_is_neither_checked_as_a_whole_run_nor_the_baseline_of_one() {
+    let binary = build("0.13.1", "soak", &[]);
+    with_user(|server, user| {
+        let port = Port::reserve();
+        let recording = start_recording(server, &port, json!({"rotate_seconds": 0.1}));
+        assert!(port.run(&binary, &[&ROUNDS.to_string()]).wait().success());
+        let parts = ended_parts(server, &recording);
+        for part in [&parts[0], parts.last().unwrap()] {
+            let printed = user.run(2, &["check", part["id"].as_str().unwrap(), "--budget", "count(Frame) < 300"]);
+            assert!(printed.stdout.contains(&format!("of recording {recording}, not a whole run")));
+        }
+        let [first, second] = [(); 2].map(|()| server.capture(&binary, &["20"]));
+        let baselines =
+            &server.get(&format!("check?baseline={{}}&session={}", second.replace("sessions/", "")))["baselines"];
+        assert_eq!(*baselines, json!([first.replace("sessions/", "")]));
+    });
+}
+
+#[test]
+fn deleting_a_live_part_stops_the_capture_however_near_a_cut() {
+    let database = Database::sqlite();
+    let server = Server::start(&database, &[]);
+    for _ in 0..5 {
+        let port = Port::reserve();
+        let recording = start_recording(&server, &port, json!({"rotate_seconds": 0.1}));
+        let mut program = port.run(&build("0.13.1", "soak", &[]), &["0"]);
+        wait_for_parts(&server, &recording, 3);
+        // The part may have ended by the time that it is deleted. The capture then goes on, and says nothing of it.
+        let was_live = |id: &str| server.log().lines().any(|line| line.contains(id) && line.contains("to its end"));
+        wait_for("a part to be deleted while it is live", || {
+            let latest = parts(&server, &recording).pop().unwrap();
+            let id = latest["id"].as_str().unwrap();
+            assert_eq!(server.send("DELETE", &format!("sessions/{id}"), "").status, 204);
+            std::thread::sleep(Duration::from_millis(300));
+            (was_live(id) || latest["state"] != "live").then_some(())
+        });
+        wait_for("the capture to stop", || server.fetch("/metrics").text().contains("tracy_captures 0").then_some(()));
+        assert!(program.is_running());
     }
 }
 

@@ -92,16 +92,17 @@ impl Show {
         }
         // `Session` has the counts by name, and so also those of the kinds that only a newer server knows.
         let session: Session = answer.parse()?;
-        let SessionBody { exit_status, exit_signal, metadata, part, kept, .. } = answer.parse()?;
+        let SessionBody { exit_status, exit_signal, metadata, part, cut, kept, .. } = answer.parse()?;
         let metadata = metadata.unwrap_or_default();
         let reason = session.end_reason.as_ref().filter(|reason| *reason != "finished");
+        let sequel = if cut { ", which goes on in the next" } else { "" };
         let facts = [
             ("Name", Some(session.name.clone())),
             ("Page", Some(client.page_url(&id))),
             ("State", Some(reason.map_or(session.state.to_string(), |reason| format!("{} ({reason})", session.state)))),
             ("Format", Some(session.format.clone())),
             ("Labels", Some(labels(&session)).filter(|labels| !labels.is_empty())),
-            ("Part", part.map(|part| format!("{} of recording {}", part.number, part.recording_id))),
+            ("Part", part.map(|part| format!("{} of recording {}{sequel}", part.number, part.recording_id))),
             ("Kept", Some(kept.iter().join(", ")).filter(|reasons| !reasons.is_empty())),
             ("Created", Some(format!("{} ({} ago)", session.created_at, age(&session.created_at)))),
             ("Duration", session.duration_ns.map(print::duration)),

@@ -1,12 +1,10 @@
 //! `tracedock targets add`.
 
-use std::time::Duration;
-
 use anyhow::{anyhow, bail};
 use clap::Args;
 use reqwest::Method;
 use serde_json::{Map, Value, json};
-use tracedock_model::{Labels, ScrapedProfile};
+use tracedock_model::{Labels, RecordingOptions, ScrapedProfile};
 
 use super::target::{Kind, Target};
 use crate::cli::print;
@@ -93,13 +91,13 @@ impl Add {
     fn settings(&self) -> [Setting; 5] {
         let setting = |kind, flag, field, value| Setting { kind, flag, field, value };
         let profiles = (!self.profile.is_empty()).then(|| json!(self.profile));
-        let RecordingFlags { rotate, keep, keep_if, .. } = &self.recording;
+        let RecordingOptions { rotate_seconds, keep_seconds, keep_if } = self.recording.options();
         [
             setting(Kind::Scrape, "--interval", "interval_seconds", self.interval.map(Value::from)),
             setting(Kind::Scrape, "--profile", "profiles", profiles),
-            setting(Kind::Tracy, "--rotate", "rotate_seconds", rotate.map(seconds)),
-            setting(Kind::Tracy, "--keep", "keep_seconds", keep.map(seconds)),
-            setting(Kind::Tracy, "--keep-if", "keep_if", keep_if.as_deref().map(Value::from)),
+            setting(Kind::Tracy, "--rotate", "rotate_seconds", rotate_seconds.map(Value::from)),
+            setting(Kind::Tracy, "--keep", "keep_seconds", keep_seconds.map(Value::from)),
+            setting(Kind::Tracy, "--keep-if", "keep_if", keep_if.map(Value::from)),
         ]
     }
 
@@ -111,10 +109,6 @@ impl Add {
         }
         anyhow!(message)
     }
-}
-
-fn seconds(time: Duration) -> Value {
-    if time.subsec_nanos() == 0 { time.as_secs().into() } else { time.as_secs_f64().into() }
 }
 
 fn parse_interval(text: &str) -> Result<u32, String> {

@@ -47,7 +47,7 @@ fn settings(target: &Target) -> String {
         time(target.interval_seconds).map(|time| format!("every {time}")),
         time(target.rotate_seconds).map(|time| format!("rotate {time}")),
         time(target.keep_seconds).map(|time| format!("keep {time}")),
-        target.keep_if.as_ref().map(|condition| format!("keep if {condition}")),
+        target.keep_if.as_ref().map(|condition| format!("keep if {}", condition.lines().join(" or "))),
     ];
     parts.into_iter().flatten().join(" ")
 }

@@ -29,15 +29,7 @@ pub fn extents(view: &View, open: &[Span]) -> Result<Extents> {
     let inferred_tracks = tracks.filter(|(_, stats)| stats.nesting_is_inferred).map(|(track, _)| track).collect();
     let lost_ends = lost_ends(view, open, &inferred_tracks)?;
     let children_from_ns = if view.session.follows_cut() { 0 } else { i64::MIN };
-    let are_continued = view.session.is_cut();
-    Ok(Extents {
-        open_until_ns: view.end_ns(),
-        children_from_ns,
-        are_continued,
-        inferred_tracks,
-        lost_ends,
-        ..Extents::default()
-    })
+    Ok(Extents { open_until_ns: view.end_ns(), children_from_ns, inferred_tracks, lost_ends, ..Extents::default() })
 }
 
 fn lost_ends(view: &View, open: &[Span], inferred_tracks: &HashSet<TrackId>) -> Result<HashSet<(TrackId, i64)>> {

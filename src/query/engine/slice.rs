@@ -169,7 +169,8 @@ impl Recording for Slice<'_> {
         let (from_ns, to_ns) = self.about.clip.unwrap_or((i64::MIN, i64::MAX));
         // An open span is clipped to the range, since the slice lacks its later children.
         let open_until_ns = self.about.end_ns.min(self.window.bounds().1);
-        Ok(Extents { from_ns, to_ns, open_until_ns, ..extents(self.view, &open_spans(self.view)?)? })
+        let are_continued = self.view.session.is_cut() && open_until_ns == self.about.end_ns;
+        Ok(Extents { from_ns, to_ns, open_until_ns, are_continued, ..extents(self.view, &open_spans(self.view)?)? })
     }
 
     fn make_room(&self, bytes: usize) -> io::Result<()> {

@@ -89,7 +89,10 @@ impl Judgement {
     }
 
     fn find_stalls(&mut self, progress: Progress, has_previous: bool, now_ms: i64) {
-        for (sign, is_present) in progress.signs() {
+        let signs = progress.signs(&self.verdict.history);
+        let latest_start_ns = &mut self.verdict.history.latest_running_start_ns;
+        *latest_start_ns = progress.latest_running_start_ns.max(*latest_start_ns);
+        for (sign, is_present) in signs {
             let stalls = &mut self.verdict.history.stalls;
             let was_absent = has_previous && stalls.get(&sign).is_some_and(|history| !history.is_present);
             let history = stalls.entry(sign).or_default();
@@ -160,7 +163,8 @@ mod tests {
 
     use super::*;
 
-    const BUSY: Progress = Progress { ended_spans: 9, ended_frames: 3, has_lock_wait_throughout: false };
+    const BUSY: Progress =
+        Progress { ended_spans: 9, ended_frames: 3, has_lock_wait_throughout: false, latest_running_start_ns: None };
 
     /// A part of one second, in a window of three.
     fn part(number: u32) -> Session {
@@ -215,6 +219,17 @@ mod tests {
             assert_eq!(reasons(&onset), [Some(Stall), Some(Stall), Some(BeforeStall), None]);
             assert_eq!(reasons(&judge_after(&onset, &[], progress)), [None; 4]);
         }
+    }
+
+    #[test]
+    fn a_hang_that_follows_an_idle_time_is_a_stall_of_its_own() {
+        let running_since = |start_ns| Progress { latest_running_start_ns: Some(start_ns), ..Progress::default() };
+        let idle =
+            [1, 1, 1].into_iter().fold(busy(), |last, start_ns| judge_after(&last, &[], running_since(start_ns)));
+        let last_request = judge_after(&idle, &[], running_since(2));
+        assert_eq!([&idle, &last_request].map(reasons), [[None; 4]; 2]);
+        let hang = judge_after(&last_request, &[], running_since(2));
+        assert_eq!(reasons(&hang), [Some(Stall), Some(Stall), Some(BeforeStall), None]);
     }
 
     #[test]

@@ -3,7 +3,7 @@
 //! From outside, a program that hangs looks like one that waits for work. So every stall is kept at first, but only
 //! a quota of them for good. A stall beyond the quota is kept until the next of its kind begins, and a hang has no next.
 
-use tracedock_model::keeping::{StallHistory, StallSign};
+use tracedock_model::keeping::{History, StallHistory, StallSign};
 
 /// The quota holds this many stalls of each sign, and gains one in each [`QUOTA_REFILL_MS`].
 const QUOTA: i64 = 4;
@@ -15,12 +15,16 @@ pub struct Progress {
     pub ended_spans: u64,
     pub ended_frames: u64,
     pub has_lock_wait_throughout: bool,
+    /// The latest start of a span that was running at its end, in nanoseconds since 1970.
+    pub latest_running_start_ns: Option<i64>,
 }
 
 impl Progress {
-    pub fn signs(self) -> [(StallSign, bool); 3] {
+    /// A span that has begun is progress too. Otherwise a hang that follows an idle time would pass for more of that.
+    pub fn signs(self, earlier: &History) -> [(StallSign, bool); 3] {
+        let has_begun_span = self.latest_running_start_ns > earlier.latest_running_start_ns;
         [
-            (StallSign::NothingEnded, self.ended_spans == 0 && self.ended_frames == 0),
+            (StallSign::NothingEnded, self.ended_spans == 0 && self.ended_frames == 0 && !has_begun_span),
             (StallSign::NoFrameEnded, self.ended_frames == 0),
             (StallSign::LockWaitThroughout, self.has_lock_wait_throughout),
         ]

@@ -13,7 +13,7 @@ pub struct Extents {
     pub open_until_ns: i64,
     /// Before this time a span's children are in an earlier part of the recording, so its self time cannot be worked out.
     pub children_from_ns: i64,
-    /// Open spans go on in the next part of the recording, which counts their self time.
+    /// Open spans go on in the next part of the recording, and so does the range.
     pub are_continued: bool,
     /// The tracks that the nesting pass has worked on. It leaves open spans out, so their children have a depth of 0.
     pub inferred_tracks: HashSet<TrackId>,
@@ -64,6 +64,12 @@ impl Extents {
     pub fn is_whole(&self, span: &Span) -> bool {
         let end_ns = span.start_ns.unwrap_or(i64::MIN).saturating_add(span.duration_ns.unwrap_or(0));
         self.is_call(span) && end_ns <= self.to_ns
+    }
+
+    /// Whether a later part counts the span's self time, as it does for one that lies wholly in the range.
+    #[inline]
+    pub(crate) fn is_counted_later(&self, span: &Span) -> bool {
+        span.open && self.are_continued && span.start_ns >= Some(self.from_ns)
     }
 
     /// Calls are counted as statistics count them: those that began in the range and have ended.

@@ -186,7 +186,7 @@ impl Enclosing {
     }
 
     fn self_ns(&self, extents: &Extents) -> i64 {
-        if self.span.open && extents.are_continued {
+        if extents.is_counted_later(&self.span) {
             return 0;
         }
         self.span.self_ns.filter(|_| extents.is_whole(&self.span)).unwrap_or_else(|| {

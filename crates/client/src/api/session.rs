@@ -40,6 +40,9 @@ pub struct SessionBody {
     /// Its place in a recording. It is left out for a session that is not a part of one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub part: Option<Part>,
+    /// It ended at a cut, and its source goes on in the next part of the recording.
+    #[serde(default)]
+    pub cut: bool,
     /// Why it outlasts its recording's `keep_seconds`. The label `kept` has the first of these.
     #[serde(default)]
     pub kept: Vec<KeepReason>,
@@ -75,6 +78,7 @@ impl From<Session> for SessionBody {
             has_original: session.storage.has_original,
             exit_status: ending.and_then(|ending| ending.exit_status),
             exit_signal: ending.and_then(|ending| ending.exit_signal),
+            cut: session.is_cut(),
             kept: session.keeping.reasons(),
             part: session.part,
             name: session.name,

@@ -112,6 +112,17 @@ impl Outbox {
         self.queue.lock().full.contains(&id)
     }
 
+    /// How many requests have been queued so far.
+    pub(super) fn position(&self) -> u64 {
+        self.queue.lock().added
+    }
+
+    /// Whether the server is taking requests, and has yet to get to this [`Self::position`].
+    pub(super) fn is_behind(&self, position: u64) -> bool {
+        let queue = self.queue.lock();
+        queue.error.is_none() && queue.removed < position
+    }
+
     /// Whether a small batch would be queued at once.
     pub(super) fn has_room(&self) -> bool {
         let queue = self.queue.lock();

@@ -29,6 +29,8 @@ pub struct RelayParts {
     latest: Relay,
     earlier: Option<Relay>,
     has_earlier_loss: bool,
+    /// Where in the outbox the latest part to end did so.
+    ended_at: u64,
 }
 
 impl RelayPlan {
@@ -46,7 +48,7 @@ impl RelayParts {
         let first = SessionId::random();
         plan.create(&outbox, first, first, 0);
         let latest = Relay::new(outbox.clone(), first, secrets.clone());
-        Self { outbox, secrets, plan, first, number: 0, latest, earlier: None, has_earlier_loss: false }
+        Self { outbox, secrets, plan, first, number: 0, latest, earlier: None, has_earlier_loss: false, ended_at: 0 }
     }
 
     pub fn first(&self) -> SessionId {
@@ -66,9 +68,10 @@ impl Parts for RelayParts {
         self.outbox.is_full(self.latest.id)
     }
 
-    /// A part's requests are queued whatever the limits, so none is begun while they could not be kept.
+    /// A part's requests are queued whatever the limits, so none is begun while they could not be kept. Nor are
+    /// parts made faster than a working server takes them.
     fn is_ready(&mut self) -> bool {
-        self.outbox.has_room()
+        self.outbox.has_room() && !self.outbox.is_behind(self.ended_at)
     }
 
     fn cut(&mut self) -> Result<(), Stopped> {
@@ -91,6 +94,7 @@ impl Parts for RelayParts {
         let id = earlier.id;
         self.has_earlier_loss |= earlier.close().has_loss;
         self.outbox.finish(id, Finish { cut: true, metadata: self.plan.metadata.clone(), ..Finish::default() });
+        self.ended_at = self.outbox.position();
     }
 }
 

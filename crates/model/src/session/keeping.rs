@@ -100,6 +100,8 @@ pub struct History {
     /// The positions in `keep_if` of the conditions whose name has occurred.
     pub seen_conditions: BTreeSet<usize>,
     pub stalls: BTreeMap<StallSign, StallHistory>,
+    /// The latest start of any span that was running at a cut, in nanoseconds since 1970.
+    pub latest_running_start_ns: Option<i64>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

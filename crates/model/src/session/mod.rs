@@ -294,6 +294,11 @@ impl Session {
         self.part.as_ref().is_some_and(|part| part.number > 0)
     }
 
+    /// Whether it holds only a stretch of its program's run, so that its figures are not those of a run.
+    pub fn is_fragment(&self) -> bool {
+        self.is_cut() || self.follows_cut()
+    }
+
     /// The wall-clock time of offset 0. Where the source has no clock, the time of creation stands in.
     pub fn started_at(&self) -> Timestamp {
         let given = self.totals.started_at_unix_ns.and_then(|unix_ns| Timestamp::from_nanosecond(unix_ns.into()).ok());

@@ -42,6 +42,7 @@ use super::summary::{Status, summarise, summarise_cut_parts};
 use crate::cli::read::check::{CANNOT_TELL, Checker, GateFlags};
 use crate::cli::recording_flags::RecordingFlags;
 use crate::cli::{print, signals};
+use crate::session::keeping::check_options;
 
 /// This is about how long an on-demand program runs unrecorded, and how long a short one waits at exit.
 const SEARCH_PAUSE: Duration = Duration::from_millis(5);
@@ -89,6 +90,8 @@ impl Run {
         let began = SystemTime::now();
         // The gate's flags are checked first, since hearing of a bad budget after a long run is too late.
         let recording = self.recording.options();
+        // Each flag has been checked alone, but there is a limit on all the conditions together.
+        check_options(&recording).context("--keep-if")?;
         let new_checker = || {
             ensure!(
                 recording.rotation().is_none(),
@@ -193,12 +196,6 @@ impl Run {
         let judged = captures.iter().filter(|capture| !is_blank(capture, &report));
         let ids: Vec<_> = judged.map(|capture| capture.id.to_string()).collect();
         Ok(ExitCode::from(match checker {
-            Some(_) if status == 0 && captures.iter().any(|capture| capture.recording_id.is_some()) => {
-                print::note(
-                    "the run is not checked, since its capture was cut into parts; see the server's --max-part-size",
-                );
-                CANNOT_TELL
-            }
             Some(checker) if status == 0 => checker.check_run(&delivery.client, &ids, remote.json),
             Some(_) => {
                 print::note("the run is not checked, since it failed or its capture is not whole on the server");

@@ -35,8 +35,6 @@ pub struct Sessions {
 /// A session of this run, as far as it is known without the server's answer.
 pub struct Capture {
     pub id: SessionId,
-    /// The id of the first part, if this is a later one.
-    pub recording_id: Option<SessionId>,
     pub finish: Finish,
     /// [`Status::Spooled`] unless it is known to be empty or partial.
     pub expected: Status,
@@ -76,14 +74,13 @@ impl Sessions {
         let rules = Rules { limits: &Limits::default(), stall_timeout: Duration::MAX, rotation };
         let ending = connection.capture(&mut parts, rules, stop).ending;
         let (id, relayed) = parts.close();
-        let recording_id = (id != first).then_some(first);
         let expected = match (relayed.has_content, relayed.has_loss) {
             (false, _) => Status::Empty,
             (true, true) => Status::Partial,
             (true, false) => Status::Spooled,
         };
         let finish = Finish { end_reason: Some(ending.reason()), ..Finish::default() };
-        Capture { id, recording_id, finish, expected, needs_files: false, is_discovered: false }
+        Capture { id, finish, expected, needs_files: false, is_discovered: false }
     }
 
     /// Makes one session of the files that `program` wrote. With no files it is the empty session that says why.
@@ -97,18 +94,11 @@ impl Sessions {
         let mut finish = Finish { diagnostics, ..Finish::default() };
         finish.metadata.insert("host".to_owned(), context::host().into());
         if files.is_empty() {
-            return Capture {
-                id,
-                recording_id: None,
-                finish,
-                expected: Status::Empty,
-                needs_files: false,
-                is_discovered,
-            };
+            return Capture { id, finish, expected: Status::Empty, needs_files: false, is_discovered };
         }
         print::note(print::plain(&format!("sending {}", list(&files))));
         let is_copied = self.outbox.files(id, Upload::new(files, None));
-        Capture { id, recording_id: None, finish, expected: Status::Spooled, needs_files: !is_copied, is_discovered }
+        Capture { id, finish, expected: Status::Spooled, needs_files: !is_copied, is_discovered }
     }
 
     fn name(&self, program: &str) -> String {

@@ -45,6 +45,10 @@ impl Attempts {
         self.0.lock().entry(attempt).and_modify(|entry| entry.latest = session);
     }
 
+    pub(super) fn stop_attempt(&self, attempt: SessionId) {
+        self.0.lock().get(&attempt).inspect(|entry| entry.stop.request(StopReason::Request));
+    }
+
     fn set_stored(&self, attempt: SessionId, session: SessionId) {
         self.0.lock().entry(attempt).and_modify(|entry| entry.stored = Some(session));
     }

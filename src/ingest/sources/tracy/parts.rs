@@ -7,10 +7,12 @@ use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 use tracedock_model::{
-    Batch, DiagnosticCode, Ending, FINISHED, Parts, PlainSpan, RecordingOptions, SessionId, Sink, Stopped, TrackId,
+    Batch, DiagnosticCode, Ending, FINISHED, Parts, PlainSpan, RecordingOptions, Session, SessionId, Sink, Stopped,
+    TrackId,
 };
 
 use super::Tracy;
+use crate::error::{Code, Error, Result};
 use crate::ingest::NewSession;
 use crate::ingest::writer::Writer;
 
@@ -56,15 +58,15 @@ impl CaptureParts {
             // That thread has reported its own failure.
             drop(Handle::current().block_on(earlier));
         }
-        end(self.latest, ending);
+        drop(end(self.latest, ending));
     }
 }
 
-fn end(writer: Writer, ending: Ending) {
+/// A failure is logged.
+fn end(writer: Writer, ending: Ending) -> Result<Session> {
     let id = writer.session().id;
-    if let Err(error) = writer.end(ending) {
-        tracing::warn!(session = %id, %error, "a Tracy capture could not be stored to its end");
-    }
+    let warn = |error: &Error| tracing::warn!(session = %id, %error, "a Tracy capture could not be stored to its end");
+    writer.end(ending).inspect_err(warn)
 }
 
 impl Parts for CaptureParts {
@@ -104,13 +106,18 @@ impl Parts for CaptureParts {
 
     fn end_earlier(&mut self) {
         let Some(EarlierPart { writer, is_continued }) = self.earlier.take() else { return };
+        let tracy = self.tracy.clone();
+        let attempt = self.first;
         self.ending = Some(self.tracy.ingest.tasks.spawn_blocking(move || {
             // A part is complete only if the next exists to count its running work, or to say that it was lost.
             let ending = match is_continued.blocking_recv() {
                 Ok(()) => Ending { is_cut: true, ..Ending::now(FINISHED) },
                 Err(_) => Ending::now(DiagnosticCode::StorageFailed),
             };
-            end(writer, ending);
+            // Deleting a live session stops its capture, also if the cut came before the capture heard of it.
+            if end(writer, ending).is_err_and(|error| error.code == Code::NotFound) {
+                tracy.attempts.stop_attempt(attempt);
+            }
         }));
     }
 }

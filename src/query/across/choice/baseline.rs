@@ -37,6 +37,9 @@ pub fn baselines(
     is_usable: impl Fn(&Session) -> bool,
 ) -> Result<Baselines> {
     let head_keys: BTreeSet<_> = head.iter().map(|session| session.key).collect();
+    // A part of a recording is no measure for a whole run.
+    let takes_fragments = head.iter().any(Session::is_fragment);
+    let is_usable = |session: &Session| (takes_fragments || !session.is_fragment()) && is_usable(session);
     let mut leave_no_span_open = true;
     let mut find = |filter: SessionFilter| {
         let limit = MIN_CANDIDATES.max(wanted + 1) + head.len();

@@ -13,6 +13,10 @@ pub fn conclude(
     budgets: &[BudgetItem],
     rules: &Rules,
 ) -> (Verdict, String) {
+    if let Some(part) = session.part.as_ref().filter(|_| session.is_fragment()) {
+        let reason = format!("the session is part {} of recording {}, not a whole run", part.number, part.recording_id);
+        return (Verdict::CannotTell, reason);
+    }
     let findings = comparison.map_or(&[][..], |comparison| &comparison.findings);
     let mut unfinished = findings.iter().filter(|finding| finding.item.verdict == NameVerdict::Unfinished);
     // A program that hangs is killed, which may leave its session partial.

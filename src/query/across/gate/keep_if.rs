@@ -35,7 +35,10 @@ pub fn progress(view: &View) -> Result<Progress> {
         Ok(())
     };
     view.scan(|block| block.first_position <= 0, look)?;
+    let latest_start_ns = view.contents.running.iter().filter_map(|span| span.start_ns).max();
+    let started_at_ns = view.session.started_at().as_nanosecond() as i64;
     Ok(Progress {
+        latest_running_start_ns: latest_start_ns.map(|start_ns| started_at_ns.saturating_add(start_ns)),
         ended_spans: view.session.counts().spans,
         ended_frames: frame_sets.map(|frames| frames.count).sum(),
         has_lock_wait_throughout,

@@ -66,7 +66,10 @@ pub struct SpanItem {
 }
 
 pub fn spans(view: &View, filter: &SpanFilter, scope: &ListScope, paging: &Paging) -> Result<Page<SpanItem>> {
-    let window = scope.resolve(view)?;
+    let mut window = scope.resolve(view)?;
+    if filter.open == Some(true) {
+        window.show_continued();
+    }
     let conditions = Conditions::parse("attribute", &filter.attribute)?;
     let search = filter.search.as_ref().map(|text| text.to_lowercase());
     let fits = |name: &str| {
