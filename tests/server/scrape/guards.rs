@@ -37,7 +37,7 @@ fn the_allow_list_is_checked_at_every_scrape_and_after_resolving_a_name() {
     let database = Database::sqlite();
     let server = Server::start(&database, &[]);
     for url in &urls {
-        add(&server, url, &["heap"]);
+        post(&server, json!({"url": url, "interval_seconds": 1, "profiles": ["heap"]})).expect(201);
         wait_for_target(&server, url, |target| target["url"] == *url && target["scraping"] == true);
     }
     drop(server);

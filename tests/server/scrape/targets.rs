@@ -96,6 +96,24 @@ fn targets_are_distinct_and_limited_and_a_deleted_one_is_left_in_peace() {
 }
 
 #[test]
+fn another_name_for_a_targets_address_needs_a_name_or_a_label_of_its_own() {
+    let database = Database::sqlite();
+    let server = Server::start(&database, &[]);
+    let [service, other] = [(); 2].map(|()| Service::start());
+    let by_name = |service: &Service| format!("http://localhost:{}", service.address.port());
+    add(&server, &service.url, &["heap"]);
+    for labels in [json!({}), json!({"instance": "b"})] {
+        let twin = json!({"url": by_name(&service), "name": "shop", "labels": labels});
+        post(&server, twin).expect_problem(409, "conflict", &format!("same address as the target {}", service.address));
+    }
+    add(&server, &format!("{}/b", by_name(&service)), &["heap"]);
+    add(&server, &by_name(&other), &["heap"]);
+    post(&server, json!({"url": other.url, "name": "shop"})).expect_problem(409, "conflict", "same address");
+    post(&server, json!({"url": other.url, "name": "cart"})).expect(201);
+    post(&server, json!({"url": by_name(&service), "name": "shop", "labels": {"site": "b"}})).expect(201);
+}
+
+#[test]
 fn a_backup_has_the_targets_and_verify_finds_a_damaged_one() {
     on_both_databases(|database| {
         let service = Service::start();

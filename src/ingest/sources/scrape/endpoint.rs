@@ -61,11 +61,16 @@ impl Endpoint {
         self.url.scheme() == "https"
     }
 
-    /// The same for all spellings of the URL: `HOST:PORT`, and the folder's path unless that is the usual one.
+    /// `HOST:PORT`, and the folder's path unless that is the usual one. Two names of one host give two identities.
     pub fn identity(&self) -> String {
+        format!("{}:{}", self.host(), self.port_and_folder())
+    }
+
+    /// The part of the identity that follows the host.
+    pub fn port_and_folder(&self) -> String {
         let port = self.url.port_or_known_default().expect("HTTP has a default port");
         let folder = if self.folder == USUAL_FOLDER { "" } else { &self.folder };
-        format!("{}:{port}{folder}", self.host())
+        format!("{port}{folder}")
     }
 
     pub fn url_of(&self, profile: ScrapedProfile) -> Url {

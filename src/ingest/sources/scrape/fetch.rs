@@ -59,9 +59,9 @@ impl Fetcher {
         Self { ingest, resolver: Resolver(networks.into()), timeout, http: OnceCell::new(), https: OnceCell::new() }
     }
 
-    /// Fails unless the host has an allowed address.
-    pub async fn check_host(&self, endpoint: &Endpoint) -> Result<()> {
-        self.resolver.addresses(endpoint.host()).await.map(drop)
+    /// The host's allowed addresses. It fails if there is none.
+    pub async fn resolve(&self, endpoint: &Endpoint) -> Result<Vec<IpAddr>> {
+        Ok(self.resolver.addresses(endpoint.host()).await?.iter().map(SocketAddr::ip).collect())
     }
 
     /// `window` is the time that a CPU profile is to cover, and zero for any other.
@@ -87,7 +87,7 @@ impl Fetcher {
         let endpoint = Endpoint::parse(&target.url)?;
         // The client asks its resolver only about names.
         if endpoint.host().trim_matches(['[', ']']).parse::<IpAddr>().is_ok() {
-            self.check_host(&endpoint).await?;
+            self.resolve(&endpoint).await?;
         }
         let mut request = self.client(endpoint.is_https()).await?.get(endpoint.url_of(profile));
         if !window.is_zero() {

@@ -12,7 +12,7 @@ use std::time::Duration;
 use clap::Args;
 use ipnet::IpNet;
 pub use pace::check_interval;
-pub use targets::NewTarget;
+pub use targets::{NewTarget, check_label_names};
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 

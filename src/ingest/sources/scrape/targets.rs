@@ -1,7 +1,9 @@
 //! Adding, listing and deleting scrape targets.
 
 use std::collections::BTreeSet;
+use std::net::IpAddr;
 
+use futures_util::future::join_all;
 use jiff::Timestamp;
 use tracedock_formats::push::pyroscope::scrape::FORMAT;
 use tracedock_model::{Labels, SERVICE_NAME, ScrapedProfile};
@@ -32,16 +34,24 @@ impl Scraper {
     pub async fn add_target(&self, new: NewTarget) -> Result<ScrapeTarget> {
         let endpoint = Endpoint::parse(&new.url)?;
         let target = new.into_target(&endpoint)?;
-        // A name that does not resolve yet may do so later, and is checked at every scrape.
-        if let Some(refusal) = self.fetcher.check_host(&endpoint).await.err().filter(|it| it.code == Code::Forbidden) {
-            return Err(refusal);
-        }
-        if self.targets().await?.len() >= self.max_targets.into() {
+        let addresses = match self.fetcher.resolve(&endpoint).await {
+            Err(refusal) if refusal.code == Code::Forbidden => return Err(refusal),
+            // A name that does not resolve yet may do so later, and is checked at every scrape.
+            resolved => resolved.unwrap_or_default(),
+        };
+        let others = self.targets().await?;
+        if others.len() >= self.max_targets.into() {
             let detail = format!("there are {} targets (--scrape-max-targets); delete one first", self.max_targets);
             return Err(Code::Conflict.with(detail));
         }
         let store = &self.ingest.store;
         let identity = endpoint.identity();
+        if let Some(twin) = self.find_twin(&target, &endpoint, &addresses, &others).await {
+            return Err(Code::Conflict.with(format!(
+                "{identity} leads to the same address as the target {twin}, so one process would count twice; if they \
+                 are two behind a proxy, give them different names, or a label besides {INSTANCE} that differs"
+            )));
+        }
         if !store.add_scrape_target(&target, &identity, &series(&target)).await? {
             let detail = if store.has_scrape_endpoint(&identity).await? {
                 format!("{identity} has a target; delete that one first")
@@ -52,6 +62,27 @@ impl Scraper {
         }
         self.targets_changed.notify_one();
         Ok(target)
+    }
+
+    /// The identity of a target that reaches the same place by another name for the host, and that only `instance` would
+    /// tell from this one.
+    async fn find_twin(
+        &self,
+        target: &ScrapeTarget,
+        endpoint: &Endpoint,
+        addresses: &[IpAddr],
+        others: &[ScrapeTarget],
+    ) -> Option<String> {
+        let labels = shared_labels(target);
+        let alike = others.iter().filter(|other| shared_labels(other) == labels);
+        let checks = alike
+            .filter_map(|other| Endpoint::parse(&other.url).ok())
+            .filter(|other| other.host() != endpoint.host() && other.port_and_folder() == endpoint.port_and_folder())
+            .map(|other| async move {
+                let theirs = self.fetcher.resolve(&other).await.ok()?;
+                theirs.iter().any(|address| addresses.contains(address)).then(|| other.identity())
+            });
+        join_all(checks).await.into_iter().flatten().next()
     }
 
     pub async fn targets(&self) -> Result<Vec<ScrapeTarget>> {
@@ -73,9 +104,7 @@ impl NewTarget {
         let Self { name, mut labels, interval_seconds, profiles, .. } = self;
         // As in a selector, a label with no value is no label.
         labels.retain(|_, value| !value.is_empty());
-        if labels.keys().any(|label| label.starts_with("__")) {
-            return Err(invalid("labels whose names begin with __ are reserved".to_owned()));
-        }
+        check_label_names(&labels)?;
         let name = name.filter(|name| !name.is_empty()).or_else(|| labels.get(SERVICE_NAME).cloned());
         let interval_seconds = interval_seconds.map_or(Ok(DEFAULT_INTERVAL_SECONDS), check_interval);
         let target = ScrapeTarget {
@@ -95,6 +124,20 @@ impl NewTarget {
             .check()?;
         Ok(target)
     }
+}
+
+pub fn check_label_names(labels: &Labels) -> Result<()> {
+    match labels.keys().any(|label| label.starts_with("__")) {
+        true => Err(invalid("labels whose names begin with __ are reserved".to_owned())),
+        false => Ok(()),
+    }
+}
+
+/// The labels that a target's sessions have in common with those of its service's other processes.
+fn shared_labels(target: &ScrapeTarget) -> Labels {
+    let mut labels = session_labels(target);
+    labels.remove(INSTANCE);
+    labels
 }
 
 fn choose_profiles(names: Option<Vec<String>>, endpoint: &Endpoint) -> Result<BTreeSet<ScrapedProfile>> {
