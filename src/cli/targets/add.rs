@@ -13,7 +13,8 @@ use crate::cli::print;
 use crate::cli::recording_flags::RecordingFlags;
 use crate::cli::remote::Remote;
 use crate::cli::send::parse_label;
-use crate::ingest::sources::scrape::check_interval;
+use crate::ingest::NewSession;
+use crate::ingest::sources::scrape::{check_interval, check_label_names};
 
 #[derive(Args)]
 pub struct Add {
@@ -57,8 +58,8 @@ impl Add {
         let kind = Kind::of(&self.target);
         let body = self.body(kind)?;
         let client = self.remote.connect()?;
-        let added = client.json(client.request(Method::POST, &kind.route()).json(&body));
-        let target = Target::read(kind, added.map_err(|error| self.name_flags(&error))?)?;
+        let added = client.json(client.request(Method::POST, &kind.route()).json(&body))?;
+        let target = Target::read(kind, added)?;
         if self.remote.json {
             return Ok(print::json(&target.json)?);
         }
@@ -72,6 +73,8 @@ impl Add {
     }
 
     fn body(&self, kind: Kind) -> anyhow::Result<Map<String, Value>> {
+        let labels: Labels = self.label.iter().cloned().collect();
+        self.check_naming(kind, &labels)?;
         let mut body = Map::new();
         let (address_field, advice) = match kind {
             Kind::Tracy => ("address", "is for scrape targets, which are given as a URL such as http://127.0.0.1:6060"),
@@ -79,7 +82,7 @@ impl Add {
         };
         body.insert(address_field.to_owned(), json!(self.target));
         body.insert("name".to_owned(), json!(self.name));
-        body.insert("labels".to_owned(), json!(self.label.iter().cloned().collect::<Labels>()));
+        body.insert("labels".to_owned(), json!(labels));
         for setting in self.settings() {
             let Some(value) = setting.value else { continue };
             if setting.kind != kind {
@@ -103,13 +106,16 @@ impl Add {
         ]
     }
 
-    /// The server names the fields of the request, and the user knows them as flags.
-    fn name_flags(&self, error: &tracedock_client::Error) -> anyhow::Error {
-        let mut message = error.to_string();
-        for Setting { field, flag, .. } in self.settings() {
-            message = message.replace(field, flag);
-        }
-        anyhow!(message)
+    /// The server's own errors would not name the flags.
+    fn check_naming(&self, kind: Kind, labels: &Labels) -> anyhow::Result<()> {
+        let named = NewSession { name: self.name.clone().unwrap_or_default(), ..NewSession::default() };
+        named.check().map_err(|error| anyhow!("--name: {}", error.detail))?;
+        let labelled = NewSession { labels: labels.clone(), ..NewSession::default() };
+        let checked = labelled.check().and_then(|()| match kind {
+            Kind::Scrape => check_label_names(labels),
+            Kind::Tracy => Ok(()),
+        });
+        checked.map_err(|error| anyhow!("--label: {}", error.detail))
     }
 }
 

@@ -53,6 +53,14 @@ fn a_bad_or_misplaced_flag_is_named() {
         for (flag, value) in bad {
             user.run(2, &["targets", "add", &service.url, flag, value]).says(flag);
         }
+        let long = "a".repeat(2000);
+        let long_label = format!("a={long}");
+        for target in [&service.url, &address] {
+            for (flag, value) in [("--label", "=b"), ("--label", &long_label), ("--name", &long)] {
+                user.run(1, &["targets", "add", target, flag, value]).says(&format!("{flag}: "));
+            }
+        }
+        user.run(1, &["targets", "add", &service.url, "--label", "__a=b"]).says("--label: labels whose names begin");
         for (flag, value) in [("--rotate", "1m"), ("--keep", "1h"), ("--keep-if", "max(Frame) > 50ms")] {
             user.run(1, &["targets", "add", &service.url, flag, value]).says(&format!("{flag} is for Tracy targets"));
         }
