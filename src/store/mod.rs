@@ -18,7 +18,7 @@ pub use db::cluster::Membership;
 pub use db::connect::Database;
 pub use db::private_files::create_private;
 pub use s3::bucket::BucketUrl;
-pub use scrape::{ProfileStatus, ScrapeStatus, ScrapeTarget};
+pub use scrape::{CpuCoverage, ProfileStatus, ScrapeStatus, ScrapeTarget};
 pub use sessions::commit::{Change, Committed, NewBatch, Writes};
 pub use sessions::encoding::encode_json;
 pub use sessions::newer_fields::Purpose;

@@ -47,6 +47,17 @@ pub struct ProfileStatus {
     pub last_address: Option<IpAddr>,
     /// Why the latest scrape failed, if it did.
     pub failure: Option<String>,
+    /// Set for the CPU profile, once one is stored.
+    pub coverage: Option<CpuCoverage>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CpuCoverage {
+    /// When the last stored profile ended.
+    pub until: Timestamp,
+    /// Time that no profile covers, and that no diagnostic has counted yet.
+    pub unreported_ms: u64,
 }
 
 impl Store {

@@ -4,6 +4,7 @@ mod commands;
 mod failures;
 mod figures;
 mod guards;
+mod pace;
 mod service;
 mod targets;
 

@@ -4,6 +4,7 @@ use std::collections::{HashMap, VecDeque};
 use std::io::{self, BufRead, BufReader, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use flate2::write::GzEncoder;
 
@@ -15,6 +16,7 @@ pub struct Answer {
     bytes: Vec<u8>,
     /// The connection stays open after the bytes, until the other side closes it.
     hangs: bool,
+    delay: Duration,
 }
 
 pub fn gzip(plain: &[u8]) -> Vec<u8> {
@@ -25,7 +27,7 @@ pub fn gzip(plain: &[u8]) -> Vec<u8> {
 
 impl Answer {
     pub fn raw(bytes: impl Into<Vec<u8>>) -> Self {
-        Self { bytes: bytes.into(), hangs: false }
+        Self { bytes: bytes.into(), hangs: false, delay: Duration::ZERO }
     }
 
     pub fn with_status(status: u16, body: impl AsRef<[u8]>) -> Self {
@@ -35,6 +37,10 @@ impl Answer {
 
     pub fn profile(profile: &Profile) -> Self {
         Self::with_status(200, gzip(&profile.encode()))
+    }
+
+    pub fn after(self, delay: Duration) -> Self {
+        Self { delay, ..self }
     }
 
     pub fn then_hang(self) -> Self {
@@ -123,6 +129,7 @@ fn serve(mut stream: TcpStream, state: &Mutex<State>) -> io::Result<()> {
     };
     state.requests.push(head);
     drop(state);
+    std::thread::sleep(answer.delay);
     stream.write_all(&answer.bytes)?;
     if answer.hangs {
         io::copy(&mut stream, &mut io::sink())?;

@@ -35,10 +35,17 @@ pub struct Push {
     pub batch: Batch,
     /// The metrics that have no values until the label set's previous profile is subtracted.
     pub running_totals: Vec<RunningTotal>,
-    /// Set for a scrape, whose totals have no growth unless the previous profile is at most this much older.
-    pub max_gap: Option<Duration>,
+    /// Set for a scrape.
+    pub timing: Option<ScrapeTiming>,
     /// How many spans or profiles it has, which is what OTLP counts if it is rejected.
     pub items: u64,
+}
+
+#[derive(Clone, Copy)]
+pub struct ScrapeTiming {
+    pub interval_seconds: u32,
+    /// Its totals have no growth unless the previous profile is at most this much older.
+    pub max_gap: Duration,
 }
 
 /// The pushes of one request, which share its limits.

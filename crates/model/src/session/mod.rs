@@ -92,6 +92,9 @@ pub struct Session {
     /// Set for a rolling session: the hash of the label set whose pushes it takes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub series: Option<String>,
+    /// Set for a scraped session: its target's interval, or the longest if it has had several.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scrape_interval_seconds: Option<u32>,
     /// Set for a part of a recording.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub part: Option<Part>,

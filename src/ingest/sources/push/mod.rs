@@ -110,7 +110,9 @@ impl Ingest {
     }
 
     async fn store_push(self: Arc<Self>, push: Push) -> Result<()> {
-        let Push { format, name, labels, digest, mut batch, running_totals, max_gap, .. } = push;
+        let Push { format, name, labels, digest, mut batch, running_totals, timing, .. } = push;
+        let max_gap = timing.map(|timing| timing.max_gap);
+        let interval_seconds = timing.map(|timing| timing.interval_seconds);
         let series = series_of(format, &labels);
         let digest = digest_of([&series[..], &digest]);
         let lock = &self.series_locks[usize::from(series[0]) % self.series_locks.len()];
@@ -126,11 +128,18 @@ impl Ingest {
                 Some(session) => session,
                 // Without this check, a repeat that came after its session had ended would create an empty session.
                 None if self.store.has_push(&digest).await? => return Ok(()),
-                None => match self.create_rolling(&new, &series).await {
+                None => match self.create_rolling(&new, &series, interval_seconds).await {
                     Err(error) if error.code == Code::NotFound => continue,
                     created => created?,
                 },
             };
+            // A target may have been added again with another interval.
+            if session.scrape_interval_seconds < interval_seconds {
+                match self.lengthen_interval(&session, interval_seconds).await {
+                    Err(error) if error.code == Code::NotFound => continue,
+                    result => result?,
+                }
+            }
             let started_ns = session.started_at().as_nanosecond() as i64;
             let shift = Shift(started_ns - std::mem::replace(&mut origin_ns, started_ns));
             match self.append_push(&session, digest, &mut batch, shift, &running_totals, max_gap).await {
@@ -143,10 +152,24 @@ impl Ingest {
         Err(Code::Overloaded.with(detail))
     }
 
-    async fn create_rolling(&self, new: &NewSession, series: &str) -> Result<Session> {
+    async fn create_rolling(
+        &self,
+        new: &NewSession,
+        series: &str,
+        scrape_interval_seconds: Option<u32>,
+    ) -> Result<Session> {
         self.space.check_database()?;
-        let session = Session { series: Some(series.to_owned()), ..new.clone().into_session()? };
+        let session =
+            Session { series: Some(series.to_owned()), scrape_interval_seconds, ..new.clone().into_session()? };
         Ok(self.insert(session).await?.0)
+    }
+
+    async fn lengthen_interval(&self, session: &Session, seconds: Option<u32>) -> Result<()> {
+        let lengthen = move |session: &mut Session| {
+            session.scrape_interval_seconds = session.scrape_interval_seconds.max(seconds);
+            Ok(true)
+        };
+        self.edit(session.id, lengthen).await.map(drop)
     }
 
     async fn append_push(

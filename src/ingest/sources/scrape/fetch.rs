@@ -40,6 +40,8 @@ pub struct Fetcher {
 pub struct Fetched {
     pub body: Bytes,
     pub asked_at: Timestamp,
+    /// The time that a CPU profile covers, and zero for any other.
+    pub window: Duration,
     pub address: Option<IpAddr>,
     /// The body's place in the shared buffer.
     _reservation: OwnedSemaphorePermit,
@@ -106,7 +108,7 @@ impl Fetcher {
         let too_large = LimitExceeded::bytes("the answer", limit, "max-batch-size");
         let (body, reservation) = read_batch(&self.ingest, Body::from(response), limit, too_large).await?;
         self.ingest.metrics.received_bytes.inc_by(body.len() as u64);
-        Ok(Fetched { body, asked_at, address, _reservation: reservation })
+        Ok(Fetched { body, asked_at, window, address, _reservation: reservation })
     }
 
     async fn client(&self, is_https: bool) -> Result<&Client> {

@@ -1,5 +1,6 @@
 //! Scraping: the server fetches profiles from Go services, and stores them as it would an agent's pushes.
 
+mod coverage;
 mod endpoint;
 mod fetch;
 mod pace;

@@ -4,15 +4,15 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use tokio::time::Instant;
+use tracedock_formats::push::pyroscope::scrape::MAX_INTERVAL_SECONDS;
 use tracedock_model::ScrapedProfile;
 
 use crate::store::ScrapeTarget;
 
 pub const DEFAULT_INTERVAL_SECONDS: u32 = 15;
-const MAX_INTERVAL_SECONDS: u32 = 3600;
 /// A CPU profile is lost if its connection ends early, so a longer interval is covered by several.
 const MAX_WINDOW: Duration = Duration::from_secs(60);
-/// Targets are spread over this much of their interval. Queries add up only the snapshots of the last two minutes.
+/// Targets are spread over this much of their interval.
 const MAX_SPREAD_MS: u32 = 60_000;
 /// The pause after a failed CPU profile doubles from this to the length of the window.
 const MIN_RETRY_PAUSE: Duration = Duration::from_secs(1);

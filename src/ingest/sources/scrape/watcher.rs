@@ -7,12 +7,14 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use jiff::Timestamp;
-use tokio::sync::{Mutex, watch};
+use tokio::sync::{Mutex, mpsc, watch};
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
+use tracedock_formats::push::ScrapeTiming;
 use tracedock_formats::push::pyroscope::scrape::{FORMAT, Scrape, read_scrape};
 use tracedock_model::{Labels, SERVICE_NAME, ScrapedProfile};
 
+use super::coverage;
 use super::fetch::{FetchError, Fetched, Fetcher};
 use super::pace::Pace;
 use crate::error::Result;
@@ -23,6 +25,8 @@ use crate::store::{ProfileStatus, ScrapeStatus, ScrapeTarget};
 pub const INSTANCE: &str = "instance";
 /// How long a profile waits for a database that is away.
 const STORE_TIMEOUT: Duration = Duration::from_secs(60);
+/// So many CPU profiles may wait to be stored before the next is put off. Any other profile makes up for a late one.
+const MAX_WAITING_WINDOWS: usize = 8;
 /// The pause after each write of the status, which lets the profiles of one moment share the next.
 const REPORT_PAUSE: Duration = Duration::from_millis(500);
 
@@ -63,22 +67,23 @@ impl Watcher {
         tokio::join!(self.cancel.run_until_cancelled(reports), scrapes);
     }
 
-    /// Each profile is stored while the next is fetched, so that storing leaves no gap between CPU profiles. One that
-    /// has arrived is stored even if the task is cancelled.
+    /// Profiles are stored while the next are fetched, so that storing leaves no gap between CPU profiles. Those that
+    /// have arrived are stored even if the task is cancelled.
     async fn keep_scraping(&self, profile: ScrapedProfile) {
-        let mut pace = Pace::new(&self.target, profile);
-        let mut due = Instant::now();
-        let mut latest = None;
-        loop {
-            let fetch = self.cancel.run_until_cancelled(self.fetch_when_due(profile, &mut pace, &mut due));
-            let record = async {
-                if let Some(fetched) = latest.take() {
-                    self.record(profile, fetched).await;
-                }
-            };
-            let (Some(fetched), ()) = tokio::join!(fetch, record) else { return };
-            latest = Some(fetched);
-        }
+        let (queue, mut waiting) = mpsc::channel(if profile == ScrapedProfile::Cpu { MAX_WAITING_WINDOWS } else { 1 });
+        let fetch = async move {
+            let mut pace = Pace::new(&self.target, profile);
+            let mut due = Instant::now();
+            while let Ok(place) = queue.reserve().await {
+                place.send(self.fetch_when_due(profile, &mut pace, &mut due).await);
+            }
+        };
+        let record = async {
+            while let Some(fetched) = waiting.recv().await {
+                self.record(profile, fetched).await;
+            }
+        };
+        tokio::join!(self.cancel.run_until_cancelled(fetch), record);
     }
 
     /// Also moves `due` on to the next scrape.
@@ -121,9 +126,16 @@ impl Watcher {
     async fn store(&self, profile: ScrapedProfile, fetched: Fetched, before: &ProfileStatus) -> Result<ProfileStatus> {
         let ingest = &self.ingest;
         ingest.space.check_database()?;
-        let scrape = self.describe(profile, &fetched, before);
+        let extended = (profile == ScrapedProfile::Cpu).then(|| coverage::extend(before.coverage, &fetched));
+        let (coverage, uncovered_seconds) = extended.unzip();
+        let scrape = self.describe(profile, &fetched, before, uncovered_seconds.unwrap_or(0));
         ingest.retry(STORE_TIMEOUT, || self.push(scrape.clone())).await?;
-        Ok(ProfileStatus { last_success_at: Some(Timestamp::now()), last_address: fetched.address, failure: None })
+        Ok(ProfileStatus {
+            last_success_at: Some(Timestamp::now()),
+            last_address: fetched.address,
+            failure: None,
+            coverage,
+        })
     }
 
     async fn push(&self, scrape: Scrape) -> Result<()> {
@@ -132,8 +144,15 @@ impl Watcher {
         self.ingest.store.unless_link_is_lost(stored).await
     }
 
-    fn describe(&self, profile: ScrapedProfile, fetched: &Fetched, before: &ProfileStatus) -> Scrape {
-        let interval = Duration::from_secs(self.target.interval_seconds.into());
+    fn describe(
+        &self,
+        profile: ScrapedProfile,
+        fetched: &Fetched,
+        before: &ProfileStatus,
+        uncovered_seconds: u64,
+    ) -> Scrape {
+        let interval_seconds = self.target.interval_seconds;
+        let interval = Duration::from_secs(interval_seconds.into());
         // Another address may be another process, whose totals have nothing to do with those before.
         let has_moved = before.last_address.is_some_and(|address| Some(address) != fetched.address);
         let max_gap = self.ingest.options.push_session_silence.saturating_add(2 * interval);
@@ -147,8 +166,9 @@ impl Watcher {
             profile,
             body: fetched.body.clone(),
             time_ns: fetched.asked_at.as_nanosecond() as i64,
-            max_gap: if has_moved { Duration::ZERO } else { max_gap },
+            timing: ScrapeTiming { interval_seconds, max_gap: if has_moved { Duration::ZERO } else { max_gap } },
             follows_missed: before.last_success_at.is_some_and(|last| before.failure.is_some() || is_late(last)),
+            uncovered_seconds,
         }
     }
 

@@ -68,7 +68,7 @@ fn read_resource(
     batch.metadata.insert("resource".to_owned(), resource.into());
     let digest = digest_of([resource_spans.bytes()]);
     let items = batch.spans.len().max(1) as u64;
-    Ok(Some(Push { format: FORMAT, name, labels, digest, batch, running_totals: Vec::new(), max_gap: None, items }))
+    Ok(Some(Push { format: FORMAT, name, labels, digest, batch, running_totals: Vec::new(), timing: None, items }))
 }
 
 /// The name is checked here, since the recorder would stop at it and lose the spans beside it.

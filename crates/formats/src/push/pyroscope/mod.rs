@@ -193,7 +193,7 @@ fn new_push(mut labels: Labels, digest: [u8; 16], batch: Batch, running_totals: 
     // The session id is what tells two processes with the same tags apart.
     labels.retain(|name, value| !value.is_empty() && (!name.starts_with("__") || name == "__session_id__"));
     let name = labels.entry(SERVICE_NAME.to_owned()).or_insert_with(|| "unspecified".to_owned()).clone();
-    Push { format: FORMAT, name, labels, digest, batch, running_totals, max_gap: None, items: 1 }
+    Push { format: FORMAT, name, labels, digest, batch, running_totals, timing: None, items: 1 }
 }
 
 fn parse_name(text: &str) -> Result<(&str, Labels), InputError> {

@@ -1,15 +1,14 @@
 //! A profile that the server has fetched from a Go service. It gets the metrics that Pyroscope's agents would give it.
 
-use std::time::Duration;
-
 use bytes::Bytes;
 use tracedock_model::{Batch, DiagnosticCode, InputError, Labels, ScrapedProfile};
 
 use super::hints::Hints;
 use super::read_pprof;
-use crate::push::{Push, Pushes, digest_of};
+use crate::push::{Push, Pushes, ScrapeTiming, digest_of};
 
 pub const FORMAT: &str = "scrape";
+pub const MAX_INTERVAL_SECONDS: u32 = 3600;
 
 #[derive(Clone)]
 pub struct Scrape {
@@ -19,15 +18,16 @@ pub struct Scrape {
     pub body: Bytes,
     /// When it was asked for, in nanoseconds since 1970. The service's own clock is not trusted.
     pub time_ns: i64,
-    /// See [`Push::max_gap`].
-    pub max_gap: Duration,
+    pub timing: ScrapeTiming,
     /// Scrapes were missed between the last that was stored and this one.
     pub follows_missed: bool,
+    /// The time before a CPU profile that no other covers.
+    pub uncovered_seconds: u64,
 }
 
 /// No error repeats anything of the body, since the URL may lead to a service that its author may not read.
 pub fn read_scrape(pushes: &mut Pushes, scrape: Scrape) -> Result<(), InputError> {
-    let Scrape { name, labels, profile, body, time_ns, max_gap, follows_missed } = scrape;
+    let Scrape { name, labels, profile, body, time_ns, timing, follows_missed, uncovered_seconds } = scrape;
     let hints = Hints::of_scrape(profile);
     let read = pushes.inflate(&body).and_then(|plain| read_pprof(pushes, &plain, Some(time_ns), &hints));
     let (mut batch, running_totals) = read.map_err(|error| match error {
@@ -39,9 +39,14 @@ pub fn read_scrape(pushes: &mut Pushes, scrape: Scrape) -> Result<(), InputError
         let message = format!("some scrapes of the {} profile failed or were not made", profile.name());
         batch.diagnostics.push(DiagnosticCode::ScrapeMissed.warning(message));
     }
+    if uncovered_seconds > 0 {
+        let message = "no CPU profile covers some of the time, so the CPU totals are too low; the count is that time in \
+                       seconds";
+        batch.diagnostics.push(DiagnosticCode::ScrapeMissed.warning(message).times(uncovered_seconds));
+    }
     let digest = digest_of([&*body, &time_ns.to_le_bytes(), profile.name().as_bytes()]);
-    let max_gap = Some(max_gap);
-    pushes.add(Ok(Push { format: FORMAT, name, labels, digest, batch, running_totals, max_gap, items: 1 }));
+    let timing = Some(timing);
+    pushes.add(Ok(Push { format: FORMAT, name, labels, digest, batch, running_totals, timing, items: 1 }));
     Ok(())
 }
 

@@ -161,7 +161,7 @@ impl Group<'_> {
             digest,
             batch,
             running_totals,
-            max_gap: None,
+            timing: None,
             items: parts.len() as u64,
         })
     }
