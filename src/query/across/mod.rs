@@ -10,13 +10,15 @@ mod trend;
 use std::cmp::Reverse;
 
 use choice::Gathered;
-pub use choice::has_spans;
+use choice::fleet::{is_gauge, look_back_ms};
+pub use choice::{fleet, has_spans};
 use compare::sides::Sides;
 pub use compare::{CompareParams, compare};
 pub use figure::Figure;
 pub use gate::{GateParams, gate, keep_if_outcomes, progress};
+use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
-use tracedock_model::{Session, SessionId};
+use tracedock_model::{Metric, Session, SessionId};
 pub use trend::{TrendParams, trend};
 use utoipa::IntoParams;
 
@@ -66,12 +68,30 @@ pub struct Selected {
 impl Selected {
     /// Narrows `scope` to the part of one of the sessions that the selection takes.
     fn narrow(&self, scope: Scope, session: &Session) -> Scope {
+        self.narrow_looking_back(scope, session, 0)
+    }
+
+    /// Like [`Self::narrow`], but it begins earlier for a scraped gauge.
+    fn narrow_for(&self, scope: Scope, session: &Session, metric: &Metric) -> Scope {
+        self.narrow_looking_back(scope, session, if is_gauge(metric) { look_back_ms(session) } else { 0 })
+    }
+
+    fn narrow_looking_back(&self, scope: Scope, session: &Session, back_ms: i64) -> Scope {
         match &self.selection {
             Selection::During(filter, _) if session.series.is_some() => {
-                scope.between(session, filter.created_from, filter.created_to)
+                let from =
+                    filter.created_from.and_then(|from| from.checked_sub(SignedDuration::from_millis(back_ms)).ok());
+                scope.between(session, from, filter.created_to)
             }
             _ => scope,
         }
+    }
+
+    /// The times between which it takes the events of rolling sessions, in milliseconds since 1970.
+    fn range_ms(&self) -> (i64, i64) {
+        let Selection::During(filter, _) = &self.selection else { return (i64::MIN, i64::MAX) };
+        let from_ms = filter.created_from.map_or(i64::MIN, Timestamp::as_millisecond);
+        (from_ms, filter.created_to.map_or(i64::MAX, Timestamp::as_millisecond))
     }
 }
 

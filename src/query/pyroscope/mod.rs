@@ -6,6 +6,7 @@ mod line_profile;
 mod profile_types;
 mod running_totals;
 mod series;
+mod snapshots;
 mod spelling;
 mod stacks;
 
@@ -22,6 +23,7 @@ pub use stacks::{StackQuery, flame_diff, flame_graph};
 use tracedock_model::{Attributes, Labels, Metric, SERVICE_NAME, Selector, Session};
 
 use super::across::flamegraph::SampleIds;
+use super::across::fleet::{look_back_ms, reaches_into, scraped_before};
 use super::profile::StackFilter;
 use crate::error::{Code, Result};
 use crate::query::engine::{LabelTest, RECORD_COPIES, Reader, Scope, json_bytes};
@@ -31,8 +33,6 @@ use crate::store::SessionFilter;
 const SESSION_ID: &str = "session_id";
 const SESSIONS_PER_PAGE: usize = 1000;
 const MAX_SESSIONS: usize = 10_000;
-/// A snapshot that is this much older than the newest is of a process that has gone. SDKs push at least once a minute.
-const MAX_SNAPSHOT_AGE_MS: i64 = 120_000;
 
 /// Selects sessions and samples by their labels and their times of day.
 #[derive(Clone)]
@@ -121,17 +121,30 @@ impl Target {
         &self,
         reader: &Reader,
         is_wanted: impl Fn(&ProfileType) -> bool,
-        mut visit: impl FnMut(Match) -> Result<()>,
+        visit: impl FnMut(Match) -> Result<()>,
     ) -> Result<()> {
+        self.each_among(reader, &self.filter(), is_wanted, visit)
+    }
+
+    fn filter(&self) -> SessionFilter {
         // The database can filter only by service, since any other label may be on the samples and not on the session.
         let matchers = self.selector.matchers.iter().filter(|matcher| matcher.name == SERVICE_NAME).cloned().collect();
         let active_between_ms = Some((self.from_ms, self.to_ms));
-        let filter = SessionFilter { selector: Selector { matchers }, active_between_ms, ..SessionFilter::default() };
+        SessionFilter { selector: Selector { matchers }, active_between_ms, ..SessionFilter::default() }
+    }
+
+    fn each_among(
+        &self,
+        reader: &Reader,
+        filter: &SessionFilter,
+        is_wanted: impl Fn(&ProfileType) -> bool,
+        mut visit: impl FnMut(Match) -> Result<()>,
+    ) -> Result<()> {
         let mut before = None;
         loop {
             reader.deadline.check()?;
             let mut held = reader.memory.hold(0)?;
-            let page = reader.list(&filter, before, SESSIONS_PER_PAGE, |bytes| held.add(bytes))?;
+            let page = reader.list(filter, before, SESSIONS_PER_PAGE, |bytes| held.add(bytes))?;
             for session in &page {
                 let metrics = sample_metrics(reader, session)?;
                 for profile_type in profile_types(session, &metrics).into_iter().filter(&is_wanted) {
@@ -147,6 +160,7 @@ impl Target {
         }
     }
 
+    /// The sessions in the range, and for a gauge then those before it whose last scrape may still count.
     fn choose(&self, reader: &Reader, profile_type: &str) -> Result<Vec<Match>> {
         let parts: Vec<_> = profile_type.split(':').collect();
         // Pyroscope tolerates a sixth part.
@@ -156,7 +170,7 @@ impl Target {
         };
         let id = parts.join(":");
         let mut all = Vec::new();
-        let add = |chosen: Match| {
+        let add = |all: &mut Vec<Match>, chosen: Match| {
             if all.len() == MAX_SESSIONS {
                 let detail = format!("more than {MAX_SESSIONS} sessions match; narrow the time range or the selector");
                 return Err(Code::LimitExceeded.with(detail));
@@ -165,8 +179,20 @@ impl Target {
             all.push(chosen);
             Ok(())
         };
-        self.each(reader, |profile_type| profile_type.id == id, add)?;
+        self.each(reader, |profile_type| profile_type.id == id, |chosen| add(&mut all, chosen))?;
+        if all.is_empty() || all.iter().any(|chosen| chosen.profile_type.is_gauge()) {
+            let is_wanted = |profile_type: &ProfileType| profile_type.id == id && profile_type.is_gauge();
+            self.each_among(reader, &scraped_before(self.from_ms, self.filter()), is_wanted, |chosen| {
+                if reaches_into(&chosen.session, self.from_ms) { add(&mut all, chosen) } else { Ok(()) }
+            })?;
+        }
         Ok(all)
+    }
+
+    /// Like [`Self::scope`], but it begins earlier for a scraped gauge.
+    fn scope_for(&self, session: &Session, profile_type: &ProfileType) -> Scope {
+        let from_ms = self.from_ms.saturating_sub(if profile_type.is_gauge() { look_back_ms(session) } else { 0 });
+        Self { from_ms, ..self.clone() }.scope(session)
     }
 
     /// The target's range as offsets in a session. Events with no time count as happening at the session's start.

@@ -6,6 +6,7 @@
 use tracedock_formats::push::pyroscope::standard_id;
 use tracedock_model::{Metric, MetricKind, Session};
 
+use crate::query::across::fleet::is_gauge;
 use crate::query::across::has_spans;
 
 /// Grafana's name for microseconds, which is the finest unit of time that it formats and does not divide.
@@ -157,6 +158,10 @@ impl ProfileType {
     /// Whether its series has a point for each step, and so needs the growth between snapshots of a running total.
     pub fn is_rate_of_total(&self) -> bool {
         self.is_running_total() && matches!(self.source, Source::Steps(_))
+    }
+
+    pub fn is_gauge(&self) -> bool {
+        self.metric().is_some_and(is_gauge)
     }
 
     pub fn is_snapshot(&self) -> bool {

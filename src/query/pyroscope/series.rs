@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
+use jiff::Timestamp;
 use tracedock_model::{Attributes, Labels, Metric, Sample};
 
 use super::profile_types::{Source, divisor};
-use super::running_totals::{Group, Process, RunningTotals, Taken, keep_one_kind, predecessors};
-use super::{MAX_SNAPSHOT_AGE_MS, Match, Target, spelling};
+use super::running_totals::{Group, Process, RunningTotals, keep_one_kind, predecessors};
+use super::snapshots::{Snapshots, Steps};
+use super::{Match, Target, spelling};
 use crate::error::{Code, Result};
 use crate::query::across::flamegraph::SampleIds;
 use crate::query::engine::{Held, REPLY_COPIES, Reader, Scope, View};
@@ -55,7 +57,11 @@ pub fn series(reader: &Reader, target: Target, query: &SeriesQuery) -> Result<Se
         if let Source::Steps(metric) = &chosen.profile_type.source {
             let Some(view) = reader.view_listed(&chosen.session)? else { continue };
             // The growth of a running total is measured from its last snapshot before the range.
-            let scope = if metric.is_running_total() { Scope::default() } else { wider.scope(&view.session) };
+            let scope = if metric.is_running_total() {
+                Scope::default()
+            } else {
+                wider.scope_for(&view.session, &chosen.profile_type)
+            };
             points.add_samples(query, (chosen, &view, metric), &scope, step_end_ms, &mut held)?;
             continue;
         }
@@ -88,6 +94,8 @@ pub fn series(reader: &Reader, target: Target, query: &SeriesQuery) -> Result<Se
             *sum = sum.saturating_add(growth);
         }
     }
+    let until_ms = wider.to_ms.min(Timestamp::now().as_millisecond());
+    points.add_up_snapshots(&Steps { from_ms, until_ms, step_ms: query.step_ms }, &mut held)?;
     Ok(points.into_series(query))
 }
 
@@ -109,22 +117,14 @@ struct Points {
     groups: HashMap<Labels, Group>,
     sums: HashMap<(Group, i64), i64>,
     processes: HashMap<Labels, Process>,
-    /// For a snapshot metric, the latest snapshot of each process, keyed by the session's group and the point's time.
-    snapshots: HashMap<(Group, i64), HashMap<Process, Snapshot>>,
+    snapshots: Snapshots,
     running: RunningTotals,
-    snapshot_values: usize,
     label_bytes: usize,
-}
-
-#[derive(Default)]
-struct Snapshot {
-    taken: Taken,
-    values: HashMap<Group, i64>,
 }
 
 impl Points {
     fn len(&self) -> usize {
-        self.sums.len() + self.snapshot_values + self.running.value_count
+        self.sums.len() + self.snapshots.value_count + self.running.value_count
     }
 
     /// About how much memory the points take, including the reply.
@@ -181,50 +181,40 @@ impl Points {
                     let Some(group) = group else { continue };
                     self.running.value_mut(process, taken, group)
                 } else if chosen.profile_type.is_snapshot() {
-                    let processes = self.snapshots.entry((own_group, point_ms)).or_default();
-                    let snapshot = processes.entry(process).or_insert_with(|| {
-                        self.snapshot_values += 1;
-                        Snapshot { taken: (i128::MIN, 0), ..Snapshot::default() }
-                    });
-                    if taken > snapshot.taken {
-                        self.snapshot_values -= snapshot.values.len();
-                        *snapshot = Snapshot { taken, ..Snapshot::default() };
-                    }
-                    let Some(group) = group.filter(|_| taken == snapshot.taken) else { continue };
-                    snapshot.values.entry(group).or_insert_with(|| {
-                        self.snapshot_values += 1;
-                        0
-                    })
+                    let place = (own_group, point_ms, process);
+                    let Some(sum) = self.snapshots.value_mut(place, &view.session, taken, group) else { continue };
+                    sum
                 } else {
                     let Some(group) = group else { continue };
                     self.sums.entry((group, point_ms)).or_default()
                 };
                 *sum = sum.saturating_add(value);
             }
-            if self.len() > MAX_POINTS {
-                let detail = format!("there are more than {MAX_POINTS} points; raise the step");
-                return Err(Code::LimitExceeded.with(detail));
-            }
-            held.raise_to(self.weight())
+            self.check_size(held)
         };
         view.scan(|block| window.touches::<Sample>(block), add)
     }
 
+    fn check_size(&self, held: &mut Held) -> Result<()> {
+        if self.len() > MAX_POINTS {
+            return Err(Code::LimitExceeded.with(format!("there are more than {MAX_POINTS} points; raise the step")));
+        }
+        held.raise_to(self.weight())
+    }
+
+    fn add_up_snapshots(&mut self, steps: &Steps, held: &mut Held) -> Result<()> {
+        std::mem::take(&mut self.snapshots).spread(steps, |group, point_ms, value| {
+            let sum = self.sums.entry((group, point_ms)).or_default();
+            *sum = sum.saturating_add(value);
+            self.check_size(held)
+        })
+    }
+
     fn into_series(self, query: &SeriesQuery) -> Series {
         let mut by_group = vec![BTreeMap::<i64, i64>::new(); self.groups.len()];
-        let mut add = |group: Group, point_ms: i64, value: i64| {
-            let sum = by_group[group].entry(point_ms).or_default();
-            *sum = sum.saturating_add(value);
-        };
-        self.sums.into_iter().for_each(|((group, point_ms), value)| add(group, point_ms, value));
-        for ((_, point_ms), processes) in self.snapshots {
-            let newest_ns = processes.values().map(|snapshot| snapshot.taken.0).max().unwrap_or(0);
-            let is_current =
-                |snapshot: &Snapshot| newest_ns - snapshot.taken.0 <= i128::from(MAX_SNAPSHOT_AGE_MS) * 1_000_000;
-            let values = processes.into_values().filter(is_current).flat_map(|snapshot| snapshot.values);
-            values.for_each(|(group, value)| add(group, point_ms, value));
+        for ((group, point_ms), value) in self.sums {
+            by_group[group].insert(point_ms, value);
         }
-
         let labelled = self.groups.into_iter().map(|(labels, group)| (labels, std::mem::take(&mut by_group[group])));
         let mut all: Vec<_> = labelled.filter(|(_, points)| !points.is_empty()).collect();
         all.sort_by_cached_key(|(labels, points)| {

@@ -3,9 +3,10 @@
 use std::cmp::Reverse;
 use std::collections::HashSet;
 
-use super::{Levels, MAX_SNAPSHOT_AGE_MS, Match, Target, levels, running_totals};
+use super::{Levels, Match, Target, levels, running_totals};
 use crate::error::{Code, Result};
 use crate::query::across::flamegraph::{CallSite, FlameParams, GraphBuilder, SampleIds, bars};
+use crate::query::across::fleet::{Fleet, latest_snapshot_ms, lifetime_ms};
 use crate::query::across::has_spans;
 use crate::query::engine::{Reader, View};
 use crate::query::profile::StackFilter;
@@ -36,27 +37,40 @@ impl StackQuery {
         let mut all = self.target.choose(reader, &self.profile_type)?;
         running_totals::keep_one_kind(&mut all);
         all.retain(|chosen| self.ids.is_empty() || chosen.has_labelled_samples());
+        let is_of_fleet = |chosen: &Match| chosen.profile_type.is_gauge() && chosen.session.series.is_some();
+        let (rolling, mut others): (Vec<_>, Vec<_>) = all.into_iter().partition(is_of_fleet);
+        let scope = |chosen: &Match, view: &View| self.target.scope_for(&view.session, &chosen.profile_type);
+        let sessions: Vec<_> = rolling.iter().map(|chosen| &chosen.session).collect();
+        let mut fleet = Fleet::find(reader, &sessions, (self.target.from_ms, self.target.to_ms), |index, view| {
+            let chosen = &rolling[index];
+            let latest_ms = |metric| latest_snapshot_ms(view, metric, &scope(chosen, view));
+            chosen.profile_type.metric().map_or(Ok(None), latest_ms)
+        })?;
+
         let last_ms = |chosen: &Match| chosen.session.wall_clock_ms().1.min(self.target.to_ms);
-        all.sort_by_key(|chosen| Reverse(last_ms(chosen)));
+        others.sort_by_key(|chosen| Reverse(last_ms(chosen)));
         let mut processes_seen = HashSet::new();
-        let mut newest_ms = None::<i64>;
-        for chosen in &all {
+        for chosen in &others {
             let process = chosen.process();
-            let has_gone = !chosen.profile_type.is_running_total()
-                && newest_ms.is_some_and(|newest_ms| last_ms(chosen) < newest_ms - MAX_SNAPSHOT_AGE_MS);
+            let has_gone =
+                chosen.profile_type.is_gauge() && last_ms(chosen) + lifetime_ms(&chosen.session) < fleet.moment_ms;
             let is_outdated = chosen.profile_type.is_snapshot() && (has_gone || processes_seen.contains(&process));
             let has_stacks = chosen.profile_type.metric().is_some() || has_spans(&chosen.session);
             if is_outdated || !has_stacks {
                 continue;
             }
             let Some(view) = reader.view_listed(&chosen.session)? else { continue };
-            let filter = chosen.stacks(self.target.scope(&view.session), &self.ids);
+            let filter = chosen.stacks(scope(chosen, &view), &self.ids);
             let is_any_in_range = add(&view, &filter)?;
             // The range may cover a part of the session that has no snapshot, and an older session must then stand in.
             if chosen.profile_type.is_snapshot() && (filter.scope.from_ns.is_none() || is_any_in_range) {
                 processes_seen.insert(process);
-                newest_ms.get_or_insert(last_ms(chosen));
+                fleet.moment_ms = fleet.moment_ms.max(last_ms(chosen));
             }
+        }
+        for chosen in fleet.standing().into_iter().map(|index| &rolling[index]) {
+            let Some(view) = reader.view_listed(&chosen.session)? else { continue };
+            add(&view, &chosen.stacks(scope(chosen, &view), &self.ids))?;
         }
         Ok(())
     }

@@ -3,6 +3,7 @@
 mod commands;
 mod failures;
 mod figures;
+mod fleets;
 mod guards;
 mod pace;
 mod service;

@@ -2,6 +2,7 @@
 
 mod baseline;
 mod cut_short;
+pub mod fleet;
 mod gather;
 mod measure;
 mod span_names;

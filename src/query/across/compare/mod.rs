@@ -197,6 +197,7 @@ fn item(function: Function, kind: Subject, [base, head]: [Figures; 2], is_head_c
 impl SideReader<'_> {
     fn add_side(&mut self, selected: &Selected, measure: &Measure, metric: &str, sums: &mut Sums) -> Result<Gathered> {
         let reader = self.reader;
+        let scope = self.scope;
         let find = |view: &View, name: Option<&str>| match measure {
             Measure::Spans if has_spans(&view.session) => Ok(Metric::sum(TIME, "ns")),
             Measure::Spans => Err(Code::NotFound.with("the session has no spans")),
@@ -206,7 +207,7 @@ impl SideReader<'_> {
             Measure::Spans => self.add_spans(view, sums),
             Measure::Functions(_) => self.add_functions(view, metric, sums),
         };
-        reader.gather(selected, Some(metric), find, add)
+        reader.gather(selected, scope, Some(metric), find, add)
     }
 
     fn add_spans(&mut self, view: &View, sums: &mut Sums) -> Result<()> {

@@ -51,8 +51,8 @@ impl<'a, const SIDES: usize> GraphBuilder<'a, SIDES> {
 
     /// Adds the selected sessions to one side.
     pub fn add_all(&mut self, side: usize, selected: &Selected, filter: &StackFilter) -> Result<Gathered> {
-        self.reader.gather(selected, filter.metric.as_deref(), find_metric, |view, metric| {
-            let scope = selected.narrow(filter.scope.clone(), &view.session);
+        self.reader.gather(selected, &filter.scope, filter.metric.as_deref(), find_metric, |view, metric| {
+            let scope = selected.narrow_for(filter.scope.clone(), &view.session, metric);
             self.add(side, view, &StackFilter { scope, ..filter.clone().in_metric(&metric.name) }).map(drop)
         })
     }

@@ -98,9 +98,9 @@ fn around(
     let from = start.checked_sub(MARGIN_BEFORE).unwrap_or(start);
     let to = end.checked_add(MARGIN_AFTER).unwrap_or(end);
     // An upload is created after its samples were taken, so it too is found by the times of its events.
+    let times = SessionFilter { created_from: Some(from), created_to: Some(to), ..filter.clone() };
     let active = SessionFilter { active_between_ms: Some((from.as_millisecond(), to.as_millisecond())), ..filter };
     let selected = reader.select(&Selection::Newest(active.into(), limit))?;
-    let times = SessionFilter { created_from: Some(from), created_to: Some(to), ..SessionFilter::default() };
     Ok(Selected { selection: Selection::During(times.into(), limit), ..selected })
 }
 
