@@ -3,9 +3,9 @@
 use std::time::{Duration, Instant};
 
 use super::service::{Answer, Service};
-use super::{ALLOCATED, add, total, wait_for_snapshot, wait_for_target};
-use crate::harness::pprof::{ALLOCATIONS, Profile};
-use crate::harness::{Database, Server};
+use super::{ALLOCATED, add, heap, total, wait_for_snapshot, wait_for_target};
+use crate::harness::pprof::Profile;
+use crate::harness::{Database, Server, wait_for};
 
 fn cpu(time_ns: i64) -> Answer {
     Answer::profile(&Profile::new(("cpu", "nanoseconds"), 1, &[("main", time_ns)]))
@@ -44,21 +44,26 @@ fn the_time_between_cpu_profiles_is_counted_even_if_each_pause_is_short() {
     assert!((2..=started.elapsed().as_secs() - 4).contains(&warning["count"].as_u64().unwrap()), "{warning}");
 }
 
+/// A heap profile starts again if another profile enters its session while it reads its baseline. A large one reads for
+/// longer than an interval, and would never be stored. Here a lock makes it read for that long.
 #[test]
-fn small_profiles_do_not_keep_a_large_heap_profile_from_being_stored() {
-    const STACKS: i64 = 20_000;
-    let heap = |bytes| {
-        let samples = (0..STACKS).map(|index| (format!("main;f{};g{}", index / 100, index % 100), bytes)).collect();
-        Answer::profile(&Profile { samples, ..Profile::new(ALLOCATIONS, 1, &[]) })
-    };
+fn no_other_profile_overtakes_a_heap_profile_that_is_slow_to_store() {
     let service = Service::start();
-    service.answer("heap", [heap(1), heap(3), Answer::raw("").then_hang()]);
+    service.answer("heap", [heap(1, 0), heap(3, 0)]);
     service.answer("profile", [cpu(1)]);
-    service.answer("goroutine", [Answer::profile(&Profile::new(("goroutine", "count"), 1, &[("main", 1)]))]);
-    let database = Database::sqlite();
-    let server = Server::start(&database, &["--scrape-timeout", "1h"]);
-    add(&server, &service.url, &["cpu", "heap", "goroutine"]);
-    wait_for_snapshot(&server, "alloc_space_total", 3 * STACKS);
-    assert_eq!(total(&server, ALLOCATED), 2 * STACKS);
-    assert!(server.fetch("/metrics").text().contains(r#""heap",result="failed"} 0"#));
+    let database = Database::postgres();
+    let server = Server::start(&database, &[]);
+    let cpu_requests = || service.paths().iter().filter(|path| path.contains("seconds")).count();
+    database.holding("BEGIN; LOCK TABLE blocks", || {
+        add(&server, &service.url, &["cpu", "heap"]);
+        wait_for("a session", || server.items("sessions").pop());
+        database.wait_for_backend("wait_event_type = 'Lock' AND query LIKE '%FROM blocks WHERE session%'");
+        let stored = database.sql("SELECT count(*) FROM batches");
+        let asked = cpu_requests();
+        // One waits for its turn, and the queue holds eight more.
+        wait_for("more CPU profiles", || (cpu_requests() >= (asked + 3).min(9)).then_some(()));
+        assert_eq!(database.sql("SELECT count(*) FROM batches"), stored);
+    });
+    wait_for_snapshot(&server, "alloc_space_total", 3);
+    assert_eq!(total(&server, ALLOCATED), 2);
 }
