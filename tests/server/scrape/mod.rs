@@ -3,7 +3,9 @@
 mod commands;
 mod failures;
 mod figures;
+mod fleets;
 mod guards;
+mod pace;
 mod service;
 mod targets;
 

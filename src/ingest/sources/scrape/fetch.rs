@@ -40,6 +40,8 @@ pub struct Fetcher {
 pub struct Fetched {
     pub body: Bytes,
     pub asked_at: Timestamp,
+    /// The time that a CPU profile covers, and zero for any other.
+    pub window: Duration,
     pub address: Option<IpAddr>,
     /// The body's place in the shared buffer.
     _reservation: OwnedSemaphorePermit,
@@ -59,9 +61,9 @@ impl Fetcher {
         Self { ingest, resolver: Resolver(networks.into()), timeout, http: OnceCell::new(), https: OnceCell::new() }
     }
 
-    /// Fails unless the host has an allowed address.
-    pub async fn check_host(&self, endpoint: &Endpoint) -> Result<()> {
-        self.resolver.addresses(endpoint.host()).await.map(drop)
+    /// The host's allowed addresses. It fails if there is none.
+    pub async fn resolve(&self, endpoint: &Endpoint) -> Result<Vec<IpAddr>> {
+        Ok(self.resolver.addresses(endpoint.host()).await?.iter().map(SocketAddr::ip).collect())
     }
 
     /// `window` is the time that a CPU profile is to cover, and zero for any other.
@@ -87,7 +89,7 @@ impl Fetcher {
         let endpoint = Endpoint::parse(&target.url)?;
         // The client asks its resolver only about names.
         if endpoint.host().trim_matches(['[', ']']).parse::<IpAddr>().is_ok() {
-            self.check_host(&endpoint).await?;
+            self.resolve(&endpoint).await?;
         }
         let mut request = self.client(endpoint.is_https()).await?.get(endpoint.url_of(profile));
         if !window.is_zero() {
@@ -106,7 +108,7 @@ impl Fetcher {
         let too_large = LimitExceeded::bytes("the answer", limit, "max-batch-size");
         let (body, reservation) = read_batch(&self.ingest, Body::from(response), limit, too_large).await?;
         self.ingest.metrics.received_bytes.inc_by(body.len() as u64);
-        Ok(Fetched { body, asked_at, address, _reservation: reservation })
+        Ok(Fetched { body, asked_at, window, address, _reservation: reservation })
     }
 
     async fn client(&self, is_https: bool) -> Result<&Client> {

@@ -1,5 +1,6 @@
 //! Scraping: the server fetches profiles from Go services, and stores them as it would an agent's pushes.
 
+mod coverage;
 mod endpoint;
 mod fetch;
 mod pace;
@@ -12,7 +13,7 @@ use std::time::Duration;
 use clap::Args;
 use ipnet::IpNet;
 pub use pace::check_interval;
-pub use targets::NewTarget;
+pub use targets::{NewTarget, check_label_names};
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
