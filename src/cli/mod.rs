@@ -4,6 +4,7 @@ mod admin;
 mod print;
 mod read;
 mod recording_flags;
+mod refused_flag;
 mod remote;
 mod send;
 mod signals;
@@ -90,7 +91,8 @@ enum Command {
 pub fn main() -> ExitCode {
     let matches = Cli::command().get_matches();
     let run_has_gate_flags = matches.subcommand_matches("run").is_some_and(read::check::has_gate_flags);
-    match Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command {
+    let name = matches.subcommand_name().unwrap_or_default();
+    let outcome = match Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command {
         Command::Serve(serve) => exit_code(serve.run()),
         Command::Token(tokens) => exit_code(tokens.run()),
         Command::Health(health) => exit_code(health.run()),
@@ -118,14 +120,16 @@ pub fn main() -> ExitCode {
         Command::Copy(copy) => exit_code(copy.run()),
         Command::Supervise => exit_code(send::run::supervise()),
         Command::OpenSocket(helper) => exit_code(helper.run()),
-    }
-}
-
-fn exit_code(result: anyhow::Result<impl Termination>) -> ExitCode {
-    result.map(Termination::report).unwrap_or_else(|error| {
-        print::note(format!("{error:#}"));
+    };
+    outcome.unwrap_or_else(|error| {
+        let command = Cli::command();
+        print::note(refused_flag::name_flag(format!("{error:#}"), command.find_subcommand(name).unwrap_or(&command)));
         ExitCode::FAILURE
     })
+}
+
+fn exit_code(result: anyhow::Result<impl Termination>) -> anyhow::Result<ExitCode> {
+    result.map(Termination::report)
 }
 
 fn print_completions(shell: clap_complete::Shell) -> anyhow::Result<()> {

@@ -6,10 +6,9 @@ use tracedock_model::keeping::{Mark, StallSign};
 
 use super::FlightRecorder;
 use crate::error::{Code, Result};
-use crate::session::keeping::judging::{Judgement, STALL_REASONS, number, window_start_ms};
+use crate::session::keeping::judging::{Judgement, STALL_REASONS, number};
 use crate::session::keeping::replace_marks;
 use crate::session::keeping::standing::{self, Standing};
-use crate::store::Grouping;
 
 const PARTS_PER_PAGE: usize = 64;
 
@@ -107,25 +106,6 @@ impl FlightRecorder {
             self.edit(&last, reopen).await?;
         }
         Ok(())
-    }
-
-    async fn delete_outside_window(&self, chain: &str, newest: &Session) -> Result<()> {
-        let Some(start_ms) = window_start_ms(newest) else { return Ok(()) };
-        let newest = i64::from(number(newest));
-        loop {
-            let recording = (Grouping::Recording, chain);
-            let parts = self.ingest.store.oldest_parts(recording, Standing::Ordinary, None, PARTS_PER_PAGE).await?;
-            let mut deleted = 0;
-            for part in parts.iter().filter(|part| part.end_ms <= start_ms && part.number < newest) {
-                if self.ingest.delete_part(part, "keep_seconds").await? {
-                    tracing::debug!(session = %part.id, part = part.number, "part left its window");
-                    deleted += 1;
-                }
-            }
-            if deleted < PARTS_PER_PAGE {
-                return Ok(());
-            }
-        }
     }
 
     /// Commits `edit`, unless it would change nothing in the part as it was listed, or the part is gone.

@@ -4,9 +4,11 @@
 
 mod examine;
 mod judge;
+mod window;
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 
 use futures_util::StreamExt;
 use tracedock_model::Session;
@@ -17,6 +19,9 @@ use crate::query::Queries;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
 const RETRY_AFTER: Duration = Duration::from_secs(1);
+/// How often overdue parts are looked for while there are some, and else, since another server may have left some.
+const SWEEP_SOON: Duration = Duration::from_secs(1);
+const SWEEP_SELDOM: Duration = Duration::from_secs(60);
 const RECORDINGS_PER_ROUND: usize = 256;
 const RECORDINGS_AT_ONCE: usize = 4;
 /// A recording whose parts arrive all at once gives way to the others after this many.
@@ -25,18 +30,23 @@ const PARTS_PER_TURN: usize = 32;
 pub struct FlightRecorder {
     ingest: Arc<Ingest>,
     queries: Arc<Queries>,
+    /// Some part may have left its window while it was being read.
+    has_overdue: AtomicBool,
 }
 
 impl FlightRecorder {
     /// It runs until `ingest` stops.
     pub fn start(ingest: &Arc<Ingest>, queries: Arc<Queries>) {
-        ingest.tasks.spawn(Self { ingest: ingest.clone(), queries }.run());
+        ingest.tasks.spawn(Self { ingest: ingest.clone(), queries, has_overdue: AtomicBool::new(true) }.run());
     }
 
     async fn run(self) {
         let Ingest { store, stopping, .. } = &*self.ingest;
+        let mut swept_at = Instant::now();
         // Cancelling a round is safe, since a part counts as judged only after all that follows from it is stored.
-        while let Some(result) = stopping.run_until_cancelled(store.unless_link_is_lost(self.round())).await {
+        while let Some(result) =
+            stopping.run_until_cancelled(store.unless_link_is_lost(self.round(&mut swept_at))).await
+        {
             let pause = match result {
                 Ok(true) => continue,
                 Ok(false) => POLL_INTERVAL,
@@ -50,7 +60,14 @@ impl FlightRecorder {
     }
 
     /// Says whether a recording has more parts to judge. One that fails does not hold up the others.
-    async fn round(&self) -> Result<bool> {
+    async fn round(&self, swept_at: &mut Instant) -> Result<bool> {
+        let interval = if self.has_overdue.load(Ordering::Relaxed) { SWEEP_SOON } else { SWEEP_SELDOM };
+        if swept_at.elapsed() >= interval {
+            *swept_at = Instant::now();
+            if let Err(error) = self.delete_overdue().await {
+                tracing::warn!(%error, "parts that have left their windows wait to be deleted");
+            }
+        }
         let store = &self.ingest.store;
         let parts = store.parts_to_judge(RECORDINGS_PER_ROUND).await?;
         if parts.is_empty() || !store.hold_lease("flight recorder", self.ingest.server).await? {

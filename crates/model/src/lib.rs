@@ -35,6 +35,7 @@ pub use events::table_row::{Cell, Row, Table};
 pub use parts::Parts;
 pub use session::clocks::FileClock;
 pub use session::recording::{DEFAULT_KEEP_SECONDS, Part, RECORDING_ID, RECORDING_OFFSET, RUN_ID, RecordingOptions};
+pub use session::run_clock::RunClock;
 pub use session::sample_index::SampleIndex;
 pub use session::selector::{Matcher, Selector};
 pub use session::timer::Timer;

@@ -10,7 +10,7 @@ use axum::response::Response;
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use tokio::sync::{mpsc, oneshot};
-use tracedock_client::api::{ALIGNMENT_ERROR_HEADER, PARTIAL_SESSIONS_HEADER};
+use tracedock_client::api::{ALIGNMENT_ERROR_HEADER, GAPS_HEADER, PARTIAL_SESSIONS_HEADER};
 use utoipa_axum::routes;
 
 use super::query::combined::ChoiceParams;
@@ -19,6 +19,7 @@ use crate::api::{App, Routes};
 use crate::error::{Code, Error, Result};
 use crate::query::combined::{Choice, CombinedDownload, CombinedDownloadParams};
 use crate::query::{Audience, Download, DownloadParams, ListScope, RangeParam, Reader, Scope, View, open_for_download};
+use crate::store::Hold;
 
 const CHUNK_BYTES: usize = 128 << 10;
 
@@ -39,7 +40,7 @@ async fn download(
     audience: Audience,
 ) -> Result<Response> {
     let store = app.queries.store.clone();
-    let write = move |mut view: View, reply: Reply| {
+    let write = move |(mut view, _hold): (View, Hold), reply: Reply| {
         let _reading = store.keep_replaced_blocks(Some(view.session.key));
         let download = Download::new(&mut view, params, &scope)?;
         let head = head_of(download.content_type, &download.file_name);
@@ -52,7 +53,8 @@ async fn download(
 /// Download several sessions on one time axis, with their tracks grouped by process.
 ///
 /// It is refused if a session has events for the file and no place on the axis. The header `X-Alignment-Error-Ns` has
-/// the largest `error_ns`, and `X-Partial-Sessions` how many are `partial`. The file's metadata describes each.
+/// the largest `error_ns` if all are known, `X-Partial-Sessions` how many are `partial`, and `X-Recording-Gaps` in how
+/// many places parts are missing. The file's metadata describes each.
 #[utoipa::path(get, path = "/download", tag = "analysis", params(ChoiceParams, CombinedDownloadParams, Scope, RangeParam),
     responses((status = OK, description = "The file", content_type = "application/octet-stream")))]
 async fn download_combined(
@@ -65,8 +67,10 @@ async fn download_combined(
     let write = move |download: CombinedDownload, reply: Reply| {
         let _reading = store.keep_replaced_blocks(None);
         let head = head_of(download.content_type, &download.file_name)
-            .header(ALIGNMENT_ERROR_HEADER, download.alignment_error_ns)
+            .header(GAPS_HEADER, download.gaps)
             .header(PARTIAL_SESSIONS_HEADER, download.partial_sessions);
+        let head =
+            download.alignment_error_ns.into_iter().fold(head, |head, ns| head.header(ALIGNMENT_ERROR_HEADER, ns));
         reply.send(head, |out| download.write(out))
     };
     respond(&app, Audience::Private, move |reader| CombinedDownload::new(reader, &choice, params, &scope), write).await

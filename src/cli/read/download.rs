@@ -12,7 +12,7 @@ use reqwest::Method;
 use reqwest::blocking::Response;
 use reqwest::header::CONTENT_DISPOSITION;
 use serde_json::json;
-use tracedock_client::api::{ALIGNMENT_ERROR_HEADER, PARTIAL_SESSIONS_HEADER};
+use tracedock_client::api::{ALIGNMENT_ERROR_HEADER, GAPS_HEADER, PARTIAL_SESSIONS_HEADER};
 
 use super::range::ListRange;
 use super::subject::Subject;
@@ -99,6 +99,10 @@ fn note_doubts(response: &Response) {
     }
     if let Some(count) = number(PARTIAL_SESSIONS_HEADER) {
         print::note(format!("data is missing in {count} of the sessions; `tracedock ls --state partial` lists them"));
+    }
+    if let Some(count) = number(GAPS_HEADER) {
+        let places = if count == 1 { "1 place".to_owned() } else { format!("{count} places") };
+        print::note(format!("parts of a recording are missing in {places}; the program was not idle there"));
     }
 }
 

@@ -2,6 +2,7 @@
 
 use anyhow::Context;
 use clap::Args;
+use itertools::Itertools;
 use tracedock_client::Client;
 use tracedock_client::api::Axis;
 use tracedock_model::State;
@@ -62,10 +63,16 @@ impl Subject {
     }
 }
 
-/// Warns of the sessions that lost data, which the combined figures alone would not show.
+/// Warns of the sessions that lost data and of missing parts, which the combined figures alone would not show.
 pub fn note_losses(axis: &Axis) {
     for session in axis.sessions.iter().filter(|session| session.state == State::Partial) {
         let name = print::plain(&session.name);
         print::note(format!("{name} is partial; `tracedock show {}` says what is missing", session.id));
+    }
+    for session in axis.sessions.iter().dedup_by(|one, next| one.process_id == next.process_id) {
+        if axis.gaps.iter().any(|gap| gap.process_id == session.process_id) {
+            let name = print::plain(&session.process);
+            print::note(format!("parts of the recording {name} are missing, and what ended in them is not counted"));
+        }
     }
 }

@@ -6,6 +6,7 @@ pub mod flush;
 pub mod push;
 mod revision;
 pub mod run;
+mod run_id;
 mod secrets;
 mod summary;
 

@@ -19,7 +19,7 @@ use tracedock_client::delivery::{self, EndConditions, Gathered, GrowingFile, Pus
 use super::convert::{Converted, Converter};
 use super::flags::{CaptureFlags, Naming};
 use super::summary::{Status, summarise};
-use super::{revision, secrets};
+use super::{revision, run_id, secrets};
 use crate::cli::{print, signals};
 
 #[derive(Args)]
@@ -54,7 +54,7 @@ pub struct Push {
 impl Push {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let delivery = self.flags.connect()?;
-        let session = self.naming.session(revision::labels())?;
+        let session = self.naming.session(revision::labels().into_iter().chain(run_id::inherited()))?;
         ensure!(!self.files.is_empty() || !io::stdin().is_terminal(), "name a file or a folder, or pipe a trace in");
         let paths = if self.files.is_empty() { vec![PathBuf::from("-")] } else { self.files.clone() };
         let push =

@@ -14,7 +14,7 @@ use crate::error::{Code, Result};
 use crate::ingest::Ingest;
 use crate::ingest::disk_space::Disk;
 use crate::session::keeping::standing::{self, Standing};
-use crate::store::{Grouping, ListedPart, PartGroup};
+use crate::store::{Grouping, ListedPart, PartGroup, Readers};
 
 /// What a recording may hold where the size of the disk is not known.
 const FIXED_ALLOWANCE_BYTES: u64 = 64 << 30;
@@ -167,7 +167,7 @@ impl Ingest {
         let spared = newest.as_ref().and_then(standing::chain);
         let name = (group.grouping, &*group.name);
         let mut freed_bytes = 0;
-        for standing in [Standing::Ordinary, Standing::Kept] {
+        for standing in [Standing::Overdue, Standing::Ordinary, Standing::Kept] {
             while freed_bytes < wanted_bytes && !self.stopping.is_cancelled() {
                 let parts = self.store.oldest_parts(name, standing, spared.as_deref(), PARTS_PER_PAGE).await?;
                 if parts.is_empty() {
@@ -193,7 +193,7 @@ impl Ingest {
     ) -> Result<Vec<ListedPart>> {
         let mut deleted = Vec::new();
         for part in parts {
-            if wanted_bytes > 0 && self.delete_part(&part, limit.cause()).await? {
+            if wanted_bytes > 0 && self.delete_part(&part, limit.cause(), Readers::Ignore).await? {
                 let ListedPart { id, number, stored_bytes, .. } = part;
                 tracing::warn!(session = %id, part = number, bytes = stored_bytes, cause = limit.cause(), "part deleted");
                 wanted_bytes = wanted_bytes.saturating_sub(stored_bytes);

@@ -1,35 +1,22 @@
 //! The sessions of a combined answer, grouped into processes and placed on the axis.
 
-use std::ops::{ControlFlow, Range};
+use std::ops::Range;
 
 use indexmap::IndexMap;
 use itertools::Itertools;
 use jiff::Timestamp;
-use tracedock_client::api::{AlignedSession, Alignment, Axis};
+use tracedock_client::api::{AlignedSession, Alignment, Axis, Gap};
 use tracedock_model::{Counts, Diagnostic, Session, SessionId, State, TimeRange};
 
 use super::alignment::{Aligner, Clock, ManualOffset, Place, Placement};
+use super::choice::Choice;
 use crate::error::{Code, Result};
 use crate::query::engine::{Reader, Scope, View};
-use crate::store::SessionFilter;
+use crate::query::timeline::default_range;
+use crate::store::Hold;
 
-const MAX_SESSIONS: usize = 1000;
 /// About what a session takes as a [`Member`], and in the answer.
 const MEMBER_BYTES: usize = 4 << 10;
-/// A session's own idea of the time of day may be off, so a range of such times also takes those that are this near.
-const NEAR_MS: i64 = 60_000;
-
-/// Which sessions a request asks for.
-#[derive(Clone)]
-pub struct Choice {
-    /// Only its selector and its state are set.
-    pub filter: SessionFilter,
-    /// If there are any, only these.
-    pub ids: Vec<SessionId>,
-    pub offsets: Vec<ManualOffset>,
-    pub from: Option<Timestamp>,
-    pub to: Option<Timestamp>,
-}
 
 /// What is kept of a session while the others are read.
 pub struct Member {
@@ -39,6 +26,10 @@ pub struct Member {
     pub counts: Counts,
     /// In its own offsets.
     pub range: TimeRange,
+    /// The first and the last offset that a timeline shows by default. `None` if no event has a time.
+    pub shown: Option<(i64, i64)>,
+    /// The offset up to which its open work is known to have lasted.
+    pub end_ns: i64,
     pub loss: Option<Diagnostic>,
     /// Its position in [`Members::processes`].
     pub process: usize,
@@ -73,6 +64,7 @@ pub struct Members {
     reference: Option<usize>,
     from: Option<Timestamp>,
     to: Option<Timestamp>,
+    _hold: Hold,
 }
 
 impl Member {
@@ -82,6 +74,8 @@ impl Member {
             state: session.state(),
             counts: session.counts(),
             range: session.totals.range,
+            shown: session.totals.range.bounds().map(|_| default_range(&session)),
+            end_ns: session.end_ns(),
             loss: session.loss(),
             process: 0,
             part: session.part.as_ref().map(|part| part.number),
@@ -93,6 +87,10 @@ impl Member {
         }
     }
 
+    pub fn end_on_axis(&self) -> Option<i64> {
+        self.placement.map(|placement| placement.on_axis(self.end_ns))
+    }
+
     /// An answer that went on without a session would be wrong, since it lists that session.
     pub fn open(&self, reader: &Reader) -> Result<View> {
         reader.view(self.id).map_err(|error| match error.code {
@@ -102,56 +100,22 @@ impl Member {
     }
 }
 
-impl Choice {
-    /// The sessions, oldest first. A list has no metadata, which holds the clocks, so each is then read by itself.
-    fn read(&self, reader: &Reader) -> Result<Vec<Member>> {
-        let ids = if self.ids.is_empty() { self.list(reader)? } else { self.ids.iter().copied().unique().collect() };
-        if ids.len() > MAX_SESSIONS {
-            return Err(Code::LimitExceeded.with(format!(
-                "more than {MAX_SESSIONS} sessions match, the most on one axis; narrow the selector, or give from and to"
-            )));
-        }
-        let mut members = Vec::new();
-        for id in ids {
-            reader.deadline.check()?;
-            let session = match reader.runtime.block_on(reader.store.session(id)) {
-                // It was deleted since it was listed.
-                Err(error) if error.code == Code::NotFound && self.ids.is_empty() => continue,
-                session => session?,
-            };
-            let is_in_state = self.filter.state.is_none_or(|state| state == session.state());
-            if is_in_state && self.filter.selector.matches(|name| session.label(name)) {
-                reader.memory.keep(MEMBER_BYTES)?;
-                members.push((session.key, Member::of(session)));
-            }
-        }
-        members.sort_by_key(|(key, _)| *key);
-        Ok(members.into_iter().map(|(_, member)| member).collect())
-    }
-
-    fn list(&self, reader: &Reader) -> Result<Vec<SessionId>> {
-        let from_ms = self.from.map_or(i64::MIN, |from| from.as_millisecond() - NEAR_MS);
-        let to_ms = self.to.map_or(i64::MAX, |to| to.as_millisecond() + NEAR_MS);
-        let active_between_ms = self.from.or(self.to).map(|_| (from_ms, to_ms));
-        let filter = SessionFilter { active_between_ms, ..self.filter.clone() };
-        let mut ids = Vec::new();
-        let add = |session: Session, _| {
-            ids.push(session.id);
-            Ok(ControlFlow::Continue(()))
-        };
-        reader.runtime.block_on(reader.store.each_session(&filter, None, MAX_SESSIONS + 1, add))?;
-        Ok(ids)
-    }
-}
-
 impl Members {
     pub fn choose(reader: &Reader, choice: &Choice) -> Result<Self> {
+        let keep = |session| reader.memory.keep(MEMBER_BYTES).map(|()| Member::of(session));
+        let (chosen, hold) = choice.read(reader, keep)?;
         let mut by_process = IndexMap::<SessionId, Vec<Member>>::new();
-        for member in choice.read(reader)? {
+        for member in chosen {
             by_process.entry(member.process_id).or_default().push(member);
         }
-        let mut members =
-            Self { sessions: Vec::new(), processes: Vec::new(), reference: None, from: choice.from, to: choice.to };
+        let mut members = Self {
+            sessions: Vec::new(),
+            processes: Vec::new(),
+            reference: None,
+            from: choice.from,
+            to: choice.to,
+            _hold: hold,
+        };
         by_process.into_iter().for_each(|(id, parts)| members.add_process(id, parts));
         members.tell_names_apart();
         members.align(&choice.offsets)?;
@@ -220,8 +184,12 @@ impl Members {
     /// Narrows a range on the axis to the times of day that were asked for.
     pub fn narrow(&self, from_ns: Option<i64>, to_ns: Option<i64>) -> Result<(Option<i64>, Option<i64>)> {
         let on_axis = |time: Timestamp| -> Result<i64> {
-            let why = "from and to are times of day, which none of these sessions knows; use from_ns and to_ns";
-            let zero_ns = self.started_at_unix_ns().ok_or_else(|| Code::InvalidRequest.with(why))?;
+            let zero_ns = self.started_at_unix_ns().ok_or_else(|| {
+                let named = name_some(&self.sessions.iter().collect_vec());
+                let why =
+                    format!("from and to are times of day, which no clock gives to {named}; use from_ns and to_ns");
+                Code::InvalidRequest.with(why)
+            })?;
             Ok((time.as_nanosecond() - zero_ns).clamp(i64::MIN.into(), i64::MAX.into()) as i64)
         };
         let has_sessions = |_: &Timestamp| !self.sessions.is_empty();
@@ -233,6 +201,22 @@ impl Members {
             }
             _ => Ok((from_ns, to_ns)),
         }
+    }
+
+    /// The selected part before this one, if parts are missing between the two.
+    fn before_gap(&self, position: usize) -> Option<&Member> {
+        let member = &self.sessions[position];
+        let earlier =
+            self.sessions.get(position.checked_sub(1)?).filter(|earlier| earlier.process == member.process)?;
+        (member.part?.saturating_sub(earlier.part?) > 1).then_some(earlier)
+    }
+
+    /// The gap that ends where this session begins.
+    pub fn gap_before(&self, position: usize) -> Option<Gap> {
+        let member = &self.sessions[position];
+        let to_ns = member.placement.map(|placement| placement.on_axis(0));
+        let from_ns = self.before_gap(position)?.end_on_axis().min(to_ns);
+        Some(Gap { process_id: member.process_id.to_string(), from_ns, to_ns })
     }
 
     pub fn describe(&self) -> Axis {
@@ -251,6 +235,7 @@ impl Members {
                 name: member.name.clone(),
                 state: member.state,
                 process_id: process.id.to_string(),
+                part: member.part,
                 process: process.name.clone(),
                 host: member.clock.machine.name().map(str::to_owned),
                 alignment,
@@ -266,21 +251,29 @@ impl Members {
             started_at: self.started_at_unix_ns().and_then(|unix_ns| Timestamp::from_nanosecond(unix_ns).ok()),
             sessions: self.sessions.iter().enumerate().map(describe).collect(),
             unaligned: unaligned.map(|member| member.id.to_string()).collect(),
+            gaps: (0..self.sessions.len()).filter_map(|position| self.gap_before(position)).collect(),
         }
     }
 
     /// Fails if a session that `is_needed` has no place, for an answer that could not say that it lacks one.
     pub fn require_places(&self, is_needed: impl Fn(&Member) -> bool) -> Result<()> {
-        const MAX_NAMED: usize = 20;
         let unplaced: Vec<_> = self.sessions.iter().filter(|it| it.placement.is_none() && is_needed(it)).collect();
         let Some(first) = unplaced.first() else { return Ok(()) };
-        let named = unplaced.iter().take(MAX_NAMED).map(|member| format!("{} ({})", member.id, member.name)).join(", ");
-        let more = unplaced.len().saturating_sub(MAX_NAMED);
-        let more = if more > 0 { format!(" and {more} more") } else { String::new() };
         Err(Code::Unreadable.with(format!(
-            "no clock places {named}{more} on the axis; leave each out, or give it an offset such as {}:0s",
+            "no clock places {} on the axis; leave each out, or give it an offset such as {}:0s. Files that have one \
+             machine's uptime, as the ranks of a job do, align if they share the labels host and run_id",
+            name_some(&unplaced),
             first.id
         )))
+    }
+}
+
+fn name_some(members: &[&Member]) -> String {
+    const MAX_NAMED: usize = 20;
+    let named = members.iter().take(MAX_NAMED).map(|member| format!("{} ({})", member.id, member.name)).join(", ");
+    match members.len().saturating_sub(MAX_NAMED) {
+        0 => named,
+        more => format!("{named} and {more} more"),
     }
 }
 

@@ -1,9 +1,10 @@
 //! Several sessions on one time axis: a timeline, statistics and downloads.
 //!
-//! `members` chooses the sessions and has `alignment` place them. Each answer then opens them one at a time, asks the
-//! code for a single session, and moves what it gets onto the axis.
+//! `choice` finds the sessions, and `members` has `alignment` place them. Each answer then opens them one at a time, asks
+//! the code for a single session, and moves what it gets onto the axis.
 
 mod alignment;
+mod choice;
 mod continued;
 mod download;
 mod members;
@@ -12,7 +13,7 @@ mod timeline;
 mod tracks;
 
 pub use alignment::ManualOffset;
+pub use choice::Choice;
 pub use download::{CombinedDownload, CombinedDownloadParams};
-pub use members::Choice;
 pub use stats::stats;
 pub use timeline::{CombinedTile, tile};

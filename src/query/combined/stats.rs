@@ -6,10 +6,11 @@ use foldhash::{HashMap, HashSet};
 use tracedock_analysis::SiteStats;
 use tracedock_blocks::BlockInfo;
 use tracedock_client::api::CombinedStats;
-use tracedock_model::{Site, SiteId, Span, TrackId};
+use tracedock_model::{Site, SiteId, Span, State, TrackId};
 
 use super::alignment::Placement;
-use super::members::{Choice, Members, scope_within};
+use super::choice::Choice;
+use super::members::{Member, Members, scope_within};
 use super::tracks::Tracks;
 use crate::error::Result;
 use crate::query::engine::{Paging, Reader, Scope, View};
@@ -57,6 +58,9 @@ pub fn stats(
     let grouping = params.by.unwrap_or_default();
     let mut sums = BTreeMap::new();
     for (position, member) in members.sessions.iter().enumerate() {
+        if !may_start_in(member, &on_axis) {
+            continue;
+        }
         let view = member.open(reader)?;
         let Some(track) = tracks.wanted_in(member, &view) else { continue };
         let scope = scope_within(member.placement.unwrap_or(Placement::UNMOVED), &on_axis, track);
@@ -71,6 +75,16 @@ pub fn stats(
         stats_item(&site, grouping, &sum.stats, sum.knows_self_time, sum.inclusive_ns)
     })?;
     Ok(CombinedStats { axis: members.describe(), items: page.items, next_cursor: page.next_cursor })
+}
+
+/// Whether a span of the session may start in the range. If not, the session need not be opened.
+fn may_start_in(member: &Member, range: &Scope) -> bool {
+    let meets = |(first_ns, last_ns): (i64, i64)| {
+        range.to_ns.is_none_or(|to_ns| first_ns < to_ns) && range.from_ns.is_none_or(|from_ns| last_ns >= from_ns)
+    };
+    range.from_ns.or(range.to_ns).is_none()
+        || member.state == State::Live
+        || member.placement.unwrap_or(Placement::UNMOVED).range_on_axis(member.range).bounds().is_some_and(meets)
 }
 
 fn add(

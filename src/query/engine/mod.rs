@@ -42,7 +42,8 @@ use tracedock_model::{Session, SessionId};
 pub use view::{View, non_empty, place};
 
 use crate::error::{Code, Result};
-use crate::store::{SessionFilter, Store};
+use crate::session::keeping::standing::has_window;
+use crate::store::{Hold, SessionFilter, Store};
 
 /// The most memory that a download reserves for its blocks at the start, so that it seldom has to wait later.
 const DOWNLOAD_BYTES: usize = 48 << 20;
@@ -248,12 +249,17 @@ impl Queries {
     }
 }
 
-/// Opens a session, and reserves memory for its names and its blocks.
-pub fn open_for_download(reader: &Reader, id: SessionId) -> Result<View> {
+/// Opens a session, reserves memory for its names and its blocks, and holds it if it is a flight recorder's part.
+pub fn open_for_download(reader: &Reader, id: SessionId) -> Result<(View, Hold)> {
     let mut view = reader.view(id)?;
     view.held.add(view.catalog().name_bytes() + view.catalog().largest_table_len() * DOWNLOAD_NAME_BYTES)?;
     reserve_for_download(&view.memory, view.events())?;
-    Ok(view)
+    let keys = Vec::from_iter(has_window(&view.session).then_some(view.session.key));
+    let hold = reader.runtime.block_on(reader.store.hold_parts(keys));
+    if !hold.gone.is_empty() {
+        return Err(Code::NotFound.with(format!("session {id} has just been deleted")));
+    }
+    Ok((view, hold))
 }
 
 /// Reserves memory for the blocks of this many events.

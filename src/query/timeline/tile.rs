@@ -83,6 +83,11 @@ pub struct TileBar {
     pub busy_ns: i64,
     /// It holds a span that has not ended.
     pub open: bool,
+    /// Only on an axis of several sessions: it holds a span that was still running where its part ends, and that is drawn
+    /// only up to there. Left out if false.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[schema(required = false)]
+    pub cut_off: bool,
 }
 
 pub fn tile(view: &View, zoom: &Zoom, params: TileParams, paging: &Paging) -> Result<Tile> {
@@ -231,6 +236,7 @@ impl TileBar {
             count: bar.count,
             busy_ns: bar.busy_ns,
             open,
+            cut_off: false,
         }
     }
 }

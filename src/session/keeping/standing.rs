@@ -15,6 +15,8 @@ pub enum Standing {
     Kept,
     /// It is deleted when it leaves the window.
     Ordinary,
+    /// It has left the window, and is deleted when nobody reads it.
+    Overdue,
 }
 
 impl Standing {
@@ -27,8 +29,9 @@ impl Standing {
             Some(_) if session.pinned => Self::Pinned,
             Some(ending) if ending.is_cut && !keeping.is_successor_judged => Self::AwaitsNeighbour,
             Some(_) if !is_first && !keeping.is_predecessor_judged => Self::AwaitsNeighbour,
-            Some(_) if keeping.marks.is_empty() => Self::Ordinary,
-            Some(_) => Self::Kept,
+            Some(_) if !keeping.marks.is_empty() => Self::Kept,
+            Some(_) if keeping.has_left_window => Self::Overdue,
+            Some(_) => Self::Ordinary,
         }
     }
 
@@ -41,8 +44,14 @@ impl Standing {
             Self::AwaitsNeighbour => "awaits_neighbour",
             Self::Kept => "kept",
             Self::Ordinary => "ordinary",
+            Self::Overdue => "overdue",
         }
     }
+}
+
+/// Whether the session is a part that a flight recorder deletes when it gets old.
+pub fn has_window(session: &Session) -> bool {
+    session.part.as_ref().is_some_and(|part| part.window_seconds().is_some())
 }
 
 /// Changes whenever an ended part has more to be judged by. `None` while it is live.

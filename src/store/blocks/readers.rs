@@ -12,7 +12,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use crate::store::Store;
 use crate::store::sessions::commit::RETIRED_FOR;
 
-const RENEW_EVERY: Duration = Duration::from_secs(60);
+pub const RENEW_EVERY: Duration = Duration::from_secs(60);
 
 /// A condition on a row of `blocks`, with the time in `$1`. The blocks of a deleted session are kept for nobody.
 macro_rules! has_no_reader {

@@ -2,6 +2,7 @@
 
 pub mod commit;
 pub mod encoding;
+pub mod holds;
 mod new_sessions;
 pub mod newer_fields;
 pub mod parts;
@@ -72,6 +73,8 @@ enum Condition {
     None,
     IdleSince(i64),
     Standing(Standing),
+    /// As `Standing`, and nobody holds it or downloads it.
+    UnreadIn(Standing),
 }
 
 impl Store {
@@ -95,7 +98,7 @@ impl Store {
         let (idle_ms, standing) = match condition {
             Condition::None => (None, None),
             Condition::IdleSince(idle_ms) => (Some(idle_ms), None),
-            Condition::Standing(standing) => (None, Some(standing.as_str())),
+            Condition::Standing(standing) | Condition::UnreadIn(standing) => (None, Some(standing.as_str())),
         };
         let sql = "DELETE FROM sessions WHERE id = $1 AND ($2 IS NULL OR idle_ms = $2 AND writer IS NULL) \
                    AND ($3 IS NULL OR standing = $3 AND writer IS NULL) RETURNING key, record";
@@ -107,6 +110,14 @@ impl Store {
             if !even_if_pinned && serde_json::from_str::<Session>(&record).is_ok_and(|session| session.pinned) {
                 let detail = format!("session {id} is pinned; unpin it, or delete it with ?force=true or `rm --force`");
                 return Err(Code::Conflict.with(detail));
+            }
+            if matches!(condition, Condition::UnreadIn(_)) {
+                // As a statement of its own, this also sees a hold that the deletion had to wait for.
+                let sql = "SELECT id FROM readers WHERE session = $1 AND expires_ms > $2 LIMIT 1";
+                let reader = sqlx::query(sql).bind(key).bind(Timestamp::now().as_millisecond());
+                if reader.fetch_optional(&mut *transaction).await?.is_some() {
+                    return Ok(false);
+                }
             }
             execute_in!(transaction, "UPDATE blocks SET expires_ms = 0 WHERE session = $1", key).await?;
             transaction.commit().await?;

@@ -1,5 +1,6 @@
 //! The parts of recordings. Every query here reads one of the indexes that hold nothing else.
 
+use jiff::Timestamp;
 use sqlx::AssertSqlSafe;
 use tracedock_model::{Session, SessionId};
 
@@ -42,6 +43,23 @@ pub struct ListedPart {
     pub end_ms: i64,
     pub stored_bytes: u64,
     pub standing: Standing,
+}
+
+/// Whether a deletion gives way to those who read the part.
+#[derive(Clone, Copy)]
+pub enum Readers {
+    Spare,
+    Ignore,
+}
+
+/// A part's id, chain, number, end and stored size.
+type PartRow = (String, String, i64, i64, i64);
+
+fn listed(rows: Vec<PartRow>, standing: Standing) -> Vec<ListedPart> {
+    let part = |(id, chain, number, end_ms, bytes): PartRow| {
+        Some(ListedPart { id: id.parse().ok()?, chain, number, end_ms, stored_bytes: bytes as u64, standing })
+    };
+    rows.into_iter().filter_map(part).collect()
 }
 
 /// Where a listing of the parts with one recording id goes on: a chain, a part's number and its key.
@@ -137,12 +155,25 @@ impl Store {
              WHERE {group} = $1 AND standing = $2 AND chain <> $3 ORDER BY {order} LIMIT $4"
         );
         let spared = spared.unwrap_or_default();
-        let rows: Vec<(String, String, i64, i64, i64)> =
+        let rows: Vec<PartRow> =
             fetch_all!(self.reader, AssertSqlSafe(&*sql), name, standing.as_str(), spared, limit as i64).await?;
-        let listed = |(id, chain, number, end_ms, bytes): (String, String, i64, i64, i64)| {
-            Some(ListedPart { id: id.parse().ok()?, chain, number, end_ms, stored_bytes: bytes as u64, standing })
-        };
-        Ok(rows.into_iter().filter_map(listed).collect())
+        Ok(listed(rows, standing))
+    }
+
+    /// Overdue parts that nobody reads. It reads an index entry for every part.
+    pub async fn unread_overdue_parts(&self, limit: usize) -> Result<Vec<ListedPart>> {
+        let sql = "SELECT id, chain, part_number, last_ms, stored_bytes FROM sessions \
+                   WHERE chain IS NOT NULL AND standing = 'overdue' AND NOT EXISTS ( \
+                       SELECT 1 FROM readers WHERE readers.session = sessions.key AND readers.expires_ms > $1 \
+                   ) ORDER BY chain LIMIT $2";
+        let rows: Vec<PartRow> = fetch_all!(self.reader, sql, Timestamp::now().as_millisecond(), limit as i64).await?;
+        Ok(listed(rows, Standing::Overdue))
+    }
+
+    pub async fn has_overdue_part(&self) -> Result<bool> {
+        let sql = "SELECT 1 FROM sessions WHERE chain IS NOT NULL AND standing = 'overdue' ORDER BY chain LIMIT 1";
+        let row: Option<()> = fetch_optional!(self.reader, sql).await?;
+        Ok(row.is_some())
     }
 
     /// The part of a program that was created last.
@@ -178,7 +209,11 @@ impl Store {
     }
 
     /// Deletes the part unless it was pinned, kept, added to or leased since it was listed. Says whether it did.
-    pub async fn delete_part(&self, part: &ListedPart) -> Result<bool> {
-        self.delete(part.id, Condition::Standing(part.standing), true).await
+    pub async fn delete_part(&self, part: &ListedPart, readers: Readers) -> Result<bool> {
+        let condition = match readers {
+            Readers::Spare => Condition::UnreadIn(part.standing),
+            Readers::Ignore => Condition::Standing(part.standing),
+        };
+        self.delete(part.id, condition, true).await
     }
 }

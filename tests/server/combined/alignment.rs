@@ -65,6 +65,7 @@ fn a_timer_counts_only_with_evidence_of_one_machine() {
     };
     for (case, host, metadata, alignment) in [
         ("the same name", "", tracy("rig", later, 1.0), "timer"),
+        ("the user's full name", "", tracy("rig (Ann <ann@example.org>)", later, 1.0), "timer"),
         ("a container under the same run", "rack-1", tracy("box", later, 1.0), "timer"),
         ("a container, or a twin", "", tracy("box", later, 1.0), "likely_timer"),
         ("a restart", "", tracy("rig", 5 * SECOND_NS, 1.0), "wall_clock"),
@@ -116,10 +117,64 @@ fn the_wall_clock_places_the_others_and_a_session_with_none_is_named() {
         let tile = server.get(&format!("timeline?{by_hand}"));
         assert_eq!(bars(&tile), expected);
         assert_has(&tile, json!({"unaligned": [], "sessions": [{}, {}, {"alignment": "by_hand", "error_ns": null}]}));
+        assert!(!server.fetch(&format!("download?{by_hand}")).headers.contains_key("x-alignment-error-ns"));
 
-        let that_day = server.get("stats?selector={}&from=2026-03-09T12:00:00Z&to=2026-03-09T12:00:01Z");
-        assert_has(&that_day, json!({"sessions": [{"id": id(&late)}], "items": [{"name": "late"}]}));
+        let that_day = "selector={}&from=2026-03-09T12:00:00Z&to=2026-03-09T12:00:01Z";
+        let sessions = json!([{"id": id(&late)}, {"id": id(&lost)}]);
+        assert_has(
+            &server.get(&format!("timeline?{that_day}")),
+            json!({"sessions": sessions, "unaligned": [id(&lost)]}),
+        );
+        for route in ["stats", "download"] {
+            server.fetch(&format!("{route}?{that_day}")).expect_problem(422, "unreadable", id(&lost));
+        }
+        let placed = server.get(&format!("stats?{that_day}&offset={}:-1s", id(&lost)));
+        assert_has(&placed, json!({"items": [{"name": "late"}]}));
+        server.fetch("timeline?selector={}&to=2020-01-01T00:00:00Z").expect_problem(400, "invalid_request", id(&lost));
     });
+}
+
+#[test]
+fn a_file_takes_its_time_of_day_from_its_run_if_it_lies_within_it() {
+    let database = Database::sqlite();
+    let server = Server::start(&database, &[]);
+    let first = server.record(json!({"started_at": NOON}), json!({"spans": [span("work", 0, 10)]}));
+    let unix_ns = NOON.parse::<jiff::Timestamp>().unwrap().as_nanosecond() + i128::from(SECOND_NS);
+    let none = json!(["none", null, null]);
+    // Each run lasts 10 s. The error is the 7 s that the file leaves of it, and a millisecond for each wall clock.
+    for (run_s, file_s, expected) in [
+        (500, 503, json!(["wall_clock", 4 * SECOND_NS, 7 * SECOND_NS - 1000 + 2_000_000])),
+        (500, 499, none.clone()),
+        (500, 511, none.clone()),
+        (2, 5, none),
+    ] {
+        let session = server.create(json!({}));
+        let trace = json!([{"ph": "X", "pid": 1, "tid": 1, "name": "step", "ts": file_s * 1_000_000, "dur": 1}]);
+        assert!(server.send("POST", &format!("{session}/files"), trace.to_string()).status < 300);
+        let monotonic_ns = (run_s * SECOND_NS).to_string();
+        let clock = json!({"monotonic_ns": monotonic_ns, "unix_ns": unix_ns.to_string(), "length_ns": 10 * SECOND_NS});
+        let finish = json!({"batches": 0, "metadata": {"run_clock": clock}});
+        server.send("POST", &format!("{session}/finish"), finish.to_string()).expect(200);
+        let placed = &server.get(&format!("timeline?session={}&session={}", id(&first), id(&session)))["sessions"][1];
+        assert_eq!(json!([placed["alignment"], placed["offset_ns"], placed["error_ns"]]), expected, "{file_s}");
+    }
+}
+
+#[test]
+fn a_range_has_only_the_processes_that_reach_it() {
+    let database = Database::sqlite();
+    let server = Server::start(&database, &[]);
+    let record =
+        |started_at: &str, span: Value| server.record(json!({"started_at": started_at}), json!({"spans": [span]}));
+    record(NOON, span("before", 0, 10));
+    let within = record("2026-03-01T12:00:01Z", span("within", 0, 10));
+    record("2026-03-01T12:00:02Z", span("after", 0, 10));
+    let range = format!("selector={{}}&from_ns={SECOND_NS}&to_ns={}", SECOND_NS + 1);
+    let tile = server.get(&format!("timeline?{range}"));
+    assert_has(&tile, json!({"sessions": [{}, {}, {}], "items": [{"process_id": id(&within)}]}));
+    assert_eq!(bars(&tile), [work("within", SECOND_NS, 10)]);
+    assert_eq!(server.items(&format!("timeline?{range}&track=main")).len(), 3);
+    assert_eq!(column(&server.items(&format!("stats?{range}")), "name"), json!(["within"]));
 }
 
 #[test]

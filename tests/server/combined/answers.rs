@@ -155,6 +155,7 @@ fn a_bad_parameter_is_named() {
             (format!("{job}&offset={}:300years", id(&first)), 400, "parameter offset"),
             (format!("{job}&offset={stranger}:1s"), 400, "offset names session"),
             (format!("{job}&from_ns=9&to_ns=1"), 400, "from_ns (9) is after to_ns (1)"),
+            ("selector={job=\"8\"}&from=now-1h&to=now-2h".to_owned(), 400, "is after to"),
             (format!("{job}&track=gpu"), 404, "the track \"gpu\""),
             (format!("session={}&to=now", id(&clockless)), 400, "use from_ns and to_ns"),
         ] {

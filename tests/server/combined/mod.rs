@@ -2,6 +2,8 @@
 
 mod alignment;
 mod answers;
+mod flight_recorder;
+mod gaps;
 mod programs;
 mod recordings;
 

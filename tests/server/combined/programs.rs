@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Work, bars, downloaded, work};
-use crate::harness::commands::with_user;
+use crate::harness::commands::{Running, with_user};
 use crate::harness::{assert_has, column, tracy};
 
 #[track_caller]
@@ -80,6 +80,35 @@ fn a_run_takes_its_id_from_the_user_or_else_from_the_run_around_it() {
 }
 
 #[test]
+fn a_push_within_a_run_takes_its_id() {
+    with_user(|server, user| {
+        user.write("trace.json", r#"[{"ph":"X","pid":1,"tid":1,"name":"step","ts":1,"dur":1}]"#);
+        let mut push = user.command(&["push", "trace.json"]);
+        Running::start(push.env("TRACEDOCK_RUN_ID", "job-7")).expect(0);
+        user.run(0, &["push", "trace.json"]);
+        let ids: Value = server.items("sessions").iter().map(|session| session["labels"]["run_id"].clone()).collect();
+        assert_eq!(ids, json!([null, "job-7"]));
+    });
+}
+
+#[test]
+fn a_file_on_the_monotonic_clock_is_placed_by_its_run() {
+    const PROGRAM: &str = "import json, time
+step = dict(ph='X', pid=1, tid=1, name='step', ts=time.monotonic_ns() // 1000, dur=1, args=dict(at=time.time_ns()))
+json.dump([step], open('trace.json', 'w'))";
+    with_user(|server, user| {
+        user.run(0, &["run", "--collect", "trace.json", "--", "python3", "-c", PROGRAM]);
+        server.record(json!({"started_at": "2020-01-01T00:00:00Z"}), json!({"spans": [super::span("work", 0, 1)]}));
+        let axis = server.get("stats?selector={}");
+        assert_has(&axis, json!({"sessions": [{"alignment": "wall_clock"}, {"alignment": "reference"}]}));
+        let trace: Value = serde_json::from_slice(&std::fs::read(user.path("trace.json")).unwrap()).unwrap();
+        let true_offset_ns = trace[0]["args"]["at"].as_i64().unwrap() - 1_577_836_800_000_000_000;
+        let number = |name: &str| axis["sessions"][0][name].as_i64().unwrap();
+        assert!((number("offset_ns") - true_offset_ns).abs() <= number("error_ns"), "{axis}");
+    });
+}
+
+#[test]
 fn the_commands_place_a_session_by_hand_and_name_a_bad_flag() {
     with_user(|server, user| {
         let sessions = [(); 2].map(|()| server.record(json!({}), json!({"spans": [super::span("work", 5, 10)]})));
@@ -97,6 +126,10 @@ fn the_commands_place_a_session_by_hand_and_name_a_bad_flag() {
         user.run(0, &["stats", "{job=\"7\"}"]).says("is partial");
 
         user.run(1, &[&download[..], &["--offset", "soon"]].concat()).says("--offset is \"soon\"");
+        user.run(1, &[&download[..], &["--offset", &format!("{early}:abc")]].concat()).says("bad --offset: ");
+        for flag in ["--from", "--to", "--from-ns"] {
+            user.run(1, &["stats", "-s", "{}", flag, "yesterday"]).says(&format!("bad {flag}: "));
+        }
         user.run(1, &["stats", early, "--offset", "a:1s"]).says("--selector");
         user.run(1, &["stats", "--selector", "{a=\"b\"}"]).says("no session matches");
     });

@@ -9,23 +9,25 @@ use crate::harness::tracy::{Port, build};
 use crate::harness::{Api, Database, Server, assert_has, column, on_both};
 use crate::rotation::{ended_parts, start_recording};
 
-const RECORDING: &str = "00000000-0000-4000-8000-000000000001";
+pub const RECORDING: &str = "00000000-0000-4000-8000-000000000001";
 
 /// Each part lasts 1000 ns, and is cut unless it has no open span.
-fn part(server: &Api, number: i64, spans: Value, open: &[(&str, i64)]) -> String {
+pub fn part(server: &Api, number: i64, spans: Value, open: &[(&str, i64)]) -> String {
     let started_at = format!("2026-03-01T12:00:00.{number:06}Z");
     let part = json!({"recording_id": RECORDING, "number": number});
     let session = server.create(json!({"name": "game", "started_at": started_at, "part": part}));
     let open_spans: Vec<_> = open.iter().map(|(name, start_ns)| json!({"name": name, "start_ns": start_ns})).collect();
     let metadata = json!({"recording_offset_ns": number * 1000});
-    server.put_batch(&session, 0, json!({"spans": spans, "open_spans": open_spans, "metadata": metadata}).to_string());
+    let end = json!({"name": "end", "time_ns": 1000, "value": 1});
+    let batch = json!({"spans": spans, "open_spans": open_spans, "metadata": metadata, "counters": [end]});
+    server.put_batch(&session, 0, batch.to_string());
     let finish = json!({"batches": 1, "cut": !open.is_empty()});
     server.send("POST", &format!("{session}/finish"), finish.to_string()).expect(200);
     session
 }
 
 /// A span within one that may still be open, as a Tracy program would report it.
-fn inner(name: &str, start_ns: i64, duration_ns: i64) -> Value {
+pub fn inner(name: &str, start_ns: i64, duration_ns: i64) -> Value {
     json!({"name": name, "start_ns": start_ns, "duration_ns": duration_ns, "depth": 1, "self_ns": duration_ns})
 }
 
@@ -53,7 +55,8 @@ fn work_that_crosses_cuts_shows_once_and_counts_once() {
         let alone = server.get(&format!("download?session={}", id(&second)));
         let begun = alone["traceEvents"].as_array().unwrap().iter().find(|event| event["name"] == "main").unwrap();
         assert_has(begun, json!({"ph": "B", "ts": 0.0}));
-        assert_eq!(pair(&first, &third), [main, tick, work("load", 900, None), save]);
+        let ends = format!("session={}&session={}", id(&first), id(&third));
+        assert_eq!(downloaded(server, &ends), [main, tick, work("load", 900, None), save]);
 
         let later =
             |offset_ns| json!({"alignment": "recording", "offset_ns": offset_ns, "error_ns": 0, "process": "game"});

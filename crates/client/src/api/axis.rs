@@ -7,10 +7,12 @@ use utoipa::ToSchema;
 
 use super::StatsItem;
 
-/// The header of a download of several sessions that has the largest `error_ns` among them.
+/// The header of a download of several sessions that has the largest `error_ns` among them, if all are known.
 pub const ALIGNMENT_ERROR_HEADER: &str = "x-alignment-error-ns";
 /// The header of such a download that says how many of them are `partial`, which a table has no room for.
 pub const PARTIAL_SESSIONS_HEADER: &str = "x-partial-sessions";
+/// The header of such a download that says how many [`Gap`]s its recordings have.
+pub const GAPS_HEADER: &str = "x-recording-gaps";
 
 #[derive(Clone, Serialize, Deserialize, ToSchema)]
 pub struct Axis {
@@ -23,6 +25,18 @@ pub struct Axis {
     pub sessions: Vec<AlignedSession>,
     /// The ids of the sessions that no clock places. The parameter `offset` does.
     pub unaligned: Vec<String>,
+    /// Where parts of a recording are missing between two that are selected.
+    pub gaps: Vec<Gap>,
+}
+
+/// A stretch of the axis in which a process ran, and whose parts are deleted, have not arrived or are not selected.
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+pub struct Gap {
+    pub process_id: String,
+    /// The end of the part before. Null if the recording has no place on the axis.
+    pub from_ns: Option<i64>,
+    /// The start of the part after. Null likewise.
+    pub to_ns: Option<i64>,
 }
 
 #[derive(Clone, Serialize, Deserialize, ToSchema)]
@@ -32,6 +46,8 @@ pub struct AlignedSession {
     pub state: State,
     /// The id of its recording, or else its own.
     pub process_id: String,
+    /// Its number in its recording. Null if it is part of none.
+    pub part: Option<u32>,
     /// Its name, with `#` and a number added where other processes have that name too.
     pub process: String,
     /// The machine that it names. The wall clocks of two machines may differ by more than `error_ns`.

@@ -55,6 +55,9 @@ pub struct Keeping {
     pub is_successor_judged: bool,
     /// Until then the part before may yet arrive, and need this one in order to be judged.
     pub is_predecessor_judged: bool,
+    /// It left the window while it could not be deleted, as under a download.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_left_window: bool,
 }
 
 impl Keeping {

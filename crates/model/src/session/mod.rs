@@ -3,6 +3,7 @@
 pub mod clocks;
 pub mod keeping;
 pub mod recording;
+pub mod run_clock;
 pub mod sample_index;
 pub mod selector;
 pub mod timer;

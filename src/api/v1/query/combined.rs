@@ -38,7 +38,7 @@ pub struct ChoiceParams {
     #[param(required = false, value_type = Vec<String>)]
     offset: Vec<ManualOffset>,
     /// Like `from_ns`, as a time of day: RFC 3339, milliseconds since 1970, or `now-6h`. The selector then leaves out the
-    /// sessions that ended over a minute earlier.
+    /// sessions whose clocks say that they ended over a minute earlier.
     #[param(value_type = Option<String>)]
     from: Option<TimeOfDay>,
     /// Likewise for `to_ns`.

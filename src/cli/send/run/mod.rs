@@ -1,5 +1,6 @@
 //! `tracedock run`: starts a program, captures its Tracy events and its profilers' files, and reports the result.
 
+mod clock;
 mod collect;
 mod command_line;
 mod context;
@@ -7,7 +8,6 @@ mod groups;
 mod interrupts;
 mod output;
 mod program;
-mod run_id;
 mod sessions;
 mod supervisor;
 mod system;
@@ -37,8 +37,8 @@ use tracy::{Search, Settings, existing_sockets};
 
 use super::convert::Converter;
 use super::flags::{CaptureFlags, Naming};
-use super::secrets;
 use super::summary::{Status, summarise, summarise_cut_parts};
+use super::{run_id, secrets};
 use crate::cli::read::check::{CANNOT_TELL, Checker, GateFlags};
 use crate::cli::recording_flags::RecordingFlags;
 use crate::cli::{print, signals};
@@ -126,6 +126,7 @@ impl Run {
 
         let old_sockets = existing_sockets();
         let started_at = Timestamp::now();
+        let run_clock = clock::start();
         let run_id = run_id::among(&sessions.template.labels);
         let environment = [&settings.environment()[..], &[(run_id::VARIABLE, run_id.clone())]].concat();
         let program = Program::start(&self.command, &environment, !self.no_output, &runtime)
@@ -136,6 +137,7 @@ impl Run {
         let (finder, captured) = sessions.capture_tracy(program.supervisor.clone(), search);
         let ended = program.wait();
         let left_running = program.linger(self.linger, || finder.is_serving());
+        let run_clock = run_clock.and_then(clock::end);
         let observed = watcher.finish(program.supervisor.written());
         let findings = finder.finish();
         let mut captures: Vec<_> = captured.try_iter().collect();
@@ -168,7 +170,9 @@ impl Run {
                 shared.push(DiagnosticCode::NothingCollected.warning(message));
             }
         }
-        captures.extend(groups.into_iter().map(|group| sessions.add_files(&arguments[0], started_at, group)));
+        let has_files = !groups.is_empty();
+        captures
+            .extend(groups.into_iter().map(|group| sessions.add_files(&arguments[0], started_at, run_clock, group)));
 
         let metadata = output.metadata(&sessions.secrets);
         for capture in &mut captures {
@@ -185,7 +189,7 @@ impl Run {
         }
         let stored = self.report(&delivery.client, &captures, &report);
         if captures.len() > 1 || !report.cut_parts.is_empty() {
-            run_id::note_selector(&run_id);
+            run_id::note_selector(&run_id, has_files);
         }
         let status = if findings.diagnostics.is_empty() { stored } else { Status::Partial };
         let is_our_kill = |failure: &u8| findings.has_killed && i32::from(*failure) == 128 + Signal::KILL.as_raw();

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use tracedock_client::delivery::{Finish, LocalFile, Outbox, RelayParts, RelayPlan, Secrets, Upload};
 use tracedock_client::{Client, NewSession};
 use tracedock_model::limits::Limits;
-use tracedock_model::{Diagnostic, Metadata, RecordingOptions, SessionId};
+use tracedock_model::{Diagnostic, Metadata, RecordingOptions, RunClock, SessionId};
 use tracedock_tracy::{Connection, Rules, Stop};
 
 use super::context;
@@ -87,7 +87,7 @@ impl Sessions {
     }
 
     /// Makes one session of the files that `program` wrote. With no files it is the empty session that says why.
-    pub fn add_files(&self, program: &str, started_at: Timestamp, group: Group) -> Capture {
+    pub fn add_files(&self, program: &str, started_at: Timestamp, clock: Option<RunClock>, group: Group) -> Capture {
         let Group { qualifier, is_discovered, files, diagnostics } = group;
         // Masking comes first: if a whole command line was given as one word, its last slash may be within a secret.
         let program = self.secrets.mask_label(program);
@@ -106,6 +106,7 @@ impl Sessions {
                 is_discovered,
             };
         }
+        finish.metadata.extend(clock.map(|clock| (RunClock::KEY.to_owned(), clock.to_json())));
         print::note(print::plain(&format!("sending {}", list(&files))));
         let is_copied = self.outbox.files(id, Upload::new(files, None));
         Capture { id, recording_id: None, finish, expected: Status::Spooled, needs_files: !is_copied, is_discovered }

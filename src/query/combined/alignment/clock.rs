@@ -1,7 +1,7 @@
 //! What a session knows about its time, and the evidence that two sessions read one clock.
 
 use serde_json::Value;
-use tracedock_model::{FileClock, RECORDING_OFFSET, RUN_ID, Session, Timer};
+use tracedock_model::{FileClock, RECORDING_OFFSET, RUN_ID, RunClock, Session, Timer};
 
 const MICROSECOND_NS: i64 = 1000;
 const MILLISECOND_NS: i64 = 1000 * MICROSECOND_NS;
@@ -58,7 +58,7 @@ pub struct TimerLead {
 }
 
 impl Clock {
-    /// `session` must have its metadata.
+    /// Without its metadata a session has no timer, and no time of day from its run.
     pub fn of(session: &Session) -> Self {
         let part_offset_ns = session.metadata.get(RECORDING_OFFSET).and_then(Value::as_i64);
         let timer = Timer::from_metadata(&session.metadata);
@@ -125,12 +125,22 @@ fn wall_clock(session: &Session, has_timer: bool) -> Option<WallClock> {
     let error_ns = |is_coarse: bool| if is_coarse { SECOND_NS } else { MILLISECOND_NS };
     let goes_by_files = session.stream.received == 0 && (session.is_stream || !session.file_clocks.is_empty());
     if goes_by_files {
-        let file = session.file_clocks.iter().find(|file| file.knows_date())?;
+        let Some(file) = session.file_clocks.iter().find(|file| file.knows_date()) else {
+            return wall_clock_of_run(session);
+        };
         let unix_ns = i128::from(file.zero_unix_ns?) + i128::from(file.origin_ns);
         return Some(WallClock { unix_ns, error_ns: error_ns(file.is_coarse) });
     }
     let is_coarse = has_timer || session.format.starts_with("tracy");
     Some(WallClock { unix_ns: session.totals.started_at_unix_ns?.into(), error_ns: error_ns(is_coarse) })
+}
+
+/// The time of day of a file whose times lie within its run on the machine's monotonic clock.
+fn wall_clock_of_run(session: &Session) -> Option<WallClock> {
+    let run = RunClock::from_metadata(&session.metadata)?;
+    let file = session.file_clocks.first()?;
+    let error_ns = run.slack_ns(file)?.saturating_add(MILLISECOND_NS);
+    Some(WallClock { unix_ns: run.unix_ns_at(file.origin_ns), error_ns })
 }
 
 impl Machine {
@@ -139,7 +149,9 @@ impl Machine {
         const MAX_FACT_BYTES: usize = 1024;
         let known = |text: Option<&str>| text.filter(|text| (1..=MAX_FACT_BYTES).contains(&text.len())).map(Into::into);
         let host = session.metadata.get("host").unwrap_or(&Value::Null);
-        let after_user = host["User"].as_str().and_then(|user| user.rsplit_once('@')).map(|(_, name)| name);
+        // It is `login@host`, to which Tracy 0.14 and later add ` (Full Name)`.
+        let login = host["User"].as_str().and_then(|user| user.split(" (").next());
+        let after_user = login.and_then(|login| login.rsplit_once('@')).map(|(_, name)| name);
         Self {
             own_name: known(host.as_str().or(after_user)),
             label: known(session.label("host")),

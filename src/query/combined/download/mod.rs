@@ -2,18 +2,21 @@
 
 mod merged;
 mod names;
+mod open_work;
 mod translation;
 
 use std::io::Write;
 
-use merged::{Merged, placement_in_download};
+use merged::{Form, Merged, placement_in_download};
 use serde::Deserialize;
 use tracedock_analysis::Recording;
+use tracedock_client::api::Axis;
 use tracedock_formats::{COMBINED_TABLES, COMBINED_TIMELINES, EXPORTS, Export, ExportOptions};
 use tracedock_model::{Event, Kind, State, for_each_kind};
 use utoipa::IntoParams;
 
-use super::members::{Choice, Members};
+use super::choice::Choice;
+use super::members::Members;
 use crate::error::{Code, Result};
 use crate::query::download::TRACY;
 use crate::query::engine::{ListScope, Reader, reserve_for_download};
@@ -36,8 +39,9 @@ pub struct CombinedDownloadParams {
 pub struct CombinedDownload {
     pub content_type: &'static str,
     pub file_name: String,
-    /// The largest of the errors that are known of the sessions' places.
-    pub alignment_error_ns: i64,
+    /// The largest of the errors of the sessions' places. `None` if one is not known.
+    pub alignment_error_ns: Option<i64>,
+    pub gaps: usize,
     pub partial_sessions: usize,
     export: &'static Export,
     options: ExportOptions,
@@ -57,7 +61,12 @@ impl CombinedDownload {
             let why = "a Tracy file holds one process, and these are several; choose one recording, or format=perfetto";
             return Err(Code::InvalidRequest.with(why));
         }
-        let mut merged = Merged::new(reader, members, scope, is_timeline)?;
+        let form = match export.name {
+            TRACY => Form::Tracy,
+            _ if is_timeline => Form::Timeline,
+            _ => Form::Table,
+        };
+        let mut merged = Merged::new(reader, members, scope, form)?;
         if is_tracy {
             merged.prepare_for_tracy()?;
         }
@@ -85,11 +94,15 @@ impl CombinedDownload {
         for_each_kind!(E => events += merged.about().counts.of(E::KIND) as usize);
         reserve_for_download(&reader.memory, events)?;
 
-        let sessions = merged.members.describe().sessions;
+        let Axis { sessions, gaps, .. } = merged.members.describe();
+        // A session with no place has no times in the file.
+        let mut placed = sessions.iter().filter(|session| session.offset_ns.is_some());
+        let alignment_error_ns = placed.try_fold(0, |largest_ns: i64, session| Some(largest_ns.max(session.error_ns?)));
         Ok(Self {
             content_type: export.content_type,
             file_name: format!("{}.{}", merged.about().name, export.extension),
-            alignment_error_ns: sessions.iter().filter_map(|session| session.error_ns).max().unwrap_or(0),
+            alignment_error_ns,
+            gaps: gaps.len(),
             partial_sessions: sessions.iter().filter(|session| session.state == State::Partial).count(),
             export,
             options,

@@ -68,6 +68,11 @@ impl Names {
         Ok(ids)
     }
 
+    /// Adds a site that no session defines.
+    pub fn own_site(&mut self, name: &str) -> SiteId {
+        SiteId(self.sites.insert_full(Site::named(name)).0 as u32)
+    }
+
     pub fn process_of(&self, counter: CounterId) -> Option<usize> {
         self.counters.get_index(counter.0 as usize).map(|(process, _)| *process)
     }

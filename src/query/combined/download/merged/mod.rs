@@ -1,5 +1,7 @@
 //! Several sessions as one [`Recording`], so that the writers of downloads need not know that there are several.
 
+mod missing_parts;
+
 use std::cell::RefCell;
 use std::io;
 
@@ -10,6 +12,7 @@ use tracedock_blocks::span_sorter;
 use tracedock_model::{Batch, Catalog, CounterId, Diagnostic, Kind, Span, State, Track, TrackId, TrackKind};
 
 use super::names::{Names, SystemIds};
+use super::open_work::OpenWork;
 use super::translation::Translation;
 use crate::error::{Code, Result};
 use crate::query::combined::alignment::Placement;
@@ -17,6 +20,15 @@ use crate::query::combined::continued::Continued;
 use crate::query::combined::members::{Member, Members, scope_within};
 use crate::query::combined::tracks::Tracks;
 use crate::query::engine::{Held, ListScope, RangeRule, Reader, Scope, Slice, View};
+
+/// What kind of file is written.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Form {
+    Table,
+    /// For a viewer of several processes.
+    Timeline,
+    Tracy,
+}
 
 /// The names of all the sessions are gathered first. Each scan then opens the sessions again, one at a time.
 pub struct Merged {
@@ -37,8 +49,9 @@ pub struct Merged {
     first_tracks: Vec<Option<TrackId>>,
     /// For each process, the track on which a viewer shows the messages that have none.
     message_tracks: Vec<Option<TrackId>>,
-    /// See [`Slice::completes_waits`].
-    completes_waits: bool,
+    /// The spans that stand for the parts which are missing before a session, by its position.
+    missing: HashMap<usize, Vec<Span>>,
+    form: Form,
     room: RefCell<Held>,
 }
 
@@ -49,8 +62,7 @@ pub fn placement_in_download(member: &Member) -> Option<Placement> {
 }
 
 impl Merged {
-    /// A file `is_for_viewer` unless it is a table.
-    pub fn new(reader: &Reader, members: Members, scope: &ListScope, is_for_viewer: bool) -> Result<Self> {
+    pub fn new(reader: &Reader, members: Members, scope: &ListScope, form: Form) -> Result<Self> {
         let (from_ns, to_ns) = members.narrow(scope.scope.from_ns, scope.scope.to_ns)?;
         let mut merged = Self {
             reader: reader.clone(),
@@ -64,23 +76,28 @@ impl Merged {
             live: HashMap::default(),
             first_tracks: vec![None; members.processes.len()],
             message_tracks: vec![None; members.processes.len()],
-            completes_waits: false,
+            missing: HashMap::default(),
+            form,
             room: RefCell::new(reader.memory.hold_nothing()),
             members,
         };
         (0..merged.members.sessions.len()).try_for_each(|position| merged.gather_names(position))?;
         merged.tracks.choose(&merged.members, &scope.scope.track)?;
-        let tracks = match is_for_viewer {
-            true => merged.tracks_for_viewer(),
-            false => merged.tracks.iter().map(|(_, combined)| combined.track.clone()).collect(),
+        let mut tracks = match form {
+            Form::Timeline => merged.tracks_for_viewer(),
+            Form::Table | Form::Tracy => merged.tracks.iter().map(|(_, combined)| combined.track.clone()).collect(),
         };
+        if form != Form::Table {
+            let is_wanted: Vec<_> = merged.tracks.iter().map(|(_, combined)| combined.is_wanted).collect();
+            merged.missing.values_mut().for_each(|spans| spans.retain(|span| is_wanted[span.track.0 as usize]));
+            merged.mark_gaps(&mut tracks);
+        }
         merged.catalog = merged.names.get_mut().catalog(tracks);
         Ok(merged)
     }
 
     /// A Tracy file also describes its one program, which the last part knows most about.
     pub fn prepare_for_tracy(&mut self) -> Result<()> {
-        self.completes_waits = true;
         let Some(last) = self.members.sessions.last() else { return Ok(()) };
         self.about.metadata = std::mem::take(&mut last.open(&self.reader)?.session.metadata);
         if let Some(time) = self.about.metadata.get_mut("crash").and_then(|crash| crash.get_mut("time_ns")) {
@@ -111,6 +128,9 @@ impl Merged {
             self.about.counts.open_spans += view.contents.running.len() as u64;
         }
         self.about.end_ns = self.about.end_ns.max(placement.on_axis(view.end_ns()));
+        if self.form != Form::Table {
+            self.fill_missing_children(position, &view, placement)?;
+        }
         if view.session.ending.is_none() {
             self.live.insert(position, view);
         }
@@ -147,6 +167,9 @@ impl Merged {
         let Some((placement, continued)) = placement_in_download(member).zip(self.continued.get(&position)) else {
             return Ok(());
         };
+        if let Some(spans) = self.missing.get(&position).filter(|_| kind == Kind::Span) {
+            visit(Batch { spans: spans.clone(), ..Batch::default() })?;
+        }
         let reopened;
         let view = match self.live.get(&position) {
             Some(view) => view,
@@ -157,10 +180,13 @@ impl Merged {
         };
         let Some(track) = self.tracks.wanted_in(member, view) else { return Ok(()) };
         let translation = self.translation(member, view, placement)?;
-        let mut slice = Slice::by(view, &scope_within(placement, &self.scope, track), self.rule)?;
-        slice.completes_waits = self.completes_waits;
+        let scope = scope_within(placement, &self.scope, track);
+        let mut slice = Slice::by(view, &scope, self.rule)?;
+        slice.completes_waits = self.form == Form::Tracy;
+        let is_for_viewer = self.form != Form::Table;
+        let open_work = OpenWork { continued, catalog: view.catalog(), is_for_viewer, from_ns: scope.from_ns };
         slice.scan(kind, &mut |mut batch| {
-            continued.remove_from(&mut batch, view.catalog());
+            open_work.settle(&mut batch);
             translation.apply(&mut batch);
             visit(batch)
         })?;

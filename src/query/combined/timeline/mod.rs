@@ -1,27 +1,26 @@
 //! A timeline tile of several sessions, with its tracks grouped by process.
 
-use foldhash::HashSet;
-use foldhash::fast::RandomState;
+mod canvas;
+
+use canvas::{Canvas, holds};
+use foldhash::HashMap;
 use indexmap::IndexSet;
 use itertools::Itertools;
 use serde::Serialize;
-use tracedock_analysis::{Bar, NEVER, Overview};
+use tracedock_analysis::Overview;
 use tracedock_client::api::Axis;
-use tracedock_model::{SiteId, State, TimeRange, TrackId};
+use tracedock_model::{State, TimeRange};
 use utoipa::ToSchema;
 
-use super::alignment::Placement;
+use super::choice::Choice;
 use super::continued::Continued;
-use super::members::{Choice, Members};
+use super::members::{Members, Process};
 use super::tracks::{CombinedTrack, Tracks};
 use crate::error::Result;
 use crate::query::TrackItem;
-use crate::query::engine::{Paging, Reader, View, non_empty};
-use crate::query::timeline::tile::{BarFilter, MAX_BARS, TileTrack, draw, shortened};
+use crate::query::engine::{Paging, Reader, non_empty};
+use crate::query::timeline::tile::{MAX_BARS, TileTrack, draw};
 use crate::query::timeline::{TileParams, Viewport, Zoom, default_range};
-
-/// About what a name takes in a set, beside its text.
-const NAME_BYTES: usize = 64;
 
 #[derive(Serialize, ToSchema)]
 pub struct CombinedTile {
@@ -31,7 +30,8 @@ pub struct CombinedTile {
     pub viewport: Viewport,
     /// What the bars' `name` is an index into.
     pub names: Vec<String>,
-    /// By process. The sessions in `unaligned` have none here.
+    /// By process. The sessions in `unaligned` have none here. Nor has a process that lies outside the range, unless
+    /// `track` is given.
     pub items: Vec<ProcessTrack>,
     /// Leads to more tracks. Null on the last page.
     pub next_cursor: Option<String>,
@@ -54,19 +54,27 @@ pub fn tile(
 ) -> Result<CombinedTile> {
     let max_rows = params.max_rows()?;
     let members = Members::choose(reader, choice)?;
+    let (from_ns, to_ns) = members.narrow(zoom.from_ns, zoom.to_ns)?;
+    let asked = (from_ns.unwrap_or(i64::MIN), to_ns.unwrap_or(i64::MAX));
+    // A track that is named must be found wherever it is.
+    let lists_all = from_ns.or(to_ns).is_none() || !params.track.is_empty();
+    let is_listed = |process: &Process| lists_all || is_in_range(&members, process, asked);
+    let is_listed: Vec<_> = members.processes.iter().map(is_listed).collect();
     let mut tracks = Tracks::default();
     let mut range = TimeRange::default();
     for member in &members.sessions {
         let Some(placement) = member.placement else { continue };
-        let view = member.open(reader)?;
-        tracks.add(&members, member, &view)?;
-        if view.session.totals.range.bounds().is_some() {
-            let (first_ns, last_ns) = default_range(&view.session);
+        let mut shown = member.shown;
+        if is_listed[member.process] {
+            let view = member.open(reader)?;
+            tracks.add(&members, member, &view)?;
+            shown = view.session.totals.range.bounds().map(|_| default_range(&view.session));
+        }
+        if let Some((first_ns, last_ns)) = shown {
             range.cover(placement.on_axis(first_ns), placement.on_axis(last_ns));
         }
     }
     tracks.choose(&members, &params.track)?;
-    let (from_ns, to_ns) = members.narrow(zoom.from_ns, zoom.to_ns)?;
     let viewport = Zoom { from_ns, to_ns, ..zoom.clone() }.resolve_within(range.bounds().unwrap_or_default())?;
 
     let wanted = tracks.iter().filter(|(_, it)| it.is_wanted);
@@ -80,10 +88,11 @@ pub fn tile(
         bars: Overview::new(viewport.resolution_ns, MAX_BARS),
         names: IndexSet::default(),
         coarsest_ns: 0,
+        cut_off: HashMap::default(),
     };
     for (position, member) in members.sessions.iter().enumerate() {
         let Some(placement) = member.placement.filter(|_| processes.contains(&member.process)) else { continue };
-        if !may_reach(&members, position, placement, viewport) {
+        if !may_reach(&members, position, (viewport.from_ns, viewport.to_ns)) {
             continue;
         }
         let continued = Continued::find(reader, &members, position)?;
@@ -91,10 +100,15 @@ pub fn tile(
         canvas.add(&view, placement, &tracks.ids(member, &view), &continued)?;
     }
 
-    let Canvas { mut bars, names, coarsest_ns, .. } = canvas;
+    let Canvas { mut bars, names, coarsest_ns, cut_off, .. } = canvas;
     bars.compact();
     let page = page.map(|(id, _, item)| (id, item));
-    let tile = draw(&reader.memory, viewport, &bars, max_rows, page, |site| &names[site.0 as usize])?;
+    let ids: Vec<_> = page.items.iter().map(|(id, _)| *id).collect();
+    let mut tile = draw(&reader.memory, viewport, &bars, max_rows, page, |site| &names[site.0 as usize])?;
+    for (track, id) in tile.items.iter_mut().zip(ids) {
+        let Some(spans) = cut_off.get(&id) else { continue };
+        track.rows.iter_mut().flatten().for_each(|bar| bar.cut_off = spans.iter().any(|span| holds(bar, *span)));
+    }
     let with_process = |(track, process): (TileTrack, usize)| ProcessTrack {
         process_id: members.processes[process].id.to_string(),
         track,
@@ -108,12 +122,21 @@ pub fn tile(
     })
 }
 
-/// Whether a session may have spans in the viewport. Most parts of a long recording have none, and need not be opened.
-fn may_reach(members: &Members, position: usize, placement: Placement, viewport: Viewport) -> bool {
+/// Whether a process may have spans in a range, or runs through it. If not, none of its sessions need be opened.
+fn is_in_range(members: &Members, process: &Process, (from_ns, to_ns): (i64, i64)) -> bool {
+    let sessions = &members.sessions[process.sessions.clone()];
+    let began_before = sessions[0].placement.is_some_and(|placement| placement.on_axis(0) < to_ns);
+    let ends_after = sessions.iter().any(|member| member.end_on_axis() >= Some(from_ns));
+    (began_before && ends_after) || process.sessions.clone().any(|it| may_reach(members, it, (from_ns, to_ns)))
+}
+
+/// Whether a session may have spans in a range. Most parts of a long recording have none, and need not be opened.
+fn may_reach(members: &Members, position: usize, (from_ns, to_ns): (i64, i64)) -> bool {
     let member = &members.sessions[position];
+    let Some(placement) = member.placement else { return false };
     // Running work may have begun long before the session's range, and has no end.
     let may_show_open_spans = (member.may_continue || member.counts.open_spans > 0) && !members.has_next_part(position);
-    let meets = |(first_ns, last_ns)| first_ns < viewport.to_ns && last_ns >= viewport.from_ns;
+    let meets = |(first_ns, last_ns)| first_ns < to_ns && last_ns >= from_ns;
     member.state == State::Live
         || may_show_open_spans
         || placement.range_on_axis(member.range).bounds().is_some_and(meets)
@@ -132,59 +155,5 @@ fn item(CombinedTrack { track, id, spans, max_depth, range, .. }: &CombinedTrack
         max_depth: *max_depth,
         first_ns,
         last_ns,
-    }
-}
-
-/// The bars of the sessions so far, on the axis.
-struct Canvas {
-    viewport: Viewport,
-    max_rows: u16,
-    /// The tracks on the page.
-    tracks: HashSet<TrackId>,
-    bars: Overview,
-    /// What the bars' sites are indexes into.
-    names: IndexSet<String, RandomState>,
-    /// The widest bucket that any session's bars were merged by.
-    coarsest_ns: i64,
-}
-
-impl Canvas {
-    /// `ids` has the combined id of each of the session's tracks.
-    fn add(&mut self, view: &View, placement: Placement, ids: &[Option<TrackId>], continued: &Continued) -> Result<()> {
-        let from_ns = placement.offset_at(self.viewport.from_ns);
-        let to_ns = placement.offset_at(self.viewport.to_ns);
-        let viewport = Viewport { from_ns, to_ns, ..self.viewport };
-        let tracks = ids.iter().map(|id| id.is_some_and(|id| self.tracks.contains(&id))).collect();
-        let own_bars = BarFilter { viewport, tracks, last_row: self.max_rows - 1 }.gather(view)?;
-        self.coarsest_ns = self.coarsest_ns.max(own_bars.bucket_ns());
-        let Some(own_bars) = own_bars.bars() else {
-            self.bars.give_up();
-            return Ok(());
-        };
-        for bar in own_bars {
-            let is_open = bar.end_ns == NEVER;
-            let is_continued =
-                is_open && bar.count == 1 && continued.covers(view.catalog(), Some(bar.start_ns), bar.site);
-            let Some(track) = ids[bar.track.0 as usize].filter(|_| !is_continued) else { continue };
-            let bar = Bar {
-                track,
-                site: self.name_index(view, bar.site)?,
-                start_ns: placement.on_axis(bar.start_ns),
-                end_ns: if is_open { NEVER } else { placement.on_axis(bar.end_ns).min(NEVER - 1) },
-                busy_ns: placement.length_on_axis(bar.start_ns, bar.busy_ns),
-                ..bar.clone()
-            };
-            self.bars.add(bar);
-        }
-        Ok(())
-    }
-
-    fn name_index(&mut self, view: &View, site: SiteId) -> Result<SiteId> {
-        let name = shortened(&view.catalog().site(site).name);
-        if let Some(index) = self.names.get_index_of(name) {
-            return Ok(SiteId(index as u32));
-        }
-        view.memory.keep(NAME_BYTES + name.len())?;
-        Ok(SiteId(self.names.insert_full(name.to_owned()).0 as u32))
     }
 }
