@@ -6,7 +6,7 @@ use serde_json::json;
 use crate::flight_recorder::recording::{Recording, wait_until_judged};
 use crate::harness::{Api, Database, Server, column, on_both_databases, wait_for};
 
-const BATCHES: usize = 6;
+const BATCHES: usize = 9;
 const MESSAGES_PER_BATCH: usize = 100;
 
 /// Parts 0 to 2 and a live one. The first is far larger than the sockets to a reader that has paused can hold.
