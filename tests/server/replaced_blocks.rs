@@ -10,7 +10,7 @@ use crate::harness::{Api, Database, Reply, Server, on_both_databases, wait_for};
 
 const SPANS: usize = 600;
 /// Far more in all than the sockets between a server and a reader that has paused can hold.
-const PADDING_BYTES: usize = 50_000;
+const PADDING_BYTES: usize = 80_000;
 
 /// A session with its spans in many blocks, and its CSV.
 fn large_session(api: &Api) -> (String, Vec<u8>) {
