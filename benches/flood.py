@@ -15,11 +15,11 @@ EMPTIED_BYTES = 48 << 20
 
 
 def start_flood(
-    port: int, zones: int, threads: int, seed: int = 1, wait: bool = False, recursive: bool = False
+    port: int, zones: int, threads: int, seed: int = 1, wait: bool = False, recursive: bool = False, work: int = 32
 ) -> subprocess.Popen[bytes]:
     switches = {"TRACY_NO_EXIT": True, "FLOOD_WAIT": wait, "FLOOD_RECURSIVE": recursive}
     settings = {**os.environ, "TRACY_PORT": str(port), **{name: "1" for name, is_on in switches.items() if is_on}}
-    command = [tracy_program("flood.cpp"), str(zones), str(threads), str(seed)]
+    command = [tracy_program("flood.cpp"), str(zones), str(threads), str(seed), str(work)]
     return subprocess.Popen(command, env=settings, stdout=subprocess.DEVNULL)
 
 

@@ -9,6 +9,9 @@ from flood import start_flood
 
 KEEP_SECONDS = 10
 SAMPLE_SECONDS = 0.2
+#: With less work in a zone the program outruns its own profiler thread on two cores, and queues gigabytes. A window holds
+#: what arrives in its time, so it is flat only at a steady rate.
+WORK = 96
 
 
 class Sample(NamedTuple):
@@ -23,7 +26,6 @@ class Measured(NamedTuple):
 
 
 def measure(options: Options, zones: int, fields: Json) -> Measured:
-    """Captures one thread, which leaves the server a core, so that no queue builds up in the program."""
     port = free_port()
     samples: list[Sample] = []
     #: Each part is noted while it exists, since the recorder deletes it.
@@ -35,7 +37,7 @@ def measure(options: Options, zones: int, fields: Json) -> Measured:
             return all(session["state"] != "live" for session in sessions.values()) or None
 
         server.post("tracy/captures", {"address": f"127.0.0.1:{port}", "wait_seconds": 300, **fields})
-        flood = start_flood(port, zones, threads=1, wait=True)
+        flood = start_flood(port, zones, threads=1, wait=True, work=WORK)
         while flood.poll() is None:
             samples.append(Sample(server.status_mib("VmRSS"), disk_bytes(url) / 1e6))
             if len(samples) % 10 == 0:
