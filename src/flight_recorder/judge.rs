@@ -5,7 +5,7 @@ use tracedock_model::Session;
 use tracedock_model::keeping::{Mark, StallSign};
 
 use super::FlightRecorder;
-use crate::error::{Code, Result};
+use crate::error::Result;
 use crate::session::keeping::judging::{Judgement, STALL_REASONS, number};
 use crate::session::keeping::replace_marks;
 use crate::session::keeping::standing::{self, Standing};
@@ -115,9 +115,6 @@ impl FlightRecorder {
         }
         // The id of a deleted session can be used again, and its key cannot.
         let key = part.key;
-        match self.ingest.edit(part.id, move |session| Ok(session.key == key && edit(session))).await {
-            Err(error) if error.code == Code::NotFound => Ok(()),
-            result => result.map(drop),
-        }
+        self.ingest.edit_if_present(part.id, move |session| Ok(session.key == key && edit(session))).await
     }
 }

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 use tracedock_model::Session;
 
 use super::FlightRecorder;
-use crate::error::{Code, Result};
+use crate::error::Result;
 use crate::session::keeping::judging::{number, window_start_ms};
 use crate::session::keeping::standing::Standing;
 use crate::store::{Grouping, ListedPart, Readers};
@@ -60,9 +60,6 @@ impl FlightRecorder {
             session.keeping.has_left_window |= is_ordinary;
             Ok(is_ordinary)
         };
-        match self.ingest.edit(part.id, note).await {
-            Err(error) if error.code == Code::NotFound => Ok(()),
-            result => result.map(drop),
-        }
+        self.ingest.edit_if_present(part.id, note).await
     }
 }

@@ -53,17 +53,14 @@ impl Ingest {
 
     /// A capture that was not asked to be a recording becomes one at its first cut.
     async fn make_first_part(&self, part: Part, owner: Option<String>) -> Result<()> {
-        let joined = self.edit(part.recording_id, move |session| {
+        self.edit_if_present(part.recording_id, move |session| {
             let may_join = session.part.is_none() && session.owner == owner && session.series.is_none();
             if may_join {
                 join_recording(session, part.clone());
             }
             Ok(may_join)
-        });
-        match joined.await {
-            Err(error) if error.code != Code::NotFound => Err(error),
-            _ => Ok(()),
-        }
+        })
+        .await
     }
 
     pub async fn update(&self, id: SessionId, patch: SessionPatch) -> Result<Session> {
@@ -77,6 +74,18 @@ impl Ingest {
         edit: impl Fn(&mut Session) -> Result<bool> + Send + Sync + 'static,
     ) -> Result<Session> {
         Ok(self.committer.commit(Change::new(id, edit)).await?.session)
+    }
+
+    /// Like [`Self::edit`], for a session that may have been deleted meanwhile.
+    pub async fn edit_if_present(
+        &self,
+        id: SessionId,
+        edit: impl Fn(&mut Session) -> Result<bool> + Send + Sync + 'static,
+    ) -> Result<()> {
+        match self.edit(id, edit).await {
+            Err(error) if error.code != Code::NotFound => Err(error),
+            _ => Ok(()),
+        }
     }
 
     /// A source that is still writing to the session stops at its next commit.

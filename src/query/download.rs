@@ -5,7 +5,7 @@ use std::io::{self, Read, Write};
 use serde::Deserialize;
 use tracedock_analysis::OriginalFile;
 use tracedock_blocks::BlockInfo;
-use tracedock_formats::{EXPORTS, Export, ExportOptions};
+use tracedock_formats::{EXPORTS, Export, ExportOptions, TABLE_FORMATS};
 use utoipa::IntoParams;
 
 use crate::error::{Code, Error, Result};
@@ -16,8 +16,6 @@ const BINARY_TYPE: &str = "application/octet-stream";
 const ORIGINAL: &str = "original";
 /// In this format a wait for a lock ends only by the hold that follows it.
 pub(super) const TRACY: &str = "tracy";
-/// The rows of these are counted, so the tables of a recording's parts share none.
-const TABLE_FORMATS: [&str; 2] = ["parquet", "csv"];
 
 #[derive(Clone, Debug, Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -85,6 +83,7 @@ impl<'a> Download<'a> {
         let options = ExportOptions { metric: params.metric, table: params.table };
         options.check(&slice).map_err(|reason| Code::InvalidRequest.with(reason))?;
         let file_name = format!("{}.{}", view.session.name, export.extension);
+        // Rows are counted, so the tables of a recording's parts share none.
         if TABLE_FORMATS.contains(&export.name) {
             slice.window.hide_continued(view);
         }

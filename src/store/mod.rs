@@ -9,6 +9,7 @@ mod db;
 mod s3;
 mod scrape;
 mod sessions;
+mod target_status;
 mod tokens;
 mod tracy;
 

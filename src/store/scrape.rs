@@ -8,7 +8,6 @@ use serde::{Deserialize, Serialize};
 use tracedock_model::{Labels, ScrapedProfile, SessionId};
 
 use super::Store;
-use super::sessions::newer_fields;
 use crate::error::{Code, Result};
 
 /// It has no `Debug`, since it may hold a password.
@@ -90,11 +89,7 @@ impl Store {
     }
 
     pub async fn set_scrape_status(&self, id: &str, status: &ScrapeStatus) -> Result<()> {
-        // Only the holder of the target's lease writes its status, so nothing changes between the two statements.
-        let stored: Option<(String,)> =
-            fetch_optional!(self.reader, "SELECT status FROM scrape_targets WHERE id = $1", id).await?;
-        let status = newer_fields::rewrite(&stored.unwrap_or_default().0, status);
-        execute!(self.writer, "UPDATE scrape_targets SET status = $1 WHERE id = $2", status, id).await.map(drop)
+        self.write_target_status("scrape_targets", id, status).await
     }
 
     /// Says whether it existed.

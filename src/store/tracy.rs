@@ -8,7 +8,6 @@ use serde::{Deserialize, Serialize};
 use sqlx::QueryBuilder;
 use tracedock_model::{Labels, RECORDING_ID, RecordingOptions, Session, SessionId};
 
-use super::sessions::newer_fields;
 use super::{Dialect, SessionFilter, Store, push_in};
 use crate::error::{Code, Result};
 
@@ -76,11 +75,7 @@ impl Store {
     }
 
     pub async fn set_target_status(&self, id: &str, status: &TargetStatus) -> Result<()> {
-        // Only the holder of the target's lease writes its status, so nothing changes between the two statements.
-        let stored: Option<(String,)> =
-            fetch_optional!(self.writer, "SELECT status FROM tracy_targets WHERE id = $1", id).await?;
-        let status = newer_fields::rewrite(&stored.unwrap_or_default().0, status);
-        execute!(self.writer, "UPDATE tracy_targets SET status = $1 WHERE id = $2", status, id).await.map(drop)
+        self.write_target_status("tracy_targets", id, status).await
     }
 
     /// Says whether it existed.

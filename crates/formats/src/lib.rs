@@ -124,8 +124,8 @@ pub static EXPORTS: &[Export] = &[
 
 /// The names of the formats in which several sessions can share a time axis, and that a viewer draws.
 pub const COMBINED_TIMELINES: [&str; 2] = [chrome::EXPORT.name, perfetto::EXPORT.name];
-/// The names of the formats in which several sessions can share a table.
-pub const COMBINED_TABLES: [&str; 2] = [event_table::parquet::EXPORT.name, event_table::csv::EXPORT.name];
+/// The names of the formats that are a table of events, which several sessions can share.
+pub const TABLE_FORMATS: [&str; 2] = [event_table::parquet::EXPORT.name, event_table::csv::EXPORT.name];
 
 /// A download format and its writer.
 pub struct Export {

@@ -117,10 +117,7 @@ impl Ingest {
             session.storage.due = schedule.next_due(session).map(|due| postponed.map_or(due, |later| due.max(later)));
             Ok(true)
         };
-        match self.edit(id, edit).await {
-            Err(error) if error.code != Code::NotFound => Err(error),
-            _ => Ok(()),
-        }
+        self.edit_if_present(id, edit).await
     }
 }
 

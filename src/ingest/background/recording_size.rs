@@ -10,7 +10,7 @@ use bytesize::ByteSize;
 use tracedock_model::{DiagnosticCode, Session};
 
 use super::retention::LEASE;
-use crate::error::{Code, Result};
+use crate::error::Result;
 use crate::ingest::Ingest;
 use crate::ingest::disk_space::Disk;
 use crate::session::keeping::standing::{self, Standing};
@@ -217,14 +217,11 @@ impl Ingest {
             let Some(survivor) = survivor else { continue };
             let message = format!("{} because {why}", describe(&parts));
             let warning = DiagnosticCode::PartsDeleted.warning(message).times(parts.len() as u64);
-            let noted = self.edit(survivor.id, move |session| {
+            self.edit_if_present(survivor.id, move |session| {
                 session.totals.diagnostics.push(warning.clone());
                 Ok(true)
-            });
-            match noted.await {
-                Err(error) if error.code != Code::NotFound => return Err(error),
-                _ => {}
-            }
+            })
+            .await?;
         }
         Ok(())
     }

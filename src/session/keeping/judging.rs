@@ -54,8 +54,7 @@ impl Judgement {
         judgement.verdict.has_crashed = part.ending.as_ref().is_some_and(is_crash);
         judgement.weigh_conditions(&findings.outcomes);
         // A recording's last part may be too short to show any progress.
-        let is_cut = part.ending.as_ref().is_some_and(|ending| ending.is_cut);
-        if let Some(progress) = findings.progress.filter(|_| is_cut) {
+        if let Some(progress) = findings.progress.filter(|_| part.is_cut()) {
             judgement.find_stalls(progress, previous.is_some(), end_ms(part));
         }
         judgement

@@ -88,10 +88,10 @@ impl Run {
     pub fn run(self, has_gate_flags: bool) -> anyhow::Result<ExitCode> {
         // Files are stamped by a clock that lags a little, so this is read well before the program can write one.
         let began = SystemTime::now();
-        // The gate's flags are checked first, since hearing of a bad budget after a long run is too late.
         let recording = self.recording.options();
         // Each flag has been checked alone, but there is a limit on all the conditions together.
         check_options(&recording).context("--keep-if")?;
+        // The gate's flags are checked first, since hearing of a bad budget after a long run is too late.
         let new_checker = || {
             ensure!(
                 recording.rotation().is_none(),

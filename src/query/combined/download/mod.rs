@@ -11,7 +11,7 @@ use merged::{Form, Merged, placement_in_download};
 use serde::Deserialize;
 use tracedock_analysis::Recording;
 use tracedock_client::api::Axis;
-use tracedock_formats::{COMBINED_TABLES, COMBINED_TIMELINES, EXPORTS, Export, ExportOptions};
+use tracedock_formats::{COMBINED_TIMELINES, EXPORTS, Export, ExportOptions, TABLE_FORMATS};
 use tracedock_model::{Event, Kind, State, for_each_kind};
 use utoipa::IntoParams;
 
@@ -116,7 +116,7 @@ impl CombinedDownload {
 }
 
 fn find_export(format: &str) -> Result<&'static Export> {
-    let choices = [&COMBINED_TIMELINES[..], &COMBINED_TABLES, &[TRACY]].concat();
+    let choices = [&COMBINED_TIMELINES[..], &TABLE_FORMATS, &[TRACY]].concat();
     EXPORTS.iter().find(|export| export.name == format && choices.contains(&format)).ok_or_else(|| {
         let choices = choices.join(", ");
         Code::InvalidRequest.with(format!("format {format:?} cannot hold several sessions; choose from: {choices}"))
