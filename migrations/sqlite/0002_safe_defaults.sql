@@ -2,8 +2,37 @@
 
 -- 1 if the link also reads the command, the output and the original.
 ALTER TABLE shares ADD COLUMN include_private BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE shares ADD COLUMN maker_name TEXT;
+ALTER TABLE shares ADD COLUMN created_ms BIGINT;
+CREATE INDEX shares_by_maker ON shares (maker);
 
--- Set for the parts of recordings. `chain` is the recording's id and owner, and `program` the owner and service name.
+-- The project `default` exists without a row.
+CREATE TABLE projects (
+    name TEXT PRIMARY KEY,
+    created_ms BIGINT NOT NULL
+);
+
+ALTER TABLE sessions ADD COLUMN project TEXT NOT NULL DEFAULT 'default';
+CREATE INDEX sessions_by_project ON sessions (project, key);
+
+-- `projects` has names with commas between, or `*` for all.
+ALTER TABLE tokens ADD COLUMN projects TEXT NOT NULL DEFAULT '*';
+ALTER TABLE tokens ADD COLUMN expires_ms BIGINT;
+ALTER TABLE tokens ADD COLUMN used_ms BIGINT;
+
+-- Who deleted, shared or granted what. `project` is null for a change that touches all.
+CREATE TABLE audit (
+    key INTEGER PRIMARY KEY AUTOINCREMENT,
+    project TEXT,
+    action TEXT NOT NULL,
+    actor TEXT NOT NULL,
+    subject TEXT NOT NULL,
+    record TEXT NOT NULL
+);
+CREATE INDEX audit_by_project ON audit (project, key);
+CREATE INDEX audit_by_subject ON audit (subject, key);
+
+-- Set for the parts of recordings. `chain` is the recording's id and sender, and `program` the sender and service name.
 -- `standing` says whether the part has been judged, and what may delete it.
 ALTER TABLE sessions ADD COLUMN chain TEXT;
 ALTER TABLE sessions ADD COLUMN program TEXT;
@@ -28,6 +57,7 @@ CREATE TABLE readers (
 -- profiles, or the same `series` of sessions.
 CREATE TABLE scrape_targets (
     id TEXT PRIMARY KEY,
+    project TEXT NOT NULL,
     endpoint TEXT NOT NULL UNIQUE,
     series TEXT NOT NULL UNIQUE,
     record TEXT NOT NULL,

@@ -1,31 +1,50 @@
 //! Who sent a request, and what they may do.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
+use jiff::Timestamp;
 use tracedock_model::Session;
 
-use super::{Scope, Token};
-use crate::error::{Code, Result};
-use crate::store::Share;
+use super::{Rights, Scope};
+use crate::error::{Code, Error, Result};
+use crate::store::{Actor, Share};
 
 #[derive(Clone)]
 pub enum Caller {
     /// Whoever reaches a server that has no token.
     Local,
-    Token(Arc<Token>),
+    Member(Arc<Member>),
     /// The holder of a share link.
-    Guest(Share),
-    /// Someone with no secret, or with one that is not valid.
+    Guest(Arc<Share>),
+    /// Someone with no secret.
     Unauthenticated,
 }
 
+/// A token, a person or a CI job.
+pub struct Member {
+    pub actor: Actor,
+    /// Its share links are stored under this, and work while whoever has this key may read their sessions.
+    pub key: String,
+    pub rights: Rights,
+    /// When its secret stops working.
+    pub expires_at: Option<Timestamp>,
+}
+
 impl Caller {
-    pub fn has(&self, scope: Scope) -> bool {
+    /// A guest has none, since a share link reads only its own session.
+    pub fn rights(&self) -> &Rights {
+        static EVERYTHING: LazyLock<Rights> = LazyLock::new(Rights::everything);
+        static NOTHING: LazyLock<Rights> = LazyLock::new(Rights::default);
         match self {
-            Self::Local => true,
-            Self::Token(token) => token.scopes.contains(&scope) || token.scopes.contains(&Scope::Admin),
-            Self::Guest(_) | Self::Unauthenticated => false,
+            Self::Local => &EVERYTHING,
+            Self::Member(member) => &member.rights,
+            Self::Guest(_) | Self::Unauthenticated => &NOTHING,
         }
+    }
+
+    /// Whether the scope holds in any project.
+    pub fn has(&self, scope: Scope) -> bool {
+        self.rights().scopes().any(|held| held == scope)
     }
 
     /// Whether the caller may see a session's command, output and original, if it may read the session at all.
@@ -36,17 +55,32 @@ impl Caller {
         }
     }
 
-    /// The token's name. Sessions belong to a name, so that a token can be replaced while its streams are under way.
-    pub fn name(&self) -> Option<String> {
-        match self {
-            Self::Token(token) => Some(token.name.clone()),
-            _ => None,
-        }
+    pub fn member(&self) -> Option<&Member> {
+        if let Self::Member(member) = self { Some(member) } else { None }
     }
 
-    /// A token without the read scope may send only to its own sessions, because the answers describe the session.
+    /// Sessions belong to a name, so that a token can be replaced while its streams are under way.
+    pub fn name(&self) -> Option<String> {
+        self.member().map(|member| member.actor.name.clone())
+    }
+
+    pub fn actor(&self) -> Actor {
+        self.member().map_or_else(|| Actor::local("no token"), |member| member.actor.clone())
+    }
+
+    /// The refusal of a request that needs `scope`. `place` completes "this needs the scope ...".
+    pub fn refusal(&self, scope: Scope, place: &str) -> Error {
+        let name = self.name().unwrap_or_default();
+        let held = self.rights().scopes().map(|scope| format!("{scope} in {}", self.rights().projects(scope)));
+        let held = Some(Vec::from_iter(held).join("; ")).filter(|held| !held.is_empty());
+        let held = held.unwrap_or_else(|| "no role in any project; an admin can grant one".to_owned());
+        Code::Forbidden.with(format!("this needs the {scope} scope{place}, and {name:?} has {held}"))
+    }
+
+    /// Who cannot read a session may send to it only if it is their own, because the answers describe the session.
     pub fn check_may_send_to(&self, session: &Session) -> Result<()> {
-        if self.has(Scope::Read) || (session.owner.is_some() && session.owner == self.name()) {
+        let is_own = session.owner.is_some() && session.owner == self.name() && session.series.is_none();
+        if is_own || self.rights().projects(Scope::Read).contains(&session.project) {
             return Ok(());
         }
         Err(Code::Conflict.with(format!(

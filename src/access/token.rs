@@ -1,41 +1,30 @@
 //! Making, listing and revoking tokens, which the command and the API both do directly in the database.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use clap::ValueEnum;
+use itertools::Itertools;
 use jiff::Timestamp;
-use ring::digest::{SHA256, digest};
-use ring::rand::{SecureRandom, SystemRandom};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
+use tracedock_model::{Project, Projects};
 use utoipa::ToSchema;
 
+use super::secret::{digest_of, new_secret};
+use super::{Member, Rights, Scope};
 use crate::error::{Code, Result};
-use crate::store::{Store, TokenRow};
+use crate::store::{Actor, ActorKind, Store, TokenRow, short_id};
 
 pub(super) const TOKEN_PREFIX: &str = "td_";
-const ID_DIGITS: usize = 12;
 const MAX_NAME_BYTES: usize = 128;
+const MAX_PROJECTS: usize = 1000;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema, ValueEnum)]
-#[serde(rename_all = "snake_case")]
-#[schema(as = TokenScope)]
-pub enum Scope {
-    /// Send sessions
-    Ingest,
-    /// Query, download and share sessions
-    Read,
-    /// Everything, also change and delete sessions, manage tokens and dial Tracy programs
-    Admin,
-}
-
-impl Scope {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Ingest => "ingest",
-            Self::Read => "read",
-            Self::Admin => "admin",
-        }
-    }
+pub struct NewToken {
+    pub name: String,
+    pub scopes: BTreeSet<Scope>,
+    /// Those that do not exist are made.
+    pub projects: Projects,
+    pub expires_in: Option<Duration>,
 }
 
 #[derive(Clone, Serialize, ToSchema)]
@@ -45,77 +34,109 @@ pub struct Token {
     pub name: String,
     #[schema(value_type = Vec<Scope>)]
     pub scopes: BTreeSet<Scope>,
+    /// Null for all, also those that are made later.
+    #[schema(value_type = Option<Vec<Project>>)]
+    pub projects: Projects,
     #[schema(value_type = String, format = DateTime)]
     pub created_at: Timestamp,
-    #[serde(skip)]
-    pub(super) digest: String,
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub expires_at: Option<Timestamp>,
+    /// It may be up to a minute behind.
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub last_used_at: Option<Timestamp>,
 }
 
-impl Token {
-    pub(super) fn new(digest: String, name: String, scopes: BTreeSet<Scope>, created_at: Timestamp) -> Self {
-        Self { id: digest.chars().take(ID_DIGITS).collect(), name, scopes, created_at, digest }
+impl From<&TokenRow> for Token {
+    fn from(row: &TokenRow) -> Self {
+        Self {
+            id: short_id(&row.digest).to_owned(),
+            name: row.name.clone(),
+            scopes: scopes_of(row),
+            projects: row.projects.clone(),
+            created_at: row.created_at,
+            expires_at: row.expires_at,
+            last_used_at: row.last_used_at,
+        }
     }
+}
 
-    /// Returns `None` for a revoked token.
-    pub(super) fn from_row(row: TokenRow) -> Option<Self> {
-        // A scope that this release does not know grants nothing.
-        let scopes = row.scopes.split(',').filter_map(|scope| Scope::from_str(scope, false).ok()).collect();
-        (!row.is_revoked).then(|| Self::new(row.digest, row.name, scopes, row.created_at))
+impl From<&TokenRow> for Member {
+    fn from(row: &TokenRow) -> Self {
+        Self {
+            actor: Actor { kind: ActorKind::Token, name: row.name.clone(), id: Some(short_id(&row.digest).to_owned()) },
+            key: row.digest.clone(),
+            rights: Rights::new(&scopes_of(row), &row.projects),
+            expires_at: row.expires_at,
+        }
     }
+}
 
-    /// Why a request that needs `scope` is refused.
-    pub fn refusal(&self, scope: Scope) -> String {
-        format!("this needs the {} scope, and the token {:?} has {}", scope.as_str(), self.name, self.scope_names())
-    }
+/// A scope that this release does not know grants nothing.
+fn scopes_of(row: &TokenRow) -> BTreeSet<Scope> {
+    row.scopes.split(',').filter_map(|scope| Scope::from_str(scope, false).ok()).collect()
+}
 
-    pub fn scope_names(&self) -> String {
-        self.scopes.iter().map(|scope| scope.as_str()).collect::<Vec<_>>().join(",")
-    }
-
-    /// Returns the new token and its secret. The secret is stored nowhere.
-    pub async fn create(store: &Store, name: String, scopes: BTreeSet<Scope>) -> Result<(Self, String)> {
+impl NewToken {
+    pub(super) fn into_row(self, digest: String) -> Result<TokenRow> {
+        let Self { name, scopes, projects, expires_in } = self;
         if name.is_empty() || name.len() > MAX_NAME_BYTES || name.contains(char::is_control) {
             let detail = format!("a token's name must have 1 to {MAX_NAME_BYTES} bytes and no control character");
             return Err(Code::InvalidRequest.with(detail));
         }
         if scopes.is_empty() {
-            return Err(Code::InvalidRequest.with("a token needs a scope: ingest, read or admin"));
+            return Err(Code::InvalidRequest.with("a token needs a scope: ingest, read, edit or admin"));
         }
+        if projects.names().is_some_and(|names| !(1..=MAX_PROJECTS).contains(&names.len())) {
+            let detail = format!("a token has 1 to {MAX_PROJECTS} projects; name none to give it all of yours");
+            return Err(Code::InvalidRequest.with(detail));
+        }
+        let created_at = Timestamp::now();
+        let end_of = |lifetime: Duration| {
+            let end = created_at.checked_add(lifetime).ok().filter(|_| !lifetime.is_zero());
+            end.ok_or_else(|| Code::InvalidRequest.with("a token must expire after now and before the year 10000"))
+        };
+        let expires_at = expires_in.map(end_of).transpose()?;
+        Ok(TokenRow {
+            digest,
+            name,
+            scopes: scopes.iter().join(","),
+            projects,
+            created_at,
+            expires_at,
+            last_used_at: None,
+        })
+    }
+}
+
+impl Token {
+    /// Returns the new token and its secret. The secret is stored nowhere.
+    pub async fn create(store: &Store, new: NewToken, actor: &Actor) -> Result<(Self, String)> {
         let secret = new_secret(TOKEN_PREFIX)?;
-        let token = Self::new(digest_of(&secret), name, scopes, Timestamp::now());
-        let Self { digest, name, created_at, .. } = token.clone();
-        store.add_token(&TokenRow { digest, name, scopes: token.scope_names(), created_at, is_revoked: false }).await?;
-        Ok((token, secret))
+        let row = new.into_row(digest_of(&secret))?;
+        store.add_token(&row, actor).await?;
+        Ok((Self::from(&row), secret))
     }
 
-    /// The tokens that are not revoked, oldest first.
-    pub async fn list(store: &Store) -> Result<Vec<Self>> {
-        Ok(store.tokens().await?.into_iter().filter_map(Self::from_row).collect())
+    /// The tokens that are not revoked and have no project outside `projects`, oldest first.
+    pub async fn list(store: &Store, projects: &Projects) -> Result<Vec<Self>> {
+        Ok(rows_within(store, projects).await?.iter().map(Self::from).collect())
     }
 
-    /// Revokes the token with this id, or the only one with this name.
-    pub async fn revoke(store: &Store, which: &str) -> Result<Self> {
-        let mut tokens = Self::list(store).await?;
-        let is_id = tokens.iter().any(|token| token.id == which);
-        tokens.retain(|token| if is_id { token.id == which } else { token.name == which });
+    /// Revokes the token of [`Self::list`] with this id, or the only one with this name.
+    pub async fn revoke(store: &Store, projects: &Projects, which: &str, actor: &Actor) -> Result<Self> {
+        let mut rows = rows_within(store, projects).await?;
+        let is_id = rows.iter().any(|row| short_id(&row.digest) == which);
+        rows.retain(|row| if is_id { short_id(&row.digest) == which } else { row.name == which });
         // The message does not quote `which`, since people paste the secret there by mistake.
         let missing = || Code::NotFound.with("no token has this id or name; `tracedock token list` shows them");
-        let token = tokens.pop().ok_or_else(missing)?;
-        if !tokens.is_empty() {
-            return Err(Code::Conflict.with(format!("{} tokens have this name; give an id", tokens.len() + 1)));
+        let row = rows.pop().ok_or_else(missing)?;
+        if !rows.is_empty() {
+            return Err(Code::Conflict.with(format!("{} tokens have this name; give an id", rows.len() + 1)));
         }
-        store.revoke_token(&token.digest).await.map(|()| token)
+        store.revoke_token(&row, actor).await.map(|()| Self::from(&row))
     }
 }
 
-/// The prefix lets people and secret scanners recognise the kind of secret.
-pub(super) fn new_secret(prefix: &str) -> Result<String> {
-    let mut bytes = [0; 24];
-    SystemRandom::new().fill(&mut bytes).map_err(|_| Code::Internal.with("the system gives no random numbers"))?;
-    Ok(format!("{prefix}{}", hex::encode(bytes)))
-}
-
-/// Secrets are long and random, so a slow hash would add nothing. Comparing digests leaks nothing through timing.
-pub(super) fn digest_of(secret: &str) -> String {
-    hex::encode(digest(&SHA256, secret.as_bytes()))
+async fn rows_within(store: &Store, projects: &Projects) -> Result<Vec<TokenRow>> {
+    Ok(store.tokens().await?.into_iter().filter(|row| projects.covers(&row.projects)).collect())
 }

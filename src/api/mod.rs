@@ -2,6 +2,8 @@
 //!
 //! Each module's `routes` lists its handlers, whose attributes make the OpenAPI document.
 
+#![deny(clippy::disallowed_methods)]
+
 mod compat;
 mod middleware;
 mod monitoring;
@@ -32,15 +34,16 @@ use crate::error::{Code, Error};
 use crate::ingest::Ingest;
 use crate::ingest::sources::scrape::Scraper;
 use crate::ingest::sources::tracy::Tracy;
-use crate::query::Queries;
+use crate::query::Engine;
 use crate::query::sql::Sql;
 
-/// What every handler can reach.
+/// What every handler can reach. It has no store: sessions are read through the extractor `Queries`, and changed by
+/// calls that take the projects of the request's `Permit`.
 #[derive(Clone)]
 pub struct App {
     pub access: Arc<Access>,
     pub ingest: Arc<Ingest>,
-    pub queries: Arc<Queries>,
+    pub engine: Arc<Engine>,
     pub sql: Arc<Sql>,
     pub tracy: Arc<Tracy>,
     pub scraper: Arc<Scraper>,
@@ -51,6 +54,8 @@ type Routes = OpenApiRouter<App>;
 
 fn documented_routes() -> Routes {
     let version_1 = Routes::new()
+        .merge(v1::access::routes())
+        .merge(v1::audit::routes())
         .merge(v1::query::across::routes())
         .merge(v1::query::combined::routes())
         .merge(v1::query::profile::routes())
@@ -61,6 +66,7 @@ fn documented_routes() -> Routes {
         .merge(v1::recordings::routes())
         .merge(v1::ingest::scrape::routes())
         .merge(v1::sessions::routes())
+        .merge(v1::shares::routes())
         .merge(v1::sql::routes())
         .merge(v1::ingest::streams::routes())
         .merge(v1::tokens::routes())
@@ -89,7 +95,7 @@ pub fn router(app: App) -> Router {
         .merge(web::routes())
         .fallback(no_such_route)
         .method_not_allowed_fallback(no_such_method)
-        .layer(from_fn_with_state(app.queries.budget.clone(), middleware::replies::count_until_sent))
+        .layer(from_fn_with_state(app.engine.budget.clone(), middleware::replies::count_until_sent))
         // Each route that takes a body has its own limit.
         .layer(DefaultBodyLimit::disable())
         .layer(from_fn_with_state(app.access.clone(), middleware::authorize::authorize))

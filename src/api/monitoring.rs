@@ -21,12 +21,11 @@ async fn get_health() -> &'static str {
 /// Whether the database takes writes and the server is not stopping.
 #[utoipa::path(get, path = "/readyz", tag = "operations", responses((status = OK, body = String)))]
 async fn get_readiness(State(app): State<App>) -> Result<&'static str> {
-    app.ingest.check_running()?;
-    app.ingest.store.ping().await?;
+    app.ingest.check_ready().await?;
     Ok("ok\n")
 }
 
-/// Metrics for Prometheus.
+/// Metrics for Prometheus. They count all projects together, so the caller must be able to read them all.
 #[utoipa::path(get, path = "/metrics", tag = "operations", responses((status = OK, body = String)))]
 async fn get_metrics(State(app): State<App>) -> impl IntoResponse {
     app.ingest.measure_store().await;

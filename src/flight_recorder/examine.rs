@@ -14,7 +14,8 @@ impl FlightRecorder {
             Err(error) if is_lasting(&error) => vec![Outcome::Failed(error.detail)],
             outcomes => outcomes?,
         };
-        let progress = match self.queries.run(Audience::Private, part.id, query::progress).await {
+        let queries = self.engine.within(part.project.clone().into());
+        let progress = match queries.run(Audience::Private, part.id, query::progress).await {
             Err(error) if is_lasting(&error) => {
                 tracing::warn!(session = %part.id, %error, "cannot tell whether a part shows a stall");
                 None
@@ -28,7 +29,8 @@ impl FlightRecorder {
         let Some(keep_if) = part.part.as_ref().and_then(|part| part.keep_if.as_deref()) else { return Ok(Vec::new()) };
         let conditions = parse_conditions(keep_if)?;
         let part = part.clone();
-        self.queries.across(move |reader| query::keep_if_outcomes(reader, &part, &conditions)).await
+        let queries = self.engine.within(part.project.clone().into());
+        queries.across(move |reader| query::keep_if_outcomes(reader, &part, &conditions)).await
     }
 }
 

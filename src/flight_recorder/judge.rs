@@ -1,8 +1,8 @@
 //! Storing all that follows from one part. Each step can be repeated, and the part counts as judged after the last.
 
 use futures_util::future::try_join_all;
-use tracedock_model::Session;
 use tracedock_model::keeping::{Mark, StallSign};
+use tracedock_model::{Projects, Session};
 
 use super::FlightRecorder;
 use crate::error::Result;
@@ -15,7 +15,7 @@ const PARTS_PER_PAGE: usize = 64;
 impl FlightRecorder {
     /// Returns the next part, if that waits to be judged.
     pub(super) async fn judge(&self, part: &Session) -> Result<Option<Session>> {
-        let store = &self.ingest.store;
+        let store = &self.store;
         let Some(chain) = &standing::chain(part) else { return Ok(None) };
         let position = i64::from(number(part));
         let previous = store.part(chain, position - 1).await?.and_then(|previous| previous.keeping.verdict);
@@ -56,7 +56,7 @@ impl FlightRecorder {
         self.mark(judged, number(judged), judgement).await?;
         let mut below = number(judged);
         loop {
-            let mut parts = self.ingest.store.parts_below(chain, below.into(), page_length).await?;
+            let mut parts = self.store.parts_below(chain, below.into(), page_length).await?;
             parts.retain(is_in_reach);
             try_join_all(parts.iter().map(|part| self.mark(part, number(judged), judgement))).await?;
             match parts.last() {
@@ -82,7 +82,7 @@ impl FlightRecorder {
 
     async fn release_stall(&self, chain: &str, sign: StallSign, shown_by: u32) -> Result<()> {
         let is_of_stall = move |mark: &Mark| mark.set_by == shown_by && mark.sign == Some(sign);
-        let parts = self.ingest.store.parts_below(chain, i64::from(shown_by) + 1, STALL_REASONS.len()).await?;
+        let parts = self.store.parts_below(chain, i64::from(shown_by) + 1, STALL_REASONS.len()).await?;
         let release = move |session: &mut Session| replace_marks(session, is_of_stall, &[]);
         try_join_all(parts.iter().map(|part| self.edit(part, release))).await.map(drop)
     }
@@ -90,7 +90,7 @@ impl FlightRecorder {
     /// A part that arrives or grows late may change what later parts found, so those are judged again: the next one,
     /// and a crash whose window may hold the newcomer.
     async fn reopen_later_parts(&self, chain: &str, part: &Session, judgement: &Judgement) -> Result<()> {
-        let store = &self.ingest.store;
+        let store = &self.store;
         let position = i64::from(number(part));
         let reopen = |session: &mut Session| session.keeping.judged.take().is_some();
         let earlier_verdict = part.keeping.verdict.as_ref();
@@ -115,6 +115,8 @@ impl FlightRecorder {
         }
         // The id of a deleted session can be used again, and its key cannot.
         let key = part.key;
-        self.ingest.edit_if_present(part.id, move |session| Ok(session.key == key && edit(session))).await
+        self.ingest
+            .edit_if_present(&Projects::all(), part.id, move |session| Ok(session.key == key && edit(session)))
+            .await
     }
 }

@@ -15,7 +15,8 @@ use tracedock_model::Session;
 
 use crate::error::{Code, Result};
 use crate::ingest::Ingest;
-use crate::query::Queries;
+use crate::query::Engine;
+use crate::store::Store;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
 const RETRY_AFTER: Duration = Duration::from_secs(1);
@@ -29,19 +30,21 @@ const PARTS_PER_TURN: usize = 32;
 
 pub struct FlightRecorder {
     ingest: Arc<Ingest>,
-    queries: Arc<Queries>,
+    store: Store,
+    engine: Arc<Engine>,
     /// Some part may have left its window while it was being read.
     has_overdue: AtomicBool,
 }
 
 impl FlightRecorder {
     /// It runs until `ingest` stops.
-    pub fn start(ingest: &Arc<Ingest>, queries: Arc<Queries>) {
-        ingest.tasks.spawn(Self { ingest: ingest.clone(), queries, has_overdue: AtomicBool::new(true) }.run());
+    pub fn start(ingest: &Arc<Ingest>, store: Store, engine: Arc<Engine>) {
+        ingest.tasks.spawn(Self { ingest: ingest.clone(), store, engine, has_overdue: AtomicBool::new(true) }.run());
     }
 
     async fn run(self) {
-        let Ingest { store, stopping, .. } = &*self.ingest;
+        let store = &self.store;
+        let stopping = &self.ingest.stopping;
         let mut swept_at = Instant::now();
         // Cancelling a round is safe, since a part counts as judged only after all that follows from it is stored.
         while let Some(result) =
@@ -68,7 +71,7 @@ impl FlightRecorder {
                 tracing::warn!(%error, "parts that have left their windows wait to be deleted");
             }
         }
-        let store = &self.ingest.store;
+        let store = &self.store;
         let parts = store.parts_to_judge(RECORDINGS_PER_ROUND).await?;
         if parts.is_empty() || !store.hold_lease("flight recorder", self.ingest.server).await? {
             return Ok(false);

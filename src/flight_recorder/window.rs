@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering;
 
-use tracedock_model::Session;
+use tracedock_model::{Projects, Session};
 
 use super::FlightRecorder;
 use crate::error::Result;
@@ -19,7 +19,7 @@ impl FlightRecorder {
         let mut reached = None;
         loop {
             let recording = (Grouping::Recording, chain);
-            let mut parts = self.ingest.store.oldest_parts(recording, Standing::Ordinary, None, PARTS_PER_PAGE).await?;
+            let mut parts = self.store.oldest_parts(recording, Standing::Ordinary, None, PARTS_PER_PAGE).await?;
             parts.retain(|part| part.end_ms <= start_ms && part.number < newest);
             for part in &parts {
                 if !self.delete_unless_read(part).await? {
@@ -36,7 +36,7 @@ impl FlightRecorder {
 
     /// Deletes the parts that were put off and that nobody reads any more, on whichever server that was.
     pub(super) async fn delete_overdue(&self) -> Result<()> {
-        let store = &self.ingest.store;
+        let store = &self.store;
         for part in store.unread_overdue_parts(PARTS_PER_PAGE).await? {
             self.delete_unless_read(&part).await?;
         }
@@ -60,6 +60,6 @@ impl FlightRecorder {
             session.keeping.has_left_window |= is_ordinary;
             Ok(is_ordinary)
         };
-        self.ingest.edit_if_present(part.id, note).await
+        self.ingest.edit_if_present(&Projects::all(), part.id, note).await
     }
 }

@@ -27,7 +27,7 @@ use tracedock_model::limits::{Limits, parse_size};
 use crate::error::{Code, Result};
 use crate::metrics::Metrics;
 pub use crate::session::lifecycle::Finish;
-pub use crate::session::naming::{NewSession, SessionPatch};
+pub use crate::session::naming::{NewSession, Sender, SessionPatch};
 use crate::session::schedule::Schedule;
 use crate::store::{Membership, Store};
 
@@ -70,7 +70,7 @@ pub struct IngestOptions {
 }
 
 pub struct Ingest {
-    pub store: Store,
+    store: Store,
     pub limits: Limits,
     pub metrics: Arc<Metrics>,
     /// This server's id, by which leases name their holder.
@@ -171,6 +171,12 @@ impl Ingest {
             return Err(Code::Unavailable.with("the server is stopping; try again shortly"));
         }
         Ok(())
+    }
+
+    /// Fails if the server is stopping, or the database takes no writes.
+    pub async fn check_ready(&self) -> Result<()> {
+        self.check_running()?;
+        self.store.ping().await
     }
 
     /// Tries again while the database is unavailable, for up to `limit` or until the server stops.

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::atomic::Ordering;
 
 use futures_util::future::join_all;
-use tracedock_model::{Session, SessionId};
+use tracedock_model::{Projects, Session, SessionId};
 
 use super::Ingest;
 use crate::error::{Code, Result};
@@ -39,15 +39,17 @@ impl Ingest {
     /// has not been cut.
     ///
     /// A deletion checks in its own transaction that its part is not pinned, so every part in the answer stays.
-    pub async fn keep_recording(&self, id: SessionId) -> Result<KeptParts> {
+    pub async fn keep_recording(&self, projects: &Projects, id: SessionId) -> Result<KeptParts> {
         let mut kept = KeptParts::default();
         // A recording outlives its first part, whose id it has, so its parts are looked for in any case.
-        self.pin_recording(id, &mut kept).await?;
-        match self.store.session(id).await {
+        self.pin_recording(projects, id, &mut kept).await?;
+        match self.store.session(projects, id).await {
             Ok(Session { part: Some(part), .. }) if kept.count == 0 => {
-                self.pin_recording(part.recording_id, &mut kept).await?;
+                self.pin_recording(projects, part.recording_id, &mut kept).await?;
             }
-            Ok(Session { part: None, format, .. }) if format == "tracy" => self.pin_parts(&[id], &mut kept).await?,
+            Ok(Session { part: None, format, .. }) if format == "tracy" => {
+                self.pin_parts(projects, &[id], &mut kept).await?
+            }
             Err(error) if error.code != Code::NotFound => return Err(error),
             _ => {}
         }
@@ -60,19 +62,19 @@ impl Ingest {
     }
 
     /// The oldest parts come first, since they are the next to be deleted.
-    async fn pin_recording(&self, recording: SessionId, kept: &mut KeptParts) -> Result<()> {
+    async fn pin_recording(&self, projects: &Projects, recording: SessionId, kept: &mut KeptParts) -> Result<()> {
         let mut cursor = PartCursor::start(recording);
         loop {
             let ids = self.store.next_parts(recording, &mut cursor, PARTS_AT_ONCE).await?;
-            self.pin_parts(&ids, kept).await?;
+            self.pin_parts(projects, &ids, kept).await?;
             if ids.len() < PARTS_AT_ONCE {
                 return Ok(());
             }
         }
     }
 
-    async fn pin_parts(&self, ids: &[SessionId], kept: &mut KeptParts) -> Result<()> {
-        for result in join_all(ids.iter().map(|id| self.edit(*id, |part| Ok(keep_on_request(part))))).await {
+    async fn pin_parts(&self, projects: &Projects, ids: &[SessionId], kept: &mut KeptParts) -> Result<()> {
+        for result in join_all(ids.iter().map(|id| self.edit(projects, *id, |part| Ok(keep_on_request(part))))).await {
             match result {
                 // The part was deleted since it was listed.
                 Err(error) if error.code == Code::NotFound => {}

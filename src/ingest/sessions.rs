@@ -2,12 +2,12 @@
 
 use std::sync::atomic::Ordering;
 
-use tracedock_model::{Lease, Part, Session, SessionId};
+use tracedock_model::{Lease, Part, Projects, Session, SessionId};
 
 use super::Ingest;
 use crate::error::{Code, Result};
 use crate::session::naming::{NewSession, SessionPatch, join_recording};
-use crate::store::{Change, Committed};
+use crate::store::{Actor, Change, Committed};
 
 impl Ingest {
     /// Creates a session for numbered batches. Creating it again returns it as it is now.
@@ -31,17 +31,26 @@ impl Ingest {
         if let Err(full) = self.space.check_database() {
             // Creating a session again takes no space, and its sender may only want to finish it.
             let Some(id) = new.id else { return Err(full) };
-            return self.store.session(id).await.map(|session| (session, false)).map_err(|_| full);
+            return self
+                .store
+                .session(&new.sender.project.into(), id)
+                .await
+                .map(|session| (session, false))
+                .map_err(|_| full);
         }
         let mut session = new.into_session()?;
         session.is_stream = lease.is_none();
         session.storage.lease = lease;
-        self.insert(session).await
+        let id = session.id;
+        self.insert(session).await.map_err(|error| match error.code {
+            Code::NotFound => Code::Conflict.with(format!("the id {id} cannot be used in this project; use another")),
+            _ => error,
+        })
     }
 
     pub(super) async fn insert(&self, mut session: Session) -> Result<(Session, bool)> {
         if let Some(second) = session.part.as_ref().filter(|part| part.number == 1) {
-            self.make_first_part(Part { number: 0, ..second.clone() }, session.owner.clone()).await?;
+            self.make_first_part(Part { number: 0, ..second.clone() }, &session).await?;
         }
         session.storage.due = self.schedule.next_due(&session);
         let Committed { session, applied: is_new, .. } = self.committer.commit(Change::create(session)).await?;
@@ -52,8 +61,9 @@ impl Ingest {
     }
 
     /// A capture that was not asked to be a recording becomes one at its first cut.
-    async fn make_first_part(&self, part: Part, owner: Option<String>) -> Result<()> {
-        self.edit_if_present(part.recording_id, move |session| {
+    async fn make_first_part(&self, part: Part, second: &Session) -> Result<()> {
+        let owner = second.owner.clone();
+        self.edit_if_present(&second.project.clone().into(), part.recording_id, move |session| {
             let may_join = session.part.is_none() && session.owner == owner && session.series.is_none();
             if may_join {
                 join_recording(session, part.clone());
@@ -63,42 +73,43 @@ impl Ingest {
         .await
     }
 
-    pub async fn update(&self, id: SessionId, patch: SessionPatch) -> Result<Session> {
-        self.edit(id, move |session| patch.apply(session).map(|()| true)).await
+    pub async fn update(&self, projects: &Projects, id: SessionId, patch: SessionPatch) -> Result<Session> {
+        self.edit(projects, id, move |session| patch.apply(session).map(|()| true)).await
     }
 
     /// Changes a session's record in the next group commit. `edit` says whether it changed anything.
     pub async fn edit(
         &self,
+        projects: &Projects,
         id: SessionId,
         edit: impl Fn(&mut Session) -> Result<bool> + Send + Sync + 'static,
     ) -> Result<Session> {
-        Ok(self.committer.commit(Change::new(id, edit)).await?.session)
+        Ok(self.committer.commit(Change::new(projects, id, edit)).await?.session)
     }
 
     /// Like [`Self::edit`], for a session that may have been deleted meanwhile.
     pub async fn edit_if_present(
         &self,
+        projects: &Projects,
         id: SessionId,
         edit: impl Fn(&mut Session) -> Result<bool> + Send + Sync + 'static,
     ) -> Result<()> {
-        match self.edit(id, edit).await {
+        match self.edit(projects, id, edit).await {
             Err(error) if error.code != Code::NotFound => Err(error),
             _ => Ok(()),
         }
     }
 
-    /// A source that is still writing to the session stops at its next commit.
-    pub async fn delete(&self, id: SessionId) -> Result<()> {
-        self.remove(id, true).await
-    }
-
-    pub async fn delete_unless_pinned(&self, id: SessionId) -> Result<()> {
-        self.remove(id, false).await
-    }
-
-    async fn remove(&self, id: SessionId, even_if_pinned: bool) -> Result<()> {
-        self.store.delete_session(id, even_if_pinned).await?;
+    /// A source that is still writing to the session stops at its next commit. With an `actor`, the deletion goes into
+    /// the audit list.
+    pub async fn delete(
+        &self,
+        projects: &Projects,
+        id: SessionId,
+        even_if_pinned: bool,
+        actor: Option<&Actor>,
+    ) -> Result<()> {
+        self.store.delete_session(projects, id, even_if_pinned, actor).await?;
         self.has_deleted.store(true, Ordering::Relaxed);
         tracing::info!(session = %id, "session deleted");
         Ok(())

@@ -3,6 +3,8 @@
 //! The parameter and answer types here are the API's own, and their doc comments go into the OpenAPI document. The
 //! answers that the commands also read are in [`tracedock_client::api`].
 
+#![deny(clippy::disallowed_methods)]
+
 mod across;
 pub mod combined;
 mod download;
@@ -22,8 +24,8 @@ pub use across::{
 };
 pub use download::{Download, DownloadParams};
 pub use engine::{
-    Audience, Budget, Cell, FlatRow, ItemSink, ListScope, MAX_COLUMNS, MAX_DEPTH, Paging, Queries, QueryOptions,
-    RangeParam, Rank, Reader, Reservation, Scope, View, WholeList, json_bytes, open_for_download,
+    Audience, Budget, Cell, Engine, FlatRow, ItemSink, ListScope, MAX_COLUMNS, MAX_DEPTH, Paging, Queries,
+    QueryOptions, RangeParam, Rank, Reader, Reservation, Scope, View, WholeList, cursor, json_bytes, open_for_download,
 };
 pub use events::counters::{CounterFilter, CounterItem, PointItem, counters, points};
 pub use events::intervals::{IntervalFilter, SlowestParams, frames, intervals, locks};

@@ -25,7 +25,7 @@ use crate::ingest::sources::scrape::{ScrapeOptions, Scraper};
 use crate::ingest::sources::tracy::{Tracy, TracyOptions};
 use crate::ingest::{Ingest, IngestOptions, Running};
 use crate::query::sql::Sql;
-use crate::query::{Queries, QueryOptions};
+use crate::query::{Engine, QueryOptions};
 use crate::store::Store;
 
 // At a stop, the requests that are under way finish first, and then the sources commit. Together these timeouts stay
@@ -60,13 +60,13 @@ impl Server {
         // them in again for the next, which is a fifth of a scan's time. See `M_MMAP_THRESHOLD` in mallopt(3).
         drop(std::hint::black_box(Vec::<u8>::with_capacity(4 << 20)));
 
-        let queries = Arc::new(Queries::new(store.clone(), &options.queries));
-        let (ingest, running) = Ingest::start(store, options.ingest, options.limits, Arc::default()).await?;
+        let engine = Arc::new(Engine::new(store.clone(), &options.queries));
+        let (ingest, running) = Ingest::start(store.clone(), options.ingest, options.limits, Arc::default()).await?;
         let tracy = Tracy::start(ingest.clone(), options.tracy)?;
-        FlightRecorder::start(&ingest, queries.clone());
+        FlightRecorder::start(&ingest, store, engine.clone());
         let scraper = Scraper::start(ingest.clone(), options.scrape);
-        let sql = Arc::new(Sql::new(queries.clone(), ingest.space.clone()));
-        let app = App { access, ingest, queries, sql, tracy, scraper, rejections: Arc::default() };
+        let sql = Arc::new(Sql::new(ingest.space.clone()));
+        let app = App { access, ingest, engine, sql, tracy, scraper, rejections: Arc::default() };
         Ok(Self { running, connections: Connections::new(app, options.connections) })
     }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use tracedock_model::keeping::KEPT;
-use tracedock_model::{Labels, Part, RECORDING_ID, Session, SessionId};
+use tracedock_model::{Labels, Part, Project, RECORDING_ID, Session, SessionId};
 
 use super::keeping::{self, check_keep_rules};
 use crate::error::{Code, Result};
@@ -14,6 +14,14 @@ const MAX_LABEL_NAME_BYTES: usize = 128;
 /// This also limits a session's name, which is the default of a label. Postgres cannot index much more than 2 KiB.
 const MAX_LABEL_VALUE_BYTES: usize = 1024;
 
+/// Who sends a session, and to which project.
+#[derive(Clone, Debug, Default)]
+pub struct Sender {
+    pub project: Project,
+    /// The name of a token, a person or a CI job.
+    pub name: Option<String>,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct NewSession {
     /// Random if not given.
@@ -22,8 +30,7 @@ pub struct NewSession {
     pub labels: Labels,
     pub format: String,
     pub started_at: Option<Timestamp>,
-    /// The name of the sender's token.
-    pub owner: Option<String>,
+    pub sender: Sender,
     pub part: Option<Part>,
 }
 
@@ -38,10 +45,10 @@ impl NewSession {
 
     pub fn into_session(self) -> Result<Session> {
         self.check()?;
-        let Self { id, name, labels, format, started_at, owner, part } = self;
+        let Self { id, name, labels, format, started_at, sender: Sender { project, name: owner }, part } = self;
         let started_at_unix_ns = started_at.map(|time| time.as_nanosecond().try_into()).transpose();
-        let mut session =
-            Session { id: id.unwrap_or_else(SessionId::random), name, labels, format, owner, ..Session::default() };
+        let id = id.unwrap_or_else(SessionId::random);
+        let mut session = Session { id, project, name, labels, format, owner, ..Session::default() };
         session.totals.started_at_unix_ns = started_at_unix_ns
             .map_err(|_| Code::InvalidRequest.with("started_at must be between the years 1678 and 2261"))?;
         if let Some(part) = part {

@@ -60,3 +60,34 @@ macro_rules! fetch_value {
         async { with_pool!($pool, |pool| sqlx::query_scalar($sql)$(.bind($value))*.fetch_one(pool).await) }
     };
 }
+
+/// Adds an entry to the audit list as part of a transaction, inside `with_pool!`.
+macro_rules! audit_in {
+    ($transaction:expr, $entry:expr) => {{
+        let entry: &$crate::store::audit::NewEntry = &$entry;
+        let record = &entry.record;
+        let json = serde_json::to_string(record).expect("an entry is plain data");
+        let sql = "INSERT INTO audit (project, action, actor, subject, record) VALUES ($1, $2, $3, $4, $5)";
+        for project in entry.row_projects() {
+            let action = <&str>::from(record.action);
+            execute_in!($transaction, sql, project, action, &record.actor.name, &record.subject, &json).await?;
+        }
+    }};
+}
+
+/// Runs a statement, and adds an entry to the audit list if it changed a row. Says whether it did.
+macro_rules! execute_audited {
+    ($pool:expr, $entry:expr, $sql:expr $(, $value:expr)*) => {
+        async {
+            with_pool!($pool, |pool| {
+                let mut transaction = pool.begin_with(<Db as $crate::store::Dialect>::BEGIN_WRITE).await?;
+                let has_changed = execute_in!(transaction, $sql $(, $value)*).await?.rows_affected() > 0;
+                if has_changed {
+                    audit_in!(transaction, $entry);
+                }
+                transaction.commit().await?;
+                Ok::<_, $crate::error::Error>(has_changed)
+            })
+        }
+    };
+}

@@ -4,20 +4,26 @@
 mod macros;
 
 mod admin;
+mod audit;
 mod blocks;
 mod db;
+mod projects;
 mod s3;
 mod scrape;
 mod sessions;
+mod shares;
 mod target_status;
 mod tokens;
 mod tracy;
 
 use std::sync::Arc;
 
+pub use audit::{Action, Actor, ActorKind, AuditEntry, AuditFilter};
+pub use blocks::readers::Reading;
 pub use db::cluster::Membership;
 pub use db::connect::Database;
 pub use db::private_files::create_private;
+use jiff::Timestamp;
 pub use s3::bucket::BucketUrl;
 pub use scrape::{CpuCoverage, ProfileStatus, ScrapeStatus, ScrapeTarget};
 pub use sessions::commit::{Change, Committed, NewBatch, Writes};
@@ -28,10 +34,11 @@ pub use sessions::parts::{Grouping, ListedPart, PartCursor, PartGroup, Readers};
 pub use sessions::rollups::StoredRollup;
 pub use sessions::search::SessionFilter;
 pub use sessions::snapshot::{Snapshot, TailBatch};
+pub use shares::{Share, ShareFilter};
 use sqlx::{Encode, PgPool, QueryBuilder, SqlitePool, Type};
-pub use tokens::{Share, TokenRow};
+pub use tokens::TokenRow;
 use tokio::sync::Notify;
-use tracedock_model::SessionId;
+use tracedock_model::{Projects, SessionId};
 pub use tracy::{LeftAlone, NoteEdit, Target, TargetStatus};
 
 use crate::error::{Code, Error, Result};
@@ -106,6 +113,27 @@ fn push_in<'a, Db: sqlx::Database>(sql: &mut QueryBuilder<Db>, values: impl Iter
         list.push_bind(value);
     }
     sql.push(")");
+}
+
+/// Adds a condition that `column` names one of the projects, unless they are all.
+fn push_projects<Db: sqlx::Database>(sql: &mut QueryBuilder<Db>, column: &str, projects: &Projects)
+where
+    String: for<'a> Encode<'a, Db> + Type<Db>,
+{
+    if projects.is_empty() {
+        sql.push(" AND FALSE");
+    } else if let Some(names) = projects.names() {
+        push_in(sql.push(" AND ").push(column), names.iter().map(ToString::to_string));
+    }
+}
+
+fn from_ms(ms: i64) -> Timestamp {
+    Timestamp::from_millisecond(ms).unwrap_or_default()
+}
+
+/// The id by which lists show a token or a share link: the start of its secret's digest.
+pub fn short_id(digest: &str) -> &str {
+    digest.get(..12).unwrap_or(digest)
 }
 
 fn no_such_session(id: SessionId) -> Error {

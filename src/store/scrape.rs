@@ -5,15 +5,20 @@ use std::net::IpAddr;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use tracedock_model::{Labels, ScrapedProfile, SessionId};
+use serde_json::json;
+use sqlx::QueryBuilder;
+use tracedock_model::{Labels, Project, Projects, ScrapedProfile, SessionId};
 
-use super::Store;
+use super::{Action, Actor, Store, push_projects};
 use crate::error::{Code, Result};
 
 /// It has no `Debug`, since it may hold a password.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct ScrapeTarget {
     pub id: String,
+    pub project: Project,
+    /// The name of whoever made it.
+    pub owner: Option<String>,
     /// As it was given, but without a user and a password.
     pub url: String,
     /// The value of the `Authorization` header, if the URL had those.
@@ -61,11 +66,19 @@ pub struct CpuCoverage {
 
 impl Store {
     /// Adds the target unless another has its endpoint or its series, and says whether it did.
-    pub async fn add_scrape_target(&self, target: &ScrapeTarget, endpoint: &str, series: &str) -> Result<bool> {
-        let sql = "INSERT INTO scrape_targets (id, endpoint, series, record, status) VALUES ($1, $2, $3, $4, '{}') \
-                   ON CONFLICT DO NOTHING";
+    pub async fn add_scrape_target(
+        &self,
+        target: &ScrapeTarget,
+        endpoint: &str,
+        series: &str,
+        actor: &Actor,
+    ) -> Result<bool> {
+        let sql = "INSERT INTO scrape_targets (id, project, endpoint, series, record, status) \
+                   VALUES ($1, $2, $3, $4, $5, '{}') ON CONFLICT DO NOTHING";
         let record = serde_json::to_string(target).expect("a target is plain data");
-        Ok(execute!(self.writer, sql, &target.id, endpoint, series, record).await? > 0)
+        let ScrapeTarget { id, project, url, .. } = target;
+        let entry = actor.did(Action::TargetCreated, project.clone().into(), id, json!({"url": url}));
+        execute_audited!(self.writer, entry, sql, id, project.as_str(), endpoint, series, record).await
     }
 
     pub async fn has_scrape_endpoint(&self, endpoint: &str) -> Result<bool> {
@@ -74,9 +87,12 @@ impl Store {
     }
 
     /// Oldest first.
-    pub async fn scrape_targets(&self) -> Result<Vec<ScrapeTarget>> {
-        let sql = "SELECT id, record, status FROM scrape_targets";
-        let rows: Vec<(String, String, String)> = fetch_all!(self.reader, sql).await?;
+    pub async fn scrape_targets(&self, projects: &Projects) -> Result<Vec<ScrapeTarget>> {
+        let rows: Vec<(String, String, String)> = with_pool!(self.reader, |pool| {
+            let mut sql = QueryBuilder::<Db>::new("SELECT id, record, status FROM scrape_targets WHERE TRUE");
+            push_projects(&mut sql, "project", projects);
+            sql.build_query_as().fetch_all(pool).await?
+        });
         let mut targets = Vec::new();
         for (id, record, status) in rows {
             // The parser's own message may quote the record, and so a password.
@@ -92,8 +108,17 @@ impl Store {
         self.write_target_status("scrape_targets", id, status).await
     }
 
-    /// Says whether it existed.
-    pub async fn delete_scrape_target(&self, id: &str) -> Result<bool> {
-        Ok(execute!(self.writer, "DELETE FROM scrape_targets WHERE id = $1", id).await? > 0)
+    /// Says whether it existed. Its record is not read, so a damaged one can be deleted.
+    pub async fn delete_scrape_target(&self, projects: &Projects, id: &str, actor: &Actor) -> Result<bool> {
+        let sql = "SELECT project, endpoint FROM scrape_targets WHERE id = $1";
+        let row: Option<(String, String)> = fetch_optional!(self.reader, sql, id).await?;
+        let Some((Ok(project), endpoint)) = row.map(|(project, endpoint)| (project.parse(), endpoint)) else {
+            return Ok(false);
+        };
+        if !projects.contains(&project) {
+            return Ok(false);
+        }
+        let entry = actor.did(Action::TargetDeleted, project.into(), id, json!({"endpoint": endpoint}));
+        execute_audited!(self.writer, entry, "DELETE FROM scrape_targets WHERE id = $1", id).await
     }
 }

@@ -1,9 +1,14 @@
-//! Tokens and share links. Only the hashes of their secrets are stored.
+//! Tokens. Only the hashes of their secrets are stored.
+
+use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use tracedock_model::SessionId;
+use serde_json::json;
+use tracedock_model::Projects;
 
-use super::{Dialect, Store};
+use super::audit::NewEntry;
+use super::projects::add_project_in;
+use super::{Action, Actor, Dialect, Store, from_ms, short_id};
 use crate::error::Result;
 
 pub struct TokenRow {
@@ -11,76 +16,78 @@ pub struct TokenRow {
     pub name: String,
     /// Separated by commas.
     pub scopes: String,
+    pub projects: Projects,
     pub created_at: Timestamp,
-    pub is_revoked: bool,
+    pub expires_at: Option<Timestamp>,
+    pub last_used_at: Option<Timestamp>,
 }
 
-#[derive(Clone)]
-pub struct Share {
-    pub session: SessionId,
-    /// The digest of the token that made it.
-    pub maker: String,
-    pub expires_at: Timestamp,
-    /// Whether the link also shows the command, the output and the original file.
-    pub include_private: bool,
+impl TokenRow {
+    fn entry(&self, actor: &Actor, action: Action) -> NewEntry {
+        let detail = json!({"name": self.name, "scopes": self.scopes, "expires_at": self.expires_at});
+        actor.did(action, self.projects.clone(), short_id(&self.digest), detail)
+    }
 }
 
 impl Store {
-    pub async fn add_token(&self, token: &TokenRow) -> Result<()> {
-        let sql = "INSERT INTO tokens (digest, name, scopes, created_ms) VALUES ($1, $2, $3, $4)";
+    /// Also adds those of its projects that do not exist.
+    pub async fn add_token(&self, token: &TokenRow, actor: &Actor) -> Result<()> {
+        let TokenRow { digest, name, scopes, projects, .. } = token;
+        let sql = "INSERT INTO tokens (digest, name, scopes, projects, created_ms, expires_ms) \
+                   VALUES ($1, $2, $3, $4, $5, $6)";
         let created_ms = token.created_at.as_millisecond();
-        execute!(self.writer, sql, &token.digest, &token.name, &token.scopes, created_ms).await.map(drop)
-    }
-
-    /// Oldest first, the revoked ones too.
-    pub async fn tokens(&self) -> Result<Vec<TokenRow>> {
-        let sql = "SELECT digest, name, scopes, created_ms, revoked_ms FROM tokens ORDER BY created_ms, digest";
-        let rows: Vec<(String, String, String, i64, Option<i64>)> = fetch_all!(self.reader, sql).await?;
-        let tokens = rows.into_iter().map(|(digest, name, scopes, created_ms, revoked_ms)| {
-            let created_at = Timestamp::from_millisecond(created_ms).unwrap_or_default();
-            TokenRow { digest, name, scopes, created_at, is_revoked: revoked_ms.is_some() }
-        });
-        Ok(tokens.collect())
-    }
-
-    pub async fn revoke_token(&self, digest: &str) -> Result<()> {
-        let sql = "UPDATE tokens SET revoked_ms = $1 WHERE digest = $2";
-        execute!(self.writer, sql, Timestamp::now().as_millisecond(), digest).await.map(drop)
-    }
-
-    /// Adds the link unless its maker has `most` already, and says whether it did. Expired links are removed first.
-    pub async fn add_share(&self, digest: &str, share: &Share, most: i64) -> Result<bool> {
-        let sql =
-            "INSERT INTO shares SELECT $1, $2, $3, $4, $5 WHERE (SELECT count(*) FROM shares WHERE maker = $3) < $6";
+        let expires_ms = token.expires_at.map(Timestamp::as_millisecond);
         with_pool!(self.writer, |pool| {
             let mut transaction = pool.begin_with(Db::BEGIN_WRITE).await?;
-            let now_ms = Timestamp::now().as_millisecond();
-            execute_in!(transaction, "DELETE FROM shares WHERE expires_ms <= $1", now_ms).await?;
-            let insert = sqlx::query(sql).bind(digest).bind(share.session.to_string()).bind(&share.maker);
-            let insert = insert.bind(share.expires_at.as_millisecond()).bind(i64::from(share.include_private));
-            let added = insert.bind(most).execute(&mut *transaction).await?;
-            transaction.commit().await?;
-            Ok(added.rows_affected() > 0)
+            for project in projects.names().into_iter().flatten() {
+                add_project_in!(transaction, project, actor);
+            }
+            execute_in!(transaction, sql, digest, name, scopes, projects.to_string(), created_ms, expires_ms).await?;
+            audit_in!(transaction, token.entry(actor, Action::TokenCreated));
+            Ok(transaction.commit().await?)
         })
     }
 
-    /// `None` also for a link that has expired.
-    pub async fn share(&self, digest: &str) -> Result<Option<Share>> {
-        let sql =
-            "SELECT session, maker, expires_ms, include_private FROM shares WHERE digest = $1 AND expires_ms > $2";
-        let now_ms = Timestamp::now().as_millisecond();
-        let row: Option<(String, String, i64, i64)> = fetch_optional!(self.reader, sql, digest, now_ms).await?;
-        Ok(row.and_then(|(session, maker, expires_ms, include_private)| {
-            Some(Share {
-                session: session.parse().ok()?,
-                maker,
-                expires_at: Timestamp::from_millisecond(expires_ms).ok()?,
-                include_private: include_private != 0,
-            })
-        }))
+    /// Those that are not revoked, oldest first.
+    pub async fn tokens(&self) -> Result<Vec<TokenRow>> {
+        type Row = (String, String, String, String, i64, Option<i64>, Option<i64>);
+        let sql = "SELECT digest, name, scopes, projects, created_ms, expires_ms, used_ms FROM tokens \
+                   WHERE revoked_ms IS NULL ORDER BY created_ms, digest";
+        let rows: Vec<Row> = fetch_all!(self.reader, sql).await?;
+        let token = |(digest, name, scopes, projects, created_ms, expires_ms, used_ms): Row| TokenRow {
+            digest,
+            name,
+            scopes,
+            projects: projects.parse().unwrap_or_else(|_| Projects::none()),
+            created_at: from_ms(created_ms),
+            expires_at: expires_ms.map(from_ms),
+            last_used_at: used_ms.map(from_ms),
+        };
+        Ok(rows.into_iter().map(token).collect())
     }
 
-    pub async fn delete_shares(&self, session: SessionId) -> Result<()> {
-        execute!(self.writer, "DELETE FROM shares WHERE session = $1", session.to_string()).await.map(drop)
+    /// Whether there is a token, revoked or not.
+    pub async fn has_had_token(&self) -> Result<bool> {
+        Ok(fetch_value!(self.reader, "SELECT EXISTS (SELECT 1 FROM tokens)").await?)
+    }
+
+    pub async fn revoke_token(&self, token: &TokenRow, actor: &Actor) -> Result<()> {
+        let sql = "UPDATE tokens SET revoked_ms = $1 WHERE digest = $2 AND revoked_ms IS NULL";
+        let now_ms = Timestamp::now().as_millisecond();
+        execute_audited!(self.writer, token.entry(actor, Action::TokenRevoked), sql, now_ms, &token.digest)
+            .await
+            .map(drop)
+    }
+
+    /// Records when the tokens with these digests were used. The map's order keeps two servers from deadlocking.
+    pub async fn record_token_uses(&self, uses: &BTreeMap<String, Timestamp>) -> Result<()> {
+        let sql = "UPDATE tokens SET used_ms = $1 WHERE digest = $2 AND coalesce(used_ms, 0) < $1";
+        with_pool!(self.writer, |pool| {
+            let mut transaction = pool.begin_with(Db::BEGIN_WRITE).await?;
+            for (digest, time) in uses {
+                execute_in!(transaction, sql, time.as_millisecond(), digest).await?;
+            }
+            Ok(transaction.commit().await?)
+        })
     }
 }

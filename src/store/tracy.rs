@@ -5,16 +5,22 @@ use std::ops::ControlFlow;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use sqlx::QueryBuilder;
-use tracedock_model::{Labels, RECORDING_ID, RecordingOptions, Session, SessionId};
+use tracedock_model::{Labels, Project, Projects, RECORDING_ID, RecordingOptions, Session, SessionId};
 
-use super::{Dialect, SessionFilter, Store, push_in};
+use super::audit::NewEntry;
+use super::{Action, Actor, Dialect, SessionFilter, Store, push_in};
 use crate::error::{Code, Result};
 
 /// An address at which every new run of a program is captured.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Target {
     pub id: String,
+    #[serde(default)]
+    pub project: Project,
+    /// The name of whoever made it.
+    pub owner: Option<String>,
     pub address: String,
     /// The name of the target's sessions. With `None` each takes its program's name.
     pub name: Option<String>,
@@ -24,6 +30,12 @@ pub struct Target {
     pub created_at: Timestamp,
     #[serde(skip)]
     pub status: TargetStatus,
+}
+
+impl Target {
+    fn entry(&self, actor: &Actor, action: Action) -> NewEntry {
+        actor.did(action, self.project.clone().into(), &self.id, json!({"address": self.address}))
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -55,21 +67,30 @@ pub enum NoteEdit {
 
 impl Store {
     /// Adds the target unless its address has one, and says whether it did.
-    pub async fn add_target(&self, target: &Target) -> Result<bool> {
+    pub async fn add_target(&self, target: &Target, actor: &Actor) -> Result<bool> {
         let sql = "INSERT INTO tracy_targets (id, address, record, status) VALUES ($1, $2, $3, '{}') \
                    ON CONFLICT (address) DO NOTHING";
         let record = serde_json::to_string(target).expect("a target is plain data");
-        Ok(execute!(self.writer, sql, &target.id, &target.address, record).await? > 0)
+        execute_audited!(
+            self.writer,
+            target.entry(actor, Action::TargetCreated),
+            sql,
+            &target.id,
+            &target.address,
+            record
+        )
+        .await
     }
 
     /// Oldest first.
-    pub async fn targets(&self) -> Result<Vec<Target>> {
+    pub async fn targets(&self, projects: &Projects) -> Result<Vec<Target>> {
         let rows: Vec<(String, String)> = fetch_all!(self.reader, "SELECT record, status FROM tracy_targets").await?;
         let parse = |(record, status): &(String, String)| {
             Ok(Target { status: serde_json::from_str(status)?, ..serde_json::from_str(record)? })
         };
         let damaged = |error| Code::DamagedData.with(format!("a Tracy target is damaged: {error}"));
         let mut targets = rows.iter().map(parse).collect::<serde_json::Result<Vec<_>>>().map_err(damaged)?;
+        targets.retain(|target| projects.contains(&target.project));
         targets.sort_by_key(|target| target.created_at);
         Ok(targets)
     }
@@ -79,12 +100,20 @@ impl Store {
     }
 
     /// Says whether it existed.
-    pub async fn delete_target(&self, id: &str) -> Result<bool> {
-        Ok(execute!(self.writer, "DELETE FROM tracy_targets WHERE id = $1", id).await? > 0)
+    pub async fn delete_target(&self, projects: &Projects, id: &str, actor: &Actor) -> Result<bool> {
+        let Some(target) = self.targets(projects).await?.into_iter().find(|target| target.id == id) else {
+            return Ok(false);
+        };
+        let sql = "DELETE FROM tracy_targets WHERE id = $1";
+        execute_audited!(self.writer, target.entry(actor, Action::TargetDeleted), sql, id).await
     }
 
     /// The newest part of a recording that a server has captured itself.
-    pub async fn latest_captured_part(&self, recording_id: SessionId) -> Result<Option<SessionId>> {
+    pub async fn latest_captured_part(
+        &self,
+        projects: &Projects,
+        recording_id: SessionId,
+    ) -> Result<Option<SessionId>> {
         let selector = format!("{{{RECORDING_ID}=\"{recording_id}\"}}").parse().expect("an id needs no escaping");
         let mut latest = None;
         let take_if_captured = |session: Session, _| {
@@ -92,8 +121,8 @@ impl Store {
             latest = is_part.then_some(session.id);
             Ok(if is_part { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
         };
-        self.each_session(&SessionFilter { selector, ..SessionFilter::default() }, None, usize::MAX, take_if_captured)
-            .await?;
+        let filter = SessionFilter { selector, ..SessionFilter::default() };
+        self.each_session(projects, &filter, None, usize::MAX, take_if_captured).await?;
         Ok(latest)
     }
 

@@ -34,6 +34,7 @@ pub use events::kinds::*;
 pub use events::table_row::{Cell, Row, Table};
 pub use parts::Parts;
 pub use session::clocks::FileClock;
+pub use session::project::{Project, Projects};
 pub use session::recording::{DEFAULT_KEEP_SECONDS, Part, RECORDING_ID, RECORDING_OFFSET, RUN_ID, RecordingOptions};
 pub use session::run_clock::RunClock;
 pub use session::sample_index::SampleIndex;

@@ -14,7 +14,7 @@ use super::schema::descriptor;
 use crate::api::App;
 use crate::api::request::{has_type, read_batch};
 use crate::error::{Code, Error, Result};
-use crate::query::{Reader, json_bytes};
+use crate::query::{Queries, Reader, json_bytes};
 
 /// Connect and OTLP name protobuf's media type differently, and Connect's clients refuse OTLP's name.
 const CONNECT_PROTOBUF: &str = "application/proto";
@@ -40,7 +40,7 @@ impl Codec {
     /// Runs a query and encodes its answer, both within the query's memory and on its thread.
     pub async fn answer<T: Message + Serialize>(
         self,
-        app: &App,
+        queries: &Queries,
         query: impl FnOnce(&Reader) -> Result<T> + Clone + Send + 'static,
     ) -> Result<Response> {
         let encode = move |reader: &Reader| {
@@ -53,7 +53,7 @@ impl Codec {
                 }
             }
         };
-        app.queries.across(encode).await
+        queries.across(encode).await
     }
 
     /// A message with no field set.

@@ -1,9 +1,10 @@
-//! Identifies the caller and checks it against the route's [`Need`]. Handlers find the [`Caller`] among the
-//! request's extensions.
+//! Identifies the caller and checks it against the route's [`Need`]. Handlers find the [`Caller`] and the
+//! [`Permit`] among the request's extensions.
 
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use axum::Extension;
 use axum::body::Body;
 use axum::extract::{FromRequestParts, MatchedPath, Request, State};
 use axum::http::header::{AUTHORIZATION, CONTENT_TYPE, HOST, ORIGIN};
@@ -11,13 +12,15 @@ use axum::http::request::Parts;
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, Uri};
 use axum::middleware::Next;
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use futures_util::StreamExt;
+use tracedock_model::Project;
 
 use super::policy::Need;
-use crate::access::{Access, Caller, is_share};
+use super::project_choice::chosen_projects;
+use crate::access::{Access, Caller, Permit, is_share};
 use crate::api::request::Id;
 use crate::error::{Code, Result};
 
@@ -38,29 +41,60 @@ const PROXY_HEADERS: &[&str] = &[
     "x-real-ip",
 ];
 
+/// An extension of the answer to a request that could touch only this project.
+#[derive(Clone)]
+pub struct SentTo(pub Project);
+
 pub async fn authorize(State(access): State<Arc<Access>>, request: Request, next: Next) -> Result<Response> {
     let (mut parts, body) = request.into_parts();
     let route = parts.extensions.get::<MatchedPath>();
     let need = route.map_or(Need::Token, |route| Need::of(&parts.method, route.as_str()));
     let share_secret = if need == Need::ReadSession { take_share_parameter(&mut parts.uri) } else { None };
     let secret = share_secret.or_else(|| secret_in(&parts.headers));
-    let caller = access.identify(secret.as_deref()).await?;
-    if matches!(caller, Caller::Unauthenticated) && secret.is_some() && need != Need::Nothing {
-        return Err(Code::Unauthorized.with("the token or share link is unknown, revoked or expired"));
+    let caller = match access.identify(secret.as_deref()).await {
+        Err(error) if error.code == Code::Unauthorized && need == Need::Nothing => Caller::Unauthenticated,
+        caller => caller?,
+    };
+    let permit = admit(&access, &caller, need, &mut parts).await;
+    let projects = permit.as_ref().ok().and_then(Option::as_ref).map(|permit| &permit.projects);
+    let sent_to = projects.unwrap_or(&caller.rights().member_of()).only().cloned().map(|it| Extension(SentTo(it)));
+    match permit {
+        Ok(Some(permit)) => drop(parts.extensions.insert(permit)),
+        Ok(None) => {}
+        Err(refusal) => return Ok((sent_to, refusal).into_response()),
     }
-    check(&access, &caller, need, &mut parts).await?;
-    parts.extensions.insert(caller);
+    parts.extensions.insert(caller.clone());
 
-    let response = next.run(Request::from_parts(parts, body)).await;
+    let response = (sent_to, next.run(Request::from_parts(parts, body)).await).into_response();
     if response.headers().get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream")) {
         // A live tail has no end of its own, and must not outlast its token.
-        let revoked = access.until_invalid(secret);
+        let revoked = access.until_invalid(secret, caller);
         return Ok(response.map(|body| Body::from_stream(body.into_data_stream().take_until(revoked))));
     }
     Ok(response)
 }
 
-async fn check(access: &Access, caller: &Caller, need: Need, parts: &mut Parts) -> Result<()> {
+/// `None` for a route that needs no scope, and so sees no project.
+async fn admit(access: &Access, caller: &Caller, need: Need, parts: &mut Parts) -> Result<Option<Permit>> {
+    check_caller(caller, need, parts).await?;
+    let Some(scope) = need.scope() else { return Ok(None) };
+    let permit = Permit::new(caller.clone(), scope);
+    if matches!(need, Need::Everywhere(_)) && !access.are_all(&permit.projects) {
+        return Err(caller.refusal(scope, " in every project"));
+    }
+    let permit = access.narrow(permit, chosen_projects(access, parts).await?).await?;
+    if matches!(need, Need::SendToSession | Need::EditSession) {
+        let Id(id) = Id::from_request_parts(parts, &()).await?;
+        access.check_role(&permit, id).await?;
+        if need == Need::SendToSession {
+            let route = parts.extensions.get::<MatchedPath>();
+            access.check_sender(&permit, id, route.is_some_and(|route| route.as_str().contains("/batches/"))).await?;
+        }
+    }
+    Ok(Some(permit))
+}
+
+async fn check_caller(caller: &Caller, need: Need, parts: &mut Parts) -> Result<()> {
     match (caller, need) {
         (Caller::Local, _) => {
             refuse_proxied_request(&parts.headers).and_then(|()| refuse_foreign_request(&parts.headers))
@@ -76,18 +110,10 @@ async fn check(access: &Access, caller: &Caller, need: Need, parts: &mut Parts) 
             }
             Err(Code::Forbidden.with(format!("this share link only reads session {}", share.session)))
         }
-        (Caller::Token(token), _) => {
-            if let Some(scope) = need.scope().filter(|scope| !caller.has(*scope)) {
-                return Err(Code::Forbidden.with(token.refusal(scope)));
-            }
-            if need == Need::SendToSession {
-                let Id(id) = Id::from_request_parts(parts, &()).await?;
-                let is_batch =
-                    parts.extensions.get::<MatchedPath>().is_some_and(|route| route.as_str().contains("/batches/"));
-                access.check_sender(caller, id, is_batch).await?;
-            }
-            Ok(())
-        }
+        (Caller::Member(_), _) => match need.scope() {
+            Some(scope) if !caller.has(scope) => Err(caller.refusal(scope, "")),
+            _ => Ok(()),
+        },
     }
 }
 

@@ -6,5 +6,6 @@ pub mod observe;
 pub mod parameters;
 pub mod policy;
 pub mod prefix;
+pub mod project_choice;
 pub mod replies;
 pub mod rows;

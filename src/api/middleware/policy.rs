@@ -1,9 +1,11 @@
 //! What each route needs of its caller. This is the only place that decides it, and every route is named here.
 
 use axum::http::Method;
+use utoipa::IntoParams;
 use utoipa::openapi::OpenApi;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
 
+use super::project_choice::ProjectParam;
 use crate::access::Scope;
 use crate::api::openapi::operations;
 
@@ -12,7 +14,12 @@ pub enum Need {
     Nothing,
     /// Any valid token. This applies to a request that matches no route, which is only told so.
     Token,
+    /// The scope in some project. The request sees only those in which it holds.
     Scope(Scope),
+    /// The scope in every project.
+    Everywhere(Scope),
+    /// The edit scope in the project of the session `{id}`.
+    EditSession,
     /// The read scope, or a share link to the session `{id}`.
     ReadSession,
     /// The ingest scope, and the right to send to the session `{id}`.
@@ -71,7 +78,6 @@ const ROUTES: &[(Need, &[(&str, &str)])] = &[
     (
         Need::Scope(Scope::Read),
         &[
-            ("GET", "/metrics"),
             ("GET", "/api/v1/check"),
             ("GET", "/api/v1/compare"),
             ("GET", "/api/v1/compare/flamegraph"),
@@ -81,6 +87,7 @@ const ROUTES: &[(Need, &[(&str, &str)])] = &[
             ("GET", "/api/v1/rejections"),
             ("GET", "/api/v1/scrape/targets"),
             ("GET", "/api/v1/sessions"),
+            ("GET", "/api/v1/shares"),
             ("GET", "/api/v1/sql"),
             ("GET", "/api/v1/stats"),
             ("GET", "/api/v1/timeline"),
@@ -104,8 +111,10 @@ const ROUTES: &[(Need, &[(&str, &str)])] = &[
             ("POST", "/querier.v1.QuerierService/Series"),
             ("POST", "/settings.v1.SettingsService/Get"),
             ("POST", "/settings.v1.SettingsService/Set"),
+            ("DELETE", "/api/v1/shares/{id}"),
         ],
     ),
+    (Need::Everywhere(Scope::Read), &[("GET", "/metrics")]),
     (
         Need::SendToSession,
         &[
@@ -138,13 +147,13 @@ const ROUTES: &[(Need, &[(&str, &str)])] = &[
             ("POST", "/opentelemetry.proto.collector.trace.v1.TraceService/Export"),
         ],
     ),
+    (Need::EditSession, &[("PATCH", "/api/v1/sessions/{id}"), ("DELETE", "/api/v1/sessions/{id}")]),
+    // It pins, and a sender that could pin would escape every limit on what is stored.
+    (Need::Scope(Scope::Edit), &[("POST", "/api/v1/recordings/{recording_id}/keep")]),
     (
         Need::Scope(Scope::Admin),
         &[
-            // It pins, and a sender that could pin would escape every limit on what is stored.
-            ("POST", "/api/v1/recordings/{recording_id}/keep"),
-            ("PATCH", "/api/v1/sessions/{id}"),
-            ("DELETE", "/api/v1/sessions/{id}"),
+            ("GET", "/api/v1/audit"),
             ("DELETE", "/api/v1/sessions/{id}/shares"),
             ("POST", "/api/v1/scrape/targets"),
             ("DELETE", "/api/v1/scrape/targets/{id}"),
@@ -160,9 +169,10 @@ const ROUTES: &[(Need, &[(&str, &str)])] = &[
 ];
 
 impl Need {
-    /// `route` is the pattern that the request matched. A route that was left out of [`ROUTES`] needs admin.
+    /// `route` is the pattern that the request matched. A route that was left out of [`ROUTES`] needs admin in
+    /// every project.
     pub fn of(method: &Method, route: &str) -> Self {
-        Self::named(method, route).unwrap_or(Self::Scope(Scope::Admin))
+        Self::named(method, route).unwrap_or(Self::Everywhere(Scope::Admin))
     }
 
     fn named(method: &Method, route: &str) -> Option<Self> {
@@ -176,22 +186,25 @@ impl Need {
     pub fn scope(self) -> Option<Scope> {
         match self {
             Self::Nothing | Self::Token => None,
-            Self::Scope(scope) => Some(scope),
+            Self::Scope(scope) | Self::Everywhere(scope) => Some(scope),
+            Self::EditSession => Some(Scope::Edit),
             Self::ReadSession => Some(Scope::Read),
             Self::SendToSession => Some(Scope::Ingest),
         }
     }
 }
 
-/// Records in the OpenAPI document which scope each operation needs.
+/// Records in the OpenAPI document which scope each operation needs, and that it takes `project`.
 pub fn document_scopes(document: &mut OpenApi) {
     let components = document.components.get_or_insert_default();
     components.add_security_scheme("bearer", SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)));
     components.add_security_scheme("basic", SecurityScheme::Http(Http::new(HttpAuthScheme::Basic)));
     for (method, route, operation) in operations(document) {
         if let Some(scope) = Need::of(&method, route).scope() {
-            let schemes = ["bearer", "basic"].map(|scheme| SecurityRequirement::new(scheme, [scope.as_str()]));
+            let schemes = ["bearer", "basic"].map(|scheme| SecurityRequirement::new(scheme, [scope.to_string()]));
             operation.security = Some(schemes.into());
+            let project = ProjectParam::into_params(|| None).into_iter().map(Into::into);
+            operation.parameters.get_or_insert_default().extend(project);
         }
     }
 }
@@ -220,7 +233,7 @@ mod tests {
     #[test]
     fn a_route_that_is_not_named_needs_admin() {
         for route in ["/api/v1/new", "/api/v1/sessions/{id}/new", "/api/v1/sessions/{id}/spans/new"] {
-            assert_eq!(Need::of(&Method::GET, route), Need::Scope(Scope::Admin), "{route}");
+            assert_eq!(Need::of(&Method::GET, route), Need::Everywhere(Scope::Admin), "{route}");
         }
     }
 }

@@ -12,11 +12,11 @@ use tracedock_model::SessionId;
 use tracedock_model::limits::LimitExceeded;
 use utoipa::IntoParams;
 
-use crate::access::Caller;
+use crate::access::{Caller, Permit};
 use crate::api::App;
 use crate::error::{Code, Error, Result};
 use crate::ingest::sources::whole_body::read_batch;
-use crate::query::{Audience, ListScope, Paging, ProfileParams, RangeParam, StackFilter};
+use crate::query::{Audience, ListScope, Paging, ProfileParams, Queries, RangeParam, StackFilter};
 
 const MAX_JSON_BYTES: u64 = 2 << 20;
 
@@ -95,6 +95,23 @@ impl<S: Send + Sync> FromRequestParts<S> for Id {
         }
         let Path(Text { id }) = Path::from_request_parts(parts, state).await?;
         id.parse().map(Self).map_err(|_| Code::NotFound.with(format!("there is no session {id:?}; an id is a UUID")))
+    }
+}
+
+impl<S: Sync> FromRequestParts<S> for Permit {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
+        let missing = || Code::Internal.with("this route needs no scope, and so may not read a project");
+        parts.extensions.get().cloned().ok_or_else(missing)
+    }
+}
+
+impl FromRequestParts<App> for Queries {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
+        Ok(app.engine.within(Permit::from_request_parts(parts, app).await?.projects))
     }
 }
 

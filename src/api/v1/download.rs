@@ -3,7 +3,6 @@
 use std::io::{self, BufWriter, Write};
 
 use axum::body::Body;
-use axum::extract::State;
 use axum::http::header::{CONTENT_DISPOSITION, CONTENT_LENGTH, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
 use axum::http::response::Builder;
 use axum::response::Response;
@@ -14,11 +13,13 @@ use tracedock_client::api::{ALIGNMENT_ERROR_HEADER, GAPS_HEADER, PARTIAL_SESSION
 use utoipa_axum::routes;
 
 use super::query::combined::ChoiceParams;
+use crate::api::Routes;
 use crate::api::request::{Id, Query};
-use crate::api::{App, Routes};
 use crate::error::{Code, Error, Result};
 use crate::query::combined::{Choice, CombinedDownload, CombinedDownloadParams};
-use crate::query::{Audience, Download, DownloadParams, ListScope, RangeParam, Reader, Scope, View, open_for_download};
+use crate::query::{
+    Audience, Download, DownloadParams, ListScope, Queries, RangeParam, Reader, Scope, View, open_for_download,
+};
 use crate::store::Hold;
 
 const CHUNK_BYTES: usize = 128 << 10;
@@ -33,21 +34,21 @@ pub fn routes() -> Routes {
 #[utoipa::path(get, path = "/sessions/{id}/download", tag = "queries", params(Id, DownloadParams, Scope, RangeParam),
     responses((status = OK, description = "The file", content_type = "application/octet-stream")))]
 async fn download(
-    State(app): State<App>,
+    queries: Queries,
     Id(id): Id,
     Query(params): Query<DownloadParams>,
     scope: ListScope,
     audience: Audience,
 ) -> Result<Response> {
-    let store = app.queries.store.clone();
+    let keeper = queries.clone();
     let write = move |(mut view, _hold): (View, Hold), reply: Reply| {
-        let _reading = store.keep_replaced_blocks(Some(view.session.key));
+        let _reading = keeper.keep_replaced_blocks(Some(view.session.key));
         let download = Download::new(&mut view, params, &scope)?;
         let head = head_of(download.content_type, &download.file_name);
         let head = download.length.into_iter().fold(head, |head, length| head.header(CONTENT_LENGTH, length));
         reply.send(head, |out| download.write(out))
     };
-    respond(&app, audience, move |reader| open_for_download(reader, id), write).await
+    respond(&queries, audience, move |reader| open_for_download(reader, id), write).await
 }
 
 /// Download several sessions on one time axis, with their tracks grouped by process.
@@ -58,14 +59,14 @@ async fn download(
 #[utoipa::path(get, path = "/download", tag = "analysis", params(ChoiceParams, CombinedDownloadParams, Scope, RangeParam),
     responses((status = OK, description = "The file", content_type = "application/octet-stream")))]
 async fn download_combined(
-    State(app): State<App>,
+    queries: Queries,
     choice: Choice,
     Query(params): Query<CombinedDownloadParams>,
     scope: ListScope,
 ) -> Result<Response> {
-    let store = app.queries.store.clone();
+    let keeper = queries.clone();
     let write = move |download: CombinedDownload, reply: Reply| {
-        let _reading = store.keep_replaced_blocks(None);
+        let _reading = keeper.keep_replaced_blocks(None);
         let head = head_of(download.content_type, &download.file_name)
             .header(GAPS_HEADER, download.gaps)
             .header(PARTIAL_SESSIONS_HEADER, download.partial_sessions);
@@ -73,7 +74,8 @@ async fn download_combined(
             download.alignment_error_ns.into_iter().fold(head, |head, ns| head.header(ALIGNMENT_ERROR_HEADER, ns));
         reply.send(head, |out| download.write(out))
     };
-    respond(&app, Audience::Private, move |reader| CombinedDownload::new(reader, &choice, params, &scope), write).await
+    respond(&queries, Audience::Private, move |reader| CombinedDownload::new(reader, &choice, params, &scope), write)
+        .await
 }
 
 /// The blocking thread's end of a response.
@@ -95,7 +97,7 @@ impl Reply {
 }
 
 async fn respond<T: Send + 'static>(
-    app: &App,
+    queries: &Queries,
     audience: Audience,
     open: impl FnOnce(&Reader) -> Result<T> + Clone + Send + 'static,
     write: impl FnOnce(T, Reply) -> Result<()> + Send + 'static,
@@ -103,7 +105,7 @@ async fn respond<T: Send + 'static>(
     let (head_sender, head) = oneshot::channel();
     let (sender, mut chunks) = mpsc::channel(4);
     let reply = Reply { head: head_sender, chunks: sender };
-    let mut work = Some(app.queries.start_download(audience, open, move |opened| write(opened, reply)).await?);
+    let mut work = Some(queries.start_download(audience, open, move |opened| write(opened, reply)).await?);
 
     // An error before the first chunk is still a problem document. After it, the body breaks off unfinished.
     let first = chunks.recv().await;

@@ -48,21 +48,27 @@ struct FollowParams {
     responses((status = OK, description = "The events", content_type = "text/event-stream")))]
 async fn follow_session(
     State(app): State<App>,
+    queries: Queries,
     Id(id): Id,
     Query(params): Query<FollowParams>,
     audience: Audience,
     headers: HeaderMap,
 ) -> Result<Response> {
-    let slot = app.queries.follower_slot()?;
-    app.queries.store.session(id).await?;
+    let slot = app.engine.follower_slot()?;
+    queries.session(id).await?;
     let position = match (last_event_id(&headers)?, params.messages) {
         (Some(position), _) => position,
         (None, Some(last)) => {
-            app.queries.run(Audience::Private, id, move |view| Ok(Position::before_last(view, last))).await?
+            queries.run(Audience::Private, id, move |view| Ok(Position::before_last(view, last))).await?
         }
         (None, None) => Position::default(),
     };
-    Ok(respond(app, slot, OneSession { id, audience, position, counted_messages: 0, session_json: String::new() }))
+    Ok(respond(
+        app,
+        queries,
+        slot,
+        OneSession { id, audience, position, counted_messages: 0, session_json: String::new() },
+    ))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -81,16 +87,17 @@ struct NewSessionParams {
     responses((status = OK, description = "The events", content_type = "text/event-stream")))]
 async fn follow_new_sessions(
     State(app): State<App>,
+    queries: Queries,
     Query(params): Query<NewSessionParams>,
     headers: HeaderMap,
 ) -> Result<Response> {
-    let slot = app.queries.follower_slot()?;
+    let slot = app.engine.follower_slot()?;
     let selector = parse_selector(params.selector.as_deref().unwrap_or_default())?;
     let after = match last_event_id(&headers)? {
         Some(key) => key,
-        None => app.queries.store.newest_key().await?,
+        None => queries.newest_key().await?,
     };
-    Ok(respond(app, slot, NewSessions { selector, after, has_sent_ready: false }))
+    Ok(respond(app, queries, slot, NewSessions { selector, after, has_sent_ready: false }))
 }
 
 fn last_event_id<T: FromStr>(headers: &HeaderMap) -> Result<Option<T>> {
@@ -126,12 +133,11 @@ async fn step(feed: &mut impl Feed, next: Next, queries: &Queries) -> Option<(Ve
 }
 
 /// A feed is polled only when its reader has taken the events before, so a slow reader costs no memory.
-fn respond(app: App, slot: OwnedSemaphorePermit, feed: impl Feed) -> Response {
-    let events =
-        stream::unfold((feed, Next::AtOnce, app.queries, slot), |(mut feed, next, queries, slot)| async move {
-            let (events, next) = step(&mut feed, next, &queries).await?;
-            Some((stream::iter(events), (feed, next, queries, slot)))
-        });
+fn respond(app: App, queries: Queries, slot: OwnedSemaphorePermit, feed: impl Feed) -> Response {
+    let events = stream::unfold((feed, Next::AtOnce, queries, slot), |(mut feed, next, queries, slot)| async move {
+        let (events, next) = step(&mut feed, next, &queries).await?;
+        Some((stream::iter(events), (feed, next, queries, slot)))
+    });
     let events = events.flatten().take_until(app.ingest.stopping.clone().cancelled_owned()).map(Ok::<_, Infallible>);
     // Without the header, nginx holds events back until its buffer is full.
     ([("x-accel-buffering", "no")], Sse::new(events).keep_alive(KeepAlive::default())).into_response()
@@ -158,7 +164,7 @@ struct OneSession {
 
 impl Feed for OneSession {
     async fn poll(&mut self, queries: &Queries) -> Result<(Vec<Event>, Next)> {
-        let session = self.audience.filter_session(queries.store.session(self.id).await?);
+        let session = self.audience.filter_session(queries.session(self.id).await?);
         let messages = session.counts().messages;
         let has_ended = session.ending.is_some();
         let position = self.position;
@@ -201,12 +207,12 @@ impl Feed for NewSessions {
         if !std::mem::replace(&mut self.has_sent_ready, true) {
             return Ok((vec![event("ready", json!({})).id(self.after.to_string())], Next::AtOnce));
         }
-        let sessions = queries.store.sessions_after(self.after, SESSIONS_PER_POLL).await?;
+        let sessions = queries.sessions_after(self.after, SESSIONS_PER_POLL).await?;
         let next = if sessions.len() == SESSIONS_PER_POLL { Next::AtOnce } else { Next::Later };
         let mut events = Vec::new();
-        for session in sessions {
-            self.after = session.key;
-            if self.selector.matches(|name| session.label(name)) {
+        for (key, session) in sessions {
+            self.after = key;
+            if let Some(session) = session.filter(|session| self.selector.matches(|name| session.label(name))) {
                 events.push(event("session", SessionBody::without_metadata(session)).id(self.after.to_string()));
             }
         }

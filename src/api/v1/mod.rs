@@ -1,10 +1,13 @@
 //! Tracedock's own routes, under `/api/v1`.
 
+pub mod access;
+pub mod audit;
 pub mod download;
 pub mod ingest;
 pub mod live;
 pub mod query;
 pub mod recordings;
 pub mod sessions;
+pub mod shares;
 pub mod sql;
 pub mod tokens;

@@ -6,6 +6,7 @@ use serde::Deserialize;
 use tracedock_client::api::{KeptRecording, SessionBody};
 use utoipa_axum::routes;
 
+use crate::access::Permit;
 use crate::api::request::Path;
 use crate::api::{App, Routes};
 use crate::error::{Code, Result};
@@ -27,10 +28,11 @@ struct RecordingId {
     responses((status = OK, body = KeptRecording)))]
 async fn keep_recording(
     State(app): State<App>,
+    permit: Permit,
     Path(RecordingId { recording_id }): Path<RecordingId>,
 ) -> Result<Json<KeptRecording>> {
     let unknown = |_| Code::NotFound.with(format!("there is no recording {recording_id:?}; an id is a UUID"));
-    let kept = app.ingest.keep_recording(recording_id.parse().map_err(unknown)?).await?;
+    let kept = app.ingest.keep_recording(&permit.projects, recording_id.parse().map_err(unknown)?).await?;
     let items = kept.newest.into_iter().map(SessionBody::without_metadata).collect();
     Ok(Json(KeptRecording { count: kept.count, items }))
 }

@@ -12,11 +12,12 @@ use tracedock_model::{Selector, Session};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
+use crate::access::Permit;
 use crate::api::request::{Id, JsonBody, Query, TimeOfDay};
 use crate::api::{App, List, Routes};
 use crate::error::{Code, Result};
 use crate::ingest::SessionPatch;
-use crate::query::{Audience, Paging};
+use crate::query::{Audience, Paging, Queries};
 use crate::store::SessionFilter;
 
 pub fn routes() -> Routes {
@@ -76,20 +77,20 @@ struct ListParams {
 #[utoipa::path(get, path = "/sessions", tag = "sessions", params(SessionParams, ListParams, Paging),
     responses((status = OK, body = Page<SessionBody>)))]
 async fn list_sessions(
-    State(app): State<App>,
+    queries: Queries,
     Query(params): Query<SessionParams>,
     Query(ListParams { search, source_format, id_prefix }): Query<ListParams>,
     paging: Paging,
 ) -> Result<List> {
     let id_prefix = id_prefix.map(|prefix| prefix.to_ascii_lowercase().replace('\0', "?"));
     let filter = SessionFilter { search, format: source_format, id_prefix, ..params.into_filter()? };
-    Ok(List::page(app.queries.sessions(&filter, &paging).await?.map(SessionBody::without_metadata)))
+    Ok(List::page(queries.sessions(&filter, &paging).await?.map(SessionBody::without_metadata)))
 }
 
 /// Get a session.
 #[utoipa::path(get, path = "/sessions/{id}", tag = "sessions", params(Id), responses((status = OK, body = SessionBody)))]
-async fn get_session(State(app): State<App>, Id(id): Id, audience: Audience) -> Result<Json<SessionBody>> {
-    Ok(Json(audience.filter_session(app.queries.store.session(id).await?).into()))
+async fn get_session(queries: Queries, Id(id): Id, audience: Audience) -> Result<Json<SessionBody>> {
+    Ok(Json(audience.filter_session(queries.session(id).await?).into()))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -107,10 +108,11 @@ struct Update {
     responses((status = OK, body = SessionBody)))]
 async fn update_session(
     State(app): State<App>,
+    permit: Permit,
     Id(id): Id,
     JsonBody(Update { name, labels, pinned }): JsonBody<Update>,
 ) -> Result<Json<SessionBody>> {
-    Ok(Json(app.ingest.update(id, SessionPatch { name, labels, pinned }).await?.into()))
+    Ok(Json(app.ingest.update(&permit.projects, id, SessionPatch { name, labels, pinned }).await?.into()))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -123,11 +125,12 @@ struct DeleteParams {
 /// Delete a session. A capture that is still running stops. A pinned session gives 409 unless the request forces it.
 #[utoipa::path(delete, path = "/sessions/{id}", tag = "sessions", params(Id, DeleteParams),
     responses((status = NO_CONTENT)))]
-async fn delete_session(State(app): State<App>, Id(id): Id, Query(params): Query<DeleteParams>) -> Result<StatusCode> {
-    if params.force == Some(true) {
-        app.ingest.delete(id).await?;
-    } else {
-        app.ingest.delete_unless_pinned(id).await?;
-    }
+async fn delete_session(
+    State(app): State<App>,
+    permit: Permit,
+    Id(id): Id,
+    Query(params): Query<DeleteParams>,
+) -> Result<StatusCode> {
+    app.ingest.delete(&permit.projects, id, params.force == Some(true), Some(&permit.caller.actor())).await?;
     Ok(StatusCode::NO_CONTENT)
 }

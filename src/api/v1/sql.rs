@@ -11,6 +11,7 @@ use serde::Deserialize;
 use tracedock_client::api::SqlAnswer;
 use tracedock_model::SessionId;
 use tracedock_model::limits::LimitExceeded;
+use tracedock_sql::arrow::datatypes::SchemaRef;
 use tracedock_sql::{FileEncoder, Format, MAX_STATEMENT_BYTES};
 use utoipa::IntoParams;
 use utoipa_axum::routes;
@@ -19,6 +20,7 @@ use super::sessions::SessionParams;
 use crate::api::request::{Query, read_batch};
 use crate::api::{App, Routes};
 use crate::error::{Code, Error, Result};
+use crate::query::Queries;
 use crate::query::sql::{Chunks, SessionScope};
 
 pub fn routes() -> Routes {
@@ -44,7 +46,7 @@ struct StatementParam {
     query: String,
 }
 
-type SqlRequest = (State<App>, Query<SqlParams>, Query<SessionParams>);
+type SqlRequest = (State<App>, Queries, Query<SqlParams>, Query<SessionParams>);
 
 /// Answer an SQL query that is given as a parameter.
 #[utoipa::path(get, path = "/sql", tag = "analysis", params(StatementParam, SqlParams, SessionParams),
@@ -75,10 +77,14 @@ async fn post_sql(request: SqlRequest, body: Body) -> Result<Response> {
     answer(request, statement.into()).await
 }
 
-async fn answer((State(app), Query(params), Query(sessions)): SqlRequest, statement: Arc<str>) -> Result<Response> {
+async fn answer(
+    (State(app), queries, Query(params), Query(sessions)): SqlRequest,
+    statement: Arc<str>,
+) -> Result<Response> {
     let scope = SessionScope { filter: sessions.into_filter()?, ids: params.session };
     let format = params.format.unwrap_or_default();
-    let Chunks { first, rest } = app.sql.run(statement, scope, move |schema| FileEncoder::new(format, schema)).await?;
+    let encoder = move |schema: &SchemaRef| FileEncoder::new(format, schema);
+    let Chunks { first, rest } = app.sql.run(&queries, statement, scope, encoder).await?;
     let head = [(CONTENT_TYPE, format.content_type()), (X_CONTENT_TYPE_OPTIONS, "nosniff")];
     let Some(rest) = rest else { return Ok((head, first).into_response()) };
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use jiff::Timestamp;
-use tracedock_model::{Session, SessionId};
+use tracedock_model::{Projects, Session, SessionId};
 
 use crate::error::{Code, Result};
 use crate::ingest::Ingest;
@@ -35,7 +35,7 @@ pub async fn run(ingest: Arc<Ingest>) {
 impl Ingest {
     /// Turns a session's tail into blocks, ends the session if it has timed out, and nests it if it has ended.
     pub async fn compact(self: &Arc<Self>, id: SessionId, lease_wait: Duration) -> Result<Session> {
-        let opening = self.open_writer(id, lease_wait).await?;
+        let opening = self.open_writer(&Projects::all(), id, lease_wait).await?;
         let schedule = self.schedule;
         let has_timed_out = schedule.has_timed_out(opening.session());
         let missing = if has_timed_out { self.store.missing_batches(opening.session(), None).await? } else { vec![] };
@@ -63,7 +63,7 @@ impl Ingest {
     async fn compact_if_due(self: &Arc<Self>, id: SessionId) -> Result<()> {
         let schedule = self.schedule;
         let mut wait = Duration::ZERO;
-        if schedule.is_due(&self.store.session(id).await?) {
+        if schedule.is_due(&self.store.session(&Projects::all(), id).await?) {
             match self.compact(id, Duration::ZERO).await {
                 // The nesting pass was postponed, and would be again if it were retried at once.
                 Ok(Session { ending: Some(_), storage, stream, .. })
@@ -78,7 +78,7 @@ impl Ingest {
             session.storage.due = schedule.next_due(session).map(|due| due.max(Timestamp::now() + wait));
             Ok(true)
         };
-        self.edit(id, postpone).await.map(drop)
+        self.edit(&Projects::all(), id, postpone).await.map(drop)
     }
 
     /// Says whether more sessions may be due than one round takes.

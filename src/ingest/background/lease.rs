@@ -10,7 +10,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::Instant;
-use tracedock_model::{DiagnosticCode, Lease, Session, SessionId};
+use tracedock_model::{DiagnosticCode, Lease, Projects, Session, SessionId};
 use uuid::Uuid;
 
 use crate::error::{Code, Error, Result};
@@ -70,10 +70,10 @@ impl Ingest {
     }
 
     /// Puts the claim's lease into the record, once no other server has one there.
-    pub async fn take_lease(&self, claim: &Claim, deadline: Instant) -> Result<()> {
+    pub async fn take_lease(&self, projects: &Projects, claim: &Claim, deadline: Instant) -> Result<()> {
         let lease = claim.lease;
         loop {
-            let taken = self.edit(claim.session, move |session| match session.storage.lease {
+            let taken = self.edit(projects, claim.session, move |session| match session.storage.lease {
                 Some(held) if held.server != lease.server => Err(busy(session.id)),
                 Some(held) if held == lease => Ok(false),
                 _ => {
@@ -117,7 +117,7 @@ impl Ingest {
             session.storage.due = schedule.next_due(session).map(|due| postponed.map_or(due, |later| due.max(later)));
             Ok(true)
         };
-        self.edit_if_present(id, edit).await
+        self.edit_if_present(&Projects::all(), id, edit).await
     }
 }
 

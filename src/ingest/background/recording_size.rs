@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use bytesize::ByteSize;
-use tracedock_model::{DiagnosticCode, Session};
+use tracedock_model::{DiagnosticCode, Projects, Session};
 
 use super::retention::LEASE;
 use crate::error::Result;
@@ -217,7 +217,7 @@ impl Ingest {
             let Some(survivor) = survivor else { continue };
             let message = format!("{} because {why}", describe(&parts));
             let warning = DiagnosticCode::PartsDeleted.warning(message).times(parts.len() as u64);
-            self.edit_if_present(survivor.id, move |session| {
+            self.edit_if_present(&Projects::all(), survivor.id, move |session| {
                 session.totals.diagnostics.push(warning.clone());
                 Ok(true)
             })

@@ -9,7 +9,7 @@ use ring::digest::{SHA256, digest};
 use tokio::runtime::Handle;
 use tokio::sync::OwnedSemaphorePermit;
 use tracedock_model::limits::Limits;
-use tracedock_model::{Metadata, Session, SessionId, Totals, wire};
+use tracedock_model::{Metadata, Projects, Session, SessionId, Totals, wire};
 
 use crate::error::{Code, Result};
 use crate::ingest::Ingest;
@@ -72,23 +72,30 @@ impl Ingest {
     }
 
     /// Stores batch `number` durably. `applied` is false if it was there already.
-    pub async fn put_batch(self: &Arc<Self>, id: SessionId, number: u64, body: Bytes) -> Result<Committed> {
+    pub async fn put_batch(
+        self: &Arc<Self>,
+        projects: &Projects,
+        id: SessionId,
+        number: u64,
+        body: Bytes,
+    ) -> Result<Committed> {
         check_batch_count(number)?;
         self.metrics.received_bytes.inc_by(body.len() as u64);
         let batch = self.inspect(&body).await?;
-        self.append(id, Some(number), body, batch).await
+        self.append(projects, id, Some(number), body, batch).await
     }
 
     /// Adds a batch to the tail. One with no number is a push.
     pub async fn append(
         self: &Arc<Self>,
+        projects: &Projects,
         id: SessionId,
         number: Option<u64>,
         body: Bytes,
         batch: Inspected,
     ) -> Result<Committed> {
         let events = batch.events;
-        let change = Arc::new(self.append_change(id, number, body, batch));
+        let change = Arc::new(self.append_change(projects, id, number, body, batch));
         let committed = match self.committer.commit(change.clone()).await {
             Err(error) if error.code == Code::Overloaded => {
                 self.compact(id, LEASE_WAIT).await?;
@@ -127,13 +134,20 @@ impl Ingest {
         tokio::task::spawn_blocking(inspect).await?
     }
 
-    fn append_change(&self, id: SessionId, number: Option<u64>, body: Bytes, batch: Inspected) -> Change {
+    fn append_change(
+        &self,
+        projects: &Projects,
+        id: SessionId,
+        number: Option<u64>,
+        body: Bytes,
+        batch: Inspected,
+    ) -> Change {
         let Inspected { digest, follows_batches, totals, metadata, has_names, weight, .. } = batch;
         let bytes = body.len() as u64;
         let schedule = self.schedule;
         let limits = self.limits.clone();
         let room = self.space.check_database();
-        let mut change = Change::new(id, move |session| {
+        let mut change = Change::new(projects, id, move |session| {
             match number {
                 Some(_) => lifecycle::check_takes_batches(session)?,
                 None => lifecycle::check_takes_pushes(session)?,
@@ -178,15 +192,15 @@ impl Ingest {
     }
 
     /// Ends a stream or a rolling session, after its tail is compacted and its spans are nested.
-    pub async fn finish(self: &Arc<Self>, id: SessionId, finish: Finish) -> Result<Session> {
+    pub async fn finish(self: &Arc<Self>, projects: &Projects, id: SessionId, finish: Finish) -> Result<Session> {
         check_batch_count(finish.batches.unwrap_or(0))?;
         check_text("end_reason", &finish.ending.reason, 64)?;
-        let session = self.store.session(id).await?;
+        let session = self.store.session(projects, id).await?;
         if session.series.is_none() {
             lifecycle::check_takes_batches(&session)?;
         }
         let some_missing = self.store.missing_batches(&session, finish.batches).await?;
-        let opening = self.open_writer(id, LEASE_WAIT).await?;
+        let opening = self.open_writer(projects, id, LEASE_WAIT).await?;
         self.run_blocking(move || {
             let mut writer = opening.into_writer()?;
             writer.nest()?;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::Instant;
-use tracedock_model::{DiagnosticCode, Session, SessionId, SourceIds};
+use tracedock_model::{DiagnosticCode, Projects, Session, SessionId, SourceIds};
 
 use super::builder::BlockBuilder;
 use super::transaction::LeasedSession;
@@ -23,9 +23,10 @@ impl Ingest {
     pub async fn create_writer(self: &Arc<Self>, mut new: NewSession, wait: Duration) -> Result<Opening> {
         let deadline = Instant::now() + wait;
         let claim = self.claim(*new.id.get_or_insert_with(SessionId::random), true, deadline).await?;
+        let projects = Projects::from(new.sender.project.clone());
         match self.create(new, Some(claim.lease)).await? {
             (session, true) => Ok(Opening { claim, snapshot: Snapshot::of_new(session), room: None }),
-            (_, false) => self.open_claimed(claim, deadline).await,
+            (_, false) => self.open_claimed(&projects, claim, deadline).await,
         }
     }
 
@@ -39,14 +40,14 @@ impl Ingest {
     }
 
     /// Takes the lease of an existing session, waiting for it up to `wait`.
-    pub async fn open_writer(self: &Arc<Self>, id: SessionId, wait: Duration) -> Result<Opening> {
+    pub async fn open_writer(self: &Arc<Self>, projects: &Projects, id: SessionId, wait: Duration) -> Result<Opening> {
         let deadline = Instant::now() + wait;
-        self.open_claimed(self.claim(id, false, deadline).await?, deadline).await
+        self.open_claimed(projects, self.claim(id, false, deadline).await?, deadline).await
     }
 
-    async fn open_claimed(&self, claim: Claim, deadline: Instant) -> Result<Opening> {
-        self.take_lease(&claim, deadline).await?;
-        let snapshot = self.store.snapshot(claim.session).await?;
+    async fn open_claimed(&self, projects: &Projects, claim: Claim, deadline: Instant) -> Result<Opening> {
+        self.take_lease(projects, &claim, deadline).await?;
+        let snapshot = self.store.snapshot(projects, claim.session).await?;
         Ok(Opening { room: self.budget.room_to_open(snapshot.weight()).await?, snapshot, claim })
     }
 }

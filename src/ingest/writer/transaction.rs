@@ -9,7 +9,7 @@ use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, timeout_at};
 use tracedock_blocks::{Block, BlockInfo, Stored};
-use tracedock_model::{Lease, Session, SessionId};
+use tracedock_model::{Lease, Projects, Session, SessionId};
 use uuid::Uuid;
 
 use super::backlog::Backlog;
@@ -171,7 +171,7 @@ impl Transaction {
     async fn commit(&mut self, writes: Writes, edit: impl Edit) -> Result<Session> {
         let Self { fence, next_block, .. } = *self;
         let commit = Uuid::new_v4();
-        let mut change = Change::new(self.session, move |session| {
+        let mut change = Change::new(&Projects::all(), self.session, move |session| {
             // An earlier attempt went through, and only its answer was lost.
             if session.storage.last_commit == commit {
                 return Ok(false);

@@ -116,7 +116,7 @@ impl Reader {
         let list =
             |filter: &SessionFilter, limit: usize| self.list(filter, None, limit + 1, |bytes| self.memory.keep(bytes));
         let (mut sessions, limit) = match selection {
-            Selection::One(id) => (vec![self.runtime.block_on(self.store.session(*id))?], 1),
+            Selection::One(id) => (vec![self.session(*id)?], 1),
             Selection::During(filter, limit) if filter.created_from.or(filter.created_to).is_some() => {
                 let runs = SessionFilter { is_rolling: Some(false), ..(**filter).clone() };
                 let mut rolling = SessionFilter { is_rolling: Some(true), ..(**filter).clone() };

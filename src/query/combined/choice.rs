@@ -46,7 +46,7 @@ impl Choice {
         let mut to_hold = Vec::new();
         for id in ids {
             reader.deadline.check()?;
-            let session = match reader.runtime.block_on(reader.store.session(id)) {
+            let session = match reader.session(id) {
                 // It was deleted since it was listed.
                 Err(error) if error.code == Code::NotFound && is_listed => continue,
                 session => session?,
@@ -76,7 +76,7 @@ impl Choice {
             }
             Ok(if ids.len() > MAX_SESSIONS { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
         };
-        reader.runtime.block_on(reader.store.each_session(&self.filter, None, usize::MAX, add))?;
+        reader.runtime.block_on(reader.store.each_session(&reader.projects, &self.filter, None, usize::MAX, add))?;
         Ok(ids)
     }
 

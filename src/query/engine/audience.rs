@@ -70,6 +70,7 @@ impl Audience {
         }
         session.metadata.retain(|key, _| PUBLIC_METADATA.contains(&key.as_str()));
         session.labels.retain(|name, _| !name.starts_with(COMMAND_LABELS));
+        session.owner = None;
         session.storage.has_original = false;
         let diagnostics = std::mem::take(&mut session.totals.diagnostics);
         session.totals.diagnostics.extend(diagnostics.iter().map(public_diagnostic));

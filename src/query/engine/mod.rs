@@ -6,6 +6,7 @@ mod flat_row;
 mod memory_budget;
 mod open_spans;
 mod page;
+mod queries;
 mod reader;
 mod reply;
 mod scope;
@@ -13,9 +14,8 @@ mod slice;
 mod stack_cache;
 mod view;
 
-use std::ops::ControlFlow;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 pub use audience::Audience;
 use clap::Args;
@@ -23,27 +23,22 @@ pub use flat_row::{Cell, FlatRow, MAX_COLUMNS, MAX_DEPTH};
 use memory_budget::Holder;
 pub use memory_budget::{Account, Budget, Held, Reservation};
 pub use open_spans::{extents, open_spans};
-use page::cursor;
-pub use page::{Order, Paging, page};
-use reader::Deadline;
+pub use page::{Order, Paging, cursor, page};
+pub use queries::Queries;
 pub use reader::{RECORD_COPIES, Reader};
 pub use reply::{Draft, ItemSink, REPLY_COPIES, Rank, WholeList, json_bytes};
 pub use scope::{ListScope, RangeParam, RangeRule, Scope, Window, within};
 pub use slice::{LabelTest, Slice};
 use stack_cache::StackCache;
 pub use stack_cache::{CachedStacks, Content};
-use tokio::runtime::Handle;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use tokio::task::JoinHandle;
-use tokio_util::sync::CancellationToken;
-use tracedock_client::api::Page;
+use tracedock_model::SessionId;
 use tracedock_model::limits::parse_size;
-use tracedock_model::{Session, SessionId};
 pub use view::{View, non_empty, place};
 
 use crate::error::{Code, Result};
 use crate::session::keeping::standing::has_window;
-use crate::store::{Hold, SessionFilter, Store};
+use crate::store::{Hold, Store};
 
 /// The most memory that a download reserves for its blocks at the start, so that it seldom has to wait later.
 const DOWNLOAD_BYTES: usize = 48 << 20;
@@ -76,8 +71,9 @@ pub struct QueryOptions {
     pub max_followers: u16,
 }
 
-pub struct Queries {
-    pub store: Store,
+/// What all queries share. [`Self::within`] gives the means to run one.
+pub struct Engine {
+    store: Store,
     pub budget: Arc<Budget>,
     timeout: Duration,
     scans: Arc<Semaphore>,
@@ -88,7 +84,7 @@ pub struct Queries {
     stack_cache: Arc<StackCache>,
 }
 
-impl Queries {
+impl Engine {
     pub fn new(store: Store, options: &QueryOptions) -> Self {
         let slots = || Arc::new(Semaphore::new(options.max_scans.max(1).into()));
         Self {
@@ -107,115 +103,6 @@ impl Queries {
     pub fn follower_slot(&self) -> Result<OwnedSemaphorePermit> {
         let full = |_| Code::Overloaded.with("too many streams of events are open (--max-followers); try again later");
         self.followers.clone().try_acquire_owned().map_err(full)
-    }
-
-    /// Lists sessions newest first, without their metadata.
-    pub async fn sessions(&self, filter: &SessionFilter, paging: &Paging) -> Result<Page<Session>> {
-        let limit = paging.limit()?;
-        let before = paging.after()?.map(|[key]| key);
-        let attempt = |memory: Arc<Account>| async move {
-            let mut page = Page::<Session>::empty();
-            let mut bytes = 0;
-            let add = |session, record_bytes| {
-                bytes += record_bytes;
-                let is_full = page.items.len() == limit || bytes > memory.max_reply_bytes();
-                if let Some(last) = page.items.last().filter(|_| is_full) {
-                    page.next_cursor = Some(cursor([last.key]));
-                    return Ok(ControlFlow::Break(()));
-                }
-                memory.keep(RECORD_COPIES * record_bytes)?;
-                page.items.push(session);
-                Ok(ControlFlow::Continue(()))
-            };
-            self.store.each_session(filter, before, limit + 1, add).await?;
-            Ok(page)
-        };
-        self.within_budget(Holder::Query, attempt).await
-    }
-
-    /// Runs `query` on the session as it is now. It stops at its next block if the caller goes away or time runs out.
-    ///
-    /// A query that finds the shared memory spent is stopped, and a clone of it runs when its turn has come.
-    pub async fn run<T: Send + 'static>(
-        &self,
-        audience: Audience,
-        id: SessionId,
-        query: impl FnOnce(&View) -> Result<T> + Clone + Send + 'static,
-    ) -> Result<T> {
-        self.across_for(audience, move |reader| query(&reader.view(id)?)).await
-    }
-
-    /// Like [`Self::run`], for a query that opens its own sessions. It sees their private parts, so a route that a
-    /// share link can open must use [`Self::across_for`].
-    pub async fn across<T: Send + 'static>(
-        &self,
-        query: impl FnOnce(&Reader) -> Result<T> + Clone + Send + 'static,
-    ) -> Result<T> {
-        self.across_for(Audience::Private, query).await
-    }
-
-    /// Like [`Self::across`], but the query sees only what `audience` may.
-    pub async fn across_for<T: Send + 'static>(
-        &self,
-        audience: Audience,
-        query: impl FnOnce(&Reader) -> Result<T> + Clone + Send + 'static,
-    ) -> Result<T> {
-        let abandoned = CancellationToken::new();
-        let _on_drop = abandoned.clone().drop_guard();
-        let attempt = move |memory| {
-            let query = query.clone();
-            let deadline = Deadline { at: Instant::now().checked_add(self.timeout), abandoned: abandoned.clone() };
-            async move {
-                let slot = self.slot(&self.scans).await?;
-                let reader = self.reader(audience, deadline, memory);
-                let work = move || {
-                    let _slot = slot;
-                    query(&reader)
-                };
-                tokio::task::spawn_blocking(work).await?
-            }
-        };
-        self.within_budget(Holder::Query, attempt).await
-    }
-
-    /// Starts a download on a blocking thread. It has no deadline, since it ends only when its client has read it all.
-    ///
-    /// `open` starts again if it finds the shared memory spent. `download` cannot, and waits in place.
-    pub async fn start_download<T: Send + 'static>(
-        &self,
-        audience: Audience,
-        open: impl FnOnce(&Reader) -> Result<T> + Clone + Send + 'static,
-        download: impl FnOnce(T) -> Result<()> + Send + 'static,
-    ) -> Result<JoinHandle<Result<()>>> {
-        let attempt = move |memory| {
-            let open = open.clone();
-            async move {
-                let slot = self.slot(&self.downloads).await?;
-                let reader = self.reader(audience, Deadline::default(), memory);
-                tokio::task::spawn_blocking(move || Ok((open(&reader)?, reader.memory, slot))).await?
-            }
-        };
-        let (opened, memory, slot) = self.within_budget(Holder::Client, attempt).await?;
-        memory.wait_when_short(self.timeout);
-        Ok(tokio::task::spawn_blocking(move || {
-            let _slot = slot;
-            download(opened)
-        }))
-    }
-
-    /// Starts an SQL statement, again if it finds the shared memory spent. Each attempt must stop at its reader's
-    /// deadline, and keep its slot until all its threads have ended.
-    pub(super) async fn start_statement<T, F: Future<Output = Result<T>>>(
-        &self,
-        attempt: impl Fn(Reader, OwnedSemaphorePermit) -> F,
-    ) -> Result<T> {
-        let attempt = &attempt;
-        let attempt = |memory| async move {
-            let slot = self.slot(&self.statements).await?;
-            let deadline = Deadline { at: Instant::now().checked_add(self.timeout), ..Deadline::default() };
-            attempt(self.reader(Audience::Private, deadline, memory), slot).await
-        };
-        self.within_budget(Holder::Client, attempt).await
     }
 
     /// Repeats `attempt` until one run has had all the memory that it asked for. Between runs it holds no slot and no
@@ -241,11 +128,6 @@ impl Queries {
         let slot = tokio::time::timeout(self.timeout, slots.clone().acquire_owned()).await;
         let busy = || Code::Overloaded.with("too many queries are running (--max-scans); try again shortly");
         slot.ok().and_then(Result::ok).ok_or_else(busy)
-    }
-
-    fn reader(&self, audience: Audience, deadline: Deadline, memory: Arc<Account>) -> Reader {
-        let store = self.store.clone();
-        Reader { audience, store, runtime: Handle::current(), deadline, stack_cache: self.stack_cache.clone(), memory }
     }
 }
 

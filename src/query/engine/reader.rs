@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
-use tracedock_model::{Session, SessionId};
+use tracedock_model::{Projects, Session, SessionId};
 
 use super::memory_budget::Account;
 use super::stack_cache::StackCache;
@@ -49,6 +49,7 @@ fn timed_out() -> Error {
 #[derive(Clone)]
 pub struct Reader {
     pub(in crate::query) audience: Audience,
+    pub(in crate::query) projects: Projects,
     pub(in crate::query) store: Store,
     pub(in crate::query) runtime: Handle,
     pub(in crate::query) deadline: Deadline,
@@ -57,6 +58,15 @@ pub struct Reader {
 }
 
 impl Reader {
+    pub(in crate::query) fn session(&self, id: SessionId) -> Result<Session> {
+        self.runtime.block_on(self.store.session(&self.projects, id))
+    }
+
+    /// A reader that finds sessions only in the projects of these.
+    pub(in crate::query) fn beside(&self, sessions: &[Session]) -> Self {
+        Self { projects: sessions.iter().map(|session| session.project.clone()).collect(), ..self.clone() }
+    }
+
     pub(in crate::query) fn view(&self, id: SessionId) -> Result<View> {
         self.deadline.check()?;
         View::open(self, id).map(View::without_private_parts)
@@ -84,7 +94,7 @@ impl Reader {
             sessions.push(session);
             Ok(ControlFlow::Continue(()))
         };
-        self.runtime.block_on(self.store.each_session(filter, before, limit, add))?;
+        self.runtime.block_on(self.store.each_session(&self.projects, filter, before, limit, add))?;
         Ok(sessions)
     }
 }

@@ -66,7 +66,8 @@ impl View {
     pub fn open(reader: &Reader, id: SessionId) -> Result<Self> {
         let memory = reader.memory.clone();
         let mut held = memory.hold_nothing();
-        let snapshot = reader.runtime.block_on(reader.store.snapshot_within(id, |bytes| held.resize(bytes)))?;
+        let snapshot = reader.store.snapshot_within(&reader.projects, id, |bytes| held.resize(bytes));
+        let snapshot = reader.runtime.block_on(snapshot)?;
         // The tail is in memory twice: as it is, and as the block that a query reads.
         let tail_bytes = 2 * snapshot.session.stream.tail.weight as usize;
         let work_bytes = NAME_WORK_BYTES * snapshot.session.storage.definitions as usize;

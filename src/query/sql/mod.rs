@@ -33,7 +33,6 @@ pub struct SessionScope {
 }
 
 pub struct Sql {
-    queries: Arc<Queries>,
     disk: DiskSpace,
 }
 
@@ -52,19 +51,20 @@ pub struct Running<T> {
 }
 
 impl Sql {
-    pub fn new(queries: Arc<Queries>, disk: DiskSpace) -> Self {
-        Self { queries, disk }
+    pub fn new(disk: DiskSpace) -> Self {
+        Self { disk }
     }
 
     pub async fn run<E: Encoder + 'static>(
         &self,
+        queries: &Queries,
         statement: impl Into<Request>,
         scope: SessionScope,
         encoder: impl Fn(&SchemaRef) -> Result<E, tracedock_sql::Error> + Clone + Send + Sync + 'static,
     ) -> Result<Chunks<E::Chunk>> {
         let statement = statement.into();
         for id in &scope.ids {
-            self.queries.store.session(*id).await?;
+            queries.session(*id).await?;
         }
         let attempt = |reader: Reader, slot| {
             let source = StatementSource::new(reader.clone(), scope.clone(), self.disk.clone(), slot);
@@ -85,7 +85,7 @@ impl Sql {
                 outcome.map(|(first, rest)| Chunks { first, rest })
             }
         };
-        self.queries.start_statement(attempt).await
+        queries.start_statement(attempt).await
     }
 }
 

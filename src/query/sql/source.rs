@@ -70,7 +70,8 @@ impl StatementSource {
             page.sessions.push(session);
             Ok(if is_full { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
         };
-        self.reader.runtime.block_on(self.reader.store.each_session(filter, Some(before), PAGE_SESSIONS, add))?;
+        let Reader { runtime, store, projects, .. } = &self.reader;
+        runtime.block_on(store.each_session(projects, filter, Some(before), PAGE_SESSIONS, add))?;
         Ok(page)
     }
 

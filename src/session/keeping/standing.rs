@@ -59,18 +59,19 @@ pub fn stamp(session: &Session) -> Option<Stamp> {
     session.ending.as_ref().map(|ending| Stamp { batches: session.stream.received, ended_at: ending.at })
 }
 
-/// Shared by the parts of one recording. It includes the owner, so that nobody can add parts to another's recording.
+/// Shared by the parts of one recording. It includes the project and the owner, so that nobody can add parts to
+/// another's recording.
 pub fn chain(session: &Session) -> Option<String> {
     let owner = session.owner.as_deref().unwrap_or_default();
-    session.part.as_ref().map(|part| format!("{}/{owner}", part.recording_id))
+    session.part.as_ref().map(|part| format!("{}/{}/{owner}", part.recording_id, session.project))
 }
 
-/// Shared by the parts of all recordings that have one owner and one service name, as a program's restarts do.
+/// Shared by the parts of all recordings that have one project, owner and service name, as a program's restarts do.
 pub fn program(session: &Session) -> Option<String> {
     let owner = session.owner.as_deref().unwrap_or_default();
     let service = session.label(SERVICE_NAME).unwrap_or_default();
     // The length tells where the owner ends, whatever characters the two hold.
-    session.part.as_ref().map(|_| format!("{}/{owner}/{service}", owner.len()))
+    session.part.as_ref().map(|_| format!("{}/{}/{owner}/{service}", session.project, owner.len()))
 }
 
 #[cfg(test)]

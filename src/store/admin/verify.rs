@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use tracedock_analysis::{Bar, Durations, FunctionCosts, Names, Rollup, Summary};
 use tracedock_blocks::ORIGINAL;
-use tracedock_model::{Counts, TrackId};
+use tracedock_model::{Counts, Projects, TrackId};
 
 use crate::error::{Code, Result};
 use crate::store::{Pool, Store};
@@ -29,8 +29,8 @@ impl Store {
             }
         }
         let mut faults = Vec::new();
-        note_damage(self.targets().await, &mut faults)?;
-        note_damage(self.scrape_targets().await, &mut faults)?;
+        note_damage(self.targets(&Projects::all()).await, &mut faults)?;
+        note_damage(self.scrape_targets(&Projects::all()).await, &mut faults)?;
         verified.faults += faults.len() as u64;
         faults.iter().for_each(|fault| report(fault));
 
@@ -53,7 +53,8 @@ impl Store {
     }
 
     async fn verify_session(&self, id: &str, verified: &mut Verified, faults: &mut Vec<String>) -> Result<()> {
-        let snapshot = self.snapshot(id.parse().map_err(|_| Code::DamagedData.with("its id is not a UUID"))?).await?;
+        let id = id.parse().map_err(|_| Code::DamagedData.with("its id is not a UUID"))?;
+        let snapshot = self.snapshot(&Projects::all(), id).await?;
         let session = &snapshot.session;
         let contents = note_damage(snapshot.contents(), faults)?;
         let mut summary = Summary::default();
@@ -113,7 +114,7 @@ impl Store {
         // A rollup that was read after a later commit belongs to another summary.
         if let Some(rollup) = rollup
             && !rollup.agrees_with(Rollup::new(contents, costs.filter(|_| rollup.has_functions()), Names::All))
-            && self.session(session.id).await?.storage.revision == session.storage.revision
+            && self.session(&Projects::all(), session.id).await?.storage.revision == session.storage.revision
         {
             faults.push("its digest does not match its summary and samples".to_owned());
         }

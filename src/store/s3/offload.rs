@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use sqlx::QueryBuilder;
 use tokio::sync::OnceCell;
 use tracedock_blocks::ORIGINAL;
-use tracedock_model::SessionId;
+use tracedock_model::{Projects, SessionId};
 
 use super::bucket::Bucket;
 use super::names;
@@ -124,7 +124,7 @@ impl Store {
         }
         // Names are deleted together with the session's blocks, so a session without blocks must get none.
         if has_ended && blocks.iter().any(|block| block.3.is_none()) {
-            let snapshot = self.snapshot(place.id).await?;
+            let snapshot = self.snapshot(&Projects::all(), place.id).await?;
             let tables = tokio::task::spawn_blocking(move || names::tables(&snapshot)).await??;
             let bucket = turn.get_or_try_init(|| self.begin_turn()).await?;
             for (key, lines) in place.names().zip(tables).filter(|(_, lines)| !lines.is_empty()) {

@@ -9,7 +9,7 @@ use bytes::Bytes;
 use jiff::Timestamp;
 use sqlx::QueryBuilder;
 use tracedock_blocks::Block;
-use tracedock_model::{Session, SessionId};
+use tracedock_model::{Projects, Session, SessionId};
 
 use super::{COLUMNS, FIND_PUSH, SessionRow, bind_session, from_row, newer_fields};
 use crate::error::{Code, Result};
@@ -26,6 +26,8 @@ const STAGED_FOR: Duration = Duration::from_secs(24 * 3600);
 type Edit = Box<dyn Fn(&mut Session) -> Result<bool> + Send + Sync>;
 
 pub struct Change {
+    /// A session outside these counts as missing.
+    projects: Projects,
     session: SessionId,
     /// A session to insert first, unless its id is taken or its series has a live session.
     new: Option<Box<Session>>,
@@ -35,14 +37,26 @@ pub struct Change {
 }
 
 impl Change {
-    pub fn new(session: SessionId, edit: impl Fn(&mut Session) -> Result<bool> + Send + Sync + 'static) -> Self {
-        Self { session, new: None, edit: Box::new(edit), batch: None, writes: Writes::default() }
+    pub fn new(
+        projects: &Projects,
+        session: SessionId,
+        edit: impl Fn(&mut Session) -> Result<bool> + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            projects: projects.clone(),
+            session,
+            new: None,
+            edit: Box::new(edit),
+            batch: None,
+            writes: Writes::default(),
+        }
     }
 
-    /// The result is `applied` if the session is new, and a not-found error if its series already has a live session.
+    /// The result is `applied` if the session is new, and a not-found error if its series already has a live session or
+    /// another project has its id.
     pub fn create(session: Session) -> Self {
-        let id = session.id;
-        Self { new: Some(Box::new(session)), ..Self::new(id, |_| Ok(false)) }
+        let change = Self::new(&session.project.clone().into(), session.id, |_| Ok(false));
+        Self { new: Some(Box::new(session)), ..change }
     }
 
     pub fn bytes(&self) -> usize {
@@ -253,7 +267,8 @@ impl Store {
             let mut results = Vec::with_capacity(changes.len());
             let mut batches: BTreeMap<(i64, u64), (i64, &NewBatch)> = BTreeMap::new();
             for change in changes {
-                let Some(entry) = locked.get_mut(&change.session) else {
+                let entry = locked.get_mut(&change.session);
+                let Some(entry) = entry.filter(|entry| change.projects.contains(&entry.session.project)) else {
                     results.push(Err(no_such_session(change.session)));
                     continue;
                 };

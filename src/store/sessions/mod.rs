@@ -11,9 +11,10 @@ pub mod search;
 pub mod snapshot;
 
 use jiff::Timestamp;
-use tracedock_model::{Session, SessionId};
+use serde_json::json;
+use tracedock_model::{Project, Projects, Session, SessionId};
 
-use super::{Dialect, Store, no_such_session};
+use super::{Action, Actor, Dialect, Store, no_such_session};
 use crate::error::{Code, Result};
 use crate::session::keeping::standing::Standing;
 
@@ -28,6 +29,11 @@ fn from_row((key, record, metadata): SessionRow) -> Result<Session> {
     Ok(Session { key, metadata: serde_json::from_str(&metadata).map_err(damaged)?, ..session })
 }
 
+/// Fails as for a session that does not exist, unless the column `project` names one of `projects`.
+fn check_project(projects: &Projects, project: &str, id: SessionId) -> Result<Project> {
+    project.parse().ok().filter(|project| projects.contains(project)).ok_or_else(|| no_such_session(id))
+}
+
 /// For lists, which leave the metadata unread.
 fn from_record(key: i64, record: String) -> Result<Session> {
     from_row((key, record, "{}".to_owned()))
@@ -35,7 +41,7 @@ fn from_record(key: i64, record: String) -> Result<Session> {
 
 /// The columns that [`bind_session`] fills, in its order.
 const COLUMNS: &str = "id, state, created_ms, first_ms, last_ms, stored_bytes, writer, due_ms, idle_ms, record, \
-                       metadata, series, chain, program, part_number, standing";
+                       metadata, series, chain, program, part_number, standing, project";
 
 macro_rules! bind_session {
     ($row:expr, $session:expr, $record:expr) => {{
@@ -57,7 +63,8 @@ macro_rules! bind_session {
             .push_bind(standing::chain(session))
             .push_bind(standing::program(session))
             .push_bind(session.part.as_ref().map(|part| i64::from(part.number)))
-            .push_bind(session.part.as_ref().map(|_| Standing::of(session).as_str()));
+            .push_bind(session.part.as_ref().map(|_| Standing::of(session).as_str()))
+            .push_bind(session.project.to_string());
     }};
 }
 use bind_session;
@@ -68,9 +75,13 @@ pub struct IdleSession {
     pub stored_bytes: u64,
 }
 
-/// What must still be true of a session when it is deleted. With any but `None`, it must also have no writer.
-enum Condition {
-    None,
+/// What must still be true of a session when it is deleted. With any but `Within`, it must also have no writer.
+#[derive(Clone, Copy)]
+enum Condition<'a> {
+    Within {
+        projects: &'a Projects,
+        even_if_pinned: bool,
+    },
     IdleSince(i64),
     Standing(Standing),
     /// As `Standing`, and nobody holds it or downloads it.
@@ -78,38 +89,57 @@ enum Condition {
 }
 
 impl Store {
-    pub async fn session(&self, id: SessionId) -> Result<Session> {
-        let sql = "SELECT key, record, metadata FROM sessions WHERE id = $1";
+    pub async fn session(&self, projects: &Projects, id: SessionId) -> Result<Session> {
+        let sql = "SELECT project, key, record, metadata FROM sessions WHERE id = $1";
         let row = fetch_optional!(self.reader, sql, id.to_string()).await?;
-        from_row(row.ok_or_else(|| no_such_session(id))?)
+        let (project, key, record, metadata): (String, _, _, _) = row.ok_or_else(|| no_such_session(id))?;
+        check_project(projects, &project, id)?;
+        from_row((key, record, metadata))
     }
 
     /// The session disappears at once. Its blocks follow, a few at a time, through [`Self::purge_blocks`].
-    pub async fn delete_session(&self, id: SessionId, even_if_pinned: bool) -> Result<()> {
-        if self.delete(id, Condition::None, even_if_pinned).await? { Ok(()) } else { Err(no_such_session(id)) }
+    pub async fn delete_session(
+        &self,
+        projects: &Projects,
+        id: SessionId,
+        even_if_pinned: bool,
+        actor: Option<&Actor>,
+    ) -> Result<()> {
+        if self.delete(id, Condition::Within { projects, even_if_pinned }, actor).await? {
+            Ok(())
+        } else {
+            Err(no_such_session(id))
+        }
     }
 
     /// Deletes the session unless it was pinned, added to or leased since it was listed. Says whether it did.
     pub async fn delete_if_still_idle(&self, session: &IdleSession) -> Result<bool> {
-        self.delete(session.id, Condition::IdleSince(session.since_ms), true).await
+        self.delete(session.id, Condition::IdleSince(session.since_ms), None).await
     }
 
-    async fn delete(&self, id: SessionId, condition: Condition, even_if_pinned: bool) -> Result<bool> {
+    /// With an `actor`, the deletion goes into the audit list.
+    async fn delete(&self, id: SessionId, condition: Condition<'_>, actor: Option<&Actor>) -> Result<bool> {
         let (idle_ms, standing) = match condition {
-            Condition::None => (None, None),
+            Condition::Within { .. } => (None, None),
             Condition::IdleSince(idle_ms) => (Some(idle_ms), None),
             Condition::Standing(standing) | Condition::UnreadIn(standing) => (None, Some(standing.as_str())),
         };
         let sql = "DELETE FROM sessions WHERE id = $1 AND ($2 IS NULL OR idle_ms = $2 AND writer IS NULL) \
-                   AND ($3 IS NULL OR standing = $3 AND writer IS NULL) RETURNING key, record";
+                   AND ($3 IS NULL OR standing = $3 AND writer IS NULL) RETURNING key, project, record";
         with_pool!(self.writer, |pool| {
             let mut transaction = pool.begin_with(Db::BEGIN_WRITE).await?;
-            let delete = sqlx::query_as::<_, (i64, String)>(sql).bind(id.to_string()).bind(idle_ms).bind(standing);
-            let Some((key, record)) = delete.fetch_optional(&mut *transaction).await? else { return Ok(false) };
-            // Returning here undoes the deletion. A damaged record counts as not pinned, since deleting is its remedy.
-            if !even_if_pinned && serde_json::from_str::<Session>(&record).is_ok_and(|session| session.pinned) {
-                let detail = format!("session {id} is pinned; unpin it, or delete it with ?force=true or `rm --force`");
-                return Err(Code::Conflict.with(detail));
+            let delete = sqlx::query_as(sql).bind(id.to_string()).bind(idle_ms).bind(standing);
+            let row: Option<(i64, String, String)> = delete.fetch_optional(&mut *transaction).await?;
+            let Some((key, project, record)) = row else { return Ok(false) };
+            // A damaged record counts as not pinned, since deleting is its remedy.
+            let Session { name, labels, pinned, .. } = serde_json::from_str(&record).unwrap_or_default();
+            // Returning from here on undoes the deletion.
+            if let Condition::Within { projects, even_if_pinned } = condition {
+                check_project(projects, &project, id)?;
+                if pinned && !even_if_pinned {
+                    let remedy = "unpin it, or delete it with ?force=true or `rm --force`";
+                    return Err(Code::Conflict.with(format!("session {id} is pinned; {remedy}")));
+                }
             }
             if matches!(condition, Condition::UnreadIn(_)) {
                 // As a statement of its own, this also sees a hold that the deletion had to wait for.
@@ -120,6 +150,13 @@ impl Store {
                 }
             }
             execute_in!(transaction, "UPDATE blocks SET expires_ms = 0 WHERE session = $1", key).await?;
+            if let Some(actor) = actor {
+                let detail = json!({"name": name, "labels": labels, "pinned": pinned});
+                audit_in!(
+                    transaction,
+                    actor.did(Action::SessionDeleted, project.parse().into_iter().collect(), id, detail)
+                );
+            }
             transaction.commit().await?;
         });
         Ok(true)

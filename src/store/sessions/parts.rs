@@ -214,6 +214,6 @@ impl Store {
             Readers::Spare => Condition::UnreadIn(part.standing),
             Readers::Ignore => Condition::Standing(part.standing),
         };
-        self.delete(part.id, condition, true).await
+        self.delete(part.id, condition, None).await
     }
 }

@@ -6,11 +6,11 @@ use std::ops::ControlFlow;
 use futures_util::TryStreamExt;
 use jiff::Timestamp;
 use sqlx::QueryBuilder;
-use tracedock_model::{Matcher, Selector, Session, State};
+use tracedock_model::{Matcher, Projects, Selector, Session, State};
 
 use super::from_record;
 use crate::error::Result;
-use crate::store::{Store, push_in};
+use crate::store::{Store, push_in, push_projects};
 
 /// A pattern is tried against each value of its label. With more values than this, it is tried against sessions.
 const MAX_VALUES: usize = 1000;
@@ -69,6 +69,7 @@ macro_rules! push_condition {
 
 /// `driver` is the condition whose index entries are scanned. It is `None` where scanning the sessions is no worse.
 struct Plan<'a> {
+    projects: &'a Projects,
     driver: Option<Condition<'a>>,
     others: Vec<Condition<'a>>,
 }
@@ -87,12 +88,13 @@ impl Store {
     /// metadata, until it breaks. Each comes with the length of its record.
     pub async fn each_session(
         &self,
+        projects: &Projects,
         filter: &SessionFilter,
         before: Option<i64>,
         limit: usize,
         mut visit: impl FnMut(Session, usize) -> Result<ControlFlow<()>>,
     ) -> Result<()> {
-        let Some(plan) = self.plan(&filter.selector).await? else { return Ok(()) };
+        let Some(plan) = self.plan(projects, &filter.selector).await? else { return Ok(()) };
         let mut before = before.unwrap_or(i64::MAX);
         let mut page = limit.clamp(1, 1000);
         let mut found = 0;
@@ -119,7 +121,7 @@ impl Store {
     }
 
     /// `None` if no session can match.
-    async fn plan<'a>(&self, selector: &'a Selector) -> Result<Option<Plan<'a>>> {
+    async fn plan<'a>(&self, projects: &'a Projects, selector: &'a Selector) -> Result<Option<Plan<'a>>> {
         let mut others = Vec::new();
         for matcher in &selector.matchers {
             match self.condition(matcher).await? {
@@ -128,16 +130,19 @@ impl Store {
             }
             keep_what_fits(&mut others);
         }
+        let has_choice = !projects.is_all() && others.iter().any(|condition| !condition.is_excluded);
+        let in_projects = if has_choice { self.count_sessions_up_to_common(projects).await? } else { COMMON };
         let mut best = None;
         for (index, condition) in others.iter().enumerate().filter(|(_, condition)| !condition.is_excluded) {
             // The entries of one value are in key order. Those of several have to be sorted, so they must be few.
             let is_ordered = condition.values.len() == 1;
-            let count = if is_ordered && others.len() == 1 { 0 } else { self.count_up_to_common(condition).await? };
-            if is_ordered || count < COMMON {
+            let is_obvious = is_ordered && others.len() == 1 && in_projects == COMMON;
+            let count = if is_obvious { 0 } else { self.count_up_to_common(condition).await? };
+            if (is_ordered && in_projects == COMMON) || count < in_projects {
                 best = best.into_iter().chain([(count, index)]).min();
             }
         }
-        Ok(Some(Plan { driver: best.map(|(_, index)| others.remove(index)), others }))
+        Ok(Some(Plan { projects, driver: best.map(|(_, index)| others.remove(index)), others }))
     }
 
     /// `None` for a matcher that SQL cannot help with.
@@ -159,7 +164,7 @@ impl Store {
 
     /// The label's distinct values, in order. The query skips through the index from one value to the next, however
     /// many sessions each has.
-    pub async fn values_of_label(&self, name: &str, limit: usize) -> Result<Vec<String>> {
+    async fn values_of_label(&self, name: &str, limit: usize) -> Result<Vec<String>> {
         let sql = "WITH RECURSIVE found (value) AS (SELECT min(value) FROM labels WHERE name = $1 UNION ALL \
                    SELECT (SELECT min(value) FROM labels WHERE name = $1 AND value > found.value) \
                    FROM found WHERE found.value IS NOT NULL) SELECT value FROM found WHERE value IS NOT NULL LIMIT $2";
@@ -171,6 +176,15 @@ impl Store {
         with_pool!(self.reader, |pool| {
             let mut sql = QueryBuilder::<Db>::new("SELECT count(*) FROM (SELECT 1 FROM labels l WHERE ");
             push_condition!(sql, "l", condition);
+            sql.push(" LIMIT ").push_bind(COMMON).push(") AS few");
+            Ok(sql.build_query_scalar().fetch_one(pool).await?)
+        })
+    }
+
+    async fn count_sessions_up_to_common(&self, projects: &Projects) -> Result<i64> {
+        with_pool!(self.reader, |pool| {
+            let mut sql = QueryBuilder::<Db>::new("SELECT count(*) FROM (SELECT 1 FROM sessions WHERE TRUE");
+            push_projects(&mut sql, "project", projects);
             sql.push(" LIMIT ").push_bind(COMMON).push(") AS few");
             Ok(sql.build_query_scalar().fetch_one(pool).await?)
         })
@@ -219,12 +233,14 @@ impl Store {
                 ("id >=", filter.id_prefix.clone()),
                 ("id <", filter.id_prefix.as_ref().map(|prefix| format!("{prefix}~"))),
             ];
-            let has_tests =
-                times.iter().any(|(_, time)| time.is_some()) || texts.iter().any(|(_, text)| text.is_some());
+            let has_tests = !plan.projects.is_all()
+                || times.iter().any(|(_, time)| time.is_some())
+                || texts.iter().any(|(_, text)| text.is_some());
             let is_nested = has_tests && plan.driver.is_some();
             if is_nested {
                 sql.push(" AND EXISTS (SELECT 1 FROM sessions k WHERE k.key = l.session");
             }
+            push_projects(&mut sql, "k.project", plan.projects);
             for (test, time) in times.into_iter().filter(|(_, time)| time.is_some()) {
                 sql.push(format_args!(" AND k.{test} ")).push_bind(time);
             }

@@ -3,11 +3,11 @@
 use bytes::Bytes;
 use tracedock_analysis::Contents;
 use tracedock_blocks::BlockInfo;
-use tracedock_model::{Batch, Catalog, Session, SessionId, wire};
+use tracedock_model::{Batch, Catalog, Projects, Session, SessionId, wire};
 
 use super::encoding::{parsing_bytes, plain_bytes};
-use super::from_row;
 use super::newer_fields::Purpose;
+use super::{check_project, from_row};
 use crate::error::{Code, Result};
 use crate::store::blocks::{SELECT_EVENT_BLOCKS, parse_index};
 use crate::store::{Dialect, Store, no_such_session};
@@ -113,21 +113,27 @@ impl Snapshot {
 }
 
 impl Store {
-    pub async fn snapshot(&self, id: SessionId) -> Result<Snapshot> {
-        self.snapshot_within(id, |_| Ok(())).await
+    pub async fn snapshot(&self, projects: &Projects, id: SessionId) -> Result<Snapshot> {
+        self.snapshot_within(projects, id, |_| Ok(())).await
     }
 
     /// `admit` learns how much memory the stored rows will take, and may refuse before the large ones are read.
-    pub async fn snapshot_within(&self, id: SessionId, admit: impl FnOnce(usize) -> Result<()>) -> Result<Snapshot> {
+    pub async fn snapshot_within(
+        &self,
+        projects: &Projects,
+        id: SessionId,
+        admit: impl FnOnce(usize) -> Result<()>,
+    ) -> Result<Snapshot> {
         with_pool!(self.reader, |pool| {
             let mut transaction = pool.begin_with(Db::BEGIN_SNAPSHOT).await?;
-            let sql = "SELECT key, record, metadata, CASE WHEN length(data) <= $2 THEN data END, \
+            let sql = "SELECT project, key, record, metadata, CASE WHEN length(data) <= $2 THEN data END, \
                        CAST(coalesce(length(digest), 0) AS BIGINT) \
                        FROM sessions LEFT JOIN summaries ON session = key WHERE id = $1";
             let select = sqlx::query_as(sql).bind(id.to_string()).bind(EAGER_SUMMARY_BYTES);
             let row = select.fetch_optional(&mut *transaction).await?;
-            let (key, record, metadata, mut summary, rollup_bytes): (_, _, _, Option<Vec<u8>>, i64) =
+            let (project, key, record, metadata, mut summary, rollup_bytes): (String, _, _, _, Option<Vec<u8>>, i64) =
                 row.ok_or_else(|| no_such_session(id))?;
+            check_project(projects, &project, id)?;
             let session = from_row((key, record, metadata))?;
 
             // The driver holds a copy of each row.

@@ -3,13 +3,18 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tracedock_model::keeping::KeepReason;
-use tracedock_model::{Counts, Diagnostic, Labels, Metadata, Part, Session, State};
+use tracedock_model::{Counts, Diagnostic, Labels, Metadata, Part, Project, Session, State};
 use utoipa::ToSchema;
 
 #[derive(Serialize, Deserialize, ToSchema)]
 #[schema(as = Session)]
 pub struct SessionBody {
     pub id: String,
+    #[serde(default)]
+    #[schema(required)]
+    pub project: Project,
+    /// The token, person or CI job that sent it, or that made its target. A rolling session has its first sender.
+    pub sent_by: Option<String>,
     pub name: String,
     #[schema(value_type = BTreeMap<String, String>)]
     pub labels: Labels,
@@ -81,6 +86,8 @@ impl From<Session> for SessionBody {
             cut: session.is_cut(),
             kept: session.keeping.reasons(),
             part: session.part,
+            project: session.project,
+            sent_by: session.owner,
             name: session.name,
             labels: session.labels,
             format: session.format,

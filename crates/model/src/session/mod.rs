@@ -2,6 +2,7 @@
 
 pub mod clocks;
 pub mod keeping;
+pub mod project;
 pub mod recording;
 pub mod run_clock;
 pub mod sample_index;
@@ -19,7 +20,7 @@ use uuid::Uuid;
 
 use crate::keeping::Keeping;
 use crate::{
-    Batch, Counts, Diagnostic, DiagnosticCode, Diagnostics, FileClock, Metadata, Part, SampleIndex, TimeRange,
+    Batch, Counts, Diagnostic, DiagnosticCode, Diagnostics, FileClock, Metadata, Part, Project, SampleIndex, TimeRange,
 };
 
 pub type Labels = BTreeMap<String, String>;
@@ -81,6 +82,9 @@ pub struct Session {
     #[serde(skip)]
     pub key: i64,
     pub id: SessionId,
+    /// It never changes.
+    #[serde(skip_serializing_if = "Project::is_default")]
+    pub project: Project,
     pub name: String,
     pub labels: Labels,
     pub format: String,
@@ -88,7 +92,7 @@ pub struct Session {
     /// A stream takes numbered batches and files until its sender finishes it. Any other session has one source, which
     /// the server reads itself.
     pub is_stream: bool,
-    /// The name of the token that created the session.
+    /// The name of the token, person or CI job that created the session or its target.
     pub owner: Option<String>,
     /// Set for a rolling session: the hash of the label set whose pushes it takes.
     #[serde(skip_serializing_if = "Option::is_none")]

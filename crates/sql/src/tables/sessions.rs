@@ -15,7 +15,7 @@ use super::rows::{Output, batch};
 
 type Column = fn(&[Session]) -> ArrayRef;
 
-const COLUMNS: [(&str, Column); 8] = [
+const COLUMNS: [(&str, Column); 10] = [
     ("id", |sessions| texts(sessions.iter().map(|session| session.id.to_string()))),
     ("name", |sessions| texts(sessions.iter().map(|session| &session.name))),
     ("labels", labels),
@@ -24,6 +24,8 @@ const COLUMNS: [(&str, Column); 8] = [
     ("created_at", |sessions| times(sessions.iter().map(|session| session.created_at))),
     ("started_at", |sessions| times(sessions.iter().map(Session::started_at))),
     ("duration_ns", |sessions| Arc::new(Int64Array::from_iter(sessions.iter().map(Session::duration_ns)))),
+    ("project", |sessions| texts(sessions.iter().map(|session| session.project.as_str()))),
+    ("sent_by", |sessions| Arc::new(StringViewArray::from_iter(sessions.iter().map(|it| it.owner.as_deref())))),
 ];
 
 pub fn fields() -> Vec<Field> {

@@ -17,13 +17,14 @@ use tracedock_model::InputError;
 use utoipa_axum::routes;
 
 use super::receive;
+use crate::access::Permit;
 use crate::api::compat::errors::OTLP_PROTOBUF;
 use crate::api::request::has_type;
 use crate::api::v1::ingest::rejections::PartlyRefused;
 use crate::api::{App, Routes};
 use crate::error::{Code, Error, Result};
-use crate::ingest::Ingest;
 use crate::ingest::sources::push::LeftOut;
+use crate::ingest::{Ingest, Sender};
 
 const PROFILES_PACKAGE: &str = "v1development";
 
@@ -81,16 +82,16 @@ impl<'a> Signal<'a> {
 /// OpenTelemetry traces over OTLP/HTTP. Success means that they are durable, but for what `partial_success` counts.
 #[utoipa::path(post, path = "/v1/traces", tag = "agents",
     request_body(content(("application/x-protobuf"), (Object = "application/json"))), responses((status = OK)))]
-async fn export_traces(State(app): State<App>, request: Request) -> Result<Response> {
-    export(&app.ingest, request, otlp::read, "rejectedSpans").await
+async fn export_traces(State(app): State<App>, permit: Permit, request: Request) -> Result<Response> {
+    export(&app.ingest, permit.sender()?, request, otlp::read, "rejectedSpans").await
 }
 
 /// OpenTelemetry profiles over OTLP/HTTP, as of opentelemetry-proto 1.10.0. Success means that they are durable, but for
 /// what `partial_success` counts.
 #[utoipa::path(post, path = "/v1development/profiles", tag = "agents",
     request_body(content(("application/x-protobuf"), (Object = "application/json"))), responses((status = OK)))]
-async fn export_profiles(State(app): State<App>, request: Request) -> Result<Response> {
-    export(&app.ingest, request, otlp::read_profiles, "rejectedProfiles").await
+async fn export_profiles(State(app): State<App>, permit: Permit, request: Request) -> Result<Response> {
+    export(&app.ingest, permit.sender()?, request, otlp::read_profiles, "rejectedProfiles").await
 }
 
 async fn refuse_signal(uri: Uri) -> Error {
@@ -102,11 +103,17 @@ async fn refuse_signal(uri: Uri) -> Error {
 type Reader = fn(&mut Pushes, &Bytes, bool) -> Result<(), InputError>;
 
 /// `count_key` is the JSON name of the count of what was rejected.
-async fn export(ingest: &Arc<Ingest>, request: Request, read: Reader, count_key: &str) -> Result<Response> {
+async fn export(
+    ingest: &Arc<Ingest>,
+    sender: Sender,
+    request: Request,
+    read: Reader,
+    count_key: &str,
+) -> Result<Response> {
     let (parts, body) = request.into_parts();
     let (body, _reservation) = receive(ingest, &parts.headers, body).await?;
     let is_json = has_type(&parts.headers, "application/json");
-    let left_out = ingest.push_what_is_valid(move |pushes| Ok(read(pushes, &body, is_json)?)).await?;
+    let left_out = ingest.push_what_is_valid(sender, move |pushes| Ok(read(pushes, &body, is_json)?)).await?;
     let answer = if is_json {
         Json(left_out.as_ref().map_or(json!({}), |LeftOut { count, cause }| {
             json!({"partialSuccess": {count_key: count.to_string(), "errorMessage": cause.detail}})

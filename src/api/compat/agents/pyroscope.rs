@@ -11,6 +11,7 @@ use tracedock_model::limits::LimitExceeded;
 use utoipa_axum::routes;
 
 use super::receive;
+use crate::access::Permit;
 use crate::api::compat::connect::{Codec, json_to_protobuf};
 use crate::api::compat::schema::PushRequest;
 use crate::api::request::{Query, has_type};
@@ -31,11 +32,17 @@ pub fn routes() -> Routes {
 #[utoipa::path(post, path = "/push.v1.PusherService/Push", tag = "agents",
     request_body(content(("application/proto"), ("application/json"))),
     responses((status = OK, content(("application/proto"), ("application/json")))))]
-async fn push_profiles(State(App { ingest, .. }): State<App>, headers: HeaderMap, body: Body) -> Result<Response> {
+async fn push_profiles(
+    State(App { ingest, .. }): State<App>,
+    permit: Permit,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Response> {
+    let sender = permit.sender()?;
     let codec = Codec::of(&headers)?;
     let (body, _reservation) = receive(&ingest, &headers, body).await?;
     let limit = ingest.limits.max_batch_size;
-    let stored = ingest.push(move |pushes| {
+    let stored = ingest.push(sender, move |pushes| {
         let body = if codec == Codec::Json { push_as_protobuf(&body, limit)? } else { body };
         Ok(pyroscope::read_push(pushes, &body)?)
     });
@@ -55,9 +62,11 @@ fn push_as_protobuf(body: &Bytes, max_bytes: u64) -> Result<Bytes> {
     request_body(content(("application/octet-stream"), ("multipart/form-data"))), responses((status = OK)))]
 async fn ingest_profile(
     State(App { ingest, .. }): State<App>,
+    permit: Permit,
     Query(params): Query<IngestParams>,
     request: Request,
 ) -> Result<()> {
+    let sender = permit.sender()?;
     let (parts, body) = request.into_parts();
     let (bytes, _reservation) = receive(&ingest, &parts.headers, body).await?;
     let body = if has_type(&parts.headers, "multipart/form-data") {
@@ -67,7 +76,7 @@ async fn ingest_profile(
     } else {
         IngestBody { profile: bytes, ..IngestBody::default() }
     };
-    ingest.push(move |pushes| Ok(pyroscope::read_ingest(pushes, &params, &body)?)).await.map(drop)
+    ingest.push(sender, move |pushes| Ok(pyroscope::read_ingest(pushes, &params, &body)?)).await.map(drop)
 }
 
 async fn read_parts(request: Request) -> Result<IngestBody> {

@@ -1,21 +1,20 @@
 //! The calls that say what there is to query: profile types, labels and their sets.
 
-use axum::extract::State;
 use axum::http::HeaderMap;
 use axum::http::header::ACCEPT;
 use axum::response::Response;
 use utoipa_axum::routes;
 
 use super::{label_pairs, parts_of, refuse_if, target};
+use crate::api::Routes;
 use crate::api::compat::connect::Call;
 use crate::api::compat::schema::{
     Empty, LabelNamesRequest, LabelSet, LabelSetsRequest, LabelSetsResponse, LabelValuesRequest, Names, ProfileType,
     ProfileTypesRequest, ProfileTypesResponse, StatsResponse,
 };
-use crate::api::{App, Routes};
 use crate::error::Result;
-use crate::query::Reader;
 use crate::query::pyroscope::{self, Spelling};
+use crate::query::{Queries, Reader};
 
 const MAX_LABEL_NAMES: usize = 64;
 
@@ -40,21 +39,21 @@ fn spelling(headers: &HeaderMap) -> Spelling {
 #[utoipa::path(post, path = "/querier.v1.QuerierService/GetProfileStats", tag = "grafana",
     request_body(content(("application/proto"), ("application/json"))),
     responses((status = OK, content(("application/proto"), ("application/json")))))]
-async fn profile_stats(State(app): State<App>, Call(codec, _): Call<Empty>) -> Result<Response> {
+async fn profile_stats(queries: Queries, Call(codec, _): Call<Empty>) -> Result<Response> {
     let everything = target(&[], i64::MIN, i64::MAX)?;
     let query = move |reader: &Reader| {
         let times = everything.profile_times_ms(reader)?;
         let (oldest_profile_time, newest_profile_time) = times.unwrap_or_default();
         Ok(StatsResponse { data_ingested: times.is_some(), oldest_profile_time, newest_profile_time })
     };
-    codec.answer(&app, query).await
+    codec.answer(&queries, query).await
 }
 
 /// The profile types of all sessions. The range is ignored, since Grafana often asks about the last hour alone.
 #[utoipa::path(post, path = "/querier.v1.QuerierService/ProfileTypes", tag = "grafana",
     request_body(content(("application/proto"), ("application/json"))),
     responses((status = OK, content(("application/proto"), ("application/json")))))]
-async fn profile_types(State(app): State<App>, Call(codec, _): Call<ProfileTypesRequest>) -> Result<Response> {
+async fn profile_types(queries: Queries, Call(codec, _): Call<ProfileTypesRequest>) -> Result<Response> {
     let everything = target(&[], i64::MIN, i64::MAX)?;
     let describe = |id: String| {
         let [name, sample_type, sample_unit, period_type, period_unit] = parts_of(&id).map(str::to_owned);
@@ -64,7 +63,7 @@ async fn profile_types(State(app): State<App>, Call(codec, _): Call<ProfileTypes
         let ids = pyroscope::label_values(reader, &everything, "__profile_type__")?;
         Ok(ProfileTypesResponse { profile_types: ids.into_iter().map(describe).collect() })
     };
-    codec.answer(&app, query).await
+    codec.answer(&queries, query).await
 }
 
 /// The names of the labels of sessions and of their samples.
@@ -72,23 +71,23 @@ async fn profile_types(State(app): State<App>, Call(codec, _): Call<ProfileTypes
     request_body(content(("application/proto"), ("application/json"))),
     responses((status = OK, content(("application/proto"), ("application/json")))))]
 async fn label_names(
-    State(app): State<App>,
+    queries: Queries,
     headers: HeaderMap,
     Call(codec, request): Call<LabelNamesRequest>,
 ) -> Result<Response> {
     let target = target(&request.matchers, request.start, request.end)?;
     let spelling = spelling(&headers);
-    codec.answer(&app, move |reader| Ok(Names { names: pyroscope::label_names(reader, &target, spelling)? })).await
+    codec.answer(&queries, move |reader| Ok(Names { names: pyroscope::label_names(reader, &target, spelling)? })).await
 }
 
 /// The values of one label.
 #[utoipa::path(post, path = "/querier.v1.QuerierService/LabelValues", tag = "grafana",
     request_body(content(("application/proto"), ("application/json"))),
     responses((status = OK, content(("application/proto"), ("application/json")))))]
-async fn label_values(State(app): State<App>, Call(codec, request): Call<LabelValuesRequest>) -> Result<Response> {
+async fn label_values(queries: Queries, Call(codec, request): Call<LabelValuesRequest>) -> Result<Response> {
     let target = target(&request.matchers, request.start, request.end)?;
     codec
-        .answer(&app, move |reader| Ok(Names { names: pyroscope::label_values(reader, &target, &request.name)? }))
+        .answer(&queries, move |reader| Ok(Names { names: pyroscope::label_values(reader, &target, &request.name)? }))
         .await
 }
 
@@ -97,7 +96,7 @@ async fn label_values(State(app): State<App>, Call(codec, request): Call<LabelVa
     request_body(content(("application/proto"), ("application/json"))),
     responses((status = OK, content(("application/proto"), ("application/json")))))]
 async fn label_sets(
-    State(app): State<App>,
+    queries: Queries,
     headers: HeaderMap,
     Call(codec, request): Call<LabelSetsRequest>,
 ) -> Result<Response> {
@@ -109,5 +108,5 @@ async fn label_sets(
         let labels_set = sets.into_iter().map(|labels| LabelSet { labels: label_pairs(labels) }).collect();
         Ok(LabelSetsResponse { labels_set })
     };
-    codec.answer(&app, query).await
+    codec.answer(&queries, query).await
 }

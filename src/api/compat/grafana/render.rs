@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use axum::extract::State;
 use axum::response::{IntoResponse, Response};
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize};
@@ -12,12 +11,12 @@ use utoipa_axum::routes;
 
 use super::select::node_limit;
 use super::{dot, parts_of, refuse_if, split_query, target};
+use crate::api::Routes;
 use crate::api::compat::connect::json_reply;
 use crate::api::request::Query;
-use crate::api::{App, Routes};
 use crate::error::{Code, Result};
-use crate::query::Reader;
 use crate::query::pyroscope::{self, Levels, SeriesQuery, StackQuery};
+use crate::query::{Queries, Reader};
 
 /// A timeline has about this many steps at most, and none shorter than Pyroscope's least.
 const MAX_STEPS: i64 = 1500;
@@ -170,13 +169,13 @@ fn stack_query(text: &str, from: Time, until: Option<Time>, max_nodes: Option<i6
 /// A flame graph with its timeline, or a call graph in DOT.
 #[utoipa::path(get, path = "/pyroscope/render", tag = "grafana", params(RenderParams),
     responses((status = OK, content(("application/json"), ("text/plain")))))]
-async fn render(State(app): State<App>, Query(params): Query<RenderParams>) -> Result<Response> {
+async fn render(queries: Queries, Query(params): Query<RenderParams>) -> Result<Response> {
     let format = params.format.as_deref().unwrap_or("json");
     refuse_if(!["json", "dot"].contains(&format), "any format but json and dot")?;
     refuse_if(params.aggregation.is_some_and(|aggregation| aggregation != "sum"), "any aggregation but the sum")?;
     let query = stack_query(&params.query, params.from, params.until, params.max_nodes)?;
     if format == "dot" {
-        return Ok(app.queries.across(move |reader| dot::call_graph(reader, query)).await?.into_response());
+        return Ok(queries.across(move |reader| dot::call_graph(reader, query)).await?.into_response());
     }
     let answer = move |reader: &Reader| {
         let mut rendered = Rendered::new(&query.profile_type, pyroscope::flame_graph(reader, &query)?);
@@ -184,7 +183,7 @@ async fn render(State(app): State<App>, Query(params): Query<RenderParams>) -> R
         rendered.groups = params.group_by.map(|label| timelines(reader, &query, Some(label))).transpose()?;
         json_reply(reader, &rendered)
     };
-    app.queries.across(answer).await
+    queries.across(answer).await
 }
 
 /// A timeline for each value of the label, in the unit of the flame graph. What has no value is under `*`.
@@ -221,7 +220,7 @@ fn timelines(reader: &Reader, query: &StackQuery, label: Option<String>) -> Resu
 /// One flame graph with the sums of two sides.
 #[utoipa::path(get, path = "/pyroscope/render-diff", tag = "grafana", params(DiffParams),
     responses((status = OK, content_type = "application/json")))]
-async fn render_diff(State(app): State<App>, Query(params): Query<DiffParams>) -> Result<Response> {
+async fn render_diff(queries: Queries, Query(params): Query<DiffParams>) -> Result<Response> {
     refuse_if(params.format.is_some_and(|format| format != "json"), "any format but json for a difference")?;
     let sides = [
         stack_query(&params.left_query, params.left_from, params.left_until, params.max_nodes)?,
@@ -230,5 +229,5 @@ async fn render_diff(State(app): State<App>, Query(params): Query<DiffParams>) -
     let answer = move |reader: &Reader| {
         json_reply(reader, &Rendered::new(&sides[0].profile_type, pyroscope::flame_diff(reader, &sides)?))
     };
-    app.queries.across(answer).await
+    queries.across(answer).await
 }

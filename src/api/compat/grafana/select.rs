@@ -1,19 +1,18 @@
 //! The calls that read profiles: series, flame graphs, pprof profiles and differences.
 
-use axum::extract::State;
 use axum::response::Response;
 use utoipa_axum::routes;
 
 use super::{dot, label_pairs, pprof, refuse_if, target};
+use crate::api::Routes;
 use crate::api::compat::connect::{Call, Codec};
 use crate::api::compat::schema::{
     DiffRequest, DiffResponse, FlameGraph, Level, Point, ProfileFormat, ProfileRequest, Series, SeriesRequest,
     SeriesResponse, SpanProfileRequest, StackTraceSelector, StacktracesRequest, StacktracesResponse, WrappedProfile,
 };
-use crate::api::{App, Routes};
 use crate::error::{Code, Result};
 use crate::query::pyroscope::{self, Levels, SeriesQuery, StackQuery};
-use crate::query::{Reader, SampleIds};
+use crate::query::{Queries, Reader, SampleIds};
 
 const MAX_GROUP_BY: usize = 16;
 
@@ -58,7 +57,7 @@ impl<const SIDES: usize> From<Levels<SIDES>> for FlameGraph {
 #[utoipa::path(post, path = "/querier.v1.QuerierService/SelectSeries", tag = "grafana",
     request_body(content(("application/proto"), ("application/json"))),
     responses((status = OK, content(("application/proto"), ("application/json")))))]
-async fn select_series(State(app): State<App>, Call(codec, request): Call<SeriesRequest>) -> Result<Response> {
+async fn select_series(queries: Queries, Call(codec, request): Call<SeriesRequest>) -> Result<Response> {
     let SeriesRequest { profile_type_id, label_selector, start, end, group_by, step, .. } = request;
     refuse_if(!call_site(request.stack_trace_selector).is_empty(), "the call site selector in a series")?;
     refuse_if(request.aggregation != 0, "any aggregation but the sum")?;
@@ -75,7 +74,7 @@ async fn select_series(State(app): State<App>, Call(codec, request): Call<Series
         });
         Ok(SeriesResponse { series: series.collect() })
     };
-    codec.answer(&app, query).await
+    codec.answer(&queries, query).await
 }
 
 /// The sum of all that matches, as a flame graph, a pprof profile or a call graph in DOT.
@@ -83,10 +82,10 @@ async fn select_series(State(app): State<App>, Call(codec, request): Call<Series
     request_body(content(("application/proto"), ("application/json"))),
     responses((status = OK, content(("application/proto"), ("application/json")))))]
 async fn select_merge_stacktraces(
-    State(app): State<App>,
+    queries: Queries,
     Call(codec, request): Call<StacktracesRequest>,
 ) -> Result<Response> {
-    merge_stacktraces(&app, codec, request).await
+    merge_stacktraces(&queries, codec, request).await
 }
 
 /// The flame graph of the samples that were taken in some spans.
@@ -94,7 +93,7 @@ async fn select_merge_stacktraces(
     request_body(content(("application/proto"), ("application/json"))),
     responses((status = OK, content(("application/proto"), ("application/json")))))]
 async fn select_merge_span_profile(
-    State(app): State<App>,
+    queries: Queries,
     Call(codec, request): Call<SpanProfileRequest>,
 ) -> Result<Response> {
     let SpanProfileRequest { profile_type_id, label_selector, span_selector, start, end, max_nodes, format } = request;
@@ -109,10 +108,10 @@ async fn select_merge_span_profile(
         max_nodes,
         ..Default::default()
     };
-    merge_stacktraces(&app, codec, request).await
+    merge_stacktraces(&queries, codec, request).await
 }
 
-async fn merge_stacktraces(app: &App, codec: Codec, request: StacktracesRequest) -> Result<Response> {
+async fn merge_stacktraces(queries: &Queries, codec: Codec, request: StacktracesRequest) -> Result<Response> {
     let format = ProfileFormat::try_from(request.format).ok().filter(|format| *format != ProfileFormat::Tree);
     refuse_if(format.is_none(), "any format but the flame graph, pprof and DOT")?;
     let query = stack_query(request)?;
@@ -130,14 +129,14 @@ async fn merge_stacktraces(app: &App, codec: Codec, request: StacktracesRequest)
         }
         Ok(response)
     };
-    codec.answer(app, merge).await
+    codec.answer(queries, merge).await
 }
 
 /// The sum of all that matches, as a pprof profile with files and lines.
 #[utoipa::path(post, path = "/querier.v1.QuerierService/SelectMergeProfile", tag = "grafana",
     request_body(content(("application/proto"), ("application/json"))),
     responses((status = OK, content(("application/proto"), ("application/json")))))]
-async fn select_merge_profile(State(app): State<App>, Call(codec, request): Call<ProfileRequest>) -> Result<Response> {
+async fn select_merge_profile(queries: Queries, Call(codec, request): Call<ProfileRequest>) -> Result<Response> {
     let query = stack_query(StacktracesRequest {
         profile_type_id: request.profile_type_id,
         label_selector: request.label_selector,
@@ -149,19 +148,19 @@ async fn select_merge_profile(State(app): State<App>, Call(codec, request): Call
         trace_id_selector: request.trace_id_selector,
         ..Default::default()
     })?;
-    codec.answer(&app, move |reader| pprof::profile(reader, &query)).await
+    codec.answer(&queries, move |reader| pprof::profile(reader, &query)).await
 }
 
 /// One flame graph with the sums of two sides. Time is in nanoseconds, whatever the unit of the profile type.
 #[utoipa::path(post, path = "/querier.v1.QuerierService/Diff", tag = "grafana",
     request_body(content(("application/proto"), ("application/json"))),
     responses((status = OK, content(("application/proto"), ("application/json")))))]
-async fn diff(State(app): State<App>, Call(codec, request): Call<DiffRequest>) -> Result<Response> {
+async fn diff(queries: Queries, Call(codec, request): Call<DiffRequest>) -> Result<Response> {
     let (Some(left), Some(right)) = (request.left, request.right) else {
         return Err(Code::InvalidRequest.with("a difference needs both left and right"));
     };
     let sides = [stack_query(left)?, stack_query(right)?];
     let query =
         move |reader: &Reader| Ok(DiffResponse { flamegraph: Some(pyroscope::flame_diff(reader, &sides)?.into()) });
-    codec.answer(&app, query).await
+    codec.answer(&queries, query).await
 }

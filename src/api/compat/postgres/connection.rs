@@ -13,6 +13,7 @@ use super::extended::{Portal, Prepared};
 use super::failure::{Result, Stop, violation};
 use super::named::Named;
 use super::wire::{Frame, Wire};
+use crate::query::Queries;
 
 /// A statement somewhat over its own limit is refused by the engine, which leaves the connection open.
 pub const MAX_MESSAGE_BYTES: usize = 2 * MAX_STATEMENT_BYTES;
@@ -22,6 +23,7 @@ const MAX_PORTALS: usize = 1024;
 
 pub struct Connection<'a> {
     pub service: &'a Service,
+    pub queries: Queries,
     pub wire: &'a mut Wire,
     pub canceller: Canceller<'a>,
     pub statements: Named<Prepared>,
@@ -35,11 +37,12 @@ pub struct Connection<'a> {
 }
 
 impl<'a> Connection<'a> {
-    pub async fn serve(service: &'a Service, wire: &'a mut Wire) -> Result<Infallible> {
+    pub async fn serve(service: &'a Service, queries: Queries, wire: &'a mut Wire) -> Result<Infallible> {
         let canceller = service.cancellers.add()?;
         wire.send(canceller.key_data())?;
         let mut connection = Self {
             service,
+            queries,
             wire,
             canceller,
             statements: Named::new("prepared statement", MAX_PREPARED_STATEMENTS),

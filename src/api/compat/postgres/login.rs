@@ -16,6 +16,7 @@ use super::command::check_setting;
 use super::failure::{self, Failure, Result, Stop, violation};
 use super::wire::Wire;
 use crate::access::{Caller, Scope};
+use crate::error::Code;
 
 /// The same as Postgres allows for the first message.
 const MAX_LOGIN_MESSAGE_BYTES: usize = 10_000;
@@ -54,13 +55,13 @@ pub async fn negotiate(mut wire: Wire, mut tls: Option<TlsAcceptor>) -> io::Resu
     }
 }
 
-/// Gives the client's token, or `None` if the server needs none.
+/// Gives the client's token, or `None` if the server needs none, and who it belongs to.
 pub async fn log_in(
     service: &Service,
     wire: &mut Wire,
     opening: Result<Opening>,
     is_admitted: bool,
-) -> Result<Option<String>> {
+) -> Result<(Option<String>, Caller)> {
     let Opening { code, body, lacks_tls } = opening?;
     // Before version 17, libpq sends a cancel request in the clear even if its connection has TLS.
     if code == CANCEL_CODE {
@@ -85,7 +86,7 @@ pub async fn log_in(
         wire.send(NegotiateProtocolVersion::new(VERSION_3_0, unknown.collect()))?;
     }
 
-    let secret = authenticate(service, wire).await?;
+    let identity = authenticate(service, wire).await?;
     wire.send(Authentication::Ok)?;
     for (name, value) in wanted {
         match name {
@@ -97,14 +98,14 @@ pub async fn log_in(
     for setting in settings::ALL.iter().filter(|setting| setting.is_reported) {
         wire.send(ParameterStatus::new(setting.name.to_owned(), setting.value.to_owned()))?;
     }
-    Ok(secret)
+    Ok(identity)
 }
 
 /// Only a token's digest is stored, so the password must come as it is. TLS protects it, as it does for HTTP.
-async fn authenticate(service: &Service, wire: &mut Wire) -> Result<Option<String>> {
+async fn authenticate(service: &Service, wire: &mut Wire) -> Result<(Option<String>, Caller)> {
     let access = &service.app.access;
     if matches!(access.identify(None).await.map_err(Failure::from)?, Caller::Local) {
-        return Ok(None);
+        return Ok((None, Caller::Local));
     }
     wire.send(Authentication::CleartextPassword)?;
     wire.flush().await?;
@@ -113,15 +114,14 @@ async fn authenticate(service: &Service, wire: &mut Wire) -> Result<Option<Strin
         return Err(violation("expected a password"));
     }
     let secret = frame.decode::<Password>()?.password;
-    let caller = access.identify(Some(&secret)).await.map_err(Failure::from)?;
-    let (state, message) = match &caller {
-        _ if caller.has(Scope::Read) => return Ok(Some(secret)),
-        Caller::Token(token) => (failure::INVALID_AUTHORIZATION, token.refusal(Scope::Read)),
-        Caller::Guest(_) => (failure::INVALID_AUTHORIZATION, "a share link cannot run SQL; use a token".to_owned()),
-        _ => (
-            failure::INVALID_PASSWORD,
-            "the password must be a token, and this is unknown, revoked or expired".to_owned(),
-        ),
+    let (state, message) = match access.identify(Some(&secret)).await {
+        Ok(caller) if caller.has(Scope::Read) => return Ok((Some(secret), caller)),
+        Ok(Caller::Guest(_)) => (failure::INVALID_AUTHORIZATION, "a share link cannot run SQL; use a token".to_owned()),
+        Ok(caller) => (failure::INVALID_AUTHORIZATION, caller.refusal(Scope::Read, "").detail),
+        Err(error) if error.code == Code::Unauthorized => {
+            (failure::INVALID_PASSWORD, format!("the password must be a token, and {error}"))
+        }
+        Err(error) => return Err(Failure::from(error).into()),
     };
     Err(Failure::new(state, message).into())
 }

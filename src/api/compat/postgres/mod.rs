@@ -27,6 +27,7 @@ use tokio::time::{Instant, timeout};
 use tokio_rustls::TlsAcceptor;
 use wire::{Socket, Wire};
 
+use crate::access::Scope;
 use crate::api::App;
 
 /// How long a client has to take the reason why its connection ends.
@@ -67,14 +68,15 @@ impl Service {
         let converse = async {
             let log_in = login::log_in(self, &mut wire, opening, is_admitted);
             let time_left = self.timeouts.login.saturating_sub(started.elapsed());
-            let secret = timeout(time_left, log_in).await.map_err(too_slow)??;
+            let (secret, caller) = timeout(time_left, log_in).await.map_err(too_slow)??;
+            let queries = self.app.engine.within(caller.rights().projects(Scope::Read));
             tokio::select! {
                 biased;
-                () = self.app.access.clone().until_invalid(secret) => {
-                    let reason = "the token is revoked or expired, or the server now needs one";
+                () = self.app.access.clone().until_invalid(secret, caller) => {
+                    let reason = "the token is revoked, has expired or has lost a role, or the server now needs one";
                     Err(Failure::new(failure::INVALID_AUTHORIZATION, reason).into())
                 }
-                stop = Connection::serve(self, &mut wire) => stop,
+                stop = Connection::serve(self, queries, &mut wire) => stop,
             }
         };
         let shutdown = || Failure::new(failure::ADMIN_SHUTDOWN, "the server is stopping").into();

@@ -6,6 +6,7 @@ use bytes::Buf;
 use pgwire::messages::data::{FieldDescription, RowDescription};
 use pgwire::messages::response::CommandComplete;
 use tracedock_sql::Request;
+use tracedock_sql::arrow::datatypes::SchemaRef;
 use tracedock_sql::postgres::{self, Column, Formats, RowEncoder, Rows};
 
 use super::connection::{Connection, MAX_MESSAGE_BYTES};
@@ -29,13 +30,15 @@ impl Connection<'_> {
     pub async fn start(&mut self, text: Arc<str>, request: Arc<postgres::Request>, formats: Formats) -> Result<Cursor> {
         let request = Request { text: text.clone(), postgres: Some(request) };
         let sql = &self.service.app.sql;
-        let run = sql.run(request, SessionScope::default(), move |schema| RowEncoder::new(schema, formats.clone()));
+        let queries = self.queries.clone();
+        let encoder = move |schema: &SchemaRef| RowEncoder::new(schema, formats.clone());
+        let run = sql.run(&queries, request, SessionScope::default(), encoder);
         let Chunks { first, rest } = self.while_wanted(&text, run).await?;
         Ok(self.cursor(text, first, rest))
     }
 
     fn cursor(&self, statement: Arc<str>, rows: Rows, rest: Option<Running<Rows>>) -> Cursor {
-        let memory = self.service.app.queries.budget.count_reply(rows.messages.len());
+        let memory = self.service.app.engine.budget.count_reply(rows.messages.len());
         Cursor { statement, rows, sent_bytes: 0, _memory: memory, rest }
     }
 

@@ -111,7 +111,7 @@ pub async fn write_lists(
         let list = response.extensions().get::<List>().cloned();
         let list = list.ok_or_else(|| Code::Internal.with("the route's handler gave no List"))?;
         let rows = rows.clone();
-        match spawn_blocking(move || list.0.add_items_to(&*rows, &rows.app.queries.budget)).await?? {
+        match spawn_blocking(move || list.0.add_items_to(&*rows, &rows.app.engine.budget)).await?? {
             Some(cursor) if is_whole => request.uri = with_cursor(&request.uri, cursor)?,
             next_cursor => break next_cursor,
         }
@@ -162,7 +162,7 @@ struct Filling {
 impl Rows {
     fn finish(&self, documented_columns: Vec<String>) -> Result<(File, Reservation)> {
         let table = std::mem::replace(&mut self.filling.lock().table, Table::new(self.syntax));
-        let reservation = self.app.queries.budget.count_reply(table.weight());
+        let reservation = self.app.engine.budget.count_reply(table.weight());
         Ok((table.finish(documented_columns)?, reservation))
     }
 }
@@ -174,7 +174,7 @@ impl ItemSink for Rows {
 
     fn add(&self, rank: Rank, row: FlatRow) -> Result<()> {
         let Filling { table, reservation } = &mut *self.filling.lock();
-        let budget = &self.app.queries.budget;
+        let budget = &self.app.engine.budget;
         let checks_before = table.stored_bytes() / CHECK_INTERVAL_BYTES;
         table.add(rank, row)?;
         if table.repeated_bytes() > budget.max_query_bytes() as u64 {

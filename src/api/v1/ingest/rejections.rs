@@ -10,15 +10,18 @@ use axum::http::Method;
 use axum::http::header::USER_AGENT;
 use axum::middleware::Next;
 use axum::response::Response;
+use itertools::Itertools;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde::Serialize;
 use tracedock_client::api::Page;
+use tracedock_model::Project;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use crate::access::Scope;
+use crate::access::{Permit, Scope};
 use crate::api::compat::agents::otlp::Signal;
+use crate::api::middleware::authorize::SentTo;
 use crate::api::middleware::policy::Need;
 use crate::api::request::Query;
 use crate::api::{App, List, Routes};
@@ -57,6 +60,8 @@ struct Rejection {
 /// Refusals that agree in all these fields are counted as one item, so that one sender cannot push the others out.
 #[derive(Clone, PartialEq, Serialize, ToSchema)]
 struct Case {
+    /// Null unless the request could touch only one. Such an item is listed only for those who read every project.
+    project: Option<Project>,
     /// The IP address that the request came from.
     sender: Option<String>,
     user_agent: Option<String>,
@@ -76,7 +81,16 @@ impl Rejections {
         let (code, status) = error.code.describe();
         let sender = Some(peer.ip().to_canonical().to_string());
         let detail = error.detail.clone();
-        self.add(Case { sender, user_agent: None, name: None, path: String::new(), status, code, detail });
+        self.add(Case {
+            project: None,
+            sender,
+            user_agent: None,
+            name: None,
+            path: String::new(),
+            status,
+            code,
+            detail,
+        });
     }
 
     fn add(&self, case: Case) {
@@ -85,7 +99,12 @@ impl Rejections {
         let earlier = list.iter().position(|known| known.case == case).and_then(|index| list.remove(index));
         let (first_time, count) = earlier.map_or((time, 0), |earlier| (earlier.first_time, earlier.count));
         list.push_front(Rejection { time, first_time, count: count + 1, case });
-        list.truncate(MAX_REJECTIONS);
+        if list.len() > MAX_REJECTIONS {
+            // The project with the most items loses one, so that no project can push out another's.
+            let counts = list.iter().counts_by(|known| &known.case.project);
+            let oldest = list.iter().position_max_by_key(|known| counts[&known.case.project]);
+            list.remove(oldest.expect("the list is full"));
+        }
     }
 }
 
@@ -111,6 +130,7 @@ pub async fn record(State(app): State<App>, request: Request, next: Next) -> Res
             app.ingest.metrics.rejections.inc();
         }
         app.rejections.add(Case {
+            project: response.extensions().get().map(|SentTo(project)| project.clone()),
             sender: sender.map(|address| address.to_string()),
             user_agent: user_agent.map(|agent| truncated(&String::from_utf8_lossy(agent.as_bytes()))),
             name: query.iter().find(|(key, _)| key == "name").map(|(_, name)| truncated(name)),
@@ -136,6 +156,9 @@ fn is_for_data(path: &str) -> bool {
 
 /// List the uploads, batches and pushes that this server has refused since it started: the latest 1000, newest first.
 #[utoipa::path(get, path = "/rejections", tag = "agents", params(Paging), responses((status = OK, body = Page<Rejection>)))]
-async fn list_rejections(State(app): State<App>, Query(paging): Query<Paging>) -> Result<List> {
-    Ok(List::page(paging.slice(app.rejections.0.lock().iter())?.map(Rejection::clone)))
+async fn list_rejections(State(app): State<App>, permit: Permit, Query(paging): Query<Paging>) -> Result<List> {
+    let sees_all = app.access.are_all(&permit.projects);
+    let is_visible =
+        |known: &&Rejection| sees_all || known.case.project.as_ref().is_some_and(|it| permit.projects.contains(it));
+    Ok(List::page(paging.slice(app.rejections.0.lock().iter().filter(is_visible))?.map(Rejection::clone)))
 }

@@ -9,9 +9,11 @@ use itertools::Itertools;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tracedock_client::api::Page;
+use tracedock_model::Project;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
+use crate::access::Permit;
 use crate::api::request::{JsonBody, Path, Query};
 use crate::api::{App, List, Routes};
 use crate::error::Result;
@@ -37,12 +39,15 @@ struct NewScrapeTarget {
     interval_seconds: Option<f64>,
     /// Any of `cpu`, `heap`, `goroutine`, `block` and `mutex`. If not given, the one that the URL names, or else all.
     profiles: Option<Vec<String>>,
+    /// The same as the parameter.
+    project: Option<Project>,
 }
 
 #[derive(Serialize, ToSchema)]
 #[schema(as = ScrapeTarget)]
 struct ScrapeTargetBody {
     id: String,
+    project: Project,
     url: String,
     name: String,
     labels: BTreeMap<String, String>,
@@ -84,6 +89,7 @@ impl From<ScrapeTarget> for ScrapeTargetBody {
         }
         Self {
             id: target.id,
+            project: target.project,
             url: target.url,
             name: target.name,
             labels: target.labels,
@@ -119,22 +125,26 @@ fn describe_failures(statuses: &BTreeMap<&str, ProfileBody>) -> Option<String> {
     responses((status = CREATED, body = ScrapeTargetBody)))]
 async fn create_scrape_target(
     State(app): State<App>,
+    permit: Permit,
     JsonBody(new): JsonBody<NewScrapeTarget>,
 ) -> Result<(StatusCode, Json<ScrapeTargetBody>)> {
-    let NewScrapeTarget { url, name, labels, interval_seconds, profiles } = new;
-    let target = app.scraper.add_target(NewTarget { url, name, labels, interval_seconds, profiles }).await?;
+    let NewScrapeTarget { url, name, labels, interval_seconds, profiles, project } = new;
+    let actor = permit.caller.actor();
+    let sender = app.access.narrow(permit, project).await?.sender()?;
+    let target =
+        app.scraper.add_target(NewTarget { sender, url, name, labels, interval_seconds, profiles }, &actor).await?;
     Ok((StatusCode::CREATED, Json(target.into())))
 }
 
 /// List the scrape targets, oldest first.
 #[utoipa::path(get, path = "/scrape/targets", tag = "scrape", params(Paging), responses((status = OK, body = Page<ScrapeTargetBody>)))]
-async fn list_scrape_targets(State(app): State<App>, Query(paging): Query<Paging>) -> Result<List> {
-    Ok(List::page(paging.slice(app.scraper.targets().await?)?.map(ScrapeTargetBody::from)))
+async fn list_scrape_targets(State(app): State<App>, permit: Permit, Query(paging): Query<Paging>) -> Result<List> {
+    Ok(List::page(paging.slice(app.scraper.targets(&permit.projects).await?)?.map(ScrapeTargetBody::from)))
 }
 
 /// Delete a scrape target. Its sessions stay.
 #[utoipa::path(delete, path = "/scrape/targets/{id}", tag = "scrape", params(("id" = String, Path)),
     responses((status = NO_CONTENT)))]
-async fn delete_scrape_target(State(app): State<App>, Path(id): Path<String>) -> Result<StatusCode> {
-    app.scraper.delete_target(&id).await.map(|()| StatusCode::NO_CONTENT)
+async fn delete_scrape_target(State(app): State<App>, permit: Permit, Path(id): Path<String>) -> Result<StatusCode> {
+    app.scraper.delete_target(&permit.projects, &id, &permit.caller.actor()).await.map(|()| StatusCode::NO_CONTENT)
 }

@@ -1,18 +1,18 @@
 //! The streaming protocol: create a session, send numbered batches, finish.
 
+use axum::Json;
 use axum::body::Body;
 use axum::extract::State;
 use axum::http::StatusCode;
-use axum::{Extension, Json};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tracedock_client::api::SessionBody;
 use tracedock_model::limits::LimitExceeded;
-use tracedock_model::{Diagnostic, Ending, FINISHED, Labels, Metadata, Part, SessionId};
+use tracedock_model::{Diagnostic, Ending, FINISHED, Labels, Metadata, Part, Project, SessionId};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use crate::access::Caller;
+use crate::access::Permit;
 use crate::api::request::{Id, JsonBody, Path, read_batch};
 use crate::api::v1::sessions::{Created, created};
 use crate::api::{App, Routes};
@@ -40,20 +40,23 @@ struct Create {
     started_at: Option<Timestamp>,
     /// Makes it a part of a recording.
     part: Option<Part>,
+    /// The same as the parameter.
+    project: Option<Project>,
 }
 
 /// Create a live session to send batches and files to.
 #[utoipa::path(post, path = "/sessions", tag = "streams", request_body = Create, responses((status = CREATED, body = SessionBody)))]
 async fn create_session(
     State(app): State<App>,
-    Extension(caller): Extension<Caller>,
-    JsonBody(Create { name, labels, id, format, started_at, part }): JsonBody<Create>,
+    permit: Permit,
+    JsonBody(Create { name, labels, id, format, started_at, part, project }): JsonBody<Create>,
 ) -> Result<Created> {
+    let permit = app.access.narrow(permit, project).await?;
     let format = format.unwrap_or_else(|| "stream".to_owned());
     let name = name.unwrap_or_else(|| format.clone());
-    let new = NewSession { id, name, labels, format, started_at, owner: caller.name(), part };
+    let new = NewSession { id, name, labels, format, started_at, sender: permit.sender()?, part };
     let session = app.ingest.create_stream(new).await?;
-    caller.check_may_send_to(&session).map(|()| created(session))
+    permit.caller.check_may_send_to(&session).map(|()| created(session))
 }
 
 #[derive(Deserialize)]
@@ -80,6 +83,7 @@ struct Acknowledgement {
     responses((status = CREATED, body = Acknowledgement), (status = OK, body = Acknowledgement)))]
 async fn put_batch(
     State(App { ingest, .. }): State<App>,
+    permit: Permit,
     Id(id): Id,
     Path(BatchNumber { n }): Path<BatchNumber>,
     body: Body,
@@ -87,7 +91,7 @@ async fn put_batch(
     let limit = ingest.limits.max_batch_size;
     let too_large = LimitExceeded::bytes("the batch", limit, "max-batch-size");
     let (body, _room) = read_batch(&ingest, body, limit, too_large).await?;
-    let committed = ingest.put_batch(id, n, body).await?;
+    let committed = ingest.put_batch(&permit.projects, id, n, body).await?;
     let repeated = !committed.applied;
     let full = ingest.is_full(&committed.session);
     Ok((
@@ -121,11 +125,12 @@ struct FinishBody {
     responses((status = OK, body = SessionBody)))]
 async fn finish_session(
     State(app): State<App>,
+    permit: Permit,
     Id(id): Id,
     JsonBody(body): JsonBody<FinishBody>,
 ) -> Result<Json<SessionBody>> {
     let FinishBody { batches, end_reason, diagnostics, exit_status, exit_signal, metadata, cut } = body;
     let reason = end_reason.as_deref().filter(|reason| !reason.is_empty()).unwrap_or(FINISHED);
     let ending = Ending { exit_status, exit_signal, is_cut: cut, ..Ending::now(reason) };
-    Ok(Json(app.ingest.finish(id, Finish { batches, ending, diagnostics, metadata }).await?.into()))
+    Ok(Json(app.ingest.finish(&permit.projects, id, Finish { batches, ending, diagnostics, metadata }).await?.into()))
 }

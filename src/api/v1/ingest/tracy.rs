@@ -9,10 +9,11 @@ use axum::http::StatusCode;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tracedock_client::api::{Page, SessionBody};
-use tracedock_model::RecordingOptions;
+use tracedock_model::{Project, RecordingOptions};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
+use crate::access::Permit;
 use crate::api::request::{Id, JsonBody, Path, Query};
 use crate::api::v1::sessions::{Created, created};
 use crate::api::{App, List, Routes};
@@ -55,6 +56,8 @@ struct NewCapture {
     keep_seconds: Option<f64>,
     /// Keep each part that meets this condition, such as `max(Frame) > 50ms`, and the part before.
     keep_if: Option<String>,
+    /// The same as the parameter.
+    project: Option<Project>,
 }
 
 /// Capture the Tracy program at an address.
@@ -63,14 +66,15 @@ struct NewCapture {
 /// second connection may hang gives 409 unless the request forces it.
 #[utoipa::path(post, path = "/tracy/captures", tag = "tracy", request_body = NewCapture,
     responses((status = CREATED, body = SessionBody)))]
-async fn start_capture(State(app): State<App>, JsonBody(new): JsonBody<NewCapture>) -> Result<Created> {
-    let NewCapture { address, name, labels, wait_seconds, force, rotate_seconds, keep_seconds, keep_if } = new;
+async fn start_capture(State(app): State<App>, permit: Permit, JsonBody(new): JsonBody<NewCapture>) -> Result<Created> {
+    let NewCapture { address, name, labels, wait_seconds, force, rotate_seconds, keep_seconds, keep_if, project } = new;
+    let sender = app.access.narrow(permit, project).await?.sender()?;
     let seconds = wait_seconds.unwrap_or(DEFAULT_WAIT_SECONDS);
     if !(0.0..=MAX_WAIT_SECONDS).contains(&seconds) {
         let detail = format!("wait_seconds must be from 0 to {MAX_WAIT_SECONDS}; a standing target waits for ever");
         return Err(Code::InvalidRequest.with(detail));
     }
-    let plan = Plan { name, labels, recording: RecordingOptions { rotate_seconds, keep_seconds, keep_if } };
+    let plan = Plan { sender, name, labels, recording: RecordingOptions { rotate_seconds, keep_seconds, keep_if } };
     app.tracy.capture(&address, plan, Duration::from_secs_f64(seconds), force).await.map(created)
 }
 
@@ -79,8 +83,8 @@ async fn start_capture(State(app): State<App>, JsonBody(new): JsonBody<NewCaptur
 /// A recording is stopped by its `recording_id` or the id of any part. The answer is its last part.
 #[utoipa::path(post, path = "/tracy/captures/{id}/stop", tag = "tracy", params(Id),
     responses((status = OK, body = SessionBody)))]
-async fn stop_capture(State(app): State<App>, Id(id): Id) -> Result<Json<SessionBody>> {
-    Ok(Json(app.tracy.stop_capture(id).await?.into()))
+async fn stop_capture(State(app): State<App>, permit: Permit, Id(id): Id) -> Result<Json<SessionBody>> {
+    Ok(Json(app.tracy.stop_capture(&permit.projects, id).await?.into()))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -99,12 +103,15 @@ struct NewTarget {
     keep_seconds: Option<f64>,
     /// Keep each part that meets this condition, such as `max(Frame) > 50ms`, and the part before.
     keep_if: Option<String>,
+    /// The same as the parameter.
+    project: Option<Project>,
 }
 
 #[derive(Serialize, ToSchema)]
 #[schema(as = TracyTarget)]
 struct TargetBody {
     id: String,
+    project: Project,
     address: String,
     name: Option<String>,
     labels: BTreeMap<String, String>,
@@ -121,11 +128,12 @@ struct TargetBody {
 }
 
 impl From<Target> for TargetBody {
-    fn from(Target { id, address, name, labels, recording, created_at, status }: Target) -> Self {
+    fn from(Target { id, project, address, name, labels, recording, created_at, status, .. }: Target) -> Self {
         let session = status.last_session.map(|id| id.to_string());
         let RecordingOptions { rotate_seconds, keep_seconds, keep_if } = recording;
         Self {
             id,
+            project,
             address,
             name,
             labels,
@@ -145,24 +153,27 @@ impl From<Target> for TargetBody {
     responses((status = CREATED, body = TargetBody)))]
 async fn create_target(
     State(app): State<App>,
+    permit: Permit,
     JsonBody(new): JsonBody<NewTarget>,
 ) -> Result<(StatusCode, Json<TargetBody>)> {
-    let NewTarget { address, name, labels, rotate_seconds, keep_seconds, keep_if } = new;
-    let plan = Plan { name, labels, recording: RecordingOptions { rotate_seconds, keep_seconds, keep_if } };
-    Ok((StatusCode::CREATED, Json(app.tracy.add_target(&address, plan).await?.into())))
+    let NewTarget { address, name, labels, rotate_seconds, keep_seconds, keep_if, project } = new;
+    let actor = permit.caller.actor();
+    let sender = app.access.narrow(permit, project).await?.sender()?;
+    let plan = Plan { sender, name, labels, recording: RecordingOptions { rotate_seconds, keep_seconds, keep_if } };
+    Ok((StatusCode::CREATED, Json(app.tracy.add_target(&address, plan, &actor).await?.into())))
 }
 
 /// List the standing targets, oldest first.
 #[utoipa::path(get, path = "/tracy/targets", tag = "tracy", params(Paging), responses((status = OK, body = Page<TargetBody>)))]
-async fn list_targets(State(app): State<App>, Query(paging): Query<Paging>) -> Result<List> {
-    Ok(List::page(paging.slice(app.tracy.targets().await?)?.map(TargetBody::from)))
+async fn list_targets(State(app): State<App>, permit: Permit, Query(paging): Query<Paging>) -> Result<List> {
+    Ok(List::page(paging.slice(app.tracy.targets(&permit.projects).await?)?.map(TargetBody::from)))
 }
 
 /// Delete a target. The capture that it is making stops, and its sessions stay.
 #[utoipa::path(delete, path = "/tracy/targets/{id}", tag = "tracy", params(("id" = String, Path)),
     responses((status = NO_CONTENT)))]
-async fn delete_target(State(app): State<App>, Path(id): Path<String>) -> Result<StatusCode> {
-    app.tracy.delete_target(&id).await.map(|()| StatusCode::NO_CONTENT)
+async fn delete_target(State(app): State<App>, permit: Permit, Path(id): Path<String>) -> Result<StatusCode> {
+    app.tracy.delete_target(&permit.projects, &id, &permit.caller.actor()).await.map(|()| StatusCode::NO_CONTENT)
 }
 
 #[derive(Serialize, ToSchema)]
@@ -199,8 +210,8 @@ impl From<SeenClient> for ClientBody {
 
 /// List the programs whose announcements this server has heard, most recent first.
 ///
-/// It is empty without `--tracy-discover`.
+/// It is empty without `--tracy-discover`. Discovered programs belong to the project `default`.
 #[utoipa::path(get, path = "/tracy/clients", tag = "tracy", params(Paging), responses((status = OK, body = Page<ClientBody>)))]
-async fn list_clients(State(app): State<App>, Query(paging): Query<Paging>) -> Result<List> {
-    Ok(List::page(paging.slice(app.tracy.seen_clients())?.map(ClientBody::from)))
+async fn list_clients(State(app): State<App>, permit: Permit, Query(paging): Query<Paging>) -> Result<List> {
+    Ok(List::page(paging.slice(app.tracy.seen_clients(&permit.projects))?.map(ClientBody::from)))
 }

@@ -13,7 +13,7 @@ use tracedock_model::{Labels, Session};
 use utoipa::IntoParams;
 use utoipa_axum::routes;
 
-use crate::access::Caller;
+use crate::access::Permit;
 use crate::api::request::{Id, Path, Query, ReadAhead, UploadStream, has_type};
 use crate::api::v1::sessions::{Created, created};
 use crate::api::{App, Routes};
@@ -75,6 +75,7 @@ struct Idempotency {
     request_body(content(("application/octet-stream"), ("multipart/form-data"))), responses((status = CREATED, body = SessionBody)))]
 async fn upload(
     State(app): State<App>,
+    permit: Permit,
     Query(naming): Query<Naming>,
     Query(file): Query<FileParams>,
     request: Request,
@@ -87,8 +88,8 @@ async fn upload(
             return Err(Code::InvalidRequest.with(format!("the label {name:?} is given two values")));
         }
     }
-    let owner = request.extensions().get().and_then(Caller::name);
-    let new = NewSession { name: naming.name.unwrap_or_default(), labels, owner, ..NewSession::default() };
+    let sender = permit.sender()?;
+    let new = NewSession { name: naming.name.unwrap_or_default(), labels, sender, ..NewSession::default() };
     receive(app, Destination::New(new), file, request).await.map(created)
 }
 
@@ -97,12 +98,13 @@ async fn upload(
     request_body(content(("application/octet-stream"))), responses((status = CREATED, body = SessionBody)))]
 async fn upload_named(
     app: State<App>,
+    permit: Permit,
     Path(filename): Path<String>,
     naming: Query<Naming>,
     Query(file): Query<FileParams>,
     request: Request,
 ) -> Result<Created> {
-    upload(app, naming, Query(file.or_named(filename)), request).await
+    upload(app, permit, naming, Query(file.or_named(filename)), request).await
 }
 
 /// Upload files into a live session, which stays live.
@@ -110,11 +112,12 @@ async fn upload_named(
     request_body(content(("application/octet-stream"), ("multipart/form-data"))), responses((status = CREATED, body = SessionBody)))]
 async fn add_files(
     State(app): State<App>,
+    permit: Permit,
     Id(id): Id,
     Query(file): Query<FileParams>,
     request: Request,
 ) -> Result<Created> {
-    receive(app, Destination::Existing(id), file, request).await.map(created)
+    receive(app, Destination::Existing(permit.projects, id), file, request).await.map(created)
 }
 
 /// Upload a file into a live session with `curl -T`.
@@ -123,12 +126,13 @@ async fn add_files(
     request_body(content(("application/octet-stream"))), responses((status = CREATED, body = SessionBody)))]
 async fn add_named_file(
     app: State<App>,
+    permit: Permit,
     id: Id,
     Path((_, filename)): Path<(String, String)>,
     Query(file): Query<FileParams>,
     request: Request,
 ) -> Result<Created> {
-    add_files(app, id, Query(file.or_named(filename)), request).await
+    add_files(app, permit, id, Query(file.or_named(filename)), request).await
 }
 
 async fn receive(app: App, mut destination: Destination, file: FileParams, request: Request) -> Result<Session> {

@@ -21,8 +21,8 @@ use crate::api::v1::sessions::{SessionParams, parse_selector};
 use crate::api::{App, List, Routes};
 use crate::error::{Code, Error, Result};
 use crate::query::{
-    self, CompareParams, Drawing, Figure, FlameParams, FlameQuery, GateParams, Paging, ProfileParams, Scope, Selection,
-    SessionLimit, SpanParams, StackFilter, TrendParams, WholeList,
+    self, CompareParams, Drawing, Figure, FlameParams, FlameQuery, GateParams, Paging, ProfileParams, Queries, Scope,
+    Selection, SessionLimit, SpanParams, StackFilter, TrendParams, WholeList,
 };
 use crate::store::SessionFilter;
 
@@ -80,7 +80,7 @@ async fn get_flamegraph(Target { queries, audience, id }: Target, flame: FlameQu
     params(SessionParams, SessionLimit, SpanParams, ProfileParams, FlameParams, Scope),
     responses((status = OK, content((FlameGraph = "application/json"), (String = "image/svg+xml")))))]
 async fn merge_flamegraphs(
-    State(app): State<App>,
+    queries: Queries,
     Query(sessions): Query<SessionParams>,
     Query(limit): Query<SessionLimit>,
     Query(span): Query<SpanParams>,
@@ -89,10 +89,10 @@ async fn merge_flamegraphs(
     let filter = sessions.into_filter()?;
     if span.is_given() {
         let limit = limit.or(DEFAULT_SEARCHED_SESSIONS)?;
-        return app.queries.across(move |reader| query::span_flamegraph(reader, &span, filter, limit, flame)).await;
+        return queries.across(move |reader| query::span_flamegraph(reader, &span, filter, limit, flame)).await;
     }
     let selection = Selection::During(filter.into(), limit.or(DEFAULT_MERGED_SESSIONS)?);
-    app.queries.across(move |reader| query::flamegraph(reader, &selection, &flame)).await
+    queries.across(move |reader| query::flamegraph(reader, &selection, &flame)).await
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -140,20 +140,20 @@ pub(super) fn selector_filter(parameter: &str, text: &str, expected: &str) -> Re
     params(Sides, SessionLimit, ProfileParams, FlameParams, Scope),
     responses((status = OK, content((FlameDiff = "application/json"), (String = "image/svg+xml")))))]
 async fn compare_flamegraphs(
-    State(app): State<App>,
+    queries: Queries,
     Query(sides): Query<Sides>,
     Query(limit): Query<SessionLimit>,
     flame: FlameQuery,
 ) -> Result<Drawing<FlameDiff>> {
     let sides = sides.select(&limit)?;
-    app.queries.across(move |reader| query::flame_diff(reader, &sides, &flame)).await
+    queries.across(move |reader| query::flame_diff(reader, &sides, &flame)).await
 }
 
 /// Compare the spans or functions of two sides, name by name.
 #[utoipa::path(get, path = "/compare", tag = "analysis", params(Sides, SessionLimit, CompareParams, Scope, Paging),
     responses((status = OK, body = Comparison)))]
 async fn compare_sessions(
-    State(app): State<App>,
+    queries: Queries,
     Query(sides): Query<Sides>,
     Query(limit): Query<SessionLimit>,
     Query(params): Query<CompareParams>,
@@ -161,7 +161,7 @@ async fn compare_sessions(
     paging: Paging,
 ) -> Result<List> {
     let sides = sides.select(&limit)?;
-    let comparison = app.queries.across(move |reader| query::compare(reader, &sides, &params, &scope, &paging)).await?;
+    let comparison = queries.across(move |reader| query::compare(reader, &sides, &params, &scope, &paging)).await?;
     Ok(List::new(comparison, |comparison| (&comparison.items, comparison.next_cursor.as_deref())))
 }
 
@@ -169,7 +169,7 @@ async fn compare_sessions(
 #[utoipa::path(get, path = "/trend", tag = "analysis", params(SessionParams, SessionLimit, Figure, TrendParams),
     responses((status = OK, body = Trend)))]
 async fn get_trend(
-    State(app): State<App>,
+    queries: Queries,
     Query(sessions): Query<SessionParams>,
     Query(limit): Query<SessionLimit>,
     Query(figure): Query<Figure>,
@@ -180,7 +180,7 @@ async fn get_trend(
     let takes_all = whole_list.is_some() && limit.max_sessions.is_none();
     let limit = if takes_all { u32::MAX as usize } else { limit.or(DEFAULT_TREND_SESSIONS)? };
     let selection = Selection::Newest(sessions.into_filter()?.into(), limit);
-    let trend = app.queries.across(move |reader| query::trend(reader, &selection, figure, &params)).await?;
+    let trend = queries.across(move |reader| query::trend(reader, &selection, figure, &params)).await?;
     Ok(List::new(trend, |trend| (&trend.items, None)))
 }
 
@@ -199,7 +199,7 @@ struct CheckTarget {
     budget: Vec<String>,
 }
 
-type CheckRequest = (State<App>, Query<CheckTarget>, Query<GateParams>);
+type CheckRequest = (Queries, Query<CheckTarget>, Query<GateParams>);
 
 /// Judge whether a session is slower than recent baseline sessions, or breaks a budget.
 #[utoipa::path(get, path = "/check", tag = "analysis", params(CheckTarget, GateParams),
@@ -217,7 +217,7 @@ async fn check_session_with_budgets(State(app): State<App>, request: CheckReques
     check(request, Some(file)).await
 }
 
-async fn check((State(app), Query(target), Query(params)): CheckRequest, file: Option<Bytes>) -> Result<List> {
+async fn check((queries, Query(target), Query(params)): CheckRequest, file: Option<Bytes>) -> Result<List> {
     let baseline = target.baseline.map(|selector| selector_filter("baseline", &selector, "a selector")).transpose()?;
     let judge = move |reader: &query::Reader| {
         let budgets = file.as_deref().map_or(Ok(Vec::new()), Budget::read_all);
@@ -228,5 +228,5 @@ async fn check((State(app), Query(target), Query(params)): CheckRequest, file: O
         }
         query::gate(reader, target.session, baseline.clone(), &budgets, &params)
     };
-    Ok(List::new(app.queries.across(judge).await?, |gate| (&gate.items, gate.next_cursor.as_deref())))
+    Ok(List::new(queries.across(judge).await?, |gate| (&gate.items, gate.next_cursor.as_deref())))
 }

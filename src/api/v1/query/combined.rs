@@ -1,6 +1,6 @@
 //! The timeline and the statistics of several sessions on one time axis.
 
-use axum::extract::{FromRequestParts, State};
+use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use serde::Deserialize;
 use tracedock_client::api::CombinedStats;
@@ -10,11 +10,11 @@ use utoipa_axum::routes;
 
 use super::across::selector_filter;
 use crate::api::request::{Query, TimeOfDay};
-use crate::api::{App, List, Routes};
+use crate::api::{List, Routes};
 use crate::error::{Code, Error, Result};
 use crate::query::combined::{self, Choice, CombinedTile, ManualOffset};
 use crate::query::timeline::{TileParams, Zoom};
-use crate::query::{Paging, Scope, StatsParams};
+use crate::query::{Paging, Queries, Scope, StatsParams};
 use crate::store::SessionFilter;
 
 pub fn routes() -> Routes {
@@ -71,13 +71,13 @@ impl<S: Sync> FromRequestParts<S> for Choice {
 #[utoipa::path(get, path = "/timeline", tag = "analysis", params(ChoiceParams, Zoom, TileParams, Paging),
     responses((status = OK, body = CombinedTile)))]
 async fn get_combined_timeline(
-    State(app): State<App>,
+    queries: Queries,
     choice: Choice,
     Query(zoom): Query<Zoom>,
     Query(params): Query<TileParams>,
     Query(paging): Query<Paging>,
 ) -> Result<List> {
-    let tile = app.queries.across(move |reader| combined::tile(reader, &choice, &zoom, &params, &paging)).await?;
+    let tile = queries.across(move |reader| combined::tile(reader, &choice, &zoom, &params, &paging)).await?;
     Ok(List::new(tile, |tile| (&tile.items, tile.next_cursor.as_deref())))
 }
 
@@ -87,12 +87,12 @@ async fn get_combined_timeline(
 #[utoipa::path(get, path = "/stats", tag = "analysis", params(ChoiceParams, StatsParams, Scope, Paging),
     responses((status = OK, body = CombinedStats)))]
 async fn get_combined_stats(
-    State(app): State<App>,
+    queries: Queries,
     choice: Choice,
     Query(params): Query<StatsParams>,
     Query(scope): Query<Scope>,
     paging: Paging,
 ) -> Result<List> {
-    let stats = app.queries.across(move |reader| combined::stats(reader, &choice, &params, &scope, &paging)).await?;
+    let stats = queries.across(move |reader| combined::stats(reader, &choice, &params, &scope, &paging)).await?;
     Ok(List::new(stats, |stats| (&stats.items, stats.next_cursor.as_deref())))
 }

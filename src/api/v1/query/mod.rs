@@ -6,8 +6,6 @@ pub mod events;
 pub mod profile;
 pub mod timeline;
 
-use std::sync::Arc;
-
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use serde::Serialize;
@@ -21,7 +19,7 @@ use crate::query::{Audience, ListScope, Paging, Queries, View};
 
 /// Runs queries on the session that the route's `{id}` names, and shows them only what the caller may see.
 struct Target {
-    queries: Arc<Queries>,
+    queries: Queries,
     audience: Audience,
     id: SessionId,
 }
@@ -32,7 +30,7 @@ impl FromRequestParts<App> for Target {
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
         let Id(id) = Id::from_request_parts(parts, app).await?;
         let Ok(audience) = Audience::from_request_parts(parts, app).await;
-        Ok(Self { queries: app.queries.clone(), audience, id })
+        Ok(Self { queries: Queries::from_request_parts(parts, app).await?, audience, id })
     }
 }
 

@@ -13,10 +13,10 @@ use futures_util::{FutureExt, StreamExt};
 use jiff::Timestamp;
 use tracedock_analysis::{MixedPush, RunningTotal, record_growth, record_recent_growth};
 use tracedock_formats::push::{Push, Pushes, digest_of};
-use tracedock_model::{Batch, Diagnostic, DiagnosticCode, Labels, Session, Visitor, wire};
+use tracedock_model::{Batch, Diagnostic, DiagnosticCode, Labels, Project, Session, Visitor, wire};
 
 use crate::error::{Code, Error, Result};
-use crate::ingest::{Ingest, NewSession};
+use crate::ingest::{Ingest, NewSession, Sender};
 
 const PUSHES_AT_ONCE: usize = 16;
 /// A push is tried again if its session is ended, deleted or created by another server meanwhile. A push of running
@@ -44,17 +44,22 @@ struct Outcome {
 
 impl Ingest {
     /// Stores all that `read` finds in a request, and then fails if any part was refused.
-    pub async fn push(self: &Arc<Self>, read: impl FnOnce(&mut Pushes) -> Result<()> + Send + 'static) -> Result<()> {
-        self.store_pushes(read).await?.refusals.into_iter().next().map_or(Ok(()), Err)
+    pub async fn push(
+        self: &Arc<Self>,
+        sender: Sender,
+        read: impl FnOnce(&mut Pushes) -> Result<()> + Send + 'static,
+    ) -> Result<()> {
+        self.store_pushes(sender, read).await?.refusals.into_iter().next().map_or(Ok(()), Err)
     }
 
     /// Like [`Self::push`], for a protocol that can report a partial success. It fails if nothing could be stored, or if
     /// sending again could store more.
     pub async fn push_what_is_valid(
         self: &Arc<Self>,
+        sender: Sender,
         read: impl FnOnce(&mut Pushes) -> Result<()> + Send + 'static,
     ) -> Result<Option<LeftOut>> {
-        let Outcome { has_stored, refusals, refused, losses } = self.store_pushes(read).await?;
+        let Outcome { has_stored, refusals, refused, losses } = self.store_pushes(sender, read).await?;
         let lost_spans = losses.iter().filter(|loss| loss.code == DiagnosticCode::BadSpan).map(|loss| loss.count);
         let count = refused + lost_spans.sum::<u64>();
         let cause = match refusals.into_iter().next() {
@@ -67,6 +72,7 @@ impl Ingest {
 
     async fn store_pushes(
         self: &Arc<Self>,
+        sender: Sender,
         read: impl FnOnce(&mut Pushes) -> Result<()> + Send + 'static,
     ) -> Result<Outcome> {
         let inflating = self.budget.inflating.clone().acquire_owned().await;
@@ -87,7 +93,7 @@ impl Ingest {
             let stores = futures_util::stream::iter(pushes.read).map(|push| {
                 let items = push.items;
                 let losses: Vec<_> = push.batch.diagnostics.iter().filter(|note| note.data_lost).cloned().collect();
-                ingest.clone().store_push(push).map(move |result| (result, items, losses))
+                ingest.clone().store_push(sender.clone(), push).map(move |result| (result, items, losses))
             });
             stores.buffer_unordered(PUSHES_AT_ONCE).collect::<Vec<_>>().await
         });
@@ -109,18 +115,18 @@ impl Ingest {
         reading.map(|()| outcome)
     }
 
-    async fn store_push(self: Arc<Self>, push: Push) -> Result<()> {
+    async fn store_push(self: Arc<Self>, sender: Sender, push: Push) -> Result<()> {
         let Push { format, name, labels, digest, mut batch, running_totals, timing, .. } = push;
         let max_gap = timing.map(|timing| timing.max_gap);
         let interval_seconds = timing.map(|timing| timing.interval_seconds);
-        let series = series_of(format, &labels);
+        let series = series_of(&sender.project, format, &labels);
         let digest = digest_of([&series[..], &digest]);
         let lock = &self.series_locks[usize::from(series[0]) % self.series_locks.len()];
         let _turn = if running_totals.is_empty() { None } else { Some(lock.lock().await) };
         let series = hex::encode(series);
         let first_ns = batch.time_range().bounds().map(|(first_ns, _)| first_ns);
         let started_at = first_ns.and_then(|first_ns| Timestamp::from_nanosecond(first_ns.into()).ok());
-        let new = NewSession { name, labels, format: format.to_owned(), started_at, ..NewSession::default() };
+        let new = NewSession { name, labels, format: format.to_owned(), started_at, sender, ..NewSession::default() };
 
         let mut origin_ns = 0;
         for _ in 0..ATTEMPTS {
@@ -169,7 +175,7 @@ impl Ingest {
             session.scrape_interval_seconds = session.scrape_interval_seconds.max(seconds);
             Ok(true)
         };
-        self.edit(session.id, lengthen).await.map(drop)
+        self.edit(&session.project.clone().into(), session.id, lengthen).await.map(drop)
     }
 
     async fn append_push(
@@ -211,14 +217,16 @@ impl Ingest {
         let mut inspected = inspected?;
         inspected.digest = digest.to_vec();
         inspected.follows_batches = has_totals.then_some(session.stream.received);
-        self.append(session.id, None, body, inspected).await.map(drop)
+        self.append(&session.project.clone().into(), session.id, None, body, inspected).await.map(drop)
     }
 }
 
 /// The hash that names a series. A session has it in hexadecimal.
-pub fn series_of(format: &str, labels: &Labels) -> [u8; 16] {
+pub fn series_of(project: &Project, format: &str, labels: &Labels) -> [u8; 16] {
     let pairs = labels.iter().flat_map(|(name, value)| [name.as_bytes(), value.as_bytes()]);
-    digest_of([format.as_bytes()].into_iter().chain(pairs))
+    // The series of `default` have an odd number of parts and all others an even one, so the two never meet.
+    let project = (!project.is_default()).then_some(project.as_str().as_bytes());
+    digest_of(project.into_iter().chain([format.as_bytes()]).chain(pairs))
 }
 
 struct Shift(i64);

@@ -46,12 +46,14 @@ impl Ingest {
             }
             Ok(if found.len() < MAX_EARLIER_SESSIONS { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
         };
-        self.store.each_session(&filter, Some(live.key), MAX_SEARCHED_SESSIONS, visit).await?;
+        self.store
+            .each_session(&live.project.clone().into(), &filter, Some(live.key), MAX_SEARCHED_SESSIONS, visit)
+            .await?;
         Ok(found)
     }
 
     async fn baseline_in(&self, id: SessionId, live: &Session, totals: &[RunningTotal]) -> Result<Option<Baseline>> {
-        let snapshot = self.store.snapshot(id).await?;
+        let snapshot = self.store.snapshot(&live.project.clone().into(), id).await?;
         let shift_ns = (snapshot.session.started_at().as_nanosecond() - live.started_at().as_nanosecond()) as i64;
         let _room = self.budget.room_to_open(snapshot.weight()).await?;
         let store = self.store.clone();

@@ -16,6 +16,7 @@ pub use pace::check_interval;
 pub use targets::{NewTarget, check_label_names};
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
+use tracedock_model::Projects;
 
 use super::allow_list::parse_network;
 use super::leased_targets::{self, LeasedTargets};
@@ -66,7 +67,7 @@ impl LeasedTargets for Scraper {
     const NAME: &str = "scrape targets";
 
     async fn list(&self) -> Result<Vec<ScrapeTarget>> {
-        self.targets().await
+        self.targets(&Projects::all()).await
     }
 
     fn lease(target: &ScrapeTarget) -> String {

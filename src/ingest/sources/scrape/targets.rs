@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use futures_util::future::join_all;
 use jiff::Timestamp;
 use tracedock_formats::push::pyroscope::scrape::FORMAT;
-use tracedock_model::{Labels, SERVICE_NAME, ScrapedProfile};
+use tracedock_model::{Labels, Projects, SERVICE_NAME, ScrapedProfile};
 use uuid::Uuid;
 
 use super::Scraper;
@@ -14,11 +14,12 @@ use super::endpoint::Endpoint;
 use super::pace::{DEFAULT_INTERVAL_SECONDS, check_interval};
 use super::watcher::{INSTANCE, series, session_labels};
 use crate::error::{Code, Error, Result};
-use crate::ingest::NewSession;
-use crate::store::{ScrapeStatus, ScrapeTarget};
+use crate::ingest::{NewSession, Sender};
+use crate::store::{Actor, ScrapeStatus, ScrapeTarget};
 
 /// A target as it was asked for. Nothing in it is checked yet.
 pub struct NewTarget {
+    pub sender: Sender,
     pub url: String,
     pub name: Option<String>,
     pub labels: Labels,
@@ -31,7 +32,7 @@ pub fn lease(id: &str) -> String {
 }
 
 impl Scraper {
-    pub async fn add_target(&self, new: NewTarget) -> Result<ScrapeTarget> {
+    pub async fn add_target(&self, new: NewTarget, actor: &Actor) -> Result<ScrapeTarget> {
         let endpoint = Endpoint::parse(&new.url)?;
         let target = new.into_target(&endpoint)?;
         let addresses = match self.fetcher.resolve(&endpoint).await {
@@ -39,7 +40,7 @@ impl Scraper {
             // A name that does not resolve yet may do so later, and is checked at every scrape.
             resolved => resolved.unwrap_or_default(),
         };
-        let others = self.targets().await?;
+        let others = self.targets(&Projects::all()).await?;
         if others.len() >= self.max_targets.into() {
             let detail = format!("there are {} targets (--scrape-max-targets); delete one first", self.max_targets);
             return Err(Code::Conflict.with(detail));
@@ -52,7 +53,7 @@ impl Scraper {
                  are two behind a proxy, give them different names, or a label besides {INSTANCE} that differs"
             )));
         }
-        if !store.add_scrape_target(&target, &identity, &series(&target)).await? {
+        if !store.add_scrape_target(&target, &identity, &series(&target), actor).await? {
             let detail = if store.has_scrape_endpoint(&identity).await? {
                 format!("{identity} has a target; delete that one first")
             } else {
@@ -74,7 +75,7 @@ impl Scraper {
         others: &[ScrapeTarget],
     ) -> Option<String> {
         let labels = shared_labels(target);
-        let alike = others.iter().filter(|other| shared_labels(other) == labels);
+        let alike = others.iter().filter(|other| other.project == target.project && shared_labels(other) == labels);
         let checks = alike
             .filter_map(|other| Endpoint::parse(&other.url).ok())
             .filter(|other| other.host() != endpoint.host() && other.port_and_folder() == endpoint.port_and_folder())
@@ -85,13 +86,13 @@ impl Scraper {
         join_all(checks).await.into_iter().flatten().next()
     }
 
-    pub async fn targets(&self) -> Result<Vec<ScrapeTarget>> {
-        self.ingest.store.scrape_targets().await
+    pub async fn targets(&self, projects: &Projects) -> Result<Vec<ScrapeTarget>> {
+        self.ingest.store.scrape_targets(projects).await
     }
 
-    pub async fn delete_target(&self, id: &str) -> Result<()> {
+    pub async fn delete_target(&self, projects: &Projects, id: &str, actor: &Actor) -> Result<()> {
         let store = &self.ingest.store;
-        if id.parse::<Uuid>().is_err() || !store.delete_scrape_target(id).await? {
+        if id.parse::<Uuid>().is_err() || !store.delete_scrape_target(projects, id, actor).await? {
             return Err(Code::NotFound.with("there is no such target; GET /api/v1/scrape/targets lists them"));
         }
         self.targets_changed.notify_one();
@@ -101,7 +102,7 @@ impl Scraper {
 
 impl NewTarget {
     fn into_target(self, endpoint: &Endpoint) -> Result<ScrapeTarget> {
-        let Self { name, mut labels, interval_seconds, profiles, .. } = self;
+        let Self { sender, name, mut labels, interval_seconds, profiles, .. } = self;
         // As in a selector, a label with no value is no label.
         labels.retain(|_, value| !value.is_empty());
         check_label_names(&labels)?;
@@ -109,6 +110,8 @@ impl NewTarget {
         let interval_seconds = interval_seconds.map_or(Ok(DEFAULT_INTERVAL_SECONDS), check_interval);
         let target = ScrapeTarget {
             id: Uuid::new_v4().to_string(),
+            project: sender.project,
+            owner: sender.name,
             url: endpoint.public_url().to_owned(),
             authorization: endpoint.authorization.clone(),
             name: name.unwrap_or_else(|| endpoint.identity()),

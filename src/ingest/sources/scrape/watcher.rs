@@ -18,8 +18,8 @@ use super::coverage;
 use super::fetch::{FetchError, Fetched, Fetcher};
 use super::pace::Pace;
 use crate::error::Result;
-use crate::ingest::Ingest;
 use crate::ingest::sources::push::series_of;
+use crate::ingest::{Ingest, Sender};
 use crate::store::{ProfileStatus, ScrapeStatus, ScrapeTarget};
 
 pub const INSTANCE: &str = "instance";
@@ -41,7 +41,7 @@ pub fn session_labels(target: &ScrapeTarget) -> Labels {
 
 /// The series that the target's sessions belong to.
 pub fn series(target: &ScrapeTarget) -> String {
-    hex::encode(series_of(FORMAT, &session_labels(target)))
+    hex::encode(series_of(&target.project, FORMAT, &session_labels(target)))
 }
 
 pub struct Watcher {
@@ -140,7 +140,8 @@ impl Watcher {
 
     async fn push(&self, scrape: Scrape) -> Result<()> {
         let _turn = self.turn_to_store.lock().await;
-        let stored = self.ingest.push(move |pushes| Ok(read_scrape(pushes, scrape)?));
+        let sender = Sender { project: self.target.project.clone(), name: self.target.owner.clone() };
+        let stored = self.ingest.push(sender, move |pushes| Ok(read_scrape(pushes, scrape)?));
         self.ingest.store.unless_link_is_lost(stored).await
     }
 

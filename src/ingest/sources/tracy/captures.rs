@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures_util::{FutureExt, TryFutureExt};
 use tokio::time::Instant;
-use tracedock_model::{Session, SessionId};
+use tracedock_model::{Projects, Session, SessionId};
 use tracedock_tracy::{DialError, dial};
 
 use super::attempt::Attempt;
@@ -61,12 +61,12 @@ impl Tracy {
     /// Releases the program and gives its last session. Stopping a capture that has ended changes nothing.
     ///
     /// A recording is stopped by the id of any part, and by that of the first even if it has been deleted.
-    pub async fn stop_capture(&self, id: SessionId) -> Result<Session> {
+    pub async fn stop_capture(&self, projects: &Projects, id: SessionId) -> Result<Session> {
         let deadline = Instant::now() + STOP_TIMEOUT;
         let mut known = id;
         let mut asked = None;
         loop {
-            let session = self.latest_session(known).await?;
+            let session = self.latest_session(projects, known).await?;
             if session.is_stream || session.format != FORMAT {
                 return Err(Code::Conflict.with(format!("session {id} is not a Tracy capture of this server's")));
             }
@@ -87,20 +87,20 @@ impl Tracy {
     }
 
     /// The session with this id, or the latest part of the recording that it belongs or belonged to.
-    async fn latest_session(&self, id: SessionId) -> Result<Session> {
+    async fn latest_session(&self, projects: &Projects, id: SessionId) -> Result<Session> {
         let store = &self.ingest.store;
-        let mut found = store.session(id).await;
+        let mut found = store.session(projects, id).await;
         loop {
             let recording_id = match &found {
                 Ok(Session { part: Some(part), is_stream: false, .. }) => part.recording_id,
                 Err(error) if error.code == Code::NotFound => id,
                 _ => return found,
             };
-            let Some(latest) = store.latest_captured_part(recording_id).await? else { return found };
+            let Some(latest) = store.latest_captured_part(projects, recording_id).await? else { return found };
             if found.as_ref().is_ok_and(|found| found.id == latest) {
                 return found;
             }
-            found = store.session(latest).await;
+            found = store.session(projects, latest).await;
         }
     }
 }
@@ -114,5 +114,6 @@ async fn name_after(ingest: Arc<Ingest>, created: Session, program: String) -> R
         }
         Ok(is_placeholder)
     };
-    ingest.retry(Duration::MAX, || ingest.edit(created.id, rename.clone())).await
+    let projects = Projects::from(created.project);
+    ingest.retry(Duration::MAX, || ingest.edit(&projects, created.id, rename.clone())).await
 }

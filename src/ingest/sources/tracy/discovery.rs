@@ -12,7 +12,7 @@ use serde::Serialize;
 use tokio::net::UdpSocket;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::Instant;
-use tracedock_model::SessionId;
+use tracedock_model::{Project, Projects, SessionId};
 use tracedock_tracy::{Announcement, DialError, Protocol};
 
 use super::attempt::Attempt;
@@ -79,8 +79,12 @@ pub fn bind(address: SocketAddr) -> Result<UdpSocket> {
 }
 
 impl Tracy {
-    /// The clients whose announcements this server has received, most recent first.
-    pub fn seen_clients(&self) -> Vec<SeenClient> {
+    /// The clients whose announcements this server has received, most recent first. They belong to the default
+    /// project.
+    pub fn seen_clients(&self, projects: &Projects) -> Vec<SeenClient> {
+        if !projects.contains(&Project::default()) {
+            return Vec::new();
+        }
         self.clients.lock().values().cloned().sorted_by_key(|client| std::cmp::Reverse(client.last_seen)).collect()
     }
 

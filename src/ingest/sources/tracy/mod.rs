@@ -24,7 +24,7 @@ use tracedock_model::{Labels, RecordingOptions, SessionId};
 
 use crate::error::{Code, Result};
 use crate::ingest::writer::BacklogSpace;
-use crate::ingest::{Ingest, NewSession};
+use crate::ingest::{Ingest, NewSession, Sender};
 use crate::session::keeping::check_options;
 
 const FORMAT: &str = "tracy";
@@ -65,6 +65,7 @@ pub struct TracyOptions {
 /// What a capture's sessions are to be called, and when one gives way to the next.
 #[derive(Clone, Debug, Default)]
 pub struct Plan {
+    pub sender: Sender,
     /// The program's own name stands in for `None`.
     pub name: Option<String>,
     pub labels: Labels,
@@ -83,7 +84,8 @@ impl Plan {
 
     fn session(&self, default_name: &str) -> NewSession {
         let name = self.name.as_deref().unwrap_or(default_name).to_owned();
-        NewSession { name, labels: self.labels.clone(), format: FORMAT.to_owned(), ..NewSession::default() }
+        let Self { sender, labels, .. } = self.clone();
+        NewSession { name, labels, sender, format: FORMAT.to_owned(), ..NewSession::default() }
     }
 }
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio_util::sync::CancellationToken;
+use tracedock_model::Projects;
 use tracedock_tracy::DialError;
 use uuid::Uuid;
 
@@ -13,8 +14,9 @@ use super::attempt::Attempt;
 use super::reconnect::WATCH_PAUSE;
 use super::{Plan, Tracy, addresses};
 use crate::error::{Code, Result};
+use crate::ingest::Sender;
 use crate::ingest::sources::leased_targets::{self, LeasedTargets};
-use crate::store::{Target, TargetStatus};
+use crate::store::{Actor, Target, TargetStatus};
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 /// The pause between attempts doubles from the first of these to the second.
@@ -29,7 +31,7 @@ fn key(id: &str) -> String {
 }
 
 impl Tracy {
-    pub async fn add_target(&self, address: &str, plan: Plan) -> Result<Target> {
+    pub async fn add_target(&self, address: &str, plan: Plan, actor: &Actor) -> Result<Target> {
         let address = addresses::normalize(address)?;
         plan.check(&address)?;
         // A name that does not resolve yet may do so later, and is checked before every attempt.
@@ -37,29 +39,30 @@ impl Tracy {
             return Err(refusal);
         }
         let limit = self.options.tracy_max_captures;
-        if self.targets().await?.len() >= limit.into() {
+        if self.targets(&Projects::all()).await?.len() >= limit.into() {
             let detail = format!("there are {limit} targets (--tracy-max-captures); delete one first");
             return Err(Code::Conflict.with(detail));
         }
-        let Plan { name, labels, recording } = plan;
+        let Plan { sender: Sender { project, name: owner }, name, labels, recording } = plan;
         let id = Uuid::new_v4().to_string();
         let status = TargetStatus::default();
-        let target = Target { id, address, name, labels, recording, created_at: Timestamp::now(), status };
-        if !self.ingest.store.add_target(&target).await? {
+        let target =
+            Target { id, project, owner, address, name, labels, recording, created_at: Timestamp::now(), status };
+        if !self.ingest.store.add_target(&target, actor).await? {
             return Err(Code::Conflict.with(format!("{} has a target; delete that one first", target.address)));
         }
         self.targets_changed.notify_one();
         Ok(target)
     }
 
-    pub async fn targets(&self) -> Result<Vec<Target>> {
-        self.ingest.store.targets().await
+    pub async fn targets(&self, projects: &Projects) -> Result<Vec<Target>> {
+        self.ingest.store.targets(projects).await
     }
 
     /// Also stops the target's capture, if it is making one.
-    pub async fn delete_target(&self, id: &str) -> Result<()> {
+    pub async fn delete_target(&self, projects: &Projects, id: &str, actor: &Actor) -> Result<()> {
         let store = &self.ingest.store;
-        if id.parse::<Uuid>().is_err() || !store.delete_target(id).await? {
+        if id.parse::<Uuid>().is_err() || !store.delete_target(projects, id, actor).await? {
             return Err(Code::NotFound.with("there is no such target; GET /api/v1/tracy/targets lists them"));
         }
         self.targets_changed.notify_one();
@@ -77,7 +80,7 @@ impl LeasedTargets for Arc<Tracy> {
     const NAME: &str = "Tracy targets";
 
     async fn list(&self) -> Result<Vec<Target>> {
-        self.targets().await
+        self.targets(&Projects::all()).await
     }
 
     fn lease(target: &Target) -> String {
@@ -147,8 +150,8 @@ impl Watcher {
             }
             self.tracy.notes.remove(&key, &note);
         }
-        let Target { name, labels, recording, .. } = self.target.clone();
-        let plan = Plan { name, labels, recording };
+        let Target { project, owner, name, labels, recording, .. } = self.target.clone();
+        let plan = Plan { sender: Sender { project, name: owner }, name, labels, recording };
         match attempt.probe(None, HANDSHAKE_TIMEOUT).await? {
             Ok(connected) => {
                 // A status that could not be written is tried again for as long as the capture lasts.

@@ -21,8 +21,8 @@ use tracedock_model::{DiagnosticCode, Ending, FINISHED, FileClock, Session, Sess
 
 use super::stream::LEASE_WAIT;
 use crate::error::{Code, Error, Result};
-use crate::ingest::Ingest;
 use crate::ingest::writer::Writer;
+use crate::ingest::{Ingest, Sender};
 use crate::session::lifecycle;
 use crate::session::naming::check_text;
 
@@ -53,10 +53,10 @@ impl Ingest {
         match &mut upload.destination {
             Destination::New(new) => {
                 new.check()?;
-                new.id = upload.key.as_deref().map(|key| session_id_for(new.owner.as_deref(), key));
+                new.id = upload.key.as_deref().map(|key| session_id_for(&new.sender, key));
             }
-            Destination::Existing(id) => {
-                let session = self.store.session(*id).await?;
+            Destination::Existing(projects, id) => {
+                let session = self.store.session(projects, *id).await?;
                 // A retry of a stored upload succeeds even if the stream has been finished since.
                 if !session.is_stream || !holds_upload(&session, upload.key.as_ref()) {
                     lifecycle::check_takes_files(&session)?;
@@ -68,10 +68,12 @@ impl Ingest {
     }
 }
 
-/// Derives the id from the key and its owner, so that every attempt at an upload reaches the same session on any
+/// Derives the id from the key and its sender, so that every attempt at an upload reaches the same session on any
 /// server, and another sender's key never does.
-fn session_id_for(owner: Option<&str>, key: &str) -> SessionId {
-    let key = owner.map_or_else(|| key.to_owned(), |owner| format!("{owner}\0{key}"));
+fn session_id_for(Sender { project, name }: &Sender, key: &str) -> SessionId {
+    let key = name.as_ref().map_or_else(|| key.to_owned(), |name| format!("{name}\0{key}"));
+    // No name or key holds a NUL, so the three forms never meet.
+    let key = if project.is_default() { key } else { format!("\0{project}\0{key}") };
     let bytes = digest(&SHA256, key.as_bytes()).as_ref()[..16].try_into().expect("the digest is longer than a UUID");
     SessionId(uuid::Builder::from_custom_bytes(bytes).into_uuid())
 }
@@ -169,7 +171,7 @@ fn abandon(writer: Writer, is_new: bool, error: Option<Error>) -> Error {
     let session = writer.session();
     if is_new && !session.totals.has_content {
         // If the deletion fails too, background work frees the lease and the session ends as empty.
-        drop(Handle::current().block_on(ingest.delete(session.id)));
+        drop(Handle::current().block_on(ingest.delete(&session.project.clone().into(), session.id, true, None)));
     }
     error
 }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use tokio::runtime::Handle;
-use tracedock_model::{Batch, Session, SessionId, Sink, Stopped};
+use tracedock_model::{Batch, Projects, Session, SessionId, Sink, Stopped};
 
 use crate::error::Result;
 use crate::ingest::sources::stream::LEASE_WAIT;
@@ -16,7 +16,8 @@ use crate::ingest::{Ingest, NewSession};
 pub enum Destination {
     /// A new session, which takes its format from the file. The format is also its name if it has none.
     New(NewSession),
-    Existing(SessionId),
+    /// A session in one of these projects.
+    Existing(Projects, SessionId),
 }
 
 /// Whether an earlier attempt has stored the upload with this key.
@@ -53,7 +54,9 @@ impl Target {
 
     fn open(&self) -> Result<Writer> {
         let opening = match self.destination.clone() {
-            Destination::Existing(id) => Handle::current().block_on(self.ingest.open_writer(id, LEASE_WAIT)),
+            Destination::Existing(projects, id) => {
+                Handle::current().block_on(self.ingest.open_writer(&projects, id, LEASE_WAIT))
+            }
             Destination::New(new) => {
                 let format = self.format.get().to_owned();
                 let name = if new.name.is_empty() { format.clone() } else { new.name };
@@ -61,7 +64,7 @@ impl Target {
             }
         };
         let mut writer = opening?.into_writer()?;
-        writer.upload.adds_to_stream = matches!(self.destination, Destination::Existing(_));
+        writer.upload.adds_to_stream = matches!(self.destination, Destination::Existing(..));
         writer.upload.key = self.key.clone().filter(|key| !holds_upload(writer.session(), Some(key)));
         Ok(writer)
     }

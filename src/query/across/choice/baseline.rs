@@ -36,6 +36,8 @@ pub fn baselines(
     wanted: usize,
     is_usable: impl Fn(&Session) -> bool,
 ) -> Result<Baselines> {
+    // Another team's run is no baseline, even for a caller who may read it.
+    let reader = reader.beside(head);
     let head_keys: BTreeSet<_> = head.iter().map(|session| session.key).collect();
     // A part of a recording is no measure for a whole run.
     let takes_fragments = head.iter().any(Session::is_fragment);

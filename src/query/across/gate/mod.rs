@@ -55,7 +55,7 @@ pub fn gate(
     if baseline.is_none() && budgets.is_empty() {
         return Err(Code::InvalidRequest.with("there is nothing to check against; give a baseline, a budget or both"));
     }
-    let session = reader.runtime.block_on(reader.store.session(id))?;
+    let session = reader.session(id)?;
     let budgets = budgets::judge(reader, &session, budgets)?;
     let comparison = baseline.map(|filter| compare(reader, &session, filter, &rules)).transpose()?;
     let (verdict, reason) = conclusion::conclude(&session, comparison.as_ref(), &budgets, &rules);

@@ -1,0 +1,84 @@
+//! A server's copy of the tokens and the projects' names. It is read again twice a second, so a check costs no query,
+//! and what a command or another server changes takes effect without a restart.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio::sync::{Notify, watch};
+use tokio::time::timeout;
+use tracedock_model::Project;
+
+use super::{Member, Rights};
+use crate::error::{Code, Result};
+use crate::store::Store;
+
+pub const REREAD_INTERVAL: Duration = Duration::from_millis(500);
+const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(15);
+
+pub struct Cache {
+    latest: watch::Receiver<Arc<Contents>>,
+    reread: Arc<Notify>,
+}
+
+pub struct Contents {
+    /// By their digests.
+    pub tokens: HashMap<String, Arc<Member>>,
+    pub projects: BTreeSet<Project>,
+    /// Whether requests need no token: the server is on loopback, has no token, and never had one revoked.
+    pub is_open: bool,
+    /// Every change that was committed before this instant is included.
+    as_of: Instant,
+}
+
+impl Contents {
+    async fn read(store: &Store, admin: Option<&Arc<Member>>, may_be_open: bool) -> Result<Arc<Self>> {
+        let as_of = Instant::now();
+        let rows = store.tokens().await?;
+        let is_open = may_be_open && rows.is_empty() && admin.is_none() && !store.has_had_token().await?;
+        let tokens = rows.iter().map(|row| Arc::new(Member::from(row))).chain(admin.cloned());
+        let tokens = tokens.map(|token| (token.key.clone(), token)).collect();
+        Ok(Arc::new(Self { tokens, projects: store.project_names().await?, is_open, as_of }))
+    }
+
+    /// What the member with this key may do now.
+    pub fn rights_of(&self, key: &str) -> Rights {
+        self.tokens.get(key).map(|token| token.rights.clone()).unwrap_or_default()
+    }
+}
+
+impl Cache {
+    pub async fn start(store: Store, admin: Option<Arc<Member>>, may_be_open: bool) -> Result<Self> {
+        let (sender, latest) = watch::channel(Contents::read(&store, admin.as_ref(), may_be_open).await?);
+        let reread = Arc::new(Notify::new());
+        let cache = Self { latest, reread: reread.clone() };
+        tokio::spawn(async move {
+            while !sender.is_closed() {
+                timeout(REREAD_INTERVAL, reread.notified()).await.ok();
+                // While the database is unreachable the cached tokens stay in force. The error is dropped because
+                // the requests that need the database report the outage.
+                let read = Contents::read(&store, admin.as_ref(), may_be_open);
+                if let Ok(contents) = store.unless_link_is_lost(read).await {
+                    sender.send_replace(contents);
+                }
+            }
+        });
+        Ok(cache)
+    }
+
+    pub fn get(&self) -> Arc<Contents> {
+        self.latest.borrow().clone()
+    }
+
+    /// Waits until the cache has every change so far. Concurrent callers share one query.
+    pub async fn catch_up(&self) -> Result<Arc<Contents>> {
+        let now = Instant::now();
+        let mut latest = self.latest.clone();
+        self.reread.notify_one();
+        let has_caught_up = async { latest.wait_for(|contents| contents.as_of >= now).await.is_ok() };
+        match timeout(CATCH_UP_TIMEOUT, has_caught_up).await {
+            Ok(true) => Ok(self.get()),
+            _ => Err(Code::Unavailable.with("the tokens cannot be read from the database; try again shortly")),
+        }
+    }
+}
