@@ -110,6 +110,7 @@ class Server:
         assert self.process.stdout is not None
         self.url = self.process.stdout.readline().decode().split()[-1]
         self.port = int(self.url.rsplit(":", 1)[1])
+        self.headers: dict[str, str] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -132,7 +133,7 @@ class Server:
         """The status and the body of the reply, whatever they are."""
         connection = http.client.HTTPConnection("127.0.0.1", self.port)
         try:
-            connection.request(method, path if path.startswith("/") else f"/api/v1/{path}", body)
+            connection.request(method, path if path.startswith("/") else f"/api/v1/{path}", body, self.headers)
             reply = connection.getresponse()
             return reply.status, reply.read()
         finally:

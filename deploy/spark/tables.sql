@@ -2,7 +2,7 @@
 
 CREATE OR REPLACE TEMPORARY VIEW sessions AS
 SELECT session AS id, name, labels, format, state, CAST(created_at AS TIMESTAMP) AS created_at,
-    CAST(started_at AS TIMESTAMP) AS started_at, duration_ns
+    CAST(started_at AS TIMESTAMP) AS started_at, duration_ns, coalesce(project, 'default') AS project, sent_by
 FROM stored_sessions;
 
 CREATE OR REPLACE TEMPORARY VIEW spans AS

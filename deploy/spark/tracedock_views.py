@@ -24,7 +24,7 @@ INTERVAL = "kind INT, site INT, track INT, start_ns BIGINT, duration_ns BIGINT, 
 # `sessions` is written last, so it is listed first: the files of every session in it are then there to be listed.
 NAMES = {
     "sessions": "name STRING, labels MAP<STRING, STRING>, format STRING, state STRING, created_at STRING, "
-    "started_at STRING, duration_ns BIGINT, is_settled BOOLEAN, "
+    "started_at STRING, duration_ns BIGINT, project STRING, sent_by STRING, is_settled BOOLEAN, "
     f"open_spans ARRAY<STRUCT<{SPAN}>>, open_intervals ARRAY<STRUCT<{INTERVAL}>>",
     "sites": "site INT, name STRING, function STRING, file STRING, line BIGINT, category STRING, inlined_into INT",
     "tracks": "track INT, name STRING, kind STRING, process STRING, pid BIGINT, tid BIGINT, "

@@ -43,7 +43,8 @@ impl Contents {
 
     /// What the member with this key may do now.
     pub fn rights_of(&self, key: &str) -> Rights {
-        self.tokens.get(key).map(|token| token.rights.clone()).unwrap_or_default()
+        let token = self.tokens.get(key).filter(|token| token.expired_at().is_none());
+        token.map(|token| token.rights.clone()).unwrap_or_default()
     }
 }
 

@@ -30,6 +30,13 @@ pub struct Member {
     pub expires_at: Option<Timestamp>,
 }
 
+impl Member {
+    /// `None` while its secret works.
+    pub fn expired_at(&self) -> Option<Timestamp> {
+        self.expires_at.filter(|end| *end <= Timestamp::now())
+    }
+}
+
 impl Caller {
     /// A guest has none, since a share link reads only its own session.
     pub fn rights(&self) -> &Rights {

@@ -17,7 +17,7 @@ use std::sync::Arc;
 use cache::{Cache, REREAD_INTERVAL};
 pub use caller::{Caller, Member};
 use clap::Args;
-use jiff::{SignedDuration, Timestamp};
+use jiff::SignedDuration;
 use last_use::LastUses;
 use parking_lot::Mutex;
 pub use permit::Permit;
@@ -112,7 +112,7 @@ impl Access {
             cache = self.cache.catch_up().await?;
         }
         if let Some(token) = cache.tokens.get(&digest) {
-            if let Some(end) = token.expires_at.filter(|end| *end <= Timestamp::now()) {
+            if let Some(end) = token.expired_at() {
                 return Err(Code::Unauthorized.with(format!("the token {:?} expired at {end:.0}", token.actor.name)));
             }
             self.last_uses.note(digest);

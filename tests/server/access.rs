@@ -44,7 +44,10 @@ fn needed_scope(method: &str, route: &str) -> Option<&'static str> {
     ];
     match method {
         "GET" if is_page || ["/healthz", "/readyz", "/api/v1/access"].contains(&route) => None,
-        _ if route.starts_with("/api/v1/tokens") => Some("admin"),
+        _ if ["/api/v1/tokens", "/api/v1/audit"].iter().any(|start| route.starts_with(start)) => Some("admin"),
+        "PATCH" | "DELETE" if route == "/api/v1/sessions/{id}" => Some("edit"),
+        "POST" if route.ends_with("/keep") => Some("edit"),
+        "DELETE" if route == "/api/v1/shares/{id}" => Some("read"),
         "GET" => Some("read"),
         "POST"
             if route.ends_with("/shares")
@@ -62,7 +65,7 @@ fn needed_scope(method: &str, route: &str) -> Option<&'static str> {
 #[test]
 fn every_route_refuses_no_token_and_each_wrong_scope() {
     let database = Database::sqlite();
-    let [ingest, read, admin] = ["ingest", "read", "admin"].map(|scope| database.token(scope, scope));
+    let [ingest, read, edit, admin] = ["ingest", "read", "edit", "admin"].map(|scope| database.token(scope, scope));
     let server = Server::start(&database, &[]);
     let shared = server.with_token(&admin).record(json!({}), batch());
     let link = share(&server.with_token(&read), &shared, json!({}));
@@ -82,9 +85,11 @@ fn every_route_refuses_no_token_and_each_wrong_scope() {
                 continue;
             };
             assert_eq!([status(&server), status(&server.with_token("td_wrong"))], [401; 2], "{method} {route}");
-            for (scope, token) in [("ingest", &ingest), ("read", &read), ("admin", &admin), ("share", &link)] {
+            for (scope, token) in
+                [("ingest", &ingest), ("read", &read), ("edit", &edit), ("admin", &admin), ("share", &link)]
+            {
                 let status = status(&server.with_token(token));
-                let is_allowed = scope == needed || scope == "admin";
+                let is_allowed = scope == needed || scope == "admin" || (scope, needed) == ("edit", "read");
                 assert!(status != 401 && (status != 403) == is_allowed, "{method} {route} with {scope}: {status}");
             }
             if let Some(rest) = path.strip_prefix(&format!("/api/v1/sessions/{NO_SESSION}")) {

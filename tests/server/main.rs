@@ -39,6 +39,7 @@ mod openapi;
 mod otlp;
 mod private_files;
 mod profiles;
+mod projects;
 mod pushes;
 mod queries;
 mod ranges;

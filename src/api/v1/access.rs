@@ -23,7 +23,7 @@ struct AccessBody {
     /// The name of the token, the person or the CI job.
     name: Option<String>,
     kind: Option<ActorKind>,
-    /// Those that hold in any project, with those that they imply. A share link has none.
+    /// Those that hold in any project, with those that they imply, but `admin` stands for `edit` too. A share link has none.
     scopes: Vec<Scope>,
     projects: Vec<ProjectAccess>,
     /// The session that a share link reads.
@@ -55,7 +55,7 @@ async fn get_access(State(app): State<App>, Extension(caller): Extension<Caller>
         token_required: !matches!(caller, Caller::Local),
         name: caller.name(),
         kind: member.map(|member| member.actor.kind),
-        scopes: rights.scopes().collect(),
+        scopes: rights.scopes().filter(|scope| *scope != Scope::Edit || !caller.has(Scope::Admin)).collect(),
         projects: app.access.existing(&rights.member_of()).into_iter().map(describe).collect(),
         session: share.map(|share| share.session.to_string()),
         expires_at: share.map(|share| share.expires_at).or(member.and_then(|member| member.expires_at)),

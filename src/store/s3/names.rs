@@ -41,7 +41,7 @@ pub fn tables(snapshot: &Snapshot) -> Result<[String; 5]> {
     let record = json!({"name": session.name, "labels": session.effective_labels(), "format": session.format,
         "state": session.state(), "end_reason": session.end_reason(), "created_at": session.created_at,
         "started_at": session.started_at(), "duration_ns": session.duration_ns(), "is_settled": is_settled,
-        "open_spans": open_spans, "open_intervals": open_intervals});
+        "open_spans": open_spans, "open_intervals": open_intervals, "project": session.project, "sent_by": session.owner});
     Ok([lines(sites), lines(tracks), lines(counters), lines(metrics), lines([record])])
 }
 

@@ -91,8 +91,14 @@ impl Database {
 
     /// Makes a token with `tracedock token create`.
     pub fn token(&self, name: &str, scopes: &str) -> String {
+        self.token_in(name, scopes, &[])
+    }
+
+    /// With no projects it has all.
+    pub fn token_in(&self, name: &str, scopes: &str, projects: &[&str]) -> String {
         let arguments = ["token", "create", "--database", &self.url, "--name", name, "--scope", scopes];
-        let output = super::Server::command().args(arguments).output().unwrap();
+        let projects = projects.iter().flat_map(|project| ["--project", project]);
+        let output = super::Server::command().args(arguments).args(projects).output().unwrap();
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
         String::from_utf8(output.stdout).unwrap().strip_suffix('\n').unwrap().to_owned()
     }
