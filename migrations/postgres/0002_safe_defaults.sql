@@ -32,6 +32,33 @@ CREATE TABLE audit (
 CREATE INDEX audit_by_project ON audit (project, key);
 CREATE INDEX audit_by_subject ON audit (subject, key);
 
+-- `project` is a name, or `*` for all. `terms` says who gets what.
+CREATE TABLE grants (
+    id TEXT COLLATE "C" PRIMARY KEY,
+    project TEXT COLLATE "C" NOT NULL,
+    terms TEXT NOT NULL,
+    created_ms BIGINT NOT NULL
+);
+
+-- `version` rises with each change to any row. Of someone who was removed, only it and `id` are left.
+CREATE TABLE people (
+    id TEXT PRIMARY KEY,
+    issuer TEXT,
+    subject TEXT,
+    record TEXT,
+    version BIGINT NOT NULL,
+    UNIQUE (issuer, subject)
+);
+CREATE INDEX people_by_version ON people (version);
+
+CREATE TABLE sign_ins (
+    digest TEXT PRIMARY KEY,
+    person TEXT NOT NULL,
+    expires_ms BIGINT NOT NULL
+);
+CREATE INDEX sign_ins_by_person ON sign_ins (person, expires_ms);
+CREATE INDEX sign_ins_by_end ON sign_ins (expires_ms);
+
 -- Set for the parts of recordings. `chain` is the recording's id and sender, and `program` the sender and service name.
 -- `standing` says whether the part has been judged, and what may delete it.
 ALTER TABLE sessions ADD COLUMN chain TEXT COLLATE "C";

@@ -1,5 +1,5 @@
-//! A server's copy of the tokens and the projects' names. It is read again twice a second, so a check costs no query,
-//! and what a command or another server changes takes effect without a restart.
+//! A server's copy of the tokens, the grants, the people and the projects' names. It is read again twice a second, so a
+//! check costs no query, and what a command or another server changes takes effect without a restart.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -9,7 +9,8 @@ use tokio::sync::{Notify, watch};
 use tokio::time::timeout;
 use tracedock_model::Project;
 
-use super::{Member, Rights};
+use super::people::People;
+use super::{Grant, Member, Rights};
 use crate::error::{Code, Result};
 use crate::store::Store;
 
@@ -24,6 +25,8 @@ pub struct Cache {
 pub struct Contents {
     /// By their digests.
     pub tokens: HashMap<String, Arc<Member>>,
+    pub grants: Arc<[Grant]>,
+    pub people: Arc<People>,
     pub projects: BTreeSet<Project>,
     /// Whether requests need no token: the server is on loopback, has no token, and never had one revoked.
     pub is_open: bool,
@@ -32,24 +35,33 @@ pub struct Contents {
 }
 
 impl Contents {
-    async fn read(store: &Store, admin: Option<&Arc<Member>>, may_be_open: bool) -> Result<Arc<Self>> {
+    async fn read(
+        store: &Store,
+        admin: Option<&Arc<Member>>,
+        may_be_open: bool,
+        people: Arc<People>,
+    ) -> Result<Arc<Self>> {
         let as_of = Instant::now();
         let rows = store.tokens().await?;
         let is_open = may_be_open && rows.is_empty() && admin.is_none() && !store.has_had_token().await?;
         let tokens = rows.iter().map(|row| Arc::new(Member::from(row))).chain(admin.cloned());
         let tokens = tokens.map(|token| (token.key.clone(), token)).collect();
-        Ok(Arc::new(Self { tokens, projects: store.project_names().await?, is_open, as_of }))
+        let grants = store.grants().await?.iter().filter_map(Grant::from_row).collect();
+        let people = people.reread(store, &grants).await?;
+        Ok(Arc::new(Self { tokens, grants, people, projects: store.project_names().await?, is_open, as_of }))
     }
 
     /// What the member with this key may do now.
     pub fn rights_of(&self, key: &str) -> Rights {
-        self.tokens.get(key).map(|token| token.rights.clone()).unwrap_or_default()
+        let of_token = self.tokens.get(key).map(|token| token.rights.clone());
+        of_token.or_else(|| Some(self.people.member(key, None)?.rights)).unwrap_or_default()
     }
 }
 
 impl Cache {
     pub async fn start(store: Store, admin: Option<Arc<Member>>, may_be_open: bool) -> Result<Self> {
-        let (sender, latest) = watch::channel(Contents::read(&store, admin.as_ref(), may_be_open).await?);
+        let (sender, latest) =
+            watch::channel(Contents::read(&store, admin.as_ref(), may_be_open, Arc::default()).await?);
         let reread = Arc::new(Notify::new());
         let cache = Self { latest, reread: reread.clone() };
         tokio::spawn(async move {
@@ -57,7 +69,8 @@ impl Cache {
                 timeout(REREAD_INTERVAL, reread.notified()).await.ok();
                 // While the database is unreachable the cached tokens stay in force. The error is dropped because
                 // the requests that need the database report the outage.
-                let read = Contents::read(&store, admin.as_ref(), may_be_open);
+                let people = sender.borrow().people.clone();
+                let read = Contents::read(&store, admin.as_ref(), may_be_open, people);
                 if let Ok(contents) = store.unless_link_is_lost(read).await {
                     sender.send_replace(contents);
                 }

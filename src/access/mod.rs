@@ -3,11 +3,15 @@
 
 mod cache;
 mod caller;
+mod grant;
 mod last_use;
+pub mod oidc;
+mod people;
 mod permit;
 mod rights;
 mod secret;
 mod shares;
+mod sign_ins;
 mod token;
 
 use std::collections::HashSet;
@@ -17,6 +21,7 @@ use std::sync::Arc;
 use cache::{Cache, REREAD_INTERVAL};
 pub use caller::{Caller, Member};
 use clap::Args;
+pub use grant::{Grant, Role, Terms};
 use jiff::{SignedDuration, Timestamp};
 use last_use::LastUses;
 use parking_lot::Mutex;
@@ -24,6 +29,7 @@ pub use permit::Permit;
 pub use rights::{Rights, Scope};
 use secret::digest_of;
 pub use shares::is_share;
+pub use sign_ins::{SIGN_IN_LIFETIME, is_sign_in};
 use token::TOKEN_PREFIX;
 pub use token::{NewToken, Token};
 use tracedock_model::{Projects, SessionId};
@@ -117,6 +123,9 @@ impl Access {
             }
             self.last_uses.note(digest);
             return Ok(Some(Caller::Member(token.clone())));
+        }
+        if is_sign_in(secret) {
+            return self.signed_in(&digest).await;
         }
         if is_share(secret) { self.guest(&digest).await } else { Ok(None) }
     }

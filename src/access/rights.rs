@@ -76,6 +76,10 @@ impl Rights {
         self.0.keys().copied()
     }
 
+    pub fn union(&self, other: &Self) -> Self {
+        Self::from_fn(|scope| self.projects(scope).union(&other.projects(scope)))
+    }
+
     pub fn covers(&self, other: &Self) -> bool {
         other.0.iter().all(|(&scope, projects)| self.projects(scope).covers(projects))
     }

@@ -48,6 +48,7 @@ pub enum Action {
     TokenRevoked,
     GrantCreated,
     GrantRemoved,
+    PersonRemoved,
     ProjectCreated,
     ProjectChanged,
     ProjectDeleted,

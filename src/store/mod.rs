@@ -7,6 +7,8 @@ mod admin;
 mod audit;
 mod blocks;
 mod db;
+mod grants;
+mod people;
 mod projects;
 mod s3;
 mod scrape;
@@ -23,7 +25,9 @@ pub use blocks::readers::Reading;
 pub use db::cluster::Membership;
 pub use db::connect::Database;
 pub use db::private_files::create_private;
+pub use grants::GrantRow;
 use jiff::Timestamp;
+pub use people::{Identity, Person, PersonChange};
 pub use s3::bucket::BucketUrl;
 pub use scrape::{CpuCoverage, ProfileStatus, ScrapeStatus, ScrapeTarget};
 pub use sessions::commit::{Change, Committed, NewBatch, Writes};
@@ -69,6 +73,8 @@ trait Dialect {
     /// The two sides of the lock that `sessions::new_sessions` describes. SQLite has one writer, and needs no lock.
     const MARK_CREATING: Option<&'static str>;
     const NONE_IS_CREATING: &'static str;
+    /// Keeps out other writers, and no reader.
+    const LOCK_PEOPLE: Option<&'static str>;
 }
 
 impl Dialect for sqlx::Sqlite {
@@ -77,6 +83,7 @@ impl Dialect for sqlx::Sqlite {
     const LOCK_ROWS: &'static str = "";
     const MARK_CREATING: Option<&'static str> = None;
     const NONE_IS_CREATING: &'static str = "SELECT TRUE";
+    const LOCK_PEOPLE: Option<&'static str> = None;
 }
 
 impl Dialect for sqlx::Postgres {
@@ -86,6 +93,7 @@ impl Dialect for sqlx::Postgres {
     // Locks named by two numbers never clash with the servers' own, which are named by one.
     const MARK_CREATING: Option<&'static str> = Some("SELECT pg_advisory_xact_lock_shared(8470, 1)");
     const NONE_IS_CREATING: &'static str = "SELECT pg_try_advisory_xact_lock(8470, 1)";
+    const LOCK_PEOPLE: Option<&'static str> = Some("LOCK TABLE people IN EXCLUSIVE MODE");
 }
 
 impl Store {

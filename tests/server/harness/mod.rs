@@ -4,6 +4,7 @@ pub mod commands;
 mod database;
 mod http;
 pub mod pprof;
+pub mod provider;
 mod proxy;
 pub mod pyroscope;
 mod server;
