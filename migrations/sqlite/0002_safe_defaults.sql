@@ -20,6 +20,19 @@ ALTER TABLE tokens ADD COLUMN projects TEXT NOT NULL DEFAULT '*';
 ALTER TABLE tokens ADD COLUMN expires_ms BIGINT;
 ALTER TABLE tokens ADD COLUMN used_ms BIGINT;
 
+-- A personal token has its owner's id, and their name when it was made.
+ALTER TABLE tokens ADD COLUMN person TEXT;
+ALTER TABLE tokens ADD COLUMN person_name TEXT;
+
+-- The personal tokens that were approved and not yet fetched. `digest` is that of the code.
+CREATE TABLE login_codes (
+    digest TEXT PRIMARY KEY,
+    person TEXT NOT NULL,
+    challenge TEXT NOT NULL,
+    terms TEXT NOT NULL,
+    expires_ms BIGINT NOT NULL
+);
+
 -- Who deleted, shared or granted what. `project` is null for a change that touches all.
 CREATE TABLE audit (
     key INTEGER PRIMARY KEY AUTOINCREMENT,

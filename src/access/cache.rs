@@ -10,6 +10,7 @@ use tokio::time::timeout;
 use tracedock_model::Project;
 
 use super::people::People;
+use super::token::member_of;
 use super::{Grant, Member, Rights};
 use crate::error::{Code, Result};
 use crate::store::Store;
@@ -44,10 +45,10 @@ impl Contents {
         let as_of = Instant::now();
         let rows = store.tokens().await?;
         let is_open = may_be_open && rows.is_empty() && admin.is_none() && !store.has_had_token().await?;
-        let tokens = rows.iter().map(|row| Arc::new(Member::from(row))).chain(admin.cloned());
-        let tokens = tokens.map(|token| (token.key.clone(), token)).collect();
         let grants = store.grants().await?.iter().filter_map(Grant::from_row).collect();
         let people = people.reread(store, &grants).await?;
+        let tokens = rows.iter().filter_map(|row| member_of(row, &people)).map(Arc::new).chain(admin.cloned());
+        let tokens = tokens.map(|token| (token.key.clone(), token)).collect();
         Ok(Arc::new(Self { tokens, grants, people, projects: store.project_names().await?, is_open, as_of }))
     }
 

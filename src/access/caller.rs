@@ -7,7 +7,7 @@ use tracedock_model::Session;
 
 use super::{Rights, Scope};
 use crate::error::{Code, Error, Result};
-use crate::store::{Actor, Share};
+use crate::store::{Actor, ActorKind, Person, Share};
 
 #[derive(Clone)]
 pub enum Caller {
@@ -28,6 +28,17 @@ pub struct Member {
     pub rights: Rights,
     /// When its secret stops working.
     pub expires_at: Option<Timestamp>,
+}
+
+impl Member {
+    /// The id of the person, whether they came with their sign-in or with a personal token.
+    pub fn person(&self) -> Option<&str> {
+        self.actor.id.as_deref().filter(|_| self.actor.kind == ActorKind::Person)
+    }
+
+    pub fn is_personal_token(&self) -> bool {
+        self.person().is_some_and(|id| self.key != Person::key_of(id))
+    }
 }
 
 impl Caller {

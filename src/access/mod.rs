@@ -3,8 +3,10 @@
 
 mod cache;
 mod caller;
+mod destination;
 mod grant;
 mod last_use;
+mod login;
 pub mod oidc;
 mod people;
 mod permit;
@@ -24,14 +26,15 @@ use clap::Args;
 pub use grant::{Grant, Role, Terms};
 use jiff::{SignedDuration, Timestamp};
 use last_use::LastUses;
+pub use login::{LoginRequest, personal_lifetime};
 use parking_lot::Mutex;
 pub use permit::Permit;
 pub use rights::{Rights, Scope};
 use secret::digest_of;
 pub use shares::is_share;
 pub use sign_ins::{SIGN_IN_LIFETIME, is_sign_in};
-use token::TOKEN_PREFIX;
-pub use token::{NewToken, Token};
+pub use token::{NewToken, Token, token_id};
+use token::{PERSONAL_PREFIX, TOKEN_PREFIX};
 use tracedock_model::{Projects, SessionId};
 
 use crate::error::{Code, Result};
@@ -116,6 +119,12 @@ impl Access {
         if secret.starts_with(TOKEN_PREFIX) && !cache.tokens.contains_key(&digest) {
             // The token may have been created since the cache was last read.
             cache = self.cache.catch_up().await?;
+        }
+        let has_ended = |token: &Arc<Member>| token.expires_at.is_some_and(|end| end <= Timestamp::now());
+        if secret.starts_with(PERSONAL_PREFIX) && !cache.is_open && cache.tokens.get(&digest).is_none_or(has_ended) {
+            return Err(
+                Code::Unauthorized.with("the personal token has expired or was revoked; run `tracedock login` again")
+            );
         }
         if let Some(token) = cache.tokens.get(&digest) {
             if let Some(end) = token.expires_at.filter(|end| *end <= Timestamp::now()) {

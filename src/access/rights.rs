@@ -66,6 +66,10 @@ impl Rights {
         self.0.get(&scope).cloned().unwrap_or_else(Projects::none)
     }
 
+    pub fn intersection(&self, other: &Self) -> Self {
+        Self::from_fn(|scope| self.projects(scope).intersection(&other.projects(scope)))
+    }
+
     /// The projects in which any scope holds.
     pub fn member_of(&self) -> Projects {
         self.projects(Scope::Read).union(&self.projects(Scope::Ingest))

@@ -30,7 +30,8 @@ impl Access {
             return Err(Code::Conflict.with("the server has no token, so the session's own URL needs no share link"));
         };
         let secret = new_secret(SHARE_PREFIX)?;
-        let token_expires_at = maker.expires_at.filter(|_| maker.actor.kind == ActorKind::Token);
+        let token_expires_at =
+            maker.expires_at.filter(|_| maker.actor.kind == ActorKind::Token || maker.is_personal_token());
         let share = Share {
             digest: digest_of(&secret),
             session,

@@ -10,12 +10,15 @@ use serde::Serialize;
 use tracedock_model::{Project, Projects};
 use utoipa::ToSchema;
 
+use super::people::People;
 use super::secret::{digest_of, new_secret};
 use super::{Member, Rights, Scope};
 use crate::error::{Code, Result};
-use crate::store::{Actor, ActorKind, Store, TokenRow, short_id};
+use crate::store::{Actor, ActorKind, Person, Store, TokenRow, short_id};
 
 pub(super) const TOKEN_PREFIX: &str = "td_";
+/// It starts as any token does. The rest of a secret is hexadecimal, so no other token has the `p`.
+pub(super) const PERSONAL_PREFIX: &str = "td_p";
 const MAX_NAME_BYTES: usize = 128;
 const MAX_PROJECTS: usize = 1000;
 
@@ -32,6 +35,8 @@ pub struct Token {
     /// The start of the secret's SHA-256.
     pub id: String,
     pub name: String,
+    /// The owner of a personal token, which may do only what they may too.
+    pub person: Option<String>,
     #[schema(value_type = Vec<Scope>)]
     pub scopes: BTreeSet<Scope>,
     /// Null for all, also those that are made later.
@@ -51,6 +56,7 @@ impl From<&TokenRow> for Token {
         Self {
             id: short_id(&row.digest).to_owned(),
             name: row.name.clone(),
+            person: row.person_name.clone(),
             scopes: scopes_of(row),
             projects: row.projects.clone(),
             created_at: row.created_at,
@@ -65,10 +71,27 @@ impl From<&TokenRow> for Member {
         Self {
             actor: Actor { kind: ActorKind::Token, name: row.name.clone(), id: Some(short_id(&row.digest).to_owned()) },
             key: row.digest.clone(),
-            rights: Rights::new(&scopes_of(row), &row.projects),
+            rights: own_rights(row),
             expires_at: row.expires_at,
         }
     }
+}
+
+/// Whom the token stands for. `None` for a personal token whose owner was removed.
+pub(super) fn member_of(row: &TokenRow, people: &People) -> Option<Member> {
+    let Some(person) = &row.person else { return Some(Member::from(row)) };
+    let owner = people.member(&Person::key_of(person), row.expires_at)?;
+    Some(Member { key: row.digest.clone(), rights: own_rights(row).intersection(&owner.rights), ..owner })
+}
+
+/// For a personal token this is only an upper bound.
+pub(super) fn own_rights(row: &TokenRow) -> Rights {
+    Rights::new(&scopes_of(row), &row.projects)
+}
+
+/// The id of the token with this secret, as lists show it.
+pub fn token_id(secret: &str) -> String {
+    short_id(&digest_of(secret)).to_owned()
 }
 
 /// A scope that this release does not know grants nothing.
@@ -104,6 +127,8 @@ impl NewToken {
             created_at,
             expires_at,
             last_used_at: None,
+            person: None,
+            person_name: None,
         })
     }
 }
@@ -117,7 +142,8 @@ impl Token {
         Ok((Self::from(&row), secret))
     }
 
-    /// The tokens that are not revoked and have no project outside `projects`, oldest first.
+    /// The tokens that are not revoked and have no project outside `projects`, oldest first. Personal ones are among
+    /// them only if that is all projects.
     pub async fn list(store: &Store, projects: &Projects) -> Result<Vec<Self>> {
         Ok(rows_within(store, projects).await?.iter().map(Self::from).collect())
     }
@@ -138,5 +164,7 @@ impl Token {
 }
 
 async fn rows_within(store: &Store, projects: &Projects) -> Result<Vec<TokenRow>> {
-    Ok(store.tokens().await?.into_iter().filter(|row| projects.covers(&row.projects)).collect())
+    let is_within =
+        |row: &TokenRow| if row.person.is_some() { projects.is_all() } else { projects.covers(&row.projects) };
+    Ok(store.tokens().await?.into_iter().filter(is_within).collect())
 }

@@ -61,6 +61,7 @@ fn documented_routes() -> Routes {
         .merge(v1::query::profile::routes())
         .merge(v1::download::routes())
         .merge(v1::live::routes())
+        .merge(v1::login::routes())
         .merge(v1::query::events::routes())
         .merge(v1::ingest::rejections::routes())
         .merge(v1::recordings::routes())

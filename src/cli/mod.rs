@@ -1,17 +1,20 @@
 //! The `tracedock` command.
 
 mod admin;
+mod login;
 mod print;
 mod read;
 mod recording_flags;
 mod refused_flag;
 mod remote;
+mod saved_login;
 mod send;
 mod signals;
 mod targets;
 
 use std::process::{ExitCode, Termination};
 
+use clap::parser::ValueSource;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 /// A profiling capture server: many programs stream traces in, curl gets answers out.
@@ -30,6 +33,10 @@ enum Command {
     Token(admin::token::Tokens),
     /// Exit with 0 if the server is ready
     Health(admin::health::Health),
+    /// Get a personal token through the browser, for the other commands to use
+    Login(login::Login),
+    /// Revoke and forget the token of `login`
+    Logout(login::Logout),
     /// Run a program and capture it: Tracy live, any other profiler by its files
     #[command(
         after_help = "Exits with the program's status if that is not 0. Otherwise with 3 if nothing was captured, \
@@ -91,14 +98,17 @@ enum Command {
 pub fn main() -> ExitCode {
     let matches = Cli::command().get_matches();
     let run_has_gate_flags = matches.subcommand_matches("run").is_some_and(read::check::has_gate_flags);
+    let flush_project = matches.subcommand_matches("flush").and_then(|flush| flush.value_source("project"));
     let name = matches.subcommand_name().unwrap_or_default();
     let outcome = match Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command {
         Command::Serve(serve) => exit_code(serve.run()),
         Command::Token(tokens) => exit_code(tokens.run()),
         Command::Health(health) => exit_code(health.run()),
+        Command::Login(login) => exit_code(login.run()),
+        Command::Logout(logout) => exit_code(logout.run()),
         Command::Run(run) => exit_code(run.run(run_has_gate_flags)),
         Command::Push(push) => exit_code(push.run()),
-        Command::Flush(flush) => exit_code(flush.run()),
+        Command::Flush(flush) => exit_code(flush.run(flush_project == Some(ValueSource::CommandLine))),
         Command::Targets(targets) => exit_code(targets.run()),
         Command::Ls(ls) => exit_code(ls.run()),
         Command::Show(show) => exit_code(show.run()),

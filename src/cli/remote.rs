@@ -2,25 +2,75 @@
 
 use clap::Args;
 use clap::builder::FalseyValueParser;
-use tracedock_client::{Client, DEFAULT_URL};
+use tracedock_client::{Client, DEFAULT_URL, Project};
+
+use super::saved_login::SavedLogin;
+
+pub const PROJECT_VARIABLE: &str = "TRACEDOCK_PROJECT";
 
 #[derive(Args)]
-pub struct Remote {
+pub struct ServerFlag {
     /// The server
     #[arg(long, env = "TRACEDOCK_URL", default_value = DEFAULT_URL, hide_env_values = true, display_order = 900)]
     url: String,
+}
 
-    /// A token from `tracedock token create`
+impl ServerFlag {
+    pub fn url(&self) -> anyhow::Result<String> {
+        Ok(Client::normal_url(&self.url)?)
+    }
+
+    pub fn connect(&self, token: Option<&str>) -> anyhow::Result<Client> {
+        Ok(Client::new(&self.url, token)?)
+    }
+}
+
+#[derive(Args)]
+pub struct Remote {
+    #[command(flatten)]
+    server: ServerFlag,
+
+    /// A token from `tracedock token create` [default: that of `tracedock login`]
     #[arg(long, env = "TRACEDOCK_TOKEN", hide_env_values = true, display_order = 901)]
-    pub token: Option<String>,
+    token: Option<String>,
+
+    /// The project to send to or to read [default: the token's]
+    #[arg(long, env = PROJECT_VARIABLE, value_parser = ProjectChoice::parse, value_name = "NAME", display_order = 902)]
+    pub project: Option<ProjectChoice>,
 
     /// Print JSON
-    #[arg(long, env = "TRACEDOCK_JSON", value_parser = FalseyValueParser::new(), display_order = 902)]
+    #[arg(long, env = "TRACEDOCK_JSON", value_parser = FalseyValueParser::new(), display_order = 903)]
     pub json: bool,
 }
 
+/// An empty value chooses none, since that is what a CI service makes of a variable that is not set.
+#[derive(Clone)]
+pub struct ProjectChoice(pub Option<Project>);
+
+impl ProjectChoice {
+    pub fn parse(text: &str) -> Result<Self, String> {
+        (!text.trim().is_empty()).then(|| text.parse()).transpose().map(Self)
+    }
+
+    pub fn name(&self) -> &str {
+        self.0.as_ref().map_or("", Project::as_str)
+    }
+}
+
 impl Remote {
+    /// The token that was given, or else the one that `tracedock login` got from this server.
+    pub fn token(&self) -> anyhow::Result<Option<String>> {
+        match self.token.as_deref().map(str::trim).filter(|token| !token.is_empty()) {
+            Some(token) => Ok(Some(token.to_owned())),
+            None => Ok(SavedLogin::read(&self.server.url()?)?.map(|saved| saved.secret)),
+        }
+    }
+
     pub fn connect(&self) -> anyhow::Result<Client> {
-        Ok(Client::new(&self.url, self.token.as_deref())?)
+        self.connect_with(self.token()?.as_deref())
+    }
+
+    pub fn connect_with(&self, token: Option<&str>) -> anyhow::Result<Client> {
+        Ok(self.server.connect(token)?.in_project(self.project.clone().and_then(|choice| choice.0)))
     }
 }

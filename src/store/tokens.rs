@@ -20,11 +20,44 @@ pub struct TokenRow {
     pub created_at: Timestamp,
     pub expires_at: Option<Timestamp>,
     pub last_used_at: Option<Timestamp>,
+    /// The id of a personal token's owner.
+    pub person: Option<String>,
+    pub person_name: Option<String>,
+}
+
+macro_rules! select_tokens {
+    ($condition:literal) => {
+        concat!(
+            "SELECT digest, name, scopes, projects, created_ms, expires_ms, used_ms, person, person_name FROM tokens WHERE ",
+            $condition
+        )
+    };
+}
+
+type Columns = (String, String, String, String, i64, Option<i64>, Option<i64>, Option<String>, Option<String>);
+
+impl From<Columns> for TokenRow {
+    fn from((digest, name, scopes, projects, created_ms, expires_ms, used_ms, person, person_name): Columns) -> Self {
+        Self {
+            digest,
+            name,
+            scopes,
+            projects: projects.parse().unwrap_or_else(|_| Projects::none()),
+            created_at: from_ms(created_ms),
+            expires_at: expires_ms.map(from_ms),
+            last_used_at: used_ms.map(from_ms),
+            person,
+            person_name,
+        }
+    }
 }
 
 impl TokenRow {
-    fn entry(&self, actor: &Actor, action: Action) -> NewEntry {
-        let detail = json!({"name": self.name, "scopes": self.scopes, "expires_at": self.expires_at});
+    pub(super) fn entry(&self, actor: &Actor, action: Action) -> NewEntry {
+        let mut detail = json!({"name": self.name, "scopes": self.scopes, "expires_at": self.expires_at});
+        if let Some(person) = &self.person_name {
+            detail["person"] = json!(person);
+        }
         actor.did(action, self.projects.clone(), short_id(&self.digest), detail)
     }
 }
@@ -48,22 +81,24 @@ impl Store {
         })
     }
 
-    /// Those that are not revoked, oldest first.
+    /// Those that are not revoked, oldest first. A personal one is left out once it has expired or its owner is removed.
     pub async fn tokens(&self) -> Result<Vec<TokenRow>> {
-        type Row = (String, String, String, String, i64, Option<i64>, Option<i64>);
-        let sql = "SELECT digest, name, scopes, projects, created_ms, expires_ms, used_ms FROM tokens \
-                   WHERE revoked_ms IS NULL ORDER BY created_ms, digest";
-        let rows: Vec<Row> = fetch_all!(self.reader, sql).await?;
-        let token = |(digest, name, scopes, projects, created_ms, expires_ms, used_ms): Row| TokenRow {
-            digest,
-            name,
-            scopes,
-            projects: projects.parse().unwrap_or_else(|_| Projects::none()),
-            created_at: from_ms(created_ms),
-            expires_at: expires_ms.map(from_ms),
-            last_used_at: used_ms.map(from_ms),
-        };
-        Ok(rows.into_iter().map(token).collect())
+        let sql = select_tokens!(
+            "revoked_ms IS NULL AND (person IS NULL OR (expires_ms > $1 AND EXISTS \
+             (SELECT 1 FROM people WHERE id = person AND record IS NOT NULL))) ORDER BY created_ms, digest"
+        );
+        let rows: Vec<Columns> = fetch_all!(self.reader, sql, Timestamp::now().as_millisecond()).await?;
+        Ok(rows.into_iter().map(TokenRow::from).collect())
+    }
+
+    /// It may have been revoked or have expired.
+    pub async fn token_with_id(&self, id: &str) -> Result<Option<TokenRow>> {
+        if !id.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+            return Ok(None);
+        }
+        let sql = select_tokens!("substr(digest, 1, length($1)) = $1 LIMIT 1");
+        let row: Option<Columns> = fetch_optional!(self.reader, sql, id).await?;
+        Ok(row.map(TokenRow::from).filter(|row| short_id(&row.digest) == id))
     }
 
     /// Whether there is a token, revoked or not.

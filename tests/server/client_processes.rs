@@ -208,6 +208,7 @@ fn the_status_is_the_programs_whatever_it_or_the_runs_parent_does_with_signals()
         let launch = |wrapper: &[&str], text: &str| {
             let mut command = Command::new(wrapper[0]);
             command.args(&wrapper[1..]).args([tracedock, "run", "--url", &user.url, "--spool"]).arg(user.path("spool"));
+            command.env("XDG_CONFIG_HOME", user.path(".config"));
             Running::start(command.args(["sh", "-c", text]).current_dir(user.path("")).stdin(Stdio::null()))
         };
         for _ in 0..10 {
@@ -243,7 +244,7 @@ sys.exit(8 if signal.sigtimedwait([signal.SIGINT], 1) else 7)";
             let mut command = Command::new("python3");
             command.args(["-c", TERMINAL, env!("CARGO_BIN_EXE_tracedock"), "run", "--url", &user.url, "--spool"]);
             command.arg(user.path("spool")).args(["python3", "-c", PROGRAM, group]).current_dir(user.path(""));
-            Running::start(&mut command).expect(7);
+            Running::start(command.env("XDG_CONFIG_HOME", user.path(".config"))).expect(7);
         }
     });
 }

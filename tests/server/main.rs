@@ -10,6 +10,7 @@ mod client_collect;
 mod client_commands;
 mod client_outages;
 mod client_processes;
+mod client_projects;
 mod client_run;
 mod client_secrets;
 mod cluster;

@@ -7,6 +7,9 @@ use reqwest::blocking::Response;
 use reqwest::header::{LOCATION, RETRY_AFTER};
 use serde::Deserialize;
 
+/// The server says this of a personal token that no longer works.
+const LOGIN_AGAIN: &str = "`tracedock login` again";
+
 /// Why a call failed. The message names the cause and, where there is one, the remedy.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -42,9 +45,24 @@ pub enum Error {
 }
 
 impl Error {
-    /// Whether the same request may succeed later.
+    /// Whether the same request may succeed shortly. A project's quota is not expected to free up that soon.
     pub fn is_transient(&self) -> bool {
         matches!(self, Self::Unreachable { .. } | Self::Refused { status: 408 | 429 | 500 | 502..=504 | 507, .. })
+            && !self.has_code(&["quota_exceeded"])
+    }
+
+    /// Whether what was refused is worth keeping for a flush: the server is away, the project is full, missing or
+    /// wrong, or the token has run out. The last causes share their codes with others, so their text is matched.
+    pub(crate) fn is_curable(&self) -> bool {
+        let says = |wanted: u16, texts: &[&str]| match self {
+            Self::Refused { status, detail, .. } => *status == wanted && texts.iter().any(|text| detail.contains(text)),
+            _ => false,
+        };
+        self.is_transient()
+            || self.has_code(&["quota_exceeded"])
+            || says(400, &["could go to any of the projects", "unknown query parameter \"project\""])
+            || says(401, &[" expired at ", LOGIN_AGAIN])
+            || says(403, &["there is no project ", " scope in "])
     }
 
     /// Whether Tracedock itself refused, with one of these codes.
@@ -54,7 +72,7 @@ impl Error {
 
     /// Whether the server refused an upload for what it holds, so that keeping it for later is of no use.
     pub(crate) fn is_bad_upload(&self) -> bool {
-        self.has_code(&["unreadable", "invalid_request"])
+        self.has_code(&["unreadable", "invalid_request"]) && !self.is_curable()
     }
 
     pub(crate) fn from_response(response: Response) -> Self {
@@ -75,7 +93,7 @@ impl Error {
                 code: String::new(),
                 detail: format!("{url} answers {status}{redirect}; check TRACEDOCK_URL and any proxy on the way"),
             });
-        if status == 401 && !detail.contains("TRACEDOCK_TOKEN") {
+        if status == 401 && !detail.contains("TRACEDOCK_TOKEN") && !detail.contains(LOGIN_AGAIN) {
             detail += " (set TRACEDOCK_TOKEN)";
         }
         Self::Refused { status: status.as_u16(), code, detail, retry_after }

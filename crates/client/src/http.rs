@@ -8,6 +8,7 @@ use reqwest::blocking::{RequestBuilder, Response};
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
 use reqwest::{Method, Url, redirect};
 use serde::de::DeserializeOwned;
+use tracedock_model::Project;
 
 use crate::api::Page;
 use crate::error::{Error, root_cause};
@@ -18,28 +19,21 @@ pub const DEFAULT_URL: &str = "http://127.0.0.1:8470";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long to wait for an answer to begin, and then for each part of it.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(300);
+/// The routes that start like this need no scope, and so refuse the parameter `project`.
+const UNSCOPED_ROUTES: &[&str] = &["access", "login", "personal-tokens"];
 
 /// A connection to a Tracedock server. Its calls block. Clones are cheap and share their connections.
 #[derive(Clone, Debug)]
 pub struct Client {
     http: reqwest::blocking::Client,
     url: String,
+    project: Option<Project>,
 }
 
 impl Client {
     /// `url` is where the server's web page is, with its path prefix if it has one. Nothing is sent yet.
     pub fn new(url: &str, token: Option<&str>) -> Result<Self, Error> {
-        // The URL is not repeated in errors, since it may hold a password.
-        let invalid = |why: &str| Error::Invalid(format!("the server's URL {why}; it should look like {DEFAULT_URL}"));
-        let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let url = url.ok_or_else(|| invalid("is not an http or https URL"))?;
-        if !url.username().is_empty() || url.password().is_some() {
-            return Err(invalid("holds a password, which belongs in TRACEDOCK_TOKEN"));
-        }
-        if url.query().is_some() || url.fragment().is_some() {
-            return Err(invalid("has something after its path"));
-        }
-
+        let url = parse_url(url)?;
         let mut headers = HeaderMap::new();
         if let Some(token) = token.map(str::trim).filter(|token| !token.is_empty()) {
             let mut value = HeaderValue::try_from(format!("Bearer {token}"))
@@ -66,13 +60,35 @@ impl Client {
         }
         let http =
             builder.build().map_err(|error| Error::Invalid(format!("cannot set up HTTP: {}", root_cause(&error))))?;
-        Ok(Self { http, url: url.as_str().trim_end_matches('/').to_owned() })
+        Ok(Self { http, url: Self::normal_url(url.as_str())?, project: None })
     }
 
-    /// Reads `TRACEDOCK_URL` (by default `http://127.0.0.1:8470`) and `TRACEDOCK_TOKEN`, as the commands do.
+    /// What [`Self::url`] gives for a client that was made with this URL.
+    pub fn normal_url(url: &str) -> Result<String, Error> {
+        Ok(parse_url(url)?.as_str().trim_end_matches('/').to_owned())
+    }
+
+    /// Reads `TRACEDOCK_URL` (by default `http://127.0.0.1:8470`), `TRACEDOCK_TOKEN` and `TRACEDOCK_PROJECT`.
     pub fn from_env() -> Result<Self, Error> {
         let variable = |name| std::env::var(name).ok();
-        Self::new(variable("TRACEDOCK_URL").as_deref().unwrap_or(DEFAULT_URL), variable("TRACEDOCK_TOKEN").as_deref())
+        let url = variable("TRACEDOCK_URL");
+        let project = variable("TRACEDOCK_PROJECT").filter(|name| !name.trim().is_empty());
+        let invalid = |fault| Error::Invalid(format!("bad TRACEDOCK_PROJECT: {fault}"));
+        let project = project.map(|name| name.parse().map_err(invalid)).transpose()?;
+        Ok(Self::new(url.as_deref().unwrap_or(DEFAULT_URL), variable("TRACEDOCK_TOKEN").as_deref())?
+            .in_project(project))
+    }
+
+    /// A client that sends to this project and reads only it. With `None` it sends to the token's own project, and
+    /// reads all of the token's.
+    #[must_use]
+    pub fn in_project(&self, project: Option<Project>) -> Self {
+        Self { project, ..self.clone() }
+    }
+
+    /// The project that was chosen.
+    pub fn project(&self) -> Option<&Project> {
+        self.project.as_ref()
     }
 
     /// The server's URL, without a slash at the end.
@@ -128,7 +144,12 @@ impl Client {
 
     /// Starts a request to any route. `path` is what follows `/api/v1/`.
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
-        self.http.request(method, format!("{}/api/v1/{path}", self.url))
+        let request = self.http.request(method, format!("{}/api/v1/{path}", self.url));
+        let takes_project = !UNSCOPED_ROUTES.iter().any(|route| path.split(['/', '?']).next() == Some(route));
+        match &self.project {
+            Some(project) if takes_project => request.query(&[("project", project)]),
+            _ => request,
+        }
     }
 
     /// Sends a request once. Any status but success is an error.
@@ -153,6 +174,20 @@ impl Client {
         }
         Error::Unreachable { url: self.url.clone(), cause }
     }
+}
+
+fn parse_url(url: &str) -> Result<Url, Error> {
+    // The URL is not repeated in errors, since it may hold a password.
+    let invalid = |why: &str| Error::Invalid(format!("the server's URL {why}; it should look like {DEFAULT_URL}"));
+    let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    let url = url.ok_or_else(|| invalid("is not an http or https URL"))?;
+    if !url.username().is_empty() || url.password().is_some() {
+        return Err(invalid("holds a password, which belongs in TRACEDOCK_TOKEN"));
+    }
+    if url.query().is_some() || url.fragment().is_some() {
+        return Err(invalid("has something after its path"));
+    }
+    Ok(url)
 }
 
 fn is_loopback(url: &Url) -> bool {

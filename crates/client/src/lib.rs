@@ -30,4 +30,4 @@ pub use error::Error;
 pub use http::{Client, DEFAULT_URL};
 pub use send::{Batch, Stream};
 pub use session::{Diagnostic, NewSession, Session};
-pub use tracedock_model::State;
+pub use tracedock_model::{Project, State};

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use tracedock_model::State;
+use tracedock_model::{Project, State};
 
 /// The name and labels that a session starts with.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -34,6 +34,9 @@ impl NewSession {
 pub struct Session {
     /// A UUID.
     pub id: String,
+    /// `default` on a server that has no projects.
+    #[serde(default)]
+    pub project: Project,
     /// The name that lists show.
     pub name: String,
     /// The labels that selectors match.

@@ -18,7 +18,7 @@ use base64::prelude::BASE64_STANDARD;
 use futures_util::StreamExt;
 use tracedock_model::Project;
 
-use super::policy::Need;
+use super::policy::{Need, gives_lasting_access};
 use super::project_choice::chosen_projects;
 use crate::access::{Access, Caller, Permit, is_share};
 use crate::api::request::Id;
@@ -110,11 +110,19 @@ async fn check_caller(caller: &Caller, need: Need, parts: &mut Parts) -> Result<
             }
             Err(Code::Forbidden.with(format!("this share link only reads session {}", share.session)))
         }
-        (Caller::Member(_), _) => match need.scope() {
+        (Caller::Member(member), _) => match need.scope() {
             Some(scope) if !caller.has(scope) => Err(caller.refusal(scope, "")),
+            _ if member.is_personal_token() && is_lasting(parts) => Err(Code::Forbidden.with(
+                "a personal token cannot make tokens or grants, which would outlast it; use your sign-in on the page, \
+                 or a token from `tracedock token create`",
+            )),
             _ => Ok(()),
         },
     }
+}
+
+fn is_lasting(parts: &Parts) -> bool {
+    parts.extensions.get::<MatchedPath>().is_some_and(|route| gives_lasting_access(&parts.method, route.as_str()))
 }
 
 fn secret_in(headers: &HeaderMap) -> Option<String> {

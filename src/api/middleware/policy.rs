@@ -12,7 +12,7 @@ use crate::api::openapi::operations;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Need {
     Nothing,
-    /// Any valid token. This applies to a request that matches no route, which is only told so.
+    /// Any valid token or sign-in. This also applies to a request that matches no route, which is only told so.
     Token,
     /// The scope in some project. The request sees only those in which it holds.
     Scope(Scope),
@@ -33,6 +33,8 @@ const ROUTES: &[(Need, &[(&str, &str)])] = &[
         &[
             ("GET", "/"),
             ("GET", "/compare"),
+            ("GET", "/login"),
+            ("POST", "/api/v1/login/token"),
             ("GET", "/trend"),
             ("GET", "/sessions/{id}"),
             ("GET", "/healthz"),
@@ -114,6 +116,14 @@ const ROUTES: &[(Need, &[(&str, &str)])] = &[
             ("DELETE", "/api/v1/shares/{id}"),
         ],
     ),
+    (
+        Need::Token,
+        &[
+            ("POST", "/api/v1/login/codes"),
+            ("GET", "/api/v1/personal-tokens"),
+            ("DELETE", "/api/v1/personal-tokens/{id}"),
+        ],
+    ),
     (Need::Everywhere(Scope::Read), &[("GET", "/metrics")]),
     (
         Need::SendToSession,
@@ -128,6 +138,7 @@ const ROUTES: &[(Need, &[(&str, &str)])] = &[
     (
         Need::Scope(Scope::Ingest),
         &[
+            ("GET", "/api/v1/destination"),
             ("POST", "/api/v1/sessions"),
             ("POST", "/api/v1/uploads"),
             ("PUT", "/api/v1/uploads"),
@@ -168,6 +179,13 @@ const ROUTES: &[(Need, &[(&str, &str)])] = &[
     ),
 ];
 
+/// These hand out access that would outlast the caller's own, so a personal token may not use them.
+const LASTING_ROUTES: &[(&str, &str)] = &[("POST", "/api/v1/grants"), ("POST", "/api/v1/tokens")];
+
+pub fn gives_lasting_access(method: &Method, route: &str) -> bool {
+    LASTING_ROUTES.contains(&(method.as_str(), route))
+}
+
 impl Need {
     /// `route` is the pattern that the request matched. A route that was left out of [`ROUTES`] needs admin in
     /// every project.
@@ -205,6 +223,9 @@ pub fn document_scopes(document: &mut OpenApi) {
             operation.security = Some(schemes.into());
             let project = ProjectParam::into_params(|| None).into_iter().map(Into::into);
             operation.parameters.get_or_insert_default().extend(project);
+        } else if Need::of(&method, route) == Need::Token {
+            operation.security =
+                Some(["bearer", "basic"].map(|scheme| SecurityRequirement::new(scheme, [""; 0])).into());
         }
     }
 }

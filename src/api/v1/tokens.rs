@@ -7,9 +7,9 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
 use serde::{Deserialize, Serialize};
-use tracedock_client::api::Page;
+use tracedock_client::api::{Page, TokenDestination};
 use tracedock_model::{Project, Projects};
-use utoipa::ToSchema;
+use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
 use crate::access::{NewToken, Permit, Scope, Token};
@@ -19,7 +19,10 @@ use crate::error::Result;
 use crate::query::Paging;
 
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(create_token, list_tokens)).routes(routes!(revoke_token))
+    Routes::new()
+        .routes(routes!(create_token, list_tokens))
+        .routes(routes!(revoke_token))
+        .routes(routes!(get_destination))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -59,7 +62,7 @@ async fn create_token(
     Ok((StatusCode::CREATED, Json(CreatedToken { token, secret })))
 }
 
-/// List the tokens, oldest first.
+/// List the tokens, oldest first. An admin of every project also gets everyone's personal tokens.
 #[utoipa::path(get, path = "/tokens", tag = "access", params(Paging), responses((status = OK, body = Page<Token>)))]
 async fn list_tokens(State(app): State<App>, permit: Permit, Query(paging): Query<Paging>) -> Result<List> {
     paging.slice(app.access.tokens(&permit).await?).map(List::page)
@@ -71,4 +74,28 @@ async fn list_tokens(State(app): State<App>, permit: Permit, Query(paging): Quer
     responses((status = NO_CONTENT)))]
 async fn revoke_token(State(app): State<App>, permit: Permit, Path(id): Path<String>) -> Result<StatusCode> {
     app.access.revoke_token(&permit, &id).await.map(|()| StatusCode::NO_CONTENT)
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct TokenParam {
+    /// The id of a token, which may have ended. The caller if not given.
+    token: Option<String>,
+}
+
+/// The project to which a token sends when none is chosen.
+///
+/// A flush asks this about what was spooled with another token. It is 403 if that project is not the caller's.
+#[utoipa::path(get, path = "/destination", tag = "access", params(TokenParam),
+    responses((status = OK, body = TokenDestination)))]
+async fn get_destination(
+    State(app): State<App>,
+    permit: Permit,
+    Query(TokenParam { token }): Query<TokenParam>,
+) -> Result<Json<TokenDestination>> {
+    let project = match token {
+        Some(id) => app.access.destination_of(&permit, &id).await?,
+        None => permit.destination().ok(),
+    };
+    Ok(Json(TokenDestination { project }))
 }

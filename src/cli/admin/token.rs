@@ -107,7 +107,9 @@ impl Action {
                     let [created, expires, used] =
                         [Some(token.created_at), token.expires_at, token.last_used_at].map(time_or_never);
                     let scopes = token.scopes.iter().join(",");
-                    table.row([token.id, scopes, token.projects.to_string(), created, expires, used, token.name]);
+                    let name =
+                        token.person.map_or(token.name.clone(), |person| format!("{} (of {person})", token.name));
+                    table.row([token.id, scopes, token.projects.to_string(), created, expires, used, name]);
                 }
                 print::line(table)?;
             }

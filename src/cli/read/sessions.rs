@@ -40,11 +40,16 @@ impl Ls {
         let filters = [("selector", &self.selector), ("state", &self.state), ("search", &self.search)];
         let client = self.remote.connect()?;
         let answer = self.rows.fetch(&client, || client.request(reqwest::Method::GET, "sessions").query(&filters))?;
-        let mut table =
-            Table::new(&["ID", ">AGE", "STATE", "FORMAT", ">EVENTS", ">DURATION", ">SIZE", "NAME", "LABELS"]);
-        for session in answer.parse::<Page<Session>>()?.items {
-            table.row([
-                session.id.chars().take(SHORT_ID_CHARS).collect(),
+        let sessions = answer.parse::<Page<Session>>()?.items;
+        let shows_project = !sessions.iter().map(|session| &session.project).all_equal();
+        let mut headings = vec!["ID"];
+        headings.extend(shows_project.then_some("PROJECT"));
+        headings.extend([">AGE", "STATE", "FORMAT", ">EVENTS", ">DURATION", ">SIZE", "NAME", "LABELS"]);
+        let mut table = Table::new(&headings);
+        for session in sessions {
+            let mut cells = vec![session.id.chars().take(SHORT_ID_CHARS).collect()];
+            cells.extend(shows_project.then(|| session.project.to_string()));
+            cells.extend([
                 age(&session.created_at),
                 session.state.to_string(),
                 session.format.clone(),
@@ -54,6 +59,7 @@ impl Ls {
                 session.name.clone(),
                 labels(&session),
             ]);
+            table.row(cells);
         }
         answer.print(&self.remote, &table, "there is no such session; `tracedock run` and `tracedock push` make them")
     }
@@ -92,13 +98,15 @@ impl Show {
         }
         // `Session` has the counts by name, and so also those of the kinds that only a newer server knows.
         let session: Session = answer.parse()?;
-        let SessionBody { exit_status, exit_signal, metadata, part, cut, kept, .. } = answer.parse()?;
+        let SessionBody { exit_status, exit_signal, metadata, part, cut, kept, sent_by, .. } = answer.parse()?;
         let metadata = metadata.unwrap_or_default();
         let reason = session.end_reason.as_ref().filter(|reason| *reason != "finished");
         let sequel = if cut { ", which goes on in the next" } else { "" };
         let facts = [
             ("Name", Some(session.name.clone())),
             ("Page", Some(client.page_url(&id))),
+            ("Project", (!session.project.is_default()).then(|| session.project.to_string())),
+            ("Sent by", sent_by),
             ("State", Some(reason.map_or(session.state.to_string(), |reason| format!("{} ({reason})", session.state)))),
             ("Format", Some(session.format.clone())),
             ("Labels", Some(labels(&session)).filter(|labels| !labels.is_empty())),

@@ -10,7 +10,7 @@ use tracedock_model::limits::parse_size;
 
 use crate::cli::print;
 use crate::cli::remote::Remote;
-use crate::ingest;
+use crate::{access, ingest};
 
 #[derive(Args)]
 pub struct Naming {
@@ -56,8 +56,10 @@ impl DeliveryFlags {
     pub fn connect(&self) -> anyhow::Result<Delivery> {
         let default_root = || dirs::data_local_dir().unwrap_or_else(std::env::temp_dir).join("tracedock/spool");
         let spool_root = self.spool.clone().unwrap_or_else(default_root);
-        let client = self.remote.connect()?;
-        Ok(Delivery { client, spool_root, max_spool_bytes: 0, max_wait: self.wait, notify: print::note })
+        let token = self.remote.token()?;
+        let client = self.remote.connect_with(token.as_deref())?;
+        let token_id = token.as_deref().map(access::token_id);
+        Ok(Delivery { client, token_id, spool_root, max_spool_bytes: 0, max_wait: self.wait, notify: print::note })
     }
 
     /// Says what an outbox could not send, and what became of it.

@@ -22,14 +22,16 @@ pub struct Flush {
 }
 
 impl Flush {
-    pub fn run(self) -> anyhow::Result<ExitCode> {
+    /// Only the flag `--project` redirects a capture. Its variable may be set for another team's job.
+    pub fn run(self, has_project_flag: bool) -> anyhow::Result<ExitCode> {
         let delivery = self.flags.connect()?;
+        let fallback = delivery.client.project().filter(|_| has_project_flag);
         let mut sessions = Vec::new();
         let mut for_others = Vec::new();
         let mut still_spooled = 0;
         let mut was_empty = true;
         let mut has_failure = false;
-        flush(&delivery, self.any_server, |folder, flushed| {
+        flush(&delivery, self.any_server, fallback, |folder, flushed| {
             was_empty = false;
             let held_up_by = match flushed {
                 Flushed::ForOtherServer(url) => {

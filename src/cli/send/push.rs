@@ -63,7 +63,7 @@ impl Push {
             [path] if self.follow => self.follow(push, path)?,
             _ if self.follow => bail!("--follow takes one file; start a push for each"),
             paths => {
-                let secrets = secrets::known(self.flags.delivery.remote.token.as_deref(), &[]);
+                let secrets = secrets::known(self.flags.delivery.remote.token()?.as_deref(), &[]);
                 self.report(&delivery.client, send(push, paths, &secrets)?)?
             }
         };

@@ -14,12 +14,13 @@ pub struct Server {
 }
 
 impl Server {
-    /// The binary, with none of the user's own `TRACEDOCK_*` settings.
+    /// The binary, with none of the user's own `TRACEDOCK_*` settings and logins.
     pub fn command() -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_tracedock"));
         for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("TRACEDOCK_")) {
             command.env_remove(name);
         }
+        command.env("XDG_CONFIG_HOME", "/dev/null");
         command
     }
 

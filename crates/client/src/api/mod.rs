@@ -2,6 +2,7 @@
 //!
 //! Their doc comments go into the OpenAPI document. Reading one ignores the fields that a newer server has added.
 
+mod access;
 mod axis;
 mod compare;
 mod flamegraph;
@@ -16,6 +17,7 @@ mod stats;
 mod subject;
 mod trend;
 
+pub use access::{CodeExchange, Login, TokenDestination};
 pub use axis::*;
 pub use compare::*;
 pub use flamegraph::*;

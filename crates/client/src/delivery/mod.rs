@@ -4,6 +4,7 @@
 //! [`flush()`] sends what is in the spool, and an [`Outbox`] queues a run's sessions. Each decides for itself when to
 //! retry, to spool or to give up, and returns what became of the data.
 
+mod destination;
 pub(crate) mod files;
 mod flush;
 mod follow;
@@ -37,6 +38,8 @@ use crate::Client;
 /// Where data goes, and where it waits while the server is away.
 pub struct Delivery {
     pub client: Client,
+    /// The id of the client's token, by which a flush with another token finds the project that this one sends to.
+    pub token_id: Option<String>,
     pub spool_root: PathBuf,
     /// The most that the spool may hold, counting what earlier commands left.
     pub max_spool_bytes: u64,
@@ -47,6 +50,12 @@ pub struct Delivery {
 }
 
 impl Delivery {
+    fn create_spool(&self) -> std::io::Result<spool::Spool> {
+        let project = self.client.project().cloned();
+        let destination = destination::Destination { project, token_id: self.token_id.clone(), has_taken: false };
+        spool::Spool::create(&self.spool_root, self.client.url(), destination)
+    }
+
     fn free_spool_bytes(&self) -> u64 {
         self.max_spool_bytes.saturating_sub(spool::Spool::bytes_in(&self.spool_root))
     }

@@ -14,6 +14,7 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use tracedock_model::{DiagnosticCode, SessionId};
 
 use super::Delivery;
+use super::destination::Route;
 use super::files::Upload;
 use super::report::Report;
 use super::request::{Finish, Request};
@@ -71,23 +72,24 @@ impl Outbox {
     pub fn open(delivery: &Delivery) -> Arc<Self> {
         let Delivery { client, spool_root, notify, .. } = delivery;
         let queue = Queue { free_disk_bytes: delivery.free_spool_bytes(), ..Queue::default() };
-        let spool = Spool::create(spool_root, client.url()).inspect_err(|error| {
+        let spool = delivery.create_spool().inspect_err(|error| {
             let root = spool_root.display();
             notify(format!("cannot write the spool {root} ({error}), so an outage loses events; set --spool"));
         });
-        Self::start(client.clone(), spool.ok(), queue)
+        Self::start(Route::certain(client.clone()), spool.ok(), queue)
     }
 
     /// Sends the requests with these names, which an earlier command left in `spool`.
-    pub(super) fn resume(client: Client, spool: Spool, names: Vec<String>) -> Arc<Self> {
+    pub(super) fn resume(route: Route, spool: Spool, names: Vec<String>) -> Arc<Self> {
         let entries = names.into_iter().map(|name| Entry { name, bytes: 0, in_memory: None }).collect();
-        Self::start(client, Some(spool), Queue { entries, ..Queue::default() })
+        Self::start(route, Some(spool), Queue { entries, ..Queue::default() })
     }
 
-    fn start(client: Client, spool: Option<Spool>, queue: Queue) -> Arc<Self> {
+    fn start(route: Route, spool: Option<Spool>, queue: Queue) -> Arc<Self> {
+        let client = route.client.clone();
         let outbox = Arc::new(Self { client, spool, queue: Mutex::new(queue), changed: Condvar::new() });
         let sender = outbox.clone();
-        std::thread::spawn(move || sender.send_all());
+        std::thread::spawn(move || sender.send_all(route));
         outbox
     }
 
@@ -211,7 +213,8 @@ impl Outbox {
             Some(spool) => has_loss |= spool.sync().is_err(),
             None => {}
         }
-        Report { held_up_by, has_loss, ..std::mem::take(&mut queue.report) }
+        let is_server_away = held_up_by.is_some() && queue.error.as_ref().is_none_or(Error::is_transient);
+        Report { held_up_by, is_server_away, has_loss, ..std::mem::take(&mut queue.report) }
     }
 
     fn add_batch(&self, queue: &mut Queue, id: SessionId, body: &[u8], is_vital: bool) -> bool {
@@ -247,9 +250,9 @@ impl Outbox {
         is_safe && (queue.memory_bytes + bytes <= MAX_MEMORY_BYTES || queue.entries.is_empty())
     }
 
-    fn send_all(&self) {
+    fn send_all(&self, route: Route) {
         let intended_url = self.spool.as_ref().map_or(self.client.url(), |spool| &spool.url);
-        let mut sender = Sender::new(self.client.clone(), intended_url.to_owned());
+        let mut sender = Sender::new(route, intended_url.to_owned());
         let mut backoff = Backoff::default();
         let mut heartbeat_at = Instant::now();
         while let Some(entry) = self.next(&mut heartbeat_at) {
@@ -260,6 +263,10 @@ impl Outbox {
             match attempt {
                 Ok(outcome) => {
                     backoff = Backoff::default();
+                    if let (Outcome::Settled(project), Some(spool)) = (&outcome, &self.spool) {
+                        // If this cannot be written, a flush still goes by the choice and the token.
+                        spool.settle_in(project).ok();
+                    }
                     self.remove_first(&entry, outcome);
                 }
                 Err(error) => {
@@ -314,7 +321,7 @@ impl Outbox {
         queue.stalled_since = None;
         match outcome {
             Outcome::Full(id) if queue.batches.contains_key(&id) => drop(queue.full.insert(id)),
-            Outcome::Nothing | Outcome::Full(_) => {}
+            Outcome::Nothing | Outcome::Full(_) | Outcome::Settled(_) => {}
             Outcome::Cut(part) => queue.report.count_cut_part(&part),
             Outcome::Ended(session) => queue.report.sessions.push(*session),
             Outcome::Failed(cause) => queue.report.failures.push(cause),

@@ -12,7 +12,6 @@ use super::outbox::Outbox;
 use super::report::Report;
 use super::request::{Finish, Request, StoredSession};
 use super::retry::retry;
-use super::spool::Spool;
 use crate::{Error, NewSession};
 
 pub struct Push<'a> {
@@ -74,7 +73,7 @@ impl Push<'_> {
         let is_only_copy = upload.files.iter().any(|file| file.name.is_none());
         match retry(self.delivery.max_wait, || request.send(&self.delivery.client, &[])) {
             Ok(session) => Ok(Pushed::Stored(session)),
-            Err(error) if error.is_transient() || (is_only_copy && !error.is_bad_upload()) => {
+            Err(error) if error.is_curable() || (is_only_copy && !error.is_bad_upload()) => {
                 self.spool(upload, is_only_copy).map_err(|why| Error::Invalid(format!("{error}; {why}")))?;
                 Ok(Pushed::Spooled(error))
             }
@@ -99,7 +98,7 @@ impl Push<'_> {
         let root = &self.delivery.spool_root;
         let unwritable = |error: io::Error| format!("the spool {} cannot be written: {error}", root.display());
         let mut free_bytes = self.delivery.free_spool_bytes();
-        let spool = Spool::create(root, self.delivery.client.url()).map_err(unwritable)?;
+        let spool = self.delivery.create_spool().map_err(unwritable)?;
         let is_copied = spool.copy_files(&mut upload, &mut free_bytes);
         if (is_only_copy && !is_copied) || upload.files.iter().any(|file| file.is_temporary) {
             spool.discard();

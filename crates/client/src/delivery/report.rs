@@ -17,6 +17,8 @@ pub struct Report {
     pub failures: Vec<String>,
     /// Why the rest is still in the spool.
     pub held_up_by: Option<String>,
+    /// The rest is held up by the server as a whole, and not by a refusal of this token or project.
+    pub(super) is_server_away: bool,
     /// Something was neither sent nor spooled.
     pub has_loss: bool,
 }

@@ -9,22 +9,26 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
+use tracedock_model::Project;
 
+use super::destination::Destination;
 use super::files::{LocalFile, Upload};
 use super::request::Request;
 
-/// It also holds the URL of the server that the requests were meant for.
+/// It also holds the URL of the server that the requests were meant for, and then lines of JSON, of which the last
+/// whole one is the [`Destination`]. The first release wrote only the URL.
 const LOCK_FILE: &str = "server";
 const REQUEST_SUFFIX: &str = ".request";
 
 pub struct Spool {
     folder: PathBuf,
     pub url: String,
-    _lock: File,
+    pub destination: Option<Destination>,
+    lock: File,
 }
 
 impl Spool {
-    pub fn create(root: &Path, url: &str) -> io::Result<Self> {
+    pub fn create(root: &Path, url: &str, destination: Destination) -> io::Result<Self> {
         let name = format!("{}-{}", jiff::Timestamp::now().as_millisecond(), uuid::Uuid::new_v4().simple());
         let folder = std::path::absolute(root)?.join(name);
         // Only the owner may read the folder, since captures can hold secrets.
@@ -32,8 +36,15 @@ impl Spool {
         // The file gets its name after it is locked, so that a flush never takes a running command's folder.
         let mut lock = tempfile::NamedTempFile::new_in(&folder)?;
         lock.as_file().lock()?;
-        lock.write_all(url.as_bytes())?;
-        Ok(Self { _lock: lock.persist(folder.join(LOCK_FILE))?, folder, url: url.to_owned() })
+        write!(lock, "{url}\n{}", serde_json::to_string(&destination)?)?;
+        let lock = lock.persist(folder.join(LOCK_FILE))?;
+        Ok(Self { folder, url: url.to_owned(), destination: Some(destination), lock })
+    }
+
+    /// Records that the server has put a session of this folder into `project`, where the rest must follow it.
+    pub fn settle_in(&self, project: &Project) -> io::Result<()> {
+        let destination = Destination { project: Some(project.clone()), token_id: None, has_taken: true };
+        (&self.lock).write_all(format!("\n{}", serde_json::to_string(&destination)?).as_bytes())
     }
 
     /// Every command's folder, oldest first.
@@ -56,7 +67,13 @@ impl Spool {
             opened => opened?,
         };
         match lock.try_lock() {
-            Ok(()) if folder.exists() => Ok(Some(Self { url: io::read_to_string(&lock)?, folder, _lock: lock })),
+            Ok(()) if folder.exists() => {
+                let text = io::read_to_string(&lock)?;
+                let mut lines = text.lines();
+                let url = lines.next().unwrap_or_default().to_owned();
+                let destination = lines.rev().find_map(|line| serde_json::from_str(line).ok());
+                Ok(Some(Self { folder, url, destination, lock }))
+            }
             Ok(()) | Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(error),
         }

@@ -33,7 +33,9 @@ impl Report {
         let flags = question.flags;
         let comparison = |selector: &String| {
             let metric = question.metric.map(|metric| ("metric", metric));
+            let project = client.project().map(|project| ("project", project.as_str()));
             let query = [("base", selector), ("head", &gate.session)].into_iter().chain(metric);
+            let query = query.map(|(name, value)| (name, value.as_str())).chain(project);
             Url::parse_with_params(&format!("{}/compare", client.url()), query).ok()
         };
         let comparison_url = flags.baseline.as_ref().filter(|_| !gate.baselines.is_empty()).and_then(comparison);

@@ -41,6 +41,7 @@ use super::summary::{Status, summarise, summarise_cut_parts};
 use super::{run_id, secrets};
 use crate::cli::read::check::{CANNOT_TELL, Checker, GateFlags};
 use crate::cli::recording_flags::RecordingFlags;
+use crate::cli::remote::PROJECT_VARIABLE;
 use crate::cli::{print, signals};
 use crate::session::keeping::check_options;
 
@@ -112,7 +113,7 @@ impl Run {
         let delivery = self.flags.connect()?;
         let remote = &self.flags.delivery.remote;
         let arguments: Vec<_> = self.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
-        let secrets = Arc::new(secrets::known(remote.token.as_deref(), &command_line::flatten(&arguments)));
+        let secrets = Arc::new(secrets::known(remote.token()?.as_deref(), &command_line::flatten(&arguments)));
         let own_labels = [context::labels(), vec![run_id::label()]].concat();
         let mut template = self.naming.session(own_labels.clone())?;
         // The labels that we found are not masked, since a commit's hash looks random and a variable may hold it too.
@@ -131,7 +132,9 @@ impl Run {
         let started_at = Timestamp::now();
         let run_clock = clock::start();
         let run_id = run_id::among(&sessions.template.labels);
-        let environment = [&settings.environment()[..], &[(run_id::VARIABLE, run_id.clone())]].concat();
+        let mut environment = [&settings.environment()[..], &[(run_id::VARIABLE, run_id.clone())]].concat();
+        // The runs that the program starts send to the same project.
+        environment.extend(remote.project.as_ref().map(|choice| (PROJECT_VARIABLE, choice.name().to_owned())));
         let program = Program::start(&self.command, &environment, !self.no_output, &runtime)
             .context("cannot start the process that supervises the program")?;
         let root = program.supervisor.pid;

@@ -62,7 +62,7 @@ impl Push<'_> {
         on_pushed(pushed)
     }
 
-    /// A transient failure is returned only once the file has ended.
+    /// A failure that can be cured is returned only once the file has ended.
     ///
     /// Each time that the file is replaced before it could be sent, `cut_off` gets the session that holds the start of
     /// the old contents, if there is one.
@@ -88,7 +88,7 @@ impl Push<'_> {
             }
             self.withdraw(&mut half_sent);
             // The writer of a pipe must not be cut off, whatever the server thinks of our token.
-            if error.is_bad_upload() || (!error.is_transient() && !file.is_pipe()) {
+            if error.is_bad_upload() || (!error.is_curable() && !file.is_pipe()) {
                 return Err(error);
             }
             if !std::mem::replace(&mut has_warned, true) {
