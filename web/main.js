@@ -1,6 +1,6 @@
 // The frame around every page, and the choice of page from the URL.
 
-import { access, loadAccess, storeToken } from "./lib/api.js";
+import { access, loadAccess, signOut } from "./lib/api.js";
 import { tooltip } from "./lib/canvas.js";
 import { fill, h, onKeys } from "./lib/dom.js";
 import { failure } from "./lib/tasks.js";
@@ -9,7 +9,7 @@ import { button, muted, spacer, tabs } from "./lib/widgets.js";
 import { comparePage } from "./pages/compare.js";
 import { sessionPage } from "./pages/session.js";
 import { sessionsPage } from "./pages/sessions.js";
-import { signInPage } from "./pages/sign-in.js";
+import { noRolePage, signInPage } from "./pages/sign-in.js";
 import { trendPage } from "./pages/trend.js";
 
 const PAGES = [
@@ -26,18 +26,21 @@ let visit = new AbortController();
 /** @param {{pathname: string}} url */
 const pathOf = ({ pathname }) => pathname.slice(ROOT.pathname.length);
 
+function leave() {
+  signOut().then(
+    () => go(href("")),
+    (error) => fill(main, failure(error, leave)),
+  );
+}
+
 function drawHeader() {
   const entries = PAGES.map((page) => ({ ...page, url: () => href(page.name) }));
-  const signOut = () => {
-    storeToken(null);
-    go(href(""));
-  };
   fill(
     header,
     h("a", { class: "brand", href: href("") }, h("img", { src: href("assets/icon.svg"), alt: "" }), "Tracedock"),
     access.scopes.includes("read") && tabs("Pages", entries, pathOf(location)),
     spacer(),
-    access.session ? muted("Shared with you") : access.name && [muted(access.name), button("Sign out", "", signOut)],
+    access.session ? muted("Shared with you") : access.name && [muted(access.name), button("Sign out", "", leave)],
   );
 }
 
@@ -48,7 +51,7 @@ async function openPage(signal) {
   drawHeader();
   const id = SESSION_PATH.exec(pathOf(location))?.[1];
   if (id && (access.scopes.includes("read") || access.session === id)) return sessionPage(signal, id);
-  if (!access.scopes.includes("read")) return signInPage();
+  if (!access.scopes.includes("read")) return access.kind === "person" ? noRolePage() : signInPage();
   const page = PAGES.find(({ name }) => name === pathOf(location)) ?? PAGES[0];
   document.title = `${page.title} · Tracedock`;
   return page.open(signal);

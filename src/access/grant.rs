@@ -12,7 +12,7 @@ use super::{Access, Permit, Rights, Scope};
 use crate::error::{Code, Result};
 use crate::store::{Actor, GrantRow, Identity, Store, short_id};
 
-pub(super) const MAX_GRANTEE_BYTES: usize = 256;
+const MAX_GRANTEE_BYTES: usize = 256;
 const MAX_GRANTS_PER_PROJECT: i64 = 1000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, ValueEnum, Display)]
@@ -60,6 +60,14 @@ impl Role {
 }
 
 impl Terms {
+    pub fn of_people(group: Option<String>, email: Option<String>, role: Role) -> Result<Self> {
+        match (group, email) {
+            (Some(group), None) => Ok(Self::Group { group, role }),
+            (None, Some(email)) => Ok(Self::Email { email, role }),
+            _ => Err(Code::InvalidRequest.with("a grant needs either a group or an email")),
+        }
+    }
+
     /// The terms as they are stored, if they are valid.
     fn checked(self) -> Result<Self> {
         let is_address = |text: &str| {

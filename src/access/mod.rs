@@ -24,6 +24,7 @@ use clap::Args;
 pub use grant::{Grant, Role, Terms};
 use jiff::{SignedDuration, Timestamp};
 use last_use::LastUses;
+use oidc::{Provider, ProviderOptions};
 use parking_lot::Mutex;
 pub use permit::Permit;
 pub use rights::{Rights, Scope};
@@ -51,13 +52,16 @@ pub struct AccessOptions {
     /// A file that holds such a token
     #[arg(long, env = "TRACEDOCK_ADMIN_TOKEN_FILE", conflicts_with = "admin_token", value_name = "FILE")]
     admin_token_file: Option<PathBuf>,
+
+    #[command(flatten)]
+    provider: ProviderOptions,
 }
 
 impl AccessOptions {
-    fn admin_token(self) -> Result<Option<Arc<Member>>> {
+    fn admin_token(&self) -> Result<Option<Arc<Member>>> {
         let unreadable = |error| Code::InvalidRequest.with(format!("cannot read --admin-token-file: {error}"));
-        let from_file = self.admin_token_file.map(std::fs::read_to_string).transpose().map_err(unreadable)?;
-        let Some(text) = from_file.or(self.admin_token) else { return Ok(None) };
+        let from_file = self.admin_token_file.as_ref().map(std::fs::read_to_string).transpose().map_err(unreadable)?;
+        let Some(text) = from_file.as_ref().or(self.admin_token.as_ref()) else { return Ok(None) };
         let secret = text.trim();
         if secret.len() < MIN_ADMIN_TOKEN_BYTES || !secret.bytes().all(|byte| byte.is_ascii_graphic()) {
             return Err(Code::InvalidRequest.with(format!(
@@ -76,6 +80,8 @@ impl AccessOptions {
 }
 
 pub struct Access {
+    /// With whom people sign in, if they can.
+    pub provider: Option<Provider>,
     store: Store,
     cache: Cache,
     last_uses: LastUses,
@@ -84,10 +90,13 @@ pub struct Access {
 }
 
 impl Access {
-    /// Only a server that listens on loopback ever answers without a token.
+    /// Only a server that listens on loopback, and has no provider, ever answers without a token.
     pub async fn start(store: Store, options: AccessOptions, is_loopback: bool) -> Result<Arc<Self>> {
-        let cache = Cache::start(store.clone(), options.admin_token()?, is_loopback).await?;
-        let access = Arc::new(Self { store, cache, last_uses: LastUses::default(), senders: Mutex::default() });
+        let admin = options.admin_token()?;
+        let provider = Provider::new(options.provider)?;
+        let cache = Cache::start(store.clone(), admin, is_loopback && provider.is_none()).await?;
+        let access =
+            Arc::new(Self { provider, store, cache, last_uses: LastUses::default(), senders: Mutex::default() });
         tokio::spawn(last_use::keep_writing(Arc::downgrade(&access)));
         Ok(access)
     }
@@ -106,6 +115,9 @@ impl Access {
             Some(caller) => Ok(caller),
             None if self.cache.get().is_open => Ok(Caller::Local),
             None if secret.is_none() => Ok(Caller::Unauthenticated),
+            None if secret.is_some_and(is_sign_in) => {
+                Err(Code::Unauthorized.with("the sign-in has ended; sign in again"))
+            }
             None => Err(Code::Unauthorized.with("the token or share link is unknown, revoked or expired")),
         }
     }

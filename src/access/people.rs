@@ -38,7 +38,7 @@ impl People {
         Ok(Arc::new(Self { grants: grants.clone(), by_key, version }))
     }
 
-    pub fn all(&self) -> impl Iterator<Item = &Person> {
+    pub fn all(&self) -> impl ExactSizeIterator<Item = &Person> {
         self.by_key.values().map(|(person, _)| &**person)
     }
 

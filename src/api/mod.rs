@@ -10,6 +10,7 @@ mod monitoring;
 mod openapi;
 mod problem;
 mod request;
+mod sign_in;
 mod v1;
 mod web;
 
@@ -17,13 +18,14 @@ use std::sync::Arc;
 
 use axum::extract::DefaultBodyLimit;
 use axum::http::{Method, Uri};
-use axum::middleware::{from_fn, from_fn_with_state};
+use axum::middleware::{from_fn, from_fn_with_state, map_response};
 use axum::response::IntoResponse;
 use axum::{Router, routing};
 use compat::agents::otlp::Signal;
 pub use compat::postgres;
 pub use middleware::prefix::PathPrefix;
 use middleware::rows::List;
+pub use middleware::site::Site;
 use tower_http::catch_panic::CatchPanicLayer;
 use utoipa::OpenApi;
 use utoipa_axum::router::OpenApiRouter;
@@ -42,6 +44,7 @@ use crate::query::sql::Sql;
 #[derive(Clone)]
 pub struct App {
     pub access: Arc<Access>,
+    pub site: Arc<Site>,
     pub ingest: Arc<Ingest>,
     pub engine: Arc<Engine>,
     pub sql: Arc<Sql>,
@@ -56,6 +59,8 @@ fn documented_routes() -> Routes {
     let version_1 = Routes::new()
         .merge(v1::access::routes())
         .merge(v1::audit::routes())
+        .merge(v1::grants::routes())
+        .merge(v1::people::routes())
         .merge(v1::query::across::routes())
         .merge(v1::query::combined::routes())
         .merge(v1::query::profile::routes())
@@ -93,12 +98,13 @@ pub fn router(app: App) -> Router {
         .route_layer(from_fn_with_state(parameters, middleware::parameters::refuse_unknown_parameters))
         .route("/api/openapi.json", routing::get(async move || ([("content-type", "application/json")], document)))
         .merge(web::routes())
+        .merge(sign_in::routes())
         .fallback(no_such_route)
         .method_not_allowed_fallback(no_such_method)
         .layer(from_fn_with_state(app.engine.budget.clone(), middleware::replies::count_until_sent))
         // Each route that takes a body has its own limit.
         .layer(DefaultBodyLimit::disable())
-        .layer(from_fn_with_state(app.access.clone(), middleware::authorize::authorize))
+        .layer(from_fn_with_state(app.clone(), middleware::authorize::authorize))
         .layer(CatchPanicLayer::custom(|_| Code::Internal.with("the server failed; its log says why").into_response()));
     with_outer_layers(router, &app).with_state(app)
 }
@@ -117,6 +123,7 @@ fn with_outer_layers(router: Router<App>, app: &App) -> Router<App> {
         .layer(from_fn(middleware::drain::drain_unread_body))
         .layer(from_fn_with_state(app.ingest.metrics.clone(), middleware::observe::observe))
         .layer(from_fn(compat::grpc::wrap_response))
+        .layer(map_response(middleware::inert::make_inert))
 }
 
 async fn no_such_route(uri: Uri) -> Error {

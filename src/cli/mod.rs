@@ -28,6 +28,8 @@ enum Command {
     Serve(Box<admin::serve::Serve>),
     /// Create, list and revoke tokens
     Token(admin::token::Tokens),
+    /// Add, list and remove the grants that give people their roles
+    Grant(admin::grant::Grants),
     /// Exit with 0 if the server is ready
     Health(admin::health::Health),
     /// Run a program and capture it: Tracy live, any other profiler by its files
@@ -95,6 +97,7 @@ pub fn main() -> ExitCode {
     let outcome = match Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command {
         Command::Serve(serve) => exit_code(serve.run()),
         Command::Token(tokens) => exit_code(tokens.run()),
+        Command::Grant(grants) => exit_code(grants.run()),
         Command::Health(health) => exit_code(health.run()),
         Command::Run(run) => exit_code(run.run(run_has_gate_flags)),
         Command::Push(push) => exit_code(push.run()),

@@ -33,6 +33,10 @@ pub struct ConnectionOptions {
     #[arg(long, env = "TRACEDOCK_PATH_PREFIX", default_value = "/", value_name = "PATH")]
     pub path_prefix: PathPrefix,
 
+    /// The address at which browsers reach this server, for signing in [default: what each request's headers say]
+    #[arg(long, env = "TRACEDOCK_PUBLIC_URL", value_name = "URL")]
+    pub public_url: Option<reqwest::Url>,
+
     /// Most open connections to --listen, and as many again to --sql-listen; each further request at once over HTTP/2 counts as one
     #[arg(long, env = "TRACEDOCK_MAX_CONNECTIONS", default_value_t = 10_000, value_parser = clap::value_parser!(u32).range(1..1 << 24), value_name = "N")]
     pub max_connections: u32,

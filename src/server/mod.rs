@@ -18,7 +18,7 @@ use tokio::time::timeout;
 use tracedock_model::limits::Limits;
 
 use crate::access::Access;
-use crate::api::App;
+use crate::api::{App, Site};
 use crate::error::{Code, Result};
 use crate::flight_recorder::FlightRecorder;
 use crate::ingest::sources::scrape::{ScrapeOptions, Scraper};
@@ -55,7 +55,7 @@ pub struct Server {
 }
 
 impl Server {
-    pub async fn start(store: Store, access: Arc<Access>, options: ServerOptions) -> Result<Self> {
+    pub async fn start(store: Store, access: Arc<Access>, site: Site, options: ServerOptions) -> Result<Self> {
         // Until glibc has seen a buffer this large freed, it gives each block's columns back to the kernel and faults
         // them in again for the next, which is a fifth of a scan's time. See `M_MMAP_THRESHOLD` in mallopt(3).
         drop(std::hint::black_box(Vec::<u8>::with_capacity(4 << 20)));
@@ -66,7 +66,7 @@ impl Server {
         FlightRecorder::start(&ingest, store, engine.clone());
         let scraper = Scraper::start(ingest.clone(), options.scrape);
         let sql = Arc::new(Sql::new(ingest.space.clone()));
-        let app = App { access, ingest, engine, sql, tracy, scraper, rejections: Arc::default() };
+        let app = App { access, site: Arc::new(site), ingest, engine, sql, tracy, scraper, rejections: Arc::default() };
         Ok(Self { running, connections: Connections::new(app, options.connections) })
     }
 

@@ -13,6 +13,7 @@ mod grafana;
 mod harness;
 mod java;
 mod json_profilers;
+mod oidc_provider;
 mod otlp;
 mod profilers;
 mod programs;

@@ -2,9 +2,11 @@
 
 use std::process::Command;
 
+use crate::harness::browser::{grant, serve};
 use crate::harness::{Database, Server, path, tool, tracy};
+use crate::oidc_provider::OidcProvider;
 
-fn browse(script: &str, url: &str, variables: &[(&str, &str)]) {
+pub fn browse(script: &str, url: &str, variables: &[(&str, &str)]) {
     tool(&["apt", "chromium", "fonts-dejavu-core"]);
     let modules = tool(&["node", "web"]).join("node_modules");
     let mut node = Command::new("node");
@@ -36,4 +38,19 @@ fn tokens_and_share_links_work_under_a_path_prefix() {
     let sender = database.token("sender", "ingest");
     let server = Server::start(&database, &["--path-prefix", "/profiles"]);
     browse("access.mjs", &format!("{}/profiles", server.url), &[("READ_TOKEN", &reader), ("INGEST_TOKEN", &sender)]);
+}
+
+#[test]
+fn people_sign_in_with_a_real_provider() {
+    let database = Database::sqlite();
+    let admin = database.token("admin", "admin");
+    grant(&database, "--group web --role editor --project web");
+    grant(&database, "--group web --role editor --project tools");
+    grant(&database, "--group web --role viewer --project games");
+    grant(&database, "--email viewer@example.com --role viewer --project web");
+    let mut provider = OidcProvider::start();
+    let server = serve(&database, &provider.url, &["--path-prefix", "/profiles"]);
+    let url = format!("{}/profiles", server.url);
+    provider.register(&url);
+    browse("sign_in.mjs", &url, &[("ISSUER", &provider.url), ("INGEST_TOKEN", &admin)]);
 }

@@ -9,12 +9,18 @@ const UNREACHABLE = "cannot reach the server; check that it is running";
 /** What the visitor may do. @type {Access} */
 export let access = {
   token_required: false,
+  sign_in_offered: false,
   name: null,
+  kind: null,
   scopes: [],
+  projects: [],
   session: null,
   include_private: null,
   expires_at: null,
 };
+
+/** The projects in which the visitor has a scope. @param {Schemas["TokenScope"]} scope */
+export const projectsWith = (scope) => access.projects.filter((it) => it.scopes.includes(scope)).map((it) => it.name);
 
 /** A share link has its secret in the fragment, which no server or proxy sees. */
 export const shareSecret = () => new URLSearchParams(location.hash.slice(1)).get("share");
@@ -31,6 +37,22 @@ function credentials() {
   return secret ? { authorization: `Bearer ${encodeURIComponent(secret)}` } : {};
 }
 
+/** Whether requests carry a secret in a header. Otherwise the server needs none, or the browser adds its cookie. */
+export const sendsSecret = () => "authorization" in credentials();
+
+/** Goes to the provider, which sends the browser back to this page. */
+export function signInWithProvider() {
+  // A token would take the place of the cookie.
+  storeToken(null);
+  const page = location.pathname.slice(ROOT.pathname.length) + location.search + (shareSecret() ? "" : location.hash);
+  location.assign(href("auth/sign-in", { next: page }));
+}
+
+export async function signOut() {
+  storeToken(null);
+  if (access.sign_in_offered) await send(href("auth/sign-out"), { method: "POST" });
+}
+
 /** @param {number} status @param {string} body */
 function refusal(status, body) {
   try {
@@ -42,8 +64,11 @@ function refusal(status, body) {
 }
 
 /** @param {string} route @param {Query} query @param {RequestInit} init */
-export async function request(route, query, init = {}) {
-  const response = await fetch(href(`api/v1/${route}`, query), { ...init, headers: credentials() }).catch((error) => {
+export const request = (route, query, init = {}) => send(href(`api/v1/${route}`, query), init);
+
+/** @param {string} url @param {RequestInit} init */
+async function send(url, init) {
+  const response = await fetch(url, { ...init, headers: credentials() }).catch((error) => {
     throw error instanceof TypeError ? new Error(UNREACHABLE) : error;
   });
   if (response.ok) return response;
@@ -101,13 +126,14 @@ export async function share({ id }, seconds, includePrivate) {
 
 /**
  * Uploads the files of one run. Unlike fetch, XMLHttpRequest reports progress.
- * @param {File[]} files @param {(fraction: number) => void} onProgress @returns {Promise<Session>}
+ * @param {File[]} files @param {string} project
+ * @param {(fraction: number) => void} onProgress @returns {Promise<Session>}
  */
-export function upload(files, onProgress) {
+export function upload(files, project, onProgress) {
   const form = new FormData();
   for (const file of files) form.append("file", file);
   const sender = new XMLHttpRequest();
-  sender.open("POST", href("api/v1/uploads", { name: files[0].name }));
+  sender.open("POST", href("api/v1/uploads", { name: files[0].name, project }));
   for (const [name, value] of Object.entries(credentials())) sender.setRequestHeader(name, value);
   sender.upload.onprogress = ({ loaded, total }) => onProgress(loaded / total);
   return new Promise((resolve, reject) => {

@@ -1,11 +1,11 @@
 // The list of sessions.
 
-import { access, get } from "../lib/api.js";
+import { access, get, projectsWith } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { amount, table } from "../lib/table.js";
 import { loader, poll } from "../lib/tasks.js";
-import { ROOT, go, href, param, replaceParams, selectorOf } from "../lib/url.js";
+import { ROOT, go, href, param, replaceParams, selectorOf, urlWith } from "../lib/url.js";
 import { badge, button, emptyNote, link, muted, picker, searchBox, spacer, toolbar } from "../lib/widgets.js";
 import { uploader } from "./uploads.js";
 
@@ -59,6 +59,8 @@ function firstSteps() {
 /** @param {AbortSignal} signal */
 export function sessionsPage(signal) {
   let limit = PAGE_SIZE;
+  const project = param("project");
+  const readable = projectsWith("read");
   /** The sessions that are ticked for a comparison. @type {Map<string, Session>} */
   const ticked = new Map();
   const compare = button("Compare", "Tick two sessions to compare them", () => {
@@ -77,6 +79,8 @@ export function sessionsPage(signal) {
     return h("input", { type: "checkbox", checked: ticked.has(session.id), onchange, ...naming });
   }
 
+  /** @type {import("../lib/table.js").Column<Session>} */
+  const projectColumn = { title: "Project", kind: "text", value: (row) => row.project };
   /** @type {import("../lib/table.js").Column<Session>[]} */
   const columns = [
     { title: "", kind: "text", value: () => null, show: tickBox },
@@ -86,6 +90,7 @@ export function sessionsPage(signal) {
       value: (row) => row.name,
       show: (row) => link(href(`sessions/${row.id}`), row.name),
     },
+    ...(readable.length > 1 ? [projectColumn] : []),
     {
       title: "State",
       kind: "text",
@@ -114,7 +119,7 @@ export function sessionsPage(signal) {
     const state = param("state");
     if (text.startsWith("{") && !text.endsWith("}")) return emptyNote('A selector looks like {branch="main"}.');
     const filter = text.startsWith("{") ? { selector: text } : { search: text };
-    const page = await get("sessions", { ...filter, state, limit }, signal);
+    const page = await get("sessions", { ...filter, state, project, limit }, signal);
     const key = JSON.stringify([page, text, state, page.items.map((row) => format.ago(row.created_at))]);
     if (key !== drawn.key) drawn = { key, content: draw(page, Boolean(text || state)) };
     return drawn.content;
@@ -133,10 +138,13 @@ export function sessionsPage(signal) {
   void poll(signal, REFRESH_MS, list.reload);
   /** @type {[string, string][]} */
   const states = ["", ...STATES].map((state) => [state, state || "any"]);
-  const uploads = access.scopes.includes("ingest") ? uploader(signal) : null;
+  /** @type {[string, string][]} */
+  const projects = ["", ...readable].map((name) => [name, name || "all"]);
+  const uploads = projectsWith("ingest").some((name) => !project || name === project) ? uploader(signal, project) : null;
   return [
     toolbar(
       searchBox('Name, label or {branch="main"}', list.reload),
+      readable.length > 1 && picker("Project", projects, project, (name) => go(urlWith({ project: name }))),
       picker("State", states, param("state"), (state) => {
         replaceParams({ state });
         void list.reload();

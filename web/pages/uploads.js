@@ -1,13 +1,13 @@
 // Uploading files by a button, or by dropping them on the page.
 
-import { upload } from "../lib/api.js";
+import { projectsWith, upload } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { describe } from "../lib/tasks.js";
 import { go, href } from "../lib/url.js";
 import { button, muted } from "../lib/widgets.js";
 
-/** @param {AbortSignal} signal */
-export function uploader(signal) {
+/** @param {AbortSignal} signal @param {string} project Empty if none is chosen. */
+export function uploader(signal, project) {
   const notices = h("div");
 
   /** @param {File[]} files */
@@ -19,7 +19,8 @@ export function uploader(signal) {
     const notice = h("div", { class: "notice" }, h("span", {}, names), stage, bar);
     notices.append(notice);
     try {
-      const session = await upload(files, (fraction) => {
+      if (!project && projectsWith("ingest").length > 1) throw new Error("first choose the project that it goes to");
+      const session = await upload(files, project, (fraction) => {
         bar.value = fraction;
         if (fraction === 1) stage.textContent = "Reading";
       });

@@ -1,10 +1,11 @@
-// What can be done with a session besides looking at it: download, open in Perfetto, share.
+// What can be done with a session besides looking at it: download, open in Perfetto, share, edit.
 
-import { access, request, share, shareSecret } from "../lib/api.js";
+import { access, projectsWith, request, sendsSecret, share, shareSecret } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { href, param, range } from "../lib/url.js";
 import { button, muted } from "../lib/widgets.js";
+import { editForm } from "./edit.js";
 
 const PERFETTO = "https://ui.perfetto.dev";
 const MAX_PERFETTO_PINGS = 600;
@@ -35,12 +36,12 @@ const FORMATS = [
 const hasAny = ({ counts }, kinds) => kinds.some((kind) => counts[kind] > 0);
 
 /**
- * Downloads through a link, so that the browser saves the answer as it streams. A link sends no token, so this one
- * carries a short-lived share secret.
+ * Downloads through a link, so that the browser saves the answer as it streams. A link sends no token, so for someone who uses one
+ * it carries a short-lived share secret.
  * @param {Session} session @param {Query} query
  */
 async function download(session, query) {
-  const secret = access.token_required ? (shareSecret() ?? (await share(session, 60, true)).secret) : null;
+  const secret = access.token_required && sendsSecret() ? (shareSecret() ?? (await share(session, 60, true)).secret) : null;
   h("a", { href: href(`api/v1/sessions/${session.id}/download`, { ...query, share: secret }), download: true }).click();
 }
 
@@ -141,6 +142,7 @@ export function actions(context, report) {
 
   const perfetto = () => void openInPerfetto(context.session).catch(report);
   return [
+    projectsWith("edit").includes(context.session.project) && menu("Edit", () => editForm(context.session, report), report),
     access.token_required && access.scopes.includes("read") && menu("Share", sharing, report),
     hasAny(context.session, EVENTS) &&
       button("Open in Perfetto", "Hand the range in view to ui.perfetto.dev", perfetto),

@@ -85,6 +85,8 @@ export function overviewView(context) {
         "Session",
         facts([
           ["Id", session.id],
+          ["Project", session.project],
+          ["Sent by", session.sent_by],
           ["Command", command !== undefined && h("code", {}, [command].flat().map(format.text).join(" "))],
           ["Started", format.date(session.started_at)],
           ["Duration", session.duration_ns !== null && format.duration(session.duration_ns)],

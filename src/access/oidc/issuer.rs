@@ -53,6 +53,8 @@ pub struct Discovery {
     pub token_endpoint: Option<TokenUrl>,
     pub userinfo_endpoint: Option<String>,
     #[serde(default)]
+    pub scopes_supported: Vec<String>,
+    #[serde(default)]
     pub token_endpoint_auth_methods_supported: Vec<String>,
 }
 
@@ -227,6 +229,6 @@ fn max_age(headers: &HeaderMap) -> Option<Duration> {
     directives.find_map(|directive| directive.trim().strip_prefix("max-age=")?.parse().ok()).map(Duration::from_secs)
 }
 
-fn refusal(reason: &str) -> Error {
+pub fn refusal(reason: &str) -> Error {
     Code::Unauthorized.with(format!("the ID token is refused: {reason:.200}"))
 }

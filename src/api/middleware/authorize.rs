@@ -2,12 +2,11 @@
 //! [`Permit`] among the request's extensions.
 
 use std::net::IpAddr;
-use std::sync::Arc;
 
 use axum::Extension;
 use axum::body::Body;
 use axum::extract::{FromRequestParts, MatchedPath, Request, State};
-use axum::http::header::{AUTHORIZATION, CONTENT_TYPE, HOST, ORIGIN};
+use axum::http::header::{AUTHORIZATION, CACHE_CONTROL, CONTENT_TYPE, HOST, ORIGIN};
 use axum::http::request::Parts;
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, Uri};
@@ -20,7 +19,9 @@ use tracedock_model::Project;
 
 use super::policy::Need;
 use super::project_choice::chosen_projects;
-use crate::access::{Access, Caller, Permit, is_share};
+use super::site::SIGN_IN_COOKIE;
+use crate::access::{Access, Caller, Permit, is_share, is_sign_in};
+use crate::api::App;
 use crate::api::request::Id;
 use crate::error::{Code, Result};
 
@@ -45,12 +46,17 @@ const PROXY_HEADERS: &[&str] = &[
 #[derive(Clone)]
 pub struct SentTo(pub Project);
 
-pub async fn authorize(State(access): State<Arc<Access>>, request: Request, next: Next) -> Result<Response> {
+pub async fn authorize(State(app): State<App>, request: Request, next: Next) -> Result<Response> {
     let (mut parts, body) = request.into_parts();
     let route = parts.extensions.get::<MatchedPath>();
     let need = route.map_or(Need::Token, |route| Need::of(&parts.method, route.as_str()));
     let share_secret = if need == Need::ReadSession { take_share_parameter(&mut parts.uri) } else { None };
     let secret = share_secret.or_else(|| secret_in(&parts.headers));
+    let cookie = if secret.is_none() { secret_in_cookie(&app, &parts, need)? } else { None };
+    // A shared cache keeps no answer to a request that has `Authorization`, but would keep one that had only a cookie.
+    let privacy = cookie.is_some().then_some([(CACHE_CONTROL, "no-store")]);
+    let secret = secret.or(cookie);
+    let access = app.access;
     let caller = match access.identify(secret.as_deref()).await {
         Err(error) if error.code == Code::Unauthorized && need == Need::Nothing => Caller::Unauthenticated,
         caller => caller?,
@@ -61,11 +67,11 @@ pub async fn authorize(State(access): State<Arc<Access>>, request: Request, next
     match permit {
         Ok(Some(permit)) => drop(parts.extensions.insert(permit)),
         Ok(None) => {}
-        Err(refusal) => return Ok((sent_to, refusal).into_response()),
+        Err(refusal) => return Ok((sent_to, privacy, refusal).into_response()),
     }
     parts.extensions.insert(caller.clone());
 
-    let response = (sent_to, next.run(Request::from_parts(parts, body)).await).into_response();
+    let response = (sent_to, privacy, next.run(Request::from_parts(parts, body)).await).into_response();
     if response.headers().get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream")) {
         // A live tail has no end of its own, and must not outlast its token.
         let revoked = access.until_invalid(secret, caller);
@@ -124,6 +130,17 @@ fn secret_in(headers: &HeaderMap) -> Option<String> {
         return Some(pair.split_once(':')?.1.to_owned());
     }
     scheme.eq_ignore_ascii_case("bearer").then(|| value.trim().to_owned())
+}
+
+/// The page's files are the same for everyone, and must load without the database, so their cookie is not read.
+fn secret_in_cookie(app: &App, parts: &Parts, need: Need) -> Result<Option<String>> {
+    let Parts { method, headers, uri, .. } = parts;
+    let is_wanted = need != Need::Nothing || uri.path().starts_with("/api/v1/");
+    if !is_wanted || app.access.provider.is_none() || headers.contains_key(AUTHORIZATION) {
+        return Ok(None);
+    }
+    let secret = app.site.cookie(&SIGN_IN_COOKIE, headers).filter(|secret| is_sign_in(secret));
+    secret.map(|secret| app.site.check_is_own(method, headers).map(|()| secret)).transpose()
 }
 
 /// Removes `share=SECRET` from the query and returns the secret. The parameter exists because a link in a page cannot

@@ -2,6 +2,7 @@
 
 pub mod authorize;
 pub mod drain;
+pub mod inert;
 pub mod observe;
 pub mod parameters;
 pub mod policy;
@@ -9,3 +10,4 @@ pub mod prefix;
 pub mod project_choice;
 pub mod replies;
 pub mod rows;
+pub mod site;

@@ -35,6 +35,9 @@ const ROUTES: &[(Need, &[(&str, &str)])] = &[
             ("GET", "/compare"),
             ("GET", "/trend"),
             ("GET", "/sessions/{id}"),
+            ("GET", "/auth/sign-in"),
+            ("GET", "/auth/callback"),
+            ("POST", "/auth/sign-out"),
             ("GET", "/healthz"),
             ("GET", "/readyz"),
             ("GET", "/api/openapi.json"),
@@ -115,6 +118,7 @@ const ROUTES: &[(Need, &[(&str, &str)])] = &[
         ],
     ),
     (Need::Everywhere(Scope::Read), &[("GET", "/metrics")]),
+    (Need::Everywhere(Scope::Admin), &[("GET", "/api/v1/people"), ("DELETE", "/api/v1/people/{id}")]),
     (
         Need::SendToSession,
         &[
@@ -154,6 +158,9 @@ const ROUTES: &[(Need, &[(&str, &str)])] = &[
         Need::Scope(Scope::Admin),
         &[
             ("GET", "/api/v1/audit"),
+            ("GET", "/api/v1/grants"),
+            ("POST", "/api/v1/grants"),
+            ("DELETE", "/api/v1/grants/{id}"),
             ("DELETE", "/api/v1/sessions/{id}/shares"),
             ("POST", "/api/v1/scrape/targets"),
             ("DELETE", "/api/v1/scrape/targets/{id}"),

@@ -20,6 +20,8 @@ pub fn routes() -> Routes {
 #[schema(as = Access)]
 struct AccessBody {
     token_required: bool,
+    /// Whether people can sign in, at `/auth/sign-in`.
+    sign_in_offered: bool,
     /// The name of the token, the person or the CI job.
     name: Option<String>,
     kind: Option<ActorKind>,
@@ -53,6 +55,7 @@ async fn get_access(State(app): State<App>, Extension(caller): Extension<Caller>
     };
     Json(AccessBody {
         token_required: !matches!(caller, Caller::Local),
+        sign_in_offered: app.access.provider.is_some(),
         name: caller.name(),
         kind: member.map(|member| member.actor.kind),
         scopes: rights.scopes().collect(),

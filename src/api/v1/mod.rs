@@ -3,8 +3,10 @@
 pub mod access;
 pub mod audit;
 pub mod download;
+pub mod grants;
 pub mod ingest;
 pub mod live;
+pub mod people;
 pub mod query;
 pub mod recordings;
 pub mod sessions;

@@ -3,6 +3,8 @@
 use anyhow::Context;
 use clap::Args;
 
+use crate::cli::print;
+use crate::error::Code;
 use crate::store::{BucketUrl, Database, Store};
 
 #[derive(Args)]
@@ -20,6 +22,21 @@ impl DatabaseFlag {
         }
         let folder = dirs::data_local_dir().context("this user has no data directory; give --database")?;
         Ok(Database::Sqlite(folder.join("tracedock").join("tracedock.db")))
+    }
+
+    /// The first token or grant may come before the server's first start. `what` says which it is.
+    pub async fn open_or_make(&self, what: &str) -> anyhow::Result<Store> {
+        let database = self.resolve()?;
+        match Store::open_existing(&database).await {
+            Err(error) if error.code == Code::NotFound => {
+                let store = Store::open(&database).await?;
+                print::note(format!(
+                    "made a new database at {database}; the {what} works only on a server that has this --database"
+                ));
+                Ok(store)
+            }
+            opened => Ok(opened?),
+        }
     }
 }
 

@@ -15,6 +15,7 @@ use tracing_subscriber::EnvFilter;
 use super::database::StoreFlags;
 use super::open_files;
 use crate::access::{Access, AccessOptions};
+use crate::api::Site;
 use crate::server::{Listener, Protocol, Server, ServerOptions, Tls, TlsOptions};
 use crate::store::Store;
 
@@ -91,10 +92,13 @@ impl Serve {
             None => None,
         };
         let exposed = iter::once(&http).chain(&sql).find(|it| !it.address.ip().to_canonical().is_loopback());
+        let connections = &self.options.connections;
+        let site = Site::new(connections.public_url.clone(), connections.path_prefix.clone(), http.tls.is_some())?;
         let store = self.store.attach_blob_store(Store::open(&database).await?).await?;
         let access = Access::start(store.clone(), self.access, exposed.is_none()).await?;
         if let Some(Endpoint { address, .. }) = exposed
             && !access.has_token()
+            && access.provider.is_none()
         {
             bail!(
                 "with no token the server listens on loopback only, not on {address}; set TRACEDOCK_ADMIN_TOKEN or \
@@ -109,7 +113,7 @@ impl Serve {
         if let Some(sql) = &sql {
             lines += &format!("SQL clients connect to postgresql://{}\n", sql.socket.local_addr()?);
         }
-        let server = Server::start(store, access, self.options).await?;
+        let server = Server::start(store, access, site, self.options).await?;
         // A closed standard output is no reason not to serve.
         std::io::stdout().write_all(lines.as_bytes()).ok();
 

@@ -12,8 +12,7 @@ use tracedock_model::{Project, Projects};
 use super::database::DatabaseFlag;
 use crate::access::{NewToken, Scope, Token};
 use crate::cli::print::{self, Table};
-use crate::error::Code;
-use crate::store::{Actor, Database, Store};
+use crate::store::{Actor, Store};
 
 #[derive(Args)]
 pub struct Tokens {
@@ -66,9 +65,12 @@ enum Action {
 impl Tokens {
     #[tokio::main(flavor = "current_thread")]
     pub async fn run(self) -> anyhow::Result<ExitCode> {
-        let (Action::Create { database, .. } | Action::List { database, .. } | Action::Revoke { database, .. }) =
-            &self.action;
-        let store = self.action.open(&database.resolve()?).await?;
+        let store = match &self.action {
+            Action::Create { database, .. } => database.open_or_make("token").await?,
+            Action::List { database, .. } | Action::Revoke { database, .. } => {
+                Store::open_existing(&database.resolve()?).await?
+            }
+        };
         let result = self.action.run(&store).await;
         store.close().await;
         result.map(|()| ExitCode::SUCCESS)
@@ -76,20 +78,6 @@ impl Tokens {
 }
 
 impl Action {
-    /// The first token may come before the server's first start, so only `create` makes a database.
-    async fn open(&self, database: &Database) -> anyhow::Result<Store> {
-        match Store::open_existing(database).await {
-            Err(error) if error.code == Code::NotFound && matches!(self, Self::Create { .. }) => {
-                let store = Store::open(database).await?;
-                print::note(format!(
-                    "made a new database at {database}; the token works only on a server that has this --database"
-                ));
-                Ok(store)
-            }
-            opened => Ok(opened?),
-        }
-    }
-
     async fn run(self, store: &Store) -> anyhow::Result<()> {
         let actor = Actor::local("tracedock token");
         let all = Projects::all();

@@ -14,10 +14,13 @@ const { chromium } = createRequire(import.meta.url)("playwright-core");
 
 export const SERVER = `${process.env.SERVER?.replace(/\/$/, "")}/`;
 
+/** Where a page may go. */
+const HOSTS = process.env.ISSUER ? [SERVER, `${process.env.ISSUER}/`] : [SERVER];
+
 const browser = await chromium.launch({
   executablePath: execFileSync("sh", ["-c", "command -v chromium"], { encoding: "utf8" }).trim(),
   // Playwright turns off background networking itself. With no name resolved, nothing else can leave loopback.
-  args: ["--disable-gpu", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
+  args: ["--disable-gpu", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE 127.0.0.2"],
 });
 after(() => browser.close());
 
@@ -37,7 +40,9 @@ export function scenario(name, steps, expected) {
     const errors = [];
     page.on("console", (message) => ["error", "warning"].includes(message.type()) && errors.push(message.text()));
     page.on("pageerror", (error) => errors.push(String(error.stack)));
-    page.on("request", (request) => request.url().startsWith(SERVER) || errors.push(`fetched ${request.url()}`));
+    page.on("request", (request) => {
+      if (!HOSTS.some((host) => request.url().startsWith(host))) errors.push(`fetched ${request.url()}`);
+    });
     try {
       await steps(page);
     } finally {

@@ -1,5 +1,6 @@
 //! Starts real servers on fresh databases and talks to them.
 
+pub mod browser;
 pub mod commands;
 mod database;
 mod http;

@@ -136,6 +136,13 @@ impl Provider {
         self.settings().keys.last().unwrap().sign(claims)
     }
 
+    /// A token for the attempt to sign in that has this nonce, unless `changes` name another.
+    pub fn id_token(&self, changes: &Value, nonce: &str) -> String {
+        let mut claims = self.claims(changes);
+        claims.as_object_mut().unwrap().entry("nonce").or_insert(nonce.into());
+        self.sign(&claims)
+    }
+
     /// Plays the person who approves the authorization request at `url`, and gives the URL to which their browser
     /// returns. `id_token` makes the token from the request's nonce.
     pub fn approve(&self, url: &str, id_token: impl FnOnce(&str) -> String, userinfo: Value) -> Url {

@@ -30,8 +30,10 @@ const DEFAULT_MERGED_SESSIONS: usize = 100;
 const DEFAULT_SEARCHED_SESSIONS: usize = 10_000;
 const DEFAULT_COMPARED_SESSIONS: usize = 20;
 const DEFAULT_TREND_SESSIONS: usize = 1000;
-/// The drawing's own script and style may run, and can load nothing.
-const SVG_POLICY: &str = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'";
+/// The drawing's own script and style may run, and can load nothing. The sandbox gives it an origin of its own, away
+/// from the page's token and sign-in. Its search asks for the text in a dialog.
+const SVG_POLICY: &str =
+    "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; sandbox allow-scripts allow-modals";
 
 pub fn routes() -> Routes {
     Routes::new()
