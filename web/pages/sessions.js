@@ -140,7 +140,9 @@ export function sessionsPage(signal) {
   const states = ["", ...STATES].map((state) => [state, state || "any"]);
   /** @type {[string, string][]} */
   const projects = ["", ...readable].map((name) => [name, name || "all"]);
-  const uploads = projectsWith("ingest").some((name) => !project || name === project) ? uploader(signal, project) : null;
+  const uploads = projectsWith("ingest").some((name) => !project || name === project)
+    ? uploader(signal, project)
+    : null;
   return [
     toolbar(
       searchBox('Name, label or {branch="main"}', list.reload),

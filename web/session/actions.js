@@ -41,7 +41,8 @@ const hasAny = ({ counts }, kinds) => kinds.some((kind) => counts[kind] > 0);
  * @param {Session} session @param {Query} query
  */
 async function download(session, query) {
-  const secret = access.token_required && sendsSecret() ? (shareSecret() ?? (await share(session, 60, true)).secret) : null;
+  const secret =
+    access.token_required && sendsSecret() ? (shareSecret() ?? (await share(session, 60, true)).secret) : null;
   h("a", { href: href(`api/v1/sessions/${session.id}/download`, { ...query, share: secret }), download: true }).click();
 }
 
@@ -142,7 +143,8 @@ export function actions(context, report) {
 
   const perfetto = () => void openInPerfetto(context.session).catch(report);
   return [
-    projectsWith("edit").includes(context.session.project) && menu("Edit", () => editForm(context.session, report), report),
+    projectsWith("edit").includes(context.session.project) &&
+      menu("Edit", () => editForm(context.session, report), report),
     access.token_required && access.scopes.includes("read") && menu("Share", sharing, report),
     hasAny(context.session, EVENTS) &&
       button("Open in Perfetto", "Hand the range in view to ui.perfetto.dev", perfetto),

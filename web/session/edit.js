@@ -21,7 +21,11 @@ export function editForm(session, report) {
       labels: key ? { [key.trim()]: value.trim() || null } : undefined,
       pinned: pinned.checked === session.pinned ? undefined : pinned.checked,
     };
-    await request(route, {}, { method: "PATCH", body: new Blob([JSON.stringify(update)], { type: "application/json" }) });
+    await request(
+      route,
+      {},
+      { method: "PATCH", body: new Blob([JSON.stringify(update)], { type: "application/json" }) },
+    );
     go(location.href);
   }
 

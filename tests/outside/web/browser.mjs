@@ -20,7 +20,11 @@ const HOSTS = process.env.ISSUER ? [SERVER, `${process.env.ISSUER}/`] : [SERVER]
 const browser = await chromium.launch({
   executablePath: execFileSync("sh", ["-c", "command -v chromium"], { encoding: "utf8" }).trim(),
   // Playwright turns off background networking itself. With no name resolved, nothing else can leave loopback.
-  args: ["--disable-gpu", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE 127.0.0.2"],
+  args: [
+    "--disable-gpu",
+    "--disable-quic",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE 127.0.0.2",
+  ],
 });
 after(() => browser.close());
 
