@@ -31,6 +31,8 @@ enum Command {
     Serve(Box<admin::serve::Serve>),
     /// Create, list and revoke tokens
     Token(admin::token::Tokens),
+    /// Add, list and remove the grants that give people their roles
+    Grant(admin::grant::Grants),
     /// Exit with 0 if the server is ready
     Health(admin::health::Health),
     /// Get a personal token through the browser, for the other commands to use
@@ -103,6 +105,7 @@ pub fn main() -> ExitCode {
     let outcome = match Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command {
         Command::Serve(serve) => exit_code(serve.run()),
         Command::Token(tokens) => exit_code(tokens.run()),
+        Command::Grant(grants) => exit_code(grants.run()),
         Command::Health(health) => exit_code(health.run()),
         Command::Login(login) => exit_code(login.run()),
         Command::Logout(logout) => exit_code(logout.run()),
