@@ -20,6 +20,19 @@ ALTER TABLE tokens ADD COLUMN projects TEXT NOT NULL DEFAULT '*';
 ALTER TABLE tokens ADD COLUMN expires_ms BIGINT;
 ALTER TABLE tokens ADD COLUMN used_ms BIGINT;
 
+-- A personal token has its owner's id, and their name when it was made.
+ALTER TABLE tokens ADD COLUMN person TEXT;
+ALTER TABLE tokens ADD COLUMN person_name TEXT;
+
+-- The personal tokens that were approved and not yet fetched. `digest` is that of the code.
+CREATE TABLE login_codes (
+    digest TEXT PRIMARY KEY,
+    person TEXT NOT NULL,
+    challenge TEXT NOT NULL,
+    terms TEXT NOT NULL,
+    expires_ms BIGINT NOT NULL
+);
+
 -- Who deleted, shared or granted what. `project` is null for a change that touches all.
 CREATE TABLE audit (
     key INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -31,6 +44,33 @@ CREATE TABLE audit (
 );
 CREATE INDEX audit_by_project ON audit (project, key);
 CREATE INDEX audit_by_subject ON audit (subject, key);
+
+-- `project` is a name, or `*` for all. `terms` says who gets what.
+CREATE TABLE grants (
+    id TEXT PRIMARY KEY,
+    project TEXT NOT NULL,
+    terms TEXT NOT NULL,
+    created_ms BIGINT NOT NULL
+);
+
+-- `version` rises with each change to any row. Of someone who was removed, only it and `id` are left.
+CREATE TABLE people (
+    id TEXT PRIMARY KEY,
+    issuer TEXT,
+    subject TEXT,
+    record TEXT,
+    version BIGINT NOT NULL,
+    UNIQUE (issuer, subject)
+);
+CREATE INDEX people_by_version ON people (version);
+
+CREATE TABLE sign_ins (
+    digest TEXT PRIMARY KEY,
+    person TEXT NOT NULL,
+    expires_ms BIGINT NOT NULL
+);
+CREATE INDEX sign_ins_by_person ON sign_ins (person, expires_ms);
+CREATE INDEX sign_ins_by_end ON sign_ins (expires_ms);
 
 -- Set for the parts of recordings. `chain` is the recording's id and sender, and `program` the sender and service name.
 -- `standing` says whether the part has been judged, and what may delete it.

@@ -3,11 +3,17 @@
 
 mod cache;
 mod caller;
+mod destination;
+mod grant;
 mod last_use;
+mod login;
+pub mod oidc;
+mod people;
 mod permit;
 mod rights;
 mod secret;
 mod shares;
+mod sign_ins;
 mod token;
 
 use std::collections::HashSet;
@@ -17,15 +23,19 @@ use std::sync::Arc;
 use cache::{Cache, REREAD_INTERVAL};
 pub use caller::{Caller, Member};
 use clap::Args;
+pub use grant::{Grant, Role, Terms};
 use jiff::SignedDuration;
 use last_use::LastUses;
+pub use login::{LoginRequest, personal_lifetime};
+use oidc::{Provider, ProviderOptions};
 use parking_lot::Mutex;
 pub use permit::Permit;
 pub use rights::{Rights, Scope};
 use secret::digest_of;
 pub use shares::is_share;
-use token::TOKEN_PREFIX;
-pub use token::{NewToken, Token};
+pub use sign_ins::{SIGN_IN_LIFETIME, is_sign_in};
+pub use token::{NewToken, Token, token_id};
+use token::{PERSONAL_PREFIX, TOKEN_PREFIX};
 use tracedock_model::{Projects, SessionId};
 
 use crate::error::{Code, Result};
@@ -45,13 +55,16 @@ pub struct AccessOptions {
     /// A file that holds such a token
     #[arg(long, env = "TRACEDOCK_ADMIN_TOKEN_FILE", conflicts_with = "admin_token", value_name = "FILE")]
     admin_token_file: Option<PathBuf>,
+
+    #[command(flatten)]
+    provider: ProviderOptions,
 }
 
 impl AccessOptions {
-    fn admin_token(self) -> Result<Option<Arc<Member>>> {
+    fn admin_token(&self) -> Result<Option<Arc<Member>>> {
         let unreadable = |error| Code::InvalidRequest.with(format!("cannot read --admin-token-file: {error}"));
-        let from_file = self.admin_token_file.map(std::fs::read_to_string).transpose().map_err(unreadable)?;
-        let Some(text) = from_file.or(self.admin_token) else { return Ok(None) };
+        let from_file = self.admin_token_file.as_ref().map(std::fs::read_to_string).transpose().map_err(unreadable)?;
+        let Some(text) = from_file.as_ref().or(self.admin_token.as_ref()) else { return Ok(None) };
         let secret = text.trim();
         if secret.len() < MIN_ADMIN_TOKEN_BYTES || !secret.bytes().all(|byte| byte.is_ascii_graphic()) {
             return Err(Code::InvalidRequest.with(format!(
@@ -70,6 +83,8 @@ impl AccessOptions {
 }
 
 pub struct Access {
+    /// With whom people sign in, if they can.
+    pub provider: Option<Provider>,
     store: Store,
     cache: Cache,
     last_uses: LastUses,
@@ -78,10 +93,13 @@ pub struct Access {
 }
 
 impl Access {
-    /// Only a server that listens on loopback ever answers without a token.
+    /// Only a server that listens on loopback, and has no provider, ever answers without a token.
     pub async fn start(store: Store, options: AccessOptions, is_loopback: bool) -> Result<Arc<Self>> {
-        let cache = Cache::start(store.clone(), options.admin_token()?, is_loopback).await?;
-        let access = Arc::new(Self { store, cache, last_uses: LastUses::default(), senders: Mutex::default() });
+        let admin = options.admin_token()?;
+        let provider = Provider::new(options.provider)?;
+        let cache = Cache::start(store.clone(), admin, is_loopback && provider.is_none()).await?;
+        let access =
+            Arc::new(Self { provider, store, cache, last_uses: LastUses::default(), senders: Mutex::default() });
         tokio::spawn(last_use::keep_writing(Arc::downgrade(&access)));
         Ok(access)
     }
@@ -100,6 +118,9 @@ impl Access {
             Some(caller) => Ok(caller),
             None if self.cache.get().is_open => Ok(Caller::Local),
             None if secret.is_none() => Ok(Caller::Unauthenticated),
+            None if secret.is_some_and(is_sign_in) => {
+                Err(Code::Unauthorized.with("the sign-in has ended; sign in again"))
+            }
             None => Err(Code::Unauthorized.with("the token or share link is unknown, revoked or expired")),
         }
     }
@@ -111,12 +132,21 @@ impl Access {
             // The token may have been created since the cache was last read.
             cache = self.cache.catch_up().await?;
         }
+        let has_ended = |token: &Arc<Member>| token.expired_at().is_some();
+        if secret.starts_with(PERSONAL_PREFIX) && !cache.is_open && cache.tokens.get(&digest).is_none_or(has_ended) {
+            return Err(
+                Code::Unauthorized.with("the personal token has expired or was revoked; run `tracedock login` again")
+            );
+        }
         if let Some(token) = cache.tokens.get(&digest) {
             if let Some(end) = token.expired_at() {
                 return Err(Code::Unauthorized.with(format!("the token {:?} expired at {end:.0}", token.actor.name)));
             }
             self.last_uses.note(digest);
             return Ok(Some(Caller::Member(token.clone())));
+        }
+        if is_sign_in(secret) {
+            return self.signed_in(&digest).await;
         }
         if is_share(secret) { self.guest(&digest).await } else { Ok(None) }
     }

@@ -66,6 +66,10 @@ impl Rights {
         self.0.get(&scope).cloned().unwrap_or_else(Projects::none)
     }
 
+    pub fn intersection(&self, other: &Self) -> Self {
+        Self::from_fn(|scope| self.projects(scope).intersection(&other.projects(scope)))
+    }
+
     /// The projects in which any scope holds.
     pub fn member_of(&self) -> Projects {
         self.projects(Scope::Read).union(&self.projects(Scope::Ingest))
@@ -74,6 +78,10 @@ impl Rights {
     /// The scopes that hold in some project.
     pub fn scopes(&self) -> impl Iterator<Item = Scope> {
         self.0.keys().copied()
+    }
+
+    pub fn union(&self, other: &Self) -> Self {
+        Self::from_fn(|scope| self.projects(scope).union(&other.projects(scope)))
     }
 
     pub fn covers(&self, other: &Self) -> bool {

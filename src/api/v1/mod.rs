@@ -3,8 +3,11 @@
 pub mod access;
 pub mod audit;
 pub mod download;
+pub mod grants;
 pub mod ingest;
 pub mod live;
+pub mod login;
+pub mod people;
 pub mod query;
 pub mod recordings;
 pub mod sessions;

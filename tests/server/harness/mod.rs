@@ -1,9 +1,11 @@
 //! Starts real servers on fresh databases and talks to them.
 
+pub mod browser;
 pub mod commands;
 mod database;
 mod http;
 pub mod pprof;
+pub mod provider;
 mod proxy;
 pub mod pyroscope;
 mod server;
