@@ -9,6 +9,7 @@ use tokio::sync::{Notify, watch};
 use tokio::time::timeout;
 use tracedock_model::Project;
 
+use super::jobs::rights_of_job;
 use super::people::People;
 use super::token::member_of;
 use super::{Grant, Member, Rights};

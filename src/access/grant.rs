@@ -1,5 +1,7 @@
 //! Making, listing and removing grants, which the command and the API both do directly in the database.
 
+use std::collections::BTreeSet;
+
 use clap::ValueEnum;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -8,7 +10,7 @@ use tracedock_model::{Project, Projects};
 use utoipa::ToSchema;
 
 use super::secret::digest_of;
-use super::{Access, Permit, Rights, Scope};
+use super::{Access, JobRule, Permit, Rights, Scope};
 use crate::error::{Code, Result};
 use crate::store::{Actor, GrantRow, Identity, Store, short_id};
 
@@ -36,6 +38,12 @@ pub enum Terms {
     Group { group: String, role: Role },
     /// Whoever has this address, if the issuer has verified it. Its case does not matter.
     Email { email: String, role: Role },
+    /// Every CI job whose ID token fits the rule.
+    Job {
+        job: JobRule,
+        #[schema(value_type = Vec<Scope>)]
+        scopes: BTreeSet<Scope>,
+    },
 }
 
 #[derive(Clone, PartialEq, Serialize, ToSchema)]
@@ -60,11 +68,19 @@ impl Role {
 }
 
 impl Terms {
-    pub fn of_people(group: Option<String>, email: Option<String>, role: Role) -> Result<Self> {
-        match (group, email) {
-            (Some(group), None) => Ok(Self::Group { group, role }),
-            (None, Some(email)) => Ok(Self::Email { email, role }),
-            _ => Err(Code::InvalidRequest.with("a grant needs either a group or an email")),
+    pub fn new(
+        group: Option<String>,
+        email: Option<String>,
+        job: Option<JobRule>,
+        role: Option<Role>,
+        scopes: BTreeSet<Scope>,
+    ) -> Result<Self> {
+        match (group, email, job, role, scopes.is_empty()) {
+            (Some(group), None, None, Some(role), true) => Ok(Self::Group { group, role }),
+            (None, Some(email), None, Some(role), true) => Ok(Self::Email { email, role }),
+            (None, None, Some(job), None, false) => Ok(Self::Job { job, scopes }),
+            _ => Err(Code::InvalidRequest
+                .with("a grant needs either a group or an email, and a role; or else a job and scopes")),
         }
     }
 
@@ -86,6 +102,9 @@ impl Terms {
             // Unicode's lower case would make other letters, such as the Kelvin sign, equal to ASCII ones.
             Self::Email { email, role } => Ok(Self::Email { email: email.to_ascii_lowercase(), role }),
             terms @ Self::Group { .. } => Ok(terms),
+            Self::Job { scopes, .. } if scopes.contains(&Scope::Admin) => Err(Code::InvalidRequest
+                .with("a job cannot have the admin scope, with which it could make a lasting token")),
+            Self::Job { job, scopes } => Ok(Self::Job { job: job.checked()?, scopes }),
         }
     }
 }
@@ -109,14 +128,18 @@ impl Grant {
 
     /// What it gives to those who match it.
     pub fn rights(&self) -> Rights {
-        let (Terms::Group { role, .. } | Terms::Email { role, .. }) = &self.terms;
-        Rights::new(&role.scopes().iter().copied().collect(), &self.projects())
+        let scopes = match &self.terms {
+            Terms::Group { role, .. } | Terms::Email { role, .. } => &role.scopes().iter().copied().collect(),
+            Terms::Job { scopes, .. } => scopes,
+        };
+        Rights::new(scopes, &self.projects())
     }
 
     pub(super) fn is_for(&self, person: &Identity) -> bool {
         match &self.terms {
             Terms::Group { group, .. } => person.groups.contains(group),
             Terms::Email { email, .. } => person.email.as_ref() == Some(email),
+            Terms::Job { .. } => false,
         }
     }
 
@@ -158,6 +181,9 @@ impl Access {
             return Err(Code::InvalidRequest.with(detail));
         }
         self.narrow(permit.clone(), project.clone()).await?;
+        if let Terms::Job { job, .. } = &terms {
+            self.job_issuers.find(&job.issuer, Code::InvalidRequest)?;
+        }
         let created = Grant::create(&self.store, project, terms, &permit.caller.actor()).await?;
         self.cache.catch_up().await.map(|_| created)
     }

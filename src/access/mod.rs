@@ -5,6 +5,8 @@ mod cache;
 mod caller;
 mod destination;
 mod grant;
+mod job_rule;
+mod jobs;
 mod last_use;
 mod login;
 pub mod oidc;
@@ -25,6 +27,8 @@ pub use caller::{Caller, Member};
 use clap::Args;
 pub use grant::{Grant, Role, Terms};
 use jiff::SignedDuration;
+pub use job_rule::JobRule;
+use jobs::{JobIssuers, JobOptions};
 use last_use::LastUses;
 pub use login::{LoginRequest, personal_lifetime};
 use oidc::{Provider, ProviderOptions};
@@ -58,6 +62,9 @@ pub struct AccessOptions {
 
     #[command(flatten)]
     provider: ProviderOptions,
+
+    #[command(flatten)]
+    jobs: JobOptions,
 }
 
 impl AccessOptions {
@@ -85,6 +92,7 @@ impl AccessOptions {
 pub struct Access {
     /// With whom people sign in, if they can.
     pub provider: Option<Provider>,
+    job_issuers: JobIssuers,
     store: Store,
     cache: Cache,
     last_uses: LastUses,
@@ -93,19 +101,28 @@ pub struct Access {
 }
 
 impl Access {
-    /// Only a server that listens on loopback, and has no provider, ever answers without a token.
+    /// Only a server that listens on loopback, and has no issuer, ever answers without a token.
     pub async fn start(store: Store, options: AccessOptions, is_loopback: bool) -> Result<Arc<Self>> {
         let admin = options.admin_token()?;
         let provider = Provider::new(options.provider)?;
-        let cache = Cache::start(store.clone(), admin, is_loopback && provider.is_none()).await?;
-        let access =
-            Arc::new(Self { provider, store, cache, last_uses: LastUses::default(), senders: Mutex::default() });
+        let job_issuers = JobIssuers::new(&options.jobs)?;
+        let may_be_open = is_loopback && provider.is_none() && job_issuers.is_empty();
+        let cache = Cache::start(store.clone(), admin, may_be_open).await?;
+        let access = Arc::new(Self {
+            provider,
+            job_issuers,
+            store,
+            cache,
+            last_uses: LastUses::default(),
+            senders: Mutex::default(),
+        });
         tokio::spawn(last_use::keep_writing(Arc::downgrade(&access)));
         Ok(access)
     }
 
-    pub fn has_token(&self) -> bool {
-        !self.cache.get().tokens.is_empty()
+    /// Whether there is a token or an issuer.
+    pub fn knows_anyone(&self) -> bool {
+        !self.cache.get().tokens.is_empty() || self.provider.is_some() || !self.job_issuers.is_empty()
     }
 
     /// A secret that is not valid gives [`Code::Unauthorized`], unless the server needs none.
@@ -148,7 +165,7 @@ impl Access {
         if is_sign_in(secret) {
             return self.signed_in(&digest).await;
         }
-        if is_share(secret) { self.guest(&digest).await } else { Ok(None) }
+        if is_share(secret) { self.guest(&digest).await } else { self.job(secret).await }
     }
 
     /// Resolves once this secret, or none if it is `None`, is no longer accepted or may do less than `caller` could.

@@ -34,6 +34,10 @@ pub struct Remote {
     #[arg(long, env = "TRACEDOCK_TOKEN", hide_env_values = true, display_order = 901)]
     token: Option<String>,
 
+    /// In GitHub Actions, present the job's ID token for this audience in place of a token
+    #[arg(long, env = "TRACEDOCK_GITHUB_AUDIENCE", value_name = "AUDIENCE", display_order = 901)]
+    github_audience: Option<String>,
+
     /// The project to send to or to read [default: the token's]
     #[arg(long, env = PROJECT_VARIABLE, value_parser = ProjectChoice::parse, value_name = "NAME", display_order = 902)]
     pub project: Option<ProjectChoice>,
@@ -60,10 +64,16 @@ impl ProjectChoice {
 impl Remote {
     /// The token that was given, or else the one that `tracedock login` got from this server.
     pub fn token(&self) -> anyhow::Result<Option<String>> {
-        match self.token.as_deref().map(str::trim).filter(|token| !token.is_empty()) {
+        match non_blank(self.token.as_deref()) {
             Some(token) => Ok(Some(token.to_owned())),
+            None if self.github_audience().is_some() => Ok(None),
             None => Ok(SavedLogin::read(&self.server.url()?)?.map(|saved| saved.secret)),
         }
+    }
+
+    /// `None` also if a token was given, which comes first.
+    pub fn github_audience(&self) -> Option<&str> {
+        non_blank(self.github_audience.as_deref()).filter(|_| non_blank(self.token.as_deref()).is_none())
     }
 
     pub fn connect(&self) -> anyhow::Result<Client> {
@@ -71,6 +81,14 @@ impl Remote {
     }
 
     pub fn connect_with(&self, token: Option<&str>) -> anyhow::Result<Client> {
-        Ok(self.server.connect(token)?.in_project(self.project.clone().and_then(|choice| choice.0)))
+        let client = match self.github_audience() {
+            Some(audience) => Client::for_github_job(&self.server.url, audience)?,
+            None => self.server.connect(token)?,
+        };
+        Ok(client.in_project(self.project.clone().and_then(|choice| choice.0)))
     }
+}
+
+fn non_blank(text: Option<&str>) -> Option<&str> {
+    text.map(str::trim).filter(|text| !text.is_empty())
 }

@@ -6,6 +6,7 @@ mod agents;
 mod backup;
 mod baselines;
 mod call_graphs;
+mod ci_jobs;
 mod client_collect;
 mod client_commands;
 mod client_outages;

@@ -1,6 +1,7 @@
 //! Requests to one server.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use itertools::Itertools;
@@ -12,6 +13,7 @@ use tracedock_model::Project;
 
 use crate::api::Page;
 use crate::error::{Error, root_cause};
+use crate::github_token::GithubToken;
 use crate::session::Session;
 
 /// Where `tracedock serve` listens unless it is told otherwise.
@@ -28,6 +30,7 @@ pub struct Client {
     http: reqwest::blocking::Client,
     url: String,
     project: Option<Project>,
+    github_token: Option<Arc<GithubToken>>,
 }
 
 impl Client {
@@ -41,26 +44,14 @@ impl Client {
             value.set_sensitive(true);
             headers.insert(AUTHORIZATION, value);
         }
-        crate::crypto::install_provider();
-        let mut builder = reqwest::blocking::Client::builder()
-            .user_agent(concat!("tracedock/", env!("CARGO_PKG_VERSION")))
-            .default_headers(headers)
-            // A redirect would turn an upload into a GET.
-            .redirect(redirect::Policy::none())
-            // HTTP/2 would hold an upload to one window in each round trip, and put all uploads on one connection.
-            .http1_only()
-            .connect_timeout(CONNECT_TIMEOUT)
-            .timeout(ANSWER_TIMEOUT);
-        if url.scheme() == "http" {
-            // Loading the system's certificates takes time, and fails in a container that has none.
-            builder = builder.tls_certs_only([]);
-        }
-        if is_loopback(&url) {
-            builder = builder.no_proxy();
-        }
-        let http =
-            builder.build().map_err(|error| Error::Invalid(format!("cannot set up HTTP: {}", root_cause(&error))))?;
-        Ok(Self { http, url: Self::normal_url(url.as_str())?, project: None })
+        let http = http_client(&url, headers)?;
+        Ok(Self { http, url: Self::normal_url(url.as_str())?, project: None, github_token: None })
+    }
+
+    /// For a job in GitHub Actions. It presents the job's ID token for this audience, and gets a new one before that expires.
+    pub fn for_github_job(url: &str, audience: &str) -> Result<Self, Error> {
+        let token = GithubToken::from_env(audience, |url| http_client(url, HeaderMap::new()))?;
+        Ok(Self { github_token: Some(Arc::new(token)), ..Self::new(url, None)? })
     }
 
     /// What [`Self::url`] gives for a client that was made with this URL.
@@ -154,6 +145,8 @@ impl Client {
 
     /// Sends a request once. Any status but success is an error.
     pub fn send(&self, request: RequestBuilder) -> Result<Response, Error> {
+        let token = self.github_token.as_deref().map(GithubToken::current).transpose()?;
+        let request = token.into_iter().fold(request, RequestBuilder::bearer_auth);
         let response = request.send().map_err(|error| self.unreachable(&error))?;
         if response.status().is_success() { Ok(response) } else { Err(Error::from_response(response)) }
     }
@@ -174,6 +167,27 @@ impl Client {
         }
         Error::Unreachable { url: self.url.clone(), cause }
     }
+}
+
+fn http_client(url: &Url, headers: HeaderMap) -> Result<reqwest::blocking::Client, Error> {
+    crate::crypto::install_provider();
+    let mut builder = reqwest::blocking::Client::builder()
+        .user_agent(concat!("tracedock/", env!("CARGO_PKG_VERSION")))
+        .default_headers(headers)
+        // A redirect would turn an upload into a GET.
+        .redirect(redirect::Policy::none())
+        // HTTP/2 would hold an upload to one window in each round trip, and put all uploads on one connection.
+        .http1_only()
+        .connect_timeout(CONNECT_TIMEOUT)
+        .timeout(ANSWER_TIMEOUT);
+    if url.scheme() == "http" {
+        // Loading the system's certificates takes time, and fails in a container that has none.
+        builder = builder.tls_certs_only([]);
+    }
+    if is_loopback(url) {
+        builder = builder.no_proxy();
+    }
+    builder.build().map_err(|error| Error::Invalid(format!("cannot set up HTTP: {}", root_cause(&error))))
 }
 
 fn parse_url(url: &str) -> Result<Url, Error> {

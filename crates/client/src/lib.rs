@@ -22,6 +22,7 @@ pub mod crypto;
 #[allow(missing_docs, reason = "only the `tracedock` command uses it")]
 pub mod delivery;
 mod error;
+mod github_token;
 mod http;
 mod send;
 mod session;

@@ -97,6 +97,10 @@ impl Issuer {
         }))
     }
 
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
     /// The claims of a token that this issuer signed for one of the audiences, and that is valid now. The error is
     /// [`Code::Unauthorized`] for a bad token, and [`Code::Unavailable`] if the keys to judge it cannot be had.
     pub async fn verify(self: &Arc<Self>, jwt: &str, audiences: &[&str]) -> Result<Claims> {

@@ -5,5 +5,5 @@ mod identity;
 mod issuer;
 mod provider;
 
-pub use issuer::{Claims, Issuer, audiences_of, strings_in, unverified_claims};
+pub use issuer::{Claims, Issuer, audiences_of, unverified_claims};
 pub use provider::{Attempt, Provider, ProviderOptions};

@@ -1,5 +1,7 @@
 //! Grants. An admin manages those of the admin's own projects.
 
+use std::collections::BTreeSet;
+
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
@@ -9,7 +11,7 @@ use tracedock_model::Project;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use crate::access::{Grant, Permit, Role, Terms};
+use crate::access::{Grant, JobRule, Permit, Role, Scope, Terms};
 use crate::api::request::{JsonBody, Path, Query};
 use crate::api::{App, List, Routes};
 use crate::error::Result;
@@ -23,23 +25,30 @@ pub fn routes() -> Routes {
 #[serde(deny_unknown_fields)]
 #[schema(as = NewGrant)]
 struct GrantRequest {
-    /// Give this or `email`.
+    /// Give this, `email` or `job`.
     group: Option<String>,
     email: Option<String>,
-    role: Role,
+    job: Option<JobRule>,
+    /// For a group or an address.
+    role: Option<Role>,
+    /// For a job.
+    #[serde(default)]
+    #[schema(value_type = Vec<Scope>)]
+    scopes: BTreeSet<Scope>,
     /// It must exist. Without it, an admin of every project grants all, and an admin of one grants that one.
     project: Option<Project>,
 }
 
-/// Give a role to a group or an e-mail address.
+/// Give a role to a group or an e-mail address, or scopes to CI jobs.
 #[utoipa::path(post, path = "/grants", tag = "access", request_body = GrantRequest,
     responses((status = CREATED, body = Grant), (status = OK, description = "It exists already", body = Grant)))]
 async fn create_grant(
     State(app): State<App>,
     permit: Permit,
-    JsonBody(GrantRequest { group, email, role, project }): JsonBody<GrantRequest>,
+    JsonBody(GrantRequest { group, email, job, role, scopes, project }): JsonBody<GrantRequest>,
 ) -> Result<(StatusCode, Json<Grant>)> {
-    let (grant, is_new) = app.access.create_grant(&permit, project, Terms::of_people(group, email, role)?).await?;
+    let terms = Terms::new(group, email, job, role, scopes)?;
+    let (grant, is_new) = app.access.create_grant(&permit, project, terms).await?;
     Ok((if is_new { StatusCode::CREATED } else { StatusCode::OK }, Json(grant)))
 }
 

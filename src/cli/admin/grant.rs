@@ -4,10 +4,11 @@ use std::process::ExitCode;
 
 use clap::builder::FalseyValueParser;
 use clap::{ArgGroup, Args, Subcommand};
+use itertools::Itertools;
 use tracedock_model::{Project, Projects};
 
 use super::database::DatabaseFlag;
-use crate::access::{Grant, Role, Terms};
+use crate::access::{Grant, JobRule, Role, Scope, Terms};
 use crate::cli::print::{self, Table};
 use crate::store::{Actor, Store};
 
@@ -19,7 +20,7 @@ pub struct Grants {
 
 #[derive(Subcommand)]
 enum Action {
-    /// Give a role to a group or an e-mail address, and print the grant's id
+    /// Give a role to a group or an e-mail address, or scopes to CI jobs, and print the grant's id
     #[command(group(ArgGroup::new("grantee").required(true)))]
     Add {
         #[command(flatten)]
@@ -33,12 +34,28 @@ enum Action {
         #[arg(long, env = "TRACEDOCK_GRANT_EMAIL", group = "grantee", value_name = "ADDRESS")]
         email: Option<String>,
 
-        /// What they may do
-        #[arg(long, env = "TRACEDOCK_GRANT_ROLE")]
-        role: Role,
+        /// What those people may do
+        #[arg(long, env = "TRACEDOCK_GRANT_ROLE", required_unless_present = "issuer")]
+        role: Option<Role>,
+
+        /// The CI jobs of this platform, which the server must have as a --job-issuer
+        #[arg(long, env = "TRACEDOCK_GRANT_ISSUER", group = "grantee", requires_all = ["audience", "claim", "scope"], value_name = "URL")]
+        issuer: Option<String>,
+
+        /// The audience that their ID tokens must have
+        #[arg(long, env = "TRACEDOCK_GRANT_AUDIENCE", requires = "issuer")]
+        audience: Option<String>,
+
+        /// A claim that their ID tokens must have, such as repository=acme/game or ref=refs/tags/*; several may be given
+        #[arg(long, env = "TRACEDOCK_GRANT_CLAIM", requires = "issuer", value_parser = parse_claim, value_name = "NAME=VALUE")]
+        claim: Vec<(String, String)>,
+
+        /// What those jobs may do; several may be given
+        #[arg(long, env = "TRACEDOCK_GRANT_SCOPE", requires = "issuer", value_delimiter = ',')]
+        scope: Vec<Scope>,
 
         /// The project in which they may, which is made if need be [default: all]
-        #[arg(long, env = "TRACEDOCK_PROJECT", value_name = "NAME")]
+        #[arg(long, env = "TRACEDOCK_GRANT_PROJECT", value_name = "NAME")]
         project: Option<Project>,
     },
     /// List the grants
@@ -80,8 +97,14 @@ impl Action {
         let actor = Actor::local("tracedock grant");
         let all = Projects::all();
         match self {
-            Self::Add { group, email, role, project, .. } => {
-                let (grant, _) = Grant::create(store, project, Terms::of_people(group, email, role)?, &actor).await?;
+            Self::Add { group, email, role, issuer, audience, claim, scope, project, .. } => {
+                if let Some(name) = claim.iter().map(|(name, _)| name).duplicates().next() {
+                    anyhow::bail!("the claim {name} is given twice; add a grant for each of its values");
+                }
+                let claims = claim.into_iter().collect();
+                let job = issuer.zip(audience).map(|(issuer, audience)| JobRule { issuer, audience, claims });
+                let terms = Terms::new(group, email, job, role, scope.into_iter().collect())?;
+                let (grant, _) = Grant::create(store, project, terms, &actor).await?;
                 print::line(grant.id)?;
             }
             Self::List { json: true, .. } => print::json(&Grant::list(store, &all).await?)?,
@@ -91,6 +114,7 @@ impl Action {
                     let (role, grantee) = match &grant.terms {
                         Terms::Group { group, role } => (role.to_string(), format!("group {group}")),
                         Terms::Email { email, role } => (role.to_string(), format!("email {email}")),
+                        Terms::Job { job, scopes } => (scopes.iter().join(","), job.to_string()),
                     };
                     let project = grant.projects().to_string();
                     table.row([grant.id, role, project, format!("{:.0}", grant.created_at), grantee]);
@@ -104,4 +128,9 @@ impl Action {
         }
         Ok(())
     }
+}
+
+fn parse_claim(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("write it as NAME=VALUE")?;
+    Ok((name.to_owned(), value.to_owned()))
 }

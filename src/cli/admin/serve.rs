@@ -97,8 +97,7 @@ impl Serve {
         let store = self.store.attach_blob_store(Store::open(&database).await?).await?;
         let access = Access::start(store.clone(), self.access, exposed.is_none()).await?;
         if let Some(Endpoint { address, .. }) = exposed
-            && !access.has_token()
-            && access.provider.is_none()
+            && !access.knows_anyone()
         {
             bail!(
                 "with no token the server listens on loopback only, not on {address}; set TRACEDOCK_ADMIN_TOKEN or \

@@ -36,7 +36,7 @@ enum Action {
         scope: Vec<Scope>,
 
         /// A project that it belongs to, which is made if need be; several may be given [default: all]
-        #[arg(long, env = "TRACEDOCK_PROJECT", value_delimiter = ',', value_name = "NAME")]
+        #[arg(long, env = "TRACEDOCK_TOKEN_PROJECT", value_delimiter = ',', value_name = "NAME")]
         project: Vec<Project>,
 
         /// How long it works, such as 90d [default: until it is revoked]

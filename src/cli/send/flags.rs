@@ -58,6 +58,8 @@ impl DeliveryFlags {
         let spool_root = self.spool.clone().unwrap_or_else(default_root);
         let token = self.remote.token()?;
         let client = self.remote.connect_with(token.as_deref())?;
+        // A job has no lasting token, and the next job on its machine must not take it for itself.
+        let token = token.or_else(|| self.remote.github_audience().map(|_| uuid::Uuid::new_v4().to_string()));
         let token_id = token.as_deref().map(access::token_id);
         Ok(Delivery { client, token_id, spool_root, max_spool_bytes: 0, max_wait: self.wait, notify: print::note })
     }
