@@ -47,8 +47,8 @@ export function editForm(session, report) {
     name,
     muted("Set a label"),
     label,
-    h("label", {}, pinned, "Pinned, so that retention keeps it"),
+    h("label", {}, pinned, "Pinned, which keeps it from being deleted"),
     h("button", {}, "Save"),
-    button("Delete…", "", () => void remove().catch(report)),
+    !session.pinned && button("Delete…", "", () => void remove().catch(report)),
   );
 }

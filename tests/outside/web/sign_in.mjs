@@ -89,6 +89,11 @@ scenario("an editor uploads to the chosen project, and edits only where they are
   const [{ pinned, sent_by }] = (await asAdmin("sessions?project=tools")).items;
   assert.deepEqual([pinned, sent_by], [true, "editor@example.com"]);
 
+  await page.getByRole("button", { name: "Edit" }).click();
+  await page.getByLabel("Pinned").uncheck();
+  assert.equal(await buttons(page, "Delete"), 0);
+  await page.getByRole("button", { name: "Save" }).click();
+  await page.getByLabel("Pinned").waitFor({ state: "detached" });
   page.once("dialog", (dialog) => dialog.accept());
   await page.getByRole("button", { name: "Edit" }).click();
   await page.getByRole("button", { name: "Delete" }).click();
