@@ -7,6 +7,7 @@ import { failure } from "./lib/tasks.js";
 import { ROOT, go, href } from "./lib/url.js";
 import { button, muted, spacer, tabs } from "./lib/widgets.js";
 import { comparePage } from "./pages/compare.js";
+import { loginPage } from "./pages/login.js";
 import { sessionPage } from "./pages/session.js";
 import { sessionsPage } from "./pages/sessions.js";
 import { noRolePage, signInPage } from "./pages/sign-in.js";
@@ -49,6 +50,7 @@ async function openPage(signal) {
   await loadAccess();
   signal.throwIfAborted();
   drawHeader();
+  if (pathOf(location) === "login") return loginPage(signal);
   const id = SESSION_PATH.exec(pathOf(location))?.[1];
   if (id && (access.scopes.includes("read") || access.session === id)) return sessionPage(signal, id);
   if (!access.scopes.includes("read")) return access.kind === "person" ? noRolePage() : signInPage();

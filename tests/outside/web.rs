@@ -54,3 +54,17 @@ fn people_sign_in_with_a_real_provider() {
     provider.register(&url);
     browse("sign_in.mjs", &url, &[("ISSUER", &provider.url), ("INGEST_TOKEN", &admin)]);
 }
+
+#[test]
+fn the_command_logs_in_through_a_real_provider() {
+    let database = Database::sqlite();
+    grant(&database, "--group web --role editor --project web");
+    grant(&database, "--group web --role viewer --project games");
+    let mut provider = OidcProvider::start();
+    let server = serve(&database, &provider.url, &["--path-prefix", "/profiles"]);
+    let url = format!("{}/profiles", server.url);
+    provider.register(&url);
+    let home = tempfile::TempDir::new().unwrap();
+    let command = [("TRACEDOCK", env!("CARGO_BIN_EXE_tracedock")), ("COMMAND_HOME", home.path().to_str().unwrap())];
+    browse("login.mjs", &url, &[&[("ISSUER", &*provider.url)], &command[..]].concat());
+}

@@ -231,6 +231,7 @@ fn a_half_sent_session_of_the_first_release_is_not_dropped_by_another_teams_flus
     teams.user.write(&format!("{folder}/1.request"), format!("{finish}\n"));
 
     teams.run(5, &teams.b, "", &["flush"]).says("began in another project");
+    teams.run(5, &database.token("sender", "ingest"), "a", &["flush"]).says("not created by a token of this name");
     teams.run(0, &teams.a, "", &["flush"]);
     assert_eq!(teams.stored(), ["a/old"]);
 }

@@ -13,14 +13,14 @@ use serde_json::{Value, json};
 use crate::harness::browser::{Browser, grant, person, serve};
 use crate::harness::commands::{Running, User, with_user};
 use crate::harness::provider::Provider;
-use crate::harness::{Api, Database, Server, assert_has, wait_for};
+use crate::harness::{Api, Database, Proxy, Server, assert_has, wait_for};
 
 /// A server, and an editor of the projects `a` and `b` who is signed in there.
 struct Desk {
     user: User,
     browser: Browser,
     server: Server,
-    provider: Provider,
+    _provider: Provider,
     database: Database,
 }
 
@@ -41,13 +41,15 @@ impl Desk {
         let user = User::new(&server.url);
         user.write("out", "main;a 1\n");
         user.write_script("browser", r#"echo "$1" > opened"#);
-        Self { user, browser, server, provider, database }
+        Self { user, browser, server, _provider: provider, database }
     }
 
     fn begin(&self, flags: &[&str]) -> Attempt {
         let mut command = self.user.command(&[&["login"], flags].concat());
         let command = Running::start(command.env("BROWSER", "./missing:./browser").stdin(Stdio::piped()));
-        let page = wait_for("the URL", || command.printed().stderr.lines().find_map(|line| line.strip_prefix("http://").and(Url::parse(line).ok())));
+        let page = wait_for("the URL", || {
+            command.printed().stderr.lines().find_map(|line| line.strip_prefix("http://").and(Url::parse(line).ok()))
+        });
         Attempt { command, page }
     }
 
@@ -88,7 +90,9 @@ impl Attempt {
     }
 
     fn call_back(&self, rest: &str) -> u16 {
-        Api::new(&format!("http://{}", self.address())).fetch(&format!("/?state={}{rest}", self.values("state")[0])).status
+        Api::new(&format!("http://{}", self.address()))
+            .fetch(&format!("/?state={}{rest}", self.values("state")[0]))
+            .status
     }
 }
 
@@ -99,7 +103,9 @@ fn a_login_serves_every_command_for_its_server_until_logout() {
     user.run(1, &["ls"]).says("needs a token");
     fs::create_dir_all(user.path(".config/tracedock/logins")).unwrap();
     let mut attempt = desk.begin(&[]);
-    wait_for("the browser", || fs::read_to_string(user.path("opened")).ok().filter(|url| url.trim() == attempt.page.as_str()));
+    wait_for("the browser", || {
+        fs::read_to_string(user.path("opened")).ok().filter(|url| url.trim() == attempt.page.as_str())
+    });
     assert_eq!(server.fetch(attempt.page.path()).status, 200);
 
     let _silent = TcpStream::connect(attempt.address()).unwrap();
@@ -127,8 +133,8 @@ fn a_login_serves_every_command_for_its_server_until_logout() {
     assert!(output.contains("***") && !output.contains(secret), "{output}");
     user.run(0, &["ls", "--url", &format!("{}/", server.url)]);
     user.run(1, &["ls", "--token", "td_other"]).says("unknown, revoked or expired");
-    let sibling = serve(&desk.database, &desk.provider.url, &[]);
-    for url in [sibling.url.clone(), format!("{}/other", server.url)] {
+    let other_port = Proxy::start(&[server.url.replace("http://", "")]);
+    for url in [format!("http://{}", other_port.address), format!("{}/other", server.url)] {
         user.run(1, &["ls", "--url", &url]).says("needs a token");
     }
 
@@ -206,5 +212,7 @@ fn a_damaged_file_is_named_and_a_token_that_cannot_be_revoked_is_kept() {
 
 #[test]
 fn a_server_without_sign_in_says_so() {
-    with_user(|_, user| drop(user.run(1, &["login", "--no-browser"]).says("has no sign-in")));
+    with_user(|_, user| {
+        user.run(1, &["login", "--no-browser"]).says("has no sign-in");
+    });
 }

@@ -139,7 +139,9 @@ fn a_token_with_its_links_and_tails_loses_what_its_owner_loses() {
 
         let tails = [tail(&token, &in_a), tail(&guest_of_a, &in_a)];
         database.expect_success(&["grant", "remove", &editor_of_a]);
-        tails.into_iter().for_each(|mut tail| drop(tail.read_to_end(&mut Vec::new()).unwrap()));
+        for mut tail in tails {
+            tail.read_to_end(&mut Vec::new()).unwrap();
+        }
         assert_eq!([token.fetch(&in_a).status, guest_of_a.fetch(&in_a).status], [404, 401]);
         assert_eq!([token.fetch(&in_b).status, guest_of_b.fetch(&in_b).status], [200, 200]);
 
@@ -192,7 +194,8 @@ fn tokens_are_seen_by_their_owner_and_by_admins_of_every_project() {
         log_in(&server, &viewer, json!({"name": "spare"}));
 
         let own = wide.items("personal-tokens");
-        let expected = json!({"name": "wide", "person": "viewer@example.com", "projects": ["a", "b"], "scopes": ["read"]});
+        let expected =
+            json!({"name": "wide", "person": "viewer@example.com", "projects": ["a", "b"], "scopes": ["read"]});
         assert_has(&own[0], expected);
         let ids = Vec::from_iter(own.iter().map(|token| text(&token["id"])));
         assert_eq!(column(&root.items("tokens"), "name"), json!(["root", "wide", "narrow", "spare"]));

@@ -1,6 +1,6 @@
 // Approves the personal token that `tracedock login` asks for, and lists the person's tokens.
 
-import { access, get, request } from "../lib/api.js";
+import { access, get, request, sendsSecret, signInWithProvider } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { describe } from "../lib/tasks.js";
@@ -74,9 +74,21 @@ function approval(onError) {
   ];
 }
 
+/** A token that the browser keeps cannot approve a login. */
+function signInFirst() {
+  const offer = h("button", { class: "primary", autofocus: true, onclick: signInWithProvider }, "Sign in");
+  return h(
+    "div",
+    { class: "card" },
+    h("h1", {}, "Log in from the command line"),
+    h("p", {}, access.sign_in_offered ? offer : "This server has no sign-in, and so no personal tokens."),
+  );
+}
+
 /** @param {AbortSignal} signal */
 export async function loginPage(signal) {
   document.title = "Command line · Tracedock";
+  if (access.kind !== "person" || sendsSecret()) return signInFirst();
   const problem = h("p", { class: "bad", role: "alert" });
   /** @param {unknown} error */
   const onError = (error) => void (problem.textContent = describe(error));

@@ -108,7 +108,7 @@ async fn check_caller(caller: &Caller, need: Need, parts: &mut Parts) -> Result<
         (_, Need::Nothing) => Ok(()),
         (Caller::Unauthenticated, _) => Err(Code::Unauthorized.with(
             "this needs a token, as `Authorization: Bearer TOKEN` or the Basic password; \
-             `tracedock token create` makes one",
+             `tracedock token create` makes one, or `tracedock login` where people sign in",
         )),
         (Caller::Guest(share), _) => {
             if need == Need::ReadSession && Id::from_request_parts(parts, &()).await?.0 == share.session {
