@@ -24,6 +24,8 @@ pub enum Code {
     Unavailable,
     Timeout,
     StorageFull,
+    QuotaOfBytes,
+    QuotaOfSessions,
 }
 
 impl Code {
@@ -45,7 +47,13 @@ impl Code {
             Self::Unavailable => ("unavailable", 503),
             Self::Timeout => ("timeout", 504),
             Self::StorageFull => ("storage_full", 507),
+            Self::QuotaOfBytes => ("quota_exceeded", 507),
+            Self::QuotaOfSessions => ("quota_exceeded", 429),
         }
+    }
+
+    pub fn is_quota(self) -> bool {
+        matches!(self, Self::QuotaOfBytes | Self::QuotaOfSessions)
     }
 
     /// An error with this code.

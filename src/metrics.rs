@@ -67,14 +67,15 @@ impl Default for Metrics {
         for state in ["complete", "partial", "empty"] {
             drop(metrics.sessions_ended.get_or_create(&[("state", state.to_owned())]));
         }
-        for cause in ["keep_seconds", "max_recording_size", "retention_size", "low_disk"] {
+        for cause in ["keep_seconds", "max_recording_size", "retention_size", "low_disk", "quota"] {
             drop(metrics.parts_deleted.get_or_create(&[("cause", cause.to_owned())]));
         }
         for profile in ScrapedProfile::ALL {
             metrics.scrapes_of(profile, "stored");
             metrics.scrapes_of(profile, "failed");
         }
-        let refused = [Code::InvalidRequest, Code::Unauthorized, Code::LimitExceeded, Code::Unreadable];
+        let refused =
+            [Code::InvalidRequest, Code::Unauthorized, Code::LimitExceeded, Code::Unreadable, Code::QuotaOfBytes];
         let failed = [Code::Overloaded, Code::Internal, Code::DamagedData, Code::Unavailable, Code::StorageFull];
         for code in refused.into_iter().chain(failed) {
             drop(metrics.refusals.get_or_create(&[("code", code.describe().0.to_owned())]));

@@ -6,14 +6,24 @@ ALTER TABLE shares ADD COLUMN maker_name TEXT;
 ALTER TABLE shares ADD COLUMN created_ms BIGINT;
 CREATE INDEX shares_by_maker ON shares (maker);
 
--- The project `default` exists without a row.
+-- The project `default` exists without a row. `retention_rules` is a JSON list.
 CREATE TABLE projects (
     name TEXT PRIMARY KEY,
-    created_ms BIGINT NOT NULL
+    created_ms BIGINT NOT NULL,
+    retention_rules TEXT,
+    retention_age_seconds BIGINT,
+    retention_bytes BIGINT,
+    quota_bytes BIGINT,
+    quota_live_sessions BIGINT
 );
 
 ALTER TABLE sessions ADD COLUMN project TEXT NOT NULL DEFAULT 'default';
 CREATE INDEX sessions_by_project ON sessions (project, key);
+
+-- Together these give a project's usage. The second has the live and the pinned, and no column that a batch changes.
+DROP INDEX sessions_by_idle;
+CREATE INDEX idle_sessions ON sessions (project, idle_ms, key, stored_bytes) WHERE idle_ms IS NOT NULL;
+CREATE INDEX kept_sessions ON sessions (project, state) WHERE idle_ms IS NULL;
 
 -- `projects` has names with commas between, or `*` for all.
 ALTER TABLE tokens ADD COLUMN projects TEXT NOT NULL DEFAULT '*';
@@ -27,6 +37,7 @@ CREATE TABLE audit (
     action TEXT NOT NULL,
     actor TEXT NOT NULL,
     subject TEXT NOT NULL,
+    time_ms BIGINT NOT NULL,
     record TEXT NOT NULL
 );
 CREATE INDEX audit_by_project ON audit (project, key);

@@ -1,4 +1,4 @@
-//! A server's copy of the tokens and the projects' names. It is read again twice a second, so a check costs no query,
+//! A server's copy of the tokens and the projects. It is read again twice a second, so a check costs no query,
 //! and what a command or another server changes takes effect without a restart.
 
 use std::collections::{BTreeSet, HashMap};
@@ -11,7 +11,7 @@ use tracedock_model::Project;
 
 use super::{Member, Rights};
 use crate::error::{Code, Result};
-use crate::store::Store;
+use crate::store::{AllSettings, Store};
 
 pub const REREAD_INTERVAL: Duration = Duration::from_millis(500);
 const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(15);
@@ -25,6 +25,7 @@ pub struct Contents {
     /// By their digests.
     pub tokens: HashMap<String, Arc<Member>>,
     pub projects: BTreeSet<Project>,
+    pub settings: Arc<AllSettings>,
     /// Whether requests need no token: the server is on loopback, has no token, and never had one revoked.
     pub is_open: bool,
     /// Every change that was committed before this instant is included.
@@ -38,7 +39,8 @@ impl Contents {
         let is_open = may_be_open && rows.is_empty() && admin.is_none() && !store.has_had_token().await?;
         let tokens = rows.iter().map(|row| Arc::new(Member::from(row))).chain(admin.cloned());
         let tokens = tokens.map(|token| (token.key.clone(), token)).collect();
-        Ok(Arc::new(Self { tokens, projects: store.project_names().await?, is_open, as_of }))
+        let settings = Arc::new(store.all_settings().await?);
+        Ok(Arc::new(Self { tokens, projects: settings.keys().cloned().collect(), settings, is_open, as_of }))
     }
 
     /// What the member with this key may do now.

@@ -62,6 +62,7 @@ fn documented_routes() -> Routes {
         .merge(v1::download::routes())
         .merge(v1::live::routes())
         .merge(v1::query::events::routes())
+        .merge(v1::projects::routes())
         .merge(v1::ingest::rejections::routes())
         .merge(v1::recordings::routes())
         .merge(v1::ingest::scrape::routes())

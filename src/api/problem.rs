@@ -9,6 +9,7 @@ use utoipa::ToSchema;
 use crate::error::{Code, Error};
 
 pub const CONTENT_TYPE: &str = "application/problem+json";
+pub const QUOTA_RETRY_SECONDS: i64 = 5;
 
 #[derive(Serialize, ToSchema)]
 pub struct Problem {
@@ -27,7 +28,8 @@ impl IntoResponse for Error {
         let title = status_code.canonical_reason().unwrap_or_default();
         let problem = Problem { status, title, code, detail: self.detail.clone() };
         let is_temporary = matches!(self.code, Code::Overloaded | Code::Unavailable | Code::StorageFull);
-        let retry_after = is_temporary.then_some([(header::RETRY_AFTER, "1")]);
+        let retry_seconds = if self.code.is_quota() { Some(QUOTA_RETRY_SECONDS) } else { is_temporary.then_some(1) };
+        let retry_after = retry_seconds.map(|seconds| [(header::RETRY_AFTER, seconds)]);
         // A Basic challenge would make a browser ask for the token and then add it to other sites' requests.
         let challenge =
             (self.code == Code::Unauthorized).then_some([(header::WWW_AUTHENTICATE, "Bearer realm=\"tracedock\"")]);

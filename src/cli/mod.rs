@@ -2,6 +2,7 @@
 
 mod admin;
 mod print;
+mod project;
 mod read;
 mod recording_flags;
 mod refused_flag;
@@ -43,6 +44,8 @@ enum Command {
     Flush(send::flush::Flush),
     /// Add, list and remove the Tracy programs and Go services that the server dials
     Targets(targets::Targets),
+    /// List and make projects, and set their retention and quotas
+    Project(Box<project::ProjectCommand>),
     /// List sessions, newest first
     Ls(read::sessions::Ls),
     /// Describe a session
@@ -100,6 +103,7 @@ pub fn main() -> ExitCode {
         Command::Push(push) => exit_code(push.run()),
         Command::Flush(flush) => exit_code(flush.run()),
         Command::Targets(targets) => exit_code(targets.run()),
+        Command::Project(project) => exit_code(project.run()),
         Command::Ls(ls) => exit_code(ls.run()),
         Command::Show(show) => exit_code(show.run()),
         Command::Stats(stats) => exit_code(stats.run()),

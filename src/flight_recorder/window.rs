@@ -8,7 +8,7 @@ use super::FlightRecorder;
 use crate::error::Result;
 use crate::session::keeping::judging::{number, window_start_ms};
 use crate::session::keeping::standing::Standing;
-use crate::store::{Grouping, ListedPart, Readers};
+use crate::store::{Deleter, Grouping, ListedPart, Readers};
 
 const PARTS_PER_PAGE: usize = 64;
 
@@ -45,7 +45,7 @@ impl FlightRecorder {
     }
 
     async fn delete_unless_read(&self, part: &ListedPart) -> Result<bool> {
-        let is_deleted = self.ingest.delete_part(part, "keep_seconds", Readers::Spare).await?;
+        let is_deleted = self.ingest.delete_part(part, "keep_seconds", Readers::Spare, Deleter::Unlisted).await?;
         if is_deleted {
             tracing::debug!(session = %part.id, part = part.number, "part left its window");
         }

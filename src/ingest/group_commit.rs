@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::{mpsc, oneshot};
 
+use super::quotas::Quotas;
 use crate::error::{Code, Result};
 use crate::metrics::Metrics;
 use crate::store::{Change, Committed, Store};
@@ -25,9 +26,9 @@ pub struct Committer {
 }
 
 impl Committer {
-    pub fn start(store: Store, metrics: Arc<Metrics>) -> Self {
+    pub fn start(store: Store, metrics: Arc<Metrics>, quotas: Arc<Quotas>) -> Self {
         let (queue, waiting) = mpsc::channel(QUEUE_LENGTH);
-        tokio::spawn(Worker { store, metrics }.run(waiting));
+        tokio::spawn(Worker { store, metrics, quotas }.run(waiting));
         Self { queue }
     }
 
@@ -44,6 +45,7 @@ impl Committer {
 struct Worker {
     store: Store,
     metrics: Arc<Metrics>,
+    quotas: Arc<Quotas>,
 }
 
 impl Worker {
@@ -89,6 +91,9 @@ impl Worker {
             }
         };
         for (result, reply) in results.into_iter().zip(replies) {
+            if let Ok(Committed { session, added_bytes, .. }) = &result {
+                self.quotas.add(&session.project, *added_bytes);
+            }
             if let Ok(Committed { session, has_just_ended: true, .. }) = &result {
                 let state = session.state().as_str();
                 self.metrics.sessions_ended.get_or_create(&[("state", state.to_owned())]).inc();

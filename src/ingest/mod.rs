@@ -5,6 +5,7 @@ mod background;
 mod disk_space;
 mod group_commit;
 mod memory_budget;
+mod quotas;
 mod recordings;
 mod sessions;
 pub mod sources;
@@ -17,11 +18,14 @@ use std::time::{Duration, Instant};
 use clap::Args;
 pub use disk_space::DiskSpace;
 use jiff::Timestamp;
+use quotas::{Quotas, SettingsSource};
+use sources::upload::UploadSlots;
 pub use sources::upload::{Destination, Upload, UploadBody};
-use tokio::sync::{Mutex, Notify, Semaphore};
+use tokio::sync::{Mutex, Notify};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
+use tracedock_model::Projects;
 use tracedock_model::limits::{Limits, parse_size};
 
 use crate::error::{Code, Result};
@@ -80,11 +84,12 @@ pub struct Ingest {
     /// The work that a stopping server waits for.
     pub tasks: TaskTracker,
     pub space: DiskSpace,
+    pub quotas: Arc<Quotas>,
     options: IngestOptions,
     schedule: Schedule,
     committer: group_commit::Committer,
     budget: memory_budget::Budget,
-    upload_slots: Arc<Semaphore>,
+    upload_slots: UploadSlots,
     leases: background::lease::LocalLeases,
     /// Pushes of running totals to one series take turns, so that they do not keep invalidating each other's baselines.
     /// All series share a few locks, which also bounds how many baselines are in memory.
@@ -114,11 +119,13 @@ impl Ingest {
         options: IngestOptions,
         limits: Limits,
         metrics: Arc<Metrics>,
+        settings: SettingsSource,
     ) -> Result<(Arc<Self>, Running)> {
         let space = DiskSpace::new(&store.database, options.min_free_space);
         space.adjust_reserve();
         let membership = store.join().await?;
         store.adopt_bucket().await?;
+        let quotas = Arc::new(Quotas::new(settings));
         let ingest = Arc::new(Self {
             server: membership.id,
             stopping: CancellationToken::new(),
@@ -132,16 +139,17 @@ impl Ingest {
                 block_weight: memory_budget::BLOCK_WEIGHT as u64,
                 listening_since: Timestamp::now(),
             },
-            committer: group_commit::Committer::start(store.clone(), metrics.clone()),
+            committer: group_commit::Committer::start(store.clone(), metrics.clone(), quotas.clone()),
             budget: memory_budget::Budget::new(options.buffer_size),
             series_locks: Default::default(),
-            upload_slots: Arc::new(Semaphore::new(options.max_uploads.max(1).into())),
+            upload_slots: UploadSlots::new(options.max_uploads),
             leases: background::lease::LocalLeases::default(),
             work_is_due: Notify::new(),
             // The previous server may have deleted a session just before it stopped.
             has_deleted: AtomicBool::new(true),
             deleted_part_bytes: AtomicU64::new(0),
             space,
+            quotas,
             next_sum: Arc::default(),
             store,
             limits,
@@ -149,11 +157,13 @@ impl Ingest {
             options,
         });
         ingest.free_abandoned_leases().await?;
+        ingest.measure_for_quotas(&Projects::all()).await?;
         let stop_heartbeat = CancellationToken::new();
         let heartbeat = tokio::spawn(membership.send_heartbeats(stop_heartbeat.clone()));
         ingest.tasks.spawn(background::compaction::run(ingest.clone()));
         ingest.tasks.spawn(background::reclaim_space::run(ingest.clone()));
         ingest.tasks.spawn(background::offload::run(ingest.clone()));
+        ingest.tasks.spawn(background::quota_usage::run(ingest.clone()));
         ingest.tasks.spawn(background::retention::run(ingest.clone()));
         Ok((ingest.clone(), Running { ingest, stop_heartbeat, heartbeat }))
     }
@@ -191,6 +201,12 @@ impl Ingest {
                 result => return result,
             }
         }
+    }
+
+    /// How many of the server's `places` one project may take, so that some are left for the others. `None` if there
+    /// are no others.
+    fn share_of_one_project(&self, places: u32) -> Option<u32> {
+        (self.quotas.settings().len() > 1).then(|| (places - places.div_ceil(4)).max(1))
     }
 
     /// How many bytes each writer may gather just now. It falls as writers multiply.

@@ -9,7 +9,7 @@ use tracedock_model::{Projects, Session, SessionId};
 use super::Ingest;
 use crate::error::{Code, Result};
 use crate::session::keeping::keep_on_request;
-use crate::store::{ListedPart, PartCursor, Readers};
+use crate::store::{Deleter, ListedPart, PartCursor, Readers};
 
 /// As many as one group commit takes.
 const PARTS_AT_ONCE: usize = 256;
@@ -85,12 +85,17 @@ impl Ingest {
     }
 
     /// Says whether the part was still as it was listed, and so is deleted. `cause` goes into the metric.
-    pub async fn delete_part(&self, part: &ListedPart, cause: &str, readers: Readers) -> Result<bool> {
-        let is_deleted = self.store.delete_part(part, readers).await?;
-        if is_deleted {
-            self.deleted_part_bytes.fetch_max(part.stored_bytes, Ordering::Relaxed);
-            self.metrics.parts_deleted.get_or_create(&[("cause", cause.to_owned())]).inc();
-        }
-        Ok(is_deleted)
+    pub async fn delete_part(
+        &self,
+        part: &ListedPart,
+        cause: &str,
+        readers: Readers,
+        deleter: Deleter<'_>,
+    ) -> Result<bool> {
+        let Some((project, bytes)) = self.store.delete_part(part, readers, deleter).await? else { return Ok(false) };
+        self.quotas.add(&project, -bytes.cast_signed());
+        self.deleted_part_bytes.fetch_max(bytes, Ordering::Relaxed);
+        self.metrics.parts_deleted.get_or_create(&[("cause", cause.to_owned())]).inc();
+        Ok(true)
     }
 }

@@ -61,7 +61,10 @@ impl Server {
         drop(std::hint::black_box(Vec::<u8>::with_capacity(4 << 20)));
 
         let engine = Arc::new(Engine::new(store.clone(), &options.queries));
-        let (ingest, running) = Ingest::start(store.clone(), options.ingest, options.limits, Arc::default()).await?;
+        let cached = access.clone();
+        let settings = Box::new(move || cached.project_settings());
+        let (ingest, running) =
+            Ingest::start(store.clone(), options.ingest, options.limits, Arc::default(), settings).await?;
         let tracy = Tracy::start(ingest.clone(), options.tracy)?;
         FlightRecorder::start(&ingest, store, engine.clone());
         let scraper = Scraper::start(ingest.clone(), options.scrape);

@@ -3,4 +3,5 @@
 pub mod keeping;
 pub mod lifecycle;
 pub mod naming;
+pub mod retention;
 pub mod schedule;

@@ -50,7 +50,6 @@ pub enum Action {
     GrantRemoved,
     ProjectCreated,
     ProjectChanged,
-    ProjectDeleted,
     TargetCreated,
     TargetDeleted,
 }
@@ -97,6 +96,10 @@ impl Actor {
         Self { kind: ActorKind::Local, name: name.to_owned(), id: None }
     }
 
+    pub fn retention() -> Self {
+        Self { kind: ActorKind::Server, name: "retention".to_owned(), id: None }
+    }
+
     pub fn did(&self, action: Action, projects: Projects, subject: impl Display, detail: Value) -> NewEntry {
         let subject = subject.to_string();
         NewEntry {
@@ -114,6 +117,13 @@ impl NewEntry {
 }
 
 impl Store {
+    /// Drops some of the entries from before this time, and says whether there were any.
+    pub async fn drop_audit_entries(&self, before: Timestamp) -> Result<bool> {
+        // The keys follow the times closely enough that the oldest entries have the lowest.
+        let sql = "DELETE FROM audit WHERE time_ms < $1 AND key IN (SELECT key FROM audit ORDER BY key LIMIT 1000)";
+        Ok(execute!(self.writer, sql, before.as_millisecond()).await? > 0)
+    }
+
     /// Newest first.
     pub async fn audit_entries(
         &self,

@@ -67,10 +67,13 @@ macro_rules! audit_in {
         let entry: &$crate::store::audit::NewEntry = &$entry;
         let record = &entry.record;
         let json = serde_json::to_string(record).expect("an entry is plain data");
-        let sql = "INSERT INTO audit (project, action, actor, subject, record) VALUES ($1, $2, $3, $4, $5)";
+        let sql =
+            "INSERT INTO audit (project, action, actor, subject, time_ms, record) VALUES ($1, $2, $3, $4, $5, $6)";
+        let time_ms = record.time.as_millisecond();
         for project in entry.row_projects() {
             let action = <&str>::from(record.action);
-            execute_in!($transaction, sql, project, action, &record.actor.name, &record.subject, &json).await?;
+            execute_in!($transaction, sql, project, action, &record.actor.name, &record.subject, time_ms, &json)
+                .await?;
         }
     }};
 }

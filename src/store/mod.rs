@@ -24,11 +24,15 @@ pub use db::cluster::Membership;
 pub use db::connect::Database;
 pub use db::private_files::create_private;
 use jiff::Timestamp;
+pub use projects::{AllSettings, ProjectSettings};
 pub use s3::bucket::BucketUrl;
 pub use scrape::{CpuCoverage, ProfileStatus, ScrapeStatus, ScrapeTarget};
+pub use sessions::Deleter;
 pub use sessions::commit::{Change, Committed, NewBatch, Writes};
 pub use sessions::encoding::encode_json;
 pub use sessions::holds::Hold;
+pub use sessions::idle::{Expiry, IdleCursor};
+pub use sessions::live_quota::live_quota_refusal;
 pub use sessions::newer_fields::Purpose;
 pub use sessions::parts::{Grouping, ListedPart, PartCursor, PartGroup, Readers};
 pub use sessions::rollups::StoredRollup;
@@ -66,6 +70,8 @@ trait Dialect {
     const BEGIN_WRITE: &'static str;
     const BEGIN_SNAPSHOT: &'static str;
     const LOCK_ROWS: &'static str;
+    /// Keeps the projects' settings as they are until the transaction ends. A lock on a row would miss `default`.
+    const HOLD_SETTINGS: Option<&'static str>;
     /// The two sides of the lock that `sessions::new_sessions` describes. SQLite has one writer, and needs no lock.
     const MARK_CREATING: Option<&'static str>;
     const NONE_IS_CREATING: &'static str;
@@ -75,6 +81,7 @@ impl Dialect for sqlx::Sqlite {
     const BEGIN_WRITE: &'static str = "BEGIN IMMEDIATE";
     const BEGIN_SNAPSHOT: &'static str = "BEGIN";
     const LOCK_ROWS: &'static str = "";
+    const HOLD_SETTINGS: Option<&'static str> = None;
     const MARK_CREATING: Option<&'static str> = None;
     const NONE_IS_CREATING: &'static str = "SELECT TRUE";
 }
@@ -83,6 +90,7 @@ impl Dialect for sqlx::Postgres {
     const BEGIN_WRITE: &'static str = "BEGIN ISOLATION LEVEL READ COMMITTED";
     const BEGIN_SNAPSHOT: &'static str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
     const LOCK_ROWS: &'static str = " FOR UPDATE";
+    const HOLD_SETTINGS: Option<&'static str> = Some("LOCK TABLE projects IN SHARE MODE");
     // Locks named by two numbers never clash with the servers' own, which are named by one.
     const MARK_CREATING: Option<&'static str> = Some("SELECT pg_advisory_xact_lock_shared(8470, 1)");
     const NONE_IS_CREATING: &'static str = "SELECT pg_try_advisory_xact_lock(8470, 1)";

@@ -47,7 +47,7 @@ impl SmallDisk {
 }
 
 /// A program that has some zones stored, and goes on until it is released.
-fn start_capture(api: &Api, port: &Port) -> (Program, String) {
+pub fn start_capture(api: &Api, port: &Port) -> (Program, String) {
     let program = port.run(&build("0.15.0", "endings", &[]), &["steady"]);
     let session = api.start_capture(port);
     // A name may be stored a commit later than its zones.
@@ -57,7 +57,7 @@ fn start_capture(api: &Api, port: &Port) -> (Program, String) {
 }
 
 #[track_caller]
-fn assert_released(api: &Api, (mut program, session): (Program, String)) -> serde_json::Value {
+pub fn assert_released(api: &Api, (mut program, session): (Program, String)) -> serde_json::Value {
     assert!(program.wait().success());
     let ended = api.wait_until_ended(&session);
     assert_has(&ended, json!({"state": "partial", "end_reason": "storage_failed"}));

@@ -41,6 +41,7 @@ mod private_files;
 mod profiles;
 mod pushes;
 mod queries;
+mod quotas;
 mod ranges;
 mod replaced_blocks;
 mod retention;

@@ -20,7 +20,7 @@ pub const TRACES: &str = "/opentelemetry.proto.collector.trace.v1.TraceService/E
 const PROFILES: &str = "/v1development/profiles";
 
 /// Two spans for each service.
-fn traces(services: &[&str]) -> Vec<u8> {
+pub fn traces(services: &[&str]) -> Vec<u8> {
     let resource_spans = |service: &&str| {
         let value = Some(AnyValue { value: Some(StringValue((*service).to_owned())) });
         let attributes = vec![KeyValue { key: "service.name".to_owned(), value, ..KeyValue::default() }];
@@ -35,12 +35,12 @@ fn traces(services: &[&str]) -> Vec<u8> {
     ExportTraceServiceRequest { resource_spans: services.iter().map(resource_spans).collect() }.encode_to_vec()
 }
 
-fn framed(is_compressed: bool, message: &[u8]) -> Vec<u8> {
+pub fn framed(is_compressed: bool, message: &[u8]) -> Vec<u8> {
     [&[is_compressed.into()][..], &(message.len() as u32).to_be_bytes(), message].concat()
 }
 
 #[track_caller]
-fn call(client: &Http2, method: &str, metadata: &[(&str, &str)], body: Vec<u8>) -> Reply {
+pub fn call(client: &Http2, method: &str, metadata: &[(&str, &str)], body: Vec<u8>) -> Reply {
     let request = client.request("POST", method).header("content-type", "application/grpc").header("te", "trailers");
     let reply =
         client.send(metadata.iter().fold(request, |request, (name, value)| request.header(*name, *value)), body);

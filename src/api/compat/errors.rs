@@ -11,6 +11,7 @@ use serde_json::json;
 
 use super::agents::otlp::Signal;
 use super::grpc;
+use crate::api::problem::QUOTA_RETRY_SECONDS;
 use crate::api::request::has_type;
 use crate::error::Error;
 
@@ -24,6 +25,30 @@ pub struct Status {
     pub code: i32,
     #[prost(string, tag = "2")]
     pub message: String,
+    #[prost(message, repeated, tag = "3")]
+    pub details: Vec<PackedRetryInfo>,
+}
+
+/// A `google.protobuf.Any` that holds a `google.rpc.RetryInfo`.
+#[derive(Clone, PartialEq, Message)]
+pub struct PackedRetryInfo {
+    #[prost(string, tag = "1")]
+    type_url: String,
+    #[prost(message, required, tag = "2")]
+    value: RetryInfo,
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct RetryInfo {
+    #[prost(message, required, tag = "1")]
+    retry_delay: Seconds,
+}
+
+/// `google.protobuf.Duration`.
+#[derive(Clone, PartialEq, Message)]
+struct Seconds {
+    #[prost(int64, tag = "1")]
+    seconds: i64,
 }
 
 /// On Connect and OTLP routes, rewrites a problem document in that protocol's form, so that the client shows the cause.
@@ -42,6 +67,7 @@ pub async fn translate_errors(request: Request, next: Next) -> Response {
     let Some(error) = error.filter(|_| is_grpc || is_connect || is_otlp) else { return response };
 
     let (name, code, status) = match response.status().as_u16() {
+        _ if error.code.is_quota() => ("resource_exhausted", 8, 429),
         // Some OTLP exporters send again after any status from 500 up.
         404 if is_otlp => ("unimplemented", 12, 404),
         404 | 405 if !is_routed && !is_otlp => ("unimplemented", 12, 501),
@@ -62,15 +88,19 @@ pub async fn translate_errors(request: Request, next: Next) -> Response {
         _ => ("internal", 13, 500),
     };
     let message = error.detail.clone();
+    let details = Vec::from_iter(error.code.is_quota().then(|| PackedRetryInfo {
+        type_url: "type.googleapis.com/google.rpc.RetryInfo".to_owned(),
+        value: RetryInfo { retry_delay: Seconds { seconds: QUOTA_RETRY_SECONDS } },
+    }));
     *response.status_mut() = StatusCode::from_u16(status).expect("these are real statuses");
     if is_grpc {
-        response.extensions_mut().insert(Status { code, message });
+        response.extensions_mut().insert(Status { code, message, details });
         return response;
     }
     let (content_type, body) = match (is_connect, is_json) {
         (true, _) => (JSON, Body::from(json!({"code": name, "message": message}).to_string())),
         (false, true) => (JSON, json!({"code": code, "message": message}).to_string().into()),
-        (false, false) => (OTLP_PROTOBUF, Status { code, message }.encode_to_vec().into()),
+        (false, false) => (OTLP_PROTOBUF, Status { code, message, details }.encode_to_vec().into()),
     };
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
     response.headers_mut().remove(CONTENT_LENGTH);

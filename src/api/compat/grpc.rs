@@ -11,9 +11,12 @@ use axum::http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE};
 use axum::http::{HeaderMap, HeaderValue};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD_NO_PAD;
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use http_body_util::BodyExt;
+use prost::Message;
 
 use super::errors::Status;
 use crate::error::{Code, Result};
@@ -93,8 +96,9 @@ pub async fn wrap_response(request: Request, next: Next) -> Response {
     match (parts.extensions.remove::<Status>(), body.size_hint().exact().and_then(|bytes| bytes.try_into().ok())) {
         (None, Some(length)) => (head, message_and_trailers(body, length)).into_response(),
         (failure, _) => {
-            let unsendable = || Status { code: 13, message: "the answer does not fit in a gRPC message".to_owned() };
-            (head, outcome(&failure.unwrap_or_else(unsendable)), Body::empty()).into_response()
+            let message = "the answer does not fit in a gRPC message".to_owned();
+            (head, outcome(&failure.unwrap_or(Status { code: 13, message, details: Vec::new() })), Body::empty())
+                .into_response()
         }
     }
 }
@@ -105,7 +109,8 @@ fn message_and_trailers(message: Body, length: u32) -> Body {
     Body::new(body.with_trailers(async { Some(Ok(outcome(&Status::default()))) }))
 }
 
-fn outcome(Status { code, message }: &Status) -> HeaderMap {
+fn outcome(status: &Status) -> HeaderMap {
+    let Status { code, message, details } = status;
     let mut escaped = String::new();
     for byte in message[..message.floor_char_boundary(MAX_DETAIL_BYTES)].trim().bytes() {
         match byte {
@@ -117,6 +122,10 @@ fn outcome(Status { code, message }: &Status) -> HeaderMap {
     headers.insert("grpc-status", (*code).into());
     if !escaped.is_empty() {
         headers.insert("grpc-message", escaped.try_into().expect("it is printable ASCII"));
+    }
+    if !details.is_empty() {
+        let encoded = BASE64_STANDARD_NO_PAD.encode(status.encode_to_vec());
+        headers.insert("grpc-status-details-bin", encoded.try_into().expect("it is printable ASCII"));
     }
     headers
 }

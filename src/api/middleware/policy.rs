@@ -84,6 +84,9 @@ const ROUTES: &[(Need, &[(&str, &str)])] = &[
             ("GET", "/api/v1/download"),
             ("GET", "/api/v1/events"),
             ("GET", "/api/v1/flamegraph"),
+            ("GET", "/api/v1/projects"),
+            ("GET", "/api/v1/projects/{name}"),
+            ("GET", "/api/v1/projects/{name}/usage"),
             ("GET", "/api/v1/rejections"),
             ("GET", "/api/v1/scrape/targets"),
             ("GET", "/api/v1/sessions"),
@@ -155,6 +158,8 @@ const ROUTES: &[(Need, &[(&str, &str)])] = &[
         &[
             ("GET", "/api/v1/audit"),
             ("DELETE", "/api/v1/sessions/{id}/shares"),
+            ("POST", "/api/v1/projects"),
+            ("PATCH", "/api/v1/projects/{name}"),
             ("POST", "/api/v1/scrape/targets"),
             ("DELETE", "/api/v1/scrape/targets/{id}"),
             ("GET", "/api/v1/tokens"),

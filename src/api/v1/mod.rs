@@ -5,6 +5,7 @@ pub mod audit;
 pub mod download;
 pub mod ingest;
 pub mod live;
+pub mod projects;
 pub mod query;
 pub mod recordings;
 pub mod sessions;

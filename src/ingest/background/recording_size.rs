@@ -7,14 +7,16 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use bytesize::ByteSize;
-use tracedock_model::{DiagnosticCode, Projects, Session};
+use tracedock_model::{DiagnosticCode, Project, Projects, Session};
 
+use super::fair_share::Sizes;
 use super::retention::LEASE;
 use crate::error::Result;
 use crate::ingest::Ingest;
 use crate::ingest::disk_space::Disk;
+use crate::ingest::quotas::recorder_mark;
 use crate::session::keeping::standing::{self, Standing};
-use crate::store::{Grouping, ListedPart, PartGroup, Readers};
+use crate::store::{Deleter, Grouping, ListedPart, PartGroup, Readers};
 
 /// What a recording may hold where the size of the disk is not known.
 const FIXED_ALLOWANCE_BYTES: u64 = 64 << 30;
@@ -28,6 +30,7 @@ enum Limit {
     Allowance(u64),
     RetentionShare(u64),
     LowDisk,
+    Quota(u64),
 }
 
 impl Limit {
@@ -36,6 +39,24 @@ impl Limit {
             Self::Allowance(_) => "max_recording_size",
             Self::RetentionShare(_) => "retention_size",
             Self::LowDisk => "low_disk",
+            Self::Quota(_) => "quota",
+        }
+    }
+
+    /// The limits that a recording meets by itself, part after part, stay out of the audit list.
+    fn deleter(self) -> Deleter<'static> {
+        match self {
+            Self::Allowance(_) | Self::Quota(_) => Deleter::Unlisted,
+            Self::RetentionShare(_) => Deleter::Rule("--retention-size"),
+            Self::LowDisk => Deleter::Rule("--min-free-space"),
+        }
+    }
+
+    /// The standings of the parts that it deletes, in order.
+    fn standings(self) -> &'static [Standing] {
+        match self {
+            Self::Quota(_) => &[Standing::Overdue, Standing::Ordinary],
+            _ => &[Standing::Overdue, Standing::Ordinary, Standing::Kept],
         }
     }
 
@@ -50,6 +71,7 @@ impl Limit {
                 format!("{holder} outgrew a share of {} (--retention-size)", ByteSize(bytes))
             }
             Self::LowDisk => "the disk was running low (--min-free-space)".to_owned(),
+            Self::Quota(bytes) => format!("the project was over its quota of {} (quota_bytes)", ByteSize(bytes)),
         }
     }
 }
@@ -73,15 +95,21 @@ fn part_size(max_bytes: u64, allowance_bytes: u64, retention_bytes: Option<u64>,
 impl Ingest {
     /// Whether a capture should go on in a new part, for the session's size or that of its names. It costs one system call.
     pub fn is_full(&self, session: &Session) -> bool {
-        session.stored_bytes() >= self.part_bytes()
+        session.stored_bytes() >= self.part_bytes(session)
             || session.storage.name_bytes > self.limits.max_session_names / 4 * 3
     }
 
-    fn part_bytes(&self) -> u64 {
+    fn part_bytes(&self, session: &Session) -> u64 {
         let options = &self.options.retention;
         let disk = self.disk_of_blocks();
         let allowance_bytes = allowance(options.max_recording_size, disk.as_ref());
-        part_size(options.max_part_size, allowance_bytes, options.retention_size, disk.as_ref())
+        let mut limit_bytes = options.retention_size;
+        if let Some(settings) = self.quotas.settings().get(&session.project) {
+            // A flight recorder's last parts must fit in the quarter by which it may pass the quota.
+            let leeway_bytes = settings.quota_bytes.filter(|_| standing::has_window(session)).map(|quota| quota / 4);
+            limit_bytes = [limit_bytes, settings.retention.bytes, leeway_bytes].into_iter().flatten().min();
+        }
+        part_size(options.max_part_size, allowance_bytes, limit_bytes, disk.as_ref())
     }
 
     /// `None` on Postgres, and with a blob store, where deleting old parts frees nothing on this disk.
@@ -95,7 +123,7 @@ impl Ingest {
 
     /// Deletes the oldest parts of recordings that are over their allowance, or that grow while the disk runs low.
     /// Returns how long it took to add up their sizes.
-    pub(super) async fn trim_recordings(&self) -> Result<Duration> {
+    pub(super) async fn trim_recordings(&self, sizes_when_low: &mut Option<Sizes>) -> Result<Duration> {
         let allowance_bytes = allowance(self.options.retention.max_recording_size, self.disk_of_blocks().as_ref());
         let mut adding_up = Duration::ZERO;
         for (grouping, max_bytes) in for_each_grouping(allowance_bytes) {
@@ -106,52 +134,103 @@ impl Ingest {
                 self.trim(&group, group.bytes - max_bytes, Limit::Allowance(max_bytes)).await?;
             }
         }
-        self.trim_for_low_disk().await?;
+        self.trim_for_low_disk(sizes_when_low).await?;
         Ok(adding_up)
     }
 
-    async fn trim_for_low_disk(&self) -> Result<()> {
-        let Some(disk) = self.disk_of_blocks().filter(|disk| disk.shortfall_bytes() > 0) else { return Ok(()) };
+    /// A project gives up what it holds over its fair share, or else only what it has added since the disk ran low. So
+    /// no project pays for another's flood, and yet no recording fills the disk.
+    async fn trim_for_low_disk(&self, sizes_when_low: &mut Option<Sizes>) -> Result<()> {
+        let Some(disk) = self.disk_of_blocks().filter(|disk| disk.shortfall_bytes() > 0) else {
+            *sizes_when_low = None;
+            return Ok(());
+        };
         // Space that is on its way back to the file system must not be paid for with more parts. It is read between
         // two looks at the disk, so that what arrives there meanwhile is not missed.
         let returning_bytes = self.store.reclaimable_bytes().await?;
         let shortfall_bytes = self.disk_of_blocks().map_or(0, |now| now.shortfall_bytes().min(disk.shortfall_bytes()));
         let mut wanted_bytes = shortfall_bytes.saturating_sub(returning_bytes);
-        // A recording this small is not what fills the disk, and deleting it would not help.
-        for (grouping, spared_bytes) in for_each_grouping(disk.floor_bytes / 4) {
-            if wanted_bytes == 0 {
+        if wanted_bytes == 0 || !self.store.has_live_part().await? {
+            return Ok(());
+        }
+        let sizes = self.project_sizes().await?;
+        let earlier = sizes_when_low.get_or_insert_with(|| sizes.clone());
+        let share_bytes = sizes.fair_share(sizes.total().saturating_sub(wanted_bytes));
+        for (project, bytes) in sizes.largest_first() {
+            let owed_bytes = wanted_bytes.min(bytes.saturating_sub(share_bytes.min(earlier.of(&project))));
+            // A recording this small is not what fills the disk, and deleting it would not help.
+            let freed_bytes = self.trim_live_recordings(&project, owed_bytes, disk.floor_bytes / 4).await?;
+            wanted_bytes = wanted_bytes.saturating_sub(freed_bytes);
+        }
+        Ok(())
+    }
+
+    /// Leaves each recording `spared_bytes`. Returns the bytes freed.
+    async fn trim_live_recordings(&self, project: &Project, wanted_bytes: u64, spared_bytes: u64) -> Result<u64> {
+        let mut freed_bytes = 0;
+        for (grouping, spared_bytes) in for_each_grouping(spared_bytes) {
+            if freed_bytes >= wanted_bytes {
                 break;
             }
-            for group in self.store.groups_above(grouping, spared_bytes).await?.iter().filter(|group| group.is_live) {
-                let freed_bytes =
-                    self.trim(group, wanted_bytes.min(group.bytes - spared_bytes), Limit::LowDisk).await?;
-                wanted_bytes = wanted_bytes.saturating_sub(freed_bytes);
+            for group in self.groups_in(project, grouping, spared_bytes).await?.iter().filter(|group| group.is_live) {
+                let bytes = wanted_bytes.saturating_sub(freed_bytes).min(group.bytes - spared_bytes);
+                freed_bytes += self.trim(group, bytes, Limit::LowDisk).await?;
+            }
+        }
+        Ok(freed_bytes)
+    }
+
+    /// Shortens the windows of the running flight recorders of each project that is well over its quota, so that they
+    /// can go on.
+    pub(super) async fn trim_for_quotas(&self) -> Result<()> {
+        for (project, settings) in self.quotas.settings().iter() {
+            let is_over = |quota: &u64| self.quotas.used_bytes(project) > recorder_mark(*quota);
+            let Some(quota) = settings.quota_bytes.filter(is_over) else { continue };
+            for group in self.groups_in(project, Grouping::Recording, 0).await?.iter().filter(|group| group.is_live) {
+                if self.store.parts_below(&group.name, i64::MAX, 1).await?.iter().any(standing::has_window) {
+                    let wanted_bytes = self.store.stored_bytes_of(project).await?.saturating_sub(recorder_mark(quota));
+                    self.trim(group, wanted_bytes, Limit::Quota(quota)).await?;
+                }
             }
         }
         Ok(())
     }
 
-    /// Takes the excess over `--retention-size` from the recordings that hold more than their share of it. Returns how
-    /// much of it is left for other sessions to make up.
-    pub(super) async fn trim_to_shares(&self, retention_bytes: u64, mut excess_bytes: u64) -> Result<u64> {
+    /// Takes a project's excess over its share of `--retention-size` from the recordings that hold too much of that share.
+    /// Returns the bytes freed, and how much is left for other sessions to make up.
+    pub(super) async fn trim_to_shares(
+        &self,
+        project: &Project,
+        max_bytes: u64,
+        wanted_bytes: u64,
+    ) -> Result<(u64, u64)> {
+        let mut trimmed_bytes = 0;
         // What a recording holds over its share and cannot give up yet is never taken from others.
         let mut owed_bytes = 0;
-        for (grouping, share_bytes) in for_each_grouping(retention_bytes / 8) {
+        for (grouping, share_bytes) in for_each_grouping(max_bytes / 8) {
             let mut still_over_bytes = 0;
-            for group in self.store.groups_above(grouping, share_bytes).await? {
+            for group in self.groups_in(project, grouping, share_bytes).await? {
                 let over_bytes = group.bytes - share_bytes;
                 let limit = Limit::RetentionShare(share_bytes);
-                let freed_bytes = self.trim(&group, over_bytes.min(excess_bytes), limit).await?;
-                excess_bytes = excess_bytes.saturating_sub(freed_bytes);
+                let freed_bytes =
+                    self.trim(&group, over_bytes.min(wanted_bytes.saturating_sub(trimmed_bytes)), limit).await?;
+                trimmed_bytes += freed_bytes;
                 still_over_bytes += over_bytes.saturating_sub(freed_bytes);
             }
             owed_bytes = still_over_bytes.max(owed_bytes);
         }
+        let mut excess_bytes = wanted_bytes.saturating_sub(trimmed_bytes);
         if excess_bytes > owed_bytes {
             // Parts may have left their windows since the excess was measured.
-            excess_bytes = excess_bytes.min(self.excess_over(retention_bytes).await?);
+            excess_bytes = excess_bytes.min(self.store.stored_bytes_of(project).await?.saturating_sub(max_bytes));
         }
-        Ok(excess_bytes.saturating_sub(owed_bytes))
+        Ok((trimmed_bytes, excess_bytes.saturating_sub(owed_bytes)))
+    }
+
+    async fn groups_in(&self, project: &Project, grouping: Grouping, above_bytes: u64) -> Result<Vec<PartGroup>> {
+        let mut groups = self.store.groups_above(grouping, above_bytes).await?;
+        groups.retain(|group| group.is_in(project));
+        Ok(groups)
     }
 
     /// Deletes a group's oldest parts until `wanted_bytes` are freed, the kept ones last. Returns the bytes freed.
@@ -167,7 +246,7 @@ impl Ingest {
         let spared = newest.as_ref().and_then(standing::chain);
         let name = (group.grouping, &*group.name);
         let mut freed_bytes = 0;
-        for standing in [Standing::Overdue, Standing::Ordinary, Standing::Kept] {
+        for &standing in limit.standings() {
             while freed_bytes < wanted_bytes && !self.stopping.is_cancelled() {
                 let parts = self.store.oldest_parts(name, standing, spared.as_deref(), PARTS_PER_PAGE).await?;
                 if parts.is_empty() {
@@ -193,7 +272,7 @@ impl Ingest {
     ) -> Result<Vec<ListedPart>> {
         let mut deleted = Vec::new();
         for part in parts {
-            if wanted_bytes > 0 && self.delete_part(&part, limit.cause(), Readers::Ignore).await? {
+            if wanted_bytes > 0 && self.delete_part(&part, limit.cause(), Readers::Ignore, limit.deleter()).await? {
                 let ListedPart { id, number, stored_bytes, .. } = part;
                 tracing::warn!(session = %id, part = number, bytes = stored_bytes, cause = limit.cause(), "part deleted");
                 wanted_bytes = wanted_bytes.saturating_sub(stored_bytes);

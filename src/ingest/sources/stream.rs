@@ -147,6 +147,7 @@ impl Ingest {
         let schedule = self.schedule;
         let limits = self.limits.clone();
         let room = self.space.check_database();
+        let quotas = self.quotas.clone();
         let mut change = Change::new(projects, id, move |session| {
             match number {
                 Some(_) => lifecycle::check_takes_batches(session)?,
@@ -156,8 +157,9 @@ impl Ingest {
                 return Err(Code::Conflict.with("another push came between this one and its baseline"));
             }
             let number = number.unwrap_or(session.stream.end);
-            // A full disk is reported only here, so that a repeat of a stored batch is still acknowledged.
+            // A full disk or quota is reported only here, so that a repeat of a stored batch is still acknowledged.
             room.clone()?;
+            quotas.check_bytes(&session.project, session.part.as_ref(), 0)?;
             limits.check_definitions(session.storage.definitions as usize)?;
             if has_names {
                 limits.check_session_names(session.storage.name_bytes)?;

@@ -44,7 +44,7 @@ pub struct Writer {
     pub upload: UploadState,
     /// The error after which the writer's state is ahead of the database's, so that it can commit nothing more.
     failure: Option<Error>,
-    /// The lack of disk space for which the source was told to stop. What the writer has can still be committed.
+    /// The lack of disk space or quota for which the source was told to stop. What the writer has can still be committed.
     shortage: Option<Error>,
     /// The writer's part of the memory for opening large sessions.
     pub reserved_memory: Option<OwnedSemaphorePermit>,
@@ -162,6 +162,9 @@ impl Writer {
             let (packed, plain_bytes) = chunk?;
             bytes += plain_bytes as u64;
             self.blocks.push_unindexed(Block::original(self.blocks.next_seq, packed, plain_bytes));
+            if self.blocks.unsent_bytes() >= self.batch_bytes() {
+                self.check_quota()?;
+            }
             self.lease.stage_if_full(&mut self.blocks)?;
         }
         self.contents.originals.push(OriginalFile { name, bytes, blocks: first..self.blocks.next_seq });
@@ -185,12 +188,23 @@ impl Writer {
         self.failure.as_ref().map_or(Ok(()), |failure| Err(Stopped::Sink(failure.detail.clone())))
     }
 
-    /// Why the writer stopped taking batches, if the database or a disk is the reason.
+    /// Why the writer stopped taking batches, if the database, a disk or a quota is the reason.
     pub fn failure(&self) -> Option<&Error> {
         self.failure.as_ref().or(self.shortage.as_ref())
     }
 
-    /// Stops the source for good once a check for disk space has failed.
+    pub fn is_at_quota(&self) -> bool {
+        self.failure().is_some_and(|failure| failure.code.is_quota())
+    }
+
+    /// A capture commits about every second. An upload may hold back all of its blocks until its end, so those count too.
+    fn check_quota(&self) -> Result<()> {
+        let pending_bytes = if self.lease.live.is_some() { 0 } else { self.blocks.changes.added_bytes.max(0) as u64 };
+        let session = self.session();
+        self.ingest().quotas.check_bytes(&session.project, session.part.as_ref(), pending_bytes)
+    }
+
+    /// Stops the source for good once a check for room has failed.
     pub fn require_space(&mut self, check: Result<()>) -> Result<(), Stopped> {
         self.shortage = self.shortage.take().or(check.err());
         self.shortage.as_ref().map_or(Ok(()), |shortage| Err(Stopped::Sink(shortage.detail.clone())))
@@ -200,7 +214,7 @@ impl Writer {
 impl Sink for Writer {
     fn write(&mut self, batch: &mut Batch) -> Result<(), Stopped> {
         self.attempt(|writer| writer.add(batch))?;
-        self.require_space(self.ingest().space.check_database())?;
+        self.require_space(self.ingest().space.check_database().and_then(|()| self.check_quota()))?;
         self.ingest().limits.check_session_names(self.contents.catalog.name_bytes() as u64)?;
         Ok(self.ingest().limits.check_definitions(self.contents.catalog.largest_table_len())?)
     }

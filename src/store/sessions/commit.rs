@@ -11,6 +11,7 @@ use sqlx::QueryBuilder;
 use tracedock_blocks::Block;
 use tracedock_model::{Projects, Session, SessionId};
 
+use super::live_quota::refuse_over_live_quota;
 use super::{COLUMNS, FIND_PUSH, SessionRow, bind_session, from_row, newer_fields};
 use crate::error::{Code, Result};
 use crate::store::{Dialect, Store, StoredRollup, no_such_session, push_in};
@@ -31,6 +32,8 @@ pub struct Change {
     session: SessionId,
     /// A session to insert first, unless its id is taken or its series has a live session.
     new: Option<Box<Session>>,
+    /// The new session is refused if its project has this many that are live.
+    live_quota: Option<u64>,
     edit: Edit,
     pub batch: Option<NewBatch>,
     pub writes: Writes,
@@ -46,6 +49,7 @@ impl Change {
             projects: projects.clone(),
             session,
             new: None,
+            live_quota: None,
             edit: Box::new(edit),
             batch: None,
             writes: Writes::default(),
@@ -54,9 +58,9 @@ impl Change {
 
     /// The result is `applied` if the session is new, and a not-found error if its series already has a live session or
     /// another project has its id.
-    pub fn create(session: Session) -> Self {
+    pub fn create(session: Session, live_quota: Option<u64>) -> Self {
         let change = Self::new(&session.project.clone().into(), session.id, |_| Ok(false));
-        Self { new: Some(Box::new(session)), ..change }
+        Self { new: Some(Box::new(session)), live_quota, ..change }
     }
 
     pub fn bytes(&self) -> usize {
@@ -108,6 +112,8 @@ pub struct Committed {
     pub applied: bool,
     /// The session was live before this change and is not after it.
     pub has_just_ended: bool,
+    /// How much this change added to the stored size.
+    pub added_bytes: i64,
 }
 
 /// A session that the transaction has locked.
@@ -144,19 +150,21 @@ impl Locked {
         self.is_changed = true;
         self.is_relabelled |= session.labels != self.session.labels || session.name != self.session.name;
         let has_just_ended = self.session.ending.is_none() && session.ending.is_some();
+        let added_bytes = session.stored_bytes() as i64 - self.session.stored_bytes() as i64;
         self.session.clone_from(&session);
-        Ok(Committed { session, applied: true, has_just_ended })
+        Ok(Committed { session, applied: true, has_just_ended, added_bytes })
     }
 
     fn unchanged(&self) -> Committed {
-        Committed { session: self.session.clone(), applied: false, has_just_ended: false }
+        Committed { session: self.session.clone(), applied: false, has_just_ended: false, added_bytes: 0 }
     }
 }
 
 /// Inserts the changes' new sessions, and gives the keys of those that did not exist.
 macro_rules! insert_sessions {
-    ($transaction:ident, $changes:expr) => {{
+    ($transaction:ident, $changes:expr, $refusals:expr) => {{
         let mut new: Vec<&Session> = $changes.iter().filter_map(|change| change.new.as_deref()).collect();
+        new.retain(|session| !$refusals.contains_key(&session.id));
         let mut keys = Vec::<i64>::new();
         if !new.is_empty() {
             if let Some(sql) = Db::MARK_CREATING {
@@ -248,7 +256,8 @@ impl Store {
     pub async fn commit(&self, changes: &[Arc<Change>]) -> Result<Vec<Result<Committed>>> {
         with_pool!(self.writer, |pool| {
             let mut transaction = pool.begin_with(Db::BEGIN_WRITE).await?;
-            let new_keys = insert_sessions!(transaction, changes);
+            let refusals = refuse_over_live_quota!(transaction, changes);
+            let new_keys = insert_sessions!(transaction, changes, refusals);
 
             // Rows are locked in key order, so that two servers cannot deadlock.
             let mut select = QueryBuilder::<Db>::new("SELECT key, record, metadata FROM sessions WHERE id");
@@ -269,7 +278,8 @@ impl Store {
             for change in changes {
                 let entry = locked.get_mut(&change.session);
                 let Some(entry) = entry.filter(|entry| change.projects.contains(&entry.session.project)) else {
-                    results.push(Err(no_such_session(change.session)));
+                    let refusal = refusals.get(&change.session).filter(|_| change.live_quota.is_some());
+                    results.push(Err(refusal.cloned().unwrap_or_else(|| no_such_session(change.session))));
                     continue;
                 };
                 let key = entry.session.key;

@@ -3,18 +3,23 @@
 pub mod commit;
 pub mod encoding;
 pub mod holds;
+pub mod idle;
+pub mod live_quota;
 mod new_sessions;
 pub mod newer_fields;
 pub mod parts;
 pub mod rollups;
 pub mod search;
 pub mod snapshot;
+mod usage;
 
+use idle::Expiry;
 use jiff::Timestamp;
 use serde_json::json;
 use tracedock_model::{Project, Projects, Session, SessionId};
 
-use super::{Action, Actor, Dialect, Store, no_such_session};
+use super::projects::{SETTINGS_OF_ONE, SettingsRow};
+use super::{Action, Actor, Dialect, ProjectSettings, Store, no_such_session};
 use crate::error::{Code, Result};
 use crate::session::keeping::standing::Standing;
 
@@ -69,10 +74,14 @@ macro_rules! bind_session {
 }
 use bind_session;
 
-pub struct IdleSession {
-    pub id: SessionId,
-    pub since_ms: i64,
-    pub stored_bytes: u64,
+/// What the audit list says of a deletion.
+#[derive(Clone, Copy)]
+pub enum Deleter<'a> {
+    Actor(&'a Actor),
+    /// The server, by this rule or limit.
+    Rule(&'a str),
+    /// It is routine, and is not listed.
+    Unlisted,
 }
 
 /// What must still be true of a session when it is deleted. With any but `Within`, it must also have no writer.
@@ -82,7 +91,7 @@ enum Condition<'a> {
         projects: &'a Projects,
         even_if_pinned: bool,
     },
-    IdleSince(i64),
+    Expired(&'a Expiry<'a>),
     Standing(Standing),
     /// As `Standing`, and nobody holds it or downloads it.
     UnreadIn(Standing),
@@ -97,48 +106,60 @@ impl Store {
         from_row((key, record, metadata))
     }
 
-    /// The session disappears at once. Its blocks follow, a few at a time, through [`Self::purge_blocks`].
+    /// The session disappears at once. Its blocks follow, a few at a time, through [`Self::purge_blocks`]. Gives its
+    /// project and its stored size.
     pub async fn delete_session(
         &self,
         projects: &Projects,
         id: SessionId,
         even_if_pinned: bool,
         actor: Option<&Actor>,
-    ) -> Result<()> {
-        if self.delete(id, Condition::Within { projects, even_if_pinned }, actor).await? {
-            Ok(())
-        } else {
-            Err(no_such_session(id))
-        }
+    ) -> Result<(Project, u64)> {
+        let deleter = actor.map_or(Deleter::Unlisted, Deleter::Actor);
+        self.delete(id, Condition::Within { projects, even_if_pinned }, deleter)
+            .await?
+            .ok_or_else(|| no_such_session(id))
     }
 
-    /// Deletes the session unless it was pinned, added to or leased since it was listed. Says whether it did.
-    pub async fn delete_if_still_idle(&self, session: &IdleSession) -> Result<bool> {
-        self.delete(session.id, Condition::IdleSince(session.since_ms), None).await
-    }
-
-    /// With an `actor`, the deletion goes into the audit list.
-    async fn delete(&self, id: SessionId, condition: Condition<'_>, actor: Option<&Actor>) -> Result<bool> {
+    /// Gives the project and the stored size of the session, if it was deleted.
+    async fn delete(
+        &self,
+        id: SessionId,
+        condition: Condition<'_>,
+        deleter: Deleter<'_>,
+    ) -> Result<Option<(Project, u64)>> {
         let (idle_ms, standing) = match condition {
             Condition::Within { .. } => (None, None),
-            Condition::IdleSince(idle_ms) => (Some(idle_ms), None),
+            Condition::Expired(expiry) => (Some(expiry.session.since_ms), None),
             Condition::Standing(standing) | Condition::UnreadIn(standing) => (None, Some(standing.as_str())),
         };
         let sql = "DELETE FROM sessions WHERE id = $1 AND ($2 IS NULL OR idle_ms = $2 AND writer IS NULL) \
-                   AND ($3 IS NULL OR standing = $3 AND writer IS NULL) RETURNING key, project, record";
+                   AND ($3 IS NULL OR standing = $3 AND writer IS NULL) RETURNING key, project, stored_bytes, record";
         with_pool!(self.writer, |pool| {
             let mut transaction = pool.begin_with(Db::BEGIN_WRITE).await?;
+            if let (Condition::Expired(_), Some(hold)) = (condition, Db::HOLD_SETTINGS) {
+                execute_in!(transaction, hold).await?;
+            }
             let delete = sqlx::query_as(sql).bind(id.to_string()).bind(idle_ms).bind(standing);
-            let row: Option<(i64, String, String)> = delete.fetch_optional(&mut *transaction).await?;
-            let Some((key, project, record)) = row else { return Ok(false) };
+            let row: Option<(i64, String, i64, String)> = delete.fetch_optional(&mut *transaction).await?;
+            let Some((key, project, bytes, record)) = row else { return Ok(None) };
             // A damaged record counts as not pinned, since deleting is its remedy.
-            let Session { name, labels, pinned, .. } = serde_json::from_str(&record).unwrap_or_default();
+            let session: Session = serde_json::from_str(&record).unwrap_or_default();
             // Returning from here on undoes the deletion.
             if let Condition::Within { projects, even_if_pinned } = condition {
                 check_project(projects, &project, id)?;
-                if pinned && !even_if_pinned {
+                if session.pinned && !even_if_pinned {
                     let remedy = "unpin it, or delete it with ?force=true or `rm --force`";
                     return Err(Code::Conflict.with(format!("session {id} is pinned; {remedy}")));
+                }
+            }
+            if let Condition::Expired(Expiry { retention, still_applies, .. }) = condition {
+                let row: Option<SettingsRow> =
+                    sqlx::query_as(SETTINGS_OF_ONE).bind(&project).fetch_optional(&mut *transaction).await?;
+                if row.map(ProjectSettings::from).unwrap_or_default().retention != **retention
+                    || !still_applies(&session)
+                {
+                    return Ok(None);
                 }
             }
             if matches!(condition, Condition::UnreadIn(_)) {
@@ -146,31 +167,32 @@ impl Store {
                 let sql = "SELECT id FROM readers WHERE session = $1 AND expires_ms > $2 LIMIT 1";
                 let reader = sqlx::query(sql).bind(key).bind(Timestamp::now().as_millisecond());
                 if reader.fetch_optional(&mut *transaction).await?.is_some() {
-                    return Ok(false);
+                    return Ok(None);
                 }
             }
             execute_in!(transaction, "UPDATE blocks SET expires_ms = 0 WHERE session = $1", key).await?;
+            let project: Project = project.parse().unwrap_or_default();
+            let mut detail = json!({"name": session.name, "labels": session.labels, "pinned": session.pinned});
+            let actor = match deleter {
+                Deleter::Actor(actor) => Some(actor.clone()),
+                Deleter::Rule(rule) => {
+                    detail["rule"] = rule.into();
+                    Some(Actor::retention())
+                }
+                Deleter::Unlisted => None,
+            };
             if let Some(actor) = actor {
-                let detail = json!({"name": name, "labels": labels, "pinned": pinned});
-                audit_in!(
-                    transaction,
-                    actor.did(Action::SessionDeleted, project.parse().into_iter().collect(), id, detail)
-                );
+                audit_in!(transaction, actor.did(Action::SessionDeleted, project.clone().into(), id, detail));
             }
             transaction.commit().await?;
-        });
-        Ok(true)
+            Ok(Some((project, bytes as u64)))
+        })
     }
 
-    /// The sessions that retention may delete, longest idle first.
-    pub async fn idle_sessions(&self, limit: usize) -> Result<Vec<IdleSession>> {
-        let sql = "SELECT id, idle_ms, stored_bytes FROM sessions WHERE idle_ms IS NOT NULL AND writer IS NULL \
-                   ORDER BY idle_ms, key LIMIT $1";
-        let rows: Vec<(String, i64, i64)> = fetch_all!(self.reader, sql, limit as i64).await?;
-        let idle = |(id, since_ms, bytes): (String, i64, i64)| {
-            Some(IdleSession { id: id.parse().ok()?, since_ms, stored_bytes: bytes as u64 })
-        };
-        Ok(rows.into_iter().filter_map(idle).collect())
+    pub async fn has_batch(&self, key: i64, number: u64) -> Result<bool> {
+        let sql = "SELECT 1 FROM batches WHERE session = $1 AND number = $2";
+        let row: Option<()> = fetch_optional!(self.reader, sql, key, number as i64).await?;
+        Ok(row.is_some())
     }
 
     pub(super) async fn has_session(&self, key: i64) -> Result<bool> {

@@ -2,9 +2,9 @@
 
 use jiff::Timestamp;
 use sqlx::AssertSqlSafe;
-use tracedock_model::{Session, SessionId};
+use tracedock_model::{Project, Session, SessionId};
 
-use super::{Condition, from_record};
+use super::{Condition, Deleter, from_record};
 use crate::error::Result;
 use crate::session::keeping::standing::Standing;
 use crate::store::Store;
@@ -33,6 +33,13 @@ pub struct PartGroup {
     /// The stored size of the parts that are not pinned.
     pub bytes: u64,
     pub is_live: bool,
+}
+
+impl PartGroup {
+    /// It is read from the name, which `standing::chain` or `standing::program` made.
+    pub fn is_in(&self, project: &Project) -> bool {
+        self.name.split('/').nth(usize::from(self.grouping == Grouping::Recording)) == Some(project.as_str())
+    }
 }
 
 /// A part that may be deleted.
@@ -208,12 +215,18 @@ impl Store {
         Ok(row.is_some())
     }
 
-    /// Deletes the part unless it was pinned, kept, added to or leased since it was listed. Says whether it did.
-    pub async fn delete_part(&self, part: &ListedPart, readers: Readers) -> Result<bool> {
+    /// Deletes the part unless it was pinned, kept, added to or leased since it was listed. Gives its project and
+    /// its stored size if it did.
+    pub async fn delete_part(
+        &self,
+        part: &ListedPart,
+        readers: Readers,
+        deleter: Deleter<'_>,
+    ) -> Result<Option<(Project, u64)>> {
         let condition = match readers {
             Readers::Spare => Condition::UnreadIn(part.standing),
             Readers::Ignore => Condition::Standing(part.standing),
         };
-        self.delete(part.id, condition, None).await
+        self.delete(part.id, condition, deleter).await
     }
 }

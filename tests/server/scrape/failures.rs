@@ -13,6 +13,21 @@ fn cpu() -> Answer {
 }
 
 #[test]
+fn a_full_project_is_not_scraped_until_it_has_room() {
+    let database = Database::sqlite();
+    let server = Server::start(&database, &[]);
+    let filler = server.record(json!({}), crate::retention::noisy_batch(0, 2 << 20));
+    server.send("PATCH", "projects/default", json!({"quota_bytes": 1 << 20}).to_string()).expect(200);
+    let service = Service::start();
+    service.answer("heap", [heap(1, 2)]);
+    add(&server, &service.url, &["heap"]);
+    wait_for_failure(&server, "heap", "quota_bytes");
+    assert!(service.requests().is_empty());
+    assert_eq!(server.send("DELETE", &filler, "").status, 204);
+    wait_for_target(&server, "a scrape", |target| target["last_success_at"].is_string());
+}
+
+#[test]
 fn a_bad_answer_is_explained_without_its_words_and_nothing_of_it_is_stored() {
     let whole = Profile::new(ALLOCATIONS, 1, &[("main;secret", 5)]).encode();
     let packed = gzip(&whole);

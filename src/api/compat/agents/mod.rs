@@ -13,14 +13,19 @@ use tracedock_model::limits::LimitExceeded;
 use crate::api::Routes;
 use crate::api::request::read_batch;
 use crate::error::{Code, Result};
-use crate::ingest::Ingest;
+use crate::ingest::{Ingest, Sender};
 
 pub fn routes() -> Routes {
     pyroscope::routes().merge(otlp::routes())
 }
 
 /// Reads a body, still compressed, and returns it with its reservation in the shared buffer.
-async fn receive(ingest: &Ingest, headers: &HeaderMap, body: Body) -> Result<(Bytes, OwnedSemaphorePermit)> {
+async fn receive(
+    ingest: &Ingest,
+    sender: &Sender,
+    headers: &HeaderMap,
+    body: Body,
+) -> Result<(Bytes, OwnedSemaphorePermit)> {
     if let Some(encoding) = headers.get(CONTENT_ENCODING)
         && !["gzip", "zstd", "identity", ""]
             .iter()
@@ -28,6 +33,7 @@ async fn receive(ingest: &Ingest, headers: &HeaderMap, body: Body) -> Result<(By
     {
         return Err(Code::InvalidRequest.with(format!("the Content-Encoding is {encoding:?}; send gzip, zstd or none")));
     }
+    ingest.quotas.admit_push(&sender.project)?;
     let limit = ingest.limits.max_batch_size;
     let too_large = LimitExceeded::bytes("the request", limit, "max-batch-size");
     let (body, reservation) = read_batch(ingest, body, limit, too_large).await?;

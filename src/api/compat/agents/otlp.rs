@@ -111,7 +111,7 @@ async fn export(
     count_key: &str,
 ) -> Result<Response> {
     let (parts, body) = request.into_parts();
-    let (body, _reservation) = receive(ingest, &parts.headers, body).await?;
+    let (body, _reservation) = receive(ingest, &sender, &parts.headers, body).await?;
     let is_json = has_type(&parts.headers, "application/json");
     let left_out = ingest.push_what_is_valid(sender, move |pushes| Ok(read(pushes, &body, is_json)?)).await?;
     let answer = if is_json {

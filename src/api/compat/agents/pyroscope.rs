@@ -40,7 +40,7 @@ async fn push_profiles(
 ) -> Result<Response> {
     let sender = permit.sender()?;
     let codec = Codec::of(&headers)?;
-    let (body, _reservation) = receive(&ingest, &headers, body).await?;
+    let (body, _reservation) = receive(&ingest, &sender, &headers, body).await?;
     let limit = ingest.limits.max_batch_size;
     let stored = ingest.push(sender, move |pushes| {
         let body = if codec == Codec::Json { push_as_protobuf(&body, limit)? } else { body };
@@ -68,7 +68,7 @@ async fn ingest_profile(
 ) -> Result<()> {
     let sender = permit.sender()?;
     let (parts, body) = request.into_parts();
-    let (bytes, _reservation) = receive(&ingest, &parts.headers, body).await?;
+    let (bytes, _reservation) = receive(&ingest, &sender, &parts.headers, body).await?;
     let body = if has_type(&parts.headers, "multipart/form-data") {
         let limit = ingest.limits.max_batch_size;
         let plain = tokio::task::spawn_blocking(move || tracedock_model::wire::inflate(&bytes, limit)).await??;

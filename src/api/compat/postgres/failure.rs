@@ -125,7 +125,7 @@ impl From<Error> for Failure {
             Code::MethodNotAllowed | Code::Unimplemented => FEATURE_NOT_SUPPORTED,
             Code::Conflict => "55000",
             Code::LimitExceeded => "53400",
-            Code::Overloaded => "53000",
+            Code::Overloaded | Code::QuotaOfBytes | Code::QuotaOfSessions => "53000",
             Code::StorageFull => "53100",
             Code::Timeout => QUERY_CANCELED,
             Code::Unavailable => "58000",

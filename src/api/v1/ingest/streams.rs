@@ -88,6 +88,7 @@ async fn put_batch(
     Path(BatchNumber { n }): Path<BatchNumber>,
     body: Body,
 ) -> Result<(StatusCode, Json<Acknowledgement>)> {
+    ingest.admit_batch(&permit.projects, id, n).await?;
     let limit = ingest.limits.max_batch_size;
     let too_large = LimitExceeded::bytes("the batch", limit, "max-batch-size");
     let (body, _room) = read_batch(&ingest, body, limit, too_large).await?;

@@ -142,7 +142,7 @@ async fn receive(app: App, mut destination: Destination, file: FileParams, reque
     let key = key.map(|key| String::from_utf8_lossy(key.as_bytes()).into_owned());
 
     let stream = UploadStream::new(body, app.ingest.clone())?;
-    let slot = app.ingest.upload_slot().await?;
+    let slot = app.ingest.upload_slot(&destination, key.as_ref()).await?;
     let body = if has_type(&parts.headers, "multipart/form-data") {
         let multipart = Multipart::from_request(Request::from_parts(parts, stream.into_body()), &()).await;
         spool(multipart.map_err(|error| Code::InvalidRequest.with(error.body_text()))?, &app.ingest).await?

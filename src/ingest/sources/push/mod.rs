@@ -121,6 +121,9 @@ impl Ingest {
         let interval_seconds = timing.map(|timing| timing.interval_seconds);
         let series = series_of(&sender.project, format, &labels);
         let digest = digest_of([&series[..], &digest]);
+        if let Err(full) = self.quotas.check_bytes(&sender.project, None, 0) {
+            return if self.store.has_push(&digest).await? { Ok(()) } else { Err(full) };
+        }
         let lock = &self.series_locks[usize::from(series[0]) % self.series_locks.len()];
         let _turn = if running_totals.is_empty() { None } else { Some(lock.lock().await) };
         let series = hex::encode(series);
@@ -164,10 +167,11 @@ impl Ingest {
         series: &str,
         scrape_interval_seconds: Option<u32>,
     ) -> Result<Session> {
-        self.space.check_database()?;
+        let project = &new.sender.project;
+        self.check_room(project, None)?;
         let session =
             Session { series: Some(series.to_owned()), scrape_interval_seconds, ..new.clone().into_session()? };
-        Ok(self.insert(session).await?.0)
+        Ok(self.insert(session, self.quotas.live_quota(project)).await?.0)
     }
 
     async fn lengthen_interval(&self, session: &Session, seconds: Option<u32>) -> Result<()> {

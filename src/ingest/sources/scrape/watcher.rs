@@ -92,8 +92,12 @@ impl Watcher {
         profile: ScrapedProfile,
         pace: &mut Pace,
         due: &mut Instant,
-    ) -> Result<Fetched, FetchError> {
+    ) -> Result<Fetched, String> {
         sleep_until(*due).await;
+        if let Err(full) = self.ingest.check_room(&self.target.project, None) {
+            *due = pace.next(Instant::now(), false);
+            return Err(full.detail);
+        }
         loop {
             let started = Instant::now();
             let fetched = self.fetcher.fetch(&self.target, profile, pace.window()).await;
@@ -101,16 +105,16 @@ impl Watcher {
                 continue;
             }
             *due = pace.next(started, fetched.is_ok());
-            return fetched;
+            return fetched.map_err(|error| error.to_string());
         }
     }
 
     /// Stores what was fetched, and notes in the status how the scrape went.
-    async fn record(&self, profile: ScrapedProfile, fetched: Result<Fetched, FetchError>) {
+    async fn record(&self, profile: ScrapedProfile, fetched: Result<Fetched, String>) {
         let before = self.statuses.borrow().get(&profile).cloned().unwrap_or_default();
         let stored = match fetched {
             Ok(fetched) => self.store(profile, fetched, &before).await.map_err(|error| error.detail),
-            Err(error) => Err(error.to_string()),
+            Err(cause) => Err(cause),
         };
         self.ingest.metrics.scrapes_of(profile, if stored.is_ok() { "stored" } else { "failed" }).inc();
         let url = &self.target.url;
@@ -125,7 +129,6 @@ impl Watcher {
 
     async fn store(&self, profile: ScrapedProfile, fetched: Fetched, before: &ProfileStatus) -> Result<ProfileStatus> {
         let ingest = &self.ingest;
-        ingest.space.check_database()?;
         let extended = (profile == ScrapedProfile::Cpu).then(|| coverage::extend(before.coverage, &fetched));
         let (coverage, uncovered_seconds) = extended.unzip();
         let scrape = self.describe(profile, &fetched, before, uncovered_seconds.unwrap_or(0));

@@ -82,7 +82,8 @@ impl Tracy {
 
     /// Puts a session that an attempt is already writing into the database, however long that is away.
     pub(super) async fn store_session(self: Arc<Self>, attempt: SessionId, unstored: Session) -> Result<Session> {
-        let (session, _) = self.ingest.retry(Duration::MAX, || self.ingest.insert(unstored.clone())).await?;
+        // Its program is being captured already, so it is too late to refuse it for a quota.
+        let (session, _) = self.ingest.retry(Duration::MAX, || self.ingest.insert(unstored.clone(), None)).await?;
         self.attempts.set_stored(attempt, session.id);
         Ok(session)
     }
@@ -241,7 +242,10 @@ impl Attempt {
         // client accepts a second connection.
         let is_unwanted =
             matches!(ending, Ending::Stopped(StopReason::Request) | Ending::Invalid(_) | Ending::Refused(_));
-        if on_demand && is_unwanted && !self.is_closed().await? {
+        // The check before the next dial keeps the program waiting for as long as its project is full.
+        let awaits_room = matches!(ending, Ending::Refused(_))
+            && self.tracy.check_room(plan).is_err_and(|error| error.code.is_quota());
+        if on_demand && is_unwanted && !awaits_room && !self.is_closed().await? {
             self.tracy.notes.add(client, None);
             self.tracy.try_sync_notes().await;
         }

@@ -29,6 +29,7 @@ impl Tracy {
         self.ingest.check_running()?;
         let address = addresses::normalize(address)?;
         plan.check(&address)?;
+        self.check_room(&plan)?;
         let attempt = Attempt::new(self, self.resolve(&address).await?, &self.ingest.stopping, self.slot()?);
         if !is_forced {
             self.notes.sync(&self.ingest.store).await?;

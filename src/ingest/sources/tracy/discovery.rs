@@ -154,7 +154,9 @@ impl Tracy {
         if self.attempts.is_dialling(address) {
             return Err((ClientState::Taken, "a target or a capture is dialling this address".to_owned()));
         }
-        self.slot().map_err(|error| (ClientState::Failed, error.detail))
+        self.check_room_to_dial(&Plan::default())
+            .and_then(|()| self.slot())
+            .map_err(|error| (ClientState::Failed, error.detail))
     }
 
     /// Servers on one network hear the same announcements, and a lease picks one of them.

@@ -130,9 +130,18 @@ impl Tracy {
         Ok(tracy)
     }
 
+    /// Most programs accept one connection, which must not be spent on a capture that cannot be stored.
+    fn check_room(&self, plan: &Plan) -> Result<()> {
+        self.ingest.check_room(&plan.sender.project, plan.recording.part(SessionId::default(), 0).as_ref())
+    }
+
+    /// Like [`Self::check_room`], for a capture whose session is created only after its program has been dialled.
+    fn check_room_to_dial(&self, plan: &Plan) -> Result<()> {
+        self.check_room(plan)?;
+        self.ingest.quotas.check_measured_live(&plan.sender.project)
+    }
+
     fn slot(&self) -> Result<OwnedSemaphorePermit> {
-        // Most programs accept one connection, which must not be spent on a capture that cannot be stored.
-        self.ingest.space.check_database()?;
         self.slots.clone().try_acquire_owned().map_err(|_| {
             let limit = self.options.tracy_max_captures;
             Code::Overloaded.with(format!("{limit} captures are under way (--tracy-max-captures); try again shortly"))

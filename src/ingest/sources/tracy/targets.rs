@@ -143,15 +143,15 @@ impl Watcher {
 
     async fn attempt(&mut self, attempt: &Attempt) -> Result<Outcome> {
         let key = key(&self.target.id);
-        self.tracy.ingest.space.check_database()?;
+        let Target { project, owner, name, labels, recording, .. } = self.target.clone();
+        let plan = Plan { sender: Sender { project, name: owner }, name, labels, recording };
+        self.tracy.check_room_to_dial(&plan)?;
         if let Some(note) = self.tracy.notes.get(&key) {
             if !attempt.is_closed().await? {
                 return Ok(Outcome::LeftAlone);
             }
             self.tracy.notes.remove(&key, &note);
         }
-        let Target { project, owner, name, labels, recording, .. } = self.target.clone();
-        let plan = Plan { sender: Sender { project, name: owner }, name, labels, recording };
         match attempt.probe(None, HANDSHAKE_TIMEOUT).await? {
             Ok(connected) => {
                 // A status that could not be written is tried again for as long as the capture lasts.

@@ -2,6 +2,7 @@
 
 mod body;
 mod original;
+mod slots;
 mod target;
 
 use std::cell::{Cell, RefCell};
@@ -12,19 +13,18 @@ pub use body::UploadBody;
 use jiff::Timestamp;
 use original::OriginalSpool;
 use ring::digest::{SHA256, digest};
+use slots::UploadSlot;
+pub use slots::UploadSlots;
 pub use target::Destination;
 use target::{Target, TargetSink, holds_upload};
 use tokio::runtime::Handle;
-use tokio::sync::OwnedSemaphorePermit;
 use tracedock_formats::{Format, Original, Recorder};
 use tracedock_model::{DiagnosticCode, Ending, FINISHED, FileClock, Session, SessionId, Stopped};
 
-use super::stream::LEASE_WAIT;
 use crate::error::{Code, Error, Result};
 use crate::ingest::writer::Writer;
 use crate::ingest::{Ingest, Sender};
 use crate::session::lifecycle;
-use crate::session::naming::check_text;
 
 pub struct Upload {
     pub destination: Destination,
@@ -33,23 +33,11 @@ pub struct Upload {
     /// Makes a retry harmless. An upload that has one is stored whole or not at all.
     pub key: Option<String>,
     pub body: UploadBody,
-    pub slot: OwnedSemaphorePermit,
+    pub slot: UploadSlot,
 }
 
 impl Ingest {
-    /// Waits for a turn to upload.
-    pub async fn upload_slot(&self) -> Result<OwnedSemaphorePermit> {
-        self.check_running()?;
-        self.space.check_for_files()?;
-        let slot = tokio::time::timeout(LEASE_WAIT, self.upload_slots.clone().acquire_owned()).await;
-        let limit = self.options.max_uploads;
-        let full =
-            || Code::Overloaded.with(format!("{limit} uploads are under way (--max-uploads); try again shortly"));
-        slot.map_err(|_| full())?.map_err(|_| full())
-    }
-
     pub async fn upload(self: &Arc<Self>, mut upload: Upload) -> Result<Session> {
-        check_text("the idempotency key", upload.key.as_deref().unwrap_or_default(), 256)?;
         match &mut upload.destination {
             Destination::New(new) => {
                 new.check()?;
@@ -130,6 +118,12 @@ fn run(ingest: Arc<Ingest>, upload: Upload) -> Result<Session> {
             return check_is_the_same_upload(session, &target);
         }
         (Ok(Some(writer)), Ok(read)) if writer.failure().is_none() => (writer, read),
+        (Ok(Some(writer)), _) if is_new && target.key.is_none() && writer.is_at_quota() => {
+            let refusal = writer.failure().cloned().expect("the quota is its failure");
+            // What arrived stays, and its diagnostics say why the rest is missing.
+            writer.end(Ending::now(DiagnosticCode::StorageFailed))?;
+            return Err(refusal);
+        }
         (Ok(Some(writer)), read) => return Err(abandon(writer, is_new, read.err())),
         (Err(error), _) | (Ok(None), Err(error)) => return Err(error),
         (Ok(None), Ok(_)) => unreachable!("the last flush opens the writer"),

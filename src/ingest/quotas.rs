@@ -1,0 +1,218 @@
+//! Refusing a project's new data at its quotas.
+//!
+//! A check costs no query. Each server measures the projects that have a quota in the background, and adds what it has
+//! itself committed and deleted since. So only what other servers took since the last measurement goes unseen.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use bytesize::ByteSize;
+use parking_lot::Mutex;
+use tracedock_model::{Part, Project, Projects, SessionId};
+
+use super::Ingest;
+use crate::error::{Code, Result};
+use crate::store::{AllSettings, ProjectSettings, Store, live_quota_refusal};
+
+/// A repeated push is known only once it is decoded. So many of a full project's are, between two measurements.
+const PUSHES_TO_LOOK_AT: u32 = 4;
+const MAX_CACHED_STREAMS: usize = 1 << 16;
+
+/// Gives the server's latest copy of the settings.
+pub type SettingsSource = Box<dyn Fn() -> Arc<AllSettings> + Send + Sync>;
+
+pub struct Quotas {
+    settings: SettingsSource,
+    /// Only for the projects that have a quota.
+    tallies: Mutex<HashMap<Project, Tally>>,
+    /// Held during a measurement, so that an older one cannot overwrite a newer.
+    measuring: tokio::sync::Mutex<()>,
+    /// The projects of the streams that got a batch while some project was full.
+    streams: Mutex<HashMap<SessionId, Project>>,
+}
+
+#[derive(Default)]
+struct Tally {
+    bytes: u64,
+    /// What this server has added since the latest measurement began.
+    recent_bytes: i64,
+    /// As they were last measured.
+    live_sessions: u64,
+    /// Whether it was asked about since it was last measured.
+    is_busy: bool,
+    pushes_looked_at: u32,
+}
+
+/// Above this, a project's flight recorders give up the oldest parts of their windows.
+pub(super) fn recorder_mark(quota: u64) -> u64 {
+    quota + quota / 8
+}
+
+impl Quotas {
+    pub(super) fn new(settings: SettingsSource) -> Self {
+        Self { settings, tallies: Mutex::default(), measuring: Default::default(), streams: Mutex::default() }
+    }
+
+    pub(super) fn settings(&self) -> Arc<AllSettings> {
+        (self.settings)()
+    }
+
+    pub(super) fn live_quota(&self, project: &Project) -> Option<u64> {
+        self.settings().get(project)?.quota_live_sessions
+    }
+
+    fn with_tally<T>(&self, project: &Project, work: impl FnOnce(&mut Tally) -> T) -> T {
+        let mut tallies = self.tallies.lock();
+        let tally = tallies.entry(project.clone()).or_default();
+        tally.is_busy = true;
+        work(tally)
+    }
+
+    /// Counts what this server has just committed or deleted.
+    pub(super) fn add(&self, project: &Project, bytes: i64) {
+        if let Some(tally) = self.tallies.lock().get_mut(project) {
+            tally.bytes = tally.bytes.saturating_add_signed(bytes);
+            tally.recent_bytes += bytes;
+        }
+    }
+
+    /// 0 for a project with no quota.
+    pub(super) fn used_bytes(&self, project: &Project) -> u64 {
+        self.tallies.lock().get(project).map_or(0, |tally| tally.bytes)
+    }
+
+    /// `part` is that of the session which the data is for, and `pending_bytes` is what its writer has yet to commit.
+    pub(super) fn check_bytes(&self, project: &Project, part: Option<&Part>, pending_bytes: u64) -> Result<()> {
+        let Some(quota) = self.settings().get(project).and_then(|settings| settings.quota_bytes) else { return Ok(()) };
+        // A flight recorder frees its space only while it goes on, so it gets the room to do that.
+        let has_window = part.is_some_and(|part| part.window_seconds().is_some());
+        let limit = if has_window { quota + quota / 4 } else { quota };
+        let used = self.with_tally(project, |tally| tally.bytes);
+        if used + pending_bytes < limit {
+            return Ok(());
+        }
+        let pending =
+            if used < limit { format!(" before this upload's {}", ByteSize(pending_bytes)) } else { String::new() };
+        Err(Code::QuotaOfBytes.with(format!(
+            "the project {project} holds {}{pending}, and its quota is {} (quota_bytes); delete sessions, shorten its \
+             retention, or have an admin of every project raise the quota",
+            ByteSize(used),
+            ByteSize(quota),
+        )))
+    }
+
+    /// For a capture that must not wait for the database. It goes by the last measurement.
+    pub(super) fn check_measured_live(&self, project: &Project) -> Result<()> {
+        let Some(quota) = self.live_quota(project) else { return Ok(()) };
+        let live = self.with_tally(project, |tally| tally.live_sessions);
+        if live < quota { Ok(()) } else { Err(live_quota_refusal(project, live, quota)) }
+    }
+
+    /// Refuses nearly all pushes of a full project before their bodies are read.
+    pub fn admit_push(&self, project: &Project) -> Result<()> {
+        let Err(full) = self.check_bytes(project, None, 0) else { return Ok(()) };
+        let looked_at = self.with_tally(project, |tally| {
+            tally.pushes_looked_at = tally.pushes_looked_at.saturating_add(1);
+            tally.pushes_looked_at
+        });
+        if looked_at <= PUSHES_TO_LOOK_AT { Ok(()) } else { Err(full) }
+    }
+
+    fn is_any_full(&self, projects: &Projects) -> bool {
+        let settings = self.settings();
+        let is_full = |(project, tally): (&Project, &Tally)| {
+            projects.contains(project) && settings.get(project).is_some_and(|settings| tally.is_at_quota(settings))
+        };
+        self.tallies.lock().iter().any(is_full)
+    }
+
+    /// The projects that are taking data or refusing it, and those that have not been measured yet.
+    pub(super) fn urgent_projects(&self) -> Projects {
+        let settings = self.settings();
+        let tallies = self.tallies.lock();
+        let urgent = settings.iter().filter(|(project, settings)| {
+            tallies.get(project).is_none_or(|tally| tally.is_busy || tally.is_at_quota(settings))
+        });
+        urgent.map(|(project, _)| project.clone()).collect()
+    }
+
+    /// Measures those of the projects that have a quota. If none has, it makes no query.
+    pub(super) async fn measure(&self, store: &Store, projects: &Projects) -> Result<()> {
+        let _turn = self.measuring.lock().await;
+        let settings = self.settings();
+        let has_quota = |project: &Project| {
+            settings.get(project).is_some_and(|it| it.quota_bytes.is_some() || it.quota_live_sessions.is_some())
+        };
+        self.tallies.lock().retain(|project, _| has_quota(project));
+        let chosen: Vec<_> =
+            settings.keys().filter(|project| projects.contains(project) && has_quota(project)).collect();
+        if chosen.is_empty() {
+            return Ok(());
+        }
+        for project in &chosen {
+            self.with_tally(project, |tally| tally.recent_bytes = 0);
+        }
+        let measured = store.usage(&chosen.iter().copied().cloned().collect()).await?;
+        for project in chosen {
+            let usage = measured.get(project).copied().unwrap_or_default();
+            self.with_tally(project, |tally| {
+                let bytes = usage.stored_bytes.saturating_add_signed(tally.recent_bytes);
+                *tally = Tally { bytes, live_sessions: usage.live_sessions, ..Tally::default() };
+            });
+        }
+        Ok(())
+    }
+}
+
+impl Tally {
+    fn is_at_quota(&self, settings: &ProjectSettings) -> bool {
+        settings.quota_bytes.is_some_and(|quota| self.bytes >= quota)
+            || settings.quota_live_sessions.is_some_and(|quota| self.live_sessions >= quota)
+    }
+}
+
+impl Ingest {
+    /// Fails if the database's disk or the project's quota has no room for new data.
+    pub(super) fn check_room(&self, project: &Project, part: Option<&Part>) -> Result<()> {
+        self.space.check_database()?;
+        self.quotas.check_bytes(project, part, 0)
+    }
+
+    /// Spares the group commit a new session that it would refuse.
+    pub(super) async fn check_live_quota(&self, project: &Project, id: Option<SessionId>) -> Result<()> {
+        let Some(quota) = self.quotas.live_quota(project) else { return Ok(()) };
+        match self.store.live_sessions_in(project, id).await? {
+            Some(live) if live >= quota => Err(live_quota_refusal(project, live, quota)),
+            _ => Ok(()),
+        }
+    }
+
+    /// Refuses a full project's new batch before its body is read. The commit checks again.
+    pub async fn admit_batch(&self, projects: &Projects, id: SessionId, number: u64) -> Result<()> {
+        let quotas = &self.quotas;
+        if !quotas.is_any_full(projects) {
+            return Ok(());
+        }
+        let known = quotas.streams.lock().get(&id).cloned();
+        if known.is_some_and(|project| quotas.check_bytes(&project, None, 0).is_ok()) {
+            return Ok(());
+        }
+        let session = self.store.session(projects, id).await?;
+        {
+            let mut streams = quotas.streams.lock();
+            if streams.len() >= MAX_CACHED_STREAMS {
+                streams.clear();
+            }
+            streams.insert(id, session.project.clone());
+        }
+        match quotas.check_bytes(&session.project, session.part.as_ref(), 0) {
+            Err(full) if number >= session.stream.end || !self.store.has_batch(session.key, number).await? => Err(full),
+            _ => Ok(()),
+        }
+    }
+
+    /// Makes a quota that was just set hold at once on this server.
+    pub async fn measure_for_quotas(&self, projects: &Projects) -> Result<()> {
+        self.store.unless_link_is_lost(self.quotas.measure(&self.store, projects)).await
+    }
+}
