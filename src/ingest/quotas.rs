@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use bytesize::ByteSize;
 use parking_lot::Mutex;
-use tracedock_model::{Part, Project, Projects, SessionId};
+use tracedock_model::{Part, Project, Projects, Session, SessionId};
 
 use super::Ingest;
 use crate::error::{Code, Result};
@@ -27,8 +27,8 @@ pub struct Quotas {
     tallies: Mutex<HashMap<Project, Tally>>,
     /// Held during a measurement, so that an older one cannot overwrite a newer.
     measuring: tokio::sync::Mutex<()>,
-    /// The projects of the streams that got a batch while some project was full.
-    streams: Mutex<HashMap<SessionId, Project>>,
+    /// The streams that got a batch while some project was full.
+    streams: Mutex<HashMap<SessionId, (Project, Leeway)>>,
 }
 
 #[derive(Default)]
@@ -41,6 +41,27 @@ struct Tally {
     /// Whether it was asked about since it was last measured.
     is_busy: bool,
     pushes_looked_at: u32,
+}
+
+/// How far some data may take its project past the quota of bytes.
+#[derive(Clone, Copy)]
+pub(super) enum Leeway {
+    None,
+    /// A flight recorder frees its space only while it goes on, so it gets a quarter more in which to do that.
+    FlightRecorder,
+}
+
+impl Leeway {
+    pub fn of(part: Option<&Part>) -> Self {
+        if part.is_some_and(|part| part.window_seconds().is_some()) { Self::FlightRecorder } else { Self::None }
+    }
+
+    pub fn bytes(self, quota: u64) -> u64 {
+        match self {
+            Self::None => 0,
+            Self::FlightRecorder => quota / 4,
+        }
+    }
 }
 
 /// Above this, a project's flight recorders give up the oldest parts of their windows.
@@ -81,12 +102,18 @@ impl Quotas {
         self.tallies.lock().get(project).map_or(0, |tally| tally.bytes)
     }
 
-    /// `part` is that of the session which the data is for, and `pending_bytes` is what its writer has yet to commit.
-    pub(super) fn check_bytes(&self, project: &Project, part: Option<&Part>, pending_bytes: u64) -> Result<()> {
+    /// `pending_bytes` is what the session's writer has yet to commit.
+    pub(super) fn check_session(&self, session: &Session, pending_bytes: u64) -> Result<()> {
+        self.check(&session.project, Leeway::of(session.part.as_ref()), pending_bytes)
+    }
+
+    pub(super) fn check_bytes(&self, project: &Project) -> Result<()> {
+        self.check(project, Leeway::None, 0)
+    }
+
+    fn check(&self, project: &Project, leeway: Leeway, pending_bytes: u64) -> Result<()> {
         let Some(quota) = self.settings().get(project).and_then(|settings| settings.quota_bytes) else { return Ok(()) };
-        // A flight recorder frees its space only while it goes on, so it gets the room to do that.
-        let has_window = part.is_some_and(|part| part.window_seconds().is_some());
-        let limit = if has_window { quota + quota / 4 } else { quota };
+        let limit = quota + leeway.bytes(quota);
         let used = self.with_tally(project, |tally| tally.bytes);
         if used + pending_bytes < limit {
             return Ok(());
@@ -110,7 +137,7 @@ impl Quotas {
 
     /// Refuses nearly all pushes of a full project before their bodies are read.
     pub fn admit_push(&self, project: &Project) -> Result<()> {
-        let Err(full) = self.check_bytes(project, None, 0) else { return Ok(()) };
+        let Err(full) = self.check_bytes(project) else { return Ok(()) };
         let looked_at = self.with_tally(project, |tally| {
             tally.pushes_looked_at = tally.pushes_looked_at.saturating_add(1);
             tally.pushes_looked_at
@@ -175,13 +202,18 @@ impl Ingest {
     /// Fails if the database's disk or the project's quota has no room for new data.
     pub(super) fn check_room(&self, project: &Project, part: Option<&Part>) -> Result<()> {
         self.space.check_database()?;
-        self.quotas.check_bytes(project, part, 0)
+        self.quotas.check(project, Leeway::of(part), 0)
     }
 
     /// Spares the group commit a new session that it would refuse.
-    pub(super) async fn check_live_quota(&self, project: &Project, id: Option<SessionId>) -> Result<()> {
+    pub(super) async fn check_live_quota(
+        &self,
+        project: &Project,
+        id: Option<SessionId>,
+        series: Option<&str>,
+    ) -> Result<()> {
         let Some(quota) = self.quotas.live_quota(project) else { return Ok(()) };
-        match self.store.live_sessions_in(project, id).await? {
+        match self.store.live_sessions_in(project, id, series).await? {
             Some(live) if live >= quota => Err(live_quota_refusal(project, live, quota)),
             _ => Ok(()),
         }
@@ -194,7 +226,7 @@ impl Ingest {
             return Ok(());
         }
         let known = quotas.streams.lock().get(&id).cloned();
-        if known.is_some_and(|project| quotas.check_bytes(&project, None, 0).is_ok()) {
+        if known.is_some_and(|(project, leeway)| quotas.check(&project, leeway, 0).is_ok()) {
             return Ok(());
         }
         let session = self.store.session(projects, id).await?;
@@ -203,9 +235,9 @@ impl Ingest {
             if streams.len() >= MAX_CACHED_STREAMS {
                 streams.clear();
             }
-            streams.insert(id, session.project.clone());
+            streams.insert(id, (session.project.clone(), Leeway::of(session.part.as_ref())));
         }
-        match quotas.check_bytes(&session.project, session.part.as_ref(), 0) {
+        match quotas.check_session(&session, 0) {
             Err(full) if number >= session.stream.end || !self.store.has_batch(session.key, number).await? => Err(full),
             _ => Ok(()),
         }

@@ -29,7 +29,7 @@ impl Ingest {
         }
         let project = &new.sender.project;
         if let Some(share) = self.share_of_one_project(most).filter(|share| live >= (*share).into())
-            && self.store.live_sessions_in(project, new.id).await? >= Some(share.into())
+            && self.store.live_sessions_in(project, new.id, None).await? >= Some(share.into())
         {
             let cause = format!("{share} sessions of the project {project} are live, its share of --max-streams");
             return Err(Code::Overloaded.with(format!("{cause}; try again shortly")));
@@ -53,7 +53,7 @@ impl Ingest {
         }
         // Only the commit can tell whether a later part takes the place of a live one.
         if new.part.as_ref().is_none_or(|part| part.number == 0) {
-            self.check_live_quota(&new.sender.project, new.id).await?;
+            self.check_live_quota(&new.sender.project, new.id, None).await?;
         }
         let live_quota = self.quotas.live_quota(&new.sender.project);
         let mut session = new.into_session()?;

@@ -12,6 +12,7 @@ use tempfile::TempDir;
 use crate::flight_recorder::recording::{Recording, heavy};
 use crate::harness::tracy::{Port, Program, build};
 use crate::harness::{Api, Database, Reply, Server, assert_has, column, on_both_databases, wait_for};
+use crate::quotas::member;
 use crate::retention::noisy_batch;
 use crate::uploads::trace;
 
@@ -198,4 +199,24 @@ fn an_endless_recording_stays_within_a_quarter_of_the_disk_and_gives_way_when_th
     wait_for("the warning", || has_warning("--min-free-space"));
     assert!(stored_bytes(&recording) > 3 << 20, "{}", recording.outline());
     assert_eq!(server.get(&older)["state"], "complete");
+}
+
+#[test]
+fn a_disk_that_runs_low_costs_the_largest_project_its_parts_and_not_the_largest_recording() {
+    let disk = SmallDisk::start();
+    let token = disk.server.send("POST", "tokens", r#"{"name": "root", "scopes": ["admin"]}"#).expect(201);
+    let root = disk.server.with_token(token["secret"].as_str().unwrap());
+    let [mut smaller, mut larger] =
+        [root.clone(), member(&root, "b", "admin", "b")].map(|api| Recording::new(&api, json!({})));
+    smaller.add((0..5).map(|_| heavy(10, 1 << 20)));
+    larger.add((0..6).map(|_| heavy(10, 1 << 20)));
+    (0..6).for_each(|seed| drop(root.record(json!({}), noisy_batch(seed, 1 << 20))));
+    assert_eq!(root.send("DELETE", &root.create(json!({})), "").status, 204);
+    let size = |file| disk.root.join(file).metadata().map_or(0, |file| file.len());
+    wait_for("the files to settle", || (size("test.db-wal") == 0 && size("test.db") < 14 << 20).then_some(()));
+
+    let free = rustix::fs::statvfs(&disk.root).unwrap();
+    disk.fill((free.f_bavail * free.f_frsize) as usize - (10 << 20)).unwrap();
+    wait_for("the warning", || smaller.messages("parts_deleted").concat().contains("--min-free-space").then_some(()));
+    assert_eq!(larger.outline(), "0 1 2 3 4 5 6");
 }

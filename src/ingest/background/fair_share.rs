@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
-use tracedock_model::Project;
+use tracedock_model::{Project, Projects};
 
 use crate::error::Result;
 use crate::ingest::Ingest;
@@ -15,7 +15,7 @@ pub struct Sizes(BTreeMap<Project, u64>);
 
 impl Ingest {
     pub(super) async fn project_sizes(&self) -> Result<Sizes> {
-        let usage = self.store.usage(&tracedock_model::Projects::all()).await?;
+        let usage = self.store.usage(&Projects::all()).await?;
         Ok(Sizes(usage.into_iter().map(|(project, usage)| (project, usage.stored_bytes)).collect()))
     }
 }

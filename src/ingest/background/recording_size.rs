@@ -14,7 +14,7 @@ use super::retention::LEASE;
 use crate::error::Result;
 use crate::ingest::Ingest;
 use crate::ingest::disk_space::Disk;
-use crate::ingest::quotas::recorder_mark;
+use crate::ingest::quotas::{Leeway, recorder_mark};
 use crate::session::keeping::standing::{self, Standing};
 use crate::store::{Deleter, Grouping, ListedPart, PartGroup, Readers};
 
@@ -105,8 +105,9 @@ impl Ingest {
         let allowance_bytes = allowance(options.max_recording_size, disk.as_ref());
         let mut limit_bytes = options.retention_size;
         if let Some(settings) = self.quotas.settings().get(&session.project) {
-            // A flight recorder's last parts must fit in the quarter by which it may pass the quota.
-            let leeway_bytes = settings.quota_bytes.filter(|_| standing::has_window(session)).map(|quota| quota / 4);
+            // A flight recorder's last parts must fit in its leeway.
+            let leeway = Leeway::of(session.part.as_ref());
+            let leeway_bytes = settings.quota_bytes.map(|quota| leeway.bytes(quota)).filter(|bytes| *bytes > 0);
             limit_bytes = [limit_bytes, settings.retention.bytes, leeway_bytes].into_iter().flatten().min();
         }
         part_size(options.max_part_size, allowance_bytes, limit_bytes, disk.as_ref())
@@ -181,19 +182,20 @@ impl Ingest {
     }
 
     /// Shortens the windows of the running flight recorders of each project that is well over its quota, so that they
-    /// can go on.
-    pub(super) async fn trim_for_quotas(&self) -> Result<()> {
+    /// can go on. Returns the bytes freed.
+    pub(super) async fn trim_for_quotas(&self) -> Result<u64> {
+        let mut freed_bytes = 0;
         for (project, settings) in self.quotas.settings().iter() {
             let is_over = |quota: &u64| self.quotas.used_bytes(project) > recorder_mark(*quota);
             let Some(quota) = settings.quota_bytes.filter(is_over) else { continue };
             for group in self.groups_in(project, Grouping::Recording, 0).await?.iter().filter(|group| group.is_live) {
                 if self.store.parts_below(&group.name, i64::MAX, 1).await?.iter().any(standing::has_window) {
                     let wanted_bytes = self.store.stored_bytes_of(project).await?.saturating_sub(recorder_mark(quota));
-                    self.trim(group, wanted_bytes, Limit::Quota(quota)).await?;
+                    freed_bytes += self.trim(group, wanted_bytes, Limit::Quota(quota)).await?;
                 }
             }
         }
-        Ok(())
+        Ok(freed_bytes)
     }
 
     /// Takes a project's excess over its share of `--retention-size` from the recordings that hold too much of that share.

@@ -83,8 +83,9 @@ pub async fn run(ingest: Arc<Ingest>) {
         let round = store.unless_link_is_lost(async {
             let mut round = rounds.run(&ingest).await?;
             let started = Instant::now();
-            ingest.trim_for_quotas().await?;
-            round.overhead += started.elapsed();
+            if ingest.trim_for_quotas().await? == 0 {
+                round.overhead += started.elapsed();
+            }
             if Instant::now() >= audit_due && !store.drop_audit_entries(Timestamp::now() - AUDIT_AGE).await? {
                 audit_due = Instant::now() + AUDIT_INTERVAL;
             }

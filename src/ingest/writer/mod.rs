@@ -200,8 +200,7 @@ impl Writer {
     /// A capture commits about every second. An upload may hold back all of its blocks until its end, so those count too.
     fn check_quota(&self) -> Result<()> {
         let pending_bytes = if self.lease.live.is_some() { 0 } else { self.blocks.changes.added_bytes.max(0) as u64 };
-        let session = self.session();
-        self.ingest().quotas.check_bytes(&session.project, session.part.as_ref(), pending_bytes)
+        self.ingest().quotas.check_session(self.session(), pending_bytes)
     }
 
     /// Stops the source for good once a check for room has failed.

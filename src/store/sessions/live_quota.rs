@@ -58,12 +58,17 @@ macro_rules! refuse_over_live_quota {
 pub(super) use refuse_over_live_quota;
 
 impl Store {
-    /// How many of the project's sessions are live, or `None` if the session `id` exists already.
-    pub async fn live_sessions_in(&self, project: &Project, id: Option<SessionId>) -> Result<Option<u64>> {
+    /// How many of the project's sessions are live, or `None` if the session `id` or a live one of `series` exists already.
+    pub async fn live_sessions_in(
+        &self,
+        project: &Project,
+        id: Option<SessionId>,
+        series: Option<&str>,
+    ) -> Result<Option<u64>> {
         let id = id.map(|id| id.to_string());
-        let none = None::<&str>;
+        let chain = None::<&str>;
         let row: Option<(i64, i64, bool)> =
-            fetch_optional!(self.reader, COUNT_LIVE, project.as_str(), none, id, none).await?;
+            fetch_optional!(self.reader, COUNT_LIVE, project.as_str(), chain, id, series).await?;
         Ok(row.filter(|(_, _, exists)| !exists).map(|(live, ..)| live as u64))
     }
 }

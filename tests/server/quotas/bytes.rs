@@ -59,7 +59,9 @@ fn a_full_project_is_refused_new_data_and_can_repeat_finish_read_and_delete() {
         expect_full(a.send("POST", "uploads", trace(1)));
         expect_full(a.send("POST", &files, trace(1)));
         expect_full(keyed(a, "uploads", "second", trace(3)));
-        expect_full(Reply::from(a.request("POST", "uploads").multipart(Form::new().part("file", Part::text(trace(1))))));
+        expect_full(Reply::from(
+            a.request("POST", "uploads").multipart(Form::new().part("file", Part::text(trace(1)))),
+        ));
         (1..9).for_each(|second| expect_full(push(a, second)));
         keyed(a, &files, "added", trace(2)).expect(201);
         keyed(a, "uploads", "first", trace(3)).expect(201);
@@ -93,7 +95,8 @@ fn start_full(database: &Database) -> Server {
 fn agents_are_told_in_their_own_protocol_to_try_again() {
     let database = Database::sqlite();
     let server = start_full(&database);
-    let post = |path, kind, body: Vec<u8>| Reply::from(server.request("POST", path).header("content-type", kind).body(body));
+    let post =
+        |path, kind, body: Vec<u8>| Reply::from(server.request("POST", path).header("content-type", kind).body(body));
     let otlp = post("/v1/traces", "application/x-protobuf", traces(&["shop"]));
     assert_eq!((otlp.status, &otlp.body[..2], otlp.headers["retry-after"].as_bytes()), (429, &[8, 8][..], &b"5"[..]));
     assert!(otlp.text().contains("quota_bytes"));
@@ -132,7 +135,9 @@ fn a_refusal_comes_before_the_body() {
     patch(&server, "default", json!({"quota_bytes": null})).expect(200);
     let stream = server.create(json!({}));
     patch(&server, "default", json!({"quota_bytes": 1})).expect(200);
-    for request in [format!("PUT /api/v1/{stream}/batches/0"), format!("PUT /api/v1/{stream}/files"), "PUT /api/v1/uploads".into()] {
+    for request in
+        [format!("PUT /api/v1/{stream}/batches/0"), format!("PUT /api/v1/{stream}/files"), "PUT /api/v1/uploads".into()]
+    {
         assert_eq!(status_of(&begin(&server, &request, "Content-Length: 1000000\r\n")), "507");
     }
 }

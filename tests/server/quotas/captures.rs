@@ -25,7 +25,10 @@ fn a_capture_releases_its_program_at_the_quota_and_another_projects_goes_on() {
         let (mut other_program, other) = start_capture(b, &ports[1]);
         teams.fill_a();
         let diagnostics = assert_released(a, capture)["diagnostics"].to_string();
-        assert!(diagnostics.contains("the project a holds") && diagnostics.contains("quota is 1.0 MiB"), "{diagnostics}");
+        assert!(
+            diagnostics.contains("the project a holds") && diagnostics.contains("quota is 1.0 MiB"),
+            "{diagnostics}"
+        );
         assert!(other_program.is_running() && b.get(&other)["state"] == "live");
         let request = json!({"address": ports[0].address()}).to_string();
         a.send("POST", "tracy/captures", request).expect_problem(507, "quota_exceeded", "quota_bytes");

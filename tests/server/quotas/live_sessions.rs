@@ -57,7 +57,11 @@ fn it_is_exact_when_many_are_created_at_once() {
             wait_for("the settings", || (server.fetch("projects/later").status == 200).then_some(()));
         }
         let statuses = std::thread::scope(|scope| {
-            let senders = servers.iter().cycle().take(40).map(|server| scope.spawn(|| server.send("POST", "sessions", "").status));
+            let senders = servers
+                .iter()
+                .cycle()
+                .take(40)
+                .map(|server| scope.spawn(|| server.send("POST", "sessions", "").status));
             senders.collect::<Vec<_>>().into_iter().map(|sender| sender.join().unwrap()).collect::<Vec<_>>()
         });
         let count = |wanted| statuses.iter().filter(|status| **status == wanted).count();

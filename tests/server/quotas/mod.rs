@@ -41,7 +41,7 @@ impl Teams {
     }
 }
 
-fn member(root: &Api, name: &str, scope: &str, project: &str) -> Api {
+pub fn member(root: &Api, name: &str, scope: &str, project: &str) -> Api {
     let token = json!({"name": name, "scopes": [scope], "projects": [project]});
     root.with_token(root.send("POST", "tokens", token.to_string()).expect(201)["secret"].as_str().unwrap())
 }

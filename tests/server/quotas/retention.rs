@@ -52,7 +52,10 @@ fn the_first_rule_that_matches_comes_before_the_projects_age_and_the_servers() {
         }
         wait_for_names(a, json!(["new other", "new pr", "main", "release"]));
         wait_for_names(b, json!(["within its project's age"]));
-        assert_eq!(deletions(a), [r#"old main: {branch="main"}"#, "old other: --retention-age", r#"old pr: {event="pr"}"#]);
+        assert_eq!(
+            deletions(a),
+            [r#"old main: {branch="main"}"#, "old other: --retention-age", r#"old pr: {event="pr"}"#]
+        );
         assert_eq!(deletions(b), ["past its project's age: retention_age_seconds"]);
 
         let main = Api::path_of(&a.items(r#"sessions?selector={branch="main"}"#)[0]);

@@ -124,11 +124,16 @@ fn usage_is_the_sum_over_the_sessions() {
         assert_has(&project, json!({"sessions": 4, "live_sessions": 2, "pinned_bytes": pinned_bytes}));
         assert_has(&project, add_up(&a, |_| true));
         assert_has(&root.items("projects").into(), json!([project, add_up(&b, |_| true), {"sessions": 0}]));
-        assert_eq!(a.sql("SELECT count(*), sum(stored_bytes) FROM sessions"), json!([[4, project["stored_bytes"]]]));
+        assert_eq!(a.sql("SELECT count(*), count(*) FILTER (WHERE state = 'live') FROM sessions"), json!([[4, 2]]));
+        let sum = "SELECT CAST(sum(stored_bytes) AS BIGINT) FROM sessions WHERE project = 'a'";
+        assert_eq!(project["stored_bytes"], database.sql(sum));
 
         let by_service = a.items("projects/a/usage");
         assert_eq!(column(&by_service, "name"), json!(["shop", "game"]));
-        assert_has(&by_service.into(), json!([add_up(&a, |it| it["name"] != "game"), add_up(&a, |it| it["name"] == "game")]));
+        assert_has(
+            &by_service.into(),
+            json!([add_up(&a, |it| it["name"] != "game"), add_up(&a, |it| it["name"] == "game")]),
+        );
         let by_sender = root.items("projects/a/usage?by=sender");
         assert_eq!(column(&by_sender, "name"), json!(["agent", "team-a"]));
         assert_has(&by_sender.into(), json!(["agent", "team-a"].map(|name| add_up(&a, |it| it["sent_by"] == name))));
@@ -145,8 +150,12 @@ fn the_commands_take_sizes_and_times_as_people_type_them() {
         let printed = user.run(0, &[&create[..], &rules].concat()).stdout;
         assert!(printed.contains(r#"100.0 GiB  7d event="pr", forever branch="main", 30d"#), "{printed}");
         let rules = json!([{"selector": r#"event="pr""#, "age_seconds": 604_800}, {"forever": true}]);
-        let expected = json!({"quota_bytes": 100_u64 << 30, "retention_age_seconds": 2_592_000, "retention_rules": rules});
-        assert_has(&user.run(0, &["project", "list", "--json"]).json(), json!({"items": [{"name": "default"}, expected]}));
+        let expected =
+            json!({"quota_bytes": 100_u64 << 30, "retention_age_seconds": 2_592_000, "retention_rules": rules});
+        assert_has(
+            &user.run(0, &["project", "list", "--json"]).json(),
+            json!({"items": [{"name": "default"}, expected]}),
+        );
         user.run(0, &["project", "set", "game", "--quota-size", "none", "--no-retention-rules"]);
         let expected = json!({"quota_bytes": null, "retention_age_seconds": 2_592_000, "retention_rules": []});
         assert_has(&server.get("projects/game"), expected);

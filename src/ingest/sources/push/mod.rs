@@ -121,7 +121,7 @@ impl Ingest {
         let interval_seconds = timing.map(|timing| timing.interval_seconds);
         let series = series_of(&sender.project, format, &labels);
         let digest = digest_of([&series[..], &digest]);
-        if let Err(full) = self.quotas.check_bytes(&sender.project, None, 0) {
+        if let Err(full) = self.quotas.check_bytes(&sender.project) {
             return if self.store.has_push(&digest).await? { Ok(()) } else { Err(full) };
         }
         let lock = &self.series_locks[usize::from(series[0]) % self.series_locks.len()];
@@ -169,6 +169,7 @@ impl Ingest {
     ) -> Result<Session> {
         let project = &new.sender.project;
         self.check_room(project, None)?;
+        self.check_live_quota(project, None, Some(series)).await?;
         let session =
             Session { series: Some(series.to_owned()), scrape_interval_seconds, ..new.clone().into_session()? };
         Ok(self.insert(session, self.quotas.live_quota(project)).await?.0)

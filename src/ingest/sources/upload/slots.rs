@@ -71,7 +71,7 @@ impl Ingest {
                         return Err(full);
                     }
                 }
-                self.check_live_quota(project, id).await?;
+                self.check_live_quota(project, id, None).await?;
                 Ok(project.clone())
             }
             Destination::Existing(projects, id) => {
