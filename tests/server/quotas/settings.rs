@@ -138,7 +138,7 @@ fn usage_is_the_sum_over_the_sessions() {
         assert_eq!(column(&by_sender, "name"), json!(["agent", "team-a"]));
         assert_has(&by_sender.into(), json!(["agent", "team-a"].map(|name| add_up(&a, |it| it["sent_by"] == name))));
         let csv = root.fetch("projects?format=csv").text();
-        assert!(csv.starts_with("name,sessions,live_sessions,stored_bytes,") && csv.lines().count() == 4, "{csv}");
+        assert!(csv.starts_with(r#""name","sessions","live_sessions","#) && csv.lines().count() == 4, "{csv}");
     });
 }
 
