@@ -57,7 +57,7 @@ impl Access {
         Ok(describe(&project, settings, self.store.whole_usage(&permit.projects).await?.get(&project)))
     }
 
-    /// The settings of the permit's one project, as they would be after the patch.
+    /// The settings of the permit's one project, as they would be after the patch. Nothing is stored.
     pub async fn settings_after(&self, permit: &Permit, patch: &ProjectPatch) -> Result<ProjectSettings> {
         check_patch(permit, patch)?;
         Ok(self.store.all_settings().await?.remove(&permit.destination()?).unwrap_or_default().patched(patch))

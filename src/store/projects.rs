@@ -89,7 +89,7 @@ impl Store {
         Ok(all)
     }
 
-    /// Changes only the settings that the patch names, and returns all of them. With `is_new` it makes the project first.
+    /// Changes only the settings that the patch names, and returns all. With `is_new` it makes the project first.
     pub async fn set_project(
         &self,
         project: &Project,

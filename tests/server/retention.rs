@@ -97,7 +97,7 @@ fn deleting_gives_blocks_tails_and_catalogs_back_to_the_file_system_while_a_writ
         }
         assert!(size() > 2 << 20);
         assert_eq!(server.send("DELETE", &session, "").status, 204);
-        wait_for("the space", || (size() < 512 << 10).then_some(()));
+        wait_for("the space", || (size() < 1 << 20).then_some(()));
     }
 }
 

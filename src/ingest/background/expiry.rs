@@ -54,8 +54,8 @@ impl<'a> Expirer<'a> {
         Ok(next)
     }
 
-    /// Deletes from a page of the oldest sessions until `freed_bytes` reaches `wanted_bytes`. Gives the cursor of the next
-    /// page, if that is needed.
+    /// Deletes from a page of the oldest sessions until `freed_bytes` reaches `wanted_bytes`. Gives the cursor of the
+    /// next page, if that is needed.
     pub async fn delete_oldest(
         &mut self,
         after: IdleCursor,

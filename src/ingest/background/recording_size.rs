@@ -198,8 +198,8 @@ impl Ingest {
         Ok(freed_bytes)
     }
 
-    /// Takes a project's excess over its share of `--retention-size` from the recordings that hold too much of that share.
-    /// Returns the bytes freed, and how much is left for other sessions to make up.
+    /// Takes a project's excess over its share of `--retention-size` from the recordings that hold too much of
+    /// that share. Returns the bytes freed, and how much is left for other sessions to make up.
     pub(super) async fn trim_to_shares(
         &self,
         project: &Project,

@@ -28,7 +28,8 @@ pub struct RetentionOptions {
     #[arg(long, env = "TRACEDOCK_RETENTION_AGE", value_parser = parse_age, value_name = "TIME")]
     pub(super) retention_age: Option<Duration>,
 
-    /// Delete the oldest sessions of the largest projects while all together are larger than this, such as 100GiB [default: never]
+    /// Delete the oldest sessions of the largest projects while all together are larger than this, such as 100GiB
+    /// [default: never]
     #[arg(long, env = "TRACEDOCK_RETENTION_SIZE", value_parser = parse_total, value_name = "SIZE")]
     pub(super) retention_size: Option<u64>,
 

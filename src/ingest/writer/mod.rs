@@ -44,7 +44,7 @@ pub struct Writer {
     pub upload: UploadState,
     /// The error after which the writer's state is ahead of the database's, so that it can commit nothing more.
     failure: Option<Error>,
-    /// The lack of disk space or quota for which the source was told to stop. What the writer has can still be committed.
+    /// The lack of room for which the source was told to stop. What the writer has can still be committed.
     shortage: Option<Error>,
     /// The writer's part of the memory for opening large sessions.
     pub reserved_memory: Option<OwnedSemaphorePermit>,
@@ -197,7 +197,7 @@ impl Writer {
         self.failure().is_some_and(|failure| failure.code.is_quota())
     }
 
-    /// A capture commits about every second. An upload may hold back all of its blocks until its end, so those count too.
+    /// A capture commits about every second. An upload may hold back its blocks until its end, so those count too.
     fn check_quota(&self) -> Result<()> {
         let pending_bytes = if self.lease.live.is_some() { 0 } else { self.blocks.changes.added_bytes.max(0) as u64 };
         self.ingest().quotas.check_session(self.session(), pending_bytes)

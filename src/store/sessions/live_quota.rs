@@ -10,7 +10,8 @@ use crate::store::Store;
 pub(super) const COUNT_LIVE: &str = "SELECT \
     (SELECT count(*) FROM sessions WHERE project = $1 AND idle_ms IS NULL AND state = 'live'), \
     (SELECT count(*) FROM sessions WHERE chain = $2 AND standing = 'live'), \
-    EXISTS (SELECT 1 FROM sessions WHERE id = $3) OR EXISTS (SELECT 1 FROM sessions WHERE series = $4 AND state = 'live')";
+    EXISTS (SELECT 1 FROM sessions WHERE id = $3) \
+    OR EXISTS (SELECT 1 FROM sessions WHERE series = $4 AND state = 'live')";
 
 pub fn live_quota_refusal(project: &Project, live: u64, quota: u64) -> Error {
     Code::QuotaOfSessions.with(format!(
@@ -58,7 +59,7 @@ macro_rules! refuse_over_live_quota {
 pub(super) use refuse_over_live_quota;
 
 impl Store {
-    /// How many of the project's sessions are live, or `None` if the session `id` or a live one of `series` exists already.
+    /// How many of the project's sessions are live. `None` if the session `id` or a live one of `series` exists.
     pub async fn live_sessions_in(
         &self,
         project: &Project,

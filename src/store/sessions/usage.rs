@@ -21,7 +21,8 @@ impl Store {
             push_projects(&mut sql, "project", projects);
             sql.push(
                 " GROUP BY project UNION ALL \
-                 SELECT project, state, count(*), CAST(sum(stored_bytes) AS BIGINT) FROM sessions WHERE idle_ms IS NULL",
+                 SELECT project, state, count(*), CAST(sum(stored_bytes) AS BIGINT) FROM sessions \
+                 WHERE idle_ms IS NULL",
             );
             push_projects(&mut sql, "project", projects);
             sql.push(" GROUP BY project, state").build_query_as().fetch_all(pool).await?

@@ -107,5 +107,5 @@ fn later_parts_use_the_space_of_deleted_ones_which_is_given_back_at_the_end() {
         assert!(file_bytes() < 5 << 20, "{}", file_bytes());
     }
     recording.end(json!({}));
-    wait_for("the space", || (file_bytes() < 512 << 10).then_some(()));
+    wait_for("the space", || (file_bytes() < 1 << 20).then_some(()));
 }

@@ -152,7 +152,8 @@ fn an_endless_upload_is_stopped_near_the_quota() {
             let socket = begin(&server, "PUT /api/v1/uploads", &format!("{key}Content-Length: 999999999\r\n"));
             std::thread::scope(|scope| {
                 scope.spawn(|| {
-                    let event = |time| json!({"ph": "X", "name": "a", "ts": time, "dur": 1, "args": {"a": noise(time, 20_000)}});
+                    let args = |time| json!({"a": noise(time, 20_000)});
+                    let event = |time| json!({"ph": "X", "name": "a", "ts": time, "dur": 1, "args": args(time)});
                     let mut texts = ["[".to_owned()].into_iter().chain((0..).map(|time| format!("{},", event(time))));
                     texts.try_for_each(|text| (&socket).write_all(text.as_bytes())).unwrap_err();
                 });

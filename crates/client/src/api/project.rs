@@ -59,26 +59,26 @@ pub struct RetentionRule {
 
 /// A field that is left out stays as it is, and null clears it.
 #[derive(Clone, Default, Serialize, Deserialize, ToSchema)]
-#[serde(default, deny_unknown_fields)]
+#[serde(deny_unknown_fields)]
 pub struct ProjectPatch {
     /// The first that matches a session gives its age.
-    #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<Vec<RetentionRule>>)]
     pub retention_rules: Option<Option<Vec<RetentionRule>>>,
     /// The age of the sessions that no rule matches. It takes the place of `--retention-age`.
-    #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<u64>, minimum = 1)]
     pub retention_age_seconds: Option<Option<u64>>,
     /// The oldest sessions are deleted while the project holds more, whatever the rules say.
-    #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<u64>, minimum = 1)]
     pub retention_bytes: Option<Option<u64>>,
     /// New data is refused while the project holds this much.
-    #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<u64>, minimum = 1)]
     pub quota_bytes: Option<Option<u64>>,
     /// A new session is refused while the project has this many that are live.
-    #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<u64>, minimum = 1)]
     pub quota_live_sessions: Option<Option<u64>>,
 }
