@@ -1,4 +1,4 @@
-//! A server's copy of the tokens, the grants, the people and the projects' names. It is read again twice a second, so a
+//! A server's copy of the tokens, the grants, the people and the projects. It is read again twice a second, so a
 //! check costs no query, and what a command or another server changes takes effect without a restart.
 
 use std::collections::{BTreeSet, HashMap};
@@ -14,7 +14,7 @@ use super::people::People;
 use super::token::member_of;
 use super::{Grant, Member, Rights};
 use crate::error::{Code, Result};
-use crate::store::Store;
+use crate::store::{AllSettings, Store};
 
 pub const REREAD_INTERVAL: Duration = Duration::from_millis(500);
 const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(15);
@@ -30,6 +30,7 @@ pub struct Contents {
     pub grants: Arc<[Grant]>,
     pub people: Arc<People>,
     pub projects: BTreeSet<Project>,
+    pub settings: Arc<AllSettings>,
     /// Whether requests need no token: the server is on loopback, has no token, and never had one revoked.
     pub is_open: bool,
     /// Every change that was committed before this instant is included.
@@ -50,7 +51,8 @@ impl Contents {
         let people = people.reread(store, &grants).await?;
         let tokens = rows.iter().filter_map(|row| member_of(row, &people)).map(Arc::new).chain(admin.cloned());
         let tokens = tokens.map(|token| (token.key.clone(), token)).collect();
-        Ok(Arc::new(Self { tokens, grants, people, projects: store.project_names().await?, is_open, as_of }))
+        let settings = Arc::new(store.all_settings().await?);
+        Ok(Arc::new(Self { tokens, grants, people, projects: settings.keys().cloned().collect(), settings, is_open, as_of }))
     }
 
     /// What the member with this key may do now.

@@ -44,7 +44,7 @@ fn needed_scope(method: &str, route: &str) -> Option<&'static str> {
     ];
     match method {
         "GET" if is_page || ["/healthz", "/readyz", "/api/v1/access"].contains(&route) => None,
-        _ if ["/api/v1/tokens", "/api/v1/audit"].iter().any(|start| route.starts_with(start)) => Some("admin"),
+        _ if ["/api/v1/tokens", "/api/v1/audit", "/api/v1/grants", "/api/v1/people"].iter().any(|start| route.starts_with(start)) => Some("admin"),
         "PATCH" | "DELETE" if route == "/api/v1/sessions/{id}" => Some("edit"),
         "POST" if route.ends_with("/keep") => Some("edit"),
         "DELETE" if route == "/api/v1/shares/{id}" => Some("read"),

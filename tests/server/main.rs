@@ -48,6 +48,7 @@ mod profiles;
 mod projects;
 mod pushes;
 mod queries;
+mod quotas;
 mod ranges;
 mod replaced_blocks;
 mod retention;

@@ -8,6 +8,7 @@ pub mod ingest;
 pub mod live;
 pub mod login;
 pub mod people;
+pub mod projects;
 pub mod query;
 pub mod recordings;
 pub mod sessions;
