@@ -52,7 +52,15 @@ impl Contents {
         let tokens = rows.iter().filter_map(|row| member_of(row, &people)).map(Arc::new).chain(admin.cloned());
         let tokens = tokens.map(|token| (token.key.clone(), token)).collect();
         let settings = Arc::new(store.all_settings().await?);
-        Ok(Arc::new(Self { tokens, grants, people, projects: settings.keys().cloned().collect(), settings, is_open, as_of }))
+        Ok(Arc::new(Self {
+            tokens,
+            grants,
+            people,
+            projects: settings.keys().cloned().collect(),
+            settings,
+            is_open,
+            as_of,
+        }))
     }
 
     /// What the member with this key may do now.

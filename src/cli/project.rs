@@ -141,7 +141,7 @@ impl ProjectCommand {
     pub fn run(self) -> anyhow::Result<()> {
         match self.action {
             Action::List { remote } => {
-                let page = fetch_all(&remote.connect()?, "projects", &[])?;
+                let page = fetch_all(&remote.connect()?.in_project(None), "projects", &[])?;
                 Ok(if remote.json { print::json(&page) } else { print::line(projects_table(&page.items)) }?)
             }
             Action::Create { name, settings, remote } => {
@@ -157,7 +157,8 @@ impl ProjectCommand {
                 send(&remote, Method::PATCH, &format!("projects/{name}?dry_run={dry_run}"), body)
             }
             Action::Usage { name, by, remote } => {
-                let page = fetch_all(&remote.connect()?, &format!("projects/{name}/usage"), &[("by", &by)])?;
+                let page =
+                    fetch_all(&remote.connect()?.in_project(None), &format!("projects/{name}/usage"), &[("by", &by)])?;
                 Ok(if remote.json { print::json(&page) } else { print::line(usage_table(&by, &page.items)) }?)
             }
         }
@@ -179,7 +180,7 @@ fn fetch_all<T: DeserializeOwned>(client: &Client, path: &str, query: &[(&str, &
 }
 
 fn send(remote: &Remote, method: Method, path: &str, body: serde_json::Value) -> anyhow::Result<()> {
-    let client = remote.connect()?;
+    let client = remote.connect()?.in_project(None);
     let project: ProjectBody = client.json(client.request(method, path).body(body.to_string()))?;
     match &project.would_delete {
         _ if remote.json => print::json(&project)?,

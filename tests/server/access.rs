@@ -44,7 +44,14 @@ fn needed_scope(method: &str, route: &str) -> Option<&'static str> {
     ];
     match method {
         "GET" if is_page || ["/healthz", "/readyz", "/api/v1/access"].contains(&route) => None,
-        _ if ["/api/v1/tokens", "/api/v1/audit", "/api/v1/grants", "/api/v1/people"].iter().any(|start| route.starts_with(start)) => Some("admin"),
+        _ if route == "/login" || route == "/api/v1/login/token" => None,
+        "GET" if route == "/api/v1/destination" => Some("ingest"),
+        _ if ["/api/v1/tokens", "/api/v1/audit", "/api/v1/grants", "/api/v1/people"]
+            .iter()
+            .any(|start| route.starts_with(start)) =>
+        {
+            Some("admin")
+        }
         "PATCH" | "DELETE" if route == "/api/v1/sessions/{id}" => Some("edit"),
         "POST" if route.ends_with("/keep") => Some("edit"),
         "DELETE" if route == "/api/v1/shares/{id}" => Some("read"),
@@ -77,6 +84,12 @@ fn every_route_refuses_no_token_and_each_wrong_scope() {
             let path = route.replace("{id}", NO_SESSION).replace(['{', '}'], "");
             // Only the head is awaited, since a live tail does not end.
             let status = |api: &Api| api.request(&method, &path).send().unwrap().status().as_u16();
+            if route == "/api/v1/login/codes" || route.starts_with("/api/v1/personal-tokens") {
+                // These are about the caller, and need no scope.
+                assert_eq!(operation["security"][0]["bearer"], json!([]), "{method} {route}");
+                assert_eq!([status(&server), status(&server.with_token(&link))], [401, 403], "{method} {route}");
+                continue;
+            }
             let needed = needed_scope(&method, route);
             assert_eq!(operation["security"][0]["bearer"][0].as_str(), needed, "{method} {route}");
             walked += 1;

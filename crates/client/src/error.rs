@@ -52,7 +52,8 @@ impl Error {
     }
 
     /// Whether what was refused is worth keeping for a flush: the server is away, the project is full, missing or
-    /// wrong, or the token has run out or is not the session's own. The last causes share their codes with others, so their text is matched.
+    /// wrong, or the token has run out or is not the session's own. The last causes share their codes with others, so
+    /// their text is matched.
     pub(crate) fn is_curable(&self) -> bool {
         let says = |wanted: u16, texts: &[&str]| match self {
             Self::Refused { status, detail, .. } => *status == wanted && texts.iter().any(|text| detail.contains(text)),
@@ -61,7 +62,7 @@ impl Error {
         self.is_transient()
             || self.has_code(&["quota_exceeded"])
             || says(400, &["could go to any of the projects", "unknown query parameter \"project\""])
-            || says(401, &[" expired at ", LOGIN_AGAIN])
+            || says(401, &[" expired at ", " has expired"])
             || says(403, &["there is no project ", " scope in "])
             || says(409, &["was not created by a token of this name"])
     }

@@ -20,7 +20,7 @@ use tracedock_model::Project;
 use super::policy::{Need, gives_lasting_access};
 use super::project_choice::chosen_projects;
 use super::site::SIGN_IN_COOKIE;
-use crate::access::{Access, Caller, Permit, is_share, is_sign_in};
+use crate::access::{Access, Caller, Permit, Scope, is_share, is_sign_in};
 use crate::api::App;
 use crate::api::request::Id;
 use crate::error::{Code, Result};
@@ -85,7 +85,9 @@ async fn admit(access: &Access, caller: &Caller, need: Need, parts: &mut Parts) 
     check_caller(caller, need, parts).await?;
     let Some(scope) = need.scope() else { return Ok(None) };
     let permit = Permit::new(caller.clone(), scope);
-    if matches!(need, Need::Everywhere(_)) && !access.are_all(&permit.projects) {
+    // To read about the whole server it is enough to have the projects that exist, but not to rule it.
+    let has_all = permit.projects.is_all() || (scope == Scope::Read && access.are_all(&permit.projects));
+    if matches!(need, Need::Everywhere(_)) && !has_all {
         return Err(caller.refusal(scope, " in every project"));
     }
     let permit = access.narrow(permit, chosen_projects(access, parts).await?).await?;

@@ -86,6 +86,9 @@ fn what_describes_the_whole_server_needs_every_project() {
     assert_eq!(server.send("POST", "uploads", "").status, 401);
     assert_eq!((watcher.fetch("/metrics").status, watcher.items("rejections").len()), (200, 1));
 
+    let lead = server.with_token(&database.token_in("lead", "admin", &["default"]));
+    lead.fetch("people").expect_problem(403, "forbidden", "in every project");
+
     let root = server.with_token(super::ADMIN);
     root.send("POST", "tokens", json!({"name": "ci", "scopes": ["read"], "projects": ["red"]}).to_string()).expect(201);
     watcher.fetch("/metrics").expect_problem(403, "forbidden", "in every project");

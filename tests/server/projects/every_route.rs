@@ -23,7 +23,8 @@ const PUSHED_AT_SECONDS: i64 = 1_790_000_000;
 const START_MS: i64 = (PUSHED_AT_SECONDS - 600) * 1000;
 const END_MS: i64 = (PUSHED_AT_SECONDS + 600) * 1000;
 /// These describe no project, or what `red` has none of: discovered programs, and samples that name a span.
-const FIND_NOTHING_FOR_RED: [&str; 5] = [
+const FIND_NOTHING_FOR_RED: [&str; 6] = [
+    "/api/v1/people",
     "/api/v1/tracy/clients",
     "/metrics",
     "/querier.v1.QuerierService/SelectMergeSpanProfile",
@@ -59,6 +60,7 @@ fn add_belongings(red: &Api, closed: &Port) -> BTreeMap<&'static str, String> {
     let address = closed.address();
     let made = [
         ("/api/v1/tokens/", "tokens".to_owned(), json!({"name": SECRET, "scopes": ["read"]})),
+        ("/api/v1/grants/", "grants".to_owned(), json!({"group": SECRET, "role": "viewer"})),
         ("/api/v1/shares/", format!("sessions/{RED_SESSION}/shares"), json!({})),
         ("/api/v1/tracy/targets/", "tracy/targets".to_owned(), json!({"address": address, "name": SECRET})),
         (
@@ -70,6 +72,7 @@ fn add_belongings(red: &Api, closed: &Port) -> BTreeMap<&'static str, String> {
     let ids = made.map(|(route, list, body)| {
         (route, red.send("POST", &list, body.to_string()).expect(201)["id"].as_str().unwrap().to_owned())
     });
+    red.send("PATCH", "projects/red", json!({"retention_age_seconds": 777_777}).to_string()).expect(200);
     assert_eq!(red.send("POST", &format!("uploads?name={SECRET}"), "\0\0 no trace").status, 422);
     for list in ["tracy/targets", "scrape/targets"] {
         wait_for("a status", || red.items(list)[0]["detail"].as_str().map(drop));
@@ -158,10 +161,13 @@ impl Call {
 
     fn names_something(&self) -> bool {
         ["{id}", "{recording_id}", "{name}"].iter().any(|parameter| self.route.contains(parameter))
+            && !self.route.contains("/people/")
     }
 
     fn request(&self, api: &Api, ids: &BTreeMap<&str, String>) -> RequestBuilder {
-        let is_session = ["/sessions/", "/captures/", "/recordings/"].iter().any(|part| self.route.contains(part));
+        // People and their tokens belong to no project, so any id will do for them.
+        let kinds = ["/sessions/", "/captures/", "/recordings/", "/people/", "/personal-tokens/"];
+        let is_session = kinds.iter().any(|kind| self.route.contains(kind));
         let id = ids.iter().find(|(route, _)| self.route.starts_with(**route)).map(|(_, id)| &**id);
         assert!(is_session || id.is_some() || !self.route.contains("{id}"), "add {} to add_belongings", self.route);
         let path = Regex::new(r"\{(recording_)?id}").unwrap().replace(&self.route, id.unwrap_or(RED_SESSION));
@@ -186,6 +192,9 @@ impl Call {
             (_, "ingest") => return "main;draw 1".to_owned(),
             (_, "sessions") => json!({"id": RED_SESSION}),
             (_, "{n}") => super::one_span(1),
+            (_, "grants") => json!({"group": "spies", "role": "admin", "project": "red"}),
+            (_, "projects") => json!({"name": "red"}),
+            (_, "{name}") => json!({"retention_age_seconds": 1}),
             (_, "tokens") => json!({"name": "spy", "scopes": ["read"], "projects": ["red"]}),
             (_, "ProfileTypes" | "LabelNames" | "Series") => range,
             (_, "LabelValues") => with(range, "name", "team".into()),
