@@ -2,7 +2,7 @@
 
 use tracedock_model::Project;
 
-use super::token::{member_of, own_rights};
+use super::token::member_of;
 use super::{Access, Permit, Scope};
 use crate::error::{Code, Result};
 
@@ -14,8 +14,8 @@ impl Access {
             return Ok(Some(Project::default()));
         }
         let Some(row) = self.store.token_with_id(id).await? else { return Ok(None) };
-        let rights = member_of(&row, &self.cache.get().people).map_or_else(|| own_rights(&row), |member| member.rights);
-        let projects = rights.projects(Scope::Ingest);
+        let Some(member) = member_of(&row, &self.cache.get().people) else { return Ok(None) };
+        let projects = member.rights.projects(Scope::Ingest);
         let projects = if projects.is_all() { Project::default().into() } else { projects };
         if !projects.is_empty() && projects.intersection(&permit.projects).is_empty() {
             return Err(

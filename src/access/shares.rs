@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use tracedock_model::{Projects, SessionId};
 
 use super::secret::{digest_of, new_secret};
-use super::{Access, Caller, Permit, Scope};
+use super::{Access, Caller, Member, Permit, Scope};
 use crate::error::{Code, Result};
 use crate::store::{ActorKind, Share, ShareFilter, short_id};
 
@@ -93,10 +93,21 @@ impl Access {
 
     async fn managed_shares(&self, permit: &Permit, filter: ShareFilter<'_>) -> Result<Vec<Share>> {
         let administered = permit.caller.rights().projects(Scope::Admin);
-        let key = permit.caller.member().map(|member| &*member.key);
-        let maker = key.filter(|_| administered.is_empty());
+        let keys = permit.caller.member().map(|member| self.maker_keys(member)).unwrap_or_default();
+        let maker = keys.first().map(String::as_str).filter(|_| keys.len() == 1 && administered.is_empty());
         let mut shares = self.store.shares(&permit.projects, ShareFilter { maker, ..filter }).await?;
-        shares.retain(|share| key == Some(&share.maker) || administered.contains(&share.project));
+        shares.retain(|share| keys.contains(&share.maker) || administered.contains(&share.project));
         Ok(shares)
+    }
+
+    /// A person on the page also manages the links of their personal tokens.
+    fn maker_keys(&self, member: &Member) -> Vec<String> {
+        let mut keys = vec![member.key.clone()];
+        if member.person().is_some() && !member.is_personal_token() {
+            let cache = self.cache.get();
+            let own = cache.tokens.values().filter(|token| token.person() == member.person());
+            keys.extend(own.map(|token| token.key.clone()));
+        }
+        keys
     }
 }

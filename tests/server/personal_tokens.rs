@@ -131,6 +131,10 @@ fn a_token_with_its_links_and_tails_loses_what_its_owner_loses() {
         });
         assert_eq!(guest_of_a.get(&in_a)["id"], token.get(&in_a)["id"]);
         assert_eq!(token.get(&in_a)["sent_by"], "editor@example.com");
+        let colleague = Browser::signed_in(&server, &provider, &person("colleague", &["staff"]));
+        log_in(&server, &colleague, json!({"name": "other"}));
+        let links = |browser: &Browser| browser.fetch(&server, "shares").expect(200)["items"].as_array().unwrap().len();
+        assert_eq!([links(&browser), links(&colleague)], [2, 0]);
         let shared = root.items("audit?action=share_created");
         assert_has(&shared[0]["actor"], json!({"kind": "person", "name": "editor@example.com"}));
         let tail = |api: &Api, session: &str| {
@@ -150,13 +154,13 @@ fn a_token_with_its_links_and_tails_loses_what_its_owner_loses() {
         assert_eq!(token.get("access")["scopes"], json!(["ingest", "read", "edit"]));
 
         let mut last_tail = tail(&token, &in_b);
-        let id = root.items("people")[0]["id"].take();
+        let id = root.items("people")[1]["id"].take();
         assert_eq!(root.send("DELETE", &format!("people/{}", text(&id)), "").status, 204);
         last_tail.read_to_end(&mut Vec::new()).unwrap();
         Browser::signed_in(&server, &provider, &person("editor", &["staff"]));
         token.fetch(&in_b).expect_problem(401, "unauthorized", "`tracedock login` again");
         assert_eq!([guest_of_b.fetch(&in_b).status, exchange(&server, &unused_code, VERIFIER).status], [401, 400]);
-        assert_eq!(column(&root.items("tokens"), "name"), json!(["root"]));
+        assert_eq!(column(&root.items("tokens"), "name"), json!(["root", "other"]));
     });
 }
 
