@@ -34,7 +34,7 @@ pub struct LoginRequest {
     /// The PKCE challenge: the SHA-256 of the verifier, in base64url with no padding.
     challenge: String,
     name: String,
-    /// All of the person's if there are none.
+    /// If there are none, all of the person's but `admin`.
     #[serde(default)]
     #[schema(value_type = Vec<Scope>)]
     scopes: BTreeSet<Scope>,
@@ -121,7 +121,8 @@ impl Access {
             return Err(owner.refusal(*scope, &format!(" in {projects}")));
         }
         if scopes.is_empty() {
-            scopes = rights.scopes().filter(holds).collect();
+            // An admin can make tokens and grants that outlast this one, so that scope has to be asked for.
+            scopes = rights.scopes().filter(|scope| *scope != Scope::Admin && holds(scope)).collect();
         }
         let projects = Rights::new(&scopes, &projects).intersection(rights).member_of();
         Ok((scopes, projects))

@@ -63,11 +63,7 @@ impl Access {
     }
 
     /// The latest to sign in comes first.
-    pub async fn people(&self, permit: &Permit) -> Result<Vec<Person>> {
-        // People belong to no project, and one who is removed loses their links in all.
-        if !permit.projects.is_all() {
-            return Err(permit.caller.refusal(permit.scope, " in every project"));
-        }
+    pub async fn people(&self) -> Result<Vec<Person>> {
         let cache = self.cache.catch_up().await?;
         let order = |person: &&Person| std::cmp::Reverse((person.identity.signed_in_at, person.id.clone()));
         Ok(cache.people.all().sorted_by_cached_key(order).cloned().collect())
@@ -75,7 +71,7 @@ impl Access {
 
     /// Ends their sign-ins, share links and personal tokens. If the issuer still vouches for them, they can come back.
     pub async fn remove_person(&self, permit: &Permit, id: &str) -> Result<()> {
-        let person = self.people(permit).await?.into_iter().find(|person| person.id == id);
+        let person = self.people().await?.into_iter().find(|person| person.id == id);
         let person = person.ok_or_else(|| Code::NotFound.with("nobody has this id; GET /api/v1/people lists them"))?;
         self.store.remove_person(&person, &permit.caller.actor()).await?;
         self.cache.catch_up().await.map(drop)

@@ -165,20 +165,22 @@ fn a_token_with_its_links_and_tails_loses_what_its_owner_loses() {
 }
 
 #[test]
-fn an_admins_token_makes_nothing_that_outlasts_it() {
+fn an_admins_token_has_the_admin_scope_only_if_that_was_asked_for() {
     let database = Database::sqlite();
     let provider = Provider::start();
     grant(&database, "--email admin@example.com --role admin --project a");
     let server = serve(&database, &provider.url, &[]);
     let admin = Browser::signed_in(&server, &provider, &person("admin", &[]));
     let token = log_in(&server, &admin, json!({}));
+    let powerful = log_in(&server, &admin, json!({"scopes": ["admin"]}));
+    assert_eq!(token.get("access")["scopes"], json!(["ingest", "read", "edit"]));
     let new_token = json!({"name": "ci", "scopes": ["admin"]});
     for (path, body) in [("tokens", new_token), ("grants", json!({"group": "all", "role": "admin"}))] {
-        token.send("POST", path, body.to_string()).expect_problem(403, "forbidden", "would outlast it");
-        let made = admin.send(&server, "POST", path, body).expect(201);
-        assert_eq!(token.send("DELETE", &format!("{path}/{}", text(&made["id"])), "").status, 204);
+        token.send("POST", path, body.to_string()).expect_problem(403, "forbidden", "needs the admin scope");
+        let made = powerful.send("POST", path, body.to_string()).expect(201);
+        assert_eq!(powerful.send("DELETE", &format!("{path}/{}", text(&made["id"])), "").status, 204);
     }
-    assert_eq!(token.fetch("people").status, 403);
+    assert_eq!(powerful.fetch("people").status, 403);
 }
 
 #[test]

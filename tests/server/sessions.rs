@@ -124,7 +124,7 @@ fn every_mistake_gets_a_problem_document_that_names_it() {
         "invalid_request",
         r#""nmae"; this route takes name"#,
     );
-    server.fetch(&format!("{session}?x=1")).expect_problem(400, "invalid_request", "takes none");
+    server.fetch("access?x=1").expect_problem(400, "invalid_request", "takes none");
     server.fetch(&format!("{session}/spans?from_ns=soon")).expect_problem(400, "invalid_request", "from_ns");
     server.fetch("sessions?limit=10001").expect_problem(400, "invalid_request", "from 1 to 10000");
     server.fetch("sessions?cursor=x").expect_problem(400, "invalid_request", "cursor");

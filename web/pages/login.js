@@ -61,13 +61,14 @@ function approval(onError) {
   /** @param {string[] | undefined} chosen @param {string[]} own */
   const listed = (chosen, own) => (chosen?.length ? chosen.join(", ") : `All of yours: ${own.join(", ") || "none"}`);
   const ownProjects = access.projects.map(({ name }) => name);
+  const usualScopes = [...new Set(access.projects.flatMap(({ scopes }) => scopes))].filter((it) => it !== "admin");
   return [
     h("h1", {}, "Log in from the command line"),
     facts([
       ["As", access.name],
       ["Token's name", asked.name],
       ["Projects", listed(asked.projects, ownProjects)],
-      ["Scopes", listed(asked.scopes, access.scopes)],
+      ["Scopes", listed(asked.scopes, usualScopes)],
       ["Lasts", lifetime(asked.expires_in_seconds ?? 0)],
     ]),
     choice,

@@ -17,7 +17,7 @@ use base64::prelude::BASE64_STANDARD;
 use futures_util::StreamExt;
 use tracedock_model::Project;
 
-use super::policy::{Need, gives_lasting_access};
+use super::policy::Need;
 use super::project_choice::chosen_projects;
 use super::site::SIGN_IN_COOKIE;
 use crate::access::{Access, Caller, Permit, Scope, is_share, is_sign_in};
@@ -118,19 +118,11 @@ async fn check_caller(caller: &Caller, need: Need, parts: &mut Parts) -> Result<
             }
             Err(Code::Forbidden.with(format!("this share link only reads session {}", share.session)))
         }
-        (Caller::Member(member), _) => match need.scope() {
+        (Caller::Member(_), _) => match need.scope() {
             Some(scope) if !caller.has(scope) => Err(caller.refusal(scope, "")),
-            _ if member.is_personal_token() && is_lasting(parts) => Err(Code::Forbidden.with(
-                "a personal token cannot make tokens or grants, which would outlast it; use your sign-in on the page, \
-                 or a token from `tracedock token create`",
-            )),
             _ => Ok(()),
         },
     }
-}
-
-fn is_lasting(parts: &Parts) -> bool {
-    parts.extensions.get::<MatchedPath>().is_some_and(|route| gives_lasting_access(&parts.method, route.as_str()))
 }
 
 fn secret_in(headers: &HeaderMap) -> Option<String> {

@@ -191,13 +191,6 @@ const ROUTES: &[(Need, &[(&str, &str)])] = &[
     ),
 ];
 
-/// These hand out access that would outlast the caller's own, so a personal token may not use them.
-const LASTING_ROUTES: &[(&str, &str)] = &[("POST", "/api/v1/grants"), ("POST", "/api/v1/tokens")];
-
-pub fn gives_lasting_access(method: &Method, route: &str) -> bool {
-    LASTING_ROUTES.contains(&(method.as_str(), route))
-}
-
 impl Need {
     /// `route` is the pattern that the request matched. A route that was left out of [`ROUTES`] needs admin in
     /// every project.

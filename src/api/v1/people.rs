@@ -18,8 +18,8 @@ pub fn routes() -> Routes {
 
 /// List the people, the latest to sign in first.
 #[utoipa::path(get, path = "/people", tag = "access", params(Paging), responses((status = OK, body = Page<Person>)))]
-async fn list_people(State(app): State<App>, permit: Permit, Query(paging): Query<Paging>) -> Result<List> {
-    paging.slice(app.access.people(&permit).await?).map(List::page)
+async fn list_people(State(app): State<App>, Query(paging): Query<Paging>) -> Result<List> {
+    paging.slice(app.access.people().await?).map(List::page)
 }
 
 /// End a person's sign-ins, share links and personal tokens. Grants stay, so they can sign in again if the provider

@@ -34,7 +34,7 @@ pub struct Login {
     #[arg(long, value_delimiter = ',', value_name = "NAME")]
     project: Vec<Project>,
 
-    /// Only this scope; several may be given [default: all of yours]
+    /// Only this scope; several may be given [default: all of yours but admin]
     #[arg(long, value_delimiter = ',')]
     scope: Vec<Scope>,
 
