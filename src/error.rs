@@ -70,6 +70,11 @@ pub struct Error {
     pub detail: String,
 }
 
+/// A library's outer errors only say which of its layers failed.
+pub fn root_cause<'a>(error: &'a (dyn std::error::Error + 'static)) -> &'a (dyn std::error::Error + 'static) {
+    error.source().map_or(error, root_cause)
+}
+
 impl From<LimitExceeded> for Error {
     fn from(limit: LimitExceeded) -> Self {
         let code = if limit.is_shared() { Code::Overloaded } else { Code::LimitExceeded };

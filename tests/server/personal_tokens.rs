@@ -207,7 +207,7 @@ fn tokens_are_seen_by_their_owner_and_by_admins_of_every_project() {
         assert_eq!(column(&root.items("tokens"), "name"), json!(["root", "wide", "narrow", "spare"]));
         assert_eq!(column(&narrow.items("personal-tokens"), "name"), json!(["narrow"]));
         assert_eq!(narrow.send("DELETE", &format!("personal-tokens/{}", ids[0]), "").status, 404);
-        assert_eq!(root.items("personal-tokens"), [json!(0); 0]);
+        assert!(root.items("personal-tokens").is_empty());
         for path in ["tokens", "personal-tokens"] {
             assert_eq!(lead.fetch(&server, path).expect(200)["items"], json!([]));
             assert_eq!(lead.send(&server, "DELETE", &format!("{path}/{}", ids[1]), "").status, 404);

@@ -158,7 +158,7 @@ fn the_cookie_counts_only_for_the_servers_own_page() {
     browser.cookies.insert("another".into(), "café".into());
     let own = server.url.as_str();
     let secure = own.replace("http", "https");
-    let cases: [(&[(&str, &str)], [u16; 2]); 9] = [
+    let cases: [(&[_], [u16; 2]); 9] = [
         (&[("sec-fetch-site", "same-origin")], [200, 201]),
         (&[("origin", own)], [200, 201]),
         (&[], [200, 403]),

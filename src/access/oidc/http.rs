@@ -1,6 +1,5 @@
 //! Requests to an issuer: over https, without redirects, and within bounds of size and time.
 
-use std::error::Error as StdError;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
@@ -10,7 +9,7 @@ use openidconnect::{AsyncHttpClient, HttpRequest, HttpResponse};
 use reqwest::{Body, Client, Request, redirect};
 use tokio::sync::OnceCell;
 
-use crate::error::{Code, Error, Result};
+use crate::error::{Code, Error, Result, root_cause};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_ANSWER_BYTES: usize = 1 << 20;
@@ -33,7 +32,9 @@ impl Http {
 
     pub async fn send(&self, request: HttpRequest) -> Result<HttpResponse> {
         let url = request.uri().to_string();
-        let failed = |error: &dyn StdError| Code::Unavailable.with(format!("no answer from {url}: {}", cause(error)));
+        let failed = |error: &(dyn std::error::Error + 'static)| {
+            Code::Unavailable.with(format!("no answer from {url}: {}", root_cause(error)))
+        };
         let request = Request::try_from(request).map_err(|error| failed(&error))?;
         if !self.allows(request.url()) {
             return Err(Code::Unavailable.with(format!("{url} is refused, since an issuer must use https")));
@@ -74,7 +75,7 @@ fn build_client(issuer: &Url) -> Result<Client> {
     if issuer.scheme() == "http" {
         builder = builder.tls_certs_only([]);
     }
-    builder.build().map_err(|error| Code::Internal.with(format!("cannot set up HTTP: {}", cause(&error))))
+    builder.build().map_err(|error| Code::Internal.with(format!("cannot set up HTTP: {}", root_cause(&error))))
 }
 
 fn is_loopback(url: &Url) -> bool {
@@ -84,9 +85,4 @@ fn is_loopback(url: &Url) -> bool {
         Some(Host::Ipv6(address)) => address.is_loopback(),
         None => false,
     }
-}
-
-/// The text of the innermost error.
-pub fn cause(error: &dyn StdError) -> String {
-    error.source().map_or_else(|| error.to_string(), |source| cause(source))
 }

@@ -20,8 +20,8 @@ use serde_json::{Map, Value};
 use tokio::sync::{Mutex, OwnedMutexGuard};
 use tokio::time::{Instant, sleep_until};
 
-use super::http::{Http, cause};
-use crate::error::{Code, Error, Result};
+use super::http::Http;
+use crate::error::{Code, Error, Result, root_cause};
 
 /// Anyone can send a token that names an unknown key, so this bounds how often strangers can make the server ask.
 const MIN_FETCH_INTERVAL: Duration = Duration::from_secs(2);
@@ -191,7 +191,7 @@ impl Issuer {
     async fn get<T: DeserializeOwned>(&self, url: &str) -> Result<(T, HeaderMap)> {
         let failed = |fault: String| Code::Unavailable.with(format!("the issuer's {url:.200} {fault}"));
         let request = Request::get(url).header(ACCEPT, "application/json, application/jwk-set+json").body(Vec::new());
-        let request = request.map_err(|error| failed(format!("is no URL: {}", cause(&error))))?;
+        let request = request.map_err(|error| failed(format!("is no URL: {}", root_cause(&error))))?;
         let (head, body) = self.http.send(request).await?.into_parts();
         if head.status != StatusCode::OK {
             return Err(failed(format!("answers {}", head.status)));

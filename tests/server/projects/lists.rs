@@ -5,6 +5,8 @@ use serde_json::{Value, json};
 use super::Teams;
 use crate::harness::{Random, column, on_both_databases};
 
+type LabelTest = fn(&Value) -> bool;
+
 #[test]
 fn a_list_has_exactly_the_matching_sessions_of_the_chosen_projects() {
     on_both_databases(|database| {
@@ -16,7 +18,7 @@ fn a_list_has_exactly_the_matching_sessions_of_the_chosen_projects() {
             root.create(json!({"project": project, "labels": {"branch": branch, "host": random.below(3).to_string()}}));
         }
         let all = root.items("sessions");
-        let selectors: [(&str, fn(&Value) -> bool); 5] = [
+        let selectors: [(&str, LabelTest); 5] = [
             ("{}", |_| true),
             (r#"{branch="main"}"#, |labels| labels["branch"] == "main"),
             (r#"{branch="rare"}"#, |labels| labels["branch"] == "rare"),

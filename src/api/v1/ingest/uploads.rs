@@ -17,7 +17,7 @@ use crate::access::Permit;
 use crate::api::request::{Id, Path, Query, ReadAhead, UploadStream, has_type};
 use crate::api::v1::sessions::{Created, created};
 use crate::api::{App, Routes};
-use crate::error::{Code, Result};
+use crate::error::{Code, Result, root_cause};
 use crate::ingest::{Destination, Ingest, NewSession, Upload, UploadBody};
 
 pub fn routes() -> Routes {
@@ -206,8 +206,4 @@ async fn spool_parts(
             return Ok(ended);
         }
     }
-}
-
-fn root_cause(error: &dyn std::error::Error) -> String {
-    error.source().map_or_else(|| error.to_string(), root_cause)
 }

@@ -2,7 +2,6 @@
 //!
 //! Whoever may list the targets reads the errors, so they repeat nothing that the service sent but its status.
 
-use std::error::Error as StdError;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,7 +18,7 @@ use tracedock_model::ScrapedProfile;
 use tracedock_model::limits::LimitExceeded;
 
 use super::endpoint::Endpoint;
-use crate::error::{Code, Error, Result};
+use crate::error::{Code, Error, Result, root_cause};
 use crate::ingest::Ingest;
 use crate::ingest::sources::allow_list::AllowList;
 use crate::ingest::sources::whole_body::read_batch;
@@ -177,10 +176,6 @@ fn no_answer(error: &reqwest::Error) -> Error {
         format!("the service gave no HTTP answer: {cause}")
     };
     Code::Unavailable.with(detail)
-}
-
-fn root_cause<'a>(error: &'a (dyn StdError + 'static)) -> &'a (dyn StdError + 'static) {
-    error.source().map_or(error, root_cause)
 }
 
 async fn refusal(mut response: Response) -> FetchError {
