@@ -31,7 +31,8 @@ pub struct Contents {
     pub people: Arc<People>,
     pub projects: BTreeSet<Project>,
     pub settings: Arc<AllSettings>,
-    /// Whether requests need no token: the server is on loopback, has no token, and never had one revoked.
+    /// Whether requests need no token: the server is on loopback, has no issuer, and has never had a token,
+    /// and its database has no grant and no person.
     pub is_open: bool,
     /// Every change that was committed before this instant is included.
     as_of: Instant,
@@ -46,7 +47,7 @@ impl Contents {
     ) -> Result<Arc<Self>> {
         let as_of = Instant::now();
         let rows = store.tokens().await?;
-        let is_open = may_be_open && rows.is_empty() && admin.is_none() && !store.has_had_token().await?;
+        let is_open = may_be_open && rows.is_empty() && admin.is_none() && !store.was_ever_closed().await?;
         let grants = store.grants().await?.iter().filter_map(Grant::from_row).collect();
         let people = people.reread(store, &grants).await?;
         let tokens = rows.iter().filter_map(|row| member_of(row, &people)).map(Arc::new).chain(admin.cloned());

@@ -87,10 +87,14 @@ impl Caller {
     /// The refusal of a request that needs `scope`. `place` completes "this needs the scope ...".
     pub fn refusal(&self, scope: Scope, place: &str) -> Error {
         let name = self.name().unwrap_or_default();
-        let held = self.rights().scopes().map(|scope| format!("{scope} in {}", self.rights().projects(scope)));
-        let held = Some(Vec::from_iter(held).join("; ")).filter(|held| !held.is_empty());
-        let held = held.unwrap_or_else(|| "no role in any project; an admin can grant one".to_owned());
-        Code::Forbidden.with(format!("this needs the {scope} scope{place}, and {name:?} has {held}"))
+        // It names none of the caller's other projects, since a project's list of rejections may show it.
+        let held = Vec::from_iter(self.rights().scopes().map(<&str>::from)).join(",");
+        let held = match (&*held, place) {
+            ("", _) => "has no role in any project; an admin can grant one".to_owned(),
+            (held, "") => format!("has {held}"),
+            _ => "lacks it".to_owned(),
+        };
+        Code::Forbidden.with(format!("this needs the {scope} scope{place}, and {name:?} {held}"))
     }
 
     /// Who cannot read a session may send to it only if it is their own, because the answers describe the session.

@@ -1,7 +1,7 @@
 //! Personal tokens. A person who is signed in approves one and gets a code, which `tracedock login` exchanges for it.
 //!
-//! A token holds what its owner had at that moment, or less. What it may do later is that, cut down to what the owner
-//! has then.
+//! A token holds the scopes and the projects that were approved. What it may do is that, cut down to what its owner has
+//! at the time.
 
 use std::collections::BTreeSet;
 use std::time::Duration;

@@ -5,6 +5,7 @@ use tracedock_model::{Project, Projects};
 use super::{Access, Caller, Scope};
 use crate::error::{Code, Result};
 use crate::session::naming::Sender;
+use crate::store::ActorKind;
 
 /// What a request was let in with. Handlers have no other source of [`Projects`].
 #[derive(Clone)]
@@ -14,6 +15,7 @@ pub struct Permit {
     pub projects: Projects,
     /// The scope that the route needs.
     pub scope: Scope,
+    is_chosen: bool,
 }
 
 impl Permit {
@@ -22,13 +24,15 @@ impl Permit {
             Caller::Guest(share) => share.project.clone().into(),
             caller => caller.rights().projects(scope),
         };
-        Self { caller, projects, scope }
+        Self { caller, projects, scope, is_chosen: false }
     }
 
     /// The project to which the request adds something.
     pub fn destination(&self) -> Result<Project> {
         let project = self.projects.only().cloned().or_else(|| self.projects.is_all().then(Project::default));
-        project.ok_or_else(|| {
+        // The admin of any project can write a grant that fits a job, and must not get its captures that way.
+        let is_job = self.caller.member().is_some_and(|member| member.actor.kind == ActorKind::Job);
+        project.filter(|_| self.is_chosen || !is_job).ok_or_else(|| {
             let projects = &self.projects;
             Code::InvalidRequest.with(format!(
                 "this could go to any of the projects {projects}; choose one with project=, TRACEDOCK_PROJECT or the \
@@ -49,7 +53,7 @@ impl Access {
 
     /// A project that was made a moment ago counts, or else what is meant for it could go to `default`.
     pub async fn has_only_default_project(&self) -> Result<bool> {
-        Ok(self.cache.get().projects.len() == 1 && self.cache.catch_up().await?.projects.len() == 1)
+        Ok(self.cache.get().projects.len() == 1 && !self.store.has_second_project().await?)
     }
 
     /// Whether no project exists outside these. What describes the whole server is only for those who may see that much.
@@ -68,7 +72,7 @@ impl Access {
         let chosen: Vec<_> = chosen.into_iter().collect();
         for project in &chosen {
             if !permit.projects.contains(project) || (permit.projects.is_all() && !self.exists(project).await?) {
-                let Permit { caller, projects, scope } = permit;
+                let Permit { caller, projects, scope, .. } = permit;
                 if caller.rights().member_of().contains(project) && !caller.rights().projects(scope).contains(project) {
                     return Err(caller.refusal(scope, &format!(" in {project}")));
                 }
@@ -81,7 +85,11 @@ impl Access {
                 return Err(code.with(format!("there is no project {project} for this request; {remedy}")));
             }
         }
-        Ok(if chosen.is_empty() { permit } else { Permit { projects: chosen.into_iter().collect(), ..permit } })
+        Ok(if chosen.is_empty() {
+            permit
+        } else {
+            Permit { projects: chosen.into_iter().collect(), is_chosen: true, ..permit }
+        })
     }
 
     async fn exists(&self, project: &Project) -> Result<bool> {

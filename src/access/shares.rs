@@ -58,18 +58,16 @@ impl Access {
     }
 
     /// Whether the link's maker may still read its session.
-    fn is_backed(&self, share: &Share) -> bool {
+    pub fn is_backed(&self, share: &Share) -> bool {
         self.cache.get().rights_of(&share.maker).projects(Scope::Read).contains(&share.project)
     }
 
-    /// The working links that the caller made, and all of those in the projects of which it is an admin.
+    /// The links that the caller made, and all of those in the projects of which it is an admin.
     pub async fn shares(&self, permit: &Permit, session: Option<SessionId>) -> Result<Vec<Share>> {
         if let Some(session) = session {
             self.store.session(&permit.projects, session).await?;
         }
-        let mut shares = self.managed_shares(permit, ShareFilter { session, ..ShareFilter::default() }).await?;
-        shares.retain(|share| self.is_backed(share));
-        Ok(shares)
+        self.managed_shares(permit, ShareFilter { session, ..ShareFilter::default() }).await
     }
 
     /// Ends the link with this id, if [`Self::shares`] would list it.

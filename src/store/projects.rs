@@ -82,6 +82,11 @@ macro_rules! add_project_in {
 pub(super) use add_project_in;
 
 impl Store {
+    pub async fn has_second_project(&self) -> Result<bool> {
+        let sql = "SELECT EXISTS (SELECT 1 FROM projects WHERE name <> 'default')";
+        Ok(fetch_value!(self.reader, sql).await?)
+    }
+
     pub async fn all_settings(&self) -> Result<AllSettings> {
         let rows: Vec<SettingsRow> = fetch_all!(self.reader, select_settings!("")).await?;
         let mut all: AllSettings = rows.into_iter().filter_map(|row| Some((row.0.parse().ok()?, row.into()))).collect();

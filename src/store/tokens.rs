@@ -101,9 +101,10 @@ impl Store {
         Ok(row.map(TokenRow::from).filter(|row| short_id(&row.digest) == id))
     }
 
-    /// Whether there is a token, revoked or not.
-    pub async fn has_had_token(&self) -> Result<bool> {
-        Ok(fetch_value!(self.reader, "SELECT EXISTS (SELECT 1 FROM tokens)").await?)
+    /// Whether there is a token, revoked or not, a grant or a person.
+    pub async fn was_ever_closed(&self) -> Result<bool> {
+        let sql = "SELECT EXISTS (SELECT 1 FROM tokens UNION ALL SELECT 1 FROM grants UNION ALL SELECT 1 FROM people)";
+        Ok(fetch_value!(self.reader, sql).await?)
     }
 
     pub async fn revoke_token(&self, token: &TokenRow, actor: &Actor) -> Result<()> {

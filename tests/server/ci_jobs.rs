@@ -50,7 +50,8 @@ fn a_job_gets_what_the_grants_that_it_fits_give() {
         let token = |changes| platform.sign(&claims(&platform, changes));
         let job = server.http.with_token(&token(json!({})));
         assert_has(&job.get("access"), json!({"kind": "job", "name": SUBJECT, "scopes": ["ingest", "read"]}));
-        let session = job.upload_fixture("pprof/go-cpu.pb.gz");
+        job.send("POST", "sessions", "").expect_problem(400, "invalid_request", "choose one");
+        let session = job.create(json!({"project": "games"}));
         assert_has(&json!(job.items("sessions")), json!([{"project": "games", "sent_by": SUBJECT}]));
         assert_eq!(server.log_in(&token(json!({}))).rows("SELECT project FROM sessions"), ["games"]);
         let of_branch = server.http.with_token(&token(json!({"ref": "refs/heads/main2"})));
@@ -63,6 +64,7 @@ fn a_job_gets_what_the_grants_that_it_fits_give() {
         assert_has(&admin.items("audit")[0], json!({"actor": {"kind": "job", "name": SUBJECT, "id": "41"}}));
         assert_eq!(admin.send("DELETE", &format!("grants/{reading}"), "").status, 204);
         assert_eq!([&guest, &job, &of_branch].map(|api| api.fetch(&session).status), [401, 403, 401]);
+        assert_has(&json!(admin.items("shares")), json!([{"made_by": SUBJECT, "works": false}]));
         assert_eq!(platform.key_fetches(), 1);
     });
 }
@@ -162,7 +164,7 @@ fn a_run_in_github_actions_outlasts_its_first_token() {
     let user = User::new(&server.url);
     let in_job = |arguments: &[&str]| {
         let mut command = user.command(arguments);
-        command.env("TRACEDOCK_GITHUB_AUDIENCE", AUDIENCE);
+        command.env("TRACEDOCK_GITHUB_AUDIENCE", AUDIENCE).env("TRACEDOCK_PROJECT", "games");
         command
     };
     Running::start(&mut in_job(&["ls"])).expect(1).says("id-token: write");

@@ -1,5 +1,6 @@
 // Small parts that several views share.
 
+import { projectsWith } from "./api.js";
 import { fill, h, onKeys } from "./dom.js";
 import * as format from "./format.js";
 import { liveLoader } from "./tasks.js";
@@ -158,6 +159,15 @@ export function urlForm(...children) {
 export function field(label, name, properties) {
   const input = h("input", { name, value: param(name), "data-key": name, spellcheck: "false", ...properties });
   return h("label", {}, muted(label), input);
+}
+
+/** A field of a `urlForm`, for a visitor who reads several projects. */
+export function projectField() {
+  const names = projectsWith("read");
+  const options = ["", ...names].map((value) =>
+    h("option", { value, selected: value === param("project") }, value || "all"),
+  );
+  return names.length > 1 && h("label", {}, muted("Project"), h("select", { name: "project" }, options));
 }
 
 /** @param {string} label @param {{name: string, title: string, url: () => string}[]} entries @param {string} current */

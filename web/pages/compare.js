@@ -15,7 +15,7 @@ const RED = 25;
 const BLUE = 250;
 /** A change smaller than this is not coloured, since two runs of one program differ by as much. */
 const NOISE = 0.02;
-const sides = () => ({ base: param("base"), head: param("head"), metric: param("metric") });
+const sides = () => ({ base: param("base"), head: param("head"), metric: param("metric"), project: param("project") });
 
 /**
  * @param {string} title
@@ -166,6 +166,7 @@ export async function comparePage(signal) {
     side("Base", "base", baseSession),
     side("Head", "head", headSession),
     ui.field("Metric", "metric", { placeholder: "default", size: 10 }),
+    ui.projectField(),
     h("datalist", { id: "recent" }, choices),
     h("button", { class: "primary" }, "Compare"),
     base && head && ui.button("Swap", "Exchange base and head", () => go(urlWith({ base: head, head: base }))),

@@ -16,6 +16,9 @@ const STATS = ["", "p50", "p90", "p95", "p99", "mean", "min", "max", "total", "s
 /** @param {number} index */
 const groupColor = (index) => `oklch(0.62 0.15 ${(255 + index * 137.5) % 360})`;
 
+/** Several projects make groups too. @param {TrendPoint[]} points */
+const hasGroups = (points) => Boolean(param("group_by")) || points.some(({ group }) => group !== null);
+
 /** @param {TrendPoint} point */
 const sessionHref = ({ session }) => href(`sessions/${session}`);
 
@@ -89,7 +92,7 @@ function results(signal, trend) {
   signal.addEventListener("abort", () => observer.disconnect());
   const legend = [...new Set(items.map(({ group }) => group))].map((group, index) => {
     const dot = svg("svg", { width: 10, height: 10 }, svg("circle", { cx: 5, cy: 5, r: 4, fill: groupColor(index) }));
-    return param("group_by") && h("span", {}, dot, " ", group ?? "none");
+    return hasGroups(items) && h("span", {}, dot, " ", group ?? "none");
   });
   const shifts = new Map(
     trend.shifts.map(({ session, before, after }) => [
@@ -123,7 +126,7 @@ function results(signal, trend) {
         value: (row) => row.session_name,
         show: (row) => ui.link(sessionHref(row), row.session_name),
       },
-      { title: param("group_by"), kind: "name", value: (row) => row.group },
+      { title: param("group_by") || "Project", kind: "name", value: (row) => row.group },
       { title: "Commit", kind: "text", value: (row) => row.labels.commit?.slice(0, 8) ?? null },
       { title: "State", kind: "text", value: (row) => row.state, show: (row) => ui.badge(row.state) },
       { title: stat, value: (row) => row.value, show: (row) => valueText(row, unit) },
@@ -141,11 +144,12 @@ export function trendPage(signal) {
     ui.field("Sessions", "selector", { class: "wide", placeholder: 'All, or {branch="main"}' }),
     h("label", {}, ui.muted("Figure"), h("select", { name: "stat" }, stats)),
     ui.field("A line for each", "group_by", { placeholder: "label", size: 10 }),
+    ui.projectField(),
     h("button", { class: "primary" }, "Show"),
   );
   if (!param("name"))
     return [form, ui.emptyNote("Name a span, function, counter, frame set or lock to see it across sessions.")];
-  const names = ["name", "selector", "stat", "group_by", "kind", "metric", "file"];
+  const names = ["name", "selector", "stat", "group_by", "kind", "metric", "file", "project"];
   const query = Object.fromEntries(names.map((name) => [name, param(name)]));
   return [form, loader("scroll prose", async () => results(signal, await get("trend", query, signal))).element];
 }

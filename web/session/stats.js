@@ -41,7 +41,9 @@ async function callsOf({ get, session }, name) {
   const middle = histogram.items.length > 2 ? histogram.items[histogram.items.length >> 1].from_ns : null;
   const axis = [histogram.min_ns, middle, histogram.max_ns].filter((ns) => ns !== null).map(format.duration);
   const selector = selectorOf("service_name", session.labels.service_name ?? session.name);
-  const trend = access.scopes.includes("read") && ui.link(href("trend", { selector, name }), "Trend across sessions");
+  const project = access.projects.length > 1 ? session.project : "";
+  const trend =
+    access.scopes.includes("read") && ui.link(href("trend", { selector, name, project }), "Trend across sessions");
   return [
     columns.length > 0 && ui.section("Durations, on a log scale", columnChart("Histogram", columns, axis)),
     ui.section("Slowest calls", eventTable(slowest.items.filter((span) => span.duration_ns !== null))),

@@ -62,8 +62,15 @@ pub async fn authorize(State(app): State<App>, request: Request, next: Next) -> 
         caller => caller?,
     };
     let permit = admit(&access, &caller, need, &mut parts).await;
-    let projects = permit.as_ref().ok().and_then(Option::as_ref).map(|permit| &permit.projects);
-    let sent_to = projects.unwrap_or(&caller.rights().member_of()).only().cloned().map(|it| Extension(SentTo(it)));
+    let sent_to = match &permit {
+        // A new session's body may still choose its project.
+        Ok(Some(permit)) if need == Need::Scope(Scope::Ingest) && parts.uri.path() != "/api/v1/sessions" => {
+            permit.destination().ok()
+        }
+        Ok(Some(permit)) => permit.projects.only().cloned(),
+        _ => caller.rights().member_of().only().cloned(),
+    };
+    let sent_to = sent_to.map(|project| Extension(SentTo(project)));
     match permit {
         Ok(Some(permit)) => drop(parts.extensions.insert(permit)),
         Ok(None) => {}

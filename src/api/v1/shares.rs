@@ -12,7 +12,7 @@ use tracedock_model::{Project, SessionId};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
-use crate::access::Permit;
+use crate::access::{Access, Permit};
 use crate::api::request::{Id, JsonBody, Path, Query};
 use crate::api::{App, List, Routes};
 use crate::error::{Code, Result};
@@ -52,13 +52,16 @@ struct ShareBody {
     #[schema(value_type = String, format = DateTime)]
     expires_at: Timestamp,
     include_private: bool,
+    /// False while its maker may not read the session.
+    works: bool,
 }
 
-impl From<Share> for ShareBody {
-    fn from(share: Share) -> Self {
+impl ShareBody {
+    fn new(share: Share, access: &Access) -> Self {
+        let works = access.is_backed(&share);
         let id = share.id().to_owned();
         let Share { session, project, maker_name: made_by, created_at, expires_at, include_private, .. } = share;
-        Self { id, session: session.to_string(), project, made_by, created_at, expires_at, include_private }
+        Self { id, session: session.to_string(), project, made_by, created_at, expires_at, include_private, works }
     }
 }
 
@@ -89,7 +92,7 @@ async fn create_share(
     let (share, secret) = app.access.share(&permit, id, expires_at, new.include_private).await?;
     // The secret goes in the fragment, which a browser never sends to a server.
     let path = format!("sessions/{id}#share={secret}");
-    Ok((StatusCode::CREATED, Json(CreatedShare { share: share.into(), secret, path })))
+    Ok((StatusCode::CREATED, Json(CreatedShare { share: ShareBody::new(share, &app.access), secret, path })))
 }
 
 /// End every share link to this session.
@@ -115,7 +118,8 @@ async fn list_shares(
     Query(params): Query<ShareParams>,
     Query(paging): Query<Paging>,
 ) -> Result<List> {
-    Ok(List::page(paging.slice(app.access.shares(&permit, params.session).await?)?.map(ShareBody::from)))
+    let shares = app.access.shares(&permit, params.session).await?;
+    Ok(List::page(paging.slice(shares)?.map(|share| ShareBody::new(share, &app.access))))
 }
 
 /// Withdraw one of your share links. An admin may withdraw anyone's.

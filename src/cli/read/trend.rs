@@ -84,7 +84,8 @@ fn table(api::Trend { stat, unit, mut items, shifts, .. }: api::Trend, group_by:
     let shifts: HashMap<_, _> = shifts.into_iter().map(describe).collect();
 
     let stat = format!(">{}", text(stat).to_uppercase());
-    let group = group_by.map(|label| label.to_uppercase());
+    let by_project = || items.iter().any(|item| item.group.is_some()).then(|| "PROJECT".to_owned());
+    let group = group_by.map(|label| label.to_uppercase()).or_else(by_project);
     let headings = group.as_deref().into_iter().chain(["CREATED", "ID"]).chain(has_commits.then_some("COMMIT"));
     let mut table = Table::new(&headings.chain(["STATE", &stat, ""]).collect::<Vec<_>>());
     for item in &items {

@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use tokio::sync::Notify;
 use tokio_util::sync::{CancellationToken, DropGuard};
+use tracedock_model::Project;
 
-use crate::error::Result;
+use crate::error::{Code, Result};
 use crate::ingest::Ingest;
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
@@ -59,6 +60,25 @@ async fn assign<T: LeasedTargets>(
             targets.start(target, cancel.clone());
             cancel.drop_guard()
         });
+    }
+    Ok(())
+}
+
+/// Refuses a new target of `project` if the server, or that project, has as many as it may. `others` has the project of
+/// each target that exists.
+pub fn check_room<'a>(
+    ingest: &Ingest,
+    project: &Project,
+    others: impl ExactSizeIterator<Item = &'a Project>,
+    (limit, flag): (u32, &str),
+) -> Result<()> {
+    if others.len() >= limit as usize {
+        return Err(Code::Conflict.with(format!("there are {limit} targets ({flag}); delete one first")));
+    }
+    let own = others.filter(|other| *other == project).count();
+    if ingest.share_of_one_project(limit).is_some_and(|share| own >= share as usize) {
+        let detail = format!("the project {project} has {own} targets, which is its share of {flag}; delete one first");
+        return Err(Code::Conflict.with(detail));
     }
     Ok(())
 }

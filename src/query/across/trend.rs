@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::Number;
 use tracedock_analysis::find_shifts;
@@ -21,7 +22,8 @@ const ROLLUPS_PER_STATEMENT: usize = 250;
 #[derive(Clone, Debug, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct TrendParams {
-    /// A label, whose value becomes each item's `group`. Shifts are then looked for in each group by itself.
+    /// A label, whose value becomes each item's `group`. Shifts are then looked for in each group by itself. The sessions
+    /// of several projects are never one group: each's `group` is `PROJECT`, or `PROJECT/VALUE`.
     pub group_by: Option<String>,
 }
 
@@ -29,6 +31,7 @@ pub fn trend(reader: &Reader, selection: &Selection, figure: Figure, params: &Tr
     let mut reading = FigureReader::new(reader, figure)?;
     let Selected { sessions, truncated, .. } = reader.select(selection)?;
     let usual = UsualOpenSpans::among(&sessions);
+    let has_several_projects = !sessions.iter().map(|session| &session.project).all_equal();
     let mut unit = None;
     let mut items = Vec::new();
     for sessions in sessions.chunks(ROLLUPS_PER_STATEMENT) {
@@ -42,13 +45,15 @@ pub fn trend(reader: &Reader, selection: &Selection, figure: Figure, params: &Tr
                 continue;
             }
             let is_sum = reading.figure.stat.is_some_and(Stat::is_sum);
+            let project = has_several_projects.then_some(session.project.as_str());
+            let value = params.group_by.as_deref().and_then(|label| session.label(label));
             items.push(TrendItem {
                 time: session.created_at,
                 session: session.id.to_string(),
                 session_name: session.name.clone(),
                 state: session.state(),
                 labels: session.effective_labels(),
-                group: params.group_by.as_deref().and_then(|label| session.label(label)).map(str::to_owned),
+                group: project.or(value).map(|_| project.into_iter().chain(value).join("/")),
                 unfinished: point.is_open || (is_sum && usual.is_cut_short(session)),
                 value: point.value,
             });

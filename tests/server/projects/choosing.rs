@@ -115,3 +115,34 @@ fn an_editor_changes_sessions_and_nothing_else() {
     editor.fetch("audit").expect_problem(403, "forbidden", "needs the admin scope");
     assert_eq!(editor.send("DELETE", &format!("{session}?force=true"), "").status, 204);
 }
+
+#[test]
+fn a_rejection_is_listed_in_the_project_that_it_was_sent_to() {
+    let teams = Teams::start(&Database::sqlite());
+    assert_eq!(teams.root.send("POST", "uploads", "\0\0 no trace").status, 422);
+    assert_eq!(teams.member("both", "read", &["red", "blue"]).send("POST", "uploads", "").status, 403);
+    let reader = teams.member("reader", "read", &["default", "red"]);
+    assert_has(&json!(reader.items("rejections")), json!([{"project": "default", "status": 422}]));
+}
+
+#[test]
+fn one_project_cannot_take_every_place_for_a_target() {
+    let database = Database::sqlite();
+    let [red, blue] = ["red", "blue"].map(|project| database.token_in("ci", "admin", &[project]));
+    let server = Server::start(&database, &["--scrape-max-targets", "2"]);
+    let add = |token: &str, name: &str| {
+        let target = json!({"url": format!("http://127.0.0.1:1/{name}")});
+        server.with_token(token).send("POST", "scrape/targets", target.to_string())
+    };
+    add(&red, "first").expect(201);
+    add(&red, "second").expect_problem(409, "conflict", "its share");
+    add(&blue, "third").expect(201);
+}
+
+#[test]
+fn a_server_that_has_grants_stays_closed_without_its_issuer() {
+    on_both_databases(|database| {
+        database.expect_success(&["grant", "add", "--group", "staff", "--role", "viewer"]);
+        assert_eq!(Server::start(database, &[]).fetch("sessions").status, 401);
+    });
+}

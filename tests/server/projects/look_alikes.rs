@@ -41,8 +41,9 @@ fn an_idempotency_key_and_a_session_s_id_hold_within_one_project() {
         assert_has(&upload(blue, 5), json!({"project": "blue", "counts": {"spans": 5}}));
         assert_eq!(upload(red, 3), first);
 
-        let taken = json!({"id": first["id"]}).to_string();
-        blue.send("POST", "sessions", taken).expect_problem(409, "conflict", "use another");
+        let create = |id: &str| blue.send("POST", "sessions", json!({"id": id}).to_string());
+        create(first["id"].as_str().unwrap()).expect_problem(400, "invalid_request", "version 8");
+        create(id_of(&red.create(json!({})))).expect_problem(409, "conflict", "use another");
 
         // A sender that has been checked for an id must not reach the session that has the id next.
         let sender = teams.member("ci", "ingest", &["blue"]);
@@ -56,7 +57,7 @@ fn an_idempotency_key_and_a_session_s_id_hold_within_one_project() {
 }
 
 #[test]
-fn a_baseline_comes_from_the_session_s_own_project_whoever_asks() {
+fn baselines_and_trends_keep_projects_apart_for_a_caller_who_has_both() {
     on_both_databases(|database| {
         let Teams { root, red, blue, server: _server } = Teams::start(database);
         let run = |api: &Api, branch| api.record(json!({"name": "game", "labels": {"branch": branch}}), one_span(9));
@@ -69,6 +70,13 @@ fn a_baseline_comes_from_the_session_s_own_project_whoever_asks() {
         assert_eq!(gate["baselines"], expected);
         let comparison = root.get(&format!(r#"compare?head={}&base={{branch="main"}}"#, id_of(&head)));
         assert_eq!(comparison["base"]["sessions"], expected);
+
+        let pooled = root.fetch(r#"compare?head={branch="main"}&base={branch="topic"}"#);
+        pooled.expect_problem(400, "invalid_request", "projects blue,red");
+        let groups = |query: &str| column(&root.items(&format!("trend?name=draw&{query}")), "group");
+        assert_eq!(groups(""), json!(["red", "blue", "red"]));
+        assert_eq!(groups("group_by=branch"), json!(["red/main", "blue/main", "red/topic"]));
+        assert_eq!(groups("project=red"), json!([null, null]));
     });
 }
 
@@ -102,5 +110,10 @@ fn a_capture_and_a_target_send_to_the_project_that_asked_for_them() {
         let session = wait_for("its session", || blue.items("sessions?state=complete").pop());
         assert_has(&session, json!({"project": "blue", "sent_by": "admin"}));
         assert_eq!([&red, &blue].map(|team| team.items("tracy/targets").len()), [0, 1]);
+
+        let same_program = json!({"address": port.address().replace("127.0.0.1", "localhost")}).to_string();
+        for route in ["tracy/captures", "tracy/targets"] {
+            red.send("POST", route, same_program.clone()).expect_problem(409, "conflict", "another project");
+        }
     });
 }

@@ -11,12 +11,13 @@ use tracedock_model::limits::LimitExceeded;
 use tracedock_model::{Diagnostic, Ending, FINISHED, Labels, Metadata, Part, Project, SessionId};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
+use uuid::Version;
 
 use crate::access::Permit;
 use crate::api::request::{Id, JsonBody, Path, read_batch};
 use crate::api::v1::sessions::{Created, created};
 use crate::api::{App, Routes};
-use crate::error::Result;
+use crate::error::{Code, Result};
 use crate::ingest::{Finish, NewSession};
 
 pub fn routes() -> Routes {
@@ -52,6 +53,12 @@ async fn create_session(
     JsonBody(Create { name, labels, id, format, started_at, part, project }): JsonBody<Create>,
 ) -> Result<Created> {
     let permit = app.access.narrow(permit, project).await?;
+    // Otherwise one project could take the id that another's next idempotency key stands for.
+    if id.is_some_and(|id| id.0.get_version() == Some(Version::Custom))
+        && !app.access.has_only_default_project().await?
+    {
+        return Err(Code::InvalidRequest.with("UUIDs of version 8 are kept for uploads; use a random one"));
+    }
     let format = format.unwrap_or_else(|| "stream".to_owned());
     let name = name.unwrap_or_else(|| format.clone());
     let new = NewSession { id, name, labels, format, started_at, sender: permit.sender()?, part };

@@ -14,6 +14,7 @@ use super::endpoint::Endpoint;
 use super::pace::{DEFAULT_INTERVAL_SECONDS, check_interval};
 use super::watcher::{INSTANCE, series, session_labels};
 use crate::error::{Code, Error, Result};
+use crate::ingest::sources::leased_targets;
 use crate::ingest::{NewSession, Sender};
 use crate::store::{Actor, ScrapeStatus, ScrapeTarget};
 
@@ -41,10 +42,8 @@ impl Scraper {
             resolved => resolved.unwrap_or_default(),
         };
         let others = self.targets(&Projects::all()).await?;
-        if others.len() >= self.max_targets.into() {
-            let detail = format!("there are {} targets (--scrape-max-targets); delete one first", self.max_targets);
-            return Err(Code::Conflict.with(detail));
-        }
+        let limit = (self.max_targets.into(), "--scrape-max-targets");
+        leased_targets::check_room(&self.ingest, &target.project, others.iter().map(|it| &it.project), limit)?;
         let store = &self.ingest.store;
         let identity = endpoint.identity();
         if let Some(twin) = self.find_twin(&target, &endpoint, &addresses, &others).await {

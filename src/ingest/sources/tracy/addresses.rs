@@ -2,9 +2,13 @@
 
 use std::net::SocketAddr;
 
+use futures_util::future::join_all;
+use tracedock_model::{Project, Projects};
+
 use super::Tracy;
 use crate::error::{Code, Result};
 use crate::ingest::sources::allow_list::AllowList;
+use crate::store::Target;
 
 const DEFAULT_PORT: u16 = 8086;
 const MAX_ADDRESS_BYTES: usize = 260;
@@ -29,6 +33,19 @@ impl Tracy {
     /// The allowed addresses that `address` stands for. There is at least one.
     pub(super) async fn resolve(&self, address: &str) -> Result<Vec<SocketAddr>> {
         self.allow_list().resolve(address, address).await
+    }
+
+    /// A program takes one connection, so whoever dials another project's target takes a run away from it.
+    pub(super) async fn refuse_foreign_target(&self, project: &Project, addresses: &[SocketAddr]) -> Result<()> {
+        let mut foreign = self.ingest.store.targets(&Projects::all()).await?;
+        let has_port =
+            |target: &Target| addresses.iter().any(|it| target.address.ends_with(&format!(":{}", it.port())));
+        foreign.retain(|target| target.project != *project && has_port(target));
+        let theirs = join_all(foreign.iter().map(|target| self.resolve(&target.address))).await;
+        match theirs.iter().flatten().flatten().find(|address| addresses.contains(address)) {
+            Some(address) => Err(Code::Conflict.with(format!("{address} is a target of another project"))),
+            None => Ok(()),
+        }
     }
 
     pub(super) fn allowed(&self, name: &str, found: impl IntoIterator<Item = SocketAddr>) -> Result<Vec<SocketAddr>> {

@@ -30,7 +30,9 @@ impl Tracy {
         let address = addresses::normalize(address)?;
         plan.check(&address)?;
         self.check_room(&plan)?;
-        let attempt = Attempt::new(self, self.resolve(&address).await?, &self.ingest.stopping, self.slot()?);
+        let addresses = self.resolve(&address).await?;
+        self.refuse_foreign_target(&plan.sender.project, &addresses).await?;
+        let attempt = Attempt::new(self, addresses, &self.ingest.stopping, self.slot()?);
         if !is_forced {
             self.notes.sync(&self.ingest.store).await?;
             if attempt.on_thread(|tracy, addresses, _| tracy.has_noted_run(addresses)).await? {

@@ -35,14 +35,14 @@ impl Tracy {
         let address = addresses::normalize(address)?;
         plan.check(&address)?;
         // A name that does not resolve yet may do so later, and is checked before every attempt.
-        if let Some(refusal) = self.resolve(&address).await.err().filter(|error| error.code == Code::Forbidden) {
-            return Err(refusal);
-        }
-        let limit = self.options.tracy_max_captures;
-        if self.targets(&Projects::all()).await?.len() >= limit.into() {
-            let detail = format!("there are {limit} targets (--tracy-max-captures); delete one first");
-            return Err(Code::Conflict.with(detail));
-        }
+        let addresses = match self.resolve(&address).await {
+            Err(refusal) if refusal.code == Code::Forbidden => return Err(refusal),
+            resolved => resolved.unwrap_or_default(),
+        };
+        self.refuse_foreign_target(&plan.sender.project, &addresses).await?;
+        let others = self.targets(&Projects::all()).await?;
+        let limit = (self.options.tracy_max_captures.into(), "--tracy-max-captures");
+        leased_targets::check_room(&self.ingest, &plan.sender.project, others.iter().map(|it| &it.project), limit)?;
         let Plan { sender: Sender { project, name: owner }, name, labels, recording } = plan;
         let id = Uuid::new_v4().to_string();
         let status = TargetStatus::default();

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 use tracedock_client::api::{Side, Subject};
-use tracedock_model::{Metric, MetricKind, SERVICE_NAME, Session};
+use tracedock_model::{Metric, MetricKind, Projects, SERVICE_NAME, Session};
 
 use crate::error::{Code, Error, Result};
 use crate::query::across::choice::{Measure, TIME, UsualOpenSpans, baselines, has_spans, spans_come_first};
@@ -29,6 +29,11 @@ impl Sides {
         let mut head = reader.select(head)?;
         if head.sessions.is_empty() {
             return Err(no_session_on("head"));
+        }
+        let projects = Projects::from_iter(head.sessions.iter().map(|session| session.project.clone()));
+        if projects.only().is_none() {
+            let detail = format!("head has sessions of the projects {projects}; choose one with project=");
+            return Err(Code::InvalidRequest.with(detail));
         }
         let (mut base, is_base_of_other_services) = match base {
             Selection::Newest(filter, limit) => {
