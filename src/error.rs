@@ -58,7 +58,7 @@ impl Code {
 
     /// An error with this code.
     pub fn with(self, detail: impl Into<String>) -> Error {
-        Error { code: self, detail: detail.into() }
+        Error { code: self, detail: detail.into(), is_curable: false }
     }
 }
 
@@ -68,6 +68,14 @@ pub struct Error {
     pub code: Code,
     /// Names the cause and, where there is one, the remedy.
     pub detail: String,
+    pub is_curable: bool,
+}
+
+impl Error {
+    /// Marks a refusal that is about the token or the project, so that a sender keeps its data until that is put right.
+    pub fn curable(self) -> Self {
+        Self { is_curable: true, ..self }
+    }
 }
 
 /// A library's outer errors only say which of its layers failed.

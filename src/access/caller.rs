@@ -103,9 +103,11 @@ impl Caller {
         if is_own || self.rights().projects(Scope::Read).contains(&session.project) {
             return Ok(());
         }
-        Err(Code::Conflict.with(format!(
-            "session {} was not created by a token of this name; use that token, or one that can also read",
-            session.id
-        )))
+        Err(Code::Conflict
+            .with(format!(
+                "session {} was not created by a token of this name; use that token, or one that can also read",
+                session.id
+            ))
+            .curable())
     }
 }

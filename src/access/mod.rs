@@ -153,13 +153,15 @@ impl Access {
         }
         let has_ended = |token: &Arc<Member>| token.expired_at().is_some();
         if secret.starts_with(PERSONAL_PREFIX) && !cache.is_open && cache.tokens.get(&digest).is_none_or(has_ended) {
-            return Err(
-                Code::Unauthorized.with("the personal token has expired or was revoked; run `tracedock login` again")
-            );
+            return Err(Code::Unauthorized
+                .with("the personal token has expired or was revoked; run `tracedock login` again")
+                .curable());
         }
         if let Some(token) = cache.tokens.get(&digest) {
             if let Some(end) = token.expired_at() {
-                return Err(Code::Unauthorized.with(format!("the token {:?} expired at {end:.0}", token.actor.name)));
+                return Err(Code::Unauthorized
+                    .with(format!("the token {:?} expired at {end:.0}", token.actor.name))
+                    .curable());
             }
             self.last_uses.note(digest);
             return Ok(Some(Caller::Member(token.clone())));
@@ -237,7 +239,7 @@ impl Access {
             && let Ok(session) = self.store.session(&readable, id).await
             && !allowed.contains(&session.project)
         {
-            return Err(permit.caller.refusal(permit.scope, &format!(" in {}", session.project)));
+            return Err(permit.caller.refusal(permit.scope, &format!(" in {}", session.project)).curable());
         }
         Ok(())
     }

@@ -37,7 +37,7 @@ impl Permit {
             Code::InvalidRequest.with(format!(
                 "this could go to any of the projects {projects}; choose one with project=, TRACEDOCK_PROJECT or the \
                  header X-Scope-OrgID"
-            ))
+            )).curable()
         })
     }
 
@@ -74,7 +74,7 @@ impl Access {
             if !permit.projects.contains(project) || (permit.projects.is_all() && !self.exists(project).await?) {
                 let Permit { caller, projects, scope, .. } = permit;
                 if caller.rights().member_of().contains(project) && !caller.rights().projects(scope).contains(project) {
-                    return Err(caller.refusal(scope, &format!(" in {project}")));
+                    return Err(caller.refusal(scope, &format!(" in {project}")).curable());
                 }
                 let remedy = match projects.is_all() {
                     true => "POST /api/v1/projects makes one".to_owned(),
@@ -82,7 +82,7 @@ impl Access {
                 };
                 // A sender keeps what gets a 403, and can send it once the project or the token is put right.
                 let code = if scope == Scope::Ingest { Code::Forbidden } else { Code::NotFound };
-                return Err(code.with(format!("there is no project {project} for this request; {remedy}")));
+                return Err(code.with(format!("there is no project {project} for this request; {remedy}")).curable());
             }
         }
         Ok(if chosen.is_empty() {

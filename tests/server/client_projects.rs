@@ -286,3 +286,16 @@ fn a_quota_or_a_server_without_projects_is_not_waited_for_and_loses_nothing() {
         assert_eq!(teams.stored(), ["a/file", "a/pipe", "a/run"]);
     }
 }
+
+#[test]
+fn a_run_with_more_programs_than_may_be_live_sends_them_in_turn() {
+    let database = Database::sqlite();
+    let server = Server::start(&database, &[]);
+    server.send("PATCH", "projects/default", r#"{"quota_live_sessions": 2}"#).expect(200);
+    let program = build("0.15.0", "endings", &[]);
+    let script = format!("for run in 1 2 3 4 5; do {} return; done", program.display());
+    let user = User::new(&server.url);
+    user.run(0, &["run", "--", "sh", "-c", &script]);
+    assert_eq!(server.items("sessions?state=complete").len(), 5);
+    assert!(user.spooled().is_empty());
+}

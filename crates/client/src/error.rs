@@ -9,6 +9,8 @@ use serde::Deserialize;
 
 /// The server says this of a personal token that no longer works.
 const LOGIN_AGAIN: &str = "`tracedock login` again";
+/// A server of the first release says this when a project is chosen.
+const NO_PROJECTS: &str = "unknown query parameter \"project\"";
 
 /// Why a call failed. The message names the cause and, where there is one, the remedy.
 #[derive(Debug, thiserror::Error)]
@@ -35,6 +37,8 @@ pub enum Error {
         detail: String,
         /// How long the server asked us to wait before trying again.
         retry_after: Option<Duration>,
+        /// The fault is in the token or the project, and not in what was sent.
+        is_curable: bool,
     },
     /// An argument or an answer makes no sense.
     #[error("{0}")]
@@ -51,20 +55,16 @@ impl Error {
             && !self.has_code(&["quota_exceeded"])
     }
 
-    /// Whether what was refused is worth keeping for a flush: the server is away, the project is full, missing or
-    /// wrong, or the token has run out or is not the session's own. The last causes share their codes with others, so
-    /// their text is matched.
+    /// Whether what was refused is worth keeping for a flush: the server is away, the project is full, or the fault is in
+    /// the token or the project.
     pub(crate) fn is_curable(&self) -> bool {
-        let says = |wanted: u16, texts: &[&str]| match self {
-            Self::Refused { status, detail, .. } => *status == wanted && texts.iter().any(|text| detail.contains(text)),
-            _ => false,
-        };
         self.is_transient()
             || self.has_code(&["quota_exceeded"])
-            || says(400, &["could go to any of the projects", "unknown query parameter \"project\""])
-            || says(401, &[" expired at ", " has expired"])
-            || says(403, &["there is no project ", " scope in "])
-            || says(409, &["was not created by a token of this name"])
+            || matches!(self, Self::Refused { is_curable: true, .. })
+    }
+
+    pub(crate) fn is_quota_of_live_sessions(&self) -> bool {
+        self.has_code(&["quota_exceeded"]) && matches!(self, Self::Refused { status: 429, .. })
     }
 
     /// Whether Tracedock itself refused, with one of these codes.
@@ -82,6 +82,8 @@ impl Error {
         struct Problem {
             code: String,
             detail: String,
+            #[serde(default)]
+            curable: bool,
         }
         const MAX_PROBLEM_BYTES: u64 = 1 << 20;
 
@@ -90,15 +92,17 @@ impl Error {
         let header = |name| response.headers().get(name).and_then(|value| value.to_str().ok());
         let retry_after = header(RETRY_AFTER).and_then(parse_retry_after);
         let redirect = header(LOCATION).map(|target| format!(" and points to {target}")).unwrap_or_default();
-        let Problem { code, mut detail } = serde_json::from_reader(io::Read::take(response, MAX_PROBLEM_BYTES))
-            .unwrap_or_else(|_| Problem {
+        let Problem { code, mut detail, curable } =
+            serde_json::from_reader(io::Read::take(response, MAX_PROBLEM_BYTES)).unwrap_or_else(|_| Problem {
                 code: String::new(),
                 detail: format!("{url} answers {status}{redirect}; check TRACEDOCK_URL and any proxy on the way"),
+                curable: false,
             });
         if status == 401 && !detail.contains("TRACEDOCK_TOKEN") && !detail.contains(LOGIN_AGAIN) {
             detail += " (set TRACEDOCK_TOKEN)";
         }
-        Self::Refused { status: status.as_u16(), code, detail, retry_after }
+        let is_curable = curable || detail.starts_with(NO_PROJECTS);
+        Self::Refused { status: status.as_u16(), code, detail, retry_after, is_curable }
     }
 }
 

@@ -123,7 +123,7 @@ impl Issuer {
             verdict = self.published_since(arrived_at).await?.check(&token);
         }
         verdict.map(|()| claims).map_err(|error| match error {
-            ClaimsVerificationError::Expired(_) => refusal("it has expired"),
+            ClaimsVerificationError::Expired(_) => refusal("it has expired").curable(),
             ClaimsVerificationError::InvalidIssuer(_) => refusal("it is from another issuer"),
             ClaimsVerificationError::SignatureVerification(_) => refusal("its signature is not by a key of the issuer"),
             other => refusal(&other.to_string()),

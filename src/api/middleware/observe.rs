@@ -25,7 +25,7 @@ pub async fn observe(State(metrics): State<Arc<Metrics>>, request: Request, next
     let ms = elapsed.as_millis() as u64;
     match response.extensions().get::<Error>() {
         None => tracing::debug!(method, route, status = status.as_u16(), ms, "request"),
-        Some(Error { code, detail }) => {
+        Some(Error { code, detail, .. }) => {
             let (code, _) = code.describe();
             metrics.refusals.get_or_create(&[("code", code.to_owned())]).inc();
             if status.is_server_error() && status != StatusCode::NOT_IMPLEMENTED {

@@ -57,7 +57,7 @@ fn it_takes_an_uncut_capture_and_refuses_other_ids_and_callers() {
         server.with_token(token).send("POST", &format!("{}/keep", session.replace("sessions", "recordings")), "")
     };
     let capture = server.with_token(&sender).create(json!({"format": "tracy"}));
-    keep(&sender, &capture).expect_problem(403, "forbidden", "admin");
+    keep(&sender, &capture).expect_problem(403, "forbidden", "needs the edit scope");
     assert_has(
         &keep(&admin, &capture).expect(200),
         json!({"count": 1, "items": [{"pinned": true, "kept": ["request"]}]}),

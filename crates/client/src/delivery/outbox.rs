@@ -17,7 +17,7 @@ use super::Delivery;
 use super::destination::Route;
 use super::files::Upload;
 use super::report::Report;
-use super::request::{Finish, Request};
+use super::request::{Finish, Request, Subject};
 use super::retry::Backoff;
 use super::sender::{Outcome, Sender};
 use super::spool::Spool;
@@ -63,6 +63,8 @@ struct Queue {
 struct Entry {
     name: String,
     bytes: u64,
+    /// `None` until it is needed, for a request that an earlier command spooled.
+    subject: Option<Subject>,
     /// The request and its body, if they are not in the spool.
     in_memory: Option<Arc<(Request, Vec<u8>)>>,
 }
@@ -81,7 +83,7 @@ impl Outbox {
 
     /// Sends the requests with these names, which an earlier command left in `spool`.
     pub(super) fn resume(route: Route, spool: Spool, names: Vec<String>) -> Arc<Self> {
-        let entries = names.into_iter().map(|name| Entry { name, bytes: 0, in_memory: None }).collect();
+        let entries = names.into_iter().map(|name| Entry { name, bytes: 0, subject: None, in_memory: None }).collect();
         Self::start(route, Some(spool), Queue { entries, ..Queue::default() })
     }
 
@@ -177,6 +179,10 @@ impl Outbox {
     /// argument is how long the server has taken nothing. A slow server is waited for while it answers health checks.
     pub fn close(&self, max_wait: Duration, is_interrupted: impl Fn(Duration) -> bool) -> Report {
         let mut queue = self.queue.lock();
+        // The sessions that have just been finished may make room.
+        if queue.error.take_if(|error| error.is_quota_of_live_sessions()).is_some() {
+            self.changed.notify_all();
+        }
         let mut removed = queue.removed;
         let mut alive_at = Instant::now();
         let mut removed_at = alive_at;
@@ -226,6 +232,7 @@ impl Outbox {
 
     fn add(&self, queue: &mut Queue, request: Request, body: &[u8], is_vital: bool) -> bool {
         let name = format!("{:012}", queue.added);
+        let subject = Some(request.subject());
         let mut bytes = MIN_ENTRY_BYTES.max(body.len() as u64);
         let spool = self.spool.as_ref().filter(|_| is_vital || bytes <= queue.free_disk_bytes);
         let in_memory = if spool.is_some_and(|spool| spool.write(&name, &request, body).is_ok()) {
@@ -239,7 +246,7 @@ impl Outbox {
             return false;
         };
         queue.added += 1;
-        queue.entries.push_back(Entry { name, bytes, in_memory });
+        queue.entries.push_back(Entry { name, bytes, subject, in_memory });
         self.changed.notify_all();
         true
     }
@@ -270,12 +277,37 @@ impl Outbox {
                     self.remove_first(&entry, outcome);
                 }
                 Err(error) => {
-                    let pause = backoff.pause(&error);
-                    self.queue.lock().error = Some(error);
-                    std::thread::sleep(pause);
+                    let mut queue = self.queue.lock();
+                    if !(error.is_quota_of_live_sessions() && self.put_new_sessions_last(&mut queue)) {
+                        let pause = backoff.pause(&error);
+                        queue.error = Some(error);
+                        self.changed.wait_while_for(&mut queue, |queue| queue.error.is_some(), pause);
+                    }
                 }
             }
         }
+    }
+
+    /// Lets the requests of the sessions that exist go first, since only their ends can make room for the others. Says
+    /// whether there are any.
+    fn put_new_sessions_last(&self, queue: &mut Queue) -> bool {
+        let mut new_sessions = BTreeSet::new();
+        let mut ready = VecDeque::new();
+        let mut waiting = VecDeque::new();
+        for mut entry in std::mem::take(&mut queue.entries) {
+            let load = || self.load(&entry).map_or(Subject::None, |(request, _)| request.subject());
+            let subject = entry.subject.unwrap_or_else(load);
+            entry.subject = Some(subject);
+            if let Subject::Creates(id) = subject {
+                new_sessions.insert(id);
+            }
+            let is_ready = matches!(subject, Subject::AddsTo(id) if !new_sessions.contains(&id));
+            if is_ready { ready.push_back(entry) } else { waiting.push_back(entry) }
+        }
+        let has_ready = !ready.is_empty();
+        ready.append(&mut waiting);
+        queue.entries = ready;
+        has_ready
     }
 
     /// Waits for an entry, and keeps the unfinished sessions alive meanwhile.

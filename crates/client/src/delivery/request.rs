@@ -40,6 +40,25 @@ pub enum Request {
     },
 }
 
+/// Which session a request needs.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Subject {
+    Creates(SessionId),
+    AddsTo(SessionId),
+    /// An upload makes its own, and a damaged request is dropped.
+    None,
+}
+
+impl Request {
+    pub fn subject(&self) -> Subject {
+        match *self {
+            Self::Create { id, .. } => Subject::Creates(id),
+            Self::Batch { id, .. } | Self::Files { id, .. } | Self::Finish { id, .. } => Subject::AddsTo(id),
+            Self::Upload { .. } => Subject::None,
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Finish {
     pub batches: Option<u64>,
