@@ -5,18 +5,22 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use bytesize::ByteSize;
 use parking_lot::Mutex;
+use tokio::sync::Semaphore;
 use tracedock_model::{Part, Project, Projects, Session, SessionId};
 
 use super::Ingest;
-use crate::error::{Code, Result};
+use crate::error::{Code, Error, Result};
 use crate::store::{AllSettings, ProjectSettings, Store, live_quota_refusal};
 
 /// A repeated push is known only once it is decoded. So many of a full project's are, between two measurements.
 const PUSHES_TO_LOOK_AT: u32 = 4;
 const MAX_CACHED_STREAMS: usize = 1 << 16;
+/// How long after an upload has crossed the quota its project gets one upload at a time.
+const ONE_AT_A_TIME_FOR: Duration = Duration::from_secs(30);
 
 /// Gives the server's latest copy of the settings.
 pub type SettingsSource = Box<dyn Fn() -> Arc<AllSettings> + Send + Sync>;
@@ -25,6 +29,8 @@ pub struct Quotas {
     settings: SettingsSource,
     /// Only for the projects that have a quota.
     tallies: Mutex<HashMap<Project, Tally>>,
+    /// What each project's uploads have yet to commit.
+    reserved: Mutex<HashMap<Project, u64>>,
     /// Held during a measurement, so that an older one cannot overwrite a newer.
     measuring: tokio::sync::Mutex<()>,
     /// The streams that got a batch while some project was full.
@@ -41,6 +47,34 @@ struct Tally {
     /// Whether it was asked about since it was last measured.
     is_busy: bool,
     pushes_looked_at: u32,
+    crossing: Option<Crossing>,
+}
+
+/// An upload has crossed the quota. If it stored nothing the project is not full, and every retry is read again.
+struct Crossing {
+    at: Instant,
+    quota: u64,
+    turn: Arc<Semaphore>,
+}
+
+impl Drop for Crossing {
+    /// Lets the uploads that wait for the turn go on.
+    fn drop(&mut self) {
+        self.turn.close();
+    }
+}
+
+/// What an upload has yet to commit. It counts against the project's other uploads until it is dropped.
+pub(super) struct Reservation {
+    quotas: Arc<Quotas>,
+    project: Project,
+    bytes: u64,
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        self.quotas.reserved.lock().entry(self.project.clone()).and_modify(|bytes| *bytes -= self.bytes);
+    }
 }
 
 /// How far some data may take its project past the quota of bytes.
@@ -71,7 +105,13 @@ pub(super) fn recorder_mark(quota: u64) -> u64 {
 
 impl Quotas {
     pub(super) fn new(settings: SettingsSource) -> Self {
-        Self { settings, tallies: Mutex::default(), measuring: Default::default(), streams: Mutex::default() }
+        Self {
+            settings,
+            tallies: Mutex::default(),
+            reserved: Mutex::default(),
+            measuring: Default::default(),
+            streams: Mutex::default(),
+        }
     }
 
     pub(super) fn settings(&self) -> Arc<AllSettings> {
@@ -94,6 +134,7 @@ impl Quotas {
         if let Some(tally) = self.tallies.lock().get_mut(project) {
             tally.bytes = tally.bytes.saturating_add_signed(bytes);
             tally.recent_bytes += bytes;
+            tally.crossing.take_if(|_| bytes < 0);
         }
     }
 
@@ -102,30 +143,56 @@ impl Quotas {
         self.tallies.lock().get(project).map_or(0, |tally| tally.bytes)
     }
 
-    /// `pending_bytes` is what the session's writer has yet to commit.
-    pub(super) fn check_session(&self, session: &Session, pending_bytes: u64) -> Result<()> {
-        self.check(&session.project, Leeway::of(session.part.as_ref()), pending_bytes)
+    pub(super) fn byte_quota(&self, project: &Project) -> Option<u64> {
+        self.settings().get(project)?.quota_bytes
+    }
+
+    pub(super) fn check_session(&self, session: &Session) -> Result<()> {
+        self.check(&session.project, Leeway::of(session.part.as_ref()))
     }
 
     pub(super) fn check_bytes(&self, project: &Project) -> Result<()> {
-        self.check(project, Leeway::None, 0)
+        self.check(project, Leeway::None)
     }
 
-    fn check(&self, project: &Project, leeway: Leeway, pending_bytes: u64) -> Result<()> {
-        let Some(quota) = self.settings().get(project).and_then(|settings| settings.quota_bytes) else { return Ok(()) };
-        let limit = quota + leeway.bytes(quota);
+    fn check(&self, project: &Project, leeway: Leeway) -> Result<()> {
+        let Some(quota) = self.byte_quota(project) else { return Ok(()) };
         let used = self.with_tally(project, |tally| tally.bytes);
-        if used + pending_bytes < limit {
-            return Ok(());
-        }
-        let pending =
-            if used < limit { format!(" before this upload's {}", ByteSize(pending_bytes)) } else { String::new() };
-        Err(Code::QuotaOfBytes.with(format!(
-            "the project {project} holds {}{pending}, and its quota is {} (quota_bytes); delete sessions, shorten its \
-             retention, or have an admin of every project raise the quota",
-            ByteSize(used),
-            ByteSize(quota),
-        )))
+        if used < quota + leeway.bytes(quota) { Ok(()) } else { Err(refusal(project, used, "", quota)) }
+    }
+
+    /// Makes an upload's reservation `bytes`, if they fit beside those of the others. If not, it is given up in the
+    /// same step, so that uploads cannot all refuse each other.
+    pub(super) fn reserve(
+        self: &Arc<Self>,
+        session: &Session,
+        held: &mut Option<Reservation>,
+        bytes: u64,
+    ) -> Result<()> {
+        let project = &session.project;
+        let Some(quota) = self.byte_quota(project) else { return Ok(()) };
+        let held = held.get_or_insert_with(|| Reservation { quotas: self.clone(), project: project.clone(), bytes: 0 });
+        let mut reserved = self.reserved.lock();
+        let all = reserved.entry(project.clone()).or_default();
+        *all -= std::mem::take(&mut held.bytes);
+        self.check_session(session)?;
+        self.with_tally(project, |tally| {
+            if tally.bytes + *all + bytes < quota + Leeway::of(session.part.as_ref()).bytes(quota) {
+                *all += bytes;
+                held.bytes = bytes;
+                return Ok(());
+            }
+            let at = Instant::now();
+            tally.crossing.get_or_insert_with(|| Crossing { at, quota, turn: Arc::new(Semaphore::new(1)) }).at = at;
+            let mut pending = format!(" before this upload's {}", ByteSize(bytes));
+            pending.extend((*all > 0).then(|| format!(" and {} of others that are under way", ByteSize(*all))));
+            Err(refusal(project, tally.bytes, &pending, quota))
+        })
+    }
+
+    /// The turn that the project's uploads must take, if one has lately crossed the quota. It is closed once they need not.
+    pub(super) fn upload_turn(&self, project: &Project) -> Option<Arc<Semaphore>> {
+        Some(self.tallies.lock().get(project)?.crossing.as_ref()?.turn.clone())
     }
 
     /// For a capture that must not wait for the database. It goes by the last measurement.
@@ -158,7 +225,9 @@ impl Quotas {
         let settings = self.settings();
         let tallies = self.tallies.lock();
         let urgent = settings.iter().filter(|(project, settings)| {
-            tallies.get(project).is_none_or(|tally| tally.is_busy || tally.is_at_quota(settings))
+            tallies
+                .get(project)
+                .is_none_or(|tally| tally.is_busy || tally.crossing.is_some() || tally.is_at_quota(settings))
         });
         urgent.map(|(project, _)| project.clone()).collect()
     }
@@ -184,11 +253,24 @@ impl Quotas {
             let usage = measured.get(project).copied().unwrap_or_default();
             self.with_tally(project, |tally| {
                 let bytes = usage.stored_bytes.saturating_add_signed(tally.recent_bytes);
-                *tally = Tally { bytes, live_sessions: usage.live_sessions, ..Tally::default() };
+                let crossing = tally.crossing.take().filter(|crossing| {
+                    let has_changed = bytes < tally.bytes || settings[project].quota_bytes != Some(crossing.quota);
+                    !has_changed && crossing.at.elapsed() < ONE_AT_A_TIME_FOR
+                });
+                *tally = Tally { bytes, crossing, live_sessions: usage.live_sessions, ..Tally::default() };
             });
         }
         Ok(())
     }
+}
+
+fn refusal(project: &Project, used: u64, pending: &str, quota: u64) -> Error {
+    Code::QuotaOfBytes.with(format!(
+        "the project {project} holds {}{pending}, and its quota is {} (quota_bytes); delete sessions, shorten its \
+         retention, or have an admin of every project raise the quota",
+        ByteSize(used),
+        ByteSize(quota),
+    ))
 }
 
 impl Tally {
@@ -202,7 +284,7 @@ impl Ingest {
     /// Fails if the database's disk or the project's quota has no room for new data.
     pub(super) fn check_room(&self, project: &Project, part: Option<&Part>) -> Result<()> {
         self.space.check_database()?;
-        self.quotas.check(project, Leeway::of(part), 0)
+        self.quotas.check(project, Leeway::of(part))
     }
 
     /// Spares the group commit a new session that it would refuse.
@@ -226,7 +308,7 @@ impl Ingest {
             return Ok(());
         }
         let known = quotas.streams.lock().get(&id).cloned();
-        if known.is_some_and(|(project, leeway)| quotas.check(&project, leeway, 0).is_ok()) {
+        if known.is_some_and(|(project, leeway)| quotas.check(&project, leeway).is_ok()) {
             return Ok(());
         }
         let session = self.store.session(projects, id).await?;
@@ -237,7 +319,7 @@ impl Ingest {
             }
             streams.insert(id, (session.project.clone(), Leeway::of(session.part.as_ref())));
         }
-        match quotas.check_session(&session, 0) {
+        match quotas.check_session(&session) {
             Err(full) if number >= session.stream.end || !self.store.has_batch(session.key, number).await? => Err(full),
             _ => Ok(()),
         }

@@ -14,6 +14,7 @@ use crate::harness::tracy::{Port, Program, build};
 use crate::harness::{Api, Database, Reply, Server, assert_has, column, on_both_databases, wait_for};
 use crate::quotas::member;
 use crate::retention::noisy_batch;
+use crate::tracy_finding::add_target;
 use crate::uploads::trace;
 
 struct SmallDisk {
@@ -91,6 +92,11 @@ fn at_the_floor_new_data_is_refused_and_deleting_makes_room() {
     server.send("POST", "sessions", "{}").expect_problem(507, "storage_full", "the database's disk");
     server.send("POST", "uploads", trace(1)).expect_problem(507, "storage_full", "delete sessions");
     assert!(assert_released(server, capture)["diagnostics"].to_string().contains("nearly full"));
+    let target = add_target(server, &port);
+    assert!(port.run(&build("0.15.0", "endings", &[]), &["steady"]).wait().success());
+    let is_explained = |detail: String| detail.contains("let go") && detail.contains("nearly full");
+    wait_for("the reason", || is_explained(server.items("tracy/targets")[0]["detail"].to_string()).then_some(()));
+    assert_eq!(server.send("DELETE", &target, "").status, 204);
     assert_has(&put(server, &stream, 0).expect(200), json!({"repeated": true}));
     server.create(json!({"id": server.get(&stream)["id"]}));
     assert_eq!(server.items(&format!("{large}/messages")).len(), 1);

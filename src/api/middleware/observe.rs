@@ -26,9 +26,10 @@ pub async fn observe(State(metrics): State<Arc<Metrics>>, request: Request, next
     match response.extensions().get::<Error>() {
         None => tracing::debug!(method, route, status = status.as_u16(), ms, "request"),
         Some(Error { code, detail }) => {
+            let is_failure = status.is_server_error() && status != StatusCode::NOT_IMPLEMENTED && !code.is_quota();
             let (code, _) = code.describe();
             metrics.refusals.get_or_create(&[("code", code.to_owned())]).inc();
-            if status.is_server_error() && status != StatusCode::NOT_IMPLEMENTED {
+            if is_failure {
                 tracing::error!(method, route, code, ?detail, ms, "request failed");
             } else {
                 tracing::info!(method, route, code, ?detail, ms, "request refused");

@@ -5,14 +5,18 @@ use std::sync::atomic::Ordering;
 
 use jiff::Timestamp;
 use tracedock_client::api::{DryRun, ExpiredSession, RuleTotal};
-use tracedock_model::{Project, Session};
+use tracedock_model::{Project, Session, SessionId};
 
+use super::recording_size::{Limit, for_each_grouping};
 use crate::error::{Code, Result};
 use crate::ingest::Ingest;
+use crate::session::keeping::standing::Standing;
 use crate::session::retention::{Policy, Retention, SIZE_RULE};
-use crate::store::{Expiry, IdleCursor};
+use crate::store::{Expiry, IdleCursor, PartGroup};
 
 const MAX_LISTED_SESSIONS: usize = 100;
+/// How many parts of one group and standing a dry run looks at.
+const MAX_PRETENDED_PARTS: usize = 1 << 18;
 
 pub struct Expirer<'a> {
     ingest: &'a Ingest,
@@ -26,7 +30,7 @@ pub struct Expirer<'a> {
 
 struct Pretence {
     answer: DryRun,
-    deleted_keys: HashSet<i64>,
+    deleted: HashSet<SessionId>,
 }
 
 impl<'a> Expirer<'a> {
@@ -54,14 +58,81 @@ impl<'a> Expirer<'a> {
         Ok(next)
     }
 
+    /// Frees `wanted_bytes` for a limit of `max_bytes` that is named `rule`: first from the recordings that hold too
+    /// much of the limit, then from the oldest sessions. Says whether there may be more to delete.
+    pub async fn shrink(&mut self, max_bytes: u64, wanted_bytes: u64, rule: &'static str) -> Result<bool> {
+        if wanted_bytes == 0 {
+            return Ok(false);
+        }
+        let left_bytes = self.trim_to_shares(max_bytes, wanted_bytes, rule).await?;
+        let goal_bytes = self.freed_bytes + left_bytes;
+        let mut next = self.delete_oldest(IdleCursor::START, goal_bytes, rule).await?;
+        // A dry run has no next round.
+        while let Some(after) = next.filter(|_| self.pretence.is_some()) {
+            next = self.delete_oldest(after, goal_bytes, rule).await?;
+        }
+        Ok(next.is_some())
+    }
+
+    /// Returns how much is left for other sessions to make up.
+    async fn trim_to_shares(&mut self, max_bytes: u64, wanted_bytes: u64, rule: &'static str) -> Result<u64> {
+        let Self { ingest, project, .. } = *self;
+        let mut excess_bytes = wanted_bytes;
+        // What a recording holds over its share and cannot give up yet is never taken from others.
+        let mut owed_bytes = 0;
+        for (grouping, share_bytes) in for_each_grouping(max_bytes / 8) {
+            let mut still_over_bytes = 0;
+            for group in ingest.groups_in(project, grouping, share_bytes).await? {
+                let limit = Limit::RetentionShare(share_bytes, rule);
+                let over_bytes = (group.bytes - share_bytes).saturating_sub(self.pretended_bytes(&group).await?);
+                let freed_bytes = self.trim(&group, over_bytes.min(excess_bytes), limit, rule).await?;
+                self.freed_bytes += freed_bytes;
+                excess_bytes = excess_bytes.saturating_sub(freed_bytes);
+                still_over_bytes += over_bytes.saturating_sub(freed_bytes);
+            }
+            owed_bytes = still_over_bytes.max(owed_bytes);
+        }
+        if excess_bytes > owed_bytes {
+            // Parts may have left their windows since the excess was measured.
+            excess_bytes = excess_bytes.min(ingest.store.stored_bytes_of(project).await?.saturating_sub(max_bytes));
+        }
+        Ok(excess_bytes.saturating_sub(owed_bytes))
+    }
+
+    /// How much of the group a dry run has counted as deleted.
+    async fn pretended_bytes(&self, group: &PartGroup) -> Result<u64> {
+        use Standing::{AwaitsNeighbour, Kept, Ordinary, Overdue, Unjudged};
+        let Some(Pretence { deleted, .. }) = &self.pretence else { return Ok(0) };
+        let mut bytes = 0;
+        for standing in [Overdue, Ordinary, Kept, AwaitsNeighbour, Unjudged] {
+            let name = (group.grouping, &*group.name);
+            let parts = self.ingest.store.oldest_parts(name, standing, None, MAX_PRETENDED_PARTS).await?;
+            bytes += parts.iter().filter(|part| deleted.contains(&part.id)).map(|part| part.stored_bytes).sum::<u64>();
+        }
+        Ok(bytes)
+    }
+
+    /// Returns the bytes freed.
+    async fn trim(&mut self, group: &PartGroup, wanted_bytes: u64, limit: Limit, rule: &str) -> Result<u64> {
+        let Self { ingest, project, .. } = *self;
+        let Some(pretence) = &mut self.pretence else { return ingest.trim(group, wanted_bytes, limit).await };
+        let spared = ingest.spared_chain(group).await?;
+        let name = (group.grouping, &*group.name);
+        let mut freed_bytes = 0;
+        for &standing in limit.standings() {
+            for part in ingest.store.oldest_parts(name, standing, spared.as_deref(), MAX_PRETENDED_PARTS).await? {
+                if freed_bytes < wanted_bytes && pretence.deleted.insert(part.id) {
+                    pretence.count(ingest, project, (part.id, part.end_ms, part.stored_bytes), rule).await?;
+                    freed_bytes += part.stored_bytes;
+                }
+            }
+        }
+        Ok(freed_bytes)
+    }
+
     /// Deletes from a page of the oldest sessions until `freed_bytes` reaches `wanted_bytes`. Gives the cursor of the
     /// next page, if that is needed.
-    pub async fn delete_oldest(
-        &mut self,
-        after: IdleCursor,
-        wanted_bytes: u64,
-        rule: &str,
-    ) -> Result<Option<IdleCursor>> {
+    async fn delete_oldest(&mut self, after: IdleCursor, wanted_bytes: u64, rule: &str) -> Result<Option<IdleCursor>> {
         if self.freed_bytes >= wanted_bytes {
             return Ok(None);
         }
@@ -82,10 +153,10 @@ impl<'a> Expirer<'a> {
         let Expiry { session, rule, .. } = expiry;
         let bytes = session.stored_bytes;
         if let Some(pretence) = &mut self.pretence {
-            if !pretence.deleted_keys.insert(session.key) {
+            if !pretence.deleted.insert(session.id) {
                 return Ok(true);
             }
-            pretence.count(ingest, project, &expiry).await?;
+            pretence.count(ingest, project, (session.id, session.since_ms, bytes), rule).await?;
         } else if !ingest.stopping.is_cancelled() && ingest.store.expire(&expiry).await? {
             ingest.has_deleted.store(true, Ordering::Relaxed);
             ingest.quotas.add(project, -bytes.cast_signed());
@@ -100,24 +171,29 @@ impl<'a> Expirer<'a> {
 }
 
 impl Pretence {
-    async fn count(&mut self, ingest: &Ingest, project: &Project, expiry: &Expiry<'_>) -> Result<()> {
-        let Expiry { session, rule, .. } = *expiry;
+    async fn count(
+        &mut self,
+        ingest: &Ingest,
+        project: &Project,
+        (id, since_ms, stored_bytes): (SessionId, i64, u64),
+        rule: &str,
+    ) -> Result<()> {
         let DryRun { rules, first_sessions, .. } = &mut self.answer;
         if let Some(total) = rules.iter_mut().find(|total| total.rule == rule) {
             total.sessions += 1;
-            total.stored_bytes += session.stored_bytes;
+            total.stored_bytes += stored_bytes;
         }
         if first_sessions.len() < MAX_LISTED_SESSIONS {
-            let Session { name, labels, .. } = match ingest.store.session(&project.clone().into(), session.id).await {
+            let Session { name, labels, .. } = match ingest.store.session(&project.clone().into(), id).await {
                 Err(error) if matches!(error.code, Code::NotFound | Code::DamagedData) => Session::default(),
                 found => found?,
             };
             first_sessions.push(ExpiredSession {
-                id: session.id.to_string(),
+                id: id.to_string(),
                 name,
                 labels,
-                idle_since: Timestamp::from_millisecond(session.since_ms).unwrap_or_default(),
-                stored_bytes: session.stored_bytes,
+                idle_since: Timestamp::from_millisecond(since_ms).unwrap_or_default(),
+                stored_bytes,
                 rule: rule.to_owned(),
             });
         }
@@ -132,19 +208,19 @@ impl Ingest {
         let max_bytes = policy.stored.bytes;
         let names = policy.rules.iter().map(|rule| rule.name.as_str()).chain(max_bytes.map(|_| SIZE_RULE));
         let rules = names.map(|name| RuleTotal { rule: name.to_owned(), sessions: 0, stored_bytes: 0 }).collect();
-        let pretence = Some(Pretence { answer: DryRun { rules, ..DryRun::default() }, deleted_keys: HashSet::new() });
+        let pretence = Some(Pretence { answer: DryRun { rules, ..DryRun::default() }, deleted: HashSet::new() });
         let mut expirer = Expirer { pretence, ..Expirer::new(self, project, &policy) };
 
-        let excess_bytes = self.store.stored_bytes_of(project).await?.saturating_sub(max_bytes.unwrap_or(u64::MAX));
+        let held_bytes = self.store.stored_bytes_of(project).await?;
         let mut after = IdleCursor::START;
         while let Some(next) = expirer.delete_by_age(after).await? {
             after = next;
         }
-        after = IdleCursor::START;
-        while let Some(next) = expirer.delete_oldest(after, excess_bytes, SIZE_RULE).await? {
-            after = next;
+        if let Some(max_bytes) = max_bytes {
+            let excess_bytes = held_bytes.saturating_sub(expirer.freed_bytes).saturating_sub(max_bytes);
+            expirer.shrink(max_bytes, excess_bytes, SIZE_RULE).await?;
         }
-        let Expirer { pretence, deleted_sessions: sessions, freed_bytes: stored_bytes, .. } = expirer;
-        Ok(DryRun { sessions, stored_bytes, ..pretence.expect("it was set above").answer })
+        let Pretence { answer, deleted } = expirer.pretence.expect("it was set above");
+        Ok(DryRun { sessions: deleted.len() as u64, stored_bytes: expirer.freed_bytes, ..answer })
     }
 }

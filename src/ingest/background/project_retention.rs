@@ -132,10 +132,10 @@ impl Rounds {
         let mut has_deleted = false;
         for (project, bytes) in sizes.largest_first() {
             let Some(policy) = self.ready_policy(&project) else { continue };
-            let excess_bytes = bytes.saturating_sub(policy.stored.bytes.unwrap_or(u64::MAX));
+            let Some(max_bytes) = policy.stored.bytes else { continue };
             let mut expirer = Expirer::new(ingest, &project, policy);
-            has_more |= expirer.delete_oldest(IdleCursor::START, excess_bytes, SIZE_RULE).await?.is_some();
-            has_deleted |= expirer.deleted_sessions > 0;
+            has_more |= expirer.shrink(max_bytes, bytes.saturating_sub(max_bytes), SIZE_RULE).await?;
+            has_deleted |= expirer.freed_bytes > 0;
         }
         let Some(max_bytes) = ingest.options.retention.retention_size else { return Ok(has_more) };
         if has_deleted {
@@ -148,10 +148,9 @@ impl Rounds {
         for (project, bytes) in sizes.largest_first() {
             let wanted_bytes = excess_bytes.min(bytes.saturating_sub(share_bytes));
             let Some(policy) = self.ready_policy(&project).filter(|_| wanted_bytes > 0) else { continue };
-            let (trimmed_bytes, left_bytes) = ingest.trim_to_shares(&project, share_bytes, wanted_bytes).await?;
             let mut expirer = Expirer::new(ingest, &project, policy);
-            has_more |= expirer.delete_oldest(IdleCursor::START, left_bytes, "--retention-size").await?.is_some();
-            excess_bytes = excess_bytes.saturating_sub(trimmed_bytes + expirer.freed_bytes);
+            has_more |= expirer.shrink(share_bytes, wanted_bytes, "--retention-size").await?;
+            excess_bytes = excess_bytes.saturating_sub(expirer.freed_bytes);
         }
         Ok(has_more)
     }

@@ -26,9 +26,10 @@ const PARTS_PER_PAGE: usize = 64;
 
 /// Why a group of parts must shrink.
 #[derive(Clone, Copy)]
-enum Limit {
+pub(super) enum Limit {
     Allowance(u64),
-    RetentionShare(u64),
+    /// A share of the limit that has this name.
+    RetentionShare(u64, &'static str),
     LowDisk,
     Quota(u64),
 }
@@ -37,7 +38,7 @@ impl Limit {
     fn cause(self) -> &'static str {
         match self {
             Self::Allowance(_) => "max_recording_size",
-            Self::RetentionShare(_) => "retention_size",
+            Self::RetentionShare(..) => "retention_size",
             Self::LowDisk => "low_disk",
             Self::Quota(_) => "quota",
         }
@@ -47,13 +48,13 @@ impl Limit {
     fn deleter(self) -> Deleter<'static> {
         match self {
             Self::Allowance(_) | Self::Quota(_) => Deleter::Unlisted,
-            Self::RetentionShare(_) => Deleter::Rule("--retention-size"),
+            Self::RetentionShare(_, rule) => Deleter::Rule(rule),
             Self::LowDisk => Deleter::Rule("--min-free-space"),
         }
     }
 
     /// The standings of the parts that it deletes, in order.
-    fn standings(self) -> &'static [Standing] {
+    pub(super) fn standings(self) -> &'static [Standing] {
         match self {
             Self::Quota(_) => &[Standing::Overdue, Standing::Ordinary],
             _ => &[Standing::Overdue, Standing::Ordinary, Standing::Kept],
@@ -67,8 +68,8 @@ impl Limit {
         };
         match self {
             Self::Allowance(bytes) => format!("{holder} outgrew {} (--max-recording-size)", ByteSize(bytes)),
-            Self::RetentionShare(bytes) => {
-                format!("{holder} outgrew a share of {} (--retention-size)", ByteSize(bytes))
+            Self::RetentionShare(bytes, rule) => {
+                format!("{holder} outgrew a share of {} ({rule})", ByteSize(bytes))
             }
             Self::LowDisk => "the disk was running low (--min-free-space)".to_owned(),
             Self::Quota(bytes) => format!("the project was over its quota of {} (quota_bytes)", ByteSize(bytes)),
@@ -77,7 +78,7 @@ impl Limit {
 }
 
 /// What one recording may hold, and what all those of one program may.
-fn for_each_grouping(recording_bytes: u64) -> [(Grouping, u64); 2] {
+pub(super) fn for_each_grouping(recording_bytes: u64) -> [(Grouping, u64); 2] {
     [(Grouping::Recording, recording_bytes), (Grouping::Program, recording_bytes.saturating_mul(2))]
 }
 
@@ -198,54 +199,33 @@ impl Ingest {
         Ok(freed_bytes)
     }
 
-    /// Takes a project's excess over its share of `--retention-size` from the recordings that hold too much of
-    /// that share. Returns the bytes freed, and how much is left for other sessions to make up.
-    pub(super) async fn trim_to_shares(
+    pub(super) async fn groups_in(
         &self,
         project: &Project,
-        max_bytes: u64,
-        wanted_bytes: u64,
-    ) -> Result<(u64, u64)> {
-        let mut trimmed_bytes = 0;
-        // What a recording holds over its share and cannot give up yet is never taken from others.
-        let mut owed_bytes = 0;
-        for (grouping, share_bytes) in for_each_grouping(max_bytes / 8) {
-            let mut still_over_bytes = 0;
-            for group in self.groups_in(project, grouping, share_bytes).await? {
-                let over_bytes = group.bytes - share_bytes;
-                let limit = Limit::RetentionShare(share_bytes);
-                let freed_bytes =
-                    self.trim(&group, over_bytes.min(wanted_bytes.saturating_sub(trimmed_bytes)), limit).await?;
-                trimmed_bytes += freed_bytes;
-                still_over_bytes += over_bytes.saturating_sub(freed_bytes);
-            }
-            owed_bytes = still_over_bytes.max(owed_bytes);
-        }
-        let mut excess_bytes = wanted_bytes.saturating_sub(trimmed_bytes);
-        if excess_bytes > owed_bytes {
-            // Parts may have left their windows since the excess was measured.
-            excess_bytes = excess_bytes.min(self.store.stored_bytes_of(project).await?.saturating_sub(max_bytes));
-        }
-        Ok((trimmed_bytes, excess_bytes.saturating_sub(owed_bytes)))
-    }
-
-    async fn groups_in(&self, project: &Project, grouping: Grouping, above_bytes: u64) -> Result<Vec<PartGroup>> {
+        grouping: Grouping,
+        above_bytes: u64,
+    ) -> Result<Vec<PartGroup>> {
         let mut groups = self.store.groups_above(grouping, above_bytes).await?;
         groups.retain(|group| group.is_in(project));
         Ok(groups)
     }
 
+    /// A program's older recordings make way for its newest, which has a limit of its own.
+    pub(super) async fn spared_chain(&self, group: &PartGroup) -> Result<Option<String>> {
+        Ok(match group.grouping {
+            Grouping::Recording => None,
+            Grouping::Program => {
+                self.store.newest_part_of_program(&group.name).await?.as_ref().and_then(standing::chain)
+            }
+        })
+    }
+
     /// Deletes a group's oldest parts until `wanted_bytes` are freed, the kept ones last. Returns the bytes freed.
-    async fn trim(&self, group: &PartGroup, wanted_bytes: u64, limit: Limit) -> Result<u64> {
+    pub(super) async fn trim(&self, group: &PartGroup, wanted_bytes: u64, limit: Limit) -> Result<u64> {
         if wanted_bytes == 0 || !self.store.hold_lease(LEASE, self.server).await? {
             return Ok(0);
         }
-        // A program's older recordings make way for its newest, which has a limit of its own.
-        let newest = match group.grouping {
-            Grouping::Recording => None,
-            Grouping::Program => self.store.newest_part_of_program(&group.name).await?,
-        };
-        let spared = newest.as_ref().and_then(standing::chain);
+        let spared = self.spared_chain(group).await?;
         let name = (group.grouping, &*group.name);
         let mut freed_bytes = 0;
         for &standing in limit.standings() {

@@ -159,7 +159,7 @@ impl Ingest {
             let number = number.unwrap_or(session.stream.end);
             // A full disk or quota is reported only here, so that a repeat of a stored batch is still acknowledged.
             room.clone()?;
-            quotas.check_session(session, 0)?;
+            quotas.check_session(session)?;
             limits.check_definitions(session.storage.definitions as usize)?;
             if has_names {
                 limits.check_session_names(session.storage.name_bytes)?;

@@ -22,13 +22,18 @@ impl Writer {
         self.lease.wait()
     }
 
-    pub(super) fn begin_commit_with(&mut self, edit: impl Edit) -> Result<()> {
+    pub(super) fn encode_buffered(&mut self) -> Result<()> {
         self.lease.wait()?;
         overview::start_if_due(&mut self.contents.summary, &self.blocks, &mut self.lease);
         for_each_kind!(E => {
             merge::merge_small_blocks::<E>(&mut self.blocks, &self.lease);
             self.blocks.flush::<E>()?;
         });
+        Ok(())
+    }
+
+    pub(super) fn begin_commit_with(&mut self, edit: impl Edit) -> Result<()> {
+        self.encode_buffered()?;
         let has_changes = self.has_changes();
         let Pending { totals, metadata, compacted, compacted_through, lost, rollup, .. } =
             std::mem::take(&mut self.pending);

@@ -30,6 +30,7 @@ use tracedock_model::{
 use transaction::{LeasedSession, Waited};
 
 use super::Ingest;
+use super::quotas::Reservation;
 use crate::error::{Error, Result};
 use crate::store::StoredRollup;
 
@@ -46,6 +47,7 @@ pub struct Writer {
     failure: Option<Error>,
     /// The lack of room for which the source was told to stop. What the writer has can still be committed.
     shortage: Option<Error>,
+    reservation: Option<Reservation>,
     /// The writer's part of the memory for opening large sessions.
     pub reserved_memory: Option<OwnedSemaphorePermit>,
 }
@@ -198,9 +200,20 @@ impl Writer {
     }
 
     /// A capture commits about every second. An upload may hold back its blocks until its end, so those count too.
-    fn check_quota(&self) -> Result<()> {
-        let pending_bytes = if self.lease.live.is_some() { 0 } else { self.blocks.changes.added_bytes.max(0) as u64 };
-        self.ingest().quotas.check_session(self.session(), pending_bytes)
+    fn check_quota(&mut self) -> Result<()> {
+        let quotas = &self.lease.ingest().quotas;
+        if self.lease.live.is_some() {
+            return quotas.check_session(&self.lease.session);
+        }
+        quotas.reserve(&self.lease.session, &mut self.reservation, self.blocks.changes.added_bytes.max(0) as u64)
+    }
+
+    /// Claims room in the quota for all that an upload's last commit will hold.
+    pub fn reserve_the_rest(&mut self) -> Result<()> {
+        if self.ingest().quotas.byte_quota(&self.session().project).is_some() {
+            self.encode_buffered()?;
+        }
+        self.check_quota()
     }
 
     /// Stops the source for good once a check for room has failed.
@@ -213,7 +226,8 @@ impl Writer {
 impl Sink for Writer {
     fn write(&mut self, batch: &mut Batch) -> Result<(), Stopped> {
         self.attempt(|writer| writer.add(batch))?;
-        self.require_space(self.ingest().space.check_database().and_then(|()| self.check_quota()))?;
+        let room = self.ingest().space.check_database().and_then(|()| self.check_quota());
+        self.require_space(room)?;
         self.ingest().limits.check_session_names(self.contents.catalog.name_bytes() as u64)?;
         Ok(self.ingest().limits.check_definitions(self.contents.catalog.largest_table_len())?)
     }
@@ -235,6 +249,9 @@ impl Sink for Writer {
 
     fn begin_commit(&mut self) -> Result<(), Stopped> {
         let is_due = self.has_changes() && self.upload.key.is_none();
+        if is_due {
+            self.reservation = None;
+        }
         self.attempt(|writer| if is_due { writer.begin_commit_with(|_| {}) } else { Ok(()) })
     }
 

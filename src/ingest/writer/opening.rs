@@ -77,6 +77,7 @@ impl Opening {
             upload: UploadState::default(),
             failure: None,
             shortage: None,
+            reservation: None,
             reserved_memory: room,
         };
         let mut is_intact = true;

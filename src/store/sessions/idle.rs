@@ -12,7 +12,6 @@ use crate::store::{Store, push_in};
 
 pub struct IdleSession {
     pub id: SessionId,
-    pub key: i64,
     pub since_ms: i64,
     pub stored_bytes: u64,
     /// Only those that were asked for.
@@ -63,7 +62,7 @@ impl Store {
         let mut labels = self.labels_of(rows.iter().map(|row| row.1).collect(), label_names).await?;
         let idle = |(id, key, since_ms, bytes): (String, i64, i64, i64)| {
             let labels = labels.remove(&key).unwrap_or_default();
-            Some(IdleSession { id: id.parse().ok()?, key, since_ms, stored_bytes: bytes as u64, labels })
+            Some(IdleSession { id: id.parse().ok()?, since_ms, stored_bytes: bytes as u64, labels })
         };
         Ok((rows.into_iter().filter_map(idle).collect(), next))
     }

@@ -140,6 +140,61 @@ fn a_refusal_comes_before_the_body() {
     {
         assert_eq!(status_of(&begin(&server, &request, "Content-Length: 1000000\r\n")), "507");
     }
+    let log = wait_for("the log", || Some(server.log()).filter(|log| log.matches("quota_exceeded").count() >= 3));
+    assert!(log.contains("request refused") && !log.contains("ERROR"), "{log}");
+}
+
+/// It takes about one and a half times `bytes` to store, with its original.
+fn noisy_trace(bytes: usize) -> String {
+    let event = |time| json!({"ph": "X", "name": "a", "ts": time, "dur": 1, "args": {"a": noise(time, 10_000)}});
+    json!((0..bytes as u64 / 10_000).map(event).collect::<Vec<_>>()).to_string()
+}
+
+#[test]
+fn of_parallel_uploads_that_each_fit_alone_one_is_stored() {
+    const QUOTA: u64 = 1 << 20;
+    on_both_databases(|database| {
+        let server = Server::start(database, &[]);
+        patch(&server, "default", json!({"quota_bytes": QUOTA})).expect(200);
+        let api: &Api = &server;
+        let statuses: Vec<_> = std::thread::scope(|scope| {
+            let send = |key: u32| scope.spawn(move || keyed(api, "uploads", &key.to_string(), noisy_trace(500_000)));
+            (0..20).map(send).collect::<Vec<_>>().into_iter().map(|sender| sender.join().unwrap().status).collect()
+        });
+        let count = |wanted| statuses.iter().filter(|status| **status == wanted).count();
+        assert_eq!((count(201), count(507), server.items("sessions").len()), (1, 19, 1));
+        assert!((QUOTA / 2..QUOTA).contains(&stored_bytes(&server, "projects/default")));
+        // The refused ones hold no room.
+        keyed(api, "uploads", "small", noisy_trace(100_000)).expect(201);
+    });
+}
+
+#[test]
+fn after_an_upload_has_crossed_the_quota_its_project_gets_one_at_a_time_until_there_is_more_room() {
+    let database = Database::sqlite();
+    let server = Server::start(&database, &[]);
+    server.send("POST", "projects", r#"{"name": "b"}"#).expect(201);
+    patch(&server, "default", json!({"quota_bytes": 1 << 20})).expect(200);
+    let live_sessions = || server.get("projects/default")["live_sessions"].as_u64().unwrap();
+    let begin_upload = || {
+        let mut socket = begin(&server, "PUT /api/v1/uploads", "Content-Length: 1000000\r\n");
+        write!(socket, "[{}", crate::uploads::events(0..4)).unwrap();
+        socket
+    };
+    let delete_it = |small: &str| delete(&server, small);
+    let raise_the_quota = |_: &str| drop(patch(&server, "default", json!({"quota_bytes": 2 << 20})).expect(200));
+    for make_room in [&delete_it as &dyn Fn(&str), &raise_the_quota] {
+        keyed(&server, "uploads", "large", noisy_trace(1_000_000)).expect_problem(507, "quota_exceeded", "this upload");
+        let small = server.upload(trace(1));
+        let sockets = [begin_upload(), begin_upload()];
+        wait_for("one upload", || (live_sessions() > 0).then_some(()));
+        server.send("POST", "uploads?project=b", noisy_trace(1_000_000)).expect(201);
+        assert_eq!(live_sessions(), 1);
+        make_room(&small);
+        wait_for("both uploads", || (live_sessions() == 2).then_some(()));
+        drop(sockets);
+        wait_for("their ends", || (live_sessions() == 0).then_some(()));
+    }
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Quotas and real Tracy programs.
 
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::{Teams, delete, patch};
@@ -36,7 +37,7 @@ fn a_capture_releases_its_program_at_the_quota_and_another_projects_goes_on() {
 }
 
 #[test]
-fn a_target_does_not_dial_until_its_project_has_room() {
+fn a_target_lets_runs_go_until_its_project_has_room() {
     let binary = build("0.15.0", "endings", &[]);
     on_both_databases(|database| {
         let teams = Teams::start(database, &[]);
@@ -45,15 +46,43 @@ fn a_target_does_not_dial_until_its_project_has_room() {
         let filler = teams.fill_a();
         teams.set("a", json!({"quota_live_sessions": 1}));
         let port = Port::reserve();
-        let mut program = port.run(&binary, &["return"]);
         add_target(a, &port);
-        wait_for_target(a, "quota_bytes");
-        delete(a, &filler);
-        wait_for_target(a, "quota_live_sessions");
-        delete(a, &stream);
-        assert!(program.wait().success());
-        assert_has(&ended_sessions(a, 1), json!([{"state": "complete", "counts": {"spans": 100}}]));
+        for (quota, obstacle) in [("quota_bytes", filler), ("quota_live_sessions", stream)] {
+            let usage = a.get("projects/a");
+            assert!(port.run(&binary, &["steady"]).wait().success());
+            wait_for_target(a, "; now no Tracy client could be reached");
+            wait_for_target(a, "a run was let go");
+            wait_for_target(a, quota);
+            assert_eq!(a.get("projects/a"), usage);
+            delete(a, &obstacle);
+        }
+        // The session of one run does not cost the next its place.
+        (0..2).for_each(|_| assert!(port.run(&binary, &["return"]).wait().success()));
+        let run = json!({"state": "complete", "counts": {"spans": 100}});
+        assert_has(&ended_sessions(a, 2), json!([run, run]));
+        assert!(!a.items("tracy/targets")[0]["detail"].to_string().contains("let go"));
     });
+}
+
+#[test]
+fn an_on_demand_program_exits_whether_its_project_was_full_or_became_so() {
+    for release in ["0.10.0", "0.13.1"] {
+        let binary = build(release, "endings", FRAGILE);
+        let database = Database::sqlite();
+        let teams = Teams::start(&database, &[]);
+        let a = &teams.a;
+        let port = Port::reserve();
+        let mut program = port.run(&binary, &["signal"]);
+        add_target(a, &port);
+        let first = wait_for("the capture", || a.items("sessions").pop().filter(|it| it["counts"]["spans"] == 100));
+        teams.fill_a();
+        assert_has(&a.wait_until_ended(&Api::path_of(&first)), json!({"state": "partial"}));
+        wait_for_target(a, "a run was let go");
+        program.signal(Signal::USR1);
+        assert!(program.wait().success());
+        assert!(port.run(&binary, &["return"]).wait().success());
+        assert_eq!(a.items("sessions").len(), 2);
+    }
 }
 
 #[test]
@@ -88,13 +117,18 @@ fn a_flight_recorder_goes_on_while_its_project_is_just_over_both_quotas() {
 }
 
 #[test]
-fn discovery_does_not_dial_for_a_full_project() {
+fn discovery_lets_a_program_go_for_a_full_project() {
     let database = Database::sqlite();
     let discovery = discovering(&database);
     let server = &discovery.0;
     server.record(json!({}), noisy_batch(0, 9));
     patch(server, "default", json!({"quota_bytes": 1})).expect(200);
     let port = Port::reserve();
+    let mut program = port.run(&build("0.15.0", "endings", &[]), &["steady"]);
+    wait_for("the program to listen", || std::net::TcpStream::connect(port.address()).ok());
     let announcement = Announcement { from: "127.0.0.1", port: &port, protocol: 83, pid: 7, program: "endings" };
-    assert!(announcement.send_until(&discovery, "failed")["detail"].as_str().unwrap().contains("quota_bytes"));
+    let detail = announcement.send_until(&discovery, "failed")["detail"].to_string();
+    assert!(detail.contains("a run was let go") && detail.contains("quota_bytes"), "{detail}");
+    assert!(program.wait().success());
+    assert_eq!(server.items("sessions").len(), 1);
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Teams, names, patch, record, stored_bytes, wait_for_names};
-use crate::flight_recorder::recording::{Recording, heavy};
+use crate::flight_recorder::recording::{Recording, heavy, wait_until_judged};
 use crate::harness::{Api, Database, Server, assert_has, column, on_both_databases, wait_for};
 use crate::retention::noisy_batch;
 
@@ -188,6 +188,35 @@ fn a_flood_over_the_servers_size_evicts_nothing_of_another_project() {
         wait_for_names(a, json!(["live"]));
         assert_eq!(names(b), baselines);
         assert_eq!(deletions(a), ["1", "2", "3", "4", "5", "6"].map(|name| format!("{name}: --retention-size")));
+    });
+}
+
+#[test]
+fn a_recording_over_the_projects_size_loses_its_own_parts_as_the_dry_run_says() {
+    on_both_databases(|database| {
+        let teams = Teams::start(database, &[]);
+        let a = &teams.a;
+        let baselines = ["1", "2", "3"].map(|name| record(a, name, json!({"branch": "main"}), 20_000));
+        let mut recording = Recording::new(a, json!({}));
+        recording.add((0..12).map(|_| heavy(10, 200_000)));
+        wait_until_judged(database);
+        backdate(database, &recording.path(0), 2);
+
+        let held_bytes = stored_bytes(a, "projects/a");
+        let settings = json!({"retention_bytes": 1 << 20, "retention_age_seconds": DAY});
+        let dry_run = &patch(a, "a?dry_run=true", settings.clone()).expect(200)["would_delete"];
+        assert_eq!(column(dry_run["rules"].as_array().unwrap(), "sessions"), json!([1, 5]));
+        patch(a, "a", settings).expect(200);
+        recording.wait_for_outline("6 7 8 9 10 11 12");
+        wait_for("the warning", || {
+            recording.messages("parts_deleted").concat().contains("(retention_bytes)").then_some(())
+        });
+        let mut deleted = a.items("audit?action=session_deleted");
+        deleted.reverse();
+        assert_eq!(column(dry_run["first_sessions"].as_array().unwrap(), "id"), column(&deleted, "subject"));
+        assert_eq!(deleted[5]["detail"]["rule"], "retention_bytes");
+        assert_has(dry_run, json!({"sessions": 6, "stored_bytes": held_bytes - stored_bytes(a, "projects/a")}));
+        assert!(baselines.iter().all(|baseline| a.fetch(baseline).status == 200));
     });
 }
 

@@ -62,6 +62,11 @@ impl Connection {
         self.socket.peer_addr()
     }
 
+    /// The connection stays open for as long as the copy lives, unless the capture has released the program.
+    pub fn try_clone(&self) -> io::Result<Self> {
+        Ok(Self { socket: self.socket.try_clone()?, welcome: self.welcome.clone(), is_shared: self.is_shared })
+    }
+
     /// Gives a copy of the socket, for [`hold_until_exit`](crate::hold_until_exit) to go on with. A capture that ends
     /// while the program runs on then leaves it connected.
     pub fn share(&mut self) -> io::Result<TcpStream> {

@@ -12,8 +12,9 @@ use tokio::runtime::Handle;
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 use tokio_util::sync::CancellationToken;
 use tracedock_model::{Diagnostic, Session, SessionId};
-use tracedock_tracy::{DialError, Ending, Outcome, Protocol, Rules, Stop, StopReason};
+use tracedock_tracy::{Connection, DialError, Ending, Outcome, Protocol, Rules, Stop, StopReason};
 
+use super::let_go::Unwanted;
 use super::parts::CaptureParts;
 use super::reconnect::Connected;
 use super::{Plan, Tracy};
@@ -95,7 +96,7 @@ pub struct Attempt {
     addresses: Vec<SocketAddr>,
     stop: Stop,
     /// The server's own `stopping`, or a child of it.
-    cancel: CancellationToken,
+    pub cancel: CancellationToken,
     /// A capture keeps its slot until it is stored, which bounds how many can wait for the database.
     slot: Arc<OwnedSemaphorePermit>,
 }
@@ -166,13 +167,15 @@ impl Attempt {
 
     /// Records the program until it is released. Its last session is stored and ended afterwards, whenever the database
     /// allows. `first_change` is made to the first one's record ahead of the first commit.
+    ///
+    /// If the capture was refused and a second connection could hang the program, this gives the first, still open.
     pub async fn record(
         &self,
         opening: Opening,
         Connected { connection, run }: Connected,
         plan: &Plan,
         first_change: Option<BoxFuture<'static, Result<Session>>>,
-    ) -> Result<Ending> {
+    ) -> Result<(Ending, Option<Connection>)> {
         let id = self.id;
         let welcome = &connection.welcome;
         tracing::info!(session = %id, program = ?welcome.program, protocol = welcome.protocol.number(), "capturing a Tracy client");
@@ -194,14 +197,16 @@ impl Attempt {
             let rules = Rules { limits: &tracy.ingest.limits, stall_timeout, rotation: options.rotation() };
             let mut parts = CaptureParts::new(tracy.clone(), writer, template, options);
             tracy.ingest.metrics.tracy_captures.inc();
+            let copy = run.as_ref().and_then(|_| connection.try_clone().ok());
             let Outcome { ending, must_not_reconnect } = connection.capture(&mut parts, rules, &stop);
+            let still_open = copy.filter(|_| must_not_reconnect && matches!(ending, Ending::Refused(_)));
             tracy.ingest.metrics.tracy_captures.dec();
             let session_ending = tracedock_model::Ending::now(ending.reason());
             if let Some(run) = run {
                 Handle::current().block_on(tracy.clear_note_when_safe(run, must_not_reconnect));
             }
             // The capture is stored whether or not the attempt still waits.
-            drop(release.send(Ok(ending)));
+            drop(release.send(Ok((ending, still_open))));
             parts.end(session_ending);
         });
         self.wait_for(released).await.map_err(|_| Code::Internal.with("the thread of a Tracy capture failed"))?
@@ -230,26 +235,34 @@ impl Attempt {
     /// Records a program that a target or discovery found. Its session is created in the background, so that the
     /// program does not wait for the database.
     ///
-    /// If the program should not be captured again while it runs, that is noted under `client`.
-    pub async fn record_in_new_session(&self, connected: Connected, plan: &Plan, client: &str) -> Result<()> {
+    /// If the program should not be captured again while it runs, that is noted under `client`. Gives the
+    /// program if the room ran out and it has yet to be let go.
+    pub async fn record_in_new_session(
+        &self,
+        connected: Connected,
+        plan: &Plan,
+        client: &str,
+    ) -> Result<Option<Unwanted>> {
         let welcome = &connected.connection.welcome;
         let on_demand = welcome.on_demand;
         let opening = self.tracy.ingest.open_unstored(plan.first_session(self.id, &welcome.program)).await?;
         let create = self.tracy.clone().store_session(self.id, opening.session().clone());
-        let ending = self.record(opening, connected, plan, Some(create.boxed())).await?;
+        let (ending, still_open) = self.record(opening, connected, plan, Some(create.boxed())).await?;
+        if let (Ending::Refused(_), Err(cause)) = (&ending, self.tracy.check_room(plan)) {
+            // Any other on-demand program is let go when it is next dialled.
+            return Ok(still_open.map(|connection| Unwanted::new(Connected { connection, run: None }, &cause)));
+        }
+        drop(still_open);
 
         // Capturing such a program again at once would undo a stop, or repeat a failure without end. Only an on-demand
         // client accepts a second connection.
         let is_unwanted =
             matches!(ending, Ending::Stopped(StopReason::Request) | Ending::Invalid(_) | Ending::Refused(_));
-        // The check before the next dial keeps the program waiting for as long as its project is full.
-        let awaits_room = matches!(ending, Ending::Refused(_))
-            && self.tracy.check_room(plan).is_err_and(|error| error.code.is_quota());
-        if on_demand && is_unwanted && !awaits_room && !self.is_closed().await? {
+        if on_demand && is_unwanted && !self.is_closed().await? {
             self.tracy.notes.add(client, None);
             self.tracy.try_sync_notes().await;
         }
-        Ok(())
+        Ok(None)
     }
 
     pub async fn is_closed(&self) -> Result<bool> {

@@ -29,6 +29,7 @@ impl Tracy {
         self.ingest.check_running()?;
         let address = addresses::normalize(address)?;
         plan.check(&address)?;
+        // Most programs accept one connection, which is kept for the request that follows once there is room.
         self.check_room(&plan)?;
         let addresses = self.resolve(&address).await?;
         self.refuse_foreign_target(&plan.sender.project, &addresses).await?;

@@ -154,13 +154,16 @@ impl Tracy {
         if self.attempts.is_dialling(address) {
             return Err((ClientState::Taken, "a target or a capture is dialling this address".to_owned()));
         }
-        self.check_room_to_dial(&Plan::default())
-            .and_then(|()| self.slot())
-            .map_err(|error| (ClientState::Failed, error.detail))
+        self.slot().map_err(|error| (ClientState::Failed, error.detail))
     }
 
     /// Servers on one network hear the same announcements, and a lease picks one of them.
-    async fn capture_announced(&self, attempt: &Attempt, key: ClientKey, heard: Announcement) -> Result<Verdict> {
+    async fn capture_announced(
+        self: &Arc<Self>,
+        attempt: &Attempt,
+        key: ClientKey,
+        heard: Announcement,
+    ) -> Result<Verdict> {
         let store = &self.ingest.store;
         let name = format!("tracy-client:{}:{}", key.0, key.1.unwrap_or(0));
         // A container's program has the same address and pid in every run, so its age tells the runs apart.
@@ -186,7 +189,13 @@ impl Tracy {
         verdict
     }
 
-    async fn dial_once(&self, attempt: &Attempt, key: ClientKey, heard: Announcement, name: &str) -> Result<Verdict> {
+    async fn dial_once(
+        self: &Arc<Self>,
+        attempt: &Attempt,
+        key: ClientKey,
+        heard: Announcement,
+        name: &str,
+    ) -> Result<Verdict> {
         let dialled = match Protocol::from_number(heard.protocol) {
             None => Err(DialError::UnknownProtocol),
             known => attempt.probe(known, HANDSHAKE_TIMEOUT).await?,
@@ -194,9 +203,19 @@ impl Tracy {
         let set_session = |client: &mut SeenClient| client.session = Some(attempt.id);
         match dialled {
             Ok(connected) => {
-                self.clients.lock().entry(key).and_modify(set_session);
-                attempt.record_in_new_session(connected, &Plan::default(), name).await?;
-                Ok((ClientState::Captured, None))
+                let plan = Plan::default();
+                let unwanted = match self.admit_found(connected, &plan).await {
+                    Ok(connected) => {
+                        self.clients.lock().entry(key).and_modify(set_session);
+                        attempt.record_in_new_session(connected, &plan, name).await?
+                    }
+                    Err(unwanted) => Some(*unwanted),
+                };
+                let Some(unwanted) = unwanted else { return Ok((ClientState::Captured, None)) };
+                let verdict = (ClientState::Failed, Some(unwanted.detail.clone()));
+                self.clients.lock().entry(key).and_modify(|client| (client.state, client.detail) = verdict.clone());
+                self.let_go(attempt, unwanted, &plan).await?;
+                Ok(verdict)
             }
             Err(error @ DialError::UnknownProtocol) => {
                 let new = Plan::default().session(&heard.program);

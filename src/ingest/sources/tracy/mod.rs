@@ -5,6 +5,7 @@ mod attempt;
 mod captures;
 mod discovery;
 mod left_alone;
+mod let_go;
 mod parts;
 mod reconnect;
 mod targets;
@@ -130,15 +131,8 @@ impl Tracy {
         Ok(tracy)
     }
 
-    /// Most programs accept one connection, which must not be spent on a capture that cannot be stored.
     fn check_room(&self, plan: &Plan) -> Result<()> {
         self.ingest.check_room(&plan.sender.project, plan.recording.part(SessionId::default(), 0).as_ref())
-    }
-
-    /// Like [`Self::check_room`], for a capture whose session is created only after its program has been dialled.
-    fn check_room_to_dial(&self, plan: &Plan) -> Result<()> {
-        self.check_room(plan)?;
-        self.ingest.quotas.check_measured_live(&plan.sender.project)
     }
 
     fn slot(&self) -> Result<OwnedSemaphorePermit> {

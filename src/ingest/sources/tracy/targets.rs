@@ -11,6 +11,7 @@ use tracedock_tracy::DialError;
 use uuid::Uuid;
 
 use super::attempt::Attempt;
+use super::let_go::Unwanted;
 use super::reconnect::WATCH_PAUSE;
 use super::{Plan, Tracy, addresses};
 use crate::error::{Code, Result};
@@ -89,7 +90,7 @@ impl LeasedTargets for Arc<Tracy> {
 
     fn start(&self, target: Target, cancel: CancellationToken) {
         let reported = target.status.clone();
-        self.ingest.tasks.spawn(Watcher { tracy: self.clone(), target, reported, cancel }.run());
+        self.ingest.tasks.spawn(Watcher { tracy: self.clone(), target, reported, let_go: None, cancel }.run());
     }
 }
 
@@ -98,11 +99,14 @@ struct Watcher {
     target: Target,
     /// The status that the database has.
     reported: TargetStatus,
+    /// Why a run was let go. It stays in the status until the next capture.
+    let_go: Option<String>,
     cancel: CancellationToken,
 }
 
 enum Outcome {
-    Captured,
+    /// The program was captured or let go.
+    Released,
     LeftAlone,
     Failed(String),
 }
@@ -122,7 +126,7 @@ impl Watcher {
                 Err(error) => Err(error.clone()),
             };
             let (pause, detail) = match outcome.unwrap_or_else(|error| Outcome::Failed(error.detail)) {
-                Outcome::Captured => (MIN_PAUSE, None),
+                Outcome::Released => (MIN_PAUSE, None),
                 Outcome::LeftAlone => {
                     (WATCH_PAUSE, Some("this run is left alone; the next will be captured".to_owned()))
                 }
@@ -145,7 +149,6 @@ impl Watcher {
         let key = key(&self.target.id);
         let Target { project, owner, name, labels, recording, .. } = self.target.clone();
         let plan = Plan { sender: Sender { project, name: owner }, name, labels, recording };
-        self.tracy.check_room_to_dial(&plan)?;
         if let Some(note) = self.tracy.notes.get(&key) {
             if !attempt.is_closed().await? {
                 return Ok(Outcome::LeftAlone);
@@ -154,6 +157,11 @@ impl Watcher {
         }
         match attempt.probe(None, HANDSHAKE_TIMEOUT).await? {
             Ok(connected) => {
+                let connected = match self.tracy.admit_found(connected, &plan).await {
+                    Ok(connected) => connected,
+                    Err(unwanted) => return self.let_go(attempt, *unwanted, &plan).await,
+                };
+                self.let_go = None;
                 // A status that could not be written is tried again for as long as the capture lasts.
                 let keep_reporting = async {
                     loop {
@@ -164,10 +172,13 @@ impl Watcher {
                 };
                 let recorded = tokio::select! {
                     recorded = attempt.record_in_new_session(connected, &plan, &key) => recorded,
-                    () = keep_reporting => Ok(()),
+                    () = keep_reporting => Ok(None),
                 };
                 self.target.status.last_session = Some(attempt.latest_session());
-                recorded.map(|()| Outcome::Captured)
+                match recorded? {
+                    Some(unwanted) => self.let_go(attempt, unwanted, &plan).await,
+                    None => Ok(Outcome::Released),
+                }
             }
             Err(DialError::MayHang) => Ok(Outcome::LeftAlone),
             Err(DialError::UnknownProtocol) => {
@@ -180,7 +191,16 @@ impl Watcher {
         }
     }
 
+    async fn let_go(&mut self, attempt: &Attempt, unwanted: Unwanted, plan: &Plan) -> Result<Outcome> {
+        self.let_go = Some(unwanted.detail.clone());
+        let tracy = self.tracy.clone();
+        let (released, ()) = tokio::join!(tracy.let_go(attempt, unwanted, plan), self.report(false, None));
+        released.map(|()| Outcome::Released)
+    }
+
     async fn report(&mut self, is_capturing: bool, detail: Option<String>) {
+        let detail =
+            self.let_go.clone().into_iter().chain(detail).reduce(|earlier, now| format!("{earlier}; now {now}"));
         let status = TargetStatus { is_capturing, detail, ..self.target.status };
         let store = &self.tracy.ingest.store;
         // If the write fails, the status still differs at the next report.

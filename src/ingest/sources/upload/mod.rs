@@ -180,10 +180,9 @@ fn store(mut writer: Writer, read: body::Finished, clocks: Vec<FileClock>, endin
         Original::Replaced { name, file } => vec![(Some(name), OriginalSpool::copy_of(file.reopen()?)?)],
         Original::Withheld => Vec::new(),
     };
-    for (name, spool) in originals {
-        if let Err(error) = spool.add_to(&mut writer, name) {
-            return Err(abandon(writer, ending.is_some(), Some(error)));
-        }
+    let added = originals.into_iter().try_for_each(|(name, spool)| spool.add_to(&mut writer, name));
+    if let Err(error) = added.and_then(|()| writer.reserve_the_rest()) {
+        return Err(abandon(writer, ending.is_some(), Some(error)));
     }
     let format = read.outcome.format;
     match ending {

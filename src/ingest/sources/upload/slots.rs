@@ -22,6 +22,7 @@ pub struct UploadSlots {
 }
 
 pub struct UploadSlot {
+    _near_quota: Option<OwnedSemaphorePermit>,
     _of_project: Option<OwnedSemaphorePermit>,
     _of_all: OwnedSemaphorePermit,
 }
@@ -45,6 +46,14 @@ impl Ingest {
             let slot = timeout_at(deadline, slots.acquire_owned()).await.ok().and_then(Result::ok);
             slot.ok_or_else(|| Code::Overloaded.with(format!("{cause}; try again shortly")))
         };
+        let mut near_quota = None;
+        if let Some(turn) = self.quotas.upload_turn(&project) {
+            let cause = format!("the project {project} is near its quota (quota_bytes), and gets one upload at a time");
+            near_quota = match wait(turn.clone(), cause).await {
+                Err(_) if turn.is_closed() => None,
+                slot => Some(slot?),
+            };
+        }
         let limit = self.options.max_uploads;
         let mut of_project = None;
         if let Some(share) = self.share_of_one_project(limit.into()) {
@@ -55,7 +64,7 @@ impl Ingest {
         }
         let of_all =
             wait(self.upload_slots.all.clone(), format!("{limit} uploads are under way (--max-uploads)")).await?;
-        Ok(UploadSlot { _of_project: of_project, _of_all: of_all })
+        Ok(UploadSlot { _near_quota: near_quota, _of_project: of_project, _of_all: of_all })
     }
 
     /// Gives the project that the upload is for. The retry of a stored upload needs no room there.
