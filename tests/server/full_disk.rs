@@ -14,6 +14,7 @@ use crate::harness::tracy::{Port, Program, build};
 use crate::harness::{Api, Database, Reply, Server, assert_has, column, on_both_databases, wait_for};
 use crate::quotas::member;
 use crate::retention::noisy_batch;
+use crate::tracy_finding::add_target;
 use crate::uploads::trace;
 
 struct SmallDisk {
@@ -91,6 +92,11 @@ fn at_the_floor_new_data_is_refused_and_deleting_makes_room() {
     server.send("POST", "sessions", "{}").expect_problem(507, "storage_full", "the database's disk");
     server.send("POST", "uploads", trace(1)).expect_problem(507, "storage_full", "delete sessions");
     assert!(assert_released(server, capture)["diagnostics"].to_string().contains("nearly full"));
+    let target = add_target(server, &port);
+    assert!(port.run(&build("0.15.0", "endings", &[]), &["steady"]).wait().success());
+    let is_explained = |detail: String| detail.contains("let go") && detail.contains("nearly full");
+    wait_for("the reason", || is_explained(server.items("tracy/targets")[0]["detail"].to_string()).then_some(()));
+    assert_eq!(server.send("DELETE", &target, "").status, 204);
     assert_has(&put(server, &stream, 0).expect(200), json!({"repeated": true}));
     server.create(json!({"id": server.get(&stream)["id"]}));
     assert_eq!(server.items(&format!("{large}/messages")).len(), 1);
@@ -208,12 +214,20 @@ fn a_disk_that_runs_low_costs_the_largest_project_its_parts_and_not_the_largest_
     let root = disk.server.with_token(token["secret"].as_str().unwrap());
     let [mut smaller, mut larger] =
         [root.clone(), member(&root, "b", "admin", "b")].map(|api| Recording::new(&api, json!({})));
-    smaller.add((0..5).map(|_| heavy(10, 1 << 20)));
-    larger.add((0..6).map(|_| heavy(10, 1 << 20)));
-    (0..6).for_each(|seed| drop(root.record(json!({}), noisy_batch(seed, 1 << 20))));
-    assert_eq!(root.send("DELETE", &root.create(json!({})), "").status, 204);
     let size = |file| disk.root.join(file).metadata().map_or(0, |file| file.len());
-    wait_for("the files to settle", || (size("test.db-wal") == 0 && size("test.db") < 14 << 20).then_some(()));
+    // A deletion empties the write-ahead log, which would otherwise bring the disk low too early.
+    let settle = || {
+        assert_eq!(root.send("DELETE", &root.create(json!({})), "").status, 204);
+        wait_for("the files to settle", || (size("test.db-wal") == 0 && size("test.db") < 14 << 20).then_some(()));
+    };
+    smaller.add((0..5).map(|_| heavy(10, 1 << 20)));
+    settle();
+    larger.add((0..6).map(|_| heavy(10, 1 << 20)));
+    settle();
+    for seed in 0..6 {
+        root.record(json!({}), noisy_batch(seed, 1 << 20));
+        settle();
+    }
 
     let free = rustix::fs::statvfs(&disk.root).unwrap();
     disk.fill((free.f_bavail * free.f_frsize) as usize - (10 << 20)).unwrap();
