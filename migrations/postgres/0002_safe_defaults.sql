@@ -19,6 +19,8 @@ CREATE TABLE projects (
 
 ALTER TABLE sessions ADD COLUMN project TEXT COLLATE "C" NOT NULL DEFAULT 'default';
 CREATE INDEX sessions_by_project ON sessions (project, key);
+ALTER TABLE labels ADD COLUMN project TEXT COLLATE "C" NOT NULL DEFAULT 'default';
+CREATE INDEX labels_by_project ON labels (name, value, project, session);
 
 -- Together these give a project's usage. The second has the live and the pinned, and no column that a batch changes.
 DROP INDEX sessions_by_idle;

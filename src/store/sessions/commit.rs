@@ -187,9 +187,9 @@ macro_rules! replace_labels {
     ($transaction:ident, $session:expr) => {{
         let session: &Session = $session;
         execute_in!($transaction, "DELETE FROM labels WHERE session = $1", session.key).await?;
-        let mut insert = QueryBuilder::<Db>::new("INSERT INTO labels (session, name, value) ");
+        let mut insert = QueryBuilder::<Db>::new("INSERT INTO labels (session, name, value, project) ");
         insert.push_values(session.effective_labels(), |mut row, (name, value)| {
-            row.push_bind(session.key).push_bind(name).push_bind(value);
+            row.push_bind(session.key).push_bind(name).push_bind(value).push_bind(session.project.as_str());
         });
         insert.build().execute(&mut *$transaction).await?;
     }};

@@ -20,6 +20,9 @@ const MAX_CONDITIONS: usize = 16;
 const MAX_PARAMETERS: usize = 8 * MAX_VALUES;
 /// If this many sessions meet a condition, any query plan finds a page of them quickly.
 const COMMON: i64 = 4000;
+/// Up to so many projects are each searched through their own part of an index, so that other projects' sessions cost
+/// nothing. More are searched together.
+const MAX_SEARCHES: usize = 16;
 
 #[derive(Clone, Debug, Default)]
 pub struct SessionFilter {
@@ -69,15 +72,16 @@ macro_rules! push_condition {
 
 /// `driver` is the condition whose index entries are scanned. It is `None` where scanning the sessions is no worse.
 struct Plan<'a> {
-    projects: &'a Projects,
+    /// Each is searched by itself, and the results are merged.
+    searches: Vec<Projects>,
     driver: Option<Condition<'a>>,
     others: Vec<Condition<'a>>,
 }
 
 /// Drops the conditions with the most values, which narrow the least, until one statement can hold the rest.
-fn keep_what_fits(conditions: &mut Vec<Condition>) {
+fn keep_what_fits(conditions: &mut Vec<Condition>, searches: usize) {
     let parameters = |conditions: &[Condition]| conditions.iter().map(|it| it.values.len()).sum::<usize>();
-    while conditions.len() > MAX_CONDITIONS || parameters(conditions) > MAX_PARAMETERS {
+    while conditions.len() > MAX_CONDITIONS || parameters(conditions) * searches > MAX_PARAMETERS {
         conditions.sort_by_key(|condition| (condition.values.len(), condition.is_excluded));
         conditions.pop();
     }
@@ -121,28 +125,29 @@ impl Store {
     }
 
     /// `None` if no session can match.
-    async fn plan<'a>(&self, projects: &'a Projects, selector: &'a Selector) -> Result<Option<Plan<'a>>> {
+    async fn plan<'a>(&self, projects: &Projects, selector: &'a Selector) -> Result<Option<Plan<'a>>> {
+        let searches = match projects.names().filter(|names| (1..=MAX_SEARCHES).contains(&names.len())) {
+            Some(names) => names.iter().cloned().map(Projects::from).collect(),
+            None => vec![projects.clone()],
+        };
         let mut others = Vec::new();
         for matcher in &selector.matchers {
             match self.condition(matcher).await? {
                 Some(Condition { values, is_excluded: false, .. }) if values.is_empty() => return Ok(None),
                 condition => others.extend(condition.filter(|condition| !condition.values.is_empty())),
             }
-            keep_what_fits(&mut others);
+            keep_what_fits(&mut others, searches.len());
         }
-        let has_choice = !projects.is_all() && others.iter().any(|condition| !condition.is_excluded);
-        let in_projects = if has_choice { self.count_sessions_up_to_common(projects).await? } else { COMMON };
         let mut best = None;
         for (index, condition) in others.iter().enumerate().filter(|(_, condition)| !condition.is_excluded) {
             // The entries of one value are in key order. Those of several have to be sorted, so they must be few.
             let is_ordered = condition.values.len() == 1;
-            let is_obvious = is_ordered && others.len() == 1 && in_projects == COMMON;
-            let count = if is_obvious { 0 } else { self.count_up_to_common(condition).await? };
-            if (is_ordered && in_projects == COMMON) || count < in_projects {
+            let count = if is_ordered && others.len() == 1 { 0 } else { self.count_up_to_common(condition).await? };
+            if is_ordered || count < COMMON {
                 best = best.into_iter().chain([(count, index)]).min();
             }
         }
-        Ok(Some(Plan { projects, driver: best.map(|(_, index)| others.remove(index)), others }))
+        Ok(Some(Plan { searches, driver: best.map(|(_, index)| others.remove(index)), others }))
     }
 
     /// `None` for a matcher that SQL cannot help with.
@@ -181,15 +186,6 @@ impl Store {
         })
     }
 
-    async fn count_sessions_up_to_common(&self, projects: &Projects) -> Result<i64> {
-        with_pool!(self.reader, |pool| {
-            let mut sql = QueryBuilder::<Db>::new("SELECT count(*) FROM (SELECT 1 FROM sessions WHERE TRUE");
-            push_projects(&mut sql, "project", projects);
-            sql.push(" LIMIT ").push_bind(COMMON).push(") AS few");
-            Ok(sql.build_query_scalar().fetch_one(pool).await?)
-        })
-    }
-
     /// Rows are taken as they come, since a thousand large records would be hundreds of megabytes.
     async fn each_candidate(
         &self,
@@ -199,56 +195,64 @@ impl Store {
         limit: usize,
         mut visit: impl FnMut(i64, String) -> Result<ControlFlow<()>>,
     ) -> Result<ControlFlow<()>> {
+        let (first_ms, last_ms) = filter.active_between_ms.unzip();
+        let [from_ms, to_ms] = [filter.created_from, filter.created_to].map(|time| time.map(Timestamp::as_millisecond));
+        let times =
+            [("created_ms >=", from_ms), ("created_ms <", to_ms), ("last_ms >=", first_ms), ("first_ms <=", last_ms)];
+        let texts = [
+            ("state =", filter.state.map(|state| state.as_str().to_owned())),
+            ("id >=", filter.id_prefix.clone()),
+            ("id <", filter.id_prefix.as_ref().map(|prefix| format!("{prefix}~"))),
+        ];
+        let has_tests = times.iter().any(|(_, time)| time.is_some()) || texts.iter().any(|(_, text)| text.is_some());
         with_pool!(self.reader, |pool| {
             // The keys are chosen first, so that no record is read only to be sorted out of the page.
-            let mut sql = QueryBuilder::<Db>::new("SELECT key, record FROM sessions WHERE key IN (SELECT ");
-            let key = if let Some(driver) = &plan.driver {
-                sql.push("l.session FROM labels l WHERE ");
-                push_condition!(sql, "l", driver);
-                sql.push(" AND ");
-                "l.session"
-            } else {
-                sql.push("k.key FROM sessions k WHERE ");
-                "k.key"
-            };
-            sql.push(key).push(" < ").push_bind(before);
-            for condition in &plan.others {
-                sql.push(if condition.is_excluded { " AND NOT" } else { " AND" });
-                sql.push(" EXISTS (SELECT 1 FROM labels m WHERE m.session = ").push(key).push(" AND ");
-                push_condition!(sql, "m", condition);
-                sql.push(")");
-            }
+            let mut sql = QueryBuilder::<Db>::new("SELECT key, record FROM sessions WHERE key IN (SELECT key FROM (");
+            for (index, projects) in plan.searches.iter().enumerate() {
+                sql.push(if index == 0 { "" } else { " UNION ALL " }).push("SELECT key FROM (SELECT ");
+                let (key, project) = if let Some(driver) = &plan.driver {
+                    sql.push("l.session AS key FROM labels l WHERE ");
+                    push_condition!(sql, "l", driver);
+                    ("l.session", "l.project")
+                } else {
+                    sql.push("k.key FROM sessions k WHERE TRUE");
+                    ("k.key", "k.project")
+                };
+                let order = if let Some(only) = projects.only().filter(|_| plan.driver.is_none()) {
+                    // Told that the project is equal, Postgres may walk back through all sessions by their key.
+                    sql.push(" AND k.project >= ").push_bind(only.as_str());
+                    sql.push(" AND (k.project, k.key) < (")
+                        .push_bind(only.as_str())
+                        .push(", ")
+                        .push_bind(before)
+                        .push(")");
+                    "k.project DESC, k.key"
+                } else {
+                    sql.push(" AND ").push(key).push(" < ").push_bind(before);
+                    push_projects(&mut sql, project, projects);
+                    key
+                };
+                for condition in &plan.others {
+                    sql.push(if condition.is_excluded { " AND NOT" } else { " AND" });
+                    sql.push(" EXISTS (SELECT 1 FROM labels m WHERE m.session = ").push(key).push(" AND ");
+                    push_condition!(sql, "m", condition);
+                    sql.push(")");
+                }
 
-            let (first_ms, last_ms) = filter.active_between_ms.unzip();
-            let [from_ms, to_ms] =
-                [filter.created_from, filter.created_to].map(|time| time.map(Timestamp::as_millisecond));
-            let times = [
-                ("created_ms >=", from_ms),
-                ("created_ms <", to_ms),
-                ("last_ms >=", first_ms),
-                ("first_ms <=", last_ms),
-            ];
-            let texts = [
-                ("state =", filter.state.map(|state| state.as_str().to_owned())),
-                ("id >=", filter.id_prefix.clone()),
-                ("id <", filter.id_prefix.as_ref().map(|prefix| format!("{prefix}~"))),
-            ];
-            let has_tests = !plan.projects.is_all()
-                || times.iter().any(|(_, time)| time.is_some())
-                || texts.iter().any(|(_, text)| text.is_some());
-            let is_nested = has_tests && plan.driver.is_some();
-            if is_nested {
-                sql.push(" AND EXISTS (SELECT 1 FROM sessions k WHERE k.key = l.session");
+                let is_nested = has_tests && plan.driver.is_some();
+                if is_nested {
+                    sql.push(" AND EXISTS (SELECT 1 FROM sessions k WHERE k.key = l.session");
+                }
+                for (test, time) in times.iter().filter(|(_, time)| time.is_some()) {
+                    sql.push(format_args!(" AND k.{test} ")).push_bind(time);
+                }
+                for (test, text) in texts.iter().filter(|(_, text)| text.is_some()) {
+                    sql.push(format_args!(" AND k.{test} ")).push_bind(text);
+                }
+                sql.push(if is_nested { ")" } else { "" });
+                sql.push(" ORDER BY ").push(order).push(" DESC LIMIT ").push_bind(limit as i64).push(") AS newest");
             }
-            push_projects(&mut sql, "k.project", plan.projects);
-            for (test, time) in times.into_iter().filter(|(_, time)| time.is_some()) {
-                sql.push(format_args!(" AND k.{test} ")).push_bind(time);
-            }
-            for (test, text) in texts.into_iter().filter(|(_, text)| text.is_some()) {
-                sql.push(format_args!(" AND k.{test} ")).push_bind(text);
-            }
-            sql.push(if is_nested { ")" } else { "" });
-            sql.push(" ORDER BY ").push(key).push(" DESC LIMIT ").push_bind(limit as i64).push(") ORDER BY key DESC");
+            sql.push(") AS found ORDER BY key DESC LIMIT ").push_bind(limit as i64).push(") ORDER BY key DESC");
             let mut rows = sql.build_query_as().fetch(pool);
             while let Some((key, record)) = rows.try_next().await? {
                 if visit(key, record)?.is_break() {

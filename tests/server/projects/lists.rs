@@ -25,7 +25,11 @@ fn a_list_has_exactly_the_matching_sessions_of_the_chosen_projects() {
             (r#"{branch!="rare"}"#, |labels| labels["branch"] != "rare"),
             (r#"{branch="main",host=~"1|2"}"#, |labels| labels["branch"] == "main" && labels["host"] != "0"),
         ];
-        for projects in [&["red"][..], &["blue"], &["blue", "default"]] {
+        // So many are searched together, and fewer one by one.
+        let names = Vec::from_iter((0..20).map(|number| format!("empty-{number}")));
+        let many = Vec::from_iter(names.iter().map(String::as_str).chain(["blue", "red"]));
+        database.token_in("many", "read", &many);
+        for projects in [&["red"][..], &["blue"], &["blue", "default"], &many] {
             for (selector, matches) in selectors {
                 let is_wanted =
                     |it: &&Value| projects.iter().any(|name| it["project"] == *name) && matches(&it["labels"]);
