@@ -1,16 +1,17 @@
 //! Searching for sessions. SQL narrows the search by the index of labels, and each candidate is then checked against
 //! the whole filter.
 
+use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 
 use futures_util::TryStreamExt;
 use jiff::Timestamp;
 use sqlx::QueryBuilder;
-use tracedock_model::{Matcher, Projects, Selector, Session, State};
+use tracedock_model::{Matcher, Project, Projects, Selector, Session, State};
 
 use super::from_record;
 use crate::error::Result;
-use crate::store::{Store, push_in, push_projects};
+use crate::store::{Dialect, Store, push_in, push_projects};
 
 /// A pattern is tried against each value of its label. With more values than this, it is tried against sessions.
 const MAX_VALUES: usize = 1000;
@@ -21,7 +22,7 @@ const MAX_PARAMETERS: usize = 8 * MAX_VALUES;
 /// If this many sessions meet a condition, any query plan finds a page of them quickly.
 const COMMON: i64 = 4000;
 /// Up to so many projects are each searched through their own part of an index, so that other projects' sessions cost
-/// nothing. More are searched together.
+/// nothing. More are searched together, from the newest of their sessions on.
 const MAX_SEARCHES: usize = 16;
 
 #[derive(Clone, Debug, Default)]
@@ -64,8 +65,8 @@ struct Condition<'a> {
 }
 
 macro_rules! push_condition {
-    ($sql:expr, $table:literal, $condition:expr) => {{
-        $sql.push(concat!($table, ".name = ")).push_bind($condition.name).push(concat!(" AND ", $table, ".value"));
+    ($sql:expr, $name:literal, $value:expr, $condition:expr) => {{
+        $sql.push(concat!($name, " = ")).push_bind($condition.name).push(" AND ").push($value);
         push_in(&mut $sql, $condition.values.iter());
     }};
 }
@@ -100,6 +101,11 @@ impl Store {
     ) -> Result<()> {
         let Some(plan) = self.plan(projects, &filter.selector).await? else { return Ok(()) };
         let mut before = before.unwrap_or(i64::MAX);
+        if let [many] = &plan.searches[..]
+            && let Some(names) = many.names().filter(|names| names.len() > 1)
+        {
+            before = before.min(self.newest_key_among(names).await? + 1);
+        }
         let mut page = limit.clamp(1, 1000);
         let mut found = 0;
         loop {
@@ -180,8 +186,23 @@ impl Store {
     async fn count_up_to_common(&self, condition: &Condition<'_>) -> Result<i64> {
         with_pool!(self.reader, |pool| {
             let mut sql = QueryBuilder::<Db>::new("SELECT count(*) FROM (SELECT 1 FROM labels l WHERE ");
-            push_condition!(sql, "l", condition);
+            push_condition!(sql, "l.name", "l.value", condition);
             sql.push(" LIMIT ").push_bind(COMMON).push(") AS few");
+            Ok(sql.build_query_scalar().fetch_one(pool).await?)
+        })
+    }
+
+    /// No session of these projects has a higher key. Each costs one look into an index.
+    async fn newest_key_among(&self, projects: &BTreeSet<Project>) -> Result<i64> {
+        with_pool!(self.reader, |pool| {
+            let mut sql = QueryBuilder::<Db>::new(
+                "SELECT coalesce(max((SELECT key FROM sessions WHERE project <= given.column1 \
+                 ORDER BY project DESC, key DESC LIMIT 1)), 0) FROM (",
+            );
+            sql.push_values(projects, |mut row, project| {
+                row.push_bind(project.as_str());
+            });
+            sql.push(") AS given");
             Ok(sql.build_query_scalar().fetch_one(pool).await?)
         })
     }
@@ -212,7 +233,7 @@ impl Store {
                 sql.push(if index == 0 { "" } else { " UNION ALL " }).push("SELECT key FROM (SELECT ");
                 let (key, project) = if let Some(driver) = &plan.driver {
                     sql.push("l.session AS key FROM labels l WHERE ");
-                    push_condition!(sql, "l", driver);
+                    push_condition!(sql, "l.name", "l.value", driver);
                     ("l.session", "l.project")
                 } else {
                     sql.push("k.key FROM sessions k WHERE TRUE");
@@ -235,7 +256,7 @@ impl Store {
                 for condition in &plan.others {
                     sql.push(if condition.is_excluded { " AND NOT" } else { " AND" });
                     sql.push(" EXISTS (SELECT 1 FROM labels m WHERE m.session = ").push(key).push(" AND ");
-                    push_condition!(sql, "m", condition);
+                    push_condition!(sql, "m.name", format_args!("{}m.value", Db::NOT_INDEXED), condition);
                     sql.push(")");
                 }
 
