@@ -58,7 +58,9 @@ def measure(options: Options, kind: str) -> list[Row]:
     rows = []
     with database(kind) as url, Server(options, url, "--admin-token", ADMIN) as server:
         server.headers = bearer(ADMIN)
-        readers = {f"{count} of {PROJECTS} projects": token_of(server, count) for count in (1, 10, PROJECTS // 2, PROJECTS)}
+        readers = {
+            f"{count} of {PROJECTS} projects": token_of(server, count) for count in (1, 10, PROJECTS // 2, PROJECTS)
+        }
         with ThreadPoolExecutor(SENDERS) as pool:
             shares = [range(first, sessions, SENDERS) for first in range(SENDERS)]
             list(pool.map(lambda numbers: add_sessions(server.port, numbers, sessions), shares))
