@@ -107,8 +107,8 @@ impl Service {
 impl Drop for Service {
     fn drop(&mut self) {
         self.state.lock().unwrap().is_dropped = true;
-        // This wakes the thread that accepts.
-        TcpStream::connect(self.address).unwrap();
+        // This wakes the thread that accepts. It is refused if a scrape has just done so.
+        TcpStream::connect(self.address).ok();
     }
 }
 
