@@ -9,7 +9,6 @@ use serde_json::json;
 use sqlx::QueryBuilder;
 use tracedock_model::{Labels, Project, Projects, RECORDING_ID, RecordingOptions, Session, SessionId};
 
-use super::audit::NewEntry;
 use super::{Action, Actor, Dialect, SessionFilter, Store, push_in};
 use crate::error::{Code, Result};
 
@@ -30,12 +29,6 @@ pub struct Target {
     pub created_at: Timestamp,
     #[serde(skip)]
     pub status: TargetStatus,
-}
-
-impl Target {
-    fn entry(&self, actor: &Actor, action: Action) -> NewEntry {
-        actor.did(action, self.project.clone().into(), &self.id, json!({"address": self.address}))
-    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -71,25 +64,22 @@ impl Store {
         let sql = "INSERT INTO tracy_targets (id, address, record, status) VALUES ($1, $2, $3, '{}') \
                    ON CONFLICT (address) DO NOTHING";
         let record = serde_json::to_string(target).expect("a target is plain data");
-        execute_audited!(
-            self.writer,
-            target.entry(actor, Action::TargetCreated),
-            sql,
-            &target.id,
-            &target.address,
-            record
-        )
-        .await
+        let Target { id, project, address, .. } = target;
+        let entry = actor.did(Action::TargetCreated, project.clone().into(), id, json!({"address": address}));
+        execute_audited!(self.writer, entry, sql, id, address, record).await
     }
 
     /// Oldest first.
     pub async fn targets(&self, projects: &Projects) -> Result<Vec<Target>> {
-        let rows: Vec<(String, String)> = fetch_all!(self.reader, "SELECT record, status FROM tracy_targets").await?;
-        let parse = |(record, status): &(String, String)| {
-            Ok(Target { status: serde_json::from_str(status)?, ..serde_json::from_str(record)? })
-        };
-        let damaged = |error| Code::DamagedData.with(format!("a Tracy target is damaged: {error}"));
-        let mut targets = rows.iter().map(parse).collect::<serde_json::Result<Vec<_>>>().map_err(damaged)?;
+        let sql = "SELECT id, record, status FROM tracy_targets";
+        let rows: Vec<(String, String, String)> = fetch_all!(self.reader, sql).await?;
+        let mut targets = Vec::new();
+        for (id, record, status) in rows {
+            // The parser's own message may quote the record, which may be of another project.
+            let damaged = |_| Code::DamagedData.with(format!("the Tracy target {id} is damaged; delete it"));
+            let status = serde_json::from_str(&status).map_err(damaged)?;
+            targets.push(Target { status, ..serde_json::from_str(&record).map_err(damaged)? });
+        }
         targets.retain(|target| projects.contains(&target.project));
         targets.sort_by_key(|target| target.created_at);
         Ok(targets)
@@ -99,13 +89,17 @@ impl Store {
         self.write_target_status("tracy_targets", id, status).await
     }
 
-    /// Says whether it existed.
+    /// Says whether it existed. A damaged record names no project, so it takes all projects to delete one.
     pub async fn delete_target(&self, projects: &Projects, id: &str, actor: &Actor) -> Result<bool> {
-        let Some(target) = self.targets(projects).await?.into_iter().find(|target| target.id == id) else {
+        let sql = "SELECT address, record FROM tracy_targets WHERE id = $1";
+        let row: Option<(String, String)> = fetch_optional!(self.reader, sql, id).await?;
+        let Some((address, record)) = row else { return Ok(false) };
+        let reach = serde_json::from_str(&record).map_or(Projects::all(), |target: Target| target.project.into());
+        if !projects.covers(&reach) {
             return Ok(false);
-        };
-        let sql = "DELETE FROM tracy_targets WHERE id = $1";
-        execute_audited!(self.writer, target.entry(actor, Action::TargetDeleted), sql, id).await
+        }
+        let entry = actor.did(Action::TargetDeleted, reach, id, json!({"address": address}));
+        execute_audited!(self.writer, entry, "DELETE FROM tracy_targets WHERE id = $1", id).await
     }
 
     /// The newest part of a recording that a server has captured itself.

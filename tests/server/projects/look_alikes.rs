@@ -117,3 +117,22 @@ fn a_capture_and_a_target_send_to_the_project_that_asked_for_them() {
         }
     });
 }
+
+#[test]
+fn a_damaged_tracy_target_is_named_and_only_an_admin_of_every_project_deletes_it() {
+    on_both_databases(|database| {
+        let Teams { root, red, blue, server: _server } = Teams::start(database);
+        let ports = [Port::reserve(), Port::reserve()];
+        let [damaged, whole] = ports.each_ref().map(|port| {
+            let target = red.send("POST", "tracy/targets", json!({"address": port.address()}).to_string()).expect(201);
+            target["id"].as_str().unwrap().to_owned()
+        });
+        database.sql(&format!("UPDATE tracy_targets SET record = '{{' WHERE id = '{damaged}'"));
+        database.expect_failure(&["verify"], &format!("{damaged} is damaged; delete it"));
+
+        let delete = |api: &Api, id: &str| api.send("DELETE", &format!("tracy/targets/{id}"), "").status;
+        assert_eq!([&blue, &red].map(|team| delete(team, &whole)), [404, 204]);
+        assert_eq!([&blue, &red, &root].map(|team| delete(team, &damaged)), [404, 404, 204]);
+        assert!(red.items("tracy/targets").is_empty());
+    });
+}
