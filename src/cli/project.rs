@@ -11,7 +11,7 @@ use serde_json::json;
 use tracedock_client::Client;
 use tracedock_client::api::{DryRun, Page, ProjectBody, ProjectPatch, RetentionRule, Usage, UsageItem};
 use tracedock_model::Project;
-use tracedock_model::limits::parse_size;
+use tracedock_model::limits::parse_size_with_unit;
 
 use super::print::{self, Table, UNKNOWN};
 use super::read::SHORT_ID_CHARS;
@@ -110,10 +110,7 @@ fn parse_seconds(text: &str) -> anyhow::Result<u64> {
 }
 
 fn parse_bytes(text: &str) -> anyhow::Result<u64> {
-    if text.trim().parse::<f64>().is_ok() {
-        bail!("give a unit, as in 100GiB");
-    }
-    parse_size(text).map_err(anyhow::Error::msg)
+    parse_size_with_unit(text).map_err(anyhow::Error::msg)
 }
 
 impl Settings {

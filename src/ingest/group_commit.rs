@@ -92,7 +92,7 @@ impl Worker {
         };
         for (result, reply) in results.into_iter().zip(replies) {
             if let Ok(Committed { session, added_bytes, .. }) = &result {
-                self.quotas.add(&session.project, *added_bytes);
+                self.quotas.count_commit(&session.project, *added_bytes);
             }
             if let Ok(Committed { session, has_just_ended: true, .. }) = &result {
                 let state = session.state().as_str();

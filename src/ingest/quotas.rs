@@ -129,12 +129,18 @@ impl Quotas {
         work(tally)
     }
 
-    /// Counts what this server has just committed or deleted.
-    pub(super) fn add(&self, project: &Project, bytes: i64) {
+    /// Counts what this server has just committed. A compaction's bytes are negative.
+    pub(super) fn count_commit(&self, project: &Project, bytes: i64) {
         if let Some(tally) = self.tallies.lock().get_mut(project) {
-            tally.bytes = tally.bytes.saturating_add_signed(bytes);
-            tally.recent_bytes += bytes;
-            tally.crossing.take_if(|_| bytes < 0);
+            tally.add(bytes);
+        }
+    }
+
+    /// Counts what this server has just deleted, which lets the project's uploads run side by side again.
+    pub(super) fn count_deletion(&self, project: &Project, bytes: u64) {
+        if let Some(tally) = self.tallies.lock().get_mut(project) {
+            tally.add(-bytes.cast_signed());
+            tally.crossing.take_if(|_| bytes > 0);
         }
     }
 
@@ -274,6 +280,11 @@ fn refusal(project: &Project, used: u64, pending: &str, quota: u64) -> Error {
 }
 
 impl Tally {
+    fn add(&mut self, bytes: i64) {
+        self.bytes = self.bytes.saturating_add_signed(bytes);
+        self.recent_bytes += bytes;
+    }
+
     fn is_at_quota(&self, settings: &ProjectSettings) -> bool {
         settings.quota_bytes.is_some_and(|quota| self.bytes >= quota)
             || settings.quota_live_sessions.is_some_and(|quota| self.live_sessions >= quota)
@@ -328,5 +339,28 @@ impl Ingest {
     /// Makes a quota that was just set hold at once on this server.
     pub async fn measure_for_quotas(&self, projects: &Projects) -> Result<()> {
         self.store.unless_link_is_lost(self.quotas.measure(&self.store, projects)).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_deletion_ends_the_turns_of_uploads_and_a_compaction_does_not() {
+        let session = Session::default();
+        let project = &session.project;
+        let settings = ProjectSettings { quota_bytes: Some(1000), ..ProjectSettings::default() };
+        let settings = Arc::new(AllSettings::from([(project.clone(), settings)]));
+        let quotas = Arc::new(Quotas::new(Box::new(move || settings.clone())));
+        assert!(quotas.reserve(&session, &mut None, 2000).is_err());
+
+        quotas.count_commit(project, 500);
+        quotas.count_commit(project, -100);
+        assert_eq!(quotas.used_bytes(project), 400);
+        assert!(quotas.upload_turn(project).is_some());
+        quotas.count_deletion(project, 100);
+        assert_eq!(quotas.used_bytes(project), 300);
+        assert!(quotas.upload_turn(project).is_none());
     }
 }

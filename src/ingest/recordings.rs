@@ -93,7 +93,7 @@ impl Ingest {
         deleter: Deleter<'_>,
     ) -> Result<bool> {
         let Some((project, bytes)) = self.store.delete_part(part, readers, deleter).await? else { return Ok(false) };
-        self.quotas.add(&project, -bytes.cast_signed());
+        self.quotas.count_deletion(&project, bytes);
         self.deleted_part_bytes.fetch_max(bytes, Ordering::Relaxed);
         self.metrics.parts_deleted.get_or_create(&[("cause", cause.to_owned())]).inc();
         Ok(true)

@@ -129,7 +129,7 @@ impl Ingest {
         actor: Option<&Actor>,
     ) -> Result<()> {
         let (project, bytes) = self.store.delete_session(projects, id, even_if_pinned, actor).await?;
-        self.quotas.add(&project, -bytes.cast_signed());
+        self.quotas.count_deletion(&project, bytes);
         self.has_deleted.store(true, Ordering::Relaxed);
         tracing::info!(session = %id, "session deleted");
         Ok(())

@@ -82,7 +82,7 @@ impl<'a> Expirer<'a> {
         let mut owed_bytes = 0;
         for (grouping, share_bytes) in for_each_grouping(max_bytes / 8) {
             let mut still_over_bytes = 0;
-            for group in ingest.groups_in(project, grouping, share_bytes).await? {
+            for group in ingest.store.groups_above(Some(project), grouping, share_bytes).await? {
                 let limit = Limit::RetentionShare(share_bytes, rule);
                 let over_bytes = (group.bytes - share_bytes).saturating_sub(self.pretended_bytes(&group).await?);
                 let freed_bytes = self.trim(&group, over_bytes.min(excess_bytes), limit, rule).await?;
@@ -159,7 +159,7 @@ impl<'a> Expirer<'a> {
             pretence.count(ingest, project, (session.id, session.since_ms, bytes), rule).await?;
         } else if !ingest.stopping.is_cancelled() && ingest.store.expire(&expiry).await? {
             ingest.has_deleted.store(true, Ordering::Relaxed);
-            ingest.quotas.add(project, -bytes.cast_signed());
+            ingest.quotas.count_deletion(project, bytes);
             tracing::info!(session = %session.id, %project, bytes, limit = rule, "session deleted by retention");
         } else {
             return Ok(false);

@@ -130,7 +130,7 @@ impl Ingest {
         let mut adding_up = Duration::ZERO;
         for (grouping, max_bytes) in for_each_grouping(allowance_bytes) {
             let started = Instant::now();
-            let groups = self.store.groups_above(grouping, max_bytes).await?;
+            let groups = self.store.groups_above(None, grouping, max_bytes).await?;
             adding_up += started.elapsed();
             for group in groups {
                 self.trim(&group, group.bytes - max_bytes, Limit::Allowance(max_bytes)).await?;
@@ -174,7 +174,8 @@ impl Ingest {
             if freed_bytes >= wanted_bytes {
                 break;
             }
-            for group in self.groups_in(project, grouping, spared_bytes).await?.iter().filter(|group| group.is_live) {
+            let groups = self.store.groups_above(Some(project), grouping, spared_bytes).await?;
+            for group in groups.iter().filter(|group| group.is_live) {
                 let bytes = wanted_bytes.saturating_sub(freed_bytes).min(group.bytes - spared_bytes);
                 freed_bytes += self.trim(group, bytes, Limit::LowDisk).await?;
             }
@@ -189,7 +190,8 @@ impl Ingest {
         for (project, settings) in self.quotas.settings().iter() {
             let is_over = |quota: &u64| self.quotas.used_bytes(project) > recorder_mark(*quota);
             let Some(quota) = settings.quota_bytes.filter(is_over) else { continue };
-            for group in self.groups_in(project, Grouping::Recording, 0).await?.iter().filter(|group| group.is_live) {
+            let groups = self.store.groups_above(Some(project), Grouping::Recording, 0).await?;
+            for group in groups.iter().filter(|group| group.is_live) {
                 if self.store.parts_below(&group.name, i64::MAX, 1).await?.iter().any(standing::has_window) {
                     let wanted_bytes = self.store.stored_bytes_of(project).await?.saturating_sub(recorder_mark(quota));
                     freed_bytes += self.trim(group, wanted_bytes, Limit::Quota(quota)).await?;
@@ -197,17 +199,6 @@ impl Ingest {
             }
         }
         Ok(freed_bytes)
-    }
-
-    pub(super) async fn groups_in(
-        &self,
-        project: &Project,
-        grouping: Grouping,
-        above_bytes: u64,
-    ) -> Result<Vec<PartGroup>> {
-        let mut groups = self.store.groups_above(grouping, above_bytes).await?;
-        groups.retain(|group| group.is_in(project));
-        Ok(groups)
     }
 
     /// A program's older recordings make way for its newest, which has a limit of its own.

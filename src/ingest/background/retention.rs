@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use clap::Args;
 use jiff::{SignedDuration, Timestamp};
-use tracedock_model::limits::parse_size;
+use tracedock_model::limits::{parse_size, parse_size_with_unit};
 
 use super::project_retention::{Round, Rounds};
 use crate::ingest::Ingest;
@@ -54,15 +54,14 @@ fn parse_age(text: &str) -> Result<Duration, String> {
 fn parse_total(text: &str) -> Result<u64, String> {
     match parse_size(text)? {
         0 => Err(NOT_ZERO.to_owned()),
-        _ if text.trim().parse::<f64>().is_ok() => Err("give a unit, as in 100GiB".to_owned()),
-        bytes => Ok(bytes),
+        _ => parse_size_with_unit(text),
     }
 }
 
 fn parse_recording_size(text: &str) -> Result<u64, String> {
     match parse_size(text)? {
         0 => Err("it cannot be 0; for no limit give a size that is never reached, such as 1000TiB".to_owned()),
-        _ => parse_total(text),
+        _ => parse_size_with_unit(text),
     }
 }
 

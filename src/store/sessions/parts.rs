@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use sqlx::AssertSqlSafe;
 use tracedock_model::{Project, Session, SessionId};
+use uuid::fmt::Hyphenated;
 
 use super::{Condition, Deleter, from_record};
 use crate::error::Result;
@@ -25,6 +26,14 @@ impl Grouping {
             Self::Program => ("program", "key"),
         }
     }
+
+    /// Where `PROJECT/` begins in a name that `standing::chain` or `standing::program` made, counted from 1 as in SQL.
+    fn project_position(self) -> usize {
+        match self {
+            Self::Recording => Hyphenated::LENGTH + 2,
+            Self::Program => 1,
+        }
+    }
 }
 
 pub struct PartGroup {
@@ -33,13 +42,6 @@ pub struct PartGroup {
     /// The stored size of the parts that are not pinned.
     pub bytes: u64,
     pub is_live: bool,
-}
-
-impl PartGroup {
-    /// It is read from the name, which `standing::chain` or `standing::program` made.
-    pub fn is_in(&self, project: &Project) -> bool {
-        self.name.split('/').nth(usize::from(self.grouping == Grouping::Recording)) == Some(project.as_str())
-    }
 }
 
 /// A part that may be deleted.
@@ -190,16 +192,24 @@ impl Store {
         Ok(readable(fetch_all!(self.reader, sql, program).await?).pop())
     }
 
-    /// The largest groups above `bytes`, largest first. It reads an index entry for every part.
-    pub async fn groups_above(&self, grouping: Grouping, bytes: u64) -> Result<Vec<PartGroup>> {
+    /// The largest groups above `bytes`, of one project or of all, largest first. It reads an index entry for every part.
+    pub async fn groups_above(
+        &self,
+        project: Option<&Project>,
+        grouping: Grouping,
+        bytes: u64,
+    ) -> Result<Vec<PartGroup>> {
         let (group, _) = grouping.columns();
+        // The indexes of parts lack the project's column, so it is read from the group's name.
+        let position = grouping.project_position();
+        let prefix = project.map(|project| format!("{project}/")).unwrap_or_default();
         let sql = format!(
             "SELECT {group}, CAST(sum(stored_bytes) AS BIGINT), count(CASE WHEN standing = 'live' THEN 1 END) \
              FROM sessions WHERE {group} IS NOT NULL AND standing <> 'pinned' \
-             GROUP BY {group} HAVING sum(stored_bytes) > $1 ORDER BY 2 DESC LIMIT 1024"
+             AND substr({group}, {position}, length($2)) = $2 GROUP BY {group} HAVING sum(stored_bytes) > $1 ORDER BY 2 DESC LIMIT 1024"
         );
         let bytes = i64::try_from(bytes).unwrap_or(i64::MAX);
-        let rows: Vec<(String, i64, i64)> = fetch_all!(self.reader, AssertSqlSafe(&*sql), bytes).await?;
+        let rows: Vec<(String, i64, i64)> = fetch_all!(self.reader, AssertSqlSafe(&*sql), bytes, &prefix).await?;
         let group = |(name, bytes, live): (String, i64, i64)| PartGroup {
             grouping,
             name,

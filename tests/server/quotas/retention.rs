@@ -233,3 +233,26 @@ fn the_audit_list_forgets_after_400_days() {
         assert_eq!(database.sql("SELECT count(*) FROM audit WHERE record LIKE '%remembered%'"), 1);
     });
 }
+
+#[test]
+fn a_recording_is_trimmed_however_many_larger_ones_other_projects_have() {
+    on_both_databases(|database| {
+        let teams = Teams::start(database, &[]);
+        let a = &teams.a;
+        let baseline = record(a, "baseline", json!({}), 20_000);
+        let mut recording = Recording::new(a, json!({}));
+        recording.add((0..12).map(|_| heavy(10, 200_000)));
+        wait_until_judged(database);
+        database.sql(
+            "WITH RECURSIVE numbers (n) AS (SELECT 1000 UNION ALL SELECT n + 1 FROM numbers WHERE n < 2100) \
+             INSERT INTO sessions (id, state, created_ms, first_ms, last_ms, stored_bytes, exported, record, metadata, \
+                                   project, chain, program, part_number, standing) \
+             SELECT '00000000-0000-4000-8000-00000000' || n, 'complete', 0, 0, 0, 5000000, 1, '', '', 'b', \
+                    '00000000-0000-4000-8000-00000000' || n || '/b/', 'b/0//' || n, 0, 'ordinary' FROM numbers",
+        );
+
+        patch(a, "a", json!({"retention_bytes": 1 << 20})).expect(200);
+        recording.wait_for_outline("6 7 8 9 10 11 12");
+        assert_eq!(a.fetch(&baseline).status, 200);
+    });
+}

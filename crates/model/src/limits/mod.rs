@@ -113,6 +113,11 @@ pub fn parse_size(text: &str) -> Result<u64, String> {
     text.parse::<ByteSize>().map(|size| size.as_u64())
 }
 
+/// For a size at which data is deleted or refused, where a forgotten unit would make 100 GiB into 100 bytes.
+pub fn parse_size_with_unit(text: &str) -> Result<u64, String> {
+    if text.trim().parse::<f64>().is_ok() { Err("give a unit, as in 100GiB".to_owned()) } else { parse_size(text) }
+}
+
 // About what `serde_json::Value` takes: an object's first node has room for eleven entries.
 const JSON_OBJECT_BYTES: usize = 640;
 const JSON_ENTRY_BYTES: usize = 64;
