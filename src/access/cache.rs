@@ -1,13 +1,12 @@
 //! A server's copy of the tokens, the grants, the people and the projects. It is read again twice a second, so a
 //! check costs no query, and what a command or another server changes takes effect without a restart.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tokio::sync::{Notify, watch};
 use tokio::time::timeout;
-use tracedock_model::Project;
 
 use super::jobs::rights_of_job;
 use super::people::People;
@@ -29,7 +28,7 @@ pub struct Contents {
     pub tokens: HashMap<String, Arc<Member>>,
     pub grants: Arc<[Grant]>,
     pub people: Arc<People>,
-    pub projects: BTreeSet<Project>,
+    /// Every project has an entry.
     pub settings: Arc<AllSettings>,
     /// Whether requests need no token: the server is on loopback, has no issuer, and has never had a token,
     /// and its database has no grant and no person.
@@ -53,15 +52,7 @@ impl Contents {
         let tokens = rows.iter().filter_map(|row| member_of(row, &people)).map(Arc::new).chain(admin.cloned());
         let tokens = tokens.map(|token| (token.key.clone(), token)).collect();
         let settings = Arc::new(store.all_settings().await?);
-        Ok(Arc::new(Self {
-            tokens,
-            grants,
-            people,
-            projects: settings.keys().cloned().collect(),
-            settings,
-            is_open,
-            as_of,
-        }))
+        Ok(Arc::new(Self { tokens, grants, people, settings, is_open, as_of }))
     }
 
     /// What the member with this key may do now.

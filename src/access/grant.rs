@@ -135,6 +135,10 @@ impl Grant {
         Rights::new(scopes, &self.projects())
     }
 
+    pub(super) fn rights_of_all<'a>(grants: impl IntoIterator<Item = &'a Self>) -> Rights {
+        grants.into_iter().fold(Rights::default(), |rights, grant| rights.union(&grant.rights()))
+    }
+
     pub(super) fn is_for(&self, person: &Identity) -> bool {
         match &self.terms {
             Terms::Group { group, .. } => person.groups.contains(group),

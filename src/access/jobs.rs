@@ -60,7 +60,8 @@ impl Access {
             cache = self.cache.catch_up().await?;
         }
         let grants = cache.grants.iter().filter(is_for_job).collect_vec();
-        let name = shorten(text_of(&claims, "sub").unwrap_or_default());
+        let subject = text_of(&claims, "sub").unwrap_or_default();
+        let name = shorten(subject);
         if grants.is_empty() {
             let audience = shorten(&audiences_of(&claims).join(" "));
             return Err(Code::Unauthorized.with(format!(
@@ -68,12 +69,13 @@ impl Access {
             )));
         }
         let run = RUN_CLAIMS.iter().find_map(|claim| text_of(&claims, claim)).map(shorten);
+        let identity = digest_of(&format!("{} {subject}", issuer.url()));
         let grant_ids = grants.iter().map(|grant| &grant.id).join(",");
         let expires_at = claims.get("exp").and_then(Value::as_i64);
         Ok(Some(Caller::Member(Arc::new(Member {
-            key: format!("{KEY_PREFIX}{}:{grant_ids}", short_id(&digest_of(&name))),
+            key: format!("{KEY_PREFIX}{}:{grant_ids}", short_id(&identity)),
             actor: Actor { kind: ActorKind::Job, name, id: run },
-            rights: union_of(grants),
+            rights: Grant::rights_of_all(grants),
             expires_at: expires_at.and_then(|seconds| Timestamp::from_second(seconds).ok()),
         }))))
     }
@@ -83,11 +85,12 @@ impl Access {
 /// end with those.
 pub(super) fn rights_of_job(key: &str, grants: &[Grant]) -> Option<Rights> {
     let (_, ids) = key.strip_prefix(KEY_PREFIX)?.split_once(':')?;
-    Some(union_of(grants.iter().filter(|grant| ids.split(',').contains(&&*grant.id))))
+    Some(Grant::rights_of_all(grants.iter().filter(|grant| ids.split(',').contains(&&*grant.id))))
 }
 
-fn union_of<'a>(grants: impl IntoIterator<Item = &'a Grant>) -> Rights {
-    grants.into_iter().fold(Rights::default(), |rights, grant| rights.union(&grant.rights()))
+/// The part of a job's key that stays when its grants change: its issuer and subject. `None` for any other key.
+pub(super) fn identity_of_job(key: &str) -> Option<&str> {
+    Some(key.strip_prefix(KEY_PREFIX)?.split_once(':')?.0)
 }
 
 fn text_of<'a>(claims: &'a Claims, name: &str) -> Option<&'a str> {

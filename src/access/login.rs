@@ -111,8 +111,8 @@ impl Access {
         if own.is_empty() {
             return Err(owner.refusal(Scope::Read, ""));
         }
-        let existing = &self.cache.catch_up().await?.projects;
-        if let Some(project) = asked.iter().find(|project| !own.contains(project) || !existing.contains(project)) {
+        let existing = &self.cache.catch_up().await?.settings;
+        if let Some(project) = asked.iter().find(|project| !own.contains(project) || !existing.contains_key(*project)) {
             return Err(Code::Forbidden.with(format!("you have no project {project}; yours are {own}")));
         }
         let projects = if asked.is_empty() { own } else { asked.into_iter().collect() };

@@ -45,10 +45,8 @@ impl People {
     /// `None` for someone who was removed. `expires_at` is the end of the secret that they came with.
     pub fn member(&self, key: &str, expires_at: Option<Timestamp>) -> Option<Member> {
         let (person, rights) = self.by_key.get(key)?;
-        let rights = rights.get_or_init(|| {
-            let own = self.grants.iter().filter(|grant| grant.is_for(&person.identity));
-            own.fold(Rights::default(), |rights, grant| rights.union(&grant.rights()))
-        });
+        let own = self.grants.iter().filter(|grant| grant.is_for(&person.identity));
+        let rights = rights.get_or_init(|| Grant::rights_of_all(own));
         Some(Member { actor: person.actor(), key: key.to_owned(), rights: rights.clone(), expires_at })
     }
 }

@@ -48,22 +48,22 @@ impl Permit {
 
 impl Access {
     pub fn has_project(&self, name: &str) -> bool {
-        self.cache.get().projects.iter().any(|project| project.as_str() == name)
+        self.cache.get().settings.keys().any(|project| project.as_str() == name)
     }
 
     /// A project that was made a moment ago counts, or else what is meant for it could go to `default`.
     pub async fn has_only_default_project(&self) -> Result<bool> {
-        Ok(self.cache.get().projects.len() == 1 && !self.store.has_second_project().await?)
+        Ok(self.cache.get().settings.len() == 1 && !self.store.has_second_project().await?)
     }
 
     /// Whether no project exists outside these. What describes the whole server is only for those who may see that much.
     pub fn are_all(&self, projects: &Projects) -> bool {
-        self.cache.get().projects.iter().all(|project| projects.contains(project))
+        self.cache.get().settings.keys().all(|project| projects.contains(project))
     }
 
     /// Those of the projects that exist.
     pub fn existing(&self, projects: &Projects) -> Vec<Project> {
-        self.cache.get().projects.iter().filter(|project| projects.contains(project)).cloned().collect()
+        self.cache.get().settings.keys().filter(|project| projects.contains(project)).cloned().collect()
     }
 
     /// Narrows the permit to the chosen projects, if there are any. Another's project is refused in the same words as one
@@ -92,7 +92,8 @@ impl Access {
         })
     }
 
-    async fn exists(&self, project: &Project) -> Result<bool> {
-        Ok(self.cache.get().projects.contains(project) || self.cache.catch_up().await?.projects.contains(project))
+    pub(super) async fn exists(&self, project: &Project) -> Result<bool> {
+        Ok(self.cache.get().settings.contains_key(project)
+            || self.cache.catch_up().await?.settings.contains_key(project))
     }
 }

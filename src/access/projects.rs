@@ -37,7 +37,7 @@ impl Access {
     pub async fn find_project(&self, permit: Permit, name: &str) -> Result<Permit> {
         let project: Project = name.parse().map_err(|fault: String| Code::NotFound.with(fault))?;
         let permit = self.narrow(permit, [project.clone()]).await?;
-        if !self.has_project(project.as_str()) && !self.cache.catch_up().await?.projects.contains(&project) {
+        if !self.exists(&project).await? {
             return Err(Code::NotFound.with(format!("there is no project {project}; POST /api/v1/projects makes one")));
         }
         Ok(permit)

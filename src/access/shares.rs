@@ -5,10 +5,11 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use tracedock_model::{Projects, SessionId};
 
+use super::jobs::identity_of_job;
 use super::secret::{digest_of, new_secret};
 use super::{Access, Caller, Member, Permit, Scope};
 use crate::error::{Code, Result};
-use crate::store::{ActorKind, Share, ShareFilter, short_id};
+use crate::store::{ActorKind, Share, ShareFilter};
 
 const SHARE_PREFIX: &str = "tds_";
 const MAX_SHARES_PER_MAKER: i64 = 10_000;
@@ -75,7 +76,7 @@ impl Access {
         let is_id = id.bytes().all(|byte| byte.is_ascii_hexdigit());
         let filter = ShareFilter { digest_prefix: Some(id), ..ShareFilter::default() };
         let mut shares = if is_id { self.managed_shares(permit, filter).await? } else { Vec::new() };
-        shares.retain(|share| short_id(&share.digest) == id);
+        shares.retain(|share| share.id() == id);
         if shares.is_empty() {
             return Err(Code::NotFound.with("you have no share link with this id; GET /api/v1/shares lists them"));
         }
@@ -92,9 +93,12 @@ impl Access {
     async fn managed_shares(&self, permit: &Permit, filter: ShareFilter<'_>) -> Result<Vec<Share>> {
         let administered = permit.caller.rights().projects(Scope::Admin);
         let keys = permit.caller.member().map(|member| self.maker_keys(member)).unwrap_or_default();
-        let maker = keys.first().map(String::as_str).filter(|_| keys.len() == 1 && administered.is_empty());
+        let job = keys.first().and_then(|key| identity_of_job(key));
+        let has_one_key = keys.len() == 1 && job.is_none();
+        let maker = keys.first().map(String::as_str).filter(|_| has_one_key && administered.is_empty());
         let mut shares = self.store.shares(&permit.projects, ShareFilter { maker, ..filter }).await?;
-        shares.retain(|share| keys.contains(&share.maker) || administered.contains(&share.project));
+        let is_own = |maker: &String| keys.contains(maker) || (job.is_some() && identity_of_job(maker) == job);
+        shares.retain(|share| is_own(&share.maker) || administered.contains(&share.project));
         Ok(shares)
     }
 

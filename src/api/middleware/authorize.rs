@@ -93,8 +93,8 @@ async fn admit(access: &Access, caller: &Caller, need: Need, parts: &mut Parts) 
     let Some(scope) = need.scope() else { return Ok(None) };
     let permit = Permit::new(caller.clone(), scope);
     // To read about the whole server it is enough to have the projects that exist, but not to rule it.
-    let has_all = permit.projects.is_all() || (scope == Scope::Read && access.are_all(&permit.projects));
-    if matches!(need, Need::Everywhere(_)) && !has_all {
+    let has_all = || permit.projects.is_all() || (scope == Scope::Read && access.are_all(&permit.projects));
+    if matches!(need, Need::Everywhere(_)) && !has_all() {
         return Err(caller.refusal(scope, " in every project"));
     }
     let permit = access.narrow(permit, chosen_projects(access, parts).await?).await?;

@@ -3,7 +3,7 @@
 use std::io::{self, BufWriter, Write};
 
 use axum::body::Body;
-use axum::http::header::{CONTENT_DISPOSITION, CONTENT_LENGTH, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
+use axum::http::header::{CONTENT_DISPOSITION, CONTENT_LENGTH, CONTENT_TYPE};
 use axum::http::response::Builder;
 use axum::response::Response;
 use bytes::Bytes;
@@ -129,10 +129,7 @@ fn head_of(content_type: &str, file_name: &str) -> Builder {
     let sanitize = |c: char| if c.is_ascii_alphanumeric() || "._-+".contains(c) { c } else { '_' };
     let file_name: String = base_name.chars().map(sanitize).collect();
     let disposition = format!("attachment; filename=\"{}\"", &file_name[file_name.len().saturating_sub(200)..]);
-    Response::builder()
-        .header(CONTENT_TYPE, content_type)
-        .header(X_CONTENT_TYPE_OPTIONS, "nosniff")
-        .header(CONTENT_DISPOSITION, disposition)
+    Response::builder().header(CONTENT_TYPE, content_type).header(CONTENT_DISPOSITION, disposition)
 }
 
 struct ChunkWriter(mpsc::Sender<Bytes>);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::body::Body;
 use axum::extract::State;
-use axum::http::header::{CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
+use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, stream};
 use serde::Deserialize;
@@ -85,7 +85,7 @@ async fn answer(
     let format = params.format.unwrap_or_default();
     let encoder = move |schema: &SchemaRef| FileEncoder::new(format, schema);
     let Chunks { first, rest } = app.sql.run(&queries, statement, scope, encoder).await?;
-    let head = [(CONTENT_TYPE, format.content_type()), (X_CONTENT_TYPE_OPTIONS, "nosniff")];
+    let head = [(CONTENT_TYPE, format.content_type())];
     let Some(rest) = rest else { return Ok((head, first).into_response()) };
 
     // A client of HTTP/1.0, as a proxy may be, cannot tell a transfer that broke off, so the file itself must show it.
