@@ -76,8 +76,6 @@ trait Dialect {
     const BEGIN_WRITE: &'static str;
     const BEGIN_SNAPSHOT: &'static str;
     const LOCK_ROWS: &'static str;
-    /// Goes before a column that must not choose the index. SQLite would look up each value of an `IN` by itself.
-    const NOT_INDEXED: &'static str;
     /// Keeps the projects' settings as they are until the transaction ends. A lock on a row would miss `default`.
     const HOLD_SETTINGS: Option<&'static str>;
     /// The two sides of the lock that `sessions::new_sessions` describes. SQLite has one writer, and needs no lock.
@@ -91,7 +89,6 @@ impl Dialect for sqlx::Sqlite {
     const BEGIN_WRITE: &'static str = "BEGIN IMMEDIATE";
     const BEGIN_SNAPSHOT: &'static str = "BEGIN";
     const LOCK_ROWS: &'static str = "";
-    const NOT_INDEXED: &'static str = "+";
     const HOLD_SETTINGS: Option<&'static str> = None;
     const MARK_CREATING: Option<&'static str> = None;
     const NONE_IS_CREATING: &'static str = "SELECT TRUE";
@@ -102,7 +99,6 @@ impl Dialect for sqlx::Postgres {
     const BEGIN_WRITE: &'static str = "BEGIN ISOLATION LEVEL READ COMMITTED";
     const BEGIN_SNAPSHOT: &'static str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
     const LOCK_ROWS: &'static str = " FOR UPDATE";
-    const NOT_INDEXED: &'static str = "";
     const HOLD_SETTINGS: Option<&'static str> = Some("LOCK TABLE projects IN SHARE MODE");
     // Locks named by two numbers never clash with the servers' own, which are named by one.
     const MARK_CREATING: Option<&'static str> = Some("SELECT pg_advisory_xact_lock_shared(8470, 1)");

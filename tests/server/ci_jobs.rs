@@ -62,7 +62,8 @@ fn a_job_gets_what_the_grants_that_it_fits_give() {
         assert!(link["expires_at"].as_str() > job.get("access")["expires_at"].as_str());
         guest.get(&session);
         assert_has(&admin.items("audit")[0], json!({"actor": {"kind": "job", "name": SUBJECT, "id": "41"}}));
-        let rule = json!({"issuer": platform.url, "audience": AUDIENCE, "claims": {"sub": SUBJECT, "ref": "refs/heads/main"}});
+        let rule =
+            json!({"issuer": platform.url, "audience": AUDIENCE, "claims": {"sub": SUBJECT, "ref": "refs/heads/main"}});
         let further = json!({"project": "games", "job": rule, "scopes": ["ingest"]});
         admin.send("POST", "grants", further.to_string()).expect(201);
         assert_eq!(job.items("shares").len(), 1, "a further grant leaves a job its links");

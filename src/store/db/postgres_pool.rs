@@ -19,7 +19,12 @@ const CHECK_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Readers leave a standby too, since its answers may lack what was acknowledged, or accept a revoked token.
 pub fn for_reading(options: &PgConnectOptions) -> PgPool {
-    checked_pool(8).connect_lazy_with(options.clone())
+    // No query here gains from being compiled, and a search that only looks costly would wait for the compiler.
+    checked_pool(8)
+        .after_connect(|connection, _| {
+            Box::pin(async move { sqlx::query("SET jit = off").execute(connection).await.map(drop) })
+        })
+        .connect_lazy_with(options.clone())
 }
 
 pub fn for_writing(options: &PgConnectOptions) -> PgPool {

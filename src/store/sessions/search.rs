@@ -11,7 +11,7 @@ use tracedock_model::{Matcher, Project, Projects, Selector, Session, State};
 
 use super::from_record;
 use crate::error::Result;
-use crate::store::{Dialect, Store, push_in, push_projects};
+use crate::store::{Store, push_in, push_projects};
 
 /// A pattern is tried against each value of its label. With more values than this, it is tried against sessions.
 const MAX_VALUES: usize = 1000;
@@ -64,9 +64,17 @@ struct Condition<'a> {
     is_excluded: bool,
 }
 
-macro_rules! push_condition {
-    ($sql:expr, $name:literal, $value:expr, $condition:expr) => {{
-        $sql.push(concat!($name, " = ")).push_bind($condition.name).push(" AND ").push($value);
+impl Condition<'_> {
+    /// The index entries of one value are in the order of the sessions' keys. Those of several have to be sorted.
+    fn is_in_key_order(&self) -> bool {
+        self.values.len() == 1
+    }
+}
+
+/// Adds the index entries that meet a condition, as the table `l`.
+macro_rules! push_entries {
+    ($sql:expr, $condition:expr) => {{
+        $sql.push(" FROM labels l WHERE l.name = ").push_bind($condition.name).push(" AND l.value");
         push_in(&mut $sql, $condition.values.iter());
     }};
 }
@@ -146,9 +154,9 @@ impl Store {
         }
         let mut best = None;
         for (index, condition) in others.iter().enumerate().filter(|(_, condition)| !condition.is_excluded) {
-            // The entries of one value are in key order. Those of several have to be sorted, so they must be few.
-            let is_ordered = condition.values.len() == 1;
+            let is_ordered = condition.is_in_key_order();
             let count = if is_ordered && others.len() == 1 { 0 } else { self.count_up_to_common(condition).await? };
+            // Entries that have to be sorted must be few.
             if is_ordered || count < COMMON {
                 best = best.into_iter().chain([(count, index)]).min();
             }
@@ -185,8 +193,10 @@ impl Store {
 
     async fn count_up_to_common(&self, condition: &Condition<'_>) -> Result<i64> {
         with_pool!(self.reader, |pool| {
-            let mut sql = QueryBuilder::<Db>::new("SELECT count(*) FROM (SELECT 1 FROM labels l WHERE ");
-            push_condition!(sql, "l.name", "l.value", condition);
+            let mut sql = QueryBuilder::<Db>::new("SELECT count(*) FROM (SELECT 1");
+            push_entries!(sql, condition);
+            // Unless it is asked for the index's order, Postgres collects every entry before it counts the first.
+            sql.push(if condition.is_in_key_order() { " ORDER BY l.session" } else { "" });
             sql.push(" LIMIT ").push_bind(COMMON).push(") AS few");
             Ok(sql.build_query_scalar().fetch_one(pool).await?)
         })
@@ -232,8 +242,8 @@ impl Store {
             for (index, projects) in plan.searches.iter().enumerate() {
                 sql.push(if index == 0 { "" } else { " UNION ALL " }).push("SELECT key FROM (SELECT ");
                 let (key, project) = if let Some(driver) = &plan.driver {
-                    sql.push("l.session AS key FROM labels l WHERE ");
-                    push_condition!(sql, "l.name", "l.value", driver);
+                    sql.push("l.session AS key");
+                    push_entries!(sql, driver);
                     ("l.session", "l.project")
                 } else {
                     sql.push("k.key FROM sessions k WHERE TRUE");
@@ -254,10 +264,10 @@ impl Store {
                     key
                 };
                 for condition in &plan.others {
-                    sql.push(if condition.is_excluded { " AND NOT" } else { " AND" });
-                    sql.push(" EXISTS (SELECT 1 FROM labels m WHERE m.session = ").push(key).push(" AND ");
-                    push_condition!(sql, "m.name", format_args!("{}m.value", Db::NOT_INDEXED), condition);
-                    sql.push(")");
+                    // This looks up one label of each candidate. With `EXISTS`, Postgres may read it of all sessions.
+                    sql.push(" AND coalesce((SELECT m.value FROM labels m WHERE m.session = ").push(key);
+                    sql.push(" AND m.name = ").push_bind(condition.name).push("), '')");
+                    push_in(sql.push(if condition.is_excluded { " NOT" } else { "" }), condition.values.iter());
                 }
 
                 let is_nested = has_tests && plan.driver.is_some();
@@ -271,7 +281,13 @@ impl Store {
                     sql.push(format_args!(" AND k.{test} ")).push_bind(text);
                 }
                 sql.push(if is_nested { ")" } else { "" });
-                sql.push(" ORDER BY ").push(order).push(" DESC LIMIT ").push_bind(limit as i64).push(") AS newest");
+                // Postgres underestimates how many sessions have a label. If it could see the limit, it would expect to
+                // need them all, and would sort them instead of stopping after a page.
+                sql.push(" ORDER BY ")
+                    .push(order)
+                    .push(" DESC LIMIT (SELECT ")
+                    .push_bind(limit as i64)
+                    .push(")) AS newest");
             }
             sql.push(") AS found ORDER BY key DESC LIMIT ").push_bind(limit as i64).push(") ORDER BY key DESC");
             let mut rows = sql.build_query_as().fetch(pool);
