@@ -71,6 +71,15 @@ impl Condition<'_> {
     }
 }
 
+/// How many sessions meet a condition. The rarer of two is the lesser.
+#[derive(Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Frequency {
+    /// At most `COMMON`.
+    count: i64,
+    /// Of the newest `count` sessions. Of two common conditions, the rarer one reaches further back.
+    oldest_key: i64,
+}
+
 /// Adds the index entries that meet a condition, as the table `l`.
 macro_rules! push_entries {
     ($sql:expr, $condition:expr) => {{
@@ -155,10 +164,11 @@ impl Store {
         let mut best = None;
         for (index, condition) in others.iter().enumerate().filter(|(_, condition)| !condition.is_excluded) {
             let is_ordered = condition.is_in_key_order();
-            let count = if is_ordered && others.len() == 1 { 0 } else { self.count_up_to_common(condition).await? };
+            let has_no_rival = is_ordered && others.len() == 1;
+            let frequency = if has_no_rival { Frequency::default() } else { self.frequency(condition).await? };
             // Entries that have to be sorted must be few.
-            if is_ordered || count < COMMON {
-                best = best.into_iter().chain([(count, index)]).min();
+            if is_ordered || frequency.count < COMMON {
+                best = best.into_iter().chain([(frequency, index)]).min();
             }
         }
         Ok(Some(Plan { searches, driver: best.map(|(_, index)| others.remove(index)), others }))
@@ -191,14 +201,15 @@ impl Store {
         Ok(rows.into_iter().map(|(value,)| value).collect())
     }
 
-    async fn count_up_to_common(&self, condition: &Condition<'_>) -> Result<i64> {
+    async fn frequency(&self, condition: &Condition<'_>) -> Result<Frequency> {
         with_pool!(self.reader, |pool| {
-            let mut sql = QueryBuilder::<Db>::new("SELECT count(*) FROM (SELECT 1");
+            let mut sql = QueryBuilder::<Db>::new("SELECT count(*), coalesce(min(session), 0) FROM (SELECT l.session");
             push_entries!(sql, condition);
             // Unless it is asked for the index's order, Postgres collects every entry before it counts the first.
-            sql.push(if condition.is_in_key_order() { " ORDER BY l.session" } else { "" });
+            sql.push(if condition.is_in_key_order() { " ORDER BY l.session DESC" } else { "" });
             sql.push(" LIMIT ").push_bind(COMMON).push(") AS few");
-            Ok(sql.build_query_scalar().fetch_one(pool).await?)
+            let (count, oldest_key) = sql.build_query_as().fetch_one(pool).await?;
+            Ok(Frequency { count, oldest_key })
         })
     }
 
@@ -264,7 +275,8 @@ impl Store {
                     key
                 };
                 for condition in &plan.others {
-                    // This looks up one label of each candidate. With `EXISTS`, Postgres may read it of all sessions.
+                    // With `EXISTS`, Postgres may scan the label of every session and not only of the candidates.
+                    // A missing label becomes '', which is never among a condition's values.
                     sql.push(" AND coalesce((SELECT m.value FROM labels m WHERE m.session = ").push(key);
                     sql.push(" AND m.name = ").push_bind(condition.name).push("), '')");
                     push_in(sql.push(if condition.is_excluded { " NOT" } else { "" }), condition.values.iter());
