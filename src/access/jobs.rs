@@ -84,13 +84,34 @@ impl Access {
 /// What the job with this key may do now. The key lists the grants that let it in, so its share links outlast its token and
 /// end with those.
 pub(super) fn rights_of_job(key: &str, grants: &[Grant]) -> Option<Rights> {
-    let (_, ids) = key.strip_prefix(KEY_PREFIX)?.split_once(':')?;
-    Some(Grant::rights_of_all(grants.iter().filter(|grant| ids.split(',').contains(&&*grant.id))))
+    let key = JobKey::parse(key)?;
+    Some(Grant::rights_of_all(grants.iter().filter(|grant| key.has(grant))))
 }
 
-/// The part of a job's key that stays when its grants change: its issuer and subject. `None` for any other key.
-pub(super) fn identity_of_job(key: &str) -> Option<&str> {
-    Some(key.strip_prefix(KEY_PREFIX)?.split_once(':')?.0)
+pub(super) struct JobKey<'a> {
+    /// A digest of the issuer and the subject.
+    identity: &'a str,
+    grant_ids: &'a str,
+}
+
+impl<'a> JobKey<'a> {
+    /// `None` for the key of a token or a person.
+    pub fn parse(key: &'a str) -> Option<Self> {
+        let (identity, grant_ids) = key.strip_prefix(KEY_PREFIX)?.split_once(':')?;
+        Some(Self { identity, grant_ids })
+    }
+
+    fn has(&self, grant: &Grant) -> bool {
+        self.grant_ids.split(',').contains(&&*grant.id)
+    }
+
+    /// Whether this job manages the share links that were made with the key `maker`. Jobs that differ in trust may share a
+    /// subject, so it needs each of the maker's grants that still exists.
+    pub fn succeeds(&self, maker: &str, grants: &[Grant]) -> bool {
+        JobKey::parse(maker).is_some_and(|maker| {
+            maker.identity == self.identity && grants.iter().all(|grant| !maker.has(grant) || self.has(grant))
+        })
+    }
 }
 
 fn text_of<'a>(claims: &'a Claims, name: &str) -> Option<&'a str> {

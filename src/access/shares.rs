@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use tracedock_model::{Projects, SessionId};
 
-use super::jobs::identity_of_job;
+use super::jobs::JobKey;
 use super::secret::{digest_of, new_secret};
 use super::{Access, Caller, Member, Permit, Scope};
 use crate::error::{Code, Result};
@@ -93,11 +93,13 @@ impl Access {
     async fn managed_shares(&self, permit: &Permit, filter: ShareFilter<'_>) -> Result<Vec<Share>> {
         let administered = permit.caller.rights().projects(Scope::Admin);
         let keys = permit.caller.member().map(|member| self.maker_keys(member)).unwrap_or_default();
-        let job = keys.first().and_then(|key| identity_of_job(key));
+        let job = keys.first().and_then(|key| JobKey::parse(key));
         let has_one_key = keys.len() == 1 && job.is_none();
         let maker = keys.first().map(String::as_str).filter(|_| has_one_key && administered.is_empty());
         let mut shares = self.store.shares(&permit.projects, ShareFilter { maker, ..filter }).await?;
-        let is_own = |maker: &String| keys.contains(maker) || (job.is_some() && identity_of_job(maker) == job);
+        let grants = &self.cache.get().grants;
+        let is_own =
+            |maker: &String| keys.contains(maker) || job.as_ref().is_some_and(|job| job.succeeds(maker, grants));
         shares.retain(|share| is_own(&share.maker) || administered.contains(&share.project));
         Ok(shares)
     }

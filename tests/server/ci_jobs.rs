@@ -11,7 +11,7 @@ use crate::harness::commands::{Running, User};
 use crate::harness::provider::{Key, Provider};
 use crate::harness::sql_wire::SqlServer;
 use crate::harness::tracy::build;
-use crate::harness::{Database, Server, assert_has, column, on_both_databases, wait_for};
+use crate::harness::{Api, Database, Server, assert_has, column, on_both_databases, wait_for};
 
 const AUDIENCE: &str = "https://tracedock.example.com";
 const SUBJECT: &str = "repo:acme/game:ref:refs/heads/main";
@@ -62,13 +62,20 @@ fn a_job_gets_what_the_grants_that_it_fits_give() {
         assert!(link["expires_at"].as_str() > job.get("access")["expires_at"].as_str());
         guest.get(&session);
         assert_has(&admin.items("audit")[0], json!({"actor": {"kind": "job", "name": SUBJECT, "id": "41"}}));
+        let spare_link = job.send("POST", &format!("{session}/shares"), "").expect(201);
         let rule =
             json!({"issuer": platform.url, "audience": AUDIENCE, "claims": {"sub": SUBJECT, "ref": "refs/heads/main"}});
         let further = json!({"project": "games", "job": rule, "scopes": ["ingest"]});
         admin.send("POST", "grants", further.to_string()).expect(201);
-        assert_eq!(job.items("shares").len(), 1, "a further grant leaves a job its links");
+        assert_eq!(job.items("shares").len(), 2, "a further grant leaves a job its links");
         let other_job = server.http.with_token(&token(json!({"sub": "repo:acme/game:pull_request"})));
-        assert!(other_job.items("shares").is_empty());
+        let withdraw =
+            |api: &Api, link: &Value| api.send("DELETE", &format!("shares/{}", link["id"].as_str().unwrap()), "");
+        for stranger in [&other_job, &of_branch] {
+            assert!(stranger.items("shares").is_empty());
+            assert_eq!(withdraw(stranger, &link).status, 404);
+        }
+        assert_eq!(withdraw(&job, &spare_link).status, 204);
 
         assert_eq!(admin.send("DELETE", &format!("grants/{reading}"), "").status, 204);
         assert_eq!([&guest, &job, &of_branch].map(|api| api.fetch(&session).status), [401, 403, 401]);
