@@ -258,9 +258,13 @@ fn refusing(status: u16, code: &str, detail: &str) -> String {
     let answer = format!("HTTP/1.1 {status} No\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{body}", body.len());
     std::thread::spawn(move || {
         for mut connection in listener.incoming().flatten() {
-            BufReader::new(&connection).read_line(&mut String::new()).unwrap();
-            connection.write_all(answer.as_bytes()).unwrap();
-            std::thread::spawn(move || io::copy(&mut connection, &mut io::sink()));
+            let answer = answer.clone();
+            // A client may hang up at any moment, which must not end the listener.
+            std::thread::spawn(move || {
+                BufReader::new(&connection).read_line(&mut String::new())?;
+                connection.write_all(answer.as_bytes())?;
+                io::copy(&mut connection, &mut io::sink())
+            });
         }
     });
     url

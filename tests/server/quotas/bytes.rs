@@ -213,7 +213,8 @@ fn an_endless_upload_is_stopped_near_the_quota() {
                     texts.try_for_each(|text| (&socket).write_all(text.as_bytes())).unwrap_err();
                 });
                 let status = status_of(&socket);
-                socket.shutdown(std::net::Shutdown::Both).unwrap();
+                // This ends the writer, unless the server has reset the connection first.
+                socket.shutdown(std::net::Shutdown::Both).ok();
                 assert_eq!(status, "507");
             });
             assert_eq!(server.items("sessions").len(), usize::from(key.is_empty()));
