@@ -96,7 +96,8 @@ impl Store {
         let mut targets = Vec::new();
         for (id, record, status) in rows {
             // The parser's own message may quote the record, and so a password.
-            let damaged = |_| Code::DamagedData.with(format!("the scrape target {id} is damaged; delete it"));
+            let damaged =
+                |_| Code::DamagedData.with(format!("a scrape target is damaged; DELETE /api/v1/scrape/targets/{id}"));
             let status = serde_json::from_str(&status).map_err(damaged)?;
             targets.push(ScrapeTarget { status, ..serde_json::from_str(&record).map_err(damaged)? });
         }

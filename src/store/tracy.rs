@@ -76,7 +76,11 @@ impl Store {
         let mut targets = Vec::new();
         for (id, record, status) in rows {
             // The parser's own message may quote the record, which may be of another project.
-            let damaged = |_| Code::DamagedData.with(format!("the Tracy target {id} is damaged; delete it"));
+            let damaged = |_| {
+                Code::DamagedData.with(format!(
+                    "a Tracy target is damaged; an admin of every project can DELETE /api/v1/tracy/targets/{id}"
+                ))
+            };
             let status = serde_json::from_str(&status).map_err(damaged)?;
             targets.push(Target { status, ..serde_json::from_str(&record).map_err(damaged)? });
         }
@@ -89,7 +93,7 @@ impl Store {
         self.write_target_status("tracy_targets", id, status).await
     }
 
-    /// Says whether it existed. A damaged record names no project, so it takes all projects to delete one.
+    /// Says whether it did. A damaged record names no project, so only a caller with every project may delete one.
     pub async fn delete_target(&self, projects: &Projects, id: &str, actor: &Actor) -> Result<bool> {
         let sql = "SELECT address, record FROM tracy_targets WHERE id = $1";
         let row: Option<(String, String)> = fetch_optional!(self.reader, sql, id).await?;

@@ -206,7 +206,8 @@ impl Store {
         let sql = format!(
             "SELECT {group}, CAST(sum(stored_bytes) AS BIGINT), count(CASE WHEN standing = 'live' THEN 1 END) \
              FROM sessions WHERE {group} IS NOT NULL AND standing <> 'pinned' \
-             AND substr({group}, {position}, length($2)) = $2 GROUP BY {group} HAVING sum(stored_bytes) > $1 ORDER BY 2 DESC LIMIT 1024"
+             AND substr({group}, {position}, length($2)) = $2 \
+             GROUP BY {group} HAVING sum(stored_bytes) > $1 ORDER BY 2 DESC LIMIT 1024"
         );
         let bytes = i64::try_from(bytes).unwrap_or(i64::MAX);
         let rows: Vec<(String, i64, i64)> = fetch_all!(self.reader, AssertSqlSafe(&*sql), bytes, &prefix).await?;

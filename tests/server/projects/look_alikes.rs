@@ -128,7 +128,7 @@ fn a_damaged_tracy_target_is_named_and_only_an_admin_of_every_project_deletes_it
             target["id"].as_str().unwrap().to_owned()
         });
         database.sql(&format!("UPDATE tracy_targets SET record = '{{' WHERE id = '{damaged}'"));
-        database.expect_failure(&["verify"], &format!("{damaged} is damaged; delete it"));
+        database.expect_failure(&["verify"], &format!("can DELETE /api/v1/tracy/targets/{damaged}"));
 
         let delete = |api: &Api, id: &str| api.send("DELETE", &format!("tracy/targets/{id}"), "").status;
         assert_eq!([&blue, &red].map(|team| delete(team, &whole)), [404, 204]);

@@ -124,7 +124,7 @@ fn a_backup_has_the_targets_and_verify_finds_a_damaged_one() {
         assert_eq!(Server::start(&restored, &[]).items("scrape/targets")[0]["url"], service.url);
 
         database.sql("UPDATE scrape_targets SET record = '{'");
-        database.expect_failure(&["verify"], "is damaged; delete it");
+        database.expect_failure(&["verify"], &format!("is damaged; DELETE /api/v1/{target}"));
         assert_eq!(server.send("DELETE", &target, "").status, 204);
         database.expect_success(&["verify"]);
     });
