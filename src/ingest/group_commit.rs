@@ -76,6 +76,7 @@ impl Worker {
 
     async fn commit_group(self, group: Vec<(Arc<Change>, Reply)>) {
         let (changes, replies): (Vec<_>, Vec<_>) = group.into_iter().unzip();
+        let _committing = self.quotas.committing.lock().await;
         let results = match self.commit(&changes).await {
             Ok(results) => results,
             Err(error) if changes.len() == 1 || error.code == Code::Unavailable => {

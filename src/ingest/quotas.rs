@@ -33,6 +33,8 @@ pub struct Quotas {
     reserved: Mutex<HashMap<Project, u64>>,
     /// Held during a measurement, so that an older one cannot overwrite a newer.
     measuring: tokio::sync::Mutex<()>,
+    /// Held from the start of a commit until its bytes are counted.
+    pub(super) committing: tokio::sync::Mutex<()>,
     /// The streams that got a batch while some project was full.
     streams: Mutex<HashMap<SessionId, (Project, Leeway)>>,
 }
@@ -40,8 +42,9 @@ pub struct Quotas {
 #[derive(Default)]
 struct Tally {
     bytes: u64,
-    /// What this server has added since the latest measurement began.
-    recent_bytes: i64,
+    /// What this server has added and freed since the latest measurement began.
+    recently_added: u64,
+    recently_freed: u64,
     /// As they were last measured.
     live_sessions: u64,
     /// Whether it was asked about since it was last measured.
@@ -110,6 +113,7 @@ impl Quotas {
             tallies: Mutex::default(),
             reserved: Mutex::default(),
             measuring: Default::default(),
+            committing: Default::default(),
             streams: Mutex::default(),
         }
     }
@@ -252,13 +256,15 @@ impl Quotas {
             return Ok(());
         }
         for project in &chosen {
-            self.with_tally(project, |tally| tally.recent_bytes = 0);
+            self.with_tally(project, |tally| (tally.recently_added, tally.recently_freed) = (0, 0));
         }
         let measured = store.usage(&chosen.iter().copied().cloned().collect()).await?;
+        // A commit that the measurement has seen must not be counted after it.
+        drop(self.committing.lock().await);
         for project in chosen {
             let usage = measured.get(project).copied().unwrap_or_default();
             self.with_tally(project, |tally| {
-                let bytes = usage.stored_bytes.saturating_add_signed(tally.recent_bytes);
+                let bytes = tally.corrected_by(usage.stored_bytes);
                 let crossing = tally.crossing.take().filter(|crossing| {
                     let has_changed = bytes < tally.bytes || settings[project].quota_bytes != Some(crossing.quota);
                     !has_changed && crossing.at.elapsed() < ONE_AT_A_TIME_FOR
@@ -282,7 +288,14 @@ fn refusal(project: &Project, used: u64, pending: &str, quota: u64) -> Error {
 impl Tally {
     fn add(&mut self, bytes: i64) {
         self.bytes = self.bytes.saturating_add_signed(bytes);
-        self.recent_bytes += bytes;
+        let recent = if bytes < 0 { &mut self.recently_freed } else { &mut self.recently_added };
+        *recent += bytes.unsigned_abs();
+    }
+
+    /// A measurement may or may not include each change that this server made while it ran. So it gives a range, and
+    /// the server's own count stands if it lies in that range.
+    fn corrected_by(&self, measured_bytes: u64) -> u64 {
+        self.bytes.clamp(measured_bytes.saturating_sub(self.recently_freed), measured_bytes + self.recently_added)
     }
 
     fn is_at_quota(&self, settings: &ProjectSettings) -> bool {
@@ -345,6 +358,16 @@ impl Ingest {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_change_during_a_measurement_counts_once_and_other_servers_changes_count_too() {
+        let mut tally = Tally { bytes: 1000, ..Tally::default() };
+        assert_eq!([700, 1300].map(|measured| tally.corrected_by(measured)), [700, 1300]);
+        tally.add(150);
+        tally.add(-40);
+        assert_eq!([1000, 1150, 960, 1110].map(|measured| tally.corrected_by(measured)), [1110; 4]);
+        assert_eq!([500, 2000].map(|measured| tally.corrected_by(measured)), [650, 1960]);
+    }
 
     #[test]
     fn a_deletion_ends_the_turns_of_uploads_and_a_compaction_does_not() {
