@@ -6,17 +6,25 @@ import { fill, h, onKeys } from "./lib/dom.js";
 import { failure } from "./lib/tasks.js";
 import { ROOT, go, href } from "./lib/url.js";
 import { button, muted, spacer, tabs } from "./lib/widgets.js";
+import { checkPage } from "./pages/check.js";
 import { comparePage } from "./pages/compare.js";
 import { loginPage } from "./pages/login.js";
 import { sessionPage } from "./pages/session.js";
 import { sessionsPage } from "./pages/sessions.js";
+import { settingsPage } from "./pages/settings.js";
 import { noRolePage, signInPage } from "./pages/sign-in.js";
+import { sqlPage } from "./pages/sql.js";
+import { timelinePage } from "./pages/timeline.js";
 import { trendPage } from "./pages/trend.js";
 
 const PAGES = [
   { name: "", title: "Sessions", open: sessionsPage },
   { name: "compare", title: "Compare", open: comparePage },
   { name: "trend", title: "Trend", open: trendPage },
+  { name: "check", title: "Check", open: checkPage },
+  { name: "timeline", title: "Timeline", open: timelinePage },
+  { name: "sql", title: "SQL", open: sqlPage },
+  { name: "settings", title: "Settings", open: settingsPage },
 ];
 const SESSION_PATH = /^sessions\/([^/]+)$/;
 

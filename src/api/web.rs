@@ -18,8 +18,17 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
     base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'";
 
 /// Each page's route, and the relative URL of the root from there. Relative URLs work under any path prefix.
-const PAGES: [(&str, &str); 5] =
-    [("/", "./"), ("/login", "./"), ("/compare", "./"), ("/trend", "./"), ("/sessions/{id}", "../")];
+const PAGES: [(&str, &str); 9] = [
+    ("/", "./"),
+    ("/login", "./"),
+    ("/compare", "./"),
+    ("/trend", "./"),
+    ("/check", "./"),
+    ("/timeline", "./"),
+    ("/sql", "./"),
+    ("/settings", "./"),
+    ("/sessions/{id}", "../"),
+];
 
 static FILES: Dir = include_dir!("$CARGO_MANIFEST_DIR/web");
 

@@ -16,28 +16,60 @@ pub fn browse(script: &str, url: &str, variables: &[(&str, &str)]) {
     assert!(output.status.success(), "{out}{errors}");
 }
 
-#[test]
-fn each_view_of_a_session_shows_a_real_capture() {
+/// Runs a script against an empty server that needs no token.
+fn browse_open_server(script: &str) {
+    let database = Database::sqlite();
+    let server = Server::start(&database, &[]);
+    browse(script, &server.url, &[]);
+}
+
+/// Runs a script against a server that has captured a real Tracy program.
+fn browse_with_capture(script: &str) {
     let database = Database::sqlite();
     let server = Server::start(&database, &[]);
     let capture = server.capture(&tracy::build("0.15.0", "features", &[]), &[]);
-    browse("views.mjs", &server.url, &[("TRACY_SESSION", &capture)]);
+    browse(script, &server.url, &[("TRACY_SESSION", &capture)]);
 }
 
-#[test]
-fn sessions_are_uploaded_found_followed_and_compared() {
-    let database = Database::sqlite();
-    let server = Server::start(&database, &[]);
-    browse("pages.mjs", &server.url, &[]);
-}
-
-#[test]
-fn tokens_and_share_links_work_under_a_path_prefix() {
+/// Runs a script against an empty server that needs tokens and is under a path prefix.
+fn browse_with_tokens(script: &str) {
     let database = Database::sqlite();
     let reader = database.token("reader", "read");
     let sender = database.token("sender", "ingest");
+    let admin = database.token("admin", "admin");
     let server = Server::start(&database, &["--path-prefix", "/profiles"]);
-    browse("access.mjs", &format!("{}/profiles", server.url), &[("READ_TOKEN", &reader), ("INGEST_TOKEN", &sender)]);
+    let tokens = [("READ_TOKEN", &*reader), ("INGEST_TOKEN", &sender), ("ADMIN_TOKEN", &admin)];
+    browse(script, &format!("{}/profiles", server.url), &tokens);
+}
+
+#[test]
+fn each_view_of_a_session_shows_a_real_capture() {
+    browse_with_capture("views.mjs");
+}
+
+#[test]
+fn the_timeline_is_explored() {
+    browse_with_capture("timeline.mjs");
+}
+
+#[test]
+fn sessions_are_uploaded_found_and_managed() {
+    browse_open_server("sessions.mjs");
+}
+
+#[test]
+fn sessions_are_compared_and_followed_in_a_trend() {
+    browse_open_server("across.mjs");
+}
+
+#[test]
+fn tokens_work_under_a_path_prefix() {
+    browse_with_tokens("access.mjs");
+}
+
+#[test]
+fn share_links_work_under_a_path_prefix() {
+    browse_with_tokens("shares.mjs");
 }
 
 #[test]

@@ -32,7 +32,7 @@ export function storeToken(token) {
 }
 
 /** @returns {Record<string, string>} */
-function credentials() {
+export function credentials() {
   const secret = shareSecret() ?? localStorage.getItem(TOKEN_KEY);
   return secret ? { authorization: `Bearer ${encodeURIComponent(secret)}` } : {};
 }
@@ -54,7 +54,7 @@ export async function signOut() {
 }
 
 /** @param {number} status @param {string} body */
-function refusal(status, body) {
+export function refusal(status, body) {
   try {
     return new Error(JSON.parse(body).detail);
   } catch {
@@ -65,6 +65,16 @@ function refusal(status, body) {
 
 /** @param {string} route @param {Query} query @param {RequestInit} init */
 export const request = (route, query, init = {}) => send(href(`api/v1/${route}`, query), init);
+
+/**
+ * Makes a change on the server, and gives its JSON answer, if it has one.
+ * @param {"POST" | "PATCH" | "DELETE"} method @param {string} route @param {object} [body] @param {Query} query
+ */
+export async function change(method, route, body, query = {}) {
+  const json = body && new Blob([JSON.stringify(body)], { type: "application/json" });
+  const text = await (await request(route, query, { method, body: json })).text();
+  return text ? JSON.parse(text) : null;
+}
 
 /** @param {string} url @param {RequestInit} init */
 async function send(url, init) {
@@ -110,38 +120,4 @@ export function sessionGetter(id, signal) {
 
 export async function loadAccess() {
   access = await get("access", {});
-}
-
-/**
- * @param {Session} session @param {number} seconds
- * @param {boolean} includePrivate Whether the link also reads the command, the output and the original.
- * @returns {Promise<Schemas["CreatedShare"]>}
- */
-export async function share({ id }, seconds, includePrivate) {
-  /** @type {Schemas["NewShare"]} */
-  const link = { expires_in_seconds: seconds, include_private: includePrivate };
-  const body = new Blob([JSON.stringify(link)], { type: "application/json" });
-  return (await request(`sessions/${id}/shares`, {}, { method: "POST", body })).json();
-}
-
-/**
- * Uploads the files of one run. Unlike fetch, XMLHttpRequest reports progress.
- * @param {File[]} files @param {string} project
- * @param {(fraction: number) => void} onProgress @returns {Promise<Session>}
- */
-export function upload(files, project, onProgress) {
-  const form = new FormData();
-  for (const file of files) form.append("file", file);
-  const sender = new XMLHttpRequest();
-  sender.open("POST", href("api/v1/uploads", { name: files[0].name, project }));
-  for (const [name, value] of Object.entries(credentials())) sender.setRequestHeader(name, value);
-  sender.upload.onprogress = ({ loaded, total }) => onProgress(loaded / total);
-  return new Promise((resolve, reject) => {
-    sender.onerror = () => reject(new Error("the upload broke off; check the server, and that no folder was dropped"));
-    sender.onload = () => {
-      if (sender.status === 201) resolve(JSON.parse(sender.responseText));
-      else reject(refusal(sender.status, sender.responseText));
-    };
-    sender.send(form);
-  });
 }

@@ -7,7 +7,7 @@ import { amount, table } from "../lib/table.js";
 import { loader, poll } from "../lib/tasks.js";
 import { ROOT, go, href, param, replaceParams, selectorOf, urlWith } from "../lib/url.js";
 import { badge, button, emptyNote, link, muted, picker, searchBox, spacer, toolbar } from "../lib/widgets.js";
-import { uploader } from "./uploads.js";
+import { uploader } from "../list/uploads.js";
 
 const PAGE_SIZE = 100;
 const REFRESH_MS = 2000;

@@ -1,11 +1,13 @@
 // What can be done with a session besides looking at it: download, open in Perfetto, share, edit.
 
-import { access, projectsWith, request, sendsSecret, share, shareSecret } from "../lib/api.js";
-import { fill, h } from "../lib/dom.js";
+import { access, projectsWith, request, sendsSecret, shareSecret } from "../lib/api.js";
+import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
+import { menu } from "../lib/menu.js";
 import { href, param, range } from "../lib/url.js";
 import { button, muted } from "../lib/widgets.js";
 import { editForm } from "./edit.js";
+import { share } from "./share.js";
 
 const PERFETTO = "https://ui.perfetto.dev";
 const MAX_PERFETTO_PINGS = 600;
@@ -80,24 +82,6 @@ async function openInPerfetto(session) {
   } finally {
     listening.abort();
   }
-}
-
-/**
- * A button that opens a panel.
- * @param {string} title
- * @param {(close: () => void) => Child | Promise<Child>} content
- * @param {(error: unknown) => void} report
- */
-function menu(title, content, report) {
-  const panel = h("div", { class: "menu", popover: "auto" });
-  const opener = h("button", { popovertarget: (panel.id = `menu-${title}`) }, `${title} ▾`);
-  panel.addEventListener("beforetoggle", ({ newState }) => {
-    if (newState !== "open") return;
-    const { bottom, right } = opener.getBoundingClientRect();
-    Object.assign(panel.style, { top: `${bottom + 4}px`, right: `${innerWidth - right}px` });
-    Promise.resolve(content(() => panel.hidePopover())).then((children) => fill(panel, children), report);
-  });
-  return [opener, panel];
 }
 
 /** @param {Context} context @param {(error: unknown) => void} report */

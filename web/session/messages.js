@@ -3,8 +3,9 @@
 import * as format from "../lib/format.js";
 import { table } from "../lib/table.js";
 import { liveLoader } from "../lib/tasks.js";
-import { go, param, range, timelineHref, urlWith } from "../lib/url.js";
+import { go, param, range, urlWith } from "../lib/url.js";
 import * as ui from "../lib/widgets.js";
+import { timelineHref } from "../timeline/links.js";
 
 const PAGE_SIZE = 500;
 const MAX_MESSAGES = 10000;

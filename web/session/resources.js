@@ -6,10 +6,11 @@ import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { TIME_COLUMNS, amount, table, truncationNote } from "../lib/table.js";
 import { liveLoader } from "../lib/tasks.js";
-import { range, timelineHref } from "../lib/url.js";
+import { range } from "../lib/url.js";
 import * as ui from "../lib/widgets.js";
 import { drawSeries } from "../timeline/draw.js";
 import { eventTable } from "./stats.js";
+import { timelineHref } from "../timeline/links.js";
 
 const MAX_CHARTED_FRAMES = 600;
 

@@ -5,8 +5,9 @@ import { columnChart } from "../lib/columns.js";
 import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { TIME_COLUMNS, amount, table, truncationNote } from "../lib/table.js";
-import { href, range, selectorOf, timelineHref } from "../lib/url.js";
+import { href, range, selectorOf } from "../lib/url.js";
 import * as ui from "../lib/widgets.js";
+import { timelineHref } from "../timeline/links.js";
 
 /**
  * Spans or intervals, each with a link to its place on the timeline.

@@ -2,8 +2,9 @@
 
 import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
-import { timelineHref, viewHref } from "../lib/url.js";
+import { viewHref } from "../lib/url.js";
 import { facts, link, pairs, section, stack } from "../lib/widgets.js";
+import { timelineHref } from "./links.js";
 
 /**
  * A bar has no id, so its span is found by where it is.

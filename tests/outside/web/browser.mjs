@@ -79,6 +79,9 @@ export async function upload(...files) {
   return send("POST", "uploads", form);
 }
 
+/** A span of a JSON batch. @param {string} name @param {number} start_ns @param {number} duration_ns */
+export const span = (name, start_ns, duration_ns) => ({ name, track: "main", start_ns, duration_ns });
+
 /**
  * An ended session of one JSON batch.
  * @param {object} creation @param {object} batch

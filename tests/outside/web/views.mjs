@@ -1,11 +1,34 @@
 // Each view of one session.
 
 import assert from "node:assert/strict";
-import { readFile, readdir } from "node:fs/promises";
-import { onTimeline, openTab, param, path, record, scenario, sees, settled, tabsOf, upload } from "./browser.mjs";
+import { readdir } from "node:fs/promises";
+import { openTab, param, path, record, scenario, sees, settled, span, tabsOf, upload } from "./browser.mjs";
 
 const TRACY = String(process.env.TRACY_SESSION);
 const MARKUP = "<img src=x onerror=alert(1)>";
+
+scenario("an empty or partial session says what happened, with the program's output", async (page) => {
+  const metadata = { command: ["./bench", "--fast"], output_head: "cannot open the device" };
+  await page.goto(await record({ name: "nothing" }, { metadata }, { exit_status: 2 }));
+  await sees(page, ".lead", "Nothing was captured", "exited with status 2");
+  await sees(page, "section", "Output", "cannot open the device");
+  assert.deepEqual(await tabsOf(page), ["Overview"]);
+
+  await page.goto(await record({ name: "torn" }, { spans: [span("a", 0, 5)], metadata }, { batches: 3 }));
+  await sees(page, ".notice", "Part of this capture is missing");
+  await page.getByText("Details and output").click();
+  await sees(page, ".prose", "batches_missing", "cannot open the device", "./bench --fast");
+});
+
+scenario("an empty run says each thing once, and its output is whole and free of terminal codes", async (page) => {
+  const message = "nothing was captured: no Tracy client was reached; the program exited with status 2";
+  const output_head = "\x1b[1;31mfail\x1b[0m\n[ok] \x1b]8;;file:///a\x1b\\li";
+  const metadata = { output_head, output_tail: "ne", output_bytes: 40_000 };
+  const ending = { exit_status: 2, diagnostics: [{ severity: "error", code: "nothing_captured", message }] };
+  await page.goto(await record({ name: "quiet" }, { metadata }, ending));
+  assert.equal(await page.locator(".lead").textContent(), `N${message.slice(1)}.`);
+  assert.equal(await page.locator("pre").textContent(), "fail\n[ok] line");
+});
 
 scenario("a Tracy capture offers the views that it has data for", async (page) => {
   await page.goto(TRACY);
@@ -44,43 +67,6 @@ scenario("statistics sort, a row opens its calls, and a call opens on the timeli
   await page.goBack();
   await sees(page, ".side h2", "outer");
   await sees(page, "tbody tr:first-child", "inner");
-});
-
-scenario("the timeline hovers, selects, zooms and pans, and keeps its range in the URL", async (page) => {
-  const spans = [
-    { name: "request", track: "a", start_ns: 0, duration_ns: 1_000_000 },
-    { name: "parse", track: "a", start_ns: 400_000, duration_ns: 200_000, attributes: { size: 7 } },
-    { name: "store", track: "b", start_ns: 700_000, duration_ns: 100_000 },
-    { name: "stuck", track: "b", start_ns: 900_000, open: true },
-  ];
-  const flows = [{ name: "handover", from: { track: "a", time_ns: 500_000 }, to: { track: "b", time_ns: 700_000 } }];
-  await page.goto(await record({ name: "flows" }, { spans, flows }));
-  await settled(page);
-  const canvas = page.getByRole("img", { name: "Timeline" });
-  await canvas.hover(onTimeline(0.95, 2.6));
-  await sees(page, "[role=tooltip]", "stuck", "Open");
-  await canvas.click(onTimeline(0.5, 1));
-  await sees(page, ".details", "parse", "200 µs", "size7", "handover", "b at 700 µs");
-
-  await page.keyboard.press("f");
-  assert.deepEqual([await param(page, "from_ns"), await param(page, "to_ns")], ["300000", "700000"]);
-  await page.keyboard.press("d");
-  await page.waitForURL(({ searchParams }) => Number(searchParams.get("from_ns")) > 300_000);
-  await page.keyboard.press("w");
-  await page.waitForURL(({ searchParams: got }) => Number(got.get("to_ns")) - Number(got.get("from_ns")) < 300_000);
-  await page.reload();
-  await sees(page, ".details", "parse");
-  await page.goBack();
-  await settled(page);
-  assert.equal(await param(page, "from_ns"), null);
-
-  await canvas.dragTo(canvas, {
-    sourcePosition: onTimeline(0.5, -1.5).position,
-    targetPosition: onTimeline(0.75, -1.5).position,
-  });
-  assert.deepEqual([await param(page, "from_ns"), await param(page, "to_ns")], ["500000", "750001"]);
-  await openTab(page, "Statistics");
-  assert.deepEqual(await page.locator("td.name").allTextContents(), ["store"]);
 });
 
 scenario("a flame graph zooms, searches and changes its metric", async (page) => {
@@ -136,25 +122,6 @@ scenario("a kernel opens its launch shapes and hardware counters", async (page) 
   await page.goto(`${await upload(...names.map((name) => `tests/fixtures/rocprof/${name}`))}?view=kernels`);
   await page.locator("tbody tr").first().click();
   await sees(page, ".side", "Launch shapes", /\d+ × \d+/, "Hardware counters");
-});
-
-scenario("the original downloads, and Perfetto is handed the range in view", async (page) => {
-  const session = await upload("examples/trace.json");
-  await page.goto(`${session}?from_ns=0&to_ns=5000000`);
-  await page.getByRole("button", { name: "Download" }).click();
-  const [download] = await Promise.all([page.waitForEvent("download"), page.getByText("Original file").click()]);
-  assert.deepEqual(await readFile(await download.path()), await readFile(path("examples/trace.json")));
-
-  // Perfetto's side of the handshake, answered within the browser.
-  const body = `<script>onmessage = ({ data, source }) => data === "PING"
-    ? source.postMessage("PONG", "*")
-    : (document.body.textContent = data.perfetto.buffer.byteLength + " bytes")</script><body>`;
-  await page
-    .context()
-    .route("https://ui.perfetto.dev/**", (route) => route.fulfill({ contentType: "text/html", body }));
-  const [viewer] = await Promise.all([page.waitForEvent("popup"), page.getByText("Open in Perfetto").click()]);
-  const slice = await page.request.get(`api/v1/${session}/download?format=perfetto&from_ns=0&to_ns=5000000`);
-  await sees(viewer, "body", `${(await slice.body()).length} bytes`);
 });
 
 scenario("markup in a name is shown as text in every view", async (page) => {

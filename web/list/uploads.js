@@ -1,10 +1,32 @@
 // Uploading files by a button, or by dropping them on the page.
 
-import { projectsWith, upload } from "../lib/api.js";
+import { credentials, projectsWith, refusal } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { describe } from "../lib/tasks.js";
 import { go, href } from "../lib/url.js";
 import { button, muted } from "../lib/widgets.js";
+
+/**
+ * Uploads the files of one run. Unlike fetch, XMLHttpRequest reports progress.
+ * @param {File[]} files @param {string} project
+ * @param {(fraction: number) => void} onProgress @returns {Promise<Session>}
+ */
+function upload(files, project, onProgress) {
+  const form = new FormData();
+  for (const file of files) form.append("file", file);
+  const sender = new XMLHttpRequest();
+  sender.open("POST", href("api/v1/uploads", { name: files[0].name, project }));
+  for (const [name, value] of Object.entries(credentials())) sender.setRequestHeader(name, value);
+  sender.upload.onprogress = ({ loaded, total }) => onProgress(loaded / total);
+  return new Promise((resolve, reject) => {
+    sender.onerror = () => reject(new Error("the upload broke off; check the server, and that no folder was dropped"));
+    sender.onload = () => {
+      if (sender.status === 201) resolve(JSON.parse(sender.responseText));
+      else reject(refusal(sender.status, sender.responseText));
+    };
+    sender.send(form);
+  });
+}
 
 /** @param {AbortSignal} signal @param {string} project Empty if none is chosen. */
 export function uploader(signal, project) {
