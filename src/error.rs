@@ -58,7 +58,7 @@ impl Code {
 
     /// An error with this code.
     pub fn with(self, detail: impl Into<String>) -> Error {
-        Error { code: self, detail: detail.into(), is_curable: false }
+        Error { code: self, detail: detail.into(), hint: None, is_curable: false }
     }
 }
 
@@ -68,10 +68,16 @@ pub struct Error {
     pub code: Code,
     /// Names the cause and, where there is one, the remedy.
     pub detail: String,
+    /// The request that helps a caller of the API. It is kept out of `detail`, which the page shows.
+    pub hint: Option<&'static str>,
     pub is_curable: bool,
 }
 
 impl Error {
+    pub fn hint(self, hint: &'static str) -> Self {
+        Self { hint: Some(hint), ..self }
+    }
+
     /// Marks a refusal that is about the token or the project, so that a sender keeps its data until that is put right.
     pub fn curable(self) -> Self {
         Self { is_curable: true, ..self }

@@ -164,8 +164,12 @@ impl Access {
 
     pub async fn revoke_personal_token(&self, caller: &Caller, id: &str) -> Result<()> {
         let row = self.personal_rows(caller).await?.into_iter().find(|row| short_id(&row.digest) == id);
-        let missing = "you have no personal token with this id; GET /api/v1/personal-tokens lists them";
-        self.store.revoke_token(&row.ok_or_else(|| Code::NotFound.with(missing))?, &caller.actor()).await?;
+        let missing = || {
+            Code::NotFound
+                .with("you have no personal token with this id")
+                .hint("GET /api/v1/personal-tokens lists them")
+        };
+        self.store.revoke_token(&row.ok_or_else(missing)?, &caller.actor()).await?;
         tracing::info!(token = id, "personal token revoked");
         self.cache.catch_up().await.map(drop)
     }

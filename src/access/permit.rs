@@ -77,7 +77,7 @@ impl Access {
                     return Err(caller.refusal(scope, &format!(" in {project}")).curable());
                 }
                 let remedy = match projects.is_all() {
-                    true => "POST /api/v1/projects makes one".to_owned(),
+                    true => "an admin can make it with `tracedock project create`".to_owned(),
                     false => format!("it has {projects}"),
                 };
                 // A sender keeps what gets a 403, and can send it once the project or the token is put right.

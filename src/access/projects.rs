@@ -38,7 +38,9 @@ impl Access {
         let project: Project = name.parse().map_err(|fault: String| Code::NotFound.with(fault))?;
         let permit = self.narrow(permit, [project.clone()]).await?;
         if !self.exists(&project).await? {
-            return Err(Code::NotFound.with(format!("there is no project {project}; POST /api/v1/projects makes one")));
+            return Err(Code::NotFound
+                .with(format!("there is no project {project}"))
+                .hint("POST /api/v1/projects makes one"));
         }
         Ok(permit)
     }

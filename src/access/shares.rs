@@ -78,7 +78,9 @@ impl Access {
         let mut shares = if is_id { self.managed_shares(permit, filter).await? } else { Vec::new() };
         shares.retain(|share| share.id() == id);
         if shares.is_empty() {
-            return Err(Code::NotFound.with("you have no share link with this id; GET /api/v1/shares lists them"));
+            return Err(Code::NotFound
+                .with("you have no share link with this id")
+                .hint("GET /api/v1/shares lists them"));
         }
         self.store.delete_shares(&shares, &permit.caller.actor()).await
     }

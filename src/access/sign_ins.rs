@@ -72,7 +72,8 @@ impl Access {
     /// Ends their sign-ins, share links and personal tokens. If the issuer still vouches for them, they can come back.
     pub async fn remove_person(&self, permit: &Permit, id: &str) -> Result<()> {
         let person = self.people().await?.into_iter().find(|person| person.id == id);
-        let person = person.ok_or_else(|| Code::NotFound.with("nobody has this id; GET /api/v1/people lists them"))?;
+        let person =
+            person.ok_or_else(|| Code::NotFound.with("nobody has this id").hint("GET /api/v1/people lists them"))?;
         self.store.remove_person(&person, &permit.caller.actor()).await?;
         self.cache.catch_up().await.map(drop)
     }

@@ -19,6 +19,9 @@ pub struct Problem {
     pub code: &'static str,
     /// The cause and the remedy.
     pub detail: String,
+    /// The request that helps, such as the one that lists what there is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hint: Option<&'static str>,
     /// The fault is in the token or the project. A sender should keep its data until that is put right.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub curable: bool,
@@ -29,7 +32,8 @@ impl IntoResponse for Error {
         let (code, status) = self.code.describe();
         let status_code = StatusCode::from_u16(status).expect("every code has a real status");
         let title = status_code.canonical_reason().unwrap_or_default();
-        let problem = Problem { status, title, code, detail: self.detail.clone(), curable: self.is_curable };
+        let problem =
+            Problem { status, title, code, detail: self.detail.clone(), hint: self.hint, curable: self.is_curable };
         let is_temporary = matches!(self.code, Code::Overloaded | Code::Unavailable | Code::StorageFull);
         let retry_seconds = if self.code.is_quota() { Some(QUOTA_RETRY_SECONDS) } else { is_temporary.then_some(1) };
         let retry_after = retry_seconds.map(|seconds| [(header::RETRY_AFTER, seconds)]);

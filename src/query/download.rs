@@ -2,14 +2,15 @@
 
 use std::io::{self, Read, Write};
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use tracedock_analysis::OriginalFile;
 use tracedock_blocks::BlockInfo;
+use tracedock_client::api::Page;
 use tracedock_formats::{EXPORTS, Export, ExportOptions, TABLE_FORMATS};
-use utoipa::IntoParams;
+use utoipa::{IntoParams, ToSchema};
 
 use crate::error::{Code, Error, Result};
-use crate::query::engine::{Audience, ListScope, Slice, View};
+use crate::query::engine::{Audience, ListScope, Paging, Slice, View};
 
 const TAR_TYPE: &str = "application/x-tar";
 const BINARY_TYPE: &str = "application/octet-stream";
@@ -30,6 +31,18 @@ pub struct DownloadParams {
     pub table: Option<String>,
     /// One file of an original that has several. Without it they come as a tar archive.
     pub file: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct FileItem {
+    /// What `file` takes in a download of the original. Null if the upload gave no name.
+    pub name: Option<String>,
+    pub bytes: u64,
+}
+
+pub fn files(view: &View, paging: &Paging) -> Result<Page<FileItem>> {
+    let item = |file: &OriginalFile| FileItem { name: file.name.clone(), bytes: file.bytes };
+    paging.draft(&view.contents.originals)?.fill(&view.memory, item)
 }
 
 /// A download whose parameters have been checked, and of which no byte is written yet.

@@ -22,7 +22,7 @@ pub use across::{
     CompareParams, Figure, GateParams, Selection, SessionLimit, TrendParams, compare, gate, keep_if_outcomes, progress,
     trend,
 };
-pub use download::{Download, DownloadParams};
+pub use download::{Download, DownloadParams, FileItem, files};
 pub use engine::{
     Audience, Budget, Cell, Engine, FlatRow, ItemSink, ListScope, MAX_COLUMNS, MAX_DEPTH, Paging, Queries,
     QueryOptions, RangeParam, Rank, Reader, Reservation, Scope, View, WholeList, cursor, json_bytes, open_for_download,

@@ -95,7 +95,8 @@ pub fn check_takes_batches(session: &Session) -> Result<()> {
     }
     let Session { id, format, .. } = session;
     Err(Code::Conflict
-        .with(format!("session {id} is read from one {format} source; POST /api/v1/sessions makes one to send to")))
+        .with(format!("session {id} is read from one {format} source"))
+        .hint("POST /api/v1/sessions makes one to send to"))
 }
 
 pub fn check_takes_files(session: &Session) -> Result<()> {

@@ -155,7 +155,9 @@ pub fn short_id(digest: &str) -> &str {
 }
 
 fn no_such_session(id: SessionId) -> Error {
-    Code::NotFound.with(format!("there is no session {id}; GET /api/v1/sessions lists them"))
+    Code::NotFound
+        .with(format!("there is no session {id}; it may have been deleted"))
+        .hint("GET /api/v1/sessions lists them")
 }
 
 impl From<sqlx::Error> for Error {

@@ -107,8 +107,9 @@ impl Store {
         with_pool!(self.writer, |pool| {
             let mut transaction = pool.begin_with(Db::BEGIN_WRITE).await?;
             if is_new && !add_project_in!(transaction, project, actor) {
-                let remedy = format!("PATCH /api/v1/projects/{name} or `project set` changes it");
-                return Err(Code::Conflict.with(format!("the project {name} exists; {remedy}")));
+                return Err(Code::Conflict
+                    .with(format!("the project {name} exists; `tracedock project set` changes it"))
+                    .hint("PATCH /api/v1/projects/{name} changes it"));
             }
             // This locks the row, so that another change waits and then sees this one.
             let sql = "INSERT INTO projects (name, created_ms) VALUES ($1, $2) \

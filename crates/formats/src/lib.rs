@@ -84,6 +84,11 @@ pub trait Format: Sync {
         common::upload::read_each(files, recorder, |input| self.read(input, recorder))
     }
 
+    /// The name of a session that was uploaded as these files and was given none. `None` leaves it to the first file.
+    fn name_run(&self, _file_names: &[&str]) -> Option<String> {
+        None
+    }
+
     /// Reads ahead to find the file's clock, so that files which are read before it can be placed by it. Only a format
     /// that relates a machine's uptime to the time of day needs this.
     fn foresee_clock(&self, _file: &UploadedFile, _recorder: &Recorder) -> io::Result<Option<FileClock>> {

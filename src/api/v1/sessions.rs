@@ -65,7 +65,8 @@ pub fn parse_selector(text: &str) -> Result<Selector> {
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 struct ListParams {
-    /// Only sessions whose name, or one of whose labels, contains this text in any case.
+    /// Words, in any case. Each must be in the name or a label's value, or be a label such as `branch=main`, the format,
+    /// or the first four or more characters of the id.
     search: Option<String>,
     /// Only sessions of this `format`.
     source_format: Option<String>,

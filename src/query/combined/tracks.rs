@@ -94,7 +94,9 @@ impl Tracks {
         }
         self.is_narrowed = !wanted.is_empty();
         match unmatched.first() {
-            Some(name) => Err(Code::NotFound.with(format!("no session has the track {name:?}; /timeline lists them"))),
+            Some(name) => Err(Code::NotFound
+                .with(format!("no session has the track {name:?}"))
+                .hint("GET /api/v1/timeline lists them")),
             None => Ok(()),
         }
     }

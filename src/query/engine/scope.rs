@@ -103,7 +103,9 @@ impl Scope {
                 view.catalog().tracks().filter(|(id, track)| track.name == *wanted || view.track_id(*id) == wanted);
             tracks.extend(matches.map(|(id, _)| id));
             if tracks.len() == before {
-                return Err(Code::NotFound.with(format!("the session has no track {wanted:?}; .../tracks lists them")));
+                return Err(Code::NotFound
+                    .with(format!("the session has no track {wanted:?}"))
+                    .hint("GET /api/v1/sessions/{id}/tracks lists them"));
             }
         }
         tracks.sort_unstable();

@@ -57,7 +57,9 @@ pub struct PointItem {
 pub fn counters_named(view: &View, name: &str) -> Result<Vec<CounterId>> {
     let ids: Vec<_> = view.catalog().counters().filter(|(_, counter)| counter.name == name).map(|(id, _)| id).collect();
     if ids.is_empty() {
-        return Err(Code::NotFound.with(format!("the session has no counter {name:?}; .../counters lists them")));
+        return Err(Code::NotFound
+            .with(format!("the session has no counter {name:?}"))
+            .hint("GET /api/v1/sessions/{id}/counters lists them"));
     }
     Ok(ids)
 }

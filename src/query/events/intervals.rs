@@ -9,6 +9,7 @@ use tracedock_client::api::{FrameSetItem, IntervalItem, IntervalStats, LockItem,
 use tracedock_model::{Event, Interval, IntervalKind, Site, Times};
 use utoipa::IntoParams;
 
+use super::lock_holders::LockHolders;
 use crate::error::{Code, Result};
 use crate::query::engine::{ListScope, Order, Paging, View, Window, page, place};
 
@@ -26,16 +27,18 @@ pub struct SlowestParams {
     pub slowest: Option<usize>,
 }
 
-fn interval_item(view: &View, interval: Interval) -> Result<IntervalItem> {
+pub fn interval_item(view: &View, interval: Interval, holders: &LockHolders) -> Result<IntervalItem> {
+    let held_by = holders.of(view, &interval);
+    view.memory.keep(held_by.iter().flatten().map(|holder| size_of_val(holder) + holder.track.len()).sum())?;
     let elapsed_ns = view.elapsed_ns(&interval);
     let Interval { kind, site, track, start_ns, duration_ns, attributes } = interval;
     let name = view.copy(&view.catalog().site(site).name)?;
     let track = track.map(|track| view.copy(view.track_id(track))).transpose()?;
-    Ok(IntervalItem { kind, name, track, start_ns, duration_ns, elapsed_ns, attributes })
+    Ok(IntervalItem { kind, name, track, start_ns, duration_ns, elapsed_ns, attributes, held_by })
 }
 
-fn interval_items(view: &View, intervals: Vec<Interval>) -> Result<Vec<IntervalItem>> {
-    intervals.into_iter().map(|interval| interval_item(view, interval)).collect()
+fn interval_items(view: &View, intervals: Vec<Interval>, holders: &LockHolders) -> Result<Vec<IntervalItem>> {
+    intervals.into_iter().map(|interval| interval_item(view, interval, holders)).collect()
 }
 
 #[derive(Default)]
@@ -125,7 +128,11 @@ pub fn frames(view: &View, params: &SlowestParams, scope: &ListScope, paging: &P
     let sets = gather(view, params, &scope.resolve_for_statistics(view)?, [IntervalKind::Frame])?;
     paging.draft(sets)?.try_fill(&view.memory, |(site, [frames])| {
         let stats = frames.stats();
-        Ok(FrameSetItem { name: site.name.clone(), stats, slowest: interval_items(view, frames.slowest)? })
+        Ok(FrameSetItem {
+            name: site.name.clone(),
+            stats,
+            slowest: interval_items(view, frames.slowest, &LockHolders::default())?,
+        })
     })
 }
 
@@ -135,16 +142,18 @@ pub fn locks(view: &View, params: &SlowestParams, scope: &ListScope, paging: &Pa
     window.show_continued();
     let mut locks = gather(view, params, &window, [IntervalKind::LockWait, IntervalKind::LockHold])?;
     locks.sort_by_key(|(_, [waits, _])| Reverse((waits.open, waits.durations.total_ns)));
+    let listed = locks.iter().flat_map(|(_, [waits, _])| waits.slowest.iter().chain(&waits.oldest_open));
+    let holders = LockHolders::find(view, listed)?;
     paging.draft(locks)?.try_fill(&view.memory, |(site, [waits, holds])| {
         Ok(LockItem {
             name: site.name.clone(),
             place: place(site),
             waits: waits.stats(),
             holds: holds.stats(),
-            longest_waits: interval_items(view, waits.slowest)?,
-            longest_holds: interval_items(view, holds.slowest)?,
-            open_waits: interval_items(view, waits.oldest_open)?,
-            open_holds: interval_items(view, holds.oldest_open)?,
+            longest_waits: interval_items(view, waits.slowest, &holders)?,
+            longest_holds: interval_items(view, holds.slowest, &holders)?,
+            open_waits: interval_items(view, waits.oldest_open, &holders)?,
+            open_holds: interval_items(view, holds.oldest_open, &holders)?,
         })
     })
 }
@@ -173,5 +182,7 @@ pub fn intervals(
             && filter.name.as_ref().is_none_or(|name| *name == view.catalog().site(interval.site).name)
     };
     let may_hold = window.may_hold::<Interval>(view)?;
-    page(view, paging, filter.order.unwrap_or_default(), may_hold, keep, |interval| interval_item(view, interval))
+    page(view, paging, filter.order.unwrap_or_default(), may_hold, keep, |interval| {
+        interval_item(view, interval, &LockHolders::default())
+    })
 }

@@ -6,6 +6,7 @@ pub mod counters;
 pub mod intervals;
 pub mod kernels;
 pub mod lists;
+pub mod lock_holders;
 pub mod memory;
 pub mod sources;
 pub mod spans;

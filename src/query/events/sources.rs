@@ -56,8 +56,11 @@ pub fn source(view: &View, SourceParams { file }: SourceParams) -> Result<Source
         let replaced = found.replace(text.to_owned());
         REPLY_COPIES * text.len().saturating_sub(replaced.map_or(0, |text| text.len()))
     })?;
-    let missing =
-        || Code::NotFound.with(format!("the session holds no source of {file:?}; .../sources lists those it does"));
+    let missing = || {
+        Code::NotFound
+            .with(format!("the session holds no source of {file:?}"))
+            .hint("GET /api/v1/sessions/{id}/sources lists those that it holds")
+    };
     Ok(SourceText { text: found.ok_or_else(missing)?, file })
 }
 

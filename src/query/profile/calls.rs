@@ -89,7 +89,9 @@ fn choose_file<'a>(view: &'a View, filter: &StackFilter, params: &CallsParams) -
     let files: BTreeSet<_> = matches.map(|site| site.file.as_str()).collect();
     let Some(&first) = files.first() else {
         let place = file.as_ref().map(|file| format!(" in {file:?}")).unwrap_or_default();
-        return Err(Code::NotFound.with(format!("the session has no function {name:?}{place}; .../top lists them")));
+        return Err(Code::NotFound
+            .with(format!("the session has no function {name:?}{place}"))
+            .hint("GET /api/v1/sessions/{id}/top lists them"));
     };
     if files.len() == 1 {
         return Ok((first, Vec::new()));

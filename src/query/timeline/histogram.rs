@@ -43,7 +43,9 @@ pub fn histogram(view: &View, params: HistogramParams, scope: &Scope) -> Result<
     let HistogramParams { name, buckets } = params;
     let buckets = within("buckets", buckets.unwrap_or(50), 1..=1000)?;
     if !view.catalog().sites().any(|(_, site)| site.name == name) {
-        return Err(Code::NotFound.with(format!("the session has no span named {name:?}; .../stats lists them")));
+        return Err(Code::NotFound
+            .with(format!("the session has no span named {name:?}"))
+            .hint("GET /api/v1/sessions/{id}/stats lists them"));
     }
     let sites = by_site(view, &scope.resolve(view)?)?;
     let mut durations = Durations::default();

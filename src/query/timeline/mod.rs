@@ -1,10 +1,14 @@
-//! What a viewer draws at some zoom: tiles of spans, downsampled counters and histograms of durations.
+//! What a viewer draws at some zoom: tiles of spans, intervals and samples, downsampled counters and histograms of durations.
 
 mod histogram;
+mod intervals;
+mod samples;
 mod series;
 pub(super) mod tile;
 
 pub use histogram::{DurationHistogram, HistogramParams, histogram};
+pub use intervals::{IntervalTile, IntervalTileParams, interval_tile};
+pub use samples::{SampleTile, SampleTileParams, sample_tile};
 use serde::{Deserialize, Serialize};
 pub use series::{Series, SeriesParams, series};
 pub use tile::{Tile, TileParams, tile};
@@ -12,7 +16,7 @@ use tracedock_model::Session;
 use utoipa::{IntoParams, ToSchema};
 
 use crate::error::{Code, Result};
-use crate::query::engine::{View, within};
+use crate::query::engine::{RangeRule, Scope, View, Window, within};
 
 #[derive(Clone, Debug, Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -64,6 +68,16 @@ pub(super) fn default_range(session: &Session) -> (i64, i64) {
 }
 
 impl Viewport {
+    /// The events on some tracks that overlap the viewport.
+    fn window(&self, view: &View, track: Vec<String>) -> Result<Window> {
+        Scope { track, from_ns: Some(self.from_ns), to_ns: Some(self.to_ns) }.resolve_by(view, RangeRule::Overlaps)
+    }
+
+    /// The number of the pixel that a time is in. A time before the viewport is in the first.
+    fn pixel(&self, time_ns: i64) -> u64 {
+        time_ns.max(self.from_ns).abs_diff(self.from_ns) / self.resolution_ns as u64
+    }
+
     /// An event of no length overlaps the viewport if it starts in it.
     #[inline]
     fn overlaps(&self, start_ns: i64, end_ns: i64) -> bool {

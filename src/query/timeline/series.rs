@@ -49,7 +49,7 @@ type Order = (i64, i64);
 
 pub fn series(view: &View, params: SeriesParams, zoom: &Zoom) -> Result<Series> {
     let viewport = zoom.resolve(view)?;
-    let Viewport { from_ns, to_ns, resolution_ns } = viewport;
+    let Viewport { from_ns, to_ns, .. } = viewport;
     let counters = counters_named(view, &params.name)?;
 
     // Latest first, so that the search for the point before the range can stop early.
@@ -69,7 +69,7 @@ pub fn series(view: &View, params: SeriesParams, zoom: &Zoom) -> Result<Series> 
             let value = point.value;
             if time_ns >= from_ns {
                 let empty = SeriesItem { time_ns, count: 0, min: value, max: value, last: value, last_order: order };
-                pixels.entry(time_ns.abs_diff(from_ns) / resolution_ns as u64).or_insert(empty).add(order, value);
+                pixels.entry(viewport.pixel(time_ns)).or_insert(empty).add(order, value);
             } else if before.is_none_or(|(latest, _)| order >= latest) {
                 before = Some((order, value));
             }

@@ -12,6 +12,7 @@ pub mod rollups;
 pub mod search;
 pub mod snapshot;
 mod usage;
+mod words;
 
 use idle::Expiry;
 use jiff::Timestamp;

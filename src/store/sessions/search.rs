@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use sqlx::QueryBuilder;
 use tracedock_model::{Matcher, Project, Projects, Selector, Session, State};
 
-use super::from_record;
+use super::{from_record, words};
 use crate::error::Result;
 use crate::store::{Store, push_in, push_projects};
 
@@ -32,7 +32,7 @@ pub struct SessionFilter {
     pub format: Option<String>,
     /// Whether the session takes agents' pushes.
     pub is_rolling: Option<bool>,
-    /// Text that the name or a label's value contains, in any case.
+    /// Words that each describe the session.
     pub search: Option<String>,
     pub id_prefix: Option<String>,
     /// Created at or after this.
@@ -46,14 +46,10 @@ pub struct SessionFilter {
 impl SessionFilter {
     /// Checks the parts of the filter that SQL may have left out.
     fn admits(&self, session: &Session) -> bool {
-        let mentions = |text: &String| {
-            let text = text.to_lowercase();
-            session.labels.values().chain([&session.name]).any(|value| value.to_lowercase().contains(&text))
-        };
         self.format.as_ref().is_none_or(|format| *format == session.format)
             && self.is_rolling.is_none_or(|is_rolling| is_rolling == session.series.is_some())
             && self.selector.matches(|name| session.label(name))
-            && self.search.as_ref().is_none_or(mentions)
+            && self.search.as_ref().is_none_or(|text| words::describe(text, session))
     }
 }
 

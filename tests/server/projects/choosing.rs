@@ -32,7 +32,7 @@ fn a_token_sends_to_its_only_project_and_must_choose_among_several() {
         }
         create(&both, "", json!({})).expect_problem(400, "invalid_request", "any of the projects blue,red");
         create(&both, "project=red", json!({"project": "blue"})).expect_problem(403, "forbidden", "no project blue");
-        create(root, "project=green", json!({})).expect_problem(403, "forbidden", "POST /api/v1/projects makes one");
+        create(root, "project=green", json!({})).expect_problem(403, "forbidden", "an admin can make it");
         create(root, "project=a/b", json!({})).expect_problem(400, "invalid_request", "a project's name");
 
         assert_eq!(projects(root, ""), json!(["red", "blue", "red", "default"]));

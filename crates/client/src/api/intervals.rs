@@ -20,6 +20,16 @@ pub struct IntervalItem {
     pub elapsed_ns: Option<i64>,
     #[schema(value_type = Object)]
     pub attributes: Attributes,
+    /// The threads that held the lock during this wait, longest first. Only `locks` and `timeline/intervals` give it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub held_by: Option<Vec<LockHolder>>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct LockHolder {
+    pub track: String,
+    /// For how much of the wait it held the lock.
+    pub duration_ns: i64,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]

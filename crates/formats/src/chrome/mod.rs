@@ -8,6 +8,7 @@ mod event;
 mod export;
 pub mod extras;
 mod flows;
+mod kernels;
 mod outline;
 mod pairs;
 mod samples;

@@ -11,6 +11,7 @@ use tracedock_sort::Sorter;
 use super::event::{Event, text};
 use super::extras::BUILTIN_CATEGORY;
 use super::flows::{FlowStep, Flows, Role};
+use super::kernels;
 use super::pairs::{self, Edge, Place};
 use super::samples::StackSamples;
 use super::threads::Threads;
@@ -123,6 +124,9 @@ impl<'a> Timeline<'a> {
             (None, duration_ns @ Some(_)) => Span { track, site, duration_ns, ..Span::default() }.flat(),
             (start_ns, None) => Span::open(track, site, start_ns),
         };
+        if let Some(dispatch) = kernels::dispatch(event, track, site) {
+            self.recorder.push(dispatch);
+        }
         self.untimed_spans += u64::from(span.open || span.start_ns.is_none());
         self.recorder.push(span.with_attributes(take(&mut event.args)));
         self.count_event(event);

@@ -96,6 +96,17 @@ impl Format for Rocprof {
         run.borrow_mut().finish(result)
     }
 
+    /// No table stands for the run, but their names start with its process's id or with the name given to `-o`.
+    fn name_run(&self, file_names: &[&str]) -> Option<String> {
+        let mut names = file_names.iter().filter_map(|path| path.rsplit(['/', '\\']).next());
+        let first = names.next().filter(|_| file_names.len() > 1)?;
+        let starts = first.rmatch_indices(['_', '.']).map(|(at, _)| first.split_at(at).0);
+        let is_shared = |start: &&str| {
+            names.clone().all(|name| name.strip_prefix(start).is_some_and(|rest| rest.starts_with(['_', '.'])))
+        };
+        Some(format!("rocprof {}", starts.into_iter().find(is_shared).unwrap_or("run")))
+    }
+
     fn read_run(&self, files: &[UploadedFile], recorder: &Recorder) -> Result<(), ReadError> {
         let (_, files) = upload::sort_by_kind(files, recorder, FileKind::of)?;
         let grouped = clocks::groups(self, &files, recorder)?.into_iter().zip(files.clone());

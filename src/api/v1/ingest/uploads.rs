@@ -35,7 +35,7 @@ pub fn routes() -> Routes {
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 struct Naming {
-    /// The session's name. The file's name if not given.
+    /// The session's name. If not given, it is the first file's name, or for the files of a rocprof run, the run's.
     name: Option<String>,
     /// `key=value`. It may repeat.
     #[serde(default)]
@@ -135,7 +135,7 @@ async fn add_named_file(
     add_files(app, permit, id, Query(file.or_named(filename)), request).await
 }
 
-async fn receive(app: App, mut destination: Destination, file: FileParams, request: Request) -> Result<Session> {
+async fn receive(app: App, destination: Destination, file: FileParams, request: Request) -> Result<Session> {
     let format = file.format.as_deref().map(format_named).transpose()?;
     let (parts, body) = request.into_parts();
     let key = parts.headers.get("idempotency-key").filter(|key| !key.is_empty());
@@ -149,11 +149,6 @@ async fn receive(app: App, mut destination: Destination, file: FileParams, reque
     } else {
         UploadBody::Stream { name: file.filename, source: Box::new(ReadAhead::new(stream)) }
     };
-    if let Destination::New(new) = &mut destination
-        && new.name.is_empty()
-    {
-        new.name = body.first_name().unwrap_or_default().to_owned();
-    }
     app.ingest.upload(Upload { destination, format, key, body, slot }).await
 }
 

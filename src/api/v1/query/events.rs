@@ -8,9 +8,9 @@ use crate::api::request::{Id, Query, TimesOfDay};
 use crate::api::{List, Routes};
 use crate::error::Result;
 use crate::query::{
-    self, CounterFilter, CounterItem, DispatchItem, FlowItem, IntervalFilter, KernelFilter, KernelItem, ListScope,
-    MemoryParams, MessageFilter, Paging, PointItem, PoolItem, RangeParam, Scope, SlowestParams, SpanFilter, SpanItem,
-    StatsParams, TrackItem,
+    self, CounterFilter, CounterItem, DispatchItem, FileItem, FlowItem, IntervalFilter, KernelFilter, KernelItem,
+    ListScope, MemoryParams, MessageFilter, Paging, PointItem, PoolItem, RangeParam, Scope, SlowestParams, SpanFilter,
+    SpanItem, StatsParams, TrackItem,
 };
 
 pub fn routes() -> Routes {
@@ -28,6 +28,7 @@ pub fn routes() -> Routes {
         .routes(routes!(list_pools))
         .routes(routes!(list_kernels))
         .routes(routes!(list_dispatches))
+        .routes(routes!(list_files))
 }
 
 /// Statistics of the completed spans, one item for each name or site.
@@ -125,4 +126,11 @@ async fn list_kernels(request: EventList<KernelFilter>) -> Result<List> {
     responses((status = OK, body = Page<DispatchItem>)))]
 async fn list_dispatches(request: EventList<KernelFilter>) -> Result<List> {
     list_events(request, query::dispatches).await
+}
+
+/// List the uploaded files that can be downloaded as the original.
+#[utoipa::path(get, path = "/sessions/{id}/files", tag = "queries", params(Id, Paging),
+    responses((status = OK, body = Page<FileItem>)))]
+async fn list_files(target: Target, paging: Paging) -> Result<List> {
+    target.list(move |view| query::files(view, &paging)).await
 }

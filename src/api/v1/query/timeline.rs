@@ -6,11 +6,19 @@ use super::Target;
 use crate::api::request::{Id, Query};
 use crate::api::{List, Routes};
 use crate::error::Result;
-use crate::query::timeline::{DurationHistogram, HistogramParams, Series, SeriesParams, Tile, TileParams, Zoom};
+use crate::query::timeline::{
+    DurationHistogram, HistogramParams, IntervalTile, IntervalTileParams, SampleTile, SampleTileParams, Series,
+    SeriesParams, Tile, TileParams, Zoom,
+};
 use crate::query::{Paging, Scope, timeline};
 
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(get_timeline)).routes(routes!(get_series)).routes(routes!(get_histogram))
+    Routes::new()
+        .routes(routes!(get_timeline))
+        .routes(routes!(get_interval_tile))
+        .routes(routes!(get_sample_tile))
+        .routes(routes!(get_series))
+        .routes(routes!(get_histogram))
 }
 
 /// A timeline tile: the spans that overlap a range, with those under a pixel merged.
@@ -25,6 +33,36 @@ async fn get_timeline(
     Query(paging): Query<Paging>,
 ) -> Result<List> {
     let tile = target.run(move |view| timeline::tile(view, &zoom, params, &paging)).await?;
+    Ok(List::new(tile, |tile| (&tile.items, tile.next_cursor.as_deref())))
+}
+
+/// The frames, lock waits, lock holds or sections that overlap a range, with the longest of each pixel.
+///
+/// `limit` and `cursor` page the lanes.
+#[utoipa::path(get, path = "/sessions/{id}/timeline/intervals", tag = "queries",
+    params(Id, Zoom, IntervalTileParams, Paging), responses((status = OK, body = IntervalTile)))]
+async fn get_interval_tile(
+    target: Target,
+    Query(zoom): Query<Zoom>,
+    Query(params): Query<IntervalTileParams>,
+    Query(paging): Query<Paging>,
+) -> Result<List> {
+    let tile = target.run(move |view| timeline::interval_tile(view, &zoom, params, &paging)).await?;
+    Ok(List::new(tile, |tile| (&tile.items, tile.next_cursor.as_deref())))
+}
+
+/// Each thread's samples in a range, with the function that costs most in each pixel.
+///
+/// `limit` and `cursor` page the threads.
+#[utoipa::path(get, path = "/sessions/{id}/timeline/samples", tag = "queries",
+    params(Id, Zoom, SampleTileParams, Paging), responses((status = OK, body = SampleTile)))]
+async fn get_sample_tile(
+    target: Target,
+    Query(zoom): Query<Zoom>,
+    Query(params): Query<SampleTileParams>,
+    Query(paging): Query<Paging>,
+) -> Result<List> {
+    let tile = target.run(move |view| timeline::sample_tile(view, &zoom, params, &paging)).await?;
     Ok(List::new(tile, |tile| (&tile.items, tile.next_cursor.as_deref())))
 }
 

@@ -92,7 +92,7 @@ impl Scraper {
     pub async fn delete_target(&self, projects: &Projects, id: &str, actor: &Actor) -> Result<()> {
         let store = &self.ingest.store;
         if id.parse::<Uuid>().is_err() || !store.delete_scrape_target(projects, id, actor).await? {
-            return Err(Code::NotFound.with("there is no such target; GET /api/v1/scrape/targets lists them"));
+            return Err(Code::NotFound.with("there is no such target").hint("GET /api/v1/scrape/targets lists them"));
         }
         self.targets_changed.notify_one();
         store.drop_lease(&lease(id)).await

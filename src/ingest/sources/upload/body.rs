@@ -23,10 +23,10 @@ pub enum UploadBody {
 }
 
 impl UploadBody {
-    pub fn first_name(&self) -> Option<&str> {
+    pub fn file_names(&self) -> Vec<String> {
         match self {
-            Self::Stream { name, .. } => name.as_deref(),
-            Self::Files { files, .. } => files.first()?.0.as_deref(),
+            Self::Stream { name, .. } => name.iter().cloned().collect(),
+            Self::Files { files, .. } => files.iter().filter_map(|(name, _)| name.clone()).collect(),
         }
     }
 }

@@ -73,6 +73,7 @@ fn run(ingest: Arc<Ingest>, upload: Upload) -> Result<Session> {
         ingest: ingest.clone(),
         destination,
         key,
+        file_names: body.file_names(),
         format: Cell::new(""),
         has_start: Cell::new(false),
         fingerprint: Cell::new(None),

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use tokio::runtime::Handle;
+use tracedock_formats::FORMATS;
 use tracedock_model::{Batch, Projects, Session, SessionId, Sink, Stopped};
 
 use crate::error::Result;
@@ -14,7 +15,7 @@ use crate::ingest::{Ingest, NewSession};
 
 #[derive(Clone)]
 pub enum Destination {
-    /// A new session, which takes its format from the file. The format is also its name if it has none.
+    /// A new session, which takes its format from the file. It is named after its files if it has no name.
     New(NewSession),
     /// A session in one of these projects.
     Existing(Projects, SessionId),
@@ -30,6 +31,7 @@ pub struct Target {
     pub ingest: Arc<Ingest>,
     pub destination: Destination,
     pub key: Option<String>,
+    pub file_names: Vec<String>,
     pub format: Cell<&'static str>,
     /// The session had events before this upload, so its start time is fixed whatever the files' clocks say.
     pub has_start: Cell<bool>,
@@ -52,6 +54,13 @@ impl Target {
         matches!(&*self.writer.borrow(), Ok(Some(writer)) if holds_upload(writer.session(), self.key.as_ref()))
     }
 
+    fn default_name(&self) -> String {
+        let file_names: Vec<_> = self.file_names.iter().map(String::as_str).collect();
+        let format = FORMATS.iter().find(|format| format.name() == self.format.get());
+        let first_name = file_names.first().filter(|name| !name.is_empty()).copied().unwrap_or(self.format.get());
+        format.and_then(|format| format.name_run(&file_names)).unwrap_or_else(|| first_name.to_owned())
+    }
+
     fn open(&self) -> Result<Writer> {
         let opening = match self.destination.clone() {
             Destination::Existing(projects, id) => {
@@ -59,7 +68,7 @@ impl Target {
             }
             Destination::New(new) => {
                 let format = self.format.get().to_owned();
-                let name = if new.name.is_empty() { format.clone() } else { new.name };
+                let name = if new.name.is_empty() { self.default_name() } else { new.name };
                 Handle::current().block_on(self.ingest.create_writer(NewSession { name, format, ..new }, LEASE_WAIT))
             }
         };

@@ -137,7 +137,7 @@ fn measures_of_name(reader: &Reader, base: &[Session], head: &[Session], name: &
 }
 
 fn no_session_on(side: &str) -> Error {
-    Code::NotFound.with(format!(
-        "no session with spans or samples matches {side}; GET /api/v1/sessions?selector= tries a selector"
-    ))
+    Code::NotFound
+        .with(format!("no session with spans or samples matches {side}"))
+        .hint("GET /api/v1/sessions?selector= tries a selector")
 }

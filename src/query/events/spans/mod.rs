@@ -1,9 +1,11 @@
 //! Listing spans.
 
 pub mod stats;
+mod text;
 pub mod totals;
 
 use serde::{Deserialize, Serialize};
+use text::SpanText;
 use tracedock_blocks::BlockInfo;
 use tracedock_client::api::{Page, Place, StackFrame};
 use tracedock_model::{Attributes, Span, SpanDetail};
@@ -20,6 +22,9 @@ pub struct SpanFilter {
     pub name: Option<String>,
     /// Only spans whose name contains this text, in any case.
     pub search: Option<String>,
+    /// Only spans whose name, zone text or any attribute's value contains this text, in any case. `key=value` looks at
+    /// one attribute.
+    pub text: Option<String>,
     pub min_duration_ns: Option<i64>,
     pub max_duration_ns: Option<i64>,
     /// Only the spans that have not ended, or only those that have.
@@ -77,6 +82,7 @@ pub fn spans(view: &View, filter: &SpanFilter, scope: &ListScope, paging: &Pagin
             && search.as_ref().is_none_or(|text| name.to_lowercase().contains(text))
     };
     let site_fits: Vec<bool> = view.catalog().sites().map(|(_, site)| fits(&site.name)).collect();
+    let text = filter.text.as_ref().map(|text| SpanText::new(view.catalog(), text));
     let keep = |span: &Span| {
         let detail = span.detail.as_deref();
         let is_named = site_fits.get(span.site.0 as usize) == Some(&true)
@@ -87,6 +93,7 @@ pub fn spans(view: &View, filter: &SpanFilter, scope: &ListScope, paging: &Pagin
             && filter.max_duration_ns.is_none_or(|most| span.duration_ns.is_some_and(|ns| ns <= most))
             && filter.open.is_none_or(|open| open == span.open)
             && (filter.attribute.is_empty() || detail.is_some_and(|detail| conditions.hold_for(&detail.attributes)))
+            && text.as_ref().is_none_or(|text| text.is_in(span))
     };
     let may_hold = |block: &BlockInfo| {
         window.touches::<Span>(block) && filter.min_duration_ns.is_none_or(|least| block.max_duration_ns >= least)
