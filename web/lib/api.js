@@ -1,12 +1,20 @@
 // The server's public API, and the token that goes with each request.
 
-import { ROOT, href } from "./url.js";
+import { RequestError, refusal, unreachable } from "./errors.js";
+import { ROOT, href, sessionInUrl } from "./url.js";
+
+export { refusal };
 
 /** The key includes the path prefix, because all servers on one host share the browser's storage. */
 const TOKEN_KEY = `tracedock.token ${ROOT.pathname}`;
-const UNREACHABLE = "cannot reach the server; check that it is running";
+/** Every secret that the server takes is of these characters, and a header could not carry most others. */
+const SECRET = /^[!-~]+$/;
 
-/** What the visitor may do. @type {Access} */
+/**
+ * What the visitor may do. Its `session` is set while they read that session through a share link, and the scopes and
+ * projects are still their own, if they have any.
+ * @type {Access}
+ */
 export let access = {
   token_required: false,
   sign_in_offered: false,
@@ -22,8 +30,16 @@ export let access = {
 /** The projects in which the visitor has a scope. @param {Schemas["TokenScope"]} scope */
 export const projectsWith = (scope) => access.projects.filter((it) => it.scopes.includes(scope)).map((it) => it.name);
 
+/** @param {string} text */
+export const couldBeSecret = (text) => SECRET.test(text);
+
 /** A share link has its secret in the fragment, which no server or proxy sees. */
-export const shareSecret = () => new URLSearchParams(location.hash.slice(1)).get("share");
+export const linkInUrl = () => new URLSearchParams(location.hash.slice(1)).get("share");
+
+/** The secret of the share link through which the open session is read, if it is. */
+export const shareSecret = () => (access.session && access.session === sessionInUrl() ? linkInUrl() : null);
+
+const storedToken = () => localStorage.getItem(TOKEN_KEY);
 
 /** @param {string | null} token */
 export function storeToken(token) {
@@ -31,11 +47,15 @@ export function storeToken(token) {
   else localStorage.removeItem(TOKEN_KEY);
 }
 
-/** @returns {Record<string, string>} */
-export function credentials() {
-  const secret = shareSecret() ?? localStorage.getItem(TOKEN_KEY);
-  return secret ? { authorization: `Bearer ${encodeURIComponent(secret)}` } : {};
-}
+/** @param {string | null} secret @returns {Record<string, string>} */
+const bearer = (secret) => (secret && couldBeSecret(secret) ? { authorization: `Bearer ${secret}` } : {});
+
+/** The headers for a request about the open session. */
+export const credentials = () => bearer(shareSecret() ?? storedToken());
+
+/** A share link is sent only to its own session's routes. @param {string} url */
+const credentialsFor = (url) =>
+  url.startsWith(href(`api/v1/sessions/${access.session}`)) ? credentials() : bearer(storedToken());
 
 /** Whether requests carry a secret in a header. Otherwise the server needs none, or the browser adds its cookie. */
 export const sendsSecret = () => "authorization" in credentials();
@@ -44,23 +64,13 @@ export const sendsSecret = () => "authorization" in credentials();
 export function signInWithProvider() {
   // A token would take the place of the cookie.
   storeToken(null);
-  const page = location.pathname.slice(ROOT.pathname.length) + location.search + (shareSecret() ? "" : location.hash);
+  const page = location.pathname.slice(ROOT.pathname.length) + location.search + (linkInUrl() ? "" : location.hash);
   location.assign(href("auth/sign-in", { next: page }));
 }
 
 export async function signOut() {
   storeToken(null);
   if (access.sign_in_offered) await send(href("auth/sign-out"), { method: "POST" });
-}
-
-/** @param {number} status @param {string} body */
-export function refusal(status, body) {
-  try {
-    return new Error(JSON.parse(body).detail);
-  } catch {
-    // The error may come from a proxy, whose answer is not a problem document.
-    return new Error(`the server answered with status ${status}`);
-  }
 }
 
 /** @param {string} route @param {Query} query @param {RequestInit} init */
@@ -72,17 +82,35 @@ export const request = (route, query, init = {}) => send(href(`api/v1/${route}`,
  */
 export async function change(method, route, body, query = {}) {
   const json = body && new Blob([JSON.stringify(body)], { type: "application/json" });
-  const text = await (await request(route, query, { method, body: json })).text();
+  const text = await (await request(route, query, { method, body: json })).text().catch(explain);
   return text ? JSON.parse(text) : null;
+}
+
+/** A `TypeError` is how a browser reports a connection that failed or broke. @param {unknown} error @returns {never} */
+function explain(error) {
+  throw error instanceof TypeError ? unreachable() : error;
 }
 
 /** @param {string} url @param {RequestInit} init */
 async function send(url, init) {
-  const response = await fetch(url, { ...init, headers: credentials() }).catch((error) => {
-    throw error instanceof TypeError ? new Error(UNREACHABLE) : error;
-  });
+  const response = await fetch(url, { headers: credentialsFor(url), ...init }).catch(explain);
   if (response.ok) return response;
-  throw refusal(response.status, await response.text());
+  throw refusal(response.status, await response.text().catch(explain));
+}
+
+/**
+ * The text of the answer to a request that changes nothing. A view in which it fails recovers by itself.
+ * @param {string} route @param {Query} query @param {RequestInit} init
+ */
+export async function read(route, query, init) {
+  try {
+    const text = await (await request(route, query, init)).text().catch(explain);
+    init.signal?.throwIfAborted();
+    return text;
+  } catch (error) {
+    if (error instanceof RequestError) error.isRepeatable = true;
+    throw error;
+  }
 }
 
 /**
@@ -96,8 +124,7 @@ function keepDigits(key, value, context) {
 
 /** @param {string} route @param {Query} query @param {AbortSignal} [signal] */
 async function getJson(route, query, signal) {
-  const text = await (await request(route, query, { signal })).text();
-  signal?.throwIfAborted();
+  const text = await read(route, query, { signal });
   return JSON.parse(text, /\/(spans|steps)$/.test(route) ? keepDigits : undefined);
 }
 
@@ -118,6 +145,28 @@ export function sessionGetter(id, signal) {
   return (route, query) => getJson(`sessions/${id}/${route}`, query ?? {}, signal);
 }
 
-export async function loadAccess() {
-  access = await get("access", {});
+/** @param {string} route @param {string} secret @param {AbortSignal} [signal] */
+const getWith = async (route, secret, signal) => JSON.parse(await read(route, {}, { signal, headers: bearer(secret) }));
+
+/** What the holder of a token or a share link may do. @param {string} secret @param {AbortSignal} [signal] @returns {Promise<Access>} */
+export const accessOf = (secret, signal) => getWith("access", secret, signal);
+
+/**
+ * The URL's share link counts only if it works and the visitor's own rights do not reach its session.
+ * @param {Access} own @param {AbortSignal} [signal] @returns {Promise<Access>}
+ */
+async function withLink(own, signal) {
+  const secret = linkInUrl();
+  if (!secret || !couldBeSecret(secret)) return own;
+  const { session, include_private } = await accessOf(secret, signal);
+  if (!session || session !== sessionInUrl()) return own;
+  const readable = own.projects.filter(({ scopes }) => scopes.includes("read")).map(({ name }) => name);
+  const isOwn =
+    readable.length > 0 && readable.includes((await getWith(`sessions/${session}`, secret, signal)).project);
+  return isOwn ? own : { ...own, session, include_private };
+}
+
+/** @param {AbortSignal} [signal] */
+export async function loadAccess(signal) {
+  access = await withLink(await get("access", {}, signal), signal);
 }

@@ -46,14 +46,16 @@ export function fill(parent, ...children) {
   if (successor instanceof HTMLElement) successor.focus({ preventScroll: true });
 }
 
+const OWN_KEYS = "input:not([type=checkbox]), textarea, select, dialog";
+
 /**
- * Handles keys anywhere on the page but in a text field.
+ * Handles keys anywhere on the page but in a text field or a dialog.
  * @param {AbortSignal} signal @param {Record<string, () => void>} keys
  */
 export function onKeys(signal, keys) {
   /** @param {KeyboardEvent} event */
   const handle = (event) => {
-    const isTyping = event.target instanceof Element && event.target.matches("input:not([type=checkbox]), select");
+    const isTyping = event.target instanceof Element && event.target.closest(OWN_KEYS);
     if (isTyping || event.ctrlKey || event.metaKey || event.altKey || !Object.hasOwn(keys, event.key)) return;
     event.preventDefault();
     keys[event.key]();

@@ -1,6 +1,9 @@
 // Asynchronous work, and what the user sees while it runs and when it fails.
 
 import { fill, h } from "./dom.js";
+import { hasStatus } from "./errors.js";
+import { canRecover, outagePauseMs, retryWhenBack, sleep } from "./recovery.js";
+import { go } from "./url.js";
 
 /** The wait for a click needs a timeout, because a press that opens a menu ends with no event. */
 const CLICK_TIMEOUT_MS = 2000;
@@ -25,10 +28,20 @@ export function describe(error) {
   return text.charAt(0).toUpperCase() + text.slice(1);
 }
 
-/** @param {unknown} error @param {() => void} retry */
+/**
+ * A notice of an error. If an outage made a read fail, `retry` is also called once the server is back, so it must not
+ * repeat a change that came before that read.
+ * @param {unknown} error @param {() => void} retry
+ */
 export function failure(error, retry) {
-  const button = h("button", { onclick: retry }, "Try again");
-  return h("div", { class: "notice error", role: "alert" }, h("span", {}, describe(error)), button);
+  const recovers = canRecover(error);
+  const text = h("span", {}, describe(error), recovers && ". This page goes on by itself once the server is back.");
+  const button = hasStatus(error, 401)
+    ? h("button", { onclick: () => go(location.href) }, "Sign in again")
+    : h("button", { "data-key": "try again", onclick: () => retry() }, "Try again");
+  const notice = h("div", { class: "notice error", role: "alert" }, text, button);
+  if (recovers) retryWhenBack(notice, retry);
+  return notice;
 }
 
 /**
@@ -85,15 +98,16 @@ export function liveLoader(context, className, render) {
 }
 
 /**
- * Repeats `work` while the tab is visible. It pauses at least as long as it worked, to spare the server.
+ * Repeats `work` while the tab is visible. To spare the server it pauses at least as long as it worked, and longer
+ * during an outage, which does not end it.
  * @param {AbortSignal} signal @param {number} pauseMs @param {() => Promise<void>} work
  */
 export async function poll(signal, pauseMs, work) {
   for (let workedMs = 0; ;) {
-    await new Promise((resolve) => setTimeout(resolve, Math.max(pauseMs, workedMs)));
+    await sleep(Math.max(pauseMs, workedMs, outagePauseMs()));
     if (signal.aborted) return;
     const began = performance.now();
-    if (!document.hidden) await work();
+    if (!document.hidden) await work().catch((error) => isAbort(error) || canRecover(error) || Promise.reject(error));
     workedMs = performance.now() - began;
   }
 }

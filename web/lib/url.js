@@ -13,8 +13,23 @@ function withQuery(url, query) {
   return url.href;
 }
 
-/** @param {string} path @param {Query} query */
-export const href = (path, query = {}) => withQuery(new URL(path, ROOT), query);
+/** The addresses that the server answers itself. All others are pages. */
+const SERVER_PATH = /^(api|assets|auth)\//;
+
+/**
+ * A link to a page keeps the chosen project, unless `query` has another or an empty one.
+ * @param {string} path @param {Query} query
+ */
+export function href(path, query = {}) {
+  const { project = SERVER_PATH.test(path) ? null : param("project") } = query;
+  return withQuery(new URL(path, ROOT), { ...query, project });
+}
+
+/** The part of a URL's path that says which page it is. @param {{pathname: string}} url */
+export const pathOf = ({ pathname }) => pathname.slice(ROOT.pathname.length);
+
+/** The id of the session whose page a URL is. @param {{pathname: string}} url */
+export const sessionInUrl = (url = location) => /^sessions\/([^/]+)$/.exec(pathOf(url))?.[1];
 
 /** The present URL with some parameters changed. @param {Query} changes */
 export const urlWith = (changes) => withQuery(new URL(location.href), changes);
@@ -23,8 +38,7 @@ export const urlWith = (changes) => withQuery(new URL(location.href), changes);
  * The URL of another view of the open session.
  * @param {string} view @param {Query} query
  */
-export const viewHref = (view, query = {}) =>
-  withQuery(new URL(location.pathname + location.hash, ROOT), { view, ...query });
+export const viewHref = (view, query = {}) => href(location.pathname + location.hash, { view, ...query });
 
 /** @param {string} name */
 export const param = (name) => new URLSearchParams(location.search).get(name) ?? "";
@@ -43,7 +57,10 @@ export function range() {
  * The selector of the sessions that have a label.
  * @param {string} name @param {string} value
  */
-export const selectorOf = (name, value) => `{${name}=${JSON.stringify(value)}}`;
+export function selectorOf(name, value) {
+  const isPlain = /^[\p{L}\p{N}_.-]+$/u.test(name);
+  return `{${isPlain ? name : JSON.stringify(name)}=${JSON.stringify(value)}}`;
+}
 
 /** Changes parameters of the URL in place, without drawing the page again. @param {Query} changes */
 export const replaceParams = (changes) => history.replaceState(null, "", urlWith(changes));

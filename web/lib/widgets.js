@@ -182,7 +182,15 @@ export function tabs(label, entries, current) {
     for (const type of ["pointerdown", "click"]) anchor.addEventListener(type, () => (anchor.href = url()));
     return anchor;
   });
-  return h("nav", { class: "tabs", "aria-label": label }, links);
+  const bar = h("nav", { class: "tabs", "aria-label": label }, links);
+  new ResizeObserver(() => centreCurrentTab(bar)).observe(bar);
+  return bar;
+}
+
+/** A narrow bar scrolls sideways, and would otherwise start at its first tab. @param {HTMLElement} bar */
+function centreCurrentTab(bar) {
+  const tab = bar.querySelector("[aria-current]");
+  if (tab instanceof HTMLElement) bar.scrollLeft = tab.offsetLeft - (bar.clientWidth - tab.offsetWidth) / 2;
 }
 
 /**
