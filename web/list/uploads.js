@@ -1,77 +1,131 @@
-// Uploading files by a button, or by dropping them on the page.
+// Uploads, which outlast the page that began them. A tray over whatever page is open shows how each is doing.
 
 import { credentials, projectsWith, refusal } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
-import { describe } from "../lib/tasks.js";
+import * as format from "../lib/format.js";
+import { describe, isAbort } from "../lib/tasks.js";
 import { go, href } from "../lib/url.js";
-import { button, muted } from "../lib/widgets.js";
+import { badge, button, link, muted, picker } from "../lib/widgets.js";
 
 /**
- * Uploads the files of one run. Unlike fetch, XMLHttpRequest reports progress.
- * @param {File[]} files @param {string} project
- * @param {(fraction: number) => void} onProgress @returns {Promise<Session>}
+ * @typedef {object} Upload The files of one run, which make one session.
+ * @property {File[]} files
+ * @property {string} project Empty if none is chosen.
+ * @property {string} [name] Without one, the server names the session after the files.
+ * @property {Record<string, string>} [labels]
  */
-function upload(files, project, onProgress) {
+
+const BROKE_OFF = "the upload broke off; check the server, and that no folder was dropped";
+const MAX_NAMED_FILES = 2;
+
+const tray = h("aside", { class: "uploads", "aria-label": "Uploads" });
+/** @type {Set<XMLHttpRequest>} */
+const sending = new Set();
+
+/** @param {BeforeUnloadEvent} event */
+const askBeforeLeaving = (event) => event.preventDefault();
+
+/** @param {File[]} files */
+function namesOf(files) {
+  const others = files.length - 1;
+  if (files.length > MAX_NAMED_FILES) return `${files[0].name} and ${format.plural(others, "other file")}`;
+  return files.map(({ name }) => name).join(", ");
+}
+
+/**
+ * Unlike fetch, XMLHttpRequest reports progress.
+ * @param {XMLHttpRequest} sender @param {Upload} upload @returns {Promise<Session>}
+ */
+function transmit(sender, { files, project, name, labels = {} }) {
   const form = new FormData();
   for (const file of files) form.append("file", file);
-  const sender = new XMLHttpRequest();
-  sender.open("POST", href("api/v1/uploads", { name: files[0].name, project }));
-  for (const [name, value] of Object.entries(credentials())) sender.setRequestHeader(name, value);
-  sender.upload.onprogress = ({ loaded, total }) => onProgress(loaded / total);
+  const label = Object.entries(labels).map(([key, value]) => `${key}=${value}`);
+  sender.open("POST", href("api/v1/uploads", { name, label, project }));
+  for (const [header, value] of Object.entries(credentials())) sender.setRequestHeader(header, value);
+  // With a key the server stores all or nothing, so an upload that is cancelled leaves no part of a session behind.
+  sender.setRequestHeader("idempotency-key", crypto.getRandomValues(new Uint32Array(4)).join("-"));
+  sending.add(sender);
+  addEventListener("beforeunload", askBeforeLeaving);
   return new Promise((resolve, reject) => {
-    sender.onerror = () => reject(new Error("the upload broke off; check the server, and that no folder was dropped"));
+    sender.onabort = () => reject(new DOMException("cancelled", "AbortError"));
+    sender.onerror = () => reject(new Error(BROKE_OFF));
     sender.onload = () => {
-      if (sender.status === 201) resolve(JSON.parse(sender.responseText));
+      if (sender.status === 201) resolve(sender.responseText);
       else reject(refusal(sender.status, sender.responseText));
     };
     sender.send(form);
-  });
+  })
+    .then(JSON.parse)
+    .finally(() => {
+      sending.delete(sender);
+      if (sending.size === 0) removeEventListener("beforeunload", askBeforeLeaving);
+    });
 }
 
-/** @param {AbortSignal} signal @param {string} project Empty if none is chosen. */
-export function uploader(signal, project) {
-  const notices = h("div");
+/** Adds a notice to the tray. @param {"status" | "alert"} role @param {string} tone @param {Child[]} children */
+function addNotice(role, tone, ...children) {
+  const notice = h("div", { class: `notice ${tone}`, role }, children);
+  tray.append(notice);
+  if (!tray.isConnected) document.body.append(tray);
+  return notice;
+}
 
-  /** @param {File[]} files */
-  async function send(files) {
-    if (files.length === 0) return;
-    const names = files.map(({ name }) => name).join(", ");
-    const bar = h("progress", { max: 1, value: 0, "aria-label": "Upload" });
-    const stage = muted("Sending");
-    const notice = h("div", { class: "notice" }, h("span", {}, names), stage, bar);
-    notices.append(notice);
-    try {
-      if (!project && projectsWith("ingest").length > 1) throw new Error("first choose the project that it goes to");
-      const session = await upload(files, project, (fraction) => {
-        bar.value = fraction;
-        if (fraction === 1) stage.textContent = "Reading";
-      });
-      notice.remove();
-      if (!signal.aborted && notices.childElementCount === 0) go(href(`sessions/${session.id}`));
-    } catch (error) {
-      Object.assign(notice, { className: "notice error", role: "alert" });
-      const dismiss = button("Dismiss", "", () => notice.remove());
-      fill(notice, h("span", {}, `${names}: ${describe(error)}`), dismiss);
-    }
-  }
-
-  const input = h("input", { type: "file", multiple: true, hidden: true });
-  input.addEventListener("change", () => {
-    void send([...(input.files ?? [])]);
-    input.value = "";
+/** A notice that stays until it is dismissed or acted on. @type {typeof addNotice} */
+function addOutcome(role, tone, ...children) {
+  const notice = addNotice(role, tone, children, button("Dismiss", "", () => {}));
+  notice.addEventListener("click", ({ target }) => {
+    if (target instanceof Element && target.closest("a, button")) notice.remove();
   });
+  return notice;
+}
 
-  /** @param {DragEvent} event */
-  function drag(event) {
-    if (!event.dataTransfer?.types.includes("Files")) return;
-    event.preventDefault();
-    document.body.classList.toggle("dropping", event.type === "dragover");
-    if (event.type === "drop") void send([...event.dataTransfer.files]);
-  }
-  for (const type of /** @type {const} */ (["dragover", "dragleave", "drop"])) {
-    document.addEventListener(type, drag, { signal });
-  }
+/** @param {XMLHttpRequest} sender @param {File[]} files */
+function addProgress(sender, files) {
+  const bar = h("progress", { max: 1, value: 0, "aria-label": "Sent so far" });
+  const stage = muted("Sending");
+  const cancel = button("Cancel", "", () => sender.abort());
+  sender.upload.onprogress = ({ loaded, total }) => (bar.value = loaded / total);
+  sender.upload.onload = () => {
+    fill(stage, "Reading");
+    bar.removeAttribute("value");
+    cancel.remove();
+  };
+  return addNotice("status", "", h("span", {}, namesOf(files)), stage, bar, cancel);
+}
 
-  const choose = button("Upload…", "Or drop files on the page. Several files make one session.", () => input.click());
-  return { controls: [choose, input], notices };
+/** @param {Upload} upload @param {AbortSignal} visit */
+function askForProject(upload, visit) {
+  /** @type {[string, string][]} */
+  const projects = ["", ...projectsWith("ingest")].map((name) => [name, name]);
+  let project = "";
+  const choice = picker("Send to", projects, "", (chosen) => (send.disabled = !(project = chosen)));
+  const send = button("Send", "", () => void startUpload({ ...upload, project }, visit));
+  send.disabled = true;
+  const question = h("span", {}, `${namesOf(upload.files)}: choose the project that it goes to`);
+  addOutcome("alert", "warning", question, choice, send);
+}
+
+/**
+ * @param {Upload} upload
+ * @param {AbortSignal} visit Aborted when the user leaves the list. Until then, the new session opens by itself.
+ */
+export async function startUpload(upload, visit) {
+  if (upload.files.length === 0) return;
+  if (!upload.project && projectsWith("ingest").length > 1) return askForProject(upload, visit);
+  const sender = new XMLHttpRequest();
+  const progress = addProgress(sender, upload.files);
+  try {
+    const { id, name, state } = await transmit(sender, upload);
+    const url = href(`sessions/${id}`);
+    const isUserBusy = document.querySelector(":popover-open, dialog[open]") !== null;
+    if (!visit.aborted && sending.size === 0 && !isUserBusy) go(url);
+    else addOutcome("status", state, h("span", {}, link(url, name), " is stored"), badge(state));
+  } catch (error) {
+    if (isAbort(error)) return;
+    const again = button("Send again", "", () => void startUpload(upload, visit));
+    const mayPass = sender.status === 0 || sender.status === 429 || sender.status >= 500;
+    addOutcome("alert", "error", h("span", {}, `${namesOf(upload.files)}: ${describe(error)}`), mayPass && again);
+  } finally {
+    progress.remove();
+  }
 }

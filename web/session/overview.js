@@ -1,13 +1,18 @@
 // A summary of what happened to a session, with its diagnostics, the program's output and its other facts.
 
 import { access } from "../lib/api.js";
-import { h } from "../lib/dom.js";
+import { fill, h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
-import { table } from "../lib/table.js";
-import { liveLoader } from "../lib/tasks.js";
-import { badge, facts, muted, pairs, section, stack } from "../lib/widgets.js";
+import { filePath } from "../lib/path.js";
+import { amount, table, truncationNote } from "../lib/table.js";
+import { describe, liveLoader } from "../lib/tasks.js";
+import { badge, button, facts, muted, pairs, section, stack } from "../lib/widgets.js";
+import { labelChip } from "../list/summary.js";
+import { download } from "./download.js";
+import { recordingSection } from "./relatives.js";
 
 const OUTPUT_LINES = 200;
+const MAX_FILES = 1000;
 /** `tracedock run` keeps half of this from each end of the output. */
 const KEPT_OUTPUT_BYTES = 64 * 1024;
 /** The escape sequences that set a terminal's colours, move its cursor or make a link (ECMA-48's CSI and OSC). */
@@ -66,38 +71,75 @@ function diagnosticsTable(diagnostics) {
   ]);
 }
 
+/** The files that were uploaded, each of which can be downloaded. @param {Context} context */
+async function filesSection({ session, get }) {
+  if (!session.has_original) return null;
+  const page = await get("files", { limit: MAX_FILES });
+  const problem = h("div");
+  /** @param {unknown} error */
+  const report = (error) => fill(problem, h("div", { class: "notice error", role: "alert" }, describe(error)));
+  /** @param {string} file */
+  const saver = (file) =>
+    button("Save", `Download ${file}`, () => void download(session, { format: "original", file }).catch(report));
+  const files = table(page.items, [
+    { title: "File", kind: "name", value: (row) => row.name, show: (row) => filePath(row.name) },
+    amount("Size", (row) => row.bytes, "bytes"),
+    { title: "", kind: "text", value: () => null, show: (row) => saver(row.name) },
+  ]);
+  return section("Files", h("div", { class: "files" }, files), truncationNote(page, "first files"), problem);
+}
+
+/** @param {Session} session */
+function holdings({ counts }) {
+  const held = Object.entries(counts).filter(([, count]) => count > 0);
+  // A stored sample is a stack, which stands for many that the profiler took.
+  const nameOf = (/** @type {string} */ kind) => (kind === "samples" ? "sampled stacks" : format.fromSnakeCase(kind));
+  return held.map(([kind, count]) => `${nameOf(kind)}: ${format.number(count)}`).join(" · ");
+}
+
+/** @param {Session} session */
+function labelsInFull({ labels, project }) {
+  const chips = Object.entries(labels).map(([key, value]) => labelChip(key, value, project, value));
+  return chips.length > 0 && h("div", { class: "labels in-full" }, chips);
+}
+
 /** @param {Context} context */
 export function overviewView(context) {
   return liveLoader(context, "scroll prose", async () => {
     const { session } = context;
-    const output = (await outputOf(context)).replace(TERMINAL_CODES, "");
+    const [printed, files, recording] = await Promise.all([
+      outputOf(context),
+      filesSection(context),
+      recordingSection(context),
+    ]);
+    const output = printed.replace(TERMINAL_CODES, "");
     const { crash, command, ...rest } = session.metadata ?? {};
     const crashStack = /** @type {{stack?: unknown} | undefined} */ (crash)?.stack;
     const others = Object.entries(rest).filter(([key]) => !key.startsWith("output_"));
-    const counts = Object.entries(session.counts).filter(([, count]) => count > 0);
     return [
       h("p", { class: "lead" }, stateSummary(session).text),
       access.include_private === false && muted("This link leaves out the command, the output and the original file."),
       session.diagnostics.length > 0 && section("Diagnostics", diagnosticsTable(session.diagnostics)),
       Array.isArray(crashStack) && section("Where it crashed", stack(crashStack)),
+      recording,
       output && section("Output", h("pre", {}, output)),
       section(
         "Session",
         facts([
           ["Id", session.id],
           ["Project", session.project],
+          ["Labels", labelsInFull(session)],
+          ["Pinned", session.pinned && "Yes, so retention never deletes it"],
           ["Sent by", session.sent_by],
           ["Command", command !== undefined && h("code", {}, [command].flat().map(format.text).join(" "))],
           ["Started", format.date(session.started_at)],
           ["Duration", session.duration_ns !== null && format.duration(session.duration_ns)],
           ["Exit status", session.exit_status],
           ["Stored", format.bytes(session.stored_bytes)],
-          [
-            "Holds",
-            counts.map(([kind, count]) => `${format.fromSnakeCase(kind)}: ${format.number(count)}`).join(" · "),
-          ],
+          ["Holds", holdings(session)],
         ]),
       ),
+      files,
       others.length > 0 &&
         section("About the run", facts(others.map(([key, value]) => [format.fromSnakeCase(key), nested(value)]))),
     ];
