@@ -70,7 +70,10 @@ export function tickedBar(ticks, reload) {
     const failures = await forEach(sessions, actIfAllowed, (done) => (progress.value = done));
     await reload();
     draw();
-    fill(outcome, outcomeNotice(verb, sessions.length, failures, () => fill(outcome)));
+    fill(
+      outcome,
+      outcomeNotice(verb, sessions.length, failures, () => fill(outcome)),
+    );
     const failed = new Set(failures.map(({ session }) => session));
     return sessions.filter((session) => !failed.has(session));
   }

@@ -30,7 +30,8 @@ export const familyTimelineHref = ({ label, value, project }) =>
   href("timeline", { selector: selectorOf(label, value), ...within(project) });
 
 /** The list of a family's sessions. @param {Family} family */
-export const familyListHref = ({ label, value, project }) => href("", { q: selectorOf(label, value), ...within(project) });
+export const familyListHref = ({ label, value, project }) =>
+  href("", { q: selectorOf(label, value), ...within(project) });
 
 /** @param {Session | Group} entry @returns {entry is Group} */
 export const isGroup = (entry) => "sessions" in entry;

@@ -12,7 +12,8 @@ export function keepPlace(list, signal) {
   let timer = 0;
   const boxes = () => [...list.querySelectorAll("[data-row]")];
   /** @param {Element} box */
-  const hiddenPixels = (box) => list.getBoundingClientRect().top - (box.closest("tr")?.getBoundingClientRect().top ?? 0);
+  const hiddenPixels = (box) =>
+    list.getBoundingClientRect().top - (box.closest("tr")?.getBoundingClientRect().top ?? 0);
 
   function save() {
     if (!signal.aborted && place !== param("at")) replaceParams({ at: place });

@@ -72,7 +72,12 @@ function addNotice(role, tone, ...children) {
 
 /** A notice that stays until it is dismissed or acted on. @type {typeof addNotice} */
 function addOutcome(role, tone, ...children) {
-  const notice = addNotice(role, tone, children, button("Dismiss", "", () => {}));
+  const notice = addNotice(
+    role,
+    tone,
+    children,
+    button("Dismiss", "", () => {}),
+  );
   notice.addEventListener("click", ({ target }) => {
     if (target instanceof Element && target.closest("a, button")) notice.remove();
   });

@@ -36,7 +36,10 @@ function noMatch() {
 function olderButton({ length, nextCursor }, entries, reload) {
   if (length >= MAX_SESSIONS) {
     const onward = () => go(urlWith({ cursor: nextCursor, rows: null, at: null }));
-    return emptyNote(`The list holds ${format.number(length)} at a time. `, button("Go on to older sessions", "", onward));
+    return emptyNote(
+      `The list holds ${format.number(length)} at a time. `,
+      button("Go on to older sessions", "", onward),
+    );
   }
   // Where many sessions make one row, it takes more of them to make a page of rows.
   const step = Math.min(Math.round((PAGE_SIZE * length) / entries.length), MAX_PAGE_SIZE);

@@ -78,11 +78,15 @@ async function filesSection({ session, get }) {
   const problem = h("div");
   /** @param {unknown} error */
   const report = (error) => fill(problem, h("div", { class: "notice error", role: "alert" }, describe(error)));
-  /** @param {string} file */
+  /** @param {string | null} file Null for one that was sent with no name. */
   const saver = (file) =>
-    button("Save", `Download ${file}`, () => void download(session, { format: "original", file }).catch(report));
+    button(
+      "Save",
+      `Download ${file ?? "it"}`,
+      () => void download(session, { format: "original", file }).catch(report),
+    );
   const files = table(page.items, [
-    { title: "File", kind: "name", value: (row) => row.name, show: (row) => filePath(row.name) },
+    { title: "File", kind: "name", value: (row) => row.name, show: (row) => filePath(row.name) ?? muted("(no name)") },
     amount("Size", (row) => row.bytes, "bytes"),
     { title: "", kind: "text", value: () => null, show: (row) => saver(row.name) },
   ]);

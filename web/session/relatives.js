@@ -53,11 +53,11 @@ async function neighbourLinks({ session, signal }) {
   const near = await nearestParts(session, part, soon, signal);
   const { before, after } = cut && !near.after ? await nearestParts(session, part, null, signal) : near;
   /** @param {string} side @param {{id: string, number: number}} other */
-  function linkTo(side, { id, number }) {
+  const linkTo = (side, { id, number }) => {
     const missing = Math.abs(number - part.number) - 1;
     const gap = missing > 0 && muted(` (${missing} between ${missing === 1 ? "is" : "are"} missing)`);
     return link(href(`sessions/${id}`), `${side} part, ${number}`, gap);
-  }
+  };
   return { before: before && linkTo("Previous", before), after: after && linkTo("Next", after) };
 }
 

@@ -49,7 +49,9 @@ export const downloadSecret = async (session) => (await share(session, DOWNLOAD_
 
 /** The server does not record what a link is for, but no person makes one so short. @param {Share} link */
 export function isForDownload({ created_at, expires_at }) {
-  return created_at !== null && Math.round((Date.parse(expires_at) - Date.parse(created_at)) / 1000) <= DOWNLOAD_SECONDS;
+  return (
+    created_at !== null && Math.round((Date.parse(expires_at) - Date.parse(created_at)) / 1000) <= DOWNLOAD_SECONDS
+  );
 }
 
 /** @param {Child[]} children */
@@ -81,7 +83,11 @@ function linkList({ items, next_cursor }, seesAll, withdraw) {
   return [
     h("h3", {}, seesAll ? "All links to this session" : "Your links to this session"),
     note("The server keeps no link's secret, so you can copy only those that you made since this page loaded."),
-    h("ul", {}, links.map((link) => linkItem(link, () => withdraw(link)))),
+    h(
+      "ul",
+      {},
+      links.map((link) => linkItem(link, () => withdraw(link))),
+    ),
     next_cursor && note(`These are only the ${format.number(links.length)} that last longest.`),
   ];
 }
