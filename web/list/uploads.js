@@ -3,7 +3,7 @@
 import { credentials, projectsWith, refusal } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
-import { describe, isAbort } from "../lib/tasks.js";
+import { isAbort } from "../lib/tasks.js";
 import { go, href } from "../lib/url.js";
 import { badge, button, link, muted, picker } from "../lib/widgets.js";
 
@@ -30,6 +30,12 @@ function namesOf(files) {
   const others = files.length - 1;
   if (files.length > MAX_NAMED_FILES) return `${files[0].name} and ${format.plural(others, "other file")}`;
   return files.map(({ name }) => name).join(", ");
+}
+
+/** The server's words often begin with the file's name already. @param {File[]} files @param {unknown} error */
+function explain(files, error) {
+  const text = error instanceof Error ? error.message : String(error);
+  return files.some(({ name }) => text.startsWith(`${name}: `)) ? text : `${namesOf(files)}: ${text}`;
 }
 
 /**
@@ -129,7 +135,7 @@ export async function startUpload(upload, visit) {
     if (isAbort(error)) return;
     const again = button("Send again", "", () => void startUpload(upload, visit));
     const mayPass = sender.status === 0 || sender.status === 429 || sender.status >= 500;
-    addOutcome("alert", "error", h("span", {}, `${namesOf(upload.files)}: ${describe(error)}`), mayPass && again);
+    addOutcome("alert", "error", h("span", {}, explain(upload.files, error)), mayPass && again);
   } finally {
     progress.remove();
   }
